@@ -1,0 +1,18 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
+
+moonquake_library(moonquake_engine
+  DIRS api util text system control net rdma tcp core
+  PUBLIC Threads::Threads PkgConfig::ibverbs
+  PRIVATE fmt::fmt spdlog::spdlog)
+target_include_directories(moonquake_engine PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+add_library(moonquake::engine ALIAS moonquake_engine)
+
+moonquake_tests(engine_unit_tests DIRS api util text control net rdma tcp LINK moonquake::engine fmt::fmt)
+moonquake_tests(engine_system_tests DIRS system LINK moonquake::engine fmt::fmt THREADS)
+moonquake_tests(engine_core_tests DIRS core LINK moonquake::engine fmt::fmt THREADS)

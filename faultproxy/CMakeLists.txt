@@ -1,0 +1,14 @@
+find_package(fmt REQUIRED)
+
+moonquake_library(moonquake_faultproxy
+  DIRS transport verbs network device util
+  PUBLIC moonquake::engine
+  PRIVATE fmt::fmt)
+target_include_directories(moonquake_faultproxy PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+add_library(moonquake::faultproxy ALIAS moonquake_faultproxy)
+
+moonquake_tests(faultproxy_tests DIRS transport verbs network util LINK moonquake::faultproxy THREADS)
+moonquake_tests(device_tests DIRS device LINK moonquake::faultproxy THREADS)
+moonquake_tests(conformance_tests DIRS conformance LINK moonquake::faultproxy)

@@ -1,0 +1,19 @@
+find_package(fmt REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(CLI11 REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# The simulated machine room: virtual time, streams and the RDMA wire. It knows no scenario.
+moonquake_library(moonquake_sim DIRS sim PUBLIC moonquake::faultproxy fmt::fmt PkgConfig::xxhash)
+moonquake_tests(sim_tests DIRS sim LINK moonquake_sim)
+
+# Scenario files, and one run of one of them.
+moonquake_library(moonquake_harness
+  DIRS scenario actions workload checkers run
+  PUBLIC moonquake_sim moonquake_reports
+  PRIVATE yaml-cpp)
+moonquake_tests(scenario_tests DIRS scenario LINK moonquake_harness)
+moonquake_tests(run_tests DIRS actions workload checkers run LINK moonquake_harness)
+
+# Many runs, each in a child process, and the command.
+add_subdirectory(cli)

@@ -1,0 +1,1 @@
+moonquake_library(moonquake_reports DIRS results)
