@@ -1,0 +1,205 @@
+// The table of settings: each key, its default, its help and how its value is read.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "engine/api/settings.h"
+#include "engine/text/quantity.h"
+#include "engine/text/suggest.h"
+
+namespace moonquake {
+namespace {
+
+using namespace std::chrono_literals;
+using Text = std::string_view;
+
+constexpr std::uint64_t kMiB = 1 << 20;
+constexpr std::array kTransportTypes = {RDMA, TCP, SHM};
+
+template <typename Number>
+Status readCount(Text value, std::uint64_t low, std::uint64_t high, Number& out) {
+  std::uint64_t count = 0;
+  if (Status status = text::parseCount(value, count); !status.ok()) return status;
+  if (count < low || count > high) {
+    return Status::InvalidArgument(fmt::format("{} is not between {} and {}", count, low, high));
+  }
+  out = static_cast<Number>(count);
+  return {};
+}
+
+Status readSliceSize(Text value, std::uint32_t& out) {
+  std::uint64_t bytes = 0;
+  if (Status status = text::parseSize(value, bytes); !status.ok()) return status;
+  if (bytes < 256 || bytes > 8 * kMiB) {
+    return Status::InvalidArgument(fmt::format("{} is not between 256B and 8MiB", value));
+  }
+  out = static_cast<std::uint32_t>(bytes);
+  return {};
+}
+
+Status readTime(Text value, Duration& out) {
+  if (Status status = text::parseDuration(value, out); !status.ok()) return status;
+  if (out < 1us || out > 24h) {
+    return Status::InvalidArgument(fmt::format("{} is not between 1us and 24h", value));
+  }
+  return {};
+}
+
+Status readHost(Text value, Settings& settings) {
+  if (value.empty() || value.size() > 253 || value == "0.0.0.0" || value == "::") {
+    return Status::InvalidArgument(
+        fmt::format("\"{}\" cannot name this engine; give the address that peers reach", value));
+  }
+  settings.listen.host = value;
+  return {};
+}
+
+Status readLogLevel(Text value, Settings& settings) {
+  constexpr auto kNames = std::to_array<Text>({"debug", "info", "warning", "error", "off"});
+  const auto* name = std::ranges::find(kNames, value);
+  if (name == kNames.end()) {
+    return Status::InvalidArgument(text::unknownWord("log level", value, kNames));
+  }
+  settings.log_level.reset();
+  if (value != "off") settings.log_level = static_cast<LogLevel>(name - kNames.begin());
+  return {};
+}
+
+Status readOrder(Text value, Settings& settings) {
+  std::vector<TransportType> order;
+  const auto add = [&order](TransportType type) {
+    if (std::ranges::find(order, type) == order.end()) order.push_back(type);
+  };
+  constexpr Text kSeparators = ", ";
+  for (auto at = value.find_first_not_of(kSeparators); at != Text::npos;) {
+    const Text name = value.substr(at, value.find_first_of(kSeparators, at) - at);
+    const auto type = parseTransportType(name);
+    if (!type) {
+      const std::array names = {toString(RDMA), toString(TCP)};
+      return Status::InvalidArgument(text::unknownWord("transport", name, names));
+    }
+    add(*type);
+    at = value.find_first_not_of(kSeparators, at + name.size());
+  }
+  std::ranges::for_each(kTransportTypes, add);
+  settings.transport_order = std::move(order);
+  return {};
+}
+
+Status readGidIndex(Text value, Settings& settings) {
+  settings.rdma.gid_index.reset();
+  return value == "auto" ? Status() : readCount(value, 0, 255, settings.rdma.gid_index.emplace());
+}
+
+Status unsupported(Text value) {
+  return Status::NotImplemented(fmt::format("\"{}\" is not supported by this release", value));
+}
+
+Status onlyFalse(Text value, Settings&) {
+  bool on = false;
+  if (Status status = text::parseBool(value, on); !status.ok()) return status;
+  return on ? unsupported(value) : Status();
+}
+
+Status anyBool(Text value, Settings&) {
+  bool on = false;
+  return text::parseBool(value, on);
+}
+
+struct Row {
+  Config::Setting setting;
+  Status (*read)(Text value, Settings& settings);
+};
+
+constexpr Text kAbsent = "A transport that this release lacks; it can only be disabled.";
+
+constexpr auto kRows = std::to_array<Row>({
+    {{"metadata_type", "p2p", "How names are found. With p2p, a name is an address."},
+     [](Text v, Settings&) { return v == "p2p" ? Status() : unsupported(v); }},
+    {{"metadata_servers", "", "Not used by p2p."}, [](Text, Settings&) { return Status(); }},
+    {{"rpc_server_hostname", "127.0.0.1", "The address to listen on, and by which peers call."},
+     readHost},
+    {{"rpc_server_port", "0", "The control port; 0 picks a free one."},
+     [](Text v, Settings& s) { return readCount(v, 0, 65535, s.listen.port); }},
+    {{"log_level", "warning", "debug (every event), info, warning, error or off."}, readLogLevel},
+    {{"transfer_timeout", "10s", "The deadline of a task, a notification or an openSegment."},
+     [](Text v, Settings& s) { return readTime(v, s.transfer_timeout); }},
+    {{"control_timeout", "2s", "How long a peer may leave a call unanswered before we redial."},
+     [](Text v, Settings& s) { return readTime(v, s.control_timeout); }},
+    {{"max_pending_tasks", "65536", "The most unfinished tasks for one peer."},
+     [](Text v, Settings& s) { return readCount(v, 1, 16 * kMiB, s.max_pending_tasks); }},
+    {{"max_failover_attempts", "3", "How often a task may move between transports."},
+     [](Text v, Settings& s) { return readCount(v, 0, 100, s.max_failover_attempts); }},
+    {{"enable_auto_failover_on_poll", "true", "Whether getTransferStatus fails tasks over."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.failover_on_poll); }},
+    {{"enable_progress_worker", "false", "Whether a thread fails tasks over unasked."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.progress_worker); }},
+    {{"merge_requests", "false", "Accepted for compatibility; requests are never merged."},
+     anyBool},
+    {{"verify_checksums", "false", "Not in this release; it can only be false."}, onlyFalse},
+    {{"transport_order", "rdma,tcp", "Transports by preference; those left out come last."},
+     readOrder},
+    {{"transports/rdma/enable", "true", "Whether to use RDMA where there is a device."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.rdma.enable); }},
+    {{"transports/rdma/slice_size", "64KiB", "The most bytes in one work request."},
+     [](Text v, Settings& s) { return readSliceSize(v, s.rdma.slice_bytes); }},
+    {{"transports/rdma/queue_depth", "64", "The most slices in flight on one rail to one peer."},
+     [](Text v, Settings& s) { return readCount(v, 1, 4096, s.rdma.queue_depth); }},
+    {{"transports/rdma/cq_size", "4096", "The most slices in flight on one NIC."},
+     [](Text v, Settings& s) { return readCount(v, 1, kMiB, s.rdma.cq_size); }},
+    {{"transports/rdma/watchdog", "20ms", "The shortest silence for which a QP is abandoned."},
+     [](Text v, Settings& s) { return readTime(v, s.rdma.watchdog); }},
+    {{"transports/rdma/gid_index", "auto", "The GID to use; auto prefers RoCE v2 over IPv4."},
+     readGidIndex},
+    {{"transports/tcp/enable", "true", "Whether to use TCP."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.tcp.enable); }},
+    {{"transports/tcp/port", "0", "The data port; 0 picks a free one."},
+     [](Text v, Settings& s) { return readCount(v, 0, 65535, s.tcp.port); }},
+    {{"transports/tcp/connections", "2", "The most data connections to one peer."},
+     [](Text v, Settings& s) { return readCount(v, 1, 64, s.tcp.connections); }},
+    {{"transports/tcp/slice_size", "1MiB", "The most bytes in one message."},
+     [](Text v, Settings& s) { return readSliceSize(v, s.tcp.slice_bytes); }},
+    {{"transports/shm/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/nvlink/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/mnnvl/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/io_uring/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/gds/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/ascend_direct/enable", "false", kAbsent}, onlyFalse},
+});
+
+Status applySetting(Text key, Text value, Settings& settings) {
+  for (const Row& row : kRows) {
+    if (row.setting.key == key) return row.read(value, settings).withContext(key);
+  }
+  std::vector<Text> keys;
+  keys.reserve(kRows.size());
+  for (const Row& row : kRows) keys.push_back(row.setting.key);
+  return Status::InvalidArgument(text::unknownWord("setting", key, keys));
+}
+
+}  // namespace
+
+std::vector<Config::Setting> Config::settings() {
+  std::vector<Setting> settings;
+  settings.reserve(kRows.size());
+  for (const Row& row : kRows) settings.push_back(row.setting);
+  return settings;
+}
+
+Status Config::check(std::string_view key, std::string_view value) {
+  Settings scratch;
+  return applySetting(key, value, scratch);
+}
+
+Status parseSettings(const Config& config, Settings& settings) {
+  for (const Row& row : kRows) {
+    if (Status status = row.read(row.setting.default_value, settings); !status.ok()) return status;
+  }
+  for (const auto& [key, value] : config.values()) {
+    if (Status status = applySetting(key, value, settings); !status.ok()) return status;
+  }
+  return {};
+}
+
+}  // namespace moonquake

@@ -1,0 +1,47 @@
+// A Config, parsed. The defaults are in the table in config.cpp.
+#pragma once
+
+#include <moonquake/config.h>
+#include <moonquake/env.h>
+#include <moonquake/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace moonquake {
+
+struct RdmaSettings {
+  bool enable{};
+  std::uint32_t slice_bytes{};
+  std::uint32_t queue_depth{};
+  std::uint32_t cq_size{};
+  Duration watchdog{};
+  std::optional<int> gid_index;
+};
+
+struct TcpSettings {
+  bool enable{};
+  std::uint16_t port{};
+  std::uint32_t connections{};
+  std::uint32_t slice_bytes{};
+};
+
+struct Settings {
+  Address listen;
+  std::optional<LogLevel> log_level;  ///< None when the log is off.
+  int max_failover_attempts{};
+  bool failover_on_poll{};
+  bool progress_worker{};
+  Duration transfer_timeout{};
+  Duration control_timeout{};
+  std::uint32_t max_pending_tasks{};
+  std::vector<TransportType> transport_order;  ///< Every type, once.
+  RdmaSettings rdma;
+  TcpSettings tcp;
+};
+
+Status parseSettings(const Config& config, Settings& settings);
+
+}  // namespace moonquake
