@@ -1,0 +1,66 @@
+// What a scenario demands of a run: the engine's promises, and its own `expect` blocks.
+#pragma once
+
+#include "harness/scenario/position.h"
+#include "harness/scenario/value.h"
+
+#include <moonquake/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace moonquake::harness {
+
+/// The engine's nine promises, and `expect` for a scenario's own.
+enum class Promise : std::uint8_t {
+  kIntegrity,
+  kContainment,
+  kTermination,
+  kFinality,
+  kFreshness,
+  kNotification,
+  kRecovery,
+  kLeak,
+  kCrash,
+  kExpect,
+};
+
+std::string_view toString(Promise promise);
+
+enum class Measure : std::uint8_t {
+  kCompleted,
+  kBytes,
+  kFailed,
+  kStall,  ///< In nanoseconds.
+  kFailovers,
+  kConnects,
+  kQps,
+  kFds,
+};
+
+enum class Comparison : std::uint8_t { kEqual, kNotEqual, kLess, kAtMost, kMore, kAtLeast };
+
+struct Expectation {
+  std::string key;  ///< "failed/stale".
+  Measure measure = Measure::kCompleted;
+  TransportType transport = UNSPEC;             ///< Narrows kBytes.
+  FailureReason reason = FailureReason::kNone;  ///< Narrows kFailed.
+  Comparison comparison = Comparison::kEqual;
+  std::uint64_t value = 0;
+  Position position{};
+
+  bool holds(std::uint64_t measured) const;
+  /// "stall is 72ms; expected <= 50ms".
+  std::string describe(std::uint64_t measured) const;
+};
+
+struct ExpectBlock {
+  /// From the start of traffic, and inside `duration`. None means all of `duration`.
+  std::optional<DurationRange> between{};
+  std::vector<Expectation> expectations{};
+};
+
+}  // namespace moonquake::harness

@@ -1,0 +1,128 @@
+// A scenario as plain values: validated, with groups expanded and defaults filled in.
+// docs/scenarios.md describes the file.
+#pragma once
+
+#include "harness/scenario/action_spec.h"
+#include "harness/scenario/expect.h"
+#include "harness/scenario/position.h"
+#include "harness/scenario/value.h"
+
+#include <moonquake/events.h>
+#include <moonquake/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace moonquake::harness {
+
+/// A place in `Scenario::nodes`.
+using NodeIndex = std::size_t;
+
+/// Each rail of the simulated network.
+struct NetworkSpec {
+  std::uint64_t bits_per_second = 100'000'000'000;
+  Duration latency = std::chrono::microseconds(5);
+};
+
+/// What is not given is the device's own default.
+struct DeviceSpec {
+  std::optional<std::uint64_t> mtu{};  ///< 256, 512, 1024, 2048 or 4096.
+  std::optional<std::uint64_t> max_mr_size{};
+  std::optional<std::uint64_t> max_cqe{};
+};
+
+struct NodeSpec {
+  std::string name;   ///< "decode-1".
+  std::string group;  ///< "decode"; the name itself for a node with no `count`.
+  int nics = 1;       ///< May be 0.
+  /// When it joins, from the start of traffic. At 0 it starts with the others, before traffic.
+  Duration start{0};
+  DeviceSpec device{};
+  /// The scenario's `engine` with the node's own laid over it, as keys for `Config::set`.
+  std::map<std::string, std::string> engine{};
+};
+
+enum class FlowOp : std::uint8_t { kWrite, kRead, kMixed };
+
+struct NodePair {
+  NodeIndex from = 0;
+  NodeIndex to = 0;
+};
+
+struct Flow {
+  std::vector<NodePair> pairs;  ///< At least one; the two nodes differ.
+  FlowOp op = FlowOp::kWrite;
+  CountRange size = 64 * 1024;  ///< This and the next two are at least 1.
+  CountRange batch = 1;
+  CountRange inflight = 4;
+  /// The time between ticks, above 0; none for `rate: max`.
+  std::optional<DurationRange> interval = Duration(std::chrono::milliseconds(10));
+  bool notify = false;
+  DurationRange start{};
+  std::optional<DurationRange> stop{};
+  std::vector<ExpectBlock> expect{};
+
+  /// The flow on one line, the same however it was spelled and wherever it stands in the list, and
+  /// unique in its scenario. Its random stream is derived from this.
+  std::string identity{};
+  Position position{};
+};
+
+struct Fault {
+  const ActionSpec* action = nullptr;
+
+  /// Never empty. The fault acts on all of them or, with `any_node`, on one drawn each time.
+  std::vector<NodeIndex> nodes{};
+  bool any_node = false;
+  std::optional<int> nic{};        ///< Every one of `nodes` has it. None means all.
+  std::vector<NodeIndex> peers{};  ///< Empty means all.
+  bool one_way = false;
+  /// One of the scenario's, for an action whose scope has `transport`.
+  TransportType transport = UNSPEC;
+
+  std::optional<DurationRange> at{};
+  std::optional<EventType> when{};
+  CountRange nth = 1;                    ///< At least 1.
+  std::optional<DurationRange> after{};  ///< Only with `when`.
+  std::optional<DurationRange> lasts{};  ///< The key `for`; above 0.
+  std::optional<DurationRange> every{};  ///< Above 0.
+  std::optional<CountRange> times{};     ///< At least 1; only with `every`.
+  double chance = 1;                     ///< Above 0, and at most 1.
+  std::optional<CountRange> limit{};     ///< At least 1.
+
+  Values values{};  ///< Of the action's own keys.
+
+  /// As for a flow: "{do: kill, node: decode-1, at: 500ms}".
+  std::string identity{};
+  Position position{};
+};
+
+enum class Mode : std::uint8_t { kSim, kLive };
+
+struct Scenario {
+  std::string file{};  ///< The path as the user gave it.
+  std::string name{};
+  std::string source{};
+  std::string description{};
+  std::vector<std::string> tags{};
+  std::vector<Mode> modes{Mode::kSim, Mode::kLive};
+  std::uint64_t seed = 1;
+  Duration duration = std::chrono::seconds(1);
+  NetworkSpec network{};
+  std::vector<NodeSpec> nodes{};                     ///< In the file's order.
+  std::vector<TransportType> transports{RDMA, TCP};  ///< In order of preference; never empty.
+  std::vector<Flow> flows{};
+  std::vector<Fault> faults{};
+  std::vector<ExpectBlock> expect{};
+  /// Promises that the run must break in order to pass.
+  std::vector<Promise> violations{};
+};
+
+/// "sim" or "live".
+std::string_view toString(Mode mode);
+
+}  // namespace moonquake::harness

@@ -1,0 +1,78 @@
+// The contents of results.json, from which every report is derived. docs/results.md describes it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace moonquake::reports {
+
+enum class Verdict : std::uint8_t { kPass, kFail, kInconclusive, kSkipped };
+
+/// "pass", "fail", "inconclusive" or "skipped".
+std::string_view toString(Verdict verdict);
+
+struct Violation {
+  std::string promise;  ///< A promise's name, or "expect".
+  std::string message;  ///< What broke. Further lines give the story of the tasks involved.
+
+  bool operator==(const Violation&) const = default;
+};
+
+struct Stats {
+  std::uint64_t submitted = 0;
+  std::uint64_t completed = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t bytes = 0;  ///< Of the completed tasks.
+  std::uint64_t failovers = 0;
+  double stall_seconds = 0;
+
+  bool operator==(const Stats&) const = default;
+};
+
+struct FaultStats {
+  std::string action;  ///< Stored as "do".
+  std::uint64_t fired = 0;
+  std::uint64_t hits = 0;
+
+  bool operator==(const FaultStats&) const = default;
+};
+
+struct Run {
+  std::string scenario;
+  std::string file;
+  std::uint64_t seed = 0;
+  std::string mode;
+  Verdict verdict = Verdict::kPass;
+  std::string reason;      ///< Why it was inconclusive or skipped.
+  std::string trace_hash;  ///< Empty if the run did not reach its end.
+  /// A run that passes has some if its scenario demands them.
+  std::vector<Violation> violations;
+  std::vector<std::string> events;  ///< Those that led to a failure, oldest first.
+  std::string output;               ///< What the run wrote to standard error.
+  Stats stats;
+  std::vector<FaultStats> faults;  ///< In the scenario's order.
+  double simulated_seconds = 0;
+  double wall_seconds = 0;
+  std::string replay;
+
+  bool operator==(const Run&) const = default;
+};
+
+struct Build {
+  std::string commit;
+  std::string sanitizer;  ///< "asan", "tsan", or empty.
+
+  bool operator==(const Build&) const = default;
+};
+
+struct Results {
+  Build build;
+  bool interrupted = false;  ///< The campaign was stopped, so runs are missing.
+  std::vector<Run> runs;
+
+  bool operator==(const Results&) const = default;
+};
+
+}  // namespace moonquake::reports
