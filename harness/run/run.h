@@ -1,0 +1,45 @@
+// One simulated run of one scenario. docs/checkers.md describes its phases and how it is judged.
+#pragma once
+
+#include "harness/scenario/scenario.h"
+#include "reports/results/results.h"
+
+#include <moonquake/env.h>
+#include <moonquake/transport.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+namespace moonquake::harness {
+
+/// Takes one line, which starts with the virtual time and has no newline.
+using LineSink = std::function<void(std::string_view line)>;
+
+/// The sinks and the log level change nothing in the run, nor its `trace_hash`.
+struct RunOptions {
+  /// The timeline, as it happens: phases, faults and the engines' events.
+  LineSink on_event{};
+  /// The engines' logs.
+  LineSink on_log{};
+  /// Replaces the scenario's `log_level`.
+  std::optional<LogLevel> log_level{};
+  /// Everything that feeds `trace_hash`.
+  LineSink on_trace{};
+
+  /// A run that exceeds one of these stops there, and is inconclusive unless it has failed.
+  std::uint64_t max_events = 2'000'000'000;
+  std::uint64_t max_bytes = std::uint64_t{1} << 40;         ///< Submitted, over the whole run.
+  std::uint64_t max_memory_bytes = std::uint64_t{4} << 30;  ///< Of slots in use.
+
+  /// Wraps each built-in transport, beneath the faults. Tests plant bugs with it.
+  std::function<std::shared_ptr<Transport>(std::shared_ptr<Transport>)> wrap_transport{};
+};
+
+/// Fills in `verdict`, `reason`, `trace_hash`, `violations`, `events`, `stats`, `faults` and
+/// `simulated_seconds`. It runs on the caller's thread, keeps no state and prints nothing.
+reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options = {});
+
+}  // namespace moonquake::harness
