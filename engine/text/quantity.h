@@ -7,10 +7,28 @@
 #include <moonquake/types.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace moonquake::text {
+
+struct Unit {
+  std::string_view name;  ///< Empty if a bare number will do.
+  std::uint64_t factor = 1;
+};
+
+/// A kind of quantity, and the words of its messages.
+struct Dimension {
+  std::string_view noun;     ///< "a duration"
+  std::string_view example;  ///< "1.5s or 200ms"
+  std::string_view grain;    ///< What a factor of 1 stands for: "1ns".
+  std::span<const Unit> units;
+  std::uint64_t most = UINT64_MAX;
+};
+
+/// A decimal number times its unit's factor, with no rounding. An error leaves `value` as it was.
+Status parseQuantity(std::string_view text, const Dimension& dimension, std::uint64_t& value);
 
 /// ns, us, ms, s, m or h. Only 0 may go without a unit.
 Status parseDuration(std::string_view text, Duration& duration);
