@@ -1,0 +1,53 @@
+// Seeded random numbers that are the same under every compiler and standard library.
+#pragma once
+
+#include <moonquake/types.h>
+
+#include <cstdint>
+#include <string_view>
+
+namespace moonquake::sim {
+
+/// A SplitMix64 stream. Give each thing that draws a stream of its own, by name: then adding or
+/// removing one of them leaves what the others draw as it was.
+class Random {
+ public:
+  explicit Random(std::uint64_t seed) : seed_(seed), state_(seed) {}
+  Random(std::uint64_t seed, std::string_view name);
+
+  /// Depends on this stream's seed and on `name`, and not on what has been drawn so far.
+  Random fork(std::string_view name) const { return {seed_, name}; }
+
+  std::uint64_t next() {
+    state_ += 0x9e3779b97f4a7c15;
+    std::uint64_t bits = state_;
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+    return bits ^ (bits >> 31);
+  }
+
+  /// From 0 to `bound` - 1, and 0 if `bound` is. Each of these methods draws exactly once.
+  std::uint64_t below(std::uint64_t bound) {
+    return static_cast<std::uint64_t>((static_cast<__uint128_t>(next()) * bound) >> 64);
+  }
+
+  /// Both ends are included. `low` must not exceed `high`.
+  std::uint64_t between(std::uint64_t low, std::uint64_t high) {
+    const std::uint64_t count = high - low + 1;
+    return count == 0 ? next() : low + below(count);
+  }
+  Duration between(Duration low, Duration high) {
+    return low + Duration(between(0, static_cast<std::uint64_t>((high - low).count())));
+  }
+
+  /// Never true for 0, always for 1.
+  bool chance(double probability) {
+    return static_cast<double>(next() >> 11) < probability * 0x1p53;
+  }
+
+ private:
+  std::uint64_t seed_;
+  std::uint64_t state_;
+};
+
+}  // namespace moonquake::sim

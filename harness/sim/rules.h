@@ -1,0 +1,93 @@
+// Network faults, as rules that come and go and may overlap. A rule judges traffic as it arrives at
+// the far end, so one that is added while a message is on its way still catches it.
+#pragma once
+
+#include <moonquake/types.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "harness/sim/random.h"
+#include "harness/sim/scheduler.h"
+#include "harness/sim/trace.h"
+
+namespace moonquake::sim {
+
+/// A host's place in its room, from 0.
+using HostId = std::uint32_t;
+using RuleId = std::uint64_t;
+
+/// kTcp and kControl are the streams of Purpose::kData and Purpose::kControl.
+enum class Traffic : std::uint8_t { kRdma, kTcp, kControl };
+
+enum class Effect : std::uint8_t {
+  kPartition,  ///< RDMA packets vanish. Streams stall, with their connects and closes, and resume.
+  kHold,       ///< All is kept until the rule goes, then delivered in order, even from the dead.
+  kDelay,      ///< Order is kept. The delays of several rules add up.
+};
+
+struct Rule {
+  Effect effect = Effect::kPartition;
+  std::vector<HostId> nodes{};    ///< Empty means every host.
+  std::vector<HostId> peers{};    ///< Likewise.
+  std::optional<int> nic{};       ///< A NIC of `nodes`. Naming one spares all streams.
+  bool one_way = false;           ///< Only what `nodes` send.
+  std::optional<Traffic> only{};  ///< By default, all kinds.
+  Duration delay{0};
+  Duration jitter{0};  ///< Each packet is delayed by up to this much more.
+  Random random{0};    ///< The rule's own stream.
+};
+
+/// One direction between two places. What never leaves its NIC or its host's kernel meets no rule.
+struct Path {
+  struct End {
+    HostId host = 0;
+    int nic = -1;  ///< -1 on the stream network.
+
+    bool operator==(const End&) const = default;
+  };
+
+  End from;
+  End to;
+  Traffic traffic = Traffic::kRdma;
+};
+
+class Rules {
+ public:
+  explicit Rules(Trace& trace) : trace_(trace) {}
+
+  RuleId add(Rule rule);
+  /// What the rule kept moves on at this same instant, but not within the call. Harmless twice.
+  void remove(RuleId id);
+  /// How many RDMA packet trains and stream segments it has met. Also after its removal.
+  std::uint64_t hits(RuleId id) const { return hits_.at(id); }
+
+  // For lanes.
+
+  /// What the rules have made of one packet so far.
+  struct Fate {
+    bool lost = false;
+    Duration delay{0};
+    RuleId judged_below = 0;  ///< No rule counts the same packet twice.
+  };
+
+  /// For a packet that has just arrived.
+  Fate judge(const Path& path);
+  /// For one that is next in its lane and has served its delay. It may yet turn out `lost`.
+  bool mustWait(const Path& path, Fate& fate);
+
+  /// Arms `alarm` when a rule is next removed, unless the ticket is withdrawn before. Never 0.
+  std::uint64_t awaitRemoval(Alarm& alarm);
+  void withdraw(std::uint64_t ticket) { waiting_.erase(ticket); }
+
+ private:
+  Trace& trace_;
+  std::map<RuleId, Rule> in_force_;
+  std::vector<std::uint64_t> hits_;  ///< By id.
+  std::map<std::uint64_t, Alarm*> waiting_;
+  std::uint64_t tickets_ = 0;
+};
+
+}  // namespace moonquake::sim
