@@ -1,7 +1,7 @@
 find_package(fmt REQUIRED)
 
 moonquake_library(moonquake_faultproxy
-  DIRS transport verbs network device util
+  DIRS transport verbs network device
   PUBLIC moonquake::engine
   PRIVATE fmt::fmt)
 target_include_directories(moonquake_faultproxy PUBLIC
@@ -9,6 +9,6 @@ target_include_directories(moonquake_faultproxy PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 add_library(moonquake::faultproxy ALIAS moonquake_faultproxy)
 
-moonquake_tests(faultproxy_tests DIRS transport verbs network util LINK moonquake::faultproxy THREADS)
-moonquake_tests(device_tests DIRS device LINK moonquake::faultproxy THREADS)
-moonquake_tests(conformance_tests DIRS conformance LINK moonquake::faultproxy)
+moonquake_tests(faultproxy_tests DIRS transport verbs network LINK moonquake::faultproxy THREADS)
+moonquake_tests(device_tests DIRS device LINK moonquake::faultproxy fmt::fmt THREADS)
+moonquake_tests(conformance_tests DIRS conformance LINK moonquake::faultproxy fmt::fmt)
