@@ -91,7 +91,7 @@ struct Fault {
   std::optional<DurationRange> lasts{};  ///< The key `for`; above 0.
   std::optional<DurationRange> every{};  ///< Above 0.
   std::optional<CountRange> times{};     ///< At least 1; only with `every`.
-  double chance = 1;                     ///< Above 0, and at most 1.
+  double chance = 1;                     ///< From 0 to 1.
   std::optional<CountRange> limit{};     ///< At least 1.
 
   Values values{};  ///< Of the action's own keys.

@@ -1,6 +1,7 @@
 // The typed values of a scenario's keys, and the declaration of a key.
 #pragma once
 
+#include <moonquake/status.h>
 #include <moonquake/types.h>
 
 #include <cstdint>
@@ -37,6 +38,8 @@ enum class ValueType : std::uint8_t {
   kBandwidth,  ///< `100Gbps` or `2GB/s`, or a range; held as bits a second, never 0.
   kChance,     ///< `0.1` or `10%`.
   kRate,       ///< `100/s`, or a range, held as the time between two; or `max`, held as 0.
+  kText,       ///< Any text; read it as a word.
+  kNested,     ///< A list or a map, which has its own reader and no entry in `Values`.
 };
 
 struct KeySpec {
@@ -47,10 +50,17 @@ struct KeySpec {
   std::string_view help{};
   std::vector<std::string_view> words{};
   bool required = false;
-  bool positive = false;  ///< Zero is refused.
+  bool positive = false;            ///< Zero is refused.
+  bool single = false;              ///< A range is refused.
+  std::uint64_t most = UINT64_MAX;  ///< Of a count or a size.
 };
 
 using Value = std::variant<bool, std::string, CountRange, DurationRange, double>;
+
+/// An error leaves `value` as it was. Words ignore case.
+Status parseValue(const KeySpec& key, std::string_view text, Value& value);
+/// The one spelling of a value.
+std::string formatValue(ValueType type, const Value& value);
 
 /// Values by key, with defaults filled in. Asking for a key that has no value, or for another type
 /// than its own, is a bug and throws. A flag that was not given is false.

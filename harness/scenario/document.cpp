@@ -1,0 +1,248 @@
+// yaml-cpp's own tree keeps duplicate keys, ignores merge keys and lets aliases form cycles, so
+// ours is built from its parser's events.
+#include "harness/scenario/document.h"
+
+#include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <array>
+#include <map>
+#include <set>
+#include <sstream>
+
+#include "engine/text/quantity.h"
+#include "engine/text/strings.h"
+#include "harness/scenario/limits.h"
+
+namespace moonquake::harness {
+namespace {
+
+constexpr std::string_view kMergeKey = "<<";
+constexpr std::size_t kBytesPerItem = 16;
+constexpr std::string_view kQuoteIt = "a comparison needs quotes, as in \">= 100\"";
+
+/// What the user most likely did, for each of yaml-cpp's messages.
+std::string explain(const std::string& message) {
+  namespace msg = YAML::ErrorMsg;
+  constexpr std::string_view kIndent = "check the indentation, and the line before";
+  const auto hints = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {msg::CHAR_IN_BLOCK, kQuoteIt},
+      {msg::ZERO_INDENT_IN_BLOCK, kQuoteIt},
+      {msg::TAB_IN_INDENTATION, "indent with spaces"},
+      {msg::END_OF_MAP, kIndent},
+      {msg::END_OF_SEQ, kIndent},
+      {msg::BLOCK_ENTRY, kIndent},
+      {msg::MAP_VALUE, "check the indentation (spaces only), and quote text that holds \": \""},
+      {msg::END_OF_MAP_FLOW, "a \",\" or \"}\" is missing"},
+      {msg::END_OF_SEQ_FLOW, "a \",\" or \"]\" is missing"},
+      {msg::FLOW_END, "the brackets do not match"},
+      {msg::EOF_IN_SCALAR, "a closing quote is missing"},
+      {msg::UNKNOWN_TOKEN, "put the value in quotes"},
+  });
+  for (const auto& [known, hint] : hints) {
+    if (message == known) return fmt::format("not valid YAML ({}); {}", message, hint);
+  }
+  return fmt::format("not valid YAML ({})", message);
+}
+
+std::size_t weigh(const Item& item) {
+  std::size_t bytes = kBytesPerItem + item.text.size();
+  for (const Item& child : item.children) {
+    bytes += weigh(child) + (item.isMap() ? kBytesPerItem + child.key.size() : 0);
+  }
+  return bytes;
+}
+
+/// Ends the parse at once.
+struct Refusal {
+  Position position;
+  std::string message;
+};
+
+class TreeBuilder final : public YAML::EventHandler {
+ public:
+  TreeBuilder(Errors& errors, std::optional<Position> position)
+      : errors_(errors), position_(position) {}
+
+  Item takeRoot() { return std::move(root_); }
+
+  Position at(const YAML::Mark& mark) const {
+    return position_.value_or(Position{mark.line + 1, mark.column + 1});
+  }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // At a token that can start no node, such as a stray comma, yaml-cpp reports empty documents
+    // without end.
+    if (mark.pos == document_start_) throw Refusal{at(mark), "not valid YAML (stray character)"};
+    document_start_ = mark.pos;
+  }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    add(make(Item::Kind::kNull, mark, "?"), anchor);
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    Item item = make(Item::Kind::kText, mark, tag);
+    charge(value.size(), mark);
+    item.text = value;
+    add(std::move(item), anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) throw Refusal{at(mark), "this alias is inside what it stands for"};
+    charge(weigh(found->second), mark);
+    add(found->second, YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value) override {
+    open(make(Item::Kind::kList, mark, tag), anchor);
+  }
+  void OnSequenceEnd() override { close(); }
+
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value) override {
+    open(make(Item::Kind::kMap, mark, tag), anchor);
+  }
+  void OnMapEnd() override { close(); }
+
+ private:
+  /// While a map is open, its children are keys and values in turn.
+  struct Open {
+    Item item;
+    YAML::anchor_t anchor;
+  };
+
+  Item make(Item::Kind kind, const YAML::Mark& mark, const std::string& tag) {
+    // YAML takes a bare `!= 0` for the value 0 with a tag, which would turn the comparison round.
+    if (tag != "?" && tag != "!" && !tag.starts_with("tag:yaml.org,2002:")) {
+      errors_.add(at(mark), fmt::format("{} reads as a YAML tag; {}", text::quote(tag), kQuoteIt));
+    }
+    charge(kBytesPerItem, mark);
+    return {.kind = kind, .position = at(mark)};
+  }
+
+  void charge(std::size_t bytes, const YAML::Mark& mark) {
+    weight_ += bytes;
+    if (weight_ <= limits::kExpandedBytes) return;
+    throw Refusal{at(mark),
+                  fmt::format("with its aliases written out, the file is past the limit of {}",
+                              text::formatSize(limits::kExpandedBytes))};
+  }
+
+  void open(Item item, YAML::anchor_t anchor) {
+    if (open_.size() == limits::kNesting) {
+      throw Refusal{item.position,
+                    fmt::format("nested deeper than the limit of {} levels", limits::kNesting)};
+    }
+    open_.push_back({std::move(item), anchor});
+  }
+
+  void close() {
+    Open closed = std::move(open_.back());
+    open_.pop_back();
+    if (closed.item.isMap()) closed.item.children = merge(pairUp(std::move(closed.item.children)));
+    add(std::move(closed.item), closed.anchor);
+  }
+
+  void add(Item item, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) anchors_[anchor] = item;
+    if (!open_.empty()) {
+      open_.back().item.children.push_back(std::move(item));
+    } else if (root_.isNull()) {
+      root_ = std::move(item);
+    } else if (!item.isNull()) {
+      throw Refusal{item.position, "a second YAML document starts here; a file holds one scenario"};
+    }
+  }
+
+  std::vector<Item> pairUp(std::vector<Item> keys_and_values) {
+    std::vector<Item> entries;
+    std::map<std::string_view, Position> seen;
+    for (std::size_t i = 0; i + 1 < keys_and_values.size(); i += 2) {
+      const Item& key = keys_and_values[i];
+      if (!key.isText()) {
+        errors_.add(key.position, "a key is missing here, or is not a plain word");
+      } else if (const auto [first, fresh] = seen.emplace(key.text, key.position); !fresh) {
+        errors_.add(key.position, fmt::format("duplicate key {}; it is also on line {}",
+                                              text::quote(key.text), first->second.line));
+      } else {
+        Item& entry = entries.emplace_back(std::move(keys_and_values[i + 1]));
+        entry.key = key.text;
+        entry.key_position = key.position;
+        if (entry.isNull()) entry.position = key.position;
+      }
+    }
+    return entries;
+  }
+
+  /// A map's own keys win over merged ones, and an earlier source over a later.
+  std::vector<Item> merge(std::vector<Item> entries) {
+    std::set<std::string> keys;
+    for (const Item& entry : entries) keys.insert(entry.key);
+    std::vector<Item> merged;
+    for (Item& entry : entries) {
+      if (entry.key != kMergeKey) {
+        merged.push_back(std::move(entry));
+        continue;
+      }
+      for (const Item& source : entry.asList()) {
+        if (!source.isMap()) {
+          errors_.add(entry.key_position, "\"<<\" merges a map, as in \"<<: *name\"");
+          continue;
+        }
+        for (const Item& inherited : source.children) {
+          if (keys.insert(inherited.key).second) merged.push_back(inherited);
+        }
+      }
+    }
+    return merged;
+  }
+
+  Errors& errors_;
+  std::optional<Position> position_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, Item> anchors_;
+  std::size_t weight_ = 0;
+  int document_start_ = -1;
+  Item root_;
+};
+
+}  // namespace
+
+const Item* Item::find(std::string_view name) const {
+  if (!isMap()) return nullptr;
+  for (const Item& child : children) {
+    if (child.key == name) return &child;
+  }
+  return nullptr;
+}
+
+std::span<const Item> Item::asList() const {
+  if (isList() || isNull()) return children;
+  return {this, 1};
+}
+
+std::optional<Item> parseDocument(std::string_view text, Errors& errors,
+                                  std::optional<Position> position) {
+  std::istringstream stream{std::string(text)};
+  TreeBuilder builder(errors, position);
+  try {
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(builder)) {
+    }
+    return builder.takeRoot();
+  } catch (const YAML::Exception& error) {
+    errors.add(builder.at(error.mark), explain(error.msg));
+  } catch (const Refusal& refusal) {
+    errors.add(refusal.position, refusal.message);
+  }
+  return std::nullopt;
+}
+
+}  // namespace moonquake::harness

@@ -1,0 +1,31 @@
+// The most that a scenario may ask for. docs/scenarios.md states these.
+#pragma once
+
+#include <moonquake/types.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace moonquake::harness::limits {
+
+inline constexpr std::size_t kFileBytes = 1 << 20;
+inline constexpr std::size_t kNesting = 16;
+/// Of the document with its aliases written out, where each value counts as its text plus 16.
+inline constexpr std::size_t kExpandedBytes = 4 << 20;
+inline constexpr std::size_t kNameBytes = 200;
+
+inline constexpr std::size_t kNodes = 1024;
+inline constexpr std::size_t kNics = 16;
+inline constexpr std::size_t kFlows = 1024;
+inline constexpr std::size_t kFaults = 1024;
+inline constexpr std::size_t kPairs = 1 << 17;  ///< Over all flows.
+inline constexpr std::uint64_t kTaskBytes = std::uint64_t{1} << 30;
+inline constexpr std::uint64_t kBatch = 1 << 16;
+inline constexpr std::uint64_t kInflight = 1 << 16;
+/// Pairs times `inflight` times `batch` times `size`, over all flows.
+inline constexpr std::uint64_t kBufferBytes = std::uint64_t{32} << 30;
+
+/// Of any one time, so that sums of times cannot overflow.
+inline constexpr Duration kTime = std::chrono::hours(1000);
+
+}  // namespace moonquake::harness::limits

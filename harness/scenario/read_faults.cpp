@@ -1,0 +1,169 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/text/strings.h"
+#include "engine/text/suggest.h"
+#include "harness/scenario/keys.h"
+#include "harness/scenario/limits.h"
+#include "harness/scenario/readers.h"
+#include "harness/scenario/section.h"
+
+namespace moonquake::harness {
+namespace {
+
+bool hasKey(std::span<const KeySpec> keys, std::string_view name) {
+  return std::ranges::find(keys, name, &KeySpec::name) != keys.end();
+}
+
+const ActionSpec* findAction(const Item& item, Errors& errors) {
+  const Item* entry = item.find("do");
+  if (entry == nullptr) {
+    errors.add(item.position, "a fault needs \"do\", as in {do: kill, node: a, at: 200ms}");
+    return nullptr;
+  }
+  const auto name = readText(*entry, "do", errors);
+  if (!name) return nullptr;
+
+  std::vector<std::string_view> names;
+  for (const ActionSpec* action : actionSpecs()) {
+    if (action->name == *name) return action;
+    names.push_back(action->name);
+  }
+  errors.add(entry->position, std::ranges::count(reservedActions(), *name) > 0
+                                  ? fmt::format("the action \"{}\" {}", *name, kNotSupported)
+                                  : text::unknownWord("action", *name, names));
+  return nullptr;
+}
+
+/// For a key that `action` does not take: the reason, if some other action takes it.
+std::string excuse(const ActionSpec& action, std::string_view key) {
+  const auto takes_it = [key](const ActionSpec* other) { return hasKey(other->keys, key); };
+  if (!hasKey(commonFaultKeys(), key) && std::ranges::none_of(actionSpecs(), takes_it)) return "";
+  const std::string message = fmt::format("\"{}\" does nothing for {}", key, action.name);
+  if (key == "for") return message + ", which is a single act; repeat it with \"every\"";
+  if (key == "chance" || key == "limit") return message + ", which does not hit single operations";
+  return message;
+}
+
+void readNodes(const Section& section, const NodeTable& table, Fault& fault, Errors& errors) {
+  const Item& node = section.item("node");
+  fault.any_node = node.isText() && text::trim(node.text) == kAnyNode;
+  if (fault.any_node || node.isNull()) {
+    fault.nodes.resize(table.nodes().size());
+    std::iota(fault.nodes.begin(), fault.nodes.end(), 0);
+  } else {
+    fault.nodes = table.resolve(node, "node", errors);
+  }
+  fault.peers = table.resolve(section.item("peer"), "peer", errors);
+  if (fault.nodes.size() == 1 && fault.peers == fault.nodes) {
+    section.refuse("peer", "a node is not its own peer");
+  }
+}
+
+void readNic(const Section& section, const Scenario& scenario, Fault& fault) {
+  const auto nic = section.number("nic");
+  if (!nic) return;
+  for (const NodeIndex index : fault.nodes) {
+    const NodeSpec& node = scenario.nodes[index];
+    if (*nic < static_cast<std::uint64_t>(node.nics)) continue;
+    section.refuse("nic", fmt::format("{} has no nic {}; it has {}, numbered from 0",
+                                      text::quote(node.name), *nic, node.nics));
+    return;
+  }
+  fault.nic = static_cast<int>(*nic);
+}
+
+void readTransport(const Section& section, const Scenario& scenario, Fault& fault) {
+  if (!fault.action->scope.transport) return;
+  fault.transport = scenario.transports.front();
+  if (!section.values().has("transport")) return;
+  const std::string& name = section.values().word("transport");
+  fault.transport = *parseTransportType(name);
+  if (std::ranges::count(scenario.transports, fault.transport) == 0) {
+    section.refuse("transport", fmt::format("\"{}\" is not among the scenario's transports", name));
+  }
+}
+
+void readTiming(const Section& section, Fault& fault) {
+  fault.at = section.duration("at");
+  fault.nth = *section.count("nth");
+  fault.after = section.duration("after");
+  fault.lasts = section.duration("for");
+  fault.every = section.duration("every");
+  fault.times = section.count("times");
+  for (const EventType type : eventTypes()) {
+    if (section.values().has("when") && section.values().word("when") == toString(type)) {
+      fault.when = type;
+    }
+  }
+
+  for (const std::string_view key : {"nth", "after"}) {
+    if (section.given(key) && !section.given("when")) {
+      section.refuse(key, "it does nothing without \"when\"");
+    }
+  }
+  if (fault.times && !section.given("every")) {
+    if (fault.times->high > 1) section.refuse("times", "nothing repeats without \"every\"");
+    fault.times.reset();
+  }
+}
+
+/// With the action unknown, any key may be its own, but the common ones can still be checked.
+void checkCommonKeys(const Item& item, const NodeTable& table, Errors& errors) {
+  if (item.find("do") == nullptr || !item.find("do")->isText()) return;
+  Item common = item;
+  std::erase_if(common.children,
+                [](const Item& entry) { return !hasKey(commonFaultKeys(), entry.key); });
+  Fault unused;
+  readNodes(Section(common, "a fault", commonFaultKeys(), errors), table, unused, errors);
+}
+
+Fault readFault(const Item& item, const Scenario& scenario, const NodeTable& table,
+                Errors& errors) {
+  const std::size_t errors_before = errors.count();
+  Fault fault{.action = findAction(item, errors), .position = item.position};
+  if (fault.action == nullptr) {
+    checkCommonKeys(item, table, errors);
+    return fault;
+  }
+  const ActionSpec& action = *fault.action;
+  const std::vector<KeySpec> keys = faultKeys(action);
+  const Section section(item, action.name, keys, errors,
+                        [&action](std::string_view key) { return excuse(action, key); });
+  readNodes(section, table, fault, errors);
+  readNic(section, scenario, fault);
+  readTransport(section, scenario, fault);
+  readTiming(section, fault);
+  fault.values = section.values();
+  fault.one_way = fault.values.flag("one_way");
+  if (fault.values.has("chance")) fault.chance = fault.values.chance("chance");
+  fault.limit = section.count("limit");
+  fault.identity = section.canonical();
+
+  if (action.check != nullptr && errors.count() == errors_before && !fault.nodes.empty()) {
+    std::string cause = action.check(fault, scenario);
+    if (!cause.empty()) errors.add(item.position, std::move(cause));
+  }
+  return fault;
+}
+
+}  // namespace
+
+std::vector<Fault> readFaults(const Item& item, const Scenario& scenario, const NodeTable& nodes,
+                              Errors& errors) {
+  if (item.asList().size() > limits::kFaults) {
+    errors.add(item.position, fmt::format("more than the limit of {} faults", limits::kFaults));
+    return {};
+  }
+  std::vector<Fault> faults;
+  Identities identities;
+  for (const Item& entry : item.asList()) {
+    Fault& fault = faults.emplace_back(readFault(entry, scenario, nodes, errors));
+    fault.identity = identities.unique(fault.identity);
+  }
+  return faults;
+}
+
+}  // namespace moonquake::harness

@@ -1,0 +1,110 @@
+#include <fmt/core.h>
+
+#include "engine/text/quantity.h"
+#include "engine/text/strings.h"
+#include "harness/scenario/keys.h"
+#include "harness/scenario/limits.h"
+#include "harness/scenario/readers.h"
+#include "harness/scenario/section.h"
+
+namespace moonquake::harness {
+namespace {
+
+std::vector<NodePair> readPairs(const Section& section, const NodeTable& nodes, Errors& errors) {
+  const std::vector<NodeIndex> sources = nodes.resolve(section.item("from"), "from", errors);
+  const std::vector<NodeIndex> targets = nodes.resolve(section.item("to"), "to", errors);
+  std::vector<NodePair> pairs;
+  for (const NodeIndex from : sources) {
+    for (const NodeIndex to : targets) {
+      if (from != to) pairs.push_back({from, to});
+    }
+  }
+  if (pairs.empty() && !sources.empty() && !targets.empty()) {
+    section.refuse("to", fmt::format("the flow has no pair of nodes: both ends are {}",
+                                     text::quote(nodes.nodes()[sources.front()].name)));
+  }
+  return pairs;
+}
+
+FlowOp opOf(std::string_view word) {
+  if (word == "read") return FlowOp::kRead;
+  return word == "mixed" ? FlowOp::kMixed : FlowOp::kWrite;
+}
+
+Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes, Errors& errors) {
+  const Section section(item, "a flow", flowKeys(), errors);
+  const Values& values = section.values();
+  Flow flow{.pairs = readPairs(section, nodes, errors),
+            .op = opOf(values.word("op")),
+            .size = values.count("size"),
+            .batch = values.count("batch"),
+            .inflight = values.count("inflight"),
+            .interval = values.duration("rate"),
+            .notify = values.flag("notify"),
+            .start = values.duration("start"),
+            .stop = section.duration("stop"),
+            .expect = readExpect(section.item("expect"), scenario, errors),
+            .identity = section.canonical(),
+            .position = item.position};
+  if (flow.interval->high == Duration::zero()) flow.interval.reset();
+
+  if (flow.stop && flow.stop->high <= flow.start.low) {
+    section.refuse("stop",
+                   "the flow stops before it has started; both count from the start of traffic");
+  }
+  if (values.word("memory") != "host") {
+    section.refuse("memory", fmt::format("\"{}\" {}", values.word("memory"), kNotSupported));
+  }
+  if (section.given("trace")) {
+    section.refuse("trace", fmt::format("replaying a trace {}", kNotSupported));
+  }
+  return flow;
+}
+
+/// What is left of the limits that all flows share.
+struct Budget {
+  std::uint64_t pairs = limits::kPairs;
+  std::uint64_t bytes = limits::kBufferBytes;
+
+  /// Gives the limit that `flow` exceeds, or "".
+  std::string spend(const Flow& flow) {
+    if (flow.pairs.empty()) return "";
+    if (flow.pairs.size() > pairs) {
+      return fmt::format("the flows have more than the limit of {} pairs of nodes", limits::kPairs);
+    }
+    const std::uint64_t each = flow.size.high * flow.batch.high * flow.inflight.high;
+    if (each > bytes / flow.pairs.size()) {
+      return fmt::format(
+          "the flows' buffers (pairs x inflight x batch x size) are more than the limit of {}",
+          text::formatSize(limits::kBufferBytes));
+    }
+    pairs -= flow.pairs.size();
+    bytes -= each * flow.pairs.size();
+    return "";
+  }
+};
+static_assert(limits::kTaskBytes <= UINT64_MAX / limits::kBatch / limits::kInflight);
+
+}  // namespace
+
+std::vector<Flow> readFlows(const Item& item, const Scenario& scenario, const NodeTable& nodes,
+                            Errors& errors) {
+  if (item.asList().size() > limits::kFlows) {
+    errors.add(item.position, fmt::format("more than the limit of {} flows", limits::kFlows));
+    return {};
+  }
+  std::vector<Flow> flows;
+  Identities identities;
+  Budget budget;
+  for (const Item& entry : item.asList()) {
+    Flow& flow = flows.emplace_back(readFlow(entry, scenario, nodes, errors));
+    flow.identity = identities.unique(flow.identity);
+    if (std::string excess = budget.spend(flow); !excess.empty()) {
+      errors.add(entry.position, std::move(excess));
+      break;
+    }
+  }
+  return flows;
+}
+
+}  // namespace moonquake::harness

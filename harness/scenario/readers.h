@@ -1,0 +1,72 @@
+// The readers of a scenario's parts. Each reports what is wrong and returns what it could read, so
+// its result means something only if no error was added.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/scenario/document.h"
+#include "harness/scenario/errors.h"
+#include "harness/scenario/load.h"
+#include "harness/scenario/scenario.h"
+
+namespace moonquake::harness {
+
+using EngineSettings = std::map<std::string, std::string>;
+
+inline constexpr std::string_view kAnyNode = "any";
+inline constexpr std::string_view kNotSupported = "is not supported by this release";
+
+void applyOverrides(std::span<const Override> overrides, Item& root, Errors& errors);
+
+/// Lays the settings of `item` over `settings`.
+EngineSettings readEngine(const Item& item, EngineSettings settings, Errors& errors);
+
+/// The nodes, and what their names and their groups' names stand for.
+class NodeTable {
+ public:
+  NodeTable(const Item& item, const EngineSettings& engine, Errors& errors);
+
+  const std::vector<NodeSpec>& nodes() const { return nodes_; }
+
+  /// The nodes that `item` names, in rising order. Empty if any name is wrong.
+  std::vector<NodeIndex> resolve(const Item& item, std::string_view key, Errors& errors) const;
+
+ private:
+  void add(const Item& entry, const EngineSettings& engine, Errors& errors);
+  void define(const std::string& name, std::vector<NodeIndex> members, const Item& entry,
+              Errors& errors);
+
+  std::vector<NodeSpec> nodes_;
+  std::map<std::string, std::vector<NodeIndex>, std::less<>> names_;
+  bool complete_ = true;  ///< If not, an unknown name may be one that could not be read.
+};
+
+/// These three need the scenario's `duration`, `nodes` and `transports`.
+std::vector<Flow> readFlows(const Item& item, const Scenario& scenario, const NodeTable& nodes,
+                            Errors& errors);
+std::vector<Fault> readFaults(const Item& item, const Scenario& scenario, const NodeTable& nodes,
+                              Errors& errors);
+/// A block may hold `violations` only if there is somewhere to add them.
+std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, Errors& errors,
+                                    std::vector<Promise>* violations = nullptr);
+
+/// Whether `text` can name a node or a tag.
+bool isName(std::string_view text);
+
+/// Numbers the repeats among identities.
+class Identities {
+ public:
+  std::string unique(const std::string& identity) {
+    const int nth = ++seen_[identity];
+    return nth == 1 ? identity : identity + " #" + std::to_string(nth);
+  }
+
+ private:
+  std::map<std::string, int> seen_;
+};
+
+}  // namespace moonquake::harness
