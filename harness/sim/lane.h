@@ -1,0 +1,63 @@
+// The timing of both networks: bandwidth, latency, order, and the rules.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "harness/sim/fifo.h"
+#include "harness/sim/random.h"
+#include "harness/sim/rules.h"
+#include "harness/sim/scheduler.h"
+
+namespace moonquake::sim {
+
+class Room;
+
+/// Where a host meets a network. It is full duplex, and all its lanes share each direction.
+struct Port {
+  Path::End place;
+  std::string name;  ///< For the trace.
+  TimePoint sends_until{};
+  TimePoint receives_until{};
+};
+
+/// An ordered way from one port to another. It handles sizes and times alone: its owner queues the
+/// packets themselves, and is told when the oldest is due.
+class Lane {
+ public:
+  /// Called once for each `send`, in order. It may destroy the lane.
+  using Handler = std::function<void(bool lost)>;
+
+  Lane(Room& room, Port& from, Port& to, Traffic traffic, Random random, Handler on_due);
+  ~Lane();
+
+  /// Returns when the packet will have left the sender.
+  TimePoint send(std::size_t bytes);
+  bool idle() const { return packets_.empty(); }
+
+ private:
+  struct Packet {
+    TimePoint due;  ///< Its arrival at the far port; once it has arrived, its delivery.
+    Duration length;
+    Rules::Fate fate;
+  };
+
+  void advance();
+  void admit(Packet& packet);
+  void rearm();
+
+  Room& room_;
+  Port& from_;
+  Port& to_;
+  Path path_;
+  Random random_;
+  Handler on_due_;
+  Alarm alarm_;
+  Fifo<Packet> packets_;
+  std::size_t arrived_ = 0;   ///< The first so many have reached the far port.
+  std::uint64_t ticket_ = 0;  ///< Set while a rule keeps the first one.
+};
+
+}  // namespace moonquake::sim

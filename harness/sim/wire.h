@@ -1,0 +1,48 @@
+// The RDMA network: a full mesh between NICs, whose links are made when they are first used.
+#pragma once
+
+#include <moonquake/soft_rdma.h>
+#include <moonquake/soft_wire.h>
+
+#include <map>
+
+#include "harness/sim/fifo.h"
+#include "harness/sim/lane.h"
+
+namespace moonquake::sim {
+
+class Host;
+
+class Wire final : public SoftWire {
+ public:
+  explicit Wire(Room& room) : room_(room) {}
+
+  /// Plugs in one NIC of the host's device.
+  void attach(Host& host, int nic, const SoftGid& gid);
+
+  /// A packet for a GID that nobody has vanishes.
+  TimePoint send(SoftPacket packet) override;
+
+ private:
+  struct Nic;
+
+  struct Link {
+    Link(Room& room, Nic& from, Nic& to);
+    void deliver(bool lost);
+
+    Nic& receiver;
+    Fifo<SoftPacket> packets;
+    Lane lane;
+  };
+
+  struct Nic {
+    Host& host;
+    Port port;
+    std::map<SoftGid, Link> links{};  ///< By destination.
+  };
+
+  Room& room_;
+  std::map<SoftGid, Nic> nics_;
+};
+
+}  // namespace moonquake::sim
