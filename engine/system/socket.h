@@ -1,0 +1,62 @@
+// TCP sockets as the engine wants them, and their addresses.
+#pragma once
+
+#include <moonquake/env.h>
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace moonquake::os {
+
+/// IPv4 or IPv6.
+class SocketAddress {
+ public:
+  SocketAddress(const sockaddr* address, socklen_t size);
+
+  /// Of this end of a socket.
+  static SocketAddress localTo(int fd);
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+  socklen_t size() const { return size_; }
+  std::uint16_t port() const;
+  SocketAddress withPort(std::uint16_t port) const;
+  bool operator==(const SocketAddress& other) const;
+
+ private:
+  sockaddr_storage storage_{};
+  socklen_t size_;
+};
+
+/// Empty unless the host is written as numbers. Never blocks.
+std::vector<SocketAddress> parseAddress(const Address& address);
+
+/// With port 0. An empty host means every interface. May block, unless the host is numbers.
+std::vector<SocketAddress> lookUpToListen(const std::string& host);
+
+/// Owns a descriptor. False if it has none.
+class Socket {
+ public:
+  explicit Socket(int fd = -1) : fd_(fd) {}
+  Socket(Socket&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Socket& operator=(Socket other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Socket();
+
+  /// Non-blocking, closed on exec, with no Nagle delay, and failing after 40 s in which the peer's
+  /// kernel has answered nothing or taken nothing. A listener passes all that on to what it accepts
+  /// but the first two. On failure errno says why.
+  static Socket open(const SocketAddress& address);
+
+  explicit operator bool() const { return fd_ >= 0; }
+  int fd() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+}  // namespace moonquake::os

@@ -1,0 +1,19 @@
+// Streams over TCP.
+#pragma once
+
+#include <moonquake/env.h>
+
+#include <memory>
+
+#include "engine/system/event_loop.h"
+#include "engine/system/socket.h"
+
+namespace moonquake::os {
+
+/// Tries the host's addresses in turn. A name that does not resolve gives EHOSTUNREACH.
+std::unique_ptr<Stream> connectStream(EventLoop& loop, const Address& address);
+
+/// Of a socket that is connected already.
+std::unique_ptr<Stream> adoptStream(EventLoop& loop, Socket socket);
+
+}  // namespace moonquake::os
