@@ -18,19 +18,15 @@
 
 namespace moonquake {
 
-/// A bit for `ibv_send_wr::send_flags` that only the software device knows: one bit of the payload
-/// arrives flipped, past all checks. The source buffer is left as it is.
-inline constexpr unsigned kSoftSendFlipBit = 1U << 30;
-
 struct SoftRdmaOptions {
   /// One NIC for each, named soft0, soft1 and so on, with one port, number 1.
   std::vector<SoftGid> gids;
   std::uint32_t mtu = 4096;  ///< 256, 512, 1024, 2048 or 4096.
   std::uint64_t max_mr_size = std::uint64_t{1} << 40;
   int max_cqe = (1 << 22) - 1;
-  std::uint64_t seed = 1;
-  /// Told of each local misuse, such as a QP destroyed twice, on the thread that committed it and
-  /// under no lock. Without it, misuse goes to `Env::log` as an error.
+  std::uint64_t seed = 1;  ///< Decides the first QP number and key of each NIC.
+  /// Told of each local misuse, such as a QP destroyed twice, on any thread and under no lock.
+  /// Without it, misuse goes to `Env::log` as an error.
   std::function<void(const std::string& what)> on_misuse;
 };
 
@@ -82,7 +78,7 @@ class SoftRdma : public Verbs {
   virtual void setFailed(std::size_t nic, bool failed) = 0;
 };
 
-/// Joins hosts within one process, in order, with no loss and no limit on speed:
+/// Joins hosts within one process, in order, with no loss, at up to 100 Gb/s a port:
 ///
 ///   auto network = SoftSwitch::create(Env::system());
 ///   auto a = network->addHost({.gids = {softGid(0, 0)}});

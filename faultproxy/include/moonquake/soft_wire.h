@@ -69,7 +69,6 @@ struct SoftPacket {
   bool has_immediate = false;
   std::uint32_t immediate = 0;
   std::uint8_t rnr_timer = 0;
-  bool flip_bit = false;  ///< A read request whose response is to be damaged.
   SoftPayload payload;
 
   /// The payload and every packet's RoCE v2 framing.
