@@ -222,7 +222,11 @@ TEST(SystemVerbs, WakesForCompletionsNeverBlocksAndReturnsErrnos) {
   ibv_qp* qp = verbs->createQp(pd, &init);
   ASSERT_NE(qp, nullptr);
   EXPECT_EQ(verbs->destroyCq(cq), EBUSY);
-  ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
+  ibv_qp_attr attr{.qp_state = IBV_QPS_INIT, .port_num = 1};
+  EXPECT_EQ(verbs->modifyQp(qp, &attr, IBV_QP_STATE), EINVAL);
+  const int to_init = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+  ASSERT_EQ(verbs->modifyQp(qp, &attr, to_init), 0);
+  attr.qp_state = IBV_QPS_ERR;
   ASSERT_EQ(verbs->modifyQp(qp, &attr, IBV_QP_STATE), 0);
   {
     Bench bench(Env::system());
