@@ -6,7 +6,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # The simulated machine room: virtual time, streams and the RDMA wire. It knows no scenario.
 moonquake_library(moonquake_sim DIRS sim PUBLIC moonquake::faultproxy fmt::fmt PkgConfig::xxhash)
-moonquake_tests(sim_tests DIRS sim LINK moonquake_sim)
+moonquake_tests(sim_tests DIRS sim LINK moonquake_sim THREADS)
 
 # Scenario files, and one run of one of them.
 moonquake_library(moonquake_harness
