@@ -69,6 +69,7 @@ struct Build {
 
 struct Results {
   Build build;
+  std::string shard;         ///< "2/4" if this is a part of a campaign.
   bool interrupted = false;  ///< The campaign was stopped, so runs are missing.
   std::vector<Run> runs;
 

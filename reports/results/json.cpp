@@ -1,0 +1,181 @@
+#include "reports/results/json.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+namespace moonquake::reports {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr auto kVerdicts =
+    std::to_array<std::string_view>({"pass", "fail", "inconclusive", "skipped"});
+
+enum class Presence : std::uint8_t {
+  kRequired,  ///< A file without it is refused.
+  kAlways,    ///< Always written.
+  kIfSet,     ///< Left out when it is empty.
+};
+using enum Presence;
+
+// Each `fields` lists one struct's fields, for writing and for reading alike.
+
+template <typename T, typename Struct>
+concept Is = std::same_as<std::remove_const_t<T>, Struct>;
+
+void fields(Is<Violation> auto& violation, auto field) {
+  field("promise", violation.promise, kRequired);
+  field("message", violation.message, kAlways);
+}
+
+void fields(Is<Stats> auto& stats, auto field) {
+  field("submitted", stats.submitted, kAlways);
+  field("completed", stats.completed, kAlways);
+  field("failed", stats.failed, kAlways);
+  field("bytes", stats.bytes, kAlways);
+  field("failovers", stats.failovers, kAlways);
+  field("stall_seconds", stats.stall_seconds, kAlways);
+}
+
+void fields(Is<FaultStats> auto& fault, auto field) {
+  field("do", fault.action, kRequired);
+  field("fired", fault.fired, kAlways);
+  field("hits", fault.hits, kAlways);
+}
+
+void fields(Is<Run> auto& run, auto field) {
+  field("scenario", run.scenario, kRequired);
+  field("file", run.file, kAlways);
+  field("seed", run.seed, kRequired);
+  field("mode", run.mode, kAlways);
+  field("verdict", run.verdict, kRequired);
+  field("reason", run.reason, kIfSet);
+  field("trace_hash", run.trace_hash, kAlways);
+  field("violations", run.violations, kAlways);
+  field("events", run.events, kIfSet);
+  field("output", run.output, kIfSet);
+  field("stats", run.stats, kAlways);
+  field("faults", run.faults, kAlways);
+  field("simulated_seconds", run.simulated_seconds, kAlways);
+  field("wall_seconds", run.wall_seconds, kAlways);
+  field("replay", run.replay, kAlways);
+}
+
+void fields(Is<Build> auto& build, auto field) {
+  field("commit", build.commit, kAlways);
+  field("sanitizer", build.sanitizer, kAlways);
+}
+
+void fields(Is<Results> auto& results, auto field) {
+  field("build", results.build, kAlways);
+  field("shard", results.shard, kIfSet);
+  field("interrupted", results.interrupted, kIfSet);
+  field("runs", results.runs, kRequired);
+}
+
+template <typename T>
+concept Scalar = std::is_arithmetic_v<T> || std::same_as<T, std::string>;
+
+template <typename T>
+concept List = !Scalar<T> && requires(T list) { list.emplace_back(); };
+
+template <typename T>
+Json encode(const T& value, Json json = Json::object()) {
+  if constexpr (Scalar<T>) {
+    json = value;
+  } else if constexpr (std::same_as<T, Verdict>) {
+    json = toString(value);
+  } else if constexpr (List<T>) {
+    json = Json::array();
+    for (const auto& element : value) json.push_back(encode(element));
+  } else {
+    fields(value, [&json]<typename F>(const char* name, const F& member, Presence presence) {
+      if (presence != kIfSet || member != F{}) json[name] = encode(member);
+    });
+  }
+  return json;
+}
+
+void demand(bool holds, const std::string& path, const char* what) {
+  if (!holds) throw ResultsError((path.empty() ? "the file" : path) + " " + what);
+}
+
+template <typename T>
+void decode(const Json& json, const std::string& path, T& value) {
+  if constexpr (Scalar<T>) {
+    if constexpr (std::same_as<T, std::uint64_t>) {
+      demand(json.is_number_unsigned(), path, "is not a whole number");
+    } else if constexpr (std::same_as<T, double>) {
+      demand(json.is_number(), path, "is not a number");
+    } else {
+      demand(json.type() == Json(value).type(), path, "has the wrong type");
+    }
+    json.get_to(value);
+  } else if constexpr (std::same_as<T, Verdict>) {
+    std::string name;
+    decode(json, path, name);
+    const auto* found = std::ranges::find(kVerdicts, name);
+    demand(found != kVerdicts.end(), path, "is not a verdict");
+    value = static_cast<Verdict>(found - kVerdicts.begin());
+  } else if constexpr (List<T>) {
+    demand(json.is_array(), path, "is not a list");
+    for (const Json& element : json) {
+      const std::string place = path + "/" + std::to_string(value.size());
+      decode(element, place, value.emplace_back());
+    }
+  } else {
+    demand(json.is_object(), path, "is not an object");
+    fields(value, [&](const char* name, auto& member, Presence presence) {
+      const std::string place = path.empty() ? name : path + "/" + name;
+      const auto found = json.find(name);
+      const bool present = found != json.end() && !found->is_null();
+      demand(present || presence != kRequired, place, "is missing");
+      if (present) decode(*found, place, member);
+    });
+  }
+}
+
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json parse(std::string_view text) {
+  try {
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    throw ResultsError(std::string("not valid JSON: ") + error.what());
+  }
+}
+
+}  // namespace
+
+std::string_view toString(Verdict verdict) { return kVerdicts[static_cast<std::size_t>(verdict)]; }
+
+std::string toJson(const Run& run) { return dump(encode(run)); }
+
+std::string toJson(const Results& results) {
+  return dump(encode(results, {{"version", kResultsVersion}}));
+}
+
+Run parseRun(std::string_view json) {
+  Run run;
+  decode(parse(json), "", run);
+  return run;
+}
+
+Results parseResults(std::string_view json) {
+  const Json root = parse(json);
+  demand(root.contains("version"), "version", "is missing");
+  std::uint64_t version = 0;
+  decode(root["version"], "version", version);
+  if (version != kResultsVersion) {
+    throw ResultsError("the file has version " + std::to_string(version) +
+                       ", and this release reads version " + std::to_string(kResultsVersion));
+  }
+  Results results;
+  decode(root, "", results);
+  return results;
+}
+
+}  // namespace moonquake::reports
