@@ -1,0 +1,94 @@
+// One table of cases, run on the software device and on the kernel's Soft-RoCE.
+#include <gtest/gtest.h>
+#include <moonquake/soft_rdma.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+#include "faultproxy/conformance/object_cases.h"
+#include "faultproxy/conformance/queue_cases.h"
+#include "faultproxy/conformance/rxe_deviations.h"
+#include "faultproxy/conformance/transfer_cases.h"
+#include "faultproxy/conformance/virtual_env.h"
+
+namespace moonquake::soft::testing {
+namespace {
+
+Cases allCases() {
+  Cases all;
+  for (const Cases& group :
+       {happyCases(), accessCases("write", kWrite, IBV_ACCESS_REMOTE_WRITE),
+        accessCases("read", kRead, IBV_ACCESS_REMOTE_READ), failureCases(), postingCases(),
+        teardownCases(), fullQueueCases(), registrationCases(), modificationCases()}) {
+    all.insert(all.end(), group.begin(), group.end());
+  }
+  return all;
+}
+
+std::string outcomeOn(const Devices& devices, const Case& test) {
+  try {
+    Rig rig(devices, test.settings);
+    return test.run(rig);
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
+}
+
+/// The outcome that the deviation makes of the case's, or nothing if it does not apply.
+std::string deviate(const Case& test, const Deviation& deviation) {
+  const std::size_t at = test.outcome.rfind(deviation.expected);
+  const bool listed = std::ranges::count(deviation.cases, test.name) > 0;
+  if (!listed || at == std::string::npos) return "";
+  return std::string(test.outcome).replace(at, deviation.expected.size(), deviation.instead);
+}
+
+TEST(Conformance, SoftwareDevice) {
+  for (const Case& test : allCases()) {
+    const auto env = std::make_shared<VirtualEnv>();
+    const auto network = SoftSwitch::create(env);
+    const auto a = network->addHost({.gids = {softGid(0, 0)}, .seed = 1});
+    const auto b = network->addHost({.gids = {softGid(1, 0)}, .seed = 2});
+    const Devices devices{*a, "soft0", *b, "soft0", [&](Duration time) { env->runFor(time); }};
+    EXPECT_EQ(outcomeOn(devices, test), test.outcome) << test.name;
+    EXPECT_EQ(a->counts(), SoftRdmaCounts{}) << test.name;
+    EXPECT_EQ(b->counts(), SoftRdmaCounts{}) << test.name;
+  }
+}
+
+// Only in the guest of ci/softroce, whose two devices are known to be wired to each other alone.
+TEST(Conformance, SoftRoce) {
+  if (std::getenv("SOFTROCE") == nullptr) {
+    GTEST_SKIP() << "needs two rxe devices: run this program through ci/softroce";
+  }
+  const auto verbs = Verbs::system();
+  const Devices devices{*verbs, "rxe0", *verbs, "rxe1",
+                        [](Duration time) { std::this_thread::sleep_for(time); }};
+  const std::vector<Deviation> deviations = rxeDeviations();
+  const Cases cases = allCases();
+  std::size_t agreed = 0;
+  for (const Case& test : cases) {
+    const std::string outcome = outcomeOn(devices, test);
+    const auto known = std::ranges::find_if(deviations, [&](const Deviation& deviation) {
+      return deviate(test, deviation) == outcome;
+    });
+    if (known != deviations.end() && !outcome.empty()) {
+      std::cout << test.name << ": " << known->what << "\n";
+      continue;
+    }
+    EXPECT_EQ(outcome, test.outcome) << test.name;
+    agreed += outcome == test.outcome ? 1 : 0;
+  }
+  std::cout << agreed << " of " << cases.size() << " cases are as on the software device\n";
+}
+
+TEST(Conformance, EachDeviationAppliesToEachOfItsCases) {
+  const Cases cases = allCases();
+  for (const Deviation& deviation : rxeDeviations()) {
+    const auto applies = [&](const Case& test) { return !deviate(test, deviation).empty(); };
+    EXPECT_EQ(std::ranges::count_if(cases, applies), std::ssize(deviation.cases)) << deviation.what;
+  }
+}
+
+}  // namespace
+}  // namespace moonquake::soft::testing

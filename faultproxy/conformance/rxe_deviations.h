@@ -1,0 +1,89 @@
+// Where Linux's Soft-RoCE driver departs from the outcome that the suite asks of the model.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace moonquake::soft::testing {
+
+struct Deviation {
+  std::string what;
+  std::vector<std::string> cases;
+  /// In these cases' outcomes, rxe may have `instead` where the model has `expected`.
+  std::string expected;
+  std::string instead;
+};
+
+inline std::vector<Deviation> rxeDeviations() {
+  std::vector<std::string> access_errors = {"third_of_five.bad_rkey", "dereg.target_in_mid_write"};
+  for (const std::string op : {"write.", "read."}) {
+    for (const char* name : {"bad_rkey", "deregistered_rkey", "rkey_of_other_pd", "one_past_end",
+                             "mr_lacks_permission", "one_past_end_8_packets", "one_before_start"}) {
+      access_errors.push_back(op + name);
+    }
+  }
+  const std::string five = "sent[1:OK 3:LOC_PROT_ERR 4:FLUSH 5:FLUSH] moved=128 ERR";
+  return {
+      {"a receive completion has IBV_WC_GRH, which is for UD only",
+       {"send", "write_imm"},
+       "] moved",
+       " GRH] moved"},
+      {"the responder raises no event for an access error", access_errors, " b[QP_ACCESS_ERR]", ""},
+      {"nor for an invalid request",
+       {"write.qp_lacks_permission", "read.qp_lacks_permission"},
+       " b[QP_REQ_ERR]",
+       ""},
+      {"6.1 calls a bad source key an operation error",
+       {"write.bad_lkey", "third_of_five.bad_lkey", "dereg.source_of_stalled_send"},
+       "LOC_PROT_ERR",
+       "LOC_QP_OP_ERR"},
+      {"6.12 only flushes work whose source is bad",
+       {"write.bad_lkey", "write.local_one_past_end_8_packets", "dereg.source_of_stalled_send"},
+       "LOC_PROT_ERR",
+       "FLUSH"},
+      {"6.1 may never report a bad source key behind other work",
+       {"third_of_five.bad_lkey"},
+       five,
+       "sent[1:OK] moved=128 RTS"},
+      {"6.12 may flush the work ahead of it, although that landed",
+       {"third_of_five.bad_lkey"},
+       five,
+       "sent[1:FLUSH 2:FLUSH 3:FLUSH 4:FLUSH 5:FLUSH] moved=128 ERR"},
+      {"or some of it", {"third_of_five.bad_lkey"}, "3:LOC_PROT_ERR", "2:FLUSH 3:FLUSH"},
+      {"or none", {"third_of_five.bad_lkey"}, "3:LOC_PROT_ERR", "3:FLUSH"},
+      {"a receive that is too small is an operation error",
+       {"send.receive_too_small"},
+       "REM_INV_REQ_ERR] received[99:LOC_LEN_ERR",
+       "REM_OP_ERR] received[99:LOC_QP_OP_ERR"},
+      {"work posted before RTS is refused without bad_wr, and runs later all the same",
+       {"post_send.RESET", "post_send.INIT", "post_send.RTR"},
+       "EINVAL@1 sent[2:OK] moved=64",
+       "EINVAL@null sent[1:OK 2:OK] moved=128"},
+      {"6.1 does not flush a receive that is posted in ERR",
+       {"post_recv.ERR"},
+       " received[100:FLUSH]",
+       ""},
+      {"a retry count of seven retries for ever",
+       {"peer.destroyed.seven_retries"},
+       "sent[1:RETRY_EXC_ERR 2:FLUSH] moved=0 ERR",
+       "moved=0 RTS"},
+      {"send queue slots come free with no completion polled",
+       {"send_queue.never_signalled", "send_queue.never_polled"},
+       "ENOMEM@8",
+       "all accepted"},
+      {"an overrun loses completions, but breaks neither the CQ nor its QP",
+       {"cq.overrun"},
+       " broken] moved=512 ERR/RTS a[CQ_ERR QP_FATAL]",
+       "] moved=512 RTS/RTS a[CQ_ERR]"},
+      {"an empty region is accepted unless it is page-aligned",
+       {"reg_mr.empty_unaligned"},
+       "EINVAL",
+       "OK"},
+      {"6.12 refuses on-demand paging with another errno",
+       {"reg_mr.on_demand"},
+       "EINVAL",
+       "EOPNOTSUPP"},
+  };
+}
+
+}  // namespace moonquake::soft::testing
