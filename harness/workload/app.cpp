@@ -1,0 +1,172 @@
+#include "harness/workload/app.h"
+
+#include "harness/workload/sender.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace moonquake::harness {
+namespace {
+
+constexpr Duration kListenEvery = std::chrono::milliseconds(1);
+
+bool includes(std::span<const NodeIndex> peers, NodeIndex node) {
+  return peers.empty() || std::ranges::count(peers, node) > 0;
+}
+
+Notice readNotice(const Member& member, const Notification& notification) {
+  Notice notice{.node = member.index};
+  const auto sender = member.notifiers.find(notification.name);
+  const std::string& text = notification.msg;
+  std::from_chars(text.data(), text.data() + text.size(), notice.batch);
+  if (sender == member.notifiers.end() || text != std::to_string(notice.batch)) return notice;
+
+  const Lane& lane = *sender->second;
+  if (notice.batch == 0 || notice.batch > lane.batches) return notice;
+  notice.lane = lane.index;
+  notice.early_for = lane.taskLackingData(notice.batch);
+  return notice;
+}
+
+}  // namespace
+
+App::App(History& history, Member& member, Platform platform)
+    : history_(history),
+      member_(member),
+      platform_(std::move(platform)),
+      executor_(platform_.options.env->makeExecutor("app")),
+      engine_(std::make_unique<TransferEngine>(platform_.config, platform_.options)),
+      serve_timer_(executor_->makeTimer([this] { serve(); })),
+      listen_timer_(executor_->makeTimer([this] { listen(); })) {
+  member_.app = this;
+  if (insist("starting the engine", engine_->startStatus())) {
+    serve();
+    if (!member_.notifiers.empty()) listen();
+    for (Lane* lane : member_.outgoing) senders_.push_back(std::make_unique<Sender>(*this, *lane));
+  }
+  executor_->start();
+}
+
+App::~App() {
+  collectNotices();
+  member_.app = nullptr;
+  stopping_ = gone_ = true;
+  engine_.reset();
+  executor_->stop();
+  for (const auto& sender : senders_) sender->abandon();
+  for (Region* region : regions()) region->poison();
+}
+
+std::size_t App::reregister() {
+  std::size_t count = 0;
+  for (Region* region : regions()) {
+    if (region->state() != Region::State::kRegistered) continue;
+    withdraw(*region);
+    ++count;
+  }
+  return count;
+}
+
+std::size_t App::cancelBatches(std::span<const NodeIndex> peers) {
+  std::size_t count = 0;
+  for (const auto& sender : senders_) {
+    if (includes(peers, sender->target())) count += sender->cancelBatches();
+  }
+  return count;
+}
+
+std::size_t App::freeBatches(std::span<const NodeIndex> peers) {
+  std::size_t count = 0;
+  for (const auto& sender : senders_) {
+    if (includes(peers, sender->target())) count += sender->freeBatches();
+  }
+  return count;
+}
+
+void App::shutdown(Closure done) {
+  collectNotices();
+  stopping_ = true;
+  for (Region* region : regions()) region->beginWithdrawal();
+  engine_->shutdown(reply("shutdown", [this, done = std::move(done)](const Status& status) {
+    finishShutdown(status);
+    done();
+  }));
+}
+
+void App::finishShutdown(const Status& status) {
+  if (engine_->startStatus().ok()) insist("shutdown", status);
+  for (const auto& sender : senders_) sender->windUp();
+  for (Region* region : regions()) region->poison();
+}
+
+void App::collectNotices() {
+  if (member_.notifiers.empty() || stopping_) return;
+  std::vector<Notification> notifications;
+  if (!insist("receiveNotification", engine_->receiveNotification(notifications))) return;
+  for (const Notification& notification : notifications) {
+    history_.tell(&Witness::notified, readNotice(member_, notification));
+  }
+}
+
+void App::post(Closure closure) {
+  executor_->post([this, closure = std::move(closure)] {
+    if (!gone_) closure();
+  });
+}
+
+bool App::insist(std::string_view call, const Status& status) {
+  if (!status.ok()) history_.tell(&Witness::callFailed, member_.index, call, status);
+  return status.ok();
+}
+
+bool App::ensureRegistered(Region& region, Permission permission) {
+  if (region.state() == Region::State::kRegistered) return true;
+  region.renew();
+  const auto memory = region.memory();
+  const Status status = engine_->registerLocalMemory(memory.data(), memory.size(), permission);
+  if (!status.ok()) {
+    history_.note(history_.name(member_.index), "registerLocalMemory: " + status.ToString());
+    region.poison();
+  }
+  return status.ok();
+}
+
+void App::withdraw(Region& region) {
+  region.beginWithdrawal();
+  const auto taken_back = [this, &region](const Status& status) {
+    // A shutdown may overtake the call, and then it is the shutdown that frees the memory.
+    if (stopping_ && !status.ok()) return;
+    if (!insist("unregisterLocalMemory", status)) return;
+    region.poison();
+    if (stopping_) return;
+    platform_.on_unregistered(region.memory());
+    if (&region == &member_.served) serve();
+    for (const auto& sender : senders_) sender->feed();
+  };
+  engine_->unregisterLocalMemory(region.memory().data(), region.memory().size(),
+                                 reply("unregisterLocalMemory", taken_back));
+}
+
+void App::serve() {
+  if (stopping_ || member_.served.memory().empty()) return;
+  if (ensureRegistered(member_.served, kGlobalReadWrite)) {
+    serve_backoff_.reset();
+  } else {
+    serve_timer_->arm(history_.now() + serve_backoff_.next());
+  }
+}
+
+void App::listen() {
+  collectNotices();
+  listen_timer_->arm(history_.now() + kListenEvery);
+}
+
+std::vector<Region*> App::regions() const {
+  std::vector<Region*> all{&member_.served};
+  for (Lane* lane : member_.outgoing) {
+    for (Seat& seat : lane->seats) all.push_back(&seat.local());
+  }
+  return all;
+}
+
+}  // namespace moonquake::harness

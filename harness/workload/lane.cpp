@@ -1,0 +1,67 @@
+#include "harness/workload/lane.h"
+
+#include <algorithm>
+#include <new>
+
+namespace moonquake::harness {
+namespace {
+
+std::size_t product(std::uint64_t a, std::uint64_t b) {
+  constexpr std::uint64_t kLargest = std::uint64_t{1} << 42;
+  if (a > kLargest || b > kLargest / a) throw std::bad_alloc();
+  return a * b;
+}
+
+}  // namespace
+
+LaneLayout::LaneLayout(const Flow& flow)
+    : slot_bytes(Slot::footprint(product(flow.size.high, 1))),
+      seat_bytes(product(slot_bytes, flow.batch.high)),
+      local_bytes(product(seat_bytes, flow.inflight.high) + seat_bytes),
+      served_bytes(product(local_bytes, flow.op == FlowOp::kMixed ? 2 : 1)) {}
+
+Member::Member(SlotContext& context, NodeIndex node, std::size_t served_bytes,
+               std::size_t local_bytes)
+    : index(node),
+      tuning(context.history.scenario(), node),
+      arena(served_bytes + local_bytes),
+      served(context, node, arena.take(served_bytes)) {}
+
+Lane::Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to,
+           const Random& random)
+    : context(slot_context),
+      index(lane),
+      flow(context.history.scenario().flows[context.history.lanes()[lane].flow]),
+      source(from),
+      target(to),
+      layout(flow),
+      local_memory(source.arena.take(layout.local_bytes)),
+      served_offset(target.served_taken),
+      timing(random.fork("timing")),
+      shapes(random.fork("shapes")),
+      next_tick(context.history.origin() + draw(timing, flow.start)),
+      stop(context.history.healing()) {
+  if (flow.stop) stop = std::min(stop, context.history.origin() + draw(timing, *flow.stop));
+  target.served_taken += layout.served_bytes;
+  source.outgoing.push_back(this);
+  if (flow.notify) target.notifiers[std::to_string(index)] = this;
+}
+
+Seat* Lane::freeSeat() {
+  const auto seat = std::ranges::find_if(seats, &Seat::available);
+  if (seat != seats.end()) return &*seat;
+  if (seats.size() > flow.inflight.high) return nullptr;
+  return &seats.emplace_back(*this, seats.size());
+}
+
+std::size_t Lane::busySeats() const { return std::ranges::count_if(seats, &Seat::busy); }
+
+std::optional<std::uint64_t> Lane::taskLackingData(std::uint64_t batch) const {
+  if (const auto ended = ended_lacking_data.find(batch); ended != ended_lacking_data.end()) {
+    return ended->second;
+  }
+  const auto seat = std::ranges::find(seats, batch, &Seat::number);
+  return seat == seats.end() ? std::nullopt : seat->pendingTaskLackingData();
+}
+
+}  // namespace moonquake::harness

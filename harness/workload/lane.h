@@ -1,0 +1,81 @@
+// What outlasts a node's restarts: its memory, and how far each of its flows has come.
+#pragma once
+
+#include "harness/workload/arena.h"
+#include "harness/workload/draw.h"
+#include "harness/workload/region.h"
+#include "harness/workload/seat.h"
+#include "harness/workload/tuning.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace moonquake::harness {
+
+class App;
+struct Lane;
+
+/// A flow's slots. A seat holds one batch; the one beyond `inflight` is kept for probes.
+struct LaneLayout {
+  /// Throws std::bad_alloc if no address space could hold them.
+  explicit LaneLayout(const Flow& flow);
+
+  std::size_t slot_bytes = 0;
+  std::size_t seat_bytes = 0;
+  std::size_t local_bytes = 0;
+  /// Reads and writes have slots of their own, so that a failed write never spoils a read's source.
+  std::size_t served_bytes = 0;
+};
+
+struct Member {
+  Member(SlotContext& context, NodeIndex node, std::size_t served_bytes, std::size_t local_bytes);
+
+  NodeIndex index;
+  Tuning tuning;
+  Arena arena;
+  Region served;  ///< The slots of every lane that ends here. Empty if none does.
+  std::size_t served_taken = 0;
+  std::vector<Lane*> outgoing;
+  std::map<std::string, Lane*> notifiers;  ///< By the name on their notifications.
+  App* app = nullptr;                      ///< While it runs.
+};
+
+struct Lane {
+  /// Takes its memory from the two members.
+  Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to, const Random& random);
+
+  /// The first that is free, so that slots are reused as soon as can be. Null if none is.
+  Seat* freeSeat();
+  std::size_t busySeats() const;
+  /// A task of that batch whose data is not, or at its end was not, in its destination.
+  std::optional<std::uint64_t> taskLackingData(std::uint64_t batch) const;
+
+  SlotContext& context;
+  LaneIndex index;
+  const Flow& flow;
+  Member& source;
+  Member& target;
+  LaneLayout layout;
+  std::span<std::byte> local_memory;
+  std::size_t served_offset;
+  std::deque<Seat> seats;
+
+  /// Two streams, so that a dropped tick does not move the later ones.
+  Random timing;
+  Random shapes;
+  TimePoint next_tick;
+  TimePoint stop;
+
+  std::uint64_t tasks = 0;
+  std::uint64_t batches = 0;
+  bool recovered = false;
+  std::map<std::uint64_t, std::uint64_t> ended_lacking_data;  ///< Tasks by batch, if it notifies.
+};
+
+}  // namespace moonquake::harness

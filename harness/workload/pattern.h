@@ -1,0 +1,51 @@
+// Bytes that say where they came from. Any eight aligned bytes of a pattern name its stamp.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace moonquake::harness {
+
+struct Stamp {
+  enum class Kind : std::uint8_t {
+    kPayload,  ///< What task `number` of lane `owner` carries.
+    kScrub,    ///< What that task's local buffer is overwritten with, once the task has ended.
+    kBlank,    ///< What node `owner` fills a buffer with, for its registration `number`.
+    kPoison,   ///< And once that registration is gone.
+  };
+
+  Kind kind = Kind::kBlank;
+  std::uint32_t owner = 0;
+  std::uint64_t number = 0;
+
+  bool operator==(const Stamp&) const = default;
+};
+
+/// Offsets count from the start of `memory`, and `begin <= end <= memory.size()`.
+class Pattern {
+ public:
+  /// Every stamp's owner is below `owners`.
+  Pattern(std::uint64_t seed, std::size_t owners) : seed_(seed), owners_(owners) {}
+
+  void fill(Stamp stamp, std::span<std::byte> memory, std::size_t begin, std::size_t end) const;
+
+  /// The offset of the first byte that is not the stamp's, or `end`.
+  std::size_t mismatch(Stamp stamp, std::span<const std::byte> memory, std::size_t begin,
+                       std::size_t end) const;
+
+  /// Whose bytes fill the aligned word that holds `offset`, if they were made for offset - `shift`.
+  std::optional<Stamp> identify(std::span<const std::byte> memory, std::size_t offset,
+                                std::int64_t shift = 0) const;
+
+  static constexpr std::size_t kWord = sizeof(std::uint64_t);
+
+ private:
+  std::uint64_t firstWord(Stamp stamp) const;
+
+  std::uint64_t seed_;
+  std::size_t owners_;
+};
+
+}  // namespace moonquake::harness

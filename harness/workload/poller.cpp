@@ -1,0 +1,169 @@
+#include "harness/workload/poller.h"
+
+#include "harness/workload/stated_times.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace moonquake::harness {
+namespace {
+
+TimePoint overdueAt(const Seat& seat) { return seat.deadline + kGrace + Duration(1); }
+
+bool callsForNewHandle(FailureReason reason) {
+  return reason == FailureReason::kStale || reason == FailureReason::kFenced;
+}
+
+}  // namespace
+
+Poller::Poller(App& app, Lane& lane, Link& link, std::function<void(bool)> on_end)
+    : app_(app),
+      lane_(lane),
+      link_(link),
+      history_(app.history()),
+      on_end_(std::move(on_end)),
+      overdue_timer_(app.executor().makeTimer([this] { pollOverdue(); })) {}
+
+BatchID Poller::allocate(Seat& seat) {
+  seat.batch = app_.engine().allocateBatch(
+      seat.size(), [this, &seat] { app_.post([this, &seat] { poll(seat); }); });
+  return seat.batch;
+}
+
+void Poller::follow(Seat& seat, const Handle& handle) {
+  seat.handle = handle;
+  seat.deadline = seat.task(0).deadline;
+  wakeAt(overdueAt(seat));
+  for (std::size_t i = 0; i < seat.size(); ++i) history_.tell(&Witness::submitted, seat.task(i));
+}
+
+void Poller::release(Seat& seat) {
+  if (seat.batch == 0) return;
+  if (seat.size() > 0) readTasks(seat);
+  app_.insist("freeBatch", app_.engine().freeBatch(std::exchange(seat.batch, 0)));
+}
+
+void Poller::freeInFlight(Seat& seat) {
+  app_.insist("freeBatch", app_.engine().freeBatch(std::exchange(seat.batch, 0)));
+  endUnread(seat, Task::Fate::kFreed);
+}
+
+bool Poller::probing() const {
+  return std::ranges::any_of(lane_.seats,
+                             [](Seat& seat) { return seat.busy() && seat.task(0).probe; });
+}
+
+void Poller::windUp() {
+  for (Seat& seat : lane_.seats) {
+    release(seat);
+    endUnread(seat, Task::Fate::kKilled);
+  }
+}
+
+void Poller::abandon() {
+  for (Seat& seat : lane_.seats) {
+    seat.batch = 0;
+    endUnread(seat, Task::Fate::kKilled);
+  }
+}
+
+void Poller::poll(Seat& seat) {
+  if (!seat.busy()) return;
+  if (lane_.source.tuning.manual_failover) {
+    // Here a look at a task would make a failed attempt final, so the tasks wait for the batch.
+    TransferStatus batch;
+    if (!app_.insist("progressBatch", app_.engine().progressBatch(seat.batch, batch))) return;
+    if (!isTerminal(batch.s) && history_.now() < seat.task(0).deadline) return;
+  }
+
+  const bool had_pending = seat.hasPendingTask();
+  if (!readTasks(seat) || seat.hasPendingTask()) return;
+  if (had_pending && lane_.flow.notify) {
+    seat.deadline = std::max(seat.deadline, history_.now() + lane_.source.tuning.transfer_timeout);
+  }
+  readBatch(seat);
+}
+
+bool Poller::readTasks(Seat& seat) {
+  Status status = app_.engine().getTransferStatus(seat.batch, statuses_);
+  if (status.ok() && statuses_.size() != seat.size()) {
+    status = Status::InternalError("it gave the wrong number of statuses");
+  }
+  if (!app_.insist("getTransferStatus", status)) return false;
+
+  for (std::size_t i = 0; i < seat.size(); ++i) {
+    const TransferStatusEnum seen = statuses_[i].s;
+    history_.tell(&Witness::polled, seat.task(i), seen);
+    if (isTerminal(seen) && seat.task(i).fate == Task::Fate::kPending) {
+      endTask(seat, i, Task::Fate::kRead, seen);
+    }
+  }
+  return true;
+}
+
+void Poller::readBatch(Seat& seat) {
+  TransferStatus batch;
+  if (!app_.insist("getTransferStatus", app_.engine().getTransferStatus(seat.batch, batch))) return;
+
+  BatchReading reading{
+      .lane = lane_.index, .number = seat.number(), .status = batch.s, .deadline = seat.deadline};
+  for (std::size_t i = 0; i < seat.size(); ++i) {
+    if (!seat.task(i).completed()) reading.failed_task = seat.task(i).number;
+  }
+  if (lane_.flow.notify && lane_.target.served.stands(seat.handle.generation)) {
+    lane_.target.app->collectNotices();
+    reading.target_heard = true;
+  }
+  history_.tell(&Witness::batchRead, reading);
+  if (!isTerminal(batch.s)) return;
+
+  seat.endBatch();
+  // Every other batch is kept, and read once more before its seat is next used.
+  if (seat.number() % 2 == 0) release(seat);
+  on_end_(batch.s == COMPLETED);
+}
+
+void Poller::endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferStatusEnum status) {
+  Task& task = seat.task(index);
+  task.fate = fate;
+  task.status = status;
+  task.ended = history_.now();
+  task.handle_current = seat.handle.certain && lane_.target.served.stands(task.generation);
+  task.recalled |= fate != Task::Fate::kRead || seat.local().state() != Region::State::kRegistered;
+  task.orphaned = app_.stopping();
+  if (fate == Task::Fate::kRead) {
+    app_.insist("getTaskReport", app_.engine().getTaskReport(seat.batch, index, task.report));
+  } else {
+    task.report.reason = FailureReason::kCanceled;
+  }
+  seat.finish(index);
+
+  if (task.probe && task.completed()) lane_.recovered = true;
+  if (callsForNewHandle(task.report.reason)) link_.replace(seat.handle.id);
+}
+
+void Poller::endUnread(Seat& seat, Task::Fate fate) {
+  for (std::size_t i = 0; i < seat.size(); ++i) {
+    if (seat.task(i).fate == Task::Fate::kPending) endTask(seat, i, fate, CANCELED);
+  }
+  seat.endBatch();
+}
+
+void Poller::pollOverdue() {
+  wake_ = TimePoint::max();
+  const TimePoint now = history_.now();
+  // By index: a poll may end in a submission, which adds a seat.
+  for (std::size_t i = 0; i < lane_.seats.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    Seat& seat = lane_.seats[i];
+    if (now >= overdueAt(seat)) poll(seat);
+    if (seat.busy()) wakeAt(now >= overdueAt(seat) ? now + kGrace / 4 : overdueAt(seat));
+  }
+}
+
+void Poller::wakeAt(TimePoint when) {
+  if (when >= wake_) return;
+  wake_ = when;
+  overdue_timer_->arm(when);
+}
+
+}  // namespace moonquake::harness

@@ -1,0 +1,80 @@
+// The memory of one batch: for each task a local buffer and a slot in the target. It does what a
+// careful application does with that memory, and never calls an engine.
+//
+// The local buffers are one registration, so that a batch that was freed with work in flight can
+// have its memory back by unregistering it.
+#pragma once
+
+#include "harness/workload/records.h"
+#include "harness/workload/region.h"
+#include "harness/workload/slot.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+
+namespace moonquake::harness {
+
+struct Lane;
+
+struct Handle {
+  SegmentID id = 0;
+  std::uint64_t generation = 0;  ///< The latest of the target's registrations that it can know.
+  bool certain = false;          ///< That one stood all through `openSegment`.
+};
+
+class Seat {
+ public:
+  Seat(Lane& lane, std::size_t index);
+
+  Region& local() { return local_; }
+  /// Its batch has been submitted, and has not yet read terminal.
+  bool busy() const { return busy_; }
+  bool available() const { return !busy_ && local_.state() != Region::State::kWithdrawing; }
+  /// Of its latest batch.
+  std::uint64_t number() const { return number_; }
+  std::size_t size() const { return size_; }
+  Task& task(std::size_t index) { return flights_[index].task; }
+  bool hasPendingTask() const;
+  std::optional<std::uint64_t> pendingTaskLackingData() const;
+
+  void beginBatch(std::uint64_t number);
+  /// Readies both ends for the task, and returns its request, less the handle and the timeout.
+  Request load(const Task& task);
+  /// The engine has refused the batch, so its tasks never were.
+  void unload();
+  /// At the instant that the task's end is known and noted in it: checks its destination, takes its
+  /// local buffer back if that is allowed, and tells the history.
+  void finish(std::size_t index);
+  void endBatch() { busy_ = false; }
+
+  BatchID batch = 0;     ///< The engine's; it may be kept after the batch has ended.
+  Handle handle{};       ///< Through which the batch was submitted.
+  TimePoint deadline{};  ///< Of the batch's tasks and then, once they have ended, of the batch.
+
+ private:
+  struct Flight {
+    Slot* local = nullptr;
+    Slot* written = nullptr;  ///< In the target, as is the next.
+    Slot* read = nullptr;
+    Task task{};
+    Delivery delivery{};
+
+    /// Null for a doomed write, which may change nothing.
+    Slot* destination() const;
+    bool lacksData() const;
+  };
+
+  void addFlight();
+
+  Lane& lane_;
+  std::size_t index_;
+  Region local_;
+  std::deque<Flight> flights_;
+  std::size_t size_ = 0;
+  std::uint64_t number_ = 0;
+  bool busy_ = false;
+};
+
+}  // namespace moonquake::harness

@@ -1,0 +1,159 @@
+#include "harness/workload/sender.h"
+
+#include "harness/workload/stated_times.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace moonquake::harness {
+namespace {
+
+// After a failure, so that tasks which fail at once are not submitted for ever at one instant.
+constexpr Duration kPause = std::chrono::milliseconds(1);
+constexpr Duration kProbeEvery = std::chrono::milliseconds(20);
+
+}  // namespace
+
+Sender::Sender(App& app, Lane& lane)
+    : app_(app),
+      lane_(lane),
+      history_(app.history()),
+      link_(app, lane, [this] { feed(); }),
+      poller_(app, lane, link_, [this](bool completed) { batchEnded(completed); }),
+      tick_timer_(app.executor().makeTimer([this] { tick(); })),
+      pause_timer_(app.executor().makeTimer([this] {
+        paused_ = false;
+        feed();
+      })),
+      probe_timeout_(kRecoveryTime + queueingTime(history_.scenario())) {
+  // The ticks of the time in which the node was down are lost.
+  while (lane_.flow.interval && lane_.next_tick < std::min(history_.now(), lane_.stop)) {
+    lane_.next_tick += draw(lane_.timing, *lane_.flow.interval);
+  }
+  armTick();
+}
+
+void Sender::armTick() {
+  tick_timer_->arm(lane_.next_tick < lane_.stop ? lane_.next_tick : history_.healing());
+}
+
+void Sender::tick() {
+  const TimePoint now = history_.now();
+  if (now >= history_.healing()) {
+    owed_ = !lane_.recovered && now <= history_.healing() + kRecoveryTime;
+    if (owed_) tick_timer_->arm(now + kProbeEvery);
+  } else if (lane_.flow.interval) {
+    while (lane_.next_tick <= now) lane_.next_tick += draw(lane_.timing, *lane_.flow.interval);
+    owed_ = true;
+    armTick();
+  } else {
+    tick_timer_->arm(history_.healing());
+  }
+  feed();
+}
+
+void Sender::feed() {
+  while (!app_.stopping() && !paused_ && link_.handle() && wantsBatch()) {
+    if (!submitBatch()) return;
+  }
+}
+
+bool Sender::wantsBatch() {
+  const TimePoint now = history_.now();
+  const bool owed = std::exchange(owed_, false);
+  if (now >= history_.healing()) return owed && !lane_.recovered && !poller_.probing();
+  const bool due = lane_.flow.interval ? owed : now >= lane_.next_tick;
+  return due && now < lane_.stop && lane_.busySeats() < draw(lane_.shapes, lane_.flow.inflight);
+}
+
+bool Sender::submitBatch() {
+  Seat* seat = lane_.freeSeat();
+  if (seat == nullptr) return false;
+  poller_.release(*seat);
+  SlotContext& memory = lane_.context;
+  const std::size_t new_bytes = seat->number() == 0 ? 2 * lane_.layout.seat_bytes : 0;
+  memory.exhausted |= memory.bytes_in_use + new_bytes > memory.max_bytes_in_use;
+  if (memory.exhausted) return false;
+  if (!app_.ensureRegistered(seat->local(), kLocalReadWrite)) {
+    pause();
+    return false;
+  }
+
+  const bool probe = history_.now() >= history_.healing();
+  const std::size_t count = probe ? 1 : draw(lane_.shapes, lane_.flow.batch);
+  seat->beginBatch(++lane_.batches);
+  requests_.clear();
+  for (std::size_t i = 0; i < count; ++i) {
+    Request& request = requests_.emplace_back(seat->load(drawTask(probe)));
+    request.target_id = link_.handle()->id;
+    if (probe) request.timeout = probe_timeout_;
+  }
+
+  const BatchID batch = poller_.allocate(*seat);
+  const Status status =
+      lane_.flow.notify
+          ? app_.engine().submitTransfer(
+                batch, requests_, {std::to_string(lane_.index), std::to_string(seat->number())})
+          : app_.engine().submitTransfer(batch, requests_);
+  if (status.ok()) {
+    poller_.follow(*seat, *link_.handle());
+    return true;
+  }
+
+  if (status.code() != Status::Code::kTooManyRequests) app_.insist("submitTransfer", status);
+  seat->unload();
+  poller_.release(*seat);
+  pause();
+  return false;
+}
+
+Task Sender::drawTask(bool probe) {
+  const Flow& flow = lane_.flow;
+  Task task{.lane = lane_.index, .number = ++lane_.tasks, .probe = probe};
+  const bool reads =
+      flow.op == FlowOp::kMixed ? lane_.shapes.chance(0.5) : flow.op == FlowOp::kRead;
+  task.op = reads ? Request::READ : Request::WRITE;
+  task.length = draw(lane_.shapes, flow.size);
+  task.submitted = history_.now();
+  task.deadline = task.submitted + (probe ? probe_timeout_ : lane_.source.tuning.transfer_timeout);
+  task.generation = link_.handle()->generation;
+  task.doomed = !lane_.target.served.reachable(task.generation);
+  return task;
+}
+
+void Sender::batchEnded(bool completed) {
+  if (!completed) pause();
+  feed();
+}
+
+void Sender::pause() {
+  if (lane_.flow.interval) return;
+  paused_ = true;
+  pause_timer_->arm(history_.now() + kPause);
+}
+
+std::size_t Sender::cancelBatches() {
+  std::size_t count = 0;
+  for (Seat& seat : lane_.seats) {
+    if (!seat.hasPendingTask()) continue;
+    for (std::size_t i = 0; i < seat.size(); ++i) seat.task(i).recalled = true;
+    app_.insist("cancelTransfer", app_.engine().cancelTransfer(seat.batch));
+    ++count;
+  }
+  return count;
+}
+
+std::size_t Sender::freeBatches() {
+  std::size_t count = 0;
+  for (Seat& seat : lane_.seats) {
+    if (!seat.hasPendingTask()) continue;
+    poller_.freeInFlight(seat);
+    // With no terminal status to wait for, only this gives the buffers back.
+    if (seat.local().state() == Region::State::kRegistered) app_.withdraw(seat.local());
+    ++count;
+  }
+  if (count > 0) app_.post([this] { feed(); });
+  return count;
+}
+
+}  // namespace moonquake::harness

@@ -1,0 +1,56 @@
+// Drives one lane for one life of its initiator: it decides when a batch goes, and submits it.
+// After healing it sends probes in place of the flow's batches, until one completes.
+#pragma once
+
+#include "harness/workload/app.h"
+#include "harness/workload/lane.h"
+#include "harness/workload/link.h"
+#include "harness/workload/poller.h"
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+namespace moonquake::harness {
+
+class Sender {
+ public:
+  Sender(App& app, Lane& lane);
+
+  NodeIndex target() const { return lane_.target.index; }
+
+  /// Submits whatever is due and can go.
+  void feed();
+
+  /// Each returns how many batches had a task in flight.
+  std::size_t cancelBatches();
+  std::size_t freeBatches();
+
+  /// The engine has shut down: reads the last statuses, and frees the batches.
+  void windUp() { poller_.windUp(); }
+  /// The engine is gone, and its tasks with it.
+  void abandon() { poller_.abandon(); }
+
+ private:
+  void tick();
+  void armTick();
+  bool wantsBatch();
+  bool submitBatch();
+  Task drawTask(bool probe);
+  void batchEnded(bool completed);
+  void pause();
+
+  App& app_;
+  Lane& lane_;
+  History& history_;
+  Link link_;
+  Poller poller_;
+  std::unique_ptr<Timer> tick_timer_;
+  std::unique_ptr<Timer> pause_timer_;
+  Duration probe_timeout_;
+  std::vector<Request> requests_;
+  bool owed_ = false;  ///< A tick has come, and waits for a handle.
+  bool paused_ = false;
+};
+
+}  // namespace moonquake::harness

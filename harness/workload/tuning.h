@@ -1,0 +1,28 @@
+// A node's engine settings, and those of them that the workload and the checkers must know.
+#pragma once
+
+#include "harness/scenario/scenario.h"
+
+#include <moonquake/config.h>
+
+#include <cstdint>
+#include <string>
+
+namespace moonquake::harness {
+
+/// The scenario's `transports`, with the node's `engine` laid over them. It has no address.
+Config configOf(const Scenario& scenario, NodeIndex node);
+
+struct Tuning {
+  Tuning(const Scenario& scenario, NodeIndex node);
+
+  Duration transfer_timeout{};
+  std::uint64_t max_failovers = 0;
+  std::uint64_t tcp_connections = 0;
+  /// Only `progressBatch` and the waiting calls fail a task over.
+  bool manual_failover = false;
+  int rdma_nics = 0;  ///< 0 if RDMA is disabled.
+  bool tcp = false;
+};
+
+}  // namespace moonquake::harness
