@@ -1,0 +1,47 @@
+// After a terminal status the engine never touches the task's local buffer, and the task's bytes
+// never land on top of anything that this engine, or its successor, later sends that peer.
+#include "harness/checkers/blame.h"
+#include "harness/checkers/checker.h"
+
+#include <fmt/core.h>
+
+namespace moonquake::harness {
+namespace {
+
+class FinalityChecker : public Checker {
+ public:
+  using Checker::Checker;
+
+  void damaged(const Damage& damage) override {
+    if (blame(damage) != Promise::kFinality) return;
+    std::string text = history().damageText(damage);
+    if (!damage.place.served) {
+      text += fmt::format(", after task {} had ended and it was reused", damage.expected->number);
+    } else if (is(damage.found, Stamp::Kind::kScrub)) {
+      text += ", so that buffer was read after the task had ended";
+    } else {
+      text += fmt::format(", after task {} had completed there", damage.expected->number);
+    }
+    text += history().story(damage.found);
+    if (!damage.found || !damage.expected || damage.found->number != damage.expected->number) {
+      text += history().story(damage.expected);
+    }
+    violate(text);
+  }
+
+  // A late write that lands between a task's own data and its status.
+  void ended(const Task& task) override {
+    if (!task.missing || !task.missing->intruder || !task.missing->place.served) return;
+    if (!isLanesOwn(*task.missing)) return;
+    violate(fmt::format("{}, on top of task {}{}{}", history().damageText(*task.missing),
+                        task.number, history().story(task.missing->found), history().story(task)));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Checker> checkFinality(const History& history) {
+  return std::make_unique<FinalityChecker>(history);
+}
+
+}  // namespace moonquake::harness

@@ -1,0 +1,104 @@
+// After shutdown nothing is left, and under churn the numbers stay bounded. The heap is left to
+// LeakSanitizer.
+#include "harness/checkers/checker.h"
+#include "harness/workload/tuning.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <set>
+#include <vector>
+
+namespace moonquake::harness {
+namespace {
+
+struct Kind {
+  std::string_view name;
+  std::size_t Holdings::* count;
+};
+
+constexpr auto kKinds = std::to_array<Kind>({
+    {"QPs", &Holdings::qps},
+    {"CQs", &Holdings::cqs},
+    {"MRs", &Holdings::mrs},
+    {"PDs", &Holdings::pds},
+    {"device contexts", &Holdings::contexts},
+    {"streams", &Holdings::streams},
+    {"listeners", &Holdings::listeners},
+    {"watches", &Holdings::watches},
+    {"timers", &Holdings::timers},
+    {"executors", &Holdings::executors},
+});
+
+// A few times what a node needs with every rail and stream to every peer up. That leaves room for
+// connections that are on their way out, and is soon passed by whatever grows with each restart.
+std::vector<Holdings> boundsOf(const History& history) {
+  constexpr std::size_t kTimes = 4;
+  constexpr std::size_t kSpare = 8;
+  const Scenario& scenario = history.scenario();
+
+  std::vector<Holdings> bounds(scenario.nodes.size());
+  std::vector<std::size_t> connections;
+  for (NodeIndex node = 0; node < bounds.size(); ++node) {
+    connections.push_back(Tuning(scenario, node).tcp_connections);
+    const std::size_t nics = scenario.nodes[node].nics;
+    bounds[node] = {
+        .contexts = nics, .pds = nics, .mrs = 2 * nics, .cqs = nics, .watches = 2 * nics};
+  }
+
+  std::set<std::pair<NodeIndex, NodeIndex>> pairs;
+  for (const auto& [flow_index, pair] : history.lanes()) {
+    const Flow& flow = scenario.flows[flow_index];
+    const std::size_t seats = flow.inflight.high + 1;
+    bounds[pair.from].mrs += seats * scenario.nodes[pair.from].nics;
+    bounds[pair.from].timers += seats * flow.batch.high + kSpare;
+    if (!pairs.emplace(pair.from, pair.to).second) continue;
+    const std::size_t rails = scenario.nodes[pair.from].nics * scenario.nodes[pair.to].nics;
+    const std::size_t streams = connections[pair.from] + 1;
+    for (const NodeIndex node : {pair.from, pair.to}) {
+      bounds[node].qps += rails;
+      bounds[node].streams += streams;
+      bounds[node].timers += rails + streams;
+    }
+  }
+
+  for (Holdings& bound : bounds) {
+    for (const Kind& kind : kKinds) bound.*kind.count = kTimes * bound.*kind.count + kSpare;
+  }
+  return bounds;
+}
+
+class LeakChecker : public Checker {
+ public:
+  explicit LeakChecker(const History& history) : Checker(history), bounds_(boundsOf(history)) {}
+
+  void counted(NodeIndex node, const Holdings& holdings) override {
+    for (const auto& [name, count] : kKinds) {
+      if (holdings.*count <= bounds_[node].*count) continue;
+      violate(fmt::format("{} held {} {}; its peers and flows account for {} at the very most",
+                          history().name(node), holdings.*count, name, bounds_[node].*count));
+    }
+  }
+
+  void exited(NodeIndex node, const Holdings& left) override {
+    std::string list;
+    for (const auto& [name, count] : kKinds) {
+      if (left.*count > 0)
+        list += fmt::format("{}{}: {}", list.empty() ? "" : ", ", name, left.*count);
+    }
+    if (list.empty()) return;
+    violate(
+        fmt::format("{}'s engine was destroyed, and left behind {}", history().name(node), list));
+  }
+
+ private:
+  std::vector<Holdings> bounds_;
+};
+
+}  // namespace
+
+std::unique_ptr<Checker> checkLeak(const History& history) {
+  return std::make_unique<LeakChecker>(history);
+}
+
+}  // namespace moonquake::harness

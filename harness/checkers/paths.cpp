@@ -1,0 +1,52 @@
+#include "harness/checkers/paths.h"
+
+#include <algorithm>
+#include <set>
+
+namespace moonquake::harness {
+
+Paths::Paths(const History& history) : history_(history) {
+  const Scenario& scenario = history.scenario();
+  tunings_.reserve(scenario.nodes.size());
+  for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
+    tunings_.emplace_back(scenario, node);
+  }
+}
+
+std::vector<TransportType> Paths::transports(NodePair pair) const {
+  std::vector<TransportType> types;
+  if (tuning(pair.from).rdma_nics > 0 && tuning(pair.to).rdma_nics > 0) types.push_back(RDMA);
+  if (tuning(pair.from).tcp && tuning(pair.to).tcp) types.push_back(TCP);
+  return types;
+}
+
+bool Paths::works(NodePair pair, TransportType type, Period period) const {
+  // Rails are a full mesh, so one is left for as long as each end has one NIC.
+  std::set<int> source_nics_hit;
+  std::set<int> target_nics_hit;
+  for (const Spell* spell : spellsOn(pair, period)) {
+    if (spell->harm.control || (type == TCP && spell->harm.tcp)) return false;
+    if (type != RDMA || !spell->harm.rdma) continue;
+    if (!spell->fault->nic) return false;
+    (spell->node == pair.from ? source_nics_hit : target_nics_hit).insert(*spell->fault->nic);
+  }
+  return type != RDMA || (std::ssize(source_nics_hit) < tuning(pair.from).rdma_nics &&
+                          std::ssize(target_nics_hit) < tuning(pair.to).rdma_nics);
+}
+
+bool Paths::refuses(NodePair pair, Period period) const {
+  return std::ranges::any_of(spellsOn(pair, period), [](const Spell* spell) {
+    return spell->harm.kind == Harm::Kind::kRefusal;
+  });
+}
+
+std::vector<const Spell*> Paths::spellsOn(NodePair pair, Period period) const {
+  std::vector<const Spell*> spells;
+  for (const Spell& spell : history_.spells()) {
+    if (spell.begin > period.to) break;
+    if (spell.overlaps(period.from, period.to) && spell.touches(pair)) spells.push_back(&spell);
+  }
+  return spells;
+}
+
+}  // namespace moonquake::harness

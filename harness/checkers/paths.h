@@ -1,0 +1,36 @@
+// Which paths between two nodes worked, and when, going by the faults that were in force.
+#pragma once
+
+#include "harness/workload/history.h"
+#include "harness/workload/tuning.h"
+
+#include <vector>
+
+namespace moonquake::harness {
+
+class Paths {
+ public:
+  struct Period {
+    TimePoint from;
+    TimePoint to;
+  };
+
+  explicit Paths(const History& history);
+
+  const Tuning& tuning(NodeIndex node) const { return tunings_[node]; }
+  /// Those that both nodes have.
+  std::vector<TransportType> transports(NodePair pair) const;
+
+  /// Whether no fault touched the control channel, nor the transport (for RDMA: one of its rails).
+  bool works(NodePair pair, TransportType type, Period period) const;
+  /// Whether any fault between the two was one that makes attempts fail.
+  bool refuses(NodePair pair, Period period) const;
+
+ private:
+  std::vector<const Spell*> spellsOn(NodePair pair, Period period) const;
+
+  const History& history_;
+  std::vector<Tuning> tunings_;
+};
+
+}  // namespace moonquake::harness
