@@ -1,0 +1,29 @@
+#include "harness/actions/hooks.h"
+
+namespace moonquake::harness {
+namespace {
+
+struct FlipBit : VerbsHook {
+  using VerbsHook::VerbsHook;
+
+  std::optional<std::uint64_t> flipBit(const ibv_send_wr& /*work*/,
+                                       const VerbsSite& site) override {
+    if (!hits(site)) return std::nullopt;
+    return strike.random.next();
+  }
+};
+
+}  // namespace
+
+Action bitFlipAction() {
+  return {
+      .spec =
+          {.name = "bit_flip",
+           .help =
+               "One bit of an RDMA read or write arrives inverted, past the device's own checks.",
+           .kind = ActionKind::kOperations,
+           .scope = {.nic = true, .peer = true}},
+      .impose = hookVerbs<FlipBit>};
+}
+
+}  // namespace moonquake::harness

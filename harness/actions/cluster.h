@@ -1,0 +1,52 @@
+// The nodes and networks of a run, as fault actions see them. Whatever is particular to the
+// simulator lies behind this interface.
+#pragma once
+
+#include "harness/actions/seams.h"
+#include "harness/scenario/scenario.h"
+#include "harness/sim/rules.h"
+
+#include <moonquake/fault_verbs.h>
+
+#include <cstdint>
+#include <optional>
+
+namespace moonquake::harness {
+
+class App;
+
+enum class Exit : std::uint8_t {
+  kKill,  ///< Cut off first, and destroyed after.
+  kStop,  ///< Shut down, with whatever is in flight. A frozen node does so when it thaws.
+};
+
+class Cluster {
+ public:
+  virtual ~Cluster() = default;
+
+  /// Runs `action` then, ahead of all else at that instant, and never within this call.
+  virtual void at(TimePoint when, Closure action) = 0;
+
+  /// Hosts are numbered as nodes are. Removing a rule gives the number of packets that it met.
+  virtual sim::RuleId addRule(sim::Rule rule) = 0;
+  virtual std::uint64_t removeRule(sim::RuleId rule) = 0;
+
+  /// These nest: a node runs when each `takeDown` has had its `bringUp`, and each `freeze` its
+  /// `thaw`. One that starts during a freeze is frozen from the start.
+  virtual void takeDown(NodeIndex node, Exit how) = 0;
+  virtual void bringUp(NodeIndex node) = 0;
+  virtual void freeze(NodeIndex node) = 0;
+  virtual void thaw(NodeIndex node) = 0;
+
+  /// They last through the node's restarts.
+  virtual Seams& seams(NodeIndex node) = 0;
+  /// Null while the node is down.
+  virtual FaultVerbs* verbs(NodeIndex node) = 0;
+  /// Null while the node is down, stopping or frozen.
+  virtual App* app(NodeIndex node) = 0;
+
+  virtual std::optional<NodeIndex> ownerOf(const ibv_gid& gid) const = 0;
+  virtual std::optional<NodeIndex> targetOf(NodeIndex node, const Request& request) const = 0;
+};
+
+}  // namespace moonquake::harness

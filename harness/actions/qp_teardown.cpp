@@ -1,0 +1,37 @@
+#include "harness/actions/action.h"
+#include "harness/actions/words.h"
+
+namespace moonquake::harness {
+namespace {
+
+constexpr auto kWays = std::to_array<Word<QpTeardown>>({{"error", QpTeardown::kError},
+                                                        {"reset", QpTeardown::kReset},
+                                                        {"destroy", QpTeardown::kDestroy}});
+
+std::size_t tearDown(Strike& strike, NodeIndex node) {
+  FaultVerbs* verbs = strike.cluster.verbs(node);
+  if (verbs == nullptr) return 0;
+  return verbs->tearDownQps(valueOf(kWays, strike.fault.values.word("how")),
+                            [&strike](const VerbsSite& site) { return strike.covers(site); });
+}
+
+// The path is still there, so new QPs can carry the lost work.
+Harm losesWork(const Fault& /*fault*/) { return {Harm::Kind::kSilence, true}; }
+
+}  // namespace
+
+Action qpTeardownAction() {
+  return {.spec = {.name = "qp_teardown",
+                   .help = "Connected QPs die under the engine.",
+                   .kind = ActionKind::kSingleAct,
+                   .scope = {.nic = true, .peer = true},
+                   .keys = {{.name = "how",
+                             .type = ValueType::kWord,
+                             .default_value = "error",
+                             .help = "An error flushes their work; the others lose it silently.",
+                             .words = textsOf(kWays)}}},
+          .harm = losesWork,
+          .act = tearDown};
+}
+
+}  // namespace moonquake::harness

@@ -1,0 +1,30 @@
+#include "harness/actions/hooks.h"
+
+namespace moonquake::harness {
+namespace {
+
+struct RefuseSubmit : TransportHook {
+  using TransportHook::TransportHook;
+
+  std::optional<std::size_t> refuseSubmit(const std::vector<Request>& requests) override {
+    if (requests.empty() || !hits(requests.front())) return std::nullopt;
+    if (!values().flag("partial") || requests.size() == 1) return 0;
+    return strike.random.between(1, requests.size() - 1);
+  }
+};
+
+}  // namespace
+
+Action submitFailAction() {
+  return {.spec = {.name = "submit_fail",
+                   .help = "The transport refuses a submission.",
+                   .kind = ActionKind::kOperations,
+                   .scope = {.peer = true, .transport = true},
+                   .keys = {{.name = "partial",
+                             .type = ValueType::kFlag,
+                             .help = "It accepts some of the tasks first, if there are several."}}},
+          .harm = refusesTransport,
+          .impose = hookTransport<RefuseSubmit>};
+}
+
+}  // namespace moonquake::harness

@@ -1,0 +1,73 @@
+#include "harness/actions/hooks.h"
+#include "harness/actions/words.h"
+
+#include <cerrno>
+
+namespace moonquake::harness {
+namespace {
+
+constexpr auto kErrors = std::to_array<Word<int>>({
+    {"ENOMEM", ENOMEM},
+    {"EINVAL", EINVAL},
+    {"EIO", EIO},
+    {"EAGAIN", EAGAIN},
+    {"EBUSY", EBUSY},
+    {"EFAULT", EFAULT},
+    {"ENODEV", ENODEV},
+    {"ENOSPC", ENOSPC},
+    {"EPERM", EPERM},
+    {"EACCES", EACCES},
+    {"EMFILE", EMFILE},
+    {"ETIMEDOUT", ETIMEDOUT},
+    {"ENETUNREACH", ENETUNREACH},
+    {"EOPNOTSUPP", EOPNOTSUPP},
+});
+
+struct FailCall : VerbsHook {
+  using VerbsHook::VerbsHook;
+
+  int failCall(VerbsCall call, const VerbsSite& site) override {
+    if (toString(call) != values().word("call") || !hits(site)) return 0;
+    return valueOf(kErrors, values().word("errno"));
+  }
+};
+
+std::vector<std::string_view> callNames() {
+  std::vector<std::string_view> names;
+  for (const VerbsCall call : verbsCalls()) names.push_back(toString(call));
+  return names;
+}
+
+std::string checkPeer(const Fault& fault, const Scenario& /*scenario*/) {
+  if (fault.peers.empty()) return "";
+  const std::string& name = fault.values.word("call");
+  using enum VerbsCall;
+  for (const VerbsCall call : {kModifyQp, kQueryQp, kPostSend, kPostRecv}) {
+    if (toString(call) == name) return "";
+  }
+  return name + " is not a call on a connected QP, so it has no peer; remove \"peer\"";
+}
+
+}  // namespace
+
+Action verbsFailAction() {
+  return {.spec = {.name = "verbs_fail",
+                   .help = "A verbs call fails, having done nothing.",
+                   .kind = ActionKind::kOperations,
+                   .scope = {.nic = true, .peer = true},
+                   .keys = {{.name = "call",
+                             .type = ValueType::kWord,
+                             .help = "Which call.",
+                             .words = callNames(),
+                             .required = true},
+                            {.name = "errno",
+                             .type = ValueType::kWord,
+                             .default_value = "ENOMEM",
+                             .help = "Its error.",
+                             .words = textsOf(kErrors)}},
+                   .check = checkPeer},
+          .harm = refusesRdma,
+          .impose = hookVerbs<FailCall>};
+}
+
+}  // namespace moonquake::harness
