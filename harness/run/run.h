@@ -22,6 +22,8 @@ using LineSink = std::function<void(std::string_view line)>;
 struct RunOptions {
   /// The timeline, as it happens: phases, faults and the engines' events.
   LineSink on_event{};
+  /// Whether `on_event` also gets the events that come with every task.
+  bool routine_events = true;
   /// The engines' logs.
   LineSink on_log{};
   /// Replaces the scenario's `log_level`.
@@ -30,7 +32,7 @@ struct RunOptions {
   LineSink on_trace{};
 
   /// A run that exceeds one of these stops there, and is inconclusive unless it has failed.
-  std::uint64_t max_events = 2'000'000'000;
+  std::uint64_t max_events = 500'000'000;
   std::uint64_t max_bytes = std::uint64_t{1} << 40;         ///< Submitted, over the whole run.
   std::uint64_t max_memory_bytes = std::uint64_t{4} << 30;  ///< Of slots in use.
 
@@ -41,5 +43,9 @@ struct RunOptions {
 /// Fills in `verdict`, `reason`, `trace_hash`, `violations`, `events`, `stats`, `faults` and
 /// `simulated_seconds`. It runs on the caller's thread, keeps no state and prints nothing.
 reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options = {});
+
+/// Sets the verdict from the run's `violations` and those that the scenario demands. If they do not
+/// make it fail, a run with a `reason` is inconclusive. It may be called again after adding one.
+void judge(const Scenario& scenario, reports::Run& run);
 
 }  // namespace moonquake::harness

@@ -1,0 +1,233 @@
+#include "harness/run/run.h"
+
+#include "engine/text/quantity.h"
+#include "harness/actions/schedule.h"
+#include "harness/run/jury.h"
+#include "harness/run/sim_cluster.h"
+#include "harness/workload/stated_times.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <new>
+#include <utility>
+
+namespace moonquake::harness {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kCountEvery = 100ms;
+constexpr Duration kShutdownTime = 1s;
+constexpr std::uint64_t kLivelockEvents = 1'000'000;
+
+// Time for every node to open its peers, if no fault is in the way.
+Duration startUpTime(const Scenario& scenario) { return 1ms + 16 * scenario.network.latency; }
+
+// Time for the last probe, and for every task that is in flight, to reach its deadline.
+Duration longestRecovery(const Scenario& scenario) {
+  Duration timeout{};
+  for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
+    timeout = std::max(timeout, Tuning(scenario, node).transfer_timeout);
+  }
+  return 2 * (kRecoveryTime + timeout + 2 * kGrace) + queueingTime(scenario);
+}
+
+class SimRun : Witness {
+ public:
+  SimRun(const Scenario& scenario, std::uint64_t seed, const RunOptions& options);
+
+  reports::Run run();
+
+ private:
+  sim::RoomOptions roomOptions(std::uint64_t seed);
+  void start();
+  void heal();
+  void recover();
+  void shutDown();
+  void countNodes();
+  void runUntil(TimePoint limit);
+  void waitFor(TimePoint limit, const std::function<bool()>& done);
+  std::string exceededBudget();
+  std::string unfiredFault() const;
+
+  void submitted(const Task& task) override { bytes_ += task.length; }
+  void ended(const Task& task) override;
+
+  const Scenario& scenario_;
+  const RunOptions& options_;
+  sim::Room room_;
+  History history_;
+  Jury jury_;
+  Workload workload_;
+  std::deque<Schedule> schedules_;
+  SimCluster cluster_;
+  sim::Alarm census_;
+  std::uint64_t bytes_ = 0;
+  bool given_up_ = false;
+};
+
+SimRun::SimRun(const Scenario& scenario, std::uint64_t seed, const RunOptions& options)
+    : scenario_(scenario),
+      options_(options),
+      room_(roomOptions(seed)),
+      history_(
+          scenario, [this] { return room_.now(); }, TimePoint(startUpTime(scenario)),
+          options.on_event),
+      jury_(history_),
+      workload_(history_, seed, options.max_memory_bytes),
+      cluster_(room_, history_, workload_, options),
+      census_(room_.scheduler(), sim::Priority::kLast, [this] {
+        countNodes();
+        census_.arm(room_.now() + kCountEvery);
+      }) {
+  if (options.on_trace) room_.trace().writeTo(options.on_trace);
+  history_.add(*this);
+  for (const Fault& fault : scenario.faults) {
+    history_.add(schedules_.emplace_back(fault, seed, history_, cluster_));
+  }
+}
+
+sim::RoomOptions SimRun::roomOptions(std::uint64_t seed) {
+  sim::RoomOptions room{.seed = seed,
+                        .bits_per_second = scenario_.network.bits_per_second,
+                        .latency = scenario_.network.latency};
+  if (!options_.on_log) return room;
+  room.log = [this](TimePoint time, std::string_view host, LogLevel level, std::string_view line) {
+    options_.on_log(
+        fmt::format("{} {}: {}: {}", history_.timeText(time), host, levelName(level), line));
+  };
+  return room;
+}
+
+reports::Run SimRun::run() {
+  start();
+  runUntil(history_.healing());
+  recover();
+  shutDown();
+
+  reports::Run run;
+  jury_.report(run, !given_up_);
+  for (const Schedule& schedule : schedules_) {
+    run.faults.push_back({std::string(schedule.fault().action->name), schedule.tally().fired,
+                          schedule.tally().hits});
+  }
+  for (const std::string& reason : {exceededBudget(), unfiredFault(), jury_.idleFlow()}) {
+    if (run.reason.empty()) run.reason = reason;
+  }
+  run.trace_hash = fmt::format("{:016x}", room_.trace().hash());
+  run.simulated_seconds = std::chrono::duration<double>(room_.now().time_since_epoch()).count();
+  return run;
+}
+
+void SimRun::start() {
+  for (const TimePoint closing : jury_.closings()) cluster_.at(closing, [this] { countNodes(); });
+  cluster_.at(history_.origin(), [this] { history_.note("run", "traffic starts"); });
+  cluster_.at(history_.healing(), [this] { heal(); });
+  census_.arm(history_.origin() + kCountEvery / 2);
+
+  for (Schedule& schedule : schedules_) schedule.start();
+  for (NodeIndex node = 0; node < scenario_.nodes.size(); ++node) {
+    const Duration start = std::min(scenario_.nodes[node].start, scenario_.duration);
+    const TimePoint joins = start == Duration(0) ? TimePoint() : history_.origin() + start;
+    cluster_.at(joins, [this, node] { cluster_.bringUp(node); });
+  }
+}
+
+void SimRun::heal() {
+  history_.note("run", "traffic and faults end");
+  for (Schedule& schedule : schedules_) schedule.heal();
+}
+
+void SimRun::recover() {
+  // What a fault has delayed gets time to arrive, and to be found where it should not be.
+  Duration lingering{};
+  for (const Spell& spell : history_.spells()) lingering = std::max(lingering, spell.harm.lingers);
+  waitFor(history_.healing() + lingering + longestRecovery(scenario_),
+          [this] { return workload_.atRest(); });
+  runUntil(std::max(room_.now(), history_.healing() + lingering) + startUpTime(scenario_) + 10ms);
+  workload_.audit();
+  countNodes();
+  if (!given_up_) history_.tell(&Witness::settled);
+}
+
+void SimRun::shutDown() {
+  for (Schedule& schedule : schedules_) schedule.heal();
+  if (!given_up_) {
+    history_.note("run", "the nodes shut down");
+    for (SimNode& node : cluster_.nodes()) node.takeDown(Exit::kStop);
+    waitFor(room_.now() + kShutdownTime,
+            [this] { return std::ranges::none_of(cluster_.nodes(), &SimNode::hasProcess); });
+    if (!given_up_) history_.tell(&Witness::finished);
+  }
+  for (SimNode& node : cluster_.nodes()) node.takeDown(Exit::kKill);
+  runUntil(room_.now() + startUpTime(scenario_));
+  workload_.audit();
+}
+
+void SimRun::countNodes() {
+  for (SimNode& node : cluster_.nodes()) node.count();
+}
+
+void SimRun::runUntil(TimePoint limit) {
+  sim::Scheduler& scheduler = room_.scheduler();
+  TimePoint instant = scheduler.now();
+  std::uint64_t events_in_instant = 0;
+  while (!given_up_ && scheduler.step(limit)) {
+    if (std::exchange(instant, scheduler.now()) != scheduler.now()) events_in_instant = 0;
+    if (++events_in_instant == kLivelockEvents) history_.tell(&Witness::stuck, kLivelockEvents);
+    given_up_ = events_in_instant == kLivelockEvents || !exceededBudget().empty();
+  }
+}
+
+void SimRun::waitFor(TimePoint limit, const std::function<bool()>& done) {
+  for (Duration step = 100us; !given_up_ && room_.now() < limit && !done();) {
+    runUntil(std::min(room_.now() + step, limit));
+    step = std::min(2 * step, kCountEvery);
+  }
+}
+
+std::string SimRun::exceededBudget() {
+  if (room_.scheduler().events() > options_.max_events) {
+    return fmt::format("it used up its budget of {} events", options_.max_events);
+  }
+  if (bytes_ > options_.max_bytes) {
+    return "it used up its budget of " + text::formatSize(options_.max_bytes) + " of transfers";
+  }
+  if (workload_.outOfMemory()) {
+    return "its slots need more than " + text::formatSize(options_.max_memory_bytes) +
+           " of memory; lower size, batch or inflight";
+  }
+  return {};
+}
+
+std::string SimRun::unfiredFault() const {
+  for (const Schedule& schedule : schedules_) {
+    if (schedule.tally().fired == 0)
+      return "the fault " + schedule.fault().identity + " never fired";
+  }
+  return {};
+}
+
+void SimRun::ended(const Task& task) {
+  room_.trace().add(history_.name(history_.pairOf(task.lane).from), "task_ended",
+                    {task.lane, task.number, task.length, static_cast<std::uint64_t>(task.status)});
+}
+
+}  // namespace
+
+reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options) {
+  reports::Run run;
+  std::optional<SimRun> sim;
+  try {
+    sim.emplace(scenario, seed, options);
+  } catch (const std::bad_alloc&) {
+    run.reason = "its slots do not fit in the address space; lower size, batch or inflight";
+  }
+  if (sim) run = sim->run();
+  judge(scenario, run);
+  return run;
+}
+
+}  // namespace moonquake::harness
