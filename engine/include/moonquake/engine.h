@@ -1,10 +1,9 @@
 // The transfer engine: it moves bytes between the registered memory of processes.
 //
 // Threading. Every method is thread-safe. A call that waits for a peer or a drain has a form that
-// takes a callback. The callback runs exactly once, on one of the engine's threads (on the caller's
-// if the engine is not available), with no lock held, and before the destructor returns. It should
-// be quick; it may call the engine, but there the blocking forms are refused, and it must not
-// destroy the engine.
+// takes a callback. The callback runs exactly once, on one of the engine's threads, with no lock
+// held, and before the destructor returns. It should be quick; it may call the engine, but there
+// the blocking forms are refused, and it must not destroy the engine.
 //
 // A call that returns an error has changed nothing, unless it says otherwise.
 #pragma once
@@ -96,8 +95,8 @@ class TransferEngine {
   // Batches
 
   /// A batch for up to `capacity` tasks, or 0 if that is 0 or the engine is not available.
-  /// `on_progress` says "poll me now": it runs on one of the engine's threads when a status may have
-  /// changed. One call of it may still be running when `freeBatch` returns on another thread.
+  /// `on_progress` says "poll me now": it runs on one of the engine's threads when a status may
+  /// have changed. One call of it may still be running when `freeBatch` returns on another thread.
   BatchID allocateBatch(std::size_t capacity, Closure on_progress = nullptr);
   /// Succeeds at any time, and cancels unfinished tasks without waiting for them. To reuse a task's
   /// buffer, first wait for a terminal status, or unregister it.

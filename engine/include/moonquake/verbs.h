@@ -1,9 +1,9 @@
 // The engine's seam to RDMA devices: the part of libibverbs that it uses, on libibverbs' structs.
 //
 // Each method behaves as the `ibv_` function of the same name, with one rule for failures: a method
-// that returns a pointer returns null and sets errno, and one that returns an int returns a positive
-// errno (but see `pollCq`). Callers read the structs' fields, and never pass them to libibverbs.
-// All methods are thread-safe.
+// that returns a pointer returns null and sets errno, and one that returns an int returns a
+// positive errno (but see `pollCq`). Callers read the structs' fields, and never pass them to
+// libibverbs. All methods are thread-safe.
 #pragma once
 
 #include <infiniband/verbs.h>

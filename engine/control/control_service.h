@@ -1,0 +1,22 @@
+#pragma once
+
+#include "engine/control/mailbox.h"
+#include "engine/control/peer_table.h"
+#include "engine/control/reception.h"
+#include "engine/control/runtime.h"
+
+namespace moonquake {
+
+/// The control plane of one engine, as its transports and its core see it.
+class ControlService {
+ public:
+  explicit ControlService(const Runtime& shared)
+      : runtime(shared), reception(shared, mailbox), peers(shared) {}
+
+  const Runtime& runtime;
+  Mailbox mailbox;
+  Reception reception;
+  PeerTable peers;
+};
+
+}  // namespace moonquake

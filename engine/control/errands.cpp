@@ -1,0 +1,91 @@
+#include "engine/control/errands.h"
+
+namespace moonquake {
+namespace {
+
+Failure refusalOf(const Status& status) {
+  return status.ok() ? Failure{} : Failure{FailureReason::kRefused, status.message()};
+}
+
+}  // namespace
+
+Errands::Errands(const Runtime& runtime, std::uint64_t& numbers)
+    : runtime_(runtime),
+      numbers_(numbers),
+      timer_(runtime.network.makeTimer([this] { expire(); })) {}
+
+void Errands::describe(TimePoint deadline, DescribeCallback done) {
+  auto send = [this](std::uint64_t number) {
+    session_->call(Describe{}, lifetime_, [this, number](const Status& status, Describe::Reply r) {
+      finish(number, refusalOf(status), {identity_, std::move(r.regions), {}});
+    });
+  };
+  add({deadline, std::move(send), std::move(done)});
+}
+
+void Errands::notify(const Identity& bound, Notification notification, TimePoint deadline,
+                     NotifyCallback done) {
+  auto send = [this, bound, notification = std::move(notification)](std::uint64_t number) {
+    if (const Failure failure = checkIdentity(bound, identity_)) {
+      runtime_.network.post(lifetime_.guard([=, this] { finish(number, failure); }));
+      return;
+    }
+    const Notify request{number, errands_.begin()->first, notification.name, notification.msg};
+    session_->call(request, lifetime_, [this, number](const Status& status, Empty) {
+      finish(number, refusalOf(status));
+    });
+  };
+  add({deadline, std::move(send),
+       [done = std::move(done)](const Failure& failure, const Description&) { done(failure); }});
+}
+
+void Errands::add(Errand errand) {
+  const std::uint64_t number = ++numbers_;
+  if (deadlines_.empty() || errand.deadline < deadlines_.begin()->first) {
+    timer_->arm(errand.deadline);
+  }
+  deadlines_.emplace(errand.deadline, number);
+  const Errand& added = errands_.emplace(number, std::move(errand)).first->second;
+  if (session_ != nullptr) added.send(number);
+}
+
+void Errands::onSessionOpened(Session& session, const Identity& identity) {
+  session_ = &session;
+  identity_ = identity;
+  last_trouble_.clear();
+  for (const auto& [number, errand] : errands_) errand.send(number);
+}
+
+void Errands::onSessionClosed(const std::string& why) {
+  session_ = nullptr;
+  last_trouble_ = why;
+}
+
+void Errands::onTurnedAway(const Failure& failure, const std::string& true_name) {
+  while (!empty() && errands_.begin()->first <= last_before_dial_) {
+    finish(errands_.begin()->first, failure, {.true_name = true_name});
+  }
+}
+
+void Errands::failAll(const Failure& failure) {
+  while (!empty()) finish(errands_.begin()->first, failure);
+}
+
+void Errands::finish(std::uint64_t number, const Failure& failure, Description description) {
+  const auto entry = errands_.extract(number);
+  if (entry.empty()) return;
+  deadlines_.erase({entry.mapped().deadline, number});
+  entry.mapped().done(failure, std::move(description));
+}
+
+void Errands::expire() {
+  while (!deadlines_.empty()) {
+    const auto [deadline, number] = *deadlines_.begin();
+    if (deadline > runtime_.env.now()) return timer_->arm(deadline);
+    std::string detail = "the peer did not answer in time";
+    if (!last_trouble_.empty()) detail += " (" + last_trouble_ + ")";
+    finish(number, {FailureReason::kTimeout, detail});
+  }
+}
+
+}  // namespace moonquake

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "engine/control/route.h"
+#include "engine/control/runtime.h"
+#include "engine/control/session.h"
+
+namespace moonquake {
+
+/// A peer's segment as it was at one moment.
+struct Description {
+  Identity identity;
+  std::vector<RegionInfo> regions;
+  /// If the name was an alias, nothing else is set, and this is the name to ask for.
+  std::string true_name;
+};
+
+using DescribeCallback = std::function<void(const Failure&, Description)>;
+using NotifyCallback = std::function<void(const Failure&)>;
+
+/// Calls to one peer that outlast a session: each is made again in the next, until it is answered
+/// or its deadline passes. Each callback runs once, and never inside the call that added it.
+/// Belongs to the network executor.
+class Errands {
+ public:
+  /// `numbers` is the engine's one counter, so that no number is used twice with a peer.
+  Errands(const Runtime& runtime, std::uint64_t& numbers);
+
+  void describe(TimePoint deadline, DescribeCallback done);
+  void notify(const Identity& bound, Notification notification, TimePoint deadline,
+              NotifyCallback done);
+  bool empty() const { return errands_.empty(); }
+
+  void onDial() { last_before_dial_ = numbers_; }
+  void onSessionOpened(Session& session, const Identity& identity);
+  void onSessionClosed(const std::string& why);
+  /// Ends those that were added before the last dial. For later ones, its outcome is old news.
+  void onTurnedAway(const Failure& failure, const std::string& true_name);
+  void failAll(const Failure& failure);
+
+ private:
+  struct Errand {
+    TimePoint deadline;
+    std::function<void(std::uint64_t number)> send;
+    DescribeCallback done;
+  };
+
+  void add(Errand errand);
+  void finish(std::uint64_t number, const Failure& failure, Description description = {});
+  void expire();
+
+  const Runtime& runtime_;
+  std::uint64_t& numbers_;
+  std::uint64_t last_before_dial_ = 0;
+  Session* session_ = nullptr;
+  Identity identity_;
+  std::string last_trouble_;
+  std::map<std::uint64_t, Errand> errands_;
+  std::set<std::pair<TimePoint, std::uint64_t>> deadlines_;
+  std::unique_ptr<Timer> timer_;
+  Lifetime lifetime_;
+};
+
+}  // namespace moonquake

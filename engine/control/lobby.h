@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "engine/control/frame.h"
+#include "engine/control/runtime.h"
+
+namespace moonquake {
+
+/// A listener, and the streams that it has accepted but that have not yet said who they are. They
+/// are bounded in number and in time. Belongs to the network executor.
+class Lobby {
+ public:
+  /// Given a stream and its first frame, beyond which nothing has been read. An error is reported
+  /// as a rejected message.
+  using Admit = std::function<Status(std::unique_ptr<Stream>, const Frame&)>;
+
+  Lobby(const Runtime& runtime, Admit admit);
+
+  Status open(const Address& address, Purpose purpose);
+  std::uint16_t port() const { return listener_->port(); }
+
+ private:
+  struct Guest {
+    std::unique_ptr<Stream> stream;
+    TimePoint deadline;
+    std::string bytes;
+  };
+
+  void accept(std::unique_ptr<Stream> stream);
+  void hear(std::uint64_t number);
+  void reject(const std::string& why) const;
+  void dismissLate();
+
+  const Runtime& runtime_;
+  Admit admit_;
+  std::map<std::uint64_t, Guest> guests_;  ///< In order of arrival.
+  std::uint64_t arrivals_ = 0;
+  std::unique_ptr<Timer> timer_;
+  std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace moonquake

@@ -1,0 +1,124 @@
+// The messages of a session. Only its initiator makes requests, and its target answers in order.
+#pragma once
+
+#include <moonquake/types.h>
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "engine/control/frame.h"
+#include "engine/util/transport_mask.h"
+
+namespace moonquake {
+
+inline constexpr std::uint32_t kProtocolMagic = 0x4b514d01;
+inline constexpr std::uint16_t kProtocolVersion = 1;
+
+/// What a handle is bound to.
+struct Identity {
+  std::uint64_t incarnation = 0;  ///< Drawn by the target when it starts.
+  std::uint64_t admission = 0;    ///< The target's record of us; `fencePeer` discards it.
+
+  bool operator==(const Identity&) const = default;
+  static auto fields(auto& m) { return std::tie(m.incarnation, m.admission); }
+};
+
+/// A registration, as peers see it.
+struct RegionInfo {
+  std::uint64_t id = 0;
+  std::uint64_t base = 0;
+  std::uint64_t length = 0;
+  Permission perm = kGlobalReadWrite;
+  TransportMask transports = 0;
+  std::string location;
+
+  static auto fields(auto& m) {
+    return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location);
+  }
+};
+
+/// The start of Hello, which every version of the protocol keeps.
+struct Preamble {
+  std::uint32_t magic = kProtocolMagic;
+  std::uint16_t version = kProtocolVersion;
+
+  static auto fields(auto& m) { return std::tie(m.magic, m.version); }
+};
+
+/// By answering, the target says that it has closed every earlier session of this name, with all
+/// their data connections.
+struct Hello {
+  static constexpr MessageType kType = MessageType::kHello;
+  Preamble preamble;
+  std::string name;
+  std::uint64_t incarnation = 0;
+  std::string target_name;
+  static auto fields(auto& m) { return std::tie(m.preamble, m.name, m.incarnation, m.target_name); }
+
+  struct Reply {
+    std::string name;  ///< If this is not `target_name`, no session was opened.
+    Identity identity;
+    std::uint64_t token = 0;  ///< By which a data stream joins the session.
+    static auto fields(auto& m) { return std::tie(m.name, m.identity, m.token); }
+  };
+};
+
+/// Takes the place of any reply.
+struct Refusal {
+  std::string why;
+  static auto fields(auto& m) { return std::tie(m.why); }
+};
+
+struct Empty {
+  static auto fields(auto&) { return std::tie(); }
+};
+
+struct Describe : Empty {
+  static constexpr MessageType kType = MessageType::kDescribe;
+
+  struct Reply {
+    std::vector<RegionInfo> regions;
+    static auto fields(auto& m) { return std::tie(m.regions); }
+  };
+};
+
+struct Notify {
+  static constexpr MessageType kType = MessageType::kNotify;
+  std::uint64_t number = 0;  ///< The same when it is sent again in another session.
+  std::uint64_t oldest = 0;  ///< No lower number will be sent again.
+  std::string name;
+  std::string msg;
+  static auto fields(auto& m) { return std::tie(m.number, m.oldest, m.name, m.msg); }
+
+  using Reply = Empty;
+};
+
+/// The fence: after the reply, nothing that was sent on the connection lands.
+struct CloseConnection {
+  static constexpr MessageType kType = MessageType::kCloseConnection;
+  std::uint64_t connection = 0;
+  static auto fields(auto& m) { return std::tie(m.connection); }
+
+  using Reply = Empty;
+};
+
+/// From the target, unasked.
+struct ConnectionClosed {
+  static constexpr MessageType kType = MessageType::kConnectionClosed;
+  std::uint64_t connection = 0;
+  bool faulty = false;  ///< Whether the path is to blame.
+  std::string why;
+  static auto fields(auto& m) { return std::tie(m.connection, m.faulty, m.why); }
+};
+
+/// From the target, unasked: the keys that it gave out for this region are void. It precedes the
+/// answer to any later handshake, so no connection made after it can use them.
+struct RegionRevoked {
+  static constexpr MessageType kType = MessageType::kRegionRevoked;
+  std::uint64_t region = 0;
+  static auto fields(auto& m) { return std::tie(m.region); }
+};
+
+}  // namespace moonquake

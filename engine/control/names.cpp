@@ -1,0 +1,44 @@
+#include "engine/control/names.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace moonquake {
+namespace {
+
+constexpr std::size_t kMaxHostLength = 253;
+
+bool parse(std::string_view name, Address& address) {
+  const std::size_t colon = name.rfind(':');
+  if (colon == std::string_view::npos) return false;
+
+  const std::string_view port = name.substr(colon + 1);
+  const char* const end = port.data() + port.size();
+  const auto [stop, error] = std::from_chars(port.data(), end, address.port);
+  if (error != std::errc() || stop != end || address.port == 0) return false;
+
+  std::string_view host = name.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  address.host = host;
+  return !host.empty() && host.size() <= kMaxHostLength &&
+         std::ranges::all_of(host, [](char c) { return c > ' ' && c <= '~'; });
+}
+
+}  // namespace
+
+std::string segmentName(const Address& address) {
+  if (address.host.find(':') == std::string::npos) {
+    return fmt::format("{}:{}", address.host, address.port);
+  }
+  return fmt::format("[{}]:{}", address.host, address.port);
+}
+
+Status parseSegmentName(std::string_view name, Address& address) {
+  if (parse(name, address)) return {};
+  return Status::InvalidArgument(fmt::format(
+      "\"{}\" is not a segment name; give the peer's getSegmentName(), which is host:port", name));
+}
+
+}  // namespace moonquake

@@ -1,0 +1,143 @@
+#include "engine/control/peer.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+
+namespace moonquake {
+
+using namespace std::chrono_literals;
+
+Peer::Peer(const Runtime& runtime, std::string name, Address address, std::uint64_t& errand_numbers)
+    : runtime_(runtime),
+      ref_(std::make_shared<PeerRef>()),
+      dial_spacing_(1ms, 32ms),
+      dial_timer_(runtime.network.makeTimer([this] { redialIfNeeded(); })),
+      errands_(runtime, errand_numbers) {
+  ref_->name = std::move(name);
+  ref_->address = std::move(address);
+  ref_->peer = this;
+}
+
+void Peer::describe(TimePoint deadline, DescribeCallback done) {
+  errands_.describe(deadline, std::move(done));
+  needSession();
+}
+
+void Peer::notify(const Identity& bound, Notification notification, TimePoint deadline,
+                  NotifyCallback done) {
+  errands_.notify(bound, std::move(notification), deadline, std::move(done));
+  needSession();
+  runtime_.reporter.emit({.type = EventType::kNotificationSent, .peer = name()});
+}
+
+void Peer::needSession() {
+  if (session_) return;
+  if (runtime_.env.now() < next_dial_) return dial_timer_->arm(next_dial_);
+  dial();
+}
+
+void Peer::redialIfNeeded() {
+  bool needed = !errands_.empty();
+  forEachLink([&needed](const PeerLink& link) { needed = needed || link.hasWaitingWork(); });
+  if (needed) needSession();
+}
+
+void Peer::dial() {
+  next_dial_ = runtime_.env.now() + dial_spacing_.wait();
+  dial_spacing_.grow();
+  errands_.onDial();
+  Session::Owner& owner = *this;
+  session_ = std::make_unique<Session>(runtime_, ref_->address, owner);
+  const Hello hello{{}, runtime_.name, runtime_.incarnation, name()};
+  session_->call(hello, lifetime_, [this](const Status& status, const Hello::Reply& reply) {
+    onGreeted(status, reply);
+  });
+}
+
+void Peer::onGreeted(const Status& status, const Hello::Reply& reply) {
+  if (!status.ok()) return turnedAway(status.message(), {});
+  if (reply.name != name()) {
+    return turnedAway(fmt::format("the engine at {} is called {}", name(), reply.name), reply.name);
+  }
+  open_ = true;
+  identity_ = reply.identity;
+  token_ = reply.token;
+  dial_spacing_.reset();
+  runtime_.reporter.emit({.type = EventType::kSessionOpened, .peer = name()});
+  errands_.onSessionOpened(*session_, identity_);
+  forEachLink([](PeerLink& link) { link.onPeerChanged(); });
+}
+
+bool Peer::onNotice(const Frame& frame) {
+  if (!open_) return false;
+  if (frame.type == ConnectionClosed::kType) {
+    ConnectionClosed notice;
+    if (!wire::decode(frame.body, notice)) return false;
+    forEachLink([&notice](PeerLink& link) { link.onConnectionClosed(notice); });
+    return true;
+  }
+  RegionRevoked notice;
+  if (frame.type != RegionRevoked::kType || !wire::decode(frame.body, notice)) return false;
+  forEachLink([&notice](PeerLink& link) { link.onRegionRevoked(notice.region); });
+  return true;
+}
+
+void Peer::onSessionBroken(int error, const std::string& why) {
+  if (error == ECONNREFUSED) return turnedAway("nothing listens at " + name(), {});
+  if (error == EPROTO) {
+    runtime_.reporter.emit({.type = EventType::kMessageRejected, .peer = name(), .detail = why});
+    if (!open_) return turnedAway(fmt::format("{} is no Moonquake engine: {}", name(), why), {});
+  }
+  closeSession(why);
+  redialIfNeeded();
+}
+
+void Peer::turnedAway(const std::string& why, const std::string& true_name) {
+  const Failure failure{FailureReason::kPeerDown, why};
+  closeSession(why);
+  forEachLink([&failure](PeerLink& link) { link.failWaiting(failure); });
+  errands_.onTurnedAway(failure, true_name);
+  redialIfNeeded();
+}
+
+void Peer::closeSession(const std::string& why) {
+  errands_.onSessionClosed(why);
+  session_.reset();
+  fences_owed_ = 0;
+  if (!std::exchange(open_, false)) return;
+  runtime_.reporter.emit({.type = EventType::kSessionClosed, .peer = name(), .detail = why});
+  forEachLink([](PeerLink& link) { link.onSessionClosed(); });
+}
+
+void Peer::closeConnection(std::uint64_t id, TransportType transport, bool had_writes) {
+  if (!open_) return;
+  if (!had_writes)
+    return session_->call(CloseConnection{id}, lifetime_, [](const Status&, Empty) {});
+
+  ++fences_owed_;
+  session_->call(CloseConnection{id}, lifetime_, [this, transport](const Status& status, Empty) {
+    if (!status.ok()) return onSessionBroken(EPROTO, "a fence was refused");
+    runtime_.reporter.emit(
+        {.type = EventType::kFenceConfirmed, .peer = name(), .transport = transport});
+    if (--fences_owed_ == 0) forEachLink([](PeerLink& link) { link.onFencesConfirmed(); });
+  });
+  runtime_.reporter.emit({.type = EventType::kFenceSent, .peer = name(), .transport = transport});
+}
+
+void Peer::setPathDown(TransportType transport, bool down) {
+  const TransportMask before = ref_->paths_down;
+  const TransportMask after = down ? before | maskOf(transport) : before & ~maskOf(transport);
+  if (after == before) return;
+  ref_->paths_down = after;
+  forEachLink([](PeerLink& link) { link.onPeerChanged(); });
+}
+
+void Peer::shutDown() {
+  const Failure failure = shutDownFailure();
+  closeSession(failure.detail);
+  forEachLink([&failure](PeerLink& link) { link.failWaiting(failure); });
+  errands_.failAll(failure);
+}
+
+}  // namespace moonquake

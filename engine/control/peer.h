@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include "engine/control/errands.h"
+#include "engine/control/route.h"
+#include "engine/control/session.h"
+#include "engine/util/backoff.h"
+
+namespace moonquake {
+
+/// One transport's share of a peer: its waiting work and its data connections.
+class PeerLink {
+ public:
+  virtual ~PeerLink() = default;
+
+  virtual bool hasWaitingWork() const = 0;
+  /// A session has opened, or some transport's path has gone down or come up.
+  virtual void onPeerChanged() = 0;
+  virtual void onFencesConfirmed() = 0;
+  /// Drop every data connection. They owe no fence, since the next session's greeting is one.
+  virtual void onSessionClosed() = 0;
+  /// Ends the waiting work. There is no session.
+  virtual void failWaiting(const Failure& failure) = 0;
+  virtual void onConnectionClosed(const ConnectionClosed& notice) = 0;
+  virtual void onRegionRevoked(std::uint64_t region) = 0;
+};
+
+/// Another engine, as its initiator sees it. It keeps a session while there is work, and holds back
+/// all sending while a fence is owed. Belongs to the network executor.
+class Peer final : private Session::Owner {
+ public:
+  Peer(const Runtime& runtime, std::string name, Address address, std::uint64_t& errand_numbers);
+
+  const std::shared_ptr<PeerRef>& ref() const { return ref_; }
+  const std::string& name() const { return ref_->name; }
+  /// Whether nothing outside refers to it, and it has nothing left to do.
+  bool unused() const { return ref_.use_count() == 1 && errands_.empty(); }
+
+  void describe(TimePoint deadline, DescribeCallback done);
+  void notify(const Identity& bound, Notification notification, TimePoint deadline,
+              NotifyCallback done);
+
+  /// Dials, unless a session is open or on its way.
+  void needSession();
+  bool hasSession() const { return open_; }
+  /// These three need a session.
+  Session& session() { return *session_; }
+  const Identity& identity() const { return identity_; }
+  std::uint64_t token() const { return token_; }
+
+  /// Whether data may be sent: nothing that we abandoned earlier can still land on top of it.
+  bool maySend() const { return open_ && fences_owed_ == 0; }
+  std::uint64_t newConnectionId() { return ++connections_made_; }
+  /// Has the target close a connection that we have closed. If writes were in flight on it, nothing
+  /// more is sent until the target has confirmed.
+  void closeConnection(std::uint64_t id, TransportType transport, bool had_writes);
+
+  void setPathDown(TransportType transport, bool down);
+
+  std::unique_ptr<PeerLink>& link(TransportType transport) { return links_.at(transport); }
+  /// Ends the session and all the work.
+  void shutDown();
+
+ private:
+  void dial();
+  void onGreeted(const Status& status, const Hello::Reply& reply);
+  bool onNotice(const Frame& frame) override;
+  void onSessionBroken(int error, const std::string& why) override;
+  void closeSession(const std::string& why);
+  void turnedAway(const std::string& why, const std::string& true_name);
+  void redialIfNeeded();
+
+  template <typename Visit>
+  void forEachLink(Visit visit) {
+    for (const auto& link : links_) {
+      if (link) visit(*link);
+    }
+  }
+
+  const Runtime& runtime_;
+  const std::shared_ptr<PeerRef> ref_;
+  std::unique_ptr<Session> session_;
+  bool open_ = false;
+  Identity identity_;
+  std::uint64_t token_ = 0;
+  std::uint64_t fences_owed_ = 0;
+  std::uint64_t connections_made_ = 0;
+  Backoff dial_spacing_;
+  TimePoint next_dial_{};
+  std::unique_ptr<Timer> dial_timer_;
+  Errands errands_;
+  std::array<std::unique_ptr<PeerLink>, kTransportTypeCount> links_;
+  Lifetime lifetime_;
+};
+
+}  // namespace moonquake

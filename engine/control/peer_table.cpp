@@ -1,0 +1,43 @@
+#include "engine/control/peer_table.h"
+
+namespace moonquake {
+namespace {
+
+// A program that closes a handle and soon opens another keeps its connections.
+constexpr Duration kSweepPeriod = std::chrono::seconds(2);
+
+}  // namespace
+
+PeerTable::PeerTable(const Runtime& runtime)
+    : runtime_(runtime), timer_(runtime.network.makeTimer([this] { sweep(); })) {}
+
+Peer* PeerTable::get(const std::string& name, const Address& address) {
+  if (closed_) return nullptr;
+  if (peers_.empty()) timer_->arm(runtime_.env.now() + kSweepPeriod);
+  Entry& entry = peers_[name];
+  if (!entry.peer) entry.peer = std::make_unique<Peer>(runtime_, name, address, errand_numbers_);
+  entry.was_unused = false;
+  return entry.peer.get();
+}
+
+void PeerTable::forEach(const std::function<void(Peer&)>& visit) {
+  for (const auto& [name, entry] : peers_) visit(*entry.peer);
+}
+
+void PeerTable::close() {
+  closed_ = true;
+  forEach([](Peer& peer) { peer.shutDown(); });
+  peers_.clear();
+  timer_->cancel();
+}
+
+void PeerTable::sweep() {
+  for (auto next = peers_.begin(); next != peers_.end();) {
+    const auto current = next++;
+    Entry& entry = current->second;
+    if (entry.peer->unused() && std::exchange(entry.was_unused, true)) peers_.erase(current);
+  }
+  if (!peers_.empty()) timer_->arm(runtime_.env.now() + kSweepPeriod);
+}
+
+}  // namespace moonquake

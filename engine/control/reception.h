@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "engine/control/admissions.h"
+#include "engine/control/lobby.h"
+#include "engine/control/mailbox.h"
+#include "engine/control/visitor.h"
+
+namespace moonquake {
+
+/// The engine as a target: it admits initiators, one session for each name, and answers their
+/// requests. Belongs to the network executor.
+class Reception {
+ public:
+  Reception(const Runtime& runtime, Mailbox& mailbox);
+
+  Status open();
+  std::uint16_t port() const { return lobby_->port(); }
+  /// Stops listening, and ends every session.
+  void close();
+
+  /// Answers requests of one type for as long as `owner` lives. `handler` is called as
+  /// `Status(Visitor&, const Request&, Request::Reply&)`; an error becomes a refusal.
+  template <typename Request, typename Handler>
+  void serve(const Lifetime& owner, Handler handler) {
+    auto answer = [handler](Visitor& visitor, const Frame& frame) {
+      Request request;
+      if (!wire::decode(frame.body, request)) return false;
+      typename Request::Reply reply;
+      const Status status = handler(visitor, request, reply);
+      visitor.send(status.ok() ? encodeFrame(MessageType::kReply, frame.call, reply)
+                               : refusal(frame, status.message()));
+      return true;
+    };
+    services_.insert_or_assign(Request::kType, Service{owner.witness(), std::move(answer)});
+  }
+
+  /// False if the request is malformed.
+  bool answer(Visitor& visitor, const Frame& frame);
+  /// Ends that initiator's session, if it has one.
+  void dismiss(const std::string& name);
+  /// Also voids its handles.
+  void fence(const std::string& name);
+
+  Visitor* findByToken(std::uint64_t token);
+  void forEachVisitor(const std::function<void(Visitor&)>& visit);
+
+ private:
+  struct Service {
+    Lifetime::Witness owner;
+    std::function<bool(Visitor&, const Frame&)> answer;
+  };
+
+  static std::string refusal(const Frame& request, const std::string& why);
+  Status admit(std::unique_ptr<Stream> stream, const Frame& frame);
+  void openSession(std::unique_ptr<Stream> stream, std::uint64_t call, const Hello& hello);
+  Status queueNotification(Admission& sender, const Notify& notify);
+
+  const Runtime& runtime_;
+  Mailbox& mailbox_;
+  std::map<MessageType, Service> services_;
+  Admissions admissions_;
+  std::map<std::string, std::unique_ptr<Visitor>> visitors_;
+  std::map<std::uint64_t, Visitor*> by_token_;
+  std::optional<Lobby> lobby_;
+  Lifetime lifetime_;
+};
+
+}  // namespace moonquake

@@ -1,0 +1,58 @@
+// What the engine's core hands to the network side: who the peer is, and where a request goes.
+#pragma once
+
+#include <moonquake/env.h>
+#include <moonquake/types.h>
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "engine/control/messages.h"
+#include "engine/util/transport_mask.h"
+
+namespace moonquake {
+
+class Peer;
+
+/// The part of a peer that any thread may use. The peer is kept while anything holds this.
+struct PeerRef {
+  std::string name;
+  Address address;
+  Peer* peer = nullptr;  ///< For the network executor. Null for this engine itself.
+  std::atomic<std::uint64_t> unfinished_tasks{0};
+  std::atomic<TransportMask> paths_down{0};  ///< Transports that cannot reach the peer now.
+
+  bool anyPathUp(TransportMask among) const { return (among & ~paths_down.load()) != 0; }
+};
+
+struct Route {
+  std::shared_ptr<PeerRef> peer;
+  Identity identity;
+  std::uint64_t local_region = 0;
+  std::uint64_t remote_region = 0;
+  /// Where the task could go next. With none of these up, a transport keeps trying.
+  TransportMask fallbacks = 0;
+  BatchID batch = 0;
+  std::size_t task = 0;
+};
+
+struct Failure {
+  FailureReason reason = FailureReason::kNone;
+  std::string detail{};
+  int nic = -1;
+  int completion_status = 0;
+
+  explicit operator bool() const { return reason != FailureReason::kNone; }
+  /// For a call that returns a status. OK if there is no failure.
+  Status toStatus() const;
+};
+
+/// Why a handle on `bound` is of no use with a peer that is now `current`, if it is not.
+Failure checkIdentity(const Identity& bound, const Identity& current);
+
+Failure withdrawnByPeerFailure();
+Failure unregisteredFailure();
+Failure shutDownFailure();
+
+}  // namespace moonquake

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <moonquake/env.h>
+
+#include <cstdint>
+#include <string>
+
+#include "engine/api/settings.h"
+#include "engine/util/reporter.h"
+
+namespace moonquake {
+
+/// What every part of one engine shares. Constant once the engine has started.
+struct Runtime {
+  Env& env;
+  Executor& network;  ///< Owns every session and data connection.
+  const Settings& settings;
+  const Reporter& reporter;
+  std::uint64_t incarnation = 0;
+  std::string name{};
+};
+
+}  // namespace moonquake

@@ -1,0 +1,43 @@
+#include "engine/util/reporter.h"
+
+#include <algorithm>
+#include <system_error>
+
+namespace moonquake {
+namespace {
+
+LogLevel levelOf(EventType type) {
+  switch (type) {
+    case EventType::kRailDown:
+    case EventType::kMessageRejected:
+      return LogLevel::kWarning;
+    case EventType::kRailUp:
+    case EventType::kSessionOpened:
+    case EventType::kSessionClosed:
+    case EventType::kTaskFailed:
+      return LogLevel::kInfo;
+    default:
+      return LogLevel::kDebug;
+  }
+}
+
+}  // namespace
+
+void Reporter::emit(Event event) const {
+  const LogLevel level = levelOf(event.type);
+  if (logs(level)) log(level, toString(event));
+  if (!observer_) return;
+  event.time = env_.now();
+  observer_(event);
+}
+
+void Reporter::log(LogLevel level, std::string line) const {
+  if (!logs(level)) return;
+  // A line may quote a peer, which must not be able to forge another.
+  std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  env_.log(level, line);
+}
+
+std::string errorText(int error) { return std::generic_category().message(error); }
+
+}  // namespace moonquake

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <moonquake/env.h>
+#include <moonquake/events.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace moonquake {
+
+/// Sends events to the observer and the log. Thread-safe.
+class Reporter {
+ public:
+  Reporter(Env& env, Observer observer, std::optional<LogLevel> threshold)
+      : env_(env), observer_(std::move(observer)), threshold_(threshold) {}
+
+  /// Fills in the time.
+  void emit(Event event) const;
+  void log(LogLevel level, std::string line) const;
+
+ private:
+  bool logs(LogLevel level) const { return threshold_ && level >= *threshold_; }
+
+  Env& env_;
+  const Observer observer_;
+  const std::optional<LogLevel> threshold_;
+};
+
+/// What an errno means.
+std::string errorText(int error);
+
+}  // namespace moonquake
