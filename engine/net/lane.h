@@ -1,0 +1,91 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "engine/control/peer.h"
+#include "engine/net/slice_queue.h"
+#include "engine/util/deferred.h"
+
+namespace moonquake {
+
+/// The initiator's end of a data connection, as far as the promises are concerned.
+class Carrier {
+ public:
+  explicit Carrier(std::uint64_t connection_id) : id(connection_id) {}
+  /// Afterwards the local buffers of its slices are not touched.
+  virtual ~Carrier() = default;
+
+  const std::uint64_t id;
+  int nic = -1;
+  bool known_to_target = false;
+  std::deque<Slice> in_flight;  ///< Oldest first.
+};
+
+/// One transport's work for one peer. This half keeps the promises: it decides what may be sent,
+/// and what becomes of a connection's slices when it closes. A derived class moves the bytes.
+/// Belongs to the network executor.
+class Lane : public PeerLink {
+ public:
+  Lane(const Runtime& runtime, Peer& peer, TransportType type);
+
+  const Runtime& runtime() const { return runtime_; }
+  Peer& peer() { return peer_; }
+  void emit(EventType event, int nic = -1, std::string_view detail = {}) const;
+
+  /// Neither sends anything; `advance` does.
+  void add(const std::shared_ptr<Job>& job);
+  void doom(Job& job, const Failure& cause);
+  void advance();
+  void advanceSoon() { advance_.schedule(); }
+
+  /// Afterwards nothing here touches that local buffer.
+  void withdraw(std::uint64_t region);
+  /// Afterwards every job has ended.
+  void abandon(const Failure& cause);
+
+  /// Closes a connection, owes the target a fence if need be, and queues its slices again.
+  void retire(std::unique_ptr<Carrier> carrier, const std::string& why);
+
+  bool hasWaitingWork() const final { return !queue_.empty(); }
+  void onPeerChanged() final;
+  void onFencesConfirmed() final { advanceSoon(); }
+  void failWaiting(const Failure& failure) final;
+
+ protected:
+  using CarrierTest = std::function<bool(const Carrier&)>;
+
+  /// Tends the connections and, if the peer allows, fills them. There is a session.
+  virtual void pump() = 0;
+  /// Retires the connections that pass the test, and holds nothing against their paths.
+  virtual void closeIf(const CarrierTest& test, const std::string& why) = 0;
+  virtual void onAdded(const Job&) {}
+
+  /// The next slice, if the peer allows any to be sent.
+  const Slice* next() { return peer_.maySend() ? queue_.front() : nullptr; }
+  /// Moves up to `max_bytes` of `next()` onto the carrier.
+  const Slice& load(Carrier& carrier, std::uint64_t max_bytes);
+  void doomWaitingFor(std::uint64_t remote_region, const Failure& cause);
+
+  /// While the path is down, jobs that have somewhere else to go fail with `cause`.
+  void setPathDown(const Failure& cause);
+  void setPathUp();
+
+ private:
+  void judge(Job& job);
+  void closeCarriersOf(const std::function<bool(const Job&)>& test, const Failure& cause);
+
+  const Runtime& runtime_;
+  Peer& peer_;
+  const TransportType type_;
+  SliceQueue queue_;
+  Failure path_down_;
+  bool review_due_ = false;
+  bool drain_timer_armed_ = false;
+  std::unique_ptr<Timer> drain_timer_;
+  Deferred advance_;
+};
+
+}  // namespace moonquake

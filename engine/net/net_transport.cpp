@@ -1,0 +1,235 @@
+#include "engine/net/net_transport.h"
+
+#include <algorithm>
+
+#include "engine/util/await.h"
+
+namespace moonquake {
+namespace {
+
+struct JobList final : Transport::SubBatch {
+  std::size_t size() const override { return jobs.size(); }
+
+  std::vector<std::shared_ptr<Job>> jobs;
+  std::shared_ptr<const Closure> on_end;  ///< A copy of `on_progress` that the jobs can share.
+};
+
+std::shared_ptr<Job>* findJob(Transport::SubBatchRef batch, int task_id) {
+  auto& jobs = static_cast<JobList*>(batch)->jobs;
+  return static_cast<std::size_t>(task_id) < jobs.size() ? &jobs[task_id] : nullptr;
+}
+
+Status notInstalled() { return Status::Unavailable("the transport is not installed"); }
+
+}  // namespace
+
+NetTransport::NetTransport(TransportType type) : type_(type) { caps.dram_to_dram = true; }
+
+Status NetTransport::install(std::string&, std::shared_ptr<ControlService> control,
+                             std::shared_ptr<Topology>, std::shared_ptr<Config>) {
+  if (const Lock lock(mutex_); installed_) return {};
+  if (!control) return Status::InvalidArgument("only its engine can install a built-in transport");
+  control_ = control.get();
+  if (Status status = start(); !status.ok()) return status;
+  copier_.emplace(runtime().network);
+  const Lock lock(mutex_);
+  installed_ = true;
+  return {};
+}
+
+Status NetTransport::uninstall() {
+  const Lock pinning(pin_mutex_);
+  if (const Lock lock(mutex_); !installed_) return {};
+
+  const Failure cause = shutDownFailure();
+  forEachLane([&cause](Lane& lane) { lane.abandon(cause); });
+  control_->peers.forEach([this](Peer& peer) { peer.link(type_).reset(); });
+  control_->reception.forEachVisitor([this](Visitor& visitor) { visitor.closeAll(type_); });
+  copier_->abandon(cause);
+  copier_.reset();
+
+  std::vector<Order> unseen;
+  {
+    const Lock lock(mutex_);
+    buffers_.clear();
+    installed_ = false;
+    installation_.renew();
+    unseen.swap(orders_);
+  }
+  for (const Order& order : unseen) order.job->doom(cause);
+  stop();
+  return {};
+}
+
+void NetTransport::forEachLane(const std::function<void(Lane&)>& visit) {
+  control_->peers.forEach([&](Peer& peer) {
+    if (const auto& link = peer.link(type_)) visit(static_cast<Lane&>(*link));
+  });
+}
+
+Status NetTransport::allocateSubBatch(SubBatchRef& batch, std::size_t) {
+  batch = new JobList;
+  return {};
+}
+
+Status NetTransport::freeSubBatch(SubBatchRef& batch) {
+  // For a wrapper that does not pass `abortTask` on.
+  for (std::size_t i = 0; i < batch->size(); ++i) abortTask(batch, static_cast<int>(i));
+  delete std::exchange(batch, nullptr);
+  return {};
+}
+
+Status NetTransport::submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) {
+  if (!std::ranges::all_of(requests, [](const Request& r) { return r.route != nullptr; })) {
+    return Status::InvalidArgument("a built-in transport takes only its engine's requests");
+  }
+  auto& list = *static_cast<JobList*>(batch);
+  if (!list.on_end) list.on_end = std::make_shared<const Closure>(list.on_progress);
+  const std::size_t first = list.size();
+  for (const Request& request : requests) {
+    list.jobs.push_back(std::make_shared<Job>(request, list.on_end));
+  }
+
+  const Lock lock(mutex_);
+  if (!installed_) {
+    list.jobs.resize(first);
+    return notInstalled();
+  }
+  postOrders();
+  for (std::size_t i = first; i < list.size(); ++i) orders_.push_back({list.jobs[i]});
+  return {};
+}
+
+Status NetTransport::getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status) {
+  const std::shared_ptr<Job>* job = findJob(batch, task_id);
+  if (job == nullptr) return Status::InvalidArgument("the sub-batch has no such task");
+  status = (*job)->status();
+  return {};
+}
+
+void NetTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& report) {
+  const std::shared_ptr<Job>* job = findJob(batch, task_id);
+  if (job == nullptr) return;
+  const TransferStatusEnum status = (*job)->status().s;
+  if (status == PENDING || status == COMPLETED) return;
+  const Failure& failure = (*job)->failure();
+  report.reason = failure.reason;
+  report.detail = failure.detail;
+  report.nic = failure.nic;
+  report.completion_status = failure.completion_status;
+}
+
+bool NetTransport::abortTask(SubBatchRef batch, int task_id) {
+  const std::shared_ptr<Job>* job = findJob(batch, task_id);
+  if (job == nullptr) return true;
+  if (isTerminal((*job)->status().s)) return false;  // So that the engine reads how it ended.
+  const Lock lock(mutex_);
+  if (!installed_) return true;
+  postOrders();
+  orders_.push_back({*job, true});
+  return false;
+}
+
+void NetTransport::postOrders() {
+  if (orders_.empty()) runtime().network.post(installation_.guard([this] { carryOutOrders(); }));
+}
+
+void NetTransport::carryOutOrders() {
+  std::vector<Order> orders;
+  {
+    const Lock lock(mutex_);
+    orders.swap(orders_);
+  }
+  std::vector<Lane*> touched;
+  for (const Order& order : orders) {
+    Lane* lane = order.abort ? abortJob(*order.job) : startJob(order.job);
+    if (lane != nullptr && (touched.empty() || touched.back() != lane)) touched.push_back(lane);
+  }
+  for (Lane* lane : touched) lane->advance();
+}
+
+Lane* NetTransport::startJob(const std::shared_ptr<Job>& job) {
+  const Route& route = job->route;
+  const bool local = route.peer->peer == nullptr;
+  job->buffer = findBuffer(route.local_region);
+  if (job->buffer == nullptr || (local && findBuffer(route.remote_region) == nullptr)) {
+    job->doom(unregisteredFailure());
+    return nullptr;
+  }
+  if (local) {
+    copier_->add(job);
+    return nullptr;
+  }
+  Peer* peer = control_->peers.find(*route.peer);
+  if (peer == nullptr) {
+    job->doom(shutDownFailure());
+    return nullptr;
+  }
+  std::unique_ptr<PeerLink>& link = peer->link(type_);
+  if (!link) link = makeLane(*peer);
+  auto* lane = static_cast<Lane*>(link.get());
+  lane->add(job);
+  return lane;
+}
+
+Lane* NetTransport::abortJob(Job& job) {
+  const Failure cause{FailureReason::kCanceled, "the task was stopped"};
+  Peer* peer = control_->peers.find(*job.route.peer);
+  auto* lane = peer == nullptr ? nullptr : static_cast<Lane*>(peer->link(type_).get());
+  if (lane == nullptr) {
+    job.doom(cause);
+  } else {
+    lane->doom(job, cause);
+  }
+  return lane;
+}
+
+const ServedBuffer* NetTransport::findBuffer(std::uint64_t region) {
+  const Lock lock(mutex_);
+  const auto buffer = buffers_.find(region);
+  return buffer == buffers_.end() ? nullptr : buffer->second.get();
+}
+
+Status NetTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions&) {
+  const Lock pinning(pin_mutex_);
+  if (const Lock lock(mutex_); !installed_) return notInstalled();
+  if (findBuffer(desc.id) == nullptr) {
+    std::unique_ptr<ServedBuffer> buffer;
+    if (Status status = pin(desc, buffer); !status.ok()) return status;
+    const Lock lock(mutex_);
+    buffers_.emplace(desc.id, std::move(buffer));
+  }
+  desc.transports.push_back(type_);
+  return {};
+}
+
+Status NetTransport::removeMemoryBuffer(BufferDesc& desc) {
+  if (findBuffer(desc.id) == nullptr) return {};
+  return await(runtime().env, [&](auto done) { withdrawMemoryBuffer(desc, std::move(done)); });
+}
+
+void NetTransport::withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done) {
+  if (const Lock lock(mutex_); installed_) {
+    runtime().network.post(lifetime_.guard([this, region = desc.id, done = std::move(done)] {
+      withdraw(region);
+      done(Status());
+    }));
+    return;
+  }
+  done(Status());
+}
+
+void NetTransport::withdraw(std::uint64_t region) {
+  std::unique_ptr<ServedBuffer> buffer;  // Unpinned last, when no connection can be using it.
+  {
+    const Lock lock(mutex_);
+    auto entry = buffers_.extract(region);
+    if (entry.empty()) return;
+    buffer = std::move(entry.mapped());
+  }
+  control_->reception.forEachVisitor([region](Visitor& visitor) { visitor.withdraw(region); });
+  forEachLane([region](Lane& lane) { lane.withdraw(region); });
+  copier_->withdraw(region);
+}
+
+}  // namespace moonquake

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <moonquake/transport.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/control/control_service.h"
+#include "engine/net/lane.h"
+#include "engine/net/local_copier.h"
+#include "engine/util/mutex.h"
+
+namespace moonquake {
+
+/// What the RDMA and TCP transports share: taking tasks from any thread to the network executor,
+/// where each peer has a Lane, and withdrawing memory from both ends of every connection.
+///
+/// The engine installs and uninstalls it on that executor, or before the executor starts.
+class NetTransport : public Transport {
+ public:
+  explicit NetTransport(TransportType type);
+
+  Status install(std::string& local_segment_name, std::shared_ptr<ControlService> control,
+                 std::shared_ptr<Topology> topology, std::shared_ptr<Config> config) final;
+  Status uninstall() final;
+
+  Status allocateSubBatch(SubBatchRef& batch, std::size_t max_size) final;
+  Status freeSubBatch(SubBatchRef& batch) final;
+  Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) final;
+  Status getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status) final;
+  void explainTask(SubBatchRef batch, int task_id, TaskReport& report) final;
+  bool abortTask(SubBatchRef batch, int task_id) final;
+
+  using Transport::addMemoryBuffer;
+  Status addMemoryBuffer(BufferDesc& desc, const MemoryOptions& options) final;
+  Status removeMemoryBuffer(BufferDesc& desc) final;
+  void withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done) final;
+
+  const char* getName() const final { return toString(type_).data(); }
+
+  /// Null if it is not registered. Valid until the network executor's turn ends.
+  const ServedBuffer* findBuffer(std::uint64_t region);
+
+ protected:
+  /// After an error, nothing is left to stop.
+  virtual Status start() = 0;
+  /// Every connection and buffer is already gone.
+  virtual void stop() = 0;
+  virtual std::unique_ptr<Lane> makeLane(Peer& peer) = 0;
+  /// On any thread, but never at the same time as `stop`.
+  virtual Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) = 0;
+
+  ControlService& control() const { return *control_; }
+  const Runtime& runtime() const { return control_->runtime; }
+  /// Ends at `uninstall`.
+  const Lifetime& installation() const { return installation_; }
+  void forEachLane(const std::function<void(Lane&)>& visit);
+
+ private:
+  struct Order {
+    std::shared_ptr<Job> job;
+    bool abort = false;
+  };
+
+  void postOrders() REQUIRES(mutex_);
+  void carryOutOrders();
+  Lane* startJob(const std::shared_ptr<Job>& job);
+  Lane* abortJob(Job& job);
+  void withdraw(std::uint64_t region);
+
+  const TransportType type_;
+  ControlService* control_ = nullptr;  ///< The engine uninstalls before it destroys this.
+  std::optional<LocalCopier> copier_;
+  Lifetime installation_;
+  Lifetime lifetime_;
+
+  Mutex pin_mutex_;  ///< Pinning is slow, so it does not hold `mutex_`. Taken before that one.
+  Mutex mutex_;
+  bool installed_ GUARDED_BY(mutex_) = false;
+  std::vector<Order> orders_ GUARDED_BY(mutex_);
+  std::map<std::uint64_t, std::unique_ptr<ServedBuffer>> buffers_ GUARDED_BY(mutex_);
+};
+
+}  // namespace moonquake

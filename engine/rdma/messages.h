@@ -1,0 +1,69 @@
+// The RDMA transport's requests on the control channel.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "engine/control/frame.h"
+
+namespace moonquake::rdma {
+
+/// All that one end of a reliable connection must know of the other.
+struct QpAddress {
+  std::array<std::uint8_t, 16> gid{};
+  std::uint16_t lid = 0;
+  std::uint32_t qp_number = 0;
+  std::uint32_t first_psn = 0;
+  std::uint8_t mtu = 0;           ///< An `ibv_mtu`. Both ends use the smaller.
+  std::uint8_t reads_served = 0;  ///< At once.
+
+  static auto fields(auto& m) {
+    return std::tie(m.gid, m.lid, m.qp_number, m.first_psn, m.mtu, m.reads_served);
+  }
+};
+
+/// Memory that holds nothing, to which a rail writes before it is trusted with data.
+struct ProbeTarget {
+  std::uint64_t address = 0;
+  std::uint32_t length = 0;
+  std::uint32_t rkey = 0;
+
+  static auto fields(auto& m) { return std::tie(m.address, m.length, m.rkey); }
+};
+
+struct Connect {
+  static constexpr MessageType kType = MessageType::kRdmaConnect;
+  std::uint64_t connection = 0;
+  std::uint32_t nic = 0;  ///< The target takes it modulo its number of NICs.
+  QpAddress from;
+  static auto fields(auto& m) { return std::tie(m.connection, m.nic, m.from); }
+
+  struct Reply {
+    std::uint32_t nic_count = 0;
+    std::string error;  ///< Not a refusal, so that the initiator still learns of the other NICs.
+    QpAddress to;
+    ProbeTarget probe;
+    static auto fields(auto& m) { return std::tie(m.nic_count, m.error, m.to, m.probe); }
+  };
+};
+
+/// Validates a registration with its owner. It is refused if the registration is gone.
+struct AskKeys {
+  static constexpr MessageType kType = MessageType::kRdmaKeys;
+  std::uint64_t region = 0;
+  static auto fields(auto& m) { return std::tie(m.region); }
+
+  /// A buffer is registered in chunks, each no larger than the devices allow.
+  struct Reply {
+    std::uint64_t base = 0;
+    std::uint64_t chunk_bytes = 0;
+    std::uint32_t nic_count = 0;
+    std::vector<std::uint32_t> rkeys;  ///< For each chunk, for each NIC.
+    static auto fields(auto& m) { return std::tie(m.base, m.chunk_bytes, m.nic_count, m.rkeys); }
+  };
+};
+
+}  // namespace moonquake::rdma

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <moonquake/status.h>
+#include <moonquake/verbs.h>
+
+#include <optional>
+
+namespace moonquake::rdma {
+
+inline constexpr std::uint8_t kPortNumber = 1;
+
+/// How a NIC can be reached now. A GID can come back at another index, so this is never cached.
+struct Port {
+  ibv_gid gid{};
+  int gid_index = 0;
+  std::uint16_t lid = 0;
+  ibv_mtu mtu{};
+  bool routed = false;  ///< Whether packets need the GID, as on Ethernet.
+};
+
+/// An error if the port is down or has no address.
+Status readPort(Verbs& verbs, ibv_context* context, std::optional<int> gid_index, Port& port);
+
+/// "call: what the errno means".
+Status verbsError(std::string_view call, int error);
+
+}  // namespace moonquake::rdma

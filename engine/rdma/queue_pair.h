@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "engine/rdma/nic.h"
+
+namespace moonquake::rdma {
+
+/// One end of a reliable connection. A QP is never reset and used again: a late packet of its old
+/// life could land in the new one.
+class QueuePair {
+ public:
+  explicit QueuePair(Nic& nic) : nic_(nic) {}
+  /// Afterwards the device touches no memory for it, and no completion reaches its user.
+  ~QueuePair();
+
+  QueuePair(const QueuePair&) = delete;
+  QueuePair& operator=(const QueuePair&) = delete;
+
+  /// `depth` is the most work requests that it will hold.
+  Status create(QpUser& user, std::uint32_t depth, int remote_access);
+  const QpAddress& address() const { return address_; }
+
+  /// Enough for a target, which only answers.
+  Status receiveFrom(const QpAddress& remote);
+  /// The device gives up some time after `patience`.
+  Status sendTo(const QpAddress& remote, Duration patience);
+
+  /// Takes the CQ room for one work request, which the caller has seen to be there.
+  void reserve();
+  /// Sets each request's `wr_id` and `next`. After an error, some may have been posted.
+  Status post(std::span<ibv_send_wr> work);
+  /// For each completion, in order.
+  void completed();
+
+ private:
+  Status modify(ibv_qp_attr attr, int mask);
+
+  Nic& nic_;
+  Qp qp_;
+  std::uint64_t tag_ = 0;
+  Port port_;
+  QpAddress address_;
+  std::uint32_t reserved_ = 0;
+};
+
+}  // namespace moonquake::rdma

@@ -1,0 +1,90 @@
+#include "engine/rdma/rail.h"
+
+#include <algorithm>
+
+namespace moonquake::rdma {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kStrikesToBeDown = 3;
+constexpr Duration kFirstRest = 4ms;
+constexpr Duration kLongestRest = 1s;
+constexpr Duration kLongestRestWhileStarving = 50ms;
+// Only this long without a fault shortens the rest again, so a flapping rail stays out of the way.
+constexpr Duration kForgivenAfter = 5s;
+
+}  // namespace
+
+Rail::Rail(Lane& lane, Rail::Owner& owner, Nic& nic, std::size_t place, std::uint32_t remote_nic,
+           Kind kind)
+    : lane_(lane),
+      owner_(owner),
+      nic_(nic),
+      place_(place),
+      kind_(kind),
+      plan_{.remote_nic = remote_nic, .probe_first = kind == Kind::kSpare},
+      rest_(kFirstRest, kLongestRest),
+      timer_(lane.runtime().network.makeTimer([&lane] { lane.advance(); })) {}
+
+bool Rail::down() const { return resting_ && strikes_ >= kStrikesToBeDown; }
+
+TimePoint Rail::nextAttempt(Demand demand) const {
+  if (demand != Demand::kStarving) return rested_at_;
+  if (strikes_ < kStrikesToBeDown) return {};
+  return std::min(rested_at_, attempted_at_ + kLongestRestWhileStarving);
+}
+
+void Rail::tend(Demand demand) {
+  // A resting rail reconnects unasked: work that has moved to another transport would never ask.
+  if (endpoint_ || (demand == Demand::kNone && !resting_)) return;
+  const TimePoint now = lane_.runtime().env.now();
+  if (now < nextAttempt(demand)) return timer_->arm(nextAttempt(demand));
+
+  attempted_at_ = now;
+  Endpoint::Owner& owner = *this;
+  endpoint_ = std::make_unique<Endpoint>(lane_, nic_, owner, plan_);
+  endpoint_->connect();
+}
+
+void Rail::close(const std::string& why) {
+  if (endpoint_) lane_.retire(std::move(endpoint_), why);
+}
+
+void Rail::onFault(const Fault& fault) {
+  const TimePoint now = lane_.runtime().env.now();
+  const bool was_up = up();
+  const bool had_work = !endpoint_->in_flight.empty();
+  const bool silent = fault.silence > Duration::zero();
+  close(fault.why);
+
+  // A silent probe has already kept work waiting twice, so it counts double.
+  strikes_ = std::min(strikes_ + (silent && !was_up ? 2 : 1), kStrikesToBeDown);
+  if (now - failed_at_ > kForgivenAfter) rest_.reset();
+  failed_at_ = now;
+  rested_at_ = (was_up ? now : attempted_at_) + rest_.wait();
+  rest_.grow();
+  // The path may only be slow. If so the next probe passes, and measures how slow.
+  if (silent) plan_.patience = 2 * fault.silence;
+  if (kind_ == Kind::kSpare) ++plan_.remote_nic;
+  plan_.probe_first = true;
+
+  if (!std::exchange(resting_, true)) lane_.emit(EventType::kRailDown, nic_.index(), fault.why);
+  owner_.onRailFault(
+      *this, {FailureReason::kUnreachable, fault.why, nic_.index(), fault.completion_status},
+      had_work);
+}
+
+void Rail::onReady() {
+  plan_.probe_first = kind_ == Kind::kSpare;
+  plan_.patience = Duration::zero();
+  if (std::exchange(resting_, false)) lane_.emit(EventType::kRailUp, nic_.index());
+  lane_.advanceSoon();
+}
+
+void Rail::onSliceLanded() {
+  strikes_ = 0;
+  if (lane_.hasWaitingWork() || kind_ == Kind::kSpare) lane_.advanceSoon();
+}
+
+}  // namespace moonquake::rdma

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/net/lane.h"
+#include "engine/rdma/pinned_buffer.h"
+#include "engine/rdma/rail.h"
+
+namespace moonquake::rdma {
+
+/// RDMA to one peer: it spreads slices over the rails that are up.
+///
+/// Main rails pair the NICs of both ends in order. If they are all out, each local NIC also tries
+/// the peer's others, on a spare rail.
+class RdmaLane final : public Lane, private Rail::Owner {
+ public:
+  RdmaLane(const Runtime& runtime, Peer& peer, NicList nics);
+
+  void onPortUp(std::size_t place);
+
+ private:
+  void pump() override;
+  void closeIf(const CarrierTest& test, const std::string& why) override;
+  void onAdded(const Job& job) override;
+  void onSessionClosed() override;
+  void onConnectionClosed(const ConnectionClosed& notice) override;
+  void onRegionRevoked(std::uint64_t region) override;
+  void onPeerNicCount(std::uint32_t count) override;
+  void onRailFault(const Rail& rail, const Failure& failure, bool had_work) override;
+
+  void addRails();
+  void tendRails();
+  void updatePath();
+  /// Null until the peer has validated the region.
+  const AskKeys::Reply* keysFor(std::uint64_t region);
+  Rail* leastLoadedRail();
+  void stageSlices();
+
+  const NicList nics_;
+  std::size_t peer_nic_count_ = 1;
+  std::vector<std::unique_ptr<Rail>> rails_;
+  std::size_t main_rail_count_ = 0;
+  std::size_t next_rail_ = 0;
+  std::optional<std::uint64_t> peer_incarnation_;  ///< Whose NICs the rails lead to.
+  Failure last_fault_;
+  std::map<std::uint64_t, std::optional<AskKeys::Reply>> keys_;  ///< Empty while it is asked for.
+  Lifetime lifetime_;
+};
+
+}  // namespace moonquake::rdma

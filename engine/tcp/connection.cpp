@@ -1,0 +1,121 @@
+#include "engine/tcp/connection.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "engine/text/quantity.h"
+
+namespace moonquake::tcp {
+namespace {
+
+constexpr std::uint64_t kMaxBytesInFlight = 8 << 20;
+
+Failure failureOf(Op answer) {
+  switch (answer) {
+    case Op::kStale:
+      return withdrawnByPeerFailure();
+    case Op::kOutOfRange:
+      return {FailureReason::kOutOfRange, "the range is not inside the peer's buffer"};
+    case Op::kDenied:
+      return {FailureReason::kDenied, "the peer's buffer does not permit it"};
+    default:
+      return {};
+  }
+}
+
+}  // namespace
+
+Connection::Connection(Lane& lane, Connection::Owner& owner, const Address& address)
+    : Carrier(lane.peer().newConnectionId()),
+      lane_(lane),
+      owner_(owner),
+      pipe_(lane.runtime().network, lane.runtime().network.connect(address, Purpose::kData), *this,
+            encodeFrame(Join::kType, 0, Join{lane.peer().token(), id})),
+      watchdog_(lane.runtime().network.makeTimer([this] { checkProgress(); })) {
+  noteProgress();
+  lane_.emit(EventType::kConnectStarted);
+  lane_.emit(EventType::kHandshakeSent);
+}
+
+bool Connection::hasRoom() const {
+  return joined() && in_flight.size() < kMaxUnanswered && bytes_in_flight_ < kMaxBytesInFlight;
+}
+
+void Connection::queue(const Slice& slice) {
+  const Header request{slice.writes() ? Op::kWrite : Op::kRead,
+                       static_cast<std::uint32_t>(slice.length), slice.job->route.remote_region,
+                       slice.remote()};
+  const std::uint64_t end =
+      pipe_.queue(request, {slice.local(), slice.writes() ? slice.length : 0});
+  sent_.push_back({end, now()});
+  bytes_in_flight_ += slice.length;
+  if (sent_.size() == 1) noteProgress();
+}
+
+std::optional<Pipe::Landing> Connection::onHeader(const Header& answer) {
+  if (!joined()) return answer.op == Op::kJoined ? std::optional(Pipe::Landing{}) : std::nullopt;
+  // An answer to what we are still sending would end a job whose buffer the pipe still reads.
+  if (sent_.empty() || pipe_.sentBytes() < sent_.front().end) return std::nullopt;
+  const Slice& slice = in_flight.front();
+  if (answer.length != slice.length || answer.address != slice.remote()) return std::nullopt;
+  if (failureOf(answer.op)) return Pipe::Landing{};
+  if (answer.op != Op::kDone) return std::nullopt;
+  return slice.writes() ? Pipe::Landing{} : Pipe::Landing{slice.local(), slice.length};
+}
+
+void Connection::onMessage(const Header& answer) {
+  if (!std::exchange(known_to_target, true)) {
+    lane_.emit(EventType::kConnected);
+    return owner_.onJoined();
+  }
+  const Slice slice = std::move(in_flight.front());
+  const TimePoint sent_at = sent_.front().at;
+  in_flight.pop_front();
+  sent_.pop_front();
+  bytes_in_flight_ -= slice.length;
+  if (const Failure failure = failureOf(answer.op)) {
+    lane_.doom(*slice.job, failure);
+    slice.job->sliceReturned();
+  } else {
+    slice.job->sliceLanded(slice.length);
+  }
+  noteProgress();
+  owner_.onAnswered(last_progress_at_ - sent_at);
+}
+
+void Connection::onBroken(int error, const std::string& why) {
+  if (error == EPROTO) lane_.emit(EventType::kMessageRejected, -1, why);
+  owner_.onFault(*this, why, false);
+}
+
+/// A socket takes bytes whether or not the peer is there, so only the oldest request's bytes count.
+std::uint64_t Connection::progress() const {
+  const std::uint64_t sent = sent_.empty() ? 0 : std::min(pipe_.sentBytes(), sent_.front().end);
+  return pipe_.receivedBytes() + sent;
+}
+
+void Connection::noteProgress() {
+  last_progress_ = progress();
+  last_progress_at_ = now();
+  // Bytes move unseen between two looks, so it looks several times in each span of patience.
+  if (!std::exchange(watchdog_armed_, true)) {
+    watchdog_->arm(last_progress_at_ + owner_.patience() / 4);
+  }
+}
+
+void Connection::checkProgress() {
+  // If it is this process that stalled, the answers are already waiting.
+  const Lifetime::Witness self = lifetime_.witness();
+  const TimePoint looked = now();
+  pipe_.service();
+  if (!self.alive()) return;
+
+  watchdog_armed_ = joined() ? !in_flight.empty() : true;
+  if (!watchdog_armed_) return;
+  if (progress() != last_progress_) noteProgress();
+  const Duration patience = owner_.patience();
+  if (looked < last_progress_at_ + patience) return watchdog_->arm(now() + patience / 4);
+  owner_.onFault(*this, "no progress in " + text::formatDuration(patience), true);
+}
+
+}  // namespace moonquake::tcp

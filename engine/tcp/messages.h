@@ -1,0 +1,55 @@
+// The TCP transport's protocol. A data stream opens with a Join frame. After that each side sends
+// Headers, and the target answers the Join and then each request, in order.
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+#include <type_traits>
+
+#include "engine/control/messages.h"
+
+namespace moonquake::tcp {
+
+/// On the control channel.
+struct AskPort : Empty {
+  static constexpr MessageType kType = MessageType::kTcpPort;
+
+  struct Reply {
+    std::uint16_t port = 0;
+    static auto fields(auto& m) { return std::tie(m.port); }
+  };
+};
+
+/// No payload follows until it is answered. So a stream that was abandoned before then owes no
+/// fence, however late it arrives.
+struct Join {
+  static constexpr MessageType kType = MessageType::kTcpJoin;
+  std::uint64_t token = 0;  ///< Of the session.
+  std::uint64_t connection = 0;
+  static auto fields(auto& m) { return std::tie(m.token, m.connection); }
+};
+
+enum class Op : std::uint32_t {
+  kWrite = 1,  ///< The payload follows.
+  kRead = 2,
+  kJoined = 3,
+  kDone = 4,  ///< A write has been applied; for a read, the payload follows.
+  kStale = 5,
+  kOutOfRange = 6,
+  kDenied = 7,
+};
+
+/// Sent as it lies in memory.
+struct Header {
+  Op op{};
+  std::uint32_t length = 0;
+  std::uint64_t region = 0;
+  std::uint64_t address = 0;
+};
+static_assert(std::has_unique_object_representations_v<Header>);
+
+inline constexpr std::uint32_t kMaxPayloadBytes = 8 << 20;
+/// The most requests that an initiator leaves unanswered on one stream.
+inline constexpr std::size_t kMaxUnanswered = 256;
+
+}  // namespace moonquake::tcp

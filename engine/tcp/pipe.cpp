@@ -1,0 +1,130 @@
+#include "engine/tcp/pipe.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "engine/util/reporter.h"
+
+namespace moonquake::tcp {
+namespace {
+
+// So that one busy stream keeps no other, and no timer, waiting.
+constexpr std::size_t kBytesPerTurn = 2 << 20;
+constexpr int kReadsPerTurn = 128;
+constexpr std::size_t kBuffersPerWrite = 64;
+constexpr std::size_t kDropBytes = 16 << 10;
+
+}  // namespace
+
+Pipe::Pipe(Executor& executor, std::unique_ptr<Stream> stream, Owner& owner, std::string greeting)
+    : stream_(std::move(stream)),
+      owner_(owner),
+      greeting_(std::move(greeting)),
+      resume_(executor, [this] { service(); }) {
+  stream_->setHandler([this] { service(); });
+  resume_.schedule();
+}
+
+std::uint64_t Pipe::queue(const Header& header, std::span<const std::byte> payload) {
+  outbox_.push_back({header, payload});
+  return queued_bytes_ += sizeof header + payload.size();
+}
+
+bool Pipe::sendsFrom(std::uint64_t region) const {
+  return std::ranges::any_of(outbox_, [region](const Outgoing& message) {
+    return message.header.region == region && !message.payload.empty();
+  });
+}
+
+void Pipe::flush() {
+  std::size_t budget = kBytesPerTurn;
+  while (write_error_ == 0 && !(greeting_.empty() && outbox_.empty())) {
+    const std::size_t sent = writeOnce();
+    if (write_error_ != 0 || sent >= budget) return resume_.schedule();
+    if (sent == 0) return;
+    budget -= sent;
+  }
+}
+
+std::size_t Pipe::writeOnce() {
+  std::array<std::span<const std::byte>, kBuffersPerWrite> buffers;
+  std::size_t count = 0;
+  std::size_t skip = front_sent_;
+  const auto offer = [&](std::span<const std::byte> bytes) {
+    if (skip < bytes.size()) buffers[count++] = bytes.subspan(skip);
+    skip -= std::min(skip, bytes.size());
+  };
+  offer(std::as_bytes(std::span(greeting_)));
+  for (const Outgoing& message : outbox_) {
+    if (!greeting_.empty() || count + 2 > buffers.size()) break;
+    offer(std::as_bytes(std::span(&message.header, 1)));
+    offer(message.payload);
+  }
+
+  const IoResult result = stream_->write(std::span(buffers).first(count));
+  write_error_ = result.error;
+  if (!greeting_.empty()) {
+    greeting_.erase(0, result.bytes);
+    return result.bytes;
+  }
+  sent_bytes_ += result.bytes;
+  front_sent_ += result.bytes;
+  while (!outbox_.empty() && front_sent_ >= sizeof(Header) + outbox_.front().payload.size()) {
+    front_sent_ -= sizeof(Header) + outbox_.front().payload.size();
+    outbox_.pop_front();
+  }
+  return result.bytes;
+}
+
+void Pipe::service() {
+  const std::uint64_t limit = received_bytes_ + kBytesPerTurn;
+  IoResult result;
+  int reads = 0;
+  do {
+    result = readOnce();
+    if (!absorb(result.bytes)) return owner_.onBroken(EPROTO, "a malformed data message");
+  } while (result.bytes > 0 && received_bytes_ < limit && ++reads < kReadsPerTurn);
+
+  // Answers go out together, after all that could be read.
+  if (result.error == 0) flush();
+  if (result.bytes > 0) return resume_.schedule();
+  if (const int error = result.error != 0 ? result.error : write_error_; error != 0) {
+    owner_.onBroken(error, error == EPIPE ? "closed by the peer" : errorText(error));
+  }
+}
+
+IoResult Pipe::readOnce() {
+  if (landing_.length > 0 && landing_.address == nullptr) {
+    std::array<std::byte, kDropBytes> dropped;
+    const std::array space = {std::span(dropped).first(std::min(landing_.length, kDropBytes))};
+    return stream_->read(space);
+  }
+  // The next header rides on the call that ends this payload.
+  const std::array space = {
+      std::span(landing_.address, landing_.length),
+      std::as_writable_bytes(std::span(&incoming_, 1)).subspan(incoming_bytes_)};
+  return stream_->read(std::span(space).subspan(landing_.length == 0 ? 1 : 0));
+}
+
+bool Pipe::absorb(std::size_t bytes) {
+  received_bytes_ += bytes;
+  if (const std::size_t landed = std::min(bytes, landing_.length); landed > 0) {
+    if (landing_.address != nullptr) landing_.address += landed;
+    landing_.length -= landed;
+    bytes -= landed;
+    if (landing_.length == 0) owner_.onMessage(current_);
+  }
+  incoming_bytes_ += bytes;
+  if (incoming_bytes_ < sizeof(Header)) return true;
+
+  incoming_bytes_ = 0;
+  current_ = incoming_;
+  const std::optional<Landing> landing = owner_.onHeader(current_);
+  if (!landing) return false;
+  landing_ = *landing;
+  if (landing_.length == 0) owner_.onMessage(current_);
+  return true;
+}
+
+}  // namespace moonquake::tcp

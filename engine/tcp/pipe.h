@@ -1,0 +1,86 @@
+#pragma once
+
+#include <moonquake/env.h>
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "engine/tcp/messages.h"
+#include "engine/util/deferred.h"
+#include "engine/util/lifetime.h"
+
+namespace moonquake::tcp {
+
+/// Headers and payloads over a stream. A payload moves straight between the socket and its place in
+/// registered memory, and only inside `service`. Belongs to its executor.
+class Pipe {
+ public:
+  /// Where an incoming payload goes. With no address it is read and dropped.
+  struct Landing {
+    std::byte* address = nullptr;
+    std::size_t length = 0;
+  };
+
+  /// Only `onBroken` may destroy the pipe, and it must.
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    /// None if the header breaks the protocol.
+    virtual std::optional<Landing> onHeader(const Header& header) = 0;
+    /// The last header's payload, if it had one, has landed.
+    virtual void onMessage(const Header& header) = 0;
+    /// `error` is EPROTO if the peer broke the protocol.
+    virtual void onBroken(int error, const std::string& why) = 0;
+  };
+
+  /// `greeting` is sent before anything else.
+  Pipe(Executor& executor, std::unique_ptr<Stream> stream, Owner& owner, std::string greeting = {});
+
+  /// The payload must stay in place until it has been sent or the pipe destroyed. Returns what
+  /// `sentBytes` will be by then.
+  std::uint64_t queue(const Header& header, std::span<const std::byte> payload = {});
+  /// Sends what it can now. A failure is reported later.
+  void flush();
+  /// Reads and writes what it can now. May destroy the pipe.
+  void service();
+
+  std::size_t unsentMessages() const { return outbox_.size(); }
+  /// Whether an unsent payload lies in that region.
+  bool sendsFrom(std::uint64_t region) const;
+  std::uint64_t sentBytes() const { return sent_bytes_; }
+  std::uint64_t receivedBytes() const { return received_bytes_; }
+
+ private:
+  struct Outgoing {
+    Header header;
+    std::span<const std::byte> payload;
+  };
+
+  std::size_t writeOnce();
+  IoResult readOnce();
+  /// False if a header broke the protocol.
+  bool absorb(std::size_t bytes);
+
+  std::unique_ptr<Stream> stream_;
+  Owner& owner_;
+
+  std::string greeting_;
+  std::deque<Outgoing> outbox_;
+  std::size_t front_sent_ = 0;
+  std::uint64_t queued_bytes_ = 0;
+  std::uint64_t sent_bytes_ = 0;
+  int write_error_ = 0;
+
+  Header current_;  ///< Whose payload is landing.
+  Landing landing_;
+  Header incoming_;
+  std::size_t incoming_bytes_ = 0;
+  std::uint64_t received_bytes_ = 0;
+
+  Deferred resume_;
+};
+
+}  // namespace moonquake::tcp

@@ -1,0 +1,62 @@
+#include "engine/tcp/responder.h"
+
+#include <cerrno>
+
+namespace moonquake::tcp {
+
+Responder::Responder(const Runtime& runtime, NetTransport& transport, Visitor& visitor,
+                     std::uint64_t id, std::unique_ptr<Stream> stream)
+    : runtime_(runtime),
+      transport_(transport),
+      visitor_(visitor),
+      id_(id),
+      pipe_(runtime.network, std::move(stream), *this) {
+  pipe_.queue({.op = Op::kJoined});
+}
+
+bool Responder::mayTouch(std::uint64_t region) const {
+  return writing_to_ == region || pipe_.sendsFrom(region);
+}
+
+Op Responder::judge(const Header& request) const {
+  const ServedBuffer* buffer = transport_.findBuffer(request.region);
+  if (buffer == nullptr) return Op::kStale;
+  const std::uint64_t offset = request.address - buffer->base;
+  if (offset >= buffer->length || request.length > buffer->length - offset) return Op::kOutOfRange;
+  const bool allowed = buffer->perm == kGlobalReadWrite ||
+                       (buffer->perm == kGlobalReadOnly && request.op == Op::kRead);
+  return allowed ? Op::kDone : Op::kDenied;
+}
+
+std::optional<Pipe::Landing> Responder::onHeader(const Header& request) {
+  if (request.op != Op::kWrite && request.op != Op::kRead) return std::nullopt;
+  if (request.length > kMaxPayloadBytes || pipe_.unsentMessages() > kMaxUnanswered) {
+    return std::nullopt;
+  }
+  verdict_ = judge(request);
+  if (request.op == Op::kRead) return Pipe::Landing{};
+  if (verdict_ != Op::kDone) return Pipe::Landing{nullptr, request.length};
+  writing_to_ = request.region;
+  return Pipe::Landing{reinterpret_cast<std::byte*>(request.address), request.length};
+}
+
+void Responder::onMessage(const Header& request) {
+  writing_to_.reset();
+  Header answer = request;
+  answer.op = verdict_;
+  const bool sends_payload = request.op == Op::kRead && verdict_ == Op::kDone;
+  pipe_.queue(answer, {reinterpret_cast<const std::byte*>(request.address),
+                       sends_payload ? request.length : 0});
+}
+
+void Responder::onBroken(int error, const std::string& why) {
+  if (error == EPROTO) {
+    runtime_.reporter.emit({.type = EventType::kMessageRejected,
+                            .peer = visitor_.name(),
+                            .transport = TCP,
+                            .detail = why});
+  }
+  visitor_.forget(std::uint64_t{id_});
+}
+
+}  // namespace moonquake::tcp
