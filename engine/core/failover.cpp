@@ -1,0 +1,44 @@
+#include "engine/core/failover.h"
+
+#include <algorithm>
+
+namespace moonquake {
+namespace {
+
+/// The first of `among` in order of preference, starting after `current` and wrapping round.
+TransportType firstAfter(const Settings& settings, TransportType current, TransportMask among) {
+  const std::vector<TransportType>& order = settings.transport_order;
+  const std::size_t start =
+      current == UNSPEC ? 0 : std::ranges::find(order, current) - order.begin() + 1;
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    const TransportType type = order[(start + i) % order.size()];
+    if ((among & maskOf(type)) != 0) return type;
+  }
+  return UNSPEC;
+}
+
+bool isTransportsFault(FailureReason reason) {
+  return reason == FailureReason::kUnreachable || reason == FailureReason::kRefused ||
+         reason == FailureReason::kTransport || reason == FailureReason::kTimeout;
+}
+
+}  // namespace
+
+TransportType firstTransport(const Settings& settings, const Task& task) {
+  return firstAfter(settings, UNSPEC, task.candidates);
+}
+
+TransportMask fallbacksOf(const Settings& settings, const Task& task) {
+  if (task.failovers >= settings.max_failover_attempts) return 0;
+  return task.candidates & ~maskOf(task.transport);
+}
+
+TransportType nextTransport(const Settings& settings, const Task& task) {
+  if (!isTransportsFault(task.failure.reason) || task.status.s == INVALID) return UNSPEC;
+  TransportMask among = fallbacksOf(settings, task);
+  if (task.failure.reason != FailureReason::kUnreachable) among &= ~task.failed_on;
+  const TransportMask up = among & ~task.route.peer->paths_down.load();
+  return firstAfter(settings, task.transport, up != 0 ? up : among);
+}
+
+}  // namespace moonquake

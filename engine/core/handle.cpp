@@ -1,0 +1,54 @@
+#include "engine/core/handle.h"
+
+#include <fmt/core.h>
+
+namespace moonquake {
+namespace {
+
+constexpr auto kLengthOf = [](const RegionInfo& region) { return region.length; };
+
+}  // namespace
+
+Handle::Handle(std::shared_ptr<PeerRef> peer, const Description& description)
+    : peer_(std::move(peer)), identity_(description.identity) {
+  learn(description);
+}
+
+Status Handle::find(const Range& range, std::optional<RegionInfo>& region) const {
+  const Lock lock(mutex_);
+  region.reset();
+  const auto entry = firstOverlap(pinned_, range, kLengthOf);
+  if (entry == pinned_.end()) return {};
+  const Range pinned{entry->second.base, entry->second.length};
+  if (!pinned.contains(range)) {
+    return Status::InvalidArgument(fmt::format(
+        "{} run past the {} of the peer's buffer, {} (if that has changed, open the segment again)",
+        range.describe(), range.base < pinned.base ? "start" : "end", pinned.describe()));
+  }
+  region = entry->second;
+  return {};
+}
+
+void Handle::learn(const Description& description) {
+  const Lock lock(mutex_);
+  for (const RegionInfo& region : description.regions) {
+    const Range range{region.base, region.length};
+    if (range.length == 0 || range.overflows()) continue;
+    const auto known = firstOverlap(pinned_, range, kLengthOf);
+    if (known == pinned_.end()) {
+      pinned_.emplace(region.base, region);
+    } else if (known->second.id == region.id) {
+      known->second.transports = region.transports;
+    }
+  }
+}
+
+std::vector<RegionInfo> Handle::regions() const {
+  const Lock lock(mutex_);
+  std::vector<RegionInfo> regions;
+  regions.reserve(pinned_.size());
+  for (const auto& [base, region] : pinned_) regions.push_back(region);
+  return regions;
+}
+
+}  // namespace moonquake

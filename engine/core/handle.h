@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/control/errands.h"
+#include "engine/control/route.h"
+#include "engine/core/ranges.h"
+#include "engine/util/mutex.h"
+
+namespace moonquake {
+
+/// A peer's segment as one `openSegment` saw it: bound to one incarnation, and pinned to every
+/// registration that it has seen. It learns of new ranges, but never of a pinned one's successor.
+/// Thread-safe.
+class Handle {
+ public:
+  Handle(std::shared_ptr<PeerRef> peer, const Description& description);
+
+  const std::shared_ptr<PeerRef>& peer() const { return peer_; }
+  const Identity& identity() const { return identity_; }
+  bool local() const { return peer_->peer == nullptr; }
+
+  /// The pinned registration that holds the range, or none if the handle has seen no byte of it. An
+  /// error if a registration holds only a part.
+  Status find(const Range& range, std::optional<RegionInfo>& region) const;
+
+  /// Pins what is new in a later description of the same identity.
+  void learn(const Description& description);
+
+  std::vector<RegionInfo> regions() const;
+
+ private:
+  const std::shared_ptr<PeerRef> peer_;
+  const Identity identity_;
+  mutable Mutex mutex_;
+  std::map<std::uint64_t, RegionInfo> pinned_ GUARDED_BY(mutex_);  ///< By address.
+};
+
+}  // namespace moonquake

@@ -1,0 +1,100 @@
+#include "engine/core/installer.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "engine/rdma/rdma_transport.h"
+#include "engine/tcp/tcp_transport.h"
+
+namespace moonquake {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct BuiltIn {
+  TransportType type;
+  bool (*enabled)(const Settings&);
+  std::shared_ptr<Transport> (*make)(const EngineOptions&);
+};
+
+constexpr auto kBuiltIns = std::to_array<BuiltIn>({
+    {RDMA, [](const Settings& s) { return s.rdma.enable; },
+     [](const EngineOptions& options) { return makeRdmaTransport(options.verbs); }},
+    {TCP, [](const Settings& s) { return s.tcp.enable; },
+     [](const EngineOptions&) { return makeTcpTransport(); }},
+});
+
+}  // namespace
+
+Installer::Installer(ControlService& control, TransportSet& transports, Registry& registry)
+    : control_(control),
+      runtime_(control.runtime),
+      transports_(transports),
+      registry_(registry),
+      spacing_(16ms, 1s),
+      timer_(runtime_.network.makeTimer([this] { retry(); })) {}
+
+void Installer::installBuiltIns(const std::shared_ptr<Config>& config,
+                                const EngineOptions& options) {
+  config_ = config;
+  for (const BuiltIn& built_in : kBuiltIns) {
+    if (!built_in.enabled(runtime_.settings)) continue;
+    Uninstalled candidate{built_in.type, built_in.make(options)};
+    if (options.wrap_transport) {
+      candidate.transport = options.wrap_transport(candidate.type, std::move(candidate.transport));
+    }
+    if (candidate.transport && !settle(candidate, LogLevel::kWarning)) {
+      uninstalled_.push_back(std::move(candidate));
+      armRetry();
+    }
+  }
+}
+
+bool Installer::settle(const Uninstalled& candidate, LogLevel failure_level) {
+  if (transports_.get(candidate.type)) return true;  // The user has put another in its place.
+  std::string name = runtime_.name;
+  // The pointer does not own: a transport may keep it for longer than the engine lives.
+  const std::shared_ptr<ControlService> control(&control_, [](ControlService*) {});
+  const Status status = candidate.transport->install(name, control, nullptr, config_);
+  if (status.ok()) {
+    transports_.put(candidate.type, candidate.transport);
+    return true;
+  }
+  const bool absent =
+      status.code() == Status::Code::kNotFound || status.code() == Status::Code::kNotImplemented;
+  runtime_.reporter.log(absent ? LogLevel::kInfo : failure_level,
+                        fmt::format("no {} transport{}: {}", toString(candidate.type),
+                                    absent ? "" : " yet", status.message()));
+  return absent;
+}
+
+void Installer::retrySoon() {
+  runtime_.network.post(lifetime_.guard([this] { armRetry(); }));
+}
+
+void Installer::armRetry() {
+  if (!timer_ || std::exchange(armed_, true)) return;
+  timer_->arm(runtime_.env.now() + spacing_.wait());
+  spacing_.grow();
+}
+
+void Installer::retry() {
+  armed_ = false;
+  std::erase_if(uninstalled_, [this](const Uninstalled& c) { return settle(c, LogLevel::kDebug); });
+  if (!registry_.offerAll() || !uninstalled_.empty()) return armRetry();
+  spacing_.reset();
+}
+
+void Installer::uninstallAll() {
+  timer_.reset();
+  uninstalled_.clear();
+  for (const auto& transport : transports_.all()) {
+    if (const Status status = transport->uninstall(); !status.ok()) {
+      runtime_.reporter.log(LogLevel::kError, fmt::format("cannot uninstall {}: {}",
+                                                          transport->getName(), status.message()));
+    }
+  }
+}
+
+}  // namespace moonquake

@@ -1,0 +1,85 @@
+#include "engine/core/parts.h"
+
+#include "engine/control/names.h"
+#include "engine/core/countdown.h"
+
+namespace moonquake {
+
+TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOptions given)
+    : options(std::move(given)),
+      env(options.env ? options.env : Env::system()),
+      start_status(parseSettings(config ? *config : Config(), settings)),
+      reporter(*env, options.observer, settings.log_level),
+      network(env->makeExecutor("mq-network")),
+      worker(settings.progress_worker ? env->makeExecutor("mq-progress") : nullptr),
+      runtime{*env, *network, settings, reporter, env->random()},
+      control(openControl()),
+      registry(transports, reporter, [this] { installer.retrySoon(); }),
+      allocator(registry),
+      installer(*control, transports, registry),
+      segments(*control, registry),
+      resolver(runtime, registry, segments),
+      batch_context{runtime, resolver, transports, segments},
+      batches(batch_context, worker ? *worker : *network) {
+  if (start_status.ok()) {
+    installer.installBuiltIns(config, options);
+  } else {
+    reporter.log(LogLevel::kError, "the engine cannot start: " + start_status.message());
+  }
+  network->start();
+  if (worker) worker->start();
+}
+
+std::unique_ptr<ControlService> TransferEngine::Parts::openControl() {
+  auto service = std::make_unique<ControlService>(runtime);
+  if (start_status.ok()) start_status = service->reception.open();
+  if (start_status.ok())
+    runtime.name = segmentName({settings.listen.host, service->reception.port()});
+  return service;
+}
+
+void TransferEngine::Parts::stop() {
+  shutDown([](const Status&) {});
+  // The worker goes first: it posts to the network, which has the last word.
+  if (worker) worker->stop();
+  network->stop();
+}
+
+Status TransferEngine::Parts::checkAvailable() const {
+  if (!start_status.ok()) return start_status.withContext("the engine did not start");
+  return shutting_down_ ? Status::Unavailable("the engine has shut down") : Status();
+}
+
+StatusCallback TransferEngine::Parts::onExecutor(StatusCallback done) {
+  return [this, done = std::move(done)](const Status& status) {
+    network->post([done, status] { done(status); });
+  };
+}
+
+void TransferEngine::Parts::fence(const std::string& peer_name, StatusCallback done) {
+  network->post(lifetime_.guard([this, peer_name, done = std::move(done)] {
+    control->reception.fence(peer_name);
+    const auto all = transports.all();
+    const StatusCallback fenced = afterAll(all.size() + 1, done);
+    for (const auto& transport : all) transport->fencePeer(peer_name, [fenced] { fenced({}); });
+    fenced({});
+  }));
+}
+
+void TransferEngine::Parts::shutDown(StatusCallback done) {
+  shutting_down_ = true;
+  network->post(lifetime_.guard([this, done = std::move(done)] {
+    if (!std::exchange(torn_down_, true)) tearDown();
+    done(Status());
+  }));
+}
+
+void TransferEngine::Parts::tearDown() {
+  batches.close([this] {
+    control->reception.close();
+    control->peers.close();
+    installer.uninstallAll();
+  });
+}
+
+}  // namespace moonquake

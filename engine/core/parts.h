@@ -1,0 +1,58 @@
+#pragma once
+
+#include <moonquake/engine.h>
+
+#include <atomic>
+#include <memory>
+
+#include "engine/core/allocator.h"
+#include "engine/core/batch_table.h"
+#include "engine/core/installer.h"
+
+namespace moonquake {
+
+/// What an engine is made of, in the order in which the parts depend on each other, and how they
+/// start and stop.
+struct TransferEngine::Parts {
+  Parts(const std::shared_ptr<Config>& config, EngineOptions given);
+
+  Parts(const Parts&) = delete;
+  Parts& operator=(const Parts&) = delete;
+
+  /// OK while the engine is available.
+  Status checkAvailable() const;
+  /// Wraps a user's callback so that it runs on the network executor, with no lock held.
+  StatusCallback onExecutor(StatusCallback done);
+  void fence(const std::string& peer_name, StatusCallback done);
+  void shutDown(StatusCallback done);
+  /// Shuts down and joins the threads, while callbacks can still use the whole engine.
+  void stop();
+
+  const EngineOptions options;
+  const std::shared_ptr<Env> env;
+  Settings settings;
+  Status start_status;
+  const Reporter reporter;
+  const std::unique_ptr<Executor> network;
+  const std::unique_ptr<Executor> worker;  ///< Null while the progress worker is off.
+  Runtime runtime;
+  const std::unique_ptr<ControlService> control;
+  TransportSet transports;
+  Registry registry;
+  Allocator allocator;
+  Installer installer;
+  Segments segments;
+  const Resolver resolver;
+  const BatchContext batch_context;
+  BatchTable batches;
+
+ private:
+  std::unique_ptr<ControlService> openControl();
+  void tearDown();
+
+  std::atomic<bool> shutting_down_{false};
+  bool torn_down_ = false;  ///< Belongs to the network executor.
+  Lifetime lifetime_;
+};
+
+}  // namespace moonquake

@@ -1,0 +1,195 @@
+#include "engine/core/registry.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/core/countdown.h"
+
+namespace moonquake {
+namespace {
+
+constexpr std::size_t kMaxRegions = 1 << 19;  // So that a description always fits a message.
+constexpr std::size_t kMaxLocationLength = 64;
+
+constexpr auto kLengthOf = [](const auto& region) { return region.range.length; };
+
+Status check(const Range& range, const MemoryOptions& options) {
+  if (range.base == 0) return Status::InvalidArgument("the address is null");
+  if (range.length == 0) return Status::InvalidArgument("the buffer is empty: its length is zero");
+  if (range.overflows()) return Status::InvalidArgument("the range overflows the address space");
+  if (options.perm < kLocalReadWrite || options.perm > kGlobalReadWrite) {
+    return Status::InvalidArgument("the permission is none of those defined");
+  }
+  if (options.location.size() > kMaxLocationLength) {
+    return Status::InvalidArgument("the location is longer than 64 characters");
+  }
+  return {};
+}
+
+}  // namespace
+
+BufferDesc Registry::descOf(const Region& region) {
+  BufferDesc desc{region.range.base, region.range.length, region.options.location, {},
+                  region.id,         region.options.perm};
+  for (int type = 0; isKnown(TransportType{type}); ++type) {
+    if ((region.transports & maskOf(TransportType{type})) != 0) {
+      desc.transports.push_back(TransportType{type});
+    }
+  }
+  return desc;
+}
+
+Status Registry::add(const Range& range, const MemoryOptions& options) {
+  const auto context = [&range] { return "cannot register " + range.describe(); };
+  Region region{.range = range, .options = options};
+  Status status = check(range, options);
+  if (status.ok()) status = reserve(region);
+  if (!status.ok()) return status.withContext(context());
+
+  const Lock lock(holders_mutex_);
+  status = offer(region);
+  if (!status.ok() && holders_.at(region.id).empty()) {
+    holders_.erase(region.id);
+    erase(range);
+    return status.withContext(context());
+  }
+  publish(region);
+  if (!status.ok()) {
+    reporter_.log(LogLevel::kWarning,
+                  "a buffer is not on every transport yet: " + status.message());
+    on_unclaimed_();
+  }
+  return {};
+}
+
+Status Registry::reserve(Region& region) {
+  const Lock lock(mutex_);
+  if (const auto other = firstOverlap(regions_, region.range, kLengthOf); other != regions_.end()) {
+    return Status::InvalidArgument("it overlaps the registered " + other->second.range.describe());
+  }
+  if (regions_.size() == kMaxRegions) {
+    return Status::TooManyRequests(fmt::format("{} buffers is the limit", kMaxRegions));
+  }
+  region.id = ++ids_issued_;
+  regions_.emplace(region.range.base, region);
+  return {};
+}
+
+Status Registry::offer(Region& region) {
+  Holders& holders = holders_[region.id];
+  Status first_error;
+  for (int number = 0; isKnown(TransportType{number}); ++number) {
+    const TransportType type{number};
+    const std::shared_ptr<Transport> transport = transports_.get(type);
+    if (!transport || std::ranges::find(holders, transport) != holders.end()) continue;
+
+    region.transports &= ~maskOf(type);  // Its predecessor's claim.
+    std::vector descs = {descOf(region)};
+    if (Status status = transport->addMemoryBuffer(descs, region.options); !status.ok()) {
+      if (first_error.ok()) first_error = status.withContext(toString(type));
+      continue;
+    }
+    holders.push_back(transport);
+    for (const TransportType claimed : descs.front().transports)
+      region.transports |= maskOf(claimed);
+  }
+  return first_error;
+}
+
+void Registry::publish(const Region& region) {
+  const Lock lock(mutex_);
+  Region& stored = regions_.at(region.range.base);
+  stored.transports = region.transports;
+  stored.live = true;
+}
+
+bool Registry::offerAll() {
+  const Lock offering(holders_mutex_);
+  std::vector<Region> live;
+  {
+    const Lock lock(mutex_);
+    for (const auto& [base, region] : regions_) {
+      if (region.live) live.push_back(region);
+    }
+  }
+  bool all_taken = true;
+  for (Region& region : live) {
+    all_taken = offer(region).ok() && all_taken;
+    publish(region);
+  }
+  return all_taken;
+}
+
+void Registry::remove(const Range& range, std::function<void(Status)> done) {
+  Region region;
+  Holders holders;
+  if (Status status = retire(range, region, holders); !status.ok()) {
+    return done(status.withContext(fmt::format("cannot unregister {:#x}", range.base)));
+  }
+  const auto withdrawn =
+      afterAll(holders.size() + 1, [this, range, done = std::move(done)](Status status) {
+        erase(range);
+        done(std::move(status));
+      });
+  const BufferDesc desc = descOf(region);
+  for (const auto& holder : holders) holder->withdrawMemoryBuffer(desc, withdrawn);
+  withdrawn(Status());
+}
+
+Status Registry::retire(const Range& range, Region& region, Holders& holders) {
+  const Lock offering(holders_mutex_);
+  const Lock lock(mutex_);
+  const auto entry = regions_.find(range.base);
+  if (entry == regions_.end() || !entry->second.live) {
+    return Status::NotFound("it is not registered: no registered buffer starts there");
+  }
+  if (range.length != 0 && range.length != entry->second.range.length) {
+    return Status::InvalidArgument(fmt::format("its size was registered as {} bytes, not {}",
+                                               entry->second.range.length, range.length));
+  }
+  entry->second.live = false;
+  region = entry->second;
+  holders = std::move(holders_.extract(region.id).mapped());
+  return {};
+}
+
+void Registry::erase(const Range& range) {
+  const Lock lock(mutex_);
+  regions_.erase(range.base);
+}
+
+Status Registry::find(const Range& range, RegionMatch& match) const {
+  const Lock lock(mutex_);
+  const auto entry = firstOverlap(regions_, range, kLengthOf);
+  if (entry == regions_.end() || !entry->second.live) {
+    return Status::InvalidArgument(range.describe() + " are not registered");
+  }
+  const Region& region = entry->second;
+  if (!region.range.contains(range)) {
+    return Status::InvalidArgument(
+        fmt::format("{} run past the {} of the registered {}", range.describe(),
+                    range.base < region.range.base ? "start" : "end", region.range.describe()));
+  }
+  match = {region.id, region.transports};
+  return {};
+}
+
+bool Registry::overlaps(const Range& range) const {
+  const Lock lock(mutex_);
+  return firstOverlap(regions_, range, kLengthOf) != regions_.end();
+}
+
+std::vector<RegionInfo> Registry::describe() const {
+  const Lock lock(mutex_);
+  std::vector<RegionInfo> described;
+  described.reserve(regions_.size());
+  for (const auto& [base, region] : regions_) {
+    if (!region.live) continue;
+    described.push_back({region.id, base, region.range.length, region.options.perm,
+                         region.transports, region.options.location});
+  }
+  return described;
+}
+
+}  // namespace moonquake

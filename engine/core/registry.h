@@ -1,0 +1,77 @@
+#pragma once
+
+#include <moonquake/transport.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "engine/control/messages.h"
+#include "engine/core/ranges.h"
+#include "engine/core/transport_set.h"
+#include "engine/util/mutex.h"
+#include "engine/util/reporter.h"
+
+namespace moonquake {
+
+/// A registration, as far as a request needs to know it.
+struct RegionMatch {
+  std::uint64_t id = 0;
+  TransportMask transports = 0;
+};
+
+/// This engine's registered memory, and which transports hold each buffer. Thread-safe.
+class Registry {
+ public:
+  /// `on_unclaimed` runs when a transport has failed to take a buffer.
+  Registry(TransportSet& transports, const Reporter& reporter, Closure on_unclaimed)
+      : transports_(transports), reporter_(reporter), on_unclaimed_(std::move(on_unclaimed)) {}
+
+  Status add(const Range& range, const MemoryOptions& options);
+  /// `done` runs on any thread, perhaps before this returns. A length of 0 matches any.
+  void remove(const Range& range, std::function<void(Status)> done);
+
+  /// Offers every buffer to each current transport that has not taken it. False if one failed.
+  bool offerAll();
+
+  /// The one registration that holds the whole range.
+  Status find(const Range& range, RegionMatch& match) const;
+  bool overlaps(const Range& range) const;
+  /// By rising address.
+  std::vector<RegionInfo> describe() const;
+
+ private:
+  struct Region {
+    std::uint64_t id = 0;
+    Range range;
+    MemoryOptions options;
+    /// A region is in the table, and so blocks its range, from before it is live until after.
+    bool live = false;
+    TransportMask transports = 0;
+  };
+
+  using Holders = std::vector<std::shared_ptr<Transport>>;
+
+  static BufferDesc descOf(const Region& region);
+  Status reserve(Region& region);
+  Status offer(Region& region) REQUIRES(holders_mutex_);
+  Status retire(const Range& range, Region& region, Holders& holders);
+  void publish(const Region& region);
+  void erase(const Range& range);
+
+  TransportSet& transports_;
+  const Reporter& reporter_;
+  const Closure on_unclaimed_;
+
+  /// Held while transports take buffers, which is slow; look-ups never take it. Taken before
+  /// `mutex_`.
+  Mutex holders_mutex_;
+  std::map<std::uint64_t, Holders> holders_ GUARDED_BY(holders_mutex_);  ///< By region id.
+
+  mutable Mutex mutex_;
+  std::map<std::uint64_t, Region> regions_ GUARDED_BY(mutex_);  ///< By address.
+  std::uint64_t ids_issued_ GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace moonquake

@@ -1,0 +1,132 @@
+#include "engine/core/resolver.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace moonquake {
+namespace {
+
+constexpr Duration kLongestTimeout = std::chrono::hours(24 * 365);
+
+bool permits(Permission perm, Request::OpCode opcode) {
+  return perm == kGlobalReadWrite || (perm == kGlobalReadOnly && opcode == Request::READ);
+}
+
+Status checkShape(const Request& request) {
+  if (request.opcode != Request::READ && request.opcode != Request::WRITE) {
+    return Status::InvalidArgument("its opcode is neither READ nor WRITE");
+  }
+  if (request.timeout < Duration::zero()) return Status::InvalidArgument("its timeout is negative");
+  if (rangeOf(request.source, request.length).overflows() ||
+      Range{request.target_offset, request.length}.overflows()) {
+    return Status::InvalidArgument("its range overflows the address space");
+  }
+  return {};
+}
+
+}  // namespace
+
+Status Resolver::admit(std::span<const Request> requests, std::vector<Task>& tasks) const {
+  const TimePoint now = runtime_.env.now();
+  const std::uint32_t limit = runtime_.settings.max_pending_tasks;
+  tasks.reserve(requests.size());
+  for (const Request& request : requests) {
+    Task task;
+    Status status = prepare(request, now, task);
+    if (status.ok() && ++task.route.peer->unfinished_tasks > limit) {
+      release(task);
+      status = Status::TooManyRequests(
+          fmt::format("the queue for {} is full, at max_pending_tasks ({}); poll, and submit again",
+                      task.route.peer->name, limit));
+    }
+    if (!status.ok()) {
+      const std::size_t number = tasks.size();
+      std::ranges::for_each(std::exchange(tasks, {}), release);
+      return status.withContext(fmt::format("request {}", number));
+    }
+    tasks.push_back(std::move(task));
+  }
+  return {};
+}
+
+Status Resolver::prepare(const Request& request, TimePoint now, Task& task) const {
+  if (Status status = checkShape(request); !status.ok()) return status;
+  if (Status status = segments_.find(request.target_id, task.handle); !status.ok()) return status;
+  task.request = request;
+  task.route.peer = task.handle->peer();
+  task.route.identity = task.handle->identity();
+  const bool own_timeout = request.timeout > Duration::zero();
+  task.deadline = now + (own_timeout ? std::min(request.timeout, kLongestTimeout)
+                                     : runtime_.settings.transfer_timeout);
+  if (request.length == 0) return {};
+
+  RegionMatch local;
+  if (Status status = registry_.find(task.localRange(), local); !status.ok()) {
+    return status.withContext("source");
+  }
+  task.route.local_region = local.id;
+  return resolveRemote(task, local.transports).withContext("target");
+}
+
+Status Resolver::resolveRemote(Task& task, TransportMask local_transports) const {
+  RegionMatch remote;
+  if (task.handle->local()) {
+    if (Status status = registry_.find(task.remoteRange(), remote); !status.ok()) return status;
+  } else {
+    std::optional<RegionInfo> region;
+    if (Status status = task.handle->find(task.remoteRange(), region); !status.ok()) return status;
+    if (!region) return {};
+    if (!permits(region->perm, task.request.opcode)) {
+      task.failure = {FailureReason::kDenied, region->perm == kGlobalReadOnly
+                                                  ? "the peer's buffer is read-only"
+                                                  : "the peer's buffer is for its own use only"};
+      return {};
+    }
+    remote = {region->id, region->transports};
+  }
+  task.route.remote_region = remote.id;
+  task.candidates = local_transports & remote.transports;
+  // With no transport in common a refresh may help: the peer may have gained one since.
+  if (task.candidates != 0 || task.handle->local()) task.phase = Task::Phase::kReady;
+  return {};
+}
+
+Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const {
+  RegionMatch local;
+  if (!registry_.find(task.localRange(), local).ok() || local.id != task.route.local_region) {
+    return unregisteredFailure();
+  }
+  if (Status status = resolveRemote(task, local.transports); !status.ok()) {
+    return {FailureReason::kOutOfRange, status.message()};
+  }
+  if (task.failure || task.phase == Task::Phase::kReady) return task.failure;
+
+  const auto after =
+      std::ranges::upper_bound(seen.regions, task.request.target_offset, {}, &RegionInfo::base);
+  const RegionInfo* now_there = after == seen.regions.begin() ? nullptr : &*std::prev(after);
+  if (now_there != nullptr &&
+      !Range{now_there->base, now_there->length}.contains(task.remoteRange())) {
+    now_there = nullptr;
+  }
+  const std::uint64_t pinned = task.route.remote_region;
+  if (now_there == nullptr && pinned == 0) {
+    return {FailureReason::kOutOfRange,
+            fmt::format("{} are not registered at the peer", task.remoteRange().describe())};
+  }
+  // What is there now has replaced something that the handle knew.
+  if (now_there == nullptr || now_there->id != pinned) return withdrawnByPeerFailure();
+  task.phase = Task::Phase::kReady;
+  return {};
+}
+
+bool Resolver::stillRegistered(const Task& task) const {
+  const auto holds = [this](const Range& range, std::uint64_t id) {
+    RegionMatch match;
+    return registry_.find(range, match).ok() && match.id == id;
+  };
+  return holds(task.localRange(), task.route.local_region) &&
+         (!task.handle->local() || holds(task.remoteRange(), task.route.remote_region));
+}
+
+}  // namespace moonquake

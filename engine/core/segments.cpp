@@ -1,0 +1,121 @@
+#include "engine/core/segments.h"
+
+#include <fmt/core.h>
+
+#include "engine/control/names.h"
+
+namespace moonquake {
+namespace {
+
+Status noSuchSegment(SegmentID id) {
+  return Status::NotFound(fmt::format("segment {} is unknown: it was closed, or never opened", id));
+}
+
+}  // namespace
+
+Segments::Segments(ControlService& control, const Registry& registry)
+    : control_(control), runtime_(control.runtime), registry_(registry) {
+  auto self = std::make_shared<PeerRef>();
+  self->name = runtime_.name;
+  handles_.emplace(LOCAL_SEGMENT_ID, std::make_shared<Handle>(std::move(self), Description{}));
+  control.reception.serve<Describe>(lifetime_,
+                                    [this](Visitor&, const Describe&, Describe::Reply& reply) {
+                                      reply.regions = registry_.describe();
+                                      return Status();
+                                    });
+}
+
+void Segments::open(const std::string& name, OpenCallback done) {
+  const TimePoint deadline = runtime_.env.now() + runtime_.settings.transfer_timeout;
+  runtime_.network.post(lifetime_.guard([this, name, deadline, done = std::move(done)] {
+    Address address;
+    if (Status status = parseSegmentName(name, address); !status.ok()) return done(status, 0);
+    ask(segmentName(address), address, deadline, false, done);
+  }));
+}
+
+void Segments::ask(const std::string& name, const Address& address, TimePoint deadline,
+                   bool redirected, const OpenCallback& done) {
+  if (name == runtime_.name) return done(Status(), LOCAL_SEGMENT_ID);
+  Peer* peer = control_.peers.get(name, address);
+  if (peer == nullptr) return done(shutDownFailure().toStatus(), 0);
+
+  peer->describe(deadline, lifetime_.guard([=, this, ref = peer->ref()](const Failure& failure,
+                                                                        const Description& seen) {
+    if (!seen.true_name.empty() && !redirected) {
+      return ask(seen.true_name, address, deadline, true, done);
+    }
+    if (failure) return done(failure.toStatus().withContext("cannot open " + name), 0);
+    const SegmentID id = add(std::make_shared<Handle>(ref, seen));
+    runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = name});
+    done(Status(), id);
+  }));
+}
+
+SegmentID Segments::add(std::shared_ptr<Handle> handle) {
+  const Lock lock(mutex_);
+  handles_.emplace(++ids_issued_, std::move(handle));
+  return ids_issued_;
+}
+
+Status Segments::close(SegmentID id) {
+  if (id == LOCAL_SEGMENT_ID) return {};
+  const Lock lock(mutex_);
+  return handles_.erase(id) == 1 ? Status() : noSuchSegment(id);
+}
+
+Status Segments::find(SegmentID id, std::shared_ptr<Handle>& handle) const {
+  const Lock lock(mutex_);
+  const auto entry = handles_.find(id);
+  if (entry == handles_.end()) return noSuchSegment(id);
+  handle = entry->second;
+  return {};
+}
+
+Status Segments::info(SegmentID id, SegmentInfo& info) const {
+  std::shared_ptr<Handle> handle;
+  if (Status status = find(id, handle); !status.ok()) return status;
+  info = {handle->peer()->name, {}};
+  for (const RegionInfo& region : handle->local() ? registry_.describe() : handle->regions()) {
+    info.buffers.push_back({region.base, region.length, region.location, region.perm});
+  }
+  return {};
+}
+
+void Segments::refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline,
+                       DescribeCallback done) {
+  runtime_.network.post(lifetime_.guard([this, handle, deadline, done = std::move(done)] {
+    Peer* peer = control_.peers.find(*handle->peer());
+    if (peer == nullptr) return done(shutDownFailure(), {});
+    peer->describe(deadline, [handle, done](Failure failure, Description seen) {
+      if (!failure) failure = checkIdentity(handle->identity(), seen.identity);
+      if (!failure) handle->learn(seen);
+      done(failure, std::move(seen));
+    });
+  }));
+}
+
+Status Segments::check(const Notification& notification) {
+  const std::size_t bytes = notification.name.size() + notification.msg.size();
+  if (bytes <= kMaxNotificationBytes) return {};
+  return Status::InvalidArgument(fmt::format(
+      "the notification is too large: {} bytes; the limit is {}", bytes, kMaxNotificationBytes));
+}
+
+void Segments::notify(const std::shared_ptr<Handle>& handle, Notification notification,
+                      TimePoint deadline, NotifyCallback done) {
+  runtime_.network.post(lifetime_.guard(
+      [this, handle, deadline, notification = std::move(notification), done = std::move(done)] {
+        if (handle->local()) return done(notifyLocal(notification));
+        Peer* peer = control_.peers.find(*handle->peer());
+        if (peer == nullptr) return done(shutDownFailure());
+        peer->notify(handle->identity(), notification, deadline, done);
+      }));
+}
+
+Failure Segments::notifyLocal(Notification notification) {
+  const Status status = control_.mailbox.put(std::move(notification));
+  return status.ok() ? Failure{} : Failure{FailureReason::kRefused, status.message()};
+}
+
+}  // namespace moonquake

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <moonquake/engine.h>
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "engine/control/control_service.h"
+#include "engine/core/handle.h"
+#include "engine/core/registry.h"
+
+namespace moonquake {
+
+/// The open handles, and the calls that go through them to the control plane. Thread-safe.
+/// Callbacks run on the network executor.
+class Segments {
+ public:
+  Segments(ControlService& control, const Registry& registry);
+
+  void open(const std::string& name, OpenCallback done);
+  Status close(SegmentID id);
+  Status find(SegmentID id, std::shared_ptr<Handle>& handle) const;
+  Status info(SegmentID id, SegmentInfo& info) const;
+
+  /// Asks the peer what it has now, and has the handle learn from it.
+  void refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline, DescribeCallback done);
+  void notify(const std::shared_ptr<Handle>& handle, Notification notification, TimePoint deadline,
+              NotifyCallback done);
+  /// To this engine itself.
+  Failure notifyLocal(Notification notification);
+
+  static Status check(const Notification& notification);
+
+ private:
+  void ask(const std::string& name, const Address& address, TimePoint deadline, bool redirected,
+           const OpenCallback& done);
+  SegmentID add(std::shared_ptr<Handle> handle);
+
+  ControlService& control_;
+  const Runtime& runtime_;
+  const Registry& registry_;
+  mutable Mutex mutex_;
+  std::map<SegmentID, std::shared_ptr<Handle>> handles_ GUARDED_BY(mutex_);
+  SegmentID ids_issued_ GUARDED_BY(mutex_) = LOCAL_SEGMENT_ID;
+  Lifetime lifetime_;
+};
+
+}  // namespace moonquake

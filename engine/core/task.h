@@ -1,0 +1,57 @@
+#pragma once
+
+#include <moonquake/transport.h>
+
+#include <cstdint>
+#include <memory>
+
+#include "engine/control/route.h"
+#include "engine/core/handle.h"
+#include "engine/core/ranges.h"
+
+namespace moonquake {
+
+struct Leg;
+
+/// One request, through all its attempts. Guarded by its batch's lock.
+struct Task {
+  enum class Phase : std::uint8_t {
+    kUnresolved,  ///< Its handle is asking the peer about its range.
+    kReady,       ///< About to be handed to `transport`.
+    kRunning,
+    kFaulted,  ///< An attempt has failed, and it may yet fail over.
+    kEnded,
+  };
+
+  Request request;
+  Route route;
+  std::shared_ptr<Handle> handle;
+  TimePoint deadline;
+  Phase phase = Phase::kUnresolved;
+
+  TransportType transport = UNSPEC;
+  TransportMask candidates = 0;  ///< Transports that claim both buffers.
+  TransportMask failed_on = 0;   ///< Those that tried and failed, as opposed to having no path.
+  int failovers = 0;
+  Leg* leg = nullptr;
+  int index_in_leg = 0;
+
+  /// Of the last attempt; once it has ended, of the task.
+  TransferStatus status{PENDING, 0};
+  Failure failure;
+  /// Why the engine has asked the transport to stop it, if it has.
+  Failure stopping;
+
+  bool ended() const { return phase == Phase::kEnded; }
+  Range localRange() const { return rangeOf(request.source, request.length); }
+  Range remoteRange() const { return {request.target_offset, request.length}; }
+};
+
+/// The terminal status that goes with a failure.
+inline TransferStatusEnum statusFor(const Failure& failure) {
+  if (!failure) return COMPLETED;
+  if (failure.reason == FailureReason::kTimeout) return TIMEOUT;
+  return failure.reason == FailureReason::kCanceled ? CANCELED : FAILED;
+}
+
+}  // namespace moonquake

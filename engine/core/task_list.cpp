@@ -1,0 +1,182 @@
+#include "engine/core/task_list.h"
+
+#include <algorithm>
+
+#include "engine/core/failover.h"
+
+namespace moonquake {
+namespace {
+
+using Phase = Task::Phase;
+
+// For a transport that takes its time over stopping a task, and does not say when it has.
+constexpr Duration kStopPollPeriod = std::chrono::milliseconds(20);
+
+}  // namespace
+
+void TaskList::append(std::vector<Task> tasks) {
+  std::vector<Task*> ready;
+  ready.reserve(tasks.size());
+  for (Task& fresh : tasks) {
+    fresh.route.batch = batch_;
+    fresh.route.task = tasks_.size();
+    Task& task = tasks_.emplace_back(std::move(fresh));
+    if (task.failure || task.request.length == 0) {
+      end(task, task.failure);
+    } else if (task.phase == Phase::kReady) {
+      start(task, ready);
+    }
+  }
+  dispatch(std::move(ready));
+}
+
+void TaskList::onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
+                           const Failure& failure, const Description& seen) {
+  std::vector<Task*> ready;
+  for (std::size_t i = first; i < end_index; ++i) {
+    Task& task = tasks_[i];
+    if (task.phase != Phase::kUnresolved || task.handle.get() != &handle) continue;
+    if (Failure cause = failure ? failure : resolver_.resolveAfterRefresh(task, seen)) {
+      end(task, std::move(cause));
+    } else {
+      start(task, ready);
+    }
+  }
+  dispatch(std::move(ready));
+}
+
+void TaskList::start(Task& task, std::vector<Task*>& ready) {
+  task.transport = firstTransport(runtime_.settings, task);
+  if (task.transport != UNSPEC) return ready.push_back(&task);
+  end(task, {FailureReason::kNoTransport, "no transport serves both buffers"});
+}
+
+void TaskList::dispatch(std::vector<Task*> ready) {
+  // Each round uses up one failover of every task that is in it again.
+  while (!ready.empty()) {
+    for (const TransportType type : runtime_.settings.transport_order) {
+      std::vector<Task*> group;
+      for (Task* task : ready) {
+        if (task->transport != type) continue;
+        task->route.fallbacks = fallbacksOf(runtime_.settings, *task);
+        const PeerRef& peer = *task->route.peer;
+        if (!peer.anyPathUp(maskOf(type)) && peer.anyPathUp(task->route.fallbacks)) {
+          fault(*task, FAILED, {FailureReason::kUnreachable, "the path is down"});
+        } else {
+          group.push_back(task);
+        }
+      }
+      if (!group.empty()) legs_.submit(type, group);
+    }
+    std::erase_if(ready, [this](Task* t) { return t->phase == Phase::kRunning || !failOver(*t); });
+  }
+}
+
+bool TaskList::failOver(Task& task) {
+  const TransportType next = nextTransport(runtime_.settings, task);
+  if (next == UNSPEC) {
+    end(task, task.status.s);
+    return false;
+  }
+  if (!resolver_.stillRegistered(task)) {
+    end(task, unregisteredFailure());
+    return false;
+  }
+  emit(EventType::kFailover, task);
+  ++task.failovers;
+  task.transport = next;
+  task.phase = Phase::kReady;
+  return true;
+}
+
+void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault) {
+  const TimePoint now = runtime_.env.now();
+  std::vector<Task*> ready;
+  left_faulted_ = false;
+  for (std::size_t i = std::max(first, first_open_); i < end_index; ++i) {
+    Task& task = tasks_[i];
+    observe(task);
+    if (task.ended()) continue;
+    const bool late = now >= task.deadline;
+    if (task.phase != Phase::kFaulted) {
+      if (late) stop(task, {FailureReason::kTimeout, "its deadline passed"});
+    } else if (late || on_fault == OnFault::kEnd) {
+      end(task, task.status.s);
+    } else if (on_fault == OnFault::kLeaveIfAble &&
+               nextTransport(runtime_.settings, task) != UNSPEC) {
+      left_faulted_ = true;
+    } else if (failOver(task)) {
+      ready.push_back(&task);
+    }
+  }
+  dispatch(std::move(ready));
+}
+
+void TaskList::observe(Task& task) {
+  if (task.phase != Phase::kRunning) return;
+  Legs::poll(task);
+  if (task.status.s == COMPLETED) return end(task, COMPLETED);
+  if (task.phase == Phase::kFaulted && task.stopping) end(task, task.stopping);
+}
+
+void TaskList::stop(std::size_t first, std::size_t end_index, const Failure& cause) {
+  for (std::size_t i = std::max(first, first_open_); i < end_index; ++i) {
+    observe(tasks_[i]);  // It may have finished unseen.
+    stop(tasks_[i], cause);
+  }
+}
+
+void TaskList::stop(Task& task, const Failure& cause) {
+  if (task.ended() || task.stopping) return;
+  task.stopping = cause;
+  if (task.phase != Phase::kRunning || Legs::abort(task)) end(task, task.stopping);
+}
+
+TimePoint TaskList::nextDue() const {
+  const TimePoint soon = runtime_.env.now() + kStopPollPeriod;
+  TimePoint due = TimePoint::max();
+  for (std::size_t i = first_open_; i < tasks_.size(); ++i) {
+    const Task& task = tasks_[i];
+    if (!task.ended()) due = std::min(due, task.stopping ? soon : task.deadline);
+  }
+  return due;
+}
+
+void TaskList::release() {
+  stop(0, size(), shutDownFailure());
+  for (Task& task : tasks_) {
+    if (!task.ended()) end(task, task.stopping);
+  }
+  legs_.release();
+}
+
+void TaskList::end(Task& task, Failure failure) {
+  task.failure = std::move(failure);
+  end(task, statusFor(task.failure));
+}
+
+void TaskList::end(Task& task, TransferStatusEnum status) {
+  task.phase = Phase::kEnded;
+  task.status.s = status;
+  if (status == COMPLETED) {
+    task.status.transferred_bytes = task.request.length;
+  } else {
+    emit(EventType::kTaskFailed, task);
+  }
+  Resolver::release(task);
+  ++ended_;
+  while (first_open_ < tasks_.size() && tasks_[first_open_].ended()) ++first_open_;
+}
+
+void TaskList::emit(EventType type, const Task& task) const {
+  runtime_.reporter.emit({.type = type,
+                          .peer = task.route.peer->name,
+                          .transport = task.transport,
+                          .nic = type == EventType::kFailover ? -1 : task.failure.nic,
+                          .batch = batch_,
+                          .task = task.route.task,
+                          .reason = task.failure.reason,
+                          .detail = task.failure.detail});
+}
+
+}  // namespace moonquake

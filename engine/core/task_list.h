@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "engine/core/legs.h"
+#include "engine/core/resolver.h"
+#include "engine/core/task.h"
+
+namespace moonquake {
+
+/// What a poll does with a task whose attempt has failed.
+enum class OnFault : std::uint8_t {
+  kFailOver,     ///< Moves it to the next transport, or ends it.
+  kEnd,          ///< Ends it.
+  kLeaveIfAble,  ///< Leaves it for a later poll if it could fail over, and else ends it.
+};
+
+/// One batch's tasks, and the rules by which each goes from submission to its one terminal status.
+/// Guarded by the batch's lock.
+class TaskList {
+ public:
+  TaskList(const Runtime& runtime, const Resolver& resolver, const TransportSet& transports,
+           BatchID batch, std::size_t capacity, Closure on_progress)
+      : runtime_(runtime),
+        resolver_(resolver),
+        batch_(batch),
+        legs_(transports, capacity, std::move(on_progress)) {}
+
+  std::size_t size() const { return tasks_.size(); }
+  const Task& operator[](std::size_t index) const { return tasks_[index]; }
+  std::size_t endedCount() const { return ended_; }
+  bool allEnded() const { return ended_ == tasks_.size(); }
+  /// Whether the last poll left a faulted task.
+  bool leftFaulted() const { return left_faulted_; }
+
+  /// Hands those that are resolved to their transports, and polls none.
+  void append(std::vector<Task> tasks);
+  /// For the unresolved tasks of one handle, among those from `first` to before `end_index`.
+  void onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
+                   const Failure& failure, const Description& seen);
+
+  /// Polls each running task once, and none that it resubmits. Stops those past their deadline.
+  void poll(std::size_t first, std::size_t end_index, OnFault on_fault);
+  void stop(std::size_t first, std::size_t end_index, const Failure& cause);
+  /// When a task next needs a poll that nobody may ask for.
+  TimePoint nextDue() const;
+
+  /// Frees the sub-batches, and ends what is left, of which the transports must already be rid.
+  void release();
+
+ private:
+  void observe(Task& task);
+  void stop(Task& task, const Failure& cause);
+  bool failOver(Task& task);
+  void dispatch(std::vector<Task*> ready);
+  void start(Task& task, std::vector<Task*>& ready);
+  void end(Task& task, TransferStatusEnum status);
+  void end(Task& task, Failure failure);
+  void emit(EventType type, const Task& task) const;
+
+  const Runtime& runtime_;
+  const Resolver& resolver_;
+  const BatchID batch_;
+  std::deque<Task> tasks_;  ///< Transports keep pointers to their routes.
+  std::size_t ended_ = 0;
+  std::size_t first_open_ = 0;  ///< Every task before this one has ended.
+  bool left_faulted_ = false;
+  Legs legs_;
+};
+
+}  // namespace moonquake
