@@ -1,0 +1,14 @@
+version: 1
+description: >
+  Writes are kept in the network while the control channel works, so the engine gives them up and
+  their slots are written again. When they are let through at last, none may land.
+tags: [network]
+duration: 1500ms
+nodes: {a: {}, b: {}}
+engine: {transfer_timeout: 150ms}
+workload:
+  - {from: a, to: b, size: 16KiB}
+faults:
+  - {do: hold, node: a, only: rdma, at: 100ms, for: 200ms..205ms}
+  - {do: hold, node: a, only: completions, at: 1200ms, when: task_submitted, for: 100ms}
+expect: {failed: 0, bytes/tcp: "> 0", stall: "<= 100ms"}

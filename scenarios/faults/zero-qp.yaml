@@ -1,0 +1,11 @@
+version: 1
+description: The target cannot make a QP on one of its NICs. The other carries everything.
+tags: [rdma]
+duration: 300ms
+nodes: {a: {nics: 2}, b: {nics: 2}}
+transports: [rdma]
+workload:
+  - {from: a, to: b, size: 256KiB}
+faults:
+  - {do: zero_qp, node: b, nic: 0}
+expect: {failed: 0, completed: 30, stall: "<= 5ms"}
