@@ -16,3 +16,8 @@ if(MOONQUAKE_BUILD_HARNESS)
   add_subdirectory(reports)
   add_subdirectory(harness)
 endif()
+if(MOONQUAKE_BUILD_TESTS)
+  add_subdirectory(engine/examples)
+endif()
+
+include(cmake/package.cmake)

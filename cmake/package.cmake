@@ -1,0 +1,28 @@
+# What `cmake --install` puts in place: the libraries as a CMake package, and the command.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/moonquake)
+
+foreach(library engine faultproxy)
+  set_target_properties(moonquake_${library} PROPERTIES EXPORT_NAME ${library})
+  install(TARGETS moonquake_${library} EXPORT moonquake-targets)
+  install(DIRECTORY ${library}/include/moonquake TYPE INCLUDE)
+endforeach()
+install(EXPORT moonquake-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
+
+write_basic_package_version_file(moonquake-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/moonquake-config.cmake ${PROJECT_BINARY_DIR}/moonquake-config-version.cmake
+        DESTINATION ${package_dir})
+install(FILES LICENSE TYPE DOC)
+
+if(TARGET moonquake)
+  install(TARGETS moonquake)
+endif()
+
+# A sanitized library needs flags that the package does not pass on.
+if(MOONQUAKE_BUILD_TESTS AND NOT MOONQUAKE_SANITIZER)
+  add_test(NAME Package.BuildsAProgramAndEachHeaderAlone
+    COMMAND ${CMAKE_COMMAND} -D BUILD=${PROJECT_BINARY_DIR} -D GENERATOR=${CMAKE_GENERATOR}
+            -D COMPILER=${CMAKE_CXX_COMPILER} -D HAS_COMMAND=${MOONQUAKE_BUILD_HARNESS}
+            -P ${PROJECT_SOURCE_DIR}/cmake/package_test/run.cmake)
+endif()

@@ -1,0 +1,18 @@
+# Installs BUILD into a scratch prefix, moves that, and builds and runs this folder's project on it.
+set(scratch ${BUILD}/package_test)
+
+function(run)
+  execute_process(COMMAND ${ARGV} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+file(REMOVE_RECURSE ${scratch})
+run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/installed)
+file(RENAME ${scratch}/installed ${scratch}/prefix)
+
+run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR} -B ${scratch}/build -G ${GENERATOR}
+    -D CMAKE_CXX_COMPILER=${COMPILER} -D CMAKE_PREFIX_PATH=${scratch}/prefix)
+run(${CMAKE_COMMAND} --build ${scratch}/build)
+run(${scratch}/build/user)
+if(HAS_COMMAND)
+  run(${scratch}/prefix/bin/moonquake --help)
+endif()
