@@ -15,4 +15,4 @@ add_library(moonquake::engine ALIAS moonquake_engine)
 
 moonquake_tests(engine_unit_tests DIRS api util text control net rdma tcp LINK moonquake::engine fmt::fmt)
 moonquake_tests(engine_system_tests DIRS system LINK moonquake::engine fmt::fmt THREADS)
-moonquake_tests(engine_core_tests DIRS core LINK moonquake::engine fmt::fmt THREADS)
+moonquake_tests(engine_core_tests DIRS core LINK moonquake::faultproxy fmt::fmt THREADS)

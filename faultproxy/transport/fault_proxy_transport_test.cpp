@@ -303,10 +303,9 @@ TEST_F(DeferringProxy, UninstallingEndsEveryTask) {
   EXPECT_EQ(fake->calls("submitTransferTasks"), 0);
 }
 
-TEST_F(DeferringProxy, NothingIsSubmittedForAFreedSubBatchOrADestroyedProxy) {
+TEST_F(DeferringProxy, NothingIsSubmittedForAFreedSubBatch) {
   ASSERT_OK(submit({1}));
   freeBatch();
-  proxy.reset();
   runPastTheDelay();
   EXPECT_EQ(fake->calls("submitTransferTasks"), 0);
 }

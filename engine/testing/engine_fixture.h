@@ -1,0 +1,124 @@
+// What tests of a whole engine share.
+#pragma once
+
+#include <moonquake/engine.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "engine/testing/expect.h"
+#include "engine/testing/fake_transport.h"
+
+namespace moonquake::test {
+
+using Settings = std::map<std::string, std::string>;
+using Statuses = std::vector<TransferStatusEnum>;
+using Lengths = std::vector<std::size_t>;
+
+/// Where a key is in both, `settings` wins.
+inline std::shared_ptr<Config> makeConfig(Settings settings, Settings defaults = {}) {
+  settings.merge(defaults);
+  auto config = std::make_shared<Config>();
+  for (const auto& [key, value] : settings) config->set(key, value);
+  return config;
+}
+
+inline std::uint64_t addressOf(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+/// Counts an engine's events.
+class EventCounts {
+ public:
+  Observer observer() {
+    return [this](const Event& event) {
+      const std::lock_guard lock(mutex_);
+      ++counts_[event.type];
+    };
+  }
+
+  int operator[](EventType type) {
+    const std::lock_guard lock(mutex_);
+    return counts_[type];
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<EventType, int> counts_;
+};
+
+/// An engine whose two transports are fakes, with one registered buffer.
+class FakedEngine : public testing::Test {
+ protected:
+  void start(const Settings& settings = {}) {
+    const Settings defaults = {{"transports/rdma/enable", "false"},
+                               {"transports/tcp/enable", "false"},
+                               {"transfer_timeout", "3600s"},
+                               {"log_level", "off"}};
+    engine = std::make_unique<TransferEngine>(makeConfig(settings, defaults),
+                                              EngineOptions{.observer = events.observer()});
+    ASSERT_OK(engine->startStatus());
+    ASSERT_OK(engine->swapTransport(RDMA, rdma));
+    ASSERT_OK(engine->swapTransport(TCP, tcp));
+    ASSERT_OK(engine->registerLocalMemory(buffer.data(), buffer.size()));
+  }
+
+  /// From the buffer's first half to its second.
+  Request write(std::size_t length = 1) {
+    return {Request::WRITE, buffer.data(), LOCAL_SEGMENT_ID, addressOf(&buffer[2048]), length};
+  }
+
+  /// A new batch with a write of each length, and no more room.
+  BatchID submit(const Lengths& lengths = {1}) {
+    std::vector<Request> requests(lengths.size());
+    std::ranges::transform(lengths, requests.begin(), [this](auto n) { return write(n); });
+    const BatchID batch = engine->allocateBatch(requests.size());
+    EXPECT_OK(engine->submitTransfer(batch, requests));
+    return batch;
+  }
+
+  TransferStatusEnum poll(BatchID batch) {
+    TransferStatus status;
+    EXPECT_OK(engine->getTransferStatus(batch, status));
+    return status.s;
+  }
+
+  TransferStatusEnum progress(BatchID batch) {
+    TransferStatus status;
+    EXPECT_OK(engine->progressBatch(batch, status));
+    return status.s;
+  }
+
+  Statuses pollTasks(BatchID batch) {
+    std::vector<TransferStatus> tasks;
+    EXPECT_OK(engine->getTransferStatus(batch, tasks));
+    Statuses statuses(tasks.size());
+    std::ranges::transform(tasks, statuses.begin(), &TransferStatus::s);
+    return statuses;
+  }
+
+  /// Polls until the batch is terminal.
+  TransferStatusEnum settle(BatchID batch) {
+    eventually([&] { return isTerminal(poll(batch)); });
+    return poll(batch);
+  }
+
+  TaskReport report(BatchID batch, std::size_t task = 0) {
+    TaskReport result;
+    EXPECT_OK(engine->getTaskReport(batch, task, result));
+    return result;
+  }
+
+  std::vector<char> buffer = std::vector<char>(4096);
+  EventCounts events;
+  std::shared_ptr<FakeTransport> rdma = std::make_shared<FakeTransport>(RDMA);
+  std::shared_ptr<FakeTransport> tcp = std::make_shared<FakeTransport>(TCP);
+  std::unique_ptr<TransferEngine> engine;
+};
+
+}  // namespace moonquake::test
