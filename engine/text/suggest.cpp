@@ -13,6 +13,7 @@ namespace moonquake::text {
 namespace {
 
 constexpr std::size_t kLongestList = 32;
+constexpr std::size_t kMostSlips = 4;
 
 /// Insertions, deletions, substitutions and swaps of neighbours.
 std::size_t editDistance(std::string_view a, std::string_view b) {
@@ -39,7 +40,7 @@ std::size_t editDistance(std::string_view a, std::string_view b) {
 std::optional<std::size_t> nearness(std::string_view typed, std::string_view valid) {
   const auto [shorter, longer] = std::minmax(
       typed, valid, [](std::string_view a, std::string_view b) { return a.size() < b.size(); });
-  const std::size_t slips = (longer.size() + 1) / 3;
+  const std::size_t slips = std::min((longer.size() + 1) / 3, kMostSlips);
   const std::size_t extra = longer.size() - shorter.size();
   if (extra <= slips) {
     if (const std::size_t distance = editDistance(typed, valid); distance <= slips) return distance;

@@ -7,6 +7,7 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
@@ -23,8 +24,17 @@ constexpr std::string_view kMergeKey = "<<";
 constexpr std::size_t kBytesPerItem = 16;
 constexpr std::string_view kQuoteIt = "a comparison needs quotes, as in \">= 100\"";
 
+/// Causes that do not show on the screen, or that yaml-cpp's message hides.
+std::string_view hintFromLine(std::string_view text, int number) {
+  for (; number > 0; --number) text.remove_prefix(text.find('\n') + 1);
+  const std::string_view line = text.substr(0, text.find('\n'));
+  if (line.find('\t') < line.find_first_not_of(" \t")) return "indent with spaces, not tabs";
+  if (line.starts_with("```")) return "remove this Markdown fence";
+  return "";
+}
+
 /// What the user most likely did, for each of yaml-cpp's messages.
-std::string explain(const std::string& message) {
+std::string_view hintFromMessage(std::string_view message) {
   namespace msg = YAML::ErrorMsg;
   constexpr std::string_view kIndent = "check the indentation, and the line before";
   const auto hints = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -34,7 +44,7 @@ std::string explain(const std::string& message) {
       {msg::END_OF_MAP, kIndent},
       {msg::END_OF_SEQ, kIndent},
       {msg::BLOCK_ENTRY, kIndent},
-      {msg::MAP_VALUE, "check the indentation (spaces only), and quote text that holds \": \""},
+      {msg::MAP_VALUE, "check the indentation, and quote text that holds \": \""},
       {msg::END_OF_MAP_FLOW, "a \",\" or \"}\" is missing"},
       {msg::END_OF_SEQ_FLOW, "a \",\" or \"]\" is missing"},
       {msg::FLOW_END, "the brackets do not match"},
@@ -42,9 +52,26 @@ std::string explain(const std::string& message) {
       {msg::UNKNOWN_TOKEN, "put the value in quotes"},
   });
   for (const auto& [known, hint] : hints) {
-    if (message == known) return fmt::format("not valid YAML ({}); {}", message, hint);
+    if (message == known) return hint;
   }
-  return fmt::format("not valid YAML ({})", message);
+  return "";
+}
+
+std::string explain(const YAML::Exception& error, std::string_view text) {
+  std::string_view hint = hintFromLine(text, error.mark.line);
+  if (hint.empty()) hint = hintFromMessage(error.msg);
+  return fmt::format("not valid YAML ({}){}{}", error.msg, hint.empty() ? "" : "; ", hint);
+}
+
+/// An error at the very end belongs to the last line.
+YAML::Mark withinText(YAML::Mark mark, std::string_view text) {
+  const std::string_view body = text.substr(0, text.find_last_not_of('\n') + 1);
+  const auto last_line = static_cast<int>(std::ranges::count(body, '\n'));
+  if (mark.line > last_line) {
+    mark.line = last_line;
+    mark.column = static_cast<int>(body.size() - (body.rfind('\n') + 1));
+  }
+  return mark;
 }
 
 std::size_t weigh(const Item& item) {
@@ -157,7 +184,9 @@ class TreeBuilder final : public YAML::EventHandler {
     } else if (root_.isNull()) {
       root_ = std::move(item);
     } else if (!item.isNull()) {
-      throw Refusal{item.position, "a second YAML document starts here; a file holds one scenario"};
+      throw Refusal{item.position,
+                    "a second YAML document starts here, by \"---\" or by the indentation; a file "
+                    "holds one scenario"};
     }
   }
 
@@ -230,7 +259,9 @@ std::span<const Item> Item::asList() const {
 
 std::optional<Item> parseDocument(std::string_view text, Errors& errors,
                                   std::optional<Position> position) {
-  std::istringstream stream{std::string(text)};
+  // yaml-cpp overlooks a quote that is never closed if the text ends with a line break, and takes
+  // the rest of the file for that one value. So the text is made to end with a comment.
+  std::istringstream stream(std::string(text) + "\n#");
   TreeBuilder builder(errors, position);
   try {
     YAML::Parser parser(stream);
@@ -238,7 +269,7 @@ std::optional<Item> parseDocument(std::string_view text, Errors& errors,
     }
     return builder.takeRoot();
   } catch (const YAML::Exception& error) {
-    errors.add(builder.at(error.mark), explain(error.msg));
+    errors.add(builder.at(withinText(error.mark, text)), explain(error, text));
   } catch (const Refusal& refusal) {
     errors.add(refusal.position, refusal.message);
   }

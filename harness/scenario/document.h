@@ -35,8 +35,8 @@ struct Item {
   std::span<const Item> asList() const;
 };
 
-/// Gives nothing if the text is not one YAML document within the limits. It may be in UTF-8, -16
-/// or -32. With `position`, that stands in for every place in the text.
+/// Gives nothing if the text is not one YAML document within the limits. With `position`, that
+/// stands in for every place in the text.
 std::optional<Item> parseDocument(std::string_view text, Errors& errors,
                                   std::optional<Position> position = std::nullopt);
 

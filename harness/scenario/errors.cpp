@@ -2,12 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <set>
+#include "harness/scenario/limits.h"
 
 namespace moonquake::harness {
 namespace {
-
-constexpr std::size_t kMostShown = 100;
 
 std::string place(const std::string& file, Position position, std::span<const Override> overrides) {
   if (position.line > 0) return fmt::format("{}:{}:{}", file, position.line, position.column);
@@ -17,15 +15,16 @@ std::string place(const std::string& file, Position position, std::span<const Ov
 
 }  // namespace
 
+void Errors::add(Position position, std::string message) {
+  if (count_++ == limits::kErrors) throw TooMany{};
+  errors_.emplace(position, std::move(message));
+}
+
 std::vector<std::string> Errors::lines(const std::string& file,
                                        std::span<const Override> overrides) const {
-  const std::set<std::pair<Position, std::string>> sorted(errors_.begin(), errors_.end());
   std::vector<std::string> lines;
-  for (const auto& [position, message] : sorted) {
-    if (lines.size() == kMostShown) {
-      lines.push_back(fmt::format("{}: and {} more errors", file, sorted.size() - kMostShown));
-      break;
-    }
+  lines.reserve(errors_.size());
+  for (const auto& [position, message] : errors_) {
     lines.push_back(fmt::format("{}: {}", place(file, position, overrides), message));
   }
   return lines;

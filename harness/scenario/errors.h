@@ -1,6 +1,7 @@
 // What is wrong with one scenario file. Readers add to it and go on, so that a user sees it all.
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -13,18 +14,21 @@ namespace moonquake::harness {
 
 class Errors {
  public:
-  void add(Position position, std::string message) {
-    errors_.emplace_back(position, std::move(message));
-  }
+  /// Thrown by `add` past the limit, to end the reading.
+  struct TooMany {};
 
-  std::size_t count() const { return errors_.size(); }
+  void add(Position position, std::string message);
+
+  /// With repeats.
+  std::size_t count() const { return count_; }
 
   /// In the file's order. An error that aliases repeated appears once.
   std::vector<std::string> lines(const std::string& file,
                                  std::span<const Override> overrides) const;
 
  private:
-  std::vector<std::pair<Position, std::string>> errors_;
+  std::set<std::pair<Position, std::string>> errors_;
+  std::size_t count_ = 0;
 };
 
 }  // namespace moonquake::harness

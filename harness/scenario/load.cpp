@@ -10,6 +10,7 @@
 
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
+#include "harness/scenario/encoding.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"
@@ -111,7 +112,8 @@ std::optional<Scenario> read(std::string_view text, const std::string& file,
     errors.add({}, "the file is larger than the limit of " + text::formatSize(limits::kFileBytes));
     return std::nullopt;
   }
-  std::optional<Item> root = parseDocument(text, errors);
+  const std::optional<std::string> decoded = decodeText(text, errors);
+  std::optional<Item> root = decoded ? parseDocument(*decoded, errors) : std::nullopt;
   if (!root) return std::nullopt;
   if (!root->isMap()) {
     errors.add(root->isNull() ? Position{1, 1} : root->position,
@@ -129,9 +131,15 @@ std::optional<Scenario> read(std::string_view text, const std::string& file,
 Loaded parseScenario(std::string_view text, const std::string& file,
                      std::span<const Override> overrides) {
   Errors errors;
-  std::optional<Scenario> scenario = read(text, file, overrides, errors);
-  if (errors.count() > 0) return {.errors = errors.lines(file, overrides)};
-  return {.scenario = std::move(scenario)};
+  try {
+    std::optional<Scenario> scenario = read(text, file, overrides, errors);
+    if (errors.count() == 0) return {.scenario = std::move(scenario)};
+    return {.errors = errors.lines(file, overrides)};
+  } catch (const Errors::TooMany&) {
+    Loaded loaded{.errors = errors.lines(file, overrides)};
+    loaded.errors.push_back(fmt::format("{}: stopped after {} errors", file, limits::kErrors));
+    return loaded;
+  }
 }
 
 Loaded loadScenario(const std::string& file, std::span<const Override> overrides) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/text/strings.h"
+#include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"
 #include "harness/scenario/section.h"
 
@@ -17,7 +18,9 @@ class EngineReader {
   void readMap(const Item& map, const std::string& prefix) {
     for (const Item& entry : map.children) {
       const std::string key = prefix + entry.key;
-      if (entry.isMap()) {
+      if (key.size() > limits::kSettingBytes) {
+        refuseLength(entry.key_position);
+      } else if (entry.isMap()) {
         readMap(entry, key + "/");
       } else if (const auto value = valueOf(entry, key)) {
         set(key, *value, entry);
@@ -41,11 +44,17 @@ class EngineReader {
     const bool from_override = entry.position.line == 0;
     if (!seen_.insert(key).second && !from_override) {
       errors_.add(entry.key_position, fmt::format("duplicate setting {}", text::quote(key)));
+    } else if (value.size() > limits::kSettingBytes) {
+      refuseLength(entry.position);
     } else if (const Status status = Config::check(key, value); !status.ok()) {
       errors_.add(isSetting(key) ? entry.position : entry.key_position, status.message());
     } else {
       settings_[key] = value;
     }
+  }
+
+  void refuseLength(Position position) {
+    errors_.add(position, fmt::format("longer than the limit of {} bytes", limits::kSettingBytes));
   }
 
   static bool isSetting(std::string_view key) {

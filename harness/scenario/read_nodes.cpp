@@ -24,15 +24,15 @@ DeviceSpec readDevice(const Item& item, Errors& errors) {
   return {mtu, section.number("max_mr_size"), section.number("max_cqe")};
 }
 
-}  // namespace
-
 bool isName(std::string_view text) {
   const auto fits = [](unsigned char c) {
     return c >= 0x80 || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') ||
            (c >= 'A' && c <= 'Z') || c == '-' || c == '_' || c == '.';
   };
-  return !text.empty() && text.size() <= limits::kNameBytes && std::ranges::all_of(text, fits);
+  return !text.empty() && text.size() <= limits::kNodeNameBytes && std::ranges::all_of(text, fits);
 }
+
+}  // namespace
 
 NodeTable::NodeTable(const Item& item, const EngineSettings& engine, Errors& errors) {
   if (!item.isMap() || item.children.empty()) {
@@ -58,10 +58,10 @@ void NodeTable::add(const Item& entry, const EngineSettings& engine, Errors& err
     errors.add(entry.key_position,
                fmt::format("{} cannot name a node; use up to {} letters, digits, \"-\", \"_\" and "
                            "\".\", and not \"any\"",
-                           text::quote(entry.key), limits::kNameBytes));
+                           text::quote(entry.key), limits::kNodeNameBytes));
   }
   const Section section(entry, "a node", nodeKeys(), errors);
-  NodeSpec node{.name = entry.key.substr(0, limits::kNameBytes),
+  NodeSpec node{.name = entry.key.substr(0, limits::kNodeNameBytes),
                 .nics = static_cast<int>(*section.number("nics")),
                 .start = section.duration("start")->low,
                 .device = readDevice(section.item("device"), errors),

@@ -54,9 +54,6 @@ std::vector<Fault> readFaults(const Item& item, const Scenario& scenario, const 
 std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, Errors& errors,
                                     std::vector<Promise>* violations = nullptr);
 
-/// Whether `text` can name a node or a tag.
-bool isName(std::string_view text);
-
 /// Numbers the repeats among identities.
 class Identities {
  public:
