@@ -1,0 +1,29 @@
+# The commit is looked up at every build, into a file that is touched only when it has changed.
+set(build_info ${CMAKE_CURRENT_BINARY_DIR}/build_info.cpp)
+add_custom_target(moonquake_build_info
+  COMMAND ${CMAKE_COMMAND} -D ROOT=${PROJECT_SOURCE_DIR} -D VERSION=${PROJECT_VERSION}
+          -D SANITIZER=${MOONQUAKE_SANITIZER} -D OUTPUT=${build_info}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/build_info.cmake
+  BYPRODUCTS ${build_info}
+  COMMENT "Looking up the commit"
+  VERBATIM)
+
+# Many runs, each in a child process.
+moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness)
+
+moonquake_glob(command_sources "*.cpp" .)
+list(FILTER command_sources EXCLUDE REGEX "_test\\.cpp$")
+add_executable(moonquake ${command_sources} ${build_info})
+add_dependencies(moonquake moonquake_build_info)
+target_include_directories(moonquake PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(moonquake PRIVATE moonquake_campaign CLI11::CLI11)
+# CLI11 is slow to optimise, and runs once.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+install(TARGETS moonquake)
+
+moonquake_tests(cli_tests DIRS . campaign LINK moonquake_campaign)
+if(TARGET cli_tests)
+  add_dependencies(cli_tests moonquake)
+  set_property(SOURCE command_test.cpp PROPERTY COMPILE_DEFINITIONS
+    MOONQUAKE_COMMAND="$<TARGET_FILE:moonquake>" MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}")
+endif()

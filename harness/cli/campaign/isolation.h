@@ -1,0 +1,44 @@
+// Runs a campaign, each run in a child process, so that a crash or a hang is only a verdict.
+#pragma once
+
+#include <moonquake/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "harness/run/run.h"
+#include "reports/results/results.h"
+
+namespace moonquake::cli {
+
+/// Numbered runs, and what to do with their results.
+class Campaign {
+ public:
+  virtual ~Campaign() = default;
+
+  virtual std::uint64_t size() const = 0;
+  /// The result of a run that is not to be started.
+  virtual std::optional<reports::Run> skip(std::uint64_t index) const = 0;
+  /// Called in the child. What it gives `on_event`, which may be null, is kept if it crashes.
+  virtual reports::Run run(std::uint64_t index, const harness::LineSink& on_event) const = 0;
+  /// Sets the verdict again, after a crash or a leak was added to the violations.
+  virtual void judge(std::uint64_t index, reports::Run& run) const = 0;
+
+  /// Called in rising order of `index`, whichever run ended first.
+  virtual void finished(std::uint64_t index, reports::Run run) = 0;
+  /// Called between runs and, while children work, several times a second.
+  virtual void waiting(std::uint64_t done) = 0;
+};
+
+struct Isolation {
+  bool in_process = false;  ///< No children, and so one job and no time limit.
+  std::size_t jobs = 1;
+  Duration time_limit = std::chrono::minutes(5);  ///< Wall time, for each run.
+};
+
+/// Returns early if `interrupted()`, and throws std::system_error if a child cannot be started. In
+/// both cases the runs that had ended are passed to `finished`, and no child is left.
+void runCampaign(Campaign& campaign, const Isolation& isolation);
+
+}  // namespace moonquake::cli

@@ -1,0 +1,18 @@
+// The command line that repeats a run.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace moonquake::cli {
+
+/// One word for a shell, on one line, whatever bytes it stands for.
+std::string shellWord(std::string_view text);
+
+/// `program` is the binary as it was called, which tells a sanitizer's build from the others.
+std::string replayLine(std::string_view program, std::string_view file, std::uint64_t seed,
+                       std::span<const std::string> options);
+
+}  // namespace moonquake::cli

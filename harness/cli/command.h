@@ -1,0 +1,55 @@
+// A subcommand declares its options as data, so that only main.cpp has to know CLI11.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace moonquake::cli {
+
+inline constexpr int kExitPassed = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitInconclusive = 3;
+
+/// Ends the command with its message and kExitBadInput.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Option {
+  std::string name;   ///< "--seed".
+  std::string value;  ///< Its value's name in the help; empty for a flag.
+  std::string help;
+  bool repeats = false;
+};
+
+struct Arguments {
+  std::string program;  ///< As it was called.
+  std::vector<std::string> operands;
+  std::map<std::string, std::vector<std::string>> options;  ///< Has every declared option.
+
+  const std::vector<std::string>& all(const std::string& name) const { return options.at(name); }
+  bool has(const std::string& name) const { return !all(name).empty(); }
+  std::optional<std::string> get(const std::string& name) const {
+    return has(name) ? std::optional(all(name).back()) : std::nullopt;
+  }
+};
+
+struct Command {
+  std::string name;
+  std::string help;
+  std::string operand;  ///< The name of its operands, of which it needs one or more; or empty.
+  std::string operand_help;
+  std::vector<Option> options;
+  int (*run)(const Arguments& arguments);  ///< Returns the exit status.
+};
+
+Command runCommand();
+Command checkCommand();
+
+}  // namespace moonquake::cli

@@ -1,0 +1,287 @@
+// The command as a user runs it: the built binary, from a shell, in a scratch folder.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "harness/cli/campaign/replay.h"
+#include "reports/results/file.h"
+
+namespace moonquake::cli {
+namespace {
+
+using reports::Results;
+using reports::Verdict;
+using Result = reports::Run;
+
+const std::string kCommand = shellWord(MOONQUAKE_COMMAND);
+const std::string kShipped = shellWord(MOONQUAKE_ROOT "/scenarios");
+const std::string kSmall = "duration: 50ms\nnodes: {a: , b: }\nworkload: [{from: a, to: b}]\n";
+/// Busy for far longer than any test.
+const std::string kEndless =
+    "duration: 100h\nnodes: {a: , b: }\nworkload: [{from: a, to: b, size: 8, rate: max}]\n";
+
+class CommandLine : public testing::Test {
+ protected:
+  CommandLine() { EXPECT_NE(mkdtemp(folder_.data()), nullptr); }
+  ~CommandLine() override { std::filesystem::remove_all(folder_); }
+
+  std::string path(const std::string& name) const { return folder_ + "/" + name; }
+
+  void write(const std::string& name, const std::string& text) const {
+    std::filesystem::create_directories(std::filesystem::path(path(name)).parent_path());
+    std::ofstream(path(name)) << text;
+  }
+
+  std::string read(const std::string& name) const {
+    std::ostringstream text;
+    text << std::ifstream(path(name)).rdbuf();
+    return text.str();
+  }
+
+  /// Returns the exit status, and keeps what was printed in `screen`.
+  int shell(const std::string& script) {
+    write("script", script);
+    const int status =
+        std::system(fmt::format("cd {} && bash script >screen 2>&1", shellWord(folder_)).c_str());
+    screen = read("screen");
+    return WEXITSTATUS(status);
+  }
+
+  int moonquake(const std::string& arguments) { return shell(kCommand + " " + arguments); }
+
+  testing::AssertionResult shows(std::string_view text) const {
+    if (screen.find(text) != std::string::npos) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << "no \"" << text << "\" in:\n" << screen;
+  }
+
+  Results results() const { return reports::readResults(path("out/results.json")); }
+
+  /// "a:1:pass b:1:fail ".
+  std::string verdicts() const {
+    std::string text;
+    for (const Result& run : results().runs) {
+      text += fmt::format("{}:{}:{} ", run.scenario, run.seed, toString(run.verdict));
+    }
+    return text;
+  }
+
+  std::string screen;
+
+ private:
+  std::string folder_ = testing::TempDir() + "moonquake-XXXXXX";
+};
+
+TEST_F(CommandLine, RunsAScenarioAndWritesItsResults) {
+  write("a.yaml", kSmall + "seed: 7\nfaults: [{do: qp_teardown, node: a, at: 15ms}]");
+  ASSERT_EQ(moonquake("run a.yaml"), 0) << screen;
+  EXPECT_TRUE(shows("pass a  1 passed; "));
+  EXPECT_TRUE(shows("results: out/results.json"));
+  ASSERT_EQ(verdicts(), "a:7:pass ");
+  const Result run = results().runs[0];
+  EXPECT_EQ(run.file + " " + run.mode, "a.yaml sim");
+  EXPECT_GE(run.stats.completed, 4);
+  EXPECT_EQ(run.faults.at(0).fired, 1);
+  EXPECT_EQ(run.replay, kCommand + " run a.yaml --seed 7");
+
+  EXPECT_EQ(moonquake("--version"), 0);
+  EXPECT_TRUE(shows(results().build.commit));
+}
+
+TEST_F(CommandLine, SelectsByFolderTagAndShard) {
+  write("all/b.yaml", kSmall + "tags: [x]");
+  write("all/deep/c.YML", kSmall + "tags: [y]");
+  write("all/a.yaml", kSmall);
+  write("all/.hidden.yaml", "wrong");
+  write("all/notes.txt", "wrong");
+  EXPECT_EQ(moonquake("run all all/./a.yaml --seeds 1..2 --jobs 3"), 0) << screen;
+  EXPECT_EQ(verdicts(), "a:1:pass a:2:pass b:1:pass b:2:pass c:1:pass c:2:pass ");
+  EXPECT_EQ(moonquake("run --tag x --tag=y all --seeds 1..3 --shard 2/2"), 0) << screen;
+  EXPECT_EQ(verdicts(), "b:2:pass c:1:pass c:3:pass ");
+  EXPECT_EQ(results().shard, "2/2");
+}
+
+TEST_F(CommandLine, AFailureComesWithALineThatReplaysIt) {
+  write("it's $odd.yaml", kSmall + "faults: [{do: bit_flip, node: a}]");
+  ASSERT_EQ(moonquake("run *.yaml --seed 5 --set 'workload/0/size=1 KiB..2 KiB'"), 1) << screen;
+  const Result first = results().runs.at(0);
+  EXPECT_TRUE(shows("FAIL it's $odd  seed 5  integrity"));
+  EXPECT_TRUE(shows("events that led to it:"));
+  EXPECT_TRUE(shows("  replay: " + first.replay + "\n"));
+
+  EXPECT_EQ(shell("rm -r out; " + first.replay), 1);
+  EXPECT_EQ(results().runs.at(0).violations, first.violations);
+  EXPECT_EQ(results().runs.at(0).trace_hash, first.trace_hash);
+}
+
+TEST_F(CommandLine, WhatProvesNothingIsNotAPass) {
+  write("a.yaml", kSmall);
+  write("late.yaml", kSmall + "faults: [{do: kill, node: b, at: 1h}]");
+  write("live.yaml", kSmall + "modes: [live]");
+  EXPECT_EQ(moonquake("run a.yaml late.yaml"), 3);
+  EXPECT_EQ(verdicts(), "a:1:pass late:1:inconclusive ");
+  EXPECT_TRUE(shows("INCONCLUSIVE late  seed 1"));
+  EXPECT_EQ(moonquake("run a.yaml --mode live"), 3);
+  EXPECT_EQ(results().runs.at(0).reason, "live mode is not supported by this release");
+  EXPECT_EQ(moonquake("run a.yaml --shard 2/2"), 3);
+  EXPECT_EQ(moonquake("run a.yaml live.yaml"), 0);
+  EXPECT_EQ(verdicts(), "a:1:pass live:1:skipped ");
+}
+
+TEST_F(CommandLine, BadInputStopsItBeforeAnythingRuns) {
+  write("a.yaml", kSmall + "tags: [rdma]");
+  write("bad.yaml", kSmall + "faults: [{do: kil}]");
+  write("empty/notes.txt", "");
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", "Usage:"},
+      {"rnu a.yaml", R"(unknown command "rnu"; did you mean "run"?)"},
+      {"run", "run needs a PATH"},
+      {"run a.yaml bad.yaml", R"(bad.yaml:4:15: unknown action "kil"; did you mean "kill"?)"},
+      {"check a.yaml bad.yaml", "errors in 1 of 2 files"},
+      {"run none.yaml", "none.yaml: cannot be read: No such file or directory"},
+      {"run empty", "empty holds no .yaml or .yml file"},
+      {"run a.yaml --sedes 1..2", R"(unknown option "--sedes"; did you mean "--seeds"?)"},
+      {"run a.yaml --seed", "--seed"},
+      {"run a.yaml --seed 1 --seed 2", "--seed is given twice"},
+      {"run a.yaml --seed 1 --seeds 1..2", "give --seed or --seeds, not both"},
+      {"run a.yaml --seeds 9..1", R"(--seeds: "9..1" is backwards)"},
+      {"run a.yaml --seeds 100", "--seeds takes a range, as in 1..100"},
+      {"run a.yaml --seeds 0..18446744073709551615", "more than the limit"},
+      {"run a.yaml --jobs 0", R"(--jobs: "0" must be more than 0)"},
+      {"run a.yaml --shard 0/2", "is not I/N with I from 1 to N"},
+      {"run a.yaml --mode lvie", R"(did you mean "live"?)"},
+      {"run a.yaml --tag rmda", R"(unknown tag "rmda"; did you mean "rdma"?)"},
+      {"run a.yaml --set duration", "is not KEY=VALUE"},
+      {"run a.yaml --set duration=2", R"(a.yaml: --set duration: duration: "2" needs a unit)"},
+      {"run a.yaml --seeds 1..2 --log info", "--log and --trace follow one run"},
+      {"run a.yaml --out a.yaml/x", R"(cannot make the folder "a.yaml/x")"},
+      {"run a.yaml --trace none/t", "cannot open none/t"},
+  };
+  for (const auto& [arguments, message] : cases) {
+    EXPECT_EQ(moonquake(arguments), 2) << arguments;
+    EXPECT_TRUE(shows(message));
+    EXPECT_FALSE(std::filesystem::exists(path("out/results.json"))) << arguments;
+  }
+  EXPECT_EQ(moonquake("check a.yaml"), 0);
+  EXPECT_EQ(screen, "ok  a.yaml: 2 nodes, 1 flow, 0 faults\n");
+}
+
+TEST_F(CommandLine, AHungRunIsAVerdict) {
+  write("hung.yaml", kEndless);
+  EXPECT_EQ(moonquake("run hung.yaml --timeout 1ms"), 1);
+  EXPECT_TRUE(shows("FAIL hung  seed 1  crash"));
+  EXPECT_TRUE(shows("run hung.yaml --seed 1 --timeout 1ms\n"));
+  EXPECT_EQ(moonquake("run hung.yaml --timeout 1ms --set violations=crash"), 0) << screen;
+}
+
+/// Leaves the command, in a group of its own, at a run that does not end, after one that did.
+const std::string kStartTwoRuns = "set -m\n" + kCommand + R"( run a.yaml hung.yaml --jobs 1 >log &
+await() { for _ in $(seq 3000); do "$@" && return; sleep 0.02; done; kill -KILL -- -$!; exit 99; }
+await grep -qs 'pass a' log
+)";
+
+TEST_F(CommandLine, CtrlCSavesTheFinishedRuns) {
+  write("a.yaml", kSmall);
+  write("hung.yaml", kEndless);
+  EXPECT_EQ(shell(kStartTwoRuns + "kill -INT -- -$!; wait $!"), 130) << screen;
+  EXPECT_EQ(verdicts(), "a:1:pass ");
+  EXPECT_TRUE(results().interrupted);
+}
+
+TEST_F(CommandLine, KillingItLeavesNoChildAndNoFile) {
+  write("a.yaml", kSmall);
+  write("hung.yaml", kEndless);
+  EXPECT_EQ(shell(kStartTwoRuns + R"(
+    alive() { grep -Eqs "^[0-9]+ \(moonquake\) [^Z] $1 $! " /proc/[0-9]*/stat; }
+    gone() { ! alive '[0-9]+'; }
+    await alive $!
+    kill -KILL $!
+    await gone)"),
+            0)
+      << screen;
+  EXPECT_TRUE(std::filesystem::is_empty(path("out")));
+}
+
+TEST_F(CommandLine, LogAndTraceShowARunWithoutChangingIt) {
+  write("a.yaml", kSmall);
+  ASSERT_EQ(moonquake("run a.yaml"), 0);
+  const std::string hash = results().runs.at(0).trace_hash;
+  EXPECT_FALSE(shows("task_submitted"));
+  for (const char* where : {"", "--in-process"}) {
+    EXPECT_EQ(moonquake(fmt::format("run a.yaml --log debug --trace t {}", where)), 0);
+    EXPECT_TRUE(shows("task_submitted"));
+    EXPECT_GT(std::ranges::count(read("t"), '\n'), 20);
+    EXPECT_EQ(results().runs.at(0).trace_hash, hash);
+  }
+}
+
+class Determinism : public CommandLine {
+ protected:
+  /// Runs the shipped scenarios with two commands, and demands the same of each run.
+  void compare(const std::string& one, const std::string& other) {
+    const std::vector<Result> ours = runShipped(one);
+    const std::vector<Result> theirs = runShipped(other);
+    ASSERT_FALSE(ours.empty());
+    ASSERT_EQ(ours.size(), theirs.size());
+    for (std::size_t i = 0; i < ours.size(); ++i) {
+      const Result& run = ours[i];
+      const std::string arguments = fmt::format("{} --seed {}", shellWord(run.file), run.seed);
+      ASSERT_EQ(run.file + std::to_string(run.seed),
+                theirs[i].file + std::to_string(theirs[i].seed));
+      ASSERT_FALSE(run.trace_hash.empty() && run.verdict != Verdict::kSkipped) << arguments;
+      ASSERT_EQ(run.trace_hash, theirs[i].trace_hash)
+          << arguments << ": " << firstDifference(one + " " + arguments, other + " " + arguments);
+      EXPECT_EQ(run.stats, theirs[i].stats) << arguments;
+    }
+  }
+
+  std::string firstDifference(const std::string& one, const std::string& other) {
+    shell(fmt::format("{} --trace one; {} --trace other", one, other));
+    std::ifstream ours(path("one"));
+    std::ifstream theirs(path("other"));
+    for (std::size_t number = 1; ours || theirs; ++number) {
+      std::string our_line;
+      std::string their_line;
+      std::getline(ours, our_line);
+      std::getline(theirs, their_line);
+      if (our_line == their_line) continue;
+      return fmt::format("event {} differs:\n  {}\n  {}", number, our_line, their_line);
+    }
+    return "alone, the two runs agree; so one depended on the runs before it";
+  }
+
+ private:
+  std::vector<Result> runShipped(const std::string& command) {
+    shell(fmt::format("rm -rf out; {} {} --seeds 1..2", command, kShipped));
+    return results().runs;
+  }
+};
+
+TEST_F(Determinism, ChildrenAndOneProcessAgree) {
+  compare(kCommand + " run --jobs 3", kCommand + " run --in-process");
+}
+
+TEST_F(Determinism, TwoBuildsAgree) {
+  const char* other = std::getenv("MOONQUAKE_OTHER_BUILD");
+  if (other == nullptr || *other == '\0') {
+    GTEST_SKIP() << "set MOONQUAKE_OTHER_BUILD to the absolute path of another build's moonquake";
+  }
+  compare(kCommand + " run --jobs 2", shellWord(other) + " run --jobs 1");
+}
+
+TEST_F(Determinism, AMismatchNamesTheFirstEventThatDiffers) {
+  write("a.yaml", kSmall);
+  const std::string run = kCommand + " run a.yaml";
+  EXPECT_TRUE(firstDifference(run, run).starts_with("alone, the two runs agree"));
+  const std::string difference = firstDifference(run, run + " --set workload/0/size=1");
+  EXPECT_TRUE(difference.starts_with("event ") && !difference.starts_with("event 1 "))
+      << difference;
+}
+
+}  // namespace
+}  // namespace moonquake::cli

@@ -1,0 +1,42 @@
+#include "harness/cli/debug_sinks.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "harness/cli/campaign/console.h"
+
+namespace moonquake::cli {
+
+DebugSinks::DebugSinks(std::optional<LogLevel> log, const std::optional<std::string>& trace_file)
+    : log_(log), terminal_(dup(STDERR_FILENO), "standard error") {
+  if (trace_file) trace_ = Descriptor::create(*trace_file);
+}
+
+harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) const {
+  harness::RunOptions options;
+  options.on_event = on_event;
+  options.routine_events = false;
+  if (log_) {
+    options.log_level = log_;
+    options.on_log = [this](std::string_view line) { terminal_.write(printable(line) + "\n"); };
+    options.on_event = [on_event, on_log = options.on_log](std::string_view line) {
+      if (on_event) on_event(line);
+      on_log(line);
+    };
+  }
+  if (trace_) options.on_trace = traceSink();
+  return options;
+}
+
+harness::LineSink DebugSinks::traceSink() const {
+  return [this, broken = false](std::string_view line) mutable {
+    if (broken || trace_->write(std::string(line) + "\n")) return;
+    broken = true;
+    terminal_.write(fmt::format("moonquake: the trace is cut short: {}\n", std::strerror(errno)));
+  };
+}
+
+}  // namespace moonquake::cli

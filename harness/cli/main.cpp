@@ -1,0 +1,104 @@
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <csignal>
+
+#include "engine/text/suggest.h"
+#include "harness/cli/build_info.h"
+#include "harness/cli/campaign/console.h"
+#include "harness/cli/command.h"
+
+namespace moonquake::cli {
+namespace {
+
+std::vector<Command> commands() { return {runCommand(), checkCommand()}; }
+
+std::string versionLine() {
+  const std::string_view sanitizer = kBuildInfo.sanitizer;
+  return fmt::format("moonquake {} ({}{}{})", kBuildInfo.version, kBuildInfo.commit,
+                     sanitizer.empty() ? "" : ", ", sanitizer);
+}
+
+void declare(const Command& command, CLI::App& app, Arguments& arguments) {
+  CLI::App* parser = app.add_subcommand(command.name, command.help);
+  if (!command.operand.empty()) {
+    parser->add_option(command.operand, arguments.operands, command.operand_help)->type_name("");
+  }
+  for (const Option& option : command.options) {
+    if (option.value.empty()) {
+      parser->add_flag(option.name, option.help);
+      continue;
+    }
+    parser->add_option(option.name, option.help)
+        ->type_name(option.value)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+}
+
+/// Words that nothing claimed are collected, not refused by CLI11, so that we can suggest one.
+void refuseExtras(const CLI::App& parser, std::string_view kind,
+                  const std::vector<std::string_view>& valid) {
+  for (const std::string& word : parser.remaining()) {
+    if (word != "--")
+      throw UsageError(text::unknownWord(kind, word.substr(0, word.find('=')), valid));
+  }
+}
+
+int dispatch(const Command& command, const CLI::App& parser, Arguments& arguments) {
+  std::vector<std::string_view> names;
+  for (const Option& option : command.options) {
+    names.emplace_back(option.name);
+    const auto& values = arguments.options[option.name] = parser.get_option(option.name)->results();
+    if (values.size() > 1 && !option.repeats) throw UsageError(option.name + " is given twice");
+  }
+  refuseExtras(parser, "option", names);
+  if (!command.operand.empty() && arguments.operands.empty()) {
+    throw UsageError(
+        fmt::format("{} needs a {}. {}", command.name, command.operand, command.operand_help));
+  }
+  return command.run(arguments);
+}
+
+int runCommandLine(int argc, char** argv) {
+  CLI::App app("Runs the Moonquake transfer engine under faults, and checks its promises.",
+               "moonquake");
+  app.set_version_flag("--version", versionLine());
+  app.allow_extras()->require_subcommand(0, 1);
+
+  const std::vector<Command> table = commands();
+  Arguments arguments{.program = argv[0]};
+  std::vector<std::string_view> names;
+  for (const Command& command : table) {
+    declare(command, app, arguments);
+    names.emplace_back(command.name);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  }
+
+  refuseExtras(app, "command", names);
+  for (const Command& command : table) {
+    const CLI::App* parser = app.get_subcommand(command.name);
+    if (parser->parsed()) return dispatch(command, *parser, arguments);
+  }
+  print(stderr, app.help());
+  return kExitBadInput;
+}
+
+}  // namespace
+}  // namespace moonquake::cli
+
+int main(int argc, char** argv) {
+  // A reader that leaves early, as `head` does, must not cost the results.
+  std::signal(SIGPIPE, SIG_IGN);
+  try {
+    return moonquake::cli::runCommandLine(argc, argv);
+  } catch (const std::runtime_error& error) {
+    moonquake::cli::print(stderr, fmt::format("moonquake: {}\n", error.what()));
+    return moonquake::cli::kExitBadInput;
+  }
+}

@@ -1,0 +1,158 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "harness/cli/build_info.h"
+#include "harness/cli/campaign/console.h"
+#include "harness/cli/campaign/interruption.h"
+#include "harness/cli/campaign/progress.h"
+#include "harness/cli/campaign/replay.h"
+#include "harness/cli/campaign/summary.h"
+#include "harness/cli/command.h"
+#include "harness/cli/debug_sinks.h"
+#include "harness/cli/inputs.h"
+#include "harness/cli/run_options.h"
+#include "harness/run/run.h"
+#include "reports/results/file.h"
+
+namespace moonquake::cli {
+namespace {
+
+using harness::Mode;
+using harness::Scenario;
+using reports::Run;
+using reports::Verdict;
+
+std::string reasonToSkip(const Scenario& scenario, Mode mode) {
+  if (std::ranges::count(scenario.modes, mode) == 0) {
+    return fmt::format("the scenario's modes leave out {}", toString(mode));
+  }
+  return mode == Mode::kLive ? "live mode is not supported by this release" : "";
+}
+
+/// The options that can change a run's result, which its replay therefore needs.
+std::vector<std::string> replayOptions(const Arguments& arguments) {
+  std::vector<std::string> words;
+  for (const char* name : {"--mode", "--set", "--timeout"}) {
+    for (const std::string& value : arguments.all(name)) words.insert(words.end(), {name, value});
+  }
+  return words;
+}
+
+int exitStatus(const Tally& tally) {
+  if (tally[Verdict::kFail] > 0) return kExitFailed;
+  const bool proved = tally[Verdict::kInconclusive] == 0 && tally[Verdict::kPass] > 0;
+  return proved ? kExitPassed : kExitInconclusive;
+}
+
+class RunCommand final : public Campaign {
+ public:
+  RunCommand(const Arguments& arguments, const RunSettings& settings, const Plan& plan)
+      : settings_(settings),
+        plan_(plan),
+        program_(arguments.program),
+        replay_options_(replayOptions(arguments)),
+        writer_(settings.out),
+        sinks_(settings.log, settings.trace),
+        progress_(stderr, plan.size(), !settings.log && !settings.trace),
+        summary_([this](std::string_view text) {
+          progress_.clear();
+          print(stdout, text);
+        }) {}
+
+  std::uint64_t size() const override { return plan_.size(); }
+
+  std::optional<Run> skip(std::uint64_t index) const override {
+    std::string reason = reasonToSkip(*plan_[index].scenario, settings_.mode);
+    if (reason.empty()) return std::nullopt;
+    return Run{.verdict = Verdict::kSkipped, .reason = std::move(reason)};
+  }
+
+  Run run(std::uint64_t index, const harness::LineSink& on_event) const override {
+    const Job job = plan_[index];
+    return runSim(*job.scenario, job.seed, sinks_.runOptions(on_event));
+  }
+
+  void judge(std::uint64_t index, Run& run) const override {
+    harness::judge(*plan_[index].scenario, run);
+  }
+
+  void finished(std::uint64_t index, Run run) override {
+    const Job job = plan_[index];
+    run.scenario = job.scenario->name;
+    run.file = job.scenario->file;
+    run.seed = job.seed;
+    run.mode = toString(settings_.mode);
+    run.replay = replayLine(program_, run.file, run.seed, replay_options_);
+    writer_.add(run);
+    summary_.add(run, index + 1 == size() || plan_[index + 1].scenario != job.scenario);
+  }
+
+  void waiting(std::uint64_t done) override {
+    progress_.show(done, summary_.tally()[Verdict::kFail], elapsed());
+  }
+
+  /// Saves the runs that have finished, and returns the exit status.
+  int conclude() {
+    const std::uint64_t missing = plan_.size() - summary_.tally().total();
+    const Shard shard = settings_.shard;
+    summary_.finish(elapsed(), missing);
+    writer_.finish({.build = {kBuildInfo.commit, kBuildInfo.sanitizer},
+                    .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
+                    .interrupted = missing > 0});
+    print(stdout, fmt::format("results: {}\n", writer_.path()));
+    return exitStatus(summary_.tally());
+  }
+
+ private:
+  Duration elapsed() const { return std::chrono::steady_clock::now() - start_; }
+
+  const RunSettings& settings_;
+  const Plan& plan_;
+  std::string program_;
+  std::vector<std::string> replay_options_;
+  reports::ResultsWriter writer_;
+  DebugSinks sinks_;
+  Progress progress_;
+  Summary summary_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+int run(const Arguments& arguments) {
+  const RunSettings settings = readRunSettings(arguments);
+  const std::vector<Scenario> scenarios = loadScenarios(arguments);
+  const Plan plan(scenarios, settings.seeds, settings.shard);
+  if ((settings.log || settings.trace) && plan.size() > 1) {
+    throw UsageError(
+        fmt::format("--log and --trace follow one run, and this would be {}; name one "
+                    "scenario and one seed",
+                    plan.size()));
+  }
+
+  RunCommand command(arguments, settings, plan);
+  // A run in this process cannot be stopped half-way, so there a signal keeps its usual effect.
+  if (!settings.isolation.in_process) catchInterruptions();
+  try {
+    runCampaign(command, settings.isolation);
+  } catch (const std::system_error&) {
+    command.conclude();
+    throw;
+  }
+  const int status = command.conclude();
+  passOnInterruption();
+  return status;
+}
+
+}  // namespace
+
+Command runCommand() {
+  return {.name = "run",
+          .help = "Run scenarios, and judge each run.",
+          .operand = "PATH",
+          .operand_help = kPathHelp,
+          .options = runOptions(),
+          .run = run};
+}
+
+}  // namespace moonquake::cli

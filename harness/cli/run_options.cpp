@@ -1,0 +1,131 @@
+#include "harness/cli/run_options.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <algorithm>
+
+#include "engine/text/quantity.h"
+#include "engine/text/strings.h"
+#include "harness/cli/inputs.h"
+
+namespace moonquake::cli {
+namespace {
+
+using harness::CountRange;
+using harness::KeySpec;
+using enum harness::ValueType;
+
+constexpr std::size_t kMostJobs = 256;
+constexpr std::uint64_t kMostSeeds = 1'000'000'000;
+
+/// Values are spelled on the command line as they are in scenarios.
+template <typename T>
+std::optional<T> read(const Arguments& arguments, const KeySpec& key) {
+  const auto text = arguments.get(std::string(key.name));
+  if (!text) return std::nullopt;
+  harness::Value value;
+  if (const Status status = parseValue(key, *text, value); !status.ok()) {
+    throw UsageError(status.withContext(key.name).message());
+  }
+  return std::get<T>(value);
+}
+
+/// `names` are in the order of the enumerators.
+template <typename Enum>
+std::optional<Enum> readEnum(const Arguments& arguments, std::string_view option,
+                             const std::vector<std::string_view>& names) {
+  const auto word = read<std::string>(arguments, {.name = option, .type = kWord, .words = names});
+  if (!word) return std::nullopt;
+  return static_cast<Enum>(std::ranges::find(names, *word) - names.begin());
+}
+
+void refuseBoth(const Arguments& arguments, const std::string& one, const std::string& other) {
+  if (arguments.has(one) && arguments.has(other)) {
+    throw UsageError(fmt::format("give {} or {}, not both", one, other));
+  }
+}
+
+std::optional<CountRange> readSeeds(const Arguments& arguments) {
+  refuseBoth(arguments, "--seed", "--seeds");
+  const auto seeds = read<CountRange>(arguments, {.name = "--seeds", .type = kCount});
+  if (!seeds)
+    return read<CountRange>(arguments, {.name = "--seed", .type = kCount, .single = true});
+  if (arguments.get("--seeds")->find("..") == std::string::npos) {
+    throw UsageError(
+        fmt::format("--seeds takes a range, as in 1..{0}; for one, --seed {0}", seeds->low));
+  }
+  if (seeds->high - seeds->low >= kMostSeeds) {
+    throw UsageError(fmt::format("--seeds: more than the limit of {} seeds", kMostSeeds));
+  }
+  return seeds;
+}
+
+Shard readShard(const Arguments& arguments) {
+  const std::string shard = arguments.get("--shard").value_or("1/1");
+  const std::size_t slash = shard.find('/');
+  Shard parsed;
+  if (slash == std::string::npos || !text::parseCount(shard.substr(0, slash), parsed.index).ok() ||
+      !text::parseCount(shard.substr(slash + 1), parsed.count).ok() || parsed.index == 0 ||
+      parsed.index > parsed.count) {
+    throw UsageError(
+        fmt::format("--shard: {} is not I/N with I from 1 to N, such as 2/4", text::quote(shard)));
+  }
+  return parsed;
+}
+
+std::size_t usableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+Isolation readIsolation(const Arguments& arguments) {
+  refuseBoth(arguments, "--in-process", "--jobs");
+  refuseBoth(arguments, "--in-process", "--timeout");
+  const auto jobs = read<CountRange>(
+      arguments,
+      {.name = "--jobs", .type = kCount, .positive = true, .single = true, .most = kMostJobs});
+  const auto timeout = read<harness::DurationRange>(
+      arguments, {.name = "--timeout", .type = kDuration, .positive = true, .single = true});
+  Isolation isolation{.in_process = arguments.has("--in-process"),
+                      .jobs = jobs ? jobs->low : std::min(usableCores(), kMostJobs)};
+  if (timeout) isolation.time_limit = timeout->low;
+  return isolation;
+}
+
+}  // namespace
+
+std::vector<Option> runOptions() {
+  return {
+      {"--mode", "sim|live", "How to run. Default: sim."},
+      {"--seed", "N", "Run this seed. Default: the scenario's own."},
+      {"--seeds", "A..B", "Run each of these seeds."},
+      tagOption(),
+      setOption(),
+      {"--jobs", "N", "Runs at a time. Default: one for each core."},
+      {"--shard", "I/N", "Do only the Ith of every N runs, counted from 1."},
+      {"--out", "DIR", "Where to write results.json. Default: out."},
+      {"--timeout", "TIME",
+       fmt::format("The wall time after which a run counts as hung. Default: {}.",
+                   text::formatDuration(Isolation().time_limit))},
+      {"--in-process", "", "Start no child process, for a debugger or a profiler."},
+      {"--log", "LEVEL",
+       "Print one run's timeline and engine logs: debug, info, warning or error."},
+      {"--trace", "FILE", "Write a line for each event of one run's simulator."},
+  };
+}
+
+RunSettings readRunSettings(const Arguments& arguments) {
+  RunSettings settings{
+      .seeds = readSeeds(arguments),
+      .shard = readShard(arguments),
+      .isolation = readIsolation(arguments),
+      .log = readEnum<LogLevel>(arguments, "--log", {"debug", "info", "warning", "error"}),
+      .trace = arguments.get("--trace")};
+  settings.mode =
+      readEnum<harness::Mode>(arguments, "--mode", {"sim", "live"}).value_or(settings.mode);
+  settings.out = arguments.get("--out").value_or(settings.out);
+  return settings;
+}
+
+}  // namespace moonquake::cli
