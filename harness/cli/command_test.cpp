@@ -211,10 +211,12 @@ TEST_F(CommandLine, LogAndTraceShowARunWithoutChangingIt) {
   write("a.yaml", kSmall);
   ASSERT_EQ(moonquake("run a.yaml"), 0);
   const std::string hash = results().runs.at(0).trace_hash;
-  EXPECT_FALSE(shows("task_submitted"));
+  EXPECT_FALSE(shows("connected"));
   for (const char* where : {"", "--in-process"}) {
     EXPECT_EQ(moonquake(fmt::format("run a.yaml --log debug --trace t {}", where)), 0);
-    EXPECT_TRUE(shows("task_submitted"));
+    EXPECT_TRUE(shows("0.000000 s run: traffic starts"));
+    EXPECT_TRUE(shows(" s a: debug: connected"));
+    EXPECT_FALSE(shows(" s a: connected"));
     EXPECT_GT(std::ranges::count(read("t"), '\n'), 20);
     EXPECT_EQ(results().runs.at(0).trace_hash, hash);
   }
@@ -258,6 +260,7 @@ class Determinism : public CommandLine {
  private:
   std::vector<Result> runShipped(const std::string& command) {
     shell(fmt::format("rm -rf out; {} {} --seeds 1..2", command, kShipped));
+    EXPECT_TRUE(shows("results: "));
     return results().runs;
   }
 };

@@ -3,12 +3,24 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
 #include "harness/cli/campaign/console.h"
 
 namespace moonquake::cli {
+namespace {
+
+/// Whether a line of the timeline, "TIME NODE: WHAT", is one that the engine's own log has too.
+bool isEngineEvent(std::string_view line) {
+  line.remove_prefix(std::min(line.size(), line.find(": ") + 2));
+  const std::string_view word = line.substr(0, line.find_first_of(" :"));
+  return std::ranges::any_of(eventTypes(),
+                             [word](EventType type) { return toString(type) == word; });
+}
+
+}  // namespace
 
 DebugSinks::DebugSinks(std::optional<LogLevel> log, const std::optional<std::string>& trace_file)
     : log_(log), terminal_(dup(STDERR_FILENO), "standard error") {
@@ -24,7 +36,7 @@ harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) co
     options.on_log = [this](std::string_view line) { terminal_.write(printable(line) + "\n"); };
     options.on_event = [on_event, on_log = options.on_log](std::string_view line) {
       if (on_event) on_event(line);
-      on_log(line);
+      if (!isEngineEvent(line)) on_log(line);
     };
   }
   if (trace_) options.on_trace = traceSink();

@@ -109,8 +109,7 @@ std::vector<Option> runOptions() {
        fmt::format("The wall time after which a run counts as hung. Default: {}.",
                    text::formatDuration(Isolation().time_limit))},
       {"--in-process", "", "Start no child process, for a debugger or a profiler."},
-      {"--log", "LEVEL",
-       "Print one run's timeline and engine logs: debug, info, warning or error."},
+      {"--log", "LEVEL", "Print one run's faults and engine logs: debug, info, warning or error."},
       {"--trace", "FILE", "Write a line for each event of one run's simulator."},
   };
 }

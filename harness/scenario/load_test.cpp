@@ -298,6 +298,7 @@ TEST(Load, NamesWhatIsWrongAtTheTopLevel) {
       {kBase + "network: fast\n", ":3:10: the network is written as keys and values"},
       {kBase + "engine: {transfer_timout: 1s}\n",
        ":3:10: unknown setting \"transfer_timout\"; did you mean \"transfer_timeout\"?"},
+      {kBase + "engine: {rpc_server_port: 1}\n", ":3:10: rpc_server_port does nothing here"},
       {kBase + "engine: {transfer_timeout: 1}\n", ":3:28: transfer_timeout: \"1\" needs a unit"},
       {kBase + "engine: {transports/tcp/port: 1, transports: {tcp/port: 2}}\n",
        ":3:47: duplicate setting \"transports/tcp/port\""},

@@ -44,6 +44,10 @@ class EngineReader {
     const bool from_override = entry.position.line == 0;
     if (!seen_.insert(key).second && !from_override) {
       errors_.add(entry.key_position, fmt::format("duplicate setting {}", text::quote(key)));
+    } else if (key == "rpc_server_hostname" || key == "rpc_server_port") {
+      errors_.add(
+          entry.key_position,
+          fmt::format("{} does nothing here: the harness gives each node its address", key));
     } else if (value.size() > limits::kSettingBytes) {
       refuseLength(entry.position);
     } else if (const Status status = Config::check(key, value); !status.ok()) {

@@ -1,7 +1,6 @@
 #include "harness/cli/campaign/interruption.h"
 
 #include <csignal>
-#include <initializer_list>
 
 namespace moonquake::cli {
 namespace {
@@ -11,11 +10,10 @@ volatile std::sig_atomic_t caught = 0;
 }  // namespace
 
 void catchInterruptions() {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    if (std::signal(signal, [](int number) { caught = number; }) == SIG_IGN) {
-      std::signal(signal, SIG_IGN);
-    }
-  }
+  const auto note = [](int signal) { caught = signal; };
+  std::signal(SIGINT, note);
+  std::signal(SIGTERM, note);
+  if (std::signal(SIGHUP, note) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
 }
 
 bool interrupted() { return caught != 0; }

@@ -4,8 +4,7 @@
 namespace moonquake::cli {
 
 /// From now on those signals only make `interrupted` true. Children inherit this, so a signal to
-/// the whole group is not taken for their crash. A signal that is ignored, as under nohup, stays
-/// so.
+/// the whole group is not taken for their crash. Under nohup, SIGHUP stays ignored.
 void catchInterruptions();
 
 bool interrupted();
