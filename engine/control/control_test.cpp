@@ -1,0 +1,75 @@
+// The control plane's parts that need no network.
+#include <gtest/gtest.h>
+
+#include "engine/control/admissions.h"
+#include "engine/control/messages.h"
+#include "engine/control/names.h"
+
+namespace moonquake {
+namespace {
+
+TEST(SegmentName, ParsesWhatItPrints) {
+  for (const char* name : {"10.0.0.1:7000", "node-3.cluster:1", "[fe80::1]:65535"}) {
+    Address address;
+    ASSERT_TRUE(parseSegmentName(name, address).ok()) << name;
+    EXPECT_EQ(segmentName(address), name);
+  }
+}
+
+TEST(SegmentName, RefusesWhatIsNoAddress) {
+  for (const char* name : {"", "host", "host:", ":1", "host:0", "host:65536", "host:-1", "host:1x",
+                           "a b:1", "a\n:1", "[]:1"}) {
+    Address address;
+    EXPECT_EQ(parseSegmentName(name, address).code(), Status::Code::kInvalidArgument) << name;
+  }
+}
+
+TEST(Wire, DecodesOnlyAWholeMessageAndIgnoresLaterFields) {
+  const Describe::Reply sent{{{1, 2, 3, kGlobalReadOnly, 5, "cpu:0"}, {6, 7, 8, {}, 0, ""}}};
+  std::string bytes;
+  wire::Writer(bytes).put(sent);
+
+  Describe::Reply got;
+  for (std::size_t size = 0; size < bytes.size(); ++size) {
+    EXPECT_FALSE(wire::decode(std::string_view(bytes).substr(0, size), got)) << size;
+  }
+  ASSERT_TRUE(wire::decode(bytes + "a later release's field", got));
+  ASSERT_EQ(got.regions.size(), 2U);
+  EXPECT_EQ(RegionInfo::fields(std::as_const(got.regions[0])), RegionInfo::fields(sent.regions[0]));
+  EXPECT_EQ(got.regions[1].length, 8U);
+}
+
+TEST(Wire, AFalseCountAllocatesNothing) {
+  Describe::Reply reply;
+  EXPECT_FALSE(wire::decode("\xff\xff\xff\xff", reply));
+  EXPECT_LE(reply.regions.capacity(), 1U);
+  Refusal refusal;
+  EXPECT_FALSE(wire::decode("\xff\xff\xff\xff", refusal));
+  EXPECT_LT(refusal.why.capacity(), 100U);
+}
+
+TEST(Admissions, ForgetsTheLeastRecentIncarnationOfAFlappingName) {
+  Admissions admissions;
+  const std::uint64_t kept = admissions.admit("a:1", 0)->number;
+  const std::uint64_t dropped = admissions.admit("a:1", 1)->number;
+  const std::uint64_t other = admissions.admit("b:1", 1)->number;
+  admissions.admit("a:1", 0);
+  for (std::uint64_t life = 2; life <= Admissions::kMaxPerName; ++life) {
+    admissions.admit("a:1", life);
+  }
+  EXPECT_EQ(admissions.admit("a:1", 0)->number, kept);
+  EXPECT_EQ(admissions.admit("b:1", 1)->number, other);
+  EXPECT_NE(admissions.admit("a:1", 1)->number, dropped);
+}
+
+TEST(Admissions, AreBoundedInAll) {
+  Admissions admissions;
+  const std::weak_ptr<Admission> first = admissions.admit("first", 1);
+  const std::weak_ptr<Admission> second = admissions.admit("second", 1);
+  for (std::size_t i = 1; i < Admissions::kMaxTotal; ++i) admissions.admit(std::to_string(i), 1);
+  EXPECT_TRUE(first.expired());
+  EXPECT_FALSE(second.expired());
+}
+
+}  // namespace
+}  // namespace moonquake

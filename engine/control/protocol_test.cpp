@@ -1,0 +1,266 @@
+// A real engine, spoken to by a script that sends what another engine sends only by rare accident:
+// messages that are duplicated, stale, out of turn or wrong.
+#include <arpa/inet.h>
+#include <gtest/gtest.h>
+#include <moonquake/engine.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "engine/control/messages.h"
+#include "engine/control/names.h"
+#include "engine/tcp/messages.h"
+
+namespace moonquake {
+namespace {
+
+using tcp::Header;
+using tcp::Op;
+
+/// A blocking socket to a loopback port.
+class Socket {
+ public:
+  explicit Socket(std::uint16_t port) : fd_(socket(AF_INET, SOCK_STREAM, 0)) {
+    const timeval limit{.tv_sec = 60};
+    setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+    EXPECT_EQ(connect(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+  }
+  ~Socket() { close(fd_); }
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+
+  void write(std::string_view bytes) const { send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
+
+  std::string read(std::size_t size) const {
+    std::string bytes(size, '\0');
+    bytes.resize(std::max<ssize_t>(0, recv(fd_, bytes.data(), size, MSG_WAITALL)));
+    return bytes;
+  }
+
+  bool closedByPeer() const {
+    char byte = 0;
+    const ssize_t got = recv(fd_, &byte, 1, 0);
+    return got == 0 || (got < 0 && errno == ECONNRESET);
+  }
+
+  /// The next frame's type, with its body in `body`.
+  template <typename Body>
+  MessageType hear(Body& body) const {
+    const std::string bytes = read(frameLength(read(kFrameLengthBytes)).value_or(0));
+    const Frame frame = decodeFrame(bytes).value_or(Frame{});
+    wire::decode(frame.body, body);
+    return frame.type;
+  }
+
+  template <typename Request>
+  typename Request::Reply call(const Request& request) const {
+    write(encodeFrame(Request::kType, 1, request));
+    typename Request::Reply reply;
+    EXPECT_EQ(hear(reply), MessageType::kReply);
+    return reply;
+  }
+
+  void writeHeader(const Header& header) const {
+    write({reinterpret_cast<const char*>(&header), sizeof header});
+  }
+
+  Op readOp() const {
+    Header header;
+    read(sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
+    return header.op;
+  }
+
+ private:
+  int fd_;
+};
+
+class Protocol : public testing::Test {
+ protected:
+  static constexpr const char* kCaller = "127.0.0.1:1";
+
+  Protocol() : engine(quietConfig()) {
+    EXPECT_TRUE(parseSegmentName(engine.getSegmentName(), address).ok());
+    EXPECT_TRUE(engine.registerLocalMemory(memory.data() + 16, 32).ok());
+    EXPECT_TRUE(engine.registerLocalMemory(memory.data() + 48, 16, kGlobalReadOnly).ok());
+  }
+
+  static std::shared_ptr<Config> quietConfig() {
+    auto config = std::make_shared<Config>();
+    config->set("log_level", "off");
+    config->set("transports/rdma/enable", false);
+    config->set("control_timeout", "60s");
+    return config;
+  }
+
+  Hello::Reply greet(const Socket& control, std::uint64_t incarnation = 1) const {
+    return control.call(Hello{{}, kCaller, incarnation, engine.getSegmentName()});
+  }
+
+  static std::unique_ptr<Socket> join(const Socket& control, std::uint64_t token) {
+    auto data = std::make_unique<Socket>(control.call(tcp::AskPort{}).port);
+    data->write(encodeFrame(tcp::Join::kType, 0, tcp::Join{token, 7}));
+    EXPECT_EQ(data->readOp(), Op::kJoined);
+    return data;
+  }
+
+  std::vector<std::string> notifications() {
+    std::vector<Notification> arrived;
+    engine.receiveNotification(arrived);
+    std::vector<std::string> names;
+    names.reserve(arrived.size());
+    for (const Notification& notification : arrived) names.push_back(notification.name);
+    return names;
+  }
+
+  /// Its bytes, once the engine can no longer write them.
+  std::string memoryAfterShutdown() {
+    EXPECT_TRUE(engine.shutdown().ok());
+    return memory;
+  }
+
+  std::string memory = std::string(80, '.');
+  TransferEngine engine;
+  Address address;
+};
+
+TEST_F(Protocol, ANotificationSentAgainInANewSessionArrivesOnce) {
+  const Socket first(address.port);
+  greet(first);
+  first.call(Notify{5, 5, "five", ""});
+  first.call(Notify{7, 5, "seven", ""});
+
+  const Socket second(address.port);
+  greet(second);
+  second.call(Notify{5, 5, "five", ""});
+  second.call(Notify{6, 5, "six", ""});
+  second.call(Notify{7, 7, "seven", ""});
+  EXPECT_EQ(notifications(), (std::vector<std::string>{"five", "seven", "six"}));
+}
+
+TEST_F(Protocol, ASuccessorsNotificationsAreNotTakenForItsPredecessors) {
+  for (const std::uint64_t incarnation : {1, 2}) {
+    const Socket control(address.port);
+    greet(control, incarnation);
+    control.call(Notify{1, 1, "one", ""});
+  }
+  EXPECT_EQ(notifications().size(), 2U);
+}
+
+TEST_F(Protocol, AnAdmissionOutlastsSessionsAndALatePredecessorButNotAFence) {
+  const Identity first = greet(Socket(address.port), 2).identity;
+  EXPECT_NE(greet(Socket(address.port), 1).identity, first);
+  EXPECT_EQ(greet(Socket(address.port), 2).identity, first);
+
+  ASSERT_TRUE(engine.fencePeer(kCaller).ok());
+  const Identity fenced = greet(Socket(address.port), 2).identity;
+  EXPECT_EQ(fenced.incarnation, first.incarnation);
+  EXPECT_NE(fenced.admission, first.admission);
+}
+
+TEST_F(Protocol, EachKindOfFenceStopsAWriteThatIsStillOnItsWay) {
+  const std::vector<std::function<void(const Socket&)>> fences = {
+      [](const Socket& control) { control.call(CloseConnection{7}); },
+      [this](const Socket&) { greet(Socket(address.port), 1); },
+      [this](const Socket&) { greet(Socket(address.port), 2); },
+      [this](const Socket&) { EXPECT_TRUE(engine.fencePeer(kCaller).ok()); },
+  };
+  for (const auto& fence : fences) {
+    const Socket control(address.port);
+    const auto data = join(control, greet(control).token);
+    const RegionInfo region = control.call(Describe{}).regions.at(0);
+    data->writeHeader({Op::kWrite, 4, region.id, region.base});
+    fence(control);
+    data->write("late");
+    EXPECT_TRUE(data->closedByPeer());
+  }
+  EXPECT_EQ(memoryAfterShutdown(), std::string(80, '.'));
+}
+
+TEST_F(Protocol, AStreamOfAnEndedSessionCannotJoinTheNext) {
+  const Socket first(address.port);
+  const std::uint64_t token = greet(first).token;
+  const Socket second(address.port);
+  greet(second);
+  EXPECT_TRUE(first.closedByPeer());
+
+  const Socket data(second.call(tcp::AskPort{}).port);
+  data.write(encodeFrame(tcp::Join::kType, 0, tcp::Join{token, 1}));
+  EXPECT_TRUE(data.closedByPeer());
+}
+
+TEST_F(Protocol, TheTargetChecksEveryDataRequestItself) {
+  const Socket control(address.port);
+  const auto data = join(control, greet(control).token);
+  const std::vector<RegionInfo> regions = control.call(Describe{}).regions;
+  const RegionInfo& open = regions.at(0);
+  const RegionInfo& read_only = regions.at(1);
+
+  const std::vector<std::pair<Header, Op>> cases = {
+      {{Op::kWrite, 4, open.id, open.base - 1}, Op::kOutOfRange},
+      {{Op::kWrite, 4, open.id, open.base + 29}, Op::kOutOfRange},
+      {{Op::kWrite, 4, open.id, ~std::uint64_t{1}}, Op::kOutOfRange},
+      {{Op::kWrite, 4, open.id, read_only.base}, Op::kOutOfRange},
+      {{Op::kRead, 33, open.id, open.base}, Op::kOutOfRange},
+      {{Op::kWrite, 4, read_only.id, read_only.base}, Op::kDenied},
+      {{Op::kWrite, 4, 99, open.base}, Op::kStale},
+      {{Op::kWrite, 4, open.id, open.base + 28}, Op::kDone},
+      {{Op::kRead, 4, read_only.id, read_only.base}, Op::kDone},
+  };
+  for (const auto& [request, answer] : cases) {
+    data->writeHeader(request);
+    if (request.op == Op::kWrite) data->write("data");
+    EXPECT_EQ(data->readOp(), answer) << "at offset " << request.address - open.base;
+  }
+  EXPECT_EQ(data->read(4), "....");
+  EXPECT_EQ(memoryAfterShutdown(), std::string(44, '.') + "data" + std::string(32, '.'));
+}
+
+TEST_F(Protocol, AMalformedDataHeaderClosesThatStreamAndNotItsSession) {
+  const Socket control(address.port);
+  const std::uint64_t token = greet(control).token;
+  for (const Header& wrong : {Header{Op::kDone}, Header{Op::kWrite, tcp::kMaxPayloadBytes + 1}}) {
+    const auto data = join(control, token);
+    data->writeHeader(wrong);
+    EXPECT_TRUE(data->closedByPeer());
+  }
+  EXPECT_EQ(control.call(Describe{}).regions.size(), 2U);
+}
+
+TEST_F(Protocol, AnotherVersionIsToldSo) {
+  const Socket control(address.port);
+  control.write(encodeFrame(Hello::kType, 1, Preamble{.version = 99}));
+  Refusal refusal;
+  EXPECT_EQ(control.hear(refusal), MessageType::kRefusal);
+  EXPECT_NE(refusal.why.find("version 99"), std::string::npos) << refusal.why;
+}
+
+TEST_F(Protocol, AnUnknownRequestIsRefusedAndATruncatedOneEndsTheSession) {
+  const Socket control(address.port);
+  greet(control);
+  control.write(encodeFrame(MessageType{200}, 2, Empty{}));
+  Refusal refusal;
+  EXPECT_EQ(control.hear(refusal), MessageType::kRefusal);
+
+  control.write(encodeFrame(Notify::kType, 3, Empty{}));
+  EXPECT_TRUE(control.closedByPeer());
+}
+
+TEST_F(Protocol, AnAliasLeadsToTheSamePeerAndOpensNoSecondSession) {
+  const std::string alias = "localhost:" + std::to_string(address.port);
+  const Socket control(address.port);
+  greet(control);
+  EXPECT_EQ(Socket(address.port).call(Hello{{}, kCaller, 1, alias}).name, engine.getSegmentName());
+  EXPECT_EQ(control.call(Describe{}).regions.size(), 2U);
+
+  TransferEngine initiator(quietConfig());
+  SegmentID handle = 0;
+  SegmentInfo info;
+  ASSERT_TRUE(initiator.openSegment(handle, alias).ok());
+  ASSERT_TRUE(initiator.getSegmentInfo(handle, info).ok());
+  EXPECT_EQ(info.name, engine.getSegmentName());
+}
+
+}  // namespace
+}  // namespace moonquake
