@@ -13,6 +13,9 @@ target_include_directories(moonquake_engine PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 add_library(moonquake::engine ALIAS moonquake_engine)
 
-moonquake_tests(engine_unit_tests DIRS api util text control net rdma tcp LINK moonquake::engine fmt::fmt)
+moonquake_tests(engine_unit_tests DIRS api util text control net rdma tcp LINK moonquake::engine fmt::fmt THREADS)
+if(TARGET engine_unit_tests)
+  target_compile_definitions(engine_unit_tests PRIVATE MOONQUAKE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()
 moonquake_tests(engine_system_tests DIRS system LINK moonquake::engine fmt::fmt THREADS)
 moonquake_tests(engine_core_tests DIRS core LINK moonquake::faultproxy fmt::fmt THREADS)

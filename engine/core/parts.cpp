@@ -1,7 +1,6 @@
 #include "engine/core/parts.h"
 
 #include "engine/control/names.h"
-#include "engine/core/countdown.h"
 
 namespace moonquake {
 
@@ -14,7 +13,7 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
       worker(settings.progress_worker ? env->makeExecutor("mq-progress") : nullptr),
       runtime{*env, *network, settings, reporter, env->random()},
       control(openControl()),
-      registry(transports, reporter, [this] { installer.retrySoon(); }),
+      registry(transports, waits, reporter, [this] { installer.retrySoon(); }),
       allocator(registry),
       installer(*control, transports, registry),
       segments(*control, registry),
@@ -60,7 +59,7 @@ void TransferEngine::Parts::fence(const std::string& peer_name, StatusCallback d
   network->post(lifetime_.guard([this, peer_name, done = std::move(done)] {
     control->reception.fence(peer_name);
     const auto all = transports.all();
-    const StatusCallback fenced = afterAll(all.size() + 1, done);
+    const StatusCallback fenced = waits.afterAll(all.size() + 1, done);
     for (const auto& transport : all) transport->fencePeer(peer_name, [fenced] { fenced({}); });
     fenced({});
   }));
@@ -79,6 +78,7 @@ void TransferEngine::Parts::tearDown() {
     control->reception.close();
     control->peers.close();
     installer.uninstallAll();
+    waits.finishAll();
   });
 }
 

@@ -38,6 +38,7 @@ struct TransferEngine::Parts {
   Runtime runtime;
   const std::unique_ptr<ControlService> control;
   TransportSet transports;
+  Waits waits;
   Registry registry;
   Allocator allocator;
   Installer installer;

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/core/countdown.h"
-
 namespace moonquake {
 namespace {
 
@@ -49,7 +47,10 @@ Status Registry::add(const Range& range, const MemoryOptions& options) {
 
   const Lock lock(holders_mutex_);
   status = offer(region);
-  if (!status.ok() && holders_.at(region.id).empty()) {
+  if (!status.ok() && region.transports == 0) {
+    for (const auto& holder : holders_.at(region.id)) {
+      holder->withdrawMemoryBuffer(descOf(region), [](const Status&) {});
+    }
     holders_.erase(region.id);
     erase(range);
     return status.withContext(context());
@@ -128,7 +129,7 @@ void Registry::remove(const Range& range, std::function<void(Status)> done) {
     return done(status.withContext(fmt::format("cannot unregister {:#x}", range.base)));
   }
   const auto withdrawn =
-      afterAll(holders.size() + 1, [this, range, done = std::move(done)](Status status) {
+      waits_.afterAll(holders.size() + 1, [this, range, done = std::move(done)](Status status) {
         erase(range);
         done(std::move(status));
       });
@@ -149,6 +150,7 @@ Status Registry::retire(const Range& range, Region& region, Holders& holders) {
                                                entry->second.range.length, range.length));
   }
   entry->second.live = false;
+  ++removals_;
   region = entry->second;
   holders = std::move(holders_.extract(region.id).mapped());
   return {};

@@ -2,6 +2,7 @@
 
 #include <moonquake/transport.h>
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -10,6 +11,7 @@
 #include "engine/control/messages.h"
 #include "engine/core/ranges.h"
 #include "engine/core/transport_set.h"
+#include "engine/core/waits.h"
 #include "engine/util/mutex.h"
 #include "engine/util/reporter.h"
 
@@ -25,11 +27,15 @@ struct RegionMatch {
 class Registry {
  public:
   /// `on_unclaimed` runs when a transport has failed to take a buffer.
-  Registry(TransportSet& transports, const Reporter& reporter, Closure on_unclaimed)
-      : transports_(transports), reporter_(reporter), on_unclaimed_(std::move(on_unclaimed)) {}
+  Registry(TransportSet& transports, Waits& waits, const Reporter& reporter, Closure on_unclaimed)
+      : transports_(transports),
+        waits_(waits),
+        reporter_(reporter),
+        on_unclaimed_(std::move(on_unclaimed)) {}
 
   Status add(const Range& range, const MemoryOptions& options);
-  /// `done` runs on any thread, perhaps before this returns. A length of 0 matches any.
+  /// `done` runs on any thread, under a lock, perhaps before this returns. A length of 0 matches
+  /// any.
   void remove(const Range& range, std::function<void(Status)> done);
 
   /// Offers every buffer to each current transport that has not taken it. False if one failed.
@@ -37,6 +43,8 @@ class Registry {
 
   /// The one registration that holds the whole range.
   Status find(const Range& range, RegionMatch& match) const;
+  /// While this stays the same, what `find` has found is still there.
+  std::uint64_t removals() const { return removals_; }
   bool overlaps(const Range& range) const;
   /// By rising address.
   std::vector<RegionInfo> describe() const;
@@ -61,8 +69,10 @@ class Registry {
   void erase(const Range& range);
 
   TransportSet& transports_;
+  Waits& waits_;
   const Reporter& reporter_;
   const Closure on_unclaimed_;
+  std::atomic<std::uint64_t> removals_{0};
 
   /// Held while transports take buffers, which is slow; look-ups never take it. Taken before
   /// `mutex_`.

@@ -54,6 +54,7 @@ Status Resolver::prepare(const Request& request, TimePoint now, Task& task) cons
   if (Status status = checkShape(request); !status.ok()) return status;
   if (Status status = segments_.find(request.target_id, task.handle); !status.ok()) return status;
   task.request = request;
+  task.removals_seen = registry_.removals();
   task.route.peer = task.handle->peer();
   task.route.identity = task.handle->identity();
   const bool own_timeout = request.timeout > Duration::zero();
@@ -120,13 +121,17 @@ Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const
   return {};
 }
 
-bool Resolver::stillRegistered(const Task& task) const {
+bool Resolver::stillRegistered(Task& task) const {
+  const std::uint64_t removals = registry_.removals();
+  if (removals == task.removals_seen) return true;
   const auto holds = [this](const Range& range, std::uint64_t id) {
     RegionMatch match;
     return registry_.find(range, match).ok() && match.id == id;
   };
-  return holds(task.localRange(), task.route.local_region) &&
-         (!task.handle->local() || holds(task.remoteRange(), task.route.remote_region));
+  if (!holds(task.localRange(), task.route.local_region)) return false;
+  if (task.handle->local() && !holds(task.remoteRange(), task.route.remote_region)) return false;
+  task.removals_seen = removals;
+  return true;
 }
 
 }  // namespace moonquake

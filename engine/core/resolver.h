@@ -25,7 +25,7 @@ class Resolver {
   /// For an unresolved task, whose handle has just learned from `seen`.
   Failure resolveAfterRefresh(Task& task, const Description& seen) const;
   /// Whether the registrations that this engine holds for the task are still the same.
-  bool stillRegistered(const Task& task) const;
+  bool stillRegistered(Task& task) const;
 
  private:
   Status prepare(const Request& request, TimePoint now, Task& task) const;

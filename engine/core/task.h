@@ -27,6 +27,7 @@ struct Task {
   Route route;
   std::shared_ptr<Handle> handle;
   TimePoint deadline;
+  std::uint64_t removals_seen = 0;  ///< The registry's count, when its buffers were last looked up.
   Phase phase = Phase::kUnresolved;
 
   TransportType transport = UNSPEC;

@@ -100,6 +100,7 @@ void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault) 
     const bool late = now >= task.deadline;
     if (task.phase != Phase::kFaulted) {
       if (late) stop(task, {FailureReason::kTimeout, "its deadline passed"});
+      if (!task.stopping && !resolver_.stillRegistered(task)) stop(task, unregisteredFailure());
     } else if (late || on_fault == OnFault::kEnd) {
       end(task, task.status.s);
     } else if (on_fault == OnFault::kLeaveIfAble &&

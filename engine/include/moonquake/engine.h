@@ -94,9 +94,10 @@ class TransferEngine {
 
   // Batches
 
-  /// A batch for up to `capacity` tasks, or 0 if that is 0 or the engine is not available.
-  /// `on_progress` says "poll me now": it runs on one of the engine's threads when a status may
-  /// have changed. One call of it may still be running when `freeBatch` returns on another thread.
+  /// A batch for up to `capacity` tasks, or 0 if that is not from 1 to INT_MAX or the engine is not
+  /// available. `on_progress` says "poll me now": it runs on one of the engine's threads when a
+  /// status may have changed. One call of it may still be running when `freeBatch` returns on
+  /// another thread.
   BatchID allocateBatch(std::size_t capacity, Closure on_progress = nullptr);
   /// Succeeds at any time, and cancels unfinished tasks without waiting for them. To reuse a task's
   /// buffer, first wait for a terminal status, or unregister it.
