@@ -104,7 +104,7 @@ TEST(Suggest, NamesTheNearestWordOrListsThem) {
            {"qp_tear_down", R"(unknown action "qp_tear_down"; did you mean "qp_teardown"?)"},
            {"KILL", R"(unknown action "KILL"; did you mean "kill"?)"},
            {"hlod", R"(unknown action "hlod"; did you mean "hold"?)"},
-           {"teardown", R"(unknown action "teardown"; did you mean "qp_teardown"?)"},
+           {"tear", R"(unknown action "tear"; did you mean "qp_teardown"?)"},
            {"explode", R"(unknown action "explode"; use qp_teardown, kill, hold or to)"},
        })) {
     EXPECT_EQ(unknownWord("action", text, kWords), result);

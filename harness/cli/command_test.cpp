@@ -181,7 +181,7 @@ TEST_F(CommandLine, AHungRunIsAVerdict) {
 
 /// Leaves the command, in a group of its own, at a run that does not end, after one that did.
 const std::string kStartTwoRuns = "set -m\n" + kCommand + R"( run a.yaml hung.yaml --jobs 1 >log &
-await() { for _ in $(seq 3000); do "$@" && return; sleep 0.02; done; kill -KILL -- -$!; exit 99; }
+await() { while ((SECONDS < 60)); do "$@" && return; sleep 0.02; done; kill -KILL -- -$!; exit 99; }
 await grep -qs 'pass a' log
 )";
 
