@@ -26,7 +26,7 @@ inline Cases registrationCases() {
   return {
       {"reg_mr.empty", "EINVAL", reg(kWritable, 0, 0, kAllAccess)},
       {"reg_mr.empty_unaligned", "EINVAL", reg(kWritable, 1, 0, kAllAccess)},
-      {"reg_mr.prot_none", "EFAULT", reg(PROT_NONE, 0, kPage, 0)},
+      {"reg_mr.prot_none", "EFAULT", reg(PROT_NONE, 0, kPage, kAllAccess)},
       {"reg_mr.read_only_for_write", "EFAULT", reg(PROT_READ, 0, kPage, kAllAccess)},
       {"reg_mr.read_only_for_read", "OK", reg(PROT_READ, 0, kPage, IBV_ACCESS_REMOTE_READ)},
       {"reg_mr.partly_unmapped", "EFAULT", reg(kWritable, 0, 3 * kPage, kAllAccess, true)},
