@@ -19,9 +19,10 @@ using Reason = FailureReason;
 constexpr std::size_t kSize = 3 << 20;
 
 std::string pattern(std::size_t size, std::size_t salt) {
-  std::string bytes(size, 0);
-  for (std::size_t i = 0; i < size; ++i) bytes[i] = static_cast<char>(1 + (i + salt) % 251);
-  return bytes;
+  std::string bytes(251, 0);
+  for (std::size_t i = 0; i < 251; ++i) bytes[i] = static_cast<char>(1 + (i + salt) % 251);
+  while (bytes.size() < size) bytes += bytes;
+  return bytes.substr(0, size);
 }
 
 std::uint16_t portOf(const std::string& name) {
