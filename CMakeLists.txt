@@ -18,6 +18,7 @@ if(MOONQUAKE_BUILD_HARNESS)
 endif()
 if(MOONQUAKE_BUILD_TESTS)
   add_subdirectory(engine/examples)
+  add_test(NAME Mutants.EveryPatchApplies COMMAND ${PROJECT_SOURCE_DIR}/ci/mutants/run --check)
 endif()
 
 include(cmake/package.cmake)

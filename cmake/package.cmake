@@ -1,4 +1,4 @@
-# What `cmake --install` puts in place: the libraries as a CMake package, and the command.
+# Installs the libraries as a CMake package.
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/moonquake)
@@ -14,10 +14,6 @@ write_basic_package_version_file(moonquake-config-version.cmake COMPATIBILITY Sa
 install(FILES cmake/moonquake-config.cmake ${PROJECT_BINARY_DIR}/moonquake-config-version.cmake
         DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)
-
-if(TARGET moonquake)
-  install(TARGETS moonquake)
-endif()
 
 # A sanitized library needs flags that the package does not pass on.
 if(MOONQUAKE_BUILD_TESTS AND NOT MOONQUAKE_SANITIZER)

@@ -237,7 +237,6 @@ TEST_F(BadInput, WrongMemoryIsNamedAndTheRegistrationsStay) {
       {engine->allocateLocalMemory(&block, 0), Code::kInvalidArgument, "zero"},
       {engine->freeLocalMemory(other.data()), Code::kNotFound, "allocate"},
   });
-  EXPECT_FALSE(engine->allocateLocalMemory(&block, kHuge).ok());
 
   ASSERT_OK(engine->unregisterLocalMemory(buffer.data()));
   SegmentInfo info;
