@@ -98,7 +98,7 @@ class RunCommand final : public Campaign {
     const std::uint64_t missing = plan_.size() - summary_.tally().total();
     const Shard shard = settings_.shard;
     summary_.finish(elapsed(), missing);
-    writer_.finish({.build = {kBuildInfo.commit, kBuildInfo.sanitizer},
+    writer_.finish({.build = {kBuildInfo.commit, kBuildInfo.sanitizer, settings_.leg},
                     .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
                     .interrupted = missing > 0});
     print(stdout, fmt::format("results: {}\n", writer_.path()));

@@ -105,6 +105,7 @@ std::vector<Option> runOptions() {
       {"--jobs", "N", "Runs at a time. Default: one for each core."},
       {"--shard", "I/N", "Do only the Ith of every N runs, counted from 1."},
       {"--out", "DIR", "Where to write results.json. Default: out."},
+      {"--leg", "NAME", "These runs' column in a report. Default: the sanitizer, or plain."},
       {"--timeout", "TIME",
        fmt::format("The wall time after which a run counts as hung. Default: {}.",
                    text::formatDuration(Isolation().time_limit))},
@@ -124,6 +125,7 @@ RunSettings readRunSettings(const Arguments& arguments) {
   settings.mode =
       readEnum<harness::Mode>(arguments, "--mode", {"sim", "live"}).value_or(settings.mode);
   settings.out = arguments.get("--out").value_or(settings.out);
+  settings.leg = arguments.get("--leg").value_or("");
   return settings;
 }
 

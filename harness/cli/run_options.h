@@ -19,6 +19,7 @@ struct RunSettings {
   Shard shard{};
   Isolation isolation{};
   std::string out = "out";
+  std::string leg{};
   std::optional<LogLevel> log{};
   std::optional<std::string> trace{};
 };

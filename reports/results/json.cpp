@@ -44,6 +44,48 @@ void fields(Is<FaultStats> auto& fault, auto field) {
   field("hits", fault.hits, kAlways);
 }
 
+void fields(Is<Span> auto& span, auto field) {
+  field("from", span.from, kRequired);
+  field("to", span.to, kRequired);
+  field("count", span.count, kAlways);
+}
+
+void fields(Is<Track> auto& track, auto field) {
+  field("name", track.name, kRequired);
+  field("spans", track.spans, kAlways);
+}
+
+void fields(Is<NodeLane> auto& lane, auto field) {
+  field("node", lane.node, kRequired);
+  field("states", lane.states, kIfSet);
+  field("faults", lane.faults, kIfSet);
+  field("events", lane.events, kIfSet);
+}
+
+void fields(Is<Bucket> auto& bucket, auto field) {
+  field("to", bucket.to, kRequired);
+  field("completed", bucket.completed, kIfSet);
+  field("failed", bucket.failed, kIfSet);
+  field("bytes", bucket.bytes, kIfSet);
+  field("mean_ns", bucket.mean_ns, kIfSet);
+  field("max_ns", bucket.max_ns, kIfSet);
+}
+
+void fields(Is<Timeline> auto& timeline, auto field) {
+  field("start", timeline.start, kAlways);
+  field("healing", timeline.healing, kAlways);
+  field("end", timeline.end, kAlways);
+  field("lanes", timeline.lanes, kAlways);
+  field("buckets", timeline.buckets, kAlways);
+  field("violation_times", timeline.violation_times, kIfSet);
+}
+
+void fields(Is<ScenarioInfo> auto& scenario, auto field) {
+  field("name", scenario.name, kRequired);
+  field("description", scenario.description, kIfSet);
+  field("source", scenario.source, kIfSet);
+}
+
 void fields(Is<Run> auto& run, auto field) {
   field("scenario", run.scenario, kRequired);
   field("file", run.file, kAlways);
@@ -60,17 +102,21 @@ void fields(Is<Run> auto& run, auto field) {
   field("simulated_seconds", run.simulated_seconds, kAlways);
   field("wall_seconds", run.wall_seconds, kAlways);
   field("replay", run.replay, kAlways);
+  field("build", run.build, kIfSet);
+  field("timeline", run.timeline, kIfSet);
 }
 
 void fields(Is<Build> auto& build, auto field) {
   field("commit", build.commit, kAlways);
   field("sanitizer", build.sanitizer, kAlways);
+  field("leg", build.leg, kIfSet);
 }
 
 void fields(Is<Results> auto& results, auto field) {
   field("build", results.build, kAlways);
   field("shard", results.shard, kIfSet);
   field("interrupted", results.interrupted, kIfSet);
+  field("scenarios", results.scenarios, kIfSet);
   field("runs", results.runs, kRequired);
 }
 

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "reports/results/timeline.h"
+
 namespace moonquake::reports {
 
 enum class Verdict : std::uint8_t { kPass, kFail, kInconclusive, kSkipped };
@@ -39,6 +41,14 @@ struct FaultStats {
   bool operator==(const FaultStats&) const = default;
 };
 
+struct Build {
+  std::string commit;
+  std::string sanitizer;  ///< "asan", "tsan", or empty.
+  std::string leg;        ///< As `run --leg` gave it. See `legOf`.
+
+  bool operator==(const Build&) const = default;
+};
+
 struct Run {
   std::string scenario;
   std::string file;
@@ -56,15 +66,19 @@ struct Run {
   double simulated_seconds = 0;
   double wall_seconds = 0;
   std::string replay;
+  Build build;        ///< Set in merged results only. See `buildOf`.
+  Timeline timeline;  ///< Empty if the run crashed, and for most runs of a large campaign.
 
   bool operator==(const Run&) const = default;
 };
 
-struct Build {
-  std::string commit;
-  std::string sanitizer;  ///< "asan", "tsan", or empty.
+/// What a scenario's file says of it.
+struct ScenarioInfo {
+  std::string name;
+  std::string description;
+  std::string source;
 
-  bool operator==(const Build&) const = default;
+  bool operator==(const ScenarioInfo&) const = default;
 };
 
 struct Results {
@@ -72,8 +86,20 @@ struct Results {
   std::string shard;         ///< "2/4" if this is a part of a campaign.
   bool interrupted = false;  ///< The campaign was stopped, so runs are missing.
   std::vector<Run> runs;
+  std::vector<ScenarioInfo> scenarios;
 
   bool operator==(const Results&) const = default;
 };
+
+/// The run's own build, or else that of its file.
+inline const Build& buildOf(const Results& results, const Run& run) {
+  return run.build == Build() ? results.build : run.build;
+}
+
+/// The build's column in a report. Never empty.
+inline std::string legOf(const Build& build) {
+  if (!build.leg.empty()) return build.leg;
+  return build.sanitizer.empty() ? "plain" : build.sanitizer;
+}
 
 }  // namespace moonquake::reports

@@ -13,21 +13,30 @@ namespace moonquake::reports {
 namespace {
 
 Run fullRun() {
-  return {.scenario = "flap \"µ\"\n",
-          .file = "x.yaml",
-          .seed = UINT64_MAX,
-          .mode = "sim",
-          .verdict = Verdict::kFail,
-          .reason = "why",
-          .trace_hash = "00ff",
-          .violations = {{"finality", "late"}, {"expect", "few"}},
-          .events = {"one", "two"},
-          .output = std::string("a\0b", 3),
-          .stats = {800, 790, 10, 4096, 4, 0.004},
-          .faults = {{"qp_teardown", 12, 48}},
-          .simulated_seconds = 1.5,
-          .wall_seconds = 0.25,
-          .replay = "moonquake run x.yaml --seed 7"};
+  return {
+      .scenario = "flap \"µ\"\n",
+      .file = "x.yaml",
+      .seed = UINT64_MAX,
+      .mode = "sim",
+      .verdict = Verdict::kFail,
+      .reason = "why",
+      .trace_hash = "00ff",
+      .violations = {{"finality", "late"}, {"expect", "few"}},
+      .events = {"one", "two"},
+      .output = std::string("a\0b", 3),
+      .stats = {800, 790, 10, 4096, 4, 0.004},
+      .faults = {{"qp_teardown", 12, 48}},
+      .simulated_seconds = 1.5,
+      .wall_seconds = 0.25,
+      .replay = "moonquake run x.yaml --seed 7",
+      .build = {"def", "tsan", "nightly"},
+      .timeline = {
+          -0.001,
+          1,
+          1.5,
+          {{"a", {{"down", {{0.1, 0.2, 1}}}}, {{"{do: kill}", {}}}, {{"failover", {{0, 1, 9}}}}}},
+          {{0.5, 1, 2, 3, 4, 5}},
+          {0.25}}};
 }
 
 std::string errorOf(auto action) {
@@ -55,7 +64,7 @@ TEST(ResultsJson, WritesVersionOne) {
 }
 
 TEST(ResultsJson, ReadsBackEveryField) {
-  const Results results{{"abc", ""}, "2/4", true, {fullRun(), {}}};
+  const Results results{{"abc", ""}, "2/4", true, {fullRun(), {}}, {{"flap", "It flaps.", "here"}}};
   EXPECT_EQ(parseResults(toJson(results)), results);
 }
 
