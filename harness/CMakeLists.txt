@@ -17,6 +17,9 @@ moonquake_library(moonquake_harness
 set_source_files_properties(workload/pattern.cpp PROPERTIES COMPILE_OPTIONS -O3)
 moonquake_tests(scenario_tests DIRS scenario LINK moonquake_harness)
 moonquake_tests(run_tests DIRS actions workload checkers run LINK moonquake_harness)
+if(TARGET run_tests)
+  target_compile_definitions(run_tests PRIVATE MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}")
+endif()
 
 # Many runs, each in a child process, and the command.
 add_subdirectory(cli)

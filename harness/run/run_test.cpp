@@ -1,0 +1,284 @@
+// Whole runs, with real engines.
+#include "harness/run/run.h"
+
+#include "harness/scenario/load.h"
+
+#include <glob.h>
+#include <gtest/gtest.h>
+#include <moonquake/fault_proxy_transport.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+namespace moonquake::harness {
+namespace {
+
+using reports::Verdict;
+
+Scenario unwrap(const Loaded& loaded) {
+  if (!loaded.scenario) throw std::invalid_argument(loaded.errors.front());
+  return *loaded.scenario;
+}
+
+/// Ten ticks from a to b, unless `flow` says otherwise.
+Scenario scenarioOf(const std::string& rest, const std::string& flow = "size: 4KiB") {
+  return unwrap(parseScenario(
+      "duration: 100ms\nnodes: {a: {}, b: {}}\nworkload: [{from: a, to: b, " + flow + "}]\n" + rest,
+      "test.yaml"));
+}
+
+std::string outcomeOf(const reports::Run& run) {
+  std::string text(toString(run.verdict));
+  if (!run.reason.empty()) text += ": " + run.reason;
+  for (const auto& [promise, message] : run.violations) {
+    text.append("\n").append(promise).append(": ").append(message);
+  }
+  return text;
+}
+
+bool says(const reports::Run& run, std::string_view words) {
+  return outcomeOf(run).find(words) != std::string::npos;
+}
+
+std::vector<std::string> shippedFiles() {
+  glob_t found{};
+  glob(MOONQUAKE_ROOT "/scenarios/*/*.yaml", 0, nullptr, &found);
+  std::vector<std::string> files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return files;
+}
+
+class Shipped : public testing::TestWithParam<std::string> {};
+
+TEST_P(Shipped, Passes) {
+  const Scenario scenario = unwrap(loadScenario(GetParam()));
+  for (std::uint64_t seed = 1; seed <= 3; ++seed) {
+    const reports::Run run = runSim(scenario, seed);
+    EXPECT_EQ(run.verdict, Verdict::kPass) << "seed " << seed << ": " << outcomeOf(run);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Scenarios, Shipped, testing::ValuesIn(shippedFiles()),
+                         [](const auto& file) {
+                           std::string name = file.param.substr(file.param.rfind('/') + 1);
+                           name.resize(name.rfind('.'));
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
+
+TEST(Scenarios, ThereIsOneForEachAction) {
+  for (const ActionSpec* action : actionSpecs()) {
+    std::string name(action->name);
+    std::ranges::replace(name, '_', '-');
+    const Scenario scenario =
+        unwrap(loadScenario(MOONQUAKE_ROOT "/scenarios/faults/" + name + ".yaml"));
+    EXPECT_GT(std::ranges::count(scenario.faults, action, &Fault::action), 0) << name;
+  }
+}
+
+TEST(RunSim, MeasuresWhatItsScenarioExpects) {
+  const char* const cases[][2] = {
+      {"size: 4KiB",
+       "expect: {completed: 10, bytes: 40KiB, bytes/tcp: 0, failed: 0, failovers: 0}"},
+      {"size: 4KiB", "expect: {connects: 1, qps: 1, fds: '>= 3', stall: '< 1ms'}"},
+      {"size: 4KiB", "transports: [tcp, rdma]\nexpect: {bytes/tcp: 40KiB, connects: 0}"},
+      {"op: read, batch: 3", "expect: {between: 20ms..50ms, completed: 9}"},
+      {"start: 15ms, stop: 45ms, expect: {completed: 3}", ""},
+      {"size: 4KiB, rate: max, inflight: 1, stop: 1ms", "expect: {completed: '> 30'}"},
+      // Ticks that find `inflight` full are dropped, and a task counts only if it ends in time.
+      {"inflight: 2",
+       "faults: [{do: partition, at: 50ms}]\nexpect: {completed: 5, failed: 0, stall: '>= 50ms'}"},
+      // A fault goes before a tick at the same instant.
+      {"size: 4KiB",
+       "faults: [{do: status_corrupt, at: 50ms, for: 10ms}]\n"
+       "expect: {between: 50ms..60ms, failovers: 1, bytes/tcp: 4KiB}"},
+      {"size: 4KiB",
+       "faults: [{do: reregister, node: b, at: 45ms}]\nexpect: {failed/stale: 1, completed: 9}"},
+      // Tasks that die with their node have not failed.
+      {"size: 4KiB",
+       "faults: [{do: kill, node: a, at: 45ms, when: task_submitted}]\n"
+       "expect: {failed: 0, completed: 5}"},
+      // An act waits for something to act on.
+      {"size: 1MiB, start: 50ms, stop: 51ms, batch: 2}, {from: b, to: a",
+       "faults: [{do: cancel, node: a, at: 10ms}]\nexpect: {failed/canceled: 2}"},
+      {"op: mixed, batch: 4, notify: true",
+       "engine: {enable_auto_failover_on_poll: false}\nfaults: [{do: status_corrupt, chance: "
+       "0.5}]\n"
+       "expect: {completed: 40, failovers: '> 5'}"},
+  };
+  for (const auto& [flow, rest] : cases) {
+    const reports::Run run = runSim(scenarioOf(rest, flow), 1);
+    EXPECT_TRUE(run.violations.empty()) << flow << "\n" << rest << "\n" << outcomeOf(run);
+  }
+}
+
+TEST(RunSim, GivesItsVerdictAndTheReason) {
+  const char* const cases[][2] = {
+      {"expect: {completed: '> 10'}", "fail\nexpect: completed is 10; expected > 10"},
+      {"expect: {between: 0..20ms, completed: 1}", "between 0s and 20ms, completed is 2"},
+      {"faults: [{do: kill, when: rail_down}]", "inconclusive: the fault {do: kill"},
+      {"faults: [{do: zero_qp}]\ntransports: [tcp]", "never fired"},
+      {"faults: [{do: partition}]", "inconclusive: the flow"},
+      {"faults: [{do: bit_flip}]", "fail\nintegrity: at 0.0000"},
+      {"faults: [{do: bit_flip}]\nviolations: [integrity]", "pass\nintegrity"},
+      {"faults: [{do: bit_flip}]\nviolations: [leak]", "leak was not violated"},
+      {"violations: [integrity]", "fail\nexpect: integrity was not violated"},
+  };
+  for (const auto& [rest, words] : cases) {
+    const reports::Run run = runSim(scenarioOf(rest), 1);
+    EXPECT_TRUE(says(run, words)) << rest << "\n" << outcomeOf(run);
+  }
+}
+
+TEST(RunSim, IsJudgedAnewWhenAViolationIsAdded) {
+  const Scenario scenario = scenarioOf("violations: [leak]");
+  reports::Run run = runSim(scenario, 1);
+  run.violations.push_back({"leak", "found by the sanitizer"});
+  judge(scenario, run);
+  EXPECT_EQ(outcomeOf(run), "pass\nleak: found by the sanitizer");
+}
+
+TEST(RunSim, StopsAtItsBudgets) {
+  const Scenario scenario = scenarioOf("expect: {completed: 10}");
+  EXPECT_TRUE(says(runSim(scenario, 1, {.max_events = 50}), "inconclusive: it used up"));
+  EXPECT_TRUE(says(runSim(scenario, 1, {.max_bytes = 8192}), "inconclusive: it used up"));
+  EXPECT_TRUE(says(runSim(scenario, 1, {.max_memory_bytes = 4096}), "inconclusive: its slots"));
+}
+
+TEST(RunSim, StartsANodeLate) {
+  const Scenario scenario = unwrap(parseScenario(R"(
+duration: 200ms
+nodes: {a: {}, b: {start: 50ms}}
+workload: [{from: a, to: b}, {from: b, to: a}]
+expect: [{between: 0..50ms, completed: 0}, {between: 100ms..200ms, completed: 20}, {failed: 0}]
+)",
+                                                 "test.yaml"));
+  EXPECT_EQ(outcomeOf(runSim(scenario, 1)), "pass");
+}
+
+TEST(RunSim, IsTheSameWhoeverWatches) {
+  const Scenario scenario = unwrap(loadScenario(MOONQUAKE_ROOT "/scenarios/faults/stop.yaml"));
+  std::set<std::string> heard;
+  const auto sink = [&heard](const char* name) {
+    return [&heard, name](std::string_view /*line*/) { heard.insert(name); };
+  };
+  const reports::Run run = runSim(scenario, 5);
+  EXPECT_EQ(runSim(scenario, 5,
+                   {.on_event = sink("event"),
+                    .on_log = sink("log"),
+                    .log_level = LogLevel::kDebug,
+                    .on_trace = sink("trace")}),
+            run);
+  EXPECT_EQ(heard.size(), 3);
+  EXPECT_NE(runSim(scenario, 6).trace_hash, run.trace_hash);
+}
+
+// Transports with a bug each. Both ends of a request are in this process, so they can reach them.
+
+struct Buggy : FaultProxyTransport {
+  using FaultProxyTransport::FaultProxyTransport;
+
+  Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
+    last = requests.back();
+    const auto* source = static_cast<const char*>(last.source);
+    if (first_bytes.empty()) first_bytes.assign(source, source + last.length);
+    ++submissions;
+    return FaultProxyTransport::submitTransferTasks(batch, requests);
+  }
+
+  char* remote() const { return reinterpret_cast<char*>(last.target_offset); }
+
+  Request last;
+  std::string first_bytes;
+  int submissions = 0;
+};
+
+struct Overruns : Buggy {
+  using Buggy::Buggy;
+
+  Status getTransferStatus(SubBatchRef batch, int task, TransferStatus& status) override {
+    remote()[last.length] = remote()[last.length + 1] = 0;
+    return Buggy::getTransferStatus(batch, task, status);
+  }
+};
+
+struct WritesLate : Buggy {
+  using Buggy::Buggy;
+
+  Status freeSubBatch(SubBatchRef& batch) override {
+    if (submissions == 4) std::memcpy(remote(), first_bytes.data(), first_bytes.size());
+    return Buggy::freeSubBatch(batch);
+  }
+};
+
+struct ReadsLate : Buggy {
+  using Buggy::Buggy;
+
+  Status freeSubBatch(SubBatchRef& batch) override {
+    if (submissions == 4) std::memcpy(last.source, remote(), last.length);
+    return Buggy::freeSubBatch(batch);
+  }
+};
+
+struct SendsHalf : Buggy {
+  using Buggy::Buggy;
+
+  Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
+    std::vector<Request> halves = requests;
+    for (Request& request : halves) request.length /= 2;
+    return Buggy::submitTransferTasks(batch, halves);
+  }
+};
+
+struct NeverEnds : Buggy {
+  using Buggy::Buggy;
+
+  Status getTransferStatus(SubBatchRef /*batch*/, int /*task*/, TransferStatus& status) override {
+    status.s = PENDING;
+    return {};
+  }
+  bool abortTask(SubBatchRef /*batch*/, int /*task*/) override { return false; }
+};
+
+struct StaysBroken : Buggy {
+  using Buggy::Buggy;
+
+  Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
+    if (submissions == 10) return Status::InternalError("worn out");
+    return Buggy::submitTransferTasks(batch, requests);
+  }
+};
+
+struct NeverLetsGo : Buggy {
+  using Buggy::Buggy;
+
+  void withdrawMemoryBuffer(const BufferDesc& /*desc*/, std::function<void(Status)> done) override {
+    done({});
+  }
+};
+
+template <typename Bug>
+void expectCaught(const char* words, const std::string& rest = "",
+                  const std::string& flow = "size: 4KiB") {
+  const RunOptions options{
+      .wrap_transport = [](auto inner) { return std::make_shared<Bug>(std::move(inner)); }};
+  const reports::Run run = runSim(scenarioOf("transports: [rdma]\n" + rest, flow), 1, options);
+  EXPECT_EQ(run.verdict, Verdict::kFail) << words;
+  EXPECT_TRUE(says(run, words)) << outcomeOf(run);
+  EXPECT_FALSE(run.events.empty());
+}
+
+TEST(RunSim, CatchesBuggyTransports) {
+  expectCaught<Overruns>("containment: at 0.0000");
+  expectCaught<WritesLate>("b slot 0 held task 1's bytes at offset 0, after task 4 had completed");
+  expectCaught<ReadsLate>("finality: at 0.040", "", "op: read");
+  expectCaught<SendsHalf>("integrity: at 0.0000");
+  expectCaught<SendsHalf>("arrived without the data of task 1", "", "notify: true");
+  expectCaught<NeverEnds>("termination: at 0.120", "engine: {transfer_timeout: 20ms}");
+  expectCaught<StaysBroken>("recovery: at 0.1000");
+  expectCaught<NeverLetsGo>("b misused its RDMA device", "faults: [{do: reregister, node: b}]");
+}
+
+}  // namespace
+}  // namespace moonquake::harness
