@@ -1,16 +1,22 @@
 version: 1
-description: Batches are cancelled in flight, and their buffers reused at once. Nothing lands late.
+description: >
+  Batches are cancelled in flight, and their buffers reused at once: first while the network works,
+  then while it keeps their data. Nothing lands late.
 tags: [application]
-duration: 200ms
+duration: 300ms
 nodes:
   a: {}
   b: {}
   no-nic: {nics: 0}
 workload:
-  - {from: a, to: b, op: mixed, size: 16KiB..128KiB, batch: 2, rate: 300/s}
-  - {from: no-nic, to: b, op: mixed, size: 16KiB..128KiB, batch: 2, rate: 300/s}
+  - {from: a, to: b, size: 16KiB..96KiB, batch: 2, rate: 200/s}
+  - {from: no-nic, to: b, op: mixed, size: 16KiB..96KiB, batch: 2, rate: 200/s}
 faults:
-  - {do: cancel, node: any, when: task_submitted, after: 0..20us, every: 5ms, times: 20}
+  - {do: cancel, when: task_submitted, after: 0..20us, every: 5ms, times: 10}
+  - {do: hold, node: a, only: rdma, at: 120ms, for: 122ms}
+  - {do: hold, node: no-nic, only: tcp, at: 120ms, for: 50ms}
+  - {do: cancel, at: 121ms}
 expect:
-  - {failed/canceled: ">= 5", failed/timeout: 0, failed/transport: 0}
-  - {between: 180ms..200ms, failed: 0}
+  - {failed/timeout: 0, failed/transport: 0}
+  - {between: 120ms..121ms, failed/canceled: 4}
+  - {between: 250ms..300ms, failed: 0, completed: 40}
