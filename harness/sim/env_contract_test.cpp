@@ -213,7 +213,12 @@ TEST_P(EnvContract, EndOfStreamFollowsTheDataAndIsFinal) {
 TEST_P(EnvContract, BlockedWriterLearnsThatThePeerHasGone) {
   bench.accepted_read = false;
   const auto ends = bench.pair(bench, bench.listen());
-  bench.run([&] { ends.first.reading = false, ends.first.say(std::string(24 << 20, 'x')); });
+  bench.run([&] {
+    ends.first.reading = false;
+    ends.second.say("uses up the wake-up that the first read asked for");
+    ends.first.say(std::string(24 << 20, 'x'));
+  });
+  pass(20ms);
   ASSERT_TRUE(bench.until([&] { return ends.first.blocked && ends.first.said > 0; }));
   bench.run([&] { ends.second.stream.reset(); });
   EXPECT_TRUE(
