@@ -10,8 +10,8 @@
 
 #include <cerrno>
 
-#include "engine/system/env_bench.h"
 #include "engine/system/socket.h"
+#include "engine/testing/env_bench.h"
 
 namespace moonquake::os {
 namespace {

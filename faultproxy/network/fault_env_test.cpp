@@ -7,7 +7,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "engine/system/env_bench.h"
+#include "engine/testing/env_bench.h"
 #include "faultproxy/network/network_policy.h"
 
 namespace moonquake {

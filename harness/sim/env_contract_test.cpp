@@ -7,7 +7,7 @@
 #include <numeric>
 #include <set>
 
-#include "engine/system/env_bench.h"
+#include "engine/testing/env_bench.h"
 #include "harness/sim/room.h"
 
 namespace moonquake::sim {

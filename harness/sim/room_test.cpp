@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <set>
 
-#include "engine/system/env_bench.h"
+#include "engine/testing/env_bench.h"
 #include "harness/sim/stream_network.h"
 
 namespace moonquake::sim {
