@@ -142,6 +142,11 @@ TEST(SystemEnv, WritingToAClosedPeerRaisesNoSignal) {
 }
 
 TEST(SystemEnv, AcceptWaitsOutALackOfDescriptorsWithoutSpinning) {
+#if defined(__has_feature)
+#if __has_feature(undefined_behavior_sanitizer)
+  GTEST_SKIP() << "UBSan opens a pipe to check a virtual call, and reports a bad vptr if it cannot";
+#endif
+#endif
   Bench bench(Env::system());
   const SocketAddress address = parseAddress(bench.listen()).at(0);
   const Socket caller = Socket::open(address);
