@@ -3,6 +3,9 @@
 namespace moonquake {
 namespace {
 
+// Beyond one for each task: room for look-ups, and for notifications that follow no task.
+constexpr std::size_t kSpareErrands = 1024;
+
 Failure refusalOf(const Status& status) {
   return status.ok() ? Failure{} : Failure{FailureReason::kRefused, status.message()};
 }
@@ -40,6 +43,9 @@ void Errands::notify(const Identity& bound, Notification notification, TimePoint
 }
 
 void Errands::add(Errand errand) {
+  if (errands_.size() >= runtime_.settings.max_pending_tasks + kSpareErrands) {
+    return errand.done({FailureReason::kRefused, "the queue of calls to this peer is full"}, {});
+  }
   const std::uint64_t number = ++numbers_;
   if (deadlines_.empty() || errand.deadline < deadlines_.begin()->first) {
     timer_->arm(errand.deadline);

@@ -23,7 +23,7 @@ using DescribeCallback = std::function<void(const Failure&, Description)>;
 using NotifyCallback = std::function<void(const Failure&)>;
 
 /// Calls to one peer that outlast a session: each is made again in the next, until it is answered
-/// or its deadline passes. Each callback runs once, and never inside the call that added it.
+/// or its deadline passes. Each callback runs once; at once, if too many are waiting.
 /// Belongs to the network executor.
 class Errands {
  public:

@@ -247,6 +247,23 @@ TEST_F(Protocol, AnUnknownRequestIsRefusedAndATruncatedOneEndsTheSession) {
   EXPECT_TRUE(control.closedByPeer());
 }
 
+TEST_F(Protocol, CallsToASilentPeerAreBounded) {
+  // A listener that accepts nothing: the kernel takes the connection, and nobody answers.
+  const auto executor = Env::system()->makeExecutor("never started");
+  std::unique_ptr<Listener> silent;
+  ASSERT_TRUE(executor->listen({"127.0.0.1", 0}, Purpose::kControl, nullptr, silent).ok());
+  const auto config = quietConfig();
+  config->set("max_pending_tasks", 1);
+  config->set("transfer_timeout", "60s");
+  TransferEngine initiator(config);
+
+  const std::string name = segmentName({"127.0.0.1", silent->port()});
+  for (int i = 0; i < 1025; ++i) initiator.openSegment(name, nullptr);
+  SegmentID handle = 0;
+  const Status status = initiator.openSegment(handle, name);
+  EXPECT_NE(status.message().find("is full"), std::string::npos) << status;
+}
+
 TEST_F(Protocol, AnAliasLeadsToTheSamePeerAndOpensNoSecondSession) {
   const std::string alias = "localhost:" + std::to_string(address.port);
   const Socket control(address.port);
