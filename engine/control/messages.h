@@ -33,9 +33,10 @@ struct RegionInfo {
   Permission perm = kGlobalReadWrite;
   TransportMask transports = 0;
   std::string location;
+  bool gaining = false;  ///< Its owner is still trying to put it on another transport.
 
   static auto fields(auto& m) {
-    return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location);
+    return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location, m.gaining);
   }
 };
 

@@ -5,6 +5,7 @@
 namespace moonquake {
 namespace {
 
+constexpr Duration kRefreshSpacing = std::chrono::milliseconds(500);
 constexpr auto kLengthOf = [](const RegionInfo& region) { return region.length; };
 
 }  // namespace
@@ -37,10 +38,17 @@ void Handle::learn(const Description& description) {
     const auto known = firstOverlap(pinned_, range, kLengthOf);
     if (known == pinned_.end()) {
       pinned_.emplace(region.base, region);
-    } else if (known->second.id == region.id) {
-      known->second.transports = region.transports;
+    } else if (known->second.id == region.id && known->first == region.base) {
+      known->second = region;
     }
   }
+}
+
+bool Handle::takeRefreshTurn(TimePoint now) {
+  const Lock lock(mutex_);
+  if (now < next_refresh_) return false;
+  next_refresh_ = now + kRefreshSpacing;
+  return true;
 }
 
 std::vector<RegionInfo> Handle::regions() const {

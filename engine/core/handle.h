@@ -30,6 +30,9 @@ class Handle {
   /// Pins what is new in a later description of the same identity.
   void learn(const Description& description);
 
+  /// Spaces out the refreshes that no task waits for.
+  bool takeRefreshTurn(TimePoint now);
+
   std::vector<RegionInfo> regions() const;
 
  private:
@@ -37,6 +40,7 @@ class Handle {
   const Identity identity_;
   mutable Mutex mutex_;
   std::map<std::uint64_t, RegionInfo> pinned_ GUARDED_BY(mutex_);  ///< By address.
+  TimePoint next_refresh_ GUARDED_BY(mutex_){};
 };
 
 }  // namespace moonquake

@@ -46,6 +46,7 @@ void Installer::installBuiltIns(const std::shared_ptr<Config>& config,
     }
     if (candidate.transport && !settle(candidate, LogLevel::kWarning)) {
       uninstalled_.push_back(std::move(candidate));
+      transports_.setAwaitsOne(true);
       armRetry();
     }
   }
@@ -82,7 +83,9 @@ void Installer::armRetry() {
 void Installer::retry() {
   armed_ = false;
   std::erase_if(uninstalled_, [this](const Uninstalled& c) { return settle(c, LogLevel::kDebug); });
-  if (!registry_.offerAll() || !uninstalled_.empty()) return armRetry();
+  const bool all_taken = registry_.offerAll();
+  transports_.setAwaitsOne(!uninstalled_.empty());
+  if (!all_taken || !uninstalled_.empty()) return armRetry();
   spacing_.reset();
 }
 

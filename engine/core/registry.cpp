@@ -95,6 +95,7 @@ Status Registry::offer(Region& region) {
     for (const TransportType claimed : descs.front().transports)
       region.transports |= maskOf(claimed);
   }
+  region.refused = !first_error.ok();
   return first_error;
 }
 
@@ -102,6 +103,7 @@ void Registry::publish(const Region& region) {
   const Lock lock(mutex_);
   Region& stored = regions_.at(region.range.base);
   stored.transports = region.transports;
+  stored.refused = region.refused;
   stored.live = true;
 }
 
@@ -189,7 +191,8 @@ std::vector<RegionInfo> Registry::describe() const {
   for (const auto& [base, region] : regions_) {
     if (!region.live) continue;
     described.push_back({region.id, base, region.range.length, region.options.perm,
-                         region.transports, region.options.location});
+                         region.transports, region.options.location,
+                         region.refused || transports_.awaitsOne()});
   }
   return described;
 }

@@ -56,6 +56,7 @@ class Registry {
     MemoryOptions options;
     /// A region is in the table, and so blocks its range, from before it is live until after.
     bool live = false;
+    bool refused = false;  ///< By a transport, to which it will be offered again.
     TransportMask transports = 0;
   };
 

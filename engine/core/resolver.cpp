@@ -85,6 +85,10 @@ Status Resolver::resolveRemote(Task& task, TransportMask local_transports) const
       return {};
     }
     remote = {region->id, region->transports};
+    // Or the handle would stay on a lesser transport for as long as that one worked.
+    if (region->gaining && task.handle->takeRefreshTurn(runtime_.env.now())) {
+      segments_.refresh(task.handle, task.deadline, [](const Failure&, const Description&) {});
+    }
   }
   task.route.remote_region = remote.id;
   task.candidates = local_transports & remote.transports;

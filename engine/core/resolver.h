@@ -14,7 +14,7 @@ namespace moonquake {
 /// Turns requests into tasks, by finding the registration at each end. Thread-safe.
 class Resolver {
  public:
-  Resolver(const Runtime& runtime, const Registry& registry, const Segments& segments)
+  Resolver(const Runtime& runtime, const Registry& registry, Segments& segments)
       : runtime_(runtime), registry_(registry), segments_(segments) {}
 
   /// All or nothing. Each task has a place in its peer's queue, which `release` gives back. One
@@ -33,7 +33,7 @@ class Resolver {
 
   const Runtime& runtime_;
   const Registry& registry_;
-  const Segments& segments_;
+  Segments& segments_;
 };
 
 }  // namespace moonquake

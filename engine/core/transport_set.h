@@ -3,6 +3,7 @@
 #include <moonquake/transport.h>
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -28,6 +29,10 @@ class TransportSet {
     all_.push_back(transport);
   }
 
+  /// Whether an install has failed, and will be tried again.
+  bool awaitsOne() const { return awaits_one_; }
+  void setAwaitsOne(bool awaits) { awaits_one_ = awaits; }
+
   /// Every one that was ever put, the latest last.
   std::vector<std::shared_ptr<Transport>> all() const {
     const Lock lock(mutex_);
@@ -35,6 +40,7 @@ class TransportSet {
   }
 
  private:
+  std::atomic<bool> awaits_one_{false};
   mutable Mutex mutex_;
   std::array<std::shared_ptr<Transport>, kTransportTypeCount> current_ GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<Transport>> all_ GUARDED_BY(mutex_);

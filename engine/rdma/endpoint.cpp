@@ -121,13 +121,15 @@ void Endpoint::onCompletion(const ibv_wc& completion) {
   last_progress_ = now();
   const Duration latency = last_progress_ - posted_at_.front();
   posted_at_.pop_front();
-  latency_ = std::max(latency, latency_ - (latency_ - latency) / 8);
-  plan_.patience = Duration::zero();
 
   if (state_ == State::kProbing) {
+    // A probe often waits out the end of an outage, so its time counts only until there is another.
+    plan_.patience = kLatenciesOfPatience * latency;
     state_ = State::kReady;
     return owner_.onReady();
   }
+  latency_ = std::max(latency, latency_ - (latency_ - latency) / 8);
+  plan_.patience = Duration::zero();
   const Slice slice = std::move(in_flight.front());
   in_flight.pop_front();
   slice.job->sliceLanded(slice.length);

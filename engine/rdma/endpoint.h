@@ -34,7 +34,7 @@ class Endpoint final : public Carrier, private QpUser {
   struct Plan {
     std::uint32_t remote_nic = 0;  ///< Modulo the peer's number of NICs.
     bool probe_first = false;
-    Duration patience{};  ///< The least that the watchdog waits, until something has completed.
+    Duration patience{};  ///< The least that the watchdog waits, until a slice has landed.
   };
 
   Endpoint(Lane& lane, Nic& device, Owner& owner, const Plan& plan);
