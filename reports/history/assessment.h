@@ -26,10 +26,13 @@ enum class FailureStatus : std::uint8_t { kNew, kRegressed, kRecurring, kFixed }
 /// kBroken: its build or its infrastructure failed. kPartial: a part of it is missing.
 enum class LegOutcome : std::uint8_t { kPassed, kFailed, kBroken, kPartial, kAbsent };
 
-/// The enumerator's name in lower case; kAbsent is "did not run".
+/// The enumerator's name in lower case.
 std::string_view toString(FailureClass failure_class);
 std::string_view toString(FailureStatus status);
 std::string_view toString(LegOutcome outcome);
+
+/// The clean runs, in each of its legs, after which a flaky failure is fixed. Others need one.
+inline constexpr std::uint64_t kCleanRunsForFlaky = 5;
 
 struct KnownFailure {
   std::string signature;
@@ -50,13 +53,15 @@ struct Standing {
   Failure failure;  ///< As it was last seen.
   FailureClass failure_class = FailureClass::kUnknown;
   FailureStatus status = FailureStatus::kNew;
-  /// The latest run saw it or, if it is fixed, was the one to show that.
+  /// The assessed run saw it or, if it is fixed, was the one to show that.
   bool current = true;
   Moment first_seen;
   Moment last_seen;
-  Moment last_good;  ///< It appeared, or came back, after this run...
-  Moment first_bad;  ///< ...and no later than this one.
+  Moment seen_before;  ///< The sighting before the last.
+  Moment last_good;    ///< It appeared, or came back, after this run...
+  Moment first_bad;    ///< ...and no later than this one.
   Moment fixed;
+  bool came_with_test = false;    ///< No run before `first_bad` had its test.
   std::vector<std::string> legs;  ///< Those that have seen it since `first_bad`.
   std::uint64_t runs_seen = 0;
   std::uint64_t runs_checked = 0;  ///< Those that saw it or could have, from first to last seen.
@@ -72,17 +77,23 @@ struct LegStanding {
   LegOutcome outcome = LegOutcome::kAbsent;
   std::uint64_t tests = 0;  ///< Tests and scenarios.
   std::uint64_t scenario_runs = 0;
+  std::uint64_t inconclusive = 0;  ///< Of the scenario runs.
   std::vector<std::string> signatures;
 };
 
 struct Assessment {
-  Moment run;                     ///< The latest.
+  Moment run;
   std::vector<LegStanding> legs;  ///< In that run: its own, and those of recent runs.
   std::vector<Standing> failures;
+
+  /// The run saw a failure that is not excused.
+  bool failed() const;
+  /// A leg was broken, partial or absent.
+  bool incomplete() const;
 };
 
-/// Every signature that the history has seen, news first.
-Assessment assess(const History& history);
+/// Every signature that the history had seen by that run, or by its latest, news first.
+Assessment assess(const History& history, const std::string& run = "");
 
 /// Only the failures of `findings`, in their order and with their own text, recorded or not. One
 /// that `history` lacks is new, and so is each if `history` is null. `legs` is empty.

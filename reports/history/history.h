@@ -1,4 +1,4 @@
-// What each leg of each run found, in a SQLite file. docs/nightly.md describes it.
+// What each leg of each run found, in a SQLite file. docs/history.md describes it.
 //
 // Any number of processes may use one file. An object belongs to one thread. Every failure is a
 // HistoryError, and leaves the file as it was.
@@ -66,13 +66,14 @@ class History {
 
   /// Adds to what is known of this leg of this run, all or nothing. A failure, a test or a seed
   /// counts once for each key, so shards add up, and to repeat them or their merger changes
-  /// nothing.
+  /// nothing. Findings of no input say that the leg was due, and did not run.
   void record(const RunKey& key, const Findings& findings,
               std::span<const BenchmarkRatio> benchmarks = {});
 
   /// Each call reads the file as it is now.
   Totals totals() const;
-  Ledger ledger() const;
+  /// Without the runs after `last_run`, if that is given. Refuses a run that it lacks.
+  Ledger ledger(const std::string& last_run = "") const;
 
  private:
   std::unique_ptr<Database> database_;

@@ -1,4 +1,4 @@
-// The file of known failures, which keeps old news from hiding new. docs/nightly.md describes it.
+// The file of known failures, which keeps old news from hiding new. docs/history.md describes it.
 #pragma once
 
 #include <ctime>
