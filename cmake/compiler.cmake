@@ -29,3 +29,11 @@ elseif(MOONQUAKE_SANITIZER STREQUAL "tsan")
 elseif(MOONQUAKE_SANITIZER)
   message(FATAL_ERROR "MOONQUAKE_SANITIZER is \"${MOONQUAKE_SANITIZER}\"; use asan or tsan")
 endif()
+
+if(MOONQUAKE_COVERAGE)
+  # A campaign's children end by _exit or a signal, and would save no counts. Relocation lets them
+  # count straight into a mapped file (%c in LLVM_PROFILE_FILE), which they share.
+  add_compile_options(-fprofile-instr-generate -fcoverage-mapping -fcoverage-compilation-dir=.
+                      -fprofile-update=atomic "SHELL:-mllvm -runtime-counter-relocation")
+  add_link_options(-fprofile-instr-generate)
+endif()

@@ -15,8 +15,8 @@ install(FILES cmake/moonquake-config.cmake ${PROJECT_BINARY_DIR}/moonquake-confi
         DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)
 
-# A sanitized library needs flags that the package does not pass on.
-if(MOONQUAKE_BUILD_TESTS AND NOT MOONQUAKE_SANITIZER)
+# An instrumented library needs flags that the package does not pass on.
+if(MOONQUAKE_BUILD_TESTS AND NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
   add_test(NAME Package.BuildsAProgramAndEachHeaderAlone
     COMMAND ${CMAKE_COMMAND} -D BUILD=${PROJECT_BINARY_DIR} -D GENERATOR=${CMAKE_GENERATOR}
             -D COMPILER=${CMAKE_CXX_COMPILER} -D HAS_COMMAND=${MOONQUAKE_BUILD_HARNESS}
