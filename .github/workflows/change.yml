@@ -1,0 +1,56 @@
+# What a change must pass: the steps of .ci/run, side by side.
+name: change
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: change-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+env:
+  # The checkout belongs to the runner's user, and the container's is root.
+  GIT_CONFIG_COUNT: 1
+  GIT_CONFIG_KEY_0: safe.directory
+  GIT_CONFIG_VALUE_0: "*"
+
+jobs:
+  check:
+    name: ${{ matrix.name }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { name: lint, command: ci/lint }
+          - { name: release, command: ci/test }
+          - { name: asan, command: ci/test asan }
+          - { name: tsan, command: ci/test tsan }
+    runs-on: ubuntu-24.04
+    container:
+      image: buildpack-deps:bookworm-scm # Debian 12, with git and curl
+      options: --init --cap-add SYS_PTRACE # LeakSanitizer stops threads by ptrace
+    timeout-minutes: 60
+    env:
+      XDG_CACHE_HOME: /tmp/cache
+      CCACHE_MAXSIZE: 300M
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/cache/restore@v5
+        with:
+          path: /tmp/cache
+          key: build-${{ matrix.name }}-${{ github.sha }}
+          restore-keys: build-${{ matrix.name }}-
+      - run: ci/verbatim ${{ matrix.command }}
+      # Pull requests save none, lest their caches push the nightly's history out.
+      - if: github.event_name == 'push'
+        uses: actions/cache/save@v5
+        with:
+          path: /tmp/cache
+          key: build-${{ matrix.name }}-${{ github.sha }}
