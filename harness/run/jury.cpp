@@ -2,6 +2,7 @@
 
 #include "engine/text/quantity.h"
 #include "harness/run/run.h"
+#include "harness/run/span_list.h"
 
 #include <fmt/core.h>
 
@@ -50,6 +51,7 @@ void Jury::report(reports::Run& run, bool whole) const {
     const Finding& finding = *juror->checker->finding();
     if (run.violations.empty()) run.events = finding.events;
     run.violations.push_back({std::string(toString(juror->promise)), finding.message});
+    run.timeline.violation_times.push_back(toSeconds(time - history_.origin()));
   }
   if (!whole) return;
 
@@ -60,6 +62,7 @@ void Jury::report(reports::Run& run, bool whole) const {
       if (run.violations.empty()) run.events = history_.notesBefore(demand.window.closes());
       run.violations.push_back({std::string(toString(Promise::kExpect)),
                                 contextOf(demand) + expectation.describe(measured)});
+      run.timeline.violation_times.push_back(toSeconds(demand.window.closes() - history_.origin()));
     }
   }
 }

@@ -22,7 +22,8 @@ class Jury {
   /// The instants at which the nodes must be counted.
   std::set<TimePoint> closings() const;
 
-  /// Fills in `violations`, `events` and `stats`. Expectations count only if the run was `whole`.
+  /// Fills in `violations`, their times, `events` and `stats`.
+  /// Expectations count only if the run was `whole`.
   void report(reports::Run& run, bool whole) const;
   /// Why the run proves nothing, as far as its flows go, or "".
   std::string idleFlow() const;

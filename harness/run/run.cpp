@@ -3,6 +3,7 @@
 #include "engine/text/quantity.h"
 #include "harness/actions/schedule.h"
 #include "harness/run/jury.h"
+#include "harness/run/recorder.h"
 #include "harness/run/sim_cluster.h"
 #include "harness/workload/stated_times.h"
 
@@ -60,6 +61,7 @@ class SimRun : Witness {
   sim::Room room_;
   History history_;
   Jury jury_;
+  Recorder recorder_;
   Workload workload_;
   std::deque<Schedule> schedules_;
   SimCluster cluster_;
@@ -76,6 +78,7 @@ SimRun::SimRun(const Scenario& scenario, std::uint64_t seed, const RunOptions& o
           scenario, [this] { return room_.now(); }, TimePoint(startUpTime(scenario)),
           options.on_event),
       jury_(history_),
+      recorder_(history_),
       workload_(history_, seed, options.max_memory_bytes),
       cluster_(room_, history_, workload_, options),
       census_(room_.scheduler(), sim::Priority::kLast, [this] {
@@ -109,6 +112,7 @@ reports::Run SimRun::run() {
 
   reports::Run run;
   jury_.report(run, !given_up_);
+  recorder_.report(run.timeline);
   for (const Schedule& schedule : schedules_) {
     run.faults.push_back({std::string(schedule.fault().action->name), schedule.tally().fired,
                           schedule.tally().hits});

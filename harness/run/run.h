@@ -40,8 +40,9 @@ struct RunOptions {
   std::function<std::shared_ptr<Transport>(std::shared_ptr<Transport>)> wrap_transport{};
 };
 
-/// Fills in `verdict`, `reason`, `trace_hash`, `violations`, `events`, `stats`, `faults` and
-/// `simulated_seconds`. It runs on the caller's thread, keeps no state and prints nothing.
+/// Fills in `verdict`, `reason`, `trace_hash`, `violations`, `events`, `stats`, `faults`,
+/// `timeline` and `simulated_seconds`. It runs on the caller's thread, keeps no state and prints
+/// nothing.
 reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options = {});
 
 /// Sets the verdict from the run's `violations` and those that the scenario demands. If they do not

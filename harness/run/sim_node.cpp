@@ -89,6 +89,7 @@ void SimNode::advance() {
 
 void SimNode::boot() {
   note("starts");
+  history_.tell(&Witness::started, member_.index);
   process_ = host_.startProcess();
   verbs_ = std::make_shared<FaultVerbs>(process_->makeVerbs(), seams_.verbs());
   proxy_executor_ = process_->makeExecutor("fault proxy");

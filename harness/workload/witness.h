@@ -32,6 +32,8 @@ class Witness {
   /// The node's RDMA device was used in a way that a real one would punish.
   virtual void misused(NodeIndex /*node*/, std::string_view /*what*/) {}
 
+  /// A process of the node's has started.
+  virtual void started(NodeIndex /*node*/) {}
   /// What a running node holds, now and then.
   virtual void counted(NodeIndex /*node*/, const Holdings& /*holdings*/) {}
   /// Its engine has been destroyed, and this is left.
