@@ -8,3 +8,7 @@ find_package(SQLite3 3.37 REQUIRED)
 find_package(yaml-cpp REQUIRED)
 moonquake_library(moonquake_history DIRS history PUBLIC moonquake_reports
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json SQLite::SQLite3 yaml-cpp)
+
+add_subdirectory(merge)
+add_subdirectory(junit)
+add_subdirectory(html)

@@ -51,5 +51,6 @@ struct Command {
 
 Command runCommand();
 Command checkCommand();
+Command reportCommand();
 
 }  // namespace moonquake::cli

@@ -13,7 +13,7 @@
 namespace moonquake::cli {
 namespace {
 
-std::vector<Command> commands() { return {runCommand(), checkCommand()}; }
+std::vector<Command> commands() { return {runCommand(), checkCommand(), reportCommand()}; }
 
 std::string versionLine() {
   const std::string_view sanitizer = kBuildInfo.sanitizer;

@@ -14,6 +14,7 @@
 #include "harness/cli/inputs.h"
 #include "harness/cli/run_options.h"
 #include "harness/run/run.h"
+#include "reports/merge/detail.h"
 #include "reports/results/file.h"
 
 namespace moonquake::cli {
@@ -40,10 +41,12 @@ std::vector<std::string> replayOptions(const Arguments& arguments) {
   return words;
 }
 
-int exitStatus(const Tally& tally) {
-  if (tally[Verdict::kFail] > 0) return kExitFailed;
-  const bool proved = tally[Verdict::kInconclusive] == 0 && tally[Verdict::kPass] > 0;
-  return proved ? kExitPassed : kExitInconclusive;
+std::vector<reports::ScenarioInfo> describe(std::span<const Scenario> scenarios) {
+  std::vector<reports::ScenarioInfo> infos;
+  for (const Scenario& scenario : scenarios) {
+    infos.push_back({scenario.name, scenario.description, scenario.source});
+  }
+  return infos;
 }
 
 class RunCommand final : public Campaign {
@@ -54,6 +57,7 @@ class RunCommand final : public Campaign {
         program_(arguments.program),
         replay_options_(replayOptions(arguments)),
         writer_(settings.out),
+        detail_(plan.size()),
         sinks_(settings.log, settings.trace),
         progress_(stderr, plan.size(), !settings.log && !settings.trace),
         summary_([this](std::string_view text) {
@@ -71,7 +75,9 @@ class RunCommand final : public Campaign {
 
   Run run(std::uint64_t index, const harness::LineSink& on_event) const override {
     const Job job = plan_[index];
-    return runSim(*job.scenario, job.seed, sinks_.runOptions(on_event));
+    Run run = runSim(*job.scenario, job.seed, sinks_.runOptions(on_event));
+    detail_.applyEarly(run);
+    return run;
   }
 
   void judge(std::uint64_t index, Run& run) const override {
@@ -85,8 +91,9 @@ class RunCommand final : public Campaign {
     run.seed = job.seed;
     run.mode = toString(settings_.mode);
     run.replay = replayLine(program_, run.file, run.seed, replay_options_);
-    writer_.add(run);
     summary_.add(run, index + 1 == size() || plan_[index + 1].scenario != job.scenario);
+    detail_.apply(run);
+    writer_.add(run);
   }
 
   void waiting(std::uint64_t done) override {
@@ -100,7 +107,8 @@ class RunCommand final : public Campaign {
     summary_.finish(elapsed(), missing);
     writer_.finish({.build = {kBuildInfo.commit, kBuildInfo.sanitizer, settings_.leg},
                     .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
-                    .interrupted = missing > 0});
+                    .interrupted = missing > 0,
+                    .scenarios = describe(plan_.scenarios())});
     print(stdout, fmt::format("results: {}\n", writer_.path()));
     return exitStatus(summary_.tally());
   }
@@ -113,6 +121,7 @@ class RunCommand final : public Campaign {
   std::string program_;
   std::vector<std::string> replay_options_;
   reports::ResultsWriter writer_;
+  reports::DetailFilter detail_;
   DebugSinks sinks_;
   Progress progress_;
   Summary summary_;

@@ -27,6 +27,8 @@ class Plan {
        Shard shard)
       : scenarios_(scenarios), seeds_(seeds), shard_(shard) {}
 
+  std::span<const harness::Scenario> scenarios() const { return scenarios_; }
+
   std::uint64_t size() const {
     const std::uint64_t all = scenarios_.size() * seedsEach();
     return all < shard_.index ? 0 : (all - shard_.index) / shard_.count + 1;

@@ -7,6 +7,7 @@
 
 #include "harness/cli/campaign/console.h"
 #include "harness/cli/campaign/failure.h"
+#include "harness/cli/command.h"
 
 namespace moonquake::cli {
 namespace {
@@ -45,6 +46,12 @@ std::string Tally::text() const {
       text += fmt::format("{}{} {}", text.empty() ? "" : ", ", counts_[i], kWords[i]);
   }
   return text.empty() ? "no runs" : text;
+}
+
+int exitStatus(const Tally& tally) {
+  if (tally[Verdict::kFail] > 0) return kExitFailed;
+  const bool proved = tally[Verdict::kInconclusive] == 0 && tally[Verdict::kPass] > 0;
+  return proved ? kExitPassed : kExitInconclusive;
 }
 
 void Summary::add(const Run& run, bool last) {

@@ -31,6 +31,9 @@ class Tally {
   std::array<std::uint64_t, 4> counts_{};
 };
 
+/// That of a command whose runs ended so.
+int exitStatus(const Tally& tally);
+
 class Summary {
  public:
   using Printer = std::function<void(std::string_view text)>;

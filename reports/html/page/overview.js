@@ -1,0 +1,93 @@
+// The first view: the verdict, what went wrong, and the matrix.
+
+function summaryOf(cells) {
+  const total = totalOf(cells);
+  const worst = worstOf(cells);
+  const count = tallyOf(cells, worst);
+  if (total === 0) return "No runs";
+  if (worst === SKIPPED) return "Every run was skipped";
+  if (worst === PASS) return `${countOf(count, "run")} passed`;
+  const ending = worst === FAIL ? "failed" : `${count === 1 ? "was" : "were"} inconclusive`;
+  return `${formatCount(count)} of ${countOf(total, "run")} ${ending}`;
+}
+
+/** One for each promise that the scenario broke, and one for its inconclusive runs. */
+function troublesOf(scenario) {
+  const trouble = (verdict, promise, countIn) => {
+    const cells = scenario.cells.filter((cell) => countIn(cell) > 0);
+    const runs = cells.flatMap((cell) => cell.runs)
+      .filter((run) => run.verdict === verdict && run.promise === promise);
+    const example = runs.find((run) => run.detail) ?? runs[0];
+    return { scenario, verdict, promise, cells, example, count: sumOf(cells, countIn) };
+  };
+  const promises = new Set(scenario.cells.flatMap((cell) => [...cell.promises.keys()]));
+  return [
+    ...[...promises].map((promise) => trouble(FAIL, promise, (cell) => cell.promises.get(promise))),
+    trouble(INCONCLUSIVE, "", (cell) => tallyOf([cell], INCONCLUSIVE)),
+  ].filter(({ count }) => count > 0);
+}
+
+function troubleItem({ scenario, verdict, promise, cells, example, count }) {
+  const href = example ? runAddress(example) : scenarioAddress(scenario);
+  return html("li",
+    badge(verdict, promise || verdict.word),
+    html("div",
+      html("a.name", { href }, scenario.name, example && html("span.quiet", ` seed ${example.seed}`)),
+      example?.headline && html("p.headline", example.headline)),
+    html("span.quiet", `${formatCount(count)} of ${countOf(totalOf(scenario.cells), "run")}, in `,
+      cells.map((cell) => cell.leg).join(", ")));
+}
+
+function troubleSection(report) {
+  const troubles = report.scenarios.flatMap(troublesOf)
+    .sort((a, b) => urgencyOf(a.verdict) - urgencyOf(b.verdict));
+  if (troubles.length === 0) return null;
+  const list = html("ul.panel.troubles");
+  return section("What went wrong", list, paged(list, troubles, 12, troubleItem));
+}
+
+function matrixCell(scenario, leg) {
+  const cell = scenario.cells.find((each) => each.leg === leg);
+  if (!cell) return html("span.quiet", "not run");
+  return html("a.badges", { href: cellAddress(cell) }, tallyBadges([cell]));
+}
+
+function matrixSection(report) {
+  const columns = [
+    { head: "Scenario", style: "name", cell: (s) => html("a", { href: scenarioAddress(s) }, s.name) },
+    ...report.legs.map((leg) => ({ head: leg, style: "leg", cell: (s) => matrixCell(s, leg) })),
+  ];
+  const matrix = html("div.matrix");
+  function show(word) {
+    const found = report.scenarios.filter(({ name }) => name.toLowerCase().includes(word));
+    fill(matrix, found.length > 0
+      ? table("Scenarios by leg", columns, found, 300) : note("No scenario has that in its name."));
+  }
+  show("");
+  const filter = html("input", {
+    type: "search",
+    placeholder: "Filter by name",
+    "aria-label": "Filter scenarios by name",
+    input: () => show(filter.value.trim().toLowerCase()),
+  });
+  return html("section", html("div.heading", html("h2", "Scenarios"), filter), matrix);
+}
+
+function overview(report) {
+  const worst = worstOf(report.cells);
+  const commits = report.commits.map((commit) => html("code", formatCommit(commit)));
+  return {
+    name: summaryOf(report.cells),
+    content: [
+      title(badge(worst, summaryOf(report.cells))),
+      html("p.facts",
+        html("span", countOf(report.scenarios.length, "scenario")),
+        html("span", countOf(report.legs.length, "leg")),
+        commits.length > 0 && html("span", commits.length > 1 ? "commits " : "commit ", joined(commits, ", ")),
+        tallyOf(report.cells, worst) < totalOf(report.cells) && tallyBadges(report.cells).slice(1)),
+      report.interrupted && html("p.panel.warning", "A campaign was interrupted, so runs are missing."),
+      troubleSection(report),
+      report.scenarios.length > 0 && matrixSection(report),
+    ],
+  };
+}

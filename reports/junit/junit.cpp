@@ -1,0 +1,107 @@
+#include "reports/junit/junit.h"
+
+#include <algorithm>
+#include <pugixml.hpp>
+#include <span>
+#include <sstream>
+
+#include "reports/junit/xml_text.h"
+#include "reports/merge/detail.h"
+#include "reports/merge/excerpt.h"
+
+namespace moonquake::reports {
+namespace {
+
+using Runs = std::span<const Run>;
+
+constexpr std::size_t kMostText = 64 << 10;
+
+void set(pugi::xml_node node, const char* attribute, std::string_view value) {
+  node.append_attribute(attribute) = xmlText(value).c_str();
+}
+
+void setText(pugi::xml_node node, std::string_view text) {
+  node.text() = xmlText(excerpt(text, kMostText)).c_str();
+}
+
+// Some readers refuse an exponent, or more than three decimals.
+void setTime(pugi::xml_node node, Runs runs) {
+  double seconds = 0;
+  for (const Run& run : runs) seconds += run.wall_seconds;
+  const std::string text = std::to_string(seconds);
+  set(node, "time", text.substr(0, text.find('.') + 4));
+}
+
+void setCounts(pugi::xml_node node, Runs runs) {
+  const auto count = [runs](Verdict verdict) {
+    return std::to_string(std::ranges::count(runs, verdict, &Run::verdict));
+  };
+  set(node, "tests", std::to_string(runs.size()));
+  set(node, "failures", count(Verdict::kFail));
+  set(node, "errors", count(Verdict::kInconclusive));
+  set(node, "skipped", count(Verdict::kSkipped));
+  setTime(node, runs);
+}
+
+std::string storyOf(const Run& run) {
+  std::string text;
+  for (const Violation& violation : run.violations) {
+    text += violation.promise + ": " + violation.message + "\n";
+  }
+  if (!run.events.empty()) text += "events that led to it:\n";
+  for (const std::string& event : run.events) text += "  " + event + "\n";
+  return text;
+}
+
+void addOutcome(pugi::xml_node test, const Run& run, bool in_full) {
+  setTime(test, {&run, 1});
+  if (run.verdict == Verdict::kPass) return;
+  if (run.verdict == Verdict::kSkipped) {
+    return set(test.append_child("skipped"), "message", headlineOf(run));
+  }
+  const bool failed = run.verdict == Verdict::kFail;
+  pugi::xml_node trouble = test.append_child(failed ? "failure" : "error");
+  set(trouble, "type", failed ? promiseOf(run) : "inconclusive");
+  set(trouble, "message", headlineOf(run));
+  setText(trouble, "replay: " + run.replay + (in_full ? "\n" + storyOf(run) : ""));
+  if (in_full && !run.output.empty()) setText(test.append_child("system-err"), run.output);
+}
+
+void addSuite(pugi::xml_node root, Runs runs, const std::set<const Run*>& in_full) {
+  const std::string name = legOf(runs[0].build) + "." + runs[0].scenario;
+  pugi::xml_node suite = root.append_child("testsuite");
+  set(suite, "name", name);
+  setCounts(suite, runs);
+  // Readers take cases of one name for retries of one test, and show only one of them.
+  std::map<std::string, int> uses;
+  for (const Run& run : runs) {
+    std::string title = "seed " + std::to_string(run.seed) + (run.mode == "live" ? ", live" : "");
+    if (const int nth = ++uses[title]; nth > 1) title += " (" + std::to_string(nth) + ")";
+    pugi::xml_node test = suite.append_child("testcase");
+    set(test, "classname", name);
+    set(test, "name", title);
+    addOutcome(test, run, in_full.contains(&run));
+  }
+}
+
+}  // namespace
+
+std::string toJunit(const Results& merged) {
+  pugi::xml_document document;
+  pugi::xml_node root = document.append_child("testsuites");
+  set(root, "name", "moonquake");
+  setCounts(root, merged.runs);
+  const std::set<const Run*> in_full = shownInFull(merged);
+  for (auto first = merged.runs.begin(); first != merged.runs.end();) {
+    const auto last = std::find_if(first, merged.runs.end(), [first](const Run& run) {
+      return run.scenario != first->scenario || legOf(run.build) != legOf(first->build);
+    });
+    addSuite(root, {first, last}, in_full);
+    first = last;
+  }
+  std::ostringstream xml;
+  document.save(xml, "");
+  return xml.str();
+}
+
+}  // namespace moonquake::reports
