@@ -50,6 +50,7 @@ class Session final : private Channel::Owner {
 
   const Runtime& runtime_;
   Session::Owner& owner_;
+  const Share counted_{runtime_.reporter.counters().sessions, 1};
   Channel channel_;
   std::deque<ReplyHandler> unanswered_;
   std::uint64_t calls_made_ = 0;

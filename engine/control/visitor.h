@@ -61,6 +61,7 @@ class Visitor final : private Channel::Owner {
   Reception& reception_;
   const std::shared_ptr<Admission> admission_;
   const std::uint64_t token_;
+  const Share counted_{runtime_.reporter.counters().sessions, 1};
   Channel channel_;
   std::set<std::uint64_t> granted_;
   std::map<std::uint64_t, std::unique_ptr<InboundConnection>> connections_;

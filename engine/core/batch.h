@@ -76,6 +76,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   const std::size_t capacity_;
   const Closure on_progress_;
   const std::shared_ptr<Doorbell> doorbell_;
+  const Share counted_{context_.runtime.reporter.counters().batches, 1};
   std::atomic<bool> freed_{false};
   std::atomic<TimePoint> due_{TimePoint::max()};
 

@@ -45,6 +45,10 @@ bool TransferEngine::available() const { return parts_->checkAvailable().ok(); }
 Status TransferEngine::startStatus() const { return parts_->start_status; }
 std::string TransferEngine::getSegmentName() const { return parts_->runtime.name; }
 
+MetricsReader TransferEngine::metricsReader() const {
+  return [counters = parts_->counters] { return counters->read(); };
+}
+
 Status TransferEngine::shutdown() {
   return await(*parts_->env, [this](auto done) { shutdown(std::move(done)); });
 }

@@ -8,7 +8,7 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
     : options(std::move(given)),
       env(options.env ? options.env : Env::system()),
       start_status(parseSettings(config ? *config : Config(), settings)),
-      reporter(*env, options.observer, settings.log_level),
+      reporter(*env, *counters, options.observer, settings.log_level),
       network(env->makeExecutor("mq-network")),
       worker(settings.progress_worker ? env->makeExecutor("mq-progress") : nullptr),
       runtime{*env, *network, settings, reporter, env->random()},
@@ -20,6 +20,7 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
       resolver(runtime, registry, segments),
       batch_context{runtime, resolver, transports, segments},
       batches(batch_context, worker ? *worker : *network) {
+  counters->available = start_status.ok();
   if (start_status.ok()) {
     installer.installBuiltIns(config, options);
   } else {
@@ -67,6 +68,7 @@ void TransferEngine::Parts::fence(const std::string& peer_name, StatusCallback d
 
 void TransferEngine::Parts::shutDown(StatusCallback done) {
   shutting_down_ = true;
+  counters->available = false;
   network->post(lifetime_.guard([this, done = std::move(done)] {
     if (!std::exchange(torn_down_, true)) tearDown();
     done(Status());

@@ -32,6 +32,7 @@ struct TransferEngine::Parts {
   const std::shared_ptr<Env> env;
   Settings settings;
   Status start_status;
+  const std::shared_ptr<Counters> counters = std::make_shared<Counters>();
   const Reporter reporter;
   const std::unique_ptr<Executor> network;
   const std::unique_ptr<Executor> worker;  ///< Null while the progress worker is off.

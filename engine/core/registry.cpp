@@ -74,6 +74,8 @@ Status Registry::reserve(Region& region) {
   }
   region.id = ++ids_issued_;
   regions_.emplace(region.range.base, region);
+  counted_.set(regions_.size());
+  counted_bytes_.set(counted_bytes_.get() + region.range.length);
   return {};
 }
 
@@ -160,7 +162,9 @@ Status Registry::retire(const Range& range, Region& region, Holders& holders) {
 
 void Registry::erase(const Range& range) {
   const Lock lock(mutex_);
+  counted_bytes_.set(counted_bytes_.get() - regions_.at(range.base).range.length);
   regions_.erase(range.base);
+  counted_.set(regions_.size());
 }
 
 Status Registry::find(const Range& range, RegionMatch& match) const {

@@ -83,6 +83,8 @@ class Registry {
   mutable Mutex mutex_;
   std::map<std::uint64_t, Region> regions_ GUARDED_BY(mutex_);  ///< By address.
   std::uint64_t ids_issued_ GUARDED_BY(mutex_) = 0;
+  Share counted_ GUARDED_BY(mutex_){reporter_.counters().buffers, 0};
+  Share counted_bytes_ GUARDED_BY(mutex_){reporter_.counters().buffer_bytes, 0};
 };
 
 }  // namespace moonquake

@@ -57,6 +57,7 @@ Status Resolver::prepare(const Request& request, TimePoint now, Task& task) cons
   task.removals_seen = registry_.removals();
   task.route.peer = task.handle->peer();
   task.route.identity = task.handle->identity();
+  task.submitted = now;
   const bool own_timeout = request.timeout > Duration::zero();
   task.deadline = now + (own_timeout ? std::min(request.timeout, kLongestTimeout)
                                      : runtime_.settings.transfer_timeout);

@@ -55,13 +55,16 @@ void Segments::ask(const std::string& name, const Address& address, TimePoint de
 SegmentID Segments::add(std::shared_ptr<Handle> handle) {
   const Lock lock(mutex_);
   handles_.emplace(++ids_issued_, std::move(handle));
+  counted_.set(counted_.get() + 1);
   return ids_issued_;
 }
 
 Status Segments::close(SegmentID id) {
   if (id == LOCAL_SEGMENT_ID) return {};
   const Lock lock(mutex_);
-  return handles_.erase(id) == 1 ? Status() : noSuchSegment(id);
+  if (handles_.erase(id) == 0) return noSuchSegment(id);
+  counted_.set(counted_.get() - 1);
+  return {};
 }
 
 Status Segments::find(SegmentID id, std::shared_ptr<Handle>& handle) const {

@@ -43,6 +43,7 @@ class Segments {
   mutable Mutex mutex_;
   std::map<SegmentID, std::shared_ptr<Handle>> handles_ GUARDED_BY(mutex_);
   SegmentID ids_issued_ GUARDED_BY(mutex_) = LOCAL_SEGMENT_ID;
+  Share counted_ GUARDED_BY(mutex_){runtime_.reporter.counters().segments, 0};
   Lifetime lifetime_;
 };
 

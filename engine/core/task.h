@@ -26,6 +26,7 @@ struct Task {
   Request request;
   Route route;
   std::shared_ptr<Handle> handle;
+  TimePoint submitted;
   TimePoint deadline;
   std::uint64_t removals_seen = 0;  ///< The registry's count, when its buffers were last looked up.
   Phase phase = Phase::kUnresolved;

@@ -17,11 +17,14 @@ constexpr Duration kStopPollPeriod = std::chrono::milliseconds(20);
 void TaskList::append(std::vector<Task> tasks) {
   std::vector<Task*> ready;
   ready.reserve(tasks.size());
+  Counters& counters = runtime_.reporter.counters();
+  counters.submitted_tasks += tasks.size();
   for (Task& fresh : tasks) {
     fresh.route.batch = batch_;
     fresh.route.task = tasks_.size();
     Task& task = tasks_.emplace_back(std::move(fresh));
     if (task.failure || task.request.length == 0) {
+      if (!task.failure) counters.noteCompleted(UNSPEC, task.request, Duration::zero());
       end(task, task.failure);
     } else if (task.phase == Phase::kReady) {
       start(task, ready);
@@ -95,7 +98,7 @@ void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault) 
   left_faulted_ = false;
   for (std::size_t i = std::max(first, first_open_); i < end_index; ++i) {
     Task& task = tasks_[i];
-    observe(task);
+    observe(task, now);
     if (task.ended()) continue;
     const bool late = now >= task.deadline;
     if (task.phase != Phase::kFaulted) {
@@ -113,16 +116,20 @@ void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault) 
   dispatch(std::move(ready));
 }
 
-void TaskList::observe(Task& task) {
+void TaskList::observe(Task& task, TimePoint now) {
   if (task.phase != Phase::kRunning) return;
   Legs::poll(task);
-  if (task.status.s == COMPLETED) return end(task, COMPLETED);
+  if (task.status.s == COMPLETED) {
+    runtime_.reporter.counters().noteCompleted(task.transport, task.request, now - task.submitted);
+    return end(task, COMPLETED);
+  }
   if (task.phase == Phase::kFaulted && task.stopping) end(task, task.stopping);
 }
 
 void TaskList::stop(std::size_t first, std::size_t end_index, const Failure& cause) {
+  const TimePoint now = runtime_.env.now();
   for (std::size_t i = std::max(first, first_open_); i < end_index; ++i) {
-    observe(tasks_[i]);  // It may have finished unseen.
+    observe(tasks_[i], now);  // It may have finished unseen.
     stop(tasks_[i], cause);
   }
 }

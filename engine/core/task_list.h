@@ -51,7 +51,7 @@ class TaskList {
   void release();
 
  private:
-  void observe(Task& task);
+  void observe(Task& task, TimePoint now);
   void stop(Task& task, const Failure& cause);
   bool failOver(Task& task);
   void dispatch(std::vector<Task*> ready);

@@ -40,6 +40,7 @@ Status QueuePair::create(QpUser& user, std::uint32_t depth, int remote_access) {
   address_.mtu = port_.mtu;
   address_.reads_served = std::min(kMaxReadsAtOnce, nic_.limits().max_qp_rd_atom);
 
+  counted_.set(1);
   ibv_qp_attr attr{};
   attr.qp_state = IBV_QPS_INIT;
   attr.port_num = kPortNumber;

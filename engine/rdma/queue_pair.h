@@ -43,6 +43,7 @@ class QueuePair {
   Port port_;
   QpAddress address_;
   std::uint32_t reserved_ = 0;
+  Share counted_{nic_.runtime().reporter.counters().queue_pairs, 0};
 };
 
 }  // namespace moonquake::rdma

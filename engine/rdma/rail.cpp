@@ -48,6 +48,7 @@ void Rail::tend(Demand demand) {
 }
 
 void Rail::close(const std::string& why) {
+  counted_up_.set(0);
   if (endpoint_) lane_.retire(std::move(endpoint_), why);
 }
 
@@ -69,6 +70,8 @@ void Rail::onFault(const Fault& fault) {
   if (kind_ == Kind::kSpare) ++plan_.remote_nic;
   plan_.probe_first = true;
 
+  // A spare is not tried again while a main rail works, so it would read as down for ever.
+  if (kind_ == Kind::kMain) counted_down_.set(1);
   if (!std::exchange(resting_, true)) lane_.emit(EventType::kRailDown, nic_.index(), fault.why);
   owner_.onRailFault(
       *this, {FailureReason::kUnreachable, fault.why, nic_.index(), fault.completion_status},
@@ -78,6 +81,8 @@ void Rail::onFault(const Fault& fault) {
 void Rail::onReady() {
   plan_.probe_first = kind_ == Kind::kSpare;
   plan_.patience = Duration::zero();
+  counted_up_.set(1);
+  counted_down_.set(0);
   if (std::exchange(resting_, false)) lane_.emit(EventType::kRailUp, nic_.index());
   lane_.advanceSoon();
 }

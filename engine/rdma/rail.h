@@ -59,6 +59,8 @@ class Rail final : private Endpoint::Owner {
   Endpoint::Plan plan_;
   int strikes_ = 0;  ///< Since it last carried data.
   bool resting_ = false;
+  Share counted_up_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_up, 0};
+  Share counted_down_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_down, 0};
   Backoff rest_;
   TimePoint attempted_at_{};
   TimePoint failed_at_{};

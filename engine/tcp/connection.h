@@ -50,6 +50,7 @@ class Connection final : public Carrier, private Pipe::Owner {
 
   Lane& lane_;
   Connection::Owner& owner_;
+  const Share counted_{lane_.runtime().reporter.counters().tcp_streams, 1};
   Pipe pipe_;
   std::deque<Sent> sent_;  ///< For each slice in flight.
   std::uint64_t bytes_in_flight_ = 0;

@@ -30,6 +30,7 @@ class Responder final : public InboundConnection, private Pipe::Owner {
   const std::uint64_t id_;
   Op verdict_{};  ///< On the request that is arriving.
   std::optional<std::uint64_t> writing_to_;
+  const Share counted_{runtime_.reporter.counters().tcp_streams, 1};
   Pipe pipe_;
 };
 

@@ -24,6 +24,7 @@ LogLevel levelOf(EventType type) {
 }  // namespace
 
 void Reporter::emit(Event event) const {
+  counters_.noteEvent(event);
   const LogLevel level = levelOf(event.type);
   if (logs(level)) log(level, toString(event));
   if (!observer_) return;

@@ -8,22 +8,26 @@
 #include <string_view>
 #include <utility>
 
+#include "engine/util/counters.h"
+
 namespace moonquake {
 
-/// Sends events to the observer and the log. Thread-safe.
+/// Sends events to the counters, the observer and the log. Thread-safe.
 class Reporter {
  public:
-  Reporter(Env& env, Observer observer, std::optional<LogLevel> threshold)
-      : env_(env), observer_(std::move(observer)), threshold_(threshold) {}
+  Reporter(Env& env, Counters& counters, Observer observer, std::optional<LogLevel> threshold)
+      : env_(env), counters_(counters), observer_(std::move(observer)), threshold_(threshold) {}
 
   /// Fills in the time.
   void emit(Event event) const;
   void log(LogLevel level, std::string line) const;
+  Counters& counters() const { return counters_; }
 
  private:
   bool logs(LogLevel level) const { return threshold_ && level >= *threshold_; }
 
   Env& env_;
+  Counters& counters_;
   const Observer observer_;
   const std::optional<LogLevel> threshold_;
 };

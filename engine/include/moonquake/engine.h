@@ -11,6 +11,7 @@
 #include <moonquake/config.h>
 #include <moonquake/env.h>
 #include <moonquake/events.h>
+#include <moonquake/metrics.h>
 #include <moonquake/status.h>
 #include <moonquake/transport.h>
 #include <moonquake/types.h>
@@ -55,6 +56,8 @@ class TransferEngine {
   Status startStatus() const;
   /// The name by which peers open this engine's segment: "host:port".
   std::string getSegmentName() const;
+  /// Each call of the result gives a snapshot of this engine's counters.
+  MetricsReader metricsReader() const;
 
   /// Cancels every task and closes every connection. Afterwards no registered memory is touched;
   /// statuses can still be read and batches freed.
