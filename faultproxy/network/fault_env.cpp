@@ -100,6 +100,11 @@ void FaultEnv::remove(FaultId id) { policy_->remove(id); }
 
 std::uint64_t FaultEnv::hits(FaultId id) const { return policy_->hits(id); }
 
+std::size_t FaultEnv::resetStreams(std::optional<Purpose> purpose,
+                                   const std::optional<Address>& remote) {
+  return policy_->reset({.purpose = purpose, .remote = remote});
+}
+
 std::unique_ptr<Executor> FaultEnv::makeExecutor(std::string_view name) {
   return std::make_unique<FaultyExecutor>(inner_, policy_, name);
 }

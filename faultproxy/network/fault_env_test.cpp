@@ -150,15 +150,74 @@ TEST_F(FaultEnvTest, DelaysAddUpInEachDirection) {
   EXPECT_THROW(env->add({.jitter = -1ms}), std::invalid_argument);
 }
 
+TEST_F(FaultEnvTest, ThrottleIsSharedByStreamsAndLeavesNothingBehind) {
+  const std::string text = pattern(30'000);
+  const auto first = near.pair(far, address);
+  const auto second = near.pair(far, address);
+  const auto id = env->add({.effect = NetworkFault::kThrottle, .bytes_per_second = 1'000'000});
+  TimePoint start = env->now();
+  near.run([&] { first.first.say(text), second.first.say(text); });
+  EXPECT_TRUE(hears(far, first.second, text) && hears(far, second.second, text));
+  EXPECT_GE(env->now() - start, 50ms);
+
+  start = env->now();
+  far.run([&] { first.second.say(text), second.second.say(text); });
+  EXPECT_TRUE(hears(near, first.first, text) && hears(near, second.first, text));
+  EXPECT_GE(env->now() - start, 50ms);
+  EXPECT_GT(env->hits(id), 0U);
+
+  const auto crawl = env->add({.effect = NetworkFault::kThrottle, .bytes_per_second = 1});
+  near.run([&] { first.first.say(text); });
+  EXPECT_TRUE(hears(far, first.second, text + text.substr(0, 1448)));
+  env->remove(crawl);
+  EXPECT_TRUE(hears(far, first.second, text + text));
+  EXPECT_THROW(env->add({.effect = NetworkFault::kThrottle}), std::invalid_argument);
+}
+
+TEST_F(FaultEnvTest, LostSegmentComesAfterItsRetransmissions) {
+  const auto ends = near.pair(far, address);
+  const auto id = env->add({.effect = NetworkFault::kLoss, .delay = 15ms, .limit = 2});
+  const TimePoint start = env->now();
+  near.run([&] { ends.first.say("out"), ends.first.say(" and on"); });
+  EXPECT_TRUE(hears(far, ends.second, "out and on"));
+  EXPECT_GE(env->now() - start, 30ms);
+  EXPECT_EQ(env->hits(id), 2U);
+  EXPECT_THROW(env->add({.effect = NetworkFault::kLoss}), std::invalid_argument);
+  EXPECT_THROW(env->add({.chance = 1.5}), std::invalid_argument);
+}
+
+TEST_F(FaultEnvTest, ResetCutsJustTheStreamsThatItSelects) {
+  const auto data = near.pair(far, address);
+  const auto control = far.pair(near, near.listen({"127.0.0.1", 0}, Purpose::kControl));
+  const auto hold = env->add({.effect = NetworkFault::kHold});
+  near.run([&] { data.first.say("kept"); });
+  EXPECT_EQ(env->resetStreams({}, Address{"elsewhere", 0}), 0U);
+  EXPECT_EQ(env->resetStreams(Purpose::kData, address), 1U);
+  EXPECT_EQ(env->resetStreams(Purpose::kData), 0U);
+  EXPECT_TRUE(near.until([&] { return data.first.error == ECONNRESET; }));
+  EXPECT_TRUE(far.until([&] { return data.second.error != 0; }));
+  env->remove(hold);
+  EXPECT_TRUE(hears(far, data.second, ""));
+
+  far.run([&] { control.first.say("spared"); });
+  EXPECT_TRUE(hears(near, control.second, "spared"));
+  far.run([&] { control.first.stream.reset(); });
+  EXPECT_TRUE(near.until([&] { return control.second.error == EPIPE; }));
+  EXPECT_EQ(env->resetStreams(), 0U);
+}
+
 TEST_F(FaultEnvTest, BytesStayWholeWhileAnotherThreadChangesFaults) {
   const std::string text = pattern(50'000);
   const auto ends = near.pair(far, address);
   std::string all;
   std::thread meddler([&] {
     for (unsigned i = 0; i < 200; ++i) {
-      const auto id = env->add({.effect = static_cast<NetworkFault::Effect>(i % 3),
-                                .direction = static_cast<NetworkFault::Direction>(i / 3 % 3),
-                                .jitter = 2ms});
+      const auto id = env->add({.effect = static_cast<NetworkFault::Effect>(i % 5),
+                                .direction = static_cast<NetworkFault::Direction>(i / 5 % 3),
+                                .delay = 1us,
+                                .jitter = 2ms,
+                                .chance = 0.1,
+                                .bytes_per_second = 10'000'000});
       std::this_thread::sleep_for(200us);
       env->remove(id);
     }
@@ -171,6 +230,13 @@ TEST_F(FaultEnvTest, BytesStayWholeWhileAnotherThreadChangesFaults) {
   meddler.join();
   EXPECT_TRUE(hears(far, ends.second, all));
   EXPECT_TRUE(hears(near, ends.first, all));
+}
+
+TEST(NetworkPolicy, LossDrawsForEachSegment) {
+  NetworkPolicy policy(1);
+  const auto id = policy.add({.effect = NetworkFault::kLoss, .delay = 1ms, .chance = 0.2});
+  EXPECT_GE(policy.hit({}, NetworkFault::kSent, 1448 * 4000), 3ms);
+  EXPECT_NEAR(policy.hits(id), 1000, 150);  // A retransmission can be lost too: 0.2 / (1 - 0.2).
 }
 
 TEST(NetworkPolicy, JitterFollowsTheSeedAndStaysInRange) {

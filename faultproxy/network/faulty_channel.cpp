@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <utility>
 #include <vector>
 
@@ -16,6 +17,7 @@ constexpr auto kReceived = NetworkFault::kReceived;
 FaultyChannel::FaultyChannel(Context context, NetworkPolicy::Site site,
                              std::unique_ptr<Stream> accepted, Closure discard)
     : context_(context), site_(std::move(site)), discard_(std::move(discard)) {
+  entrant_.emplace(context_.policy, site_);
   if (accepted) {
     use(std::move(accepted));
   } else {
@@ -30,7 +32,7 @@ void FaultyChannel::setHandler(Closure on_ready) {
 }
 
 IoResult FaultyChannel::read(std::span<const std::span<std::byte>> buffers) {
-  if (final_error_ != 0 || !dial()) return {.error = final_error_};
+  if (!usable()) return {.error = final_error_};
   const NetworkPolicy::Condition faults = condition(kReceived);
   if (faults.faulty) pull();
   if (faults.stalled) return {};
@@ -48,7 +50,7 @@ IoResult FaultyChannel::read(std::span<const std::span<std::byte>> buffers) {
 }
 
 IoResult FaultyChannel::write(std::span<const std::span<const std::byte>> buffers) {
-  if (final_error_ != 0 || !dial()) return {.error = final_error_};
+  if (!usable()) return {.error = final_error_};
   flush();
   if (inner_error_ == 0 && sent_.empty() && !condition(kSent).faulty) {
     const IoResult result = screen(inner_->write(buffers));
@@ -67,12 +69,14 @@ IoResult FaultyChannel::write(std::span<const std::span<const std::byte>> buffer
   }
   const std::size_t bytes = piece.size();
   if (bytes == 0) return {};
-  sent_.push(std::move(piece), hit(kSent));
+  sent_.push(std::move(piece), hit(kSent, bytes));
   flush();
   return {.bytes = bytes};
 }
 
 void FaultyChannel::close() {
+  noticeReset();
+  entrant_.reset();
   handler_ = nullptr;
   received_ = {};
   if (condition(kSent).partitioned) sent_ = {};
@@ -82,7 +86,7 @@ void FaultyChannel::close() {
 
 void FaultyChannel::wake() {
   if (close_due_) return finishClosing();
-  if (dial()) {
+  if (usable()) {
     flush();
     if (condition(kReceived).faulty) pull();
   }
@@ -96,8 +100,23 @@ NetworkPolicy::Condition FaultyChannel::condition(Direction direction) const {
 }
 
 // Tells the policy that something is passing now, and returns when it may go on.
-TimePoint FaultyChannel::hit(Direction direction) {
-  return context_.env.now() + context_.policy.hit(site_, direction);
+TimePoint FaultyChannel::hit(Direction direction, std::size_t bytes) {
+  return context_.env.now() + context_.policy.hit(site_, direction, bytes);
+}
+
+// What the throttles let move now. If that is nothing, a wake-up will come. They keep no bytes of
+// their own, so a stream is at full speed as soon as they go.
+std::size_t FaultyChannel::allowance(Direction direction) {
+  const NetworkPolicy::Condition faults = condition(direction);
+  const NetworkPolicy::Turn turn = turns_[direction];
+  const bool lapsed = !faults.faulty || faults.removals != turn.removals;
+  if (lapsed || turn.at <= context_.env.now()) return faults.quantum;
+  wakeAt(turn.at);
+  return 0;
+}
+
+void FaultyChannel::charge(Direction direction, std::size_t bytes) {
+  turns_[direction] = context_.policy.charge(site_, direction, bytes, context_.env.now());
 }
 
 // If not, a wake-up will come when that may have changed.
@@ -126,6 +145,20 @@ void FaultyChannel::use(std::unique_ptr<Stream> stream) {
   inner_->setHandler([this] { wake(); });
 }
 
+bool FaultyChannel::usable() {
+  noticeReset();
+  return final_error_ == 0 && dial();
+}
+
+void FaultyChannel::noticeReset() {
+  if (!entrant_ || !entrant_->wasReset()) return;
+  entrant_.reset();
+  inner_.reset();
+  sent_ = {};
+  received_ = {};
+  final_error_ = ECONNRESET;
+}
+
 // Whether there is an inner stream by now.
 bool FaultyChannel::dial() {
   if (!inner_ && mayPass(kSent, connect_due_)) {
@@ -136,10 +169,13 @@ bool FaultyChannel::dial() {
 
 void FaultyChannel::flush() {
   while (inner_error_ == 0 && !sent_.empty() && mayPass(kSent, *sent_.due())) {
-    const std::span<const std::byte> piece = sent_.front(TimePoint::max());
+    std::span<const std::byte> piece = sent_.front(TimePoint::max());
+    piece = piece.first(std::min(piece.size(), allowance(kSent)));
+    if (piece.empty()) return;
     const IoResult result = screen(inner_->write({&piece, 1}));
     if (result.bytes == 0) return;
     sent_.consume(result.bytes);
+    charge(kSent, result.bytes);
   }
 }
 
@@ -147,10 +183,13 @@ void FaultyChannel::flush() {
 void FaultyChannel::pull() {
   std::array<std::byte, 16 << 10> scratch;
   while (inner_error_ == 0 && received_.room() > 0) {
-    const auto buffer = std::span(scratch).first(std::min(scratch.size(), received_.room()));
+    const auto buffer = std::span(scratch).first(
+        std::min({scratch.size(), received_.room(), allowance(kReceived)}));
+    if (buffer.empty()) return;
     const IoResult result = screen(inner_->read({&buffer, 1}));
     if (result.bytes == 0) return;
-    received_.push({scratch.begin(), scratch.begin() + result.bytes}, hit(kReceived));
+    received_.push({scratch.begin(), scratch.begin() + result.bytes}, hit(kReceived, result.bytes));
+    charge(kReceived, result.bytes);
   }
 }
 
@@ -158,6 +197,7 @@ void FaultyChannel::pull() {
 IoResult FaultyChannel::screen(IoResult result) {
   if (result.error == 0) return result;
   inner_error_ = result.error;
+  if (entrant_ && !entrant_->wasReset()) entrant_.reset();
   error_due_ = hit(kReceived);
   // Whoever waits in the other direction has no inner wake-up to expect any more.
   if (!close_due_) wakeAt(error_due_);

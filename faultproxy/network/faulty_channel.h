@@ -5,6 +5,7 @@
 
 #include <moonquake/env.h>
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -41,11 +42,15 @@ class FaultyChannel {
   using Direction = NetworkFault::Direction;
 
   NetworkPolicy::Condition condition(Direction direction) const;
-  TimePoint hit(Direction direction);
+  TimePoint hit(Direction direction, std::size_t bytes = 0);
+  std::size_t allowance(Direction direction);
+  void charge(Direction direction, std::size_t bytes);
   bool mayPass(Direction direction, TimePoint due);
   void wakeAt(TimePoint when);
 
   void use(std::unique_ptr<Stream> stream);
+  bool usable();
+  void noticeReset();
   bool dial();
   void flush();
   void pull();
@@ -55,6 +60,7 @@ class FaultyChannel {
 
   Context context_;
   NetworkPolicy::Site site_;
+  std::optional<NetworkPolicy::Entrant> entrant_;  ///< Until the stream has ended either way.
   Closure discard_;
   std::unique_ptr<Stream> inner_;  ///< Null until the connect has been let through.
   std::unique_ptr<Timer> timer_;
@@ -65,6 +71,7 @@ class FaultyChannel {
   TimePoint connect_due_{};
   DelayBuffer sent_;
   DelayBuffer received_;
+  std::array<NetworkPolicy::Turn, 3> turns_{};  ///< By direction.
   int inner_error_ = 0;
   TimePoint error_due_{};
   int final_error_ = 0;  ///< Set once the user has been told.
