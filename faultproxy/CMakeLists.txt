@@ -1,7 +1,7 @@
 find_package(fmt REQUIRED)
 
 moonquake_library(moonquake_faultproxy
-  DIRS transport verbs network device
+  DIRS transport verbs network device fabric
   PUBLIC moonquake::engine
   PRIVATE fmt::fmt)
 target_include_directories(moonquake_faultproxy PUBLIC
@@ -10,5 +10,5 @@ target_include_directories(moonquake_faultproxy PUBLIC
 add_library(moonquake::faultproxy ALIAS moonquake_faultproxy)
 
 moonquake_tests(faultproxy_tests DIRS transport verbs network LINK moonquake::faultproxy THREADS)
-moonquake_tests(device_tests DIRS device LINK moonquake::faultproxy fmt::fmt THREADS)
+moonquake_tests(device_tests DIRS device fabric LINK moonquake::faultproxy fmt::fmt THREADS)
 moonquake_tests(conformance_tests DIRS conformance LINK moonquake::faultproxy fmt::fmt)

@@ -12,7 +12,6 @@ namespace {
 
 // A train is acknowledged only once it has all arrived, and it holds up the acknowledgements behind
 // it. So it is bounded in time as well as in size, or a slow link would look like a dead one.
-constexpr std::int64_t kMaxTrainBytes = 64 << 10;
 constexpr std::int64_t kMaxTrainPicoseconds = 100'000'000;
 
 // InfiniBand's codes for the state of the link, and for four lanes of 25 Gb/s.

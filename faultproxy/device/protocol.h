@@ -16,6 +16,7 @@ inline constexpr std::uint32_t kMaxQueueDepth = 32768;
 inline constexpr std::uint32_t kMaxSges = 16;
 inline constexpr std::uint32_t kMaxInlineBytes = 256;
 inline constexpr std::uint32_t kMaxMessageBytes = 1U << 30;
+inline constexpr std::int64_t kMaxTrainBytes = 64 << 10;
 inline constexpr std::uint8_t kMaxReadsInFlight = 16;
 
 inline constexpr TimePoint kNever = TimePoint::max();

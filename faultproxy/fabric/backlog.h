@@ -1,0 +1,42 @@
+#pragma once
+
+#include <moonquake/soft_wire.h>
+
+#include <cstddef>
+#include <deque>
+#include <utility>
+
+namespace moonquake::soft {
+
+/// A bounded queue of entries that each hold a `packet`. It is a switch's buffer: what does not fit
+/// is dropped, and the requester's retries make up for it.
+template <typename Entry>
+class Backlog {
+ public:
+  bool empty() const { return entries_.empty(); }
+  std::size_t bytes() const { return bytes_; }
+  Entry& front() { return entries_.front().first; }
+
+  /// False if it was dropped.
+  bool push(Entry entry) {
+    const std::size_t cost = entry.packet.payload.size() + kOverheadBytes;
+    if (bytes_ + cost > kCapacity) return false;
+    bytes_ += cost;
+    entries_.emplace_back(std::move(entry), cost);
+    return true;
+  }
+
+  void pop() {
+    bytes_ -= entries_.front().second;
+    entries_.pop_front();
+  }
+
+ private:
+  static constexpr std::size_t kCapacity = std::size_t{32} << 20;  // Twice a QP's window.
+  static constexpr std::size_t kOverheadBytes = 256;
+
+  std::deque<std::pair<Entry, std::size_t>> entries_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace moonquake::soft

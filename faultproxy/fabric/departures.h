@@ -1,0 +1,61 @@
+// The sending side of the fabric: a connection to each NIC that this device sends to.
+//
+// `send` writes straight to the socket when it can, on the caller's thread. Only the fabric's
+// thread opens and closes sockets, so they are all in its network namespace.
+#pragma once
+
+#include <moonquake/soft_wire.h>
+#include <poll.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "faultproxy/fabric/backlog.h"
+#include "faultproxy/fabric/packet_socket.h"
+
+namespace moonquake::soft {
+
+class Departures final : public SoftWire {
+ public:
+  /// `wake` makes the fabric's thread poll anew.
+  Departures(std::shared_ptr<Env> env, std::string fabric, Closure wake)
+      : env_(std::move(env)), fabric_(std::move(fabric)), wake_(std::move(wake)) {}
+
+  TimePoint send(SoftPacket packet) override;
+  std::uint64_t overflows();
+
+  /// For the fabric's thread: `watch` appends what to poll, and `serve` takes just those back.
+  void watch(std::vector<pollfd>& fds);
+  void serve(std::span<const pollfd> polled);
+  /// Once that thread has ended. All that is sent afterwards vanishes.
+  void cut();
+
+ private:
+  struct Waiting {
+    SoftPacket packet;
+  };
+
+  struct Outlet {
+    OwnedFd socket;
+    Backlog<Waiting> backlog;
+
+    void flush();
+  };
+
+  bool dial(const SoftGid& gid, Outlet& outlet);
+
+  const std::shared_ptr<Env> env_;
+  const std::string fabric_;
+  std::mutex mutex_;
+  Closure wake_;
+  std::map<SoftGid, Outlet> outlets_;
+  std::vector<Outlet*> watched_;
+  std::uint64_t overflows_ = 0;
+  int reported_error_ = 0;
+};
+
+}  // namespace moonquake::soft
