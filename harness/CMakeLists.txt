@@ -8,6 +8,13 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 moonquake_library(moonquake_sim DIRS sim PUBLIC moonquake::faultproxy fmt::fmt PkgConfig::xxhash)
 moonquake_tests(sim_tests DIRS sim LINK moonquake_sim THREADS)
 
+# A network namespace for each node, with the kernel's own link faults.
+pkg_check_modules(nl_route REQUIRED IMPORTED_TARGET libnl-route-3.0)
+moonquake_library(moonquake_netns DIRS netns
+  PUBLIC moonquake::engine
+  PRIVATE fmt::fmt PkgConfig::nl_route)
+moonquake_tests(netns_tests DIRS netns LINK moonquake_netns)
+
 # Scenario files, and one run of one of them.
 moonquake_library(moonquake_harness
   DIRS scenario actions workload checkers run

@@ -74,13 +74,6 @@ bool plausible(const Header& header, std::size_t payload_bytes) {
 
 }  // namespace
 
-OwnedFd::~OwnedFd() {
-  if (fd_ < 0) return;
-  const int reason = errno;
-  close(fd_);
-  errno = reason;
-}
-
 OwnedFd listenAs(std::string_view fabric, const SoftGid& gid) {
   const Name name(fabric, gid);
   OwnedFd socket = openSocket();

@@ -8,26 +8,10 @@
 #include <moonquake/soft_wire.h>
 
 #include <string_view>
-#include <utility>
+
+#include "faultproxy/fabric/owned_fd.h"
 
 namespace moonquake::soft {
-
-class OwnedFd {
- public:
-  explicit OwnedFd(int fd = -1) : fd_(fd) {}
-  OwnedFd(OwnedFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  OwnedFd& operator=(OwnedFd other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~OwnedFd();
-
-  explicit operator bool() const { return fd_ >= 0; }
-  int get() const { return fd_; }
-
- private:
-  int fd_;
-};
 
 inline constexpr std::size_t kMaxFabricName = 40;
 
