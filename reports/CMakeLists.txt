@@ -8,6 +8,10 @@ find_package(SQLite3 3.37 REQUIRED)
 find_package(yaml-cpp REQUIRED)
 moonquake_library(moonquake_history DIRS history PUBLIC moonquake_reports
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json SQLite::SQLite3 yaml-cpp)
+moonquake_tests(history_tests DIRS history LINK moonquake_history SQLite::SQLite3)
+if(TARGET history_tests)
+  target_compile_definitions(history_tests PRIVATE MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}")
+endif()
 
 add_subdirectory(merge)
 add_subdirectory(junit)

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "reports/history/ledger.h"
 
@@ -270,7 +271,8 @@ Assessment assess(const Findings& findings, const History* history) {
     if (standing.status == FailureStatus::kFixed) {
       // It is here, so whatever the history thought, it is not gone.
       standing.status = FailureStatus::kRegressed;
-      standing.fixed = standing.last_good = {};
+      standing.last_good = std::exchange(standing.fixed, {});
+      standing.first_bad = {};
     }
     assessment.failures.push_back(std::move(standing));
   }

@@ -87,14 +87,13 @@ void Database::checkIdentity(std::int64_t application, std::int64_t version) con
 void Database::adoptSchema(bool writes) {
   Transaction transaction(*this, writes);
   // Another process may have filled the file since its header was read.
-  if (number("SELECT count(*) FROM sqlite_schema") > 0) {
+  if (number("PRAGMA application_id") != 0 || number("SELECT count(*) FROM sqlite_schema") > 0) {
     checkIdentity(number("PRAGMA application_id"), number("PRAGMA user_version"));
     Rows rows = query("PRAGMA integrity_check(1)");
     const std::string verdict = rows.next() ? rows.text(0) : "";
     if (verdict != "ok") refuseDamaged(verdict.substr(verdict.rfind('\n') + 1));
     return;
   }
-  if (number("PRAGMA application_id") != 0) refuseDamaged("it has no tables");
   if (!writes) refuse("the history is empty; `moonquake triage --history` fills it");
   script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}",
                      kHistoryApplicationId, kHistoryVersion, kHistoryTables));

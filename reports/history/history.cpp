@@ -115,6 +115,25 @@ Ledger readLedger(Database& database) {
   return ledger;
 }
 
+Totals readTotals(Database& database) {
+  Totals totals{.legs = lastSuccesses(readLedger(database))};
+  for (Rows rows = database.query("SELECT scenario, name, verdict, sum(runs) FROM campaigns"
+                                  " JOIN legs ON id = leg GROUP BY 1, 2, 3 ORDER BY 1, 2, 3");
+       rows.next();) {
+    totals.runs.push_back({rows.text(0), rows.text(1), rows.text(2), countAt(rows, 3)});
+  }
+  for (Rows rows = database.query("SELECT name, fired FROM faults ORDER BY 1"); rows.next();) {
+    totals.faults.push_back({rows.text(0), countAt(rows, 1)});
+  }
+  // Beside max(), SQLite takes a bare column from the row that has the maximum.
+  for (Rows rows = database.query("SELECT benchmarks.name, baseline, ratio, max(run) FROM"
+                                  " benchmarks JOIN legs ON id = leg GROUP BY 1, 2 ORDER BY 1, 2");
+       rows.next();) {
+    totals.benchmarks.push_back({rows.text(0), rows.text(1), rows.real(2)});
+  }
+  return totals;
+}
+
 History::History(const std::string& path, Access access)
     : database_(std::make_unique<Database>(path, access == Access::kWrite)) {}
 
@@ -133,23 +152,7 @@ Ledger History::ledger(const std::string& last_run) const {
 
 Totals History::totals() const {
   const Transaction snapshot(*database_, false);
-  Totals totals{.legs = lastSuccesses(readLedger(*database_))};
-  for (Rows rows = database_->query("SELECT scenario, name, verdict, sum(runs) FROM campaigns"
-                                    " JOIN legs ON id = leg GROUP BY 1, 2, 3 ORDER BY 1, 2, 3");
-       rows.next();) {
-    totals.runs.push_back({rows.text(0), rows.text(1), rows.text(2), countAt(rows, 3)});
-  }
-  for (Rows rows = database_->query("SELECT name, fired FROM faults ORDER BY 1"); rows.next();) {
-    totals.faults.push_back({rows.text(0), countAt(rows, 1)});
-  }
-  // Beside max(), SQLite takes a bare column from the row that has the maximum.
-  for (Rows rows =
-           database_->query("SELECT benchmarks.name, baseline, ratio, max(run) FROM"
-                            " benchmarks JOIN legs ON id = leg GROUP BY 1, 2 ORDER BY 1, 2");
-       rows.next();) {
-    totals.benchmarks.push_back({rows.text(0), rows.text(1), rows.real(2)});
-  }
-  return totals;
+  return readTotals(*database_);
 }
 
 }  // namespace moonquake::reports

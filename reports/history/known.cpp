@@ -28,6 +28,22 @@ std::string readFile(const std::string& path) {
   return text;
 }
 
+/// YAML's line ends and spaces, for those of old editors and of web pages.
+std::string plain(std::string_view text) {
+  // yaml-cpp decodes UTF-16 itself, and these would be halves of characters.
+  if (text.find('\0') != std::string_view::npos) return std::string(text);
+  std::string result;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    if (text.starts_with("\u00a0")) {
+      text.remove_prefix(1);
+      result += ' ';
+    } else if (!text.starts_with("\r\n")) {
+      result += text.front() == '\r' ? '\n' : text.front();
+    }
+  }
+  return result;
+}
+
 std::string dateOf(std::time_t time) {
   std::tm fields{};
   std::array<char, 32> text{};
@@ -118,7 +134,7 @@ std::vector<KnownFailure> readDocument(const YAML::Node& root, const std::string
 
 std::vector<KnownFailure> readKnownFailures(const std::string& path, std::time_t now) {
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(readFile(path));
+    const std::vector<YAML::Node> documents = YAML::LoadAll(plain(readFile(path)));
     for (std::size_t i = 1; i < documents.size(); ++i) {
       if (!documents[i].IsNull()) refuse(documents[i], "a second document begins; keep one list");
     }

@@ -58,7 +58,8 @@ struct Ledger {
   std::vector<FailureRecord> failures;
 };
 
-/// Call it inside a transaction.
+/// Call these inside a transaction.
 Ledger readLedger(Database& database);
+Totals readTotals(Database& database);
 
 }  // namespace moonquake::reports

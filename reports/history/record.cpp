@@ -213,7 +213,7 @@ void History::record(const RunKey& key, const Findings& findings,
   checkName("commit", key.commit, false);
 
   Transaction transaction(*database_, true);
-  readLedger(*database_);  // Nothing is added to a history that could not be read afterwards.
+  readTotals(*database_);  // Nothing is added to a history that could not be read afterwards.
   Recorder recorder(*database_, key);
   if (!findings.inputs.empty() || !findings.tests_run.empty() || !findings.failures.empty() ||
       !findings.campaigns.empty() || !benchmarks.empty()) {

@@ -71,8 +71,9 @@ bool blamesCommits(const Standing& standing) {
 }
 
 std::string origin(const Standing& standing) {
-  const bool came_back = standing.first_bad.id != standing.first_seen.id;
   std::string text = fmt::format("First seen in {}.", describe(standing.first_seen));
+  if (standing.first_bad.id.empty()) return text + " It went away, and is back.";
+  const bool came_back = standing.first_bad.id != standing.first_seen.id;
   if (came_back)
     text += fmt::format(" It went away, and came back in {}.", describe(standing.first_bad));
   const std::string range = rangeOf(standing);

@@ -1,0 +1,405 @@
+// What is made of the facts: classes, known failures, the summary and the JSON.
+#include "reports/history/assessment.h"
+
+#include <sqlite3.h>
+
+#include <random>
+
+#include "reports/history/known.h"
+#include "reports/history/summary.h"
+#include "reports/history/test_bench.h"
+
+namespace moonquake::reports {
+namespace {
+
+using testing::IsNotSubstring;
+using testing::IsSubstring;
+
+constexpr std::time_t kLastSecondOfJanuary2027 = 1'801'439'999;
+
+/// What a leg did on one night.
+Findings findingsOf(char night) {
+  Findings findings = tested();
+  switch (night) {
+    case 'x':
+      return tested({leak()});
+    case 'b':
+      return untested({compileError()});
+    case 'd':
+      return untested({failedDownload()});
+    case 'e':  // A log that shows neither a test nor a failure.
+      return untested();
+    case '0':  // No input.
+      return {};
+    case 'u':  // Without the leak's test.
+      findings.tests_run = {"Lane.Fences"};
+      break;
+    case 'i':
+      findings.campaigns = {{.interrupted = true}};
+      break;
+    case 's':
+      findings.campaigns = {{.shard = "1/2"}};
+      break;
+    default:
+      break;
+  }
+  return findings;
+}
+
+class Assessing : public HistoryBench {
+ protected:
+  /// A string for each leg, with a character for each night: those of findingsOf, '.' for a pass,
+  /// '=' for a pass at the commit of the night before, and ' ' if nothing was recorded.
+  Assessment play(const std::vector<std::string>& legs) const {
+    std::filesystem::remove(path_);
+    History history(path_, History::Access::kWrite);
+    for (int night = 1; night <= std::ssize(legs.front()); ++night) {
+      for (std::size_t leg = 0; leg < legs.size(); ++leg) {
+        const char what = legs[leg].at(night - 1);
+        RunKey run = key(night, "leg" + std::to_string(leg));
+        if (what == '=') run.commit = key(night - 1, "").commit;
+        if (what != ' ') history.record(run, findingsOf(what));
+      }
+    }
+    return assess(history);
+  }
+
+  /// Its class, its status, the run that first saw it, and its range of commits.
+  std::string verdict(const std::vector<std::string>& legs, const Failure& failure = leak()) const {
+    for (const Standing& one : play(legs).failures) {
+      if (one.failure.signature != failure.signature) continue;
+      return std::string(toString(one.failure_class)) + " " + std::string(toString(one.status)) +
+             " " + one.first_seen.id + " " + one.last_good.commit + ".." + one.first_bad.commit;
+    }
+    return "never seen";
+  }
+
+  std::vector<KnownFailure> known(const std::string& text,
+                                  std::time_t now = kLastSecondOfJanuary2027) const {
+    std::ofstream(folder_ + "/known.yaml", std::ios::binary) << text;
+    return readKnownFailures(folder_ + "/known.yaml", now);
+  }
+
+  /// As GitHub's parser renders it, less the contents of code. Empty without that program.
+  std::string skeletonOf(const std::string& markdown) const {
+    std::ofstream(folder_ + "/page.md", std::ios::binary) << markdown;
+    const std::string command = "cd '" + folder_ +
+                                "' && cmark-gfm --unsafe -e autolink -e table -e strikethrough"
+                                " -e tasklist page.md > page.html";
+    if (std::system(command.c_str()) != 0) return "";
+    std::string html = bytesOf(folder_ + "/page.html");
+    for (std::size_t at = 0; (at = html.find("<code", at)) != std::string::npos; ++at) {
+      html.replace(at, html.find("</code>", at) - at, "<code>");
+    }
+    return html;
+  }
+};
+
+/// One value of a JSON text, by a parser other than the one that wrote it.
+std::string valueAt(const std::string& json, const char* path) {
+  sqlite3* connection = nullptr;
+  sqlite3_open(":memory:", &connection);
+  char* query = sqlite3_mprintf("SELECT ifnull(%Q ->> %Q, json_type(%Q, %Q))", json.c_str(), path,
+                                json.c_str(), path);
+  std::string value = "missing";
+  const auto keep = [](void* out, int, char** columns, char**) {
+    if (columns[0] != nullptr) *static_cast<std::string*>(out) = columns[0];
+    return 0;
+  };
+  EXPECT_EQ(sqlite3_exec(connection, query, keep, &value, nullptr), SQLITE_OK);
+  sqlite3_free(query);
+  sqlite3_close(connection);
+  return value;
+}
+
+TEST_F(Assessing, FollowsAFailureThroughTheNights) {
+  EXPECT_EQ(verdict({"x"}), "unknown new 1 ..c1");
+  EXPECT_EQ(verdict({"..x"}), "unknown new 3 c2..c3");
+  EXPECT_EQ(verdict({".xx"}), "deterministic recurring 2 c1..c2");
+  EXPECT_EQ(verdict({".xx."}), "deterministic fixed 2 c1..c2");
+  EXPECT_EQ(verdict({".xx..x"}), "flaky regressed 2 c5..c6");
+  EXPECT_EQ(verdict({"x="}), "flaky recurring 1 ..c1");
+  EXPECT_EQ(verdict({"x.x...."}), "flaky recurring 1 c2..c3");
+  EXPECT_EQ(verdict({"x.x....."}), "flaky fixed 1 c2..c3");
+}
+
+TEST_F(Assessing, JudgesAFailureByItsOwnLegs) {
+  EXPECT_EQ(verdict({".xx", "..."}), "deterministic recurring 2 c1..c2");
+  EXPECT_EQ(verdict({"x", "x"}), "unknown new 1 ..c1");
+  EXPECT_EQ(verdict({"xxx", "x.x"}), "deterministic recurring 1 ..c1");
+  EXPECT_EQ(verdict({"xx.", "xx "}), "deterministic recurring 1 ..c1");
+  EXPECT_EQ(verdict({"xx. ", "xx ."}), "deterministic fixed 1 ..c1");
+}
+
+TEST_F(Assessing, ALegThatDidNotRunIsNotAPass) {
+  for (const char gap : std::string(" 0ebdis")) {
+    SCOPED_TRACE(std::string("a night of '") + gap + "'");
+    EXPECT_EQ(verdict({{'.', gap, 'x', gap, 'x', gap}, "......"}),
+              "deterministic recurring 3 c1..c3");
+    EXPECT_TRUE(assess(reader()).incomplete());
+    EXPECT_PRED_FORMAT2(IsNotSubstring, "`leg0` passed", markdownSummary(assess(reader())));
+    EXPECT_EQ(reader().totals().legs.at(0).last_success, key(1, "").time);
+  }
+  EXPECT_FALSE(play({"x.", ".."}).incomplete());
+}
+
+TEST_F(Assessing, ALegThatNeverNamesPassingTestsCanStillPass) {
+  Findings brief = untested({leak()});
+  brief.tests_run = {"Endpoint.HasNoQps"};
+  record(key(1, "asan"), brief);
+  record(key(2, "asan"), {});
+  EXPECT_EQ(assess(reader()).failures.at(0).status, FailureStatus::kRecurring);
+  record(key(3, "asan"), untested());
+  EXPECT_EQ(assess(reader()).failures.at(0).status, FailureStatus::kFixed);
+}
+
+TEST_F(Assessing, ATestThatDidNotRunIsNotAPass) {
+  EXPECT_EQ(verdict({".uxuxu"}), "deterministic recurring 3 c1..c3");
+  EXPECT_PRED_FORMAT2(IsSubstring, "so red since then, when its test landed (`c2..c3`)",
+                      markdownSummary(play({"uuxx"})));
+}
+
+TEST_F(Assessing, ForgetsADeletedTestOrLegAfterFourteenRuns) {
+  for (const std::size_t runs : {13, 14}) {
+    const std::string expected = runs == 14 ? "unknown fixed 1 ..c1" : "unknown recurring 1 ..c1";
+    EXPECT_EQ(verdict({"x" + std::string(runs, 'u')}), expected);
+    EXPECT_EQ(verdict({"x" + std::string(runs, '.'), "x" + std::string(runs, ' ')}), expected);
+  }
+}
+
+TEST_F(Assessing, BuildsAndInfrastructureKeepTheirClass) {
+  EXPECT_EQ(verdict({".bb"}, compileError()), "build recurring 2 c1..c2");
+  EXPECT_EQ(verdict({".bd"}, compileError()), "build recurring 2 c1..c2");
+  EXPECT_EQ(verdict({".bx"}, compileError()), "build fixed 2 c1..c2");
+  EXPECT_EQ(verdict({"d.d"}, failedDownload()), "infrastructure regressed 1 c2..c3");
+}
+
+TEST_F(Assessing, WritesTheMorningsParagraph) {
+  recordThreeNights();
+  const std::string summary = markdownSummary(assess(reader()));
+  EXPECT_EQ(summary.substr(0, summary.find("\n## ")),
+            "# Failures in run `3` at `c3`: 2 new, 1 recurring\n\n"
+            "- `asan` has a deterministic failure, `1-byte leak in Endpoint::construct`, with the "
+            "same signature as in run `2`, so red since then (`c1..c2`).\n"
+            "- `release` has a failure of infrastructure, not of the code, `a download timed out`, "
+            "new in this run.\n"
+            "- `tsan` has a broken build, `lane.cpp: no member named 'fence'`, new in this run "
+            "(`c2..c3`).\n");
+  for (const Failure& failure : {leak(), compileError(), failedDownload()}) {
+    EXPECT_PRED_FORMAT2(IsSubstring, "```sh\n" + failure.reproduce + "\n```", summary);
+  }
+}
+
+TEST_F(Assessing, TellsOfAnEarlierRunAsItWasThen) {
+  recordThreeNights();
+  EXPECT_FALSE(assess(reader(), "1").failed());
+  const Assessment second = assess(reader(), "2");
+  ASSERT_EQ(second.failures.size(), 1U);
+  EXPECT_EQ(second.failures[0].status, FailureStatus::kNew);
+  EXPECT_TRUE(second.failed());
+  EXPECT_EQ(errorOf([&] { assess(reader(), "4"); }), path_ + ": no leg of run \"4\" is recorded");
+}
+
+TEST_F(Assessing, AnnouncesAFixOnce) {
+  const Assessment fixed = play({"xx."});
+  EXPECT_FALSE(fixed.failed());
+  EXPECT_PRED_FORMAT2(IsSubstring, "fixed as of run `3` at `c3`", markdownSummary(fixed));
+  EXPECT_EQ(markdownSummary(play({"xx.."})),
+            "# Failures in run `4` at `c4`: none\n\n- `leg0` passed: 2 tests.\n");
+}
+
+TEST_F(Assessing, LooksUpFindingsWithoutRecordingThem) {
+  play({".xx."});
+  const History history = reader();
+  const Assessment found = assess(untested({compileError(), leak()}), &history);
+  ASSERT_EQ(found.failures.size(), 2U);
+  EXPECT_EQ(found.failures[0].failure_class, FailureClass::kBuild);
+  EXPECT_EQ(found.failures[1].status, FailureStatus::kRegressed);
+  EXPECT_EQ(found.failures[1].first_seen.id, "2");
+  // The commits that first brought it are not the ones that brought it back.
+  EXPECT_PRED_FORMAT2(IsNotSubstring, "c1..c2", markdownSummary(found));
+  EXPECT_PRED_FORMAT2(IsNotSubstring, "No earlier run", markdownSummary(found));
+}
+
+TEST_F(Assessing, PrintsJson) {
+  recordThreeNights();
+  const std::string json = toJson(assess(reader()), true);
+  const std::vector<std::pair<const char*, const char*>> values = {
+      {"$.version", "1"},
+      {"$.run", "3"},
+      {"$.legs[2]", R"({"name":"tsan","outcome":"broken","signatures":["v1-00000000000000bb"]})"},
+      {"$.failures[0].class", "build"},
+      {"$.failures[1].class", "infrastructure"},
+      {"$.failures[2].signature", "v1-00000000000000aa"},
+      {"$.failures[2].kind", "leak"},
+      {"$.failures[2].frames", R"(["Endpoint::construct","connect"])"},
+      {"$.failures[2].files", R"(["asan.log"])"},
+      {"$.failures[2].class", "deterministic"},
+      {"$.failures[2].status", "recurring"},
+      {"$.failures[2].first_seen", "2"},
+      {"$.failures[2].last_good_commit", "c1"},
+      {"$.failures[2].known", "null"},
+      {"$.failures[3]", "missing"}};
+  for (const auto& [path, value] : values) EXPECT_EQ(valueAt(json, path), value) << path;
+  EXPECT_PRED_FORMAT2(IsSubstring, "It appeared in `c1..c2`.",
+                      valueAt(json, "$.failures[2].markdown"));
+
+  const std::string alone = toJson(assess(tested({leak()}), nullptr));
+  EXPECT_EQ(valueAt(alone, "$.failures[0].class"), "unknown");
+  EXPECT_EQ(valueAt(alone, "$.failures[0].first_seen"), "null");
+  EXPECT_EQ(valueAt(toJson({}), "$.failures"), "[]");
+}
+
+constexpr const char* kKnownLeak =
+    "version: 1\n"
+    "failures:\n"
+    "  - signature: v1-00000000000000aa\n"
+    "    link: https://example.org/issues/7\n"
+    "    expires: 2027-01-31\n";
+
+TEST_F(Assessing, AKnownFailureIsExcusedUntilItExpires) {
+  Assessment assessment = play({"xx"});
+  markKnown(assessment, known(kKnownLeak));
+  EXPECT_FALSE(assessment.failed());
+  EXPECT_PRED_FORMAT2(IsSubstring, ": 1 known\n", markdownSummary(assessment));
+  EXPECT_PRED_FORMAT2(IsSubstring, "known until 2027-01-31: <https://example.org/issues/7>",
+                      markdownSummary(assessment));
+
+  markKnown(assessment, known(kKnownLeak, kLastSecondOfJanuary2027 + 1));
+  EXPECT_TRUE(assessment.failed());
+  EXPECT_PRED_FORMAT2(IsSubstring, "expired on 2027-01-31", markdownSummary(assessment));
+  EXPECT_EQ(valueAt(toJson(assessment), "$.failures[0].known.expired"), "1");
+
+  assessment = assess(tested({leak(), compileError()}), nullptr);
+  markKnown(assessment, known(kKnownLeak));
+  EXPECT_TRUE(assessment.failed());
+}
+
+TEST_F(Assessing, ReadsKnownFailuresAsEditorsSaveThem) {
+  const std::string clean = kKnownLeak;
+  std::string crlf;
+  std::string cr;
+  std::string pasted;
+  std::string utf16 = "\xff\xfe";
+  for (const char c : clean) {
+    crlf += c == '\n' ? "\r\n" : std::string(1, c);
+    cr += c == '\n' ? '\r' : c;
+    pasted += c == ' ' ? "\u00a0" : std::string(1, c);
+    utf16 += {c, '\0'};
+  }
+  for (const std::string& text :
+       {crlf, cr, pasted, utf16, "\xef\xbb\xbf" + clean, "---\n" + clean + "---\n"}) {
+    EXPECT_EQ(known(text).at(0).expires, "2027-01-31");
+  }
+  EXPECT_TRUE(known("version: 1\nfailures:\n").empty());
+}
+
+TEST_F(Assessing, NamesTheLineOfABadKnownFailure) {
+  const std::string clean = kKnownLeak;
+  const auto with = [&](const std::string& old, const std::string& text) {
+    return std::string(clean).replace(clean.find(old), old.size(), text);
+  };
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", ":1: expected the keys version and failures"},
+      {with("version: 1", "version: 2"), ":1: \"version\" must be 1"},
+      {with("00aa", "aa"), ":3: \"signature\" must be"},
+      {with("https://", "javascript:"), ":4: \"link\" must be"},
+      {with("/7", "/7><b>"), ":4: \"link\" must be"},
+      {with("2027-01-31", "2027-02-30"), ":5: \"expires\" must be a date"},
+      {with("2027-01-31", "01/02/2027"), ":5: \"expires\" must be a date"},
+      {with("    expires: 2027-01-31\n", ""), ":3: \"expires\" is missing"},
+      {with("expires", "expiry"), ":5: unknown or repeated key \"expiry\""},
+      {clean + "    expires: 2030-01-01\n", ":6: unknown or repeated key"},
+      {clean + clean.substr(clean.find("  - ")), ":6: v1-00000000000000aa is listed twice"},
+      {clean + "---\n" + clean, ":7: a second document"},
+      {std::string(5'000, '['), ":1: "},
+      {clean + std::string(1 << 20, '#'), ": is larger than the limit"}};
+  for (const auto& bad : cases) {
+    EXPECT_PRED_FORMAT2(IsSubstring, "known.yaml" + bad.second, errorOf([&] { known(bad.first); }));
+  }
+}
+
+/// With `text` in every place that a log or a user can fill.
+Assessment saying(const std::string& text) {
+  const Standing standing{
+      .failure = {text, text, Nature::kProgram, text, {text}, {text}, text, {text}, text, text},
+      .status = FailureStatus::kRecurring,
+      .first_seen = {text, text},
+      .last_seen = {text, text},
+      .seen_before = {text, text},
+      .last_good = {text, "good" + text},
+      .first_bad = {text, text},
+      .legs = {text}};
+  Standing excused = standing;
+  excused.known = {text, "https://example.org", "2027-01-31", text};
+  return {{text, text}, {{text, LegOutcome::kFailed, 1, 0, 0, {text}}}, {standing, excused}};
+}
+
+TEST_F(Assessing, HostileTextStaysTextInMarkdown) {
+  const std::string harmless = skeletonOf(markdownSummary(saying("x")));
+  if (harmless.empty()) GTEST_SKIP() << "cmark-gfm is not installed";
+  const std::vector<std::string> pieces = {"`",
+                                           "``",
+                                           "\n```\n",
+                                           "\n~~~\n",
+                                           "\r```\r",
+                                           std::string(200, '`'),
+                                           "\n",
+                                           "\n\n",
+                                           " ",
+                                           "\\",
+                                           "|",
+                                           "# ",
+                                           "- [ ] ",
+                                           "**",
+                                           "<script>",
+                                           "<!--",
+                                           "@name",
+                                           "&lt;",
+                                           "[a](b)",
+                                           "![a](b)",
+                                           "\xff",
+                                           "\x1b[1m",
+                                           "https://example.org",
+                                           {'\0'}};
+  std::mt19937 random(1);
+  std::string pages;
+  std::string expected;
+  for (int round = 0; round < 300; ++round) {
+    std::string text;
+    for (auto count = 1 + random() % 6; count > 0; --count)
+      text += pieces[random() % pieces.size()];
+    pages += markdownSummary(saying(text)) + "\n";
+    expected += harmless;
+  }
+  EXPECT_TRUE(skeletonOf(pages) == expected);
+}
+
+TEST_F(Assessing, TextIsNeverAWorkflowCommand) {
+  const std::string text = "::error::a\n \t::add-mask::b\n\u00a0::debug::c\r::group::d ##[error]e";
+  const std::string summary = markdownSummary(saying(text));
+  for (const char* command : {"\n::", "\t::", "\n\u00a0::", "\r", "##["}) {
+    EXPECT_PRED_FORMAT2(IsNotSubstring, command, summary);
+  }
+  const std::string json = toJson(saying(text), true);
+  EXPECT_PRED_FORMAT2(IsNotSubstring, "##[", json);
+  EXPECT_EQ(valueAt(json, "$.failures[0].title"), text);
+}
+
+TEST_F(Assessing, AFloodOfFailuresStillFitsAnIssue) {
+  Findings flood;
+  for (int i = 0; i < 1'000; ++i) {
+    flood.failures.push_back(leak());
+    flood.failures.back().title = "failure " + std::to_string(i);
+    flood.failures.back().excerpt = std::string(3'000, 'x');
+  }
+  const std::string summary = markdownSummary(assess(flood, nullptr));
+  EXPECT_LT(summary.size(), 65'536U);
+  for (const char* part : {": 1000 new\n", "### `failure 0`", "- `failure 100`", "did not fit"}) {
+    EXPECT_PRED_FORMAT2(IsSubstring, part, summary);
+  }
+  EXPECT_LT(markdownIssue(saying(std::string(100'000, 'x')).failures[1]).size(), 30'000U);
+}
+
+}  // namespace
+}  // namespace moonquake::reports
