@@ -8,8 +8,7 @@ if(MOONQUAKE_SANITIZER)
   set_tests_properties(Canary.EachSanitizerIsOn PROPERTIES LABELS threads)
 endif()
 
-# Each function `test_Name` of the script is a test. No sanitizer sees into a shell script, so
-# they are left to the plain builds.
+# Each function `test_Name` of the script is a test.
 function(moonquake_script_tests suite script)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
   file(STRINGS ${script} names REGEX "^test_[A-Za-z]+\\(")
@@ -20,6 +19,10 @@ function(moonquake_script_tests suite script)
   endforeach()
 endfunction()
 
+# No sanitizer sees into a shell script, so these are left to the plain builds.
 if(NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
   moonquake_script_tests(Issues tests/issues_test)
+endif()
+if(MOONQUAKE_BUILD_HARNESS)
+  moonquake_script_tests(TriageCommand tests/triage_test $<TARGET_FILE:moonquake>)
 endif()

@@ -18,6 +18,7 @@ add_dependencies(moonquake moonquake_build_info)
 target_include_directories(moonquake PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(moonquake PRIVATE moonquake_campaign CLI11::CLI11)
 target_link_libraries(moonquake PRIVATE moonquake_html moonquake_junit)
+target_link_libraries(moonquake PRIVATE moonquake_triage moonquake_history)
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS moonquake)

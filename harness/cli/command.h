@@ -43,14 +43,16 @@ struct Arguments {
 struct Command {
   std::string name;
   std::string help;
-  std::string operand;  ///< The name of its operands, of which it needs one or more; or empty.
+  std::string operand;  ///< The name of its operands, or empty if it takes none.
   std::string operand_help;
   std::vector<Option> options;
   int (*run)(const Arguments& arguments);  ///< Returns the exit status.
+  bool needs_operand = true;
 };
 
 Command runCommand();
 Command checkCommand();
 Command reportCommand();
+Command triageCommand();
 
 }  // namespace moonquake::cli

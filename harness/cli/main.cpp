@@ -13,7 +13,9 @@
 namespace moonquake::cli {
 namespace {
 
-std::vector<Command> commands() { return {runCommand(), checkCommand(), reportCommand()}; }
+std::vector<Command> commands() {
+  return {runCommand(), checkCommand(), reportCommand(), triageCommand()};
+}
 
 std::string versionLine() {
   const std::string_view sanitizer = kBuildInfo.sanitizer;
@@ -54,7 +56,7 @@ int dispatch(const Command& command, const CLI::App& parser, Arguments& argument
     if (values.size() > 1 && !option.repeats) throw UsageError(option.name + " is given twice");
   }
   refuseExtras(parser, "option", names);
-  if (!command.operand.empty() && arguments.operands.empty()) {
+  if (!command.operand.empty() && command.needs_operand && arguments.operands.empty()) {
     throw UsageError(
         fmt::format("{} needs a {}. {}", command.name, command.operand, command.operand_help));
   }

@@ -1,0 +1,114 @@
+#include <optional>
+
+#include "harness/cli/campaign/console.h"
+#include "harness/cli/command.h"
+#include "reports/history/known.h"
+#include "reports/history/summary.h"
+#include "reports/triage/triage.h"
+
+namespace moonquake::cli {
+namespace {
+
+using reports::Assessment;
+using reports::Findings;
+using reports::History;
+
+void refuseWithout(const Arguments& arguments, const std::string& option, bool has_it,
+                   const std::string& need) {
+  if (arguments.has(option) && !has_it) throw UsageError(option + " needs " + need);
+}
+
+void checkUsage(const Arguments& arguments) {
+  const bool reads = !arguments.operands.empty();
+  if (!reads && !arguments.has("--history")) {
+    throw UsageError("triage needs a FILE, a folder, or - for standard input; or else --history");
+  }
+  refuseWithout(arguments, "--run", arguments.has("--history"), "--history");
+  if (arguments.get("--run") == "") throw UsageError("--run is empty");
+  for (const char* option : {"--commit", "--leg"}) {
+    refuseWithout(arguments, option, arguments.has("--run"), "--run and --history");
+  }
+  for (const char* option : {"--commit", "--leg", "--failed", "--reproduce", "--ignore-frames"}) {
+    refuseWithout(arguments, option, reads, "a FILE");
+  }
+}
+
+Findings readInputs(const Arguments& arguments) {
+  reports::Triage triage;
+  for (const std::string& path : arguments.all("--ignore-frames")) triage.ignoreFrames(path);
+  for (const std::string& path : arguments.operands) triage.read(path);
+  Findings findings = triage.finish(arguments.has("--failed"));
+  for (reports::Failure& failure : findings.failures) {
+    if (failure.reproduce.empty()) failure.reproduce = arguments.get("--reproduce").value_or("");
+  }
+  return findings;
+}
+
+reports::RunKey keyOf(const Arguments& arguments, const Findings& findings) {
+  const reports::Build* build = findings.campaigns.empty() ? nullptr : &findings.campaigns[0].build;
+  return {.id = *arguments.get("--run"),
+          .commit = arguments.get("--commit").value_or(build != nullptr ? build->commit : ""),
+          .leg = arguments.get("--leg").value_or(build != nullptr ? legOf(*build) : "default")};
+}
+
+int triage(const Arguments& arguments) {
+  checkUsage(arguments);
+  std::vector<reports::KnownFailure> known;
+  if (const auto path = arguments.get("--known")) known = reports::readKnownFailures(*path);
+
+  const bool reads = !arguments.operands.empty();
+  const bool records = reads && arguments.has("--run");
+  const std::string run = arguments.get("--run").value_or("");
+  const Findings findings = reads ? readInputs(arguments) : Findings();
+  std::optional<History> history;
+  if (const auto path = arguments.get("--history")) {
+    history.emplace(*path, records ? History::Access::kWrite : History::Access::kRead);
+  }
+  if (records) history->record(keyOf(arguments, findings), findings);
+
+  const auto marked = [&known](Assessment assessment) {
+    markKnown(assessment, known);
+    return assessment;
+  };
+  const Assessment own =
+      marked(reads ? assess(findings, history ? &*history : nullptr) : assess(*history, run));
+  if (arguments.has("--json")) {
+    print(stdout, toJson(own, !reads));
+  } else {
+    // The whole run so far also tells what was fixed.
+    print(stdout, markdownSummary(records ? marked(assess(*history, run)) : own));
+  }
+  if (own.failed()) return kExitFailed;
+  if (reads && findings.inputs.empty()) {
+    print(stderr, "moonquake: there was nothing to read\n");
+    return kExitInconclusive;
+  }
+  return own.incomplete() ? kExitInconclusive : kExitPassed;
+}
+
+}  // namespace
+
+Command triageCommand() {
+  return {
+      .name = "triage",
+      .help = "Find the failures in logs and results, and tell new from old.",
+      .operand = "FILE",
+      .operand_help =
+          "A log, results.json, JUnit XML, a folder of them, or - for standard input. "
+          "With none, sums up a run of the history.",
+      .options = {{"--failed", "", "The job failed: if nothing is recognised, report that."},
+                  {"--ignore-frames", "FILE",
+                   "Regular expressions, one a line, for frames that are not the program's own.",
+                   true},
+                  {"--reproduce", "COMMAND", "For failures whose log gives no command."},
+                  {"--history", "DB", "Look the failures up here; with --run, record them."},
+                  {"--run", "ID", "The run that these inputs belong to."},
+                  {"--commit", "SHA", "What it built. Default: as results.json says."},
+                  {"--leg", "NAME", "Its part that they come from. Default: likewise."},
+                  {"--known", "FILE", "Known failures, which do not fail the command."},
+                  {"--json", "", "Print JSON, not Markdown."}},
+      .run = triage,
+      .needs_operand = false};
+}
+
+}  // namespace moonquake::cli

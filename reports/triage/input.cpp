@@ -1,0 +1,114 @@
+#include "reports/triage/input.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <utility>
+
+#include "reports/triage/pattern.h"
+#include "reports/triage/text.h"
+#include "reports/triage/triage.h"
+
+namespace moonquake::reports {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kPiece = 256 << 10;
+constexpr std::size_t kHead = 16 << 10;
+
+const Pattern kCompressed(R"(^(?:\x1f\x8b|PK\x03\x04|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY))");
+const Pattern kBinary(R"(^(?:\x7fELF|!<arch>|SQLite format 3|\x89PNG))");
+const Pattern kPage(R"(^\s*(?i:<!doctype html|<html))");
+const Pattern kJunit(R"((?s)^\s*(?:<\?xml.*?\?>\s*)?(?:<!--.*?-->\s*)*<testsuite)");
+const Pattern kResults(R"re((?s)^\s*\{.*"(?:(?:runs|benchmarks)"\s*:\s*\[|sanitizer"\s*:))re");
+
+Format formatOf(std::string_view name, std::string_view bytes) {
+  if (kCompressed.in(bytes)) return Format::kCompressed;
+  const std::string head = cleaned(bytes.substr(0, kHead));
+  if (kBinary.in(bytes) || kPage.in(head)) return Format::kOther;
+  if (kJunit.in(head)) return Format::kJunit;
+  return kResults.in(head) || fileOf(name) == "results.json" ? Format::kResults : Format::kLog;
+}
+
+[[noreturn]] void cannotRead(const std::string& name) {
+  throw TriageError(name + ": cannot be read: " + std::strerror(errno));
+}
+
+}  // namespace
+
+Input::Input(const std::string& path) : name_(path), buffer_(kPiece, '\0') {
+  if (path == "-") {
+    name_ = "standard input";
+    file_ = {stdin, [](std::FILE*) { return 0; }};
+  } else {
+    file_.reset(std::fopen(path.c_str(), "rbe"));
+    if (!file_) cannotRead(name_);
+  }
+  first_ = fill();
+  format_ = formatOf(name_, first_);
+  empty_ = first_.empty();
+}
+
+Input::Input(std::string name, std::string_view content)
+    : name_(std::move(name)),
+      first_(content),
+      format_(formatOf(name_, content)),
+      empty_(content.empty()) {}
+
+std::string_view Input::fill() {
+  if (!file_ || std::feof(file_.get()) != 0) return {};
+  const std::size_t size = std::fread(buffer_.data(), 1, buffer_.size(), file_.get());
+  if (std::ferror(file_.get()) != 0) cannotRead(name_);
+  return {buffer_.data(), size};
+}
+
+std::string_view Input::next() { return first_.empty() ? fill() : std::exchange(first_, {}); }
+
+std::string Input::rest(std::size_t limit) {
+  std::string text;
+  for (std::string_view piece = next(); !piece.empty(); piece = next()) {
+    if (text.size() + piece.size() > limit) {
+      throw TriageError(name_ + ": is larger than " + std::to_string(limit >> 20) +
+                        " MiB, the most for such a file");
+    }
+    text += piece;
+  }
+  return text;
+}
+
+bool isFolder(const std::string& path) {
+  std::error_code ignored;  // Opening it gives a better message.
+  return path != "-" && fs::is_directory(path, ignored);
+}
+
+std::vector<std::string> filesUnder(const std::string& folder) {
+  std::vector<std::string> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    std::error_code dangling;
+    if (entry->path().filename().native().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_regular_file(dangling)) {
+      files.push_back(entry->path());
+    }
+  }
+  if (error) throw TriageError(folder + ": cannot be read: " + error.message());
+  std::ranges::sort(files);
+  return files;
+}
+
+std::string identityOf(const std::string& path) {
+  std::error_code error;
+  const fs::path real = fs::canonical(path, error);
+  return error ? path : real.native();
+}
+
+std::int64_t timeOfLastWrite(const std::string& path) {
+  std::error_code ignored;
+  return fs::last_write_time(path, ignored).time_since_epoch().count();
+}
+
+}  // namespace moonquake::reports

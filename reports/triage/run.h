@@ -1,0 +1,13 @@
+// The failures of one run of a scenario. They are keyed by what broke, never by scenario or seed.
+#pragma once
+
+#include "reports/results/results.h"
+#include "reports/triage/stack.h"
+#include "reports/triage/tally.h"
+
+namespace moonquake::reports {
+
+/// No sighting gets a rank above `ceiling`.
+void readRun(const Run& run, Tally& tally, const FrameFilter& filter, Rank ceiling = Rank::kCause);
+
+}  // namespace moonquake::reports

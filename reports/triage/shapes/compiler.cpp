@@ -1,0 +1,49 @@
+// The first error of a translation unit. The rest are mostly its consequences.
+#include "reports/triage/shapes/passage.h"
+#include "reports/triage/shapes/shape.h"
+
+namespace moonquake::reports::compiler_shape {
+namespace {
+
+constexpr std::string_view kCue = R"([\d)]: (?:fatal |internal compiler )?error: )";
+
+const Pattern kError(
+    R"(([^\s:]+(?::\d+(?::\d+)?|\(\d+\))): (?:fatal |internal compiler )?error: (.*))");
+const Pattern kEndOfUnit(
+    R"(make(?:\[\d+\])?: \*\*\*|errors? generated|compilation terminated|^FAILED: |^ninja: )"
+    R"(|^\[[ \d/%]+\] |all warnings being treated|completed with exit code)");
+
+// g++ and clang word an error differently, but name the same thing. The first that matches wins.
+const Pattern kMissingHeader(R"(^'?([^\s']+?)'?(?:: No such file| file not found))");
+const Pattern kNamed(R"(named '([^']+)')");
+const Pattern kCall(R"((?:call to|call of overloaded) '(?:[\w:]*::)?([^'(]+))");
+const Pattern kQuoted(R"('([^']+)')");
+
+std::string subjectOf(std::string_view message) {
+  static const Pattern kCurly(R"(\xe2\x80[\x98\x99])");
+  const std::string text = kCurly.replace(clipped(message, 1000), "'");
+  for (const Pattern* pattern : {&kMissingHeader, &kNamed, &kCall, &kQuoted}) {
+    if (const Match subject = pattern->find(text)) return std::string(subject[1]);
+  }
+  return generalised(text);
+}
+
+bool begin(std::string_view line, Process& process) {
+  static const Pattern kLineInBrackets(R"(\((\d+)\)$)");
+  const Match error = kError.find(line);
+  if (!error) return false;
+  const std::string place = shortPlace(kLineInBrackets.replace(error[1], R"(:\1)"));
+  Sighting sighting = process.sight(line, "compile-error");
+  sighting.failure.nature = Nature::kBuild;
+  sighting.failure.location = place;
+  sighting.failure.title = "compile error in " + fileOf(place) + ": " + std::string(error[2]);
+  sighting.key = fileOf(place) + " " + subjectOf(error[2]);
+  process.open(std::make_unique<Passage>(std::move(sighting), kEndOfUnit, &kError));
+  return true;
+}
+
+}  // namespace
+
+Shape shape() { return {kCue, begin}; }
+
+}  // namespace moonquake::reports::compiler_shape

@@ -1,0 +1,51 @@
+// GoogleTest's console output. A failed test is keyed by its name, less its parameters.
+#include "reports/triage/shapes/passage.h"
+#include "reports/triage/shapes/shape.h"
+
+namespace moonquake::reports::gtest_shape {
+namespace {
+
+constexpr std::string_view kCue =
+    R"(\[ +(?:RUN|OK|FAILED|SKIPPED) +\] |(?::\d+|unknown file): Failure$)";
+
+const Pattern kMark(R"(\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[^\s,]+))");
+const Pattern kFailure(R"((?:(\S+:\d+)|unknown file): Failure$)");
+const Pattern kEnd(R"(\[ +(?:RUN|OK|FAILED|SKIPPED) +\] |\[-{10}\])");
+
+bool beginFailure(std::string_view line, Process& process) {
+  const Match failure = kFailure.find(line);
+  if (!failure) return false;
+  Sighting sighting = process.sight(line);
+  // Without a name, the line that ends the test will report it.
+  if (sighting.test.empty()) return true;
+  sighting.blameTest("test-failure");
+  sighting.failure.location = shortPlace(failure[1]);
+  process.open(std::make_unique<Passage>(std::move(sighting), kEnd));
+  return true;
+}
+
+bool begin(std::string_view line, Process& process) {
+  const Match mark = kMark.find(line);
+  if (!mark) return beginFailure(line, process);
+  if (mark[1] == "RUN") {
+    process.beginCase(mark[2]);
+    return true;
+  }
+  process.endCase();
+  const std::string name = testName(mark[2]);
+  if (mark[1] == "OK") process.log().tally().verdict(name, Outcome::kPassed);
+  if (mark[1] != "FAILED") return true;
+  process.log().tally().verdict(name, Outcome::kFailed);
+  Sighting sighting = process.sight(line);
+  sighting.test = name;
+  sighting.rank = Rank::kCase;
+  sighting.blameTest("test-failure");
+  process.add(std::move(sighting));
+  return true;
+}
+
+}  // namespace
+
+Shape shape() { return {kCue, begin}; }
+
+}  // namespace moonquake::reports::gtest_shape

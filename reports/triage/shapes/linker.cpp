@@ -1,0 +1,39 @@
+// The first error of a link, by GNU ld, gold or lld.
+#include "reports/triage/shapes/passage.h"
+#include "reports/triage/shapes/shape.h"
+
+namespace moonquake::reports::linker_shape {
+namespace {
+
+constexpr std::string_view kCue =
+    R"(undefined reference to |error: (?:undefined|duplicate) symbol: |multiple definition of )"
+    R"(|(?:cannot find|unable to find library) -l)";
+
+const Pattern kError(
+    R"((undefined|multiple|duplicate) (?:reference to [`']|definition of [`']|symbol: )([^']+))"
+    R"(|find(?: library)? (-l[\w.+-]+))");
+const Pattern kEndOfLink(
+    R"(ld returned \d|linker command failed|make(?:\[\d+\])?: \*\*\*|^FAILED: |^ninja: )"
+    R"(|completed with exit code)");
+
+bool begin(std::string_view line, Process& process) {
+  const Match error = kError.find(line);
+  if (!error) return false;
+  Sighting sighting = process.sight(line, "link-error");
+  if (error[1].empty()) {
+    sighting.key = "missing library " + std::string(error[3]);
+  } else {
+    sighting.key = (error[1] == "undefined" ? "undefined symbol " : "duplicate symbol ") +
+                   parseSymbol(error[2]).name;
+  }
+  sighting.failure.nature = Nature::kBuild;
+  sighting.failure.title = sighting.key;
+  process.open(std::make_unique<Passage>(std::move(sighting), kEndOfLink, &kError));
+  return true;
+}
+
+}  // namespace
+
+Shape shape() { return {kCue, begin}; }
+
+}  // namespace moonquake::reports::linker_shape

@@ -1,0 +1,141 @@
+#include "reports/triage/triage.h"
+
+#include <optional>
+
+#include "reports/results/json.h"
+#include "reports/triage/input.h"
+#include "reports/triage/junit.h"
+#include "reports/triage/log.h"
+#include "reports/triage/run.h"
+#include "reports/triage/text.h"
+
+namespace moonquake::reports {
+namespace {
+
+/// Results and JUnit files are held in memory. Logs are not, and have no limit.
+constexpr std::size_t kLargestDocument = 512 << 20;
+constexpr std::size_t kLargestList = 1 << 20;
+
+}  // namespace
+
+class Triage::Reader {
+ public:
+  void ignoreFrames(const std::string& path) {
+    std::string bytes = Input(path).rest(kLargestList);
+    std::erase(bytes, '\0');  // UTF-16's, which would come between CR and LF.
+    const std::string text = cleaned(bytes);
+    std::string_view rest = text;
+    for (int number = 1; !rest.empty(); ++number) {
+      const std::string_view line = trimmed(takeLine(rest));
+      if (line.empty() || line.starts_with('#')) continue;
+      const std::string error = filter_.ignore(line);
+      if (error.empty()) continue;
+      throw TriageError(
+          cleaned(path + ":" + std::to_string(number) + ": not a regular expression: " + error));
+    }
+  }
+
+  void readPath(const std::string& path) {
+    const bool folder = isFolder(path);
+    for (const std::string& file : folder ? filesUnder(path) : std::vector{path}) {
+      if (!seen_.insert(identityOf(file)).second) continue;
+      Input input(file);
+      read(input, folder, timeOfLastWrite(file));
+    }
+  }
+
+  /// A file that the user did not name must not keep the others from being read.
+  void read(Input& input, bool in_folder, std::int64_t written) {
+    const Format format = input.format();
+    if (input.empty() || (in_folder && format >= Format::kCompressed)) return;
+    if (format == Format::kCompressed) {
+      throw TriageError(input.name() + ": is compressed; unpack it, or pipe it in");
+    }
+    tally_.beginInput(input.name());
+    if (format == Format::kJunit) {
+      addDamage(readJunit(input.rest(kLargestDocument), tally_, filter_));
+    } else if (format == Format::kResults) {
+      const std::string damage = readCampaign(input.rest(kLargestDocument));
+      if (!damage.empty() && !in_folder) throw TriageError(input.name() + ": " + damage);
+      addDamage(damage);
+    } else {
+      readLog(input, written);
+    }
+  }
+
+  Findings finish(bool job_failed) {
+    const bool unexplained = job_failed && tally_.failures().empty();
+    if (unexplained) {
+      tally_.beginInput(newest_ ? newest_->name : "its results");
+      tally_.add(newest_ ? newest_->ending : Log(tally_, filter_).unexplained());
+    }
+    Findings findings = tally_.finish();
+    if (unexplained) findings.inputs.pop_back();
+    findings.campaigns = std::move(campaigns_);
+    return findings;
+  }
+
+ private:
+  struct Newest {
+    std::string name;
+    std::int64_t written = 0;
+    Sighting ending;
+  };
+
+  void readLog(Input& input, std::int64_t written) {
+    Log log(tally_, filter_);
+    for (std::string_view piece = input.next(); !piece.empty(); piece = input.next()) {
+      log.read(piece);
+    }
+    log.end();
+    if (!newest_ || written >= newest_->written) {
+      newest_ = {input.name(), written, log.unexplained()};
+    }
+  }
+
+  std::string readCampaign(std::string_view json) {
+    try {
+      campaigns_.push_back(parseResults(json));
+    } catch (const ResultsError& error) {
+      return cleaned(error.what());
+    }
+    for (Run& run : campaigns_.back().runs) {
+      readRun(run, tally_, filter_);
+      run.events = std::vector<std::string>();
+      std::string().swap(run.output);
+    }
+    return "";
+  }
+
+  void addDamage(const std::string& why) {
+    if (why.empty()) return;
+    const std::string name = fileOf(tally_.input());
+    Sighting sighting{.failure = {.kind = "damaged-file",
+                                  .nature = Nature::kInfrastructure,
+                                  .title = "a damaged " + name},
+                      .key = generalised(name)};
+    sighting.quote(why);
+    tally_.add(std::move(sighting));
+  }
+
+  FrameFilter filter_;
+  Tally tally_;
+  std::vector<Results> campaigns_;
+  std::set<std::string> seen_;
+  std::optional<Newest> newest_;
+};
+
+Triage::Triage() : reader_(std::make_unique<Reader>()) {}
+Triage::~Triage() = default;
+
+void Triage::ignoreFrames(const std::string& path) { reader_->ignoreFrames(path); }
+void Triage::read(const std::string& path) { reader_->readPath(path); }
+
+void Triage::read(const std::string& name, std::string_view content) {
+  Input input(name, content);
+  reader_->read(input, false, 0);
+}
+
+Findings Triage::finish(bool job_failed) { return reader_->finish(job_failed); }
+
+}  // namespace moonquake::reports

@@ -1,0 +1,334 @@
+#include "reports/triage/triage.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+
+#include "reports/results/json.h"
+#include "reports/triage/fixtures.h"
+#include "reports/triage/input.h"
+#include "reports/triage/symbol.h"
+
+namespace moonquake::reports {
+namespace {
+
+using Names = std::vector<std::string>;
+
+Failure only(std::string_view content, bool job_failed = false) {
+  const Findings findings = triaged(content, job_failed);
+  EXPECT_EQ(findings.failures.size(), 1U) << content;
+  return findings.failures.empty() ? Failure() : findings.failures[0];
+}
+
+Names kindsOf(const Findings& findings) {
+  Names kinds;
+  for (const Failure& failure : findings.failures) kinds.push_back(failure.kind);
+  return kinds;
+}
+
+std::string stack(const Names& frames) {
+  std::string text;
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    text += "    #" + std::to_string(i) + " 0x55d0 in " + frames[i] + "\n";
+  }
+  return text;
+}
+
+std::string asan(const std::string& what, const Names& frames) {
+  return "==1==ERROR: AddressSanitizer: " + what + " on address 0x10 at pc 0x55d0\n" +
+         stack(frames);
+}
+
+std::string leak(const Names& frames, const std::string& kind = "Direct") {
+  return kind + " leak of 3 byte(s) in 3 object(s) allocated from:\n" + stack(frames);
+}
+
+TEST(Fixtures, AreAllListed) {
+  EXPECT_EQ(filesUnder(FIXTURES "/real").size() + filesUnder(FIXTURES "/written").size(),
+            fixtures().size());
+}
+
+TEST(Fixtures, ShareASignatureOnlyWhereTheyShareABug) {
+  std::map<std::string, std::string> bugs;
+  std::set<std::string> named;
+  for (const Fixture& each : fixtures()) {
+    const std::vector<Failure> failures = triaged(fixture(each.path)).failures;
+    Names unclaimed = each.shows;
+    std::erase_if(unclaimed, [&named](const std::string& bug) { return named.contains(bug); });
+    Names found;
+    for (const Failure& failure : failures) {
+      // A new signature must be one of the bugs that no fixture has shown yet.
+      const auto bug = std::ranges::find_if(
+          unclaimed, [&](const std::string& name) { return name.starts_with(failure.kind + " "); });
+      if (!bugs.contains(failure.signature) && bug != unclaimed.end()) {
+        named.insert(bugs[failure.signature] = *bug);
+        unclaimed.erase(bug);
+      }
+      found.push_back(bugs.contains(failure.signature) ? bugs[failure.signature] : failure.title);
+    }
+    std::ranges::sort(found);
+    EXPECT_EQ(found, each.shows) << each.path;
+  }
+}
+
+// Histories hold these. A change here needs a new kSignatureVersion.
+TEST(Signatures, AreThoseOfTheirVersion) {
+  std::string all;
+  for (const char* name :
+       {"asan-leak-gcc", "asan-use-after-free-gcc", "tsan-race-gcc", "gtest-hang", "compile-gcc"}) {
+    all += only(fixture("real/" + std::string(name) + ".log")).signature + " ";
+  }
+  EXPECT_EQ(all,
+            "v1-376500a4eab0b029 v1-d5c9a11784231665 v1-273e7aabf9b2fc20 v1-be462122b327b45a "
+            "v1-f2aa27e2d7d28b7c ");
+}
+
+TEST(Failures, NameTheProgramsOwnFramesAndTheirTest) {
+  const Failure lost = only(fixture("real/asan-leak-clang.log"));
+  EXPECT_EQ(lost.title, "1-byte leak in shop::wrap");
+  EXPECT_EQ(lost.frames, (Names{"shop::wrap", "shop::serve", "main"}));
+  EXPECT_EQ(lost.location, "faulty.cpp:61");
+  EXPECT_TRUE(lost.excerpt.starts_with("Direct leak of 1 byte(s)"));
+  EXPECT_EQ(only(fixture("written/gdb-wrapped.log")).location, "roster.cpp:88");
+
+  const Findings suite = triaged(fixture("real/ctest-verbose.log"));
+  const auto freed = std::ranges::find(suite.failures, "heap-use-after-free", &Failure::kind);
+  ASSERT_NE(freed, suite.failures.end());
+  EXPECT_EQ(freed->tests, Names{"Till.ReadsAFreedPrice"});
+  EXPECT_EQ(freed->reproduce,
+            R"(ctest --test-dir /src/shop --output-on-failure -R '^Till\.ReadsAFreedPrice$')");
+  EXPECT_EQ(suite.tests_run.size(), 5U);
+  EXPECT_FALSE(triaged(fixture("real/gtest.xml")).tests_run.contains("Good.IsSkipped"));
+}
+
+TEST(Failures, SayWhoseFaultTheyAre) {
+  EXPECT_EQ(only(fixture("real/link-gcc.log")).nature, Nature::kBuild);
+  EXPECT_EQ(only(fixture("written/download-cmake.log")).nature, Nature::kInfrastructure);
+  EXPECT_EQ(only(fixture("written/unrecognised.log")).nature, Nature::kProgram);
+}
+
+TEST(Failures, ALeakAtExitNamesTheTestInItsStack) {
+  const std::string log = "[ RUN      ] A.B\n[       OK ] A.B (1 ms)\n" +
+                          leak({"f() a.cpp:1", "ns::A_B_Test::TestBody() a_test.cpp:2"});
+  EXPECT_EQ(only(log).tests, Names{"A.B"});
+}
+
+TEST(Symbols, HaveOneSpelling) {
+  const std::map<std::string, std::string> names = {
+      {"void a::B<int, c::D<char> >::f<1>(std::vector<int> const&) const", "a::B::f"},
+      {"static const char* a::f(T) [with T = int]", "a::f"},
+      {"decltype(auto) a::f<int>(int&&)", "a::f"},
+      {"decltype ({parm#1}()) a::f<int>(int)", "a::f"},
+      {"a::(anonymous namespace)::B::~B()", "a::B::~B"},
+      {"void (anonymous namespace)::f<int>()", "f"},
+      {"a::name[abi:cxx11](int) [clone .cold]", "a::name"},
+      {"a::f(int) const::{lambda(int)#2}::operator()(int) const", "a::f::lambda"},
+      {"auto a::f()::'lambda0'(auto)::operator()<int>(auto) const", "a::f::lambda"},
+      {"bool a::operator< <int>(B, B)", "a::operator<"},
+      {"a::B::operator->() const", "a::B::operator->"},
+      {"a::B::operator bool() const", "a::B::operator bool"},
+      {"a::operators(int)", "a::operators"},
+      {"_ZN1a1B1fEi.isra.0", "a::B::f"},
+      {"work.part.0", "work"},
+      {"memcpy@@GLIBC_2.14", "memcpy"},
+      {"?? ()", ""},
+      {"(unknown)", ""},
+  };
+  for (const auto& [text, name] : names) EXPECT_EQ(parseSymbol(text).name, name) << text;
+}
+
+TEST(Signatures, KeepDifferentBugsApart) {
+  const std::string overflow = "heap-buffer-overflow";
+  const std::string freed =
+      asan("heap-use-after-free", {"a::f() a.cpp:1"}) + "freed by thread T0 here:\n";
+  const std::string vector =
+      "/usr/include/c++/12/bits/stl_vector.h:1: T& std::vector<T>::operator[](size_t): Assertion "
+      "'__n < size()' failed.\n";
+  const Names logs = {
+      asan(overflow, {"a::B::f() a.cpp:1", "g() a.cpp:2"}),
+      asan(overflow, {"a::C::f() a.cpp:1", "g() a.cpp:2"}),
+      asan(overflow, {"a::B::f() a.cpp:1", "h() a.cpp:2"}),
+      asan("double-free", {"a::B::f() a.cpp:1", "g() a.cpp:2"}),
+      asan(overflow, {"a::f()::$_0::operator()() a.cpp:1", "loop() l.cpp:2"}),
+      asan(overflow, {"b::f()::$_0::operator()() b.cpp:1", "loop() l.cpp:2"}),
+      asan(overflow, {"A_B_Test::TestBody() t.cpp:1"}),
+      asan(overflow, {"A_C_Test::TestBody() t.cpp:1"}),
+      freed + stack({"free", "g() a.cpp:2"}),
+      freed + stack({"free", "h() a.cpp:2"}),
+      leak({"malloc", "xmalloc x.c:1", "f a.c:1"}),
+      leak({"malloc", "xmalloc x.c:1", "g a.c:1"}),
+      vector + asan("ABRT", {"abort", "f() a.cpp:1"}),
+      vector + asan("ABRT", {"abort", "g() a.cpp:1"}),
+      "a.cpp:1:2: runtime error: division by zero\n",
+      "b.cpp:1:2: runtime error: division by zero\n",
+      "a.cpp:1:2: runtime error: shift exponent 40 is too large for 32-bit type 'int'\n",
+      "a.cpp:1:2: error: 'x' was not declared in this scope\n",
+      "a.cpp:1:2: error: 'y' was not declared in this scope\n",
+      "cannot sign\nProcess completed with exit code 1.\n",
+      "cannot pack\nProcess completed with exit code 1.\n",
+  };
+  std::set<std::string> seen;
+  for (const std::string& log : logs) EXPECT_TRUE(seen.insert(only(log).signature).second) << log;
+}
+
+TEST(Signatures, KeepOneBugTogether) {
+  const std::string header = "==1==ERROR: LeakSanitizer: detected memory leaks\n";
+  const std::string f = "f() a.cpp:1";
+  const std::string g = "g() a.cpp:2";
+  const std::string h = "h() a.cpp:3";
+  const std::vector<std::pair<std::string, std::string>> pairs = {
+      {leak({f, g}), leak({f, h})},
+      {header + leak({f}, "Indirect") + leak({g}, "Indirect"),
+       header + leak({g}, "Indirect") + leak({f}, "Indirect")},
+      {asan("SEGV", {f, "A_B_Test::TestBody() a.cpp:9"}), asan("SEGV", {f, "main b.cpp:9"})},
+      {asan("SEGV", {"a::(anonymous namespace)::B::f() a.cpp:1", "a::g() a.cpp:2"}),
+       asan("SEGV", {"f /my files/a.cpp:1", "g /my files/a.cpp:2"})},
+      {asan("stack-overflow", {h, f, g, f, g, f, g}), asan("stack-overflow", {g, f, g, f, g, f})},
+      {"a.cpp:1:2: error: \u2018struct B\u2019 has no member named \u2018c\u2019\n",
+       "/x/a.cpp:5:6: error: no member named 'c' in 'B'\nb.h:1:1: error: unknown type name 'D'\n"},
+      {"a.cpp:1:2: fatal error: b/c.h: No such file or directory\n",
+       "a.cpp:1:2: fatal error: 'b/c.h' file not found\n"},
+  };
+  for (const auto& [one, other] : pairs)
+    EXPECT_EQ(only(one).signature, only(other).signature) << one;
+}
+
+TEST(Echoes, AHangIsKeyedByItsTestAndNotByItsStack) {
+  const std::string began = "[ RUN      ] Till.Hangs\n";
+  const std::string hang = only(began).signature;
+  EXPECT_EQ(only(began + "*** SIGTERM (@0x0) received by PID 1; stack trace: ***\n @ 0x55d0 f()\n")
+                .signature,
+            hang);
+  EXPECT_EQ(only(began + "Process completed with exit code 124.\n").signature, hang);
+  EXPECT_EQ(only("[ RUN      ] Till.Hangs\n[       OK ] Till.Hangs (1 ms)\n" + began).signature,
+            hang);
+  const Failure inner = only("1/1 Test #1: all_tests ....***Timeout   3.02 sec\n" + began +
+                             asan("ABRT", {"f() a.cpp:1"}));
+  EXPECT_EQ(inner.signature, hang);
+  EXPECT_EQ(inner.tests, (Names{"Till.Hangs", "all_tests"}));
+}
+
+TEST(Echoes, OnlyASanitizerCountsInATestThatPasses) {
+  const std::string log =
+      "    Start 1: T\n1: a.cpp:1:2: error: expected\n1: [ RUN      ] A.B\n"
+      "1: a.cpp:1:2: runtime error: division by zero\n1/1 Test #1: T ....   Passed    0.08 sec\n";
+  EXPECT_EQ(only(log).kind, "undefined-behavior");
+}
+
+TEST(Echoes, ALogAndItsJunitFileCompleteEachOther) {
+  Triage triage;
+  triage.read(FIXTURES "/real/ctest-quiet.log");
+  triage.read(FIXTURES "/real/ctest.xml");
+  EXPECT_EQ(kindsOf(triage.finish()),
+            (Names{"test-failure", "hang", "crash", "heap-use-after-free"}));
+}
+
+TEST(FailedJobs, AreReportedWithTheirLastLinesIfNothingIsRecognised) {
+  std::string log;
+  for (int i = 0; i < 50; ++i) log += "03:04:05 step " + std::to_string(i) + "\n";
+  EXPECT_TRUE(triaged(log).failures.empty());
+  const Failure failure = only(log, true);
+  EXPECT_EQ(failure.kind, "unrecognised");
+  EXPECT_TRUE(failure.excerpt.starts_with("step 30\n") && failure.excerpt.ends_with("\nstep 49"));
+  EXPECT_EQ(only(log + "Process completed with exit code 1.").kind, "unrecognised");
+  EXPECT_EQ(only(log + "ste", true).nature, Nature::kInfrastructure);
+  EXPECT_EQ(only("", true).kind, "unrecognised");
+  EXPECT_EQ(only(fixture("real/assert.log"), true).kind, "assertion");
+}
+
+TEST(Limits, SignaturesPastTheLimitAreCounted) {
+  std::string log;
+  for (int i = 0; i < 1005; ++i) log += "[  FAILED  ] A.T" + std::to_string(i) + " (0 ms)\n";
+  const Findings findings = triaged(log);
+  ASSERT_EQ(findings.failures.size(), 1001U);
+  EXPECT_EQ(findings.failures.back().kind, "too-many");
+  EXPECT_EQ(findings.failures.back().count, 5U);
+}
+
+TEST(Junit, ACutFileGivesWhatItHoldsAndSaysSo) {
+  const std::string xml = fixture("real/gtest.xml");
+  EXPECT_EQ(kindsOf(triaged(xml.substr(0, xml.find("Small/Coins")))),
+            (Names{"test-failure", "damaged-file"}));
+}
+
+reports::Run failedRun(const std::string& scenario, std::vector<Violation> violations,
+                       const std::string& output = "") {
+  return {.scenario = scenario,
+          .verdict = Verdict::kFail,
+          .violations = std::move(violations),
+          .output = output,
+          .replay = "moonquake run " + scenario};
+}
+
+std::string campaign(std::vector<reports::Run> runs) {
+  return toJson(Results{.runs = std::move(runs)});
+}
+
+TEST(Campaigns, AViolationIsKeyedByWhatBroke) {
+  const std::vector<std::array<std::string, 3>> alike = {
+      {"integrity",
+       "at 0.1 s, task 1 read COMPLETED, but b slot 0 held damaged bytes at offset 7\nx",
+       "at 2.5 s, task 99 read COMPLETED, but decode-2 local buffer 3 held the filler of p's "
+       "registration 1 at offset 0 (meant for offset 8)"},
+      {"integrity", "at 0.1 s, a batch read COMPLETED, but its task 1 had not",
+       "at 0.2 s, a batch read COMPLETED, but its task 20 had not"},
+      {"finality",
+       "at 1 s, b slot 3 held task 212's bytes at offset 0, after task 230 had completed there",
+       "at -0.1 s, decode slot 0 held task 1's bytes at offset 9, after task 2 had completed "
+       "there"},
+      {"freshness",
+       "at 1 s, a's openSegment of b, called at 0.9 s, showed a buffer that was gone by then",
+       "at 2 s, left's openSegment of right, called at 1.5 s, showed a buffer that was gone by "
+       "then"},
+      {"notification", "at 1 s, the notification of batch 1 of a -> b arrived a second time",
+       "at 1 s, the notification of batch 8 of p -> d-1 (flow 2) arrived a second time"},
+      {"leak", "at 1 s, a's engine was destroyed, and left behind QPs: 1",
+       "at 1 s, hub's engine was destroyed, and left behind QPs: 4, CQs: 1"},
+      {"leak", "at 1 s, a held 40 timers; its peers and flows account for 30 at the very most",
+       "at 1 s, hub held 90 timers; its peers and flows account for 80 at the very most"},
+      {"expect", "stall is 900ms; expected <= 50ms",
+       "in flow 2, between 1s and 2s, stall is 1.5s; expected < 1s"},
+      {"expect", "completed is 1; expected >= 5", "completed is 0; expected 9"},
+      {"crash", "no end after 5m of wall time; if", "no end after 20s of wall time; if"},
+  };
+  std::set<std::string> seen;
+  for (const auto& [promise, one, other] : alike) {
+    const Failure failure =
+        only(campaign({failedRun("x", {{promise, one}}),
+                       failedRun("y", {{promise, other}, {"expect", "failed is 1; expected 0"}})}));
+    EXPECT_EQ(failure.tests, (Names{"x", "y"}));
+    EXPECT_EQ(failure.reproduce, "moonquake run x");
+    EXPECT_TRUE(seen.insert(failure.signature).second) << one;
+  }
+}
+
+TEST(Campaigns, ASanitizersReportHasTheSignatureOfTheSameInALog) {
+  const std::string report = fixture("real/asan-leak-clang.log");
+  const Findings findings = triaged(campaign({failedRun(
+      "x", {{"leak", "AddressSanitizer: 1 byte(s) leaked in 1 allocation(s)."}}, report)}));
+  ASSERT_EQ(findings.failures.size(), 1U);
+  EXPECT_EQ(findings.failures[0].signature, only(report).signature);
+  EXPECT_EQ(findings.failures[0].reproduce, "moonquake run x");
+  EXPECT_EQ(findings.campaigns.at(0).runs.at(0).output, "");
+}
+
+TEST(Campaigns, AHungRunIgnoresTheStackOfItsAbort) {
+  const Violation hang = {"crash", "no end after 5m of wall time"};
+  EXPECT_EQ(only(campaign({failedRun("x", {hang}, asan("ABRT", {"f() a.cpp:1"})),
+                           failedRun("x", {hang}, asan("ABRT", {"g() a.cpp:1"}))}))
+                .kind,
+            "hang");
+}
+
+TEST(Campaigns, OnlyRunsWithAVerdictCount) {
+  const Findings findings =
+      triaged(campaign({{.scenario = "demands", .violations = {{"integrity", "x"}}},
+                        {.scenario = "idle", .verdict = Verdict::kInconclusive},
+                        {.scenario = "live", .verdict = Verdict::kSkipped}}));
+  EXPECT_TRUE(findings.failures.empty());
+  EXPECT_EQ(findings.tests_run, std::set<std::string>{"demands"});
+}
+
+}  // namespace
+}  // namespace moonquake::reports
