@@ -217,8 +217,8 @@ TEST_F(Assessing, LooksUpFindingsWithoutRecordingThem) {
   EXPECT_EQ(found.failures[1].status, FailureStatus::kRegressed);
   EXPECT_EQ(found.failures[1].first_seen.id, "2");
   // The commits that first brought it are not the ones that brought it back.
-  EXPECT_PRED_FORMAT2(IsNotSubstring, "c1..c2", markdownSummary(found));
-  EXPECT_PRED_FORMAT2(IsNotSubstring, "No earlier run", markdownSummary(found));
+  EXPECT_PRED_FORMAT2(IsNotSubstring, "..", markdownSummary(found));
+  EXPECT_PRED_FORMAT2(IsSubstring, "It went away, and is back.", markdownSummary(found));
 }
 
 TEST_F(Assessing, PrintsJson) {
