@@ -174,7 +174,8 @@ Sighting Log::unexplained() const {
   }
   const std::string name = fileOf(tally_.input());
   sighting.key = generalised(complaint.empty() ? name : complaint);
-  sighting.failure.title = "the job failed, and nothing in " + name + " was recognised";
+  sighting.failure.title = "an unrecognised failure in " + name;
+  if (!complaint.empty()) sighting.failure.title.append(": ").append(complaint);
   return sighting;
 }
 

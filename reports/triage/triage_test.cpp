@@ -233,6 +233,8 @@ TEST(FailedJobs, AreReportedWithTheirLastLinesIfNothingIsRecognised) {
   EXPECT_TRUE(failure.excerpt.starts_with("step 30\n") && failure.excerpt.ends_with("\nstep 49"));
   EXPECT_EQ(only(log + "Process completed with exit code 1.").kind, "unrecognised");
   EXPECT_EQ(only(log + "ste", true).nature, Nature::kInfrastructure);
+  EXPECT_EQ(only("cannot sign\n" + log.substr(0, 16), true).title,
+            "an unrecognised failure in job.log: cannot sign");
   EXPECT_EQ(only("", true).kind, "unrecognised");
   EXPECT_EQ(only(fixture("real/assert.log"), true).kind, "assertion");
 }
