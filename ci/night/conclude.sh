@@ -1,0 +1,120 @@
+# shellcheck shell=bash disable=SC2154 # the settings are ci/nightly's
+# Part of ci/nightly: from the jobs' folders to the history, the summary and the report.
+
+# A job that never started or was cut off must not pass by its silence.
+mark_lost_jobs() {
+  local leg=$1 count=${shards_of[$1]} index dir
+  local dirs=("$out/legs/$leg"/*-of-*)
+  if [[ -d ${dirs[0]} ]]; then count=${dirs[0]##*-of-}; fi
+  for ((index = 1; index <= count; index++)); do
+    dir=$out/legs/$leg/$index-of-$count
+    mkdir -p "$dir/results"
+    if [[ -f $dir/finished ]]; then
+      [[ $(<"$dir/finished") == "$run" ]] || die "$dir is of another run than $run"
+    else
+      printf '%s\n' "The job was lost: shard $index/$count did not finish." \
+        "Process completed with exit code 1." >"$dir/lost.log"
+    fi
+  done
+}
+
+# Those of a leg's steps that failed or did not end. A step that passed may well have printed a
+# sanitizer's report, or a download that it then did not need.
+failed_logs() {
+  local log
+  for log in "$out/legs/$1"/*/*.log; do
+    [[ $(tail -n 1 "$log" | tr -d '\0') == 'Process completed with exit code 0.' ]] || echo "$log"
+  done
+}
+
+# Takes the command to use. Returns 0 for green, 1 for red, and 2 if that command could not tell.
+triage_with() {
+  local leg logs status verdict=0
+  local triage=("$1" triage --history "$state/history.db" --run "$run" --known ci/known-failures.yaml)
+  for leg in "${legs[@]}"; do
+    mapfile -t logs < <(failed_logs "$leg")
+    local inputs=("${logs[@]}")
+    # Triage needs some input, and a leg may pass with no results.
+    if ((${#logs[@]})); then inputs+=(--failed); else inputs+=("$out/legs/$leg"/*/finished); fi
+    mapfile -t -O "${#inputs[@]}" inputs < <(find "$out/legs/$leg"/*/results -type f | sort -V)
+    status=0
+    "${triage[@]}" --commit "$commit" --leg "$leg" --reproduce "ci/nightly $leg" \
+      "${inputs[@]}" >/dev/null || status=$?
+    [[ $status == [013] ]] || return 2
+    ((status == 0)) || verdict=1
+  done
+  # 3 is for a leg that earlier nights had. If it was asked for tonight, it was judged above.
+  "${triage[@]}" >"$out/summary.md" || [[ $? == [13] ]] || return 2
+  "${triage[@]}" --json >"$out/failures.json" || [[ $? == [13] ]] || return 2
+  return "$verdict"
+}
+
+# A night on which no campaign ran has no report.
+report_with() {
+  local results status=0
+  mapfile -t results < <(find "${legs[@]/#/$out/legs/}" -name results.json -size +0 | sort -V)
+  ((${#results[@]})) || return 0
+  "$1" report "${results[@]}" --out "$out/report" >&2 || status=$?
+  [[ $status == [013] ]]
+}
+
+summary_without_triage() {
+  local leg logs
+  echo "## Nightly \`$run\`: not triaged"
+  echo
+  echo "No \`moonquake\` command, of this night or an earlier one, could triage it."
+  echo "The reason is in \`conclude.log\`."
+  echo
+  for leg in "${legs[@]}"; do
+    logs=$(failed_logs "$leg" | sed 's,.*/,,' | sort -u | xargs)
+    echo "- \`$leg\`: ${logs:+see }${logs:-passed}"
+  done
+}
+
+# Turns `conclude`'s verdict red.
+complain() {
+  printf '\n%s\n' "**$1** See \`conclude.log\`." >>"$out/summary.md"
+  verdict=1
+}
+
+# The command that triages is the product, so it may be what broke. Any leg's will do, and failing
+# those, the one kept from the last night that had one.
+conclude() {
+  local leg command commands=() verdict=2 passed_over=0 commit
+  commit=$(git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null) || commit=unknown
+  mkdir -p "$out" "$state"
+  for leg in "${legs[@]}"; do
+    mark_lost_jobs "$leg"
+    commands+=("$out/legs/$leg"/*/moonquake)
+  done
+  rm -rf "$out/report" "$out/summary.md" "$out/failures.json" "$out/history.db"
+
+  # For the command's shared libraries, which may be here already if this fails.
+  ci/install build >"$out/conclude.log" 2>&1 || true
+  local -x LLVM_PROFILE_FILE=/dev/null
+  for command in "${commands[@]}" "$state/moonquake"; do
+    [[ -f $command ]] || continue
+    # An artifact loses its mode on the way.
+    chmod +x "$command"
+    echo "Triage with $command" >>"$out/conclude.log"
+    verdict=0
+    triage_with "$command" 2>>"$out/conclude.log" || verdict=$?
+    ((verdict == 2)) || break
+    passed_over=1
+  done
+
+  if ((verdict == 2)); then
+    echo "No command is left to try." >>"$out/conclude.log"
+    rm -f "$out/failures.json"
+    summary_without_triage >"$out/summary.md"
+  else
+    ((!passed_over)) || complain "A command of this night could not triage it."
+    report_with "$command" 2>>"$out/conclude.log" || complain "The report could not be made."
+    [[ $command -ef $state/moonquake ]] || cp --remove-destination "$command" "$state/moonquake"
+    cp "$state/history.db" "$out/history.db"
+  fi
+
+  cat "$out/summary.md"
+  say "the logs, summary.md and report/index.html are in $out"
+  ((verdict == 0))
+}
