@@ -119,6 +119,30 @@ TEST_F(CommandLine, AFailureComesWithALineThatReplaysIt) {
   EXPECT_EQ(results().runs.at(0).trace_hash, first.trace_hash);
 }
 
+TEST_F(CommandLine, AReportMergesLegsAndForgetsTheOneBeforeIt) {
+  write("a.yaml", kSmall);
+  ASSERT_EQ(moonquake("run a.yaml --leg good --seed 1 --out legs/good"), 0) << screen;
+  ASSERT_EQ(moonquake("run a.yaml --leg bad --seed 2 --out legs/bad --set expect/completed=0"), 1);
+  EXPECT_EQ(moonquake("report legs --out out"), 1) << screen;
+  EXPECT_TRUE(shows("report: out/index.html"));
+  ASSERT_EQ(verdicts(), "a:2:fail a:1:pass ");
+  EXPECT_EQ(results().runs[0].timeline.violation_times, std::vector{0.05});
+  EXPECT_NE(read("out/junit.xml").find(R"(name="bad.a" tests="1" failures="1")"),
+            std::string::npos);
+  EXPECT_NE(read("out/index.html").find(results().runs[0].trace_hash), std::string::npos);
+
+  write("cut.json", read("out/results.json").substr(0, 300));
+  EXPECT_EQ(moonquake("report legs/good cut.json --out out"), 2);
+  EXPECT_TRUE(shows("cut.json: not valid JSON"));
+  EXPECT_EQ(verdicts(), "a:2:fail a:1:pass ");
+  EXPECT_EQ(moonquake("report legs --out legs/bad"), 2);
+  EXPECT_TRUE(shows("legs/bad holds results of its own"));
+
+  EXPECT_EQ(shell("rm -r legs/bad"), 0);
+  EXPECT_EQ(moonquake("report . --out out/"), 0) << screen;
+  EXPECT_EQ(verdicts(), "a:1:pass ");
+}
+
 TEST_F(CommandLine, WhatProvesNothingIsNotAPass) {
   write("a.yaml", kSmall);
   write("late.yaml", kSmall + "faults: [{do: kill, node: b, at: 1h}]");

@@ -62,6 +62,7 @@ function unpack(data) {
     legs: [...new Set(cells.map((cell) => cell.leg))].sort(),
     commits: data.commits.filter(Boolean),
     interrupted: data.interrupted,
+    shard: data.shard,
     cells,
   };
 }

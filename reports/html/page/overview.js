@@ -27,15 +27,25 @@ function troublesOf(scenario) {
   ].filter(({ count }) => count > 0);
 }
 
-function troubleItem({ scenario, verdict, promise, cells, example, count }) {
+/** "3 of 100 runs", and in which legs, if the scenario ran in several. */
+function extentOf({ scenario, cells, count }) {
+  const total = totalOf(cells);
+  const runs = count < total ? `${formatCount(count)} of ${countOf(total, "run")}`
+    : count > 1 ? `all ${countOf(count, "run")}` : "1 run";
+  if (scenario.cells.length === 1) return [runs];
+  if (cells.length === scenario.cells.length) return [runs, "in every leg"];
+  return [runs, `only in ${cells.map((cell) => cell.leg).join(", ")}`];
+}
+
+function troubleItem(trouble) {
+  const { scenario, verdict, promise, example } = trouble;
   const href = example ? runAddress(example) : scenarioAddress(scenario);
   return html("li",
     badge(verdict, promise || verdict.word),
     html("div",
       html("a.name", { href }, scenario.name, example && html("span.quiet", ` seed ${example.seed}`)),
       example?.headline && html("p.headline", example.headline)),
-    html("span.quiet", `${formatCount(count)} of ${countOf(totalOf(scenario.cells), "run")}, in `,
-      cells.map((cell) => cell.leg).join(", ")));
+    html("div.extent", extentOf(trouble).map((line) => html("p", line))));
 }
 
 function troubleSection(report) {
@@ -44,6 +54,13 @@ function troubleSection(report) {
   if (troubles.length === 0) return null;
   const list = html("ul.panel.troubles");
   return section("What went wrong", list, paged(list, troubles, 12, troubleItem));
+}
+
+function legCards({ legs, cells }) {
+  return legs.length > 1 && html("ul.legs", legs.map((leg) => {
+    const own = cells.filter((cell) => cell.leg === leg);
+    return html(`li.panel.${worstOf(own).name}`, html("b", leg), html("span.badges", tallyBadges(own)));
+  }));
 }
 
 function matrixCell(scenario, leg) {
@@ -79,13 +96,16 @@ function overview(report) {
   return {
     name: summaryOf(report.cells),
     content: [
-      title(badge(worst, summaryOf(report.cells))),
+      title(badge(report.interrupted && worst === PASS ? INCONCLUSIVE : worst, summaryOf(report.cells))),
       html("p.facts",
         html("span", countOf(report.scenarios.length, "scenario")),
-        html("span", countOf(report.legs.length, "leg")),
+        report.legs.length === 1 && html("span", `leg ${report.legs[0]}`),
+        report.shard && html("span", `shard ${report.shard}`),
         commits.length > 0 && html("span", commits.length > 1 ? "commits " : "commit ", joined(commits, ", ")),
         tallyOf(report.cells, worst) < totalOf(report.cells) && tallyBadges(report.cells).slice(1)),
-      report.interrupted && html("p.panel.warning", "A campaign was interrupted, so runs are missing."),
+      report.interrupted && html("p.panel.warning",
+        "Runs are missing: a campaign was interrupted, or a shard is absent."),
+      legCards(report),
       troubleSection(report),
       report.scenarios.length > 0 && matrixSection(report),
     ],

@@ -1,0 +1,220 @@
+// The page as a reader meets it: opened from a file, in Chromium.
+#include "reports/html/html.h"
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+
+#include "reports/html/testing/browser.h"
+#include "reports/merge/merge.h"
+
+namespace moonquake::reports {
+namespace {
+
+using Json = Browser::Json;
+
+/// One second of traffic that stops while b is killed, and breaks a promise as it returns.
+Run failure(const std::string& scenario, std::uint64_t seed) {
+  Run run{.scenario = scenario,
+          .seed = seed,
+          .verdict = Verdict::kFail,
+          .trace_hash = "0123456789abcdef",
+          .violations = {{"finality", "a late write\nits story"}},
+          .events = {"0.400000 s b: fault {do: kill, node: b}"},
+          .stats = {.submitted = 100, .completed = 80},
+          .replay = "moonquake run x.yaml --seed " + std::to_string(seed) + " --set a=b",
+          .timeline = {.start = -0.001, .healing = 1, .end = 1, .violation_times = {0.6}}};
+  run.timeline.lanes = {{"a", {}, {}, {{"failover", {{0.405, 0.405}}}}},
+                        {"b", {{"down", {{0.4, 0.6}}}}, {{"{do: kill, node: b}", {{0.4, 0.6}}}}}};
+  for (int i = 1; i <= 100; ++i) {
+    const bool down = i > 40 && i <= 60;
+    run.timeline.buckets.push_back(down ? Bucket{i / 100.0}
+                                        : Bucket{i / 100.0, 1, 0, 20'000, 5000, 5000});
+  }
+  return run;
+}
+
+Run pass(const std::string& scenario, std::uint64_t seed) {
+  return {.scenario = scenario, .seed = seed};
+}
+
+class Page : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
+    try {
+      browser.emplace(folder_ + "/profile");
+    } catch (const Browser::Absent&) {
+      GTEST_SKIP() << "there is no chromium in PATH; `ci/install browser` installs it";
+    }
+  }
+
+  void TearDown() override {
+    if (browser) {
+      EXPECT_EQ(browser->complaints(), std::vector<std::string>());
+    }
+    browser.reset();
+    std::error_code ignored;  // Chromium's helpers may still be writing there.
+    std::filesystem::remove_all(folder_, ignored);
+  }
+
+  /// Returns the page's size.
+  std::size_t open(const std::vector<Results>& parts, const std::string& fragment = "") {
+    const std::string page = toHtml(merge(parts));
+    std::ofstream(folder_ + "/index.html") << page;
+    browser->open("file://" + folder_ + "/index.html" + fragment);
+    return page.size();
+  }
+
+  /// Of each element that matches, as `element`, the value of `expression`.
+  Json each(const std::string& selector, const std::string& expression) {
+    return browser->evaluate("[...document.querySelectorAll(" + Json(selector).dump() +
+                             ")].map((element) => " + expression + ")");
+  }
+
+  /// Those of the elements that match, with "|" between them.
+  std::string text(const std::string& selector) {
+    std::string all;
+    for (const Json& one : each(selector, R"(element.textContent.replaceAll("\u00a0", " "))")) {
+      all += (all.empty() ? "" : "|") + one.get<std::string>();
+    }
+    return all;
+  }
+
+  void follow(const std::string& link) {
+    browser->evaluate(
+        "new Promise((done) => { onhashchange = () => done(); document.querySelector(" +
+        Json(link).dump() + ").click(); })");
+  }
+
+  void press(const std::string& key) {
+    browser->call("Input.dispatchKeyEvent", {{"type", "keyDown"}, {"key", key}});
+  }
+
+  void setWidth(int width) {
+    browser->call("Emulation.setDeviceMetricsOverride",
+                  {{"width", width}, {"height", 800}, {"deviceScaleFactor", 1}, {"mobile", false}});
+  }
+
+  bool fitsTheWindow() {
+    return browser->evaluate("document.documentElement.scrollWidth <= innerWidth");
+  }
+
+  std::optional<Browser> browser;
+
+ private:
+  std::string folder_ = testing::TempDir() + "moonquake-XXXXXX";
+};
+
+TEST_F(Page, LeadsFromTheVerdictToAFailure) {
+  open({{.build = {.sanitizer = "asan"},
+         .runs = {pass("calm", 1), pass("late", 1), failure("late", UINT64_MAX)}},
+        {.build = {.leg = "release"}, .runs = {pass("late", 1), pass("late", 2)}}});
+  EXPECT_EQ(text("h1"), "✕1 of 5 runs failed");
+  EXPECT_EQ(text(".legs li"), "asan✕1 failed✓2 passed|release✓2 passed");
+  EXPECT_EQ(text(".troubles .badge, .troubles p"),
+            "✕finality|a late write|1 of 2 runs|only in asan");
+  EXPECT_EQ(text(".matrix tr > *"),
+            "Scenario|asan|release|late|✕1 failed✓1 passed|✓2 passed|calm|✓passed|not run");
+  each("input", "element.focus()");
+  browser->call("Input.insertText", {{"text", "CAL"}});
+  EXPECT_EQ(text(".matrix tbody th"), "calm");
+
+  follow(".troubles a");
+  EXPECT_EQ(text("h1"), "late seed 18446744073709551615");
+  EXPECT_EQ(text(".copyable code"), "moonquake run x.yaml --seed 18446744073709551615 --set a=b");
+  follow("nav a:nth-of-type(2)");
+  EXPECT_EQ(text("[aria-label=Runs] tbody th"), "18446744073709551615|1|1|2");
+
+  open({{.interrupted = true, .runs = {pass("calm", 1)}}});
+  EXPECT_EQ(text("h1"), "?1 run passed");
+  EXPECT_TRUE(text(".warning").starts_with("Runs are missing"));
+  open({{}});
+  EXPECT_EQ(text("h1"), "–No runs");
+  open({{}}, "#scenario=gone");
+  EXPECT_EQ(text("h1"), "Not in this report");
+}
+
+TEST_F(Page, DrawsFaultsAndTheViolationWhereTheyHappened) {
+  for (const int width : {1200, 360}) {
+    setWidth(width);
+    open({{.runs = {failure("late", 7)}}}, "#scenario=late&seed=7");
+    EXPECT_TRUE(fitsTheWindow());
+    EXPECT_EQ(text(".lane .label title"), "a|b");
+    EXPECT_EQ(text(".violation text"), "✕ finality at 600 ms");
+    // The throughput's area spans the second of traffic, so it is the ruler.
+    const std::string seconds = R"({
+      const [box, ruler] = [element, document.querySelector(".area")].map((e) => e.getBBox());
+      return [box.x, box.x + box.width].map((x) => ((x - ruler.x) / ruler.width).toFixed(2)).join();
+    })";
+    EXPECT_EQ(each(".shade rect, .lane .fault, .lane .down", seconds),
+              Json(std::vector<std::string>(4, "0.40,0.60")));
+    EXPECT_EQ(each(".violation path", seconds), Json::array({"0.60,0.60"}));
+  }
+
+  EXPECT_EQ(text(".readout > *"), "600 ms to 610 ms|2 MB/s, 1 task done, mean 5 µs, worst 5 µs");
+  each(".plot", "element.focus()");
+  press("PageUp");
+  press("PageUp");
+  EXPECT_EQ(text(".readout > *"),
+            "400 ms to 410 ms|no task done|a|failover|b|down, {do: kill, node: b}");
+}
+
+TEST_F(Page, MarkupStaysText) {
+  const std::string name =
+      "</script><!--<script><img src=x onerror=alert(1)>\"'&amp;#{{data}}" + std::string(200, 'w');
+  reports::Run run = failure(name, 1);
+  run.file = run.mode = run.trace_hash = run.replay = name;
+  run.violations = {{name, name}};
+  run.events = {name};
+  run.output = name + std::string("\0\xff\x1b[31mred", 10);
+  run.faults = {{name}};
+  run.timeline.lanes = {{name, {{name, {{0, 1}}}}, {{name, {{0, 1}}}}, {{name, {{0, 1}}}}}};
+  setWidth(360);
+  open({{.build = {name, "", name},
+         .runs = {run},
+         .scenarios = {{name, name, "javascript:alert(1)"}}},
+        {.runs = {pass("__proto__", 1)}}});
+  const auto expectInert = [this] {
+    EXPECT_EQ(each("img, main script, a:not([href^='#'])", "element.outerHTML"), Json::array());
+    EXPECT_TRUE(fitsTheWindow());
+  };
+  EXPECT_EQ(text(".matrix tbody th"), name + "|__proto__");
+  expectInert();
+  follow(".matrix tbody a");
+  EXPECT_EQ(text("h1, .prose"), name + "|" + name);
+  expectInert();
+  follow("[aria-label=Runs] a");
+  EXPECT_EQ(text(".what, .copyable code, .lane title"), name + "|" + name + "|" + name);
+  EXPECT_EQ(text("pre"), name + "␀\uFFFDred");
+  expectInert();
+}
+
+TEST_F(Page, TenThousandFailuresFitAndEachKindKeepsItsTimeline) {
+  Results results;
+  for (int scenario = 0; scenario < 100; ++scenario) {
+    for (std::uint64_t seed = 1; seed <= 100; ++seed) {
+      reports::Run run = failure("s" + std::to_string(scenario), seed);
+      run.violations[0].message = std::string(300, 'm');
+      // Together far more than there is room for.
+      if (seed <= 3) run.output = std::string(16 << 10, 'o');
+      if (seed > 3) run.timeline = {};
+      results.runs.push_back(std::move(run));
+    }
+  }
+  EXPECT_LT(open({results}), 5'000'000);
+  EXPECT_EQ(text("h1"), "✕10,000 of 10,000 runs failed");
+  each(".more", "{ while (!element.hidden) element.click(); }");
+  EXPECT_EQ(each(".troubles .headline", "0").size(), 100);
+  follow(".troubles li:last-child a");
+  EXPECT_EQ(text("h1, .lane title"), "s99 seed 1|a|b");
+  follow("nav a:nth-of-type(2)");
+  follow("[aria-label=Runs] tr:last-child a");
+  EXPECT_EQ(text(".copyable code"), "moonquake run x.yaml --seed 100 --set a=b");
+}
+
+}  // namespace
+}  // namespace moonquake::reports

@@ -1,0 +1,119 @@
+#include "reports/merge/merge.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+
+#include "reports/merge/detail.h"
+#include "reports/merge/excerpt.h"
+
+namespace moonquake::reports {
+namespace {
+
+Run runOf(const std::string& scenario, std::uint64_t seed, const std::string& promise = "") {
+  Run run{.scenario = scenario, .seed = seed, .timeline = {.end = 1}};
+  if (promise.empty()) return run;
+  run.verdict = Verdict::kFail;
+  run.violations = {{promise, "broken"}};
+  run.events = {"an event"};
+  return run;
+}
+
+/// "a/asan/1 b/plain/2 ", of the runs that `wanted` accepts.
+std::string namesOf(const Results& merged, auto wanted) {
+  std::string text;
+  for (const Run& run : merged.runs) {
+    if (wanted(run))
+      text += run.scenario + "/" + run.build.leg + "/" + std::to_string(run.seed) + " ";
+  }
+  return text;
+}
+
+std::string namesOf(const Results& merged) {
+  return namesOf(merged, [](const Run&) { return true; });
+}
+
+TEST(Merge, OrdersRunsAndKeepsEachOnesBuild) {
+  const Results merged = merge({
+      {.build = {"c1", ""}, .runs = {runOf("b", 1), runOf("a", 10)}, .scenarios = {{"b", "why"}}},
+      {.build = {"c1", "asan"}, .interrupted = true, .runs = {runOf("a", 10), runOf("a", 9)}},
+  });
+  EXPECT_EQ(namesOf(merged), "a/asan/9 a/asan/10 a/plain/10 b/plain/1 ");
+  EXPECT_EQ(merged.runs[0].build, (Build{"c1", "asan", "asan"}));
+  EXPECT_EQ(merged.build, Build{"c1"});
+  EXPECT_EQ(merged.scenarios, (std::vector<ScenarioInfo>{{"b", "why"}}));
+  EXPECT_TRUE(merged.interrupted);
+}
+
+TEST(Merge, CountsARepeatOnceUnlessItEndedOtherwise) {
+  const Results passed{.runs = {runOf("a", 1)}};
+  const Results failed{.runs = {runOf("a", 1, "crash")}};
+  EXPECT_EQ(namesOf(merge({passed, passed})), "a/plain/1 ");
+  EXPECT_EQ(namesOf(merge({passed, failed, passed})), "a/plain/1 a/plain/1 ");
+
+  Results brief = failed;
+  brief.runs[0].timeline = {};
+  EXPECT_EQ(merge({brief, failed}).runs, merge({failed}).runs);
+}
+
+TEST(Merge, NoticesAMissingShard) {
+  const auto shard = [](const char* leg, const char* which) {
+    return Results{.build = {.leg = leg}, .shard = which};
+  };
+  EXPECT_FALSE(merge({shard("x", "2/2"), shard("x", "1/2"), shard("y", "")}).interrupted);
+  EXPECT_TRUE(merge({shard("x", "1/3"), shard("x", "3/3"), shard("x", "3/3")}).interrupted);
+  EXPECT_TRUE(merge({shard("x", "1/2"), shard("y", "2/2")}).interrupted);
+  EXPECT_FALSE(merge({shard("x", "1/2")}).interrupted);
+}
+
+TEST(Merge, GivesTheSameRunsInAnyOrderAndInAnySteps) {
+  std::mt19937 random(7);
+  std::vector<Results> parts(6);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    parts[i].build.sanitizer = i % 2 == 0 ? "asan" : "tsan";
+    for (int n = 0; n < 100; ++n) {
+      const std::uint64_t seed = random() % 200;
+      parts[i].runs.push_back(runOf(n % 2 == 0 ? "a" : "b", seed, seed % 9 == 0 ? "leak" : ""));
+    }
+  }
+  const Results whole = merge(parts);
+  ASSERT_GT(whole.runs.size(), DetailFilter::kSmallCampaign);
+  EXPECT_EQ(merge({whole}), whole);
+  for (int round = 0; round < 5; ++round) {
+    std::ranges::shuffle(parts, random);
+    const auto cut = parts.begin() + 1 + round;
+    EXPECT_EQ(merge({merge({parts.begin(), cut}), merge({cut, parts.end()})}), whole) << round;
+  }
+}
+
+TEST(Detail, ALargeCampaignKeepsThatOfTheFirstFailuresOfEachKind) {
+  Results part;
+  for (std::uint64_t seed = 1; seed <= DetailFilter::kSmallCampaign; ++seed) {
+    part.runs.push_back(runOf("a", seed, seed % 10 == 0 ? "leak" : ""));
+  }
+  EXPECT_TRUE(std::ranges::all_of(merge({part}).runs, hasDetail));
+
+  part.runs.push_back(runOf("a", 500, "finality"));
+  for (const std::uint64_t seed : {600, 601}) {
+    part.runs.push_back({.scenario = "a",
+                         .seed = seed,
+                         .verdict = Verdict::kFail,
+                         .violations = {{"crash", "before any event"}}});
+  }
+  const Results merged = merge({part});
+  const std::string kept = "a/plain/10 a/plain/20 a/plain/30 a/plain/500 ";
+  EXPECT_EQ(namesOf(merged, hasDetail), kept);
+  const auto shown = shownInFull(merged);
+  EXPECT_EQ(namesOf(merged, [&](const reports::Run& run) { return shown.contains(&run); }),
+            kept + "a/plain/600 ");
+}
+
+TEST(Excerpt, DoesNotCutACharacter) {
+  EXPECT_EQ(excerpt("5 µs", 5), "5 µs");
+  EXPECT_EQ(excerpt("5 µs", 4), "5 µ…");
+  EXPECT_EQ(excerpt("5 µs", 3), "5 …");
+}
+
+}  // namespace
+}  // namespace moonquake::reports
