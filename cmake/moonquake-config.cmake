@@ -1,4 +1,5 @@
 # find_package(moonquake) gives the static libraries moonquake::engine and moonquake::faultproxy.
+# COMPONENTS prometheus adds moonquake::prometheus, and prometheus-cpp's own targets.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(fmt)
@@ -13,3 +14,18 @@ if(NOT ibverbs_FOUND)
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/moonquake-targets.cmake)
+
+set(moonquake_prometheus_targets ${CMAKE_CURRENT_LIST_DIR}/moonquake-prometheus-targets.cmake)
+if("prometheus" IN_LIST moonquake_FIND_COMPONENTS AND EXISTS ${moonquake_prometheus_targets})
+  find_package(prometheus-cpp QUIET)
+  if(prometheus-cpp_FOUND)
+    include(${moonquake_prometheus_targets})
+    set(moonquake_prometheus_FOUND TRUE)
+  endif()
+endif()
+if(moonquake_FIND_REQUIRED_prometheus AND NOT moonquake_prometheus_FOUND)
+  set(moonquake_FOUND FALSE)
+  string(CONCAT moonquake_NOT_FOUND_MESSAGE
+    "moonquake::prometheus needs a build with MOONQUAKE_BUILD_PROMETHEUS, and prometheus-cpp "
+    "(Debian: prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev)")
+endif()

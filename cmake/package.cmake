@@ -10,6 +10,14 @@ foreach(library engine faultproxy)
 endforeach()
 install(EXPORT moonquake-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
 
+# Apart, so that a program which does not ask for it needs no prometheus-cpp.
+if(MOONQUAKE_BUILD_PROMETHEUS)
+  set_target_properties(moonquake_prometheus PROPERTIES EXPORT_NAME prometheus)
+  install(TARGETS moonquake_prometheus EXPORT moonquake-prometheus-targets)
+  install(DIRECTORY engine/prometheus/include/moonquake TYPE INCLUDE)
+  install(EXPORT moonquake-prometheus-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
+endif()
+
 write_basic_package_version_file(moonquake-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/moonquake-config.cmake ${PROJECT_BINARY_DIR}/moonquake-config-version.cmake
         DESTINATION ${package_dir})
@@ -20,5 +28,6 @@ if(MOONQUAKE_BUILD_TESTS AND NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
   add_test(NAME Package.BuildsAProgramAndEachHeaderAlone
     COMMAND ${CMAKE_COMMAND} -D BUILD=${PROJECT_BINARY_DIR} -D GENERATOR=${CMAKE_GENERATOR}
             -D COMPILER=${CMAKE_CXX_COMPILER} -D HAS_COMMAND=${MOONQUAKE_BUILD_HARNESS}
+            -D HAS_PROMETHEUS=${MOONQUAKE_BUILD_PROMETHEUS}
             -P ${PROJECT_SOURCE_DIR}/cmake/package_test/run.cmake)
 endif()

@@ -16,3 +16,12 @@ endforeach()
 
 add_executable(user user.cpp ${lone_headers})
 target_link_libraries(user PRIVATE moonquake::engine moonquake::faultproxy)
+
+if(TARGET prometheus-cpp::core)
+  message(FATAL_ERROR "the engine alone must not need prometheus-cpp")
+endif()
+if(HAS_PROMETHEUS)
+  find_package(moonquake 0.1 REQUIRED COMPONENTS prometheus)
+  add_executable(monitored monitored.cpp)
+  target_link_libraries(monitored PRIVATE moonquake::prometheus prometheus-cpp::pull)
+endif()

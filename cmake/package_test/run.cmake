@@ -10,9 +10,13 @@ run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/installed)
 file(RENAME ${scratch}/installed ${scratch}/prefix)
 
 run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR} -B ${scratch}/build -G ${GENERATOR}
-    -D CMAKE_CXX_COMPILER=${COMPILER} -D CMAKE_PREFIX_PATH=${scratch}/prefix)
+    -D CMAKE_CXX_COMPILER=${COMPILER} -D CMAKE_PREFIX_PATH=${scratch}/prefix
+    -D HAS_PROMETHEUS=${HAS_PROMETHEUS})
 run(${CMAKE_COMMAND} --build ${scratch}/build)
 run(${scratch}/build/user)
+if(HAS_PROMETHEUS)
+  run(${scratch}/build/monitored)
+endif()
 if(HAS_COMMAND)
   run(${scratch}/prefix/bin/moonquake --help)
 endif()

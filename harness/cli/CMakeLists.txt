@@ -19,9 +19,14 @@ target_include_directories(moonquake PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(moonquake PRIVATE moonquake_campaign CLI11::CLI11)
 target_link_libraries(moonquake PRIVATE moonquake_html moonquake_junit)
 target_link_libraries(moonquake PRIVATE moonquake_triage moonquake_history)
+target_link_libraries(moonquake PRIVATE moonquake_metrics)
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS moonquake)
+
+if(MOONQUAKE_BUILD_PROMETHEUS)
+  add_subdirectory(metrics)
+endif()
 
 moonquake_tests(cli_tests DIRS . campaign LINK moonquake_campaign)
 if(TARGET cli_tests)

@@ -54,5 +54,6 @@ Command runCommand();
 Command checkCommand();
 Command reportCommand();
 Command triageCommand();
+Command metricsCommand();
 
 }  // namespace moonquake::cli

@@ -14,7 +14,7 @@ namespace moonquake::cli {
 namespace {
 
 std::vector<Command> commands() {
-  return {runCommand(), checkCommand(), reportCommand(), triageCommand()};
+  return {runCommand(), checkCommand(), reportCommand(), triageCommand(), metricsCommand()};
 }
 
 std::string versionLine() {

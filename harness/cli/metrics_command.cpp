@@ -1,0 +1,63 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "harness/cli/campaign/console.h"
+#include "harness/cli/campaign/posix.h"
+#include "harness/cli/command.h"
+#include "reports/metrics/exporter.h"
+#include "reports/metrics/families.h"
+#include "reports/metrics/push.h"
+
+namespace moonquake::cli {
+namespace {
+
+void serve(const std::string& history, const std::string& address) {
+  // Blocked before the server's threads start, so that only the wait below takes them.
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGINT);
+  sigaddset(&stop, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+
+  const reports::Exporter exporter(history, address, [](const std::string& error) {
+    print(stderr, fmt::format("moonquake: {}\n", error));
+  });
+  print(stdout, fmt::format("serving {}\n", exporter.url()));
+  int signal = 0;
+  sigwait(&stop, &signal);
+}
+
+int metrics(const Arguments& arguments) {
+  const auto history = arguments.get("--history");
+  const auto address = arguments.get("--listen");
+  const auto gateway = arguments.get("--push");
+  if (!history) throw UsageError("metrics needs --history DB, the file that triage records to");
+  if (address && gateway) throw UsageError("give --listen or --push, not both");
+
+  // Also before serving, so that a wrong path is told at once.
+  const std::string text = reports::toText(reports::readFamilies(*history));
+  if (address) {
+    serve(*history, *address);
+  } else if (gateway) {
+    reports::push(*gateway, text);
+  } else if (!Descriptor(dup(STDOUT_FILENO), "standard output").write(text) && errno != EPIPE) {
+    throwErrno("cannot write the metrics");
+  }
+  return kExitPassed;
+}
+
+}  // namespace
+
+Command metricsCommand() {
+  return {.name = "metrics",
+          .help = "Print, serve or push a history's metrics for Prometheus.",
+          .options = {{"--history", "DB", "The history that triage has recorded."},
+                      {"--listen", "[HOST:]PORT",
+                       "Serve /metrics until stopped. HOST is 127.0.0.1 unless given."},
+                      {"--push", "URL", "Push them once to this Pushgateway."}},
+          .run = metrics};
+}
+
+}  // namespace moonquake::cli
