@@ -143,10 +143,18 @@ TEST(Disguises, AllAtOnceLeaveTheSignaturesAlone) {
 }
 
 TEST(Disguises, Utf16ReadsAsUtf8) {
-  const std::string log = fixture("real/asan-overflow-gcc.log");
-  std::string wide = "\xff\xfe";
-  for (const char c : log) wide += c == '\n' ? std::string("\r\0\n\0", 4) : std::string{c, '\0'};
-  EXPECT_EQ(triaged(wide).failures, triaged(log).failures);
+  // It holds half a surrogate pair, and ends in half a character.
+  const std::u16string_view log = u"\uFEFF\xD800\r\na.cpp:1:2: error: \u2018x\u2019 is unknown\r\n";
+  std::string little;
+  std::string big;
+  for (const char16_t unit : log) {
+    little += {static_cast<char>(unit), static_cast<char>(unit >> 8)};
+    big += {static_cast<char>(unit >> 8), static_cast<char>(unit)};
+  }
+  const Findings expected = triaged("a.cpp:1:2: error: \u2018x\u2019 is unknown\n");
+  ASSERT_EQ(expected.failures.size(), 1U);
+  EXPECT_EQ(triaged(little + "x").failures, expected.failures);
+  EXPECT_EQ(triaged(big + "x").failures, expected.failures);
 }
 
 std::vector<std::string> reportsWithStacks() {
@@ -175,6 +183,16 @@ TEST(Interleaving, PrefixesTellTwoProcessesApart) {
       expectBoth(path, second, interleaved(lines, others, random));
     }
   }
+}
+
+TEST(Interleaving, ATestIsNoHangBecauseAnotherBegins) {
+  const std::string began = "[ RUN      ] A.One\n[ RUN      ] B.Two\n";
+  const std::string one = "[       OK ] A.One (1 ms)\n";
+  const std::string two = "[       OK ] B.Two (1 ms)\n";
+  EXPECT_TRUE(signaturesOf(began + one + two).empty());
+  EXPECT_TRUE(signaturesOf(began + two + one).empty());
+  EXPECT_EQ(signaturesOf(began + one), signaturesOf("[ RUN      ] B.Two\n"));
+  EXPECT_EQ(signaturesOf(began + two), signaturesOf("[ RUN      ] A.One\n"));
 }
 
 TEST(Interleaving, ReportsOfDifferentToolsNeedNoPrefix) {

@@ -1,5 +1,7 @@
 #include "reports/triage/input.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -32,6 +34,24 @@ Format formatOf(std::string_view name, std::string_view bytes) {
   return kResults.in(head) || fileOf(name) == "results.json" ? Format::kResults : Format::kLog;
 }
 
+/// What does not convert is left out, as is a character that lies across two pieces.
+std::string toUtf8(std::string_view bytes, const char* encoding) {
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", encoding),
+                                                          iconv_close);
+  std::string source(bytes);
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* in = source.data();
+  char* out = text.data();
+  std::size_t left = source.size();
+  std::size_t room = text.size();
+  while (iconv(converter.get(), &in, &left, &out, &room) != 0 && left >= 2) {
+    in += 2;
+    left -= 2;
+  }
+  text.resize(text.size() - room);
+  return text;
+}
+
 [[noreturn]] void cannotRead(const std::string& name) {
   throw TriageError(name + ": cannot be read: " + std::strerror(errno));
 }
@@ -46,16 +66,26 @@ Input::Input(const std::string& path) : name_(path), buffer_(kPiece, '\0') {
     file_.reset(std::fopen(path.c_str(), "rbe"));
     if (!file_) cannotRead(name_);
   }
-  first_ = fill();
+  begin(fill());
+}
+
+Input::Input(std::string name, std::string_view content) : name_(std::move(name)) {
+  begin(content);
+}
+
+void Input::begin(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xfe")) encoding_ = "UTF-16LE";
+  if (bytes.starts_with("\xfe\xff")) encoding_ = "UTF-16BE";
+  first_ = decoded(bytes);
   format_ = formatOf(name_, first_);
   empty_ = first_.empty();
 }
 
-Input::Input(std::string name, std::string_view content)
-    : name_(std::move(name)),
-      first_(content),
-      format_(formatOf(name_, content)),
-      empty_(content.empty()) {}
+std::string_view Input::decoded(std::string_view bytes) {
+  if (encoding_ == nullptr) return bytes;
+  decoded_ = toUtf8(bytes, encoding_);
+  return decoded_;
+}
 
 std::string_view Input::fill() {
   if (!file_ || std::feof(file_.get()) != 0) return {};
@@ -64,7 +94,9 @@ std::string_view Input::fill() {
   return {buffer_.data(), size};
 }
 
-std::string_view Input::next() { return first_.empty() ? fill() : std::exchange(first_, {}); }
+std::string_view Input::next() {
+  return first_.empty() ? decoded(fill()) : std::exchange(first_, {});
+}
 
 std::string Input::rest(std::size_t limit) {
   std::string text;

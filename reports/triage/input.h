@@ -36,11 +36,15 @@ class Input {
   std::string rest(std::size_t limit);
 
  private:
+  void begin(std::string_view bytes);
   std::string_view fill();
+  std::string_view decoded(std::string_view bytes);
 
   std::string name_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   std::string buffer_;
+  const char* encoding_ = nullptr;  ///< For iconv, if a byte order mark named one.
+  std::string decoded_;
   std::string_view first_;
   Format format_ = Format::kLog;
   bool empty_ = false;

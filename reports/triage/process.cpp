@@ -9,6 +9,7 @@ namespace moonquake::reports {
 namespace {
 
 constexpr std::size_t kMostOpen = 6;
+constexpr std::size_t kMostCases = 32;
 /// How many lines of others may come between two of one report.
 constexpr int kPatience = 200;
 
@@ -54,23 +55,28 @@ void Process::open(std::unique_ptr<Report> report) {
 }
 
 void Process::beginCase(std::string_view name) {
-  abandonCase();
+  setCaseAside();
   case_ = testName(name);
 }
 
-void Process::endCase() {
+void Process::endCase(std::string_view name) {
   closeBrief();
-  case_.clear();
+  if (name == case_) return case_.clear();
+  const auto aside = std::ranges::find(set_aside_, name, &Sighting::test);
+  if (aside != set_aside_.end()) set_aside_.erase(aside);
 }
 
-void Process::abandonCase() {
-  if (!case_.empty()) {
-    Sighting sighting = sight(case_ + " began, and no line says that it ended");
-    sighting.blameTest("hang");
-    sighting.rank = Rank::kUnfinished;
-    add(std::move(sighting));
+void Process::setCaseAside() {
+  closeBrief();
+  if (case_.empty()) return;
+  if (set_aside_.size() == kMostCases) {
+    add(std::move(set_aside_.front()));
+    set_aside_.erase(set_aside_.begin());
   }
-  endCase();
+  Sighting& hang = set_aside_.emplace_back(sight(case_ + " began, and no line says that it ended"));
+  hang.blameTest("hang");
+  hang.rank = Rank::kUnfinished;
+  case_.clear();
 }
 
 bool Process::continues(const Line& line) {
@@ -118,7 +124,8 @@ void Process::flush() {
 
 void Process::end() {
   flush();
-  abandonCase();
+  setCaseAside();
+  for (Sighting& hang : std::exchange(set_aside_, {})) add(std::move(hang));
 }
 
 }  // namespace moonquake::reports

@@ -27,14 +27,14 @@ class Process {
   void add(Sighting sighting);
   void open(std::unique_ptr<Report> report);
 
-  /// A case that is still running then, or when the process ends, is reported as a hang.
+  /// A case that has no end when the process ends is reported as a hang.
   void beginCase(std::string_view name);
-  void endCase();
+  void endCase(std::string_view name);
 
   /// Offers the line to the open reports. True if one took it.
   bool continues(const Line& line);
   bool reading() const { return !reports_.empty(); }
-  bool idle() const { return !reading() && case_.empty() && !last_words_; }
+  bool idle() const { return !reading() && case_.empty() && set_aside_.empty() && !last_words_; }
   /// Ends its reports, as they are.
   void flush();
   void end();
@@ -47,12 +47,14 @@ class Process {
 
   void close(std::size_t index);
   void closeBrief();
-  void abandonCase();
+  void setCaseAside();
   bool completesLastWords(const Sighting& sighting);
 
   Log& log_;
   std::string source_;
   std::string case_;
+  /// Cases that were running when another began, perhaps in another process, as hangs.
+  std::vector<Sighting> set_aside_;
   std::vector<Open> reports_;  ///< The last to take a line is first.
   std::optional<Sighting> last_words_;
 };

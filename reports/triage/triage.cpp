@@ -1,5 +1,7 @@
 #include "reports/triage/triage.h"
 
+#include <fmt/core.h>
+
 #include <optional>
 
 #include "reports/results/json.h"
@@ -21,9 +23,7 @@ constexpr std::size_t kLargestList = 1 << 20;
 class Triage::Reader {
  public:
   void ignoreFrames(const std::string& path) {
-    std::string bytes = Input(path).rest(kLargestList);
-    std::erase(bytes, '\0');  // UTF-16's, which would come between CR and LF.
-    const std::string text = cleaned(bytes);
+    const std::string text = cleaned(Input(path).rest(kLargestList));
     std::string_view rest = text;
     for (int number = 1; !rest.empty(); ++number) {
       const std::string_view line = trimmed(takeLine(rest));
@@ -31,7 +31,7 @@ class Triage::Reader {
       const std::string error = filter_.ignore(line);
       if (error.empty()) continue;
       throw TriageError(
-          cleaned(path + ":" + std::to_string(number) + ": not a regular expression: " + error));
+          cleaned(fmt::format("{}:{}: not a regular expression: {}", path, number, error)));
     }
   }
 

@@ -31,8 +31,8 @@ bool begin(std::string_view line, Process& process) {
     process.beginCase(mark[2]);
     return true;
   }
-  process.endCase();
   const std::string name = testName(mark[2]);
+  process.endCase(name);
   if (mark[1] == "OK") process.log().tally().verdict(name, Outcome::kPassed);
   if (mark[1] != "FAILED") return true;
   process.log().tally().verdict(name, Outcome::kFailed);
