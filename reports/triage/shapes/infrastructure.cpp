@@ -36,6 +36,7 @@ const Pattern kNotFinal(R"((?i)\bretrying\b|will retry|^\s*(?:W|warning):)");
 
 std::vector<std::string_view> patterns() {
   std::vector<std::string_view> all;
+  all.reserve(kAccidents.size());
   for (const Accident& accident : kAccidents) all.push_back(accident.pattern);
   return all;
 }
