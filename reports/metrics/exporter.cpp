@@ -35,8 +35,9 @@ class Collector final : public prometheus::Collectable {
 bool isHost(std::string_view host) {
   const bool bracketed = host.size() > 2 && host.starts_with('[') && host.ends_with(']');
   if (bracketed) host = host.substr(1, host.size() - 2);
-  return std::ranges::all_of(host, [bracketed](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '.' || c == (bracketed ? ':' : '-');
+  return std::ranges::all_of(host, [bracketed](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '.' ||
+           c == (bracketed ? ':' : '-');
   });
 }
 

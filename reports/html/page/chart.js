@@ -79,10 +79,13 @@ function steps(axis, buckets, y) {
 
 function drawChart(axis, top, { name, scale, format, faults }, drawSeries) {
   const y = (value) => top + CHART_HEIGHT * (1 - scale.part(value));
+  const shade = (span) => box(span.count > 1 ? "fault.joined" : "fault", axis, span, top, CHART_HEIGHT, 1.5);
+  // Too thin to be seen in the shade's pale tone.
+  const isThin = ({ from, to }) => axis.x(to) - axis.x(from) < 2;
   return svg("g.chart",
     svg("text.label", { x: axis.left, y: top - 8 }, name),
-    svg("g.shade", faults.map((span) =>
-      box(span.count > 1 ? "fault.joined" : "fault", axis, span, top, CHART_HEIGHT, 2))),
+    svg("g.shade", faults.filter((span) => !isThin(span)).map(shade)),
+    svg("g.instants", faults.filter(isThin).map(shade)),
     scale.marks.map((value) => [
       svg("path.grid", { d: `M${axis.left},${y(value)}H${axis.right}` }),
       svg("text.tick", { x: axis.left - 8, y: y(value) + 4, "text-anchor": "end" },

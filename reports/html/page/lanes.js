@@ -2,12 +2,12 @@
 
 /** The last one takes every event that no other names. `row` counts down from the life line. */
 const MARKS = [
-  { style: "lost", label: "task failed", row: 2, path: "m-3,-3l6,6m0,-6l-6,6",
+  { style: "lost", label: "task failed", row: 2.7, path: "m-3,-3l6,6m0,-6l-6,6",
     events: ["task_failed", "message_rejected"] },
-  { style: "moved", label: "failover", row: 2, path: "m0,-4l4,4l-4,4l-4,-4z", events: ["failover"] },
-  { style: "fell", label: "rail or connection lost", row: 1, path: "m-4,-3h8l-4,7z",
+  { style: "moved", label: "failover", row: 2.7, path: "m0,-4l4,4l-4,4l-4,-4z", events: ["failover"] },
+  { style: "fell", label: "rail or connection lost", row: 0.9, path: "m-4,-3h8l-4,7z",
     events: ["rail_down", "connection_closed", "session_closed"] },
-  { style: "rose", label: "connected", row: 1, path: "m-4,3h8l-4,-7z", events: ["rail_up", "connected"] },
+  { style: "rose", label: "connected", row: 1.7, path: "m-4,3h8l-4,-7z", events: ["rail_up", "connected"] },
   { style: "other", label: "other event", row: 0, path: "m0,-4v8", events: [] },
 ];
 
@@ -46,21 +46,22 @@ function drawEvent(axis, span, y) {
 /** Where a lane's parts lie, from its top. Many lanes are drawn closer, with no faults' names. */
 function laneLayout(count) {
   return count <= 10
-    ? { height: 62, names: 13, faults: 17, life: 30, pitch: 11 }
-    : { height: 30, faults: 2, life: 12, pitch: 6 };
+    ? { height: 68, names: 13, faults: 17, life: 30, pitch: 11 }
+    : { height: 34, faults: 2, life: 12, pitch: 6 };
 }
 
 function drawLane(axis, top, lane, layout) {
   const life = top + layout.life;
   const faults = spansOf(lane, "faults");
-  const room = Math.floor((axis.left - 8) / 7);
+  const room = Math.floor((axis.left - 8) / 8);
   const name = lane.node.length > room
     ? `${lane.node.slice(0, room - 5)}…${lane.node.slice(-4)}` : lane.node;
   return svg("g.lane",
     svg("path.grid", { d: `M0,${top}H${axis.right}` }),
     svg("text.label", { x: axis.left - 8, y: life + 4, "text-anchor": "end" }, name, svg("title", lane.node)),
     svg("path.life", { d: `M${axis.left},${life}H${axis.right}` }),
-    faults.map((span) =>
+    // The longest first, so that none hides a shorter one.
+    [...faults].sort((a, b) => b.to - b.from - (a.to - a.from)).map((span) =>
       box(span.count > 1 ? "fault.joined" : "fault", axis, span, top + layout.faults, 5, 3)),
     layout.names && drawFaultNames(axis, faults, top + layout.names),
     spansOf(lane, "states").map((span) =>

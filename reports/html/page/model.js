@@ -23,6 +23,12 @@ function unpackStats([submitted, completed, failed, bytes, failovers, stall]) {
   return { submitted, completed, failed, bytes, failovers, stall: stall / 1e6 };
 }
 
+function sumStats(cells) {
+  const sum = (key) => [key, sumOf(cells, ({ stats }) => stats[key])];
+  const stall = cells.reduce((most, { stats }) => Math.max(most, stats.stall), 0);
+  return { ...Object.fromEntries(["submitted", "completed", "failed", "bytes", "failovers"].map(sum)), stall };
+}
+
 function unpackRun(row, cells, setups) {
   const [cell, setup, seed, verdict, promise, hash, stats, simulated, wall] = row;
   const [file, mode, commit, replay] = setups[setup];

@@ -27,17 +27,18 @@ function troublesOf(scenario) {
   ].filter(({ count }) => count > 0);
 }
 
-/** "3 of 100 runs", and in which legs, if the scenario ran in several. */
-function extentOf({ scenario, cells, count }) {
+/** "3 of 100 runs", and in which legs, if the report has several. */
+function extentOf({ scenario, cells, count }, legs) {
   const total = totalOf(cells);
   const runs = count < total ? `${formatCount(count)} of ${countOf(total, "run")}`
     : count > 1 ? `all ${countOf(count, "run")}` : "1 run";
-  if (scenario.cells.length === 1) return [runs];
-  if (cells.length === scenario.cells.length) return [runs, "in every leg"];
-  return [runs, `only in ${cells.map((cell) => cell.leg).join(", ")}`];
+  if (legs.length === 1) return [runs];
+  if (cells.length === legs.length) return [runs, "in every leg"];
+  const only = cells.length < scenario.cells.length ? "only " : "";
+  return [runs, `${only}in ${cells.map((cell) => cell.leg).join(", ")}`];
 }
 
-function troubleItem(trouble) {
+function troubleItem(trouble, legs) {
   const { scenario, verdict, promise, example } = trouble;
   const href = example ? runAddress(example) : scenarioAddress(scenario);
   return html("li",
@@ -45,7 +46,7 @@ function troubleItem(trouble) {
     html("div",
       html("a.name", { href }, scenario.name, example && html("span.quiet", ` seed ${example.seed}`)),
       example?.headline && html("p.headline", example.headline)),
-    html("div.extent", extentOf(trouble).map((line) => html("p", line))));
+    html("div.extent", extentOf(trouble, legs).map((line) => html("p", line))));
 }
 
 function troubleSection(report) {
@@ -53,7 +54,7 @@ function troubleSection(report) {
     .sort((a, b) => urgencyOf(a.verdict) - urgencyOf(b.verdict));
   if (troubles.length === 0) return null;
   const list = html("ul.panel.troubles");
-  return section("What went wrong", list, paged(list, troubles, 12, troubleItem));
+  return section("What went wrong", list, paged(list, troubles, 12, (each) => troubleItem(each, report.legs)));
 }
 
 function legCards({ legs, cells }) {
@@ -69,11 +70,23 @@ function matrixCell(scenario, leg) {
   return html("a.badges", { href: cellAddress(cell) }, tallyBadges([cell]));
 }
 
-function matrixSection(report) {
-  const columns = [
-    { head: "Scenario", style: "name", cell: (s) => html("a", { href: scenarioAddress(s) }, s.name) },
-    ...report.legs.map((leg) => ({ head: leg, style: "leg", cell: (s) => matrixCell(s, leg) })),
+/** One leg leaves room to say what each scenario is for, and what happened in it. */
+function matrixColumns({ legs }) {
+  const roomy = legs.length === 1;
+  const name = (scenario) => [
+    html("a", { href: scenarioAddress(scenario) }, scenario.name),
+    roomy && scenario.description && html("p.purpose", scenario.description),
   ];
+  const figures = STATS_COLUMNS.filter(({ head }) => roomy && head !== "Moved");
+  return [
+    { head: "Scenario", style: "name", cell: name },
+    ...legs.map((leg) => ({ head: roomy ? "Verdict" : leg, style: "leg", cell: (s) => matrixCell(s, leg) })),
+    ...figures.map(({ head, cell }) => numberColumn(head, (scenario) => cell(scenario.cells[0]))),
+  ];
+}
+
+function matrixSection(report) {
+  const columns = matrixColumns(report);
   const matrix = html("div.matrix");
   function show(word) {
     const found = report.scenarios.filter(({ name }) => name.toLowerCase().includes(word));
@@ -92,6 +105,7 @@ function matrixSection(report) {
 
 function overview(report) {
   const worst = worstOf(report.cells);
+  const stats = sumStats(report.cells);
   const commits = report.commits.map((commit) => html("code", formatCommit(commit)));
   return {
     name: summaryOf(report.cells),
@@ -107,6 +121,8 @@ function overview(report) {
         "Runs are missing: a campaign was interrupted, or a shard is absent."),
       legCards(report),
       troubleSection(report),
+      stats.submitted > 0 && section("Totals", figureStrip(statsFigures({ stats })),
+        stats.failed > 0 && note("Tasks may fail under faults. A run fails only if it breaks a promise or an expectation.")),
       report.scenarios.length > 0 && matrixSection(report),
     ],
   };

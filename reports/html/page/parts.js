@@ -59,6 +59,14 @@ const STATS_COLUMNS = [
   numberColumn("Longest stall", ({ stats }) => formatTime(stats.stall)),
 ];
 
+/** A strip of [name, value]. */
+function figureStrip(figures) {
+  return html("dl.panel.figures",
+    figures.map(([name, value]) => html("div", html("dt", name), html("dd", value))));
+}
+
+const statsFigures = (owner) => STATS_COLUMNS.map((column) => [column.head, column.cell(owner)]);
+
 /** Where the clipboard is denied, as on a page served over plain HTTP, it selects the text. */
 function copyable(text) {
   const code = html("code", text);

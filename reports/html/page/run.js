@@ -21,7 +21,8 @@ function outcome(run) {
 function timelineSection(run) {
   if (run.detail?.timeline) {
     return section("Timeline", timelineFigure(run.detail),
-      note("Point at a moment, or use the arrow keys. Times count from the start of traffic; the grey start-up and recovery have scales of their own."));
+      note("Point at a moment, or use the arrow keys. Times count from the start of traffic; the grey start-up and recovery have scales of their own.",
+        run.mode === "sim" && " Speeds and times are the simulator's, not those of any hardware."));
   }
   if (run.verdict === SKIPPED) return null;
   return section("Timeline", note(run.detail && !run.hash
@@ -50,17 +51,21 @@ function outputSection({ output }) {
 function figuresSection(run) {
   const figures = [
     ["Tasks submitted", formatCount(run.stats.submitted)],
-    ...STATS_COLUMNS.map((column) => [column.head, column.cell(run)]),
+    ...statsFigures(run),
     ["Simulated time", formatTime(run.simulated)],
     ["Wall time", formatTime(run.wall)],
   ];
   const faultColumns = [
-    { head: "Fault", style: "wide", cell: (fault) => fault.do },
+    {
+      head: "Fault, in the scenario's order",
+      style: "wide",
+      cell: (fault) => [html("span.quiet", `${run.detail.faults.indexOf(fault) + 1}. `), fault.do],
+    },
     numberColumn("Fired", (fault) => formatCount(fault.fired)),
     numberColumn("Hits", (fault) => formatCount(fault.hits)),
   ];
   return run.stats.submitted > 0 && section("Figures",
-    html("dl.panel.figures", figures.map(([name, value]) => html("div", html("dt", name), html("dd", value)))),
+    figureStrip(figures),
     run.detail?.faults.length > 0 && table("Faults", faultColumns, run.detail.faults));
 }
 
@@ -73,6 +78,7 @@ function sameSeed(run) {
 
 function runView(run) {
   const { scenario, leg } = run.cell;
+  const failed = run.verdict === FAIL;
   return {
     name: `${scenario.name}, seed ${run.seed}`,
     content: [
@@ -81,12 +87,13 @@ function runView(run) {
         run.commit && html("span", "commit ", html("code", formatCommit(run.commit))),
         run.hash && html("span", "trace ", html("code", run.hash))),
       sameSeed(run),
+      !failed && about(scenario),
       outcome(run),
       run.replay && section("Replay", copyable(run.replay)),
       timelineSection(run),
       run.detail && [outputSection(run.detail), eventsSection(run.detail)],
       figuresSection(run),
-      (scenario.description || scenario.source) && section("The scenario", about(scenario)),
+      failed && (scenario.description || scenario.source) && section("The scenario", about(scenario)),
     ],
   };
 }

@@ -119,6 +119,9 @@ TEST_F(Page, LeadsFromTheVerdictToAFailure) {
             "✕finality|a late write|1 of 2 runs|only in asan");
   EXPECT_EQ(text(".matrix tr > *"),
             "Scenario|asan|release|late|✕1 failed✓1 passed|✓2 passed|calm|✓passed|not run");
+  // A leg's card is red, and the sign of its passes must not be.
+  const Json signs = each(".legs .pass > .sign", "getComputedStyle(element).backgroundColor");
+  EXPECT_EQ(signs.at(0), signs.at(1));
   each("input", "element.focus()");
   browser->call("Input.insertText", {{"text", "CAL"}});
   EXPECT_EQ(text(".matrix tbody th"), "calm");
@@ -136,6 +139,17 @@ TEST_F(Page, LeadsFromTheVerdictToAFailure) {
   EXPECT_EQ(text("h1"), "–No runs");
   open({{}}, "#scenario=gone");
   EXPECT_EQ(text("h1"), "Not in this report");
+}
+
+TEST_F(Page, OneLegLeavesRoomForEachScenariosPurposeAndFigures) {
+  Results results{.runs = {pass("a", 1), pass("a", 2), pass("b", 1)}, .scenarios = {{"a", "Why."}}};
+  results.runs[0].stats = {1000, 990, 10, 1 << 20, 3, 0.25};
+  results.runs[1].stats = {1000, 1000, 0, 1 << 20, 4, 0.125};
+  results.runs[2].stats = {5, 5, 0, 1 << 20, 0, 0.001};
+  open({results});
+  EXPECT_EQ(text(".matrix tbody tr:first-child :is(.purpose, td)"),
+            "Why.|✓2 passed|1,990|10|7|250 ms");
+  EXPECT_EQ(text(".figures dd"), "1,995|10|3 MiB|7|250 ms");
 }
 
 TEST_F(Page, DrawsFaultsAndTheViolationWhereTheyHappened) {
@@ -178,19 +192,19 @@ TEST_F(Page, MarkupStaysText) {
          .runs = {run},
          .scenarios = {{name, name, "javascript:alert(1)"}}},
         {.runs = {pass("__proto__", 1)}}});
-  const auto expectInert = [this] {
+  const auto expect_inert = [this] {
     EXPECT_EQ(each("img, main script, a:not([href^='#'])", "element.outerHTML"), Json::array());
     EXPECT_TRUE(fitsTheWindow());
   };
   EXPECT_EQ(text(".matrix tbody th"), name + "|__proto__");
-  expectInert();
+  expect_inert();
   follow(".matrix tbody a");
   EXPECT_EQ(text("h1, .prose"), name + "|" + name);
-  expectInert();
+  expect_inert();
   follow("[aria-label=Runs] a");
   EXPECT_EQ(text(".what, .copyable code, .lane title"), name + "|" + name + "|" + name);
   EXPECT_EQ(text("pre"), name + "␀\uFFFDred");
-  expectInert();
+  expect_inert();
 }
 
 TEST_F(Page, TenThousandFailuresFitAndEachKindKeepsItsTimeline) {
