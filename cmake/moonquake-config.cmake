@@ -7,9 +7,11 @@ find_dependency(spdlog)
 find_dependency(PkgConfig)
 
 pkg_check_modules(ibverbs QUIET IMPORTED_TARGET libibverbs)
-if(NOT ibverbs_FOUND)
+pkg_check_modules(netlink QUIET IMPORTED_TARGET libnl-3.0)
+if(NOT ibverbs_FOUND OR NOT netlink_FOUND)
   set(moonquake_FOUND FALSE)
-  set(moonquake_NOT_FOUND_MESSAGE "moonquake needs libibverbs (Debian: libibverbs-dev)")
+  set(moonquake_NOT_FOUND_MESSAGE
+      "moonquake needs libibverbs and libnl (Debian: libibverbs-dev, libnl-3-dev)")
   return()
 endif()
 

@@ -3,11 +3,12 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
+pkg_check_modules(netlink REQUIRED IMPORTED_TARGET GLOBAL libnl-3.0)
 
 moonquake_library(moonquake_engine
   DIRS api util text system control net rdma tcp core
   PUBLIC Threads::Threads PkgConfig::ibverbs
-  PRIVATE fmt::fmt spdlog::spdlog)
+  PRIVATE fmt::fmt spdlog::spdlog PkgConfig::netlink)
 target_include_directories(moonquake_engine PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

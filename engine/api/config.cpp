@@ -66,21 +66,37 @@ Status readLogLevel(Text value, Settings& settings) {
   return {};
 }
 
+std::vector<Text> wordsOf(Text list) {
+  constexpr Text kSeparators = ", ";
+  std::vector<Text> words;
+  for (auto at = list.find_first_not_of(kSeparators); at != Text::npos;) {
+    words.push_back(list.substr(at, list.find_first_of(kSeparators, at) - at));
+    at = list.find_first_not_of(kSeparators, at + words.back().size());
+  }
+  return words;
+}
+
+Status readDevices(Text value, Settings& settings) {
+  std::vector<std::string>& devices = settings.rdma.devices;
+  devices.clear();
+  for (const Text name : wordsOf(value)) {
+    if (std::ranges::find(devices, name) == devices.end()) devices.emplace_back(name);
+  }
+  return {};
+}
+
 Status readOrder(Text value, Settings& settings) {
   std::vector<TransportType> order;
   const auto add = [&order](TransportType type) {
     if (std::ranges::find(order, type) == order.end()) order.push_back(type);
   };
-  constexpr Text kSeparators = ", ";
-  for (auto at = value.find_first_not_of(kSeparators); at != Text::npos;) {
-    const Text name = value.substr(at, value.find_first_of(kSeparators, at) - at);
+  for (const Text name : wordsOf(value)) {
     const auto type = parseTransportType(name);
     if (!type) {
       const std::array names = {toString(RDMA), toString(TCP)};
       return Status::InvalidArgument(text::unknownWord("transport", name, names));
     }
     add(*type);
-    at = value.find_first_not_of(kSeparators, at + name.size());
   }
   std::ranges::for_each(kTransportTypes, add);
   settings.transport_order = std::move(order);
@@ -137,17 +153,22 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return text::parseBool(v, s.progress_worker); }},
     {{"merge_requests", "false", "Accepted for compatibility; requests are never merged."},
      anyBool},
-    {{"verify_checksums", "false", "Not in this release; it can only be false."}, onlyFalse},
+    {{"verify_checksums", "false", "Whether both ends hash a task's bytes before it completes."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.verify_checksums); }},
     {{"transport_order", "rdma,tcp", "Transports by preference; those left out come last."},
      readOrder},
     {{"transports/rdma/enable", "true", "Whether to use RDMA where there is a device."},
      [](Text v, Settings& s) { return text::parseBool(v, s.rdma.enable); }},
+    {{"transports/rdma/devices", "", "The devices to use, such as mlx5_0,mlx5_1; without it, all."},
+     readDevices},
     {{"transports/rdma/slice_size", "64KiB", "The most bytes in one work request."},
      [](Text v, Settings& s) { return readSliceSize(v, s.rdma.slice_bytes); }},
     {{"transports/rdma/queue_depth", "64", "The most slices in flight on one rail to one peer."},
      [](Text v, Settings& s) { return readCount(v, 1, 4096, s.rdma.queue_depth); }},
     {{"transports/rdma/cq_size", "4096", "The most slices in flight on one NIC."},
      [](Text v, Settings& s) { return readCount(v, 1, kMiB, s.rdma.cq_size); }},
+    {{"transports/rdma/max_endpoints", "4096", "The most QPs that this engine opens to its peers."},
+     [](Text v, Settings& s) { return readCount(v, 1, kMiB, s.rdma.max_endpoints); }},
     {{"transports/rdma/watchdog", "20ms", "The shortest silence for which a QP is abandoned."},
      [](Text v, Settings& s) { return readTime(v, s.rdma.watchdog); }},
     {{"transports/rdma/gid_index", "auto", "The GID to use; auto prefers RoCE v2 over IPv4."},

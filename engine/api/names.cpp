@@ -16,8 +16,8 @@ constexpr auto kStatuses = std::to_array<std::string_view>(
 
 constexpr auto kReasons = std::to_array<std::string_view>(
     {"none", "timeout", "canceled", "stale", "fenced", "peer_down", "unreachable", "out_of_range",
-     "denied", "unregistered", "no_transport", "refused", "transport"});
-static_assert(kReasons.size() == static_cast<std::size_t>(FailureReason::kTransport) + 1);
+     "denied", "unregistered", "no_transport", "refused", "transport", "corrupt"});
+static_assert(kReasons.size() == static_cast<std::size_t>(FailureReason::kCorrupt) + 1);
 
 constexpr auto kEvents = std::to_array<std::string_view>(
     {"segment_opened", "session_opened", "session_closed", "connect_started", "handshake_sent",

@@ -14,9 +14,11 @@ namespace moonquake {
 
 struct RdmaSettings {
   bool enable{};
+  std::vector<std::string> devices;  ///< None means all.
   std::uint32_t slice_bytes{};
   std::uint32_t queue_depth{};
   std::uint32_t cq_size{};
+  std::uint32_t max_endpoints{};
   Duration watchdog{};
   std::optional<int> gid_index;
 };
@@ -34,6 +36,7 @@ struct Settings {
   int max_failover_attempts{};
   bool failover_on_poll{};
   bool progress_worker{};
+  bool verify_checksums{};
   Duration transfer_timeout{};
   Duration control_timeout{};
   std::uint32_t max_pending_tasks{};

@@ -16,10 +16,10 @@ std::shared_ptr<Admission> Admissions::admit(const std::string& name, std::uint6
   return admission;
 }
 
-void Admissions::revoke(const std::string& name) {
+bool Admissions::revoke(const std::string& name) {
   const auto [first, end] = by_name_.equal_range(name);
   for (auto entry = first; entry != end; ++entry) by_age_.erase(entry->second);
-  by_name_.erase(first, end);
+  return by_name_.erase(name) > 0;
 }
 
 std::shared_ptr<Admission> Admissions::take(const std::string& name, std::uint64_t incarnation) {

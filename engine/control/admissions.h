@@ -27,7 +27,8 @@ class Admissions {
 
   /// The earlier admission if there is one, or else a new one.
   std::shared_ptr<Admission> admit(const std::string& name, std::uint64_t incarnation);
-  void revoke(const std::string& name);
+  /// False if there was none.
+  bool revoke(const std::string& name);
 
  private:
   using ByAge = std::list<std::shared_ptr<Admission>>;

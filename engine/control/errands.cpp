@@ -29,10 +29,7 @@ void Errands::describe(TimePoint deadline, DescribeCallback done) {
 void Errands::notify(const Identity& bound, Notification notification, TimePoint deadline,
                      NotifyCallback done) {
   auto send = [this, bound, notification = std::move(notification)](std::uint64_t number) {
-    if (const Failure failure = checkIdentity(bound, identity_)) {
-      runtime_.network.post(lifetime_.guard([=, this] { finish(number, failure); }));
-      return;
-    }
+    if (!stillBound(number, bound)) return;
     const Notify request{number, errands_.begin()->first, notification.name, notification.msg};
     session_->call(request, lifetime_, [this, number](const Status& status, Empty) {
       finish(number, refusalOf(status));
@@ -40,6 +37,29 @@ void Errands::notify(const Identity& bound, Notification notification, TimePoint
   };
   add({deadline, std::move(send),
        [done = std::move(done)](const Failure& failure, const Description&) { done(failure); }});
+}
+
+void Errands::checksum(const Identity& bound, const Checksum& request, TimePoint deadline,
+                       ChecksumCallback done) {
+  const auto answer = std::make_shared<Checksum::Reply>();
+  auto send = [this, bound, request, answer](std::uint64_t number) {
+    if (!stillBound(number, bound)) return;
+    session_->call(request, lifetime_,
+                   [this, number, answer](const Status& status, Checksum::Reply reply) {
+                     *answer = reply;
+                     finish(number, refusalOf(status));
+                   });
+  };
+  add({deadline, std::move(send),
+       [answer, done = std::move(done)](const Failure& failure, const Description&) {
+         done(failure, *answer);
+       }});
+}
+
+bool Errands::stillBound(std::uint64_t number, const Identity& bound) {
+  const Failure failure = checkIdentity(bound, identity_);
+  if (failure) runtime_.network.post(lifetime_.guard([=, this] { finish(number, failure); }));
+  return !failure;
 }
 
 void Errands::add(Errand errand) {
@@ -67,9 +87,9 @@ void Errands::onSessionClosed(const std::string& why) {
   last_trouble_ = why;
 }
 
-void Errands::onTurnedAway(const Failure& failure, const std::string& true_name) {
+void Errands::onTurnedAway(const Failure& failure, const Description& redirect) {
   while (!empty() && errands_.begin()->first <= last_before_dial_) {
-    finish(errands_.begin()->first, failure, {.true_name = true_name});
+    finish(errands_.begin()->first, failure, redirect);
   }
 }
 

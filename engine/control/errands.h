@@ -15,11 +15,12 @@ namespace moonquake {
 struct Description {
   Identity identity;
   std::vector<RegionInfo> regions;
-  /// If the name was an alias, nothing else is set, and this is the name to ask for.
+  /// If the name was an alias, this is the name to ask for, and only the incarnation is also set.
   std::string true_name;
 };
 
 using DescribeCallback = std::function<void(const Failure&, Description)>;
+using ChecksumCallback = std::function<void(const Failure&, Checksum::Reply)>;
 using NotifyCallback = std::function<void(const Failure&)>;
 
 /// Calls to one peer that outlast a session: each is made again in the next, until it is answered
@@ -33,13 +34,15 @@ class Errands {
   void describe(TimePoint deadline, DescribeCallback done);
   void notify(const Identity& bound, Notification notification, TimePoint deadline,
               NotifyCallback done);
+  void checksum(const Identity& bound, const Checksum& request, TimePoint deadline,
+                ChecksumCallback done);
   bool empty() const { return errands_.empty(); }
 
   void onDial() { last_before_dial_ = numbers_; }
   void onSessionOpened(Session& session, const Identity& identity);
   void onSessionClosed(const std::string& why);
   /// Ends those that were added before the last dial. For later ones, its outcome is old news.
-  void onTurnedAway(const Failure& failure, const std::string& true_name);
+  void onTurnedAway(const Failure& failure, const Description& redirect);
   void failAll(const Failure& failure);
 
  private:
@@ -50,6 +53,8 @@ class Errands {
   };
 
   void add(Errand errand);
+  /// If the peer is no longer what the errand was meant for, it ends soon.
+  bool stillBound(std::uint64_t number, const Identity& bound);
   void finish(std::uint64_t number, const Failure& failure, Description description = {});
   void expire();
 

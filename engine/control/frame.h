@@ -21,6 +21,7 @@ enum class MessageType : std::uint8_t {
   kCloseConnection = 6,
   kConnectionClosed = 7,
   kRegionRevoked = 8,
+  kChecksum = 9,
   kRdmaConnect = 16,
   kRdmaKeys = 17,
   kTcpPort = 32,

@@ -96,6 +96,23 @@ struct Notify {
   using Reply = Empty;
 };
 
+/// Asks for the XXH3 hash of a range. It is refused if the range is too long.
+struct Checksum {
+  static constexpr MessageType kType = MessageType::kChecksum;
+  /// So that one answer holds up the target's executor for well under a millisecond.
+  static constexpr std::uint64_t kMaxLength = 4 << 20;
+  std::uint64_t region = 0;
+  std::uint64_t address = 0;
+  std::uint64_t length = 0;
+  static auto fields(auto& m) { return std::tie(m.region, m.address, m.length); }
+
+  struct Reply {
+    bool found = false;  ///< Whether the registration is there, holds the range, and is for peers.
+    std::uint64_t hash = 0;
+    static auto fields(auto& m) { return std::tie(m.found, m.hash); }
+  };
+};
+
 /// The fence: after the reply, nothing that was sent on the connection lands.
 struct CloseConnection {
   static constexpr MessageType kType = MessageType::kCloseConnection;

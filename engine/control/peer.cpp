@@ -31,6 +31,18 @@ void Peer::notify(const Identity& bound, Notification notification, TimePoint de
   runtime_.reporter.emit({.type = EventType::kNotificationSent, .peer = name()});
 }
 
+void Peer::checksum(const Identity& bound, const Checksum& request, TimePoint deadline,
+                    ChecksumCallback done) {
+  errands_.checksum(bound, request, deadline, std::move(done));
+  needSession();
+}
+
+void Peer::suggestAddress(const Address& address) {
+  if (open_ || (address.host == ref_->address.host && address.port == ref_->address.port)) return;
+  ref_->address = address;
+  closeSession("it has another address");
+}
+
 void Peer::needSession() {
   if (session_) return;
   if (runtime_.env.now() < next_dial_) return dial_timer_->arm(next_dial_);
@@ -58,7 +70,8 @@ void Peer::dial() {
 void Peer::onGreeted(const Status& status, const Hello::Reply& reply) {
   if (!status.ok()) return turnedAway(status.message(), {});
   if (reply.name != name()) {
-    return turnedAway(fmt::format("the engine at {} is called {}", name(), reply.name), reply.name);
+    return turnedAway(fmt::format("the engine at {} is called {}", name(), reply.name),
+                      {reply.identity, {}, reply.name});
   }
   open_ = true;
   identity_ = reply.identity;
@@ -93,11 +106,11 @@ void Peer::onSessionBroken(int error, const std::string& why) {
   redialIfNeeded();
 }
 
-void Peer::turnedAway(const std::string& why, const std::string& true_name) {
+void Peer::turnedAway(const std::string& why, const Description& redirect) {
   const Failure failure{FailureReason::kPeerDown, why};
   closeSession(why);
   forEachLink([&failure](PeerLink& link) { link.failWaiting(failure); });
-  errands_.onTurnedAway(failure, true_name);
+  errands_.onTurnedAway(failure, redirect);
   redialIfNeeded();
 }
 

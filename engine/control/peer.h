@@ -42,7 +42,11 @@ class Peer final : private Session::Owner {
   void describe(TimePoint deadline, DescribeCallback done);
   void notify(const Identity& bound, Notification notification, TimePoint deadline,
               NotifyCallback done);
+  void checksum(const Identity& bound, const Checksum& request, TimePoint deadline,
+                ChecksumCallback done);
 
+  /// Where it is dialled from now on, unless a session is open.
+  void suggestAddress(const Address& address);
   /// Dials, unless a session is open or on its way.
   void needSession();
   bool hasSession() const { return open_; }
@@ -70,7 +74,7 @@ class Peer final : private Session::Owner {
   bool onNotice(const Frame& frame) override;
   void onSessionBroken(int error, const std::string& why) override;
   void closeSession(const std::string& why);
-  void turnedAway(const std::string& why, const std::string& true_name);
+  void turnedAway(const std::string& why, const Description& redirect);
   void redialIfNeeded();
 
   template <typename Visit>

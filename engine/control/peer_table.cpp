@@ -6,6 +6,10 @@ namespace {
 // A program that closes a handle and soon opens another keeps its connections.
 constexpr Duration kSweepPeriod = std::chrono::seconds(2);
 
+bool isLoopback(std::string_view host) {
+  return host.starts_with("127.") || host == "::1" || host == "localhost";
+}
+
 }  // namespace
 
 PeerTable::PeerTable(const Runtime& runtime)
@@ -14,10 +18,22 @@ PeerTable::PeerTable(const Runtime& runtime)
 Peer* PeerTable::get(const std::string& name, const Address& address) {
   if (closed_) return nullptr;
   if (peers_.empty()) timer_->arm(runtime_.env.now() + kSweepPeriod);
+  warnOfLoopbackName(address);
   Entry& entry = peers_[name];
   if (!entry.peer) entry.peer = std::make_unique<Peer>(runtime_, name, address, errand_numbers_);
+  entry.peer->suggestAddress(address);
   entry.was_unused = false;
   return entry.peer.get();
+}
+
+void PeerTable::warnOfLoopbackName(const Address& address) {
+  if (!isLoopback(runtime_.settings.listen.host) || isLoopback(address.host) ||
+      std::exchange(warned_, true))
+    return;
+  runtime_.reporter.log(LogLevel::kWarning,
+                        "this engine calls itself " + runtime_.name +
+                            ", which one on another machine may too, and " + address.host +
+                            " would take the two for one; set rpc_server_hostname");
 }
 
 void PeerTable::forEach(const std::function<void(Peer&)>& visit) {

@@ -15,10 +15,12 @@ class PeerTable {
  public:
   explicit PeerTable(const Runtime& runtime);
 
-  /// The peer of that name; if it is new, it will be dialled at `address`. Null after `close`.
+  /// The peer of that name; unless it has a session, it is dialled at `address`. Null after
+  /// `close`.
   Peer* get(const std::string& name, const Address& address);
   /// Null after `close`.
   Peer* find(const PeerRef& ref) const { return closed_ ? nullptr : ref.peer; }
+  std::size_t size() const { return peers_.size(); }
   void forEach(const std::function<void(Peer&)>& visit);
   void close();
 
@@ -28,10 +30,12 @@ class PeerTable {
     bool was_unused = false;  ///< At the last sweep.
   };
 
+  void warnOfLoopbackName(const Address& address);
   void sweep();
 
   const Runtime& runtime_;
   bool closed_ = false;
+  bool warned_ = false;
   std::uint64_t errand_numbers_ = 0;
   std::map<std::string, Entry> peers_;
   std::unique_ptr<Timer> timer_;

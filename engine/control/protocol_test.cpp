@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <future>
 
 #include "engine/control/messages.h"
 #include "engine/control/names.h"
@@ -26,6 +27,18 @@ class Socket {
     setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
     EXPECT_EQ(connect(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+  }
+  /// Takes one connection, on a port that `on_listening` is told.
+  explicit Socket(const std::function<void(std::uint16_t)>& on_listening) {
+    const int listener = socket(AF_INET, SOCK_STREAM, 0);
+    sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+    socklen_t size = sizeof address;
+    EXPECT_EQ(bind(listener, reinterpret_cast<const sockaddr*>(&address), size), 0);
+    EXPECT_EQ(listen(listener, 1), 0);
+    getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size);
+    on_listening(ntohs(address.sin_port));
+    fd_ = accept(listener, nullptr, nullptr);
+    close(listener);
   }
   ~Socket() { close(fd_); }
   Socket(const Socket&) = delete;
@@ -73,7 +86,7 @@ class Socket {
   }
 
  private:
-  int fd_;
+  int fd_ = -1;
 };
 
 class Protocol : public testing::Test {
@@ -277,6 +290,25 @@ TEST_F(Protocol, AnAliasLeadsToTheSamePeerAndOpensNoSecondSession) {
   ASSERT_TRUE(initiator.openSegment(handle, alias).ok());
   ASSERT_TRUE(initiator.getSegmentInfo(handle, info).ok());
   EXPECT_EQ(info.name, engine.getSegmentName());
+}
+
+TEST_F(Protocol, AnAliasNeverLeadsToAnotherEngineOfTheSameName) {
+  TransferEngine initiator(quietConfig());
+  SegmentID handle = 0;
+  ASSERT_TRUE(initiator.openSegment(handle, engine.getSegmentName()).ok());
+  for (const std::string& taken : {initiator.getSegmentName(), engine.getSegmentName()}) {
+    std::promise<Status> opened;
+    const Socket namesake([&](std::uint16_t port) {
+      initiator.openSegment("127.0.0.1:" + std::to_string(port),
+                            [&](const Status& status, SegmentID) { opened.set_value(status); });
+    });
+    const std::string hello =
+        namesake.read(frameLength(namesake.read(kFrameLengthBytes)).value_or(0));
+    namesake.write(encodeFrame(MessageType::kReply, decodeFrame(hello).value_or(Frame{}).call,
+                               Hello::Reply{taken, {.incarnation = 7}}));
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "another engine",
+                        opened.get_future().get().message());
+  }
 }
 
 }  // namespace

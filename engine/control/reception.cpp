@@ -71,7 +71,7 @@ Status Reception::admit(std::unique_ptr<Stream> stream, const Frame& frame) {
     openSession(std::move(stream), frame.call, hello);
   } else {
     // An initiator that knew us by two names would keep two sessions, and fence only within each.
-    const Hello::Reply redirect{.name = runtime_.name};
+    const Hello::Reply redirect{.name = runtime_.name, .identity = {runtime_.incarnation}};
     sayAndHangUp(std::move(stream), encodeFrame(MessageType::kReply, frame.call, redirect));
   }
   return {};
@@ -109,7 +109,10 @@ void Reception::dismiss(const std::string& name) {
 
 void Reception::fence(const std::string& name) {
   dismiss(name);
-  admissions_.revoke(name);
+  if (admissions_.revoke(name)) return;
+  runtime_.reporter.log(LogLevel::kWarning,
+                        "fencePeer: no peer called " + name +
+                            " holds a handle here; it takes the peer's own getSegmentName()");
 }
 
 Visitor* Reception::findByToken(std::uint64_t token) {

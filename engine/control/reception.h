@@ -48,6 +48,7 @@ class Reception {
   void fence(const std::string& name);
 
   Visitor* findByToken(std::uint64_t token);
+  std::size_t visitorCount() const { return visitors_.size(); }
   void forEachVisitor(const std::function<void(Visitor&)>& visit);
 
  private:

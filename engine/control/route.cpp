@@ -12,6 +12,7 @@ Status::Code codeOf(FailureReason reason) {
     case FailureReason::kUnregistered:
       return Status::Code::kInvalidArgument;
     case FailureReason::kTransport:
+    case FailureReason::kCorrupt:
       return Status::Code::kInternalError;
     default:
       return Status::Code::kUnavailable;

@@ -14,6 +14,8 @@ namespace moonquake {
 struct Runtime {
   Env& env;
   Executor& network;  ///< Owns every session and data connection.
+  Executor&
+      memory;  ///< For pinning and unpinning that no caller's thread does. It can take seconds.
   const Settings& settings;
   const Reporter& reporter;
   std::uint64_t incarnation = 0;

@@ -46,8 +46,14 @@ Batch::Batch(const BatchContext& context, BatchID id, std::size_t capacity, Clos
           id, std::move(wire),
           (context.runtime.settings.progress_worker ? Doorbell::kStep : 0) |
               (on_progress_ ? Doorbell::kTell : 0))),
-      tasks_(context.runtime, context.resolver, context.transports, id, capacity,
-             [bell = doorbell_] { bell->ring(Doorbell::kStep | Doorbell::kTell); }) {}
+      tasks_(
+          context.runtime, context.resolver, context.transports, context.verifier, id, capacity,
+          [bell = doorbell_] { bell->ring(Doorbell::kStep | Doorbell::kTell); },
+          [this](const Task& task) {
+            context_.segments.refreshLater(
+                task.handle, task.deadline,
+                resumer(task.handle, task.route.task, task.route.task + 1));
+          }) {}
 
 Status Batch::checkOpen() const {
   if (freed_) return noSuchBatch(id_);
@@ -96,17 +102,21 @@ void Batch::refreshHandles(std::size_t first) {
   const std::size_t end = tasks_.size();
   const auto unresolved = [](const Task& task) { return task.phase == Task::Phase::kUnresolved; };
   for (const Target& target : targetsOf(tasks_, first, end, unresolved)) {
-    auto on_refreshed = [weak = weak_from_this(), handle = target.handle, first, end](
-                            const Failure& failure, const Description& seen) {
-      const std::shared_ptr<Batch> self = weak.lock();
-      if (!self) return;
-      const Lock lock(self->mutex_);
-      self->tasks_.onRefreshed(*handle, first, end, failure, seen);
-      self->announceDue();
-      self->doorbell_->ring(Doorbell::kTell);
-    };
-    context_.segments.refresh(target.handle, target.deadline, std::move(on_refreshed));
+    context_.segments.refresh(target.handle, target.deadline, resumer(target.handle, first, end));
   }
+}
+
+Segments::RefreshCallback Batch::resumer(std::shared_ptr<Handle> handle, std::size_t first,
+                                         std::size_t end) {
+  return [weak = weak_from_this(), handle = std::move(handle), first, end](
+             const Failure& failure, const Description& seen) {
+    const std::shared_ptr<Batch> self = weak.lock();
+    if (!self) return;
+    const Lock lock(self->mutex_);
+    self->tasks_.onRefreshed(*handle, first, end, failure, seen);
+    self->announceDue();
+    self->doorbell_->ring(Doorbell::kTell);
+  };
 }
 
 void Batch::pollRange(Poller poller, std::size_t first, std::size_t end) {

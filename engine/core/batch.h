@@ -19,6 +19,7 @@ struct BatchContext {
   const Resolver& resolver;
   const TransportSet& transports;
   Segments& segments;
+  Verifier& verifier;
 };
 
 /// Who is polling, which decides what becomes of a failed attempt.
@@ -63,6 +64,9 @@ class Batch : public std::enable_shared_from_this<Batch> {
  private:
   Status checkOpen() const REQUIRES(mutex_);
   Status checkTask(std::size_t task) const REQUIRES(mutex_);
+  /// Goes on with the unresolved tasks of that handle, among those from `first` to before `end`.
+  Segments::RefreshCallback resumer(std::shared_ptr<Handle> handle, std::size_t first,
+                                    std::size_t end);
   void refreshHandles(std::size_t first) REQUIRES(mutex_);
   void pollRange(Poller poller, std::size_t first, std::size_t end) REQUIRES(mutex_);
   void stopAll(const Failure& cause) REQUIRES(mutex_);

@@ -139,8 +139,10 @@ TEST_F(BadInput, AWrongRequestIsNamedAndItsWholeSubmissionChangesNothing) {
       {with([](Request& r) { r.opcode = Request::OpCode{7}; }), Code::kInvalidArgument, "opcode"},
       {with([](Request& r) { r.target_id = 4711; }), Code::kNotFound, "4711"},
       {engine->submitTransfer(batch, std::vector(5, write())), Code::kTooManyRequests, "batch"},
-      {engine->submitTransfer(batch, std::vector(4, write())), Code::kTooManyRequests,
+      {engine->submitTransfer(batch, std::vector(4, write())), Code::kInvalidArgument,
        "max_pending_tasks"},
+      {with([&](Request& r) { r.target_offset = addressOf(&buffer[15]); }), Code::kInvalidArgument,
+       "overlaps"},
   });
   EXPECT_EQ(pollTasks(batch), Statuses{});
   EXPECT_EQ(rdma->calls("submitTransferTasks"), 0);
@@ -148,6 +150,8 @@ TEST_F(BadInput, AWrongRequestIsNamedAndItsWholeSubmissionChangesNothing) {
   Request last_byte = write();
   last_byte.target_offset = end - 1;
   EXPECT_OK(engine->submitTransfer(batch, {write(), write(), last_byte}));
+  expectRefused(
+      {{engine->submitTransfer(batch, {write()}), Code::kTooManyRequests, "max_pending_tasks"}});
   EXPECT_EQ(poll(batch), COMPLETED);
   EXPECT_OK(engine->submitTransfer(batch, {write()}));
   expectRefused({{engine->submitTransfer(batch, {write()}), Code::kTooManyRequests, "batch"}});

@@ -13,17 +13,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-template <typename Call>
-Status withBatch(BatchTable& batches, BatchID id, Call call) {
-  const std::shared_ptr<Batch> batch = batches.find(id);
+Status withBatch(auto& parts, BatchID id, auto call) {
+  if (Status status = parts.checkProcess(); !status.ok()) return status;
+  const std::shared_ptr<Batch> batch = parts.batches.find(id);
   return batch ? call(*batch) : noSuchBatch(id);
 }
 
-Status submit(BatchTable& batches, BatchID id, const std::vector<Request>& requests,
+Status submit(auto& parts, BatchID id, const std::vector<Request>& requests,
               const Notification* notification) {
-  return withBatch(batches, id, [&](Batch& batch) {
+  return withBatch(parts, id, [&](Batch& batch) {
     Status status = batch.submit(requests, notification);
-    batches.watch(batch);
+    parts.batches.watch(batch);
     return status;
   });
 }
@@ -39,7 +39,14 @@ void allowNone(std::function<void(Arguments...)>& callback) {
 TransferEngine::TransferEngine(const std::shared_ptr<Config>& config, EngineOptions options)
     : parts_(std::make_unique<Parts>(config, std::move(options))) {}
 
-TransferEngine::~TransferEngine() { parts_->stop(); }
+TransferEngine::~TransferEngine() {
+  if (parts_->checkProcess().ok()) {
+    parts_->stop();
+  } else {
+    // To destroy a copy that `fork` made would close the parent's QPs.
+    [[maybe_unused]] const Parts* abandoned = parts_.release();
+  }
+}
 
 bool TransferEngine::available() const { return parts_->checkAvailable().ok(); }
 Status TransferEngine::startStatus() const { return parts_->start_status; }
@@ -75,9 +82,13 @@ void TransferEngine::openSegment(const std::string& name, OpenCallback done) {
   parts_->segments.open(name, std::move(done));
 }
 
-Status TransferEngine::closeSegment(SegmentID handle) { return parts_->segments.close(handle); }
+Status TransferEngine::closeSegment(SegmentID handle) {
+  if (Status status = parts_->checkProcess(); !status.ok()) return status;
+  return parts_->segments.close(handle);
+}
 
 Status TransferEngine::getSegmentInfo(SegmentID handle, SegmentInfo& info) {
+  if (Status status = parts_->checkProcess(); !status.ok()) return status;
   return parts_->segments.info(handle, info);
 }
 
@@ -97,10 +108,14 @@ void TransferEngine::fencePeer(const std::string& peer_name, StatusCallback done
 
 Status TransferEngine::allocateLocalMemory(void** addr, std::size_t size,
                                            const std::string& location) {
+  if (Status status = parts_->checkProcess(); !status.ok()) return status;
   return parts_->allocator.allocate(addr, size, location);
 }
 
-Status TransferEngine::freeLocalMemory(void* addr) { return parts_->allocator.free(addr); }
+Status TransferEngine::freeLocalMemory(void* addr) {
+  if (Status status = parts_->checkProcess(); !status.ok()) return status;
+  return parts_->allocator.free(addr);
+}
 
 Status TransferEngine::registerLocalMemory(void* addr, std::size_t size, Permission perm) {
   return registerLocalMemory(addr, size, MemoryOptions{.perm = perm});
@@ -113,12 +128,14 @@ Status TransferEngine::registerLocalMemory(void* addr, std::size_t size,
 }
 
 Status TransferEngine::unregisterLocalMemory(void* addr, std::size_t size) {
+  if (Status status = parts_->checkProcess(); !status.ok()) return status;
   return await(*parts_->env,
                [&](auto done) { parts_->registry.remove(rangeOf(addr, size), std::move(done)); });
 }
 
 void TransferEngine::unregisterLocalMemory(void* addr, std::size_t size, StatusCallback done) {
   allowNone(done);
+  if (Status status = parts_->checkProcess(); !status.ok()) return done(status);
   parts_->registry.remove(rangeOf(addr, size), parts_->onExecutor(std::move(done)));
 }
 
@@ -129,51 +146,52 @@ BatchID TransferEngine::allocateBatch(std::size_t capacity, Closure on_progress)
   return parts_->batches.allocate(capacity, std::move(on_progress));
 }
 
-Status TransferEngine::freeBatch(BatchID batch) { return parts_->batches.free(batch); }
+Status TransferEngine::freeBatch(BatchID batch) {
+  if (Status status = parts_->checkProcess(); !status.ok()) return status;
+  return parts_->batches.free(batch);
+}
 
 Status TransferEngine::submitTransfer(BatchID batch, const std::vector<Request>& requests) {
   if (Status status = parts_->checkAvailable(); !status.ok()) return status;
-  return submit(parts_->batches, batch, requests, nullptr);
+  return submit(*parts_, batch, requests, nullptr);
 }
 
 Status TransferEngine::submitTransfer(BatchID batch, const std::vector<Request>& requests,
                                       const Notification& notification) {
   if (Status status = parts_->checkAvailable(); !status.ok()) return status;
-  return submit(parts_->batches, batch, requests, &notification);
+  return submit(*parts_, batch, requests, &notification);
 }
 
 Status TransferEngine::getTransferStatus(BatchID batch, TransferStatus& status) {
-  return withBatch(parts_->batches, batch,
+  return withBatch(*parts_, batch,
                    [&](Batch& found) { return found.poll(Poller::kObserver, status); });
 }
 
 Status TransferEngine::getTransferStatus(BatchID batch, std::size_t task, TransferStatus& status) {
-  return withBatch(parts_->batches, batch,
-                   [&](Batch& found) { return found.pollTask(task, status); });
+  return withBatch(*parts_, batch, [&](Batch& found) { return found.pollTask(task, status); });
 }
 
 Status TransferEngine::getTransferStatus(BatchID batch, std::vector<TransferStatus>& statuses) {
-  return withBatch(parts_->batches, batch, [&](Batch& found) { return found.pollEach(statuses); });
+  return withBatch(*parts_, batch, [&](Batch& found) { return found.pollEach(statuses); });
 }
 
 Status TransferEngine::getTaskReport(BatchID batch, std::size_t task, TaskReport& report) {
-  return withBatch(parts_->batches, batch,
-                   [&](Batch& found) { return found.report(task, report); });
+  return withBatch(*parts_, batch, [&](Batch& found) { return found.report(task, report); });
 }
 
 Status TransferEngine::progressBatch(BatchID batch, TransferStatus& status) {
-  return withBatch(parts_->batches, batch,
+  return withBatch(*parts_, batch,
                    [&](Batch& found) { return found.poll(Poller::kMover, status); });
 }
 
 void TransferEngine::notifyBatchMaybeReady(BatchID batch) {
-  if (!parts_->settings.progress_worker) return;
+  if (!parts_->settings.progress_worker || !parts_->checkProcess().ok()) return;
   if (const auto found = parts_->batches.find(batch)) found->doorbell().ring(Doorbell::kStep);
 }
 
 Status TransferEngine::waitTransferCompletion(BatchID batch) {
   if (Status status = checkMayBlock(*parts_->env); !status.ok()) return status;
-  return withBatch(parts_->batches, batch, [](Batch& found) {
+  return withBatch(*parts_, batch, [](Batch& found) {
     // The built-in transports ring. The time limit is for others, which may not.
     for (Backoff limit(50us, 5ms);; limit.grow()) {
       const std::uint64_t rings = found.doorbell().rings();
@@ -197,11 +215,11 @@ Status TransferEngine::transferSync(const std::vector<Request>& requests) {
 }
 
 Status TransferEngine::cancelTransfer(BatchID batch) {
-  return withBatch(parts_->batches, batch, [](Batch& found) { return found.cancel(std::nullopt); });
+  return withBatch(*parts_, batch, [](Batch& found) { return found.cancel(std::nullopt); });
 }
 
 Status TransferEngine::cancelTransfer(BatchID batch, std::size_t task) {
-  return withBatch(parts_->batches, batch, [task](Batch& found) { return found.cancel(task); });
+  return withBatch(*parts_, batch, [task](Batch& found) { return found.cancel(task); });
 }
 
 Status TransferEngine::sendNotification(SegmentID target, const Notification& notification) {
@@ -223,6 +241,7 @@ void TransferEngine::sendNotification(SegmentID target, const Notification& noti
 }
 
 Status TransferEngine::receiveNotification(std::vector<Notification>& notifications) {
+  if (Status status = parts_->checkProcess(); !status.ok()) return status;
   notifications = parts_->control->mailbox.takeAll();
   return {};
 }

@@ -17,9 +17,13 @@ TransportType firstAfter(const Settings& settings, TransportType current, Transp
   return UNSPEC;
 }
 
+// Damage is mostly a single event, so the transport keeps the task until it has had this many.
+constexpr int kMismatchesToMoveOn = 3;
+
 bool isTransportsFault(FailureReason reason) {
-  return reason == FailureReason::kUnreachable || reason == FailureReason::kRefused ||
-         reason == FailureReason::kTransport || reason == FailureReason::kTimeout;
+  return reason == FailureReason::kCorrupt || reason == FailureReason::kUnreachable ||
+         reason == FailureReason::kRefused || reason == FailureReason::kTransport ||
+         reason == FailureReason::kTimeout;
 }
 
 }  // namespace
@@ -30,12 +34,14 @@ TransportType firstTransport(const Settings& settings, const Task& task) {
 
 TransportMask fallbacksOf(const Settings& settings, const Task& task) {
   if (task.failovers >= settings.max_failover_attempts) return 0;
-  return task.candidates & ~maskOf(task.transport);
+  return (task.candidates | task.awaited) & ~maskOf(task.transport);
 }
 
 TransportType nextTransport(const Settings& settings, const Task& task) {
   if (!isTransportsFault(task.failure.reason) || task.status.s == INVALID) return UNSPEC;
-  TransportMask among = fallbacksOf(settings, task);
+  if (task.failure.reason == FailureReason::kCorrupt && task.mismatches < kMismatchesToMoveOn)
+    return task.transport;
+  TransportMask among = fallbacksOf(settings, task) & task.candidates;
   if (task.failure.reason != FailureReason::kUnreachable) among &= ~task.failed_on;
   const TransportMask up = among & ~task.route.peer->paths_down.load();
   return firstAfter(settings, task.transport, up != 0 ? up : among);

@@ -15,7 +15,7 @@ TransportType firstTransport(const Settings& settings, const Task& task);
 /// the peer. One that gave it up for want of a path can always have it back.
 TransportType nextTransport(const Settings& settings, const Task& task);
 
-/// Where the task could go if its present transport has no path.
+/// Where the task could go, now or later, if its present transport has no path.
 TransportMask fallbacksOf(const Settings& settings, const Task& task);
 
 }  // namespace moonquake

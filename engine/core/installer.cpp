@@ -71,7 +71,10 @@ bool Installer::settle(const Uninstalled& candidate, LogLevel failure_level) {
 }
 
 void Installer::retrySoon() {
-  runtime_.network.post(lifetime_.guard([this] { armRetry(); }));
+  runtime_.network.post(lifetime_.guard([this] {
+    asked_again_ = true;
+    armRetry();
+  }));
 }
 
 void Installer::armRetry() {
@@ -81,11 +84,18 @@ void Installer::armRetry() {
 }
 
 void Installer::retry() {
-  armed_ = false;
+  asked_again_ = false;
   std::erase_if(uninstalled_, [this](const Uninstalled& c) { return settle(c, LogLevel::kDebug); });
-  const bool all_taken = registry_.offerAll();
+  runtime_.memory.post(lifetime_.guard([this] {
+    const bool all_taken = registry_.offerAll();
+    runtime_.network.post(lifetime_.guard([this, all_taken] { onOffered(all_taken); }));
+  }));
+}
+
+void Installer::onOffered(bool all_taken) {
+  armed_ = false;
   transports_.setAwaitsOne(!uninstalled_.empty());
-  if (!all_taken || !uninstalled_.empty()) return armRetry();
+  if (!all_taken || asked_again_ || !uninstalled_.empty()) return armRetry();
   spacing_.reset();
 }
 

@@ -33,6 +33,7 @@ class Installer {
   bool settle(const Uninstalled& candidate, LogLevel failure_level);
   void armRetry();
   void retry();
+  void onOffered(bool all_taken);
 
   ControlService& control_;
   const Runtime& runtime_;
@@ -41,7 +42,8 @@ class Installer {
   std::shared_ptr<Config> config_;
   std::vector<Uninstalled> uninstalled_;
   Backoff spacing_;
-  bool armed_ = false;
+  bool armed_ = false;            ///< Until the round that it starts has ended.
+  bool asked_again_ = false;      ///< Since this round began.
   std::unique_ptr<Timer> timer_;  ///< Null after `uninstallAll`.
   Lifetime lifetime_;
 };

@@ -10,15 +10,17 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
       start_status(parseSettings(config ? *config : Config(), settings)),
       reporter(*env, *counters, options.observer, settings.log_level),
       network(env->makeExecutor("mq-network")),
+      memory(env->makeExecutor("mq-memory")),
       worker(settings.progress_worker ? env->makeExecutor("mq-progress") : nullptr),
-      runtime{*env, *network, settings, reporter, env->random()},
+      runtime{*env, *network, *memory, settings, reporter, env->random()},
       control(openControl()),
       registry(transports, waits, reporter, [this] { installer.retrySoon(); }),
       allocator(registry),
       installer(*control, transports, registry),
       segments(*control, registry),
+      verifier(*control, registry),
       resolver(runtime, registry, segments),
-      batch_context{runtime, resolver, transports, segments},
+      batch_context{runtime, resolver, transports, segments, verifier},
       batches(batch_context, worker ? *worker : *network) {
   counters->available = start_status.ok();
   if (start_status.ok()) {
@@ -27,6 +29,7 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
     reporter.log(LogLevel::kError, "the engine cannot start: " + start_status.message());
   }
   network->start();
+  memory->start();
   if (worker) worker->start();
 }
 
@@ -40,17 +43,26 @@ std::unique_ptr<ControlService> TransferEngine::Parts::openControl() {
 
 void TransferEngine::Parts::stop() {
   shutDown([](const Status&) {});
-  // The worker goes first: it posts to the network, which has the last word.
+  // The others post to the network, which has the last word.
   if (worker) worker->stop();
+  memory->stop();
   network->stop();
 }
 
+Status TransferEngine::Parts::checkProcess() const {
+  if (forkDepth() == fork_depth_) return {};
+  return Status::Unavailable(
+      "this engine belongs to the parent process; after a fork, make a new one");
+}
+
 Status TransferEngine::Parts::checkAvailable() const {
+  if (Status status = checkProcess(); !status.ok()) return status;
   if (!start_status.ok()) return start_status.withContext("the engine did not start");
   return shutting_down_ ? Status::Unavailable("the engine has shut down") : Status();
 }
 
 StatusCallback TransferEngine::Parts::onExecutor(StatusCallback done) {
+  if (!checkProcess().ok()) return done;
   return [this, done = std::move(done)](const Status& status) {
     network->post([done, status] { done(status); });
   };
@@ -67,6 +79,7 @@ void TransferEngine::Parts::fence(const std::string& peer_name, StatusCallback d
 }
 
 void TransferEngine::Parts::shutDown(StatusCallback done) {
+  if (Status status = checkProcess(); !status.ok()) return done(status);
   shutting_down_ = true;
   counters->available = false;
   network->post(lifetime_.guard([this, done = std::move(done)] {

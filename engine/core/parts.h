@@ -8,6 +8,7 @@
 #include "engine/core/allocator.h"
 #include "engine/core/batch_table.h"
 #include "engine/core/installer.h"
+#include "engine/system/forks.h"
 
 namespace moonquake {
 
@@ -19,9 +20,13 @@ struct TransferEngine::Parts {
   Parts(const Parts&) = delete;
   Parts& operator=(const Parts&) = delete;
 
+  /// OK unless this is a copy that `fork` made. A copy has no threads, and its locks may be held
+  /// for ever, so nothing of it may be used.
+  Status checkProcess() const;
   /// OK while the engine is available.
   Status checkAvailable() const;
-  /// Wraps a user's callback so that it runs on the network executor, with no lock held.
+  /// Wraps a user's callback so that it runs on the network executor, with no lock held. In a
+  /// copy that `fork` made, it runs at once.
   StatusCallback onExecutor(StatusCallback done);
   void fence(const std::string& peer_name, StatusCallback done);
   void shutDown(StatusCallback done);
@@ -35,6 +40,7 @@ struct TransferEngine::Parts {
   const std::shared_ptr<Counters> counters = std::make_shared<Counters>();
   const Reporter reporter;
   const std::unique_ptr<Executor> network;
+  const std::unique_ptr<Executor> memory;
   const std::unique_ptr<Executor> worker;  ///< Null while the progress worker is off.
   Runtime runtime;
   const std::unique_ptr<ControlService> control;
@@ -44,6 +50,7 @@ struct TransferEngine::Parts {
   Allocator allocator;
   Installer installer;
   Segments segments;
+  Verifier verifier;
   const Resolver resolver;
   const BatchContext batch_context;
   BatchTable batches;
@@ -52,6 +59,7 @@ struct TransferEngine::Parts {
   std::unique_ptr<ControlService> openControl();
   void tearDown();
 
+  const std::uint32_t fork_depth_ = forkDepth();
   std::atomic<bool> shutting_down_{false};
   bool torn_down_ = false;  ///< Belongs to the network executor.
   Lifetime lifetime_;

@@ -1,7 +1,5 @@
-// Two real engines with real threads, through the public API: over loopback TCP, and over the
-// software RDMA device.
+// Two real engines, through the public API, over each transport.
 #include <arpa/inet.h>
-#include <moonquake/soft_rdma.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -9,113 +7,14 @@
 #include <atomic>
 #include <cerrno>
 
-#include "engine/testing/engine_fixture.h"
+#include "engine/testing/peers_fixture.h"
 
 namespace moonquake::test {
 namespace {
 
-using Reason = FailureReason;
-
-constexpr std::size_t kSize = 3 << 20;
-
-std::string pattern(std::size_t size, std::size_t salt) {
-  std::string bytes(251, 0);
-  for (std::size_t i = 0; i < 251; ++i) bytes[i] = static_cast<char>(1 + (i + salt) % 251);
-  while (bytes.size() < size) bytes += bytes;
-  return bytes.substr(0, size);
-}
-
 std::uint16_t portOf(const std::string& name) {
   return static_cast<std::uint16_t>(std::stoi(name.substr(name.rfind(':') + 1)));
 }
-
-struct Node {
-  std::string memory;
-  std::shared_ptr<SoftRdma> device;
-  EventCounts events;
-  std::unique_ptr<TransferEngine> engine;
-
-  TransferEngine* operator->() const { return engine.get(); }
-};
-
-/// `near` has a handle on `far`. Only the transport under test is enabled.
-class Peers : public testing::TestWithParam<TransportType> {
- protected:
-  void SetUp() override {
-    std::uint16_t host = 0;
-    for (Node* node : {&near, &far}) {
-      const auto fail = [](const std::string& what) { ADD_FAILURE() << "misuse: " << what; };
-      node->device =
-          network->addHost({.gids = {softGid(host, 0), softGid(host, 1)}, .on_misuse = fail});
-      node->memory = host++ == 0 ? pattern(kSize, 0) : std::string(kSize, 0);
-      start(*node);
-    }
-    reopen();
-  }
-
-  void TearDown() override {
-    for (Node* node : {&near, &far}) {
-      node->engine.reset();
-      EXPECT_EQ(node->device->counts(), SoftRdmaCounts{});
-    }
-  }
-
-  void start(Node& node, const Settings& settings = {}) {
-    // The times leave room for a sanitizer on a busy machine.
-    const Settings defaults = {{"transports/rdma/enable", GetParam() == RDMA ? "true" : "false"},
-                               {"transports/tcp/enable", GetParam() == TCP ? "true" : "false"},
-                               {"transports/rdma/watchdog", "1s"},
-                               {"transfer_timeout", "60s"},
-                               {"control_timeout", "30s"},
-                               {"log_level", "off"}};
-    node.engine.reset();
-    node.engine = std::make_unique<TransferEngine>(
-        makeConfig(settings, defaults),
-        EngineOptions{.verbs = node.device, .observer = node.events.observer()});
-    ASSERT_OK(node->startStatus());
-    ASSERT_OK(node->registerLocalMemory(node.memory.data(), kSize));
-  }
-
-  void reopen() { ASSERT_OK(near->openSegment(segment, far->getSegmentName())); }
-
-  /// Between the same offset at both ends.
-  Request request(Request::OpCode opcode, std::size_t offset = 0, std::size_t length = 100) {
-    return {opcode, &near.memory[offset], segment, addressOf(&far.memory[offset]), length};
-  }
-
-  /// Why the task failed, or kNone.
-  Reason run(const Request& request) {
-    const BatchID batch = near->allocateBatch(1);
-    EXPECT_OK(near->submitTransfer(batch, {request}));
-    const bool completed = near->waitTransferCompletion(batch).ok();
-    TaskReport report;
-    EXPECT_OK(near->getTaskReport(batch, 0, report));
-    EXPECT_OK(near->freeBatch(batch));
-    EXPECT_EQ(completed, report.reason == Reason::kNone);
-    if (completed) {
-      EXPECT_EQ(report.transport, GetParam());
-    }
-    return report.reason;
-  }
-
-  Reason write(std::size_t offset = 0) { return run(request(Request::WRITE, offset)); }
-
-  /// Writes of the whole memory, some of which are under way when this returns.
-  BatchID flood() {
-    EXPECT_EQ(write(), Reason::kNone);
-    const BatchID batch = near->allocateBatch(16);
-    EXPECT_OK(near->submitTransfer(batch, std::vector(16, request(Request::WRITE, 0, kSize))));
-    return batch;
-  }
-
-  bool farIsBlank(std::size_t from = 0, std::size_t to = kSize) const {
-    return far.memory.find_first_not_of('\0', from) >= to;
-  }
-
-  std::shared_ptr<SoftSwitch> network = SoftSwitch::create(Env::system());
-  Node near, far;
-  SegmentID segment = 0;
-};
 
 INSTANTIATE_TEST_SUITE_P(Over, Peers, testing::Values(TCP, RDMA),
                          [](const auto& test) { return std::string(toString(test.param)); });
@@ -393,31 +292,24 @@ TEST_P(Peers, OpeningASilentPeerEndsAtTheDeadlineOrAtShutdown) {
   EXPECT_EQ(near->openSegment(segment, silent).code(), Status::Code::kTimeout);
 }
 
-class RdmaPeers : public Peers {};
-INSTANTIATE_TEST_SUITE_P(Over, RdmaPeers, testing::Values(RDMA),
-                         [](const auto&) { return "rdma"; });
-
-TEST_P(RdmaPeers, TrafficMovesToAnotherRailWhenAPortGoesDown) {
-  start(near, {{"transports/rdma/watchdog", "50ms"}, {"max_failover_attempts", "0"}});
+TEST_P(Peers, AnEmptyRegistrationIsRefusedAndSpoilsNoOther) {
+  char byte = 0;
+  EXPECT_EQ(far->registerLocalMemory(&byte, 0).code(), Status::Code::kInvalidArgument);
   reopen();
-  const BatchID batch = flood();
-  near.device->setPortUp(0, false);
-  EXPECT_OK(near->waitTransferCompletion(batch));
-  EXPECT_TRUE(far.memory == near.memory);
+  SegmentInfo info;
+  ASSERT_OK(near->getSegmentInfo(segment, info));
+  EXPECT_EQ(info.buffers.size(), 1U);
+  EXPECT_EQ(write(), Reason::kNone);
 }
 
-TEST_P(RdmaPeers, TrafficMovesToTcpWhenTheWireIsCut) {
-  start(far, {{"transports/tcp/enable", "true"}});
-  start(near, {{"transports/tcp/enable", "true"}, {"transports/rdma/watchdog", "20ms"}});
+TEST_P(Peers, ChecksumsPassWhatArrivedWhole) {
+  start(near, {{"verify_checksums", "true"}});
   reopen();
-  network->setFilter([](SoftPacket&) { return false; });
-  const BatchID batch = near->allocateBatch(1);
-  ASSERT_OK(near->submitTransfer(batch, {request(Request::WRITE, 0, kSize)}));
-  EXPECT_OK(near->waitTransferCompletion(batch));
-  TaskReport report;
-  ASSERT_OK(near->getTaskReport(batch, 0, report));
-  EXPECT_EQ(report.transport, TCP);
-  EXPECT_TRUE(far.memory == near.memory);
+  EXPECT_EQ(run(request(Request::WRITE, 1, kSize - 1)), Reason::kNone);
+  EXPECT_EQ(run(request(Request::READ)), Reason::kNone);
+  EXPECT_EQ(
+      run({Request::WRITE, &near.memory[7], LOCAL_SEGMENT_ID, addressOf(&near.memory[999]), 9}),
+      Reason::kNone);
 }
 
 }  // namespace

@@ -40,22 +40,26 @@ BufferDesc Registry::descOf(const Region& region) {
 
 Status Registry::add(const Range& range, const MemoryOptions& options) {
   const auto context = [&range] { return "cannot register " + range.describe(); };
-  Region region{.range = range, .options = options};
+  Region region{.range = range, .options = options, .holding = std::make_shared<Holding>()};
   Status status = check(range, options);
   if (status.ok()) status = reserve(region);
   if (!status.ok()) return status.withContext(context());
 
-  const Lock lock(holders_mutex_);
+  const Lock offering(offer_mutex_);
   status = offer(region);
   if (!status.ok() && region.transports == 0) {
-    for (const auto& holder : holders_.at(region.id)) {
+    Holding& holding = *region.holding;
+    const Lock lock(holding.mutex);
+    for (const auto& holder : holding.holders) {
       holder->withdrawMemoryBuffer(descOf(region), [](const Status&) {});
     }
-    holders_.erase(region.id);
     erase(range);
     return status.withContext(context());
   }
-  publish(region);
+  {
+    const Lock lock(mutex_);
+    regions_.at(range.base).live = true;
+  }
   if (!status.ok()) {
     reporter_.log(LogLevel::kWarning,
                   "a buffer is not on every transport yet: " + status.message());
@@ -80,7 +84,10 @@ Status Registry::reserve(Region& region) {
 }
 
 Status Registry::offer(Region& region) {
-  Holders& holders = holders_[region.id];
+  Holding& holding = *region.holding;
+  const Lock held(holding.mutex);
+  if (holding.retired) return {};
+  Holders& holders = holding.holders;
   Status first_error;
   for (int number = 0; isKnown(TransportType{number}); ++number) {
     const TransportType type{number};
@@ -97,20 +104,16 @@ Status Registry::offer(Region& region) {
     for (const TransportType claimed : descs.front().transports)
       region.transports |= maskOf(claimed);
   }
-  region.refused = !first_error.ok();
-  return first_error;
-}
 
-void Registry::publish(const Region& region) {
   const Lock lock(mutex_);
   Region& stored = regions_.at(region.range.base);
   stored.transports = region.transports;
-  stored.refused = region.refused;
-  stored.live = true;
+  stored.refused = !first_error.ok();
+  return first_error;
 }
 
 bool Registry::offerAll() {
-  const Lock offering(holders_mutex_);
+  const Lock offering(offer_mutex_);
   std::vector<Region> live;
   {
     const Lock lock(mutex_);
@@ -119,10 +122,7 @@ bool Registry::offerAll() {
     }
   }
   bool all_taken = true;
-  for (Region& region : live) {
-    all_taken = offer(region).ok() && all_taken;
-    publish(region);
-  }
+  for (Region& region : live) all_taken = offer(region).ok() && all_taken;
   return all_taken;
 }
 
@@ -143,20 +143,26 @@ void Registry::remove(const Range& range, std::function<void(Status)> done) {
 }
 
 Status Registry::retire(const Range& range, Region& region, Holders& holders) {
-  const Lock offering(holders_mutex_);
+  std::shared_ptr<Holding> holding;
+  {
+    const Lock lock(mutex_);
+    const auto entry = regions_.find(range.base);
+    if (entry == regions_.end() || !entry->second.live) {
+      return Status::NotFound("it is not registered: no registered buffer starts there");
+    }
+    if (range.length != 0 && range.length != entry->second.range.length) {
+      return Status::InvalidArgument(fmt::format("its size was registered as {} bytes, not {}",
+                                                 entry->second.range.length, range.length));
+    }
+    entry->second.live = false;
+    ++removals_;
+    holding = entry->second.holding;
+  }
+  const Lock held(holding->mutex);
+  holding->retired = true;
+  holders = std::move(holding->holders);
   const Lock lock(mutex_);
-  const auto entry = regions_.find(range.base);
-  if (entry == regions_.end() || !entry->second.live) {
-    return Status::NotFound("it is not registered: no registered buffer starts there");
-  }
-  if (range.length != 0 && range.length != entry->second.range.length) {
-    return Status::InvalidArgument(fmt::format("its size was registered as {} bytes, not {}",
-                                               entry->second.range.length, range.length));
-  }
-  entry->second.live = false;
-  ++removals_;
-  region = entry->second;
-  holders = std::move(holders_.extract(region.id).mapped());
+  region = regions_.at(range.base);
   return {};
 }
 
@@ -179,8 +185,22 @@ Status Registry::find(const Range& range, RegionMatch& match) const {
         fmt::format("{} run past the {} of the registered {}", range.describe(),
                     range.base < region.range.base ? "start" : "end", region.range.describe()));
   }
-  match = {region.id, region.transports};
+  match = {region.id, region.transports, isGaining(region)};
   return {};
+}
+
+bool Registry::whileRegistered(std::uint64_t id, const Range& range, Permission least,
+                               const Closure& read) const {
+  if (range.length == 0 || range.overflows()) return false;
+  const Lock lock(mutex_);
+  const auto entry = firstOverlap(regions_, range, kLengthOf);
+  if (entry == regions_.end()) return false;
+  const Region& region = entry->second;
+  if (!region.live || region.id != id || !region.range.contains(range) ||
+      region.options.perm < least)
+    return false;
+  read();
+  return true;
 }
 
 bool Registry::overlaps(const Range& range) const {
@@ -195,8 +215,7 @@ std::vector<RegionInfo> Registry::describe() const {
   for (const auto& [base, region] : regions_) {
     if (!region.live) continue;
     described.push_back({region.id, base, region.range.length, region.options.perm,
-                         region.transports, region.options.location,
-                         region.refused || transports_.awaitsOne()});
+                         region.transports, region.options.location, isGaining(region)});
   }
   return described;
 }

@@ -21,6 +21,7 @@ namespace moonquake {
 struct RegionMatch {
   std::uint64_t id = 0;
   TransportMask transports = 0;
+  bool gaining = false;  ///< It may yet be put on another transport.
 };
 
 /// This engine's registered memory, and which transports hold each buffer. Thread-safe.
@@ -43,6 +44,10 @@ class Registry {
 
   /// The one registration that holds the whole range.
   Status find(const Range& range, RegionMatch& match) const;
+  /// Runs `read` if that registration holds the range and has at least that permission. It cannot
+  /// be unregistered meanwhile, so `read` must be quick.
+  bool whileRegistered(std::uint64_t id, const Range& range, Permission least,
+                       const Closure& read) const;
   /// While this stays the same, what `find` has found is still there.
   std::uint64_t removals() const { return removals_; }
   bool overlaps(const Range& range) const;
@@ -50,6 +55,15 @@ class Registry {
   std::vector<RegionInfo> describe() const;
 
  private:
+  using Holders = std::vector<std::shared_ptr<Transport>>;
+
+  /// The transports that hold one buffer. Its lock is held while another takes it.
+  struct Holding {
+    Mutex mutex;
+    Holders holders GUARDED_BY(mutex);
+    bool retired GUARDED_BY(mutex) = false;
+  };
+
   struct Region {
     std::uint64_t id = 0;
     Range range;
@@ -58,15 +72,14 @@ class Registry {
     bool live = false;
     bool refused = false;  ///< By a transport, to which it will be offered again.
     TransportMask transports = 0;
+    std::shared_ptr<Holding> holding{};
   };
-
-  using Holders = std::vector<std::shared_ptr<Transport>>;
 
   static BufferDesc descOf(const Region& region);
   Status reserve(Region& region);
-  Status offer(Region& region) REQUIRES(holders_mutex_);
+  bool isGaining(const Region& region) const { return region.refused || transports_.awaitsOne(); }
+  Status offer(Region& region) REQUIRES(offer_mutex_);
   Status retire(const Range& range, Region& region, Holders& holders);
-  void publish(const Region& region);
   void erase(const Range& range);
 
   TransportSet& transports_;
@@ -75,10 +88,9 @@ class Registry {
   const Closure on_unclaimed_;
   std::atomic<std::uint64_t> removals_{0};
 
-  /// Held while transports take buffers, which is slow; look-ups never take it. Taken before
-  /// `mutex_`.
-  Mutex holders_mutex_;
-  std::map<std::uint64_t, Holders> holders_ GUARDED_BY(holders_mutex_);  ///< By region id.
+  /// Held while transports take buffers, which is slow; look-ups and removals never take it. Taken
+  /// before a holding's lock, and that before `mutex_`.
+  Mutex offer_mutex_;
 
   mutable Mutex mutex_;
   std::map<std::uint64_t, Region> regions_ GUARDED_BY(mutex_);  ///< By address.

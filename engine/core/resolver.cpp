@@ -13,6 +13,26 @@ bool permits(Permission perm, Request::OpCode opcode) {
   return perm == kGlobalReadWrite || (perm == kGlobalReadOnly && opcode == Request::READ);
 }
 
+/// Of two ranges of one length.
+bool overlapInPart(const Range& a, const Range& b) {
+  return a.base != b.base && std::max(a.base, b.base) - std::min(a.base, b.base) < a.length;
+}
+
+TransportMask prospectsOf(const RegionMatch& region) {
+  return region.transports | (region.gaining ? maskOf(RDMA) | maskOf(TCP) : 0);
+}
+
+Status queueIsFull(const PeerRef& peer, std::span<const Task> admitted, std::uint32_t limit) {
+  const auto same_peer = [&peer](const Task& task) { return task.route.peer.get() == &peer; };
+  if (std::ranges::count_if(admitted, same_peer) == limit) {
+    return Status::InvalidArgument(fmt::format(
+        "one submission has more tasks for {} than max_pending_tasks ({})", peer.name, limit));
+  }
+  return Status::TooManyRequests(
+      fmt::format("the queue for {} is full, at max_pending_tasks ({}); poll, and submit again",
+                  peer.name, limit));
+}
+
 Status checkShape(const Request& request) {
   if (request.opcode != Request::READ && request.opcode != Request::WRITE) {
     return Status::InvalidArgument("its opcode is neither READ nor WRITE");
@@ -36,9 +56,7 @@ Status Resolver::admit(std::span<const Request> requests, std::vector<Task>& tas
     Status status = prepare(request, now, task);
     if (status.ok() && ++task.route.peer->unfinished_tasks > limit) {
       release(task);
-      status = Status::TooManyRequests(
-          fmt::format("the queue for {} is full, at max_pending_tasks ({}); poll, and submit again",
-                      task.route.peer->name, limit));
+      status = queueIsFull(*task.route.peer, tasks, limit);
     }
     if (!status.ok()) {
       const std::size_t number = tasks.size();
@@ -68,13 +86,15 @@ Status Resolver::prepare(const Request& request, TimePoint now, Task& task) cons
     return status.withContext("source");
   }
   task.route.local_region = local.id;
-  return resolveRemote(task, local.transports).withContext("target");
+  return resolveRemote(task, local).withContext("target");
 }
 
-Status Resolver::resolveRemote(Task& task, TransportMask local_transports) const {
+Status Resolver::resolveRemote(Task& task, const RegionMatch& local) const {
   RegionMatch remote;
   if (task.handle->local()) {
     if (Status status = registry_.find(task.remoteRange(), remote); !status.ok()) return status;
+    if (overlapInPart(task.localRange(), task.remoteRange()))
+      return Status::InvalidArgument("it overlaps the source in part");
   } else {
     std::optional<RegionInfo> region;
     if (Status status = task.handle->find(task.remoteRange(), region); !status.ok()) return status;
@@ -85,14 +105,16 @@ Status Resolver::resolveRemote(Task& task, TransportMask local_transports) const
                                                   : "the peer's buffer is for its own use only"};
       return {};
     }
-    remote = {region->id, region->transports};
+    remote = {region->id, region->transports, region->gaining};
     // Or the handle would stay on a lesser transport for as long as that one worked.
     if (region->gaining && task.handle->takeRefreshTurn(runtime_.env.now())) {
       segments_.refresh(task.handle, task.deadline, [](const Failure&, const Description&) {});
     }
   }
   task.route.remote_region = remote.id;
-  task.candidates = local_transports & remote.transports;
+  task.candidates = local.transports & remote.transports;
+  if (!task.handle->local())
+    task.awaited = prospectsOf(local) & prospectsOf(remote) & ~task.candidates;
   // With no transport in common a refresh may help: the peer may have gained one since.
   if (task.candidates != 0 || task.handle->local()) task.phase = Task::Phase::kReady;
   return {};
@@ -103,7 +125,7 @@ Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const
   if (!registry_.find(task.localRange(), local).ok() || local.id != task.route.local_region) {
     return unregisteredFailure();
   }
-  if (Status status = resolveRemote(task, local.transports); !status.ok()) {
+  if (Status status = resolveRemote(task, local); !status.ok()) {
     return {FailureReason::kOutOfRange, status.message()};
   }
   if (task.failure || task.phase == Task::Phase::kReady) return task.failure;

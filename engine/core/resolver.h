@@ -29,7 +29,7 @@ class Resolver {
 
  private:
   Status prepare(const Request& request, TimePoint now, Task& task) const;
-  Status resolveRemote(Task& task, TransportMask local_transports) const;
+  Status resolveRemote(Task& task, const RegionMatch& local) const;
 
   const Runtime& runtime_;
   const Registry& registry_;

@@ -7,6 +7,15 @@
 namespace moonquake {
 namespace {
 
+constexpr Duration kRefreshPause = std::chrono::milliseconds(50);
+
+Status nameTaken(const std::string& alias, const std::string& name) {
+  return Status::Unavailable(
+      fmt::format("cannot open {}: the engine there calls itself {}, which is the name of another "
+                  "engine here; give each its own rpc_server_hostname",
+                  alias, name));
+}
+
 Status noSuchSegment(SegmentID id) {
   return Status::NotFound(fmt::format("segment {} is unknown: it was closed, or never opened", id));
 }
@@ -30,22 +39,29 @@ void Segments::open(const std::string& name, OpenCallback done) {
   runtime_.network.post(lifetime_.guard([this, name, deadline, done = std::move(done)] {
     Address address;
     if (Status status = parseSegmentName(name, address); !status.ok()) return done(status, 0);
-    ask(segmentName(address), address, deadline, false, done);
+    ask(segmentName(address), address, deadline, std::nullopt, done);
   }));
 }
 
 void Segments::ask(const std::string& name, const Address& address, TimePoint deadline,
-                   bool redirected, const OpenCallback& done) {
-  if (name == runtime_.name) return done(Status(), LOCAL_SEGMENT_ID);
+                   std::optional<std::uint64_t> incarnation, const OpenCallback& done) {
+  const auto is_meant = [incarnation](std::uint64_t found) {
+    return incarnation.value_or(found) == found;
+  };
+  if (name == runtime_.name) {
+    if (!is_meant(runtime_.incarnation)) return done(nameTaken(segmentName(address), name), 0);
+    return done(Status(), LOCAL_SEGMENT_ID);
+  }
   Peer* peer = control_.peers.get(name, address);
   if (peer == nullptr) return done(shutDownFailure().toStatus(), 0);
 
   peer->describe(deadline, lifetime_.guard([=, this, ref = peer->ref()](const Failure& failure,
                                                                         const Description& seen) {
-    if (!seen.true_name.empty() && !redirected) {
-      return ask(seen.true_name, address, deadline, true, done);
+    if (!seen.true_name.empty() && !incarnation) {
+      return ask(seen.true_name, address, deadline, seen.identity.incarnation, done);
     }
     if (failure) return done(failure.toStatus().withContext("cannot open " + name), 0);
+    if (!is_meant(seen.identity.incarnation)) return done(nameTaken(segmentName(address), name), 0);
     const SegmentID id = add(std::make_shared<Handle>(ref, seen));
     runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = name});
     done(Status(), id);
@@ -86,16 +102,37 @@ Status Segments::info(SegmentID id, SegmentInfo& info) const {
 }
 
 void Segments::refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline,
-                       DescribeCallback done) {
+                       RefreshCallback done) {
   runtime_.network.post(lifetime_.guard([this, handle, deadline, done = std::move(done)] {
     Peer* peer = control_.peers.find(*handle->peer());
     if (peer == nullptr) return done(shutDownFailure(), {});
-    peer->describe(deadline, [handle, done](Failure failure, Description seen) {
+    peer->describe(deadline, [handle, done](Failure failure, const Description& seen) {
       if (!failure) failure = checkIdentity(handle->identity(), seen.identity);
       if (!failure) handle->learn(seen);
-      done(failure, std::move(seen));
+      done(failure, seen);
     });
   }));
+}
+
+void Segments::refreshLater(const std::shared_ptr<Handle>& handle, TimePoint deadline,
+                            RefreshCallback done) {
+  runtime_.network.post(lifetime_.guard([this, handle, deadline, done = std::move(done)] {
+    Gathering& gathering = gatherings_[handle.get()];
+    gathering.deadline = std::max(gathering.deadline, deadline);
+    gathering.callbacks.push_back(done);
+    if (gathering.timer) return;
+    gathering.timer = runtime_.network.makeTimer([this, handle] { endGathering(handle); });
+    gathering.timer->arm(runtime_.env.now() + kRefreshPause);
+  }));
+}
+
+void Segments::endGathering(const std::shared_ptr<Handle>& handle) {
+  Gathering gathering = std::move(gatherings_.extract(handle.get()).mapped());
+  refresh(handle, gathering.deadline,
+          [callbacks = std::move(gathering.callbacks)](const Failure& failure,
+                                                       const Description& seen) {
+            for (const RefreshCallback& callback : callbacks) callback(failure, seen);
+          });
 }
 
 Status Segments::check(const Notification& notification) {

@@ -16,6 +16,8 @@ namespace moonquake {
 /// Callbacks run on the network executor.
 class Segments {
  public:
+  using RefreshCallback = std::function<void(const Failure&, const Description&)>;
+
   Segments(ControlService& control, const Registry& registry);
 
   void open(const std::string& name, OpenCallback done);
@@ -24,7 +26,10 @@ class Segments {
   Status info(SegmentID id, SegmentInfo& info) const;
 
   /// Asks the peer what it has now, and has the handle learn from it.
-  void refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline, DescribeCallback done);
+  void refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline, RefreshCallback done);
+  /// The same after a pause, in which calls for one handle gather into one question.
+  void refreshLater(const std::shared_ptr<Handle>& handle, TimePoint deadline,
+                    RefreshCallback done);
   void notify(const std::shared_ptr<Handle>& handle, Notification notification, TimePoint deadline,
               NotifyCallback done);
   /// To this engine itself.
@@ -33,13 +38,22 @@ class Segments {
   static Status check(const Notification& notification);
 
  private:
-  void ask(const std::string& name, const Address& address, TimePoint deadline, bool redirected,
-           const OpenCallback& done);
+  struct Gathering {
+    TimePoint deadline;
+    std::vector<RefreshCallback> callbacks;
+    std::unique_ptr<Timer> timer;
+  };
+
+  /// With an `incarnation`, `name` is what an alias led to, and must be that very engine.
+  void ask(const std::string& name, const Address& address, TimePoint deadline,
+           std::optional<std::uint64_t> incarnation, const OpenCallback& done);
+  void endGathering(const std::shared_ptr<Handle>& handle);
   SegmentID add(std::shared_ptr<Handle> handle);
 
   ControlService& control_;
   const Runtime& runtime_;
   const Registry& registry_;
+  std::map<const Handle*, Gathering> gatherings_;  ///< Belongs to the network executor.
   mutable Mutex mutex_;
   std::map<SegmentID, std::shared_ptr<Handle>> handles_ GUARDED_BY(mutex_);
   SegmentID ids_issued_ GUARDED_BY(mutex_) = LOCAL_SEGMENT_ID;

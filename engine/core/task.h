@@ -12,6 +12,7 @@
 namespace moonquake {
 
 struct Leg;
+class Verification;
 
 /// One request, through all its attempts. Guarded by its batch's lock.
 struct Task {
@@ -19,7 +20,8 @@ struct Task {
     kUnresolved,  ///< Its handle is asking the peer about its range.
     kReady,       ///< About to be handed to `transport`.
     kRunning,
-    kFaulted,  ///< An attempt has failed, and it may yet fail over.
+    kVerifying,  ///< Its transport has reported COMPLETED, and its ends are being compared.
+    kFaulted,    ///< An attempt has failed, and it may yet fail over.
     kEnded,
   };
 
@@ -33,10 +35,13 @@ struct Task {
 
   TransportType transport = UNSPEC;
   TransportMask candidates = 0;  ///< Transports that claim both buffers.
+  TransportMask awaited = 0;     ///< Others that may yet, since an end is still trying to add one.
   TransportMask failed_on = 0;   ///< Those that tried and failed, as opposed to having no path.
   int failovers = 0;
   Leg* leg = nullptr;
   int index_in_leg = 0;
+  std::shared_ptr<Verification> verification;
+  int mismatches = 0;  ///< On this transport.
 
   /// Of the last attempt; once it has ended, of the task.
   TransferStatus status{PENDING, 0};

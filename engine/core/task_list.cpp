@@ -49,9 +49,19 @@ void TaskList::onRefreshed(const Handle& handle, std::size_t first, std::size_t 
 }
 
 void TaskList::start(Task& task, std::vector<Task*>& ready) {
-  task.transport = firstTransport(runtime_.settings, task);
-  if (task.transport != UNSPEC) return ready.push_back(&task);
+  const TransportType first = firstTransport(runtime_.settings, task);
+  if (first != UNSPEC) {
+    moveTo(task, first);
+    return ready.push_back(&task);
+  }
+  if (task.awaited != 0) return awaitTransport(task);
   end(task, {FailureReason::kNoTransport, "no transport serves both buffers"});
+}
+
+void TaskList::awaitTransport(Task& task) {
+  task.phase = Phase::kUnresolved;
+  task.failure = {};
+  on_wait_(task);
 }
 
 void TaskList::dispatch(std::vector<Task*> ready) {
@@ -78,18 +88,30 @@ void TaskList::dispatch(std::vector<Task*> ready) {
 bool TaskList::failOver(Task& task) {
   const TransportType next = nextTransport(runtime_.settings, task);
   if (next == UNSPEC) {
-    end(task, task.status.s);
+    const bool no_path = task.failure.reason == FailureReason::kUnreachable;
+    if (no_path && (fallbacksOf(runtime_.settings, task) & task.awaited) != 0) {
+      awaitTransport(task);
+    } else {
+      end(task, task.status.s);
+    }
     return false;
   }
   if (!resolver_.stillRegistered(task)) {
     end(task, unregisteredFailure());
     return false;
   }
-  emit(EventType::kFailover, task);
-  ++task.failovers;
-  task.transport = next;
-  task.phase = Phase::kReady;
+  moveTo(task, next);
   return true;
+}
+
+void TaskList::moveTo(Task& task, TransportType transport) {
+  if (task.transport != UNSPEC && task.transport != transport) {
+    emit(EventType::kFailover, task);
+    ++task.failovers;
+    task.mismatches = 0;
+  }
+  task.transport = transport;
+  task.phase = Phase::kReady;
 }
 
 void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault) {
@@ -117,13 +139,30 @@ void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault) 
 }
 
 void TaskList::observe(Task& task, TimePoint now) {
+  if (task.phase == Phase::kVerifying) return observeVerification(task, now);
   if (task.phase != Phase::kRunning) return;
   Legs::poll(task);
-  if (task.status.s == COMPLETED) {
-    runtime_.reporter.counters().noteCompleted(task.transport, task.request, now - task.submitted);
-    return end(task, COMPLETED);
-  }
-  if (task.phase == Phase::kFaulted && task.stopping) end(task, task.stopping);
+  if (task.status.s == PENDING) return;
+  if (task.status.s == COMPLETED && !runtime_.settings.verify_checksums) return complete(task, now);
+  if (task.stopping) return end(task, task.stopping);
+  if (task.phase == Phase::kFaulted) return;
+  task.phase = Phase::kVerifying;
+  task.verification = verifier_.start(task, on_progress_);
+}
+
+void TaskList::observeVerification(Task& task, TimePoint now) {
+  std::optional<Failure> outcome = task.verification->outcome();
+  if (!outcome) return;
+  task.verification.reset();
+  if (!*outcome) return complete(task, now);
+  if (outcome->reason != FailureReason::kCorrupt) return end(task, std::move(*outcome));
+  ++task.mismatches;
+  fault(task, FAILED, std::move(*outcome));
+}
+
+void TaskList::complete(Task& task, TimePoint now) {
+  runtime_.reporter.counters().noteCompleted(task.transport, task.request, now - task.submitted);
+  end(task, COMPLETED);
 }
 
 void TaskList::stop(std::size_t first, std::size_t end_index, const Failure& cause) {
@@ -164,6 +203,7 @@ void TaskList::end(Task& task, Failure failure) {
 }
 
 void TaskList::end(Task& task, TransferStatusEnum status) {
+  if (task.verification) std::exchange(task.verification, nullptr)->cancel();
   task.phase = Phase::kEnded;
   task.status.s = status;
   if (status == COMPLETED) {

@@ -7,6 +7,7 @@
 #include "engine/core/legs.h"
 #include "engine/core/resolver.h"
 #include "engine/core/task.h"
+#include "engine/core/verifier.h"
 
 namespace moonquake {
 
@@ -21,11 +22,18 @@ enum class OnFault : std::uint8_t {
 /// Guarded by the batch's lock.
 class TaskList {
  public:
+  /// For a task that has become unresolved again, to wait for a transport that is coming up.
+  using WaitHandler = std::function<void(const Task&)>;
+
   TaskList(const Runtime& runtime, const Resolver& resolver, const TransportSet& transports,
-           BatchID batch, std::size_t capacity, Closure on_progress)
+           Verifier& verifier, BatchID batch, std::size_t capacity, Closure on_progress,
+           WaitHandler on_wait)
       : runtime_(runtime),
         resolver_(resolver),
+        verifier_(verifier),
         batch_(batch),
+        on_progress_(on_progress),
+        on_wait_(std::move(on_wait)),
         legs_(transports, capacity, std::move(on_progress)) {}
 
   std::size_t size() const { return tasks_.size(); }
@@ -52,8 +60,12 @@ class TaskList {
 
  private:
   void observe(Task& task, TimePoint now);
+  void observeVerification(Task& task, TimePoint now);
+  void complete(Task& task, TimePoint now);
   void stop(Task& task, const Failure& cause);
   bool failOver(Task& task);
+  void moveTo(Task& task, TransportType transport);
+  void awaitTransport(Task& task);
   void dispatch(std::vector<Task*> ready);
   void start(Task& task, std::vector<Task*>& ready);
   void end(Task& task, TransferStatusEnum status);
@@ -62,7 +74,10 @@ class TaskList {
 
   const Runtime& runtime_;
   const Resolver& resolver_;
+  Verifier& verifier_;
   const BatchID batch_;
+  const Closure on_progress_;
+  const WaitHandler on_wait_;
   std::deque<Task> tasks_;  ///< Transports keep pointers to their routes.
   std::size_t ended_ = 0;
   std::size_t first_open_ = 0;  ///< Every task before this one has ended.

@@ -8,6 +8,7 @@ namespace {
 // How long a doomed job's slices may take to finish before their connection is closed under them.
 // On a healthy path they do, so a cancel costs the other jobs nothing.
 constexpr Duration kDrainTime = std::chrono::milliseconds(10);
+constexpr Duration kPostponeFor = std::chrono::milliseconds(20);
 
 }  // namespace
 
@@ -19,6 +20,11 @@ Lane::Lane(const Runtime& runtime, Peer& peer, TransportType type)
         drain_timer_armed_ = false;
         closeCarriersOf([](const Job& job) { return job.draining(); },
                         {FailureReason::kCanceled, "a stopped task did not drain"});
+      })),
+      postpone_timer_(runtime.network.makeTimer([this] {
+        postpone_timer_armed_ = false;
+        queue_.takeBack();
+        advance();
       })),
       advance_(runtime.network, [this] { advance(); }) {}
 
@@ -77,6 +83,14 @@ const Slice& Lane::load(Carrier& carrier, std::uint64_t max_bytes) {
                             .task = route.task});
   }
   return slice;
+}
+
+void Lane::postpone(const Failure& cause) {
+  Job& job = *queue_.front()->job;
+  if (peer_.ref()->anyPathUp(job.route.fallbacks)) return doom(job, cause);
+  queue_.setAside();
+  if (!std::exchange(postpone_timer_armed_, true))
+    postpone_timer_->arm(runtime_.env.now() + kPostponeFor);
 }
 
 void Lane::retire(std::unique_ptr<Carrier> carrier, const std::string& why) {

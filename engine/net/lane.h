@@ -32,7 +32,7 @@ class Lane : public PeerLink {
   Lane(const Runtime& runtime, Peer& peer, TransportType type);
 
   const Runtime& runtime() const { return runtime_; }
-  Peer& peer() { return peer_; }
+  Peer& peer() const { return peer_; }
   void emit(EventType event, int nic = -1, std::string_view detail = {}) const;
 
   /// Neither sends anything; `advance` does.
@@ -67,6 +67,9 @@ class Lane : public PeerLink {
   const Slice* next() { return peer_.maySend() ? queue_.front() : nullptr; }
   /// Moves up to `max_bytes` of `next()` onto the carrier.
   const Slice& load(Carrier& carrier, std::uint64_t max_bytes);
+  /// For a `next()` that cannot be sent now, though others can. Its job fails with `cause` if it
+  /// has somewhere else to go, and else comes up again shortly.
+  void postpone(const Failure& cause);
   void doomWaitingFor(std::uint64_t remote_region, const Failure& cause);
 
   /// While the path is down, jobs that have somewhere else to go fail with `cause`.
@@ -85,6 +88,8 @@ class Lane : public PeerLink {
   bool review_due_ = false;
   bool drain_timer_armed_ = false;
   std::unique_ptr<Timer> drain_timer_;
+  bool postpone_timer_armed_ = false;
+  std::unique_ptr<Timer> postpone_timer_;
   Deferred advance_;
 };
 

@@ -52,6 +52,7 @@ Status NetTransport::uninstall() {
   {
     const Lock lock(mutex_);
     buffers_.clear();
+    leaving_.clear();
     installed_ = false;
     installation_.renew();
     unseen.swap(orders_);
@@ -190,6 +191,19 @@ const ServedBuffer* NetTransport::findBuffer(std::uint64_t region) {
   return buffer == buffers_.end() ? nullptr : buffer->second.get();
 }
 
+void NetTransport::withAllBuffers(std::function<void(std::span<ServedBuffer* const>)> visit) {
+  runtime().memory.post(lifetime_.guard([this, visit = installation_.guard(std::move(visit))] {
+    const Lock pinning(pin_mutex_);
+    std::vector<ServedBuffer*> all;
+    {
+      const Lock lock(mutex_);
+      for (const auto& [region, buffer] : buffers_) all.push_back(buffer.get());
+      for (const auto& [region, buffer] : leaving_) all.push_back(buffer.get());
+    }
+    visit(all);
+  }));
+}
+
 Status NetTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions&) {
   const Lock pinning(pin_mutex_);
   if (const Lock lock(mutex_); !installed_) return notInstalled();
@@ -212,7 +226,10 @@ void NetTransport::withdrawMemoryBuffer(const BufferDesc& desc, std::function<vo
   if (const Lock lock(mutex_); installed_) {
     runtime().network.post(lifetime_.guard([this, region = desc.id, done = std::move(done)] {
       withdraw(region);
-      done(Status());
+      runtime().memory.post(lifetime_.guard([this, region, done] {
+        unpin(region);
+        done(Status());
+      }));
     }));
     return;
   }
@@ -220,16 +237,22 @@ void NetTransport::withdrawMemoryBuffer(const BufferDesc& desc, std::function<vo
 }
 
 void NetTransport::withdraw(std::uint64_t region) {
-  std::unique_ptr<ServedBuffer> buffer;  // Unpinned last, when no connection can be using it.
   {
     const Lock lock(mutex_);
     auto entry = buffers_.extract(region);
     if (entry.empty()) return;
-    buffer = std::move(entry.mapped());
+    leaving_.insert(std::move(entry));
   }
   control_->reception.forEachVisitor([region](Visitor& visitor) { visitor.withdraw(region); });
   forEachLane([region](Lane& lane) { lane.withdraw(region); });
   copier_->withdraw(region);
+}
+
+void NetTransport::unpin(std::uint64_t region) {
+  const Lock pinning(pin_mutex_);
+  std::unique_ptr<ServedBuffer> buffer;  // Destroyed after `mutex_` is let go.
+  const Lock lock(mutex_);
+  if (auto entry = leaving_.extract(region)) buffer = std::move(entry.mapped());
 }
 
 }  // namespace moonquake

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/control/control_service.h"
@@ -42,6 +43,9 @@ class NetTransport : public Transport {
 
   /// Null if it is not registered. Valid until the network executor's turn ends.
   const ServedBuffer* findBuffer(std::uint64_t region);
+  /// For the network executor. `visit` runs on the memory executor, unless the transport is
+  /// uninstalled first. Meanwhile no other buffer is pinned, and none of these is destroyed.
+  void withAllBuffers(std::function<void(std::span<ServedBuffer* const>)> visit);
 
  protected:
   /// After an error, nothing is left to stop.
@@ -69,6 +73,7 @@ class NetTransport : public Transport {
   Lane* startJob(const std::shared_ptr<Job>& job);
   Lane* abortJob(Job& job);
   void withdraw(std::uint64_t region);
+  void unpin(std::uint64_t region);
 
   const TransportType type_;
   ControlService* control_ = nullptr;  ///< The engine uninstalls before it destroys this.
@@ -81,6 +86,8 @@ class NetTransport : public Transport {
   bool installed_ GUARDED_BY(mutex_) = false;
   std::vector<Order> orders_ GUARDED_BY(mutex_);
   std::map<std::uint64_t, std::unique_ptr<ServedBuffer>> buffers_ GUARDED_BY(mutex_);
+  /// Withdrawn, and not yet unpinned.
+  std::map<std::uint64_t, std::unique_ptr<ServedBuffer>> leaving_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake

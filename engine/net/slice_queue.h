@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <memory>
+#include <vector>
 
 #include "engine/net/job.h"
 
@@ -42,15 +43,27 @@ class SliceQueue {
     return whole;
   }
 
+  /// Takes `front()` out of the way of the rest, until `takeBack` or `review`.
+  void setAside() {
+    aside_.push_back(std::move(waiting_.front()));
+    waiting_.pop_front();
+  }
+
+  void takeBack() {
+    for (; !aside_.empty(); aside_.pop_back()) waiting_.push_front(std::move(aside_.back()));
+  }
+
   /// Shows `visit` every waiting job, and drops those that are then no longer wanted.
   template <typename Visit>
   void review(Visit visit) {
+    takeBack();
     for (const Slice& slice : waiting_) visit(*slice.job);
     std::erase_if(waiting_, [](const Slice& slice) { return !slice.job->wanted(); });
   }
 
  private:
   std::deque<Slice> waiting_;
+  std::vector<Slice> aside_;
 };
 
 }  // namespace moonquake

@@ -20,6 +20,7 @@ CompletionQueue::CompletionQueue(Verbs& verbs, Executor& executor, Cq cq, std::u
       room_(capacity),
       consumer_(std::move(consumer)),
       on_trouble_(std::move(on_trouble)),
+      next_service_(executor, [this] { serveWaiters(); }),
       next_poll_(executor, [this] { poll(); }),
       watch_(verbs.watchCq(cq_.get(), executor, [this] {
         armed_ = false;
@@ -46,8 +47,19 @@ void CompletionQueue::poll() {
   for (int i = 0; i < kPollsPerTurn && polled == Polled::kMore; ++i) polled = pollOnce();
   if (polled == Polled::kFailed) return on_trouble_(Status::Unavailable("poll_cq failed"));
   if (polled == Polled::kMore) next_poll_.schedule();
-  if (!hasRoom()) return;
-  for (const Closure& retry : std::exchange(waiting_for_room_, {})) retry();
+  if (room_ > 0 && !waiting_for_room_.empty()) next_service_.schedule();
+}
+
+void CompletionQueue::serveWaiters() {
+  const Lifetime::Witness self = lifetime_.witness();
+  while (room_ > 0 && !waiting_for_room_.empty()) {
+    const Closure retry = std::move(waiting_for_room_.front());
+    waiting_for_room_.pop_front();
+    serving_ = true;
+    retry();
+    if (!self.alive()) return;
+    serving_ = false;
+  }
 }
 
 CompletionQueue::Polled CompletionQueue::pollOnce() {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
-#include <vector>
 
 #include "engine/rdma/handles.h"
 #include "engine/util/deferred.h"
@@ -26,19 +26,21 @@ class CompletionQueue {
   /// Hands on what has completed, without waiting to be woken.
   void poll();
 
-  bool hasRoom() const { return room_ > 0; }
+  /// While some wait for room, only the one whose turn it is has any.
+  bool hasRoom() const { return room_ > 0 && (serving_ || waiting_for_room_.empty()); }
   void reserve() { --room_; }
   /// For a work request whose completion has been polled.
   void release() { ++room_; }
   /// For the work of a destroyed QP, whose completions may still be in the queue.
   void releaseWhenDrained(std::uint32_t count);
-  /// Runs `retry` once, when there is room again.
+  /// Runs `retry` once, in its turn. The room is its own only until it returns.
   void whenRoom(Closure retry) { waiting_for_room_.push_back(std::move(retry)); }
 
  private:
   enum class Polled : std::uint8_t { kEmpty, kMore, kFailed };
 
   Polled pollOnce();
+  void serveWaiters();
 
   Verbs& verbs_;
   const Cq cq_;
@@ -47,9 +49,12 @@ class CompletionQueue {
   bool armed_ = false;
   Consumer consumer_;
   TroubleHandler on_trouble_;
-  std::vector<Closure> waiting_for_room_;
+  std::deque<Closure> waiting_for_room_;
+  bool serving_ = false;
+  Deferred next_service_;
   Deferred next_poll_;
   std::unique_ptr<Watch> watch_;
+  Lifetime lifetime_;
 };
 
 }  // namespace moonquake::rdma

@@ -5,14 +5,6 @@
 #include "engine/text/quantity.h"
 
 namespace moonquake::rdma {
-namespace {
-
-// Congestion raises latency step by step, and death all at once: a connection is given several
-// times the latency that it has lately shown.
-constexpr int kLatenciesOfPatience = 4;
-constexpr Duration kMaxPatience = std::chrono::seconds(1);
-
-}  // namespace
 
 Endpoint::Endpoint(Lane& lane, Nic& device, Owner& owner, const Plan& plan)
     : Carrier(lane.peer().newConnectionId()),
@@ -20,10 +12,11 @@ Endpoint::Endpoint(Lane& lane, Nic& device, Owner& owner, const Plan& plan)
       device_(device),
       owner_(owner),
       plan_(plan),
-      depth_(std::min<std::uint32_t>(lane.runtime().settings.rdma.queue_depth,
-                                     device.limits().max_qp_wr)),
+      depth_(device.queueDepth()),
       qp_(device),
-      watchdog_(lane.runtime().network.makeTimer([this] { checkProgress(); })) {
+      probe_spacing_(std::chrono::milliseconds(10), std::chrono::milliseconds(500)),
+      watchdog_(lane.runtime().settings.rdma.watchdog),
+      check_timer_(lane.runtime().network.makeTimer([this] { checkProgress(); })) {
   nic = device.index();
 }
 
@@ -33,7 +26,7 @@ void Endpoint::connect() {
     return owner_.onFault({status.message()});
   }
   known_to_target = true;
-  last_progress_ = now();
+  handshake_sent_at_ = now();
   lane_.peer().session().call(
       Connect{id, plan_.remote_nic, qp_.address()}, lifetime_,
       [this](const Status& status, const Connect::Reply& reply) { onHandshake(status, reply); });
@@ -41,14 +34,16 @@ void Endpoint::connect() {
 }
 
 void Endpoint::onHandshake(const Status& status, const Connect::Reply& reply) {
-  if (!status.ok() || reply.nic_count == 0) return owner_.onFault({"the peer has no RDMA"});
-  owner_.onPeerNicCount(reply.nic_count);
+  if (!status.ok() || reply.nics.count == 0) return owner_.onFault({"the peer has no RDMA"});
+  owner_.onPeerNics(reply.nics);
   if (!reply.error.empty()) return owner_.onFault({"at the peer, " + reply.error});
 
-  plan_.remote_nic %= reply.nic_count;
+  plan_.remote_nic %= reply.nics.count;
   // The handshake is the only measure of the distance so far.
-  plan_.patience = std::max(plan_.patience, kLatenciesOfPatience * (now() - last_progress_));
-  if (Status connected = qp_.sendTo(reply.to, patience()); !connected.ok()) {
+  watchdog_.grant(std::max(
+      {plan_.patience, plan_.slice_patience, Watchdog::patienceFor(now() - handshake_sent_at_)}));
+  watchdog_.setCrowd(reply.other_peers + plan_.other_peers);
+  if (Status connected = qp_.sendTo(reply.to, watchdog_.forbearance()); !connected.ok()) {
     return owner_.onFault({connected.message()});
   }
   lane_.emit(EventType::kConnected, nic);
@@ -63,7 +58,8 @@ void Endpoint::probe() {
   ibv_sge source = device_.probeSource();
   source.length = std::min(source.length, probe_target_.length);
   stage(IBV_WR_RDMA_WRITE, source, probe_target_.address, probe_target_.rkey);
-  postStaged();
+  pace_.add(source.length, now());
+  post();
 }
 
 bool Endpoint::hasRoom() {
@@ -77,12 +73,13 @@ void Endpoint::retryWhenRoom() {
   if (std::exchange(waiting_for_room_, true)) return;
   device_.cq().whenRoom(lifetime_.guard([this] {
     waiting_for_room_ = false;
-    if (ready()) return lane_.advanceSoon();
-    probe();
+    if (ready()) return lane_.advance();
+    if (watchdog_.idle()) probe();
   }));
 }
 
-void Endpoint::stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey) {
+void Endpoint::stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey, TimePoint now) {
+  pace_.add(slice.length, now);
   const ibv_sge local{reinterpret_cast<std::uint64_t>(slice.local()),
                       static_cast<std::uint32_t>(slice.length), lkey};
   stage(slice.writes() ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, local, slice.remote(), rkey);
@@ -98,19 +95,33 @@ void Endpoint::stage(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t r
   request.wr.rdma = {remote, rkey};
 }
 
+void Endpoint::sound() {
+  if (!ready() || !watchdog_.idle()) return;
+  sounding_due_ = true;
+  lane_.advanceSoon();
+}
+
 void Endpoint::postStaged() {
-  if (staged_.empty()) return;
+  const bool passed_over = std::exchange(passed_over_, false);
+  const bool sounding_due = std::exchange(sounding_due_, false);
+  if (!staged_.empty()) return post();
+  if (!in_flight.empty()) return;
+  if (!sounding_due) {
+    if (!passed_over || now() < pace_.since() + probe_spacing_.wait()) return;
+    probe_spacing_.grow();
+  }
+  state_ = State::kProbing;
+  probe();
+}
+
+void Endpoint::post() {
   for (std::size_t i = 0; i < staged_.size(); ++i) staged_[i].sg_list = &staged_buffers_[i];
   if (Status status = qp_.post(staged_); !status.ok()) return owner_.onFault({status.message()});
 
-  const TimePoint posted = now();
-  if (posted_at_.empty()) last_progress_ = posted;
-  posted_at_.insert(posted_at_.end(), staged_.size(), posted);
+  watchdog_.onPosted(staged_.size(), now());
   staged_.clear();
   staged_buffers_.clear();
-  if (const TimePoint due = last_progress_ + patience(); due < watchdog_due_) {
-    watchdog_->arm(watchdog_due_ = due);
-  }
+  watchUntil(watchdog_.quietSince() + watchdog_.patience());
 }
 
 void Endpoint::onCompletion(const ibv_wc& completion) {
@@ -118,42 +129,46 @@ void Endpoint::onCompletion(const ibv_wc& completion) {
     return owner_.onFault({ibv_wc_status_str(completion.status), completion.status});
   }
   qp_.completed();
-  last_progress_ = now();
-  const Duration latency = last_progress_ - posted_at_.front();
-  posted_at_.pop_front();
+  const TimePoint completed = now();
+  const Duration latency = watchdog_.onCompleted(completed);
+  if (state_ == State::kProbing) pace_.forget();
+  pace_.finish(completed);
 
   if (state_ == State::kProbing) {
     // A probe often waits out the end of an outage, so its time counts only until there is another.
-    plan_.patience = kLatenciesOfPatience * latency;
+    watchdog_.grant(std::max(plan_.slice_patience, Watchdog::patienceFor(latency)));
     state_ = State::kReady;
     return owner_.onReady();
   }
-  latency_ = std::max(latency, latency_ - (latency_ - latency) / 8);
-  plan_.patience = Duration::zero();
+  watchdog_.onLanded();
+  plan_.slice_patience = Duration::zero();
   const Slice slice = std::move(in_flight.front());
   in_flight.pop_front();
   slice.job->sliceLanded(slice.length);
   owner_.onSliceLanded();
 }
 
-Duration Endpoint::patience() const {
-  const Duration earned = std::max(plan_.patience, kLatenciesOfPatience * latency_);
-  return std::max(lane_.runtime().settings.rdma.watchdog, std::min(earned, kMaxPatience));
+void Endpoint::watchUntil(TimePoint due) {
+  if (due < check_due_) check_timer_->arm(check_due_ = due);
 }
 
 void Endpoint::checkProgress() {
-  watchdog_due_ = TimePoint::max();
-  if (posted_at_.empty()) return;
+  check_due_ = TimePoint::max();
+  if (watchdog_.idle()) return;
   // If it is this process that stalled, the completions are already waiting.
   const Lifetime::Witness self = lifetime_.witness();
   const TimePoint looked = now();
   device_.cq().poll();
-  if (!self.alive() || posted_at_.empty()) return;
+  if (!self.alive() || watchdog_.idle()) return;
 
-  const TimePoint due = last_progress_ + patience();
-  if (looked < due) return watchdog_->arm(watchdog_due_ = due);
-  owner_.onFault(
-      {.why = "no completion in " + text::formatDuration(patience()), .silence = patience()});
+  const Duration patience = watchdog_.patience();
+  const Duration silence = looked - watchdog_.quietSince();
+  if (silence < patience) return watchUntil(watchdog_.quietSince() + patience);
+  if (silence < watchdog_.forbearance() && !owner_.overtaken())
+    return watchUntil(looked + patience / 4);
+  owner_.onFault({.why = "no completion in " +
+                         text::formatDuration(silence - silence % std::chrono::milliseconds(1)),
+                  .silence = patience});
 }
 
 }  // namespace moonquake::rdma

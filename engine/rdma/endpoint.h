@@ -1,11 +1,13 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <vector>
 
 #include "engine/net/lane.h"
+#include "engine/rdma/pace.h"
 #include "engine/rdma/queue_pair.h"
+#include "engine/rdma/watchdog.h"
+#include "engine/util/backoff.h"
 
 namespace moonquake::rdma {
 
@@ -13,7 +15,7 @@ namespace moonquake::rdma {
 struct Fault {
   std::string why;
   int completion_status = 0;
-  /// If the watchdog gave up, how long it had waited. Else zero.
+  /// If the watchdog gave up, the patience that it had. Else zero.
   Duration silence{0};
 };
 
@@ -24,9 +26,13 @@ class Endpoint final : public Carrier, private QpUser {
   class Owner {
    public:
     virtual ~Owner() = default;
-    virtual void onPeerNicCount(std::uint32_t count) = 0;
+    virtual void onPeerNics(const PeerNics& nics) = 0;
     virtual void onReady() = 0;
+    /// May destroy the endpoint.
     virtual void onSliceLanded() = 0;
+    /// Whether another rail to the peer has overtaken this one. If none has, the idle ones are
+    /// probed.
+    virtual bool overtaken() = 0;
     /// Must destroy the endpoint.
     virtual void onFault(const Fault& fault) = 0;
   };
@@ -34,7 +40,9 @@ class Endpoint final : public Carrier, private QpUser {
   struct Plan {
     std::uint32_t remote_nic = 0;  ///< Modulo the peer's number of NICs.
     bool probe_first = false;
-    Duration patience{};  ///< The least that the watchdog waits, until a slice has landed.
+    std::uint32_t other_peers = 0;  ///< That this engine has.
+    Duration patience{};            ///< The least that the watchdog waits, until it has a measure.
+    Duration slice_patience{};      ///< Likewise, until a slice has landed: a probe may be smaller.
   };
 
   Endpoint(Lane& lane, Nic& device, Owner& owner, const Plan& plan);
@@ -45,24 +53,32 @@ class Endpoint final : public Carrier, private QpUser {
 
   bool ready() const { return state_ == State::kReady; }
   std::uint32_t remoteNic() const { return plan_.remote_nic; }
+  const Pace& pace() const { return pace_; }
+  const Watchdog& watchdog() const { return watchdog_; }
+  /// Soon, if it is idle, for a measure of the path as it is now.
+  void sound();
+  /// It was too slow to be given work, so only a probe can show that this has changed. One goes
+  /// with the next `postStaged`, if it is due; until it is back, the endpoint is not ready.
+  void passOver() { passed_over_ = true; }
 
   /// Whether it can take another slice now. If the CQ is why not, the lane advances when it can.
   bool hasRoom();
   /// For the slice that was just loaded.
-  void stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey);
+  void stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey, TimePoint now);
 
  private:
   enum class State : std::uint8_t { kHandshaking, kProbing, kReady };
 
   void onHandshake(const Status& status, const Connect::Reply& reply);
   void probe();
+  void post();
   void stage(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote, std::uint32_t rkey);
   void retryWhenRoom();
   void onCompletion(const ibv_wc& completion) override;
   void onNicFault(const std::string& why) override { owner_.onFault({why}); }
 
   TimePoint now() const { return lane_.runtime().env.now(); }
-  Duration patience() const;
+  void watchUntil(TimePoint due);
   void checkProgress();
 
   Lane& lane_;
@@ -76,12 +92,15 @@ class Endpoint final : public Carrier, private QpUser {
   std::vector<ibv_sge> staged_buffers_;
   std::vector<ibv_send_wr> staged_;
   bool waiting_for_room_ = false;
+  Pace pace_;
+  bool passed_over_ = false;
+  bool sounding_due_ = false;
+  Backoff probe_spacing_;
 
-  std::deque<TimePoint> posted_at_;  ///< For each work request that has not completed.
-  TimePoint last_progress_;
-  Duration latency_{0};  ///< From post to completion. Quick to rise and slow to fall.
-  TimePoint watchdog_due_ = TimePoint::max();
-  std::unique_ptr<Timer> watchdog_;
+  TimePoint handshake_sent_at_;
+  Watchdog watchdog_;
+  TimePoint check_due_ = TimePoint::max();
+  std::unique_ptr<Timer> check_timer_;
   Lifetime lifetime_;
 };
 

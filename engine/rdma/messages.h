@@ -34,6 +34,14 @@ struct ProbeTarget {
   static auto fields(auto& m) { return std::tie(m.address, m.length, m.rkey); }
 };
 
+struct PeerNics {
+  std::uint32_t count = 0;
+  /// How often one has been opened again. Keys from before that may be void.
+  std::uint64_t reopenings = 0;
+
+  static auto fields(auto& m) { return std::tie(m.count, m.reopenings); }
+};
+
 struct Connect {
   static constexpr MessageType kType = MessageType::kRdmaConnect;
   std::uint64_t connection = 0;
@@ -42,12 +50,21 @@ struct Connect {
   static auto fields(auto& m) { return std::tie(m.connection, m.nic, m.from); }
 
   struct Reply {
-    std::uint32_t nic_count = 0;
+    PeerNics nics;
     std::string error;  ///< Not a refusal, so that the initiator still learns of the other NICs.
     QpAddress to;
     ProbeTarget probe;
-    static auto fields(auto& m) { return std::tie(m.nic_count, m.error, m.to, m.probe); }
+    std::uint32_t other_peers = 0;  ///< That the target has a session with.
+    static auto fields(auto& m) { return std::tie(m.nics, m.error, m.to, m.probe, m.other_peers); }
   };
+};
+
+/// A buffer is registered with a NIC in chunks, each no larger than that device allows.
+struct NicKeys {
+  std::uint64_t chunk_bytes = 0;
+  std::vector<std::uint32_t> rkeys;  ///< None while that NIC does not have it.
+
+  static auto fields(auto& m) { return std::tie(m.chunk_bytes, m.rkeys); }
 };
 
 /// Validates a registration with its owner. It is refused if the registration is gone.
@@ -56,13 +73,10 @@ struct AskKeys {
   std::uint64_t region = 0;
   static auto fields(auto& m) { return std::tie(m.region); }
 
-  /// A buffer is registered in chunks, each no larger than the devices allow.
   struct Reply {
     std::uint64_t base = 0;
-    std::uint64_t chunk_bytes = 0;
-    std::uint32_t nic_count = 0;
-    std::vector<std::uint32_t> rkeys;  ///< For each chunk, for each NIC.
-    static auto fields(auto& m) { return std::tie(m.base, m.chunk_bytes, m.nic_count, m.rkeys); }
+    std::vector<NicKeys> nics;
+    static auto fields(auto& m) { return std::tie(m.base, m.nics); }
   };
 };
 

@@ -6,39 +6,64 @@
 namespace moonquake::rdma {
 namespace {
 
-constexpr std::uint64_t kMaxProbeBytes = 64 << 10;
+// For the event that never comes. A port that dies under work is the watchdog's business.
+constexpr Duration kPollWhileUp = std::chrono::milliseconds(500);
+constexpr Duration kPollWhileDown = std::chrono::milliseconds(100);
 
 }  // namespace
 
-Nic::Nic(const Runtime& runtime, Verbs& verbs, int index, Closure on_port_up)
-    : runtime_(runtime), verbs_(verbs), index_(index), on_port_up_(std::move(on_port_up)) {}
+Nic::Nic(const Runtime& runtime, Verbs& verbs, Owner& owner, int index, std::string name)
+    : runtime_(runtime),
+      verbs_(verbs),
+      owner_(owner),
+      index_(index),
+      name_(std::move(name)),
+      poll_timer_(runtime.network.makeTimer([this] { handleEvents(); })) {}
 
-template <typename Owner>
-Status Nic::own(typename Owner::pointer object, std::string_view call, Owner& owner) const {
+template <typename Handle>
+Status Nic::own(typename Handle::pointer object, std::string_view call, Handle& handle) const {
   if (object == nullptr) return verbsError(call, errno);
-  owner = Owner(object, {&verbs_, &runtime_.reporter});
+  handle = Handle(object, {&verbs_, &runtime_.reporter});
   return {};
 }
 
-Status Nic::open(const std::string& name) {
-  if (Status s = own(verbs_.openDevice(name), "open_device", context_); !s.ok()) return s;
+Status Nic::open() {
+  const Status status = makeObjects();
+  if (!status.ok()) close();
+  return status.withContext(name_);
+}
+
+void Nic::close() {
+  probe_mr_.reset();
+  pd_.reset();
+  context_.reset();
+}
+
+void Nic::start() {
+  usable_ = true;
+  queue_depth_ = std::min<std::uint32_t>(runtime_.settings.rdma.queue_depth, limits_.max_qp_wr);
+  watch_ = verbs_.watchDevice(context_.get(), runtime_.network, [this] { handleEvents(); });
+  poll_timer_->arm(runtime_.env.now() + kPollWhileUp);
+}
+
+void Nic::stop() {
+  usable_ = false;
+  poll_timer_->cancel();
+  watch_.reset();
+  cq_.reset();
+}
+
+Status Nic::makeObjects() {
+  if (Status s = own(verbs_.openDevice(name_), "open_device", context_); !s.ok()) return s;
   if (const int error = verbs_.queryDevice(context_.get(), &limits_); error != 0) {
     return verbsError("query_device", error);
   }
   if (Status s = own(verbs_.allocPd(context_.get()), "alloc_pd", pd_); !s.ok()) return s;
 
-  probe_memory_.resize(2 * std::min<std::uint64_t>({runtime_.settings.rdma.slice_bytes,
-                                                    kMaxProbeBytes, limits_.max_mr_size / 2}));
-  Status status =
-      registerMemory(reinterpret_cast<std::uint64_t>(probe_memory_.data()), probe_memory_.size(),
-                     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE, probe_mr_);
-  if (!status.ok()) return status;
-  watch_ = verbs_.watchDevice(context_.get(), runtime_.network, [this] { handleEvents(); });
-  return {};
-}
-
-Status Nic::readPort(Port& port) const {
-  return rdma::readPort(verbs_, context_.get(), runtime_.settings.rdma.gid_index, port);
+  probe_memory_.resize(
+      2 * std::min<std::uint64_t>(runtime_.settings.rdma.slice_bytes, limits_.max_mr_size / 2));
+  return registerMemory(reinterpret_cast<std::uint64_t>(probe_memory_.data()), probe_memory_.size(),
+                        IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE, probe_mr_);
 }
 
 Status Nic::registerMemory(std::uint64_t address, std::uint64_t length, int access, Mr& mr) const {
@@ -69,7 +94,11 @@ Status Nic::ensureCq() {
   return {};
 }
 
-Status Nic::createQp(QpUser& user, std::uint32_t depth, Qp& qp, std::uint64_t& tag) {
+Status Nic::createQp(QpUser& user, std::uint32_t depth, Qp& qp, Port& port, std::uint64_t& tag) {
+  if (!usable_) return Status::Unavailable(name_ + " is out of order");
+  const PortReading reading = readPort(verbs_, context_.get(), runtime_.settings.rdma.gid_index);
+  if (!reading.status.ok()) return reading.status;
+  port = reading.port;
   if (Status status = ensureCq(); !status.ok()) return status;
   ibv_qp_init_attr attr{};
   attr.send_cq = attr.recv_cq = cq_->get();
@@ -77,7 +106,7 @@ Status Nic::createQp(QpUser& user, std::uint32_t depth, Qp& qp, std::uint64_t& t
   attr.qp_type = IBV_QPT_RC;
   if (Status s = own(verbs_.createQp(pd_.get(), &attr), "create_qp", qp); !s.ok()) return s;
   tag = ++tags_issued_;
-  users_.emplace(tag, Attachment{&user, qp.get()});
+  users_.emplace(tag, Attachment{&user, qp.get(), port});
   return {};
 }
 
@@ -89,46 +118,68 @@ void Nic::dispatch(const ibv_wc& completion) {
 
 void Nic::handleEvents() {
   ibv_async_event event{};
-  while (verbs_.getAsyncEvent(context_.get(), &event) == 0) handleEvent(event);
+  while (usable_ && verbs_.getAsyncEvent(context_.get(), &event) == 0) handleEvent(event);
+  if (usable_) checkPort();
+}
+
+// The port itself is asked, as an event may be missing, late, or about an address that we do not
+// use.
+void Nic::checkPort() {
+  const PortReading now = readPort(verbs_, context_.get(), runtime_.settings.rdma.gid_index);
+  if (now.error == EIO || now.error == ENODEV) return lose(now.status.message());
+  if (now.status.ok()) {
+    failUsers("the port's address has changed",
+              [&now](const Attachment& a) { return a.port != now.port; });
+    if (!std::exchange(port_up_, true)) owner_.onPortUp(*this);
+  } else if (now.error == 0) {
+    port_up_ = false;
+    failUsers(now.status.message());
+  }
+  poll_timer_->arm(runtime_.env.now() + (port_up_ ? kPollWhileUp : kPollWhileDown));
 }
 
 void Nic::handleEvent(const ibv_async_event& event) {
   const std::string why = std::string("device event: ") + ibv_event_type_str(event.event_type);
   switch (event.event_type) {
     case IBV_EVENT_PORT_ERR:
-    case IBV_EVENT_GID_CHANGE:
-    case IBV_EVENT_LID_CHANGE:
-      if (event.element.port_num == kPortNumber) failUsers(nullptr, why);
-      break;
-    case IBV_EVENT_PORT_ACTIVE:
-      on_port_up_();
+      if (event.element.port_num != kPortNumber) break;
+      port_up_ = false;
+      failUsers(why);
       break;
     case IBV_EVENT_CQ_ERR:
+      if (cq_ && event.element.cq == cq_->get()) loseCq(why);
+      break;
     case IBV_EVENT_DEVICE_FATAL:
-      loseCq(why);
+      lose(why);
       break;
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-      failUsers(event.element.qp, why);
+      failUsers(why, [&event](const Attachment& a) { return a.qp == event.element.qp; });
       break;
     default:
       break;
   }
 }
 
-void Nic::failUsers(const ibv_qp* qp, const std::string& why) {
+void Nic::failUsers(const std::string& why, const std::function<bool(const Attachment&)>& chosen) {
   // A user's failure removes it from the map, and may remove others.
   for (auto entry = users_.begin(); entry != users_.end();) {
     const auto [tag, attached] = *entry;
-    if (qp == nullptr || attached.qp == qp) attached.user->onNicFault(why);
+    if (!chosen || chosen(attached)) attached.user->onNicFault(why);
     entry = users_.upper_bound(tag);
   }
 }
 
 void Nic::loseCq(const std::string& why) {
-  failUsers(nullptr, why);
+  failUsers(why);
   cq_lost_ = true;
+}
+
+void Nic::lose(const std::string& why) {
+  usable_ = false;
+  failUsers(why);
+  owner_.onNicLost(*this, why);
 }
 
 }  // namespace moonquake::rdma

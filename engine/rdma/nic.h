@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -23,25 +24,45 @@ class QpUser {
   virtual void onNicFault(const std::string& why) = 0;
 };
 
-/// One open device: its protection domain, its one CQ, and its events. Belongs to the network
-/// executor, but for `registerMemory` and the constants.
+/// One device: its protection domain, its one CQ, and its events. Belongs to the network executor,
+/// but for the methods under "Opening", which can be slow.
 class Nic {
  public:
-  /// `on_port_up` runs when the device says that its port is back.
-  Nic(const Runtime& runtime, Verbs& verbs, int index, Closure on_port_up);
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    virtual void onPortUp(const Nic& nic) = 0;
+    /// Its QPs are gone, and all else that was made on it is void. Must not close it yet.
+    virtual void onNicLost(const Nic& nic, const std::string& why) = 0;
+  };
 
-  Status open(const std::string& name);
+  Nic(const Runtime& runtime, Verbs& verbs, Owner& owner, int index, std::string name);
+
+  // Opening. On any thread, one at a time; the first two only while it is stopped.
+
+  /// It must be closed, and is left so by a failure.
+  Status open();
+  /// It must have no memory but its own.
+  void close();
+  bool isOpen() const { return context_ != nullptr; }
+  Status registerMemory(std::uint64_t address, std::uint64_t length, int access, Mr& mr) const;
+  /// Also for one who has a QP on it.
+  const ibv_device_attr& limits() const { return limits_; }
+
+  /// It must be open.
+  void start();
+  /// It must have no QP.
+  void stop();
+  bool usable() const { return usable_; }
+  std::uint32_t queueDepth() const { return queue_depth_; }
 
   int index() const { return index_; }
+  const std::string& name() const { return name_; }
   const Runtime& runtime() const { return runtime_; }
   Verbs& verbs() const { return verbs_; }
-  const ibv_device_attr& limits() const { return limits_; }
-  Status readPort(Port& port) const;
 
-  Status registerMemory(std::uint64_t address, std::uint64_t length, int access, Mr& mr) const;
-
-  /// Until `detach`, the user gets the completions whose `wr_id` is `tag`.
-  Status createQp(QpUser& user, std::uint32_t depth, Qp& qp, std::uint64_t& tag);
+  /// Until `detach`, the user gets the completions whose `wr_id` is `tag`. The QP is for `port`.
+  Status createQp(QpUser& user, std::uint32_t depth, Qp& qp, Port& port, std::uint64_t& tag);
   void detach(std::uint64_t tag) { users_.erase(tag); }
   /// Exists while a QP does.
   CompletionQueue& cq() { return *cq_; }
@@ -53,22 +74,30 @@ class Nic {
   struct Attachment {
     QpUser* user;
     const ibv_qp* qp;
+    Port port;
   };
 
-  template <typename Owner>
-  Status own(typename Owner::pointer object, std::string_view call, Owner& owner) const;
+  template <typename Handle>
+  Status own(typename Handle::pointer object, std::string_view call, Handle& handle) const;
+  Status makeObjects();
   Status ensureCq();
   void dispatch(const ibv_wc& completion);
   void handleEvents();
   void handleEvent(const ibv_async_event& event);
-  /// Of one QP or, with null, of all.
-  void failUsers(const ibv_qp* qp, const std::string& why);
+  void checkPort();
+  void failUsers(const std::string& why,
+                 const std::function<bool(const Attachment&)>& chosen = nullptr);
   void loseCq(const std::string& why);
+  void lose(const std::string& why);
 
   const Runtime& runtime_;
   Verbs& verbs_;
+  Owner& owner_;
   const int index_;
-  const Closure on_port_up_;
+  const std::string name_;
+  bool usable_ = false;
+  std::uint32_t queue_depth_ = 0;
+  bool port_up_ = true;
   Context context_;
   ibv_device_attr limits_{};
   Pd pd_;
@@ -79,6 +108,7 @@ class Nic {
   std::map<std::uint64_t, Attachment> users_;
   std::uint64_t tags_issued_ = 0;
   std::unique_ptr<Watch> watch_;
+  std::unique_ptr<Timer> poll_timer_;
 };
 
 }  // namespace moonquake::rdma

@@ -14,42 +14,50 @@ int accessFor(Permission perm) {
 
 }  // namespace
 
-Status PinnedBuffer::pin(NicList nics) {
-  nic_count_ = nics.size();
-  chunk_bytes_ = length;
-  for (const auto& nic : nics) chunk_bytes_ = std::min(chunk_bytes_, nic->limits().max_mr_size);
-
-  for (std::uint64_t offset = 0; offset < length; offset += chunk_bytes_) {
-    const std::uint64_t bytes = std::min(chunk_bytes_, length - offset);
-    for (const auto& nic : nics) {
-      Status status =
-          nic->registerMemory(base + offset, bytes, accessFor(perm), mrs_.emplace_back());
-      if (!status.ok()) return status;
-    }
+Status PinnedBuffer::pin(const Nic& nic) {
+  if (const Lock lock(mutex_); !pins_[nic.index()].mrs.empty()) return {};
+  Pin pin{std::min(length, nic.limits().max_mr_size), {}};
+  for (std::uint64_t offset = 0; offset < length; offset += pin.chunk_bytes) {
+    const std::uint64_t bytes = std::min(pin.chunk_bytes, length - offset);
+    Status status =
+        nic.registerMemory(base + offset, bytes, accessFor(perm), pin.mrs.emplace_back());
+    if (!status.ok()) return status;
   }
+  const Lock lock(mutex_);
+  pins_[nic.index()] = std::move(pin);
   return {};
 }
 
-Key PinnedBuffer::localKey(std::size_t nic, const std::byte* address) const {
+void PinnedBuffer::unpin(const Nic& nic) {
+  Pin old;
+  const Lock lock(mutex_);
+  std::swap(old, pins_[nic.index()]);
+}
+
+std::optional<Key> PinnedBuffer::localKey(std::size_t nic, const std::byte* address) const {
+  const Lock lock(mutex_);
+  const Pin& pin = pins_[nic];
+  if (pin.mrs.empty()) return std::nullopt;
   const std::uint64_t offset = reinterpret_cast<std::uint64_t>(address) - base;
-  const Mr& mr = mrs_[offset / chunk_bytes_ * nic_count_ + nic];
-  return {mr->lkey, chunk_bytes_ - offset % chunk_bytes_};
+  return Key{pin.mrs[offset / pin.chunk_bytes]->lkey, pin.chunk_bytes - offset % pin.chunk_bytes};
 }
 
 AskKeys::Reply PinnedBuffer::remoteKeys() const {
-  AskKeys::Reply keys{base, chunk_bytes_, static_cast<std::uint32_t>(nic_count_), {}};
-  keys.rkeys.reserve(mrs_.size());
-  for (const Mr& mr : mrs_) keys.rkeys.push_back(mr->rkey);
+  AskKeys::Reply keys{base, {}};
+  const Lock lock(mutex_);
+  for (const Pin& pin : pins_) {
+    NicKeys& nic = keys.nics.emplace_back(NicKeys{pin.chunk_bytes, {}});
+    for (const Mr& mr : pin.mrs) nic.rkeys.push_back(mr->rkey);
+  }
   return keys;
 }
 
 std::optional<Key> remoteKey(const AskKeys::Reply& keys, std::size_t nic, std::uint64_t address) {
-  if (keys.chunk_bytes == 0 || nic >= keys.nic_count) return std::nullopt;
+  if (nic >= keys.nics.size()) return std::nullopt;
+  const auto& [chunk_bytes, rkeys] = keys.nics[nic];
   const std::uint64_t offset = address - keys.base;
-  const std::uint64_t chunk = offset / keys.chunk_bytes;
-  if (chunk >= keys.rkeys.size() / keys.nic_count) return std::nullopt;
-  return Key{keys.rkeys[chunk * keys.nic_count + nic],
-             keys.chunk_bytes - offset % keys.chunk_bytes};
+  if (chunk_bytes == 0 || offset / chunk_bytes >= rkeys.size()) return std::nullopt;
+  return Key{rkeys[offset / chunk_bytes], chunk_bytes - offset % chunk_bytes};
 }
 
 }  // namespace moonquake::rdma

@@ -7,6 +7,7 @@
 
 #include "engine/net/job.h"
 #include "engine/rdma/nic.h"
+#include "engine/util/mutex.h"
 
 namespace moonquake::rdma {
 
@@ -18,21 +19,29 @@ struct Key {
   std::uint64_t reach = 0;
 };
 
-/// A buffer, registered with every NIC, in chunks that each of them can take.
+/// A buffer, registered with the NICs that will have it, in chunks that each can take. Thread-safe,
+/// if one thread at a time pins and unpins.
 class PinnedBuffer final : public ServedBuffer {
  public:
-  using ServedBuffer::ServedBuffer;
+  PinnedBuffer(const BufferDesc& desc, std::size_t nic_count)
+      : ServedBuffer(desc), pins_(nic_count) {}
 
-  Status pin(NicList nics);
+  /// All of it or none. Harmless a second time.
+  Status pin(const Nic& nic);
+  void unpin(const Nic& nic);
 
-  /// `nic` is a place in the list that was given to `pin`.
-  Key localKey(std::size_t nic, const std::byte* address) const;
+  /// None if it is not pinned on that NIC.
+  std::optional<Key> localKey(std::size_t nic, const std::byte* address) const;
   AskKeys::Reply remoteKeys() const;
 
  private:
-  std::uint64_t chunk_bytes_ = 0;
-  std::size_t nic_count_ = 0;
-  std::vector<Mr> mrs_;  ///< For each chunk, for each NIC.
+  struct Pin {
+    std::uint64_t chunk_bytes = 0;
+    std::vector<Mr> mrs;
+  };
+
+  mutable Mutex mutex_;                       ///< Never held over a verbs call.
+  std::vector<Pin> pins_ GUARDED_BY(mutex_);  ///< By NIC.
 };
 
 /// None if the peer's keys do not cover that address and NIC.

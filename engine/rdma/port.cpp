@@ -27,12 +27,18 @@ Status verbsError(std::string_view call, int error) {
   return Status::Unavailable(errorText(error)).withContext(call);
 }
 
-Status readPort(Verbs& verbs, ibv_context* context, std::optional<int> gid_index, Port& port) {
+bool Port::operator==(const Port& other) const {
+  return std::ranges::equal(gid.raw, other.gid.raw) && gid_index == other.gid_index &&
+         lid == other.lid && mtu == other.mtu;
+}
+
+PortReading readPort(Verbs& verbs, ibv_context* context, std::optional<int> gid_index) {
   ibv_port_attr attr{};
   if (const int error = verbs.queryPort(context, kPortNumber, &attr); error != 0) {
-    return verbsError("query_port", error);
+    return {verbsError("query_port", error), error};
   }
-  if (attr.state != IBV_PORT_ACTIVE) return Status::Unavailable("the port is down");
+  if (attr.state != IBV_PORT_ACTIVE) return {Status::Unavailable("the port is down")};
+  Port port;
   port.lid = attr.lid;
   port.mtu = attr.active_mtu;
   port.routed = attr.link_layer == IBV_LINK_LAYER_ETHERNET ||
@@ -44,13 +50,14 @@ Status readPort(Verbs& verbs, ibv_context* context, std::optional<int> gid_index
     ibv_gid_entry entry{};
     const int error = verbs.queryGid(context, kPortNumber, index, &entry);
     if (error == ENODATA) continue;
-    if (error != 0) return verbsError("query_gid", error);
+    if (error != 0) return {verbsError("query_gid", error), error};
     if (rankOf(entry) <= best) continue;
     best = rankOf(entry);
     port.gid = entry.gid;
     port.gid_index = index;
   }
-  return best < 0 ? Status::Unavailable("the port has no usable GID") : Status();
+  if (best < 0) return {Status::Unavailable("the port has no usable GID")};
+  return {.port = port};
 }
 
 }  // namespace moonquake::rdma

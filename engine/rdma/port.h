@@ -16,10 +16,19 @@ struct Port {
   std::uint16_t lid = 0;
   ibv_mtu mtu{};
   bool routed = false;  ///< Whether packets need the GID, as on Ethernet.
+
+  /// Whether a QP that was made for one works on the other.
+  bool operator==(const Port& other) const;
 };
 
-/// An error if the port is down or has no address.
-Status readPort(Verbs& verbs, ibv_context* context, std::optional<int> gid_index, Port& port);
+/// Either the port, or why there is none.
+struct PortReading {
+  Status status;
+  int error = 0;  ///< Of a query that failed. With none, the port is down or has no address.
+  Port port{};
+};
+
+PortReading readPort(Verbs& verbs, ibv_context* context, std::optional<int> gid_index);
 
 /// "call: what the errno means".
 Status verbsError(std::string_view call, int error);

@@ -29,8 +29,7 @@ QueuePair::~QueuePair() {
 }
 
 Status QueuePair::create(QpUser& user, std::uint32_t depth, int remote_access) {
-  if (Status status = nic_.readPort(port_); !status.ok()) return status;
-  if (Status status = nic_.createQp(user, depth, qp_, tag_); !status.ok()) return status;
+  if (Status status = nic_.createQp(user, depth, qp_, port_, tag_); !status.ok()) return status;
 
   std::ranges::copy(port_.gid.raw, address_.gid.begin());
   address_.lid = port_.lid;

@@ -13,15 +13,19 @@ constexpr Duration kLongestRest = 1s;
 constexpr Duration kLongestRestWhileStarving = 50ms;
 // Only this long without a fault shortens the rest again, so a flapping rail stays out of the way.
 constexpr Duration kForgivenAfter = 5s;
+constexpr Duration kAskCacheEvery = 50ms;
+// Work that a rail would need this many watchdog periods for is worth a new connection to take
+// back.
+constexpr int kWatchdogsOfBacklog = 4;
 
 }  // namespace
 
-Rail::Rail(Lane& lane, Rail::Owner& owner, Nic& nic, std::size_t place, std::uint32_t remote_nic,
+Rail::Rail(Lane& lane, Rail::Owner& owner, EndpointCache& cache, Nic& nic, std::uint32_t remote_nic,
            Kind kind)
     : lane_(lane),
       owner_(owner),
+      cache_(cache),
       nic_(nic),
-      place_(place),
       kind_(kind),
       plan_{.remote_nic = remote_nic, .probe_first = kind == Kind::kSpare},
       rest_(kFirstRest, kLongestRest),
@@ -40,8 +44,19 @@ void Rail::tend(Demand demand) {
   if (endpoint_ || (demand == Demand::kNone && !resting_)) return;
   const TimePoint now = lane_.runtime().env.now();
   if (now < nextAttempt(demand)) return timer_->arm(nextAttempt(demand));
+  if (demand != Demand::kStarving && now < ask_cache_at_) return timer_->arm(ask_cache_at_);
 
-  attempted_at_ = now;
+  cache_.ask(*this);
+  if (!endpoint_ && attempted_at_ < now) timer_->arm(ask_cache_at_ = now + kAskCacheEvery);
+}
+
+bool Rail::idle() const {
+  return up() && endpoint_->in_flight.empty() && (leaving() || !lane_.hasWaitingWork());
+}
+
+void Rail::moveIn() {
+  attempted_at_ = lane_.runtime().env.now();
+  plan_.other_peers = owner_.otherPeers();
   Endpoint::Owner& owner = *this;
   endpoint_ = std::make_unique<Endpoint>(lane_, nic_, owner, plan_);
   endpoint_->connect();
@@ -49,6 +64,7 @@ void Rail::tend(Demand demand) {
 
 void Rail::close(const std::string& why) {
   counted_up_.set(0);
+  cache_.remove(*this);
   if (endpoint_) lane_.retire(std::move(endpoint_), why);
 }
 
@@ -66,7 +82,7 @@ void Rail::onFault(const Fault& fault) {
   rested_at_ = (was_up ? now : attempted_at_) + rest_.wait();
   rest_.grow();
   // The path may only be slow. If so the next probe passes, and measures how slow.
-  if (silent) plan_.patience = 2 * fault.silence;
+  if (silent) (was_up ? plan_.slice_patience : plan_.patience) = 2 * fault.silence;
   if (kind_ == Kind::kSpare) ++plan_.remote_nic;
   plan_.probe_first = true;
 
@@ -79,6 +95,7 @@ void Rail::onFault(const Fault& fault) {
 }
 
 void Rail::onReady() {
+  ready_since_ = lane_.runtime().env.now();
   plan_.probe_first = kind_ == Kind::kSpare;
   plan_.patience = Duration::zero();
   counted_up_.set(1);
@@ -89,6 +106,13 @@ void Rail::onReady() {
 
 void Rail::onSliceLanded() {
   strikes_ = 0;
+  plan_.slice_patience = Duration::zero();
+  if (endpoint_->in_flight.empty()) cache_.onDrained();
+  const Duration backlog = endpoint_->pace().toDrain();
+  if (backlog > kWatchdogsOfBacklog * lane_.runtime().settings.rdma.watchdog &&
+      owner_.outpaced(*this)) {
+    return onFault({"it is far slower than another rail"});
+  }
   if (lane_.hasWaitingWork() || kind_ == Kind::kSpare) lane_.advanceSoon();
 }
 

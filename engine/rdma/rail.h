@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "engine/rdma/endpoint.h"
+#include "engine/rdma/endpoint_cache.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake::rdma {
@@ -10,13 +11,20 @@ namespace moonquake::rdma {
 /// A path from one local NIC to one of the peer's, and how far it is trusted. After a fault it
 /// rests, and then passes a probe on a new endpoint before it carries data again. Belongs to the
 /// network executor.
-class Rail final : private Endpoint::Owner {
+class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
  public:
-  /// Neither method may destroy a rail.
+  /// No method may destroy a rail.
   class Owner {
    public:
     virtual ~Owner() = default;
-    virtual void onPeerNicCount(std::uint32_t count) = 0;
+    virtual void onPeerNics(const PeerNics& nics) = 0;
+    virtual std::uint32_t otherPeers() const = 0;
+    /// Whether work waits, and no rail is up.
+    virtual bool starving() const = 0;
+    /// Whether some other rail would finish this one's work far sooner.
+    virtual bool outpaced(const Rail& rail) const = 0;
+    /// As `Endpoint::Owner::overtaken`.
+    virtual bool overtaken(const Rail& rail) = 0;
     virtual void onRailFault(const Rail& rail, const Failure& failure, bool had_work) = 0;
   };
 
@@ -26,12 +34,12 @@ class Rail final : private Endpoint::Owner {
   /// What the lane has for its rails.
   enum class Demand : std::uint8_t { kNone, kWork, kStarving };
 
-  /// `place` is the NIC's place in the transport's list.
-  Rail(Lane& lane, Rail::Owner& owner, Nic& nic, std::size_t place, std::uint32_t remote_nic,
+  Rail(Lane& lane, Rail::Owner& owner, EndpointCache& cache, Nic& nic, std::uint32_t remote_nic,
        Kind kind);
+  ~Rail() override { cache_.remove(*this); }
 
   Kind kind() const { return kind_; }
-  std::size_t place() const { return place_; }
+  const Nic& nic() const { return nic_; }
   /// Null while it has none.
   Endpoint* endpoint() const { return endpoint_.get(); }
   bool up() const { return endpoint_ && endpoint_->ready(); }
@@ -46,15 +54,23 @@ class Rail final : private Endpoint::Owner {
   void onFault(const Fault& fault) override;
 
  private:
-  void onPeerNicCount(std::uint32_t count) override { owner_.onPeerNicCount(count); }
+  bool starving() const override { return owner_.starving(); }
+  bool idle() const override;
+  TimePoint readySince() const override { return up() ? ready_since_ : TimePoint::max(); }
+  void moveIn() override;
+  void stay() override { lane_.advanceSoon(); }
+  void moveOut() override { close("its place in the cache is needed"); }
+
+  void onPeerNics(const PeerNics& nics) override { owner_.onPeerNics(nics); }
+  bool overtaken() override { return owner_.overtaken(*this); }
   void onReady() override;
   void onSliceLanded() override;
   TimePoint nextAttempt(Demand demand) const;
 
   Lane& lane_;
   Rail::Owner& owner_;
+  EndpointCache& cache_;
   Nic& nic_;
-  const std::size_t place_;
   const Kind kind_;
   Endpoint::Plan plan_;
   int strikes_ = 0;  ///< Since it last carried data.
@@ -63,8 +79,10 @@ class Rail final : private Endpoint::Owner {
   Share counted_down_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_down, 0};
   Backoff rest_;
   TimePoint attempted_at_{};
+  TimePoint ready_since_{};
   TimePoint failed_at_{};
   TimePoint rested_at_{};
+  TimePoint ask_cache_at_{};
   std::unique_ptr<Timer> timer_;
   std::unique_ptr<Endpoint> endpoint_;
 };

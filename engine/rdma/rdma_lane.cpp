@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/rdma/spread.h"
+
 namespace moonquake::rdma {
 namespace {
 
@@ -9,8 +11,16 @@ constexpr std::size_t kMaxPeerNics = 64;
 
 }  // namespace
 
-RdmaLane::RdmaLane(const Runtime& runtime, Peer& peer, NicList nics)
-    : Lane(runtime, peer, RDMA), nics_(nics) {}
+RdmaLane::RdmaLane(const Runtime& runtime, Peer& peer, NicList nics, EndpointCache& cache,
+                   const PeerTable& all_peers)
+    : Lane(runtime, peer, RDMA),
+      nics_(nics),
+      cache_(cache),
+      all_peers_(all_peers),
+      keys_(runtime, peer, [this](std::uint64_t region, bool granted) {
+        if (!granted) doomWaitingFor(region, withdrawnByPeerFailure());
+        advanceSoon();
+      }) {}
 
 void RdmaLane::pump() {
   addRails();
@@ -31,9 +41,9 @@ void RdmaLane::addRails() {
     peer_nic_count_ = 1;
   }
   const auto add = [this](std::size_t number, std::size_t remote_nic, Rail::Kind kind) {
-    const std::size_t place = number % nics_.size();
+    Nic& nic = *nics_[number % nics_.size()];
     Rail::Owner& owner = *this;
-    rails_.push_back(std::make_unique<Rail>(*this, owner, *nics_[place], place, remote_nic, kind));
+    rails_.push_back(std::make_unique<Rail>(*this, owner, cache_, nic, remote_nic, kind));
   };
   for (; main_rail_count_ < std::max(nics_.size(), peer_nic_count_); ++main_rail_count_) {
     add(main_rail_count_, main_rail_count_, Rail::Kind::kMain);
@@ -71,67 +81,60 @@ void RdmaLane::updatePath() {
   setPathUp();
 }
 
-void RdmaLane::stageSlices() {
-  while (const Slice* waiting = next()) {
-    const AskKeys::Reply* keys = keysFor(waiting->job->route.remote_region);
-    Rail* rail = keys == nullptr ? nullptr : leastLoadedRail();
-    if (rail == nullptr) return;
-    Endpoint& endpoint = *rail->endpoint();
-
-    const auto& buffer = static_cast<const PinnedBuffer&>(*waiting->job->buffer);
-    const Key local = buffer.localKey(rail->place(), waiting->local());
-    const std::optional<Key> remote = remoteKey(*keys, endpoint.remoteNic(), waiting->remote());
-    if (!remote) {
-      doom(*waiting->job, {FailureReason::kTransport, "the peer's keys do not cover its buffer"});
-      continue;
-    }
-    const std::uint64_t slice_bytes = runtime().settings.rdma.slice_bytes;
-    endpoint.stage(load(endpoint, std::min({slice_bytes, local.reach, remote->reach})), local.key,
-                   remote->key);
+std::vector<Rail*> RdmaLane::railsInService() const {
+  const auto is_main = [](const auto& rail) { return rail->kind() == Rail::Kind::kMain; };
+  const bool main_up = std::ranges::any_of(rails_, [&](auto& r) { return is_main(r) && r->up(); });
+  std::vector<Rail*> in_service;
+  for (const auto& rail : rails_) {
+    if (rail->up() && !rail->leaving() && (is_main(rail) || !main_up))
+      in_service.push_back(rail.get());
   }
+  return in_service;
 }
 
-Rail* RdmaLane::leastLoadedRail() {
-  const auto load_of = [](const Rail* rail) { return rail->endpoint()->in_flight.size(); };
-  const bool main_up = std::ranges::any_of(
-      rails_, [](const auto& rail) { return rail->kind() == Rail::Kind::kMain && rail->up(); });
-  Rail* best = nullptr;
-  // Equal rails take turns.
-  const std::size_t first = next_rail_;
-  for (std::size_t i = 0; i < rails_.size(); ++i) {
-    const std::size_t number = (first + i) % rails_.size();
-    Rail* rail = rails_[number].get();
-    if (!rail->up() || (main_up && rail->kind() == Rail::Kind::kSpare)) continue;
-    if (!rail->endpoint()->hasRoom() || (best != nullptr && load_of(best) <= load_of(rail)))
+void RdmaLane::stageSlices() {
+  if (next() == nullptr) return;
+  const TimePoint now = runtime().env.now();
+  const std::vector<Rail*> in_service = railsInService();
+  if (in_service.empty()) return;
+
+  std::vector<Rail*> able;
+  while (const Slice* waiting = next()) {
+    const AskKeys::Reply* keys = keys_.find(waiting->job->route.remote_region);
+    if (keys == nullptr) return;
+    const auto& buffer = static_cast<const PinnedBuffer&>(*waiting->job->buffer);
+    const auto local_key = [&](const Rail* rail) {
+      return buffer.localKey(rail->nic().index(), waiting->local());
+    };
+    const auto remote_key = [&](const Rail* rail) {
+      return remoteKey(*keys, rail->endpoint()->remoteNic(), waiting->remote());
+    };
+
+    able.clear();
+    std::ranges::copy_if(in_service, std::back_inserter(able),
+                         [&](const Rail* rail) { return local_key(rail) && remote_key(rail); });
+    if (able.empty()) {
+      postpone({FailureReason::kUnreachable, "no rail that is up has both buffers"});
       continue;
-    best = rail;
-    next_rail_ = number + 1;
+    }
+    const std::uint64_t bytes =
+        std::min<std::uint64_t>(waiting->length, runtime().settings.rdma.slice_bytes);
+    Rail* rail = quickestRail(able, bytes, now, next_rail_);
+    if (rail == nullptr) return;
+    const Key local = *local_key(rail);
+    const Key remote = *remote_key(rail);
+    Endpoint& endpoint = *rail->endpoint();
+    endpoint.stage(load(endpoint, std::min({bytes, local.reach, remote.reach})), local.key,
+                   remote.key, now);
+    cache_.onUsed(*rail, now);
   }
-  return best;
 }
 
 void RdmaLane::onAdded(const Job& job) {
-  if (peer().hasSession()) keysFor(job.route.remote_region);
+  if (peer().hasSession()) keys_.find(job.route.remote_region);
 }
 
-const AskKeys::Reply* RdmaLane::keysFor(std::uint64_t region) {
-  const auto [entry, is_new] = keys_.try_emplace(region);
-  if (is_new) {
-    peer().session().call(AskKeys{region}, lifetime_,
-                          [this, region](const Status& status, AskKeys::Reply keys) {
-                            if (status.ok()) {
-                              keys_[region] = std::move(keys);
-                            } else {
-                              keys_.erase(region);
-                              doomWaitingFor(region, withdrawnByPeerFailure());
-                            }
-                            advanceSoon();
-                          });
-  }
-  return entry->second ? &*entry->second : nullptr;
-}
-
-void RdmaLane::onRegionRevoked(std::uint64_t region) { keys_.erase(region); }
+void RdmaLane::onRegionRevoked(std::uint64_t region) { keys_.forget(region); }
 
 void RdmaLane::closeIf(const CarrierTest& test, const std::string& why) {
   for (const auto& rail : rails_) {
@@ -154,8 +157,30 @@ void RdmaLane::onConnectionClosed(const ConnectionClosed& notice) {
   }
 }
 
-void RdmaLane::onPeerNicCount(std::uint32_t count) {
-  peer_nic_count_ = std::min<std::size_t>(count, kMaxPeerNics);
+void RdmaLane::onPeerNics(const PeerNics& nics) {
+  peer_nic_count_ = std::min<std::size_t>(nics.count, kMaxPeerNics);
+  if (std::exchange(peer_reopenings_, nics.reopenings) != nics.reopenings) keys_.forgetAnswers();
+}
+
+bool RdmaLane::starving() const {
+  return peer().hasSession() && hasWaitingWork() && std::ranges::none_of(rails_, &Rail::up);
+}
+
+bool RdmaLane::outpaced(const Rail& rail) const {
+  return isOutpaced(rails_, rail, runtime().env.now());
+}
+
+bool RdmaLane::overtaken(const Rail& rail) {
+  const TimePoint now = runtime().env.now();
+  const Watchdog& quiet = rail.endpoint()->watchdog();
+  const auto overtakes = [&](const auto& other) {
+    return other->endpoint() != nullptr && quiet.overtakenBy(other->endpoint()->watchdog(), now);
+  };
+  if (std::ranges::any_of(rails_, overtakes)) return true;
+  for (const auto& other : rails_) {
+    if (other->up()) other->endpoint()->sound();
+  }
+  return false;
 }
 
 void RdmaLane::onRailFault(const Rail& rail, const Failure& failure, bool had_work) {
@@ -171,9 +196,9 @@ void RdmaLane::onRailFault(const Rail& rail, const Failure& failure, bool had_wo
   }
 }
 
-void RdmaLane::onPortUp(std::size_t place) {
+void RdmaLane::onNicUp(const Nic& nic) {
   for (const auto& rail : rails_) {
-    if (rail->place() == place) rail->endRest();
+    if (&rail->nic() == &nic) rail->endRest();
   }
   advanceSoon();
 }

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "engine/control/peer_table.h"
 #include "engine/net/lane.h"
+#include "engine/rdma/key_ring.h"
 #include "engine/rdma/pinned_buffer.h"
 #include "engine/rdma/rail.h"
 
@@ -17,9 +18,10 @@ namespace moonquake::rdma {
 /// the peer's others, on a spare rail.
 class RdmaLane final : public Lane, private Rail::Owner {
  public:
-  RdmaLane(const Runtime& runtime, Peer& peer, NicList nics);
+  RdmaLane(const Runtime& runtime, Peer& peer, NicList nics, EndpointCache& cache,
+           const PeerTable& all_peers);
 
-  void onPortUp(std::size_t place);
+  void onNicUp(const Nic& nic);
 
  private:
   void pump() override;
@@ -28,26 +30,30 @@ class RdmaLane final : public Lane, private Rail::Owner {
   void onSessionClosed() override;
   void onConnectionClosed(const ConnectionClosed& notice) override;
   void onRegionRevoked(std::uint64_t region) override;
-  void onPeerNicCount(std::uint32_t count) override;
+  void onPeerNics(const PeerNics& nics) override;
+  std::uint32_t otherPeers() const override { return all_peers_.size() - 1; }
+  bool starving() const override;
+  bool outpaced(const Rail& rail) const override;
+  bool overtaken(const Rail& rail) override;
   void onRailFault(const Rail& rail, const Failure& failure, bool had_work) override;
 
   void addRails();
   void tendRails();
   void updatePath();
-  /// Null until the peer has validated the region.
-  const AskKeys::Reply* keysFor(std::uint64_t region);
-  Rail* leastLoadedRail();
+  std::vector<Rail*> railsInService() const;
   void stageSlices();
 
   const NicList nics_;
+  EndpointCache& cache_;
+  const PeerTable& all_peers_;
   std::size_t peer_nic_count_ = 1;
+  std::uint64_t peer_reopenings_ = 0;
   std::vector<std::unique_ptr<Rail>> rails_;
   std::size_t main_rail_count_ = 0;
   std::size_t next_rail_ = 0;
   std::optional<std::uint64_t> peer_incarnation_;  ///< Whose NICs the rails lead to.
   Failure last_fault_;
-  std::map<std::uint64_t, std::optional<AskKeys::Reply>> keys_;  ///< Empty while it is asked for.
-  Lifetime lifetime_;
+  KeyRing keys_;
 };
 
 }  // namespace moonquake::rdma

@@ -1,6 +1,7 @@
 #include "engine/rdma/rdma_transport.h"
 
 #include "engine/net/net_transport.h"
+#include "engine/rdma/nic_set.h"
 #include "engine/rdma/rdma_lane.h"
 #include "engine/rdma/responder.h"
 
@@ -14,10 +15,15 @@ class RdmaTransport final : public NetTransport {
 
  private:
   Status start() override {
-    if (Status status = openNics(); !status.ok()) return status;
+    nics_.emplace(runtime(), *this, [this](const Nic& nic) { onNicUp(nic); });
+    if (Status status = nics_->open(*verbs_); !status.ok()) {
+      nics_.reset();
+      return status;
+    }
+    cache_.emplace(runtime());
     control().reception.serve<Connect>(
         installation(), [this](Visitor& visitor, const Connect& request, Connect::Reply& reply) {
-          reply.nic_count = nics_.size();
+          reply.nics = nics_->describe();
           reply.error = accept(visitor, request, reply).message();
           return Status();
         });
@@ -28,45 +34,28 @@ class RdmaTransport final : public NetTransport {
     return {};
   }
 
-  void stop() override { nics_.clear(); }
+  void stop() override {
+    cache_.reset();
+    nics_.reset();
+  }
 
   std::unique_ptr<Lane> makeLane(Peer& peer) override {
-    return std::make_unique<RdmaLane>(runtime(), peer, nics_);
+    return std::make_unique<RdmaLane>(runtime(), peer, nics_->list(), *cache_, control().peers);
   }
 
   Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
-    auto pinned = std::make_unique<PinnedBuffer>(desc);
-    Status status = pinned->pin(nics_);
+    auto pinned = std::make_unique<PinnedBuffer>(desc, nics_->list().size());
+    Status status = nics_->pin(*pinned);
     buffer = std::move(pinned);
     return status;
   }
 
-  /// One broken device does not cost the machine its others.
-  Status openNics() {
-    Status last_error = Status::NotFound("this machine has no RDMA device");
-    int index = 0;
-    for (const std::string& name : verbs_->deviceNames()) {
-      auto nic = std::make_unique<Nic>(runtime(), *verbs_, index++,
-                                       [this, place = nics_.size()] { onPortUp(place); });
-      if (Status status = nic->open(name); status.ok()) {
-        nics_.push_back(std::move(nic));
-      } else {
-        last_error = status.withContext(name);
-      }
-    }
-    if (nics_.empty()) return last_error;
-    if (std::ssize(nics_) < index) {
-      runtime().reporter.log(LogLevel::kWarning, "not using " + last_error.message());
-    }
-    return {};
-  }
-
-  void onPortUp(std::size_t place) {
-    forEachLane([place](Lane& lane) { static_cast<RdmaLane&>(lane).onPortUp(place); });
+  void onNicUp(const Nic& nic) {
+    forEachLane([&nic](Lane& lane) { static_cast<RdmaLane&>(lane).onNicUp(nic); });
   }
 
   Status accept(Visitor& visitor, const Connect& request, Connect::Reply& reply) {
-    Nic& nic = *nics_[request.nic % nics_.size()];
+    Nic& nic = *nics_->list()[request.nic % nics_->list().size()];
     runtime().reporter.emit({.type = EventType::kHandshakeReceived,
                              .peer = visitor.name(),
                              .transport = RDMA,
@@ -75,6 +64,7 @@ class RdmaTransport final : public NetTransport {
     if (Status status = responder->connect(request.from); !status.ok()) return status;
     reply.to = responder->address();
     reply.probe = nic.probeTarget();
+    reply.other_peers = control().reception.visitorCount() - 1;
     return visitor.adopt(request.connection, std::move(responder));
   }
 
@@ -89,7 +79,8 @@ class RdmaTransport final : public NetTransport {
   }
 
   const std::shared_ptr<Verbs> verbs_;
-  std::vector<std::unique_ptr<Nic>> nics_;
+  std::optional<NicSet> nics_;
+  std::optional<EndpointCache> cache_;
 };
 
 }  // namespace

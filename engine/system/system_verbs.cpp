@@ -7,6 +7,8 @@
 #include <span>
 #include <utility>
 
+#include "engine/system/link_watch.h"
+
 namespace moonquake {
 namespace {
 
@@ -39,6 +41,12 @@ class DeviceList {
  private:
   int count_ = 0;
   std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
+};
+
+// Not every RoCE driver raises an event when its link goes, but the kernel always says so.
+struct DeviceWatch final : Watch {
+  std::unique_ptr<Watch> events;
+  std::unique_ptr<Watch> links;
 };
 
 class SystemVerbs final : public Verbs {
@@ -140,7 +148,10 @@ class SystemVerbs final : public Verbs {
 
   std::unique_ptr<Watch> watchDevice(ibv_context* context, Executor& executor,
                                      Closure handler) override {
-    return executor.watchReadable(context->async_fd, std::move(handler));
+    auto watch = std::make_unique<DeviceWatch>();
+    watch->events = executor.watchReadable(context->async_fd, handler);
+    watch->links = watchLinks(executor, std::move(handler));
+    return watch;
   }
 };
 

@@ -9,6 +9,7 @@
 #include "harness/workload/draw.h"
 #include "harness/workload/records.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -39,6 +40,7 @@ class Strike {
 
   /// Whether an operation that it covers is hit, by `chance` and `limit`. Counts it if so.
   bool hit();
+  std::uint64_t hitsLeft() const { return tally_.limit - std::min(tally_.limit, tally_.hits); }
   void countHits(std::uint64_t hits) { tally_.hits += hits; }
   /// Counts it as fired, once.
   void fire();

@@ -10,10 +10,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 namespace moonquake::harness {
 
 class App;
+class Hardware;
 
 enum class Exit : std::uint8_t {
   kKill,  ///< Cut off first, and destroyed after.
@@ -30,6 +32,11 @@ class Cluster {
   /// Hosts are numbered as nodes are. Removing a rule gives the number of packets that it met.
   virtual sim::RuleId addRule(sim::Rule rule) = 0;
   virtual std::uint64_t removeRule(sim::RuleId rule) = 0;
+  /// Those open streams that the rule selects. Returns how many.
+  virtual std::size_t resetStreams(const sim::Rule& where) = 0;
+  /// To each port at which the node listens for that traffic. Returns how many.
+  virtual std::size_t sendStrays(NodeIndex node, std::optional<sim::Traffic> only,
+                                 const std::string& fragment) = 0;
 
   /// These nest: a node runs when each `takeDown` has had its `bringUp`, and each `freeze` its
   /// `thaw`. One that starts during a freeze is frozen from the start.
@@ -37,9 +44,13 @@ class Cluster {
   virtual void bringUp(NodeIndex node) = 0;
   virtual void freeze(NodeIndex node) = 0;
   virtual void thaw(NodeIndex node) = 0;
+  /// It nests too, and lasts through the node's restarts.
+  virtual void withholdMemory(NodeIndex node, bool withhold) = 0;
 
   /// They last through the node's restarts.
   virtual Seams& seams(NodeIndex node) = 0;
+  /// Null if the node has no NIC.
+  virtual Hardware* hardware(NodeIndex node) = 0;
   /// Null while the node is down.
   virtual FaultVerbs* verbs(NodeIndex node) = 0;
   /// Null while the node is down, stopping or frozen.

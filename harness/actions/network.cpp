@@ -25,6 +25,13 @@ KeySpec onlyKey() {
           .words = textsOf(kTraffic)};
 }
 
+KeySpec onlyStreamsKey() {
+  KeySpec key = onlyKey();
+  std::erase(key.words, "rdma");
+  key.help = "One kind of stream; without it, both.";
+  return key;
+}
+
 std::string checkNetworkFault(const Fault& fault, const Scenario& /*scenario*/) {
   if (!fault.nic || onlyTraffic(fault) == Traffic::kRdma) return "";
   return "streams use no RDMA NIC, so this would touch nothing; remove \"nic\" or \"only\"";
@@ -36,7 +43,7 @@ Harm silencesNetwork(const Fault& fault) {
           touches(Traffic::kControl)};
 }
 
-void imposeRule(Strike& strike, sim::Rule rule) {
+sim::Rule placeRule(const Strike& strike, sim::Rule rule) {
   const Fault& fault = strike.fault;
   rule.nodes.assign(strike.nodes.begin(), strike.nodes.end());
   rule.peers.assign(fault.peers.begin(), fault.peers.end());
@@ -44,8 +51,16 @@ void imposeRule(Strike& strike, sim::Rule rule) {
   rule.one_way = fault.one_way;
   rule.only = onlyTraffic(fault);
   rule.random = strike.random.fork("rule");
-  const sim::RuleId id = strike.cluster.addRule(std::move(rule));
-  strike.onUndo([&strike, id] { strike.countHits(strike.cluster.removeRule(id)); });
+  return rule;
+}
+
+void imposeRule(Strike& strike, sim::Rule rule) {
+  const sim::RuleId id = strike.cluster.addRule(placeRule(strike, std::move(rule)));
+  strike.onUndo([&strike, id] {
+    const std::uint64_t hits = strike.cluster.removeRule(id);
+    strike.countHits(hits);
+    if (hits > 0) strike.fire();
+  });
 }
 
 }  // namespace moonquake::harness

@@ -1,4 +1,4 @@
-#include "harness/actions/action.h"
+#include "harness/actions/nics.h"
 #include "harness/actions/words.h"
 
 namespace moonquake::harness {
@@ -15,9 +15,6 @@ std::size_t tearDown(Strike& strike, NodeIndex node) {
                             [&strike](const VerbsSite& site) { return strike.covers(site); });
 }
 
-// The path is still there, so new QPs can carry the lost work.
-Harm losesWork(const Fault& /*fault*/) { return {Harm::Kind::kSilence, true}; }
-
 }  // namespace
 
 Action qpTeardownAction() {
@@ -30,7 +27,7 @@ Action qpTeardownAction() {
                              .default_value = "error",
                              .help = "An error flushes their work; the others lose it silently.",
                              .words = textsOf(kWays)}}},
-          .harm = losesWork,
+          .harm = silencesRdma,
           .act = tearDown};
 }
 

@@ -52,10 +52,16 @@ class Bench : public Cluster {
     return 0;
   }
   std::uint64_t removeRule(sim::RuleId /*rule*/) override { return 7; }
+  std::size_t resetStreams(const sim::Rule& /*where*/) override { return 0; }
+  std::size_t sendStrays(NodeIndex, std::optional<sim::Traffic>, const std::string&) override {
+    return 0;
+  }
   void takeDown(NodeIndex node, Exit /*how*/) override { write("-", node); }
   void bringUp(NodeIndex node) override { write("+", node); }
   void freeze(NodeIndex /*node*/) override {}
   void thaw(NodeIndex /*node*/) override {}
+  void withholdMemory(NodeIndex /*node*/, bool /*withhold*/) override {}
+  Hardware* hardware(NodeIndex /*node*/) override { return nullptr; }
   Seams& seams(NodeIndex node) override { return seams_[node]; }
   FaultVerbs* verbs(NodeIndex /*node*/) override { return nullptr; }
   App* app(NodeIndex /*node*/) override { return nullptr; }

@@ -14,13 +14,23 @@ Action zeroQpAction();
 Action wcErrorAction();
 Action verbsFailAction();
 Action bitFlipAction();
+Action cqOverrunAction();
+Action gidChangeAction();
+Action portDownAction();
+Action deviceFatalAction();
 Action partitionAction();
 Action holdAction();
 Action delayAction();
+Action lossAction();
+Action throttleAction();
+Action connResetAction();
+Action strayClientAction();
 Action killAction();
 Action stopAction();
 Action freezeAction();
 Action reregisterAction();
+Action unregisterAction();
+Action fenceAction();
 Action cancelAction();
 Action freeBatchAction();
 
@@ -30,9 +40,11 @@ const std::vector<Action>& actions() {
   static const std::vector<Action> kActions = {
       statusCorruptAction(), submitFailAction(), submitDelayAction(), installFailAction(),
       qpTeardownAction(),    zeroQpAction(),     wcErrorAction(),     verbsFailAction(),
-      bitFlipAction(),       partitionAction(),  holdAction(),        delayAction(),
+      bitFlipAction(),       cqOverrunAction(),  gidChangeAction(),   portDownAction(),
+      deviceFatalAction(),   partitionAction(),  holdAction(),        delayAction(),
+      lossAction(),          throttleAction(),   connResetAction(),   strayClientAction(),
       killAction(),          stopAction(),       freezeAction(),      reregisterAction(),
-      cancelAction(),        freeBatchAction(),
+      unregisterAction(),    fenceAction(),      cancelAction(),      freeBatchAction(),
   };
   return kActions;
 }

@@ -1,5 +1,6 @@
 // After a terminal status the engine never touches the task's local buffer, and the task's bytes
-// never land on top of anything that this engine, or its successor, later sends that peer.
+// never land on top of anything that this engine, or its successor, later sends that peer. Once
+// the target's `fencePeer` has returned, nothing of the fenced peer's lands.
 #include "harness/checkers/blame.h"
 #include "harness/checkers/checker.h"
 
@@ -19,6 +20,8 @@ class FinalityChecker : public Checker {
       text += fmt::format(", after task {} had ended and it was reused", damage.expected->number);
     } else if (is(damage.found, Stamp::Kind::kScrub)) {
       text += ", so that buffer was read after the task had ended";
+    } else if (damage.expected->isReclaimed()) {
+      text += ", after fencePeer had returned";
     } else {
       text += fmt::format(", after task {} had completed there", damage.expected->number);
     }
@@ -29,8 +32,12 @@ class FinalityChecker : public Checker {
     violate(text);
   }
 
-  // A late write that lands between a task's own data and its status.
   void ended(const Task& task) override {
+    if (task.completed() && task.fenced) {
+      return violate(fmt::format("task {} completed, though its handle had been fenced{}",
+                                 task.number, history().story(task)));
+    }
+    // A late write that lands between a task's own data and its status.
     if (!task.missing || !task.missing->intruder || !task.missing->place.served) return;
     if (!isLanesOwn(*task.missing)) return;
     violate(fmt::format("{}, on top of task {}{}{}", history().damageText(*task.missing),

@@ -1,6 +1,7 @@
 // After shutdown nothing is left, and under churn the numbers stay bounded. The heap is left to
 // LeakSanitizer.
 #include "harness/checkers/checker.h"
+#include "harness/workload/lane.h"
 #include "harness/workload/tuning.h"
 
 #include <fmt/core.h>
@@ -30,6 +31,10 @@ constexpr auto kKinds = std::to_array<Kind>({
     {"executors", &Holdings::executors},
 });
 
+std::size_t regionsFor(const NodeSpec& node, std::size_t bytes) {
+  return node.nics * (1 + bytes / node.device.max_mr_size.value_or(SIZE_MAX));
+}
+
 // A few times what a node needs with every rail and stream to every peer up. That leaves room for
 // connections that are on their way out, and is soon passed by whatever grows with each restart.
 std::vector<Holdings> boundsOf(const History& history) {
@@ -42,15 +47,17 @@ std::vector<Holdings> boundsOf(const History& history) {
   for (NodeIndex node = 0; node < bounds.size(); ++node) {
     connections.push_back(Tuning(scenario, node).tcp_connections);
     const std::size_t nics = scenario.nodes[node].nics;
-    bounds[node] = {
-        .contexts = nics, .pds = nics, .mrs = 2 * nics, .cqs = nics, .watches = 2 * nics};
+    bounds[node] = {.contexts = nics, .pds = nics, .mrs = nics, .cqs = nics, .watches = 2 * nics};
   }
 
+  std::vector<std::size_t> served_bytes(bounds.size());
   std::set<std::pair<NodeIndex, NodeIndex>> pairs;
   for (const auto& [flow_index, pair] : history.lanes()) {
     const Flow& flow = scenario.flows[flow_index];
     const std::size_t seats = flow.inflight.high + 1;
-    bounds[pair.from].mrs += seats * scenario.nodes[pair.from].nics;
+    const LaneLayout layout(flow);
+    bounds[pair.from].mrs += seats * regionsFor(scenario.nodes[pair.from], layout.seat_bytes);
+    served_bytes[pair.to] += layout.served_bytes;
     bounds[pair.from].timers += seats * flow.batch.high + kSpare;
     if (!pairs.emplace(pair.from, pair.to).second) continue;
     const std::size_t rails = scenario.nodes[pair.from].nics * scenario.nodes[pair.to].nics;
@@ -62,7 +69,9 @@ std::vector<Holdings> boundsOf(const History& history) {
     }
   }
 
-  for (Holdings& bound : bounds) {
+  for (NodeIndex node = 0; node < bounds.size(); ++node) {
+    Holdings& bound = bounds[node];
+    bound.mrs += regionsFor(scenario.nodes[node], served_bytes[node]);
     for (const Kind& kind : kKinds) bound.*kind.count = kTimes * bound.*kind.count + kSpare;
   }
   return bounds;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/sim/stream_network.h"
+
 namespace moonquake::harness {
 
 SimCluster::SimCluster(sim::Room& room, History& history, Workload& workload,
@@ -21,10 +23,28 @@ std::uint64_t SimCluster::removeRule(sim::RuleId rule) {
   return room_.rules().hits(rule);
 }
 
+std::size_t SimCluster::resetStreams(const sim::Rule& where) { return room_.streams().cut(where); }
+
+std::size_t SimCluster::sendStrays(NodeIndex node, std::optional<sim::Traffic> only,
+                                   const std::string& fragment) {
+  if (!strays_) {
+    stranger_ = room_.addHost("(stranger)").startProcess();
+    strays_.emplace(*stranger_);
+  }
+  std::size_t count = 0;
+  for (const auto& [address, purpose] :
+       room_.streams().listeners(*room_.findHost(history_.name(node)))) {
+    if (only && (only == sim::Traffic::kTcp) != (purpose == Purpose::kData)) continue;
+    strays_->send(address, purpose, fragment);
+    ++count;
+  }
+  return count;
+}
+
 std::optional<NodeIndex> SimCluster::ownerOf(const ibv_gid& gid) const {
   SoftGid bytes;
   std::ranges::copy(gid.raw, bytes.begin());
-  const auto owner = by_gid_.find(bytes);
+  const auto owner = by_gid_.find(sim::firstGid(bytes));
   return owner == by_gid_.end() ? std::nullopt : std::optional(owner->second);
 }
 

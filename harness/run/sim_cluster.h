@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/actions/cluster.h"
+#include "harness/actions/strays.h"
 #include "harness/run/sim_node.h"
 #include "harness/workload/workload.h"
 
@@ -24,13 +25,20 @@ class SimCluster : public Cluster {
 
   sim::RuleId addRule(sim::Rule rule) override { return room_.rules().add(std::move(rule)); }
   std::uint64_t removeRule(sim::RuleId rule) override;
+  std::size_t resetStreams(const sim::Rule& where) override;
+  std::size_t sendStrays(NodeIndex node, std::optional<sim::Traffic> only,
+                         const std::string& fragment) override;
 
   void takeDown(NodeIndex node, Exit how) override { nodes_[node].takeDown(how); }
   void bringUp(NodeIndex node) override { nodes_[node].bringUp(); }
   void freeze(NodeIndex node) override { nodes_[node].freeze(); }
   void thaw(NodeIndex node) override { nodes_[node].thaw(); }
+  void withholdMemory(NodeIndex node, bool withhold) override {
+    workload_.member(node).withhold(withhold);
+  }
 
   Seams& seams(NodeIndex node) override { return nodes_[node].seams(); }
+  Hardware* hardware(NodeIndex node) override { return nodes_[node].hardware(); }
   FaultVerbs* verbs(NodeIndex node) override { return nodes_[node].verbs(); }
   App* app(NodeIndex node) override { return nodes_[node].app(); }
 
@@ -49,6 +57,8 @@ class SimCluster : public Cluster {
   std::map<std::string, NodeIndex, std::less<>> by_segment_name_;
   std::map<SoftGid, NodeIndex> by_gid_;
   std::deque<SimNode> nodes_;
+  std::shared_ptr<sim::Process> stranger_;  ///< Made when it is first needed.
+  std::optional<Strays> strays_;
 };
 
 }  // namespace moonquake::harness

@@ -44,6 +44,7 @@ SimNode::SimNode(sim::Room& room, History& history, Member& member, const RunOpt
       options_(options),
       observer_(std::move(observer)),
       host_(room.addHost(spec_.name, hostOptions(history, member.index))),
+      hardware_(host_.device(), member.index, spec_.nics),
       exit_(room.scheduler(), sim::Priority::kFault, [this] {
         destroy();
         advance();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/actions/cluster.h"
+#include "harness/actions/hardware.h"
 #include "harness/actions/seams.h"
 #include "harness/run/run.h"
 #include "harness/sim/room.h"
@@ -35,6 +36,7 @@ class SimNode {
   void freeze();
   void thaw();
   Seams& seams() { return seams_; }
+  Hardware* hardware() { return host_.device() ? &hardware_ : nullptr; }
   FaultVerbs* verbs() const { return verbs_.get(); }
   App* app() const;
 
@@ -60,6 +62,7 @@ class SimNode {
   const RunOptions& options_;
   Observer observer_;
   sim::Host& host_;
+  Hardware hardware_;
   Seams seams_;
   int downs_ = 1;
   int freezes_ = 0;

@@ -156,9 +156,7 @@ std::vector<KeySpec> faultKeys(const ActionSpec& action) {
 }
 
 std::span<const std::string_view> reservedActions() {
-  static constexpr auto kNames = std::to_array<std::string_view>(
-      {"cq_overrun", "gid_change", "port_down", "device_fatal", "loss", "throttle", "conn_reset",
-       "stray_client", "unregister", "fence", "store_down"});
+  static constexpr auto kNames = std::to_array<std::string_view>({"store_down"});
   return kNames;
 }
 

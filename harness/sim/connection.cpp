@@ -10,7 +10,8 @@ namespace moonquake::sim {
 namespace {
 
 constexpr std::size_t kLargestSegment = std::size_t{64} << 10;
-constexpr std::size_t kHeaderBytes = 66;  // Ethernet, IPv4, and TCP with timestamps.
+constexpr std::size_t kHeaderBytes = 66;    // Ethernet, IPv4, and TCP with timestamps.
+constexpr std::size_t kPacketBytes = 8948;  // With jumbo frames.
 
 template <typename Byte>
 std::size_t totalSize(std::span<const std::span<Byte>> buffers) {
@@ -27,7 +28,7 @@ Socket::Socket(Connection& connection, Port& port, Socket& peer, Port& peer_port
       peer_(peer),
       random_(random),
       lane_(connection.room_, port, peer_port, connection.setup_.traffic, random.fork("lane"),
-            [this](bool /*lost*/) {
+            [this](const Rules::Fate&) {
               peer_.receive(outbox_.pop());
               connection_.discardIfOver();
             }),
@@ -90,7 +91,7 @@ void Socket::close() {
 }
 
 void Socket::send(Segment segment) {
-  lane_.send(segment.size + kHeaderBytes);
+  lane_.send(segment.size + kHeaderBytes, 1 + segment.size / kPacketBytes);
   outbox_.push(std::move(segment));
 }
 
@@ -102,6 +103,7 @@ void Socket::receive(Segment segment) {
   connection_.room_.trace().add(
       port_.name, "stream.receive",
       {connection_.setup_.id, static_cast<std::uint64_t>(segment.kind), segment.size});
+  if (reset_error_ != 0) return;
   if (state_ == State::kClosed) {
     if (segment.kind == Segment::Kind::kConnect) answerConnect();
     if (segment.kind == Segment::Kind::kData) sendReset();
@@ -170,6 +172,21 @@ Connection::Connection(Room& room, Setup setup)
       server_(*this, setup_.server, client_, setup_.client, setup_.random.fork("server")) {
   client_.state_ = Socket::State::kConnecting;
   client_.send({.kind = Socket::Segment::Kind::kConnect});
+}
+
+bool Connection::cut(const Rule& where) {
+  const auto open = [](const Socket& end) {
+    return end.state_ == Socket::State::kOpen && end.reset_error_ == 0;
+  };
+  const Path path{setup_.client.place, setup_.server.place, setup_.traffic};
+  if (!open(client_) || !open(server_) || !selects(where, path)) return false;
+  room_.trace().add("network", "stream.cut", {setup_.id});
+  for (Socket* end : {&client_, &server_}) {
+    end->reset_error_ = ECONNRESET;
+    end->wake(end->reader_waits_);
+    end->wake(end->writer_waits_);
+  }
+  return true;
 }
 
 void Connection::discardIfOver() {

@@ -92,6 +92,8 @@ class Connection {
   Connection(Room& room, Setup setup);
 
   Socket& client() { return client_; }
+  /// Resets both ends and loses what is on its way, if it is open and the rule selects it.
+  bool cut(const Rule& where);
 
  private:
   friend class Socket;

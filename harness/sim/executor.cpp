@@ -55,9 +55,9 @@ class SimExecutor final : public Executor, private Resource {
   }
 
   // A connection's traffic is of the purpose that its client gave.
-  Status listen(const Address& address, Purpose /*purpose*/, AcceptHandler on_accept,
+  Status listen(const Address& address, Purpose purpose, AcceptHandler on_accept,
                 std::unique_ptr<Listener>& listener) override {
-    return listenOn(queue_, address, std::move(on_accept), listener);
+    return listenOn(queue_, address, purpose, std::move(on_accept), listener);
   }
 
   std::unique_ptr<Stream> connect(const Address& address, Purpose purpose) override {

@@ -20,14 +20,16 @@ Lane::~Lane() {
   if (ticket_ != 0) room_.rules().withdraw(ticket_);
 }
 
-TimePoint Lane::send(std::size_t bytes) {
+TimePoint Lane::send(std::size_t bytes, std::uint32_t count) {
   const RoomOptions& options = room_.options();
   const Duration length(bytes * 8'000'000'000 / options.bits_per_second);
   from_.sends_until = std::max(from_.sends_until, room_.now()) + length;
   const Duration latency = random_.between(options.latency, options.latency * 5 / 4);
-  packets_.push({from_.sends_until + latency, length, {}});
+  packets_.push(
+      {from_.sends_until + latency, length, static_cast<std::uint32_t>(bytes), count, {}});
   // With a ticket, the alarm may stand armed by a rule's removal, which must not be put off.
-  if (packets_.size() == arrived_ + 1 && !(ticket_ != 0 && alarm_.armed())) rearm();
+  const bool woken = ticket_ != 0 && !room_.rules().awaits(ticket_);
+  if (packets_.size() == arrived_ + 1 && !woken) rearm();
   return from_.sends_until;
 }
 
@@ -39,22 +41,30 @@ void Lane::advance() {
 
   if (ticket_ != 0) rules.withdraw(std::exchange(ticket_, 0));
   if (arrived_ == 0 || packets_.front().due > now) return rearm();
-  if (rules.mustWait(path_, packets_.front().fate)) {
+  if (keepsFirst()) {
     ticket_ = rules.awaitRemoval(alarm_);
     return rearm();
   }
 
-  const bool lost = packets_.pop().fate.lost;
+  const Packet packet = packets_.pop();
   --arrived_;
   rearm();
   const Handler on_due = on_due_;
-  on_due(lost);
+  on_due(packet.fate);
+}
+
+bool Lane::keepsFirst() {
+  Packet& first = packets_.front();
+  kept_until_ = room_.rules().mustWait(path_, first.fate)
+                    ? TimePoint::max()
+                    : room_.rules().throttle(path_, first.bytes, room_.now(), first.fate);
+  return kept_until_ > room_.now();
 }
 
 // The receiver's share is booked on arrival. Booked at sending, one sender's backlog would hold up
 // packets from others that get there first.
 void Lane::admit(Packet& packet) {
-  packet.fate = room_.rules().judge(path_);
+  packet.fate = room_.rules().judge(path_, packet.count);
   if (packet.fate.lost) return;
   to_.receives_until = std::max(room_.now(), to_.receives_until + packet.length);
   packet.due = to_.receives_until + packet.fate.delay;
@@ -63,7 +73,7 @@ void Lane::admit(Packet& packet) {
 void Lane::rearm() {
   TimePoint next = TimePoint::max();
   if (arrived_ < packets_.size()) next = packets_[arrived_].due;
-  if (arrived_ > 0 && ticket_ == 0) next = std::min(next, packets_.front().due);
+  if (arrived_ > 0) next = std::min(next, ticket_ == 0 ? packets_.front().due : kept_until_);
   if (next != TimePoint::max()) alarm_.arm(next);
 }
 

@@ -28,23 +28,26 @@ struct Port {
 class Lane {
  public:
   /// Called once for each `send`, in order. It may destroy the lane.
-  using Handler = std::function<void(bool lost)>;
+  using Handler = std::function<void(const Rules::Fate&)>;
 
   Lane(Room& room, Port& from, Port& to, Traffic traffic, Random random, Handler on_due);
   ~Lane();
 
-  /// Returns when the packet will have left the sender.
-  TimePoint send(std::size_t bytes);
+  /// For `count` packets that travel together. Returns when they will have left the sender.
+  TimePoint send(std::size_t bytes, std::uint32_t count);
   bool idle() const { return packets_.empty(); }
 
  private:
   struct Packet {
     TimePoint due;  ///< Its arrival at the far port; once it has arrived, its delivery.
     Duration length;
+    std::uint32_t bytes;
+    std::uint32_t count;
     Rules::Fate fate;
   };
 
   void advance();
+  bool keepsFirst();
   void admit(Packet& packet);
   void rearm();
 
@@ -58,6 +61,7 @@ class Lane {
   Fifo<Packet> packets_;
   std::size_t arrived_ = 0;   ///< The first so many have reached the far port.
   std::uint64_t ticket_ = 0;  ///< Set while a rule keeps the first one.
+  TimePoint kept_until_{};    ///< At the latest, while there is a ticket.
 };
 
 }  // namespace moonquake::sim

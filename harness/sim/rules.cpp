@@ -15,16 +15,20 @@ bool joins(const Rule& rule, Path::End node, Path::End peer) {
          among(rule.peers, peer.host);
 }
 
-bool selects(const Rule& rule, const Path& path) {
-  if (path.from == path.to || rule.only.value_or(path.traffic) != path.traffic) return false;
-  return joins(rule, path.from, path.to) || (!rule.one_way && joins(rule, path.to, path.from));
-}
-
 bool drops(const Rule& rule, const Path& path) {
   return rule.effect == Effect::kPartition && path.traffic == Traffic::kRdma;
 }
 
+bool blocks(const Rule& rule) {
+  return rule.effect == Effect::kPartition || rule.effect == Effect::kHold;
+}
+
 }  // namespace
+
+bool selects(const Rule& rule, const Path& path) {
+  if (path.from == path.to || rule.only.value_or(path.traffic) != path.traffic) return false;
+  return joins(rule, path.from, path.to) || (!rule.one_way && joins(rule, path.to, path.from));
+}
 
 RuleId Rules::add(Rule rule) {
   const RuleId id = hits_.size();
@@ -39,13 +43,18 @@ RuleId Rules::add(Rule rule) {
 void Rules::remove(RuleId id) {
   if (in_force_.erase(id) == 0) return;
   trace_.add("network", "rule.remove", {id, hits_[id]});
+  std::erase_if(busy_until_, [id](const auto& way) { return std::get<0>(way.first) == id; });
   for (const auto& [ticket, alarm] : std::exchange(waiting_, {})) alarm->arm(TimePoint{});
 }
 
-Rules::Fate Rules::judge(const Path& path) {
+Rules::Fate Rules::judge(const Path& path, std::uint32_t count) {
   Fate fate{.judged_below = hits_.size()};
   for (auto& [id, rule] : in_force_) {
     if (!selects(rule, path)) continue;
+    if (rule.effect == Effect::kLoss) {
+      lose(id, rule, path, count, fate);
+      continue;
+    }
     ++hits_[id];
     if (drops(rule, path)) fate.lost = true;
     if (rule.effect == Effect::kDelay) {
@@ -55,12 +64,33 @@ Rules::Fate Rules::judge(const Path& path) {
   return fate;
 }
 
+void Rules::lose(RuleId id, Rule& rule, const Path& path, std::uint32_t count, Fate& fate) {
+  const auto loses = [&] {
+    const bool lost = hits_[id] < rule.most_lost && rule.random.chance(rule.chance);
+    hits_[id] += lost ? 1 : 0;
+    return lost;
+  };
+  Duration longest{0};
+  for (std::uint32_t packet = 0; packet < count; ++packet) {
+    if (path.traffic == Traffic::kRdma) {
+      if (loses()) fate.gaps.push_back(packet);
+      continue;
+    }
+    // TCP sends it again after 1 ms, and waits twice as long each time that it is lost again.
+    Duration late{0};
+    while (late < kLongestResend && loses()) late += late + std::chrono::milliseconds(1);
+    longest = std::max(longest, late);
+  }
+  fate.delay += longest;
+  std::ranges::sort(fate.gaps);
+}
+
 bool Rules::mustWait(const Path& path, Fate& fate) {
   if (fate.lost) return false;
   bool kept = false;
   bool dropped = false;
   for (const auto& [id, rule] : in_force_) {
-    if (rule.effect == Effect::kDelay || !selects(rule, path)) continue;
+    if (!blocks(rule) || !selects(rule, path)) continue;
     if (id >= fate.judged_below) ++hits_[id];
     (drops(rule, path) ? dropped : kept) = true;
   }
@@ -68,6 +98,26 @@ bool Rules::mustWait(const Path& path, Fate& fate) {
   // What is kept is not on the wire, so only a partition that outlasts the hold can lose it.
   fate.lost = dropped && !kept;
   return kept;
+}
+
+// A lane books one packet at a time, so lanes take turns, and none has a claim that outlasts the
+// rule.
+TimePoint Rules::throttle(const Path& path, std::size_t bytes, TimePoint now, Fate& fate) {
+  if (fate.lost) return now;
+  if (now < fate.through_at && in_force_.contains(fate.throttled_below - 1)) return fate.through_at;
+  for (auto entry = in_force_.lower_bound(fate.throttled_below); entry != in_force_.end();
+       ++entry) {
+    const auto& [id, rule] = *entry;
+    if (rule.effect != Effect::kThrottle || !selects(rule, path)) continue;
+    const bool outward = joins(rule, path.from, path.to);
+    const Path::End end = outward ? path.from : path.to;
+    TimePoint& busy_until = busy_until_[{id, end.host, end.nic, outward}];
+    busy_until =
+        std::max(busy_until, now) + Duration(bytes * 8'000'000'000 / rule.bits_per_second + 1);
+    fate.throttled_below = id + 1;
+    return fate.through_at = busy_until;
+  }
+  return now;
 }
 
 std::uint64_t Rules::awaitRemoval(Alarm& alarm) {

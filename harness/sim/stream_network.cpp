@@ -20,8 +20,8 @@ constexpr std::uint16_t kLastDrawnPort = kFirstFreePort + 3;
 
 }  // namespace
 
-Status StreamNetwork::bind(Process& process, const Address& address, Acceptor acceptor,
-                           std::uint16_t& port) {
+Status StreamNetwork::bind(Process& process, const Address& address, Purpose purpose,
+                           Acceptor acceptor, std::uint16_t& port) {
   Host& host = process.host();
   const auto refuse = [&](std::string_view why) {
     return Status::Unavailable(
@@ -35,7 +35,7 @@ Status StreamNetwork::bind(Process& process, const Address& address, Acceptor ac
     port = process.newRandom().between(kFirstFreePort, kLastDrawnPort);
     while (port != UINT16_MAX && acceptors_.contains({host.id(), port})) ++port;
   }
-  if (!acceptors_.try_emplace({host.id(), port}, std::move(acceptor)).second) {
+  if (!acceptors_.try_emplace({host.id(), port}, Binding{purpose, std::move(acceptor)}).second) {
     return refuse("Address already in use");
   }
   room_.trace().add(host.name(), "stream.listen", {port});
@@ -44,6 +44,21 @@ Status StreamNetwork::bind(Process& process, const Address& address, Acceptor ac
 
 void StreamNetwork::unbind(const Host& host, std::uint16_t port) {
   acceptors_.erase({host.id(), port});
+}
+
+std::vector<std::pair<Address, Purpose>> StreamNetwork::listeners(const Host& host) const {
+  std::vector<std::pair<Address, Purpose>> found;
+  for (auto entry = acceptors_.lower_bound({host.id(), 0});
+       entry != acceptors_.end() && entry->first.first == host.id(); ++entry) {
+    found.emplace_back(Address{host.name(), entry->first.second}, entry->second.purpose);
+  }
+  return found;
+}
+
+std::size_t StreamNetwork::cut(const Rule& where) {
+  std::size_t count = 0;
+  for (auto& [id, connection] : connections_) count += connection.cut(where) ? 1 : 0;
+  return count;
 }
 
 Socket* StreamNetwork::connect(Process& process, const Address& address, Purpose purpose) {
@@ -55,7 +70,7 @@ Socket* StreamNetwork::connect(Process& process, const Address& address, Purpose
   const auto accept = [this, place = std::pair(server->id(), address.port)](Socket& socket) {
     const auto acceptor = acceptors_.find(place);
     if (acceptor == acceptors_.end()) return false;
-    acceptor->second(socket);
+    acceptor->second.acceptor(socket);
     return true;
   };
   Connection::Setup setup{.id = id,

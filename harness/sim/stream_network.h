@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <utility>
+#include <vector>
 
 #include "harness/sim/connection.h"
 
@@ -23,8 +24,13 @@ class StreamNetwork {
   explicit StreamNetwork(Room& room) : room_(room) {}
 
   /// Sets `port` to the one taken.
-  Status bind(Process& process, const Address& address, Acceptor acceptor, std::uint16_t& port);
+  Status bind(Process& process, const Address& address, Purpose purpose, Acceptor acceptor,
+              std::uint16_t& port);
   void unbind(const Host& host, std::uint16_t port);
+  std::vector<std::pair<Address, Purpose>> listeners(const Host& host) const;
+
+  /// Resets the open connections that the rule selects, and returns how many.
+  std::size_t cut(const Rule& where);
 
   /// The client's end, which the caller must close some day. Null if no host has that name.
   Socket* connect(Process& process, const Address& address, Purpose purpose);
@@ -33,12 +39,17 @@ class StreamNetwork {
   std::size_t connections() const { return connections_.size(); }
 
  private:
+  struct Binding {
+    Purpose purpose;
+    Acceptor acceptor;
+  };
+
   Host* resolve(Host& asker, const std::string& name);
   Port& portOf(const Host& host);
 
   Room& room_;
   std::map<HostId, Port> ports_;
-  std::map<std::pair<HostId, std::uint16_t>, Acceptor> acceptors_;
+  std::map<std::pair<HostId, std::uint16_t>, Binding> acceptors_;
   std::map<std::uint64_t, Connection> connections_;
   std::uint64_t last_id_ = 0;
 };

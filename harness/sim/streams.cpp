@@ -77,13 +77,13 @@ class SimListener final : public Listener, private Resource {
     close();
   }
 
-  Status bind(const Address& address) {
+  Status bind(const Address& address, Purpose purpose) {
     if (process().killed()) return Status::Unavailable("the process has been killed");
     const auto enqueue = [this](Socket& socket) {
       backlog_.push(&socket);
       wakeup_.request();
     };
-    Status status = process().room().streams().bind(process(), address, enqueue, port_);
+    Status status = process().room().streams().bind(process(), address, purpose, enqueue, port_);
     bound_ = status.ok();
     return status;
   }
@@ -113,11 +113,11 @@ class SimListener final : public Listener, private Resource {
 
 }  // namespace
 
-Status listenOn(const std::shared_ptr<RunQueue>& queue, const Address& address,
+Status listenOn(const std::shared_ptr<RunQueue>& queue, const Address& address, Purpose purpose,
                 AcceptHandler on_accept, std::unique_ptr<Listener>& listener) {
   queue->checkAccess("Executor::listen");
   auto made = std::make_unique<SimListener>(queue, std::move(on_accept));
-  Status status = made->bind(address);
+  Status status = made->bind(address, purpose);
   if (status.ok()) listener = std::move(made);
   return status;
 }

@@ -10,7 +10,7 @@
 namespace moonquake::sim {
 
 /// `Executor::listen` and `Executor::connect`, for the executor that has this queue.
-Status listenOn(const std::shared_ptr<RunQueue>& queue, const Address& address,
+Status listenOn(const std::shared_ptr<RunQueue>& queue, const Address& address, Purpose purpose,
                 AcceptHandler on_accept, std::unique_ptr<Listener>& listener);
 std::unique_ptr<Stream> connectOn(const std::shared_ptr<RunQueue>& queue, const Address& address,
                                   Purpose purpose);

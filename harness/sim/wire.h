@@ -28,7 +28,8 @@ class Wire final : public SoftWire {
 
   struct Link {
     Link(Room& room, Nic& from, Nic& to);
-    void deliver(bool lost);
+    void deliver(const Rules::Fate& fate);
+    void arrive(const SoftPacket& packet, bool lost);
 
     Nic& receiver;
     Fifo<SoftPacket> packets;
@@ -42,7 +43,7 @@ class Wire final : public SoftWire {
   };
 
   Room& room_;
-  std::map<SoftGid, Nic> nics_;
+  std::map<SoftGid, Nic> nics_;  ///< By first GID, as are the links.
 };
 
 }  // namespace moonquake::sim

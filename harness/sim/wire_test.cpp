@@ -20,10 +20,12 @@ class LaneTest : public testing::Test {
   static constexpr Duration kLost{-1};
 
   Lane& lane(HostId from, HostId to, Times& arrivals) {
-    return lanes.emplace_back(room, ports.at(from), ports.at(to), Traffic::kRdma, Random(1),
-                              [this, &arrivals](bool lost) {
-                                arrivals.push_back(lost ? kLost : room.now().time_since_epoch());
-                              });
+    return lanes.emplace_back(
+        room, ports.at(from), ports.at(to), Traffic::kRdma, Random(1),
+        [this, &arrivals](const Rules::Fate& fate) {
+          gaps.insert(gaps.end(), fate.gaps.begin(), fate.gaps.end());
+          arrivals.push_back(fate.lost ? kLost : room.now().time_since_epoch());
+        });
   }
 
   void runTo(Duration time) { room.scheduler().runUntil(TimePoint(time)); }
@@ -33,29 +35,30 @@ class LaneTest : public testing::Test {
   std::deque<Lane> lanes;
   Times first;
   Times second;
+  std::vector<std::uint32_t> gaps;
 };
 
 TEST_F(LaneTest, SenderSharesItsPort) {
-  EXPECT_EQ(lane(0, 1, first).send(1000), TimePoint(1us));
-  EXPECT_EQ(lane(0, 2, second).send(1000), TimePoint(2us));
+  EXPECT_EQ(lane(0, 1, first).send(1000, 1), TimePoint(1us));
+  EXPECT_EQ(lane(0, 2, second).send(1000, 1), TimePoint(2us));
   runTo(1s);
   EXPECT_EQ(first, Times{1us});
   EXPECT_EQ(second, Times{2us});
 }
 
 TEST_F(LaneTest, ReceiverSharesItsPortAndSendsMeanwhile) {
-  lane(1, 0, first).send(1000);
-  lane(2, 0, first).send(1000);
-  lane(0, 1, second).send(1000);
+  lane(1, 0, first).send(1000, 1);
+  lane(2, 0, first).send(1000, 1);
+  lane(0, 1, second).send(1000, 1);
   runTo(1s);
   EXPECT_EQ(first, (Times{1us, 2us}));
   EXPECT_EQ(second, Times{1us});
 }
 
 TEST_F(LaneTest, OneSendersBacklogHoldsUpNoOther) {
-  lane(0, 2, first).send(1'000'000);
-  lane(0, 1, first).send(1000);
-  lane(2, 1, second).send(1000);
+  lane(0, 2, first).send(1'000'000, 1);
+  lane(0, 1, first).send(1000, 1);
+  lane(2, 1, second).send(1000, 1);
   runTo(1s);
   EXPECT_EQ(second, Times{1us});
 }
@@ -64,7 +67,7 @@ TEST_F(LaneTest, DelaysAddUpOverlapAndKeepOrder) {
   const RuleId id = room.rules().add({.effect = Effect::kDelay, .delay = 10us});
   room.rules().add({.effect = Effect::kDelay, .delay = 20us});
   Lane& link = lane(0, 1, first);
-  for (int i = 0; i < 3; ++i) link.send(1000);
+  for (int i = 0; i < 3; ++i) link.send(1000, 1);
   runTo(2us);
   room.rules().remove(id);
   runTo(1s);
@@ -74,7 +77,7 @@ TEST_F(LaneTest, DelaysAddUpOverlapAndKeepOrder) {
 
 TEST_F(LaneTest, JitterComesFromTheRulesOwnStream) {
   room.rules().add({.effect = Effect::kDelay, .delay = 1ms, .jitter = 1ms, .random = Random(9)});
-  lane(0, 1, first).send(0);
+  lane(0, 1, first).send(0, 1);
   runTo(1s);
   EXPECT_EQ(first, Times{Random(9).between(1ms, 2ms)});
 }
@@ -82,17 +85,17 @@ TEST_F(LaneTest, JitterComesFromTheRulesOwnStream) {
 TEST_F(LaneTest, PartitionLosesWhatArrivesButNotWhatAHoldKeepsThroughIt) {
   Lane& link = lane(0, 1, first);
   const RuleId hold = room.rules().add({.effect = Effect::kHold});
-  link.send(1000);
+  link.send(1000, 1);
   runTo(1ms);
   const RuleId cut = room.rules().add({});
-  link.send(1000);
+  link.send(1000, 1);
   runTo(2ms);
   room.rules().remove(room.rules().add({.effect = Effect::kDelay}));
   runTo(3ms);
   room.rules().remove(cut);
   runTo(4ms);
   room.rules().remove(hold);
-  link.send(1000);
+  link.send(1000, 1);
   runTo(1s);
   EXPECT_EQ(first, (Times{4ms, kLost, 4001us}));
   EXPECT_EQ(room.rules().hits(hold), 2U);
@@ -100,12 +103,41 @@ TEST_F(LaneTest, PartitionLosesWhatArrivesButNotWhatAHoldKeepsThroughIt) {
 
 TEST_F(LaneTest, PartitionCatchesWhatADelayIsKeeping) {
   room.rules().add({.effect = Effect::kDelay, .delay = 1ms});
-  lane(0, 1, first).send(1000);
+  lane(0, 1, first).send(1000, 1);
   runTo(500us);
   const RuleId cut = room.rules().add({});
   runTo(1s);
   EXPECT_EQ(first, Times{kLost});
   EXPECT_EQ(room.rules().hits(cut), 1U);
+}
+
+TEST_F(LaneTest, LossTakesItsShareOfATrainUpToItsLimit) {
+  const RuleId id = room.rules().add(
+      {.effect = Effect::kLoss, .chance = 0.25, .most_lost = 300, .random = Random(3)});
+  Lane& link = lane(0, 1, first);
+  link.send(1000, 1000);
+  runTo(1ms);
+  EXPECT_NEAR(static_cast<double>(gaps.size()), 250, 45);
+  EXPECT_TRUE(std::ranges::is_sorted(gaps));
+  link.send(1000, 1000);
+  runTo(2ms);
+  EXPECT_EQ(gaps.size(), 300U);
+  EXPECT_EQ(room.rules().hits(id), 300U);
+}
+
+TEST_F(LaneTest, LanesShareAThrottleUntilItGoes) {
+  const RuleId id =
+      room.rules().add({.effect = Effect::kThrottle, .nodes = {0}, .bits_per_second = 8'000'000});
+  Lane& link = lane(1, 0, first);
+  link.send(1000, 1);
+  lane(2, 0, second).send(1000, 1);
+  link.send(1000, 1);
+  runTo(2500us);
+  room.rules().remove(id);
+  runTo(1s);
+  // Each passage is rounded up to the next nanosecond.
+  EXPECT_EQ(first, (Times{1001us + 1ns, 2500us}));
+  EXPECT_EQ(second, Times{2001us + 2ns});
 }
 
 // One QP of one process, with a buffer that anyone may write.

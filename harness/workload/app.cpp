@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 namespace moonquake::harness {
 namespace {
@@ -54,6 +55,7 @@ App::~App() {
   engine_.reset();
   executor_->stop();
   for (const auto& sender : senders_) sender->abandon();
+  for (Lane* lane : member_.incoming) lane->fences_ended = lane->fences_begun;
   for (Region* region : regions()) region->poison();
 }
 
@@ -81,6 +83,31 @@ std::size_t App::freeBatches(std::span<const NodeIndex> peers) {
     if (includes(peers, sender->target())) count += sender->freeBatches();
   }
   return count;
+}
+
+std::size_t App::fence(std::span<const NodeIndex> peers) {
+  if (member_.served.state() != Region::State::kRegistered) return 0;
+  std::set<NodeIndex> senders;
+  for (const Lane* lane : member_.incoming) {
+    if (includes(peers, lane->source.index)) senders.insert(lane->source.index);
+  }
+  for (const NodeIndex peer : senders) fenceOne(peer);
+  return senders.size();
+}
+
+void App::fenceOne(NodeIndex peer) {
+  std::vector<Lane*> lanes = member_.incoming;
+  std::erase_if(lanes, [peer](const Lane* lane) { return lane->source.index != peer; });
+  for (Lane* lane : lanes) ++lane->fences_begun;
+  const auto fenced = [this, lanes](const Status& status) {
+    if (stopping_ || !insist("fencePeer", status)) return;
+    for (Lane* lane : lanes) {
+      ++lane->fences_ended;
+      if (member_.served.state() == Region::State::kAbsent) continue;
+      for (Seat& seat : lane->seats) seat.reclaim();
+    }
+  };
+  engine_->fencePeer(segmentName(peer), reply("fencePeer", fenced));
 }
 
 void App::shutdown(Closure done) {
@@ -120,6 +147,7 @@ bool App::insist(std::string_view call, const Status& status) {
 }
 
 bool App::ensureRegistered(Region& region, Permission permission) {
+  if (member_.withholds > 0) return false;
   if (region.state() == Region::State::kRegistered) return true;
   region.renew();
   const auto memory = region.memory();

@@ -58,6 +58,8 @@ class App {
   /// For the batches in flight to `peers`, or to anyone if that is empty.
   std::size_t cancelBatches(std::span<const NodeIndex> peers);
   std::size_t freeBatches(std::span<const NodeIndex> peers);
+  /// Of those `peers` that send to it, or all. Each one's slots are overwritten once it is fenced.
+  std::size_t fence(std::span<const NodeIndex> peers);
   /// `done` runs on the application's executor, and must not destroy it.
   void shutdown(Closure done);
 
@@ -90,6 +92,7 @@ class App {
   void withdraw(Region& region);
 
  private:
+  void fenceOne(NodeIndex peer);
   void serve();
   void listen();
   void finishShutdown(const Status& status);

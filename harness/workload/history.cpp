@@ -84,6 +84,7 @@ std::string History::stampText(Stamp stamp) const {
     return fmt::format("what task {}'s local buffer was overwritten with", stamp.number);
   }
   if (stamp.owner >= scenario_.nodes.size()) return "unknown bytes";
+  if (stamp.isReclaimed()) return fmt::format("what {} wrote after its fence", name(stamp.owner));
   if (stamp.kind == Stamp::Kind::kBlank) {
     return fmt::format("the filler of {}'s registration {}", name(stamp.owner), stamp.number);
   }

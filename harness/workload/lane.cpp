@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <new>
 
+#include "harness/workload/app.h"
+
 namespace moonquake::harness {
 namespace {
 
@@ -27,6 +29,14 @@ Member::Member(SlotContext& context, NodeIndex node, std::size_t served_bytes,
       arena(served_bytes + local_bytes),
       served(context, node, arena.take(served_bytes)) {}
 
+void Member::withhold(bool more) {
+  withholds += more ? 1 : -1;
+  if (more && app != nullptr)
+    app->post([this] {
+      if (!app->stopping()) app->reregister();
+    });
+}
+
 Lane::Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to,
            const Random& random)
     : context(slot_context),
@@ -44,6 +54,7 @@ Lane::Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to,
   if (flow.stop) stop = std::min(stop, context.history.origin() + draw(timing, *flow.stop));
   target.served_taken += layout.served_bytes;
   source.outgoing.push_back(this);
+  target.incoming.push_back(this);
   if (flow.notify) target.notifiers[std::to_string(index)] = this;
 }
 

@@ -36,12 +36,17 @@ struct LaneLayout {
 struct Member {
   Member(SlotContext& context, NodeIndex node, std::size_t served_bytes, std::size_t local_bytes);
 
+  /// While a call with true has not had one with false, the node keeps its memory unregistered.
+  void withhold(bool more);
+
   NodeIndex index;
   Tuning tuning;
   Arena arena;
   Region served;  ///< The slots of every lane that ends here. Empty if none does.
   std::size_t served_taken = 0;
+  int withholds = 0;
   std::vector<Lane*> outgoing;
+  std::vector<Lane*> incoming;
   std::map<std::string, Lane*> notifiers;  ///< By the name on their notifications.
   App* app = nullptr;                      ///< While it runs.
 };
@@ -74,6 +79,8 @@ struct Lane {
 
   std::uint64_t tasks = 0;
   std::uint64_t batches = 0;
+  std::uint64_t fences_begun = 0;  ///< By the target, against the source.
+  std::uint64_t fences_ended = 0;
   bool recovered = false;
   std::map<std::uint64_t, std::uint64_t> ended_lacking_data;  ///< Tasks by batch, if it notifies.
 };

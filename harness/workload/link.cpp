@@ -27,7 +27,8 @@ void Link::open() {
   if (app_.stopping()) return;
   const Region& buffer = lane_.target.served;
   const auto opened = [this, &buffer, called = app_.history().now(), state = buffer.state(),
-                       generation = buffer.generation()](const Status& status, SegmentID id) {
+                       generation = buffer.generation(),
+                       fences = lane_.fences_ended](const Status& status, SegmentID id) {
     if (app_.stopping()) return;
     if (status.ok()) {
       Opening opening{.lane = lane_.index, .called = called, .shows_buffer = showsBuffer(id)};
@@ -36,8 +37,9 @@ void Link::open() {
         opening.registered = state == Region::State::kRegistered;
       }
       app_.history().tell(&Witness::opened, opening);
-      handle_ = {id, buffer.generation(), opening.registered.value_or(false)};
-      if (opening.shows_buffer) {
+      handle_ = {id, buffer.generation(), opening.registered.value_or(false), fences};
+      // A handle from during a fence may outlive it, and write into slots that are being reused.
+      if (opening.shows_buffer && fences == lane_.fences_begun) {
         backoff_.reset();
         return on_open_();
       }

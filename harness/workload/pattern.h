@@ -12,13 +12,17 @@ struct Stamp {
   enum class Kind : std::uint8_t {
     kPayload,  ///< What task `number` of lane `owner` carries.
     kScrub,    ///< What that task's local buffer is overwritten with, once the task has ended.
-    kBlank,    ///< What node `owner` fills a buffer with, for its registration `number`.
+    kBlank,    ///< What node `owner` fills a buffer with, for its registration `number`, from 1.
     kPoison,   ///< And once that registration is gone.
   };
 
   Kind kind = Kind::kBlank;
   std::uint32_t owner = 0;
   std::uint64_t number = 0;
+
+  /// What node `owner` fills a peer's slots with, once it has fenced that peer.
+  static Stamp reclaimed(std::uint32_t owner) { return {Kind::kBlank, owner, 0}; }
+  bool isReclaimed() const { return *this == reclaimed(owner); }
 
   bool operator==(const Stamp&) const = default;
 };

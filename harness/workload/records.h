@@ -61,14 +61,16 @@ struct Task {
 
   /// The latest registration of the target's that its handle can have known.
   std::uint64_t generation = 0;
-  bool doomed = false;  ///< That registration was gone when the task was submitted.
+  bool doomed = false;  ///< When it was submitted, that registration was gone or it was `fenced`.
+  bool fenced = false;  ///< The target's `fencePeer` had revoked its handle by then.
 
   // The rest is known once it has ended.
   Fate fate = Fate::kPending;
   TransferStatusEnum status = PENDING;
   TaskReport report{};
   TimePoint ended{};
-  /// The target has had one registration from before the handle was opened until now.
+  /// The target has had one registration from before the handle was opened until now, and has
+  /// not fenced the handle.
   bool handle_current = false;
   bool recalled =
       false;  ///< Its node cancelled it, unregistered its buffer, or began to shut down.

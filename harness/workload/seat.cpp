@@ -97,6 +97,14 @@ void Seat::finish(std::size_t index) {
   }
 }
 
+void Seat::reclaim() {
+  for (const Flight& flight : flights_) {
+    for (Slot* slot : {flight.written, flight.read}) {
+      if (slot != nullptr) slot->wipe(Stamp::reclaimed(lane_.target.index));
+    }
+  }
+}
+
 void Seat::addFlight() {
   const LaneLayout& layout = lane_.layout;
   const std::size_t slot = index_ * lane_.flow.batch.high + flights_.size();

@@ -22,6 +22,7 @@ struct Handle {
   SegmentID id = 0;
   std::uint64_t generation = 0;  ///< The latest of the target's registrations that it can know.
   bool certain = false;          ///< That one stood all through `openSegment`.
+  std::uint64_t fences = 0;      ///< Those of its lane before it was opened. The next revokes it.
 };
 
 class Seat {
@@ -47,6 +48,8 @@ class Seat {
   /// At the instant that the task's end is known and noted in it: checks its destination, takes its
   /// local buffer back if that is allowed, and tells the history.
   void finish(std::size_t index);
+  /// The target takes its slots for its own use.
+  void reclaim();
   void endBatch() { busy_ = false; }
 
   BatchID batch = 0;     ///< The engine's; it may be kept after the batch has ended.

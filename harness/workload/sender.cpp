@@ -117,7 +117,8 @@ Task Sender::drawTask(bool probe) {
   task.submitted = history_.now();
   task.deadline = task.submitted + (probe ? probe_timeout_ : lane_.source.tuning.transfer_timeout);
   task.generation = link_.handle()->generation;
-  task.doomed = !lane_.target.served.reachable(task.generation);
+  task.fenced = lane_.fences_ended > link_.handle()->fences;
+  task.doomed = task.fenced || !lane_.target.served.reachable(task.generation);
   return task;
 }
 

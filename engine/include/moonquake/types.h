@@ -73,6 +73,7 @@ enum class FailureReason : std::uint8_t {
   kNoTransport,   ///< No transport serves both buffers.
   kRefused,       ///< The transport refused the submission.
   kTransport,     ///< The transport reported a failure.
+  kCorrupt,       ///< With `verify_checksums`, its two ends kept differing.
 };
 
 /// How a task travelled and, if it failed, why.

@@ -57,8 +57,8 @@ class Verbs {
   virtual int getAsyncEvent(ibv_context* context, ibv_async_event* event) = 0;
 
   /// These run `handler` on `executor`: for each wake-up that `reqNotifyCq` asked for, and when the
-  /// device has new events. A watch belongs to the executor, as a Timer does. An object has at most
-  /// one, which is destroyed before it.
+  /// device has new events or its link may have changed. A watch belongs to the executor, as a
+  /// Timer does. An object has at most one, which is destroyed before it.
   virtual std::unique_ptr<Watch> watchCq(ibv_cq* cq, Executor& executor, Closure handler) = 0;
   virtual std::unique_ptr<Watch> watchDevice(ibv_context* context, Executor& executor,
                                              Closure handler) = 0;

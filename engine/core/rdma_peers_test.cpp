@@ -1,0 +1,138 @@
+// Two real engines on the software RDMA device, which misbehaves.
+#include <moonquake/forwarding_verbs.h>
+
+#include <atomic>
+#include <thread>
+
+#include "engine/testing/peers_fixture.h"
+
+namespace moonquake::test {
+namespace {
+
+class RdmaPeers : public Peers {};
+INSTANTIATE_TEST_SUITE_P(Over, RdmaPeers, testing::Values(RDMA),
+                         [](const auto&) { return "rdma"; });
+
+TEST_P(RdmaPeers, TrafficMovesToAnotherRailWhenAPortGoesDown) {
+  start(near, {{"transports/rdma/watchdog", "50ms"}, {"max_failover_attempts", "0"}});
+  reopen();
+  const BatchID batch = flood();
+  near.device->setPortUp(0, false);
+  EXPECT_OK(near->waitTransferCompletion(batch));
+  EXPECT_TRUE(far.memory == near.memory);
+}
+
+TEST_P(RdmaPeers, TrafficMovesToTcpWhenTheWireIsCut) {
+  start(far, {{"transports/tcp/enable", "true"}});
+  start(near, {{"transports/tcp/enable", "true"}, {"transports/rdma/watchdog", "20ms"}});
+  reopen();
+  network->setFilter([](SoftPacket&) { return false; });
+  const BatchID batch = near->allocateBatch(1);
+  ASSERT_OK(near->submitTransfer(batch, {request(Request::WRITE, 0, kSize)}));
+  EXPECT_OK(near->waitTransferCompletion(batch));
+  TaskReport report;
+  ASSERT_OK(near->getTaskReport(batch, 0, report));
+  EXPECT_EQ(report.transport, TCP);
+  EXPECT_TRUE(far.memory == near.memory);
+}
+
+TEST_P(RdmaPeers, NoWorkRequestIsEmpty) {
+  struct Counting : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    int postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) override {
+      for (const ibv_send_wr* each = work; each != nullptr; each = each->next) {
+        ++(each->num_sge > 0 && each->sg_list->length > 0 ? full : empty);
+      }
+      return ForwardingVerbs::postSend(qp, work, refused);
+    }
+    std::atomic<int> full{0}, empty{0};
+  };
+  const auto verbs = std::make_shared<Counting>(near.device);
+  start(near, {}, verbs);
+  reopen();
+  EXPECT_OK(near->transferSync(
+      {request(Request::WRITE, 0, 0), request(Request::READ, 0, 0), request(Request::WRITE)}));
+
+  // A rail that comes back is probed.
+  near.device->setPortUp(0, false);
+  ASSERT_TRUE(eventually([&] { return near.events[EventType::kRailDown] > 0; }));
+  near.device->setPortUp(0, true);
+  ASSERT_TRUE(eventually([&] { return near.events[EventType::kRailUp] > 0; }));
+  EXPECT_GE(verbs->full, 2);
+  EXPECT_EQ(verbs->empty, 0);
+}
+
+TEST_P(RdmaPeers, TrafficGoesOnWhileABufferIsSlowToPinOrUnpin) {
+  struct Slow : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    ibv_mr* regMr(ibv_pd* pd, void* address, std::size_t length, int access) override {
+      dawdle();
+      return ForwardingVerbs::regMr(pd, address, length, access);
+    }
+    int deregMr(ibv_mr* mr) override {
+      dawdle();
+      return ForwardingVerbs::deregMr(mr);
+    }
+    void dawdle() {
+      if (!stuck) return;
+      ++held;
+      stuck.wait(true);
+    }
+    void letGo() {
+      stuck = false;
+      stuck.notify_all();
+    }
+    std::atomic<bool> stuck{false};
+    std::atomic<int> held{0};
+  };
+  const auto verbs = std::make_shared<Slow>(near.device);
+  start(near, {}, verbs);
+  reopen();
+  std::string first(64, 0), second(64, 0), third(64, 0);
+  ASSERT_OK(near->registerLocalMemory(first.data(), first.size()));
+  ASSERT_OK(near->registerLocalMemory(second.data(), second.size()));
+  std::atomic<int> unregistered{0};
+  const auto count = [&unregistered](const Status& status) { unregistered += status.ok() ? 1 : 0; };
+
+  verbs->stuck = true;
+  near->unregisterLocalMemory(first.data(), 0, count);
+  EXPECT_TRUE(eventually([&] { return verbs->held == 1; }));
+  EXPECT_EQ(write(), Reason::kNone);
+  EXPECT_EQ(unregistered, 0);
+  verbs->letGo();
+  EXPECT_TRUE(eventually([&] { return unregistered == 1; }));
+
+  verbs->stuck = true;
+  std::thread pinning([&] { EXPECT_OK(near->registerLocalMemory(third.data(), third.size())); });
+  EXPECT_TRUE(eventually([&] { return verbs->held == 2; }));
+  near->unregisterLocalMemory(second.data(), 0, count);
+  EXPECT_EQ(write(), Reason::kNone);
+  verbs->letGo();
+  pinning.join();
+  EXPECT_TRUE(eventually([&] { return unregistered == 2; }));
+  near.engine.reset();
+}
+
+TEST_P(RdmaPeers, OnlyTheChosenDevicesAreOpened) {
+  start(near, {{"transports/rdma/devices", near.device->deviceNames().at(1)}});
+  reopen();
+  near.device->setPortUp(0, false);
+  EXPECT_EQ(write(), Reason::kNone);
+  EXPECT_EQ(near.device->counts().contexts, 1U);
+}
+
+TEST_P(RdmaPeers, DamageThatNeverEndsFailsAsCorrupt) {
+  struct Short : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    int postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) override {
+      --work->sg_list->length;
+      return ForwardingVerbs::postSend(qp, work, refused);
+    }
+  };
+  start(near, {{"verify_checksums", "true"}}, std::make_shared<Short>(near.device));
+  reopen();
+  EXPECT_EQ(write(), Reason::kCorrupt);
+}
+
+}  // namespace
+}  // namespace moonquake::test

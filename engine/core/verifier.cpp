@@ -1,0 +1,102 @@
+#include "engine/core/verifier.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+
+namespace moonquake {
+
+Verification::Verification(const Task& task, Closure on_end)
+    : route_(task.route),
+      local_(task.localRange()),
+      remote_(task.request.target_offset),
+      deadline_(task.deadline),
+      on_end_(std::move(on_end)) {}
+
+std::optional<Failure> Verification::outcome() {
+  const Lock lock(mutex_);
+  return outcome_;
+}
+
+void Verification::cancel() {
+  const Lock lock(mutex_);
+  outcome_ = Failure{FailureReason::kCanceled};
+}
+
+void Verification::end(Failure failure) {
+  if (const Lock lock(mutex_); !outcome_) outcome_ = std::move(failure);
+  on_end_();
+}
+
+Verifier::Verifier(ControlService& control, const Registry& registry)
+    : control_(control), registry_(registry), work_(control.runtime.network, [this] { work(); }) {
+  control.reception.serve<Checksum>(
+      lifetime_, [this](Visitor&, const Checksum& piece, Checksum::Reply& reply) {
+        if (piece.length > Checksum::kMaxLength)
+          return Status::InvalidArgument("the range is too long to hash");
+        reply = hash(piece, kGlobalReadOnly);
+        return Status();
+      });
+}
+
+std::shared_ptr<Verification> Verifier::start(const Task& task, Closure on_end) {
+  auto job = std::make_shared<Verification>(task, std::move(on_end));
+  control_.runtime.network.post(lifetime_.guard([this, job] { enqueue(job); }));
+  return job;
+}
+
+void Verifier::enqueue(Job job) {
+  queue_.push_back(std::move(job));
+  work_.schedule();
+}
+
+// Requests leave no faster than we can hash, which keeps them from piling up at the target.
+void Verifier::work() {
+  constexpr std::uint64_t kLeastCost = 4096;
+  for (std::uint64_t spent = 0; !queue_.empty() && spent < Checksum::kMaxLength;) {
+    const Job job = std::move(queue_.front());
+    queue_.pop_front();
+    const std::uint64_t length =
+        std::min(job->local_.length - job->compared_, Checksum::kMaxLength);
+    comparePiece(job, length);
+    spent += std::max(length, kLeastCost);
+  }
+  if (!queue_.empty()) work_.schedule();
+}
+
+void Verifier::comparePiece(const Job& job, std::uint64_t length) {
+  const Route& route = job->route_;
+  Checksum::Reply ours;
+  {
+    const Lock lock(job->mutex_);
+    if (job->outcome_) return;
+    ours = hash({route.local_region, job->local_.base + job->compared_, length}, kLocalReadWrite);
+  }
+  if (!ours.found) return job->end(unregisteredFailure());
+
+  const auto compare = [this, job, length, ours](const Failure& failure, Checksum::Reply theirs) {
+    if (failure) return job->end(failure);
+    if (!theirs.found) return job->end(withdrawnByPeerFailure());
+    if (theirs.hash != ours.hash)
+      return job->end({FailureReason::kCorrupt, "the checksums of its two ends differ"});
+    job->compared_ += length;
+    if (job->compared_ == job->local_.length) return job->end({});
+    enqueue(job);
+  };
+  const Checksum piece{route.remote_region, job->remote_ + job->compared_, length};
+  if (route.peer->peer == nullptr) return compare({}, hash(piece, kLocalReadWrite));
+  Peer* peer = control_.peers.find(*route.peer);
+  if (peer == nullptr) return job->end(shutDownFailure());
+  peer->checksum(route.identity, piece, job->deadline_, lifetime_.guard(compare));
+}
+
+Checksum::Reply Verifier::hash(const Checksum& piece, Permission least) const {
+  Checksum::Reply reply;
+  reply.found = registry_.whileRegistered(piece.region, {piece.address, piece.length}, least, [&] {
+    reply.hash = XXH3_64bits(reinterpret_cast<const void*>(piece.address), piece.length);
+  });
+  return reply;
+}
+
+}  // namespace moonquake

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "engine/control/control_service.h"
+#include "engine/core/registry.h"
+#include "engine/core/task.h"
+#include "engine/util/deferred.h"
+
+namespace moonquake {
+
+/// The comparison of one task's two ends. Thread-safe.
+class Verification {
+ public:
+  Verification(const Task& task, Closure on_end);
+
+  /// None while it goes on. No failure if the ends are the same.
+  std::optional<Failure> outcome();
+  /// Afterwards it does not read the task's local buffer.
+  void cancel();
+
+ private:
+  friend class Verifier;
+
+  void end(Failure failure);
+
+  const Route route_;
+  const Range local_;
+  const std::uint64_t remote_;
+  const TimePoint deadline_;
+  const Closure on_end_;
+  std::uint64_t compared_ = 0;  ///< Belongs to the network executor.
+
+  Mutex mutex_;
+  std::optional<Failure> outcome_ GUARDED_BY(mutex_);
+};
+
+/// Carries out `verify_checksums`, above the transports, so that it also catches one that lies. As
+/// a target it always answers. It hashes on the network executor, a piece each turn.
+class Verifier {
+ public:
+  Verifier(ControlService& control, const Registry& registry);
+
+  /// Thread-safe. `on_end` runs on the network executor.
+  std::shared_ptr<Verification> start(const Task& task, Closure on_end);
+
+ private:
+  using Job = std::shared_ptr<Verification>;
+
+  void enqueue(Job job);
+  void work();
+  void comparePiece(const Job& job, std::uint64_t length);
+  Checksum::Reply hash(const Checksum& piece, Permission least) const;
+
+  ControlService& control_;
+  const Registry& registry_;
+  std::deque<Job> queue_;
+  Deferred work_;
+  Lifetime lifetime_;
+};
+
+}  // namespace moonquake

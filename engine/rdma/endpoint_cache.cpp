@@ -1,0 +1,92 @@
+#include "engine/rdma/endpoint_cache.h"
+
+#include <algorithm>
+
+namespace moonquake::rdma {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Long against a handshake, and short against a deadline.
+constexpr Duration kTurn = 10ms;
+// A further rail to one peer is not worth another peer's endpoint that is still in use.
+constexpr Duration kDisused = 100ms;
+constexpr Duration kReviewEvery = 1ms;
+
+}  // namespace
+
+EndpointCache::EndpointCache(const Runtime& runtime)
+    : runtime_(runtime), timer_(runtime.network.makeTimer([this] { serveWaiters(); })) {}
+
+void EndpointCache::move(Tenant& tenant, std::list<Tenant*>* to) {
+  if (tenant.list_ != nullptr) tenant.list_->erase(tenant.place_);
+  tenant.list_ = to;
+  if (to != nullptr) tenant.place_ = to->insert(to->end(), &tenant);
+  tenant.leaving_ = false;
+}
+
+void EndpointCache::ask(Tenant& tenant) {
+  if (tenant.list_ != nullptr) return;
+  const bool starving = tenant.starving();
+  if (waiters_.empty() && makeRoom(starving ? 0ms : kDisused)) return admit(tenant);
+  if (!starving) return;
+  move(tenant, &waiters_);
+  timer_->arm(runtime_.env.now());
+}
+
+void EndpointCache::remove(Tenant& tenant) {
+  onDrained();
+  move(tenant, nullptr);
+}
+
+void EndpointCache::onUsed(Tenant& tenant, TimePoint now) {
+  tenant.used_at_ = now;
+  tenants_.splice(tenants_.end(), tenants_, tenant.place_);
+}
+
+void EndpointCache::onDrained() {
+  if (!waiters_.empty()) timer_->arm(runtime_.env.now());
+}
+
+bool EndpointCache::makeRoom(Duration idle_for) {
+  if (tenants_.size() < runtime_.settings.rdma.max_endpoints) return true;
+  const auto idle = std::ranges::find_if(tenants_, [](const Tenant* t) { return t->idle(); });
+  if (idle == tenants_.end() || runtime_.env.now() - (*idle)->used_at_ < idle_for) return false;
+  (*idle)->moveOut();
+  return true;
+}
+
+void EndpointCache::admit(Tenant& tenant) {
+  move(tenant, &tenants_);
+  tenant.used_at_ = runtime_.env.now();
+  tenant.moveIn();
+}
+
+void EndpointCache::serveWaiters() {
+  for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
+    Tenant& tenant = **waiter++;
+    if (!tenant.starving()) move(tenant, nullptr);
+  }
+  while (!waiters_.empty() && makeRoom(0ms)) admit(*waiters_.front());
+
+  // Those that are leaving already go on, so that a busy cache cannot keep changing its mind.
+  const TimePoint now = runtime_.env.now();
+  std::size_t wanted = waiters_.size();
+  for (Tenant* tenant : tenants_) {
+    if (!tenant->leaving_) continue;
+    if (wanted > 0) {
+      --wanted;
+    } else {
+      tenant->leaving_ = false;
+      tenant->stay();
+    }
+  }
+  for (Tenant* tenant : tenants_) {
+    if (wanted == 0 || tenant->leaving_ || tenant->readySince() > now - kTurn) continue;
+    tenant->leaving_ = true;
+    --wanted;
+  }
+  if (!waiters_.empty()) timer_->arm(now + kReviewEvery);
+}
+
+}  // namespace moonquake::rdma

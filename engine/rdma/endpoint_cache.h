@@ -1,0 +1,66 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "engine/control/runtime.h"
+
+namespace moonquake::rdma {
+
+/// Keeps an initiator's endpoints within `max_endpoints`. It closes only those that are idle, least
+/// recently used first. When none is and work is waiting, peers take turns: an endpoint that has
+/// had its turn is given no more, and closes when it has finished. Belongs to the network executor.
+class EndpointCache {
+ public:
+  /// Holds at most one endpoint.
+  class Tenant {
+   public:
+    virtual ~Tenant() = default;
+    /// Whether it should be given no more work, so that it can be closed.
+    bool leaving() const { return leaving_; }
+
+   private:
+    friend EndpointCache;
+
+    /// Whether its peer has work and no endpoint that could take it.
+    virtual bool starving() const = 0;
+    /// Whether closing it would cost no work, given `leaving`.
+    virtual bool idle() const = 0;
+    /// When it became able to take work; the end of time if it is not.
+    virtual TimePoint readySince() const = 0;
+    virtual void moveIn() = 0;
+    /// It need not leave after all.
+    virtual void stay() = 0;
+    /// Must call `remove`.
+    virtual void moveOut() = 0;
+
+    std::list<Tenant*>* list_ = nullptr;
+    std::list<Tenant*>::iterator place_;
+    TimePoint used_at_{};
+    bool leaving_ = false;
+  };
+
+  explicit EndpointCache(const Runtime& runtime);
+
+  /// Calls `moveIn` if there is a place. Else a starving tenant is given one in its turn, and any
+  /// other must ask again.
+  void ask(Tenant& tenant);
+  /// Gives up its place, or its wait for one.
+  void remove(Tenant& tenant);
+  void onUsed(Tenant& tenant, TimePoint now);
+  /// An endpoint has finished all its work.
+  void onDrained();
+
+ private:
+  static void move(Tenant& tenant, std::list<Tenant*>* to);
+  bool makeRoom(Duration idle_for);
+  void admit(Tenant& tenant);
+  void serveWaiters();
+
+  const Runtime& runtime_;
+  std::list<Tenant*> tenants_;  ///< Least recently used first.
+  std::list<Tenant*> waiters_;
+  std::unique_ptr<Timer> timer_;
+};
+
+}  // namespace moonquake::rdma

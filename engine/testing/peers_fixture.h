@@ -1,0 +1,110 @@
+// Two real engines with real threads: over loopback TCP, or over the software RDMA device.
+#pragma once
+
+#include <moonquake/soft_rdma.h>
+
+#include "engine/testing/engine_fixture.h"
+
+namespace moonquake::test {
+
+using Reason = FailureReason;
+
+inline constexpr std::size_t kSize = 3 << 20;
+
+inline std::string pattern(std::size_t size, std::size_t salt) {
+  std::string bytes(251, 0);
+  for (std::size_t i = 0; i < 251; ++i) bytes[i] = static_cast<char>(1 + (i + salt) % 251);
+  while (bytes.size() < size) bytes += bytes;
+  return bytes.substr(0, size);
+}
+
+struct Node {
+  std::string memory;
+  std::shared_ptr<SoftRdma> device;
+  EventCounts events;
+  std::unique_ptr<TransferEngine> engine;
+
+  TransferEngine* operator->() const { return engine.get(); }
+};
+
+/// `near` has a handle on `far`. Only the transport under test is enabled.
+class Peers : public testing::TestWithParam<TransportType> {
+ protected:
+  void SetUp() override {
+    std::uint16_t host = 0;
+    for (Node* node : {&near, &far}) {
+      const auto fail = [](const std::string& what) { ADD_FAILURE() << "misuse: " << what; };
+      node->device =
+          network->addHost({.gids = {softGid(host, 0), softGid(host, 1)}, .on_misuse = fail});
+      node->memory = host++ == 0 ? pattern(kSize, 0) : std::string(kSize, 0);
+      start(*node);
+    }
+    reopen();
+  }
+
+  void TearDown() override {
+    for (Node* node : {&near, &far}) {
+      node->engine.reset();
+      EXPECT_EQ(node->device->counts(), SoftRdmaCounts{});
+    }
+  }
+
+  void start(Node& node, const Settings& settings = {}, std::shared_ptr<Verbs> verbs = nullptr) {
+    // The times leave room for a sanitizer on a busy machine.
+    const Settings defaults = {{"transports/rdma/enable", GetParam() == RDMA ? "true" : "false"},
+                               {"transports/tcp/enable", GetParam() == TCP ? "true" : "false"},
+                               {"transports/rdma/watchdog", "1s"},
+                               {"transfer_timeout", "60s"},
+                               {"control_timeout", "30s"},
+                               {"log_level", "off"}};
+    node.engine.reset();
+    node.engine = std::make_unique<TransferEngine>(
+        makeConfig(settings, defaults),
+        EngineOptions{.verbs = verbs ? std::move(verbs) : node.device,
+                      .observer = node.events.observer()});
+    ASSERT_OK(node->startStatus());
+    ASSERT_OK(node->registerLocalMemory(node.memory.data(), kSize));
+  }
+
+  void reopen() { ASSERT_OK(near->openSegment(segment, far->getSegmentName())); }
+
+  /// Between the same offset at both ends.
+  Request request(Request::OpCode opcode, std::size_t offset = 0, std::size_t length = 100) {
+    return {opcode, &near.memory[offset], segment, addressOf(&far.memory[offset]), length};
+  }
+
+  /// Why the task failed, or kNone.
+  Reason run(const Request& request) {
+    const BatchID batch = near->allocateBatch(1);
+    EXPECT_OK(near->submitTransfer(batch, {request}));
+    const bool completed = near->waitTransferCompletion(batch).ok();
+    TaskReport report;
+    EXPECT_OK(near->getTaskReport(batch, 0, report));
+    EXPECT_OK(near->freeBatch(batch));
+    EXPECT_EQ(completed, report.reason == Reason::kNone);
+    if (completed) {
+      EXPECT_EQ(report.transport, GetParam());
+    }
+    return report.reason;
+  }
+
+  Reason write(std::size_t offset = 0) { return run(request(Request::WRITE, offset)); }
+
+  /// Writes of the whole memory, some of which are under way when this returns.
+  BatchID flood() {
+    EXPECT_EQ(write(), Reason::kNone);
+    const BatchID batch = near->allocateBatch(16);
+    EXPECT_OK(near->submitTransfer(batch, std::vector(16, request(Request::WRITE, 0, kSize))));
+    return batch;
+  }
+
+  bool farIsBlank(std::size_t from = 0, std::size_t to = kSize) const {
+    return far.memory.find_first_not_of('\0', from) >= to;
+  }
+
+  std::shared_ptr<SoftSwitch> network = SoftSwitch::create(Env::system());
+  Node near, far;
+  SegmentID segment = 0;
+};
+
+}  // namespace moonquake::test

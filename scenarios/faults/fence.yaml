@@ -1,0 +1,14 @@
+version: 1
+description: >
+  A target fences its peers under work, over each transport, and overwrites their slots at once.
+  Nothing of theirs lands afterwards, until they open the segment again.
+tags: [memory]
+duration: 300ms
+nodes: {a: {}, b: {}, no-nic: {nics: 0}}
+workload:
+  - {from: [a, no-nic], to: b, op: mixed, size: 16KiB..160KiB, rate: 200/s}
+faults:
+  - {do: fence, node: b, when: task_submitted, after: 0..30us, every: 20ms, times: 10}
+expect:
+  - {failed/fenced: ">= 10", failed/timeout: 0}
+  - {between: 260ms..300ms, failed: 0, completed: 16}
