@@ -1,0 +1,17 @@
+version: 1
+source: https://github.com/kvcache-ai/Mooncake/issues/3236
+description: >
+  Only one device event was read for each wake-up, so the rest of a burst waited. Here they pile up
+  while the node is frozen, and the last is that its CQ is lost.
+tags: [rdma]
+duration: 200ms
+nodes: {a: {}, b: {}}
+transports: [rdma]
+workload:
+  - {from: a, to: b, size: 16KiB}
+faults:
+  - {do: freeze, node: a, at: 52ms, for: 7ms}
+  - {do: port_down, node: a, at: 53ms, for: 100us, every: 500us, times: 6}
+  - {do: gid_change, node: a, at: 57ms}
+  - {do: cq_overrun, node: a, at: 58ms}
+expect: {failed: 0, completed: 20, stall: "<= 1ms", connects: "<= 3"}

@@ -1,0 +1,13 @@
+version: 1
+source: https://github.com/ai-dynamo/nixl/issues/2027
+description: >
+  A peer came back under the same name, and a handle from before passed for valid and crashed its
+  user.
+tags: [restart]
+duration: 100ms
+nodes: {a: {}, b: {}}
+workload:
+  - {from: a, to: b, size: 16KiB}
+faults:
+  - {do: kill, node: b, at: 42ms, for: 1ms}
+expect: {failed: 1, failed/stale: 1, completed: 9}
