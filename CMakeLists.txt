@@ -5,6 +5,7 @@ option(MOONQUAKE_BUILD_HARNESS "Build the moonquake command" ${PROJECT_IS_TOP_LE
 option(MOONQUAKE_BUILD_PROMETHEUS "Build moonquake::prometheus" ${PROJECT_IS_TOP_LEVEL})
 option(MOONQUAKE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(MOONQUAKE_WERROR "Treat warnings as errors" OFF)
+option(MOONQUAKE_UNITY "Compile each folder as one unit" OFF)
 option(MOONQUAKE_COVERAGE "Count what runs, for llvm-cov" OFF)
 set(MOONQUAKE_SANITIZER "" CACHE STRING "asan (with LSan and UBSan), tsan, or empty")
 
@@ -28,3 +29,4 @@ if(MOONQUAKE_BUILD_TESTS)
 endif()
 
 include(cmake/package.cmake)
+include(cmake/unity.cmake)

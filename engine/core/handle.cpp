@@ -6,7 +6,7 @@ namespace moonquake {
 namespace {
 
 constexpr Duration kRefreshSpacing = std::chrono::milliseconds(500);
-constexpr auto kLengthOf = [](const RegionInfo& region) { return region.length; };
+constexpr auto kLengthOfPinned = [](const RegionInfo& region) { return region.length; };
 
 }  // namespace
 
@@ -18,7 +18,7 @@ Handle::Handle(std::shared_ptr<PeerRef> peer, const Description& description)
 Status Handle::find(const Range& range, std::optional<RegionInfo>& region) const {
   const Lock lock(mutex_);
   region.reset();
-  const auto entry = firstOverlap(pinned_, range, kLengthOf);
+  const auto entry = firstOverlap(pinned_, range, kLengthOfPinned);
   if (entry == pinned_.end()) return {};
   const Range pinned{entry->second.base, entry->second.length};
   if (!pinned.contains(range)) {
@@ -35,7 +35,7 @@ void Handle::learn(const Description& description) {
   for (const RegionInfo& region : description.regions) {
     const Range range{region.base, region.length};
     if (range.length == 0 || range.overflows()) continue;
-    const auto known = firstOverlap(pinned_, range, kLengthOf);
+    const auto known = firstOverlap(pinned_, range, kLengthOfPinned);
     if (known == pinned_.end()) {
       pinned_.emplace(region.base, region);
     } else if (known->second.id == region.id && known->first == region.base) {

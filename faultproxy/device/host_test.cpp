@@ -10,7 +10,7 @@
 namespace moonquake::soft::testing {
 namespace {
 
-const Settings kImpatient{.timeout = 8};
+const Settings kQuickToGiveUp{.timeout = 8};
 
 ibv_port_state portState(End& end) {
   ibv_port_attr attr{};
@@ -219,7 +219,7 @@ TEST(Host, AResponderInRtrServesAndSaysSoOnce) {
 
 TEST(Faults, APortThatIsDownFailsWorkThatOutlastsItsRetries) {
   Bench bench;
-  Rig rig(bench.devices(), kImpatient);
+  Rig rig(bench.devices(), kQuickToGiveUp);
   bench.a->setPortUp(0, false);
   bench.a->setPortUp(0, false);
   EXPECT_EQ(portState(rig.a), IBV_PORT_DOWN);
@@ -236,7 +236,7 @@ TEST(Faults, APortThatIsDownFailsWorkThatOutlastsItsRetries) {
 
 TEST(Faults, AGidMovesToAnotherIndexAndItsQpsFail) {
   Bench bench;
-  Rig rig(bench.devices(), kImpatient);
+  Rig rig(bench.devices(), kQuickToGiveUp);
   EXPECT_EQ(rig.a.address.gid_index, 1);
   bench.a->changeGid(0, softGid(0, 0));
   EXPECT_EQ(rig.run(rig.writes(1)),
@@ -368,7 +368,8 @@ TEST(Switch, HostsThatOutliveItAreCutOff) {
   const auto env = std::make_shared<VirtualEnv>();
   auto network = SoftSwitch::create(env);
   const auto host = network->addHost({.gids = {softGid(0, 0)}});
-  Rig loop({*host, "soft0", *host, "soft0", [&](Duration time) { env->runFor(time); }}, kImpatient);
+  Rig loop({*host, "soft0", *host, "soft0", [&](Duration time) { env->runFor(time); }},
+           kQuickToGiveUp);
   EXPECT_EQ(loop.run(loop.writes(1)), "sent[1:OK] moved=64 RTS/RTS");
   network.reset();
   EXPECT_EQ(loop.run(loop.writes(1)), "sent[1:RETRY_EXC_ERR] moved=64 ERR/RTS");

@@ -4,7 +4,7 @@
 namespace moonquake::harness {
 namespace {
 
-constexpr auto kStatuses = std::to_array<Word<ibv_wc_status>>({
+constexpr auto kCompletionStatuses = std::to_array<Word<ibv_wc_status>>({
     {"loc_len_err", IBV_WC_LOC_LEN_ERR},
     {"loc_qp_op_err", IBV_WC_LOC_QP_OP_ERR},
     {"loc_prot_err", IBV_WC_LOC_PROT_ERR},
@@ -27,7 +27,7 @@ struct FailWork : VerbsHook {
   using VerbsHook::VerbsHook;
 
   ibv_wc_status failWork(const ibv_send_wr& /*work*/, const VerbsSite& site) override {
-    return hits(site) ? valueOf(kStatuses, values().word("status")) : IBV_WC_SUCCESS;
+    return hits(site) ? valueOf(kCompletionStatuses, values().word("status")) : IBV_WC_SUCCESS;
   }
 };
 
@@ -42,7 +42,7 @@ Action wcErrorAction() {
                              .type = ValueType::kWord,
                              .default_value = "retry_exc_err",
                              .help = "Of its completion.",
-                             .words = textsOf(kStatuses)}}},
+                             .words = textsOf(kCompletionStatuses)}}},
           .harm = refusesRdma,
           .impose = hookVerbs<FailWork>};
 }

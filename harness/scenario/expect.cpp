@@ -14,8 +14,9 @@ constexpr auto kPromises = std::to_array<std::string_view>(
      "leak", "crash", "expect"});
 static_assert(kPromises.size() == static_cast<std::size_t>(Promise::kExpect) + 1);
 
-constexpr auto kSigns = std::to_array<std::string_view>({"", "!= ", "< ", "<= ", "> ", ">= "});
-static_assert(kSigns.size() == static_cast<std::size_t>(Comparison::kAtLeast) + 1);
+constexpr auto kPrintedSigns =
+    std::to_array<std::string_view>({"", "!= ", "< ", "<= ", "> ", ">= "});
+static_assert(kPrintedSigns.size() == static_cast<std::size_t>(Comparison::kAtLeast) + 1);
 
 std::string formatAmount(Measure measure, std::uint64_t amount) {
   if (measure == Measure::kStall) return text::formatDuration(Duration(amount));
@@ -47,7 +48,8 @@ bool Expectation::holds(std::uint64_t measured) const {
 
 std::string Expectation::describe(std::uint64_t measured) const {
   return fmt::format("{} is {}; expected {}{}", key, formatAmount(measure, measured),
-                     kSigns[static_cast<std::size_t>(comparison)], formatAmount(measure, value));
+                     kPrintedSigns[static_cast<std::size_t>(comparison)],
+                     formatAmount(measure, value));
 }
 
 }  // namespace moonquake::harness

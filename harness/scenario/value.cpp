@@ -27,18 +27,19 @@ constexpr auto kBandwidthUnits = std::to_array<Unit>({{"bps", 1},
                                                       {"KiB/s", 8ULL << 10},
                                                       {"MiB/s", 8ULL << 20},
                                                       {"GiB/s", 8ULL << 30}});
-constexpr Dimension kBandwidth{"a bandwidth", "100Gbps or 2GB/s", "1bps", kBandwidthUnits,
-                               1'000'000'000'000'000};
+constexpr Dimension kBandwidthDimension{"a bandwidth", "100Gbps or 2GB/s", "1bps", kBandwidthUnits,
+                                        1'000'000'000'000'000};
 
 constexpr std::uint64_t kCertain = 1'000'000'000'000;
 constexpr auto kChanceUnits = std::to_array<Unit>({{"", kCertain}, {"%", kCertain / 100}});
-constexpr Dimension kChance{"a chance between 0 and 1", "0.1 or 10%", "1e-12", kChanceUnits,
-                            kCertain};
+constexpr Dimension kChanceDimension{"a chance between 0 and 1", "0.1 or 10%", "1e-12",
+                                     kChanceUnits, kCertain};
 
 // A rate is counted in millionths of a batch a second; this, divided by it, gives nanoseconds.
 constexpr std::uint64_t kRateTimesInterval = 1'000'000'000'000'000;
 constexpr auto kRateUnits = std::to_array<Unit>({{"", 1'000'000}, {"/s", 1'000'000}});
-constexpr Dimension kRate{"a rate", "100/s or max", "0.000001/s", kRateUnits, kRateTimesInterval};
+constexpr Dimension kRateDimension{"a rate", "100/s or max", "0.000001/s", kRateUnits,
+                                   kRateTimesInterval};
 
 Status refuse(std::string_view text, std::string_view cause) {
   return Status::InvalidArgument(fmt::format("{} {}", text::quote(text), cause));
@@ -60,7 +61,7 @@ Status parseBandwidth(std::string_view text, std::uint64_t& bits_per_second) {
   if (text.ends_with("Bps") || (text.ends_with("b/s") && !text.ends_with("ib/s"))) {
     return refuse(text, "could be bits or bytes; write bits as in 100Gbps, and bytes as in 2GB/s");
   }
-  return text::parseQuantity(text, kBandwidth, bits_per_second);
+  return text::parseQuantity(text, kBandwidthDimension, bits_per_second);
 }
 
 Status parseAmount(ValueType type, std::string_view text, std::uint64_t& amount) {
@@ -72,7 +73,7 @@ Status parseAmount(ValueType type, std::string_view text, std::uint64_t& amount)
     case ValueType::kBandwidth:
       return parseBandwidth(text, amount);
     case ValueType::kRate:
-      return text::parseQuantity(text, kRate, amount);
+      return text::parseQuantity(text, kRateDimension, amount);
     default:
       return text::parseCount(text, amount);
   }
@@ -153,7 +154,7 @@ Status parseFlag(std::string_view text, Value& value) {
 
 Status parseChance(std::string_view text, Value& value) {
   std::uint64_t parts = 0;
-  Status status = text::parseQuantity(text, kChance, parts);
+  Status status = text::parseQuantity(text, kChanceDimension, parts);
   if (status.ok()) value = static_cast<double>(parts) / kCertain;
   return status;
 }

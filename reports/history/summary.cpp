@@ -12,7 +12,7 @@ namespace moonquake::reports {
 namespace {
 
 /// GitHub refuses an issue of more than 65,536 characters. The rest is left for whoever posts it.
-constexpr std::size_t kMostBytes = 60'000;
+constexpr std::size_t kMostSummaryBytes = 60'000;
 /// Past this, failures get a line each.
 constexpr std::size_t kDetailedBytes = 35'000;
 constexpr std::size_t kCommandBytes = 2'000;
@@ -112,7 +112,7 @@ std::string legLine(const LegStanding& leg, const Assessment& assessment) {
 class Page {
  public:
   void add(const std::string& piece) {
-    if (left_out_ == 0 && text_.size() + piece.size() <= kMostBytes) {
+    if (left_out_ == 0 && text_.size() + piece.size() <= kMostSummaryBytes) {
       text_ += piece;
     } else {
       ++left_out_;
