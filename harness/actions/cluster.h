@@ -1,5 +1,5 @@
 // The nodes and networks of a run, as fault actions see them. Whatever is particular to the
-// simulator lies behind this interface.
+// simulator, or to live processes, lies behind this interface.
 #pragma once
 
 #include "harness/actions/seams.h"
@@ -9,6 +9,7 @@
 #include <moonquake/fault_verbs.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -16,6 +17,8 @@ namespace moonquake::harness {
 
 class App;
 class Hardware;
+
+using QpChoice = std::function<bool(const VerbsSite&)>;
 
 enum class Exit : std::uint8_t {
   kKill,  ///< Cut off first, and destroyed after.
@@ -51,8 +54,9 @@ class Cluster {
   virtual Seams& seams(NodeIndex node) = 0;
   /// Null if the node has no NIC.
   virtual Hardware* hardware(NodeIndex node) = 0;
-  /// Null while the node is down.
-  virtual FaultVerbs* verbs(NodeIndex node) = 0;
+  /// As FaultVerbs' own. They do nothing while the node is down.
+  virtual std::size_t tearDownQps(NodeIndex node, QpTeardown how, const QpChoice& chosen) = 0;
+  virtual void releaseCompletions(NodeIndex node) = 0;
   /// Null while the node is down, stopping or frozen.
   virtual App* app(NodeIndex node) = 0;
 

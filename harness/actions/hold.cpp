@@ -18,9 +18,7 @@ void hold(Strike& strike) {
   if (!holdsCompletions(strike.fault)) return imposeRule(strike, {.effect = sim::Effect::kHold});
   hookVerbs<HoldCompletions>(strike);
   strike.onUndo([&strike] {
-    for (const NodeIndex node : strike.nodes) {
-      if (FaultVerbs* verbs = strike.cluster.verbs(node)) verbs->releaseCompletions();
-    }
+    for (const NodeIndex node : strike.nodes) strike.cluster.releaseCompletions(node);
   });
 }
 

@@ -9,10 +9,9 @@ constexpr auto kWays = std::to_array<Word<QpTeardown>>({{"error", QpTeardown::kE
                                                         {"destroy", QpTeardown::kDestroy}});
 
 std::size_t tearDown(Strike& strike, NodeIndex node) {
-  FaultVerbs* verbs = strike.cluster.verbs(node);
-  if (verbs == nullptr) return 0;
-  return verbs->tearDownQps(valueOf(kWays, strike.fault.values.word("how")),
-                            [&strike](const VerbsSite& site) { return strike.covers(site); });
+  return strike.cluster.tearDownQps(
+      node, valueOf(kWays, strike.fault.values.word("how")),
+      [&strike](const VerbsSite& site) { return strike.covers(site); });
 }
 
 }  // namespace

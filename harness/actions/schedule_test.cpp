@@ -63,7 +63,11 @@ class Bench : public Cluster {
   void withholdMemory(NodeIndex /*node*/, bool /*withhold*/) override {}
   Hardware* hardware(NodeIndex /*node*/) override { return nullptr; }
   Seams& seams(NodeIndex node) override { return seams_[node]; }
-  FaultVerbs* verbs(NodeIndex /*node*/) override { return nullptr; }
+  std::size_t tearDownQps(NodeIndex /*node*/, QpTeardown /*how*/,
+                          const QpChoice& /*chosen*/) override {
+    return 0;
+  }
+  void releaseCompletions(NodeIndex /*node*/) override {}
   App* app(NodeIndex /*node*/) override { return nullptr; }
   std::optional<NodeIndex> ownerOf(const ibv_gid& gid) const override { return gid.raw[0]; }
   std::optional<NodeIndex> targetOf(NodeIndex /*node*/, const Request& request) const override {

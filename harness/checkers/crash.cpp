@@ -22,6 +22,10 @@ class CrashChecker : public Checker {
                         why.ToString()));
   }
 
+  void died(NodeIndex node, std::string_view cause) override {
+    violate(fmt::format("{} was lost: {}", history().name(node), cause));
+  }
+
   void stuck(std::uint64_t events) override {
     violate(fmt::format("{} events ran without time passing: a livelock", events));
   }

@@ -100,6 +100,10 @@ class LeakChecker : public Checker {
         fmt::format("{}'s engine was destroyed, and left behind {}", history().name(node), list));
   }
 
+  void leaked(NodeIndex node, std::string_view what) override {
+    violate(fmt::format("as {} exited, {}", history().name(node), what));
+  }
+
  private:
   std::vector<Holdings> bounds_;
 };

@@ -13,7 +13,8 @@ namespace moonquake::harness {
 
 using reports::Verdict;
 
-Jury::Jury(History& history) : history_(history), all_(history, std::nullopt, std::nullopt) {
+Jury::Jury(History& history, Mode mode)
+    : history_(history), mode_(mode), all_(history, std::nullopt, std::nullopt) {
   for (const CheckerSpec& spec : checkerSpecs()) {
     jurors_.push_back({spec.promise, spec.make(history)});
     history.add(*jurors_.back().checker);
@@ -57,14 +58,52 @@ void Jury::report(reports::Run& run, bool whole) const {
 
   for (const Demand& demand : demands_) {
     for (const Expectation& expectation : demand.block.expectations) {
+      if (meets(demand, expectation)) continue;
       const std::uint64_t measured = demand.window.measure(expectation);
-      if (expectation.holds(measured)) continue;
       if (run.violations.empty()) run.events = history_.notesBefore(demand.window.closes());
       run.violations.push_back({std::string(toString(Promise::kExpect)),
                                 contextOf(demand) + expectation.describe(measured)});
       run.timeline.violation_times.push_back(toSeconds(demand.window.closes() - history_.origin()));
     }
   }
+}
+
+// Live, how much happens and when depends on the machine. Whether a thing happens at all does not,
+// unless the engine's watchdogs or a short deadline bring it about.
+bool Jury::meets(const Demand& demand, const Expectation& expectation) const {
+  const std::uint64_t measured = demand.window.measure(expectation);
+  if (expectation.holds(measured)) return true;
+  if (mode_ == Mode::kSim) return false;
+
+  const bool wants_none = expectation.comparison != Comparison::kNotEqual && expectation.holds(0) &&
+                          !expectation.holds(1);
+  const bool timed = demand.block.between.has_value();
+  switch (expectation.measure) {
+    case Measure::kMemoryGrowth:
+    case Measure::kFdGrowth:
+    case Measure::kQpGrowth:
+      return false;
+    case Measure::kStall:
+      return true;
+    case Measure::kQps:
+    case Measure::kFds:
+      return timed || measured < expectation.value;
+    case Measure::kFailovers:
+      return timed || measured > 0;
+    case Measure::kBytes:
+      if (expectation.transport != UNSPEC &&
+          expectation.transport != history_.scenario().transports.front()) {
+        return timed || measured > 0;
+      }
+      break;
+    case Measure::kFailed:
+      if (measured > 0 && measured == demand.window.hastyTimeouts(expectation)) return true;
+      break;
+    case Measure::kCompleted:
+    case Measure::kConnects:
+      break;
+  }
+  return timed || (measured > 0 && !wants_none);
 }
 
 std::string Jury::contextOf(const Demand& demand) const {

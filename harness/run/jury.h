@@ -17,7 +17,7 @@ namespace moonquake::harness {
 class Jury {
  public:
   /// Adds its members to the history's witnesses.
-  explicit Jury(History& history);
+  Jury(History& history, Mode mode);
 
   /// The instants at which the nodes must be counted.
   std::set<TimePoint> closings() const;
@@ -40,9 +40,11 @@ class Jury {
   };
 
   void addDemands(const std::vector<ExpectBlock>& blocks, std::optional<std::size_t> flow);
+  bool meets(const Demand& demand, const Expectation& expectation) const;
   std::string contextOf(const Demand& demand) const;
 
   History& history_;
+  Mode mode_;
   std::vector<Juror> jurors_;
   Window all_;
   std::deque<Window> flows_;

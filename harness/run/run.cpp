@@ -2,6 +2,7 @@
 
 #include "engine/text/quantity.h"
 #include "harness/actions/schedule.h"
+#include "harness/run/conduct.h"
 #include "harness/run/jury.h"
 #include "harness/run/recorder.h"
 #include "harness/run/sim_cluster.h"
@@ -23,9 +24,6 @@ constexpr Duration kCountEvery = 100ms;
 constexpr Duration kShutdownTime = 1s;
 constexpr std::uint64_t kLivelockEvents = 1'000'000;
 
-// Time for every node to open its peers, if no fault is in the way.
-Duration startUpTime(const Scenario& scenario) { return 1ms + 16 * scenario.network.latency; }
-
 // Time for the last probe, and for every task that is in flight, to reach its deadline.
 Duration longestRecovery(const Scenario& scenario) {
   Duration timeout{};
@@ -35,9 +33,10 @@ Duration longestRecovery(const Scenario& scenario) {
   return 2 * (kRecoveryTime + timeout + 2 * kGrace) + queueingTime(scenario);
 }
 
-class SimRun : Witness {
+class Proceedings : Witness {
  public:
-  SimRun(const Scenario& scenario, std::uint64_t seed, const RunOptions& options);
+  Proceedings(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
+              const Venue& venue);
 
   reports::Run run();
 
@@ -58,29 +57,32 @@ class SimRun : Witness {
 
   const Scenario& scenario_;
   const RunOptions& options_;
+  Duration start_up_;
   sim::Room room_;
   History history_;
   Jury jury_;
   Recorder recorder_;
   Workload workload_;
   std::deque<Schedule> schedules_;
-  SimCluster cluster_;
+  std::unique_ptr<Stage> stage_;
   sim::Alarm census_;
   std::uint64_t bytes_ = 0;
   bool given_up_ = false;
 };
 
-SimRun::SimRun(const Scenario& scenario, std::uint64_t seed, const RunOptions& options)
+Proceedings::Proceedings(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
+                         const Venue& venue)
     : scenario_(scenario),
       options_(options),
+      start_up_(venue.start_up),
       room_(roomOptions(seed)),
       history_(
-          scenario, [this] { return room_.now(); }, TimePoint(startUpTime(scenario)),
-          options.on_event),
-      jury_(history_),
+          scenario, [this] { return room_.now(); }, TimePoint(start_up_), options.on_event,
+          venue.lag),
+      jury_(history_, venue.mode),
       recorder_(history_),
-      workload_(history_, seed, options.max_memory_bytes),
-      cluster_(room_, history_, workload_, options),
+      workload_(history_, venue.memory, seed, options.max_memory_bytes),
+      stage_(venue.make_stage({room_, history_, workload_, options})),
       census_(room_.scheduler(), sim::Priority::kLast, [this] {
         countNodes();
         census_.arm(room_.now() + kCountEvery);
@@ -88,11 +90,11 @@ SimRun::SimRun(const Scenario& scenario, std::uint64_t seed, const RunOptions& o
   if (options.on_trace) room_.trace().writeTo(options.on_trace);
   history_.add(*this);
   for (const Fault& fault : scenario.faults) {
-    history_.add(schedules_.emplace_back(fault, seed, history_, cluster_));
+    history_.add(schedules_.emplace_back(fault, seed, history_, *stage_));
   }
 }
 
-sim::RoomOptions SimRun::roomOptions(std::uint64_t seed) {
+sim::RoomOptions Proceedings::roomOptions(std::uint64_t seed) {
   sim::RoomOptions room{.seed = seed,
                         .bits_per_second = scenario_.network.bits_per_second,
                         .latency = scenario_.network.latency};
@@ -104,13 +106,14 @@ sim::RoomOptions SimRun::roomOptions(std::uint64_t seed) {
   return room;
 }
 
-reports::Run SimRun::run() {
+reports::Run Proceedings::run() {
   start();
   runUntil(history_.healing());
   recover();
   shutDown();
 
   reports::Run run;
+  stage_->report(run);
   jury_.report(run, !given_up_);
   recorder_.report(run.timeline);
   for (const Schedule& schedule : schedules_) {
@@ -120,79 +123,79 @@ reports::Run SimRun::run() {
   for (const std::string& reason : {exceededBudget(), unfiredFault(), jury_.idleFlow()}) {
     if (run.reason.empty()) run.reason = reason;
   }
-  run.trace_hash = fmt::format("{:016x}", room_.trace().hash());
   run.simulated_seconds = std::chrono::duration<double>(room_.now().time_since_epoch()).count();
   return run;
 }
 
-void SimRun::start() {
-  for (const TimePoint closing : jury_.closings()) cluster_.at(closing, [this] { countNodes(); });
-  cluster_.at(history_.origin(), [this] { history_.note("run", "traffic starts"); });
-  cluster_.at(history_.healing(), [this] { heal(); });
+void Proceedings::start() {
+  for (const TimePoint closing : jury_.closings()) stage_->at(closing, [this] { countNodes(); });
+  stage_->at(history_.origin(), [this] { history_.note("run", "traffic starts"); });
+  stage_->at(history_.healing(), [this] { heal(); });
   census_.arm(history_.origin() + kCountEvery / 2);
 
   for (Schedule& schedule : schedules_) schedule.start();
   for (NodeIndex node = 0; node < scenario_.nodes.size(); ++node) {
     const Duration start = std::min(scenario_.nodes[node].start, scenario_.duration);
     const TimePoint joins = start == Duration(0) ? TimePoint() : history_.origin() + start;
-    cluster_.at(joins, [this, node] { cluster_.bringUp(node); });
+    stage_->at(joins, [this, node] { stage_->bringUp(node); });
   }
 }
 
-void SimRun::heal() {
+void Proceedings::heal() {
   history_.note("run", "traffic and faults end");
   for (Schedule& schedule : schedules_) schedule.heal();
 }
 
-void SimRun::recover() {
+void Proceedings::recover() {
   // What a fault has delayed gets time to arrive, and to be found where it should not be.
   Duration lingering{};
   for (const Spell& spell : history_.spells()) lingering = std::max(lingering, spell.harm.lingers);
   waitFor(history_.healing() + lingering + longestRecovery(scenario_),
           [this] { return workload_.atRest(); });
-  runUntil(std::max(room_.now(), history_.healing() + lingering) + startUpTime(scenario_) + 10ms);
+  runUntil(std::max(room_.now(), history_.healing() + lingering) + start_up_ + 10ms);
   workload_.audit();
   countNodes();
   if (!given_up_) history_.tell(&Witness::settled);
 }
 
-void SimRun::shutDown() {
+void Proceedings::shutDown() {
   for (Schedule& schedule : schedules_) schedule.heal();
   if (!given_up_) {
     history_.note("run", "the nodes shut down");
-    for (SimNode& node : cluster_.nodes()) node.takeDown(Exit::kStop);
+    for (Node* node : stage_->nodes()) node->takeDown(Exit::kStop);
     waitFor(room_.now() + kShutdownTime,
-            [this] { return std::ranges::none_of(cluster_.nodes(), &SimNode::hasProcess); });
+            [this] { return std::ranges::none_of(stage_->nodes(), &Node::hasProcess); });
     if (!given_up_) history_.tell(&Witness::finished);
   }
-  for (SimNode& node : cluster_.nodes()) node.takeDown(Exit::kKill);
-  runUntil(room_.now() + startUpTime(scenario_));
+  for (Node* node : stage_->nodes()) node->takeDown(Exit::kKill);
+  runUntil(room_.now() + start_up_);
   workload_.audit();
 }
 
-void SimRun::countNodes() {
-  for (SimNode& node : cluster_.nodes()) node.count();
+void Proceedings::countNodes() {
+  for (Node* node : stage_->nodes()) node->count();
 }
 
-void SimRun::runUntil(TimePoint limit) {
+void Proceedings::runUntil(TimePoint limit) {
   sim::Scheduler& scheduler = room_.scheduler();
   TimePoint instant = scheduler.now();
   std::uint64_t events_in_instant = 0;
-  while (!given_up_ && scheduler.step(limit)) {
+  while (!given_up_ && stage_->step(limit)) {
     if (std::exchange(instant, scheduler.now()) != scheduler.now()) events_in_instant = 0;
     if (++events_in_instant == kLivelockEvents) history_.tell(&Witness::stuck, kLivelockEvents);
     given_up_ = events_in_instant == kLivelockEvents || !exceededBudget().empty();
   }
+  given_up_ |= history_.closed();
 }
 
-void SimRun::waitFor(TimePoint limit, const std::function<bool()>& done) {
+void Proceedings::waitFor(TimePoint limit, const std::function<bool()>& done) {
   for (Duration step = 100us; !given_up_ && room_.now() < limit && !done();) {
     runUntil(std::min(room_.now() + step, limit));
     step = std::min(2 * step, kCountEvery);
   }
 }
 
-std::string SimRun::exceededBudget() {
+std::string Proceedings::exceededBudget() {
   if (room_.scheduler().events() > options_.max_events) {
     return fmt::format("it used up its budget of {} events", options_.max_events);
   }
@@ -206,7 +209,7 @@ std::string SimRun::exceededBudget() {
   return {};
 }
 
-std::string SimRun::unfiredFault() const {
+std::string Proceedings::unfiredFault() const {
   for (const Schedule& schedule : schedules_) {
     if (schedule.tally().fired == 0)
       return "the fault " + schedule.fault().identity + " never fired";
@@ -214,24 +217,36 @@ std::string SimRun::unfiredFault() const {
   return {};
 }
 
-void SimRun::ended(const Task& task) {
+void Proceedings::ended(const Task& task) {
   room_.trace().add(history_.name(history_.pairOf(task.lane).from), "task_ended",
                     {task.lane, task.number, task.length, static_cast<std::uint64_t>(task.status)});
 }
 
 }  // namespace
 
-reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options) {
+reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
+                     const Venue& venue) {
   reports::Run run;
-  std::optional<SimRun> sim;
+  std::optional<Proceedings> proceedings;
   try {
-    sim.emplace(scenario, seed, options);
+    proceedings.emplace(scenario, seed, options, venue);
   } catch (const std::bad_alloc&) {
     run.reason = "its slots do not fit in the address space; lower size, batch or inflight";
   }
-  if (sim) run = sim->run();
+  if (proceedings) run = proceedings->run();
   judge(scenario, run);
   return run;
+}
+
+reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options) {
+  Memory memory;
+  return conduct(scenario, seed, options,
+                 {.mode = Mode::kSim,
+                  .start_up = 1ms + 16 * scenario.network.latency,
+                  .memory = memory,
+                  .make_stage = [](const Stage::Parts& parts) {
+                    return std::make_unique<SimCluster>(parts);
+                  }});
 }
 
 }  // namespace moonquake::harness

@@ -53,6 +53,7 @@ class Shipped : public testing::TestWithParam<std::string> {};
 
 TEST_P(Shipped, Passes) {
   const Scenario scenario = unwrap(loadScenario(GetParam()));
+  if (std::ranges::count(scenario.modes, Mode::kSim) == 0) GTEST_SKIP() << "it runs only live";
   for (std::uint64_t seed = 1; seed <= 3; ++seed) {
     const reports::Run run = runSim(scenario, seed);
     EXPECT_EQ(run.verdict, Verdict::kPass) << "seed " << seed << ": " << outcomeOf(run);

@@ -1,79 +1,49 @@
-// A node in the simulator: a host, and the process that runs on it, if one does.
+// A node whose engine is in the simulator, beside its application.
 #pragma once
-
-#include "harness/actions/cluster.h"
-#include "harness/actions/hardware.h"
-#include "harness/actions/seams.h"
-#include "harness/run/run.h"
-#include "harness/sim/room.h"
-#include "harness/workload/app.h"
-#include "harness/workload/history.h"
 
 #include <moonquake/events.h>
 #include <moonquake/fault_verbs.h>
 
 #include <memory>
-#include <string>
+
+#include "harness/actions/hardware.h"
+#include "harness/run/node.h"
 
 namespace moonquake::harness {
 
-/// The same in each of its lives.
-std::string segmentNameOf(const NodeSpec& node);
-
-/// As the setting `log_level` spells it.
-std::string_view levelName(LogLevel level);
-
-class SimNode {
+class SimNode final : public Node, private NicLevers {
  public:
-  /// It is down until its first `bringUp`.
-  SimNode(sim::Room& room, History& history, Member& member, const RunOptions& options,
-          Observer observer);
-  ~SimNode();
+  SimNode(const Parts& parts, NodeIndex index, Observer observer);
+  ~SimNode() override;
 
-  // As Cluster's.
-  void takeDown(Exit how);
-  void bringUp();
-  void freeze();
-  void thaw();
-  Seams& seams() { return seams_; }
-  Hardware* hardware() { return host_.device() ? &hardware_ : nullptr; }
-  FaultVerbs* verbs() const { return verbs_.get(); }
-  App* app() const;
-
-  bool hasProcess() const { return process_ != nullptr; }
-  /// Tells the history what its process holds, if it has one.
-  void count();
+  Hardware* hardware() override { return device() ? &hardware_ : nullptr; }
+  std::size_t tearDownQps(QpTeardown how, const QpChoice& chosen) override {
+    return verbs_ ? verbs_->tearDownQps(how, chosen) : 0;
+  }
+  void releaseCompletions() override {
+    if (verbs_) verbs_->releaseCompletions();
+  }
 
  private:
-  enum class Stop : std::uint8_t { kNo, kSignalled, kUnderWay };
+  void start(Platform& platform) override;
+  std::optional<Holdings> holdings() override;
+  Holdings finish() override;
+  EngineOptions engineOptions();
 
-  void advance();
-  void boot();
-  Platform makePlatform();
-  void shutDown();
-  void destroy();
-  Holdings holdings() const;
-  void note(std::string_view what);
+  SoftRdma* device() const { return host().device().get(); }
+  void setPortUp(std::size_t nic, bool up, bool silent) override {
+    device()->setPortUp(nic, up, silent);
+  }
+  void setFailed(std::size_t nic, bool failed) override { device()->setFailed(nic, failed); }
+  void changeGid(std::size_t nic, const SoftGid& gid) override { device()->changeGid(nic, gid); }
+  std::size_t overrunCqs(std::size_t nic) override { return device()->overrunCqs(nic); }
 
-  sim::Room& room_;
-  History& history_;
-  Member& member_;
-  const NodeSpec& spec_;
-  const RunOptions& options_;
   Observer observer_;
-  sim::Host& host_;
   Hardware hardware_;
-  Seams seams_;
-  int downs_ = 1;
-  int freezes_ = 0;
 
-  // Of the present life, each before what depends on it.
-  std::shared_ptr<sim::Process> process_;
+  // Of the present life.
   std::shared_ptr<FaultVerbs> verbs_;
   std::unique_ptr<Executor> proxy_executor_;
-  std::unique_ptr<App> app_;
-  Stop stop_ = Stop::kNo;
-  sim::Alarm exit_;
 };
 
 }  // namespace moonquake::harness

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/workload/stated_times.h"
+
 namespace moonquake::harness {
 namespace {
 
@@ -47,8 +49,18 @@ std::uint64_t Window::measure(const Expectation& expectation) const {
       return qps_;
     case Measure::kFds:
       return descriptors_;
+    case Measure::kMemoryGrowth:
+      return memory_growth_.most();
+    case Measure::kFdGrowth:
+      return descriptor_growth_.most();
+    case Measure::kQpGrowth:
+      return qp_growth_.most();
   }
   return 0;
+}
+
+std::uint64_t Window::hastyTimeouts(const Expectation& expectation) const {
+  return sum(hasty_, expectation.reason, FailureReason::kNone);
 }
 
 bool Window::covers(const Task& task) const {
@@ -83,6 +95,8 @@ void Window::ended(const Task& task) {
   } else if (!task.orphaned) {
     ++stats_.failed;
     ++failed_[task.report.reason];
+    const bool hasty = task.deadline - task.submitted < kRecoveryTime;
+    if (hasty && task.status == TIMEOUT) ++hasty_[task.report.reason];
   }
 }
 
@@ -94,7 +108,12 @@ void Window::emitted(const EngineEvent& event) {
 }
 
 void Window::counted(NodeIndex node, const Holdings& holdings) {
-  if (history_.now() != closes_ || (flow_ && !nodes_.contains(node))) return;
+  if (flow_ && !nodes_.contains(node)) return;
+  const TimePoint now = history_.now();
+  memory_growth_.count(node, now, holdings.heap_bytes);
+  descriptor_growth_.count(node, now, std::max(holdings.descriptors(), holdings.open_files));
+  qp_growth_.count(node, now, holdings.qps);
+  if (now != closes_) return;
   qps_ = std::max(qps_, holdings.qps);
   descriptors_ = std::max(descriptors_, holdings.descriptors());
 }

@@ -1,6 +1,7 @@
 // Measures the tasks that are submitted within a span of time, for `expect` and for a run's stats.
 #pragma once
 
+#include "harness/run/growth.h"
 #include "harness/scenario/expect.h"
 #include "harness/workload/history.h"
 #include "reports/results/results.h"
@@ -22,6 +23,8 @@ class Window : public Witness {
   /// Have the nodes counted at that instant.
   TimePoint closes() const { return closes_; }
   std::uint64_t measure(const Expectation& expectation) const;
+  /// Of the failures that it measures, those at a deadline that was shorter than `recovery` needs.
+  std::uint64_t hastyTimeouts(const Expectation& expectation) const;
   /// Here each task is followed to its end, also if that comes after the window has closed.
   const reports::Stats& stats() const { return stats_; }
 
@@ -52,11 +55,15 @@ class Window : public Witness {
   std::uint64_t completed_in_time_ = 0;
   std::map<TransportType, std::uint64_t> bytes_in_time_;
   std::map<FailureReason, std::uint64_t> failed_;
+  std::map<FailureReason, std::uint64_t> hasty_;
   std::map<std::pair<NodeIndex, NodeIndex>, Wait> waits_;
   Duration stall_{};
   std::uint64_t connects_ = 0;
   std::size_t qps_ = 0;
   std::size_t descriptors_ = 0;
+  Growth memory_growth_{opens_, closes_};
+  Growth descriptor_growth_{opens_, closes_};
+  Growth qp_growth_{opens_, closes_};
 };
 
 }  // namespace moonquake::harness

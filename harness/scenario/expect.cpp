@@ -20,7 +20,9 @@ static_assert(kPrintedSigns.size() == static_cast<std::size_t>(Comparison::kAtLe
 
 std::string formatAmount(Measure measure, std::uint64_t amount) {
   if (measure == Measure::kStall) return text::formatDuration(Duration(amount));
-  if (measure == Measure::kBytes) return text::formatSize(amount);
+  if (measure == Measure::kBytes || measure == Measure::kMemoryGrowth) {
+    return text::formatSize(amount);
+  }
   return std::to_string(amount);
 }
 

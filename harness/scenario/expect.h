@@ -39,6 +39,9 @@ enum class Measure : std::uint8_t {
   kConnects,
   kQps,
   kFds,
+  kMemoryGrowth,  ///< In bytes.
+  kFdGrowth,
+  kQpGrowth,
 };
 
 enum class Comparison : std::uint8_t { kEqual, kNotEqual, kLess, kAtMost, kMore, kAtLeast };

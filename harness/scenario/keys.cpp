@@ -91,6 +91,8 @@ std::span<const KeySpec> nodeKeys() {
       single(upTo(limits::kNics, {"nics", kCount, "1", "How many RDMA NICs it has."})),
       single(positive(upTo(limits::kNodes, {"count", kCount, "", "Makes a group of so many."}))),
       single({"start", kDuration, "0", "When it joins, from the start of traffic."}),
+      single(positive(upTo(limits::kThreads,
+                           {"threads", kCount, "1", "How many threads submit, in a live run."}))),
       {"device", kNested, "", "The limits of its NICs."},
       {"engine", kNested, "", "Engine settings, laid over the scenario's."},
   };

@@ -19,6 +19,7 @@ inline constexpr std::size_t kErrors = 100;
 
 inline constexpr std::size_t kNodes = 1024;
 inline constexpr std::size_t kNics = 16;
+inline constexpr std::size_t kThreads = 256;
 inline constexpr std::size_t kFlows = 1024;
 inline constexpr std::size_t kFaults = 1024;
 inline constexpr std::size_t kPairs = 1 << 17;  ///< Over all flows.

@@ -12,6 +12,9 @@
 namespace moonquake::harness {
 namespace {
 
+// So that the nodes are counted in each quarter of the window.
+constexpr Duration kShortestGrowth = std::chrono::seconds(1);
+
 struct MeasureKey {
   Expectation shape;  ///< With its key, measure, transport and reason.
   ValueType type;
@@ -30,6 +33,9 @@ std::vector<MeasureKey> makeMeasureKeys() {
       {{"connects", kConnects}, kCount, "Attempts to set up an RDMA endpoint."},
       {{"qps", kQps}, kCount, "The most queue pairs on a node as the window closes."},
       {{"fds", kFds}, kCount, "The most descriptors on a node as the window closes."},
+      {{"growth/memory", kMemoryGrowth}, kSize, "The most that a live node's heap creeps up by."},
+      {{"growth/fds", kFdGrowth}, kCount, "The most that a node's descriptors creep up by."},
+      {{"growth/qps", kQpGrowth}, kCount, "The most that a node's queue pairs creep up by."},
   };
   for (const TransportType type : {RDMA, TCP}) {
     keys.push_back({{fmt::format("bytes/{}", toString(type)), kBytes, type},
@@ -123,9 +129,14 @@ std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, 
   for (const Item& entry : item.asList()) {
     const Section section(entry, "an expect block", expectKeys(), errors);
     ExpectBlock block{.between = readWindow(section, scenario.duration)};
+    const Duration length =
+        block.between ? block.between->high - block.between->low : scenario.duration;
     for (const MeasureKey& key : measureKeys()) {
       const Item* value = entry.find(key.shape.key);
       if (value == nullptr) continue;
+      if (key.shape.key.starts_with("growth/") && length < kShortestGrowth) {
+        section.refuse(key.shape.key, "growth is measured over a window of at least 1s");
+      }
       if (auto expectation = readExpectation(key, *value, errors)) {
         block.expectations.push_back(std::move(*expectation));
       }

@@ -64,6 +64,7 @@ void NodeTable::add(const Item& entry, const EngineSettings& engine, Errors& err
   NodeSpec node{.name = entry.key.substr(0, limits::kNodeNameBytes),
                 .nics = static_cast<int>(*section.number("nics")),
                 .start = section.duration("start")->low,
+                .threads = static_cast<int>(*section.number("threads")),
                 .device = readDevice(section.item("device"), errors),
                 .engine = readEngine(section.item("engine"), engine, errors)};
   node.group = node.name;

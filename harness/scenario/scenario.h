@@ -41,6 +41,7 @@ struct NodeSpec {
   int nics = 1;       ///< May be 0.
   /// When it joins, from the start of traffic. At 0 it starts with the others, before traffic.
   Duration start{0};
+  int threads = 1;  ///< That submit its batches, in a live run.
   DeviceSpec device{};
   /// The scenario's `engine` with the node's own laid over it, as keys for `Config::set`.
   std::map<std::string, std::string> engine{};

@@ -35,8 +35,8 @@ App::App(History& history, Member& member, Platform platform)
     : history_(history),
       member_(member),
       platform_(std::move(platform)),
-      executor_(platform_.options.env->makeExecutor("app")),
-      engine_(std::make_unique<TransferEngine>(platform_.config, platform_.options)),
+      executor_(platform_.env->makeExecutor("app")),
+      engine_(platform_.start_engine(platform_.config)),
       serve_timer_(executor_->makeTimer([this] { serve(); })),
       listen_timer_(executor_->makeTimer([this] { listen(); })) {
   member_.app = this;
@@ -126,13 +126,16 @@ void App::finishShutdown(const Status& status) {
   for (Region* region : regions()) region->poison();
 }
 
-void App::collectNotices() {
-  if (member_.notifiers.empty() || stopping_) return;
+bool App::collectNotices() {
+  if (engine_->halted()) return false;
   std::vector<Notification> notifications;
-  if (!insist("receiveNotification", engine_->receiveNotification(notifications))) return;
+  if (!member_.notifiers.empty() && !stopping_) {
+    insist("receiveNotification", engine_->receiveNotification(notifications));
+  }
   for (const Notification& notification : notifications) {
     history_.tell(&Witness::notified, readNotice(member_, notification));
   }
+  return true;
 }
 
 void App::post(Closure closure) {

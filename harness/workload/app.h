@@ -4,10 +4,9 @@
 // methods that faults call touch no timer, and may be called from outside while nothing runs.
 #pragma once
 
+#include "harness/workload/engine.h"
 #include "harness/workload/history.h"
 #include "harness/workload/lane.h"
-
-#include <moonquake/engine.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -24,8 +23,9 @@ class Sender;
 
 /// What a node runs on.
 struct Platform {
-  std::shared_ptr<Config> config;
-  EngineOptions options;  ///< `env` must be set.
+  std::shared_ptr<Env> env;  ///< The application's.
+  Config config;
+  std::function<std::unique_ptr<Engine>(const Config&)> start_engine;
   std::function<std::string(NodeIndex)> segment_name;
   /// Told of memory the instant that it has been unregistered.
   std::function<void(std::span<const std::byte>)> on_unregistered;
@@ -63,13 +63,14 @@ class App {
   /// `done` runs on the application's executor, and must not destroy it.
   void shutdown(Closure done);
 
-  /// Empties the engine's queue of notifications, and tells the history of each.
-  void collectNotices();
+  /// Empties the engine's queue of notifications, and tells the history of each. Returns false if
+  /// the engine is in a process that cannot be asked now.
+  bool collectNotices();
 
   // For its senders.
 
   History& history() const { return history_; }
-  TransferEngine& engine() const { return *engine_; }
+  Engine& engine() const { return *engine_; }
   Executor& executor() const { return *executor_; }
   std::string segmentName(NodeIndex node) const { return platform_.segment_name(node); }
   bool stopping() const { return stopping_; }
@@ -102,7 +103,7 @@ class App {
   Member& member_;
   Platform platform_;
   std::unique_ptr<Executor> executor_;
-  std::unique_ptr<TransferEngine> engine_;
+  std::unique_ptr<Engine> engine_;
   std::unique_ptr<Timer> serve_timer_;
   std::unique_ptr<Timer> listen_timer_;
   std::vector<std::unique_ptr<Sender>> senders_;

@@ -12,11 +12,14 @@ namespace moonquake::harness {
 
 class Arena {
  public:
+  /// Whether a forked child has a copy of the memory, or the very same.
+  enum Sharing : int { kPrivate = MAP_PRIVATE, kShared = MAP_SHARED };
+
   /// Throws std::bad_alloc if there is not so much address space.
-  explicit Arena(std::size_t size) {
+  Arena(std::size_t size, Sharing sharing) {
     if (size == 0) return;
-    void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* start =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) throw std::bad_alloc();
     memory_ = {static_cast<std::byte*>(start), size};
   }
@@ -26,15 +29,10 @@ class Arena {
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
 
-  /// The next `size` bytes.
-  std::span<std::byte> take(std::size_t size) {
-    taken_ += size;
-    return memory_.subspan(taken_ - size, size);
-  }
+  std::span<std::byte> memory() const { return memory_; }
 
  private:
   std::span<std::byte> memory_;
-  std::size_t taken_ = 0;
 };
 
 }  // namespace moonquake::harness

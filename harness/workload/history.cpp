@@ -29,8 +29,12 @@ bool Spell::touches(NodePair pair) const {
   return fault->peers.empty() || std::ranges::find(fault->peers, other) != fault->peers.end();
 }
 
-History::History(const Scenario& scenario, Clock clock, TimePoint origin, Sink sink)
-    : scenario_(scenario), clock_(std::move(clock)), origin_(origin), sink_(std::move(sink)) {
+History::History(const Scenario& scenario, Clock clock, TimePoint origin, Sink sink, Lag lag)
+    : scenario_(scenario),
+      clock_(std::move(clock)),
+      origin_(origin),
+      sink_(std::move(sink)),
+      lag_(std::move(lag)) {
   for (std::size_t flow = 0; flow < scenario.flows.size(); ++flow) {
     for (const NodePair pair : scenario.flows[flow].pairs) lanes_.push_back({flow, pair});
   }

@@ -19,15 +19,19 @@ namespace moonquake::harness {
 class History {
  public:
   using Clock = std::function<TimePoint()>;
+  using Lag = std::function<Duration(TimePoint now)>;
   using Sink = std::function<void(std::string_view line)>;
 
   /// `origin` is when traffic starts. The timeline goes to `sink`, if there is one.
-  History(const Scenario& scenario, Clock clock, TimePoint origin, Sink sink = nullptr);
+  History(const Scenario& scenario, Clock clock, TimePoint origin, Sink sink = nullptr,
+          Lag lag = nullptr);
 
   const Scenario& scenario() const { return scenario_; }
   std::span<const LaneSpec> lanes() const { return lanes_; }
   NodePair pairOf(LaneIndex lane) const { return lanes_[lane].pair; }
   TimePoint now() const { return clock_(); }
+  /// How far that is behind the engines' clocks. In the simulator, never at all.
+  Duration lag() const { return lag_ ? lag_(now()) : Duration(0); }
   TimePoint origin() const { return origin_; }
   /// When traffic and faults end.
   TimePoint healing() const { return origin_ + scenario_.duration; }
@@ -37,8 +41,12 @@ class History {
 
   template <typename... Params, typename... Args>
   void tell(void (Witness::*fact)(Params...), const Args&... args) {
+    if (closed_) return;
     for (Witness* witness : witnesses_) (witness->*fact)(args...);
   }
+  /// Nothing that is seen from now on can be trusted, so the witnesses are told no more.
+  void close() { closed_ = true; }
+  bool closed() const { return closed_; }
   /// Remembers the task, and tells of its end.
   void end(const Task& task);
   /// Tells of a call that takes a callback, and returns its id.
@@ -74,12 +82,14 @@ class History {
   Clock clock_;
   TimePoint origin_;
   Sink sink_;
+  Lag lag_;
   std::vector<LaneSpec> lanes_;
   std::vector<Witness*> witnesses_;
   std::deque<Task> ended_;
   std::deque<Spell> spells_;
   std::deque<std::pair<TimePoint, std::string>> notes_;
   std::uint64_t calls_ = 0;
+  bool closed_ = false;
 };
 
 }  // namespace moonquake::harness

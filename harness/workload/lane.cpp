@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 #include "harness/workload/app.h"
 
@@ -26,8 +27,12 @@ Member::Member(SlotContext& context, NodeIndex node, std::size_t served_bytes,
                std::size_t local_bytes)
     : index(node),
       tuning(context.history.scenario(), node),
-      arena(served_bytes + local_bytes),
-      served(context, node, arena.take(served_bytes)) {}
+      unused(context.memory.map(node, served_bytes + local_bytes)),
+      served(context, node, take(served_bytes)) {}
+
+std::span<std::byte> Member::take(std::size_t size) {
+  return std::exchange(unused, unused.subspan(size)).first(size);
+}
 
 void Member::withhold(bool more) {
   withholds += more ? 1 : -1;
@@ -45,7 +50,7 @@ Lane::Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to,
       source(from),
       target(to),
       layout(flow),
-      local_memory(source.arena.take(layout.local_bytes)),
+      local_memory(source.take(layout.local_bytes)),
       served_offset(target.served_taken),
       timing(random.fork("timing")),
       shapes(random.fork("shapes")),

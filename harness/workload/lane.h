@@ -1,7 +1,6 @@
 // What outlasts a node's restarts: its memory, and how far each of its flows has come.
 #pragma once
 
-#include "harness/workload/arena.h"
 #include "harness/workload/draw.h"
 #include "harness/workload/region.h"
 #include "harness/workload/seat.h"
@@ -39,10 +38,13 @@ struct Member {
   /// While a call with true has not had one with false, the node keeps its memory unregistered.
   void withhold(bool more);
 
+  /// The next bytes of its memory.
+  std::span<std::byte> take(std::size_t size);
+
   NodeIndex index;
   Tuning tuning;
-  Arena arena;
-  Region served;  ///< The slots of every lane that ends here. Empty if none does.
+  std::span<std::byte> unused;  ///< The rest of its memory.
+  Region served;                ///< The slots of every lane that ends here. Empty if none does.
   std::size_t served_taken = 0;
   int withholds = 0;
   std::vector<Lane*> outgoing;

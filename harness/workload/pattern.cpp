@@ -115,9 +115,18 @@ std::optional<Stamp> Pattern::identify(std::span<const std::byte> memory, std::s
                                        std::int64_t shift) const {
   const std::size_t start = offset / kWord * kWord;
   if (start + kWord > memory.size()) return std::nullopt;
-  std::uint64_t word = 0;
-  std::memcpy(&word, memory.data() + start, kWord);
+  return identify(wordAt(memory.data() + start), offset, shift);
+}
 
+std::uint64_t Pattern::wordAt(const std::byte* at) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, at, kWord);
+  return word;
+}
+
+std::optional<Stamp> Pattern::identify(std::uint64_t word, std::size_t offset,
+                                       std::int64_t shift) const {
+  const std::size_t start = offset / kWord * kWord;
   const std::uint64_t steps = (start - static_cast<std::uint64_t>(shift)) / kWord;
   const std::uint64_t bits = scramble(word - steps * kStep, kUnscramble) ^ seed_;
   const std::uint64_t owner = bits >> (kKindBits + kNumberBits);

@@ -42,7 +42,10 @@ class Pattern {
   /// Whose bytes fill the aligned word that holds `offset`, if they were made for offset - `shift`.
   std::optional<Stamp> identify(std::span<const std::byte> memory, std::size_t offset,
                                 std::int64_t shift = 0) const;
+  /// The same, for that word once it has been read.
+  std::optional<Stamp> identify(std::uint64_t word, std::size_t offset, std::int64_t shift) const;
 
+  static std::uint64_t wordAt(const std::byte* at);
   static constexpr std::size_t kWord = sizeof(std::uint64_t);
 
  private:

@@ -85,7 +85,7 @@ void Poller::poll(Seat& seat) {
 }
 
 bool Poller::readTasks(Seat& seat) {
-  Status status = app_.engine().getTransferStatus(seat.batch, statuses_);
+  Status status = app_.engine().readTasks(seat, statuses_);
   if (status.ok() && statuses_.size() != seat.size()) {
     status = Status::InternalError("it gave the wrong number of statuses");
   }
@@ -111,8 +111,7 @@ void Poller::readBatch(Seat& seat) {
     if (!seat.task(i).completed()) reading.failed_task = seat.task(i).number;
   }
   if (lane_.flow.notify && lane_.target.served.stands(seat.handle.generation)) {
-    lane_.target.app->collectNotices();
-    reading.target_heard = true;
+    reading.target_heard = lane_.target.app->collectNotices();
   }
   history_.tell(&Witness::batchRead, reading);
   if (!isTerminal(batch.s)) return;
@@ -128,6 +127,7 @@ void Poller::endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferSta
   task.fate = fate;
   task.status = status;
   task.ended = history_.now();
+  task.deadline -= history_.lag() - task.lag;
   task.handle_current = seat.handle.certain && seat.handle.fences == lane_.fences_begun &&
                         lane_.target.served.stands(task.generation);
   task.recalled |= fate != Task::Fate::kRead || seat.local().state() != Region::State::kRegistered;

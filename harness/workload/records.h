@@ -56,7 +56,9 @@ struct Task {
   Request::OpCode op = Request::WRITE;
   std::size_t length = 0;
   TimePoint submitted{};
+  /// On the run's clock. At the task's end it is moved by the time that this clock has lost.
   TimePoint deadline{};
+  Duration lag{};      ///< The history's, when it was submitted.
   bool probe = false;  ///< It was submitted after healing, to prove recovery.
 
   /// The latest registration of the target's that its handle can have known.
@@ -123,6 +125,9 @@ struct Holdings {
   std::size_t watches = 0;
   std::size_t timers = 0;
   std::size_t executors = 0;
+  // Of a live node's whole process.
+  std::size_t heap_bytes = 0;
+  std::size_t open_files = 0;
 
   std::size_t descriptors() const { return streams + listeners + watches; }
 };

@@ -37,6 +37,14 @@ std::optional<std::uint64_t> Seat::pendingTaskLackingData() const {
   return std::nullopt;
 }
 
+std::optional<Destination> Seat::destination(std::size_t index) const {
+  const Flight& flight = flights_[index];
+  if (flight.task.fate != Task::Fate::kPending || flight.destination() == nullptr ||
+      flight.delivery.sealed)
+    return std::nullopt;
+  return flight.destination()->destination(flight.delivery);
+}
+
 void Seat::beginBatch(std::uint64_t number) {
   number_ = number;
   size_ = 0;

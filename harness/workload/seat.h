@@ -39,6 +39,11 @@ class Seat {
   Task& task(std::size_t index) { return flights_[index].task; }
   bool hasPendingTask() const;
   std::optional<std::uint64_t> pendingTaskLackingData() const;
+  /// Where a pending task's data is to be once it reads COMPLETED, unless that is known to be void.
+  std::optional<Destination> destination(std::size_t index) const;
+  void glimpsed(std::size_t index, const Glimpse& glimpse) {
+    flights_[index].delivery.glimpse = glimpse;
+  }
 
   void beginBatch(std::uint64_t number);
   /// Readies both ends for the task, and returns its request, less the handle and the timeout.

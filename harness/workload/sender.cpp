@@ -10,6 +10,7 @@ namespace {
 
 // After a failure, so that tasks which fail at once are not submitted for ever at one instant.
 constexpr Duration kPause = std::chrono::milliseconds(1);
+constexpr Duration kLongestPause = std::chrono::milliseconds(10);
 constexpr Duration kProbeEvery = std::chrono::milliseconds(20);
 
 }  // namespace
@@ -23,6 +24,7 @@ Sender::Sender(App& app, Lane& lane)
       tick_timer_(app.executor().makeTimer([this] { tick(); })),
       pause_timer_(app.executor().makeTimer([this] {
         paused_ = false;
+        lag_ = history_.lag();
         feed();
       })),
       probe_timeout_(kRecoveryTime + queueingTime(history_.scenario())) {
@@ -75,7 +77,7 @@ bool Sender::submitBatch() {
   memory.exhausted |= memory.bytes_in_use + new_bytes > memory.max_bytes_in_use;
   if (memory.exhausted) return false;
   if (!app_.ensureRegistered(seat->local(), kLocalReadWrite)) {
-    pause();
+    pause(kPause);
     return false;
   }
 
@@ -103,7 +105,7 @@ bool Sender::submitBatch() {
   if (status.code() != Status::Code::kTooManyRequests) app_.insist("submitTransfer", status);
   seat->unload();
   poller_.release(*seat);
-  pause();
+  pause(kPause);
   return false;
 }
 
@@ -115,6 +117,7 @@ Task Sender::drawTask(bool probe) {
   task.op = reads ? Request::READ : Request::WRITE;
   task.length = draw(lane_.shapes, flow.size);
   task.submitted = history_.now();
+  task.lag = history_.lag();
   task.deadline = task.submitted + (probe ? probe_timeout_ : lane_.source.tuning.transfer_timeout);
   task.generation = link_.handle()->generation;
   task.fenced = lane_.fences_ended > link_.handle()->fences;
@@ -123,14 +126,20 @@ Task Sender::drawTask(bool probe) {
 }
 
 void Sender::batchEnded(bool completed) {
-  if (!completed) pause();
+  // At `rate: max` a live run is never idle, and its clock would never catch up by itself.
+  const Duration behind = history_.lag() - lag_;
+  if (!completed) {
+    pause(kPause);
+  } else if (!paused_ && behind > kPause) {
+    pause(std::min(behind, kLongestPause));
+  }
   feed();
 }
 
-void Sender::pause() {
+void Sender::pause(Duration time) {
   if (lane_.flow.interval) return;
   paused_ = true;
-  pause_timer_->arm(history_.now() + kPause);
+  pause_timer_->arm(history_.now() + time);
 }
 
 std::size_t Sender::cancelBatches() {

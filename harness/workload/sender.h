@@ -38,7 +38,7 @@ class Sender {
   bool submitBatch();
   Task drawTask(bool probe);
   void batchEnded(bool completed);
-  void pause();
+  void pause(Duration time);
 
   App& app_;
   Lane& lane_;
@@ -51,6 +51,7 @@ class Sender {
   std::vector<Request> requests_;
   bool owed_ = false;  ///< A tick has come, and waits for a handle.
   bool paused_ = false;
+  Duration lag_ = history_.lag();  ///< As of the end of the last pause.
 };
 
 }  // namespace moonquake::harness

@@ -22,7 +22,7 @@ Slot::Slot(SlotContext& context, Place place, std::span<std::byte> memory, Stamp
 
 void Slot::write(Stamp stamp, std::size_t length) {
   watch(length);
-  context_.pattern.fill(stamp, memory_, kGuard, kGuard + length);
+  fill(stamp, kGuard, kGuard + length);
   assign(kGuard, {kGuard + length, Content::kExact, stamp});
 }
 
@@ -32,6 +32,7 @@ void Slot::open(Delivery& delivery, Stamp stamp, std::size_t length) {
   delivery.length = length;
   delivery.sealed = false;
   delivery.missing.reset();
+  delivery.glimpse.reset();
   delivery.displaced.clear();
   for (const Extent& extent : extents_) {
     if (extent.end <= kGuard) continue;
@@ -46,9 +47,16 @@ void Slot::open(Delivery& delivery, Stamp stamp, std::size_t length) {
   awaited_ = &delivery;
 }
 
+Destination Slot::destination(const Delivery& delivery) const {
+  return {context_.pattern, delivery.stamp, memory_, kGuard, kGuard + delivery.length};
+}
+
 std::optional<Damage> Slot::missing(const Delivery& delivery) const {
   if (delivery.sealed) return delivery.missing;
   auto damage = compare(delivery.stamp, kGuard, kGuard + delivery.length);
+  if (const auto& glimpse = delivery.glimpse; glimpse && !damage) {
+    damage = {place_, fromData(glimpse->offset), delivery.stamp, glimpse->found};
+  }
   if (damage && damage->found && !delivery.displaced.empty()) {
     damage->intruder = std::ranges::count(delivery.displaced, *damage->found) == 0;
   }
@@ -80,7 +88,7 @@ void Slot::wipe(Stamp background) {
   background_ = background;
   if (extents_.empty()) return;
   extents_ = {{watched(), Content::kExact, background}};
-  context_.pattern.fill(background, memory_, 0, watched());
+  fill(background, 0, watched());
 }
 
 void Slot::watch(std::size_t length) {
@@ -88,9 +96,28 @@ void Slot::watch(std::size_t length) {
   const std::size_t begin = watched();
   const std::size_t end = footprint(length);
   if (end <= begin) return;
-  context_.pattern.fill(background_, memory_, begin, end);
+  fill(background_, begin, end);
   context_.bytes_in_use += end - begin;
   assign(begin, {end, Content::kExact, background_});
+}
+
+void Slot::fill(Stamp stamp, std::size_t begin, std::size_t end) {
+  context_.memory.fill(place_.node, context_.pattern, stamp, memory_, begin, end);
+}
+
+std::size_t Slot::mismatch(Stamp stamp, std::size_t begin, std::size_t end) const {
+  return context_.memory.mismatch(place_.node, context_.pattern, stamp, memory_, begin, end);
+}
+
+std::optional<std::uint64_t> Slot::word(std::size_t offset) const {
+  const std::size_t start = offset / kWord * kWord;
+  if (start + kWord > memory_.size()) return std::nullopt;
+  return context_.memory.word(place_.node, memory_.data() + start);
+}
+
+std::optional<Stamp> Slot::identify(std::size_t offset) const {
+  const auto found = word(offset);
+  return found ? context_.pattern.identify(*found, offset, 0) : std::nullopt;
 }
 
 void Slot::assign(std::size_t begin, Extent extent) {
@@ -121,7 +148,7 @@ void Slot::audit(std::size_t begin, std::size_t end, bool beside) {
 }
 
 std::optional<Damage> Slot::compare(Stamp stamp, std::size_t begin, std::size_t end) const {
-  const std::size_t wrong = context_.pattern.mismatch(stamp, memory_, begin, end);
+  const std::size_t wrong = mismatch(stamp, begin, end);
   if (wrong == end) return std::nullopt;
   Damage damage{.place = place_, .offset = fromData(wrong), .expected = stamp};
   nameSource(damage, wrong);
@@ -131,7 +158,7 @@ std::optional<Damage> Slot::compare(Stamp stamp, std::size_t begin, std::size_t 
 // A torn range may hold anything, except what could be read only after leave to read had ended.
 std::optional<Damage> Slot::searchTorn(std::size_t begin, std::size_t end) const {
   for (std::size_t at = (begin + kWord - 1) / kWord * kWord; at + kWord <= end;) {
-    const auto found = context_.pattern.identify(memory_, at);
+    const auto found = identify(at);
     if (!found) {
       at += kWord;
       continue;
@@ -140,24 +167,25 @@ std::optional<Damage> Slot::searchTorn(std::size_t begin, std::size_t end) const
     if (found->kind == Stamp::Kind::kPoison || (scrub && place_.served)) {
       return Damage{.place = place_, .offset = fromData(at), .found = found};
     }
-    at = context_.pattern.mismatch(*found, memory_, at, end) / kWord * kWord;
+    at = mismatch(*found, at, end) / kWord * kWord;
   }
   return std::nullopt;
 }
 
 // The first wrong word may be part right, so the next is tried too; then other offsets.
 void Slot::nameSource(Damage& damage, std::size_t offset) const {
-  const Pattern& pattern = context_.pattern;
   for (const std::size_t at : {offset, offset + kWord}) {
-    const auto found = pattern.identify(memory_, at);
+    const auto found = identify(at);
     if (!found) continue;
     if (found != damage.expected) damage.found = found;
     return;
   }
+  const auto next = word(offset + kWord);
+  if (!next) return;
   const auto here = static_cast<std::int64_t>((offset + kWord) / kWord * kWord);
   for (std::size_t meant = 0; meant < watched(); meant += kWord) {
     const std::int64_t shift = here - static_cast<std::int64_t>(meant);
-    const auto found = pattern.identify(memory_, offset + kWord, shift);
+    const auto found = context_.pattern.identify(*next, offset + kWord, shift);
     // So many tries would in the end find a stamp by chance, but hardly one of this lane.
     if (found && found->kind == Stamp::Kind::kPayload && found->owner == place_.lane) {
       damage.found = found;

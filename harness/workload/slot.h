@@ -4,7 +4,9 @@
 // later task covers it. Lengths are a task's; its range always begins at `data()`.
 #pragma once
 
+#include "harness/workload/glance.h"
 #include "harness/workload/history.h"
+#include "harness/workload/memory.h"
 #include "harness/workload/pattern.h"
 #include "harness/workload/records.h"
 
@@ -18,6 +20,7 @@ namespace moonquake::harness {
 /// What all of a run's slots share.
 struct SlotContext {
   History& history;
+  Memory& memory;
   Pattern pattern;
   std::size_t max_bytes_in_use = SIZE_MAX;
   std::size_t bytes_in_use = 0;
@@ -33,6 +36,8 @@ struct Delivery {
   /// The slot was wiped while the task was outstanding, and `missing` says how it was just before.
   bool sealed = false;
   std::optional<Damage> missing{};
+  /// What was wrong at the instant of completion, if the engine's process has looked.
+  std::optional<Glimpse> glimpse{};
 };
 
 class Slot {
@@ -51,6 +56,7 @@ class Slot {
 
   /// Lets a task write the range. The delivery must stay where it is until `close`.
   void open(Delivery& delivery, Stamp stamp, std::size_t length);
+  Destination destination(const Delivery& delivery) const;
   /// What the range lacks of the delivery, if anything.
   std::optional<Damage> missing(const Delivery& delivery) const;
   /// Its task has ended. Unless it `arrived`, the range is undefined until it is next written.
@@ -81,6 +87,11 @@ class Slot {
   };
 
   std::size_t watched() const { return extents_.empty() ? 0 : extents_.back().end; }
+  void fill(Stamp stamp, std::size_t begin, std::size_t end);
+  std::size_t mismatch(Stamp stamp, std::size_t begin, std::size_t end) const;
+  /// The aligned one that holds `offset`; none beyond the slot.
+  std::optional<std::uint64_t> word(std::size_t offset) const;
+  std::optional<Stamp> identify(std::size_t offset) const;
   void assign(std::size_t begin, Extent extent);
   void audit(std::size_t begin, std::size_t end, bool beside);
   std::optional<Damage> compare(Stamp stamp, std::size_t begin, std::size_t end) const;

@@ -64,7 +64,8 @@ class SlotTest : public testing::Test, public Witness {
 
   Scenario scenario;
   History history{scenario, [] { return TimePoint(); }, TimePoint()};
-  SlotContext context{history, Pattern(1, 2)};
+  Memory access;
+  SlotContext context{history, access, Pattern(1, 2)};
   std::vector<std::byte> memory{Slot::footprint(kCapacity)};
   Region region{context, 1, memory};
   Slot& slot = region.addSlot({.node = 1, .served = true}, 0, memory.size());

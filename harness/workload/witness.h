@@ -39,6 +39,11 @@ class Witness {
   /// Its engine has been destroyed, and this is left.
   virtual void exited(NodeIndex /*node*/, const Holdings& /*left*/) {}
 
+  /// A live node's process has exited, and this was found.
+  virtual void leaked(NodeIndex /*node*/, std::string_view /*what*/) {}
+  /// A live node's process has ended or hung, and no fault was the cause. The run is given up.
+  virtual void died(NodeIndex /*node*/, std::string_view /*cause*/) {}
+
   /// So many events have run without the clock moving, and the run is given up.
   virtual void stuck(std::uint64_t /*events*/) {}
   /// The time to recover is over, or all is well; the nodes still run.

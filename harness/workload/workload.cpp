@@ -5,8 +5,9 @@
 
 namespace moonquake::harness {
 
-Workload::Workload(History& history, std::uint64_t seed, std::size_t max_bytes_in_use)
-    : context_{history,
+Workload::Workload(History& history, Memory& memory, std::uint64_t seed,
+                   std::size_t max_bytes_in_use)
+    : context_{history, memory,
                Pattern(Random(seed, "pattern").next(),
                        std::max(history.lanes().size(), history.scenario().nodes.size())),
                max_bytes_in_use} {

@@ -14,7 +14,7 @@ namespace moonquake::harness {
 class Workload {
  public:
   /// Throws std::bad_alloc if the slots do not fit in the address space.
-  Workload(History& history, std::uint64_t seed, std::size_t max_bytes_in_use);
+  Workload(History& history, Memory& memory, std::uint64_t seed, std::size_t max_bytes_in_use);
 
   Member& member(NodeIndex node) { return members_[node]; }
   /// The node that a request of `node`'s is for.

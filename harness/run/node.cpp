@@ -1,0 +1,109 @@
+#include "harness/run/node.h"
+
+#include <array>
+
+#include "harness/run/platform.h"
+
+namespace moonquake::harness {
+
+std::string_view levelName(LogLevel level) {
+  constexpr auto kNames = std::to_array<std::string_view>({"debug", "info", "warning", "error"});
+  return kNames[static_cast<std::size_t>(level)];
+}
+
+Node::Node(const Parts& parts, NodeIndex index, sim::HostOptions host)
+    : parts_(parts),
+      index_(index),
+      host_(parts.room.addHost(spec().name, std::move(host))),
+      exit_(parts.room.scheduler(), sim::Priority::kFault, [this] {
+        // A freeze of this very instant has come too late.
+        if (freezes_ > 0) signal(Signal::kContinue);
+        destroy();
+        advance();
+      }) {}
+
+void Node::takeDown(Exit how) {
+  ++downs_;
+  if (!process_) return;
+  if (how == Exit::kKill) {
+    process_->kill();
+    signal(Signal::kKill);
+    return destroy();
+  }
+  if (stop_ == Stop::kNo) stop_ = Stop::kSignalled;
+  advance();
+}
+
+void Node::bringUp() {
+  --downs_;
+  advance();
+}
+
+void Node::freeze() {
+  if (freezes_++ == 0 && process_) halt();
+}
+
+void Node::thaw() {
+  if (--freezes_ == 0 && process_) {
+    process_->thaw();
+    signal(Signal::kContinue);
+  }
+  advance();
+}
+
+App* Node::app() const { return freezes_ == 0 && stop_ == Stop::kNo ? app_.get() : nullptr; }
+
+void Node::count() {
+  if (!process_) return;
+  if (const auto held = holdings()) history().tell(&Witness::counted, index_, *held);
+}
+
+void Node::advance() {
+  if (!process_ && downs_ == 0) boot();
+  if (stop_ == Stop::kSignalled && freezes_ == 0) shutDown();
+}
+
+void Node::boot() {
+  note("starts");
+  history().tell(&Witness::started, index_);
+  process_ = host_.startProcess();
+
+  Platform platform{.env = process_, .config = configOf(history().scenario(), index_)};
+  platform.config.set("rpc_server_hostname", spec().name);
+  platform.config.set("rpc_server_port", kControlPort);
+  if (options().log_level) platform.config.set("log_level", levelName(*options().log_level));
+  platform.segment_name = [&scenario = history().scenario()](NodeIndex node) {
+    return segmentNameOf(scenario.nodes[node]);
+  };
+  start(platform);
+
+  app_ = std::make_unique<App>(history(), parts_.workload.member(index_), std::move(platform));
+  if (freezes_ > 0) halt();
+}
+
+void Node::halt() {
+  process_->freeze();
+  signal(Signal::kStop);
+}
+
+void Node::shutDown() {
+  stop_ = Stop::kUnderWay;
+  app_->shutdown([this] { exit_.arm(history().now()); });
+}
+
+void Node::destroy() {
+  exit_.cancel();
+  app_.reset();
+  const Holdings left = finish();
+  note("has exited");
+  history().tell(&Witness::exited, index_, left);
+  process_.reset();
+  stop_ = Stop::kNo;
+}
+
+void Node::note(std::string_view what) {
+  parts_.room.trace().add(spec().name, what);
+  history().note(spec().name, what);
+}
+
+}  // namespace moonquake::harness

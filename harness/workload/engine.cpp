@@ -1,0 +1,75 @@
+#include "harness/workload/engine.h"
+
+#include <utility>
+
+#include "harness/workload/seat.h"
+
+namespace moonquake::harness {
+namespace {
+
+class LocalEngine final : public Engine {
+ public:
+  LocalEngine(const Config& config, EngineOptions options)
+      : engine_(std::make_shared<Config>(config), std::move(options)) {}
+
+  Status startStatus() const override { return engine_.startStatus(); }
+  void shutdown(StatusCallback done) override { engine_.shutdown(std::move(done)); }
+
+  void openSegment(const std::string& name, OpenCallback done) override {
+    engine_.openSegment(name, std::move(done));
+  }
+  Status closeSegment(SegmentID handle) override { return engine_.closeSegment(handle); }
+  Status getSegmentInfo(SegmentID handle, SegmentInfo& info) override {
+    return engine_.getSegmentInfo(handle, info);
+  }
+  void fencePeer(const std::string& name, StatusCallback done) override {
+    engine_.fencePeer(name, std::move(done));
+  }
+
+  Status registerLocalMemory(void* addr, std::size_t size, Permission permission) override {
+    return engine_.registerLocalMemory(addr, size, permission);
+  }
+  void unregisterLocalMemory(void* addr, std::size_t size, StatusCallback done) override {
+    engine_.unregisterLocalMemory(addr, size, std::move(done));
+  }
+
+  BatchID allocateBatch(std::size_t capacity, Closure on_progress) override {
+    return engine_.allocateBatch(capacity, std::move(on_progress));
+  }
+  Status freeBatch(BatchID batch) override { return engine_.freeBatch(batch); }
+  Status submitTransfer(BatchID batch, const std::vector<Request>& requests) override {
+    return engine_.submitTransfer(batch, requests);
+  }
+  Status submitTransfer(BatchID batch, const std::vector<Request>& requests,
+                        const Notification& notification) override {
+    return engine_.submitTransfer(batch, requests, notification);
+  }
+  Status cancelTransfer(BatchID batch) override { return engine_.cancelTransfer(batch); }
+
+  Status getTransferStatus(BatchID batch, TransferStatus& status) override {
+    return engine_.getTransferStatus(batch, status);
+  }
+  Status readTasks(Seat& seat, std::vector<TransferStatus>& statuses) override {
+    return engine_.getTransferStatus(seat.batch, statuses);
+  }
+  Status getTaskReport(BatchID batch, std::size_t task, TaskReport& report) override {
+    return engine_.getTaskReport(batch, task, report);
+  }
+  Status progressBatch(BatchID batch, TransferStatus& status) override {
+    return engine_.progressBatch(batch, status);
+  }
+  Status receiveNotification(std::vector<Notification>& notifications) override {
+    return engine_.receiveNotification(notifications);
+  }
+
+ private:
+  TransferEngine engine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> localEngine(const Config& config, EngineOptions options) {
+  return std::make_unique<LocalEngine>(config, std::move(options));
+}
+
+}  // namespace moonquake::harness
