@@ -28,5 +28,20 @@ if(TARGET run_tests)
   target_compile_definitions(run_tests PRIVATE MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}")
 endif()
 
+# Child processes, and how they end.
+moonquake_library(moonquake_process DIRS process PRIVATE fmt::fmt)
+
+# A run with a process for each node.
+moonquake_library(moonquake_live
+  DIRS live live/node
+  PUBLIC moonquake_harness moonquake_process moonquake_netns)
+# So that a node's stack has names without a sanitizer.
+target_link_options(moonquake_live INTERFACE -rdynamic)
+moonquake_tests(live_tests DIRS live LINK moonquake_live THREADS)
+if(TARGET live_tests)
+  target_compile_definitions(live_tests PRIVATE MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}"
+                                                MOONQUAKE_SANITIZER="${MOONQUAKE_SANITIZER}")
+endif()
+
 # Many runs, each in a child process, and the command.
 add_subdirectory(cli)

@@ -9,14 +9,14 @@ add_custom_target(moonquake_build_info
   VERBATIM)
 
 # Many runs, each in a child process.
-moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness)
+moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness moonquake_process)
 
 moonquake_glob(command_sources "*.cpp" .)
 list(FILTER command_sources EXCLUDE REGEX "_test\\.cpp$")
 add_executable(moonquake ${command_sources} ${build_info})
 add_dependencies(moonquake moonquake_build_info)
 target_include_directories(moonquake PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(moonquake PRIVATE moonquake_campaign CLI11::CLI11)
+target_link_libraries(moonquake PRIVATE moonquake_campaign moonquake_live CLI11::CLI11)
 target_link_libraries(moonquake PRIVATE moonquake_html moonquake_junit)
 target_link_libraries(moonquake PRIVATE moonquake_triage moonquake_history)
 target_link_libraries(moonquake PRIVATE moonquake_metrics)

@@ -1,5 +1,10 @@
 #pragma once
 
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
 namespace moonquake::cli {
 
 struct BuildInfo {
@@ -10,5 +15,11 @@ struct BuildInfo {
 
 /// Defined in a file that build_info.cmake writes.
 extern const BuildInfo kBuildInfo;
+
+inline std::string versionLine() {
+  const std::string_view sanitizer = kBuildInfo.sanitizer;
+  return fmt::format("moonquake {} ({}{}{})", kBuildInfo.version, kBuildInfo.commit,
+                     sanitizer.empty() ? "" : ", ", sanitizer);
+}
 
 }  // namespace moonquake::cli

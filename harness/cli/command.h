@@ -52,6 +52,8 @@ struct Command {
 
 Command runCommand();
 Command checkCommand();
+Command doctorCommand();
+Command nodeCommand();
 Command reportCommand();
 Command triageCommand();
 Command metricsCommand();

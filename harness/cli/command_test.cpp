@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -77,6 +78,15 @@ class CommandLine : public testing::Test {
   std::string folder_ = testing::TempDir() + "moonquake-XXXXXX";
 };
 
+TEST_F(CommandLine, DoctorSaysWhatRunsAndHowToGetTheRest) {
+  write("bin/ssh", "");
+  ASSERT_EQ(shell("chmod +x bin/ssh; PATH=nowhere:$PWD/bin " + kCommand + " doctor"), 0) << screen;
+  EXPECT_TRUE(shows("yes  simulation "));
+  EXPECT_TRUE(shows("yes  live processes "));
+  EXPECT_TRUE(shows("yes  nodes through ssh "));
+  EXPECT_TRUE(shows("no   Soft-RoCE in QEMU   no qemu-system-x86_64 on PATH; run ci/install"));
+}
+
 TEST_F(CommandLine, RunsAScenarioAndWritesItsResults) {
   write("a.yaml", kSmall + "seed: 7\nfaults: [{do: qp_teardown, node: a, at: 15ms}]");
   ASSERT_EQ(moonquake("run a.yaml"), 0) << screen;
@@ -150,8 +160,6 @@ TEST_F(CommandLine, WhatProvesNothingIsNotAPass) {
   EXPECT_EQ(moonquake("run a.yaml late.yaml"), 3);
   EXPECT_EQ(verdicts(), "a:1:pass late:1:inconclusive ");
   EXPECT_TRUE(shows("INCONCLUSIVE late  seed 1"));
-  EXPECT_EQ(moonquake("run a.yaml --mode live"), 3);
-  EXPECT_EQ(results().runs.at(0).reason, "live mode is not supported by this release");
   EXPECT_EQ(moonquake("run a.yaml --shard 2/2"), 3);
   EXPECT_EQ(moonquake("run a.yaml live.yaml"), 0);
   EXPECT_EQ(verdicts(), "a:1:pass live:1:skipped ");
@@ -178,6 +186,11 @@ TEST_F(CommandLine, BadInputStopsItBeforeAnythingRuns) {
       {"run a.yaml --seeds 0..18446744073709551615", "more than the limit"},
       {"run a.yaml --jobs 0", R"(--jobs: "0" must be more than 0)"},
       {"run a.yaml --shard 0/2", "is not I/N with I from 1 to N"},
+      {"run a.yaml --netns", "--netns needs --mode live"},
+      {"run a.yaml --mode live --device rxe0,,rxe1", "does not name each device once"},
+      {"run a.yaml --mode live --netns --device rxe0", "give --netns or --device, not both"},
+      {"run a.yaml --mode live --launcher ' '", "--launcher needs a command"},
+      {"run a.yaml --mode live --trace t", "for a live run, use --log debug"},
       {"run a.yaml --mode lvie", R"(did you mean "live"?)"},
       {"run a.yaml --tag rmda", R"(unknown tag "rmda"; did you mean "rdma"?)"},
       {"run a.yaml --set duration", "is not KEY=VALUE"},
@@ -204,7 +217,8 @@ TEST_F(CommandLine, AHungRunIsAVerdict) {
 }
 
 /// Leaves the command, in a group of its own, at a run that does not end, after one that did.
-const std::string kStartTwoRuns = "set -m\n" + kCommand + R"( run a.yaml hung.yaml --jobs 1 >log &
+const std::string kStartTwoRuns =
+    "set -m\n" + kCommand + R"( run a.yaml hung.yaml --jobs 1 "${live[@]}" >log &
 await() { while ((SECONDS < 60)); do "$@" && return; sleep 0.02; done; kill -KILL -- -$!; exit 99; }
 await grep -qs 'pass a' log
 )";
@@ -217,18 +231,80 @@ TEST_F(CommandLine, CtrlCSavesTheFinishedRuns) {
   EXPECT_TRUE(results().interrupted);
 }
 
-TEST_F(CommandLine, KillingItLeavesNoChildAndNoFile) {
+TEST_F(CommandLine, KillingItLeavesTheFinishedRunsAndNothingElse) {
   write("a.yaml", kSmall);
   write("hung.yaml", kEndless);
   EXPECT_EQ(shell(kStartTwoRuns + R"(
     alive() { grep -Eqs "^[0-9]+ \(moonquake\) [^Z] $1 $! " /proc/[0-9]*/stat; }
     gone() { ! alive '[0-9]+'; }
     await alive $!
+    await test -e out/results.json
     kill -KILL $!
     await gone)"),
             0)
       << screen;
-  EXPECT_TRUE(std::filesystem::is_empty(path("out")));
+  EXPECT_EQ(verdicts(), "a:1:pass ");
+  EXPECT_TRUE(results().interrupted);
+  EXPECT_EQ(shell("test $(ls -A out) = results.json"), 0) << screen;
+}
+
+// The second run's nodes are in the command's process group, and one of them is frozen.
+TEST_F(CommandLine, ALiveRunLeavesNoProcessHoweverItEnds) {
+  write("a.yaml", kSmall);
+  write("hung.yaml",
+        "duration: 1h\nnodes: {a: , b: }\nworkload: [{from: a, to: b}]\n"
+        "faults: [{do: freeze, node: b}]");
+  const std::string frozen = R"(
+    await test -e out/results.json
+    some() { grep -Eqs "^[0-9]+ \(moonquake\) $1 [0-9]+ $! " /proc/[0-9]*/stat; }
+    gone() { ! some '[^Z]'; }
+    await some T
+  )";
+  const char* const cases[][2] = {
+      {"", "kill -INT -- -$!; wait $!; ! some ."},
+      {"", "kill -KILL $!; await gone"},
+      {"--launcher 'env MOONQUAKE_ADDRESS=127.0.0.1'", "kill -KILL $!; await gone"},
+  };
+  for (const auto& [options, end] : cases) {
+    const std::string start = fmt::format("rm -rf out log; live=(--mode live {})\n", options);
+    EXPECT_EQ(shell(start + kStartTwoRuns + frozen + end), 0) << options << end << screen;
+    EXPECT_EQ(verdicts(), "a:1:pass ");
+    EXPECT_EQ(shell("test $(ls -A out) = results.json"), 0) << screen;
+  }
+}
+
+const std::string kEventful = R"(
+duration: 200ms
+nodes: {a: , b: }
+workload: [{from: a, to: b, op: mixed, size: 1..64KiB, notify: true}]
+faults:
+  - {do: kill, node: b, at: 30ms, for: 10ms}
+  - {do: freeze, node: a, at: 70ms, for: 10ms}
+  - {do: stop, node: a, at: 100ms, for: 10ms}
+  - {do: partition, node: b, at: 140ms, when: task_submitted, for: 10ms}
+)";
+
+TEST_F(CommandLine, ALaunchersNodesHaveTheirMemoryChecked) {
+  write("a.yaml", kEventful);
+  write("flip.yaml", kSmall + "faults: [{do: bit_flip, node: a}]");
+  EXPECT_EQ(
+      moonquake("run a.yaml flip.yaml --mode live --launcher 'env MOONQUAKE_ADDRESS=127.0.0.1'"),
+      1);
+  EXPECT_EQ(verdicts(), "a:1:pass flip:1:fail ") << screen;
+  EXPECT_TRUE(shows("b slot 0 held damaged bytes"));
+  EXPECT_TRUE(shows("--mode live --launcher 'env MOONQUAKE_ADDRESS=127.0.0.1'\n"));
+}
+
+TEST_F(CommandLine, LaunchesNodesThroughSsh) {
+  if (access("/usr/sbin/sshd", X_OK) != 0) GTEST_SKIP() << "no sshd; see `ci/install launcher`";
+  write("a.yaml", kEventful);
+  EXPECT_EQ(
+      shell(
+          shellWord(MOONQUAKE_ROOT "/ci/with-sshd") + " " + kCommand +
+          R"( run a.yaml --mode live --launcher 'ssh -F "$SSH_CONFIG" loopback env MOONQUAKE_ADDRESS=127.0.0.1')"),
+      0)
+      << screen;
+  EXPECT_EQ(verdicts(), "a:1:pass ");
 }
 
 TEST_F(CommandLine, LogAndTraceShowARunWithoutChangingIt) {

@@ -24,7 +24,7 @@ bool isEngineEvent(std::string_view line) {
 
 DebugSinks::DebugSinks(std::optional<LogLevel> log, const std::optional<std::string>& trace_file)
     : log_(log), terminal_(dup(STDERR_FILENO), "standard error") {
-  if (trace_file) trace_ = Descriptor::create(*trace_file);
+  if (trace_file) trace_ = harness::Descriptor::create(*trace_file);
 }
 
 harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) const {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "harness/cli/campaign/posix.h"
+#include "harness/process/descriptor.h"
 #include "harness/run/run.h"
 
 namespace moonquake::cli {
@@ -21,8 +21,8 @@ class DebugSinks {
   harness::LineSink traceSink() const;
 
   std::optional<LogLevel> log_;
-  Descriptor terminal_;  ///< The command's standard error; a child's own is captured.
-  std::optional<Descriptor> trace_;
+  harness::Descriptor terminal_;  ///< The command's standard error; a child's own is captured.
+  std::optional<harness::Descriptor> trace_;
 };
 
 }  // namespace moonquake::cli

@@ -14,13 +14,8 @@ namespace moonquake::cli {
 namespace {
 
 std::vector<Command> commands() {
-  return {runCommand(), checkCommand(), reportCommand(), triageCommand(), metricsCommand()};
-}
-
-std::string versionLine() {
-  const std::string_view sanitizer = kBuildInfo.sanitizer;
-  return fmt::format("moonquake {} ({}{}{})", kBuildInfo.version, kBuildInfo.commit,
-                     sanitizer.empty() ? "" : ", ", sanitizer);
+  return {runCommand(),     checkCommand(),  reportCommand(), triageCommand(),
+          metricsCommand(), doctorCommand(), nodeCommand()};
 }
 
 void declare(const Command& command, CLI::App& app, Arguments& arguments) {

@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "harness/cli/campaign/console.h"
-#include "harness/cli/campaign/posix.h"
 #include "harness/cli/command.h"
+#include "harness/process/descriptor.h"
 #include "reports/metrics/exporter.h"
 #include "reports/metrics/families.h"
 #include "reports/metrics/push.h"
@@ -42,8 +42,9 @@ int metrics(const Arguments& arguments) {
     serve(*history, *address);
   } else if (gateway) {
     reports::push(*gateway, text);
-  } else if (!Descriptor(dup(STDOUT_FILENO), "standard output").write(text) && errno != EPIPE) {
-    throwErrno("cannot write the metrics");
+  } else if (!harness::Descriptor(dup(STDOUT_FILENO), "standard output").write(text) &&
+             errno != EPIPE) {
+    harness::throwErrno("cannot write the metrics");
   }
   return kExitPassed;
 }

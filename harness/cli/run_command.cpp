@@ -25,19 +25,21 @@ using harness::Scenario;
 using reports::Run;
 using reports::Verdict;
 
-std::string reasonToSkip(const Scenario& scenario, Mode mode) {
+std::string reasonToSkip(const Scenario& scenario, const RunSettings& settings) {
+  const Mode mode = settings.mode;
   if (std::ranges::count(scenario.modes, mode) == 0) {
     return fmt::format("the scenario's modes leave out {}", toString(mode));
   }
-  return mode == Mode::kLive ? "live mode is not supported by this release" : "";
+  return mode == Mode::kLive ? live::reasonToSkip(scenario, settings.live) : "";
 }
 
 /// The options that can change a run's result, which its replay therefore needs.
 std::vector<std::string> replayOptions(const Arguments& arguments) {
   std::vector<std::string> words;
-  for (const char* name : {"--mode", "--set", "--timeout"}) {
+  for (const char* name : {"--mode", "--device", "--launcher", "--set", "--timeout"}) {
     for (const std::string& value : arguments.all(name)) words.insert(words.end(), {name, value});
   }
+  if (arguments.has("--netns")) words.emplace_back("--netns");
   return words;
 }
 
@@ -68,14 +70,17 @@ class RunCommand final : public Campaign {
   std::uint64_t size() const override { return plan_.size(); }
 
   std::optional<Run> skip(std::uint64_t index) const override {
-    std::string reason = reasonToSkip(*plan_[index].scenario, settings_.mode);
+    std::string reason = reasonToSkip(*plan_[index].scenario, settings_);
     if (reason.empty()) return std::nullopt;
     return Run{.verdict = Verdict::kSkipped, .reason = std::move(reason)};
   }
 
   Run run(std::uint64_t index, const harness::LineSink& on_event) const override {
     const Job job = plan_[index];
-    Run run = runSim(*job.scenario, job.seed, sinks_.runOptions(on_event));
+    const harness::RunOptions options = sinks_.runOptions(on_event);
+    Run run = settings_.mode == Mode::kLive
+                  ? runLive(*job.scenario, job.seed, settings_.live, options)
+                  : runSim(*job.scenario, job.seed, options);
     detail_.applyEarly(run);
     return run;
   }
@@ -94,26 +99,40 @@ class RunCommand final : public Campaign {
     summary_.add(run, index + 1 == size() || plan_[index + 1].scenario != job.scenario);
     detail_.apply(run);
     writer_.add(run);
+    unsaved_ = true;
   }
 
   void waiting(std::uint64_t done) override {
     progress_.show(done, summary_.tally()[Verdict::kFail], elapsed());
+    // SIGKILL leaves no time to save, so that is done as runs end, in a small share of the time.
+    const Duration began = elapsed();
+    if (!unsaved_ || began < next_save_ || missing() == 0) return;
+    save();
+    next_save_ = began + kTimePerSave * (elapsed() - began);
   }
 
   /// Saves the runs that have finished, and returns the exit status.
   int conclude() {
-    const std::uint64_t missing = plan_.size() - summary_.tally().total();
-    const Shard shard = settings_.shard;
-    summary_.finish(elapsed(), missing);
-    writer_.finish({.build = {kBuildInfo.commit, kBuildInfo.sanitizer, settings_.leg},
-                    .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
-                    .interrupted = missing > 0,
-                    .scenarios = describe(plan_.scenarios())});
+    summary_.finish(elapsed(), missing());
+    save();
     print(stdout, fmt::format("results: {}\n", writer_.path()));
     return exitStatus(summary_.tally());
   }
 
  private:
+  static constexpr int kTimePerSave = 20;
+
+  std::uint64_t missing() const { return plan_.size() - summary_.tally().total(); }
+
+  void save() {
+    const Shard shard = settings_.shard;
+    writer_.finish({.build = {kBuildInfo.commit, kBuildInfo.sanitizer, settings_.leg},
+                    .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
+                    .interrupted = missing() > 0,
+                    .scenarios = describe(plan_.scenarios())});
+    unsaved_ = false;
+  }
+
   Duration elapsed() const { return std::chrono::steady_clock::now() - start_; }
 
   const RunSettings& settings_;
@@ -125,11 +144,13 @@ class RunCommand final : public Campaign {
   DebugSinks sinks_;
   Progress progress_;
   Summary summary_;
+  bool unsaved_ = false;
+  Duration next_save_{0};
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 int run(const Arguments& arguments) {
-  const RunSettings settings = readRunSettings(arguments);
+  RunSettings settings = readRunSettings(arguments);
   const std::vector<Scenario> scenarios = loadScenarios(arguments);
   const Plan plan(scenarios, settings.seeds, settings.shard);
   if ((settings.log || settings.trace) && plan.size() > 1) {
@@ -137,6 +158,11 @@ int run(const Arguments& arguments) {
         fmt::format("--log and --trace follow one run, and this would be {}; name one "
                     "scenario and one seed",
                     plan.size()));
+  }
+
+  if (settings.mode == Mode::kLive && !arguments.has("--timeout")) {
+    settings.isolation.time_limit +=
+        2 * std::ranges::max_element(scenarios, {}, &Scenario::duration)->duration;
   }
 
   RunCommand command(arguments, settings, plan);

@@ -2,11 +2,16 @@
 
 #include <fmt/core.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
+#include "harness/cli/build_info.h"
+#include "harness/cli/campaign/replay.h"
 #include "harness/cli/inputs.h"
 
 namespace moonquake::cli {
@@ -93,11 +98,70 @@ Isolation readIsolation(const Arguments& arguments) {
   return isolation;
 }
 
+std::vector<std::string> readDevices(const Arguments& arguments) {
+  std::vector<std::string> devices;
+  for (const std::string& list : arguments.all("--device")) {
+    for (std::size_t at = 0; at <= list.size();) {
+      const std::size_t end = std::min(list.find(',', at), list.size());
+      const std::string name(text::trim(std::string_view(list).substr(at, end - at)));
+      if (name.empty() || std::ranges::count(devices, name) > 0) {
+        throw UsageError(fmt::format(
+            "--device: {} does not name each device once, as in mlx5_0,mlx5_1", text::quote(list)));
+      }
+      devices.push_back(name);
+      at = end + 1;
+    }
+  }
+  return devices;
+}
+
+std::string ownPath() {
+  std::array<char, PATH_MAX> path{};
+  if (readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) {
+    throw UsageError("--launcher: cannot find this program's path in /proc");
+  }
+  // ssh hands its words to a shell and srun does not, so no quoting would do for both.
+  if (shellWord(path.data()) != path.data()) {
+    throw UsageError(
+        fmt::format("--launcher: a shell would misread this program's path, {}; move it",
+                    text::quote(path.data())));
+  }
+  return path.data();
+}
+
+live::LiveOptions readLiveOptions(const Arguments& arguments, harness::Mode mode) {
+  for (const char* option : {"--device", "--netns", "--launcher"}) {
+    if (arguments.has(option) && mode != harness::Mode::kLive) {
+      throw UsageError(fmt::format("{} needs --mode live", option));
+    }
+  }
+  if (arguments.has("--trace") && mode == harness::Mode::kLive) {
+    throw UsageError("--trace follows the simulator; for a live run, use --log debug");
+  }
+  refuseBoth(arguments, "--netns", "--device");
+  refuseBoth(arguments, "--netns", "--launcher");
+
+  live::LiveOptions options{.devices = readDevices(arguments),
+                            .netns = arguments.has("--netns"),
+                            .launchers = arguments.all("--launcher"),
+                            .build = versionLine()};
+  for (const std::string& launcher : options.launchers) {
+    if (text::trim(launcher).empty())
+      throw UsageError("--launcher needs a command, such as 'ssh HOST'");
+    options.program = ownPath();
+  }
+  return options;
+}
+
 }  // namespace
 
 std::vector<Option> runOptions() {
   return {
       {"--mode", "sim|live", "How to run. Default: sim."},
+      {"--device", "NAME,...", "Live: real RDMA devices, in place of the software one.", true},
+      {"--netns", "", "Live: a network namespace for each node, with the kernel's link faults."},
+      {"--launcher", "COMMAND",
+       "Live: start nodes through this, such as 'ssh HOST'. Several take turns.", true},
       {"--seed", "N", "Run this seed. Default: the scenario's own."},
       {"--seeds", "A..B", "Run each of these seeds."},
       tagOption(),
@@ -107,8 +171,10 @@ std::vector<Option> runOptions() {
       {"--out", "DIR", "Where to write results.json. Default: out."},
       {"--leg", "NAME", "These runs' column in a report. Default: the sanitizer, or plain."},
       {"--timeout", "TIME",
-       fmt::format("The wall time after which a run counts as hung. Default: {}.",
-                   text::formatDuration(Isolation().time_limit))},
+       fmt::format(
+           "The wall time after which a run counts as hung. Default: {}, and live twice the "
+           "duration too.",
+           text::formatDuration(Isolation().time_limit))},
       {"--in-process", "", "Start no child process, for a debugger or a profiler."},
       {"--log", "LEVEL", "Print one run's faults and engine logs: debug, info, warning or error."},
       {"--trace", "FILE", "Write a line for each event of one run's simulator."},
@@ -124,6 +190,8 @@ RunSettings readRunSettings(const Arguments& arguments) {
       .trace = arguments.get("--trace")};
   settings.mode =
       readEnum<harness::Mode>(arguments, "--mode", {"sim", "live"}).value_or(settings.mode);
+  settings.live = readLiveOptions(arguments, settings.mode);
+  settings.isolation.adopt = settings.mode == harness::Mode::kLive;
   settings.out = arguments.get("--out").value_or(settings.out);
   settings.leg = arguments.get("--leg").value_or("");
   return settings;

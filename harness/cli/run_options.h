@@ -10,11 +10,13 @@
 #include "harness/cli/campaign/isolation.h"
 #include "harness/cli/campaign/plan.h"
 #include "harness/cli/command.h"
+#include "harness/live/live.h"
 
 namespace moonquake::cli {
 
 struct RunSettings {
   harness::Mode mode = harness::Mode::kSim;
+  live::LiveOptions live{};
   std::optional<harness::CountRange> seeds{};
   Shard shard{};
   Isolation isolation{};

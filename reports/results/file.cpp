@@ -1,5 +1,6 @@
 #include "reports/results/file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -75,7 +76,11 @@ void ResultsWriter::finish(const Results& head) {
 }
 
 void ResultsWriter::writeDraft(const Results& head) {
-  const File draft = openDraft();
+  // It gets its name last, so that a killed process leaves nothing. NFS cannot do that.
+  const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
+  const int nameless = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  const File draft = nameless < 0 ? openDraft() : File(fdopen(nameless, "wb"), std::fclose);
+  check(draft != nullptr);
   const auto write = [&draft](std::string_view text) { return put(draft.get(), text); };
   const std::string json = toJson(head);
   const std::size_t end_of_runs = json.rfind(']');
@@ -83,6 +88,9 @@ void ResultsWriter::writeDraft(const Results& head) {
   check(std::fseek(spool_.get(), 0, SEEK_SET) == 0 && readAll(spool_.get(), write));
   check(write("\n" + json.substr(end_of_runs) + "\n"));
   check(std::fflush(draft.get()) == 0 && fsync(fileno(draft.get())) == 0);
+  const std::string link = "/proc/self/fd/" + std::to_string(nameless);
+  check(nameless < 0 ||
+        linkat(AT_FDCWD, link.c_str(), AT_FDCWD, draft_path_.c_str(), AT_SYMLINK_FOLLOW) == 0);
 }
 
 ResultsWriter::File ResultsWriter::openDraft() const {

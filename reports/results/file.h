@@ -22,7 +22,7 @@ class ResultsWriter {
   const std::string& path() const { return path_; }
 
   void add(const Run& run);
-  /// Writes `head`, whose `runs` are empty, with the runs that were added.
+  /// Writes `head`, whose `runs` are empty, with the runs that were added. More may follow it.
   void finish(const Results& head);
 
  private:

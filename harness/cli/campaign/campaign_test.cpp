@@ -11,10 +11,10 @@
 #include "harness/cli/campaign/failure.h"
 #include "harness/cli/campaign/isolation.h"
 #include "harness/cli/campaign/plan.h"
-#include "harness/cli/campaign/posix.h"
 #include "harness/cli/campaign/progress.h"
 #include "harness/cli/campaign/replay.h"
 #include "harness/cli/campaign/summary.h"
+#include "harness/process/descriptor.h"
 
 extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
 
@@ -69,8 +69,8 @@ std::string violationOf(const Result& run) {
 TEST(Isolation, DeliversInOrderWhicheverRunEndsFirst) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
-  const Descriptor in(ends[0], "a pipe");
-  const Descriptor out(ends[1], "a pipe");
+  const harness::Descriptor in(ends[0], "a pipe");
+  const harness::Descriptor out(ends[1], "a pipe");
   const auto wait_for_the_last = [&in](const LineSink&) {
     char byte = 0;
     if (read(in.get(), &byte, 1) != 1) std::abort();
@@ -223,7 +223,7 @@ TEST(Summary, AFailureFitsOnAScreenOrTwo) {
 }
 
 TEST(Progress, PrintsSparsePlainLinesToAFile) {
-  const Descriptor file = Descriptor::memory(4096);
+  const harness::Descriptor file = harness::Descriptor::memory(4096);
   std::FILE* stream = fdopen(dup(file.get()), "w");
   {
     Progress progress(stream, 100, true);
@@ -238,7 +238,7 @@ TEST(Progress, PrintsSparsePlainLinesToAFile) {
 TEST(Progress, DrawsAndErasesABarOnATerminal) {
   const int fd = posix_openpt(O_RDWR | O_NOCTTY);
   if (fd < 0) GTEST_SKIP() << "this machine has no pseudo-terminals";
-  const Descriptor terminal(fd, "a terminal");
+  const harness::Descriptor terminal(fd, "a terminal");
   ASSERT_EQ(unlockpt(fd), 0);
   std::FILE* stream = fdopen(open(ptsname(fd), O_WRONLY | O_NOCTTY), "w");
   Progress(stream, 4, true).show(1, 0, 2s);

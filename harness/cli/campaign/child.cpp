@@ -1,62 +1,33 @@
 #include "harness/cli/campaign/child.h"
 
 #include <fmt/core.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
 
 #include "engine/text/quantity.h"
+#include "harness/process/death.h"
 #include "reports/results/json.h"
-
-// Null unless LeakSanitizer is linked in.
-extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
-
-// An abort, which is also how a hung child is ended, prints its stack. The sanitizers call these.
-extern "C" const char* __asan_default_options() { return "handle_abort=1"; }
-extern "C" const char* __tsan_default_options() { return "handle_abort=1"; }
-extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
 namespace moonquake::cli {
 namespace {
 
+using harness::kLeakedStatus;
 using harness::Promise;
 
 constexpr std::size_t kFileCapacity = 16 << 20;
-constexpr std::size_t kOutputKept = 64 << 10;
 constexpr Duration kTimeToPrintStack = std::chrono::seconds(20);
-constexpr int kLeakedStatus = 97;
-
-std::string withoutMiddle(std::string output) {
-  if (output.size() <= kOutputKept) return output;
-  const std::size_t cut = output.size() - kOutputKept;
-  return output.replace(kOutputKept / 2, cut, fmt::format("\n[{} bytes left out]\n", cut));
-}
-
-/// What follows "SUMMARY: " in a sanitizer's report, or nothing.
-std::string_view sanitizerSummary(std::string_view output) {
-  constexpr std::string_view kMark = "SUMMARY: ";
-  const std::size_t mark = output.rfind(kMark);
-  if (mark == std::string_view::npos) return {};
-  output.remove_prefix(mark + kMark.size());
-  return output.substr(0, output.find('\n'));
-}
 
 }  // namespace
 
 Child::Child(const Work& work, Duration time_limit)
     : time_limit_(time_limit),
-      output_(Descriptor::memory(kFileCapacity)),
-      result_(Descriptor::memory(kFileCapacity)) {
-  const pid_t parent = getpid();
-  std::fflush(nullptr);
-  pid_ = fork();
-  if (pid_ < 0) throwErrno("cannot start a process");
-  if (pid_ == 0) live(work, parent);
+      output_(harness::Descriptor::memory(kFileCapacity)),
+      result_(harness::Descriptor::memory(kFileCapacity)),
+      pid_(harness::forkChild(output_, SIGKILL)) {
+  if (pid_ == 0) live(work);
 }
 
 Child::~Child() {
@@ -65,22 +36,12 @@ Child::~Child() {
   waitpid(pid_, nullptr, 0);
 }
 
-void Child::live(const Work& work, pid_t parent) noexcept {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);
-  // A thousand failing seeds must not leave a thousand core files.
-  const rlimit no_core{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);
-  dup2(output_.get(), STDOUT_FILENO);
-  dup2(output_.get(), STDERR_FILENO);
-
+void Child::live(const Work& work) noexcept {
   if (!result_.write(toJson(work([this](std::string_view line) { events_.add(line); })))) {
     output_.write("the run's result is too large to hand back\n");
     _exit(1);
   }
-  const bool leaked =
-      __lsan_do_recoverable_leak_check != nullptr && __lsan_do_recoverable_leak_check() != 0;
-  _exit(leaked ? kLeakedStatus : 0);
+  _exit(harness::heapLeaks() ? kLeakedStatus : 0);
 }
 
 std::optional<Child::Outcome> Child::poll() {
@@ -88,7 +49,7 @@ std::optional<Child::Outcome> Child::poll() {
   age_ += std::min<Duration>(now - std::exchange(polled_, now), std::chrono::seconds(1));
   int status = 0;
   const pid_t ended = waitpid(pid_, &status, WNOHANG);
-  if (ended < 0) throwErrno("cannot wait for a process");
+  if (ended < 0) harness::throwErrno("cannot wait for a process");
   if (ended > 0) {
     pid_ = -1;
     return outcome(status);
@@ -104,11 +65,12 @@ Child::Outcome Child::outcome(int status) const {
   const bool returned = (status == 0 || leaked) && !result.empty();
 
   reports::Run run = returned ? reports::parseRun(result) : reports::Run();
-  run.output = withoutMiddle(output_.written());
+  const std::string output = output_.written();
+  run.output = harness::withoutMiddle(run.output + output);
   run.wall_seconds = std::chrono::duration<double>(age_).count();
   if (returned && !leaked) return {std::move(run)};
 
-  const std::string_view summary = hung_ ? "" : sanitizerSummary(run.output);
+  const std::string_view summary = hung_ ? "" : harness::sanitizerSummary(output);
   run.violations.push_back({std::string(toString(returned ? Promise::kLeak : Promise::kCrash)),
                             summary.empty() ? causeOfDeath(status) : std::string(summary)});
   if (run.events.empty()) run.events = events_.lines();
@@ -120,13 +82,7 @@ std::string Child::causeOfDeath(int status) const {
     return fmt::format("no end after {} of wall time; if the run is only slow, raise --timeout",
                        text::formatDuration(time_limit_));
   }
-  if (WIFEXITED(status)) {
-    return fmt::format("the process exited with status {} before the run had ended",
-                       WEXITSTATUS(status));
-  }
-  const int signal = WTERMSIG(status);
-  return fmt::format("the process died of signal {} ({}){}", signal, strsignal(signal),
-                     signal == SIGKILL ? "; the machine may be out of memory" : "");
+  return harness::causeOfDeath(status);
 }
 
 }  // namespace moonquake::cli

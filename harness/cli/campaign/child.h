@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "harness/cli/campaign/event_ring.h"
-#include "harness/cli/campaign/posix.h"
+#include "harness/process/descriptor.h"
 #include "harness/run/run.h"
 #include "reports/results/results.h"
 
@@ -38,7 +38,7 @@ class Child {
   std::optional<Outcome> poll();
 
  private:
-  [[noreturn]] void live(const Work& work, pid_t parent) noexcept;
+  [[noreturn]] void live(const Work& work) noexcept;
   Outcome outcome(int status) const;
   std::string causeOfDeath(int status) const;
 
@@ -46,10 +46,10 @@ class Child {
   Duration age_{0};
   std::chrono::steady_clock::time_point polled_ = std::chrono::steady_clock::now();
   bool hung_ = false;
-  Descriptor output_;
-  Descriptor result_;
+  harness::Descriptor output_;
+  harness::Descriptor result_;
   EventRing events_;
-  pid_t pid_ = -1;
+  pid_t pid_;
 };
 
 }  // namespace moonquake::cli

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "harness/cli/campaign/posix.h"
+#include "harness/process/descriptor.h"
 
 namespace moonquake::cli {
 
@@ -24,7 +24,7 @@ struct EventRing::Shared {
 EventRing::EventRing()
     : shared_(static_cast<Shared*>(mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE,
                                         MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {
-  if (shared_ == MAP_FAILED) throwErrno("cannot map shared memory");
+  if (shared_ == MAP_FAILED) harness::throwErrno("cannot map shared memory");
 }
 
 EventRing::~EventRing() { munmap(shared_, sizeof(Shared)); }

@@ -1,5 +1,8 @@
 #include "harness/cli/campaign/isolation.h"
 
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <csignal>
 #include <map>
@@ -41,7 +44,9 @@ class ChildSignal {
 class Pool {
  public:
   Pool(Campaign& campaign, const Isolation& isolation)
-      : campaign_(campaign), isolation_(isolation) {}
+      : campaign_(campaign), isolation_(isolation) {
+    if (isolation.adopt) prctl(PR_SET_CHILD_SUBREAPER, 1);
+  }
 
   void run() {
     while (delivered_ < campaign_.size() && !interrupted()) {
@@ -56,10 +61,20 @@ class Pool {
   /// Gives up the runs that are under way, and delivers those that waited behind them.
   void stop() {
     children_.clear();
+    if (isolation_.adopt) awaitOrphans();
     while (!ended_.empty()) deliverFirst();
   }
 
  private:
+  // Not for long: a launcher may have left a daemon, as ssh's ControlPersist does.
+  void awaitOrphans() const {
+    const Clock::time_point limit = Clock::now() + std::chrono::seconds(5);
+    for (pid_t ended = 0; ended >= 0 && Clock::now() < limit;) {
+      ended = waitpid(-1, nullptr, WNOHANG);
+      if (ended == 0) signal_.waitBriefly();
+    }
+  }
+
   void start() {
     const std::uint64_t end = std::min(campaign_.size(), delivered_ + kMostAhead);
     for (; next_ < end && children_.size() < isolation_.jobs; ++next_) {

@@ -33,6 +33,8 @@ class Campaign {
 
 struct Isolation {
   bool in_process = false;  ///< No children, and so one job and no time limit.
+  /// Runs start processes of their own, which end when they do. These are waited for too.
+  bool adopt = false;
   std::size_t jobs = 1;
   Duration time_limit = std::chrono::minutes(5);  ///< Wall time, for each run.
 };

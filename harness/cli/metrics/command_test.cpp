@@ -2,8 +2,8 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
-#include "harness/cli/campaign/posix.h"
 #include "harness/cli/metrics/bench.h"
+#include "harness/process/descriptor.h"
 #include "reports/metrics/push.h"
 
 namespace moonquake::cli {
@@ -121,7 +121,7 @@ TEST_F(MetricsCommand, APushThatIsRefusedSaysSoWithoutThePassword) {
 }
 
 TEST(Push, GivesUpOnAServerThatNeverAnswers) {
-  const Descriptor server(socket(AF_INET, SOCK_STREAM, 0), "socket");
+  const harness::Descriptor server(socket(AF_INET, SOCK_STREAM, 0), "socket");
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
   auto* const generic = reinterpret_cast<sockaddr*>(&address);

@@ -1,13 +1,15 @@
-#include "harness/cli/campaign/posix.h"
+#include "harness/process/descriptor.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <system_error>
 
-namespace moonquake::cli {
+namespace moonquake::harness {
 
 void throwErrno(const std::string& what) {
   throw std::system_error(errno, std::generic_category(), what);
@@ -30,6 +32,12 @@ Descriptor Descriptor::memory(std::size_t capacity) {
   return file;
 }
 
+std::pair<Descriptor, Descriptor> Descriptor::socketPair() {
+  std::array ends{-1, -1};
+  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
+  return {Descriptor(ends[0], "a pair of sockets"), Descriptor(ends[1], "a pair of sockets")};
+}
+
 Descriptor::~Descriptor() {
   if (fd_ >= 0) close(fd_);
 }
@@ -50,4 +58,4 @@ std::string Descriptor::written() const {
   return text;
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::harness

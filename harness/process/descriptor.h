@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-namespace moonquake::cli {
+namespace moonquake::harness {
 
 /// Throws for the current errno.
 [[noreturn]] void throwErrno(const std::string& what);
@@ -20,6 +20,7 @@ class Descriptor {
   /// A file in memory that refuses what is written past `capacity`. Unlike a pipe, it needs no
   /// reader while a child writes to it.
   static Descriptor memory(std::size_t capacity);
+  static std::pair<Descriptor, Descriptor> socketPair();
 
   Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
@@ -39,4 +40,4 @@ class Descriptor {
   int fd_;
 };
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::harness

@@ -1,0 +1,33 @@
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "harness/cli/build_info.h"
+#include "harness/cli/command.h"
+#include "harness/live/launcher.h"
+
+namespace moonquake::cli {
+namespace {
+
+int run(const Arguments& /*arguments*/) {
+  if (isatty(STDIN_FILENO) != 0) {
+    throw UsageError("node is started by `run --launcher`, and speaks on pipes, not on a terminal");
+  }
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  const char* address = std::getenv("MOONQUAKE_ADDRESS");
+  live::beAgent(versionLine(), address != nullptr ? address : host.data());
+  return kExitPassed;
+}
+
+}  // namespace
+
+Command nodeCommand() {
+  return {.name = "node",
+          .help = "Be one node of a live run. `run --launcher` starts this.",
+          .run = run};
+}
+
+}  // namespace moonquake::cli

@@ -1,0 +1,188 @@
+#include "harness/live/live_node.h"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <utility>
+
+#include "engine/text/quantity.h"
+#include "harness/live/remote_engine.h"
+#include "harness/process/death.h"
+
+namespace moonquake::live {
+
+using harness::Witness;
+
+constexpr Duration kLogHoldingsEvery = std::chrono::seconds(10);
+
+LiveNode::LiveNode(const Parts& parts, NodeIndex index, Observer observer, Commons& commons)
+    : Node(parts, index),
+      commons_(commons),
+      observer_(std::move(observer)),
+      hardware_(*this, index, commons.options.devices.empty() ? spec().nics : 0) {
+  commons.board.attach(index, *this);
+}
+
+LiveNode::~LiveNode() { takeDown(harness::Exit::kKill); }
+
+void LiveNode::look() {
+  if (alive_ && commons_.board.gone(index())) lose();
+  const Hooked hooked{.rdma = !seams().transport(RDMA)->hooks.empty(),
+                      .tcp = !seams().transport(TCP)->hooks.empty(),
+                      .verbs = !seams().verbs()->hooks.empty()};
+  if (running() && std::exchange(hooked_, hooked) != hooked) call<&Rig::setHooked>(hooked);
+}
+
+void LiveNode::callRoll() {
+  if (!running()) return;
+  roll_.emplace();
+  commons_.board.post<&EngineServer::catchUp>(index());
+}
+
+bool LiveNode::answeredRoll() {
+  if (!running() || !roll_) return true;
+  if (roll_->spent() > commons_.options.patience) lose();
+  return false;
+}
+
+std::size_t LiveNode::tearDownQps(QpTeardown how, const harness::QpChoice& chosen) {
+  qp_choice_ = chosen;
+  return call<&Rig::tearDownQps>(how);
+}
+
+void LiveNode::start(harness::Platform& platform) {
+  platform.start_engine = [this](const Config& config) { return remoteEngine(*this, config); };
+  platform.on_unregistered = [this](std::span<const std::byte> memory) {
+    call<&Rig::memoryFreed>(memory);
+  };
+  if (history().closed()) return;
+
+  Boot boot = commons_.boot;
+  boot.node = index();
+  boot.seed = sim::Random(boot.seed, spec().name).next();
+  boot.threads = spec().threads;
+  boot.soft_device = spec().device;
+  boot.foreign_memory = commons_.board.foreignMemory(index());
+  commons_.board.host<&Host::spawn>(index(), boot);
+  alive_ = commons_.board.breakdown().empty();
+
+  // The faults that are in force, before the engine starts.
+  for (const auto& [id, rule] : commons_.rules) call<&Network::addRule>(id, rule);
+  hardware_.breakAnew();
+  look();
+}
+
+void LiveNode::signal(Signal signal) {
+  if (!alive_) return;
+  switch (signal) {
+    case Signal::kKill:
+      return end(Ending::kKill, W_EXITCODE(0, SIGKILL));
+    case Signal::kStop:
+      if (spec().threads > 1) call<&EngineServer::settle>();
+      if (!alive_) return;
+      stopped_ = true;
+      commons_.board.host<&Host::freeze>(index());
+      return;
+    case Signal::kContinue:
+      stopped_ = false;
+      commons_.board.host<&Host::thaw>(index());
+      for (const Closure& order : std::exchange(deferred_, {})) order();
+  }
+}
+
+std::optional<harness::Holdings> LiveNode::holdings() {
+  if (!running()) return std::nullopt;
+  const harness::Holdings held = call<&Rig::count>();
+  if (options().log_level.value_or(LogLevel::kError) <= LogLevel::kInfo && running() &&
+      history().now() >= next_log_) {
+    next_log_ = history().now() + kLogHoldingsEvery;
+    logged(LogLevel::kInfo, fmt::format("holds {} KiB of heap, {} descriptors and {} QPs",
+                                        held.heap_bytes >> 10, held.open_files, held.qps));
+  }
+  return held;
+}
+
+harness::Holdings LiveNode::finish() {
+  const harness::Holdings left = call<&Rig::countLeft>();
+  if (alive_) end(Ending::kExit, 0);
+  callbacks_ = {};
+  return left;
+}
+
+void LiveNode::lose() {
+  const bool hung = commons_.board.breakdown().empty() && !commons_.board.gone(index());
+  end(hung                           ? Ending::kHung
+      : commons_.board.gone(index()) ? Ending::kExit
+                                     : Ending::kKill,
+      std::nullopt);
+}
+
+void LiveNode::end(Ending ending, std::optional<int> expected_status) {
+  alive_ = stopped_ = false;
+  const Remains remains = commons_.board.end(index(), ending);
+  hooked_ = {};
+  roll_.reset();
+  deferred_.clear();
+  if (!remains.output.empty()) {
+    commons_.output = harness::withoutMiddle(
+        fmt::format("{}node {}:\n{}", commons_.output, spec().name, remains.output));
+  }
+
+  const std::string summary(harness::sanitizerSummary(remains.output));
+  const auto exited = [&](int status) {
+    return expected_status == 0 && remains.status == W_EXITCODE(status, 0);
+  };
+  if (exited(harness::kLeakedStatus)) return history().tell(&Witness::leaked, index(), summary);
+  if (exited(kDescriptorsLeftStatus)) {
+    return history().tell(&Witness::leaked, index(), "descriptors were still open");
+  }
+
+  std::string cause = summary;
+  if (remains.ending == Ending::kHung && cause.empty()) {
+    cause = "it hung, and gave no answer for " + text::formatDuration(commons_.options.patience);
+  }
+  if (cause.empty() && remains.status == expected_status) return;
+  if (cause.empty()) cause = harness::causeOfDeath(remains.status);
+  history().tell(&Witness::died, index(), cause);
+  // What its calls return from here on is made up.
+  history().close();
+}
+
+void LiveNode::emitted(Event event, const std::string& peer, const std::string& detail) {
+  event.peer = peer;
+  event.detail = detail;
+  observer_(event);
+}
+
+void LiveNode::logged(LogLevel level, const std::string& line) { process()->log(level, line); }
+
+void LiveNode::misused(const std::string& what) {
+  history().tell(&Witness::misused, index(), what);
+}
+
+void LiveNode::calledBack(CallId call, const Status& status, SegmentID segment) {
+  if (const auto pending = callbacks_.pending.extract(call)) {
+    pending.mapped()(status, segment);
+  } else {
+    history().tell(&Witness::calledBack, 0);  // No call has that id, so it counts as a second time.
+  }
+}
+
+void LiveNode::progressed(BatchID batch) {
+  const auto on_progress = callbacks_.on_progress.find(batch);
+  if (on_progress != callbacks_.on_progress.end()) on_progress->second();
+}
+
+void LiveNode::refused(const Status& why) {
+  if (why.code() == Status::Code::kTooManyRequests) {
+    return commons_.board.breakDown(
+        fmt::format("a full queue refused one of {}'s threads; lower batch or inflight, or raise "
+                    "max_pending_tasks",
+                    spec().name));
+  }
+  history().tell(&Witness::callFailed, index(), "submitTransfer", why);
+  history().close();
+}
+
+}  // namespace moonquake::live

@@ -1,0 +1,296 @@
+// Whole live runs. Bugs are planted in a transport, which each forked node inherits.
+#include "harness/live/live.h"
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <moonquake/fault_proxy_transport.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+#include "harness/netns/network.h"
+#include "harness/process/folder.h"
+#include "harness/scenario/load.h"
+
+namespace moonquake::live {
+
+// Outside the unnamed namespace, so that a stack names them in every build.
+[[gnu::noinline]] void plantedAbort() { std::abort(); }
+[[gnu::noinline]] void plantedWait() {
+  for (;;) sleep(1);
+}
+
+namespace {
+
+using namespace std::chrono_literals;
+using harness::Scenario;
+using reports::Verdict;
+using Result = reports::Run;
+
+constexpr std::string_view kSanitizer = MOONQUAKE_SANITIZER;
+
+Scenario unwrap(const harness::Loaded& loaded) {
+  if (!loaded.scenario) throw std::invalid_argument(loaded.errors.front());
+  return *loaded.scenario;
+}
+
+/// Ten ticks from a to b, none of which is dropped, unless `flow` says otherwise.
+Scenario scenarioOf(const std::string& rest, const std::string& flow = "inflight: 10") {
+  return unwrap(harness::parseScenario(
+      "duration: 100ms\nnodes: {a: {}, b: {}}\nworkload: [{from: a, to: b, size: 4KiB, " + flow +
+          "}]\n" + rest,
+      "test.yaml"));
+}
+
+std::string outcomeOf(const Result& run) {
+  std::string text = std::string(toString(run.verdict)) + ": " + run.reason;
+  for (const auto& [promise, message] : run.violations) {
+    text.append("\n").append(promise).append(": ").append(message);
+  }
+  for (const std::string& event : run.events) text.append("\n").append(event);
+  return text + "\n" + run.output;
+}
+
+testing::AssertionResult says(const Result& run, std::string_view words) {
+  if (outcomeOf(run).find(words) != std::string::npos) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "no \"" << words << "\" in:\n" << outcomeOf(run);
+}
+
+/// A run in which a's engine does `deed` at each submission.
+Result runPlanted(const Closure& deed, const Scenario& scenario = scenarioOf(""),
+                  const LiveOptions& live = {}) {
+  struct Planted : FaultProxyTransport {
+    Planted(std::shared_ptr<Transport> inner, Closure its_deed)
+        : FaultProxyTransport(std::move(inner)), deed(std::move(its_deed)) {}
+    Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
+      deed();
+      return FaultProxyTransport::submitTransferTasks(batch, requests);
+    }
+    Closure deed;
+  };
+  harness::RunOptions options;
+  options.wrap_transport = [&deed](std::shared_ptr<Transport> inner) {
+    return std::make_shared<Planted>(std::move(inner), deed);
+  };
+  return runLive(scenario, 1, live, options);
+}
+
+/// However a run ends, it leaves no process and no descriptor.
+class Live : public testing::Test {
+ protected:
+  void TearDown() override {
+    EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1);
+    EXPECT_EQ(harness::numbersIn("/proc/self/fd"), descriptors_);
+  }
+
+ private:
+  std::vector<int> descriptors_ = harness::numbersIn("/proc/self/fd");
+};
+
+class Founding : public Live, public testing::WithParamInterface<std::string> {};
+
+TEST_P(Founding, PassesLive) {
+  std::string name = GetParam();
+  std::ranges::replace(name, '_', '-');
+  const Result run =
+      runLive(unwrap(harness::loadScenario(MOONQUAKE_ROOT "/scenarios/bugs/" + name + ".yaml")), 1);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+}
+
+INSTANTIATE_TEST_SUITE_P(Scenarios, Founding,
+                         testing::Values("failover_without_polling", "reply_outlives_node",
+                                         "stale_segment_cache", "zero_qp_endpoint_leak"),
+                         [](const auto& name) { return name.param; });
+
+// Each expectation is one that only the fault can bring about.
+TEST_F(Live, FaultsReachTheNodes) {
+  for (const std::string rest : {
+           "faults: [{do: kill, node: b, at: 35ms, for: 30ms}]\nexpect: {failed: '> 0'}",
+           "faults: [{do: stop, node: b, at: 35ms, for: 30ms}]\nexpect: {failed: '> 0'}",
+           "faults: [{do: submit_fail, node: a}]\nexpect: {bytes/rdma: 0}",
+           "faults: [{do: partition, node: b, only: rdma}]\nexpect: {bytes/rdma: 0}",
+           "faults: [{do: port_down, node: b}]\nexpect: {bytes/rdma: 0}",
+           "faults: [{do: qp_teardown, node: a, peer: b}]\nexpect: {failed: 0}",
+           "faults: [{do: conn_reset, at: 50ms}, {do: stray_client}]\nexpect: {failed: 0}",
+           "faults: [{do: fence, node: b, at: 15ms}]\nexpect: {failed/fenced: '> 0'}",
+           "faults: [{do: bit_flip, node: a}]\nviolations: [integrity]",
+       }) {
+    const Result run = runLive(scenarioOf(rest), 1);
+    EXPECT_EQ(run.verdict, Verdict::kPass) << rest << "\n" << outcomeOf(run);
+  }
+}
+
+// The one task is sent at 50 ms, and cannot end before the fault does.
+TEST_F(Live, AFaultStrikesBeforeItsEventsMessageIsDelivered) {
+  for (const std::string fault : {"freeze", "partition", "hold"}) {
+    const Result run = runLive(
+        scenarioOf("transports: [tcp]\nfaults: [{when: task_submitted, node: b, for: 40ms, do: " +
+                       fault + "}]",
+                   "start: 50ms, stop: 51ms"),
+        1);
+    EXPECT_EQ(run.stats.completed, 1) << outcomeOf(run);
+    EXPECT_GE(run.stats.stall_seconds, 0.04) << fault;
+  }
+}
+
+TEST_F(Live, ExpectationsAskOnlyWhetherAThingHappens) {
+  const std::string unmet =
+      "{completed: '> 1000', stall: 0, bytes: 1}, {between: 0..1ms, bytes: 1}";
+  const Result run =
+      runLive(scenarioOf("faults: [{do: reregister, node: b, at: 15ms}]\nexpect: [" + unmet +
+                         ", {failed: 0, failed/denied: '>= 5', qps: '< 1'}]"),
+              1);
+  ASSERT_EQ(run.violations.size(), 3) << outcomeOf(run);
+  EXPECT_TRUE(says(run, "expect: failed is "));
+  EXPECT_TRUE(says(run, "expect: failed/denied is 0"));
+  EXPECT_TRUE(says(run, "expect: qps is "));
+}
+
+TEST_F(Live, ASlowNodeCostsTimeAndNoTick) {
+  const Result run = runPlanted([] { std::this_thread::sleep_for(120ms); });
+  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+  EXPECT_EQ(run.stats.completed, 10);
+}
+
+TEST_F(Live, CarriesABatchLargerThanItsChannel) {
+  const Result run = runLive(scenarioOf("transports: [tcp]", "batch: 4000, stop: 1ms"), 1);
+  EXPECT_EQ(run.stats.completed, 4000) << outcomeOf(run);
+}
+
+TEST_F(Live, ACrashIsAViolationWithItsStack) {
+  const Result run = runPlanted(plantedAbort);
+  ASSERT_EQ(run.violations.size(), 1) << outcomeOf(run);
+  EXPECT_TRUE(says(run, "fail: \ncrash: at 0.0"));
+  EXPECT_TRUE(says(run, "a was lost: "));
+  EXPECT_TRUE(says(run, " in moonquake::live::plantedAbort"));
+  EXPECT_TRUE(says(run, " in moonquake::TransferEngine::submitTransfer"));
+}
+
+TEST_F(Live, ADeathThatNoFaultCausedIsACrash) {
+  EXPECT_TRUE(says(runPlanted([] { std::raise(SIGKILL); }), "a was lost: the process died of"));
+  EXPECT_TRUE(says(runPlanted([] { _exit(0); }), "a was lost: the process exited with status 0"));
+}
+
+TEST_F(Live, AHangIsAViolationWithEveryThreadsStack) {
+  const Result run = runPlanted(plantedWait, scenarioOf(""), {.patience = 3s});
+  EXPECT_TRUE(says(run, "a was lost: it hung"));
+  EXPECT_TRUE(says(run, "Stack of thread"));
+}
+
+TEST_F(Live, ADescriptorThatIsLeftOpenIsALeak) {
+  const Result run = runPlanted([] { open("/dev/null", O_RDONLY); });
+  EXPECT_TRUE(says(run, "fail: \nleak: "));
+  EXPECT_TRUE(says(run, "is still open: /dev/null"));
+}
+
+// These are freed as the process exits, so only their growth shows.
+TEST_F(Live, WhatPilesUpInANodeIsGrowth) {
+  const Scenario scenario = unwrap(harness::parseScenario(
+      "duration: 1s\nnodes: {a: , b: }\nworkload: [{from: a, to: b, size: 1, inflight: 100}]\n"
+      "expect: {growth/memory: <= 1MiB, growth/fds: <= 20, growth/qps: <= 1}",
+      "test.yaml"));
+  const Result flat = runLive(scenario, 1);
+  EXPECT_EQ(flat.verdict, Verdict::kPass) << outcomeOf(flat);
+
+  std::vector<std::string> hoard;
+  const Result run = runPlanted(
+      [&hoard] {
+        hoard.emplace_back(100'000, 'x');
+        open("/dev/null", O_RDONLY);
+      },
+      scenario);
+  EXPECT_TRUE(says(run, "expect: growth/memory is "));
+  EXPECT_TRUE(says(run, "expect: growth/fds is "));
+  EXPECT_FALSE(says(run, "growth/qps"));
+}
+
+TEST_F(Live, ANodesThreadsSubmitAtOnce) {
+  Scenario scenario = scenarioOf("transports: [tcp]", "inflight: 4, rate: max, stop: 1ms");
+  scenario.nodes[0].threads = 4;
+  // No submission returns until four are under way. One thread would hang.
+  std::atomic<int> begun = 0;
+  const auto meet = [&begun] {
+    for (++begun; begun < 4;) std::this_thread::sleep_for(1ms);
+  };
+  const Result run = runPlanted(meet, scenario);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+  EXPECT_GE(run.stats.completed, 4);
+}
+
+TEST_F(Live, AFullQueueWithThreadsMakesTheRunInconclusive) {
+  Scenario scenario = scenarioOf(
+      "engine: {max_pending_tasks: 2}\nfaults: [{do: freeze, node: b, at: 5ms}]", "inflight: 10");
+  scenario.nodes[0].threads = 2;
+  EXPECT_TRUE(says(runLive(scenario, 1), "inconclusive: a full queue refused one of a's threads"));
+}
+
+TEST_F(Live, ManyThreadsKeepThePromises) {
+  const Scenario scenario =
+      unwrap(harness::loadScenario(MOONQUAKE_ROOT "/scenarios/stress/many-threads.yaml"));
+  const Result run = runLive(scenario, 1);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+}
+
+TEST_F(Live, ASanitizersReportIsAViolation) {
+  if (kSanitizer == "asan") {
+    const Result run = runPlanted([] { static_cast<void>(*new volatile int(1)); });
+    EXPECT_TRUE(says(run, "as a exited, AddressSanitizer: "));
+  } else if (kSanitizer == "tsan") {
+    const Result run = runPlanted([] {
+      int shared = 0;
+      const std::jthread one([&shared] { ++shared; });
+      const std::jthread other([&shared] { ++shared; });
+    });
+    EXPECT_TRUE(says(run, "a was lost: ThreadSanitizer: data race"));
+  } else {
+    GTEST_SKIP() << "this build has no sanitizer";
+  }
+}
+
+TEST_F(Live, InNamespacesAPartitionIsTheKernels) {
+  if (const std::string why = netns::obstacle(); !why.empty()) GTEST_SKIP() << why;
+  const Result run = runLive(
+      scenarioOf("transports: [tcp]\nfaults: [{do: partition, node: b, at: 45ms, for: 40ms}]"), 1,
+      {.netns = true});
+  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+  EXPECT_GT(run.faults.at(0).hits, 0);
+  EXPECT_GE(run.stats.stall_seconds, 0.03);
+}
+
+TEST_F(Live, WhatRealDevicesCannotRunIsSkipped) {
+  const char* const cases[][2] = {
+      {"faults: [{do: port_down}]", "it breaks the device itself"},
+      {"faults: [{do: delay, delay: 1ms}]", "it acts on the device's wire"},
+      {"faults: [{do: wc_error, node: a, peer: b}]", "look alike"},
+      {"faults: [{do: hold, only: completions}, {do: hold, only: tcp}, {do: wc_error}]",
+       "a's machine has no RDMA device \"absent0\""},
+  };
+  for (const auto& [rest, words] : cases) {
+    const Result run = runLive(scenarioOf(rest), 1, {.devices = {"absent0"}});
+    EXPECT_EQ(run.verdict, Verdict::kSkipped) << rest;
+    EXPECT_TRUE(says(run, words));
+  }
+  Scenario wide = scenarioOf("");
+  wide.nodes[1].nics = 2;
+  EXPECT_EQ(reasonToSkip(wide, {.devices = {"absent0"}}), "b has 2 NICs, and --device names 1");
+}
+
+TEST_F(Live, ALauncherThatFailsMakesTheRunInconclusive) {
+  const char* const cases[][2] = {
+      {"sh -c 'echo no route >&2'", "ended without starting a node; it printed: no route"},
+      {R"(sh -c 'echo "motd\nthis is the agent of older"; cat')", "started \"older\", and this is"},
+      {R"(sh -c 'echo "\nthis is the agent of this"')", "ended during the run"},
+  };
+  for (const auto& [launcher, words] : cases) {
+    const Result run = runLive(scenarioOf(""), 1, {.launchers = {launcher}, .build = "this"});
+    EXPECT_EQ(run.verdict, Verdict::kInconclusive) << launcher;
+    EXPECT_TRUE(says(run, words));
+  }
+}
+
+}  // namespace
+}  // namespace moonquake::live

@@ -1,0 +1,42 @@
+// An Env and an Executor that pass every call on, as bases for those that change a few.
+#pragma once
+
+#include <moonquake/env.h>
+
+#include <memory>
+#include <utility>
+
+namespace moonquake::live {
+
+class ForwardingExecutor : public Executor {
+ public:
+  explicit ForwardingExecutor(std::unique_ptr<Executor> inner) : inner_(std::move(inner)) {}
+
+  void start() override { inner_->start(); }
+  void stop() override { inner_->stop(); }
+  void post(Closure closure) override { inner_->post(std::move(closure)); }
+  std::unique_ptr<Timer> makeTimer(Closure handler) override {
+    return inner_->makeTimer(std::move(handler));
+  }
+  std::unique_ptr<Watch> watchReadable(int fd, Closure handler) override {
+    return inner_->watchReadable(fd, std::move(handler));
+  }
+
+ protected:
+  std::unique_ptr<Executor> inner_;
+};
+
+class ForwardingEnv : public Env {
+ public:
+  explicit ForwardingEnv(std::shared_ptr<Env> inner) : inner_(std::move(inner)) {}
+
+  TimePoint now() override { return inner_->now(); }
+  std::uint64_t random() override { return inner_->random(); }
+  bool mayBlock() override { return inner_->mayBlock(); }
+  void log(LogLevel level, std::string_view line) override { inner_->log(level, line); }
+
+ protected:
+  std::shared_ptr<Env> inner_;
+};
+
+}  // namespace moonquake::live

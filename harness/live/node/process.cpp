@@ -1,0 +1,64 @@
+#include "harness/live/node/process.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <map>
+
+#include "harness/live/node/uplink.h"
+#include "harness/process/death.h"
+#include "harness/process/folder.h"
+#include "harness/process/stacks.h"
+
+namespace moonquake::live {
+namespace {
+
+/// Those above standard error, each with what it is: "socket:[1234]".
+std::map<int, std::string> openDescriptors() {
+  std::map<int, std::string> descriptors;
+  for (const int fd : harness::numbersIn("/proc/self/fd")) {
+    std::array<char, 256> target{};
+    const std::string path = fmt::format("/proc/self/fd/{}", fd);
+    // That of the listing itself is closed by now.
+    if (fd > STDERR_FILENO && readlink(path.c_str(), target.data(), target.size() - 1) > 0) {
+      descriptors[fd] = target.data();
+    }
+  }
+  return descriptors;
+}
+
+}  // namespace
+
+void beNode(const Boot& boot, const Inheritance& inheritance, int main, int answers) noexcept {
+  harness::printStacksOnSignals();
+  // An engine that took a peer's address for its own would otherwise get away with it.
+  for (const auto memory : boot.foreign_memory) mprotect(memory.data(), memory.size(), PROT_READ);
+  const auto inherited = openDescriptors();
+  if (inheritance.before_threads) inheritance.before_threads();
+
+  Uplink uplink(main, answers);
+  {
+    Rig rig(boot, uplink, inheritance);
+    if (inheritance.before_engine) inheritance.before_engine();
+    // They would keep other nodes' channels open.
+    for (const auto& [fd, what] : inherited) {
+      if (fd != main && fd != answers) close(fd);
+    }
+    EngineServer engine(rig, uplink, boot.threads);
+    while (const auto call = uplink.nextCall()) {
+      uplink.reply(*call, serve<NodeMethods>(*call, engine, rig, rig.network()));
+    }
+  }
+
+  int status = 0;
+  for (const auto& [fd, what] : openDescriptors()) {
+    if (fd == main || fd == answers) continue;
+    fmt::print(stderr, "descriptor {} is still open: {}\n", fd, what);
+    status = kDescriptorsLeftStatus;
+  }
+  _exit(harness::heapLeaks() ? harness::kLeakedStatus : status);
+}
+
+}  // namespace moonquake::live

@@ -1,0 +1,32 @@
+// One life of a node: a process that holds an engine, and does as the harness says.
+#pragma once
+
+#include "harness/live/boot.h"
+#include "harness/live/methods.h"
+#include "harness/live/node/engine_server.h"
+#include "harness/live/node/rig.h"
+
+namespace moonquake::live {
+
+struct NodeMethods
+    : Methods<&EngineServer::start, &EngineServer::destroy, &EngineServer::shutdown,
+              &EngineServer::settle, &EngineServer::catchUp, &EngineServer::openSegment,
+              &EngineServer::closeSegment, &EngineServer::getSegmentInfo, &EngineServer::fencePeer,
+              &EngineServer::registerLocalMemory, &EngineServer::unregisterLocalMemory,
+              &EngineServer::allocateBatch, &EngineServer::freeBatch, &EngineServer::submitTransfer,
+              &EngineServer::submitAndNotify, &EngineServer::cancelTransfer,
+              &EngineServer::readBatch, &EngineServer::readTasks, &EngineServer::getTaskReport,
+              &EngineServer::progressBatch, &EngineServer::receiveNotification, &Rig::setHooked,
+              &Rig::tearDownQps, &Rig::releaseCompletions, &Rig::memoryFreed, &Rig::setPortUp,
+              &Rig::setFailed, &Rig::changeGid, &Rig::overrunCqs, &Rig::count, &Rig::countLeft,
+              &Network::addRule, &Network::removeRule, &Network::resetStreams,
+              &Network::sendStrays> {};
+
+/// The process's exit status if it ends with descriptors that it did not start with.
+inline constexpr int kDescriptorsLeftStatus = 96;
+
+/// Serves calls until there are no more, looks for leaks and exits. See Uplink for the sockets.
+[[noreturn]] void beNode(const Boot& boot, const Inheritance& inheritance, int main,
+                         int answers) noexcept;
+
+}  // namespace moonquake::live

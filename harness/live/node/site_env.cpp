@@ -1,0 +1,92 @@
+#include "harness/live/node/site_env.h"
+
+#include <utility>
+
+#include "harness/run/platform.h"
+
+namespace moonquake::live {
+
+class SiteEnv::SiteListener final : public Listener {
+ public:
+  SiteListener(SiteEnv& env, std::unique_ptr<Listener> inner, Door door)
+      : env_(env), inner_(std::move(inner)), door_(std::move(door)) {
+    if (door_.address.port == 0) door_.address.port = inner_->port();
+    const Lock lock(env_.mutex_);
+    env_.doors_.insert(&door_);
+  }
+  ~SiteListener() override {
+    const Lock lock(env_.mutex_);
+    env_.doors_.erase(&door_);
+  }
+
+  std::uint16_t port() const override { return door_.address.port; }
+
+ private:
+  SiteEnv& env_;
+  std::unique_ptr<Listener> inner_;
+  Door door_;
+};
+
+class SiteEnv::SiteExecutor final : public ForwardingExecutor {
+ public:
+  SiteExecutor(SiteEnv& env, std::unique_ptr<Executor> inner)
+      : ForwardingExecutor(std::move(inner)), env_(env) {}
+  ~SiteExecutor() override {
+    inner_->stop();
+    const Lock lock(env_.mutex_);
+    env_.running_.erase(inner_.get());
+  }
+
+  void start() override {
+    inner_->start();
+    const Lock lock(env_.mutex_);
+    env_.running_.insert(inner_.get());
+  }
+
+  Status listen(const Address& address, Purpose purpose, AcceptHandler on_accept,
+                std::unique_ptr<Listener>& listener) override {
+    std::unique_ptr<Listener> inner;
+    Status status = inner_->listen(env_.resolve(address), purpose, std::move(on_accept), inner);
+    if (!status.ok()) return status;
+    listener = std::make_unique<SiteListener>(env_, std::move(inner), Door{address, purpose});
+    return {};
+  }
+
+  std::unique_ptr<Stream> connect(const Address& address, Purpose purpose) override {
+    return inner_->connect(env_.resolve(address), purpose);
+  }
+
+ private:
+  SiteEnv& env_;
+};
+
+SiteEnv::SiteEnv(const std::vector<Site>& sites, Log log)
+    : ForwardingEnv(Env::system()), log_(std::move(log)) {
+  for (const Site& site : sites) sites_.emplace(site.name, site);
+}
+
+void SiteEnv::catchUp(Closure done) {
+  // An executor that has stopped drops its closure, which counts as its turn.
+  const std::shared_ptr<void> token(nullptr, [done = std::move(done)](void*) { done(); });
+  const Lock lock(mutex_);
+  for (Executor* executor : running_) executor->post([token] {});
+}
+
+std::vector<SiteEnv::Door> SiteEnv::doors() const {
+  const Lock lock(mutex_);
+  std::vector<Door> doors;
+  doors.reserve(doors_.size());
+  for (const Door* door : doors_) doors.push_back(*door);
+  return doors;
+}
+
+std::unique_ptr<Executor> SiteEnv::makeExecutor(std::string_view name) {
+  return std::make_unique<SiteExecutor>(*this, inner_->makeExecutor(name));
+}
+
+Address SiteEnv::resolve(const Address& address) const {
+  const Site& site = sites_.at(address.host);
+  return {site.address, address.port == harness::kControlPort ? site.control_port : address.port};
+}
+
+}  // namespace moonquake::live

@@ -1,0 +1,131 @@
+#include "harness/live/remote_engine.h"
+
+#include <utility>
+
+#include "harness/live/live_node.h"
+#include "harness/workload/seat.h"
+
+namespace moonquake::live {
+namespace {
+
+class RemoteEngine final : public harness::Engine {
+ public:
+  RemoteEngine(LiveNode& node, const Config& config)
+      : node_(node),
+        start_status_(node.call<&EngineServer::start>(
+            Settings(config.values().begin(), config.values().end()))) {}
+
+  ~RemoteEngine() override {
+    if (!halted()) {
+      node_.call<&EngineServer::destroy>();
+      return;
+    }
+    // A killed engine owes nobody a callback.
+    for (const auto& [call, callback] : std::exchange(node_.callbacks().pending, {})) {
+      callback(Status::Unavailable("the process was killed"), 0);
+    }
+  }
+
+  bool halted() const override { return !node_.running(); }
+  Status startStatus() const override { return start_status_; }
+  void shutdown(StatusCallback done) override {
+    node_.call<&EngineServer::shutdown>(await(std::move(done)));
+  }
+
+  void openSegment(const std::string& name, OpenCallback done) override {
+    node_.call<&EngineServer::openSegment>(name, await(std::move(done)));
+  }
+  Status closeSegment(SegmentID handle) override {
+    return node_.call<&EngineServer::closeSegment>(handle);
+  }
+  Status getSegmentInfo(SegmentID handle, SegmentInfo& info) override {
+    return fetch<&EngineServer::getSegmentInfo>(info, handle);
+  }
+  void fencePeer(const std::string& name, StatusCallback done) override {
+    node_.call<&EngineServer::fencePeer>(name, await(std::move(done)));
+  }
+
+  Status registerLocalMemory(void* addr, std::size_t size, Permission permission) override {
+    return node_.call<&EngineServer::registerLocalMemory>(addr, size, permission);
+  }
+  void unregisterLocalMemory(void* addr, std::size_t size, StatusCallback done) override {
+    node_.call<&EngineServer::unregisterLocalMemory>(addr, size, await(std::move(done)));
+  }
+
+  BatchID allocateBatch(std::size_t capacity, Closure on_progress) override {
+    const BatchID batch = node_.call<&EngineServer::allocateBatch>(capacity);
+    node_.callbacks().on_progress[batch] = std::move(on_progress);
+    return batch;
+  }
+  Status freeBatch(BatchID batch) override {
+    node_.callbacks().on_progress.erase(batch);
+    return node_.call<&EngineServer::freeBatch>(batch);
+  }
+  Status submitTransfer(BatchID batch, const std::vector<Request>& requests) override {
+    return node_.call<&EngineServer::submitTransfer>(batch, requests);
+  }
+  Status submitTransfer(BatchID batch, const std::vector<Request>& requests,
+                        const Notification& notification) override {
+    return node_.call<&EngineServer::submitAndNotify>(batch, requests, notification);
+  }
+  Status cancelTransfer(BatchID batch) override {
+    return node_.call<&EngineServer::cancelTransfer>(batch);
+  }
+
+  Status getTransferStatus(BatchID batch, TransferStatus& status) override {
+    return fetch<&EngineServer::readBatch>(status, batch);
+  }
+  Status readTasks(harness::Seat& seat, std::vector<TransferStatus>& statuses) override {
+    std::vector<std::optional<harness::Destination>> destinations(seat.size());
+    for (std::size_t i = 0; i < seat.size(); ++i) {
+      if (node_.mapsPeers() || seat.task(i).op == Request::READ) {
+        destinations[i] = seat.destination(i);
+      }
+    }
+    TaskReadings readings;
+    Status status = fetch<&EngineServer::readTasks>(readings, seat.batch, destinations);
+    for (std::size_t i = 0; i < readings.glimpses.size(); ++i) {
+      if (readings.glimpses[i]) seat.glimpsed(i, *readings.glimpses[i]);
+    }
+    statuses = std::move(readings.statuses);
+    return status;
+  }
+  Status getTaskReport(BatchID batch, std::size_t task, TaskReport& report) override {
+    return fetch<&EngineServer::getTaskReport>(report, batch, task);
+  }
+  Status progressBatch(BatchID batch, TransferStatus& status) override {
+    return fetch<&EngineServer::progressBatch>(status, batch);
+  }
+  Status receiveNotification(std::vector<Notification>& notifications) override {
+    return fetch<&EngineServer::receiveNotification>(notifications);
+  }
+
+ private:
+  template <auto Method, typename Output, typename... Args>
+  Status fetch(Output& output, const Args&... args) {
+    Status status;
+    std::tie(status, output) = node_.call<Method>(args...);
+    return status;
+  }
+
+  CallId await(OpenCallback done) {
+    LiveNode::Callbacks& callbacks = node_.callbacks();
+    callbacks.pending[++callbacks.calls] = std::move(done);
+    return callbacks.calls;
+  }
+  CallId await(StatusCallback done) {
+    return await(OpenCallback(
+        [done = std::move(done)](const Status& status, SegmentID /*none*/) { done(status); }));
+  }
+
+  LiveNode& node_;
+  Status start_status_;
+};
+
+}  // namespace
+
+std::unique_ptr<harness::Engine> remoteEngine(LiveNode& node, const Config& config) {
+  return std::make_unique<RemoteEngine>(node, config);
+}
+
+}  // namespace moonquake::live

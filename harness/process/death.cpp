@@ -1,0 +1,74 @@
+#include "harness/process/death.h"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+// Null unless LeakSanitizer is linked in.
+extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
+
+// An abort, which is also how a hung child is ended, prints its stack, and a race ends the process
+// as any other report does. The sanitizers call these.
+extern "C" const char* __asan_default_options() { return "handle_abort=1"; }
+extern "C" const char* __tsan_default_options() { return "handle_abort=1 halt_on_error=1"; }
+extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
+
+namespace moonquake::harness {
+
+pid_t forkChild(const Descriptor& output, int signal) {
+  const pid_t parent = getpid();
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child < 0) throwErrno("cannot start a process");
+  if (child > 0) return child;
+
+  prctl(PR_SET_PDEATHSIG, signal);
+  if (getppid() != parent) _exit(1);
+  // A thousand failing seeds must not leave a thousand core files.
+  const rlimit no_core{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  dup2(output.get(), STDOUT_FILENO);
+  dup2(output.get(), STDERR_FILENO);
+  return 0;
+}
+
+bool heapLeaks() {
+  return __lsan_do_recoverable_leak_check != nullptr && __lsan_do_recoverable_leak_check() != 0;
+}
+
+std::string causeOfDeath(int status) {
+  if (WIFEXITED(status)) {
+    return fmt::format("the process exited with status {} before the run had ended",
+                       WEXITSTATUS(status));
+  }
+  const int signal = WTERMSIG(status);
+  return fmt::format("the process died of signal {} ({}){}", signal, strsignal(signal),
+                     signal == SIGKILL ? "; the machine may be out of memory" : "");
+}
+
+bool hasSanitizerReport(std::string_view output) {
+  return output.find("Sanitizer:") != std::string_view::npos ||
+         output.find(": runtime error: ") != std::string_view::npos;
+}
+
+std::string_view sanitizerSummary(std::string_view output) {
+  constexpr std::string_view kMark = "SUMMARY: ";
+  const std::size_t mark = output.rfind(kMark);
+  if (mark == std::string_view::npos) return {};
+  output.remove_prefix(mark + kMark.size());
+  return output.substr(0, output.find('\n'));
+}
+
+std::string withoutMiddle(std::string output) {
+  constexpr std::size_t kKept = 64 << 10;
+  if (output.size() <= kKept) return output;
+  const std::size_t cut = output.size() - kKept;
+  return output.replace(kKept / 2, cut, fmt::format("\n[{} bytes left out]\n", cut));
+}
+
+}  // namespace moonquake::harness

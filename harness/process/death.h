@@ -1,0 +1,32 @@
+// Starting a process that may end badly, and telling how it did.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+
+#include "harness/process/descriptor.h"
+
+namespace moonquake::harness {
+
+/// As `fork`, but throws std::system_error. The child prints to `output`, writes no core file, and
+/// gets `signal` when this process ends.
+pid_t forkChild(const Descriptor& output, int signal);
+
+/// Whether LeakSanitizer, if it is linked in, finds and prints any.
+bool heapLeaks();
+/// The exit status of a child that has.
+inline constexpr int kLeakedStatus = 97;
+
+/// "the process died of signal 11 (Segmentation fault)", from what `waitpid` gave.
+std::string causeOfDeath(int status);
+
+/// Whether a report has at least begun.
+bool hasSanitizerReport(std::string_view output);
+/// What follows "SUMMARY: " in the last report, or nothing.
+std::string_view sanitizerSummary(std::string_view output);
+/// Cut to the size that results keep.
+std::string withoutMiddle(std::string output);
+
+}  // namespace moonquake::harness

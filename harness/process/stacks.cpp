@@ -1,0 +1,74 @@
+// None of this is safe in a signal handler. But the process is lost by then, and its parent does
+// not wait for ever.
+#include "harness/process/stacks.h"
+
+#include <cxxabi.h>
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+// Null unless a sanitizer is linked in.
+extern "C" [[gnu::weak]] void __sanitizer_print_stack_trace();
+
+namespace moonquake::harness {
+namespace {
+
+using Frames = std::array<void*, 128>;
+
+// A forked process's main thread stands on its parent's stack, which says nothing of it.
+thread_local int inherited_frames = 0;
+
+// In the sanitizers' layout, which triage reads.
+void printFrame(int number, void* address) {
+  Dl_info info{};
+  // A call that never returns may be its function's last instruction.
+  dladdr(static_cast<char*>(address) - (number > 0 ? 1 : 0), &info);
+  const char* symbol = info.dli_sname != nullptr ? info.dli_sname : "";
+  const std::unique_ptr<char, void (*)(void*)> name(
+      abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
+  fmt::print(stderr, "    #{} {} {}{} ({}+{:#x})\n", number, address, *symbol != 0 ? "in " : "",
+             name ? name.get() : symbol, info.dli_fname != nullptr ? info.dli_fname : "",
+             static_cast<char*>(address) - static_cast<char*>(info.dli_fbase));
+}
+
+void printStack(int signal) {
+  std::array<char, 16> thread{};
+  pthread_getname_np(pthread_self(), thread.data(), thread.size());
+  fmt::print(
+      stderr, "{} thread \"{}\":\n",
+      signal == kPrintStackSignal ? "Stack of" : fmt::format("SIG{} in", sigabbrev_np(signal)),
+      thread.data());
+  if (__sanitizer_print_stack_trace != nullptr) return __sanitizer_print_stack_trace();
+
+  constexpr int kOwnFrames = 2;  // This handler, and the kernel's return from it.
+  Frames frames{};
+  int count = backtrace(frames.data(), frames.size());
+  if (std::cmp_less(count, frames.size())) count -= inherited_frames;
+  for (int i = kOwnFrames; i < count; ++i) printFrame(i - kOwnFrames, frames[i]);
+  fmt::print(stderr, "\n");
+  if (signal == kPrintStackSignal) return;
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+}  // namespace
+
+void printStacksOnSignals() {
+  std::signal(kPrintStackSignal, printStack);
+  if (__sanitizer_print_stack_trace != nullptr) return;
+  Frames frames{};
+  inherited_frames = backtrace(frames.data(), frames.size()) - 2;  // Less this, and its caller.
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) {
+    std::signal(signal, printStack);
+  }
+}
+
+}  // namespace moonquake::harness
