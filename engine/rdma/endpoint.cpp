@@ -64,6 +64,9 @@ void Endpoint::probe() {
 
 bool Endpoint::hasRoom() {
   if (!ready() || in_flight.size() == depth_) return false;
+  // Or the first rail to connect would get all the work, from every peer that starts just then.
+  if (!pace_.measured() && pace_.queued() >= lane_.runtime().settings.rdma.slice_bytes)
+    return false;
   if (device_.cq().hasRoom()) return true;
   retryWhenRoom();
   return false;

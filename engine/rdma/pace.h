@@ -13,6 +13,7 @@ namespace moonquake::rdma {
 class Pace {
  public:
   bool measured() const { return measured_; }
+  std::uint64_t queued() const { return queued_; }
   /// When it last finished something, or began after being idle.
   TimePoint since() const { return since_; }
 

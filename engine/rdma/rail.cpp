@@ -17,6 +17,8 @@ constexpr Duration kAskCacheEvery = 50ms;
 // Work that a rail would need this many watchdog periods for is worth a new connection to take
 // back.
 constexpr int kWatchdogsOfBacklog = 4;
+// In a row. One long wait is only a queue that the slices behind it have sat out too.
+constexpr int kSlowSlicesToGiveUp = 3;
 
 }  // namespace
 
@@ -64,6 +66,7 @@ void Rail::moveIn() {
 
 void Rail::close(const std::string& why) {
   counted_up_.set(0);
+  slow_slices_ = 0;
   cache_.remove(*this);
   if (endpoint_) lane_.retire(std::move(endpoint_), why);
 }
@@ -109,10 +112,10 @@ void Rail::onSliceLanded() {
   plan_.slice_patience = Duration::zero();
   if (endpoint_->in_flight.empty()) cache_.onDrained();
   const Duration backlog = endpoint_->pace().toDrain();
-  if (backlog > kWatchdogsOfBacklog * lane_.runtime().settings.rdma.watchdog &&
-      owner_.outpaced(*this)) {
-    return onFault({"it is far slower than another rail"});
-  }
+  const bool outpaced = backlog > kWatchdogsOfBacklog * lane_.runtime().settings.rdma.watchdog &&
+                        owner_.outpaced(*this);
+  slow_slices_ = outpaced ? slow_slices_ + 1 : 0;
+  if (slow_slices_ == kSlowSlicesToGiveUp) return onFault({"it is far slower than another rail"});
   if (lane_.hasWaitingWork() || kind_ == Kind::kSpare) lane_.advanceSoon();
 }
 

@@ -74,6 +74,7 @@ class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
   const Kind kind_;
   Endpoint::Plan plan_;
   int strikes_ = 0;  ///< Since it last carried data.
+  int slow_slices_ = 0;
   bool resting_ = false;
   Share counted_up_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_up, 0};
   Share counted_down_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_down, 0};

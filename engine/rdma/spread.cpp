@@ -57,8 +57,10 @@ bool isOutpaced(RailList rails, const Rail& slow, TimePoint now) {
   return std::ranges::any_of(rails, [&](const auto& other) {
     if (other.get() == &slow || !other->up()) return false;
     const Pace& pace = other->endpoint()->pace();
+    // Under congestion a pace can be quick by luck, but not a latency.
+    const Duration needs = pace.toTakeOver(slow_pace) + other->endpoint()->watchdog().latency();
     return pace.measured() && now - pace.since() < kPaceKeepsFor &&
-           kTimesQuickerToTakeOver * pace.toTakeOver(slow_pace) < slow_pace.toDrain();
+           kTimesQuickerToTakeOver * needs < slow_pace.toDrain();
   });
 }
 

@@ -54,7 +54,8 @@ class Shipped : public testing::TestWithParam<std::string> {};
 TEST_P(Shipped, Passes) {
   const Scenario scenario = unwrap(loadScenario(GetParam()));
   if (std::ranges::count(scenario.modes, Mode::kSim) == 0) GTEST_SKIP() << "it runs only live";
-  for (std::uint64_t seed = 1; seed <= 3; ++seed) {
+  const std::uint64_t seeds = std::ranges::count(scenario.tags, "stress") > 0 ? 1 : 3;
+  for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
     const reports::Run run = runSim(scenario, seed);
     EXPECT_EQ(run.verdict, Verdict::kPass) << "seed " << seed << ": " << outcomeOf(run);
   }

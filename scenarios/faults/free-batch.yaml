@@ -12,7 +12,7 @@ workload:
   - {from: a, to: b, op: mixed, size: 16KiB..128KiB, batch: 2, rate: 300/s, notify: true}
   - {from: no-nic, to: b, op: mixed, size: 16KiB..128KiB, batch: 2, rate: 300/s}
 faults:
-  - {do: free_batch, node: any, when: task_submitted, after: 0..20us, every: 5ms, times: 20}
+  - {do: free_batch, node: [a, no-nic], when: task_submitted, after: 0..20us, every: 5ms, times: 20}
 expect:
-  - {failed/canceled: ">= 15", failed/timeout: 0, failed/transport: 0}
+  - {failed/canceled: ">= 60", failed/timeout: 0, failed/transport: 0}
   - {between: 180ms..200ms, failed: 0}
