@@ -11,7 +11,7 @@
 namespace moonquake::cli {
 namespace {
 
-int run(const Arguments& /*arguments*/) {
+int serveNode(const Arguments& /*arguments*/) {
   if (isatty(STDIN_FILENO) != 0) {
     throw UsageError("node is started by `run --launcher`, and speaks on pipes, not on a terminal");
   }
@@ -27,7 +27,7 @@ int run(const Arguments& /*arguments*/) {
 Command nodeCommand() {
   return {.name = "node",
           .help = "Be one node of a live run. `run --launcher` starts this.",
-          .run = run};
+          .run = serveNode};
 }
 
 }  // namespace moonquake::cli
