@@ -27,7 +27,7 @@ jobs:
       matrix:
         include:
           - { name: lint, command: ci/lint }
-          - { name: release, command: ci/test }
+          - { name: release, command: ci/test, groups: launcher }
           - { name: asan, command: ci/test asan }
           - { name: tsan, command: ci/test tsan }
     runs-on: ubuntu-24.04
@@ -47,6 +47,8 @@ jobs:
           path: /tmp/cache
           key: build-${{ matrix.name }}-${{ github.sha }}
           restore-keys: build-${{ matrix.name }}-
+      - if: matrix.groups
+        run: ci/install ${{ matrix.groups }}
       - run: ci/verbatim ${{ matrix.command }}
       # Pull requests save none, lest their caches push the nightly's history out.
       - if: github.event_name == 'push'
