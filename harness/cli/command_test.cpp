@@ -295,6 +295,20 @@ TEST_F(CommandLine, ALaunchersNodesHaveTheirMemoryChecked) {
   EXPECT_TRUE(shows("--mode live --launcher 'env MOONQUAKE_ADDRESS=127.0.0.1'\n"));
 }
 
+TEST_F(CommandLine, LiveRunsNeedNoPrivilege) {
+  write("a.yaml", kEventful + "expect: {bytes/rdma: '> 0'}");
+  ASSERT_EQ(shell("chmod -R a+rwX . && install " + kCommand + " moonquake"), 0) << screen;
+  const std::string user =
+      geteuid() == 0 ? "setpriv --reuid 65534 --regid 65534 --clear-groups " : "";
+  if (shell(user + "./moonquake --version") != 0) GTEST_SKIP() << screen;
+  const std::string run = user + "./moonquake run a.yaml --mode live";
+  EXPECT_EQ(shell(run), 0) << screen;
+
+  const int status = shell(run + " --netns");
+  if (verdicts() == "a:1:skipped ") GTEST_SKIP() << results().runs.at(0).reason;
+  EXPECT_EQ(status, 0) << screen;
+}
+
 TEST_F(CommandLine, LaunchesNodesThroughSsh) {
   if (access("/usr/sbin/sshd", X_OK) != 0) GTEST_SKIP() << "no sshd; see `ci/install launcher`";
   write("a.yaml", kEventful);

@@ -35,8 +35,9 @@ void beNode(const Boot& boot, const Inheritance& inheritance, int main, int answ
   harness::printStacksOnSignals();
   // An engine that took a peer's address for its own would otherwise get away with it.
   for (const auto memory : boot.foreign_memory) mprotect(memory.data(), memory.size(), PROT_READ);
-  const auto inherited = openDescriptors();
   if (inheritance.before_threads) inheritance.before_threads();
+  // Only now: that may have closed one, whose number will be used again.
+  const auto inherited = openDescriptors();
 
   Uplink uplink(main, answers);
   {
