@@ -150,6 +150,13 @@ TEST_F(Live, ExpectationsAskOnlyWhetherAThingHappens) {
   EXPECT_TRUE(says(run, "expect: qps is "));
 }
 
+TEST_F(Live, ATaskThatCompletesLateStillCounts) {
+  const std::string rest = "transports: [tcp]\nfaults: [{do: hold, only: tcp}]\nexpect: ";
+  const Result run = runLive(scenarioOf(rest + "{completed: 10, bytes/tcp: 40KiB}"), 1);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+  EXPECT_TRUE(says(runLive(scenarioOf(rest + "{bytes/rdma: 1}"), 1), "bytes/rdma is 0"));
+}
+
 TEST_F(Live, ASlowNodeCostsTimeAndNoTick) {
   const Result run = runPlanted([] { std::this_thread::sleep_for(120ms); });
   EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);

@@ -75,9 +75,10 @@ bool Jury::meets(const Demand& demand, const Expectation& expectation) const {
   if (expectation.holds(measured)) return true;
   if (mode_ == Mode::kSim) return false;
 
-  const bool wants_none = expectation.comparison != Comparison::kNotEqual && expectation.holds(0) &&
-                          !expectation.holds(1);
   const bool timed = demand.block.between.has_value();
+  const bool wants_some = !expectation.holds(0);
+  const bool wants_none = !wants_some && !expectation.holds(1);
+  const TransportType transport = expectation.transport;
   switch (expectation.measure) {
     case Measure::kMemoryGrowth:
     case Measure::kFdGrowth:
@@ -91,15 +92,13 @@ bool Jury::meets(const Demand& demand, const Expectation& expectation) const {
     case Measure::kFailovers:
       return timed || measured > 0;
     case Measure::kBytes:
-      if (expectation.transport != UNSPEC &&
-          expectation.transport != history_.scenario().transports.front()) {
-        return timed || measured > 0;
-      }
+    case Measure::kCompleted:
+      if (wants_some) return timed || demand.window.everCompleted(expectation);
+      if (transport != UNSPEC && transport != history_.scenario().transports.front()) return true;
       break;
     case Measure::kFailed:
       if (measured > 0 && measured == demand.window.hastyTimeouts(expectation)) return true;
       break;
-    case Measure::kCompleted:
     case Measure::kConnects:
       break;
   }

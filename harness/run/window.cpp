@@ -59,6 +59,11 @@ std::uint64_t Window::measure(const Expectation& expectation) const {
   return 0;
 }
 
+bool Window::everCompleted(const Expectation& expectation) const {
+  return expectation.transport == UNSPEC ? stats_.completed > 0
+                                         : carriers_.contains(expectation.transport);
+}
+
 std::uint64_t Window::hastyTimeouts(const Expectation& expectation) const {
   return sum(hasty_, expectation.reason, FailureReason::kNone);
 }
@@ -89,6 +94,7 @@ void Window::ended(const Task& task) {
     wait.since = task.ended;
     ++stats_.completed;
     stats_.bytes += task.length;
+    carriers_.insert(task.report.transport);
     if (task.ended > closes_) return;
     ++completed_in_time_;
     bytes_in_time_[task.report.transport] += task.length;

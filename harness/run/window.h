@@ -23,6 +23,8 @@ class Window : public Witness {
   /// Have the nodes counted at that instant.
   TimePoint closes() const { return closes_; }
   std::uint64_t measure(const Expectation& expectation) const;
+  /// Whether any task of the kind that it counts has completed, if only after the window closed.
+  bool everCompleted(const Expectation& expectation) const;
   /// Of the failures that it measures, those at a deadline that was shorter than `recovery` needs.
   std::uint64_t hastyTimeouts(const Expectation& expectation) const;
   /// Here each task is followed to its end, also if that comes after the window has closed.
@@ -54,6 +56,7 @@ class Window : public Witness {
   reports::Stats stats_;
   std::uint64_t completed_in_time_ = 0;
   std::map<TransportType, std::uint64_t> bytes_in_time_;
+  std::set<TransportType> carriers_;
   std::map<FailureReason, std::uint64_t> failed_;
   std::map<FailureReason, std::uint64_t> hasty_;
   std::map<std::pair<NodeIndex, NodeIndex>, Wait> waits_;
