@@ -21,6 +21,7 @@ struct PeerRef {
   Address address;
   Peer* peer = nullptr;  ///< For the network executor. Null for this engine itself.
   std::atomic<std::uint64_t> unfinished_tasks{0};
+  std::atomic<int> rails{1};  ///< The most paths that one transport spreads a task over.
   std::atomic<TransportMask> paths_down{0};  ///< Transports that cannot reach the peer now.
 
   bool anyPathUp(TransportMask among) const { return (among & ~paths_down.load()) != 0; }
@@ -33,6 +34,7 @@ struct Route {
   std::uint64_t remote_region = 0;
   /// Where the task could go next. With none of these up, a transport keeps trying.
   TransportMask fallbacks = 0;
+  int damaged_attempts = 0;  ///< On this transport, as checksums have shown.
   BatchID batch = 0;
   std::size_t task = 0;
 };

@@ -88,6 +88,8 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
     announcements_.emplace_back(*notification, first, first + tasks.size());
     doorbell_->want(Doorbell::kStep);  // So that it is sent whether or not anyone polls.
   }
+  // Likewise, or a task that has long arrived would be compared only at its deadline.
+  if (context_.runtime.settings.verify_checksums) doorbell_->want(Doorbell::kStep);
   const std::size_t ended_before = tasks_.endedCount();
   tasks_.append(std::move(tasks));
   refreshHandles(first);

@@ -17,9 +17,6 @@ TransportType firstAfter(const Settings& settings, TransportType current, Transp
   return UNSPEC;
 }
 
-// Damage is mostly a single event, so the transport keeps the task until it has had this many.
-constexpr int kMismatchesToMoveOn = 3;
-
 bool isTransportsFault(FailureReason reason) {
   return reason == FailureReason::kCorrupt || reason == FailureReason::kUnreachable ||
          reason == FailureReason::kRefused || reason == FailureReason::kTransport ||
@@ -39,7 +36,9 @@ TransportMask fallbacksOf(const Settings& settings, const Task& task) {
 
 TransportType nextTransport(const Settings& settings, const Task& task) {
   if (!isTransportsFault(task.failure.reason) || task.status.s == INVALID) return UNSPEC;
-  if (task.failure.reason == FailureReason::kCorrupt && task.mismatches < kMismatchesToMoveOn)
+  // Damage is mostly a single event, or a single rail's.
+  if (task.failure.reason == FailureReason::kCorrupt &&
+      task.route.damaged_attempts < task.route.peer->rails + 2)
     return task.transport;
   TransportMask among = fallbacksOf(settings, task) & task.candidates;
   if (task.failure.reason != FailureReason::kUnreachable) among &= ~task.failed_on;

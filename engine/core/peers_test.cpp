@@ -302,6 +302,15 @@ TEST_P(Peers, AnEmptyRegistrationIsRefusedAndSpoilsNoOther) {
   EXPECT_EQ(write(), Reason::kNone);
 }
 
+TEST_P(Peers, ChecksumsAreComparedWithNobodyPolling) {
+  start(near, {{"verify_checksums", "true"}, {"transfer_timeout", "3600s"}});
+  reopen();
+  const BatchID batch = near->allocateBatch(1);
+  ASSERT_OK(near->submitTransfer(batch, {request(Request::WRITE)}));
+  EXPECT_TRUE(
+      eventually([&] { return near->metricsReader()().transports[GetParam()].writes.tasks == 1; }));
+}
+
 TEST_P(Peers, ChecksumsPassWhatArrivedWhole) {
   start(near, {{"verify_checksums", "true"}});
   reopen();

@@ -59,6 +59,17 @@ TEST_P(Process, ShutdownReleasesThreadsThatPoll) {
   for (std::thread& poller : pollers) poller.join();
 }
 
+TEST_P(Process, AForkedChildKeepsNoStoppedEngineAlive) {
+  ASSERT_EQ(write(), Reason::kNone);
+  const pid_t child = fork();
+  ASSERT_GE(child, 0);
+  if (child == 0) _exit(static_cast<int>(sleep(120)));
+  far.engine.reset();
+  EXPECT_EQ(write(), Reason::kPeerDown);
+  kill(child, SIGKILL);
+  waitpid(child, nullptr, 0);
+}
+
 TEST_P(Process, AForkedChildIsRefusedAndLeavesItsParentWhole) {
   ASSERT_EQ(write(), Reason::kNone);
   const BatchID batch = near->allocateBatch(1);

@@ -41,7 +41,6 @@ struct Task {
   Leg* leg = nullptr;
   int index_in_leg = 0;
   std::shared_ptr<Verification> verification;
-  int mismatches = 0;  ///< On this transport.
 
   /// Of the last attempt; once it has ended, of the task.
   TransferStatus status{PENDING, 0};

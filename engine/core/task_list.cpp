@@ -108,7 +108,7 @@ void TaskList::moveTo(Task& task, TransportType transport) {
   if (task.transport != UNSPEC && task.transport != transport) {
     emit(EventType::kFailover, task);
     ++task.failovers;
-    task.mismatches = 0;
+    task.route.damaged_attempts = 0;
   }
   task.transport = transport;
   task.phase = Phase::kReady;
@@ -126,10 +126,14 @@ void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault) 
     if (task.phase != Phase::kFaulted) {
       if (late) stop(task, {FailureReason::kTimeout, "its deadline passed"});
       if (!task.stopping && !resolver_.stillRegistered(task)) stop(task, unregisteredFailure());
-    } else if (late || on_fault == OnFault::kEnd) {
+      continue;
+    }
+    // Another attempt on the same transport is no failover, so any poll may make it.
+    const TransportType next = nextTransport(runtime_.settings, task);
+    const OnFault action = next == task.transport ? OnFault::kFailOver : on_fault;
+    if (late || action == OnFault::kEnd) {
       end(task, task.status.s);
-    } else if (on_fault == OnFault::kLeaveIfAble &&
-               nextTransport(runtime_.settings, task) != UNSPEC) {
+    } else if (action == OnFault::kLeaveIfAble && next != UNSPEC) {
       left_faulted_ = true;
     } else if (failOver(task)) {
       ready.push_back(&task);
@@ -156,7 +160,7 @@ void TaskList::observeVerification(Task& task, TimePoint now) {
   task.verification.reset();
   if (!*outcome) return complete(task, now);
   if (outcome->reason != FailureReason::kCorrupt) return end(task, std::move(*outcome));
-  ++task.mismatches;
+  ++task.route.damaged_attempts;
   fault(task, FAILED, std::move(*outcome));
 }
 

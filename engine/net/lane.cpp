@@ -23,8 +23,7 @@ Lane::Lane(const Runtime& runtime, Peer& peer, TransportType type)
       })),
       postpone_timer_(runtime.network.makeTimer([this] {
         postpone_timer_armed_ = false;
-        queue_.takeBack();
-        advance();
+        resumePostponed();
       })),
       advance_(runtime.network, [this] { advance(); }) {}
 
@@ -85,9 +84,12 @@ const Slice& Lane::load(Carrier& carrier, std::uint64_t max_bytes) {
   return slice;
 }
 
-void Lane::postpone(const Failure& cause) {
-  Job& job = *queue_.front()->job;
-  if (peer_.ref()->anyPathUp(job.route.fallbacks)) return doom(job, cause);
+void Lane::resumePostponed() {
+  queue_.takeBack();
+  advanceSoon();
+}
+
+void Lane::postpone() {
   queue_.setAside();
   if (!std::exchange(postpone_timer_armed_, true))
     postpone_timer_->arm(runtime_.env.now() + kPostponeFor);

@@ -41,6 +41,9 @@ class Lane : public PeerLink {
   void advance();
   void advanceSoon() { advance_.schedule(); }
 
+  /// Advances soon, with what was postponed.
+  void resumePostponed();
+
   /// Afterwards nothing here touches that local buffer.
   void withdraw(std::uint64_t region);
   /// Afterwards every job has ended.
@@ -67,9 +70,8 @@ class Lane : public PeerLink {
   const Slice* next() { return peer_.maySend() ? queue_.front() : nullptr; }
   /// Moves up to `max_bytes` of `next()` onto the carrier.
   const Slice& load(Carrier& carrier, std::uint64_t max_bytes);
-  /// For a `next()` that cannot be sent now, though others can. Its job fails with `cause` if it
-  /// has somewhere else to go, and else comes up again shortly.
-  void postpone(const Failure& cause);
+  /// For a `next()` that cannot be sent now, though others can. It comes up again shortly.
+  void postpone();
   void doomWaitingFor(std::uint64_t remote_region, const Failure& cause);
 
   /// While the path is down, jobs that have somewhere else to go fail with `cause`.

@@ -47,14 +47,15 @@ void CompletionQueue::poll() {
   for (int i = 0; i < kPollsPerTurn && polled == Polled::kMore; ++i) polled = pollOnce();
   if (polled == Polled::kFailed) return on_trouble_(Status::Unavailable("poll_cq failed"));
   if (polled == Polled::kMore) next_poll_.schedule();
-  if (room_ > 0 && !waiting_for_room_.empty()) next_service_.schedule();
+  if (mayServe(kFirst) || mayServe(kMore)) next_service_.schedule();
 }
 
 void CompletionQueue::serveWaiters() {
   const Lifetime::Witness self = lifetime_.witness();
-  while (room_ > 0 && !waiting_for_room_.empty()) {
-    const Closure retry = std::move(waiting_for_room_.front());
-    waiting_for_room_.pop_front();
+  while (mayServe(kFirst) || mayServe(kMore)) {
+    std::deque<Closure>& line = waiting_[mayServe(kFirst) ? kFirst : kMore];
+    const Closure retry = std::move(line.front());
+    line.pop_front();
     serving_ = true;
     retry();
     if (!self.alive()) return;

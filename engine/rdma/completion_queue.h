@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -26,30 +27,37 @@ class CompletionQueue {
   /// Hands on what has completed, without waiting to be woken.
   void poll();
 
+  /// An eighth of the room is kept for QPs that have no work yet, so that dead peers cannot hold
+  /// all.
+  enum Need : std::uint8_t { kFirst, kMore };
+
   /// While some wait for room, only the one whose turn it is has any.
-  bool hasRoom() const { return room_ > 0 && (serving_ || waiting_for_room_.empty()); }
+  bool hasRoom(Need need) const { return suffices(need) && (serving_ || waiting_[need].empty()); }
   void reserve() { --room_; }
   /// For a work request whose completion has been polled.
   void release() { ++room_; }
   /// For the work of a destroyed QP, whose completions may still be in the queue.
   void releaseWhenDrained(std::uint32_t count);
   /// Runs `retry` once, in its turn. The room is its own only until it returns.
-  void whenRoom(Closure retry) { waiting_for_room_.push_back(std::move(retry)); }
+  void whenRoom(Need need, Closure retry) { waiting_[need].push_back(std::move(retry)); }
 
  private:
   enum class Polled : std::uint8_t { kEmpty, kMore, kFailed };
 
   Polled pollOnce();
+  bool suffices(Need need) const { return room_ > (need == kFirst ? 0 : kept_); }
+  bool mayServe(Need need) const { return suffices(need) && !waiting_[need].empty(); }
   void serveWaiters();
 
   Verbs& verbs_;
   const Cq cq_;
   std::uint32_t room_;
+  const std::uint32_t kept_ = room_ / 8;
   std::uint32_t orphaned_ = 0;
   bool armed_ = false;
   Consumer consumer_;
   TroubleHandler on_trouble_;
-  std::deque<Closure> waiting_for_room_;
+  std::array<std::deque<Closure>, 2> waiting_;  ///< By need.
   bool serving_ = false;
   Deferred next_service_;
   Deferred next_poll_;

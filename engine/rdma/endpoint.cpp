@@ -54,7 +54,7 @@ void Endpoint::onHandshake(const Status& status, const Connect::Reply& reply) {
 }
 
 void Endpoint::probe() {
-  if (!device_.cq().hasRoom()) return retryWhenRoom();
+  if (!device_.cq().hasRoom(need())) return retryWhenRoom();
   ibv_sge source = device_.probeSource();
   source.length = std::min(source.length, probe_target_.length);
   stage(IBV_WR_RDMA_WRITE, source, probe_target_.address, probe_target_.rkey);
@@ -67,15 +67,15 @@ bool Endpoint::hasRoom() {
   // Or the first rail to connect would get all the work, from every peer that starts just then.
   if (!pace_.measured() && pace_.queued() >= lane_.runtime().settings.rdma.slice_bytes)
     return false;
-  if (device_.cq().hasRoom()) return true;
+  if (device_.cq().hasRoom(need())) return true;
   retryWhenRoom();
   return false;
 }
 
 void Endpoint::retryWhenRoom() {
-  if (std::exchange(waiting_for_room_, true)) return;
-  device_.cq().whenRoom(lifetime_.guard([this] {
-    waiting_for_room_ = false;
+  if (std::exchange(waiting_for_room_[need()], true)) return;
+  device_.cq().whenRoom(need(), lifetime_.guard([this, asked = need()] {
+    waiting_for_room_[asked] = false;
     if (ready()) return lane_.advance();
     if (watchdog_.idle()) probe();
   }));
@@ -129,7 +129,12 @@ void Endpoint::post() {
 
 void Endpoint::onCompletion(const ibv_wc& completion) {
   if (completion.status != IBV_WC_SUCCESS) {
-    return owner_.onFault({ibv_wc_status_str(completion.status), completion.status});
+    // The device's own patience was set at the handshake, and the path may have slowed since.
+    const Duration silence = now() - watchdog_.quietSince();
+    const bool gave_up = completion.status == IBV_WC_RETRY_EXC_ERR &&
+                         silence > lane_.runtime().settings.rdma.watchdog;
+    return owner_.onFault({ibv_wc_status_str(completion.status), completion.status,
+                           gave_up ? watchdog_.patience() : Duration::zero()});
   }
   qp_.completed();
   const TimePoint completed = now();

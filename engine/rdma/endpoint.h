@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -73,6 +74,9 @@ class Endpoint final : public Carrier, private QpUser {
   void probe();
   void post();
   void stage(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote, std::uint32_t rkey);
+  CompletionQueue::Need need() const {
+    return in_flight.empty() ? CompletionQueue::kFirst : CompletionQueue::kMore;
+  }
   void retryWhenRoom();
   void onCompletion(const ibv_wc& completion) override;
   void onNicFault(const std::string& why) override { owner_.onFault({why}); }
@@ -91,7 +95,7 @@ class Endpoint final : public Carrier, private QpUser {
   ProbeTarget probe_target_;
   std::vector<ibv_sge> staged_buffers_;
   std::vector<ibv_send_wr> staged_;
-  bool waiting_for_room_ = false;
+  std::array<bool, 2> waiting_for_room_{};  ///< By need.
   Pace pace_;
   bool passed_over_ = false;
   bool sounding_due_ = false;

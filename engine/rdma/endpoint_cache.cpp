@@ -51,15 +51,44 @@ void EndpointCache::onDrained() {
 bool EndpointCache::makeRoom(Duration idle_for) {
   if (tenants_.size() < runtime_.settings.rdma.max_endpoints) return true;
   const auto idle = std::ranges::find_if(tenants_, [](const Tenant* t) { return t->idle(); });
-  if (idle == tenants_.end() || runtime_.env.now() - (*idle)->used_at_ < idle_for) return false;
-  (*idle)->moveOut();
-  return true;
+  const TimePoint now = runtime_.env.now();
+  if (idle != tenants_.end() && now - (*idle)->used_at_ >= idle_for) {
+    (*idle)->moveOut();
+    return true;
+  }
+  return !waiters_.empty() && removeUnconnected(now);
+}
+
+bool EndpointCache::removeUnconnected(TimePoint now) {
+  // A suspect's turn may be long, so only one at a time may make others wait.
+  const bool sound_one_waits = !std::ranges::all_of(waiters_, &Tenant::suspect);
+  bool saw_suspect = false;
+  for (Tenant* tenant : tenants_) {
+    if (tenant->overdue(now)) {
+      tenant->throwOut();
+      return true;
+    }
+    if (sound_one_waits && tenant->suspect() && std::exchange(saw_suspect, true)) {
+      suspects_turn_ = false;
+      tenant->moveOut();
+      return true;
+    }
+  }
+  return false;
 }
 
 void EndpointCache::admit(Tenant& tenant) {
   move(tenant, &tenants_);
   tenant.used_at_ = runtime_.env.now();
-  tenant.moveIn();
+  tenant.moveIn(!waiters_.empty());
+}
+
+EndpointCache::Tenant& EndpointCache::nextWaiter() {
+  const auto due = std::ranges::find_if(
+      waiters_, [this](const Tenant* t) { return t->suspect() == suspects_turn_; });
+  Tenant& next = due == waiters_.end() ? *waiters_.front() : **due;
+  suspects_turn_ = !next.suspect();
+  return next;
 }
 
 void EndpointCache::serveWaiters() {
@@ -67,7 +96,7 @@ void EndpointCache::serveWaiters() {
     Tenant& tenant = **waiter++;
     if (!tenant.starving()) move(tenant, nullptr);
   }
-  while (!waiters_.empty() && makeRoom(0ms)) admit(*waiters_.front());
+  while (!waiters_.empty() && makeRoom(0ms)) admit(nextWaiter());
 
   // Those that are leaving already go on, so that a busy cache cannot keep changing its mind.
   const TimePoint now = runtime_.env.now();

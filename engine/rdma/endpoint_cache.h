@@ -9,7 +9,9 @@ namespace moonquake::rdma {
 
 /// Keeps an initiator's endpoints within `max_endpoints`. It closes only those that are idle, least
 /// recently used first. When none is and work is waiting, peers take turns: an endpoint that has
-/// had its turn is given no more, and closes when it has finished. Belongs to the network executor.
+/// had its turn is given no more, and closes when it has finished. One that does not even connect
+/// in its turn is closed, and such rails get only every other place. Belongs to the network
+/// executor.
 class EndpointCache {
  public:
   /// Holds at most one endpoint.
@@ -28,11 +30,18 @@ class EndpointCache {
     virtual bool idle() const = 0;
     /// When it became able to take work; the end of time if it is not.
     virtual TimePoint readySince() const = 0;
-    virtual void moveIn() = 0;
+    /// Whether it has had its turn, and has not connected.
+    virtual bool overdue(TimePoint now) const = 0;
+    /// Whether its last endpoint failed.
+    virtual bool suspect() const = 0;
+    /// If it is `contested`, it must prove its path before it takes work, which would keep it in.
+    virtual void moveIn(bool contested) = 0;
     /// It need not leave after all.
     virtual void stay() = 0;
     /// Must call `remove`.
     virtual void moveOut() = 0;
+    /// Likewise, for one that is overdue.
+    virtual void throwOut() = 0;
 
     std::list<Tenant*>* list_ = nullptr;
     std::list<Tenant*>::iterator place_;
@@ -54,12 +63,15 @@ class EndpointCache {
  private:
   static void move(Tenant& tenant, std::list<Tenant*>* to);
   bool makeRoom(Duration idle_for);
+  bool removeUnconnected(TimePoint now);
   void admit(Tenant& tenant);
+  Tenant& nextWaiter();
   void serveWaiters();
 
   const Runtime& runtime_;
   std::list<Tenant*> tenants_;  ///< Least recently used first.
   std::list<Tenant*> waiters_;
+  bool suspects_turn_ = false;
   std::unique_ptr<Timer> timer_;
 };
 

@@ -13,6 +13,7 @@ constexpr Duration kLongestRest = 1s;
 constexpr Duration kLongestRestWhileStarving = 50ms;
 // Only this long without a fault shortens the rest again, so a flapping rail stays out of the way.
 constexpr Duration kForgivenAfter = 5s;
+constexpr Duration kLongestToConnect = 2s;
 constexpr Duration kAskCacheEvery = 50ms;
 // Work that a rail would need this many watchdog periods for is worth a new connection to take
 // back.
@@ -31,6 +32,7 @@ Rail::Rail(Lane& lane, Rail::Owner& owner, EndpointCache& cache, Nic& nic, std::
       kind_(kind),
       plan_{.remote_nic = remote_nic, .probe_first = kind == Kind::kSpare},
       rest_(kFirstRest, kLongestRest),
+      time_to_connect_(lane.runtime().settings.rdma.watchdog, kLongestToConnect),
       timer_(lane.runtime().network.makeTimer([&lane] { lane.advance(); })) {}
 
 bool Rail::down() const { return resting_ && strikes_ >= kStrikesToBeDown; }
@@ -56,7 +58,25 @@ bool Rail::idle() const {
   return up() && endpoint_->in_flight.empty() && (leaving() || !lane_.hasWaitingWork());
 }
 
-void Rail::moveIn() {
+bool Rail::overdue(TimePoint now) const {
+  return ready_since_ == TimePoint::max() && now - attempted_at_ >= time_to_connect_.wait();
+}
+
+void Rail::throwOut() {
+  time_to_connect_.grow();
+  onFault({"it did not connect in its turn"});
+}
+
+void Rail::tryNextRemoteNic() {
+  close("that NIC lacks a buffer");
+  strikes_ = std::min(strikes_ + 1, kStrikesToBeDown);
+  rested_at_ = attempted_at_ + kLongestRestWhileStarving;
+  ++plan_.remote_nic;
+}
+
+void Rail::moveIn(bool contested) {
+  plan_.probe_first = plan_.probe_first || contested;
+  ready_since_ = TimePoint::max();
   attempted_at_ = lane_.runtime().env.now();
   plan_.other_peers = owner_.otherPeers();
   Endpoint::Owner& owner = *this;
@@ -99,12 +119,13 @@ void Rail::onFault(const Fault& fault) {
 
 void Rail::onReady() {
   ready_since_ = lane_.runtime().env.now();
+  if (ready_since_ - attempted_at_ < time_to_connect_.wait() / 4) time_to_connect_.shrink();
   plan_.probe_first = kind_ == Kind::kSpare;
   plan_.patience = Duration::zero();
   counted_up_.set(1);
   counted_down_.set(0);
   if (std::exchange(resting_, false)) lane_.emit(EventType::kRailUp, nic_.index());
-  lane_.advanceSoon();
+  lane_.resumePostponed();
 }
 
 void Rail::onSliceLanded() {

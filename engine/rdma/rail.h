@@ -49,6 +49,10 @@ class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
   /// Connects if that is due, or else arranges for the lane to advance when it is.
   void tend(Demand demand);
   void endRest() { rested_at_ = {}; }
+  /// Whether it is on its way up, and has not failed lately.
+  bool promising() const { return endpoint_ && !up() && !resting_; }
+  /// For a spare that leads to a NIC which is of no use.
+  void tryNextRemoteNic();
   /// Holds nothing against the path.
   void close(const std::string& why);
   void onFault(const Fault& fault) override;
@@ -57,7 +61,10 @@ class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
   bool starving() const override { return owner_.starving(); }
   bool idle() const override;
   TimePoint readySince() const override { return up() ? ready_since_ : TimePoint::max(); }
-  void moveIn() override;
+  bool overdue(TimePoint now) const override;
+  bool suspect() const override { return resting_; }
+  void moveIn(bool contested) override;
+  void throwOut() override;
   void stay() override { lane_.advanceSoon(); }
   void moveOut() override { close("its place in the cache is needed"); }
 
@@ -79,6 +86,7 @@ class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
   Share counted_up_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_up, 0};
   Share counted_down_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_down, 0};
   Backoff rest_;
+  Backoff time_to_connect_;  ///< While others wait for its place in the cache.
   TimePoint attempted_at_{};
   TimePoint ready_since_{};
   TimePoint failed_at_{};

@@ -8,6 +8,8 @@ namespace moonquake::rdma {
 namespace {
 
 constexpr std::size_t kMaxPeerNics = 64;
+// Several times as long as a task is postponed.
+constexpr Duration kStrandedFor = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -59,7 +61,8 @@ void RdmaLane::tendRails() {
   const bool any_up = std::ranges::any_of(rails_, &Rail::up);
   const bool main_up = std::ranges::any_of(rails_, [&](auto& r) { return is_main(r) && r->up(); });
   Rail::Demand demand = Rail::Demand::kNone;
-  if (hasWaitingWork()) demand = any_up ? Rail::Demand::kWork : Rail::Demand::kStarving;
+  if (hasWaitingWork())
+    demand = any_up && !stranded() ? Rail::Demand::kWork : Rail::Demand::kStarving;
 
   for (const auto& rail : rails_) {
     if (is_main(rail)) rail->tend(demand);
@@ -68,7 +71,7 @@ void RdmaLane::tendRails() {
       std::ranges::all_of(rails_, [&](auto& rail) { return !is_main(rail) || rail->down(); });
   for (const auto& rail : rails_) {
     if (is_main(rail)) continue;
-    if (mains_down) {
+    if (mains_down || stranded()) {
       rail->tend(std::max(demand, Rail::Demand::kWork));
     } else if (main_up && rail->endpoint() != nullptr && rail->endpoint()->in_flight.empty()) {
       rail->close("a main rail is back");
@@ -77,6 +80,7 @@ void RdmaLane::tendRails() {
 }
 
 void RdmaLane::updatePath() {
+  peer().ref()->rails = static_cast<int>(main_rail_count_);
   if (std::ranges::all_of(rails_, &Rail::down)) return setPathDown(last_fault_);
   setPathUp();
 }
@@ -86,7 +90,7 @@ std::vector<Rail*> RdmaLane::railsInService() const {
   const bool main_up = std::ranges::any_of(rails_, [&](auto& r) { return is_main(r) && r->up(); });
   std::vector<Rail*> in_service;
   for (const auto& rail : rails_) {
-    if (rail->up() && !rail->leaving() && (is_main(rail) || !main_up))
+    if (rail->up() && !rail->leaving() && (is_main(rail) || !main_up || stranded()))
       in_service.push_back(rail.get());
   }
   return in_service;
@@ -99,9 +103,10 @@ void RdmaLane::stageSlices() {
   if (in_service.empty()) return;
 
   std::vector<Rail*> able;
+  std::vector<Rail*> misled;
   while (const Slice* waiting = next()) {
     const AskKeys::Reply* keys = keys_.find(waiting->job->route.remote_region);
-    if (keys == nullptr) return;
+    if (keys == nullptr) break;
     const auto& buffer = static_cast<const PinnedBuffer&>(*waiting->job->buffer);
     const auto local_key = [&](const Rail* rail) {
       return buffer.localKey(rail->nic().index(), waiting->local());
@@ -114,13 +119,19 @@ void RdmaLane::stageSlices() {
     std::ranges::copy_if(in_service, std::back_inserter(able),
                          [&](const Rail* rail) { return local_key(rail) && remote_key(rail); });
     if (able.empty()) {
-      postpone({FailureReason::kUnreachable, "no rail that is up has both buffers"});
+      for (Rail* rail : in_service) {
+        if (rail->kind() == Rail::Kind::kSpare && local_key(rail)) misled.push_back(rail);
+      }
+      strand(*waiting->job);
       continue;
     }
+    // The first attempt was damaged on some rail, so each further one tries a single other.
+    if (const int damaged = waiting->job->route.damaged_attempts; damaged > 0)
+      able = {able[damaged % able.size()]};
     const std::uint64_t bytes =
         std::min<std::uint64_t>(waiting->length, runtime().settings.rdma.slice_bytes);
     Rail* rail = quickestRail(able, bytes, now, next_rail_);
-    if (rail == nullptr) return;
+    if (rail == nullptr) break;
     const Key local = *local_key(rail);
     const Key remote = *remote_key(rail);
     Endpoint& endpoint = *rail->endpoint();
@@ -128,6 +139,21 @@ void RdmaLane::stageSlices() {
                    remote.key, now);
     cache_.onUsed(*rail, now);
   }
+  // With two NICs at the peer, the rails are already every pair that there is.
+  for (Rail* rail : misled) {
+    if (peer_nic_count_ > 2 && rail->up() && rail->endpoint()->in_flight.empty())
+      rail->tryNextRemoteNic();
+  }
+}
+
+void RdmaLane::strand(Job& job) {
+  if (std::ranges::none_of(rails_, &Rail::promising)) {
+    if (peer().ref()->anyPathUp(job.route.fallbacks)) {
+      return doom(job, {FailureReason::kUnreachable, "no rail that is up has both buffers"});
+    }
+    stranded_until_ = runtime().env.now() + kStrandedFor;
+  }
+  postpone();
 }
 
 void RdmaLane::onAdded(const Job& job) {
@@ -163,7 +189,8 @@ void RdmaLane::onPeerNics(const PeerNics& nics) {
 }
 
 bool RdmaLane::starving() const {
-  return peer().hasSession() && hasWaitingWork() && std::ranges::none_of(rails_, &Rail::up);
+  return peer().hasSession() &&
+         (stranded() || (hasWaitingWork() && std::ranges::none_of(rails_, &Rail::up)));
 }
 
 bool RdmaLane::outpaced(const Rail& rail) const {

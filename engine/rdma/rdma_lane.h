@@ -42,6 +42,10 @@ class RdmaLane final : public Lane, private Rail::Owner {
   void updatePath();
   std::vector<Rail*> railsInService() const;
   void stageSlices();
+  /// For a job whose buffers no rail that is up has.
+  void strand(Job& job);
+  /// Whether such a job has lately had to wait, so that every other pair of NICs is worth trying.
+  bool stranded() const { return runtime().env.now() < stranded_until_; }
 
   const NicList nics_;
   EndpointCache& cache_;
@@ -52,6 +56,7 @@ class RdmaLane final : public Lane, private Rail::Owner {
   std::size_t main_rail_count_ = 0;
   std::size_t next_rail_ = 0;
   std::optional<std::uint64_t> peer_incarnation_;  ///< Whose NICs the rails lead to.
+  TimePoint stranded_until_ = TimePoint::min();
   Failure last_fault_;
   KeyRing keys_;
 };

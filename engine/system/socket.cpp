@@ -85,7 +85,9 @@ std::vector<SocketAddress> lookUpToListen(const std::string& host) {
 }
 
 Socket::~Socket() {
-  if (fd_ >= 0) ::close(fd_);
+  if (fd_ < 0) return;
+  ::shutdown(fd_, SHUT_RDWR);  // A forked child may hold a copy, which would keep it open.
+  ::close(fd_);
 }
 
 Socket Socket::open(const SocketAddress& address) {

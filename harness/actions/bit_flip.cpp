@@ -23,6 +23,7 @@ Action bitFlipAction() {
                "One bit of an RDMA read or write arrives inverted, past the device's own checks.",
            .kind = ActionKind::kOperations,
            .scope = {.nic = true, .peer = true}},
+      .harm = refusesRdma,
       .impose = hookVerbs<FlipBit>};
 }
 

@@ -274,6 +274,10 @@ void expectCaught(const char* words, const std::string& rest = "",
 TEST(RunSim, CatchesBuggyTransports) {
   expectCaught<Overruns>("containment: at 0.0000");
   expectCaught<WritesLate>("b slot 0 held task 1's bytes at offset 0, after task 4 had completed");
+  const std::string fence = "{do: fence, node: b, at: 25ms}";
+  expectCaught<WritesLate>("after fencePeer had returned", "faults: [" + fence + "]");
+  expectCaught<Buggy>("though its handle had been fenced",
+                      "faults: [" + fence + ", {do: status_corrupt, as: completed}]");
   expectCaught<ReadsLate>("finality: at 0.040", "", "op: read");
   expectCaught<SendsHalf>("integrity: at 0.0000");
   expectCaught<SendsHalf>("arrived without the data of task 1", "", "notify: true");

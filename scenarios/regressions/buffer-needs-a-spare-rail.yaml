@@ -1,0 +1,14 @@
+version: 1
+description: >
+  One main rail's NIC refuses the buffer, and the other's port is down. Only a spare rail can carry
+  it.
+tags: [rdma]
+duration: 600ms
+transports: [rdma]
+nodes: {a: {nics: 2}, b: {nics: 2}}
+workload:
+  - {from: a, to: b, size: 4KiB, rate: 5/s}
+faults:
+  - {do: verbs_fail, node: a, nic: 0, call: reg_mr, at: 0}
+  - {do: port_down, node: b, nic: 1}
+expect: {failed: 0, completed: 3}
