@@ -21,7 +21,8 @@ using reports::Verdict;
 using Result = reports::Run;
 
 const std::string kCommand = shellWord(MOONQUAKE_COMMAND);
-const std::string kShipped = shellWord(MOONQUAKE_ROOT "/scenarios");
+// Less the stress scenarios, which take minutes under a sanitizer.
+const std::string kShipped = shellWord(MOONQUAKE_ROOT "/scenarios") + "/[!s]*";
 const std::string kSmall = "duration: 50ms\nnodes: {a: , b: }\nworkload: [{from: a, to: b}]\n";
 /// Busy for far longer than any test.
 const std::string kEndless =
