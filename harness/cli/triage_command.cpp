@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 
 #include "harness/cli/campaign/console.h"
@@ -33,14 +34,20 @@ void checkUsage(const Arguments& arguments) {
   }
 }
 
-Findings readInputs(const Arguments& arguments) {
-  reports::Triage triage;
-  for (const std::string& path : arguments.all("--ignore-frames")) triage.ignoreFrames(path);
-  for (const std::string& path : arguments.operands) triage.read(path);
-  Findings findings = triage.finish(arguments.has("--failed"));
+void addCommands(const Arguments& arguments, Findings& findings) {
   for (reports::Failure& failure : findings.failures) {
     if (failure.reproduce.empty()) failure.reproduce = arguments.get("--reproduce").value_or("");
   }
+}
+
+Findings readInputs(const Arguments& arguments, reports::Triage& triage) {
+  for (const std::string& path : arguments.all("--ignore-frames")) triage.ignoreFrames(path);
+  for (const std::string& path : arguments.operands) triage.read(path);
+  for (const std::string& name : triage.passedOver()) {
+    print(stderr, "moonquake: " + name + " is compressed, and was not read\n");
+  }
+  Findings findings = triage.finish(arguments.has("--failed"));
+  addCommands(arguments, findings);
   return findings;
 }
 
@@ -51,6 +58,45 @@ reports::RunKey keyOf(const Arguments& arguments, const Findings& findings) {
           .leg = arguments.get("--leg").value_or(build != nullptr ? legOf(*build) : "default")};
 }
 
+/// Returns the legs' names. Results of several legs go each to its own, unless --leg names one.
+std::set<std::string> record(const Arguments& arguments, reports::Triage& triage,
+                             const Findings& findings, History& history) {
+  std::map<std::string, Findings> legs = triage.finishLegs();
+  if (arguments.has("--leg") || legs.size() < 2) {
+    const reports::RunKey key = keyOf(arguments, findings);
+    history.record(key, findings, findings.benchmarks);
+    return {key.leg};
+  }
+  std::set<std::string> placed;
+  for (const auto& [name, leg] : legs) {
+    for (const reports::Failure& failure : leg.failures) placed.insert(failure.signature);
+  }
+  const auto is_placed = [&placed](const auto& failure) {
+    return placed.contains(failure.signature);
+  };
+  if (!findings.benchmarks.empty() || !std::ranges::all_of(findings.failures, is_placed)) {
+    throw UsageError(
+        "the results are of several legs, and nothing tells which the other inputs are of; "
+        "record one leg at a time");
+  }
+  std::set<std::string> names;
+  for (auto& [name, leg] : legs) {
+    addCommands(arguments, leg);
+    history.record(keyOf(arguments, leg), leg);
+    names.insert(name);
+  }
+  return names;
+}
+
+bool isInconclusive(const reports::Results& results) {
+  using reports::Verdict;
+  const auto count = [&results](Verdict verdict) {
+    return std::ranges::count(results.runs, verdict, &reports::Run::verdict);
+  };
+  return results.interrupted || count(Verdict::kInconclusive) > 0 ||
+         (!results.runs.empty() && count(Verdict::kSkipped) == std::ssize(results.runs));
+}
+
 int triage(const Arguments& arguments) {
   checkUsage(arguments);
   std::vector<reports::KnownFailure> known;
@@ -59,12 +105,14 @@ int triage(const Arguments& arguments) {
   const bool reads = !arguments.operands.empty();
   const bool records = reads && arguments.has("--run");
   const std::string run = arguments.get("--run").value_or("");
-  const Findings findings = reads ? readInputs(arguments) : Findings();
+  reports::Triage reader;
+  const Findings findings = reads ? readInputs(arguments, reader) : Findings();
   std::optional<History> history;
   if (const auto path = arguments.get("--history")) {
     history.emplace(*path, records ? History::Access::kWrite : History::Access::kRead);
   }
-  if (records) history->record(keyOf(arguments, findings), findings);
+  std::set<std::string> legs;
+  if (records) legs = record(arguments, reader, findings, *history);
 
   const auto marked = [&known](Assessment assessment) {
     markKnown(assessment, known);
@@ -72,18 +120,21 @@ int triage(const Arguments& arguments) {
   };
   const Assessment own =
       marked(reads ? assess(findings, history ? &*history : nullptr) : assess(*history, run));
-  if (arguments.has("--json")) {
-    print(stdout, toJson(own, !reads));
-  } else {
-    // The whole run so far also tells what was fixed.
-    print(stdout, markdownSummary(records ? marked(assess(*history, run)) : own));
-  }
+  // The whole run so far also tells what was fixed.
+  const Assessment whole = records ? marked(assess(*history, run)) : own;
+  print(stdout, arguments.has("--json") ? toJson(own, !reads) : markdownSummary(whole));
   if (own.failed()) return kExitFailed;
   if (reads && findings.inputs.empty()) {
     print(stderr, "moonquake: there was nothing to read\n");
     return kExitInconclusive;
   }
-  return own.incomplete() ? kExitInconclusive : kExitPassed;
+  const auto falls_short = [&legs](const reports::LegStanding& leg) {
+    return legs.contains(leg.name) && (leg.outcome == reports::LegOutcome::kPartial ||
+                                       leg.outcome == reports::LegOutcome::kAbsent);
+  };
+  const bool incomplete = own.incomplete() || std::ranges::any_of(whole.legs, falls_short) ||
+                          std::ranges::any_of(findings.campaigns, isInconclusive);
+  return incomplete ? kExitInconclusive : kExitPassed;
 }
 
 }  // namespace

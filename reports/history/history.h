@@ -27,12 +27,6 @@ struct RunKey {
   std::time_t time = std::time(nullptr);
 };
 
-struct BenchmarkRatio {
-  std::string name;  ///< The case.
-  std::string baseline;
-  double ratio = 0;
-};
-
 /// Sums over the whole history. Each list is sorted by its names.
 struct Totals {
   struct Runs {

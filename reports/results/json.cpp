@@ -4,6 +4,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "reports/results/benchmarks.h"
+
 namespace moonquake::reports {
 namespace {
 
@@ -120,6 +122,17 @@ void fields(Is<Results> auto& results, auto field) {
   field("runs", results.runs, kRequired);
 }
 
+void fields(Is<BenchmarkRatio> auto& benchmark, auto field) {
+  field("case", benchmark.name, kRequired);
+  field("baseline", benchmark.baseline, kRequired);
+  field("ratio", benchmark.ratio, kRequired);
+}
+
+void fields(Is<BenchmarkResults> auto& results, auto field) {
+  field("build", results.build, kAlways);
+  field("benchmarks", results.benchmarks, kRequired);
+}
+
 template <typename T>
 concept Scalar = std::is_arithmetic_v<T> || std::same_as<T, std::string>;
 
@@ -194,6 +207,18 @@ Json parse(std::string_view text) {
   }
 }
 
+Json parseFile(std::string_view json) {
+  Json root = parse(json);
+  demand(root.contains("version"), "version", "is missing");
+  std::uint64_t version = 0;
+  decode(root["version"], "version", version);
+  if (version != kResultsVersion) {
+    throw ResultsError("the file has version " + std::to_string(version) +
+                       ", and this release reads version " + std::to_string(kResultsVersion));
+  }
+  return root;
+}
+
 }  // namespace
 
 std::string_view toString(Verdict verdict) { return kVerdicts[static_cast<std::size_t>(verdict)]; }
@@ -211,15 +236,17 @@ Run parseRun(std::string_view json) {
 }
 
 Results parseResults(std::string_view json) {
-  const Json root = parse(json);
-  demand(root.contains("version"), "version", "is missing");
-  std::uint64_t version = 0;
-  decode(root["version"], "version", version);
-  if (version != kResultsVersion) {
-    throw ResultsError("the file has version " + std::to_string(version) +
-                       ", and this release reads version " + std::to_string(kResultsVersion));
-  }
   Results results;
+  decode(parseFile(json), "", results);
+  return results;
+}
+
+std::optional<BenchmarkResults> parseBenchmarks(std::string_view json) {
+  // Spares a large campaign a second parse.
+  if (json.find("\"benchmarks\"") == std::string_view::npos) return std::nullopt;
+  const Json root = parseFile(json);
+  if (root.contains("runs") || !root.contains("benchmarks")) return std::nullopt;
+  BenchmarkResults results;
   decode(root, "", results);
   return results;
 }

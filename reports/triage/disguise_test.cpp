@@ -78,9 +78,12 @@ void addChatter(Lines& lines, Random& random) {
 
 void addTimes(Lines& lines, Random& random) {
   const std::string form =
-      pick(random,
-           {"2026-01-02T03:04:@.1234567Z ", "[03:04:@] ", "03:04:@ ", "[2026-01-02 03:04:@.123] ",
-            "[  @.004] ", "Jan 02 03:04:@ ", "asan\tRun tests\t2026-01-02T03:04:@.5Z "});
+      pick(random, {"2026-01-02T03:04:@.1234567Z ", "[03:04:@] ", "03:04:@ ",
+                    "[2026-01-02 03:04:@.123] ", "[  @.004] ", "Jan 02 03:04:@ ",
+                    "2026-01-02T03:04:@.123456Z 01O ", "[2026-01-02 03:04:@.123] [shop] [error] ",
+                    "[2026-01-02 03:04:@,123 E 1 2] (raylet) logging.cc:361: ",
+                    "2026-01-02 03:04:@,123 - INFO - ", "[03:04:@] [Step 1/2] ",
+                    "asan\tRun tests\t2026-01-02T03:04:@.5Z "});
   for (std::string& line : lines) {
     line.insert(0, std::string(form).replace(form.find('@'), 1, number(random)));
   }
@@ -98,6 +101,7 @@ const std::vector<Disguise> kDisguises = {
     {"Pid",
      [](Lines& l, Random& r) { prefix(l, "(Worker pid=" + number(r) + ", ip=192.0.2.9) "); }},
     {"TestNumber", [](Lines& l, Random& r) { prefix(l, number(r) + ": "); }},
+    {"Launcher", [](Lines& l, Random& r) { prefix(l, pick(r, {" 3: ", "(raylet) "})); }},
     {"Timestamps", addTimes},
     {"Quotes", [](Lines& l, Random& r) { prefix(l, pick(r, {"> ", "> > ", ">> "})); }},
     {"InvalidBytes",
@@ -106,6 +110,7 @@ const std::vector<Disguise> kDisguises = {
      }},
     {"Colour",
      [](Lines& l, Random& r) { insertAnywhere(l, r, {"\x1b[0m", "\x1b[1;31m", "\x1b[m\x1b[K"}); }},
+    {"Buildkite", [](Lines& l, Random&) { prefix(l, "\x1b_bk;t=1700000000000\a"); }},
     {"Crlf",
      [](Lines& l, Random&) {
        for (std::string& line : l) line += '\r';
@@ -197,8 +202,9 @@ TEST(Interleaving, ATestIsNoHangBecauseAnotherBegins) {
 
 TEST(Interleaving, ReportsOfDifferentToolsNeedNoPrefix) {
   Random random(1);
-  const Lines paths = {"real/tsan-race-gcc.log", "real/glog-null.log", "real/valgrind-leak.log",
-                       "real/compile-gcc.log", "real/gdb-assert.log"};
+  const Lines paths = {
+      "real/asan-use-after-free-gcc.log", "real/tsan-race-gcc.log", "real/glog-null.log",
+      "real/valgrind-leak.log",           "real/compile-gcc.log",   "real/gdb-assert.log"};
   for (const std::string& first : paths) {
     for (const std::string& second : paths) {
       if (first == second) continue;

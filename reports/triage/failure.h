@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "reports/results/benchmarks.h"
 #include "reports/results/results.h"
 
 namespace moonquake::reports {
@@ -41,8 +42,10 @@ struct Findings {
   /// The tests and scenarios that ran to a verdict, good or bad; skipped ones are not among them.
   /// A failure that is absent says nothing unless its test is here.
   std::set<std::string> tests_run;
-  /// Every results.json among the inputs. Its runs have lost their `events` and `output`.
+  /// Every results.json among the inputs. Its runs have lost their `events`, `output` and
+  /// `timeline`.
   std::vector<Results> campaigns;
+  std::vector<BenchmarkRatio> benchmarks;
 
   /// False for a leg that broke before its tests, and for a log that shows none.
   bool ranTests() const { return !tests_run.empty(); }

@@ -22,16 +22,18 @@ constexpr std::size_t kHead = 16 << 10;
 
 const Pattern kCompressed(R"(^(?:\x1f\x8b|PK\x03\x04|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY))");
 const Pattern kBinary(R"(^(?:\x7fELF|!<arch>|SQLite format 3|\x89PNG))");
-const Pattern kPage(R"(^\s*(?i:<!doctype html|<html))");
+const Pattern kPage(R"(\.html?$)");
+const Pattern kJsonLines(R"(^\s*\{[^\n]*\}[ \t]*\n\s*\S)");
 const Pattern kJunit(R"((?s)^\s*(?:<\?xml.*?\?>\s*)?(?:<!--.*?-->\s*)*<testsuite)");
 const Pattern kResults(R"re((?s)^\s*\{.*"(?:(?:runs|benchmarks)"\s*:\s*\[|sanitizer"\s*:))re");
 
 Format formatOf(std::string_view name, std::string_view bytes) {
   if (kCompressed.in(bytes)) return Format::kCompressed;
   const std::string head = cleaned(bytes.substr(0, kHead));
-  if (kBinary.in(bytes) || kPage.in(head)) return Format::kOther;
+  if (kBinary.in(bytes) || kPage.in(name)) return Format::kOther;
   if (kJunit.in(head)) return Format::kJunit;
-  return kResults.in(head) || fileOf(name) == "results.json" ? Format::kResults : Format::kLog;
+  const bool is_results = kResults.in(head) && !kJsonLines.in(head);
+  return is_results || fileOf(name) == "results.json" ? Format::kResults : Format::kLog;
 }
 
 /// What does not convert is left out, as is a character that lies across two pieces.

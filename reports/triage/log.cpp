@@ -19,6 +19,19 @@ constexpr std::size_t kMostSources = 512;
 const Pattern kComplaint(R"((?i)error|fail|fatal|cannot|can't|unable|denied|not found|no such)");
 const Pattern kEcho(R"(\*\*\* |exit (?:code|status)|ninja: build stopped|FAILED: )");
 
+const Pattern kRaised(R"(^[\w.]+(?:Error|Exception): )");
+const Pattern kOfSurroundings("Connect|Time[Oo]ut|URL|HTTP|SSL|OSError|Process");
+
+/// The last line that reads like a cause.
+std::string_view complaintIn(std::string_view lines) {
+  std::string_view complaint;
+  while (!lines.empty()) {
+    const std::string_view line = takeLine(lines);
+    if (kComplaint.in(line) && !kEcho.in(line)) complaint = trimmed(line);
+  }
+  return complaint;
+}
+
 const PatternSet& cues() {
   static const PatternSet kCues([] {
     std::vector<std::string_view> sources;
@@ -125,6 +138,7 @@ Sighting Log::sight(const std::string& source) const {
 
 void Log::add(Sighting sighting) {
   if (sighting.rank == Rank::kCause) ++causes_;
+  if (sighting.suite.empty() && sighting.rank > Rank::kEnding) last_kind_ = sighting.failure.kind;
   sighting.rank = std::min(sighting.rank, ceiling_);
   tally_.add(std::move(sighting));
 }
@@ -143,8 +157,22 @@ void Log::endSuite(const std::string& source) {
   suites_.erase(ending);
 }
 
+std::string Log::lastKind() {
+  for (auto& [source, process] : processes_) process.flush();
+  const bool busy =
+      std::ranges::any_of(processes_, [](auto& entry) { return !entry.second.idle(); });
+  return busy ? "hang" : last_kind_;
+}
+
 void Log::jobFailed() {
-  if (!std::exchange(failed_, true)) add(unexplained());
+  if (std::exchange(failed_, true)) return;
+  // A program that lived to raise an error of its own had got past its downloads.
+  const std::string lines = lastLines();
+  const std::string_view complaint = complaintIn(lines);
+  if (kRaised.in(complaint) && !kOfSurroundings.in(complaint) && cues().in(complaint).empty()) {
+    tally_.wentOn("download");
+  }
+  add(unexplained());
 }
 
 std::string Log::lastLines() const {
@@ -167,11 +195,7 @@ Sighting Log::unexplained() const {
     return sighting;
   }
   sighting.failure.kind = "unrecognised";
-  std::string_view complaint;
-  for (std::string_view rest = lines; !rest.empty();) {
-    const std::string_view line = takeLine(rest);
-    if (kComplaint.in(line) && !kEcho.in(line)) complaint = trimmed(line);
-  }
+  const std::string_view complaint = complaintIn(lines);
   const std::string name = fileOf(tally_.input());
   sighting.key = generalised(complaint.empty() ? name : complaint);
   sighting.failure.title = "an unrecognised failure in " + name;

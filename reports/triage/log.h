@@ -38,6 +38,9 @@ class Log {
   const FrameFilter& filter() const { return filter_; }
   Sighting sight(const std::string& source) const;
   void add(Sighting sighting);
+  /// Ends all reports, and gives the kind of the last failure outside a runner's tests; "hang" if
+  /// a case is still running.
+  std::string lastKind();
   /// Adds `unexplained`, the first time.
   void jobFailed();
   /// From now on, the lines of `source` and of the sources within it are this suite's.
@@ -65,6 +68,7 @@ class Log {
   std::array<std::string, 20> tail_;
   std::uint64_t lines_ = 0;
   std::size_t causes_ = 0;
+  std::string last_kind_;
   bool failed_ = false;
   bool cut_ = false;
 };

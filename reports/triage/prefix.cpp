@@ -13,22 +13,27 @@ const std::string kClock = R"(\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?)";
 const std::string kTime = R"((?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )?)" + kClock;
 
 // One space after a prefix belongs to it.
-const Pattern kDecoration(R"(^(?:> ?|##\[\w+\])"  // Markdown's quotes, GitHub's levels
-                          R"(|(?:(?:[^\t]+\t[^\t]+\t)?)" +
-                          kTime +  // `gh run view` puts the job and the step first
-                          R"((?: std(?:out|err) [FP])?)"  // a container's log
-                          R"(|\[)" +
-                          kTime +
-                          R"((?: [\w ]+)?\])"               // with a logger's level and ids
-                          R"(|\[ *\d+\.\d+\]|\d{10}\.\d+)"  // seconds
-                          R"(|#\d+ \d+\.\d+)"               // docker build
-                          R"(|[IWE]\d{4,8} )" +
-                          kClock +
-                          R"( +\d+ \S+\])"  // glog, but for its fatal lines
-                          R"()(?: |$)))");
+const Pattern kDecoration(
+    R"(^(?:> ?|##\[\w+\])"  // Markdown's quotes, GitHub's levels
+    R"(|(?:(?:[^\t]+\t[^\t]+\t)?)" +
+    kTime +                                   // `gh run view` puts the job and the step first
+    R"((?: std(?:out|err) [FP]| \d\d[OE])?)"  // a container's log, GitLab's
+    R"(|\[)" +
+    kTime +
+    R"((?: [DIWE] \d+ \d+\](?: \(\w+\))? \S+:\d+:)"  // Ray's logger
+    R"(|(?: [\w ]+)?\]))"                            // with a logger's level and ids
+    R"(|(?:\[[\w.-]+\] )?\[(?:trace|debug|info|warning|error|critical)\])"  // spdlog
+    R"(|\[ *\d+\.\d+\]|\d{10}\.\d+)"                                        // seconds
+    R"(|\[Step \d+/\d+\]|- (?:[\w.]+ - )?(?:DEBUG|INFO|WARNING|ERROR) -)"   // TeamCity, Python
+    R"(|#\d+ \d+\.\d+)"                                                     // docker build
+    R"(|[IWE]\d{4,8} )" +
+    kClock +
+    R"( +\d+ \S+\])"  // glog, but for its fatal lines
+    R"()(?: |$)))");
 
-const Pattern kTag(R"(^(?:(?:\d+:)"                          // ctest -V, srun -l
-                   R"(|\((?:[^()=]* )?pid=\d+[^()]*\))"      // Ray
+const Pattern kTag(R"(^(?:(?: {0,3}\d+:)"                // ctest -V, srun -l
+                   R"(|\((?:[^()=]* )?pid=\d+[^()]*\))"  // Ray
+                   R"(|\((?:raylet|gcs_server)(?:, ip=[^()]+)?\))"
                    R"(|[a-zA-Z][\w.-]*[-_]\d+ +\|)"          // docker compose
                    R"(|(?:[\w.-]+ )?[\w.-]+\[\d+\]:)"        // syslog
                    R"(|\[pod/\S+\])"                         // kubectl logs --prefix
@@ -42,7 +47,7 @@ const Pattern kMake(R"(^g?make\[)");
 
 SourcedLine splitPrefixes(std::string_view line) {
   SourcedLine split{.text = line};
-  for (int i = 0; i < kMostPrefixes && !split.text.starts_with(' '); ++i) {
+  for (int i = 0; i < kMostPrefixes && !split.text.starts_with("    "); ++i) {
     const std::string_view head = split.text.substr(0, kLongestPrefix);
     if (const Match decoration = kDecoration.find(head)) {
       split.text.remove_prefix(decoration[0].size());

@@ -30,6 +30,7 @@ class Process {
   /// A case that has no end when the process ends is reported as a hang.
   void beginCase(std::string_view name);
   void endCase(std::string_view name);
+  bool inCase() const { return !case_.empty(); }
 
   /// Offers the line to the open reports. True if one took it.
   bool continues(const Line& line);

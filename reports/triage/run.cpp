@@ -54,6 +54,8 @@ void addViolation(const Violation& violation, Log& log) {
   sighting.quote(message);
   sighting.key = whatBroke(message);
   sighting.failure.kind = isHang(violation) ? "hang" : promise;
+  // A promise is the engine's, but an expectation is one scenario's.
+  if (promise == "expect") sighting.key += " in " + sighting.test;
   sighting.failure.title = "violation of " + promise + ": " + sighting.key;
   if (message.starts_with("the process died of signal 9 ")) describeKill(sighting);
   log.add(std::move(sighting));

@@ -1,4 +1,4 @@
-// The failures of one run of a scenario. They are keyed by what broke, never by scenario or seed.
+// The failures of one run of a scenario. They are keyed by what broke, never by the seed.
 #pragma once
 
 #include "reports/results/results.h"

@@ -13,6 +13,7 @@ namespace moonquake::reports {
 /// where it has no test, is in the same input.
 enum class Rank : std::uint8_t {
   kExit,        ///< The job failed.
+  kEnding,      ///< The job crashed or was stopped, and nothing says why. It is never dropped.
   kBare,        ///< Something failed, and no more is said.
   kUnfinished,  ///< A test began, and did not end.
   kVerdict,     ///< A runner or a shell says how a process ended.

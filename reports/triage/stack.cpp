@@ -64,15 +64,17 @@ void Stack::add(std::string_view function, std::string_view place) {
 
 std::string Stack::top() const {
   if (hasOwnFrames()) return own_[0].symbol.name;
-  return foreign_.empty() ? "an unknown function" : foreign_[0];
+  return foreign_.empty() ? "code that has no symbols" : foreign_[0];
 }
 
-// Keeps only as much of a name as every compiler gives.
+// Of a caller, only as much is kept as every compiler gives. g++'s sanitizers give no scope for a
+// lambda or for a function that is local to its file, so the file stands in for it.
 std::string Stack::keyOf(const Frame& frame, bool innermost) {
   const Symbol& symbol = frame.symbol;
-  if (symbol.lambda) return "lambda@" + fileOf(frame.place) + " ";
-  if (symbol.lastPart() == "TestBody") return "TestBody@" + fileOf(frame.place) + " ";
-  return (innermost && !symbol.local ? symbol.name : std::string(symbol.lastPart())) + " ";
+  const std::string file = "@" + fileOf(frame.place) + " ";
+  if (symbol.lastPart() == "TestBody") return "TestBody" + file;
+  if (!innermost) return symbol.lambda ? "lambda" + file : std::string(symbol.lastPart()) + " ";
+  return symbol.name + (symbol.local || !symbol.scoped() ? file : " ");
 }
 
 std::string Stack::key(std::size_t depth) const {
@@ -82,6 +84,7 @@ std::string Stack::key(std::size_t depth) const {
     return key;
   }
   key = keyOf(own_[0], true);
+  if (own_[0].symbol.lambda && !own_[0].symbol.scoped()) ++depth;
   for (std::size_t i = 1; i < own_.size() && depth > 1 && !isEntry(own_[i].symbol); ++i) {
     if (own_[i].symbol.name == own_[i - 1].symbol.name) continue;
     key += keyOf(own_[i], false);

@@ -10,11 +10,11 @@ struct Symbol {
   /// With its namespaces and classes, and nothing else: "shop::Shelf::fill". A lambda is
   /// "shop::restock::lambda". Empty if the tool did not know it.
   std::string name;
-  /// Not visible outside its file, so g++'s sanitizers give only the last part of its name.
-  bool local = false;
+  bool local = false;  ///< Not visible outside its file.
   bool lambda = false;
 
   std::string_view lastPart() const;
+  bool scoped() const { return lastPart().size() < name.size(); }
 };
 
 /// `text` may be mangled, or have a return type, template arguments, parameters and more after

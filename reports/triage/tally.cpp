@@ -34,6 +34,12 @@ void addFew(std::vector<std::string>& list, const std::string& name) {
   list.push_back(name);
 }
 
+/// A simulated run's command, which shows its failure every time.
+bool isExact(std::string_view command) {
+  return command.find(" --seed ") != std::string_view::npos &&
+         command.find(" --mode live") == std::string_view::npos;
+}
+
 Failure overflow(std::uint64_t sightings) {
   return {.signature = signatureOf("too-many", ""),
           .kind = "too-many",
@@ -60,6 +66,7 @@ class Tally::Judge {
 
   bool stands(const Occasion& seen) {
     if (tally_.excused(seen) || endsAHang(seen)) return false;
+    if (seen.rank == Rank::kEnding) return true;
     if (seen.test.empty()) return seen.rank == in_input_[seen.input];
     if (seen.rank == Rank::kUnfinished) {
       if (tally_.hung_.contains(seen.suite)) return true;
@@ -110,6 +117,7 @@ void Tally::add(Sighting sighting) {
     return;
   }
   ++counts_[occasion];
+  if (sighting.rank == Rank::kUnfinished) unfinished_.insert(sighting.test);
   if (sighting.transient && sighting.test.empty()) transient_.insert(occasion);
 }
 
@@ -120,7 +128,8 @@ std::size_t Tally::keep(Sighting& sighting) {
   Best& best = best_[place->second];
   // Part of a command would be another command.
   std::string reproduce = best.failure.reproduce;
-  if (reproduce.empty() && oneLine(failure.reproduce, kLongestCommand) == failure.reproduce) {
+  const bool better = reproduce.empty() || (isExact(failure.reproduce) && !isExact(reproduce));
+  if (better && oneLine(failure.reproduce, kLongestCommand) == failure.reproduce) {
     reproduce = failure.reproduce;
   }
   if (is_new || sighting.rank > best.rank) {
@@ -144,15 +153,18 @@ void Tally::verdict(std::string_view test, Outcome outcome) {
   if (outcome == Outcome::kHung) note(hung_);
 }
 
-void Tally::wentOn() {
-  for (const Occasion& occasion : transient_) counts_.erase(occasion);
-  transient_.clear();
+void Tally::wentOn(std::string_view kind) {
+  std::erase_if(transient_, [&](const Occasion& occasion) {
+    if (!kind.empty() && best_[occasion.failure].failure.kind != kind) return false;
+    counts_.erase(occasion);
+    return true;
+  });
 }
 
 bool Tally::excused(const Occasion& occasion) const {
   if (occasion.firm) return false;
-  // A test that is repeated may pass, and then hang.
-  return passed(occasion.suite) || (occasion.rank != Rank::kUnfinished && passed(occasion.test));
+  // A test that is repeated may pass, and then hang or die.
+  return passed(occasion.suite) || (passed(occasion.test) && !unfinished_.contains(occasion.test));
 }
 
 std::vector<Failure> Tally::failures() const {

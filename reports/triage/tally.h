@@ -21,8 +21,8 @@ class Tally {
 
   void add(Sighting sighting);
   void verdict(std::string_view test, Outcome outcome);
-  /// The job has got past whatever transient trouble this input has shown.
-  void wentOn();
+  /// The job has got past whatever transient trouble this input has shown, or that of one kind.
+  void wentOn(std::string_view kind = {});
   bool ran(const std::string& test) const { return tests_run_.contains(test); }
 
   /// The causes, in the order first seen.
@@ -59,6 +59,7 @@ class Tally {
   std::set<Occasion> transient_;
   std::set<std::string, std::less<>> failed_;
   std::set<std::string, std::less<>> hung_;
+  std::set<std::string> unfinished_;
   std::set<std::string> tests_run_;
   std::size_t name_bytes_ = 0;
   std::uint64_t left_out_ = 0;

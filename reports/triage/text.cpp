@@ -27,13 +27,13 @@ std::size_t characterSize(std::string_view text) {
   return overlong || no_character ? 0 : size;
 }
 
-/// The size of the terminal's command that follows an escape: a colour, a link or a character set.
+/// The size of the terminal's command that follows an escape: a colour, a link or a timestamp.
 std::size_t commandSize(std::string_view text) {
   constexpr std::size_t kLongest = 512;
   text = text.substr(0, kLongest);
   if (text.starts_with("(B")) return 2;
   if (text.starts_with('\\')) return 1;
-  if (text.starts_with(']')) {
+  if (text.starts_with(']') || text.starts_with('_')) {
     const std::size_t end = text.find_first_of("\a\x1b");
     return end == std::string_view::npos ? 0 : end;
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "reports/results/json.h"
@@ -47,6 +48,7 @@ class Triage::Reader {
   /// A file that the user did not name must not keep the others from being read.
   void read(Input& input, bool in_folder, std::int64_t written) {
     const Format format = input.format();
+    if (in_folder && format == Format::kCompressed) passed_over_.push_back(cleaned(input.name()));
     if (input.empty() || (in_folder && format >= Format::kCompressed)) return;
     if (format == Format::kCompressed) {
       throw TriageError(input.name() + ": is compressed; unpack it, or pipe it in");
@@ -72,14 +74,31 @@ class Triage::Reader {
     Findings findings = tally_.finish();
     if (unexplained) findings.inputs.pop_back();
     findings.campaigns = std::move(campaigns_);
+    findings.benchmarks = std::move(benchmarks_);
     return findings;
   }
+
+  std::map<std::string, Findings> finishLegs() {
+    std::map<std::string, Findings> all;
+    for (auto& [name, leg] : legs_) {
+      Findings& findings = all[name] = leg.tally.finish();
+      findings.campaigns = std::move(leg.campaigns);
+    }
+    return all;
+  }
+
+  const std::vector<std::string>& passedOver() const { return passed_over_; }
 
  private:
   struct Newest {
     std::string name;
     std::int64_t written = 0;
     Sighting ending;
+  };
+
+  struct Leg {
+    Tally tally;
+    std::vector<Results> campaigns;
   };
 
   void readLog(Input& input, std::int64_t written) {
@@ -95,14 +114,30 @@ class Triage::Reader {
 
   std::string readCampaign(std::string_view json) {
     try {
+      if (std::optional<BenchmarkResults> measured = parseBenchmarks(json)) {
+        campaigns_.push_back({.build = measured->build});
+        std::ranges::move(measured->benchmarks, std::back_inserter(benchmarks_));
+        return "";
+      }
       campaigns_.push_back(parseResults(json));
     } catch (const ResultsError& error) {
       return cleaned(error.what());
     }
-    for (Run& run : campaigns_.back().runs) {
+    Results& results = campaigns_.back();
+    std::set<const Leg*> begun;
+    for (Run& run : results.runs) {
+      const Build& build = buildOf(results, run);
+      Leg& leg = legs_[legOf(build)];
+      if (begun.insert(&leg).second) {
+        leg.tally.beginInput(tally_.input());
+        leg.campaigns.push_back({build, results.shard, results.interrupted});
+      }
       readRun(run, tally_, filter_);
+      readRun(run, leg.tally, filter_);
       run.events = std::vector<std::string>();
+      run.timeline = {};
       std::string().swap(run.output);
+      leg.campaigns.back().runs.push_back(run);
     }
     return "";
   }
@@ -121,6 +156,9 @@ class Triage::Reader {
   FrameFilter filter_;
   Tally tally_;
   std::vector<Results> campaigns_;
+  std::vector<BenchmarkRatio> benchmarks_;
+  std::map<std::string, Leg> legs_;
+  std::vector<std::string> passed_over_;
   std::set<std::string> seen_;
   std::optional<Newest> newest_;
 };
@@ -137,5 +175,7 @@ void Triage::read(const std::string& name, std::string_view content) {
 }
 
 Findings Triage::finish(bool job_failed) { return reader_->finish(job_failed); }
+std::map<std::string, Findings> Triage::finishLegs() { return reader_->finishLegs(); }
+const std::vector<std::string>& Triage::passedOver() const { return reader_->passedOver(); }
 
 }  // namespace moonquake::reports

@@ -1,6 +1,7 @@
 // From a job's results and logs to its failures. docs/triage.md describes it.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -32,6 +33,10 @@ class Triage {
 
   /// Call it once, last. If the job is known to have failed, there is at least one failure.
   Findings finish(bool job_failed = false);
+  /// Likewise, but only what results.json files hold, by the leg that each run names.
+  std::map<std::string, Findings> finishLegs();
+  /// The compressed files that folders held.
+  const std::vector<std::string>& passedOver() const;
 
  private:
   class Reader;

@@ -152,6 +152,16 @@ TEST(Signatures, KeepDifferentBugsApart) {
       asan("double-free", {"a::B::f() a.cpp:1", "g() a.cpp:2"}),
       asan(overflow, {"a::f()::$_0::operator()() a.cpp:1", "loop() l.cpp:2"}),
       asan(overflow, {"b::f()::$_0::operator()() b.cpp:1", "loop() l.cpp:2"}),
+      leak({"f()::$_0::operator()() a.cpp:1"}),
+      leak({"g()::$_0::operator()() a.cpp:1"}),
+      leak({"operator() a.cpp:1", "f() a.cpp:2"}),
+      leak({"operator() a.cpp:1", "g() a.cpp:2"}),
+      leak({"(anonymous namespace)::A::init() a.cpp:1"}),
+      leak({"(anonymous namespace)::B::init() a.cpp:1"}),
+      leak({"init a.cpp:1"}),
+      leak({"init b.cpp:1"}),
+      "a.cpp:1:2: runtime error: signed integer overflow: 9 + 2 cannot be represented\n",
+      "a.cpp:1:2: runtime error: signed integer overflow: 9 * 2 cannot be represented\n",
       asan(overflow, {"A_B_Test::TestBody() t.cpp:1"}),
       asan(overflow, {"A_C_Test::TestBody() t.cpp:1"}),
       freed + stack({"free", "g() a.cpp:2"}),
@@ -182,7 +192,7 @@ TEST(Signatures, KeepOneBugTogether) {
       {header + leak({f}, "Indirect") + leak({g}, "Indirect"),
        header + leak({g}, "Indirect") + leak({f}, "Indirect")},
       {asan("SEGV", {f, "A_B_Test::TestBody() a.cpp:9"}), asan("SEGV", {f, "main b.cpp:9"})},
-      {asan("SEGV", {"a::(anonymous namespace)::B::f() a.cpp:1", "a::g() a.cpp:2"}),
+      {asan("SEGV", {"f a.cpp:1", "a::(anonymous namespace)::g() a.cpp:2"}),
        asan("SEGV", {"f /my files/a.cpp:1", "g /my files/a.cpp:2"})},
       {asan("stack-overflow", {h, f, g, f, g, f, g}), asan("stack-overflow", {g, f, g, f, g, f})},
       {"a.cpp:1:2: error: \u2018struct B\u2019 has no member named \u2018c\u2019\n",
@@ -222,6 +232,38 @@ TEST(Echoes, ALogAndItsJunitFileCompleteEachOther) {
   triage.read(FIXTURES "/real/ctest.xml");
   EXPECT_EQ(kindsOf(triage.finish()),
             (Names{"test-failure", "hang", "crash", "heap-use-after-free"}));
+}
+
+TEST(Echoes, AreToldFromCauses) {
+  const auto ended = [](int status) {
+    return "Process completed with exit code " + std::to_string(status) + ".\n";
+  };
+  const std::string began = "[ RUN      ] A.B\n";
+  const std::string failed = began + "[  FAILED  ] A.B (1 ms)\n";
+  const std::string assertion = "a.cpp:4: void f(): Assertion `n < 3' failed.\n";
+  const std::string download = "curl: (28) Operation timed out\n";
+  const std::vector<std::pair<std::string, Names>> cases = {
+      {failed + ended(1), {"test-failure"}},
+      {failed + ended(124), {"test-failure", "timeout"}},
+      {failed + ended(134), {"test-failure", "crash"}},
+      {failed + ended(143), {"test-failure", "killed"}},
+      {leak({"f() a.cpp:1"}) + ended(134), {"leak"}},
+      {leak({"f() a.cpp:1"}) + ended(139), {"leak", "crash"}},
+      {assertion + ended(134), {"assertion"}},
+      {began + ended(1), {"crash"}},
+      {began + "[       OK ] A.B (1 ms)\n" + began + assertion, {"assertion"}},
+      {"a.cpp:1: Failure\n[  FAILED  ] A: SetUpTestSuite or TearDownTestSuite\n", {"test-failure"}},
+      {"a.cpp:1: Failure\nFailed\n", {"test-failure"}},
+      {began + "a.cpp:1: Failure\n  Which is: \"No space left on device\"\n", {"test-failure"}},
+      {download + ended(28), {"download"}},
+      {download + "ValueError: bad shape\n" + ended(1), {"unrecognised"}},
+      {"curl: (7) Failed to connect to localhost port 80\n", {}},
+      {"a.cpp:1:2: error: 'x' is unknown\nb.cpp:1:2: error: 'y' is unknown\n",
+       {"compile-error", "compile-error"}},
+      {"{}\n{\"runs\": [1]}\n" + assertion, {"assertion"}},
+  };
+  for (const auto& [log, kinds] : cases) EXPECT_EQ(kindsOf(triaged(log)), kinds) << log;
+  EXPECT_EQ(only(leak({" (/bin/shop+0x10)"})).title, "1-byte leak in code that has no symbols");
 }
 
 TEST(FailedJobs, AreReportedWithTheirLastLinesIfNothingIsRecognised) {
@@ -289,9 +331,6 @@ TEST(Campaigns, AViolationIsKeyedByWhatBroke) {
        "at 1 s, hub's engine was destroyed, and left behind QPs: 4, CQs: 1"},
       {"leak", "at 1 s, a held 40 timers; its peers and flows account for 30 at the very most",
        "at 1 s, hub held 90 timers; its peers and flows account for 80 at the very most"},
-      {"expect", "stall is 900ms; expected <= 50ms",
-       "in flow 2, between 1s and 2s, stall is 1.5s; expected < 1s"},
-      {"expect", "completed is 1; expected >= 5", "completed is 0; expected 9"},
       {"crash", "no end after 5m of wall time; if", "no end after 20s of wall time; if"},
   };
   std::set<std::string> seen;
@@ -303,6 +342,25 @@ TEST(Campaigns, AViolationIsKeyedByWhatBroke) {
     EXPECT_EQ(failure.reproduce, "moonquake run x");
     EXPECT_TRUE(seen.insert(failure.signature).second) << one;
   }
+}
+
+TEST(Campaigns, AnExpectationIsItsScenariosOwn) {
+  const Findings findings = triaged(campaign(
+      {failedRun("x", {{"expect", "stall is 900ms; expected <= 50ms"}}),
+       failedRun("x", {{"expect", "in flow 2, between 1s and 2s, stall is 1.5s; expected < 1s"}}),
+       failedRun("x", {{"expect", "completed is 1; expected >= 5"}}),
+       failedRun("y", {{"expect", "completed is 1; expected >= 5"}})}));
+  ASSERT_EQ(findings.failures.size(), 3U);
+  EXPECT_EQ(findings.failures[0].count, 2U);
+}
+
+TEST(Campaigns, ASimulatedSeedIsTheBestWayToReproduce) {
+  const std::string report = leak({"f() a.cpp:1"});
+  Triage triage;
+  triage.read("tests.log", "1/1 Test #1: T ....***Failed    0.08 sec\n" + report);
+  triage.read("results.json", campaign({failedRun("x --seed 1 --mode live", {}, report),
+                                        failedRun("x --seed 2", {}, report)}));
+  EXPECT_EQ(triage.finish().failures.at(0).reproduce, "moonquake run x --seed 2");
 }
 
 TEST(Campaigns, ASanitizersReportHasTheSignatureOfTheSameInALog) {

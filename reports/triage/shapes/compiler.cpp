@@ -28,6 +28,28 @@ std::string subjectOf(std::string_view message) {
   return generalised(text);
 }
 
+/// The source file of a line such as "a.cpp: In function" or "a.cpp:1:2: error"; not a header.
+std::string unitOf(std::string_view line) {
+  static const Pattern kUnit(
+      R"(([^\s:]+\.(?:c|cc|cpp|cxx|cu)):(?: In |[\d:]+ (?:fatal )?error: ))");
+  return fileOf(kUnit.find(line)[1]);
+}
+
+/// g++ prints nothing at a unit's end.
+class UnitReport : public Passage {
+ public:
+  UnitReport(Sighting sighting, std::string unit)
+      : Passage(std::move(sighting), kEndOfUnit, &kError), unit_(std::move(unit)) {}
+
+  Step take(const Line& line) override {
+    const std::string unit = unitOf(line.text);
+    return unit_.empty() || unit.empty() || unit == unit_ ? Passage::take(line) : Step::kPast;
+  }
+
+ private:
+  std::string unit_;
+};
+
 bool begin(std::string_view line, Process& process) {
   static const Pattern kLineInBrackets(R"(\((\d+)\)$)");
   const Match error = kError.find(line);
@@ -38,7 +60,7 @@ bool begin(std::string_view line, Process& process) {
   sighting.failure.location = place;
   sighting.failure.title = "compile error in " + fileOf(place) + ": " + std::string(error[2]);
   sighting.key = fileOf(place) + " " + subjectOf(error[2]);
-  process.open(std::make_unique<Passage>(std::move(sighting), kEndOfUnit, &kError));
+  process.open(std::make_unique<UnitReport>(std::move(sighting), unitOf(line)));
   return true;
 }
 

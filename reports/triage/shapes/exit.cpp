@@ -23,6 +23,8 @@ const Pattern kDied(
 const Pattern kTimeLimit("maximum execution time|has timed out after|DUE TO TIME LIMIT");
 const Pattern kGaveUp(
     R"(: \*\*\* .*(?:Error \d+|Stop\.)$|ninja: build stopped|operation was canceled)");
+// A sanitizer reports these and goes on, or aborts.
+const Pattern kSurvived("^(?:leak|undefined-behavior|data-race|lock-order-inversion)$");
 
 constexpr std::string_view kTimedOut = "124";
 constexpr std::string_view kTerminated = "143";
@@ -31,7 +33,20 @@ void addKill(Process& process, std::string_view line, Rank rank) {
   Sighting sighting = process.sight(line);
   describeKill(sighting);
   sighting.rank = rank;
+  sighting.transient = rank != Rank::kEnding;
   process.add(std::move(sighting));
+}
+
+/// A job that was stopped is news, unless it was stopped in a hang that is already told.
+Rank rankOfStop(Process& process) {
+  return process.log().lastKind() == "hang" ? Rank::kBare : Rank::kEnding;
+}
+
+/// Likewise for one that died of a signal.
+Rank rankOfDeath(Process& process, bool aborted) {
+  const std::string kind = process.log().lastKind();
+  const bool told = !kind.empty() && kind != "test-failure" && (aborted || !kSurvived.in(kind));
+  return told ? Rank::kVerdict : Rank::kEnding;
 }
 
 void addTimeout(Process& process) {
@@ -39,27 +54,35 @@ void addTimeout(Process& process) {
   sighting.failure.kind = "timeout";
   sighting.failure.title = "the job ran out of time";
   sighting.key = generalised(fileOf(process.log().tally().input()));
-  sighting.rank = Rank::kBare;
+  sighting.rank = rankOfStop(process);
   process.add(std::move(sighting));
 }
 
-void addCrash(Process& process, std::string_view line, std::string_view how) {
+void addCrash(Process& process, std::string_view line, std::string_view how, Rank rank) {
   Sighting sighting = process.sight(line, "crash");
   sighting.key = how;
   sighting.failure.title = "a crash with no stack (" + sighting.key + ")";
   if (!sighting.test.empty()) sighting.blameTest("crash");
-  sighting.rank = Rank::kVerdict;
-  sighting.transient = true;
+  sighting.rank = rank;
+  sighting.transient = rank != Rank::kEnding;
   process.add(std::move(sighting));
 }
 
 void endJob(Process& process, std::string_view line, std::string_view status) {
   if (status == "0") return process.log().tally().wentOn();
-  if (status == "137" || status == "-9") addKill(process, line, Rank::kCause);
-  if (status == "139") addCrash(process, line, "Segmentation fault");
-  if (status == "134") addCrash(process, line, "Aborted");
-  if (status == kTimedOut) addTimeout(process);
-  if (status == kTerminated) addKill(process, line, Rank::kBare);
+  if (status == "137" || status == "-9") {
+    addKill(process, line, Rank::kCause);
+  } else if (status == "139") {
+    addCrash(process, line, "Segmentation fault", rankOfDeath(process, false));
+  } else if (status == "134") {
+    addCrash(process, line, "Aborted", rankOfDeath(process, true));
+  } else if (status == kTimedOut) {
+    addTimeout(process);
+  } else if (status == kTerminated) {
+    addKill(process, line, rankOfStop(process));
+  } else if (process.inCase()) {
+    addCrash(process, line, "exit", Rank::kVerdict);
+  }
   process.log().jobFailed();
 }
 
@@ -69,7 +92,7 @@ bool begin(std::string_view line, Process& process) {
   } else if (kKilled.in(line)) {
     addKill(process, line, Rank::kVerdict);
   } else if (const Match died = kDied.find(line)) {
-    addCrash(process, line, died[1]);
+    addCrash(process, line, died[1], Rank::kVerdict);
   } else if (kTimeLimit.in(line)) {
     addTimeout(process);
   } else if (kGaveUp.in(line)) {

@@ -9,6 +9,7 @@ constexpr std::string_view kCue =
     R"(\[ +(?:RUN|OK|FAILED|SKIPPED) +\] |(?::\d+|unknown file): Failure$)";
 
 const Pattern kMark(R"(\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[^\s,]+))");
+const Pattern kSuiteFailed(R"(\[ +(FAILED) +\] ([\w/]+): SetUpTest)");
 const Pattern kFailure(R"((?:(\S+:\d+)|unknown file): Failure$)");
 const Pattern kEnd(R"(\[ +(?:RUN|OK|FAILED|SKIPPED) +\] |\[-{10}\])");
 
@@ -16,16 +17,21 @@ bool beginFailure(std::string_view line, Process& process) {
   const Match failure = kFailure.find(line);
   if (!failure) return false;
   Sighting sighting = process.sight(line);
-  // Without a name, the line that ends the test will report it.
-  if (sighting.test.empty()) return true;
   sighting.blameTest("test-failure");
+  if (sighting.test.empty()) {
+    // A later line may name it, and then outranks this.
+    sighting.key = fileOf(failure[1]);
+    sighting.failure.title = "a failure outside any test, in " + sighting.key;
+    sighting.rank = Rank::kBare;
+  }
   sighting.failure.location = shortPlace(failure[1]);
   process.open(std::make_unique<Passage>(std::move(sighting), kEnd));
   return true;
 }
 
 bool begin(std::string_view line, Process& process) {
-  const Match mark = kMark.find(line);
+  Match mark = kMark.find(line);
+  if (!mark) mark = kSuiteFailed.find(line);
   if (!mark) return beginFailure(line, process);
   if (mark[1] == "RUN") {
     process.beginCase(mark[2]);

@@ -33,6 +33,9 @@ constexpr auto kAccidents = std::to_array<Accident>({
 });
 
 const Pattern kNotFinal(R"((?i)\bretrying\b|will retry|^\s*(?:W|warning):)");
+// A value that a test compares, or a wait for the job's own server.
+const Pattern kProgramsOwn(R"(^\s*(?:"|(?:Which is|Actual|Expected): )|\bassert |AssertionError)"
+                           R"(|curl: \(7\).* (?:localhost|127\.0\.0\.1) )");
 
 std::vector<std::string_view> patterns() {
   std::vector<std::string_view> all;
@@ -52,7 +55,7 @@ void describe(Sighting& sighting, const Accident& accident) {
 bool begin(std::string_view line, Process& process) {
   static const PatternSet kPatterns(patterns());
   const std::vector<int> found = kPatterns.in(line);
-  if (found.empty() || kNotFinal.in(line)) return false;
+  if (found.empty() || kNotFinal.in(line) || kProgramsOwn.in(line)) return false;
   Sighting sighting = process.sight(line);
   describe(sighting, kAccidents.at(found[0]));
   process.add(std::move(sighting));

@@ -72,7 +72,7 @@ class LeakReport : public Report {
   }
 
   Process& process_;
-  NumberedFrames frames_;
+  NumberedFrames frames_{NumberedFrames::Addresses::kAlways};
   Stack stack_;
   std::optional<Sighting> leak_;
   /// Blocks that point at each other are all indirect. One stands for them, whatever their order.

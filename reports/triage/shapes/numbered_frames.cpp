@@ -53,6 +53,7 @@ bool NumberedFrames::take(std::string_view line, Stack* stack) {
   if (!next_ || line.find('#') == std::string_view::npos) return false;
   const Match frame = kNumber.find(line);
   if (!frame || numberOf(frame[1]) != next_) return false;
+  if (addresses_ == (frame[2].empty() ? Addresses::kAlways : Addresses::kNever)) return false;
   ++*next_;
   note(frame[2]);
   const std::size_t end = frame[0].data() + frame[0].size() - line.data();

@@ -14,6 +14,10 @@ namespace moonquake::reports {
 /// numbers and addresses are all that tells their reports apart.
 class NumberedFrames {
  public:
+  /// ThreadSanitizer's runtime prints no address with a frame, and the others always do.
+  enum class Addresses : std::uint8_t { kAlways, kNever, kEither };
+  explicit NumberedFrames(Addresses addresses) : addresses_(addresses) {}
+
   /// A heading has promised a stack.
   void expectStack() { next_ = 0; }
   bool awaitsStack() const { return next_ == 0; }
@@ -28,6 +32,7 @@ class NumberedFrames {
  private:
   void note(std::string_view address);
 
+  Addresses addresses_;
   std::optional<std::uint64_t> next_;
   std::vector<std::uint64_t> regions_;
 };

@@ -21,13 +21,19 @@ const Pattern kOtherHeading(
     R"(|As if synchronized|value was created|and previously)");
 // When two reports are open, these can only be for one of them.
 const Pattern kAccess("(?:READ|WRITE) of size ");
-const Pattern kAllocation("(?:freed|allocated) by thread");
+const Pattern kAllocation("(?:freed|allocated) by thread .*here:");
+const Pattern kOfThreads("(?:ead|rite) of size |acquired |Location is|As if synchronized");
 const Pattern kOfFreed("freed by|previously allocated");
 
 class SanitizerReport : public Report {
  public:
   SanitizerReport(Process& process, std::string_view line, std::string_view what)
-      : sighting_(process.sight(line)), what_(what), stacks_{process.newStack()} {
+      : sighting_(process.sight(line)),
+        what_(what),
+        stacks_{process.newStack()},
+        of_threads_(line.find("ThreadSanitizer") != std::string_view::npos),
+        frames_(of_threads_ ? NumberedFrames::Addresses::kNever
+                            : NumberedFrames::Addresses::kAlways) {
     frames_.notePc(line);
     frames_.expectStack();
   }
@@ -36,6 +42,10 @@ class SanitizerReport : public Report {
     if (line.cued && kOpening.in(line.text)) return Step::kNotMine;
     if (!frames_.take(line.text, wanted_ ? &stacks_.back() : nullptr)) {
       if (kSummary.in(line.text)) return summarises(line.text) ? Step::kLast : Step::kNotMine;
+      if (of_threads_ ? kAccess.in(line.text) || kAllocation.in(line.text)
+                      : kOfThreads.in(line.text)) {
+        return Step::kNotMine;
+      }
       const bool key = kKeyHeading.in(line.text);
       if (!key && !kOtherHeading.in(line.text)) return Step::kNotMine;
       beginStack(key);
@@ -105,6 +115,7 @@ class SanitizerReport : public Report {
   Sighting sighting_;
   std::string what_;
   std::vector<Stack> stacks_;
+  bool of_threads_;
   NumberedFrames frames_;
   bool wanted_ = true;
 };

@@ -8,6 +8,7 @@ namespace {
 const Pattern kOpening(R"((\S+:\d+(?::\d+)?|<unknown>): runtime error: (.*))");
 // The compilers spell types, and order operands, each in its own way.
 const Pattern kParticulars(R"((?:[:']|\bN\b).*)");
+const Pattern kOperator(R"(overflow: \S+ ([-+*/]) )");
 
 class UbsanReport : public Report {
  public:
@@ -16,6 +17,7 @@ class UbsanReport : public Report {
         what_(trimmed(kParticulars.replace(generalised(opening[2]), ""))),
         place_(shortPlace(opening[1])),
         stack_(process.newStack()) {
+    if (const Match sign = kOperator.find(opening[2])) what_.append(" of ").append(sign[1]);
     frames_.expectStack();
   }
 
@@ -45,7 +47,7 @@ class UbsanReport : public Report {
   std::string what_;
   std::string place_;
   Stack stack_;
-  NumberedFrames frames_;
+  NumberedFrames frames_{NumberedFrames::Addresses::kEither};
 };
 
 bool begin(std::string_view line, Process& process) {
