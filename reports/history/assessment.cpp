@@ -29,7 +29,7 @@ Evidence evidenceOf(const FailureRecord& record, const LegRecord& leg) {
   }
   if (!leg.ran || leg.broken() || leg.partial) return Evidence::kNone;
   if (record.testedIn(leg)) return Evidence::kClean;
-  if (leg.unexplained) return Evidence::kNone;
+  if (leg.unexplained || (leg.cut_short && record.tested_in.empty())) return Evidence::kNone;
   const bool tests_are_named = !record.tested_in.empty() && leg.tests > 0;
   return tests_are_named ? Evidence::kUntested : Evidence::kClean;
 }
@@ -43,6 +43,7 @@ struct Track {
   std::uint64_t seen = 0;
   bool missed = false;       ///< It was clean at some time after its first sighting.
   bool affected = false;     ///< It was seen since the failure appeared or came back.
+  bool seeded = false;       ///< Its last sighting was on a simulated seed.
   std::size_t last_run = 0;  ///< The latest that had this leg.
   std::uint64_t clean_streak = 0;
   std::uint64_t untested_streak = 0;
@@ -72,6 +73,8 @@ class Course {
       noteSighting(seen);
     } else if (clean != nullptr) {
       noteAbsence(*clean);
+    } else if (open()) {
+      closeIfGone(run.front());
     }
   }
 
@@ -89,7 +92,16 @@ class Course {
   Evidence weigh(const LegRecord& leg) {
     Track& track = tracks_[leg.name];
     track.last_run = leg.run;
-    const Evidence evidence = evidenceOf(record_, leg);
+    Evidence evidence = evidenceOf(record_, leg);
+    if (evidence == Evidence::kSeen) {
+      track.seeded = std::ranges::binary_search(record_.seeded_in, leg.id);
+    }
+    // Other seeds show that it does not happen every time, but not that it is gone.
+    if (evidence == Evidence::kClean && open() && track.seeded &&
+        !std::ranges::binary_search(record_.replayed_in, leg.id)) {
+      track.missed = true;
+      evidence = Evidence::kUntested;
+    }
     if (evidence == Evidence::kUntested) {
       track.last_untested = &leg;
       if (!track.affected || ++track.untested_streak < kRunsToForget) return evidence;
@@ -165,6 +177,10 @@ class Course {
     if (ofProgram() && sameSource(leg.moment.commit, standing_.last_seen.commit)) {
       standing_.failure_class = FailureClass::kFlaky;
     }
+    closeIfGone(leg);
+  }
+
+  void closeIfGone(const LegRecord& leg) {
     const std::uint64_t needed =
         standing_.failure_class == FailureClass::kFlaky ? kCleanRunsForFlaky : 1;
     const bool gone = std::ranges::all_of(tracks_, [&](const auto& entry) {

@@ -159,11 +159,36 @@ TEST_F(Assessing, ATestThatDidNotRunIsNotAPass) {
                       markdownSummary(play({"uuxx"})));
 }
 
+TEST_F(Assessing, OtherSeedsDoNotFixASeededFailure) {
+  int night = 0;
+  const auto after = [&](std::uint64_t seed, Verdict verdict, const char* mode = "sim") {
+    Findings findings = verdict == Verdict::kFail ? tested({leak()}) : tested();
+    findings.campaigns = {
+        {.runs = {{.scenario = leak().tests[0], .seed = seed, .mode = mode, .verdict = verdict}}}};
+    record(key(++night, "asan"), findings);
+    return assess(reader()).failures.at(0).status;
+  };
+  EXPECT_EQ(after(7, Verdict::kFail), FailureStatus::kNew);
+  EXPECT_EQ(after(8, Verdict::kPass), FailureStatus::kRecurring);
+  EXPECT_EQ(after(7, Verdict::kPass, "live"), FailureStatus::kRecurring);
+  EXPECT_EQ(after(7, Verdict::kPass), FailureStatus::kFixed);
+}
+
+TEST_F(Assessing, ACrashSaysNothingOfAFailureThatHasNoTest) {
+  Failure at_exit = leak();
+  at_exit.tests.clear();
+  record(key(1, "asan"), untested({at_exit}));
+  record(key(2, "asan"), untested({{.signature = "v1-00000000000000dd", .kind = "crash"}}));
+  record(key(3, "asan"), untested({at_exit}));
+  EXPECT_EQ(assess(reader()).failures.at(0).failure_class, FailureClass::kDeterministic);
+}
+
 TEST_F(Assessing, ForgetsADeletedTestOrLegAfterFourteenRuns) {
   for (const std::size_t runs : {13, 14}) {
     const std::string expected = runs == 14 ? "unknown fixed 1 ..c1" : "unknown recurring 1 ..c1";
     EXPECT_EQ(verdict({"x" + std::string(runs, 'u')}), expected);
     EXPECT_EQ(verdict({"x" + std::string(runs, '.'), "x" + std::string(runs, ' ')}), expected);
+    EXPECT_EQ(verdict({std::string(runs + 1, '.'), "x" + std::string(runs, ' ')}), expected);
   }
 }
 
@@ -302,6 +327,8 @@ TEST_F(Assessing, NamesTheLineOfABadKnownFailure) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", ":1: expected the keys version and failures"},
       {with("version: 1", "version: 2"), ":1: \"version\" must be 1"},
+      {with("  - ", "\t- "), ":3: YAML is indented with spaces"},
+      {"```yaml\n" + clean + "```\n", ":1: remove this Markdown fence"},
       {with("00aa", "aa"), ":3: \"signature\" must be"},
       {with("https://", "javascript:"), ":4: \"link\" must be"},
       {with("/7", "/7><b>"), ":4: \"link\" must be"},

@@ -1,11 +1,13 @@
 #include "reports/history/history.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "reports/history/database.h"
 #include "reports/history/json.h"
 #include "reports/history/ledger.h"
+#include "reports/history/seed_set.h"
 
 namespace moonquake::reports {
 namespace {
@@ -46,6 +48,44 @@ std::vector<std::int64_t> numbersOf(Rows rows) {
   return numbers;
 }
 
+void readSeeds(Database& database, FailureRecord& record) {
+  const auto parse = [&database](const std::string& text) {
+    std::optional<SeedSet> seeds = SeedSet::parse(text);
+    if (!seeds) database.refuseDamaged("a list of seeds cannot be read");
+    return *std::move(seeds);
+  };
+  // By scenario and variant. Each leg is judged by what failed up to it.
+  std::map<std::pair<std::string, std::string>, std::vector<SeedSet>> failed;
+  for (Rows rows = database.query(
+           "SELECT leg, scenario, variant, verdict, seeds FROM campaigns WHERE variant LIKE 'sim%'"
+           " AND scenario IN (SELECT test FROM failing_tests WHERE signature = ?1)"
+           " AND leg >= (SELECT min(leg) FROM sightings WHERE signature = ?1) ORDER BY leg",
+           {record.failure.signature});
+       rows.next();) {
+    const std::int64_t leg = rows.number(0);
+    std::vector<SeedSet>& known = failed[{rows.text(1), rows.text(2)}];
+    if (rows.text(3) == "fail" && std::ranges::binary_search(record.seen_in, leg)) {
+      known.push_back(parse(rows.text(4)));
+      record.seeded_in.push_back(leg);
+    } else if (rows.text(3) == "pass" && !known.empty()) {
+      const SeedSet passed = parse(rows.text(4));
+      if (std::ranges::any_of(known,
+                              [&](const SeedSet& seeds) { return passed.overlaps(seeds); })) {
+        record.replayed_in.push_back(leg);
+      }
+    }
+  }
+}
+
+/// Whether a failure of this kind ends its process, and so keeps what would follow from showing.
+bool isFatal(std::string_view kind) {
+  constexpr std::array kStarts = {"crash",     "abort",     "hang",       "timeout",
+                                  "assertion", "exception", "memory-",    "heap-",
+                                  "stack-",    "global-",   "double-free"};
+  return std::ranges::any_of(kStarts,
+                             [kind](const char* start) { return kind.starts_with(start); });
+}
+
 std::vector<FailureRecord> readFailures(Database& database) {
   std::vector<FailureRecord> records;
   for (Rows rows = database.query("SELECT signature, detail FROM failures ORDER BY rowid");
@@ -61,6 +101,7 @@ std::vector<FailureRecord> readFailures(Database& database) {
              "SELECT DISTINCT leg FROM failing_tests JOIN tests ON tests.name = failing_tests.test"
              " JOIN tests_run ON tests_run.test = tests.id WHERE signature = ? ORDER BY 1",
              {signature}))});
+    readSeeds(database, records.back());
   }
   return records;
 }
@@ -109,6 +150,7 @@ Ledger readLedger(Database& database) {
       legs[id]->natures.insert(record.failure.nature);
       legs[id]->failing_tests += record.failure.tests.size();
       legs[id]->unexplained |= record.failure.kind == "unrecognised";
+      legs[id]->cut_short |= isFatal(record.failure.kind);
     }
   }
   markIdleLegs(ledger);

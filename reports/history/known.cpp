@@ -130,17 +130,27 @@ std::vector<KnownFailure> readDocument(const YAML::Node& root, const std::string
   return failures;
 }
 
+/// The parser's own words, unless the line shows a common slip.
+std::string explain(const YAML::Exception& error, std::string_view text) {
+  for (int line = 0; line < error.mark.line; ++line) text.remove_prefix(text.find('\n') + 1);
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  if (text.starts_with('\t')) return "YAML is indented with spaces, not tabs";
+  return text.starts_with("```") ? "remove this Markdown fence" : error.msg;
+}
+
 }  // namespace
 
 std::vector<KnownFailure> readKnownFailures(const std::string& path, std::time_t now) {
+  const std::string text = plain(readFile(path));
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(plain(readFile(path)));
+    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
     for (std::size_t i = 1; i < documents.size(); ++i) {
       if (!documents[i].IsNull()) refuse(documents[i], "a second document begins; keep one list");
     }
     return readDocument(documents.empty() ? YAML::Node() : documents.front(), dateOf(now));
   } catch (const YAML::Exception& error) {
-    throw HistoryError(fmt::format("{}:{}: {}", path, std::max(error.mark.line, 0) + 1, error.msg));
+    throw HistoryError(
+        fmt::format("{}:{}: {}", path, std::max(error.mark.line, 0) + 1, explain(error, text)));
   }
 }
 

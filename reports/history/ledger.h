@@ -27,6 +27,7 @@ struct LegRecord {
   bool ran = false;
   bool partial = false;      ///< It was interrupted, or lacks a shard.
   bool unexplained = false;  ///< Something failed in it that triage did not recognise.
+  bool cut_short = false;    ///< Some process of it crashed or hung.
   std::set<Nature> natures;  ///< Of its failures.
 
   bool broken() const {
@@ -44,6 +45,9 @@ struct FailureRecord {
   Failure failure;
   std::vector<std::int64_t> seen_in;    ///< Ids of legs, sorted.
   std::vector<std::int64_t> tested_in;  ///< Likewise, those that ran a test which has shown it.
+  /// Likewise, those in which it was seen on a simulated seed, and those that passed such a seed.
+  std::vector<std::int64_t> seeded_in;
+  std::vector<std::int64_t> replayed_in;
 
   bool seenIn(const LegRecord& leg) const { return std::ranges::binary_search(seen_in, leg.id); }
   bool testedIn(const LegRecord& leg) const {

@@ -11,6 +11,7 @@
 #include "reports/history/history.h"
 #include "reports/history/json.h"
 #include "reports/history/ledger.h"
+#include "reports/history/seed_set.h"
 
 namespace moonquake::reports {
 namespace {
@@ -25,60 +26,6 @@ void checkName(std::string_view what, std::string_view name, bool needed) {
   if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == 0x7F; })) {
     throw HistoryError(fmt::format("the {} holds a line break or a control character", what));
   }
-}
-
-/// Seeds as ranges, so that a whole campaign takes one however its shards arrived.
-class SeedSet {
- public:
-  /// Reads what `text` wrote.
-  static std::optional<SeedSet> parse(std::string_view text);
-
-  /// Returns whether the seed is new.
-  bool insert(std::uint64_t seed);
-  std::string text() const;
-
- private:
-  std::map<std::uint64_t, std::uint64_t> ranges_;  ///< From first to last. No two touch.
-};
-
-/// Takes a number off the front, with the separator that follows it.
-bool take(std::string_view& text, std::uint64_t& number) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  text.remove_prefix(end - text.data());
-  if (!text.empty()) text.remove_prefix(1);
-  return error == std::errc();
-}
-
-std::optional<SeedSet> SeedSet::parse(std::string_view text) {
-  SeedSet seeds;
-  for (std::uint64_t first = 0, last = 0; !text.empty();) {
-    if (!take(text, first) || !take(text, last)) return std::nullopt;
-    seeds.ranges_.emplace_hint(seeds.ranges_.end(), first, last);
-  }
-  return seeds;
-}
-
-bool SeedSet::insert(std::uint64_t seed) {
-  const auto after = ranges_.upper_bound(seed);
-  auto range = after == ranges_.begin() ? ranges_.end() : std::prev(after);
-  if (range != ranges_.end() && seed <= range->second) return false;
-  if (range == ranges_.end() || range->second + 1 != seed) {
-    range = ranges_.emplace_hint(after, seed, seed);
-  }
-  range->second = seed;
-  if (after != ranges_.end() && after->first == seed + 1) {
-    range->second = after->second;
-    ranges_.erase(after);
-  }
-  return true;
-}
-
-std::string SeedSet::text() const {
-  std::string text;
-  for (const auto& [first, last] : ranges_) {
-    text += (text.empty() ? "" : " ") + std::to_string(first) + "-" + std::to_string(last);
-  }
-  return text;
 }
 
 /// What sets a run apart from others of its scenario and seed: its mode, and its replay's options.
