@@ -42,17 +42,20 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/cache/restore@v5
+      - id: week
+        run: echo "week=$(date -u +%G-%V)" >>"$GITHUB_OUTPUT"
+      - id: cache
+        uses: actions/cache/restore@v5
         with:
           path: /tmp/cache
-          key: build-${{ matrix.name }}-${{ github.sha }}
+          key: build-${{ matrix.name }}-${{ steps.week.outputs.week }}
           restore-keys: build-${{ matrix.name }}-
       - if: matrix.groups
         run: ci/install ${{ matrix.groups }}
       - run: ci/verbatim ${{ matrix.command }}
-      # Pull requests save none, lest their caches push the nightly's history out.
-      - if: github.event_name == 'push'
+      # One a week, and none for a pull request, lest they push the nightly's history out.
+      - if: github.event_name == 'push' && steps.cache.outputs.cache-hit != 'true'
         uses: actions/cache/save@v5
         with:
           path: /tmp/cache
-          key: build-${{ matrix.name }}-${{ github.sha }}
+          key: build-${{ matrix.name }}-${{ steps.week.outputs.week }}

@@ -48,6 +48,12 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      # For the seeds of open failures.
+      - uses: actions/cache/restore@v5
+        with:
+          path: out/nightly-state
+          key: history-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: history-
       # The conclusion gives the verdict, as only it can tell a known failure from a new one.
       - run: ci/verbatim ci/nightly --run "$RUN" --time 30m --shard "$SHARD" "$LEG"
         continue-on-error: true

@@ -41,12 +41,21 @@ triage_with() {
     "${triage[@]}" --commit "$commit" --leg "$leg" --reproduce "ci/nightly $leg" \
       "${inputs[@]}" >/dev/null || status=$?
     [[ $status == [013] ]] || return 2
-    ((status == 0)) || verdict=1
+    ((status != 1)) || verdict=1
   done
-  # 3 is for a leg that earlier nights had. If it was asked for tonight, it was judged above.
   "${triage[@]}" >"$out/summary.md" || [[ $? == [13] ]] || return 2
   "${triage[@]}" --json >"$out/failures.json" || [[ $? == [13] ]] || return 2
+  # Status 3 also stands for an inconclusive seed, and for a leg that was not asked for tonight.
+  jq -e 'all(.legs[]; (.name | IN($ARGS.positional[]) | not) or (.outcome | IN("partial", "absent") | not))' \
+    --args "${legs[@]}" <"$out/failures.json" >/dev/null || verdict=1
   return "$verdict"
+}
+
+# For the next night's campaigns: the file and the seed of each open failure in the simulator.
+open_seeds() {
+  jq -r '[.failures[] | select(.status != "fixed").reproduce
+    | capture(" run (?<file>scenarios/[\\w./-]+) --seed (?<seed>\\d+)$") | "\(.file) \(.seed)"]
+    | unique[:200][]' "$out/failures.json"
 }
 
 # A night on which no campaign ran has no report.
@@ -111,6 +120,7 @@ conclude() {
     ((!passed_over)) || complain "A command of this night could not triage it."
     report_with "$command" 2>>"$out/conclude.log" || complain "The report could not be made."
     [[ $command -ef $state/moonquake ]] || cp --remove-destination "$command" "$state/moonquake"
+    open_seeds >"$state/open-seeds"
     cp "$state/history.db" "$out/history.db"
   fi
 

@@ -48,7 +48,7 @@ run_step() {
 # Takes a leg and I/N. Fails if a step did.
 run_job() {
   local -x LEG=$1 PRESET=${preset_of[$1]} SHARD=$2 RUN=$run CAMPAIGN_SECONDS=$campaign_seconds
-  local -x JOB_DIR=$out/legs/$1/${2/\//-of-}
+  local -x JOB_DIR=$out/legs/$1/${2/\//-of-} OPEN_SEEDS=$state/open-seeds
   local steps step words failed=0
   rm -rf "$JOB_DIR"
   mkdir -p "$JOB_DIR/results" || return
