@@ -173,7 +173,7 @@ void Endpoint::checkProgress() {
   const Duration silence = looked - watchdog_.quietSince();
   if (silence < patience) return watchUntil(watchdog_.quietSince() + patience);
   if (silence < watchdog_.forbearance() && !owner_.overtaken())
-    return watchUntil(looked + patience / 4);
+    return watchUntil(looked + patience / 8);
   owner_.onFault({.why = "no completion in " +
                          text::formatDuration(silence - silence % std::chrono::milliseconds(1)),
                   .silence = patience});

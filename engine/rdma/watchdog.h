@@ -55,9 +55,10 @@ class Watchdog {
     return std::max({patience(), std::min(patienceFor(latency_), kMaxPatience),
                      std::min(for_crowd, kMaxForbearance)});
   }
-  /// Whether work that was posted no earlier has come back there in a small part of the time.
+  /// Whether work that was posted well into this silence has come back there in a small part of it.
+  /// Earlier work may only have been at the front of a burst.
   bool overtakenBy(const Watchdog& other, TimePoint now) const {
-    return other.last_posted_at_ >= posted_at_.front() &&
+    return other.last_posted_at_ >= quiet_since_ + patience() / 2 &&
            patienceFor(other.last_latency_) < now - quiet_since_;
   }
 
