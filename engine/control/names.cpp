@@ -15,9 +15,8 @@ bool parse(std::string_view name, Address& address) {
   if (colon == std::string_view::npos) return false;
 
   const std::string_view port = name.substr(colon + 1);
-  const char* const end = port.data() + port.size();
-  const auto [stop, error] = std::from_chars(port.data(), end, address.port);
-  if (error != std::errc() || stop != end || address.port == 0) return false;
+  const auto [stop, error] = std::from_chars(port.data(), port.data() + port.size(), address.port);
+  if (error != std::errc() || stop != port.data() + port.size() || address.port == 0) return false;
 
   std::string_view host = name.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);

@@ -97,7 +97,11 @@ bool Peer::onNotice(const Frame& frame) {
 }
 
 void Peer::onSessionBroken(int error, const std::string& why) {
-  if (error == ECONNREFUSED) return turnedAway("nothing listens at " + name(), {});
+  if (error == ECONNREFUSED) {
+    // A refusal costs little, and each new task waits for the next dial to learn its fate.
+    next_dial_ = std::min(next_dial_, runtime_.env.now() + 2ms);
+    return turnedAway("nothing listens at " + name(), {});
+  }
   if (error == EPROTO) {
     runtime_.reporter.emit({.type = EventType::kMessageRejected, .peer = name(), .detail = why});
     if (!open_) return turnedAway(fmt::format("{} is no Moonquake engine: {}", name(), why), {});

@@ -215,8 +215,9 @@ TEST_P(Peers, ANotificationArrivesOnceAfterItsDataWithNobodyPolling) {
 TEST_P(Peers, ManyThreadsSubmitAtOnce) {
   constexpr std::size_t kSlot = 70'000;
   std::vector<std::thread> threads(8);
-  for (std::size_t i = 0; i < threads.size(); ++i) {
-    threads[i] = std::thread([this, at = i * kSlot] {
+  std::size_t slots = 0;
+  for (std::thread& thread : threads) {
+    thread = std::thread([this, at = slots++ * kSlot] {
       for (std::size_t round = 1; round <= 15; ++round) {
         const std::string bytes = pattern(kSlot / round, at + round);
         std::ranges::copy(bytes, &near.memory[at]);

@@ -14,6 +14,7 @@ constexpr Duration kLongestRestWhileStarving = 50ms;
 // Only this long without a fault shortens the rest again, so a flapping rail stays out of the way.
 constexpr Duration kForgivenAfter = 5s;
 constexpr Duration kLongestToConnect = 2s;
+constexpr Duration kSearchSpacing = 10ms;
 constexpr Duration kAskCacheEvery = 50ms;
 // Work that a rail would need this many watchdog periods for is worth a new connection to take
 // back.
@@ -39,7 +40,7 @@ bool Rail::down() const { return resting_ && strikes_ >= kStrikesToBeDown; }
 
 TimePoint Rail::nextAttempt(Demand demand) const {
   if (demand != Demand::kStarving) return rested_at_;
-  if (strikes_ < kStrikesToBeDown) return {};
+  if (!down()) return next_search_at_;
   return std::min(rested_at_, attempted_at_ + kLongestRestWhileStarving);
 }
 
@@ -69,8 +70,7 @@ void Rail::throwOut() {
 
 void Rail::tryNextRemoteNic() {
   close("that NIC lacks a buffer");
-  strikes_ = std::min(strikes_ + 1, kStrikesToBeDown);
-  rested_at_ = attempted_at_ + kLongestRestWhileStarving;
+  next_search_at_ = attempted_at_ + kSearchSpacing;
   ++plan_.remote_nic;
 }
 

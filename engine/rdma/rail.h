@@ -91,6 +91,7 @@ class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
   TimePoint ready_since_{};
   TimePoint failed_at_{};
   TimePoint rested_at_{};
+  TimePoint next_search_at_{};
   TimePoint ask_cache_at_{};
   std::unique_ptr<Timer> timer_;
   std::unique_ptr<Endpoint> endpoint_;

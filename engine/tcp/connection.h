@@ -20,7 +20,7 @@ class Connection final : public Carrier, private Pipe::Owner {
     /// How long a connection may make no progress.
     virtual Duration patience() const = 0;
     /// Must destroy the connection.
-    virtual void onFault(Connection& connection, const std::string& why, bool stalled) = 0;
+    virtual void onFault(Connection& connection, std::string why, bool stalled) = 0;
   };
 
   Connection(Lane& lane, Connection::Owner& owner, const Address& address);

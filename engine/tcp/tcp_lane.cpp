@@ -95,12 +95,11 @@ void TcpLane::onAnswered(Duration latency) {
   if (hasWaitingWork()) advanceSoon();
 }
 
-void TcpLane::onFault(Connection& connection, const std::string& why, bool stalled) {
-  const std::string cause = why;  // It may belong to the connection.
+void TcpLane::onFault(Connection& connection, std::string why, bool stalled) {
   // A stall is the path's, and the rest of the pool would only repeat it.
-  closeIf([&](const Carrier& other) { return stalled || &other == &connection; }, cause);
+  closeIf([&](const Carrier& other) { return stalled || &other == &connection; }, why);
   if (stalled) patience_.grow();
-  strike(stalled ? kStrikesToBeDown : 1, cause);
+  strike(stalled ? kStrikesToBeDown : 1, why);
 }
 
 void TcpLane::strike(int count, const std::string& why) {

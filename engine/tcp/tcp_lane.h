@@ -25,7 +25,7 @@ class TcpLane final : public Lane, private Connection::Owner {
   void onJoined() override;
   void onAnswered(Duration latency) override;
   Duration patience() const override { return patience_.wait(); }
-  void onFault(Connection& connection, const std::string& why, bool stalled) override;
+  void onFault(Connection& connection, std::string why, bool stalled) override;
 
   void sendSlices();
   bool wantsConnection() const;

@@ -268,7 +268,8 @@ TEST_F(CommandLine, ALiveRunLeavesNoProcessHoweverItEnds) {
   };
   for (const auto& [options, end] : cases) {
     const std::string start = fmt::format("rm -rf out log; live=(--mode live {})\n", options);
-    EXPECT_EQ(shell(start + kStartTwoRuns + frozen + end), 0) << options << end << screen;
+    EXPECT_EQ(shell(fmt::format("{}{}{}{}", start, kStartTwoRuns, frozen, end)), 0)
+        << options << end << screen;
     EXPECT_EQ(verdicts(), "a:1:pass ");
     EXPECT_EQ(shell("test $(ls -A out) = results.json"), 0) << screen;
   }
@@ -352,7 +353,9 @@ class Determinism : public CommandLine {
                 theirs[i].file + std::to_string(theirs[i].seed));
       ASSERT_FALSE(run.trace_hash.empty() && run.verdict != Verdict::kSkipped) << arguments;
       ASSERT_EQ(run.trace_hash, theirs[i].trace_hash)
-          << arguments << ": " << firstDifference(one + " " + arguments, other + " " + arguments);
+          << arguments << ": "
+          << firstDifference(fmt::format("{} {}", one, arguments),
+                             fmt::format("{} {}", other, arguments));
       EXPECT_EQ(run.stats, theirs[i].stats) << arguments;
     }
   }

@@ -41,7 +41,7 @@ const ActionSpec* findAction(const Item& item, Errors& errors) {
 std::string excuse(const ActionSpec& action, std::string_view key) {
   const auto takes_it = [key](const ActionSpec* other) { return hasKey(other->keys, key); };
   if (!hasKey(commonFaultKeys(), key) && std::ranges::none_of(actionSpecs(), takes_it)) return "";
-  const std::string message = fmt::format("\"{}\" does nothing for {}", key, action.name);
+  std::string message = fmt::format("\"{}\" does nothing for {}", key, action.name);
   if (key == "for") return message + ", which is a single act; repeat it with \"every\"";
   if (key == "chance" || key == "limit") return message + ", which does not hit single operations";
   return message;

@@ -226,7 +226,9 @@ TEST_F(RoomTest, FaultSetOffByAWriteCatchesItAndDeliversItAfterItsSendersDeath) 
 TEST_F(RoomTest, StreamTakesAsLongAsItsBandwidthSays) {
   const auto ends = a.pair(b, address);
   const TimePoint start = room.now();
-  a.run([&] { ends.first.say(std::string(12'500'000, 'x')); });
+  std::string bytes;
+  bytes.resize(12'500'000, 'x');
+  a.run([&] { ends.first.say(bytes); });
   ASSERT_TRUE(b.until([&] { return ends.second.heard.size() == 12'500'000; }));
   EXPECT_GT(room.now() - start, 1ms);
   EXPECT_LT(room.now() - start, 1.3ms);

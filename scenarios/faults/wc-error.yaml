@@ -7,5 +7,6 @@ workload:
   - {from: a, to: b, op: mixed, size: 32KiB..160KiB, batch: 2, rate: 200/s}
 faults:
   - {do: wc_error, node: a, chance: 0.2, for: 200ms}
-  - {do: wc_error, node: a, status: loc_len_err, at: 250ms, limit: 2}
+  # Not later: by then the rails may have earned a rest that outlasts the run.
+  - {do: wc_error, node: a, status: loc_len_err, limit: 2}
 expect: {failed: 0, completed: 160, stall: "<= 5ms"}
