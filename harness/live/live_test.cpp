@@ -173,8 +173,8 @@ TEST_F(Live, ACrashIsAViolationWithItsStack) {
   ASSERT_EQ(run.violations.size(), 1) << outcomeOf(run);
   EXPECT_TRUE(says(run, "fail: \ncrash: at 0.0"));
   EXPECT_TRUE(says(run, "a was lost: "));
-  EXPECT_TRUE(says(run, " in moonquake::live::plantedAbort"));
-  EXPECT_TRUE(says(run, " in moonquake::TransferEngine::submitTransfer"));
+  EXPECT_TRUE(says(run, " moonquake::live::plantedAbort"));
+  EXPECT_TRUE(says(run, " moonquake::TransferEngine::submitTransfer"));
 }
 
 TEST_F(Live, ADeathThatNoFaultCausedIsACrash) {

@@ -13,9 +13,13 @@
 extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
 
 // An abort, which is also how a hung child is ended, prints its stack, and a race ends the process
-// as any other report does. The sanitizers call these.
+// as any other report does. ThreadSanitizer would also sleep a second at each node's exit, and
+// report its own symbolizer when a hung node prints its stacks from a signal handler. The
+// sanitizers call these.
 extern "C" const char* __asan_default_options() { return "handle_abort=1"; }
-extern "C" const char* __tsan_default_options() { return "handle_abort=1 halt_on_error=1"; }
+extern "C" const char* __tsan_default_options() {
+  return "handle_abort=1 halt_on_error=1 atexit_sleep_ms=0 report_signal_unsafe=0";
+}
 extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
 namespace moonquake::harness {

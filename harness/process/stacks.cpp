@@ -1,18 +1,20 @@
-// None of this is safe in a signal handler. But the process is lost by then, and its parent does
-// not wait for ever.
+// Naming frames without a sanitizer allocates, which is not safe in a signal handler. But the
+// process is lost by then, and its parent does not wait for ever.
 #include "harness/process/stacks.h"
 
 #include <cxxabi.h>
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <fmt/core.h>
-#include <pthread.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include <array>
-#include <cstdint>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <tuple>
 #include <utility>
 
 // Null unless a sanitizer is linked in.
@@ -39,21 +41,38 @@ void printFrame(int number, void* address) {
              static_cast<char*>(address) - static_cast<char*>(info.dli_fbase));
 }
 
-void printStack(int signal) {
-  std::array<char, 16> thread{};
-  pthread_getname_np(pthread_self(), thread.data(), thread.size());
-  fmt::print(
-      stderr, "{} thread \"{}\":\n",
-      signal == kPrintStackSignal ? "Stack of" : fmt::format("SIG{} in", sigabbrev_np(signal)),
-      thread.data());
-  if (__sanitizer_print_stack_trace != nullptr) return __sanitizer_print_stack_trace();
+void say(std::initializer_list<std::string_view> words) {
+  for (const auto word : words) std::ignore = write(STDERR_FILENO, word.data(), word.size());
+}
 
-  constexpr int kOwnFrames = 2;  // This handler, and the kernel's return from it.
+void printHeading(int signal) {
+  std::array<char, 16> thread{};
+  prctl(PR_GET_NAME, thread.data());
+  if (signal == kPrintStackSignal) {
+    say({"Stack of thread \"", thread.data(), "\":\n"});
+  } else {
+    say({"SIG", sigabbrev_np(signal), " in thread \"", thread.data(), "\":\n"});
+  }
+}
+
+[[gnu::noinline]] void printOwnStack() {
+  constexpr int kOwnFrames = 3;  // This, the handler, and the kernel's return from that.
   Frames frames{};
   int count = backtrace(frames.data(), frames.size());
   if (std::cmp_less(count, frames.size())) count -= inherited_frames;
   for (int i = kOwnFrames; i < count; ++i) printFrame(i - kOwnFrames, frames[i]);
   fmt::print(stderr, "\n");
+}
+
+void printStack(int signal) {
+  const int error = errno;
+  printHeading(signal);
+  if (__sanitizer_print_stack_trace != nullptr) {
+    __sanitizer_print_stack_trace();
+  } else {
+    printOwnStack();
+  }
+  errno = error;
   if (signal == kPrintStackSignal) return;
   std::signal(signal, SIG_DFL);
   std::raise(signal);
