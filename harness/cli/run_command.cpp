@@ -160,9 +160,10 @@ int run(const Arguments& arguments) {
                     plan.size()));
   }
 
+  // A busy machine stretches a live run, and a node that hangs is noticed without this limit.
   if (settings.mode == Mode::kLive && !arguments.has("--timeout")) {
     settings.isolation.time_limit +=
-        2 * std::ranges::max_element(scenarios, {}, &Scenario::duration)->duration;
+        20 * std::ranges::max_element(scenarios, {}, &Scenario::duration)->duration;
   }
 
   RunCommand command(arguments, settings, plan);

@@ -171,10 +171,10 @@ std::vector<Option> runOptions() {
       {"--out", "DIR", "Where to write results.json. Default: out."},
       {"--leg", "NAME", "These runs' column in a report. Default: the sanitizer, or plain."},
       {"--timeout", "TIME",
-       fmt::format(
-           "The wall time after which a run counts as hung. Default: {}, and live twice the "
-           "duration too.",
-           text::formatDuration(Isolation().time_limit))},
+       fmt::format("The wall time after which a run counts as hung. Default: {}, and live also 20 "
+                   "times the "
+                   "duration.",
+                   text::formatDuration(Isolation().time_limit))},
       {"--in-process", "", "Start no child process, for a debugger or a profiler."},
       {"--log", "LEVEL", "Print one run's faults and engine logs: debug, info, warning or error."},
       {"--trace", "FILE", "Write a line for each event of one run's simulator."},
