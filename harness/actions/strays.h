@@ -4,6 +4,7 @@
 #include <moonquake/env.h>
 
 #include <array>
+#include <atomic>
 #include <list>
 #include <memory>
 #include <span>
@@ -18,6 +19,7 @@ class Strays {
 
   /// Thread-safe. With no fragment, the client leaves as soon as it has asked to connect.
   void send(const Address& address, Purpose purpose, const std::string& fragment) {
+    ++under_way_;
     executor_->post([this, address, purpose, fragment] {
       const auto client =
           clients_.insert(clients_.end(), {executor_->connect(address, purpose), fragment});
@@ -25,6 +27,9 @@ class Strays {
       speak(client);
     });
   }
+
+  /// Thread-safe. Those that have yet to leave.
+  std::size_t underWay() const { return under_way_; }
 
  private:
   struct Client {
@@ -41,10 +46,12 @@ class Strays {
       client->unsent.erase(0, result.bytes);
     }
     clients_.erase(client);
+    --under_way_;
   }
 
   std::unique_ptr<Executor> executor_;
   std::list<Client> clients_;
+  std::atomic<std::size_t> under_way_ = 0;
 };
 
 }  // namespace moonquake::harness

@@ -102,7 +102,9 @@ void Window::ended(const Task& task) {
     ++stats_.failed;
     ++failed_[task.report.reason];
     const bool hasty = task.deadline - task.submitted < kRecoveryTime;
-    if (hasty && task.status == TIMEOUT) ++hasty_[task.report.reason];
+    // An attempt that has failed is not made again once the deadline has passed.
+    if (hasty && (task.status == TIMEOUT || task.ended >= task.deadline))
+      ++hasty_[task.report.reason];
   }
 }
 

@@ -89,6 +89,8 @@ std::size_t Network::resetStreams(const sim::Rule& where) {
 
 std::size_t Network::sendStrays(std::optional<sim::Traffic> only, const std::string& fragment) {
   if (!strays_) strays_.emplace(*site_);
+  // Otherwise a busy machine would turn them into a crowd, which is another fault.
+  if (strays_->underWay() > 0) return 0;
   std::size_t count = 0;
   for (const auto& [address, purpose] : site_->doors()) {
     if (only && only != trafficOf(purpose)) continue;
