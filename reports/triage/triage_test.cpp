@@ -251,6 +251,8 @@ TEST(Echoes, AreToldFromCauses) {
       {leak({"f() a.cpp:1"}) + ended(139), {"leak", "crash"}},
       {assertion + ended(134), {"assertion"}},
       {began + ended(1), {"crash"}},
+      {began + "a.cpp:1: Failure\nAddressSanitizer: 1 byte(s) leaked\n" + leak({"f() a.cpp:1"}),
+       {"leak"}},
       {began + "[       OK ] A.B (1 ms)\n" + began + assertion, {"assertion"}},
       {"a.cpp:1: Failure\n[  FAILED  ] A: SetUpTestSuite or TearDownTestSuite\n", {"test-failure"}},
       {"a.cpp:1: Failure\nFailed\n", {"test-failure"}},

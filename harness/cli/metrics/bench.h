@@ -84,7 +84,8 @@ class MetricsBench : public testing::Test {
       runs.push_back({.scenario = scenario, .seed = seed, .mode = "sim", .faults = {{"kill", 2}}});
     }
     if (!signature.empty()) {
-      runs[0].verdict = reports::Verdict::kFail;
+      // On a seed of its own, since a failure is fixed only when its seed passes.
+      runs[signature.size() % runs.size()].verdict = reports::Verdict::kFail;
       findings.failures = {{.signature = signature, .kind = "leak", .tests = {scenario}}};
     }
     const std::vector<reports::BenchmarkRatio> ratios = {{"tcp", "socket", ratio}};

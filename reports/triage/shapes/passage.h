@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <utility>
 
 #include "reports/triage/shapes/shape.h"
@@ -23,7 +24,13 @@ class Passage : public Report {
   }
 
   bool brief() const override { return echoes_ == nullptr; }
-  void finish(Process& process) override { process.add(std::move(sighting_)); }
+  void finish(Process& process) override {
+    // One that passes on a sanitizer's verdict yields to that sanitizer's own report.
+    if (sighting_.failure.excerpt.find("Sanitizer: ") != std::string::npos) {
+      sighting_.rank = std::min(sighting_.rank, Rank::kCase);
+    }
+    process.add(std::move(sighting_));
+  }
 
  private:
   static constexpr std::uint64_t kLinesQuoted = 15;
