@@ -11,6 +11,8 @@
 #include "harness/cli/campaign/child.h"
 #include "harness/cli/campaign/interruption.h"
 
+extern "C" [[gnu::weak]] void __sanitizer_purge_allocator();
+
 namespace moonquake::cli {
 namespace {
 
@@ -106,6 +108,10 @@ class Pool {
     auto first = ended_.extract(ended_.begin());
     ++delivered_;
     campaign_.finished(first.key(), std::move(first.mapped()));
+    // AddressSanitizer holds freed memory back, and each child would copy it and search it for
+    // leaks.
+    if (__sanitizer_purge_allocator != nullptr && delivered_ % 16 == 0)
+      __sanitizer_purge_allocator();
   }
 
   Campaign& campaign_;
