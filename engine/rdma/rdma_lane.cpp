@@ -11,6 +11,12 @@ constexpr std::size_t kMaxPeerNics = 64;
 // Several times as long as a task is postponed.
 constexpr Duration kStrandedFor = std::chrono::milliseconds(100);
 
+bool isMain(const Rail& rail) { return rail.kind() == Rail::Kind::kMain; }
+
+bool anyMainUp(RailList rails) {
+  return std::ranges::any_of(rails, [](const auto& rail) { return isMain(*rail) && rail->up(); });
+}
+
 }  // namespace
 
 RdmaLane::RdmaLane(const Runtime& runtime, Peer& peer, NicList nics, EndpointCache& cache,
@@ -57,20 +63,19 @@ void RdmaLane::addRails() {
 }
 
 void RdmaLane::tendRails() {
-  const auto is_main = [](const auto& rail) { return rail->kind() == Rail::Kind::kMain; };
   const bool any_up = std::ranges::any_of(rails_, &Rail::up);
-  const bool main_up = std::ranges::any_of(rails_, [&](auto& r) { return is_main(r) && r->up(); });
+  const bool main_up = anyMainUp(rails_);
   Rail::Demand demand = Rail::Demand::kNone;
   if (hasWaitingWork())
     demand = any_up && !stranded() ? Rail::Demand::kWork : Rail::Demand::kStarving;
 
   for (const auto& rail : rails_) {
-    if (is_main(rail)) rail->tend(demand);
+    if (isMain(*rail)) rail->tend(demand);
   }
   const bool mains_down =
-      std::ranges::all_of(rails_, [&](auto& rail) { return !is_main(rail) || rail->down(); });
+      std::ranges::all_of(rails_, [&](auto& rail) { return !isMain(*rail) || rail->down(); });
   for (const auto& rail : rails_) {
-    if (is_main(rail)) continue;
+    if (isMain(*rail)) continue;
     if (mains_down || stranded()) {
       rail->tend(std::max(demand, Rail::Demand::kWork));
     } else if (main_up && rail->endpoint() != nullptr && rail->endpoint()->in_flight.empty()) {
@@ -86,11 +91,10 @@ void RdmaLane::updatePath() {
 }
 
 std::vector<Rail*> RdmaLane::railsInService() const {
-  const auto is_main = [](const auto& rail) { return rail->kind() == Rail::Kind::kMain; };
-  const bool main_up = std::ranges::any_of(rails_, [&](auto& r) { return is_main(r) && r->up(); });
+  const bool main_up = anyMainUp(rails_);
   std::vector<Rail*> in_service;
   for (const auto& rail : rails_) {
-    if (rail->up() && !rail->leaving() && (is_main(rail) || !main_up || stranded()))
+    if (rail->up() && !rail->leaving() && (isMain(*rail) || !main_up || stranded()))
       in_service.push_back(rail.get());
   }
   return in_service;
