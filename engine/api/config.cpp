@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 using Text = std::string_view;
 
 constexpr std::uint64_t kMiB = 1 << 20;
-constexpr std::array kTransportTypes = {RDMA, TCP, SHM};
+constexpr std::array kTransportTypes = {RDMA, TCP, SHM, NVLINK, IOURING};
 
 template <typename Number>
 Status readCount(Text value, std::uint64_t low, std::uint64_t high, Number& out) {

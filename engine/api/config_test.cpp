@@ -26,7 +26,7 @@ TEST(Config, TakesNumbersAndBooleansAsThemselvesOrAsText) {
   EXPECT_FALSE(settings.tcp.enable);
   EXPECT_TRUE(settings.rdma.enable);
   EXPECT_EQ(settings.transfer_timeout, 1500ms);
-  EXPECT_EQ(settings.transport_order, (std::vector{TCP, RDMA, SHM}));
+  EXPECT_EQ(settings.transport_order, (std::vector{TCP, RDMA, SHM, NVLINK, IOURING}));
 }
 
 TEST(Config, NamesTheKeyAndTheCauseOfAWrongSetting) {

@@ -9,7 +9,8 @@
 namespace moonquake {
 namespace {
 
-constexpr auto kTransports = std::to_array<std::string_view>({"rdma", "tcp", "shm"});
+constexpr auto kTransports =
+    std::to_array<std::string_view>({"rdma", "tcp", "shm", "nvlink", "io_uring"});
 
 constexpr auto kStatuses = std::to_array<std::string_view>(
     {"INITIAL", "PENDING", "INVALID", "CANCELED", "COMPLETED", "TIMEOUT", "FAILED"});

@@ -7,7 +7,7 @@
 
 namespace moonquake {
 
-inline constexpr std::size_t kTransportTypeCount = SHM + 1;
+inline constexpr std::size_t kTransportTypeCount = IOURING + 1;
 
 /// A set of transport types.
 using TransportMask = std::uint32_t;

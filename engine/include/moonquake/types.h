@@ -23,7 +23,11 @@ using SegmentID = std::uint64_t;
 // NOLINTBEGIN(readability-identifier-naming, performance-enum-size): shared with Mooncake's TENT.
 inline constexpr SegmentID LOCAL_SEGMENT_ID = 0;
 
-enum TransportType : int { UNSPEC = -1, RDMA, TCP, SHM };
+/// NVLINK is CUDA IPC between the processes of one host, and IOURING reaches files.
+enum TransportType : int { UNSPEC = -1, RDMA, TCP, SHM, NVLINK, IOURING };
+
+/// A request's share of a busy path to its peer. None starves.
+enum Priority : int { PRIO_HIGH, PRIO_MEDIUM, PRIO_LOW };
 
 /// Every value but INITIAL and PENDING is terminal.
 enum TransferStatusEnum : int { INITIAL, PENDING, INVALID, CANCELED, COMPLETED, TIMEOUT, FAILED };
@@ -43,6 +47,9 @@ struct Request {
   std::uint64_t target_offset = 0;  ///< An address in the peer.
   std::size_t length = 0;
   Duration timeout{0};  ///< Zero means the engine's `transfer_timeout`.
+  Priority priority = PRIO_MEDIUM;
+  /// The transport to try first, if it serves both buffers. The task may still fail over.
+  TransportType transport_hint = UNSPEC;
   /// Set by the engine for its transports, and valid until the transport reports the task terminal
   /// or quiet. What a caller puts here is ignored.
   const Route* route = nullptr;
