@@ -37,6 +37,13 @@ class Config {
     }
   }
 
+  /// Sets what a YAML file says, over what was set before. An error lists each mistake with its
+  /// line, and changes nothing.
+  Status loadFile(const std::string& path);
+  /// The same for the file that MOONQUAKE_CONFIG names, and then for each variable such as
+  /// MOONQUAKE_SET_TRANSPORTS_TCP_PORT. An engine never reads the environment by itself.
+  Status loadEnvironment();
+
   /// What has been set, as text.
   const std::map<std::string, std::string>& values() const { return values_; }
 
