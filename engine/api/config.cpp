@@ -6,7 +6,9 @@
 
 #include "engine/api/settings.h"
 #include "engine/text/quantity.h"
+#include "engine/text/strings.h"
 #include "engine/text/suggest.h"
+#include "engine/util/host.h"
 
 namespace moonquake {
 namespace {
@@ -47,11 +49,38 @@ Status readTime(Text value, Duration& out) {
 }
 
 Status readHost(Text value, Settings& settings) {
-  if (value.empty() || value.size() > 253 || value == "0.0.0.0" || value == "::") {
+  if (value.size() > 253 || isWildcard(std::string(value))) {
     return Status::InvalidArgument(
         fmt::format("\"{}\" cannot name this engine; give the address that peers reach", value));
   }
   settings.listen.host = value;
+  return {};
+}
+
+Status readStoreType(Text value, Settings& settings) {
+  constexpr auto kNames = std::to_array<Text>({"p2p", "etcd", "redis", "http"});
+  const auto* name = std::ranges::find(kNames, value);
+  if (name == kNames.end()) {
+    return Status::InvalidArgument(text::unknownWord("metadata type", value, kNames));
+  }
+  settings.store.type = static_cast<StoreType>(name - kNames.begin());
+  return {};
+}
+
+Status readTtl(Text value, Settings& settings) {
+  if (Status status = readTime(value, settings.store.ttl); !status.ok()) return status;
+  if (settings.store.ttl >= 100ms) return {};
+  return Status::InvalidArgument(fmt::format("{} is less than 100ms", value));
+}
+
+Status readToken(Text value, Settings& settings) {
+  settings.auth_token = text::trim(value);
+  if (value.empty() || !settings.auth_token.empty()) return {};
+  return Status::InvalidArgument("it holds only white space; leave it empty to have no token");
+}
+
+Status keep(Text value, std::string& out) {
+  out = value;
   return {};
 }
 
@@ -131,9 +160,15 @@ struct Row {
 constexpr Text kAbsent = "A transport that this release lacks; it can only be disabled.";
 
 constexpr auto kRows = std::to_array<Row>({
-    {{"metadata_type", "p2p", "How names are found. With p2p, a name is an address."},
-     [](Text v, Settings&) { return v == "p2p" ? Status() : unsupported(v); }},
-    {{"metadata_servers", "", "Not used by p2p."}, [](Text, Settings&) { return Status(); }},
+    {{"metadata_type", "p2p", "How names are found: etcd, redis, http, or p2p for addresses."},
+     readStoreType},
+    {{"metadata_servers", "", "The store's host:port or URL; for etcd, a list of them."},
+     [](Text v, Settings& s) { return keep(v, s.store.servers); }},
+    {{"metadata_ttl", "10s", "How long a dead engine's name stays in the store."}, readTtl},
+    {{"local_segment_name", "", "This engine's name in the store; without it, its address."},
+     [](Text v, Settings& s) { return keep(v, s.store.name); }},
+    {{"auth_token", "", "A secret that peers must share; without it, anyone may connect."},
+     readToken},
     {{"rpc_server_hostname", "127.0.0.1", "The address to listen on, and by which peers call."},
      readHost},
     {{"rpc_server_port", "0", "The control port; 0 picks a free one."},
@@ -219,6 +254,9 @@ Status parseSettings(const Config& config, Settings& settings) {
   }
   for (const auto& [key, value] : config.values()) {
     if (Status status = applySetting(key, value, settings); !status.ok()) return status;
+  }
+  if (settings.store.type != StoreType::kNone || !settings.auth_token.empty()) {
+    return Status::NotImplemented("metadata stores and auth_token are not supported yet");
   }
   return {};
 }

@@ -40,7 +40,12 @@ TEST(Config, NamesTheKeyAndTheCauseOfAWrongSetting) {
       {"transport_order", "rdma,tpc", "\"tcp\""},
       {"transports/rdma/slice_size", "1GiB", "between"},
       {"transports/gds/enable", "true", "not supported"},
-      {"metadata_type", "zookeeper", "not supported"},
+      {"metadata_type", "ectd", "did you mean \"etcd\""},
+      {"metadata_ttl", "1ms", "less than 100ms"},
+      {"auth_token", " \n", "only white space"},
+      {"rpc_server_hostname", "0", "cannot name this engine"},
+      {"rpc_server_hostname", "0::0", "cannot name this engine"},
+      {"rpc_server_hostname", "::ffff:0.0.0.0", "cannot name this engine"},
   };
   for (const auto& [key, value, cause] : cases) {
     const std::string message = Config::check(key, value).message();

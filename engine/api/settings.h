@@ -30,8 +30,19 @@ struct TcpSettings {
   std::uint32_t slice_bytes{};
 };
 
+enum class StoreType : std::uint8_t { kNone, kEtcd, kRedis, kHttp };
+
+struct StoreSettings {
+  StoreType type{};
+  std::string servers;  ///< May hold a password, so it goes into no message.
+  std::string name;     ///< Empty for the engine's address.
+  Duration ttl{};
+};
+
 struct Settings {
   Address listen;
+  StoreSettings store;
+  std::string auth_token;  ///< Empty for none. It goes into no message.
   std::optional<LogLevel> log_level;  ///< None when the log is off.
   int max_failover_attempts{};
   bool failover_on_poll{};
