@@ -28,6 +28,8 @@ struct BufferDesc {
   std::vector<TransportType> transports;  ///< A transport claims the buffer by adding its type.
   std::uint64_t id = 0;                   ///< Of this registration; never reused.
   Permission perm = kGlobalReadWrite;
+  /// A lesser claim: these can use it as a request's `source`, but not as a target.
+  std::vector<TransportType> source_only{};
 };
 
 struct Capabilities {
