@@ -20,7 +20,8 @@ Errands::Errands(const Runtime& runtime, std::uint64_t& numbers)
 void Errands::describe(TimePoint deadline, DescribeCallback done) {
   auto send = [this](std::uint64_t number) {
     session_->call(Describe{}, lifetime_, [this, number](const Status& status, Describe::Reply r) {
-      finish(number, refusalOf(status), {identity_, std::move(r.regions), {}});
+      finish(number, refusalOf(status),
+             {identity_, std::move(r.regions), {}, Duration(r.uptime_ns)});
     });
   };
   add({deadline, std::move(send), std::move(done)});

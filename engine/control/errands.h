@@ -17,6 +17,7 @@ struct Description {
   std::vector<RegionInfo> regions;
   /// If the name was an alias, this is the name to ask for, and only the incarnation is also set.
   std::string true_name;
+  Duration uptime = Duration::max();
 };
 
 using DescribeCallback = std::function<void(const Failure&, Description)>;

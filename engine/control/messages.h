@@ -33,10 +33,12 @@ struct RegionInfo {
   Permission perm = kGlobalReadWrite;
   TransportMask transports = 0;
   std::string location;
-  bool gaining = false;  ///< Its owner is still trying to put it on another transport.
+  bool gaining = false;        ///< Its owner is still trying to put it on another transport.
+  std::uint64_t since_ns = 0;  ///< Its owner's uptime when it was made.
 
   static auto fields(auto& m) {
-    return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location, m.gaining);
+    return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location, m.gaining,
+                    m.since_ns);
   }
 };
 
@@ -81,7 +83,8 @@ struct Describe : Empty {
 
   struct Reply {
     std::vector<RegionInfo> regions;
-    static auto fields(auto& m) { return std::tie(m.regions); }
+    std::uint64_t uptime_ns = 0;
+    static auto fields(auto& m) { return std::tie(m.regions, m.uptime_ns); }
   };
 };
 

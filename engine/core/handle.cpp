@@ -11,7 +11,7 @@ constexpr auto kLengthOfPinned = [](const RegionInfo& region) { return region.le
 }  // namespace
 
 Handle::Handle(std::shared_ptr<PeerRef> peer, const Description& description)
-    : peer_(std::move(peer)), identity_(description.identity) {
+    : peer_(std::move(peer)), identity_(description.identity), uptime_(description.uptime) {
   learn(description);
 }
 

@@ -21,6 +21,8 @@ class Handle {
 
   const std::shared_ptr<PeerRef>& peer() const { return peer_; }
   const Identity& identity() const { return identity_; }
+  /// The peer's, when this was opened.
+  Duration uptime() const { return uptime_; }
   bool local() const { return peer_->peer == nullptr; }
 
   /// The pinned registration that holds the range, or none if the handle has seen no byte of it. An
@@ -38,6 +40,7 @@ class Handle {
  private:
   const std::shared_ptr<PeerRef> peer_;
   const Identity identity_;
+  const Duration uptime_;
   mutable Mutex mutex_;
   std::map<std::uint64_t, RegionInfo> pinned_ GUARDED_BY(mutex_);  ///< By address.
   TimePoint next_refresh_ GUARDED_BY(mutex_){};

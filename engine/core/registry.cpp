@@ -77,6 +77,7 @@ Status Registry::reserve(Region& region) {
     return Status::TooManyRequests(fmt::format("{} buffers is the limit", kMaxRegions));
   }
   region.id = ++ids_issued_;
+  region.since = reporter_.uptime();
   regions_.emplace(region.range.base, region);
   counted_.set(regions_.size());
   counted_bytes_.set(counted_bytes_.get() + region.range.length);
@@ -215,7 +216,8 @@ std::vector<RegionInfo> Registry::describe() const {
   for (const auto& [base, region] : regions_) {
     if (!region.live) continue;
     described.push_back({region.id, base, region.range.length, region.options.perm,
-                         region.transports, region.options.location, isGaining(region)});
+                         region.transports, region.options.location, isGaining(region),
+                         static_cast<std::uint64_t>(region.since.count())});
   }
   return described;
 }

@@ -73,6 +73,7 @@ class Registry {
     bool refused = false;  ///< By a transport, to which it will be offered again.
     TransportMask transports = 0;
     std::shared_ptr<Holding> holding{};
+    Duration since{0};  ///< The engine's uptime when it was made.
   };
 
   static BufferDesc descOf(const Region& region);

@@ -30,6 +30,7 @@ Segments::Segments(ControlService& control, const Registry& registry)
   control.reception.serve<Describe>(lifetime_,
                                     [this](Visitor&, const Describe&, Describe::Reply& reply) {
                                       reply.regions = registry_.describe();
+                                      reply.uptime_ns = runtime_.reporter.uptime().count();
                                       return Status();
                                     });
 }
@@ -94,9 +95,11 @@ Status Segments::find(SegmentID id, std::shared_ptr<Handle>& handle) const {
 Status Segments::info(SegmentID id, SegmentInfo& info) const {
   std::shared_ptr<Handle> handle;
   if (Status status = find(id, handle); !status.ok()) return status;
-  info = {handle->peer()->name, {}};
+  const Identity& identity = handle->identity();
+  info = {handle->peer()->name, {}, identity.incarnation, identity.admission, handle->uptime()};
   for (const RegionInfo& region : handle->local() ? registry_.describe() : handle->regions()) {
-    info.buffers.push_back({region.base, region.length, region.location, region.perm});
+    info.buffers.push_back(
+        {region.base, region.length, region.location, region.perm, Duration(region.since_ns)});
   }
   return {};
 }

@@ -22,6 +22,7 @@ class Reporter {
   void emit(Event event) const;
   void log(LogLevel level, std::string line) const;
   Counters& counters() const { return counters_; }
+  Duration uptime() const { return env_.now() - started_; }
 
  private:
   bool logs(LogLevel level) const { return threshold_ && level >= *threshold_; }
@@ -30,6 +31,7 @@ class Reporter {
   Counters& counters_;
   const Observer observer_;
   const std::optional<LogLevel> threshold_;
+  const TimePoint started_ = env_.now();
 };
 
 /// What an errno means.

@@ -110,10 +110,15 @@ struct SegmentInfo {
     std::uint64_t length = 0;
     std::string location;
     Permission perm = kGlobalReadWrite;
+    Duration since{0};  ///< The peer's uptime when it registered this.
   };
 
   std::string name;
-  std::vector<Buffer> buffers;  ///< By rising address.
+  std::vector<Buffer> buffers;    ///< By rising address.
+  std::uint64_t incarnation = 0;  ///< Differs between two handles if the peer restarted.
+  std::uint64_t admission = 0;    ///< Otherwise differs if it fenced this engine between them.
+  /// How long the peer had run when the handle was opened. The maximum where no peer was asked.
+  Duration uptime = Duration::max();
 };
 
 /// The names that logs, settings and scenarios use: "rdma", "COMPLETED", "peer_down".
