@@ -51,6 +51,7 @@ TransferEngine::~TransferEngine() {
 bool TransferEngine::available() const { return parts_->checkAvailable().ok(); }
 Status TransferEngine::startStatus() const { return parts_->start_status; }
 std::string TransferEngine::getSegmentName() const { return parts_->runtime.name; }
+Address TransferEngine::getRpcServerAddress() const { return parts_->listening; }
 
 MetricsReader TransferEngine::metricsReader() const {
   return [counters = parts_->counters] { return counters->read(); };

@@ -36,8 +36,9 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
 std::unique_ptr<ControlService> TransferEngine::Parts::openControl() {
   auto service = std::make_unique<ControlService>(runtime);
   if (start_status.ok()) start_status = service->reception.open();
-  if (start_status.ok())
-    runtime.name = segmentName({settings.listen.host, service->reception.port()});
+  if (!start_status.ok()) return service;
+  listening = {settings.listen.host, service->reception.port()};
+  runtime.name = segmentName(listening);
   return service;
 }
 

@@ -37,6 +37,7 @@ struct TransferEngine::Parts {
   const std::shared_ptr<Env> env;
   Settings settings;
   Status start_status;
+  Address listening;
   const std::shared_ptr<Counters> counters = std::make_shared<Counters>();
   const Reporter reporter;
   const std::unique_ptr<Executor> network;

@@ -56,6 +56,8 @@ class TransferEngine {
   Status startStatus() const;
   /// The name by which peers open this engine's segment: "host:port".
   std::string getSegmentName() const;
+  /// Where it listens for peers.
+  Address getRpcServerAddress() const;
   /// Each call of the result gives a snapshot of this engine's counters.
   MetricsReader metricsReader() const;
 
