@@ -90,6 +90,10 @@ class SystemVerbs final : public Verbs {
   ibv_mr* regMr(ibv_pd* pd, void* addr, std::size_t length, int access) override {
     return ibv_reg_mr(pd, addr, length, access);
   }
+  ibv_mr* regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                      int fd, int access) override {
+    return ibv_reg_dmabuf_mr(pd, offset, length, iova, fd, access);
+  }
   int deregMr(ibv_mr* mr) override { return errorOf(ibv_dereg_mr(mr)); }
 
   // Each CQ has a completion channel of its own, so that it can be watched on any executor.

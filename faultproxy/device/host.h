@@ -42,6 +42,8 @@ class Host final : public SoftRdma {
   ibv_pd* allocPd(ibv_context* handle) override;
   int deallocPd(ibv_pd* handle) override;
   ibv_mr* regMr(ibv_pd* handle, void* addr, std::size_t length, int access) override;
+  ibv_mr* regDmabufMr(ibv_pd* handle, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                      int fd, int access) override;
   int deregMr(ibv_mr* handle) override;
   ibv_cq* createCq(ibv_context* handle, int entries) override;
   int destroyCq(ibv_cq* handle) override;
@@ -59,6 +61,8 @@ class Host final : public SoftRdma {
                                      Closure handler) override;
 
  private:
+  ibv_mr* addRegion(ibv_pd* handle, int refusal, Range range, int access,
+                    std::shared_ptr<std::byte> mapped);
   /// Null, with the misuse reported, if the handle names nothing.
   template <typename Handle, typename Object>
   Object* find(const HandleTable<Handle, Object>& table, const Handle* handle,

@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <utility>
@@ -117,12 +118,29 @@ int Host::deallocPd(ibv_pd* handle) {
 ibv_mr* Host::regMr(ibv_pd* handle, void* addr, std::size_t length, int access) {
   const Range range{reinterpret_cast<std::uintptr_t>(addr), length};
   const int refusal = MemoryRegion::check(range, access, chassis_.options().max_mr_size);
+  return addRegion(handle, refusal, range, access, nullptr);
+}
+
+ibv_mr* Host::regDmabufMr(ibv_pd* handle, std::uint64_t offset, std::size_t length,
+                          std::uint64_t iova, int fd, int access) {
+  // As in the kernel, the two must lie alike in their pages.
+  const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  if (offset % page != iova % page) return failWith(EINVAL);
+  std::shared_ptr<std::byte> mapped = mapDmabuf(fd, {offset, length});
+  if (!mapped) return nullptr;
+  const int refusal = MemoryRegion::check({reinterpret_cast<std::uintptr_t>(mapped.get()), length},
+                                          access, chassis_.options().max_mr_size);
+  return addRegion(handle, refusal, {iova, length}, access, std::move(mapped));
+}
+
+ibv_mr* Host::addRegion(ibv_pd* handle, int refusal, Range range, int access,
+                        std::shared_ptr<std::byte> mapped) {
   const Chassis::Guard guard(chassis_);
   ProtectionDomain* pd = find(pds_, handle, "regMr");
   if (const int error = usable(pd)) return failWith(error);
   if (refusal != 0) return failWith(refusal);
   if (pd->context().nic().regions().size() == kMaxMrs) return failWith(ENOMEM);
-  return mrs_.add(*pd, range, access);
+  return mrs_.add(*pd, range, access, std::move(mapped));
 }
 
 int Host::deregMr(ibv_mr* handle) {

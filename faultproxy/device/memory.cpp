@@ -65,6 +65,16 @@ std::size_t permitted(const ProtectionDomain& pd, std::span<const ibv_sge> sges,
 
 }  // namespace
 
+std::shared_ptr<std::byte> mapDmabuf(int fd, Range range) {
+  const std::uint64_t skip = range.addr % static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  const std::uint64_t length = skip + range.length;
+  void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                     static_cast<off_t>(range.addr - skip));
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<std::byte*>(start) + skip,
+          [start, length](std::byte*) { munmap(start, length); }};
+}
+
 int MemoryRegion::check(Range range, int access, std::uint64_t max_length) {
   const bool writable = (access & IBV_ACCESS_LOCAL_WRITE) != 0;
   if (range.length == 0 || range.length > max_length) return EINVAL;
@@ -74,8 +84,13 @@ int MemoryRegion::check(Range range, int access, std::uint64_t max_length) {
   return canPin(range, writable) ? 0 : EFAULT;
 }
 
-MemoryRegion::MemoryRegion(ibv_mr& handle, ProtectionDomain& pd, Range range, int access)
-    : pd_(pd), range_(range), access_(access), number_(pd.context().nic().regions().add(*this)) {
+MemoryRegion::MemoryRegion(ibv_mr& handle, ProtectionDomain& pd, Range range, int access,
+                           std::shared_ptr<std::byte> mapped)
+    : pd_(pd),
+      range_(range),
+      access_(access),
+      mapped_(std::move(mapped)),
+      number_(pd.context().nic().regions().add(*this)) {
   handle = {.context = pd.context().handle(),
             .pd = pd.handle(),
             .addr = pointerTo(range.addr),
@@ -91,18 +106,22 @@ bool MemoryRegion::allows(const ProtectionDomain& pd, Range range, int access) c
   return !disabled_ && &pd == &*pd_ && (access_ & access) == access && range_.contains(range);
 }
 
+std::byte* MemoryRegion::at(std::uint64_t addr) const {
+  return mapped_ ? mapped_.get() + (addr - range_.addr) : pointerTo(addr);
+}
+
 std::byte* remoteMemory(const ProtectionDomain& pd, std::uint32_t rkey, Range range, int access) {
   const MemoryRegion* region = regionOf(pd, rkey);
   const bool allowed =
       region != nullptr && region->rkey() == rkey && region->allows(pd, range, access);
-  return allowed ? pointerTo(range.addr) : nullptr;
+  return allowed ? region->at(range.addr) : nullptr;
 }
 
 std::size_t gather(const ProtectionDomain& pd, std::span<const ibv_sge> sges, std::uint32_t offset,
                    std::uint32_t mtu, std::span<std::byte> payload) {
   const std::size_t bytes = permitted(pd, sges, offset, payload.size(), mtu, 0);
-  forEachPiece(sges, offset, bytes, [&](std::uint32_t, Range piece) {
-    std::memcpy(payload.data(), pointerTo(piece.addr), piece.length);
+  forEachPiece(sges, offset, bytes, [&](std::uint32_t lkey, Range piece) {
+    std::memcpy(payload.data(), regionOf(pd, lkey)->at(piece.addr), piece.length);
     payload = payload.subspan(piece.length);
     return true;
   });
@@ -113,8 +132,8 @@ std::size_t scatter(const ProtectionDomain& pd, std::span<const ibv_sge> sges, s
                     std::uint32_t mtu, std::span<const std::byte> payload) {
   const std::size_t bytes =
       permitted(pd, sges, offset, payload.size(), mtu, IBV_ACCESS_LOCAL_WRITE);
-  forEachPiece(sges, offset, bytes, [&](std::uint32_t, Range piece) {
-    std::memcpy(pointerTo(piece.addr), payload.data(), piece.length);
+  forEachPiece(sges, offset, bytes, [&](std::uint32_t lkey, Range piece) {
+    std::memcpy(regionOf(pd, lkey)->at(piece.addr), payload.data(), piece.length);
     payload = payload.subspan(piece.length);
     return true;
   });

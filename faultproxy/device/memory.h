@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "faultproxy/device/context.h"
@@ -25,12 +26,17 @@ struct Range {
   }
 };
 
+/// Stands in for a device's attachment to a dmabuf. Null, with errno set, if it cannot be mapped.
+std::shared_ptr<std::byte> mapDmabuf(int fd, Range range);
+
 class MemoryRegion {
  public:
   /// 0 if a device would register this, or else the errno with which it would refuse.
   static int check(Range range, int access, std::uint64_t max_length);
 
-  MemoryRegion(ibv_mr& handle, ProtectionDomain& pd, Range range, int access);
+  /// `mapped` is where its bytes lie, if that is not at the range's own address.
+  MemoryRegion(ibv_mr& handle, ProtectionDomain& pd, Range range, int access,
+               std::shared_ptr<std::byte> mapped);
   ~MemoryRegion();
 
   ProtectionDomain& pd() const { return *pd_; }
@@ -40,6 +46,7 @@ class MemoryRegion {
   std::uint32_t rkey() const { return lkey() | 0x80; }
 
   bool allows(const ProtectionDomain& pd, Range range, int access) const;
+  std::byte* at(std::uint64_t addr) const;
 
   /// Its memory is gone, so it allows nothing any more.
   bool disabled() const { return disabled_; }
@@ -49,6 +56,7 @@ class MemoryRegion {
   Parent::Link<ProtectionDomain> pd_;
   Range range_;
   int access_;
+  std::shared_ptr<std::byte> mapped_;
   std::uint32_t number_;
   bool disabled_ = false;
 };

@@ -149,6 +149,13 @@ ibv_mr* FaultVerbs::regMr(ibv_pd* pd, void* addr, std::size_t length, int access
   return mr;
 }
 
+ibv_mr* FaultVerbs::regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t length,
+                                std::uint64_t iova, int fd, int access) {
+  if (const Lock lock(parts_->mutex); parts_->refuses(VerbsCall::kRegMr, nicOf(parts_->pds, pd)))
+    return nullptr;
+  return inner().regDmabufMr(pd, offset, length, iova, fd, access);
+}
+
 int FaultVerbs::deregMr(ibv_mr* mr) {
   const Lock lock(parts_->mutex);
   if (const int error = inner().deregMr(mr)) return error;

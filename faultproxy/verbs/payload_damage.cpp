@@ -1,5 +1,9 @@
 #include "faultproxy/verbs/payload_damage.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <span>
 
 namespace moonquake::faultproxy {
@@ -19,6 +23,14 @@ std::uint64_t payloadBytes(const ibv_send_wr& work) {
   std::uint64_t bytes = 0;
   for (const ibv_sge& piece : pieces(work)) bytes += piece.length;
   return bytes;
+}
+
+bool inHostMemory(const ibv_send_wr& work) {
+  const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  return std::ranges::all_of(pieces(work), [page](const ibv_sge& piece) {
+    return piece.length == 0 ||
+           madvise(start(piece) - piece.addr % page, page, MADV_POPULATE_READ) == 0;
+  });
 }
 
 std::unique_ptr<DamagedCopy> DamagedCopy::make(Verbs& verbs, ibv_pd* pd, const ibv_send_wr& write,

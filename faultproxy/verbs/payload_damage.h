@@ -11,6 +11,8 @@
 namespace moonquake::faultproxy {
 
 std::uint64_t payloadBytes(const ibv_send_wr& work);
+/// Whether the CPU can reach its local buffers, as it cannot a GPU's.
+bool inHostMemory(const ibv_send_wr& work);
 
 /// A registered copy of a write's payload, with the bit inverted, to be sent in its place.
 class DamagedCopy {

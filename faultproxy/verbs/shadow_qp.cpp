@@ -135,7 +135,7 @@ int ShadowQp::postOne(ibv_send_wr work) {
     return postFailure(work, failure);
   }
   const auto bit = movesPayload(work) ? faults_.flipBit(work, site_) : std::nullopt;
-  return bit ? postDamaged(work, *bit) : postToDevice(work);
+  return bit && inHostMemory(work) ? postDamaged(work, *bit) : postToDevice(work);
 }
 
 int ShadowQp::postFailure(ibv_send_wr work, ibv_wc_status failure) {

@@ -24,6 +24,7 @@
 
 namespace moonquake {
 
+class Cuda;
 class Verbs;
 
 /// What an engine runs on. Each default is the real thing.
@@ -34,6 +35,7 @@ struct EngineOptions {
   /// Given each built-in transport before it is installed; returns the one to use in its place.
   std::function<std::shared_ptr<Transport>(TransportType, std::shared_ptr<Transport>)>
       wrap_transport{};
+  std::shared_ptr<Cuda> cuda{};
 };
 
 using StatusCallback = std::function<void(Status)>;

@@ -30,6 +30,8 @@ struct BufferDesc {
   Permission perm = kGlobalReadWrite;
   /// A lesser claim: these can use it as a request's `source`, but not as a target.
   std::vector<TransportType> source_only{};
+  /// Set by a transport with its claim, if it reaches this GPU's buffer only through host memory.
+  bool staged = false;
 };
 
 struct Capabilities {

@@ -100,7 +100,8 @@ struct Notification {
 };
 
 struct MemoryOptions {
-  std::string location = "*";  ///< Such as "cpu:0"; "*" leaves it to the engine.
+  /// "cpu:N" for a NUMA node, "cuda:N" for a GPU. With "*", the engine finds out.
+  std::string location = "*";
   Permission perm = kGlobalReadWrite;
 };
 

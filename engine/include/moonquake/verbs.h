@@ -36,6 +36,8 @@ class Verbs {
   virtual ibv_pd* allocPd(ibv_context* context) = 0;
   virtual int deallocPd(ibv_pd* pd) = 0;
   virtual ibv_mr* regMr(ibv_pd* pd, void* addr, std::size_t length, int access) = 0;
+  virtual ibv_mr* regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t length,
+                              std::uint64_t iova, int fd, int access) = 0;
   virtual int deregMr(ibv_mr* mr) = 0;
 
   virtual ibv_cq* createCq(ibv_context* context, int entries) = 0;

@@ -117,6 +117,9 @@ class FaultVerbs : public ForwardingVerbs {
   ibv_pd* allocPd(ibv_context* context) override;
   int deallocPd(ibv_pd* pd) override;
   ibv_mr* regMr(ibv_pd* pd, void* addr, std::size_t length, int access) override;
+  /// Fails when `regMr` would.
+  ibv_mr* regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                      int fd, int access) override;
   int deregMr(ibv_mr* mr) override;
 
   ibv_cq* createCq(ibv_context* context, int entries) override;

@@ -34,6 +34,10 @@ class ForwardingVerbs : public Verbs {
   ibv_mr* regMr(ibv_pd* pd, void* addr, std::size_t length, int access) override {
     return inner_->regMr(pd, addr, length, access);
   }
+  ibv_mr* regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                      int fd, int access) override {
+    return inner_->regDmabufMr(pd, offset, length, iova, fd, access);
+  }
   int deregMr(ibv_mr* mr) override { return inner_->deregMr(mr); }
 
   ibv_cq* createCq(ibv_context* context, int entries) override {
