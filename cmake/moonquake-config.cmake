@@ -4,6 +4,7 @@ include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(fmt)
 find_dependency(spdlog)
+find_dependency(yaml-cpp)
 find_dependency(PkgConfig)
 
 pkg_check_modules(ibverbs QUIET IMPORTED_TARGET libibverbs)

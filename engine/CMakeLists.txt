@@ -1,20 +1,21 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
+find_package(yaml-cpp REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
 pkg_check_modules(netlink REQUIRED IMPORTED_TARGET GLOBAL libnl-3.0)
 
 moonquake_library(moonquake_engine
-  DIRS api util text system control net rdma tcp core
+  DIRS api util text yaml config system control net rdma tcp core
   PUBLIC Threads::Threads PkgConfig::ibverbs
-  PRIVATE fmt::fmt spdlog::spdlog PkgConfig::netlink)
+  PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink)
 target_include_directories(moonquake_engine PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 add_library(moonquake::engine ALIAS moonquake_engine)
 
-moonquake_tests(engine_unit_tests DIRS api util text control net rdma tcp LINK moonquake::engine fmt::fmt THREADS)
+moonquake_tests(engine_unit_tests DIRS api util text config control net rdma tcp LINK moonquake::engine fmt::fmt THREADS)
 if(TARGET engine_unit_tests)
   target_compile_definitions(engine_unit_tests PRIVATE MOONQUAKE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()

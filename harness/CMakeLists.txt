@@ -1,5 +1,4 @@
 find_package(fmt REQUIRED)
-find_package(yaml-cpp REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
@@ -18,8 +17,7 @@ moonquake_tests(netns_tests DIRS netns LINK moonquake_netns)
 # Scenario files, and one run of one of them.
 moonquake_library(moonquake_harness
   DIRS scenario actions workload checkers run
-  PUBLIC moonquake_sim moonquake_reports
-  PRIVATE yaml-cpp)
+  PUBLIC moonquake_sim moonquake_reports)
 # Runs spend most of their time in its two loops, so they are fast in every build.
 set_source_files_properties(workload/pattern.cpp PROPERTIES COMPILE_OPTIONS -O3)
 moonquake_tests(scenario_tests DIRS scenario LINK moonquake_harness)

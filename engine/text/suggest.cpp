@@ -49,6 +49,8 @@ std::optional<std::size_t> nearness(std::string_view typed, std::string_view val
   return std::nullopt;
 }
 
+}  // namespace
+
 std::optional<std::string_view> nearestWord(std::string_view word,
                                             std::span<const std::string_view> valid) {
   const std::string typed = lowerCase(word);
@@ -63,8 +65,6 @@ std::optional<std::string_view> nearestWord(std::string_view word,
   }
   return nearest;
 }
-
-}  // namespace
 
 std::string unknownWord(std::string_view kind, std::string_view word,
                         std::span<const std::string_view> valid) {

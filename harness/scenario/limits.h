@@ -8,14 +8,8 @@
 
 namespace moonquake::harness::limits {
 
-inline constexpr std::size_t kFileBytes = 1 << 20;
-inline constexpr std::size_t kNesting = 16;
-/// Of the document with its aliases written out, where each value counts as its text plus 16.
-inline constexpr std::size_t kExpandedBytes = 4 << 20;
 inline constexpr std::size_t kNameBytes = 200;
 inline constexpr std::size_t kNodeNameBytes = 64;
-inline constexpr std::size_t kSettingBytes = 1024;  ///< Of an engine setting's key, or its value.
-inline constexpr std::size_t kErrors = 100;
 
 inline constexpr std::size_t kNodes = 1024;
 inline constexpr std::size_t kNics = 16;

@@ -3,14 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <memory>
 
-#include "engine/text/quantity.h"
 #include "engine/text/strings.h"
-#include "harness/scenario/encoding.h"
+#include "engine/yaml/file.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"
@@ -25,19 +20,6 @@ std::string stemOf(std::string_view file) {
   file.remove_prefix(file.find_last_of('/') + 1);
   const std::size_t dot = file.find_last_of('.');
   return std::string(dot == 0 ? file : file.substr(0, dot));
-}
-
-/// A newer file's other errors would only mislead, so this comes first.
-bool checkVersion(const Item& root, Errors& errors) {
-  const Item* item = root.find("version");
-  std::uint64_t version = 0;
-  if (item == nullptr || !text::parseCount(item->text, version).ok() || version <= kVersion) {
-    return true;
-  }
-  errors.add(item->position,
-             fmt::format("version {} is newer than this release, which reads version {}", version,
-                         kVersion));
-  return false;
 }
 
 void readLabels(const Section& section, Scenario& scenario, Errors& errors) {
@@ -108,12 +90,7 @@ Scenario readScenario(const Item& root, const std::string& file, Errors& errors)
 
 std::optional<Scenario> read(std::string_view text, const std::string& file,
                              std::span<const Override> overrides, Errors& errors) {
-  if (text.size() > limits::kFileBytes) {
-    errors.add({}, "the file is larger than the limit of " + text::formatSize(limits::kFileBytes));
-    return std::nullopt;
-  }
-  const std::optional<std::string> decoded = decodeText(text, errors);
-  std::optional<Item> root = decoded ? parseDocument(*decoded, errors) : std::nullopt;
+  std::optional<Item> root = yaml::parseFile(text, errors);
   if (!root) return std::nullopt;
   if (!root->isMap()) {
     errors.add(root->isNull() ? Position{1, 1} : root->position,
@@ -122,7 +99,7 @@ std::optional<Scenario> read(std::string_view text, const std::string& file,
     return std::nullopt;
   }
   applyOverrides(overrides, *root, errors);
-  if (!checkVersion(*root, errors)) return std::nullopt;
+  if (!yaml::checkVersion(*root, kVersion, errors)) return std::nullopt;
   return readScenario(*root, file, errors);
 }
 
@@ -130,27 +107,21 @@ std::optional<Scenario> read(std::string_view text, const std::string& file,
 
 Loaded parseScenario(std::string_view text, const std::string& file,
                      std::span<const Override> overrides) {
-  Errors errors;
-  try {
-    std::optional<Scenario> scenario = read(text, file, overrides, errors);
-    if (errors.count() == 0) return {.scenario = std::move(scenario)};
-    return {.errors = errors.lines(file, overrides)};
-  } catch (const Errors::TooMany&) {
-    Loaded loaded{.errors = errors.lines(file, overrides)};
-    loaded.errors.push_back(fmt::format("{}: stopped after {} errors", file, limits::kErrors));
-    return loaded;
-  }
+  std::vector<std::string> outside;
+  outside.reserve(overrides.size());
+  for (const Override& given : overrides) outside.push_back("--set " + given.path);
+  Loaded loaded;
+  loaded.errors = Errors::gather(
+      file, [&](Errors& errors) { loaded.scenario = read(text, file, overrides, errors); },
+      outside);
+  if (!loaded.errors.empty()) loaded.scenario.reset();
+  return loaded;
 }
 
 Loaded loadScenario(const std::string& file, std::span<const Override> overrides) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream(std::fopen(file.c_str(), "rb"),
-                                                               std::fclose);
-  // One byte past the limit is enough to refuse a file of any size.
-  std::string text(limits::kFileBytes + 1, '\0');
-  if (stream) text.resize(std::fread(text.data(), 1, text.size(), stream.get()));
-  if (!stream || std::ferror(stream.get()) != 0) {
-    return {.errors = {fmt::format("{}: cannot be read: {}", file, std::strerror(errno))}};
-  }
+  std::string text;
+  if (const Status status = yaml::readFile(file, text); !status.ok())
+    return {.errors = {status.message()}};
   return parseScenario(text, file, overrides);
 }
 

@@ -4,7 +4,6 @@
 #include <gtest/gtest.h>
 
 #include "harness/scenario/keys.h"
-#include "harness/scenario/limits.h"
 
 namespace moonquake::harness {
 namespace {
@@ -269,9 +268,9 @@ TEST(Load, NamesWhatIsWrongWithTheYaml) {
       {"```yaml\n" + kBase, ":1:1: not valid YAML (unknown token); remove this Markdown fence"},
       {kBase + '\0', ": the file is not text"},
       {kBase + "expect:\n  failed: >= 1\n",
-       ":4:12: not valid YAML (unexpected character in block scalar); a comparison needs quotes"},
+       ":4:12: not valid YAML (unexpected character in block scalar); a value that starts with"},
       {kBase + "expect:\n  failed: != 1\n",
-       ":4:11: \"!=\" reads as a YAML tag; a comparison needs"},
+       ":4:11: this reads as a YAML tag; a value that starts with >, | or ! needs quotes"},
       {kBase + "expect:\n  failed: >1\n",
        ":4:11: failed: write a number, or a comparison in quotes"},
       {kBase + "tags: &loop [*loop]\n", ":3:14: this alias is inside what it stands for"},
@@ -383,7 +382,6 @@ TEST(Load, RefusesWhatIsPastTheLimits) {
                        keys);
   };
   expectErrors({
-      {std::string(limits::kFileBytes + 1, '#'), ": the file is larger than the limit of 1MiB"},
       {repeat("- ", 1000), ":1:33: nested deeper than the limit of 16 levels"},
       {aliases, ":16:18: with its aliases written out, the file is past the limit of 4MiB"},
       {"workload: [{from: a, to: b}]\nnodes: {a: {count: 1024}, b: }",

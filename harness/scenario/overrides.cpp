@@ -7,8 +7,8 @@
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
 #include "engine/text/suggest.h"
+#include "engine/yaml/limits.h"
 #include "harness/scenario/keys.h"
-#include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"
 
 namespace moonquake::harness {
@@ -50,7 +50,7 @@ class Editor {
     bool in_nodes = false;    // The keys of this map are the names of nodes.
     bool whole_keys = false;  // The keys of this map may hold slashes.
     for (std::size_t depth = 0; item != nullptr && !path.empty(); ++depth) {
-      if (depth == limits::kNesting) return refuse("the path is too long");
+      if (depth == yaml::limits::kNesting) return refuse("the path is too long");
       const std::string_view step = whole_keys && !item->isList() ? path : firstStep(path);
       path.remove_prefix(std::min(path.size(), step.size() + 1));
       if (item->isList()) {

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "harness/scenario/document.h"
-#include "harness/scenario/errors.h"
 #include "harness/scenario/load.h"
 #include "harness/scenario/scenario.h"
 

@@ -142,12 +142,4 @@ std::string Section::canonical() const {
   return "{" + line + "}";
 }
 
-std::optional<std::string_view> readText(const Item& item, std::string_view key, Errors& errors) {
-  if (item.isText()) return text::trim(item.text);
-  errors.add(item.position, item.isNull() ? fmt::format("{}: the value is missing", key)
-                                          : fmt::format("{}: expected one value, not a {}", key,
-                                                        item.isList() ? "list" : "map"));
-  return std::nullopt;
-}
-
 }  // namespace moonquake::harness

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "harness/scenario/document.h"
-#include "harness/scenario/errors.h"
 #include "harness/scenario/value.h"
 
 namespace moonquake::harness {
@@ -53,8 +52,5 @@ class Section {
   Errors& errors_;
   Values values_;
 };
-
-/// The text of `item`. If it is a list, a map or empty, reports that for `key` and gives nothing.
-std::optional<std::string_view> readText(const Item& item, std::string_view key, Errors& errors);
 
 }  // namespace moonquake::harness

@@ -1,6 +1,6 @@
 // yaml-cpp's own tree keeps duplicate keys, ignores merge keys and lets aliases form cycles, so
 // ours is built from its parser's events.
-#include "harness/scenario/document.h"
+#include "engine/yaml/document.h"
 
 #include <fmt/core.h>
 #include <yaml-cpp/eventhandler.h>
@@ -15,14 +15,15 @@
 
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
-#include "harness/scenario/limits.h"
+#include "engine/yaml/limits.h"
 
-namespace moonquake::harness {
+namespace moonquake::yaml {
 namespace {
 
 constexpr std::string_view kMergeKey = "<<";
 constexpr std::size_t kBytesPerItem = 16;
-constexpr std::string_view kQuoteIt = "a comparison needs quotes, as in \">= 100\"";
+constexpr std::string_view kQuoteIt =
+    "a value that starts with >, | or ! needs quotes, as in \">= 100\"";
 
 /// Causes that do not show on the screen, or that yaml-cpp's message hides.
 std::string_view hintFromLine(std::string_view text, int number) {
@@ -147,8 +148,9 @@ class TreeBuilder final : public YAML::EventHandler {
 
   Item make(Item::Kind kind, const YAML::Mark& mark, const std::string& tag) {
     // YAML takes a bare `!= 0` for the value 0 with a tag, which would turn the comparison round.
+    // The message leaves the text out, as it may be a secret.
     if (tag != "?" && tag != "!" && !tag.starts_with("tag:yaml.org,2002:")) {
-      errors_.add(at(mark), fmt::format("{} reads as a YAML tag; {}", text::quote(tag), kQuoteIt));
+      errors_.add(at(mark), fmt::format("this reads as a YAML tag; {}", kQuoteIt));
     }
     charge(kBytesPerItem, mark);
     return {.kind = kind, .position = at(mark)};
@@ -186,7 +188,7 @@ class TreeBuilder final : public YAML::EventHandler {
     } else if (!item.isNull()) {
       throw Refusal{item.position,
                     "a second YAML document starts here, by \"---\" or by the indentation; a file "
-                    "holds one scenario"};
+                    "holds only one"};
     }
   }
 
@@ -257,6 +259,14 @@ std::span<const Item> Item::asList() const {
   return {this, 1};
 }
 
+std::optional<std::string_view> readText(const Item& item, std::string_view key, Errors& errors) {
+  if (item.isText()) return text::trim(item.text);
+  errors.add(item.position, item.isNull() ? fmt::format("{}: the value is missing", key)
+                                          : fmt::format("{}: expected one value, not a {}", key,
+                                                        item.isList() ? "list" : "map"));
+  return std::nullopt;
+}
+
 std::optional<Item> parseDocument(std::string_view text, Errors& errors,
                                   std::optional<Position> position) {
   // yaml-cpp overlooks a quote that is never closed if the text ends with a line break, and takes
@@ -276,4 +286,4 @@ std::optional<Item> parseDocument(std::string_view text, Errors& errors,
   return std::nullopt;
 }
 
-}  // namespace moonquake::harness
+}  // namespace moonquake::yaml
