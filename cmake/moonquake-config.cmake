@@ -9,10 +9,11 @@ find_dependency(PkgConfig)
 
 pkg_check_modules(ibverbs QUIET IMPORTED_TARGET libibverbs)
 pkg_check_modules(netlink QUIET IMPORTED_TARGET libnl-3.0)
-if(NOT ibverbs_FOUND OR NOT netlink_FOUND)
+pkg_check_modules(hwloc QUIET IMPORTED_TARGET hwloc)
+if(NOT ibverbs_FOUND OR NOT netlink_FOUND OR NOT hwloc_FOUND)
   set(moonquake_FOUND FALSE)
   set(moonquake_NOT_FOUND_MESSAGE
-      "moonquake needs libibverbs and libnl (Debian: libibverbs-dev, libnl-3-dev)")
+      "moonquake needs libibverbs, libnl and hwloc (Debian: libibverbs-dev, libnl-3-dev, libhwloc-dev)")
   return()
 endif()
 

@@ -5,14 +5,24 @@ find_package(yaml-cpp REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
 pkg_check_modules(netlink REQUIRED IMPORTED_TARGET GLOBAL libnl-3.0)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc)
 
 moonquake_library(moonquake_engine
-  DIRS api util text yaml config system control net rdma tcp core
+  DIRS api util text yaml config system topology gpu control net staging rdma tcp core
   PUBLIC Threads::Threads PkgConfig::ibverbs
   PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink)
 target_include_directories(moonquake_engine PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(moonquake_engine PRIVATE PkgConfig::hwloc ${CMAKE_DL_LIBS})
+if(MOONQUAKE_HAS_CUDA)
+  moonquake_glob(cuda_sources "*.cpp" gpu/driver)
+  list(FILTER cuda_sources EXCLUDE REGEX "_test\\.cpp$")
+  target_include_directories(moonquake_engine SYSTEM PRIVATE ${MOONQUAKE_CUDA_INCLUDE_DIR})
+else()
+  set(cuda_sources gpu/no_driver/no_cuda.cpp)
+endif()
+target_sources(moonquake_engine PRIVATE ${cuda_sources})
 add_library(moonquake::engine ALIAS moonquake_engine)
 
 moonquake_tests(engine_unit_tests DIRS api util text config control net rdma tcp LINK moonquake::engine fmt::fmt THREADS)
@@ -20,4 +30,5 @@ if(TARGET engine_unit_tests)
   target_compile_definitions(engine_unit_tests PRIVATE MOONQUAKE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 moonquake_tests(engine_system_tests DIRS system LINK moonquake::engine fmt::fmt THREADS)
+moonquake_tests(engine_gpu_tests DIRS topology gpu staging LINK moonquake::faultproxy fmt::fmt THREADS)
 moonquake_tests(engine_core_tests DIRS core LINK moonquake::faultproxy fmt::fmt THREADS)

@@ -1,7 +1,7 @@
 find_package(fmt REQUIRED)
 
 moonquake_library(moonquake_faultproxy
-  DIRS transport verbs network device fabric
+  DIRS transport verbs network device fabric gpu
   PUBLIC moonquake::engine
   PRIVATE fmt::fmt)
 target_include_directories(moonquake_faultproxy PUBLIC

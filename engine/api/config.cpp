@@ -132,6 +132,12 @@ Status readOrder(Text value, Settings& settings) {
   return {};
 }
 
+Status readTopology(Text value, Settings& settings) {
+  settings.topology = value;
+  return value.empty() ? Status::InvalidArgument("give auto, none or the path of a file")
+                       : Status();
+}
+
 Status readGidIndex(Text value, Settings& settings) {
   settings.rdma.gid_index.reset();
   return value == "auto" ? Status() : readCount(value, 0, 255, settings.rdma.gid_index.emplace());
@@ -192,6 +198,8 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return text::parseBool(v, s.verify_checksums); }},
     {{"transport_order", "rdma,tcp", "Transports by preference; those left out come last."},
      readOrder},
+    {{"topology", "auto", "auto explores this machine, none prefers no NIC, or an hwloc XML file."},
+     readTopology},
     {{"transports/rdma/enable", "true", "Whether to use RDMA where there is a device."},
      [](Text v, Settings& s) { return text::parseBool(v, s.rdma.enable); }},
     {{"transports/rdma/devices", "", "The devices to use, such as mlx5_0,mlx5_1; without it, all."},
@@ -208,6 +216,9 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return readTime(v, s.rdma.watchdog); }},
     {{"transports/rdma/gid_index", "auto", "The GID to use; auto prefers RoCE v2 over IPv4."},
      readGidIndex},
+    {{"transports/rdma/gpu_direct", "true",
+      "Whether NICs may reach GPU memory; if not, it is staged."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.rdma.gpu_direct); }},
     {{"transports/tcp/enable", "true", "Whether to use TCP."},
      [](Text v, Settings& s) { return text::parseBool(v, s.tcp.enable); }},
     {{"transports/tcp/port", "0", "The data port; 0 picks a free one."},

@@ -21,6 +21,7 @@ struct RdmaSettings {
   std::uint32_t max_endpoints{};
   Duration watchdog{};
   std::optional<int> gid_index;
+  bool gpu_direct{};
 };
 
 struct TcpSettings {
@@ -42,7 +43,7 @@ struct StoreSettings {
 struct Settings {
   Address listen;
   StoreSettings store;
-  std::string auth_token;  ///< Empty for none. It goes into no message.
+  std::string auth_token;             ///< Empty for none. It goes into no message.
   std::optional<LogLevel> log_level;  ///< None when the log is off.
   int max_failover_attempts{};
   bool failover_on_poll{};
@@ -52,6 +53,7 @@ struct Settings {
   Duration control_timeout{};
   std::uint32_t max_pending_tasks{};
   std::vector<TransportType> transport_order;  ///< Every type, once.
+  std::string topology;
   RdmaSettings rdma;
   TcpSettings tcp;
 };

@@ -7,6 +7,10 @@
 
 namespace moonquake {
 
+namespace staging {
+class StagingTransport;
+}
+
 /// The control plane of one engine, as its transports and its core see it.
 class ControlService {
  public:
@@ -17,6 +21,7 @@ class ControlService {
   Mailbox mailbox;
   Reception reception;
   PeerTable peers;
+  std::array<staging::StagingTransport*, kTransportTypeCount> stagers{};  ///< Those installed.
 };
 
 }  // namespace moonquake

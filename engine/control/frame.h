@@ -24,8 +24,12 @@ enum class MessageType : std::uint8_t {
   kChecksum = 9,
   kRdmaConnect = 16,
   kRdmaKeys = 17,
+  kRdmaFlush = 18,
   kTcpPort = 32,
   kTcpJoin = 33,
+  kOpenStage = 80,
+  kMovePieces = 81,
+  kStageNews = 82,
 };
 
 inline constexpr std::size_t kFrameLengthBytes = sizeof(std::uint32_t);

@@ -35,10 +35,11 @@ struct RegionInfo {
   std::string location;
   bool gaining = false;        ///< Its owner is still trying to put it on another transport.
   std::uint64_t since_ns = 0;  ///< Its owner's uptime when it was made.
+  TransportMask staged = 0;    ///< Those that reach it only through a stage.
 
   static auto fields(auto& m) {
-    return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location, m.gaining,
-                    m.since_ns);
+    return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location, m.gaining, m.since_ns,
+                    m.staged);
   }
 };
 

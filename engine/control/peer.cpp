@@ -90,8 +90,13 @@ bool Peer::onNotice(const Frame& frame) {
     forEachLink([&notice](PeerLink& link) { link.onConnectionClosed(notice); });
     return true;
   }
+  if (frame.type != RegionRevoked::kType) {
+    bool understood = false;
+    forEachLink([&](PeerLink& link) { understood = link.onNotice(frame) || understood; });
+    return understood;
+  }
   RegionRevoked notice;
-  if (frame.type != RegionRevoked::kType || !wire::decode(frame.body, notice)) return false;
+  if (!wire::decode(frame.body, notice)) return false;
   forEachLink([&notice](PeerLink& link) { link.onRegionRevoked(notice.region); });
   return true;
 }

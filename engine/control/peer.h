@@ -26,6 +26,8 @@ class PeerLink {
   virtual void failWaiting(const Failure& failure) = 0;
   virtual void onConnectionClosed(const ConnectionClosed& notice) = 0;
   virtual void onRegionRevoked(std::uint64_t region) = 0;
+  /// Any other message that answers no call. False if it is not of this link's kind, or malformed.
+  virtual bool onNotice(const Frame&) { return false; }
 };
 
 /// Another engine, as its initiator sees it. It keeps a session while there is work, and holds back
@@ -65,6 +67,11 @@ class Peer final : private Session::Owner {
   void setPathDown(TransportType transport, bool down);
 
   std::unique_ptr<PeerLink>& link(TransportType transport) { return links_.at(transport); }
+  /// One that sends through that transport's `link`. It hears of things later, and is destroyed
+  /// sooner.
+  std::unique_ptr<PeerLink>& relay(TransportType transport) {
+    return links_.at(kTransportTypeCount + transport);
+  }
   /// Ends the session and all the work.
   void shutDown();
 
@@ -96,7 +103,7 @@ class Peer final : private Session::Owner {
   TimePoint next_dial_{};
   std::unique_ptr<Timer> dial_timer_;
   Errands errands_;
-  std::array<std::unique_ptr<PeerLink>, kTransportTypeCount> links_;
+  std::array<std::unique_ptr<PeerLink>, 2 * kTransportTypeCount> links_;
   Lifetime lifetime_;
 };
 

@@ -37,6 +37,12 @@ struct Route {
   int damaged_attempts = 0;  ///< On this transport, as checksums have shown.
   BatchID batch = 0;
   std::size_t task = 0;
+  /// The transports that reach that buffer only through host memory.
+  TransportMask staged_here = 0;
+  TransportMask staged_there = 0;
+
+  bool stagedHere(TransportType type) const { return (staged_here & maskOf(type)) != 0; }
+  bool stagedThere(TransportType type) const { return (staged_there & maskOf(type)) != 0; }
 };
 
 struct Failure {

@@ -10,6 +10,9 @@
 
 namespace moonquake {
 
+class Gpus;
+class Topology;
+
 /// What every part of one engine shares. Constant once the engine has started.
 struct Runtime {
   Env& env;
@@ -18,6 +21,8 @@ struct Runtime {
       memory;  ///< For pinning and unpinning that no caller's thread does. It can take seconds.
   const Settings& settings;
   const Reporter& reporter;
+  Topology& topology;
+  Gpus& gpus;
   std::uint64_t incarnation = 0;
   std::string name{};
 };

@@ -1,5 +1,6 @@
 #include "engine/control/visitor.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "engine/control/reception.h"
@@ -27,6 +28,16 @@ Status Visitor::adopt(std::uint64_t id, std::unique_ptr<InboundConnection> conne
     return Status::InvalidArgument("the session already has a connection of that number");
   }
   return {};
+}
+
+InboundConnection* Visitor::connection(std::uint64_t id) {
+  const auto entry = connections_.find(id);
+  return entry == connections_.end() ? nullptr : entry->second.get();
+}
+
+bool Visitor::any(const std::function<bool(const InboundConnection&)>& condition) const {
+  return std::ranges::any_of(connections_,
+                             [&](const auto& entry) { return condition(*entry.second); });
 }
 
 void Visitor::close(const ConnectionClosed& notice) {

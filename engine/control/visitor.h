@@ -39,6 +39,9 @@ class Visitor final : private Channel::Owner {
 
   /// `id` is the initiator's name for the connection.
   Status adopt(std::uint64_t id, std::unique_ptr<InboundConnection> connection);
+  /// Null if there is none.
+  InboundConnection* connection(std::uint64_t id);
+  bool any(const std::function<bool(const InboundConnection&)>& condition) const;
   /// For a connection whose initiator already knows.
   void forget(std::uint64_t id) { connections_.erase(id); }
   /// Closes a connection, and tells the initiator.

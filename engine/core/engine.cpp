@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "engine/control/names.h"
+#include "engine/core/locator.h"
 #include "engine/core/parts.h"
 #include "engine/util/await.h"
 #include "engine/util/backoff.h"
@@ -125,7 +126,9 @@ Status TransferEngine::registerLocalMemory(void* addr, std::size_t size, Permiss
 Status TransferEngine::registerLocalMemory(void* addr, std::size_t size,
                                            const MemoryOptions& options) {
   if (Status status = parts_->checkAvailable(); !status.ok()) return status;
-  return parts_->registry.add(rangeOf(addr, size), options);
+  MemoryOptions located = options;
+  const Status status = locateMemory(parts_->runtime, rangeOf(addr, size), located.location);
+  return status.ok() ? parts_->registry.add(rangeOf(addr, size), located) : status;
 }
 
 Status TransferEngine::unregisterLocalMemory(void* addr, std::size_t size) {

@@ -12,7 +12,7 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
       network(env->makeExecutor("mq-network")),
       memory(env->makeExecutor("mq-memory")),
       worker(settings.progress_worker ? env->makeExecutor("mq-progress") : nullptr),
-      runtime{*env, *network, *memory, settings, reporter, env->random()},
+      runtime{*env, *network, *memory, settings, reporter, topology, gpus, env->random()},
       control(openControl()),
       registry(transports, waits, reporter, [this] { installer.retrySoon(); }),
       allocator(registry),
@@ -35,6 +35,7 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
 
 std::unique_ptr<ControlService> TransferEngine::Parts::openControl() {
   auto service = std::make_unique<ControlService>(runtime);
+  if (start_status.ok()) start_status = topology.open();
   if (start_status.ok()) start_status = service->reception.open();
   if (!start_status.ok()) return service;
   listening = {settings.listen.host, service->reception.port()};

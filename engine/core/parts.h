@@ -8,7 +8,9 @@
 #include "engine/core/allocator.h"
 #include "engine/core/batch_table.h"
 #include "engine/core/installer.h"
+#include "engine/gpu/gpus.h"
 #include "engine/system/forks.h"
+#include "engine/topology/topology.h"
 
 namespace moonquake {
 
@@ -43,6 +45,8 @@ struct TransferEngine::Parts {
   const std::unique_ptr<Executor> network;
   const std::unique_ptr<Executor> memory;
   const std::unique_ptr<Executor> worker;  ///< Null while the progress worker is off.
+  Topology topology{settings.topology, reporter};
+  Gpus gpus{options.cuda, *env};
   Runtime runtime;
   const std::unique_ptr<ControlService> control;
   TransportSet transports;

@@ -96,12 +96,14 @@ Status Registry::offer(Region& region) {
     if (!transport || std::ranges::find(holders, transport) != holders.end()) continue;
 
     region.transports &= ~maskOf(type);  // Its predecessor's claim.
+    region.staged &= ~maskOf(type);
     std::vector descs = {descOf(region)};
     if (Status status = transport->addMemoryBuffer(descs, region.options); !status.ok()) {
       if (first_error.ok()) first_error = status.withContext(toString(type));
       continue;
     }
     holders.push_back(transport);
+    if (descs.front().staged) region.staged |= maskOf(type);
     for (const TransportType claimed : descs.front().transports)
       region.transports |= maskOf(claimed);
   }
@@ -109,6 +111,7 @@ Status Registry::offer(Region& region) {
   const Lock lock(mutex_);
   Region& stored = regions_.at(region.range.base);
   stored.transports = region.transports;
+  stored.staged = region.staged;
   stored.refused = !first_error.ok();
   return first_error;
 }
@@ -186,12 +189,12 @@ Status Registry::find(const Range& range, RegionMatch& match) const {
         fmt::format("{} run past the {} of the registered {}", range.describe(),
                     range.base < region.range.base ? "start" : "end", region.range.describe()));
   }
-  match = {region.id, region.transports, isGaining(region)};
+  match = {region.id, region.transports, isGaining(region), region.staged};
   return {};
 }
 
 bool Registry::whileRegistered(std::uint64_t id, const Range& range, Permission least,
-                               const Closure& read) const {
+                               const std::function<void(const std::string&)>& read) const {
   if (range.length == 0 || range.overflows()) return false;
   const Lock lock(mutex_);
   const auto entry = firstOverlap(regions_, range, kLengthOf);
@@ -200,7 +203,7 @@ bool Registry::whileRegistered(std::uint64_t id, const Range& range, Permission 
   if (!region.live || region.id != id || !region.range.contains(range) ||
       region.options.perm < least)
     return false;
-  read();
+  read(region.options.location);
   return true;
 }
 
@@ -217,7 +220,7 @@ std::vector<RegionInfo> Registry::describe() const {
     if (!region.live) continue;
     described.push_back({region.id, base, region.range.length, region.options.perm,
                          region.transports, region.options.location, isGaining(region),
-                         static_cast<std::uint64_t>(region.since.count())});
+                         static_cast<std::uint64_t>(region.since.count()), region.staged});
   }
   return described;
 }

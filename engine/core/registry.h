@@ -22,6 +22,7 @@ struct RegionMatch {
   std::uint64_t id = 0;
   TransportMask transports = 0;
   bool gaining = false;  ///< It may yet be put on another transport.
+  TransportMask staged = 0;
 };
 
 /// This engine's registered memory, and which transports hold each buffer. Thread-safe.
@@ -47,7 +48,7 @@ class Registry {
   /// Runs `read` if that registration holds the range and has at least that permission. It cannot
   /// be unregistered meanwhile, so `read` must be quick.
   bool whileRegistered(std::uint64_t id, const Range& range, Permission least,
-                       const Closure& read) const;
+                       const std::function<void(const std::string& location)>& read) const;
   /// While this stays the same, what `find` has found is still there.
   std::uint64_t removals() const { return removals_; }
   bool overlaps(const Range& range) const;
@@ -74,6 +75,7 @@ class Registry {
     TransportMask transports = 0;
     std::shared_ptr<Holding> holding{};
     Duration since{0};  ///< The engine's uptime when it was made.
+    TransportMask staged = 0;
   };
 
   static BufferDesc descOf(const Region& region);

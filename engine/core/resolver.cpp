@@ -105,13 +105,15 @@ Status Resolver::resolveRemote(Task& task, const RegionMatch& local) const {
                                                   : "the peer's buffer is for its own use only"};
       return {};
     }
-    remote = {region->id, region->transports, region->gaining};
+    remote = {region->id, region->transports, region->gaining, region->staged};
     // Or the handle would stay on a lesser transport for as long as that one worked.
     if (region->gaining && task.handle->takeRefreshTurn(runtime_.env.now())) {
       segments_.refresh(task.handle, task.deadline, [](const Failure&, const Description&) {});
     }
   }
   task.route.remote_region = remote.id;
+  task.route.staged_here = local.staged;
+  task.route.staged_there = remote.staged;
   task.candidates = local.transports & remote.transports;
   if (!task.handle->local())
     task.awaited = prospectsOf(local) & prospectsOf(remote) & ~task.candidates;

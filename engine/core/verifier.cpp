@@ -5,6 +5,9 @@
 
 #include <algorithm>
 
+#include "engine/gpu/gpus.h"
+#include "engine/topology/location.h"
+
 namespace moonquake {
 
 Verification::Verification(const Task& task, Closure on_end)
@@ -35,8 +38,7 @@ Verifier::Verifier(ControlService& control, const Registry& registry)
       lifetime_, [this](Visitor&, const Checksum& piece, Checksum::Reply& reply) {
         if (piece.length > Checksum::kMaxLength)
           return Status::InvalidArgument("the range is too long to hash");
-        reply = hash(piece, kGlobalReadOnly);
-        return Status();
+        return hash(piece, kGlobalReadOnly, reply);
       });
 }
 
@@ -68,11 +70,14 @@ void Verifier::work() {
 void Verifier::comparePiece(const Job& job, std::uint64_t length) {
   const Route& route = job->route_;
   Checksum::Reply ours;
+  Status status;
   {
     const Lock lock(job->mutex_);
     if (job->outcome_) return;
-    ours = hash({route.local_region, job->local_.base + job->compared_, length}, kLocalReadWrite);
+    status = hash({route.local_region, job->local_.base + job->compared_, length}, kLocalReadWrite,
+                  ours);
   }
+  if (!status.ok()) return job->end({FailureReason::kTransport, status.message()});
   if (!ours.found) return job->end(unregisteredFailure());
 
   const auto compare = [this, job, length, ours](const Failure& failure, Checksum::Reply theirs) {
@@ -85,18 +90,31 @@ void Verifier::comparePiece(const Job& job, std::uint64_t length) {
     enqueue(job);
   };
   const Checksum piece{route.remote_region, job->remote_ + job->compared_, length};
-  if (route.peer->peer == nullptr) return compare({}, hash(piece, kLocalReadWrite));
+  if (route.peer->peer == nullptr) {
+    Checksum::Reply theirs;
+    status = hash(piece, kLocalReadWrite, theirs);
+    return compare(status.ok() ? Failure{} : Failure{FailureReason::kTransport, status.message()},
+                   theirs);
+  }
   Peer* peer = control_.peers.find(*route.peer);
   if (peer == nullptr) return job->end(shutDownFailure());
   peer->checksum(route.identity, piece, job->deadline_, lifetime_.guard(compare));
 }
 
-Checksum::Reply Verifier::hash(const Checksum& piece, Permission least) const {
-  Checksum::Reply reply;
-  reply.found = registry_.whileRegistered(piece.region, {piece.address, piece.length}, least, [&] {
-    reply.hash = XXH3_64bits(reinterpret_cast<const void*>(piece.address), piece.length);
-  });
-  return reply;
+Status Verifier::hash(const Checksum& piece, Permission least, Checksum::Reply& reply) {
+  Status status;
+  const auto read = [&](const std::string& location) {
+    const void* bytes = reinterpret_cast<const void*>(piece.address);
+    if (const int gpu = gpuOf(location); gpu >= 0) {
+      fetched_.resize(std::max<std::size_t>(fetched_.size(), piece.length));
+      status = control_.runtime.gpus.at(gpu).read(piece.address,
+                                                  std::span(fetched_).first(piece.length));
+      bytes = fetched_.data();
+    }
+    reply.hash = XXH3_64bits(bytes, piece.length);
+  };
+  reply.found = registry_.whileRegistered(piece.region, {piece.address, piece.length}, least, read);
+  return status;
 }
 
 }  // namespace moonquake

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "engine/control/control_service.h"
 #include "engine/core/registry.h"
@@ -52,11 +53,13 @@ class Verifier {
   void enqueue(Job job);
   void work();
   void comparePiece(const Job& job, std::uint64_t length);
-  Checksum::Reply hash(const Checksum& piece, Permission least) const;
+  /// An error if a GPU would not give up the bytes.
+  Status hash(const Checksum& piece, Permission least, Checksum::Reply& reply);
 
   ControlService& control_;
   const Registry& registry_;
   std::deque<Job> queue_;
+  std::vector<std::byte> fetched_;  ///< From a GPU.
   Deferred work_;
   Lifetime lifetime_;
 };

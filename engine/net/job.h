@@ -7,18 +7,21 @@
 #include <memory>
 
 #include "engine/control/route.h"
+#include "engine/topology/location.h"
 
 namespace moonquake {
 
 /// A registered buffer, as one transport holds it. A transport that pins memory derives from it.
 struct ServedBuffer {
   explicit ServedBuffer(const BufferDesc& desc)
-      : base(desc.addr), length(desc.length), perm(desc.perm) {}
+      : base(desc.addr), length(desc.length), perm(desc.perm), gpu(gpuOf(desc.location)) {}
   virtual ~ServedBuffer() = default;
 
   std::uint64_t base;
   std::uint64_t length;
   Permission perm;
+  int gpu;              ///< -1 for the host's memory.
+  bool staged = false;  ///< As in BufferDesc.
 };
 
 /// One attempt at a task, in a network transport. It ends only when none of its slices is in
@@ -37,6 +40,7 @@ class Job {
   const Route route;
   /// Valid until the job is doomed or has ended.
   const ServedBuffer* buffer = nullptr;
+  int flush_gpu = -1;  ///< Its destination's, if that may not yet show what a NIC wrote.
 
   TransferStatus status() const;
   const Failure& failure() const { return failure_; }
@@ -48,6 +52,8 @@ class Job {
   /// Fails it, as soon as no slice is in flight. The first cause sticks.
   void doom(const Failure& cause);
 
+  /// For a step of another job, whose start has been reported.
+  void markStarted() { started_ = true; }
   /// True the first time.
   bool sliceSent();
   void sliceLanded(std::uint64_t bytes);

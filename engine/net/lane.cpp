@@ -126,10 +126,14 @@ void Lane::closeCarriersOf(const std::function<bool(const Job&)>& test, const Fa
 }
 
 void Lane::withdraw(std::uint64_t region) {
-  const auto uses = [region](const Job& job) { return job.route.local_region == region; };
-  closeCarriersOf(uses, unregisteredFailure());
-  queue_.review([&uses](Job& job) {
-    if (uses(job)) job.doom(unregisteredFailure());
+  recall([region](const Job& job) { return job.route.local_region == region; },
+         unregisteredFailure());
+}
+
+void Lane::recall(const std::function<bool(const Job&)>& test, const Failure& cause) {
+  closeCarriersOf(test, cause);
+  queue_.review([&](Job& job) {
+    if (test(job)) job.doom(cause);
   });
 }
 

@@ -33,6 +33,7 @@ class Lane : public PeerLink {
 
   const Runtime& runtime() const { return runtime_; }
   Peer& peer() const { return peer_; }
+  TransportType type() const { return type_; }
   void emit(EventType event, int nic = -1, std::string_view detail = {}) const;
 
   /// Neither sends anything; `advance` does.
@@ -46,9 +47,13 @@ class Lane : public PeerLink {
 
   /// Afterwards nothing here touches that local buffer.
   void withdraw(std::uint64_t region);
+  /// Afterwards the jobs that pass the test have ended.
+  void recall(const std::function<bool(const Job&)>& test, const Failure& cause);
   /// Afterwards every job has ended.
   void abandon(const Failure& cause);
 
+  /// For a slice that has left its carrier, and is in its destination.
+  virtual void land(Slice slice) { slice.job->sliceLanded(slice.length); }
   /// Closes a connection, owes the target a fence if need be, and queues its slices again.
   void retire(std::unique_ptr<Carrier> carrier, const std::string& why);
 

@@ -32,6 +32,7 @@ Status NetTransport::install(std::string&, std::shared_ptr<ControlService> contr
   control_ = control.get();
   if (Status status = start(); !status.ok()) return status;
   copier_.emplace(runtime().network);
+  device_copier_.emplace(runtime());
   const Lock lock(mutex_);
   installed_ = true;
   return {};
@@ -42,11 +43,17 @@ Status NetTransport::uninstall() {
   if (const Lock lock(mutex_); !installed_) return {};
 
   const Failure cause = shutDownFailure();
-  forEachLane([&cause](Lane& lane) { lane.abandon(cause); });
-  control_->peers.forEach([this](Peer& peer) { peer.link(type_).reset(); });
+  forEachLaneAndRelay([&cause](Lane& lane) { lane.abandon(cause); });
+  control_->peers.forEach([this](Peer& peer) {
+    peer.relay(type_).reset();
+    peer.link(type_).reset();
+  });
+  control_->stagers.at(type_) = nullptr;
   control_->reception.forEachVisitor([this](Visitor& visitor) { visitor.closeAll(type_); });
   copier_->abandon(cause);
   copier_.reset();
+  device_copier_->abandon(cause);
+  device_copier_.reset();
 
   std::vector<Order> unseen;
   {
@@ -66,6 +73,19 @@ void NetTransport::forEachLane(const std::function<void(Lane&)>& visit) {
   control_->peers.forEach([&](Peer& peer) {
     if (const auto& link = peer.link(type_)) visit(static_cast<Lane&>(*link));
   });
+}
+
+void NetTransport::forEachLaneAndRelay(const std::function<void(Lane&)>& visit) {
+  control_->peers.forEach([&](Peer& peer) {
+    if (const auto& relay = peer.relay(type_)) visit(static_cast<Lane&>(*relay));
+  });
+  forEachLane(visit);
+}
+
+Lane& NetTransport::laneFor(Peer& peer, const Route&) {
+  std::unique_ptr<PeerLink>& link = peer.link(type_);
+  if (!link) link = makeLane(peer);
+  return static_cast<Lane&>(*link);
 }
 
 Status NetTransport::allocateSubBatch(SubBatchRef& batch, std::size_t) {
@@ -153,12 +173,17 @@ Lane* NetTransport::startJob(const std::shared_ptr<Job>& job) {
   const Route& route = job->route;
   const bool local = route.peer->peer == nullptr;
   job->buffer = findBuffer(route.local_region);
-  if (job->buffer == nullptr || (local && findBuffer(route.remote_region) == nullptr)) {
+  const ServedBuffer* other = local ? findBuffer(route.remote_region) : nullptr;
+  if (job->buffer == nullptr || (local && other == nullptr)) {
     job->doom(unregisteredFailure());
     return nullptr;
   }
   if (local) {
-    copier_->add(job);
+    if (const int gpu = job->buffer->gpu >= 0 ? job->buffer->gpu : other->gpu; gpu >= 0) {
+      device_copier_->add(job, gpu);
+    } else {
+      copier_->add(job);
+    }
     return nullptr;
   }
   Peer* peer = control_->peers.find(*route.peer);
@@ -166,9 +191,7 @@ Lane* NetTransport::startJob(const std::shared_ptr<Job>& job) {
     job->doom(shutDownFailure());
     return nullptr;
   }
-  std::unique_ptr<PeerLink>& link = peer->link(type_);
-  if (!link) link = makeLane(*peer);
-  auto* lane = static_cast<Lane*>(link.get());
+  Lane* lane = &laneFor(*peer, route);
   lane->add(job);
   return lane;
 }
@@ -176,7 +199,7 @@ Lane* NetTransport::startJob(const std::shared_ptr<Job>& job) {
 Lane* NetTransport::abortJob(Job& job) {
   const Failure cause{FailureReason::kCanceled, "the task was stopped"};
   Peer* peer = control_->peers.find(*job.route.peer);
-  auto* lane = peer == nullptr ? nullptr : static_cast<Lane*>(peer->link(type_).get());
+  Lane* lane = peer == nullptr || !peer->link(type_) ? nullptr : &laneFor(*peer, job.route);
   if (lane == nullptr) {
     job.doom(cause);
   } else {
@@ -214,6 +237,7 @@ Status NetTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions&) {
     buffers_.emplace(desc.id, std::move(buffer));
   }
   desc.transports.push_back(type_);
+  desc.staged = findBuffer(desc.id)->staged;
   return {};
 }
 
@@ -244,8 +268,9 @@ void NetTransport::withdraw(std::uint64_t region) {
     leaving_.insert(std::move(entry));
   }
   control_->reception.forEachVisitor([region](Visitor& visitor) { visitor.withdraw(region); });
-  forEachLane([region](Lane& lane) { lane.withdraw(region); });
+  forEachLaneAndRelay([region](Lane& lane) { lane.withdraw(region); });
   copier_->withdraw(region);
+  device_copier_->withdraw(region);
 }
 
 void NetTransport::unpin(std::uint64_t region) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/control/control_service.h"
+#include "engine/net/device_copier.h"
 #include "engine/net/lane.h"
 #include "engine/net/local_copier.h"
 #include "engine/util/mutex.h"
@@ -53,13 +54,17 @@ class NetTransport : public Transport {
   /// Every connection and buffer is already gone.
   virtual void stop() = 0;
   virtual std::unique_ptr<Lane> makeLane(Peer& peer) = 0;
+  /// It is made if need be.
+  virtual Lane& laneFor(Peer& peer, const Route& route);
   /// On any thread, but never at the same time as `stop`.
   virtual Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) = 0;
 
+  TransportType type() const { return type_; }
   ControlService& control() const { return *control_; }
   const Runtime& runtime() const { return control_->runtime; }
   /// Ends at `uninstall`.
   const Lifetime& installation() const { return installation_; }
+  /// Not the relays.
   void forEachLane(const std::function<void(Lane&)>& visit);
 
  private:
@@ -70,6 +75,7 @@ class NetTransport : public Transport {
 
   void postOrders() REQUIRES(mutex_);
   void carryOutOrders();
+  void forEachLaneAndRelay(const std::function<void(Lane&)>& visit);
   Lane* startJob(const std::shared_ptr<Job>& job);
   Lane* abortJob(Job& job);
   void withdraw(std::uint64_t region);
@@ -78,6 +84,7 @@ class NetTransport : public Transport {
   const TransportType type_;
   ControlService* control_ = nullptr;  ///< The engine uninstalls before it destroys this.
   std::optional<LocalCopier> copier_;
+  std::optional<DeviceCopier> device_copier_;
   Lifetime installation_;
   Lifetime lifetime_;
 

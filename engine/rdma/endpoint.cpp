@@ -150,9 +150,9 @@ void Endpoint::onCompletion(const ibv_wc& completion) {
   }
   watchdog_.onLanded();
   plan_.slice_patience = Duration::zero();
-  const Slice slice = std::move(in_flight.front());
+  Slice slice = std::move(in_flight.front());
   in_flight.pop_front();
-  slice.job->sliceLanded(slice.length);
+  lane_.land(std::move(slice));
   owner_.onSliceLanded();
 }
 

@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-#include "engine/control/frame.h"
+#include "engine/control/messages.h"
 
 namespace moonquake::rdma {
 
@@ -76,8 +76,19 @@ struct AskKeys {
   struct Reply {
     std::uint64_t base = 0;
     std::vector<NicKeys> nics;
-    static auto fields(auto& m) { return std::tie(m.base, m.nics); }
+    std::vector<std::uint8_t> detours{};  ///< As Topology gives them.
+    std::int32_t flush_gpu = -1;  ///< Unless -1, a write is complete only after a Flush of this.
+    static auto fields(auto& m) { return std::tie(m.base, m.nics, m.detours, m.flush_gpu); }
   };
+};
+
+/// After the reply, these GPUs show all that NICs had written to them.
+struct Flush {
+  static constexpr MessageType kType = MessageType::kRdmaFlush;
+  std::vector<std::int32_t> gpus;
+  static auto fields(auto& m) { return std::tie(m.gpus); }
+
+  using Reply = Empty;
 };
 
 }  // namespace moonquake::rdma

@@ -71,6 +71,12 @@ Status Nic::registerMemory(std::uint64_t address, std::uint64_t length, int acce
              mr);
 }
 
+Status Nic::registerDmabuf(int fd, std::uint64_t offset, std::uint64_t address,
+                           std::uint64_t length, int access, Mr& mr) const {
+  return own(verbs_.regDmabufMr(pd_.get(), offset, length, address, fd, access), "reg_dmabuf_mr",
+             mr);
+}
+
 ProbeTarget Nic::probeTarget() const {
   const ibv_sge source = probeSource();
   return {source.addr + source.length, source.length, probe_mr_->rkey};

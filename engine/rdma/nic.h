@@ -46,6 +46,11 @@ class Nic {
   void close();
   bool isOpen() const { return context_ != nullptr; }
   Status registerMemory(std::uint64_t address, std::uint64_t length, int access, Mr& mr) const;
+  /// `address` is what work requests call the byte at `offset`.
+  Status registerDmabuf(int fd, std::uint64_t offset, std::uint64_t address, std::uint64_t length,
+                        int access, Mr& mr) const;
+  /// Whether it is open, and the kernel lists it, as it does not a software device.
+  bool inSysfs() const { return isOpen() && context_->device->ibdev_path[0] != 0; }
   /// Also for one who has a QP on it.
   const ibv_device_attr& limits() const { return limits_; }
 

@@ -1,6 +1,10 @@
 #include "engine/rdma/pinned_buffer.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+
+#include "engine/gpu/gpus.h"
 
 namespace moonquake::rdma {
 namespace {
@@ -15,17 +19,35 @@ int accessFor(Permission perm) {
 }  // namespace
 
 Status PinnedBuffer::pin(const Nic& nic) {
-  if (const Lock lock(mutex_); !pins_[nic.index()].mrs.empty()) return {};
+  if (const Lock lock(mutex_); staged || !pins_[nic.index()].mrs.empty()) return {};
   Pin pin{std::min(length, nic.limits().max_mr_size), {}};
   for (std::uint64_t offset = 0; offset < length; offset += pin.chunk_bytes) {
     const std::uint64_t bytes = std::min(pin.chunk_bytes, length - offset);
-    Status status =
-        nic.registerMemory(base + offset, bytes, accessFor(perm), pin.mrs.emplace_back());
+    Status status = registerChunk(nic, base + offset, bytes, pin.mrs.emplace_back());
     if (!status.ok()) return status;
   }
   const Lock lock(mutex_);
   pins_[nic.index()] = std::move(pin);
   return {};
+}
+
+Status PinnedBuffer::registerChunk(const Nic& nic, std::uint64_t address, std::uint64_t bytes,
+                                   Mr& mr) const {
+  if (gpu < 0) return nic.registerMemory(address, bytes, accessFor(perm), mr);
+
+  const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  const std::uint64_t skip = address % page;
+  int fd = -1;
+  Status dmabuf = nic.runtime().gpus.cuda()->exportDmabuf(
+      gpu, address - skip, (skip + bytes + page - 1) / page * page, fd);
+  if (dmabuf.ok()) {
+    dmabuf = nic.registerDmabuf(fd, skip, address, bytes, accessFor(perm), mr);
+    close(fd);  // The region keeps its own reference.
+  }
+  if (dmabuf.ok()) return {};
+  // With nvidia-peermem loaded, the ordinary call takes a GPU's address.
+  return nic.registerMemory(address, bytes, accessFor(perm), mr)
+      .withContext(dmabuf.message() + "; without dmabuf");
 }
 
 void PinnedBuffer::unpin(const Nic& nic) {
@@ -43,7 +65,7 @@ std::optional<Key> PinnedBuffer::localKey(std::size_t nic, const std::byte* addr
 }
 
 AskKeys::Reply PinnedBuffer::remoteKeys() const {
-  AskKeys::Reply keys{base, {}};
+  AskKeys::Reply keys{base, {}, detours, flush_gpu};
   const Lock lock(mutex_);
   for (const Pin& pin : pins_) {
     NicKeys& nic = keys.nics.emplace_back(NicKeys{pin.chunk_bytes, {}});

@@ -7,6 +7,7 @@
 
 #include "engine/net/job.h"
 #include "engine/rdma/nic.h"
+#include "engine/topology/topology.h"
 #include "engine/util/mutex.h"
 
 namespace moonquake::rdma {
@@ -34,11 +35,17 @@ class PinnedBuffer final : public ServedBuffer {
   std::optional<Key> localKey(std::size_t nic, const std::byte* address) const;
   AskKeys::Reply remoteKeys() const;
 
+  // Set before any other thread sees the buffer.
+  Detours detours;
+  int flush_gpu = -1;  ///< Its own, if that must flush what a NIC writes.
+
  private:
   struct Pin {
     std::uint64_t chunk_bytes = 0;
     std::vector<Mr> mrs;
   };
+
+  Status registerChunk(const Nic& nic, std::uint64_t address, std::uint64_t bytes, Mr& mr) const;
 
   mutable Mutex mutex_;                       ///< Never held over a verbs call.
   std::vector<Pin> pins_ GUARDED_BY(mutex_);  ///< By NIC.

@@ -31,7 +31,7 @@ Rail::Rail(Lane& lane, Rail::Owner& owner, EndpointCache& cache, Nic& nic, std::
       cache_(cache),
       nic_(nic),
       kind_(kind),
-      plan_{.remote_nic = remote_nic, .probe_first = kind == Kind::kSpare},
+      plan_{.remote_nic = remote_nic, .probe_first = kind != Kind::kMain},
       rest_(kFirstRest, kLongestRest),
       time_to_connect_(lane.runtime().settings.rdma.watchdog, kLongestToConnect),
       timer_(lane.runtime().network.makeTimer([&lane] { lane.advance(); })) {}

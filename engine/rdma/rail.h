@@ -28,8 +28,9 @@ class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
     virtual void onRailFault(const Rail& rail, const Failure& failure, bool had_work) = 0;
   };
 
-  /// A spare rail tries another of the peer's NICs after each fault.
-  enum class Kind : std::uint8_t { kMain, kSpare };
+  /// A spare rail tries another of the peer's NICs after each fault. A crossing joins two NICs
+  /// that lie near a task's buffers, and that no main rail joins.
+  enum class Kind : std::uint8_t { kMain, kSpare, kCrossing };
 
   /// What the lane has for its rails.
   enum class Demand : std::uint8_t { kNone, kWork, kStarving };
@@ -40,6 +41,8 @@ class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
 
   Kind kind() const { return kind_; }
   const Nic& nic() const { return nic_; }
+  /// Modulo the peer's number of NICs.
+  std::uint32_t remoteNic() const { return plan_.remote_nic; }
   /// Null while it has none.
   Endpoint* endpoint() const { return endpoint_.get(); }
   bool up() const { return endpoint_ && endpoint_->ready(); }

@@ -11,7 +11,8 @@ constexpr std::size_t kMaxPeerNics = 64;
 // Several times as long as a task is postponed.
 constexpr Duration kStrandedFor = std::chrono::milliseconds(100);
 
-bool isMain(const Rail& rail) { return rail.kind() == Rail::Kind::kMain; }
+// A crossing is tended as a main rail is.
+bool isMain(const Rail& rail) { return rail.kind() != Rail::Kind::kSpare; }
 
 bool anyMainUp(RailList rails) {
   return std::ranges::any_of(rails, [](const auto& rail) { return isMain(*rail) && rail->up(); });
@@ -59,6 +60,21 @@ void RdmaLane::addRails() {
   // With one NIC at either end, the main rails are every pair that there is.
   if (rails_.size() == main_rail_count_ && nics_.size() > 1 && peer_nic_count_ > 1) {
     for (std::size_t i = 0; i < nics_.size(); ++i) add(i, i + 1, Rail::Kind::kSpare);
+  }
+}
+
+void RdmaLane::addCrossings(const Ends& ends) {
+  const auto remote_nic = [this](const Rail& rail) { return rail.remoteNic() % peer_nic_count_; };
+  if (std::ranges::any_of(rails_, [&](const auto& rail) {
+        return isMain(*rail) && detourOf(ends, rail->nic().index(), remote_nic(*rail)) == 0;
+      })) {
+    return;
+  }
+  for (const auto& [local, remote] : nearestPairs(ends, nics_.size(), peer_nic_count_)) {
+    Rail::Owner& owner = *this;
+    rails_.push_back(
+        std::make_unique<Rail>(*this, owner, cache_, *nics_[local], remote, Rail::Kind::kCrossing));
+    advanceSoon();
   }
 }
 
@@ -132,6 +148,9 @@ void RdmaLane::stageSlices() {
     // The first attempt was damaged on some rail, so each further one tries a single other.
     if (const int damaged = waiting->job->route.damaged_attempts; damaged > 0)
       able = {able[damaged % able.size()]};
+    const Ends ends{buffer.detours, keys->detours};
+    if (keepNearest(able, ends)) addCrossings(ends);
+    waiting->job->flush_gpu = waiting->writes() ? keys->flush_gpu : buffer.flush_gpu;
     const std::uint64_t bytes =
         std::min<std::uint64_t>(waiting->length, runtime().settings.rdma.slice_bytes);
     Rail* rail = quickestRail(able, bytes, now, next_rail_);
@@ -148,6 +167,12 @@ void RdmaLane::stageSlices() {
     if (peer_nic_count_ > 2 && rail->up() && rail->endpoint()->in_flight.empty())
       rail->tryNextRemoteNic();
   }
+}
+
+void RdmaLane::land(Slice slice) {
+  if (slice.job->flush_gpu < 0) return slice.job->sliceLanded(slice.length);
+  if (!flusher_) flusher_ = std::make_unique<Flusher>(*this);
+  flusher_->add(std::move(slice));
 }
 
 void RdmaLane::strand(Job& job) {
@@ -170,11 +195,13 @@ void RdmaLane::closeIf(const CarrierTest& test, const std::string& why) {
   for (const auto& rail : rails_) {
     if (rail->endpoint() != nullptr && test(*rail->endpoint())) rail->close(why);
   }
+  if (flusher_ && test(*flusher_)) retire(std::move(flusher_), why);
 }
 
 void RdmaLane::onSessionClosed() {
   keys_.clear();
   for (const auto& rail : rails_) rail->close("the session ended");
+  if (flusher_) retire(std::move(flusher_), "the session ended");
 }
 
 void RdmaLane::onConnectionClosed(const ConnectionClosed& notice) {

@@ -6,7 +6,9 @@
 
 #include "engine/control/peer_table.h"
 #include "engine/net/lane.h"
+#include "engine/rdma/flusher.h"
 #include "engine/rdma/key_ring.h"
+#include "engine/rdma/nearness.h"
 #include "engine/rdma/pinned_buffer.h"
 #include "engine/rdma/rail.h"
 
@@ -15,7 +17,8 @@ namespace moonquake::rdma {
 /// RDMA to one peer: it spreads slices over the rails that are up.
 ///
 /// Main rails pair the NICs of both ends in order. If they are all out, each local NIC also tries
-/// the peer's others, on a spare rail.
+/// the peer's others, on a spare rail. Of the rails that are up, only those nearest to a task's
+/// buffers carry it.
 class RdmaLane final : public Lane, private Rail::Owner {
  public:
   RdmaLane(const Runtime& runtime, Peer& peer, NicList nics, EndpointCache& cache,
@@ -25,6 +28,7 @@ class RdmaLane final : public Lane, private Rail::Owner {
 
  private:
   void pump() override;
+  void land(Slice slice) override;
   void closeIf(const CarrierTest& test, const std::string& why) override;
   void onAdded(const Job& job) override;
   void onSessionClosed() override;
@@ -38,6 +42,7 @@ class RdmaLane final : public Lane, private Rail::Owner {
   void onRailFault(const Rail& rail, const Failure& failure, bool had_work) override;
 
   void addRails();
+  void addCrossings(const Ends& ends);
   void tendRails();
   void updatePath();
   std::vector<Rail*> railsInService() const;
@@ -59,6 +64,7 @@ class RdmaLane final : public Lane, private Rail::Owner {
   TimePoint stranded_until_ = TimePoint::min();
   Failure last_fault_;
   KeyRing keys_;
+  std::unique_ptr<Flusher> flusher_;  ///< Null until a GPU needs it.
 };
 
 }  // namespace moonquake::rdma

@@ -1,17 +1,20 @@
 #include "engine/rdma/rdma_transport.h"
 
-#include "engine/net/net_transport.h"
+#include <algorithm>
+
+#include "engine/gpu/gpus.h"
 #include "engine/rdma/nic_set.h"
 #include "engine/rdma/rdma_lane.h"
 #include "engine/rdma/responder.h"
+#include "engine/staging/staging_transport.h"
 
 namespace moonquake::rdma {
 namespace {
 
-class RdmaTransport final : public NetTransport {
+class RdmaTransport final : public staging::StagingTransport {
  public:
   explicit RdmaTransport(std::shared_ptr<Verbs> verbs)
-      : NetTransport(RDMA), verbs_(std::move(verbs)) {}
+      : StagingTransport(RDMA), verbs_(std::move(verbs)) {}
 
  private:
   Status start() override {
@@ -31,6 +34,11 @@ class RdmaTransport final : public NetTransport {
         installation(), [this](Visitor& visitor, const AskKeys& request, AskKeys::Reply& reply) {
           return grant(visitor, request.region, reply);
         });
+    control().reception.serve<Flush>(
+        installation(), [this](Visitor&, const Flush& request, Empty&) {
+          return runtime().gpus.flush({request.gpus.begin(), request.gpus.end()});
+        });
+    serveStages();
     return {};
   }
 
@@ -45,9 +53,53 @@ class RdmaTransport final : public NetTransport {
 
   Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
     auto pinned = std::make_unique<PinnedBuffer>(desc, nics_->list().size());
-    Status status = nics_->pin(*pinned);
+    if (pinned->gpu >= 0) {
+      pinOrStage(*pinned);
+    } else if (Status status = nics_->pin(*pinned); !status.ok()) {
+      return status;
+    }
+    pinned->detours = detoursTo(desc);
     buffer = std::move(pinned);
-    return status;
+    return {};
+  }
+
+  void pinOrStage(PinnedBuffer& buffer) {
+    buffer.staged = !runtime().settings.rdma.gpu_direct;
+    if (buffer.staged) return;
+    Gpus& gpus = runtime().gpus;
+    const Cuda::NicWrites writes = gpus.at(buffer.gpu).description().nic_writes;
+    const auto allocation = gpus.cuda()->find(buffer.base);
+    Status status;
+    if (writes == Cuda::NicWrites::kUnsupported) {
+      status = Status::NotImplemented("the GPU cannot flush what a NIC writes");
+    } else if (!allocation || allocation->managed) {
+      status = Status::NotImplemented("it is managed memory");
+    } else if (std::ranges::none_of(nics_->list(), &Nic::isOpen)) {
+      status = Status::Unavailable("no NIC is open");
+    } else {
+      status = nics_->pin(buffer);
+    }
+    buffer.staged = !status.ok();
+    if (status.ok() && writes == Cuda::NicWrites::kNeedFlush) buffer.flush_gpu = buffer.gpu;
+    if (status.ok()) return;
+    runtime().reporter.log(
+        std::exchange(warned_of_staging_, true) ? LogLevel::kInfo : LogLevel::kWarning,
+        "RDMA stages a GPU's buffer through host memory: " + status.message());
+  }
+
+  Detours detoursTo(const BufferDesc& desc) {
+    if (nics_->list().size() < 2) return {};
+    std::vector<std::string> names;
+    for (const auto& nic : nics_->list()) names.push_back(nic->name());
+    const bool on_bus = std::ranges::any_of(nics_->list(), &Nic::inSysfs);
+    Topology& topology = runtime().topology;
+    if (const int gpu = gpuOf(desc.location); gpu >= 0) {
+      return topology.fromGpu(runtime().gpus.at(gpu).description().bus_id, names, on_bus);
+    }
+    // Pages that had never been touched have a node by now, as they are pinned.
+    const std::string location =
+        desc.location == kAnyLocation ? topology.locate(desc.addr, desc.length) : desc.location;
+    return topology.fromNode(numaNodeOf(location), names, on_bus);
   }
 
   void onNicUp(const Nic& nic) {
@@ -81,6 +133,7 @@ class RdmaTransport final : public NetTransport {
   const std::shared_ptr<Verbs> verbs_;
   std::optional<NicSet> nics_;
   std::optional<EndpointCache> cache_;
+  bool warned_of_staging_ = false;  ///< Under the lock for pinning.
 };
 
 }  // namespace

@@ -25,7 +25,7 @@ Op Responder::judge(const Header& request) const {
   if (offset >= buffer->length || request.length > buffer->length - offset) return Op::kOutOfRange;
   const bool allowed = buffer->perm == kGlobalReadWrite ||
                        (buffer->perm == kGlobalReadOnly && request.op == Op::kRead);
-  return allowed ? Op::kDone : Op::kDenied;
+  return allowed && !buffer->staged ? Op::kDone : Op::kDenied;
 }
 
 std::optional<Pipe::Landing> Responder::onHeader(const Header& request) {

@@ -1,16 +1,16 @@
 #include "engine/tcp/tcp_transport.h"
 
 #include "engine/control/lobby.h"
-#include "engine/net/net_transport.h"
+#include "engine/staging/staging_transport.h"
 #include "engine/tcp/responder.h"
 #include "engine/tcp/tcp_lane.h"
 
 namespace moonquake::tcp {
 namespace {
 
-class TcpTransport final : public NetTransport {
+class TcpTransport final : public staging::StagingTransport {
  public:
-  TcpTransport() : NetTransport(TCP) {}
+  TcpTransport() : StagingTransport(TCP) {}
 
  private:
   Status start() override {
@@ -24,6 +24,7 @@ class TcpTransport final : public NetTransport {
       return Status::Unavailable(s.message());
     }
     lobby_ = std::move(lobby);
+    serveStages();
     control().reception.serve<AskPort>(installation(),
                                        [this](Visitor&, const AskPort&, AskPort::Reply& reply) {
                                          reply.port = lobby_->port();
@@ -40,6 +41,7 @@ class TcpTransport final : public NetTransport {
 
   Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
     buffer = std::make_unique<ServedBuffer>(desc);
+    buffer->staged = buffer->gpu >= 0;
     return {};
   }
 

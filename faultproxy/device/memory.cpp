@@ -68,8 +68,10 @@ std::size_t permitted(const ProtectionDomain& pd, std::span<const ibv_sge> sges,
 std::shared_ptr<std::byte> mapDmabuf(int fd, Range range) {
   const std::uint64_t skip = range.addr % static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
   const std::uint64_t length = skip + range.length;
+  // SoftCuda's descriptor is a whole allocation's, positioned at the part that was exported.
+  const off_t origin = std::max<off_t>(lseek(fd, 0, SEEK_CUR), 0);
   void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-                     static_cast<off_t>(range.addr - skip));
+                     origin + static_cast<off_t>(range.addr - skip));
   if (start == MAP_FAILED) return nullptr;
   return {static_cast<std::byte*>(start) + skip,
           [start, length](std::byte*) { munmap(start, length); }};

@@ -27,7 +27,8 @@ void SimNode::start(Platform& platform) {
   verbs_ = std::make_shared<FaultVerbs>(process()->makeVerbs(), seams().verbs());
   proxy_executor_ = process()->makeExecutor("fault proxy");
   proxy_executor_->start();
-  platform.start_engine = [this](const Config& config) {
+  platform.start_engine = [this](Config config) {
+    config.set("topology", "none");  // Where this process's pages lie is no part of a run.
     return localEngine(config, engineOptions());
   };
   platform.on_unregistered = [this](std::span<const std::byte> memory) {
