@@ -153,11 +153,6 @@ Status onlyFalse(Text value, Settings&) {
   return on ? unsupported(value) : Status();
 }
 
-Status anyBool(Text value, Settings&) {
-  bool on = false;
-  return text::parseBool(value, on);
-}
-
 struct Row {
   Config::Setting setting;
   Status (*read)(Text value, Settings& settings);
@@ -192,8 +187,8 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return text::parseBool(v, s.failover_on_poll); }},
     {{"enable_progress_worker", "false", "Whether a thread fails tasks over unasked."},
      [](Text v, Settings& s) { return text::parseBool(v, s.progress_worker); }},
-    {{"merge_requests", "false", "Accepted for compatibility; requests are never merged."},
-     anyBool},
+    {{"merge_requests", "false", "Whether adjacent requests of one submission travel as one."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.merge_requests); }},
     {{"verify_checksums", "false", "Whether both ends hash a task's bytes before it completes."},
      [](Text v, Settings& s) { return text::parseBool(v, s.verify_checksums); }},
     {{"transport_order", "rdma,tcp", "Transports by preference; those left out come last."},

@@ -48,6 +48,7 @@ struct Settings {
   int max_failover_attempts{};
   bool failover_on_poll{};
   bool progress_worker{};
+  bool merge_requests{};
   bool verify_checksums{};
   Duration transfer_timeout{};
   Duration control_timeout{};

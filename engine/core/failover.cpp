@@ -26,7 +26,9 @@ bool isTransportsFault(FailureReason reason) {
 }  // namespace
 
 TransportType firstTransport(const Settings& settings, const Task& task) {
-  return firstAfter(settings, UNSPEC, task.candidates);
+  const TransportType hint = task.request.transport_hint;
+  return (task.candidates & maskOf(hint)) != 0 ? hint
+                                               : firstAfter(settings, UNSPEC, task.candidates);
 }
 
 TransportMask fallbacksOf(const Settings& settings, const Task& task) {
@@ -35,6 +37,7 @@ TransportMask fallbacksOf(const Settings& settings, const Task& task) {
 }
 
 TransportType nextTransport(const Settings& settings, const Task& task) {
+  if (task.displaced) return task.transport;
   if (!isTransportsFault(task.failure.reason) || task.status.s == INVALID) return UNSPEC;
   // Damage is mostly a single event, or a single rail's.
   if (task.failure.reason == FailureReason::kCorrupt &&

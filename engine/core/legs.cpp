@@ -2,6 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
+#include "engine/core/merge.h"
+
 namespace moonquake {
 namespace {
 
@@ -14,6 +19,38 @@ TaskReport plainReport(const Task& task) {
   return {
       .reason = reason,
       .detail = fmt::format("{} reported {}", task.leg->transport->getName(), toString(status))};
+}
+
+/// Leaves in each task's `index_in_leg` the place of its request among these.
+std::vector<Request> requestsFor(std::span<Task* const> tasks, bool merge) {
+  std::vector<Request> requests;
+  requests.reserve(tasks.size());
+  while (!tasks.empty()) {
+    const std::span<Task* const> run = tasks.first(merge ? mergeableRun(tasks) : 1);
+    tasks = tasks.subspan(run.size());
+    Request& request = requests.emplace_back(run[0]->request);
+    request.route = &run[0]->route;
+    request.length = 0;
+    for (Task* task : run) {
+      task->index_in_leg = static_cast<int>(requests.size() - 1);
+      task->merged_at = run.size() > 1 ? std::optional(request.length) : std::nullopt;
+      request.length += task->request.length;
+    }
+  }
+  return requests;
+}
+
+/// Of the bytes that its request has moved.
+std::size_t shareOf(const Task& task, std::size_t bytes) {
+  return std::min(bytes - std::min(bytes, task.merged_at.value_or(0)), task.request.length);
+}
+
+void displace(Task& task) {
+  task.phase = Task::Phase::kFaulted;
+  task.displaced = true;
+  // It is sent again unless it is late, so this is the only way in which it can end from here.
+  task.status.s = TIMEOUT;
+  task.failure = {FailureReason::kTimeout, "its deadline passed"};
 }
 
 }  // namespace
@@ -42,22 +79,20 @@ Status Legs::legFor(TransportType type, std::size_t count, Leg*& leg) {
   return {};
 }
 
-void Legs::submit(TransportType type, std::span<Task* const> tasks) {
+void Legs::submit(TransportType type, std::span<Task* const> tasks, bool merge) {
+  const std::vector<Request> requests = requestsFor(tasks, merge);
   Leg* leg = nullptr;
-  std::size_t next_index = 0;
-  std::size_t end_index = 0;
-  Status status = legFor(type, tasks.size(), leg);
+  std::size_t first_index = 0;
+  std::size_t accepted = 0;
+  Status status = legFor(type, requests.size(), leg);
   if (status.ok()) {
-    std::vector<Request> requests;
-    requests.reserve(tasks.size());
-    for (Task* task : tasks) requests.emplace_back(task->request).route = &task->route;
-    next_index = leg->sub_batch->size();
+    first_index = leg->sub_batch->size();
     status = leg->transport->submitTransferTasks(leg->sub_batch, requests);
-    end_index = status.ok() ? next_index + tasks.size() : leg->sub_batch->size();
+    accepted = status.ok() ? requests.size() : leg->sub_batch->size() - first_index;
   }
 
   for (Task* task : tasks) {
-    if (next_index >= end_index) {
+    if (std::cmp_greater_equal(task->index_in_leg, accepted)) {
       fault(*task, FAILED, {FailureReason::kRefused, status.message()});
       continue;
     }
@@ -65,13 +100,17 @@ void Legs::submit(TransportType type, std::span<Task* const> tasks) {
     task->status = {PENDING, 0};
     task->failure = {};
     task->leg = leg;
-    task->index_in_leg = static_cast<int>(next_index++);
+    task->index_in_leg += static_cast<int>(first_index);
   }
 }
 
 void Legs::poll(Task& task) {
   Transport& transport = *task.leg->transport;
   const Transport::SubBatchRef sub_batch = task.leg->sub_batch;
+  const auto stopped = task.leg->stopped.find(task.index_in_leg);
+  const bool was_stopped = stopped != task.leg->stopped.end();
+  if (was_stopped && stopped->second) return displace(task);
+
   TransferStatus seen;
   if (Status status = transport.getTransferStatus(sub_batch, task.index_in_leg, seen);
       !status.ok()) {
@@ -79,8 +118,9 @@ void Legs::poll(Task& task) {
     if (abort(task)) fault(task, FAILED, {FailureReason::kTransport, status.message()});
     return;
   }
-  task.status = {isTerminal(seen.s) ? seen.s : PENDING, seen.transferred_bytes};
+  task.status = {isTerminal(seen.s) ? seen.s : PENDING, shareOf(task, seen.transferred_bytes)};
   if (task.status.s == PENDING || task.status.s == COMPLETED) return;
+  if (was_stopped) return displace(task);
 
   TaskReport report = plainReport(task);
   transport.explainTask(sub_batch, task.index_in_leg, report);
@@ -90,7 +130,14 @@ void Legs::poll(Task& task) {
 }
 
 bool Legs::abort(const Task& task) {
-  return task.leg->transport->abortTask(task.leg->sub_batch, task.index_in_leg);
+  Leg& leg = *task.leg;
+  if (!task.merged_at) return leg.transport->abortTask(leg.sub_batch, task.index_in_leg);
+  bool& quiet = leg.stopped[task.index_in_leg];
+  if (quiet) return true;
+  quiet = leg.transport->abortTask(leg.sub_batch, task.index_in_leg);
+  // The transport has no more to say, so nothing else would have the displaced tasks polled.
+  if (quiet && leg.sub_batch->on_progress) leg.sub_batch->on_progress();
+  return quiet;
 }
 
 void Legs::release() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
 #include <span>
 
@@ -13,6 +14,8 @@ namespace moonquake {
 struct Leg {
   std::shared_ptr<Transport> transport;
   Transport::SubBatchRef sub_batch = nullptr;
+  /// The merged requests that have been stopped, and whether each was quiet at once.
+  std::map<int, bool> stopped{};
 };
 
 /// One batch's dealings with the transports. It moves a task between the phases of one attempt:
@@ -27,10 +30,10 @@ class Legs {
   Legs& operator=(const Legs&) = delete;
 
   /// Each task is then running or, if the transport refused it, faulted.
-  void submit(TransportType type, std::span<Task* const> tasks);
+  void submit(TransportType type, std::span<Task* const> tasks, bool merge);
   /// Reads a running task's status, once.
   static void poll(Task& task);
-  /// Whether the task is quiet already.
+  /// Whether the task is quiet already. Those that were merged with it are displaced.
   static bool abort(const Task& task);
   /// Frees the sub-batches. No task may be running.
   void release();

@@ -37,6 +37,12 @@ Status checkShape(const Request& request) {
   if (request.opcode != Request::READ && request.opcode != Request::WRITE) {
     return Status::InvalidArgument("its opcode is neither READ nor WRITE");
   }
+  if (request.priority < PRIO_HIGH || request.priority > PRIO_LOW) {
+    return Status::InvalidArgument("its priority is none of PRIO_HIGH, PRIO_MEDIUM and PRIO_LOW");
+  }
+  if (request.transport_hint != UNSPEC && !isKnown(request.transport_hint)) {
+    return Status::InvalidArgument("its transport_hint is no transport");
+  }
   if (request.timeout < Duration::zero()) return Status::InvalidArgument("its timeout is negative");
   if (rangeOf(request.source, request.length).overflows() ||
       Range{request.target_offset, request.length}.overflows()) {

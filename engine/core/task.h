@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "engine/control/route.h"
 #include "engine/core/handle.h"
@@ -40,6 +41,10 @@ struct Task {
   int failovers = 0;
   Leg* leg = nullptr;
   int index_in_leg = 0;
+  /// Where it begins in its leg's request, if it was merged with others.
+  std::optional<std::uint64_t> merged_at;
+  /// Its attempt was stopped for the sake of another task in it, which is no fault of the path.
+  bool displaced = false;
   std::shared_ptr<Verification> verification;
 
   /// Of the last attempt; once it has ended, of the task.

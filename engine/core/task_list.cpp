@@ -72,6 +72,7 @@ void TaskList::dispatch(std::vector<Task*> ready) {
       for (Task* task : ready) {
         if (task->transport != type) continue;
         task->route.fallbacks = fallbacksOf(runtime_.settings, *task);
+        task->displaced = false;
         const PeerRef& peer = *task->route.peer;
         if (!peer.anyPathUp(maskOf(type)) && peer.anyPathUp(task->route.fallbacks)) {
           fault(*task, FAILED, {FailureReason::kUnreachable, "the path is down"});
@@ -79,7 +80,7 @@ void TaskList::dispatch(std::vector<Task*> ready) {
           group.push_back(task);
         }
       }
-      if (!group.empty()) legs_.submit(type, group);
+      if (!group.empty()) legs_.submit(type, group, runtime_.settings.merge_requests);
     }
     std::erase_if(ready, [this](Task* t) { return t->phase == Phase::kRunning || !failOver(*t); });
   }

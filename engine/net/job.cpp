@@ -10,6 +10,7 @@ Job::Job(const Request& request, std::shared_ptr<const Closure> on_end)
       local(static_cast<std::byte*>(request.source)),
       remote(request.target_offset),
       length(request.length),
+      priority(request.priority),
       route(*request.route),
       on_end_(std::move(on_end)) {}
 

@@ -37,6 +37,7 @@ class Job {
   std::byte* const local;
   const std::uint64_t remote;
   const std::uint64_t length;
+  const Priority priority;
   const Route route;
   /// Valid until the job is doomed or has ended.
   const ServedBuffer* buffer = nullptr;

@@ -1,37 +1,45 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
+#include <array>
+#include <list>
 #include <memory>
-#include <vector>
 
 #include "engine/net/job.h"
 
 namespace moonquake {
 
 /// Work that waits for a connection. A job waits in one piece, and is cut as it leaves, so its cost
-/// here does not grow with its size.
+/// here does not grow with its size. Jobs of one priority leave in order, and the priorities that
+/// have work share the bytes 16 to 4 to 1.
 class SliceQueue {
  public:
-  bool empty() const { return waiting_.empty(); }
+  bool empty() const {
+    return std::ranges::all_of(lines_, [](const Line& line) { return line.waiting.empty(); });
+  }
 
-  void add(const std::shared_ptr<Job>& job) { waiting_.push_back({job, 0, job->length}); }
+  void add(const std::shared_ptr<Job>& job) { join(*job).push_back({job, 0, job->length}); }
 
-  /// For a slice that was taken and did not land. It goes before all the rest.
+  /// For a slice that was taken and did not land. It goes before the rest of its priority.
   void giveBack(Slice slice) {
     slice.job->sliceReturned();
-    if (slice.job->wanted()) waiting_.push_front(std::move(slice));
+    if (slice.job->wanted()) join(*slice.job).push_front(std::move(slice));
   }
 
   /// What would leave next, or null.
   const Slice* front() {
-    while (!empty() && !waiting_.front().job->wanted()) waiting_.pop_front();
-    return empty() ? nullptr : &waiting_.front();
+    for (auto& [waiting, finish] : lines_) {
+      while (!waiting.empty() && !waiting.front().job->wanted()) waiting.pop_front();
+    }
+    return empty() ? nullptr : &due().waiting.front();
   }
 
   /// Cuts up to `max_bytes` off `front()`.
   Slice take(std::uint64_t max_bytes) {
-    Slice& rest = waiting_.front();
+    Line& line = due();
+    Slice& rest = line.waiting.front();
+    clock_ = line.finish;
+    line.finish += (std::min(rest.length, max_bytes) + kSliceCost) << (2 * rest.job->priority);
     if (rest.length > max_bytes) {
       Slice cut{rest.job, rest.offset, max_bytes};
       rest.offset += max_bytes;
@@ -39,31 +47,64 @@ class SliceQueue {
       return cut;
     }
     Slice whole = std::move(rest);
-    waiting_.pop_front();
+    line.waiting.pop_front();
     return whole;
   }
 
   /// Takes `front()` out of the way of the rest, until `takeBack` or `review`.
   void setAside() {
-    aside_.push_back(std::move(waiting_.front()));
-    waiting_.pop_front();
+    std::list<Slice>& waiting = due().waiting;
+    aside_.splice(aside_.begin(), waiting, waiting.begin());
   }
 
   void takeBack() {
-    for (; !aside_.empty(); aside_.pop_back()) waiting_.push_front(std::move(aside_.back()));
+    while (!aside_.empty()) {
+      std::list<Slice>& waiting = join(*aside_.front().job);
+      waiting.splice(waiting.begin(), aside_, aside_.begin());
+    }
   }
 
   /// Shows `visit` every waiting job, and drops those that are then no longer wanted.
   template <typename Visit>
   void review(Visit visit) {
     takeBack();
-    for (const Slice& slice : waiting_) visit(*slice.job);
-    std::erase_if(waiting_, [](const Slice& slice) { return !slice.job->wanted(); });
+    for (auto& [waiting, finish] : lines_) {
+      for (const Slice& slice : waiting) visit(*slice.job);
+      waiting.remove_if([](const Slice& slice) { return !slice.job->wanted(); });
+    }
   }
 
  private:
-  std::deque<Slice> waiting_;
-  std::vector<Slice> aside_;
+  /// In bytes, so that a flood of tiny tasks uses up its share too.
+  static constexpr std::uint64_t kSliceCost = 1024;
+
+  /// Start-time fair queueing. The clock counts weighted bytes, and may wrap round.
+  struct Line {
+    std::list<Slice> waiting;  // Not a deque, which allocates even while it is empty.
+    std::uint64_t finish = 0;  ///< When its last slice has been paid for.
+  };
+
+  std::int64_t debt(const Line& line) const {
+    return static_cast<std::int64_t>(line.finish - clock_);
+  }
+
+  /// A priority that was idle has saved nothing up.
+  std::list<Slice>& join(const Job& job) {
+    Line& line = lines_[job.priority];
+    if (debt(line) < 0) line.finish = clock_;
+    return line.waiting;
+  }
+
+  /// Some line has work.
+  Line& due() {
+    return *std::ranges::min_element(lines_, {}, [this](const Line& line) {
+      return line.waiting.empty() ? INT64_MAX : debt(line);
+    });
+  }
+
+  std::array<Line, PRIO_LOW + 1> lines_;
+  std::list<Slice> aside_;  ///< The latest first.
+  std::uint64_t clock_ = 0;
 };
 
 }  // namespace moonquake
