@@ -2,12 +2,13 @@ version: 1
 source: https://github.com/ai-dynamo/nixl/issues/2047
 description: A TCP transfer to a frozen peer stayed in progress for ever.
 tags: [tcp, deadline]
-duration: 600ms
+duration: 1s
 nodes: {a: {}, b: {}}
 transports: [tcp]
 engine: {transfer_timeout: 100ms}
 workload:
   - {from: a, to: b, size: 1MiB, inflight: 1, rate: 5/s}
 faults:
-  - {do: freeze, node: b, at: 200ms, when: task_submitted, after: 0..30us, for: 180ms}
-expect: {failed: 1, failed/timeout: 1, completed: 2, stall: "<= 200ms"}
+  - {do: freeze, node: b, at: 200ms, when: task_submitted, for: 180ms}
+  - {do: freeze, node: b, at: 600ms, when: task_submitted, after: 0..30us, for: 180ms}
+expect: {failed: 2, failed/timeout: 2, completed: 3, stall: "<= 200ms"}

@@ -3,7 +3,7 @@ description: >
   With checksums on, damaged payloads and a transport that lies are both caught, and the tasks are
   sent again.
 tags: [rdma]
-duration: 300ms
+duration: 500ms
 nodes: {a: {}, b: {}}
 engine: {verify_checksums: true}
 workload:
@@ -11,5 +11,5 @@ workload:
 faults:
   - {do: bit_flip, node: a, chance: 0.3, for: 200ms}
   - {do: status_corrupt, node: a, as: completed, at: 200ms}
-  - {do: wc_error, node: a, at: 200ms, for: 20ms}
-expect: {failed: 0, completed: 60}
+  - {do: wc_error, node: a, at: 200ms, for: 250ms}
+expect: {failed: 0, completed: 100}
