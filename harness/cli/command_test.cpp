@@ -217,12 +217,22 @@ TEST_F(CommandLine, AHungRunIsAVerdict) {
   EXPECT_EQ(moonquake("run hung.yaml --timeout 1ms --set violations=crash"), 0) << screen;
 }
 
-/// Leaves the command, in a group of its own, at a run that does not end, after one that did.
-const std::string kStartTwoRuns =
-    "set -m\n" + kCommand + R"( run a.yaml hung.yaml --jobs 1 "${live[@]}" >log &
+/// `some NAME STATE` looks for a process that works in this test's folder.
+const std::string kAwait = R"sh(
 await() { while ((SECONDS < 60)); do "$@" && return; sleep 0.02; done; kill -KILL -- -$!; exit 99; }
-await grep -qs 'pass a' log
-)";
+some() {
+  for stat in $(grep -Els "^[0-9]+ \($1\) $2" /proc/[0-9]*/stat); do
+    [[ ${stat%stat}cwd -ef . ]] && return
+  done
+  false
+}
+none() { ! some "$1" .; }
+)sh";
+
+/// Leaves the command, in a group of its own, at a run that does not end, after one that did.
+const std::string kStartTwoRuns = "set -m\n" + kCommand +
+                                  R"( run a.yaml hung.yaml --jobs 1 "${live[@]}" >log &)" + kAwait +
+                                  "await grep -qs 'pass a' log\n";
 
 TEST_F(CommandLine, CtrlCSavesTheFinishedRuns) {
   write("a.yaml", kSmall);
@@ -235,11 +245,12 @@ TEST_F(CommandLine, CtrlCSavesTheFinishedRuns) {
 TEST_F(CommandLine, KillingItLeavesTheFinishedRunsAndNothingElse) {
   write("a.yaml", kSmall);
   write("hung.yaml", kEndless);
-  EXPECT_EQ(shell(kStartTwoRuns + R"(
+  // The run that ends waits behind the one that does not.
+  EXPECT_EQ(shell("set -m\n" + kCommand + " run hung.yaml a.yaml --jobs 2 >log &\n" + kAwait + R"(
     alive() { grep -Eqs "^[0-9]+ \(moonquake\) [^Z] $1 $! " /proc/[0-9]*/stat; }
     gone() { ! alive '[0-9]+'; }
     await alive $!
-    await test -e out/results.json
+    await grep -qs verdict out/results.json
     kill -KILL $!
     await gone)"),
             0)
@@ -249,22 +260,17 @@ TEST_F(CommandLine, KillingItLeavesTheFinishedRunsAndNothingElse) {
   EXPECT_EQ(shell("test $(ls -A out) = results.json"), 0) << screen;
 }
 
-// The second run's nodes are in the command's process group, and one of them is frozen.
+// One of the second run's nodes is frozen.
 TEST_F(CommandLine, ALiveRunLeavesNoProcessHoweverItEnds) {
   write("a.yaml", kSmall);
   write("hung.yaml",
         "duration: 1h\nnodes: {a: , b: }\nworkload: [{from: a, to: b}]\n"
         "faults: [{do: freeze, node: b}]");
-  const std::string frozen = R"(
-    await test -e out/results.json
-    some() { grep -Eqs "^[0-9]+ \(moonquake\) $1 [0-9]+ $! " /proc/[0-9]*/stat; }
-    gone() { ! some '[^Z]'; }
-    await some T
-  )";
+  const std::string frozen = "await grep -qs verdict out/results.json; await some moonquake T\n";
   const char* const cases[][2] = {
-      {"", "kill -INT -- -$!; wait $!; ! some ."},
-      {"", "kill -KILL $!; await gone"},
-      {"--launcher 'env MOONQUAKE_ADDRESS=127.0.0.1'", "kill -KILL $!; await gone"},
+      {"", "kill -INT -- -$!; wait $!; none moonquake"},
+      {"", "kill -KILL $!; await none moonquake"},
+      {"--launcher 'env MOONQUAKE_ADDRESS=127.0.0.1'", "kill -KILL $!; await none moonquake"},
   };
   for (const auto& [options, end] : cases) {
     const std::string start = fmt::format("rm -rf out log; live=(--mode live {})\n", options);
@@ -273,6 +279,21 @@ TEST_F(CommandLine, ALiveRunLeavesNoProcessHoweverItEnds) {
     EXPECT_EQ(verdicts(), "a:1:pass ");
     EXPECT_EQ(shell("test $(ls -A out) = results.json"), 0) << screen;
   }
+}
+
+TEST_F(CommandLine, ALauncherThatWaitsLeavesNoChildAndNoOldResults) {
+  write("a.yaml", kSmall);
+  write("queued", "sleep 100; exec \"$@\"");
+  ASSERT_EQ(moonquake("run a.yaml"), 0);
+  EXPECT_EQ(shell("set -m\n" + kCommand + " run a.yaml --mode live --launcher 'sh queued' &" +
+                  kAwait + R"(
+    await some sleep S
+    await grep -q interrupted out/results.json
+    kill -KILL -- -$!
+    await none sleep)"),
+            0)
+      << screen;
+  EXPECT_EQ(verdicts(), "");
 }
 
 const std::string kEventful = R"(

@@ -90,24 +90,20 @@ class RunCommand final : public Campaign {
   }
 
   void finished(std::uint64_t index, Run run) override {
-    const Job job = plan_[index];
-    run.scenario = job.scenario->name;
-    run.file = job.scenario->file;
-    run.seed = job.seed;
-    run.mode = toString(settings_.mode);
-    run.replay = replayLine(program_, run.file, run.seed, replay_options_);
-    summary_.add(run, index + 1 == size() || plan_[index + 1].scenario != job.scenario);
+    label(index, run);
+    summary_.add(run, index + 1 == size() || plan_[index + 1].scenario != plan_[index].scenario);
     detail_.apply(run);
     writer_.add(run);
-    unsaved_ = true;
   }
 
-  void waiting(std::uint64_t done) override {
+  void waiting(const EarlyRuns& early) override {
+    const std::uint64_t done = summary_.tally().total() + early.size();
     progress_.show(done, summary_.tally()[Verdict::kFail], elapsed());
     // SIGKILL leaves no time to save, so that is done as runs end, in a small share of the time.
     const Duration began = elapsed();
-    if (!unsaved_ || began < next_save_ || missing() == 0) return;
-    save();
+    if (done == saved_ || began < next_save_ || missing() == 0) return;
+    save(early);
+    saved_ = done;
     next_save_ = began + kTimePerSave * (elapsed() - began);
   }
 
@@ -124,13 +120,24 @@ class RunCommand final : public Campaign {
 
   std::uint64_t missing() const { return plan_.size() - summary_.tally().total(); }
 
-  void save() {
+  void label(std::uint64_t index, Run& run) const {
+    const Job job = plan_[index];
+    run.scenario = job.scenario->name;
+    run.file = job.scenario->file;
+    run.seed = job.seed;
+    run.mode = toString(settings_.mode);
+    run.replay = replayLine(program_, run.file, run.seed, replay_options_);
+  }
+
+  void save(const EarlyRuns& early = {}) {
+    std::vector<Run> more;
+    for (const auto& [index, run] : early) label(index, more.emplace_back(run));
     const Shard shard = settings_.shard;
     writer_.finish({.build = {kBuildInfo.commit, kBuildInfo.sanitizer, settings_.leg},
                     .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
                     .interrupted = missing() > 0,
-                    .scenarios = describe(plan_.scenarios())});
-    unsaved_ = false;
+                    .scenarios = describe(plan_.scenarios())},
+                   more);
   }
 
   Duration elapsed() const { return std::chrono::steady_clock::now() - start_; }
@@ -144,7 +151,8 @@ class RunCommand final : public Campaign {
   DebugSinks sinks_;
   Progress progress_;
   Summary summary_;
-  bool unsaved_ = false;
+  /// None at first, so that an earlier campaign's file does not stand for this one's.
+  std::optional<std::uint64_t> saved_;
   Duration next_save_{0};
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };

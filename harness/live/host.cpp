@@ -111,7 +111,7 @@ Remains Host::end(Ending ending, Duration patience) {
   if (ending == Ending::kExit) {
     shutdown(process_->main.get(), SHUT_WR);
     if (!awaitExit(patience)) ending = Ending::kHung;
-  } else if (ending == Ending::kKill && harness::hasSanitizerReport(process_->output.written())) {
+  } else if (ending == Ending::kKill && dying()) {
     thaw();
     awaitExit(patience);  // It is dying already, and has yet to print the stack.
   }
@@ -136,6 +136,11 @@ void Host::send(const Frame& frame) {
   } else {
     process_->channel.sendReceiving(frame);
   }
+}
+
+bool Host::dying() const {
+  return !harness::firstSignOfDeath(process_->output.written()).empty() ||
+         harness::hasChildren(process_->pid);
 }
 
 bool Host::awaitExit(Duration patience) {

@@ -83,6 +83,7 @@ class Host {
     pid_t pid = -1;
   };
 
+  bool dying() const;
   bool awaitExit(Duration patience);
   void dumpStacks(Duration patience);
 

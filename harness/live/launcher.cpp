@@ -15,7 +15,7 @@
 #include "engine/text/strings.h"
 #include "harness/live/host.h"
 #include "harness/live/patience.h"
-#include "harness/process/death.h"
+#include "harness/process/keeper.h"
 
 namespace moonquake::live {
 namespace {
@@ -54,26 +54,15 @@ Launcher::Launcher(std::string command, const std::string& program,
       socket_(std::move(sockets.first)),
       errors_(Descriptor::memory(kErrorsCapacity)),
       channel_(socket_.get()),
-      // Not SIGKILL: srun, for one, has a job step to cancel.
-      pid_(harness::forkChild(errors_, SIGTERM)) {
-  if (pid_ != 0) return;
-  dup2(sockets.second.get(), STDIN_FILENO);
-  dup2(sockets.second.get(), STDOUT_FILENO);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  std::signal(SIGPIPE, SIG_DFL);
-  const std::string script = "exec " + command_ + " \"$1\" node";
-  execl("/bin/sh", "sh", "-c", script.c_str(), "sh", program.c_str(), nullptr);
-  _exit(127);
-}
+      pid_(harness::startKept({"/bin/sh", "-c", "exec " + command_ + " \"$1\" node", "sh", program},
+                              sockets.second, errors_)) {}
 
 Launcher::~Launcher() {
   shutdown(socket_.get(), SHUT_WR);
   for (Patience waiting; waiting.spent() < kTimeToLeave; usleep(1000)) {
     if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
   }
-  kill(pid_, SIGKILL);
+  kill(pid_, SIGTERM);
   waitpid(pid_, nullptr, 0);
 }
 

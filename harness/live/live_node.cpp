@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/text/quantity.h"
+#include "engine/text/strings.h"
 #include "harness/live/remote_engine.h"
 #include "harness/process/death.h"
 
@@ -129,6 +130,11 @@ void LiveNode::end(Ending ending, std::optional<int> expected_status) {
         fmt::format("{}node {}:\n{}", commons_.output, spec().name, remains.output));
   }
 
+  if (remains.status == W_EXITCODE(kNoRigStatus, 0)) {
+    return commons_.board.breakDown(
+        fmt::format("{} could not be set up: {}", spec().name, text::trim(remains.output)));
+  }
+
   const std::string summary(harness::sanitizerSummary(remains.output));
   const auto exited = [&](int status) {
     return expected_status == 0 && remains.status == W_EXITCODE(status, 0);
@@ -142,7 +148,10 @@ void LiveNode::end(Ending ending, std::optional<int> expected_status) {
   if (remains.ending == Ending::kHung && cause.empty()) {
     cause = "it hung, and gave no answer for " + text::formatDuration(commons_.options.patience);
   }
-  if (cause.empty() && remains.status == expected_status) return;
+  if (cause.empty() && remains.status == expected_status) {
+    cause = harness::firstSignOfDeath(remains.output);
+    if (cause.empty()) return;
+  }
   if (cause.empty()) cause = harness::causeOfDeath(remains.status);
   history().tell(&Witness::died, index(), cause);
   // What its calls return from here on is made up.

@@ -148,6 +148,7 @@ TEST_F(Live, ExpectationsAskOnlyWhetherAThingHappens) {
   EXPECT_TRUE(says(run, "expect: failed is "));
   EXPECT_TRUE(says(run, "expect: failed/denied is 0"));
   EXPECT_TRUE(says(run, "expect: qps is "));
+  EXPECT_TRUE(says(runLive(scenarioOf("transports: [tcp]\nexpect: {qps: '>= 2'}"), 1), "qps is 0"));
 }
 
 TEST_F(Live, ATaskThatCompletesLateStillCounts) {
@@ -179,7 +180,29 @@ TEST_F(Live, ACrashIsAViolationWithItsStack) {
 
 TEST_F(Live, ADeathThatNoFaultCausedIsACrash) {
   EXPECT_TRUE(says(runPlanted([] { std::raise(SIGKILL); }), "a was lost: the process died of"));
+  EXPECT_TRUE(says(runPlanted([] { std::raise(SIGTERM); }), "a was lost: the process died of"));
   EXPECT_TRUE(says(runPlanted([] { _exit(0); }), "a was lost: the process exited with status 0"));
+}
+
+// The node has begun to report its crash, and is too slow to end it before it is killed.
+TEST_F(Live, AKillDoesNotHideACrash) {
+  const auto begin_to_die = [] { std::fputs("SIGSEGV in thread \"x\":\n", stderr); };
+  const Result run = runPlanted(
+      begin_to_die, scenarioOf("faults: [{do: kill, node: a, when: task_submitted}]", "stop: 1ms"),
+      {.patience = 3s});
+  EXPECT_TRUE(says(run, "a was lost: SIGSEGV in thread"));
+}
+
+// The run's clock waits for the node, and the engine's deadline does not.
+TEST_F(Live, AStallDoesNotExcuseALongDeadline) {
+  const Result run = runPlanted(
+      [first = true]() mutable {
+        if (std::exchange(first, false)) std::this_thread::sleep_for(5100ms);
+      },
+      scenarioOf("transports: [tcp]\nengine: {transfer_timeout: 5s}\nexpect: {failed: 0}\n"
+                 "faults: [{do: hold, only: tcp}]",
+                 "stop: 1ms"));
+  EXPECT_TRUE(says(run, "expect: failed is 1"));
 }
 
 TEST_F(Live, AHangIsAViolationWithEveryThreadsStack) {

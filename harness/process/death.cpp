@@ -6,8 +6,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <fstream>
+
+#include "harness/process/folder.h"
+#include "harness/process/stacks.h"
 
 // Null unless LeakSanitizer is linked in.
 extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
@@ -55,9 +60,19 @@ std::string causeOfDeath(int status) {
                      signal == SIGKILL ? "; the machine may be out of memory" : "");
 }
 
-bool hasSanitizerReport(std::string_view output) {
-  return output.find("Sanitizer:") != std::string_view::npos ||
-         output.find(": runtime error: ") != std::string_view::npos;
+std::string_view firstSignOfDeath(std::string_view output) {
+  const std::size_t mark = std::min(
+      {output.find("Sanitizer:"), output.find(": runtime error: "), output.find(kInThread)});
+  if (mark == std::string_view::npos) return {};
+  output.remove_prefix(output.rfind('\n', mark) + 1);
+  return output.substr(0, output.find('\n'));
+}
+
+bool hasChildren(pid_t pid) {
+  const std::string threads = fmt::format("/proc/{}/task", pid);
+  return std::ranges::any_of(numbersIn(threads), [&threads](int thread) {
+    return std::ifstream(fmt::format("{}/{}/children", threads, thread)).peek() != EOF;
+  });
 }
 
 std::string_view sanitizerSummary(std::string_view output) {

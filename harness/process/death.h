@@ -22,8 +22,10 @@ inline constexpr int kLeakedStatus = 97;
 /// "the process died of signal 11 (Segmentation fault)", from what `waitpid` gave.
 std::string causeOfDeath(int status);
 
-/// Whether a report has at least begun.
-bool hasSanitizerReport(std::string_view output);
+/// The first line of a sanitizer's report or of a fatal signal's stack, or nothing.
+std::string_view firstSignOfDeath(std::string_view output);
+/// ThreadSanitizer prints nothing until a child of the process has named the report's frames.
+bool hasChildren(pid_t pid);
 /// What follows "SUMMARY: " in the last report, or nothing.
 std::string_view sanitizerSummary(std::string_view output);
 /// Cut to the size that results keep.

@@ -42,7 +42,11 @@ void printFrame(int number, void* address) {
 }
 
 void say(std::initializer_list<std::string_view> words) {
-  for (const auto word : words) std::ignore = write(STDERR_FILENO, word.data(), word.size());
+  // In one write, which a kill cannot cut short.
+  std::array<char, 64> line{};
+  char* end = line.data();
+  for (const auto word : words) end += word.copy(end, line.end() - end);
+  std::ignore = write(STDERR_FILENO, line.data(), end - line.data());
 }
 
 void printHeading(int signal) {
@@ -51,7 +55,7 @@ void printHeading(int signal) {
   if (signal == kPrintStackSignal) {
     say({"Stack of thread \"", thread.data(), "\":\n"});
   } else {
-    say({"SIG", sigabbrev_np(signal), " in thread \"", thread.data(), "\":\n"});
+    say({"SIG", sigabbrev_np(signal), kInThread, thread.data(), "\":\n"});
   }
 }
 

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 
 namespace moonquake::reports {
 namespace {
@@ -65,9 +66,9 @@ void ResultsWriter::add(const Run& run) {
   empty_ = false;
 }
 
-void ResultsWriter::finish(const Results& head) {
+void ResultsWriter::finish(const Results& head, std::span<const Run> more) {
   try {
-    writeDraft(head);
+    writeDraft(head, more);
     check(std::rename(draft_path_.c_str(), path_.c_str()) == 0);
   } catch (const ResultsError&) {
     std::remove(draft_path_.c_str());
@@ -75,7 +76,7 @@ void ResultsWriter::finish(const Results& head) {
   }
 }
 
-void ResultsWriter::writeDraft(const Results& head) {
+void ResultsWriter::writeDraft(const Results& head, std::span<const Run> more) {
   // It gets its name last, so that a killed process leaves nothing. NFS cannot do that.
   const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
   const int nameless = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
@@ -86,6 +87,9 @@ void ResultsWriter::writeDraft(const Results& head) {
   const std::size_t end_of_runs = json.rfind(']');
   check(write(json.substr(0, end_of_runs)));
   check(std::fseek(spool_.get(), 0, SEEK_SET) == 0 && readAll(spool_.get(), write));
+  for (bool first = empty_; const Run& run : more) {
+    check(write((std::exchange(first, false) ? "" : ",\n") + toJson(run)));
+  }
   check(write("\n" + json.substr(end_of_runs) + "\n"));
   check(std::fflush(draft.get()) == 0 && fsync(fileno(draft.get())) == 0);
   const std::string link = "/proc/self/fd/" + std::to_string(nameless);

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "reports/results/json.h"
@@ -22,14 +23,15 @@ class ResultsWriter {
   const std::string& path() const { return path_; }
 
   void add(const Run& run);
-  /// Writes `head`, whose `runs` are empty, with the runs that were added. More may follow it.
-  void finish(const Results& head);
+  /// Writes `head`, whose `runs` are empty, with the runs that were added and, this time only, with
+  /// `more`. It may be called again.
+  void finish(const Results& head, std::span<const Run> more = {});
 
  private:
   using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
   File openDraft() const;
-  void writeDraft(const Results& head);
+  void writeDraft(const Results& head, std::span<const Run> more);
   void check(bool succeeded) const;
 
   std::string path_;

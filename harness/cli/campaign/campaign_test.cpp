@@ -52,7 +52,7 @@ class Deeds final : public Campaign {
   }
   void judge(std::uint64_t, Result& run) const override { run.verdict = Verdict::kFail; }
   void finished(std::uint64_t, Result run) override { results_.push_back(std::move(run)); }
-  void waiting(std::uint64_t) override {}
+  void waiting(const EarlyRuns&) override {}
 
  private:
   std::vector<Deed> deeds_;

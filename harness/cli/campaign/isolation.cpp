@@ -54,9 +54,10 @@ class Pool {
     while (delivered_ < campaign_.size() && !interrupted()) {
       start();
       if (!children_.empty()) signal_.waitBriefly();
+      if (interrupted()) return;  // The same signal may have ended a node or a launcher.
       collect();
       while (ended_.contains(delivered_)) deliverFirst();
-      campaign_.waiting(delivered_ + ended_.size());
+      campaign_.waiting(ended_);
     }
   }
 
@@ -118,7 +119,7 @@ class Pool {
   const Isolation& isolation_;
   ChildSignal signal_;
   std::map<std::uint64_t, Child> children_;
-  std::map<std::uint64_t, reports::Run> ended_;
+  EarlyRuns ended_;
   std::uint64_t next_ = 0;
   std::uint64_t delivered_ = 0;
 };
@@ -132,7 +133,7 @@ void runInProcess(Campaign& campaign) {
       run->wall_seconds = std::chrono::duration<double>(Clock::now() - start).count();
     }
     campaign.finished(index, std::move(*run));
-    campaign.waiting(index + 1);
+    campaign.waiting({});
   }
 }
 

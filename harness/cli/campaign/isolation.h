@@ -5,12 +5,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 
 #include "harness/run/run.h"
 #include "reports/results/results.h"
 
 namespace moonquake::cli {
+
+using EarlyRuns = std::map<std::uint64_t, reports::Run>;
 
 /// Numbered runs, and what to do with their results.
 class Campaign {
@@ -27,8 +30,9 @@ class Campaign {
 
   /// Called in rising order of `index`, whichever run ended first.
   virtual void finished(std::uint64_t index, reports::Run run) = 0;
-  /// Called between runs and, while children work, several times a second.
-  virtual void waiting(std::uint64_t done) = 0;
+  /// Called between runs and, while children work, several times a second. `early` has the runs
+  /// that have ended behind one that has not.
+  virtual void waiting(const EarlyRuns& early) = 0;
 };
 
 struct Isolation {

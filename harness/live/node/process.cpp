@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <map>
+#include <stdexcept>
 
 #include "harness/live/node/uplink.h"
 #include "harness/process/death.h"
@@ -29,9 +31,21 @@ std::map<int, std::string> openDescriptors() {
   return descriptors;
 }
 
+Rig makeRig(const Boot& boot, Uplink& uplink, const Inheritance& inheritance) {
+  try {
+    return {boot, uplink, inheritance};
+  } catch (const std::runtime_error& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    _exit(kNoRigStatus);
+  }
+}
+
 }  // namespace
 
 void beNode(const Boot& boot, const Inheritance& inheritance, int main, int answers) noexcept {
+  // Away from the terminal's signals: `fg` would thaw a frozen node.
+  setpgid(0, 0);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
   harness::printStacksOnSignals();
   // An engine that took a peer's address for its own would otherwise get away with it.
   for (const auto memory : boot.foreign_memory) mprotect(memory.data(), memory.size(), PROT_READ);
@@ -41,7 +55,7 @@ void beNode(const Boot& boot, const Inheritance& inheritance, int main, int answ
 
   Uplink uplink(main, answers);
   {
-    Rig rig(boot, uplink, inheritance);
+    Rig rig = makeRig(boot, uplink, inheritance);
     if (inheritance.before_engine) inheritance.before_engine();
     // They would keep other nodes' channels open.
     for (const auto& [fd, what] : inherited) {

@@ -24,6 +24,8 @@ struct NodeMethods
 
 /// The process's exit status if it ends with descriptors that it did not start with.
 inline constexpr int kDescriptorsLeftStatus = 96;
+/// And if this machine has not what it takes to make the node's device and decorators.
+inline constexpr int kNoRigStatus = 95;
 
 /// Serves calls until there are no more, looks for leaks and exits. See Uplink for the sockets.
 [[noreturn]] void beNode(const Boot& boot, const Inheritance& inheritance, int main,
