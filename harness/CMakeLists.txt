@@ -1,4 +1,5 @@
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
@@ -17,12 +18,14 @@ moonquake_tests(netns_tests DIRS netns LINK moonquake_netns)
 # Scenario files, and one run of one of them.
 moonquake_library(moonquake_harness
   DIRS scenario actions workload checkers run
-  PUBLIC moonquake_sim moonquake_reports)
+  PUBLIC moonquake_sim moonquake_reports
+  PRIVATE nlohmann_json::nlohmann_json)
 # Runs spend most of their time in its two loops, so they are fast in every build.
 set_source_files_properties(workload/pattern.cpp PROPERTIES COMPILE_OPTIONS -O3)
 moonquake_tests(scenario_tests DIRS scenario LINK moonquake_harness)
 moonquake_tests(run_tests DIRS actions workload checkers run LINK moonquake_harness)
 if(TARGET run_tests)
+  target_compile_definitions(scenario_tests PRIVATE MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}")
   target_compile_definitions(run_tests PRIVATE MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}")
 endif()
 

@@ -88,7 +88,7 @@ bool Jury::meets(const Demand& demand, const Expectation& expectation) const {
       return true;
     case Measure::kQps:
     case Measure::kFds:
-      return timed || measured < expectation.value;
+      return timed || (measured > 0 && measured < expectation.value);
     case Measure::kFailovers:
       return timed || measured > 0;
     case Measure::kBytes:
@@ -99,6 +99,7 @@ bool Jury::meets(const Demand& demand, const Expectation& expectation) const {
     case Measure::kFailed:
       if (measured > 0 && measured == demand.window.hastyTimeouts(expectation)) return true;
       break;
+    case Measure::kSubmitted:
     case Measure::kConnects:
       break;
   }

@@ -33,6 +33,8 @@ Window::Window(const History& history, std::optional<std::size_t> flow,
 
 std::uint64_t Window::measure(const Expectation& expectation) const {
   switch (expectation.measure) {
+    case Measure::kSubmitted:
+      return stats_.submitted;
     case Measure::kCompleted:
       return completed_in_time_;
     case Measure::kBytes:
@@ -101,7 +103,7 @@ void Window::ended(const Task& task) {
   } else if (!task.orphaned) {
     ++stats_.failed;
     ++failed_[task.report.reason];
-    const bool hasty = task.deadline - task.submitted < kRecoveryTime;
+    const bool hasty = task.timeout < kRecoveryTime;
     // An attempt that has failed is not made again once the deadline has passed.
     if (hasty && (task.status == TIMEOUT || task.ended >= task.deadline))
       ++hasty_[task.report.reason];

@@ -31,6 +31,7 @@ enum class Promise : std::uint8_t {
 std::string_view toString(Promise promise);
 
 enum class Measure : std::uint8_t {
+  kSubmitted,
   kCompleted,
   kBytes,
   kFailed,

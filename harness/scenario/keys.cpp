@@ -121,7 +121,12 @@ std::span<const KeySpec> flowKeys() {
       {"start", kDuration, "0", "When it begins."},
       {"stop", kDuration, "", "When it ends; by default with the traffic."},
       {"memory", kWord, "host", "Where its buffers lie.", {"host", "cuda"}},
+      {"priority", kWord, "medium", "Its share of a busy path.", {"high", "medium", "low"}},
+      {"hint", kWord, "", "The transport that its tasks try first.", namesUpTo(IOURING)},
       {"trace", kText, "", "A request trace to replay."},
+      single(positive(
+          upTo(limits::kTokenBytes, {"bytes_per_token", kSize, "16", "Of the trace's KV cache."}))),
+      single(positive(upTo(1'000'000'000, {"speedup", kCount, "1", "Divides the trace's times."}))),
       {"expect", kNested, "", "What this flow's tasks must show."},
   };
   return kKeys;

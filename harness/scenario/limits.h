@@ -23,6 +23,11 @@ inline constexpr std::uint64_t kInflight = 1 << 16;
 /// Pairs times `inflight` times `batch` times `size`, over all flows.
 inline constexpr std::uint64_t kBufferBytes = std::uint64_t{32} << 30;
 
+inline constexpr std::size_t kTraceBytes = 64 << 20;  ///< Over all flows.
+inline constexpr std::size_t kTraceLineBytes = 1 << 20;
+inline constexpr std::size_t kTraceBlocks = 1 << 23;
+inline constexpr std::uint64_t kTokenBytes = 1 << 21;
+
 /// Of any one time, so that sums of times cannot overflow.
 inline constexpr Duration kTime = std::chrono::hours(1000);
 

@@ -83,6 +83,8 @@ Scenario readScenario(const Item& root, const std::string& file, Errors& errors)
                         errors);
   scenario.nodes = nodes.nodes();
   scenario.flows = readFlows(section.item("workload"), scenario, nodes, errors);
+  if (!section.given("duration")) scenario.duration += timeToReplay(scenario.flows);
+  readFlowExpects(section.item("workload"), scenario, errors);
   scenario.faults = readFaults(section.item("faults"), scenario, nodes, errors);
   scenario.expect = readExpect(section.item("expect"), scenario, errors, &scenario.violations);
   return scenario;

@@ -25,6 +25,7 @@ std::vector<MeasureKey> makeMeasureKeys() {
   using enum Measure;
   using enum ValueType;
   std::vector<MeasureKey> keys = {
+      {{"submitted", kSubmitted}, kCount, "Tasks that were submitted."},
       {{"completed", kCompleted}, kCount, "Tasks that completed before the window closed."},
       {{"bytes", kBytes}, kSize, "Their bytes."},
       {{"failed", kFailed}, kCount, "Tasks that ended any other way."},

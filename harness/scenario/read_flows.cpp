@@ -31,7 +31,23 @@ FlowOp opOf(std::string_view word) {
   return word == "mixed" ? FlowOp::kMixed : FlowOp::kWrite;
 }
 
-Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes, Errors& errors) {
+Priority priorityOf(std::string_view word) {
+  if (word == "high") return PRIO_HIGH;
+  return word == "low" ? PRIO_LOW : PRIO_MEDIUM;
+}
+
+TransportType readHint(const Section& section, const Scenario& scenario) {
+  if (!section.values().has("hint")) return UNSPEC;
+  const TransportType hint = parseTransportType(section.values().word("hint")).value_or(UNSPEC);
+  if (std::ranges::count(scenario.transports, hint) == 0) {
+    section.refuse("hint",
+                   fmt::format("{} is not among the scenario's transports", toString(hint)));
+  }
+  return hint;
+}
+
+Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes,
+              TraceReader& traces, Errors& errors) {
   const Section section(item, "a flow", flowKeys(), errors);
   const Values& values = section.values();
   Flow flow{.pairs = readPairs(section, nodes, errors),
@@ -41,9 +57,10 @@ Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes
             .inflight = values.count("inflight"),
             .interval = values.duration("rate"),
             .notify = values.flag("notify"),
+            .priority = priorityOf(values.word("priority")),
+            .hint = readHint(section, scenario),
             .start = values.duration("start"),
             .stop = section.duration("stop"),
-            .expect = readExpect(section.item("expect"), scenario, errors),
             .identity = section.canonical(),
             .position = item.position};
   if (flow.interval->high == Duration::zero()) flow.interval.reset();
@@ -55,9 +72,7 @@ Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes
   if (values.word("memory") != "host") {
     section.refuse("memory", fmt::format("\"{}\" {}", values.word("memory"), kNotSupported));
   }
-  if (section.given("trace")) {
-    section.refuse("trace", fmt::format("replaying a trace {}", kNotSupported));
-  }
+  traces.read(section, flow);
   return flow;
 }
 
@@ -96,8 +111,9 @@ std::vector<Flow> readFlows(const Item& item, const Scenario& scenario, const No
   std::vector<Flow> flows;
   Identities identities;
   Budget budget;
+  TraceReader traces(scenario.file);
   for (const Item& entry : item.asList()) {
-    Flow& flow = flows.emplace_back(readFlow(entry, scenario, nodes, errors));
+    Flow& flow = flows.emplace_back(readFlow(entry, scenario, nodes, traces, errors));
     flow.identity = identities.unique(flow.identity);
     if (std::string excess = budget.spend(flow); !excess.empty()) {
       errors.add(entry.position, std::move(excess));
@@ -105,6 +121,26 @@ std::vector<Flow> readFlows(const Item& item, const Scenario& scenario, const No
     }
   }
   return flows;
+}
+
+Duration timeToReplay(std::span<const Flow> flows) {
+  Duration longest{};
+  for (const Flow& flow : flows) {
+    for (const std::vector<TracedTask>& tasks : flow.replay) {
+      if (tasks.empty()) continue;
+      const Duration end = flow.start.high + tasks.back().at;
+      longest = std::max(longest, flow.stop ? std::min(end, flow.stop->high) : end);
+    }
+  }
+  return longest;
+}
+
+void readFlowExpects(const Item& item, Scenario& scenario, Errors& errors) {
+  for (std::size_t i = 0; i < scenario.flows.size(); ++i) {
+    if (const Item* expect = item.asList()[i].find("expect")) {
+      scenario.flows[i].expect = readExpect(*expect, scenario, errors);
+    }
+  }
 }
 
 }  // namespace moonquake::harness

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "harness/scenario/document.h"
+#include "harness/scenario/limits.h"
 #include "harness/scenario/load.h"
 #include "harness/scenario/scenario.h"
 
@@ -44,9 +45,32 @@ class NodeTable {
   bool complete_ = true;  ///< If not, an unknown name may be one that could not be read.
 };
 
-/// These three need the scenario's `duration`, `nodes` and `transports`.
+class Section;
+struct TraceBlock;
+
+/// For the flows of one scenario, whose traces share a limit.
+class TraceReader {
+ public:
+  explicit TraceReader(std::string scenario_file) : scenario_file_(std::move(scenario_file)) {}
+
+  /// Completes a flow whose other keys have been read.
+  void read(const Section& section, Flow& flow);
+
+ private:
+  Status load(const std::string& path, std::vector<TraceBlock>& blocks);
+
+  std::string scenario_file_;
+  std::size_t bytes_left_ = limits::kTraceBytes;
+};
+
+/// All but their `expect`. It needs the scenario's `file` and `transports`.
 std::vector<Flow> readFlows(const Item& item, const Scenario& scenario, const NodeTable& nodes,
                             Errors& errors);
+/// When the last request of any trace is due.
+Duration timeToReplay(std::span<const Flow> flows);
+
+/// These three need the scenario's `duration`, `nodes` and `transports`.
+void readFlowExpects(const Item& item, Scenario& scenario, Errors& errors);
 std::vector<Fault> readFaults(const Item& item, const Scenario& scenario, const NodeTable& nodes,
                               Errors& errors);
 /// A block may hold `violations` only if there is somewhere to add them.

@@ -54,6 +54,14 @@ struct NodePair {
   NodeIndex to = 0;
 };
 
+/// One block of a trace, as one pair replays it.
+struct TracedTask {
+  Duration at{};  ///< From the flow's start.
+  std::uint32_t request = 0;
+  std::uint32_t length = 0;
+  Request::OpCode op = Request::WRITE;
+};
+
 struct Flow {
   std::vector<NodePair> pairs;  ///< At least one; the two nodes differ.
   FlowOp op = FlowOp::kWrite;
@@ -63,6 +71,11 @@ struct Flow {
   /// The time between ticks, above 0; none for `rate: max`.
   std::optional<DurationRange> interval = Duration(std::chrono::milliseconds(10));
   bool notify = false;
+  Priority priority = PRIO_MEDIUM;
+  TransportType hint = UNSPEC;
+  /// With a trace: each pair's tasks, in order of time. The flow is then mixed, with no interval,
+  /// and `size` and `batch` are bounds.
+  std::vector<std::vector<TracedTask>> replay{};
   DurationRange start{};
   std::optional<DurationRange> stop{};
   std::vector<ExpectBlock> expect{};

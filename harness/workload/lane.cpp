@@ -43,7 +43,7 @@ void Member::withhold(bool more) {
 }
 
 Lane::Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to,
-           const Random& random)
+           const Random& random, std::span<const TracedTask> traced)
     : context(slot_context),
       index(lane),
       flow(context.history.scenario().flows[context.history.lanes()[lane].flow]),
@@ -54,13 +54,25 @@ Lane::Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to,
       served_offset(target.served_taken),
       timing(random.fork("timing")),
       shapes(random.fork("shapes")),
-      next_tick(context.history.origin() + draw(timing, flow.start)),
-      stop(context.history.healing()) {
+      start(context.history.origin() + draw(timing, flow.start)),
+      stop(context.history.healing()),
+      unreplayed(traced) {
+  if (!flow.replay.empty()) replayed(0);
   if (flow.stop) stop = std::min(stop, context.history.origin() + draw(timing, *flow.stop));
   target.served_taken += layout.served_bytes;
   source.outgoing.push_back(this);
   target.incoming.push_back(this);
   if (flow.notify) target.notifiers[std::to_string(index)] = this;
+}
+
+std::size_t Lane::nextRequest(std::size_t most) const {
+  const auto next = unreplayed.first(std::min(most, unreplayed.size()));
+  return std::ranges::count(next, next.front().request, &TracedTask::request);
+}
+
+void Lane::replayed(std::size_t count) {
+  unreplayed = unreplayed.subspan(count);
+  next_tick = unreplayed.empty() ? TimePoint::max() : start + unreplayed.front().at;
 }
 
 Seat* Lane::freeSeat() {

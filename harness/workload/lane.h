@@ -55,7 +55,13 @@ struct Member {
 
 struct Lane {
   /// Takes its memory from the two members.
-  Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to, const Random& random);
+  Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to, const Random& random,
+       std::span<const TracedTask> traced);
+
+  /// How many of the trace's next tasks are of one request, up to `most`.
+  std::size_t nextRequest(std::size_t most) const;
+  /// Those have been submitted, and `next_tick` moves to the task after them.
+  void replayed(std::size_t count);
 
   /// The first that is free, so that slots are reused as soon as can be. Null if none is.
   Seat* freeSeat();
@@ -76,8 +82,10 @@ struct Lane {
   /// Two streams, so that a dropped tick does not move the later ones.
   Random timing;
   Random shapes;
-  TimePoint next_tick;
+  TimePoint start;
+  TimePoint next_tick = start;
   TimePoint stop;
+  std::span<const TracedTask> unreplayed;
 
   std::uint64_t tasks = 0;
   std::uint64_t batches = 0;

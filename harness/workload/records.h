@@ -56,6 +56,7 @@ struct Task {
   Request::OpCode op = Request::WRITE;
   std::size_t length = 0;
   TimePoint submitted{};
+  Duration timeout{};
   /// On the run's clock. At the task's end it is moved by the time that this clock has lost.
   TimePoint deadline{};
   Duration lag{};      ///< The history's, when it was submitted.

@@ -82,11 +82,16 @@ bool Sender::submitBatch() {
   }
 
   const bool probe = history_.now() >= history_.healing();
-  const std::size_t count = probe ? 1 : draw(lane_.shapes, lane_.flow.batch);
+  const bool traced = !probe && !lane_.unreplayed.empty();
+  std::size_t count = probe ? 1 : draw(lane_.shapes, lane_.flow.batch);
+  if (traced) count = lane_.nextRequest(count);
   seat->beginBatch(++lane_.batches);
   requests_.clear();
   for (std::size_t i = 0; i < count; ++i) {
-    Request& request = requests_.emplace_back(seat->load(drawTask(probe)));
+    const Task task = drawTask(probe, traced ? &lane_.unreplayed[i] : nullptr);
+    Request& request = requests_.emplace_back(seat->load(task));
+    request.priority = lane_.flow.priority;
+    request.transport_hint = lane_.flow.hint;
     request.target_id = link_.handle()->id;
     if (probe) request.timeout = probe_timeout_;
   }
@@ -99,6 +104,10 @@ bool Sender::submitBatch() {
           : app_.engine().submitTransfer(batch, requests_);
   if (status.ok()) {
     poller_.follow(*seat, *link_.handle());
+    if (traced) {
+      lane_.replayed(count);
+      armTick();
+    }
     return true;
   }
 
@@ -109,16 +118,21 @@ bool Sender::submitBatch() {
   return false;
 }
 
-Task Sender::drawTask(bool probe) {
+Task Sender::drawTask(bool probe, const TracedTask* traced) {
   const Flow& flow = lane_.flow;
   Task task{.lane = lane_.index, .number = ++lane_.tasks, .probe = probe};
   const bool reads =
       flow.op == FlowOp::kMixed ? lane_.shapes.chance(0.5) : flow.op == FlowOp::kRead;
   task.op = reads ? Request::READ : Request::WRITE;
   task.length = draw(lane_.shapes, flow.size);
+  if (traced != nullptr) {
+    task.op = traced->op;
+    task.length = traced->length;
+  }
   task.submitted = history_.now();
   task.lag = history_.lag();
-  task.deadline = task.submitted + (probe ? probe_timeout_ : lane_.source.tuning.transfer_timeout);
+  task.timeout = probe ? probe_timeout_ : lane_.source.tuning.transfer_timeout;
+  task.deadline = task.submitted + task.timeout;
   task.generation = link_.handle()->generation;
   task.fenced = lane_.fences_ended > link_.handle()->fences;
   task.doomed = task.fenced || !lane_.target.served.reachable(task.generation);

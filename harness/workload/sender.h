@@ -36,7 +36,8 @@ class Sender {
   void armTick();
   bool wantsBatch();
   bool submitBatch();
-  Task drawTask(bool probe);
+  /// `traced` gives its shape, if it is not null.
+  Task drawTask(bool probe, const TracedTask* traced);
   void batchEnded(bool completed);
   void pause(Duration time);
 

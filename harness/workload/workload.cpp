@@ -23,11 +23,16 @@ Workload::Workload(History& history, Memory& memory, std::uint64_t seed,
     members_.emplace_back(context_, node, served_bytes[node], local_bytes[node]);
   }
 
+  std::vector<std::size_t> pairs_seen(scenario.flows.size());
   for (const auto& [flow, pair] : history.lanes()) {
+    std::span<const TracedTask> traced;
+    if (const auto& replay = scenario.flows[flow].replay; !replay.empty()) {
+      traced = replay[pairs_seen[flow]++];
+    }
     const Random random = Random(seed, "flow " + scenario.flows[flow].identity)
                               .fork(history.name(pair.from) + " " + history.name(pair.to));
     lanes_.emplace_back(context_, static_cast<LaneIndex>(lanes_.size()), members_[pair.from],
-                        members_[pair.to], random);
+                        members_[pair.to], random, traced);
   }
 }
 
