@@ -1,5 +1,18 @@
 # find_package(moonquake) gives the static libraries moonquake::engine and moonquake::faultproxy.
 # COMPONENTS prometheus adds moonquake::prometheus, and prometheus-cpp's own targets.
+# COMPONENTS transfer_engine, by itself, gives only the C library, and needs nothing else.
+include(${CMAKE_CURRENT_LIST_DIR}/moonquake-c-targets.cmake OPTIONAL)
+if(TARGET moonquake::transfer_engine)
+  set(moonquake_transfer_engine_FOUND TRUE)
+elseif(moonquake_FIND_REQUIRED_transfer_engine)
+  set(moonquake_FOUND FALSE)
+  set(moonquake_NOT_FOUND_MESSAGE "moonquake::transfer_engine needs a build with MOONQUAKE_BUILD_C")
+  return()
+endif()
+if(moonquake_FIND_COMPONENTS STREQUAL "transfer_engine")
+  return()
+endif()
+
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(fmt)

@@ -18,6 +18,12 @@ if(MOONQUAKE_BUILD_PROMETHEUS)
   install(EXPORT moonquake-prometheus-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
 endif()
 
+if(MOONQUAKE_BUILD_C)
+  install(TARGETS transfer_engine EXPORT moonquake-c-targets)
+  install(FILES bindings/c/include/transfer_engine_c.h TYPE INCLUDE)
+  install(EXPORT moonquake-c-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
+endif()
+
 write_basic_package_version_file(moonquake-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/moonquake-config.cmake ${PROJECT_BINARY_DIR}/moonquake-config-version.cmake
         DESTINATION ${package_dir})
@@ -28,6 +34,6 @@ if(MOONQUAKE_BUILD_TESTS AND NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
   add_test(NAME Package.BuildsAProgramAndEachHeaderAlone
     COMMAND ${CMAKE_COMMAND} -D BUILD=${PROJECT_BINARY_DIR} -D GENERATOR=${CMAKE_GENERATOR}
             -D COMPILER=${CMAKE_CXX_COMPILER} -D HAS_COMMAND=${MOONQUAKE_BUILD_HARNESS}
-            -D HAS_PROMETHEUS=${MOONQUAKE_BUILD_PROMETHEUS}
+            -D HAS_C=${MOONQUAKE_BUILD_C} -D HAS_PROMETHEUS=${MOONQUAKE_BUILD_PROMETHEUS}
             -P ${PROJECT_SOURCE_DIR}/cmake/package_test/run.cmake)
 endif()

@@ -1,0 +1,133 @@
+/* Moonquake's C interface. Its names and layouts are those of Mooncake's classic one, so a program
+ * that was built for that links against this unchanged. docs/c.md is its manual.
+ *
+ * Every function is thread-safe, and keeps none of the strings or arrays that it is given. Where
+ * one returns an int, 0 is success. An error is 1 from the functions that take a batch, and -1 from
+ * the rest; its cause goes to standard error. */
+#ifndef MOONQUAKE_TRANSFER_ENGINE_C_H_
+#define MOONQUAKE_TRANSFER_ENGINE_C_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using, readability-identifier-naming): this is C, with given names. */
+typedef void* transfer_engine_t;
+typedef void* transport_t;
+typedef int32_t segment_id_t;
+typedef segment_id_t segment_handle_t;
+typedef uint64_t batch_id_t;
+
+/* This engine's own memory. It needs no opening. */
+#define LOCAL_SEGMENT 0
+#define INVALID_BATCH UINT64_MAX
+
+#define OPCODE_READ 0
+#define OPCODE_WRITE 1
+
+/* A task reads only PENDING, COMPLETED or FAILED. */
+#define STATUS_WAITING 0
+#define STATUS_PENDING 1
+#define STATUS_INVALID 2
+#define STATUS_CANCELED 3
+#define STATUS_COMPLETED 4
+#define STATUS_TIMEOUT 5
+#define STATUS_FAILED 6
+
+typedef struct transfer_request {
+  int opcode;
+  void* source; /* The local buffer, for reads and for writes. */
+  segment_id_t target_id;
+  uint64_t target_offset; /* An address in the peer. */
+  uint64_t length;
+} transfer_request_t;
+
+typedef struct transfer_status {
+  int status;
+  uint64_t transferred_bytes;
+} transfer_status_t;
+
+/* Each string ends at its first zero byte. */
+typedef struct notify_msg {
+  char* name;
+  char* msg;
+} notify_msg_t;
+
+typedef struct buffer_entry {
+  void* addr;
+  size_t length;
+} buffer_entry_t;
+/* NOLINTEND(modernize-use-using, readability-identifier-naming) */
+
+/* Engines */
+
+/* `metadata` is "P2PHANDSHAKE" or a store's address, and `name` is "host" or "host:port". A `host`
+ * and a `port` win over the name's. What is NULL, empty or 0 is left to MOONQUAKE_CONFIG and the
+ * MOONQUAKE_SET_ variables. Returns NULL if the engine cannot start. */
+transfer_engine_t createTransferEngine(const char* metadata, const char* name, const char* host,
+                                       uint64_t port, int auto_discover);
+/* Ends the calls that other threads have under way. Afterwards no registered memory is touched. */
+void destroyTransferEngine(transfer_engine_t engine);
+/* Writes "host:port", by which peers open this engine. A buffer that is too short is an error. */
+int getLocalIpAndPort(transfer_engine_t engine, char* buffer, size_t buffer_length);
+
+/* The settings decide which transports run. Without `auto_discover`, requests try an installed one
+ * first. Returns NULL for one that is unknown or disabled. `args` is not read. */
+transport_t installTransport(transfer_engine_t engine, const char* protocol, void** args);
+int uninstallTransport(transfer_engine_t engine, const char* protocol);
+
+/* Peers */
+
+/* Both ask the peer, and both get past a fence. A name keeps its id, across the peer's restarts,
+ * until it has been closed as often as opened. Negative on failure. */
+segment_id_t openSegment(transfer_engine_t engine, const char* name);
+segment_id_t openSegmentNoCache(transfer_engine_t engine, const char* name);
+int closeSegment(transfer_engine_t engine, segment_id_t segment);
+/* Asks every open peer again. Transfers do not need it. It does not get past a fence. */
+int syncSegmentCache(transfer_engine_t engine);
+
+/* Memory */
+
+/* A `location` of "*" or NULL leaves it to the engine. */
+int registerLocalMemory(transfer_engine_t engine, void* addr, size_t length, const char* location,
+                        int remote_accessible);
+/* Afterwards nothing reads or writes the buffer. */
+int unregisterLocalMemory(transfer_engine_t engine, void* addr);
+/* All or none, each accessible to peers. */
+int registerLocalMemoryBatch(transfer_engine_t engine, buffer_entry_t* buffers, size_t count,
+                             const char* location);
+/* An error for one does not spare the others. */
+int unregisterLocalMemoryBatch(transfer_engine_t engine, void** addrs, size_t count);
+
+/* Transfers */
+
+/* INVALID_BATCH on failure. */
+batch_id_t allocateBatchID(transfer_engine_t engine, size_t capacity);
+/* Cancels the unfinished tasks, and returns once they have left their local buffers alone. */
+int freeBatchID(transfer_engine_t engine, batch_id_t batch);
+/* Adds a task for each request, numbered on from those that the batch has. */
+int submitTransfer(transfer_engine_t engine, batch_id_t batch, transfer_request_t* requests,
+                   size_t count);
+/* Also notifies each target after its data. Its tasks stay PENDING until it has queued that. */
+int submitTransferWithNotify(transfer_engine_t engine, batch_id_t batch,
+                             transfer_request_t* requests, size_t count, notify_msg_t notification);
+/* Never blocks. A task fails over, and follows a restarted peer, only when it is polled. */
+int getTransferStatus(transfer_engine_t engine, batch_id_t batch, size_t task,
+                      transfer_status_t* status);
+
+/* Notifications */
+
+/* Blocks until the peer has queued it. After an error it may still arrive, once. */
+int genNotifyInEngine(transfer_engine_t engine, uint64_t segment, notify_msg_t notification);
+/* Takes those that have arrived: NULL and a count of 0 if there are none, and on failure. */
+notify_msg_t* getNotifsFromEngine(transfer_engine_t engine, int* count);
+int freeNotifsMsgBuf(notify_msg_t* notifications, int count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* MOONQUAKE_TRANSFER_ENGINE_C_H_ */

@@ -1,0 +1,106 @@
+#include "bindings/c/task_batch.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <utility>
+
+namespace moonquake::bindings {
+namespace {
+
+struct Share {
+  std::shared_ptr<Target> target;
+  std::vector<Request> requests{};
+};
+
+Request requestOf(const transfer_request_t& given, TransportType hint) {
+  return {.opcode = given.opcode == OPCODE_WRITE ? Request::WRITE : Request::READ,
+          .source = given.source,
+          .target_offset = given.target_offset,
+          .length = given.length,
+          .transport_hint = hint};
+}
+
+}  // namespace
+
+Status unknownBatch(batch_id_t id) {
+  return Status::NotFound(fmt::format("batch {} is unknown: it was freed, or never allocated", id));
+}
+
+Status TaskBatch::submit(const transfer_request_t* requests, std::size_t count,
+                         const std::optional<Notification>& notification, TransportType hint) {
+  if (notification && count == 0) {
+    return Status::InvalidArgument("a notification needs a request to follow");
+  }
+  const Lock lock(mutex_);
+  if (freed_) return unknownBatch(id_);
+  if (count > capacity_ - places_.size()) {
+    return Status::TooManyRequests(
+        fmt::format("batch {} is full: its capacity is {}, it has {} tasks, and {} more were given",
+                    id_, capacity_, places_.size(), count));
+  }
+
+  const std::size_t first_part = parts_.size();
+  std::vector<Share> shares;
+  std::map<segment_id_t, std::size_t> share_of;
+  std::vector<Place> places;
+  places.reserve(count);
+  for (const transfer_request_t& request : std::span(requests, count)) {
+    Status status;
+    const auto [entry, fresh] = share_of.try_emplace(request.target_id, shares.size());
+    if (fresh) status = segments_.find(request.target_id, shares.emplace_back().target);
+    if (request.opcode != OPCODE_READ && request.opcode != OPCODE_WRITE) {
+      status = Status::InvalidArgument("its opcode is neither OPCODE_READ nor OPCODE_WRITE");
+    }
+    if (!status.ok()) return status.withContext(fmt::format("request {}", places.size()));
+    Share& share = shares[entry->second];
+    places.push_back({first_part + entry->second, share.requests.size()});
+    share.requests.push_back(requestOf(request, hint));
+  }
+
+  for (Share& share : shares) {
+    parts_.push_back({std::make_unique<Transfer>(node_.engine(), node_.settings(), share.target,
+                                                 std::move(share.requests), notification,
+                                                 Transfer::Manner::kPolled)});
+    if (const Status status = parts_.back().transfer->start(); !status.ok()) {
+      dropPartsFrom(first_part);
+      return status.withContext("the requests for " + share.target->name());
+    }
+  }
+  places_.insert(places_.end(), places.begin(), places.end());
+  return {};
+}
+
+Status TaskBatch::poll(std::size_t task, transfer_status_t& status, Status& news) {
+  const Lock lock(mutex_);
+  if (freed_) return unknownBatch(id_);
+  if (task >= places_.size()) {
+    return Status::InvalidArgument(
+        fmt::format("batch {} has no task {}: it has {} tasks", id_, task, places_.size()));
+  }
+  Part& part = parts_[places_[task].part];
+  const TransferStatus found = part.transfer->poll(places_[task].task);
+  // NIXL would take TIMEOUT, CANCELED and INVALID for success.
+  status = {found.s == PENDING     ? STATUS_PENDING
+            : found.s == COMPLETED ? STATUS_COMPLETED
+                                   : STATUS_FAILED,
+            found.transferred_bytes};
+  if (status.status == STATUS_FAILED && !std::exchange(part.explained, true)) {
+    news = part.transfer->failure().withContext(fmt::format("batch {} has a failed task", id_));
+  }
+  return {};
+}
+
+void TaskBatch::free() {
+  const Lock lock(mutex_);
+  freed_ = true;
+  dropPartsFrom(0);
+}
+
+void TaskBatch::dropPartsFrom(std::size_t first) {
+  for (std::size_t i = first; i < parts_.size(); ++i) parts_[i].transfer->cancel();
+  for (std::size_t i = first; i < parts_.size(); ++i) parts_[i].transfer->await();
+  parts_.resize(first);
+}
+
+}  // namespace moonquake::bindings

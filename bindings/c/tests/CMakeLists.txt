@@ -1,0 +1,28 @@
+# Compiled as C, against the shared library. Each `TEST(Name)` runs in a process of its own.
+enable_language(C)
+
+moonquake_glob(sources "*.c" .)
+add_executable(c_tests ${sources})
+set_target_properties(c_tests PROPERTIES
+  C_STANDARD 11 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_compile_options(c_tests PRIVATE -Wpedantic -g)
+target_compile_definitions(c_tests PRIVATE _GNU_SOURCE)
+target_link_libraries(c_tests PRIVATE moonquake::transfer_engine Threads::Threads)
+if(MOONQUAKE_SANITIZER)
+  # The library takes the sanitizer's C++ runtime from the program.
+  set_target_properties(c_tests PROPERTIES LINKER_LANGUAGE CXX)
+endif()
+add_dependencies(threaded_tests c_tests)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} names REGEX "^TEST\\(")
+  list(TRANSFORM names REPLACE "^TEST\\(([A-Za-z0-9]+).*" "\\1")
+  foreach(name IN LISTS names)
+    add_test(NAME C.${name} COMMAND c_tests ${name})
+    set_tests_properties(C.${name} PROPERTIES TIMEOUT 300 LABELS threads)
+  endforeach()
+endforeach()
+
+add_test(NAME C.ExportsItsHeadersFunctionsAndNothingElse
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports $<TARGET_FILE:transfer_engine>)

@@ -1,0 +1,51 @@
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "testing.h"
+
+enum { kMostTests = 64 };
+
+static struct {
+  const char* name;
+  void (*run)(void);
+} tests[kMostTests];
+static size_t test_count;
+
+void addTest(const char* name, void (*run)(void)) {
+  CHECK(test_count < kMostTests);
+  tests[test_count].name = name;
+  tests[test_count++].run = run;
+}
+
+void failAt(const char* file, int line, const char* condition) {
+  fprintf(stderr, "%s:%d: Failure\n%s does not hold\n", file, line, condition);
+  _Exit(1);
+}
+
+/* Those of whoever runs the tests. */
+static void dropSettings(void) {
+  for (char** entry = environ; *entry != NULL;) {
+    if (strncmp(*entry, "MOONQUAKE_", strlen("MOONQUAKE_")) != 0) {
+      ++entry;
+      continue;
+    }
+    char* name = strndup(*entry, strcspn(*entry, "="));
+    CHECK(unsetenv(name) == 0);
+    free(name);
+    entry = environ;
+  }
+}
+
+int main(int argc, char** argv) {
+  dropSettings();
+  if (argc == 3 && strcmp(argv[1], "--peer") == 0) return runPeer(argv[2]);
+  for (size_t i = 0; argc == 2 && i < test_count; ++i) {
+    if (strcmp(argv[1], tests[i].name) != 0) continue;
+    tests[i].run();
+    return 0;
+  }
+  fprintf(stderr, "usage: c_tests NAME, which is one of:\n");
+  for (size_t i = 0; i < test_count; ++i) fprintf(stderr, "  %s\n", tests[i].name);
+  return 2;
+}

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <moonquake/config.h>
+#include <moonquake/types.h>
+
+#include <cstdint>
+#include <string>
+
+namespace moonquake::bindings {
+
+/// What a C or Python caller says when it starts an engine. Empty or 0 leaves it to the settings.
+struct Arguments {
+  std::string metadata{};  ///< "P2PHANDSHAKE", or a store's address.
+  std::string name{};      ///< "host" or "host:port"; with a store, any name.
+  std::string host{};      ///< These two win over the name's.
+  std::uint64_t port = 0;
+  std::string protocol{};
+  std::string devices{};
+};
+
+/// The environment's settings, with the arguments over them.
+Status configure(const Arguments& arguments, Config& config);
+
+/// The transport that a caller means by a protocol.
+Status parseProtocol(const std::string& protocol, TransportType& type);
+
+}  // namespace moonquake::bindings
