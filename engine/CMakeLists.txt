@@ -8,7 +8,7 @@ pkg_check_modules(netlink REQUIRED IMPORTED_TARGET GLOBAL libnl-3.0)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc)
 
 moonquake_library(moonquake_engine
-  DIRS api util text yaml config system topology gpu control net staging rdma tcp core
+  DIRS api util text yaml config system topology gpu control net staging nearby rdma tcp shm core
   PUBLIC Threads::Threads PkgConfig::ibverbs
   PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink)
 target_include_directories(moonquake_engine PUBLIC

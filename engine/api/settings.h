@@ -57,6 +57,8 @@ struct Settings {
   std::string topology;
   RdmaSettings rdma;
   TcpSettings tcp;
+  bool shm_enable{};
+  bool io_uring_enable{};
 };
 
 Status parseSettings(const Config& config, Settings& settings);

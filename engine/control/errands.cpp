@@ -21,7 +21,7 @@ void Errands::describe(TimePoint deadline, DescribeCallback done) {
   auto send = [this](std::uint64_t number) {
     session_->call(Describe{}, lifetime_, [this, number](const Status& status, Describe::Reply r) {
       finish(number, refusalOf(status),
-             {identity_, std::move(r.regions), {}, Duration(r.uptime_ns)});
+             {identity_, std::move(r.regions), {}, Duration(r.uptime_ns), std::move(r.door)});
     });
   };
   add({deadline, std::move(send), std::move(done)});

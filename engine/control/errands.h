@@ -18,6 +18,7 @@ struct Description {
   /// If the name was an alias, this is the name to ask for, and only the incarnation is also set.
   std::string true_name;
   Duration uptime = Duration::max();
+  DoorAddress door{};
 };
 
 using DescribeCallback = std::function<void(const Failure&, Description)>;

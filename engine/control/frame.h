@@ -27,6 +27,8 @@ enum class MessageType : std::uint8_t {
   kRdmaFlush = 18,
   kTcpPort = 32,
   kTcpJoin = 33,
+  kNearbyAttach = 48,
+  kNearbyBorrow = 49,
   kOpenStage = 80,
   kMovePieces = 81,
   kStageNews = 82,

@@ -79,13 +79,21 @@ struct Empty {
   static auto fields(auto&) { return std::tie(); }
 };
 
+/// Where engines on the target's host can reach its Unix socket.
+struct DoorAddress {
+  std::string realm;  ///< Its kernel's boot and its network namespace.
+  std::string name;
+  static auto fields(auto& m) { return std::tie(m.realm, m.name); }
+};
+
 struct Describe : Empty {
   static constexpr MessageType kType = MessageType::kDescribe;
 
   struct Reply {
     std::vector<RegionInfo> regions;
     std::uint64_t uptime_ns = 0;
-    static auto fields(auto& m) { return std::tie(m.regions, m.uptime_ns); }
+    DoorAddress door{};  ///< Empty while it lends no memory.
+    static auto fields(auto& m) { return std::tie(m.regions, m.uptime_ns, m.door); }
   };
 };
 

@@ -74,11 +74,16 @@ void Peer::onGreeted(const Status& status, const Hello::Reply& reply) {
                       {reply.identity, {}, reply.name});
   }
   open_ = true;
+  ref_->may_send = true;
   identity_ = reply.identity;
   token_ = reply.token;
   dial_spacing_.reset();
   runtime_.reporter.emit({.type = EventType::kSessionOpened, .peer = name()});
   errands_.onSessionOpened(*session_, identity_);
+  announceChange();
+}
+
+void Peer::announceChange() {
   forEachLink([](PeerLink& link) { link.onPeerChanged(); });
 }
 
@@ -111,6 +116,10 @@ void Peer::onSessionBroken(int error, const std::string& why) {
     runtime_.reporter.emit({.type = EventType::kMessageRejected, .peer = name(), .detail = why});
     if (!open_) return turnedAway(fmt::format("{} is no Moonquake engine: {}", name(), why), {});
   }
+  redial(why);
+}
+
+void Peer::redial(const std::string& why) {
   closeSession(why);
   redialIfNeeded();
 }
@@ -124,6 +133,7 @@ void Peer::turnedAway(const std::string& why, const Description& redirect) {
 }
 
 void Peer::closeSession(const std::string& why) {
+  ref_->may_send = false;
   errands_.onSessionClosed(why);
   session_.reset();
   fences_owed_ = 0;
@@ -138,11 +148,14 @@ void Peer::closeConnection(std::uint64_t id, TransportType transport, bool had_w
     return session_->call(CloseConnection{id}, lifetime_, [](const Status&, Empty) {});
 
   ++fences_owed_;
+  ref_->may_send = false;
   session_->call(CloseConnection{id}, lifetime_, [this, transport](const Status& status, Empty) {
     if (!status.ok()) return onSessionBroken(EPROTO, "a fence was refused");
     runtime_.reporter.emit(
         {.type = EventType::kFenceConfirmed, .peer = name(), .transport = transport});
-    if (--fences_owed_ == 0) forEachLink([](PeerLink& link) { link.onFencesConfirmed(); });
+    if (--fences_owed_ > 0) return;
+    ref_->may_send = true;
+    forEachLink([](PeerLink& link) { link.onFencesConfirmed(); });
   });
   runtime_.reporter.emit({.type = EventType::kFenceSent, .peer = name(), .transport = transport});
 }
@@ -152,7 +165,7 @@ void Peer::setPathDown(TransportType transport, bool down) {
   const TransportMask after = down ? before | maskOf(transport) : before & ~maskOf(transport);
   if (after == before) return;
   ref_->paths_down = after;
-  forEachLink([](PeerLink& link) { link.onPeerChanged(); });
+  announceChange();
 }
 
 void Peer::shutDown() {

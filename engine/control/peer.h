@@ -51,6 +51,8 @@ class Peer final : private Session::Owner {
   void suggestAddress(const Address& address);
   /// Dials, unless a session is open or on its way.
   void needSession();
+  /// Ends the session, which is known to be of no more use, and dials if there is work.
+  void redial(const std::string& why);
   bool hasSession() const { return open_; }
   /// These three need a session.
   Session& session() { return *session_; }
@@ -72,6 +74,9 @@ class Peer final : private Session::Owner {
   std::unique_ptr<PeerLink>& relay(TransportType transport) {
     return links_.at(kTransportTypeCount + transport);
   }
+  /// What the same-host transports share. It outlives their links.
+  std::unique_ptr<PeerLink>& neighbourLink() { return neighbour_link_; }
+  void announceChange();
   /// Ends the session and all the work.
   void shutDown();
 
@@ -86,6 +91,7 @@ class Peer final : private Session::Owner {
 
   template <typename Visit>
   void forEachLink(Visit visit) {
+    if (neighbour_link_) visit(*neighbour_link_);
     for (const auto& link : links_) {
       if (link) visit(*link);
     }
@@ -103,6 +109,7 @@ class Peer final : private Session::Owner {
   TimePoint next_dial_{};
   std::unique_ptr<Timer> dial_timer_;
   Errands errands_;
+  std::unique_ptr<PeerLink> neighbour_link_;
   std::array<std::unique_ptr<PeerLink>, 2 * kTransportTypeCount> links_;
   Lifetime lifetime_;
 };

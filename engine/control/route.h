@@ -14,6 +14,9 @@
 namespace moonquake {
 
 class Peer;
+namespace nearby {
+class Grants;
+}
 
 /// The part of a peer that any thread may use. The peer is kept while anything holds this.
 struct PeerRef {
@@ -23,6 +26,9 @@ struct PeerRef {
   std::atomic<std::uint64_t> unfinished_tasks{0};
   std::atomic<int> rails{1};  ///< The most paths that one transport spreads a task over.
   std::atomic<TransportMask> paths_down{0};  ///< Transports that cannot reach the peer now.
+  std::atomic<bool> may_send{false};         ///< As `Peer::maySend`.
+  std::atomic<bool> nearby{false};           ///< Whether it is on this host, and lends memory.
+  std::shared_ptr<nearby::Grants> grants;    ///< Set once, before `nearby` is.
 
   bool anyPathUp(TransportMask among) const { return (among & ~paths_down.load()) != 0; }
 };

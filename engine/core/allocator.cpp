@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 namespace moonquake {
 
 Status Allocator::allocate(void** address, std::size_t size, const std::string& location) {
@@ -12,13 +14,18 @@ Status Allocator::allocate(void** address, std::size_t size, const std::string& 
     return Status::NotImplemented(
         fmt::format("cannot allocate at \"{}\"; this release has only host memory", location));
   }
-  void* memory = nullptr;
-  if (const int error = posix_memalign(&memory, sysconf(_SC_PAGESIZE), size); error != 0) {
-    return Status::Unavailable(fmt::format("cannot allocate {} bytes: {}", size, errorText(error)));
+  std::shared_ptr<void> memory = backings_ != nullptr ? backings_->allocate(size) : nullptr;
+  if (!memory) {
+    void* plain = nullptr;
+    if (const int error = posix_memalign(&plain, sysconf(_SC_PAGESIZE), size); error != 0) {
+      return Status::Unavailable(
+          fmt::format("cannot allocate {} bytes: {}", size, errorText(error)));
+    }
+    memory.reset(plain, [](void* block) { std::free(block); });
   }
+  *address = memory.get();
   const Lock lock(mutex_);
-  blocks_.emplace(memory, Block{std::unique_ptr<void, Free>(memory), size});
-  *address = memory;
+  blocks_.emplace(*address, Block{std::move(memory), size});
   return {};
 }
 

@@ -3,7 +3,6 @@
 #include <moonquake/status.h>
 
 #include <cstddef>
-#include <cstdlib>
 #include <map>
 #include <memory>
 #include <string>
@@ -16,21 +15,21 @@ namespace moonquake {
 /// Host memory that the engine allocates for its user, and owns. Thread-safe.
 class Allocator {
  public:
-  explicit Allocator(const Registry& registry) : registry_(registry) {}
+  /// With `backings`, the memory can be lent to the engines on this host, as far as they reach.
+  Allocator(const Registry& registry, nearby::Backings* backings)
+      : registry_(registry), backings_(backings) {}
 
   Status allocate(void** address, std::size_t size, const std::string& location);
   Status free(void* address);
 
  private:
-  struct Free {
-    void operator()(void* memory) const { std::free(memory); }
-  };
   struct Block {
-    std::unique_ptr<void, Free> memory;
+    std::shared_ptr<void> memory;
     std::size_t size;
   };
 
   const Registry& registry_;
+  nearby::Backings* const backings_;
   Mutex mutex_;
   std::map<void*, Block> blocks_ GUARDED_BY(mutex_);
 };

@@ -76,8 +76,10 @@ TEST(Starting, AnEngineThatCouldNotStartSaysWhyAndRefusesWork) {
 TEST(Starting, AFailedInstallIsRetriedAndTheTransportThenServesEarlierBuffers) {
   std::string bytes = "x-";
   std::shared_ptr<FaultProxyTransport> proxy;
-  const auto wrap = [&](TransportType, std::shared_ptr<Transport> inner) {
-    return proxy = std::make_shared<FaultProxyTransport>(inner, FaultPolicy{.fail_install = true});
+  const auto wrap = [&](TransportType type, std::shared_ptr<Transport> inner) {
+    if (type != TCP) return inner;
+    proxy = std::make_shared<FaultProxyTransport>(inner, FaultPolicy{.fail_install = true});
+    return std::shared_ptr<Transport>(proxy);
   };
   TransferEngine engine(makeConfig({{"transports/rdma/enable", "false"}, {"log_level", "off"}}),
                         {.wrap_transport = wrap});

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "engine/rdma/rdma_transport.h"
+#include "engine/shm/shm_transport.h"
 #include "engine/tcp/tcp_transport.h"
 
 namespace moonquake {
@@ -23,6 +24,8 @@ constexpr auto kBuiltIns = std::to_array<BuiltIn>({
      [](const EngineOptions& options) { return makeRdmaTransport(options.verbs); }},
     {TCP, [](const Settings& s) { return s.tcp.enable; },
      [](const EngineOptions&) { return makeTcpTransport(); }},
+    {SHM, [](const Settings& s) { return s.shm_enable; },
+     [](const EngineOptions&) { return makeShmTransport(); }},
 });
 
 }  // namespace

@@ -14,8 +14,8 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
       worker(settings.progress_worker ? env->makeExecutor("mq-progress") : nullptr),
       runtime{*env, *network, *memory, settings, reporter, topology, gpus, env->random()},
       control(openControl()),
-      registry(transports, waits, reporter, [this] { installer.retrySoon(); }),
-      allocator(registry),
+      registry(runtime, transports, control->backings, waits, [this] { installer.retrySoon(); }),
+      allocator(registry, settings.shm_enable ? &control->backings : nullptr),
       installer(*control, transports, registry),
       segments(*control, registry),
       verifier(*control, registry),
@@ -44,6 +44,7 @@ std::unique_ptr<ControlService> TransferEngine::Parts::openControl() {
 }
 
 void TransferEngine::Parts::stop() {
+  ending_ = true;
   shutDown([](const Status&) {});
   // The others post to the network, which has the last word.
   if (worker) worker->stop();
@@ -74,8 +75,9 @@ void TransferEngine::Parts::fence(const std::string& peer_name, StatusCallback d
   network->post(lifetime_.guard([this, peer_name, done = std::move(done)] {
     control->reception.fence(peer_name);
     const auto all = transports.all();
-    const StatusCallback fenced = waits.afterAll(all.size() + 1, done);
+    const StatusCallback fenced = waits.afterAll(all.size() + 2, done);
     for (const auto& transport : all) transport->fencePeer(peer_name, [fenced] { fenced({}); });
+    control->lender.guests().awaitDeparture(peer_name, fenced);
     fenced({});
   }));
 }
@@ -95,6 +97,11 @@ void TransferEngine::Parts::tearDown() {
     control->reception.close();
     control->peers.close();
     installer.uninstallAll();
+    control->lender.close();
+    // Memory that is about to be freed is not worth copying.
+    if (const Status status = ending_ ? Status() : control->backings.reclaimAll(); !status.ok()) {
+      reporter.log(LogLevel::kError, status.message());
+    }
     waits.finishAll();
   });
 }

@@ -66,7 +66,8 @@ struct TransferEngine::Parts {
 
   const std::uint32_t fork_depth_ = forkDepth();
   std::atomic<bool> shutting_down_{false};
-  bool torn_down_ = false;  ///< Belongs to the network executor.
+  std::atomic<bool> ending_{false};  ///< The destructor has begun.
+  bool torn_down_ = false;           ///< Belongs to the network executor.
   Lifetime lifetime_;
 };
 

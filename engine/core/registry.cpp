@@ -45,6 +45,7 @@ Status Registry::add(const Range& range, const MemoryOptions& options) {
   if (status.ok()) status = reserve(region);
   if (!status.ok()) return status.withContext(context());
 
+  backings_.claim(region.id, range.base, range.length, options.perm);
   const Lock offering(offer_mutex_);
   status = offer(region);
   if (!status.ok() && region.transports == 0) {
@@ -53,6 +54,7 @@ Status Registry::add(const Range& range, const MemoryOptions& options) {
     for (const auto& holder : holding.holders) {
       holder->withdrawMemoryBuffer(descOf(region), [](const Status&) {});
     }
+    backings_.reclaim(region.id);
     erase(range);
     return status.withContext(context());
   }
@@ -97,6 +99,7 @@ Status Registry::offer(Region& region) {
 
     region.transports &= ~maskOf(type);  // Its predecessor's claim.
     region.staged &= ~maskOf(type);
+    region.source_only &= ~maskOf(type);
     std::vector descs = {descOf(region)};
     if (Status status = transport->addMemoryBuffer(descs, region.options); !status.ok()) {
       if (first_error.ok()) first_error = status.withContext(toString(type));
@@ -106,12 +109,15 @@ Status Registry::offer(Region& region) {
     if (descs.front().staged) region.staged |= maskOf(type);
     for (const TransportType claimed : descs.front().transports)
       region.transports |= maskOf(claimed);
+    for (const TransportType claimed : descs.front().source_only)
+      region.source_only |= maskOf(claimed);
   }
 
   const Lock lock(mutex_);
   Region& stored = regions_.at(region.range.base);
   stored.transports = region.transports;
   stored.staged = region.staged;
+  stored.source_only = region.source_only;
   stored.refused = !first_error.ok();
   return first_error;
 }
@@ -137,13 +143,25 @@ void Registry::remove(const Range& range, std::function<void(Status)> done) {
     return done(status.withContext(fmt::format("cannot unregister {:#x}", range.base)));
   }
   const auto withdrawn =
-      waits_.afterAll(holders.size() + 1, [this, range, done = std::move(done)](Status status) {
-        erase(range);
-        done(std::move(status));
-      });
+      waits_.afterAll(holders.size() + 1, afterWithdrawal(region, std::move(done)));
   const BufferDesc desc = descOf(region);
   for (const auto& holder : holders) holder->withdrawMemoryBuffer(desc, withdrawn);
   withdrawn(Status());
+}
+
+StatusCallback Registry::afterWithdrawal(const Region& region, StatusCallback done) {
+  StatusCallback finish = [this, range = region.range, done = std::move(done)](Status status) {
+    erase(range);
+    done(std::move(status));
+  };
+  if (!backings_.claimed(region.id)) return finish;
+  // Only then, or a write that another transport completed could be left in the old backing.
+  return [this, id = region.id, reclaimed = waits_.afterAll(1, std::move(finish))](Status status) {
+    memory_.post(lifetime_.guard([this, id, reclaimed, status] {
+      const Status own = backings_.reclaim(id);
+      reclaimed(status.ok() ? own : status);
+    }));
+  };
 }
 
 Status Registry::retire(const Range& range, Region& region, Holders& holders) {
@@ -189,7 +207,7 @@ Status Registry::find(const Range& range, RegionMatch& match) const {
         fmt::format("{} run past the {} of the registered {}", range.describe(),
                     range.base < region.range.base ? "start" : "end", region.range.describe()));
   }
-  match = {region.id, region.transports, isGaining(region), region.staged};
+  match = {region.id, region.transports, isGaining(region), region.staged, region.source_only};
   return {};
 }
 

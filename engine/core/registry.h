@@ -9,9 +9,12 @@
 #include <vector>
 
 #include "engine/control/messages.h"
+#include "engine/control/runtime.h"
 #include "engine/core/ranges.h"
 #include "engine/core/transport_set.h"
 #include "engine/core/waits.h"
+#include "engine/nearby/backings.h"
+#include "engine/util/lifetime.h"
 #include "engine/util/mutex.h"
 #include "engine/util/reporter.h"
 
@@ -23,16 +26,20 @@ struct RegionMatch {
   TransportMask transports = 0;
   bool gaining = false;  ///< It may yet be put on another transport.
   TransportMask staged = 0;
+  TransportMask source_only = 0;  ///< Others, for which it can be a request's local end.
 };
 
 /// This engine's registered memory, and which transports hold each buffer. Thread-safe.
 class Registry {
  public:
   /// `on_unclaimed` runs when a transport has failed to take a buffer.
-  Registry(TransportSet& transports, Waits& waits, const Reporter& reporter, Closure on_unclaimed)
-      : transports_(transports),
+  Registry(const Runtime& runtime, TransportSet& transports, nearby::Backings& backings,
+           Waits& waits, Closure on_unclaimed)
+      : memory_(runtime.memory),
+        transports_(transports),
+        backings_(backings),
         waits_(waits),
-        reporter_(reporter),
+        reporter_(runtime.reporter),
         on_unclaimed_(std::move(on_unclaimed)) {}
 
   Status add(const Range& range, const MemoryOptions& options);
@@ -73,6 +80,7 @@ class Registry {
     bool live = false;
     bool refused = false;  ///< By a transport, to which it will be offered again.
     TransportMask transports = 0;
+    TransportMask source_only = 0;
     std::shared_ptr<Holding> holding{};
     Duration since{0};  ///< The engine's uptime when it was made.
     TransportMask staged = 0;
@@ -83,9 +91,13 @@ class Registry {
   bool isGaining(const Region& region) const { return region.refused || transports_.awaitsOne(); }
   Status offer(Region& region) REQUIRES(offer_mutex_);
   Status retire(const Range& range, Region& region, Holders& holders);
+  /// What must follow when every transport has let go of the region, and then `done`.
+  StatusCallback afterWithdrawal(const Region& region, StatusCallback done);
   void erase(const Range& range);
 
+  Executor& memory_;
   TransportSet& transports_;
+  nearby::Backings& backings_;
   Waits& waits_;
   const Reporter& reporter_;
   const Closure on_unclaimed_;
@@ -100,6 +112,7 @@ class Registry {
   std::uint64_t ids_issued_ GUARDED_BY(mutex_) = 0;
   Share counted_ GUARDED_BY(mutex_){reporter_.counters().buffers, 0};
   Share counted_bytes_ GUARDED_BY(mutex_){reporter_.counters().buffer_bytes, 0};
+  Lifetime lifetime_;
 };
 
 }  // namespace moonquake

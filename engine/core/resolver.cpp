@@ -22,6 +22,14 @@ TransportMask prospectsOf(const RegionMatch& region) {
   return region.transports | (region.gaining ? maskOf(RDMA) | maskOf(TCP) : 0);
 }
 
+TransportMask candidatesFor(const Handle& handle, const RegionMatch& local,
+                            const RegionMatch& remote) {
+  const TransportMask common = (local.transports | local.source_only) & remote.transports;
+  // Within one process shared memory has nothing to add.
+  if (handle.local()) return common == maskOf(SHM) ? common : common & ~maskOf(SHM);
+  return handle.peer()->nearby ? common : common & ~kSameHostTransports;
+}
+
 Status queueIsFull(const PeerRef& peer, std::span<const Task> admitted, std::uint32_t limit) {
   const auto same_peer = [&peer](const Task& task) { return task.route.peer.get() == &peer; };
   if (std::ranges::count_if(admitted, same_peer) == limit) {
@@ -120,7 +128,7 @@ Status Resolver::resolveRemote(Task& task, const RegionMatch& local) const {
   task.route.remote_region = remote.id;
   task.route.staged_here = local.staged;
   task.route.staged_there = remote.staged;
-  task.candidates = local.transports & remote.transports;
+  task.candidates = candidatesFor(*task.handle, local, remote);
   if (!task.handle->local())
     task.awaited = prospectsOf(local) & prospectsOf(remote) & ~task.candidates;
   // With no transport in common a refresh may help: the peer may have gained one since.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "engine/control/names.h"
+#include "engine/nearby/neighbour.h"
 
 namespace moonquake {
 namespace {
@@ -31,6 +32,7 @@ Segments::Segments(ControlService& control, const Registry& registry)
                                     [this](Visitor&, const Describe&, Describe::Reply& reply) {
                                       reply.regions = registry_.describe();
                                       reply.uptime_ns = runtime_.reporter.uptime().count();
+                                      reply.door = control_.lender.door();
                                       return Status();
                                     });
 }
@@ -63,10 +65,16 @@ void Segments::ask(const std::string& name, const Address& address, TimePoint de
     }
     if (failure) return done(failure.toStatus().withContext("cannot open " + name), 0);
     if (!is_meant(seen.identity.incarnation)) return done(nameTaken(segmentName(address), name), 0);
+    meet(*ref, seen);
     const SegmentID id = add(std::make_shared<Handle>(ref, seen));
     runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = name});
     done(Status(), id);
   }));
+}
+
+void Segments::meet(const PeerRef& ref, const Description& seen) {
+  if (seen.door.name.empty() || !control_.lender.inUse()) return;
+  if (Peer* peer = control_.peers.find(ref)) nearby::Neighbour::of(runtime_, *peer).meet(seen.door);
 }
 
 SegmentID Segments::add(std::shared_ptr<Handle> handle) {
@@ -109,11 +117,14 @@ void Segments::refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline
   runtime_.network.post(lifetime_.guard([this, handle, deadline, done = std::move(done)] {
     Peer* peer = control_.peers.find(*handle->peer());
     if (peer == nullptr) return done(shutDownFailure(), {});
-    peer->describe(deadline, [handle, done](Failure failure, const Description& seen) {
-      if (!failure) failure = checkIdentity(handle->identity(), seen.identity);
-      if (!failure) handle->learn(seen);
-      done(failure, seen);
-    });
+    peer->describe(deadline,
+                   lifetime_.guard([this, handle, done](Failure failure, const Description& seen) {
+                     if (!failure) failure = checkIdentity(handle->identity(), seen.identity);
+                     if (failure) return done(failure, seen);
+                     meet(*handle->peer(), seen);
+                     handle->learn(seen);
+                     done(failure, seen);
+                   }));
   }));
 }
 

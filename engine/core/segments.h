@@ -48,6 +48,8 @@ class Segments {
   void ask(const std::string& name, const Address& address, TimePoint deadline,
            std::optional<std::uint64_t> incarnation, const OpenCallback& done);
   void endGathering(const std::shared_ptr<Handle>& handle);
+  /// Finds out whether the peer is on this host, before any task is routed by the description.
+  void meet(const PeerRef& ref, const Description& seen);
   SegmentID add(std::shared_ptr<Handle> handle);
 
   ControlService& control_;

@@ -20,8 +20,9 @@ struct ServedBuffer {
   std::uint64_t base;
   std::uint64_t length;
   Permission perm;
-  int gpu;              ///< -1 for the host's memory.
-  bool staged = false;  ///< As in BufferDesc.
+  int gpu;                   ///< -1 for the host's memory.
+  bool staged = false;       ///< As in BufferDesc.
+  bool source_only = false;  ///< Whether it can only be a request's local end.
 };
 
 /// One attempt at a task, in a network transport. It ends only when none of its slices is in

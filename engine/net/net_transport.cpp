@@ -8,15 +8,20 @@ namespace moonquake {
 namespace {
 
 struct JobList final : Transport::SubBatch {
-  std::size_t size() const override { return jobs.size(); }
+  struct Entry {
+    std::shared_ptr<Job> job;  ///< Null if it was finished at once.
+    std::size_t length = 0;
+  };
 
-  std::vector<std::shared_ptr<Job>> jobs;
+  std::size_t size() const override { return entries.size(); }
+
+  std::vector<Entry> entries;
   std::shared_ptr<const Closure> on_end;  ///< A copy of `on_progress` that the jobs can share.
 };
 
-std::shared_ptr<Job>* findJob(Transport::SubBatchRef batch, int task_id) {
-  auto& jobs = static_cast<JobList*>(batch)->jobs;
-  return static_cast<std::size_t>(task_id) < jobs.size() ? &jobs[task_id] : nullptr;
+const JobList::Entry* findEntry(Transport::SubBatchRef batch, int task_id) {
+  const auto& entries = static_cast<JobList*>(batch)->entries;
+  return static_cast<std::size_t>(task_id) < entries.size() ? &entries[task_id] : nullptr;
 }
 
 Status notInstalled() { return Status::Unavailable("the transport is not installed"); }
@@ -105,35 +110,40 @@ Status NetTransport::submitTransferTasks(SubBatchRef batch, const std::vector<Re
     return Status::InvalidArgument("a built-in transport takes only its engine's requests");
   }
   auto& list = *static_cast<JobList*>(batch);
+  const std::size_t finished = finishAtOnce(requests);
+  for (std::size_t i = 0; i < finished; ++i) list.entries.push_back({nullptr, requests[i].length});
+  if (finished > 0 && list.on_progress) list.on_progress();
+  if (finished == requests.size()) return {};
+
   if (!list.on_end) list.on_end = std::make_shared<const Closure>(list.on_progress);
   const std::size_t first = list.size();
-  for (const Request& request : requests) {
-    list.jobs.push_back(std::make_shared<Job>(request, list.on_end));
+  for (const Request& request : std::span(requests).subspan(finished)) {
+    list.entries.push_back({std::make_shared<Job>(request, list.on_end), request.length});
   }
 
   const Lock lock(mutex_);
   if (!installed_) {
-    list.jobs.resize(first);
+    list.entries.resize(first);
     return notInstalled();
   }
   postOrders();
-  for (std::size_t i = first; i < list.size(); ++i) orders_.push_back({list.jobs[i]});
+  for (std::size_t i = first; i < list.size(); ++i) orders_.push_back({list.entries[i].job});
   return {};
 }
 
 Status NetTransport::getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status) {
-  const std::shared_ptr<Job>* job = findJob(batch, task_id);
-  if (job == nullptr) return Status::InvalidArgument("the sub-batch has no such task");
-  status = (*job)->status();
+  const JobList::Entry* entry = findEntry(batch, task_id);
+  if (entry == nullptr) return Status::InvalidArgument("the sub-batch has no such task");
+  status = entry->job ? entry->job->status() : TransferStatus{COMPLETED, entry->length};
   return {};
 }
 
 void NetTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& report) {
-  const std::shared_ptr<Job>* job = findJob(batch, task_id);
-  if (job == nullptr) return;
-  const TransferStatusEnum status = (*job)->status().s;
+  const JobList::Entry* entry = findEntry(batch, task_id);
+  if (entry == nullptr || !entry->job) return;
+  const TransferStatusEnum status = entry->job->status().s;
   if (status == PENDING || status == COMPLETED) return;
-  const Failure& failure = (*job)->failure();
+  const Failure& failure = entry->job->failure();
   report.reason = failure.reason;
   report.detail = failure.detail;
   report.nic = failure.nic;
@@ -141,13 +151,14 @@ void NetTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& repor
 }
 
 bool NetTransport::abortTask(SubBatchRef batch, int task_id) {
-  const std::shared_ptr<Job>* job = findJob(batch, task_id);
-  if (job == nullptr) return true;
-  if (isTerminal((*job)->status().s)) return false;  // So that the engine reads how it ended.
+  const JobList::Entry* entry = findEntry(batch, task_id);
+  if (entry == nullptr) return true;
+  // So that the engine reads how it ended.
+  if (!entry->job || isTerminal(entry->job->status().s)) return false;
   const Lock lock(mutex_);
   if (!installed_) return true;
   postOrders();
-  orders_.push_back({*job, true});
+  orders_.push_back({entry->job, true});
   return false;
 }
 
@@ -230,14 +241,16 @@ void NetTransport::withAllBuffers(std::function<void(std::span<ServedBuffer* con
 Status NetTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions&) {
   const Lock pinning(pin_mutex_);
   if (const Lock lock(mutex_); !installed_) return notInstalled();
-  if (findBuffer(desc.id) == nullptr) {
+  const ServedBuffer* served = findBuffer(desc.id);
+  if (served == nullptr) {
     std::unique_ptr<ServedBuffer> buffer;
-    if (Status status = pin(desc, buffer); !status.ok()) return status;
+    if (Status status = pin(desc, buffer); !status.ok() || !buffer) return status;
+    served = buffer.get();
     const Lock lock(mutex_);
     buffers_.emplace(desc.id, std::move(buffer));
   }
-  desc.transports.push_back(type_);
-  desc.staged = findBuffer(desc.id)->staged;
+  (served->source_only ? desc.source_only : desc.transports).push_back(type_);
+  desc.staged = served->staged;
   return {};
 }
 

@@ -16,7 +16,7 @@
 
 namespace moonquake {
 
-/// What the RDMA and TCP transports share: taking tasks from any thread to the network executor,
+/// What the built-in transports share: taking tasks from any thread to the network executor,
 /// where each peer has a Lane, and withdrawing memory from both ends of every connection.
 ///
 /// The engine installs and uninstalls it on that executor, or before the executor starts.
@@ -56,8 +56,12 @@ class NetTransport : public Transport {
   virtual std::unique_ptr<Lane> makeLane(Peer& peer) = 0;
   /// It is made if need be.
   virtual Lane& laneFor(Peer& peer, const Route& route);
-  /// On any thread, but never at the same time as `stop`.
+  /// On any thread, but never at the same time as `stop`. No buffer means that it has no use for
+  /// it.
   virtual Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) = 0;
+  /// On the submitter's thread, perhaps after `stop`: how many of the first requests it has
+  /// completed there and then. They become no jobs.
+  virtual std::size_t finishAtOnce(std::span<const Request> /*requests*/) { return 0; }
 
   TransportType type() const { return type_; }
   ControlService& control() const { return *control_; }

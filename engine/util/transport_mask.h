@@ -20,4 +20,7 @@ constexpr TransportMask maskOf(TransportType type) {
   return isKnown(type) ? TransportMask{1} << static_cast<unsigned>(type) : 0;
 }
 
+/// Those that reach only a peer on this host.
+inline constexpr TransportMask kSameHostTransports = maskOf(SHM) | maskOf(NVLINK);
+
 }  // namespace moonquake

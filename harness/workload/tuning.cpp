@@ -29,7 +29,7 @@ T read(const Config& config, std::string_view key, Status (*parse)(std::string_v
 
 Config configOf(const Scenario& scenario, NodeIndex node) {
   Config config;
-  for (const TransportType type : {RDMA, TCP}) {
+  for (const TransportType type : {RDMA, TCP, SHM, IOURING}) {
     const bool listed = std::ranges::count(scenario.transports, type) > 0;
     config.set("transports/" + std::string(toString(type)) + "/enable", listed);
   }

@@ -1,0 +1,135 @@
+#include "engine/shm/shm_transport.h"
+
+#include "engine/net/net_transport.h"
+#include "engine/shm/shm_lane.h"
+#include "engine/shm/sources.h"
+
+namespace moonquake::shm {
+namespace {
+
+// A submission holds its batch's lock, so this bounds how long a poll or a cancel can wait for it.
+constexpr std::uint64_t kMaxBytesAtOnce = 64 << 20;
+
+struct SharedBuffer final : ServedBuffer {
+  SharedBuffer(const BufferDesc& desc, std::shared_ptr<Sources> all)
+      : ServedBuffer(desc), region(desc.id), sources(std::move(all)) {
+    sources->add(region);
+  }
+  ~SharedBuffer() override { sources->remove(region); }
+
+  const std::uint64_t region;
+  const std::shared_ptr<Sources> sources;
+  std::unique_ptr<nearby::Listing> listing;  ///< Null if it is not lent.
+};
+
+/// What the last request needed, which the next mostly needs too.
+class Reach {
+ public:
+  explicit Reach(Sources& sources) : sources_(sources) {}
+
+  /// Null if the request must go the lane's way.
+  const MappedGrant* grantFor(const Request& request) {
+    const Route& route = *request.route;
+    const PeerRef& peer = *route.peer;
+    if (!peer.nearby || !peer.may_send) return nullptr;
+    if (route.local_region != local_region_) {
+      source_ = {};
+      source_ = sources_.hold(local_region_ = route.local_region);
+    }
+    if (&peer != peer_ || route.remote_region != remote_region_) {
+      peer_ = &peer;
+      grant_ = peer.grants->find(remote_region_ = route.remote_region, SHM);
+    }
+    const bool usable = source_ && grant_ && grant_->identity() == route.identity &&
+                        grant_->covers(request.opcode, request.target_offset, request.length);
+    return usable ? static_cast<const MappedGrant*>(grant_.get()) : nullptr;
+  }
+
+ private:
+  Sources& sources_;
+  std::uint64_t local_region_ = 0;
+  Sources::Hold source_;
+  const PeerRef* peer_ = nullptr;
+  std::uint64_t remote_region_ = 0;
+  std::shared_ptr<const nearby::Grant> grant_;
+};
+
+bool copyWhole(const MappedGrant& grant, const Request& request) {
+  for (std::uint64_t done = 0; done < request.length; done += MappedGrant::kMaxCopy) {
+    if (!grant.begin()) return false;
+    grant.copy(request.opcode, static_cast<std::byte*>(request.source) + done,
+               request.target_offset + done,
+               std::min(request.length - done, MappedGrant::kMaxCopy));
+    if (!grant.end()) return false;
+  }
+  return true;
+}
+
+class ShmTransport final : public NetTransport {
+ public:
+  ShmTransport() : NetTransport(SHM) {}
+
+ private:
+  Status start() override {
+    control().lender.lend(SHM, installation(), [this](std::uint64_t region, nearby::Loan& loan) {
+      const auto* buffer = static_cast<const SharedBuffer*>(findBuffer(region));
+      if (buffer == nullptr || !buffer->listing) return Status::NotFound("no such registration");
+      loan.terms = {buffer->listing->slot(), buffer->base, buffer->length,
+                    buffer->perm == kGlobalReadWrite, ""};
+      return control().backings.lend(region, loan.fd);
+    });
+    return {};
+  }
+
+  void stop() override {}
+
+  std::unique_ptr<Lane> makeLane(Peer& peer) override {
+    return std::make_unique<ShmLane>(runtime(), peer);
+  }
+
+  Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
+    auto shared = std::make_unique<SharedBuffer>(desc, sources_);
+    if (shared->gpu >= 0) return {};
+    if (control().backings.claimed(desc.id)) {
+      if (Status s = control().lender.list(desc.id, shared->listing); !s.ok()) return s;
+    }
+    shared->source_only = !shared->listing;
+    buffer = std::move(shared);
+    return {};
+  }
+
+  // Whatever goes wrong here is left to the lane, which finds out why.
+  std::size_t finishAtOnce(std::span<const Request> requests) override {
+    Reach reach(*sources_);
+    std::uint64_t budget = 0;
+    std::size_t finished = 0;
+    for (const Request& request : requests) {
+      // With a grant comes a hold on a buffer, so the transport is still installed.
+      const MappedGrant* grant = reach.grantFor(request);
+      if (grant == nullptr) break;
+      if (finished == 0)
+        budget = runtime().env.mayBlock() ? kMaxBytesAtOnce : MappedGrant::kMaxCopy;
+      if (request.length > budget) break;
+      budget -= request.length;
+      runtime().reporter.emit({.type = EventType::kTaskSubmitted,
+                               .peer = request.route->peer->name,
+                               .transport = SHM,
+                               .batch = request.route->batch,
+                               .task = request.route->task});
+      if (!copyWhole(*grant, request)) break;
+      ++finished;
+    }
+    return finished;
+  }
+
+  const std::shared_ptr<Sources> sources_ = std::make_shared<Sources>();
+};
+
+}  // namespace
+}  // namespace moonquake::shm
+
+namespace moonquake {
+
+std::shared_ptr<Transport> makeShmTransport() { return std::make_shared<shm::ShmTransport>(); }
+
+}  // namespace moonquake

@@ -1,0 +1,57 @@
+// Memory that processes share: a file with no name, whose size nobody can change, and its mappings.
+#pragma once
+
+#include <moonquake/status.h>
+
+#include <cstddef>
+#include <span>
+#include <utility>
+
+#include "engine/system/descriptor.h"
+
+namespace moonquake::os {
+
+/// Its pages are zero, and cost nothing until they are touched.
+Status createSharedFile(const char* label, std::size_t size, Descriptor& file);
+
+/// Before a file is given to another process, and for good. Unless `writable`, no descriptor or
+/// later mapping of it can write, whoever holds or reopens it; those that exist still can.
+Status sealSharedFile(const Descriptor& file, bool writable);
+
+/// Owns a range of the address space.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept : bytes_(other.release()) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Mapping();
+
+  /// Writable. With no file, the memory is private.
+  static Status ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping);
+  /// Of a file from another process, which is refused if touching it could raise SIGBUS. A forked
+  /// child does not inherit it.
+  static Status ofReceived(const Descriptor& file, std::size_t size, bool writable,
+                           Mapping& mapping);
+
+  /// Puts its first `size` bytes, whole pages, in the place of what is mapped at `to`, and gives
+  /// them up.
+  Status moveFront(std::size_t size, void* to);
+
+  explicit operator bool() const { return !bytes_.empty(); }
+  std::byte* data() const { return bytes_.data(); }
+  template <typename Layout>
+  Layout& as() const {
+    return *reinterpret_cast<Layout*>(bytes_.data());
+  }
+
+ private:
+  static Status make(int fd, std::size_t size, int protection, Mapping& mapping);
+  std::span<std::byte> release() { return std::exchange(bytes_, {}); }
+
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace moonquake::os
