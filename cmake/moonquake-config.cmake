@@ -23,10 +23,12 @@ find_dependency(PkgConfig)
 pkg_check_modules(ibverbs QUIET IMPORTED_TARGET libibverbs)
 pkg_check_modules(netlink QUIET IMPORTED_TARGET libnl-3.0)
 pkg_check_modules(hwloc QUIET IMPORTED_TARGET hwloc)
-if(NOT ibverbs_FOUND OR NOT netlink_FOUND OR NOT hwloc_FOUND)
+pkg_check_modules(uring QUIET IMPORTED_TARGET liburing)
+if(NOT ibverbs_FOUND OR NOT netlink_FOUND OR NOT hwloc_FOUND OR NOT uring_FOUND)
   set(moonquake_FOUND FALSE)
-  set(moonquake_NOT_FOUND_MESSAGE
-      "moonquake needs libibverbs, libnl and hwloc (Debian: libibverbs-dev, libnl-3-dev, libhwloc-dev)")
+  string(CONCAT moonquake_NOT_FOUND_MESSAGE
+    "moonquake needs libibverbs, libnl, hwloc and liburing "
+    "(Debian: libibverbs-dev, libnl-3-dev, libhwloc-dev, liburing-dev)")
   return()
 endif()
 

@@ -5,12 +5,13 @@ find_package(yaml-cpp REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
 pkg_check_modules(netlink REQUIRED IMPORTED_TARGET GLOBAL libnl-3.0)
+pkg_check_modules(uring REQUIRED IMPORTED_TARGET GLOBAL liburing)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc)
 
 moonquake_library(moonquake_engine
-  DIRS api util text yaml config system topology gpu control net staging nearby rdma tcp shm core
+  DIRS api util text yaml config system topology gpu control net staging nearby rdma tcp shm file core
   PUBLIC Threads::Threads PkgConfig::ibverbs
-  PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink)
+  PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink PkgConfig::uring)
 target_include_directories(moonquake_engine PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -32,3 +33,5 @@ endif()
 moonquake_tests(engine_system_tests DIRS system LINK moonquake::engine fmt::fmt THREADS)
 moonquake_tests(engine_gpu_tests DIRS topology gpu staging LINK moonquake::faultproxy fmt::fmt THREADS)
 moonquake_tests(engine_core_tests DIRS core LINK moonquake::faultproxy fmt::fmt THREADS)
+moonquake_tests(engine_transport_tests DIRS contract nearby shm file
+  LINK moonquake::faultproxy fmt::fmt THREADS)

@@ -226,7 +226,8 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return text::parseBool(v, s.shm_enable); }},
     {{"transports/nvlink/enable", "false", kAbsent}, onlyFalse},
     {{"transports/mnnvl/enable", "false", kAbsent}, onlyFalse},
-    {{"transports/io_uring/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/io_uring/enable", "true", "Whether file segments can be opened."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.io_uring_enable); }},
     {{"transports/gds/enable", "false", kAbsent}, onlyFalse},
     {{"transports/ascend_direct/enable", "false", kAbsent}, onlyFalse},
 });

@@ -13,6 +13,8 @@ namespace staging {
 class StagingTransport;
 }
 
+using OpenFileCallback = std::function<void(const Status&, std::shared_ptr<const file::OpenFile>)>;
+
 /// The control plane of one engine, as its transports and its core see it.
 class ControlService {
  public:
@@ -26,6 +28,8 @@ class ControlService {
   std::array<staging::StagingTransport*, kTransportTypeCount> stagers{};  ///< Those installed.
   nearby::Lender lender;
   nearby::Backings backings;
+  /// The file transport's, while it is installed. For the network executor.
+  std::function<void(const std::string& path, TimePoint deadline, OpenFileCallback)> open_file;
 };
 
 }  // namespace moonquake

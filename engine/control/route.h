@@ -14,6 +14,9 @@
 namespace moonquake {
 
 class Peer;
+namespace file {
+class OpenFile;
+}
 namespace nearby {
 class Grants;
 }
@@ -22,14 +25,16 @@ class Grants;
 struct PeerRef {
   std::string name;
   Address address;
-  Peer* peer = nullptr;  ///< For the network executor. Null for this engine itself.
+  Peer* peer = nullptr;  ///< For the network executor. Null for this engine, and for a file.
   std::atomic<std::uint64_t> unfinished_tasks{0};
   std::atomic<int> rails{1};  ///< The most paths that one transport spreads a task over.
-  std::atomic<TransportMask> paths_down{0};  ///< Transports that cannot reach the peer now.
-  std::atomic<bool> may_send{false};         ///< As `Peer::maySend`.
-  std::atomic<bool> nearby{false};           ///< Whether it is on this host, and lends memory.
-  std::shared_ptr<nearby::Grants> grants;    ///< Set once, before `nearby` is.
+  std::atomic<TransportMask> paths_down{0};    ///< Transports that cannot reach the peer now.
+  std::atomic<bool> may_send{false};           ///< As `Peer::maySend`.
+  std::atomic<bool> nearby{false};             ///< Whether it is on this host, and lends memory.
+  std::shared_ptr<nearby::Grants> grants;      ///< Set once, before `nearby` is.
+  std::shared_ptr<const file::OpenFile> file;  ///< If the segment is one.
 
+  bool isSelf() const { return peer == nullptr && !file; }
   bool anyPathUp(TransportMask among) const { return (among & ~paths_down.load()) != 0; }
 };
 

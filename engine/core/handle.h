@@ -23,7 +23,7 @@ class Handle {
   const Identity& identity() const { return identity_; }
   /// The peer's, when this was opened.
   Duration uptime() const { return uptime_; }
-  bool local() const { return peer_->peer == nullptr; }
+  bool local() const { return peer_->isSelf(); }
 
   /// The pinned registration that holds the range, or none if the handle has seen no byte of it. An
   /// error if a registration holds only a part.

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "engine/file/file_transport.h"
 #include "engine/rdma/rdma_transport.h"
 #include "engine/shm/shm_transport.h"
 #include "engine/tcp/tcp_transport.h"
@@ -26,6 +27,8 @@ constexpr auto kBuiltIns = std::to_array<BuiltIn>({
      [](const EngineOptions&) { return makeTcpTransport(); }},
     {SHM, [](const Settings& s) { return s.shm_enable; },
      [](const EngineOptions&) { return makeShmTransport(); }},
+    {IOURING, [](const Settings& s) { return s.io_uring_enable; },
+     [](const EngineOptions&) { return makeFileTransport(); }},
 });
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "engine/control/names.h"
+#include "engine/file/open_file.h"
 #include "engine/nearby/neighbour.h"
 
 namespace moonquake {
@@ -40,6 +41,7 @@ Segments::Segments(ControlService& control, const Registry& registry)
 void Segments::open(const std::string& name, OpenCallback done) {
   const TimePoint deadline = runtime_.env.now() + runtime_.settings.transfer_timeout;
   runtime_.network.post(lifetime_.guard([this, name, deadline, done = std::move(done)] {
+    if (name.starts_with(file::kScheme)) return openFile(name, deadline, done);
     Address address;
     if (Status status = parseSegmentName(name, address); !status.ok()) return done(status, 0);
     ask(segmentName(address), address, deadline, std::nullopt, done);
@@ -70,6 +72,32 @@ void Segments::ask(const std::string& name, const Address& address, TimePoint de
     runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = name});
     done(Status(), id);
   }));
+}
+
+void Segments::openFile(const std::string& name, TimePoint deadline, const OpenCallback& done) {
+  const auto opened = [this, name, done](const Status& status,
+                                         std::shared_ptr<const file::OpenFile> file) {
+    if (!status.ok()) return done(status.withContext("cannot open " + name), 0);
+    // A file may grow, so where it ends is found out by reading.
+    const RegionInfo whole{.id = 1,
+                           .length = UINT64_MAX,
+                           .perm = file->writable() ? kGlobalReadWrite : kGlobalReadOnly,
+                           .transports = maskOf(IOURING),
+                           .location = "file"};
+    auto ref = std::make_shared<PeerRef>();
+    ref->name = name;
+    ref->file = std::move(file);
+    const SegmentID id =
+        add(std::make_shared<Handle>(std::move(ref), Description{{}, {whole}, {}}));
+    runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = name});
+    done(Status(), id);
+  };
+  if (!control_.open_file) {
+    return opened(
+        Status::Unavailable("the file transport is not running; see transports/io_uring/enable"),
+        nullptr);
+  }
+  control_.open_file(name.substr(file::kScheme.size()), deadline, lifetime_.guard(opened));
 }
 
 void Segments::meet(const PeerRef& ref, const Description& seen) {
@@ -109,12 +137,14 @@ Status Segments::info(SegmentID id, SegmentInfo& info) const {
     info.buffers.push_back(
         {region.base, region.length, region.location, region.perm, Duration(region.since_ns)});
   }
+  if (const auto& file = handle->peer()->file) info.buffers.front().length = file->size();
   return {};
 }
 
 void Segments::refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline,
                        RefreshCallback done) {
   runtime_.network.post(lifetime_.guard([this, handle, deadline, done = std::move(done)] {
+    if (handle->peer()->file) return done({}, {{}, handle->regions(), {}});
     Peer* peer = control_.peers.find(*handle->peer());
     if (peer == nullptr) return done(shutDownFailure(), {});
     peer->describe(deadline,
@@ -161,6 +191,8 @@ void Segments::notify(const std::shared_ptr<Handle>& handle, Notification notifi
   runtime_.network.post(lifetime_.guard(
       [this, handle, deadline, notification = std::move(notification), done = std::move(done)] {
         if (handle->local()) return done(notifyLocal(notification));
+        if (handle->peer()->file)
+          return done({FailureReason::kDenied, "a file takes no notifications"});
         Peer* peer = control_.peers.find(*handle->peer());
         if (peer == nullptr) return done(shutDownFailure());
         peer->notify(handle->identity(), notification, deadline, done);

@@ -47,6 +47,7 @@ class Segments {
   /// With an `incarnation`, `name` is what an alias led to, and must be that very engine.
   void ask(const std::string& name, const Address& address, TimePoint deadline,
            std::optional<std::uint64_t> incarnation, const OpenCallback& done);
+  void openFile(const std::string& name, TimePoint deadline, const OpenCallback& done);
   void endGathering(const std::shared_ptr<Handle>& handle);
   /// Finds out whether the peer is on this host, before any task is routed by the description.
   void meet(const PeerRef& ref, const Description& seen);

@@ -69,6 +69,7 @@ void Verifier::work() {
 
 void Verifier::comparePiece(const Job& job, std::uint64_t length) {
   const Route& route = job->route_;
+  if (route.peer->file) return job->end({});  // It has no engine to hash the other end.
   Checksum::Reply ours;
   Status status;
   {

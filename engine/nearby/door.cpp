@@ -11,13 +11,13 @@ constexpr std::size_t kMaxCallers = 128;
 
 }  // namespace
 
-Door::Door(const Runtime& runtime)
-    : runtime_(runtime), timer_(runtime.network.makeTimer([this] { expire(); })) {}
+Door::Door(Env& env, Executor& executor, Duration patience)
+    : env_(env), patience_(patience), timer_(executor.makeTimer([this] { expire(); })) {}
 
 Status Door::open() {
   address_.realm = os::localSocketRealm();
   if (address_.realm.empty()) return Status::Unavailable("/proc does not say which host this is");
-  address_.name = fmt::format("moonquake-{:016x}", runtime_.env.random());
+  address_.name = fmt::format("moonquake-{:016x}", env_.random());
   return os::listenLocally(address_.name, listener_);
 }
 
@@ -44,8 +44,7 @@ os::Socket Door::take(const Ticket& ticket) {
 
 os::Socket Door::acceptUntil(const Ticket* wanted) {
   for (int count = 0; count < SOMAXCONN; ++count) {
-    Caller caller{os::acceptLocally(listener_),
-                  runtime_.env.now() + runtime_.settings.control_timeout};
+    Caller caller{os::acceptLocally(listener_), env_.now() + patience_};
     if (!caller.socket) break;
     hear(caller);
     if (wanted != nullptr && caller.ticket == *wanted) return std::move(caller.socket);
@@ -57,7 +56,7 @@ os::Socket Door::acceptUntil(const Ticket* wanted) {
 }
 
 void Door::expire() {
-  const TimePoint now = runtime_.env.now();
+  const TimePoint now = env_.now();
   while (!callers_.empty() && callers_.front().deadline <= now) callers_.pop_front();
   if (!callers_.empty()) timer_->arm(callers_.front().deadline);
 }

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <moonquake/env.h>
+
 #include <deque>
 #include <memory>
 #include <optional>
 
-#include "engine/control/runtime.h"
 #include "engine/nearby/messages.h"
 #include "engine/system/socket.h"
 
@@ -14,7 +15,8 @@ namespace moonquake::nearby {
 /// sent nothing until a session names its ticket. Belongs to the network executor.
 class Door {
  public:
-  explicit Door(const Runtime& runtime);
+  /// A caller that no session claims is dropped after `patience`.
+  Door(Env& env, Executor& executor, Duration patience);
 
   Status open();
   const DoorAddress& address() const { return address_; }
@@ -36,7 +38,8 @@ class Door {
   os::Socket acceptUntil(const Ticket* wanted);
   void expire();
 
-  const Runtime& runtime_;
+  Env& env_;
+  const Duration patience_;
   DoorAddress address_;
   os::Socket listener_;
   std::deque<Caller> callers_;  ///< Oldest first.

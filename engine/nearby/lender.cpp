@@ -42,7 +42,8 @@ DoorAddress Lender::door() {
 }
 
 Status Lender::openDoor() {
-  if (Status status = door_.emplace(runtime_).open(); !status.ok()) return status;
+  door_.emplace(runtime_.env, runtime_.network, runtime_.settings.control_timeout);
+  if (Status status = door_->open(); !status.ok()) return status;
   if (const int error = pthread_mutex_trylock(&listings_->board().pulse); error != 0) {
     return Status::Unavailable("cannot lock a robust mutex: " + errorText(error));
   }

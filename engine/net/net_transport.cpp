@@ -182,13 +182,14 @@ void NetTransport::carryOutOrders() {
 
 Lane* NetTransport::startJob(const std::shared_ptr<Job>& job) {
   const Route& route = job->route;
-  const bool local = route.peer->peer == nullptr;
+  const bool local = route.peer->isSelf();
   job->buffer = findBuffer(route.local_region);
   const ServedBuffer* other = local ? findBuffer(route.remote_region) : nullptr;
   if (job->buffer == nullptr || (local && other == nullptr)) {
     job->doom(unregisteredFailure());
     return nullptr;
   }
+  if (carryWithoutLane(job)) return nullptr;
   if (local) {
     if (const int gpu = job->buffer->gpu >= 0 ? job->buffer->gpu : other->gpu; gpu >= 0) {
       device_copier_->add(job, gpu);
@@ -283,6 +284,7 @@ void NetTransport::withdraw(std::uint64_t region) {
   control_->reception.forEachVisitor([region](Visitor& visitor) { visitor.withdraw(region); });
   forEachLaneAndRelay([region](Lane& lane) { lane.withdraw(region); });
   copier_->withdraw(region);
+  onWithdrawn(region);
   device_copier_->withdraw(region);
 }
 

@@ -62,6 +62,10 @@ class NetTransport : public Transport {
   /// On the submitter's thread, perhaps after `stop`: how many of the first requests it has
   /// completed there and then. They become no jobs.
   virtual std::size_t finishAtOnce(std::span<const Request> /*requests*/) { return 0; }
+  /// For a transport whose targets are not peers: whether it has taken the job. It dooms those of
+  /// its jobs that use a buffer in `onWithdrawn`, and the rest in `stop`.
+  virtual bool carryWithoutLane(const std::shared_ptr<Job>& /*job*/) { return false; }
+  virtual void onWithdrawn(std::uint64_t /*region*/) {}
 
   TransportType type() const { return type_; }
   ControlService& control() const { return *control_; }

@@ -1,0 +1,134 @@
+#include "engine/file/file_queue.h"
+
+#include <fmt/core.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <limits>
+
+namespace moonquake::file {
+namespace {
+
+constexpr std::uint64_t kSliceBytes = 1 << 20;
+constexpr std::uint64_t kMaxBytesInFlight = 8 << 20;
+constexpr std::size_t kMaxFlights = 64;
+constexpr std::uint64_t kBytesPerTurn = 2 << 20;
+constexpr std::uint64_t kLeastCost = 16 << 10;
+
+Failure failureOf(const Slice& slice, std::int64_t result) {
+  const Job& job = *slice.job;
+  if (job.route.peer->file->removed()) {
+    return {FailureReason::kStale, "the file was removed or replaced; open its segment again"};
+  }
+  if (result > 0 || result == -EINTR || result == -EAGAIN) return {};
+  if (result == 0 && !slice.writes()) {
+    return {FailureReason::kOutOfRange,
+            fmt::format("short read: {} bytes were asked for at offset {}, and the file has none "
+                        "at offset {}",
+                        job.length, job.remote, slice.remote())};
+  }
+  return {FailureReason::kTransport,
+          fmt::format("cannot {} at offset {}: {}", slice.writes() ? "write" : "read",
+                      slice.remote(), errorText(result == 0 ? ENOSPC : static_cast<int>(-result)))};
+}
+
+}  // namespace
+
+void FileQueue::add(const std::shared_ptr<Job>& job) {
+  // The kernel would take such an offset for a negative one, and -1 for the file's own position.
+  if (job->remote + job->length > std::numeric_limits<std::int64_t>::max()) {
+    return job->doom({FailureReason::kOutOfRange, "no file has an offset so large"});
+  }
+  waiting_.add(job);
+}
+
+bool FileQueue::advance() {
+  if (std::exchange(held_up_, false)) waiting_.takeBack();
+  for (std::uint64_t spent = 0; const Slice* next = waiting_.front();) {
+    if (!ring_.hasRoom() || flights_.size() == kMaxFlights ||
+        bytes_in_flight_ >= kMaxBytesInFlight) {
+      return false;
+    }
+    if (spent >= kBytesPerTurn) return true;
+    if (overlapsAbandonedWrite(*next)) {
+      waiting_.setAside();
+      held_up_ = true;
+      continue;
+    }
+    Slice slice = waiting_.take(kSliceBytes);
+    spent += std::max(slice.length, kLeastCost);
+    start(std::move(slice));
+  }
+  return false;
+}
+
+bool FileQueue::overlapsAbandonedWrite(const Slice& slice) const {
+  return std::ranges::any_of(flights_, [&slice](const Slice& other) {
+    return other.writes() && !other.job->wanted() &&
+           other.remote() < slice.remote() + slice.length &&
+           slice.remote() < other.remote() + other.length;
+  });
+}
+
+void FileQueue::start(Slice slice) {
+  Job& job = *slice.job;
+  if (job.sliceSent()) {
+    runtime_.reporter.emit({.type = EventType::kTaskSubmitted,
+                            .peer = job.route.peer->name,
+                            .transport = IOURING,
+                            .batch = job.route.batch,
+                            .task = job.route.task});
+  }
+  job.sliceReturned();
+  const int fd = job.route.peer->file->fd();
+  if (!slice.writes()) {
+    const iovec into{slice.local(), slice.length};
+    const ssize_t cached = preadv2(fd, &into, 1, static_cast<off_t>(slice.remote()), RWF_NOWAIT);
+    if (cached > 0) return settle(std::move(slice), cached);
+  }
+
+  const std::shared_ptr<std::byte[]> bytes(new std::byte[slice.length]);
+  if (slice.writes()) std::memcpy(bytes.get(), slice.local(), slice.length);
+  bytes_in_flight_ += slice.length;
+  const auto flight = flights_.insert(flights_.end(), slice);
+  const auto prepare = [&](io_uring_sqe* entry) {
+    const auto length = static_cast<unsigned>(slice.length);
+    if (!slice.writes()) return io_uring_prep_read(entry, fd, bytes.get(), length, slice.remote());
+    io_uring_prep_write(entry, fd, bytes.get(), length, slice.remote());
+    // On the kernel's own thread, where a write past the limit on a file's size raises no signal.
+    io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
+  };
+  ring_.add(prepare, [this, flight, bytes](int result) {
+    Slice landed = std::move(*flight);
+    flights_.erase(flight);
+    bytes_in_flight_ -= landed.length;
+    if (!landed.job->wanted()) return;
+    if (!landed.writes() && result > 0) std::memcpy(landed.local(), bytes.get(), result);
+    settle(std::move(landed), result);
+  });
+}
+
+void FileQueue::settle(Slice slice, std::int64_t result) {
+  const std::shared_ptr<Job> job = slice.job;
+  if (const Failure failure = failureOf(slice, result)) return job->doom(failure);
+  const std::uint64_t moved = std::max<std::int64_t>(result, 0);
+  job->sliceSent();
+  job->sliceLanded(moved);
+  if (moved == slice.length) return;
+  slice.offset += moved;
+  slice.length -= moved;
+  job->sliceSent();
+  waiting_.giveBack(std::move(slice));
+}
+
+void FileQueue::doomIf(const std::function<bool(const Job&)>& test, const Failure& cause) {
+  const auto judge = [&](Job& job) {
+    if (test(job)) job.doom(cause);
+  };
+  for (const Slice& slice : flights_) judge(*slice.job);
+  waiting_.review(judge);
+}
+
+}  // namespace moonquake::file

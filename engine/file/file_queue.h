@@ -1,0 +1,43 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "engine/file/open_file.h"
+#include "engine/file/ring.h"
+#include "engine/net/slice_queue.h"
+
+namespace moonquake::file {
+
+/// The work for one file, through whatever handles. Belongs to the network executor.
+///
+/// The kernel cannot be made to give up a disk operation, so it is never lent a task's buffer for
+/// one: only a read that the page cache answers at once goes there directly. A task can therefore
+/// end at any moment. A write that it leaves behind holds up whatever overlaps it.
+class FileQueue {
+ public:
+  FileQueue(const Runtime& runtime, Ring& ring) : runtime_(runtime), ring_(ring) {}
+
+  void add(const std::shared_ptr<Job>& job);
+  /// Starts what it can. True if it has stopped only to let other work have a turn.
+  bool advance();
+  void doomIf(const std::function<bool(const Job&)>& test, const Failure& cause);
+  /// It must not be destroyed otherwise, unless the ring has been.
+  bool idle() { return flights_.empty() && !held_up_ && waiting_.front() == nullptr; }
+
+ private:
+  bool overlapsAbandonedWrite(const Slice& slice) const;
+  void start(Slice slice);
+  /// `result` is a count of bytes, or minus an errno.
+  void settle(Slice slice, std::int64_t result);
+
+  const Runtime& runtime_;
+  Ring& ring_;
+  SliceQueue waiting_;
+  bool held_up_ = false;  ///< Some are set aside.
+  /// With the kernel. Their jobs do not count them, since they have no hold on a job's buffer.
+  std::list<Slice> flights_;
+  std::uint64_t bytes_in_flight_ = 0;
+};
+
+}  // namespace moonquake::file

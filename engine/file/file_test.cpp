@@ -1,0 +1,295 @@
+// File segments, on real files that end early, fill up, fail and hang.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <optional>
+
+#include "engine/testing/child.h"
+#include "engine/testing/files.h"
+#include "engine/testing/peers_fixture.h"
+
+namespace moonquake::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Path = const std::string&;
+
+constexpr std::size_t kBuffer = 256 << 10;
+
+struct FileUser {
+  /// Starts an engine if there is none.
+  Status open(Path path, const Settings& settings = {}) {
+    if (!engine) {
+      engine.emplace(makeConfig(settings, {{"transports/rdma/enable", "false"},
+                                           {"transfer_timeout", "60s"},
+                                           {"log_level", "off"}}));
+      EXPECT_OK(engine->registerLocalMemory(buffer.data(), buffer.size()));
+    }
+    return engine->openSegment(segment, "file://" + path);
+  }
+
+  Status move(Request::OpCode opcode, std::uint64_t offset, std::size_t length,
+              Duration timeout = {}) {
+    return engine->transferSync({{opcode, buffer.data(), segment, offset, length, timeout}});
+  }
+
+  SegmentInfo::Buffer described() {
+    SegmentInfo info;
+    EXPECT_OK(engine->getSegmentInfo(segment, info));
+    return info.buffers.at(0);
+  }
+
+  std::string buffer = pattern(kBuffer, 0);
+  std::optional<TransferEngine> engine;
+  SegmentID segment = 0;
+};
+
+/// Keeps every write to a file waiting in the kernel: one of its own, of the file's first byte,
+/// holds the file's lock while it waits for a page.
+class Jam {
+ public:
+  explicit Jam(Path path)
+      : faults_(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK))) {
+    uffdio_api api{.api = UFFD_API, .features = 0, .ioctls = 0};
+    uffdio_register range{{addressOf(page_), 4096}, UFFDIO_REGISTER_MODE_MISSING, 0};
+    if (ioctl(faults_.fd(), UFFDIO_API, &api) != 0 ||
+        ioctl(faults_.fd(), UFFDIO_REGISTER, &range) != 0) {
+      return;
+    }
+    writer_ = std::jthread([this, path] {
+      const os::Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+      // Directly, since a sanitizer's wrapper might touch the page.
+      syscall(SYS_pwrite64, file.fd(), page_, 1, 0);
+    });
+    pollfd fault{.fd = faults_.fd(), .events = POLLIN, .revents = 0};
+    holds_ = poll(&fault, 1, 30'000) == 1;
+  }
+  ~Jam() {
+    faults_ = os::Descriptor();
+    writer_ = {};
+    munmap(page_, 4096);
+  }
+
+  bool holds() const { return holds_; }
+
+ private:
+  void* page_ = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  os::Descriptor faults_;
+  std::jthread writer_;
+  bool holds_ = false;
+};
+
+constexpr const char* kNoJam = "only root can have userfaultfd hold up the kernel";
+
+class Files : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (const std::string why = whyNoFileSegments(); !why.empty()) GTEST_SKIP() << why;
+  }
+
+  Child<FileUser> child;
+  TempFile file{std::string(1000, 'o'), "moonquake %41?#é "};
+  FileUser user;
+};
+
+TEST_F(Files, AWritePastTheEndExtendsTheFile) {
+  ASSERT_OK(user.open(file.path()));
+  EXPECT_EQ(user.described().length, 1000);
+  ASSERT_OK(user.move(Request::WRITE, 1500, 100));
+  EXPECT_TRUE(file.bytes() == std::string(1000, 'o') + std::string(500, 0) + pattern(100, 0));
+  EXPECT_EQ(user.described().length, 1600);
+}
+
+TEST_F(Files, AShortReadFailsAndSaysWhereTheFileEnds) {
+  ASSERT_OK(user.open(file.path()));
+  EXPECT_TRUE(failsWith(user.move(Request::READ, 900, 101),
+                        "out_of_range: short read: 101 bytes were asked for at offset 900, and the "
+                        "file has none at offset 1000"));
+  EXPECT_OK(user.move(Request::READ, 900, 100));
+  ASSERT_EQ(truncate(file.path().c_str(), 950), 0);
+  EXPECT_TRUE(failsWith(user.move(Request::READ, 900, 100), "none at offset 950"));
+  EXPECT_TRUE(failsWith(user.move(Request::WRITE, UINT64_MAX - 1, 1), "no file has an offset"));
+}
+
+TEST_F(Files, ReadsWhatIsOnlyOnTheDisk) {
+  const std::string stored = pattern(kBuffer, 7);
+  file.write(stored);
+  const os::Descriptor own(open(file.path().c_str(), O_RDONLY | O_CLOEXEC));
+  ASSERT_EQ(fdatasync(own.fd()), 0);
+  ASSERT_EQ(posix_fadvise(own.fd(), kBuffer / 4, 0, POSIX_FADV_DONTNEED), 0);
+  ASSERT_OK(user.open(file.path()));
+  ASSERT_OK(user.move(Request::READ, 0, kBuffer));
+  EXPECT_TRUE(user.buffer == stored);
+}
+
+TEST_F(Files, AFileThatNeverHadANameIsNotStale) {
+  const os::Descriptor nameless(memfd_create("nameless", MFD_CLOEXEC));
+  ASSERT_OK(user.open("/proc/self/fd/" + std::to_string(nameless.fd())));
+  ASSERT_OK(user.move(Request::WRITE, 0, kBuffer));
+  ASSERT_OK(user.move(Request::READ, 1, kBuffer - 1));
+  EXPECT_TRUE(user.buffer.starts_with(pattern(kBuffer - 1, 1)));
+}
+
+TEST_F(Files, WhatCannotBeOpenedIsNamedWithItsCause) {
+  EXPECT_TRUE(failsWith(user.open(file.path() + "x"), file.path() + "x: No such file"));
+  EXPECT_TRUE(failsWith(user.open(testing::TempDir()), "it is a directory"));
+  EXPECT_TRUE(failsWith(user.open(""), "empty"));
+  EXPECT_TRUE(failsWith(user.open(file.path() + '\0' + "x"), "null byte"));
+  EXPECT_TRUE(failsWith(user.open(std::string(5000, 'x')), "too long"));
+  ASSERT_EQ(unlink(file.path().c_str()), 0);
+  ASSERT_EQ(mkfifo(file.path().c_str(), 0600), 0);
+  EXPECT_TRUE(failsWith(user.open(file.path()), "not a regular file"));
+  EXPECT_TRUE(failsWith(FileUser().open(file.path(), {{"transports/io_uring/enable", "false"}}),
+                        "transports/io_uring/enable"));
+}
+
+TEST_F(Files, AFileTakesNoNotification) {
+  ASSERT_OK(user.open(file.path()));
+  EXPECT_TRUE(failsWith(user.engine->sendNotification(user.segment, {}), "a file takes no"));
+}
+
+TEST_F(Files, OneThatMayNotBeWrittenIsReadOnly) {
+  ASSERT_EQ(chmod(file.path().c_str(), 0444), 0);
+  const auto use = [](FileUser& other, Path path) {
+    if (getuid() == 0 && setuid(65534) == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (const Status status = other.open(path); !status.ok()) return status.ToString();
+    return std::to_string(other.described().perm == kGlobalReadOnly) +
+           other.move(Request::READ, 0, 10).ToString() +
+           other.move(Request::WRITE, 0, 10).message();
+  };
+  EXPECT_EQ(child.run(use, file.path()).substr(0, 17), "1OKtask 0: denied");
+}
+
+TEST_F(Files, AnInputOutputErrorIsReported) {
+  // A regular file, in which nothing can be read or written at an address that is not mapped.
+  ASSERT_OK(user.open("/proc/self/mem"));
+  EXPECT_TRUE(
+      failsWith(user.move(Request::READ, 8, 8), "cannot read at offset 8: Input/output error"));
+  EXPECT_TRUE(failsWith(user.move(Request::WRITE, 8, 8), "cannot write at offset 8: Input/output"));
+}
+
+TEST_F(Files, AFullDiskFailsTheWriteUntilThereIsRoom) {
+  const auto mount_small_disk = [](FileUser&, Path folder) -> std::string {
+    const std::string as_myself = "0 " + std::to_string(getuid()) + " 1";
+    const std::string as_my_group = "0 " + std::to_string(getgid()) + " 1";
+    const auto tell = [](const char* path, const std::string& text) {
+      return write(os::Descriptor(open(path, O_WRONLY)).fd(), text.data(), text.size()) > 0;
+    };
+    const bool apart =
+        unshare(CLONE_NEWNS) == 0 ||
+        (unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && tell("/proc/self/uid_map", as_myself) &&
+         tell("/proc/self/setgroups", "deny") && tell("/proc/self/gid_map", as_my_group));
+    const bool mounted = apart && mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
+                         mount("none", folder.c_str(), "tmpfs", 0, "size=64k") == 0 &&
+                         os::Descriptor(creat((folder + "/small").c_str(), 0600));
+    return mounted ? "" : "this user cannot mount a file system in a namespace of its own";
+  };
+  if (const std::string why = child.run(mount_small_disk, testing::TempDir()); !why.empty()) {
+    GTEST_SKIP() << why;
+  }
+  const std::string path = testing::TempDir() + "/small";
+  const auto overfill = [](FileUser& other, Path small) {
+    other.open(small);
+    return other.move(Request::WRITE, 0, kBuffer).ToString();
+  };
+  const std::string failure = child.run(overfill, path);
+  EXPECT_NE(failure.find("cannot write at offset 65536: No space left on device"),
+            std::string::npos)
+      << failure;
+  const auto make_room = [](FileUser& other, Path small) {
+    return truncate(small.c_str(), 0) == 0 ? other.move(Request::WRITE, kBuffer, 100).ToString()
+                                           : "";
+  };
+  EXPECT_EQ(child.run(make_room, path), "OK");
+}
+
+TEST_F(Files, TheLimitOnAFilesSizeFailsTheWriteAndKillsNobody) {
+  const auto exceed = [](FileUser& other, Path path) {
+    const rlimit limit{2000, 2000};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    other.open(path);
+    return other.move(Request::WRITE, 0, 3000).ToString();
+  };
+  const std::string failure = child.run(exceed, file.path());
+  EXPECT_NE(failure.find("at offset 2000: File too large"), std::string::npos) << failure;
+}
+
+TEST_F(Files, ASandboxThatRefusesIoUringIsNamed) {
+  const auto confined = [](FileUser& other, Path path) -> std::string {
+    std::array<sock_filter, 4> rules = {{
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    }};
+    const sock_fprog program{rules.size(), rules.data()};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) return "";
+    const Status status = other.open(path);
+    return other.engine->available() ? status.ToString() : "the engine did not start";
+  };
+  const std::string failure = child.run(confined, file.path());
+  if (failure.empty()) GTEST_SKIP() << "this kernel has no seccomp filters";
+  EXPECT_NE(failure.find("io_uring is not available here: Operation not permitted; a seccomp"),
+            std::string::npos)
+      << failure;
+}
+
+TEST_F(Files, AnOpenThatHangsEndsAtItsDeadlineAndLeavesNothing) {
+  // An open waits until the holder of a lease gives way, which this one never does.
+  const std::string path = file.path();
+  ASSERT_EQ(unlink(path.c_str()), 0);
+  const os::Descriptor holder(open(path.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (fcntl(holder.fd(), F_SETSIG, SIGURG) != 0 || fcntl(holder.fd(), F_SETLEASE, F_RDLCK) != 0) {
+    GTEST_SKIP() << "this file system has no leases";
+  }
+  const std::vector<int> before = openDescriptors();
+  EXPECT_TRUE(failsWith(user.open(path, {{"transfer_timeout", "50ms"}, {"control_timeout", "30s"}}),
+                        "did not answer"));
+  user.engine.reset();
+  EXPECT_EQ(openDescriptors(), before);
+}
+
+TEST_F(Files, AWriteThatHangsEndsAtItsDeadlineAndHoldsUpWhatOverlapsIt) {
+  ASSERT_OK(user.open(file.path()));
+  {
+    const Jam jam(file.path());
+    if (!jam.holds()) GTEST_SKIP() << kNoJam;
+    EXPECT_TRUE(failsWith(user.move(Request::WRITE, 100, 200, 200ms), "timeout"));
+    std::ranges::fill(user.buffer, 's');
+    ASSERT_OK(user.open(file.path()));
+    EXPECT_TRUE(failsWith(user.move(Request::READ, 299, 10, 50ms), "timeout"));
+    ASSERT_OK(user.engine->unregisterLocalMemory(user.buffer.data()));
+    ASSERT_OK(user.engine->registerLocalMemory(user.buffer.data(), kBuffer));
+  }
+  std::ranges::fill(user.buffer, 'n');
+  ASSERT_OK(user.move(Request::WRITE, 100, 100));
+  user.engine.reset();
+  EXPECT_EQ(file.bytes().substr(100, 100), std::string(100, 'n'));
+  EXPECT_EQ(file.bytes().substr(200, 100), pattern(200, 0).substr(100));
+}
+
+// In the child, since what the kernel still holds is never freed.
+TEST_F(Files, ShutdownDoesNotWaitForEverForAWriteThatHangs) {
+  const auto shut_down = [](FileUser& other, Path path) -> std::string {
+    other.open(path, {{"control_timeout", "50ms"}});
+    const Jam jam(path);
+    if (!jam.holds()) return "";
+    other.move(Request::WRITE, 100, 200, 100ms);
+    return other.engine->shutdown().ToString();
+  };
+  const std::string outcome = child.run(shut_down, file.path());
+  if (outcome.empty()) GTEST_SKIP() << kNoJam;
+  EXPECT_EQ(outcome, "OK");
+}
+
+}  // namespace
+}  // namespace moonquake::test

@@ -1,0 +1,85 @@
+#include "engine/file/file_transport.h"
+
+#include "engine/file/file_queue.h"
+#include "engine/file/opener.h"
+#include "engine/net/net_transport.h"
+
+namespace moonquake::file {
+namespace {
+
+class FileTransport final : public NetTransport {
+ public:
+  FileTransport() : NetTransport(IOURING) {}
+
+ private:
+  Status start() override {
+    advance_.emplace(runtime().network, [this] { advance(); });
+    ring_.emplace(runtime(), [this] { advance_->schedule(); });
+    opener_.emplace(runtime(), *ring_);
+    control().open_file = [this](const std::string& path, TimePoint deadline,
+                                 OpenFileCallback done) {
+      opener_->open(path, deadline, std::move(done));
+    };
+    return {};
+  }
+
+  void stop() override {
+    control().open_file = nullptr;
+    const Failure cause = shutDownFailure();
+    opener_->failAll(cause.toStatus());
+    for (auto& [inode, queue] : queues_) queue.doomIf([](const Job&) { return true; }, cause);
+    ring_.reset();  // Its last handlers still use the rest.
+    opener_.reset();
+    queues_.clear();
+    advance_.reset();
+  }
+
+  // It offers no buffer to peers, so no job is for one.
+  std::unique_ptr<Lane> makeLane(Peer&) override { return nullptr; }
+
+  Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
+    auto source = std::make_unique<ServedBuffer>(desc);
+    source->source_only = true;
+    if (source->gpu < 0) buffer = std::move(source);
+    return {};
+  }
+
+  bool carryWithoutLane(const std::shared_ptr<Job>& job) override {
+    if (const auto& file = job->route.peer->file) {
+      queues_.try_emplace(file->inode(), runtime(), *ring_).first->second.add(job);
+      advance_->schedule();
+    } else {
+      job->doom({FailureReason::kTransport, "the segment is not a file"});
+    }
+    return true;
+  }
+
+  void onWithdrawn(std::uint64_t region) override {
+    for (auto& [inode, queue] : queues_) {
+      queue.doomIf([region](const Job& job) { return job.route.local_region == region; },
+                   unregisteredFailure());
+    }
+  }
+
+  void advance() {
+    opener_->advance();
+    for (auto next = queues_.begin(); next != queues_.end();) {
+      if (next->second.advance()) advance_->schedule();
+      next = next->second.idle() ? queues_.erase(next) : std::next(next);
+    }
+  }
+
+  std::optional<Deferred> advance_;
+  std::optional<Opener> opener_;
+  std::map<OpenFile::Inode, FileQueue> queues_;
+  std::optional<Ring> ring_;
+};
+
+}  // namespace
+}  // namespace moonquake::file
+
+namespace moonquake {
+
+std::shared_ptr<Transport> makeFileTransport() { return std::make_shared<file::FileTransport>(); }
+
+}  // namespace moonquake

@@ -1,0 +1,88 @@
+// Files for tests, and the descriptors that a process holds.
+#pragma once
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <moonquake/engine.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "engine/system/descriptor.h"
+
+namespace moonquake::test {
+
+/// It asks the kernel and not the engine, so that a bug there cannot pass for a reason to skip.
+inline std::string whyNoFileSegments() {
+  std::array<std::uint64_t, 15> params{};
+  const os::Descriptor ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, params.data())));
+  return ring ? "" : std::string("io_uring is refused here: ") + std::strerror(errno);
+}
+
+inline std::string readAll(const std::string& path) {
+  const os::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string bytes;
+  std::vector<char> piece(1 << 16);
+  for (ssize_t got = 0; (got = read(file.fd(), piece.data(), piece.size())) > 0;) {
+    bytes.append(piece.data(), got);
+  }
+  return bytes;
+}
+
+class TempFile {
+ public:
+  explicit TempFile(const std::string& bytes, const std::string& stem = "moonquake-")
+      : path_(testing::TempDir() + stem + "XXXXXX"), file_(mkostemp(path_.data(), O_CLOEXEC)) {
+    write(bytes);
+  }
+  ~TempFile() { unlink(path_.c_str()); }
+
+  const std::string& path() const { return path_; }
+  std::string segment() const { return "file://" + path_; }
+  std::string bytes() const { return readAll(path_); }
+  void write(const std::string& bytes) {
+    EXPECT_EQ(pwrite(file_.fd(), bytes.data(), bytes.size(), 0), std::ssize(bytes));
+  }
+
+  /// Another file takes its name.
+  void replace(const std::string& bytes) {
+    TempFile successor(bytes);
+    EXPECT_EQ(rename(successor.path_.c_str(), path_.c_str()), 0);
+    file_ = std::move(successor.file_);
+  }
+
+ private:
+  std::string path_;
+  os::Descriptor file_;
+};
+
+inline std::vector<int> openDescriptors() {
+  std::vector<int> numbers;
+  DIR* folder = opendir("/proc/self/fd");
+  while (const dirent* entry = readdir(folder)) {
+    if (entry->d_name[0] == '.') continue;
+    if (const int fd = std::stoi(entry->d_name); fd != dirfd(folder)) numbers.push_back(fd);
+  }
+  closedir(folder);
+  return numbers;
+}
+
+/// The lines of /proc/self/maps that hold `text`.
+inline std::vector<std::string> mappingsWith(const std::string& text) {
+  const std::string all = readAll("/proc/self/maps");
+  std::vector<std::string> lines;
+  for (std::size_t at = all.find(text); at != std::string::npos; at = all.find(text, at)) {
+    const std::size_t start = all.rfind('\n', at) + 1;
+    at = all.find('\n', at);
+    lines.push_back(all.substr(start, at - start));
+  }
+  return lines;
+}
+
+}  // namespace moonquake::test
