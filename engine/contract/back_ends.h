@@ -1,0 +1,81 @@
+// The transports that the contract suite runs on. To add one, add a row.
+#pragma once
+
+#include <moonquake/engine.h>
+#include <moonquake/soft_rdma.h>
+
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/testing/engine_fixture.h"
+#include "engine/testing/files.h"
+
+namespace moonquake::test {
+
+/// What one test's two engines run on, made anew for each test.
+class Ground {
+ public:
+  virtual ~Ground() = default;
+
+  /// Why the back end cannot run on this machine, or "".
+  virtual std::string lack() { return ""; }
+  /// For each start of an engine: 0 is the initiator, and 1 its target.
+  virtual void equip(std::uint16_t /*host*/, EngineOptions& /*options*/) {}
+  /// How the test reaches a buffer. One end is host memory.
+  virtual void copy(void* to, const void* from, std::size_t size) { std::memcpy(to, from, size); }
+  /// Once the engines are gone.
+  virtual void expectNothingLeft() {}
+};
+
+class SoftRdmaGround final : public Ground {
+ public:
+  void equip(std::uint16_t host, EngineOptions& options) override {
+    const auto fail = [](const std::string& what) { ADD_FAILURE() << "misuse: " << what; };
+    std::shared_ptr<SoftRdma>& device = devices_[host];
+    if (!device) {
+      device = network_->addHost({.gids = {softGid(host, 0), softGid(host, 1)}, .on_misuse = fail});
+    }
+    options.verbs = device;
+  }
+
+  void expectNothingLeft() override {
+    for (const auto& [host, device] : devices_) EXPECT_EQ(device->counts(), SoftRdmaCounts{});
+  }
+
+ private:
+  std::shared_ptr<SoftSwitch> network_ = SoftSwitch::create(Env::system());
+  std::map<std::uint16_t, std::shared_ptr<SoftRdma>> devices_;
+};
+
+class FileGround final : public Ground {
+ public:
+  std::string lack() override { return whyNoFileSegments(); }
+};
+
+template <typename Kind>
+std::unique_ptr<Ground> makeGround() {
+  return std::make_unique<Kind>();
+}
+
+struct BackEnd {
+  std::string name;
+  TransportType type;  ///< The only one that is enabled. With IOURING the target is a file.
+  std::unique_ptr<Ground> (*ground)() = makeGround<Ground>;
+  std::string near_memory = "*";  ///< Locations, for `allocateLocalMemory`.
+  std::string far_memory = "*";
+  Settings settings{};
+};
+
+inline std::vector<BackEnd> backEnds() {
+  return {
+      {"rdma", RDMA, makeGround<SoftRdmaGround>},
+      {"tcp", TCP},
+      {"shm", SHM},
+      {"file", IOURING, makeGround<FileGround>},
+  };
+}
+
+}  // namespace moonquake::test
