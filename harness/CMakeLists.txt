@@ -32,10 +32,12 @@ endif()
 # Child processes, and how they end.
 moonquake_library(moonquake_process DIRS process PRIVATE fmt::fmt)
 
+add_subdirectory(gpu)
+
 # A run with a process for each node.
 moonquake_library(moonquake_live
   DIRS live live/node
-  PUBLIC moonquake_harness moonquake_process moonquake_netns)
+  PUBLIC moonquake_harness moonquake_process moonquake_netns moonquake_gpu)
 # So that a node's stack has names without a sanitizer.
 target_link_options(moonquake_live INTERFACE -rdynamic)
 moonquake_tests(live_tests DIRS live LINK moonquake_live THREADS)

@@ -64,6 +64,7 @@ std::vector<Holdings> boundsOf(const History& history) {
     const std::size_t streams = connections[pair.from] + 1;
     for (const NodeIndex node : {pair.from, pair.to}) {
       bounds[node].qps += rails;
+      if (scenario.nodes[node].on_gpu) bounds[node].mrs += scenario.nodes[node].nics;  // A stage.
       bounds[node].streams += streams;
       bounds[node].timers += rails + streams;
     }

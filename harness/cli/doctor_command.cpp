@@ -1,5 +1,6 @@
 // What this machine can run. Each finding comes from trying the thing, not from a version number.
 #include <fmt/core.h>
+#include <moonquake/cuda.h>
 #include <moonquake/soft_fabric.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -89,6 +90,13 @@ Finding rdmaDevices() {
   return finding;
 }
 
+Finding gpu() {
+  Cuda::Device device;
+  const Status status = Cuda::system()->describe(0, device);
+  if (!status.ok()) return {false, status.message() + "; without a GPU, --soft-gpu stands in"};
+  return {true, fmt::format("cuda:0 at {}, for \"memory: cuda\" and ci/gpu", device.bus_id)};
+}
+
 template <netns::Fault::Effect effect>
 Finding kernelFault() {
   if (!netns::obstacle().empty()) return {false, "needs namespaces"};
@@ -117,6 +125,7 @@ constexpr Probe kProbes[] = {
     {"kernel partition", kernelFault<netns::Fault::kPartition>},
     {"kernel throttle", kernelFault<netns::Fault::kThrottle>},
     {"kernel delay, loss", kernelFault<netns::Fault::kDelay>},
+    {"GPU", gpu},
     {"Soft-RoCE in QEMU",
      [] {
        return program("qemu-system-x86_64", "ci/softroce COMMAND", "run ci/install softroce");

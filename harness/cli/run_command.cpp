@@ -39,7 +39,9 @@ std::vector<std::string> replayOptions(const Arguments& arguments) {
   for (const char* name : {"--mode", "--device", "--launcher", "--set", "--timeout"}) {
     for (const std::string& value : arguments.all(name)) words.insert(words.end(), {name, value});
   }
-  if (arguments.has("--netns")) words.emplace_back("--netns");
+  for (const char* name : {"--netns", "--soft-gpu"}) {
+    if (arguments.has(name)) words.emplace_back(name);
+  }
   return words;
 }
 

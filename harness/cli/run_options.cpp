@@ -130,7 +130,7 @@ std::string ownPath() {
 }
 
 live::LiveOptions readLiveOptions(const Arguments& arguments, harness::Mode mode) {
-  for (const char* option : {"--device", "--netns", "--launcher"}) {
+  for (const char* option : {"--device", "--netns", "--soft-gpu", "--launcher"}) {
     if (arguments.has(option) && mode != harness::Mode::kLive) {
       throw UsageError(fmt::format("{} needs --mode live", option));
     }
@@ -143,6 +143,7 @@ live::LiveOptions readLiveOptions(const Arguments& arguments, harness::Mode mode
 
   live::LiveOptions options{.devices = readDevices(arguments),
                             .netns = arguments.has("--netns"),
+                            .soft_gpu = arguments.has("--soft-gpu"),
                             .launchers = arguments.all("--launcher"),
                             .build = versionLine()};
   for (const std::string& launcher : options.launchers) {
@@ -160,6 +161,7 @@ std::vector<Option> runOptions() {
       {"--mode", "sim|live", "How to run. Default: sim."},
       {"--device", "NAME,...", "Live: real RDMA devices, in place of the software one.", true},
       {"--netns", "", "Live: a network namespace for each node, with the kernel's link faults."},
+      {"--soft-gpu", "", "Live: a stand-in for CUDA, in place of a GPU."},
       {"--launcher", "COMMAND",
        "Live: start nodes through this, such as 'ssh HOST'. Several take turns.", true},
       {"--seed", "N", "Run this seed. Default: the scenario's own."},

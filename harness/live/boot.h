@@ -29,6 +29,9 @@ struct Site {
   auto fields() { return std::tie(name, address, control_port, nics); }
 };
 
+/// Where a node has its slots.
+enum class GpuKind : std::uint8_t { kNone, kReal, kSoft };
+
 struct Boot {
   NodeIndex node = 0;
   std::vector<Site> sites;  ///< By node.
@@ -39,6 +42,7 @@ struct Boot {
   /// If there are none: the name under which the run's software devices find each other.
   std::string fabric;
   harness::DeviceSpec soft_device;
+  GpuKind gpu = GpuKind::kNone;
 
   /// Those that some fault waits for.
   std::vector<EventType> held_events;
@@ -47,7 +51,7 @@ struct Boot {
   std::vector<std::span<std::byte>> foreign_memory;
 
   auto fields() {
-    return std::tie(node, sites, seed, threads, real_devices, fabric, soft_device, held_events,
+    return std::tie(node, sites, seed, threads, real_devices, fabric, soft_device, gpu, held_events,
                     logs, foreign_memory);
   }
 };

@@ -77,18 +77,31 @@ std::span<std::byte> Host::map(std::size_t size) {
   }
 }
 
+std::string Host::useGpu(GpuKind kind) {
+  keeper_ = std::make_unique<Keeper>(kind);
+  return keeper_->start();
+}
+
+void Host::adoptSlots(const Cuda::IpcHandle& handle) {
+  keeper_->adopt(handle, arena_->memory().size());
+}
+
 void Host::fill(const harness::Pattern& pattern, harness::Stamp stamp, std::span<std::byte> memory,
                 std::size_t begin, std::size_t end) const {
+  if (keeper_) return keeper_->fill(pattern, stamp, offsetOf(memory.data()), begin, end);
   pattern.fill(stamp, memory, begin, end);
 }
 
 std::size_t Host::mismatch(const harness::Pattern& pattern, harness::Stamp stamp,
                            std::span<const std::byte> memory, std::size_t begin,
                            std::size_t end) const {
+  if (keeper_) return keeper_->mismatch(pattern, stamp, offsetOf(memory.data()), begin, end);
   return pattern.mismatch(stamp, memory, begin, end);
 }
 
-std::uint64_t Host::word(const std::byte* at) const { return harness::Pattern::wordAt(at); }
+std::uint64_t Host::word(const std::byte* at) const {
+  return keeper_ ? keeper_->word(offsetOf(at)) : harness::Pattern::wordAt(at);
+}
 
 void Host::spawn(const Boot& boot) {
   auto [main, its_main] = Descriptor::socketPair();

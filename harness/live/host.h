@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +13,7 @@
 
 #include "harness/live/boot.h"
 #include "harness/live/channel.h"
+#include "harness/live/keeper.h"
 #include "harness/live/methods.h"
 #include "harness/process/descriptor.h"
 #include "harness/workload/arena.h"
@@ -56,6 +58,10 @@ class Host {
 
   /// Once. Empty if there is not so much address space.
   std::span<std::byte> map(std::size_t size);
+  /// Its slots are on a GPU, and the addresses from `map` only name them. Gives why not, or "".
+  std::string useGpu(GpuKind kind);
+  /// For each life of such a node.
+  void adoptSlots(const Cuda::IpcHandle& handle);
   // As Memory's.
   void fill(const harness::Pattern& pattern, harness::Stamp stamp, std::span<std::byte> memory,
             std::size_t begin, std::size_t end) const;
@@ -84,6 +90,7 @@ class Host {
   };
 
   bool dying() const;
+  std::size_t offsetOf(const std::byte* at) const { return at - arena_->memory().data(); }
   bool awaitExit(Duration patience);
   void dumpStacks(Duration patience);
 
@@ -91,11 +98,12 @@ class Host {
   Inheritance inheritance_;
   harness::Descriptor port_;
   std::optional<harness::Arena> arena_;
+  std::unique_ptr<Keeper> keeper_;
   std::optional<Process> process_;
 };
 
-struct HostMethods
-    : Methods<&Host::facts, &Host::realDevices, &Host::map, &Host::fill, &Host::mismatch,
-              &Host::word, &Host::spawn, &Host::freeze, &Host::thaw, &Host::end> {};
+struct HostMethods : Methods<&Host::facts, &Host::realDevices, &Host::map, &Host::useGpu,
+                             &Host::adoptSlots, &Host::fill, &Host::mismatch, &Host::word,
+                             &Host::spawn, &Host::freeze, &Host::thaw, &Host::end> {};
 
 }  // namespace moonquake::live

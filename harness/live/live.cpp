@@ -48,6 +48,10 @@ std::string whatHostsLack(const Scenario& scenario, const LiveOptions& options,
                           Switchboard& board) {
   std::optional<std::string> kernel;
   for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
+    if (scenario.nodes[node].on_gpu) {
+      const std::string why = board.host<&Host::useGpu>(node, gpuKind(options));
+      if (!why.empty()) return "\"memory: cuda\" needs a GPU, or --soft-gpu; " + why;
+    }
     if (!usesRdma(scenario, node)) continue;
     if (options.devices.empty()) {
       const std::string its_kernel = board.host<&Host::facts>(node).kernel;

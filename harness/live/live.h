@@ -17,6 +17,8 @@ struct LiveOptions {
   std::vector<std::string> devices{};
   /// A network namespace for each node. Not with devices or launchers.
   bool netns = false;
+  /// The stand-in for CUDA holds the slots that should be on a GPU.
+  bool soft_gpu = false;
 
   /// Shell commands that start an agent; the nodes take them in turn. With none, they are forked.
   std::vector<std::string> launchers{};

@@ -10,6 +10,7 @@
 #include "engine/text/strings.h"
 #include "harness/live/remote_engine.h"
 #include "harness/process/death.h"
+#include "harness/run/platform.h"
 
 namespace moonquake::live {
 
@@ -55,7 +56,7 @@ std::size_t LiveNode::tearDownQps(QpTeardown how, const harness::QpChoice& chose
 void LiveNode::start(harness::Platform& platform) {
   platform.start_engine = [this](const Config& config) { return remoteEngine(*this, config); };
   platform.on_unregistered = [this](std::span<const std::byte> memory) {
-    call<&Rig::memoryFreed>(memory);
+    call<&Rig::memoryFreed>(std::span(addresses_.real(memory.data()), memory.size()));
   };
   if (history().closed()) return;
 
@@ -64,14 +65,33 @@ void LiveNode::start(harness::Platform& platform) {
   boot.seed = sim::Random(boot.seed, spec().name).next();
   boot.threads = spec().threads;
   boot.soft_device = spec().device;
+  boot.gpu = spec().on_gpu ? gpuKind(commons_.options) : GpuKind::kNone;
   boot.foreign_memory = commons_.board.foreignMemory(index());
   commons_.board.host<&Host::spawn>(index(), boot);
   alive_ = commons_.board.breakdown().empty();
+  addresses_ = {};
+  for (NodeIndex peer = 0; peer < boot.sites.size(); ++peer) {
+    addresses_.addPeer(harness::segmentNameOf(history().scenario().nodes[peer]),
+                       commons_.board.memory(peer));
+  }
+  if (spec().on_gpu) placeSlotsOnGpu();
 
   // The faults that are in force, before the engine starts.
   for (const auto& [id, rule] : commons_.rules) call<&Network::addRule>(id, rule);
   hardware_.breakAnew();
   look();
+}
+
+void LiveNode::placeSlotsOnGpu() {
+  const std::span<std::byte> names = commons_.board.memory(index());
+  const DeviceSlots slots = call<&Rig::allocateSlots>(names.size());
+  if (!running()) return;
+  if (!slots.status.ok()) {
+    return commons_.board.breakDown(
+        fmt::format("{} cannot put its slots on the GPU: {}", spec().name, slots.status.message()));
+  }
+  commons_.board.host<&Host::adoptSlots>(index(), slots.handle);
+  addresses_.place(names, slots.base);
 }
 
 void LiveNode::signal(Signal signal) {

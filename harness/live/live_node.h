@@ -7,11 +7,16 @@
 #include <vector>
 
 #include "harness/actions/hardware.h"
+#include "harness/live/device_addresses.h"
 #include "harness/live/patience.h"
 #include "harness/live/switchboard.h"
 #include "harness/run/node.h"
 
 namespace moonquake::live {
+
+inline GpuKind gpuKind(const LiveOptions& options) {
+  return options.soft_gpu ? GpuKind::kSoft : GpuKind::kReal;
+}
 
 class LiveNode final : public harness::Node, private NodeListener, private harness::NicLevers {
  public:
@@ -65,6 +70,7 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   };
   Callbacks& callbacks() { return callbacks_; }
   bool mapsPeers() const { return commons_.options.launchers.empty(); }
+  DeviceAddresses& addresses() { return addresses_; }
 
  private:
   void start(harness::Platform& platform) override;
@@ -72,6 +78,7 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   std::optional<harness::Holdings> holdings() override;
   harness::Holdings finish() override;
 
+  void placeSlotsOnGpu();
   void lose();
   void end(Ending ending, std::optional<int> expected_status);
 
@@ -86,14 +93,14 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   bool failInstall(TransportType type) override { return seams().transport(type)->failInstall(); }
   std::optional<std::size_t> refuseSubmit(TransportType type,
                                           const std::vector<Request>& requests) override {
-    return seams().transport(type)->refuseSubmit(requests);
+    return seams().transport(type)->refuseSubmit(addresses_.named(requests));
   }
   Duration delaySubmit(TransportType type, const std::vector<Request>& requests) override {
-    return seams().transport(type)->delaySubmit(requests);
+    return seams().transport(type)->delaySubmit(addresses_.named(requests));
   }
   TransferStatusEnum corruptStatus(TransportType type, const Request& request,
                                    TransferStatusEnum actual) override {
-    return seams().transport(type)->corruptStatus(request, actual);
+    return seams().transport(type)->corruptStatus(addresses_.named(request), actual);
   }
   int failCall(VerbsCall call, const VerbsSite& site) override {
     return seams().verbs()->failCall(call, site);
@@ -129,6 +136,7 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   std::optional<Patience> roll_;  ///< While it owes an answer.
   std::vector<Closure> deferred_;
   Callbacks callbacks_;
+  DeviceAddresses addresses_;
 };
 
 }  // namespace moonquake::live

@@ -36,20 +36,25 @@ class RemoteEngine final : public harness::Engine {
     node_.call<&EngineServer::openSegment>(name, await(std::move(done)));
   }
   Status closeSegment(SegmentID handle) override {
+    node_.addresses().forget(handle);
     return node_.call<&EngineServer::closeSegment>(handle);
   }
   Status getSegmentInfo(SegmentID handle, SegmentInfo& info) override {
-    return fetch<&EngineServer::getSegmentInfo>(info, handle);
+    Status status = fetch<&EngineServer::getSegmentInfo>(info, handle);
+    node_.addresses().learn(handle, info);
+    return status;
   }
   void fencePeer(const std::string& name, StatusCallback done) override {
     node_.call<&EngineServer::fencePeer>(name, await(std::move(done)));
   }
 
   Status registerLocalMemory(void* addr, std::size_t size, Permission permission) override {
-    return node_.call<&EngineServer::registerLocalMemory>(addr, size, permission);
+    return node_.call<&EngineServer::registerLocalMemory>(node_.addresses().real(addr), size,
+                                                          permission);
   }
   void unregisterLocalMemory(void* addr, std::size_t size, StatusCallback done) override {
-    node_.call<&EngineServer::unregisterLocalMemory>(addr, size, await(std::move(done)));
+    node_.call<&EngineServer::unregisterLocalMemory>(node_.addresses().real(addr), size,
+                                                     await(std::move(done)));
   }
 
   BatchID allocateBatch(std::size_t capacity, Closure on_progress) override {
@@ -62,11 +67,12 @@ class RemoteEngine final : public harness::Engine {
     return node_.call<&EngineServer::freeBatch>(batch);
   }
   Status submitTransfer(BatchID batch, const std::vector<Request>& requests) override {
-    return node_.call<&EngineServer::submitTransfer>(batch, requests);
+    return node_.call<&EngineServer::submitTransfer>(batch, node_.addresses().real(requests));
   }
   Status submitTransfer(BatchID batch, const std::vector<Request>& requests,
                         const Notification& notification) override {
-    return node_.call<&EngineServer::submitAndNotify>(batch, requests, notification);
+    return node_.call<&EngineServer::submitAndNotify>(batch, node_.addresses().real(requests),
+                                                      notification);
   }
   Status cancelTransfer(BatchID batch) override {
     return node_.call<&EngineServer::cancelTransfer>(batch);
@@ -78,7 +84,9 @@ class RemoteEngine final : public harness::Engine {
   Status readTasks(harness::Seat& seat, std::vector<TransferStatus>& statuses) override {
     std::vector<std::optional<harness::Destination>> destinations(seat.size());
     for (std::size_t i = 0; i < seat.size(); ++i) {
-      if (node_.mapsPeers() || seat.task(i).op == Request::READ) {
+      const bool reads = seat.task(i).op == Request::READ;
+      if (node_.addresses().onGpu(reads ? LOCAL_SEGMENT_ID : seat.handle.id)) continue;
+      if (node_.mapsPeers() || reads) {
         destinations[i] = seat.destination(i);
       }
     }

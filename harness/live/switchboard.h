@@ -73,6 +73,7 @@ class Switchboard final : public harness::Memory {
   /// Lets the threads go on that wait for their events' faults.
   void releaseHolds();
 
+  std::span<std::byte> memory(NodeIndex node) const { return lines_[node].memory; }
   /// The slots of other nodes that this one's processes have mapped too.
   std::vector<std::span<std::byte>> foreignMemory(NodeIndex node) const;
 

@@ -239,6 +239,10 @@ reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOpti
 }
 
 reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options) {
+  if (std::ranges::any_of(scenario.nodes, &NodeSpec::on_gpu)) {
+    return {.verdict = reports::Verdict::kSkipped,
+            .reason = "the simulator has no GPU; \"memory: cuda\" needs --mode live"};
+  }
   Memory memory;
   return conduct(scenario, seed, options,
                  {.mode = Mode::kSim,

@@ -83,6 +83,11 @@ Scenario readScenario(const Item& root, const std::string& file, Errors& errors)
                         errors);
   scenario.nodes = nodes.nodes();
   scenario.flows = readFlows(section.item("workload"), scenario, nodes, errors);
+  for (const Flow& flow : scenario.flows) {
+    if (!flow.on_gpu) continue;
+    for (const auto [from, to] : flow.pairs)
+      scenario.nodes[from].on_gpu = scenario.nodes[to].on_gpu = true;
+  }
   if (!section.given("duration")) scenario.duration += timeToReplay(scenario.flows);
   readFlowExpects(section.item("workload"), scenario, errors);
   scenario.faults = readFaults(section.item("faults"), scenario, nodes, errors);

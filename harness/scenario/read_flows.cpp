@@ -57,6 +57,7 @@ Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes
             .inflight = values.count("inflight"),
             .interval = values.duration("rate"),
             .notify = values.flag("notify"),
+            .on_gpu = values.word("memory") == "cuda",
             .priority = priorityOf(values.word("priority")),
             .hint = readHint(section, scenario),
             .start = values.duration("start"),
@@ -68,9 +69,6 @@ Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes
   if (flow.stop && flow.stop->high <= flow.start.low) {
     section.refuse("stop",
                    "the flow stops before it has started; both count from the start of traffic");
-  }
-  if (values.word("memory") != "host") {
-    section.refuse("memory", fmt::format("\"{}\" {}", values.word("memory"), kNotSupported));
   }
   traces.read(section, flow);
   return flow;

@@ -43,6 +43,7 @@ struct NodeSpec {
   Duration start{0};
   int threads = 1;  ///< That submit its batches, in a live run.
   DeviceSpec device{};
+  bool on_gpu = false;  ///< All its slots are, if any of its flows has `memory: cuda`.
   /// The scenario's `engine` with the node's own laid over it, as keys for `Config::set`.
   std::map<std::string, std::string> engine{};
 };
@@ -71,6 +72,7 @@ struct Flow {
   /// The time between ticks, above 0; none for `rate: max`.
   std::optional<DurationRange> interval = Duration(std::chrono::milliseconds(10));
   bool notify = false;
+  bool on_gpu = false;
   Priority priority = PRIO_MEDIUM;
   TransportType hint = UNSPEC;
   /// With a trace: each pair's tasks, in order of time. The flow is then mixed, with no interval,

@@ -12,7 +12,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::size_t kWord = Pattern::kWord;
-constexpr std::uint64_t kStep = 0x9e3779b97f4a7c15;
+constexpr std::uint64_t kStep = Pattern::kWordStep;
 constexpr std::uint64_t kScramble = 0xd6e8feb86659fd93;
 
 // Newton's iteration doubles the number of right bits each time.

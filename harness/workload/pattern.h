@@ -48,9 +48,11 @@ class Pattern {
   static std::uint64_t wordAt(const std::byte* at);
   static constexpr std::size_t kWord = sizeof(std::uint64_t);
 
- private:
+  /// Word i of a stamp's bytes is its first word plus i steps.
   std::uint64_t firstWord(Stamp stamp) const;
+  static constexpr std::uint64_t kWordStep = 0x9e3779b97f4a7c15;
 
+ private:
   std::uint64_t seed_;
   std::size_t owners_;
 };

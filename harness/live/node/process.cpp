@@ -69,7 +69,8 @@ void beNode(const Boot& boot, const Inheritance& inheritance, int main, int answ
 
   int status = 0;
   for (const auto& [fd, what] : openDescriptors()) {
-    if (fd == main || fd == answers) continue;
+    // NVIDIA's driver keeps descriptors of several kinds until the process ends.
+    if (fd == main || fd == answers || boot.gpu == GpuKind::kReal) continue;
     fmt::print(stderr, "descriptor {} is still open: {}\n", fd, what);
     status = kDescriptorsLeftStatus;
   }

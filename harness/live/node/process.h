@@ -17,9 +17,9 @@ struct NodeMethods
               &EngineServer::submitAndNotify, &EngineServer::cancelTransfer,
               &EngineServer::readBatch, &EngineServer::readTasks, &EngineServer::getTaskReport,
               &EngineServer::progressBatch, &EngineServer::receiveNotification, &Rig::setHooked,
-              &Rig::tearDownQps, &Rig::releaseCompletions, &Rig::memoryFreed, &Rig::setPortUp,
-              &Rig::setFailed, &Rig::changeGid, &Rig::overrunCqs, &Rig::count, &Rig::countLeft,
-              &Network::addRule, &Network::removeRule, &Network::resetStreams,
+              &Rig::tearDownQps, &Rig::releaseCompletions, &Rig::allocateSlots, &Rig::memoryFreed,
+              &Rig::setPortUp, &Rig::setFailed, &Rig::changeGid, &Rig::overrunCqs, &Rig::count,
+              &Rig::countLeft, &Network::addRule, &Network::removeRule, &Network::resetStreams,
               &Network::sendStrays> {};
 
 /// The process's exit status if it ends with descriptors that it did not start with.

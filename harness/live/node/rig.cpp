@@ -12,6 +12,9 @@ Rig::Rig(const Boot& boot, Uplink& uplink, const Inheritance& inheritance)
     : boot_(boot),
       uplink_(uplink),
       inheritance_(inheritance),
+      device_memory_(
+          boot.gpu,
+          [this](const std::string& what) { uplink_.tell<&NodeListener::misused>(what); }),
       site_(std::make_shared<SiteEnv>(boot.sites,
                                       [this](LogLevel level, std::string_view line) {
                                         if (!boot_.logs) return;
@@ -48,7 +51,7 @@ std::shared_ptr<Verbs> Rig::makeVerbs() {
 }
 
 EngineOptions Rig::engineOptions() {
-  EngineOptions options{.env = env_, .verbs = verbs_};
+  EngineOptions options{.env = env_, .verbs = verbs_, .cuda = device_memory_.cuda()};
   options.observer = [this](const Event& event) {
     // No fault strikes until a call has returned, so there is no use in holding one.
     if (std::ranges::count(boot_.held_events, event.type) > 0 && !env_->mayBlock()) {
@@ -94,6 +97,8 @@ harness::Holdings Rig::count() const {
 
 harness::Holdings Rig::countLeft() {
   proxy_executor_.reset();
+  if (const std::string left = device_memory_.leftovers(); !left.empty())
+    uplink_.tell<&NodeListener::misused>(left);
   return count();
 }
 

@@ -11,6 +11,7 @@
 
 #include "harness/live/boot.h"
 #include "harness/live/node/census.h"
+#include "harness/live/node/device_memory.h"
 #include "harness/live/node/network.h"
 #include "harness/process/footprint.h"
 #include "harness/workload/records.h"
@@ -41,6 +42,7 @@ class Rig {
   /// Asks the harness about each QP.
   std::size_t tearDownQps(QpTeardown how);
   void releaseCompletions() { verbs_->releaseCompletions(); }
+  DeviceSlots allocateSlots(std::size_t size) { return device_memory_.allocate(size); }
   void memoryFreed(std::span<const std::byte> memory);
 
   // As SoftRdma's, and only with it.
@@ -65,6 +67,7 @@ class Rig {
   const Inheritance& inheritance_;
   std::size_t inherited_heap_ = harness::footprint().heap_bytes;
   Census census_;
+  DeviceMemory device_memory_;
   std::shared_ptr<SiteEnv> site_;
   std::shared_ptr<SoftFabric> fabric_;
   Network network_;
