@@ -7,11 +7,18 @@ pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
 pkg_check_modules(netlink REQUIRED IMPORTED_TARGET GLOBAL libnl-3.0)
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET GLOBAL liburing)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc)
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET GLOBAL libsodium)
+pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET GLOBAL hiredis)
+pkg_check_modules(curl REQUIRED IMPORTED_TARGET GLOBAL libcurl>=7.84)
+find_package(nlohmann_json REQUIRED)
 
 moonquake_library(moonquake_engine
-  DIRS api util text yaml config system topology gpu control net staging nearby rdma tcp shm file core
+  DIRS api util text yaml config system topology gpu store control net staging nearby rdma tcp shm
+       file core
   PUBLIC Threads::Threads PkgConfig::ibverbs
-  PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink PkgConfig::uring)
+  PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink PkgConfig::uring
+          PkgConfig::sodium PkgConfig::hiredis PkgConfig::curl
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(moonquake_engine PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -29,6 +36,15 @@ add_library(moonquake::engine ALIAS moonquake_engine)
 moonquake_tests(engine_unit_tests DIRS api util text config control net rdma tcp LINK moonquake::engine fmt::fmt THREADS)
 if(TARGET engine_unit_tests)
   target_compile_definitions(engine_unit_tests PRIVATE MOONQUAKE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()
+moonquake_tests(engine_store_tests DIRS store LINK moonquake::engine fmt::fmt THREADS)
+if(TARGET engine_store_tests)
+  find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
+  add_executable(http_store store/http_server/main.cpp)
+  set_target_properties(http_store PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(http_store PRIVATE ${CIVETWEB_LIBRARY})
+  add_dependencies(engine_store_tests http_store)
+  target_compile_definitions(engine_store_tests PRIVATE MOONQUAKE_HTTP_STORE="$<TARGET_FILE:http_store>")
 endif()
 moonquake_tests(engine_system_tests DIRS system LINK moonquake::engine fmt::fmt THREADS)
 moonquake_tests(engine_gpu_tests DIRS topology gpu staging LINK moonquake::faultproxy fmt::fmt THREADS)

@@ -263,9 +263,6 @@ Status parseSettings(const Config& config, Settings& settings) {
   for (const auto& [key, value] : config.values()) {
     if (Status status = applySetting(key, value, settings); !status.ok()) return status;
   }
-  if (settings.store.type != StoreType::kNone || !settings.auth_token.empty()) {
-    return Status::NotImplemented("metadata stores and auth_token are not supported yet");
-  }
   return {};
 }
 

@@ -32,7 +32,11 @@ Channel::Channel(Executor& executor, std::unique_ptr<Stream> stream, Role role, 
 }
 
 void Channel::send(const std::string& frame) {
-  outbox_ += frame;
+  if (seal_) {
+    outbox_ += seal_->close(frame);
+  } else {
+    outbox_ += frame;
+  }
   flush();
   if (write_error_ != 0 || (paused_ && !backedUp())) resume_.schedule();
 }
@@ -63,12 +67,22 @@ void Channel::service() {
     if (result.bytes == 0) {
       const int error = write_error_ != 0 ? write_error_ : result.error;
       if (error == 0) return;
-      return owner_.onBroken(error, error == EPIPE ? "closed by the peer" : errorText(error));
+      return owner_.onBroken(error, streamErrorText(error));
     }
     inbox_.append(reinterpret_cast<const char*>(chunk.data()), result.bytes);
     received_bytes_ += result.bytes;
   }
   resume_.schedule();
+}
+
+bool Channel::unseal(Frame& frame, std::string& storage) {
+  if (seal_->open(frame, storage)) return true;
+  if (seal_->proven()) {
+    owner_.onBroken(EPROTO, "a message that was forged, repeated or damaged");
+  } else {
+    owner_.onBroken(EKEYREJECTED, "its auth_token differs from this engine's");
+  }
+  return false;
 }
 
 bool Channel::deliver() {
@@ -84,7 +98,9 @@ bool Channel::deliver() {
     }
     if (!length || unread.size() < kFrameLengthBytes + *length) break;
 
-    const std::optional<Frame> frame = decodeFrame(unread.substr(kFrameLengthBytes, *length));
+    std::optional<Frame> frame = decodeFrame(unread.substr(kFrameLengthBytes, *length));
+    std::string plain;
+    if (frame && seal_ && !unseal(*frame, plain)) return false;
     const bool valid = frame && owner_.onFrame(*frame);
     if (!self.alive()) return false;
     if (!valid) {

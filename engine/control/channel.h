@@ -4,9 +4,11 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "engine/control/frame.h"
+#include "engine/control/seal.h"
 #include "engine/util/deferred.h"
 #include "engine/util/lifetime.h"
 
@@ -21,7 +23,7 @@ class Channel {
     virtual ~Owner() = default;
     /// False if the frame breaks the protocol.
     virtual bool onFrame(const Frame& frame) = 0;
-    /// `error` is EPROTO if the peer broke the protocol.
+    /// `error` is EPROTO if the peer broke the protocol, and EKEYREJECTED if its token differs.
     virtual void onBroken(int error, const std::string& why) = 0;
   };
 
@@ -30,6 +32,10 @@ class Channel {
   enum class Role : std::uint8_t { kInitiator, kTarget };
 
   Channel(Executor& executor, std::unique_ptr<Stream> stream, Role role, Owner& owner);
+
+  /// For every frame from now on, both ways.
+  void setSeal(const std::optional<Seal>& seal) { seal_ = seal; }
+  const std::optional<Seal>& seal() const { return seal_; }
 
   void send(const std::string& frame);
   /// Takes what has arrived now, without waiting to be woken. May destroy the channel.
@@ -40,11 +46,14 @@ class Channel {
   void flush();
   /// False if the channel is gone.
   bool deliver();
+  /// False if the channel is gone.
+  bool unseal(Frame& frame, std::string& storage);
   bool backedUp() const;
 
   std::unique_ptr<Stream> stream_;
   const Role role_;
   Owner& owner_;
+  std::optional<Seal> seal_;
   std::string inbox_;
   std::string outbox_;
   std::size_t sent_ = 0;  ///< Of the outbox.

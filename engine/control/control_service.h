@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+
+#include "engine/control/directory.h"
 #include "engine/control/mailbox.h"
 #include "engine/control/peer_table.h"
 #include "engine/control/reception.h"
@@ -30,6 +33,7 @@ class ControlService {
   nearby::Backings backings;
   /// The file transport's, while it is installed. For the network executor.
   std::function<void(const std::string& path, TimePoint deadline, OpenFileCallback)> open_file;
+  std::unique_ptr<Directory> directory;  ///< Null without a metadata store.
 };
 
 }  // namespace moonquake

@@ -18,17 +18,31 @@ Lobby::Lobby(const Runtime& runtime, Admit admit)
 
 Status Lobby::open(const Address& address, Purpose purpose) {
   return runtime_.network.listen(
-      address, purpose, [this](std::unique_ptr<Stream> stream) { accept(std::move(stream)); },
+      address, purpose, [this](std::unique_ptr<Stream> stream) { seat(std::move(stream), admit_); },
       listener_);
 }
 
-void Lobby::accept(std::unique_ptr<Stream> stream) {
+void Lobby::ask(std::unique_ptr<Stream> stream, std::string_view question, Admit next) {
+  if (say(*stream, question)) seat(std::move(stream), std::move(next));
+}
+
+bool Lobby::say(Stream& stream, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const std::array unsent = {std::as_bytes(std::span(bytes))};
+    const std::size_t sent = stream.write(unsent).bytes;
+    if (sent == 0) return false;
+    bytes.remove_prefix(sent);
+  }
+  return true;
+}
+
+void Lobby::seat(std::unique_ptr<Stream> stream, Admit admit) {
   if (guests_.size() == kMaxGuests) guests_.erase(guests_.begin());
   const std::uint64_t number = ++arrivals_;
   const TimePoint deadline = runtime_.env.now() + runtime_.settings.control_timeout;
   stream->setHandler([this, number] { hear(number); });
   if (guests_.empty()) timer_->arm(deadline);
-  guests_.emplace(number, Guest{std::move(stream), deadline, {}});
+  guests_.emplace(number, Guest{std::move(stream), deadline, {}, std::move(admit)});
   hear(number);
 }
 
@@ -56,7 +70,7 @@ void Lobby::hear(std::uint64_t number) {
   Guest greeted = std::move(guests_.extract(number).mapped());
   const auto frame = decodeFrame(std::string_view(greeted.bytes).substr(kFrameLengthBytes));
   if (!frame) return reject("a malformed greeting");
-  if (Status status = admit_(std::move(greeted.stream), *frame); !status.ok()) {
+  if (Status status = greeted.admit(std::move(greeted.stream), *frame); !status.ok()) {
     reject(status.message());
   }
 }

@@ -23,14 +23,21 @@ class Lobby {
   Status open(const Address& address, Purpose purpose);
   std::uint16_t port() const { return listener_->port(); }
 
+  /// For a greeting of two steps: says `question`, and gives the stream's next frame to `next`.
+  void ask(std::unique_ptr<Stream> stream, std::string_view question, Admit next);
+  /// A new stream has room for a short message. If it has not, the caller sees it close, and dials
+  /// again.
+  static bool say(Stream& stream, std::string_view bytes);
+
  private:
   struct Guest {
     std::unique_ptr<Stream> stream;
     TimePoint deadline;
     std::string bytes;
+    Admit admit;
   };
 
-  void accept(std::unique_ptr<Stream> stream);
+  void seat(std::unique_ptr<Stream> stream, Admit admit);
   void hear(std::uint64_t number);
   void reject(const std::string& why) const;
   void dismissLate();

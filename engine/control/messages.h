@@ -3,6 +3,7 @@
 
 #include <moonquake/types.h>
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <tuple>
@@ -43,12 +44,25 @@ struct RegionInfo {
   }
 };
 
-/// The start of Hello, which every version of the protocol keeps.
+/// The start of Knock and of Hello, which every version of the protocol keeps.
 struct Preamble {
   std::uint32_t magic = kProtocolMagic;
   std::uint16_t version = kProtocolVersion;
 
   static auto fields(auto& m) { return std::tie(m.magic, m.version); }
+};
+
+/// With an `auth_token`, this comes before Hello, and every frame after its reply is sealed.
+struct Knock {
+  static constexpr MessageType kType = MessageType::kKnock;
+  Preamble preamble;
+  std::array<std::uint8_t, 32> key{};
+  static auto fields(auto& m) { return std::tie(m.preamble, m.key); }
+
+  struct Reply {
+    std::array<std::uint8_t, 32> key{};
+    static auto fields(auto& m) { return std::tie(m.key); }
+  };
 };
 
 /// By answering, the target says that it has closed every earlier session of this name, with all
@@ -62,9 +76,10 @@ struct Hello {
   static auto fields(auto& m) { return std::tie(m.preamble, m.name, m.incarnation, m.target_name); }
 
   struct Reply {
-    std::string name;  ///< If this is not `target_name`, no session was opened.
+    /// If this is not `target_name`, no session was opened. Empty if the target has lost its name.
+    std::string name;
     Identity identity;
-    std::uint64_t token = 0;  ///< By which a data stream joins the session.
+    std::uint64_t token = 0;  ///< By which a data stream names the session. It is no secret.
     static auto fields(auto& m) { return std::tie(m.name, m.identity, m.token); }
   };
 };

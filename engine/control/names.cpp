@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <charconv>
 
+#include "engine/text/strings.h"
+
 namespace moonquake {
 namespace {
 
 constexpr std::size_t kMaxHostLength = 253;
+constexpr std::size_t kMaxNameBytes = 255;
 
 bool parse(std::string_view name, Address& address) {
   const std::size_t colon = name.rfind(':');
@@ -38,6 +41,18 @@ Status parseSegmentName(std::string_view name, Address& address) {
   if (parse(name, address)) return {};
   return Status::InvalidArgument(fmt::format(
       "\"{}\" is not a segment name; give the peer's getSegmentName(), which is host:port", name));
+}
+
+Status checkName(std::string_view name) {
+  const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
+  if (!name.empty() && name.size() <= kMaxNameBytes && std::ranges::none_of(name, is_control) &&
+      !name.starts_with("file://")) {
+    return {};
+  }
+  return Status::InvalidArgument(
+      fmt::format("{} cannot name an engine; a name has 1 to {} bytes, with no control character, "
+                  "and does not start with file://",
+                  text::quote(name), kMaxNameBytes));
 }
 
 }  // namespace moonquake

@@ -1,4 +1,5 @@
-// A segment's name is its engine's control address: "host:port", or "[host]:port" for IPv6.
+// A segment's name is its engine's control address: "host:port", or "[host]:port" for IPv6. With a
+// metadata store it is any short text.
 #pragma once
 
 #include <moonquake/env.h>
@@ -8,7 +9,13 @@
 
 namespace moonquake {
 
+inline bool sameAddress(const Address& a, const Address& b) {
+  return a.host == b.host && a.port == b.port;
+}
+
 std::string segmentName(const Address& address);
 Status parseSegmentName(std::string_view name, Address& address);
+/// Whether it can be a name in a store.
+Status checkName(std::string_view name);
 
 }  // namespace moonquake

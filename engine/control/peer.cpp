@@ -4,15 +4,19 @@
 
 #include <cerrno>
 
+#include "engine/control/names.h"
+
 namespace moonquake {
 
 using namespace std::chrono_literals;
 
-Peer::Peer(const Runtime& runtime, std::string name, Address address, std::uint64_t& errand_numbers)
+Peer::Peer(const Runtime& runtime, std::string name, Address address, std::uint64_t& errand_numbers,
+           NameService* names)
     : runtime_(runtime),
+      names_(names),
       ref_(std::make_shared<PeerRef>()),
       dial_spacing_(1ms, 32ms),
-      dial_timer_(runtime.network.makeTimer([this] { redialIfNeeded(); })),
+      dial_timer_(runtime.network.makeTimer([this] { onDialDue(); })),
       errands_(runtime, errand_numbers) {
   ref_->name = std::move(name);
   ref_->address = std::move(address);
@@ -38,15 +42,28 @@ void Peer::checksum(const Identity& bound, const Checksum& request, TimePoint de
 }
 
 void Peer::suggestAddress(const Address& address) {
-  if (open_ || (address.host == ref_->address.host && address.port == ref_->address.port)) return;
+  if (open_ || sameAddress(address, ref_->address)) return;
   ref_->address = address;
   closeSession("it has another address");
 }
 
+void Peer::moveTo(const Address& address) {
+  if (sameAddress(address, ref_->address)) return;
+  ref_->address = address;
+  redial("it has another address");
+}
+
 void Peer::needSession() {
   if (session_) return;
-  if (runtime_.env.now() < next_dial_) return dial_timer_->arm(next_dial_);
+  if (runtime_.env.now() < next_dial_ || nameless()) return dial_timer_->arm(next_dial_);
   dial();
+}
+
+void Peer::onDialDue() {
+  if (!nameless()) return redialIfNeeded();
+  // A greeting would close the session that the name's holder has with this peer.
+  errands_.onDial();
+  turnedAway({FailureReason::kDenied, names_->whyNameless()});
 }
 
 void Peer::redialIfNeeded() {
@@ -68,9 +85,12 @@ void Peer::dial() {
 }
 
 void Peer::onGreeted(const Status& status, const Hello::Reply& reply) {
-  if (!status.ok()) return turnedAway(status.message(), {});
+  if (!status.ok()) return turnedAway({FailureReason::kDenied, status.message()});
   if (reply.name != name()) {
-    return turnedAway(fmt::format("the engine at {} is called {}", name(), reply.name),
+    if (names_ != nullptr) names_->seek(name());
+    const std::string what = reply.name.empty() ? "has lost its name" : "is called " + reply.name;
+    return turnedAway({FailureReason::kPeerDown,
+                       fmt::format("the engine at {} {}", segmentName(ref_->address), what)},
                       {reply.identity, {}, reply.name});
   }
   open_ = true;
@@ -107,14 +127,19 @@ bool Peer::onNotice(const Frame& frame) {
 }
 
 void Peer::onSessionBroken(int error, const std::string& why) {
+  if (names_ != nullptr) names_->seek(name());
+  if (error == EKEYREJECTED) return turnedAway({FailureReason::kDenied, why});
+  const std::string address = segmentName(ref_->address);
   if (error == ECONNREFUSED) {
     // A refusal costs little, and each new task waits for the next dial to learn its fate.
     next_dial_ = std::min(next_dial_, runtime_.env.now() + 2ms);
-    return turnedAway("nothing listens at " + name(), {});
+    return turnedAway({FailureReason::kPeerDown, "nothing listens at " + address});
   }
   if (error == EPROTO) {
     runtime_.reporter.emit({.type = EventType::kMessageRejected, .peer = name(), .detail = why});
-    if (!open_) return turnedAway(fmt::format("{} is no Moonquake engine: {}", name(), why), {});
+    if (!open_) {
+      return turnedAway({FailureReason::kPeerDown, address + " is no Moonquake engine: " + why});
+    }
   }
   redial(why);
 }
@@ -124,9 +149,8 @@ void Peer::redial(const std::string& why) {
   redialIfNeeded();
 }
 
-void Peer::turnedAway(const std::string& why, const Description& redirect) {
-  const Failure failure{FailureReason::kPeerDown, why};
-  closeSession(why);
+void Peer::turnedAway(const Failure& failure, const Description& redirect) {
+  closeSession(failure.detail);
   forEachLink([&failure](PeerLink& link) { link.failWaiting(failure); });
   errands_.onTurnedAway(failure, redirect);
   redialIfNeeded();

@@ -30,11 +30,23 @@ class PeerLink {
   virtual bool onNotice(const Frame&) { return false; }
 };
 
+/// What a peer needs of the metadata store, if there is one.
+class NameService {
+ public:
+  virtual ~NameService() = default;
+  /// Why this engine may not call anyone under its name, or "".
+  virtual const std::string& whyNameless() const = 0;
+  /// The peer is not answering where it was. If it turns out to be elsewhere, it is moved.
+  virtual void seek(const std::string& name) = 0;
+};
+
 /// Another engine, as its initiator sees it. It keeps a session while there is work, and holds back
 /// all sending while a fence is owed. Belongs to the network executor.
 class Peer final : private Session::Owner {
  public:
-  Peer(const Runtime& runtime, std::string name, Address address, std::uint64_t& errand_numbers);
+  /// `names` may be null.
+  Peer(const Runtime& runtime, std::string name, Address address, std::uint64_t& errand_numbers,
+       NameService* names);
 
   const std::shared_ptr<PeerRef>& ref() const { return ref_; }
   const std::string& name() const { return ref_->name; }
@@ -49,6 +61,8 @@ class Peer final : private Session::Owner {
 
   /// Where it is dialled from now on, unless a session is open.
   void suggestAddress(const Address& address);
+  /// The store has its name at this address, so whatever answers at another is no longer it.
+  void moveTo(const Address& address);
   /// Dials, unless a session is open or on its way.
   void needSession();
   /// Ends the session, which is known to be of no more use, and dials if there is work.
@@ -86,7 +100,9 @@ class Peer final : private Session::Owner {
   bool onNotice(const Frame& frame) override;
   void onSessionBroken(int error, const std::string& why) override;
   void closeSession(const std::string& why);
-  void turnedAway(const std::string& why, const Description& redirect);
+  void turnedAway(const Failure& failure, const Description& redirect = {});
+  bool nameless() const { return names_ != nullptr && !names_->whyNameless().empty(); }
+  void onDialDue();
   void redialIfNeeded();
 
   template <typename Visit>
@@ -98,6 +114,7 @@ class Peer final : private Session::Owner {
   }
 
   const Runtime& runtime_;
+  NameService* const names_;
   const std::shared_ptr<PeerRef> ref_;
   std::unique_ptr<Session> session_;
   bool open_ = false;

@@ -1,14 +1,12 @@
 #include "engine/control/peer_table.h"
 
+#include "engine/util/host.h"
+
 namespace moonquake {
 namespace {
 
 // A program that closes a handle and soon opens another keeps its connections.
 constexpr Duration kSweepPeriod = std::chrono::seconds(2);
-
-bool isLoopback(std::string_view host) {
-  return host.starts_with("127.") || host == "::1" || host == "localhost";
-}
 
 }  // namespace
 
@@ -20,13 +18,21 @@ Peer* PeerTable::get(const std::string& name, const Address& address) {
   if (peers_.empty()) timer_->arm(runtime_.env.now() + kSweepPeriod);
   warnOfLoopbackName(address);
   Entry& entry = peers_[name];
-  if (!entry.peer) entry.peer = std::make_unique<Peer>(runtime_, name, address, errand_numbers_);
+  if (!entry.peer) {
+    entry.peer = std::make_unique<Peer>(runtime_, name, address, errand_numbers_, names_);
+  }
   entry.peer->suggestAddress(address);
   entry.was_unused = false;
   return entry.peer.get();
 }
 
+Peer* PeerTable::find(const std::string& name) const {
+  const auto entry = peers_.find(name);
+  return entry == peers_.end() ? nullptr : entry->second.peer.get();
+}
+
 void PeerTable::warnOfLoopbackName(const Address& address) {
+  if (names_ != nullptr) return;  // The store keeps names apart.
   if (!isLoopback(runtime_.settings.listen.host) || isLoopback(address.host) ||
       std::exchange(warned_, true))
     return;

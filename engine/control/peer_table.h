@@ -15,11 +15,16 @@ class PeerTable {
  public:
   explicit PeerTable(const Runtime& runtime);
 
+  /// Before the first peer is made.
+  void setNameService(NameService& names) { names_ = &names; }
+
   /// The peer of that name; unless it has a session, it is dialled at `address`. Null after
   /// `close`.
   Peer* get(const std::string& name, const Address& address);
   /// Null after `close`.
   Peer* find(const PeerRef& ref) const { return closed_ ? nullptr : ref.peer; }
+  /// Null if it is not in the table.
+  Peer* find(const std::string& name) const;
   std::size_t size() const { return peers_.size(); }
   void forEach(const std::function<void(Peer&)>& visit);
   void close();
@@ -34,6 +39,7 @@ class PeerTable {
   void sweep();
 
   const Runtime& runtime_;
+  NameService* names_ = nullptr;
   bool closed_ = false;
   bool warned_ = false;
   std::uint64_t errand_numbers_ = 0;

@@ -1,26 +1,6 @@
 #include "engine/control/reception.h"
 
-#include <fmt/core.h>
-
-#include <array>
-
-#include "engine/control/names.h"
-
 namespace moonquake {
-namespace {
-
-/// A new stream has room for one short frame. If it has not, the initiator sees it close, and
-/// dials again.
-void sayAndHangUp(std::unique_ptr<Stream> stream, std::string_view frame) {
-  while (!frame.empty()) {
-    const std::array unsent = {std::as_bytes(std::span(frame))};
-    const std::size_t sent = stream->write(unsent).bytes;
-    if (sent == 0) return;
-    frame.remove_prefix(sent);
-  }
-}
-
-}  // namespace
 
 Reception::Reception(const Runtime& runtime, Mailbox& mailbox)
     : runtime_(runtime), mailbox_(mailbox) {
@@ -34,14 +14,18 @@ Reception::Reception(const Runtime& runtime, Mailbox& mailbox)
 }
 
 Status Reception::open() {
-  lobby_.emplace(runtime_, [this](std::unique_ptr<Stream> stream, const Frame& frame) {
-    return admit(std::move(stream), frame);
-  });
-  return lobby_->open(runtime_.settings.listen, Purpose::kControl);
+  porch_.emplace(runtime_, [this](Porch::Caller caller) { admit(std::move(caller)); });
+  return porch_->open();
 }
 
 void Reception::close() {
-  lobby_.reset();
+  porch_.reset();
+  setNameless(true);
+}
+
+void Reception::setNameless(bool nameless) {
+  nameless_ = nameless;
+  if (!nameless) return;
   by_token_.clear();
   visitors_.clear();
 }
@@ -50,43 +34,23 @@ std::string Reception::refusal(const Frame& request, const std::string& why) {
   return encodeFrame(MessageType::kRefusal, request.call, Refusal{why});
 }
 
-Status Reception::admit(std::unique_ptr<Stream> stream, const Frame& frame) {
-  Hello hello;
-  if (frame.type != Hello::kType || !wire::decode(frame.body, hello.preamble) ||
-      hello.preamble.magic != kProtocolMagic) {
-    return Status::InvalidArgument("a greeting that is not Moonquake's");
-  }
-  if (hello.preamble.version != kProtocolVersion) {
-    const std::string why = fmt::format("{} speaks protocol version {}, and its caller version {}",
-                                        runtime_.name, kProtocolVersion, hello.preamble.version);
-    sayAndHangUp(std::move(stream), refusal(frame, why));
-    return Status::InvalidArgument(why);
-  }
-  Address unused;
-  if (!wire::decode(frame.body, hello) || !parseSegmentName(hello.name, unused).ok()) {
-    return Status::InvalidArgument("a malformed greeting");
-  }
-
-  if (hello.target_name == runtime_.name) {
-    openSession(std::move(stream), frame.call, hello);
-  } else {
-    // An initiator that knew us by two names would keep two sessions, and fence only within each.
-    const Hello::Reply redirect{.name = runtime_.name, .identity = {runtime_.incarnation}};
-    sayAndHangUp(std::move(stream), encodeFrame(MessageType::kReply, frame.call, redirect));
-  }
-  return {};
+void Reception::admit(Porch::Caller caller) {
+  if (nameless_) return caller.sendAway({});
+  if (caller.hello.target_name == runtime_.name) return openSession(std::move(caller));
+  // An initiator that knew us by two names would keep two sessions, and fence only within each.
+  caller.sendAway({.name = runtime_.name, .identity = {runtime_.incarnation}});
 }
 
-void Reception::openSession(std::unique_ptr<Stream> stream, std::uint64_t call,
-                            const Hello& hello) {
+void Reception::openSession(Porch::Caller caller) {
+  const Hello& hello = caller.hello;
   dismiss(hello.name);
   const std::shared_ptr<Admission> admission = admissions_.admit(hello.name, hello.incarnation);
   const Hello::Reply welcome{.name = runtime_.name,
                              .identity = {runtime_.incarnation, admission->number},
                              .token = runtime_.env.random()};
-  auto visitor =
-      std::make_unique<Visitor>(runtime_, *this, std::move(stream), admission, welcome.token);
-  visitor->send(encodeFrame(MessageType::kReply, call, welcome));
+  auto visitor = std::make_unique<Visitor>(runtime_, *this, std::move(caller.stream), caller.seal,
+                                           admission, welcome.token);
+  visitor->send(encodeFrame(MessageType::kReply, caller.call, welcome));
   by_token_[welcome.token] = visitor.get();
   visitors_.emplace(hello.name, std::move(visitor));
 }

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "engine/control/admissions.h"
-#include "engine/control/lobby.h"
 #include "engine/control/mailbox.h"
+#include "engine/control/porch.h"
 #include "engine/control/visitor.h"
 
 namespace moonquake {
@@ -20,9 +20,11 @@ class Reception {
   Reception(const Runtime& runtime, Mailbox& mailbox);
 
   Status open();
-  std::uint16_t port() const { return lobby_->port(); }
+  std::uint16_t port() const { return porch_->port(); }
   /// Stops listening, and ends every session.
   void close();
+  /// While another engine holds our name, we have no sessions and open none.
+  void setNameless(bool nameless);
 
   /// Answers requests of one type for as long as `owner` lives. `handler` is called as
   /// `Status(Visitor&, const Request&, Request::Reply&)`; an error becomes a refusal.
@@ -58,8 +60,8 @@ class Reception {
   };
 
   static std::string refusal(const Frame& request, const std::string& why);
-  Status admit(std::unique_ptr<Stream> stream, const Frame& frame);
-  void openSession(std::unique_ptr<Stream> stream, std::uint64_t call, const Hello& hello);
+  void admit(Porch::Caller caller);
+  void openSession(Porch::Caller caller);
   Status queueNotification(Admission& sender, const Notify& notify);
 
   const Runtime& runtime_;
@@ -68,7 +70,8 @@ class Reception {
   Admissions admissions_;
   std::map<std::string, std::unique_ptr<Visitor>> visitors_;
   std::map<std::uint64_t, Visitor*> by_token_;
-  std::optional<Lobby> lobby_;
+  bool nameless_ = false;
+  std::optional<Porch> porch_;
   Lifetime lifetime_;
 };
 

@@ -11,7 +11,22 @@ Session::Session(const Runtime& runtime, const Address& address, Session::Owner&
       owner_(owner),
       channel_(runtime.network, runtime.network.connect(address, Purpose::kControl),
                Channel::Role::kInitiator, *this),
-      timer_(runtime.network.makeTimer([this] { checkSilence(); })) {}
+      timer_(runtime.network.makeTimer([this] { checkSilence(); })) {
+  if (!runtime.settings.auth_token.empty()) knock();
+}
+
+void Session::knock() {
+  const KeyShare share(runtime_.env);
+  const auto answered = [this, share](const Status& status, const Knock::Reply& reply) {
+    if (!status.ok()) return owner_.onSessionBroken(EKEYREJECTED, status.message());
+    channel_.setSeal(share.agree(Side::kInitiator, reply.key, runtime_.settings.auth_token));
+    if (!seal()) return owner_.onSessionBroken(EPROTO, "a key that cannot be used");
+    for (const std::string& frame : *held_) channel_.send(frame);
+    held_.reset();
+  };
+  call(Knock{{}, share.offer()}, lifetime_, answered);
+  held_.emplace();
+}
 
 void Session::send(const std::string& frame, ReplyHandler handler) {
   if (unanswered_.empty()) {
@@ -22,6 +37,7 @@ void Session::send(const std::string& frame, ReplyHandler handler) {
     timer_->arm(silent_since_ + runtime_.settings.control_timeout);
   }
   unanswered_.push_back(std::move(handler));
+  if (held_) return held_->push_back(frame);
   channel_.send(frame);
 }
 

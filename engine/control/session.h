@@ -3,7 +3,9 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/control/channel.h"
 #include "engine/control/messages.h"
@@ -12,7 +14,8 @@
 namespace moonquake {
 
 /// The initiator's end of one control connection: calls, and their replies. It breaks if the target
-/// leaves a call unanswered for `control_timeout`. Belongs to the network executor.
+/// leaves a call unanswered for `control_timeout`. With an `auth_token`, calls wait for the
+/// exchange of keys. Belongs to the network executor.
 class Session final : private Channel::Owner {
  public:
   class Owner {
@@ -20,7 +23,7 @@ class Session final : private Channel::Owner {
     virtual ~Owner() = default;
     /// A message that answers no call. False if it is malformed.
     virtual bool onNotice(const Frame& frame) = 0;
-    /// Must destroy the session.
+    /// Must destroy the session. `error` is EKEYREJECTED if the target will not have us.
     virtual void onSessionBroken(int error, const std::string& why) = 0;
   };
 
@@ -39,6 +42,8 @@ class Session final : private Channel::Owner {
          });
   }
 
+  const std::optional<Seal>& seal() const { return channel_.seal(); }
+
  private:
   /// False if the body is malformed.
   using ReplyHandler = std::function<bool(const Status&, std::string_view body)>;
@@ -47,12 +52,14 @@ class Session final : private Channel::Owner {
   bool onFrame(const Frame& frame) override;
   void onBroken(int error, const std::string& why) override { owner_.onSessionBroken(error, why); }
   void checkSilence();
+  void knock();
 
   const Runtime& runtime_;
   Session::Owner& owner_;
   const Share counted_{runtime_.reporter.counters().sessions, 1};
   Channel channel_;
   std::deque<ReplyHandler> unanswered_;
+  std::optional<std::vector<std::string>> held_;  ///< Frames that wait for the seal.
   std::uint64_t calls_made_ = 0;
   TimePoint silent_since_;
   std::uint64_t bytes_heard_ = 0;  ///< As of `silent_since_`.

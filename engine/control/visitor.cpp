@@ -13,12 +13,15 @@ constexpr std::size_t kMaxConnections = 256;
 }  // namespace
 
 Visitor::Visitor(const Runtime& runtime, Reception& reception, std::unique_ptr<Stream> stream,
-                 std::shared_ptr<Admission> admission, std::uint64_t token)
+                 const std::optional<Seal>& seal, std::shared_ptr<Admission> admission,
+                 std::uint64_t token)
     : runtime_(runtime),
       reception_(reception),
       admission_(std::move(admission)),
       token_(token),
-      channel_(runtime.network, std::move(stream), Channel::Role::kTarget, *this) {}
+      channel_(runtime.network, std::move(stream), Channel::Role::kTarget, *this) {
+  channel_.setSeal(seal);
+}
 
 Status Visitor::adopt(std::uint64_t id, std::unique_ptr<InboundConnection> connection) {
   if (connections_.size() == kMaxConnections) {

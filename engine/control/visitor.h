@@ -29,11 +29,14 @@ class InboundConnection {
 class Visitor final : private Channel::Owner {
  public:
   Visitor(const Runtime& runtime, Reception& reception, std::unique_ptr<Stream> stream,
-          std::shared_ptr<Admission> admission, std::uint64_t token);
+          const std::optional<Seal>& seal, std::shared_ptr<Admission> admission,
+          std::uint64_t token);
 
   const std::string& name() const { return admission_->name; }
   Admission& admission() { return *admission_; }
   std::uint64_t token() const { return token_; }
+  /// None without an `auth_token`.
+  const std::optional<Seal>& seal() const { return channel_.seal(); }
 
   void send(const std::string& frame) { channel_.send(frame); }
 

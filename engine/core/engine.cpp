@@ -103,9 +103,11 @@ void TransferEngine::fencePeer(const std::string& peer_name, StatusCallback done
   done = parts_->onExecutor(std::move(done));
   Address address;
   Status status = parts_->checkAvailable();
-  if (status.ok()) status = parseSegmentName(peer_name, address);
+  const bool by_address = parts_->settings.store.type == StoreType::kNone;
+  if (status.ok())
+    status = by_address ? parseSegmentName(peer_name, address) : checkName(peer_name);
   if (!status.ok()) return done(status);
-  parts_->fence(segmentName(address), std::move(done));
+  parts_->fence(by_address ? segmentName(address) : peer_name, std::move(done));
 }
 
 Status TransferEngine::allocateLocalMemory(void** addr, std::size_t size,

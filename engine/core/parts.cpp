@@ -1,6 +1,7 @@
 #include "engine/core/parts.h"
 
 #include "engine/control/names.h"
+#include "engine/util/await.h"
 
 namespace moonquake {
 
@@ -31,21 +32,40 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
   network->start();
   memory->start();
   if (worker) worker->start();
+  if (control->directory && env->mayBlock()) awaitName();
+}
+
+void TransferEngine::Parts::awaitName() {
+  start_status = await(*env, [this](const StatusCallback& done) {
+    network->post([this, done] { control->directory->whenStarted(done); });
+  });
+  if (start_status.ok()) return;
+  reporter.log(LogLevel::kError, "the engine cannot start: " + start_status.message());
+  shutDown([](const Status&) {});
 }
 
 std::unique_ptr<ControlService> TransferEngine::Parts::openControl() {
   auto service = std::make_unique<ControlService>(runtime);
   if (start_status.ok()) start_status = topology.open();
+  std::unique_ptr<store::Store> store;
+  if (start_status.ok()) start_status = store::makeStore({*env, *network, settings}, store);
+  const bool named = store && !settings.store.name.empty();
+  if (named) start_status = checkName(settings.store.name).withContext("local_segment_name");
   if (start_status.ok()) start_status = service->reception.open();
   if (!start_status.ok()) return service;
   listening = {settings.listen.host, service->reception.port()};
-  runtime.name = segmentName(listening);
+  runtime.name = named ? settings.store.name : segmentName(listening);
+  if (!store) return service;
+  service->directory =
+      std::make_unique<Directory>(runtime, std::move(store), service->reception, service->peers);
   return service;
 }
 
 void TransferEngine::Parts::stop() {
   ending_ = true;
+  if (control->directory) await(*env, [this](const StatusCallback& done) { shutDown(done); });
   shutDown([](const Status&) {});
+  if (control->directory) network->post([this] { control->directory->giveUp(); });
   // The others post to the network, which has the last word.
   if (worker) worker->stop();
   memory->stop();
@@ -88,6 +108,7 @@ void TransferEngine::Parts::shutDown(StatusCallback done) {
   counters->available = false;
   network->post(lifetime_.guard([this, done = std::move(done)] {
     if (!std::exchange(torn_down_, true)) tearDown();
+    if (control->directory) return control->directory->close([done] { done(Status()); });
     done(Status());
   }));
 }

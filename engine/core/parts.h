@@ -62,6 +62,8 @@ struct TransferEngine::Parts {
 
  private:
   std::unique_ptr<ControlService> openControl();
+  /// So that peers can find the engine as soon as its constructor has returned.
+  void awaitName();
   void tearDown();
 
   const std::uint32_t fork_depth_ = forkDepth();

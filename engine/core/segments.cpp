@@ -42,10 +42,20 @@ void Segments::open(const std::string& name, OpenCallback done) {
   const TimePoint deadline = runtime_.env.now() + runtime_.settings.transfer_timeout;
   runtime_.network.post(lifetime_.guard([this, name, deadline, done = std::move(done)] {
     if (name.starts_with(file::kScheme)) return openFile(name, deadline, done);
+    if (control_.directory) return lookUp(name, deadline, done);
     Address address;
     if (Status status = parseSegmentName(name, address); !status.ok()) return done(status, 0);
     ask(segmentName(address), address, deadline, std::nullopt, done);
   }));
+}
+
+void Segments::lookUp(const std::string& name, TimePoint deadline, const OpenCallback& done) {
+  if (Status status = checkName(name); !status.ok()) return done(status, 0);
+  if (name == runtime_.name) return done(Status(), LOCAL_SEGMENT_ID);
+  control_.directory->find(name, deadline, [=, this](const Status& status, const Address& address) {
+    if (!status.ok()) return done(status.withContext("cannot open " + name), 0);
+    ask(name, address, deadline, std::nullopt, done);
+  });
 }
 
 void Segments::ask(const std::string& name, const Address& address, TimePoint deadline,
@@ -62,7 +72,8 @@ void Segments::ask(const std::string& name, const Address& address, TimePoint de
 
   peer->describe(deadline, lifetime_.guard([=, this, ref = peer->ref()](const Failure& failure,
                                                                         const Description& seen) {
-    if (!seen.true_name.empty() && !incarnation) {
+    // An address has aliases. A name from a store has none: that is another engine.
+    if (!seen.true_name.empty() && !incarnation && !control_.directory) {
       return ask(seen.true_name, address, deadline, seen.identity.incarnation, done);
     }
     if (failure) return done(failure.toStatus().withContext("cannot open " + name), 0);

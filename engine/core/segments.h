@@ -44,6 +44,7 @@ class Segments {
     std::unique_ptr<Timer> timer;
   };
 
+  void lookUp(const std::string& name, TimePoint deadline, const OpenCallback& done);
   /// With an `incarnation`, `name` is what an alias led to, and must be that very engine.
   void ask(const std::string& name, const Address& address, TimePoint deadline,
            std::optional<std::uint64_t> incarnation, const OpenCallback& done);

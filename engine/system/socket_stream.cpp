@@ -40,10 +40,10 @@ class SocketStream final : public Stream {
   void connect(const Address& address) {
     connecting_ = true;
     candidates_ = parseAddress(address);
-    if (!candidates_.empty()) return tryNextAddress(EHOSTUNREACH);
+    if (!candidates_.empty()) return tryNextAddress(0);
     lookup_ = loop_.resolve(address, [this](std::vector<SocketAddress> found) {
       candidates_ = std::move(found);
-      tryNextAddress(EHOSTUNREACH);
+      tryNextAddress(ENXIO);
       if (!connecting_) wake();
     });
   }

@@ -10,7 +10,7 @@
 
 namespace moonquake::os {
 
-/// Tries the host's addresses in turn. A name that does not resolve gives EHOSTUNREACH.
+/// Tries the host's addresses in turn. A name that does not resolve gives ENXIO.
 std::unique_ptr<Stream> connectStream(EventLoop& loop, const Address& address);
 
 /// Of a socket that is connected already.

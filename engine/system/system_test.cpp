@@ -122,7 +122,7 @@ TEST(SystemEnv, ReportsANameThatDoesNotResolve) {
   const Address nowhere{"not a name..", 1};
   Bench bench(Env::system());
   Talker& caller = bench.connect(nowhere);
-  EXPECT_TRUE(bench.until([&] { return caller.error == EHOSTUNREACH; }));
+  EXPECT_TRUE(bench.until([&] { return caller.error == ENXIO; }));
   bench.run([&] {
     std::unique_ptr<Listener> listener;
     EXPECT_EQ(bench.executor->listen(nowhere, Purpose::kData, nullptr, listener).message(),

@@ -53,7 +53,7 @@ void Connection::queue(const Slice& slice) {
 }
 
 std::optional<Pipe::Landing> Connection::onHeader(const Header& answer) {
-  if (!joined()) return answer.op == Op::kJoined ? std::optional(Pipe::Landing{}) : std::nullopt;
+  if (!joined()) return hearGreeting(answer) ? std::optional(Pipe::Landing{}) : std::nullopt;
   // An answer to what we are still sending would end a job whose buffer the pipe still reads.
   if (sent_.empty() || pipe_.sentBytes() < sent_.front().end) return std::nullopt;
   const Slice& slice = in_flight.front();
@@ -63,7 +63,21 @@ std::optional<Pipe::Landing> Connection::onHeader(const Header& answer) {
   return slice.writes() ? Pipe::Landing{} : Pipe::Landing{slice.local(), slice.length};
 }
 
+bool Connection::hearGreeting(const Header& answer) {
+  const std::optional<Seal>& seal = lane_.peer().session().seal();
+  if (!seal) return answer.op == Op::kJoined;
+  if (challenge_) {
+    return answer.op == Op::kJoined &&
+           seal->accepts(wordOf(answer), Side::kTarget, id, *challenge_);
+  }
+  if (answer.op != Op::kChallenge) return false;
+  challenge_ = wordOf(answer);
+  pipe_.greet(encodeFrame(Proof::kType, 0, Proof{seal->proof(Side::kInitiator, id, *challenge_)}));
+  return true;
+}
+
 void Connection::onMessage(const Header& answer) {
+  if (answer.op == Op::kChallenge) return;
   if (!std::exchange(known_to_target, true)) {
     lane_.emit(EventType::kConnected);
     return owner_.onJoined();

@@ -43,6 +43,9 @@ class Connection final : public Carrier, private Pipe::Owner {
   void onMessage(const Header& answer) override;
   void onBroken(int error, const std::string& why) override;
 
+  /// False if the header is not the next step of joining.
+  bool hearGreeting(const Header& answer);
+
   TimePoint now() const { return lane_.runtime().env.now(); }
   std::uint64_t progress() const;
   void noteProgress();
@@ -52,6 +55,7 @@ class Connection final : public Carrier, private Pipe::Owner {
   Connection::Owner& owner_;
   const Share counted_{lane_.runtime().reporter.counters().tcp_streams, 1};
   Pipe pipe_;
+  std::optional<Word128> challenge_;
   std::deque<Sent> sent_;  ///< For each slice in flight.
   std::uint64_t bytes_in_flight_ = 0;
   std::uint64_t last_progress_ = 0;

@@ -1,5 +1,6 @@
 // The TCP transport's protocol. A data stream opens with a Join frame. After that each side sends
-// Headers, and the target answers the Join and then each request, in order.
+// Headers, and the target answers the Join and then each request, in order. With an `auth_token`,
+// a kChallenge and a Proof come between the Join and its answer.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +8,7 @@
 #include <type_traits>
 
 #include "engine/control/messages.h"
+#include "engine/control/seal.h"
 
 namespace moonquake::tcp {
 
@@ -29,14 +31,21 @@ struct Join {
   static auto fields(auto& m) { return std::tie(m.token, m.connection); }
 };
 
+struct Proof {
+  static constexpr MessageType kType = MessageType::kTcpProof;
+  Word128 proof{};
+  static auto fields(auto& m) { return std::tie(m.proof[0], m.proof[1]); }
+};
+
 enum class Op : std::uint32_t {
   kWrite = 1,  ///< The payload follows.
   kRead = 2,
-  kJoined = 3,
-  kDone = 4,  ///< A write has been applied; for a read, the payload follows.
+  kJoined = 3,  ///< Carries the target's proof, if it made a challenge.
+  kDone = 4,    ///< A write has been applied; for a read, the payload follows.
   kStale = 5,
   kOutOfRange = 6,
   kDenied = 7,
+  kChallenge = 8,
 };
 
 /// Sent as it lies in memory.
@@ -47,6 +56,10 @@ struct Header {
   std::uint64_t address = 0;
 };
 static_assert(std::has_unique_object_representations_v<Header>);
+
+/// kChallenge and kJoined carry a word in place of a region and an address.
+inline Header headerWith(Op op, const Word128& word) { return {op, 0, word[0], word[1]}; }
+inline Word128 wordOf(const Header& header) { return {header.region, header.address}; }
 
 inline constexpr std::uint32_t kMaxPayloadBytes = 8 << 20;
 /// The most requests that an initiator leaves unanswered on one stream.

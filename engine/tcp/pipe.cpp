@@ -90,7 +90,7 @@ void Pipe::service() {
   if (result.error == 0) flush();
   if (result.bytes > 0) return resume_.schedule();
   if (const int error = result.error != 0 ? result.error : write_error_; error != 0) {
-    owner_.onBroken(error, error == EPIPE ? "closed by the peer" : errorText(error));
+    owner_.onBroken(error, streamErrorText(error));
   }
 }
 

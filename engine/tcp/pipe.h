@@ -39,6 +39,9 @@ class Pipe {
   /// `greeting` is sent before anything else.
   Pipe(Executor& executor, std::unique_ptr<Stream> stream, Owner& owner, std::string greeting = {});
 
+  /// More of the greeting, for before the first `queue`.
+  void greet(std::string_view bytes) { greeting_ += bytes; }
+
   /// The payload must stay in place until it has been sent or the pipe destroyed. Returns what
   /// `sentBytes` will be by then.
   std::uint64_t queue(const Header& header, std::span<const std::byte> payload = {});

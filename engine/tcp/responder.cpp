@@ -5,13 +5,13 @@
 namespace moonquake::tcp {
 
 Responder::Responder(const Runtime& runtime, NetTransport& transport, Visitor& visitor,
-                     std::uint64_t id, std::unique_ptr<Stream> stream)
+                     std::uint64_t id, std::unique_ptr<Stream> stream, const Word128& proof)
     : runtime_(runtime),
       transport_(transport),
       visitor_(visitor),
       id_(id),
       pipe_(runtime.network, std::move(stream), *this) {
-  pipe_.queue({.op = Op::kJoined});
+  pipe_.queue(headerWith(Op::kJoined, proof));
 }
 
 bool Responder::mayTouch(std::uint64_t region) const {

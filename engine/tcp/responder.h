@@ -13,7 +13,7 @@ namespace moonquake::tcp {
 class Responder final : public InboundConnection, private Pipe::Owner {
  public:
   Responder(const Runtime& runtime, NetTransport& transport, Visitor& visitor, std::uint64_t id,
-            std::unique_ptr<Stream> stream);
+            std::unique_ptr<Stream> stream, const Word128& proof);
 
   TransportType transport() const override { return TCP; }
   bool mayTouch(std::uint64_t region) const override;

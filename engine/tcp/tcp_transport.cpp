@@ -52,11 +52,38 @@ class TcpTransport final : public staging::StagingTransport {
     }
     Visitor* visitor = control().reception.findByToken(join.token);
     if (visitor == nullptr) return {};  // Its session ended while it was on its way.
+    if (!visitor->seal()) return adopt(*visitor, join.connection, std::move(stream), {});
+
+    const Word128 challenge = {runtime().env.random(), runtime().env.random()};
+    const Header question = headerWith(Op::kChallenge, challenge);
+    lobby_->ask(std::move(stream), {reinterpret_cast<const char*>(&question), sizeof question},
+                [this, join, challenge](std::unique_ptr<Stream> same, const Frame& answer) {
+                  return checkProof(std::move(same), answer, join, challenge);
+                });
+    return {};
+  }
+
+  Status checkProof(std::unique_ptr<Stream> stream, const Frame& frame, const Join& join,
+                    const Word128& challenge) {
+    Visitor* visitor = control().reception.findByToken(join.token);
+    if (visitor == nullptr) return {};
+    const Seal& seal = *visitor->seal();
+    Proof given;
+    if (frame.type != Proof::kType || !wire::decode(frame.body, given) ||
+        !seal.accepts(given.proof, Side::kInitiator, join.connection, challenge)) {
+      return Status::InvalidArgument("a data stream that did not prove the auth_token");
+    }
+    return adopt(*visitor, join.connection, std::move(stream),
+                 seal.proof(Side::kTarget, join.connection, challenge));
+  }
+
+  Status adopt(Visitor& visitor, std::uint64_t connection, std::unique_ptr<Stream> stream,
+               const Word128& proof) {
     runtime().reporter.emit(
-        {.type = EventType::kHandshakeReceived, .peer = visitor->name(), .transport = TCP});
-    return visitor->adopt(join.connection,
-                          std::make_unique<Responder>(runtime(), *this, *visitor, join.connection,
-                                                      std::move(stream)));
+        {.type = EventType::kHandshakeReceived, .peer = visitor.name(), .transport = TCP});
+    return visitor.adopt(connection,
+                         std::make_unique<Responder>(runtime(), *this, visitor, connection,
+                                                     std::move(stream), proof));
   }
 
   std::unique_ptr<Lobby> lobby_;

@@ -1,6 +1,7 @@
 #include "engine/util/reporter.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <system_error>
 
 namespace moonquake {
@@ -40,5 +41,10 @@ void Reporter::log(LogLevel level, std::string line) const {
 }
 
 std::string errorText(int error) { return std::generic_category().message(error); }
+
+std::string streamErrorText(int error) {
+  if (error == ENXIO) return "its host name does not resolve";
+  return error == EPIPE ? "closed by the peer" : errorText(error);
+}
 
 }  // namespace moonquake

@@ -36,5 +36,7 @@ class Reporter {
 
 /// What an errno means.
 std::string errorText(int error);
+/// What it means when a Stream gives it.
+std::string streamErrorText(int error);
 
 }  // namespace moonquake

@@ -123,7 +123,7 @@ TEST_F(RoomTest, CountsWhatIsLiveAndForgetsFinishedConnections) {
 }
 
 TEST_F(RoomTest, UnknownAndForeignNamesFail) {
-  EXPECT_EQ(a.connect({"nowhere", 1}).error, EHOSTUNREACH);
+  EXPECT_EQ(a.connect({"nowhere", 1}).error, ENXIO);
   a.run([&] {
     std::unique_ptr<Listener> listener;
     EXPECT_EQ(a.executor->listen({"b", 1}, Purpose::kData, nullptr, listener).message(),

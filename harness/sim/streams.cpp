@@ -128,7 +128,7 @@ std::unique_ptr<Stream> connectOn(const std::shared_ptr<RunQueue>& queue, const 
   Process& process = queue->process();
   if (process.killed()) return std::make_unique<SimStream>(queue, nullptr, 0);
   Socket* socket = process.room().streams().connect(process, address, purpose);
-  return std::make_unique<SimStream>(queue, socket, socket == nullptr ? EHOSTUNREACH : 0);
+  return std::make_unique<SimStream>(queue, socket, socket == nullptr ? ENXIO : 0);
 }
 
 }  // namespace moonquake::sim

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "engine/control/session.h"
+
+namespace moonquake {
+
+/// Asks whoever listens at an address whether it is a certain namesake of ours. That opens no
+/// session there, and so closes none. Belongs to the network executor.
+class Probe final : private Session::Owner {
+ public:
+  enum class Finding : std::uint8_t { kThere, kGone, kUnknown };
+  /// May destroy the probe. With kUnknown it is told why.
+  using Done = std::function<void(Finding, const std::string& why)>;
+
+  Probe(const Runtime& runtime, const Address& address, std::uint64_t incarnation, Done done);
+
+ private:
+  bool onNotice(const Frame&) override { return false; }
+  void onSessionBroken(int error, const std::string& why) override;
+  void finish(Finding finding, std::string why = {});
+
+  Done done_;
+  std::unique_ptr<Session> session_;
+  Lifetime lifetime_;
+};
+
+}  // namespace moonquake

@@ -1,0 +1,371 @@
+// Real engines with each kind of real store.
+#include "engine/store/record.h"
+#include "engine/store/redis_connection.h"
+#include "engine/testing/logging_env.h"
+#include "engine/testing/script_socket.h"
+#include "engine/testing/store_server.h"
+
+namespace moonquake::test {
+namespace {
+
+using store::keyOf;
+
+struct Member {
+  std::string memory = "abcd....";
+  std::shared_ptr<LoggingEnv> env = std::make_shared<LoggingEnv>();
+  EventCounts events;
+  std::unique_ptr<TransferEngine> engine;
+
+  TransferEngine* operator->() const { return engine.get(); }
+  bool logs(std::string_view words) const {
+    return eventually([&] { return env->logged(words); });
+  }
+};
+
+class Stores : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (!server.installed()) GTEST_SKIP() << "no " << GetParam() << " server; run ci/stores";
+    server.start();
+  }
+
+  Status start(Member& member, const std::string& name, Settings settings = {}) {
+    settings.merge(server.settings());
+    member.engine.reset();
+    member.engine = std::make_unique<TransferEngine>(
+        makeConfig(settings, {{"local_segment_name", name},
+                              {"metadata_ttl", "5s"},
+                              {"log_level", "debug"},
+                              {"transports/rdma/enable", "false"},
+                              {"transfer_timeout", "60s"},
+                              {"control_timeout", "20s"}}),
+        EngineOptions{.env = member.env, .observer = member.events.observer()});
+    member->registerLocalMemory(member.memory.data(), member.memory.size());
+    return member->startStatus();
+  }
+
+  static Status write(Member& from, SegmentID segment, Member& to) {
+    return from->transferSync(
+        {{Request::WRITE, from.memory.data(), segment, addressOf(&to.memory[4]), 4}});
+  }
+
+  static Status open(Member& from, const std::string& name) {
+    SegmentID segment = 0;
+    return from->openSegment(segment, name);
+  }
+
+  /// Opens `to` by its name, and has a notification prove that it was `to`.
+  static Status reach(Member& from, Member& to) {
+    SegmentID segment = 0;
+    Status status = from->openSegment(segment, to->getSegmentName());
+    if (status.ok()) status = write(from, segment, to);
+    if (status.ok()) status = from->sendNotification(segment, {"hello", ""});
+    std::vector<Notification> arrived;
+    to->receiveNotification(arrived);
+    return status.ok() && arrived.empty() ? Status::NotFound("it reached another") : status;
+  }
+
+  bool holds(const std::string& name) {
+    store::Value value;
+    EXPECT_OK(server.get(keyOf(name), value));
+    return value.has_value();
+  }
+
+  /// For what a store promises only after a while.
+  static bool soon(const std::function<bool()>& condition) {
+    return eventually([&] {
+      if (condition()) return true;
+      linger();
+      return false;
+    });
+  }
+
+  StoreServer server{GetParam()};
+  Member a, b, c;
+  SegmentID segment = 0;
+};
+
+class Redis : public Stores {};
+class Etcd : public Stores {};
+
+const auto kByType = [](const auto& type) { return type.param; };
+INSTANTIATE_TEST_SUITE_P(Of, Stores, testing::Values("etcd", "redis", "http"), kByType);
+INSTANTIATE_TEST_SUITE_P(Of, Redis, testing::Values("redis"), kByType);
+INSTANTIATE_TEST_SUITE_P(Of, Etcd, testing::Values("etcd"), kByType);
+
+TEST_P(Stores, ANameIsAnyTextAndIsThereFromStartToShutdown) {
+  const std::string name =
+      "d\xc3\xa9"
+      "code\xff 0/../x&key=a#%2F+?'\"*%s";
+  const Settings token = {{"auth_token", "a token as well"}};
+  ASSERT_OK(start(a, "a", token));
+  ASSERT_OK(start(b, name, token));
+  ASSERT_OK(start(c, "", token));
+  EXPECT_EQ(b->getSegmentName(), name);
+  EXPECT_TRUE(c->getSegmentName().starts_with("127.0.0.1:"));
+  EXPECT_TRUE(holds(name));
+  EXPECT_FALSE(holds(name.substr(0, name.find('&'))));
+  EXPECT_OK(reach(a, b));
+  EXPECT_OK(reach(b, c));
+  EXPECT_TRUE(failsWith(open(a, "line\nbreak"), "cannot name an engine"));
+
+  ASSERT_OK(b->openSegment(segment, "a"));
+  ASSERT_OK(a->fencePeer(name));
+  EXPECT_TRUE(failsWith(write(b, segment, a), "fenced"));
+
+  // A store gets only a moment at shutdown, which a starved machine may miss.
+  EXPECT_TRUE(soon([&] {
+    EXPECT_OK(start(b, name, {{"metadata_ttl", "1h"}}));
+    b.engine.reset();
+    return !holds(name);
+  }));
+}
+
+TEST_P(Stores, TransfersGoOnWhileItIsAwayAndANodeJoinsAfterItComesBackEmpty) {
+  ASSERT_OK(start(a, "a"));
+  ASSERT_OK(start(b, "b"));
+  ASSERT_OK(a->openSegment(segment, "b"));
+  server.kill();
+  ASSERT_TRUE(a.logs("cannot publish"));
+  EXPECT_OK(write(a, segment, b));
+  EXPECT_OK(reach(a, b));
+
+  server.start();
+  ASSERT_OK(start(c, "c"));
+  EXPECT_OK(reach(c, b));
+  EXPECT_OK(reach(a, c));
+  EXPECT_EQ(a.events[EventType::kSessionClosed], 0);
+}
+
+TEST_P(Stores, AFrozenStoreHoldsUpNeitherStartNorTransfersNorShutdown) {
+  ASSERT_OK(start(a, "a", {{"control_timeout", "1s"}}));
+  ASSERT_OK(start(b, "b", {{"control_timeout", "1h"}}));
+  ASSERT_OK(a->openSegment(segment, "b"));
+  server.freeze();
+  EXPECT_OK(write(a, segment, b));
+  EXPECT_OK(reach(a, b));
+
+  ASSERT_OK(start(c, "c", {{"control_timeout", "500ms"}, {"transfer_timeout", "100ms"}}));
+  EXPECT_TRUE(failsWith(open(c, "b"), server.address() + ": no answer in 500ms"));
+
+  std::promise<Status> pending;
+  b->openSegment("nobody", [&](const Status& status, SegmentID) { pending.set_value(status); });
+  b.engine.reset();
+  EXPECT_TRUE(failsWith(pending.get_future().get(), "shut down"));
+
+  server.thaw();
+  EXPECT_TRUE(soon([&] { return reach(a, c).ok(); }));
+}
+
+TEST_P(Stores, ADeadEnginesNameExpiresAndALiveOnesIsRenewed) {
+  const ReservedPort dead;
+  ASSERT_OK(start(a, "a", {{"metadata_ttl", "1s"}}));
+  ASSERT_OK(server.put(keyOf("dead"), store::encodeRecord({dead.address(), 1}), "2s"));
+  EXPECT_TRUE(soon([&] { return !holds("dead"); }));
+  EXPECT_TRUE(soon([&] { return holds("a"); }));
+  const Status status = open(a, "dead");
+  EXPECT_EQ(status.code(), Status::Code::kNotFound);
+  EXPECT_TRUE(failsWith(status, "has no engine of that name"));
+}
+
+TEST_P(Stores, APeerThatRestartsAtAnotherAddressIsFound) {
+  const ReservedPort first;
+  ASSERT_OK(start(a, "a"));
+  ASSERT_OK(start(b, "b", {{"rpc_server_port", std::to_string(first.number())}}));
+  ASSERT_OK(a->openSegment(segment, "b"));
+  b.engine.reset();
+  // As if it had been killed.
+  ASSERT_OK(server.put(keyOf("b"), store::encodeRecord({first.address(), 1})));
+  EXPECT_TRUE(failsWith(write(a, segment, b), "nothing listens at " + first.address()));
+
+  ASSERT_OK(start(b, "b"));
+  EXPECT_TRUE(soon([&]() -> bool { return failsWith(write(a, segment, b), "stale"); }));
+  EXPECT_OK(reach(a, b));
+}
+
+TEST_P(Stores, AnEngineAtAStaleAddressIsNotTakenForItsFormerTenant) {
+  ASSERT_OK(start(a, "a"));
+  ASSERT_OK(start(c, "c"));
+  const std::string address = fmt::format("127.0.0.1:{}", c->getRpcServerAddress().port);
+  ASSERT_OK(server.put(keyOf("b"), store::encodeRecord({address, 1})));
+  EXPECT_TRUE(failsWith(open(a, "b"), "is called c"));
+  ASSERT_OK(start(b, "b"));
+  EXPECT_OK(reach(a, b));
+}
+
+TEST_P(Stores, ASecondEngineOfOneNameDoesNotStartAndHarmsNobody) {
+  ASSERT_OK(start(a, "a", {{"metadata_ttl", "1h"}}));
+  ASSERT_OK(start(b, "b"));
+  ASSERT_OK(reach(a, b));
+  EXPECT_TRUE(failsWith(start(c, "a"), fmt::format("\"a\" belongs to a live engine at 127.0.0.1:{}",
+                                                   a->getRpcServerAddress().port)));
+  EXPECT_FALSE(c->available());
+  c.engine.reset();
+  EXPECT_OK(reach(b, a));
+  EXPECT_EQ(a.events[EventType::kSessionClosed], 0);
+}
+
+TEST_P(Stores, ANameWhoseHolderIsSilentIsTakenOnlyOnceItExpires) {
+  const ReservedPort silent;
+  silent.goSilent();
+  const std::string record = store::encodeRecord({silent.address(), 1});
+  ASSERT_OK(start(b, "b"));
+  ASSERT_OK(server.put(keyOf("a"), record));
+  ASSERT_OK(start(a, "a", {{"control_timeout", "500ms"}, {"transfer_timeout", "500ms"}}));
+  EXPECT_TRUE(soon([&]() -> bool { return failsWith(open(a, "b"), "the name will expire"); }));
+
+  ASSERT_OK(server.put(keyOf("a"), record + " ", "1s"));
+  EXPECT_TRUE(a.logs("is this engine's now"));
+  EXPECT_TRUE(soon([&] { return reach(b, a).ok(); }));
+}
+
+TEST_P(Stores, AnEngineThatLosesItsNameFallsSilentUntilItIsFreeAgain) {
+  ASSERT_OK(start(a, "a", {{"metadata_ttl", "1h"}}));
+  ASSERT_OK(start(b, "b"));
+  ASSERT_OK(a->openSegment(segment, "b"));
+  ASSERT_OK(reach(b, a));
+
+  // What a namesake leaves that started while `a` was cut off.
+  const ReservedPort port;
+  ASSERT_OK(start(c, "c", {{"rpc_server_port", std::to_string(port.number())}}));
+  store::Value namesake;
+  ASSERT_OK(server.get(keyOf("c"), namesake));
+  ASSERT_TRUE(soon([&] {
+    server.put(keyOf("a"), *namesake);
+    return a.env->logged("belongs to a live engine");
+  }));
+  EXPECT_TRUE(soon([&]() -> bool { return failsWith(write(a, segment, b), "belongs to a live"); }));
+  EXPECT_TRUE(failsWith(open(a, "b"), "belongs to a live engine"));
+  EXPECT_TRUE(soon([&] { return b.events[EventType::kSessionClosed] == 1; }));
+
+  c.engine.reset();
+  EXPECT_TRUE(soon([&] { return write(a, segment, b).ok(); }));
+  EXPECT_OK(reach(b, a));
+}
+
+TEST_P(Stores, GarbageIsNamedAndHarmsNoOtherPeer) {
+  ASSERT_OK(start(a, "a"));
+  ASSERT_OK(start(b, "b"));
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"\xff\x01 noise", "is not an engine's record"},
+      {std::string(30000, '['), "is not an engine's record"},
+      {R"({"version": 1, "address": 7, "incarnation": "1"})", "is not an engine's record"},
+      {R"({"version": 1, "address": "x:1", "incarnation": "no"})", "is not an engine's record"},
+      {R"({"version": 1, "address": "x:99999", "incarnation": "1"})", "is not an address"},
+      {R"({"version": 2})", "has version 2"},
+      {std::string(200000, 'x'), GetParam() == "redis" ? "not an engine's" : "longer than 64KiB"},
+  };
+  for (const auto& [garbage, cause] : cases) {
+    ASSERT_OK(server.plant(keyOf("junk"), garbage));
+    const Status status = open(a, "junk");
+    EXPECT_TRUE(failsWith(status, cause));
+    EXPECT_TRUE(failsWith(status, server.address()));
+  }
+  EXPECT_OK(reach(a, b));
+
+  ASSERT_OK(server.plant(keyOf("c"), std::string(5000, 'x')));
+  ASSERT_OK(start(c, "c"));
+  EXPECT_TRUE(c.env->logged("replacing what"));
+  EXPECT_OK(reach(a, c));
+}
+
+TEST_P(Etcd, AServerOfAnotherKindIsCalledSo) {
+  StoreServer web("http");
+  web.start();
+  EXPECT_TRUE(failsWith(start(a, "a", {{"metadata_servers", web.address()}}), "answered 404"));
+  ASSERT_OK(web.plant("", R"({"some": "json"})"));
+  EXPECT_TRUE(failsWith(start(a, "a", {{"metadata_servers", web.address()}}),
+                        "does not speak as etcd does"));
+}
+
+TEST(RedisProtocol, AForeignOrHugeAnswerIsRefusedAtOnce) {
+  for (const std::string& answer :
+       {std::string("HTTP/1.1 400 Bad Request\r\n"), std::string("*2147483647\r\n"),
+        "$999999999\r\n" + std::string(100000, 'x')}) {
+    std::future<Status> started;
+    const Socket script([&](std::uint16_t port) {
+      started = std::async(std::launch::async, [port] {
+        return TransferEngine(makeConfig({{"metadata_type", "redis"},
+                                          {"metadata_servers", fmt::format("127.0.0.1:{}", port)},
+                                          {"control_timeout", "60s"},
+                                          {"log_level", "off"}}))
+            .startStatus();
+      });
+    });
+    script.read(1);
+    script.write(answer);
+    EXPECT_TRUE(failsWith(started.get(), "does not speak as Redis does"));
+  }
+}
+
+TEST_P(Redis, TakesAPasswordAndADatabaseAndShowsNeither) {
+  using Connection = std::unique_ptr<store::RedisConnection>;
+  ASSERT_OK(server.with<Connection>(
+      "1s",
+      [](const store::Context& context) {
+        std::vector<store::Server> servers;
+        store::parseServers(context.settings.store, servers);
+        return std::make_unique<store::RedisConnection>(context, servers.at(0));
+      },
+      [](Connection& redis, const StatusCallback& done) {
+        redis->call({"RPUSH", keyOf("list"), "x"}, [](const Status&, const std::string&) {});
+        redis->call({"CONFIG", "SET", "requirepass", "s3cret@"},
+                    [done](const Status& status, const std::string&) { done(status); });
+      }));
+  const auto at = [&](const std::string& login, const std::string& path) {
+    return Settings{{"metadata_servers", login + server.address() + path}};
+  };
+  EXPECT_TRUE(failsWith(start(a, "a"), "NOAUTH"));
+  EXPECT_TRUE(failsWith(start(a, "a", at(":s3cret@", "")), "WRONGPASS"));
+  EXPECT_TRUE(failsWith(start(a, "a", at(":s3cret%40@", "/99")), "DB index is out of range"));
+  ASSERT_OK(start(a, "a", at(":s3cret%40@", "")));
+  ASSERT_OK(start(b, "b", at("default:s3cret%40@", "/0")));
+  EXPECT_OK(start(c, "a", at(":s3cret%40@", "/3")));
+  EXPECT_TRUE(failsWith(open(a, "list"), "WRONGTYPE"));
+  EXPECT_OK(reach(a, b));
+  EXPECT_FALSE(a.env->logged("s3cret"));
+}
+
+TEST_P(Etcd, PassesOverADeadMemberAndRenewsWithoutAddingRevisions) {
+  const ReservedPort dead;
+  ASSERT_OK(start(a, "a", {{"metadata_servers", dead.address() + ", " + server.address()}}));
+  EXPECT_TRUE(holds("a"));
+  const auto entry = [&] {
+    std::string text;
+    EXPECT_OK(server.ask("POST", "/v3/kv/range",
+                         R"({"key": ")" + store::toBase64(keyOf("a")) + "\"}", text));
+    return text.substr(text.find("\"kvs\""));
+  };
+  const std::string first = entry();
+  ASSERT_OK(server.put("clock", "ticks", "5s"));
+  store::Value clock;
+  ASSERT_TRUE(soon([&] { return server.get("clock", clock).ok() && !clock; }));
+  EXPECT_EQ(entry(), first);
+}
+
+TEST_P(Etcd, LogsInAndAgainWhenItsTokenIsRevoked) {
+  std::string text;
+  const auto post = [&](const std::string& path, const std::string& body) {
+    return server.ask("POST", "/v3/auth/" + path, body, text);
+  };
+  ASSERT_OK(post("user/add", R"({"name": "root", "password": "s3cret"})"));
+  ASSERT_OK(post("user/grant", R"({"user": "root", "role": "root"})"));
+  ASSERT_OK(post("enable", "{}"));
+  const Settings login = {{"metadata_servers", "root:s3cret@" + server.address()}};
+  EXPECT_TRUE(failsWith(start(a, "a"), "user name is empty"));
+  EXPECT_TRUE(failsWith(start(a, "a", {{"metadata_servers", "root:s3cre@" + server.address()}}),
+                        "authentication failed"));
+  ASSERT_OK(start(a, "a", login));
+
+  server.kill();
+  server.start();
+  ASSERT_OK(post("user/add", R"({"name": "root", "password": "s3cret"})"));
+  ASSERT_OK(post("user/grant", R"({"user": "root", "role": "root"})"));
+  ASSERT_OK(post("enable", "{}"));
+  ASSERT_OK(start(b, "b", login));
+  EXPECT_TRUE(soon([&] { return reach(a, b).ok() && reach(b, a).ok(); }));
+  EXPECT_FALSE(a.env->logged("s3cre"));
+}
+
+}  // namespace
+}  // namespace moonquake::test

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <moonquake/env.h>
+
+#include <mutex>
+#include <string>
+
+namespace moonquake::test {
+
+/// The real Env, but for keeping the log.
+class LoggingEnv final : public Env {
+ public:
+  TimePoint now() override { return real_->now(); }
+  std::uint64_t random() override { return real_->random(); }
+  std::unique_ptr<Executor> makeExecutor(std::string_view name) override {
+    return real_->makeExecutor(name);
+  }
+  bool mayBlock() override { return real_->mayBlock(); }
+
+  void log(LogLevel /*level*/, std::string_view line) override {
+    const std::lock_guard lock(mutex_);
+    text_.append(line).append("\n");
+  }
+
+  std::string text() {
+    const std::lock_guard lock(mutex_);
+    return text_;
+  }
+  bool logged(std::string_view words) { return text().find(words) != std::string::npos; }
+
+ private:
+  const std::shared_ptr<Env> real_ = Env::system();
+  std::mutex mutex_;
+  std::string text_;
+};
+
+}  // namespace moonquake::test

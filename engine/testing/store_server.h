@@ -1,0 +1,202 @@
+// A real metadata store on loopback, which a test can kill, freeze and start again.
+#pragma once
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <future>
+
+#include "engine/store/http_client.h"
+#include "engine/store/store.h"
+#include "engine/testing/engine_fixture.h"
+
+namespace moonquake::test {
+
+/// A port that refuses connections, and that no other program is given. A server can still listen.
+class ReservedPort {
+ public:
+  ReservedPort() : fd_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+    const int on = 1;
+    setsockopt(fd_, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+    socklen_t size = sizeof address;
+    EXPECT_EQ(bind(fd_, reinterpret_cast<const sockaddr*>(&address), size), 0);
+    getsockname(fd_, reinterpret_cast<sockaddr*>(&address), &size);
+    number_ = ntohs(address.sin_port);
+  }
+  ~ReservedPort() { close(fd_); }
+  ReservedPort(const ReservedPort&) = delete;
+  ReservedPort& operator=(const ReservedPort&) = delete;
+
+  /// From now on it takes connections, and answers none.
+  void goSilent() const { EXPECT_EQ(listen(fd_, SOMAXCONN), 0); }
+  std::uint16_t number() const { return number_; }
+  std::string address() const { return fmt::format("127.0.0.1:{}", number_); }
+
+ private:
+  int fd_;
+  std::uint16_t number_ = 0;
+};
+
+class StoreServer {
+ public:
+  /// `type` is a `metadata_type`.
+  explicit StoreServer(std::string type) : type_(std::move(type)) {
+    EXPECT_NE(mkdtemp(folder_.data()), nullptr);
+    executor_->start();
+  }
+  ~StoreServer() {
+    kill();
+    wait(spawn("rm -r \"$PWD\""));
+  }
+
+  bool installed() const {
+    return type_ == "http" ||
+           wait(spawn(type_ == "etcd" ? "etcd --version" : "redis-server -v")) == 0;
+  }
+
+  /// Empty, whatever it held before.
+  void start() {
+    const std::string url = "http://" + port_.address();
+    const std::string peer_url = "http://" + peer_port_.address();
+    const std::map<std::string, std::string> commands = {
+        {"etcd", fmt::format("rm -rf data; exec etcd --data-dir data --listen-client-urls {0} "
+                             "--advertise-client-urls {0} --listen-peer-urls {1} "
+                             "--initial-advertise-peer-urls {1} --initial-cluster default={1} "
+                             "--heartbeat-interval 10 --election-timeout 100 --unsafe-no-fsync "
+                             "--bcrypt-cost 4",
+                             url, peer_url)},
+        {"redis",
+         fmt::format("exec redis-server --bind 127.0.0.1 --port {} --save ''", port_.number())},
+        {"http", fmt::format("exec \"$0\" {}", port_.number())}};
+    pid_ = spawn(commands.at(type_));
+    store::Value ignored;
+    EXPECT_TRUE(eventually([&] {
+      linger();
+      return get("up", ignored).ok();
+    }));
+  }
+
+  void kill() {
+    signal(SIGKILL);
+    if (pid_ > 0) wait(std::exchange(pid_, 0));
+  }
+  void freeze() const {
+    signal(SIGSTOP);
+    waitpid(pid_, nullptr, WUNTRACED);
+  }
+  void thaw() const { signal(SIGCONT); }
+
+  std::string address() const { return port_.address(); }
+  Settings settings() const {
+    return {{"metadata_type", type_},
+            {"metadata_servers", type_ + "://" + address() + (type_ == "http" ? "/metadata" : "")}};
+  }
+
+  Status get(const std::string& key, store::Value& value) {
+    return with<std::unique_ptr<store::Store>>("1s", makeStore, [&](auto& client, auto done) {
+      client->get(key, [&value, done](const Status& status, const store::Value& found) {
+        value = found;
+        done(status);
+      });
+    });
+  }
+
+  /// As an engine does that dies straight after.
+  Status put(const std::string& key, const std::string& value, const std::string& ttl = "1h") {
+    return with<std::unique_ptr<store::Store>>(ttl, makeStore, [&](auto& client, auto done) {
+      client->get(key, [&, done](const Status&, const store::Value& seen) {
+        client->put(key, seen, value, [done](const Status& status, bool written) {
+          done(status.ok() && !written ? Status::Unavailable("it changed") : status);
+        });
+      });
+    });
+  }
+
+  /// Any bytes.
+  Status plant(const std::string& key, const std::string& value) {
+    if (type_ != "http") return put(key, value);
+    std::string ignored;
+    return ask("PUT", "/metadata?key=" + store::percentEncoded(key), value, ignored);
+  }
+
+  Status ask(const std::string& method, const std::string& path, const std::string& body,
+             std::string& text) {
+    const auto make = [](const store::Context& context) {
+      return std::make_unique<store::HttpClient>(context);
+    };
+    return with<std::unique_ptr<store::HttpClient>>("1s", make, [&](auto& client, auto done) {
+      client->send({method, "http://" + address() + path, body},
+                   [&text, done](const Status& status, const store::HttpAnswer& answer) {
+                     text = answer.body;
+                     done(status.ok() ? answer.toStatus(text) : status);
+                   });
+    });
+  }
+
+  /// Runs `use` on an executor with a client that `make` gives, until it calls back.
+  template <typename Client>
+  Status with(const std::string& ttl, const std::function<Client(const store::Context&)>& make,
+              const std::function<void(Client&, StatusCallback)>& use) {
+    moonquake::Settings parsed;
+    EXPECT_OK(parseSettings(
+        *makeConfig({{"metadata_ttl", ttl}, {"control_timeout", "20s"}}, settings()), parsed));
+    Client client;
+    const auto result = std::make_shared<std::promise<Status>>();
+    std::future<Status> outcome = result->get_future();
+    executor_->post([&, result] {
+      client = make({*Env::system(), *executor_, parsed});
+      use(client, [&, result](const Status& status) {
+        executor_->post([&client, result, status] {
+          client = nullptr;
+          result->set_value(status);
+        });
+      });
+    });
+    return outcome.get();
+  }
+
+ private:
+  static std::unique_ptr<store::Store> makeStore(const store::Context& context) {
+    std::unique_ptr<store::Store> made;
+    EXPECT_OK(store::makeStore(context, made));
+    return made;
+  }
+
+  /// The process dies with this one, and finds what ci/stores has fetched.
+  pid_t spawn(const std::string& script) const {
+    const std::string whole =
+        "cd \"$1\" || exit; exec >>log 2>&1 </dev/null\n"
+        "PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/moonquake/stores\n" +
+        script;
+    const pid_t pid = fork();
+    if (pid < 0) std::abort();
+    if (pid > 0) return pid;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    execl("/bin/bash", "bash", "-c", whole.c_str(), MOONQUAKE_HTTP_STORE, folder_.c_str(), nullptr);
+    _exit(127);
+  }
+
+  static int wait(pid_t pid) {
+    int status = 0;
+    waitpid(pid, &status, 0);
+    return status;
+  }
+
+  void signal(int number) const {
+    if (pid_ > 0) ::kill(pid_, number);
+  }
+
+  const std::string type_;
+  const ReservedPort port_;
+  const ReservedPort peer_port_;
+  std::string folder_ = testing::TempDir() + "moonquake-store-XXXXXX";
+  pid_t pid_ = 0;
+  const std::unique_ptr<Executor> executor_ = Env::system()->makeExecutor("test client");
+};
+
+}  // namespace moonquake::test
