@@ -32,8 +32,8 @@ MemoryOptions optionsOf(const char* location, bool remote_accessible) {
   return options;
 }
 
-Status checkBufferList(const void* list, std::size_t count) {
-  if (list == nullptr && count > 0) return isNull("the list");
+Status checkBufferList(bool null, std::size_t count) {
+  if (null && count > 0) return isNull("the list");
   if (count <= kMostBuffers) return {};
   return Status::InvalidArgument(
       fmt::format("{} buffers is past the limit of {}", count, kMostBuffers));
@@ -186,7 +186,7 @@ int unregisterLocalMemory(transfer_engine_t engine, void* addr) {
 int registerLocalMemoryBatch(transfer_engine_t engine, buffer_entry_t* buffers, size_t count,
                              const char* location) {
   const bool ok = call(__func__, engine, [&](Instance& instance) {
-    if (Status status = checkBufferList(buffers, count); !status.ok()) return status;
+    if (Status status = checkBufferList(buffers == nullptr, count); !status.ok()) return status;
     std::vector<Range> ranges(count);
     for (std::size_t i = 0; i < count; ++i) ranges[i] = rangeOf(buffers[i].addr, buffers[i].length);
     return instance.node().registerBuffers(ranges, optionsOf(location, true));
@@ -196,7 +196,7 @@ int registerLocalMemoryBatch(transfer_engine_t engine, buffer_entry_t* buffers, 
 
 int unregisterLocalMemoryBatch(transfer_engine_t engine, void** addrs, size_t count) {
   const bool ok = call(__func__, engine, [&](Instance& instance) {
-    if (Status status = checkBufferList(addrs, count); !status.ok()) return status;
+    if (Status status = checkBufferList(addrs == nullptr, count); !status.ok()) return status;
     std::vector<std::uint64_t> addresses(count);
     for (std::size_t i = 0; i < count; ++i)
       addresses[i] = reinterpret_cast<std::uint64_t>(addrs[i]);

@@ -57,13 +57,15 @@ std::string inUtf16(const std::string& ascii) {
 TEST_F(ConfigSources, AFileMeansTheSameHoweverItIsWrittenOrSaved) {
   const std::string flat =
       "transfer_timeout: 3s\ncontrol_timeout: 3s\ntransports/rdma/devices: a,b\n";
+  const std::string nested =
+      "---\ntransfer_timeout: &t 3s\ncontrol_timeout: *t\n"
+      "transports:\n  rdma:\n    devices: [a, b]\n  tcp:\n    # port: 1\n";
   const std::vector<std::string> files = {
       flat,
       "\xef\xbb\xbf" + flat,
       inUtf16(flat),
       "version: 1\r\ntransfer_timeout: 3s\r\ncontrol_timeout: 3s\r\ntransports/rdma/devices: a,b",
-      "---\ntransfer_timeout: &t 3s\ncontrol_timeout: *t\n"
-      "transports:\n  rdma:\n    devices: [a, b]\n  tcp:\n    # port: 1\n",
+      nested,
       R"({"transfer_timeout": "3s", "control_timeout": "3s", "transports": {"rdma/devices": "a,b"}})",
   };
   const Values expected = {

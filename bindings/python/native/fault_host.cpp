@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <new>
 #include <stdexcept>
 #include <system_error>
 
@@ -38,8 +39,9 @@ FaultHost::FaultHost(std::size_t rails, const std::string& fabric)
 
 FaultHost::~FaultHost() {
   if (forkDepth() == fork_depth_) return;
-  // A forked child would wait for ever for the device's threads, which it does not have.
-  [[maybe_unused]] const auto* abandoned = new std::shared_ptr<SoftFabric>(std::move(fabric_));
+  // A forked child lacks the device's threads, and shares its sockets with the parent.
+  [[maybe_unused]] const auto* abandoned =
+      new (std::nothrow) std::shared_ptr<SoftFabric>(std::move(fabric_));
 }
 
 EngineOptions FaultHost::options() {
