@@ -47,7 +47,7 @@ if(TARGET engine_store_tests)
   target_compile_definitions(engine_store_tests PRIVATE MOONQUAKE_HTTP_STORE="$<TARGET_FILE:http_store>")
 endif()
 moonquake_tests(engine_system_tests DIRS system LINK moonquake::engine fmt::fmt THREADS)
-moonquake_tests(engine_gpu_tests DIRS topology gpu staging LINK moonquake::faultproxy fmt::fmt THREADS)
+moonquake_tests(engine_gpu_tests DIRS topology gpu LINK moonquake::faultproxy fmt::fmt THREADS)
 moonquake_tests(engine_core_tests DIRS core LINK moonquake::faultproxy fmt::fmt THREADS)
 moonquake_tests(engine_transport_tests DIRS contract nearby shm file
   LINK moonquake::faultproxy fmt::fmt THREADS)

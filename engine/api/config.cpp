@@ -122,7 +122,7 @@ Status readOrder(Text value, Settings& settings) {
   for (const Text name : wordsOf(value)) {
     const auto type = parseTransportType(name);
     if (!type) {
-      const std::array names = {toString(RDMA), toString(TCP), toString(SHM)};
+      const std::array names = {toString(RDMA), toString(TCP), toString(SHM), toString(NVLINK)};
       return Status::InvalidArgument(text::unknownWord("transport", name, names));
     }
     add(*type);
@@ -191,7 +191,8 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return text::parseBool(v, s.merge_requests); }},
     {{"verify_checksums", "false", "Whether both ends hash a task's bytes before it completes."},
      [](Text v, Settings& s) { return text::parseBool(v, s.verify_checksums); }},
-    {{"transport_order", "shm,rdma,tcp", "Transports by preference; those left out come last."},
+    {{"transport_order", "nvlink,shm,rdma,tcp",
+      "Transports by preference; those left out come last."},
      readOrder},
     {{"topology", "auto", "auto explores this machine, none prefers no NIC, or an hwloc XML file."},
      readTopology},
@@ -224,7 +225,8 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return readSliceSize(v, s.tcp.slice_bytes); }},
     {{"transports/shm/enable", "true", "Whether to use shared memory with peers on this host."},
      [](Text v, Settings& s) { return text::parseBool(v, s.shm_enable); }},
-    {{"transports/nvlink/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/nvlink/enable", "true", "Whether to use CUDA IPC with peers on this host."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.nvlink_enable); }},
     {{"transports/mnnvl/enable", "false", kAbsent}, onlyFalse},
     {{"transports/io_uring/enable", "true", "Whether file segments can be opened."},
      [](Text v, Settings& s) { return text::parseBool(v, s.io_uring_enable); }},

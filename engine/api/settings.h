@@ -58,6 +58,7 @@ struct Settings {
   RdmaSettings rdma;
   TcpSettings tcp;
   bool shm_enable{};
+  bool nvlink_enable{};
   bool io_uring_enable{};
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <moonquake/engine.h>
+#include <moonquake/soft_cuda.h>
 #include <moonquake/soft_rdma.h>
 
 #include <cstring>
@@ -30,7 +31,7 @@ class Ground {
   virtual void expectNothingLeft() {}
 };
 
-class SoftRdmaGround final : public Ground {
+class SoftRdmaGround : public Ground {
  public:
   void equip(std::uint16_t host, EngineOptions& options) override {
     const auto fail = [](const std::string& what) { ADD_FAILURE() << "misuse: " << what; };
@@ -48,6 +49,38 @@ class SoftRdmaGround final : public Ground {
  private:
   std::shared_ptr<SoftSwitch> network_ = SoftSwitch::create(Env::system());
   std::map<std::uint16_t, std::shared_ptr<SoftRdma>> devices_;
+};
+
+/// Each engine also has a stand-in for CUDA.
+class SoftCudaGround final : public SoftRdmaGround {
+ public:
+  void equip(std::uint16_t host, EngineOptions& options) override {
+    SoftRdmaGround::equip(host, options);
+    const auto fail = [](const std::string& what) { ADD_FAILURE() << "misuse: " << what; };
+    if (!cudas_[host]) cudas_[host] = SoftCuda::create({.on_misuse = fail});
+    options.cuda = cudas_[host];
+  }
+
+  void copy(void* to, const void* from, std::size_t size) override {
+    const CudaCopy what{addressOf(to), addressOf(from), size};
+    for (const auto& [host, cuda] : cudas_) {
+      if (!cuda->find(what.to) && !cuda->find(what.from)) continue;
+      std::unique_ptr<CudaStream> stream;
+      ASSERT_OK(cuda->makeStream(0, stream));
+      EXPECT_OK(stream->copy({&what, 1}));
+      EXPECT_OK(stream->synchronize());
+      return;
+    }
+    std::memcpy(to, from, size);
+  }
+
+  void expectNothingLeft() override {
+    SoftRdmaGround::expectNothingLeft();
+    for (const auto& [host, cuda] : cudas_) EXPECT_EQ(cuda->counts(), SoftCudaCounts{});
+  }
+
+ private:
+  std::map<std::uint16_t, std::shared_ptr<SoftCuda>> cudas_;
 };
 
 class FileGround final : public Ground {
@@ -75,6 +108,15 @@ inline std::vector<BackEnd> backEnds() {
       {"tcp", TCP},
       {"shm", SHM},
       {"file", IOURING, makeGround<FileGround>},
+      {"cuda_ipc", NVLINK, makeGround<SoftCudaGround>, "cuda:0", "cuda:0"},
+      {"cuda_direct", RDMA, makeGround<SoftCudaGround>, "cuda:0", "cuda:0"},
+      {"cuda_staged",
+       RDMA,
+       makeGround<SoftCudaGround>,
+       "cuda:0",
+       "cuda:0",
+       {{"transports/rdma/gpu_direct", "false"}}},
+      {"cuda_tcp", TCP, makeGround<SoftCudaGround>, "cuda:0", "cuda:0"},
   };
 }
 

@@ -154,7 +154,9 @@ TEST_P(PeerContract, PermissionsHold) {
   replaceFar(filled('r'), kGlobalReadOnly);
   reopen();
   EXPECT_EQ(run(request(kWrite)), Reason::kDenied);
-  EXPECT_EQ(run(request(kRead)), Reason::kNone);
+  // CUDA IPC could not keep a reader from writing, so it leaves such memory to the others.
+  EXPECT_EQ(run(request(kRead)), type() == NVLINK ? Reason::kNoTransport : Reason::kNone);
+  if (type() == NVLINK) setNear(filled('r'));
   EXPECT_TRUE(nearBytes() == filled('r'));
 
   replaceFar(filled('l'), kLocalReadWrite);

@@ -12,12 +12,12 @@
 
 namespace moonquake {
 
-/// Host memory that the engine allocates for its user, and owns. Thread-safe.
+/// Memory that the engine allocates for its user, and owns. Thread-safe.
 class Allocator {
  public:
   /// With `backings`, the memory can be lent to the engines on this host, as far as they reach.
-  Allocator(const Registry& registry, nearby::Backings* backings)
-      : registry_(registry), backings_(backings) {}
+  Allocator(const Runtime& runtime, const Registry& registry, nearby::Backings* backings)
+      : runtime_(runtime), registry_(registry), backings_(backings) {}
 
   Status allocate(void** address, std::size_t size, const std::string& location);
   Status free(void* address);
@@ -28,6 +28,10 @@ class Allocator {
     std::size_t size;
   };
 
+  Status allocateOnHost(std::size_t size, std::shared_ptr<void>& memory) const;
+  Status allocateOnGpu(int gpu, std::size_t size, std::shared_ptr<void>& memory) const;
+
+  const Runtime& runtime_;
   const Registry& registry_;
   nearby::Backings* const backings_;
   Mutex mutex_;

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "engine/file/file_transport.h"
+#include "engine/ipc/ipc_transport.h"
 #include "engine/rdma/rdma_transport.h"
 #include "engine/shm/shm_transport.h"
 #include "engine/tcp/tcp_transport.h"
@@ -27,6 +28,8 @@ constexpr auto kBuiltIns = std::to_array<BuiltIn>({
      [](const EngineOptions&) { return makeTcpTransport(); }},
     {SHM, [](const Settings& s) { return s.shm_enable; },
      [](const EngineOptions&) { return makeShmTransport(); }},
+    {NVLINK, [](const Settings& s) { return s.nvlink_enable; },
+     [](const EngineOptions&) { return makeIpcTransport(); }},
     {IOURING, [](const Settings& s) { return s.io_uring_enable; },
      [](const EngineOptions&) { return makeFileTransport(); }},
 });

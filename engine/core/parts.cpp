@@ -16,7 +16,7 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
       runtime{*env, *network, *memory, settings, reporter, topology, gpus, env->random()},
       control(openControl()),
       registry(runtime, transports, control->backings, waits, [this] { installer.retrySoon(); }),
-      allocator(registry, settings.shm_enable ? &control->backings : nullptr),
+      allocator(runtime, registry, settings.shm_enable ? &control->backings : nullptr),
       installer(*control, transports, registry),
       segments(*control, registry),
       verifier(*control, registry),

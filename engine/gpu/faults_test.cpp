@@ -258,6 +258,119 @@ TEST_P(GpuDirect, ATaskEndsInTimeThoughItsFlushDoesNot) {
   EXPECT_EQ(run(write()), Reason::kNone);
 }
 
+class Ipc : public TwoGpus {
+ protected:
+  /// A write that near's GPU has begun, and does not finish.
+  BatchID stuckWrite() {
+    near.controls.hold(CudaCall::kMakeCopies);
+    const BatchID batch = submit({write()});
+    EXPECT_TRUE(near.controls.reaches(CudaCall::kMakeCopies));
+    return batch;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Over, Ipc, testing::Values(kOverIpc), nameOfPath);
+
+TEST_P(Ipc, ItIsChosenByItselfAndThousandsOfPagesAreOneBatch) {
+  for (GpuNode* node : {&near, &far}) {
+    start(*node, {{"transports/tcp/enable", "true"}, {"transports/rdma/enable", "true"}});
+  }
+  connect(4096 * 256);
+  ASSERT_EQ(
+      finish(submit({{Request::WRITE, source->pointer(), segment, target->at(), 1}})).transport,
+      NVLINK);
+  std::vector<Request> pages;
+  std::string expected = zeros(source->size());
+  const std::string bytes = source->read();
+  for (std::size_t offset = 0; offset < bytes.size(); offset += 256) {
+    pages.push_back({Request::WRITE, source->pointer(offset), segment, target->at(offset), 100});
+    expected.replace(offset, 100, bytes, offset, 100);
+  }
+  const int before = near.controls[CudaCall::kStartCopies];
+  EXPECT_OK(near->transferSync(pages));
+  EXPECT_EQ(near.controls[CudaCall::kStartCopies] - before, 1);
+  EXPECT_EQ(near.controls[CudaCall::kOpenIpc], 1);
+  EXPECT_TRUE(target->read() == expected);
+}
+
+TEST_P(Ipc, ATaskIsCompleteOnlyOnceItsCopyIs) {
+  connect();
+  expectReadToWaitFor(CudaCall::kMakeCopies);
+}
+
+TEST_P(Ipc, AFailedCopyFailsItsTaskAndNoLaterOne) {
+  connect();
+  expectToFailUntilMended(near, CudaCall::kStartCopies, write());
+  expectToFailUntilMended(near, CudaCall::kMakeCopies, read());
+}
+
+TEST_P(Ipc, MemoryThatCannotBeExportedOrOpenedGoesAnotherWay) {
+  for (GpuNode* node : {&near, &far}) start(*node, {{"transports/tcp/enable", "true"}});
+  far.controls.fail(CudaCall::kExportIpc);
+  connect();
+  TaskReport report = finish(submit({write()}));
+  EXPECT_EQ(std::tuple(report.reason, report.transport, report.failovers),
+            std::tuple(Reason::kNone, TCP, 0));
+
+  far.controls.mend();
+  near.controls.fail(CudaCall::kOpenIpc);
+  connect();
+  report = finish(submit({write()}));
+  EXPECT_EQ(std::tuple(report.reason, report.transport, report.failovers),
+            std::tuple(Reason::kNone, TCP, 1));
+  EXPECT_TRUE(target->read() == source->read());
+  near.controls.mend();
+  EXPECT_TRUE(eventually([&] { return finish(submit({write()})).transport == NVLINK; }));
+}
+
+TEST_P(Ipc, NoHandleIsMadeForMemoryThatPeersMayNotWrite) {
+  offer(far, 0, zeros(100), kGlobalReadOnly);
+  offer(far, 0, zeros(100), kLocalReadWrite);
+  EXPECT_EQ(far.controls[CudaCall::kExportIpc], 0);
+}
+
+TEST_P(Ipc, UnregisteringWaitsForAPeersCopyWhichThenDoesNotCount) {
+  connect();
+  const BatchID batch = stuckWrite();
+  std::promise<Status> unregistered;
+  far->unregisterLocalMemory(target->pointer(), 0,
+                             [&](const Status& status) { unregistered.set_value(status); });
+  // The target's executor has dealt with that before it answers this.
+  open();
+  EXPECT_TRUE(waitsFor(near, [&] { return unregistered.get_future().get(); }));
+  EXPECT_EQ(finish(batch).reason, Reason::kStale);
+  EXPECT_TRUE(eventually([&] { return near.soft->counts().mappings == 0; }));
+}
+
+TEST_P(Ipc, AFenceAndAShutdownWaitForAPeersCopy) {
+  connect();
+  stuckWrite();
+  EXPECT_TRUE(waitsFor(near, [&] { return far->fencePeer(near->getSegmentName()); }));
+  ASSERT_TRUE(eventually([&] { return near.events[EventType::kSessionClosed] > 0; }));
+  open();
+  stuckWrite();
+  EXPECT_TRUE(waitsFor(near, [&] { return far->shutdown(); }));
+}
+
+TEST_P(Ipc, UnregisteringSaysSoIfAPeersCopyNeverEnds) {
+  start(far, {{"control_timeout", "20ms"}});
+  connect();
+  stuckWrite();
+  EXPECT_TRUE(failsWith(far->unregisterLocalMemory(target->pointer()), "in the middle of a copy"));
+}
+
+TEST_P(Ipc, ACopyThatWasOnlyQueuedDelaysNoUnregisteringAndNeverLands) {
+  connect();
+  Patch& other = offer(far, 1, zeros(source->size()));
+  ASSERT_EQ(run({Request::READ, source->pointer(), segment, other.at(), 1}), Reason::kNone);
+  stuckWrite();
+  const BatchID queued = submit({whole(Request::WRITE, *source, other)});
+  linger();
+  ASSERT_OK(far->unregisterLocalMemory(other.pointer()));
+  near.controls.mend();
+  EXPECT_EQ(finish(queued).reason, Reason::kStale);
+  EXPECT_TRUE(other.blank());
+}
+
 class StagedRdma : public TwoGpus {};
 INSTANTIATE_TEST_SUITE_P(Over, StagedRdma, testing::Values(kStagedRdma), nameOfPath);
 

@@ -8,7 +8,7 @@ namespace {
 
 class GpuPaths : public GpuPeers {};
 INSTANTIATE_TEST_SUITE_P(StandIn, GpuPaths,
-                         testing::Values(kOverTcp, kStagedRdma, kDmabufRdma,
+                         testing::Values(kOverIpc, kOverTcp, kStagedRdma, kDmabufRdma,
                                          GpuPath{"rdma_peermem", RDMA, GpuPath::kPeermem}),
                          nameOfPath);
 INSTANTIATE_TEST_SUITE_P(RealGpu, GpuPaths,
@@ -123,7 +123,6 @@ TEST_P(GpuPaths, ChecksumsPassTheRightBytesAndCatchAMissingOne) {
 }
 
 TEST_P(GpuPaths, TheTargetItselfKeepsWritesOutOfReadOnlyMemory) {
-  if (GetParam().transport == NVLINK) GTEST_SKIP() << "read-only memory is not given to IPC";
   near.wrap = Meddler::wrapper([](Request& request) { request.opcode = Request::WRITE; });
   start(near, {{"transfer_timeout", "300ms"}});
   Patch& source = offer(near, 0, pattern(5000, 0));
@@ -174,6 +173,14 @@ TEST_P(GpuPaths, EitherEndCanGoAndFreeItsMemoryWithWorkInFlight) {
     }
     start(*leaver);
   }
+}
+
+TEST_P(GpuPaths, TheEngineAllocatesOnAGpuThatExists) {
+  void* memory = nullptr;
+  ASSERT_OK(near->allocateLocalMemory(&memory, 5000, "cuda:0"));
+  EXPECT_TRUE(near.cuda->find(addressOf(memory) + 4999));
+  EXPECT_OK(near->freeLocalMemory(memory));
+  EXPECT_TRUE(failsWith(near->allocateLocalMemory(&memory, 5000, "cuda:999"), "on cuda:999: "));
 }
 
 TEST_P(GpuPaths, ARangeThatLeavesItsAllocationIsRefused) {

@@ -1,6 +1,7 @@
 #include "engine/nearby/guests.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "engine/system/local_socket.h"
 
@@ -10,6 +11,12 @@ namespace {
 constexpr std::ptrdiff_t kMaxGuestsOfOneName = 8;
 constexpr Duration kLookWhileAwaited = std::chrono::milliseconds(1);
 constexpr Duration kLookOtherwise = std::chrono::milliseconds(250);
+
+Status stoppedInACopy(const std::string& name) {
+  return Status::Timeout(name +
+                         " has stopped in the middle of a copy on this host, the rest of "
+                         "which lands if it runs again");
+}
 
 }  // namespace
 
@@ -94,9 +101,7 @@ void Guests::review() {
     if (guest == guests_.end()) {
       wait.done({});
     } else if (now >= wait.deadline) {
-      wait.done(Status::Timeout(guest->name +
-                                " has stopped in the middle of a copy on this host, the rest of "
-                                "which lands if it runs again"));
+      wait.done(stoppedInACopy(guest->name));
     } else {
       waits_.push_back(std::move(wait));
     }
@@ -105,6 +110,17 @@ void Guests::review() {
     timer_->arm(now + kLookWhileAwaited);
   } else if (std::ranges::any_of(guests_, &Guest::departed)) {
     timer_->arm(now + kLookOtherwise);
+  }
+}
+
+Status Guests::waitUntilQuiet() {
+  const TimePoint deadline = runtime_.env.now() + runtime_.settings.control_timeout;
+  for (;; std::this_thread::sleep_for(kLookWhileAwaited)) {
+    const bool late = runtime_.env.now() >= deadline;
+    forgetQuiet();
+    const auto guest = std::ranges::find_if(guests_, &Guest::departed);
+    if (guest == guests_.end()) return {};
+    if (late) return stoppedInACopy(guest->name);
   }
 }
 

@@ -31,6 +31,8 @@ class Guests {
   void awaitDeparture(const std::string& name, Done done);
   /// Likewise for the copies of all peers in a slot whose listing is gone.
   void awaitSlot(std::uint32_t slot, Done done);
+  /// Every session has ended. Blocks, with the same limit, until no peer has a copy under way.
+  Status waitUntilQuiet();
   /// Every session has ended. Ends the waits.
   void close();
 

@@ -47,6 +47,8 @@ class Listing {
   Listing& operator=(const Listing&) = delete;
 
   std::uint32_t slot() const { return slot_; }
+  /// As its destruction, but the slot is not yet given to another.
+  void revoke() { listings_->board().slots[slot_] = 0; }
 
  private:
   const std::shared_ptr<Listings> listings_;

@@ -263,11 +263,16 @@ Status NetTransport::removeMemoryBuffer(BufferDesc& desc) {
 void NetTransport::withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done) {
   if (const Lock lock(mutex_); installed_) {
     runtime().network.post(lifetime_.guard([this, region = desc.id, done = std::move(done)] {
+      const auto finish = [this, region, done](const Status& status) {
+        runtime().memory.post(lifetime_.guard([this, region, done, status] {
+          unpin(region);
+          done(status);
+        }));
+      };
+      const ServedBuffer* buffer = findBuffer(region);
+      if (buffer == nullptr) return finish({});
       withdraw(region);
-      runtime().memory.post(lifetime_.guard([this, region, done] {
-        unpin(region);
-        done(Status());
-      }));
+      awaitPeers(*buffer, lifetime_.guard(finish));
     }));
     return;
   }

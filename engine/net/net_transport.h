@@ -66,6 +66,11 @@ class NetTransport : public Transport {
   /// its jobs that use a buffer in `onWithdrawn`, and the rest in `stop`.
   virtual bool carryWithoutLane(const std::shared_ptr<Job>& /*job*/) { return false; }
   virtual void onWithdrawn(std::uint64_t /*region*/) {}
+  /// For a buffer that has just been withdrawn, and that peers reach with no connection. `done`
+  /// runs on the network executor, and its status is the unregistering's.
+  virtual void awaitPeers(const ServedBuffer& /*buffer*/, std::function<void(Status)> done) {
+    done({});
+  }
 
   TransportType type() const { return type_; }
   ControlService& control() const { return *control_; }

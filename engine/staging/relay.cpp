@@ -177,6 +177,7 @@ void Relay::startHop(std::size_t index) {
                   .source = slice.local(),
                   .target_offset = slice.remote(),
                   .length = slice.length,
+                  .priority = slice.job->priority,
                   .route = &route};
   if (route.stagedHere(lane_.type())) {
     route.local_region = near_->region();

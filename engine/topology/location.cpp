@@ -1,5 +1,6 @@
 #include "engine/topology/location.h"
 
+#include <linux/mempolicy.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -49,6 +50,16 @@ std::string findHostLocation(std::uint64_t base, std::uint64_t length) {
     found = node;
   }
   return found < 0 ? std::string(kAnyLocation) : "cpu:" + std::to_string(found);
+}
+
+void preferNumaNode(int node, void* pages, std::uint64_t length) {
+  constexpr int kMaxNodes = 1024;
+  constexpr int kBitsInAWord = 64;
+  if (node >= kMaxNodes) return;
+  std::array<std::uint64_t, kMaxNodes / kBitsInAWord> nodes{};
+  nodes[node / kBitsInAWord] = std::uint64_t{1} << (node % kBitsInAWord);
+  // The kernel reads one bit fewer than it is told.
+  syscall(SYS_mbind, pages, length, MPOL_PREFERRED, nodes.data(), std::uint64_t{kMaxNodes + 1}, 0);
 }
 
 }  // namespace moonquake

@@ -18,5 +18,7 @@ std::string gpuLocation(int gpu);
 /// Asks the kernel about a sample of the pages, and touches none. It is `kAnyLocation` if they lie
 /// on several nodes, or none is in memory yet.
 std::string findHostLocation(std::uint64_t base, std::uint64_t length);
+/// Pages that are not yet in memory will come from that node, if it exists and has room.
+void preferNumaNode(int node, void* pages, std::uint64_t length);
 
 }  // namespace moonquake

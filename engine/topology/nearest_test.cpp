@@ -1,6 +1,7 @@
 // Engines on a described machine: two sockets, each with four PCIe switches, and under each switch
 // a GPU and a NIC. The first two switches of a socket hang from a third.
 #include <fmt/core.h>
+#include <linux/mempolicy.h>
 #include <sys/syscall.h>
 
 #include <cstdio>
@@ -153,6 +154,20 @@ TEST(Location, AStarBecomesTheNodeThatHoldsThePages) {
     GTEST_SKIP() << "this kernel, or its sandbox, does not say where a page lies";
   }
   EXPECT_GE(numaNodeOf(locationGiven("*")), 0);
+}
+
+TEST(Location, AnAllocationPrefersTheNodeThatItNames) {
+  TransferEngine engine(makeConfig({{"log_level", "off"}}));
+  for (const bool named : {false, true}) {
+    void* memory = nullptr;
+    ASSERT_OK(engine.allocateLocalMemory(&memory, 1 << 20, named ? "cpu:0" : "*"));
+    int policy = -1;
+    if (syscall(SYS_get_mempolicy, &policy, nullptr, 0UL, memory, std::uint64_t{MPOL_F_ADDR}) !=
+        0) {
+      GTEST_SKIP() << "this kernel, or its sandbox, has no NUMA policies";
+    }
+    EXPECT_EQ(policy, named ? MPOL_PREFERRED : MPOL_DEFAULT);
+  }
 }
 
 /// Notes which NICs carry data, which unlike a probe is 1000 bytes long.

@@ -33,6 +33,10 @@ std::string Topology::locate(std::uint64_t base, std::uint64_t length) const {
   return source_ == kThisMachine ? findHostLocation(base, length) : std::string(kAnyLocation);
 }
 
+void Topology::prefer(int numa_node, void* pages, std::uint64_t length) const {
+  if (source_ == kThisMachine) preferNumaNode(numa_node, pages, length);
+}
+
 const Machine* Topology::machine(bool explore) {
   const Lock lock(mutex_);
   if (explore && source_ == kThisMachine && !std::exchange(explored_, true)) {

@@ -27,6 +27,7 @@ class Topology {
 
   /// The location of host memory, if it can be told.
   std::string locate(std::uint64_t base, std::uint64_t length) const;
+  void prefer(int numa_node, void* pages, std::uint64_t length) const;
 
   /// `on_bus` says whether any of the NICs is hardware, which exploring could find.
   Detours fromNode(int numa_node, std::span<const std::string> nics, bool on_bus);
