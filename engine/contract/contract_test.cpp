@@ -96,7 +96,7 @@ TEST_P(Contract, ARangeThatTheTargetLacksIsNotRead) {
 TEST_P(Contract, AnUnregisteredLocalBufferIsLeftAlone) {
   setFar(filled('f'));
   const BatchID batch = flood(kRead);
-  Stream stream(near, request(kRead));
+  Stream stream(near, request(kRead, kFloodedBytes, kBytes - kFloodedBytes));
   ASSERT_OK(near->unregisterLocalMemory(near.memory));
   setNear(filled('p'));
   expectCutShort(finish(batch), Reason::kUnregistered);

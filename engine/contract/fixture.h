@@ -36,6 +36,7 @@ inline auto casesWhere(bool (*test)(const Case&)) {
 class Contract : public testing::TestWithParam<Case> {
  protected:
   static constexpr std::size_t kBytes = 256 << 10;
+  static constexpr std::size_t kFloodedBytes = kBytes / 4 * 3;
   static constexpr FaultPolicy kDelay{.submit_delay_us = 50};
 
   struct End {
@@ -172,12 +173,12 @@ class Contract : public testing::TestWithParam<Case> {
   /// Why the task failed, or kNone.
   Reason run(const Request& one) const { return finish(submit({one})).front().reason; }
 
-  /// More of the whole buffer than any transport moves at once, on a path that is in use.
+  /// More than any transport moves at once, on a path that is in use.
   BatchID flood(Request::OpCode opcode, Duration timeout = {}) const {
     EXPECT_EQ(run(request(opcode, 0, 1)), Reason::kNone);
-    Request whole = request(opcode);
-    whole.timeout = timeout;
-    return submit(std::vector(kFloodTasks, whole));
+    Request each = request(opcode, 0, kFloodedBytes);
+    each.timeout = timeout;
+    return submit(std::vector(kFloodTasks, each));
   }
 
   /// Expects each task to have completed or to have ended for that reason.
@@ -217,7 +218,7 @@ class Contract : public testing::TestWithParam<Case> {
   std::uint64_t far_base = 0;
 
  private:
-  static constexpr std::size_t kFloodTasks = 320;
+  static constexpr std::size_t kFloodTasks = 400;
 
   std::string bytesOf(const End& end) {
     std::string bytes(end.size, 0);

@@ -7,7 +7,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <optional>
@@ -213,8 +212,7 @@ TEST_F(Files, AFullDiskFailsTheWriteUntilThereIsRoom) {
 
 TEST_F(Files, TheLimitOnAFilesSizeFailsTheWriteAndKillsNobody) {
   const auto exceed = [](FileUser& other, Path path) {
-    const rlimit limit{2000, 2000};
-    setrlimit(RLIMIT_FSIZE, &limit);
+    const Limit limit(RLIMIT_FSIZE, 2000);
     other.open(path);
     return other.move(Request::WRITE, 0, 3000).ToString();
   };

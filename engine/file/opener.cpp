@@ -90,7 +90,10 @@ void Opener::finish(std::uint64_t number, const Status& status,
 }
 
 void Opener::failAll(const Status& why) {
-  while (!openings_.empty()) finish(openings_.begin()->first, why);
+  // Later, since a transport is stopped under its locks.
+  for (auto& [number, opening] : std::exchange(openings_, {})) {
+    runtime_.network.post([done = std::move(opening.done), why] { done(why, nullptr); });
+  }
 }
 
 }  // namespace moonquake::file

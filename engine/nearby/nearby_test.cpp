@@ -1,6 +1,5 @@
 // What is lent, to whom, and what is left of it when it is taken back.
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "engine/nearby/backings.h"
@@ -99,17 +98,21 @@ TEST_F(Lending, AReadOnlyFileCannotBeWrittenEvenIfItIsReopened) {
   EXPECT_EQ(readAll(pathOf(lent))[0], 'o');
 }
 
-TEST_F(Lending, MemoryIsTakenBackWhenThereIsNoDescriptorToSpare) {
+TEST_F(Lending, AllocationsLeaveTheProgramMostOfItsDescriptors) {
+  const Limit limit(RLIMIT_NOFILE, 100);
+  std::vector<std::shared_ptr<void>> blocks(30);
+  for (std::shared_ptr<void>& block : blocks) block = backings.allocate(1);
+  EXPECT_EQ(std::ranges::count(blocks, nullptr), 5);
+}
+
+TEST_F(Lending, MemoryIsTakenBackWhenNoNewFileCanBeHad) {
   allocate(kPageBytes);
   bytes[0] = 'o';
   const os::Descriptor borrowed(dup(lend(0, kPageBytes)));
-  rlimit before{};
-  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &before), 0);
-  const rlimit none{0, before.rlim_max};
-  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  std::optional<Limit> limit(std::in_place, RLIMIT_FSIZE, 0);
   const Status reclaimed = backings.reclaim(region);
   const bool allocated = backings.allocate(1) != nullptr;
-  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &before), 0);
+  limit.reset();
 
   EXPECT_OK(reclaimed);
   EXPECT_FALSE(allocated);

@@ -1,7 +1,6 @@
 // Shared memory between real processes, which are killed, stopped and started again.
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include <future>
 #include <optional>
@@ -77,6 +76,7 @@ struct Tenant {
   std::uint64_t far_shared = 0;
   std::uint64_t far_heap = 0;
   TaskReport report;
+  std::optional<Limit> limit;
 };
 
 std::string startTenant(Tenant& tenant, Text port) {
@@ -117,7 +117,7 @@ class SharedMemory : public testing::Test {
     name = there.run(startTenant);
     there.begin(
         [](Tenant& writer, Text target) {
-          if (!writer.open(target).ok() || writer.send("one") != "shm")
+          if (!writer.open(target).ok() || !eventually([&] { return writer.send("one") == "shm"; }))
             return std::string("no path");
           static char* page = writer.shared + kPage;
           std::memset(writer.shared, 'w', 2 * kPage);
@@ -279,16 +279,18 @@ TEST_F(SharedMemory, FailsOverWhileThePeerCannotShareAndThenReturns) {
   ASSERT_OK(here.open(name));
   ASSERT_EQ(here.outcome(here.submit(here.write("tcp", here.far_heap))), "tcp");
   // The next session's ledger is larger than that.
-  const auto limit_files = [](Tenant&, Text bytes) {
-    const rlimit limit{bytes.empty() ? RLIM_INFINITY : std::stoul(bytes), RLIM_INFINITY};
-    return std::to_string(setrlimit(RLIMIT_FSIZE, &limit));
-  };
-  ASSERT_EQ(there.run(limit_files, "4096"), "0");
+  there.run([](Tenant& t, Text) {
+    t.limit.emplace(RLIMIT_FSIZE, 4096);
+    return std::string();
+  });
   there.run([](Tenant& t, Text peer) { return t.engine->fencePeer(peer).ToString(); },
             here.engine->getSegmentName());
   ASSERT_OK(here.open(name));
   EXPECT_EQ(here.send("one"), "tcp");
-  ASSERT_EQ(there.run(limit_files), "0");
+  there.run([](Tenant& t, Text) {
+    t.limit.reset();
+    return std::string();
+  });
   EXPECT_TRUE(eventually([this] { return here.send("two") == "shm"; }));
   EXPECT_EQ(there.run(firstBytes), "two");
 }

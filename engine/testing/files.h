@@ -1,10 +1,11 @@
-// Files for tests, and the descriptors that a process holds.
+// Files for tests, and what a process holds and may hold.
 #pragma once
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <moonquake/engine.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -60,6 +61,23 @@ class TempFile {
  private:
   std::string path_;
   os::Descriptor file_;
+};
+
+/// Lowers one of this process's limits for as long as it exists.
+class Limit {
+ public:
+  Limit(int resource, rlim_t value) : resource_(resource) {
+    getrlimit(resource, &before_);
+    const rlimit lowered{value, before_.rlim_max};
+    EXPECT_EQ(setrlimit(resource, &lowered), 0);
+  }
+  ~Limit() { setrlimit(resource_, &before_); }
+  Limit(const Limit&) = delete;
+  Limit& operator=(const Limit&) = delete;
+
+ private:
+  int resource_;
+  rlimit before_{};
 };
 
 inline std::vector<int> openDescriptors() {

@@ -9,13 +9,22 @@ std::size_t fence(Strike& strike, NodeIndex node) {
   return app == nullptr ? 0 : app->fence(strike.fault.peers);
 }
 
+std::string checkFence(const Fault& fault, const Scenario& scenario) {
+  for (const NodeIndex node : fault.nodes) {
+    if (!servesFile(scenario, node)) continue;
+    return scenario.nodes[node].name + "'s slots lie in a file, from which nobody can be fenced";
+  }
+  return "";
+}
+
 }  // namespace
 
 Action fenceAction() {
   return {.spec = {.name = "fence",
                    .help = "The node calls `fencePeer`, and at once overwrites that peer's slots.",
                    .kind = ActionKind::kSingleAct,
-                   .scope = {.peer = true}},
+                   .scope = {.peer = true},
+                   .check = checkFence},
           .act = fence};
 }
 

@@ -50,7 +50,10 @@ void hookVerbs(Strike& strike) {
 }
 
 inline Harm refusesTransport(const Fault& fault) {
-  return {Harm::Kind::kRefusal, fault.transport == RDMA, fault.transport == TCP};
+  return {.kind = Harm::Kind::kRefusal,
+          .rdma = fault.transport == RDMA,
+          .tcp = fault.transport == TCP,
+          .transport = fault.transport};
 }
 
 inline Harm refusesRdma(const Fault& /*fault*/) { return {Harm::Kind::kRefusal, true}; }

@@ -15,6 +15,14 @@ Paths::Paths(const History& history) : history_(history) {
 
 std::vector<TransportType> Paths::transports(NodePair pair) const {
   std::vector<TransportType> types;
+  if (servesFile(history_.scenario(), pair.to)) {
+    if (tuning(pair.from).files) types.push_back(IOURING);
+    return types;
+  }
+  const auto shares = [this](NodeIndex node) {
+    return tuning(node).shm && !history_.scenario().nodes[node].on_gpu;
+  };
+  if (shares(pair.from) && shares(pair.to)) types.push_back(SHM);
   if (tuning(pair.from).rdma_nics > 0 && tuning(pair.to).rdma_nics > 0) types.push_back(RDMA);
   if (tuning(pair.from).tcp && tuning(pair.to).tcp) types.push_back(TCP);
   return types;
@@ -26,6 +34,7 @@ bool Paths::works(NodePair pair, TransportType type, Period period) const {
   std::set<int> target_nics_hit;
   for (const Spell* spell : spellsOn(pair, period)) {
     if (spell->harm.control || (type == TCP && spell->harm.tcp)) return false;
+    if (type == spell->harm.transport) return false;
     if (type != RDMA || !spell->harm.rdma) continue;
     if (!spell->fault->nic) return false;
     (spell->node == pair.from ? source_nics_hit : target_nics_hit).insert(*spell->fault->nic);

@@ -30,7 +30,8 @@ std::string reasonToSkip(const Scenario& scenario, const RunSettings& settings) 
   if (std::ranges::count(scenario.modes, mode) == 0) {
     return fmt::format("the scenario's modes leave out {}", toString(mode));
   }
-  return mode == Mode::kLive ? live::reasonToSkip(scenario, settings.live) : "";
+  return mode == Mode::kLive ? live::reasonToSkip(scenario, settings.live)
+                             : harness::whyNotInSim(scenario);
 }
 
 /// The options that can change a run's result, which its replay therefore needs.

@@ -13,14 +13,10 @@ void DeviceAddresses::addPeer(const std::string& segment, std::span<const std::b
 // The one buffer that a node serves is at the start of its memory.
 void DeviceAddresses::learn(SegmentID handle, SegmentInfo& info) {
   for (SegmentInfo::Buffer& buffer : info.buffers) {
-    if (buffer.perm == kLocalReadWrite || !buffer.location.starts_with("cuda:")) continue;
+    if (buffer.perm == kLocalReadWrite || buffer.base == peers_.at(info.name)) continue;
     shifts_[handle] = buffer.base - peers_.at(info.name);
     buffer.base = peers_.at(info.name);
   }
-}
-
-void DeviceAddresses::forget(SegmentID handle) {
-  if (handle != LOCAL_SEGMENT_ID) shifts_.erase(handle);
 }
 
 std::uint64_t DeviceAddresses::shift(SegmentID handle) const {

@@ -1,6 +1,6 @@
-// The workload names a slot by one address for the whole run, but CUDA decides anew in each of a
-// node's lives where its slots lie. This translates, for one life of one node. Addresses in host
-// memory stay as they are.
+// The workload names a slot by one address for the whole run, but CUDA or the engine's allocator
+// decides anew in each of a node's lives where its slots lie, and in a file they start at 0. This
+// translates, for one life of one node. Addresses in the harness's own memory stay as they are.
 #pragma once
 
 #include <moonquake/types.h>
@@ -22,8 +22,9 @@ class DeviceAddresses {
 
   /// Notes where a handle finds its peer's slots, and puts their names in `info`.
   void learn(SegmentID handle, SegmentInfo& info);
-  void forget(SegmentID handle);
-  bool onGpu(SegmentID handle) const { return shifts_.contains(handle); }
+  /// Whether those slots lie elsewhere than their names say. Batches outlast their handles, so this
+  /// still answers for one that is closed.
+  bool moved(SegmentID handle) const { return shifts_.contains(handle); }
 
   template <typename T>
   T* real(T* name) const {

@@ -89,18 +89,18 @@ void Host::adoptSlots(const Cuda::IpcHandle& handle) {
 void Host::fill(const harness::Pattern& pattern, harness::Stamp stamp, std::span<std::byte> memory,
                 std::size_t begin, std::size_t end) const {
   if (keeper_) return keeper_->fill(pattern, stamp, offsetOf(memory.data()), begin, end);
-  pattern.fill(stamp, memory, begin, end);
+  pattern.fill(stamp, annex_.find(memory), begin, end);
 }
 
 std::size_t Host::mismatch(const harness::Pattern& pattern, harness::Stamp stamp,
                            std::span<const std::byte> memory, std::size_t begin,
                            std::size_t end) const {
   if (keeper_) return keeper_->mismatch(pattern, stamp, offsetOf(memory.data()), begin, end);
-  return pattern.mismatch(stamp, memory, begin, end);
+  return pattern.mismatch(stamp, annex_.find(memory), begin, end);
 }
 
 std::uint64_t Host::word(const std::byte* at) const {
-  return keeper_ ? keeper_->word(offsetOf(at)) : harness::Pattern::wordAt(at);
+  return keeper_ ? keeper_->word(offsetOf(at)) : harness::Pattern::wordAt(annex_.find(at));
 }
 
 void Host::spawn(const Boot& boot) {
@@ -133,6 +133,7 @@ Remains Host::end(Ending ending, Duration patience) {
   Remains remains{.ending = ending};
   kill(process_->pid, SIGKILL);  // Changes no status that an exit has set.
   TEMP_FAILURE_RETRY(waitpid(process_->pid, &remains.status, 0));
+  annex_.vacate();  // Only now: a peer's write may complete until the process has died.
   Channel& channel = process_->channel;
   while (channel.readable(Duration(0)) && channel.receive()) {
   }

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/live/annex.h"
 #include "harness/live/boot.h"
 #include "harness/live/channel.h"
 #include "harness/live/keeper.h"
@@ -69,6 +70,13 @@ class Host {
                        std::span<const std::byte> memory, std::size_t begin, std::size_t end) const;
   std::uint64_t word(const std::byte* at) const;
 
+  // As Annex's. The end of the process vacates it too.
+  void follow(std::span<std::byte> home, std::uint64_t address) {
+    if (process_) annex_.follow(home, process_->pid, address);
+  }
+  void publish(std::span<std::byte> home, const std::string& path) { annex_.publish(home, path); }
+  void vacate() { annex_.vacate(); }
+
   /// Forks, so the caller must have no other threads. The process dies with the caller's.
   void spawn(const Boot& boot);
   /// Returns once all of its threads have stopped.
@@ -98,12 +106,14 @@ class Host {
   Inheritance inheritance_;
   harness::Descriptor port_;
   std::optional<harness::Arena> arena_;
+  Annex annex_;
   std::unique_ptr<Keeper> keeper_;
   std::optional<Process> process_;
 };
 
-struct HostMethods : Methods<&Host::facts, &Host::realDevices, &Host::map, &Host::useGpu,
-                             &Host::adoptSlots, &Host::fill, &Host::mismatch, &Host::word,
-                             &Host::spawn, &Host::freeze, &Host::thaw, &Host::end> {};
+struct HostMethods
+    : Methods<&Host::facts, &Host::realDevices, &Host::map, &Host::useGpu, &Host::adoptSlots,
+              &Host::fill, &Host::mismatch, &Host::word, &Host::follow, &Host::publish,
+              &Host::vacate, &Host::spawn, &Host::freeze, &Host::thaw, &Host::end> {};
 
 }  // namespace moonquake::live

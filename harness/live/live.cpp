@@ -1,12 +1,17 @@
 #include "harness/live/live.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <csignal>
 #include <optional>
 
 #include "engine/text/strings.h"
+#include "engine/util/reporter.h"
 #include "harness/actions/action.h"
 #include "harness/live/live_cluster.h"
 #include "harness/run/conduct.h"
@@ -42,6 +47,15 @@ std::string whyNotOnRealDevices(const Fault& fault) {
 
 bool usesRdma(const Scenario& scenario, NodeIndex node) {
   return harness::Tuning(scenario, node).rdma_nics > 0;
+}
+
+std::string whyNoFiles(const Scenario& scenario) {
+  if (std::ranges::none_of(scenario.flows, &harness::Flow::to_file)) return "";
+  std::array<std::uint64_t, 15> parameters{};
+  const auto ring = static_cast<int>(syscall(SYS_io_uring_setup, 1, parameters.data()));
+  if (ring < 0) return "file segments need io_uring, which is refused here: " + errorText(errno);
+  close(ring);
+  return "";
 }
 
 std::string whatHostsLack(const Scenario& scenario, const LiveOptions& options,
@@ -106,6 +120,12 @@ reports::Run run(const Scenario& scenario, std::uint64_t seed, const LiveOptions
 std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
   if (options.netns && scenario.nodes.size() > netns::Network::kMaxNodes) {
     return fmt::format("--netns takes at most {} nodes", netns::Network::kMaxNodes);
+  }
+  if (const std::string why = harness::whyOnlyOnOneHost(scenario); !why.empty()) {
+    if (options.netns || !options.launchers.empty()) {
+      return why + ", so it goes with neither --netns nor --launcher";
+    }
+    if (std::string refusal = whyNoFiles(scenario); !refusal.empty()) return refusal;
   }
   if (options.devices.empty()) return "";
   for (const Fault& fault : scenario.faults) {

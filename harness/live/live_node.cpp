@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <utility>
 
 #include "engine/text/quantity.h"
@@ -30,9 +31,11 @@ LiveNode::~LiveNode() { takeDown(harness::Exit::kKill); }
 
 void LiveNode::look() {
   if (alive_ && commons_.board.gone(index())) lose();
-  const Hooked hooked{.rdma = !seams().transport(RDMA)->hooks.empty(),
-                      .tcp = !seams().transport(TCP)->hooks.empty(),
-                      .verbs = !seams().verbs()->hooks.empty()};
+  Hooked hooked{.verbs = !seams().verbs()->hooks.empty()};
+  for (int type = 0; isKnown(TransportType{type}); ++type) {
+    if (seams().transport(TransportType{type})->hooks.empty()) continue;
+    hooked.transports |= maskOf(TransportType{type});
+  }
   if (running() && std::exchange(hooked_, hooked) != hooked) call<&Rig::setHooked>(hooked);
 }
 
@@ -53,7 +56,25 @@ std::size_t LiveNode::tearDownQps(QpTeardown how, const harness::QpChoice& chose
   return call<&Rig::tearDownQps>(how);
 }
 
+Lodging LiveNode::lodging() const {
+  if (spec().on_gpu) return Lodging::kHarness;
+  if (harness::servesFile(history().scenario(), index())) return Lodging::kFile;
+  return harness::Tuning(history().scenario(), index()).shm ? Lodging::kEngine : Lodging::kHarness;
+}
+
+std::string LiveNode::filePathOf(NodeIndex node) const {
+  const char* folder = std::getenv("TMPDIR");
+  return fmt::format("{}/moonquake-{}-{}", folder != nullptr && *folder != 0 ? folder : "/tmp",
+                     commons_.boot.fabric, node);
+}
+
+std::string LiveNode::segmentNameOf(NodeIndex node) const {
+  if (harness::servesFile(history().scenario(), node)) return "file://" + filePathOf(node);
+  return harness::segmentNameOf(history().scenario().nodes[node]);
+}
+
 void LiveNode::start(harness::Platform& platform) {
+  platform.segment_name = [this](NodeIndex node) { return segmentNameOf(node); };
   platform.start_engine = [this](const Config& config) { return remoteEngine(*this, config); };
   platform.on_unregistered = [this](std::span<const std::byte> memory) {
     call<&Rig::memoryFreed>(std::span(addresses_.real(memory.data()), memory.size()));
@@ -71,8 +92,7 @@ void LiveNode::start(harness::Platform& platform) {
   alive_ = commons_.board.breakdown().empty();
   addresses_ = {};
   for (NodeIndex peer = 0; peer < boot.sites.size(); ++peer) {
-    addresses_.addPeer(harness::segmentNameOf(history().scenario().nodes[peer]),
-                       commons_.board.memory(peer));
+    addresses_.addPeer(segmentNameOf(peer), commons_.board.memory(peer));
   }
   if (spec().on_gpu) placeSlotsOnGpu();
 

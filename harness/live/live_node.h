@@ -18,6 +18,10 @@ inline GpuKind gpuKind(const LiveOptions& options) {
   return options.soft_gpu ? GpuKind::kSoft : GpuKind::kReal;
 }
 
+/// Where a node's served slots lie, if not on a GPU. Shared memory serves only what an engine has
+/// allocated, and a file segment is a file.
+enum class Lodging : std::uint8_t { kHarness, kEngine, kFile };
+
 class LiveNode final : public harness::Node, private NodeListener, private harness::NicLevers {
  public:
   /// What a run's nodes have in common.
@@ -72,11 +76,22 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   bool mapsPeers() const { return commons_.options.launchers.empty(); }
   DeviceAddresses& addresses() { return addresses_; }
 
+  template <auto Method, typename... Args>
+  void onHost(const Args&... args) {
+    commons_.board.host<Method>(index(), args...);
+  }
+  Lodging lodging() const;
+  /// For `Lodging::kFile`.
+  std::string filePath() const { return filePathOf(index()); }
+
  private:
   void start(harness::Platform& platform) override;
   void signal(Signal signal) override;
   std::optional<harness::Holdings> holdings() override;
   harness::Holdings finish() override;
+
+  std::string segmentNameOf(NodeIndex node) const;
+  std::string filePathOf(NodeIndex node) const;
 
   void placeSlotsOnGpu();
   void lose();

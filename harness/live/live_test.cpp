@@ -106,6 +106,23 @@ INSTANTIATE_TEST_SUITE_P(Scenarios, Founding,
                                          "stale_segment_cache", "zero_qp_endpoint_leak"),
                          [](const auto& name) { return name.param; });
 
+class OnOneHost : public Founding {};
+
+TEST_P(OnOneHost, Passes) {
+  std::string name = GetParam();
+  std::ranges::replace(name, '_', '-');
+  const Result run = runLive(
+      unwrap(harness::loadScenario(MOONQUAKE_ROOT "/scenarios/faults/" + name + ".yaml")), 1);
+  if (run.verdict == Verdict::kSkipped) GTEST_SKIP() << run.reason;
+  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+}
+
+INSTANTIATE_TEST_SUITE_P(Scenarios, OnOneHost,
+                         testing::Values("shm_dead_peer", "shm_restart", "shm_reregister",
+                                         "shm_unregister", "shm_failover", "shm_fence",
+                                         "file_replaced", "file_recall"),
+                         [](const auto& name) { return name.param; });
+
 // Each expectation is one that only the fault can bring about.
 TEST_F(Live, FaultsReachTheNodes) {
   for (const std::string rest : {

@@ -12,12 +12,14 @@ class RemoteEngine final : public harness::Engine {
  public:
   RemoteEngine(LiveNode& node, const Config& config)
       : node_(node),
+        lodging_(node.lodging()),
         start_status_(node.call<&EngineServer::start>(
             Settings(config.values().begin(), config.values().end()))) {}
 
   ~RemoteEngine() override {
     if (!halted()) {
       node_.call<&EngineServer::destroy>();
+      if (!home_.empty()) node_.onHost<&Host::vacate>();
       return;
     }
     // A killed engine owes nobody a callback.
@@ -30,13 +32,13 @@ class RemoteEngine final : public harness::Engine {
   Status startStatus() const override { return start_status_; }
   void shutdown(StatusCallback done) override {
     node_.call<&EngineServer::shutdown>(await(std::move(done)));
+    onTakenBack();
   }
 
   void openSegment(const std::string& name, OpenCallback done) override {
     node_.call<&EngineServer::openSegment>(name, await(std::move(done)));
   }
   Status closeSegment(SegmentID handle) override {
-    node_.addresses().forget(handle);
     return node_.call<&EngineServer::closeSegment>(handle);
   }
   Status getSegmentInfo(SegmentID handle, SegmentInfo& info) override {
@@ -49,12 +51,21 @@ class RemoteEngine final : public harness::Engine {
   }
 
   Status registerLocalMemory(void* addr, std::size_t size, Permission permission) override {
+    if (lodging_ != Lodging::kHarness && permission != kLocalReadWrite) {
+      return serveElsewhere({static_cast<std::byte*>(addr), size}, permission);
+    }
     return node_.call<&EngineServer::registerLocalMemory>(node_.addresses().real(addr), size,
                                                           permission);
   }
   void unregisterLocalMemory(void* addr, std::size_t size, StatusCallback done) override {
-    node_.call<&EngineServer::unregisterLocalMemory>(node_.addresses().real(addr), size,
-                                                     await(std::move(done)));
+    const bool served = addr == home_.data();
+    if (served && lodging_ == Lodging::kFile) {
+      onTakenBack();
+      return done({});
+    }
+    node_.call<&EngineServer::unregisterLocalMemory>(
+        served ? allocated_ : node_.addresses().real(addr), size, await(std::move(done)));
+    if (served) onTakenBack();
   }
 
   BatchID allocateBatch(std::size_t capacity, Closure on_progress) override {
@@ -85,7 +96,7 @@ class RemoteEngine final : public harness::Engine {
     std::vector<std::optional<harness::Destination>> destinations(seat.size());
     for (std::size_t i = 0; i < seat.size(); ++i) {
       const bool reads = seat.task(i).op == Request::READ;
-      if (node_.addresses().onGpu(reads ? LOCAL_SEGMENT_ID : seat.handle.id)) continue;
+      if (node_.addresses().moved(reads ? LOCAL_SEGMENT_ID : seat.handle.id)) continue;
       if (node_.mapsPeers() || reads) {
         destinations[i] = seat.destination(i);
       }
@@ -109,6 +120,27 @@ class RemoteEngine final : public harness::Engine {
   }
 
  private:
+  Status serveElsewhere(std::span<std::byte> home, Permission permission) {
+    home_ = home;
+    if (lodging_ == Lodging::kFile) {
+      node_.onHost<&Host::publish>(home, node_.filePath());
+      return {};
+    }
+    if (allocated_ == nullptr) {
+      Status status = fetch<&EngineServer::allocateLocalMemory>(allocated_, home.size());
+      if (!status.ok()) return status;
+      follow();
+    }
+    return node_.call<&EngineServer::registerLocalMemory>(allocated_, home.size(), permission);
+  }
+
+  void follow() { node_.onHost<&Host::follow>(home_, reinterpret_cast<std::uint64_t>(allocated_)); }
+
+  void onTakenBack() {
+    if (lodging_ == Lodging::kFile) node_.onHost<&Host::vacate>();
+    if (allocated_ != nullptr) follow();
+  }
+
   template <auto Method, typename Output, typename... Args>
   Status fetch(Output& output, const Args&... args) {
     Status status;
@@ -127,6 +159,9 @@ class RemoteEngine final : public harness::Engine {
   }
 
   LiveNode& node_;
+  const Lodging lodging_;
+  std::span<std::byte> home_;  ///< Of its served slots, once they have lain elsewhere.
+  void* allocated_ = nullptr;
   Status start_status_;
 };
 

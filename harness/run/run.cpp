@@ -238,10 +238,17 @@ reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOpti
   return run;
 }
 
-reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options) {
+std::string whyNotInSim(const Scenario& scenario) {
   if (std::ranges::any_of(scenario.nodes, &NodeSpec::on_gpu)) {
-    return {.verdict = reports::Verdict::kSkipped,
-            .reason = "the simulator has no GPU; \"memory: cuda\" needs --mode live"};
+    return "the simulator has no GPU; \"memory: cuda\" needs --mode live";
+  }
+  const std::string why = whyOnlyOnOneHost(scenario);
+  return why.empty() ? why : why + ", which the simulator lacks; give --mode live";
+}
+
+reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options) {
+  if (std::string reason = whyNotInSim(scenario); !reason.empty()) {
+    return {.verdict = reports::Verdict::kSkipped, .reason = std::move(reason)};
   }
   Memory memory;
   return conduct(scenario, seed, options,

@@ -49,4 +49,7 @@ reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptio
 /// make it fail, a run with a `reason` is inconclusive. It may be called again after adding one.
 void judge(const Scenario& scenario, reports::Run& run);
 
+/// Why `runSim` would skip it, or "".
+std::string whyNotInSim(const Scenario& scenario);
+
 }  // namespace moonquake::harness

@@ -54,6 +54,7 @@ class Shipped : public testing::TestWithParam<std::string> {};
 TEST_P(Shipped, Passes) {
   const Scenario scenario = unwrap(loadScenario(GetParam()));
   if (std::ranges::count(scenario.modes, Mode::kSim) == 0) GTEST_SKIP() << "it runs only live";
+  if (const std::string why = whyNotInSim(scenario); !why.empty()) GTEST_SKIP() << why;
   const std::uint64_t seeds = std::ranges::count(scenario.tags, "stress") > 0 ? 1 : 3;
   for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
     const reports::Run run = runSim(scenario, seed);
@@ -68,6 +69,18 @@ INSTANTIATE_TEST_SUITE_P(Scenarios, Shipped, testing::ValuesIn(shippedFiles()),
                            std::ranges::replace(name, '-', '_');
                            return name;
                          });
+
+TEST(Scenarios, TheSimulatorSkipsSharedMemoryAndFiles) {
+  const std::string flow = "nodes: {a: , b: }\nworkload: {from: a, to: b";
+  for (const auto& [rest, reason] :
+       {std::pair{"}\ntransports: [tcp, shm]", "it uses shared memory"},
+        {"}\nengine: {transports/shm/enable: true}", "it uses shared memory"},
+        {", target: file}\ntransports: io_uring", "it uses file segments"}}) {
+    const reports::Run run = runSim(unwrap(parseScenario(flow + rest, "x.yaml")), 1);
+    EXPECT_EQ(run.verdict, Verdict::kSkipped);
+    EXPECT_TRUE(run.reason.starts_with(reason)) << run.reason;
+  }
+}
 
 TEST(Scenarios, ThereIsOneForEachAction) {
   for (const ActionSpec* action : actionSpecs()) {

@@ -353,10 +353,22 @@ TEST(Load, NamesWhatIsWrongWithFaults) {
   });
 }
 
+TEST(Load, RefusesWhatAFileCannotDo) {
+  const std::string base = "transports: [io_uring, tcp]\nnodes: {a: , b: }\nworkload:\n";
+  const std::string flow = "- {from: a, to: b, target: file";
+  expectErrors({
+      {withFlow("target: file"), ":3:28: target: a file is reached by io_uring"},
+      {base + flow + ", notify: true}", ":4:42: notify: a file takes no notifications"},
+      {base + flow + "}\n- {from: a, to: b}", ":5:3: the flows to \"b\" must all have the same"},
+      {base + flow + "}\nfaults: {do: fence}", ":5:9: b's slots lie in a file"},
+  });
+}
+
 TEST(Load, SaysWhatThisReleaseLacks) {
   expectErrors({
       {kBase + "store: true", ":3:8: store: a metadata store is not supported by this release"},
-      {kBase + "transports: [shm]", ":3:13: transports: \"shm\" is not supported by this release"},
+      {kBase + "transports: [nvlink]",
+       ":3:13: transports: \"nvlink\" is not supported by this release"},
       {withFlow("trace: t.jsonl"), ":3:27: trace: t.jsonl: cannot be read: No such file"},
       {withFlow("speedup: 2"), ":3:29: speedup: it does nothing without \"trace\""},
       {withFlow("hint: nvlink"), ":3:26: hint: nvlink is not among the scenario's transports"},

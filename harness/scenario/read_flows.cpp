@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
 #include "harness/scenario/keys.h"
@@ -46,6 +49,29 @@ TransportType readHint(const Section& section, const Scenario& scenario) {
   return hint;
 }
 
+void readTarget(const Section& section, const Scenario& scenario, Flow& flow) {
+  flow.to_file = section.values().word("target") == "file";
+  if (!flow.to_file) return;
+  if (flow.on_gpu) section.refuse("memory", "a file is read and written from host memory");
+  if (flow.notify) section.refuse("notify", "a file takes no notifications");
+  if (std::ranges::count(scenario.transports, IOURING) == 0) {
+    section.refuse("target", "a file is reached by io_uring; add that to \"transports\"");
+  }
+}
+
+/// A node's slots are one registration, or one file.
+void checkTargets(const std::vector<Flow>& flows, const NodeTable& nodes, Errors& errors) {
+  std::map<NodeIndex, bool> in_file;
+  for (const Flow& flow : flows) {
+    for (const NodePair& pair : flow.pairs) {
+      if (in_file.try_emplace(pair.to, flow.to_file).first->second == flow.to_file) continue;
+      errors.add(flow.position, fmt::format("the flows to {} must all have the same \"target\"",
+                                            text::quote(nodes.nodes()[pair.to].name)));
+      return;
+    }
+  }
+}
+
 Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes,
               TraceReader& traces, Errors& errors) {
   const Section section(item, "a flow", flowKeys(), errors);
@@ -65,6 +91,7 @@ Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes
             .identity = section.canonical(),
             .position = item.position};
   if (flow.interval->high == Duration::zero()) flow.interval.reset();
+  readTarget(section, scenario, flow);
 
   if (flow.stop && flow.stop->high <= flow.start.low) {
     section.refuse("stop",
@@ -118,6 +145,7 @@ std::vector<Flow> readFlows(const Item& item, const Scenario& scenario, const No
       break;
     }
   }
+  checkTargets(flows, nodes, errors);
   return flows;
 }
 

@@ -86,6 +86,7 @@ struct Flow {
   /// unique in its scenario. Its random stream is derived from this.
   std::string identity{};
   Position position{};
+  bool to_file = false;  ///< Then so is every flow to the same nodes.
 };
 
 struct Fault {

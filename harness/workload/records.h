@@ -146,7 +146,8 @@ struct Harm {
   bool rdma = false;
   bool tcp = false;
   bool control = false;
-  Duration lingers{0};  ///< For how long after the fault is undone.
+  Duration lingers{0};               ///< For how long after the fault is undone.
+  TransportType transport = UNSPEC;  ///< One that it touches, whichever that is.
 };
 
 /// One time that a fault was in force on one node. A single act begins and ends at once.

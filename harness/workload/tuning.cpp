@@ -42,6 +42,20 @@ Config configOf(const Scenario& scenario, NodeIndex node) {
   return config;
 }
 
+bool servesFile(const Scenario& scenario, NodeIndex node) {
+  return std::ranges::any_of(scenario.flows, [node](const Flow& flow) {
+    return flow.to_file && std::ranges::count(flow.pairs, node, &NodePair::to) > 0;
+  });
+}
+
+std::string whyOnlyOnOneHost(const Scenario& scenario) {
+  if (std::ranges::any_of(scenario.flows, &Flow::to_file)) return "it uses file segments";
+  for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
+    if (Tuning(scenario, node).shm) return "it uses shared memory";
+  }
+  return "";
+}
+
 Tuning::Tuning(const Scenario& scenario, NodeIndex node) {
   const Config config = configOf(scenario, node);
   const auto on = [&](std::string_view key) { return read(config, key, text::parseBool); };
@@ -51,6 +65,8 @@ Tuning::Tuning(const Scenario& scenario, NodeIndex node) {
   manual_failover = !on("enable_auto_failover_on_poll") && !on("enable_progress_worker");
   rdma_nics = on("transports/rdma/enable") ? scenario.nodes[node].nics : 0;
   tcp = on("transports/tcp/enable");
+  shm = on("transports/shm/enable");
+  files = on("transports/io_uring/enable");
 }
 
 }  // namespace moonquake::harness

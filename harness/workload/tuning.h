@@ -13,6 +13,11 @@ namespace moonquake::harness {
 /// The scenario's `transports`, with the node's `engine` laid over them. It has no address.
 Config configOf(const Scenario& scenario, NodeIndex node);
 
+/// Whether the slots that others reach in that node lie in a file.
+bool servesFile(const Scenario& scenario, NodeIndex node);
+/// What needs the nodes to be real processes side by side, such as "it uses shared memory"; or "".
+std::string whyOnlyOnOneHost(const Scenario& scenario);
+
 struct Tuning {
   Tuning(const Scenario& scenario, NodeIndex node);
 
@@ -23,6 +28,8 @@ struct Tuning {
   bool manual_failover = false;
   int rdma_nics = 0;  ///< 0 if RDMA is disabled.
   bool tcp = false;
+  bool shm = false;
+  bool files = false;
 };
 
 }  // namespace moonquake::harness

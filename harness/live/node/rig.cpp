@@ -26,7 +26,8 @@ Rig::Rig(const Boot& boot, Uplink& uplink, const Inheritance& inheritance)
       verbs_questions_(std::make_shared<VerbsQuestions>(uplink)),
       verbs_(std::make_shared<FaultVerbs>(makeVerbs(), verbs_questions_)),
       proxy_executor_(env_->makeExecutor("fault proxy")) {
-  for (const TransportType type : {RDMA, TCP}) {
+  for (int number = 0; isKnown(TransportType{number}); ++number) {
+    const TransportType type{number};
     transport_questions_[type] = std::make_shared<TransportQuestions>(uplink, type);
   }
   proxy_executor_->start();
@@ -69,8 +70,9 @@ EngineOptions Rig::engineOptions() {
 }
 
 void Rig::setHooked(Hooked hooked) {
-  transport_questions_.at(RDMA)->setAsking(hooked.rdma);
-  transport_questions_.at(TCP)->setAsking(hooked.tcp);
+  for (const auto& [type, questions] : transport_questions_) {
+    questions->setAsking((hooked.transports & maskOf(type)) != 0);
+  }
   verbs_questions_->setAsking(hooked.verbs);
 }
 

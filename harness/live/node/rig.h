@@ -9,6 +9,7 @@
 #include <memory>
 #include <span>
 
+#include "engine/util/transport_mask.h"
 #include "harness/live/boot.h"
 #include "harness/live/node/census.h"
 #include "harness/live/node/device_memory.h"
@@ -24,8 +25,7 @@ class VerbsQuestions;
 
 /// The kinds of operation on which a fault is in force.
 struct Hooked {
-  bool rdma = false;
-  bool tcp = false;
+  TransportMask transports = 0;
   bool verbs = false;
 
   bool operator==(const Hooked&) const = default;

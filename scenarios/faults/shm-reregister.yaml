@@ -1,0 +1,14 @@
+version: 1
+description: >
+  Both ends take their buffers back and register them again at the same addresses, while threads
+  copy. Nothing completes into the old mapping, and what completed before is kept.
+tags: [shm, memory]
+duration: 300ms
+transports: [shm]
+nodes: {a: {nics: 0, threads: 2}, b: {nics: 0}}
+workload:
+  - {from: a, to: b, op: mixed, size: 4KiB..512KiB, batch: 1..4, rate: 1000/s}
+faults:
+  - {do: reregister, node: b, at: 20ms, every: 15ms..30ms}
+  - {do: reregister, node: a, at: 30ms, every: 40ms..60ms}
+expect: {bytes/shm: "> 0", failed/stale: "> 0", failed/timeout: 0}
