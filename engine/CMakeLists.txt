@@ -14,7 +14,7 @@ find_package(nlohmann_json REQUIRED)
 
 moonquake_library(moonquake_engine
   DIRS api util text yaml config system topology gpu store control net staging nearby rdma tcp shm
-       file core
+       ipc file core
   PUBLIC Threads::Threads PkgConfig::ibverbs
   PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink PkgConfig::uring
           PkgConfig::sodium PkgConfig::hiredis PkgConfig::curl
