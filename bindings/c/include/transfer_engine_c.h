@@ -71,7 +71,7 @@ transfer_engine_t createTransferEngine(const char* metadata, const char* name, c
                                        uint64_t port, int auto_discover);
 /* Ends the calls that other threads have under way. Afterwards no registered memory is touched. */
 void destroyTransferEngine(transfer_engine_t engine);
-/* Writes "host:port", by which peers open this engine. A buffer that is too short is an error. */
+/* Writes "host:port", which without a store is its name. A buffer that is too short is an error. */
 int getLocalIpAndPort(transfer_engine_t engine, char* buffer, size_t buffer_length);
 
 /* The settings decide which transports run. Without `auto_discover`, requests try an installed one

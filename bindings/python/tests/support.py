@@ -19,11 +19,11 @@ BUFFER_BYTES = 4 << 20
 class End:
     """An engine, started as vLLM and SGLang start one, with one registered buffer."""
 
-    def __init__(self, name="127.0.0.1", protocol="tcp"):
+    def __init__(self, name="127.0.0.1", protocol="tcp", metadata="P2PHANDSHAKE"):
         self.memory = (ctypes.c_char * BUFFER_BYTES)()
         self.address = ctypes.addressof(self.memory)
         self.engine = TransferEngine()
-        assert self.engine.initialize(name, "P2PHANDSHAKE", protocol, "") == 0
+        assert self.engine.initialize(name, metadata, protocol, "") == 0, self.engine.last_error()
         assert self.engine.register_memory(self.address, BUFFER_BYTES) == 0
         self.name = f"127.0.0.1:{self.engine.get_rpc_port()}"
 
@@ -34,9 +34,9 @@ class End:
 class Peer:
     """An End in another process, which tells the digest of a part of its buffer when asked."""
 
-    def __init__(self, test, name="127.0.0.1", fabric=""):
+    def __init__(self, test, name="127.0.0.1", fabric="", metadata="P2PHANDSHAKE"):
         self.process = subprocess.Popen(
-            [sys.executable, "-B", __file__, name, fabric],
+            [sys.executable, "-B", __file__, name, fabric, metadata],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -66,20 +66,21 @@ def eventually(holds):
         time.sleep(0.002)
 
 
-def serve(name, fabric):
+def serve(name, fabric, metadata):
     with Faults(rails=2, fabric=fabric) if fabric else contextlib.nullcontext():
-        end = End(name, "rdma" if fabric else "tcp")
+        end = End(name, "rdma" if fabric else "tcp", metadata)
     print(end.name, end.address, flush=True)
     for line in sys.stdin:
         offset, length = map(int, line.split())
         print(hashlib.sha256(end.memory[offset : offset + length]).hexdigest(), flush=True)
 
 
-# Those of whoever runs the tests.
-for variable in list(os.environ):
-    if variable.startswith(("MOONQUAKE_SET_", "MOONQUAKE_CONFIG")):
-        del os.environ[variable]
 logging.getLogger("moonquake").addHandler(logging.NullHandler())
 
 if __name__ == "__main__":
     serve(*sys.argv[1:])
+else:
+    # Those of whoever runs the tests. A peer has the test's.
+    for variable in list(os.environ):
+        if variable.startswith(("MOONQUAKE_SET_", "MOONQUAKE_CONFIG")):
+            del os.environ[variable]
