@@ -175,6 +175,7 @@ Status Backings::replace(std::uint64_t base, std::uint64_t length,
   if (Status s = os::Mapping::ofOwn(file ? file->descriptor : none, length, fresh); !s.ok()) {
     return s;
   }
+  fresh.placeLike(pointerTo(base));
   for (std::uint64_t at = base; at < base + length;) {
     cutAt(at);
     cutAt(std::min(at + kReplacedAtOnce, base + length));

@@ -1,4 +1,5 @@
 // What is lent, to whom, and what is left of it when it is taken back.
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -73,6 +74,19 @@ TEST_F(Lending, ALargeAllocationIsTakenBackWithoutBeingFilled) {
   EXPECT_LE(facts.st_blocks * 512, 8 << 20);  // Four pages, which may be huge ones.
   ASSERT_EQ(fstat(old.fd(), &facts), 0);
   EXPECT_EQ(facts.st_blocks, 0);
+}
+
+TEST_F(Lending, MemoryThatIsTakenBackStillPrefersItsNode) {
+  allocate(kPageBytes);
+  const std::uint64_t first_node = 1;
+  if (syscall(SYS_mbind, bytes, kPageBytes, long{MPOL_PREFERRED}, &first_node, 64L, 0L) != 0) {
+    GTEST_SKIP() << "memory cannot be bound to a NUMA node here";
+  }
+  ASSERT_NE(lend(0, kPageBytes), -1);
+  ASSERT_OK(backings.reclaim(region));
+  int mode = MPOL_DEFAULT;
+  ASSERT_EQ(syscall(SYS_get_mempolicy, &mode, nullptr, 0L, bytes, long{MPOL_F_ADDR}), 0);
+  EXPECT_EQ(mode, MPOL_PREFERRED);
 }
 
 TEST_F(Lending, NoBorrowerCanResizeOrSealTheFile) {

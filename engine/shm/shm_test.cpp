@@ -124,8 +124,7 @@ class SharedMemory : public testing::Test {
           mprotect(page, kPage, PROT_NONE);
           std::signal(SIGSEGV, [](int) {
             std::raise(SIGSTOP);
-            mprotect(page, kPage,
-                     PROT_READ);  // NOLINT(bugprone-signal-handler): a bare system call.
+            mprotect(page, kPage, PROT_READ);
           });
           return writer.outcome(writer.submit(
               {Request::WRITE, writer.shared, writer.segment, writer.far_shared, 2 * kPage}));
@@ -244,6 +243,32 @@ TEST_F(SharedMemory, AStoppedCopyCannotReachAnEngineThatHasShutDown) {
   there.thaw();
   EXPECT_EQ(there.answer(), "peer_down");
   EXPECT_TRUE(std::string(here.shared, kShared) == std::string(kShared, 'p'));
+}
+
+TEST_F(SharedMemory, UnregisteringASourceWaitsForTheCopyThatUsesIt) {
+  there.run(startTenant);
+  here.start();
+  const auto order = [](Tenant& writer, Text target) {
+    if (!writer.open(target).ok() || writer.send("one") != "shm") return std::string("no path");
+    static std::atomic<bool> copying = false;
+    static std::atomic<bool> may_go_on = false;
+    static char* source = writer.shared;
+    mprotect(source, kPage, PROT_NONE);
+    std::signal(SIGSEGV, [](int) {
+      for (copying = true; !may_go_on;) continue;
+      mprotect(source, kPage, PROT_READ);
+    });
+    const std::jthread copier([&writer] {
+      writer.submit({Request::WRITE, source, writer.segment, writer.far_shared, kPage});
+    });
+    eventually([] { return copying.load(); });
+    auto gone = std::async(std::launch::async,
+                           [&writer] { return writer.engine->unregisterLocalMemory(source); });
+    const bool waited = gone.wait_for(30ms) == std::future_status::timeout;
+    may_go_on = true;
+    return (waited ? "waited: " : "did not wait: ") + gone.get().ToString();
+  };
+  EXPECT_EQ(there.run(order, here.engine->getSegmentName()), "waited: OK");
 }
 
 TEST_F(SharedMemory, ReachesAnotherUsersProcess) {

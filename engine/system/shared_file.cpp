@@ -1,10 +1,13 @@
 #include "engine/system/shared_file.h"
 
 #include <fcntl.h>
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
+#include <array>
 #include <cerrno>
 
 #include "engine/util/reporter.h"
@@ -64,8 +67,19 @@ Status Mapping::ofReceived(const Descriptor& file, std::size_t size, bool writab
     return Status::InvalidArgument("the peer's shared memory is too short, or could shrink");
   }
   Status status = make(file.fd(), size, PROT_READ | (writable ? PROT_WRITE : 0), mapping);
-  if (status.ok()) madvise(mapping.data(), size, MADV_DONTFORK);
-  return status;
+  if (!status.ok()) return status;
+  for (const int advice : {MADV_DONTFORK, MADV_DONTDUMP}) madvise(mapping.data(), size, advice);
+  return {};
+}
+
+void Mapping::placeLike(const void* model) {
+  constexpr unsigned long kMaxNodes = 1024;
+  int mode = MPOL_DEFAULT;
+  std::array<std::uint64_t, kMaxNodes / 64> nodes{};
+  if (syscall(SYS_get_mempolicy, &mode, nodes.data(), kMaxNodes, model, long{MPOL_F_ADDR}) == 0 &&
+      mode != MPOL_DEFAULT) {
+    syscall(SYS_mbind, data(), bytes_.size(), long{mode}, nodes.data(), kMaxNodes, 0L);
+  }
 }
 
 Status Mapping::moveFront(std::size_t size, void* to) {

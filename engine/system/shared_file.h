@@ -32,10 +32,13 @@ class Mapping {
   /// Writable. With no file, the memory is private.
   static Status ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping);
   /// Of a file from another process, which is refused if touching it could raise SIGBUS. A forked
-  /// child does not inherit it.
+  /// child does not inherit it, and a core dump leaves it out.
   static Status ofReceived(const Descriptor& file, std::size_t size, bool writable,
                            Mapping& mapping);
 
+  /// Its pages will come from the NUMA nodes that are preferred at `model`, where the kernel
+  /// allows.
+  void placeLike(const void* model);
   /// Puts its first `size` bytes, whole pages, in the place of what is mapped at `to`, and gives
   /// them up.
   Status moveFront(std::size_t size, void* to);

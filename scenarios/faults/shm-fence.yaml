@@ -9,6 +9,7 @@ nodes: {a: {nics: 0, threads: 2}, b: {nics: 0}}
 workload:
   - {from: a, to: b, size: 4KiB..512KiB, batch: 1..4, rate: 1000/s}
 faults:
+  - {do: hold, only: control, at: 15ms, for: 20ms}
   - {do: fence, node: b, at: 20ms, every: 20ms..30ms, times: 5}
   - {do: freeze, node: b, at: 200ms, for: 30ms}
   - {do: conn_reset, node: a, only: control, at: 250ms}

@@ -9,6 +9,8 @@ nodes: {a: {nics: 0, threads: 2}, b: {nics: 0}}
 workload:
   - {from: a, to: b, op: mixed, size: 4KiB..512KiB, batch: 1..4, rate: 1000/s}
 faults:
+  # So that at times only the shared page can tell of it.
+  - {do: hold, only: control, at: 15ms, for: 20ms, every: 70ms}
   - {do: reregister, node: b, at: 20ms, every: 15ms..30ms}
   - {do: reregister, node: a, at: 30ms, every: 40ms..60ms}
 expect: {bytes/shm: "> 0", failed/stale: "> 0", failed/timeout: 0}
