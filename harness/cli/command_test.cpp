@@ -84,6 +84,7 @@ TEST_F(CommandLine, DoctorSaysWhatRunsAndHowToGetTheRest) {
   ASSERT_EQ(shell("chmod +x bin/ssh; PATH=nowhere:$PWD/bin " + kCommand + " doctor"), 0) << screen;
   EXPECT_TRUE(shows("yes  simulation "));
   EXPECT_TRUE(shows("yes  live processes "));
+  EXPECT_TRUE(shows("  file segments "));
   EXPECT_TRUE(shows("yes  nodes through ssh "));
   EXPECT_TRUE(shows("no   Soft-RoCE in QEMU   no qemu-system-x86_64 on PATH; run ci/install"));
 }

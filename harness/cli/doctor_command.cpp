@@ -12,6 +12,7 @@
 
 #include "harness/cli/campaign/console.h"
 #include "harness/cli/command.h"
+#include "harness/live/live.h"
 #include "harness/netns/network.h"
 
 namespace moonquake::cli {
@@ -121,6 +122,8 @@ constexpr Probe kProbes[] = {
     {"simulation", simulation},
     {"live processes", liveProcesses},
     {"RDMA devices", rdmaDevices},
+    {"file segments",
+     [] { return unless(live::whyNoIoUring(), "openSegment(\"file://...\"), on io_uring"); }},
     {"namespaces", [] { return unless(netns::obstacle(), "--netns"); }},
     {"kernel partition", kernelFault<netns::Fault::kPartition>},
     {"kernel throttle", kernelFault<netns::Fault::kThrottle>},

@@ -49,15 +49,6 @@ bool usesRdma(const Scenario& scenario, NodeIndex node) {
   return harness::Tuning(scenario, node).rdma_nics > 0;
 }
 
-std::string whyNoFiles(const Scenario& scenario) {
-  if (std::ranges::none_of(scenario.flows, &harness::Flow::to_file)) return "";
-  std::array<std::uint64_t, 15> parameters{};
-  const auto ring = static_cast<int>(syscall(SYS_io_uring_setup, 1, parameters.data()));
-  if (ring < 0) return "file segments need io_uring, which is refused here: " + errorText(errno);
-  close(ring);
-  return "";
-}
-
 std::string whatHostsLack(const Scenario& scenario, const LiveOptions& options,
                           Switchboard& board) {
   std::optional<std::string> kernel;
@@ -117,6 +108,14 @@ reports::Run run(const Scenario& scenario, std::uint64_t seed, const LiveOptions
 
 }  // namespace
 
+std::string whyNoIoUring() {
+  std::array<std::uint64_t, 15> parameters{};
+  const auto ring = static_cast<int>(syscall(SYS_io_uring_setup, 1, parameters.data()));
+  if (ring < 0) return "file segments need io_uring, which is refused here: " + errorText(errno);
+  close(ring);
+  return "";
+}
+
 std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
   if (options.netns && scenario.nodes.size() > netns::Network::kMaxNodes) {
     return fmt::format("--netns takes at most {} nodes", netns::Network::kMaxNodes);
@@ -125,7 +124,9 @@ std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
     if (options.netns || !options.launchers.empty()) {
       return why + ", so it goes with neither --netns nor --launcher";
     }
-    if (std::string refusal = whyNoFiles(scenario); !refusal.empty()) return refusal;
+  }
+  if (std::ranges::any_of(scenario.flows, &harness::Flow::to_file)) {
+    if (std::string why = whyNoIoUring(); !why.empty()) return why;
   }
   if (options.devices.empty()) return "";
   for (const Fault& fault : scenario.faults) {

@@ -29,7 +29,10 @@ struct LiveOptions {
   Duration patience = std::chrono::seconds(30);
 };
 
-/// Why the scenario cannot run so on any machine, or "".
+/// Why this machine's kernel, or its sandbox, serves no file segment; or "".
+std::string whyNoIoUring();
+
+/// Why the scenario cannot run so, as far as is known before a node starts, or "".
 std::string reasonToSkip(const harness::Scenario& scenario, const LiveOptions& options);
 
 /// As `runSim`, with no `trace_hash`, and with what the nodes printed in `output`. The run is
