@@ -3,8 +3,9 @@
 set(MOONQUAKE_HAS_CUDA OFF)
 if(MOONQUAKE_CUDA)
   set(homes ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
-  find_program(MOONQUAKE_NVCC nvcc HINTS ${homes}
-    PATHS /usr/local/cuda $ENV{HOME}/.cache/moonquake/cuda PATH_SUFFIXES bin)
+  # The last two are where ci/cuda puts one.
+  find_program(MOONQUAKE_NVCC nvcc HINTS ${homes} PATH_SUFFIXES bin
+    PATHS /usr/local/cuda $ENV{XDG_CACHE_HOME}/moonquake/cuda $ENV{HOME}/.cache/moonquake/cuda)
 endif()
 if(MOONQUAKE_CUDA AND MOONQUAKE_NVCC)
   file(REAL_PATH ${MOONQUAKE_NVCC} nvcc)

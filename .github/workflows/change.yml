@@ -27,7 +27,7 @@ jobs:
       matrix:
         include:
           - { name: lint, command: ci/lint }
-          - { name: release, command: ci/test, groups: launcher }
+          - { name: release, command: ci/test, groups: launcher, cuda: true }
           - { name: asan, command: ci/test asan }
           - { name: tsan, command: ci/test tsan }
     runs-on: ubuntu-24.04
@@ -52,6 +52,13 @@ jobs:
           restore-keys: build-${{ matrix.name }}-
       - if: matrix.groups
         run: ci/install ${{ matrix.groups }}
+      # The other jobs build without the CUDA toolkit.
+      - if: matrix.cuda
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - if: matrix.cuda
+        run: ci/cuda
       - run: ci/verbatim ${{ matrix.command }}
       # One a week, and none for a pull request, lest they push the nightly's history out.
       - if: github.event_name == 'push' && steps.cache.outputs.cache-hit != 'true'

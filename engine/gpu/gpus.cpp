@@ -6,24 +6,20 @@ namespace moonquake {
 
 Status Gpus::recognise(std::uint64_t base, std::uint64_t length, int& gpu) {
   const std::uint64_t last = base + length - 1;
-  std::optional<Cuda::Allocation> allocation = cuda_->find(base);
+  const std::optional<Cuda::Allocation> allocation = cuda_->find(base);
   gpu = allocation ? allocation->device : -1;
   if (!allocation) {
     if (!cuda_->find(last)) return {};
     return Status::InvalidArgument("it starts outside a GPU's memory and ends inside");
   }
-  // An allocator may lay several allocations end to end.
-  for (;;) {
-    // Memory that is mapped by hand lacks this setting, and is no worse for the attempt.
-    cuda_->syncCopiesTo(*allocation);
-    const std::uint64_t end = allocation->base + allocation->length;
-    if (last < end) return open(gpu).withContext(fmt::format("cuda:{}", gpu));
-    allocation = cuda_->find(end);
-    if (!allocation || allocation->device != gpu) {
-      return Status::InvalidArgument(
-          fmt::format("only its first {} bytes are allocated on cuda:{}", end - base, gpu));
-    }
+  // CUDA refuses a copy that runs from one allocation into the next.
+  if (const std::uint64_t end = allocation->base + allocation->length; last >= end) {
+    return Status::InvalidArgument(
+        fmt::format("only its first {} bytes lie in one allocation on cuda:{}", end - base, gpu));
   }
+  // Memory that is mapped by hand lacks this setting, and is no worse for the attempt.
+  cuda_->syncCopiesTo(*allocation);
+  return open(gpu).withContext(fmt::format("cuda:{}", gpu));
 }
 
 Status Gpus::open(int gpu) {

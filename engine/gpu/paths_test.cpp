@@ -1,6 +1,7 @@
 // What holds for device memory on every path. Those named RealGpu are the tests that ci/gpu runs.
 #include <moonquake/fault_proxy_transport.h>
 
+#include "engine/control/route.h"
 #include "engine/testing/gpu_fixture.h"
 
 namespace moonquake::test {
@@ -124,12 +125,44 @@ TEST_P(GpuPaths, ChecksumsPassTheRightBytesAndCatchAMissingOne) {
 
 TEST_P(GpuPaths, TheTargetItselfKeepsWritesOutOfReadOnlyMemory) {
   near.wrap = Meddler::wrapper([](Request& request) { request.opcode = Request::WRITE; });
-  start(near, {{"transfer_timeout", "300ms"}});
+  start(near);
   Patch& source = offer(near, 0, pattern(5000, 0));
   Patch& target = offer(far, 0, zeros(5000), kGlobalReadOnly);
-  ASSERT_TRUE(eventually([&] { return near->openSegment(segment, far->getSegmentName()).ok(); }));
-  EXPECT_NE(run(whole(Request::READ, source, target)), Reason::kNone);
+  open();
+  Request read = whole(Request::READ, source, target);
+  read.timeout = std::chrono::milliseconds(300);  // A NIC's refusal is retried as a rail's fault.
+  EXPECT_NE(run(read), Reason::kNone);
   EXPECT_TRUE(target.blank());
+}
+
+TEST_P(GpuPaths, NothingLandsPastTheRegisteredPartOfAnAllocation) {
+  near.wrap = Meddler::wrapper([](Request& request) { request.target_offset += 4096; });
+  start(near);
+  Patch& source = offer(near, 0, pattern(4096, 0));
+  Patch& pool = allocate(far, 0, zeros(8192));
+  ASSERT_OK(far->registerLocalMemory(pool.pointer(), 4096));
+  open();
+  Request write = whole(Request::WRITE, source, pool);
+  write.timeout = std::chrono::milliseconds(300);
+  EXPECT_NE(run(write), Reason::kNone);
+  EXPECT_TRUE(pool.blank());
+}
+
+class TcpToGpu : public GpuPeers {};
+INSTANTIATE_TEST_SUITE_P(StandIn, TcpToGpu, testing::Values(kOverTcp), nameOfPath);
+
+TEST_P(TcpToGpu, ARequestThatSkipsTheStageIsDenied) {
+  Route direct;
+  near.wrap = Meddler::wrapper([&direct](Request& request) {
+    direct = *std::exchange(request.route, &direct);
+    direct.staged_there = 0;
+  });
+  start(near, {{"transfer_timeout", "10s"}});
+  const Patch& source = offer(near, kHost, pattern(100, 0));
+  const Patch& target = offer(far, 0, zeros(100));
+  open();
+  EXPECT_EQ(run(whole(Request::WRITE, source, target)), Reason::kDenied);
+  near.engine.reset();
 }
 
 TEST_P(GpuPaths, AReplacedBufferIsStaleAndThenGivesItsNewBytes) {
@@ -186,7 +219,7 @@ TEST_P(GpuPaths, TheEngineAllocatesOnAGpuThatExists) {
 TEST_P(GpuPaths, ARangeThatLeavesItsAllocationIsRefused) {
   Patch& patch = allocate(near, 0, zeros(4096));
   EXPECT_TRUE(failsWith(near->registerLocalMemory(patch.pointer(), std::size_t{1} << 40),
-                        "are allocated on cuda:0"));
+                        "in one allocation on cuda:0"));
   Patch& host = allocate(near, kHost, zeros(64));
   EXPECT_TRUE(failsWith(
       near->registerLocalMemory(host.pointer(), host.size(), MemoryOptions{.location = "cuda:0"}),

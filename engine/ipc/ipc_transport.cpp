@@ -70,9 +70,7 @@ class IpcTransport final : public NetTransport {
   Status makeKey(const BufferDesc& desc, Key& key) const {
     Cuda& cuda = *runtime().gpus.cuda();
     const auto allocation = cuda.find(desc.addr);
-    if (!allocation || desc.addr + desc.length > allocation->base + allocation->length) {
-      return Status::NotImplemented("it spans several allocations");
-    }
+    if (!allocation) return Status::NotFound("it has been freed");
     key.offset = desc.addr - allocation->base;
     return cuda.exportIpc(*allocation, key.handle);
   }

@@ -22,6 +22,7 @@ std::vector<TransportType> Paths::transports(NodePair pair) const {
   const auto shares = [this](NodeIndex node) {
     return tuning(node).shm && !history_.scenario().nodes[node].on_gpu;
   };
+  if (tuning(pair.from).nvlink && tuning(pair.to).nvlink) types.push_back(NVLINK);
   if (shares(pair.from) && shares(pair.to)) types.push_back(SHM);
   if (tuning(pair.from).rdma_nics > 0 && tuning(pair.to).rdma_nics > 0) types.push_back(RDMA);
   if (tuning(pair.from).tcp && tuning(pair.to).tcp) types.push_back(TCP);

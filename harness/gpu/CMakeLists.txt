@@ -17,3 +17,25 @@ else()
   moonquake_library(moonquake_gpu DIRS . no_kernels PUBLIC moonquake_harness)
 endif()
 moonquake_tests(painter_tests DIRS . LINK moonquake_gpu)
+
+if(MOONQUAKE_BUILD_TESTS AND MOONQUAKE_HAS_CUDA)
+  # So that what a build without the toolkit has is compiled too.
+  add_library(without_cuda OBJECT no_kernels/no_painter.cpp ../../engine/gpu/no_driver/no_cuda.cpp)
+  target_include_directories(without_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(without_cuda PRIVATE moonquake::engine)
+endif()
+
+# ci/gpu, on a fake of the driver. A sanitizer would see two copies of the code that it shares.
+if(MOONQUAKE_BUILD_TESTS AND MOONQUAKE_HAS_CUDA AND NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
+  add_library(fake_driver SHARED fake_driver/fake_driver.cpp)
+  set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/fake_driver)
+  target_include_directories(fake_driver PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(fake_driver SYSTEM PRIVATE ${MOONQUAKE_CUDA_INCLUDE_DIR})
+  target_link_libraries(fake_driver PRIVATE moonquake::faultproxy)
+  target_link_options(fake_driver PRIVATE LINKER:--exclude-libs,ALL)
+  add_test(NAME Gpu.ItsCommandPassesOnAFakeDriver
+    COMMAND ${PROJECT_SOURCE_DIR}/ci/gpu --build ${PROJECT_BINARY_DIR} --out ${CMAKE_CURRENT_BINARY_DIR}/out)
+  set_tests_properties(Gpu.ItsCommandPassesOnAFakeDriver PROPERTIES TIMEOUT 300
+    ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_driver>)
+endif()

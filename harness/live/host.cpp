@@ -78,7 +78,7 @@ std::span<std::byte> Host::map(std::size_t size) {
 }
 
 std::string Host::useGpu(GpuKind kind) {
-  keeper_ = std::make_unique<Keeper>(kind);
+  keeper_ = std::make_unique<GpuKeeper>(kind);
   return keeper_->start();
 }
 

@@ -14,7 +14,7 @@
 #include "harness/live/annex.h"
 #include "harness/live/boot.h"
 #include "harness/live/channel.h"
-#include "harness/live/keeper.h"
+#include "harness/live/gpu_keeper.h"
 #include "harness/live/methods.h"
 #include "harness/process/descriptor.h"
 #include "harness/workload/arena.h"
@@ -107,7 +107,7 @@ class Host {
   harness::Descriptor port_;
   std::optional<harness::Arena> arena_;
   Annex annex_;
-  std::unique_ptr<Keeper> keeper_;
+  std::unique_ptr<GpuKeeper> keeper_;
   std::optional<Process> process_;
 };
 

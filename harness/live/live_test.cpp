@@ -123,6 +123,32 @@ INSTANTIATE_TEST_SUITE_P(Scenarios, OnOneHost,
                                          "file_replaced", "file_recall"),
                          [](const auto& name) { return name.param; });
 
+class OnSoftGpu : public Founding {};
+
+TEST_P(OnSoftGpu, Passes) {
+  std::string name = GetParam();
+  std::ranges::replace(name, '_', '-');
+  const std::string folder = name.starts_with("gpu-") && name != "gpu-direct" ? "bugs/" : "gpu/";
+  const Scenario scenario =
+      unwrap(harness::loadScenario(MOONQUAKE_ROOT "/scenarios/" + folder + name + ".yaml"));
+  const Result run = runLive(scenario, 1, {.soft_gpu = true});
+  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+}
+
+INSTANTIATE_TEST_SUITE_P(Scenarios, OnSoftGpu,
+                         testing::Values("gpu_large_and_small_writes",
+                                         "gpu_read_of_replaced_buffer", "gpu_direct", "staged_rdma",
+                                         "staged_tcp", "ipc", "ipc_failover"),
+                         [](const auto& name) { return name.param; });
+
+TEST_F(Live, SlotsOnAGpuAreCheckedAndNeedALiveRun) {
+  const Scenario lie =
+      scenarioOf("faults: [{do: wc_error, node: a}, {do: status_corrupt, node: a, as: completed}]",
+                 "memory: cuda");
+  EXPECT_TRUE(says(runLive(lie, 1, {.soft_gpu = true}), "integrity: "));
+  EXPECT_TRUE(says(harness::runSim(lie, 1), "skipped: the simulator has no GPU"));
+}
+
 // Each expectation is one that only the fault can bring about.
 TEST_F(Live, FaultsReachTheNodes) {
   for (const std::string rest : {

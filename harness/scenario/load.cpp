@@ -72,9 +72,6 @@ Scenario readScenario(const Item& root, const std::string& file, Errors& errors)
   readWords(section, "modes", scenario.modes);
   readWords(section, "transports", scenario.transports);
   readWords(section, "violations", scenario.violations);
-  if (std::ranges::count(scenario.transports, NVLINK) > 0) {
-    section.refuse("transports", fmt::format("\"nvlink\" {}", kNotSupported));
-  }
   if (section.values().flag("store")) {
     section.refuse("store", fmt::format("a metadata store {}", kNotSupported));
   }

@@ -367,8 +367,6 @@ TEST(Load, RefusesWhatAFileCannotDo) {
 TEST(Load, SaysWhatThisReleaseLacks) {
   expectErrors({
       {kBase + "store: true", ":3:8: store: a metadata store is not supported by this release"},
-      {kBase + "transports: [nvlink]",
-       ":3:13: transports: \"nvlink\" is not supported by this release"},
       {withFlow("trace: t.jsonl"), ":3:27: trace: t.jsonl: cannot be read: No such file"},
       {withFlow("speedup: 2"), ":3:29: speedup: it does nothing without \"trace\""},
       {withFlow("hint: nvlink"), ":3:26: hint: nvlink is not among the scenario's transports"},

@@ -38,7 +38,7 @@ std::vector<MeasureKey> makeMeasureKeys() {
       {{"growth/fds", kFdGrowth}, kCount, "The most that a node's descriptors creep up by."},
       {{"growth/qps", kQpGrowth}, kCount, "The most that a node's queue pairs creep up by."},
   };
-  for (const TransportType type : {RDMA, TCP, SHM, IOURING}) {
+  for (const TransportType type : {RDMA, TCP, SHM, NVLINK, IOURING}) {
     keys.push_back({{fmt::format("bytes/{}", toString(type)), kBytes, type},
                     kSize,
                     "The bytes that went over this transport."});

@@ -29,7 +29,7 @@ T read(const Config& config, std::string_view key, Status (*parse)(std::string_v
 
 Config configOf(const Scenario& scenario, NodeIndex node) {
   Config config;
-  for (const TransportType type : {RDMA, TCP, SHM, IOURING}) {
+  for (const TransportType type : {RDMA, TCP, SHM, NVLINK, IOURING}) {
     const bool listed = std::ranges::count(scenario.transports, type) > 0;
     config.set("transports/" + std::string(toString(type)) + "/enable", listed);
   }
@@ -52,6 +52,7 @@ std::string whyOnlyOnOneHost(const Scenario& scenario) {
   if (std::ranges::any_of(scenario.flows, &Flow::to_file)) return "it uses file segments";
   for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
     if (Tuning(scenario, node).shm) return "it uses shared memory";
+    if (Tuning(scenario, node).nvlink) return "it uses CUDA IPC";
   }
   return "";
 }
@@ -66,6 +67,7 @@ Tuning::Tuning(const Scenario& scenario, NodeIndex node) {
   rdma_nics = on("transports/rdma/enable") ? scenario.nodes[node].nics : 0;
   tcp = on("transports/tcp/enable");
   shm = on("transports/shm/enable");
+  nvlink = scenario.nodes[node].on_gpu && on("transports/nvlink/enable");
   files = on("transports/io_uring/enable");
 }
 

@@ -29,6 +29,7 @@ struct Tuning {
   int rdma_nics = 0;  ///< 0 if RDMA is disabled.
   bool tcp = false;
   bool shm = false;
+  bool nvlink = false;  ///< Only if its slots are on a GPU.
   bool files = false;
 };
 

@@ -6,11 +6,11 @@ description: >
 tags: [gpu, memory, restart]
 modes: [live]
 duration: 200ms
-transports: [tcp]
+transports: [nvlink]
 nodes: {a: {nics: 0}, b: {nics: 0}}
 workload:
   - {from: a, to: b, memory: cuda, op: read, size: 16KiB, rate: 500/s}
 faults:
   - {do: reregister, node: b, at: 20ms..22ms, every: 20ms..22ms, times: 3}
   - {do: kill, node: b, at: 101ms, for: 100us}
-expect: {failed/stale: ">= 1", failed/timeout: 0}
+expect: {bytes/nvlink: "> 0", failed/stale: ">= 1", failed/timeout: 0}

@@ -18,13 +18,13 @@ namespace moonquake::live {
 
 /// Each call waits for the process, and throws std::system_error if that has failed. A slot is
 /// named by its offset in the node's memory.
-class Keeper {
+class GpuKeeper {
  public:
   /// Forks, so the caller must have no other threads.
-  explicit Keeper(GpuKind kind);
-  ~Keeper();
-  Keeper(const Keeper&) = delete;
-  Keeper& operator=(const Keeper&) = delete;
+  explicit GpuKeeper(GpuKind kind);
+  ~GpuKeeper();
+  GpuKeeper(const GpuKeeper&) = delete;
+  GpuKeeper& operator=(const GpuKeeper&) = delete;
 
   /// First of all. Why there is no GPU to use, or "".
   std::string start();
@@ -38,7 +38,7 @@ class Keeper {
   std::uint64_t word(std::size_t offset);
 
  private:
-  Keeper(GpuKind kind, std::pair<harness::Descriptor, harness::Descriptor> sockets);
+  GpuKeeper(GpuKind kind, std::pair<harness::Descriptor, harness::Descriptor> sockets);
 
   template <auto Method, typename... Args>
   auto call(const Args&... args);

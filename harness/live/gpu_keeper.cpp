@@ -1,4 +1,4 @@
-#include "harness/live/keeper.h"
+#include "harness/live/gpu_keeper.h"
 
 #include <moonquake/soft_cuda.h>
 #include <sys/wait.h>
@@ -96,22 +96,22 @@ struct KeeperMethods : Methods<&Keeping::start, &Keeping::adopt, &Keeping::fill,
 
 }  // namespace
 
-Keeper::Keeper(GpuKind kind) : Keeper(kind, harness::Descriptor::socketPair()) {}
+GpuKeeper::GpuKeeper(GpuKind kind) : GpuKeeper(kind, harness::Descriptor::socketPair()) {}
 
-Keeper::Keeper(GpuKind kind, std::pair<harness::Descriptor, harness::Descriptor> sockets)
+GpuKeeper::GpuKeeper(GpuKind kind, std::pair<harness::Descriptor, harness::Descriptor> sockets)
     : socket_(std::move(sockets.first)),
       output_(harness::Descriptor::memory(kKeeperOutputCapacity)),
       pid_(harness::forkChild(output_, SIGKILL)) {
   if (pid_ == 0) beKeeper(kind, sockets.second.get());
 }
 
-Keeper::~Keeper() {
+GpuKeeper::~GpuKeeper() {
   kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
 }
 
 template <auto Method, typename... Args>
-auto Keeper::call(const Args&... args) {
+auto GpuKeeper::call(const Args&... args) {
   channel_.send(KeeperMethods::frame<Method>(Frame::Kind::kCall, args...));
   for (Patience waiting; waiting.spent() < kKeeperPatience;) {
     if (channel_.readable(Patience::kStep) && !channel_.receive()) break;
@@ -121,22 +121,22 @@ auto Keeper::call(const Args&... args) {
                           "cannot reach the slots on the GPU: " + output_.written());
 }
 
-std::string Keeper::start() { return call<&Keeping::start>(); }
+std::string GpuKeeper::start() { return call<&Keeping::start>(); }
 
-void Keeper::adopt(const Cuda::IpcHandle& handle, std::size_t size) {
+void GpuKeeper::adopt(const Cuda::IpcHandle& handle, std::size_t size) {
   call<&Keeping::adopt>(handle, size);
 }
 
-void Keeper::fill(const harness::Pattern& pattern, harness::Stamp stamp, std::size_t slot,
-                  std::size_t begin, std::size_t end) {
+void GpuKeeper::fill(const harness::Pattern& pattern, harness::Stamp stamp, std::size_t slot,
+                     std::size_t begin, std::size_t end) {
   call<&Keeping::fill>(pattern, stamp, slot, begin, end);
 }
 
-std::size_t Keeper::mismatch(const harness::Pattern& pattern, harness::Stamp stamp,
-                             std::size_t slot, std::size_t begin, std::size_t end) {
+std::size_t GpuKeeper::mismatch(const harness::Pattern& pattern, harness::Stamp stamp,
+                                std::size_t slot, std::size_t begin, std::size_t end) {
   return call<&Keeping::mismatch>(pattern, stamp, slot, begin, end);
 }
 
-std::uint64_t Keeper::word(std::size_t offset) { return call<&Keeping::word>(offset); }
+std::uint64_t GpuKeeper::word(std::size_t offset) { return call<&Keeping::word>(offset); }
 
 }  // namespace moonquake::live
