@@ -19,7 +19,7 @@ moonquake_tests(netns_tests DIRS netns LINK moonquake_netns)
 moonquake_library(moonquake_harness
   DIRS scenario actions workload checkers run
   PUBLIC moonquake_sim moonquake_reports
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE PkgConfig::hiredis nlohmann_json::nlohmann_json)
 # Runs spend most of their time in its two loops, so they are fast in every build.
 set_source_files_properties(workload/pattern.cpp PROPERTIES COMPILE_OPTIONS -O3)
 moonquake_tests(scenario_tests DIRS scenario LINK moonquake_harness)

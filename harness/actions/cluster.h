@@ -50,6 +50,10 @@ class Cluster {
   /// It nests too, and lasts through the node's restarts.
   virtual void withholdMemory(NodeIndex node, bool withhold) = 0;
 
+  /// Of a scenario that has a metadata store. They nest.
+  virtual void takeStoreDown(bool wipe) = 0;
+  virtual void bringStoreUp() = 0;
+
   /// They last through the node's restarts.
   virtual Seams& seams(NodeIndex node) = 0;
   /// Null if the node has no NIC.

@@ -61,6 +61,8 @@ class Bench : public Cluster {
   void freeze(NodeIndex /*node*/) override {}
   void thaw(NodeIndex /*node*/) override {}
   void withholdMemory(NodeIndex /*node*/, bool /*withhold*/) override {}
+  void takeStoreDown(bool /*wipe*/) override {}
+  void bringStoreUp() override {}
   Hardware* hardware(NodeIndex /*node*/) override { return nullptr; }
   Seams& seams(NodeIndex node) override { return seams_[node]; }
   std::size_t tearDownQps(NodeIndex /*node*/, QpTeardown /*how*/,

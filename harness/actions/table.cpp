@@ -33,6 +33,7 @@ Action unregisterAction();
 Action fenceAction();
 Action cancelAction();
 Action freeBatchAction();
+Action storeDownAction();
 
 namespace {
 
@@ -45,6 +46,7 @@ const std::vector<Action>& actions() {
       lossAction(),          throttleAction(),   connResetAction(),   strayClientAction(),
       killAction(),          stopAction(),       freezeAction(),      reregisterAction(),
       unregisterAction(),    fenceAction(),      cancelAction(),      freeBatchAction(),
+      storeDownAction(),
   };
   return kActions;
 }

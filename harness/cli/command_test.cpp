@@ -131,6 +131,20 @@ TEST_F(CommandLine, AFailureComesWithALineThatReplaysIt) {
   EXPECT_EQ(results().runs.at(0).trace_hash, first.trace_hash);
 }
 
+TEST_F(CommandLine, ATokenReachesNoOutputAndItsRunStillReplays) {
+  write("a.yaml", kSmall + "engine: {auth_token: s3cret-1}\nexpect: {completed: 0}");
+  const std::string run = kCommand + " run a.yaml --log debug ";
+  for (const std::string set :
+       {"", "--set engine/auth_token=s3cret-2", "--set auth_token:s3cret",
+        "--set 'engine={auth_token: s3cret}'", "--set nodes/a/engine/auth_token=s3cret-3"}) {
+    EXPECT_EQ(shell(run + set + " >printed 2>&1; grep -r s3cret printed out"), 1) << screen;
+  }
+  const Result first = results().runs.at(0);
+  EXPECT_EQ(first.stats.completed, 0);
+  EXPECT_EQ(shell("rm -r out; " + first.replay), 1);
+  EXPECT_EQ(results().runs.at(0).trace_hash, first.trace_hash);
+}
+
 TEST_F(CommandLine, AReportMergesLegsAndForgetsTheOneBeforeIt) {
   write("a.yaml", kSmall);
   ASSERT_EQ(moonquake("run a.yaml --leg good --seed 1 --out legs/good"), 0) << screen;

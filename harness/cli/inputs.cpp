@@ -52,6 +52,13 @@ std::vector<harness::Override> readOverrides(const std::vector<std::string>& set
   std::vector<harness::Override> overrides;
   for (const std::string& setting : settings) {
     const std::size_t equals = setting.find('=');
+    const std::string_view value = text::trim(std::string_view(setting).substr(equals + 1));
+    if (value.find("auth_token") != std::string::npos &&
+        (equals == std::string::npos || value.find_first_of("[{") == 0)) {
+      throw UsageError(
+          "--set: write the token as auth_token=TOKEN or nodes/NAME/engine/auth_token=TOKEN, so "
+          "that it can be kept out of the results");
+    }
     if (equals == std::string::npos) {
       throw UsageError(
           fmt::format("--set: {} is not KEY=VALUE, such as duration=2s", text::quote(setting)));

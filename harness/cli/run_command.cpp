@@ -43,6 +43,7 @@ std::vector<std::string> replayOptions(const Arguments& arguments) {
   for (const char* name : {"--netns", "--soft-gpu"}) {
     if (arguments.has(name)) words.emplace_back(name);
   }
+  hideTokens(words);
   return words;
 }
 

@@ -34,7 +34,7 @@ enum class GpuKind : std::uint8_t { kNone, kReal, kSoft };
 
 struct Boot {
   NodeIndex node = 0;
-  std::vector<Site> sites;  ///< By node.
+  std::vector<Site> sites;  ///< By node; then the metadata store, if there is one.
   std::uint64_t seed = 0;
   std::size_t threads = 1;
 

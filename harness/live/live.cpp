@@ -128,6 +128,9 @@ std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
   if (std::ranges::any_of(scenario.flows, &harness::Flow::to_file)) {
     if (std::string why = whyNoIoUring(); !why.empty()) return why;
   }
+  if (scenario.store && (options.netns || !options.launchers.empty())) {
+    return "its metadata store is on this machine's loopback, which --netns and --launcher leave";
+  }
   if (options.devices.empty()) return "";
   for (const Fault& fault : scenario.faults) {
     if (const std::string why = whyNotOnRealDevices(fault); !why.empty()) {

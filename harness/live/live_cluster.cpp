@@ -43,7 +43,10 @@ LiveCluster::LiveCluster(const Parts& parts, const LiveOptions& options, Switchb
       namespaces_(namespaces),
       commons_{board, options, commonBoot(options, board)} {
   board.onBreakdown([&history = parts.history] { history.close(); });
-  for (NodeIndex node = 0; node < commons_.boot.sites.size(); ++node) {
+  if (parts.history.scenario().store) {
+    commons_.boot.sites.push_back({harness::kStoreHost, "127.0.0.1", store_.emplace().port()});
+  }
+  for (NodeIndex node = 0; node < parts.history.scenario().nodes.size(); ++node) {
     add(nodes_.emplace_back(parts, node, observer(node), commons_));
   }
 }

@@ -10,6 +10,7 @@
 
 #include "harness/live/live_node.h"
 #include "harness/live/pace.h"
+#include "harness/live/store_process.h"
 #include "harness/netns/network.h"
 #include "harness/run/stage.h"
 
@@ -33,6 +34,8 @@ class LiveCluster final : public harness::Stage {
                          const std::string& fragment) override {
     return nodes_[node].call<&Network::sendStrays>(only, fragment);
   }
+  void takeStoreDown(bool wipe) override { store_->leave(wipe); }
+  void bringStoreUp() override { store_->comeBack(); }
 
  private:
   Boot commonBoot(const LiveOptions& options, Switchboard& board) const;
@@ -42,6 +45,7 @@ class LiveCluster final : public harness::Stage {
 
   Pace& pace_;
   netns::Network* namespaces_;
+  std::optional<StoreProcess> store_;
   LiveNode::Commons commons_;
   std::deque<LiveNode> nodes_;
   TimePoint next_roll_call_{};

@@ -149,6 +149,14 @@ TEST_F(Live, SlotsOnAGpuAreCheckedAndNeedALiveRun) {
   EXPECT_TRUE(says(harness::runSim(lie, 1), "skipped: the simulator has no GPU"));
 }
 
+TEST_F(Live, ANodeJoinsAfterTheStoreComesBackEmpty) {
+  const Scenario scenario =
+      unwrap(harness::loadScenario(MOONQUAKE_ROOT "/scenarios/bugs/store-restarts-empty.yaml"));
+  const Result run = runLive(scenario, 1);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+  EXPECT_NE(reasonToSkip(scenario, {.netns = true}), "");
+}
+
 // Each expectation is one that only the fault can bring about.
 TEST_F(Live, FaultsReachTheNodes) {
   for (const std::string rest : {

@@ -71,9 +71,14 @@ void Node::boot() {
   Platform platform{.env = process_, .config = configOf(history().scenario(), index_)};
   platform.config.set("rpc_server_hostname", spec().name);
   platform.config.set("rpc_server_port", kControlPort);
+  if (history().scenario().store) {
+    platform.config.set("metadata_type", "redis");
+    platform.config.set("metadata_servers", kStoreHost + (":" + std::to_string(kControlPort)));
+    platform.config.set("local_segment_name", spec().name);
+  }
   if (options().log_level) platform.config.set("log_level", levelName(*options().log_level));
   platform.segment_name = [&scenario = history().scenario()](NodeIndex node) {
-    return segmentNameOf(scenario.nodes[node]);
+    return segmentNameOf(scenario, node);
   };
   start(platform);
 

@@ -19,9 +19,13 @@ namespace moonquake::harness {
 
 inline constexpr std::uint16_t kControlPort = 7000;
 
+/// Of the metadata store, which also listens at `kControlPort`. No node can have this name.
+inline constexpr const char* kStoreHost = "~store";
+
 /// The same in each of its lives.
-inline std::string segmentNameOf(const NodeSpec& node) {
-  return node.name + ":" + std::to_string(kControlPort);
+inline std::string segmentNameOf(const Scenario& scenario, NodeIndex node) {
+  const std::string& name = scenario.nodes[node].name;
+  return scenario.store ? name : name + ":" + std::to_string(kControlPort);
 }
 
 inline SoftRdmaOptions deviceOptions(const DeviceSpec& spec) {

@@ -92,6 +92,20 @@ TEST(Scenarios, ThereIsOneForEachAction) {
   }
 }
 
+TEST(RunSim, AnEngineOffLoopbackWarnsOfNoTokenAndOfAShortOne) {
+  const char* const cases[][2] = {{"''", "listening at a with no auth_token"},
+                                  {"short", "short enough to be guessed"},
+                                  {"long enough, at least", nullptr}};
+  for (const auto& [token, warning] : cases) {
+    std::string log;
+    const std::string file =
+        "duration: 20ms\nnodes: {a: , b: }\nworkload: [{from: a, to: b}]\nengine:\n auth_token: ";
+    runSim(unwrap(parseScenario(file + token, "x.yaml")), 1,
+           {.on_log = [&log](std::string_view line) { log += line; }});
+    EXPECT_TRUE(warning == nullptr ? log.empty() : log.find(warning) != std::string::npos) << log;
+  }
+}
+
 TEST(RunSim, MeasuresWhatItsScenarioExpects) {
   const char* const cases[][2] = {
       {"size: 4KiB",

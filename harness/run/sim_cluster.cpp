@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "harness/run/platform.h"
 #include "harness/sim/stream_network.h"
 
 namespace moonquake::harness {
@@ -10,6 +11,9 @@ SimCluster::SimCluster(const Parts& parts) : Stage(parts), room_(parts.room) {
   for (NodeIndex node = 0; node < parts.history.scenario().nodes.size(); ++node) {
     add(nodes_.emplace_back(parts, node, observer(node)));
   }
+  if (!parts.history.scenario().store) return;
+  store_process_ = room_.addHost(kStoreHost).startProcess();
+  store_.emplace(*store_process_, Address{kStoreHost, kControlPort});
 }
 
 void SimCluster::report(reports::Run& run) const {

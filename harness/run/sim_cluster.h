@@ -7,6 +7,7 @@
 #include "harness/actions/strays.h"
 #include "harness/run/sim_node.h"
 #include "harness/run/stage.h"
+#include "harness/run/stand_in_store.h"
 
 namespace moonquake::harness {
 
@@ -22,10 +23,14 @@ class SimCluster final : public Stage {
   std::size_t resetStreams(const sim::Rule& where) override;
   std::size_t sendStrays(NodeIndex node, std::optional<sim::Traffic> only,
                          const std::string& fragment) override;
+  void takeStoreDown(bool wipe) override { store_->leave(wipe); }
+  void bringStoreUp() override { store_->comeBack(); }
 
  private:
   sim::Room& room_;
   std::deque<SimNode> nodes_;
+  std::shared_ptr<sim::Process> store_process_;
+  std::optional<StandInStore> store_;
   std::shared_ptr<sim::Process> stranger_;  ///< Made when it is first needed.
   std::optional<Strays> strays_;
 };

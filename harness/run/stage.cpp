@@ -10,7 +10,7 @@ namespace moonquake::harness {
 Stage::Stage(const Parts& parts) : parts_(parts) {
   const std::vector<NodeSpec>& specs = parts.history.scenario().nodes;
   for (NodeIndex node = 0; node < specs.size(); ++node) {
-    by_segment_name_[segmentNameOf(specs[node])] = node;
+    by_segment_name_[segmentNameOf(parts.history.scenario(), node)] = node;
     for (int nic = 0; nic < specs[node].nics; ++nic) by_gid_[softGid(node, nic)] = node;
   }
 }

@@ -163,9 +163,4 @@ std::vector<KeySpec> faultKeys(const ActionSpec& action) {
   return keys;
 }
 
-std::span<const std::string_view> reservedActions() {
-  static constexpr auto kNames = std::to_array<std::string_view>({"store_down"});
-  return kNames;
-}
-
 }  // namespace moonquake::harness

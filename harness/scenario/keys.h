@@ -20,7 +20,4 @@ std::span<const KeySpec> commonFaultKeys();
 /// The common keys that apply to `action`, then its own.
 std::vector<KeySpec> faultKeys(const ActionSpec& action);
 
-/// Actions that the format names; those that are not in `actionSpecs()` wait for a later release.
-std::span<const std::string_view> reservedActions();
-
 }  // namespace moonquake::harness

@@ -72,9 +72,7 @@ Scenario readScenario(const Item& root, const std::string& file, Errors& errors)
   readWords(section, "modes", scenario.modes);
   readWords(section, "transports", scenario.transports);
   readWords(section, "violations", scenario.violations);
-  if (section.values().flag("store")) {
-    section.refuse("store", fmt::format("a metadata store {}", kNotSupported));
-  }
+  scenario.store = section.values().flag("store");
 
   const NodeTable nodes(section.item("nodes"), readEngine(section.item("engine"), {}, errors),
                         errors);

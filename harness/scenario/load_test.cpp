@@ -364,14 +364,19 @@ TEST(Load, RefusesWhatAFileCannotDo) {
   });
 }
 
-TEST(Load, SaysWhatThisReleaseLacks) {
+TEST(Load, NamesWhatIsWrongWithTracesAndHints) {
   expectErrors({
-      {kBase + "store: true", ":3:8: store: a metadata store is not supported by this release"},
       {withFlow("trace: t.jsonl"), ":3:27: trace: t.jsonl: cannot be read: No such file"},
       {withFlow("speedup: 2"), ":3:29: speedup: it does nothing without \"trace\""},
       {withFlow("hint: nvlink"), ":3:26: hint: nvlink is not among the scenario's transports"},
-      {withFault("do: store_down, wipe: true"),
-       ":3:15: the action \"store_down\" is not supported"},
+  });
+}
+
+TEST(Load, TakesNoStoreButItsOwn) {
+  expectErrors({
+      {withFault("do: store_down"), ":3:10: there is no store to take down"},
+      {withFault("do: store_down, node: a") + "\nstore: true", ":3:10: the store goes down for"},
+      {kBase + "engine: {metadata_type: etcd}", ":3:10: metadata_type is the harness's to set"},
   });
 }
 

@@ -10,6 +10,11 @@ EngineSettings readEngine(const Item& item, EngineSettings settings, Errors& err
     if (key == "rpc_server_hostname" || key == "rpc_server_port") {
       errors.add(position,
                  fmt::format("{} does nothing here: the harness gives each node its address", key));
+    } else if (key == "metadata_servers" || key == "local_segment_name" ||
+               (key == "metadata_type" && value != "p2p")) {
+      errors.add(
+          position,
+          fmt::format("{} is the harness's to set; for a store, write \"store: true\"", key));
     } else {
       settings[key] = value;
     }

@@ -31,9 +31,7 @@ const ActionSpec* findAction(const Item& item, Errors& errors) {
     if (action->name == *name) return action;
     names.push_back(action->name);
   }
-  errors.add(entry->position, std::ranges::count(reservedActions(), *name) > 0
-                                  ? fmt::format("the action \"{}\" {}", *name, kNotSupported)
-                                  : text::unknownWord("action", *name, names));
+  errors.add(entry->position, text::unknownWord("action", *name, names));
   return nullptr;
 }
 

@@ -130,7 +130,8 @@ struct Scenario {
   std::uint64_t seed = 1;
   Duration duration = std::chrono::seconds(1);
   NetworkSpec network{};
-  std::vector<NodeSpec> nodes{};                     ///< In the file's order.
+  bool store = false;             ///< Whether nodes find each other through a metadata store.
+  std::vector<NodeSpec> nodes{};  ///< In the file's order.
   std::vector<TransportType> transports{RDMA, TCP};  ///< In order of preference; never empty.
   std::vector<Flow> flows{};
   std::vector<Fault> faults{};

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
+
+#include "engine/text/strings.h"
 
 namespace moonquake::cli {
 namespace {
@@ -43,6 +46,21 @@ std::string shellWord(std::string_view text) {
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
   return word + "'";
+}
+
+void hideTokens(std::vector<std::string>& options) {
+  std::map<std::string, std::size_t> numbers;
+  for (std::string& option : options) {
+    const std::size_t equals = option.find('=');
+    if (equals == std::string::npos) continue;
+    const std::string key = option.substr(0, equals);
+    const std::string token(text::trim(std::string_view(option).substr(equals + 1)));
+    if (!text::trim(key).ends_with("auth_token") || token.empty() || token == "''" ||
+        token == "\"\"")
+      continue;
+    const std::size_t number = numbers.try_emplace(token, numbers.size() + 1).first->second;
+    option = fmt::format("{}=stand-in-for-token-{}", key, number);
+  }
 }
 
 std::string replayLine(std::string_view program, std::string_view file, std::uint64_t seed,

@@ -5,11 +5,16 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace moonquake::cli {
 
 /// One word for a shell, on one line, whatever bytes it stands for.
 std::string shellWord(std::string_view text);
+
+/// Replaces each `auth_token` that `options` set. Those that were equal stay equal, which is all
+/// that a run depends on.
+void hideTokens(std::vector<std::string>& options);
 
 /// `program` is the binary as it was called, which tells a sanitizer's build from the others.
 std::string replayLine(std::string_view program, std::string_view file, std::uint64_t seed,
