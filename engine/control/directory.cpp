@@ -1,5 +1,8 @@
 #include "engine/control/directory.h"
 
+#include "engine/store/servers.h"
+#include "engine/util/host.h"
+
 namespace moonquake {
 namespace {
 
@@ -8,6 +11,16 @@ using namespace std::chrono_literals;
 constexpr std::size_t kMaxSearches = 4096;
 constexpr std::size_t kMaxKnownNames = 65536;
 constexpr Duration kSeekSpacing = 100ms;
+
+void warnOfLoopbackRecord(const Runtime& runtime) {
+  std::vector<store::Server> servers;
+  const Settings& settings = runtime.settings;
+  if (!store::parseServers(settings.store, servers).ok()) return;
+  if (!isLoopback(settings.listen.host) || isLoopback(servers.front().address.host)) return;
+  runtime.reporter.log(LogLevel::kWarning,
+                       "this engine publishes " + settings.listen.host +
+                           ", which no other machine can dial; set rpc_server_hostname");
+}
 
 }  // namespace
 
@@ -20,6 +33,7 @@ Directory::Directory(const Runtime& runtime, std::unique_ptr<store::Store> store
       claim_(runtime, *store_, {runtime.settings.listen.host, reception.port()},
              [this] { onRound(); }) {
   peers.setNameService(*this);
+  warnOfLoopbackRecord(runtime);
 }
 
 void Directory::whenStarted(std::function<void(Status)> done) {
@@ -122,7 +136,7 @@ Status Directory::learn(const std::string& name, const std::string& value) {
   if (Status status = readRecord(value, record, address); !status.ok()) {
     return status.withContext("in " + store_->title());
   }
-  if (known_.size() == kMaxKnownNames && !known_.contains(name)) known_.erase(known_.begin());
+  if (known_.size() >= kMaxKnownNames && !known_.contains(name)) known_.erase(known_.begin());
   known_[name].address = address;
   if (Peer* peer = peers_.find(name)) peer->moveTo(address);
   return {};

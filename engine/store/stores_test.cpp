@@ -298,6 +298,15 @@ TEST(RedisProtocol, AForeignOrHugeAnswerIsRefusedAtOnce) {
   }
 }
 
+// The resolver rejects this name by itself, without asking a server.
+TEST_P(Redis, OnAnotherMachineDrawsAWarningOfALoopbackAddress) {
+  ASSERT_OK(start(a, "a", {{"metadata_servers", "no..name"}}));
+  EXPECT_TRUE(a.env->logged("which no other machine can dial"));
+  EXPECT_TRUE(a.env->logged("no..name:6379: its host name does not resolve"));
+  ASSERT_OK(start(b, "b"));
+  EXPECT_FALSE(b.env->logged("which no other machine can dial"));
+}
+
 TEST_P(Redis, TakesAPasswordAndADatabaseAndShowsNeither) {
   using Connection = std::unique_ptr<store::RedisConnection>;
   ASSERT_OK(server.with<Connection>(

@@ -91,7 +91,7 @@ void LiveNode::start(harness::Platform& platform) {
   commons_.board.host<&Host::spawn>(index(), boot);
   alive_ = commons_.board.breakdown().empty();
   addresses_ = {};
-  for (NodeIndex peer = 0; peer < boot.sites.size(); ++peer) {
+  for (NodeIndex peer = 0; peer < history().scenario().nodes.size(); ++peer) {
     addresses_.addPeer(segmentNameOf(peer), commons_.board.memory(peer));
   }
   if (spec().on_gpu) placeSlotsOnGpu();
