@@ -70,7 +70,7 @@ std::string LiveNode::filePathOf(NodeIndex node) const {
 
 std::string LiveNode::segmentNameOf(NodeIndex node) const {
   if (harness::servesFile(history().scenario(), node)) return "file://" + filePathOf(node);
-  return harness::segmentNameOf(history().scenario().nodes[node]);
+  return harness::segmentNameOf(history().scenario(), node);
 }
 
 void LiveNode::start(harness::Platform& platform) {
