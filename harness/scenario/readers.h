@@ -18,8 +18,6 @@ namespace moonquake::harness {
 using EngineSettings = std::map<std::string, std::string>;
 
 inline constexpr std::string_view kAnyNode = "any";
-inline constexpr std::string_view kNotSupported = "is not supported by this release";
-
 void applyOverrides(std::span<const Override> overrides, Item& root, Errors& errors);
 
 /// Lays the settings of `item` over `settings`.
