@@ -9,6 +9,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include <atomic>
 #include <optional>
 
 #include "engine/testing/child.h"
@@ -29,7 +30,8 @@ struct FileUser {
     if (!engine) {
       engine.emplace(makeConfig(settings, {{"transports/rdma/enable", "false"},
                                            {"transfer_timeout", "60s"},
-                                           {"log_level", "off"}}));
+                                           {"log_level", "off"}}),
+                     EngineOptions{.observer = observer});
       EXPECT_OK(engine->registerLocalMemory(buffer.data(), buffer.size()));
     }
     return engine->openSegment(segment, "file://" + path);
@@ -47,6 +49,7 @@ struct FileUser {
   }
 
   std::string buffer = pattern(kBuffer, 0);
+  Observer observer;
   std::optional<TransferEngine> engine;
   SegmentID segment = 0;
 };
@@ -173,6 +176,28 @@ TEST_F(Files, AnInputOutputErrorIsReported) {
   EXPECT_TRUE(
       failsWith(user.move(Request::READ, 8, 8), "cannot read at offset 8: Input/output error"));
   EXPECT_TRUE(failsWith(user.move(Request::WRITE, 8, 8), "cannot write at offset 8: Input/output"));
+}
+
+TEST_F(Files, AReadThatReturnsAfterItsTaskWasCancelledGoesNowhere) {
+  // This file has no page cache, so the read goes to the ring, just after the cancel has been sent.
+  const auto stage = std::make_shared<std::atomic<int>>(0);
+  user.observer = [stage](const Event& event) {
+    if (event.type != EventType::kTaskSubmitted || *stage != 0) return;
+    *stage = 1;
+    eventually([&] { return *stage == 2; });
+  };
+  ASSERT_OK(user.open("/proc/self/mem"));
+  const std::string stored(100, 's');
+  const BatchID batch = user.engine->allocateBatch(1);
+  ASSERT_OK(user.engine->submitTransfer(
+      batch, {{Request::READ, &user.buffer[100], user.segment, addressOf(stored.data()), 100}}));
+  ASSERT_TRUE(eventually([&] { return *stage == 1; }));
+  ASSERT_OK(user.engine->cancelTransfer(batch));
+  *stage = 2;
+  EXPECT_TRUE(failsWith(user.engine->waitTransferCompletion(batch), "canceled"));
+  ASSERT_OK(user.move(Request::READ, addressOf(stored.data()), 100));
+  user.engine.reset();
+  EXPECT_EQ(user.buffer.substr(0, 200), stored + pattern(200, 0).substr(100));
 }
 
 TEST_F(Files, AFullDiskFailsTheWriteUntilThereIsRoom) {

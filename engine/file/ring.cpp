@@ -37,7 +37,8 @@ Ring::~Ring() {
                         fmt::format("the kernel has not let go of {} file operations; their memory "
                                     "is left to it, and writes among them may still land",
                                     handlers_.size()));
-  [[maybe_unused]] const auto* abandoned = new auto(std::move(handlers_));
+  [[maybe_unused]] const auto* abandoned =
+      std::make_unique<decltype(handlers_)>(std::move(handlers_)).release();
 }
 
 Status Ring::open() {
