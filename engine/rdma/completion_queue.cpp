@@ -47,15 +47,21 @@ void CompletionQueue::poll() {
   for (int i = 0; i < kPollsPerTurn && polled == Polled::kMore; ++i) polled = pollOnce();
   if (polled == Polled::kFailed) return on_trouble_(Status::Unavailable("poll_cq failed"));
   if (polled == Polled::kMore) next_poll_.schedule();
-  if (mayServe(kFirst) || mayServe(kMore)) next_service_.schedule();
+  if (dueLine() != nullptr) next_service_.schedule();
+}
+
+std::deque<Closure>* CompletionQueue::dueLine() {
+  for (const Need need : {kProbe, kFirst, kMore}) {
+    if (mayServe(need)) return &waiting_[need];
+  }
+  return nullptr;
 }
 
 void CompletionQueue::serveWaiters() {
   const Lifetime::Witness self = lifetime_.witness();
-  while (mayServe(kFirst) || mayServe(kMore)) {
-    std::deque<Closure>& line = waiting_[mayServe(kFirst) ? kFirst : kMore];
-    const Closure retry = std::move(line.front());
-    line.pop_front();
+  while (std::deque<Closure>* line = dueLine()) {
+    const Closure retry = std::move(line->front());
+    line->pop_front();
     serving_ = true;
     retry();
     if (!self.alive()) return;

@@ -27,13 +27,18 @@ class CompletionQueue {
   /// Hands on what has completed, without waiting to be woken.
   void poll();
 
-  /// An eighth of the room is kept for QPs that have no work yet, so that dead peers cannot hold
-  /// all.
-  enum Need : std::uint8_t { kFirst, kMore };
+  /// So that dead peers and rails cannot hold all the room, an eighth of it is kept for QPs that
+  /// have no work yet, and probes get at most half.
+  enum Need : std::uint8_t { kProbe, kFirst, kMore };
+  static constexpr int kLeastCapacity = 2;
 
   /// While some wait for room, only the one whose turn it is has any.
-  bool hasRoom(Need need) const { return suffices(need) && (serving_ || waiting_[need].empty()); }
+  bool hasRoom(Need need) const {
+    return suffices(need) && (serving_ || (waiting_[need].empty() && !mayServe(kProbe)));
+  }
   void reserve() { --room_; }
+  /// Call it with 1 as a probe reserves its room, and with -1 as it gives that back.
+  void countProbes(int change) { probes_left_ -= change; }
   /// For a work request whose completion has been polled.
   void release() { ++room_; }
   /// For the work of a destroyed QP, whose completions may still be in the queue.
@@ -45,19 +50,24 @@ class CompletionQueue {
   enum class Polled : std::uint8_t { kEmpty, kMore, kFailed };
 
   Polled pollOnce();
-  bool suffices(Need need) const { return room_ > (need == kFirst ? 0 : kept_); }
+  bool suffices(Need need) const {
+    return room_ > (need == kMore ? kept_ : 0) && (need != kProbe || probes_left_ > 0);
+  }
   bool mayServe(Need need) const { return suffices(need) && !waiting_[need].empty(); }
+  /// The first line that has a waiter and room for it, or null.
+  std::deque<Closure>* dueLine();
   void serveWaiters();
 
   Verbs& verbs_;
   const Cq cq_;
   std::uint32_t room_;
   const std::uint32_t kept_ = room_ / 8;
+  int probes_left_ = static_cast<int>((room_ + 1) / 2);
   std::uint32_t orphaned_ = 0;
   bool armed_ = false;
   Consumer consumer_;
   TroubleHandler on_trouble_;
-  std::array<std::deque<Closure>, 2> waiting_;  ///< By need.
+  std::array<std::deque<Closure>, 3> waiting_;  ///< By need.
   bool serving_ = false;
   Deferred next_service_;
   Deferred next_poll_;

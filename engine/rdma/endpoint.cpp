@@ -90,7 +90,7 @@ void Endpoint::stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey,
 
 void Endpoint::stage(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote,
                      std::uint32_t rkey) {
-  qp_.reserve();
+  qp_.reserve(state_ == State::kProbing);
   staged_buffers_.push_back(local);
   ibv_send_wr& request = staged_.emplace_back();
   request.opcode = opcode;

@@ -75,6 +75,7 @@ class Endpoint final : public Carrier, private QpUser {
   void post();
   void stage(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote, std::uint32_t rkey);
   CompletionQueue::Need need() const {
+    if (state_ == State::kProbing) return CompletionQueue::kProbe;
     return in_flight.empty() ? CompletionQueue::kFirst : CompletionQueue::kMore;
   }
   void retryWhenRoom();
@@ -95,7 +96,7 @@ class Endpoint final : public Carrier, private QpUser {
   ProbeTarget probe_target_;
   std::vector<ibv_sge> staged_buffers_;
   std::vector<ibv_send_wr> staged_;
-  std::array<bool, 2> waiting_for_room_{};  ///< By need.
+  std::array<bool, 3> waiting_for_room_{};  ///< By need.
   Pace pace_;
   bool passed_over_ = false;
   bool sounding_due_ = false;

@@ -1,6 +1,7 @@
 #include "engine/rdma/endpoint_cache.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace moonquake::rdma {
 namespace {
@@ -27,11 +28,30 @@ void EndpointCache::move(Tenant& tenant, std::list<Tenant*>* to) {
 
 void EndpointCache::ask(Tenant& tenant) {
   if (tenant.list_ != nullptr) return;
-  const bool starving = tenant.starving();
-  if (waiters_.empty() && makeRoom(starving ? 0ms : kDisused)) return admit(tenant);
-  if (!starving) return;
+  if (!tenant.starving()) {
+    if (mayTakePlace(tenant)) admit(tenant);
+    return;
+  }
+  if (waiters_.empty() && makeRoom(0ms)) return admit(tenant);
   move(tenant, &waiters_);
   timer_->arm(runtime_.env.now());
+}
+
+// The last place is kept for whoever has been asking longest. A dead rail would otherwise take its
+// own place back after each probe, and one that works would never be tried.
+bool EndpointCache::mayTakePlace(Tenant& tenant) {
+  const TimePoint now = runtime_.env.now();
+  if (now - last_asked_ > 2 * kAskEvery) longest_asking_ = TimePoint::max();
+  const bool first = tenant.asking_since_ <= longest_asking_;
+  const bool plenty = tenants_.size() + 1 < runtime_.settings.rdma.max_endpoints;
+  if (waiters_.empty() && (first || plenty) && makeRoom(kDisused)) return true;
+
+  tenant.asking_since_ = std::min(tenant.asking_since_, now);
+  if (first) {
+    longest_asking_ = tenant.asking_since_;
+    last_asked_ = now;
+  }
+  return false;
 }
 
 void EndpointCache::remove(Tenant& tenant) {
@@ -78,6 +98,9 @@ bool EndpointCache::removeUnconnected(TimePoint now) {
 }
 
 void EndpointCache::admit(Tenant& tenant) {
+  if (std::exchange(tenant.asking_since_, TimePoint::max()) <= longest_asking_) {
+    longest_asking_ = TimePoint::max();
+  }
   move(tenant, &tenants_);
   tenant.used_at_ = runtime_.env.now();
   tenant.moveIn(!waiters_.empty());

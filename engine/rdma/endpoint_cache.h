@@ -46,13 +46,16 @@ class EndpointCache {
     std::list<Tenant*>* list_ = nullptr;
     std::list<Tenant*>::iterator place_;
     TimePoint used_at_{};
+    TimePoint asking_since_ = TimePoint::max();  ///< Without starving, and in vain.
     bool leaving_ = false;
   };
+
+  static constexpr Duration kAskEvery = std::chrono::milliseconds(50);
 
   explicit EndpointCache(const Runtime& runtime);
 
   /// Calls `moveIn` if there is a place. Else a starving tenant is given one in its turn, and any
-  /// other must ask again.
+  /// other must ask again, within `kAskEvery`.
   void ask(Tenant& tenant);
   /// Gives up its place, or its wait for one.
   void remove(Tenant& tenant);
@@ -62,6 +65,7 @@ class EndpointCache {
 
  private:
   static void move(Tenant& tenant, std::list<Tenant*>* to);
+  bool mayTakePlace(Tenant& tenant);
   bool makeRoom(Duration idle_for);
   bool removeUnconnected(TimePoint now);
   void admit(Tenant& tenant);
@@ -72,6 +76,9 @@ class EndpointCache {
   std::list<Tenant*> tenants_;  ///< Least recently used first.
   std::list<Tenant*> waiters_;
   bool suspects_turn_ = false;
+  /// Of the tenant that has been asking longest, and when it last did.
+  TimePoint longest_asking_ = TimePoint::max();
+  TimePoint last_asked_{};
   std::unique_ptr<Timer> timer_;
 };
 

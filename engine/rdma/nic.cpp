@@ -90,7 +90,9 @@ ibv_sge Nic::probeSource() const {
 Status Nic::ensureCq() {
   if (std::exchange(cq_lost_, false)) cq_.reset();
   if (cq_) return {};
-  const int capacity = std::min(static_cast<int>(runtime_.settings.rdma.cq_size), limits_.max_cqe);
+  const int capacity =
+      std::min(std::max<int>(runtime_.settings.rdma.cq_size, CompletionQueue::kLeastCapacity),
+               limits_.max_cqe);
   Cq cq;
   if (Status s = own(verbs_.createCq(context_.get(), capacity), "create_cq", cq); !s.ok()) return s;
   cq_ = std::make_unique<CompletionQueue>(

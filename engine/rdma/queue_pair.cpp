@@ -25,6 +25,7 @@ QueuePair::~QueuePair() {
   if (!qp_) return;
   qp_.reset();
   nic_.detach(tag_);
+  endProbe();
   nic_.cq().releaseWhenDrained(reserved_);
 }
 
@@ -88,7 +89,13 @@ Status QueuePair::modify(ibv_qp_attr attr, int mask) {
   return error == 0 ? Status() : verbsError("modify_qp", error);
 }
 
-void QueuePair::reserve() {
+void QueuePair::endProbe() {
+  if (std::exchange(probing_, false)) nic_.cq().countProbes(-1);
+}
+
+void QueuePair::reserve(bool probe) {
+  probing_ = probe;
+  if (probe) nic_.cq().countProbes(1);
   nic_.cq().reserve();
   ++reserved_;
 }
@@ -105,6 +112,7 @@ Status QueuePair::post(std::span<ibv_send_wr> work) {
 }
 
 void QueuePair::completed() {
+  endProbe();
   --reserved_;
   nic_.cq().release();
 }

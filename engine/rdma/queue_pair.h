@@ -28,13 +28,15 @@ class QueuePair {
   Status sendTo(const QpAddress& remote, Duration patience);
 
   /// Takes the CQ room for one work request, which the caller has seen to be there.
-  void reserve();
+  /// A probe is its QP's only work.
+  void reserve(bool probe);
   /// Sets each request's `wr_id` and `next`. After an error, some may have been posted.
   Status post(std::span<ibv_send_wr> work);
   /// For each completion, in order.
   void completed();
 
  private:
+  void endProbe();
   Status modify(ibv_qp_attr attr, int mask);
 
   Nic& nic_;
@@ -43,6 +45,7 @@ class QueuePair {
   Port port_;
   QpAddress address_;
   std::uint32_t reserved_ = 0;
+  bool probing_ = false;
   Share counted_{nic_.runtime().reporter.counters().queue_pairs, 0};
 };
 

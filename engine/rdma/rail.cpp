@@ -15,7 +15,6 @@ constexpr Duration kLongestRestWhileStarving = 50ms;
 constexpr Duration kForgivenAfter = 5s;
 constexpr Duration kLongestToConnect = 2s;
 constexpr Duration kSearchSpacing = 10ms;
-constexpr Duration kAskCacheEvery = 50ms;
 // Work that a rail would need this many watchdog periods for is worth a new connection to take
 // back.
 constexpr int kWatchdogsOfBacklog = 4;
@@ -52,7 +51,8 @@ void Rail::tend(Demand demand) {
   if (demand != Demand::kStarving && now < ask_cache_at_) return timer_->arm(ask_cache_at_);
 
   cache_.ask(*this);
-  if (!endpoint_ && attempted_at_ < now) timer_->arm(ask_cache_at_ = now + kAskCacheEvery);
+  if (!endpoint_ && attempted_at_ < now)
+    timer_->arm(ask_cache_at_ = now + EndpointCache::kAskEvery);
 }
 
 bool Rail::idle() const {
