@@ -48,3 +48,10 @@ endif()
 
 # Many runs, each in a child process, and the command.
 add_subdirectory(cli)
+
+# Scenarios that seeds draw, sweeps, and shrinking.
+find_package(yaml-cpp REQUIRED)
+moonquake_library(moonquake_explore DIRS explore
+  PUBLIC moonquake_campaign
+  PRIVATE moonquake_triage yaml-cpp)
+moonquake_tests(explore_tests DIRS explore LINK moonquake_explore)

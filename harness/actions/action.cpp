@@ -22,6 +22,10 @@ bool Strike::covers(NodeIndex node, const Request& request) const {
 }
 
 bool Strike::hit() {
+  if (tally_.to_skip > 0) {
+    --tally_.to_skip;
+    return false;
+  }
   if (tally_.hits >= tally_.limit || !random.chance(fault.chance)) return false;
   fire();
   countHits(1);

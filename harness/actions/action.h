@@ -21,6 +21,7 @@ struct Tally {
   std::uint64_t fired = 0;
   std::uint64_t hits = 0;
   std::uint64_t limit = UINT64_MAX;
+  std::uint64_t to_skip = 0;
 };
 
 /// One time that a fault happens. It lasts until it is undone.
@@ -38,7 +39,7 @@ class Strike {
   bool covers(const VerbsSite& site) const;
   bool covers(NodeIndex node, const Request& request) const;
 
-  /// Whether an operation that it covers is hit, by `chance` and `limit`. Counts it if so.
+  /// Whether an operation that it covers is hit, by `skip`, `chance` and `limit`. Counts it if so.
   bool hit();
   std::uint64_t hitsLeft() const { return tally_.limit - std::min(tally_.limit, tally_.hits); }
   void countHits(std::uint64_t hits) { tally_.hits += hits; }

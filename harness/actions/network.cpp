@@ -33,6 +33,7 @@ KeySpec onlyStreamsKey() {
 }
 
 std::string checkNetworkFault(const Fault& fault, const Scenario& /*scenario*/) {
+  if (fault.skip.high > 0) return "the network does not count its packets; remove \"skip\"";
   if (!fault.nic || onlyTraffic(fault) == Traffic::kRdma) return "";
   return "streams use no RDMA NIC, so this would touch nothing; remove \"nic\" or \"only\"";
 }

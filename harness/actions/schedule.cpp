@@ -24,6 +24,7 @@ Schedule::Schedule(const Fault& fault, std::uint64_t seed, History& history, Clu
       cluster_(cluster),
       random_(seed, "fault " + fault.identity) {
   if (fault.limit) tally_.limit = draw(random_, *fault.limit);
+  if (fault.skip.high > 0) tally_.to_skip = draw(random_, fault.skip);
   if (fault.times) strikes_left_ = draw(random_, *fault.times);
 }
 

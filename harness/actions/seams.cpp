@@ -51,6 +51,10 @@ bool VerbsSeam::holdCompletion(const VerbsSite& site) {
   return firstOtherThan(false, hooks, [&](auto& hook) { return hook.holdCompletion(site); });
 }
 
+int StreamSeam::failCall(std::string_view call, Purpose purpose) const {
+  return firstOtherThan(0, hooks, [&](auto& hook) { return hook(call, purpose); });
+}
+
 const std::shared_ptr<TransportSeam>& Seams::transport(TransportType type) {
   auto& seam = transports_[type];
   if (!seam) seam = std::make_shared<TransportSeam>();

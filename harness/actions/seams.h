@@ -2,11 +2,14 @@
 // that hits an operation decides, except that delays add up.
 #pragma once
 
+#include <moonquake/env.h>
 #include <moonquake/fault_proxy_transport.h>
 #include <moonquake/fault_verbs.h>
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 namespace moonquake::harness {
@@ -31,12 +34,23 @@ class VerbsSeam : public VerbsFaults {
   std::vector<std::shared_ptr<VerbsFaults>> hooks;
 };
 
+/// Given "listen", "connect", "read" or "write"; returns an errno, or 0.
+using StreamHook = std::function<int(std::string_view call, Purpose purpose)>;
+
+struct StreamSeam {
+  int failCall(std::string_view call, Purpose purpose) const;
+
+  std::vector<std::shared_ptr<StreamHook>> hooks;
+};
+
 class Seams {
  public:
   const std::shared_ptr<TransportSeam>& transport(TransportType type);
   const std::shared_ptr<VerbsSeam>& verbs() const { return verbs_; }
+  StreamSeam& streams() { return streams_; }
 
  private:
+  StreamSeam streams_;
   std::map<TransportType, std::shared_ptr<TransportSeam>> transports_;
   std::shared_ptr<VerbsSeam> verbs_ = std::make_shared<VerbsSeam>();
 };

@@ -24,6 +24,7 @@ Action delayAction();
 Action lossAction();
 Action throttleAction();
 Action connResetAction();
+Action streamFailAction();
 Action strayClientAction();
 Action killAction();
 Action stopAction();
@@ -43,10 +44,10 @@ const std::vector<Action>& actions() {
       qpTeardownAction(),    zeroQpAction(),     wcErrorAction(),     verbsFailAction(),
       bitFlipAction(),       cqOverrunAction(),  gidChangeAction(),   portDownAction(),
       deviceFatalAction(),   partitionAction(),  holdAction(),        delayAction(),
-      lossAction(),          throttleAction(),   connResetAction(),   strayClientAction(),
-      killAction(),          stopAction(),       freezeAction(),      reregisterAction(),
-      unregisterAction(),    fenceAction(),      cancelAction(),      freeBatchAction(),
-      storeDownAction(),
+      lossAction(),          throttleAction(),   connResetAction(),   streamFailAction(),
+      strayClientAction(),   killAction(),       stopAction(),        freezeAction(),
+      reregisterAction(),    unregisterAction(), fenceAction(),       cancelAction(),
+      freeBatchAction(),     storeDownAction(),
   };
   return kActions;
 }

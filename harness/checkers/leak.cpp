@@ -74,6 +74,8 @@ std::vector<Holdings> boundsOf(const History& history) {
     Holdings& bound = bounds[node];
     bound.mrs += regionsFor(scenario.nodes[node], served_bytes[node]);
     for (const Kind& kind : kKinds) bound.*kind.count = kTimes * bound.*kind.count + kSpare;
+    // An engine that is in no flow still has its own: one for each NIC, and some for chores.
+    bound.timers = std::max(bound.timers, scenario.nodes[node].nics + 2 * kSpare);
   }
   return bounds;
 }

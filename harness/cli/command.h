@@ -31,9 +31,12 @@ struct Option {
 struct Arguments {
   std::string program;  ///< As it was called.
   std::vector<std::string> operands;
-  std::map<std::string, std::vector<std::string>> options;  ///< Has every declared option.
+  std::map<std::string, std::vector<std::string>> options;
 
-  const std::vector<std::string>& all(const std::string& name) const { return options.at(name); }
+  const std::vector<std::string>& all(const std::string& name) const {
+    static const std::vector<std::string> kNone;
+    return options.contains(name) ? options.at(name) : kNone;
+  }
   bool has(const std::string& name) const { return !all(name).empty(); }
   std::optional<std::string> get(const std::string& name) const {
     return has(name) ? std::optional(all(name).back()) : std::nullopt;
@@ -51,6 +54,9 @@ struct Command {
 };
 
 Command runCommand();
+Command exploreCommand();
+Command sweepCommand();
+Command shrinkCommand();
 Command checkCommand();
 Command doctorCommand();
 Command nodeCommand();

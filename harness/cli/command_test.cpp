@@ -311,6 +311,57 @@ TEST_F(CommandLine, ALauncherThatWaitsLeavesNoChildAndNoOldResults) {
   EXPECT_EQ(verdicts(), "");
 }
 
+TEST_F(CommandLine, ExploresTheSameSeedsWithAnyNumberOfJobs) {
+  EXPECT_EQ(moonquake("explore --runs 12 --jobs 1"), 0) << screen;
+  EXPECT_TRUE(shows("recovery paths never:"));
+  const std::string first = verdicts();
+  const Result last = results().runs.at(11);
+  EXPECT_EQ(moonquake("explore --runs 12 --jobs 3"), 0) << screen;
+  EXPECT_EQ(verdicts(), first);
+
+  shell(last.replay);
+  EXPECT_EQ(results().runs.at(0).trace_hash, last.trace_hash);
+  moonquake(fmt::format("explore --print --seed {} >drawn.yaml", last.seed));
+  moonquake("run drawn.yaml");
+  EXPECT_EQ(results().runs.at(0).trace_hash, last.trace_hash);
+}
+
+TEST_F(CommandLine, ExploringStopsOnTimeOrCtrlCWithItsResults) {
+  EXPECT_NE(moonquake("explore --time 1ms"), 1) << screen;
+  EXPECT_FALSE(results().interrupted);
+  EXPECT_EQ(shell("set -m\n" + kCommand + " explore &" + kAwait +
+                  "await grep -qs verdict out/results.json; kill -INT -- -$!; wait $!"),
+            130);
+  EXPECT_TRUE(results().interrupted);
+  EXPECT_TRUE(shows("pairs of an event and a fault"));
+}
+
+const std::string kDamaging = R"(
+duration: 20ms
+nodes: {a: , b: }
+workload: [{from: a, to: b, size: 1KiB}]
+faults: [{do: stray_client}, {do: bit_flip}]
+)";
+
+TEST_F(CommandLine, ShrinksAFailureToAScenarioThatFailsToo) {
+  write("bad.yaml", kDamaging);
+  EXPECT_EQ(moonquake("shrink bad.yaml --seed 3 >small.yaml; ! grep stray small.yaml"), 0) << screen;
+  EXPECT_EQ(moonquake("run small.yaml"), 1);
+  EXPECT_TRUE(shows("integrity"));
+  write("a.yaml", kSmall);
+  EXPECT_EQ(moonquake("shrink a.yaml"), 2);
+  EXPECT_TRUE(shows("does not fail in sim with seed 1"));
+}
+
+TEST_F(CommandLine, ASweepHandsBackAFailureShrunk) {
+  write("bad.yaml", kDamaging);
+  EXPECT_EQ(moonquake("sweep bad.yaml --first"), 1);
+  EXPECT_TRUE(shows(", shrunk in "));
+  const std::string replay = screen.substr(screen.rfind("replay: ") + 8);
+  EXPECT_EQ(shell(replay.substr(0, replay.find('\n'))), 1);
+  EXPECT_TRUE(shows("integrity"));
+}
+
 const std::string kEventful = R"(
 duration: 200ms
 nodes: {a: , b: }

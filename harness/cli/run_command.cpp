@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <system_error>
 
-#include "harness/cli/build_info.h"
 #include "harness/cli/campaign/console.h"
 #include "harness/cli/campaign/interruption.h"
+#include "harness/cli/campaign/ledger.h"
 #include "harness/cli/campaign/progress.h"
 #include "harness/cli/campaign/replay.h"
 #include "harness/cli/campaign/summary.h"
@@ -14,8 +14,6 @@
 #include "harness/cli/inputs.h"
 #include "harness/cli/run_options.h"
 #include "harness/run/run.h"
-#include "reports/merge/detail.h"
-#include "reports/results/file.h"
 
 namespace moonquake::cli {
 namespace {
@@ -62,8 +60,7 @@ class RunCommand final : public Campaign {
         plan_(plan),
         program_(arguments.program),
         replay_options_(replayOptions(arguments)),
-        writer_(settings.out),
-        detail_(plan.size()),
+        ledger_(settings.out, headOf(settings, describe(plan.scenarios())), plan.size()),
         sinks_(settings.log, settings.trace),
         progress_(stderr, plan.size(), !settings.log && !settings.trace),
         summary_([this](std::string_view text) {
@@ -85,7 +82,7 @@ class RunCommand final : public Campaign {
     Run run = settings_.mode == Mode::kLive
                   ? runLive(*job.scenario, job.seed, settings_.live, options)
                   : runSim(*job.scenario, job.seed, options);
-    detail_.applyEarly(run);
+    ledger_.trim(run);
     return run;
   }
 
@@ -96,32 +93,29 @@ class RunCommand final : public Campaign {
   void finished(std::uint64_t index, Run run) override {
     label(index, run);
     summary_.add(run, index + 1 == size() || plan_[index + 1].scenario != plan_[index].scenario);
-    detail_.apply(run);
-    writer_.add(run);
+    ledger_.add(std::move(run));
   }
 
   void waiting(const EarlyRuns& early) override {
     const std::uint64_t done = summary_.tally().total() + early.size();
     progress_.show(done, summary_.tally()[Verdict::kFail], elapsed());
-    // SIGKILL leaves no time to save, so that is done as runs end, in a small share of the time.
-    const Duration began = elapsed();
-    if (done == saved_ || began < next_save_ || missing() == 0) return;
-    save(early);
-    saved_ = done;
-    next_save_ = began + kTimePerSave * (elapsed() - began);
+    if (missing() == 0) return;
+    ledger_.keepUp(early.size(), [&] {
+      std::vector<Run> runs;
+      for (const auto& [index, run] : early) label(index, runs.emplace_back(run));
+      return runs;
+    });
   }
 
   /// Saves the runs that have finished, and returns the exit status.
   int conclude() {
     summary_.finish(elapsed(), missing());
-    save();
-    print(stdout, fmt::format("results: {}\n", writer_.path()));
+    ledger_.close(missing() > 0);
+    print(stdout, fmt::format("results: {}\n", ledger_.path()));
     return exitStatus(summary_.tally());
   }
 
  private:
-  static constexpr int kTimePerSave = 20;
-
   std::uint64_t missing() const { return plan_.size() - summary_.tally().total(); }
 
   void label(std::uint64_t index, Run& run) const {
@@ -133,31 +127,16 @@ class RunCommand final : public Campaign {
     run.replay = replayLine(program_, run.file, run.seed, replay_options_);
   }
 
-  void save(const EarlyRuns& early = {}) {
-    std::vector<Run> more;
-    for (const auto& [index, run] : early) label(index, more.emplace_back(run));
-    const Shard shard = settings_.shard;
-    writer_.finish({.build = {kBuildInfo.commit, kBuildInfo.sanitizer, settings_.leg},
-                    .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
-                    .interrupted = missing() > 0,
-                    .scenarios = describe(plan_.scenarios())},
-                   more);
-  }
-
   Duration elapsed() const { return std::chrono::steady_clock::now() - start_; }
 
   const RunSettings& settings_;
   const Plan& plan_;
   std::string program_;
   std::vector<std::string> replay_options_;
-  reports::ResultsWriter writer_;
-  reports::DetailFilter detail_;
+  Ledger ledger_;
   DebugSinks sinks_;
   Progress progress_;
   Summary summary_;
-  /// None at first, so that an earlier campaign's file does not stand for this one's.
-  std::optional<std::uint64_t> saved_;
-  Duration next_save_{0};
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

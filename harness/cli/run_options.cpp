@@ -183,6 +183,32 @@ std::vector<Option> runOptions() {
   };
 }
 
+std::vector<Option> runOptions(std::initializer_list<std::string_view> names) {
+  std::vector<Option> options = runOptions();
+  std::erase_if(options,
+                [names](const Option& o) { return std::ranges::count(names, o.name) == 0; });
+  return options;
+}
+
+std::optional<Duration> readTime(const Arguments& arguments, std::string_view option) {
+  const auto time =
+      read<harness::DurationRange>(arguments, {.name = option, .type = kDuration, .single = true});
+  return time ? std::optional(time->low) : std::nullopt;
+}
+
+std::optional<std::uint64_t> readCount(const Arguments& arguments, std::string_view option) {
+  const auto count = read<CountRange>(
+      arguments, {.name = option, .type = kCount, .positive = true, .single = true});
+  return count ? std::optional(count->low) : std::nullopt;
+}
+
+reports::Results headOf(const RunSettings& settings, std::vector<reports::ScenarioInfo> scenarios) {
+  const Shard shard = settings.shard;
+  return {.build = {kBuildInfo.commit, kBuildInfo.sanitizer, settings.leg},
+          .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
+          .scenarios = std::move(scenarios)};
+}
+
 RunSettings readRunSettings(const Arguments& arguments) {
   RunSettings settings{
       .seeds = readSeeds(arguments),

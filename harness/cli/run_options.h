@@ -28,7 +28,15 @@ struct RunSettings {
 
 std::vector<Option> runOptions();
 
-/// Throws UsageError.
+/// Those of `run` with these names, for another subcommand.
+std::vector<Option> runOptions(std::initializer_list<std::string_view> names);
+
+/// These throw UsageError. An option that the subcommand lacks has its default.
 RunSettings readRunSettings(const Arguments& arguments);
+std::optional<Duration> readTime(const Arguments& arguments, std::string_view option);
+std::optional<std::uint64_t> readCount(const Arguments& arguments, std::string_view option);
+
+/// What results.json says of a campaign, before its runs.
+reports::Results headOf(const RunSettings& settings, std::vector<reports::ScenarioInfo> scenarios);
 
 }  // namespace moonquake::cli

@@ -131,6 +131,8 @@ std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
   if (scenario.store && (options.netns || !options.launchers.empty())) {
     return "its metadata store is on this machine's loopback, which --netns and --launcher leave";
   }
+  const auto sim_only = [](const Fault& fault) { return isOneOf(fault, {"stream_fail"}); };
+  if (std::ranges::any_of(scenario.faults, sim_only)) return "stream_fail needs the simulator";
   if (options.devices.empty()) return "";
   for (const Fault& fault : scenario.faults) {
     if (const std::string why = whyNotOnRealDevices(fault); !why.empty()) {

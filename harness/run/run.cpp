@@ -62,6 +62,7 @@ class Proceedings : Witness {
   History history_;
   Jury jury_;
   Recorder recorder_;
+  std::unique_ptr<Witness> guest_;
   Workload workload_;
   std::deque<Schedule> schedules_;
   std::unique_ptr<Stage> stage_;
@@ -81,6 +82,7 @@ Proceedings::Proceedings(const Scenario& scenario, std::uint64_t seed, const Run
           venue.lag),
       jury_(history_, venue.mode),
       recorder_(history_),
+      guest_(options.make_witness ? options.make_witness(history_) : nullptr),
       workload_(history_, venue.memory, seed, options.max_memory_bytes),
       stage_(venue.make_stage({room_, history_, workload_, options})),
       census_(room_.scheduler(), sim::Priority::kLast, [this] {
@@ -89,6 +91,7 @@ Proceedings::Proceedings(const Scenario& scenario, std::uint64_t seed, const Run
       }) {
   if (options.on_trace) room_.trace().writeTo(options.on_trace);
   history_.add(*this);
+  if (guest_) history_.add(*guest_);
   for (const Fault& fault : scenario.faults) {
     history_.add(schedules_.emplace_back(fault, seed, history_, *stage_));
   }

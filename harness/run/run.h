@@ -15,6 +15,9 @@
 
 namespace moonquake::harness {
 
+class History;
+class Witness;
+
 /// Takes one line, which starts with the virtual time and has no newline.
 using LineSink = std::function<void(std::string_view line)>;
 
@@ -36,6 +39,8 @@ struct RunOptions {
   std::uint64_t max_bytes = std::uint64_t{1} << 40;         ///< Submitted, over the whole run.
   std::uint64_t max_memory_bytes = std::uint64_t{4} << 30;  ///< Of slots in use.
 
+  /// Makes one more witness of the run.
+  std::function<std::unique_ptr<Witness>(const History&)> make_witness{};
   /// Wraps each built-in transport, beneath the faults. Tests plant bugs with it.
   std::function<std::shared_ptr<Transport>(std::shared_ptr<Transport>)> wrap_transport{};
 };

@@ -25,6 +25,7 @@ SimNode::~SimNode() { takeDown(Exit::kKill); }
 
 void SimNode::start(Platform& platform) {
   verbs_ = std::make_shared<FaultVerbs>(process()->makeVerbs(), seams().verbs());
+  process()->fail_stream_call = std::bind_front(&StreamSeam::failCall, &seams().streams());
   proxy_executor_ = process()->makeExecutor("fault proxy");
   proxy_executor_->start();
   platform.start_engine = [this](Config config) {

@@ -18,7 +18,7 @@ struct Scenario;
 enum class ActionKind : std::uint8_t {
   kSingleAct,   ///< Happens, and is over.
   kCondition,   ///< Is in force until it is undone. Also takes `for`.
-  kOperations,  ///< A condition that hits operations. Also takes `for`, `chance` and `limit`.
+  kOperations,  ///< A condition that hits operations. Also takes `for`, `chance`, `limit`, `skip`.
 };
 
 /// Which of the keys that narrow a fault mean something to an action. The others are refused.

@@ -46,7 +46,9 @@ bool applies(std::string_view key, const ActionSpec& action) {
   if (key == "one_way") return action.scope.one_way;
   if (key == "transport") return action.scope.transport;
   if (key == "for") return action.kind != ActionKind::kSingleAct;
-  if (key == "chance" || key == "limit") return action.kind == ActionKind::kOperations;
+  if (key == "chance" || key == "limit" || key == "skip") {
+    return action.kind == ActionKind::kOperations;
+  }
   return true;
 }
 
@@ -118,6 +120,7 @@ std::span<const KeySpec> flowKeys() {
       positive(upTo(limits::kInflight, {"inflight", kCount, "4", "The most batches outstanding."})),
       {"rate", kRate, "100/s", "Batches a second, or max."},
       {"notify", kFlag, "false", "Whether each batch carries a notification."},
+      {"unaligned", kFlag, "false", "Whether its buffers lie at odd addresses."},
       {"start", kDuration, "0", "When it begins."},
       {"stop", kDuration, "", "When it ends; by default with the traffic."},
       {"memory", kWord, "host", "Where its buffers lie.", {"host", "cuda"}},
@@ -150,6 +153,7 @@ std::span<const KeySpec> commonFaultKeys() {
       positive({"times", kCount, "", "The most times that it happens."}),
       {"chance", kChance, "1", "Of hitting each operation."},
       positive({"limit", kCount, "", "The most hits."}),
+      {"skip", kCount, "0", "How many operations it lets pass first."},
   };
   return kKeys;
 }

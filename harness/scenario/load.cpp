@@ -64,7 +64,7 @@ NetworkSpec readNetwork(const Item& item, Errors& errors) {
 
 Scenario readScenario(const Item& root, const std::string& file, Errors& errors) {
   const Section section(root, "a scenario", scenarioKeys(), errors);
-  Scenario scenario{.file = file,
+  Scenario scenario{.document = std::make_shared<Item>(root), .file = file,
                     .seed = *section.number("seed"),
                     .duration = section.duration("duration")->low,
                     .network = readNetwork(section.item("network"), errors)};

@@ -41,7 +41,8 @@ std::string excuse(const ActionSpec& action, std::string_view key) {
   if (!hasKey(commonFaultKeys(), key) && std::ranges::none_of(actionSpecs(), takes_it)) return "";
   std::string message = fmt::format("\"{}\" does nothing for {}", key, action.name);
   if (key == "for") return message + ", which is a single act; repeat it with \"every\"";
-  if (key == "chance" || key == "limit") return message + ", which does not hit single operations";
+  if (key == "chance" || key == "limit" || key == "skip")
+    return message + ", which does not hit single operations";
   return message;
 }
 
@@ -138,6 +139,7 @@ Fault readFault(const Item& item, const Scenario& scenario, const NodeTable& tab
   fault.one_way = fault.values.flag("one_way");
   if (fault.values.has("chance")) fault.chance = fault.values.chance("chance");
   fault.limit = section.count("limit");
+  fault.skip = section.count("skip").value_or(0);
   fault.identity = section.canonical();
 
   if (action.check != nullptr && errors.count() == errors_before && !fault.nodes.empty()) {

@@ -84,6 +84,7 @@ Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes
             .interval = values.duration("rate"),
             .notify = values.flag("notify"),
             .on_gpu = values.word("memory") == "cuda",
+            .unaligned = values.flag("unaligned"),
             .priority = priorityOf(values.word("priority")),
             .hint = readHint(section, scenario),
             .start = values.duration("start"),

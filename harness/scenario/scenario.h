@@ -13,9 +13,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
+
+namespace moonquake::yaml {
+struct Item;
+}
 
 namespace moonquake::harness {
 
@@ -73,6 +78,7 @@ struct Flow {
   std::optional<DurationRange> interval = Duration(std::chrono::milliseconds(10));
   bool notify = false;
   bool on_gpu = false;
+  bool unaligned = false;
   Priority priority = PRIO_MEDIUM;
   TransportType hint = UNSPEC;
   /// With a trace: each pair's tasks, in order of time. The flow is then mixed, with no interval,
@@ -110,6 +116,7 @@ struct Fault {
   std::optional<CountRange> times{};     ///< At least 1; only with `every`.
   double chance = 1;                     ///< From 0 to 1.
   std::optional<CountRange> limit{};     ///< At least 1.
+  CountRange skip = 0;
 
   Values values{};  ///< Of the action's own keys.
 
@@ -121,6 +128,8 @@ struct Fault {
 enum class Mode : std::uint8_t { kSim, kLive };
 
 struct Scenario {
+  /// As it was written, with overrides.
+  std::shared_ptr<const yaml::Item> document{};
   std::string file{};  ///< The path as the user gave it.
   std::string name{};
   std::string source{};

@@ -9,6 +9,7 @@
 #include <moonquake/verbs.h>
 
 #include <cstddef>
+#include <functional>
 #include <list>
 #include <memory>
 #include <string>
@@ -60,6 +61,10 @@ class Process final : public Env, public std::enable_shared_from_this<Process> {
   /// refuse, its QPs go silent, and its executors run no more. Nothing that it does afterwards
   /// reaches a network or the log, so its engine can then be destroyed unseen.
   void kill();
+
+  /// Asked about each "listen", "connect", "read" and "write"; an errno other than 0 fails it.
+  std::function<int(std::string_view call, Purpose purpose)> fail_stream_call =
+      [](std::string_view, Purpose) { return 0; };
 
   bool frozen() const { return frozen_; }
   bool killed() const { return killed_; }

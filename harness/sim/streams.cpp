@@ -1,6 +1,7 @@
 #include "harness/sim/streams.h"
 
 #include <cerrno>
+#include <system_error>
 #include <utility>
 
 #include "harness/sim/room.h"
@@ -12,9 +13,10 @@ namespace {
 class SimStream final : public Stream, private Resource {
  public:
   /// With no socket, every call gives `error`; if that is 0, it would block.
-  SimStream(std::shared_ptr<RunQueue> queue, Socket* socket, int error)
+  SimStream(std::shared_ptr<RunQueue> queue, Purpose purpose, Socket* socket, int error)
       : Resource(queue->process(), &Census::streams),
         queue_(std::move(queue)),
+        purpose_(purpose),
         socket_(socket),
         error_(error),
         wakeup_(*queue_, nullptr) {
@@ -43,22 +45,30 @@ class SimStream final : public Stream, private Resource {
 
   IoResult read(std::span<const std::span<std::byte>> buffers) override {
     queue_->checkAccess("Stream::read");
-    return socket_ != nullptr ? socket_->read(buffers) : IoResult{.error = error_};
+    return survives("read") ? socket_->read(buffers) : IoResult{.error = error_};
   }
 
   IoResult write(std::span<const std::span<const std::byte>> buffers) override {
     queue_->checkAccess("Stream::write");
-    return socket_ != nullptr ? socket_->write(buffers) : IoResult{.error = error_};
+    return survives("write") ? socket_->write(buffers) : IoResult{.error = error_};
   }
 
  private:
   void onKill() override { close(); }
+
+  bool survives(std::string_view call) {
+    if (socket_ == nullptr) return false;
+    error_ = process().fail_stream_call(call, purpose_);
+    if (error_ != 0) close();
+    return error_ == 0;
+  }
 
   void close() {
     if (socket_ != nullptr) std::exchange(socket_, nullptr)->close();
   }
 
   std::shared_ptr<RunQueue> queue_;
+  Purpose purpose_;
   Socket* socket_;
   int error_;
   bool wakeup_owed_ = false;  ///< To whichever handler comes next.
@@ -79,6 +89,10 @@ class SimListener final : public Listener, private Resource {
 
   Status bind(const Address& address, Purpose purpose) {
     if (process().killed()) return Status::Unavailable("the process has been killed");
+    if (const int error = process().fail_stream_call("listen", purpose); error != 0) {
+      return Status::Unavailable("cannot listen: " + std::generic_category().message(error));
+    }
+    purpose_ = purpose;
     const auto enqueue = [this](Socket& socket) {
       backlog_.push(&socket);
       wakeup_.request();
@@ -96,7 +110,7 @@ class SimListener final : public Listener, private Resource {
   std::unique_ptr<Stream> acceptOne() {
     Socket* socket = backlog_.pop();
     if (!backlog_.empty()) wakeup_.request();
-    return std::make_unique<SimStream>(queue_, socket, 0);
+    return std::make_unique<SimStream>(queue_, purpose_, socket, 0);
   }
 
   void close() {
@@ -107,6 +121,7 @@ class SimListener final : public Listener, private Resource {
   std::shared_ptr<RunQueue> queue_;
   Wakeup wakeup_;
   Fifo<Socket*> backlog_;
+  Purpose purpose_{};
   std::uint16_t port_ = 0;
   bool bound_ = false;
 };
@@ -126,9 +141,12 @@ std::unique_ptr<Stream> connectOn(const std::shared_ptr<RunQueue>& queue, const 
                                   Purpose purpose) {
   queue->checkAccess("Executor::connect");
   Process& process = queue->process();
-  if (process.killed()) return std::make_unique<SimStream>(queue, nullptr, 0);
+  if (process.killed()) return std::make_unique<SimStream>(queue, purpose, nullptr, 0);
+  if (const int error = process.fail_stream_call("connect", purpose); error != 0) {
+    return std::make_unique<SimStream>(queue, purpose, nullptr, error);
+  }
   Socket* socket = process.room().streams().connect(process, address, purpose);
-  return std::make_unique<SimStream>(queue, socket, socket == nullptr ? ENXIO : 0);
+  return std::make_unique<SimStream>(queue, purpose, socket, socket == nullptr ? ENXIO : 0);
 }
 
 }  // namespace moonquake::sim

@@ -18,7 +18,7 @@ std::size_t product(std::uint64_t a, std::uint64_t b) {
 }  // namespace
 
 LaneLayout::LaneLayout(const Flow& flow)
-    : slot_bytes(Slot::footprint(product(flow.size.high, 1))),
+    : slot_bytes(Slot::footprint(product(flow.size.high, 1)) + (flow.unaligned ? 1 : 0)),
       seat_bytes(product(slot_bytes, flow.batch.high)),
       local_bytes(product(seat_bytes, flow.inflight.high) + seat_bytes),
       served_bytes(product(local_bytes, flow.op == FlowOp::kMixed ? 2 : 1)) {}

@@ -171,6 +171,8 @@ struct EngineEvent {
   std::optional<NodeIndex> peer{};
   EventType type{};
   TransportType transport = UNSPEC;
+  int nic = -1;
+  FailureReason reason = FailureReason::kNone;
 };
 
 }  // namespace moonquake::harness

@@ -65,6 +65,7 @@ Tuning::Tuning(const Scenario& scenario, NodeIndex node) {
   tcp_connections = read(config, "transports/tcp/connections", text::parseCount);
   manual_failover = !on("enable_auto_failover_on_poll") && !on("enable_progress_worker");
   rdma_nics = on("transports/rdma/enable") ? scenario.nodes[node].nics : 0;
+  checksums = on("verify_checksums");
   tcp = on("transports/tcp/enable");
   shm = on("transports/shm/enable");
   nvlink = scenario.nodes[node].on_gpu && on("transports/nvlink/enable");

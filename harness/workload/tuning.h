@@ -31,6 +31,7 @@ struct Tuning {
   bool shm = false;
   bool nvlink = false;  ///< Only if its slots are on a GPU.
   bool files = false;
+  bool checksums = false;
 };
 
 }  // namespace moonquake::harness

@@ -20,6 +20,7 @@ class Campaign {
  public:
   virtual ~Campaign() = default;
 
+  /// It may fall, which gives up the runs under way.
   virtual std::uint64_t size() const = 0;
   /// The result of a run that is not to be started.
   virtual std::optional<reports::Run> skip(std::uint64_t index) const = 0;

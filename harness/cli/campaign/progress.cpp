@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "harness/cli/campaign/console.h"
 
 namespace moonquake::cli {
@@ -22,9 +24,10 @@ std::string clockText(double seconds) {
 
 }  // namespace
 
-Progress::Progress(std::FILE* stream, std::uint64_t total, bool enabled)
+Progress::Progress(std::FILE* stream, std::uint64_t total, bool enabled, Duration limit)
     : stream_(stream),
       total_(total),
+      limit_(limit),
       enabled_(enabled),
       on_terminal_(isatty(fileno(stream)) != 0) {}
 
@@ -32,7 +35,7 @@ void Progress::show(std::uint64_t done, std::uint64_t failed, Duration elapsed) 
   if (!enabled_ || elapsed - shown_at_ < (on_terminal_ ? kBarPeriod : kLinePeriod)) return;
   shown_at_ = elapsed;
   if (on_terminal_) {
-    drawBar(done, figures(done, failed, elapsed));
+    drawBar(shareDone(done, elapsed), figures(done, failed, elapsed));
   } else {
     print(stream_, figures(done, failed, elapsed) + "\n");
   }
@@ -45,17 +48,27 @@ void Progress::clear() {
   std::fflush(stream_);
 }
 
+double Progress::shareDone(std::uint64_t done, Duration elapsed) const {
+  const double of_runs = total_ > 0 ? static_cast<double>(done) / total_ : 0;
+  const double of_time = limit_ < Duration::max() ? 1.0 * elapsed / limit_ : 0;
+  return std::min(std::max(of_runs, of_time), 1.0);
+}
+
 std::string Progress::figures(std::uint64_t done, std::uint64_t failed, Duration elapsed) const {
   const double seconds = std::chrono::duration<double>(elapsed).count();
-  std::string text = fmt::format("{}/{} runs in {}", done, total_, clockText(seconds));
+  std::string text = fmt::format("{}{} runs in {}", done,
+                                 total_ > 0 ? fmt::format("/{}", total_) : "", clockText(seconds));
   if (failed > 0) text += fmt::format(", {} failed", failed);
-  if (done > 0) text += fmt::format(", about {} left", clockText(seconds / done * (total_ - done)));
+  if (const double share = shareDone(done, elapsed); share > 0) {
+    text += fmt::format(", about {} left", clockText(seconds / share - seconds));
+  }
   return text;
 }
 
-void Progress::drawBar(std::uint64_t done, const std::string& figures) {
+void Progress::drawBar(double share, const std::string& figures) {
   std::string line =
-      fmt::format("[{:<{}}] {}", std::string(kBarWidth * done / total_, '='), kBarWidth, figures);
+      fmt::format("[{:<{}}] {}", std::string(static_cast<std::size_t>(kBarWidth * share), '='),
+                  kBarWidth, figures);
   // A line that wraps cannot be erased.
   winsize window{};
   ioctl(fileno(stream_), TIOCGWINSZ, &window);

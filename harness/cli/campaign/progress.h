@@ -11,7 +11,8 @@ namespace moonquake::cli {
 
 class Progress {
  public:
-  Progress(std::FILE* stream, std::uint64_t total, bool enabled);
+  /// It ends at `total` runs, unless that is 0, or at `limit` if that comes first.
+  Progress(std::FILE* stream, std::uint64_t total, bool enabled, Duration limit = Duration::max());
   ~Progress() { clear(); }
 
   Progress(const Progress&) = delete;
@@ -23,11 +24,13 @@ class Progress {
   void clear();
 
  private:
+  double shareDone(std::uint64_t done, Duration elapsed) const;
   std::string figures(std::uint64_t done, std::uint64_t failed, Duration elapsed) const;
-  void drawBar(std::uint64_t done, const std::string& figures);
+  void drawBar(double share, const std::string& figures);
 
   std::FILE* stream_;
   std::uint64_t total_;
+  Duration limit_;
   bool enabled_;
   bool on_terminal_;
   bool drawn_ = false;

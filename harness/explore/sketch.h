@@ -1,0 +1,40 @@
+// A scenario while it is being drawn: its tree, and what each later part must fit.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "harness/explore/dice.h"
+#include "harness/explore/draw.h"
+
+namespace moonquake::explore {
+
+inline constexpr std::uint64_t kLargestBatch = 8;
+inline constexpr int kLatenciesToOpen = 20;
+
+struct Sketch {
+  Draft root;
+  Duration duration{};
+  Duration latency = harness::NetworkSpec().latency;
+  /// All paths but one stay broken to the end, and the flows must recover over that one.
+  bool one_path = false;
+  bool notifies = false;  ///< A fault waits for a notification.
+  bool rdma = true;
+  bool tcp = true;
+  std::vector<int> nics;          ///< Of each node.
+  std::vector<std::size_t> busy;  ///< The nodes that are in a flow, with repeats.
+  std::uint64_t smallest_slice = 64 << 10;
+
+  static std::string nameOf(std::size_t node) { return {static_cast<char>('a' + node)}; }
+};
+
+/// In this order.
+void drawCluster(Dice dice, std::span<const Aim> aims, Sketch& sketch);
+void drawFlows(Dice dice, Sketch& sketch);
+void drawFaults(Dice dice, std::span<const Aim> aims, Sketch& sketch);
+
+/// In a run with `one_path`: when that path comes back, and every other fault has ended.
+inline constexpr Duration kPathReturns = std::chrono::milliseconds(800);
+
+}  // namespace moonquake::explore

@@ -1,0 +1,52 @@
+#include "harness/explore/sweep.h"
+
+#include <algorithm>
+
+namespace moonquake::explore {
+namespace {
+
+Draft withoutExpectations(Draft item) {
+  if (item.key == "nodes") return item;
+  erase(item, "expect");
+  for (Draft& child : item.children) child = withoutExpectations(std::move(child));
+  return item;
+}
+
+}  // namespace
+
+Draft Series::at(const harness::Scenario& scenario, std::uint64_t seed, std::uint64_t nth) const {
+  Draft swept = withoutExpectations(*scenario.document);
+  put(swept, "seed", std::to_string(seed));
+  Draft& added = append(swept, "faults", fault);
+  if (fault.find("when") != nullptr) {
+    put(added, "nth", std::to_string(nth));
+  } else {
+    put(added, "skip", std::to_string(nth - 1));
+  }
+  return swept;
+}
+
+std::vector<Series> seriesOf(const harness::Scenario& scenario) {
+  std::vector<Series> all;
+  for (const harness::NodeSpec& node : scenario.nodes) {
+    const auto add = [&](std::string_view action, std::string_view key,
+                         std::string_view value) -> Draft& {
+      Draft& fault = all.emplace_back().fault;
+      put(fault, "do", action);
+      put(fault, "node", node.name);
+      put(fault, key, value);
+      return fault;
+    };
+    for (const harness::ActionSpec* action : harness::actionSpecs()) {
+      const auto calls = std::ranges::find(action->keys, "call", &harness::KeySpec::name);
+      if (calls == action->keys.end()) continue;
+      for (const std::string_view call : calls->words)
+        put(add(action->name, "call", call), "limit", "1");
+    }
+    for (const EventType event : eventTypes())
+      put(add("kill", "when", toString(event)), "for", "1ms");
+  }
+  return all;
+}
+
+}  // namespace moonquake::explore
