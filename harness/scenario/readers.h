@@ -18,6 +18,7 @@ namespace moonquake::harness {
 using EngineSettings = std::map<std::string, std::string>;
 
 inline constexpr std::string_view kAnyNode = "any";
+
 void applyOverrides(std::span<const Override> overrides, Item& root, Errors& errors);
 
 /// Lays the settings of `item` over `settings`.
