@@ -30,6 +30,12 @@ class SettingsReader {
       if (const auto value = valueOf(entry, key)) set(key, *value, entry);
       return;
     }
+    // YAML takes `{auth_token:secret}` for one key, and no message may show the rest of that.
+    if (const auto end = key.find_first_of(entry.isNull() ? ":= " : ":=");
+        end != std::string::npos) {
+      return errors_.add(entry.key_position, text::quote(key.substr(0, end)) +
+                                                 " needs a colon and a space before its value");
+    }
     if (entry.isMap() && !entry.children.empty()) return readMap(entry, key + "/");
 
     const auto member = std::ranges::find_if(

@@ -126,6 +126,16 @@ TEST_F(ConfigSources, AWrongFileIsRefusedWithItsLineAndChangesNothing) {
   EXPECT_TRUE(failsWith(Config().loadFile("/"), "/: cannot be read: Is a directory"));
 }
 
+TEST_F(ConfigSources, ASecretThatHasRunIntoItsKeyIsNotShown) {
+  for (const char* file :
+       {"{auth_token:s3cret}", "{auth_token=s3cret}", "{auth_token s3cret}",
+        "{metadata_servers:redis://me:s3cret@a}", "{authtoken:s3cret: {a: 1}}"}) {
+    const Status status = Config().loadFile(write(file));
+    EXPECT_TRUE(failsWith(status, "needs a colon and a space")) << file;
+    EXPECT_FALSE(failsWith(status, "s3cret")) << status.message();
+  }
+}
+
 TEST_F(ConfigSources, VariablesOverrideTheFileWhichOverridesWhatWasSet) {
   Config config;
   for (const char* key : {"transfer_timeout", "control_timeout", "transports/rdma/watchdog"}) {
