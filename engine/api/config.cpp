@@ -49,9 +49,11 @@ Status readTime(Text value, Duration& out) {
 }
 
 Status readHost(Text value, Settings& settings) {
-  if (value.size() > 253 || isWildcard(std::string(value))) {
-    return Status::InvalidArgument(
-        fmt::format("\"{}\" cannot name this engine; give the address that peers reach", value));
+  // A peer accepts no other character in a name, and the resolver would stop at a zero byte.
+  const bool plain = std::ranges::all_of(value, [](char c) { return c > ' ' && c <= '~'; });
+  if (!plain || value.size() > 253 || isWildcard(std::string(value))) {
+    return Status::InvalidArgument(text::quote(value) +
+                                   " cannot name this engine; give the address that peers reach");
   }
   settings.listen.host = value;
   return {};

@@ -34,7 +34,7 @@ class Faults:
 
     It stays under them after the block. With `rails`, their RDMA device is a software one with
     that many NICs, which reaches those of the same `fabric` in this user's other processes.
-    A wrong argument raises ValueError.
+    A wrong argument raises ValueError or TypeError.
     """
 
     def __init__(self, rails: int = 0, fabric: str = "python") -> None:

@@ -19,9 +19,11 @@ using Numbers = std::vector<std::uint64_t>;
 template <typename Body>
 py::bytes released(const Body& body) {
   Status status;
-  {
+  try {
     WithoutGil outside;
     status = body(outside.interrupted());
+  } catch (const std::exception& error) {
+    status = Status::Unavailable(error.what());
   }
   if (PyErr_Occurred() != nullptr) throw py::error_already_set();
   return status.message();
@@ -36,6 +38,12 @@ Status checkLengths(const Numbers& list, const Numbers& lengths) {
 /// It starts once, before any other call.
 class PythonEngine {
  public:
+  /// The engine waits for its threads, and one may be looking up a host name.
+  ~PythonEngine() {
+    const WithoutGil outside;
+    node_.reset();
+  }
+
   py::bytes start(const std::string& name, const std::string& metadata, const std::string& protocol,
                   const std::string& devices, const std::shared_ptr<FaultHost>& faults) {
     // Under the GIL, or os.environ could change while it is read.

@@ -1,6 +1,7 @@
 import logging
 import os
 import random
+import resource
 import tempfile
 import threading
 import unittest
@@ -65,6 +66,7 @@ class BadInput(unittest.TestCase):
             ("127.0.0.1", "P2P", "tcp", "", "P2PHANDSHAKE"),
             ("127.0.0.1:x", "P2PHANDSHAKE", "tcp", "", "rpc_server_port"),
             ("0.0.0.0", "P2PHANDSHAKE", "tcp", "", "the address that peers reach"),
+            ("127.0.0.1\0", "P2PHANDSHAKE", "tcp", "", r'"127.0.0.1\x00" cannot name'),
             (other.name, "P2PHANDSHAKE", "tcp", "", "in use"),
             ("127.0.0.1", "P2PHANDSHAKE", "tcp", None, "wrong type"),
         ]:
@@ -73,6 +75,15 @@ class BadInput(unittest.TestCase):
         self.check(engine, engine.initialize("127.0.0.1", "", "", ""), "already")
         engine.close()
         self.check(engine, engine.send_probe(other.name), "shut down")
+
+    def test_a_start_with_no_descriptor_left_is_an_error(self):
+        engine, limits = TransferEngine(), resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            result = engine.initialize("127.0.0.1", "P2PHANDSHAKE", "tcp", "")
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        self.check(engine, result, "Too many open files")
 
     def test_a_wrong_argument_is_an_error(self):
         end, other = End(), End()
