@@ -9,7 +9,7 @@ pkg_check_modules(uring REQUIRED IMPORTED_TARGET GLOBAL liburing)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET GLOBAL libsodium)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET GLOBAL hiredis)
-pkg_check_modules(curl REQUIRED IMPORTED_TARGET GLOBAL libcurl>=7.84)
+pkg_check_modules(curl REQUIRED IMPORTED_TARGET GLOBAL libcurl>=7.87)
 find_package(nlohmann_json REQUIRED)
 
 moonquake_library(moonquake_engine

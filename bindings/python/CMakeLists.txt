@@ -30,4 +30,10 @@ if(MOONQUAKE_BUILD_TESTS)
       TIMEOUT 300 SKIP_REGULAR_EXPRESSION "OK \\(skipped="
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;MOONQUAKE_BUILD_DIR=${PROJECT_BINARY_DIR}")
   endforeach()
+
+  add_library(stand_in_resolver MODULE tests/stand_in_resolver.cpp)
+  target_compile_features(stand_in_resolver PRIVATE cxx_std_20)
+  target_link_libraries(stand_in_resolver PRIVATE ${CMAKE_DL_LIBS})
+  set_property(TEST Python.resolver_test APPEND
+               PROPERTY ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:stand_in_resolver>")
 endif()

@@ -37,6 +37,10 @@ class Exchange {
     curl_easy_setopt(handle(), CURLOPT_HTTPHEADER, headers_.get());
     curl_easy_setopt(handle(), CURLOPT_PROXY, "");
     curl_easy_setopt(handle(), CURLOPT_NOSIGNAL, 1L);
+    // A store may come back at another address, and libcurl would dial the old one for a minute.
+    curl_easy_setopt(handle(), CURLOPT_DNS_CACHE_TIMEOUT, 0L);
+    // Or dropping a request would wait for its host name's look-up, and hold up all the others.
+    curl_easy_setopt(handle(), CURLOPT_QUICK_EXIT, 1L);
     curl_easy_setopt(handle(), CURLOPT_ERRORBUFFER, error_.data());
     curl_easy_setopt(handle(), CURLOPT_SOCKOPTFUNCTION, &Exchange::closeOnExec);
     curl_easy_setopt(handle(), CURLOPT_WRITEFUNCTION, &Exchange::receive);
