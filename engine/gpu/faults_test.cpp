@@ -1,4 +1,6 @@
 // A GPU that is slow or broken, on the stand-in.
+#include <moonquake/fault_env.h>
+
 #include <atomic>
 #include <future>
 
@@ -65,6 +67,24 @@ class TwoGpus : public GpuPeers {
     EXPECT_EQ(run(request), Reason::kNone);
   }
 
+  /// The session goes silent once far has answered every call, and owes only the news of this one.
+  void expectSilenceToBeNoticedDuring(CudaCall call) {
+    const auto env = std::make_shared<FaultEnv>(Env::system());
+    near.env = env;
+    start(near, {{"control_timeout", "300ms"}});
+    connect();
+    far.controls.hold(call);
+    const BatchID batch = submit({write()});
+    ASSERT_TRUE(far.controls.reaches(call));
+    linger();
+    const auto silence = env->add({.purpose = Purpose::kControl});
+    EXPECT_TRUE(eventually([&] { return near.events[EventType::kSessionClosed] > 0; }));
+    far.controls.mend();
+    env->remove(silence);
+    EXPECT_EQ(finish(batch).reason, Reason::kNone);
+    EXPECT_TRUE(target->read() == source->read());
+  }
+
   Patch* source = nullptr;
   Patch* target = nullptr;
 };
@@ -124,6 +144,25 @@ TEST_P(Staging, ASlowGpuAtTheTargetDelaysNoHostTrafficAndNoDeadline) {
   Request hurried = write();
   hurried.timeout = std::chrono::milliseconds(20);
   EXPECT_EQ(run(hurried), Reason::kTimeout);
+}
+
+TEST_P(Staging, ASessionThatGoesSilentWhileAStageIsMadeIsReplaced) {
+  expectSilenceToBeNoticedDuring(CudaCall::kPin);
+}
+
+TEST_P(Staging, ASessionThatGoesSilentWhileTheTargetCopiesIsReplaced) {
+  expectSilenceToBeNoticedDuring(CudaCall::kMakeCopies);
+}
+
+TEST_P(Staging, AStageThatIsSlowToMakeIsWaitedFor) {
+  connect();
+  far.controls.hold(CudaCall::kPin);
+  Request hurried = write();
+  hurried.timeout = std::chrono::milliseconds(400);
+  EXPECT_EQ(run(hurried), Reason::kTimeout);
+  EXPECT_EQ(near.events[EventType::kConnectionClosed], 0);
+  far.controls.mend();
+  EXPECT_EQ(run(write()), Reason::kNone);
 }
 
 TEST_P(Staging, NothingIsSentAfterACancelledWriteUntilItsCopyHasEnded) {

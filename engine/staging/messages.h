@@ -26,7 +26,8 @@ struct OpenStage {
   using Reply = Empty;
 };
 
-/// Each item is refused in the reply, or later named in a StageNews.
+/// Each item is refused in the reply, or later named in a StageNews. With no items it only asks for
+/// a sign of life, and may be sent before the stage is ready.
 struct MovePieces {
   static constexpr MessageType kType = MessageType::kMovePieces;
 

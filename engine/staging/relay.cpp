@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::uint64_t kPieceBytes = 512 << 10;
 constexpr std::uint64_t kPieceAlignment = 256;
+constexpr Duration kAskWhileNewsIsOwed = std::chrono::milliseconds(250);
 
 Failure refusalOfPiece(FailureReason reason) {
   if (reason == FailureReason::kStale) return withdrawnByPeerFailure();
@@ -28,6 +29,7 @@ Relay::Relay(Lane& lane, Owner& owner, Lane& wire, NetTransport& transport, Stag
       store_(store),
       on_hop_end_(
           std::make_shared<const Closure>(lifetime_.guard([this] { lane_.advanceSoon(); }))),
+      news_timer_(lane.runtime().network.makeTimer([this] { askForSignOfLife(); })),
       copier_(lane.runtime().gpus, lane.runtime().network) {}
 
 Relay::~Relay() {
@@ -58,6 +60,7 @@ std::uint64_t Relay::roomFor(const Job& job) {
 
 void Relay::openFarStage() {
   known_to_target = true;
+  expectNews();
   lane_.peer().session().call(OpenStage{id, lane_.type()}, lifetime_,
                               [this](const Status& status, Empty) {
                                 if (!status.ok())
@@ -212,6 +215,7 @@ void Relay::copyHere(int gpu, std::vector<std::uint64_t> numbers) {
 }
 
 void Relay::moveThere(const MovePieces& request) {
+  expectNews();
   lane_.peer().session().call(
       request, lifetime_, [this](const Status& status, const MovePieces::Reply& reply) {
         if (!status.ok()) return owner_.onFault("at the peer, " + status.message());
@@ -221,6 +225,17 @@ void Relay::moveThere(const MovePieces& request) {
           }
         }
       });
+}
+
+void Relay::expectNews() {
+  if (std::exchange(news_timer_armed_, true)) return;
+  news_timer_->arm(lane_.runtime().env.now() + kAskWhileNewsIsOwed);
+}
+
+void Relay::askForSignOfLife() {
+  news_timer_armed_ = false;
+  const auto with_peer = [](const Piece& piece) { return piece.step == Step::kThere; };
+  if (!far_ || std::ranges::any_of(pieces_, with_peer)) moveThere({id, {}});
 }
 
 bool Relay::endStepThere(std::uint64_t number, const Failure& failure) {

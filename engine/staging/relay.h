@@ -62,6 +62,10 @@ class Relay final : public Carrier {
   void startHop(std::size_t index);
   void copyHere(int gpu, std::vector<std::uint64_t> numbers);
   void moveThere(const MovePieces& request);
+  /// A session notices silence only while a call is unanswered. So for as long as the peer owes
+  /// news, it is called now and then.
+  void expectNews();
+  void askForSignOfLife();
   /// False if no such piece waits for the peer.
   bool endStepThere(std::uint64_t number, const Failure& failure);
 
@@ -79,6 +83,8 @@ class Relay final : public Carrier {
   std::uint64_t first_number_ = 0;
   std::uint64_t next_offset_ = 0;
   std::uint64_t bytes_taken_ = 0;
+  bool news_timer_armed_ = false;
+  const std::unique_ptr<Timer> news_timer_;
   GpuCopier copier_;
 };
 

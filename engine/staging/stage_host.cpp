@@ -17,6 +17,7 @@ StageHost::StageHost(const Runtime& runtime, NetTransport& transport, StageStore
       copier_(runtime.gpus, runtime.network) {}
 
 Status StageHost::move(const MovePieces& request, MovePieces::Reply& reply) {
+  if (request.items.empty()) return {};
   const auto in_stage = [](const MovePieces::Item& item) {
     return item.length > 0 && item.offset < kStageBytes && item.length <= kStageBytes - item.offset;
   };

@@ -146,6 +146,7 @@ struct GpuNode {
   CudaControls controls;
   std::shared_ptr<SoftCuda> soft;  ///< Null on a real GPU.
   std::shared_ptr<Cuda> cuda;
+  std::shared_ptr<Env> env;  ///< In place of the system's, if set.
   std::shared_ptr<SoftRdma> device;
   std::shared_ptr<Verbs> verbs;  ///< In place of the device, if set.
   EventCounts events;
@@ -221,7 +222,8 @@ class GpuPeers : public testing::TestWithParam<GpuPath> {
     }
     node.engine.reset();
     node.engine = std::make_unique<TransferEngine>(makeConfig(settings, defaults),
-                                                   EngineOptions{.verbs = verbs,
+                                                   EngineOptions{.env = node.env,
+                                                                 .verbs = verbs,
                                                                  .observer = node.events.observer(),
                                                                  .wrap_transport = node.wrap,
                                                                  .cuda = node.cuda});
