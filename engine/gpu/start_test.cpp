@@ -1,4 +1,4 @@
-// What an engine costs a process that has NVIDIA's driver, and gives it no device memory.
+// How an engine meets NVIDIA's driver, each time in a process of its own.
 #include <dlfcn.h>
 #include <moonquake/cuda.h>
 
@@ -48,6 +48,24 @@ TEST(RealGpu, HostMemoryLoadsNoDriverStartsNoCudaAndMakesNoContext) {
     if (!status.ok()) GTEST_SKIP() << "it needs a GPU: " << status.message();
   }
   EXPECT_EXIT(moveAtEachStage(), testing::ExitedWithCode(0), R"(^\[not started\]\[no context\]$)");
+}
+
+[[maybe_unused]] void registerWith(const char* driver) {
+  if (dlopen(driver, RTLD_NOW) == nullptr) std::_Exit(1);
+  std::string memory(100, 1);
+  TransferEngine engine(makeConfig({{"log_level", "off"}}));
+  std::fputs(engine.registerLocalMemory(memory.data(), 100).message().c_str(), stderr);
+  std::_Exit(0);
+}
+
+TEST(OldDriver, DeviceMemoryIsRefusedAndNotTakenForTheHosts) {
+#ifdef MOONQUAKE_OLD_DRIVER
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(registerWith(MOONQUAKE_OLD_DRIVER), testing::ExitedWithCode(0),
+              "cuda:0: the CUDA driver lacks .* CUDA 12 or later");
+#else
+  GTEST_SKIP() << "this build has no CUDA";
+#endif
 }
 
 }  // namespace

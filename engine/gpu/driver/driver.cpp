@@ -67,7 +67,8 @@ const Driver* Driver::ifLoaded() {
   static std::atomic<bool> seen{false};
   if (!seen && !driverIsInProcess()) return nullptr;
   seen = true;
-  return library().status.ok() ? &library().driver : nullptr;
+  const Driver& driver = library().driver;
+  return driver.cuPointerGetAttributes != nullptr ? &driver : nullptr;
 }
 
 Status Driver::check(std::string_view call, CUresult result) const {

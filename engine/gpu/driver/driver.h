@@ -44,7 +44,8 @@ namespace moonquake::cuda {
 struct Driver {
   /// Loads it and starts CUDA, once in a process.
   static Status start(const Driver*& driver);
-  /// Null unless something in this process has loaded it already.
+  /// Null unless something in this process has loaded it already. Only `cuPointerGetAttributes` may
+  /// be called: a driver that is too old to start must still tell its memory from the host's.
   static const Driver* ifLoaded();
 
   /// OK, or "call: what the result means".
