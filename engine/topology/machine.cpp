@@ -41,13 +41,14 @@ std::optional<int> bridgesBetween(hwloc_obj_t a, hwloc_obj_t b) {
 
 Distance throughProcessor(hwloc_topology_t topology, hwloc_obj_t memory, hwloc_obj_t nic) {
   if (memory == nullptr || nic == nullptr) return Distance::kOtherSocket;
-  const hwloc_const_nodeset_t from = hwloc_get_non_io_ancestor_obj(topology, memory)->nodeset;
-  const hwloc_const_nodeset_t to = hwloc_get_non_io_ancestor_obj(topology, nic)->nodeset;
+  // By their processors. Sets of nodes would meet in any memory that the whole machine shares.
+  const hwloc_const_cpuset_t from = hwloc_get_non_io_ancestor_obj(topology, memory)->cpuset;
+  const hwloc_const_cpuset_t to = hwloc_get_non_io_ancestor_obj(topology, nic)->cpuset;
   if (hwloc_bitmap_intersects(from, to) != 0) return Distance::kSameNode;
   for (hwloc_obj_t socket = nullptr;
        (socket = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PACKAGE, socket));) {
-    if (hwloc_bitmap_intersects(socket->nodeset, from) != 0 &&
-        hwloc_bitmap_intersects(socket->nodeset, to) != 0) {
+    if (hwloc_bitmap_intersects(socket->cpuset, from) != 0 &&
+        hwloc_bitmap_intersects(socket->cpuset, to) != 0) {
       return Distance::kSameSocket;
     }
   }

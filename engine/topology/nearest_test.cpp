@@ -111,6 +111,43 @@ TEST(Machine, DistancesFollowThePcieTreeHoweverTheFileWasSaved) {
   }
 }
 
+/// Socket 0 has NUMA nodes 0 and 1, and socket 1 has node 2, each with a GPU and a NIC. Node 3 is a
+/// memory expander of the whole machine's, which hwloc counts among the nodes of every part.
+std::string machineWithAnExpander() {
+  const auto object = [](const char* type, int index, int cpus, int nodes,
+                         const std::string& below = "") {
+    return fmt::format(
+        R"(<object type="{0}" os_index="{1}" cpuset="{2:#x}" complete_cpuset="{2:#x}" )"
+        R"(nodeset="{3:#x}" complete_nodeset="{3:#x}">{4}</object>)",
+        type, index, cpus, nodes, below);
+  };
+  const auto node = [&](int number) {
+    const int bit = 1 << number;
+    const int bus = 0x10 + 0x10 * number;
+    return object("NUMANode", number, bit, bit) + object("PU", number, bit, bit | 8) +
+           fmt::format(R"(<object type="Bridge" bridge_type="0-1" depth="0" )"
+                       R"(bridge_pci="0000:[{:02x}-{:02x}]">{}</object>)",
+                       bus, bus + 0xf, leafSwitch(number, bus));
+  };
+  const std::string parts =
+      object("NUMANode", 3, 7, 8) +
+      object("Package", 0, 3, 0xb,
+             object("Die", 0, 1, 9, node(0)) + object("Die", 1, 2, 0xa, node(1))) +
+      object("Package", 1, 4, 0xc, node(2));
+  return R"(<topology version="2.0">)" + object("Machine", 0, 7, 0xf, parts) + "</topology>";
+}
+
+TEST(Machine, MemoryThatAllSocketsShareBringsThemNoNearer) {
+  using enum Distance;
+  std::unique_ptr<Machine> machine;
+  ASSERT_OK(Machine::load(XmlFile(machineWithAnExpander()).path, machine));
+  EXPECT_EQ(machine->fromGpu(busIdOfGpu(0), "soft1"), kSameSocket);
+  EXPECT_EQ(machine->fromGpu(busIdOfGpu(0), "soft2"), kOtherSocket);
+  EXPECT_EQ(machine->fromNode(1, "soft0"), kSameSocket);
+  EXPECT_EQ(machine->fromNode(1, "soft1"), kSameNode);
+  EXPECT_EQ(machine->fromNode(1, "soft2"), kOtherSocket);
+}
+
 TEST(Machine, ThisOneCanBeExplored) {
   std::unique_ptr<Machine> machine;
   ASSERT_OK(Machine::load("", machine));
