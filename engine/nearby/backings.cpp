@@ -104,6 +104,7 @@ std::shared_ptr<void> Backings::allocate(std::size_t size) {
 void Backings::claim(std::uint64_t region, std::uint64_t base, std::uint64_t length,
                      Permission perm) {
   if (perm == kLocalReadWrite || base != wholePages(base)) return;
+  bool whole = false;
   {
     const Lock lock(mutex_);
     const auto after = sizes_.upper_bound(base);
@@ -111,19 +112,20 @@ void Backings::claim(std::uint64_t region, std::uint64_t base, std::uint64_t len
     const auto [start, size] = *std::prev(after);
     const std::uint64_t end = base + length;
     if (end > start + size || (end != start + size && end != wholePages(end))) return;
+    whole = base == start && end == start + size;
   }
   length = wholePages(length);
 
   const Lock layout(layout_mutex_);
-  const auto piece = pieces_.find(base);
-  std::shared_ptr<File> file;
-  if (piece != pieces_.end() && piece->second.length == length) file = piece->second.file;
-  if (!file || file->size != length || file->lent) {
-    file = File::create(length);
-    if (!file || !replace(base, length, file).ok()) return;
+  const Piece present = backingOf(base, length);
+  Claim claim{base, present.file, perm == kGlobalReadWrite};
+  if (!whole) claim.home = present;
+  if (!whole || !claim.file) {
+    claim.file = File::create(length);
+    if (!claim.file || !replace(base, {length, claim.file, 0}).ok()) return;
   }
   const Lock lock(mutex_);
-  claims_[region] = {base, std::move(file), perm == kGlobalReadWrite};
+  claims_[region] = std::move(claim);
 }
 
 bool Backings::claimed(std::uint64_t region) const {
@@ -150,13 +152,20 @@ Status Backings::reclaim(std::uint64_t region) {
   const Lock layout(layout_mutex_);
   Claim claim;
   if (const Lock lock(mutex_); auto entry = claims_.extract(region)) claim = entry.mapped();
-  if (!claim.file || !claim.file->lent) return {};
+  if (!claim.file || (!claim.file->lent && !claim.home)) return {};
+  const std::uint64_t length = claim.file->size;
   // With no file to be had, the memory becomes private until it is next registered.
-  return replace(claim.base, claim.file->size, File::create(claim.file->size))
-      .withContext("the buffer is unregistered, but its peers on this host still map it");
+  const Status status =
+      replace(claim.base, claim.home ? *claim.home : Piece{length, File::create(length), 0});
+  if (!claim.file->lent) return {};
+  return status.withContext("the buffer is unregistered, but its peers on this host still map it");
 }
 
 Status Backings::reclaimAll() {
+  {
+    const Lock lock(mutex_);
+    std::erase_if(claims_, [](const auto& entry) { return !entry.second.file->lent; });
+  }
   Status first_error;
   for (;;) {
     std::uint64_t region = 0;
@@ -168,11 +177,20 @@ Status Backings::reclaimAll() {
   return first_error;
 }
 
-Status Backings::replace(std::uint64_t base, std::uint64_t length,
-                         const std::shared_ptr<File>& file) {
+Backings::Piece Backings::backingOf(std::uint64_t base, std::uint64_t length) const {
+  const auto& [start, piece] = *std::prev(pieces_.upper_bound(base));
+  if (!piece.file || piece.file->lent || base + length > start + piece.length) {
+    return {length, nullptr, 0};
+  }
+  return {length, piece.file, piece.offset + (base - start)};
+}
+
+Status Backings::replace(std::uint64_t base, const Piece& backing) {
+  const auto& [length, file, offset] = backing;
   const os::Descriptor none;
   os::Mapping fresh;
-  if (Status s = os::Mapping::ofOwn(file ? file->descriptor : none, length, fresh); !s.ok()) {
+  if (Status s = os::Mapping::ofOwn(file ? file->descriptor : none, length, fresh, offset);
+      !s.ok()) {
     return s;
   }
   fresh.placeLike(pointerTo(base));
@@ -187,11 +205,13 @@ Status Backings::replace(std::uint64_t base, std::uint64_t length,
     }
     if (Status status = fresh.moveFront(piece.length, pointerTo(at)); !status.ok()) return status;
     if (piece.file) piece.file->discard(piece.offset, piece.length);
-    piece = {piece.length, file, at - base};
+    piece = {piece.length, file, offset + (at - base)};
     at += piece.length;
   }
   erasePieces(base, length);
-  pieces_[base] = {length, file, 0};
+  pieces_[base] = backing;
+  joinAt(base + length);
+  joinAt(base);
   return {};
 }
 
@@ -201,6 +221,15 @@ void Backings::cutAt(std::uint64_t address) {
   if (kept == 0 || kept >= piece.length) return;
   pieces_[address] = {piece.length - kept, piece.file, piece.offset + kept};
   piece.length = kept;
+}
+
+void Backings::joinAt(std::uint64_t address) {
+  const auto later = pieces_.find(address);
+  if (later == pieces_.end() || later == pieces_.begin()) return;
+  Piece& earlier = std::prev(later)->second;
+  if (!earlier.file || earlier.file != later->second.file) return;
+  earlier.length += later->second.length;
+  pieces_.erase(later);
 }
 
 void Backings::erasePieces(std::uint64_t base, std::uint64_t length) {

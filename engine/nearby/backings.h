@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 
 #include "engine/util/mutex.h"
 
@@ -26,9 +27,10 @@ class Backings {
   bool claimed(std::uint64_t region) const;
   /// The descriptor stays valid until `reclaim`.
   Status lend(std::uint64_t region, int& fd);
-  /// After everything has let go of the registration. Slow if it was lent: its bytes are copied.
+  /// After everything has let go of the registration. Slow if it was lent, or is a part of an
+  /// allocation: its bytes are copied.
   Status reclaim(std::uint64_t region);
-  /// Returns the first error.
+  /// For shutting down, so it moves only what was lent. Returns the first error.
   Status reclaimAll();
 
  private:
@@ -43,13 +45,18 @@ class Backings {
     std::uint64_t base = 0;
     std::shared_ptr<File> file;
     bool writable = false;
+    /// Where a part of an allocation came from. It goes back, so that past parts hold no files.
+    std::optional<Piece> home{};
   };
 
   /// Gives whole pages that backing, with the same bytes.
-  Status replace(std::uint64_t base, std::uint64_t length, const std::shared_ptr<File>& file)
-      REQUIRES(layout_mutex_);
+  Status replace(std::uint64_t base, const Piece& backing) REQUIRES(layout_mutex_);
+  /// With no file, unless the range lies in one that has never been lent.
+  Piece backingOf(std::uint64_t base, std::uint64_t length) const REQUIRES(layout_mutex_);
   /// Afterwards no piece spans that address.
   void cutAt(std::uint64_t address) REQUIRES(layout_mutex_);
+  /// Undoes that, where one file is on both sides.
+  void joinAt(std::uint64_t address) REQUIRES(layout_mutex_);
   void erasePieces(std::uint64_t base, std::uint64_t length) REQUIRES(layout_mutex_);
 
   /// Held while bytes are copied, so the network executor never takes it but to shut down. Taken

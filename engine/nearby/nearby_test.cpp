@@ -60,6 +60,29 @@ TEST_F(Lending, APartComesWithoutItsNeighboursAndNoByteIsLost) {
   EXPECT_TRUE(std::string(bytes, all.size()) == all);
 }
 
+TEST_F(Lending, APartHoldsNothingOnceItIsTakenBack) {
+  constexpr std::size_t kParts = 80;
+  const Limit limit(RLIMIT_NOFILE, 100);
+  allocate(kParts * kPageBytes);
+  const std::vector<int> descriptors = openDescriptors();
+  std::string expected(kParts * kPageBytes, 0);
+  for (std::size_t i = 0; i < kParts; ++i) {
+    const std::size_t at = i * 7 % kParts * kPageBytes;
+    bytes[at] = expected[at] = 'b';
+    backings.claim(++region, addressOf(bytes + at), kPageBytes, kGlobalReadWrite);
+    ASSERT_TRUE(backings.claimed(region)) << i;
+    bytes[at + 1] = expected[at + 1] = 'd';
+    int fd = -1;
+    const os::Descriptor borrowed(i % 2 == 0 && backings.lend(region, fd).ok() ? dup(fd) : -1);
+    ASSERT_OK(backings.reclaim(region));
+    EXPECT_EQ(pwrite(borrowed.fd(), "x", 1, 0), i % 2 == 0 ? 1 : -1);
+  }
+  EXPECT_EQ(openDescriptors(), descriptors);
+  EXPECT_EQ(mappingsWith("memfd:moonquake").size(), 1);
+  EXPECT_TRUE(std::string(bytes, expected.size()) == expected);
+  EXPECT_TRUE(readAll(pathOf(lend(0, expected.size()))) == expected);
+}
+
 TEST_F(Lending, ALargeAllocationIsTakenBackWithoutBeingFilled) {
   constexpr std::size_t kLarge = 200 << 20;
   allocate(kLarge);

@@ -45,17 +45,19 @@ Mapping::~Mapping() {
   if (*this) munmap(bytes_.data(), bytes_.size());
 }
 
-Status Mapping::make(int fd, std::size_t size, int protection, Mapping& mapping) {
+Status Mapping::make(int fd, std::uint64_t offset, std::size_t size, int protection,
+                     Mapping& mapping) {
   const int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
-  void* start = mmap(nullptr, size, protection, flags, fd, 0);
+  void* start = mmap(nullptr, size, protection, flags, fd, static_cast<off_t>(offset));
   if (start == MAP_FAILED) return sharingError("cannot map memory");
   mapping = Mapping();
   mapping.bytes_ = {static_cast<std::byte*>(start), size};
   return {};
 }
 
-Status Mapping::ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping) {
-  return make(file.fd(), size, PROT_READ | PROT_WRITE, mapping);
+Status Mapping::ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping,
+                      std::uint64_t offset) {
+  return make(file.fd(), offset, size, PROT_READ | PROT_WRITE, mapping);
 }
 
 Status Mapping::ofReceived(const Descriptor& file, std::size_t size, bool writable,
@@ -66,7 +68,7 @@ Status Mapping::ofReceived(const Descriptor& file, std::size_t size, bool writab
       std::cmp_less(facts.st_size, size)) {
     return Status::InvalidArgument("the peer's shared memory is too short, or could shrink");
   }
-  Status status = make(file.fd(), size, PROT_READ | (writable ? PROT_WRITE : 0), mapping);
+  Status status = make(file.fd(), 0, size, PROT_READ | (writable ? PROT_WRITE : 0), mapping);
   if (!status.ok()) return status;
   for (const int advice : {MADV_DONTFORK, MADV_DONTDUMP}) madvise(mapping.data(), size, advice);
   return {};

@@ -4,6 +4,7 @@
 #include <moonquake/status.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <utility>
 
@@ -29,8 +30,9 @@ class Mapping {
   }
   ~Mapping();
 
-  /// Writable. With no file, the memory is private.
-  static Status ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping);
+  /// Writable. With no file, the memory is private. `offset` is whole pages.
+  static Status ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping,
+                      std::uint64_t offset = 0);
   /// Of a file from another process, which is refused if touching it could raise SIGBUS. A forked
   /// child does not inherit it, and a core dump leaves it out.
   static Status ofReceived(const Descriptor& file, std::size_t size, bool writable,
@@ -51,7 +53,8 @@ class Mapping {
   }
 
  private:
-  static Status make(int fd, std::size_t size, int protection, Mapping& mapping);
+  static Status make(int fd, std::uint64_t offset, std::size_t size, int protection,
+                     Mapping& mapping);
   std::span<std::byte> release() { return std::exchange(bytes_, {}); }
 
   std::span<std::byte> bytes_;
