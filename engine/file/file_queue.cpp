@@ -14,7 +14,6 @@ namespace {
 constexpr std::uint64_t kSliceBytes = 1 << 20;
 constexpr std::uint64_t kMaxBytesInFlight = 8 << 20;
 constexpr std::size_t kMaxFlights = 64;
-constexpr std::uint64_t kBytesPerTurn = 2 << 20;
 constexpr std::uint64_t kLeastCost = 16 << 10;
 
 Failure failureOf(const Slice& slice, std::int64_t result) {
@@ -44,14 +43,14 @@ void FileQueue::add(const std::shared_ptr<Job>& job) {
   waiting_.add(job);
 }
 
-bool FileQueue::advance() {
+std::uint64_t FileQueue::advance(std::uint64_t budget) {
   if (std::exchange(held_up_, false)) waiting_.takeBack();
-  for (std::uint64_t spent = 0; const Slice* next = waiting_.front();) {
-    if (!ring_.hasRoom() || flights_.size() == kMaxFlights ||
+  std::uint64_t spent = 0;
+  while (const Slice* next = waiting_.front()) {
+    if (spent >= budget || !ring_.hasRoom() || flights_.size() == kMaxFlights ||
         bytes_in_flight_ >= kMaxBytesInFlight) {
-      return false;
+      break;
     }
-    if (spent >= kBytesPerTurn) return true;
     if (overlapsAbandonedWrite(*next)) {
       waiting_.setAside();
       held_up_ = true;
@@ -61,7 +60,7 @@ bool FileQueue::advance() {
     spent += std::max(slice.length, kLeastCost);
     start(std::move(slice));
   }
-  return false;
+  return spent;
 }
 
 bool FileQueue::overlapsAbandonedWrite(const Slice& slice) const {

@@ -19,8 +19,8 @@ class FileQueue {
   FileQueue(const Runtime& runtime, Ring& ring) : runtime_(runtime), ring_(ring) {}
 
   void add(const std::shared_ptr<Job>& job);
-  /// Starts what it can. True if it has stopped only to let other work have a turn.
-  bool advance();
+  /// Starts what it can, until that has cost `budget`. Returns the cost, which counts bytes.
+  std::uint64_t advance(std::uint64_t budget);
   void doomIf(const std::function<bool(const Job&)>& test, const Failure& cause);
   /// It must not be destroyed otherwise, unless the ring has been.
   bool idle() { return flights_.empty() && !held_up_ && waiting_.front() == nullptr; }

@@ -10,7 +10,10 @@
 #include <sys/stat.h>
 
 #include <atomic>
+#include <future>
+#include <list>
 #include <optional>
+#include <set>
 
 #include "engine/testing/child.h"
 #include "engine/testing/files.h"
@@ -97,6 +100,19 @@ class Files : public testing::Test {
     if (const std::string why = whyNoFileSegments(); !why.empty()) GTEST_SKIP() << why;
   }
 
+  /// One batch, with `each` writes of that length to each of `count` new files in turn.
+  void writeToManyFiles(std::size_t count, std::size_t each, std::size_t length) {
+    std::list<TempFile> files;
+    std::vector<Request> requests;
+    while (files.size() < count) {
+      ASSERT_OK(user.open(files.emplace_back("").path()));
+      for (std::size_t i = 0; i < each; ++i) {
+        requests.push_back({Request::WRITE, user.buffer.data(), user.segment, i * length, length});
+      }
+    }
+    EXPECT_OK(user.engine->transferSync(requests));
+  }
+
   Child<FileUser> child;
   TempFile file{std::string(1000, 'o'), "moonquake %41?#é "};
   FileUser user;
@@ -130,6 +146,40 @@ TEST_F(Files, ReadsWhatIsOnlyOnTheDisk) {
   ASSERT_OK(user.open(file.path()));
   ASSERT_OK(user.move(Request::READ, 0, kBuffer));
   EXPECT_TRUE(user.buffer == stored);
+}
+
+TEST_F(Files, ManyBusyFilesLetTheEnginesOtherWorkHaveATurn) {
+  constexpr std::size_t kFiles = 40;
+  std::size_t started = 0;
+  std::promise<std::size_t> started_before_other_work;
+  user.observer = [&](const Event& event) {
+    if (event.type != EventType::kTaskSubmitted || ++started > 1) return;
+    // An observer may not call the engine itself.
+    const std::jthread other([&] {
+      user.engine->sendNotification(LOCAL_SEGMENT_ID, {}, [&](const Status&) {
+        started_before_other_work.set_value(started);
+      });
+    });
+  };
+  writeToManyFiles(kFiles, 1, kBuffer);
+  user.engine.reset();
+  ASSERT_EQ(started, kFiles);
+  EXPECT_LT(started_before_other_work.get_future().get(), kFiles / 2);
+}
+
+TEST_F(Files, ManyBusyFilesTakeTurns) {
+  constexpr std::size_t kFiles = 40;
+  constexpr std::size_t kEach = 200;
+  std::set<std::size_t> begun;
+  std::size_t begun_when_one_was_through = 0;
+  user.observer = [&](const Event& event) {
+    if (event.type != EventType::kTaskSubmitted || begun_when_one_was_through > 0) return;
+    begun.insert(event.task / kEach);
+    if (event.task % kEach == kEach - 1) begun_when_one_was_through = begun.size();
+  };
+  writeToManyFiles(kFiles, kEach, 1);
+  user.engine.reset();
+  EXPECT_EQ(begun_when_one_was_through, kFiles);
 }
 
 TEST_F(Files, AFileThatNeverHadANameIsNotStale) {

@@ -7,6 +7,9 @@
 namespace moonquake::file {
 namespace {
 
+// For all files together, so that deadlines and the network do not wait for their copies.
+constexpr std::uint64_t kBytesPerTurn = 2 << 20;
+
 class FileTransport final : public NetTransport {
  public:
   FileTransport() : NetTransport(IOURING) {}
@@ -63,15 +66,22 @@ class FileTransport final : public NetTransport {
 
   void advance() {
     opener_->advance();
-    for (auto next = queues_.begin(); next != queues_.end();) {
-      if (next->second.advance()) advance_->schedule();
+    std::uint64_t spent = 0;
+    auto next = queues_.upper_bound(last_served_);
+    for (std::size_t left = queues_.size(); left > 0; --left) {
+      if (next == queues_.end()) next = queues_.begin();
+      const std::uint64_t cost = next->second.advance(kBytesPerTurn - spent);
+      if (cost > 0) last_served_ = next->first;
+      spent += cost;
       next = next->second.idle() ? queues_.erase(next) : std::next(next);
+      if (spent >= kBytesPerTurn) return advance_->schedule();
     }
   }
 
   std::optional<Deferred> advance_;
   std::optional<Opener> opener_;
   std::map<OpenFile::Inode, FileQueue> queues_;
+  OpenFile::Inode last_served_;  ///< The files take turns, from the one after this.
   std::optional<Ring> ring_;
 };
 
