@@ -40,6 +40,10 @@ class SliceQueue {
     Slice& rest = line.waiting.front();
     clock_ = line.finish;
     line.finish += (std::min(rest.length, max_bytes) + kSliceCost) << (2 * rest.job->priority);
+    // A priority that is idle saves nothing up, and so is never half the clock's round behind.
+    for (Line& other : lines_) {
+      if (debt(other) < 0) other.finish = clock_;
+    }
     if (rest.length > max_bytes) {
       Slice cut{rest.job, rest.offset, max_bytes};
       rest.offset += max_bytes;
@@ -88,12 +92,7 @@ class SliceQueue {
     return static_cast<std::int64_t>(line.finish - clock_);
   }
 
-  /// A priority that was idle has saved nothing up.
-  std::list<Slice>& join(const Job& job) {
-    Line& line = lines_[job.priority];
-    if (debt(line) < 0) line.finish = clock_;
-    return line.waiting;
-  }
+  std::list<Slice>& join(const Job& job) { return lines_[job.priority].waiting; }
 
   /// Some line has work.
   Line& due() {

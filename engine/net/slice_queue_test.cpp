@@ -47,6 +47,15 @@ TEST_F(Queue, AnIdlePrioritySavesNothingUp) {
   EXPECT_EQ(share(32), (Shares{30, 0, 2}));
 }
 
+TEST_F(Queue, APriorityThatWasIdleForAgesIsNotInDebt) {
+  constexpr std::uint64_t kAnAge = std::uint64_t{1} << 56;
+  add(PRIO_LOW, 16 * kAnAge);
+  for (int age = 0; age < 12; ++age) queue.take(kAnAge);
+  take();
+  add(PRIO_HIGH);
+  EXPECT_EQ(share(16), (Shares{16, 0, 0}));
+}
+
 TEST_F(Queue, AnUrgentJobOvertakesALargeOneThatHasBegun) {
   add(PRIO_LOW);
   share(1000);
