@@ -189,9 +189,12 @@ TEST_P(Contract, TheCallbackSaysWhenToPoll) {
 
 TEST_P(Contract, ACancelledReadLeavesItsBufferAlone) {
   setFar(filled('f'));
-  const BatchID batch = flood(kRead);
-  ASSERT_OK(near->cancelTransfer(batch));
-  expectCutShort(finish(batch), Reason::kCanceled);
+  // A flood may outrun the cancel, and then proves nothing.
+  ASSERT_TRUE(eventually([this] {
+    const BatchID batch = flood(kRead);
+    EXPECT_OK(near->cancelTransfer(batch));
+    return expectCutShort(finish(batch), Reason::kCanceled);
+  }));
   setNear(filled('p'));
   EXPECT_EQ(run(request(kWrite, 0, 1)), Reason::kNone);
   linger();
@@ -199,7 +202,8 @@ TEST_P(Contract, ACancelledReadLeavesItsBufferAlone) {
 }
 
 TEST_P(Contract, AWriteThatTimedOutNeverLandsOnALaterOne) {
-  expectCutShort(finish(flood(kWrite, 200us)), Reason::kTimeout);
+  ASSERT_TRUE(eventually(
+      [this] { return expectCutShort(finish(flood(kWrite, 200us)), Reason::kTimeout); }));
   setNear(filled('n'));
   ASSERT_EQ(run(request(kWrite)), Reason::kNone);
   setNear(filled('s'));

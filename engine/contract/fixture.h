@@ -181,12 +181,16 @@ class Contract : public testing::TestWithParam<Case> {
     return submit(std::vector(kFloodTasks, each));
   }
 
-  /// Expects each task to have completed or to have ended for that reason.
-  static void expectCutShort(const std::vector<TaskReport>& reports, Reason reason) {
+  /// Expects each task to have completed or to have ended for that reason. False if all completed.
+  static bool expectCutShort(const std::vector<TaskReport>& reports, Reason reason) {
+    bool any = false;
     for (const TaskReport& report : reports) {
       if (report.reason == Reason::kNone) continue;
-      ASSERT_EQ(report.reason, reason) << toString(report);
+      any = true;
+      EXPECT_EQ(report.reason, reason) << toString(report);
+      if (report.reason != reason) break;
     }
+    return any;
   }
 
   /// Makes one transfer after another on a thread of its own, until one does not complete.
