@@ -64,7 +64,8 @@ NetworkSpec readNetwork(const Item& item, Errors& errors) {
 
 Scenario readScenario(const Item& root, const std::string& file, Errors& errors) {
   const Section section(root, "a scenario", scenarioKeys(), errors);
-  Scenario scenario{.document = std::make_shared<Item>(root), .file = file,
+  Scenario scenario{.document = std::make_shared<Item>(withAbsoluteTraces(root, file)),
+                    .file = file,
                     .seed = *section.number("seed"),
                     .duration = section.duration("duration")->low,
                     .network = readNetwork(section.item("network"), errors)};

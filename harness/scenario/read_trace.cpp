@@ -2,7 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
+#include "engine/text/strings.h"
 #include "engine/text/text_file.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"
@@ -15,10 +17,18 @@ namespace {
 constexpr std::uint64_t kBlocksInBatch = 64;
 
 /// A path in a file starts from that file's folder, and one on the command line does not.
-std::string tracePath(const Section& section, const std::string& scenario_file) {
-  const std::string& path = section.values().word("trace");
-  if (path.starts_with('/') || section.item("trace").position.line == 0) return path;
+std::string tracePath(const Item& trace, const std::string& scenario_file) {
+  std::string path(text::trim(trace.text));
+  if (path.starts_with('/') || trace.position.line == 0) return path;
   return scenario_file.substr(0, scenario_file.find_last_of('/') + 1) + path;
+}
+
+/// A flow's draws follow from its identity, and must not change with the way to its trace.
+void dropFolder(const std::string& path, std::string& identity) {
+  constexpr std::string_view kKey = "trace: ";
+  if (const std::size_t at = identity.find(std::string(kKey) + path); at != std::string::npos) {
+    identity.erase(at + kKey.size(), path.find_last_of('/') + 1);
+  }
 }
 
 /// The initiators take the requests in turn, and each spreads the blocks over its targets by id.
@@ -45,6 +55,19 @@ void deal(const std::vector<TraceBlock>& blocks, const Section& section, Flow& f
 
 }  // namespace
 
+Item withAbsoluteTraces(Item root, const std::string& scenario_file) {
+  const auto workload = std::ranges::find(root.children, "workload", &Item::key);
+  if (workload == root.children.end()) return root;
+  for (Item& flow : workload->isList() ? std::span(workload->children) : std::span(&*workload, 1)) {
+    const auto trace = std::ranges::find(flow.children, "trace", &Item::key);
+    if (trace == flow.children.end() || !trace->isText()) continue;
+    std::error_code error;
+    const auto path = std::filesystem::absolute(tracePath(*trace, scenario_file), error);
+    if (!error) trace->text = path;
+  }
+  return root;
+}
+
 void TraceReader::read(const Section& section, Flow& flow) {
   if (!section.values().has("trace")) {
     for (const std::string_view key : {"bytes_per_token", "speedup"}) {
@@ -58,8 +81,9 @@ void TraceReader::read(const Section& section, Flow& flow) {
   flow.op = FlowOp::kMixed;
   flow.interval.reset();
   if (!section.given("batch")) flow.batch = kBlocksInBatch;
+  dropFolder(section.values().word("trace"), flow.identity);
 
-  const std::string path = tracePath(section, scenario_file_);
+  const std::string path = tracePath(section.item("trace"), scenario_file_);
   std::vector<TraceBlock> blocks;
   if (const Status status = load(path, blocks); !status.ok()) {
     return section.refuse("trace", fmt::format("{}: {}", path, status.message()));

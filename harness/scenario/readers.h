@@ -62,6 +62,9 @@ class TraceReader {
   std::size_t bytes_left_ = limits::kTraceBytes;
 };
 
+/// The same document, which can now be saved in any folder.
+Item withAbsoluteTraces(Item root, const std::string& scenario_file);
+
 /// All but their `expect`. It needs the scenario's `file` and `transports`.
 std::vector<Flow> readFlows(const Item& item, const Scenario& scenario, const NodeTable& nodes,
                             Errors& errors);

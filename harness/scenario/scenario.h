@@ -128,7 +128,7 @@ struct Fault {
 enum class Mode : std::uint8_t { kSim, kLive };
 
 struct Scenario {
-  /// As it was written, with overrides.
+  /// As it was written, with overrides, and with absolute paths to its traces.
   std::shared_ptr<const yaml::Item> document{};
   std::string file{};  ///< The path as the user gave it.
   std::string name{};

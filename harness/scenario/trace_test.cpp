@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <filesystem>
+
+#include "engine/yaml/document.h"
 #include "harness/scenario/load.h"
 
 namespace moonquake::harness {
@@ -77,6 +80,25 @@ TEST(Trace, IsFoundBesideItsScenarioAndDealtOutOnce) {
   EXPECT_EQ(scenario.flows[0].replay.at(0).at(0).length, 1024);
   EXPECT_EQ(scenario.duration, 1s + 1'778'400us);
   EXPECT_NE(load("size: 1").errors.at(0).find("the trace decides"), std::string::npos);
+}
+
+// `shrink` and `sweep` print a scenario's document, and read or save it in another place.
+TEST(Trace, ACopyOfItsScenarioElsewhereIsTheSameRun) {
+  const std::filesystem::path folder =
+      std::filesystem::relative(MOONQUAKE_ROOT "/scenarios/traces");
+  const auto text = [](const std::string& trace) {
+    return fmt::format("nodes: {{a: {{}}, b: {{}}}}\nworkload: [{{from: a, to: b, trace: '{}'}}]",
+                       trace);
+  };
+  const std::vector<Override> given = {{"workload/0/trace", folder / "chat.jsonl"}};
+  for (const Loaded& first : {parseScenario(text("chat.jsonl"), folder / "x.yaml"),
+                              parseScenario(text("none"), "elsewhere/x.yaml", given)}) {
+    const Scenario& original = first.scenario.value();
+    const std::string& trace = original.document->find("workload")->asList()[0].find("trace")->text;
+    const Loaded copy = parseScenario(text(trace), "out/found/x.yaml");
+    ASSERT_EQ(copy.errors, std::vector<std::string>());
+    EXPECT_EQ(copy.scenario.value().flows.at(0).identity, original.flows.at(0).identity);
+  }
 }
 
 }  // namespace
