@@ -161,8 +161,9 @@ void IpcLane::finish(Batch& batch, const Status& status) {
 
 void IpcLane::closeIf(const CarrierTest& test, const std::string& why) {
   // Last first, so that none starts while we wait for the one before it.
-  for (auto batch = batches_.rbegin(); batch != batches_.rend(); ++batch) {
-    if (test(**batch)) retire(std::move(*batch), why);
+  for (std::size_t left = batches_.size(); left > 0; --left) {
+    auto& batch = batches_[left - 1];
+    if (test(*batch)) retire(std::move(batch), why);
   }
   std::erase(batches_, nullptr);
 }

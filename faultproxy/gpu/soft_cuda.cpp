@@ -226,7 +226,8 @@ class Model final : public SoftCuda {
     bool pageable = false;
     const std::lock_guard lock(mutex_);
     // Last first, as CUDA promises no order.
-    for (auto copy = copies.rbegin(); copy != copies.rend(); ++copy) {
+    for (std::size_t left = copies.size(); left > 0; --left) {
+      const auto* copy = &copies[left - 1];
       PlannedCopy& ends = planned.emplace_back(PlannedCopy{.length = copy->length});
       Status status = resolve(copy->to, copy->length, ends.to, pageable);
       if (status.ok()) status = resolve(copy->from, copy->length, ends.from, pageable);

@@ -51,8 +51,9 @@ struct Driver {
   /// OK, or "call: what the result means".
   Status check(std::string_view call, CUresult result) const;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name.
 #define MOONQUAKE_CUDA_MEMBER(name) decltype(::name)* name = nullptr;
-  MOONQUAKE_CUDA_CALLS(MOONQUAKE_CUDA_MEMBER)
+  MOONQUAKE_CUDA_CALLS(MOONQUAKE_CUDA_MEMBER)  // NOLINT(readability-identifier-naming): CUDA's.
 #undef MOONQUAKE_CUDA_MEMBER
 #if CUDA_VERSION >= 13000
   decltype(::cuMemcpyBatchAsync)* copy_batch = nullptr;  ///< Null in an older driver.
