@@ -9,7 +9,7 @@ add_custom_target(moonquake_build_info
   VERBATIM)
 
 # Many runs, each in a child process.
-moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness moonquake_process)
+moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness moonquake_process moonquake_merge)
 
 moonquake_glob(command_sources "*.cpp" .)
 list(FILTER command_sources EXCLUDE REGEX "_test\\.cpp$")
@@ -20,8 +20,11 @@ target_link_libraries(moonquake PRIVATE moonquake_campaign moonquake_explore moo
 target_link_libraries(moonquake PRIVATE moonquake_html moonquake_junit)
 target_link_libraries(moonquake PRIVATE moonquake_triage moonquake_history)
 target_link_libraries(moonquake PRIVATE moonquake_metrics)
-# CLI11 is slow to optimise, and runs once.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 is slow to optimise, and runs once. But the linker gives this file's copies of the standard
+# library's templates to the whole program, so a release cannot leave them unoptimised.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Release>,-O1,-O0>)
+# Otherwise each child would look the same symbols up again.
+target_link_options(moonquake PRIVATE LINKER:-z,now)
 install(TARGETS moonquake)
 
 if(MOONQUAKE_BUILD_PROMETHEUS)

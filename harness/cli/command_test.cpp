@@ -329,7 +329,7 @@ TEST_F(CommandLine, ExploresTheSameSeedsWithAnyNumberOfJobs) {
 TEST_F(CommandLine, ExploringStopsOnTimeOrCtrlCWithItsResults) {
   EXPECT_NE(moonquake("explore --time 1ms"), 1) << screen;
   EXPECT_FALSE(results().interrupted);
-  EXPECT_EQ(shell("set -m\n" + kCommand + " explore &" + kAwait +
+  EXPECT_EQ(shell("set -m; rm -r out\n" + kCommand + " explore &" + kAwait +
                   "await grep -qs verdict out/results.json; kill -INT -- -$!; wait $!"),
             130);
   EXPECT_TRUE(results().interrupted);
@@ -345,7 +345,8 @@ faults: [{do: stray_client}, {do: bit_flip}]
 
 TEST_F(CommandLine, ShrinksAFailureToAScenarioThatFailsToo) {
   write("bad.yaml", kDamaging);
-  EXPECT_EQ(moonquake("shrink bad.yaml --seed 3 >small.yaml; ! grep stray small.yaml"), 0) << screen;
+  EXPECT_EQ(moonquake("shrink bad.yaml --seed 3 >small.yaml; ! grep stray small.yaml"), 0)
+      << screen;
   EXPECT_EQ(moonquake("run small.yaml"), 1);
   EXPECT_TRUE(shows("integrity"));
   write("a.yaml", kSmall);

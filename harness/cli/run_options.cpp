@@ -220,6 +220,7 @@ RunSettings readRunSettings(const Arguments& arguments) {
       readEnum<harness::Mode>(arguments, "--mode", {"sim", "live"}).value_or(settings.mode);
   settings.live = readLiveOptions(arguments, settings.mode);
   settings.isolation.adopt = settings.mode == harness::Mode::kLive;
+  settings.isolation.streaks = settings.mode == harness::Mode::kSim;
   settings.out = arguments.get("--out").value_or(settings.out);
   settings.leg = arguments.get("--leg").value_or("");
   return settings;

@@ -46,9 +46,9 @@ pid_t forkChild(const Descriptor& output, int signal) {
   return 0;
 }
 
-bool heapLeaks() {
-  return __lsan_do_recoverable_leak_check != nullptr && __lsan_do_recoverable_leak_check() != 0;
-}
+bool checksForLeaks() { return __lsan_do_recoverable_leak_check != nullptr; }
+
+bool heapLeaks() { return checksForLeaks() && __lsan_do_recoverable_leak_check() != 0; }
 
 std::string causeOfDeath(int status) {
   if (WIFEXITED(status)) {

@@ -14,7 +14,9 @@ namespace moonquake::harness {
 /// gets `signal` when this process ends.
 pid_t forkChild(const Descriptor& output, int signal);
 
-/// Whether LeakSanitizer, if it is linked in, finds and prints any.
+/// Whether LeakSanitizer is linked in.
+bool checksForLeaks();
+/// Whether it finds and prints any.
 bool heapLeaks();
 /// The exit status of a child that has.
 inline constexpr int kLeakedStatus = 97;

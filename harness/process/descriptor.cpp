@@ -51,10 +51,13 @@ bool Descriptor::write(std::string_view text) const {
   return true;
 }
 
-std::string Descriptor::written() const {
-  const off_t size = lseek(fd_, 0, SEEK_CUR);
+std::string Descriptor::written(std::size_t from) const {
+  const auto start = static_cast<off_t>(from);
+  const off_t size = lseek(fd_, 0, SEEK_CUR) - start;
   std::string text(size < 0 ? 0 : size, '\0');
-  if (pread(fd_, text.data(), text.size(), 0) != size) throwErrno("cannot read a file in memory");
+  if (pread(fd_, text.data(), text.size(), start) != size) {
+    throwErrno("cannot read a file in memory");
+  }
   return text;
 }
 

@@ -34,7 +34,7 @@ class Descriptor {
   /// False, with errno set, unless all of it was written.
   bool write(std::string_view text) const;
   /// What has been written, by this process and by those that share the descriptor.
-  std::string written() const;
+  std::string written(std::size_t from = 0) const;
 
  private:
   int fd_;

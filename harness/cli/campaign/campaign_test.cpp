@@ -108,6 +108,31 @@ TEST(Isolation, ACrashIsAVerdictWithItsEventsAndOutput) {
   EXPECT_TRUE(holds(results[3].output, "thrown")) << results[3].output;
 }
 
+TEST(Isolation, WhatGoesWrongInAStreakIsTriedAgainInANewChild) {
+  if (__lsan_do_recoverable_leak_check != nullptr) GTEST_SKIP() << "asan builds have no streaks";
+  const harness::Descriptor tries = harness::Descriptor::memory(100);
+  int earlier = 0;
+  const Deeds::Deed count = [&earlier](const LineSink&) { ++earlier; };
+  const auto unless_first = [&](void (*act)()) {
+    return [&, act](const LineSink&) {
+      tries.write("x");
+      if (earlier > 0) act();
+    };
+  };
+  const auto crash = [](const LineSink&) { std::raise(SIGUSR1); };
+  const auto speak = [](const LineSink&) { std::fputs("words", stderr); };
+  const auto results = Deeds::resultsOf(
+      {count, count, unless_first([] { std::raise(SIGUSR1); }), count, count, crash, nullptr, count,
+       count, speak, count, unless_first([] { std::fputs("words", stderr); })},
+      {.streaks = true});
+  std::string seen;
+  for (const Result& run : results) {
+    seen += fmt::format("{}{}{} ", run.trace_hash, toString(run.verdict).front(), run.output);
+  }
+  EXPECT_EQ(seen, "0p 1p 2p 3p 4p f s 7p 8p 9pwords 10p 11p ");
+  EXPECT_GT(tries.written().size(), 2);
+}
+
 TEST(Isolation, AHangIsACrash) {
   const auto results = Deeds::resultsOf({[](const LineSink&) { pause(); }}, {.time_limit = 1ms});
   EXPECT_TRUE(violationOf(results.at(0)).starts_with("crash: no end after 1ms of wall time"));

@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <csignal>
-#include <map>
+#include <list>
+#include <set>
 #include <system_error>
 
 #include "harness/cli/campaign/child.h"
@@ -20,6 +21,7 @@ using Clock = std::chrono::steady_clock;
 
 /// How many results may wait behind a slow run, before no more are started.
 constexpr std::uint64_t kMostAhead = 10'000;
+constexpr std::size_t kMostInStreak = 256;
 
 /// Holds SIGCHLD back, so that none is lost between looking at the children and sleeping.
 class ChildSignal {
@@ -78,31 +80,56 @@ class Pool {
     }
   }
 
+  struct Worker {
+    Worker(const Campaign& campaign, std::vector<std::uint64_t> given, Duration time_limit)
+        : runs(std::move(given)),
+          child([&](std::size_t nth,
+                    const harness::LineSink& sink) { return campaign.run(runs[nth], sink); },
+                runs.size(), time_limit) {}
+
+    std::vector<std::uint64_t> runs;
+    std::size_t done = 0;
+    Child child;
+  };
+
   void start() {
-    const std::uint64_t end = std::min(campaign_.size(), delivered_ + kMostAhead);
-    for (; next_ < end && children_.size() < isolation_.jobs; ++next_) {
-      if (auto skipped = campaign_.skip(next_)) {
-        ended_.emplace(next_, std::move(*skipped));
-        continue;
-      }
-      const auto work = [this](const harness::LineSink& sink) {
-        return campaign_.run(next_, sink);
-      };
-      children_.try_emplace(next_, work, isolation_.time_limit);
+    while (children_.size() < isolation_.jobs) {
+      std::vector<std::uint64_t> runs = takeRuns();
+      if (runs.empty()) return;
+      children_.emplace_back(campaign_, std::move(runs), isolation_.time_limit);
     }
   }
 
-  void collect() {
-    for (auto child = children_.begin(); child != children_.end();) {
-      auto outcome = child->second.poll();
-      if (!outcome) {
-        ++child;
-        continue;
-      }
-      if (outcome->amended) campaign_.judge(child->first, outcome->run);
-      ended_.emplace(child->first, std::move(outcome->run));
-      child = children_.erase(child);
+  std::vector<std::uint64_t> takeRuns() {
+    const std::uint64_t end = std::min(campaign_.size(), delivered_ + kMostAhead);
+    const std::uint64_t left = left_out_.size() + end - std::min(next_, end);
+    const std::size_t count = std::clamp<std::uint64_t>(left / isolation_.jobs, 1, streak_);
+    std::vector<std::uint64_t> runs;
+    while (runs.size() < count && !left_out_.empty()) {
+      runs.push_back(left_out_.extract(left_out_.begin()).value());
     }
+    for (; runs.size() < count && next_ < end; ++next_) {
+      if (auto skipped = campaign_.skip(next_)) {
+        ended_.emplace(next_, std::move(*skipped));
+      } else {
+        runs.push_back(next_);
+      }
+    }
+    return runs;
+  }
+
+  void collect() {
+    for (Worker& worker : children_) {
+      for (Child::Outcome& outcome : worker.child.poll()) {
+        const std::uint64_t index = worker.runs[worker.done++];
+        if (outcome.amended) campaign_.judge(index, outcome.run);
+        ended_.emplace(index, std::move(outcome.run));
+      }
+      if (!worker.child.ended()) continue;
+      left_out_.insert(worker.runs.begin() + worker.done, worker.runs.end());
+      if (isolation_.streaks) streak_ = std::min(2 * worker.done, kMostInStreak);
+    }
+    children_.remove_if([](const Worker& worker) { return worker.child.ended(); });
   }
 
   void deliverFirst() {
@@ -118,7 +145,9 @@ class Pool {
   Campaign& campaign_;
   const Isolation& isolation_;
   ChildSignal signal_;
-  std::map<std::uint64_t, Child> children_;
+  std::list<Worker> children_;
+  std::set<std::uint64_t> left_out_;
+  std::size_t streak_ = 1;
   EarlyRuns ended_;
   std::uint64_t next_ = 0;
   std::uint64_t delivered_ = 0;

@@ -1,4 +1,4 @@
-// Runs a campaign, each run in a child process, so that a crash or a hang is only a verdict.
+// Runs a campaign, in child processes, so that a crash or a hang is only a verdict.
 #pragma once
 
 #include <moonquake/types.h>
@@ -40,6 +40,9 @@ struct Isolation {
   bool in_process = false;  ///< No children, and so one job and no time limit.
   /// Runs start processes of their own, which end when they do. These are waited for too.
   bool adopt = false;
+  /// A child may go on to further runs, as a fork costs more than a short run. The runs must leave
+  /// nothing behind. One that fails or prints is done again, as the first of a new child.
+  bool streaks = false;
   std::size_t jobs = 1;
   Duration time_limit = std::chrono::minutes(5);  ///< Wall time, for each run.
 };
