@@ -34,20 +34,21 @@ Action unregisterAction();
 Action fenceAction();
 Action cancelAction();
 Action freeBatchAction();
+Action strayRequestAction();
 Action storeDownAction();
 
 namespace {
 
 const std::vector<Action>& actions() {
   static const std::vector<Action> kActions = {
-      statusCorruptAction(), submitFailAction(), submitDelayAction(), installFailAction(),
-      qpTeardownAction(),    zeroQpAction(),     wcErrorAction(),     verbsFailAction(),
-      bitFlipAction(),       cqOverrunAction(),  gidChangeAction(),   portDownAction(),
-      deviceFatalAction(),   partitionAction(),  holdAction(),        delayAction(),
-      lossAction(),          throttleAction(),   connResetAction(),   streamFailAction(),
-      strayClientAction(),   killAction(),       stopAction(),        freezeAction(),
-      reregisterAction(),    unregisterAction(), fenceAction(),       cancelAction(),
-      freeBatchAction(),     storeDownAction(),
+      statusCorruptAction(), submitFailAction(),   submitDelayAction(), installFailAction(),
+      qpTeardownAction(),    zeroQpAction(),       wcErrorAction(),     verbsFailAction(),
+      bitFlipAction(),       cqOverrunAction(),    gidChangeAction(),   portDownAction(),
+      deviceFatalAction(),   partitionAction(),    holdAction(),        delayAction(),
+      lossAction(),          throttleAction(),     connResetAction(),   streamFailAction(),
+      strayClientAction(),   killAction(),         stopAction(),        freezeAction(),
+      reregisterAction(),    unregisterAction(),   fenceAction(),       cancelAction(),
+      freeBatchAction(),     strayRequestAction(), storeDownAction(),
   };
   return kActions;
 }

@@ -12,10 +12,11 @@ inline bool is(const std::optional<Stamp>& stamp, Stamp::Kind kind) {
   return stamp && stamp->kind == kind;
 }
 
-/// Whether the bytes came from a local buffer of the slot's own lane, and lie where they were sent.
+/// Whether the bytes came from a local buffer of a lane that uses the slot, and lie where they were
+/// sent.
 inline bool isLanesOwn(const Damage& damage) {
   return (is(damage.found, Stamp::Kind::kPayload) || is(damage.found, Stamp::Kind::kScrub)) &&
-         damage.found->owner == damage.place.lane && damage.shift == 0;
+         (damage.place.shared || damage.found->owner == damage.place.lane) && damage.shift == 0;
 }
 
 /// What cannot be shown to be a late task is put down to containment.

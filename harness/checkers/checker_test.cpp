@@ -85,6 +85,14 @@ struct Story {
         {&scenario.faults[one_nic ? 1 : 0], node, harm, TimePoint(begin), TimePoint(end)});
   }
 
+  /// The other node exits at 6 s.
+  void holdAQpAlone(Duration time) {
+    now = TimePoint(6s);
+    history.tell(&Witness::exited, kA, Holdings{});
+    now = TimePoint(time);
+    history.tell(&Witness::counted, kB, Holdings{.qps = 1});
+  }
+
   void notice(std::uint64_t batch, std::optional<std::uint64_t> early_for = {}) {
     history.tell(&Witness::notified, Notice{kB, 0, batch, early_for});
   }
@@ -250,6 +258,12 @@ const Case kCases[] = {
      [](Story& s) { s.history.tell(&Witness::counted, kB, Holdings{.qps = 4, .streams = 6}); }},
     {"HoardsQps", [](Story& s) { s.history.tell(&Witness::counted, kB, Holdings{.qps = 30}); },
      {kLeak}, "b held 30 QPs"},
+    {"KeepsADeadPeersQp", [](Story& s) { s.holdAQpAlone(7100ms); }, {kLeak}, "had been gone"},
+    {"HasJustLostItsPeer", [](Story& s) { s.holdAQpAlone(6900ms); }},
+    {"CouldNotHearOfItsPeersDeath", [](Story& s) { s.spell(kLosesAll, 5s, 7s); s.holdAQpAlone(7100ms); }},
+    {"CompletedPastTheBuffer",
+     [](Story& s) { s.end(s.task(COMPLETED), [](Task& t) { t.doomed = t.astray = true; t.handle_current = false; }); },
+     {kContainment}, "aimed past"},
 
     {"MisusedTheDevice", [](Story& s) { s.history.tell(&Witness::misused, kA, "QP freed twice"); },
      {kCrash}, "QP freed twice"},

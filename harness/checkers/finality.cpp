@@ -26,7 +26,8 @@ class FinalityChecker : public Checker {
       text += fmt::format(", after task {} had completed there", damage.expected->number);
     }
     text += history().story(damage.found);
-    if (!damage.found || !damage.expected || damage.found->number != damage.expected->number) {
+    if (!damage.found || !damage.expected || damage.found->owner != damage.expected->owner ||
+        damage.found->number != damage.expected->number) {
       text += history().story(damage.expected);
     }
     violate(text);

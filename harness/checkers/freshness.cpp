@@ -38,7 +38,7 @@ class FreshnessChecker : public Checker {
 
   void ended(const Task& task) override {
     const char* what = nullptr;
-    if (task.completed() && task.doomed && !task.fenced) {
+    if (task.completed() && task.doomed && !task.fenced && !task.astray) {
       what = "completed, though its handle's registration was gone before it was submitted";
     } else if (readsAnotherRegistration(task)) {
       what = "read from a registration that its handle never knew";

@@ -1,17 +1,22 @@
 // After shutdown nothing is left, and under churn the numbers stay bounded. The heap is left to
 // LeakSanitizer.
+#include "engine/text/quantity.h"
 #include "harness/checkers/checker.h"
 #include "harness/workload/lane.h"
+#include "harness/workload/stated_times.h"
 #include "harness/workload/tuning.h"
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <set>
 #include <vector>
 
 namespace moonquake::harness {
 namespace {
+
+constexpr Duration kTimeToLetGo = std::chrono::seconds(1);
 
 struct Kind {
   std::string_view name;
@@ -80,11 +85,26 @@ std::vector<Holdings> boundsOf(const History& history) {
   return bounds;
 }
 
+std::vector<std::set<NodeIndex>> peersOf(const History& history) {
+  std::vector<std::set<NodeIndex>> peers(history.scenario().nodes.size());
+  for (const LaneSpec& lane : history.lanes()) {
+    peers[lane.pair.from].insert(lane.pair.to);
+    peers[lane.pair.to].insert(lane.pair.from);
+  }
+  return peers;
+}
+
 class LeakChecker : public Checker {
  public:
   explicit LeakChecker(const History& history) : Checker(history), bounds_(boundsOf(history)) {}
 
+  void started(NodeIndex node) override { gone_since_[node] = TimePoint::max(); }
+
   void counted(NodeIndex node, const Holdings& holdings) override {
+    if (holdings.qps > 0 && longAlone(node)) {
+      violate(fmt::format("{} held {} QPs, though all its peers had been gone for over {}",
+                          history().name(node), holdings.qps, text::formatDuration(kTimeToLetGo)));
+    }
     for (const auto& [name, count] : kKinds) {
       if (holdings.*count <= bounds_[node].*count) continue;
       violate(fmt::format("{} held {} {}; its peers and flows account for {} at the very most",
@@ -93,6 +113,7 @@ class LeakChecker : public Checker {
   }
 
   void exited(NodeIndex node, const Holdings& left) override {
+    gone_since_[node] = history().now();
     std::string list;
     for (const auto& [name, count] : kKinds) {
       if (left.*count > 0)
@@ -108,7 +129,23 @@ class LeakChecker : public Checker {
   }
 
  private:
+  // What is kept for a dead peer grows without bound, as soon as peers come under new names.
+  bool longAlone(NodeIndex node) const {
+    const TimePoint now = history().now();
+    TimePoint since{};
+    for (const NodeIndex peer : peers_[node]) {
+      since = std::max(since, gone_since_[peer]);
+      if (since > now - kTimeToLetGo) return false;
+    }
+    // Those could have kept the news from it.
+    return std::ranges::none_of(history().spells(), [&](const Spell& spell) {
+      return spell.harm.kind != Harm::Kind::kOwn && spell.overlaps(since - kRecoveryTime, now);
+    });
+  }
+
   std::vector<Holdings> bounds_;
+  std::vector<std::set<NodeIndex>> peers_ = peersOf(history());
+  std::vector<TimePoint> gone_since_ = std::vector(peers_.size(), TimePoint::max());
 };
 
 }  // namespace

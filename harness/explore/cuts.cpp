@@ -111,10 +111,12 @@ class Cutter {
 
   void cutKey(const Place& place) {
     const std::span parent = std::span(place).first(place.size() - 1);
+    if (at(scenario_, place).isNull()) return;  // It is not printed anyway.
     const std::string& key = at(scenario_, place).key;
     // Without one of these there would be more, and not less.
     const bool bounds = isAmong(key, {"duration", "size", "rate", "inflight", "stop", "times",
                                       "limit", "node", "violations", "version", "name", "seed"});
+    if (isAmong(key, {"nodes", "workload", "from", "to", "do"})) return;
     if (!at(scenario_, parent).isMap() || at(scenario_, parent).key == "nodes" || bounds) return;
     if (!may_widen_ && isAmong(key, {"for", "only", "nic", "peer", "one_way", "chance"})) return;
     Draft& map = edit(parent);
@@ -142,8 +144,9 @@ class Cutter {
   void lessen(const Place& place) {
     const Draft& item = at(scenario_, place);
     if (!item.isText() ||
-        !isAmong(item.key, {"duration", "count", "nics", "size", "batch", "inflight", "rate", "at",
-                            "start", "nth", "after", "for", "times", "limit", "delay", "jitter"})) {
+        !isAmong(item.key,
+                 {"duration", "count", "nics", "size", "batch", "inflight", "rate", "at", "start",
+                  "nth", "after", "for", "times", "limit", "delay", "jitter", "timeout"})) {
       return;
     }
     for (const std::string& value : lesserValues(item.text)) edit(place).text = value;

@@ -44,6 +44,7 @@ Draft drawSettings(Dice& dice, Sketch& sketch) {
       continue;
     }
     put(settings, edge.key, value);
+    sketch.merges |= edge.key == "merge_requests";
     if (edge.key.ends_with("slice_size")) {
       sketch.smallest_slice = std::min<std::uint64_t>(sketch.smallest_slice, std::stoul(value));
     }

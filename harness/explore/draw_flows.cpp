@@ -34,6 +34,7 @@ std::uint64_t drawEnds(Dice& dice, Sketch& sketch, Draft& flow) {
   const bool all_receive = dice.percent(30);
   put(flow, "from", all_send ? everyone : everyone.children[from]);
   put(flow, "to", all_receive ? everyone : everyone.children[to]);
+  if (all_send && dice.percent(60)) put(flow, "share_slots", "true");
   if (all_send && all_receive) return nodes * (nodes - 1);
   return all_send || all_receive ? nodes - 1 : 1;
 }
@@ -68,7 +69,11 @@ Draft drawFlow(Dice& dice, Sketch& sketch) {
   Draft flow;
   const std::uint64_t pairs = drawEnds(dice, sketch, flow);
   if (dice.percent(60)) put(flow, "op", dice.word({"read", "mixed", "mixed"}));
-  const CountRange size = drawSize(dice, sketch.smallest_slice);
+  CountRange size = drawSize(dice, sketch.smallest_slice);
+  if (dice.percent(sketch.merges ? 70 : 5)) {
+    put(flow, "packed", dice.word({"both", "both", "local", "remote"}));
+    size.low = std::max(size.low, size.high - dice.below(2));
+  }
   put(flow, "size", rangeText(size));
   const std::uint64_t most = std::clamp<std::uint64_t>((1 << 20) / size.high, 1, kLargestBatch);
   const CountRange batch =
@@ -81,6 +86,10 @@ Draft drawFlow(Dice& dice, Sketch& sketch) {
       std::min(kMostFlowBytes / (tasks * size.high),
                kMostFlowSlices / (tasks * (size.high / sketch.smallest_slice + 1)));
   drawPace(dice, sketch, std::clamp<std::uint64_t>(affordable, 4, kMostTicks), flow);
+  if (!sketch.one_path && dice.percent(20)) {
+    const auto longest = dice.oneOf<Duration>({100us, 2ms, 50ms, 1s, 20s});
+    put(flow, "timeout", "1us.." + text::formatDuration(longest));
+  }
   if (sketch.notifies || dice.percent(35)) put(flow, "notify", "true");
   if (dice.percent(40)) put(flow, "unaligned", "true");
   if (dice.percent(20)) put(flow, "priority", dice.word({"high", "low"}));

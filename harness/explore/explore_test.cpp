@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <moonquake/fault_proxy_transport.h>
 
+#include <algorithm>
 #include <set>
 
 #include "harness/explore/cuts.h"
@@ -13,6 +14,7 @@
 namespace moonquake::explore {
 namespace {
 
+using harness::runSim;
 using harness::Scenario;
 using reports::Verdict;
 using Result = reports::Run;
@@ -70,7 +72,7 @@ TEST(Reach, CountsWhatRunsReachAndSteersAwayFromIt) {
   const std::size_t paths = reach.pathsNeverReached().size();
   const harness::RunOptions options{.make_witness = std::bind_front(&Reach::witness, &reach)};
   runSim(read("duration: 50ms\nnodes: {a: , b: }\nworkload: {from: a, to: b}\n"
-              "faults: {do: submit_fail, at: 15ms, for: 10ms}"),
+              "faults: {do: submit_fail, at: 15ms, when: task_submitted, for: 15ms}"),
          1, options);
   EXPECT_EQ(reach.pathsNeverReached().size(), paths - 1);
   EXPECT_EQ(std::ranges::count(reach.pathsNeverReached(), "a task leaves RDMA, which refused it"),

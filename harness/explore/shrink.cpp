@@ -24,7 +24,9 @@ class Shrinker {
         go_on_(go_on),
         signature_(signatureOf(best.run)),
         first_(best.run.violations.at(0)),
-        fair_(insideFaultModel(scenarioOf(print(best.scenario), bench))) {}
+        fair_(insideFaultModel(scenarioOf(print(best.scenario), bench))) {
+    bench_.isolation.streaks = false;  // Many trials fail, and each would be run twice.
+  }
 
   /// Goes once through the cuts, with up to that many seeds for each. Returns whether any held.
   bool pass(std::uint64_t seeds) {
@@ -84,7 +86,7 @@ class Shrinker {
     return first_.promise != "expect" || run.violations.at(0) == first_;
   }
 
-  const Bench& bench_;
+  Bench bench_;
   Shrunk& best_;
   const std::function<bool()>& go_on_;
   const std::string signature_;

@@ -20,6 +20,7 @@ struct Sketch {
   /// All paths but one stay broken to the end, and the flows must recover over that one.
   bool one_path = false;
   bool notifies = false;  ///< A fault waits for a notification.
+  bool merges = false;    ///< An engine merges adjacent requests.
   bool rdma = true;
   bool tcp = true;
   std::vector<int> nics;          ///< Of each node.

@@ -30,6 +30,9 @@ Duration longestRecovery(const Scenario& scenario) {
   for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
     timeout = std::max(timeout, Tuning(scenario, node).transfer_timeout);
   }
+  for (const Flow& flow : scenario.flows) {
+    if (flow.timeout) timeout = std::max(timeout, flow.timeout->high);
+  }
   return 2 * (kRecoveryTime + timeout + 2 * kGrace) + queueingTime(scenario);
 }
 

@@ -115,6 +115,7 @@ TEST(RunSim, MeasuresWhatItsScenarioExpects) {
       {"op: read, batch: 3", "expect: {between: 20ms..50ms, completed: 9}"},
       {"start: 15ms, stop: 45ms, expect: {completed: 3}", ""},
       {"size: 4KiB, rate: max, inflight: 1, stop: 1ms", "expect: {completed: '> 30'}"},
+      {"timeout: 25ms", "faults: [{do: partition, at: 55ms}]\nexpect: {failed/timeout: 2}"},
       // Ticks that find `inflight` full are dropped, and a task counts only if it ends in time.
       {"inflight: 2",
        "faults: [{do: partition, at: 50ms}]\nexpect: {completed: 5, failed: 0, stall: '>= 50ms'}"},
@@ -241,6 +242,15 @@ struct WritesLate : Buggy {
   }
 };
 
+struct WritesTwice : Buggy {
+  using Buggy::Buggy;
+
+  Status freeSubBatch(SubBatchRef& batch) override {
+    if (submissions == 1) std::memcpy(remote(), first_bytes.data(), first_bytes.size());
+    return Buggy::freeSubBatch(batch);
+  }
+};
+
 struct ReadsLate : Buggy {
   using Buggy::Buggy;
 
@@ -311,6 +321,47 @@ TEST(RunSim, CatchesBuggyTransports) {
   expectCaught<NeverEnds>("termination: at 0.120", "engine: {transfer_timeout: 20ms}");
   expectCaught<StaysBroken>("recovery: at 0.1000");
   expectCaught<NeverLetsGo>("b misused its RDMA device", "faults: [{do: reregister, node: b}]");
+}
+
+TEST(RunSim, PackedBuffersAdjoinAtTheEndsThatTheFlowNames) {
+  struct Measures : Buggy {
+    Measures(std::shared_ptr<Transport> inner, std::string& seen)
+        : Buggy(std::move(inner)), ends(seen) {}
+
+    Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
+      if (requests.size() == 2) {
+        ends = requests[1].source == static_cast<char*>(requests[0].source) + 99 ? "local" : "";
+        if (requests[1].target_offset == requests[0].target_offset + 99) ends += "remote";
+      }
+      return Buggy::submitTransferTasks(batch, requests);
+    }
+
+    std::string& ends;
+  };
+  for (const std::string packed : {"local", "remote", "both"}) {
+    std::string ends;
+    const reports::Run run = runSim(
+        scenarioOf("", "size: 99, batch: 2, packed: " + packed), 1,
+        {.wrap_transport = [&](auto inner) { return std::make_shared<Measures>(inner, ends); }});
+    EXPECT_EQ(outcomeOf(run), "pass");
+    EXPECT_EQ(ends, packed == "both" ? "localremote" : packed);
+  }
+}
+
+TEST(RunSim, SharedSlotsShowAWriteThatLandsAgain) {
+  const auto run = [](const std::string& shared) {
+    const std::string file =
+        "duration: 100ms\ntransports: rdma\nnodes: {a: , b: , c: {start: 2ms}}\n"
+        "workload: {from: [a, c], to: b, rate: 50/s..200/s, share_slots: ";
+    return runSim(
+        unwrap(parseScenario(file + shared + "}", "test.yaml")), 1,
+        {.wrap_transport = [](auto inner) { return std::make_shared<WritesTwice>(inner); }});
+  };
+  EXPECT_EQ(outcomeOf(run("false")), "pass");
+  const reports::Run shared = run("true");
+  for (const char* words : {"fail\nfinality", ": a -> b", ": c -> b"}) {
+    EXPECT_TRUE(says(shared, words)) << outcomeOf(shared);
+  }
 }
 
 }  // namespace

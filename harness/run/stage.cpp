@@ -24,7 +24,11 @@ std::optional<NodeIndex> Stage::ownerOf(const ibv_gid& gid) const {
 
 void Stage::observe(NodeIndex node, const Event& event) {
   History& history = parts_.history;
-  EngineEvent fact{.node = node, .type = event.type, .transport = event.transport, .nic = event.nic, .reason = event.reason};
+  EngineEvent fact{.node = node,
+                   .type = event.type,
+                   .transport = event.transport,
+                   .nic = event.nic,
+                   .reason = event.reason};
   Event named = event;
   if (const auto peer = by_segment_name_.find(event.peer); peer != by_segment_name_.end()) {
     fact.peer = peer->second;

@@ -76,15 +76,20 @@ Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes
               TraceReader& traces, Errors& errors) {
   const Section section(item, "a flow", flowKeys(), errors);
   const Values& values = section.values();
+  const std::string packed(values.has("packed") ? values.word("packed") : "");
   Flow flow{.pairs = readPairs(section, nodes, errors),
             .op = opOf(values.word("op")),
             .size = values.count("size"),
             .batch = values.count("batch"),
             .inflight = values.count("inflight"),
             .interval = values.duration("rate"),
+            .timeout = section.duration("timeout"),
             .notify = values.flag("notify"),
             .on_gpu = values.word("memory") == "cuda",
             .unaligned = values.flag("unaligned"),
+            .packs_local = packed == "local" || packed == "both",
+            .packs_remote = packed == "remote" || packed == "both",
+            .shares_slots = values.flag("share_slots"),
             .priority = priorityOf(values.word("priority")),
             .hint = readHint(section, scenario),
             .start = values.duration("start"),

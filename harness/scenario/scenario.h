@@ -76,9 +76,13 @@ struct Flow {
   CountRange inflight = 4;
   /// The time between ticks, above 0; none for `rate: max`.
   std::optional<DurationRange> interval = Duration(std::chrono::milliseconds(10));
+  std::optional<DurationRange> timeout{};
   bool notify = false;
   bool on_gpu = false;
   bool unaligned = false;
+  bool packs_local = false;
+  bool packs_remote = false;
+  bool shares_slots = false;
   Priority priority = PRIO_MEDIUM;
   TransportType hint = UNSPEC;
   /// With a trace: each pair's tasks, in order of time. The flow is then mixed, with no interval,

@@ -85,6 +85,14 @@ std::size_t App::freeBatches(std::span<const NodeIndex> peers) {
   return count;
 }
 
+std::size_t App::misaim(std::span<const NodeIndex> peers) {
+  std::size_t count = 0;
+  for (const auto& sender : senders_) {
+    if (includes(peers, sender->target()) && sender->misaim()) ++count;
+  }
+  return count;
+}
+
 std::size_t App::fence(std::span<const NodeIndex> peers) {
   if (member_.served.state() != Region::State::kRegistered) return 0;
   std::set<NodeIndex> senders;

@@ -58,6 +58,8 @@ class App {
   /// For the batches in flight to `peers`, or to anyone if that is empty.
   std::size_t cancelBatches(std::span<const NodeIndex> peers);
   std::size_t freeBatches(std::span<const NodeIndex> peers);
+  /// For the flows to `peers` likewise: the next task of each is aimed past its target's buffer.
+  std::size_t misaim(std::span<const NodeIndex> peers);
   /// Of those `peers` that send to it, or all. Each one's slots are overwritten once it is fenced.
   std::size_t fence(std::span<const NodeIndex> peers);
   /// `done` runs on the application's executor, and must not destroy it.

@@ -18,10 +18,16 @@ std::size_t product(std::uint64_t a, std::uint64_t b) {
 }  // namespace
 
 LaneLayout::LaneLayout(const Flow& flow)
-    : slot_bytes(Slot::footprint(product(flow.size.high, 1)) + (flow.unaligned ? 1 : 0)),
+    : capacity(flow.size.high),
+      slot_bytes(Slot::footprint(product(flow.size.high, 1)) + (flow.unaligned ? 1 : 0)),
       seat_bytes(product(slot_bytes, flow.batch.high)),
       local_bytes(product(seat_bytes, flow.inflight.high) + seat_bytes),
       served_bytes(product(local_bytes, flow.op == FlowOp::kMixed ? 2 : 1)) {}
+
+LaneLayout::Stretch LaneLayout::slot(std::size_t task, bool packed) const {
+  if (packed) return {task * capacity, Slot::kGuard + capacity};
+  return {task * slot_bytes, slot_bytes};
+}
 
 Member::Member(SlotContext& context, NodeIndex node, std::size_t served_bytes,
                std::size_t local_bytes)
@@ -52,6 +58,7 @@ Lane::Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to,
       layout(flow),
       local_memory(source.take(layout.local_bytes)),
       served_offset(target.served_taken),
+      free_berths(target.free_berths[context.history.lanes()[lane].flow]),
       timing(random.fork("timing")),
       shapes(random.fork("shapes")),
       start(context.history.origin() + draw(timing, flow.start)),

@@ -25,6 +25,14 @@ struct LaneLayout {
   /// Throws std::bad_alloc if no address space could hold them.
   explicit LaneLayout(const Flow& flow);
 
+  struct Stretch {
+    std::size_t offset = 0;
+    std::size_t size = 0;
+  };
+  /// The memory of a batch's task of that index, within the memory of its seat.
+  Stretch slot(std::size_t task, bool packed) const;
+
+  std::size_t capacity = 0;
   std::size_t slot_bytes = 0;
   std::size_t seat_bytes = 0;
   std::size_t local_bytes = 0;
@@ -49,8 +57,9 @@ struct Member {
   int withholds = 0;
   std::vector<Lane*> outgoing;
   std::vector<Lane*> incoming;
-  std::map<std::string, Lane*> notifiers;  ///< By the name on their notifications.
-  App* app = nullptr;                      ///< While it runs.
+  std::map<std::string, Lane*> notifiers;         ///< By the name on their notifications.
+  std::map<std::size_t, FreeBerths> free_berths;  ///< By flow, of the lanes that end here.
+  App* app = nullptr;                             ///< While it runs.
 };
 
 struct Lane {
@@ -77,6 +86,7 @@ struct Lane {
   LaneLayout layout;
   std::span<std::byte> local_memory;
   std::size_t served_offset;
+  FreeBerths& free_berths;
   std::deque<Seat> seats;
 
   /// Two streams, so that a dropped tick does not move the later ones.

@@ -128,7 +128,8 @@ void Poller::endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferSta
   task.status = status;
   task.ended = history_.now();
   task.deadline -= history_.lag() - task.lag;
-  task.handle_current = seat.handle.certain && seat.handle.fences == lane_.fences_begun &&
+  task.handle_current = !task.astray && seat.handle.certain &&
+                        seat.handle.fences == lane_.fences_begun &&
                         lane_.target.served.stands(task.generation);
   task.recalled |= fate != Task::Fate::kRead || seat.local().state() != Region::State::kRegistered;
   task.orphaned = app_.stopping();

@@ -30,6 +30,8 @@ struct Place {
   LaneIndex lane = 0;
   std::size_t slot = 0;
   bool served = false;  ///< In the target's memory, not the initiator's.
+  bool shared = false;  ///< The other senders of that lane's flow use it too.
+  bool packed = false;  ///< It has no guards: other slots adjoin it.
 };
 
 /// Bytes that are not what they should be.
@@ -64,7 +66,9 @@ struct Task {
 
   /// The latest registration of the target's that its handle can have known.
   std::uint64_t generation = 0;
-  bool doomed = false;  ///< When it was submitted, that registration was gone or it was `fenced`.
+  /// When it was submitted, that registration was gone, or it was `fenced` or `astray`.
+  bool doomed = false;
+  bool astray = false;  ///< It was aimed past the end of that registration.
   bool fenced = false;  ///< The target's `fencePeer` had revoked its handle by then.
 
   // The rest is known once it has ended.

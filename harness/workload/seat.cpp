@@ -1,12 +1,14 @@
 #include "harness/workload/seat.h"
 
+#include <utility>
+
 #include "harness/workload/lane.h"
 
 namespace moonquake::harness {
 
 Slot* Seat::Flight::destination() const {
   if (task.op == Request::READ) return local;
-  return task.doomed ? nullptr : written;
+  return task.doomed ? nullptr : remote;
 }
 
 bool Seat::Flight::lacksData() const {
@@ -20,7 +22,14 @@ Seat::Seat(Lane& lane, std::size_t index)
     : lane_(lane),
       index_(index),
       local_(lane.context, lane.source.index,
-             lane.local_memory.subspan(index * lane.layout.seat_bytes, lane.layout.seat_bytes)) {}
+             lane.local_memory.subspan(index * lane.layout.seat_bytes, lane.layout.seat_bytes)),
+      brought_(lane, index) {
+  if (lane.flow.shares_slots) {
+    lane.free_berths.push_front(&brought_);
+  } else {
+    berth_ = &brought_;
+  }
+}
 
 bool Seat::hasPendingTask() const {
   for (std::size_t i = 0; i < size_; ++i) {
@@ -49,14 +58,26 @@ void Seat::beginBatch(std::uint64_t number) {
   number_ = number;
   size_ = 0;
   busy_ = true;
+  if (berth_ != nullptr) return;
+  berth_ = lane_.free_berths.back();
+  lane_.free_berths.pop_back();
+}
+
+// Where a write has failed, only the engine that sent it may write again.
+void Seat::endBatch() {
+  busy_ = false;
+  if (lane_.flow.shares_slots && berth_ != nullptr && berth_->quiet()) {
+    lane_.free_berths.push_back(std::exchange(berth_, nullptr));
+  }
 }
 
 Request Seat::load(const Task& task) {
   if (size_ == flights_.size()) addFlight();
+  Slot& remote = berth_->slot(size_, task.op);
   Flight& flight = flights_[size_++];
   flight.task = task;
+  flight.remote = &remote;
 
-  Slot& remote = task.op == Request::WRITE ? *flight.written : *flight.read;
   if (task.op == Request::WRITE) flight.local->write(task.payload(), task.length);
   if (task.doomed) {
     remote.watch(task.length);
@@ -66,9 +87,11 @@ Request Seat::load(const Task& task) {
   if (Slot* destination = flight.destination()) {
     destination->open(flight.delivery, task.payload(), task.length);
   }
+  const auto served = lane_.target.served.memory();
+  const std::byte* aim = task.astray ? served.data() + served.size() : remote.data();
   return {.opcode = task.op,
           .source = flight.local->data(),
-          .target_offset = reinterpret_cast<std::uint64_t>(remote.data()),
+          .target_offset = reinterpret_cast<std::uint64_t>(aim),
           .length = task.length};
 }
 
@@ -77,7 +100,7 @@ void Seat::unload() {
     Flight& flight = flights_[size_ - 1];
     if (Slot* destination = flight.destination()) destination->close(flight.delivery, false);
   }
-  busy_ = false;
+  endBatch();
 }
 
 void Seat::finish(std::size_t index) {
@@ -95,7 +118,7 @@ void Seat::finish(std::size_t index) {
   lane_.context.history.end(task);
 
   if (destination == nullptr) {
-    flight.written->watch(task.length);
+    flight.remote->watch(task.length);
   } else {
     if (task.missing && !flight.delivery.sealed) destination->disregard(task.length);
     destination->close(flight.delivery, task.completed() && !task.missing);
@@ -106,28 +129,16 @@ void Seat::finish(std::size_t index) {
 }
 
 void Seat::reclaim() {
-  for (const Flight& flight : flights_) {
-    for (Slot* slot : {flight.written, flight.read}) {
-      if (slot != nullptr) slot->wipe(Stamp::reclaimed(lane_.target.index));
-    }
-  }
+  if (berth_ != nullptr) berth_->reclaim();
 }
 
 void Seat::addFlight() {
-  const LaneLayout& layout = lane_.layout;
-  const std::size_t slot = index_ * lane_.flow.batch.high + flights_.size();
-  const auto served = [&](std::size_t half) {
-    const Place place{lane_.target.index, lane_.index, slot, true};
-    const std::size_t offset = half * layout.local_bytes + slot * layout.slot_bytes;
-    return &lane_.target.served.addSlot(place, lane_.served_offset + offset, layout.slot_bytes);
-  };
-
-  Flight flight;
-  flight.local = &local_.addSlot({lane_.source.index, lane_.index, slot, false},
-                                 flights_.size() * layout.slot_bytes, layout.slot_bytes);
-  if (lane_.flow.op != FlowOp::kRead) flight.written = served(0);
-  if (lane_.flow.op != FlowOp::kWrite) flight.read = served(flight.written == nullptr ? 0 : 1);
-  flights_.push_back(flight);
+  const Place place{.node = lane_.source.index,
+                    .lane = lane_.index,
+                    .slot = index_ * lane_.flow.batch.high + flights_.size(),
+                    .packed = lane_.flow.packs_local};
+  const auto [offset, size] = lane_.layout.slot(flights_.size(), place.packed);
+  flights_.push_back({.local = &local_.addSlot(place, offset, size)});
 }
 
 }  // namespace moonquake::harness

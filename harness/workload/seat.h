@@ -5,6 +5,7 @@
 // have its memory back by unregistering it.
 #pragma once
 
+#include "harness/workload/berth.h"
 #include "harness/workload/records.h"
 #include "harness/workload/region.h"
 #include "harness/workload/slot.h"
@@ -53,9 +54,9 @@ class Seat {
   /// At the instant that the task's end is known and noted in it: checks its destination, takes its
   /// local buffer back if that is allowed, and tells the history.
   void finish(std::size_t index);
-  /// The target takes its slots for its own use.
+  /// The target takes the slots that the seat holds for its own use.
   void reclaim();
-  void endBatch() { busy_ = false; }
+  void endBatch();
 
   BatchID batch = 0;     ///< The engine's; it may be kept after the batch has ended.
   Handle handle{};       ///< Through which the batch was submitted.
@@ -64,8 +65,7 @@ class Seat {
  private:
   struct Flight {
     Slot* local = nullptr;
-    Slot* written = nullptr;  ///< In the target, as is the next.
-    Slot* read = nullptr;
+    Slot* remote = nullptr;
     Task task{};
     Delivery delivery{};
 
@@ -79,6 +79,8 @@ class Seat {
   Lane& lane_;
   std::size_t index_;
   Region local_;
+  Berth brought_;
+  Berth* berth_ = nullptr;
   std::deque<Flight> flights_;
   std::size_t size_ = 0;
   std::uint64_t number_ = 0;

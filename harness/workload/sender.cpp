@@ -3,6 +3,7 @@
 #include "harness/workload/stated_times.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 namespace moonquake::harness {
@@ -85,15 +86,19 @@ bool Sender::submitBatch() {
   const bool traced = !probe && !lane_.unreplayed.empty();
   std::size_t count = probe ? 1 : draw(lane_.shapes, lane_.flow.batch);
   if (traced) count = lane_.nextRequest(count);
+  std::optional<Duration> timeout;
+  if (lane_.flow.timeout) timeout = draw(lane_.shapes, *lane_.flow.timeout);
+  if (probe) timeout = probe_timeout_;
   seat->beginBatch(++lane_.batches);
   requests_.clear();
   for (std::size_t i = 0; i < count; ++i) {
-    const Task task = drawTask(probe, traced ? &lane_.unreplayed[i] : nullptr);
+    const Task task = drawTask(probe, timeout.value_or(lane_.source.tuning.transfer_timeout),
+                               traced ? &lane_.unreplayed[i] : nullptr);
     Request& request = requests_.emplace_back(seat->load(task));
     request.priority = lane_.flow.priority;
     request.transport_hint = lane_.flow.hint;
     request.target_id = link_.handle()->id;
-    if (probe) request.timeout = probe_timeout_;
+    if (timeout) request.timeout = *timeout;
   }
 
   const BatchID batch = poller_.allocate(*seat);
@@ -111,14 +116,17 @@ bool Sender::submitBatch() {
     return true;
   }
 
-  if (status.code() != Status::Code::kTooManyRequests) app_.insist("submitTransfer", status);
+  const bool deserved = seat->task(0).astray && status.code() == Status::Code::kInvalidArgument;
+  if (!deserved && status.code() != Status::Code::kTooManyRequests) {
+    app_.insist("submitTransfer", status);
+  }
   seat->unload();
   poller_.release(*seat);
   pause(kPause);
   return false;
 }
 
-Task Sender::drawTask(bool probe, const TracedTask* traced) {
+Task Sender::drawTask(bool probe, Duration timeout, const TracedTask* traced) {
   const Flow& flow = lane_.flow;
   Task task{.lane = lane_.index, .number = ++lane_.tasks, .probe = probe};
   const bool reads =
@@ -131,11 +139,12 @@ Task Sender::drawTask(bool probe, const TracedTask* traced) {
   }
   task.submitted = history_.now();
   task.lag = history_.lag();
-  task.timeout = probe ? probe_timeout_ : lane_.source.tuning.transfer_timeout;
+  task.timeout = timeout;
   task.deadline = task.submitted + task.timeout;
   task.generation = link_.handle()->generation;
   task.fenced = lane_.fences_ended > link_.handle()->fences;
-  task.doomed = task.fenced || !lane_.target.served.reachable(task.generation);
+  task.astray = std::exchange(misaims_, false) && !probe;
+  task.doomed = task.astray || task.fenced || !lane_.target.served.reachable(task.generation);
   return task;
 }
 

@@ -25,6 +25,9 @@ class Sender {
   /// Each returns how many batches had a task in flight.
   std::size_t cancelBatches();
   std::size_t freeBatches();
+  /// Returns whether the next task will be aimed past the target's buffer. A file has no such
+  /// place.
+  bool misaim() { return misaims_ = !lane_.flow.to_file; }
 
   /// The engine has shut down: reads the last statuses, and frees the batches.
   void windUp() { poller_.windUp(); }
@@ -37,7 +40,7 @@ class Sender {
   bool wantsBatch();
   bool submitBatch();
   /// `traced` gives its shape, if it is not null.
-  Task drawTask(bool probe, const TracedTask* traced);
+  Task drawTask(bool probe, Duration timeout, const TracedTask* traced);
   void batchEnded(bool completed);
   void pause(Duration time);
 
@@ -52,6 +55,7 @@ class Sender {
   std::vector<Request> requests_;
   bool owed_ = false;  ///< A tick has come, and waits for a handle.
   bool paused_ = false;
+  bool misaims_ = false;
   Duration lag_ = history_.lag();  ///< As of the end of the last pause.
 };
 

@@ -78,6 +78,11 @@ void Slot::close(Delivery& delivery, bool arrived) {
 
 void Slot::disregard(std::size_t length) { assign(kGuard, {kGuard + length, Content::kUnknown}); }
 
+bool Slot::defined() const {
+  return std::ranges::all_of(
+      extents_, [](const Extent& extent) { return extent.content == Content::kExact; });
+}
+
 void Slot::wipe(Stamp background) {
   if (awaited_ != nullptr) {
     awaited_->missing = missing(*awaited_);
@@ -88,13 +93,13 @@ void Slot::wipe(Stamp background) {
   background_ = background;
   if (extents_.empty()) return;
   extents_ = {{watched(), Content::kExact, background}};
-  fill(background, 0, watched());
+  fill(background, floor(), watched());
 }
 
 void Slot::watch(std::size_t length) {
   audit(0, length + 2 * kGuard, false);
   const std::size_t begin = watched();
-  const std::size_t end = footprint(length);
+  const std::size_t end = std::min<std::size_t>(footprint(length), memory_.size());
   if (end <= begin) return;
   fill(background_, begin, end);
   context_.bytes_in_use += end - begin;
@@ -122,7 +127,7 @@ std::optional<Stamp> Slot::identify(std::size_t offset) const {
 
 void Slot::assign(std::size_t begin, Extent extent) {
   auto first = std::ranges::upper_bound(extents_, begin, {}, &Extent::end);
-  const std::size_t first_begins = first == extents_.begin() ? 0 : std::prev(first)->end;
+  const std::size_t first_begins = first == extents_.begin() ? floor() : std::prev(first)->end;
   if (first_begins < begin) {
     first = std::next(extents_.insert(first, {begin, first->content, first->stamp}));
   }
@@ -131,6 +136,8 @@ void Slot::assign(std::size_t begin, Extent extent) {
 }
 
 void Slot::audit(std::size_t begin, std::size_t end, bool beside) {
+  begin = std::max(begin, floor());
+  if (begin >= end) return;
   for (Extent& extent : extents_) {
     if (extent.end <= begin) continue;
     const std::size_t stop = std::min(extent.end, end);

@@ -46,7 +46,8 @@ class Slot {
   /// The memory that a slot for tasks of up to `capacity` bytes takes.
   static std::uint64_t footprint(std::uint64_t capacity);
 
-  /// Memory is touched only as far as tasks reach, and is filled with `background` then.
+  /// Memory is touched only as far as tasks reach, and is filled with `background` then. A packed
+  /// slot's memory ends with its capacity, and the first `kGuard` bytes are not its own.
   Slot(SlotContext& context, Place place, std::span<std::byte> memory, Stamp background);
 
   std::byte* data() const { return memory_.data() + kGuard; }
@@ -63,6 +64,9 @@ class Slot {
   void close(Delivery& delivery, bool arrived);
   /// Stops watching a range whose damage has been reported, until it is next written.
   void disregard(std::size_t length);
+
+  /// Whether it is known what each byte should be.
+  bool defined() const;
 
   /// Checks the range and the guards on either side of it, and watches them from now on.
   void watch(std::size_t length);
@@ -86,7 +90,8 @@ class Slot {
     Stamp stamp{};
   };
 
-  std::size_t watched() const { return extents_.empty() ? 0 : extents_.back().end; }
+  std::size_t floor() const { return place_.packed ? kGuard : 0; }
+  std::size_t watched() const { return extents_.empty() ? floor() : extents_.back().end; }
   void fill(Stamp stamp, std::size_t begin, std::size_t end);
   std::size_t mismatch(Stamp stamp, std::size_t begin, std::size_t end) const;
   /// The aligned one that holds `offset`; none beyond the slot.

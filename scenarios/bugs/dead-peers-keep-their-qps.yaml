@@ -4,7 +4,7 @@ description: >
   Endpoints were reclaimed only when another was added, so those of dead peers stayed, 20,000 QPs in
   all. Here the peers die, and nothing else happens.
 tags: [rdma, restart]
-duration: 300ms
+duration: 1300ms
 nodes: {hub: {nics: 2}, peer: {nics: 2, count: 6}}
 workload:
   - {from: hub, to: peer, size: 4KiB, stop: 50ms}

@@ -8,6 +8,7 @@ duration: 100ms
 nodes:
   a: {nics: 2, device: {max_mr_size: 40KiB}}
   b: {nics: 2, device: {max_mr_size: 24KiB}}
+transports: rdma
 workload:
   - {from: a, to: b, op: mixed, size: 16KiB..256KiB, batch: 2}
-expect: {failed: 0, completed: 20, connects: 2, bytes/tcp: 0}
+expect: {failed: 0, completed: 20, connects: 2}

@@ -1,0 +1,23 @@
+#include "harness/actions/action.h"
+#include "harness/workload/app.h"
+
+namespace moonquake::harness {
+namespace {
+
+std::size_t misaim(Strike& strike, NodeIndex node) {
+  App* app = strike.cluster.app(node);
+  return app == nullptr ? 0 : app->misaim(strike.fault.peers);
+}
+
+}  // namespace
+
+Action strayRequestAction() {
+  return {.spec = {.name = "stray_request",
+                   .help = "The node's next task in each flow is aimed just past its target's "
+                           "buffer, and must fail.",
+                   .kind = ActionKind::kSingleAct,
+                   .scope = {.peer = true}},
+          .act = misaim};
+}
+
+}  // namespace moonquake::harness

@@ -1,0 +1,16 @@
+version: 1
+description: >
+  A task is aimed past the end of its target's buffer, where the target keeps memory for itself. It
+  fails, and the others go on. The look-up that it causes does not bring a stale handle back to life.
+tags: [application]
+duration: 100ms
+nodes: {a: {}, b: {}}
+workload:
+  - {from: [a, b], to: [a, b], op: mixed, size: 4KiB}
+faults:
+  - {do: stray_request, at: 15ms}
+  - {do: reregister, node: b, at: 52ms}
+  - {do: stray_request, node: a, at: 55ms}
+expect:
+  - {between: 0..50ms, failed: 2, completed: 8}
+  - {between: 50ms..100ms, failed: 2, failed/stale: 1}
