@@ -12,6 +12,7 @@
 #include "reports/html/page.h"
 #include "reports/merge/detail.h"
 #include "reports/merge/excerpt.h"
+#include "reports/merge/missing.h"
 #include "reports/results/json.h"
 
 namespace moonquake::reports {
@@ -78,7 +79,8 @@ class Packer {
     std::set<std::string> commits;
     for (const Run& run : merged_.runs) commits.insert(run.build.commit);
     std::string json = R"({"commits":)" + pack(commits);
-    json += R"(,"interrupted":)" + pack(merged_.interrupted) + R"(,"shard":)" + pack(merged_.shard);
+    json += R"(,"missing":)" + pack(describeMissing(merged_));
+    json += R"(,"shard":)" + pack(merged_.shard);
     for (const auto& [name, items] : lists_)
       json.append(",\"" + name + "\":[").append(items) += "]";
     return json + "}";

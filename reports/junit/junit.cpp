@@ -8,6 +8,7 @@
 #include "reports/junit/xml_text.h"
 #include "reports/merge/detail.h"
 #include "reports/merge/excerpt.h"
+#include "reports/merge/missing.h"
 
 namespace moonquake::reports {
 namespace {
@@ -32,13 +33,13 @@ void setTime(pugi::xml_node node, Runs runs) {
   set(node, "time", text.substr(0, text.find('.') + 4));
 }
 
-void setCounts(pugi::xml_node node, Runs runs) {
-  const auto count = [runs](Verdict verdict) {
-    return std::to_string(std::ranges::count(runs, verdict, &Run::verdict));
+void setCounts(pugi::xml_node node, Runs runs, std::size_t missing = 0) {
+  const auto count = [runs](Verdict verdict, std::size_t more = 0) {
+    return std::to_string(std::ranges::count(runs, verdict, &Run::verdict) + more);
   };
-  set(node, "tests", std::to_string(runs.size()));
+  set(node, "tests", std::to_string(runs.size() + missing));
   set(node, "failures", count(Verdict::kFail));
-  set(node, "errors", count(Verdict::kInconclusive));
+  set(node, "errors", count(Verdict::kInconclusive, missing));
   set(node, "skipped", count(Verdict::kSkipped));
   setTime(node, runs);
 }
@@ -84,13 +85,28 @@ void addSuite(pugi::xml_node root, Runs runs, const std::set<const Run*>& in_ful
   }
 }
 
+void addMissing(pugi::xml_node root, std::span<const MissingShard> shards) {
+  pugi::xml_node suite = root.append_child("testsuite");
+  set(suite, "name", "missing");
+  setCounts(suite, {}, shards.size());
+  for (const MissingShard& missing : shards) {
+    pugi::xml_node test = suite.append_child("testcase");
+    set(test, "classname", missing.leg.empty() ? "missing" : "missing." + missing.leg);
+    set(test, "name", "shard " + missing.shard);
+    const pugi::xml_node error = test.append_child("error");
+    set(error, "type", "missing");
+    set(error, "message", describe(missing));
+  }
+}
+
 }  // namespace
 
 std::string toJunit(const Results& merged) {
   pugi::xml_document document;
   pugi::xml_node root = document.append_child("testsuites");
   set(root, "name", "moonquake");
-  setCounts(root, merged.runs);
+  setCounts(root, merged.runs, merged.missing.size());
+  if (!merged.missing.empty()) addMissing(root, merged.missing);
   const std::set<const Run*> in_full = shownInFull(merged);
   for (auto first = merged.runs.begin(); first != merged.runs.end();) {
     const auto last = std::find_if(first, merged.runs.end(), [first](const Run& run) {

@@ -12,8 +12,9 @@ namespace {
 
 class Junit : public testing::Test {
  protected:
-  void load(const std::vector<reports::Run>& runs) {
-    const std::string xml = toJunit(merge({{.build = {.sanitizer = "asan"}, .runs = runs}}));
+  void load(const std::vector<reports::Run>& runs, const std::string& shard = "", int shards = 0) {
+    const std::string xml =
+        toJunit(merge({{.build = {.sanitizer = "asan"}, .shard = shard, .runs = runs}}, shards));
     ASSERT_TRUE(document_.load_buffer(xml.data(), xml.size())) << xml;
   }
 
@@ -56,6 +57,13 @@ TEST_F(Junit, GivesTheRunsOfOneSeedDifferentNames) {
         {.seed = 1, .mode = "sim", .verdict = Verdict::kFail}});
   EXPECT_EQ(at("concat(//testcase[1]/@name, '|', //testcase[2]/@name, '|', //testcase[3]/@name)"),
             "seed 1, live|seed 1|seed 1 (2)");
+}
+
+TEST_F(Junit, AMissingShardIsAnError) {
+  load({{.scenario = "a"}}, "2/3", 3);
+  EXPECT_EQ(at("concat(/*/@tests, /*/@errors, ' ', //testsuite[@name='missing']/@errors)"), "32 2");
+  EXPECT_EQ(at("//testcase[@name='shard 3/3']/error[@type='missing']/@message"),
+            "shard 3/3 of leg asan left no results");
 }
 
 TEST_F(Junit, MarkupStaysText) {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
-#include <set>
 #include <tuple>
 #include <utility>
 
 #include "reports/merge/detail.h"
+#include "reports/merge/missing.h"
 #include "reports/results/json.h"
 
 namespace moonquake::reports {
@@ -30,7 +30,6 @@ std::vector<std::string> resultsUnder(const std::string& folder, const fs::path&
       files.push_back(entry->path());
     }
   }
-  if (files.empty()) throw ResultsError(folder + " holds no results*.json");
   std::ranges::sort(files);
   return files;
 }
@@ -49,51 +48,36 @@ void keepIfSame(std::string& common, const std::string& other) {
   if (common != other) common.clear();
 }
 
-bool lacksAShard(const std::vector<Results>& parts) {
-  // By leg and by the N of "I/N".
-  std::map<std::pair<std::string, std::string>, std::set<std::string>> campaigns;
-  for (const Results& part : parts) {
-    if (part.shard.empty()) continue;
-    campaigns[{legOf(part.build), part.shard.substr(part.shard.find('/') + 1)}].insert(part.shard);
-  }
-  return std::ranges::any_of(campaigns, [](const auto& campaign) {
-    return std::to_string(campaign.second.size()) != campaign.first.second;
-  });
-}
-
-Results headOf(const std::vector<Results>& parts) {
-  if (parts.empty()) return {};
-  Results head{.build = parts[0].build, .shard = parts[0].shard};
+Results headOf(const std::vector<Results>& parts, std::uint64_t shards) {
+  Results head;
+  if (!parts.empty()) head.build = parts[0].build;
+  if (!parts.empty() && shards == 0) head.shard = parts[0].shard;
   std::map<std::string, ScenarioInfo> scenarios;
   for (const Results& part : parts) {
     keepIfSame(head.build.commit, part.build.commit);
     keepIfSame(head.build.sanitizer, part.build.sanitizer);
     keepIfSame(head.build.leg, part.build.leg);
     keepIfSame(head.shard, part.shard);
-    head.interrupted |= part.interrupted;
     for (const ScenarioInfo& scenario : part.scenarios) scenarios.emplace(scenario.name, scenario);
   }
+  head.missing = missingFrom(parts, shards);
   // One shard by itself says what it is, and claims to be no more.
-  head.interrupted |= head.shard.empty() && lacksAShard(parts);
+  if (!head.shard.empty()) {
+    std::erase_if(head.missing, [](const MissingShard& missing) { return !missing.partial; });
+  }
+  head.interrupted = !head.missing.empty();
   for (auto& [name, scenario] : scenarios) head.scenarios.push_back(std::move(scenario));
   return head;
 }
 
 }  // namespace
 
-std::vector<std::string> findResults(const std::vector<std::string>& paths,
-                                     const std::string& out) {
-  std::vector<std::string> files;
-  for (const std::string& path : paths) {
-    std::error_code ignored;  // Reading the file gives a better message.
-    const auto found =
-        fs::is_directory(path, ignored) ? resultsUnder(path, out) : std::vector{path};
-    files.insert(files.end(), found.begin(), found.end());
-  }
-  return files;
+std::vector<std::string> findResults(const std::string& path, const std::string& out) {
+  std::error_code ignored;  // Reading the file gives a better message.
+  return fs::is_directory(path, ignored) ? resultsUnder(path, out) : std::vector{path};
 }
 
-Results merge(std::vector<Results> parts) {
+Results merge(std::vector<Results> parts, std::uint64_t shards) {
   std::map<decltype(identityOf(Run())), Run*> runs;
   for (Results& part : parts) {
     for (Run& run : part.runs) {
@@ -103,7 +87,7 @@ Results merge(std::vector<Results> parts) {
       if (kept == nullptr || (hasDetail(run) && kept->timeline == Timeline())) kept = &run;
     }
   }
-  Results merged = headOf(parts);
+  Results merged = headOf(parts, shards);
   merged.runs.reserve(runs.size());
   DetailFilter filter(runs.size());
   for (const auto& [identity, run] : runs) filter.apply(merged.runs.emplace_back(std::move(*run)));

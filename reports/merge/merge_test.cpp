@@ -7,6 +7,8 @@
 
 #include "reports/merge/detail.h"
 #include "reports/merge/excerpt.h"
+#include "reports/merge/missing.h"
+#include "reports/results/json.h"
 
 namespace moonquake::reports {
 namespace {
@@ -57,14 +59,51 @@ TEST(Merge, CountsARepeatOnceUnlessItEndedOtherwise) {
   EXPECT_EQ(merge({brief, failed}).runs, merge({failed}).runs);
 }
 
-TEST(Merge, NoticesAMissingShard) {
-  const auto shard = [](const char* leg, const char* which) {
-    return Results{.build = {.leg = leg}, .shard = which};
-  };
-  EXPECT_FALSE(merge({shard("x", "2/2"), shard("x", "1/2"), shard("y", "")}).interrupted);
-  EXPECT_TRUE(merge({shard("x", "1/3"), shard("x", "3/3"), shard("x", "3/3")}).interrupted);
-  EXPECT_TRUE(merge({shard("x", "1/2"), shard("y", "2/2")}).interrupted);
-  EXPECT_FALSE(merge({shard("x", "1/2")}).interrupted);
+using Missing = std::vector<MissingShard>;
+
+Results shard(const char* leg, const char* which, bool interrupted = false) {
+  return {.build = {.leg = leg}, .shard = which, .interrupted = interrupted};
+}
+
+Missing missingOf(const std::vector<Results>& parts, std::uint64_t shards = 0) {
+  const Results merged = merge(parts, shards);
+  EXPECT_EQ(merged.interrupted, !merged.missing.empty());
+  return merged.missing;
+}
+
+TEST(Merge, NamesEachShardThatIsAbsentOrCutShort) {
+  EXPECT_EQ(missingOf({shard("x", "2/2"), shard("x", "1/2"), shard("y", "")}), Missing());
+  EXPECT_EQ(missingOf({shard("x", "1/3"), shard("x", "3/3", true), shard("x", "3/3")}),
+            (Missing{{"x", "2/3"}, {"x", "3/3", true}}));
+  EXPECT_EQ(missingOf({shard("x", "1/2"), shard("y", "2/2")}),
+            (Missing{{"x", "2/2"}, {"y", "1/2"}}));
+  EXPECT_EQ(missingOf({shard("x", "", true)}), (Missing{{"x", "1/1", true}}));
+  EXPECT_EQ(missingOf({shard("x", "1/2")}), Missing());
+  EXPECT_EQ(missingOf({shard("x", "1/2", true)}), (Missing{{"x", "1/2", true}}));
+  EXPECT_THROW(merge({shard("x", "1/99999999999")}), ResultsError);
+}
+
+TEST(Merge, ExpectsTheShardsThatItIsToldOf) {
+  EXPECT_EQ(missingOf({shard("x", "1/2"), shard("x", "2/2")}, 2), Missing());
+  EXPECT_EQ(missingOf({shard("x", "")}, 1), Missing());
+  EXPECT_EQ(missingOf({shard("x", "1/2")}, 2), (Missing{{"x", "2/2"}}));
+  EXPECT_EQ(missingOf({shard("x", "")}, 2), (Missing{{"x", "1/2"}, {"x", "2/2"}}));
+  EXPECT_EQ(missingOf({}, 2), (Missing{{"", "1/2"}, {"", "2/2"}}));
+
+  const std::vector<std::string> lines = describeMissing(merge({}, kMostShards));
+  ASSERT_EQ(lines.size(), 21);
+  EXPECT_EQ(lines.front(), "shard 1/100000 left no results");
+  EXPECT_EQ(lines.back(), "and 99980 more, which results.json lists");
+}
+
+TEST(Merge, ALaterMergeLacksOnlyWhatIsStillAbsent) {
+  const Results first = merge({shard("x", "1/4"), shard("x", "2/4")});
+  EXPECT_EQ(merge({first}), first);
+  EXPECT_EQ(missingOf({shard("x", "4/4"), first}), (Missing{{"x", "3/4"}}));
+  EXPECT_EQ(missingOf({first, merge({shard("x", "3/4"), shard("x", "4/4")})}), Missing());
+  EXPECT_EQ(missingOf({merge({}, 2), shard("x", "1/2")}), (Missing{{"x", "2/2"}}));
+  EXPECT_EQ(missingOf({merge({shard("x", "1/3", true)}), shard("x", "2/3")}),
+            (Missing{{"x", "1/3", true}, {"x", "3/3"}}));
 }
 
 TEST(Merge, GivesTheSameRunsInAnyOrderAndInAnySteps) {

@@ -114,10 +114,17 @@ void fields(Is<Build> auto& build, auto field) {
   field("leg", build.leg, kIfSet);
 }
 
+void fields(Is<MissingShard> auto& missing, auto field) {
+  field("leg", missing.leg, kIfSet);
+  field("shard", missing.shard, kRequired);
+  field("partial", missing.partial, kIfSet);
+}
+
 void fields(Is<Results> auto& results, auto field) {
   field("build", results.build, kAlways);
   field("shard", results.shard, kIfSet);
   field("interrupted", results.interrupted, kIfSet);
+  field("missing", results.missing, kIfSet);
   field("scenarios", results.scenarios, kIfSet);
   field("runs", results.runs, kRequired);
 }

@@ -81,12 +81,22 @@ struct ScenarioInfo {
   bool operator==(const ScenarioInfo&) const = default;
 };
 
+/// A part of a campaign that a merge lacks.
+struct MissingShard {
+  std::string leg;       ///< Empty if no shard arrived to name it.
+  std::string shard;     ///< "2/4", or "1/1" for a campaign in one piece.
+  bool partial = false;  ///< It saved some runs, and did not reach its end.
+
+  bool operator==(const MissingShard&) const = default;
+};
+
 struct Results {
   Build build;
   std::string shard;         ///< "2/4" if this is a part of a campaign.
   bool interrupted = false;  ///< The campaign was stopped, so runs are missing.
   std::vector<Run> runs;
   std::vector<ScenarioInfo> scenarios;
+  std::vector<MissingShard> missing;  ///< Set in merged results only, along with `interrupted`.
 
   bool operator==(const Results&) const = default;
 };

@@ -64,7 +64,12 @@ TEST(ResultsJson, WritesVersionOne) {
 }
 
 TEST(ResultsJson, ReadsBackEveryField) {
-  const Results results{{"abc", ""}, "2/4", true, {fullRun(), {}}, {{"flap", "It flaps.", "here"}}};
+  const Results results{{"abc", ""},
+                        "2/4",
+                        true,
+                        {fullRun(), {}},
+                        {{"flap", "It flaps.", "here"}},
+                        {{"asan", "3/4", true}}};
   EXPECT_EQ(parseResults(toJson(results)), results);
 }
 

@@ -67,7 +67,7 @@ function unpack(data) {
     scenarios: [...scenarios.values()].sort(byUrgency),
     legs: [...new Set(cells.map((cell) => cell.leg))].sort(),
     commits: data.commits.filter(Boolean),
-    interrupted: data.interrupted,
+    missing: data.missing,
     shard: data.shard,
     cells,
   };

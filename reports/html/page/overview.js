@@ -107,18 +107,19 @@ function overview(report) {
   const worst = worstOf(report.cells);
   const stats = sumStats(report.cells);
   const commits = report.commits.map((commit) => html("code", formatCommit(commit)));
+  const incomplete = report.missing.length > 0;
+  const summary = summaryOf(report.cells) + (incomplete ? "; some are missing" : "");
   return {
-    name: summaryOf(report.cells),
+    name: summary,
     content: [
-      title(badge(report.interrupted && worst === PASS ? INCONCLUSIVE : worst, summaryOf(report.cells))),
+      title(badge(incomplete && worst !== FAIL ? INCONCLUSIVE : worst, summary)),
       html("p.facts",
         html("span", countOf(report.scenarios.length, "scenario")),
         report.legs.length === 1 && html("span", `leg ${report.legs[0]}`),
         report.shard && html("span", `shard ${report.shard}`),
         commits.length > 0 && html("span", commits.length > 1 ? "commits " : "commit ", joined(commits, ", ")),
         tallyOf(report.cells, worst) < totalOf(report.cells) && tallyBadges(report.cells).slice(1)),
-      report.interrupted && html("p.panel.warning",
-        "Runs are missing: a campaign was interrupted, or a shard is absent."),
+      incomplete && html("p.panel.warning", `Runs are missing: ${report.missing.join("; ")}.`),
       legCards(report),
       troubleSection(report),
       stats.submitted > 0 && section("Totals", figureStrip(statsFigures({ stats })),

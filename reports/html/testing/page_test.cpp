@@ -132,9 +132,11 @@ TEST_F(Page, LeadsFromTheVerdictToAFailure) {
   follow("nav a:nth-of-type(2)");
   EXPECT_EQ(text("[aria-label=Runs] tbody th"), "18446744073709551615|1|1|2");
 
-  open({{.interrupted = true, .runs = {pass("calm", 1)}}});
-  EXPECT_EQ(text("h1"), "?1 run passed");
-  EXPECT_TRUE(text(".warning").starts_with("Runs are missing"));
+  open({{.shard = "1/3", .runs = {pass("calm", 1)}}, {.shard = "3/3", .interrupted = true}});
+  EXPECT_EQ(text("h1"), "?1 run passed; some are missing");
+  EXPECT_EQ(text(".warning"),
+            "Runs are missing: shard 2/3 of leg plain left no results; "
+            "shard 3/3 of leg plain was cut short.");
   open({{}});
   EXPECT_EQ(text("h1"), "–No runs");
   open({{}}, "#scenario=gone");
