@@ -30,6 +30,8 @@ eventually() {
   done
 }
 
+gone() { ! grep -qs '^State:.[RSD]' "/proc/$1/status"; }
+
 # Writes a script, with its body from standard input.
 script() {
   mkdir -p "$(dirname "$1")"
