@@ -51,10 +51,13 @@ triage_with() {
   return "$verdict"
 }
 
-# For the next night's campaigns: the file and the seed of each open failure in the simulator.
+# For the next night's campaigns: the file, or "explore", and the seed of each open failure in the
+# simulator.
 open_seeds() {
   jq -r '[.failures[] | select(.status != "fixed").reproduce
-    | capture(" run (?<file>scenarios/[\\w./-]+) --seed (?<seed>\\d+)$") | "\(.file) \(.seed)"]
+    | capture(" run (?<file>scenarios/[\\w./-]+) --seed (?<seed>\\d+)$"),
+      capture(" (?<file>explore) --seed (?<seed>\\d+) --runs 1$")
+    | "\(.file) \(.seed)"]
     | unique[:200][]' "$out/failures.json"
 }
 
