@@ -59,8 +59,9 @@ Status loadDescription(hwloc_topology_t topology, const std::string& path) {
   constexpr std::size_t kMaxBytes = 16 << 20;
   std::string xml;
   if (Status status = text::readTextFile(path, kMaxBytes, xml); !status.ok()) return status;
-  // hwloc counts the final zero.
-  if (hwloc_topology_set_xmlbuffer(topology, xml.c_str(), static_cast<int>(xml.size() + 1)) != 0 ||
+  // hwloc's own parser leaks the object at which a file is cut short. It counts the final zero.
+  if (xml.find("</topology>") == std::string::npos ||
+      hwloc_topology_set_xmlbuffer(topology, xml.c_str(), static_cast<int>(xml.size() + 1)) != 0 ||
       hwloc_topology_load(topology) != 0) {
     return Status::InvalidArgument("it is not XML that lstopo wrote, or is for a later hwloc");
   }
