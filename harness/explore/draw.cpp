@@ -67,10 +67,16 @@ Draft drawScenario(std::uint64_t seed) {
       .notifies = std::ranges::count(aims, EventType::kNotificationSent, &Aim::event) > 0};
   sketch.duration = dice.oneOf({2ms, 10ms, 30ms, 30ms, 100ms, 100ms, 300ms, 300ms, 1000ms, 3000ms});
   if (sketch.one_path) sketch.duration = 8s;
+  if (!sketch.one_path && dice.percent(8)) sketch.aftermath = 1300ms;
+  if (!sketch.one_path && dice.percent(aims.size() > 1 ? 55 : 20)) {
+    const auto length =
+        std::min(dice.oneOf<Duration>({50us, 300us, 300us, 2ms, 2ms, 20ms}), sketch.duration / 2);
+    sketch.storm = {sketch.duration / 10 * dice.between(1, 4), length};
+  }
   put(sketch.root, "version", "1");
   put(sketch.root, "name", "explore");
   put(sketch.root, "seed", std::to_string(seed));
-  put(sketch.root, "duration", text::formatDuration(sketch.duration));
+  put(sketch.root, "duration", text::formatDuration(sketch.duration + sketch.aftermath));
   drawCluster(Dice(seed, "cluster"), aims, sketch);
   drawFlows(Dice(seed, "flows"), sketch);
   drawFaults(Dice(seed, "faults"), aims, sketch);

@@ -59,7 +59,26 @@ Duration drawLength(Dice& dice, Duration span) {
   return std::min(length, span / 2);
 }
 
-void drawTiming(Dice& dice, const Aim& aim, Duration span, Draft& fault) {
+/// Conditions come early in it and last, so that single acts find them in force.
+void drawStormTiming(Dice& dice, const Aim& aim, const Storm& storm, Draft& fault) {
+  const bool lasts = aim.action->kind != ActionKind::kSingleAct;
+  put(fault, "at", formatDuration(storm.start + storm.length / 100 * dice.below(lasts ? 50 : 90)));
+  if (aim.event && dice.percent(60)) {
+    put(fault, "when", toString(*aim.event));
+    if (dice.percent(50)) put(fault, "after", dice.word({"0..10us", "0..30us"}));
+  }
+  if (lasts) {
+    const Duration length = storm.length;
+    put(fault, "for", formatDuration(dice.oneOf<Duration>({length / 4, length, length, 30ms})));
+  } else if (dice.percent(50)) {
+    put(fault, "every",
+        fmt::format("{}..{}", formatDuration(storm.length / 20), formatDuration(storm.length / 4)));
+    put(fault, "times", dice.word({"2", "5", "10"}));
+  }
+}
+
+void drawTiming(Dice& dice, const Aim& aim, const Sketch& sketch, Draft& fault) {
+  const Duration span = sketch.duration;
   const bool on_operations = aim.action->kind == ActionKind::kOperations;
   std::uint64_t share_with_time = on_operations ? 50 : 85;
   if (aim.event) share_with_time = aim.event == EventType::kTaskSubmitted ? 40 : 5;
@@ -77,7 +96,7 @@ void drawTiming(Dice& dice, const Aim& aim, Duration span, Draft& fault) {
   // So that there is an operation to hit.
   if (on_operations && dice.percent(70)) length = std::max(length, span / 4);
   const bool lasts = aim.action->kind != ActionKind::kSingleAct;
-  const bool ends = !lasts || dice.percent(92);
+  const bool ends = !lasts || dice.percent(sketch.aftermath > 0s ? 30 : 92);
   if (lasts && ends) put(fault, "for", formatDuration(length));
   if (ends && dice.percent(50)) {
     const Duration gap = std::max<Duration>(drawLength(dice, span), lasts ? length : 0s);
@@ -96,8 +115,8 @@ void drawEarlyTiming(Dice& dice, const Aim& aim, Draft& fault) {
 bool makesSense(const Draft& fault, const Sketch& sketch) {
   Draft alone = sketch.root;
   put(alone, "faults", fault);
-  const harness::Loaded loaded = harness::parseScenario(print(alone), "explore");
-  return loaded.scenario && insideFaultModel(*loaded.scenario);
+  const std::optional<harness::Scenario> scenario = harness::tryScenario(alone);
+  return scenario && insideFaultModel(*scenario);
 }
 
 Draft& addFault(Sketch& sketch, std::string_view action) {
@@ -143,8 +162,10 @@ void drawFaults(Dice dice, std::span<const Aim> aims, Sketch& sketch) {
       drawOwnKeys(dice, *aim.action, fault);
       if (sketch.one_path) {
         drawEarlyTiming(dice, aim, fault);
+      } else if (sketch.storm && dice.percent(85)) {
+        drawStormTiming(dice, aim, *sketch.storm, fault);
       } else {
-        drawTiming(dice, aim, sketch.duration, fault);
+        drawTiming(dice, aim, sketch, fault);
       }
       if (!makesSense(fault, sketch)) continue;
       append(sketch.root, "faults", fault);

@@ -52,11 +52,18 @@ CountRange drawSize(Dice& dice, std::uint64_t slice) {
 
 /// Spreads the ticks over the whole run, or packs them so that tasks queue up behind each other.
 void drawPace(Dice& dice, const Sketch& sketch, std::uint64_t ticks, Draft& flow) {
+  Duration start{};
   Duration span = sketch.duration;
-  if (!sketch.one_path && dice.percent(sketch.root.find("workload") != nullptr ? 40 : 10)) {
-    const Duration start = sketch.duration / 10 * dice.below(9);
+  if (sketch.storm && dice.percent(75)) {
+    // It starts early enough to have its connections by then.
+    start = sketch.storm->start - std::min(sketch.storm->start, sketch.storm->length / 2);
+    span = sketch.storm->start + sketch.storm->length - start;
+  } else if (!sketch.one_path && dice.percent(sketch.root.find("workload") != nullptr ? 40 : 10)) {
+    start = sketch.duration / 10 * dice.below(9);
     span = std::min<Duration>(dice.oneOf({100us, 1000us, 5000us}), sketch.duration - start);
-    put(flow, "start", text::formatDuration(start));
+  }
+  if (start > 0s) put(flow, "start", text::formatDuration(start));
+  if (span < sketch.duration + sketch.aftermath) {
     put(flow, "stop", text::formatDuration(start + span));
   }
   const std::uint64_t rate = std::max<std::uint64_t>(ticks * Duration(1s) / span, 3);

@@ -1,6 +1,7 @@
 // A scenario while it is being drawn: its tree, and what each later part must fit.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,9 +14,19 @@ namespace moonquake::explore {
 inline constexpr std::uint64_t kLargestBatch = 8;
 inline constexpr int kLatenciesToOpen = 20;
 
+/// A short stretch in which most of a run's traffic and faults come together. Drawn apart, a fault
+/// seldom finds the state that another has left.
+struct Storm {
+  Duration start{};
+  Duration length{};
+};
+
 struct Sketch {
   Draft root;
-  Duration duration{};
+  Duration duration{};  ///< In which traffic flows and faults begin.
+  /// The run goes on for this long, idle, and with the faults that never end still in force.
+  Duration aftermath{};
+  std::optional<Storm> storm;
   Duration latency = harness::NetworkSpec().latency;
   /// All paths but one stay broken to the end, and the flows must recover over that one.
   bool one_path = false;
@@ -23,9 +34,9 @@ struct Sketch {
   bool merges = false;    ///< An engine merges adjacent requests.
   bool rdma = true;
   bool tcp = true;
-  std::vector<int> nics;          ///< Of each node.
-  std::vector<std::size_t> busy;  ///< The nodes that are in a flow, with repeats.
-  std::uint64_t smallest_slice = 64 << 10;
+  std::vector<int> nics;                    ///< Of each node.
+  std::vector<std::size_t> busy;            ///< The nodes that are in a flow, with repeats.
+  std::uint64_t smallest_slice = 64 << 10;  ///< Or socket buffer.
 
   static std::string nameOf(std::size_t node) { return {static_cast<char>('a' + node)}; }
 };

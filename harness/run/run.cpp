@@ -103,7 +103,8 @@ Proceedings::Proceedings(const Scenario& scenario, std::uint64_t seed, const Run
 sim::RoomOptions Proceedings::roomOptions(std::uint64_t seed) {
   sim::RoomOptions room{.seed = seed,
                         .bits_per_second = scenario_.network.bits_per_second,
-                        .latency = scenario_.network.latency};
+                        .latency = scenario_.network.latency,
+                        .socket_buffer = scenario_.network.socket_buffer};
   if (!options_.on_log) return room;
   room.log = [this](TimePoint time, std::string_view host, LogLevel level, std::string_view line) {
     options_.on_log(

@@ -84,6 +84,7 @@ std::span<const KeySpec> networkKeys() {
   static const std::vector<KeySpec> kKeys = {
       single({"bandwidth", kBandwidth, "100Gbps", "Of each rail."}),
       single({"latency", kDuration, "5us", "One way."}),
+      single({"socket_buffer", kSize, "512KiB", "What a stream holds in each direction."}),
   };
   return kKeys;
 }

@@ -59,7 +59,9 @@ void readWords(const Section& section, std::string_view key, std::vector<Enum>& 
 
 NetworkSpec readNetwork(const Item& item, Errors& errors) {
   const Section section(item, "the network", networkKeys(), errors);
-  return {*section.number("bandwidth"), section.duration("latency")->low};
+  const std::uint64_t socket_buffer = *section.number("socket_buffer");
+  if (socket_buffer < 1024) section.refuse("socket_buffer", "a socket holds at least 1KiB");
+  return {*section.number("bandwidth"), section.duration("latency")->low, socket_buffer};
 }
 
 Scenario readScenario(const Item& root, const std::string& file, Errors& errors) {
@@ -119,6 +121,12 @@ Loaded parseScenario(std::string_view text, const std::string& file,
       outside);
   if (!loaded.errors.empty()) loaded.scenario.reset();
   return loaded;
+}
+
+std::optional<Scenario> tryScenario(const Item& root) {
+  std::optional<Scenario> scenario;
+  const auto read = [&](Errors& errors) { scenario = readScenario(root, "scenario", errors); };
+  return Errors::gather("", read).empty() ? scenario : std::nullopt;
 }
 
 Loaded loadScenario(const std::string& file, std::span<const Override> overrides) {

@@ -30,4 +30,7 @@ Loaded loadScenario(const std::string& file, std::span<const Override> overrides
 Loaded parseScenario(std::string_view text, const std::string& file,
                      std::span<const Override> overrides = {});
 
+/// For a map that a program has made, and whose errors nobody will read. None if it has any.
+std::optional<Scenario> tryScenario(const yaml::Item& root);
+
 }  // namespace moonquake::harness

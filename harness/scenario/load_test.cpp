@@ -81,7 +81,7 @@ tags: [rdma, slow]
 modes: [sim]
 seed: 9
 duration: 2s
-network: {bandwidth: 2GB/s, latency: 1ms}
+network: {bandwidth: 2GB/s, latency: 1ms, socket_buffer: 4KiB}
 transports: [tcp, rdma]
 engine: {transfer_timeout: 1s, transports: {rdma: {watchdog: 5ms}}, transport_order: [tcp, rdma]}
 nodes:
@@ -97,6 +97,7 @@ violations: [leak]
   EXPECT_EQ(scenario.seed, 9);
   EXPECT_EQ(scenario.network.bits_per_second, 16'000'000'000);
   EXPECT_EQ(scenario.network.latency, 1ms);
+  EXPECT_EQ(scenario.network.socket_buffer, 4096);
   EXPECT_EQ(scenario.transports, (std::vector{TCP, RDMA}));
   EXPECT_EQ(scenario.violations, std::vector{Promise::kLeak});
   ASSERT_EQ(scenario.nodes.size(), 3);

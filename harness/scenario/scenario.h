@@ -31,6 +31,7 @@ using NodeIndex = std::size_t;
 struct NetworkSpec {
   std::uint64_t bits_per_second = 100'000'000'000;
   Duration latency = std::chrono::microseconds(5);
+  std::uint64_t socket_buffer = 512 << 10;
 };
 
 /// What is not given is the device's own default.

@@ -5,8 +5,8 @@
 namespace moonquake::harness {
 
 Duration queueingTime(const Scenario& scenario) {
-  // A stream moves one socket buffer in a round trip, and this is well below any such buffer.
-  constexpr double kWindowBytes = 64 << 10;
+  // A stream moves one socket buffer in a round trip, and this is well below that.
+  const auto window = static_cast<double>(scenario.network.socket_buffer) / 8;
   constexpr double kSetUpTrips = 20;
   constexpr double kMargin = 4;
   constexpr double kLongestNanos = 1e16;
@@ -18,7 +18,7 @@ Duration queueingTime(const Scenario& scenario) {
   }
   const double sending = bytes * 8e9 / static_cast<double>(scenario.network.bits_per_second);
   const double trip = 2 * static_cast<double>(scenario.network.latency.count());
-  const double nanos = kMargin * sending + (kSetUpTrips + bytes / kWindowBytes) * trip;
+  const double nanos = kMargin * sending + (kSetUpTrips + bytes / window) * trip;
   return Duration(static_cast<Duration::rep>(std::min(nanos, kLongestNanos)));
 }
 
