@@ -69,6 +69,14 @@ struct Tenant {
     engine->sendNotification(LOCAL_SEGMENT_ID, {}, [work](const Status&) { work(); });
   }
 
+  /// Read by the thread that TCP writes with: what orders the two lies in another process, where
+  /// ThreadSanitizer cannot see it.
+  std::string peek(const char* memory) {
+    const auto bytes = std::make_shared<std::promise<std::string>>();
+    onNetworkThread([bytes, memory] { bytes->set_value({memory, 3}); });
+    return bytes->get_future().get();
+  }
+
   std::string heap = std::string(1000, 0);
   std::optional<TransferEngine> engine;
   char* shared = nullptr;
@@ -82,7 +90,7 @@ struct Tenant {
 std::string startTenant(Tenant& tenant, Text port) {
   return tenant.start({{"rpc_server_port", port.empty() ? "0" : port}});
 }
-std::string firstBytes(Tenant& tenant, Text) { return {tenant.shared, 3}; }
+std::string firstBytes(Tenant& tenant, Text) { return tenant.peek(tenant.shared); }
 
 class SharedMemory : public testing::Test {
  protected:
@@ -142,7 +150,7 @@ TEST_F(SharedMemory, ServesWhatTheEngineAllocatedAndLeavesTheRestToTheNetwork) {
   connect({{"max_failover_attempts", "0"}});
   EXPECT_EQ(there.run(firstBytes), "one");
   EXPECT_EQ(here.outcome(here.submit(here.write("two", here.far_heap))), "tcp");
-  EXPECT_EQ(there.run([](Tenant& t, Text) { return t.heap.substr(0, 3); }), "two");
+  EXPECT_EQ(there.run([](Tenant& t, Text) { return t.peek(t.heap.data()); }), "two");
 }
 
 TEST_F(SharedMemory, ARequestNeedsNoThreadOfEitherEngine) {

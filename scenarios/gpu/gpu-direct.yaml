@@ -10,7 +10,7 @@ workload:
   - {from: a, to: b, memory: cuda, op: mixed, size: 1..256KiB, batch: 4, notify: true}
 faults:
   - {do: qp_teardown, node: any, at: 20ms, every: 50ms}
-  - {do: status_corrupt, node: a, transport: rdma, at: 100ms, limit: 4}
+  - {do: status_corrupt, node: a, transport: rdma, chance: 25%}
   - {do: cancel, node: a, when: task_submitted, at: 150ms, every: 60ms}
   - {do: reregister, node: b, at: 250ms}
 expect: {failed/timeout: 0, bytes/rdma: "> 0", bytes/tcp: "> 0"}
