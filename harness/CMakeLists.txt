@@ -46,6 +46,8 @@ if(TARGET live_tests)
                                                 MOONQUAKE_SANITIZER="${MOONQUAKE_SANITIZER}")
 endif()
 
+add_subdirectory(bench)
+
 # Many runs, each in a child process, and the command.
 add_subdirectory(cli)
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What the scripts' tests share. A test is a function, run in a scratch folder.
 
+# shellcheck disable=SC2034 # not every test needs it
 ci=$(cd -P "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT
@@ -21,6 +22,8 @@ exits() {
 same() { [[ $1 == "$2" ]] || fail "got:"$'\n'"$1"$'\n'"expected:"$'\n'"$2"; }
 has() { [[ $1 == *"$2"* ]] || fail "\"$2\" is not in:"$'\n'"$1"; }
 lacks() { [[ $1 != *"$2"* ]] || fail "\"$2\" is in:"$'\n'"$1"; }
+# Takes a condition of jq, and JSON if it is not what $screen has.
+holds() { jq -e "$1" >/dev/null <<<"${2:-$screen}" || fail "$1 is not true of:"$'\n'"${2:-$screen}"; }
 
 eventually() {
   local deadline=$((SECONDS + 60))
@@ -38,4 +41,10 @@ script() {
   rm -f "$1"
   { echo '#!/bin/bash' && cat; } >"$1"
   chmod +x "$1"
+}
+
+# CTest shows the test as skipped.
+skip() {
+  echo "SKIPPED: $*"
+  exit 77
 }

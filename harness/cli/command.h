@@ -63,5 +63,6 @@ Command nodeCommand();
 Command reportCommand();
 Command triageCommand();
 Command metricsCommand();
+Command benchCommand();
 
 }  // namespace moonquake::cli

@@ -14,8 +14,9 @@ namespace moonquake::cli {
 namespace {
 
 std::vector<Command> commands() {
-  return {runCommand(),    checkCommand(),  exploreCommand(), sweepCommand(),  shrinkCommand(),
-          reportCommand(), triageCommand(), metricsCommand(), doctorCommand(), nodeCommand()};
+  return {runCommand(),    checkCommand(),  exploreCommand(), sweepCommand(),
+          shrinkCommand(), reportCommand(), triageCommand(),  metricsCommand(),
+          benchCommand(),  doctorCommand(), nodeCommand()};
 }
 
 void declare(const Command& command, CLI::App& app, Arguments& arguments) {

@@ -1,0 +1,46 @@
+# `moonquake bench`: cases, their target and their baselines.
+if(MOONQUAKE_HAS_CUDA)
+  set(gpu_baseline cuda)
+else()
+  set(gpu_baseline no_cuda)
+endif()
+moonquake_library(moonquake_bench DIRS . ${gpu_baseline}
+  PUBLIC moonquake::faultproxy moonquake_process fmt::fmt
+  PRIVATE nlohmann_json::nlohmann_json)
+if(MOONQUAKE_HAS_CUDA)
+  target_include_directories(moonquake_bench SYSTEM PRIVATE ${MOONQUAKE_CUDA_INCLUDE_DIR})
+endif()
+moonquake_tests(bench_tests DIRS . LINK moonquake_bench)
+
+# The programs that only developers run. A sanitizer's figures would mean nothing.
+if(NOT MOONQUAKE_BUILD_TESTS OR MOONQUAKE_SANITIZER OR MOONQUAKE_COVERAGE)
+  return()
+endif()
+
+moonquake_library(moonquake_null_device DIRS null_device PUBLIC moonquake_bench)
+
+function(moonquake_bench_program name folder)
+  moonquake_glob(sources "*.cpp" ${folder})
+  add_executable(${name} ${sources})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE moonquake_null_device ${ARGN})
+endfunction()
+
+moonquake_bench_program(bench_probe probe)
+find_path(MOONQUAKE_VALGRIND_INCLUDE_DIR valgrind/callgrind.h)
+if(MOONQUAKE_VALGRIND_INCLUDE_DIR)
+  target_compile_definitions(bench_probe PRIVATE MOONQUAKE_HAS_CALLGRIND)
+  target_include_directories(bench_probe SYSTEM PRIVATE ${MOONQUAKE_VALGRIND_INCLUDE_DIR})
+endif()
+
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  moonquake_bench_program(micro_benchmarks micro benchmark::benchmark_main)
+  add_test(NAME MicroBenchmarks.EachRuns COMMAND micro_benchmarks --benchmark_min_time=0)
+  set_tests_properties(MicroBenchmarks.EachRuns PROPERTIES TIMEOUT 300)
+else()
+  add_test(NAME MicroBenchmarks.EachRuns
+           COMMAND ${CMAKE_COMMAND} -E echo "SKIPPED: Google Benchmark is not installed")
+  set_tests_properties(MicroBenchmarks.EachRuns PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)
+endif()
