@@ -61,12 +61,12 @@ open_seeds() {
     | unique[:200][]' "$out/failures.json"
 }
 
-# A night on which no campaign ran has no report.
+# A night on which no campaign or benchmark ran has no report.
 report_with() {
   local results status=0
   mapfile -t results < <(find "${legs[@]/#/$out/legs/}" -name results.json -size +0 | sort -V)
   ((${#results[@]})) || return 0
-  "$1" report "${results[@]}" --out "$out/report" >&2 || status=$?
+  "$1" report "${results[@]}" --history "$state/history.db" --out "$out/report" >&2 || status=$?
   [[ $status == [013] ]]
 }
 

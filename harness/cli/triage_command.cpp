@@ -5,6 +5,7 @@
 #include "harness/cli/command.h"
 #include "reports/history/known.h"
 #include "reports/history/summary.h"
+#include "reports/triage/slowdown.h"
 #include "reports/triage/triage.h"
 
 namespace moonquake::cli {
@@ -53,7 +54,7 @@ Findings readInputs(const Arguments& arguments, reports::Triage& triage) {
 
 reports::RunKey keyOf(const Arguments& arguments, const Findings& findings) {
   const reports::Build* build = findings.campaigns.empty() ? nullptr : &findings.campaigns[0].build;
-  return {.id = *arguments.get("--run"),
+  return {.id = arguments.get("--run").value_or(""),
           .commit = arguments.get("--commit").value_or(build != nullptr ? build->commit : ""),
           .leg = arguments.get("--leg").value_or(build != nullptr ? legOf(*build) : "default")};
 }
@@ -106,10 +107,14 @@ int triage(const Arguments& arguments) {
   const bool records = reads && arguments.has("--run");
   const std::string run = arguments.get("--run").value_or("");
   reports::Triage reader;
-  const Findings findings = reads ? readInputs(arguments, reader) : Findings();
+  Findings findings = reads ? readInputs(arguments, reader) : Findings();
   std::optional<History> history;
   if (const auto path = arguments.get("--history")) {
     history.emplace(*path, records ? History::Access::kWrite : History::Access::kRead);
+  }
+  if (history && !findings.benchmarks.empty()) {
+    addSlowdowns(findings, history->trends(run), run, keyOf(arguments, findings).leg);
+    addCommands(arguments, findings);
   }
   std::set<std::string> legs;
   if (records) legs = record(arguments, reader, findings, *history);

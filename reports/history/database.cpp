@@ -81,7 +81,7 @@ void Database::checkIdentity(std::int64_t application, std::int64_t version) con
         "the history has version {}, and this release reads version {}; use a newer moonquake",
         version, kHistoryVersion));
   }
-  if (version != kHistoryVersion) refuseDamaged("it has no version");
+  if (version < 1) refuseDamaged("it has no version");
 }
 
 void Database::adoptSchema(bool writes) {
@@ -95,9 +95,20 @@ void Database::adoptSchema(bool writes) {
     return;
   }
   if (!writes) refuse("the history is empty; `moonquake triage --history` fills it");
-  script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}",
-                     kHistoryApplicationId, kHistoryVersion, kHistoryTables));
+  script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = 1; {}",
+                     kHistoryApplicationId, kHistoryTables));
+  migrate();
   transaction.commit();
+}
+
+void Database::migrate() {
+  std::int64_t version = number("PRAGMA user_version");
+  // A newer release may have recorded something since the file was opened.
+  checkIdentity(kHistoryApplicationId, version);
+  for (; version < kHistoryVersion; ++version) {
+    script(fmt::format("{} PRAGMA user_version = {}", kHistoryMigrations.at(version - 1),
+                       version + 1));
+  }
 }
 
 void Database::script(const std::string& statements) {

@@ -20,9 +20,12 @@ class Database {
   using Value = std::variant<std::int64_t, double, std::string_view>;
   using Values = std::initializer_list<Value>;
 
-  /// Refuses a file that is not a sound history of this version, and leaves it untouched. A writer
-  /// makes a history of one that is missing or empty.
+  /// Refuses a file that is not a sound history of this version or an earlier one, and leaves it
+  /// untouched. A writer makes a history of one that is missing or empty.
   Database(std::string path, bool writes);
+
+  /// Brings the file to this version. Call it in the transaction that needs that.
+  void migrate();
 
   void script(const std::string& statements);
   Rows query(const char* statement, Values values = {});

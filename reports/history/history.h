@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "reports/history/error.h"
+#include "reports/results/trend.h"
 #include "reports/triage/failure.h"
 
 namespace moonquake::reports {
@@ -68,6 +69,8 @@ class History {
   Totals totals() const;
   /// Without the runs after `last_run`, if that is given. Refuses a run that it lacks.
   Ledger ledger(const std::string& last_run = "") const;
+  /// Judged, and sorted by their names. Without the runs after `last_run`, if it has that one.
+  std::vector<Trend> trends(const std::string& last_run = "") const;
 
  private:
   std::unique_ptr<Database> database_;

@@ -223,8 +223,8 @@ TEST_F(HistoryFile, RefusesAStrangersFile) {
 
 TEST_F(HistoryFile, RefusesANewerVersion) {
   recordThreeNights();
-  execute("PRAGMA user_version = 2");
-  expectRefused("has version 2, and this release reads version 1");
+  execute("PRAGMA user_version = 3");
+  expectRefused("has version 3, and this release reads version 2");
 }
 
 TEST_F(HistoryFile, RefusesDamage) {
@@ -273,6 +273,36 @@ TEST_F(HistoryFile, RefusesABadKey) {
                         errorOf([&] { record(bad.first, tested({leak()})); }));
   }
   EXPECT_TRUE(bytesOf(path_) == before);
+}
+
+TEST_F(HistoryFile, Version1IsMigratedOnlyByARecordingThatEnds) {
+  execute(bytesOf(MOONQUAKE_ROOT "/reports/history/version_1.sql"));
+  const std::string bytes = bytesOf(path_);
+  const std::string before = contents();
+  EXPECT_EQ(History(path_, kWrite).trends().at(0).at(0).measured.ratio, 0.75);
+  EXPECT_NE(errorOf([&] { record({"1", "another commit", "asan"}, tested()); }), "no error");
+  EXPECT_TRUE(bytesOf(path_) == bytes);
+
+  const Build old = reader().trends().at(0).at(0).measured.build;
+  const BenchmarkRatio ratio{"tcp-write", "iperf3",           0.5, 0.02, true, 0.9, "iperf 3.12",
+                             "",          {"c9", "", old.leg}};
+  int writes = 0;
+  for (; statusOf(spawn([&] {
+           limitWrites(writes, true);
+           History(path_, kWrite).record(key(9, old.leg), {}, {{ratio}});
+         })) == kCrashed;
+       ++writes) {
+    ASSERT_EQ(contents(), before) << "after " << writes << " writes";
+    ASSERT_EQ(reader().trends().at(0).size(), 1U);
+  }
+  EXPECT_GT(writes, 3);
+  const Trend trend = reader().trends().at(0);
+  ASSERT_EQ(trend.size(), 2U);
+  EXPECT_EQ(
+      trend[0].measured,
+      (BenchmarkRatio{.name = "tcp-write", .baseline = "iperf3", .ratio = 0.75, .build = old}));
+  EXPECT_EQ(trend[1].measured, ratio);
+  EXPECT_EQ(reader().trends(trend[0].run).at(0).size(), 1U);
 }
 
 TEST_F(HistoryFile, ReadsAndExtendsVersion1) {

@@ -96,8 +96,9 @@ class Recorder {
 
   void addBenchmark(const BenchmarkRatio& benchmark) {
     if (!std::isfinite(benchmark.ratio)) return;
-    database_.change("INSERT OR IGNORE INTO benchmarks VALUES (?, ?, ?, ?)",
-                     {benchmark.name, benchmark.baseline, leg_, benchmark.ratio});
+    database_.change("INSERT OR IGNORE INTO benchmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                     {benchmark.name, benchmark.baseline, leg_, benchmark.ratio, benchmark.noise,
+                      std::int64_t{benchmark.lower_is_better}, benchmark.target, benchmark.setup});
   }
 
  private:
@@ -160,6 +161,7 @@ void History::record(const RunKey& key, const Findings& findings,
   checkName("commit", key.commit, false);
 
   Transaction transaction(*database_, true);
+  database_->migrate();
   readTotals(*database_);  // Nothing is added to a history that could not be read afterwards.
   Recorder recorder(*database_, key);
   if (!findings.inputs.empty() || !findings.tests_run.empty() || !findings.failures.empty() ||

@@ -1,11 +1,12 @@
-// The tables of a history. To change them, raise the version and migrate the earlier ones.
+// The tables of a history. Each is made as version 1 was and then migrated, so to change them,
+// add a migration.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace moonquake::reports {
 
-inline constexpr std::uint32_t kHistoryVersion = 1;
 inline constexpr std::uint32_t kHistoryApplicationId = 0x4D514B48;  // "MQKH"
 
 inline constexpr const char* kHistoryTables = R"(
@@ -47,5 +48,15 @@ CREATE TABLE benchmarks (
   name TEXT, baseline TEXT, leg INTEGER REFERENCES legs, ratio REAL NOT NULL,
   PRIMARY KEY (name, baseline, leg)) STRICT, WITHOUT ROWID;
 )";
+
+/// The first leads from version 1 to 2.
+inline constexpr std::array kHistoryMigrations = {R"(
+ALTER TABLE benchmarks ADD COLUMN noise REAL NOT NULL DEFAULT 0;
+ALTER TABLE benchmarks ADD COLUMN lower_is_better INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE benchmarks ADD COLUMN target REAL NOT NULL DEFAULT 0;
+ALTER TABLE benchmarks ADD COLUMN setup TEXT NOT NULL DEFAULT '';
+)"};
+
+inline constexpr std::uint32_t kHistoryVersion = 1 + kHistoryMigrations.size();
 
 }  // namespace moonquake::reports

@@ -1,6 +1,6 @@
 # The page's sources become one string. The scripts share one scope, and main.js starts them.
 set(scripts dom.js format.js model.js parts.js overview.js scenario.js chart.js lanes.js timeline.js
-            run.js main.js)
+            run.js benchmarks.js main.js)
 list(TRANSFORM scripts PREPEND page/)
 set(page_source ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
 add_custom_command(OUTPUT ${page_source}

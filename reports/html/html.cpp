@@ -23,6 +23,7 @@ using Json = nlohmann::json;
 constexpr std::size_t kMostBytes = 4'800'000;
 constexpr std::size_t kMostListed = 20'000;
 constexpr std::size_t kMostDescription = 4000;
+constexpr std::size_t kMostPoints = 120;
 
 /// With no "<", nothing in the data can end its element or open a comment.
 std::string inert(std::string_view json) {
@@ -60,13 +61,27 @@ Json setupOf(const Run& run) {
   return {run.file, run.mode, run.build.commit, replay};
 }
 
+Json rowOf(const Trend& trend) {
+  Json points = Json::array();
+  for (const TrendPoint& point : std::span(trend).last(std::min(trend.size(), kMostPoints))) {
+    const BenchmarkRatio& measured = point.measured;
+    points.push_back({measured.build.commit, point.run, measured.ratio, measured.noise, point.usual,
+                      point.limit, point.slow});
+  }
+  const BenchmarkRatio& last = trend.back().measured;
+  return {last.name,   last.baseline, last.build.leg, last.lower_is_better,
+          last.target, last.setup,    points};
+}
+
 /// Named lists, filled in order of importance for as long as there is room.
 class Packer {
  public:
   explicit Packer(const Results& merged) : merged_(merged), matrix_(matrixOf(merged)) {}
 
-  std::string packAll() {
+  std::string packAll(std::span<const Trend> trends) {
     addCells();
+    allow(1, 4);
+    for (const Trend& trend : trends) add("benchmarks", pack(rowOf(trend)));
     allow(3, 4);
     addRuns();
     allow(1, 4);
@@ -161,10 +176,10 @@ class Packer {
 
 }  // namespace
 
-std::string toHtml(const Results& merged) {
+std::string toHtml(const Results& merged, std::span<const Trend> trends) {
   constexpr std::string_view kMark = "{{data}}";
   std::string page = kPage;
-  return page.replace(page.find(kMark), kMark.size(), Packer(merged).packAll());
+  return page.replace(page.find(kMark), kMark.size(), Packer(merged).packAll(trends));
 }
 
 }  // namespace moonquake::reports

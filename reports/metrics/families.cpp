@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "reports/history/assessment.h"
 #include "reports/junit/xml_text.h"
@@ -12,6 +13,18 @@ namespace moonquake::reports {
 namespace {
 
 using prometheus::MetricType;
+
+/// Each is a series for each benchmark.
+constexpr std::size_t kMostCommits = 30;
+
+/// It sorts as the times do.
+std::string utcText(std::time_t time) {
+  std::tm parts{};
+  gmtime_r(&time, &parts);
+  std::string text(32, '\0');
+  text.resize(std::strftime(text.data(), text.size(), "%FT%TZ", &parts));
+  return text;
+}
 
 /// One metric, with one sample for each set of labels.
 class Family {
@@ -76,6 +89,29 @@ void addTotals(const Totals& totals, Families& families) {
     families.push_back(family->collect());
 }
 
+void addTrends(const std::vector<Trend>& trends, Families& families) {
+  Family by_commit(MetricType::Gauge, "moonquake_benchmark_commit_ratio",
+                   {"case", "baseline", "leg", "commit", "recorded"},
+                   "A benchmark's latest ratio at each of its recent commits.");
+  Family met(MetricType::Gauge, "moonquake_benchmark_target_met", {"case", "baseline", "leg"},
+             "1 if the latest ratio meets the benchmark's target, and 0 if it misses it.");
+  for (const Trend& trend : trends) {
+    const BenchmarkRatio& last = trend.back().measured;
+    if (last.target > 0)
+      met.at({last.name, last.baseline, last.build.leg}) = last.meetsTarget() ? 1 : 0;
+    std::set<std::string_view> commits;
+    for (auto point = trend.rbegin(); point != trend.rend() && commits.size() < kMostCommits;
+         ++point) {
+      const std::string& commit = point->measured.build.commit;
+      if (!commits.insert(commit).second) continue;
+      by_commit.at({last.name, last.baseline, last.build.leg, commit, utcText(point->time)}) =
+          point->measured.ratio;
+    }
+  }
+  families.push_back(by_commit.collect());
+  families.push_back(met.collect());
+}
+
 void addFailures(const Assessment& assessment, std::time_t now, Families& families) {
   Family open(MetricType::Gauge, "moonquake_failures_open", {"class", "kind"},
               "Failure signatures that are not fixed.");
@@ -97,6 +133,7 @@ Families readFamilies(const std::string& path, std::time_t now) {
   const History history(path, History::Access::kRead);
   Families families = {readable(true)};
   addTotals(history.totals(), families);
+  addTrends(history.trends(), families);
   addFailures(assess(history), now, families);
   return families;
 }

@@ -9,6 +9,8 @@
 #include <filesystem>
 #include <utility>
 
+#include "reports/results/benchmarks.h"
+
 namespace moonquake::reports {
 namespace {
 
@@ -26,9 +28,7 @@ bool readAll(std::FILE* file, auto take) {
   return true;
 }
 
-}  // namespace
-
-Results readResults(const std::string& path) {
+auto parseFileAt(const std::string& path, auto parse_json) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"),
                                                              std::fclose);
   std::string json;
@@ -40,10 +40,18 @@ Results readResults(const std::string& path) {
     throw ResultsError(path + ": cannot be read: " + std::strerror(errno));
   }
   try {
-    return parseResults(json);
+    return parse_json(json);
   } catch (const ResultsError& error) {
     throw ResultsError(path + ": " + error.what());
   }
+}
+
+}  // namespace
+
+Results readResults(const std::string& path) { return parseFileAt(path, parseResults); }
+
+std::optional<BenchmarkResults> readBenchmarks(const std::string& path) {
+  return parseFileAt(path, parseBenchmarks);
 }
 
 ResultsWriter::ResultsWriter(const std::string& folder)

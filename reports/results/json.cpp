@@ -131,8 +131,14 @@ void fields(Is<Results> auto& results, auto field) {
 
 void fields(Is<BenchmarkRatio> auto& benchmark, auto field) {
   field("case", benchmark.name, kRequired);
-  field("baseline", benchmark.baseline, kRequired);
-  field("ratio", benchmark.ratio, kRequired);
+  field("baseline", benchmark.baseline, kAlways);
+  field("ratio", benchmark.ratio, benchmark.baseline.empty() ? kAlways : kRequired);
+  field("noise", benchmark.noise, kIfSet);
+  field("lower_is_better", benchmark.lower_is_better, kIfSet);
+  field("target", benchmark.target, kIfSet);
+  field("setup", benchmark.setup, kIfSet);
+  field("reproduce", benchmark.reproduce, kIfSet);
+  field("build", benchmark.build, kIfSet);
 }
 
 void fields(Is<BenchmarkResults> auto& results, auto field) {
@@ -255,7 +261,18 @@ std::optional<BenchmarkResults> parseBenchmarks(std::string_view json) {
   if (root.contains("runs") || !root.contains("benchmarks")) return std::nullopt;
   BenchmarkResults results;
   decode(root, "", results);
+  for (std::size_t i = 0; i < results.benchmarks.size(); ++i) {
+    const BenchmarkRatio& each = results.benchmarks[i];
+    const std::string path = "benchmarks/" + std::to_string(i);
+    demand(each.ratio == 0 || !each.baseline.empty(), path + "/baseline", "is missing");
+    demand(std::min({each.ratio, each.noise, each.target}) >= 0, path, "has a negative number");
+  }
+  std::erase_if(results.benchmarks, [](const auto& each) { return each.baseline.empty(); });
   return results;
+}
+
+std::string formatBenchmarks(const BenchmarkResults& results) {
+  return dump(encode(results, {{"version", kResultsVersion}}));
 }
 
 }  // namespace moonquake::reports

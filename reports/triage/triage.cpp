@@ -10,6 +10,7 @@
 #include "reports/triage/junit.h"
 #include "reports/triage/log.h"
 #include "reports/triage/run.h"
+#include "reports/triage/slowdown.h"
 #include "reports/triage/text.h"
 
 namespace moonquake::reports {
@@ -116,6 +117,9 @@ class Triage::Reader {
     try {
       if (std::optional<BenchmarkResults> measured = parseBenchmarks(json)) {
         campaigns_.push_back({.build = measured->build});
+        for (const BenchmarkRatio& benchmark : measured->benchmarks) {
+          tally_.verdict(testNameOf(benchmark), Outcome::kPassed);
+        }
         std::ranges::move(measured->benchmarks, std::back_inserter(benchmarks_));
         return "";
       }

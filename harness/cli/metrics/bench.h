@@ -88,7 +88,8 @@ class MetricsBench : public testing::Test {
       runs[signature.size() % runs.size()].verdict = reports::Verdict::kFail;
       findings.failures = {{.signature = signature, .kind = "leak", .tests = {scenario}}};
     }
-    const std::vector<reports::BenchmarkRatio> ratios = {{"tcp", "socket", ratio}};
+    const std::vector<reports::BenchmarkRatio> ratios = {
+        {.name = "tcp", .baseline = "socket", .ratio = ratio, .target = 0.6}};
     reports::History(path("h.db"), reports::History::Access::kWrite)
         .record({std::to_string(days_ago), "", leg, now - days_ago * kDay}, findings, ratios);
   }

@@ -27,6 +27,8 @@ TEST_F(MetricsCommand, PrintsWhatTheHistorySays) {
   EXPECT_TRUE(shows(R"(moonquake_faults_fired_total{action="kill"} 120)"));
   EXPECT_TRUE(shows(R"(moonquake_failures_open{class="deterministic",kind="leak"} 1)"));
   EXPECT_TRUE(shows(R"(moonquake_benchmark_ratio{case="tcp",baseline="socket"} 0.75)"));
+  EXPECT_TRUE(
+      shows(R"(moonquake_benchmark_target_met{case="tcp",baseline="socket",leg="asan"} 1)"));
   EXPECT_TRUE(shows(R"(moonquake_leg_last_success_timestamp_seconds{leg="tsan"} 0)"));
   EXPECT_TRUE(shows(fmt::format(R"(_timestamp_seconds{{leg="asan"}} {})", now - 4 * kDay)));
   EXPECT_FALSE(shows("v1-fixed"));

@@ -151,7 +151,7 @@ TEST_F(Monitoring, EveryQueryOfTheDashboardAndTheRulesReturnsData) {
   expectData(R"(sum(moonquake_runs_total{job="moonquake-history"}) == 40)");
   expectData(R"(sum(moonquake_runs_total{job="moonquake"}) == 40)");
   const std::vector<std::string> queries = linesOf(R"jq(jq -r '
-      (.panels[].targets[]?.expr | gsub("\\$instance"; ".*") | gsub("\\$__rate_interval"; "1m")),
+      (.panels[].targets[]?.expr | gsub("\\$(instance|case)"; ".*") | gsub("\\$__rate_interval"; "1m")),
       (.templating.list[] | select(.type == "query").query
         | sub("label_values\\((?<metric>.*), (?<key>.*)\\)"; "\(.metric){\(.key)!=\"\"}"))
       ' )jq" + kShipped + "/dashboard.json");

@@ -1,16 +1,28 @@
-// Shows the view that the address names: #scenario=NAME, with &leg=LEG, with &seed=N.
+// Shows the view that the address names: #scenario=NAME, with &leg=LEG, with &seed=N; or
+// #benchmarks; or #benchmark=CASE&baseline=NAME&leg=LEG.
 
 const report = unpack(JSON.parse(document.getElementById("data").textContent));
 
 function missingView() {
   return {
     name: "Not in this report",
-    content: [title("Not in this report"), note("This link names a scenario, leg or seed that is not listed here.")],
+    content: [title("Not in this report"), note("This link names a scenario, benchmark, leg or seed that is not listed here.")],
   };
+}
+
+function routeBenchmarks(fields) {
+  const trail = [["Benchmarks", "#benchmarks"]];
+  if (!fields.has("benchmark")) return [benchmarksView(report), trail];
+  const benchmark = report.benchmarks.find(({ name, baseline, leg }) => name === fields.get("benchmark") &&
+    baseline === (fields.get("baseline") ?? baseline) && leg === (fields.get("leg") ?? leg));
+  if (!benchmark) return [missingView(), trail];
+  return [benchmarkView(benchmark), [...trail, [benchmark.name, benchmarkAddress(benchmark)]]];
 }
 
 /** The view, and the trail of [text, address] that leads to it. */
 function route(fields) {
+  const hasNoOther = report.benchmarks.length > 0 && report.cells.length + report.missing.length === 0;
+  if (hasNoOther || fields.has("benchmarks") || fields.has("benchmark")) return routeBenchmarks(fields);
   if (!fields.has("scenario")) return [overview(report), []];
   const scenario = report.scenarios.find(({ name }) => name === fields.get("scenario"));
   if (!scenario) return [missingView(), []];

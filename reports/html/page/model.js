@@ -69,6 +69,7 @@ function unpack(data) {
     commits: data.commits.filter(Boolean),
     missing: data.missing,
     shard: data.shard,
+    benchmarks: unpackBenchmarks(data),
     cells,
   };
 }

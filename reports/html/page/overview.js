@@ -122,6 +122,7 @@ function overview(report) {
       incomplete && html("p.panel.warning", `Runs are missing: ${report.missing.join("; ")}.`),
       legCards(report),
       troubleSection(report),
+      benchmarksSection(report),
       stats.submitted > 0 && section("Totals", figureStrip(statsFigures({ stats })),
         stats.failed > 0 && note("Tasks may fail under faults. A run fails only if it breaks a promise or an expectation.")),
       report.scenarios.length > 0 && matrixSection(report),

@@ -62,8 +62,9 @@ class Page : public testing::Test {
   }
 
   /// Returns the page's size.
-  std::size_t open(const std::vector<Results>& parts, const std::string& fragment = "") {
-    const std::string page = toHtml(merge(parts));
+  std::size_t open(const std::vector<Results>& parts, const std::string& fragment = "",
+                   const std::vector<Trend>& trends = {}) {
+    const std::string page = toHtml(merge(parts), trends);
     std::ofstream(folder_ + "/index.html") << page;
     browser->open("file://" + folder_ + "/index.html" + fragment);
     return page.size();
@@ -108,6 +109,37 @@ class Page : public testing::Test {
  private:
   std::string folder_ = testing::TempDir() + "moonquake-XXXXXX";
 };
+
+TEST_F(Page, PlotsBenchmarksByCommitAndNamesASlowdownsRange) {
+  std::vector<Trend> trends;
+  int night = 0;
+  for (const double ratio : {2.0, 2.02, 1.98, 2.0, 1.0, 1.01}) {
+    const Build build{.commit = "c" + std::to_string(++night), .leg = "bench"};
+    extend(trends, {{"<b>trip", "socket", 1.05, 0.01, true, 1.1, "", "", build}});
+    extend(trends, {{"write", "ucx", ratio, 0.01, false, 1.3, "", "", build}});
+  }
+  for (Trend& trend : trends) judge(trend);
+  open({{.runs = {pass("calm", 1)}}}, "", trends);
+  follow("a[href='#benchmarks']");
+  EXPECT_EQ(text("h1"), "✕2 benchmarks, 1 slowdown, 1 target missed");
+  EXPECT_EQ(text(".trends li > a, .trends .badge, .trends .note"),
+            "write|✕slowdown|It began in c4..c5.|<b>trip|✓meets ≤ 1.1");
+  setWidth(360);
+  EXPECT_TRUE(fitsTheWindow());
+
+  setWidth(1000);
+  follow(".trends a");
+  EXPECT_EQ(text(".trend .commit"), "c1|c2|c3|c4|c5|c6");
+  EXPECT_EQ(text(".trend .slow"), "c5: 1, a slowdown|c6: 1.01, a slowdown");
+  const Json heights = each(".trend circle", "element.cy.baseVal.value");
+  EXPECT_GT(heights.at(4), heights.at(3));
+  EXPECT_EQ(text("tbody tr:first-child > *"), "c6||✕1.01|1%|2|1.9");
+
+  open({}, "", trends);
+  EXPECT_EQ(each(".trends li", "1").size(), 2U);
+  open({}, "#benchmark=nothing", trends);
+  EXPECT_EQ(text("h1"), "Not in this report");
+}
 
 TEST_F(Page, LeadsFromTheVerdictToAFailure) {
   open({{.build = {.sanitizer = "asan"},

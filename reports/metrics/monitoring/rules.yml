@@ -81,10 +81,12 @@ groups:
         annotations:
           summary: "Leg {{ $labels.leg }} has not passed in three days."
 
+      # A cost that is next to nothing, such as an idle engine's, may double and mean nothing.
       - alert: MoonquakeBenchmarkMoved
         expr: >
           abs(moonquake_benchmark_ratio / quantile_over_time(0.5, moonquake_benchmark_ratio[7d]) - 1)
           > 0.2
+          unless max_over_time(moonquake_benchmark_ratio[7d]) < 0.1
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.case }} is {{ $value | humanizePercentage }} off its week's median."

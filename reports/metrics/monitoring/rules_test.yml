@@ -92,6 +92,7 @@ tests:
       - {series: 'moonquake_leg_last_success_timestamp_seconds{leg="tsan"}', values: -250000x3}
       - {series: 'moonquake_benchmark_ratio{case="tcp",baseline="socket"}', values: 1 1 1 0.75}
       - {series: 'moonquake_benchmark_ratio{case="shm",baseline="memcpy"}', values: 1 1 1 0.85}
+      - {series: 'moonquake_benchmark_ratio{case="idle",baseline="1-percent"}', values: 0.01 0.01 0.01 0.03}
     alert_rule_test:
       - eval_time: 15m
         alertname: MoonquakeNewFailure
