@@ -28,10 +28,10 @@ Sighting sightingOfSlowdown(const TrendPoint& point, const BenchmarkRatio& read)
 }  // namespace
 
 std::string testNameOf(const BenchmarkRatio& benchmark) {
-  constexpr std::size_t kLongestTestName = 200;
+  constexpr std::size_t kLongestBenchmarkName = 200;
   std::string name = cleaned("bench/" + benchmark.name + "/" + benchmark.baseline);
   std::ranges::replace(name, '\n', ' ');
-  return std::string(clipped(name, kLongestTestName));
+  return std::string(clipped(name, kLongestBenchmarkName));
 }
 
 void addSlowdowns(Findings& findings, std::vector<Trend> trends, const std::string& run,
