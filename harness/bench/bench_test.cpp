@@ -172,7 +172,7 @@ TEST_P(BenchTrial, TellsAnInitiatorThatAnotherHasTakenTheTarget) {
   Node second({});
   Trial trial(first, target, {Path::kTcp, GetParam(), 100}, 0s);
   trial.run(0s);
-  measure(second, target, {Path::kTcp, GetParam(), 100}, 0s);
+  const Trial usurper(second, target, {Path::kTcp, GetParam(), 100}, 0s);
   EXPECT_THAT([&] { trial.finish(); }, ThrowsMessage<Broken>(HasSubstr("another initiator")));
 }
 
