@@ -4,7 +4,7 @@ description: >
   A peer restarted while its keys were being imported, and an endpoint was closed on one thread and
   used on another.
 tags: [rdma, restart]
-duration: 200ms
+duration: 600ms
 nodes: {a: {nics: 2}, b: {nics: 2}}
 engine: {enable_progress_worker: true}
 workload:

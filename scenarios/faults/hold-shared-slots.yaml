@@ -3,10 +3,10 @@ description: >
   One sender's writes are kept in the network, and complete by another path. A second sender then
   uses the same slots. When the first writes are let through, none may land on its bytes.
 tags: [network]
-duration: 600ms
+duration: 1100ms
 nodes: {a: {}, b: {}, c: {}}
 workload:
   - {from: [a, c], to: b, size: 16KiB, rate: 50/s..200/s, share_slots: true}
 faults:
-  - {do: hold, node: a, only: rdma, at: 100ms, for: 200ms..205ms}
+  - {do: hold, node: a, only: rdma, at: 100ms, for: 700ms..705ms}
 expect: {failed: 0, bytes/tcp: "> 0"}

@@ -3,7 +3,7 @@ description: >
   For `moonquake sweep`: two nodes start, shake hands, move data both ways over RDMA and TCP, replace
   their buffers, shut down with work in flight and start again.
 tags: [sweep]
-duration: 60ms
+duration: 150ms
 nodes: {a: {nics: 2}, b: {nics: 2}}
 workload:
   - {from: a, to: b, op: mixed, size: 1..100KiB, batch: 2, notify: true}
