@@ -4,6 +4,7 @@
 
 #include "engine/text/quantity.h"
 #include "harness/explore/sketch.h"
+#include "harness/workload/stated_times.h"
 #include "harness/workload/tuning.h"
 
 namespace moonquake::explore {
@@ -67,11 +68,15 @@ Draft drawScenario(std::uint64_t seed) {
       .notifies = std::ranges::count(aims, EventType::kNotificationSent, &Aim::event) > 0};
   sketch.duration = dice.oneOf({2ms, 10ms, 30ms, 30ms, 100ms, 100ms, 300ms, 300ms, 1000ms, 3000ms});
   if (sketch.one_path) sketch.duration = 8s;
-  if (!sketch.one_path && dice.percent(8)) sketch.aftermath = 1300ms;
+  if (!sketch.one_path && dice.percent(8)) {
+    sketch.deserted = dice.percent(40);
+    sketch.aftermath = kLongSilence + (sketch.deserted ? harness::kRecoveryTime + 200ms : 0s);
+  }
   if (!sketch.one_path && dice.percent(aims.size() > 1 ? 55 : 20)) {
     const auto length =
         std::min(dice.oneOf<Duration>({50us, 300us, 300us, 2ms, 2ms, 20ms}), sketch.duration / 2);
     sketch.storm = {sketch.duration / 10 * dice.between(1, 4), length};
+    sketch.storm->crowded = dice.percent(30);
   }
   put(sketch.root, "version", "1");
   put(sketch.root, "name", "explore");

@@ -95,8 +95,8 @@ void drawCluster(Dice dice, std::span<const Aim> aims, Sketch& sketch) {
     sketch.latency = std::chrono::microseconds(dice.oneOf({1, 50, 300}));
     put(network, "latency", text::formatDuration(sketch.latency));
   }
-  if (sketch.tcp && dice.percent(sketch.rdma ? 20 : 60)) {
-    sketch.smallest_slice = dice.oneOf({1024, 4096, 4096, 16384});
+  if (sketch.tcp && (sketch.crowded() || dice.percent(sketch.rdma ? 20 : 60))) {
+    sketch.smallest_slice = sketch.crowded() ? 128 : dice.oneOf({128, 1024, 4096, 4096, 16384});
     put(network, "socket_buffer", std::to_string(sketch.smallest_slice));
   }
   put(sketch.root, "network", network);

@@ -96,7 +96,7 @@ void drawTiming(Dice& dice, const Aim& aim, const Sketch& sketch, Draft& fault) 
   // So that there is an operation to hit.
   if (on_operations && dice.percent(70)) length = std::max(length, span / 4);
   const bool lasts = aim.action->kind != ActionKind::kSingleAct;
-  const bool ends = !lasts || dice.percent(sketch.aftermath > 0s ? 30 : 92);
+  const bool ends = !lasts || dice.percent(sketch.aftermath > 0s && !sketch.deserted ? 30 : 92);
   if (lasts && ends) put(fault, "for", formatDuration(length));
   if (ends && dice.percent(50)) {
     const Duration gap = std::max<Duration>(drawLength(dice, span), lasts ? length : 0s);
@@ -119,11 +119,36 @@ bool makesSense(const Draft& fault, const Sketch& sketch) {
   return scenario && insideFaultModel(*scenario);
 }
 
-Draft& addFault(Sketch& sketch, std::string_view action) {
+Draft& addFault(Sketch& sketch, std::string_view action, Duration at = kPathReturns / 2) {
   Draft fault;
   put(fault, "do", action);
-  put(fault, "at", formatDuration(kPathReturns / 2));
+  put(fault, "at", formatDuration(at));
   return append(sketch.root, "faults", fault);
+}
+
+/// One kind of traffic stands still, so that queues fill, and what was on its way meets the state
+/// that the storm's other faults have left.
+void stallInStorm(Dice& dice, Sketch& sketch) {
+  const Duration start = sketch.storm->start;
+  const Duration length = sketch.storm->length;
+  const Duration at = dice.percent(35) ? start - std::min(start, length / 2) : start;
+  Draft& fault = addFault(sketch, "hold", at);
+  put(fault, "for", formatDuration(start - at + length));
+  const bool on_rdma = sketch.rdma && (!sketch.tcp || dice.percent(50));
+  put(fault, "only", dice.percent(20) ? "control" : on_rdma ? "rdma" : "tcp");
+  if (dice.percent(40)) return;
+  put(fault, "node", Sketch::nameOf(dice.among(sketch.busy)));
+  put(fault, "one_way", "true");
+}
+
+void desert(Dice& dice, Sketch& sketch) {
+  const std::size_t stays = dice.among(sketch.busy);
+  Draft others = listOf({});
+  for (std::size_t node = 0; node < sketch.nics.size(); ++node) {
+    if (node != stays) others.children.push_back(textOf(Sketch::nameOf(node)));
+  }
+  const Duration at = sketch.duration + sketch.aftermath - kLongSilence;
+  put(addFault(sketch, dice.word({"kill", "stop"}), at), "node", others);
 }
 
 /// Cuts everything, and then gives back the control channel with TCP, or with one NIC a node.
@@ -173,6 +198,8 @@ void drawFaults(Dice dice, std::span<const Aim> aims, Sketch& sketch) {
     }
   }
   if (sketch.one_path) leaveOnePath(dice, sketch);
+  if (sketch.storm && dice.percent(45)) stallInStorm(dice, sketch);
+  if (sketch.deserted) desert(dice, sketch);
 }
 
 }  // namespace moonquake::explore

@@ -54,7 +54,7 @@ CountRange drawSize(Dice& dice, std::uint64_t slice) {
 void drawPace(Dice& dice, const Sketch& sketch, std::uint64_t ticks, Draft& flow) {
   Duration start{};
   Duration span = sketch.duration;
-  if (sketch.storm && dice.percent(75)) {
+  if (sketch.storm && dice.percent(sketch.crowded() ? 100 : 75)) {
     // It starts early enough to have its connections by then.
     start = sketch.storm->start - std::min(sketch.storm->start, sketch.storm->length / 2);
     span = sketch.storm->start + sketch.storm->length - start;
@@ -70,6 +70,19 @@ void drawPace(Dice& dice, const Sketch& sketch, std::uint64_t ticks, Draft& flow
   put(flow, "rate",
       dice.percent(50) ? fmt::format("{}/s", rate)
                        : fmt::format("{}/s..{}/s", rate - rate / 3, 3 * rate));
+}
+
+Draft drawCrowd(Dice& dice, Sketch& sketch) {
+  Draft flow;
+  const std::uint64_t pairs = drawEnds(dice, sketch, flow);
+  put(flow, "op", "mixed");
+  put(flow, "size", dice.word({"8..16", "1..100", "1..400"}));
+  put(flow, "batch", rangeText({kLargestBatch / 2, kLargestBatch}));
+  put(flow, "inflight", "8");
+  drawPace(dice, sketch, std::max<std::uint64_t>(kMostTicks / pairs, 10), flow);
+  if (sketch.notifies || dice.percent(20)) put(flow, "notify", "true");
+  if (sketch.rdma && sketch.tcp && dice.percent(70)) put(flow, "hint", "tcp");
+  return flow;
 }
 
 Draft drawFlow(Dice& dice, Sketch& sketch) {
@@ -100,14 +113,17 @@ Draft drawFlow(Dice& dice, Sketch& sketch) {
   if (sketch.notifies || dice.percent(35)) put(flow, "notify", "true");
   if (dice.percent(40)) put(flow, "unaligned", "true");
   if (dice.percent(20)) put(flow, "priority", dice.word({"high", "low"}));
-  if (sketch.rdma && sketch.tcp && dice.percent(10)) put(flow, "hint", dice.word({"rdma", "tcp"}));
+  if (sketch.rdma && sketch.tcp && dice.percent(25)) {
+    put(flow, "hint", dice.word({"rdma", "tcp", "tcp", "tcp"}));
+  }
   return flow;
 }
 
 }  // namespace
 
 void drawFlows(Dice dice, Sketch& sketch) {
-  for (int left = dice.oneOf({1, 1, 2, 2, 3}); left > 0; --left) {
+  if (sketch.crowded()) append(sketch.root, "workload", drawCrowd(dice, sketch));
+  for (int left = dice.oneOf({1, 1, 2, 2, 3}) - (sketch.crowded() ? 1 : 0); left > 0; --left) {
     append(sketch.root, "workload", drawFlow(dice, sketch));
   }
 }

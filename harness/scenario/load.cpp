@@ -60,7 +60,7 @@ void readWords(const Section& section, std::string_view key, std::vector<Enum>& 
 NetworkSpec readNetwork(const Item& item, Errors& errors) {
   const Section section(item, "the network", networkKeys(), errors);
   const std::uint64_t socket_buffer = *section.number("socket_buffer");
-  if (socket_buffer < 1024) section.refuse("socket_buffer", "a socket holds at least 1KiB");
+  if (socket_buffer < 128) section.refuse("socket_buffer", "a socket holds at least 128 bytes");
   return {*section.number("bandwidth"), section.duration("latency")->low, socket_buffer};
 }
 
