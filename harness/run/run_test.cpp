@@ -106,6 +106,20 @@ TEST(RunSim, AnEngineOffLoopbackWarnsOfNoTokenAndOfAShortOne) {
   }
 }
 
+TEST(RunSim, AStreamCarriesOneSocketBufferAtATime) {
+  const auto stall_with = [](const std::string& buffer) {
+    const reports::Run run = runSim(
+        scenarioOf("transports: tcp\nnetwork: {socket_buffer: " + buffer + "}", "size: 64KiB"), 1);
+    EXPECT_EQ(outcomeOf(run), "pass");
+    EXPECT_EQ(run.stats.completed, 10);
+    return run.stats.stall_seconds;
+  };
+  constexpr double kLatency = 5e-6;
+  EXPECT_GT(stall_with("128"), 512 * kLatency);
+  EXPECT_GT(stall_with("4KiB"), 16 * kLatency);
+  EXPECT_LT(stall_with("512KiB"), 16 * kLatency);
+}
+
 TEST(RunSim, MeasuresWhatItsScenarioExpects) {
   const char* const cases[][2] = {
       {"size: 4KiB",

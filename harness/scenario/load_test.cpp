@@ -295,6 +295,8 @@ TEST(Load, NamesWhatIsWrongAtTheTopLevel) {
       {kBase + "transports: [tcp, tcp]\n", ":3:19: transports: \"tcp\" is listed twice"},
       {kBase + "violations: [finalty]\n", ":3:14: violations: unknown value \"finalty\"; did you"},
       {kBase + "network: {bandwidth: 10GBps}\n", ":3:22: bandwidth: \"10GBps\" could be bits or"},
+      {kBase + "network: {socket_buffer: 127}\n",
+       ":3:26: socket_buffer: a socket holds at least 128 bytes"},
       {kBase + "network: fast\n", ":3:10: the network is written as keys and values"},
       {kBase + "engine: {transfer_timout: 1s}\n",
        ":3:10: unknown setting \"transfer_timout\"; did you mean \"transfer_timeout\"?"},
