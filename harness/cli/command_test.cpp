@@ -363,6 +363,46 @@ TEST_F(CommandLine, ASweepHandsBackAFailureShrunk) {
   EXPECT_TRUE(shows("integrity"));
 }
 
+TEST_F(CommandLine, ATokenStaysOutOfWhatIsShrunkOrSwept) {
+  write("bad.yaml", kDamaging + "engine: {auth_token: s3cret-1}");
+  for (const std::string command : {" shrink bad.yaml --time 0", " sweep bad.yaml --first"}) {
+    for (const std::string set : {"", " --set nodes/a/engine/auth_token=s3cret-1"}) {
+      shell(fmt::format("mkdir -p out; {}{}{} >printed 2>&1", kCommand, command, set));
+      EXPECT_NE(read("printed").find("integrity"), std::string::npos) << read("printed");
+      EXPECT_EQ(shell("grep -r s3cret printed out"), 1) << screen;
+    }
+  }
+  // Tokens that differed still do, or the run would complete its tasks.
+  write("a.yaml", kSmall + "engine: {auth_token: s3cret-1}");
+  EXPECT_EQ(moonquake("shrink a.yaml --time 0 --set nodes/a/engine/auth_token=s3cret-2"), 0);
+  EXPECT_TRUE(shows("breaks recovery"));
+}
+
+TEST_F(CommandLine, AScenarioThatCannotBePrintedIsAnError) {
+  write("bad.yaml", kDamaging);
+  for (const std::string command : {"shrink bad.yaml --time 0", "explore --print"}) {
+    EXPECT_EQ(moonquake(command + " >/dev/full"), 2);
+    EXPECT_TRUE(shows("cannot write the scenario: No space left"));
+  }
+}
+
+TEST_F(CommandLine, WhatTheSimulatorSkipsIsNeitherSweptNorShrunk) {
+  write("a.yaml", kSmall);
+  write("shm.yaml", kSmall + "transports: [shm]");
+  for (const std::string command : {"sweep a.yaml shm.yaml", "shrink shm.yaml"}) {
+    EXPECT_EQ(moonquake(command), 2);
+    EXPECT_TRUE(shows("shm.yaml does not run in sim"));
+  }
+}
+
+// It is how ci/slurm finds a mistake before it submits.
+TEST_F(CommandLine, ExploreChecksItsOptionsEvenToPrint) {
+  for (const std::string option : {"--time", "--shrink", "--runs"}) {
+    EXPECT_EQ(moonquake("explore --print " + option + " lots"), 2);
+    EXPECT_TRUE(shows(option + ": "));
+  }
+}
+
 const std::string kEventful = R"(
 duration: 200ms
 nodes: {a: , b: }

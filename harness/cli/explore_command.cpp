@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "harness/cli/campaign/console.h"
 #include "harness/cli/campaign/replay.h"
 #include "harness/cli/hunt.h"
 #include "harness/explore/draw.h"
@@ -96,7 +95,9 @@ int exploreSeeds(const Arguments& arguments) {
   const RunSettings settings = readRunSettings(arguments);
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : 1;
   if (!arguments.has("--print")) return Explorer(arguments, settings, seed).run();
-  print(stdout, explore::print(explore::drawScenario(seed)));
+  checkHuntOptions(arguments);
+  readCount(arguments, "--runs");
+  printScenario(explore::drawScenario(seed));
   return kExitPassed;
 }
 

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <system_error>
 
 #include "harness/cli/campaign/console.h"
 #include "harness/cli/campaign/failure.h"
@@ -24,6 +27,26 @@ std::vector<Option> huntOptions(std::string_view default_time) {
   return options;
 }
 
+void checkHuntOptions(const Arguments& arguments) {
+  for (const char* option : {"--time", "--shrink"}) readTime(arguments, option);
+}
+
+void insistOnSim(const harness::Scenario& scenario) {
+  const std::string why = std::ranges::count(scenario.modes, harness::Mode::kSim) == 0
+                              ? "its \"modes\" leave sim out"
+                              : harness::whyNotInSim(scenario);
+  // The rest is advice for `run`.
+  if (!why.empty())
+    throw UsageError(scenario.file + " does not run in sim: " + why.substr(0, why.find(';')));
+}
+
+void printScenario(const explore::Draft& scenario) {
+  print(stdout, explore::print(scenario));
+  if (std::ferror(stdout) != 0 && errno != EPIPE) {
+    throw std::system_error(errno, std::generic_category(), "cannot write the scenario");
+  }
+}
+
 Hunt::Hunt(const Arguments& arguments, const RunSettings& settings, Duration default_time,
            std::uint64_t runs, std::vector<reports::ScenarioInfo> scenarios)
     : program_(arguments.program),
@@ -38,6 +61,7 @@ Hunt::Hunt(const Arguments& arguments, const RunSettings& settings, Duration def
 
 void Hunt::add(reports::Run run, const explore::Bench& bench,
                const std::function<explore::Draft()>& scenario) {
+  if (stops_at_first_ && !failures_.empty()) return;
   run.mode = toString(harness::Mode::kSim);
   tally_.add(run.verdict);
   const std::string signature = explore::signatureOf(run);

@@ -19,6 +19,13 @@ namespace moonquake::cli {
 /// Those of `run` that apply, and `--time`, `--first` and `--shrink`.
 std::vector<Option> huntOptions(std::string_view default_time);
 
+/// Throws UsageError if one is wrong.
+void checkHuntOptions(const Arguments& arguments);
+/// Throws UsageError, with the reason, if `run` would skip it in sim.
+void insistOnSim(const harness::Scenario& scenario);
+/// To standard output. Unlike a message it is the command's result, so a failure to write throws.
+void printScenario(const explore::Draft& scenario);
+
 class Hunt {
  public:
   /// Catches interruptions. `runs` is how many are planned, or 0.
@@ -26,7 +33,8 @@ class Hunt {
        std::uint64_t runs, std::vector<reports::ScenarioInfo> scenarios);
 
   void trim(reports::Run& run) const { ledger_.trim(run); }
-  /// The run has its name, seed and replay. `scenario` is called only if it failed.
+  /// The run has its name, seed and replay. `scenario` is called only if it failed. With `--first`,
+  /// runs after the first failure are dropped, so that the results do not depend on `--jobs`.
   void add(reports::Run run, const explore::Bench& bench,
            const std::function<explore::Draft()>& scenario);
   /// Also shows progress and saves. Call it often.

@@ -3,6 +3,7 @@
 #include "harness/cli/campaign/console.h"
 #include "harness/cli/campaign/failure.h"
 #include "harness/cli/campaign/interruption.h"
+#include "harness/cli/hunt.h"
 #include "harness/cli/inputs.h"
 #include "harness/cli/run_options.h"
 #include "harness/explore/shrink.h"
@@ -16,9 +17,10 @@ int shrinkFile(const Arguments& arguments) {
   const std::vector<harness::Scenario> scenarios = loadScenarios(arguments);
   if (scenarios.size() != 1) throw UsageError("shrink takes one scenario file");
   const harness::Scenario& scenario = scenarios.front();
+  insistOnSim(scenario);
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : scenario.seed;
 
-  explore::Draft draft = *scenario.document;
+  explore::Draft draft = explore::withoutTokens(*scenario.document);
   explore::put(draft, "seed", std::to_string(seed));
   const explore::Bench bench{.isolation = settings.isolation, .file = scenario.file};
   const harness::Scenario whole = scenarioOf(explore::print(draft), bench);
@@ -45,7 +47,7 @@ int shrinkFile(const Arguments& arguments) {
   const explore::Shrunk shrunk = shrink(bench, std::move(draft), std::move(failure), [limit] {
     return std::chrono::steady_clock::now() < limit;
   });
-  print(stdout, explore::print(shrunk.scenario));
+  printScenario(shrunk.scenario);
   const reports::Violation& violation = shrunk.run.violations.at(0);
   print(stderr, fmt::format("After {}{}, it breaks {}: {}\n", countOf(shrunk.trials, "run"),
                             shrunk.finished ? "" : ", with cuts still untried", violation.promise,

@@ -26,7 +26,9 @@ bool sweepScenario(const Scenario& scenario, const Arguments& arguments,
   const explore::Bench bench{.isolation = settings.isolation, .file = scenario.file};
   std::string replay = fmt::format("{} sweep {} --seed {}", shellWord(arguments.program),
                                    shellWord(scenario.file), seed);
-  for (const std::string& value : arguments.all("--set")) replay += " --set " + shellWord(value);
+  std::vector<std::string> overrides = arguments.all("--set");
+  hideTokens(overrides);
+  for (const std::string& value : overrides) replay += " --set " + shellWord(value);
 
   const std::vector<Series> series = explore::seriesOf(scenario);
   std::vector<bool> ended(series.size());
@@ -72,10 +74,9 @@ int sweep(const Arguments& arguments) {
   const RunSettings settings = readRunSettings(arguments);
   const std::vector<Scenario> scenarios = loadScenarios(arguments);
   for (const Scenario& scenario : scenarios) {
-    if (std::ranges::count(scenario.modes, harness::Mode::kSim) == 0 ||
-        !scenario.violations.empty()) {
-      throw UsageError(scenario.file +
-                       " cannot be swept: it must run in sim, and keep every promise");
+    insistOnSim(scenario);
+    if (!scenario.violations.empty()) {
+      throw UsageError(scenario.file + " cannot be swept: it must keep every promise");
     }
   }
   Hunt hunt(arguments, settings, Duration::max(), 0, {});

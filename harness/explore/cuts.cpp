@@ -4,6 +4,7 @@
 #include <span>
 
 #include "engine/text/quantity.h"
+#include "harness/scenario/scenario.h"
 
 namespace moonquake::explore {
 namespace {
@@ -60,6 +61,11 @@ class Cutter {
   std::vector<Draft> all() && {
     for (const std::string_view list : {"faults", "workload"}) cutEntries(list);
     cutNodes();
+    if (scenario_.find("duration") == nullptr) {
+      for (const std::string& time :
+           lesserValues(text::formatDuration(harness::Scenario().duration)))
+        put(edit({}), "duration", time);
+    }
     for (const auto step : {&Cutter::cutKey, &Cutter::narrow, &Cutter::lessen}) walk(step, {});
     return std::move(cuts_);
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/text/strings.h"
+
 namespace moonquake::explore {
 namespace {
 
@@ -24,6 +26,15 @@ void emit(YAML::Emitter& out, const Draft& item, int blocks) {
     emit(out, child, long_list ? blocks - 1 : 0);
   }
   out << (item.isList() ? YAML::EndSeq : YAML::EndMap);
+}
+
+void replaceTokens(Draft& item, std::vector<std::string>& tokens) {
+  for (Draft& child : item.children) replaceTokens(child, tokens);
+  const std::string token(text::trim(item.text));
+  if (!item.key.ends_with("auth_token") || token.empty()) return;
+  if (std::ranges::count(tokens, token) == 0) tokens.push_back(token);
+  item.text =
+      "stand-in-for-token-" + std::to_string(std::ranges::find(tokens, token) - tokens.begin() + 1);
 }
 
 }  // namespace
@@ -58,6 +69,12 @@ Draft& append(Draft& map, std::string_view key, Draft entry) {
 
 void erase(Draft& map, std::string_view key) {
   std::erase_if(map.children, [key](const Draft& child) { return child.key == key; });
+}
+
+Draft withoutTokens(Draft scenario) {
+  std::vector<std::string> tokens;
+  replaceTokens(scenario, tokens);
+  return scenario;
 }
 
 std::string print(const Draft& scenario) {

@@ -23,6 +23,10 @@ Draft& put(Draft& map, std::string_view key, std::string_view text);
 Draft& append(Draft& map, std::string_view key, Draft entry);
 void erase(Draft& map, std::string_view key);
 
+/// With a stand-in for each `auth_token`. Those that were equal stay equal, which is all that a run
+/// depends on.
+Draft withoutTokens(Draft scenario);
+
 /// A line for each top-level key, node, flow and fault.
 std::string print(const Draft& scenario);
 

@@ -1,8 +1,10 @@
 // Drawing, steering, sweeping and shrinking. Bugs are planted in a transport.
 #include <gtest/gtest.h>
 #include <moonquake/fault_proxy_transport.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <set>
 
 #include "harness/explore/cuts.h"
@@ -97,6 +99,23 @@ TEST(Trials, ARunThatDependsOnItsProcessIsCaught) {
             kDeterminism);
 }
 
+TEST(Trials, ThoseThatEndedBehindASlowOneOutliveAStop) {
+  std::vector<std::uint64_t> told;
+  harness::Arena shared(sizeof(int), harness::Arena::kShared);
+  const std::atomic_ref last_begun(*reinterpret_cast<int*>(shared.memory().data()));
+  // The first and the last never end, and the last begins only when the others have.
+  const auto trial = [&](std::uint64_t index, const harness::RunOptions&) {
+    if (index == 3) last_begun = 1;
+    if (index == 0 || index == 3) pause();
+    return Result{.verdict = Verdict::kFail};
+  };
+  runTrials({.isolation = {.jobs = 2}}, 4, trial, [&](std::uint64_t index, Result* run) {
+    if (run != nullptr) told.push_back(index);
+    return last_begun == 0;
+  });
+  EXPECT_EQ(told, (std::vector<std::uint64_t>{1, 2}));
+}
+
 TEST(Cuts, AlwaysComeToAnEnd) {
   for (std::uint64_t seed = 1; seed <= 3; ++seed) {
     Draft scenario = drawScenario(seed);
@@ -134,6 +153,23 @@ faults:
   EXPECT_EQ(small.flows.size(), 1);
   EXPECT_LT(small.duration, std::chrono::milliseconds(50));
   EXPECT_EQ(runSim(small, small.seed, bench.options).violations, shrunk.run.violations);
+}
+
+const std::string kFlipped =
+    "nodes: {a: , b: }\nworkload: {from: a, to: b, size: 1, rate: 5/s}\n"
+    "faults:\n  - {do: bit_flip}";
+
+TEST(Shrink, LowersADurationThatWasLeftToItsDefault) {
+  EXPECT_LT(read(print(shrunkFrom(kFlipped, {}).scenario)).duration, std::chrono::milliseconds(1));
+}
+
+TEST(Shrink, ItsTrialsDoNotCountAsReached) {
+  Reach reach;
+  const std::size_t paths = reach.pathsNeverReached().size();
+  const Scenario scenario = read(kFlipped + "\n  - {do: submit_fail, limit: 1}");
+  const Bench bench{.options = {.make_witness = std::bind_front(&Reach::witness, &reach)}};
+  EXPECT_GT(shrink(bench, *scenario.document, runSim(scenario, 1), [] { return true; }).trials, 0);
+  EXPECT_EQ(reach.pathsNeverReached().size(), paths);
 }
 
 TEST(Shrink, MissesAnExpectationByJustAsMuch) {

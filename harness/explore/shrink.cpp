@@ -26,6 +26,8 @@ class Shrinker {
         first_(best.run.violations.at(0)),
         fair_(insideFaultModel(scenarioOf(print(best.scenario), bench))) {
     bench_.isolation.streaks = false;  // Many trials fail, and each would be run twice.
+    bench_.options.make_witness =
+        nullptr;  // How many trials run depends on the jobs and the clock.
   }
 
   /// Goes once through the cuts, with up to that many seeds for each. Returns whether any held.
@@ -58,6 +60,7 @@ class Shrinker {
           return attempt(text_of(index), options);
         },
         [&](std::uint64_t index, Run* run) {
+          if (held) return false;
           if (run == nullptr) return goingOn();
           ++best_.trials;
           if (!failsAlike(*run)) return true;

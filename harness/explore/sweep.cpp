@@ -15,7 +15,7 @@ Draft withoutExpectations(Draft item) {
 }  // namespace
 
 Draft Series::at(const harness::Scenario& scenario, std::uint64_t seed, std::uint64_t nth) const {
-  Draft swept = withoutExpectations(*scenario.document);
+  Draft swept = withoutExpectations(withoutTokens(*scenario.document));
   put(swept, "seed", std::to_string(seed));
   Draft& added = append(swept, "faults", fault);
   if (fault.find("when") != nullptr) {

@@ -13,8 +13,8 @@ namespace moonquake::explore {
 struct Series {
   Draft fault;
 
-  /// The scenario, less its expectations, with a last fault that strikes at the Nth place, from 1.
-  /// Until then the run is the scenario's own.
+  /// The scenario, less its expectations and tokens, with a last fault that strikes at the Nth
+  /// place, from 1. Until then the run is the scenario's own.
   Draft at(const harness::Scenario& scenario, std::uint64_t seed, std::uint64_t nth) const;
 };
 

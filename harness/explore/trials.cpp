@@ -33,7 +33,7 @@ class Trials final : public cli::Campaign {
 
  private:
   void tell(std::uint64_t index, Run* run) {
-    if (count_ > 0 && !sink_(index, run)) count_ = 0;
+    if ((count_ > 0 || run != nullptr) && !sink_(index, run)) count_ = 0;
   }
 
   const Bench& bench_;

@@ -26,7 +26,7 @@ harness::Scenario scenarioOf(const std::string& text, const Bench& bench);
 /// Makes and runs trial `index`, in its child. `options` are the bench's, with a sink for events.
 using Trial = std::function<reports::Run(std::uint64_t index, harness::RunOptions options)>;
 /// Called with each result in order, and several times a second with null. Returns whether to go
-/// on.
+/// on. After a no it still gets the trials that had ended, which may leave gaps.
 using TrialSink = std::function<bool(std::uint64_t index, reports::Run* run)>;
 
 /// A trial whose process dies has failed, whatever its scenario's `violations` say.
