@@ -27,7 +27,7 @@ class Message {
   msghdr* header() { return &header_; }
 
  private:
-  std::array<iovec, 128> parts_;
+  std::array<iovec, 256> parts_;
   msghdr header_{};
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstring>
 
 #include "engine/util/reporter.h"
 
@@ -12,8 +13,10 @@ namespace {
 // So that one busy stream keeps no other, and no timer, waiting.
 constexpr std::size_t kBytesPerTurn = 2 << 20;
 constexpr int kReadsPerTurn = 128;
-constexpr std::size_t kBuffersPerWrite = 64;
-constexpr std::size_t kDropBytes = 16 << 10;
+constexpr std::size_t kBuffersPerWrite = 256;
+// Up to here, to copy a payload once more costs less than a system call of its own.
+constexpr std::size_t kSmallPayload = 16 << 10;
+constexpr std::size_t kSpareBytes = 128 << 10;
 
 }  // namespace
 
@@ -79,11 +82,17 @@ std::size_t Pipe::writeOnce() {
 
 void Pipe::service() {
   const std::uint64_t limit = received_bytes_ + kBytesPerTurn;
+  std::array<std::byte, kSpareBytes> spare;
   IoResult result;
   int reads = 0;
   do {
-    result = readOnce();
-    if (!absorb(result.bytes)) return owner_.onBroken(EPROTO, "a malformed data message");
+    const std::size_t direct = landing_.address == nullptr ? 0 : landing_.length;
+    result = readOnce(direct, spare);
+    received_bytes_ += result.bytes;
+    const std::size_t landed = std::min(result.bytes, direct);
+    if (landed > 0) noteLanded(landed);
+    if (!absorb(std::span(spare).first(result.bytes - landed)))
+      return owner_.onBroken(EPROTO, "a malformed data message");
   } while (result.bytes > 0 && received_bytes_ < limit && ++reads < kReadsPerTurn);
 
   // Answers go out together, after all that could be read.
@@ -94,35 +103,44 @@ void Pipe::service() {
   }
 }
 
-IoResult Pipe::readOnce() {
-  if (landing_.length > 0 && landing_.address == nullptr) {
-    std::array<std::byte, kDropBytes> dropped;
-    const std::array space = {std::span(dropped).first(std::min(landing_.length, kDropBytes))};
-    return stream_->read(space);
-  }
-  // The next header rides on the call that ends this payload.
-  const std::array space = {
-      std::span(landing_.address, landing_.length),
-      std::as_writable_bytes(std::span(&incoming_, 1)).subspan(incoming_bytes_)};
-  return stream_->read(std::span(space).subspan(landing_.length == 0 ? 1 : 0));
+IoResult Pipe::readOnce(std::size_t direct, std::span<std::byte> spare) {
+  // After a large payload, another is likely: only its header rides on this call.
+  const std::array space = {std::span(landing_.address, direct),
+                            after_large_ ? spare.first(sizeof(Header) - incoming_bytes_) : spare};
+  return stream_->read(std::span(space).subspan(direct == 0 ? 1 : 0));
 }
 
-bool Pipe::absorb(std::size_t bytes) {
-  received_bytes_ += bytes;
-  if (const std::size_t landed = std::min(bytes, landing_.length); landed > 0) {
-    if (landing_.address != nullptr) landing_.address += landed;
-    landing_.length -= landed;
-    bytes -= landed;
-    if (landing_.length == 0) owner_.onMessage(current_);
-  }
-  incoming_bytes_ += bytes;
-  if (incoming_bytes_ < sizeof(Header)) return true;
+void Pipe::noteLanded(std::size_t bytes) {
+  if (landing_.address != nullptr) landing_.address += bytes;
+  landing_.length -= bytes;
+  if (landing_.length == 0) owner_.onMessage(current_);
+}
 
+bool Pipe::absorb(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const bool payload = landing_.length > 0;
+    const std::size_t count =
+        std::min(bytes.size(), payload ? landing_.length : sizeof(Header) - incoming_bytes_);
+    std::byte* const to =
+        payload ? landing_.address : reinterpret_cast<std::byte*>(&incoming_) + incoming_bytes_;
+    if (to != nullptr) std::memcpy(to, bytes.data(), count);
+    bytes = bytes.subspan(count);
+    if (payload) {
+      noteLanded(count);
+    } else if ((incoming_bytes_ += count) == sizeof(Header) && !beginMessage()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Pipe::beginMessage() {
   incoming_bytes_ = 0;
   current_ = incoming_;
   const std::optional<Landing> landing = owner_.onHeader(current_);
   if (!landing) return false;
   landing_ = *landing;
+  after_large_ = landing_.address != nullptr && landing_.length > kSmallPayload;
   if (landing_.length == 0) owner_.onMessage(current_);
   return true;
 }

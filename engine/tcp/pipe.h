@@ -15,7 +15,8 @@
 namespace moonquake::tcp {
 
 /// Headers and payloads over a stream. A payload moves straight between the socket and its place in
-/// registered memory, and only inside `service`. Belongs to its executor.
+/// registered memory, except that small ones are read many at a time and then copied. One lands
+/// only inside `service`. Belongs to its executor.
 class Pipe {
  public:
   /// Where an incoming payload goes. With no address it is read and dropped.
@@ -63,9 +64,12 @@ class Pipe {
   };
 
   std::size_t writeOnce();
-  IoResult readOnce();
-  /// False if a header broke the protocol.
-  bool absorb(std::size_t bytes);
+  /// So many bytes of the present payload, and what follows them into `spare`.
+  IoResult readOnce(std::size_t direct, std::span<std::byte> spare);
+  void noteLanded(std::size_t bytes);
+  /// Both are false if a header broke the protocol.
+  bool absorb(std::span<const std::byte> bytes);
+  bool beginMessage();
 
   std::unique_ptr<Stream> stream_;
   Owner& owner_;
@@ -79,6 +83,7 @@ class Pipe {
 
   Header current_;  ///< Whose payload is landing.
   Landing landing_;
+  bool after_large_ = false;
   Header incoming_;
   std::size_t incoming_bytes_ = 0;
   std::uint64_t received_bytes_ = 0;
