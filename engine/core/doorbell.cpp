@@ -1,5 +1,7 @@
 #include "engine/core/doorbell.h"
 
+#include "engine/system/spinner.h"
+
 namespace moonquake {
 
 void Doorbell::ring(Errands errands) {
@@ -13,10 +15,14 @@ void Doorbell::ring(Errands errands) {
 }
 
 void Doorbell::wait(std::uint64_t seen, Duration limit) {
-  std::unique_lock lock(mutex_);
-  ++waiters_;
-  rung_.wait_for(lock, limit, [&] { return rings_ != seen; });
-  --waiters_;
+  thread_local os::Spinner spinner;
+  const auto rung = [&] { return rings_ != seen; };
+  spinner.wait(rung, [&] {
+    std::unique_lock lock(mutex_);
+    ++waiters_;
+    rung_.wait_for(lock, limit, rung);
+    --waiters_;
+  });
 }
 
 }  // namespace moonquake

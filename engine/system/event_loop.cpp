@@ -16,6 +16,7 @@
 
 #include "engine/system/socket_listener.h"
 #include "engine/system/socket_stream.h"
+#include "engine/system/spinner.h"
 #include "engine/util/mutex.h"
 
 namespace moonquake::os {
@@ -148,7 +149,9 @@ class AsioLoop final : public EventLoop {
       pthread_setname_np(pthread_self(), name_.c_str());
       on_loop_thread = true;
       const auto keep_running = asio::make_work_guard(io_);
-      io_.run();
+      for (Spinner spinner; !io_.stopped();) {
+        spinner.wait([this] { return io_.poll_one() > 0; }, [this] { io_.run_one(); });
+      }
     });
     state_ = State::kRunning;
   }
