@@ -22,7 +22,7 @@ class Grants;
 }
 
 /// The part of a peer that any thread may use. The peer is kept while anything holds this.
-struct PeerRef {
+struct PeerRef : std::enable_shared_from_this<PeerRef> {
   std::string name;
   Address address;
   Peer* peer = nullptr;  ///< For the network executor. Null for this engine, and for a file.
@@ -39,7 +39,7 @@ struct PeerRef {
 };
 
 struct Route {
-  std::shared_ptr<PeerRef> peer;
+  PeerRef* peer = nullptr;  ///< Whatever copies a route, to keep it, must hold its peer too.
   Identity identity;
   std::uint64_t local_region = 0;
   std::uint64_t remote_region = 0;

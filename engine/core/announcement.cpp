@@ -14,7 +14,7 @@ std::vector<Target> targetsOf(const TaskList& tasks, std::size_t first, std::siz
     const Task& task = tasks[i];
     if (!include(task)) continue;
     const auto [place, is_new] = places.try_emplace(task.request.target_id, targets.size());
-    if (is_new) targets.push_back({task.handle, task.deadline});
+    if (is_new) targets.push_back({task.handle->shared_from_this(), task.deadline});
     TimePoint& deadline = targets[place->second].deadline;
     deadline = std::max(deadline, task.deadline);
   }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engine/util/backoff.h"
+
 namespace moonquake {
 namespace {
 
@@ -19,6 +21,7 @@ OnFault policyFor(Poller poller, const Settings& settings) {
 
 /// Of two ends, the one that says more about a batch.
 TransferStatusEnum worse(TransferStatusEnum a, TransferStatusEnum b) {
+  if (a == b) return a;
   for (const TransferStatusEnum status : {PENDING, FAILED, INVALID, TIMEOUT, CANCELED}) {
     if (a == status || b == status) return status;
   }
@@ -50,9 +53,9 @@ Batch::Batch(const BatchContext& context, BatchID id, std::size_t capacity, Clos
           context.runtime, context.resolver, context.transports, context.verifier, id, capacity,
           [bell = doorbell_] { bell->ring(Doorbell::kStep | Doorbell::kTell); },
           [this](const Task& task) {
-            context_.segments.refreshLater(
-                task.handle, task.deadline,
-                resumer(task.handle, task.route.task, task.route.task + 1));
+            const std::shared_ptr<Handle> handle = task.handle->shared_from_this();
+            context_.segments.refreshLater(handle, task.deadline,
+                                           resumer(handle, task.route.task, task.route.task + 1));
           }) {}
 
 Status Batch::checkOpen() const {
@@ -82,7 +85,9 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
   }
   std::vector<Task> tasks;
   if (Status status = context_.resolver.admit(requests, tasks); !status.ok()) return status;
-  for (const Task& task : tasks) due_ = std::min(due_.load(), task.deadline);
+  TimePoint due = due_;
+  for (const Task& task : tasks) due = std::min(due, task.deadline);
+  due_ = due;
 
   if (notification != nullptr) {
     announcements_.emplace_back(*notification, first, first + tasks.size());
@@ -91,8 +96,8 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
   // Likewise, or a task that has long arrived would be compared only at its deadline.
   if (context_.runtime.settings.verify_checksums) doorbell_->want(Doorbell::kStep);
   const std::size_t ended_before = tasks_.endedCount();
-  tasks_.append(std::move(tasks));
-  refreshHandles(first);
+  const bool unresolved = tasks_.append(std::move(tasks));
+  if (unresolved) refreshHandles(first);
   if (tasks_.endedCount() != ended_before) {
     announceDue();
     doorbell_->ring(Doorbell::kTell);
@@ -121,9 +126,9 @@ Segments::RefreshCallback Batch::resumer(std::shared_ptr<Handle> handle, std::si
   };
 }
 
-void Batch::pollRange(Poller poller, std::size_t first, std::size_t end) {
+void Batch::pollRange(Poller poller, std::size_t first, std::size_t end, std::size_t enough) {
   const std::size_t ended_before = tasks_.endedCount();
-  tasks_.poll(first, end, policyFor(poller, context_.runtime.settings));
+  tasks_.poll(first, end, policyFor(poller, context_.runtime.settings), enough);
   if (poller == Poller::kObserver && tasks_.leftFaulted()) doorbell_->ring(Doorbell::kStep);
   if (tasks_.endedCount() == ended_before) return;
   announceDue();
@@ -205,8 +210,28 @@ Status Batch::report(std::size_t task, TaskReport& report) {
   return {};
 }
 
-Status Batch::outcome() {
-  const Lock lock(mutex_);
+Status Batch::wait() {
+  using namespace std::chrono_literals;
+  std::uint64_t rings = doorbell_->rings();
+  // A built-in transport rings once for each task that ends, so a poll need find only so many.
+  // The time limit is for other transports, which may not ring.
+  std::uint64_t news = 0;
+  for (Backoff limit(50us, 5ms);; limit.grow()) {
+    {
+      const Lock lock(mutex_);
+      if (freed_) return noSuchBatch(id_);
+      pollRange(Poller::kMover, 0, tasks_.size(), news == 0 ? SIZE_MAX : news);
+      if (tasks_.allEnded() && std::ranges::all_of(announcements_, &Announcement::ended)) {
+        return outcome();
+      }
+    }
+    doorbell_->wait(rings, limit.wait());
+    news = doorbell_->rings() - rings;
+    rings += news;
+  }
+}
+
+Status Batch::outcome() const {
   for (std::size_t i = 0; i < tasks_.size(); ++i) {
     if (!tasks_[i].failure) continue;
     TaskReport report;

@@ -41,9 +41,9 @@ class Batch : public std::enable_shared_from_this<Batch> {
   Status poll(Poller poller, TransferStatus& status);
   Status pollTask(std::size_t task, TransferStatus& status);
   Status pollEach(std::vector<TransferStatus>& statuses);
+  /// Polls until every task and notification has ended. Returns OK, or the first failure.
+  Status wait();
   Status report(std::size_t task, TaskReport& report);
-  /// OK, or the first failure.
-  Status outcome();
   /// One task, or all.
   Status cancel(std::optional<std::size_t> task);
 
@@ -68,7 +68,9 @@ class Batch : public std::enable_shared_from_this<Batch> {
   Segments::RefreshCallback resumer(std::shared_ptr<Handle> handle, std::size_t first,
                                     std::size_t end);
   void refreshHandles(std::size_t first) REQUIRES(mutex_);
-  void pollRange(Poller poller, std::size_t first, std::size_t end) REQUIRES(mutex_);
+  void pollRange(Poller poller, std::size_t first, std::size_t end, std::size_t enough = SIZE_MAX)
+      REQUIRES(mutex_);
+  Status outcome() const REQUIRES(mutex_);
   void stopAll(const Failure& cause) REQUIRES(mutex_);
   bool reclaim() REQUIRES(mutex_);
   void announceDue() REQUIRES(mutex_);

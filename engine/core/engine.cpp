@@ -7,12 +7,9 @@
 #include "engine/core/locator.h"
 #include "engine/core/parts.h"
 #include "engine/util/await.h"
-#include "engine/util/backoff.h"
 
 namespace moonquake {
 namespace {
-
-using namespace std::chrono_literals;
 
 Status withBatch(auto& parts, BatchID id, auto call) {
   if (Status status = parts.checkProcess(); !status.ok()) return status;
@@ -197,16 +194,7 @@ void TransferEngine::notifyBatchMaybeReady(BatchID batch) {
 
 Status TransferEngine::waitTransferCompletion(BatchID batch) {
   if (Status status = checkMayBlock(*parts_->env); !status.ok()) return status;
-  return withBatch(*parts_, batch, [](Batch& found) {
-    // The built-in transports ring. The time limit is for others, which may not.
-    for (Backoff limit(50us, 5ms);; limit.grow()) {
-      const std::uint64_t rings = found.doorbell().rings();
-      TransferStatus progress;
-      if (Status status = found.poll(Poller::kMover, progress); !status.ok()) return status;
-      if (isTerminal(progress.s)) return found.outcome();
-      found.doorbell().wait(rings, limit.wait());
-    }
-  });
+  return withBatch(*parts_, batch, [](Batch& found) { return found.wait(); });
 }
 
 Status TransferEngine::transferSync(const std::vector<Request>& requests) {

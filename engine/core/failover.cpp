@@ -11,7 +11,7 @@ TransportType firstAfter(const Settings& settings, TransportType current, Transp
   const std::size_t start =
       current == UNSPEC ? 0 : std::ranges::find(order, current) - order.begin() + 1;
   for (std::size_t i = 0; i < order.size(); ++i) {
-    const TransportType type = order[(start + i) % order.size()];
+    const TransportType type = order[start + i - (start + i < order.size() ? 0 : order.size())];
     if ((among & maskOf(type)) != 0) return type;
   }
   return UNSPEC;

@@ -15,18 +15,19 @@ Handle::Handle(std::shared_ptr<PeerRef> peer, const Description& description)
   learn(description);
 }
 
-Status Handle::find(const Range& range, std::optional<RegionInfo>& region) const {
+Status Handle::find(const Range& range, RegionMatch& match) const {
   const Lock lock(mutex_);
-  region.reset();
-  const auto entry = firstOverlap(pinned_, range, kLengthOfPinned);
-  if (entry == pinned_.end()) return {};
+  match = {};
+  const auto* entry = hints_.find(pinned_, range, kLengthOfPinned);
+  if (entry == nullptr) return {};
   const Range pinned{entry->second.base, entry->second.length};
   if (!pinned.contains(range)) {
     return Status::InvalidArgument(fmt::format(
         "{} run past the {} of the peer's buffer, {} (if that has changed, open the segment again)",
         range.describe(), range.base < pinned.base ? "start" : "end", pinned.describe()));
   }
-  region = entry->second;
+  const RegionInfo& region = entry->second;
+  match = {region.id, pinned, region.perm, region.transports, region.gaining, region.staged};
   return {};
 }
 

@@ -2,12 +2,12 @@
 
 #include <map>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "engine/control/errands.h"
 #include "engine/control/route.h"
-#include "engine/core/ranges.h"
+#include "engine/core/range_hints.h"
+#include "engine/core/region_match.h"
 #include "engine/util/mutex.h"
 
 namespace moonquake {
@@ -15,7 +15,7 @@ namespace moonquake {
 /// A peer's segment as one `openSegment` saw it: bound to one incarnation, and pinned to every
 /// registration that it has seen. It learns of new ranges, but never of a pinned one's successor.
 /// Thread-safe.
-class Handle {
+class Handle : public std::enable_shared_from_this<Handle> {
  public:
   Handle(std::shared_ptr<PeerRef> peer, const Description& description);
 
@@ -27,7 +27,7 @@ class Handle {
 
   /// The pinned registration that holds the range, or none if the handle has seen no byte of it. An
   /// error if a registration holds only a part.
-  Status find(const Range& range, std::optional<RegionInfo>& region) const;
+  Status find(const Range& range, RegionMatch& match) const;
 
   /// Pins what is new in a later description of the same identity.
   void learn(const Description& description);
@@ -43,6 +43,7 @@ class Handle {
   const Duration uptime_;
   mutable Mutex mutex_;
   std::map<std::uint64_t, RegionInfo> pinned_ GUARDED_BY(mutex_);  ///< By address.
+  mutable RangeHints<decltype(pinned_)> hints_ GUARDED_BY(mutex_);
   TimePoint next_refresh_ GUARDED_BY(mutex_){};
 };
 

@@ -28,14 +28,16 @@ std::vector<Request> requestsFor(std::span<Task* const> tasks, bool merge) {
   while (!tasks.empty()) {
     const std::span<Task* const> run = tasks.first(merge ? mergeableRun(tasks) : 1);
     tasks = tasks.subspan(run.size());
+    std::uint64_t length = 0;
+    for (Task* task : run) {
+      task->index_in_leg = static_cast<int>(requests.size());
+      task->merged_at.reset();
+      if (run.size() > 1) task->merged_at = length;
+      length += task->request.length;
+    }
     Request& request = requests.emplace_back(run[0]->request);
     request.route = &run[0]->route;
-    request.length = 0;
-    for (Task* task : run) {
-      task->index_in_leg = static_cast<int>(requests.size() - 1);
-      task->merged_at = run.size() > 1 ? std::optional(request.length) : std::nullopt;
-      request.length += task->request.length;
-    }
+    request.length = length;
   }
   return requests;
 }
@@ -98,7 +100,7 @@ void Legs::submit(TransportType type, std::span<Task* const> tasks, bool merge) 
     }
     task->phase = Task::Phase::kRunning;
     task->status = {PENDING, 0};
-    task->failure = {};
+    if (task->failure) task->failure = {};
     task->leg = leg;
     task->index_in_leg += static_cast<int>(first_index);
   }

@@ -16,7 +16,7 @@ TEST(Counters, PutsALatencyInTheFirstBucketThatCoversIt) {
                                                    {1ms, 6}, {10s, 18}, {10s + 1ns, 19}};
   for (const auto& [latency, bucket] : buckets) {
     Counters counters;
-    counters.noteCompleted(TCP, {.length = 7}, latency);
+    counters.noteCompleted({TCP, Request::READ, latency, 1, 7});
     const EngineMetrics::Traffic reads = counters.read().transports.at(TCP).reads;
     EXPECT_EQ(reads.latency_buckets.at(bucket), 1U) << latency.count();
     EXPECT_EQ(reads.latency_nanoseconds, static_cast<std::uint64_t>(latency.count()));

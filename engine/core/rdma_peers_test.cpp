@@ -36,6 +36,28 @@ TEST_P(RdmaPeers, TrafficMovesToTcpWhenTheWireIsCut) {
   EXPECT_TRUE(far.memory == near.memory);
 }
 
+TEST_P(RdmaPeers, ALargeRequestIsCutToTheSliceSizeAndSeldomSignalled) {
+  struct Counting : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    int postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) override {
+      for (const ibv_send_wr* each = work; each != nullptr; each = each->next) {
+        const bool is_signalled = (each->send_flags & IBV_SEND_SIGNALED) != 0;
+        ++(is_signalled ? signalled : silent);
+        EXPECT_LE(each->sg_list->length, 5000);
+        EXPECT_TRUE(is_signalled || each->next != nullptr);
+      }
+      return ForwardingVerbs::postSend(qp, work, refused);
+    }
+    std::atomic<int> signalled{0}, silent{0};
+  };
+  const auto verbs = std::make_shared<Counting>(near.device);
+  start(near, {{"transports/rdma/slice_size", "5000"}, {"transports/rdma/watchdog", "60s"}}, verbs);
+  reopen();
+  EXPECT_OK(near->transferSync({request(Request::WRITE, 0, kSize)}));
+  EXPECT_TRUE(far.memory == near.memory);
+  EXPECT_GT(verbs->silent, 2 * verbs->signalled);
+}
+
 TEST_P(RdmaPeers, NoWorkRequestIsEmpty) {
   struct Counting : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;

@@ -191,14 +191,15 @@ Status Registry::retire(const Range& range, Region& region, Holders& holders) {
 void Registry::erase(const Range& range) {
   const Lock lock(mutex_);
   counted_bytes_.set(counted_bytes_.get() - regions_.at(range.base).range.length);
+  hints_.forget();
   regions_.erase(range.base);
   counted_.set(regions_.size());
 }
 
 Status Registry::find(const Range& range, RegionMatch& match) const {
   const Lock lock(mutex_);
-  const auto entry = firstOverlap(regions_, range, kLengthOf);
-  if (entry == regions_.end() || !entry->second.live) {
+  const auto* entry = hints_.find(regions_, range, kLengthOf);
+  if (entry == nullptr || !entry->second.live) {
     return Status::InvalidArgument(range.describe() + " are not registered");
   }
   const Region& region = entry->second;
@@ -207,7 +208,8 @@ Status Registry::find(const Range& range, RegionMatch& match) const {
         fmt::format("{} run past the {} of the registered {}", range.describe(),
                     range.base < region.range.base ? "start" : "end", region.range.describe()));
   }
-  match = {region.id, region.transports, isGaining(region), region.staged, region.source_only};
+  match = {region.id,         region.range,  region.options.perm, region.transports,
+           isGaining(region), region.staged, region.source_only};
   return {};
 }
 

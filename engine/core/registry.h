@@ -10,7 +10,8 @@
 
 #include "engine/control/messages.h"
 #include "engine/control/runtime.h"
-#include "engine/core/ranges.h"
+#include "engine/core/range_hints.h"
+#include "engine/core/region_match.h"
 #include "engine/core/transport_set.h"
 #include "engine/core/waits.h"
 #include "engine/nearby/backings.h"
@@ -19,15 +20,6 @@
 #include "engine/util/reporter.h"
 
 namespace moonquake {
-
-/// A registration, as far as a request needs to know it.
-struct RegionMatch {
-  std::uint64_t id = 0;
-  TransportMask transports = 0;
-  bool gaining = false;  ///< It may yet be put on another transport.
-  TransportMask staged = 0;
-  TransportMask source_only = 0;  ///< Others, for which it can be a request's local end.
-};
 
 /// This engine's registered memory, and which transports hold each buffer. Thread-safe.
 class Registry {
@@ -109,6 +101,7 @@ class Registry {
 
   mutable Mutex mutex_;
   std::map<std::uint64_t, Region> regions_ GUARDED_BY(mutex_);  ///< By address.
+  mutable RangeHints<decltype(regions_)> hints_ GUARDED_BY(mutex_);
   std::uint64_t ids_issued_ GUARDED_BY(mutex_) = 0;
   Share counted_ GUARDED_BY(mutex_){reporter_.counters().buffers, 0};
   Share counted_bytes_ GUARDED_BY(mutex_){reporter_.counters().buffer_bytes, 0};

@@ -31,7 +31,7 @@ TransportMask candidatesFor(const Handle& handle, const RegionMatch& local,
 }
 
 Status queueIsFull(const PeerRef& peer, std::span<const Task> admitted, std::uint32_t limit) {
-  const auto same_peer = [&peer](const Task& task) { return task.route.peer.get() == &peer; };
+  const auto same_peer = [&peer](const Task& task) { return task.route.peer == &peer; };
   if (std::ranges::count_if(admitted, same_peer) == limit) {
     return Status::InvalidArgument(fmt::format(
         "one submission has more tasks for {} than max_pending_tasks ({})", peer.name, limit));
@@ -59,35 +59,57 @@ Status checkShape(const Request& request) {
   return {};
 }
 
+bool holds(const Range& region, std::uint64_t address, std::uint64_t length) {
+  const std::uint64_t offset = address - region.base;
+  return offset < region.length && length - 1 < region.length - offset;
+}
+
+/// Whether the request differs from a ready task's only in its place within the same two buffers.
+bool follows(const Request& request, const Task& task, const Range& local, const Range& remote) {
+  const Request& before = task.request;
+  return task.phase == Task::Phase::kReady && !task.handle->local() &&
+         request.target_id == before.target_id && request.opcode == before.opcode &&
+         request.timeout == before.timeout && request.priority == before.priority &&
+         request.transport_hint == before.transport_hint &&
+         holds(local, reinterpret_cast<std::uint64_t>(request.source), request.length) &&
+         holds(remote, request.target_offset, request.length);
+}
+
 }  // namespace
 
 Status Resolver::admit(std::span<const Request> requests, std::vector<Task>& tasks) const {
   const TimePoint now = runtime_.env.now();
   const std::uint32_t limit = runtime_.settings.max_pending_tasks;
   tasks.reserve(requests.size());
+  const auto refuse = [&tasks](const Status& status) {
+    tasks.pop_back();
+    const std::size_t number = tasks.size();
+    std::ranges::for_each(std::exchange(tasks, {}), release);
+    return status.withContext(fmt::format("request {}", number));
+  };
+  Ends ends;
   for (const Request& request : requests) {
-    Task task;
-    Status status = prepare(request, now, task);
-    if (status.ok() && ++task.route.peer->unfinished_tasks > limit) {
-      release(task);
-      status = queueIsFull(*task.route.peer, tasks, limit);
+    // Most requests of a submission share their buffers, and so their look-ups.
+    if (!tasks.empty() && follows(request, tasks.back(), ends.local.range, ends.remote.range)) {
+      tasks.emplace_back(static_cast<const Plan&>(tasks.back())).request = request;
+    } else if (Status status = prepare(request, now, tasks.emplace_back(), ends); !status.ok()) {
+      return refuse(status);
     }
-    if (!status.ok()) {
-      const std::size_t number = tasks.size();
-      std::ranges::for_each(std::exchange(tasks, {}), release);
-      return status.withContext(fmt::format("request {}", number));
-    }
-    tasks.push_back(std::move(task));
+    const Task& task = tasks.back();
+    if (++task.route.peer->unfinished_tasks <= limit) continue;
+    release(task);
+    return refuse(queueIsFull(*task.route.peer, std::span(tasks).first(tasks.size() - 1), limit));
   }
   return {};
 }
 
-Status Resolver::prepare(const Request& request, TimePoint now, Task& task) const {
+Status Resolver::prepare(const Request& request, TimePoint now, Task& task, Ends& ends) const {
   if (Status status = checkShape(request); !status.ok()) return status;
-  if (Status status = segments_.find(request.target_id, task.handle); !status.ok()) return status;
+  if (Status status = segments_.find(request.target_id, task.hold); !status.ok()) return status;
+  task.handle = task.hold.get();
   task.request = request;
   task.removals_seen = registry_.removals();
-  task.route.peer = task.handle->peer();
+  task.route.peer = task.handle->peer().get();
   task.route.identity = task.handle->identity();
   task.submitted = now;
   const bool own_timeout = request.timeout > Duration::zero();
@@ -95,34 +117,32 @@ Status Resolver::prepare(const Request& request, TimePoint now, Task& task) cons
                                      : runtime_.settings.transfer_timeout);
   if (request.length == 0) return {};
 
-  RegionMatch local;
-  if (Status status = registry_.find(task.localRange(), local); !status.ok()) {
+  if (Status status = registry_.find(task.localRange(), ends.local); !status.ok()) {
     return status.withContext("source");
   }
-  task.route.local_region = local.id;
-  return resolveRemote(task, local).withContext("target");
+  task.route.local_region = ends.local.id;
+  return resolveRemote(task, ends).withContext("target");
 }
 
-Status Resolver::resolveRemote(Task& task, const RegionMatch& local) const {
-  RegionMatch remote;
+Status Resolver::resolveRemote(Task& task, Ends& ends) const {
+  auto& [local, remote] = ends;
   if (task.handle->local()) {
     if (Status status = registry_.find(task.remoteRange(), remote); !status.ok()) return status;
     if (overlapInPart(task.localRange(), task.remoteRange()))
       return Status::InvalidArgument("it overlaps the source in part");
   } else {
-    std::optional<RegionInfo> region;
-    if (Status status = task.handle->find(task.remoteRange(), region); !status.ok()) return status;
-    if (!region) return {};
-    if (!permits(region->perm, task.request.opcode)) {
-      task.failure = {FailureReason::kDenied, region->perm == kGlobalReadOnly
+    if (Status status = task.handle->find(task.remoteRange(), remote); !status.ok()) return status;
+    if (remote.id == 0) return {};
+    if (!permits(remote.perm, task.request.opcode)) {
+      task.failure = {FailureReason::kDenied, remote.perm == kGlobalReadOnly
                                                   ? "the peer's buffer is read-only"
                                                   : "the peer's buffer is for its own use only"};
       return {};
     }
-    remote = {region->id, region->transports, region->gaining, region->staged};
     // Or the handle would stay on a lesser transport for as long as that one worked.
-    if (region->gaining && task.handle->takeRefreshTurn(runtime_.env.now())) {
-      segments_.refresh(task.handle, task.deadline, [](const Failure&, const Description&) {});
+    if (remote.gaining && task.handle->takeRefreshTurn(runtime_.env.now())) {
+      segments_.refresh(task.handle->shared_from_this(), task.deadline,
+                        [](const Failure&, const Description&) {});
     }
   }
   task.route.remote_region = remote.id;
@@ -137,11 +157,12 @@ Status Resolver::resolveRemote(Task& task, const RegionMatch& local) const {
 }
 
 Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const {
-  RegionMatch local;
-  if (!registry_.find(task.localRange(), local).ok() || local.id != task.route.local_region) {
+  Ends ends;
+  if (!registry_.find(task.localRange(), ends.local).ok() ||
+      ends.local.id != task.route.local_region) {
     return unregisteredFailure();
   }
-  if (Status status = resolveRemote(task, local); !status.ok()) {
+  if (Status status = resolveRemote(task, ends); !status.ok()) {
     return {FailureReason::kOutOfRange, status.message()};
   }
   if (task.failure || task.phase == Task::Phase::kReady) return task.failure;
@@ -167,12 +188,12 @@ Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const
 bool Resolver::stillRegistered(Task& task) const {
   const std::uint64_t removals = registry_.removals();
   if (removals == task.removals_seen) return true;
-  const auto holds = [this](const Range& range, std::uint64_t id) {
+  const auto stands = [this](const Range& range, std::uint64_t id) {
     RegionMatch match;
     return registry_.find(range, match).ok() && match.id == id;
   };
-  if (!holds(task.localRange(), task.route.local_region)) return false;
-  if (task.handle->local() && !holds(task.remoteRange(), task.route.remote_region)) return false;
+  if (!stands(task.localRange(), task.route.local_region)) return false;
+  if (task.handle->local() && !stands(task.remoteRange(), task.route.remote_region)) return false;
   task.removals_seen = removals;
   return true;
 }

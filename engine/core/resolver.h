@@ -28,8 +28,13 @@ class Resolver {
   bool stillRegistered(Task& task) const;
 
  private:
-  Status prepare(const Request& request, TimePoint now, Task& task) const;
-  Status resolveRemote(Task& task, const RegionMatch& local) const;
+  struct Ends {
+    RegionMatch local;
+    RegionMatch remote;
+  };
+
+  Status prepare(const Request& request, TimePoint now, Task& task, Ends& ends) const;
+  Status resolveRemote(Task& task, Ends& ends) const;
 
   const Runtime& runtime_;
   const Registry& registry_;

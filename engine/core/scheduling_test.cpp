@@ -1,5 +1,6 @@
 // Transport hints, and the merging of adjacent requests.
 #include <random>
+#include <thread>
 
 #include "engine/testing/peers_fixture.h"
 
@@ -27,6 +28,20 @@ TEST_F(Hints, ChooseTheFirstTransportButLeaveFailover) {
   EXPECT_EQ(settle(batch), COMPLETED);
   EXPECT_EQ(report(batch).transport, RDMA);
   EXPECT_EQ(report(batch).failovers, 1);
+}
+
+TEST_F(FakedEngine, AWaitFailsATaskOverThoughAnEarlierOneIsStillRunning) {
+  start();
+  rdma->script({.outcome = PENDING});
+  const BatchID batch = submit({1, 2});
+  const std::jthread device([this] {
+    eventually([this] { return rdma->calls("getTransferStatus") > 2; });
+    rdma->finish(1, FAILED);
+    rdma->notify(1);
+    EXPECT_TRUE(eventually([this] { return tcp->lengths() == Lengths{2}; }));
+    rdma->finish(0, COMPLETED);
+  });
+  EXPECT_OK(engine->waitTransferCompletion(batch));
 }
 
 TEST_F(Hints, OneThatCannotServeIsPassedOver) {
@@ -90,6 +105,24 @@ TEST_F(Merging, AdjacentRequestsTravelAsOneAndEndOneByOne) {
   ASSERT_EQ(statuses.size(), 3);
   EXPECT_EQ(statuses[1].s, COMPLETED);
   EXPECT_EQ(statuses[1].transferred_bytes, 2);
+}
+
+TEST_F(Merging, ARequestTakesNothingOnTrustFromTheOneBeforeIt) {
+  connect({});
+  const auto refusal = [this](const std::function<void(Request&)>& spoil) {
+    std::vector<Request> requests = adjacent({1, 1, 8});
+    spoil(requests[2]);
+    return engine->transferSync(requests).message().substr(0, 17);
+  };
+  EXPECT_EQ(refusal([](Request& r) { r.target_offset += 2040; }), "request 2: target");
+  EXPECT_EQ(refusal([this](Request& r) { r.source = &buffer[4090]; }), "request 2: source");
+  EXPECT_EQ(refusal([](Request& r) { r.length = SIZE_MAX; }), "request 2: its ra");
+  EXPECT_EQ(refusal([](Request& r) { r.timeout = Duration(-1); }), "request 2: its ti");
+  EXPECT_EQ(refusal([](Request& r) { ++r.target_id; }).substr(0, 10), "request 2:");
+  EXPECT_EQ(rdma->lengths(), Lengths{});
+
+  send(adjacent({1, 0, 2, 3}));
+  EXPECT_EQ(rdma->lengths(), (Lengths{1, 2, 3}));
 }
 
 TEST_F(Merging, IsOffByDefault) {

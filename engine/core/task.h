@@ -15,8 +15,8 @@ namespace moonquake {
 struct Leg;
 class Verification;
 
-/// One request, through all its attempts. Guarded by its batch's lock.
-struct Task {
+/// What is found out about a request as it is submitted.
+struct Plan {
   enum class Phase : std::uint8_t {
     kUnresolved,  ///< Its handle is asking the peer about its range.
     kReady,       ///< About to be handed to `transport`.
@@ -26,18 +26,24 @@ struct Task {
     kEnded,
   };
 
-  Request request;
   Route route;
-  std::shared_ptr<Handle> handle;
+  Handle* handle = nullptr;  ///< Held by a task of the same submission.
   TimePoint submitted;
   TimePoint deadline;
   std::uint64_t removals_seen = 0;  ///< The registry's count, when its buffers were last looked up.
   Phase phase = Phase::kUnresolved;
-
-  TransportType transport = UNSPEC;
   TransportMask candidates = 0;  ///< Transports that claim both buffers.
   TransportMask awaited = 0;     ///< Others that may yet, since an end is still trying to add one.
-  TransportMask failed_on = 0;   ///< Those that tried and failed, as opposed to having no path.
+};
+
+/// One request, through all its attempts. Guarded by its batch's lock.
+struct Task : Plan {
+  explicit Task(const Plan& plan = {}) : Plan(plan) {}
+
+  Request request;
+  std::shared_ptr<Handle> hold;  ///< On its handle, unless it shares an earlier task's plan.
+  TransportType transport = UNSPEC;
+  TransportMask failed_on = 0;  ///< Those that tried and failed, as opposed to having no path.
   int failovers = 0;
   Leg* leg = nullptr;
   int index_in_leg = 0;

@@ -14,31 +14,35 @@ constexpr Duration kStopPollPeriod = std::chrono::milliseconds(20);
 
 }  // namespace
 
-void TaskList::append(std::vector<Task> tasks) {
+bool TaskList::append(std::vector<Task> tasks) {
   std::vector<Task*> ready;
   ready.reserve(tasks.size());
   Counters& counters = runtime_.reporter.counters();
   counters.submitted_tasks += tasks.size();
-  for (Task& fresh : tasks) {
-    fresh.route.batch = batch_;
-    fresh.route.task = tasks_.size();
-    Task& task = tasks_.emplace_back(std::move(fresh));
+  const std::size_t first = tasks_.size();
+  if (first == 0) tasks_.reserve(tasks.size());
+  for (Task& task : submissions_.emplace_back(std::move(tasks))) {
+    task.route.batch = batch_;
+    task.route.task = tasks_.size();
+    tasks_.push_back(&task);
     if (task.failure || task.request.length == 0) {
-      if (!task.failure) counters.noteCompleted(UNSPEC, task.request, Duration::zero());
+      if (!task.failure) counters.noteCompleted({.opcode = task.request.opcode, .tasks = 1});
       end(task, task.failure);
     } else if (task.phase == Phase::kReady) {
       start(task, ready);
     }
   }
   dispatch(std::move(ready));
+  return std::ranges::any_of(std::span(tasks_).subspan(first),
+                             [](const Task* task) { return task->phase == Phase::kUnresolved; });
 }
 
 void TaskList::onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
                            const Failure& failure, const Description& seen) {
   std::vector<Task*> ready;
   for (std::size_t i = first; i < end_index; ++i) {
-    Task& task = tasks_[i];
-    if (task.phase != Phase::kUnresolved || task.handle.get() != &handle) continue;
+    Task& task = *tasks_[i];
+    if (task.phase != Phase::kUnresolved || task.handle != &handle) continue;
     if (Failure cause = failure ? failure : resolver_.resolveAfterRefresh(task, seen)) {
       end(task, std::move(cause));
     } else {
@@ -67,8 +71,12 @@ void TaskList::awaitTransport(Task& task) {
 void TaskList::dispatch(std::vector<Task*> ready) {
   // Each round uses up one failover of every task that is in it again.
   while (!ready.empty()) {
+    TransportMask wanted = 0;
+    for (const Task* task : ready) wanted |= maskOf(task->transport);
     for (const TransportType type : runtime_.settings.transport_order) {
+      if ((wanted & maskOf(type)) == 0) continue;
       std::vector<Task*> group;
+      group.reserve(ready.size());
       for (Task* task : ready) {
         if (task->transport != type) continue;
         task->route.fallbacks = fallbacksOf(runtime_.settings, *task);
@@ -115,13 +123,17 @@ void TaskList::moveTo(Task& task, TransportType transport) {
   task.phase = Phase::kReady;
 }
 
-void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault) {
+void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault,
+                    std::size_t enough) {
   const TimePoint now = runtime_.env.now();
   std::vector<Task*> ready;
   left_faulted_ = false;
   for (std::size_t i = std::max(first, first_open_); i < end_index; ++i) {
-    Task& task = tasks_[i];
+    Task& task = *tasks_[i];
+    const bool was_running = task.phase == Phase::kRunning;
     observe(task, now);
+    if (task.phase == Phase::kRunning && enough == 0) break;
+    if (was_running && task.phase != Phase::kRunning && enough > 0) --enough;
     if (task.ended()) continue;
     const bool late = now >= task.deadline;
     if (task.phase != Phase::kFaulted) {
@@ -140,6 +152,7 @@ void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault) 
       ready.push_back(&task);
     }
   }
+  countCompleted();
   dispatch(std::move(ready));
 }
 
@@ -166,16 +179,29 @@ void TaskList::observeVerification(Task& task, TimePoint now) {
 }
 
 void TaskList::complete(Task& task, TimePoint now) {
-  runtime_.reporter.counters().noteCompleted(task.transport, task.request, now - task.submitted);
+  const Duration latency = now - task.submitted;
+  if (task.transport != uncounted_.transport || task.request.opcode != uncounted_.opcode ||
+      latency != uncounted_.latency) {
+    countCompleted();
+    uncounted_ = {task.transport, task.request.opcode, latency};
+  }
+  ++uncounted_.tasks;
+  uncounted_.bytes += task.request.length;
   end(task, COMPLETED);
+}
+
+void TaskList::countCompleted() {
+  if (uncounted_.tasks > 0) runtime_.reporter.counters().noteCompleted(uncounted_);
+  uncounted_.tasks = uncounted_.bytes = 0;
 }
 
 void TaskList::stop(std::size_t first, std::size_t end_index, const Failure& cause) {
   const TimePoint now = runtime_.env.now();
   for (std::size_t i = std::max(first, first_open_); i < end_index; ++i) {
-    observe(tasks_[i], now);  // It may have finished unseen.
-    stop(tasks_[i], cause);
+    observe(*tasks_[i], now);  // It may have finished unseen.
+    stop(*tasks_[i], cause);
   }
+  countCompleted();
 }
 
 void TaskList::stop(Task& task, const Failure& cause) {
@@ -188,7 +214,7 @@ TimePoint TaskList::nextDue() const {
   const TimePoint soon = runtime_.env.now() + kStopPollPeriod;
   TimePoint due = TimePoint::max();
   for (std::size_t i = first_open_; i < tasks_.size(); ++i) {
-    const Task& task = tasks_[i];
+    const Task& task = *tasks_[i];
     if (!task.ended()) due = std::min(due, task.stopping ? soon : task.deadline);
   }
   return due;
@@ -196,8 +222,8 @@ TimePoint TaskList::nextDue() const {
 
 void TaskList::release() {
   stop(0, size(), shutDownFailure());
-  for (Task& task : tasks_) {
-    if (!task.ended()) end(task, task.stopping);
+  for (Task* task : tasks_) {
+    if (!task->ended()) end(*task, task->stopping);
   }
   legs_.release();
 }
@@ -218,7 +244,7 @@ void TaskList::end(Task& task, TransferStatusEnum status) {
   }
   Resolver::release(task);
   ++ended_;
-  while (first_open_ < tasks_.size() && tasks_[first_open_].ended()) ++first_open_;
+  while (first_open_ < tasks_.size() && tasks_[first_open_]->ended()) ++first_open_;
 }
 
 void TaskList::emit(EventType type, const Task& task) const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <span>
 #include <vector>
 
@@ -37,20 +36,22 @@ class TaskList {
         legs_(transports, capacity, std::move(on_progress)) {}
 
   std::size_t size() const { return tasks_.size(); }
-  const Task& operator[](std::size_t index) const { return tasks_[index]; }
+  const Task& operator[](std::size_t index) const { return *tasks_[index]; }
   std::size_t endedCount() const { return ended_; }
   bool allEnded() const { return ended_ == tasks_.size(); }
   /// Whether the last poll left a faulted task.
   bool leftFaulted() const { return left_faulted_; }
 
-  /// Hands those that are resolved to their transports, and polls none.
-  void append(std::vector<Task> tasks);
+  /// Hands those that are resolved to their transports, and polls none. Returns whether any is
+  /// left unresolved.
+  bool append(std::vector<Task> tasks);
   /// For the unresolved tasks of one handle, among those from `first` to before `end_index`.
   void onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
                    const Failure& failure, const Description& seen);
 
   /// Polls each running task once, and none that it resubmits. Stops those past their deadline.
-  void poll(std::size_t first, std::size_t end_index, OnFault on_fault);
+  /// Once it has seen `enough` attempts end, it goes only as far as the next that has not.
+  void poll(std::size_t first, std::size_t end_index, OnFault on_fault, std::size_t enough);
   void stop(std::size_t first, std::size_t end_index, const Failure& cause);
   /// When a task next needs a poll that nobody may ask for.
   TimePoint nextDue() const;
@@ -62,6 +63,7 @@ class TaskList {
   void observe(Task& task, TimePoint now);
   void observeVerification(Task& task, TimePoint now);
   void complete(Task& task, TimePoint now);
+  void countCompleted();
   void stop(Task& task, const Failure& cause);
   bool failOver(Task& task);
   void moveTo(Task& task, TransportType transport);
@@ -78,10 +80,13 @@ class TaskList {
   const BatchID batch_;
   const Closure on_progress_;
   const WaitHandler on_wait_;
-  std::deque<Task> tasks_;  ///< Transports keep pointers to their routes.
+  /// No task ever moves, since transports keep pointers to their routes.
+  std::vector<std::vector<Task>> submissions_;
+  std::vector<Task*> tasks_;
   std::size_t ended_ = 0;
   std::size_t first_open_ = 0;  ///< Every task before this one has ended.
   bool left_faulted_ = false;
+  Counters::Completions uncounted_;  ///< None, between calls.
   Legs legs_;
 };
 

@@ -28,6 +28,7 @@ class Verification {
   void end(Failure failure);
 
   const Route route_;
+  const std::shared_ptr<PeerRef> peer_ = route_.peer->shared_from_this();
   const Range local_;
   const std::uint64_t remote_;
   const TimePoint deadline_;

@@ -12,6 +12,7 @@ Job::Job(const Request& request, std::shared_ptr<const Closure> on_end)
       length(request.length),
       priority(request.priority),
       route(*request.route),
+      peer_(route.peer == nullptr ? nullptr : route.peer->shared_from_this()),
       on_end_(std::move(on_end)) {}
 
 TransferStatus Job::status() const {

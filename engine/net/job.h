@@ -64,6 +64,7 @@ class Job {
  private:
   void endIfDue();
 
+  const std::shared_ptr<PeerRef> peer_;
   const std::shared_ptr<const Closure> on_end_;
   std::atomic<TransferStatusEnum> status_{PENDING};
   std::atomic<std::uint64_t> landed_bytes_{0};

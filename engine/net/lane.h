@@ -73,6 +73,7 @@ class Lane : public PeerLink {
 
   /// The next slice, if the peer allows any to be sent.
   const Slice* next() { return peer_.maySend() ? queue_.front() : nullptr; }
+  std::size_t waitingPieces() const { return queue_.size(); }
   /// Moves up to `max_bytes` of `next()` onto the carrier.
   const Slice& load(Carrier& carrier, std::uint64_t max_bytes);
   /// For a `next()` that cannot be sent now, though others can. It comes up again shortly.

@@ -63,6 +63,7 @@ Status NetTransport::uninstall() {
   std::vector<Order> unseen;
   {
     const Lock lock(mutex_);
+    index_.clear();
     buffers_.clear();
     leaving_.clear();
     installed_ = false;
@@ -100,7 +101,10 @@ Status NetTransport::allocateSubBatch(SubBatchRef& batch, std::size_t) {
 
 Status NetTransport::freeSubBatch(SubBatchRef& batch) {
   // For a wrapper that does not pass `abortTask` on.
-  for (std::size_t i = 0; i < batch->size(); ++i) abortTask(batch, static_cast<int>(i));
+  const auto& entries = static_cast<JobList*>(batch)->entries;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].job) abortTask(batch, static_cast<int>(i));
+  }
   delete std::exchange(batch, nullptr);
   return {};
 }
@@ -110,8 +114,10 @@ Status NetTransport::submitTransferTasks(SubBatchRef batch, const std::vector<Re
     return Status::InvalidArgument("a built-in transport takes only its engine's requests");
   }
   auto& list = *static_cast<JobList*>(batch);
+  if (list.entries.empty()) list.entries.reserve(requests.size());
   const std::size_t finished = finishAtOnce(requests);
-  for (std::size_t i = 0; i < finished; ++i) list.entries.push_back({nullptr, requests[i].length});
+  for (std::size_t i = 0; i < finished; ++i)
+    list.entries.emplace_back().length = requests[i].length;
   if (finished > 0 && list.on_progress) list.on_progress();
   if (finished == requests.size()) return {};
 
@@ -222,8 +228,8 @@ Lane* NetTransport::abortJob(Job& job) {
 
 const ServedBuffer* NetTransport::findBuffer(std::uint64_t region) {
   const Lock lock(mutex_);
-  const auto buffer = buffers_.find(region);
-  return buffer == buffers_.end() ? nullptr : buffer->second.get();
+  const auto buffer = index_.find(region);
+  return buffer == index_.end() ? nullptr : buffer->second;
 }
 
 void NetTransport::withAllBuffers(std::function<void(std::span<ServedBuffer* const>)> visit) {
@@ -248,6 +254,7 @@ Status NetTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions&) {
     if (Status status = pin(desc, buffer); !status.ok() || !buffer) return status;
     served = buffer.get();
     const Lock lock(mutex_);
+    index_.emplace(desc.id, served);
     buffers_.emplace(desc.id, std::move(buffer));
   }
   (served->source_only ? desc.source_only : desc.transports).push_back(type_);
@@ -284,6 +291,7 @@ void NetTransport::withdraw(std::uint64_t region) {
     const Lock lock(mutex_);
     auto entry = buffers_.extract(region);
     if (entry.empty()) return;
+    index_.erase(region);
     leaving_.insert(std::move(entry));
   }
   control_->reception.forEachVisitor([region](Visitor& visitor) { visitor.withdraw(region); });

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "engine/control/control_service.h"
@@ -106,6 +107,8 @@ class NetTransport : public Transport {
   bool installed_ GUARDED_BY(mutex_) = false;
   std::vector<Order> orders_ GUARDED_BY(mutex_);
   std::map<std::uint64_t, std::unique_ptr<ServedBuffer>> buffers_ GUARDED_BY(mutex_);
+  /// The same, since a tree of thousands is slow to search.
+  std::unordered_map<std::uint64_t, const ServedBuffer*> index_ GUARDED_BY(mutex_);
   /// Withdrawn, and not yet unpinned.
   std::map<std::uint64_t, std::unique_ptr<ServedBuffer>> leaving_ GUARDED_BY(mutex_);
 };

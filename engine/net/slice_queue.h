@@ -18,6 +18,13 @@ class SliceQueue {
     return std::ranges::all_of(lines_, [](const Line& line) { return line.waiting.empty(); });
   }
 
+  /// How many pieces wait, of which some may no longer be wanted.
+  std::size_t size() const {
+    std::size_t count = 0;
+    for (const Line& line : lines_) count += line.waiting.size();
+    return count;
+  }
+
   void add(const std::shared_ptr<Job>& job) { join(*job).push_back({job, 0, job->length}); }
 
   /// For a slice that was taken and did not land. It goes before the rest of its priority.

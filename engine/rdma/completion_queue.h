@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <deque>
@@ -36,11 +37,16 @@ class CompletionQueue {
   bool hasRoom(Need need) const {
     return suffices(need) && (serving_ || (waiting_[need].empty() && !mayServe(kProbe)));
   }
-  void reserve() { --room_; }
+  /// What is left for a QP that has work already, if nobody else is waiting.
+  std::uint32_t spareRoom() const {
+    const bool contested = std::ranges::any_of(waiting_, [](auto& line) { return !line.empty(); });
+    return contested || room_ < kept_ ? 0 : room_ - kept_;
+  }
+  void reserve(std::uint32_t count) { room_ -= count; }
   /// Call it with 1 as a probe reserves its room, and with -1 as it gives that back.
   void countProbes(int change) { probes_left_ -= change; }
-  /// For a work request whose completion has been polled.
-  void release() { ++room_; }
+  /// For work requests of which the last one's completion has been polled.
+  void release(std::uint32_t count) { room_ += count; }
   /// For the work of a destroyed QP, whose completions may still be in the queue.
   void releaseWhenDrained(std::uint32_t count);
   /// Runs `retry` once, in its turn. The room is its own only until it returns.

@@ -5,6 +5,14 @@
 #include "engine/text/quantity.h"
 
 namespace moonquake::rdma {
+namespace {
+
+constexpr std::uint32_t kMostInTrain = 16;
+constexpr std::uint64_t kMostBytesInTrain = 1 << 30;
+// A train is silent until its end, and must not look like a dead rail.
+constexpr int kTrainsInWatchdog = 16;
+
+}  // namespace
 
 Endpoint::Endpoint(Lane& lane, Nic& device, Owner& owner, const Plan& plan)
     : Carrier(lane.peer().newConnectionId()),
@@ -13,6 +21,7 @@ Endpoint::Endpoint(Lane& lane, Nic& device, Owner& owner, const Plan& plan)
       owner_(owner),
       plan_(plan),
       depth_(device.queueDepth()),
+      slice_bytes_(lane.runtime().settings.rdma.slice_bytes),
       qp_(device),
       probe_spacing_(std::chrono::milliseconds(10), std::chrono::milliseconds(500)),
       watchdog_(lane.runtime().settings.rdma.watchdog),
@@ -56,20 +65,28 @@ void Endpoint::onHandshake(const Status& status, const Connect::Reply& reply) {
 void Endpoint::probe() {
   if (!device_.cq().hasRoom(need())) return retryWhenRoom();
   ibv_sge source = device_.probeSource();
-  source.length = std::min(source.length, probe_target_.length);
+  source.length = std::min({source.length, probe_target_.length, slice_bytes_});
   stage(IBV_WR_RDMA_WRITE, source, probe_target_.address, probe_target_.rkey);
   pace_.add(source.length, now());
   post();
 }
 
 bool Endpoint::hasRoom() {
-  if (!ready() || in_flight.size() == depth_) return false;
+  if (!ready() || qp_.reserved() == depth_) return false;
   // Or the first rail to connect would get all the work, from every peer that starts just then.
-  if (!pace_.measured() && pace_.queued() >= lane_.runtime().settings.rdma.slice_bytes)
-    return false;
+  if (!pace_.measured() && pace_.queued() >= slice_bytes_) return false;
   if (device_.cq().hasRoom(need())) return true;
   retryWhenRoom();
   return false;
+}
+
+std::uint64_t Endpoint::longestTrain() const {
+  if (!pace_.measured()) return slice_bytes_;
+  const Duration each = std::max(pace_.toCarry(slice_bytes_), Duration(1));
+  const auto in_time = lane_.runtime().settings.rdma.watchdog / kTrainsInWatchdog / each;
+  const auto count = std::min<std::uint64_t>({kMostInTrain, static_cast<std::uint64_t>(in_time),
+                                              depth_ - qp_.reserved(), device_.cq().spareRoom()});
+  return std::max<std::uint64_t>(std::min(count * slice_bytes_, kMostBytesInTrain), slice_bytes_);
 }
 
 void Endpoint::retryWhenRoom() {
@@ -88,14 +105,22 @@ void Endpoint::stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey,
   stage(slice.writes() ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, local, slice.remote(), rkey);
 }
 
-void Endpoint::stage(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote,
+void Endpoint::stage(ibv_wr_opcode opcode, ibv_sge local, std::uint64_t remote,
                      std::uint32_t rkey) {
-  qp_.reserve(state_ == State::kProbing);
+  const std::uint32_t count = std::max(requestsFor(local.length), 1U);
+  qp_.reserve(count, state_ == State::kProbing);
+  ++staged_trains_;
+  ibv_send_wr request{.num_sge = 1, .opcode = opcode, .wr = {.rdma = {remote, rkey}}};
+  for (std::uint32_t i = 1; i < count; ++i) {
+    staged_buffers_.push_back({local.addr, slice_bytes_, local.lkey});
+    staged_.push_back(request);
+    local.addr += slice_bytes_;
+    local.length -= slice_bytes_;
+    request.wr.rdma.remote_addr += slice_bytes_;
+  }
+  request.send_flags = IBV_SEND_SIGNALED;
   staged_buffers_.push_back(local);
-  ibv_send_wr& request = staged_.emplace_back();
-  request.opcode = opcode;
-  request.num_sge = 1;
-  request.wr.rdma = {remote, rkey};
+  staged_.push_back(request);
 }
 
 void Endpoint::sound() {
@@ -121,7 +146,7 @@ void Endpoint::post() {
   for (std::size_t i = 0; i < staged_.size(); ++i) staged_[i].sg_list = &staged_buffers_[i];
   if (Status status = qp_.post(staged_); !status.ok()) return owner_.onFault({status.message()});
 
-  watchdog_.onPosted(staged_.size(), now());
+  watchdog_.onPosted(std::exchange(staged_trains_, 0), now());
   staged_.clear();
   staged_buffers_.clear();
   watchUntil(watchdog_.quietSince() + watchdog_.patience());
@@ -136,7 +161,7 @@ void Endpoint::onCompletion(const ibv_wc& completion) {
     return owner_.onFault({ibv_wc_status_str(completion.status), completion.status,
                            gave_up ? watchdog_.patience() : Duration::zero()});
   }
-  qp_.completed();
+  qp_.completed(state_ == State::kProbing ? 1 : requestsFor(in_flight.front().length));
   const TimePoint completed = now();
   const Duration latency = watchdog_.onCompleted(completed);
   if (state_ == State::kProbing) pace_.forget();

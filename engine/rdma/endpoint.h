@@ -64,6 +64,9 @@ class Endpoint final : public Carrier, private QpUser {
 
   /// Whether it can take another slice now. If the CQ is why not, the lane advances when it can.
   bool hasRoom();
+  /// With room: the most bytes to load at once. They go as a train of work requests, of which only
+  /// the last is signalled.
+  std::uint64_t longestTrain() const;
   /// For the slice that was just loaded.
   void stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey, TimePoint now);
 
@@ -73,7 +76,11 @@ class Endpoint final : public Carrier, private QpUser {
   void onHandshake(const Status& status, const Connect::Reply& reply);
   void probe();
   void post();
-  void stage(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote, std::uint32_t rkey);
+  /// In parts of at most `transports/rdma/slice_size`.
+  void stage(ibv_wr_opcode opcode, ibv_sge local, std::uint64_t remote, std::uint32_t rkey);
+  std::uint32_t requestsFor(std::uint64_t bytes) const {
+    return static_cast<std::uint32_t>((bytes + slice_bytes_ - 1) / slice_bytes_);
+  }
   CompletionQueue::Need need() const {
     if (state_ == State::kProbing) return CompletionQueue::kProbe;
     return in_flight.empty() ? CompletionQueue::kFirst : CompletionQueue::kMore;
@@ -91,11 +98,13 @@ class Endpoint final : public Carrier, private QpUser {
   Owner& owner_;
   Plan plan_;
   const std::uint32_t depth_;
+  const std::uint32_t slice_bytes_;
   State state_ = State::kHandshaking;
   QueuePair qp_;
   ProbeTarget probe_target_;
   std::vector<ibv_sge> staged_buffers_;
   std::vector<ibv_send_wr> staged_;
+  std::size_t staged_trains_ = 0;
   std::array<bool, 3> waiting_for_room_{};  ///< By need.
   Pace pace_;
   bool passed_over_ = false;

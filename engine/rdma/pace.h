@@ -37,6 +37,7 @@ class Pace {
   /// The next sample stands alone.
   void forget() { measured_ = false; }
 
+  Duration toCarry(std::uint64_t bytes) const { return timeFor(weightOf(bytes)); }
   Duration toDrain() const { return timeFor(queued_); }
   /// Until so many more bytes would be done. A connection that has gone quiet looks ever slower.
   Duration toFinish(std::uint64_t bytes, TimePoint now) const {

@@ -93,17 +93,16 @@ void QueuePair::endProbe() {
   if (std::exchange(probing_, false)) nic_.cq().countProbes(-1);
 }
 
-void QueuePair::reserve(bool probe) {
+void QueuePair::reserve(std::uint32_t count, bool probe) {
   probing_ = probe;
   if (probe) nic_.cq().countProbes(1);
-  nic_.cq().reserve();
-  ++reserved_;
+  nic_.cq().reserve(count);
+  reserved_ += count;
 }
 
 Status QueuePair::post(std::span<ibv_send_wr> work) {
   for (ibv_send_wr& request : work) {
     request.wr_id = tag_;
-    request.send_flags = IBV_SEND_SIGNALED;
     request.next = &request == &work.back() ? nullptr : &request + 1;
   }
   ibv_send_wr* refused = nullptr;
@@ -111,10 +110,10 @@ Status QueuePair::post(std::span<ibv_send_wr> work) {
   return error == 0 ? Status() : verbsError("post_send", error);
 }
 
-void QueuePair::completed() {
+void QueuePair::completed(std::uint32_t count) {
   endProbe();
-  --reserved_;
-  nic_.cq().release();
+  reserved_ -= count;
+  nic_.cq().release(count);
 }
 
 }  // namespace moonquake::rdma

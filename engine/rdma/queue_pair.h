@@ -27,13 +27,14 @@ class QueuePair {
   /// The device gives up some time after `patience`.
   Status sendTo(const QpAddress& remote, Duration patience);
 
-  /// Takes the CQ room for one work request, which the caller has seen to be there.
+  /// Takes the CQ room for so many work requests, which the caller has seen to be there.
   /// A probe is its QP's only work.
-  void reserve(bool probe);
+  void reserve(std::uint32_t count, bool probe);
+  std::uint32_t reserved() const { return reserved_; }
   /// Sets each request's `wr_id` and `next`. After an error, some may have been posted.
   Status post(std::span<ibv_send_wr> work);
-  /// For each completion, in order.
-  void completed();
+  /// For each completion, in order, with the number of work requests that it ends.
+  void completed(std::uint32_t count);
 
  private:
   void endProbe();

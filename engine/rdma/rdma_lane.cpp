@@ -151,10 +151,15 @@ void RdmaLane::stageSlices() {
     const Ends ends{buffer.detours, keys->detours};
     if (keepNearest(able, ends)) addCrossings(ends);
     waiting->job->flush_gpu = waiting->writes() ? keys->flush_gpu : buffer.flush_gpu;
-    const std::uint64_t bytes =
-        std::min<std::uint64_t>(waiting->length, runtime().settings.rdma.slice_bytes);
+    const std::uint64_t slice_bytes = runtime().settings.rdma.slice_bytes;
+    std::uint64_t bytes = std::min(waiting->length, slice_bytes);
     Rail* rail = quickestRail(able, bytes, now, next_rail_);
     if (rail == nullptr) break;
+    // As far as there is enough left for every other rail to get as much.
+    const std::uint64_t share = waiting->length / able.size() * waitingPieces();
+    if (share >= 2 * slice_bytes) {
+      bytes = std::min(share - share % slice_bytes, rail->endpoint()->longestTrain());
+    }
     const Key local = *local_key(rail);
     const Key remote = *remote_key(rail);
     Endpoint& endpoint = *rail->endpoint();

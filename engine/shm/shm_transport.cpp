@@ -54,7 +54,36 @@ class Reach {
   std::shared_ptr<const nearby::Grant> grant_;
 };
 
-bool copyWhole(const MappedGrant& grant, const Request& request) {
+/// How many of the first requests can be copied between two looks at the grant of the very first.
+std::size_t runLength(const MappedGrant& grant, std::span<const Request> requests,
+                      std::uint64_t& bytes) {
+  const Route& first = *requests[0].route;
+  bytes = requests[0].length;
+  std::size_t count = 1;
+  for (const Request& request : requests.subspan(1)) {
+    const Route& route = *request.route;
+    if (route.peer != first.peer || route.identity != first.identity ||
+        route.local_region != first.local_region || route.remote_region != first.remote_region ||
+        !grant.covers(request.opcode, request.target_offset, request.length) ||
+        bytes + request.length > MappedGrant::kMaxCopy) {
+      break;
+    }
+    bytes += request.length;
+    ++count;
+  }
+  return count;
+}
+
+bool copyTogether(const MappedGrant& grant, std::span<const Request> run) {
+  if (!grant.begin()) return false;
+  for (const Request& request : run) {
+    grant.copy(request.opcode, static_cast<std::byte*>(request.source), request.target_offset,
+               request.length);
+  }
+  return grant.end();
+}
+
+bool copyInPieces(const MappedGrant& grant, const Request& request) {
   for (std::uint64_t done = 0; done < request.length; done += MappedGrant::kMaxCopy) {
     if (!grant.begin()) return false;
     grant.copy(request.opcode, static_cast<std::byte*>(request.source) + done,
@@ -103,23 +132,32 @@ class ShmTransport final : public NetTransport {
     Reach reach(*sources_);
     std::uint64_t budget = 0;
     std::size_t finished = 0;
-    for (const Request& request : requests) {
+    while (finished < requests.size()) {
       // With a grant comes a hold on a buffer, so the transport is still installed.
-      const MappedGrant* grant = reach.grantFor(request);
+      const MappedGrant* grant = reach.grantFor(requests[finished]);
       if (grant == nullptr) break;
       if (finished == 0)
         budget = runtime().env.mayBlock() ? kMaxBytesAtOnce : MappedGrant::kMaxCopy;
-      if (request.length > budget) break;
-      budget -= request.length;
+      std::uint64_t bytes = 0;
+      const auto rest = requests.subspan(finished);
+      const auto run = rest.first(runLength(*grant, rest, bytes));
+      if (bytes > budget) break;
+      budget -= bytes;
+      if (runtime().reporter.followsTasks()) announce(run);
+      if (!(run.size() == 1 ? copyInPieces(*grant, run[0]) : copyTogether(*grant, run))) break;
+      finished += run.size();
+    }
+    return finished;
+  }
+
+  void announce(std::span<const Request> requests) const {
+    for (const Request& request : requests) {
       runtime().reporter.emit({.type = EventType::kTaskSubmitted,
                                .peer = request.route->peer->name,
                                .transport = SHM,
                                .batch = request.route->batch,
                                .task = request.route->task});
-      if (!copyWhole(*grant, request)) break;
-      ++finished;
     }
-    return finished;
   }
 
   const std::shared_ptr<Sources> sources_ = std::make_shared<Sources>();

@@ -26,13 +26,15 @@ void Counters::noteEvent(const Event& event) {
   }
 }
 
-void Counters::noteCompleted(TransportType transport, const Request& request, Duration latency) {
-  Traffic& traffic = request.opcode == Request::READ ? of(transport).reads : of(transport).writes;
+void Counters::noteCompleted(const Completions& alike) {
+  PerTransport& counts = of(alike.transport);
+  Traffic& traffic = alike.opcode == Request::READ ? counts.reads : counts.writes;
   const auto& bounds = kLatencyBoundsMicroseconds;
-  const auto microseconds = std::chrono::ceil<std::chrono::microseconds>(latency).count();
-  ++traffic.latency_buckets[std::ranges::lower_bound(bounds, microseconds) - bounds.begin()];
-  traffic.latency_nanoseconds += latency.count();
-  traffic.bytes += request.length;
+  const auto microseconds = std::chrono::ceil<std::chrono::microseconds>(alike.latency).count();
+  traffic.latency_buckets[std::ranges::lower_bound(bounds, microseconds) - bounds.begin()] +=
+      alike.tasks;
+  traffic.latency_nanoseconds += alike.tasks * alike.latency.count();
+  traffic.bytes += alike.bytes;
 }
 
 Counters::Nic& Counters::nic(int index) {

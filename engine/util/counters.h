@@ -46,8 +46,17 @@ class Counters {
     Count failovers;
   };
 
+  /// Completed tasks that are counted as one.
+  struct Completions {
+    TransportType transport = UNSPEC;
+    Request::OpCode opcode = Request::READ;
+    Duration latency{0};  ///< Of each.
+    std::uint64_t tasks = 0;
+    std::uint64_t bytes = 0;
+  };
+
   void noteEvent(const Event& event);
-  void noteCompleted(TransportType transport, const Request& request, Duration latency);
+  void noteCompleted(const Completions& alike);
   /// Lasts as long as this object.
   Nic& nic(int index);
 

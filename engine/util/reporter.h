@@ -20,6 +20,8 @@ class Reporter {
 
   /// Fills in the time.
   void emit(Event event) const;
+  /// Whether anyone hears of each task's start, which nothing counts.
+  bool followsTasks() const { return observer_ || logs(LogLevel::kDebug); }
   void log(LogLevel level, std::string line) const;
   Counters& counters() const { return counters_; }
   Duration uptime() const { return env_.now() - started_; }

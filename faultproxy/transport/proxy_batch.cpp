@@ -34,6 +34,7 @@ Status ProxyBatch::submit(const std::vector<Request>& requests) {
   const std::lock_guard lock(mutex_);
   std::vector<int> accepted;
   Status status = submitInner(requests, accepted);
+  if (tasks_.empty()) tasks_.reserve(accepted.size());
   for (std::size_t i = 0; i < accepted.size(); ++i) tasks_.push_back({requests[i], accepted[i]});
   return status;
 }

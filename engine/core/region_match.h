@@ -1,0 +1,23 @@
+#pragma once
+
+#include <moonquake/types.h>
+
+#include <cstdint>
+
+#include "engine/core/ranges.h"
+#include "engine/util/transport_mask.h"
+
+namespace moonquake {
+
+/// A registration, here or at a peer, as far as a request needs to know it.
+struct RegionMatch {
+  std::uint64_t id = 0;  ///< 0 for none.
+  Range range;
+  Permission perm = kGlobalReadWrite;
+  TransportMask transports = 0;
+  bool gaining = false;  ///< It may yet be put on another transport.
+  TransportMask staged = 0;
+  TransportMask source_only = 0;  ///< Others, for which it can be a request's local end.
+};
+
+}  // namespace moonquake
