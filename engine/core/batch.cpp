@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/system/relief.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake {
@@ -213,22 +214,39 @@ Status Batch::report(std::size_t task, TaskReport& report) {
 Status Batch::wait() {
   using namespace std::chrono_literals;
   std::uint64_t rings = doorbell_->rings();
+  std::optional<Status> result = pollToEnd(SIZE_MAX);
+  if (result) return *result;
+
   // A built-in transport rings once for each task that ends, so a poll need find only so many.
-  // The time limit is for other transports, which may not ring.
-  std::uint64_t news = 0;
-  for (Backoff limit(50us, 5ms);; limit.grow()) {
-    {
-      const Lock lock(mutex_);
-      if (freed_) return noSuchBatch(id_);
-      pollRange(Poller::kMover, 0, tasks_.size(), news == 0 ? SIZE_MAX : news);
-      if (tasks_.allEnded() && std::ranges::all_of(announcements_, &Announcement::ended)) {
-        return outcome();
-      }
-    }
-    doorbell_->wait(rings, limit.wait());
-    news = doorbell_->rings() - rings;
+  // Polls with no news are for other transports, which may not ring.
+  const auto look = [&] {
+    const std::uint64_t news = doorbell_->rings() - rings;
     rings += news;
+    result = pollToEnd(news == 0 ? SIZE_MAX : news);
+    return result.has_value();
+  };
+  unsigned glances = 0;
+  const auto glance = [&] {
+    return (doorbell_->rings() != rings || ++glances % 256 == 0) && look();
+  };
+  thread_local os::WaitStreak streak;
+  if (streak.begin() && !context_.runtime.network.borrowThread(std::cref(glance))) streak.cut();
+  for (Backoff limit(50us, 5ms); !result; limit.grow()) {
+    doorbell_->wait(rings, limit.wait());
+    look();
   }
+  streak.end();
+  return *result;
+}
+
+std::optional<Status> Batch::pollToEnd(std::size_t enough) {
+  const Lock lock(mutex_);
+  if (freed_) return noSuchBatch(id_);
+  pollRange(Poller::kMover, 0, tasks_.size(), enough);
+  if (tasks_.allEnded() && std::ranges::all_of(announcements_, &Announcement::ended)) {
+    return outcome();
+  }
+  return std::nullopt;
 }
 
 Status Batch::outcome() const {

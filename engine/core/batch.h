@@ -70,6 +70,8 @@ class Batch : public std::enable_shared_from_this<Batch> {
   void refreshHandles(std::size_t first) REQUIRES(mutex_);
   void pollRange(Poller poller, std::size_t first, std::size_t end, std::size_t enough = SIZE_MAX)
       REQUIRES(mutex_);
+  /// What `wait` returns, if everything has ended.
+  std::optional<Status> pollToEnd(std::size_t enough);
   Status outcome() const REQUIRES(mutex_);
   void stopAll(const Failure& cause) REQUIRES(mutex_);
   bool reclaim() REQUIRES(mutex_);

@@ -6,7 +6,9 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <thread>
 
+#include "engine/testing/logging_env.h"
 #include "engine/testing/peers_fixture.h"
 
 namespace moonquake::test {
@@ -256,6 +258,49 @@ class RawClient {
  private:
   int fd_ = socket(AF_INET, SOCK_STREAM, 0);
 };
+
+TEST_P(Peers, ThreadsThatComeAndGoCanDoTheEnginesWork) {
+  struct Spy : LoggingEnv {
+    std::unique_ptr<Executor> makeExecutor(std::string_view name) override {
+      std::unique_ptr<Executor> executor = LoggingEnv::makeExecutor(name);
+      if (name == "mq-network") network = executor.get();
+      return executor;
+    }
+    Executor* network = nullptr;
+  };
+  const auto env = std::make_shared<Spy>();
+  thread_local bool is_ours = false;
+  std::atomic<int> sent_by_us{0};
+  near.env = env;
+  near.observer = [&sent_by_us](const Event& event) {
+    if (event.type == EventType::kTaskSubmitted && is_ours) ++sent_by_us;
+  };
+  start(near);
+  reopen();
+
+  const auto write_a_few = [&](std::size_t offset) {
+    is_ours = true;
+    for (std::size_t i = 0; i < 10; ++i) {
+      const BatchID batch = near->allocateBatch(1);
+      EXPECT_OK(near->submitTransfer(batch, {request(Request::WRITE, offset + 100 * i)}));
+      env->network->borrowThread([] { return true; });
+      env->network->borrowThread([&] {
+        TransferStatus status;
+        return near->getTransferStatus(batch, status).ok() && isTerminal(status.s);
+      });
+      EXPECT_OK(near->waitTransferCompletion(batch));
+      EXPECT_OK(near->freeBatch(batch));
+    }
+  };
+  std::size_t written = 0;
+  for (; sent_by_us < 10 && written + 2000 < kSize; written += 2000) {
+    const std::jthread one(write_a_few, written);
+    const std::jthread other(write_a_few, written + 1000);
+  }
+  near.engine.reset();
+  EXPECT_GE(sent_by_us, 10);
+  EXPECT_TRUE(far.memory.substr(0, written) == near.memory.substr(0, written));
+}
 
 TEST_P(Peers, AMalformedControlMessageClosesThatConnectionAlone) {
   using namespace std::string_literals;

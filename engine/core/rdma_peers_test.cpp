@@ -2,6 +2,7 @@
 #include <moonquake/forwarding_verbs.h>
 
 #include <atomic>
+#include <cerrno>
 #include <thread>
 
 #include "engine/testing/peers_fixture.h"
@@ -34,6 +35,35 @@ TEST_P(RdmaPeers, TrafficMovesToTcpWhenTheWireIsCut) {
   ASSERT_OK(near->getTaskReport(batch, 0, report));
   EXPECT_EQ(report.transport, TCP);
   EXPECT_TRUE(far.memory == near.memory);
+}
+
+TEST_P(RdmaPeers, ATinyWriteGoesInlineIfTheDeviceTakesThat) {
+  struct Choosy : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    ibv_qp* createQp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
+      if (attr->cap.max_inline_data <= most) return ForwardingVerbs::createQp(pd, attr);
+      errno = EINVAL;
+      return nullptr;
+    }
+    int postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) override {
+      if ((work->send_flags & IBV_SEND_INLINE) != 0) ++inlined;
+      return ForwardingVerbs::postSend(qp, work, refused);
+    }
+    std::uint32_t most = 0;
+    std::atomic<int> inlined{0};
+  };
+  for (const std::uint32_t most : {64, 48}) {
+    const auto verbs = std::make_shared<Choosy>(near.device);
+    verbs->most = most;
+    start(near, {}, verbs);
+    reopen();
+    const std::size_t at = std::size_t{1000} * most;
+    EXPECT_EQ(run(request(Request::WRITE, at, 64)), Reason::kNone);
+    EXPECT_EQ(run(request(Request::WRITE, at + 64, 65)), Reason::kNone);
+    EXPECT_EQ(run(request(Request::READ, at, 8)), Reason::kNone);
+    EXPECT_EQ(far.memory.substr(at, 129), pattern(kSize, 0).substr(at, 129));
+    EXPECT_EQ(verbs->inlined, most == 64 ? 1 : 0);
+  }
 }
 
 TEST_P(RdmaPeers, ALargeRequestIsCutToTheSliceSizeAndSeldomSignalled) {

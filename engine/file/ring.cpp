@@ -4,6 +4,8 @@
 
 #include <cerrno>
 
+#include "engine/system/relief.h"
+
 namespace moonquake::file {
 namespace {
 
@@ -75,6 +77,8 @@ void Ring::add(const std::function<void(io_uring_sqe*)>& prepare, Handler handle
 }
 
 void Ring::submit() {
+  // The kernel ties an operation to the thread that submits it, and cancels it when that one ends.
+  if (os::Relief::dismissHelper()) return submit_.schedule();
   const bool was_full = !hasRoom();
   io_uring_submit(&ring_);
   // The kernel leaves entries in the queue when it is short of memory.

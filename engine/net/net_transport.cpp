@@ -24,6 +24,11 @@ const JobList::Entry* findEntry(Transport::SubBatchRef batch, int task_id) {
   return static_cast<std::size_t>(task_id) < entries.size() ? &entries[task_id] : nullptr;
 }
 
+bool sameBufferAndLane(const Route& a, const Route& b) {
+  return a.peer == b.peer && a.local_region == b.local_region && a.staged_here == b.staged_here &&
+         a.staged_there == b.staged_there;
+}
+
 Status notInstalled() { return Status::Unavailable("the transport is not installed"); }
 
 }  // namespace
@@ -123,8 +128,10 @@ Status NetTransport::submitTransferTasks(SubBatchRef batch, const std::vector<Re
 
   if (!list.on_end) list.on_end = std::make_shared<const Closure>(list.on_progress);
   const std::size_t first = list.size();
-  for (const Request& request : std::span(requests).subspan(finished)) {
-    list.entries.push_back({std::make_shared<Job>(request, list.on_end), request.length});
+  // The list holds them all to its end, so they may as well share one allocation.
+  const auto jobs = std::make_shared<std::vector<std::optional<Job>>>(requests.size() - finished);
+  for (auto place = jobs->begin(); const Request& request : std::span(requests).subspan(finished)) {
+    list.entries.push_back({{jobs, &place++->emplace(request, list.on_end)}, request.length});
   }
 
   const Lock lock(mutex_);
@@ -133,6 +140,7 @@ Status NetTransport::submitTransferTasks(SubBatchRef batch, const std::vector<Re
     return notInstalled();
   }
   postOrders();
+  if (orders_.empty()) orders_.reserve(list.size() - first);
   for (std::size_t i = first; i < list.size(); ++i) orders_.push_back({list.entries[i].job});
   return {};
 }
@@ -179,8 +187,17 @@ void NetTransport::carryOutOrders() {
     orders.swap(orders_);
   }
   std::vector<Lane*> touched;
+  const Job* last_started = nullptr;
   for (const Order& order : orders) {
+    // Most jobs are like the one before, and need no look-up of their own.
+    if (last_started != nullptr && !order.abort &&
+        sameBufferAndLane(order.job->route, last_started->route)) {
+      order.job->buffer = last_started->buffer;
+      touched.back()->add(order.job);
+      continue;
+    }
     Lane* lane = order.abort ? abortJob(*order.job) : startJob(order.job);
+    last_started = order.abort || lane == nullptr ? nullptr : order.job.get();
     if (lane != nullptr && (touched.empty() || touched.back() != lane)) touched.push_back(lane);
   }
   for (Lane* lane : touched) lane->advance();

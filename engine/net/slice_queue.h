@@ -25,7 +25,11 @@ class SliceQueue {
     return count;
   }
 
-  void add(const std::shared_ptr<Job>& job) { join(*job).push_back({job, 0, job->length}); }
+  void add(const std::shared_ptr<Job>& job) {
+    if (spare_.empty()) spare_.emplace_back();
+    spare_.front() = {job, 0, job->length};
+    join(*job).splice(join(*job).end(), spare_, spare_.begin());
+  }
 
   /// For a slice that was taken and did not land. It goes before the rest of its priority.
   void giveBack(Slice slice) {
@@ -58,7 +62,8 @@ class SliceQueue {
       return cut;
     }
     Slice whole = std::move(rest);
-    line.waiting.pop_front();
+    spare_.splice(spare_.begin(), line.waiting, line.waiting.begin());
+    if (spare_.size() > kMostSpare) spare_.pop_front();
     return whole;
   }
 
@@ -88,6 +93,7 @@ class SliceQueue {
  private:
   /// In bytes, so that a flood of tiny tasks uses up its share too.
   static constexpr std::uint64_t kSliceCost = 1024;
+  static constexpr std::size_t kMostSpare = 256;
 
   /// Start-time fair queueing. The clock counts weighted bytes, and may wrap round.
   struct Line {
@@ -110,6 +116,7 @@ class SliceQueue {
 
   std::array<Line, PRIO_LOW + 1> lines_;
   std::list<Slice> aside_;  ///< The latest first.
+  std::list<Slice> spare_;  ///< Empty places, so that a steady flow allocates none.
   std::uint64_t clock_ = 0;
 };
 

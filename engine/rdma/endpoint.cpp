@@ -103,6 +103,10 @@ void Endpoint::stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey,
   const ibv_sge local{reinterpret_cast<std::uint64_t>(slice.local()),
                       static_cast<std::uint32_t>(slice.length), lkey};
   stage(slice.writes() ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, local, slice.remote(), rkey);
+  // That saves the NIC a trip to memory. It is the CPU that copies, so not from a GPU.
+  if (slice.length <= device_.inlineBytes() && slice.writes() && slice.job->buffer->gpu < 0) {
+    staged_.back().send_flags |= IBV_SEND_INLINE;
+  }
 }
 
 void Endpoint::stage(ibv_wr_opcode opcode, ibv_sge local, std::uint64_t remote,

@@ -110,9 +110,22 @@ Status Nic::createQp(QpUser& user, std::uint32_t depth, Qp& qp, Port& port, std:
   if (Status status = ensureCq(); !status.ok()) return status;
   ibv_qp_init_attr attr{};
   attr.send_cq = attr.recv_cq = cq_->get();
-  attr.cap = {.max_send_wr = depth, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1};
   attr.qp_type = IBV_QPT_RC;
-  if (Status s = own(verbs_.createQp(pd_.get(), &attr), "create_qp", qp); !s.ok()) return s;
+  const auto create = [&](std::uint32_t inline_bytes) {
+    attr.cap = {.max_send_wr = depth,
+                .max_recv_wr = 1,
+                .max_send_sge = 1,
+                .max_recv_sge = 1,
+                .max_inline_data = inline_bytes};
+    return verbs_.createQp(pd_.get(), &attr);
+  };
+  // Verbs has no way to ask how much a device takes inline, but to try.
+  ibv_qp* made = create(inline_bytes_);
+  if (made == nullptr && errno == EINVAL && inline_bytes_ > 0) {
+    made = create(0);
+    if (made != nullptr) inline_bytes_ = 0;
+  }
+  if (Status status = own(made, "create_qp", qp); !status.ok()) return status;
   tag = ++tags_issued_;
   users_.emplace(tag, Attachment{&user, qp.get(), port});
   return {};

@@ -60,6 +60,8 @@ class Nic {
   void stop();
   bool usable() const { return usable_; }
   std::uint32_t queueDepth() const { return queue_depth_; }
+  /// The longest payload that any of its QPs takes within a work request.
+  std::uint32_t inlineBytes() const { return inline_bytes_; }
 
   int index() const { return index_; }
   const std::string& name() const { return name_; }
@@ -102,6 +104,7 @@ class Nic {
   const std::string name_;
   bool usable_ = false;
   std::uint32_t queue_depth_ = 0;
+  std::uint32_t inline_bytes_ = 64;
   bool port_up_ = true;
   Context context_;
   ibv_device_attr limits_{};

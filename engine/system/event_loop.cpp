@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "engine/system/relief.h"
 #include "engine/system/socket_listener.h"
 #include "engine/system/socket_stream.h"
 #include "engine/system/spinner.h"
@@ -149,8 +150,9 @@ class AsioLoop final : public EventLoop {
       pthread_setname_np(pthread_self(), name_.c_str());
       on_loop_thread = true;
       const auto keep_running = asio::make_work_guard(io_);
-      for (Spinner spinner; !io_.stopped();) {
-        spinner.wait([this] { return io_.poll_one() > 0; }, [this] { io_.run_one(); });
+      for (Spinner spinner; !io_.stopped(); relief_.standByIfAsked()) {
+        spinner.wait([this] { return relief_.asked() || io_.poll_one() > 0; },
+                     [this] { io_.run_one(); });
       }
     });
     state_ = State::kRunning;
@@ -177,6 +179,13 @@ class AsioLoop final : public EventLoop {
     if (state_ == State::kStopped) return;
     posted_.push_back(std::move(closure));
     scheduleBatch();
+  }
+
+  bool borrowThread(const std::function<bool()>& done) override {
+    on_loop_thread = true;
+    const bool finished = relief_.help([this] { return io_.poll_one() > 0; }, done);
+    on_loop_thread = false;
+    return finished;
   }
 
   std::unique_ptr<Timer> makeTimer(Closure handler) override {
@@ -242,6 +251,7 @@ class AsioLoop final : public EventLoop {
   Env& env_;
   const std::string name_;
   asio::io_context io_{1};
+  Relief relief_;
   std::vector<Closure> batch_;
   std::map<std::string, std::vector<SocketAddress>> listened_at_;
 

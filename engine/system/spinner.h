@@ -16,8 +16,14 @@ class Spinner {
   template <typename Look, typename Sleep>
   void wait(Look look, Sleep sleep) {
     const Clock::time_point start = Clock::now();
-    if (!hopeful_ || start < rest_until_ || !spin(look, start)) sleep();
+    if (!hopeful_ || !spin(look, start)) sleep();
     hopeful_ = Clock::now() - start < 2 * kLongestSpin;
+  }
+
+  /// For a thread that cannot sleep here. False if the wait is not soon over.
+  template <typename Look>
+  bool spin(Look look) {
+    return look() || spin(look, Clock::now());
   }
 
  private:
@@ -28,6 +34,7 @@ class Spinner {
 
   template <typename Look>
   bool spin(Look& look, Clock::time_point start) {
+    if (start < rest_until_) return false;
     while (!look()) {
       const Clock::time_point before = Clock::now();
       if (before - start > kLongestSpin) return false;

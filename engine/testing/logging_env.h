@@ -8,7 +8,7 @@
 namespace moonquake::test {
 
 /// The real Env, but for keeping the log.
-class LoggingEnv final : public Env {
+class LoggingEnv : public Env {
  public:
   TimePoint now() override { return real_->now(); }
   std::uint64_t random() override { return real_->random(); }

@@ -21,7 +21,9 @@ inline std::string pattern(std::size_t size, std::size_t salt) {
 struct Node {
   std::string memory;
   std::shared_ptr<SoftRdma> device;
+  std::shared_ptr<Env> env;
   EventCounts events;
+  Observer observer = events.observer();
   std::unique_ptr<TransferEngine> engine;
 
   TransferEngine* operator->() const { return engine.get(); }
@@ -60,8 +62,9 @@ class Peers : public testing::TestWithParam<TransportType> {
     node.engine.reset();
     node.engine = std::make_unique<TransferEngine>(
         makeConfig(settings, defaults),
-        EngineOptions{.verbs = verbs ? std::move(verbs) : node.device,
-                      .observer = node.events.observer()});
+        EngineOptions{.env = node.env,
+                      .verbs = verbs ? std::move(verbs) : node.device,
+                      .observer = node.observer});
     ASSERT_OK(node->startStatus());
     ASSERT_OK(node->registerLocalMemory(node.memory.data(), kSize));
   }

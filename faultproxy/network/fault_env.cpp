@@ -43,6 +43,9 @@ class FaultyExecutor final : public Executor {
   void start() override { inner_->start(); }
   void stop() override { inner_->stop(); }
   void post(Closure closure) override { inner_->post(std::move(closure)); }
+  bool borrowThread(const std::function<bool()>& done) override {
+    return inner_->borrowThread(done);
+  }
   std::unique_ptr<Timer> makeTimer(Closure handler) override {
     return inner_->makeTimer(std::move(handler));
   }

@@ -3,7 +3,8 @@
 // Threading. Every method is thread-safe. A call that waits for a peer or a drain has a form that
 // takes a callback. The callback runs exactly once, on one of the engine's threads, with no lock
 // held, and before the destructor returns. It should be quick; it may call the engine, but there
-// the blocking forms are refused, and it must not destroy the engine.
+// the blocking forms are refused, and it must not destroy the engine. A thread that waits in
+// `waitTransferCompletion` or `transferSync` may serve as one of the engine's meanwhile.
 //
 // A call that returns an error has changed nothing, unless it says otherwise.
 #pragma once

@@ -94,6 +94,11 @@ class Executor {
   /// Closures run in the order of posting. One that is posted after `stop` is dropped.
   virtual void post(Closure closure) = 0;
 
+  /// Offers the caller's thread, which has nothing to do until `done` returns true. Meanwhile the
+  /// executor may run its work on it, and `done` between the pieces. False if it declines, or gives
+  /// the thread back sooner. Thread-safe; not from an executor.
+  virtual bool borrowThread(const std::function<bool()>& /*done*/) { return false; }
+
   virtual std::unique_ptr<Timer> makeTimer(Closure handler) = 0;
 
   /// Port 0 picks a free one.
