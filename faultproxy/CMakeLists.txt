@@ -9,6 +9,11 @@ target_include_directories(moonquake_faultproxy PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 add_library(moonquake::faultproxy ALIAS moonquake_faultproxy)
 
+if(MOONQUAKE_BUILD_HARNESS)
+  add_subdirectory(standin)
+  add_subdirectory(preload)
+endif()
+
 moonquake_tests(faultproxy_tests DIRS transport verbs network LINK moonquake::faultproxy THREADS)
 moonquake_tests(device_tests DIRS device fabric LINK moonquake::faultproxy fmt::fmt THREADS)
 moonquake_tests(conformance_tests DIRS conformance LINK moonquake::faultproxy fmt::fmt)

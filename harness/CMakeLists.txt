@@ -48,6 +48,9 @@ endif()
 
 add_subdirectory(bench)
 
+# Other people's programs, on the stand-in for libibverbs.
+add_subdirectory(exec)
+
 # Many runs, each in a child process, and the command.
 add_subdirectory(cli)
 

@@ -1,4 +1,5 @@
 #include <moonquake/soft_wire.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <bit>
@@ -46,6 +47,12 @@ class BlockPool {
   }
 
  private:
+  // So that a forked child, which may make a device of its own, does not find the lock held.
+  BlockPool() {
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
   static constexpr std::size_t kMaxSpareBytes = 8 << 20;
 
   std::mutex mutex_;

@@ -56,7 +56,7 @@ Arrivals::FaultId Arrivals::add(const LinkFault& fault) {
 void Arrivals::remove(FaultId id) { in_force_.erase(id); }
 
 void Arrivals::arrive(SoftPacket packet, TimePoint now) {
-  if (in_force_.empty() && links_.empty()) return deliver_(packet);
+  if (passesAll()) return deliver_(packet);
 
   bool cut = false;
   TimePoint due = now;

@@ -1,5 +1,5 @@
-// The receiving side of the fabric: the faults in force, and the trains that they keep. It has no
-// clock, socket or lock of its own.
+// Where trains arrive, at a device or at its way out: the faults in force, and the trains that they
+// keep. It has no clock, socket or lock of its own.
 #pragma once
 
 #include <moonquake/soft_fabric.h>
@@ -26,6 +26,8 @@ class Arrivals {
   void remove(FaultId id);
   std::uint64_t hits(FaultId id) const { return id < hits_.size() ? hits_[id] : 0; }
   std::uint64_t overflows() const { return overflows_; }
+  bool keepsAny() const { return !links_.empty(); }
+  bool passesAll() const { return in_force_.empty() && links_.empty(); }
 
   /// Delivers the train, loses it, or keeps it for `release`.
   void arrive(SoftPacket packet, TimePoint now);

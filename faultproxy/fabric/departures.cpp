@@ -1,5 +1,6 @@
 #include "faultproxy/fabric/departures.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -12,12 +13,26 @@ namespace {
 constexpr std::size_t kSlowAboveBytes = 256 << 10;
 constexpr std::size_t kSlowPicosecondsPerByte = 1400;
 
+constexpr TimePoint kAtOnce = TimePoint::min();
+
 }  // namespace
 
+Departures::Departures(std::shared_ptr<Env> env, std::string fabric, Closure wake)
+    : env_(std::move(env)),
+      fabric_(std::move(fabric)),
+      wake_(std::move(wake)),
+      faults_([this](const SoftPacket& packet) { dispatch(packet); }) {}
+
 TimePoint Departures::send(SoftPacket packet) {
-  constexpr TimePoint kAtOnce = TimePoint::min();
   const std::lock_guard lock(mutex_);
   if (!wake_) return kAtOnce;
+  if (faults_.passesAll()) return dispatch(std::move(packet));
+  faults_.arrive(std::move(packet), env_->now());
+  wake_();
+  return kAtOnce;
+}
+
+TimePoint Departures::dispatch(SoftPacket packet) {
   Outlet& outlet = outlets_[nicOf(packet.destination)];
   if (outlet.backlog.empty()) {
     if (outlet.socket && sendTrain(outlet.socket, packet)) return kAtOnce;
@@ -30,7 +45,33 @@ TimePoint Departures::send(SoftPacket packet) {
 
 std::uint64_t Departures::overflows() {
   const std::lock_guard lock(mutex_);
-  return overflows_;
+  return overflows_ + faults_.overflows();
+}
+
+bool Departures::idle() {
+  const std::lock_guard lock(mutex_);
+  const auto waits = [](const auto& entry) { return !entry.second.backlog.empty(); };
+  return !faults_.keepsAny() && std::ranges::none_of(outlets_, waits);
+}
+
+Arrivals::FaultId Departures::add(const LinkFault& fault) {
+  const std::lock_guard lock(mutex_);
+  return faults_.add(fault);
+}
+
+void Departures::remove(Arrivals::FaultId id) {
+  const std::lock_guard lock(mutex_);
+  faults_.remove(id);
+}
+
+std::uint64_t Departures::hits(Arrivals::FaultId id) {
+  const std::lock_guard lock(mutex_);
+  return faults_.hits(id);
+}
+
+TimePoint Departures::release() {
+  const std::lock_guard lock(mutex_);
+  return faults_.release(env_->now());
 }
 
 void Departures::watch(std::vector<pollfd>& fds) {

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "faultproxy/fabric/arrivals.h"
 #include "faultproxy/fabric/backlog.h"
 #include "faultproxy/fabric/packet_socket.h"
 
@@ -22,11 +23,18 @@ namespace moonquake::soft {
 class Departures final : public SoftWire {
  public:
   /// `wake` makes the fabric's thread poll anew.
-  Departures(std::shared_ptr<Env> env, std::string fabric, Closure wake)
-      : env_(std::move(env)), fabric_(std::move(fabric)), wake_(std::move(wake)) {}
+  Departures(std::shared_ptr<Env> env, std::string fabric, Closure wake);
 
   TimePoint send(SoftPacket packet) override;
   std::uint64_t overflows();
+  /// Whether nothing waits here.
+  bool idle();
+
+  /// Faults on what is sent, as `Arrivals` has them.
+  Arrivals::FaultId add(const LinkFault& fault);
+  void remove(Arrivals::FaultId id);
+  std::uint64_t hits(Arrivals::FaultId id);
+  TimePoint release();
 
   /// For the fabric's thread: `watch` appends what to poll, and `serve` takes just those back.
   void watch(std::vector<pollfd>& fds);
@@ -46,12 +54,14 @@ class Departures final : public SoftWire {
     void flush();
   };
 
+  TimePoint dispatch(SoftPacket packet);
   bool dial(const SoftGid& gid, Outlet& outlet);
 
   const std::shared_ptr<Env> env_;
   const std::string fabric_;
   std::mutex mutex_;
   Closure wake_;
+  Arrivals faults_;
   std::map<SoftGid, Outlet> outlets_;
   std::vector<Outlet*> watched_;
   std::uint64_t overflows_ = 0;

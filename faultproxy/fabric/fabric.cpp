@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <map>
 #include <mutex>
 #include <stdexcept>
 #include <system_error>
@@ -59,24 +60,40 @@ class Fabric final : public SoftFabric {
 
   FaultId add(const LinkFault& fault) override {
     const std::lock_guard lock(mutex_);
-    return arrivals_.add(fault);
+    const FaultId id = arrivals_.add(fault);
+    if (fault.also_sent) {
+      LinkFault outward = fault;
+      outward.seed = ~fault.seed;
+      outward_ids_[id] = departures_->add(outward);
+    }
+    return id;
   }
 
   void remove(FaultId id) override {
     const std::lock_guard lock(mutex_);
     arrivals_.remove(id);
+    if (outward_ids_.contains(id)) departures_->remove(outward_ids_.at(id));
     wake();
   }
 
   std::uint64_t hits(FaultId id) const override {
     const std::lock_guard lock(mutex_);
-    return arrivals_.hits(id);
+    const bool outward = outward_ids_.contains(id);
+    return arrivals_.hits(id) + (outward ? departures_->hits(outward_ids_.at(id)) : 0);
   }
 
   std::uint64_t overflows() const override {
     const std::uint64_t unsent = departures_->overflows();
     const std::lock_guard lock(mutex_);
     return unsent + arrivals_.overflows();
+  }
+
+  bool drain(Duration at_most) override {
+    for (const TimePoint end = env_->now() + at_most; !departures_->idle();) {
+      if (env_->now() >= end) return false;
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+    return true;
   }
 
  private:
@@ -106,6 +123,7 @@ class Fabric final : public SoftFabric {
       const std::lock_guard lock(mutex_);
       release_at_ = arrivals_.release(env_->now());
     }
+    release_at_ = std::min(release_at_, departures_->release());
     departures_->serve({next, fds_.cend()});
   }
 
@@ -148,6 +166,7 @@ class Fabric final : public SoftFabric {
   /// Held while a train is delivered, so that none slips past a fault that has been added.
   mutable std::mutex mutex_;
   Arrivals arrivals_;
+  std::map<FaultId, FaultId> outward_ids_;
   std::atomic<bool> stopping_ = false;
 
   // The thread's own.

@@ -23,6 +23,7 @@ class Schedule : public Witness {
 
   const Fault& fault() const { return fault_; }
   const Tally& tally() const { return tally_; }
+  bool awaitsEvent() const { return events_awaited_ > 0; }
 
   void emitted(const EngineEvent& event) override;
   void submitted(const Task& /*task*/) override { retrySoon(); }

@@ -51,6 +51,8 @@ struct Command {
   std::vector<Option> options;
   int (*run)(const Arguments& arguments);  ///< Returns the exit status.
   bool needs_operand = true;
+  /// They then begin at `--` or at the first word that is no option, and are taken as they are.
+  bool operands_are_a_command = false;
 };
 
 Command runCommand();
@@ -59,6 +61,7 @@ Command sweepCommand();
 Command shrinkCommand();
 Command checkCommand();
 Command doctorCommand();
+Command execCommand();
 Command nodeCommand();
 Command reportCommand();
 Command triageCommand();

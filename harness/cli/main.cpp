@@ -3,6 +3,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <csignal>
 
 #include "engine/text/suggest.h"
@@ -16,7 +17,7 @@ namespace {
 std::vector<Command> commands() {
   return {runCommand(),    checkCommand(),  exploreCommand(), sweepCommand(),
           shrinkCommand(), reportCommand(), triageCommand(),  metricsCommand(),
-          benchCommand(),  doctorCommand(), nodeCommand()};
+          benchCommand(),  execCommand(),   doctorCommand(),  nodeCommand()};
 }
 
 void declare(const Command& command, CLI::App& app, Arguments& arguments) {
@@ -42,6 +43,19 @@ void refuseExtras(const CLI::App& parser, std::string_view kind,
     if (word != "--")
       throw UsageError(text::unknownWord(kind, word.substr(0, word.find('=')), valid));
   }
+}
+
+/// Takes another program's words off the command line, before CLI11 can read a meaning into them.
+/// Returns how many are left.
+int takeCommand(const Command& command, int argc, char** argv, Arguments& arguments) {
+  int own = 2;
+  while (own < argc && argv[own][0] == '-' && argv[own] != std::string_view("--")) {
+    const auto option = std::ranges::find(command.options, argv[own++], &Option::name);
+    if (option != command.options.end() && !option->value.empty() && own < argc) ++own;
+  }
+  const bool dashes = own < argc && argv[own] == std::string_view("--");
+  arguments.operands.assign(argv + own + (dashes ? 1 : 0), argv + argc);
+  return own;
 }
 
 int dispatch(const Command& command, const CLI::App& parser, Arguments& arguments) {
@@ -71,6 +85,9 @@ int runCommandLine(int argc, char** argv) {
   for (const Command& command : table) {
     declare(command, app, arguments);
     names.emplace_back(command.name);
+    if (command.operands_are_a_command && argc > 1 && command.name == argv[1]) {
+      argc = takeCommand(command, argc, argv, arguments);
+    }
   }
   try {
     app.parse(argc, argv);

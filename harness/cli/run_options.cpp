@@ -54,8 +54,7 @@ void refuseBoth(const Arguments& arguments, const std::string& one, const std::s
 std::optional<CountRange> readSeeds(const Arguments& arguments) {
   refuseBoth(arguments, "--seed", "--seeds");
   const auto seeds = read<CountRange>(arguments, {.name = "--seeds", .type = kCount});
-  if (!seeds)
-    return read<CountRange>(arguments, {.name = "--seed", .type = kCount, .single = true});
+  if (!seeds) return readSeed(arguments);
   if (arguments.get("--seeds")->find("..") == std::string::npos) {
     throw UsageError(
         fmt::format("--seeds takes a range, as in 1..{0}; for one, --seed {0}", seeds->low));
@@ -98,23 +97,6 @@ Isolation readIsolation(const Arguments& arguments) {
   return isolation;
 }
 
-std::vector<std::string> readDevices(const Arguments& arguments) {
-  std::vector<std::string> devices;
-  for (const std::string& list : arguments.all("--device")) {
-    for (std::size_t at = 0; at <= list.size();) {
-      const std::size_t end = std::min(list.find(',', at), list.size());
-      const std::string name(text::trim(std::string_view(list).substr(at, end - at)));
-      if (name.empty() || std::ranges::count(devices, name) > 0) {
-        throw UsageError(fmt::format(
-            "--device: {} does not name each device once, as in mlx5_0,mlx5_1", text::quote(list)));
-      }
-      devices.push_back(name);
-      at = end + 1;
-    }
-  }
-  return devices;
-}
-
 std::string ownPath() {
   std::array<char, PATH_MAX> path{};
   if (readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) {
@@ -155,6 +137,28 @@ live::LiveOptions readLiveOptions(const Arguments& arguments, harness::Mode mode
 }
 
 }  // namespace
+
+std::vector<std::string> readDevices(const Arguments& arguments) {
+  std::vector<std::string> devices;
+  for (const std::string& list : arguments.all("--device")) {
+    for (std::size_t at = 0; at <= list.size();) {
+      const std::size_t end = std::min(list.find(',', at), list.size());
+      const std::string name(text::trim(std::string_view(list).substr(at, end - at)));
+      if (name.empty() || std::ranges::count(devices, name) > 0) {
+        throw UsageError(fmt::format(
+            "--device: {} does not name each device once, as in mlx5_0,mlx5_1", text::quote(list)));
+      }
+      devices.push_back(name);
+      at = end + 1;
+    }
+  }
+  return devices;
+}
+
+std::optional<std::uint64_t> readSeed(const Arguments& arguments) {
+  const auto seed = read<CountRange>(arguments, {.name = "--seed", .type = kCount, .single = true});
+  return seed ? std::optional(seed->low) : std::nullopt;
+}
 
 std::vector<Option> runOptions() {
   return {

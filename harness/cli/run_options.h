@@ -35,6 +35,8 @@ std::vector<Option> runOptions(std::initializer_list<std::string_view> names);
 RunSettings readRunSettings(const Arguments& arguments);
 std::optional<Duration> readTime(const Arguments& arguments, std::string_view option);
 std::optional<std::uint64_t> readCount(const Arguments& arguments, std::string_view option);
+std::optional<std::uint64_t> readSeed(const Arguments& arguments);
+std::vector<std::string> readDevices(const Arguments& arguments);
 
 /// What results.json says of a campaign, before its runs.
 reports::Results headOf(const RunSettings& settings, std::vector<reports::ScenarioInfo> scenarios);

@@ -14,8 +14,6 @@
 namespace moonquake::harness {
 namespace {
 
-constexpr std::uint64_t kVersion = 1;
-
 std::string stemOf(std::string_view file) {
   file.remove_prefix(file.find_last_of('/') + 1);
   const std::size_t dot = file.find_last_of('.');
@@ -104,7 +102,7 @@ std::optional<Scenario> read(std::string_view text, const std::string& file,
     return std::nullopt;
   }
   applyOverrides(overrides, *root, errors);
-  if (!yaml::checkVersion(*root, kVersion, errors)) return std::nullopt;
+  if (!yaml::checkVersion(*root, kFormatVersion, errors)) return std::nullopt;
   return readScenario(*root, file, errors);
 }
 

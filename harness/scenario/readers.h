@@ -17,6 +17,7 @@ namespace moonquake::harness {
 
 using EngineSettings = std::map<std::string, std::string>;
 
+inline constexpr std::uint64_t kFormatVersion = 1;
 inline constexpr std::string_view kAnyNode = "any";
 
 void applyOverrides(std::span<const Override> overrides, Item& root, Errors& errors);

@@ -40,6 +40,9 @@ struct LinkFault {
   std::uint64_t limit = std::numeric_limits<std::uint64_t>::max();
   std::uint64_t bytes_per_second = 0;
   std::uint64_t seed = 1;  ///< For `jitter` and `chance`.
+  /// Judges what this device sends as well, for peers that do not have the fault. `limit` is then
+  /// for each direction, and what is kept on its way out is lost with this process.
+  bool also_sent = false;
 };
 
 class SoftFabric {
@@ -74,6 +77,10 @@ class SoftFabric {
   /// Trains that were dropped here because 32 MiB already waited on their link, for a peer that
   /// does not read or behind a fault.
   virtual std::uint64_t overflows() const = 0;
+
+  /// Waits until all that the device has sent has left this process, and says whether it has. A
+  /// process that ends before then takes its last acknowledgements with it.
+  virtual bool drain(Duration at_most) = 0;
 };
 
 }  // namespace moonquake
