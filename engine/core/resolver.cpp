@@ -81,24 +81,28 @@ Status Resolver::admit(std::span<const Request> requests, std::vector<Task>& tas
   const TimePoint now = runtime_.env.now();
   const std::uint32_t limit = runtime_.settings.max_pending_tasks;
   tasks.reserve(requests.size());
-  const auto refuse = [&tasks](const Status& status) {
-    tasks.pop_back();
-    const std::size_t number = tasks.size();
-    std::ranges::for_each(std::exchange(tasks, {}), release);
+  const auto refuse = [&tasks](const Status& status, std::size_t number) {
+    for (const Task& task : std::exchange(tasks, {})) release(*task.route.peer, 1);
     return status.withContext(fmt::format("request {}", number));
   };
   Ends ends;
-  for (const Request& request : requests) {
-    // Most requests of a submission share their buffers, and so their look-ups.
-    if (!tasks.empty() && follows(request, tasks.back(), ends.local.range, ends.remote.range)) {
-      tasks.emplace_back(static_cast<const Plan&>(tasks.back())).request = request;
-    } else if (Status status = prepare(request, now, tasks.emplace_back(), ends); !status.ok()) {
-      return refuse(status);
+  while (tasks.size() < requests.size()) {
+    const std::size_t first = tasks.size();
+    Task& leader = tasks.emplace_back();
+    if (Status status = prepare(requests[first], now, leader, ends); !status.ok()) {
+      tasks.pop_back();
+      return refuse(status, first);
     }
-    const Task& task = tasks.back();
-    if (++task.route.peer->unfinished_tasks <= limit) continue;
-    release(task);
-    return refuse(queueIsFull(*task.route.peer, std::span(tasks).first(tasks.size() - 1), limit));
+    // Most requests of a submission share their buffers, and so their look-ups.
+    for (const Request& request : requests.subspan(first + 1)) {
+      if (!follows(request, leader, ends.local.range, ends.remote.range)) break;
+      tasks.emplace_back(static_cast<const Plan&>(leader)).request = request;
+    }
+    PeerRef& peer = *leader.route.peer;
+    const std::uint64_t before = peer.unfinished_tasks.fetch_add(tasks.size() - first);
+    const std::size_t fitting = first + (limit - std::min<std::uint64_t>(before, limit));
+    if (fitting < tasks.size())
+      return refuse(queueIsFull(peer, std::span(tasks).first(fitting), limit), fitting);
   }
   return {};
 }

@@ -20,7 +20,7 @@ class Resolver {
   /// All or nothing. Each task has a place in its peer's queue, which `release` gives back. One
   /// whose remote range needs a refresh is left unresolved.
   Status admit(std::span<const Request> requests, std::vector<Task>& tasks) const;
-  static void release(const Task& task) { --task.route.peer->unfinished_tasks; }
+  static void release(PeerRef& peer, std::uint64_t tasks) { peer.unfinished_tasks -= tasks; }
 
   /// For an unresolved task, whose handle has just learned from `seen`.
   Failure resolveAfterRefresh(Task& task, const Description& seen) const;

@@ -181,17 +181,20 @@ void TaskList::observeVerification(Task& task, TimePoint now) {
 void TaskList::complete(Task& task, TimePoint now) {
   const Duration latency = now - task.submitted;
   if (task.transport != uncounted_.transport || task.request.opcode != uncounted_.opcode ||
-      latency != uncounted_.latency) {
+      latency != uncounted_.latency || task.route.peer != uncounted_peer_) {
     countCompleted();
+    uncounted_peer_ = task.route.peer;
     uncounted_ = {task.transport, task.request.opcode, latency};
   }
   ++uncounted_.tasks;
   uncounted_.bytes += task.request.length;
-  end(task, COMPLETED);
+  markEnded(task, COMPLETED);
 }
 
 void TaskList::countCompleted() {
-  if (uncounted_.tasks > 0) runtime_.reporter.counters().noteCompleted(uncounted_);
+  if (uncounted_.tasks == 0) return;
+  runtime_.reporter.counters().noteCompleted(uncounted_);
+  Resolver::release(*uncounted_peer_, uncounted_.tasks);
   uncounted_.tasks = uncounted_.bytes = 0;
 }
 
@@ -234,6 +237,11 @@ void TaskList::end(Task& task, Failure failure) {
 }
 
 void TaskList::end(Task& task, TransferStatusEnum status) {
+  markEnded(task, status);
+  Resolver::release(*task.route.peer, 1);
+}
+
+void TaskList::markEnded(Task& task, TransferStatusEnum status) {
   if (task.verification) std::exchange(task.verification, nullptr)->cancel();
   task.phase = Phase::kEnded;
   task.status.s = status;
@@ -242,7 +250,6 @@ void TaskList::end(Task& task, TransferStatusEnum status) {
   } else {
     emit(EventType::kTaskFailed, task);
   }
-  Resolver::release(task);
   ++ended_;
   while (first_open_ < tasks_.size() && tasks_[first_open_]->ended()) ++first_open_;
 }

@@ -72,6 +72,7 @@ class TaskList {
   void start(Task& task, std::vector<Task*>& ready);
   void end(Task& task, TransferStatusEnum status);
   void end(Task& task, Failure failure);
+  void markEnded(Task& task, TransferStatusEnum status);
   void emit(EventType type, const Task& task) const;
 
   const Runtime& runtime_;
@@ -86,7 +87,8 @@ class TaskList {
   std::size_t ended_ = 0;
   std::size_t first_open_ = 0;  ///< Every task before this one has ended.
   bool left_faulted_ = false;
-  Counters::Completions uncounted_;  ///< None, between calls.
+  Counters::Completions uncounted_;    ///< None, between calls.
+  PeerRef* uncounted_peer_ = nullptr;  ///< In whose queue those still have their places.
   Legs legs_;
 };
 

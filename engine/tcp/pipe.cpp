@@ -93,6 +93,8 @@ void Pipe::service() {
     if (landed > 0) noteLanded(landed);
     if (!absorb(std::span(spare).first(result.bytes - landed)))
       return owner_.onBroken(EPROTO, "a malformed data message");
+    // A lone request is answered before the read that would show that it is alone.
+    if (reads == 0 && outbox_.size() == 1 && landing_.length == 0 && !after_large_) flush();
   } while (result.bytes > 0 && received_bytes_ < limit && ++reads < kReadsPerTurn);
 
   // Answers go out together, after all that could be read.

@@ -24,6 +24,7 @@ bool happens(double chance, std::uint64_t& stream) {
 void FaultChooser::resetPolicy(const FaultPolicy& policy) {
   const std::lock_guard lock(mutex_);
   policy_ = policy;
+  may_corrupt_ = faults_ || policy_.status_corrupt_rate > 0;
   submits_ = 0;
   std::uint64_t seeder = policy.seed;
   submit_stream_ = next(seeder);
@@ -33,6 +34,7 @@ void FaultChooser::resetPolicy(const FaultPolicy& policy) {
 void FaultChooser::setFaults(std::shared_ptr<TransportFaults> faults) {
   const std::lock_guard lock(mutex_);
   faults_.swap(faults);
+  may_corrupt_ = faults_ || policy_.status_corrupt_rate > 0;
 }
 
 std::int64_t FaultChooser::submitCount() const {
@@ -62,6 +64,7 @@ Duration FaultChooser::delaySubmit(const std::vector<Request>& requests) {
 }
 
 TransferStatusEnum FaultChooser::corruptStatus(const Request& request, TransferStatusEnum actual) {
+  if (!may_corrupt_) return actual;
   const std::lock_guard lock(mutex_);
   if (actual == COMPLETED && happens(policy_.status_corrupt_rate, status_stream_)) return FAILED;
   const TransferStatusEnum chosen = faults_ ? faults_->corruptStatus(request, actual) : actual;

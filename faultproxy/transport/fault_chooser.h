@@ -3,6 +3,7 @@
 
 #include <moonquake/fault_proxy_transport.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -30,6 +31,7 @@ class FaultChooser {
   mutable std::mutex mutex_;
   FaultPolicy policy_;
   std::shared_ptr<TransportFaults> faults_;
+  std::atomic<bool> may_corrupt_{false};  ///< So that an idle proxy takes no lock for each task.
   std::int64_t submits_ = 0;
   // Two random streams, so that the moments at which a caller polls do not move the refusals.
   std::uint64_t submit_stream_ = 0;

@@ -18,7 +18,7 @@ Status ProxyBatch::free() {
   const std::lock_guard lock(mutex_);
   if (Status status = inner_.freeSubBatch(inner_batch_); !status.ok()) return status;
   for (Task& task : tasks_) {
-    if (task.deferred()) task.ending = {{CANCELED}, FailureReason::kCanceled};
+    if (task.deferred()) task.end({CANCELED}, FailureReason::kCanceled);
   }
   on_progress = nullptr;
   self = std::move(self_);
@@ -55,7 +55,7 @@ Status ProxyBatch::getStatus(int task_id, FaultChooser& chooser, TransferStatus&
 
   std::string detail = "injected fault: the true status was " + std::string(toString(status.s));
   status = {lie, lie == COMPLETED ? task->request.length : 0};
-  task->ending = {status, FailureReason::kTransport, std::move(detail)};
+  task->end(status, FailureReason::kTransport, std::move(detail));
   return {};
 }
 
@@ -75,7 +75,7 @@ bool ProxyBatch::abort(int task_id) {
   const std::lock_guard lock(mutex_);
   Task* task = find(task_id);
   if (!task) return true;
-  if (task->deferred()) task->ending = {{CANCELED}, FailureReason::kCanceled};
+  if (task->deferred()) task->end({CANCELED}, FailureReason::kCanceled);
   const bool quiet = task->ending || inner_.abortTask(inner_batch_, *task->inner_id);
   // A quiet task's route may be gone by the time its request is shown to a TransportFaults.
   if (quiet) task->request.route = nullptr;
@@ -106,7 +106,7 @@ void ProxyBatch::release(const Deferred& deferred) {
     if (i < accepted.size()) {
       waiting[i]->inner_id = accepted[i];
     } else {
-      waiting[i]->ending = {{FAILED}, FailureReason::kRefused, status.message()};
+      waiting[i]->end({FAILED}, FailureReason::kRefused, status.message());
     }
   }
   if (accepted.size() < waiting.size()) reportProgress(std::move(lock));
@@ -119,7 +119,7 @@ void ProxyBatch::end(const Deferred& deferred, const Verdict& verdict) {
     const FailureReason reason = task.deferred() ? verdict(task.request) : FailureReason::kNone;
     if (reason == FailureReason::kNone) continue;
     const TransferStatusEnum status = reason == FailureReason::kCanceled ? CANCELED : FAILED;
-    task.ending = {{status}, reason, "it ended during an injected delay"};
+    task.end({status}, reason, "it ended during an injected delay");
     ended = true;
   }
   if (ended) reportProgress(std::move(lock));

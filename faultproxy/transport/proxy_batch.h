@@ -57,10 +57,13 @@ class ProxyBatch final : public Transport::SubBatch {
 
   struct Task {
     bool deferred() const { return !inner_id && !ending; }
+    void end(TransferStatus status, FailureReason reason, std::string detail = {}) {
+      ending = std::make_unique<Ending>(Ending{status, reason, std::move(detail)});
+    }
 
     Request request;
     std::optional<int> inner_id{};
-    std::optional<Ending> ending{};
+    std::unique_ptr<Ending> ending{};
     bool judged = false;  ///< Whether to corrupt its status has been decided.
   };
 
