@@ -105,20 +105,25 @@ TEST_F(Borrowing, AThreadWithASmallStackIsDeclined) {
 
 TEST_F(Borrowing, WorkStillRunsOnePieceAtATime) {
   ASSERT_TRUE(comesToRunHere());
-  int count = 0;
-  const auto add = [&count] {
-    const int before = count;
-    if (before % 16 == 0) std::this_thread::yield();
-    count = before + 1;
+  bool in_closure = false;
+  int overlaps = 0;
+  std::unique_ptr<Timer> timer;
+  const auto work = [&] {
+    in_closure = true;
+    if (!timer) timer = executor->makeTimer([&] { overlaps += in_closure ? 1 : 0; });
+    timer->arm(env->now());
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+    in_closure = false;
   };
   std::vector<std::jthread> threads(3);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
-      for (int i = 0; i < 300; ++i) runsHere(add);
+      for (int i = 0; i < 100; ++i) runsHere(work);
     });
   }
   threads.clear();
-  EXPECT_EQ(count, 900);
+  executor->stop();
+  EXPECT_EQ(overlaps, 0);
 }
 
 TEST(BorrowingEarly, NothingRunsBeforeTheStart) {
