@@ -260,15 +260,7 @@ class RawClient {
 };
 
 TEST_P(Peers, ThreadsThatComeAndGoCanDoTheEnginesWork) {
-  struct Spy : LoggingEnv {
-    std::unique_ptr<Executor> makeExecutor(std::string_view name) override {
-      std::unique_ptr<Executor> executor = LoggingEnv::makeExecutor(name);
-      if (name == "mq-network") network = executor.get();
-      return executor;
-    }
-    Executor* network = nullptr;
-  };
-  const auto env = std::make_shared<Spy>();
+  const auto env = std::make_shared<NetworkKeepingEnv>();
   thread_local bool is_ours = false;
   std::atomic<int> sent_by_us{0};
   near.env = env;

@@ -32,7 +32,7 @@ Ring::Ring(const Runtime& runtime, Closure on_room)
 Ring::~Ring() {
   if (!watch_) return;
   watch_.reset();
-  cancelAll();
+  os::Relief::onOwnThread([this] { cancelAll(); });
   io_uring_queue_exit(&ring_);
   if (handlers_.empty()) return;
   runtime_.reporter.log(LogLevel::kError,

@@ -1,6 +1,7 @@
 #include "engine/nearby/lender.h"
 
 #include "engine/system/local_socket.h"
+#include "engine/system/relief.h"
 
 namespace moonquake::nearby {
 
@@ -44,9 +45,9 @@ DoorAddress Lender::door() {
 Status Lender::openDoor() {
   door_.emplace(runtime_.env, runtime_.network, runtime_.settings.control_timeout);
   if (Status status = door_->open(); !status.ok()) return status;
-  if (const int error = pthread_mutex_trylock(&listings_->board().pulse); error != 0) {
-    return Status::Unavailable("cannot lock a robust mutex: " + errorText(error));
-  }
+  int error = 0;
+  os::Relief::onOwnThread([&] { error = pthread_mutex_trylock(&listings_->board().pulse); });
+  if (error != 0) return Status::Unavailable("cannot lock a robust mutex: " + errorText(error));
   return {};
 }
 
@@ -71,7 +72,7 @@ void Lender::close() {
   guests_.close();
   if (!door_) return;
   door_.reset();
-  pthread_mutex_unlock(&listings_->board().pulse);
+  os::Relief::onOwnThread([this] { pthread_mutex_unlock(&listings_->board().pulse); });
 }
 
 }  // namespace moonquake::nearby

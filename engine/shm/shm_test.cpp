@@ -4,9 +4,11 @@
 
 #include <future>
 #include <optional>
+#include <thread>
 
 #include "engine/testing/child.h"
 #include "engine/testing/files.h"
+#include "engine/testing/logging_env.h"
 #include "engine/testing/peers_fixture.h"
 
 namespace moonquake::test {
@@ -24,7 +26,8 @@ struct Tenant {
     engine.emplace(makeConfig(settings, {{"transports/rdma/enable", "false"},
                                          {"transfer_timeout", "60s"},
                                          {"control_timeout", "30s"},
-                                         {"log_level", "off"}}));
+                                         {"log_level", "off"}}),
+                   EngineOptions{.env = env});
     void* memory = nullptr;
     Status status = engine->allocateLocalMemory(&memory, kShared);
     shared = static_cast<char*>(memory);
@@ -78,6 +81,7 @@ struct Tenant {
   }
 
   std::string heap = std::string(1000, 0);
+  std::shared_ptr<Env> env;
   std::optional<TransferEngine> engine;
   char* shared = nullptr;
   SegmentID segment = 0;
@@ -158,6 +162,38 @@ TEST_F(SharedMemory, ARequestNeedsNoThreadOfEitherEngine) {
   EXPECT_EQ(sendUnaware([this] { there.freeze(); }), "COMPLETED shm");
   there.thaw();
   EXPECT_EQ(there.run(firstBytes), "two");
+}
+
+/// Runs `event` while all the executor's work is done by a borrowed thread, which then ends.
+void whileAThreadIsBorrowed(Executor& executor, const Closure& event) {
+  const auto ran_on = std::make_shared<std::atomic<std::thread::id>>();
+  const std::jthread helper([&](const std::stop_token& stop) {
+    const auto keep_busy = [&] {
+      executor.post([ran_on] { *ran_on = std::this_thread::get_id(); });
+      return stop.stop_requested();
+    };
+    while (!stop.stop_requested()) {
+      executor.borrowThread([] { return true; });
+      keep_busy();
+      std::this_thread::sleep_for(20us);
+      keep_busy();
+      executor.borrowThread(keep_busy);
+    }
+  });
+  ASSERT_TRUE(eventually([&] { return *ran_on == helper.get_id(); }));
+  event();
+}
+
+TEST_F(SharedMemory, AnOwnerOutlivesTheThreadThatItBorrowedToAnswerItsFirstPeer) {
+  const auto env = std::make_shared<NetworkKeepingEnv>();
+  here.env = env;
+  there.run(startTenant);
+  name = here.start();
+  whileAThreadIsBorrowed(*env->network, [this] {
+    const auto open = [](Tenant& peer, Text owner) { return peer.open(owner).ToString(); };
+    EXPECT_EQ(there.run(open, name), "OK");
+  });
+  EXPECT_EQ(there.run([](Tenant& peer, Text) { return peer.send("one"); }), "shm");
 }
 
 TEST_F(SharedMemory, NothingCompletesToAKilledPeer) {

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <cstddef>
+#include <utility>
 
 #include "engine/system/spinner.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 enum class Role : std::uint8_t { kNone, kHelper, kDismissed };
 thread_local Role role = Role::kNone;
+thread_local Relief* helped = nullptr;
 
 struct Stack {
   void* lowest = nullptr;
@@ -43,6 +45,10 @@ void Relief::standByIfAsked() {
   if (!change(State::kAsked, State::kVacant)) return;
   std::unique_lock lock(mutex_);
   for (State state = state_; state == State::kVacant || state == State::kHelped; state = state_) {
+    if (errand_ != nullptr) {
+      (*std::exchange(errand_, nullptr))();
+      errand_done_.notify_one();
+    }
     const Clock::time_point now = Clock::now();
     const Clock::time_point due = (state == State::kVacant ? vacant_since_.load() : now) + kLease;
     if (now < due) {
@@ -72,6 +78,7 @@ bool Relief::help(const std::function<bool()>& run_one,
   }
 
   role = Role::kHelper;
+  helped = this;
   const auto step = [&] {
     const bool ran = run_one();
     finished = done();
@@ -85,12 +92,21 @@ bool Relief::help(const std::function<bool()>& run_one,
     sendForOwner(State::kHelped);
   }
   role = Role::kNone;
+  helped = nullptr;
   return finished;
 }
 
 bool Relief::dismissHelper() {
   if (role != Role::kNone) role = Role::kDismissed;
   return role == Role::kDismissed;
+}
+
+void Relief::onOwnThread(const std::function<void()>& errand) {
+  if (helped == nullptr) return errand();
+  std::unique_lock lock(helped->mutex_);
+  helped->errand_ = &errand;
+  helped->sent_for_.notify_one();
+  helped->errand_done_.wait(lock, [] { return helped->errand_ == nullptr; });
 }
 
 void Relief::sendForOwner(State from) {

@@ -25,6 +25,9 @@ class Relief {
   bool help(const std::function<bool()>& run_one, const std::function<bool()>& done) noexcept;
   /// If the caller is a helper, it hands the loop back after this handler, and that is returned.
   static bool dismissHelper();
+  /// For what the kernel ties to a thread, since a helper's may end at any time. If the caller is a
+  /// helper, it waits while the loop's own thread runs `errand`. Any other runs it itself.
+  static void onOwnThread(const std::function<void()>& errand);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -37,6 +40,8 @@ class Relief {
   std::atomic<Clock::time_point> vacant_since_;
   std::mutex mutex_;
   std::condition_variable sent_for_;
+  const std::function<void()>* errand_ = nullptr;  ///< Guarded by `mutex_`.
+  std::condition_variable errand_done_;
 };
 
 /// Finds out whether one thread's waits follow each other so closely that it may as well run the

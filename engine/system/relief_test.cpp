@@ -84,6 +84,15 @@ TEST_F(Borrowing, ADismissedHelperRunsNoMore) {
   EXPECT_NE(next, std::this_thread::get_id());
 }
 
+TEST_F(Borrowing, AnErrandRunsOnTheLoopsOwnThreadWhoeverRunsTheLoop) {
+  const std::thread::id own = threadOfNextClosure();
+  ASSERT_TRUE(comesToRunHere([own] {
+    std::thread::id ran_on;
+    Relief::onOwnThread([&ran_on] { ran_on = std::this_thread::get_id(); });
+    EXPECT_EQ(ran_on, own);
+  }));
+}
+
 TEST_F(Borrowing, AThreadWithASmallStackIsDeclined) {
   const auto offer = [](void* offered_to) -> void* {
     const bool taken = static_cast<Executor*>(offered_to)->borrowThread([] { return true; });

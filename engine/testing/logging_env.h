@@ -34,4 +34,15 @@ class LoggingEnv : public Env {
   std::string text_;
 };
 
+/// Lets a test reach its engine's network executor.
+struct NetworkKeepingEnv : LoggingEnv {
+  std::unique_ptr<Executor> makeExecutor(std::string_view name) override {
+    std::unique_ptr<Executor> executor = LoggingEnv::makeExecutor(name);
+    if (name == "mq-network") network = executor.get();
+    return executor;
+  }
+
+  Executor* network = nullptr;
+};
+
 }  // namespace moonquake::test
