@@ -31,10 +31,10 @@ Stack stackOfThisThread() {
 // Handlers are written for a thread's stack. A fibre's is elsewhere, and may be tiny.
 bool hasStackToSpare() {
   constexpr std::uintptr_t kNeeded = 1 << 20;
-  thread_local const Stack stack = stackOfThisThread();
+  thread_local const Stack kStack = stackOfThisThread();
   const std::uintptr_t room = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) -
-                              reinterpret_cast<std::uintptr_t>(stack.lowest);
-  return room >= kNeeded && room <= stack.size;
+                              reinterpret_cast<std::uintptr_t>(kStack.lowest);
+  return room >= kNeeded && room <= kStack.size;
 }
 
 }  // namespace
