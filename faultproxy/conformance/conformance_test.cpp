@@ -10,34 +10,12 @@
 #include <iostream>
 #include <thread>
 
-#include "faultproxy/conformance/object_cases.h"
-#include "faultproxy/conformance/queue_cases.h"
+#include "faultproxy/conformance/all_cases.h"
 #include "faultproxy/conformance/rxe_deviations.h"
-#include "faultproxy/conformance/transfer_cases.h"
 #include "faultproxy/conformance/virtual_env.h"
 
 namespace moonquake::soft::testing {
 namespace {
-
-Cases allCases() {
-  Cases all;
-  for (const Cases& group :
-       {happyCases(), accessCases("write", kWrite, IBV_ACCESS_REMOTE_WRITE),
-        accessCases("read", kRead, IBV_ACCESS_REMOTE_READ), failureCases(), postingCases(),
-        teardownCases(), fullQueueCases(), registrationCases(), modificationCases()}) {
-    all.insert(all.end(), group.begin(), group.end());
-  }
-  return all;
-}
-
-std::string outcomeOn(const Devices& devices, const Case& test) {
-  try {
-    Rig rig(devices, test.settings);
-    return test.run(rig);
-  } catch (const std::runtime_error& error) {
-    return error.what();
-  }
-}
 
 void sleepFor(Duration time) { std::this_thread::sleep_for(time); }
 

@@ -15,10 +15,12 @@
 #include "faultproxy/device/memory.h"
 #include "faultproxy/device/nic.h"
 #include "faultproxy/device/queue_pair.h"
+#include "faultproxy/device/shared_queue.h"
+#include "faultproxy/device/shared_receives.h"
 
 namespace moonquake::soft {
 
-class Host final : public SoftRdma {
+class Host final : public SoftRdma, public SharedReceives {
  public:
   Host(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire, SoftRdmaOptions options);
   ~Host() override;
@@ -59,6 +61,9 @@ class Host final : public SoftRdma {
   std::unique_ptr<Watch> watchCq(ibv_cq* handle, Executor& executor, Closure handler) override;
   std::unique_ptr<Watch> watchDevice(ibv_context* handle, Executor& executor,
                                      Closure handler) override;
+  ibv_srq* createSrq(ibv_pd* handle, ibv_srq_init_attr* init) override;
+  int destroySrq(ibv_srq* handle) override;
+  int postSrqRecv(ibv_srq* handle, ibv_recv_wr* work, ibv_recv_wr** refused) override;
 
  private:
   ibv_mr* addRegion(ibv_pd* handle, int refusal, Range range, int access,
@@ -79,6 +84,7 @@ class Host final : public SoftRdma {
   HandleTable<ibv_pd, ProtectionDomain> pds_;
   HandleTable<ibv_mr, MemoryRegion> mrs_;
   HandleTable<ibv_cq, CompletionQueue> cqs_;
+  HandleTable<ibv_srq, SharedQueue> srqs_;
   HandleTable<ibv_qp, QueuePair> qps_;
 };
 

@@ -200,9 +200,14 @@ ibv_qp* Host::createQp(ibv_pd* handle, ibv_qp_init_attr* attr) {
   for (const CompletionQueue* cq : {send_cq, recv_cq}) {
     if (cq == nullptr || cq->broken() || &cq->context() != &pd->context()) return failWith(EINVAL);
   }
+  SharedQueue* shared = attr->srq == nullptr ? nullptr : find(srqs_, attr->srq, "createQp");
+  if (attr->srq != nullptr && (shared == nullptr || &shared->context() != &pd->context())) {
+    return failWith(EINVAL);
+  }
+  if (shared != nullptr) attr->cap.max_recv_wr = attr->cap.max_recv_sge = 0;
   if (const int error = checkCreation(*attr)) return failWith(error);
   if (pd->context().nic().qps().size() == kMaxQps) return failWith(ENOMEM);
-  return qps_.add(*pd, *send_cq, *recv_cq, *attr);
+  return qps_.add(*pd, *send_cq, *recv_cq, shared, *attr);
 }
 
 int Host::modifyQp(ibv_qp* handle, ibv_qp_attr* attr, int mask) {
@@ -253,6 +258,38 @@ int Host::postSend(ibv_qp* handle, ibv_send_wr* work, ibv_send_wr** refused) {
 
 int Host::postRecv(ibv_qp* handle, ibv_recv_wr* work, ibv_recv_wr** refused) {
   return post(handle, work, refused, &QueuePair::postRecv, "postRecv");
+}
+
+ibv_srq* Host::createSrq(ibv_pd* handle, ibv_srq_init_attr* init) {
+  const Chassis::Guard guard(chassis_);
+  ProtectionDomain* pd = find(pds_, handle, "createSrq");
+  if (const int error = usable(pd)) return failWith(error);
+  const ibv_srq_attr& attr = init->attr;
+  if (attr.max_wr < 1 || attr.max_wr > kMaxQueueDepth || attr.max_sge > kMaxSges) {
+    return failWith(EINVAL);
+  }
+  return srqs_.add(*pd, *init);
+}
+
+int Host::destroySrq(ibv_srq* handle) {
+  const Chassis::Guard guard(chassis_);
+  const SharedQueue* shared = find(srqs_, handle, "destroySrq");
+  if (shared == nullptr) return EINVAL;
+  if (inUse(*shared, shared->context().nic(), "destroySrq")) return EBUSY;
+  srqs_.remove(handle);
+  return 0;
+}
+
+int Host::postSrqRecv(ibv_srq* handle, ibv_recv_wr* work, ibv_recv_wr** refused) {
+  const Chassis::Guard guard(chassis_);
+  SharedQueue* shared = find(srqs_, handle, "postSrqRecv");
+  int error = usable(shared);
+  while (error == 0 && work != nullptr) {
+    error = shared->post(*work);
+    if (error == 0) work = work->next;
+  }
+  if (error != 0) *refused = work;
+  return error;
 }
 
 int Host::getAsyncEvent(ibv_context* handle, ibv_async_event* event) {

@@ -43,6 +43,9 @@ ibv_device_attr Nic::attributes() const {
   attr.max_mr = kMaxMrs;
   attr.max_qp_rd_atom = attr.max_qp_init_rd_atom = kMaxReadsInFlight;
   attr.max_res_rd_atom = kMaxQps * kMaxReadsInFlight;
+  attr.max_srq = std::numeric_limits<int>::max();
+  attr.max_srq_wr = kMaxQueueDepth;
+  attr.max_srq_sge = kMaxSges;
   attr.atomic_cap = IBV_ATOMIC_NONE;
   attr.max_pkeys = 1;
   attr.phys_port_cnt = 1;

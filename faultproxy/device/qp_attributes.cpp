@@ -63,7 +63,7 @@ bool inRange(const ibv_qp_attr& attr, int mask) {
 }  // namespace
 
 int checkCreation(const ibv_qp_init_attr& init) {
-  if (init.qp_type != IBV_QPT_RC || init.srq != nullptr) return EOPNOTSUPP;
+  if (init.qp_type != IBV_QPT_RC) return EOPNOTSUPP;
   const ibv_qp_cap& cap = init.cap;
   const bool fits = cap.max_send_wr <= kMaxQueueDepth && cap.max_recv_wr <= kMaxQueueDepth &&
                     cap.max_send_sge <= kMaxSges && cap.max_recv_sge <= kMaxSges &&

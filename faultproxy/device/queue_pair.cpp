@@ -23,7 +23,7 @@ bool isRequest(SoftPacket::Kind kind) {
 }  // namespace
 
 QueuePair::QueuePair(ibv_qp& handle, ProtectionDomain& pd, CompletionQueue& send_cq,
-                     CompletionQueue& recv_cq, const ibv_qp_init_attr& init)
+                     CompletionQueue& recv_cq, SharedQueue* shared, const ibv_qp_init_attr& init)
     : handle_(handle),
       pd_(pd),
       send_cq_(send_cq),
@@ -35,6 +35,8 @@ QueuePair::QueuePair(ibv_qp& handle, ProtectionDomain& pd, CompletionQueue& send
   handle.pd = pd.handle();
   handle.send_cq = send_cq.handle();
   handle.recv_cq = recv_cq.handle();
+  handle.srq = init.srq;
+  if (shared != nullptr) shared_.emplace(*shared);
   handle.qp_num = number_;
   handle.qp_type = IBV_QPT_RC;
   reset();
@@ -79,7 +81,7 @@ int QueuePair::postSend(const ibv_send_wr& work) {
 }
 
 int QueuePair::postRecv(const ibv_recv_wr& work) {
-  if (attr_.qp_state == IBV_QPS_RESET) return EINVAL;
+  if (attr_.qp_state == IBV_QPS_RESET || shared_) return EINVAL;
   const int error = responder_->post(work);
   if (attr_.qp_state == IBV_QPS_ERR) responder_->flush();
   return error;
@@ -155,12 +157,14 @@ void QueuePair::raise(ibv_event_type type) {
 
 void QueuePair::fail() {
   if (attr_.qp_state == IBV_QPS_RESET) return;
-  attr_.qp_state = IBV_QPS_ERR;
+  const bool had_failed = std::exchange(attr_.qp_state, IBV_QPS_ERR) == IBV_QPS_ERR;
   requester_->flush();
   responder_->flush();
+  if (shared_ && !had_failed) raise(IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
 void QueuePair::enter(ibv_qp_state state) {
+  if (state == IBV_QPS_ERR) return fail();
   attr_.qp_state = state;
   switch (state) {
     case IBV_QPS_RESET:
@@ -174,9 +178,6 @@ void QueuePair::enter(ibv_qp_state state) {
     case IBV_QPS_RTS:
       ever_ready_ = true;
       requester_->start();
-      break;
-    case IBV_QPS_ERR:
-      fail();
       break;
     default:
       break;

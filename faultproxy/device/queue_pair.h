@@ -13,13 +13,14 @@
 #include "faultproxy/device/requester.h"
 #include "faultproxy/device/responder.h"
 #include "faultproxy/device/scheduler.h"
+#include "faultproxy/device/shared_queue.h"
 
 namespace moonquake::soft {
 
 class QueuePair {
  public:
   QueuePair(ibv_qp& handle, ProtectionDomain& pd, CompletionQueue& send_cq,
-            CompletionQueue& recv_cq, const ibv_qp_init_attr& init);
+            CompletionQueue& recv_cq, SharedQueue* shared, const ibv_qp_init_attr& init);
   ~QueuePair();
 
   std::uint32_t number() const { return number_; }
@@ -51,6 +52,8 @@ class QueuePair {
   std::uint32_t mtu() const { return mtuBytes(attr_.path_mtu); }
   CompletionQueue& sendCq() const { return *send_cq_; }
   CompletionQueue& recvCq() const { return *recv_cq_; }
+  /// Null if it has a receive queue of its own.
+  SharedQueue* shared() const { return shared_ ? &**shared_ : nullptr; }
   /// False once the GID entry that it was connected with is gone.
   bool hasAddress() const;
   /// A packet to the peer, with nothing but its addresses filled in.
@@ -69,6 +72,7 @@ class QueuePair {
   Parent::Link<ProtectionDomain> pd_;
   Parent::Link<CompletionQueue> send_cq_;
   Parent::Link<CompletionQueue> recv_cq_;
+  std::optional<Parent::Link<SharedQueue>> shared_;
   ibv_qp_init_attr init_;
   std::uint32_t number_;
   ibv_qp_attr attr_{};

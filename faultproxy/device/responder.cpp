@@ -62,6 +62,15 @@ void Responder::receive(const SoftPacket& packet) {
   return packet.kind == Kind::kWrite ? onWrite(packet, fresh) : onSend(packet, fresh);
 }
 
+bool Responder::claimReceive() {
+  SharedQueue* shared = qp_.shared();
+  if (queue_.empty() && shared != nullptr && !shared->queue().empty()) {
+    queue_.push_back(std::move(shared->queue().front()));
+    shared->queue().pop_front();
+  }
+  return !queue_.empty();
+}
+
 /// False too for a train that was cut by another MTU than ours.
 bool Responder::wellFormed(const SoftPacket& packet) const {
   const std::size_t bytes = packet.payload.size();
@@ -116,7 +125,7 @@ void Responder::onWrite(const SoftPacket& packet, std::span<const std::byte> fre
 
   // Only the last packet needs a receive, so those before it land even if there is none.
   const bool needs_receive = packet.has_immediate && endsMessage(packet);
-  const bool not_ready = needs_receive && queue_.empty();
+  const bool not_ready = needs_receive && !claimReceive();
   if (not_ready) fresh = fresh.first((packetsFor(fresh.size(), qp_.mtu()) - 1) * qp_.mtu());
   if (!fresh.empty()) std::copy_n(fresh.data(), fresh.size(), target + message_offset_);
   if (!not_ready || !fresh.empty()) accept(packet, fresh.size());
@@ -129,9 +138,10 @@ void Responder::onWrite(const SoftPacket& packet, std::span<const std::byte> fre
 }
 
 void Responder::onSend(const SoftPacket& packet, std::span<const std::byte> fresh) {
-  if (queue_.empty()) return askToResend(Kind::kNakNotReady);
+  if (!claimReceive()) return askToResend(Kind::kNakNotReady);
   const std::vector<ibv_sge>& sges = queue_.front().sges;
-  if (scatter(qp_.pd(), sges, message_offset_, qp_.mtu(), fresh) < fresh.size()) {
+  const ProtectionDomain& pd = qp_.shared() != nullptr ? qp_.shared()->pd() : qp_.pd();
+  if (scatter(pd, sges, message_offset_, qp_.mtu(), fresh) < fresh.size()) {
     if (message_offset_ + fresh.size() > totalLength(sges)) {
       return refuse(Kind::kNakInvalidRequest, expected_, IBV_WC_LOC_LEN_ERR);
     }

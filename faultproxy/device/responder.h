@@ -53,6 +53,8 @@ class Responder {
     bool isRead() const { return kind == SoftPacket::Kind::kReadResponse; }
   };
 
+  /// Whether a receive is first in the queue, if need be from the shared one.
+  bool claimReceive();
   bool wellFormed(const SoftPacket& packet) const;
   void onRead(const SoftPacket& packet, Psn psn);
   void onWrite(const SoftPacket& packet, std::span<const std::byte> fresh);

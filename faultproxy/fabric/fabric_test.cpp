@@ -327,6 +327,26 @@ TEST_F(Fabric, HeldWriteLandsAfterItsSenderHasGone) {
   EXPECT_EQ(target.end.buffer[63], 64);
 }
 
+TEST_F(Fabric, AFaultThatJudgesWhatIsSentKeepsItInTheSender) {
+  Half target(name, kB, kA, kSettings);
+  Half sender(name, kA, kB, kSettings);
+  target.end.receive(100);
+  const auto hold = sender.fabric->add(
+      {.effect = LinkFault::kHold, .nics = {kA}, .one_way = true, .also_sent = true});
+  sender.end.fill();
+  sender.end.post({sender.end.work(kSend, 64)});
+  while (sender.fabric->hits(hold) == 0) sleepFor(200us);
+  EXPECT_FALSE(sender.fabric->drain(20ms));
+  ibv_wc wc{};
+  EXPECT_EQ(target.end.verbs.pollCq(target.end.recv_cq, 1, &wc), 0);
+
+  sender.fabric->remove(hold);
+  EXPECT_TRUE(sender.fabric->drain(60s));
+  while (target.end.verbs.pollCq(target.end.recv_cq, 1, &wc) == 0) sleepFor(200us);
+  EXPECT_EQ(target.end.buffer[63], 64);
+  EXPECT_EQ(sender.fabric->hits(hold), 1U);
+}
+
 TEST_F(Fabric, BytesStayWholeWhileAnotherThreadChangesFaults) {
   Half target(name, kB, kA, kSettings);
   Half half(name, kA, kB, kSettings);

@@ -5,7 +5,7 @@ target_link_libraries(moonquake_verbs PRIVATE moonquake_stand_in moonquake::faul
 # It is loaded into other people's programs, so it brings as little as it can and shows only C names.
 target_link_options(moonquake_verbs PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hidden.map
-  LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-z,nodelete)
+  LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-z,nodelete,-z,now)
 set_target_properties(moonquake_verbs PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/moonquake
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/hidden.map)

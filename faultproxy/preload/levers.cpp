@@ -48,6 +48,7 @@ void Levers::serve() {
   }
   // A process that outlives its supervisor is left with a network that works.
   obey(Interest());
+  line_.goOn(true);
   obey(ReleaseCompletions());
   while (!link_faults_.empty()) obey(RemoveLinkFault{link_faults_.begin()->first});
 }
@@ -72,6 +73,11 @@ void Levers::reportHits() {
 
 Answer Levers::obey(const Interest& order) {
   line_.setInterest(order);
+  return {};
+}
+
+Answer Levers::obey(const GoOn& /*order*/) {
+  line_.goOn(false);
   return {};
 }
 

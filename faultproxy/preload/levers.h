@@ -28,6 +28,7 @@ class Levers {
   bool awaitOrder();
 
   Answer obey(const Interest& order);
+  Answer obey(const GoOn& order);
   Answer obey(const AddLinkFault& order);
   Answer obey(const RemoveLinkFault& order);
   Answer obey(const TearDownQps& order);

@@ -14,7 +14,7 @@ constexpr std::string_view kFabricName = "exec";
 /// From 1. A host and one of its NICs make a LID, and those from 0xc000 on are multicast.
 constexpr std::uint16_t kHosts = 0xc000 / kMaxNics - 1;
 
-class ChosenDevices final : public ForwardingVerbs {
+class ChosenDevices final : public ForwardingVerbs, public SharedReceives {
  public:
   explicit ChosenDevices(const Setup& setup) : ForwardingVerbs(Verbs::system()) {
     for (std::size_t nic = 0; nic < setup.nics; ++nic) {
@@ -23,6 +23,14 @@ class ChosenDevices final : public ForwardingVerbs {
   }
 
   std::vector<std::string> deviceNames() override { return names_; }
+
+  ibv_srq* createSrq(ibv_pd* pd, ibv_srq_init_attr* init) override {
+    return ibv_create_srq(pd, init);
+  }
+  int destroySrq(ibv_srq* srq) override { return ibv_destroy_srq(srq); }
+  int postSrqRecv(ibv_srq* srq, ibv_recv_wr* work, ibv_recv_wr** refused) override {
+    return ibv_post_srq_recv(srq, work, refused);
+  }
 
  private:
   std::vector<std::string> names_;
@@ -69,7 +77,9 @@ class WithLids final : public ForwardingVerbs {
 Nics::Nics(SupervisorLine& line) {
   const Setup& setup = line.setup();
   if (!setup.real_devices.front().str().empty()) {
-    verbs = std::make_shared<ChosenDevices>(setup);
+    const auto chosen = std::make_shared<ChosenDevices>(setup);
+    verbs = chosen;
+    shared_receives = chosen;
     return;
   }
 
@@ -84,6 +94,7 @@ Nics::Nics(SupervisorLine& line) {
                                 {gids, setup.mtu, setup.max_mr_size, setup.max_cqe, host,
                                  [&line](const std::string& what) { line.misuse(what); }});
       verbs = std::make_shared<WithLids>(fabric->device(), host, line);
+      shared_receives = std::dynamic_pointer_cast<SharedReceives>(fabric->device());
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::address_in_use || tried == kHosts) throw;
     }

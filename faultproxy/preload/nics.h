@@ -15,6 +15,7 @@ struct Nics {
   explicit Nics(SupervisorLine& line);
 
   std::shared_ptr<Verbs> verbs;
+  std::shared_ptr<SharedReceives> shared_receives;
   /// Null and empty with real devices.
   std::shared_ptr<SoftFabric> fabric;
   std::vector<SoftGid> gids;

@@ -42,7 +42,8 @@ StandInOptions optionsFor(Guest& guest) {
           .on_event_wait =
               [&] {
                 if (gettid() == getpid()) line.reach(Moment::kAwaitingEvent);
-              }};
+              },
+          .shared_receives = guest.nics->shared_receives};
 }
 
 void startGuest() {
@@ -87,6 +88,7 @@ extern "C" void* rdma_create_event_channel() {
     errno = ENODEV;
     return nullptr;
   }
-  void* real = dlsym(dlopen("librdmacm.so.1", RTLD_LAZY), __func__);
-  return reinterpret_cast<void* (*)()>(real)();
+  void* real = dlopen("librdmacm.so.1", RTLD_LAZY);
+  errno = ENODEV;
+  return real == nullptr ? nullptr : reinterpret_cast<void* (*)()>(dlsym(real, __func__))();
 }

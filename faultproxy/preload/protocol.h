@@ -73,6 +73,9 @@ struct LinkHits {
   std::uint64_t fault;
   std::uint64_t hits;
 };
+/// Its thread waits for a `GoOn`. To wait for an answer would hold up the questions of threads
+/// whose lock the faults need.
+enum class Moment : std::uint8_t { kReadyToReceive, kReadyToSend, kPosting, kAwaitingEvent };
 
 // Reports that have one.
 
@@ -80,8 +83,6 @@ struct LinkHits {
 struct Ready {
   Text<64> program;
 };
-/// Answered when the faults that it sets off have struck.
-enum class Moment : std::uint8_t { kReadyToReceive, kReadyToSend, kPosting, kAwaitingEvent };
 /// One for each method of `VerbsFaults`.
 struct Question {
   enum Kind : std::uint8_t { kFailCall, kFailWork, kFlipBit, kHoldCompletion } kind;
@@ -107,6 +108,8 @@ struct Interest {
   static constexpr std::uint32_t bit(Moment moment) { return 1U << static_cast<int>(moment); }
   bool operator==(const Interest&) const = default;
 };
+/// The faults that a `Moment` set off have struck.
+struct GoOn {};
 /// A `LinkFault` on all that the process sends and receives.
 struct AddLinkFault {
   std::uint64_t fault;
@@ -148,8 +151,8 @@ struct OverrunCqs {
   std::size_t nic;
 };
 
-using Order = std::variant<Interest, AddLinkFault, RemoveLinkFault, TearDownQps, ReleaseCompletions,
-                           SetPortUp, SetFailed, ChangeGid, OverrunCqs>;
+using Order = std::variant<Interest, GoOn, AddLinkFault, RemoveLinkFault, TearDownQps,
+                           ReleaseCompletions, SetPortUp, SetFailed, ChangeGid, OverrunCqs>;
 
 inline constexpr std::size_t kNetworkByte = 12;
 

@@ -17,6 +17,16 @@ soft::OwnedFd dialSupervisor(const char* name, Setup& setup) {
   return answered ? std::move(line) : soft::OwnedFd();
 }
 
+/// A thread that was cancelled while it waited would leave its answer to the next.
+class NoCancelling {
+ public:
+  NoCancelling() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  ~NoCancelling() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
 void printLine(std::string_view what) {
   std::fputs(fmt::format("moonquake: {}\n", what).c_str(), stderr);
 }
@@ -51,12 +61,9 @@ bool SupervisorLine::tell(const Report& report) const {
 }
 
 Answer SupervisorLine::ask(const Report& report) {
-  // A thread that was cancelled here would leave its answer to the next.
-  int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  const NoCancelling whole;
   Answer answer;
   if (const std::lock_guard lock(asking_); tell(report)) receiveMessage(reports_.get(), answer);
-  pthread_setcancelstate(cancel_state, nullptr);
   return answer;
 }
 
@@ -69,7 +76,19 @@ void SupervisorLine::misuse(std::string_view what) const {
 }
 
 void SupervisorLine::reach(Moment moment) {
-  if ((interest_.load().moments & Interest::bit(moment)) != 0) ask(moment);
+  if ((interest_.load().moments & Interest::bit(moment)) == 0) return;
+  const NoCancelling whole;
+  const std::lock_guard one_at_a_time(reaching_);
+  std::unique_lock lock(mutex_);
+  waiting_ = tell(moment);
+  went_on_.wait(lock, [this] { return !waiting_ || unsupervised_; });
+}
+
+void SupervisorLine::goOn(bool for_good) {
+  const std::lock_guard lock(mutex_);
+  waiting_ = false;
+  unsupervised_ |= for_good;
+  went_on_.notify_all();
 }
 
 Answer SupervisorLine::askIfWanted(const Question& question) {

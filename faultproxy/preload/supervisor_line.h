@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <mutex>
 #include <string_view>
 
@@ -26,6 +27,8 @@ class SupervisorLine final : public VerbsFaults {
   void remark(std::string_view what) const;
   void misuse(std::string_view what) const;
   void reach(Moment moment);
+  /// Ends the wait in `reach`; with `for_good`, all later ones too.
+  void goOn(bool for_good);
   void setInterest(Interest interest) { interest_ = interest; }
 
   int failCall(VerbsCall call, const VerbsSite& site) override;
@@ -40,6 +43,11 @@ class SupervisorLine final : public VerbsFaults {
   soft::OwnedFd reports_;
   soft::OwnedFd orders_;
   std::mutex asking_;
+  std::mutex reaching_;
+  std::mutex mutex_;
+  std::condition_variable went_on_;
+  bool waiting_ = false;
+  bool unsupervised_ = false;
   alignas(std::uint64_t) std::atomic<Interest> interest_{};
 };
 

@@ -8,6 +8,6 @@ target_link_options(moonquake_stand_in INTERFACE
   -rdynamic LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 set_property(TARGET moonquake_stand_in PROPERTY INTERFACE_LINK_DEPENDS
   ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
-set_source_files_properties(loader.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+set_source_files_properties(loader.cpp device_file.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
-moonquake_tests(stand_in_tests DIRS . LINK moonquake_stand_in moonquake::faultproxy THREADS)
+moonquake_tests(stand_in_tests DIRS . LINK moonquake_stand_in moonquake::faultproxy fmt::fmt THREADS)

@@ -10,7 +10,7 @@
 namespace moonquake::standin {
 namespace {
 
-enum class Subject : std::uint8_t { kOther, kQp, kCq };
+enum class Subject : std::uint8_t { kOther, kQp, kCq, kSrq };
 
 Subject subjectOf(const ibv_async_event& event) {
   switch (event.event_type) {
@@ -25,6 +25,9 @@ Subject subjectOf(const ibv_async_event& event) {
     case IBV_EVENT_PATH_MIG_ERR:
     case IBV_EVENT_QP_LAST_WQE_REACHED:
       return Subject::kQp;
+    case IBV_EVENT_SRQ_ERR:
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+      return Subject::kSrq;
     default:
       return Subject::kOther;
   }
@@ -61,6 +64,7 @@ Context::Context(Library& library, ibv_device& device, ibv_context& its_inner)
   offerQueries(*this);
   offerCompletions(*this);
   offerQueuePairs(*this);
+  offerSharedQueues(*this);
   offerRefusals(*this);
 }
 
@@ -79,6 +83,7 @@ Object& Context::enter(std::unique_ptr<Object> child, const void* inner_handle) 
 }
 
 void Context::leave(Object& child) {
+  child.destroyed = true;
   const std::lock_guard lock(mutex_);
   library().retire(std::move(children_.extract(&child).mapped()));
 }
@@ -95,7 +100,7 @@ void Context::silence(Object& child, const void* inner_handle) {
 
 void Context::fetchEvents() {
   const std::lock_guard lock(mutex_);
-  while (watch) {
+  while (!closed_) {
     EventQueue::Entry entry;
     entry.error = verbs().getAsyncEvent(inner, &entry.event);
     if (entry.error == EAGAIN) return;
@@ -104,13 +109,13 @@ void Context::fetchEvents() {
     auto& element = entry.event.element;
     const Subject subject = subjectOf(entry.event);
     if (subject != Subject::kOther) {
-      const auto name = named_.find(subject == Subject::kQp ? static_cast<void*>(element.qp)
-                                                            : static_cast<void*>(element.cq));
+      const auto name = named_.find(element.qp);  // Or whichever pointer lies there.
       if (name == named_.end()) continue;
       entry.about = name->second;
     }
     if (subject == Subject::kQp) element.qp = &static_cast<Qp*>(entry.about)->qp_base;
     if (subject == Subject::kCq) element.cq = static_cast<Cq*>(entry.about)->plain();
+    if (subject == Subject::kSrq) element.srq = static_cast<Srq*>(entry.about);
     events.push(entry);
   }
 }
@@ -125,15 +130,20 @@ void Context::destroyChildren() {
   std::string counts;
   for (const auto& [its_kind, objects] : left) {
     counts += (counts.empty() ? "" : ", ") + countOf(objects.size(), its_kind);
-    for (Object* object : objects) object->destroy("ibv_close_device");
+    for (Object* object : objects) {
+      if (object->release() == 0) leave(*object);
+    }
   }
-  if (!counts.empty()) library().misuse("ibv_close_device of a context that still had " + counts);
+  if (!counts.empty() && !library().counts())
+    library().misuse("ibv_close_device of a context that still had " + counts);
 }
 
 int Context::release() {
   destroyChildren();
   library().runOnExecutor([this] { watch.reset(); });
+  const std::lock_guard lock(mutex_);
   if (const int error = verbs().closeDevice(inner)) return error;
+  closed_ = true;
   events.close();
   return 0;
 }
@@ -154,7 +164,9 @@ extern "C" int ibv_get_async_event(ibv_context* handle, ibv_async_event* event) 
   Context* context = ours(handle);
   if (context == nullptr) return MOONQUAKE_REAL(ibv_get_async_event)(handle, event);
   if (const int error = context->check(__func__)) return minusOneIf(error);
-  if (context->events.wouldSleep()) context->library().awaitsEvent();
+  // An event is there by the time that its completions are, though the executor may not have run.
+  if (context->events.empty()) context->fetchEvents();
+  if (context->events.empty() && context->events.blocks()) context->library().awaitsEvent();
 
   EventQueue::Entry entry;
   const int error = context->events.take(entry);
@@ -168,6 +180,7 @@ extern "C" void ibv_ack_async_event(ibv_async_event* event) {
   Object* about = nullptr;
   if (subjectOf(*event) == Subject::kQp) about = ours(event->element.qp);
   if (subjectOf(*event) == Subject::kCq) about = ours(event->element.cq);
+  if (subjectOf(*event) == Subject::kSrq) about = ours(event->element.srq);
   if (about == nullptr) return MOONQUAKE_REAL(ibv_ack_async_event)(event);
   if (about->library().state() == 0) about->owner.events.acknowledge(*about, 1);
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "faultproxy/standin/device_file.h"
 #include "faultproxy/standin/objects.h"
 #include "faultproxy/standin/real.h"
 
@@ -32,7 +33,7 @@ Device* ourDevice(const ibv_device* handle) {
 }
 
 template <std::size_t Size>
-void setText(char (&field)[Size], const std::string& text) {
+void setText(char (&field)[Size], std::string_view text) {
   text.copy(field, Size - 1);
 }
 
@@ -44,6 +45,7 @@ Device* deviceNamed(const std::string& name, int index) {
   device->transport_type = IBV_TRANSPORT_IB;
   device->index = index;
   setText(device->name, name);
+  setText(device->dev_name, kDeviceFile.substr(kDeviceFile.rfind('/') + 1));
   setText(device->ibdev_path, "/sys/class/infiniband/" + name);
   device->next = all_devices;
   while (!all_devices.compare_exchange_weak(device->next, device)) {

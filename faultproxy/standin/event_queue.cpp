@@ -36,10 +36,12 @@ void EventQueue::close() {
   reader_ = soft::OwnedFd();
 }
 
-bool EventQueue::wouldSleep() {
+bool EventQueue::empty() {
   const std::lock_guard lock(mutex_);
-  return entries_.empty() && (fcntl(fd(), F_GETFL) & O_NONBLOCK) == 0;
+  return entries_.empty();
 }
+
+bool EventQueue::blocks() const { return (fcntl(fd(), F_GETFL) & O_NONBLOCK) == 0; }
 
 /// The socket holds one byte while there are entries. Each new one is an edge, for epoll's sake.
 void EventQueue::ring(bool was_readable) {
@@ -94,8 +96,8 @@ void EventQueue::forget(Object& about) {
   unacknowledged_.erase(&about);
   lock.unlock();
   about.library().misuse(
-      fmt::format("a {} was destroyed with events unacknowledged; libibverbs would wait for ever",
-                  about.kind == VerbsObject::kQp ? "QP" : "CQ"));
+      fmt::format("{} was destroyed with events unacknowledged; libibverbs would wait for ever",
+                  countOf(1, about.kind)));
 }
 
 }  // namespace moonquake::standin

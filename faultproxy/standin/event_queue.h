@@ -19,7 +19,7 @@ struct Object;
 class EventQueue {
  public:
   struct Entry {
-    Object* about = nullptr;  ///< The QP or CQ that it names.
+    Object* about = nullptr;  ///< The object that it names.
     ibv_async_event event{};
     int error = 0;  ///< If set, this is no event, but the failure to get one.
   };
@@ -28,8 +28,9 @@ class EventQueue {
   bool open();
   void close();
   int fd() const { return reader_.get(); }
-  /// Whether `take` would sleep.
-  bool wouldSleep();
+  bool empty();
+  /// Whether `take` sleeps while it is.
+  bool blocks() const;
 
   void push(const Entry& entry);
   /// 0 or an errno.

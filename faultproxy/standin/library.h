@@ -48,6 +48,7 @@ class Library {
   /// 0, or the errno of every call once it has stopped or the process has forked.
   int state() const { return works_.load(std::memory_order_relaxed) ? 0 : whyNot(); }
   Verbs& verbs() const { return *options_.verbs; }
+  SharedReceives* sharedReceives() const { return options_.shared_receives.get(); }
   Executor& executor() const { return *executor_; }
   /// Runs `action` on the executor, to which the watches belong, and waits for it.
   void runOnExecutor(const Closure& action) const;
@@ -55,6 +56,7 @@ class Library {
   void lacks(std::string_view what);
   void misuse(const std::string& what) const;
   void count(VerbsObject kind, int change) const;
+  bool counts() const { return options_.on_count != nullptr; }
   void awaitsEvent() const;
 
   /// Keeps it for good.

@@ -56,7 +56,7 @@ struct Context final : Object, verbs_context {
   }
   /// After this no event names the object, and none that does is in the program's hands.
   void silence(Object& child, const void* inner_handle);
-  /// Moves the device's events into `events`. On the executor.
+  /// Moves the device's events into `events`.
   void fetchEvents();
 
   int release() override;
@@ -75,6 +75,7 @@ struct Context final : Object, verbs_context {
   void destroyChildren();
 
   std::mutex mutex_;
+  bool closed_ = false;
   std::map<const Object*, std::unique_ptr<Object>> children_;
   std::map<const void*, Object*> named_;
 };
@@ -93,6 +94,20 @@ struct Mr final : Object, ibv_mr {
   int release() override { return verbs().deregMr(inner); }
 
   ibv_mr* inner;
+};
+
+struct Srq final : Object, ibv_srq {
+  Srq(Pd& its_pd, ibv_srq& its_inner, const ibv_srq_init_attr& init);
+  int release() override;
+
+  ibv_srq* inner;
+  ibv_srq_attr limits;
+};
+
+struct Ah final : Object, ibv_ah {
+  explicit Ah(Pd& its_pd)
+      : Object(its_pd.owner, VerbsObject::kAh), ibv_ah{its_pd.context, &its_pd} {}
+  int release() override { return 0; }
 };
 
 struct Channel final : Object, ibv_comp_channel {
@@ -134,6 +149,8 @@ Ours* oursOrNull(Handle* handle, ibv_context* context) {
 inline Context* ours(ibv_context* context) { return Context::of(context); }
 inline Pd* ours(ibv_pd* pd) { return oursOrNull<Pd>(pd, pd->context); }
 inline Mr* ours(ibv_mr* mr) { return oursOrNull<Mr>(mr, mr->context); }
+inline Srq* ours(ibv_srq* srq) { return oursOrNull<Srq>(srq, srq->context); }
+inline Ah* ours(ibv_ah* ah) { return oursOrNull<Ah>(ah, ah->context); }
 inline Channel* ours(ibv_comp_channel* channel) {
   return oursOrNull<Channel>(channel, channel->context);
 }
@@ -165,6 +182,7 @@ inline int lacking(const Object& object, std::string_view what) {
 void offerQueries(verbs_context& calls);
 void offerCompletions(verbs_context& calls);
 void offerQueuePairs(verbs_context& calls);
+void offerSharedQueues(verbs_context& calls);
 void offerRefusals(verbs_context& calls);
 
 /// Only the stand-in's contexts have it.

@@ -24,9 +24,11 @@ int describeDevice(Context& context, ibv_device_attr& attr) {
   if (const int error = context.verbs().queryDevice(context.inner, &attr)) {
     return errorNumber(error);
   }
+  attr.max_ah = INT32_MAX;
   // A real device may have these, but they do not pass through a Verbs.
-  attr.max_ah = attr.max_mw = attr.max_mcast_grp = 0;
-  attr.max_srq = attr.max_srq_wr = attr.max_srq_sge = 0;
+  attr.max_mw = attr.max_mcast_grp = 0;
+  if (context.library().sharedReceives() == nullptr)
+    attr.max_srq = attr.max_srq_wr = attr.max_srq_sge = 0;
   return 0;
 }
 

@@ -62,7 +62,11 @@ Qp* makeQp(Pd& pd, ibv_qp_init_attr& init) {
     if (cq == nullptr || cq->check("ibv_create_qp") != 0) return nullWith(EINVAL);
     *handle = cq->inner;
   }
-  if (init.srq != nullptr) return nullWith(EINVAL);
+  if (init.srq != nullptr) {
+    const Srq* srq = ours(init.srq);
+    if (srq == nullptr || srq->check("ibv_create_qp") != 0) return nullWith(EINVAL);
+    inner_init.srq = srq->inner;
+  }
   ibv_qp* inner = pd.verbs().createQp(pd.inner, &inner_init);
   if (inner == nullptr) return nullptr;
   init.cap = inner_init.cap;

@@ -50,15 +50,13 @@ void offerRefusals(verbs_context& calls) {
   refuseWith([] { return "ibv_create_flow"; }, calls.ibv_create_flow);
   refuseWith([] { return "ibv_open_qp"; }, calls.open_qp);
   refuseWith([] { return "ibv_create_srq_ex"; }, calls.create_srq_ex);
+  refuseWith([] { return "ibv_get_srq_num"; }, calls.get_srq_num);
+  refuseWith([] { return "ibv_post_srq_ops"; }, calls.post_srq_ops);
   refuseWith([] { return "ibv_open_xrcd"; }, calls.open_xrcd);
 }
 
-extern "C" ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) {
-  return refuseOurs<ibv_srq*>(__func__, pd, attr);
-}
-
-extern "C" ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
-  return refuseOurs<ibv_ah*>(__func__, pd, attr);
+extern "C" int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) {
+  return refuseOurs<int>(__func__, srq, attr, mask);
 }
 
 extern "C" ibv_ah* ibv_create_ah_from_wc(ibv_pd* pd, ibv_wc* wc, ibv_grh* grh, std::uint8_t port) {

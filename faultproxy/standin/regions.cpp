@@ -15,8 +15,12 @@ ibv_mr* registerMemory(Pd& pd, void* addr, std::size_t length, std::uint64_t iov
   if (iova != reinterpret_cast<std::uintptr_t>(addr) || (access & IBV_ACCESS_ZERO_BASED) != 0) {
     return nullWith(lacking(pd, "a region whose iova is not its address"));
   }
-  if ((access & IBV_ACCESS_ON_DEMAND) != 0) return nullWith(lacking(pd, "on-demand paging"));
-  return wrapRegion(pd, pd.verbs().regMr(pd.inner, addr, length, static_cast<int>(access)));
+  ibv_mr* inner = pd.verbs().regMr(pd.inner, addr, length, static_cast<int>(access));
+  if (const int error = errno; inner == nullptr && (access & IBV_ACCESS_ON_DEMAND) != 0) {
+    pd.library().lacks("on-demand paging");
+    return nullWith(error);
+  }
+  return wrapRegion(pd, inner);
 }
 
 }  // namespace

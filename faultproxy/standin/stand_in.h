@@ -14,6 +14,8 @@
 #include <memory>
 #include <string>
 
+#include "faultproxy/device/shared_receives.h"
+
 namespace moonquake {
 
 namespace standin {
@@ -21,11 +23,12 @@ class Library;
 }
 
 /// Each kind may depend on those after it.
-enum class VerbsObject : std::uint8_t { kQp, kMr, kCq, kChannel, kPd, kContext };
+enum class VerbsObject : std::uint8_t { kQp, kSrq, kAh, kMr, kCq, kChannel, kPd, kContext };
 
 /// "3 QPs".
 inline std::string countOf(std::size_t count, VerbsObject kind) {
-  constexpr std::array kNames = {"QP", "MR", "CQ", "completion channel", "PD", "context"};
+  constexpr std::array kNames = {"QP", "SRQ",    "AH", "MR", "CQ", "completion channel",
+                                 "PD", "context"};
   const char* name = kNames.at(static_cast<std::size_t>(kind));
   return std::to_string(count) + " " + name + (count == 1 ? "" : "s");
 }
@@ -36,10 +39,13 @@ struct StandInOptions {
   /// The program asked for something that `Verbs` lacks. Each is named once.
   std::function<void(const std::string& what)> on_unsupported{};
   std::function<void(const std::string& what)> on_misuse{};
-  /// An object was made (1) or destroyed (-1).
+  /// An object was made (1) or destroyed (-1). One that goes only because its context is closed
+  /// stays counted; without this callback, that is misuse.
   std::function<void(VerbsObject kind, int change)> on_count{};
   /// The calling thread is about to sleep until an asynchronous event comes.
   Closure on_event_wait{};
+  /// Of the device under `verbs`. Without it there are no shared receive queues.
+  std::shared_ptr<SharedReceives> shared_receives{};
 };
 
 /// While one exists, the devices of its `verbs` are this process's. There is one at a time. A

@@ -1,6 +1,7 @@
 #include "harness/exec/supervisor.h"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <cstdio>
 #include <deque>
@@ -58,6 +59,14 @@ Child startCommand(const std::vector<std::string>& command, const std::string& s
   return {program.path, command, environment};
 }
 
+/// Two for each process. The command has already been started, with the limit as it was.
+void allowManyDescriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 class Supervisor {
  public:
   Supervisor(const Plan& plan, const std::vector<std::string>& command)
@@ -76,6 +85,7 @@ class Supervisor {
   }
 
   int run() {
+    allowManyDescriptors();
     while (!child_.ended()) {
       keepTime();
       while (!waiters_.empty()) release();
@@ -121,9 +131,10 @@ class Supervisor {
     had_guests_ = true;
     if (waiter.moment) {
       reach(*waiter.moment);
-    } else if (!schedules_.empty()) {
-      cluster_.admit(*guest);
+      guests_.order(child_, *guest, preload::GoOn());
+      return;
     }
+    if (!schedules_.empty()) cluster_.admit(*guest);
     Guests::answer(*guest, {});
   }
 
