@@ -92,3 +92,25 @@ def server(words: Words, env: Mapping[str, str] | None = None) -> Iterator[int]:
                     raise Failure(f"{words[0]} did not listen: {last_line(log.read())}")
                 time.sleep(0.01)
             yield port
+
+
+PAIR = f"""
+"$@" >/dev/null &
+trap 'kill $! 2>/dev/null' EXIT
+until grep -q ' 0A ' /proc/net/tcp /proc/net/tcp6; do kill -0 $! || exit; sleep 0.01; done
+"$@" {LOOPBACK} && wait $!
+"""
+
+
+def output_of_pair(words: Words, limit: float) -> str:
+    """For a server that listens on every address, and is its own client when it is given one.
+
+    The two run in a network namespace that has only loopback.
+    """
+    alone = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() != 0 else []), "sh", "-c"]
+    loopback = "PATH=$PATH:/usr/sbin:/sbin ip link set lo up"
+    try:
+        output_of([*alone, loopback])
+    except Failure as failure:
+        raise Skip(f"it needs a network namespace, and {failure}") from None
+    return output_of([*alone, loopback + PAIR, "sh", *words], limit)

@@ -2,7 +2,20 @@
 
 from dataclasses import dataclass
 
-from sources import KIB, MIB, Callgrind, Case, Engine, Fio, Iperf3, Probe, Source, Ucx, size_text
+from sources import (
+    KIB,
+    MIB,
+    Callgrind,
+    Case,
+    Engine,
+    Fio,
+    IbWriteBw,
+    Iperf3,
+    Probe,
+    Source,
+    Ucx,
+    size_text,
+)
 
 OPS = ("write", "read")
 
@@ -79,6 +92,8 @@ def device_rows() -> list[Row]:
         counted = Figure(Callgrind(Case("rdma", "write", size)), "instructions")
         name = f"rdma-slice-of-{size_text(size)}"
         rows.append(budget(name, "500-instructions", counted, 500, "instructions", 1))
+    soft = Figure(IbWriteBw(64 * KIB))
+    rows.append(Row("exec-ib_write_bw-64KiB", "iperf3", soft, Figure(Iperf3(MIB)), 0.25))
     for op in OPS:
         case = Case("file", op, MIB, buffers=64)
         rows.append(speed(case, "fio", Fio(case), 0.9))

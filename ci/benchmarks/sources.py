@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from programs import LOOPBACK, Failure, Skip, output_of, server
+from programs import LOOPBACK, Failure, Skip, output_of, output_of_pair, server
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -200,6 +200,29 @@ class Iperf3(Source):
             return float(report["end"]["sum_received"]["bits_per_second"]) / 8
 
         return paced(self, context, self.size, 4e9, run)
+
+
+@dataclass(frozen=True)
+class IbWriteBw(Source):
+    """Debian's, at both ends under `moonquake exec`: the software device's speed, and no NIC's."""
+
+    size: int
+
+    def read(self, context: Context) -> Readings:
+        if not shutil.which("ib_write_bw"):
+            raise Skip("ib_write_bw is not installed")
+
+        def run(count: int) -> float:
+            words: list[object] = [context.build / "bin/moonquake", "exec", "--", "ib_write_bw"]
+            words += ["--CPU-freq", "--noPeak", "--size", self.size, "--iters", count]
+            text = output_of_pair(words, context.limit)
+            row = re.search(rf"^ *{self.size} +{count} +\S+ +([\d.]+)", text, re.MULTILINE)
+            if not row:
+                raise Failure("ib_write_bw printed no bandwidth")
+            # Its megabyte is a MiB.
+            return float(row[1]) * MIB
+
+        return paced(self, context, self.size, 2e9, run)
 
 
 @dataclass(frozen=True)
