@@ -36,14 +36,22 @@ add_subdirectory(gpu)
 
 # A run with a process for each node.
 moonquake_library(moonquake_live
-  DIRS live live/node
+  DIRS live live/node live/library
   PUBLIC moonquake_harness moonquake_process moonquake_netns moonquake_gpu)
 # So that a node's stack has names without a sanitizer.
 target_link_options(moonquake_live INTERFACE -rdynamic)
+# Objects do not pass through a static library unless they are named.
+target_link_libraries(moonquake_live PUBLIC moonquake_stand_in $<TARGET_OBJECTS:moonquake_stand_in>)
+# A node's library binds to libstdc++'s own std::cerr and the like, so a program must not copy them.
+target_compile_options(moonquake_live INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fPIC>)
 moonquake_tests(live_tests DIRS live LINK moonquake_live THREADS)
 if(TARGET live_tests)
   target_compile_definitions(live_tests PRIVATE MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}"
                                                 MOONQUAKE_SANITIZER="${MOONQUAKE_SANITIZER}")
+endif()
+
+if(MOONQUAKE_BUILD_TESTS AND MOONQUAKE_BUILD_C)
+  add_subdirectory(live/library/tests)
 endif()
 
 add_subdirectory(bench)

@@ -30,6 +30,11 @@ class ContainmentChecker : public Checker {
           fmt::format("task {} completed, though it was aimed past its target's buffer{}",
                       task.number, history().story(task)));
     }
+    if (task.met_no_memory && task.completed()) {
+      return violate(
+          fmt::format("task {} completed, though its target had unregistered that memory{}",
+                      task.number, history().story(task)));
+    }
     if (!task.missing || !is(task.missing->found, Stamp::Kind::kPoison)) return;
     violate(fmt::format("{}, so task {} read that memory{}", history().damageText(*task.missing),
                         task.number, history().story(task)));

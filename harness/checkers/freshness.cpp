@@ -2,8 +2,13 @@
 // registration than its handle knew.
 #include "harness/checkers/blame.h"
 #include "harness/checkers/checker.h"
+#include "harness/checkers/paths.h"
+#include "harness/workload/stated_times.h"
 
 #include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
 
 namespace moonquake::harness {
 namespace {
@@ -38,16 +43,46 @@ class FreshnessChecker : public Checker {
 
   void ended(const Task& task) override {
     const char* what = nullptr;
-    if (task.completed() && task.doomed && !task.fenced && !task.astray) {
+    if (task.completed() && task.doomed && !task.fenced && !task.astray && !task.met_no_memory) {
       what = "completed, though its handle's registration was gone before it was submitted";
     } else if (readsAnotherRegistration(task)) {
       what = "read from a registration that its handle never knew";
     } else if (task.handle_current && claimsNoSuchBuffer(task.report.reason)) {
       what = "found its buffer gone, though it has stood since before the handle was opened";
+    } else if (failsOnlyOnNewMemory(task)) {
+      what =
+          "failed on a segment that was opened after its peer had registered anew; tasks had "
+          "completed before that, so openSegment kept its old description";
     }
+    if (task.completed()) served_by_[task.lane] = std::max(served_by_[task.lane], task.generation);
     if (what != nullptr)
       violate(fmt::format("task {} {}{}", task.number, what, history().story(task)));
   }
+
+  void started(NodeIndex node) override {
+    for (LaneIndex lane = 0; lane < served_by_.size(); ++lane) {
+      if (history().pairOf(lane).from == node) served_by_[lane] = 0;
+    }
+  }
+
+ private:
+  // A library gives no reason for a failure, so the others must be ruled out.
+  bool failsOnlyOnNewMemory(const Task& task) const {
+    const NodePair pair = history().pairOf(task.lane);
+    if (!paths_.tuning(pair.from).library || task.completed()) return false;
+    if (!task.handle_current || task.recalled || task.ended >= task.deadline) return false;
+    const std::uint64_t served_by = served_by_[task.lane];
+    return served_by != 0 && served_by < task.generation &&
+           std::ranges::all_of(
+               paths_.transports(pair),
+               [&](TransportType type) {
+                 return paths_.works(pair, type, {task.submitted - kRecoveryTime, task.ended});
+               });
+  }
+
+  Paths paths_{history()};
+  /// By lane: the latest registration against which this life of its initiator completed a task.
+  std::vector<std::uint64_t> served_by_ = std::vector<std::uint64_t>(history().lanes().size());
 };
 
 }  // namespace

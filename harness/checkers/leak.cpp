@@ -105,6 +105,8 @@ class LeakChecker : public Checker {
       violate(fmt::format("{} held {} QPs, though all its peers had been gone for over {}",
                           history().name(node), holdings.qps, text::formatDuration(kTimeToLetGo)));
     }
+    // The bounds follow from how our engine is built.
+    if (!history().scenario().nodes[node].library.empty()) return;
     for (const auto& [name, count] : kKinds) {
       if (holdings.*count <= bounds_[node].*count) continue;
       violate(fmt::format("{} held {} {}; its peers and flows account for {} at the very most",

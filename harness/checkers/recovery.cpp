@@ -32,11 +32,13 @@ class RecoveryChecker : public Checker {
     for (const Task& task : suspects_) {
       const auto path = pathThatWorked(task);
       if (!path) continue;
-      return violate(
-          fmt::format("task {} failed, though its peer ran, its handle was current, and "
-                      "{} and the control channel worked in time: {}{}",
-                      task.number, toString(*path), toString(task.report), history().story(task)),
-          task.ended);
+      const bool explained = task.report.reason != FailureReason::kNone;
+      return violate(fmt::format("task {} failed, though its peer ran, its handle was current, and "
+                                 "{} and the control channel worked in time: {}{}",
+                                 task.number, toString(*path),
+                                 explained ? toString(task.report) : task.report.detail,
+                                 history().story(task)),
+                     task.ended);
     }
     for (LaneIndex lane = 0; lane < last_probes_.size(); ++lane) {
       if (recovered(lane) || paths_.transports(history().pairOf(lane)).empty()) continue;

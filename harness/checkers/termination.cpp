@@ -1,5 +1,6 @@
 // A status call made after a task's deadline and the grace gives a terminal status, and a terminal
-// status never changes.
+// status never changes. Each call of a library returns.
+#include "engine/text/quantity.h"
 #include "harness/checkers/checker.h"
 #include "harness/workload/stated_times.h"
 
@@ -31,6 +32,11 @@ class TerminationChecker : public Checker {
         fmt::format("batch {} of {} read {}, though its tasks had ended and its deadline was at {}",
                     batch.number, history().laneText(batch.lane), toString(batch.status),
                     history().timeText(batch.deadline)));
+  }
+
+  void hung(NodeIndex node, std::string_view call, Duration waited) override {
+    violate(fmt::format("{}'s call of {} had not returned after {} with no fault in force",
+                        history().name(node), call, text::formatDuration(waited)));
   }
 
  private:

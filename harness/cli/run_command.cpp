@@ -13,6 +13,7 @@
 #include "harness/cli/debug_sinks.h"
 #include "harness/cli/inputs.h"
 #include "harness/cli/run_options.h"
+#include "harness/live/library/probe.h"
 #include "harness/run/run.h"
 
 namespace moonquake::cli {
@@ -149,6 +150,11 @@ int run(const Arguments& arguments) {
         fmt::format("--log and --trace follow one run, and this would be {}; name one "
                     "scenario and one seed",
                     plan.size()));
+  }
+
+  if (settings.mode == Mode::kLive) {
+    if (std::string why = live::whyLibrariesDoNotLoad(scenarios); !why.empty())
+      throw UsageError(why);
   }
 
   // A busy machine stretches a live run, and a node that hangs is noticed without this limit.

@@ -32,6 +32,16 @@ struct Site {
 /// Where a node has its slots.
 enum class GpuKind : std::uint8_t { kNone, kReal, kSoft };
 
+/// A library that a node runs in place of our engine.
+struct LibraryBoot {
+  std::string path;
+  bool notifies = false;      ///< It needs the functions for that.
+  bool in_namespace = false;  ///< If not, it must be kept on loopback.
+  bool relayed = false;       ///< Its connections are to pass through the node's FaultEnv.
+
+  auto fields() { return std::tie(path, notifies, in_namespace, relayed); }
+};
+
 struct Boot {
   NodeIndex node = 0;
   std::vector<Site> sites;  ///< By node; then the metadata store, if there is one.
@@ -43,6 +53,7 @@ struct Boot {
   std::string fabric;
   harness::DeviceSpec soft_device;
   GpuKind gpu = GpuKind::kNone;
+  LibraryBoot library{};
 
   /// Those that some fault waits for.
   std::vector<EventType> held_events;
@@ -51,8 +62,8 @@ struct Boot {
   std::vector<std::span<std::byte>> foreign_memory;
 
   auto fields() {
-    return std::tie(node, sites, seed, threads, real_devices, fabric, soft_device, gpu, held_events,
-                    logs, foreign_memory);
+    return std::tie(node, sites, seed, threads, real_devices, fabric, soft_device, gpu, library,
+                    held_events, logs, foreign_memory);
   }
 };
 

@@ -11,6 +11,7 @@
 
 #include <array>
 #include <csignal>
+#include <fstream>
 #include <new>
 #include <utility>
 
@@ -39,6 +40,15 @@ Descriptor reservePort() {
     throwErrno("cannot reserve a port");
   }
   return holder;
+}
+
+bool blocksSignal(pid_t pid, int thread, int signal) {
+  std::ifstream status(fmt::format("/proc/{}/task/{}/status", pid, thread));
+  std::uint64_t mask = 0;
+  for (std::string word; status >> word;) {
+    if (word == "SigBlk:") status >> std::hex >> mask;
+  }
+  return (mask >> (signal - 1) & 1) != 0;
 }
 
 }  // namespace
@@ -169,6 +179,7 @@ bool Host::awaitExit(Duration patience) {
 void Host::dumpStacks(Duration patience) {
   const pid_t pid = process_->pid;
   for (const int thread : harness::numbersIn(fmt::format("/proc/{}/task", pid))) {
+    if (blocksSignal(pid, thread, harness::kPrintStackSignal)) continue;
     const std::size_t before = process_->output.written().size();
     if (tgkill(pid, thread, harness::kPrintStackSignal) != 0) continue;
     for (Patience waiting; waiting.spent() < patience / 3; usleep(10'000)) {

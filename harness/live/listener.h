@@ -32,6 +32,8 @@ class NodeListener {
   virtual void progressed(BatchID batch) = 0;
   /// A submission has failed, after the harness was told OK.
   virtual void refused(const Status& why) = 0;
+  /// A call of its library's has failed, with no right to.
+  virtual void failed(const std::string& function, const Status& why) = 0;
 
   // The questions of TransportFaults and VerbsFaults. Work comes without its pointers.
   virtual bool failInstall(TransportType type) = 0;
@@ -51,9 +53,9 @@ class NodeListener {
 struct ListenerMethods
     : Methods<&NodeListener::emitted, &NodeListener::logged, &NodeListener::misused,
               &NodeListener::caughtUp, &NodeListener::calledBack, &NodeListener::progressed,
-              &NodeListener::refused, &NodeListener::failInstall, &NodeListener::refuseSubmit,
-              &NodeListener::delaySubmit, &NodeListener::corruptStatus, &NodeListener::failCall,
-              &NodeListener::failWork, &NodeListener::flipBit, &NodeListener::holdCompletion,
-              &NodeListener::choosesQp> {};
+              &NodeListener::refused, &NodeListener::failed, &NodeListener::failInstall,
+              &NodeListener::refuseSubmit, &NodeListener::delaySubmit, &NodeListener::corruptStatus,
+              &NodeListener::failCall, &NodeListener::failWork, &NodeListener::flipBit,
+              &NodeListener::holdCompletion, &NodeListener::choosesQp> {};
 
 }  // namespace moonquake::live

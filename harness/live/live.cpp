@@ -13,7 +13,9 @@
 #include "engine/text/strings.h"
 #include "engine/util/reporter.h"
 #include "harness/actions/action.h"
+#include "harness/live/library/fit.h"
 #include "harness/live/live_cluster.h"
+#include "harness/process/death.h"
 #include "harness/run/conduct.h"
 #include "harness/run/platform.h"
 
@@ -80,7 +82,12 @@ std::string whatHostsLack(const Scenario& scenario, const LiveOptions& options,
 reports::Run run(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
                  const harness::RunOptions& options) {
   std::optional<netns::Network> namespaces;
-  if (live.netns) namespaces.emplace(scenario.nodes.size(), harness::kControlPort);
+  const bool wanted = hasLibrary(scenario) && live.devices.empty() && !live.libraries_on_loopback;
+  try {
+    if (live.netns || wanted) namespaces.emplace(scenario.nodes.size(), harness::kControlPort);
+  } catch (const netns::Unavailable&) {
+    if (live.netns) throw;
+  }
   netns::Network* network = namespaces ? &*namespaces : nullptr;
 
   Switchboard board(scenario.nodes.size(), live, [&](NodeIndex node) {
@@ -106,6 +113,25 @@ reports::Run run(const Scenario& scenario, std::uint64_t seed, const LiveOptions
                       }});
 }
 
+reports::Run runWithLibraries(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
+                              const harness::RunOptions& options) {
+  Fit fit = fitToLibraries(scenario, live);
+  reports::Run result = run(fit.scenario, seed, live, options);
+  result.not_applicable = std::move(fit.not_applicable);
+  // A library may lack a kind of traffic, and a condition fires whether or not it meets any.
+  for (std::size_t i = 0; i < result.faults.size(); ++i) {
+    const Fault& fault = fit.scenario.faults[i];
+    const reports::FaultStats& did = result.faults[i];
+    if (!fault.action->scope.one_way || did.fired == 0 || did.hits > 0) continue;
+    result.not_applicable.push_back(fmt::format("the fault {}: it met no traffic", fault.identity));
+  }
+  for (reports::PromiseOutcome& promise : result.promises) {
+    if (promise.promise != toString(harness::Promise::kLeak) || harness::checksForLeaks()) continue;
+    promise.not_applicable += "; the heap, without the asan build";
+  }
+  return result;
+}
+
 }  // namespace
 
 std::string whyNoIoUring() {
@@ -117,6 +143,10 @@ std::string whyNoIoUring() {
 }
 
 std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
+  if (hasLibrary(scenario)) {
+    if (std::string why = fitToLibraries(scenario, options).reason_to_skip; !why.empty())
+      return why;
+  }
   if (options.netns && scenario.nodes.size() > netns::Network::kMaxNodes) {
     return fmt::format("--netns takes at most {} nodes", netns::Network::kMaxNodes);
   }
@@ -158,7 +188,7 @@ reports::Run runLive(const Scenario& scenario, std::uint64_t seed, const LiveOpt
   }
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    return run(scenario, seed, live, options);
+    return (hasLibrary(scenario) ? runWithLibraries : run)(scenario, seed, live, options);
   } catch (const netns::Unavailable& error) {
     return {.verdict = Verdict::kSkipped, .reason = error.what()};
   } catch (const std::runtime_error& error) {

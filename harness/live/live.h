@@ -17,6 +17,9 @@ struct LiveOptions {
   std::vector<std::string> devices{};
   /// A network namespace for each node. Not with devices or launchers.
   bool netns = false;
+  /// Without `netns`, a run with a library still has namespaces if it can. This keeps it on
+  /// loopback, as it is kept where they are not allowed.
+  bool libraries_on_loopback = false;
   /// The stand-in for CUDA holds the slots that should be on a GPU.
   bool soft_gpu = false;
 

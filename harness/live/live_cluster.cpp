@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "harness/live/library/fit.h"
 #include "harness/run/platform.h"
 
 namespace moonquake::live {
@@ -46,6 +47,7 @@ LiveCluster::LiveCluster(const Parts& parts, const LiveOptions& options, Switchb
   if (parts.history.scenario().store) {
     commons_.boot.sites.push_back({harness::kStoreHost, "127.0.0.1", store_.emplace().port()});
   }
+  if (hasLibrary(parts.history.scenario())) goByAddresses();
   for (NodeIndex node = 0; node < parts.history.scenario().nodes.size(); ++node) {
     add(nodes_.emplace_back(parts, node, observer(node), commons_));
   }
@@ -67,6 +69,22 @@ Boot LiveCluster::commonBoot(const LiveOptions& options, Switchboard& board) con
     if (fault.when) boot.held_events.push_back(*fault.when);
   }
   return boot;
+}
+
+// Faults tell nodes apart by their hosts, so on loopback each gets an address of its own. That is
+// made from its port, which no other node on this machine has.
+void LiveCluster::goByAddresses() {
+  const harness::Scenario& scenario = parts().history.scenario();
+  const bool in_namespaces = namespaces_ != nullptr;
+  commons_.boot.library = {.notifies = std::ranges::any_of(scenario.flows, &harness::Flow::notify),
+                           .in_namespace = in_namespaces,
+                           .relayed = needsRelay(scenario, in_namespaces)};
+  for (Site& site : commons_.boot.sites) {
+    const int port = site.control_port;
+    if (!in_namespaces) site.address = fmt::format("127.1.{}.{}", port >> 8, port & 255);
+    site.name = site.address;
+    commons_.segment_names.push_back(fmt::format("{}:{}", site.address, port));
+  }
 }
 
 bool LiveCluster::step(TimePoint limit) {
@@ -136,6 +154,8 @@ std::size_t LiveCluster::resetStreams(const sim::Rule& where) {
 std::optional<netns::Fault> LiveCluster::kernelsPart(const sim::Rule& rule) {
   const auto effect = kernelEffect(rule);
   if (namespaces_ == nullptr || !effect || rule.only == sim::Traffic::kRdma) return std::nullopt;
+  // The kernel tells control from data by our port, which a library need not take.
+  if (rule.only && !commons_.segment_names.empty()) return std::nullopt;
   if (!kernel_can_.contains(*effect)) kernel_can_[*effect] = netns::obstacle(effect).empty();
   if (!kernel_can_[*effect]) return std::nullopt;
 

@@ -39,6 +39,7 @@ class LiveCluster final : public harness::Stage {
 
  private:
   Boot commonBoot(const LiveOptions& options, Switchboard& board) const;
+  void goByAddresses();
   void callRoll(TimePoint now);
   /// The rule's part on streams, if that is for the kernel to do.
   std::optional<netns::Fault> kernelsPart(const sim::Rule& rule);

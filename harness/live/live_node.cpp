@@ -3,15 +3,18 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
 
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
+#include "harness/live/library/library_engine.h"
 #include "harness/live/remote_engine.h"
 #include "harness/process/death.h"
 #include "harness/run/platform.h"
+#include "harness/workload/stated_times.h"
 
 namespace moonquake::live {
 
@@ -70,12 +73,20 @@ std::string LiveNode::filePathOf(NodeIndex node) const {
 
 std::string LiveNode::segmentNameOf(NodeIndex node) const {
   if (harness::servesFile(history().scenario(), node)) return "file://" + filePathOf(node);
+  if (!commons_.segment_names.empty()) return commons_.segment_names[node];
   return harness::segmentNameOf(history().scenario(), node);
 }
 
 void LiveNode::start(harness::Platform& platform) {
   platform.segment_name = [this](NodeIndex node) { return segmentNameOf(node); };
-  platform.start_engine = [this](const Config& config) { return remoteEngine(*this, config); };
+  platform.start_engine = [this](const Config& config) {
+    return spec().library.empty() ? remoteEngine(*this, config) : libraryEngine(*this, config);
+  };
+  if (!commons_.segment_names.empty()) {
+    const Site& site = commons_.boot.sites[index()];
+    platform.config.set("rpc_server_hostname", site.address);
+    platform.config.set("rpc_server_port", site.control_port);
+  }
   platform.on_unregistered = [this](std::span<const std::byte> memory) {
     call<&Rig::memoryFreed>(std::span(addresses_.real(memory.data()), memory.size()));
   };
@@ -87,10 +98,12 @@ void LiveNode::start(harness::Platform& platform) {
   boot.threads = spec().threads;
   boot.soft_device = spec().device;
   boot.gpu = spec().on_gpu ? gpuKind(commons_.options) : GpuKind::kNone;
+  boot.library.path = spec().library;
   boot.foreign_memory = commons_.board.foreignMemory(index());
   commons_.board.host<&Host::spawn>(index(), boot);
   alive_ = commons_.board.breakdown().empty();
   addresses_ = {};
+  hang_watch_ = {};
   for (NodeIndex peer = 0; peer < history().scenario().nodes.size(); ++peer) {
     addresses_.addPeer(segmentNameOf(peer), commons_.board.memory(peer));
   }
@@ -133,6 +146,7 @@ void LiveNode::signal(Signal signal) {
 }
 
 std::optional<harness::Holdings> LiveNode::holdings() {
+  if (running() && !spec().library.empty()) watchLibrary();
   if (!running()) return std::nullopt;
   const harness::Holdings held = call<&Rig::count>();
   if (options().log_level.value_or(LogLevel::kError) <= LogLevel::kInfo && running() &&
@@ -149,6 +163,34 @@ harness::Holdings LiveNode::finish() {
   if (alive_) end(Ending::kExit, 0);
   callbacks_ = {};
   return left;
+}
+
+void LiveNode::giveUpFor(const std::string& reason) {
+  if (reason.empty()) return;
+  commons_.board.breakDown(reason);
+  if (alive_) end(Ending::kKill, std::nullopt);
+}
+
+void LiveNode::watchLibrary() {
+  giveUpFor(call<&LibraryServer::checkListeners>());
+  const CallUnderWay oldest = call<&LibraryServer::oldestCall>();
+  const Duration limit =
+      harness::Tuning(history().scenario(), index()).transfer_timeout + harness::kRecoveryTime;
+  if (!hang_watch_.hasHung(history(), oldest.number, limit)) return;
+  history().tell(&Witness::hung, index(), oldest.function, limit);
+  history().close();
+  end(Ending::kHung, std::nullopt);
+}
+
+// The run's clock stood while the harness waited, so a fault that was in force could not end.
+void LiveNode::blameCall() {
+  if (faultInForceSince(history(), history().now())) {
+    return commons_.board.breakDown(
+        fmt::format("{}'s {} blocked during a fault, and the harness must wait for that call",
+                    spec().name, waits_for_));
+  }
+  history().tell(&Witness::hung, index(), waits_for_, commons_.options.patience);
+  history().close();
 }
 
 void LiveNode::lose() {
@@ -186,6 +228,7 @@ void LiveNode::end(Ending ending, std::optional<int> expected_status) {
 
   std::string cause = summary;
   if (remains.ending == Ending::kHung && cause.empty()) {
+    if (!waits_for_.empty()) return blameCall();
     cause = "it hung, and gave no answer for " + text::formatDuration(commons_.options.patience);
   }
   if (cause.empty() && remains.status == expected_status) {
@@ -199,7 +242,12 @@ void LiveNode::end(Ending ending, std::optional<int> expected_status) {
 }
 
 void LiveNode::emitted(Event event, const std::string& peer, const std::string& detail) {
-  event.peer = peer;
+  const auto& names = commons_.segment_names;
+  const auto named = std::ranges::find(names, peer);
+  const std::string known_as =
+      named == names.end() ? peer
+                           : harness::segmentNameOf(history().scenario(), named - names.begin());
+  event.peer = known_as;
   event.detail = detail;
   observer_(event);
 }
@@ -221,6 +269,10 @@ void LiveNode::calledBack(CallId call, const Status& status, SegmentID segment) 
 void LiveNode::progressed(BatchID batch) {
   const auto on_progress = callbacks_.on_progress.find(batch);
   if (on_progress != callbacks_.on_progress.end()) on_progress->second();
+}
+
+void LiveNode::failed(const std::string& function, const Status& why) {
+  history().tell(&Witness::callFailed, index(), function, why);
 }
 
 void LiveNode::refused(const Status& why) {

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "harness/actions/hardware.h"
+#include "harness/live/callbacks.h"
 #include "harness/live/device_addresses.h"
+#include "harness/live/library/hang_watch.h"
 #include "harness/live/patience.h"
 #include "harness/live/switchboard.h"
 #include "harness/run/node.h"
@@ -31,6 +33,8 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
     Boot boot;                               ///< Less what is each node's own.
     std::map<sim::RuleId, sim::Rule> rules;  ///< Those in force, as the nodes are given them.
     std::string output;                      ///< What their processes have printed.
+    /// If any runs a library, which knows no node's name, each goes by its address. By node.
+    std::vector<std::string> segment_names;
   };
 
   LiveNode(const Parts& parts, NodeIndex index, Observer observer, Commons& commons);
@@ -66,12 +70,6 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   std::size_t tearDownQps(QpTeardown how, const harness::QpChoice& chosen) override;
   void releaseCompletions() override { order<&Rig::releaseCompletions>(); }
 
-  /// Those of its engine's callbacks that may yet come.
-  struct Callbacks {
-    CallId calls = 0;
-    std::map<CallId, OpenCallback> pending;
-    std::map<BatchID, Closure> on_progress;
-  };
   Callbacks& callbacks() { return callbacks_; }
   bool mapsPeers() const { return commons_.options.launchers.empty(); }
   DeviceAddresses& addresses() { return addresses_; }
@@ -84,6 +82,19 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   /// For `Lodging::kFile`.
   std::string filePath() const { return filePathOf(index()); }
 
+  // For a library.
+  bool usesRdma() const { return harness::Tuning(history().scenario(), index()).rdma_nics > 0; }
+  void takeSegmentName(const std::string& name) { commons_.segment_names[index()] = name; }
+  std::string segmentNameOfTarget(const harness::Task& task) const {
+    return segmentNameOf(history().pairOf(task.lane).to);
+  }
+  /// Unless that is "", the run cannot go on, and the process is killed.
+  void giveUpFor(const std::string& reason);
+  /// The function that the next call waits for, or "".
+  void waitsFor(std::string_view function) { waits_for_ = function; }
+  void emit(const Event& event, const std::string& peer) { emitted(event, peer, ""); }
+  using Node::note;
+
  private:
   void start(harness::Platform& platform) override;
   void signal(Signal signal) override;
@@ -94,7 +105,9 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   std::string filePathOf(NodeIndex node) const;
 
   void placeSlotsOnGpu();
+  void watchLibrary();
   void lose();
+  void blameCall();
   void end(Ending ending, std::optional<int> expected_status);
 
   void emitted(Event event, const std::string& peer, const std::string& detail) override;
@@ -104,6 +117,7 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   void calledBack(CallId call, const Status& status, SegmentID segment) override;
   void progressed(BatchID batch) override;
   void refused(const Status& why) override;
+  void failed(const std::string& function, const Status& why) override;
 
   bool failInstall(TransportType type) override { return seams().transport(type)->failInstall(); }
   std::optional<std::size_t> refuseSubmit(TransportType type,
@@ -151,6 +165,8 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   std::optional<Patience> roll_;  ///< While it owes an answer.
   std::vector<Closure> deferred_;
   Callbacks callbacks_;
+  HangWatch hang_watch_;
+  std::string waits_for_;
   DeviceAddresses addresses_;
 };
 

@@ -22,10 +22,7 @@ class RemoteEngine final : public harness::Engine {
       if (!home_.empty()) node_.onHost<&Host::vacate>();
       return;
     }
-    // A killed engine owes nobody a callback.
-    for (const auto& [call, callback] : std::exchange(node_.callbacks().pending, {})) {
-      callback(Status::Unavailable("the process was killed"), 0);
-    }
+    node_.callbacks().abandon();
   }
 
   bool halted() const override { return !node_.running(); }
@@ -68,8 +65,8 @@ class RemoteEngine final : public harness::Engine {
     if (served) onTakenBack();
   }
 
-  BatchID allocateBatch(std::size_t capacity, Closure on_progress) override {
-    const BatchID batch = node_.call<&EngineServer::allocateBatch>(capacity);
+  BatchID allocateBatch(harness::Seat& seat, Closure on_progress) override {
+    const BatchID batch = node_.call<&EngineServer::allocateBatch>(seat.size());
     node_.callbacks().on_progress[batch] = std::move(on_progress);
     return batch;
   }
@@ -148,14 +145,9 @@ class RemoteEngine final : public harness::Engine {
     return status;
   }
 
-  CallId await(OpenCallback done) {
-    LiveNode::Callbacks& callbacks = node_.callbacks();
-    callbacks.pending[++callbacks.calls] = std::move(done);
-    return callbacks.calls;
-  }
-  CallId await(StatusCallback done) {
-    return await(OpenCallback(
-        [done = std::move(done)](const Status& status, SegmentID /*none*/) { done(status); }));
+  template <typename Callback>
+  CallId await(Callback done) {
+    return node_.callbacks().await(std::move(done));
   }
 
   LiveNode& node_;

@@ -69,6 +69,7 @@ class Node {
   const RunOptions& options() const { return parts_.options; }
   sim::Host& host() const { return host_; }
   const std::shared_ptr<sim::Process>& process() const { return process_; }
+  void note(std::string_view what);
 
  private:
   enum class Stop : std::uint8_t { kNo, kSignalled, kUnderWay };
@@ -78,7 +79,6 @@ class Node {
   void halt();
   void shutDown();
   void destroy();
-  void note(std::string_view what);
 
   Parts parts_;
   NodeIndex index_;

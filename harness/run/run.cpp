@@ -5,6 +5,7 @@
 #include "harness/run/conduct.h"
 #include "harness/run/jury.h"
 #include "harness/run/recorder.h"
+#include "harness/run/scorecard.h"
 #include "harness/run/sim_cluster.h"
 #include "harness/workload/stated_times.h"
 
@@ -127,6 +128,7 @@ reports::Run Proceedings::run() {
     run.faults.push_back({std::string(schedule.fault().action->name), schedule.tally().fired,
                           schedule.tally().hits});
   }
+  if (hasLibrary(scenario_)) score(scenario_, !given_up_, run);
   for (const std::string& reason : {exceededBudget(), unfiredFault(), jury_.idleFlow()}) {
     if (run.reason.empty()) run.reason = reason;
   }
@@ -170,7 +172,8 @@ void Proceedings::shutDown() {
   if (!given_up_) {
     history_.note("run", "the nodes shut down");
     for (Node* node : stage_->nodes()) node->takeDown(Exit::kStop);
-    waitFor(room_.now() + kShutdownTime,
+    // A library may take its time. If it never ends, its node notices.
+    waitFor(room_.now() + (hasLibrary(scenario_) ? longestRecovery(scenario_) : kShutdownTime),
             [this] { return std::ranges::none_of(stage_->nodes(), &Node::hasProcess); });
     if (!given_up_) history_.tell(&Witness::finished);
   }
@@ -246,6 +249,7 @@ reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOpti
 }
 
 std::string whyNotInSim(const Scenario& scenario) {
+  if (hasLibrary(scenario)) return "the simulator cannot run a library; give --mode live";
   if (std::ranges::any_of(scenario.nodes, &NodeSpec::on_gpu)) {
     return "the simulator has no GPU; \"memory: cuda\" needs --mode live";
   }

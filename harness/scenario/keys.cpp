@@ -71,6 +71,7 @@ std::span<const KeySpec> scenarioKeys() {
       {"network", kNested, "", "Each rail of the simulated network."},
       {"transports", kNested, "[rdma, tcp]", "In order of preference.", namesUpTo(IOURING)},
       {"engine", kNested, "", "Engine settings for every node."},
+      {"library", kText, "", "A library that every node runs in place of our engine."},
       {"store", kFlag, "false", "Whether the nodes share a metadata store."},
       {"faults", kNested, "", "A list of faults."},
       {"expect", kNested, "", "What the run must show, beyond the promises."},
@@ -98,6 +99,8 @@ std::span<const KeySpec> nodeKeys() {
                            {"threads", kCount, "1", "How many threads submit, in a live run."}))),
       {"device", kNested, "", "The limits of its NICs."},
       {"engine", kNested, "", "Engine settings, laid over the scenario's."},
+      {"library", kText, "",
+       "A library with Mooncake's classic C interface, to run as its engine."},
   };
   return kKeys;
 }

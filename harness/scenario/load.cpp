@@ -75,8 +75,9 @@ Scenario readScenario(const Item& root, const std::string& file, Errors& errors)
   readWords(section, "violations", scenario.violations);
   scenario.store = section.values().flag("store");
 
-  const NodeTable nodes(section.item("nodes"), readEngine(section.item("engine"), {}, errors),
-                        errors);
+  const NodeDefaults defaults{readEngine(section.item("engine"), {}, errors),
+                              readLibrary(section, file), file};
+  const NodeTable nodes(section.item("nodes"), defaults, errors);
   scenario.nodes = nodes.nodes();
   scenario.flows = readFlows(section.item("workload"), scenario, nodes, errors);
   for (const Flow& flow : scenario.flows) {
@@ -107,6 +108,12 @@ std::optional<Scenario> read(std::string_view text, const std::string& file,
 }
 
 }  // namespace
+
+std::string pathOf(const Item& item, const std::string& scenario_file) {
+  std::string path(text::trim(item.text));
+  if (path.starts_with('/') || item.position.line == 0) return path;
+  return scenario_file.substr(0, scenario_file.find_last_of('/') + 1) + path;
+}
 
 Loaded parseScenario(std::string_view text, const std::string& file,
                      std::span<const Override> overrides) {

@@ -34,7 +34,7 @@ bool isName(std::string_view text) {
 
 }  // namespace
 
-NodeTable::NodeTable(const Item& item, const EngineSettings& engine, Errors& errors) {
+NodeTable::NodeTable(const Item& item, const NodeDefaults& defaults, Errors& errors) {
   if (!item.isMap() || item.children.empty()) {
     complete_ = false;
     if (item.asList().empty()) return;
@@ -43,7 +43,7 @@ NodeTable::NodeTable(const Item& item, const EngineSettings& engine, Errors& err
     return;
   }
   for (const Item& entry : item.children) {
-    add(entry, engine, errors);
+    add(entry, defaults, errors);
     if (nodes_.size() > limits::kNodes) {
       errors.add(entry.key_position,
                  fmt::format("more than the limit of {} nodes", limits::kNodes));
@@ -53,7 +53,7 @@ NodeTable::NodeTable(const Item& item, const EngineSettings& engine, Errors& err
   }
 }
 
-void NodeTable::add(const Item& entry, const EngineSettings& engine, Errors& errors) {
+void NodeTable::add(const Item& entry, const NodeDefaults& defaults, Errors& errors) {
   if (entry.key == kAnyNode || !isName(entry.key)) {
     errors.add(entry.key_position,
                fmt::format("{} cannot name a node; use up to {} letters, digits, \"-\", \"_\" and "
@@ -66,7 +66,9 @@ void NodeTable::add(const Item& entry, const EngineSettings& engine, Errors& err
                 .start = section.duration("start")->low,
                 .threads = static_cast<int>(*section.number("threads")),
                 .device = readDevice(section.item("device"), errors),
-                .engine = readEngine(section.item("engine"), engine, errors)};
+                .engine = readEngine(section.item("engine"), defaults.engine, errors),
+                .library = readLibrary(section, defaults.scenario_file)};
+  if (node.library.empty()) node.library = defaults.library;
   node.group = node.name;
 
   const auto count = section.number("count");

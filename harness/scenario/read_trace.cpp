@@ -16,13 +16,6 @@ namespace {
 
 constexpr std::uint64_t kBlocksInBatch = 64;
 
-/// A path in a file starts from that file's folder, and one on the command line does not.
-std::string tracePath(const Item& trace, const std::string& scenario_file) {
-  std::string path(text::trim(trace.text));
-  if (path.starts_with('/') || trace.position.line == 0) return path;
-  return scenario_file.substr(0, scenario_file.find_last_of('/') + 1) + path;
-}
-
 /// A flow's draws follow from its identity, and must not change with the way to its trace.
 void dropFolder(const std::string& path, std::string& identity) {
   constexpr std::string_view kKey = "trace: ";
@@ -62,7 +55,7 @@ Item withAbsoluteTraces(Item root, const std::string& scenario_file) {
     const auto trace = std::ranges::find(flow.children, "trace", &Item::key);
     if (trace == flow.children.end() || !trace->isText()) continue;
     std::error_code error;
-    const auto path = std::filesystem::absolute(tracePath(*trace, scenario_file), error);
+    const auto path = std::filesystem::absolute(pathOf(*trace, scenario_file), error);
     if (!error) trace->text = path;
   }
   return root;
@@ -83,7 +76,7 @@ void TraceReader::read(const Section& section, Flow& flow) {
   if (!section.given("batch")) flow.batch = kBlocksInBatch;
   dropFolder(section.values().word("trace"), flow.identity);
 
-  const std::string path = tracePath(section.item("trace"), scenario_file_);
+  const std::string path = pathOf(section.item("trace"), scenario_file_);
   std::vector<TraceBlock> blocks;
   if (const Status status = load(path, blocks); !status.ok()) {
     return section.refuse("trace", fmt::format("{}: {}", path, status.message()));

@@ -25,10 +25,24 @@ void applyOverrides(std::span<const Override> overrides, Item& root, Errors& err
 /// Lays the settings of `item` over `settings`.
 EngineSettings readEngine(const Item& item, EngineSettings settings, Errors& errors);
 
+class Section;
+
+/// A path in a file starts from that file's folder, and one on the command line does not.
+std::string pathOf(const Item& item, const std::string& scenario_file);
+/// The path that the section's `library` gives, or "".
+std::string readLibrary(const Section& section, const std::string& scenario_file);
+
+/// What the top level gives every node.
+struct NodeDefaults {
+  EngineSettings engine;
+  std::string library;
+  std::string scenario_file;
+};
+
 /// The nodes, and what their names and their groups' names stand for.
 class NodeTable {
  public:
-  NodeTable(const Item& item, const EngineSettings& engine, Errors& errors);
+  NodeTable(const Item& item, const NodeDefaults& defaults, Errors& errors);
 
   const std::vector<NodeSpec>& nodes() const { return nodes_; }
 
@@ -36,7 +50,7 @@ class NodeTable {
   std::vector<NodeIndex> resolve(const Item& item, std::string_view key, Errors& errors) const;
 
  private:
-  void add(const Item& entry, const EngineSettings& engine, Errors& errors);
+  void add(const Item& entry, const NodeDefaults& defaults, Errors& errors);
   void define(const std::string& name, std::vector<NodeIndex> members, const Item& entry,
               Errors& errors);
 
@@ -45,7 +59,6 @@ class NodeTable {
   bool complete_ = true;  ///< If not, an unknown name may be one that could not be read.
 };
 
-class Section;
 struct TraceBlock;
 
 /// For the flows of one scenario, whose traces share a limit.

@@ -15,6 +15,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,8 @@ struct NodeSpec {
   bool on_gpu = false;  ///< All its slots are, if any of its flows has `memory: cuda`.
   /// The scenario's `engine` with the node's own laid over it, as keys for `Config::set`.
   std::map<std::string, std::string> engine{};
+  /// The path of a library with Mooncake's classic C interface, to run in place of our engine.
+  std::string library{};
 };
 
 enum class FlowOp : std::uint8_t { kWrite, kRead, kMixed };
@@ -153,6 +156,16 @@ struct Scenario {
   /// Promises that the run must break in order to pass.
   std::vector<Promise> violations{};
 };
+
+inline std::set<std::string> librariesOf(const Scenario& scenario) {
+  std::set<std::string> libraries;
+  for (const NodeSpec& node : scenario.nodes) {
+    if (!node.library.empty()) libraries.insert(node.library);
+  }
+  return libraries;
+}
+
+inline bool hasLibrary(const Scenario& scenario) { return !librariesOf(scenario).empty(); }
 
 /// "sim" or "live".
 std::string_view toString(Mode mode);

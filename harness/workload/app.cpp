@@ -161,6 +161,12 @@ bool App::ensureRegistered(Region& region, Permission permission) {
   if (member_.withholds > 0) return false;
   if (region.state() == Region::State::kRegistered) return true;
   region.renew();
+  if (&region == &member_.served) {
+    for (Lane* lane : member_.incoming) {
+      if (!lane->source.tuning.library) continue;
+      for (Seat& seat : lane->seats) seat.carryOver();
+    }
+  }
   const auto memory = region.memory();
   const Status status = engine_->registerLocalMemory(memory.data(), memory.size(), permission);
   if (!status.ok()) {

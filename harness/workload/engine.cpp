@@ -33,8 +33,8 @@ class LocalEngine final : public Engine {
     engine_.unregisterLocalMemory(addr, size, std::move(done));
   }
 
-  BatchID allocateBatch(std::size_t capacity, Closure on_progress) override {
-    return engine_.allocateBatch(capacity, std::move(on_progress));
+  BatchID allocateBatch(Seat& seat, Closure on_progress) override {
+    return engine_.allocateBatch(seat.size(), std::move(on_progress));
   }
   Status freeBatch(BatchID batch) override { return engine_.freeBatch(batch); }
   Status submitTransfer(BatchID batch, const std::vector<Request>& requests) override {

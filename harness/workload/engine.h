@@ -30,7 +30,8 @@ class Engine {
   virtual Status registerLocalMemory(void* addr, std::size_t size, Permission permission) = 0;
   virtual void unregisterLocalMemory(void* addr, std::size_t size, StatusCallback done) = 0;
 
-  virtual BatchID allocateBatch(std::size_t capacity, Closure on_progress) = 0;
+  /// For the tasks that the seat has loaded.
+  virtual BatchID allocateBatch(Seat& seat, Closure on_progress) = 0;
   virtual Status freeBatch(BatchID batch) = 0;
   virtual Status submitTransfer(BatchID batch, const std::vector<Request>& requests) = 0;
   virtual Status submitTransfer(BatchID batch, const std::vector<Request>& requests,

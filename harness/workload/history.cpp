@@ -117,7 +117,8 @@ std::string History::story(const Task& task) const {
   if (task.fate != Task::Fate::kPending) {
     text += fmt::format(", {} at {}", endText(task), timeText(task.ended));
   }
-  if (task.fate == Task::Fate::kRead && !task.completed()) {
+  if (task.fate == Task::Fate::kRead && !task.completed() &&
+      report.reason != FailureReason::kNone) {
     text += fmt::format(" as {}", toString(report.reason));
   }
   return text + spellsText(task);

@@ -26,13 +26,20 @@ void Link::close() {
 void Link::open() {
   if (app_.stopping()) return;
   const Region& buffer = lane_.target.served;
-  const auto opened = [this, &buffer, called = app_.history().now(), state = buffer.state(),
+  // A library's caller hears of the peer's name and buffer out of band, once there is one.
+  const bool told = lane_.source.tuning.library;
+  if (told && buffer.state() != Region::State::kRegistered) {
+    return retry_timer_->arm(app_.history().now() + backoff_.next());
+  }
+  const auto opened = [this, &buffer, told, called = app_.history().now(), state = buffer.state(),
                        generation = buffer.generation(),
                        fences = lane_.fences_ended](const Status& status, SegmentID id) {
     if (app_.stopping()) return;
     if (status.ok()) {
-      Opening opening{.lane = lane_.index, .called = called, .shows_buffer = showsBuffer(id)};
       const bool unchanged = buffer.state() == state && buffer.generation() == generation;
+      Opening opening{.lane = lane_.index,
+                      .called = called,
+                      .shows_buffer = told ? unchanged : showsBuffer(id)};
       if (unchanged && state != Region::State::kWithdrawing) {
         opening.registered = state == Region::State::kRegistered;
       }

@@ -26,7 +26,7 @@ Poller::Poller(App& app, Lane& lane, Link& link, std::function<void(bool)> on_en
 
 BatchID Poller::allocate(Seat& seat) {
   seat.batch = app_.engine().allocateBatch(
-      seat.size(), [this, &seat] { app_.post([this, &seat] { poll(seat); }); });
+      seat, [this, &seat] { app_.post([this, &seat] { poll(seat); }); });
   return seat.batch;
 }
 
@@ -69,6 +69,8 @@ void Poller::abandon() {
 
 void Poller::poll(Seat& seat) {
   if (!seat.busy()) return;
+  // No call may overlap a library's `destroyTransferEngine`.
+  if (lane_.source.tuning.library && app_.stopping()) return;
   if (lane_.source.tuning.manual_failover) {
     // Here a look at a task would make a failed attempt final, so the tasks wait for the batch.
     TransferStatus batch;
@@ -110,7 +112,7 @@ void Poller::readBatch(Seat& seat) {
   for (std::size_t i = 0; i < seat.size(); ++i) {
     if (!seat.task(i).completed()) reading.failed_task = seat.task(i).number;
   }
-  if (lane_.flow.notify && lane_.target.served.stands(seat.handle.generation)) {
+  if (lane_.flow.notify && lane_.target.served.stands(seat.task(0).generation)) {
     reading.target_heard = lane_.target.app->collectNotices();
   }
   history_.tell(&Witness::batchRead, reading);
@@ -131,6 +133,13 @@ void Poller::endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferSta
   task.handle_current = !task.astray && seat.handle.certain &&
                         seat.handle.fences == lane_.fences_begun &&
                         lane_.target.served.stands(task.generation);
+  const bool library = lane_.source.tuning.library;
+  if (library) {
+    const bool open = link_.handle() && link_.handle()->id == seat.handle.id;
+    task.handle_current &= open && seat.handle.generation == task.generation;
+    task.met_no_memory =
+        task.doomed && !task.astray && lane_.target.served.generation() == task.generation;
+  }
   task.recalled |= fate != Task::Fate::kRead || seat.local().state() != Region::State::kRegistered;
   task.orphaned = app_.stopping();
   if (fate == Task::Fate::kRead) {
@@ -141,7 +150,8 @@ void Poller::endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferSta
   seat.finish(index);
 
   if (task.probe && task.completed()) lane_.recovered = true;
-  if (callsForNewHandle(task.report.reason)) link_.replace(seat.handle.id);
+  const bool unexplained = library && fate == Task::Fate::kRead && !task.completed();
+  if (unexplained || callsForNewHandle(task.report.reason)) link_.replace(seat.handle.id);
 }
 
 void Poller::endUnread(Seat& seat, Task::Fate fate) {

@@ -81,6 +81,8 @@ struct Task {
   bool handle_current = false;
   bool recalled =
       false;  ///< Its node cancelled it, unregistered its buffer, or began to shut down.
+  /// It is a library's, and its target has had no registration from its submission until now.
+  bool met_no_memory = false;
   bool orphaned = false;  ///< Its node did not stay alive.
   /// For a task that read COMPLETED: what its destination lacks. Not for a doomed write.
   std::optional<Damage> missing{};

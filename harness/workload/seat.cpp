@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "harness/workload/lane.h"
+#include "harness/workload/stated_times.h"
 
 namespace moonquake::harness {
 
@@ -13,6 +14,7 @@ Slot* Seat::Flight::destination() const {
 
 bool Seat::Flight::lacksData() const {
   if (destination() == nullptr) return true;
+  if (landed_before) return false;
   // Bytes that are nobody's did arrive, damaged.
   const auto missing = destination()->missing(delivery);
   return missing && missing->found;
@@ -77,6 +79,7 @@ Request Seat::load(const Task& task) {
   Flight& flight = flights_[size_++];
   flight.task = task;
   flight.remote = &remote;
+  flight.carried_over = flight.landed_before = false;
 
   if (task.op == Request::WRITE) flight.local->write(task.payload(), task.length);
   if (task.doomed) {
@@ -115,13 +118,15 @@ void Seat::finish(std::size_t index) {
   if (task.completed() && destination != nullptr) {
     task.missing = destination->missing(flight.delivery);
   }
+  const bool arrived = task.completed() && !task.missing;
+  if (flight.landed_before) task.missing.reset();
   lane_.context.history.end(task);
 
   if (destination == nullptr) {
     flight.remote->watch(task.length);
   } else {
     if (task.missing && !flight.delivery.sealed) destination->disregard(task.length);
-    destination->close(flight.delivery, task.completed() && !task.missing);
+    destination->close(flight.delivery, arrived);
   }
   if (task.fate == Task::Fate::kRead && local_.state() != Region::State::kAbsent) {
     flight.local->write(task.scrub(), task.length);
@@ -130,6 +135,23 @@ void Seat::finish(std::size_t index) {
 
 void Seat::reclaim() {
   if (berth_ != nullptr) berth_->reclaim();
+}
+
+void Seat::carryOver() {
+  for (std::size_t i = 0; i < size_; ++i) {
+    Flight& flight = flights_[i];
+    Task& task = flight.task;
+    if (task.fate != Task::Fate::kPending || task.astray) continue;
+    if (lane_.context.history.now() - task.submitted > kGrace) continue;
+    if (task.op == Request::READ) {
+      flight.remote->write(task.payload(), task.length);
+    } else {
+      flight.landed_before |= !task.doomed && !flight.remote->missing(flight.delivery);
+      flight.carried_over = true;
+      flight.remote->open(flight.delivery, task.payload(), task.length);
+    }
+    task.doomed = false;
+  }
 }
 
 void Seat::addFlight() {

@@ -43,7 +43,7 @@ class Seat {
   /// Where a pending task's data is to be once it reads COMPLETED, unless that is known to be void.
   std::optional<Destination> destination(std::size_t index) const;
   void glimpsed(std::size_t index, const Glimpse& glimpse) {
-    flights_[index].delivery.glimpse = glimpse;
+    if (!flights_[index].carried_over) flights_[index].delivery.glimpse = glimpse;
   }
 
   void beginBatch(std::uint64_t number);
@@ -56,6 +56,10 @@ class Seat {
   void finish(std::size_t index);
   /// The target takes the slots that the seat holds for its own use.
   void reclaim();
+  /// The target is about to register anew. A task that names only the peer, and was submitted
+  /// within the grace, cannot be told from one that was meant for the new registration: it may land
+  /// there.
+  void carryOver();
   void endBatch();
 
   BatchID batch = 0;     ///< The engine's; it may be kept after the batch has ended.
@@ -68,6 +72,8 @@ class Seat {
     Slot* remote = nullptr;
     Task task{};
     Delivery delivery{};
+    bool carried_over = false;
+    bool landed_before = false;  ///< All of it, in a registration that has since been replaced.
 
     /// Null for a doomed write, which may change nothing.
     Slot* destination() const;

@@ -88,7 +88,7 @@ bool Sender::submitBatch() {
   if (traced) count = lane_.nextRequest(count);
   std::optional<Duration> timeout;
   if (lane_.flow.timeout) timeout = draw(lane_.shapes, *lane_.flow.timeout);
-  if (probe) timeout = probe_timeout_;
+  if (probe && !lane_.source.tuning.library) timeout = probe_timeout_;
   seat->beginBatch(++lane_.batches);
   requests_.clear();
   for (std::size_t i = 0; i < count; ++i) {
@@ -141,7 +141,8 @@ Task Sender::drawTask(bool probe, Duration timeout, const TracedTask* traced) {
   task.lag = history_.lag();
   task.timeout = timeout;
   task.deadline = task.submitted + task.timeout;
-  task.generation = link_.handle()->generation;
+  task.generation =
+      lane_.source.tuning.library ? lane_.target.served.generation() : link_.handle()->generation;
   task.fenced = lane_.fences_ended > link_.handle()->fences;
   task.astray = std::exchange(misaims_, false) && !probe;
   task.doomed = task.astray || task.fenced || !lane_.target.served.reachable(task.generation);

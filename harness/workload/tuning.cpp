@@ -63,7 +63,9 @@ Tuning::Tuning(const Scenario& scenario, NodeIndex node) {
   transfer_timeout = read(config, "transfer_timeout", text::parseDuration);
   max_failovers = read(config, "max_failover_attempts", text::parseCount);
   tcp_connections = read(config, "transports/tcp/connections", text::parseCount);
-  manual_failover = !on("enable_auto_failover_on_poll") && !on("enable_progress_worker");
+  library = !scenario.nodes[node].library.empty();
+  manual_failover =
+      !library && !on("enable_auto_failover_on_poll") && !on("enable_progress_worker");
   rdma_nics = on("transports/rdma/enable") ? scenario.nodes[node].nics : 0;
   checksums = on("verify_checksums");
   tcp = on("transports/tcp/enable");

@@ -32,6 +32,10 @@ struct Tuning {
   bool nvlink = false;  ///< Only if its slots are on a GPU.
   bool files = false;
   bool checksums = false;
+  /// Its engine is a library behind the classic C interface. That shows no peer's buffers and gives
+  /// no reason for a failure, and its handles stand for a peer and not for one of its
+  /// registrations.
+  bool library = false;
 };
 
 }  // namespace moonquake::harness

@@ -43,6 +43,8 @@ class Witness {
   virtual void leaked(NodeIndex /*node*/, std::string_view /*what*/) {}
   /// A live node's process has ended or hung, and no fault was the cause. The run is given up.
   virtual void died(NodeIndex /*node*/, std::string_view /*cause*/) {}
+  /// A call of the node's library has not returned, though no fault holds it up. Likewise.
+  virtual void hung(NodeIndex /*node*/, std::string_view /*call*/, Duration /*waited*/) {}
 
   /// So many events have run without the clock moving, and the run is given up.
   virtual void stuck(std::uint64_t /*events*/) {}

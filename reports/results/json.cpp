@@ -46,6 +46,12 @@ void fields(Is<FaultStats> auto& fault, auto field) {
   field("hits", fault.hits, kAlways);
 }
 
+void fields(Is<PromiseOutcome> auto& promise, auto field) {
+  field("promise", promise.promise, kRequired);
+  field("outcome", promise.outcome, kRequired);
+  field("not_applicable", promise.not_applicable, kIfSet);
+}
+
 void fields(Is<Span> auto& span, auto field) {
   field("from", span.from, kRequired);
   field("to", span.to, kRequired);
@@ -106,6 +112,9 @@ void fields(Is<Run> auto& run, auto field) {
   field("replay", run.replay, kAlways);
   field("build", run.build, kIfSet);
   field("timeline", run.timeline, kIfSet);
+  field("library", run.library, kIfSet);
+  field("promises", run.promises, kIfSet);
+  field("not_applicable", run.not_applicable, kIfSet);
 }
 
 void fields(Is<Build> auto& build, auto field) {

@@ -41,6 +41,19 @@ struct FaultStats {
   bool operator==(const FaultStats&) const = default;
 };
 
+/// What a run showed of one promise of a library's.
+struct PromiseOutcome {
+  static constexpr const char* kKept = "kept";
+  static constexpr const char* kBroken = "broken";
+  static constexpr const char* kUntested = "untested";
+
+  std::string promise;
+  std::string outcome;         ///< One of the three above.
+  std::string not_applicable;  ///< The part that cannot be checked from outside, if any.
+
+  bool operator==(const PromiseOutcome&) const = default;
+};
+
 struct Build {
   std::string commit;
   std::string sanitizer;  ///< "asan", "tsan", or empty.
@@ -68,6 +81,11 @@ struct Run {
   std::string replay;
   Build build;        ///< Set in merged results only. See `buildOf`.
   Timeline timeline;  ///< Empty if the run crashed, and for most runs of a large campaign.
+
+  // Only if some node ran a library in place of our engine.
+  std::string library;
+  std::vector<PromiseOutcome> promises;
+  std::vector<std::string> not_applicable;  ///< What was left out of the scenario, and why.
 
   bool operator==(const Run&) const = default;
 };

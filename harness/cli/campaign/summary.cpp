@@ -65,6 +65,9 @@ void Summary::add(const Run& run, bool last) {
   current_.stats.failed += run.stats.failed;
   current_.stats.failovers += run.stats.failovers;
   for (const reports::FaultStats& fault : run.faults) current_.fired += fault.fired;
+  if (!run.not_applicable.empty()) current_.not_applicable = run.not_applicable;
+  current_.of_library |= !run.library.empty();
+  promises_.add(run);
 
   if (run.verdict == Verdict::kSkipped) {
     current_.skip_reason = run.reason;
@@ -92,10 +95,12 @@ void Summary::closeScenario() {
   if (runs.tally[Verdict::kSkipped] == runs.tally.total()) {
     text += runs.skip_reason + "\n";
   } else {
-    text += fmt::format("{} completed and {} failed, {}, {} fired\n",
+    text += fmt::format("{} completed and {} failed, {}{} fired\n",
                         countOf(runs.stats.completed, "task"), runs.stats.failed,
-                        countOf(runs.stats.failovers, "failover"), countOf(runs.fired, "fault"));
+                        runs.of_library ? "" : countOf(runs.stats.failovers, "failover") + ", ",
+                        countOf(runs.fired, "fault"));
   }
+  for (const std::string& what : runs.not_applicable) text += "  not applicable: " + what + "\n";
   for (const auto& [what, trouble] : runs.troubles) {
     if (runs.tally.total() == 1) break;
     text += fmt::format("  {}: {}", what, trouble.runs == 1 ? "seed" : "seeds");
@@ -108,6 +113,7 @@ void Summary::closeScenario() {
 
 void Summary::finish(Duration elapsed, std::uint64_t missing) {
   closeScenario();
+  if (const std::string table = promises_.text(); !table.empty()) print_(table);
   print_(fmt::format(
       "\n{} in {:.1f} s{}\n", tally_.text(), std::chrono::duration<double>(elapsed).count(),
       missing > 0 ? fmt::format("; stopped with {} to go", countOf(missing, "run")) : ""));

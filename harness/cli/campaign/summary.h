@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "harness/cli/campaign/promise_table.h"
 #include "reports/results/results.h"
 
 namespace moonquake::cli {
@@ -61,7 +62,9 @@ class Summary {
     Tally tally;
     reports::Stats stats;
     std::uint64_t fired = 0;
+    bool of_library = false;  ///< Whose failovers cannot be seen.
     std::string skip_reason;
+    std::vector<std::string> not_applicable;
     std::map<std::string, Trouble> troubles;
   };
 
@@ -71,6 +74,7 @@ class Summary {
   Printer print_;
   Tally tally_;
   ScenarioRuns current_;
+  PromiseTable promises_;
 };
 
 }  // namespace moonquake::cli

@@ -92,7 +92,7 @@ std::size_t Network::sendStrays(std::optional<sim::Traffic> only, const std::str
   // Otherwise a busy machine would turn them into a crowd, which is another fault.
   if (strays_->underWay() > 0) return 0;
   std::size_t count = 0;
-  for (const auto& [address, purpose] : site_->doors()) {
+  for (const auto& [address, purpose] : declared_doors_.value_or(site_->doors())) {
     if (only && only != trafficOf(purpose)) continue;
     strays_->send(address, purpose, fragment);
     ++count;

@@ -36,6 +36,8 @@ class Network {
   std::uint64_t removeRule(sim::RuleId id);
   std::size_t resetStreams(const sim::Rule& where);
   std::size_t sendStrays(std::optional<sim::Traffic> only, const std::string& fragment);
+  /// Where strays are to go, if the engine does not listen through the Env.
+  void declareDoors(std::vector<SiteEnv::Door> doors) { declared_doors_ = std::move(doors); }
 
  private:
   struct InForce {
@@ -52,6 +54,7 @@ class Network {
   std::shared_ptr<SoftFabric> fabric_;
   std::shared_ptr<FaultEnv> env_;
   std::map<sim::RuleId, InForce> rules_;
+  std::optional<std::vector<SiteEnv::Door>> declared_doors_;
   std::optional<harness::Strays> strays_;
 };
 

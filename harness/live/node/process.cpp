@@ -62,8 +62,9 @@ void beNode(const Boot& boot, const Inheritance& inheritance, int main, int answ
       if (fd != main && fd != answers) close(fd);
     }
     EngineServer engine(rig, uplink, boot.threads);
+    LibraryServer library(boot, rig, uplink);
     while (const auto call = uplink.nextCall()) {
-      uplink.reply(*call, serve<NodeMethods>(*call, engine, rig, rig.network()));
+      uplink.reply(*call, serve<NodeMethods>(*call, engine, library, rig, rig.network()));
     }
   }
 

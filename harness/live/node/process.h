@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/live/boot.h"
+#include "harness/live/library/library_server.h"
 #include "harness/live/methods.h"
 #include "harness/live/node/engine_server.h"
 #include "harness/live/node/rig.h"
@@ -21,7 +22,12 @@ struct NodeMethods
               &Rig::tearDownQps, &Rig::releaseCompletions, &Rig::allocateSlots, &Rig::memoryFreed,
               &Rig::setPortUp, &Rig::setFailed, &Rig::changeGid, &Rig::overrunCqs, &Rig::count,
               &Rig::countLeft, &Network::addRule, &Network::removeRule, &Network::resetStreams,
-              &Network::sendStrays> {};
+              &Network::sendStrays, &LibraryServer::load, &LibraryServer::start,
+              &LibraryServer::checkListeners, &LibraryServer::shutdown, &LibraryServer::oldestCall,
+              &LibraryServer::openSegment, &LibraryServer::closeSegment,
+              &LibraryServer::registerLocalMemory, &LibraryServer::unregisterLocalMemory,
+              &LibraryServer::submit, &LibraryServer::readBatch, &LibraryServer::freeBatch,
+              &LibraryServer::receiveNotification> {};
 
 /// The process's exit status if it ends with descriptors that it did not start with.
 inline constexpr int kDescriptorsLeftStatus = 96;

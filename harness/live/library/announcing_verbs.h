@@ -1,0 +1,43 @@
+// A library has no events. These verbs emit those that can be told from what it does with its QPs.
+#pragma once
+
+#include <moonquake/events.h>
+#include <moonquake/forwarding_verbs.h>
+
+#include <functional>
+#include <memory>
+#include <utility>
+
+namespace moonquake::live {
+
+class AnnouncingVerbs final : public ForwardingVerbs {
+ public:
+  AnnouncingVerbs(std::shared_ptr<Verbs> inner, std::function<void(EventType)> emit)
+      : ForwardingVerbs(std::move(inner)), emit_(std::move(emit)) {}
+
+  ibv_qp* createQp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
+    emit_(EventType::kConnectStarted);
+    ibv_qp* qp = ForwardingVerbs::createQp(pd, attr);
+    // Its number is the next thing that the peer must hear.
+    if (qp != nullptr) emit_(EventType::kHandshakeSent);
+    return qp;
+  }
+
+  int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
+    const int error = ForwardingVerbs::modifyQp(qp, attr, mask);
+    if (error != 0 || (mask & IBV_QP_STATE) == 0) return error;
+    if (attr->qp_state == IBV_QPS_RTR) emit_(EventType::kHandshakeReceived);
+    if (attr->qp_state == IBV_QPS_RTS) emit_(EventType::kConnected);
+    return 0;
+  }
+
+  int destroyQp(ibv_qp* qp) override {
+    emit_(EventType::kConnectionClosed);
+    return ForwardingVerbs::destroyQp(qp);
+  }
+
+ private:
+  std::function<void(EventType)> emit_;
+};
+
+}  // namespace moonquake::live

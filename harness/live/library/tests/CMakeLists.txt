@@ -1,0 +1,23 @@
+# One small engine, linked three ways: with only its interface exported, with one function of that
+# missing, and with everything exported.
+add_library(toy_engine OBJECT toy/engine.cpp toy/functions.cpp)
+target_include_directories(toy_engine PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(toy_engine PRIVATE -O0)
+set(toy_hides "_Z*")
+set(toy_lacking_hides "_Z*; closeSegment; freeBatchID")
+set(toy_open_hides "nothing")
+foreach(toy toy toy_lacking toy_open)
+  file(CONFIGURE OUTPUT ${toy}.map CONTENT "{ local: ${${toy}_hides}; };\n")
+  add_library(${toy} MODULE $<TARGET_OBJECTS:toy_engine>)
+  set_target_properties(${toy} PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_options(${toy} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/${toy}.map)
+endforeach()
+
+moonquake_tests(library_tests DIRS . LINK moonquake_live THREADS)
+add_dependencies(library_tests toy toy_lacking toy_open transfer_engine moonquake)
+target_compile_definitions(library_tests PRIVATE
+  MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}"
+  MOONQUAKE_COMMAND="$<TARGET_FILE:moonquake>"
+  MOONQUAKE_LIBRARY="$<TARGET_FILE:transfer_engine>"
+  MOONQUAKE_TOYS="${CMAKE_CURRENT_BINARY_DIR}"
+  MOONQUAKE_SANITIZER="${MOONQUAKE_SANITIZER}")

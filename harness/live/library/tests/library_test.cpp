@@ -1,0 +1,401 @@
+// Whole live runs of libraries: the toy with each of its flaws, and our own.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <netinet/in.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "harness/live/library/probe.h"
+#include "harness/live/library/sockets.h"
+#include "harness/live/live.h"
+#include "harness/netns/network.h"
+#include "harness/process/folder.h"
+#include "harness/scenario/load.h"
+#include "reports/results/file.h"
+
+namespace moonquake::live {
+namespace {
+
+using namespace std::chrono_literals;
+using harness::Scenario;
+using reports::PromiseOutcome;
+using reports::Verdict;
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+using Result = reports::Run;
+
+constexpr std::string_view kSanitizer = MOONQUAKE_SANITIZER;
+constexpr const char* kToy = MOONQUAKE_TOYS "/libtoy.so";
+
+Scenario unwrap(const harness::Loaded& loaded) {
+  if (!loaded.scenario) throw std::invalid_argument(loaded.errors.front());
+  return *loaded.scenario;
+}
+
+Scenario scenarioOf(const std::string& rest, const std::string& flow = "size: 4KiB",
+                    const std::string& library = kToy) {
+  return unwrap(harness::parseScenario(
+      fmt::format("library: '{}'\nnodes: {{a: {{}}, b: {{}}}}\ntransports: [tcp]\n"
+                  "engine: {{transfer_timeout: 200ms}}\nworkload: [{{from: a, to: b, {}}}]\n{}",
+                  library, flow, rest),
+      "test.yaml"));
+}
+
+Scenario shipped(const std::string& name) {
+  const std::array overrides = {harness::Override{"library", MOONQUAKE_LIBRARY}};
+  return unwrap(harness::loadScenario(MOONQUAKE_ROOT "/scenarios/" + name + ".yaml", overrides));
+}
+
+/// One of those that the manual gives a new user, at the toy's pace.
+Scenario classic(const std::string& name) {
+  const std::vector<harness::Override> overrides = {
+      {"library", kToy}, {"transfer_timeout", "200ms"}, {"duration", "1s"}};
+  return unwrap(
+      harness::loadScenario(MOONQUAKE_ROOT "/scenarios/classic/" + name + ".yaml", overrides));
+}
+
+std::string textOf(const Result& run) {
+  std::string text = fmt::format("{}: {}", toString(run.verdict), run.reason);
+  for (const auto& [promise, message] : run.violations) text += "\n" + promise + ": " + message;
+  for (const std::string& event : run.events) text += "\n" + event;
+  return text + "\n" + run.output;
+}
+
+std::set<std::string> promises(const Result& run, std::string_view outcome) {
+  std::set<std::string> names;
+  for (const PromiseOutcome& promise : run.promises) {
+    if (promise.outcome == outcome) names.insert(promise.promise);
+  }
+  return names;
+}
+
+#define EXPECT_PASSES(call)                                        \
+  do {                                                             \
+    const Result outcome = call;                                   \
+    EXPECT_EQ(outcome.verdict, Verdict::kPass) << textOf(outcome); \
+  } while (false)
+
+/// However a run ends, it leaves no process and no descriptor.
+class Library : public testing::Test {
+ protected:
+  void TearDown() override {
+    unsetenv("TOY_FLAW");
+    EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1);
+    EXPECT_EQ(harness::numbersIn("/proc/self/fd"), descriptors_);
+  }
+
+  Result runWith(const char* flaw, const Scenario& scenario) const {
+    setenv("TOY_FLAW", flaw, 1);
+    return runLive(scenario, 1, options_);
+  }
+
+  /// The sound toy must pass the same scenario.
+  void expectCaught(const char* flaw, const Scenario& scenario, const std::string& promise,
+                    const std::string& words) {
+    EXPECT_PASSES(runWith("", scenario));
+    const Result run = runWith(flaw, scenario);
+    ASSERT_EQ(run.verdict, Verdict::kFail) << textOf(run);
+    EXPECT_EQ(run.violations[0].promise, promise) << textOf(run);
+    EXPECT_THAT(run.violations[0].message, HasSubstr(words));
+    EXPECT_THAT(promises(run, PromiseOutcome::kBroken), Contains(promise));
+  }
+
+  LiveOptions options_;
+
+ private:
+  std::vector<int> descriptors_ = harness::numbersIn("/proc/self/fd");
+};
+
+/// In namespaces, and on loopback.
+class Placed : public Library, public testing::WithParamInterface<bool> {
+ protected:
+  void SetUp() override {
+    options_.libraries_on_loopback = !GetParam();
+    if (const std::string why = netns::obstacle(); GetParam() && !why.empty()) GTEST_SKIP() << why;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Library, Placed, testing::Bool(),
+                         [](const auto& each) { return each.param ? "Namespaces" : "Loopback"; });
+
+TEST_P(Placed, ALibraryThatBindsEveryInterfaceIsKeptOffTheMachinesNetwork) {
+  const Result run = runWith("", scenarioOf("duration: 100ms", "op: mixed, size: 1..64KiB"));
+  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+  EXPECT_THAT(run.output, HasSubstr(GetParam() ? "listens at 198.18.0.2:" : "listens at 127.1."));
+  EXPECT_THAT(promises(run, PromiseOutcome::kUntested), ElementsAre("freshness", "notification"));
+  EXPECT_EQ(promises(run, PromiseOutcome::kKept).size(), 7);
+}
+
+TEST_P(Placed, WritesThatLandAfterUnregisteringBreakContainment) {
+  expectCaught("serves-unregistered", classic("writes-after-unregistering"), "containment",
+               "unregistered");
+}
+
+TEST_P(Placed, AWriteThatLandsAfterItReadFailedBreaksFinality) {
+  expectCaught("sends-what-has-failed", classic("write-after-failure"), "finality",
+               "that buffer was read after the task had ended");
+}
+
+TEST_P(Placed, ALargeWriteWithNoTimeoutBreaksTermination) {
+  expectCaught("large-write-never-times-out", classic("large-write-to-a-silent-peer"),
+               "termination", "read PENDING, though its deadline was at");
+}
+
+TEST_P(Placed, CompletingEarlyBreaksIntegrity) {
+  expectCaught("completes-at-once",
+               scenarioOf("duration: 200ms\nfaults: [{do: delay, delay: 20ms}]"), "integrity",
+               "read COMPLETED, but");
+}
+
+TEST_P(Placed, EachFaultOnStreamsReachesALibrary) {
+  const Result run = runWith("", scenarioOf(R"(duration: 700ms
+faults:
+  - {do: delay, only: control, delay: 1ms}
+  - {do: loss, only: tcp, chance: 50%, limit: 3}
+  - {do: throttle, bandwidth: 1Gbps, at: 100ms, for: 100ms}
+  - {do: hold, at: 250ms, for: 100ms}
+  - {do: conn_reset, node: a, at: 300ms}
+  - {do: stray_client, node: b, at: 400ms})",
+                                            "size: 4KiB", MOONQUAKE_LIBRARY));
+  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+  for (const reports::FaultStats& fault : run.faults) EXPECT_GT(fault.hits, 0) << fault.action;
+}
+
+TEST_P(Placed, OurLibraryTalksToOurEngine) {
+  Scenario scenario = unwrap(harness::parseScenario(R"(duration: 300ms
+nodes: {a: {library: ')" MOONQUAKE_LIBRARY R"('}, b: {}}
+workload: [{from: [a, b], to: [a, b], op: mixed, notify: true}]
+faults: [{do: kill, node: any, when: task_submitted, at: 100ms, for: 10ms}])",
+                                                    "test.yaml"));
+  const Result run = runLive(scenario, 1, options_);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+  EXPECT_EQ(promises(run, PromiseOutcome::kKept).size(), 9);
+}
+
+TEST_F(Library, AStaleDescriptionAfterARestartBreaksFreshness) {
+  expectCaught("caches", classic("restart-under-one-name"), "freshness",
+               "openSegment kept its old description");
+}
+
+TEST_F(Library, ACallThatNeverReturnsBreaksTerminationAndItsStackIsShown) {
+  const Result run = runWith("hangs-in-openSegment", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
+  EXPECT_THAT(textOf(run), HasSubstr("a's call of openSegment had not returned after 5.2s"));
+  EXPECT_THAT(run.output, HasSubstr(" in openSegment"));
+  EXPECT_TRUE(promises(run, PromiseOutcome::kKept).empty());
+}
+
+TEST_F(Library, SoDoesOneThatTheHarnessWaitsFor) {
+  options_.patience = 3s;
+  const Result run = runWith("hangs-in-registerLocalMemory", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
+  EXPECT_THAT(textOf(run), HasSubstr("call of registerLocalMemory had not returned after 3s"));
+}
+
+TEST_F(Library, SoDoesASubmissionThatNeverReturns) {
+  const Result run = runWith("hangs-in-submitTransfer", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
+  EXPECT_THAT(textOf(run), HasSubstr("a batch is blocked in submitTransfer"));
+}
+
+TEST_F(Library, SoDoesAShutdownThatNeverEnds) {
+  const Result run = runWith("hangs-in-destroyTransferEngine", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
+  EXPECT_THAT(textOf(run), HasSubstr("call of destroyTransferEngine had not returned"));
+}
+
+TEST_F(Library, ACallThatAFaultHoldsUpIsNoHang) {
+  EXPECT_PASSES(
+      runWith("waits-out-faults",
+              scenarioOf("duration: 6s\nfaults: [{do: hold, only: control, for: 5600ms}]")));
+}
+
+TEST_F(Library, AnAbortIsACrash) {
+  const Result run = runWith("aborts-in-submitTransfer", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("crash")) << textOf(run);
+  EXPECT_THAT(run.output, HasSubstr(" in submitTransfer"));
+}
+
+TEST_F(Library, ASocketLeftOpenIsALeak) {
+  const Result run = runWith("leaks", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("leak")) << textOf(run);
+}
+
+TEST_F(Library, ABusyBatchThatItRefusesToFreeIsFreedLater) {
+  EXPECT_PASSES(runWith("", scenarioOf(R"(duration: 400ms
+faults:
+  - {do: delay, delay: 20ms}
+  - {do: free_batch, node: a, at: 100ms, when: task_submitted})",
+                                       "size: 4KiB, rate: 20/s")));
+}
+
+TEST_F(Library, ItsOwnCopyOfOneOfOurSymbolsIsTheOneThatItCalls) {
+  const Scenario scenario =
+      scenarioOf("duration: 100ms", "size: 1", MOONQUAKE_TOYS "/libtoy_open.so");
+  if (kSanitizer.empty()) {
+    EXPECT_PASSES(runWith("", scenario));
+  } else {
+    EXPECT_THAT(whyLibrariesDoNotLoad({&scenario, 1}),
+                HasSubstr("would call this program's moonquake::harness::causeOfDeath"));
+  }
+}
+
+TEST_F(Library, WhatNeedsOurEnginesInsidesIsReportedAndNotRun) {
+  const Result run = runWith("", scenarioOf(R"(duration: 200ms
+faults:
+  - {do: submit_fail}
+  - {do: kill, node: b, when: rail_down}
+  - {do: freeze, node: b, at: 50ms, for: 10ms}
+expect: {failovers: 3, failed/stale: 1, failed: ">= 1", completed: ">= 1"})",
+                                            "timeout: 1ms"));
+  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+  EXPECT_THAT(run.not_applicable,
+              ElementsAre(HasSubstr("the fault submit_fail"), HasSubstr("tells of rail_down"),
+                          HasSubstr("a flow's timeout"),
+                          "the expectations of failed (above 0), failed/stale, failovers"));
+}
+
+TEST_F(Library, SoIsAFaultOnTrafficThatItDoesNotHave) {
+  // All of the toy's connections go to the port in its name.
+  const Result run = runWith("", scenarioOf("duration: 100ms\nfaults: [{do: hold, only: tcp}]"));
+  EXPECT_THAT(run.not_applicable, ElementsAre(HasSubstr("only: tcp}: it met no traffic")));
+}
+
+TEST_F(Library, TheExpectationsThatApplyAreEnforced) {
+  const Result run = runWith("", scenarioOf(R"(duration: 200ms
+faults: [{do: stray_request, node: a, at: 50ms}]
+expect: {failed: 0})"));
+  EXPECT_THAT(textOf(run), HasSubstr("expect: failed is 1"));
+}
+
+TEST_F(Library, AScenarioWithNoFaultThatAppliesIsSkipped) {
+  const Scenario scenario = scenarioOf("faults: [{do: cancel}]");
+  EXPECT_THAT(reasonToSkip(scenario, {}),
+              HasSubstr("not applicable to a library: the fault cancel"));
+  EXPECT_THAT(reasonToSkip(scenarioOf("store: true"), {}), HasSubstr("metadata store"));
+  EXPECT_THAT(harness::whyNotInSim(scenario), HasSubstr("give --mode live"));
+}
+
+TEST(Sockets, OnlyLoopbackCountsAsLoopbackInEitherFamily) {
+  const auto of = [](std::array<std::uint8_t, 16> bytes) {
+    sockaddr_in6 raw{.sin6_family = AF_INET6};
+    std::ranges::copy(bytes, std::begin(raw.sin6_addr.s6_addr));
+    return *addressOf(reinterpret_cast<sockaddr*>(&raw), sizeof raw);
+  };
+  EXPECT_TRUE(isLoopback(of({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1})));
+  EXPECT_TRUE(isLoopback(of({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 127, 1, 2, 3})));
+  EXPECT_FALSE(isLoopback(of({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 192, 0, 2, 1})));
+  EXPECT_FALSE(isLoopback(of({})));
+  const sockaddr local{.sa_family = AF_UNIX};
+  EXPECT_FALSE(addressOf(&local, sizeof local));
+}
+
+class Founding : public Library, public testing::WithParamInterface<const char*> {};
+
+INSTANTIATE_TEST_SUITE_P(Library, Founding,
+                         testing::Values("reply-outlives-node", "zero-qp-endpoint-leak",
+                                         "stale-segment-cache", "failover-without-polling"),
+                         [](const auto& each) {
+                           std::string name = each.param;
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
+
+TEST_P(Founding, PassesOnOurOwnLibrary) {
+  const Scenario scenario = shipped(std::string("bugs/") + GetParam());
+  ASSERT_THAT(scenario.tags, Contains("founding"));
+  EXPECT_PASSES(runLive(scenario, 1));
+}
+
+TEST_F(Library, ItsVerbsReachTheSoftwareDeviceAndItsFaults) {
+  const Result run = runLive(shipped("faults/bit-flip"), 1);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+  ASSERT_EQ(run.violations.size(), 1);
+  EXPECT_EQ(run.violations[0].promise, "integrity");
+  EXPECT_THAT(promises(run, PromiseOutcome::kUntested), Contains("integrity"));
+}
+
+/// As a user runs it, in a folder of its own.
+class LibraryCommand : public Library {
+ protected:
+  LibraryCommand() {
+    folder_ = mkdtemp(folder_.data());
+    std::ofstream(folder_ + "/s.yaml") << "duration: 200ms\nnodes: {a: {}, b: {}}\n"
+                                          "engine: {transfer_timeout: 200ms}\n"
+                                          "workload: [{from: a, to: b}]\nexpect: {failovers: 0}\n"
+                                          "faults: [{do: unregister, node: b, at: 100ms}]\n";
+  }
+  ~LibraryCommand() override { std::filesystem::remove_all(folder_); }
+
+  /// What it printed, and then "exit" and its status.
+  std::string run(const std::string& library, const std::string& more = "") const {
+    const std::string command = fmt::format(
+        "cd '{}' && '{}' run s.yaml --mode live --set 'library={}' {} 2>&1; echo exit $?", folder_,
+        MOONQUAKE_COMMAND, library, more);
+    const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "r"), pclose);
+    std::string text;
+    for (int c; (c = std::fgetc(pipe.get())) != EOF;) text += static_cast<char>(c);
+    return text;
+  }
+  static auto refuses(const std::string& words) {
+    return AllOf(HasSubstr(words), testing::EndsWith("exit 2\n"), Not(HasSubstr("results:")));
+  }
+
+  std::string folder_ = testing::TempDir() + "moonquake-library-XXXXXX";
+};
+
+TEST_F(LibraryCommand, PrintsTheTableOfPromisesAndKeepsItInTheResults) {
+  setenv("TOY_FLAW", "serves-unregistered", 1);
+  std::filesystem::copy_file(kToy, folder_ + "/mine.so");
+  const std::string text = run("mine.so");
+  EXPECT_THAT(text, HasSubstr("The promises of ./mine.so"));
+  EXPECT_THAT(text, testing::ContainsRegex("containment +BROKEN +0 +1 +0 +s, seed 1\n"));
+  EXPECT_THAT(text, testing::ContainsRegex("termination +kept +1 +0 +0\n"));
+  EXPECT_THAT(text, testing::ContainsRegex("notification +untested +0 +0 +1\n"));
+  EXPECT_THAT(text, HasSubstr("not applicable: the expectations of failovers\n"));
+  EXPECT_THAT(text, testing::EndsWith("exit 1\n"));
+
+  const Result saved = reports::readResults(folder_ + "/out/results.json").runs.at(0);
+  EXPECT_EQ(saved.library, "./mine.so");
+  EXPECT_THAT(promises(saved, PromiseOutcome::kBroken), Contains("containment"));
+  EXPECT_THAT(saved.not_applicable, ElementsAre("the expectations of failovers"));
+}
+
+TEST_F(LibraryCommand, RefusesWhatIsNoLibrary) {
+  EXPECT_THAT(run("none.so"), refuses("none.so cannot be read: No such file"));
+  EXPECT_THAT(run("."), refuses(". is not a file"));
+  EXPECT_THAT(run("s.yaml"), refuses("s.yaml is not a shared library"));
+  std::ofstream(folder_ + "/mine.a") << "!<arch>\n";
+  EXPECT_THAT(run("mine.a"), refuses("mine.a is a static library"));
+}
+
+TEST_F(LibraryCommand, RefusesTheWrongArchitecture) {
+  std::filesystem::copy_file(kToy, folder_ + "/other.so");
+  constexpr int kMachineField = 18;
+  std::fstream(folder_ + "/other.so").seekp(kMachineField).put(21).flush();
+  EXPECT_THAT(run("other.so"), refuses("other.so is for the wrong architecture: PowerPC (64-bit)"));
+}
+
+TEST_F(LibraryCommand, NamesEachMissingSymbolThatTheScenarioNeeds) {
+  EXPECT_THAT(
+      run(MOONQUAKE_TOYS "/libtoy_lacking.so"),
+      refuses("missing symbols of Mooncake's classic C interface: closeSegment, freeBatchID\n"));
+  EXPECT_THAT(run(kToy, "--set workload/0/notify=true"), refuses(": submitTransferWithNotify, "));
+}
+
+TEST_F(LibraryCommand, RefusesALibraryThatDiesAsItIsLoaded) {
+  setenv("TOY_FLAW", "aborts-in-dlopen", 1);
+  EXPECT_THAT(run(kToy), refuses("libtoy.so cannot be loaded: the process "));
+}
+
+}  // namespace
+}  // namespace moonquake::live

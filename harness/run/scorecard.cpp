@@ -1,0 +1,65 @@
+#include "harness/run/scorecard.h"
+
+#include <algorithm>
+#include <set>
+
+#include "harness/checkers/checker.h"
+
+namespace moonquake::harness {
+namespace {
+
+using reports::PromiseOutcome;
+
+bool replacesMemory(const reports::FaultStats& fault) {
+  const std::set<std::string_view> actions = {"kill", "stop", "reregister", "unregister"};
+  return fault.fired > 0 && actions.contains(fault.action);
+}
+
+bool putToTheTest(Promise promise, const Scenario& scenario, const reports::Run& run) {
+  if (run.stats.completed == 0) return false;
+  if (promise == Promise::kNotification) return std::ranges::any_of(scenario.flows, &Flow::notify);
+  if (promise == Promise::kFreshness) return std::ranges::any_of(run.faults, replacesMemory);
+  return true;
+}
+
+const char* outcomeOf(Promise promise, const Scenario& scenario, bool whole,
+                      const reports::Run& run) {
+  // Such a scenario breaks it by a fault that no engine need survive.
+  if (std::ranges::count(scenario.violations, promise) > 0) return PromiseOutcome::kUntested;
+  if (std::ranges::count(run.violations, toString(promise), &reports::Violation::promise) > 0) {
+    return PromiseOutcome::kBroken;
+  }
+  const bool kept = whole && putToTheTest(promise, scenario, run);
+  return kept ? PromiseOutcome::kKept : PromiseOutcome::kUntested;
+}
+
+/// The part of its checker that needs more than the classic interface shows.
+std::string partNotApplicable(Promise promise) {
+  switch (promise) {
+    case Promise::kIntegrity:
+      return "a whole batch's status";
+    case Promise::kFinality:
+      return "fencePeer";
+    case Promise::kFreshness:
+      return "the buffers that openSegment shows";
+    case Promise::kLeak:
+      return "bounds on a running engine";
+    default:
+      return "";
+  }
+}
+
+}  // namespace
+
+void score(const Scenario& scenario, bool whole, reports::Run& run) {
+  for (const std::string& library : librariesOf(scenario)) {
+    run.library += (run.library.empty() ? "" : ", ") + library;
+  }
+  for (const CheckerSpec& spec : checkerSpecs()) {
+    run.promises.push_back({std::string(toString(spec.promise)),
+                            outcomeOf(spec.promise, scenario, whole, run),
+                            partNotApplicable(spec.promise)});
+  }
+}
+
+}  // namespace moonquake::harness
