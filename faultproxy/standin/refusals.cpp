@@ -1,4 +1,7 @@
 // The calls that a Verbs lacks. Each fails as on a device without it, and is named in the log.
+#include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <type_traits>
 
 #include "faultproxy/standin/objects.h"
@@ -30,10 +33,28 @@ Result refuseOurs(const char* name, Handle* handle, Rest... rest) {
   return reinterpret_cast<Result (*)(Handle*, Rest...)>(nextDefinition(name))(handle, rest...);
 }
 
+[[noreturn]] void unknownCall() {
+  std::fputs("moonquake: not supported: a call of libibverbs that is newer than this moonquake\n",
+             stderr);
+  std::abort();
+}
+
+/// Where the real library looks for a provider's functions, if it is handed one of our contexts.
+/// Nothing says what such a function should return.
+verbs_ex_private* trapForUnknownCalls() {
+  static auto table = [] {
+    std::array<void (*)(), 256> all{};
+    all.fill(unknownCall);
+    return all;
+  }();
+  return reinterpret_cast<verbs_ex_private*>(table.data());
+}
+
 }  // namespace
 
 // Those that take an object which only these could have made are never reached.
 void offerRefusals(verbs_context& calls) {
+  calls.priv = trapForUnknownCalls();
   refuseWith([] { return "ibv_alloc_mw"; }, calls.context.ops.alloc_mw);
   refuseWith([] { return "ibv_advise_mr"; }, calls.advise_mr);
   refuseWith([] { return "ibv_alloc_null_mr"; }, calls.alloc_null_mr);
@@ -110,5 +131,38 @@ extern "C" ibv_mr* ibv_import_mr(ibv_pd* pd, std::uint32_t number) {
 extern "C" ibv_dm* ibv_import_dm(ibv_context* context, std::uint32_t number) {
   return refuseOurs<ibv_dm*>(__func__, context, number);
 }
+
+// Those of later releases, up to rdma-core 65, which a program may bring with it. They are named by
+// label, since our header may or may not declare them.
+
+int queryPortSpeed(ibv_context* context, std::uint32_t port,
+                   void* speed) __asm__("ibv_query_port_speed");
+int queryPortSpeed(ibv_context* context, std::uint32_t port, void* speed) {
+  return refuseOurs<int>("ibv_query_port_speed", context, port, speed);
+}
+
+int queryCounterCaps(ibv_context* context, void* caps,
+                     std::size_t size) __asm__("_ibv_query_comp_cntr_caps");
+int queryCounterCaps(ibv_context* context, void* caps, std::size_t size) {
+  return refuseOurs<int>("_ibv_query_comp_cntr_caps", context, caps, size);
+}
+
+void* createCounter(ibv_context* context, void* attr) __asm__("ibv_create_comp_cntr");
+void* createCounter(ibv_context* context, void* attr) {
+  return refuseOurs<void*>("ibv_create_comp_cntr", context, attr);
+}
+
+void* allocDmaHandle(ibv_context* context, void* attr) __asm__("ibv_alloc_dmah");
+void* allocDmaHandle(ibv_context* context, void* attr) {
+  return refuseOurs<void*>("ibv_alloc_dmah", context, attr);
+}
+
+void* allocBuffer(ibv_pd* pd, std::size_t size, void* buffer) __asm__("ibv_alloc_buf");
+void* allocBuffer(ibv_pd* pd, std::size_t size, void* buffer) {
+  return refuseOurs<void*>("ibv_alloc_buf", pd, size, buffer);
+}
+
+void* regMrEx(ibv_pd* pd, void* attr) __asm__("ibv_reg_mr_ex");
+void* regMrEx(ibv_pd* pd, void* attr) { return refuseOurs<void*>("ibv_reg_mr_ex", pd, attr); }
 
 }  // namespace moonquake::standin

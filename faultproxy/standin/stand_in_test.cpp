@@ -18,6 +18,7 @@
 
 #include "faultproxy/conformance/all_cases.h"
 #include "faultproxy/conformance/virtual_env.h"
+#include "faultproxy/standin/real.h"
 
 namespace moonquake::soft::testing {
 namespace {
@@ -381,6 +382,21 @@ TEST_F(StandInTest, NamesEachThingThatItLacksOnce) {
   }
   EXPECT_THAT(lacked, ElementsAre("datagram (UD) QPs", "ibv_alloc_mw", "ibv_resize_cq",
                                   HasSubstr("iova"), "atomic operations"));
+}
+
+TEST_F(StandInTest, RefusesTheCallsOfLaterReleases) {
+  open();
+  using Query = int (*)(ibv_context*, std::uint32_t, std::uint64_t*);
+  const auto query = reinterpret_cast<Query>(dlsym(RTLD_DEFAULT, "ibv_query_port_speed"));
+  ASSERT_NE(query, nullptr);
+  std::uint64_t speed = 0;
+  EXPECT_EQ(query(context, 1, &speed), EOPNOTSUPP);
+  EXPECT_THAT(lacked, ElementsAre("ibv_query_port_speed"));
+
+  // As the real library takes a call that the stand-in does not define.
+  const auto real =
+      reinterpret_cast<decltype(&ibv_alloc_pd)>(standin::nextDefinition("ibv_alloc_pd"));
+  EXPECT_DEATH(real(context), "newer than this moonquake");
 }
 
 TEST_F(StandInTest, ReportsMisuseAndCleansUpAtClose) {

@@ -16,7 +16,8 @@ std::string nameOf(const Guest& guest) { return fmt::format("{}[{}]", guest.prog
 void Findings::count(const Guest& guest, const preload::Counted& counted) {
   Holder& holder = holders_[guest.id];
   if (holder.name.empty()) holder.name = nameOf(guest);
-  if ((holder.objects[counted.kind] += counted.change) == 0) holder.objects.erase(counted.kind);
+  holder.objects[counted.kind] += counted.change;
+  if (holder.objects[counted.kind] == 0) holder.objects.erase(counted.kind);
   if (holder.objects.empty()) holders_.erase(guest.id);
 }
 

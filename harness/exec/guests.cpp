@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -68,9 +69,9 @@ Guests::Heard Guests::poll(Child& child, std::optional<Duration> wait, int reply
 
   // The newest first: a process's second socket speaks before its first says that it is ready.
   auto polled = fds.rbegin();
-  for (auto entry = guests_.rbegin(); entry != guests_.rend(); ++entry) {
-    if ((polled++)->revents != 0) read(entry->second);
-  }
+  std::for_each(guests_.rbegin(), guests_.rend(), [&](auto& entry) {
+    if ((polled++)->revents != 0) read(entry.second);
+  });
   if (fds[2].revents != 0) accept();
   if (fds[1].revents != 0) child.attend();
   return {.anything = true, .reply = fds[0].revents != 0};
