@@ -17,6 +17,7 @@ namespace moonquake::harness {
 namespace {
 
 constexpr Duration kTimeToLetGo = std::chrono::seconds(1);
+constexpr std::size_t kStageBytes = 8 << 20;  ///< As docs/gpus.md states.
 
 struct Kind {
   std::string_view name;
@@ -69,7 +70,8 @@ std::vector<Holdings> boundsOf(const History& history) {
     const std::size_t streams = connections[pair.from] + 1;
     for (const NodeIndex node : {pair.from, pair.to}) {
       bounds[node].qps += rails;
-      if (scenario.nodes[node].on_gpu) bounds[node].mrs += scenario.nodes[node].nics;  // A stage.
+      if (scenario.nodes[node].on_gpu)
+        bounds[node].mrs += regionsFor(scenario.nodes[node], kStageBytes);
       bounds[node].streams += streams;
       bounds[node].timers += rails + streams;
     }
@@ -88,6 +90,7 @@ std::vector<Holdings> boundsOf(const History& history) {
 std::vector<std::set<NodeIndex>> peersOf(const History& history) {
   std::vector<std::set<NodeIndex>> peers(history.scenario().nodes.size());
   for (const LaneSpec& lane : history.lanes()) {
+    if (lane.pair.from == lane.pair.to) continue;
     peers[lane.pair.from].insert(lane.pair.to);
     peers[lane.pair.to].insert(lane.pair.from);
   }

@@ -61,6 +61,7 @@ Draft drawNode(Dice& dice, Sketch& sketch) {
   if (!sketch.one_path && dice.percent(5)) {
     put(node, "start", text::formatDuration(sketch.duration / 4));
   }
+  if (sketch.store && dice.percent(50)) put(node, "moves", "true");
   Draft device;
   if (dice.percent(8)) put(device, "mtu", dice.word({"256", "1024", "2048"}));
   if (dice.percent(8)) put(device, "max_mr_size", dice.word({"64KiB", "100000", "1MiB"}));
@@ -100,10 +101,17 @@ void drawCluster(Dice dice, std::span<const Aim> aims, Sketch& sketch) {
     put(network, "socket_buffer", std::to_string(sketch.smallest_slice));
   }
   put(sketch.root, "network", network);
-  if (aims_at("store_down")) put(sketch.root, "store", "true");
+  sketch.store = aims_at("store_down") || dice.percent(8);
+  if (sketch.store) put(sketch.root, "store", "true");
 
   Draft settings = drawSettings(dice, sketch);
   if (aims_at("bit_flip") || dice.percent(10)) put(settings, "verify_checksums", "true");
+  if (dice.percent(aims_at("stray_client") ? 40 : 5))
+    put(settings, "auth_token", "stand-in-for-token-1");
+  sketch.gpus = dice.percent(12);
+  if (sketch.gpus && sketch.rdma && dice.percent(50)) {
+    put(settings, "transports/rdma/gpu_direct", "false");
+  }
   put(sketch.root, "engine", settings);
 
   Draft nodes;

@@ -28,7 +28,8 @@ std::uint64_t drawEnds(Dice& dice, Sketch& sketch, Draft& flow) {
   Draft everyone = listOf({});
   for (std::size_t i = 0; i < nodes; ++i) everyone.children.push_back(textOf(Sketch::nameOf(i)));
   const std::size_t from = dice.below(nodes);
-  const std::size_t to = (from + 1 + dice.below(nodes - 1)) % nodes;
+  const bool to_itself = !sketch.one_path && dice.percent(4);
+  const std::size_t to = to_itself ? from : (from + 1 + dice.below(nodes - 1)) % nodes;
   sketch.busy.insert(sketch.busy.end(), {from, from, to});
   const bool all_send = dice.percent(25);
   const bool all_receive = dice.percent(30);
@@ -112,6 +113,7 @@ Draft drawFlow(Dice& dice, Sketch& sketch) {
   }
   if (sketch.notifies || dice.percent(35)) put(flow, "notify", "true");
   if (dice.percent(40)) put(flow, "unaligned", "true");
+  if (sketch.gpus && dice.percent(70)) put(flow, "memory", "cuda");
   if (dice.percent(20)) put(flow, "priority", dice.word({"high", "low"}));
   if (sketch.rdma && sketch.tcp && dice.percent(25)) {
     put(flow, "hint", dice.word({"rdma", "tcp", "tcp", "tcp"}));

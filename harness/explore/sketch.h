@@ -36,6 +36,8 @@ struct Sketch {
   bool one_path = false;
   bool notifies = false;  ///< A fault waits for a notification.
   bool merges = false;    ///< An engine merges adjacent requests.
+  bool store = false;
+  bool gpus = false;
   bool rdma = true;
   bool tcp = true;
   std::vector<int> nics;                    ///< Of each node.

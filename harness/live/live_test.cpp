@@ -141,12 +141,12 @@ INSTANTIATE_TEST_SUITE_P(Scenarios, OnSoftGpu,
                                          "staged_tcp", "ipc", "ipc_failover"),
                          [](const auto& name) { return name.param; });
 
-TEST_F(Live, SlotsOnAGpuAreCheckedAndNeedALiveRun) {
+TEST_F(Live, SlotsOnAGpuAreChecked) {
   const Scenario lie =
       scenarioOf("faults: [{do: wc_error, node: a}, {do: status_corrupt, node: a, as: completed}]",
                  "memory: cuda");
   EXPECT_TRUE(says(runLive(lie, 1, {.soft_gpu = true}), "integrity: "));
-  EXPECT_TRUE(says(harness::runSim(lie, 1), "skipped: the simulator has no GPU"));
+  EXPECT_TRUE(says(harness::runSim(lie, 1), "integrity: "));
 }
 
 TEST_F(Live, ANodeJoinsAfterTheStoreComesBackEmpty) {

@@ -250,9 +250,6 @@ reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOpti
 
 std::string whyNotInSim(const Scenario& scenario) {
   if (hasLibrary(scenario)) return "the simulator cannot run a library; give --mode live";
-  if (std::ranges::any_of(scenario.nodes, &NodeSpec::on_gpu)) {
-    return "the simulator has no GPU; \"memory: cuda\" needs --mode live";
-  }
   const std::string why = whyOnlyOnOneHost(scenario);
   return why.empty() ? why : why + ", which the simulator lacks; give --mode live";
 }

@@ -19,7 +19,8 @@ sim::HostOptions hostOptions(History& history, NodeIndex node) {
 SimNode::SimNode(const Parts& parts, NodeIndex index, Observer observer)
     : Node(parts, index, hostOptions(parts.history, index)),
       observer_(std::move(observer)),
-      hardware_(*this, index, spec().nics) {}
+      hardware_(*this, index, spec().nics),
+      memory_(parts.workload.member(index).memory) {}
 
 SimNode::~SimNode() { takeDown(Exit::kKill); }
 
@@ -28,6 +29,8 @@ void SimNode::start(Platform& platform) {
   process()->fail_stream_call = std::bind_front(&StreamSeam::failCall, &seams().streams());
   proxy_executor_ = process()->makeExecutor("fault proxy");
   proxy_executor_->start();
+  if (spec().on_gpu) gpu_ = std::make_shared<sim::Gpu>(memory_);
+  if (spec().moves) platform.config.set("rpc_server_port", kControlPort + lives_++ % 1000);
   platform.start_engine = [this](Config config) {
     config.set("topology", "none");  // Where this process's pages lie is no part of a run.
     return localEngine(config, engineOptions());
@@ -38,7 +41,7 @@ void SimNode::start(Platform& platform) {
 }
 
 EngineOptions SimNode::engineOptions() {
-  EngineOptions engine{.env = process(), .verbs = verbs_};
+  EngineOptions engine{.env = process(), .verbs = verbs_, .cuda = gpu_};
   engine.observer = [this](const Event& event) {
     if (!process()->killed()) observer_(event);
   };
@@ -57,6 +60,9 @@ Holdings SimNode::finish() {
   proxy_executor_.reset();
   const Holdings left = *holdings();
   verbs_.reset();
+  if (gpu_ && gpu_->objects() > 0) {
+    history().tell(&Witness::leaked, index(), "it left streams or pinned ranges of CUDA's");
+  }
   return left;
 }
 

@@ -8,6 +8,7 @@
 
 #include "harness/actions/hardware.h"
 #include "harness/run/node.h"
+#include "harness/sim/gpu.h"
 
 namespace moonquake::harness {
 
@@ -40,9 +41,12 @@ class SimNode final : public Node, private NicLevers {
 
   Observer observer_;
   Hardware hardware_;
+  std::span<std::byte> memory_;
+  std::uint64_t lives_ = 0;
 
   // Of the present life.
   std::shared_ptr<FaultVerbs> verbs_;
+  std::shared_ptr<sim::Gpu> gpu_;
   std::unique_ptr<Executor> proxy_executor_;
 };
 

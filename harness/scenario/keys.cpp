@@ -97,6 +97,7 @@ std::span<const KeySpec> nodeKeys() {
       single({"start", kDuration, "0", "When it joins, from the start of traffic."}),
       single(positive(upTo(limits::kThreads,
                            {"threads", kCount, "1", "How many threads submit, in a live run."}))),
+      {"moves", kFlag, "false", "Whether it restarts at another address, in the simulator."},
       {"device", kNested, "", "The limits of its NICs."},
       {"engine", kNested, "", "Engine settings, laid over the scenario's."},
       {"library", kText, "",

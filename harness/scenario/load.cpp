@@ -79,6 +79,9 @@ Scenario readScenario(const Item& root, const std::string& file, Errors& errors)
                               readLibrary(section, file), file};
   const NodeTable nodes(section.item("nodes"), defaults, errors);
   scenario.nodes = nodes.nodes();
+  if (!scenario.store && std::ranges::any_of(scenario.nodes, &NodeSpec::moves)) {
+    section.refuse("nodes", "a node that \"moves\" is found only by name; add \"store: true\"");
+  }
   scenario.flows = readFlows(section.item("workload"), scenario, nodes, errors);
   for (const Flow& flow : scenario.flows) {
     if (!flow.on_gpu) continue;

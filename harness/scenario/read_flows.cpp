@@ -16,15 +16,12 @@ namespace {
 std::vector<NodePair> readPairs(const Section& section, const NodeTable& nodes, Errors& errors) {
   const std::vector<NodeIndex> sources = nodes.resolve(section.item("from"), "from", errors);
   const std::vector<NodeIndex> targets = nodes.resolve(section.item("to"), "to", errors);
+  if (sources.size() == 1 && sources == targets) return {{sources[0], sources[0]}};
   std::vector<NodePair> pairs;
   for (const NodeIndex from : sources) {
     for (const NodeIndex to : targets) {
       if (from != to) pairs.push_back({from, to});
     }
-  }
-  if (pairs.empty() && !sources.empty() && !targets.empty()) {
-    section.refuse("to", fmt::format("the flow has no pair of nodes: both ends are {}",
-                                     text::quote(nodes.nodes()[sources.front()].name)));
   }
   return pairs;
 }

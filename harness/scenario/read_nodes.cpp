@@ -65,6 +65,7 @@ void NodeTable::add(const Item& entry, const NodeDefaults& defaults, Errors& err
                 .nics = static_cast<int>(*section.number("nics")),
                 .start = section.duration("start")->low,
                 .threads = static_cast<int>(*section.number("threads")),
+                .moves = section.values().flag("moves"),
                 .device = readDevice(section.item("device"), errors),
                 .engine = readEngine(section.item("engine"), defaults.engine, errors),
                 .library = readLibrary(section, defaults.scenario_file)};

@@ -48,7 +48,8 @@ struct NodeSpec {
   int nics = 1;       ///< May be 0.
   /// When it joins, from the start of traffic. At 0 it starts with the others, before traffic.
   Duration start{0};
-  int threads = 1;  ///< That submit its batches, in a live run.
+  int threads = 1;     ///< That submit its batches, in a live run.
+  bool moves = false;  ///< It has another address in each life, in the simulator.
   DeviceSpec device{};
   bool on_gpu = false;  ///< All its slots are, if any of its flows has `memory: cuda`.
   /// The scenario's `engine` with the node's own laid over it, as keys for `Config::set`.

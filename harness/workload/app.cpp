@@ -99,6 +99,7 @@ std::size_t App::fence(std::span<const NodeIndex> peers) {
   for (const Lane* lane : member_.incoming) {
     if (includes(peers, lane->source.index)) senders.insert(lane->source.index);
   }
+  senders.erase(member_.index);
   for (const NodeIndex peer : senders) fenceOne(peer);
   return senders.size();
 }

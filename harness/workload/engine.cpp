@@ -44,13 +44,22 @@ class LocalEngine final : public Engine {
                         const Notification& notification) override {
     return engine_.submitTransfer(batch, requests, notification);
   }
-  Status cancelTransfer(BatchID batch) override { return engine_.cancelTransfer(batch); }
+  Status cancelTransfer(BatchID batch) override {
+    for (std::size_t task = 0; byTask(batch) && engine_.cancelTransfer(batch, task).ok();) ++task;
+    return engine_.cancelTransfer(batch);
+  }
 
   Status getTransferStatus(BatchID batch, TransferStatus& status) override {
     return engine_.getTransferStatus(batch, status);
   }
   Status readTasks(Seat& seat, std::vector<TransferStatus>& statuses) override {
-    return engine_.getTransferStatus(seat.batch, statuses);
+    if (!byTask(seat.batch)) return engine_.getTransferStatus(seat.batch, statuses);
+    statuses.resize(seat.size());
+    Status status;
+    for (std::size_t task = 0; status.ok() && task < statuses.size(); ++task) {
+      status = engine_.getTransferStatus(seat.batch, task, statuses[task]);
+    }
+    return status;
   }
   Status getTaskReport(BatchID batch, std::size_t task, TaskReport& report) override {
     return engine_.getTaskReport(batch, task, report);
@@ -63,6 +72,9 @@ class LocalEngine final : public Engine {
   }
 
  private:
+  /// Whether to use the forms that take one task, as programs also do.
+  static bool byTask(BatchID batch) { return batch % 3 == 0; }
+
   TransferEngine engine_;
 };
 

@@ -33,7 +33,7 @@ Member::Member(SlotContext& context, NodeIndex node, std::size_t served_bytes,
                std::size_t local_bytes)
     : index(node),
       tuning(context.history.scenario(), node),
-      unused(context.memory.map(node, served_bytes + local_bytes)),
+      memory(context.memory.map(node, served_bytes + local_bytes)),
       served(context, node, take(served_bytes)) {}
 
 std::span<std::byte> Member::take(std::size_t size) {

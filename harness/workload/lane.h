@@ -51,8 +51,9 @@ struct Member {
 
   NodeIndex index;
   Tuning tuning;
-  std::span<std::byte> unused;  ///< The rest of its memory.
-  Region served;                ///< The slots of every lane that ends here. Empty if none does.
+  const std::span<std::byte> memory;
+  std::span<std::byte> unused{memory};
+  Region served;  ///< The slots of every lane that ends here. Empty if none does.
   std::size_t served_taken = 0;
   int withholds = 0;
   std::vector<Lane*> outgoing;

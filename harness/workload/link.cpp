@@ -23,6 +23,18 @@ void Link::close() {
   handle_.reset();
 }
 
+bool Link::ready() {
+  if (!handle_ || &lane_.source != &lane_.target) return handle_.has_value();
+  const Region& buffer = lane_.target.served;
+  if (buffer.state() != Region::State::kRegistered) {
+    replace(handle_->id);
+    return false;
+  }
+  handle_->generation = buffer.generation();
+  handle_->certain = true;
+  return true;
+}
+
 void Link::open() {
   if (app_.stopping()) return;
   const Region& buffer = lane_.target.served;

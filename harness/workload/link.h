@@ -19,6 +19,9 @@ class Link {
   /// Closes that handle and opens another, unless this has been done.
   void replace(SegmentID id);
   void close();
+  /// Whether a batch may be submitted now. A node's handle on itself is never stale, but its engine
+  /// refuses a range that is not registered.
+  bool ready();
 
  private:
   void open();

@@ -90,7 +90,9 @@ Request Seat::load(const Task& task) {
   if (Slot* destination = flight.destination()) {
     destination->open(flight.delivery, task.payload(), task.length);
   }
-  const auto served = lane_.target.served.memory();
+  // A node may reach its own local buffers, which lie behind those that it serves.
+  const bool to_itself = &lane_.source == &lane_.target;
+  const auto served = to_itself ? lane_.target.memory : lane_.target.served.memory();
   const std::byte* aim = task.astray ? served.data() + served.size() : remote.data();
   return {.opcode = task.op,
           .source = flight.local->data(),

@@ -56,7 +56,7 @@ void Sender::tick() {
 }
 
 void Sender::feed() {
-  while (!app_.stopping() && !paused_ && link_.handle() && wantsBatch()) {
+  while (!app_.stopping() && !paused_ && link_.ready() && wantsBatch()) {
     if (!submitBatch()) return;
   }
 }

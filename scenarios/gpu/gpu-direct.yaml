@@ -3,7 +3,6 @@ description: >
   NICs read and write GPU memory while rails break, so that work moves to other rails and to TCP. On
   a real GPU that needs --device; the software device cannot reach it, and RDMA is then staged.
 tags: [gpu, rdma]
-modes: [live]
 duration: 400ms
 nodes: {a: {nics: 2}, b: {nics: 2}}
 workload:

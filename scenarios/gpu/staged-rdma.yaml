@@ -3,7 +3,6 @@ description: >
   Without GPUDirect, RDMA goes through stages at one end or both, while QPs die, tasks are given up
   and memory is taken back.
 tags: [gpu, rdma]
-modes: [live]
 duration: 400ms
 transports: [rdma]
 engine: {transports/rdma/gpu_direct: false}

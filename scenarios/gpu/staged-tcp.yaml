@@ -3,7 +3,6 @@ description: >
   TCP goes through stages while streams are cut, the target is frozen past the deadline, and both
   ends are killed.
 tags: [gpu, tcp, restart]
-modes: [live]
 duration: 600ms
 transports: [tcp]
 engine: {transfer_timeout: 100ms}

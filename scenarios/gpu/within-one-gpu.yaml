@@ -1,0 +1,15 @@
+version: 1
+description: >
+  An engine copies within its own memory on a GPU, while tasks are given up, buffers are taken
+  back and the node stops. It makes no connection.
+tags: [gpu]
+duration: 400ms
+engine: {verify_checksums: true}
+nodes: {a: }
+workload:
+  - {from: a, to: a, memory: cuda, op: mixed, size: 1..2MiB, batch: 2, inflight: 2, rate: 50/s, notify: true}
+faults:
+  - {do: cancel, when: task_submitted, at: 20ms, every: 70ms}
+  - {do: reregister, when: task_submitted, at: 50ms, every: 100ms}
+  - {do: stop, when: task_submitted, at: 200ms, for: 10ms}
+expect: {connects: 0, completed: "> 4"}
