@@ -17,6 +17,16 @@ namespace {
 
 using harness::Descriptor;
 
+sighandler_t handlerOf(int signal) noexcept {
+  struct sigaction action{};
+  sigaction(signal, nullptr, &action);
+  return action.sa_handler;
+}
+
+// As the caller left them, which is how the child is to have them. This process changes both.
+const sighandler_t kCallersOnPipe = handlerOf(SIGPIPE);
+const sighandler_t kCallersOnChild = handlerOf(SIGCHLD);
+
 Descriptor catchSignals(sigset_t& before) {
   sigset_t caught;
   sigfillset(&caught);
@@ -54,7 +64,8 @@ Child::Child(const std::string& path, const std::vector<std::string>& words,
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
-    std::signal(SIGPIPE, SIG_DFL);
+    std::signal(SIGPIPE, kCallersOnPipe == SIG_IGN ? SIG_IGN : SIG_DFL);
+    std::signal(SIGCHLD, kCallersOnChild == SIG_IGN ? SIG_IGN : SIG_DFL);
     sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
     execve(path.c_str(), pointersTo(words).data(), pointersTo(environment).data());
     const int error = errno;
