@@ -76,9 +76,10 @@ Boot LiveCluster::commonBoot(const LiveOptions& options, Switchboard& board) con
 void LiveCluster::goByAddresses() {
   const harness::Scenario& scenario = parts().history.scenario();
   const bool in_namespaces = namespaces_ != nullptr;
+  const bool kernel_cuts = in_namespaces && kernelCan(netns::Fault::kPartition);
   commons_.boot.library = {.notifies = std::ranges::any_of(scenario.flows, &harness::Flow::notify),
                            .in_namespace = in_namespaces,
-                           .relayed = needsRelay(scenario, in_namespaces)};
+                           .relayed = needsRelay(scenario, kernel_cuts)};
   for (Site& site : commons_.boot.sites) {
     const int port = site.control_port;
     if (!in_namespaces) site.address = fmt::format("127.1.{}.{}", port >> 8, port & 255);
@@ -151,13 +152,17 @@ std::size_t LiveCluster::resetStreams(const sim::Rule& where) {
   return count;
 }
 
+bool LiveCluster::kernelCan(netns::Fault::Effect effect) {
+  if (!kernel_can_.contains(effect)) kernel_can_[effect] = netns::obstacle(effect).empty();
+  return kernel_can_[effect];
+}
+
 std::optional<netns::Fault> LiveCluster::kernelsPart(const sim::Rule& rule) {
   const auto effect = kernelEffect(rule);
   if (namespaces_ == nullptr || !effect || rule.only == sim::Traffic::kRdma) return std::nullopt;
   // The kernel tells control from data by our port, which a library need not take.
   if (rule.only && !commons_.segment_names.empty()) return std::nullopt;
-  if (!kernel_can_.contains(*effect)) kernel_can_[*effect] = netns::obstacle(effect).empty();
-  if (!kernel_can_[*effect]) return std::nullopt;
+  if (!kernelCan(*effect)) return std::nullopt;
 
   netns::Fault fault{.effect = *effect,
                      .nodes = rule.nodes,

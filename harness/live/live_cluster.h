@@ -41,6 +41,7 @@ class LiveCluster final : public harness::Stage {
   Boot commonBoot(const LiveOptions& options, Switchboard& board) const;
   void goByAddresses();
   void callRoll(TimePoint now);
+  bool kernelCan(netns::Fault::Effect effect);
   /// The rule's part on streams, if that is for the kernel to do.
   std::optional<netns::Fault> kernelsPart(const sim::Rule& rule);
 

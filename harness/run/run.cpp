@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <deque>
 #include <new>
+#include <set>
 #include <utility>
 
 namespace moonquake::harness {
@@ -58,6 +59,8 @@ class Proceedings : Witness {
 
   void submitted(const Task& task) override { bytes_ += task.length; }
   void ended(const Task& task) override;
+  void called(std::uint64_t id, NodeIndex node, std::string_view call) override;
+  void calledBack(std::uint64_t id) override { library_calls_.erase(id); }
 
   const Scenario& scenario_;
   const RunOptions& options_;
@@ -72,6 +75,9 @@ class Proceedings : Witness {
   std::unique_ptr<Stage> stage_;
   sim::Alarm census_;
   std::uint64_t bytes_ = 0;
+  /// Made before the faults ended, and unanswered. A library may go on serving its peers while it
+  /// shuts down or unregisters, so the workload's rest does not show that those are over.
+  std::set<std::uint64_t> library_calls_;
   bool given_up_ = false;
 };
 
@@ -160,7 +166,7 @@ void Proceedings::recover() {
   Duration lingering{};
   for (const Spell& spell : history_.spells()) lingering = std::max(lingering, spell.harm.lingers);
   waitFor(history_.healing() + lingering + longestRecovery(scenario_),
-          [this] { return workload_.atRest(); });
+          [this] { return workload_.atRest() && library_calls_.empty(); });
   runUntil(std::max(room_.now(), history_.healing() + lingering) + start_up_ + 10ms);
   workload_.audit();
   countNodes();
@@ -225,6 +231,11 @@ std::string Proceedings::unfiredFault() const {
       return "the fault " + schedule.fault().identity + " never fired";
   }
   return {};
+}
+
+void Proceedings::called(std::uint64_t id, NodeIndex node, std::string_view /*call*/) {
+  if (scenario_.nodes[node].library.empty() || history_.now() > history_.healing()) return;
+  library_calls_.insert(id);
 }
 
 void Proceedings::ended(const Task& task) {

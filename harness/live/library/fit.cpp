@@ -130,13 +130,13 @@ Fit fitToLibraries(const harness::Scenario& scenario, const LiveOptions& options
   return fit;
 }
 
-bool needsRelay(const harness::Scenario& scenario, bool in_namespaces) {
-  return std::ranges::any_of(scenario.faults, [in_namespaces](const harness::Fault& fault) {
+bool needsRelay(const harness::Scenario& scenario, bool kernel_cuts) {
+  return std::ranges::any_of(scenario.faults, [kernel_cuts](const harness::Fault& fault) {
     const std::string_view action = fault.action->name;
     if (!fault.action->scope.one_way && action != "conn_reset") return false;
     const harness::Harm harm = actionOf(*fault.action).harm(fault);
-    const bool kernels = in_namespaces && harm.tcp && harm.control &&
-                         (action == "partition" || action == "throttle");
+    const bool kernels =
+        kernel_cuts && harm.tcp && harm.control && (action == "partition" || action == "throttle");
     return (harm.tcp || harm.control) && !kernels;
   });
 }

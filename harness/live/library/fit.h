@@ -17,6 +17,7 @@ struct Fit {
 Fit fitToLibraries(const harness::Scenario& scenario, const LiveOptions& options);
 
 /// Whether a fault on streams needs the libraries' connections to pass through a relay.
-bool needsRelay(const harness::Scenario& scenario, bool in_namespaces);
+/// `kernel_cuts` is whether the run's namespaces can do partitions, and so throttles.
+bool needsRelay(const harness::Scenario& scenario, bool kernel_cuts);
 
 }  // namespace moonquake::live

@@ -1,4 +1,5 @@
 // Whole live runs of libraries: the toy with each of its flaws, and our own.
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -18,6 +19,14 @@
 #include "harness/process/folder.h"
 #include "harness/scenario/load.h"
 #include "reports/results/file.h"
+
+// In front of libnl's, to be a kernel that lacks the module: that gives -NLE_OBJ_NOTFOUND.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int rtnl_qdisc_add(void* socket, void* qdisc, int flags) {
+  if (std::getenv("KERNEL_LACKS_QDISCS") != nullptr) return -12;
+  const auto next = reinterpret_cast<decltype(&rtnl_qdisc_add)>(dlsym(RTLD_NEXT, __func__));
+  return next(socket, qdisc, flags);
+}
 
 namespace moonquake::live {
 namespace {
@@ -89,6 +98,7 @@ class Library : public testing::Test {
  protected:
   void TearDown() override {
     unsetenv("TOY_FLAW");
+    unsetenv("KERNEL_LACKS_QDISCS");
     EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1);
     EXPECT_EQ(harness::numbersIn("/proc/self/fd"), descriptors_);
   }
@@ -181,6 +191,14 @@ faults: [{do: kill, node: any, when: task_submitted, at: 100ms, for: 10ms}])",
   EXPECT_EQ(promises(run, PromiseOutcome::kKept).size(), 9);
 }
 
+TEST_F(Library, APartitionThatTheKernelCannotMakeStillReachesIt) {
+  if (const std::string why = netns::obstacle(); !why.empty()) GTEST_SKIP() << why;
+  setenv("KERNEL_LACKS_QDISCS", "1", 1);
+  ASSERT_THAT(netns::obstacle(netns::Fault::kPartition), HasSubstr("lacks sch_htb"));
+  expectCaught("large-write-never-times-out", classic("large-write-to-a-silent-peer"),
+               "termination", "read PENDING, though its deadline was at");
+}
+
 TEST_F(Library, AStaleDescriptionAfterARestartBreaksFreshness) {
   expectCaught("caches", classic("restart-under-one-name"), "freshness",
                "openSegment kept its old description");
@@ -211,6 +229,14 @@ TEST_F(Library, SoDoesAShutdownThatNeverEnds) {
   const Result run = runWith("hangs-in-destroyTransferEngine", scenarioOf("duration: 100ms"));
   EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
   EXPECT_THAT(textOf(run), HasSubstr("call of destroyTransferEngine had not returned"));
+}
+
+TEST_F(Library, AShutdownThatOutlastsTheFaultsIsNoCrash) {
+  const Scenario scenario =
+      scenarioOf("duration: 100ms\nfaults: [{do: stop, node: b, at: 50ms, for: 10ms}]");
+  EXPECT_PASSES(runWith("dawdles-in-destroyTransferEngine", scenario));
+  const Result run = runWith("hangs-in-destroyTransferEngine", scenario);
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
 }
 
 TEST_F(Library, ACallThatAFaultHoldsUpIsNoHang) {

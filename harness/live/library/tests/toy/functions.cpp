@@ -24,6 +24,7 @@ Engine& engineAt(transfer_engine_t engine) { return *static_cast<Engine*>(engine
 Batch& batchAt(batch_id_t batch) { return *reinterpret_cast<Batch*>(batch); }
 
 void misbehaveIn(const std::string& function) {
+  if (hasFlaw("dawdles-in-" + function)) usleep(700'000);
   if (hasFlaw("aborts-in-" + function)) std::abort();
   while (hasFlaw("hangs-in-" + function)) pause();
 }
