@@ -59,6 +59,10 @@ std::string whyNoLibrary(const std::string& path) {
 }  // namespace
 
 std::string readLibrary(const Section& section, const std::string& scenario_file) {
+  // As from `--set library=$UNSET`. Our own engine would run, and pass for the user's.
+  if (const Item& item = section.item("library"); item.isNull() && !item.key.empty()) {
+    section.refuse("library", "the value is missing");
+  }
   if (!section.values().has("library")) return "";
   const std::string given = pathOf(section.item("library"), scenario_file);
   if (const std::string why = whyNoLibrary(given); !why.empty()) {

@@ -398,6 +398,7 @@ TEST_F(LibraryCommand, PrintsTheTableOfPromisesAndKeepsItInTheResults) {
 
 TEST_F(LibraryCommand, RefusesWhatIsNoLibrary) {
   EXPECT_THAT(run("none.so"), refuses("none.so cannot be read: No such file"));
+  EXPECT_THAT(run(""), refuses("library: the value is missing"));
   EXPECT_THAT(run("."), refuses(". is not a file"));
   EXPECT_THAT(run("s.yaml"), refuses("s.yaml is not a shared library"));
   std::ofstream(folder_ + "/mine.a") << "!<arch>\n";
