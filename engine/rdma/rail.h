@@ -46,6 +46,8 @@ class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
   /// Null while it has none.
   Endpoint* endpoint() const { return endpoint_.get(); }
   bool up() const { return endpoint_ && endpoint_->ready(); }
+  /// Whether it has failed, and not been up since.
+  bool resting() const { return resting_; }
   /// Whether it has failed too often in a row for work to wait for it.
   bool down() const;
 

@@ -18,6 +18,14 @@ bool anyMainUp(RailList rails) {
   return std::ranges::any_of(rails, [](const auto& rail) { return isMain(*rail) && rail->up(); });
 }
 
+Rail* mainRail(RailList rails, std::size_t number) {
+  return std::ranges::find_if(rails,
+                              [&number](const auto& rail) {
+                                return rail->kind() == Rail::Kind::kMain && number-- == 0;
+                              })
+      ->get();
+}
+
 }  // namespace
 
 RdmaLane::RdmaLane(const Runtime& runtime, Peer& peer, NicList nics, EndpointCache& cache,
@@ -145,9 +153,16 @@ void RdmaLane::stageSlices() {
       strand(*waiting->job);
       continue;
     }
-    // The first attempt was damaged on some rail, so each further one tries a single other.
-    if (const int damaged = waiting->job->route.damaged_attempts; damaged > 0)
-      able = {able[damaged % able.size()]};
+    // The first attempt was damaged on some rail, so the others try one rail each, in turn. They
+    // wait for one that is sound but not connected, as when the cache has had no room for it.
+    if (const int damaged = waiting->job->route.damaged_attempts; damaged > 0) {
+      Rail* due = mainRail(rails_, damaged % main_rail_count_);
+      if (!due->resting() && local_key(due) && std::ranges::count(in_service, due) == 0) {
+        strand(*waiting->job);
+        continue;
+      }
+      able = {std::ranges::count(able, due) > 0 ? due : able[damaged % able.size()]};
+    }
     const Ends ends{buffer.detours, keys->detours};
     if (keepNearest(able, ends)) addCrossings(ends);
     waiting->job->flush_gpu = waiting->writes() ? keys->flush_gpu : buffer.flush_gpu;
