@@ -28,6 +28,14 @@ write_basic_package_version_file(moonquake-config-version.cmake COMPATIBILITY Sa
 install(FILES cmake/moonquake-config.cmake ${PROJECT_BINARY_DIR}/moonquake-config-version.cmake
         DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)
+if(MOONQUAKE_BUILD_HARNESS)
+  install(FILES README.md TYPE DOC)
+  install(DIRECTORY docs TYPE DOC)
+  install(DIRECTORY scenarios DESTINATION ${CMAKE_INSTALL_DATADIR}/moonquake)
+endif()
+if(PROJECT_IS_TOP_LEVEL)
+  include(${CMAKE_CURRENT_LIST_DIR}/debian.cmake)
+endif()
 
 # An instrumented library needs flags that the package does not pass on.
 if(MOONQUAKE_BUILD_TESTS AND NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)

@@ -11,13 +11,15 @@ add_custom_target(moonquake_build_info
 # Many runs, each in a child process.
 moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness moonquake_process moonquake_merge)
 
+moonquake_library(moonquake_generate DIRS generate PRIVATE moonquake_harness nlohmann_json::nlohmann_json)
+
 moonquake_glob(command_sources "*.cpp" .)
 list(FILTER command_sources EXCLUDE REGEX "_test\\.cpp$")
 add_executable(moonquake ${command_sources} ${build_info})
 add_dependencies(moonquake moonquake_build_info)
 target_include_directories(moonquake PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(moonquake PRIVATE moonquake_campaign moonquake_explore moonquake_live CLI11::CLI11)
-target_link_libraries(moonquake PRIVATE moonquake_html moonquake_junit)
+target_link_libraries(moonquake PRIVATE moonquake_html moonquake_junit moonquake_generate)
 target_link_libraries(moonquake PRIVATE moonquake_triage moonquake_history)
 target_link_libraries(moonquake PRIVATE moonquake_metrics moonquake_bench moonquake_exec)
 # CLI11 is slow to optimise, and runs once. But the linker gives this file's copies of the standard
@@ -26,6 +28,17 @@ set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Re
 # Otherwise each child would look the same symbols up again.
 target_link_options(moonquake PRIVATE LINKER:-z,now)
 install(TARGETS moonquake)
+
+function(moonquake_install_generated what name destination)
+  set(file ${CMAKE_CURRENT_BINARY_DIR}/generated/${name})
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  add_custom_command(OUTPUT ${file} COMMAND moonquake generate ${what} > ${file} DEPENDS moonquake)
+  add_custom_target(moonquake_${what} ALL DEPENDS ${file})
+  install(FILES ${file} DESTINATION ${destination})
+endfunction()
+moonquake_install_generated(schema scenario.schema.json ${CMAKE_INSTALL_DATADIR}/moonquake)
+moonquake_install_generated(man moonquake.1 ${CMAKE_INSTALL_MANDIR}/man1)
+moonquake_install_generated(completion moonquake ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
 if(MOONQUAKE_BUILD_PROMETHEUS)
   add_subdirectory(metrics)

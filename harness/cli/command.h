@@ -67,5 +67,8 @@ Command reportCommand();
 Command triageCommand();
 Command metricsCommand();
 Command benchCommand();
+Command generateCommand();
+
+std::vector<Command> allCommands();
 
 }  // namespace moonquake::cli

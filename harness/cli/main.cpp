@@ -12,13 +12,14 @@
 #include "harness/cli/command.h"
 
 namespace moonquake::cli {
-namespace {
 
-std::vector<Command> commands() {
-  return {runCommand(),    checkCommand(),  exploreCommand(), sweepCommand(),
-          shrinkCommand(), reportCommand(), triageCommand(),  metricsCommand(),
-          benchCommand(),  execCommand(),   doctorCommand(),  nodeCommand()};
+std::vector<Command> allCommands() {
+  return {runCommand(),    checkCommand(),    exploreCommand(), sweepCommand(), shrinkCommand(),
+          reportCommand(), triageCommand(),   metricsCommand(), benchCommand(), execCommand(),
+          doctorCommand(), generateCommand(), nodeCommand()};
 }
+
+namespace {
 
 void declare(const Command& command, CLI::App& app, Arguments& arguments) {
   CLI::App* parser = app.add_subcommand(command.name, command.help);
@@ -79,7 +80,7 @@ int runCommandLine(int argc, char** argv) {
   app.set_version_flag("--version", versionLine());
   app.allow_extras()->require_subcommand(0, 1);
 
-  const std::vector<Command> table = commands();
+  const std::vector<Command> table = allCommands();
   Arguments arguments{.program = argv[0]};
   std::vector<std::string_view> names;
   for (const Command& command : table) {
@@ -111,7 +112,9 @@ int main(int argc, char** argv) {
   // A reader that leaves early, as `head` does, must not cost the results.
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    return moonquake::cli::runCommandLine(argc, argv);
+    const int status = moonquake::cli::runCommandLine(argc, argv);
+    moonquake::cli::checkOutput();
+    return status;
   } catch (const std::runtime_error& error) {
     moonquake::cli::print(stderr, fmt::format("moonquake: {}\n", error.what()));
     return moonquake::cli::kExitBadInput;

@@ -2,7 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
+#include <cerrno>
+#include <system_error>
+
 namespace moonquake::cli {
+namespace {
+
+std::atomic<int> output_error{0};
+
+}  // namespace
 
 std::string printable(std::string_view text) {
   std::string shown;
@@ -18,8 +27,15 @@ std::string printable(std::string_view text) {
 }
 
 void print(std::FILE* stream, std::string_view text) {
-  std::fputs(printable(text).c_str(), stream);
-  std::fflush(stream);
+  const bool written = std::fputs(printable(text).c_str(), stream) >= 0 && std::fflush(stream) == 0;
+  if (!written && stream == stdout && errno != EPIPE && errno != EBADF && errno != EIO) {
+    output_error = errno;
+  }
+}
+
+void checkOutput() {
+  if (output_error == 0) return;
+  throw std::system_error(output_error, std::generic_category(), "cannot write to standard output");
 }
 
 std::string countOf(std::uint64_t count, std::string_view noun) {

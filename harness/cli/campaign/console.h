@@ -14,6 +14,8 @@ std::string printable(std::string_view text);
 
 /// Writes `printable(text)` at once. A closed stream is not an error.
 void print(std::FILE* stream, std::string_view text);
+/// Throws std::system_error if something printed to standard output was lost, as on a full disk.
+void checkOutput();
 
 /// "1 run", "2 runs".
 std::string countOf(std::uint64_t count, std::string_view noun);

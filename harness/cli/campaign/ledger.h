@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/cli/campaign/folder_claim.h"
 #include "reports/merge/detail.h"
 #include "reports/results/file.h"
 
@@ -18,7 +19,7 @@ class Ledger {
  public:
   /// `head` has no runs. `planned` decides how many keep their timelines.
   Ledger(const std::string& folder, reports::Results head, std::uint64_t planned)
-      : head_(std::move(head)), writer_(folder), detail_(planned) {}
+      : head_(std::move(head)), writer_(folder), claim_(folder), detail_(planned) {}
 
   const std::string& path() const { return writer_.path(); }
   /// For the process that made the run, so that it hands less back.
@@ -33,6 +34,7 @@ class Ledger {
  private:
   reports::Results head_;
   reports::ResultsWriter writer_;
+  FolderClaim claim_;
   reports::DetailFilter detail_;
   std::uint64_t added_ = 0;
   /// None at first, so that an earlier campaign's file does not stand for this one's.

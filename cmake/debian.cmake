@@ -1,0 +1,26 @@
+# `cpack` in the build folder makes a Debian package of all that `cmake --install` installs.
+set(CPACK_GENERATOR DEB)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_PACKAGE_CONTACT "The Moonquake project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "RDMA and TCP transfer engine, with the harness that breaks it")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+    "Moonquake moves memory between machines, and replays faults from short
+scenario files with no RDMA card. This has the command, the libraries and
+their headers.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_COMPRESSION_TYPE zstd)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+# Not stripped: a crash's signature is made from the names in its stack.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ibverbs-providers)
+# What a program needs to link the static libraries.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+    "cmake, pkg-config, libibverbs-dev, libnl-route-3-dev, libhwloc-dev, liburing-dev, libsodium-dev, libhiredis-dev, libcurl4-openssl-dev, libfmt-dev, libspdlog-dev, libyaml-cpp-dev")
+
+# So that the dynamic linker finds libtransfer_engine.so.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/debian/triggers CONTENT "activate-noawait ldconfig\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/triggers)
+include(CPack)

@@ -1,0 +1,153 @@
+#include "harness/cli/generate/schema.h"
+
+#include <fmt/core.h>
+#include <moonquake/config.h>
+
+#include <cctype>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "harness/scenario/keys.h"
+
+namespace moonquake::cli {
+namespace {
+
+using harness::KeySpec;
+using harness::ValueType;
+using Json = nlohmann::ordered_json;
+
+Json definition(const std::string& name) { return {{"$ref", "#/definitions/" + name}}; }
+Json ofTypes(std::initializer_list<const char*> types) {
+  return {{"type", Json(std::vector(types))}};
+}
+Json anyOf(const Json& one, const Json& other) { return {{"anyOf", Json::array({one, other})}}; }
+Json scalar() { return ofTypes({"string", "number", "boolean"}); }
+Json nothing() { return {{"type", "null"}}; }
+
+/// Where the parser wants a list, it takes one element too, or none.
+Json listOf(const Json& element) {
+  return {{"if", {{"type", "array"}}},
+          {"then", {{"items", anyOf(element, nothing())}}},
+          {"else", anyOf(element, nothing())}};
+}
+
+/// The `enum` is what an editor offers, and the pattern lets in any case.
+Json oneOfWords(const std::vector<std::string_view>& words) {
+  std::string pattern;
+  for (const std::string_view word : words) {
+    if (!pattern.empty()) pattern += '|';
+    for (const unsigned char c : word) {
+      pattern += fmt::format("[{:c}{:c}]", std::tolower(c), std::toupper(c));
+    }
+  }
+  return anyOf({{"enum", words}}, {{"type", "string"}, {"pattern", "^ *(" + pattern + ") *$"}});
+}
+
+Json amount(const KeySpec& key) {
+  const std::string number = R"(\+?\.?[0-9][0-9_]*(\.[0-9_]*)?([eE][-+]?[0-9]+)? *)";
+  const bool needs_unit = key.type == ValueType::kDuration || key.type == ValueType::kBandwidth;
+  std::string one = needs_unit ? "(" + number + R"([^0-9 .,]+|\+?[0._]+))" : number + "[^0-9 .,]*";
+  if (key.type == ValueType::kCount) one = number;
+  std::string form =
+      key.single || key.type == ValueType::kChance ? one : fmt::format(R"({0}( *\.\. *{0})?)", one);
+  if (key.type == ValueType::kRate) form += "|[mM][aA][xX]";
+
+  Json schema = ofTypes({"string", "number"});
+  schema["pattern"] = "^ *(" + form + ") *$";
+  schema[key.positive ? "exclusiveMinimum" : "minimum"] = 0;
+  if (key.most != UINT64_MAX) schema["maximum"] = key.most;
+  if (key.type == ValueType::kChance) schema["maximum"] = 1;
+  if (needs_unit) schema["maximum"] = 0;
+  return schema;
+}
+
+Json nested(const KeySpec& key) {
+  static const std::map<std::string_view, Json> kForms = {
+      {"nodes", {{"type", "object"}, {"additionalProperties", definition("node")}}},
+      {"workload", listOf(definition("flow"))},
+      {"faults", listOf(definition("fault"))},
+      {"expect", listOf(definition("expect"))},
+      {"network", definition("network")},
+      {"device", definition("device")},
+      {"engine", definition("engine")}};
+  if (const auto form = kForms.find(key.name); form != kForms.end()) return form->second;
+  return listOf(key.words.empty() ? scalar() : oneOfWords(key.words));
+}
+
+Json valueOf(const KeySpec& key) {
+  switch (key.type) {
+    case ValueType::kFlag:
+      return anyOf({{"enum", {true, false, 0, 1}}},
+                   oneOfWords({"true", "false", "yes", "no", "on", "off", "1", "0"}));
+    case ValueType::kWord:
+      return oneOfWords(key.words);
+    case ValueType::kText:
+      return anyOf(scalar(), nothing());
+    case ValueType::kNested:
+      return nested(key);
+    default:
+      return amount(key);
+  }
+}
+
+/// Beside a `$ref`, this draft of the standard would ignore the description.
+Json described(const Json& schema, std::string_view help, std::string_view default_value) {
+  const std::string tail = default_value.empty() ? "" : fmt::format(" Default: {}.", default_value);
+  return {{"description", std::string(help) + tail}, {"allOf", Json::array({schema})}};
+}
+
+Json mapOf(std::span<const KeySpec> keys) {
+  Json map = ofTypes({"object", "null"});
+  for (const KeySpec& key : keys) {
+    map["properties"][std::string(key.name)] = described(valueOf(key), key.help, key.default_value);
+    if (key.required) map["required"].push_back(key.name);
+  }
+  map["additionalProperties"] = false;
+  return map;
+}
+
+Json fault() {
+  Json schema = {{"type", "object"}, {"required", {"do"}}};
+  for (const harness::ActionSpec* action : harness::actionSpecs()) {
+    const Json name = {{"const", action->name}, {"description", action->help}};
+    schema["properties"]["do"]["oneOf"].push_back(name);
+    schema["allOf"].push_back({{"if", {{"properties", {{"do", name}}}, {"required", {"do"}}}},
+                               {"then", mapOf(harness::faultKeys(*action))}});
+  }
+  return schema;
+}
+
+/// A key may be cut into nested maps at any of its slashes.
+Json settingsUnder(const std::string& prefix) {
+  Json map = ofTypes({"object", "null"});
+  for (const Config::Setting& setting : Config::settings()) {
+    if (!setting.key.starts_with(prefix)) continue;
+    const std::string rest(setting.key.substr(prefix.size()));
+    map["properties"][rest] = described(listOf(scalar()), setting.help, setting.default_value);
+    for (auto cut = rest.find('/'); cut != std::string::npos; cut = rest.find('/', cut + 1)) {
+      Json& group = map["properties"][rest.substr(0, cut)];
+      if (group.is_null()) group = settingsUnder(prefix + rest.substr(0, cut + 1));
+    }
+  }
+  map["additionalProperties"] = false;
+  return map;
+}
+
+}  // namespace
+
+std::string scenarioSchema() {
+  Json schema = {{"$schema", "http://json-schema.org/draft-07/schema#"},
+                 {"title", "A Moonquake scenario"}};
+  schema.update(mapOf(harness::scenarioKeys()));
+  schema["type"] = "object";
+  schema["definitions"] = {{"node", mapOf(harness::nodeKeys())},
+                           {"device", mapOf(harness::deviceKeys())},
+                           {"network", mapOf(harness::networkKeys())},
+                           {"flow", mapOf(harness::flowKeys())},
+                           {"expect", mapOf(harness::expectKeys())},
+                           {"fault", fault()},
+                           {"engine", settingsUnder("")}};
+  return schema.dump() + "\n";
+}
+
+}  // namespace moonquake::cli
