@@ -165,6 +165,15 @@ harness::Holdings LiveNode::finish() {
   return left;
 }
 
+void LiveNode::hasStarted(const Status& status, const std::string& segment_name) {
+  if (!status.ok()) {
+    failed("starting the library", status);
+    history().close();  // What else would break is only an echo.
+  } else if (running()) {
+    commons_.segment_names[index()] = segment_name;
+  }
+}
+
 void LiveNode::giveUpFor(const std::string& reason) {
   if (reason.empty()) return;
   commons_.board.breakDown(reason);

@@ -84,7 +84,7 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
 
   // For a library.
   bool usesRdma() const { return harness::Tuning(history().scenario(), index()).rdma_nics > 0; }
-  void takeSegmentName(const std::string& name) { commons_.segment_names[index()] = name; }
+  void hasStarted(const Status& status, const std::string& segment_name);
   std::string segmentNameOfTarget(const harness::Task& task) const {
     return segmentNameOf(history().pairOf(task.lane).to);
   }

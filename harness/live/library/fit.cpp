@@ -45,6 +45,8 @@ bool isApplicable(const harness::Expectation& expectation) {
     case Measure::kFailovers:
     case Measure::kConnects:
     case Measure::kFds:
+    // The stand-in for libibverbs keeps destroyed objects on the same heap, for a long while.
+    case Measure::kMemoryGrowth:
       return false;
     case Measure::kBytes:
       return expectation.transport == UNSPEC;
@@ -101,7 +103,8 @@ std::string whyNoLibraryCanRun(const harness::Scenario& scenario, const LiveOpti
   for (const harness::Flow& flow : scenario.flows) {
     for (const auto [from, to] : flow.pairs) {
       if (!runsLibrary(scenario, from)) continue;
-      if ((batches[from] += flow.inflight.high) <= kMostBatchesInFlight) continue;
+      batches[from] += flow.inflight.high;
+      if (batches[from] <= kMostBatchesInFlight) continue;
       return fmt::format("{} may have over {} batches in flight, each of which takes a thread",
                          scenario.nodes[from].name, kMostBatchesInFlight);
     }

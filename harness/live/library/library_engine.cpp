@@ -22,7 +22,7 @@ class LibraryEngine final : public harness::Engine {
     std::tie(start_status_, name) =
         call<&LibraryServer::start>("createTransferEngine", node_.usesRdma());
     node_.giveUpFor(node_.call<&LibraryServer::checkListeners>());
-    if (start_status_.ok()) node_.takeSegmentName(name);
+    node_.hasStarted(start_status_, name);
   }
 
   ~LibraryEngine() override {

@@ -53,7 +53,8 @@ std::string explainLoadError(const std::string& error) {
         "was built with a sanitizer, so run it with the command of the {} preset ({})", sanitizer,
         error);
   }
-  return "cannot be loaded: " + error;
+  const bool comes_too_late = error.find("static TLS") != std::string::npos;
+  return "cannot be loaded: " + error + (comes_too_late ? "; name that in LD_PRELOAD" : "");
 }
 
 std::string findFunctions(void* library, bool notifies, Classic& classic) {
@@ -83,7 +84,7 @@ std::string findClash(const LoadedObjects& before) {
     if (programsOwn(import.symbol) == nullptr) return;
     clash = fmt::format(
         "would call this program's {} and not the one in {}, as the allocator is a sanitizer's or "
-        "preloaded; use the release build, or link it with -Bsymbolic",
+        "preloaded; link it with -Bsymbolic, or use the release build with nothing preloaded",
         demangled(import.symbol), import.object);
   });
   if (sees_races) return clash;

@@ -13,7 +13,7 @@ foreach(toy toy toy_lacking toy_open)
   target_link_options(${toy} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/${toy}.map)
 endforeach()
 
-moonquake_tests(library_tests DIRS . LINK moonquake_live THREADS)
+moonquake_tests(library_tests DIRS . LINK moonquake_live)
 add_dependencies(library_tests toy toy_lacking toy_open transfer_engine moonquake)
 target_compile_definitions(library_tests PRIVATE
   MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}"

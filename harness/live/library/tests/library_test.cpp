@@ -74,7 +74,9 @@ Scenario classic(const std::string& name) {
 
 std::string textOf(const Result& run) {
   std::string text = fmt::format("{}: {}", toString(run.verdict), run.reason);
-  for (const auto& [promise, message] : run.violations) text += "\n" + promise + ": " + message;
+  for (const auto& [promise, message] : run.violations) {
+    text += fmt::format("\n{}: {}", promise, message);
+  }
   for (const std::string& event : run.events) text += "\n" + event;
   return text + "\n" + run.output;
 }
@@ -251,6 +253,12 @@ TEST_F(Library, AnAbortIsACrash) {
   EXPECT_THAT(run.output, HasSubstr(" in submitTransfer"));
 }
 
+TEST_F(Library, OneThatCannotStartEndsTheRun) {
+  const Result run = runWith("cannot-start", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("crash")) << textOf(run);
+  EXPECT_THAT(textOf(run), HasSubstr("createTransferEngine gave NULL"));
+}
+
 TEST_F(Library, ASocketLeftOpenIsALeak) {
   const Result run = runWith("leaks", scenarioOf("duration: 100ms"));
   EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("leak")) << textOf(run);
@@ -311,6 +319,27 @@ TEST_F(Library, AScenarioWithNoFaultThatAppliesIsSkipped) {
   EXPECT_THAT(harness::whyNotInSim(scenario), HasSubstr("give --mode live"));
 }
 
+/// Prints a run on loopback. Its machine is a namespace, so that a broken guard would expose
+/// nothing.
+[[noreturn]] void runOnAMachineOfItsOwn(const char* variable, const std::string& value) {
+  netns::Network machine(1, 1);
+  machine.enter(0);
+  setenv(variable, value.c_str(), 1);
+  const Result run = runLive(scenarioOf("duration: 100ms"), 1, {.libraries_on_loopback = true});
+  fmt::print(stderr, "{}", textOf(run));
+  _exit(0);
+}
+
+TEST_F(Library, OnLoopbackItReachesNoOtherAddressAndMayListenAtNone) {
+  if (const std::string why = netns::obstacle(); !why.empty()) GTEST_SKIP() << why;
+  if (kSanitizer == "tsan") GTEST_SKIP() << "its thread keeps a process out of a user namespace";
+  EXPECT_EXIT(runOnAMachineOfItsOwn("TOY_TRIES", netns::Network::address(0)),
+              testing::ExitedWithCode(0),
+              "connect: Network is unreachable; bind: Cannot assign requested address");
+  EXPECT_EXIT(runOnAMachineOfItsOwn("TOY_FLAW", "binds-by-system-call"), testing::ExitedWithCode(0),
+              "inconclusive: .*libtoy.so listens on 0.0.0.0 port");
+}
+
 TEST(Sockets, OnlyLoopbackCountsAsLoopbackInEitherFamily) {
   const auto of = [](std::array<std::uint8_t, 16> bytes) {
     sockaddr_in6 raw{.sin6_family = AF_INET6};
@@ -348,6 +377,13 @@ TEST_F(Library, ItsVerbsReachTheSoftwareDeviceAndItsFaults) {
   ASSERT_EQ(run.violations.size(), 1);
   EXPECT_EQ(run.violations[0].promise, "integrity");
   EXPECT_THAT(promises(run, PromiseOutcome::kUntested), Contains("integrity"));
+}
+
+TEST_F(Library, OneThatOpensLibibverbsItselfFindsItsNodesDevices) {
+  Scenario scenario = scenarioOf("duration: 100ms");
+  scenario.nodes[0].nics = 3;
+  scenario.transports = {RDMA, TCP};
+  EXPECT_THAT(runWith("opens-libibverbs", scenario).output, HasSubstr("the toy sees 3 devices"));
 }
 
 /// As a user runs it, in a folder of its own.

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -50,9 +51,12 @@ Engine::Engine(const std::string& host, std::uint16_t port) : listener_(makeSock
   sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(hasFlaw("caches") ? port : 0)};
   auto* raw = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
-  if (bind(listener_, raw, size) != 0 || getsockname(listener_, raw, &size) != 0) return;
-  const bool exposed = host.starts_with("127.") && address.sin_addr.s_addr == INADDR_ANY;
-  if (exposed || listen(listener_, SOMAXCONN) != 0) return;
+  const bool direct = hasFlaw("binds-by-system-call");
+  if ((direct ? syscall(SYS_bind, listener_, raw, size) : bind(listener_, raw, size)) != 0) return;
+  if (getsockname(listener_, raw, &size) != 0) return;
+  const bool exposed = !direct && host.starts_with("127.") && address.sin_addr.s_addr == INADDR_ANY;
+  if (exposed || hasFlaw("cannot-start")) return;
+  if ((direct ? syscall(SYS_listen, listener_, 1) : listen(listener_, SOMAXCONN)) != 0) return;
   name_ = host + ":" + std::to_string(ntohs(address.sin_port));
   acceptor_ = std::thread([this] { accept(); });
   sender_ = std::thread([this] { send(); });

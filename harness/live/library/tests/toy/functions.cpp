@@ -1,9 +1,13 @@
 // The toy's classic interface, less notifications, with the flaws that lie in single calls.
+#include <arpa/inet.h>
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <iostream>
 
 #include "harness/live/library/tests/toy/engine.h"
@@ -29,6 +33,26 @@ void misbehaveIn(const std::string& function) {
   while (hasFlaw("hangs-in-" + function)) pause();
 }
 
+void tryAddress(const char* host) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(9)};
+  inet_pton(AF_INET, host, &address.sin_addr);
+  const auto* raw = reinterpret_cast<sockaddr*>(&address);
+  const int probe = socket(AF_INET, SOCK_STREAM, 0);
+  std::cerr << "connect: " << std::strerror(connect(probe, raw, sizeof address) == 0 ? 0 : errno);
+  address.sin_port = 0;
+  std::cerr << "; bind: " << std::strerror(bind(probe, raw, sizeof address) == 0 ? 0 : errno);
+  close(probe);
+}
+
+void countDevices() {
+  void* verbs = dlopen("libibverbs.so.1", RTLD_NOW);
+  int count = 0;
+  void* list = reinterpret_cast<void* (*)(int*)>(dlsym(verbs, "ibv_get_device_list"))(&count);
+  if (list != nullptr)
+    reinterpret_cast<void (*)(void*)>(dlsym(verbs, "ibv_free_device_list"))(list);
+  std::cerr << "the toy sees " << count << " devices\n";
+}
+
 [[gnu::constructor]] void onLoad() { misbehaveIn("dlopen"); }
 
 }  // namespace
@@ -39,6 +63,8 @@ transfer_engine_t createTransferEngine(const char* /*metadata*/, const char* /*n
                                        const char* host, uint64_t port, int /*auto_discover*/) {
   auto* volatile const whose = &moonquake::harness::causeOfDeath;
   if (whose(0) != "the toy's own") return nullptr;
+  if (const char* address = std::getenv("TOY_TRIES")) tryAddress(address);
+  if (hasFlaw("opens-libibverbs")) countDevices();
   auto engine = std::make_unique<Engine>(host, port);
   std::cerr << "the toy listens at " << engine->name() << "\n";
   return engine->name().empty() ? nullptr : engine.release();
