@@ -169,8 +169,9 @@ Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const
   if (Status status = resolveRemote(task, ends); !status.ok()) {
     return {FailureReason::kOutOfRange, status.message()};
   }
-  if (task.failure || task.phase == Task::Phase::kReady) return task.failure;
+  if (task.failure) return task.failure;
 
+  // Even if it has a transport: that one's path may be down, so that it would never be told.
   const auto after =
       std::ranges::upper_bound(seen.regions, task.request.target_offset, {}, &RegionInfo::base);
   const RegionInfo* now_there = after == seen.regions.begin() ? nullptr : &*std::prev(after);

@@ -1,0 +1,17 @@
+version: 1
+description: >
+  A task waits for the peer's RDMA to come up, as TCP is cut, and meanwhile the peer replaces the
+  buffer. The task must end as stale, so that the segment is opened again, and not at its deadline.
+tags: [rdma, tcp]
+modes: [sim]
+duration: 2s
+nodes: {a: {}, b: {}}
+workload:
+  - {from: a, to: b, size: 1, rate: 3/s}
+faults:
+  - {do: install_fail, node: b, for: 1ns}
+  - {do: unregister, at: 0, for: 1ns}
+  - {do: partition, only: tcp}
+expect:
+  - {failed/stale: "> 0", failed/timeout: 0}
+  - {between: 1.2s..2s, completed: ">= 1", failed: 0}
