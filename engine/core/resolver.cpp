@@ -153,8 +153,7 @@ Status Resolver::resolveRemote(Task& task, Ends& ends) const {
   task.route.staged_here = local.staged;
   task.route.staged_there = remote.staged;
   task.candidates = candidatesFor(*task.handle, local, remote);
-  if (!task.handle->local())
-    task.awaited = prospectsOf(local) & prospectsOf(remote) & ~task.candidates;
+  task.awaited = prospectsOf(local) & prospectsOf(remote) & ~task.candidates;
   // With no transport in common a refresh may help: the peer may have gained one since.
   if (task.candidates != 0 || task.handle->local()) task.phase = Task::Phase::kReady;
   return {};
@@ -162,7 +161,7 @@ Status Resolver::resolveRemote(Task& task, Ends& ends) const {
 
 Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const {
   Ends ends;
-  if (!registry_.find(task.localRange(), ends.local).ok() ||
+  if (!stillRegistered(task) || !registry_.find(task.localRange(), ends.local).ok() ||
       ends.local.id != task.route.local_region) {
     return unregisteredFailure();
   }

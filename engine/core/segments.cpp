@@ -156,6 +156,7 @@ void Segments::refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline
                        RefreshCallback done) {
   runtime_.network.post(lifetime_.guard([this, handle, deadline, done = std::move(done)] {
     if (handle->peer()->file) return done({}, {{}, handle->regions(), {}});
+    if (handle->local()) return done({}, {{}, registry_.describe(), {}});
     Peer* peer = control_.peers.find(*handle->peer());
     if (peer == nullptr) return done(shutDownFailure(), {});
     peer->describe(deadline,
