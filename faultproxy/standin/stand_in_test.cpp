@@ -386,7 +386,7 @@ TEST_F(StandInTest, NamesEachThingThatItLacksOnce) {
 
 TEST_F(StandInTest, RefusesTheCallsOfLaterReleases) {
   open();
-  using Query = int (*)(ibv_context*, std::uint32_t, std::uint64_t*);
+  using Query = int (*)(ibv_context*, std::uint32_t, void*);
   const auto query = reinterpret_cast<Query>(dlsym(RTLD_DEFAULT, "ibv_query_port_speed"));
   ASSERT_NE(query, nullptr);
   std::uint64_t speed = 0;

@@ -12,6 +12,8 @@
 
 #include "harness/live/library/tests/toy/engine.h"
 
+struct ibv_device;
+
 namespace moonquake::harness {
 
 /// The program that loads the toy has a function of this name too.
@@ -47,9 +49,10 @@ void tryAddress(const char* host) {
 void countDevices() {
   void* verbs = dlopen("libibverbs.so.1", RTLD_NOW);
   int count = 0;
-  void* list = reinterpret_cast<void* (*)(int*)>(dlsym(verbs, "ibv_get_device_list"))(&count);
+  const auto get = reinterpret_cast<ibv_device** (*)(int*)>(dlsym(verbs, "ibv_get_device_list"));
+  ibv_device** list = get(&count);
   if (list != nullptr)
-    reinterpret_cast<void (*)(void*)>(dlsym(verbs, "ibv_free_device_list"))(list);
+    reinterpret_cast<void (*)(ibv_device**)>(dlsym(verbs, "ibv_free_device_list"))(list);
   std::cerr << "the toy sees " << count << " devices\n";
 }
 
