@@ -129,9 +129,10 @@ bool Pipe::absorb(std::span<const std::byte> bytes) {
     bytes = bytes.subspan(count);
     if (payload) {
       noteLanded(count);
-    } else if ((incoming_bytes_ += count) == sizeof(Header) && !beginMessage()) {
-      return false;
+      continue;
     }
+    incoming_bytes_ += count;
+    if (incoming_bytes_ == sizeof(Header) && !beginMessage()) return false;
   }
   return true;
 }
