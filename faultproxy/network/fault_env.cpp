@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "faultproxy/network/faulty_channel.h"
+#include "faultproxy/network/forwarding_env.h"
 #include "faultproxy/network/network_policy.h"
 
 namespace moonquake {
@@ -26,31 +27,17 @@ class FaultyStream final : public Stream {
   FaultyChannel& channel_;
 };
 
-class FaultyExecutor final : public Executor {
+class FaultyExecutor final : public ForwardingExecutor {
  public:
   FaultyExecutor(std::shared_ptr<Env> env, std::shared_ptr<NetworkPolicy> policy,
                  std::string_view name)
-      : env_(std::move(env)),
+      : ForwardingExecutor(std::move(env), name),
         policy_(std::move(policy)),
-        inner_(env_->makeExecutor(name)),
         subscription_(policy_->subscribe([this] { inner_->post([this] { wakeChannels(); }); })) {}
 
   ~FaultyExecutor() override {
     policy_->unsubscribe(subscription_);
     inner_->stop();
-  }
-
-  void start() override { inner_->start(); }
-  void stop() override { inner_->stop(); }
-  void post(Closure closure) override { inner_->post(std::move(closure)); }
-  bool borrowThread(const std::function<bool()>& done) override {
-    return inner_->borrowThread(done);
-  }
-  std::unique_ptr<Timer> makeTimer(Closure handler) override {
-    return inner_->makeTimer(std::move(handler));
-  }
-  std::unique_ptr<Watch> watchReadable(int fd, Closure handler) override {
-    return inner_->watchReadable(fd, std::move(handler));
   }
 
   Status listen(const Address& address, Purpose purpose, AcceptHandler on_accept,
@@ -68,9 +55,9 @@ class FaultyExecutor final : public Executor {
  private:
   std::unique_ptr<Stream> open(NetworkPolicy::Site site, std::unique_ptr<Stream> accepted) {
     const std::uint64_t id = ++last_id_;
-    const auto made =
-        channels_.try_emplace(id, FaultyChannel::Context{*env_, *inner_, *policy_}, std::move(site),
-                              std::move(accepted), [this, id] { channels_.erase(id); });
+    const auto made = channels_.try_emplace(
+        id, FaultyChannel::Context{*inner_env_, *inner_, *policy_}, std::move(site),
+        std::move(accepted), [this, id] { channels_.erase(id); });
     return std::make_unique<FaultyStream>(made.first->second);
   }
 
@@ -84,9 +71,7 @@ class FaultyExecutor final : public Executor {
     }
   }
 
-  std::shared_ptr<Env> env_;
   std::shared_ptr<NetworkPolicy> policy_;
-  std::unique_ptr<Executor> inner_;
   std::map<std::uint64_t, FaultyChannel> channels_;
   std::uint64_t last_id_ = 0;
   std::uint64_t subscription_;

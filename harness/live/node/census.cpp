@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "harness/live/node/forwarding_env.h"
+#include "faultproxy/network/forwarding_env.h"
 
 namespace moonquake::live {
 namespace {
@@ -56,8 +56,8 @@ struct CountedListener final : Counted<Listener> {
 
 class CountingExecutor final : public ForwardingExecutor {
  public:
-  CountingExecutor(Census& census, std::unique_ptr<Executor> inner)
-      : ForwardingExecutor(std::move(inner)), census_(census), mark_(census.executors) {}
+  CountingExecutor(Census& census, std::shared_ptr<Env> inner, std::string_view name)
+      : ForwardingExecutor(std::move(inner), name), census_(census), mark_(census.executors) {}
   ~CountingExecutor() override { inner_->stop(); }
 
   std::unique_ptr<Timer> makeTimer(Closure handler) override {
@@ -91,7 +91,7 @@ class CountingEnv final : public ForwardingEnv {
       : ForwardingEnv(std::move(inner)), census_(census) {}
 
   std::unique_ptr<Executor> makeExecutor(std::string_view name) override {
-    return std::make_unique<CountingExecutor>(census_, inner_->makeExecutor(name));
+    return std::make_unique<CountingExecutor>(census_, inner_, name);
   }
 
  private:

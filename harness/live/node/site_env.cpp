@@ -29,8 +29,8 @@ class SiteEnv::SiteListener final : public Listener {
 
 class SiteEnv::SiteExecutor final : public ForwardingExecutor {
  public:
-  SiteExecutor(SiteEnv& env, std::unique_ptr<Executor> inner)
-      : ForwardingExecutor(std::move(inner)), env_(env) {}
+  SiteExecutor(SiteEnv& env, std::shared_ptr<Env> inner, std::string_view name)
+      : ForwardingExecutor(std::move(inner), name), env_(env) {}
   ~SiteExecutor() override {
     inner_->stop();
     const Lock lock(env_.mutex_);
@@ -81,7 +81,7 @@ std::vector<SiteEnv::Door> SiteEnv::doors() const {
 }
 
 std::unique_ptr<Executor> SiteEnv::makeExecutor(std::string_view name) {
-  return std::make_unique<SiteExecutor>(*this, inner_->makeExecutor(name));
+  return std::make_unique<SiteExecutor>(*this, inner_, name);
 }
 
 Address SiteEnv::resolve(const Address& address) const {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "engine/util/mutex.h"
+#include "faultproxy/network/forwarding_env.h"
 #include "harness/live/boot.h"
-#include "harness/live/node/forwarding_env.h"
 
 namespace moonquake::live {
 

@@ -6,11 +6,12 @@
 #include <memory>
 #include <utility>
 
-namespace moonquake::live {
+namespace moonquake {
 
 class ForwardingExecutor : public Executor {
  public:
-  explicit ForwardingExecutor(std::unique_ptr<Executor> inner) : inner_(std::move(inner)) {}
+  ForwardingExecutor(std::shared_ptr<Env> inner_env, std::string_view name)
+      : inner_env_(std::move(inner_env)), inner_(inner_env_->makeExecutor(name)) {}
 
   void start() override { inner_->start(); }
   void stop() override { inner_->stop(); }
@@ -26,6 +27,7 @@ class ForwardingExecutor : public Executor {
   }
 
  protected:
+  std::shared_ptr<Env> inner_env_;  ///< It must outlive the executor.
   std::unique_ptr<Executor> inner_;
 };
 
@@ -42,4 +44,4 @@ class ForwardingEnv : public Env {
   std::shared_ptr<Env> inner_;
 };
 
-}  // namespace moonquake::live
+}  // namespace moonquake
