@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
+#include <random>
+
 namespace moonquake {
 namespace {
 
@@ -84,6 +87,39 @@ TEST_F(Queue, OnePriorityKeepsItsOrderThroughReturnsAndDelays) {
   queue.giveBack(returned);
   for (const auto& job : jobs) EXPECT_EQ(take().job, job);
   EXPECT_TRUE(queue.empty());
+}
+
+TEST_F(Queue, EachByteLandsOnceHoweverSlicesAreCutAndReturned) {
+  std::mt19937 random(1);
+  std::map<std::shared_ptr<Job>, std::vector<int>> landings;
+  std::vector<Slice> in_flight;
+  while (landings.size() < 200 || queue.size() > 0 || !in_flight.empty()) {
+    const auto choice = random() % 8;
+    if (choice == 0 && landings.size() < 200) {
+      const auto job = add(static_cast<Priority>(random() % 3), 1 + random() % 300);
+      landings[job].resize(job->length);
+    } else if (choice < 4 && queue.front() != nullptr) {
+      const std::uint64_t most = 1 + random() % 100;
+      const Slice& slice = in_flight.emplace_back(queue.take(most));
+      ASSERT_TRUE(slice.length > 0 && slice.length <= most);
+      slice.job->sliceSent();
+    } else if (!in_flight.empty()) {
+      std::swap(in_flight[random() % in_flight.size()], in_flight.back());
+      const Slice slice = in_flight.back();
+      in_flight.pop_back();
+      ASSERT_EQ(slice.job->status().s, PENDING);
+      if (choice == 7) {
+        queue.giveBack(slice);
+        continue;
+      }
+      for (std::uint64_t i = 0; i < slice.length; ++i) ++landings[slice.job].at(slice.offset + i);
+      slice.job->sliceLanded(slice.length);
+    }
+  }
+  for (const auto& [job, counts] : landings) {
+    EXPECT_EQ(job->status().s, COMPLETED);
+    EXPECT_EQ(counts, std::vector(job->length, 1));
+  }
 }
 
 }  // namespace
