@@ -11,6 +11,7 @@ option(MOONQUAKE_WERROR "Treat warnings as errors" OFF)
 option(MOONQUAKE_UNITY "Compile each folder as one unit" OFF)
 option(MOONQUAKE_COVERAGE "Count what runs, for llvm-cov" OFF)
 set(MOONQUAKE_SANITIZER "" CACHE STRING "asan (with LSan and UBSan), tsan, or empty")
+option(MOONQUAKE_FUZZ "Instrument for libFuzzer, and build the fuzzer" OFF)
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)

@@ -30,6 +30,10 @@ elseif(MOONQUAKE_SANITIZER)
   message(FATAL_ERROR "MOONQUAKE_SANITIZER is \"${MOONQUAKE_SANITIZER}\"; use asan or tsan")
 endif()
 
+if(MOONQUAKE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 if(MOONQUAKE_COVERAGE)
   # A campaign's children end by _exit or a signal, and would save no counts. Relocation lets them
   # count straight into a mapped file (%c in LLVM_PROFILE_FILE), which they share.

@@ -68,3 +68,7 @@ moonquake_library(moonquake_explore DIRS explore
   PUBLIC moonquake_campaign
   PRIVATE moonquake_triage yaml-cpp)
 moonquake_tests(explore_tests DIRS explore LINK moonquake_explore)
+
+if(MOONQUAKE_BUILD_TESTS)
+  add_subdirectory(fuzz)
+endif()

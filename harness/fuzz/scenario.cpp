@@ -1,0 +1,36 @@
+// What users write: a scenario, a value in one, and a trace.
+#include "engine/text/quantity.h"
+#include "harness/fuzz/targets.h"
+#include "harness/scenario/load.h"
+#include "harness/scenario/trace.h"
+
+namespace moonquake::fuzz {
+namespace {
+
+template <typename Value, typename Parse, typename Format>
+void demandRoundTrip(std::string_view input, Parse parse, Format format) {
+  Value first{};
+  Value again{};
+  if (!parse(input, first).ok()) return;
+  demand(parse(format(first), again).ok() && again == first, "a quantity reads back as it was");
+}
+
+}  // namespace
+
+void fuzzScenario(std::string_view input) {
+  demandRoundTrip<Duration>(input, text::parseDuration, text::formatDuration);
+  demandRoundTrip<std::uint64_t>(input, text::parseSize, text::formatSize);
+
+  std::vector<harness::TraceBlock> blocks;
+  demand(!harness::parseTrace(input, blocks).ok() || !blocks.empty(), "a trace has a block");
+
+  // These keys name files, and the fuzzer has no business with the machine's.
+  if (input.find("trace") != input.npos || input.find("library") != input.npos) return;
+  const harness::Loaded loaded = harness::parseScenario(input, "fuzz.yaml");
+  demand(loaded.scenario.has_value() == loaded.errors.empty(), "there is a scenario or an error");
+  for (const std::string& error : loaded.errors) {
+    demand(error.starts_with("fuzz.yaml:"), "an error names its file");
+  }
+}
+
+}  // namespace moonquake::fuzz

@@ -1,0 +1,44 @@
+// A target aborts on what is wrong, and so fails its test.
+#include "harness/fuzz/targets.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <random>
+
+namespace moonquake::fuzz {
+namespace {
+
+TEST(Fuzz, WhatWasFoundStaysMended) {
+  int replayed = 0;
+  for (const auto& folder : std::filesystem::directory_iterator(FINDINGS)) {
+    const auto target =
+        std::ranges::find(targets(), folder.path().filename().string(), &Target::name);
+    ASSERT_NE(target, targets().end()) << folder;
+    for (const auto& finding : std::filesystem::directory_iterator(folder)) {
+      std::printf("%s\n", finding.path().c_str());
+      std::fflush(stdout);
+      std::ifstream file(finding.path(), std::ios::binary);
+      target->run(std::string(std::istreambuf_iterator(file), {}));
+      ++replayed;
+    }
+  }
+  EXPECT_GT(replayed, 0);
+}
+
+TEST(Fuzz, EachTargetTakesSeededNoise) {
+  std::mt19937 random(1);
+  for (const Target& target : targets()) {
+    for (std::size_t size = 0; size < 200; size += 5) {
+      std::string input(size, '\0');
+      std::ranges::generate(input, [&random] { return static_cast<char>(random()); });
+      EXPECT_NO_THROW(target.run(input)) << target.name << ", " << size << " bytes";
+    }
+  }
+}
+
+}  // namespace
+}  // namespace moonquake::fuzz
