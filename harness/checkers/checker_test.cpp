@@ -34,7 +34,7 @@ Scenario twoNodes() {
 duration: 20s
 nodes: {a: {nics: 2}, b: {}}
 workload: [{from: a, to: b}]
-faults: [{do: partition}, {do: partition, node: a, nic: 0}]
+faults: [{do: partition}, {do: partition, node: a, nic: 0}, {do: stray_client}]
 )",
                        "test.yaml")
       .scenario.value();
@@ -91,6 +91,15 @@ struct Story {
     history.tell(&Witness::exited, kA, Holdings{});
     now = TimePoint(time);
     history.tell(&Witness::counted, kB, Holdings{.qps = 1});
+  }
+
+  /// Five strangers call at both of the node's ports at 6 s. It needs at most 20 streams itself.
+  void holdStreams(std::size_t count, Duration time) {
+    for (int i = 0; i < 5; ++i) {
+      history.begin({&scenario.faults[2], kB, {}, TimePoint(6s), TimePoint(6s)});
+    }
+    now = TimePoint(time);
+    history.tell(&Witness::counted, kB, Holdings{.streams = count});
   }
 
   void notice(std::uint64_t batch, std::optional<std::uint64_t> early_for = {}) {
@@ -258,6 +267,13 @@ const Case kCases[] = {
      [](Story& s) { s.history.tell(&Witness::counted, kB, Holdings{.qps = 4, .streams = 6}); }},
     {"HoardsQps", [](Story& s) { s.history.tell(&Witness::counted, kB, Holdings{.qps = 30}); },
      {kLeak}, "b held 30 QPs"},
+    {"CannotHearStrangersLeave", [](Story& s) { s.spell(kLosesAll, 5s, 7s); s.holdStreams(30, 7s); }},
+    {"HoldsMoreThanItsStrangers", [](Story& s) { s.spell(kLosesAll, 5s, 7s); s.holdStreams(31, 7s); },
+     {kLeak}, "account for 30"},
+    {"KeepsStrangersThatItHeardLeave", [](Story& s) { s.spell(kLosesRdma, 5s, 7s); s.holdStreams(21, 7s); },
+     {kLeak}, "b held 21 streams"},
+    {"KeepsStrangersAfterTheSilence", [](Story& s) { s.spell(kLosesAll, 5s, 7s); s.holdStreams(21, 8100ms); },
+     {kLeak}, "b held 21 streams"},
     {"KeepsADeadPeersQp", [](Story& s) { s.holdAQpAlone(7100ms); }, {kLeak}, "had been gone"},
     {"HasJustLostItsPeer", [](Story& s) { s.holdAQpAlone(6900ms); }},
     {"CouldNotHearOfItsPeersDeath", [](Story& s) { s.spell(kLosesAll, 5s, 7s); s.holdAQpAlone(7100ms); }},

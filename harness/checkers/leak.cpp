@@ -111,9 +111,11 @@ class LeakChecker : public Checker {
     // The bounds follow from how our engine is built.
     if (!history().scenario().nodes[node].library.empty()) return;
     for (const auto& [name, count] : kKinds) {
-      if (holdings.*count <= bounds_[node].*count) continue;
+      std::size_t bound = bounds_[node].*count;
+      if (holdings.*count > bound && count == &Holdings::streams) bound += unheardStrangers(node);
+      if (holdings.*count <= bound) continue;
       violate(fmt::format("{} held {} {}; its peers and flows account for {} at the very most",
-                          history().name(node), holdings.*count, name, bounds_[node].*count));
+                          history().name(node), holdings.*count, name, bound));
     }
   }
 
@@ -146,6 +148,26 @@ class LeakChecker : public Checker {
     return std::ranges::none_of(history().spells(), [&](const Spell& spell) {
       return spell.harm.kind != Harm::Kind::kOwn && spell.overlaps(since - kRecoveryTime, now);
     });
+  }
+
+  // The streams of strangers whose leaving a fault may still keep from the node, or has only just
+  // let through. No engine can tell those from peers that are about to greet it.
+  std::size_t unheardStrangers(NodeIndex node) const {
+    constexpr std::size_t kPorts = 2;
+    const TimePoint now = history().now();
+    TimePoint since = TimePoint::max();
+    for (const Spell& spell : history().spells()) {
+      const bool holds_up =
+          spell.harm.kind == Harm::Kind::kSilence || spell.harm.kind == Harm::Kind::kFreeze;
+      if (holds_up && (spell.harm.control || spell.harm.tcp) &&
+          spell.overlaps(now - kTimeToLetGo, now)) {
+        since = std::min(since, spell.begin);
+      }
+    }
+    return kPorts * std::ranges::count_if(history().spells(), [&](const Spell& spell) {
+             return spell.node == node && spell.begin >= since &&
+                    spell.fault->action->name == "stray_client";
+           });
   }
 
   std::vector<Holdings> bounds_;
