@@ -93,7 +93,7 @@ TEST_F(Queue, EachByteLandsOnceHoweverSlicesAreCutAndReturned) {
   std::mt19937 random(1);
   std::map<std::shared_ptr<Job>, std::vector<int>> landings;
   std::vector<Slice> in_flight;
-  while (landings.size() < 200 || queue.size() > 0 || !in_flight.empty()) {
+  while (landings.size() < 200 || !queue.empty() || !in_flight.empty()) {
     const auto choice = random() % 8;
     if (choice == 0 && landings.size() < 200) {
       const auto job = add(static_cast<Priority>(random() % 3), 1 + random() % 300);
