@@ -4,7 +4,8 @@
 # shellcheck disable=SC2034 # not every test needs it
 ci=$(cd -P "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
-trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT
+# A job may end between the listing and the signal.
+trap 'jobs -p | xargs -r kill 2>/dev/null || true; rm -rf "$scratch"' EXIT
 cd "$scratch" || exit
 
 fail() {
