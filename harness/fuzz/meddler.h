@@ -1,5 +1,5 @@
 // Changes what engines write to each other. Real engines supply the valid messages around each
-// change, so the fuzzer reaches every state of a protocol with no sample of it.
+// change, so the fuzzer gets deep into a protocol with no sample of it.
 #pragma once
 
 #include <moonquake/env.h>

@@ -5,6 +5,7 @@
 #include <array>
 #include <bitset>
 
+#include "engine/text/quantity.h"
 #include "harness/fuzz/meddler.h"
 #include "harness/fuzz/targets.h"
 #include "harness/sim/gpu.h"
@@ -49,7 +50,7 @@ class Party {
     auto config = std::make_shared<Config>();
     config->set("rpc_server_hostname", name);
     config->set("topology", "none");
-    config->set("transfer_timeout", "200ms");
+    config->set("transfer_timeout", text::formatDuration(kDeadline));
     config->set("control_timeout", "50ms");
     config->set("auth_token", features[kToken] ? "a token for the fuzzer" : "");
     config->set("verify_checksums", features.test(kChecksums));

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
-#include <iterator>
 #include <random>
+
+#include "engine/testing/files.h"
 
 namespace moonquake::fuzz {
 namespace {
@@ -21,8 +21,7 @@ TEST(Fuzz, WhatWasFoundStaysMended) {
     for (const auto& finding : std::filesystem::directory_iterator(folder)) {
       std::printf("%s\n", finding.path().c_str());
       std::fflush(stdout);
-      std::ifstream file(finding.path(), std::ios::binary);
-      target->run(std::string(std::istreambuf_iterator(file), {}));
+      target->run(test::readAll(finding.path()));
       ++replayed;
     }
   }

@@ -1,7 +1,8 @@
 // libFuzzer's way in. FUZZ_TARGET names the target; without one, they are listed.
+#include <algorithm>
 #include <cstdint>
-#include <cstdio>
 #include <cstdlib>
+#include <iostream>
 
 #include "harness/fuzz/targets.h"
 
@@ -16,11 +17,14 @@ const Target* chosen = nullptr;
 // NOLINTBEGIN(readability-identifier-naming): libFuzzer's names.
 extern "C" int LLVMFuzzerInitialize(int*, char***) {
   const char* name = std::getenv("FUZZ_TARGET");
-  for (const Target& target : moonquake::fuzz::targets()) {
-    if (name == nullptr) std::puts(target.name.data());  // NOLINT: each is a whole literal.
-    if (name != nullptr && target.name == name) chosen = &target;
+  const auto targets = moonquake::fuzz::targets();
+  if (name == nullptr) {
+    for (const Target& target : targets) std::cout << target.name << '\n';
+    std::exit(0);
   }
-  if (chosen == nullptr) std::exit(name == nullptr ? 0 : 2);
+  const auto named = std::ranges::find(targets, name, &Target::name);
+  if (named == targets.end()) std::exit(2);
+  chosen = &*named;
   return 0;
 }
 
