@@ -6,7 +6,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/moonquake)
 foreach(library engine faultproxy)
   set_target_properties(moonquake_${library} PROPERTIES EXPORT_NAME ${library})
   install(TARGETS moonquake_${library} EXPORT moonquake-targets)
-  install(DIRECTORY ${library}/include/moonquake TYPE INCLUDE)
+  install(DIRECTORY ${library}/include/moonquake TYPE INCLUDE PATTERN internal EXCLUDE)
 endforeach()
 install(EXPORT moonquake-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
 

@@ -13,7 +13,7 @@ pkg_check_modules(curl REQUIRED IMPORTED_TARGET GLOBAL libcurl>=7.87)
 find_package(nlohmann_json REQUIRED)
 
 moonquake_library(moonquake_engine
-  DIRS api util text yaml config system topology gpu store control net staging nearby rdma tcp shm
+  DIRS api util text yaml config system topology gpu store control lending net staging nearby rdma tcp shm
        ipc file core
   PUBLIC Threads::Threads PkgConfig::ibverbs
   PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink PkgConfig::uring

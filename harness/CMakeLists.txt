@@ -36,7 +36,7 @@ add_subdirectory(gpu)
 
 # A run with a process for each node.
 moonquake_library(moonquake_live
-  DIRS live live/node live/library
+  DIRS live live/protocol live/node live/library
   PUBLIC moonquake_harness moonquake_process moonquake_netns moonquake_gpu)
 # So that a node's stack has names without a sanitizer.
 target_link_options(moonquake_live INTERFACE -rdynamic)
@@ -59,7 +59,10 @@ add_subdirectory(bench)
 # Other people's programs, on the stand-in for libibverbs.
 add_subdirectory(exec)
 
-# Many runs, each in a child process, and the command.
+# Many runs, each in a child process.
+moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness moonquake_process moonquake_merge)
+moonquake_tests(campaign_tests DIRS campaign LINK moonquake_campaign)
+
 add_subdirectory(cli)
 
 # Scenarios that seeds draw, sweeps, and shrinking.

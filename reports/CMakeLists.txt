@@ -1,9 +1,9 @@
+find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-moonquake_library(moonquake_reports DIRS results PRIVATE nlohmann_json::nlohmann_json)
-moonquake_tests(reports_tests DIRS results LINK moonquake_reports)
+moonquake_library(moonquake_reports DIRS text results PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+moonquake_tests(reports_tests DIRS text results LINK moonquake_reports)
 
-find_package(fmt REQUIRED)
 find_package(SQLite3 3.37 REQUIRED)
 find_package(yaml-cpp REQUIRED)
 moonquake_library(moonquake_history DIRS history PUBLIC moonquake_reports

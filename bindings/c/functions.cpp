@@ -16,7 +16,6 @@ namespace {
 
 constexpr int kError = -1;
 constexpr int kBatchError = 1;
-constexpr std::size_t kMostBuffers = 1 << 19;
 
 static_assert(sizeof(transfer_request_t) == 40 && sizeof(transfer_status_t) == 16);
 
@@ -34,9 +33,9 @@ MemoryOptions optionsOf(const char* location, bool remote_accessible) {
 
 Status checkBufferList(bool null, std::size_t count) {
   if (null && count > 0) return isNull("the list");
-  if (count <= kMostBuffers) return {};
+  if (count <= moonquake::kMaxRegions) return {};
   return Status::InvalidArgument(
-      fmt::format("{} buffers is past the limit of {}", count, kMostBuffers));
+      fmt::format("{} buffers is past the limit of {}", count, moonquake::kMaxRegions));
 }
 
 Status convert(const notify_msg_t& given, Notification& notification) {

@@ -10,7 +10,7 @@
 #include "bindings/c/segment_ids.h"
 #include "bindings/c/task_batch.h"
 #include "bindings/common/node.h"
-#include "engine/util/transport_mask.h"
+#include "engine/util/transport_types.h"
 
 namespace moonquake::bindings {
 

@@ -5,6 +5,7 @@
 
 #include "engine/text/strings.h"
 #include "engine/text/suggest.h"
+#include "engine/util/transport_types.h"
 
 namespace moonquake::bindings {
 namespace {
@@ -64,8 +65,7 @@ void setName(const std::string& name, Config& config) {
 Status parseProtocol(const std::string& protocol, TransportType& type) {
   const auto parsed = parseTransportType(protocol);
   if (!parsed) {
-    const std::array names = {toString(RDMA), toString(TCP), toString(SHM), toString(NVLINK)};
-    return Status::InvalidArgument(text::unknownWord("protocol", protocol, names));
+    return Status::InvalidArgument(text::unknownWord("protocol", protocol, kTransportNames));
   }
   type = *parsed;
   return {};

@@ -11,8 +11,9 @@ namespace moonquake::bindings {
 /// What a C or Python caller says when it starts an engine. Empty or 0 leaves it to the settings.
 struct Arguments {
   std::string metadata{};  ///< "P2PHANDSHAKE", or a store's address.
-  std::string name{};      ///< "host" or "host:port"; with a store, any name.
-  std::string host{};      ///< These two win over the name's.
+  std::string
+      name{};  ///< "host" or "host:port"; with a store, any name, which is also the default host.
+  std::string host{};  ///< These two win over the name's.
   std::uint64_t port = 0;
   std::string protocol{};
   std::string devices{};

@@ -26,9 +26,9 @@ Status Mappings::read() {
     std::from_chars(line.begin() + line.find('-') + 1, line.end(), end, 16);
 
     // Lines overlap if another thread changed a mapping while they were read.
-    while (!writable_.empty() && writable_.back().base + writable_.back().length >= start) {
+    while (!writable_.empty() && writable_.back().end() >= start) {
       start = std::min(start, writable_.back().base);
-      end = std::max(end, writable_.back().base + writable_.back().length);
+      end = std::max(end, writable_.back().end());
       writable_.pop_back();
     }
     writable_.push_back({start, end - start});

@@ -5,7 +5,6 @@
 #include "bindings/common/mappings.h"
 #include "bindings/common/transfer.h"
 #include "engine/system/forks.h"
-#include "engine/text/quantity.h"
 
 namespace moonquake::bindings {
 namespace {
@@ -41,25 +40,12 @@ Status Node::start(const std::shared_ptr<Config>& config, EngineOptions options,
 }
 
 Node::Node(const std::shared_ptr<Config>& config, Settings settings, EngineOptions options)
-    : config_(config),
-      settings_(std::move(settings)),
+    : settings_(std::move(settings)),
       fork_depth_(forkDepth()),
       cuda_(options.cuda ? options.cuda : Cuda::system()),
       engine_(config, std::move(options)) {}
 
-bool Node::enables(TransportType type) const {
-  const auto given =
-      config_->values().find("transports/" + std::string(toString(type)) + "/enable");
-  bool enabled = true;
-  if (given != config_->values().end()) text::parseBool(given->second, enabled);
-  return enabled;
-}
-
-Status Node::checkProcess() const {
-  if (forkDepth() == fork_depth_) return {};
-  return Status::Unavailable(
-      "this engine belongs to the parent process; after a fork, make a new one");
-}
+Status Node::checkProcess() const { return checkForkDepth(fork_depth_); }
 
 Status Node::registerBuffers(std::span<const Range> buffers, const MemoryOptions& options) {
   if (Status status = checkAccess(buffers, *cuda_); !status.ok()) return status;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <moonquake/cuda.h>
 #include <moonquake/engine.h>
+#include <moonquake/internal/cuda.h>
 
 #include <cstdint>
 #include <map>
@@ -28,7 +28,7 @@ class Node {
   TransferEngine& engine() { return engine_; }
   const Settings& settings() const { return settings_; }
   /// False if the settings turn it off.
-  bool enables(TransportType type) const;
+  bool enables(TransportType type) const { return settings_.enabled.at(type); }
   /// An error in a forked child, where a lock may be held for good. Ask before any other call.
   Status checkProcess() const;
 
@@ -53,7 +53,6 @@ class Node {
 
   std::shared_ptr<Target> targetNamed(const std::string& name);
 
-  const std::shared_ptr<const Config> config_;
   const Settings settings_;
   const std::uint32_t fork_depth_;
   const std::shared_ptr<Cuda> cuda_;

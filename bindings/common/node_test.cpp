@@ -1,7 +1,7 @@
 #include "bindings/common/node.h"
 
 #include <gtest/gtest.h>
-#include <moonquake/soft_cuda.h>
+#include <moonquake/internal/soft_cuda.h>
 
 #include "bindings/common/mappings.h"
 #include "engine/testing/expect.h"

@@ -9,6 +9,7 @@
 #include "engine/text/strings.h"
 #include "engine/text/suggest.h"
 #include "engine/util/host.h"
+#include "engine/util/transport_types.h"
 
 namespace moonquake {
 namespace {
@@ -17,7 +18,6 @@ using namespace std::chrono_literals;
 using Text = std::string_view;
 
 constexpr std::uint64_t kMiB = 1 << 20;
-constexpr std::array kTransportTypes = {RDMA, TCP, SHM, NVLINK, IOURING};
 
 template <typename Number>
 Status readCount(Text value, std::uint64_t low, std::uint64_t high, Number& out) {
@@ -33,7 +33,7 @@ Status readCount(Text value, std::uint64_t low, std::uint64_t high, Number& out)
 Status readSliceSize(Text value, std::uint32_t& out) {
   std::uint64_t bytes = 0;
   if (Status status = text::parseSize(value, bytes); !status.ok()) return status;
-  if (bytes < 256 || bytes > 8 * kMiB) {
+  if (bytes < 256 || bytes > kMaxSliceBytes) {
     return Status::InvalidArgument(fmt::format("{} is not between 256B and 8MiB", value));
   }
   out = static_cast<std::uint32_t>(bytes);
@@ -49,9 +49,7 @@ Status readTime(Text value, Duration& out) {
 }
 
 Status readHost(Text value, Settings& settings) {
-  // A peer accepts no other character in a name, and the resolver would stop at a zero byte.
-  const bool plain = std::ranges::all_of(value, [](char c) { return c > ' ' && c <= '~'; });
-  if (!plain || value.size() > 253 || isWildcard(std::string(value))) {
+  if (!isPlainHost(value) || isWildcard(std::string(value))) {
     return Status::InvalidArgument(text::quote(value) +
                                    " cannot name this engine; give the address that peers reach");
   }
@@ -124,8 +122,7 @@ Status readOrder(Text value, Settings& settings) {
   for (const Text name : wordsOf(value)) {
     const auto type = parseTransportType(name);
     if (!type) {
-      const std::array names = {toString(RDMA), toString(TCP), toString(SHM), toString(NVLINK)};
-      return Status::InvalidArgument(text::unknownWord("transport", name, names));
+      return Status::InvalidArgument(text::unknownWord("transport", name, kTransportNames));
     }
     add(*type);
   }
@@ -143,6 +140,11 @@ Status readTopology(Text value, Settings& settings) {
 Status readGidIndex(Text value, Settings& settings) {
   settings.rdma.gid_index.reset();
   return value == "auto" ? Status() : readCount(value, 0, 255, settings.rdma.gid_index.emplace());
+}
+
+template <TransportType type>
+Status readEnable(Text value, Settings& settings) {
+  return text::parseBool(value, settings.enabled[type]);
 }
 
 Status unsupported(Text value) {
@@ -199,7 +201,7 @@ constexpr auto kRows = std::to_array<Row>({
     {{"topology", "auto", "auto explores this machine, none prefers no NIC, or an hwloc XML file."},
      readTopology},
     {{"transports/rdma/enable", "true", "Whether to use RDMA where there is a device."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.rdma.enable); }},
+     readEnable<RDMA>},
     {{"transports/rdma/devices", "", "The devices to use, such as mlx5_0,mlx5_1; without it, all."},
      readDevices},
     {{"transports/rdma/slice_size", "64KiB", "The most bytes in one work request."},
@@ -214,11 +216,14 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return readTime(v, s.rdma.watchdog); }},
     {{"transports/rdma/gid_index", "auto", "The GID to use; auto prefers RoCE v2 over IPv4."},
      readGidIndex},
+    {{"transports/rdma/traffic_class", "0", "On RoCE, four times the DSCP, plus the ECN bits."},
+     [](Text v, Settings& s) { return readCount(v, 0, 255, s.rdma.traffic_class); }},
+    {{"transports/rdma/service_level", "0", "InfiniBand's service level, or a VLAN's priority."},
+     [](Text v, Settings& s) { return readCount(v, 0, 15, s.rdma.service_level); }},
     {{"transports/rdma/gpu_direct", "true",
       "Whether NICs may reach GPU memory; if not, it is staged."},
      [](Text v, Settings& s) { return text::parseBool(v, s.rdma.gpu_direct); }},
-    {{"transports/tcp/enable", "true", "Whether to use TCP."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.tcp.enable); }},
+    {{"transports/tcp/enable", "true", "Whether to use TCP."}, readEnable<TCP>},
     {{"transports/tcp/port", "0", "The data port; 0 picks a free one."},
      [](Text v, Settings& s) { return readCount(v, 0, 65535, s.tcp.port); }},
     {{"transports/tcp/connections", "2", "The most data connections to one peer."},
@@ -226,12 +231,12 @@ constexpr auto kRows = std::to_array<Row>({
     {{"transports/tcp/slice_size", "1MiB", "The most bytes in one message."},
      [](Text v, Settings& s) { return readSliceSize(v, s.tcp.slice_bytes); }},
     {{"transports/shm/enable", "true", "Whether to use shared memory with peers on this host."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.shm_enable); }},
+     readEnable<SHM>},
     {{"transports/nvlink/enable", "true", "Whether to use CUDA IPC with peers on this host."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.nvlink_enable); }},
+     readEnable<NVLINK>},
     {{"transports/mnnvl/enable", "false", kAbsent}, onlyFalse},
     {{"transports/io_uring/enable", "true", "Whether file segments can be opened."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.io_uring_enable); }},
+     readEnable<IOURING>},
     {{"transports/gds/enable", "false", kAbsent}, onlyFalse},
     {{"transports/ascend_direct/enable", "false", kAbsent}, onlyFalse},
 });

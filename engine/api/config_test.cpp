@@ -23,8 +23,8 @@ TEST(Config, TakesNumbersAndBooleansAsThemselvesOrAsText) {
   EXPECT_EQ(settings.max_failover_attempts, 7);
   EXPECT_EQ(settings.listen.port, 7000);
   EXPECT_TRUE(settings.progress_worker);
-  EXPECT_FALSE(settings.tcp.enable);
-  EXPECT_TRUE(settings.rdma.enable);
+  EXPECT_FALSE(settings.enabled[TCP]);
+  EXPECT_TRUE(settings.enabled[RDMA]);
   EXPECT_EQ(settings.transfer_timeout, 1500ms);
   EXPECT_EQ(settings.transport_order, (std::vector{TCP, RDMA, SHM, NVLINK, IOURING}));
 }

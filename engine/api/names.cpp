@@ -6,11 +6,10 @@
 
 #include <array>
 
+#include "engine/util/transport_types.h"
+
 namespace moonquake {
 namespace {
-
-constexpr auto kTransports =
-    std::to_array<std::string_view>({"rdma", "tcp", "shm", "nvlink", "io_uring"});
 
 constexpr auto kStatuses = std::to_array<std::string_view>(
     {"INITIAL", "PENDING", "INVALID", "CANCELED", "COMPLETED", "TIMEOUT", "FAILED"});
@@ -42,13 +41,13 @@ std::vector<Enum> valuesBetween(std::size_t first, std::size_t end) {
 
 }  // namespace
 
-std::string_view toString(TransportType type) { return lookUp(kTransports, type); }
+std::string_view toString(TransportType type) { return lookUp(kTransportNames, type); }
 std::string_view toString(TransferStatusEnum status) { return lookUp(kStatuses, status); }
 std::string_view toString(FailureReason reason) { return lookUp(kReasons, reason); }
 std::string_view toString(EventType type) { return lookUp(kEvents, type); }
 
 std::optional<TransportType> parseTransportType(std::string_view name) {
-  for (const auto type : valuesBetween<TransportType>(0, kTransports.size())) {
+  for (const auto type : valuesBetween<TransportType>(0, kTransportNames.size())) {
     if (toString(type) == name) return type;
   }
   return std::nullopt;

@@ -5,15 +5,20 @@
 #include <moonquake/env.h>
 #include <moonquake/types.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "engine/util/transport_types.h"
+
 namespace moonquake {
 
+inline constexpr std::uint32_t kMaxSliceBytes = 8 << 20;
+inline constexpr std::size_t kMaxRegions = 1 << 19;  ///< So that a description fits a message.
+
 struct RdmaSettings {
-  bool enable{};
   std::vector<std::string> devices;  ///< None means all.
   std::uint32_t slice_bytes{};
   std::uint32_t queue_depth{};
@@ -21,11 +26,12 @@ struct RdmaSettings {
   std::uint32_t max_endpoints{};
   Duration watchdog{};
   std::optional<int> gid_index;
+  std::uint8_t traffic_class{};
+  std::uint8_t service_level{};
   bool gpu_direct{};
 };
 
 struct TcpSettings {
-  bool enable{};
   std::uint16_t port{};
   std::uint32_t connections{};
   std::uint32_t slice_bytes{};
@@ -53,13 +59,11 @@ struct Settings {
   Duration transfer_timeout{};
   Duration control_timeout{};
   std::uint32_t max_pending_tasks{};
+  std::array<bool, kTransportTypeCount> enabled{};
   std::vector<TransportType> transport_order;  ///< Every type, once.
   std::string topology;
   RdmaSettings rdma;
   TcpSettings tcp;
-  bool shm_enable{};
-  bool nvlink_enable{};
-  bool io_uring_enable{};
 };
 
 Status parseSettings(const Config& config, Settings& settings);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <moonquake/engine.h>
-#include <moonquake/soft_cuda.h>
+#include <moonquake/internal/soft_cuda.h>
 #include <moonquake/soft_rdma.h>
 
 #include <cstring>
@@ -43,7 +43,7 @@ class SoftRdmaGround : public Ground {
   }
 
   void expectNothingLeft() override {
-    for (const auto& [host, device] : devices_) EXPECT_EQ(device->counts(), SoftRdmaCounts{});
+    for (const auto& [host, device] : devices_) EXPECT_EQ(device->counts(), VerbsCounts{});
   }
 
  private:

@@ -9,6 +9,7 @@
 
 #include "engine/contract/back_ends.h"
 #include "engine/testing/peers_fixture.h"
+#include "engine/util/transport_types.h"
 
 namespace moonquake::test {
 
@@ -96,7 +97,7 @@ class Contract : public testing::TestWithParam<Case> {
                      {"transfer_timeout", "60s"},
                      {"control_timeout", "30s"},
                      {"log_level", "off"}});
-    for (const TransportType each : {RDMA, TCP, SHM, NVLINK, IOURING}) {
+    for (const TransportType each : kTransportTypes) {
       defaults.emplace("transports/" + std::string(toString(each)) + "/enable",
                        each == type() ? "true" : "false");
     }

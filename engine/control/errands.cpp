@@ -6,9 +6,7 @@ namespace {
 // Beyond one for each task: room for look-ups, and for notifications that follow no task.
 constexpr std::size_t kSpareErrands = 1024;
 
-Failure refusalOf(const Status& status) {
-  return status.ok() ? Failure{} : Failure{FailureReason::kRefused, status.message()};
-}
+Failure refusalOf(const Status& status) { return failureUnless(status, FailureReason::kRefused); }
 
 }  // namespace
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "engine/control/frame.h"
-#include "engine/util/transport_mask.h"
+#include "engine/util/transport_types.h"
 
 namespace moonquake {
 

@@ -6,11 +6,11 @@
 #include <charconv>
 
 #include "engine/text/strings.h"
+#include "engine/util/host.h"
 
 namespace moonquake {
 namespace {
 
-constexpr std::size_t kMaxHostLength = 253;
 constexpr std::size_t kMaxNameBytes = 255;
 
 bool parse(std::string_view name, Address& address) {
@@ -24,8 +24,7 @@ bool parse(std::string_view name, Address& address) {
   std::string_view host = name.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   address.host = host;
-  return !host.empty() && host.size() <= kMaxHostLength &&
-         std::ranges::all_of(host, [](char c) { return c > ' ' && c <= '~'; });
+  return !host.empty() && isPlainHost(host);
 }
 
 }  // namespace
@@ -39,14 +38,14 @@ std::string segmentName(const Address& address) {
 
 Status parseSegmentName(std::string_view name, Address& address) {
   if (parse(name, address)) return {};
-  return Status::InvalidArgument(fmt::format(
-      "\"{}\" is not a segment name; give the peer's getSegmentName(), which is host:port", name));
+  return Status::InvalidArgument(
+      fmt::format("{} is not a segment name; give the peer's getSegmentName(), which is host:port",
+                  text::quote(name)));
 }
 
 Status checkName(std::string_view name) {
-  const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-  if (!name.empty() && name.size() <= kMaxNameBytes && std::ranges::none_of(name, is_control) &&
-      !name.starts_with("file://")) {
+  if (!name.empty() && name.size() <= kMaxNameBytes &&
+      std::ranges::none_of(name, text::isControl) && !name.starts_with("file://")) {
     return {};
   }
   return Status::InvalidArgument(

@@ -2,14 +2,16 @@
 #pragma once
 
 #include <moonquake/env.h>
+#include <moonquake/events.h>
 #include <moonquake/types.h>
 
 #include <atomic>
 #include <memory>
 #include <string>
 
+#include "engine/control/failure.h"
 #include "engine/control/messages.h"
-#include "engine/util/transport_mask.h"
+#include "engine/util/transport_types.h"
 
 namespace moonquake {
 
@@ -54,24 +56,16 @@ struct Route {
 
   bool stagedHere(TransportType type) const { return (staged_here & maskOf(type)) != 0; }
   bool stagedThere(TransportType type) const { return (staged_there & maskOf(type)) != 0; }
+
+  /// That the first work of an attempt has been posted.
+  Event startEvent(TransportType type, int nic = -1) const {
+    return {.type = EventType::kTaskSubmitted,
+            .peer = peer->name,
+            .transport = type,
+            .nic = nic,
+            .batch = batch,
+            .task = task};
+  }
 };
-
-struct Failure {
-  FailureReason reason = FailureReason::kNone;
-  std::string detail{};
-  int nic = -1;
-  int completion_status = 0;
-
-  explicit operator bool() const { return reason != FailureReason::kNone; }
-  /// For a call that returns a status. OK if there is no failure.
-  Status toStatus() const;
-};
-
-/// Why a handle on `bound` is of no use with a peer that is now `current`, if it is not.
-Failure checkIdentity(const Identity& bound, const Identity& current);
-
-Failure withdrawnByPeerFailure();
-Failure unregisteredFailure();
-Failure shutDownFailure();
 
 }  // namespace moonquake

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "engine/gpu/gpus.h"
+#include "engine/text/errno_text.h"
 #include "engine/topology/location.h"
 #include "engine/topology/topology.h"
 

@@ -17,21 +17,15 @@ using namespace std::chrono_literals;
 
 struct BuiltIn {
   TransportType type;
-  bool (*enabled)(const Settings&);
   std::shared_ptr<Transport> (*make)(const EngineOptions&);
 };
 
 constexpr auto kBuiltIns = std::to_array<BuiltIn>({
-    {RDMA, [](const Settings& s) { return s.rdma.enable; },
-     [](const EngineOptions& options) { return makeRdmaTransport(options.verbs); }},
-    {TCP, [](const Settings& s) { return s.tcp.enable; },
-     [](const EngineOptions&) { return makeTcpTransport(); }},
-    {SHM, [](const Settings& s) { return s.shm_enable; },
-     [](const EngineOptions&) { return makeShmTransport(); }},
-    {NVLINK, [](const Settings& s) { return s.nvlink_enable; },
-     [](const EngineOptions&) { return makeIpcTransport(); }},
-    {IOURING, [](const Settings& s) { return s.io_uring_enable; },
-     [](const EngineOptions&) { return makeFileTransport(); }},
+    {RDMA, [](const EngineOptions& options) { return makeRdmaTransport(options.verbs); }},
+    {TCP, [](const EngineOptions&) { return makeTcpTransport(); }},
+    {SHM, [](const EngineOptions&) { return makeShmTransport(); }},
+    {NVLINK, [](const EngineOptions&) { return makeIpcTransport(); }},
+    {IOURING, [](const EngineOptions&) { return makeFileTransport(); }},
 });
 
 }  // namespace
@@ -48,7 +42,7 @@ void Installer::installBuiltIns(const std::shared_ptr<Config>& config,
                                 const EngineOptions& options) {
   config_ = config;
   for (const BuiltIn& built_in : kBuiltIns) {
-    if (!built_in.enabled(runtime_.settings)) continue;
+    if (!runtime_.settings.enabled.at(built_in.type)) continue;
     Uninstalled candidate{built_in.type, built_in.make(options)};
     if (options.wrap_transport) {
       candidate.transport = options.wrap_transport(candidate.type, std::move(candidate.transport));

@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "engine/control/control_service.h"
 #include "engine/core/registry.h"
 #include "engine/core/transport_set.h"
+#include "engine/net/control_service.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake {

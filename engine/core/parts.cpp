@@ -16,7 +16,7 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
       runtime{*env, *network, *memory, settings, reporter, topology, gpus, env->random()},
       control(openControl()),
       registry(runtime, transports, control->backings, waits, [this] { installer.retrySoon(); }),
-      allocator(runtime, registry, settings.shm_enable ? &control->backings : nullptr),
+      allocator(runtime, registry, settings.enabled[SHM] ? &control->backings : nullptr),
       installer(*control, transports, registry),
       segments(*control, registry),
       verifier(*control, registry),
@@ -72,11 +72,7 @@ void TransferEngine::Parts::stop() {
   network->stop();
 }
 
-Status TransferEngine::Parts::checkProcess() const {
-  if (forkDepth() == fork_depth_) return {};
-  return Status::Unavailable(
-      "this engine belongs to the parent process; after a fork, make a new one");
-}
+Status TransferEngine::Parts::checkProcess() const { return checkForkDepth(fork_depth_); }
 
 Status TransferEngine::Parts::checkAvailable() const {
   if (Status status = checkProcess(); !status.ok()) return status;

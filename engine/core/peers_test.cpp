@@ -176,7 +176,7 @@ TEST_P(Peers, MemoryAndHandlesCanBeGivenBackAfterShutdown) {
   TransferStatus status;
   EXPECT_OK(near->getTransferStatus(batch, status));
   EXPECT_TRUE(isTerminal(status.s));
-  EXPECT_EQ(near.device->counts(), SoftRdmaCounts{});
+  EXPECT_EQ(near.device->counts(), VerbsCounts{});
   EXPECT_OK(near->unregisterLocalMemory(near.memory.data()));
   EXPECT_OK(near->closeSegment(segment));
   EXPECT_OK(near->freeBatch(batch));

@@ -23,7 +23,7 @@ inline Range rangeOf(const void* address, std::uint64_t length) {
   return {reinterpret_cast<std::uint64_t>(address), length};
 }
 
-/// The first entry that shares a byte with `range`, or `map.end()`. `lengthOf` takes a mapped
+/// The first entry that shares a byte with `range`, or `map.end()`. `length_of` takes a mapped
 /// value.
 template <typename Map, typename LengthOf>
 auto firstOverlap(Map& map, const Range& range, LengthOf length_of) {

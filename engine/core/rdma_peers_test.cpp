@@ -1,5 +1,6 @@
 // Two real engines on the software RDMA device, which misbehaves.
 #include <moonquake/forwarding_verbs.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -64,6 +65,71 @@ TEST_P(RdmaPeers, ATinyWriteGoesInlineIfTheDeviceTakesThat) {
     EXPECT_EQ(far.memory.substr(at, 129), pattern(kSize, 0).substr(at, 129));
     EXPECT_EQ(verbs->inlined, most == 64 ? 1 : 0);
   }
+}
+
+TEST_P(RdmaPeers, EachEndMarksItsOwnPackets) {
+  struct Marks : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
+      if ((mask & IBV_QP_AV) != 0) {
+        traffic_class = attr->ah_attr.grh.traffic_class;
+        service_level = attr->ah_attr.sl;
+      }
+      return ForwardingVerbs::modifyQp(qp, attr, mask);
+    }
+    std::atomic<int> traffic_class{-1}, service_level{-1};
+  };
+  const auto initiator = std::make_shared<Marks>(near.device);
+  const auto target = std::make_shared<Marks>(far.device);
+  start(near, {{"transports/rdma/traffic_class", "106"}}, initiator);
+  start(far, {{"transports/rdma/service_level", "3"}}, target);
+  reopen();
+  EXPECT_EQ(write(), Reason::kNone);
+  EXPECT_EQ(initiator->traffic_class, 106);
+  EXPECT_EQ(initiator->service_level, 0);
+  EXPECT_EQ(target->traffic_class, 0);
+  EXPECT_EQ(target->service_level, 3);
+}
+
+TEST_P(RdmaPeers, AnAddressThatIsSlowNotToResolveIsLeftAloneForAWhile) {
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kBlocked{20};
+  struct Unanswered : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
+      const bool absent =
+          (mask & IBV_QP_AV) != 0 && std::ranges::equal(attr->ah_attr.grh.dgid.raw, softGid(0, 1));
+      if (!absent || calls == 2) return ForwardingVerbs::modifyQp(qp, attr, mask);
+      times.at(calls++) = Clock::now();
+      std::this_thread::sleep_for(kBlocked);
+      return ETIMEDOUT;
+    }
+    std::array<Clock::time_point, 2> times;
+    std::atomic<int> calls{0};
+  };
+  const auto verbs = std::make_shared<Unanswered>(far.device);
+  start(far, {}, verbs);
+  reopen();
+  EXPECT_OK(near->transferSync({request(Request::WRITE, 0, kSize)}));
+  ASSERT_TRUE(eventually([&] { return near.events[EventType::kRailUp] > 0; }));
+  far.engine.reset();
+  EXPECT_GE(verbs->times[1] - verbs->times[0], 30 * kBlocked);
+}
+
+// With RDMAV_FORK_SAFE, a child would lose whatever else lay on those pages.
+TEST_P(RdmaPeers, TheEnginesOwnRegionsStartOnAPage) {
+  struct Spy : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    ibv_mr* regMr(ibv_pd* pd, void* address, std::size_t length, int access) override {
+      if (length != kSize) ++(addressOf(address) % getpagesize() == 0 ? aligned : others);
+      return ForwardingVerbs::regMr(pd, address, length, access);
+    }
+    std::atomic<int> aligned{0}, others{0};
+  };
+  const auto verbs = std::make_shared<Spy>(near.device);
+  start(near, {}, verbs);
+  EXPECT_EQ(verbs->aligned, 2);
+  EXPECT_EQ(verbs->others, 0);
 }
 
 TEST_P(RdmaPeers, ALargeRequestIsCutToTheSliceSizeAndSeldomSignalled) {

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "engine/core/ranges.h"
-#include "engine/util/transport_mask.h"
+#include "engine/util/transport_types.h"
 
 namespace moonquake {
 

@@ -7,7 +7,6 @@
 namespace moonquake {
 namespace {
 
-constexpr std::size_t kMaxRegions = 1 << 19;  // So that a description always fits a message.
 constexpr std::size_t kMaxLocationLength = 64;
 
 constexpr auto kLengthOf = [](const auto& region) { return region.range.length; };
@@ -30,10 +29,8 @@ Status check(const Range& range, const MemoryOptions& options) {
 BufferDesc Registry::descOf(const Region& region) {
   BufferDesc desc{region.range.base, region.range.length, region.options.location, {},
                   region.id,         region.options.perm};
-  for (int type = 0; isKnown(TransportType{type}); ++type) {
-    if ((region.transports & maskOf(TransportType{type})) != 0) {
-      desc.transports.push_back(TransportType{type});
-    }
+  for (const TransportType type : kTransportTypes) {
+    if ((region.transports & maskOf(type)) != 0) desc.transports.push_back(type);
   }
   return desc;
 }
@@ -92,8 +89,7 @@ Status Registry::offer(Region& region) {
   if (holding.retired) return {};
   Holders& holders = holding.holders;
   Status first_error;
-  for (int number = 0; isKnown(TransportType{number}); ++number) {
-    const TransportType type{number};
+  for (const TransportType type : kTransportTypes) {
     const std::shared_ptr<Transport> transport = transports_.get(type);
     if (!transport || std::ranges::find(holders, transport) != holders.end()) continue;
 

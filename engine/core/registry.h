@@ -14,7 +14,7 @@
 #include "engine/core/region_match.h"
 #include "engine/core/transport_set.h"
 #include "engine/core/waits.h"
-#include "engine/nearby/backings.h"
+#include "engine/lending/backings.h"
 #include "engine/util/lifetime.h"
 #include "engine/util/mutex.h"
 #include "engine/util/reporter.h"

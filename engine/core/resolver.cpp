@@ -4,14 +4,12 @@
 
 #include <algorithm>
 
+#include "engine/net/job.h"
+
 namespace moonquake {
 namespace {
 
 constexpr Duration kLongestTimeout = std::chrono::hours(24 * 365);
-
-bool permits(Permission perm, Request::OpCode opcode) {
-  return perm == kGlobalReadWrite || (perm == kGlobalReadOnly && opcode == Request::READ);
-}
 
 /// Of two ranges of one length.
 bool overlapInPart(const Range& a, const Range& b) {
@@ -137,7 +135,7 @@ Status Resolver::resolveRemote(Task& task, Ends& ends) const {
   } else {
     if (Status status = task.handle->find(task.remoteRange(), remote); !status.ok()) return status;
     if (remote.id == 0) return {};
-    if (!permits(remote.perm, task.request.opcode)) {
+    if (!permits(remote.perm, task.request.opcode != Request::READ)) {
       task.failure = {FailureReason::kDenied, remote.perm == kGlobalReadOnly
                                                   ? "the peer's buffer is read-only"
                                                   : "the peer's buffer is for its own use only"};

@@ -213,7 +213,7 @@ void Segments::notify(const std::shared_ptr<Handle>& handle, Notification notifi
 
 Failure Segments::notifyLocal(Notification notification) {
   const Status status = control_.mailbox.put(std::move(notification));
-  return status.ok() ? Failure{} : Failure{FailureReason::kRefused, status.message()};
+  return failureUnless(status, FailureReason::kRefused);
 }
 
 }  // namespace moonquake

@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "engine/control/control_service.h"
 #include "engine/core/handle.h"
 #include "engine/core/registry.h"
+#include "engine/net/control_service.h"
 
 namespace moonquake {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "engine/util/mutex.h"
-#include "engine/util/transport_mask.h"
+#include "engine/util/transport_types.h"
 
 namespace moonquake {
 

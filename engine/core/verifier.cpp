@@ -91,11 +91,10 @@ void Verifier::comparePiece(const Job& job, std::uint64_t length) {
     enqueue(job);
   };
   const Checksum piece{route.remote_region, job->remote_ + job->compared_, length};
-  if (route.peer->peer == nullptr) {
+  if (route.peer->isSelf()) {
     Checksum::Reply theirs;
     status = hash(piece, kLocalReadWrite, theirs);
-    return compare(status.ok() ? Failure{} : Failure{FailureReason::kTransport, status.message()},
-                   theirs);
+    return compare(failureUnless(status, FailureReason::kTransport), theirs);
   }
   Peer* peer = control_.peers.find(*route.peer);
   if (peer == nullptr) return job->end(shutDownFailure());

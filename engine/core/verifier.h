@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "engine/control/control_service.h"
 #include "engine/core/registry.h"
 #include "engine/core/task.h"
+#include "engine/net/control_service.h"
 #include "engine/util/deferred.h"
 
 namespace moonquake {

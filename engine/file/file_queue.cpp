@@ -8,6 +8,8 @@
 #include <cstring>
 #include <limits>
 
+#include "engine/text/errno_text.h"
+
 namespace moonquake::file {
 namespace {
 
@@ -74,11 +76,7 @@ bool FileQueue::overlapsAbandonedWrite(const Slice& slice) const {
 void FileQueue::start(Slice slice) {
   Job& job = *slice.job;
   if (job.sliceSent()) {
-    runtime_.reporter.emit({.type = EventType::kTaskSubmitted,
-                            .peer = job.route.peer->name,
-                            .transport = IOURING,
-                            .batch = job.route.batch,
-                            .task = job.route.task});
+    runtime_.reporter.emit(job.route.startEvent(IOURING));
   }
   job.sliceReturned();
   const int fd = job.route.peer->file->fd();
@@ -94,9 +92,13 @@ void FileQueue::start(Slice slice) {
   const auto flight = flights_.insert(flights_.end(), slice);
   const auto prepare = [&](io_uring_sqe* entry) {
     const auto length = static_cast<unsigned>(slice.length);
-    if (!slice.writes()) return io_uring_prep_read(entry, fd, bytes.get(), length, slice.remote());
-    io_uring_prep_write(entry, fd, bytes.get(), length, slice.remote());
-    // On the kernel's own thread, where a write past the limit on a file's size raises no signal.
+    if (slice.writes()) {
+      io_uring_prep_write(entry, fd, bytes.get(), length, slice.remote());
+    } else {
+      io_uring_prep_read(entry, fd, bytes.get(), length, slice.remote());
+    }
+    // On the kernel's own thread. On ours, a read of FUSE would block, and a write past the limit
+    // on a file's size would raise a signal.
     io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
   };
   ring_.add(prepare, [this, flight, bytes](int result) {

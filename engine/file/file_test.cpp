@@ -3,10 +3,8 @@
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include <atomic>
@@ -17,6 +15,7 @@
 
 #include "engine/testing/child.h"
 #include "engine/testing/files.h"
+#include "engine/testing/mounts.h"
 #include "engine/testing/peers_fixture.h"
 
 namespace moonquake::test {
@@ -250,19 +249,23 @@ TEST_F(Files, AReadThatReturnsAfterItsTaskWasCancelledGoesNowhere) {
   EXPECT_EQ(user.buffer.substr(0, 200), stored + pattern(200, 0).substr(100));
 }
 
+TEST_F(Files, AFuseServerThatHangsHoldsUpNeitherADeadlineNorADescription) {
+  const auto read_from_it = [](FileUser& other, Path folder) -> std::string {
+    const HangingFuse fuse(folder);
+    if (!fuse.mounted()) return "";
+    other.open(folder + "/file");
+    const Status read = other.move(Request::READ, 0, 100, 100ms);
+    const bool described = other.described().length > 0;
+    return described && fuse.stillHangs() ? read.ToString() : "it waited for the server";
+  };
+  const std::string outcome = child.run(read_from_it, testing::TempDir());
+  if (outcome.empty()) GTEST_SKIP() << "this user cannot mount FUSE in a namespace of its own";
+  EXPECT_NE(outcome.find("timeout"), std::string::npos) << outcome;
+}
+
 TEST_F(Files, AFullDiskFailsTheWriteUntilThereIsRoom) {
   const auto mount_small_disk = [](FileUser&, Path folder) -> std::string {
-    const std::string as_myself = "0 " + std::to_string(getuid()) + " 1";
-    const std::string as_my_group = "0 " + std::to_string(getgid()) + " 1";
-    const auto tell = [](const char* path, const std::string& text) {
-      return write(os::Descriptor(open(path, O_WRONLY)).fd(), text.data(), text.size()) > 0;
-    };
-    const bool apart =
-        unshare(CLONE_NEWNS) == 0 ||
-        (unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && tell("/proc/self/uid_map", as_myself) &&
-         tell("/proc/self/setgroups", "deny") && tell("/proc/self/gid_map", as_my_group));
-    const bool mounted = apart && mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
-                         mount("none", folder.c_str(), "tmpfs", 0, "size=64k") == 0 &&
+    const bool mounted = mountApart("tmpfs", folder, "size=64k") &&
                          os::Descriptor(creat((folder + "/small").c_str(), 0600));
     return mounted ? "" : "this user cannot mount a file system in a namespace of its own";
   };

@@ -7,15 +7,15 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "engine/util/reporter.h"
+#include "engine/text/errno_text.h"
 
 namespace moonquake::file {
 namespace {
 
 // From the kernel's cache: a network file system that is away must not hold up the caller.
 bool cachedFacts(int fd, struct statx& facts) {
-  return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_NLINK | STATX_INO,
-               &facts) == 0;
+  return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+               STATX_TYPE | STATX_NLINK | STATX_INO | STATX_SIZE, &facts) == 0;
 }
 
 }  // namespace
@@ -42,7 +42,11 @@ Status OpenFile::adopt(os::Descriptor descriptor, bool writable,
   return {};
 }
 
-std::uint64_t OpenFile::size() const { return std::max<off_t>(lseek(fd(), 0, SEEK_END), 0); }
+std::uint64_t OpenFile::size() const {
+  struct statx facts{};
+  if (cachedFacts(fd(), facts) && S_ISREG(facts.stx_mode)) return facts.stx_size;
+  return std::max<off_t>(lseek(fd(), 0, SEEK_END), 0);
+}
 
 bool OpenFile::removed() const {
   struct statx facts{};

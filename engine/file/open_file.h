@@ -2,6 +2,7 @@
 
 #include <moonquake/status.h>
 
+#include <compare>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -21,10 +22,7 @@ class OpenFile {
   struct Inode {
     std::uint64_t device = 0;
     std::uint64_t number = 0;
-    bool operator==(const Inode&) const = default;
-    bool operator<(const Inode& other) const {
-      return device != other.device ? device < other.device : number < other.number;
-    }
+    auto operator<=>(const Inode&) const = default;
   };
 
   /// Only regular files and block devices have bytes at offsets.

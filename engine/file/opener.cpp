@@ -5,6 +5,8 @@
 
 #include <cerrno>
 
+#include "engine/text/errno_text.h"
+
 namespace moonquake::file {
 namespace {
 

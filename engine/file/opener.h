@@ -4,9 +4,9 @@
 #include <memory>
 #include <string>
 
-#include "engine/control/control_service.h"
 #include "engine/file/open_file.h"
 #include "engine/file/ring.h"
+#include "engine/net/control_service.h"
 
 namespace moonquake::file {
 

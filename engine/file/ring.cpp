@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "engine/system/relief.h"
+#include "engine/text/errno_text.h"
 
 namespace moonquake::file {
 namespace {
@@ -18,7 +19,9 @@ Status refusedRing(int error) {
   if (error == EPERM || error == EACCES) {
     cause = "; a seccomp profile such as Docker's, or sysctl kernel.io_uring_disabled, forbids it";
   }
-  return {*cause != 0 ? Status::Code::kNotImplemented : Status::Code::kUnavailable,
+  const bool lasts = *cause != 0;
+  if (error == ENOMEM) cause = "; an older kernel counts a ring against ulimit -l";
+  return {lasts ? Status::Code::kNotImplemented : Status::Code::kUnavailable,
           fmt::format("io_uring is not available here: {}{}", errorText(error), cause)};
 }
 

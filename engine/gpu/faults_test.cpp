@@ -1,5 +1,6 @@
 // A GPU that is slow or broken, on the stand-in.
 #include <moonquake/fault_env.h>
+#include <moonquake/fault_verbs.h>
 
 #include <atomic>
 #include <future>
@@ -225,6 +226,20 @@ TEST_P(Staging, UnregisteringWaitsForALocalCopyAndSparesTheOthers) {
   EXPECT_TRUE(second.read() == pattern(100, 0));
 }
 
+TEST_P(Staging, ManyTinyLocalCopiesGoInSeveralBatches) {
+  constexpr std::size_t kCount = 20'000;
+  const Patch& from = offer(near, 0, pattern(kCount, 0));
+  Patch& to = offer(near, 0, zeros(kCount));
+  std::vector<Request> bytes(kCount);
+  for (std::size_t i = 0; i < kCount; ++i) {
+    bytes[i] = {Request::WRITE, from.pointer(i), LOCAL_SEGMENT_ID, to.at(i), 1};
+  }
+  const int before = near.controls[CudaCall::kStartCopies];
+  EXPECT_OK(near->transferSync(bytes));
+  EXPECT_GE(near.controls[CudaCall::kStartCopies] - before, 3);
+  EXPECT_TRUE(to.read() == pattern(kCount, 0));
+}
+
 TEST_P(Staging, AnEngineWithOnlyHostMemoryNeverCallsCuda) {
   std::atomic<int> calls{0};
   near.soft->setHook([&calls](CudaCall) { return ++calls, Status(); });
@@ -258,6 +273,14 @@ TEST_P(GpuDirect, ItNeedsNoCopyAndATaskIsCompleteOnlyOnceFlushed) {
   target = &offer(far, 0, zeros(source->size()));
   expectReadToWaitFor(CudaCall::kFlush);
   EXPECT_EQ(near.controls[CudaCall::kPin] + far.controls[CudaCall::kPin], 0);
+}
+
+TEST_P(GpuDirect, TheFaultProxyCountsItsRegions) {
+  const auto proxy = std::make_shared<FaultVerbs>(near.device);
+  near.verbs = proxy;
+  start(near);
+  offer(near, 0, zeros(100));
+  EXPECT_EQ(proxy->counts().mrs, near.device->counts().mrs);
 }
 
 TEST_P(GpuDirect, AGpuThatOrdersWritesIsNotFlushed) {

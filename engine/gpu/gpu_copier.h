@@ -1,7 +1,7 @@
 #pragma once
 
-#include <moonquake/cuda.h>
 #include <moonquake/env.h>
+#include <moonquake/internal/cuda.h>
 
 #include <functional>
 #include <memory>

@@ -1,6 +1,6 @@
 // How an engine meets NVIDIA's driver, each time in a process of its own.
 #include <dlfcn.h>
-#include <moonquake/cuda.h>
+#include <moonquake/internal/cuda.h>
 
 #include <cstdio>
 #include <cstdlib>

@@ -5,8 +5,8 @@
 #include <memory>
 #include <utility>
 
-#include "engine/nearby/messages.h"
-#include "engine/nearby/pages.h"
+#include "engine/lending/messages.h"
+#include "engine/lending/pages.h"
 #include "engine/system/shared_file.h"
 #include "engine/system/socket.h"
 #include "engine/util/mutex.h"

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "engine/nearby/backings.h"
-#include "engine/nearby/door.h"
+#include "engine/lending/backings.h"
+#include "engine/lending/door.h"
 #include "engine/system/local_socket.h"
 #include "engine/system/shared_file.h"
 #include "engine/testing/files.h"

@@ -6,6 +6,8 @@ namespace moonquake {
 namespace {
 
 constexpr std::uint64_t kBytesPerLocalBatch = 64 << 20;
+// Drivers have been reported to crash on tens of thousands.
+constexpr std::size_t kCopiesPerLocalBatch = 8192;
 
 }  // namespace
 
@@ -19,7 +21,8 @@ void DeviceCopier::copySome() {
     Work& work = entry.second;
     if (!work.in_flight.empty()) continue;
     std::vector<CudaCopy> copies;
-    for (std::uint64_t budget = kBytesPerLocalBatch; budget > 0 && work.queue.front() != nullptr;) {
+    for (std::uint64_t budget = kBytesPerLocalBatch;
+         budget > 0 && copies.size() < kCopiesPerLocalBatch && work.queue.front() != nullptr;) {
       const Slice& slice = work.in_flight.emplace_back(work.queue.take(budget));
       slice.job->sliceSent();
       budget -= slice.length;

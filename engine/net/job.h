@@ -11,11 +11,21 @@
 
 namespace moonquake {
 
+/// Whether a peer may read it or, with `writes`, write it.
+constexpr bool permits(Permission perm, bool writes) {
+  return perm == kGlobalReadWrite || (perm == kGlobalReadOnly && !writes);
+}
+
 /// A registered buffer, as one transport holds it. A transport that pins memory derives from it.
 struct ServedBuffer {
   explicit ServedBuffer(const BufferDesc& desc)
       : base(desc.addr), length(desc.length), perm(desc.perm), gpu(gpuOf(desc.location)) {}
   virtual ~ServedBuffer() = default;
+
+  bool holds(std::uint64_t address, std::uint64_t bytes) const {
+    const std::uint64_t offset = address - base;
+    return offset < length && bytes <= length - offset;
+  }
 
   std::uint64_t base;
   std::uint64_t length;

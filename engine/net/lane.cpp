@@ -73,13 +73,7 @@ void Lane::onPeerChanged() {
 const Slice& Lane::load(Carrier& carrier, std::uint64_t max_bytes) {
   const Slice& slice = carrier.in_flight.emplace_back(queue_.take(max_bytes));
   if (slice.job->sliceSent() && runtime_.reporter.followsTasks()) {
-    const Route& route = slice.job->route;
-    runtime_.reporter.emit({.type = EventType::kTaskSubmitted,
-                            .peer = peer_.name(),
-                            .transport = type_,
-                            .nic = carrier.nic,
-                            .batch = route.batch,
-                            .task = route.task});
+    runtime_.reporter.emit(slice.job->route.startEvent(type_, carrier.nic));
   }
   return slice;
 }

@@ -214,11 +214,7 @@ Lane* NetTransport::startJob(const std::shared_ptr<Job>& job) {
   }
   if (carryWithoutLane(job)) return nullptr;
   if (local) {
-    runtime().reporter.emit({.type = EventType::kTaskSubmitted,
-                             .peer = route.peer->name,
-                             .transport = type_,
-                             .batch = route.batch,
-                             .task = route.task});
+    runtime().reporter.emit(route.startEvent(type_));
     if (const int gpu = job->buffer->gpu >= 0 ? job->buffer->gpu : other->gpu; gpu >= 0) {
       device_copier_->add(job, gpu);
     } else {

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "engine/control/control_service.h"
+#include "engine/net/control_service.h"
 #include "engine/net/device_copier.h"
 #include "engine/net/lane.h"
 #include "engine/net/local_copier.h"

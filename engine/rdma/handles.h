@@ -3,9 +3,11 @@
 
 #include <moonquake/verbs.h>
 
+#include <cerrno>
 #include <memory>
 #include <string>
 
+#include "engine/text/errno_text.h"
 #include "engine/util/reporter.h"
 
 namespace moonquake::rdma {
@@ -17,7 +19,9 @@ struct Destroyer {
 
   void operator()(Object* object) const {
     if (const int error = (verbs->*destroy)(object); error != 0) {
-      reporter->log(LogLevel::kError, "cannot destroy a verbs object: " + errorText(error));
+      // EIO says that the device has been removed, and the kernel has freed its objects.
+      reporter->log(error == EIO ? LogLevel::kDebug : LogLevel::kError,
+                    "cannot destroy a verbs object: " + errorText(error));
     }
   }
 };

@@ -60,9 +60,11 @@ Status Nic::makeObjects() {
   }
   if (Status s = own(verbs_.allocPd(context_.get()), "alloc_pd", pd_); !s.ok()) return s;
 
-  probe_memory_.resize(
-      2 * std::min<std::uint64_t>(runtime_.settings.rdma.slice_bytes, limits_.max_mr_size / 2));
-  return registerMemory(reinterpret_cast<std::uint64_t>(probe_memory_.data()), probe_memory_.size(),
+  probe_bytes_ =
+      std::min<std::uint64_t>(runtime_.settings.rdma.slice_bytes, limits_.max_mr_size / 2);
+  const std::size_t bytes = std::size_t{2} * probe_bytes_;
+  if (Status s = os::Mapping::ofOwn(os::Descriptor(), bytes, probe_memory_); !s.ok()) return s;
+  return registerMemory(reinterpret_cast<std::uint64_t>(probe_memory_.data()), bytes,
                         IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE, probe_mr_);
 }
 
@@ -83,8 +85,7 @@ ProbeTarget Nic::probeTarget() const {
 }
 
 ibv_sge Nic::probeSource() const {
-  return {reinterpret_cast<std::uint64_t>(probe_memory_.data()),
-          static_cast<std::uint32_t>(probe_memory_.size() / 2), probe_mr_->lkey};
+  return {reinterpret_cast<std::uint64_t>(probe_memory_.data()), probe_bytes_, probe_mr_->lkey};
 }
 
 Status Nic::ensureCq() {

@@ -5,13 +5,14 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "engine/control/runtime.h"
+#include "engine/rdma/absentees.h"
 #include "engine/rdma/completion_queue.h"
 #include "engine/rdma/handles.h"
 #include "engine/rdma/messages.h"
 #include "engine/rdma/port.h"
+#include "engine/system/shared_file.h"
 
 namespace moonquake::rdma {
 
@@ -67,6 +68,7 @@ class Nic {
   const std::string& name() const { return name_; }
   const Runtime& runtime() const { return runtime_; }
   Verbs& verbs() const { return verbs_; }
+  Absentees& absentees() { return absentees_; }
 
   /// Until `detach`, the user gets the completions whose `wr_id` is `tag`. The QP is for `port`.
   Status createQp(QpUser& user, std::uint32_t depth, Qp& qp, Port& port, std::uint64_t& tag);
@@ -109,12 +111,16 @@ class Nic {
   Context context_;
   ibv_device_attr limits_{};
   Pd pd_;
-  std::vector<std::byte> probe_memory_;  ///< Probes are read from one half, and land in the other.
+  /// Probes are read from one half, and land in the other. It shares no page, since libibverbs may
+  /// keep registered pages from a forked child.
+  os::Mapping probe_memory_;
+  std::uint32_t probe_bytes_ = 0;
   Mr probe_mr_;
   std::unique_ptr<CompletionQueue> cq_;
   bool cq_lost_ = false;
   std::map<std::uint64_t, Attachment> users_;
   std::uint64_t tags_issued_ = 0;
+  Absentees absentees_{runtime_.env};
   std::unique_ptr<Watch> watch_;
   std::unique_ptr<Timer> poll_timer_;
 };

@@ -4,7 +4,7 @@
 #include <array>
 #include <cerrno>
 
-#include "engine/util/reporter.h"
+#include "engine/text/errno_text.h"
 
 namespace moonquake::rdma {
 namespace {

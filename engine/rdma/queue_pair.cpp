@@ -8,8 +8,8 @@ namespace {
 constexpr std::uint32_t kPsnMask = (1 << 24) - 1;
 constexpr int kMaxReadsAtOnce = 16;
 constexpr std::uint8_t kHopLimit = 64;
-constexpr std::uint8_t kRnrTimerCode =
-    12;                                  // Required, though we post no sends that need a receive.
+// Required, though we post no sends that need a receive.
+constexpr std::uint8_t kRnrTimerCode = 12;
 constexpr std::uint8_t kRetryCount = 6;  // On Soft-RoCE, 7 means for ever.
 
 /// The least code whose wait, 4.096 us times two to its power, is at least this long.
@@ -61,11 +61,13 @@ Status QueuePair::receiveFrom(const QpAddress& remote) {
   attr.min_rnr_timer = kRnrTimerCode;
   attr.ah_attr.port_num = kPortNumber;
   attr.ah_attr.dlid = remote.lid;
+  attr.ah_attr.sl = nic_.runtime().settings.rdma.service_level;
   if (port_.routed) {
     attr.ah_attr.is_global = 1;
     std::ranges::copy(remote.gid, attr.ah_attr.grh.dgid.raw);
     attr.ah_attr.grh.sgid_index = port_.gid_index;
     attr.ah_attr.grh.hop_limit = kHopLimit;
+    attr.ah_attr.grh.traffic_class = nic_.runtime().settings.rdma.traffic_class;
   }
   return modify(attr, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
@@ -85,7 +87,9 @@ Status QueuePair::sendTo(const QpAddress& remote, Duration patience) {
 }
 
 Status QueuePair::modify(ibv_qp_attr attr, int mask) {
-  const int error = nic_.verbs().modifyQp(qp_.get(), &attr, mask | IBV_QP_STATE);
+  const auto call = [&] { return nic_.verbs().modifyQp(qp_.get(), &attr, mask | IBV_QP_STATE); };
+  const bool resolves = (mask & IBV_QP_AV) != 0;
+  const int error = resolves ? nic_.absentees().resolve(attr.ah_attr.grh.dgid, call) : call();
   return error == 0 ? Status() : verbsError("modify_qp", error);
 }
 

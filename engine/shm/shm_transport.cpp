@@ -152,11 +152,7 @@ class ShmTransport final : public NetTransport {
 
   void announce(std::span<const Request> requests) const {
     for (const Request& request : requests) {
-      runtime().reporter.emit({.type = EventType::kTaskSubmitted,
-                               .peer = request.route->peer->name,
-                               .transport = SHM,
-                               .batch = request.route->batch,
-                               .task = request.route->task});
+      runtime().reporter.emit(request.route->startEvent(SHM));
     }
   }
 

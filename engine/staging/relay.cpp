@@ -10,14 +10,6 @@ constexpr std::uint64_t kPieceBytes = 512 << 10;
 constexpr std::uint64_t kPieceAlignment = 256;
 constexpr Duration kAskWhileNewsIsOwed = std::chrono::milliseconds(250);
 
-Failure refusalOfPiece(FailureReason reason) {
-  if (reason == FailureReason::kStale) return withdrawnByPeerFailure();
-  if (reason == FailureReason::kOutOfRange) {
-    return {reason, "the range is not inside the peer's buffer"};
-  }
-  return {FailureReason::kDenied, "the peer's buffer does not permit it"};
-}
-
 }  // namespace
 
 Relay::Relay(Lane& lane, Owner& owner, Lane& wire, NetTransport& transport, StageStore& store)
@@ -208,8 +200,7 @@ void Relay::copyHere(int gpu, std::vector<std::uint64_t> numbers) {
                                     : CudaCopy{device, staged, slice.length});
   }
   copier_.start(gpu, std::move(copies), [this, numbers = std::move(numbers)](const Status& status) {
-    const Failure failure =
-        status.ok() ? Failure{} : Failure{FailureReason::kTransport, status.message()};
+    const Failure failure = failureUnless(status, FailureReason::kTransport);
     for (const std::uint64_t number : numbers) endStep(number - first_number_, failure);
   });
 }
@@ -220,7 +211,7 @@ void Relay::moveThere(const MovePieces& request) {
       request, lifetime_, [this](const Status& status, const MovePieces::Reply& reply) {
         if (!status.ok()) return owner_.onFault("at the peer, " + status.message());
         for (const MovePieces::Refused& refused : reply.refused) {
-          if (!endStepThere(refused.number, refusalOfPiece(refused.reason))) {
+          if (!endStepThere(refused.number, refusedByPeerFailure(refused.reason))) {
             return owner_.onFault("the peer refused a piece that it was not given");
           }
         }

@@ -1,11 +1,8 @@
 #include "engine/staging/stage.h"
 
-#include <sys/mman.h>
-
-#include <cerrno>
-
 #include "engine/gpu/gpus.h"
 #include "engine/staging/messages.h"
+#include "engine/system/shared_file.h"
 
 namespace moonquake::staging {
 namespace {
@@ -17,7 +14,8 @@ constexpr std::uint64_t kStageRegionBit = std::uint64_t{1} << 63;
 
 class StageStore::Memory {
  public:
-  Memory(void* start, const Runtime& runtime) : start_(start), cuda_(runtime.gpus.cuda()) {
+  Memory(os::Mapping pages, const Runtime& runtime)
+      : pages_(std::move(pages)), cuda_(runtime.gpus.cuda()) {
     const std::optional<int> gpu = runtime.gpus.any();
     if (!gpu) return;
     if (const Status status = cuda_->pin(*gpu, base(), kStageBytes); status.ok()) {
@@ -28,16 +26,15 @@ class StageStore::Memory {
   }
   ~Memory() {
     if (pinned_by_) cuda_->unpin(*pinned_by_, base());
-    munmap(start_, kStageBytes);
   }
 
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
 
-  std::uint64_t base() const { return reinterpret_cast<std::uint64_t>(start_); }
+  std::uint64_t base() const { return reinterpret_cast<std::uint64_t>(pages_.data()); }
 
  private:
-  void* const start_;
+  const os::Mapping pages_;
   const std::shared_ptr<Cuda> cuda_;
   std::optional<int> pinned_by_;
 };
@@ -48,10 +45,9 @@ StageStore::StageStore(const Runtime& runtime, NetTransport& transport)
 StageStore::~StageStore() = default;
 
 Status StageStore::add(std::uint64_t region, std::uint64_t& base) {
-  void* start =
-      mmap(nullptr, kStageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) return Status::Unavailable("mmap: " + errorText(errno));
-  auto memory = std::make_unique<Memory>(start, runtime_);
+  os::Mapping pages;
+  if (Status s = os::Mapping::ofOwn(os::Descriptor(), kStageBytes, pages); !s.ok()) return s;
+  auto memory = std::make_unique<Memory>(std::move(pages), runtime_);
   BufferDesc desc{.addr = memory->base(), .length = kStageBytes, .location = "*", .id = region};
   if (Status status = transport_.addMemoryBuffer(desc, {}); !status.ok()) return status;
   base = memory->base();

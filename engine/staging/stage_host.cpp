@@ -41,13 +41,9 @@ Status StageHost::move(const MovePieces& request, MovePieces::Reply& reply) {
 FailureReason StageHost::judge(const MovePieces::Item& item, int& gpu) const {
   const ServedBuffer* buffer = transport_.findBuffer(item.region);
   if (buffer == nullptr) return FailureReason::kStale;
-  const std::uint64_t offset = item.address - buffer->base;
-  if (offset >= buffer->length || item.length > buffer->length - offset) {
-    return FailureReason::kOutOfRange;
-  }
+  if (!buffer->holds(item.address, item.length)) return FailureReason::kOutOfRange;
   gpu = buffer->gpu;
-  const bool allowed =
-      buffer->perm == kGlobalReadWrite || (buffer->perm == kGlobalReadOnly && !item.to_gpu);
+  const bool allowed = permits(buffer->perm, item.to_gpu);
   return allowed && gpu >= 0 ? FailureReason::kNone : FailureReason::kDenied;
 }
 

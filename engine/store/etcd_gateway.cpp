@@ -10,6 +10,10 @@ namespace {
 
 constexpr long kUnauthorized = 401;
 
+bool says(const Status& status, std::string_view words) {
+  return status.message().find(words) != std::string::npos;
+}
+
 Status readGatewayAnswer(const HttpAnswer& answer, const EtcdGateway::Read& read) {
   try {
     const auto json = nlohmann::json::parse(answer.body);
@@ -17,7 +21,8 @@ Status readGatewayAnswer(const HttpAnswer& answer, const EtcdGateway::Read& read
       // A call that streams has its error one level down, perhaps after a status of 200.
       const bool nested = json.contains("error") && json["error"].is_object();
       const auto cause = (nested ? json["error"] : json).at("message").get<std::string>();
-      const bool passes = answer.ok() || cause.ends_with("lease not found");
+      const bool passes =
+          answer.ok() || cause.ends_with("lease not found") || cause.ends_with("for learner");
       return passes ? Status::Unavailable("it answered " + text::quote(cause))
                     : answer.toStatus(cause);
     }
@@ -40,15 +45,15 @@ void EtcdGateway::call(const std::string& path, const nlohmann::json& body, Read
 
 void EtcdGateway::attempt(Call call) {
   const bool has_user = !servers_.front().user.empty();
-  if (has_user && token_.empty()) return logIn(std::move(call), member_);
+  if (has_user && token_.empty() && !call.logged_in) return logIn(std::move(call), member_);
   HttpRequest made = request(member_, call.path, call.body);
   made.authorization = token_;
   client_.send(std::move(made), [this, call, has_user, member = member_](const Status& status,
                                                                          const HttpAnswer& answer) {
     const Status outcome = status.ok() ? readGatewayAnswer(answer, call.read) : status;
     // A token ends with time, with a restart, and with any change to the users.
-    const bool expired = answer.code == kUnauthorized ||
-                         outcome.message().find("auth store is old") != std::string::npos;
+    const bool expired = answer.code == kUnauthorized || says(outcome, "auth store is old") ||
+                         says(outcome, "revision in header is old");
     if (has_user && expired && !call.logged_in) return logIn(call, member);
     conclude(call, member, outcome);
   });
@@ -58,26 +63,30 @@ void EtcdGateway::logIn(Call call, std::size_t member) {
   call.logged_in = true;
   const nlohmann::json body = {{"name", servers_.front().user},
                                {"password", servers_.front().password}};
-  client_.send(request(member, "auth/authenticate",
-                       body.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)),
-               [this, call, member](Status status, const HttpAnswer& answer) {
-                 std::string token;
-                 const auto read = [&token](const nlohmann::json& json) {
-                   json.at("token").get_to(token);
-                 };
-                 if (status.ok()) status = readGatewayAnswer(answer, read);
-                 const auto fits_a_header = [](char c) { return c > ' ' && c <= '~'; };
-                 if (status.ok() && (token.empty() || !std::ranges::all_of(token, fits_a_header))) {
-                   status = Status::InvalidArgument("it gave a token that cannot be used");
-                 }
-                 if (!status.ok()) return conclude(call, member, status);
-                 token_ = token;
-                 attempt(call);
-               });
+  client_.send(
+      request(member, "auth/authenticate",
+              body.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)),
+      [this, call, member](Status status, const HttpAnswer& answer) {
+        std::string token;
+        const auto read = [&token](const nlohmann::json& json) { json.at("token").get_to(token); };
+        if (status.ok()) status = readGatewayAnswer(answer, read);
+        if (status.ok() && (token.empty() || !std::ranges::all_of(token, text::isGraphic))) {
+          status = Status::InvalidArgument("it gave a token that cannot be used");
+        }
+        // Its keeper may turn passwords off under an engine that is running.
+        const bool open = admitted_ && says(status, "authentication is not enabled");
+        if (!status.ok() && !open) return conclude(call, member, status);
+        admitted_ = true;
+        token_ = token;
+        attempt(call);
+      });
 }
 
 void EtcdGateway::conclude(Call call, std::size_t member, const Status& status) {
   if (status.ok() || status.code() == Status::Code::kInvalidArgument) return call.done(status);
+  // A token holds a Raft index, and a cluster that has started afresh waits until it gets there.
+  if (status.code() == Status::Code::kTimeout) token_.clear();
+  call.logged_in = false;
   if (member == member_) member_ = (member + 1) % servers_.size();
   if (++call.members_tried == servers_.size()) return call.done(status);
   attempt(std::move(call));

@@ -42,6 +42,7 @@ class EtcdGateway {
   const std::vector<Server> servers_;
   std::size_t member_ = 0;
   std::string token_;
+  bool admitted_ = false;  ///< Whether the password has ever been taken.
   HttpClient client_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/store/encoding.h"
 #include "engine/store/etcd_gateway.h"
 
 namespace moonquake::store {

@@ -3,7 +3,6 @@
 #include <curl/curl.h>
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sodium.h>
 
 #include <algorithm>
 #include <array>
@@ -19,7 +18,6 @@ namespace {
 
 constexpr long kMaxConnectionsToAServer = 8;
 constexpr int kPollMilliseconds = 20;
-constexpr int kBase64 = sodium_base64_VARIANT_ORIGINAL;
 
 /// One request, with all that libcurl points into.
 class Exchange {
@@ -41,6 +39,8 @@ class Exchange {
     curl_easy_setopt(handle(), CURLOPT_DNS_CACHE_TIMEOUT, 0L);
     // Or dropping a request would wait for its host name's look-up, and hold up all the others.
     curl_easy_setopt(handle(), CURLOPT_QUICK_EXIT, 1L);
+    // Dropping a request of HTTP/2 keeps its connection, even a dead one, for the next.
+    curl_easy_setopt(handle(), CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
     curl_easy_setopt(handle(), CURLOPT_ERRORBUFFER, error_.data());
     curl_easy_setopt(handle(), CURLOPT_SOCKOPTFUNCTION, &Exchange::closeOnExec);
     curl_easy_setopt(handle(), CURLOPT_WRITEFUNCTION, &Exchange::receive);
@@ -188,31 +188,6 @@ Status HttpAnswer::toStatus(std::string_view cause) const {
   const bool passes = code >= 500 || code == 408 || code == 429;
   return {passes ? Status::Code::kUnavailable : Status::Code::kInvalidArgument,
           fmt::format("it answered {} {}", code, text::quote(text::trim(cause)))};
-}
-
-std::string percentEncoded(const std::string& text) {
-  const std::unique_ptr<char, void (*)(void*)> encoded(
-      curl_easy_escape(nullptr, text.c_str(), static_cast<int>(text.size())), curl_free);
-  if (!encoded) throw std::bad_alloc();
-  return encoded.get();
-}
-
-std::string toBase64(const std::string& bytes) {
-  std::string text(sodium_base64_encoded_len(bytes.size(), kBase64), '\0');
-  sodium_bin2base64(text.data(), text.size(), reinterpret_cast<const unsigned char*>(bytes.data()),
-                    bytes.size(), kBase64);
-  text.pop_back();
-  return text;
-}
-
-std::optional<std::string> fromBase64(const std::string& text) {
-  std::string bytes(text.size(), '\0');
-  std::size_t size = 0;
-  if (sodium_base642bin(reinterpret_cast<unsigned char*>(bytes.data()), bytes.size(), text.data(),
-                        text.size(), nullptr, &size, nullptr, kBase64) != 0) {
-    return std::nullopt;
-  }
-  return bytes.substr(0, size);
 }
 
 }  // namespace moonquake::store

@@ -48,8 +48,4 @@ class HttpClient {
   Lifetime lifetime_;
 };
 
-std::string percentEncoded(const std::string& text);
-std::string toBase64(const std::string& bytes);
-std::optional<std::string> fromBase64(const std::string& text);
-
 }  // namespace moonquake::store

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/store/encoding.h"
 #include "engine/store/http_client.h"
 
 namespace moonquake::store {

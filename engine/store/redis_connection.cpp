@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/text/errno_text.h"
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
-#include "engine/util/reporter.h"
 
 namespace moonquake::store {
 namespace {
@@ -28,15 +28,27 @@ std::string formatCommand(const std::vector<std::string>& command) {
 }
 
 // Others, such as LOADING, BUSY, OOM and READONLY, pass.
-constexpr auto kLastingErrors =
-    std::to_array<std::string_view>({"NOAUTH", "WRONGPASS", "NOPERM", "WRONGTYPE", "MOVED",
-                                     "DENIED", "ERR unknown command", "ERR AUTH", "ERR DB index"});
+constexpr auto kLastingErrors = std::to_array<std::string_view>(
+    {"NOAUTH", "WRONGPASS", "NOPERM", "WRONGTYPE", "MOVED", "DENIED", "ERR unknown command",
+     "ERR AUTH", "ERR DB index", "ERR invalid password", "ERR Client sent AUTH",
+     "ERR wrong number of arguments", "ERR SELECT", "ERR value is not an integer",
+     "ERR ACL failure", "ERR The user executing", "The user executing"});
 
-Status statusOfError(const std::string& error) {
+/// Redis 6 puts a script's hash and line before the cause.
+std::string_view causeOf(std::string_view error) {
+  if (!error.starts_with("ERR Error running script")) return error;
+  constexpr std::string_view kPlace = "@user_script:";
+  if (const std::size_t at = error.rfind(kPlace); at != std::string_view::npos) {
+    error.remove_prefix(at + kPlace.size());
+  }
+  return error.substr(std::min(error.find_first_not_of("0123456789: -"), error.size()));
+}
+
+Status statusOfError(std::string_view error) {
   const bool lasts = std::ranges::any_of(
       kLastingErrors, [&error](std::string_view start) { return error.starts_with(start); });
   // A server that does not know a command repeats its arguments, which may be a password.
-  const std::string shown = error.substr(0, error.find(", with args"));
+  const std::string_view shown = error.substr(0, error.find(", with args"));
   return {lasts ? Status::Code::kInvalidArgument : Status::Code::kUnavailable,
           "it answered " + text::quote(shown)};
 }
@@ -147,11 +159,18 @@ bool RedisConnection::deliver() {
     if (!reader_->next(reply)) return false;
     if (!reply) break;
     if (unanswered_.empty()) return false;
-    const OnReply done = std::move(unanswered_.front().done);
-    unanswered_.pop_front();
     std::string text = reply->str == nullptr ? "" : std::string(reply->str, reply->len);
     if (reply->type == REDIS_REPLY_INTEGER) text = std::to_string(reply->integer);
-    done(reply->type == REDIS_REPLY_ERROR ? statusOfError(text) : Status(), text);
+    const Status status =
+        reply->type == REDIS_REPLY_ERROR ? statusOfError(causeOf(text)) : Status();
+    // A primary that is demoted keeps its connections, while its name moves to the new one.
+    if (!status.ok() && causeOf(text).starts_with("READONLY")) {
+      fail(status);
+      break;
+    }
+    const OnReply done = std::move(unanswered_.front().done);
+    unanswered_.pop_front();
+    done(status, text);
   }
   return true;
 }

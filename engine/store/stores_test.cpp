@@ -86,7 +86,19 @@ class Stores : public testing::TestWithParam<std::string> {
 };
 
 class Redis : public Stores {};
-class Etcd : public Stores {};
+class Etcd : public Stores {
+ protected:
+  Status post(const std::string& path, const std::string& body) {
+    std::string ignored;
+    return server.ask("POST", "/v3/" + path, body, ignored);
+  }
+
+  void requirePassword() {
+    ASSERT_OK(post("auth/user/add", R"({"name": "root", "password": "s3cret"})"));
+    ASSERT_OK(post("auth/user/grant", R"({"user": "root", "role": "root"})"));
+    ASSERT_OK(post("auth/enable", "{}"));
+  }
+};
 
 const auto kByType = [](const auto& type) { return type.param; };
 INSTANTIATE_TEST_SUITE_P(Of, Stores, testing::Values("etcd", "redis", "http"), kByType);
@@ -278,24 +290,106 @@ TEST_P(Etcd, AServerOfAnotherKindIsCalledSo) {
                         "does not speak as etcd does"));
 }
 
+/// An engine that is starting, and its first connection to a store that the test plays.
+struct Scripted {
+  /// `servers` has `{}` for the address.
+  Scripted(const std::string& type, const std::string& servers)
+      : store([&](std::uint16_t port) {
+          const auto config =
+              makeConfig({{"metadata_type", type},
+                          {"metadata_servers",
+                           fmt::format(fmt::runtime(servers), fmt::format("127.0.0.1:{}", port))},
+                          {"control_timeout", "60s"},
+                          {"log_level", "off"}});
+          started = std::async(std::launch::async,
+                               [this, config] { return engine.emplace(config).startStatus(); });
+        }) {}
+
+  /// Reads up to the end of `words`, and says whether they came.
+  bool hears(std::string_view words) const {
+    for (std::string heard; !heard.ends_with(words);) {
+      const std::string byte = store.read(1);
+      if (byte.empty()) return false;
+      heard += byte;
+    }
+    return true;
+  }
+
+  void answerHttp(int code, const std::string& body) const {
+    store.write(
+        fmt::format("HTTP/1.1 {} X\r\nContent-Length: {}\r\n\r\n{}", code, body.size(), body));
+  }
+
+  std::optional<TransferEngine> engine;
+  std::future<Status> started;
+  const Socket store;
+};
+
 TEST(RedisProtocol, AForeignOrHugeAnswerIsRefusedAtOnce) {
   for (const std::string& answer :
        {std::string("HTTP/1.1 400 Bad Request\r\n"), std::string("*2147483647\r\n"),
         "$999999999\r\n" + std::string(100000, 'x')}) {
-    std::future<Status> started;
-    const Socket script([&](std::uint16_t port) {
-      started = std::async(std::launch::async, [port] {
-        return TransferEngine(makeConfig({{"metadata_type", "redis"},
-                                          {"metadata_servers", fmt::format("127.0.0.1:{}", port)},
-                                          {"control_timeout", "60s"},
-                                          {"log_level", "off"}}))
-            .startStatus();
-      });
-    });
-    script.read(1);
-    script.write(answer);
-    EXPECT_TRUE(failsWith(started.get(), "does not speak as Redis does"));
+    Scripted redis("redis", "{}");
+    ASSERT_TRUE(redis.hears("GETRANGE"));
+    redis.store.write(answer);
+    EXPECT_TRUE(failsWith(redis.started.get(), "does not speak as Redis does"));
   }
+}
+
+TEST(RedisProtocol, ALastingRefusalOfAnyVersionStopsTheStartAndGivesItsCause) {
+  const std::string of_a_script =
+      "ERR Error running script (call to f_0123456789abcdef0123456789abcdef01234567): "
+      "@user_script:1: @user_script: 1: ";
+  for (const auto& [before, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"", "ERR invalid password"},
+           {"", "ERR SELECT is not allowed in cluster mode"},
+           {"", "ERR ACL failure in script"},
+           {of_a_script, "The user executing the script can't run this command"}}) {
+    Scripted redis("redis", "{}");
+    ASSERT_TRUE(redis.hears("GETRANGE"));
+    redis.store.write(fmt::format("-{}{}\r\n", before, cause));
+    EXPECT_TRUE(failsWith(redis.started.get(), cause));
+  }
+}
+
+TEST(RedisProtocol, ADemotedPrimaryIsHungUpOn) {
+  Scripted redis("redis", "{}");
+  ASSERT_TRUE(redis.hears("GETRANGE"));
+  redis.store.write("$0\r\n\r\n");
+  ASSERT_TRUE(redis.hears("EVAL"));
+  redis.store.write("-READONLY You can't write against a read only replica.\r\n");
+  EXPECT_OK(redis.started.get());
+  EXPECT_FALSE(redis.hears("\r\nGETRANGE\r\n"));
+}
+
+TEST(EtcdProtocol, AStaleTokenOfAnOlderVersionIsRenewed) {
+  Scripted etcd("etcd", "root:s3cret@{}");
+  ASSERT_TRUE(etcd.hears("s3cret\"}"));
+  etcd.answerHttp(200, R"({"header": {}, "token": "t"})");
+  ASSERT_TRUE(etcd.hears("kv/range") && etcd.hears("}"));
+  etcd.answerHttp(200, R"({"header": {}})");
+  ASSERT_TRUE(etcd.hears("POST") && etcd.hears("}"));
+  etcd.answerHttp(500, R"({"message": "auth: revision in header is old"})");
+  ASSERT_TRUE(etcd.hears("POST /v3/"));
+  EXPECT_EQ(etcd.store.read(17), "auth/authenticate");
+}
+
+TEST(EtcdProtocol, TlsOffersNoHttp2) {
+  const Scripted etcd("etcd", "https://{}");
+  const std::string head = etcd.store.read(5);
+  ASSERT_EQ(head.size(), 5);
+  const std::string hello =
+      etcd.store.read(static_cast<std::uint8_t>(head[3]) << 8 | static_cast<std::uint8_t>(head[4]));
+  EXPECT_EQ(hello.find("\2h2\10http/1.1"), std::string::npos);
+  EXPECT_NE(hello.find("\10http/1.1"), std::string::npos);
+}
+
+TEST_P(Etcd, PassesOverALearner) {
+  Scripted learner("etcd", "{}," + server.address());
+  ASSERT_TRUE(learner.hears("}"));
+  learner.answerHttp(400, R"({"code": 9, "message": "etcdserver: rpc not supported for learner"})");
+  ASSERT_OK(learner.started.get());
+  EXPECT_TRUE(holds(learner.engine->getSegmentName()));
 }
 
 // The resolver rejects this name by itself, without asking a server.
@@ -353,14 +447,11 @@ TEST_P(Etcd, PassesOverADeadMemberAndRenewsWithoutAddingRevisions) {
 }
 
 TEST_P(Etcd, LogsInAndAgainWhenItsTokenIsRevoked) {
-  std::string text;
-  const auto post = [&](const std::string& path, const std::string& body) {
-    return server.ask("POST", "/v3/auth/" + path, body, text);
-  };
-  ASSERT_OK(post("user/add", R"({"name": "root", "password": "s3cret"})"));
-  ASSERT_OK(post("user/grant", R"({"user": "root", "role": "root"})"));
-  ASSERT_OK(post("enable", "{}"));
-  const Settings login = {{"metadata_servers", "root:s3cret@" + server.address()}};
+  // So that the token's Raft index is far beyond the next server's.
+  for (int i = 0; i < 100; ++i) ASSERT_OK(post("kv/put", R"({"key": "eA=="})"));
+  requirePassword();
+  const Settings login = {{"metadata_servers", "root:s3cret@" + server.address()},
+                          {"control_timeout", "3s"}};
   EXPECT_TRUE(failsWith(start(a, "a"), "user name is empty"));
   EXPECT_TRUE(failsWith(start(a, "a", {{"metadata_servers", "root:s3cre@" + server.address()}}),
                         "authentication failed"));
@@ -368,12 +459,21 @@ TEST_P(Etcd, LogsInAndAgainWhenItsTokenIsRevoked) {
 
   server.kill();
   server.start();
-  ASSERT_OK(post("user/add", R"({"name": "root", "password": "s3cret"})"));
-  ASSERT_OK(post("user/grant", R"({"user": "root", "role": "root"})"));
-  ASSERT_OK(post("enable", "{}"));
+  requirePassword();
   ASSERT_OK(start(b, "b", login));
   EXPECT_TRUE(soon([&] { return reach(a, b).ok() && reach(b, a).ok(); }));
   EXPECT_FALSE(a.env->logged("s3cre"));
+}
+
+TEST_P(Etcd, APasswordThatIsNotNeededStopsAStartButNoRunningEngine) {
+  const Settings login = {{"metadata_servers", "root:s3cret@" + server.address()},
+                          {"control_timeout", "3s"}};
+  EXPECT_TRUE(failsWith(start(a, "a", login), "authentication is not enabled"));
+  requirePassword();
+  ASSERT_OK(start(a, "a", login));
+  server.kill();
+  server.start();
+  EXPECT_TRUE(soon([&] { return holds("a"); }));
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "engine/util/reporter.h"
+#include "engine/text/errno_text.h"
 
 namespace moonquake::os {
 namespace {

@@ -85,9 +85,8 @@ std::vector<SocketAddress> lookUpToListen(const std::string& host) {
 }
 
 Socket::~Socket() {
-  if (fd_ < 0) return;
-  ::shutdown(fd_, SHUT_RDWR);  // A forked child may hold a copy, which would keep it open.
-  ::close(fd_);
+  // A forked child may hold a copy, which would keep it open.
+  if (*this) ::shutdown(fd(), SHUT_RDWR);
 }
 
 Socket Socket::open(const SocketAddress& address) {

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/system/descriptor.h"
+
 namespace moonquake::os {
 
 /// IPv4 or IPv6.
@@ -39,10 +41,10 @@ std::vector<SocketAddress> lookUpToListen(const std::string& host);
 /// Owns a descriptor. False if it has none.
 class Socket {
  public:
-  explicit Socket(int fd = -1) : fd_(fd) {}
-  Socket(Socket&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  explicit Socket(int fd = -1) : descriptor_(fd) {}
+  Socket(Socket&&) noexcept = default;
   Socket& operator=(Socket other) noexcept {
-    std::swap(fd_, other.fd_);
+    std::swap(descriptor_, other.descriptor_);
     return *this;
   }
   ~Socket();
@@ -52,11 +54,11 @@ class Socket {
   /// but the first two. On failure errno says why.
   static Socket open(const SocketAddress& address);
 
-  explicit operator bool() const { return fd_ >= 0; }
-  int fd() const { return fd_; }
+  explicit operator bool() const { return static_cast<bool>(descriptor_); }
+  int fd() const { return descriptor_.fd(); }
 
  private:
-  int fd_;
+  Descriptor descriptor_;
 };
 
 }  // namespace moonquake::os

@@ -9,13 +9,12 @@
 #include <utility>
 
 #include "engine/system/socket_stream.h"
+#include "engine/text/errno_text.h"
 
 namespace moonquake::os {
 namespace {
 
 constexpr Duration kPauseWhenStarved = std::chrono::milliseconds(50);
-
-std::string describe(int error) { return std::generic_category().message(error); }
 
 class SocketListener final : public Listener {
  public:
@@ -52,7 +51,7 @@ class SocketListener final : public Listener {
     // For want of a descriptor or of memory the connection stays queued, and the socket readable.
     if (const int error = errno; !std::exchange(starved_, true)) {
       env_.log(LogLevel::kWarning, fmt::format("cannot accept connections on port {} for now: {}",
-                                               port_, describe(error)));
+                                               port_, errorText(error)));
     }
     pause_->arm(env_.now() + kPauseWhenStarved);
     return accepted;
@@ -80,7 +79,7 @@ Status listenOn(EventLoop& loop, Env& env, const Address& address,
       listener = std::move(made);
       return Status::OK();
     }
-    why = describe(error);
+    why = errorText(error);
     // Were a taken port passed over, two engines could listen under one name.
     if (error != EADDRNOTAVAIL && error != EAFNOSUPPORT) break;
   }

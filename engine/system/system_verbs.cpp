@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <moonquake/verbs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -7,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "engine/system/foreign_gid.h"
 #include "engine/system/link_watch.h"
 
 namespace moonquake {
@@ -82,7 +84,8 @@ class SystemVerbs final : public Verbs {
     return errorOf(ibv_query_port(context, port, attr));
   }
   int queryGid(ibv_context* context, std::uint8_t port, int index, ibv_gid_entry* gid) override {
-    return errorOf(ibv_query_gid_ex(context, port, index, gid, 0));
+    if (const int error = errorOf(ibv_query_gid_ex(context, port, index, gid, 0))) return error;
+    return isForeignGid(context->device->ibdev_path, port, index) ? ENODATA : 0;
   }
 
   ibv_pd* allocPd(ibv_context* context) override { return ibv_alloc_pd(context); }
@@ -107,8 +110,10 @@ class SystemVerbs final : public Verbs {
 
   int destroyCq(ibv_cq* cq) override {
     ibv_comp_channel* channel = cq->channel;
-    if (const int error = errorOf(ibv_destroy_cq(cq))) return error;
-    return errorOf(ibv_destroy_comp_channel(channel));
+    const int error = errorOf(ibv_destroy_cq(cq));
+    // On a device that has been removed, libibverbs keeps the CQ, and so its channel, for ever.
+    if (error == EIO) close(channel->fd);
+    return error != 0 ? error : errorOf(ibv_destroy_comp_channel(channel));
   }
 
   int pollCq(ibv_cq* cq, int max_entries, ibv_wc* completions) override {

@@ -15,9 +15,9 @@ Failure failureOf(Op answer) {
     case Op::kStale:
       return withdrawnByPeerFailure();
     case Op::kOutOfRange:
-      return {FailureReason::kOutOfRange, "the range is not inside the peer's buffer"};
+      return refusedByPeerFailure(FailureReason::kOutOfRange);
     case Op::kDenied:
-      return {FailureReason::kDenied, "the peer's buffer does not permit it"};
+      return refusedByPeerFailure(FailureReason::kDenied);
     default:
       return {};
   }

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "engine/api/settings.h"
 #include "engine/control/messages.h"
 #include "engine/control/seal.h"
 
@@ -62,6 +63,7 @@ inline Header headerWith(Op op, const Word128& word) { return {op, 0, word[0], w
 inline Word128 wordOf(const Header& header) { return {header.region, header.address}; }
 
 inline constexpr std::uint32_t kMaxPayloadBytes = 8 << 20;
+static_assert(kMaxSliceBytes <= kMaxPayloadBytes);
 /// The most requests that an initiator leaves unanswered on one stream.
 inline constexpr std::size_t kMaxUnanswered = 256;
 

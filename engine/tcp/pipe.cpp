@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "engine/util/reporter.h"
+#include "engine/text/errno_text.h"
 
 namespace moonquake::tcp {
 namespace {

@@ -21,10 +21,8 @@ bool Responder::mayTouch(std::uint64_t region) const {
 Op Responder::judge(const Header& request) const {
   const ServedBuffer* buffer = transport_.findBuffer(request.region);
   if (buffer == nullptr) return Op::kStale;
-  const std::uint64_t offset = request.address - buffer->base;
-  if (offset >= buffer->length || request.length > buffer->length - offset) return Op::kOutOfRange;
-  const bool allowed = buffer->perm == kGlobalReadWrite ||
-                       (buffer->perm == kGlobalReadOnly && request.op == Op::kRead);
+  if (!buffer->holds(request.address, request.length)) return Op::kOutOfRange;
+  const bool allowed = permits(buffer->perm, request.op != Op::kRead);
   return allowed && !buffer->staged ? Op::kDone : Op::kDenied;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <moonquake/forwarding_verbs.h>
-#include <moonquake/soft_cuda.h>
+#include <moonquake/internal/soft_cuda.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -186,7 +186,7 @@ class GpuPeers : public testing::TestWithParam<GpuPath> {
     for (GpuNode* node : {&near, &far}) {
       node->patches.clear();
       if (!node->soft) continue;
-      EXPECT_EQ(node->device->counts(), SoftRdmaCounts{});
+      EXPECT_EQ(node->device->counts(), VerbsCounts{});
       EXPECT_EQ(node->soft->counts(), SoftCudaCounts{});
     }
   }

@@ -47,7 +47,7 @@ class Peers : public testing::TestWithParam<TransportType> {
   void TearDown() override {
     for (Node* node : {&near, &far}) {
       node->engine.reset();
-      EXPECT_EQ(node->device->counts(), SoftRdmaCounts{});
+      EXPECT_EQ(node->device->counts(), VerbsCounts{});
     }
   }
 

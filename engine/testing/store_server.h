@@ -10,6 +10,7 @@
 #include <csignal>
 #include <future>
 
+#include "engine/store/encoding.h"
 #include "engine/store/http_client.h"
 #include "engine/store/store.h"
 #include "engine/testing/engine_fixture.h"

@@ -7,6 +7,10 @@
 
 namespace moonquake::text {
 
+/// ASCII that shows, so no space.
+constexpr bool isGraphic(char c) { return c > ' ' && c <= '~'; }
+constexpr bool isControl(char c) { return static_cast<unsigned char>(c) < ' ' || c == 0x7f; }
+
 /// Without white space at either end.
 std::string_view trim(std::string_view text);
 std::string lowerCase(std::string_view text);

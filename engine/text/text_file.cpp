@@ -7,8 +7,8 @@
 #include <cstdio>
 #include <memory>
 #include <optional>
-#include <system_error>
 
+#include "engine/text/errno_text.h"
 #include "engine/text/quantity.h"
 
 namespace moonquake::text {
@@ -54,7 +54,7 @@ Status readBytes(const std::string& path, std::size_t max_bytes, std::string& by
     }
   }
   if (stream && std::ferror(stream.get()) == 0) return {};
-  return Status::InvalidArgument("cannot be read: " + std::generic_category().message(errno));
+  return Status::InvalidArgument("cannot be read: " + errorText(errno));
 }
 
 Status decodeText(std::string_view bytes, std::string& text) {

@@ -5,8 +5,8 @@
 #include <cerrno>
 #include <optional>
 
+#include "engine/text/errno_text.h"
 #include "engine/text/text_file.h"
-#include "engine/util/reporter.h"
 
 namespace moonquake {
 namespace {

@@ -2,6 +2,7 @@
 // a GPU and a NIC. The first two switches of a socket hang from a third.
 #include <fmt/core.h>
 #include <linux/mempolicy.h>
+#include <moonquake/internal/soft_wire.h>
 #include <sys/syscall.h>
 
 #include <cstdio>

@@ -13,6 +13,12 @@ class Backoff {
 
   Duration wait() const { return wait_; }
   void grow() { wait_ = std::min(2 * wait_, cap_); }
+  /// The wait, which then grows.
+  Duration next() {
+    const Duration now = wait_;
+    grow();
+    return now;
+  }
   void shrink() { wait_ = std::max(wait_ / 2, first_); }
   void reset() { wait_ = first_; }
 

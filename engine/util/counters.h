@@ -9,7 +9,7 @@
 #include <map>
 
 #include "engine/util/mutex.h"
-#include "engine/util/transport_mask.h"
+#include "engine/util/transport_types.h"
 
 namespace moonquake {
 

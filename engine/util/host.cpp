@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -35,6 +36,11 @@ bool isWildcard(const std::string& host) {
   if (const auto address = ipv4Of(host)) return *address == INADDR_ANY;
   if (const auto address = ipv6Of(host)) return IN6_IS_ADDR_UNSPECIFIED(&*address);
   return host.empty() || host == "*";
+}
+
+bool isPlainHost(std::string_view host) {
+  constexpr std::size_t kLongest = 253;
+  return host.size() <= kLongest && std::ranges::all_of(host, text::isGraphic);
 }
 
 }  // namespace moonquake

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace moonquake {
 
 bool isLoopback(const std::string& host);
 /// Whether it is one of the many spellings of "every interface".
 bool isWildcard(const std::string& host);
+/// A peer accepts no other in a name, and the resolver would stop at a zero byte.
+bool isPlainHost(std::string_view host);
 
 }  // namespace moonquake

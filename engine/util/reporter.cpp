@@ -1,8 +1,8 @@
 #include "engine/util/reporter.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
+
+#include "engine/text/strings.h"
 
 namespace moonquake {
 namespace {
@@ -36,15 +36,8 @@ void Reporter::emit(Event event) const {
 void Reporter::log(LogLevel level, std::string line) const {
   if (!logs(level)) return;
   // A line may quote a peer, which must not be able to forge another.
-  std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  std::ranges::replace_if(line, text::isControl, '?');
   env_.log(level, line);
-}
-
-std::string errorText(int error) { return std::generic_category().message(error); }
-
-std::string streamErrorText(int error) {
-  if (error == ENXIO) return "its host name does not resolve";
-  return error == EPIPE ? "closed by the peer" : errorText(error);
 }
 
 }  // namespace moonquake

@@ -36,9 +36,4 @@ class Reporter {
   const TimePoint started_ = env_.now();
 };
 
-/// What an errno means.
-std::string errorText(int error);
-/// What it means when a Stream gives it.
-std::string streamErrorText(int error);
-
 }  // namespace moonquake

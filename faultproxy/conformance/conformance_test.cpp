@@ -35,8 +35,8 @@ TEST(Conformance, SoftwareDevice) {
     const auto b = network->addHost({.gids = {softGid(1, 0)}, .seed = 2});
     const Devices devices{*a, "soft0", *b, "soft0", [&](Duration time) { env->runFor(time); }};
     EXPECT_EQ(outcomeOn(devices, test), test.outcome) << test.name;
-    EXPECT_EQ(a->counts(), SoftRdmaCounts{}) << test.name;
-    EXPECT_EQ(b->counts(), SoftRdmaCounts{}) << test.name;
+    EXPECT_EQ(a->counts(), VerbsCounts{}) << test.name;
+    EXPECT_EQ(b->counts(), VerbsCounts{}) << test.name;
   }
 }
 

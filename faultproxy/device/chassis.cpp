@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "faultproxy/network/split_mix.h"
+
 namespace moonquake::soft {
 
 Chassis::Guard::~Guard() {
@@ -26,12 +28,6 @@ Chassis::Chassis(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire, SoftR
       executor_(env_->makeExecutor("soft-rdma")),
       random_state_(options_.seed) {}
 
-std::uint64_t Chassis::random() {
-  // SplitMix64.
-  std::uint64_t bits = random_state_ += 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
-}
+std::uint64_t Chassis::random() { return splitMix(random_state_); }
 
 }  // namespace moonquake::soft

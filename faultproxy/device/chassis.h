@@ -1,6 +1,7 @@
 // What the NICs of one host share: the lock, the clock, the wire and the report of misuse.
 #pragma once
 
+#include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_rdma.h>
 
 #include <cstdint>

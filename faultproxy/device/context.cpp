@@ -1,6 +1,7 @@
 #include "faultproxy/device/context.h"
 
 #include "faultproxy/device/nic.h"
+#include "faultproxy/verbs/subject.h"
 
 namespace moonquake::soft {
 namespace {
@@ -9,18 +10,9 @@ namespace {
 constexpr std::size_t kMaxUnreadEvents = kMaxQps;
 
 const void* objectOf(const ibv_async_event& event) {
-  switch (event.event_type) {
-    case IBV_EVENT_CQ_ERR:
-      return event.element.cq;
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_COMM_EST:
-    case IBV_EVENT_QP_LAST_WQE_REACHED:
-      return event.element.qp;
-    default:
-      return nullptr;
-  }
+  const faultproxy::Subject subject = faultproxy::subjectOf(event);
+  if (subject == faultproxy::Subject::kCq) return event.element.cq;
+  return subject == faultproxy::Subject::kQp ? event.element.qp : nullptr;
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ void Host::receive(const SoftPacket& packet) {
   }
 }
 
-SoftRdmaCounts Host::counts() {
+VerbsCounts Host::counts() {
   const Chassis::Guard guard(chassis_);
   return {contexts_.size(), pds_.size(), mrs_.size(), cqs_.size(), qps_.size()};
 }

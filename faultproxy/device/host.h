@@ -1,6 +1,7 @@
 // The front of the device: turns the program's handles into objects, under the lock.
 #pragma once
 
+#include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_rdma.h>
 
 #include <memory>
@@ -27,7 +28,7 @@ class Host final : public SoftRdma, public SharedReceives {
 
   // The hardware's side, in host.cpp.
   void receive(const SoftPacket& packet) override;
-  SoftRdmaCounts counts() override;
+  VerbsCounts counts() override;
   void memoryFreed(const void* addr, std::size_t length) override;
   void setPortUp(std::size_t nic, bool up, bool silent) override;
   void changeGid(std::size_t nic, const SoftGid& gid) override;

@@ -89,7 +89,7 @@ TEST(Misuse, EachKindIsReportedOnceAndDoesNoHarm) {
     }
     ASSERT_EQ(bench.misuses.size(), 1);
     EXPECT_NE(bench.misuses[0].find(report), std::string::npos) << bench.misuses[0];
-    EXPECT_EQ(bench.a->counts(), SoftRdmaCounts{});
+    EXPECT_EQ(bench.a->counts(), VerbsCounts{});
   }
 }
 
@@ -144,14 +144,14 @@ TEST(Host, CountsItsObjectsAndGivesASuccessorTheSameNumbers) {
   Bench bench;
   const auto numbers = [&](const char* device) {
     const End end(*bench.a, device, {});
-    EXPECT_EQ(bench.a->counts(), (SoftRdmaCounts{1, 1, 1, 2, 1}));
+    EXPECT_EQ(bench.a->counts(), (VerbsCounts{1, 1, 1, 2, 1}));
     EXPECT_NE(end.mr->lkey, end.mr->rkey);
     return std::pair(end.qp->qp_num, end.mr->rkey);
   };
   const auto first = numbers("soft0");
   EXPECT_EQ(numbers("soft0"), first);
   EXPECT_NE(numbers("soft1"), first);
-  EXPECT_EQ(bench.a->counts(), SoftRdmaCounts{});
+  EXPECT_EQ(bench.a->counts(), VerbsCounts{});
 }
 
 TEST(Host, AStaleKeyReachesTheRegionThatInheritedIt) {
@@ -287,7 +287,7 @@ TEST(Faults, AFailedDeviceFlushesItsWorkAndMustBeOpenedAgain) {
     EXPECT_EQ(rig.a.tryMove(IBV_QPS_RESET), EIO);
     EXPECT_EQ(bench.a->allocPd(rig.a.context), nullptr);
   }
-  EXPECT_EQ(bench.a->counts(), SoftRdmaCounts{});
+  EXPECT_EQ(bench.a->counts(), VerbsCounts{});
   Rig rig(bench.devices());
   EXPECT_EQ(rig.run(rig.writes(1)), "sent[1:OK] moved=64 RTS/RTS");
 }
@@ -361,7 +361,7 @@ TEST(Switch, CarriesTrafficOfSeveralThreadsWhilePortsFlapAndPacketsAreLost) {
   }
   network->setFilter(nullptr);
   EXPECT_GT(packets, 2 * 30);
-  EXPECT_EQ(a->counts(), SoftRdmaCounts{});
+  EXPECT_EQ(a->counts(), VerbsCounts{});
 }
 
 TEST(Switch, HostsThatOutliveItAreCutOff) {

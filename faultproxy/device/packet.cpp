@@ -1,4 +1,4 @@
-#include <moonquake/soft_wire.h>
+#include <moonquake/internal/soft_wire.h>
 #include <pthread.h>
 
 #include <algorithm>

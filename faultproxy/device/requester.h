@@ -1,7 +1,7 @@
 // The half of a QP that carries out its send queue, and goes back to resend what was lost.
 #pragma once
 
-#include <moonquake/soft_wire.h>
+#include <moonquake/internal/soft_wire.h>
 
 #include <cstddef>
 #include <cstdint>

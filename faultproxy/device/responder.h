@@ -2,7 +2,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
-#include <moonquake/soft_wire.h>
+#include <moonquake/internal/soft_wire.h>
 
 #include <cstdint>
 #include <deque>

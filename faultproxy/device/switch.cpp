@@ -1,3 +1,4 @@
+#include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_rdma.h>
 
 #include <mutex>

@@ -1,6 +1,7 @@
 // For tests: two hosts in virtual time, joined by a wire that the test can meddle with.
 #pragma once
 
+#include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_rdma.h>
 
 #include <functional>

@@ -2,6 +2,7 @@
 // keep. It has no clock, socket or lock of its own.
 #pragma once
 
+#include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_fabric.h>
 
 #include <cstdint>

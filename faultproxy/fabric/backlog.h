@@ -1,6 +1,6 @@
 #pragma once
 
-#include <moonquake/soft_wire.h>
+#include <moonquake/internal/soft_wire.h>
 
 #include <cstddef>
 #include <deque>

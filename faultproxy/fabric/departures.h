@@ -4,7 +4,7 @@
 // thread opens and closes sockets, so they are all in its network namespace.
 #pragma once
 
-#include <moonquake/soft_wire.h>
+#include <moonquake/internal/soft_wire.h>
 #include <poll.h>
 
 #include <map>

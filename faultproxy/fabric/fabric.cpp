@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_fabric.h>
 #include <poll.h>
 #include <pthread.h>

@@ -1,6 +1,7 @@
 // The faults in virtual time, and then the fabric between real processes. That it carries every
 // verb faithfully is in faultproxy/conformance.
 #include <gtest/gtest.h>
+#include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_fabric.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>

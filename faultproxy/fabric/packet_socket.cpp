@@ -1,7 +1,7 @@
 #include "faultproxy/fabric/packet_socket.h"
 
+#include <fmt/format.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +12,7 @@
 #include <type_traits>
 
 #include "faultproxy/device/protocol.h"
+#include "faultproxy/fabric/socket_name.h"
 
 namespace moonquake::soft {
 namespace {
@@ -33,35 +34,15 @@ struct Header {
 };
 static_assert(std::has_unique_object_representations_v<Header>, "padding would leak the stack");
 
-class Name {
- public:
-  Name(std::string_view fabric, const SoftGid& gid) {
-    std::string text = std::string(kPrefix) + std::to_string(geteuid()) + "/";
-    text.append(fabric).append("/");
-    for (const std::uint8_t byte : nicOf(gid)) {
-      text += "0123456789abcdef"[byte >> 4];
-      text += "0123456789abcdef"[byte & 15];
-    }
-    size_ += text.copy(address_.sun_path + 1, sizeof address_.sun_path - 1);
-  }
-
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address_); }
-  socklen_t size() const { return size_; }
-
- private:
-  sockaddr_un address_{.sun_family = AF_UNIX};
-  socklen_t size_ = offsetof(sockaddr_un, sun_path) + 1;
-};
+SocketName nameOf(std::string_view fabric, const SoftGid& gid) {
+  return SocketName(
+      fmt::format("{}{}/{}/{:02x}", kPrefix, geteuid(), fabric, fmt::join(nicOf(gid), "")));
+}
 
 OwnedFd openSocket() { return OwnedFd(socket(AF_UNIX, SOCK_SEQPACKET | kSocketFlags, 0)); }
 
 OwnedFd ifOurs(OwnedFd socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (!socket || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
-    return OwnedFd();
-  }
-  if (peer.uid == geteuid()) return socket;
+  if (!socket || sameUser(socket.get())) return socket;
   errno = EACCES;
   return OwnedFd();
 }
@@ -75,17 +56,17 @@ bool plausible(const Header& header, std::size_t payload_bytes) {
 }  // namespace
 
 OwnedFd listenAs(std::string_view fabric, const SoftGid& gid) {
-  const Name name(fabric, gid);
+  const SocketName name = nameOf(fabric, gid);
   OwnedFd socket = openSocket();
-  const bool listens = socket && bind(socket.get(), name.get(), name.size()) == 0 &&
+  const bool listens = socket && bind(socket.get(), name.get(), name.size) == 0 &&
                        listen(socket.get(), SOMAXCONN) == 0;
   return listens ? std::move(socket) : OwnedFd();
 }
 
 OwnedFd connectTo(std::string_view fabric, const SoftGid& gid) {
-  const Name name(fabric, gid);
+  const SocketName name = nameOf(fabric, gid);
   OwnedFd socket = openSocket();
-  if (!socket || connect(socket.get(), name.get(), name.size()) != 0) return OwnedFd();
+  if (!socket || connect(socket.get(), name.get(), name.size) != 0) return OwnedFd();
   setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &kSendBufferBytes, sizeof kSendBufferBytes);
   return ifOurs(std::move(socket));
 }

@@ -5,7 +5,7 @@
 // the other is the same user.
 #pragma once
 
-#include <moonquake/soft_wire.h>
+#include <moonquake/internal/soft_wire.h>
 
 #include <string_view>
 

@@ -1,6 +1,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <moonquake/soft_cuda.h>
+#include <moonquake/internal/soft_cuda.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

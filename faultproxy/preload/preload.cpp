@@ -52,8 +52,8 @@ void startGuest() {
     guest->nics.emplace(guest->line);
     if (guest->line.setup().has_faults) guest->levers.emplace(guest->line, *guest->nics);
     guest->line.ask(Ready{{program_invocation_short_name}});
+    latest = guest;  // Other threads can use it as soon as the stand-in exists.
     guest->stand_in.emplace(optionsFor(*guest));
-    latest = guest;
   } catch (const std::exception& error) {
     // To go on would be to run on the machine's real devices, with no faults.
     guest->line.remark(fmt::format("cannot make the software device: {}", error.what()));

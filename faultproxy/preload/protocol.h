@@ -8,7 +8,6 @@
 #include <moonquake/fault_verbs.h>
 #include <moonquake/soft_fabric.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
@@ -22,6 +21,7 @@
 #include <type_traits>
 #include <variant>
 
+#include "faultproxy/fabric/socket_name.h"
 #include "faultproxy/standin/stand_in.h"
 
 namespace moonquake::preload {
@@ -156,25 +156,8 @@ using Order = std::variant<Interest, GoOn, AddLinkFault, RemoveLinkFault, TearDo
 
 inline constexpr std::size_t kNetworkByte = 12;
 
-/// A name in the abstract namespace, which needs no file. Anybody may connect to it or take it, so
-/// each end asks `sameUser`.
-struct SocketName {
-  explicit SocketName(std::string_view name)
-      : size(offsetof(sockaddr_un, sun_path) + 1 +
-             name.copy(address.sun_path + 1, sizeof address.sun_path - 1)) {}
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
-
-  sockaddr_un address{.sun_family = AF_UNIX};
-  socklen_t size;
-};
-
-/// The process at the other end, if it is this user's.
-inline std::optional<pid_t> sameUser(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool known = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
-  return known && peer.uid == geteuid() ? std::optional(peer.pid) : std::nullopt;
-}
+using soft::sameUser;
+using soft::SocketName;
 
 // Both block, and are false once the other end has gone.
 

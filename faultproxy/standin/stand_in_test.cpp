@@ -64,7 +64,7 @@ TEST(StandInConformance, EachCaseIsAsOnTheDeviceItself) {
     const Devices devices{*verbs, "soft0", *verbs, "soft1",
                           [&](Duration time) { machine.env->runFor(time); }};
     EXPECT_EQ(outcomeOn(devices, test), test.outcome) << test.name;
-    EXPECT_EQ(machine.device->counts(), SoftRdmaCounts{}) << test.name;
+    EXPECT_EQ(machine.device->counts(), VerbsCounts{}) << test.name;
   }
 }
 
@@ -406,7 +406,7 @@ TEST_F(StandInTest, ReportsMisuseAndCleansUpAtClose) {
   EXPECT_EQ(ibv_destroy_cq(cq), EBUSY);
   EXPECT_EQ(ibv_destroy_comp_channel(channel), EBUSY);
   EXPECT_EQ(ibv_close_device(context), 0);
-  EXPECT_EQ(device->counts(), SoftRdmaCounts{});
+  EXPECT_EQ(device->counts(), VerbsCounts{});
   EXPECT_EQ(ibv_dereg_mr(mr), EINVAL);
   EXPECT_THAT(misuses, ElementsAre("ibv_destroy_qp was given an object that is destroyed",
                                    HasSubstr("a QP still uses"), HasSubstr("a CQ still uses"),

@@ -4,19 +4,13 @@
 #include <chrono>
 #include <utility>
 
+#include "faultproxy/network/split_mix.h"
+
 namespace moonquake::faultproxy {
 namespace {
 
-/// SplitMix64. The standard's distributions differ between libraries, and a seed must not.
-std::uint64_t next(std::uint64_t& stream) {
-  std::uint64_t bits = stream += 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
-}
-
 bool happens(double chance, std::uint64_t& stream) {
-  return static_cast<double>(next(stream) >> 11) * 0x1p-53 < chance;
+  return static_cast<double>(splitMix(stream) >> 11) * 0x1p-53 < chance;
 }
 
 }  // namespace
@@ -27,8 +21,8 @@ void FaultChooser::resetPolicy(const FaultPolicy& policy) {
   may_corrupt_ = faults_ || policy_.status_corrupt_rate > 0;
   submits_ = 0;
   std::uint64_t seeder = policy.seed;
-  submit_stream_ = next(seeder);
-  status_stream_ = next(seeder);
+  submit_stream_ = splitMix(seeder);
+  status_stream_ = splitMix(seeder);
 }
 
 void FaultChooser::setFaults(std::shared_ptr<TransportFaults> faults) {

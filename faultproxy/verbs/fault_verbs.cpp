@@ -10,6 +10,7 @@
 #include "faultproxy/verbs/shadow_cq.h"
 #include "faultproxy/verbs/shadow_qp.h"
 #include "faultproxy/verbs/shadows.h"
+#include "faultproxy/verbs/subject.h"
 
 namespace moonquake {
 namespace {
@@ -27,13 +28,6 @@ int nicOf(const NicOf<Handle>& nics, const Handle* handle) {
   return entry == nics.end() ? -1 : entry->second;
 }
 
-bool namesQp(ibv_event_type type) {
-  return type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
-         type == IBV_EVENT_QP_ACCESS_ERR || type == IBV_EVENT_COMM_EST ||
-         type == IBV_EVENT_SQ_DRAINED || type == IBV_EVENT_PATH_MIG ||
-         type == IBV_EVENT_PATH_MIG_ERR || type == IBV_EVENT_QP_LAST_WQE_REACHED;
-}
-
 }  // namespace
 
 struct FaultVerbs::Parts {
@@ -49,6 +43,17 @@ struct FaultVerbs::Parts {
     const int error = errorFor(call, nic);
     if (error) errno = error;
     return error != 0;
+  }
+
+  ibv_mr* registerWith(const ibv_pd* pd, const std::function<ibv_mr*()>& call) {
+    std::unique_lock lock(mutex);
+    if (refuses(VerbsCall::kRegMr, nicOf(pds, pd))) return nullptr;
+    lock.unlock();  // Pinning pages can take seconds, and must not stall the traffic.
+    ibv_mr* mr = call();
+    if (!mr) return nullptr;
+    lock.lock();
+    lkeys[mr] = mr->lkey;
+    return mr;
   }
 
   std::mutex mutex;
@@ -139,21 +144,13 @@ int FaultVerbs::deallocPd(ibv_pd* pd) {
 }
 
 ibv_mr* FaultVerbs::regMr(ibv_pd* pd, void* addr, std::size_t length, int access) {
-  std::unique_lock lock(parts_->mutex);
-  if (parts_->refuses(VerbsCall::kRegMr, nicOf(parts_->pds, pd))) return nullptr;
-  lock.unlock();  // Pinning pages can take seconds, and must not stall the traffic.
-  ibv_mr* mr = inner().regMr(pd, addr, length, access);
-  if (!mr) return nullptr;
-  lock.lock();
-  parts_->lkeys[mr] = mr->lkey;
-  return mr;
+  return parts_->registerWith(pd, [&] { return inner().regMr(pd, addr, length, access); });
 }
 
 ibv_mr* FaultVerbs::regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t length,
                                 std::uint64_t iova, int fd, int access) {
-  if (const Lock lock(parts_->mutex); parts_->refuses(VerbsCall::kRegMr, nicOf(parts_->pds, pd)))
-    return nullptr;
-  return inner().regDmabufMr(pd, offset, length, iova, fd, access);
+  return parts_->registerWith(
+      pd, [&] { return inner().regDmabufMr(pd, offset, length, iova, fd, access); });
 }
 
 int FaultVerbs::deregMr(ibv_mr* mr) {
@@ -249,7 +246,7 @@ int FaultVerbs::getAsyncEvent(ibv_context* context, ibv_async_event* event) {
   if (const int error = parts_->errorFor(VerbsCall::kGetAsyncEvent, context)) return error;
   const Lock lock(parts_->mutex);
   if (const int error = inner().getAsyncEvent(context, event)) return error;
-  if (namesQp(event->event_type)) {
+  if (faultproxy::subjectOf(*event) == faultproxy::Subject::kQp) {
     const ibv_qp* device_qp = std::exchange(event->element.qp, nullptr);
     for (const auto& qp : parts_->qps) {
       if (qp->shadows(device_qp)) event->element.qp = qp->handle();

@@ -1,5 +1,6 @@
 // FaultVerbs over the software device, which also reports any misuse that the decorator commits.
 #include <moonquake/fault_verbs.h>
+#include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_rdma.h>
 
 #include <array>
@@ -138,7 +139,7 @@ class VerbsFaulting : public testing::Test {
     network->setFilter(nullptr);
     ports[0].reset();
     EXPECT_EQ(verbs.counts(), VerbsCounts{});
-    EXPECT_EQ(device->counts(), SoftRdmaCounts{});
+    EXPECT_EQ(device->counts(), VerbsCounts{});
   }
 
   std::shared_ptr<SoftRdma> addHost(std::vector<SoftGid> gids) {
@@ -268,7 +269,7 @@ TEST_F(VerbsFaulting, EachCallFailsByNameWithItsErrnoAndDoesNothing) {
       {"get_async_event", [&] { return verbs.getAsyncEvent(port.context, &event); }},
   };
 
-  const SoftRdmaCounts before = device->counts();
+  const VerbsCounts before = device->counts();
   ASSERT_EQ(verbsCalls().size(), calls.size());
   for (const VerbsCall call : verbsCalls()) {
     SCOPED_TRACE(toString(call));

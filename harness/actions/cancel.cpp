@@ -15,7 +15,8 @@ Action cancelAction() {
   return {.spec = {.name = "cancel",
                    .help = "The node cancels the batches that it has in flight.",
                    .kind = ActionKind::kSingleAct,
-                   .scope = {.peer = true}},
+                   .scope = {.peer = true},
+                   .traits = {.waits_for_work = true}},
           .act = cancel};
 }
 

@@ -15,7 +15,8 @@ Action cqOverrunAction() {
                    .help = "The NIC's completion queues overrun, and take their QPs with them.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.nic = true},
-                   .check = checkHasNics},
+                   .check = checkHasNics,
+                   .traits = {.breaks_device = true}},
           .harm = silencesRdma,
           .act = overrun};
 }

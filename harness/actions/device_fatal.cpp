@@ -17,7 +17,8 @@ Action deviceFatalAction() {
                            "when this ends.",
                    .kind = ActionKind::kCondition,
                    .scope = {.nic = true},
-                   .check = checkHasNics},
+                   .check = checkHasNics,
+                   .traits = {.breaks_device = true}},
           .harm = silencesRdma,
           .impose = failDevices};
 }

@@ -18,7 +18,8 @@ Action freeBatchAction() {
            .help =
                "The node frees the batches that it has in flight, and unregisters their buffers.",
            .kind = ActionKind::kSingleAct,
-           .scope = {.peer = true}},
+           .scope = {.peer = true},
+           .traits = {.waits_for_work = true}},
       .act = freeBatches};
 }
 

@@ -20,7 +20,8 @@ Action gidChangeAction() {
                    .keys = {{.name = "same_address",
                              .type = ValueType::kFlag,
                              .help = "Only the index changes."}},
-                   .check = checkHasNics},
+                   .check = checkHasNics,
+                   .traits = {.breaks_device = true}},
           .harm = silencesRdma,
           .act = changeGids};
 }

@@ -1,7 +1,7 @@
 // One node's software RDMA device, as faults break it. It lasts through the node's restarts.
 #pragma once
 
-#include <moonquake/soft_wire.h>
+#include <moonquake/internal/soft_wire.h>
 
 #include <cstddef>
 #include <cstdint>

@@ -4,10 +4,6 @@
 namespace moonquake::harness {
 namespace {
 
-bool holdsCompletions(const Fault& fault) {
-  return fault.values.has("only") && fault.values.word("only") == "completions";
-}
-
 struct HoldCompletions : VerbsHook {
   using VerbsHook::VerbsHook;
 

@@ -16,7 +16,8 @@ void killNodes(Strike& strike) {
 Action killAction() {
   return {.spec = {.name = "kill",
                    .help = "The node dies as by SIGKILL, and starts again when this ends.",
-                   .kind = ActionKind::kCondition},
+                   .kind = ActionKind::kCondition,
+                   .traits = {.replaces_memory = true}},
           .impose = killNodes};
 }
 

@@ -22,4 +22,8 @@ sim::Rule placeRule(const Strike& strike, sim::Rule rule);
 /// Places the rule, and keeps it in force until the strike is undone.
 void imposeRule(Strike& strike, sim::Rule rule);
 
+inline bool holdsCompletions(const Fault& fault) {
+  return fault.values.has("only") && fault.values.word("only") == "completions";
+}
+
 }  // namespace moonquake::harness

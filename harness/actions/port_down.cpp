@@ -20,7 +20,8 @@ Action portDownAction() {
                    .keys = {{.name = "silent",
                              .type = ValueType::kFlag,
                              .help = "No event says that it went down, or that it came back."}},
-                   .check = checkHasNics},
+                   .check = checkHasNics,
+                   .traits = {.breaks_device = true}},
           .harm = silencesRdma,
           .impose = takePortsDown};
 }

@@ -17,7 +17,8 @@ Action reregisterAction() {
           {.name = "reregister",
            .help =
                "The node unregisters its buffers, and registers new ones at the same addresses.",
-           .kind = ActionKind::kSingleAct},
+           .kind = ActionKind::kSingleAct,
+           .traits = {.replaces_memory = true}},
       .act = reregister};
 }
 

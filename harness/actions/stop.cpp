@@ -17,7 +17,8 @@ Action stopAction() {
   return {
       .spec = {.name = "stop",
                .help = "The node shuts down with work in flight, and starts again when this ends.",
-               .kind = ActionKind::kCondition},
+               .kind = ActionKind::kCondition,
+               .traits = {.replaces_memory = true}},
       .impose = stopNodes};
 }
 

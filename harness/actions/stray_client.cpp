@@ -26,7 +26,8 @@ Action strayClientAction() {
                .help =
                    "A stranger connects to each of the node's ports, sends a fragment and leaves.",
                .kind = ActionKind::kSingleAct,
-               .keys = {onlyStreamsKey()}},
+               .keys = {onlyStreamsKey()},
+               .traits = {.brings_strangers = true}},
       .act = visit};
 }
 

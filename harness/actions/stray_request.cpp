@@ -16,7 +16,8 @@ Action strayRequestAction() {
                    .help = "The node's next task in each flow is aimed just past its target's "
                            "buffer, and must fail.",
                    .kind = ActionKind::kSingleAct,
-                   .scope = {.peer = true}},
+                   .scope = {.peer = true},
+                   .traits = {.waits_for_work = true}},
           .act = misaim};
 }
 

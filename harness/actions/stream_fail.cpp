@@ -40,7 +40,8 @@ Action streamFailAction() {
                              .help = "Which call. The control port's `listen` is spared.",
                              .words = {"listen", "connect", "read", "write"},
                              .required = true},
-                            onlyStreamsKey()}},
+                            onlyStreamsKey()},
+                   .traits = {.sim_only = true}},
           .harm = refusesStreams,
           .impose = failStreamCalls};
 }

@@ -16,7 +16,8 @@ void withhold(Strike& strike) {
 Action unregisterAction() {
   return {.spec = {.name = "unregister",
                    .help = "The node unregisters its buffers, and registers none until this ends.",
-                   .kind = ActionKind::kCondition},
+                   .kind = ActionKind::kCondition,
+                   .traits = {.replaces_memory = true}},
           .impose = withhold};
 }
 

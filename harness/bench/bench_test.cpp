@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <moonquake/fault_proxy_transport.h>
-#include <moonquake/soft_cuda.h>
+#include <moonquake/internal/soft_cuda.h>
 
 #include <atomic>
 #include <cstring>

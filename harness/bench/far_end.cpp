@@ -9,6 +9,7 @@
 
 #include "harness/bench/error.h"
 #include "harness/bench/protocol.h"
+#include "harness/process/system.h"
 
 namespace moonquake::bench {
 namespace {
@@ -94,8 +95,7 @@ class FileEnd final : public FarEnd {
 };
 
 harness::Descriptor makeNamelessFile() {
-  const char* chosen = std::getenv("TMPDIR");
-  const std::string folder = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+  const std::string folder = harness::temporaryFolder();
   std::string path = folder + "/moonquake-bench-XXXXXX";
   harness::Descriptor file(mkostemp(path.data(), O_CLOEXEC), "a file in " + folder);
   unlink(path.c_str());

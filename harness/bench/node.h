@@ -1,8 +1,8 @@
 // One end's engine, and memory that is registered with it.
 #pragma once
 
-#include <moonquake/cuda.h>
 #include <moonquake/engine.h>
+#include <moonquake/internal/cuda.h>
 
 #include <memory>
 #include <string>

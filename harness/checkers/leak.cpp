@@ -159,14 +159,14 @@ class LeakChecker : public Checker {
     for (const Spell& spell : history().spells()) {
       const bool holds_up =
           spell.harm.kind == Harm::Kind::kSilence || spell.harm.kind == Harm::Kind::kFreeze;
-      if (holds_up && (spell.harm.control || spell.harm.tcp) &&
+      if (holds_up && spell.node == node && (spell.harm.control || spell.harm.tcp) &&
           spell.overlaps(now - kTimeToLetGo, now)) {
         since = std::min(since, spell.begin);
       }
     }
     return kPorts * std::ranges::count_if(history().spells(), [&](const Spell& spell) {
              return spell.node == node && spell.begin >= since &&
-                    spell.fault->action->name == "stray_client";
+                    spell.fault->action->traits.brings_strangers;
            });
   }
 

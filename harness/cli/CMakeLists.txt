@@ -8,9 +8,6 @@ add_custom_target(moonquake_build_info
   COMMENT "Looking up the commit"
   VERBATIM)
 
-# Many runs, each in a child process.
-moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness moonquake_process moonquake_merge)
-
 moonquake_library(moonquake_generate DIRS generate PRIVATE moonquake_harness nlohmann_json::nlohmann_json)
 
 moonquake_glob(command_sources "*.cpp" .)
@@ -44,7 +41,7 @@ if(MOONQUAKE_BUILD_PROMETHEUS)
   add_subdirectory(metrics)
 endif()
 
-moonquake_tests(cli_tests DIRS . campaign LINK moonquake_campaign)
+moonquake_tests(cli_tests DIRS . LINK moonquake_campaign)
 if(TARGET cli_tests)
   add_dependencies(cli_tests moonquake)
   set_property(SOURCE command_test.cpp PROPERTY COMPILE_DEFINITIONS

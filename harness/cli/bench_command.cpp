@@ -8,12 +8,13 @@
 #include "harness/bench/error.h"
 #include "harness/bench/runner.h"
 #include "harness/bench/target.h"
+#include "harness/campaign/console.h"
 #include "harness/cli/build_info.h"
-#include "harness/cli/campaign/console.h"
 #include "harness/cli/command.h"
 #include "harness/cli/run_options.h"
-#include "reports/merge/replace.h"
+#include "harness/process/system.h"
 #include "reports/results/file.h"
+#include "reports/results/replace.h"
 
 namespace moonquake::cli {
 namespace {
@@ -67,13 +68,7 @@ int serveBenchmarks(const Arguments& arguments) {
       throw UsageError(name + " does not go with --serve: the end with --peer chooses the cases");
     }
   }
-  // Blocked before the engine's threads start, so that only the wait below takes them.
-  sigset_t stop;
-  sigemptyset(&stop);
-  sigaddset(&stop, SIGINT);
-  sigaddset(&stop, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
-
+  const sigset_t stop = harness::blockStopSignals();
   bench::Node node({readBenchConfig(arguments)});
   print(stdout, fmt::format("serving {}\n", node.engine().getSegmentName()));
   bench::serve(node, [&stop](Duration time) {

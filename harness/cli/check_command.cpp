@@ -1,18 +1,19 @@
 #include <fmt/core.h>
 
-#include "harness/cli/campaign/console.h"
+#include "harness/campaign/console.h"
 #include "harness/cli/command.h"
 #include "harness/cli/inputs.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 namespace {
 
 int check(const Arguments& arguments) {
   for (const harness::Scenario& scenario : loadScenarios(arguments)) {
-    print(stdout,
-          fmt::format("ok  {}: {}, {}, {}\n", scenario.file, countOf(scenario.nodes.size(), "node"),
-                      countOf(scenario.flows.size(), "flow"),
-                      countOf(scenario.faults.size(), "fault")));
+    print(stdout, fmt::format("ok  {}: {}, {}, {}\n", scenario.file,
+                              reports::counted(scenario.nodes.size(), "node"),
+                              reports::counted(scenario.flows.size(), "flow"),
+                              reports::counted(scenario.faults.size(), "fault")));
   }
   return kExitPassed;
 }

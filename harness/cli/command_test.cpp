@@ -10,8 +10,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "harness/cli/campaign/replay.h"
+#include "harness/campaign/replay.h"
 #include "reports/results/file.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 namespace {
@@ -20,9 +21,9 @@ using reports::Results;
 using reports::Verdict;
 using Result = reports::Run;
 
-const std::string kCommand = shellWord(MOONQUAKE_COMMAND);
+const std::string kCommand = reports::shellWord(MOONQUAKE_COMMAND);
 // Less the stress scenarios, which take minutes under a sanitizer.
-const std::string kShipped = shellWord(MOONQUAKE_ROOT "/scenarios") + "/[!s]*";
+const std::string kShipped = reports::shellWord(MOONQUAKE_ROOT "/scenarios") + "/[!s]*";
 const std::string kSmall = "duration: 50ms\nnodes: {a: , b: }\nworkload: [{from: a, to: b}]\n";
 /// Busy for far longer than any test.
 const std::string kEndless =
@@ -49,8 +50,8 @@ class CommandLine : public testing::Test {
   /// Returns the exit status, and keeps what was printed in `screen`.
   int shell(const std::string& script) {
     write("script", script);
-    const int status =
-        std::system(fmt::format("cd {} && bash script >screen 2>&1", shellWord(folder_)).c_str());
+    const int status = std::system(
+        fmt::format("cd {} && bash script >screen 2>&1", reports::shellWord(folder_)).c_str());
     screen = read("screen");
     return WEXITSTATUS(status);
   }
@@ -444,7 +445,7 @@ TEST_F(CommandLine, LaunchesNodesThroughSsh) {
   write("a.yaml", kEventful);
   EXPECT_EQ(
       shell(
-          shellWord(MOONQUAKE_ROOT "/ci/with-sshd") + " " + kCommand +
+          reports::shellWord(MOONQUAKE_ROOT "/ci/with-sshd") + " " + kCommand +
           R"( run a.yaml --mode live --launcher 'ssh -F "$SSH_CONFIG" loopback env MOONQUAKE_ADDRESS=127.0.0.1')"),
       0)
       << screen;
@@ -476,7 +477,8 @@ class Determinism : public CommandLine {
     ASSERT_EQ(ours.size(), theirs.size());
     for (std::size_t i = 0; i < ours.size(); ++i) {
       const Result& run = ours[i];
-      const std::string arguments = fmt::format("{} --seed {}", shellWord(run.file), run.seed);
+      const std::string arguments =
+          fmt::format("{} --seed {}", reports::shellWord(run.file), run.seed);
       ASSERT_EQ(run.file + std::to_string(run.seed),
                 theirs[i].file + std::to_string(theirs[i].seed));
       ASSERT_FALSE(run.trace_hash.empty() && run.verdict != Verdict::kSkipped) << arguments;
@@ -520,7 +522,7 @@ TEST_F(Determinism, TwoBuildsAgree) {
   if (other == nullptr || *other == '\0') {
     GTEST_SKIP() << "set MOONQUAKE_OTHER_BUILD to the absolute path of another build's moonquake";
   }
-  compare(kCommand + " run --jobs 2", shellWord(other) + " run --jobs 1");
+  compare(kCommand + " run --jobs 2", reports::shellWord(other) + " run --jobs 1");
 }
 
 TEST_F(Determinism, AMismatchNamesTheFirstEventThatDiffers) {

@@ -1,13 +1,13 @@
 #include "harness/cli/debug_sinks.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <stdexcept>
 
-#include "harness/cli/campaign/console.h"
+#include "harness/campaign/console.h"
 
 namespace moonquake::cli {
 namespace {
@@ -30,7 +30,6 @@ DebugSinks::DebugSinks(std::optional<LogLevel> log, const std::optional<std::str
 harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) const {
   harness::RunOptions options;
   options.on_event = on_event;
-  options.routine_events = false;
   if (log_) {
     options.log_level = log_;
     options.on_log = [this](std::string_view line) { terminal_.write(printable(line) + "\n"); };
@@ -47,8 +46,14 @@ harness::LineSink DebugSinks::traceSink() const {
   return [this, broken = false](std::string_view line) mutable {
     if (broken || trace_->write(std::string(line) + "\n")) return;
     broken = true;
-    terminal_.write(fmt::format("moonquake: the trace is cut short: {}\n", std::strerror(errno)));
+    trace_error_.write(std::strerror(errno));
   };
+}
+
+void DebugSinks::checkTrace() const {
+  if (const std::string error = trace_error_.written(); !error.empty()) {
+    throw std::runtime_error("the trace is cut short: " + error);
+  }
 }
 
 }  // namespace moonquake::cli

@@ -16,6 +16,8 @@ class DebugSinks {
 
   /// The timeline also goes to `on_event`, if that is set. The result refers to this object.
   harness::RunOptions runOptions(const harness::LineSink& on_event) const;
+  /// Throws if a run, in this process or a child, could not write all of its trace.
+  void checkTrace() const;
 
  private:
   harness::LineSink traceSink() const;
@@ -23,6 +25,7 @@ class DebugSinks {
   std::optional<LogLevel> log_;
   harness::Descriptor terminal_;  ///< The command's standard error; a child's own is captured.
   std::optional<harness::Descriptor> trace_;
+  harness::Descriptor trace_error_ = harness::Descriptor::memory(256);
 };
 
 }  // namespace moonquake::cli

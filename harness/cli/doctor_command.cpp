@@ -1,19 +1,19 @@
 // What this machine can run. Each finding comes from trying the thing, not from a version number.
 #include <fmt/core.h>
-#include <moonquake/cuda.h>
+#include <moonquake/internal/cuda.h>
 #include <moonquake/soft_fabric.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
-#include <sstream>
 #include <system_error>
 
-#include "harness/cli/campaign/console.h"
+#include "harness/campaign/console.h"
 #include "harness/cli/command.h"
 #include "harness/live/live.h"
 #include "harness/netns/network.h"
+#include "harness/process/system.h"
 
 namespace moonquake::cli {
 namespace {
@@ -105,11 +105,7 @@ Finding kernelFault() {
 }
 
 Finding program(const std::string& name, const std::string& use, const std::string& remedy) {
-  const char* variable = std::getenv("PATH");
-  std::istringstream path(variable == nullptr ? "" : variable);
-  for (std::string folder; std::getline(path, folder, ':');) {
-    if (access(fmt::format("{}/{}", folder, name).c_str(), X_OK) == 0) return {true, use};
-  }
+  if (harness::findOnPath(name)) return {true, use};
   return {false, fmt::format("no {} on PATH; {}", name, remedy)};
 }
 

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "harness/cli/campaign/replay.h"
+#include "harness/campaign/replay.h"
 #include "harness/cli/hunt.h"
 #include "harness/explore/draw.h"
 #include "harness/explore/reach.h"
 #include "harness/sim/random.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 namespace {
@@ -66,7 +67,8 @@ class Explorer {
       if (run != nullptr) {
         run->scenario = "explore";
         run->seed = seeds[index];
-        run->replay = fmt::format("{} explore --seed {} --runs 1", shellWord(program_), run->seed);
+        run->replay =
+            fmt::format("{} explore --seed {} --runs 1", reports::shellWord(program_), run->seed);
         hunt_.add(std::move(*run), bench_, [&] { return explore::drawScenario(seeds[index]); });
       }
       return hunt_.goesOn();

@@ -8,11 +8,12 @@
 #include <fstream>
 #include <system_error>
 
-#include "harness/cli/campaign/console.h"
-#include "harness/cli/campaign/failure.h"
-#include "harness/cli/campaign/interruption.h"
-#include "harness/cli/campaign/replay.h"
+#include "harness/campaign/console.h"
+#include "harness/campaign/failure.h"
+#include "harness/campaign/interruption.h"
+#include "harness/campaign/replay.h"
 #include "harness/explore/shrink.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 
@@ -88,7 +89,7 @@ void Hunt::handBack() {
     const explore::Shrunk shrunk = shrink(find.bench, std::move(find.scenario), std::move(find.run),
                                           [this, limit] { return elapsed() < limit; });
     say(fmt::format("{}, shrunk{} in {}:\n\n{}\nreplay: {}\n\n", find.signature,
-                    shrunk.finished ? "" : " in part", countOf(shrunk.trials, "run"),
+                    shrunk.finished ? "" : " in part", reports::counted(shrunk.trials, "run"),
                     explore::print(shrunk.scenario),
                     replayLine(program_, save(find.signature, shrunk.scenario),
                                std::stoull(shrunk.scenario.find("seed")->text), {})));
@@ -100,7 +101,7 @@ int Hunt::conclude(const std::string& epilogue, bool cut_short) {
   say(fmt::format("{} in {:.1f} s\n", tally_.text(),
                   std::chrono::duration<double>(elapsed()).count()));
   for (const auto& [signature, runs] : failures_) {
-    say(fmt::format("  {}: {}\n", signature, countOf(runs, "run")));
+    say(fmt::format("  {}: {}\n", signature, reports::counted(runs, "run")));
   }
   say(fmt::format("{}results: {}\n", epilogue, ledger_.path()));
   passOnInterruption();

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "harness/cli/campaign/ledger.h"
-#include "harness/cli/campaign/progress.h"
-#include "harness/cli/campaign/summary.h"
+#include "harness/campaign/ledger.h"
+#include "harness/campaign/progress.h"
+#include "harness/campaign/summary.h"
 #include "harness/cli/run_options.h"
 #include "harness/explore/draft.h"
 #include "harness/explore/trials.h"

@@ -8,8 +8,9 @@
 
 #include "engine/text/strings.h"
 #include "engine/text/suggest.h"
-#include "harness/cli/campaign/console.h"
+#include "harness/campaign/console.h"
 #include "harness/scenario/load.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 namespace {
@@ -106,7 +107,7 @@ std::vector<Scenario> loadScenarios(const Arguments& arguments) {
   }
   if (scenarios.size() < files.size()) {
     throw UsageError(fmt::format("errors in {} of {}", files.size() - scenarios.size(),
-                                 countOf(files.size(), "file")));
+                                 reports::counted(files.size(), "file")));
   }
   if (arguments.has("--tag")) keepTagged(arguments.all("--tag"), scenarios);
   return scenarios;

@@ -7,8 +7,8 @@
 #include <csignal>
 
 #include "engine/text/suggest.h"
+#include "harness/campaign/console.h"
 #include "harness/cli/build_info.h"
-#include "harness/cli/campaign/console.h"
 #include "harness/cli/command.h"
 
 namespace moonquake::cli {
@@ -117,6 +117,8 @@ int main(int argc, char** argv) {
     return status;
   } catch (const std::runtime_error& error) {
     moonquake::cli::print(stderr, fmt::format("moonquake: {}\n", error.what()));
-    return moonquake::cli::kExitBadInput;
+  } catch (const std::bad_alloc&) {
+    moonquake::cli::print(stderr, "moonquake: out of memory\n");
   }
+  return moonquake::cli::kExitBadInput;
 }

@@ -3,9 +3,10 @@
 
 #include <csignal>
 
-#include "harness/cli/campaign/console.h"
+#include "harness/campaign/console.h"
 #include "harness/cli/command.h"
 #include "harness/process/descriptor.h"
+#include "harness/process/system.h"
 #include "reports/metrics/exporter.h"
 #include "reports/metrics/families.h"
 #include "reports/metrics/push.h"
@@ -14,13 +15,7 @@ namespace moonquake::cli {
 namespace {
 
 void serve(const std::string& history, const std::string& address) {
-  // Blocked before the server's threads start, so that only the wait below takes them.
-  sigset_t stop;
-  sigemptyset(&stop);
-  sigaddset(&stop, SIGINT);
-  sigaddset(&stop, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
-
+  const sigset_t stop = harness::blockStopSignals();
   const reports::Exporter exporter(history, address, [](const std::string& error) {
     print(stderr, fmt::format("moonquake: {}\n", error));
   });

@@ -4,17 +4,19 @@
 #include <filesystem>
 #include <utility>
 
-#include "harness/cli/campaign/console.h"
-#include "harness/cli/campaign/summary.h"
+#include "harness/campaign/console.h"
+#include "harness/campaign/summary.h"
 #include "harness/cli/command.h"
+#include "harness/cli/exit_status.h"
 #include "harness/cli/run_options.h"
 #include "reports/history/history.h"
 #include "reports/html/html.h"
 #include "reports/junit/junit.h"
 #include "reports/merge/merge.h"
 #include "reports/merge/missing.h"
-#include "reports/merge/replace.h"
 #include "reports/results/file.h"
+#include "reports/results/replace.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 namespace {
@@ -114,8 +116,8 @@ int report(const Arguments& arguments) {
     print(stdout, "MISSING " + line + "\n");
   }
   print(stdout,
-        fmt::format("{} in {}{}{}\nreport: {}\n", tally.text(), countOf(files, "file"),
-                    trends.empty() ? "" : "; " + countOf(trends.size(), "benchmark"),
+        fmt::format("{} in {}{}{}\nreport: {}\n", tally.text(), reports::counted(files, "file"),
+                    trends.empty() ? "" : "; " + reports::counted(trends.size(), "benchmark"),
                     merged.interrupted ? "; runs are missing" : "", (out / "index.html").native()));
   const int status = only_benchmarks && tally.total() == 0 ? kExitPassed : exitStatus(tally);
   return status == kExitPassed && merged.interrupted ? kExitInconclusive : status;

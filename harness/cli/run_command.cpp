@@ -3,17 +3,18 @@
 #include <algorithm>
 #include <system_error>
 
-#include "harness/cli/campaign/console.h"
-#include "harness/cli/campaign/interruption.h"
-#include "harness/cli/campaign/ledger.h"
-#include "harness/cli/campaign/progress.h"
-#include "harness/cli/campaign/replay.h"
-#include "harness/cli/campaign/summary.h"
+#include "harness/campaign/console.h"
+#include "harness/campaign/interruption.h"
+#include "harness/campaign/ledger.h"
+#include "harness/campaign/progress.h"
+#include "harness/campaign/replay.h"
+#include "harness/campaign/summary.h"
 #include "harness/cli/command.h"
 #include "harness/cli/debug_sinks.h"
+#include "harness/cli/exit_status.h"
 #include "harness/cli/inputs.h"
 #include "harness/cli/run_options.h"
-#include "harness/live/library/probe.h"
+#include "harness/live/library_probe.h"
 #include "harness/run/run.h"
 
 namespace moonquake::cli {
@@ -113,6 +114,7 @@ class RunCommand final : public Campaign {
     summary_.finish(elapsed(), missing());
     ledger_.close(missing() > 0);
     print(stdout, fmt::format("results: {}\n", ledger_.path()));
+    sinks_.checkTrace();
     return exitStatus(summary_.tally());
   }
 

@@ -7,12 +7,14 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <filesystem>
 
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
+#include "harness/campaign/replay.h"
 #include "harness/cli/build_info.h"
-#include "harness/cli/campaign/replay.h"
 #include "harness/cli/inputs.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 namespace {
@@ -67,15 +69,12 @@ std::optional<CountRange> readSeeds(const Arguments& arguments) {
 
 Shard readShard(const Arguments& arguments) {
   const std::string shard = arguments.get("--shard").value_or("1/1");
-  const std::size_t slash = shard.find('/');
-  Shard parsed;
-  if (slash == std::string::npos || !text::parseCount(shard.substr(0, slash), parsed.index).ok() ||
-      !text::parseCount(shard.substr(slash + 1), parsed.count).ok() || parsed.index == 0 ||
-      parsed.index > parsed.count) {
+  const std::optional<Shard> parsed = reports::parseShard(shard);
+  if (!parsed) {
     throw UsageError(
         fmt::format("--shard: {} is not I/N with I from 1 to N, such as 2/4", text::quote(shard)));
   }
-  return parsed;
+  return *parsed;
 }
 
 std::size_t usableCores() {
@@ -98,17 +97,17 @@ Isolation readIsolation(const Arguments& arguments) {
 }
 
 std::string ownPath() {
-  std::array<char, PATH_MAX> path{};
-  if (readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) {
+  std::error_code error;
+  std::string path = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error) {
     throw UsageError("--launcher: cannot find this program's path in /proc");
   }
   // ssh hands its words to a shell and srun does not, so no quoting would do for both.
-  if (shellWord(path.data()) != path.data()) {
-    throw UsageError(
-        fmt::format("--launcher: a shell would misread this program's path, {}; move it",
-                    text::quote(path.data())));
+  if (reports::shellWord(path) != path) {
+    throw UsageError(fmt::format(
+        "--launcher: a shell would misread this program's path, {}; move it", text::quote(path)));
   }
-  return path.data();
+  return path;
 }
 
 live::LiveOptions readLiveOptions(const Arguments& arguments, harness::Mode mode) {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "harness/cli/campaign/isolation.h"
-#include "harness/cli/campaign/plan.h"
+#include "harness/campaign/isolation.h"
+#include "harness/campaign/plan.h"
 #include "harness/cli/command.h"
 #include "harness/live/live.h"
 

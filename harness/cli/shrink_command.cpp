@@ -1,12 +1,13 @@
 #include <fmt/core.h>
 
-#include "harness/cli/campaign/console.h"
-#include "harness/cli/campaign/failure.h"
-#include "harness/cli/campaign/interruption.h"
+#include "harness/campaign/console.h"
+#include "harness/campaign/failure.h"
+#include "harness/campaign/interruption.h"
 #include "harness/cli/hunt.h"
 #include "harness/cli/inputs.h"
 #include "harness/cli/run_options.h"
 #include "harness/explore/shrink.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 namespace {
@@ -49,9 +50,10 @@ int shrinkFile(const Arguments& arguments) {
   });
   printScenario(shrunk.scenario);
   const reports::Violation& violation = shrunk.run.violations.at(0);
-  print(stderr, fmt::format("After {}{}, it breaks {}: {}\n", countOf(shrunk.trials, "run"),
-                            shrunk.finished ? "" : ", with cuts still untried", violation.promise,
-                            violation.message));
+  print(stderr,
+        fmt::format("After {}{}, it breaks {}: {}\n", reports::counted(shrunk.trials, "run"),
+                    shrunk.finished ? "" : ", with cuts still untried", violation.promise,
+                    violation.message));
   passOnInterruption();
   return kExitPassed;
 }

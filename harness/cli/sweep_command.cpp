@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "harness/cli/campaign/replay.h"
+#include "harness/campaign/replay.h"
 #include "harness/cli/hunt.h"
 #include "harness/cli/inputs.h"
 #include "harness/explore/sweep.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 namespace {
@@ -24,11 +25,11 @@ bool sweepScenario(const Scenario& scenario, const Arguments& arguments,
                    const RunSettings& settings, Hunt& hunt) {
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : scenario.seed;
   const explore::Bench bench{.isolation = settings.isolation, .file = scenario.file};
-  std::string replay = fmt::format("{} sweep {} --seed {}", shellWord(arguments.program),
-                                   shellWord(scenario.file), seed);
+  std::string replay = fmt::format("{} sweep {} --seed {}", reports::shellWord(arguments.program),
+                                   reports::shellWord(scenario.file), seed);
   std::vector<std::string> overrides = arguments.all("--set");
   hideTokens(overrides);
-  for (const std::string& value : overrides) replay += " --set " + shellWord(value);
+  for (const std::string& value : overrides) replay += " --set " + reports::shellWord(value);
 
   const std::vector<Series> series = explore::seriesOf(scenario);
   std::vector<bool> ended(series.size());

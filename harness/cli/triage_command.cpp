@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "harness/cli/campaign/console.h"
+#include "harness/campaign/console.h"
 #include "harness/cli/command.h"
 #include "reports/history/known.h"
 #include "reports/history/summary.h"

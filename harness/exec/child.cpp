@@ -11,6 +11,7 @@
 
 #include "engine/text/strings.h"
 #include "harness/exec/program.h"
+#include "harness/process/system.h"
 
 namespace moonquake::exec {
 namespace {
@@ -67,7 +68,8 @@ Child::Child(const std::string& path, const std::vector<std::string>& words,
     std::signal(SIGPIPE, kCallersOnPipe == SIG_IGN ? SIG_IGN : SIG_DFL);
     std::signal(SIGCHLD, kCallersOnChild == SIG_IGN ? SIG_IGN : SIG_DFL);
     sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
-    execve(path.c_str(), pointersTo(words).data(), pointersTo(environment).data());
+    execve(path.c_str(), harness::pointersTo(words).data(),
+           harness::pointersTo(environment).data());
     const int error = errno;
     _exit(write(ends[1], &error, sizeof error) < 0 ? 1 : 0);
   }

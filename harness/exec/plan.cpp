@@ -12,6 +12,7 @@
 #include "engine/yaml/file.h"
 #include "faultproxy/preload/protocol.h"
 #include "harness/actions/action.h"
+#include "harness/actions/network.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/readers.h"
 #include "harness/scenario/section.h"
@@ -45,11 +46,7 @@ Scenario readForProgram(const Item& root, std::size_t nics, yaml::Errors& errors
                     .duration = section.given("duration") ? section.duration("duration")->low
                                                           : harness::limits::kTime,
                     .store = section.values().flag("store")};
-  const std::vector<std::size_t> transports = section.words("transports");
-  if (!transports.empty()) scenario.transports.clear();
-  for (const std::size_t type : transports) {
-    scenario.transports.push_back(static_cast<TransportType>(type));
-  }
+  readWords(section, "transports", scenario.transports);
 
   const bool named = !section.item("nodes").isNull();
   if (named && section.item("nodes").children.empty()) section.refuse("nodes", "there are none");
@@ -127,7 +124,7 @@ std::uint32_t questionsOf(const Fault& fault) {
   const auto is = [&](std::string_view name) { return fault.action->name == name; };
   if (is("wc_error")) return Question{Question::kFailWork}.bit();
   if (is("bit_flip")) return Question{Question::kFlipBit}.bit();
-  if (is("hold") && fault.values.has("only") && fault.values.word("only") == "completions") {
+  if (harness::holdsCompletions(fault)) {
     return Question{Question::kHoldCompletion}.bit();
   }
   for (const VerbsCall call : verbsCalls()) {

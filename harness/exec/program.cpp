@@ -16,11 +16,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
-#include <sstream>
 #include <stdexcept>
 
 #include "engine/text/strings.h"
 #include "harness/process/death.h"
+#include "harness/process/system.h"
 
 namespace moonquake::exec {
 namespace {
@@ -108,14 +108,7 @@ void checkFile(const std::string& path) {
 
 std::string searchPath(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(std::string(path != nullptr ? path : "/bin:/usr/bin") + ":");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    std::string candidate = (folder.empty() ? "." : folder) + "/" + name;
-    struct stat status{};
-    const bool is_file = stat(candidate.c_str(), &status) == 0 && S_ISREG(status.st_mode);
-    if (is_file && access(candidate.c_str(), X_OK) == 0) return candidate;
-  }
+  if (std::optional<std::string> path = harness::findOnPath(name)) return *std::move(path);
   refuseProgram(name, "is not found on PATH");
 }
 
@@ -151,7 +144,8 @@ std::string linkProblem(const Program& program, const std::vector<std::string>& 
   const Descriptor output = Descriptor::memory(1 << 20);
   const pid_t child = harness::forkChild(output, SIGKILL);
   if (child == 0) {
-    execve(program.loader.c_str(), pointersTo(words).data(), pointersTo(tracing).data());
+    execve(program.loader.c_str(), harness::pointersTo(words).data(),
+           harness::pointersTo(tracing).data());
     _exit(0);
   }
   waitpid(child, nullptr, 0);
@@ -171,14 +165,6 @@ std::string linkProblem(const Program& program, const std::vector<std::string>& 
   }
   std::ranges::replace(problem, '\t', ' ');
   return problem;
-}
-
-std::vector<char*> pointersTo(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 }  // namespace moonquake::exec

@@ -20,7 +20,4 @@ Program findProgram(const std::string& name);
 /// is wrong, if anything is.
 std::string linkProblem(const Program& program, const std::vector<std::string>& environment);
 
-/// For `execve`. It points into `words`.
-std::vector<char*> pointersTo(const std::vector<std::string>& words);
-
 }  // namespace moonquake::exec

@@ -76,7 +76,7 @@ sim::RuleId ProgramCluster::addRule(sim::Rule rule) {
                                     .jitter = rule.jitter,
                                     .chance = rule.chance,
                                     .limit = rule.most_lost,
-                                    .bytes_per_second = (rule.bits_per_second + 7) / 8,
+                                    .bytes_per_second = bytesPerSecond(rule),
                                     .seed = rule.random.next()};
   rules_.emplace(fault.fault, OnLinks{fault});
   orderAll(fault);

@@ -1,7 +1,6 @@
 #include "harness/exec/supervisor.h"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <cstdio>
 #include <deque>
@@ -13,6 +12,7 @@
 #include "harness/exec/environment.h"
 #include "harness/exec/findings.h"
 #include "harness/exec/program_cluster.h"
+#include "harness/process/system.h"
 #include "harness/run/platform.h"
 
 namespace moonquake::exec {
@@ -59,14 +59,6 @@ Child startCommand(const std::vector<std::string>& command, const std::string& s
   return {program.path, command, environment};
 }
 
-/// Two for each process. The command has already been started, with the limit as it was.
-void allowManyDescriptors() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 class Supervisor {
  public:
   Supervisor(const Plan& plan, const std::vector<std::string>& command)
@@ -85,7 +77,8 @@ class Supervisor {
   }
 
   int run() {
-    allowManyDescriptors();
+    // Two for each process. The command has already been started, with the limit as it was.
+    harness::allowManyDescriptors();
     while (!child_.ended()) {
       keepTime();
       while (!waiters_.empty()) release();

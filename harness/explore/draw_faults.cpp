@@ -177,9 +177,8 @@ void leaveOnePath(Dice& dice, Sketch& sketch) {
 
 void drawFaults(Dice dice, std::span<const Aim> aims, Sketch& sketch) {
   for (const Aim& aim : aims) {
-    // These wait for work, and so could fail a task that is expected to complete.
-    const std::string_view name = aim.action->name;
-    const bool waits = name == "cancel" || name == "free_batch" || name == "stray_request";
+    // It could fail a task that is expected to complete.
+    const bool waits = aim.action->traits.waits_for_work;
     for (int tries = sketch.one_path && waits ? 0 : kTriesForAFault; tries > 0; --tries) {
       Draft fault;
       put(fault, "do", aim.action->name);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/cli/campaign/interruption.h"
+#include "harness/campaign/interruption.h"
 #include "harness/explore/cuts.h"
 #include "harness/explore/draw.h"
 #include "harness/scenario/load.h"

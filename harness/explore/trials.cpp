@@ -23,7 +23,6 @@ class Trials final : public cli::Campaign {
   Run run(std::uint64_t index, const harness::LineSink& on_event) const override {
     harness::RunOptions options = bench_.options;
     options.on_event = on_event;
-    options.routine_events = false;
     return trial_(index, std::move(options));
   }
 

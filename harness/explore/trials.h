@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/cli/campaign/isolation.h"
+#include "harness/campaign/isolation.h"
 
 namespace moonquake::explore {
 

@@ -1,7 +1,7 @@
 // Fills and checks patterns in the memory of device 0. A failure throws std::runtime_error.
 #pragma once
 
-#include <moonquake/cuda.h>
+#include <moonquake/internal/cuda.h>
 
 #include <cstddef>
 #include <cstdint>

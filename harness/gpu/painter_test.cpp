@@ -1,7 +1,7 @@
 #include "harness/gpu/painter.h"
 
 #include <gtest/gtest.h>
-#include <moonquake/soft_cuda.h>
+#include <moonquake/internal/soft_cuda.h>
 
 #include <vector>
 

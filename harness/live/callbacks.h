@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "harness/live/listener.h"
+#include "harness/live/protocol/listener.h"
 
 namespace moonquake::live {
 

@@ -1,6 +1,6 @@
 #include "harness/live/gpu_keeper.h"
 
-#include <moonquake/soft_cuda.h>
+#include <moonquake/internal/soft_cuda.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,8 +10,8 @@
 #include <system_error>
 
 #include "harness/gpu/painter.h"
-#include "harness/live/methods.h"
 #include "harness/live/patience.h"
+#include "harness/live/protocol/methods.h"
 #include "harness/process/death.h"
 
 namespace moonquake::live {

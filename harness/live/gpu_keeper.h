@@ -3,14 +3,14 @@
 // itself: a process that has started CUDA can fork no child that uses it.
 #pragma once
 
-#include <moonquake/cuda.h>
+#include <moonquake/internal/cuda.h>
 #include <sys/types.h>
 
 #include <cstdint>
 #include <string>
 
-#include "harness/live/boot.h"
-#include "harness/live/channel.h"
+#include "harness/live/protocol/boot.h"
+#include "harness/live/protocol/channel.h"
 #include "harness/process/descriptor.h"
 #include "harness/workload/pattern.h"
 

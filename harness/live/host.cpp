@@ -15,7 +15,7 @@
 #include <new>
 #include <utility>
 
-#include "harness/live/node/process.h"
+#include "harness/live/node_process.h"
 #include "harness/live/patience.h"
 #include "harness/process/death.h"
 #include "harness/process/folder.h"

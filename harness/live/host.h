@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "harness/live/annex.h"
-#include "harness/live/boot.h"
-#include "harness/live/channel.h"
 #include "harness/live/gpu_keeper.h"
-#include "harness/live/methods.h"
+#include "harness/live/protocol/boot.h"
+#include "harness/live/protocol/channel.h"
+#include "harness/live/protocol/methods.h"
 #include "harness/process/descriptor.h"
 #include "harness/workload/arena.h"
 #include "harness/workload/pattern.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/live/channel.h"
+#include "harness/live/protocol/channel.h"
 #include "harness/process/descriptor.h"
 
 namespace moonquake::live {

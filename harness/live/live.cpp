@@ -10,10 +10,11 @@
 #include <csignal>
 #include <optional>
 
+#include "engine/text/errno_text.h"
 #include "engine/text/strings.h"
-#include "engine/util/reporter.h"
 #include "harness/actions/action.h"
-#include "harness/live/library/fit.h"
+#include "harness/actions/network.h"
+#include "harness/live/library_fit.h"
 #include "harness/live/live_cluster.h"
 #include "harness/process/death.h"
 #include "harness/run/conduct.h"
@@ -29,17 +30,12 @@ using reports::Verdict;
 // Five roll calls, in which the nodes open their peers.
 constexpr Duration kStartUpTime = 5 * LiveCluster::kRollCallEvery;
 
-bool isOneOf(const Fault& fault, std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, fault.action->name) > 0;
-}
-
 std::string whyNotOnRealDevices(const Fault& fault) {
-  if (isOneOf(fault, {"port_down", "device_fatal", "gid_change", "cq_overrun"})) {
+  if (fault.action->traits.breaks_device) {
     return "it breaks the device itself";
   }
   const harness::ActionScope scope = fault.action->scope;
-  const bool on_links =
-      scope.one_way && !(fault.values.has("only") && fault.values.word("only") == "completions");
+  const bool on_links = scope.one_way && !harness::holdsCompletions(fault);
   if (on_links) {
     return actionOf(*fault.action).harm(fault).rdma ? "it acts on the device's wire" : "";
   }
@@ -161,8 +157,10 @@ std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
   if (scenario.store && (options.netns || !options.launchers.empty())) {
     return "its metadata store is on this machine's loopback, which --netns and --launcher leave";
   }
-  const auto sim_only = [](const Fault& fault) { return isOneOf(fault, {"stream_fail"}); };
-  if (std::ranges::any_of(scenario.faults, sim_only)) return "stream_fail needs the simulator";
+  for (const Fault& fault : scenario.faults) {
+    if (fault.action->traits.sim_only)
+      return fmt::format("{} needs the simulator", fault.action->name);
+  }
   if (options.devices.empty()) return "";
   for (const Fault& fault : scenario.faults) {
     if (const std::string why = whyNotOnRealDevices(fault); !why.empty()) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/live/library/fit.h"
+#include "harness/live/library_fit.h"
 #include "harness/run/platform.h"
 
 namespace moonquake::live {

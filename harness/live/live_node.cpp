@@ -10,9 +10,10 @@
 
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
-#include "harness/live/library/library_engine.h"
+#include "harness/live/library_engine.h"
 #include "harness/live/remote_engine.h"
 #include "harness/process/death.h"
+#include "harness/process/system.h"
 #include "harness/run/platform.h"
 #include "harness/workload/stated_times.h"
 
@@ -66,9 +67,7 @@ Lodging LiveNode::lodging() const {
 }
 
 std::string LiveNode::filePathOf(NodeIndex node) const {
-  const char* folder = std::getenv("TMPDIR");
-  return fmt::format("{}/moonquake-{}-{}", folder != nullptr && *folder != 0 ? folder : "/tmp",
-                     commons_.boot.fabric, node);
+  return fmt::format("{}/moonquake-{}-{}", harness::temporaryFolder(), commons_.boot.fabric, node);
 }
 
 std::string LiveNode::segmentNameOf(NodeIndex node) const {

@@ -9,7 +9,7 @@
 #include "harness/actions/hardware.h"
 #include "harness/live/callbacks.h"
 #include "harness/live/device_addresses.h"
-#include "harness/live/library/hang_watch.h"
+#include "harness/live/hang_watch.h"
 #include "harness/live/patience.h"
 #include "harness/live/switchboard.h"
 #include "harness/run/node.h"

@@ -12,9 +12,9 @@
 
 #include "harness/live/host.h"
 #include "harness/live/launcher.h"
-#include "harness/live/listener.h"
 #include "harness/live/live.h"
-#include "harness/live/node/process.h"
+#include "harness/live/node_process.h"
+#include "harness/live/protocol/listener.h"
 #include "harness/workload/memory.h"
 
 namespace moonquake::live {
@@ -28,8 +28,8 @@ class Switchboard final : public harness::Memory {
   /// The listener must stay until the node's last process has ended.
   void attach(NodeIndex node, NodeListener& listener) { lines_[node].listener = &listener; }
 
-  /// Why the run cannot go on, through no fault of an engine's; or "". From then on, calls do
-  /// nothing and return empty values.
+  /// Why the run cannot go on, through no fault of an engine's; or "". From then on, calls to
+  /// another process do nothing and return empty values.
   const std::string& breakdown() const { return breakdown_; }
   void breakDown(const std::string& why);
   void onBreakdown(Closure handler) { on_breakdown_ = std::move(handler); }

@@ -123,12 +123,6 @@ void Network::enter(Node node) {
   join(parts_->topology.nodes.at(node), CLONE_NEWNET, "a node's network namespace");
 }
 
-void Network::setLinkUp(Node node, bool up) {
-  changeLink(parts_->topology.router.get(), portName(node), [up](rtnl_link* link) {
-    (up ? rtnl_link_set_flags : rtnl_link_unset_flags)(link, IFF_UP);
-  });
-}
-
 Network::FaultId Network::add(const Fault& fault) {
   checkAmounts(fault);
   Imposed imposed{fault, lanesOf(fault, parts_->topology.nodes.size())};

@@ -69,9 +69,6 @@ class Network {
   /// that are open, and other threads, stay where they are. Calls `admit` if need be.
   void enter(Node node);
 
-  /// Pulls the node's cable, or puts it back. Both ends see the carrier go.
-  void setLinkUp(Node node, bool up);
-
   /// Faults may overlap. One that throws has changed nothing.
   FaultId add(const Fault& fault);
   /// Harmless twice.

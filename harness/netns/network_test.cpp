@@ -178,20 +178,6 @@ TEST(Namespaces, FaultThatTheKernelLacksSaysSoAndChangesNothing) {
   EXPECT_TRUE(a.reaches(b));
 }
 
-TEST(Namespaces, CableCanBePulledAndPutBack) {
-  SKIP_WITHOUT();
-  Network network(3, kControlPort);
-  Station a(network, 0);
-  Station b(network, 1);
-  Station c(network, 2);
-  network.setLinkUp(1, false);
-  a.send(b);
-  EXPECT_TRUE(a.reaches(c));
-  EXPECT_EQ(b.heard(), 0);
-  network.setLinkUp(1, true);
-  EXPECT_TRUE(eventually([&] { return a.send(b), b.heard() > 0; }));
-}
-
 // A witness inside a node sees its cable go, which it does only with the router's namespace.
 TEST(Namespaces, VanishWhenTheirOwnerIsKilled) {
   SKIP_WITHOUT();

@@ -8,17 +8,15 @@
 #include <csignal>
 
 #include "harness/process/death.h"
+#include "harness/process/system.h"
 
 namespace moonquake::harness {
 namespace {
 
 constexpr int kMillisecondsToLeave = 3000;
 
-pid_t spawnInSession(std::vector<std::string>& words) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
+pid_t spawnInSession(const std::vector<std::string>& words) {
+  const std::vector<char*> argv = pointersTo(words);
 
   sigset_t none;
   sigemptyset(&none);

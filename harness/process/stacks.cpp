@@ -2,7 +2,6 @@
 // process is lost by then, and its parent does not wait for ever.
 #include "harness/process/stacks.h"
 
-#include <cxxabi.h>
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <fmt/core.h>
@@ -13,9 +12,10 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
 #include <tuple>
 #include <utility>
+
+#include "harness/process/system.h"
 
 // Null unless a sanitizer is linked in.
 extern "C" [[gnu::weak]] void __sanitizer_print_stack_trace();
@@ -34,10 +34,8 @@ void printFrame(int number, void* address) {
   // A call that never returns may be its function's last instruction.
   dladdr(static_cast<char*>(address) - (number > 0 ? 1 : 0), &info);
   const char* symbol = info.dli_sname != nullptr ? info.dli_sname : "";
-  const std::unique_ptr<char, void (*)(void*)> name(
-      abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
   fmt::print(stderr, "    #{} {} {}{} ({}+{:#x})\n", number, address, *symbol != 0 ? "in " : "",
-             name ? name.get() : symbol, info.dli_fname != nullptr ? info.dli_fname : "",
+             demangled(symbol), info.dli_fname != nullptr ? info.dli_fname : "",
              static_cast<char*>(address) - static_cast<char*>(info.dli_fbase));
 }
 

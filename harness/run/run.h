@@ -1,4 +1,5 @@
-// One simulated run of one scenario. docs/checkers.md describes its phases and how it is judged.
+// One run of one scenario, and the simulator's way to make one. docs/checkers.md describes its
+// phases and how it is judged.
 #pragma once
 
 #include "harness/scenario/scenario.h"
@@ -23,10 +24,8 @@ using LineSink = std::function<void(std::string_view line)>;
 
 /// The sinks and the log level change nothing in the run, nor its `trace_hash`.
 struct RunOptions {
-  /// The timeline, as it happens: phases, faults and the engines' events.
+  /// The timeline, as it happens: phases, faults and the engines' events but those of every task.
   LineSink on_event{};
-  /// Whether `on_event` also gets the events that come with every task.
-  bool routine_events = true;
   /// The engines' logs.
   LineSink on_log{};
   /// Replaces the scenario's `log_level`.

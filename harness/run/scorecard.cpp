@@ -1,7 +1,6 @@
 #include "harness/run/scorecard.h"
 
 #include <algorithm>
-#include <set>
 
 #include "harness/checkers/checker.h"
 
@@ -11,8 +10,9 @@ namespace {
 using reports::PromiseOutcome;
 
 bool replacesMemory(const reports::FaultStats& fault) {
-  const std::set<std::string_view> actions = {"kill", "stop", "reregister", "unregister"};
-  return fault.fired > 0 && actions.contains(fault.action);
+  return fault.fired > 0 && std::ranges::any_of(actionSpecs(), [&](const ActionSpec* action) {
+           return action->name == fault.action && action->traits.replaces_memory;
+         });
 }
 
 bool putToTheTest(Promise promise, const Scenario& scenario, const reports::Run& run) {

@@ -36,7 +36,7 @@ std::size_t SimCluster::sendStrays(NodeIndex node, std::optional<sim::Traffic> o
   std::size_t count = 0;
   for (const auto& [address, purpose] :
        room_.streams().listeners(*room_.findHost(parts().history.name(node)))) {
-    if (only && (only == sim::Traffic::kTcp) != (purpose == Purpose::kData)) continue;
+    if (only && only != sim::trafficOf(purpose)) continue;
     strays_->send(address, purpose, fragment);
     ++count;
   }

@@ -42,9 +42,7 @@ void Stage::observe(NodeIndex node, const Event& event) {
        static_cast<std::uint64_t>(event.nic + 1), static_cast<std::uint64_t>(event.reason)});
   const bool routine =
       event.type == EventType::kTaskSubmitted || event.type == EventType::kNotificationSent;
-  if (!routine || (parts_.options.on_event && parts_.options.routine_events)) {
-    history.note(history.name(node), toString(named), routine);
-  }
+  if (!routine) history.note(history.name(node), toString(named));
   history.tell(&Witness::emitted, fact);
 }
 

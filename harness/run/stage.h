@@ -2,7 +2,7 @@
 // part that is the same for both.
 #pragma once
 
-#include <moonquake/soft_wire.h>
+#include <moonquake/internal/soft_wire.h>
 
 #include <functional>
 #include <map>

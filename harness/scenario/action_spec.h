@@ -29,6 +29,15 @@ struct ActionScope {
   bool transport = false;
 };
 
+/// What the rest of the harness must know of an action.
+struct ActionTraits {
+  bool breaks_device = false;  ///< So a real one cannot suffer it.
+  bool sim_only = false;
+  bool replaces_memory = false;   ///< So it puts `freshness` to the test.
+  bool waits_for_work = false;    ///< And then may end it.
+  bool brings_strangers = false;  ///< Whose streams a node holds until it hears them leave.
+};
+
 struct ActionSpec {
   std::string_view name;
   std::string_view help;  ///< One sentence.
@@ -38,6 +47,7 @@ struct ActionSpec {
   /// For what the tables cannot say: the reason why this fault makes no sense, or "". It sees a
   /// fault that is otherwise valid, and the scenario's nodes and transports.
   std::string (*check)(const Fault&, const Scenario&) = nullptr;
+  ActionTraits traits{};
 };
 
 /// Every action of this release. The specs live as long as the program. Defined in harness/actions.

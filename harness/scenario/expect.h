@@ -54,7 +54,6 @@ struct Expectation {
   FailureReason reason = FailureReason::kNone;  ///< Narrows kFailed.
   Comparison comparison = Comparison::kEqual;
   std::uint64_t value = 0;
-  Position position{};
 
   bool holds(std::uint64_t measured) const;
   /// "stall is 72ms; expected <= 50ms".

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "engine/util/transport_types.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/scenario.h"
 
@@ -69,7 +70,8 @@ std::span<const KeySpec> scenarioKeys() {
       single({"seed", kCount, "1", "The seed, unless the command gives one."}),
       single(positive({"duration", kDuration, "1s", "How long traffic and faults go on."})),
       {"network", kNested, "", "Each rail of the simulated network."},
-      {"transports", kNested, "[rdma, tcp]", "In order of preference.", namesUpTo(IOURING)},
+      {"transports", kNested, "[rdma, tcp]", "In order of preference.",
+       namesUpTo(kTransportTypes.back())},
       {"engine", kNested, "", "Engine settings for every node."},
       {"library", kText, "", "A library that every node runs in place of our engine."},
       {"store", kFlag, "false", "Whether the nodes share a metadata store."},
@@ -137,7 +139,8 @@ std::span<const KeySpec> flowKeys() {
       {"stop", kDuration, "", "When it ends; by default with the traffic."},
       {"memory", kWord, "host", "Where its buffers lie.", {"host", "cuda"}},
       {"priority", kWord, "medium", "Its share of a busy path.", {"high", "medium", "low"}},
-      {"hint", kWord, "", "The transport that its tasks try first.", namesUpTo(IOURING)},
+      {"hint", kWord, "", "The transport that its tasks try first.",
+       namesUpTo(kTransportTypes.back())},
       {"target", kWord, "memory", "Where the slots of its targets lie.", {"memory", "file"}},
       {"trace", kText, "", "A request trace to replay."},
       single(positive(
@@ -155,7 +158,8 @@ std::span<const KeySpec> commonFaultKeys() {
       single({"nic", kCount, "", "The index of one of its NICs; by default all."}),
       {"peer", kNested, "", "The other end; by default all."},
       {"one_way", kFlag, "false", "Acts only on what the node sends."},
-      {"transport", kWord, "", "By default the scenario's first.", namesUpTo(IOURING)},
+      {"transport", kWord, "", "By default the scenario's first.",
+       namesUpTo(kTransportTypes.back())},
       {"at", kDuration, "", "When it happens, from the start of traffic."},
       {"when", kWord, "", "The event that it waits for.", namesUpTo(eventTypes().back())},
       positive({"nth", kCount, "1", "Which of those events."}),

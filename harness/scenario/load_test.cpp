@@ -106,7 +106,7 @@ violations: [leak]
   EXPECT_EQ(prefill.device.mtu, 1024);
   EXPECT_EQ(prefill.device.max_cqe, 16);
   EXPECT_EQ(prefill.engine.at("transports/rdma/watchdog"), "5ms");
-  EXPECT_EQ(scenario.nodes[2].name + " " + scenario.nodes[2].group, "decode-1 decode");
+  EXPECT_EQ(scenario.nodes[2].name, "decode-1");
   EXPECT_EQ(scenario.nodes[2].engine,
             (std::map<std::string, std::string>{{"transfer_timeout", "1s"},
                                                 {"transport_order", "tcp,rdma"},

@@ -5,6 +5,7 @@
 
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
+#include "engine/util/transport_types.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/readers.h"
 #include "harness/scenario/section.h"
@@ -38,7 +39,7 @@ std::vector<MeasureKey> makeMeasureKeys() {
       {{"growth/fds", kFdGrowth}, kCount, "The most that a node's descriptors creep up by."},
       {{"growth/qps", kQpGrowth}, kCount, "The most that a node's queue pairs creep up by."},
   };
-  for (const TransportType type : {RDMA, TCP, SHM, NVLINK, IOURING}) {
+  for (const TransportType type : kTransportTypes) {
     keys.push_back({{fmt::format("bytes/{}", toString(type)), kBytes, type},
                     kSize,
                     "The bytes that went over this transport."});
@@ -90,7 +91,6 @@ std::optional<Expectation> readExpectation(const MeasureKey& key, const Item& it
   auto text = readText(item, key.shape.key, errors);
   if (!text) return std::nullopt;
   Expectation expectation = key.shape;
-  expectation.position = item.position;
   expectation.comparison = takeComparison(*text);
   Value value;
   const Status status = parseValue({.type = key.type, .single = true}, *text, value);

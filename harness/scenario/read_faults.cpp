@@ -122,7 +122,7 @@ void checkCommonKeys(const Item& item, const NodeTable& table, Errors& errors) {
 Fault readFault(const Item& item, const Scenario& scenario, const NodeTable& table,
                 Errors& errors) {
   const std::size_t errors_before = errors.count();
-  Fault fault{.action = findAction(item, errors), .position = item.position};
+  Fault fault{.action = findAction(item, errors)};
   if (fault.action == nullptr) {
     checkCommonKeys(item, table, errors);
     return fault;

@@ -70,7 +70,7 @@ void NodeTable::add(const Item& entry, const NodeDefaults& defaults, Errors& err
                 .engine = readEngine(section.item("engine"), defaults.engine, errors),
                 .library = readLibrary(section, defaults.scenario_file)};
   if (node.library.empty()) node.library = defaults.library;
-  node.group = node.name;
+  const std::string group = node.name;
 
   const auto count = section.number("count");
   if (section.given("count") && !count) complete_ = false;
@@ -78,7 +78,7 @@ void NodeTable::add(const Item& entry, const NodeDefaults& defaults, Errors& err
   std::iota(members.begin(), members.end(), nodes_.size());
   for (const NodeIndex index : members) {
     if (count) {
-      node.name = fmt::format("{}-{}", node.group, index - members.front());
+      node.name = fmt::format("{}-{}", group, index - members.front());
       define(node.name, {index}, entry, errors);
     }
     nodes_.push_back(node);

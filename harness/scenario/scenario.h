@@ -43,9 +43,8 @@ struct DeviceSpec {
 };
 
 struct NodeSpec {
-  std::string name;   ///< "decode-1".
-  std::string group;  ///< "decode"; the name itself for a node with no `count`.
-  int nics = 1;       ///< May be 0.
+  std::string name;  ///< "decode-1".
+  int nics = 1;      ///< May be 0.
   /// When it joins, from the start of traffic. At 0 it starts with the others, before traffic.
   Duration start{0};
   int threads = 1;     ///< That submit its batches, in a live run.
@@ -74,7 +73,7 @@ struct TracedTask {
 };
 
 struct Flow {
-  std::vector<NodePair> pairs;  ///< At least one; the two nodes differ.
+  std::vector<NodePair> pairs;  ///< At least one.
   FlowOp op = FlowOp::kWrite;
   CountRange size = 64 * 1024;  ///< This and the next two are at least 1.
   CountRange batch = 1;
@@ -131,7 +130,6 @@ struct Fault {
 
   /// As for a flow: "{do: kill, node: decode-1, at: 500ms}".
   std::string identity{};
-  Position position{};
 };
 
 enum class Mode : std::uint8_t { kSim, kLive };

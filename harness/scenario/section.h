@@ -53,4 +53,15 @@ class Section {
   Values values_;
 };
 
+/// Replaces the default in `values` if the key lists any.
+template <typename Enum>
+void readWords(const Section& section, std::string_view key, std::vector<Enum>& values) {
+  if (section.given(key) && section.item(key).asList().empty() && !values.empty()) {
+    section.refuse(key, "the list is empty");
+  }
+  const std::vector<std::size_t> places = section.words(key);
+  if (!places.empty()) values.clear();
+  for (const std::size_t place : places) values.push_back(static_cast<Enum>(place));
+}
+
 }  // namespace moonquake::harness

@@ -1,7 +1,7 @@
 // A NIC's address can change. Each that it takes still says which NIC it is.
 #pragma once
 
-#include <moonquake/soft_wire.h>
+#include <moonquake/internal/soft_wire.h>
 
 #include <cstddef>
 #include <cstdint>

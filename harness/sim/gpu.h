@@ -3,7 +3,7 @@
 // dmabufs and no allocator, and a copy takes no time.
 #pragma once
 
-#include <moonquake/cuda.h>
+#include <moonquake/internal/cuda.h>
 
 #include <cstddef>
 #include <map>

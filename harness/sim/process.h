@@ -31,8 +31,6 @@ struct Census {
   std::size_t executors = 0;
   std::size_t watches = 0;  ///< On CQs and devices, made through `makeVerbs`.
 
-  /// Those that would be a descriptor in a real process.
-  std::size_t descriptors() const { return streams + listeners + watches; }
   bool operator==(const Census&) const = default;
 };
 

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "faultproxy/network/split_mix.h"
+
 namespace moonquake::sim {
 
 /// A SplitMix64 stream. Give each thing that draws a stream of its own, by name: then adding or
@@ -18,13 +20,7 @@ class Random {
   /// Depends on this stream's seed and on `name`, and not on what has been drawn so far.
   Random fork(std::string_view name) const { return {seed_, name}; }
 
-  std::uint64_t next() {
-    state_ += 0x9e3779b97f4a7c15;
-    std::uint64_t bits = state_;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
-  }
+  std::uint64_t next() { return splitMix(state_); }
 
   /// From 0 to `bound` - 1, and 0 if `bound` is. Each of these methods draws exactly once.
   std::uint64_t below(std::uint64_t bound) {

@@ -76,9 +76,8 @@ void Rules::lose(RuleId id, Rule& rule, const Path& path, std::uint32_t count, F
       if (loses()) fate.gaps.push_back(packet);
       continue;
     }
-    // TCP sends it again after 1 ms, and waits twice as long each time that it is lost again.
     Duration late{0};
-    while (late < kLongestResend && loses()) late += late + std::chrono::milliseconds(1);
+    while (late < kLongestResend && loses()) late += late + kFirstResend;
     longest = std::max(longest, late);
   }
   fate.delay += longest;

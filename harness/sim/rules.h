@@ -2,7 +2,7 @@
 // the far end, so one that is added while a message is on its way still catches it.
 #pragma once
 
-#include <moonquake/types.h>
+#include <moonquake/env.h>
 
 #include <cstdint>
 #include <map>
@@ -22,6 +22,10 @@ using RuleId = std::uint64_t;
 
 /// kTcp and kControl are the streams of Purpose::kData and Purpose::kControl.
 enum class Traffic : std::uint8_t { kRdma, kTcp, kControl };
+
+constexpr Traffic trafficOf(Purpose purpose) {
+  return purpose == Purpose::kData ? Traffic::kTcp : Traffic::kControl;
+}
 
 enum class Effect : std::uint8_t {
   kPartition,  ///< RDMA packets vanish. Streams stall, with their connects and closes, and resume.
@@ -46,6 +50,10 @@ struct Rule {
   Random random{0};  ///< The rule's own stream.
 };
 
+inline std::uint64_t bytesPerSecond(const Rule& rule) { return (rule.bits_per_second + 7) / 8; }
+
+/// TCP sends a segment again after this, and waits twice as long each time that it is lost again.
+inline constexpr Duration kFirstResend = std::chrono::milliseconds(1);
 /// The longest that one rule of kLoss holds up a stream's segment.
 inline constexpr Duration kLongestResend = std::chrono::milliseconds(255);
 

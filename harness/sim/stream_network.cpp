@@ -76,7 +76,7 @@ Socket* StreamNetwork::connect(Process& process, const Address& address, Purpose
   Connection::Setup setup{.id = id,
                           .client = portOf(process.host()),
                           .server = portOf(*server),
-                          .traffic = purpose == Purpose::kData ? Traffic::kTcp : Traffic::kControl,
+                          .traffic = trafficOf(purpose),
                           .random = process.newRandom(),
                           .accept = accept,
                           .discard = [this, id] { connections_.erase(id); }};

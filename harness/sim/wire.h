@@ -1,8 +1,8 @@
 // The RDMA network: a full mesh between NICs, whose links are made when they are first used.
 #pragma once
 
+#include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_rdma.h>
-#include <moonquake/soft_wire.h>
 
 #include <map>
 

@@ -4,6 +4,7 @@
 // methods that faults call touch no timer, and may be called from outside while nothing runs.
 #pragma once
 
+#include "engine/util/backoff.h"
 #include "harness/workload/engine.h"
 #include "harness/workload/history.h"
 #include "harness/workload/lane.h"
@@ -32,16 +33,9 @@ struct Platform {
 };
 
 /// The waits between tries of a call that keeps failing.
-class Backoff {
- public:
-  Duration next() { return wait_ = std::clamp<Duration>(2 * wait_, kShortest, kLongest); }
-  void reset() { wait_ = {}; }
-
- private:
-  static constexpr Duration kShortest = std::chrono::milliseconds(1);
-  static constexpr Duration kLongest = std::chrono::milliseconds(32);
-  Duration wait_{};
-};
+inline Backoff retrySpacing() {
+  return {std::chrono::milliseconds(1), std::chrono::milliseconds(32)};
+}
 
 class App {
  public:
@@ -109,7 +103,7 @@ class App {
   std::unique_ptr<Timer> serve_timer_;
   std::unique_ptr<Timer> listen_timer_;
   std::vector<std::unique_ptr<Sender>> senders_;
-  Backoff serve_backoff_;
+  Backoff serve_backoff_ = retrySpacing();
   bool stopping_ = false;
   bool gone_ = false;
 };

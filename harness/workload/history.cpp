@@ -51,10 +51,9 @@ std::uint64_t History::call(NodeIndex node, std::string_view name) {
   return calls_;
 }
 
-void History::note(std::string_view who, std::string_view what, bool routine) {
+void History::note(std::string_view who, std::string_view what) {
   std::string line = fmt::format("{} {}: {}", timeText(now()), who, what);
   if (sink_) sink_(line);
-  if (routine) return;
   if (notes_.size() == kNotesRemembered) notes_.pop_front();
   notes_.emplace_back(now(), std::move(line));
 }

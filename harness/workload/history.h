@@ -56,8 +56,8 @@ class History {
   Spell& begin(const Spell& spell) { return spells_.emplace_back(spell); }
   const std::deque<Spell>& spells() const { return spells_; }
 
-  /// Adds a line to the timeline. Routine ones, which come with every task, are not remembered.
-  void note(std::string_view who, std::string_view what, bool routine = false);
+  /// Adds a line to the timeline.
+  void note(std::string_view who, std::string_view what);
   /// The timeline's last lines up to that time, oldest first, as far as they are remembered.
   std::vector<std::string> notesBefore(TimePoint time) const;
 

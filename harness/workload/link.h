@@ -31,7 +31,7 @@ class Link {
   const Lane& lane_;
   Closure on_open_;
   std::unique_ptr<Timer> retry_timer_;
-  Backoff backoff_;
+  Backoff backoff_ = retrySpacing();
   std::optional<Handle> handle_;
 };
 

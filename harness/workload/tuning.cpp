@@ -1,6 +1,7 @@
 #include "harness/workload/tuning.h"
 
 #include "engine/text/quantity.h"
+#include "engine/util/transport_types.h"
 
 #include <algorithm>
 #include <stdexcept>
@@ -29,7 +30,7 @@ T read(const Config& config, std::string_view key, Status (*parse)(std::string_v
 
 Config configOf(const Scenario& scenario, NodeIndex node) {
   Config config;
-  for (const TransportType type : {RDMA, TCP, SHM, NVLINK, IOURING}) {
+  for (const TransportType type : kTransportTypes) {
     const bool listed = std::ranges::count(scenario.transports, type) > 0;
     config.set("transports/" + std::string(toString(type)) + "/enable", listed);
   }

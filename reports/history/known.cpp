@@ -1,10 +1,10 @@
 #include "reports/history/known.h"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -44,11 +44,7 @@ std::string plain(std::string_view text) {
   return result;
 }
 
-std::string dateOf(std::time_t time) {
-  std::tm fields{};
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%F", gmtime_r(&time, &fields))};
-}
+std::string dateOf(std::time_t time) { return fmt::format("{:%F}", fmt::gmtime(time)); }
 
 bool isDate(const std::string& text) {
   std::tm fields{};

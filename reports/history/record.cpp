@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 #include <tuple>
@@ -12,6 +11,7 @@
 #include "reports/history/json.h"
 #include "reports/history/ledger.h"
 #include "reports/history/seed_set.h"
+#include "reports/results/shard.h"
 
 namespace moonquake::reports {
 namespace {
@@ -105,14 +105,12 @@ class Recorder {
   /// A scenario, a variant and a verdict.
   using Group = std::tuple<std::string_view, std::string, std::string_view>;
 
-  void addShard(const std::string& shard) {
-    const std::size_t slash = shard.find('/');
-    if (slash == std::string::npos) return;
-    std::int64_t number = 0;
-    std::int64_t total = 0;
-    std::from_chars(shard.data(), shard.data() + slash, number);
-    std::from_chars(shard.data() + slash + 1, shard.data() + shard.size(), total);
-    database_.change("INSERT OR IGNORE INTO shards VALUES (?, ?, ?)", {leg_, total, number});
+  void addShard(const std::string& text) {
+    const std::optional<Shard> shard = parseShard(text);
+    if (!shard) return;
+    database_.change(
+        "INSERT OR IGNORE INTO shards VALUES (?, ?, ?)",
+        {leg_, static_cast<std::int64_t>(shard->count), static_cast<std::int64_t>(shard->index)});
   }
 
   SeedSet seedsOf(const Group& group) {

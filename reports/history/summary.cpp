@@ -7,6 +7,7 @@
 #include <map>
 
 #include "reports/history/story.h"
+#include "reports/text/words.h"
 
 namespace moonquake::reports {
 namespace {

@@ -5,10 +5,10 @@
 #include <span>
 #include <sstream>
 
-#include "reports/junit/xml_text.h"
 #include "reports/merge/detail.h"
 #include "reports/merge/excerpt.h"
 #include "reports/merge/missing.h"
+#include "reports/text/xml_text.h"
 
 namespace moonquake::reports {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <pugixml.hpp>
 
-#include "reports/junit/xml_text.h"
 #include "reports/merge/merge.h"
+#include "reports/text/xml_text.h"
 
 namespace moonquake::reports {
 namespace {

@@ -6,14 +6,13 @@
 #include <string_view>
 
 #include "reports/results/results.h"
+#include "reports/text/utf8.h"
 
 namespace moonquake::reports {
 
 /// The first `size` bytes, not cut inside a character, and "…" if there were more.
 inline std::string excerpt(std::string_view text, std::size_t size) {
-  if (text.size() <= size) return std::string(text);
-  while (size > 0 && (text[size] & 0xC0) == 0x80) --size;
-  return std::string(text.substr(0, size)) + "…";
+  return std::string(clipped(text, size)) + (text.size() > size ? "…" : "");
 }
 
 /// One line on what went wrong, or on why the run proved nothing. Empty for a pass.

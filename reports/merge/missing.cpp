@@ -1,12 +1,12 @@
 #include "reports/merge/missing.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <utility>
 
 #include "reports/merge/excerpt.h"
 #include "reports/results/json.h"
+#include "reports/results/shard.h"
 
 namespace moonquake::reports {
 namespace {
@@ -15,26 +15,14 @@ namespace {
 /// one that was cut short.
 enum class Arrival : std::uint8_t { kAbsent, kWhole, kCutShort };
 
-struct Place {
-  std::uint64_t index = 1;
-  std::uint64_t count = 1;
-};
-
 /// What is not "I/N" is a campaign in one piece.
-Place placeOf(const std::string& shard) {
-  const std::size_t slash = shard.find('/');
-  if (slash == std::string::npos) return {};
-  Place place{0, 0};
-  std::from_chars(shard.data(), shard.data() + slash, place.index);
-  std::from_chars(shard.data() + slash + 1, shard.data() + shard.size(), place.count);
-  return place.index >= 1 && place.index <= place.count ? place : Place();
-}
+Shard placeOf(const std::string& shard) { return parseShard(shard).value_or(Shard()); }
 
 class Roll {
  public:
   void add(const Results& part) {
     if (part.shard.empty() && !part.missing.empty()) return addMerged(part);
-    const Place place = placeOf(part.shard);
+    const Shard place = placeOf(part.shard);
     Arrival& arrival = campaign(legOf(part.build), place.count)[place.index - 1];
     arrival = std::max(arrival, part.interrupted ? Arrival::kCutShort : Arrival::kWhole);
   }
@@ -66,7 +54,7 @@ class Roll {
   void addMerged(const Results& part) {
     Roll earlier;
     for (const MissingShard& missing : part.missing) {
-      const Place place = placeOf(missing.shard);
+      const Shard place = placeOf(missing.shard);
       earlier.campaign(missing.leg, place.count, Arrival::kWhole)[place.index - 1] =
           missing.partial ? Arrival::kCutShort : Arrival::kAbsent;
     }

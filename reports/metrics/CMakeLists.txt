@@ -3,5 +3,5 @@ find_package(prometheus-cpp REQUIRED)
 
 moonquake_library(moonquake_metrics DIRS .
   PUBLIC moonquake_history prometheus-cpp::core
-  PRIVATE moonquake_junit prometheus-cpp::pull CURL::libcurl fmt::fmt)
+  PRIVATE prometheus-cpp::pull CURL::libcurl fmt::fmt)
 install(DIRECTORY monitoring DESTINATION ${CMAKE_INSTALL_DATADIR}/moonquake)

@@ -1,5 +1,6 @@
 #include "reports/metrics/families.h"
 
+#include <fmt/chrono.h>
 #include <prometheus/text_serializer.h>
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 #include <set>
 
 #include "reports/history/assessment.h"
-#include "reports/junit/xml_text.h"
+#include "reports/text/xml_text.h"
 
 namespace moonquake::reports {
 namespace {
@@ -18,13 +19,7 @@ using prometheus::MetricType;
 constexpr std::size_t kMostCommits = 30;
 
 /// It sorts as the times do.
-std::string utcText(std::time_t time) {
-  std::tm parts{};
-  gmtime_r(&time, &parts);
-  std::string text(32, '\0');
-  text.resize(std::strftime(text.data(), text.size(), "%FT%TZ", &parts));
-  return text;
-}
+std::string utcText(std::time_t time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(time)); }
 
 /// One metric, with one sample for each set of labels.
 class Family {

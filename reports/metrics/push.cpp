@@ -5,6 +5,7 @@
 #include <curl/curl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <stdexcept>
@@ -61,7 +62,8 @@ void push(const std::string& url, const std::string& text, std::chrono::millisec
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
   if (status / 100 != 2) {
-    fail(fmt::format("it answered HTTP {}: {}", status, answer.substr(0, answer.find('\n'))));
+    std::ranges::replace(answer, '\n', ' ');  // The causes follow its first line.
+    fail(fmt::format("it answered HTTP {}: {}", status, answer));
   }
 }
 

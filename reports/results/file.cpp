@@ -1,6 +1,7 @@
 #include "reports/results/file.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <array>
@@ -34,9 +35,18 @@ auto parseFileAt(const std::string& path, auto parse_json) {
   std::string json;
   const auto append = [&json](std::string_view piece) {
     json += piece;
-    return true;
+    return json.size() <= kLargestResults;
   };
-  if (!file || !readAll(file.get(), append)) {
+  std::error_code not_a_file;
+  const auto size = std::filesystem::file_size(path, not_a_file);
+  const bool too_large = !not_a_file && size > kLargestResults;
+  const bool whole = !too_large && file && readAll(file.get(), append);
+  if (too_large || json.size() > kLargestResults) {
+    throw ResultsError(
+        fmt::format("{}: is larger than the limit of {} MiB; cut such a campaign up with --shard",
+                    path, kLargestResults >> 20));
+  }
+  if (!whole) {
     throw ResultsError(path + ": cannot be read: " + std::strerror(errno));
   }
   try {

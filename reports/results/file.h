@@ -11,6 +11,9 @@
 
 namespace moonquake::reports {
 
+/// The most that is read: the whole file is held in memory, several times over.
+inline constexpr std::size_t kLargestResults = 512 << 20;
+
 Results readResults(const std::string& path);
 
 /// Writes FOLDER/results.json, in memory that does not grow with the runs. Until `finish` succeeds,

@@ -221,7 +221,23 @@ std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+/// The library has no such limit, and copies a value by recursion.
+void checkNesting(std::string_view text) {
+  constexpr int kDeepest = 64;
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '\\') ++at;
+    if (c == '"') quoted = !quoted;
+    if (!quoted) depth += int{c == '[' || c == '{'} - int{c == ']' || c == '}'};
+    if (depth > kDeepest)
+      throw ResultsError("nested deeper than the limit of " + std::to_string(kDeepest) + " levels");
+  }
+}
+
 Json parse(std::string_view text) {
+  checkNesting(text);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <random>
 
-#include "reports/triage/fixtures.h"
 #include "reports/triage/pattern.h"
+#include "reports/triage/test_bench.h"
 #include "reports/triage/text.h"
 
 namespace moonquake::reports {

@@ -46,9 +46,6 @@ struct Findings {
   /// `timeline`.
   std::vector<Results> campaigns;
   std::vector<BenchmarkRatio> benchmarks;
-
-  /// False for a leg that broke before its tests, and for a log that shows none.
-  bool ranTests() const { return !tests_run.empty(); }
 };
 
 }  // namespace moonquake::reports

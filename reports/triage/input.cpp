@@ -1,6 +1,7 @@
 #include "reports/triage/input.h"
 
 #include <iconv.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -101,12 +102,16 @@ std::string_view Input::next() {
 }
 
 std::string Input::rest(std::size_t limit) {
+  const auto refuse = [&] {
+    throw TriageError(name_ + ": is larger than " + std::to_string(limit >> 20) +
+                      " MiB, the most for such a file");
+  };
+  struct stat facts{};
+  if (file_ && fstat(fileno(file_.get()), &facts) == 0 && std::cmp_greater(facts.st_size, limit))
+    refuse();
   std::string text;
   for (std::string_view piece = next(); !piece.empty(); piece = next()) {
-    if (text.size() + piece.size() > limit) {
-      throw TriageError(name_ + ": is larger than " + std::to_string(limit >> 20) +
-                        " MiB, the most for such a file");
-    }
+    if (text.size() + piece.size() > limit) refuse();
     text += piece;
   }
   return text;

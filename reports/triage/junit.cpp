@@ -4,8 +4,8 @@
 
 #include "reports/triage/log.h"
 #include "reports/triage/run.h"
-#include "reports/triage/shapes/ctest.h"
 #include "reports/triage/text.h"
+#include "reports/triage/verdict.h"
 
 namespace moonquake::reports {
 namespace {

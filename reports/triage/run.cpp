@@ -1,8 +1,8 @@
 #include "reports/triage/run.h"
 
 #include "reports/triage/log.h"
-#include "reports/triage/shapes/infrastructure.h"
 #include "reports/triage/text.h"
+#include "reports/triage/verdict.h"
 
 namespace moonquake::reports {
 namespace {
@@ -11,6 +11,12 @@ struct Rewrite {
   Pattern pattern;
   std::string_view with;
 };
+
+/// Of a live node's end, what a simulated run would say: no time, and no node's name.
+std::string causeOf(std::string_view message) {
+  static const Pattern kWhoAndWhen(R"(^at \S+ s, (?:\S+ was lost: |as \S+ exited, ))");
+  return kWhoAndWhen.replace(message, "");
+}
 
 /// Takes out of the checkers' sentences what depends on the scenario and the seed: times, nodes'
 /// names, and whose bytes were found where. Numbers are left to `generalised`.
@@ -31,7 +37,7 @@ std::string whatBroke(std::string_view message) {
       {Pattern(R"(^(\S+) is .*; expected .*)"), R"(\1 is not as expected)"},
       {Pattern(R"(\btask \d+)"), "a task"},
   };
-  std::string text(clipped(takeLine(message), 1000));
+  std::string text = causeOf(clipped(takeLine(message), 1000));
   for (const auto& [pattern, with] : kRewrites) text = pattern.replace(text, with);
   return generalised(text);
 }
@@ -43,7 +49,7 @@ bool isHang(const Violation& violation) {
 /// The harness only passes on how the process ended. What it printed says why.
 bool isEndOfProcess(const Violation& violation) {
   static const Pattern kEnd(R"(^(?:the process |\w+Sanitizer: ))");
-  return kEnd.in(violation.message);
+  return kEnd.in(causeOf(violation.message));
 }
 
 void addViolation(const Violation& violation, Log& log) {
@@ -57,7 +63,7 @@ void addViolation(const Violation& violation, Log& log) {
   // A promise is the engine's, but an expectation is one scenario's.
   if (promise == "expect") sighting.key += " in " + sighting.test;
   sighting.failure.title = "violation of " + promise + ": " + sighting.key;
-  if (message.starts_with("the process died of signal 9 ")) describeKill(sighting);
+  if (causeOf(message).starts_with("the process died of signal 9 ")) describeKill(sighting);
   log.add(std::move(sighting));
 }
 

@@ -12,20 +12,6 @@ constexpr std::string_view kEscape = "\x1b";
 constexpr std::string_view kReplacement = "\uFFFD";
 
 bool isPlainByte(unsigned char byte) { return (byte >= ' ' && byte < 0x7F) || byte == '\t'; }
-bool continues(char byte) { return (byte & 0xC0) == 0x80; }
-
-/// The size of the character that begins `text`, or 0 if it is not UTF-8.
-std::size_t characterSize(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  const std::size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < size) return 0;
-  if (!std::ranges::all_of(text.substr(1, size - 1), continues)) return 0;
-  const auto next = static_cast<unsigned char>(text[1]);
-  const bool overlong = (lead == 0xE0 && next < 0xA0) || (lead == 0xF0 && next < 0x90);
-  const bool no_character = (lead == 0xED && next > 0x9F) || (lead == 0xF4 && next > 0x8F);
-  return overlong || no_character ? 0 : size;
-}
 
 /// The size of the terminal's command that follows an escape: a colour, a link or a timestamp.
 std::size_t commandSize(std::string_view text) {
@@ -81,12 +67,6 @@ std::string cleaned(std::string_view bytes) {
   }
 }
 
-std::string_view clipped(std::string_view text, std::size_t size) {
-  if (text.size() <= size) return text;
-  while (size > 0 && continues(text[size])) --size;
-  return text.substr(0, size);
-}
-
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
   return text.substr(0, text.find_last_not_of(" \t\n") + 1);
@@ -126,12 +106,6 @@ std::uint64_t numberOf(std::string_view digits, int base) {
   std::uint64_t number = 0;
   std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
   return number;
-}
-
-std::string shellQuoted(std::string_view word) {
-  static const Pattern kHarmless(R"(^[\w./:=-]+$)");
-  static const Pattern kQuote("'");
-  return kHarmless.in(word) ? std::string(word) : "'" + kQuote.replace(word, R"('\\'')") + "'";
 }
 
 }  // namespace moonquake::reports

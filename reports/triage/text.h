@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "reports/text/utf8.h"
+
 namespace moonquake::reports {
 
 /// True if `cleaned` would change nothing and the text is one line. Much quicker than that.
@@ -14,8 +16,6 @@ bool isPlain(std::string_view bytes);
 /// becomes a newline. What is invalid is dropped, not marked, so that it cannot change a signature.
 std::string cleaned(std::string_view bytes);
 
-/// At most `size` bytes, cut between characters.
-std::string_view clipped(std::string_view text, std::size_t size);
 std::string_view trimmed(std::string_view text);
 /// Removes the first line from `text`, and returns it without its newline.
 std::string_view takeLine(std::string_view& text);
@@ -30,6 +30,5 @@ std::string generalised(std::string_view message);
 
 /// 0 unless `digits` begins with a number.
 std::uint64_t numberOf(std::string_view digits, int base = 10);
-std::string shellQuoted(std::string_view word);
 
 }  // namespace moonquake::reports

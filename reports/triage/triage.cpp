@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "reports/results/file.h"
 #include "reports/results/json.h"
 #include "reports/triage/input.h"
 #include "reports/triage/junit.h"
@@ -17,7 +18,7 @@ namespace moonquake::reports {
 namespace {
 
 /// Results and JUnit files are held in memory. Logs are not, and have no limit.
-constexpr std::size_t kLargestDocument = 512 << 20;
+constexpr std::size_t kLargestDocument = kLargestResults;
 constexpr std::size_t kLargestList = 1 << 20;
 
 }  // namespace

@@ -6,9 +6,9 @@
 #include <map>
 
 #include "reports/results/json.h"
-#include "reports/triage/fixtures.h"
 #include "reports/triage/input.h"
 #include "reports/triage/symbol.h"
+#include "reports/triage/test_bench.h"
 
 namespace moonquake::reports {
 namespace {
@@ -333,6 +333,10 @@ TEST(Campaigns, AViolationIsKeyedByWhatBroke) {
        "at 1 s, hub's engine was destroyed, and left behind QPs: 4, CQs: 1"},
       {"leak", "at 1 s, a held 40 timers; its peers and flows account for 30 at the very most",
        "at 1 s, hub held 90 timers; its peers and flows account for 80 at the very most"},
+      {"crash", "at 1 s, a was lost: it stopped answering",
+       "at 2 s, hub-1 was lost: it stopped answering"},
+      {"leak", "at 1 s, as a exited, a descriptor was open",
+       "at 2 s, as b exited, a descriptor was open"},
       {"crash", "no end after 5m of wall time; if", "no end after 20s of wall time; if"},
   };
   std::set<std::string> seen;
@@ -373,6 +377,27 @@ TEST(Campaigns, ASanitizersReportHasTheSignatureOfTheSameInALog) {
   EXPECT_EQ(findings.failures[0].signature, only(report).signature);
   EXPECT_EQ(findings.failures[0].reproduce, "moonquake run x");
   EXPECT_EQ(findings.campaigns.at(0).runs.at(0).output, "");
+}
+
+TEST(Campaigns, ALiveNodesEndIsToldOnceAndAsASimulatedRunsIs) {
+  const std::string report = fixture("real/asan-leak-clang.log");
+  const Violation leaked = {"leak", "at 1 s, as b exited, AddressSanitizer: 1 byte(s) leaked"};
+  EXPECT_EQ(only(campaign({failedRun("x", {leaked}, report)})).signature, only(report).signature);
+  const Violation killed = {"crash", "at 1 s, b was lost: the process died of signal 9 (Killed)"};
+  EXPECT_EQ(only(campaign({failedRun("x", {killed})})).kind, "killed");
+}
+
+TEST(Campaigns, CrashesWithNoSanitizerAreToldApartByTheirStacks) {
+  const auto crash_in = [](const std::string& function) {
+    return failedRun(
+        "x", {{"crash", "the process died of signal 11 (Segmentation fault)"}},
+        "SIGSEGV in thread \"network\":\n    #0 0x55d7a0 in " + function +
+            " (bin/moonquake+0x7a0)\n    #1 0x55d8b0 in shop::run() (bin/moonquake+0x8b0)\n\n");
+  };
+  const Findings findings =
+      triaged(campaign({crash_in("shop::Till::open()"), crash_in("shop::wrap(int)")}));
+  ASSERT_EQ(findings.failures.size(), 2U);
+  EXPECT_EQ(findings.failures[0].frames.at(1), "shop::run");
 }
 
 TEST(Campaigns, AHungRunIgnoresTheStackOfItsAbort) {

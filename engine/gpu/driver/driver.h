@@ -9,6 +9,7 @@
 namespace moonquake::cuda {
 
 // cuda.h turns some of these names into those of later versions, here and where they are called.
+// The last four are for the harness, whose kernels fill and check memory.
 #define MOONQUAKE_CUDA_CALLS(X)        \
   X(cuInit)                            \
   X(cuGetErrorString)                  \

@@ -1,6 +1,6 @@
 // Cuda::system() on NVIDIA's driver. It works in each device's primary context, which is the one
 // that the CUDA runtime, and so PyTorch, uses.
-#include <moonquake/cuda.h>
+#include <moonquake/internal/cuda.h>
 
 #include <array>
 #include <bit>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <moonquake/cuda.h>
+#include <moonquake/internal/cuda.h>
 
 #include <memory>
 

@@ -1,5 +1,5 @@
 // Cuda::system() in a build without the toolkit.
-#include <moonquake/cuda.h>
+#include <moonquake/internal/cuda.h>
 
 namespace moonquake {
 namespace {

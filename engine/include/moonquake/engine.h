@@ -36,7 +36,7 @@ struct EngineOptions {
   /// Given each built-in transport before it is installed; returns the one to use in its place.
   std::function<std::shared_ptr<Transport>(TransportType, std::shared_ptr<Transport>)>
       wrap_transport{};
-  std::shared_ptr<Cuda> cuda{};
+  std::shared_ptr<Cuda> cuda{};  ///< Internal.
 };
 
 using StatusCallback = std::function<void(Status)>;

@@ -17,7 +17,7 @@
 
 namespace moonquake {
 
-// The engine's insides, which the built-in transports use and a wrapper passes on.
+// The engine's insides, which a wrapper passes on. The topology is always null.
 class ControlService;
 class Topology;
 
@@ -85,13 +85,13 @@ class Transport {
   /// Runs `done` once nothing that the peer has sent can land. By default, at once.
   virtual void fencePeer(const std::string& peer_name, Closure done);
 
+  // So that a transport which was written for TENT compiles. This engine calls none of these.
   virtual Status allocateLocalMemory(void** addr, std::size_t size, MemoryOptions& options);
   virtual Status freeLocalMemory(void* addr, std::size_t size);
-  /// Whether it faulted the pages in.
   virtual bool warmupMemory(void* addr, std::size_t length);
+  virtual Capabilities capabilities() const { return caps; }
 
   virtual const char* getName() const;
-  virtual Capabilities capabilities() const { return caps; }
 
  protected:
   Capabilities caps;  // NOLINT(readability-identifier-naming): shared with Mooncake's TENT.

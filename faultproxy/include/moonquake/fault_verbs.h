@@ -5,6 +5,7 @@
 #pragma once
 
 #include <moonquake/forwarding_verbs.h>
+#include <moonquake/verbs_counts.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -81,17 +82,6 @@ enum class QpTeardown : std::uint8_t {
   kError,    ///< Its work is flushed.
   kReset,    ///< Its work is lost silently.
   kDestroy,  ///< Likewise. Its owner's handle can still be destroyed; other calls give EINVAL.
-};
-
-/// Objects that the caller has made and not yet released.
-struct VerbsCounts {
-  std::size_t contexts = 0;
-  std::size_t pds = 0;
-  std::size_t mrs = 0;
-  std::size_t cqs = 0;
-  std::size_t qps = 0;
-
-  bool operator==(const VerbsCounts&) const = default;
 };
 
 /// Use an object only through the Verbs that made it.

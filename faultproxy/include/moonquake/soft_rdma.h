@@ -6,9 +6,10 @@
 #pragma once
 
 #include <moonquake/env.h>
-#include <moonquake/soft_wire.h>
 #include <moonquake/verbs.h>
+#include <moonquake/verbs_counts.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -17,6 +18,15 @@
 #include <vector>
 
 namespace moonquake {
+
+// These are internal, and so is each method that names one.
+struct SoftPacket;
+class SoftWire;
+
+using SoftGid = std::array<std::uint8_t, 16>;
+
+/// The GID of the IPv4 address 10.H.H.N: a ready-made one for a host's NIC.
+SoftGid softGid(std::uint16_t host, std::uint8_t nic);
 
 struct SoftRdmaOptions {
   /// One NIC for each, named soft0, soft1 and so on, with one port, number 1.
@@ -28,17 +38,6 @@ struct SoftRdmaOptions {
   /// Told of each local misuse, such as a QP destroyed twice, on any thread and under no lock.
   /// Without it, misuse goes to `Env::log` as an error.
   std::function<void(const std::string& what)> on_misuse;
-};
-
-/// The objects that exist, over all of a host's NICs.
-struct SoftRdmaCounts {
-  std::size_t contexts = 0;
-  std::size_t pds = 0;
-  std::size_t mrs = 0;
-  std::size_t cqs = 0;
-  std::size_t qps = 0;
-
-  bool operator==(const SoftRdmaCounts&) const = default;
 };
 
 class SoftRdma : public Verbs {
@@ -53,7 +52,8 @@ class SoftRdma : public Verbs {
   /// host lacks is dropped.
   virtual void receive(const SoftPacket& packet) = 0;
 
-  virtual SoftRdmaCounts counts() = 0;
+  /// Over all its NICs.
+  virtual VerbsCounts counts() = 0;
 
   /// Says that the program has given this memory up. It is misuse if a region or posted work still
   /// covers any of it; such a region is then disabled, so the device never touches freed memory.

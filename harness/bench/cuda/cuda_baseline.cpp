@@ -1,6 +1,6 @@
 // Copies between two buffers of one GPU, straight on the driver. Between device buffers cudaMemcpy
 // does not wait either, so this stands for a loop of it as well as of cudaMemcpyAsync.
-#include <moonquake/cuda.h>
+#include <moonquake/internal/cuda.h>
 
 #include "engine/gpu/driver/driver.h"
 #include "harness/bench/baseline.h"

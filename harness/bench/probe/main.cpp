@@ -2,7 +2,6 @@
 //
 //   bench_probe PROBE TRANSPORT OP SIZE BATCH BUFFERS TIME COUNT
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -11,6 +10,7 @@
 #include "harness/bench/baseline.h"
 #include "harness/bench/error.h"
 #include "harness/bench/probe/probes.h"
+#include "harness/process/system.h"
 
 namespace moonquake::bench {
 namespace {
@@ -57,11 +57,8 @@ Readings runProbe(const std::vector<std::string_view>& words) {
     throw std::runtime_error("COUNT is out of range");
 
   // Each peer takes several.
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-  if (words[0].starts_with("peers") && files.rlim_max < 5 * probe.count) {
+  const std::size_t descriptors = harness::allowManyDescriptors();
+  if (words[0].starts_with("peers") && descriptors < 5 * probe.count) {
     throw Skip(fmt::format("it needs `ulimit -Hn` of {}", 5 * probe.count));
   }
   return kProbes[placeOf("probe", words[0], names)].second(probe);

@@ -2,7 +2,7 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
-#include "harness/cli/metrics/bench.h"
+#include "harness/cli/metrics/test_bench.h"
 #include "harness/process/descriptor.h"
 #include "reports/metrics/push.h"
 
@@ -113,6 +113,14 @@ TEST_F(MetricsCommand, APushReplacesTheLastOne) {
   EXPECT_FALSE(shows("v1-leak"));
   push_to("/metrics/job/other/branch/main");
   EXPECT_TRUE(shows(R"(moonquake_history_readable{branch="main",instance="",job="other"} 1)"));
+}
+
+TEST_F(MetricsCommand, AGroupThatMergesTwoSeriesIsRefusedWithTheGatewaysReason) {
+  SKIP_WITHOUT_PROMETHEUS();
+  record(0, "asan");
+  record(0, "tsan");
+  EXPECT_EQ(metrics("--history h.db --push http://" + startGateway() + "/metrics/job/a/leg/x"), 2);
+  EXPECT_TRUE(shows("collected metric"));
 }
 
 TEST_F(MetricsCommand, APushThatIsRefusedSaysSoWithoutThePassword) {

@@ -5,12 +5,13 @@
 #include <prometheus/exposer.h>
 
 #include "engine/testing/engine_fixture.h"
-#include "harness/cli/metrics/bench.h"
+#include "harness/cli/metrics/test_bench.h"
+#include "reports/text/words.h"
 
 namespace moonquake::cli {
 namespace {
 
-const std::string kShipped = shellWord(MOONQUAKE_ROOT "/reports/metrics/monitoring");
+const std::string kShipped = reports::shellWord(MOONQUAKE_ROOT "/reports/metrics/monitoring");
 
 /// Engines with every trouble that a rule looks for: a dead NIC, a flapping one, tasks that fail,
 /// tasks that fail over, and an engine that is gone.
@@ -92,7 +93,7 @@ class Monitoring : public MetricsBench {
   /// Asks until it has a value that is a number, and calls `meanwhile` between tries.
   void expectData(const std::string& query, const Closure& meanwhile = [] {}) {
     const std::string ask =
-        fmt::format("curl -sS {}query --data-urlencode query={}", api_, shellWord(query));
+        fmt::format("curl -sS {}query --data-urlencode query={}", api_, reports::shellWord(query));
     const bool answered = test::eventually([&] {
       if (shell(ask) == 0 && hasNumber()) return true;
       meanwhile();

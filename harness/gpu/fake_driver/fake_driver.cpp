@@ -1,7 +1,7 @@
 // A libcuda.so.1 on top of SoftCuda, so that the code which calls NVIDIA's driver runs in CI. It
 // refuses what cuda.h forbids, such as a call with no context. It shows nothing of a real GPU.
 #include <cuda.h>
-#include <moonquake/soft_cuda.h>
+#include <moonquake/internal/soft_cuda.h>
 
 #include <atomic>
 #include <bit>

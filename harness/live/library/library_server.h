@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "harness/live/boot.h"
 #include "harness/live/library/library_batch.h"
 #include "harness/live/node/engine_server.h"
+#include "harness/live/protocol/boot.h"
 
 namespace moonquake {
 class StandIn;

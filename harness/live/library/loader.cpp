@@ -1,6 +1,5 @@
 #include "harness/live/library/loader.h"
 
-#include <cxxabi.h>
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <gnu/lib-names.h>
@@ -11,6 +10,7 @@
 #include <memory>
 
 #include "harness/live/library/imports.h"
+#include "harness/process/system.h"
 
 namespace moonquake::live {
 namespace {
@@ -40,11 +40,7 @@ bool isStandard(std::string_view symbol) {
   return std::ranges::any_of(kStarts, [&](auto start) { return symbol.starts_with(start); });
 }
 
-std::string demangled(const char* symbol) {
-  const std::unique_ptr<char, void (*)(void*)> name(
-      abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
-  return name ? name.get() : symbol;
-}
+using harness::demangled;
 
 std::string explainLoadError(const std::string& error) {
   for (const char* sanitizer : {"asan", "tsan"}) {

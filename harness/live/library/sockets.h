@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "engine/util/mutex.h"
-#include "harness/live/boot.h"
 #include "harness/live/library/loader.h"
 #include "harness/live/library/relay.h"
+#include "harness/live/protocol/boot.h"
 
 namespace moonquake::live {
 

@@ -1,8 +1,8 @@
 // The allocation that holds a node's slots, for one life, if they are on a GPU.
 #pragma once
 
-#include <moonquake/cuda.h>
-#include <moonquake/soft_cuda.h>
+#include <moonquake/internal/cuda.h>
+#include <moonquake/internal/soft_cuda.h>
 
 #include <cstdint>
 #include <functional>
@@ -10,7 +10,7 @@
 #include <string>
 #include <tuple>
 
-#include "harness/live/boot.h"
+#include "harness/live/protocol/boot.h"
 
 namespace moonquake::live {
 

@@ -12,7 +12,7 @@
 #include <tuple>
 #include <vector>
 
-#include "harness/live/listener.h"
+#include "harness/live/protocol/listener.h"
 #include "harness/workload/glance.h"
 
 namespace moonquake::live {

@@ -6,13 +6,6 @@
 namespace moonquake::live {
 namespace {
 
-// The simulator's first resend of a lost segment.
-constexpr Duration kResend = std::chrono::milliseconds(1);
-
-sim::Traffic trafficOf(Purpose purpose) {
-  return purpose == Purpose::kData ? sim::Traffic::kTcp : sim::Traffic::kControl;
-}
-
 // NetworkFault and LinkFault name these alike.
 template <typename Fault>
 Fault withEffect(Fault fault, const sim::Rule& rule) {
@@ -53,7 +46,7 @@ Network::Network(const Boot& boot, std::shared_ptr<SiteEnv> site,
 void Network::addRule(sim::RuleId id, const sim::Rule& rule) {
   InForce& in_force = rules_[id];
   for (NetworkFault& fault : streamsOf(rule)) {
-    if (rule.effect == sim::Effect::kLoss) fault.delay = kResend;
+    if (rule.effect == sim::Effect::kLoss) fault.delay = sim::kFirstResend;
     in_force.on_streams.push_back(env_->add(withEffect(fault, rule)));
   }
 
@@ -93,7 +86,7 @@ std::size_t Network::sendStrays(std::optional<sim::Traffic> only, const std::str
   if (strays_->underWay() > 0) return 0;
   std::size_t count = 0;
   for (const auto& [address, purpose] : declared_doors_.value_or(site_->doors())) {
-    if (only && only != trafficOf(purpose)) continue;
+    if (only && only != sim::trafficOf(purpose)) continue;
     strays_->send(address, purpose, fragment);
     ++count;
   }
@@ -105,8 +98,8 @@ std::vector<NetworkFault> Network::streamsOf(const sim::Rule& rule) const {
   std::vector<NetworkFault> streams;
   for (sim::HostId peer = 0; peer < boot_.sites.size(); ++peer) {
     for (const Purpose purpose : {Purpose::kControl, Purpose::kData}) {
-      const bool sent = selects(rule, {here, {peer}, trafficOf(purpose)});
-      const bool received = selects(rule, {{peer}, here, trafficOf(purpose)});
+      const bool sent = selects(rule, {here, {peer}, sim::trafficOf(purpose)});
+      const bool received = selects(rule, {{peer}, here, sim::trafficOf(purpose)});
       if (!sent && !received) continue;
       NetworkFault& fault = streams.emplace_back();
       if (sent != received) fault.direction = sent ? NetworkFault::kSent : NetworkFault::kReceived;

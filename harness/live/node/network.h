@@ -14,15 +14,11 @@
 #include <vector>
 
 #include "harness/actions/strays.h"
-#include "harness/live/boot.h"
 #include "harness/live/node/site_env.h"
+#include "harness/live/protocol/boot.h"
 #include "harness/sim/rules.h"
 
 namespace moonquake::live {
-
-inline std::uint64_t bytesPerSecond(const sim::Rule& rule) {
-  return (rule.bits_per_second + 7) / 8;
-}
 
 class Network {
  public:

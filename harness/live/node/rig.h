@@ -9,11 +9,11 @@
 #include <memory>
 #include <span>
 
-#include "engine/util/transport_mask.h"
-#include "harness/live/boot.h"
+#include "engine/util/transport_types.h"
 #include "harness/live/node/census.h"
 #include "harness/live/node/device_memory.h"
 #include "harness/live/node/network.h"
+#include "harness/live/protocol/boot.h"
 #include "harness/process/footprint.h"
 #include "harness/workload/records.h"
 

@@ -11,7 +11,7 @@
 
 #include "engine/util/mutex.h"
 #include "faultproxy/network/forwarding_env.h"
-#include "harness/live/boot.h"
+#include "harness/live/protocol/boot.h"
 
 namespace moonquake::live {
 

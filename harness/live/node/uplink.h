@@ -7,8 +7,8 @@
 #include <string>
 
 #include "engine/util/mutex.h"
-#include "harness/live/channel.h"
-#include "harness/live/listener.h"
+#include "harness/live/protocol/channel.h"
+#include "harness/live/protocol/listener.h"
 
 namespace moonquake::live {
 

@@ -1,12 +1,9 @@
 // CTest's console output: quiet, with --output-on-failure, or with -V.
-#include "reports/triage/shapes/ctest.h"
-
 #include "reports/triage/prefix.h"
-#include "reports/triage/shapes/infrastructure.h"
 #include "reports/triage/shapes/shape.h"
+#include "reports/triage/verdict.h"
 
-namespace moonquake::reports {
-namespace ctest_shape {
+namespace moonquake::reports::ctest_shape {
 namespace {
 
 constexpr std::string_view kCue =
@@ -18,7 +15,6 @@ const Pattern kVerdict(R"(Test +#(\d+): (.+?) \.*(?:\*\*\*|   |(Sub|Child))(.*?)
 const Pattern kListed(R"(^\s*\d+ - (.+) \(([\w ]+)\)(?: +[\w ]+)?$)");
 const Pattern kProject(R"(^Test project (?:.*/(build/[^/]+)|(.*))$)");
 const Pattern kNoVerdict(R"(^(?:Skipped|Not Run \(Disabled\)))");
-const Pattern kCrash(R"(^(?:Exception|SEGFAULT|ILLEGAL|NUMERICAL|(?:Subprocess|Child) aborted))");
 
 /// The source of the lines that -V begins with the test's number.
 std::string sourceOfTest(const Process& process, std::string_view number) {
@@ -76,30 +72,4 @@ bool begin(std::string_view line, Process& process) {
 
 Shape shape() { return {kCue, begin}; }
 
-}  // namespace ctest_shape
-
-Outcome describeVerdict(Sighting& sighting, std::string_view status) {
-  if (status == "Timeout") {
-    sighting.blameTest("hang");
-    sighting.rank = Rank::kCause;
-    return Outcome::kHung;
-  }
-  sighting.blameTest(ctest_shape::kCrash.in(status) ? "crash" : "test-failure");
-  if (status.starts_with("Subprocess killed")) {
-    describeKill(sighting);
-  } else if (status == "Not Run") {
-    sighting.failure.kind = "not-built";
-    sighting.failure.nature = Nature::kBuild;
-    sighting.failure.title = "tests whose program is missing";
-    sighting.key = "";
-  }
-  return Outcome::kFailed;
-}
-
-std::string ctestCommand(std::string_view test, std::string_view folder) {
-  static const Pattern kSpecial(R"([\\^$.|?*+()\[\]])");
-  return "ctest " + (folder.empty() ? "" : "--test-dir " + shellQuoted(folder) + " ") +
-         "--output-on-failure -R " + shellQuoted("^" + kSpecial.replace(test, R"(\\\0)") + "$");
-}
-
-}  // namespace moonquake::reports
+}  // namespace moonquake::reports::ctest_shape

@@ -1,10 +1,8 @@
 // Trouble with the machine or the network. Each kind has one signature, whatever it hit.
-#include "reports/triage/shapes/infrastructure.h"
-
 #include "reports/triage/shapes/shape.h"
+#include "reports/triage/verdict.h"
 
-namespace moonquake::reports {
-namespace infrastructure_shape {
+namespace moonquake::reports::infrastructure_shape {
 namespace {
 
 struct Accident {
@@ -14,7 +12,7 @@ struct Accident {
 };
 
 constexpr Accident kKill = {
-    "killed", "a process was killed, perhaps for memory",
+    kKilledKind, kKilledTitle,
     R"(Killed signal terminated program|unable to execute command: Killed|OOMKilled)"
     R"(|Out of memory: Killed process|oom[-_]kill event|virtual memory exhausted)"};
 
@@ -44,20 +42,13 @@ std::vector<std::string_view> patterns() {
   return all;
 }
 
-void describe(Sighting& sighting, const Accident& accident) {
-  sighting.failure.kind = accident.kind;
-  sighting.failure.title = accident.title;
-  sighting.failure.nature = Nature::kInfrastructure;
-  sighting.key = "";
-  sighting.transient = true;
-}
-
 bool begin(std::string_view line, Process& process) {
   static const PatternSet kPatterns(patterns());
   const std::vector<int> found = kPatterns.in(line);
   if (found.empty() || kNotFinal.in(line) || kProgramsOwn.in(line)) return false;
   Sighting sighting = process.sight(line);
-  describe(sighting, kAccidents.at(found[0]));
+  const Accident& accident = kAccidents.at(found[0]);
+  describeAccident(sighting, accident.kind, accident.title);
   process.add(std::move(sighting));
   return true;
 }
@@ -74,10 +65,4 @@ Shape shape() {
   return {kCue, begin};
 }
 
-}  // namespace infrastructure_shape
-
-void describeKill(Sighting& sighting) {
-  infrastructure_shape::describe(sighting, infrastructure_shape::kKill);
-}
-
-}  // namespace moonquake::reports
+}  // namespace moonquake::reports::infrastructure_shape

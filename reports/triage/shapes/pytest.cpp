@@ -1,4 +1,5 @@
 // pytest's verdicts: those of its short summary, and those of -v.
+#include "reports/text/words.h"
 #include "reports/triage/shapes/shape.h"
 
 namespace moonquake::reports::pytest_shape {
@@ -25,7 +26,7 @@ void addVerdict(Process& process, std::string_view line, std::string_view id,
   sighting.rank = line.ends_with(verdict) || line.ends_with("%]") ? Rank::kBare : Rank::kVerdict;
   sighting.blameTest("test-failure");
   sighting.failure.reproduce =
-      "pytest " + shellQuoted(id.starts_with('-') ? "./" + std::string(id) : id);
+      "pytest " + shellWord(id.starts_with('-') ? "./" + std::string(id) : id);
   process.add(std::move(sighting));
 }
 

@@ -11,6 +11,7 @@
   X(ubsan_shape)            \
   X(valgrind_shape)         \
   X(signal_shape)           \
+  X(own_stack_shape)        \
   X(gdb_shape)              \
   X(infrastructure_shape)   \
   X(assertion_shape)        \

@@ -12,8 +12,8 @@
 #include <fstream>
 #include <set>
 
-#include "harness/live/library/probe.h"
 #include "harness/live/library/sockets.h"
+#include "harness/live/library_probe.h"
 #include "harness/live/live.h"
 #include "harness/netns/network.h"
 #include "harness/process/folder.h"

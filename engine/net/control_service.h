@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/control/directory.h"
+#include "engine/control/mailbox.h"
+#include "engine/control/peer_table.h"
+#include "engine/control/reception.h"
+#include "engine/control/runtime.h"
+#include "engine/lending/backings.h"
+#include "engine/lending/lender.h"
+
+namespace moonquake {
+
+namespace staging {
+class StagingTransport;
+}
+
+using OpenFileCallback = std::function<void(const Status&, std::shared_ptr<const file::OpenFile>)>;
+
+/// The control plane of one engine, as its transports and its core see it.
+class ControlService {
+ public:
+  explicit ControlService(const Runtime& shared)
+      : runtime(shared), reception(shared, mailbox), peers(shared), lender(shared, reception) {}
+
+  const Runtime& runtime;
+  Mailbox mailbox;
+  Reception reception;
+  PeerTable peers;
+  std::array<staging::StagingTransport*, kTransportTypeCount> stagers{};  ///< Those installed.
+  nearby::Lender lender;
+  nearby::Backings backings;
+  /// The file transport's, while it is installed. For the network executor.
+  std::function<void(const std::string& path, TimePoint deadline, OpenFileCallback)> open_file;
+  std::unique_ptr<Directory> directory;  ///< Null without a metadata store.
+};
+
+}  // namespace moonquake

@@ -1,0 +1,85 @@
+// What software RDMA devices say to each other, and the wire that carries it.
+//
+// A packet is a value with no pointer into a device, so a wire may keep, copy, split or drop it.
+#pragma once
+
+#include <moonquake/soft_rdma.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace moonquake {
+
+/// A packet's bytes. Their storage is recycled, and a new payload's content is unspecified.
+class SoftPayload {
+ public:
+  SoftPayload() = default;
+  explicit SoftPayload(std::size_t size);
+  SoftPayload(const SoftPayload& other);
+  SoftPayload(SoftPayload&& other) noexcept;
+  SoftPayload& operator=(SoftPayload other) noexcept;
+  ~SoftPayload();
+
+  std::size_t size() const { return size_; }
+  std::span<std::byte> bytes() { return {data_, size_}; }
+  std::span<const std::byte> bytes() const { return {data_, size_}; }
+  /// Keeps at most the first `size` bytes.
+  void truncate(std::size_t size);
+
+ private:
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+/// A train: `count` consecutive packets of one message, which travel together because that is much
+/// cheaper to simulate. A wire needs only the two GIDs and the methods.
+struct SoftPacket {
+  enum class Kind : std::uint8_t {
+    kWrite,
+    kSend,
+    kReadRequest,
+    kReadResponse,
+    kAck,  ///< For `psn` and all before it. The rest refuse `psn`, and acknowledge all before it.
+    kNakSequence,
+    kNakNotReady,
+    kNakInvalidRequest,
+    kNakAccess,
+    kNakOperation,
+  };
+
+  SoftGid source{};
+  SoftGid destination{};
+  std::uint32_t destination_qp = 0;
+  Kind kind = Kind::kAck;
+  std::uint32_t psn = 0;  ///< Of the first packet.
+  std::uint32_t count = 1;
+  std::uint32_t mtu = 0;     ///< The payload of each packet but a message's last.
+  std::uint32_t offset = 0;  ///< Where the payload lies in its message.
+  std::uint32_t length = 0;  ///< Of the whole message.
+  std::uint64_t remote_addr = 0;
+  std::uint32_t rkey = 0;
+  bool has_immediate = false;
+  std::uint32_t immediate = 0;
+  std::uint8_t rnr_timer = 0;
+  SoftPayload payload;
+
+  /// The payload and every packet's RoCE v2 framing.
+  std::size_t wireBytes() const;
+  /// Keeps the first `keep` packets and returns the others, where 0 < keep < count. This is how a
+  /// wire loses one packet of a train.
+  SoftPacket split(std::uint32_t keep);
+};
+
+class SoftWire {
+ public:
+  virtual ~SoftWire() = default;
+
+  /// Takes a packet from the port `packet.source`, and returns when that port is free again: the
+  /// NIC sends nothing more until then. It is called on any thread, under the sender's lock, so it
+  /// calls no device: the packet reaches `SoftRdma::receive` later, or never.
+  virtual TimePoint send(SoftPacket packet) = 0;
+};
+
+}  // namespace moonquake

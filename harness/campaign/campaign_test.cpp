@@ -1,0 +1,278 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "harness/campaign/failure.h"
+#include "harness/campaign/isolation.h"
+#include "harness/campaign/plan.h"
+#include "harness/campaign/progress.h"
+#include "harness/campaign/replay.h"
+#include "harness/campaign/summary.h"
+#include "harness/process/descriptor.h"
+
+extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
+
+namespace moonquake::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using harness::LineSink;
+using reports::Verdict;
+using Result = reports::Run;
+
+bool holds(const std::string& text, std::string_view part) {
+  return text.find(part) != std::string::npos;
+}
+
+/// Each run does one deed, and passes if it lives.
+class Deeds final : public Campaign {
+ public:
+  using Deed = std::function<void(const LineSink&)>;
+
+  static std::vector<Result> resultsOf(std::vector<Deed> deeds, const Isolation& isolation = {}) {
+    Deeds campaign;
+    campaign.deeds_ = std::move(deeds);
+    runCampaign(campaign, isolation);
+    return campaign.results_;
+  }
+
+  std::uint64_t size() const override { return deeds_.size(); }
+  std::optional<Result> skip(std::uint64_t index) const override {
+    return deeds_[index] ? std::nullopt : std::optional(Result{.verdict = Verdict::kSkipped});
+  }
+  Result run(std::uint64_t index, const LineSink& on_event) const override {
+    deeds_[index](on_event);
+    return {.trace_hash = std::to_string(index)};
+  }
+  void judge(std::uint64_t, Result& run) const override { run.verdict = Verdict::kFail; }
+  void finished(std::uint64_t, Result run) override { results_.push_back(std::move(run)); }
+  void waiting(const EarlyRuns&) override {}
+
+ private:
+  std::vector<Deed> deeds_;
+  std::vector<Result> results_;
+};
+
+void nothing(const LineSink&) {}
+
+std::string violationOf(const Result& run) {
+  if (run.violations.size() != 1 || run.verdict != Verdict::kFail) return "no single violation";
+  return run.violations[0].promise + ": " + run.violations[0].message;
+}
+
+TEST(Isolation, DeliversInOrderWhicheverRunEndsFirst) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const harness::Descriptor in(ends[0], "a pipe");
+  const harness::Descriptor out(ends[1], "a pipe");
+  const auto wait_for_the_last = [&in](const LineSink&) {
+    char byte = 0;
+    if (read(in.get(), &byte, 1) != 1) std::abort();
+  };
+  const auto results = Deeds::resultsOf(
+      {wait_for_the_last, nothing, nullptr, nothing, [&out](const LineSink&) { out.write("x"); }},
+      {.jobs = 2});
+  std::string order;
+  for (const Result& run : results)
+    order += run.verdict == Verdict::kSkipped ? "-" : run.trace_hash;
+  EXPECT_EQ(order, "01-34");
+}
+
+TEST(Isolation, ACrashIsAVerdictWithItsEventsAndOutput) {
+  const auto crash = [](const LineSink& on_event) {
+    for (int i = 0; i < 100; ++i) on_event(fmt::format("event {}", i));
+    on_event(std::string(1000, 'x'));
+    std::fputs("last words\n", stderr);
+    std::raise(SIGUSR1);
+  };
+  const auto results =
+      Deeds::resultsOf({crash, nothing, [](const LineSink&) { _exit(0); },
+                        [](const LineSink&) { throw std::logic_error("thrown"); }});
+  ASSERT_EQ(results.size(), 4);
+  EXPECT_EQ(violationOf(results[0]),
+            "crash: the process died of signal 10 (User defined signal 1)");
+  EXPECT_EQ(results[0].output, "last words\n");
+  ASSERT_EQ(results[0].events.size(), 30);
+  EXPECT_EQ(results[0].events.front(), "event 71");
+  EXPECT_EQ(results[0].events.back(), std::string(255, 'x'));
+  EXPECT_EQ(results[1].verdict, Verdict::kPass);
+  EXPECT_EQ(violationOf(results[2]),
+            "crash: the process exited with status 0 before the run had ended");
+  EXPECT_TRUE(violationOf(results[3]).starts_with("crash: "));
+  EXPECT_TRUE(holds(results[3].output, "thrown")) << results[3].output;
+}
+
+TEST(Isolation, WhatGoesWrongInAStreakIsTriedAgainInANewChild) {
+  if (__lsan_do_recoverable_leak_check != nullptr) GTEST_SKIP() << "asan builds have no streaks";
+  const harness::Descriptor tries = harness::Descriptor::memory(100);
+  int earlier = 0;
+  const Deeds::Deed count = [&earlier](const LineSink&) { ++earlier; };
+  const auto unless_first = [&](void (*act)()) {
+    return [&, act](const LineSink&) {
+      tries.write("x");
+      if (earlier > 0) act();
+    };
+  };
+  const auto crash = [](const LineSink&) { std::raise(SIGUSR1); };
+  const auto speak = [](const LineSink&) { std::fputs("words", stderr); };
+  const auto results = Deeds::resultsOf(
+      {count, count, unless_first([] { std::raise(SIGUSR1); }), count, count, crash, nullptr, count,
+       count, speak, count, unless_first([] { std::fputs("words", stderr); })},
+      {.streaks = true});
+  std::string seen;
+  for (const Result& run : results) {
+    seen += fmt::format("{}{}{} ", run.trace_hash, toString(run.verdict).front(), run.output);
+  }
+  EXPECT_EQ(seen, "0p 1p 2p 3p 4p f s 7p 8p 9pwords 10p 11p ");
+  EXPECT_GT(tries.written().size(), 2);
+}
+
+TEST(Isolation, AHangIsACrash) {
+  const auto results = Deeds::resultsOf({[](const LineSink&) { pause(); }}, {.time_limit = 1ms});
+  EXPECT_TRUE(violationOf(results.at(0)).starts_with("crash: no end after 1ms of wall time"));
+}
+
+TEST(Isolation, EndlessOutputIsCut) {
+  const auto flood = [](const LineSink&) {
+    const std::string line(1 << 20, 'x');
+    for (int i = 0; i < 64; ++i) std::fputs(line.c_str(), stderr);
+  };
+  const Result run = Deeds::resultsOf({flood}).at(0);
+  EXPECT_EQ(run.verdict, Verdict::kPass);
+  EXPECT_LT(run.output.size(), 70'000);
+  EXPECT_TRUE(holds(run.output, "bytes left out]"));
+}
+
+TEST(Isolation, SanitizerReportsAreLaidAtTheirOwnRuns) {
+  if (__lsan_do_recoverable_leak_check == nullptr) GTEST_SKIP() << "needs the asan build";
+  const auto leak = [](const LineSink&) {
+    for (int i = 0; i < 100; ++i) new std::string(100, 'x');
+  };
+  const auto overflow = [](const LineSink&) { std::vector<char>(8).data()[8] = 1; };
+  const auto results = Deeds::resultsOf({nothing, leak, nothing, overflow});
+  EXPECT_EQ(results.at(0).verdict, Verdict::kPass);
+  EXPECT_TRUE(violationOf(results.at(1)).starts_with("leak: AddressSanitizer: "));
+  EXPECT_EQ(results.at(1).trace_hash, "1");
+  EXPECT_EQ(results.at(2).verdict, Verdict::kPass);
+  EXPECT_TRUE(violationOf(results.at(3)).starts_with("crash: AddressSanitizer: heap-buffer-over"));
+}
+
+TEST(Isolation, InProcessStartsNoChild) {
+  int done = 0;
+  const auto results =
+      Deeds::resultsOf({nullptr, [&done](const LineSink&) { ++done; }}, {.in_process = true});
+  EXPECT_EQ(done, 1);
+  EXPECT_EQ(results.at(1).trace_hash, "1");
+}
+
+TEST(Plan, ShardsShareOutEveryRunOnce) {
+  const std::vector<harness::Scenario> scenarios = {{.name = "a"}, {.name = "b", .seed = 9}};
+  const auto runs = [&scenarios](std::optional<harness::CountRange> seeds, Shard shard) {
+    const Plan plan(scenarios, seeds, shard);
+    std::string text;
+    for (std::uint64_t i = 0; i < plan.size(); ++i) {
+      text += fmt::format("{}{} ", plan[i].scenario->name, plan[i].seed);
+    }
+    return text;
+  };
+  const harness::CountRange seeds(4, 6);
+  EXPECT_EQ(runs({}, {}), "a1 b9 ");
+  EXPECT_EQ(runs(seeds, {}), "a4 a5 a6 b4 b5 b6 ");
+  EXPECT_EQ(runs(seeds, {1, 4}), "a4 b5 ");
+  EXPECT_EQ(runs(seeds, {2, 4}), "a5 b6 ");
+  EXPECT_EQ(runs(seeds, {4, 4}), "b4 ");
+  EXPECT_EQ(runs(seeds, {7, 7}), "");
+}
+
+TEST(Replay, QuotesWhatAShellWouldRead) {
+  EXPECT_EQ(
+      replayLine("bin/moonquake", "-a.yaml", 7,
+                 std::vector<std::string>{"--set", "qps=> 1", "it's µ", "a\n'", "\xe9"}),
+      R"(bin/moonquake run ./-a.yaml --seed 7 --set 'qps=> 1' 'it'\''s µ' $'a\012\047' $'\351')");
+}
+
+Result failure(std::uint64_t seed, const std::string& promise) {
+  return {.scenario = "late",
+          .file = "late.yaml",
+          .seed = seed,
+          .verdict = Verdict::kFail,
+          .violations = {{promise, fmt::format("slot {} is wrong\nits story", seed)}},
+          .events = {"0.1 s hold"},
+          .replay = fmt::format("again {}", seed)};
+}
+
+TEST(Summary, ShowsEachKindOfFailureOnce) {
+  std::string screen;
+  Summary summary([&screen](std::string_view text) { screen += text; });
+  summary.add({.scenario = "late", .file = "late.yaml", .stats = {.completed = 5}}, false);
+  for (int seed = 1; seed <= 1000; ++seed) summary.add(failure(seed, "finality"), false);
+  summary.add(failure(1001, "crash"), true);
+  summary.add({.scenario = "other", .verdict = Verdict::kSkipped, .reason = "no such mode"}, true);
+  summary.finish(1500ms, 2);
+  EXPECT_EQ(screen, R"(FAIL late  seed 1  finality
+  slot 1 is wrong
+  its story
+  events that led to it:
+    0.1 s hold
+  replay: again 1
+FAIL late  seed 1001  crash
+  slot 1001 is wrong
+  its story
+  events that led to it:
+    0.1 s hold
+  replay: again 1001
+FAIL late  1 passed, 1001 failed; 5 tasks completed and 0 failed, 0 failovers, 0 faults fired
+  crash: seed 1001
+  finality: seeds 1 2 3 4 5 6 7 8 and 992 more
+skip other  1 skipped; no such mode
+
+1 passed, 1001 failed, 1 skipped in 1.5 s; stopped with 2 runs to go
+)");
+}
+
+TEST(Summary, AFailureFitsOnAScreenOrTwo) {
+  Result run = failure(1, "finality");
+  run.violations.resize(100, {"leak", "lost"});
+  run.events.resize(100, "event");
+  run.output = std::string(1000, '\n');
+  const std::string text = describeFailure(run);
+  EXPECT_TRUE(text.starts_with("FAIL late  seed 1  finality, leak\n  finality: slot 1")) << text;
+  EXPECT_TRUE(holds(text, "and 96 more violations"));
+  EXPECT_LT(std::ranges::count(text, '\n'), 70);
+}
+
+TEST(Progress, PrintsSparsePlainLinesToAFile) {
+  const harness::Descriptor file = harness::Descriptor::memory(4096);
+  std::FILE* stream = fdopen(dup(file.get()), "w");
+  {
+    Progress progress(stream, 100, true);
+    for (int done = 0; done < 70; ++done) progress.show(done, done / 50, done * 1s);
+  }
+  std::fclose(stream);
+  EXPECT_EQ(
+      file.written(),
+      "30/100 runs in 0:30, about 1:10 left\n60/100 runs in 1:00, 1 failed, about 0:40 left\n");
+}
+
+TEST(Progress, DrawsAndErasesABarOnATerminal) {
+  const int fd = posix_openpt(O_RDWR | O_NOCTTY);
+  if (fd < 0) GTEST_SKIP() << "this machine has no pseudo-terminals";
+  const harness::Descriptor terminal(fd, "a terminal");
+  ASSERT_EQ(unlockpt(fd), 0);
+  std::FILE* stream = fdopen(open(ptsname(fd), O_WRONLY | O_NOCTTY), "w");
+  Progress(stream, 4, true).show(1, 0, 2s);
+  std::fclose(stream);
+
+  std::string screen;
+  for (char c = 0; read(fd, &c, 1) == 1;) screen += c;
+  EXPECT_EQ(screen, "\r\x1b[K[======                  ] 1/4 runs in 0:02, about 0:06 left\r\x1b[K");
+}
+
+}  // namespace
+}  // namespace moonquake::cli
