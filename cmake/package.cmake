@@ -24,7 +24,7 @@ if(MOONQUAKE_BUILD_C)
   install(EXPORT moonquake-c-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
 endif()
 
-write_basic_package_version_file(moonquake-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(moonquake-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/moonquake-config.cmake ${PROJECT_BINARY_DIR}/moonquake-config-version.cmake
         DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)

@@ -42,7 +42,8 @@ jobs:
     runs-on: ubuntu-24.04
     container:
       image: buildpack-deps:bookworm-scm # Debian 12, with git and curl
-      options: --init --cap-add SYS_PTRACE # LeakSanitizer stops threads by ptrace
+      # LeakSanitizer stops threads by ptrace, and a new root needs mounts.
+      options: --init ${{ matrix.leg == 'fresh' && '--privileged' || '--cap-add SYS_PTRACE' }}
     timeout-minutes: 240
     steps:
       - uses: actions/checkout@v5

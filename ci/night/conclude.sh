@@ -89,6 +89,17 @@ complain() {
   verdict=1
 }
 
+some_leg_builds() {
+  local leg
+  for leg in "${legs[@]}"; do
+    [[ ,${steps_of[$leg]} =~ ,\ *build\ *(,|$) ]] && return
+  done
+}
+
+build_the_command() {
+  cmake --preset release && cmake --build --preset release --target moonquake
+}
+
 # The command that triages is the product, so it may be what broke. Any leg's will do, and failing
 # those, the one kept from the last night that had one.
 conclude() {
@@ -103,6 +114,9 @@ conclude() {
 
   # For the command's shared libraries, which may be here already if this fails.
   ci/install build >"$out/conclude.log" 2>&1 || true
+  if ! some_leg_builds && build_the_command >>"$out/conclude.log" 2>&1; then
+    commands+=(build/release/bin/moonquake)
+  fi
   local -x LLVM_PROFILE_FILE=/dev/null
   for command in "${commands[@]}" "$state/moonquake"; do
     [[ -f $command ]] || continue

@@ -88,7 +88,7 @@ Status QueuePair::sendTo(const QpAddress& remote, Duration patience) {
 
 Status QueuePair::modify(ibv_qp_attr attr, int mask) {
   const auto call = [&] { return nic_.verbs().modifyQp(qp_.get(), &attr, mask | IBV_QP_STATE); };
-  const bool resolves = (mask & IBV_QP_AV) != 0;
+  const bool resolves = (mask & IBV_QP_AV) != 0 && port_.routed;
   const int error = resolves ? nic_.absentees().resolve(attr.ah_attr.grh.dgid, call) : call();
   return error == 0 ? Status() : verbsError("modify_qp", error);
 }

@@ -92,6 +92,8 @@ Status refuse(std::string_view text, std::string_view cause) {
 }
 
 Status refuseForm(std::string_view text, const Dimension& dimension) {
+  if (text.starts_with("“") || text.starts_with("‘"))
+    return refuse(text, "has curly quotes; YAML needs straight ones");
   return refuse(text, fmt::format("is not {}, such as {}", dimension.noun, dimension.example));
 }
 

@@ -37,7 +37,8 @@ Action delayAction() {
                              .type = ValueType::kDuration,
                              .default_value = "0",
                              .help = "Each packet takes up to this much more."}},
-                   .check = checkDelay},
+                   .check = checkDelay,
+                   .traits = {.adds_up = true}},
           .harm = slowsNetwork,
           .impose = delay};
 }

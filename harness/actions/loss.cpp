@@ -26,7 +26,8 @@ Action lossAction() {
                .kind = ActionKind::kOperations,
                .scope = kNetworkScope,
                .keys = {onlyKey()},
-               .check = checkNetworkFault},
+               .check = checkNetworkFault,
+               .traits = {.adds_up = true}},
       .harm = losesPackets,
       .impose = lose};
 }

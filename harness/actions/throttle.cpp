@@ -20,7 +20,8 @@ Action throttleAction() {
                              .type = ValueType::kBandwidth,
                              .help = "Of each NIC, and of the node's streams together, each way.",
                              .required = true}},
-                   .check = checkNetworkFault},
+                   .check = checkNetworkFault,
+                   .traits = {.adds_up = true}},
           .harm = silencesNetwork,
           .impose = throttle};
 }

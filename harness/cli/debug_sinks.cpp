@@ -3,8 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <stdexcept>
 
 #include "harness/campaign/console.h"
@@ -20,11 +23,24 @@ bool isEngineEvent(std::string_view line) {
                              [word](EventType type) { return toString(type) == word; });
 }
 
+/// A flow's `trace` is an input, and so is easily given to `--trace`.
+void spareOtherFiles(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return;
+  const int first = std::ifstream(path).peek();
+  if (first == EOF || std::isdigit(first) != 0) return;
+  throw std::runtime_error(
+      "--trace would write over " + path +
+      ", which is not a trace of events; to replay requests, give a flow the key \"trace\"");
+}
+
 }  // namespace
 
 DebugSinks::DebugSinks(std::optional<LogLevel> log, const std::optional<std::string>& trace_file)
     : log_(log), terminal_(dup(STDERR_FILENO), "standard error") {
-  if (trace_file) trace_ = harness::Descriptor::create(*trace_file);
+  if (!trace_file) return;
+  spareOtherFiles(*trace_file);
+  trace_ = harness::Descriptor::create(*trace_file);
 }
 
 harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) const {

@@ -111,7 +111,8 @@ int Hunt::conclude(const std::string& epilogue, bool cut_short) {
   return failures_.empty() ? kExitInconclusive : kExitFailed;
 }
 
-std::string Hunt::save(const std::string& name, const explore::Draft& scenario) const {
+std::string Hunt::save(const std::string& name, explore::Draft scenario) const {
+  explore::erase(scenario, "name");  // The file's is its own, so the folder can be run as one.
   std::filesystem::create_directories(folder_);
   std::string path = fmt::format("{}/{}.yaml", folder_, name);
   if (!(std::ofstream(path) << explore::print(scenario) << std::flush)) {

@@ -53,7 +53,7 @@ class Hunt {
   };
 
   Duration elapsed() const { return std::chrono::steady_clock::now() - start_; }
-  std::string save(const std::string& name, const explore::Draft& scenario) const;
+  std::string save(const std::string& name, explore::Draft scenario) const;
   void say(std::string_view text);
 
   std::string program_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "engine/text/strings.h"
@@ -83,6 +84,17 @@ void keepTagged(const std::vector<std::string>& wanted, std::vector<Scenario>& s
   });
 }
 
+/// Results and histories know a scenario by its name, so one's pass would fix the other's failure.
+void refuseNamesakes(const std::vector<Scenario>& scenarios) {
+  std::map<std::string_view, std::string_view> files;
+  for (const Scenario& scenario : scenarios) {
+    const auto [first, fresh] = files.emplace(scenario.name, scenario.file);
+    if (fresh) continue;
+    throw UsageError(fmt::format("{} and {} are both called {}; give one a \"name\" of its own",
+                                 first->second, scenario.file, text::quote(scenario.name)));
+  }
+}
+
 }  // namespace
 
 Option setOption() {
@@ -110,6 +122,7 @@ std::vector<Scenario> loadScenarios(const Arguments& arguments) {
                                  reports::counted(files.size(), "file")));
   }
   if (arguments.has("--tag")) keepTagged(arguments.all("--tag"), scenarios);
+  refuseNamesakes(scenarios);
   return scenarios;
 }
 

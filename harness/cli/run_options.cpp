@@ -55,6 +55,10 @@ void refuseBoth(const Arguments& arguments, const std::string& one, const std::s
 
 std::optional<CountRange> readSeeds(const Arguments& arguments) {
   refuseBoth(arguments, "--seed", "--seeds");
+  if (const auto range = arguments.get("--seeds");
+      range && range->find('-', 1) != std::string::npos) {
+    throw UsageError("--seeds: write a range with two dots, as in 1..100");
+  }
   const auto seeds = read<CountRange>(arguments, {.name = "--seeds", .type = kCount});
   if (!seeds) return readSeed(arguments);
   if (arguments.get("--seeds")->find("..") == std::string::npos) {

@@ -58,7 +58,8 @@ bool sweepScenario(const Scenario& scenario, const Arguments& arguments,
       if (fired || run->verdict == reports::Verdict::kFail) {
         run->scenario = scenario.name + " swept";
         run->seed = seed;
-        run->replay = replay;
+        const Scenario swept = scenarioOf(explore::print(draft(index)), bench);
+        run->replay = replay + " # at " + reports::shellWord(swept.faults.back().identity);
         hunt.add(std::move(*run), bench, [&] { return draft(index); });
       }
       return hunt.goesOn();

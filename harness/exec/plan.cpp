@@ -63,11 +63,12 @@ Scenario loadForProgram(const std::string& file, std::size_t nics) {
   }
   Scenario scenario;
   const std::vector<std::string> wrong = yaml::Errors::gather(file, [&](yaml::Errors& errors) {
-    const std::optional<Item> root = yaml::parseFile(bytes, errors);
+    std::optional<Item> root = yaml::parseFile(bytes, errors);
     if (root && !root->isMap()) {
       errors.add(root->isNull() ? yaml::Position{1, 1} : root->position,
                  "write a scenario, or only its faults: faults: [{do: qp_teardown, at: 1s}]");
     } else if (root && yaml::checkVersion(*root, harness::kFormatVersion, errors)) {
+      harness::dropAnchorHolders(*root);
       scenario = readForProgram(*root, nics, errors);
     }
   });

@@ -58,8 +58,13 @@ void Jury::report(reports::Run& run, bool whole) const {
 
   for (const Demand& demand : demands_) {
     for (const Expectation& expectation : demand.block.expectations) {
-      if (meets(demand, expectation)) continue;
       const std::uint64_t measured = demand.window.measure(expectation);
+      if (expectation.holds(measured)) continue;
+      if (letsOff(demand, expectation, measured)) {
+        run.not_applicable.push_back("on a real clock, " + contextOf(demand) +
+                                     expectation.describe(measured));
+        continue;
+      }
       if (run.violations.empty()) run.events = history_.notesBefore(demand.window.closes());
       run.violations.push_back({std::string(toString(Promise::kExpect)),
                                 contextOf(demand) + expectation.describe(measured)});
@@ -70,9 +75,8 @@ void Jury::report(reports::Run& run, bool whole) const {
 
 // Live, how much happens and when depends on the machine. Whether a thing happens at all does not,
 // unless the engine's watchdogs or a short deadline bring it about.
-bool Jury::meets(const Demand& demand, const Expectation& expectation) const {
-  const std::uint64_t measured = demand.window.measure(expectation);
-  if (expectation.holds(measured)) return true;
+bool Jury::letsOff(const Demand& demand, const Expectation& expectation,
+                   std::uint64_t measured) const {
   if (mode_ == Mode::kSim) return false;
 
   const bool timed = demand.block.between.has_value();

@@ -40,7 +40,7 @@ class Jury {
   };
 
   void addDemands(const std::vector<ExpectBlock>& blocks, std::optional<std::size_t> flow);
-  bool meets(const Demand& demand, const Expectation& expectation) const;
+  bool letsOff(const Demand& demand, const Expectation& expectation, std::uint64_t measured) const;
   std::string contextOf(const Demand& demand) const;
 
   History& history_;

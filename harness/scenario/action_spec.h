@@ -33,6 +33,7 @@ struct ActionScope {
 struct ActionTraits {
   bool breaks_device = false;  ///< So a real one cannot suffer it.
   bool sim_only = false;
+  bool adds_up = false;           ///< Two in force at once do more than one.
   bool replaces_memory = false;   ///< So it puts `freshness` to the test.
   bool waits_for_work = false;    ///< And then may end it.
   bool brings_strangers = false;  ///< Whose streams a node holds until it hears them leave.

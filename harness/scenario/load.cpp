@@ -94,6 +94,7 @@ std::optional<Scenario> read(std::string_view text, const std::string& file,
                            root->isNull() ? "the file is empty" : "this is not a map of keys"));
     return std::nullopt;
   }
+  dropAnchorHolders(*root);
   applyOverrides(overrides, *root, errors);
   if (!yaml::checkVersion(*root, kFormatVersion, errors)) return std::nullopt;
   return readScenario(*root, file, errors);

@@ -357,6 +357,25 @@ TEST(Load, NamesWhatIsWrongWithFaults) {
   });
 }
 
+TEST(Load, NamesSlipsThatWouldChangeItsMeaning) {
+  expectErrors({
+      {kBase + "faults: {do: kill, node: []}", ":3:26: node: it names no node"},
+      {kBase + "faults: {do: kill, node: }", ":3:20: node: it names no node"},
+      {kBase + "faults: {do: loss, peer: []}", ":3:26: peer: it names no node"},
+      {kBase + "faults: {do: kill, every: 1s}", ":3:27: every: without \"for\" it is never undone"},
+      {kBase + "faults: {do:kill}", ":3:9: \"do\" needs a space after its colon"},
+      {kBase + "transports: rdma,tcp", ":3:13: transports: \"rdma,tcp\" holds a comma"},
+      {kBase + "expect: {qps: 1,024}", ":3:17: \"024\" follows a comma"},
+      {kBase + "expect: {qps: “> 1”}", ":3:15: qps: \"“> 1”\" has curly quotes"},
+  });
+}
+
+TEST(Load, LeavesKeysThatStartWithXToAnchors) {
+  const Scenario scenario =
+      parsed("x-big: &big {nics: 4}\nnodes: {a: *big}\nworkload: {from: a, to: a}");
+  EXPECT_EQ(scenario.nodes.at(0).nics, 4);
+}
+
 TEST(Load, RefusesWhatAFileCannotDo) {
   const std::string base = "transports: [io_uring, tcp]\nnodes: {a: , b: }\nworkload:\n";
   const std::string flow = "- {from: a, to: b, target: file";

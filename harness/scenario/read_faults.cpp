@@ -20,7 +20,11 @@ bool hasKey(std::span<const KeySpec> keys, std::string_view name) {
 const ActionSpec* findAction(const Item& item, Errors& errors) {
   const Item* entry = item.find("do");
   if (entry == nullptr) {
-    errors.add(item.position, "a fault needs \"do\", as in {do: kill, node: a, at: 200ms}");
+    const bool cramped = std::ranges::any_of(
+        item.children, [](const Item& child) { return child.key.starts_with("do:"); });
+    errors.add(item.position, fmt::format("{}, as in {{do: kill, node: a, at: 200ms}}",
+                                          cramped ? "\"do\" needs a space after its colon"
+                                                  : "a fault needs \"do\""));
     return nullptr;
   }
   const auto name = readText(*entry, "do", errors);
@@ -47,6 +51,11 @@ std::string excuse(const ActionSpec& action, std::string_view key) {
 }
 
 void readNodes(const Section& section, const NodeTable& table, Fault& fault, Errors& errors) {
+  for (const std::string_view key : {"node", "peer"}) {
+    const Item& entry = section.item(key);
+    if (entry.key != key || !entry.asList().empty()) continue;
+    errors.add(entry.position, fmt::format("{}: it names no node; for all, leave it out", key));
+  }
   const Item& node = section.item("node");
   fault.any_node = node.isText() && text::trim(node.text) == kAnyNode;
   if (fault.any_node || node.isNull()) {
@@ -102,6 +111,10 @@ void readTiming(const Section& section, Fault& fault) {
     if (section.given(key) && !section.given("when")) {
       section.refuse(key, "it does nothing without \"when\"");
     }
+  }
+  const bool in_force = fault.action->kind == ActionKind::kCondition && !section.given("for");
+  if (in_force && fault.every && !fault.any_node && !fault.action->traits.adds_up) {
+    section.refuse("every", "without \"for\" it is never undone, so there is nothing to repeat");
   }
   if (fault.times && !section.given("every")) {
     if (fault.times->high > 1) section.refuse("times", "nothing repeats without \"every\"");

@@ -20,6 +20,11 @@ using EngineSettings = std::map<std::string, std::string>;
 inline constexpr std::uint64_t kFormatVersion = 1;
 inline constexpr std::string_view kAnyNode = "any";
 
+/// Top-level keys that start with "x-" only hold anchors, which have been written out.
+inline void dropAnchorHolders(Item& root) {
+  std::erase_if(root.children, [](const Item& entry) { return entry.key.starts_with("x-"); });
+}
+
 void applyOverrides(std::span<const Override> overrides, Item& root, Errors& errors);
 
 /// Lays the settings of `item` over `settings`.

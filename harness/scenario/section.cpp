@@ -78,6 +78,11 @@ void Section::refuseUnknown(const Item& entry, const Excuse& excuse) const {
   if (message.empty() && spec(before_colon) != nullptr) {
     message = fmt::format("{} needs a space after its colon", text::quote(entry.key));
   }
+  const bool digits = entry.key.find_first_of("0123456789") == 0;
+  if (message.empty() && digits && entry.isNull()) {
+    message = fmt::format("{} follows a comma, which ends a value; write 1024 or 1.5, with none",
+                          text::quote(entry.key));
+  }
   if (message.empty()) {
     std::vector<std::string_view> names;
     names.reserve(keys_.size());
@@ -112,7 +117,10 @@ std::vector<std::size_t> Section::words(std::string_view key) const {
     const auto text = readText(entry, key, errors_);
     if (!text) continue;
     const std::size_t place = std::ranges::find(valid, text::lowerCase(*text)) - valid.begin();
-    if (place == valid.size()) {
+    if (text->find(',') != std::string_view::npos) {
+      errors_.add(entry.position, fmt::format("{}: {} holds a comma; write a list as [a, b]", key,
+                                              text::quote(*text)));
+    } else if (place == valid.size()) {
       errors_.add(entry.position,
                   fmt::format("{}: {}", key, text::unknownWord("value", *text, valid)));
     } else if (std::ranges::count(places, place) > 0) {

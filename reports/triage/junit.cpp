@@ -51,12 +51,23 @@ Run runOf(pugi::xml_node test, pugi::xml_node failure) {
   return run;
 }
 
+struct PrefixRemover : pugi::xml_tree_walker {
+  bool for_each(pugi::xml_node& node) override {
+    const std::string name = node.name();
+    if (const std::size_t colon = name.find(':'); colon != std::string::npos)
+      node.set_name(&name[colon + 1]);
+    return true;
+  }
+};
+
 class TestReader : public pugi::xml_tree_walker {
  public:
   TestReader(Tally& tally, const FrameFilter& filter) : tally_(tally), filter_(filter) {}
 
   bool for_each(pugi::xml_node& node) override {
-    if (node.name() == std::string_view("testcase")) read(node);
+    // A suite that fails to set itself up has no case to blame.
+    const bool broke = node.name() == std::string_view("testsuite") && node.find_child(isFailure);
+    if (broke || node.name() == std::string_view("testcase")) read(node);
     return true;
   }
 
@@ -102,6 +113,8 @@ class TestReader : public pugi::xml_tree_walker {
 std::string readJunit(std::string xml, Tally& tally, const FrameFilter& filter) {
   pugi::xml_document document;
   const pugi::xml_parse_result parsed = document.load_buffer_inplace(xml.data(), xml.size());
+  PrefixRemover remover;
+  document.traverse(remover);
   TestReader reader(tally, filter);
   document.traverse(reader);
   if (parsed) return "";

@@ -48,7 +48,8 @@ bool isHang(const Violation& violation) {
 
 /// The harness only passes on how the process ended. What it printed says why.
 bool isEndOfProcess(const Violation& violation) {
-  static const Pattern kEnd(R"(^(?:the process |\w+Sanitizer: ))");
+  static const Pattern kEnd(
+      R"(^the process |^SIG[A-Z]+ in thread "|\w+Sanitizer:|: runtime error: )");
   return kEnd.in(causeOf(violation.message));
 }
 

@@ -79,6 +79,7 @@ inline const std::vector<Fixture>& fixtures() {
       {"written/download-apt.log", {"download download"}},
       {"written/download-cmake.log", {"download download"}},
       {"written/exit-137.log", {"killed kill"}},
+      {"written/own-stack.log", {"crash wire"}},
       {"written/folly-mangled.log", {"crash roster"}},
       {"written/gdb-wrapped.log", {"crash roster"}},
       {"written/log-stops.log", {"log-stops stop"}},

@@ -292,6 +292,17 @@ TEST(Limits, SignaturesPastTheLimitAreCounted) {
   EXPECT_EQ(findings.failures.back().count, 5U);
 }
 
+TEST(Junit, AFailureIsFoundHoweverItsWriterWrapsIt) {
+  const std::string test = R"(<testcase name="a"><failure message="x"/></testcase>)";
+  for (const std::string& xml :
+       {"<?xml version=\"1.0\"?>\n<!DOCTYPE testsuite>\n<testsuite>" + test + "</testsuite>",
+        "<testrun name=\"all\"><testsuite>" + test + "</testsuite></testrun>", test,
+        std::string(R"(<j:testsuite><j:testcase name="a"><j:error/></j:testcase></j:testsuite>)"),
+        std::string(R"(<testsuite name="a" tests="0"><error message="set-up"/></testsuite>)")}) {
+    EXPECT_EQ(only(xml).tests, Names{"a"}) << xml;
+  }
+}
+
 TEST(Junit, ACutFileGivesWhatItHoldsAndSaysSo) {
   const std::string xml = fixture("real/gtest.xml");
   EXPECT_EQ(kindsOf(triaged(xml.substr(0, xml.find("Small/Coins")))),
@@ -383,6 +394,8 @@ TEST(Campaigns, ALiveNodesEndIsToldOnceAndAsASimulatedRunsIs) {
   const std::string report = fixture("real/asan-leak-clang.log");
   const Violation leaked = {"leak", "at 1 s, as b exited, AddressSanitizer: 1 byte(s) leaked"};
   EXPECT_EQ(only(campaign({failedRun("x", {leaked}, report)})).signature, only(report).signature);
+  const Violation overtaken = {"crash", "at 1 s, b was lost: ==12==ERROR: LeakSanitizer: leaks"};
+  EXPECT_EQ(only(campaign({failedRun("x", {overtaken}, report)})).kind, "leak");
   const Violation killed = {"crash", "at 1 s, b was lost: the process died of signal 9 (Killed)"};
   EXPECT_EQ(only(campaign({failedRun("x", {killed})})).kind, "killed");
 }

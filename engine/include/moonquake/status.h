@@ -10,7 +10,10 @@
 #define MOONQUAKE_TEXT_(token) MOONQUAKE_TEXT_OF_(token)
 
 /// A string literal that names this file and line: `Status::InternalError("no QP" LOC_MARK)`.
+/// It is for code that was written for TENT.
+#ifndef LOC_MARK
 #define LOC_MARK " (at " __FILE__ ":" MOONQUAKE_TEXT_(__LINE__) ")"
+#endif
 
 namespace moonquake {
 

@@ -140,6 +140,7 @@ std::string scenarioSchema() {
                  {"title", "A Moonquake scenario"}};
   schema.update(mapOf(harness::scenarioKeys()));
   schema["type"] = "object";
+  schema["patternProperties"]["^x-"] = true;
   schema["definitions"] = {{"node", mapOf(harness::nodeKeys())},
                            {"device", mapOf(harness::deviceKeys())},
                            {"network", mapOf(harness::networkKeys())},
