@@ -63,6 +63,10 @@ add_subdirectory(exec)
 moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness moonquake_process moonquake_merge)
 moonquake_tests(campaign_tests DIRS campaign LINK moonquake_campaign)
 
+# The file of known failures, which needs both the engine's YAML reader and the reports.
+moonquake_library(moonquake_known DIRS known PUBLIC moonquake_history PRIVATE moonquake::engine fmt::fmt)
+moonquake_tests(known_tests DIRS known LINK moonquake_known)
+
 add_subdirectory(cli)
 
 # Scenarios that seeds draw, sweeps, and shrinking.

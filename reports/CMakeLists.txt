@@ -5,9 +5,8 @@ moonquake_library(moonquake_reports DIRS text results PRIVATE fmt::fmt nlohmann_
 moonquake_tests(reports_tests DIRS text results LINK moonquake_reports)
 
 find_package(SQLite3 3.37 REQUIRED)
-find_package(yaml-cpp REQUIRED)
 moonquake_library(moonquake_history DIRS history PUBLIC moonquake_reports
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json SQLite::SQLite3 yaml-cpp)
+  PRIVATE fmt::fmt nlohmann_json::nlohmann_json SQLite::SQLite3)
 moonquake_tests(history_tests DIRS history LINK moonquake_history SQLite::SQLite3)
 if(TARGET history_tests)
   target_compile_definitions(history_tests PRIVATE MOONQUAKE_ROOT="${PROJECT_SOURCE_DIR}")

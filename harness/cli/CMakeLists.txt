@@ -17,7 +17,7 @@ add_dependencies(moonquake moonquake_build_info)
 target_include_directories(moonquake PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(moonquake PRIVATE moonquake_campaign moonquake_explore moonquake_live CLI11::CLI11)
 target_link_libraries(moonquake PRIVATE moonquake_html moonquake_junit moonquake_generate)
-target_link_libraries(moonquake PRIVATE moonquake_triage moonquake_history)
+target_link_libraries(moonquake PRIVATE moonquake_triage moonquake_history moonquake_known)
 target_link_libraries(moonquake PRIVATE moonquake_metrics moonquake_bench moonquake_exec)
 # CLI11 is slow to optimise, and runs once. But the linker gives this file's copies of the standard
 # library's templates to the whole program, so a release cannot leave them unoptimised.

@@ -3,7 +3,7 @@
 
 #include "harness/campaign/console.h"
 #include "harness/cli/command.h"
-#include "reports/history/known.h"
+#include "harness/known/known_failures.h"
 #include "reports/history/summary.h"
 #include "reports/triage/slowdown.h"
 #include "reports/triage/triage.h"
@@ -101,7 +101,7 @@ bool isInconclusive(const reports::Results& results) {
 int triage(const Arguments& arguments) {
   checkUsage(arguments);
   std::vector<reports::KnownFailure> known;
-  if (const auto path = arguments.get("--known")) known = reports::readKnownFailures(*path);
+  if (const auto path = arguments.get("--known")) known = harness::readKnownFailures(*path);
 
   const bool reads = !arguments.operands.empty();
   const bool records = reads && arguments.has("--run");

@@ -1,6 +1,6 @@
 #include "harness/scenario/trace.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,6 +14,8 @@ namespace moonquake::harness {
 namespace {
 
 using Json = nlohmann::json;
+
+constexpr std::size_t kBrokenRowsNamed = 10;
 
 struct TraceRow {
   std::size_t line = 0;
@@ -72,6 +74,7 @@ Status readRow(std::string_view line, TraceRow& row) {
 
 Status readRows(std::string_view text, std::vector<TraceRow>& rows) {
   std::size_t blocks = 0;
+  std::vector<std::string> broken;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::size_t length = std::min(text.find('\n'), text.size() - 1) + 1;
     std::string_view line = text.substr(0, length);
@@ -79,8 +82,12 @@ Status readRows(std::string_view text, std::vector<TraceRow>& rows) {
     if (line.starts_with("\ufeff")) line.remove_prefix(3);
     line = text::trim(line);
     if (line.empty()) continue;
-    if (Status status = readRow(line, rows.emplace_back(TraceRow{number})); !status.ok()) {
-      return status.withContext(fmt::format("line {}", number));
+    if (const Status status = readRow(line, rows.emplace_back(TraceRow{number})); !status.ok()) {
+      if (broken.size() == kBrokenRowsNamed) {
+        broken.push_back(fmt::format("line {} is broken too, and the rest was not read", number));
+        break;
+      }
+      broken.push_back(fmt::format("line {}: {}", number, status.message()));
     }
     blocks += rows.back().ids.size();
     if (blocks > limits::kTraceBlocks) {
@@ -88,6 +95,7 @@ Status readRows(std::string_view text, std::vector<TraceRow>& rows) {
           fmt::format("it has more than the limit of {} blocks", limits::kTraceBlocks));
     }
   }
+  if (!broken.empty()) return Status::InvalidArgument(fmt::to_string(fmt::join(broken, "\n  ")));
   return blocks > 0 ? Status() : Status::InvalidArgument("it has no row with a block");
 }
 

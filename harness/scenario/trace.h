@@ -25,7 +25,7 @@ struct TraceBlock {
   bool operator==(const TraceBlock&) const = default;
 };
 
-/// The blocks in order of time; at least one. An error names the line.
+/// The blocks in order of time; at least one. An error names the broken lines.
 Status parseTrace(std::string_view text, std::vector<TraceBlock>& blocks);
 
 }  // namespace moonquake::harness

@@ -63,6 +63,15 @@ TEST(Trace, ABrokenRowIsNamedWithItsCause) {
       parseTrace(traceRow("0", "1", "[1]") + "\n" + traceRow("1e300", "1", "[1]"), blocks).ok());
 }
 
+TEST(Trace, TheFirstTenBrokenRowsAreNamedAtOnce) {
+  std::string rows;
+  for (int i = 0; i < 20; ++i) rows += traceRow("0", "1", "[1]") + "\n{}\n";
+  Blocks blocks;
+  const std::string error = parseTrace(rows, blocks).message();
+  EXPECT_NE(error.find("\n  line 20: the row has no"), std::string::npos) << error;
+  EXPECT_TRUE(error.ends_with("line 22 is broken too, and the rest was not read")) << error;
+}
+
 TEST(Trace, IsFoundBesideItsScenarioAndDealtOutOnce) {
   const auto load = [](std::string_view more) {
     return parseScenario(fmt::format("nodes: {{a: {{count: 2}}, b: {{count: 3}}}}\n"

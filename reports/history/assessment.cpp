@@ -295,4 +295,13 @@ Assessment assess(const Findings& findings, const History* history) {
   return assessment;
 }
 
+void markKnown(Assessment& assessment, std::span<const KnownFailure> known) {
+  std::map<std::string_view, const KnownFailure*> entries;
+  for (const KnownFailure& entry : known) entries[entry.signature] = &entry;
+  for (Standing& standing : assessment.failures) {
+    const auto entry = entries.find(standing.failure.signature);
+    if (entry != entries.end()) standing.known = *entry->second;
+  }
+}
+
 }  // namespace moonquake::reports

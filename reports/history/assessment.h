@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <ctime>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -98,5 +99,8 @@ Assessment assess(const History& history, const std::string& run = "");
 /// Only the failures of `findings`, in their order and with their own text, recorded or not. One
 /// that `history` lacks is new, and so is each if `history` is null. `legs` is empty.
 Assessment assess(const Findings& findings, const History* history);
+
+/// Sets each standing's `known`.
+void markKnown(Assessment& assessment, std::span<const KnownFailure> known);
 
 }  // namespace moonquake::reports

@@ -5,7 +5,6 @@
 
 #include <random>
 
-#include "reports/history/known.h"
 #include "reports/history/summary.h"
 #include "reports/history/test_bench.h"
 
@@ -14,8 +13,6 @@ namespace {
 
 using testing::IsNotSubstring;
 using testing::IsSubstring;
-
-constexpr std::time_t kLastSecondOfJanuary2027 = 1'801'439'999;
 
 /// What a leg did on one night.
 Findings findingsOf(char night) {
@@ -72,12 +69,6 @@ class Assessing : public HistoryBench {
              " " + one.first_seen.id + " " + one.last_good.commit + ".." + one.first_bad.commit;
     }
     return "never seen";
-  }
-
-  std::vector<KnownFailure> known(const std::string& text,
-                                  std::time_t now = kLastSecondOfJanuary2027) const {
-    std::ofstream(folder_ + "/known.yaml", std::ios::binary) << text;
-    return readKnownFailures(folder_ + "/known.yaml", now);
   }
 
   /// As GitHub's parser renders it, less the contents of code. Empty without that program.
@@ -275,75 +266,26 @@ TEST_F(Assessing, PrintsJson) {
   EXPECT_EQ(valueAt(toJson({}), "$.failures"), "[]");
 }
 
-constexpr const char* kKnownLeak =
-    "version: 1\n"
-    "failures:\n"
-    "  - signature: v1-00000000000000aa\n"
-    "    link: https://example.org/issues/7\n"
-    "    expires: 2027-01-31\n";
-
 TEST_F(Assessing, AKnownFailureIsExcusedUntilItExpires) {
+  const KnownFailure known = {leak().signature, "https://example.org/issues/7", "2027-01-31"};
+  KnownFailure expired = known;
+  expired.expired = true;
+
   Assessment assessment = play({"xx"});
-  markKnown(assessment, known(kKnownLeak));
+  markKnown(assessment, {&known, 1});
   EXPECT_FALSE(assessment.failed());
   EXPECT_PRED_FORMAT2(IsSubstring, ": 1 known\n", markdownSummary(assessment));
   EXPECT_PRED_FORMAT2(IsSubstring, "known until 2027-01-31: <https://example.org/issues/7>",
                       markdownSummary(assessment));
 
-  markKnown(assessment, known(kKnownLeak, kLastSecondOfJanuary2027 + 1));
+  markKnown(assessment, {&expired, 1});
   EXPECT_TRUE(assessment.failed());
   EXPECT_PRED_FORMAT2(IsSubstring, "expired on 2027-01-31", markdownSummary(assessment));
   EXPECT_EQ(valueAt(toJson(assessment), "$.failures[0].known.expired"), "1");
 
   assessment = assess(tested({leak(), compileError()}), nullptr);
-  markKnown(assessment, known(kKnownLeak));
+  markKnown(assessment, {&known, 1});
   EXPECT_TRUE(assessment.failed());
-}
-
-TEST_F(Assessing, ReadsKnownFailuresAsEditorsSaveThem) {
-  const std::string clean = kKnownLeak;
-  std::string crlf;
-  std::string cr;
-  std::string pasted;
-  std::string utf16 = "\xff\xfe";
-  for (const char c : clean) {
-    crlf += c == '\n' ? "\r\n" : std::string(1, c);
-    cr += c == '\n' ? '\r' : c;
-    pasted += c == ' ' ? "\u00a0" : std::string(1, c);
-    utf16 += {c, '\0'};
-  }
-  for (const std::string& text :
-       {crlf, cr, pasted, utf16, "\xef\xbb\xbf" + clean, "---\n" + clean + "---\n"}) {
-    EXPECT_EQ(known(text).at(0).expires, "2027-01-31");
-  }
-  EXPECT_TRUE(known("version: 1\nfailures:\n").empty());
-}
-
-TEST_F(Assessing, NamesTheLineOfABadKnownFailure) {
-  const std::string clean = kKnownLeak;
-  const auto with = [&](const std::string& old, const std::string& text) {
-    return std::string(clean).replace(clean.find(old), old.size(), text);
-  };
-  const std::vector<std::pair<std::string, std::string>> cases = {
-      {"", ":1: expected the keys version and failures"},
-      {with("version: 1", "version: 2"), ":1: \"version\" must be 1"},
-      {with("  - ", "\t- "), ":3: YAML is indented with spaces"},
-      {"```yaml\n" + clean + "```\n", ":1: remove this Markdown fence"},
-      {with("00aa", "aa"), ":3: \"signature\" must be"},
-      {with("https://", "javascript:"), ":4: \"link\" must be"},
-      {with("/7", "/7><b>"), ":4: \"link\" must be"},
-      {with("2027-01-31", "2027-02-30"), ":5: \"expires\" must be a date"},
-      {with("2027-01-31", "01/02/2027"), ":5: \"expires\" must be a date"},
-      {with("    expires: 2027-01-31\n", ""), ":3: \"expires\" is missing"},
-      {with("expires", "expiry"), ":5: unknown or repeated key \"expiry\""},
-      {clean + "    expires: 2030-01-01\n", ":6: unknown or repeated key"},
-      {clean + clean.substr(clean.find("  - ")), ":6: v1-00000000000000aa is listed twice"},
-      {clean + "---\n" + clean, ":7: a second document"},
-      {std::string(5'000, '['), ":1: "},
-      {clean + std::string(1 << 20, '#'), ": is larger than the limit"}};
-  for (const auto& bad : cases) {
-    EXPECT_PRED_FORMAT2(IsSubstring, "known.yaml" + bad.second, errorOf([&] { known(bad.first); }));
-  }
 }
 
 /// With `text` in every place that a log or a user can fill.
