@@ -26,8 +26,7 @@ Action lossAction() {
                .kind = ActionKind::kOperations,
                .scope = kNetworkScope,
                .keys = {onlyKey()},
-               .check = checkNetworkFault,
-               .traits = {.adds_up = true}},
+               .check = checkNetworkFault},
       .harm = losesPackets,
       .impose = lose};
 }

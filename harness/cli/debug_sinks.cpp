@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <iomanip>
 #include <stdexcept>
 
 #include "harness/campaign/console.h"
@@ -23,12 +23,20 @@ bool isEngineEvent(std::string_view line) {
                              [word](EventType type) { return toString(type) == word; });
 }
 
+/// As a trace of events has them: "0.003080000".
+bool isInstant(std::string_view word) {
+  constexpr std::size_t kDecimals = 9;
+  return word.find_first_not_of("0123456789.") == std::string_view::npos &&
+         word.size() > kDecimals && word[word.size() - kDecimals - 1] == '.';
+}
+
 /// A flow's `trace` is an input, and so is easily given to `--trace`.
 void spareOtherFiles(const std::string& path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return;
-  const int first = std::ifstream(path).peek();
-  if (first == EOF || std::isdigit(first) != 0) return;
+  std::string first_word;
+  std::ifstream(path) >> std::setw(32) >> first_word;
+  if (first_word.empty() || isInstant(first_word)) return;
   throw std::runtime_error(
       "--trace would write over " + path +
       ", which is not a trace of events; to replay requests, give a flow the key \"trace\"");

@@ -113,7 +113,8 @@ reports::Run runWithLibraries(const Scenario& scenario, std::uint64_t seed, cons
                               const harness::RunOptions& options) {
   Fit fit = fitToLibraries(scenario, live);
   reports::Run result = run(fit.scenario, seed, live, options);
-  result.not_applicable = std::move(fit.not_applicable);
+  result.not_applicable.insert(result.not_applicable.begin(), fit.not_applicable.begin(),
+                               fit.not_applicable.end());
   // A library may lack a kind of traffic, and a condition fires whether or not it meets any.
   for (std::size_t i = 0; i < result.faults.size(); ++i) {
     const Fault& fault = fit.scenario.faults[i];

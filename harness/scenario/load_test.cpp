@@ -363,6 +363,7 @@ TEST(Load, NamesSlipsThatWouldChangeItsMeaning) {
       {kBase + "faults: {do: kill, node: }", ":3:20: node: it names no node"},
       {kBase + "faults: {do: loss, peer: []}", ":3:26: peer: it names no node"},
       {kBase + "faults: {do: kill, every: 1s}", ":3:27: every: without \"for\" it is never undone"},
+      {kBase + "faults: {do: loss, every: 1s}", ":3:27: every: without \"for\" it is never undone"},
       {kBase + "faults: {do:kill}", ":3:9: \"do\" needs a space after its colon"},
       {kBase + "transports: rdma,tcp", ":3:13: transports: \"rdma,tcp\" holds a comma"},
       {kBase + "expect: {qps: 1,024}", ":3:17: \"024\" follows a comma"},

@@ -112,7 +112,7 @@ void readTiming(const Section& section, Fault& fault) {
       section.refuse(key, "it does nothing without \"when\"");
     }
   }
-  const bool in_force = fault.action->kind == ActionKind::kCondition && !section.given("for");
+  const bool in_force = fault.action->kind != ActionKind::kSingleAct && !section.given("for");
   if (in_force && fault.every && !fault.any_node && !fault.action->traits.adds_up) {
     section.refuse("every", "without \"for\" it is never undone, so there is nothing to repeat");
   }

@@ -88,6 +88,8 @@ Status readRows(std::string_view text, std::vector<TraceRow>& rows) {
         break;
       }
       broken.push_back(fmt::format("line {}: {}", number, status.message()));
+      // Then the file is in another layout, and each further line would say the same.
+      if (!line.starts_with('{') || line.size() == 1) break;
     }
     blocks += rows.back().ids.size();
     if (blocks > limits::kTraceBlocks) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "engine/yaml/document.h"
@@ -70,6 +71,7 @@ TEST(Trace, TheFirstTenBrokenRowsAreNamedAtOnce) {
   const std::string error = parseTrace(rows, blocks).message();
   EXPECT_NE(error.find("\n  line 20: the row has no"), std::string::npos) << error;
   EXPECT_TRUE(error.ends_with("line 22 is broken too, and the rest was not read")) << error;
+  EXPECT_EQ(std::ranges::count(parseTrace("{\n  \"timestamp\": 0\n}", blocks).message(), '\n'), 0);
 }
 
 TEST(Trace, IsFoundBesideItsScenarioAndDealtOutOnce) {

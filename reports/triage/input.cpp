@@ -25,7 +25,7 @@ const Pattern kCompressed(R"(^(?:\x1f\x8b|PK\x03\x04|\x28\xb5\x2f\xfd|\xfd7zXZ|B
 const Pattern kBinary(R"(^(?:\x7fELF|!<arch>|SQLite format 3|\x89PNG))");
 const Pattern kPage(R"(\.html?$)");
 const Pattern kJsonLines(R"(^\s*\{[^\n]*\}[ \t]*\n\s*\S)");
-const Pattern kJunit(R"((?s)^\s*(?:<[?!].*?>\s*|<\w[^<>]*>\s*)*<(?:\w+:)?test(?:suite|case))");
+const Pattern kJunit(R"((?s)^\s*(?:<[?!a-zA-Z].*)?<(?:\w+:)?test(?:suite|case))");
 const Pattern kResults(R"re((?s)^\s*\{.*"(?:(?:runs|benchmarks)"\s*:\s*\[|sanitizer"\s*:))re");
 
 Format formatOf(std::string_view name, std::string_view bytes) {

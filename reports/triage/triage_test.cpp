@@ -297,6 +297,7 @@ TEST(Junit, AFailureIsFoundHoweverItsWriterWrapsIt) {
   for (const std::string& xml :
        {"<?xml version=\"1.0\"?>\n<!DOCTYPE testsuite>\n<testsuite>" + test + "</testsuite>",
         "<testrun name=\"all\"><testsuite>" + test + "</testsuite></testrun>", test,
+        "<report><meta>x</meta><testsuite>" + test + "</testsuite></report>",
         std::string(R"(<j:testsuite><j:testcase name="a"><j:error/></j:testcase></j:testsuite>)"),
         std::string(R"(<testsuite name="a" tests="0"><error message="set-up"/></testsuite>)")}) {
     EXPECT_EQ(only(xml).tests, Names{"a"}) << xml;

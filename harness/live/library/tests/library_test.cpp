@@ -298,6 +298,11 @@ expect: {failovers: 3, failed/stale: 1, failed: ">= 1", completed: ">= 1"})",
                           "the expectations of failed (above 0), failed/stale, failovers"));
 }
 
+TEST_F(Library, SoIsAnExpectationThatARealClockLetsOff) {
+  const Result run = runWith("", scenarioOf("duration: 100ms\nexpect: {stall: 1ns}"));
+  EXPECT_THAT(run.not_applicable, ElementsAre(HasSubstr("on a real clock, stall is")));
+}
+
 TEST_F(Library, SoIsAFaultOnTrafficThatItDoesNotHave) {
   // All of the toy's connections go to the port in its name.
   const Result run = runWith("", scenarioOf("duration: 100ms\nfaults: [{do: hold, only: tcp}]"));
