@@ -117,7 +117,7 @@ std::vector<KnownFailure> readList(std::string_view bytes, const std::string& to
 std::vector<KnownFailure> readKnownFailures(const std::string& path, std::time_t now) {
   std::string bytes;
   if (const Status status = yaml::readFile(path, bytes); !status.ok()) {
-    throw std::runtime_error(std::string(status.message()));
+    throw std::runtime_error(status.message());
   }
   std::vector<KnownFailure> failures;
   const std::vector<std::string> mistakes = Errors::gather(

@@ -81,8 +81,9 @@ TEST_F(KnownFailures, AMistakeIsNamedWithItsPlace) {
       {"", ": expected the keys version, failures"},
       {with("version: 1", "version: 2"), ":1:10: version 2 is newer than this release"},
       {with("version: 1\n", ""), ":1:1: \"version\" is missing"},
-      {with("  - ", "\t- "), "indent with spaces"},
-      {"```yaml\n" + kClean + "```\n", "remove this Markdown fence"},
+      {with("  - ", "\t- "), ":3:2: not valid YAML (illegal block entry); indent with spaces"},
+      {"```yaml\n" + kClean + "```\n",
+       ":1:1: not valid YAML (unknown token); remove this Markdown fence"},
       {with("00aa", "aa"), ":3:16: \"signature\" must be"},
       {with("https://", "javascript:"), ":4:11: \"link\" must be"},
       {with("/7", "/7><b>"), ":4:11: \"link\" must be"},
@@ -91,12 +92,15 @@ TEST_F(KnownFailures, AMistakeIsNamedWithItsPlace) {
       {with("    expires: 2027-01-31\n", ""), ":3:5: \"expires\" is missing"},
       {with("expires", "expiry"), ":5:5: unknown key \"expiry\"; did you mean \"expires\"?"},
       {kClean + "    expires: 2030-01-01\n", ":6:5: duplicate key"},
-      {kClean + "    note: \"Not closed.\n  - signature: v1-00000000000000bb\n", "closing quote"},
+      {kClean + "    note: \"Not closed.\n  - signature: v1-00000000000000bb\n",
+       ":7:35: not valid YAML (illegal EOF in scalar); a closing quote"},
       {kClean + kClean.substr(kClean.find("  - ")), ":6:5: v1-00000000000000aa is listed twice"},
       {kClean + "---\n" + kClean, ":7:1: a second YAML document"},
-      {std::string(5'000, '['), "nested deeper than the limit"},
-      {kClean + std::string(1 << 20, '#'), "larger than the limit"}};
-  for (const auto& [text, cause] : cases) EXPECT_PRED_FORMAT2(IsSubstring, cause, errorOf(text));
+      {std::string(5'000, '['), ":1:9: nested deeper than the limit"},
+      {kClean + std::string(1 << 20, '#'), ": the file is larger than the limit"}};
+  for (const auto& [text, cause] : cases) {
+    EXPECT_PRED_FORMAT2(IsSubstring, "known.yaml" + cause, errorOf(text));
+  }
 }
 
 TEST_F(KnownFailures, AllMistakesAreNamedAtOnce) {
