@@ -137,6 +137,12 @@ Status readTopology(Text value, Settings& settings) {
                        : Status();
 }
 
+Status readFileRoot(Text value, Settings& settings) {
+  settings.file.root = value;
+  if (value.empty() || value.starts_with('/')) return {};
+  return Status::InvalidArgument(text::quote(value) + " is not an absolute path");
+}
+
 Status readGidIndex(Text value, Settings& settings) {
   settings.rdma.gid_index.reset();
   return value == "auto" ? Status() : readCount(value, 0, 255, settings.rdma.gid_index.emplace());
@@ -174,6 +180,8 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return keep(v, s.store.name); }},
     {{"auth_token", "", "A secret that peers must share; without it, anyone may connect."},
      readToken},
+    {{"allow_unauthenticated", "false", "Whether it may listen off loopback with no auth_token."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.allow_unauthenticated); }},
     {{"rpc_server_hostname", "127.0.0.1", "The address to listen on, and by which peers call."},
      readHost},
     {{"rpc_server_port", "0", "The control port; 0 picks a free one."},
@@ -237,6 +245,11 @@ constexpr auto kRows = std::to_array<Row>({
     {{"transports/mnnvl/enable", "false", kAbsent}, onlyFalse},
     {{"transports/io_uring/enable", "true", "Whether file segments can be opened."},
      readEnable<IOURING>},
+    {{"transports/io_uring/sync", "true", "Whether a write is on the disk before it completes."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.file.sync); }},
+    {{"transports/io_uring/root", "",
+      "The folder whose files can be used by name; without it, none."},
+     readFileRoot},
     {{"transports/gds/enable", "false", kAbsent}, onlyFalse},
     {{"transports/ascend_direct/enable", "false", kAbsent}, onlyFalse},
 });
@@ -272,6 +285,7 @@ Status parseSettings(const Config& config, Settings& settings) {
   for (const auto& [key, value] : config.values()) {
     if (Status status = applySetting(key, value, settings); !status.ok()) return status;
   }
+  settings.transfer_timeout_given = config.values().contains("transfer_timeout");
   return {};
 }
 

@@ -37,6 +37,11 @@ struct TcpSettings {
   std::uint32_t slice_bytes{};
 };
 
+struct FileSettings {
+  bool sync{};
+  std::string root;  ///< Empty if no file can be used by name.
+};
+
 enum class StoreType : std::uint8_t { kNone, kEtcd, kRedis, kHttp };
 
 struct StoreSettings {
@@ -51,12 +56,14 @@ struct Settings {
   StoreSettings store;
   std::string auth_token;             ///< Empty for none. It goes into no message.
   std::optional<LogLevel> log_level;  ///< None when the log is off.
+  bool allow_unauthenticated{};
   int max_failover_attempts{};
   bool failover_on_poll{};
   bool progress_worker{};
   bool merge_requests{};
   bool verify_checksums{};
   Duration transfer_timeout{};
+  bool transfer_timeout_given{};  ///< False if that is the default.
   Duration control_timeout{};
   std::uint32_t max_pending_tasks{};
   std::array<bool, kTransportTypeCount> enabled{};
@@ -64,6 +71,7 @@ struct Settings {
   std::string topology;
   RdmaSettings rdma;
   TcpSettings tcp;
+  FileSettings file;
 };
 
 Status parseSettings(const Config& config, Settings& settings);
