@@ -240,7 +240,7 @@ TEST_F(Access, NeitherPortListensAtAnotherAddress) {
     EXPECT_TRUE(failsWith(target->openSegment(segment, segmentName({"127.0.0.3", each})),
                           "nothing listens"));
   }
-  EXPECT_FALSE(start("") && env->logged("no auth_token"));
+  EXPECT_OK(start("")->startStatus());
 }
 
 // The resolver rejects this name by itself, without asking a server.

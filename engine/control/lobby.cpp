@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "engine/util/host.h"
+
 namespace moonquake {
 namespace {
 
@@ -17,9 +19,23 @@ Lobby::Lobby(const Runtime& runtime, Admit admit)
       timer_(runtime.network.makeTimer([this] { dismissLate(); })) {}
 
 Status Lobby::open(const Address& address, Purpose purpose) {
-  return runtime_.network.listen(
+  Status status = runtime_.network.listen(
       address, purpose, [this](std::unique_ptr<Stream> stream) { seat(std::move(stream), admit_); },
       listener_);
+  if (!status.ok()) return status;
+
+  // A name can resolve to any address, even "localhost". Nothing is accepted before this returns.
+  std::string bound = listener_->boundHost();
+  if (bound.empty()) bound = address.host;
+  on_loopback_ = isLoopback(bound);
+  const Settings& settings = runtime_.settings;
+  if (on_loopback_ || !settings.auth_token.empty() || settings.allow_unauthenticated) return {};
+  listener_.reset();
+  return Status::InvalidArgument(fmt::format(
+      "{} is not a loopback address, so whoever reaches it could read and write registered "
+      "memory; give every engine the same auth_token (MOONQUAKE_SET_AUTH_TOKEN), or on a network "
+      "that you trust set allow_unauthenticated: true (MOONQUAKE_SET_ALLOW_UNAUTHENTICATED=true)",
+      bound == address.host ? bound : fmt::format("{} ({})", address.host, bound)));
 }
 
 void Lobby::ask(std::unique_ptr<Stream> stream, std::string_view question, Admit next) {

@@ -20,7 +20,9 @@ class Lobby {
 
   Lobby(const Runtime& runtime, Admit admit);
 
+  /// Refuses to listen off loopback with no `auth_token`, unless the settings allow that.
   Status open(const Address& address, Purpose purpose);
+  bool onLoopback() const { return on_loopback_; }
   std::uint16_t port() const { return listener_->port(); }
 
   /// For a greeting of two steps: says `question`, and gives the stream's next frame to `next`.
@@ -48,6 +50,7 @@ class Lobby {
   std::uint64_t arrivals_ = 0;
   std::unique_ptr<Timer> timer_;
   std::unique_ptr<Listener> listener_;
+  bool on_loopback_ = false;
 };
 
 }  // namespace moonquake

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "engine/control/names.h"
-#include "engine/util/host.h"
 
 namespace moonquake {
 namespace {
@@ -31,22 +30,17 @@ Porch::Porch(const Runtime& runtime, std::function<void(Caller)> admit)
 
 Status Porch::open() {
   Status status = lobby_.open(runtime_.settings.listen, Purpose::kControl);
-  if (status.ok()) warnIfExposed();
+  if (status.ok()) warnOfShortToken();
   return status;
 }
 
-void Porch::warnIfExposed() const {
-  const Settings& settings = runtime_.settings;
-  if (isLoopback(settings.listen.host) || settings.auth_token.size() >= kShortestGoodToken) return;
+void Porch::warnOfShortToken() const {
+  const std::string& token = runtime_.settings.auth_token;
+  if (lobby_.onLoopback() || token.empty() || token.size() >= kShortestGoodToken) return;
   runtime_.reporter.log(
       LogLevel::kWarning,
-      settings.auth_token.empty()
-          ? fmt::format("listening at {} with no auth_token: whoever reaches that address can use "
-                        "every buffer that is registered for peers",
-                        settings.listen.host)
-          : fmt::format("auth_token is short enough to be guessed; give it at least {} random "
-                        "characters",
-                        kShortestGoodToken));
+      fmt::format("auth_token is short enough to be guessed; give it at least {} random characters",
+                  kShortestGoodToken));
 }
 
 Status Porch::hearFirst(std::unique_ptr<Stream> stream, const Frame& frame) {

@@ -33,7 +33,7 @@ class Porch {
   Status hearFirst(std::unique_ptr<Stream> stream, const Frame& frame);
   Status hearKnock(std::unique_ptr<Stream> stream, const Frame& frame);
   Status hearHello(std::unique_ptr<Stream> stream, Frame frame, std::optional<Seal> seal);
-  void warnIfExposed() const;
+  void warnOfShortToken() const;
 
   const Runtime& runtime_;
   std::function<void(Caller)> admit_;

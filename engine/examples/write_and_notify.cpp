@@ -3,8 +3,9 @@
 //   write_and_notify receive [KEY=VALUE...]      prints its name, and waits for one write
 //   write_and_notify send NAME [KEY=VALUE...]
 //
-// KEY=VALUE is an engine setting. transports/rdma/enable=false leaves only TCP, and between
-// machines each end needs rpc_server_hostname=ITS_ADDRESS.
+// KEY=VALUE is an engine setting, over those of the environment. transports/rdma/enable=false
+// leaves only TCP. Between machines each end needs rpc_server_hostname=ITS_ADDRESS, and the same
+// MOONQUAKE_SET_AUTH_TOKEN.
 #include <moonquake/engine.h>
 
 #include <chrono>
@@ -37,9 +38,10 @@ void check(const Status& status) {
 
 std::shared_ptr<Config> readSettings(std::span<const std::string> settings) {
   auto config = std::make_shared<Config>();
+  check(config->loadEnvironment());
   for (const std::string& setting : settings) {
     const std::size_t equals = setting.find('=');
-    if (equals == std::string::npos) check(Status::InvalidArgument(setting + " is not KEY=VALUE"));
+    if (equals == std::string::npos) check(Status::InvalidArgument("a setting is not KEY=VALUE"));
     config->set(setting.substr(0, equals), setting.substr(equals + 1));
   }
   return config;

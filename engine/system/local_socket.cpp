@@ -24,7 +24,7 @@ template <typename Call>
 Socket openAtName(std::string_view name, Call call) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   const std::size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  Socket made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Socket made([] { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
   if (!made || call(made.fd(), reinterpret_cast<const sockaddr*>(&address),
                     offsetof(sockaddr_un, sun_path) + 1 + length) == 0) {
     return made;
@@ -75,7 +75,9 @@ Status listenLocally(std::string_view name, Socket& listener) {
 }
 
 Socket acceptLocally(const Socket& listener) {
-  return Socket(accept4(listener.fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  return Socket([&listener] {
+    return accept4(listener.fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+  });
 }
 
 Status connectLocally(std::string_view name, std::span<const std::byte> greeting, Socket& socket) {

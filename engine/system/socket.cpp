@@ -59,6 +59,12 @@ SocketAddress SocketAddress::localTo(int fd) {
   return {reinterpret_cast<sockaddr*>(&storage), size};
 }
 
+std::string SocketAddress::host() const {
+  std::array<char, NI_MAXHOST> host{};
+  getnameinfo(get(), size_, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return host.data();
+}
+
 std::uint16_t SocketAddress::port() const {
   std::uint16_t port = 0;
   std::memcpy(&port, reinterpret_cast<const char*>(&storage_) + kPortOffset, sizeof port);
@@ -85,12 +91,14 @@ std::vector<SocketAddress> lookUpToListen(const std::string& host) {
 }
 
 Socket::~Socket() {
-  // A forked child may hold a copy, which would keep it open.
+  // A child that ran no fork handlers, as one of `vfork`, may hold a copy that keeps it open.
   if (*this) ::shutdown(fd(), SHUT_RDWR);
 }
 
 Socket Socket::open(const SocketAddress& address) {
-  Socket socket(::socket(address.get()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Socket socket([&address] {
+    return ::socket(address.get()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  });
   if (!socket) return socket;
   for (const Option& option : kOptions) {
     setsockopt(socket.fd(), option.level, option.name, &option.value, sizeof option.value);

@@ -5,10 +5,12 @@
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "engine/system/close_on_fork.h"
 #include "engine/system/descriptor.h"
 
 namespace moonquake::os {
@@ -23,6 +25,8 @@ class SocketAddress {
 
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
   socklen_t size() const { return size_; }
+  /// As numbers.
+  std::string host() const;
   std::uint16_t port() const;
   SocketAddress withPort(std::uint16_t port) const;
   bool operator==(const SocketAddress& other) const;
@@ -38,10 +42,12 @@ std::vector<SocketAddress> parseAddress(const Address& address);
 /// With port 0. An empty host means every interface. May block, unless the host is numbers.
 std::vector<SocketAddress> lookUpToListen(const std::string& host);
 
-/// Owns a descriptor. False if it has none.
+/// Owns a descriptor, which a forked child does not keep. False if it has none.
 class Socket {
  public:
-  explicit Socket(int fd = -1) : descriptor_(fd) {}
+  Socket() = default;
+  /// `open` is a call of `socket` or `accept4` that does not block.
+  explicit Socket(const std::function<int()>& open) : descriptor_(open) {}
   Socket(Socket&&) noexcept = default;
   Socket& operator=(Socket other) noexcept {
     std::swap(descriptor_, other.descriptor_);
@@ -58,7 +64,7 @@ class Socket {
   int fd() const { return descriptor_.fd(); }
 
  private:
-  Descriptor descriptor_;
+  CloseOnForkDescriptor descriptor_;
 };
 
 }  // namespace moonquake::os

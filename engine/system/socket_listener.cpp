@@ -38,11 +38,13 @@ class SocketListener final : public Listener {
   }
 
   std::uint16_t port() const override { return port_; }
+  std::string boundHost() const override { return SocketAddress::localTo(socket_.fd()).host(); }
 
  private:
   // One at a time, because the handler may destroy the listener.
   Socket acceptOne() {
-    Socket accepted(accept4(socket_.fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    Socket accepted(
+        [this] { return accept4(socket_.fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
     if (accepted || errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) {
       starved_ = false;
       readiness_->awaitReadable();

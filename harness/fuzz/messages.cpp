@@ -53,6 +53,7 @@ class Party {
     config->set("transfer_timeout", text::formatDuration(kDeadline));
     config->set("control_timeout", "50ms");
     config->set("auth_token", features[kToken] ? "a token for the fuzzer" : "");
+    config->set("allow_unauthenticated", true);
     config->set("verify_checksums", features.test(kChecksums));
     config->set("transports/rdma/gpu_direct", !features[kStaged]);
     for (const std::string transport : {"shm", "nvlink", "io_uring"}) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/text/quantity.h"
+#include "engine/util/host.h"
 #include "harness/live/library_fit.h"
 #include "harness/run/platform.h"
 
@@ -35,6 +37,23 @@ std::optional<netns::Fault::Effect> kernelEffect(const sim::Rule& rule) {
   return std::nullopt;
 }
 
+/// Off loopback a scenario's own token is not enough, as whoever has the file knows it.
+bool needsSecret(const harness::Scenario& scenario, const std::vector<Site>& sites) {
+  const auto on_loopback = [](const Site& site) { return moonquake::isLoopback(site.address); };
+  const auto allows_anyone = [](const harness::NodeSpec& node) {
+    const auto given = node.engine.find("allow_unauthenticated");
+    bool allowed = false;
+    return given != node.engine.end() && text::parseBool(given->second, allowed).ok() && allowed;
+  };
+  return !std::ranges::all_of(sites, on_loopback) &&
+         !std::ranges::all_of(scenario.nodes, allows_anyone);
+}
+
+/// Not from the seed, which the results show.
+std::string drawSecret() {
+  return fmt::format("{:016x}{:016x}", Env::system()->random(), Env::system()->random());
+}
+
 }  // namespace
 
 LiveCluster::LiveCluster(const Parts& parts, const LiveOptions& options, Switchboard& board,
@@ -48,6 +67,7 @@ LiveCluster::LiveCluster(const Parts& parts, const LiveOptions& options, Switchb
     commons_.boot.sites.push_back({harness::kStoreHost, "127.0.0.1", store_.emplace().port()});
   }
   if (hasLibrary(parts.history.scenario())) goByAddresses();
+  if (needsSecret(parts.history.scenario(), commons_.boot.sites)) commons_.secret = drawSecret();
   for (NodeIndex node = 0; node < parts.history.scenario().nodes.size(); ++node) {
     add(nodes_.emplace_back(parts, node, observer(node), commons_));
   }

@@ -86,6 +86,11 @@ void LiveNode::start(harness::Platform& platform) {
     platform.config.set("rpc_server_hostname", site.address);
     platform.config.set("rpc_server_port", site.control_port);
   }
+  if (!commons_.secret.empty()) {
+    const auto own = spec().engine.find("auth_token");
+    platform.config.set("auth_token",
+                        commons_.secret + (own == spec().engine.end() ? "" : own->second));
+  }
   platform.on_unregistered = [this](std::span<const std::byte> memory) {
     call<&Rig::memoryFreed>(std::span(addresses_.real(memory.data()), memory.size()));
   };

@@ -35,6 +35,8 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
     std::string output;                      ///< What their processes have printed.
     /// If any runs a library, which knows no node's name, each goes by its address. By node.
     std::vector<std::string> segment_names;
+    /// Goes before each node's `auth_token`, so that tokens which were equal stay equal.
+    std::string secret;
   };
 
   LiveNode(const Parts& parts, NodeIndex index, Observer observer, Commons& commons);

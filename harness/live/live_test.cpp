@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <iostream>
 #include <thread>
 
 #include "harness/netns/network.h"
@@ -340,6 +341,41 @@ TEST_F(Live, InNamespacesAPartitionIsTheKernels) {
   EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
   EXPECT_GT(run.faults.at(0).hits, 0);
   EXPECT_GE(run.stats.stall_seconds, 0.03);
+}
+
+TEST_F(Live, NodesOffLoopbackShareAFreshTokenThatNothingShows) {
+  if (const std::string why = netns::obstacle(); !why.empty()) GTEST_SKIP() << why;
+  // Each node prints its token backwards, which no search for the token itself finds.
+  struct Telling : FaultProxyTransport {
+    using FaultProxyTransport::FaultProxyTransport;
+    Status install(std::string& name, std::shared_ptr<ControlService> control,
+                   std::shared_ptr<Topology> topology, std::shared_ptr<Config> config) override {
+      auto values = config->values();
+      const std::string& token = values["auth_token"];
+      std::cerr << "<" + std::string(token.rbegin(), token.rend()) + ">\n";
+      return FaultProxyTransport::install(name, control, topology, config);
+    }
+  };
+  const auto token_with = [](const std::string& settings) {
+    std::string log;
+    harness::RunOptions options;
+    options.log_level = LogLevel::kDebug;
+    options.on_log = [&log](std::string_view line) { log += line; };
+    options.wrap_transport = [](auto inner) { return std::make_shared<Telling>(std::move(inner)); };
+    const Result run =
+        runLive(scenarioOf("transports: [tcp]\nengine: " + settings), 1, {.netns = true}, options);
+    EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+    const std::size_t begin = run.output.find('<') + 1;
+    std::string token = run.output.substr(begin, run.output.find('>') - begin);
+    std::ranges::reverse(token);
+    EXPECT_TRUE(token.empty() || (log + outcomeOf(run)).find(token) == std::string::npos);
+    return token;
+  };
+  const std::string first = token_with("{}");
+  EXPECT_GE(first.size(), 32);
+  EXPECT_NE(token_with("{}"), first);
+  EXPECT_GE(token_with("{auth_token: known}").size(), 32);
+  EXPECT_EQ(token_with("{allow_unauthenticated: true}"), "");
 }
 
 TEST_F(Live, WhatRealDevicesCannotRunIsSkipped) {

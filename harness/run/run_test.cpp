@@ -92,10 +92,12 @@ TEST(Scenarios, ThereIsOneForEachAction) {
   }
 }
 
-TEST(RunSim, AnEngineOffLoopbackWarnsOfNoTokenAndOfAShortOne) {
-  const char* const cases[][2] = {{"''", "listening at a with no auth_token"},
-                                  {"short", "short enough to be guessed"},
-                                  {"long enough, at least", nullptr}};
+TEST(RunSim, AnEngineOffLoopbackNeedsATokenAndWarnsOfAShortOne) {
+  const char* const cases[][2] = {
+      {"''", nullptr},
+      {"''\n allow_unauthenticated: false", "a is not a loopback address"},
+      {"short", "short enough to be guessed"},
+      {"long enough, at least", nullptr}};
   for (const auto& [token, warning] : cases) {
     std::string log;
     const std::string file =

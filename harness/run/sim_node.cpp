@@ -33,6 +33,9 @@ void SimNode::start(Platform& platform) {
   if (spec().moves) platform.config.set("rpc_server_port", kControlPort + lives_++ % 1000);
   platform.start_engine = [this](Config config) {
     config.set("topology", "none");  // Where this process's pages lie is no part of a run.
+    // Nothing outside the run can reach a simulated host.
+    if (!config.values().contains("allow_unauthenticated"))
+      config.set("allow_unauthenticated", true);
     return localEngine(config, engineOptions());
   };
   platform.on_unregistered = [this](std::span<const std::byte> memory) {

@@ -75,6 +75,9 @@ class Listener {
  public:
   virtual ~Listener() = default;
   virtual std::uint16_t port() const = 0;
+  /// The address that it is bound to, as numbers. Empty where there is none, as in the simulator;
+  /// the engine then judges by the host that it asked for whether it is on loopback.
+  virtual std::string boundHost() const { return {}; }
 };
 
 using AcceptHandler = std::function<void(std::unique_ptr<Stream>)>;

@@ -20,6 +20,7 @@ class SiteEnv::SiteListener final : public Listener {
   }
 
   std::uint16_t port() const override { return door_.address.port; }
+  std::string boundHost() const override { return inner_->boundHost(); }
 
  private:
   SiteEnv& env_;
