@@ -14,9 +14,9 @@ target_link_options(moonquake_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(moonquake_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
 
-file(MAKE_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package}/_alias/mooncake)
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/moonquake
-     moonquake/*.py moonquake/*.pyi moonquake/py.typed)
+     moonquake/*.py moonquake/*.pyi moonquake/py.typed moonquake/_alias/mooncake/*.py)
 foreach(file IN LISTS files)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/moonquake/${file} ${package}/${file} SYMBOLIC)
 endforeach()

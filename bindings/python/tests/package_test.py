@@ -16,7 +16,10 @@ from moonquake import _native
 
 ROOT = Path(__file__).resolve().parents[3]
 USE = """
-import moonquake, moonquake.testing
+import moonquake, moonquake.as_mooncake, moonquake.testing
+moonquake.as_mooncake.install()
+from mooncake.engine import TransferEngine
+assert TransferEngine is moonquake.TransferEngine
 assert moonquake.TransferEngine().initialize("127.0.0.1", "P2PHANDSHAKE", "tcp", "") == 0
 print(moonquake.__file__)
 """
@@ -85,6 +88,7 @@ class Package(unittest.TestCase):
         site = self.scratch / "site"
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(site)
+        self.assertFalse((site / "mooncake").exists())
         for name in ["py.typed", "_native.pyi"]:
             self.assertTrue((site / "moonquake" / name).exists(), name)
         self.assertIn(str(site), self.python("-c", USE, PYTHONPATH=str(site)))
