@@ -65,6 +65,7 @@ Status Instance::setInstalled(const std::string& protocol, bool installed) {
   if (!node_->enables(type)) {
     return Status::InvalidArgument(fmt::format("the settings disable transports/{}", protocol));
   }
+  warnIfRdmaIsMissing(protocol, node_->settings());
   installed_ |= maskOf(type);
   return {};
 }

@@ -1,8 +1,11 @@
 #include "bindings/common/arguments.h"
 
+#include <moonquake/env.h>
+
 #include <algorithm>
 #include <array>
 
+#include "engine/config/environment.h"
 #include "engine/text/strings.h"
 #include "engine/text/suggest.h"
 #include "engine/util/transport_types.h"
@@ -72,13 +75,15 @@ Status parseProtocol(const std::string& protocol, TransportType& type) {
 }
 
 Status configure(const Arguments& arguments, Config& config) {
-  if (Status status = config.loadEnvironment(); !status.ok()) return status;
+  if (Status status = loadOwnVariables(config); !status.ok()) return status;
 
   if (arguments.metadata == kPeerToPeer) {
     config.set("metadata_type", "p2p");
   } else if (!arguments.metadata.empty()) {
     if (Status status = setStore(arguments.metadata, config); !status.ok()) return status;
   }
+  // Here, as some of them depend on the store, and one wins over the host in a store's name.
+  loadMooncakeVariables(config);
   if (!arguments.name.empty()) setName(arguments.name, config);
   if (!arguments.host.empty()) config.set("rpc_server_hostname", arguments.host);
   if (arguments.port != 0) config.set("rpc_server_port", arguments.port);
@@ -90,6 +95,21 @@ Status configure(const Arguments& arguments, Config& config) {
   }
   if (protocol == TCP) config.set("transports/rdma/enable", false);
   return {};
+}
+
+void warnIfRdmaIsMissing(std::string_view protocol, const Settings& settings,
+                         const std::shared_ptr<Verbs>& verbs) {
+  if (parseTransportType(protocol) != RDMA) return;
+  if (!settings.log_level || *settings.log_level > LogLevel::kWarning) return;
+  // The engine itself warns of a device that is there but cannot be opened.
+  if (settings.enabled[RDMA] && !(verbs ? verbs : Verbs::system())->deviceNames().empty()) return;
+  Env::system()->log(
+      LogLevel::kWarning,
+      std::string("RDMA was asked for, but ") +
+          (settings.enabled[RDMA] ? "this machine has no RDMA device"
+                                  : "transports/rdma/enable or MC_FORCE_TCP turns it off") +
+          (settings.enabled[TCP] ? "; other machines are reached over TCP"
+                                 : "; TCP is off too, so no other machine can be reached"));
 }
 
 }  // namespace moonquake::bindings

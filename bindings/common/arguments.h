@@ -2,9 +2,14 @@
 
 #include <moonquake/config.h>
 #include <moonquake/types.h>
+#include <moonquake/verbs.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <string_view>
+
+#include "engine/api/settings.h"
 
 namespace moonquake::bindings {
 
@@ -21,6 +26,11 @@ struct Arguments {
 
 /// The environment's settings, with the arguments over them.
 Status configure(const Arguments& arguments, Config& config);
+
+/// Logs a warning if `protocol` is "rdma" and an engine with these settings and `verbs` has none.
+/// Null stands for the system's, as in EngineOptions.
+void warnIfRdmaIsMissing(std::string_view protocol, const Settings& settings,
+                         const std::shared_ptr<Verbs>& verbs = nullptr);
 
 /// The transport that a caller means by a protocol.
 Status parseProtocol(const std::string& protocol, TransportType& type);

@@ -67,5 +67,21 @@ TEST(Arguments, WinOverTheEnvironmentWhereTheySaySomething) {
   for (const auto& [name, value] : variables) unsetenv(name.c_str());
 }
 
+TEST(Arguments, MooncakesVariablesCompleteAStore) {
+  const Values variables = {{"MC_REDIS_USERNAME", "me"},
+                            {"MC_REDIS_PASSWORD", "a@/"},
+                            {"MC_REDIS_DB_INDEX", "2"},
+                            {"MC_TCP_BIND_ADDRESS", "bound"}};
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  expectSettings(
+      {"redis://a:1", "decode-0"},
+      {{"metadata_servers", "redis://%6D%65:%61%40%2F@a:1/2"}, {"rpc_server_hostname", "bound"}});
+  expectSettings({"redis://:own@a/1", "decode-0", "given"},
+                 {{"metadata_servers", "redis://:own@a/1"}, {"rpc_server_hostname", "given"}});
+  expectSettings({"etcd://a:1"}, {{"metadata_servers", "etcd://a:1"}});
+  expectSettings({"P2PHANDSHAKE"}, {{"rpc_server_hostname", ""}});
+  for (const auto& [name, value] : variables) unsetenv(name.c_str());
+}
+
 }  // namespace
 }  // namespace moonquake::bindings

@@ -91,7 +91,7 @@ def prepare(rows: list[Row]) -> Path:
 
 def changed_settings() -> list[str]:
     """Only their names, as one may hold a secret."""
-    prefixes = ("MOONQUAKE_SET_", "MOONQUAKE_CONFIG", "UCX_")
+    prefixes = ("MOONQUAKE_SET_", "MOONQUAKE_CONFIG", "MC_", "UCX_")
     return sorted(name for name in os.environ if name.startswith(prefixes))
 
 

@@ -6,6 +6,7 @@
 
 #include "engine/api/settings.h"
 #include "engine/text/quantity.h"
+#include "engine/text/secrets.h"
 #include "engine/text/strings.h"
 #include "engine/text/suggest.h"
 #include "engine/util/host.h"
@@ -24,7 +25,8 @@ Status readCount(Text value, std::uint64_t low, std::uint64_t high, Number& out)
   std::uint64_t count = 0;
   if (Status status = text::parseCount(value, count); !status.ok()) return status;
   if (count < low || count > high) {
-    return Status::InvalidArgument(fmt::format("{} is not between {} and {}", count, low, high));
+    return Status::InvalidArgument(
+        fmt::format("{} is not between {} and {}", text::quote(value), low, high));
   }
   out = static_cast<Number>(count);
   return {};
@@ -34,7 +36,8 @@ Status readSliceSize(Text value, std::uint32_t& out) {
   std::uint64_t bytes = 0;
   if (Status status = text::parseSize(value, bytes); !status.ok()) return status;
   if (bytes < 256 || bytes > kMaxSliceBytes) {
-    return Status::InvalidArgument(fmt::format("{} is not between 256B and 8MiB", value));
+    return Status::InvalidArgument(
+        fmt::format("{} is not between 256B and 8MiB", text::quote(value)));
   }
   out = static_cast<std::uint32_t>(bytes);
   return {};
@@ -43,7 +46,8 @@ Status readSliceSize(Text value, std::uint32_t& out) {
 Status readTime(Text value, Duration& out) {
   if (Status status = text::parseDuration(value, out); !status.ok()) return status;
   if (out < 1us || out > 24h) {
-    return Status::InvalidArgument(fmt::format("{} is not between 1us and 24h", value));
+    return Status::InvalidArgument(
+        fmt::format("{} is not between 1us and 24h", text::quote(value)));
   }
   return {};
 }
@@ -70,7 +74,7 @@ Status readStoreType(Text value, Settings& settings) {
 Status readTtl(Text value, Settings& settings) {
   if (Status status = readTime(value, settings.store.ttl); !status.ok()) return status;
   if (settings.store.ttl >= 100ms) return {};
-  return Status::InvalidArgument(fmt::format("{} is less than 100ms", value));
+  return Status::InvalidArgument(fmt::format("{} is less than 100ms", text::quote(value)));
 }
 
 Status readToken(Text value, Settings& settings) {
@@ -154,7 +158,7 @@ Status readEnable(Text value, Settings& settings) {
 }
 
 Status unsupported(Text value) {
-  return Status::NotImplemented(fmt::format("\"{}\" is not supported by this release", value));
+  return Status::NotImplemented(text::quote(value) + " is not supported by this release");
 }
 
 Status onlyFalse(Text value, Settings&) {
@@ -178,8 +182,7 @@ constexpr auto kRows = std::to_array<Row>({
     {{"metadata_ttl", "10s", "How long a dead engine's name stays in the store."}, readTtl},
     {{"local_segment_name", "", "This engine's name in the store; without it, its address."},
      [](Text v, Settings& s) { return keep(v, s.store.name); }},
-    {{"auth_token", "", "A secret that peers must share; without it, anyone may connect."},
-     readToken},
+    {{"auth_token", "", "A secret that peers must share; off loopback, one is needed."}, readToken},
     {{"allow_unauthenticated", "false", "Whether it may listen off loopback with no auth_token."},
      [](Text v, Settings& s) { return text::parseBool(v, s.allow_unauthenticated); }},
     {{"rpc_server_hostname", "127.0.0.1", "The address to listen on, and by which peers call."},
@@ -222,6 +225,10 @@ constexpr auto kRows = std::to_array<Row>({
      [](Text v, Settings& s) { return readCount(v, 1, kMiB, s.rdma.max_endpoints); }},
     {{"transports/rdma/watchdog", "20ms", "The shortest silence for which a QP is abandoned."},
      [](Text v, Settings& s) { return readTime(v, s.rdma.watchdog); }},
+    {{"transports/rdma/port", "1", "The port to use on each device."},
+     [](Text v, Settings& s) { return readCount(v, 1, 255, s.rdma.port); }},
+    {{"transports/rdma/pkey_index", "0", "The place of the partition's key in the port's table."},
+     [](Text v, Settings& s) { return readCount(v, 0, 65535, s.rdma.pkey_index); }},
     {{"transports/rdma/gid_index", "auto", "The GID to use; auto prefers RoCE v2 over IPv4."},
      readGidIndex},
     {{"transports/rdma/traffic_class", "0", "On RoCE, four times the DSCP, plus the ECN bits."},
@@ -254,10 +261,30 @@ constexpr auto kRows = std::to_array<Row>({
     {{"transports/ascend_direct/enable", "false", kAbsent}, onlyFalse},
 });
 
+bool runsOnIntoSecret(Text key, Text value) {
+  if (key == "auth_token") return false;
+  if (text::containsSecretSetting(value)) return true;
+  // The secret's key may be misspelt.
+  const bool has_keys =
+      value.find_first_of(":=") != Text::npos && value.find_first_of(" \n") != Text::npos;
+  return key != "metadata_servers" && has_keys && text::mayHoldSecret(value);
+}
+
+Status applyValue(const Row& row, Text value, Settings& settings) {
+  // A name or a path would take any text, and then show it in the log.
+  if (runsOnIntoSecret(row.setting.key, value)) {
+    return Status::InvalidArgument(
+        "its value runs on into another setting; check the indentation and the quotes");
+  }
+  const text::Redaction redaction(text::mayHoldSecret(value));
+  return row.read(value, settings);
+}
+
 Status applySetting(Text key, Text value, Settings& settings) {
   for (const Row& row : kRows) {
-    if (row.setting.key == key) return row.read(value, settings).withContext(key);
+    if (row.setting.key == key) return applyValue(row, value, settings).withContext(key);
   }
+  const text::Redaction redaction(text::mayHoldSecret(key));
   std::vector<Text> keys;
   keys.reserve(kRows.size());
   for (const Row& row : kRows) keys.push_back(row.setting.key);

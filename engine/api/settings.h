@@ -25,6 +25,8 @@ struct RdmaSettings {
   std::uint32_t cq_size{};
   std::uint32_t max_endpoints{};
   Duration watchdog{};
+  std::uint8_t port{};
+  std::uint16_t pkey_index{};
   std::optional<int> gid_index;
   std::uint8_t traffic_class{};
   std::uint8_t service_level{};

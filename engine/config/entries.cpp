@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/text/secrets.h"
 #include "engine/text/strings.h"
+#include "engine/text/suggest.h"
 
 namespace moonquake {
 namespace {
@@ -24,17 +26,31 @@ class SettingsReader {
   }
 
  private:
+  bool isKnown(std::string_view key) const {
+    return std::ranges::find(known_, key, &Config::Setting::key) != known_.end();
+  }
+
+  bool resemblesSetting(std::string_view key) const {
+    return std::ranges::any_of(known_, [key](const Config::Setting& known) {
+      return text::nearestWord(key, std::span(&known.key, 1)).has_value();
+    });
+  }
+
   void read(const std::string& key, const yaml::Item& entry) {
     if (key.size() > kSettingBytes) return refuseLength(entry.key_position);
-    if (std::ranges::find(known_, key, &Config::Setting::key) != known_.end()) {
+    if (isKnown(key)) {
       if (const auto value = valueOf(entry, key)) set(key, *value, entry);
       return;
     }
+    // A word that stands alone may be a token that was pasted into the file with no key.
+    const text::Redaction redaction(entry.isNull() && !resemblesSetting(key));
     // YAML takes `{auth_token:secret}` for one key, and no message may show the rest of that.
     if (const auto end = key.find_first_of(entry.isNull() ? ":= " : ":=");
         end != std::string::npos) {
-      return errors_.add(entry.key_position, text::quote(key.substr(0, end)) +
-                                                 " needs a colon and a space before its value");
+      const std::string name = key.substr(0, end);
+      return errors_.add(entry.key_position,
+                         (isKnown(name) ? '"' + name + '"' : text::quote(name)) +
+                             " needs a colon and a space before its value");
     }
     if (entry.isMap() && !entry.children.empty()) return readMap(entry, key + "/");
 
@@ -61,10 +77,12 @@ class SettingsReader {
   }
 
   void set(const std::string& key, const std::string& value, const yaml::Item& entry) {
+    // YAML joins an indented line to the value above it, with a space between them.
+    const text::Redaction redaction(value.find_first_of(" \n") != std::string::npos);
     const auto [first, fresh] = lines_.emplace(key, entry.key_position.line);
     if (!fresh && entry.position.line > 0) {
-      errors_.add(entry.key_position, fmt::format("duplicate setting {}; it is also on line {}",
-                                                  text::quote(key), first->second));
+      errors_.add(entry.key_position, fmt::format("duplicate setting \"{}\"; it is also on line {}",
+                                                  key, first->second));
     } else if (value.size() > kSettingBytes) {
       refuseLength(entry.position);
     } else if (const Status status = Config::check(key, value); !status.ok()) {

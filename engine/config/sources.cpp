@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "engine/config/entries.h"
+#include "engine/config/environment.h"
+#include "engine/text/secrets.h"
 #include "engine/text/strings.h"
 #include "engine/text/suggest.h"
 #include "engine/yaml/file.h"
@@ -63,11 +65,16 @@ class Variables {
       config.set(known->second, value);
       return Config::check(known->second, value).withContext(name);
     }
-    if (name.starts_with(kSettingPrefix)) return unknown(name);
+    const std::string_view printable = printableVariableName(name);
+    if (keys_.contains(std::string(printable))) {
+      return Status::InvalidArgument(
+          fmt::format("{} needs \"=\" straight after its name", printable));
+    }
+    if (name.starts_with(kSettingPrefix)) return unknown(printable);
     const std::string in_full = variableOf(name.substr(kProjectPrefix.size()));
     if (keys_.contains(in_full)) return slip(name, in_full);
     if (name.starts_with("MOONQUAKE_CONF") && name != kFileVariable) {
-      return slip(name, kFileVariable);
+      return slip(printable, kFileVariable);
     }
     return {};
   }
@@ -95,22 +102,36 @@ class Variables {
   std::map<std::string, std::string_view> keys_;  ///< By variable.
 };
 
-std::map<std::string, std::string> projectVariables() {
+Status loadNamedFile(const std::string& path, Config& config) {
+  // An error about the file would repeat its path.
+  if (text::containsSecretSetting(path)) {
+    return Status::InvalidArgument("it holds settings; give the path of a file that holds them");
+  }
+  return config.loadFile(path);
+}
+
+}  // namespace
+
+std::map<std::string, std::string> variablesStartingWith(std::string_view prefix) {
   std::map<std::string, std::string> variables;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view line = *entry;
     const std::size_t sign = line.find('=');
-    if (!line.starts_with(kProjectPrefix) || sign == std::string_view::npos) continue;
+    if (!line.starts_with(prefix) || sign == std::string_view::npos) continue;
     variables.emplace(line.substr(0, sign), text::trim(line.substr(sign + 1)));
   }
   return variables;
 }
 
-}  // namespace
+std::string_view printableVariableName(std::string_view name) {
+  return name.substr(
+      0, name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"));
+}
 
 Status Config::loadFile(const std::string& path) {
   std::string bytes;
   if (Status status = yaml::readFile(path, bytes); !status.ok()) return status;
+  const text::Redaction redaction(text::mayHoldSecret(bytes));
   Config loaded = *this;
   Status status = statusOf(yaml::Errors::gather(
       path, [&](yaml::Errors& errors) { readConfigFile(bytes, loaded, errors); }));
@@ -118,20 +139,26 @@ Status Config::loadFile(const std::string& path) {
   return status;
 }
 
-Status Config::loadEnvironment() {
-  std::map<std::string, std::string> given = projectVariables();
-  Config loaded = *this;
+Status loadOwnVariables(Config& config) {
+  std::map<std::string, std::string> given = variablesStartingWith(kProjectPrefix);
+  Config loaded = config;
   std::vector<std::string> mistakes;
   const auto note = [&mistakes](const Status& status) {
     if (!status.ok()) mistakes.push_back(status.message());
   };
   if (const std::string& file = given[std::string(kFileVariable)]; !file.empty()) {
-    note(loaded.loadFile(file).withContext(kFileVariable));
+    note(loadNamedFile(file, loaded).withContext(kFileVariable));
   }
   const Variables variables;
   for (const auto& [name, value] : given) note(variables.apply(name, value, loaded));
-  if (mistakes.empty()) *this = std::move(loaded);
+  if (mistakes.empty()) config = std::move(loaded);
   return statusOf(mistakes);
+}
+
+Status Config::loadEnvironment() {
+  Status status = loadOwnVariables(*this);
+  if (status.ok()) loadMooncakeVariables(*this);
+  return status;
 }
 
 }  // namespace moonquake

@@ -7,8 +7,10 @@
 #include <cstdlib>
 #include <fstream>
 #include <set>
+#include <tuple>
 
 #include "engine/testing/expect.h"
+#include "engine/testing/misplaced_secrets.h"
 
 namespace moonquake {
 namespace {
@@ -22,7 +24,9 @@ class ConfigSources : public testing::Test {
     // Those of whoever runs the tests.
     for (char** entry = environ; *entry != nullptr; ++entry) {
       const std::string line = *entry;
-      if (line.starts_with("MOONQUAKE_")) variables_.push_back(line.substr(0, line.find('=')));
+      if (line.starts_with("MOONQUAKE_") || line.starts_with("MC_")) {
+        variables_.push_back(line.substr(0, line.find('=')));
+      }
     }
     clearVariables();
   }
@@ -134,6 +138,134 @@ TEST_F(ConfigSources, ASecretThatHasRunIntoItsKeyIsNotShown) {
     EXPECT_TRUE(failsWith(status, "needs a colon and a space")) << file;
     EXPECT_FALSE(failsWith(status, "s3cret")) << status.message();
   }
+}
+
+TEST_F(ConfigSources, NoSlipAroundASecretShowsIt) {
+  const std::string file =
+      "log_level: info\ntransfer_timeout: 3s\nrpc_server_port: 7000\nlocal_segment_name: a\n"
+      "topology: |\n  none\ntransport_order:\n  - tcp\ntransports:\n  rdma:\n    devices: b\n";
+  for (const std::string& text : test::withMisplacedSecrets(file)) {
+    Config config;
+    std::string shown(config.loadFile(write(text)).message());
+    // The engine logs these, or publishes them.
+    for (const auto& [key, value] : config.values()) {
+      if (key != "auth_token" && key != "metadata_servers") shown += value;
+    }
+    EXPECT_FALSE(test::showsSecret(shown)) << text << "gives " << shown;
+  }
+}
+
+TEST_F(ConfigSources, AnErrorBesideASecretStillGivesItsPlaceAndCause) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"{auth_token: abc,s3cret}", ".yaml:1:18: unknown setting [redacted]"},
+      {"auth_token: *s3cret", ".yaml:1:13: not valid YAML (the referenced anchor is not defined)"},
+      {"auth_token: abc\nlog_levle: info",
+       R"(:2:1: unknown setting [redacted]; did you mean "log_level"?)"},
+      {"auth_token: abc\ntransfer_timeout: 10", ":2:19: transfer_timeout: [redacted] needs a unit"},
+      {inUtf16("auth_token: abc\nrpc_server_port: 70000"),
+       "rpc_server_port: [redacted] is not between 0"},
+      {"topology: auto\n  auth_token:s3cret", ":1:11: topology: its value runs on into another"},
+      {"{log_level: info, s3cret}", ":1:19: unknown setting [redacted]"},
+      {"log_level: info\n  s3cret\n", ":1:12: log_level: unknown log level [redacted]"},
+  };
+  for (const auto& [file, cause] : cases) {
+    const Status status = Config().loadFile(write(file));
+    EXPECT_TRUE(failsWith(status, cause));
+    EXPECT_FALSE(failsWith(status, "s3cret")) << status.message();
+  }
+  EXPECT_FALSE(failsWith(Config().loadFile(write("{auth_token: abc,port}")), "did you mean"));
+}
+
+TEST_F(ConfigSources, NoSlipInAVariableShowsASecret) {
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"MOONQUAKE_SET_AUTH_TOKEN:s3cret", "=", "MOONQUAKE_SET_AUTH_TOKEN needs \"=\""},
+      {"MOONQUAKE_SET_AUTH_TOKN s3cret", "=", "did you mean \"MOONQUAKE_SET_AUTH_TOKEN\""},
+      {"MOONQUAKE_SET_LOG_LEVEL", "info MOONQUAKE_SET_AUTH_TOKEN=s3cret", "runs on"},
+      {"MOONQUAKE_SET_TOPOLOGY", "auto\nMOONQUAKE_SET_AUTH_TOKEN=s3cret", "runs on"},
+      {"MOONQUAKE_SET_METADATA_TYPE", "redis://:s3cret@a", "unknown metadata type"},
+      {"MOONQUAKE_CONFIG", R"({"auth_token": "s3cret"})", "give the path of a file"},
+  };
+  for (const auto& [name, value, cause] : cases) {
+    clearVariables();
+    setVariable(name, value);
+    const Status status = Config().loadEnvironment();
+    EXPECT_TRUE(failsWith(status, cause));
+    EXPECT_FALSE(failsWith(status, "s3cret")) << status.message();
+  }
+}
+
+TEST_F(ConfigSources, MooncakesVariablesGiveTheirEquivalents) {
+  const Values only_tcp = {{"transports/rdma/enable", "false"},
+                           {"transports/shm/enable", "false"},
+                           {"transports/nvlink/enable", "false"}};
+  const std::vector<std::tuple<std::string, std::string, Values>> cases = {
+      {"MC_FORCE_TCP", "1", only_tcp},
+      {"MC_FORCE_TCP", "", only_tcp},
+      {"MC_TRANSFER_TIMEOUT", "60", {{"transfer_timeout", "60s"}}},
+      {"MC_TRANSFER_TIMEOUT", "1", {{"transfer_timeout", "5s"}}},
+      {"MC_TRANSFER_TIMEOUT", "9999999", {{"transfer_timeout", "86400s"}}},
+      {"MC_LOG_LEVEL", "TRACE", {{"log_level", "debug"}}},
+      {"MC_LOG_LEVEL", "ERROR", {{"log_level", "error"}}},
+      {"MC_TE_FILTERS", "mlx5_0, mlx5_2", {{"transports/rdma/devices", "mlx5_0, mlx5_2"}}},
+      {"MC_IB_PORT", "2", {{"transports/rdma/port", "2"}}},
+      {"MC_PKEY_INDEX", "1", {{"transports/rdma/pkey_index", "1"}}},
+      {"MC_GID_INDEX", "3", {{"transports/rdma/gid_index", "3"}}},
+      {"MC_GID_INDEX", "", {}},
+      {"MC_IB_TC", "106", {{"transports/rdma/traffic_class", "106"}}},
+      {"MC_IB_SL", "5", {{"transports/rdma/service_level", "5"}}},
+      {"MC_SLICE_SIZE", "262144", {{"transports/rdma/slice_size", "262144"}}},
+      {"MC_MAX_WR", "256", {{"transports/rdma/queue_depth", "256"}}},
+      {"MC_MAX_CQE_PER_CTX", "8192", {{"transports/rdma/cq_size", "8192"}}},
+      {"MC_MAX_EP_PER_CTX", "512", {{"transports/rdma/max_endpoints", "512"}}},
+      {"MC_DISABLE_GPU_DIRECT_RDMA", "1", {{"transports/rdma/gpu_direct", "false"}}},
+      {"MC_TCP_SLICE_SIZE", "65536", {{"transports/tcp/slice_size", "65536"}}},
+      {"MC_TCP_LANES_PER_PEER", "8", {{"transports/tcp/connections", "8"}}},
+      {"MC_TCP_MAX_CONNECTIONS_PER_PEER", "4", {{"transports/tcp/connections", "4"}}},
+  };
+  for (const auto& [name, value, expected] : cases) {
+    clearVariables();
+    setVariable(name, value);
+    Config config;
+    EXPECT_OK(config.loadEnvironment());
+    EXPECT_EQ(config.values(), expected) << name << "=" << value;
+  }
+}
+
+TEST_F(ConfigSources, OurOwnSettingsWinOverMooncakesVariables) {
+  for (const char* name : {"MC_GID_INDEX", "MC_IB_TC", "MC_IB_SL", "MC_IB_PORT"}) {
+    setVariable(name, "9");
+  }
+  setVariable("MOONQUAKE_CONFIG", write("transports/rdma/traffic_class: 2"));
+  setVariable("MOONQUAKE_SET_TRANSPORTS_RDMA_SERVICE_LEVEL", "3");
+  Config config;
+  config.set("transports/rdma/gid_index", 1);
+  ASSERT_OK(config.loadEnvironment());
+  EXPECT_EQ(config.values(), (Values{{"transports/rdma/gid_index", "1"},
+                                     {"transports/rdma/traffic_class", "2"},
+                                     {"transports/rdma/service_level", "3"},
+                                     {"transports/rdma/port", "9"}}));
+}
+
+TEST_F(ConfigSources, MooncakesVariablesThatCannotBeUsedAreLoggedOnce) {
+  // What has been logged is remembered by the process, which may repeat this test.
+  static int runs = 0;
+  const std::string run = std::to_string(++runs + 15);
+  setVariable("MC_UNHEARD_OF_" + run, "s3cret");
+  setVariable("MC_IB_SL", run);
+  const auto log_at = [](const std::string& level) {
+    Config config;
+    config.set("log_level", level);
+    testing::internal::CaptureStderr();
+    EXPECT_OK(config.loadEnvironment());
+    EXPECT_EQ(config.values().size(), 1);
+    return testing::internal::GetCapturedStderr();
+  };
+  EXPECT_EQ(log_at("error"), "");
+  const std::string log = log_at("warning");
+  EXPECT_NE(log.find("MC_UNHEARD_OF_" + run + " is ignored"), std::string::npos) << log;
+  EXPECT_NE(log.find("MC_IB_SL is ignored: transports/rdma/service_level"), std::string::npos);
+  EXPECT_EQ(log.find("s3cret"), std::string::npos);
+  EXPECT_EQ(log_at("warning"), "");
 }
 
 TEST_F(ConfigSources, VariablesOverrideTheFileWhichOverridesWhatWasSet) {

@@ -91,6 +91,32 @@ TEST_P(RdmaPeers, EachEndMarksItsOwnPackets) {
   EXPECT_EQ(target->service_level, 3);
 }
 
+TEST_P(RdmaPeers, UsesThePortAndThePartitionThatItIsGiven) {
+  // The software device has only port 1 and index 0, which this presents as port 2 and index 3.
+  struct SecondPort : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    int queryPort(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
+      return ForwardingVerbs::queryPort(context, port - 1, attr);
+    }
+    int queryGid(ibv_context* context, std::uint8_t port, int index, ibv_gid_entry* gid) override {
+      return ForwardingVerbs::queryGid(context, port - 1, index, gid);
+    }
+    int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
+      ibv_qp_attr shifted = *attr;
+      if ((mask & IBV_QP_PORT) != 0) --shifted.port_num;
+      if ((mask & IBV_QP_AV) != 0) --shifted.ah_attr.port_num;
+      if ((mask & IBV_QP_PKEY_INDEX) != 0) shifted.pkey_index -= 3;
+      return ForwardingVerbs::modifyQp(qp, &shifted, mask);
+    }
+  };
+  for (Node* node : {&near, &far}) {
+    start(*node, {{"transports/rdma/port", "2"}, {"transports/rdma/pkey_index", "3"}},
+          std::make_shared<SecondPort>(node->device));
+  }
+  reopen();
+  EXPECT_EQ(write(), Reason::kNone);
+}
+
 TEST_P(RdmaPeers, AnAddressThatIsSlowNotToResolveIsLeftAloneForAWhile) {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kBlocked{20};

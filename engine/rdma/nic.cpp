@@ -105,7 +105,8 @@ Status Nic::ensureCq() {
 
 Status Nic::createQp(QpUser& user, std::uint32_t depth, Qp& qp, Port& port, std::uint64_t& tag) {
   if (!usable_) return Status::Unavailable(name_ + " is out of order");
-  const PortReading reading = readPort(verbs_, context_.get(), runtime_.settings.rdma.gid_index);
+  const PortReading reading = readPort(verbs_, context_.get(), runtime_.settings.rdma.port,
+                                       runtime_.settings.rdma.gid_index);
   if (!reading.status.ok()) return reading.status;
   port = reading.port;
   if (Status status = ensureCq(); !status.ok()) return status;
@@ -147,7 +148,8 @@ void Nic::handleEvents() {
 // The port itself is asked, as an event may be missing, late, or about an address that we do not
 // use.
 void Nic::checkPort() {
-  const PortReading now = readPort(verbs_, context_.get(), runtime_.settings.rdma.gid_index);
+  const PortReading now = readPort(verbs_, context_.get(), runtime_.settings.rdma.port,
+                                   runtime_.settings.rdma.gid_index);
   if (now.error == EIO || now.error == ENODEV) return lose(now.status.message());
   if (now.status.ok()) {
     failUsers("the port's address has changed",
@@ -164,7 +166,7 @@ void Nic::handleEvent(const ibv_async_event& event) {
   const std::string why = std::string("device event: ") + ibv_event_type_str(event.event_type);
   switch (event.event_type) {
     case IBV_EVENT_PORT_ERR:
-      if (event.element.port_num != kPortNumber) break;
+      if (event.element.port_num != runtime_.settings.rdma.port) break;
       port_up_ = false;
       failUsers(why);
       break;

@@ -32,9 +32,10 @@ bool Port::operator==(const Port& other) const {
          lid == other.lid && mtu == other.mtu;
 }
 
-PortReading readPort(Verbs& verbs, ibv_context* context, std::optional<int> gid_index) {
+PortReading readPort(Verbs& verbs, ibv_context* context, std::uint8_t number,
+                     std::optional<int> gid_index) {
   ibv_port_attr attr{};
-  if (const int error = verbs.queryPort(context, kPortNumber, &attr); error != 0) {
+  if (const int error = verbs.queryPort(context, number, &attr); error != 0) {
     return {verbsError("query_port", error), error};
   }
   if (attr.state != IBV_PORT_ACTIVE) return {Status::Unavailable("the port is down")};
@@ -48,7 +49,7 @@ PortReading readPort(Verbs& verbs, ibv_context* context, std::optional<int> gid_
   const int end = gid_index ? *gid_index + 1 : attr.gid_tbl_len;
   for (int index = gid_index.value_or(0); index < end && best < kBestRank; ++index) {
     ibv_gid_entry entry{};
-    const int error = verbs.queryGid(context, kPortNumber, index, &entry);
+    const int error = verbs.queryGid(context, number, index, &entry);
     if (error == ENODATA) continue;
     if (error != 0) return {verbsError("query_gid", error), error};
     if (rankOf(entry) <= best) continue;

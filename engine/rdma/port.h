@@ -7,8 +7,6 @@
 
 namespace moonquake::rdma {
 
-inline constexpr std::uint8_t kPortNumber = 1;
-
 /// How a NIC can be reached now. A GID can come back at another index, so this is never cached.
 struct Port {
   ibv_gid gid{};
@@ -28,7 +26,8 @@ struct PortReading {
   Port port{};
 };
 
-PortReading readPort(Verbs& verbs, ibv_context* context, std::optional<int> gid_index);
+PortReading readPort(Verbs& verbs, ibv_context* context, std::uint8_t number,
+                     std::optional<int> gid_index);
 
 /// "call: what the errno means".
 Status verbsError(std::string_view call, int error);

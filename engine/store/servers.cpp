@@ -69,6 +69,24 @@ std::string parseServer(std::string text, StoreType type, std::string& scheme, S
   return plain && server.query.empty() ? "" : "it has a path that means nothing here";
 }
 
+/// Punctuation in a password can end the URL's authority or the list's entry. A part of the
+/// password then reads as a host or a port, which messages show. The "@" that follows it gives that
+/// away.
+bool passwordIsSplit(std::string_view list, std::string_view separators) {
+  for (bool first = true, first_has_user = false; !list.empty(); first = false) {
+    std::string_view entry = list.substr(0, list.find_first_of(separators));
+    list.remove_prefix(std::min(list.size(), entry.size() + 1));
+    const std::size_t scheme = entry.find("://");
+    if (scheme != std::string_view::npos) entry.remove_prefix(scheme + 3);
+    const std::size_t at = entry.rfind('@');
+    if (at == std::string_view::npos) continue;
+    first_has_user = first_has_user || first;
+    if (!first_has_user || entry.find_first_of("/?#") < at || (!first && entry.find(':') > at))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Status parseServers(const StoreSettings& settings, std::vector<Server>& servers) {
@@ -76,6 +94,9 @@ Status parseServers(const StoreSettings& settings, std::vector<Server>& servers)
   const std::string_view separators = settings.type == StoreType::kEtcd ? ",;" : "";
   std::string scheme(spelling.scheme);
   std::string why;
+  if (passwordIsSplit(settings.servers, separators)) {
+    why = "a password's punctuation, and any other \"@\", must be percent-encoded";
+  }
   for (std::string_view rest = settings.servers; !rest.empty() && why.empty();) {
     const std::string_view entry = rest.substr(0, rest.find_first_of(separators));
     rest.remove_prefix(std::min(rest.size(), entry.size() + 1));
@@ -83,7 +104,7 @@ Status parseServers(const StoreSettings& settings, std::vector<Server>& servers)
     why =
         parseServer(std::string(text::trim(entry)), settings.type, scheme, servers.emplace_back());
   }
-  if (servers.empty()) why = "it is empty";
+  if (servers.empty() && why.empty()) why = "it is empty";
   if (why.empty()) return {};
   return Status::InvalidArgument(fmt::format("{}; write it as {}", why, spelling.form));
 }

@@ -34,6 +34,10 @@ TEST(Servers, AMistakeIsNamedAndThePasswordIsNot) {
       {StoreType::kRedis, "rediss://:s3cret@a", "TLS is not supported"},
       {StoreType::kRedis, ":s3cret@a/zero", "a path that means nothing"},
       {StoreType::kRedis, "a:1,b:2", "write it as"},
+      {StoreType::kEtcd, "me:123,s3cret@a", "percent-encoded"},
+      {StoreType::kEtcd, "me:x@s3cret,y@a", "percent-encoded"},
+      {StoreType::kRedis, "redis://me:123#s3cret@a", "percent-encoded"},
+      {StoreType::kHttp, "http://me:123/s3cret@a/metadata", "percent-encoded"},
       {StoreType::kHttp, "file:///s3cret", "does not fit metadata_type"},
   };
   for (const auto& [type, text, cause] : cases) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "engine/text/secrets.h"
+
 namespace moonquake::text {
 namespace {
 
@@ -27,6 +29,7 @@ std::string lowerCase(std::string_view text) {
 }
 
 std::string quote(std::string_view text) {
+  if (Redaction::active()) return "[redacted]";
   std::size_t shown = std::min(text.size(), kLongestQuote);
   while (shown > 0 && shown < text.size() && continuesCharacter(text[shown])) --shown;
 

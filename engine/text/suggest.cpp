@@ -1,5 +1,6 @@
 #include "engine/text/suggest.h"
 
+#include "engine/text/secrets.h"
 #include "engine/text/strings.h"
 
 #include <fmt/core.h>
@@ -45,6 +46,8 @@ std::optional<std::size_t> nearness(std::string_view typed, std::string_view val
   if (extra <= slips) {
     if (const std::size_t distance = editDistance(typed, valid); distance <= slips) return distance;
   }
+  // A suggestion that is made for a part of a word would give away that part.
+  if (Redaction::active()) return std::nullopt;
   if (shorter.size() >= 3 && longer.find(shorter) != std::string_view::npos) return 100 + extra;
   return std::nullopt;
 }
@@ -70,7 +73,7 @@ std::string unknownWord(std::string_view kind, std::string_view word,
                         std::span<const std::string_view> valid) {
   const std::string message = fmt::format("unknown {} {}", kind, quote(word));
   if (const auto nearest = nearestWord(word, valid)) {
-    return fmt::format("{}; did you mean {}?", message, quote(*nearest));
+    return fmt::format("{}; did you mean \"{}\"?", message, *nearest);
   }
   if (valid.empty()) return message + "; there are none";
   if (valid.size() <= kLongestList) return fmt::format("{}; use {}", message, listOf(valid));

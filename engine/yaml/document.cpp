@@ -61,7 +61,9 @@ std::string_view hintFromMessage(std::string_view message) {
 std::string explain(const YAML::Exception& error, std::string_view text) {
   std::string_view hint = hintFromLine(text, error.mark.line);
   if (hint.empty()) hint = hintFromMessage(error.msg);
-  return fmt::format("not valid YAML ({}){}{}", error.msg, hint.empty() ? "" : "; ", hint);
+  // After a colon, yaml-cpp's messages quote the text, which may be a secret.
+  const std::string cause = error.msg.substr(0, error.msg.find(':'));
+  return fmt::format("not valid YAML ({}){}{}", cause, hint.empty() ? "" : "; ", hint);
 }
 
 /// An error at the very end belongs to the last line.

@@ -137,6 +137,7 @@ TEST_F(CommandLine, ATokenReachesNoOutputAndItsRunStillReplays) {
   const std::string run = kCommand + " run a.yaml --log debug ";
   for (const std::string set :
        {"", "--set engine/auth_token=s3cret-2", "--set auth_token:s3cret",
+        "--set auth_token:s3cret==", "--set auth_tokn:s3cret",
         "--set 'engine={auth_token: s3cret}'", "--set nodes/a/engine/auth_token=s3cret-3"}) {
     EXPECT_EQ(shell(run + set + " >printed 2>&1; grep -r s3cret printed out"), 1) << screen;
   }

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "engine/text/secrets.h"
 #include "engine/text/strings.h"
 #include "engine/text/suggest.h"
 #include "harness/campaign/console.h"
@@ -55,18 +56,19 @@ std::vector<harness::Override> readOverrides(const std::vector<std::string>& set
   for (const std::string& setting : settings) {
     const std::size_t equals = setting.find('=');
     const std::string_view value = text::trim(std::string_view(setting).substr(equals + 1));
-    if (value.find("auth_token") != std::string::npos &&
-        (equals == std::string::npos || value.find_first_of("[{") == 0)) {
+    const std::string_view key = text::trim(std::string_view(setting).substr(0, equals));
+    if (text::containsSecretSetting(key) ||
+        (!key.ends_with("auth_token") && text::containsSecretSetting(value))) {
       throw UsageError(
           "--set: write the token as auth_token=TOKEN or nodes/NAME/engine/auth_token=TOKEN, so "
           "that it can be kept out of the results");
     }
     if (equals == std::string::npos) {
+      const text::Redaction redaction(text::mayHoldSecret(setting));
       throw UsageError(
           fmt::format("--set: {} is not KEY=VALUE, such as duration=2s", text::quote(setting)));
     }
-    overrides.push_back({std::string(text::trim(std::string_view(setting).substr(0, equals))),
-                         setting.substr(equals + 1)});
+    overrides.push_back({std::string(key), setting.substr(equals + 1)});
   }
   return overrides;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/text/secrets.h"
 #include "engine/text/strings.h"
 #include "engine/yaml/file.h"
 #include "harness/scenario/keys.h"
@@ -113,6 +114,10 @@ Loaded parseScenario(std::string_view text, const std::string& file,
   std::vector<std::string> outside;
   outside.reserve(overrides.size());
   for (const Override& given : overrides) outside.push_back("--set " + given.path);
+  const text::Redaction redaction(
+      text::mayHoldSecret(text) || std::ranges::any_of(overrides, [](const Override& given) {
+        return text::mayHoldSecret(given.path) || text::mayHoldSecret(given.value);
+      }));
   Loaded loaded;
   loaded.errors = Errors::gather(
       file, [&](Errors& errors) { loaded.scenario = read(text, file, overrides, errors); },

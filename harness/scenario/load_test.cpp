@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "engine/testing/misplaced_secrets.h"
 #include "harness/scenario/keys.h"
 
 namespace moonquake::harness {
@@ -49,6 +50,19 @@ void expectErrors(const std::vector<std::pair<std::string, std::string>>& cases)
     EXPECT_EQ(errors.substr(0, message.size() + 6), "x.yaml" + message) << errors;
     EXPECT_EQ(errors.find('\n'), std::string::npos) << errors;
   }
+}
+
+TEST(Load, NoSlipAroundASecretShowsIt) {
+  const std::string file =
+      "duration: 1s\nengine:\n  log_level: info\nnodes:\n  a:\n    nics: 2\n    engine:\n"
+      "      transfer_timeout: 1s\n  b:\nworkload:\n  - from: a\n    to: b\nfaults:\n  - do: kill\n"
+      "    node: b\nexpect:\n  failed: 0\ntransports:\n  - tcp\n";
+  ASSERT_EQ(errorsOf(file), "");
+  for (const std::string& text : test::withMisplacedSecrets(file)) {
+    const std::string errors = errorsOf(text);
+    EXPECT_FALSE(test::showsSecret(errors)) << text << "gives " << errors;
+  }
+  expectErrors({{kBase + "engine: {auth_token: abc,s3cret}", ":3:26: unknown setting [redacted]"}});
 }
 
 TEST(Load, FillsInTheDefaults) {

@@ -1,4 +1,5 @@
 /* Engines in one process. */
+#include <glob.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -94,6 +95,24 @@ TEST(TakesItsSettingsFromTheEnvironment) {
   CHECK(installTransport(engine, "tcp", NULL) != NULL);
   CHECK(uninstallTransport(engine, "tcp") == 0);
   CHECK(uninstallTransport(engine, "tcp") < 0);
+  destroyTransferEngine(engine);
+}
+
+TEST(InstallingRdmaWarnsIfThereIsNone) {
+  transfer_engine_t engine = createTransferEngine("P2PHANDSHAKE", "127.0.0.1", "", 0, 0);
+  FILE* log = tmpfile();
+  const int real_stderr = dup(STDERR_FILENO);
+  CHECK(log != NULL && dup2(fileno(log), STDERR_FILENO) >= 0);
+  const bool installed = installTransport(engine, "rdma", NULL) != NULL;
+  CHECK(dup2(real_stderr, STDERR_FILENO) >= 0 && close(real_stderr) == 0);
+  CHECK(installed);
+
+  char text[512] = "";
+  CHECK(pread(fileno(log), text, sizeof text - 1, 0) >= 0 && fclose(log) == 0);
+  glob_t devices;
+  const bool has_device = glob("/sys/class/infiniband/*", 0, NULL, &devices) == 0;
+  globfree(&devices);
+  CHECK(has_device || strstr(text, "this machine has no RDMA device") != NULL);
   destroyTransferEngine(engine);
 }
 

@@ -26,7 +26,8 @@ void failAt(const char* file, int line, const char* condition) {
 /* Those of whoever runs the tests. */
 static void dropSettings(void) {
   for (char** entry = environ; *entry != NULL;) {
-    if (strncmp(*entry, "MOONQUAKE_", strlen("MOONQUAKE_")) != 0) {
+    if (strncmp(*entry, "MOONQUAKE_", strlen("MOONQUAKE_")) != 0 &&
+        strncmp(*entry, "MC_", strlen("MC_")) != 0) {
       ++entry;
       continue;
     }

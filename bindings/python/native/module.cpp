@@ -52,7 +52,9 @@ class PythonEngine {
         {.metadata = metadata, .name = name, .protocol = protocol, .devices = devices}, *config);
     if (!status.ok()) return status.message();
     return released([&](const Interrupted&) {
-      Status started = Node::start(config, faults ? faults->options() : EngineOptions(), node_);
+      const EngineOptions options = faults ? faults->options() : EngineOptions();
+      Status started = Node::start(config, options, node_);
+      if (started.ok()) warnIfRdmaIsMissing(protocol, node_->settings(), options.verbs);
       if (started.ok() && faults) faults->count(node_->engine().metricsReader());
       return started;
     });

@@ -82,5 +82,5 @@ if __name__ == "__main__":
 else:
     # Those of whoever runs the tests. A peer has the test's.
     for variable in list(os.environ):
-        if variable.startswith(("MOONQUAKE_SET_", "MOONQUAKE_CONFIG")):
+        if variable.startswith(("MOONQUAKE_SET_", "MOONQUAKE_CONFIG", "MC_")):
             del os.environ[variable]

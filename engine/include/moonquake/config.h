@@ -41,7 +41,8 @@ class Config {
   /// line, and changes nothing.
   Status loadFile(const std::string& path);
   /// The same for the file that MOONQUAKE_CONFIG names, and then for each variable such as
-  /// MOONQUAKE_SET_TRANSPORTS_TCP_PORT. An engine never reads the environment by itself.
+  /// MOONQUAKE_SET_TRANSPORTS_TCP_PORT. Mooncake's MC_ variables then give what is still unset. An
+  /// engine never reads the environment by itself.
   Status loadEnvironment();
 
   /// What has been set, as text.
