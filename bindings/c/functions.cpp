@@ -161,7 +161,7 @@ int closeSegment(transfer_engine_t engine, segment_id_t segment) {
 
 int syncSegmentCache(transfer_engine_t engine) {
   const bool ok =
-      call(__func__, engine, [](Instance& instance) { return instance.segments().lookUpAll(); });
+      call(__func__, engine, [](Instance& instance) { return instance.segments().refreshAll(); });
   return ok ? 0 : kError;
 }
 
@@ -246,11 +246,11 @@ int getTransferStatus(transfer_engine_t engine, batch_id_t batch, size_t task,
 
 int genNotifyInEngine(transfer_engine_t engine, uint64_t segment, notify_msg_t notification) {
   const bool ok = call(__func__, engine, [&](Instance& instance) {
-    std::shared_ptr<Target> target;
+    SegmentID target = 0;
     Notification converted;
     Status status = instance.segments().find(static_cast<std::int64_t>(segment), target);
     if (status.ok()) status = convert(notification, converted);
-    return status.ok() ? instance.node().notify(*target, converted) : status;
+    return status.ok() ? instance.node().engine().sendNotification(target, converted) : status;
   });
   return ok ? 0 : kError;
 }

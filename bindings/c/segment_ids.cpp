@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <future>
+#include <memory>
 #include <utility>
+#include <vector>
 
 namespace moonquake::bindings {
 namespace {
@@ -14,36 +17,37 @@ Status unknownSegment(std::int64_t id) {
 }  // namespace
 
 SegmentIds::SegmentIds(TransferEngine& engine) : engine_(engine) {
-  entries_[LOCAL_SEGMENT].target = std::make_shared<Target>(engine, engine.getSegmentName());
+  engine.openNamedSegment(entries_[LOCAL_SEGMENT].segment, engine.getSegmentName());
 }
 
-std::shared_ptr<Target> SegmentIds::targetNamed(const std::string& name) const {
-  const Lock lock(mutex_);
-  const auto id = ids_.find(name);
-  return id == ids_.end() ? std::make_shared<Target>(engine_, name)
-                          : entries_.at(id->second).target;
-}
-
-Status SegmentIds::open(const std::string& name, segment_id_t& id) {
-  const std::shared_ptr<Target> target = targetNamed(name);
-  const Lookup::Answer answer = target->open()->await(nullptr);
-  if (!answer.status.ok()) return answer.status;
-  if (answer.view->handle() == LOCAL_SEGMENT_ID) {
-    id = LOCAL_SEGMENT;
-    return {};
-  }
+Status SegmentIds::add(const std::string& name, segment_id_t& id, SegmentID& segment) {
   const Lock lock(mutex_);
   if (!ids_.contains(name)) {
+    if (Status status = engine_.openNamedSegment(segment, name); !status.ok()) return status;
     // Ids come round again only after two thousand million.
     do {
       issued_ = issued_ % INT32_MAX + 1;
     } while (entries_.contains(issued_));
-    entries_[issued_].target = target;
+    entries_[issued_] = {name, segment};
     ids_[name] = issued_;
   }
   id = ids_[name];
+  segment = entries_[id].segment;
   ++entries_[id].opens;
   return {};
+}
+
+Status SegmentIds::open(const std::string& name, segment_id_t& id) {
+  segment_id_t added = 0;
+  SegmentID segment = 0;
+  if (Status status = add(name, added, segment); !status.ok()) return status;
+  SegmentInfo info;
+  Status status = engine_.reopenSegment(segment);
+  if (status.ok()) status = engine_.getSegmentInfo(segment, info);
+  const bool own = status.ok() && info.name == engine_.getSegmentName();
+  if (own || !status.ok()) close(added);
+  if (status.ok()) id = own ? LOCAL_SEGMENT : added;
+  return status;
 }
 
 Status SegmentIds::close(segment_id_t id) {
@@ -52,29 +56,34 @@ Status SegmentIds::close(segment_id_t id) {
   const auto entry = entries_.find(id);
   if (entry == entries_.end()) return unknownSegment(id);
   if (--entry->second.opens > 0) return {};
-  ids_.erase(entry->second.target->name());
+  engine_.closeSegment(entry->second.segment);
+  ids_.erase(entry->second.name);
   entries_.erase(entry);
   return {};
 }
 
-Status SegmentIds::find(std::int64_t id, std::shared_ptr<Target>& target) const {
+Status SegmentIds::find(std::int64_t id, SegmentID& segment) const {
   const Lock lock(mutex_);
   const auto entry = std::in_range<segment_id_t>(id) ? entries_.find(id) : entries_.end();
   if (entry == entries_.end()) return unknownSegment(id);
-  target = entry->second.target;
+  segment = entry->second.segment;
   return {};
 }
 
-Status SegmentIds::lookUpAll() {
-  std::vector<std::shared_ptr<Lookup>> lookups;
+Status SegmentIds::refreshAll() {
+  std::vector<std::future<Status>> answers;
   {
     const Lock lock(mutex_);
-    lookups.reserve(ids_.size());
-    for (const auto& [name, id] : ids_) lookups.push_back(entries_[id].target->lookUp(now()));
+    for (const auto& [name, id] : ids_) {
+      const auto promise = std::make_shared<std::promise<Status>>();
+      answers.push_back(promise->get_future());
+      engine_.refreshSegment(entries_[id].segment,
+                             [promise](const Status& status) { promise->set_value(status); });
+    }
   }
   Status first_error;
-  for (const auto& lookup : lookups) {
-    Status status = lookup->await(nullptr).status;
+  for (std::future<Status>& answer : answers) {
+    Status status = answer.get();
     if (first_error.ok()) first_error = std::move(status);
   }
   return first_error;

@@ -1,16 +1,16 @@
 #pragma once
 
+#include <moonquake/engine.h>
 #include <transfer_engine_c.h>
 
 #include <map>
-#include <memory>
 #include <string>
 
-#include "bindings/common/target.h"
+#include "engine/util/mutex.h"
 
 namespace moonquake::bindings {
 
-/// The names that a C caller has opened. Each of their targets has a view. Thread-safe.
+/// The names that a C caller has opened, each with its named segment. Thread-safe.
 class SegmentIds {
  public:
   explicit SegmentIds(TransferEngine& engine);
@@ -18,17 +18,19 @@ class SegmentIds {
   /// Blocks.
   Status open(const std::string& name, segment_id_t& id);
   Status close(segment_id_t id);
-  Status find(std::int64_t id, std::shared_ptr<Target>& target) const;
+  Status find(std::int64_t id, SegmentID& segment) const;
   /// Blocks until every peer has answered or failed to.
-  Status lookUpAll();
+  Status refreshAll();
 
  private:
   struct Entry {
-    std::shared_ptr<Target> target;
+    std::string name;
+    SegmentID segment = 0;
     std::uint64_t opens = 0;
   };
 
-  std::shared_ptr<Target> targetNamed(const std::string& name) const;
+  /// Counts one more opening of the name, and asks nobody.
+  Status add(const std::string& name, segment_id_t& id, SegmentID& segment);
 
   TransferEngine& engine_;
   mutable Mutex mutex_;

@@ -9,7 +9,8 @@ namespace moonquake::bindings {
 namespace {
 
 struct Share {
-  std::shared_ptr<Target> target;
+  segment_id_t id = 0;
+  SegmentID segment = 0;
   std::vector<Request> requests{};
 };
 
@@ -48,7 +49,11 @@ Status TaskBatch::submit(const transfer_request_t* requests, std::size_t count,
   for (const transfer_request_t& request : std::span(requests, count)) {
     Status status;
     const auto [entry, fresh] = share_of.try_emplace(request.target_id, shares.size());
-    if (fresh) status = segments_.find(request.target_id, shares.emplace_back().target);
+    if (fresh) {
+      shares.push_back({request.target_id});
+      if (shares.size() == 1) shares.back().requests.reserve(count);
+      status = segments_.find(request.target_id, shares.back().segment);
+    }
     if (request.opcode != OPCODE_READ && request.opcode != OPCODE_WRITE) {
       status = Status::InvalidArgument("its opcode is neither OPCODE_READ nor OPCODE_WRITE");
     }
@@ -59,13 +64,14 @@ Status TaskBatch::submit(const transfer_request_t* requests, std::size_t count,
   }
 
   for (Share& share : shares) {
-    parts_.push_back({std::make_unique<Transfer>(node_.engine(), node_.settings(), share.target,
-                                                 std::move(share.requests), notification,
-                                                 Transfer::Manner::kPolled)});
-    if (const Status status = parts_.back().transfer->start(); !status.ok()) {
+    Part part{.notifies = notification.has_value()};
+    const Status status = node_.submit(share.segment, share.requests,
+                                       notification ? &*notification : nullptr, part.batch);
+    if (!status.ok()) {
       dropPartsFrom(first_part);
-      return status.withContext("the requests for " + share.target->name());
+      return status.withContext(fmt::format("the requests for segment {}", share.id));
     }
+    parts_.push_back(std::move(part));
   }
   places_.insert(places_.end(), places.begin(), places.end());
   return {};
@@ -79,16 +85,41 @@ Status TaskBatch::poll(std::size_t task, transfer_status_t& status, Status& news
         fmt::format("batch {} has no task {}: it has {} tasks", id_, task, places_.size()));
   }
   Part& part = parts_[places_[task].part];
-  const TransferStatus found = part.transfer->poll(places_[task].task);
-  // NIXL would take TIMEOUT, CANCELED and INVALID for success.
-  status = {found.s == PENDING     ? STATUS_PENDING
-            : found.s == COMPLETED ? STATUS_COMPLETED
-                                   : STATUS_FAILED,
-            found.transferred_bytes};
-  if (status.status == STATUS_FAILED && !std::exchange(part.explained, true)) {
-    news = part.transfer->failure().withContext(fmt::format("batch {} has a failed task", id_));
+  TransferStatus found;
+  if (Status asked = node_.engine().getTransferStatus(part.batch, places_[task].task, found);
+      !asked.ok()) {
+    return asked;
+  }
+  const std::optional<Status> outcome =
+      isTerminal(found.s) ? outcomeOf(part, places_[task].task, found.s) : std::nullopt;
+  if (!outcome) {
+    status = {STATUS_PENDING, 0};
+  } else if (outcome->ok()) {
+    status = {STATUS_COMPLETED, found.transferred_bytes};
+  } else {
+    // NIXL would take TIMEOUT, CANCELED and INVALID for success.
+    status = {STATUS_FAILED, 0};
+    if (!std::exchange(part.explained, true)) {
+      news = outcome->withContext(fmt::format("batch {} has a failed task", id_));
+    }
   }
   return {};
+}
+
+std::optional<Status> TaskBatch::outcomeOf(Part& part, std::size_t task,
+                                           TransferStatusEnum found) const {
+  TransferEngine& engine = node_.engine();
+  if (part.notifies) {
+    TransferStatus all;
+    if (!part.outcome && engine.getTransferStatus(part.batch, all).ok() && isTerminal(all.s)) {
+      part.outcome = engine.waitTransferCompletion(part.batch);
+    }
+    return part.outcome;
+  }
+  if (found == COMPLETED) return Status();
+  TaskReport report;
+  engine.getTaskReport(part.batch, task, report);
+  return Status::Unavailable(toString(report));
 }
 
 void TaskBatch::free() {
@@ -98,8 +129,9 @@ void TaskBatch::free() {
 }
 
 void TaskBatch::dropPartsFrom(std::size_t first) {
-  for (std::size_t i = first; i < parts_.size(); ++i) parts_[i].transfer->cancel();
-  for (std::size_t i = first; i < parts_.size(); ++i) parts_[i].transfer->await();
+  for (std::size_t i = first; i < parts_.size(); ++i)
+    node_.engine().cancelTransfer(parts_[i].batch);
+  for (std::size_t i = first; i < parts_.size(); ++i) node_.finish(parts_[i].batch);
   parts_.resize(first);
 }
 

@@ -8,13 +8,13 @@
 
 #include "bindings/c/segment_ids.h"
 #include "bindings/common/node.h"
-#include "bindings/common/transfer.h"
+#include "engine/util/mutex.h"
 
 namespace moonquake::bindings {
 
 Status unknownBatch(batch_id_t id);
 
-/// A C caller's batch: a Transfer for each target of each submission. Thread-safe.
+/// A C caller's batch: one of the engine's for each target of each submission. Thread-safe.
 class TaskBatch {
  public:
   TaskBatch(Node& node, const SegmentIds& segments, batch_id_t id, std::size_t capacity)
@@ -23,14 +23,16 @@ class TaskBatch {
   /// After an error the batch has no new task, and nothing of the submission is under way.
   Status submit(const transfer_request_t* requests, std::size_t count,
                 const std::optional<Notification>& notification, TransportType hint);
-  /// `news` is set to a transfer's cause of failure, when the first of its tasks reads FAILED.
+  /// `news` is set to a cause, when the first task for a target of a submission reads FAILED.
   Status poll(std::size_t task, transfer_status_t& status, Status& news);
   /// Cancels, and waits until all is quiet.
   void free();
 
  private:
   struct Part {
-    std::unique_ptr<Transfer> transfer;
+    BatchID batch = 0;
+    bool notifies = false;
+    std::optional<Status> outcome{};  ///< Of a part that notifies, once it has ended.
     bool explained = false;
   };
   struct Place {
@@ -38,6 +40,8 @@ class TaskBatch {
     std::size_t task = 0;
   };
 
+  /// For a task of the part that has ended as `found`: OK, its failure, or nothing so far.
+  std::optional<Status> outcomeOf(Part& part, std::size_t task, TransferStatusEnum found) const;
   void dropPartsFrom(std::size_t first) REQUIRES(mutex_);
 
   Node& node_;

@@ -1,16 +1,17 @@
 #include "bindings/common/node.h"
 
 #include <algorithm>
+#include <future>
 
 #include "bindings/common/mappings.h"
-#include "bindings/common/transfer.h"
 #include "engine/system/forks.h"
 
 namespace moonquake::bindings {
 namespace {
 
-// Nobody closes a name, and each holds a handle and its connections.
-constexpr std::size_t kMostNames = 4096;
+constexpr Duration kInterruptPeriod = std::chrono::milliseconds(50);
+
+Status interruptedStatus() { return Status::Unavailable("canceled: the call was interrupted"); }
 
 void* pointerTo(std::uint64_t address) { return reinterpret_cast<void*>(address); }
 
@@ -31,16 +32,22 @@ Status checkAccess(std::span<const Range> buffers, Cuda& cuda) {
 
 Status Node::start(const std::shared_ptr<Config>& config, EngineOptions options,
                    std::unique_ptr<Node>& node) {
+  // Programs that were written for Mooncake expect its deadline: 30 s, and 1 ns for each byte.
+  const bool has_deadline = config->values().contains("transfer_timeout");
+  if (!has_deadline) config->set("transfer_timeout", "30s");
   Settings settings;
   if (Status status = parseSettings(*config, settings); !status.ok()) return status;
-  auto started = std::make_unique<Node>(config, std::move(settings), std::move(options));
+  auto started = std::make_unique<Node>(config, std::move(settings), Duration(has_deadline ? 0 : 1),
+                                        std::move(options));
   Status status = started->engine_.startStatus();
   if (status.ok()) node = std::move(started);
   return status;
 }
 
-Node::Node(const std::shared_ptr<Config>& config, Settings settings, EngineOptions options)
+Node::Node(const std::shared_ptr<Config>& config, Settings settings, Duration time_per_byte,
+           EngineOptions options)
     : settings_(std::move(settings)),
+      time_per_byte_(time_per_byte),
       fork_depth_(forkDepth()),
       cuda_(options.cuda ? options.cuda : Cuda::system()),
       engine_(config, std::move(options)) {}
@@ -69,46 +76,61 @@ Status Node::unregisterBuffers(std::span<const std::uint64_t> addresses) {
   return first_error;
 }
 
+Status Node::submit(SegmentID segment, std::vector<Request>& requests,
+                    const Notification* notification, BatchID& batch) {
+  // No buffer is longer, and the engine refuses a request that is.
+  constexpr std::uint64_t kMostBytes = std::uint64_t{1} << 56;
+  std::uint64_t bytes = 0;
+  for (const Request& request : requests) {
+    bytes = std::min(bytes + std::min(request.length, kMostBytes), kMostBytes);
+  }
+  const Duration timeout =
+      settings_.transfer_timeout + time_per_byte_ * static_cast<Duration::rep>(bytes);
+  for (Request& request : requests) {
+    request.target_id = segment;
+    if (request.timeout == Duration::zero()) request.timeout = timeout;
+  }
+
+  batch = engine_.allocateBatch(std::max<std::size_t>(requests.size(), 1));
+  const Status status = notification != nullptr
+                            ? engine_.submitTransfer(batch, requests, *notification)
+                            : engine_.submitTransfer(batch, requests);
+  if (!status.ok()) engine_.freeBatch(batch);
+  return status;
+}
+
+Status Node::finish(BatchID batch, const Interrupted& interrupted) {
+  std::optional<Status> result;
+  while (!(result = engine_.waitTransferCompletion(batch, kInterruptPeriod))) {
+    if (!interrupted || !interrupted()) continue;
+    engine_.cancelTransfer(batch);
+    engine_.waitTransferCompletion(batch);
+    result = interruptedStatus();
+    break;
+  }
+  engine_.freeBatch(batch);
+  return *result;
+}
+
 Status Node::transfer(const std::string& peer, std::vector<Request> requests,
                       const Interrupted& interrupted) {
-  Transfer transfer(engine_, settings_, targetNamed(peer), std::move(requests), std::nullopt,
-                    Transfer::Manner::kAwaited);
-  return transfer.await(interrupted);
+  SegmentID segment = 0;
+  BatchID batch = 0;
+  Status status = names_.find(peer, segment);
+  if (status.ok()) status = submit(segment, requests, nullptr, batch);
+  return status.ok() ? finish(batch, interrupted) : status;
 }
 
 Status Node::probe(const std::string& peer, const Interrupted& interrupted) {
-  return targetNamed(peer)->open()->await(interrupted).status;
-}
-
-Status Node::notify(Target& target, const Notification& notification) {
-  const std::shared_ptr<const View> view = target.view();
-  const TimePoint begun = now();
-  Status status = engine_.sendNotification(view->handle(), notification);
-  if (status.code() != Status::Code::kUnavailable) return status;
-  for (int answers = 1;; ++answers) {
-    const std::shared_ptr<const View> fresh = target.lookUp(now())->await(nullptr).view;
-    if (!fresh || fresh->sameProcessAs(*view)) return status;
-    // If the successor is older than the call, its predecessor cannot have had the notification.
-    const View::Age age = fresh->ageOfProcess(begun);
-    if (age == View::Age::kNewer) return status;
-    if (age == View::Age::kOlder || answers == View::kMostAnswers) {
-      return engine_.sendNotification(fresh->handle(), notification);
-    }
+  SegmentID segment = 0;
+  if (Status status = names_.find(peer, segment); !status.ok()) return status;
+  const auto promise = std::make_shared<std::promise<Status>>();
+  std::future<Status> answer = promise->get_future();
+  engine_.reopenSegment(segment, [promise](const Status& status) { promise->set_value(status); });
+  while (answer.wait_for(kInterruptPeriod) != std::future_status::ready) {
+    if (interrupted && interrupted()) return interruptedStatus();
   }
-}
-
-std::shared_ptr<Target> Node::targetNamed(const std::string& name) {
-  const Lock lock(mutex_);
-  auto entry = known_.find(name);
-  if (entry == known_.end()) {
-    if (known_.size() == kMostNames) {
-      known_.erase(std::ranges::min_element(
-          known_, {}, [](const auto& candidate) { return candidate.second.last_use; }));
-    }
-    entry = known_.emplace(name, Known{std::make_shared<Target>(engine_, name)}).first;
-  }
-  entry->second.last_use = ++uses_;
-  return entry->second.target;
+  return answer.get();
 }
 
 }  // namespace moonquake::bindings

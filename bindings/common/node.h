@@ -4,18 +4,20 @@
 #include <moonquake/internal/cuda.h>
 
 #include <cstdint>
-#include <map>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "bindings/common/target.h"
+#include "bindings/common/peer_names.h"
 #include "engine/api/settings.h"
 #include "engine/core/ranges.h"
-#include "engine/util/mutex.h"
 
 namespace moonquake::bindings {
+
+/// Asked every few tens of milliseconds while a call blocks; true ends the call. May be null.
+using Interrupted = std::function<bool()>;
 
 /// An engine for callers who name their peers and give addresses as numbers. Thread-safe.
 class Node {
@@ -23,7 +25,8 @@ class Node {
   static Status start(const std::shared_ptr<Config>& config, EngineOptions options,
                       std::unique_ptr<Node>& node);
 
-  Node(const std::shared_ptr<Config>& config, Settings settings, EngineOptions options);
+  Node(const std::shared_ptr<Config>& config, Settings settings, Duration time_per_byte,
+       EngineOptions options);
 
   TransferEngine& engine() { return engine_; }
   const Settings& settings() const { return settings_; }
@@ -37,29 +40,27 @@ class Node {
   /// As many as it can. The error is the first.
   Status unregisterBuffers(std::span<const std::uint64_t> addresses);
 
-  /// Blocks. The peer is looked up at its first use.
+  /// Starts a batch of the requests, which are all for that named segment. Those with no timeout
+  /// get the default for their total size. `notification` may be null.
+  Status submit(SegmentID segment, std::vector<Request>& requests, const Notification* notification,
+                BatchID& batch);
+  /// Blocks until nothing touches the batch's local buffers, also if it is interrupted, and frees
+  /// the batch.
+  Status finish(BatchID batch, const Interrupted& interrupted = nullptr);
+
+  /// Submits and finishes.
   Status transfer(const std::string& peer, std::vector<Request> requests,
                   const Interrupted& interrupted = nullptr);
-  /// Asks the peer now, which also gets past a fence.
+  /// Asks the peer now, which also gets past a fence or a restart.
   Status probe(const std::string& peer, const Interrupted& interrupted = nullptr);
-  /// Blocks. It follows a restart that came before the call. `target` must have a view.
-  Status notify(Target& target, const Notification& notification);
 
  private:
-  struct Known {
-    std::shared_ptr<Target> target;
-    std::uint64_t last_use = 0;
-  };
-
-  std::shared_ptr<Target> targetNamed(const std::string& name);
-
   const Settings settings_;
+  const Duration time_per_byte_;
   const std::uint32_t fork_depth_;
   const std::shared_ptr<Cuda> cuda_;
   TransferEngine engine_;
-  Mutex mutex_;
-  std::map<std::string, Known> known_ GUARDED_BY(mutex_);
-  std::uint64_t uses_ GUARDED_BY(mutex_) = 0;
+  PeerNames names_{engine_};
 };
 
 }  // namespace moonquake::bindings

@@ -312,7 +312,6 @@ Status parseSettings(const Config& config, Settings& settings) {
   for (const auto& [key, value] : config.values()) {
     if (Status status = applySetting(key, value, settings); !status.ok()) return status;
   }
-  settings.transfer_timeout_given = config.values().contains("transfer_timeout");
   return {};
 }
 

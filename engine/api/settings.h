@@ -65,7 +65,6 @@ struct Settings {
   bool merge_requests{};
   bool verify_checksums{};
   Duration transfer_timeout{};
-  bool transfer_timeout_given{};  ///< False if that is the default.
   Duration control_timeout{};
   std::uint32_t max_pending_tasks{};
   std::array<bool, kTransportTypeCount> enabled{};

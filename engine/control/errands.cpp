@@ -17,9 +17,16 @@ Errands::Errands(const Runtime& runtime, std::uint64_t& numbers)
 
 void Errands::describe(TimePoint deadline, DescribeCallback done) {
   auto send = [this](std::uint64_t number) {
-    session_->call(Describe{}, lifetime_, [this, number](const Status& status, Describe::Reply r) {
+    const TimePoint asked = runtime_.env.now();
+    session_->call(Describe{}, lifetime_, [=, this](const Status& status, Describe::Reply reply) {
       finish(number, refusalOf(status),
-             {identity_, std::move(r.regions), {}, Duration(r.uptime_ns), std::move(r.door)});
+             {.identity = identity_,
+              .regions = std::move(reply.regions),
+              .true_name = {},
+              .uptime = Duration(reply.uptime_ns),
+              .door = std::move(reply.door),
+              .asked = asked,
+              .answered = runtime_.env.now()});
     });
   };
   add({deadline, std::move(send), std::move(done)});

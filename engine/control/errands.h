@@ -19,6 +19,9 @@ struct Description {
   std::string true_name;
   Duration uptime = Duration::max();
   DoorAddress door{};
+  /// The peer made it between these two moments.
+  TimePoint asked{};
+  TimePoint answered{};
 };
 
 using DescribeCallback = std::function<void(const Failure&, Description)>;

@@ -52,6 +52,11 @@ Failure refusedByPeerFailure(FailureReason reason) {
   return {FailureReason::kDenied, "the peer's buffer does not permit it"};
 }
 
+Failure newerThanCallFailure() {
+  return {FailureReason::kStale,
+          "the peer restarted, or registered that memory anew, during the call"};
+}
+
 Failure unregisteredFailure() {
   return {FailureReason::kUnregistered, "the local buffer was unregistered"};
 }

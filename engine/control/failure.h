@@ -29,6 +29,7 @@ Failure failureUnless(const Status& status, FailureReason reason);
 /// For a target's answer that a range is stale, out of range or else denied.
 Failure refusedByPeerFailure(FailureReason reason);
 Failure withdrawnByPeerFailure();
+Failure newerThanCallFailure();
 Failure unregisteredFailure();
 Failure shutDownFailure();
 

@@ -23,6 +23,8 @@ enum class MessageType : std::uint8_t {
   kRegionRevoked = 8,
   kChecksum = 9,
   kKnock = 10,
+  kWatchFootprint = 14,
+  kFootprintGrew = 15,
   kRdmaConnect = 16,
   kRdmaKeys = 17,
   kRdmaFlush = 18,

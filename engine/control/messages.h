@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/control/frame.h"
+#include "engine/core/ranges.h"
 #include "engine/util/transport_types.h"
 
 namespace moonquake {
@@ -37,10 +38,12 @@ struct RegionInfo {
   bool gaining = false;        ///< Its owner is still trying to put it on another transport.
   std::uint64_t since_ns = 0;  ///< Its owner's uptime when it was made.
   TransportMask staged = 0;    ///< Those that reach it only through a stage.
+  /// Its owner's uptime when it last withdrew a registration in this range, or later; 0 if never.
+  std::uint64_t vacated_ns = 0;
 
   static auto fields(auto& m) {
     return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location, m.gaining, m.since_ns,
-                    m.staged);
+                    m.staged, m.vacated_ns);
   }
 };
 
@@ -110,6 +113,21 @@ struct Describe : Empty {
     DoorAddress door{};  ///< Empty while it lends no memory.
     static auto fields(auto& m) { return std::tie(m.regions, m.uptime_ns, m.door); }
   };
+};
+
+/// Asks for the target's footprint (see footprint.h), and for FootprintGrew from then on.
+struct WatchFootprint : Empty {
+  static constexpr MessageType kType = MessageType::kWatchFootprint;
+
+  struct Reply {
+    std::vector<Range> ranges;
+    static auto fields(auto& m) { return std::tie(m.ranges); }
+  };
+};
+
+/// From the target, to the sessions that watch.
+struct FootprintGrew : WatchFootprint::Reply {
+  static constexpr MessageType kType = MessageType::kFootprintGrew;
 };
 
 struct Notify {

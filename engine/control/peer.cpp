@@ -41,6 +41,17 @@ void Peer::checksum(const Identity& bound, const Checksum& request, TimePoint de
   needSession();
 }
 
+void Peer::watchFootprint() {
+  if (!std::exchange(watches_footprint_, true) && open_) askForFootprint();
+}
+
+void Peer::askForFootprint() {
+  ref_->footprints.setIncarnation(identity_.incarnation);
+  session_->call(WatchFootprint{}, lifetime_, [this](const Status&, WatchFootprint::Reply reply) {
+    ref_->footprints.current().add(reply.ranges);
+  });
+}
+
 void Peer::suggestAddress(const Address& address) {
   if (open_ || sameAddress(address, ref_->address)) return;
   ref_->address = address;
@@ -99,6 +110,7 @@ void Peer::onGreeted(const Status& status, const Hello::Reply& reply) {
   token_ = reply.token;
   dial_spacing_.reset();
   runtime_.reporter.emit({.type = EventType::kSessionOpened, .peer = name()});
+  if (watches_footprint_) askForFootprint();
   errands_.onSessionOpened(*session_, identity_);
   announceChange();
 }
@@ -113,6 +125,12 @@ bool Peer::onNotice(const Frame& frame) {
     ConnectionClosed notice;
     if (!wire::decode(frame.body, notice)) return false;
     forEachLink([&notice](PeerLink& link) { link.onConnectionClosed(notice); });
+    return true;
+  }
+  if (frame.type == FootprintGrew::kType) {
+    FootprintGrew notice;
+    if (!wire::decode(frame.body, notice)) return false;
+    ref_->footprints.current().add(notice.ranges);
     return true;
   }
   if (frame.type != RegionRevoked::kType) {

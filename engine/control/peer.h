@@ -58,6 +58,8 @@ class Peer final : private Session::Owner {
               NotifyCallback done);
   void checksum(const Identity& bound, const Checksum& request, TimePoint deadline,
                 ChecksumCallback done);
+  /// Keeps the `footprints` of its `ref` current, from now on and in every session.
+  void watchFootprint();
 
   /// Where it is dialled from now on, unless a session is open.
   void suggestAddress(const Address& address);
@@ -96,6 +98,7 @@ class Peer final : private Session::Owner {
 
  private:
   void dial();
+  void askForFootprint();
   void onGreeted(const Status& status, const Hello::Reply& reply);
   bool onNotice(const Frame& frame) override;
   void onSessionBroken(int error, const std::string& why) override;
@@ -118,6 +121,7 @@ class Peer final : private Session::Owner {
   const std::shared_ptr<PeerRef> ref_;
   std::unique_ptr<Session> session_;
   bool open_ = false;
+  bool watches_footprint_ = false;
   Identity identity_;
   std::uint64_t token_ = 0;
   std::uint64_t fences_owed_ = 0;

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "engine/control/failure.h"
+#include "engine/control/footprint.h"
 #include "engine/control/messages.h"
 #include "engine/util/transport_types.h"
 
@@ -35,6 +36,7 @@ struct PeerRef : std::enable_shared_from_this<PeerRef> {
   std::atomic<bool> nearby{false};             ///< Whether it is on this host, and lends memory.
   std::shared_ptr<nearby::Grants> grants;      ///< Set once, before `nearby` is.
   std::shared_ptr<const file::OpenFile> file;  ///< If the segment is one.
+  Footprints footprints;  ///< For the network executor. Empty unless the peer is called by name.
 
   bool isSelf() const { return peer == nullptr && !file; }
   bool anyPathUp(TransportMask among) const { return (among & ~paths_down.load()) != 0; }

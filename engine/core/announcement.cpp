@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "engine/core/named_call.h"
+
 namespace moonquake {
 
 std::vector<Target> targetsOf(const TaskList& tasks, std::size_t first, std::size_t end,
@@ -14,7 +16,11 @@ std::vector<Target> targetsOf(const TaskList& tasks, std::size_t first, std::siz
     const Task& task = tasks[i];
     if (!include(task)) continue;
     const auto [place, is_new] = places.try_emplace(task.request.target_id, targets.size());
-    if (is_new) targets.push_back({task.handle->shared_from_this(), task.deadline});
+    if (is_new) {
+      // An empty task may have ended on a snapshot that its call has since replaced.
+      Handle& handle = task.call != nullptr ? task.call->handle() : *task.handle;
+      targets.push_back({handle.shared_from_this(), task.deadline});
+    }
     TimePoint& deadline = targets[place->second].deadline;
     deadline = std::max(deadline, task.deadline);
   }

@@ -10,6 +10,9 @@
 namespace moonquake {
 namespace {
 
+// Most calls by name have ended by then, and the driver would only contend with their callers.
+constexpr Duration kDriveCallsAfter = std::chrono::milliseconds(10);
+
 Failure canceledFailure() { return {FailureReason::kCanceled, "it was cancelled"}; }
 
 OnFault policyFor(Poller poller, const Settings& settings) {
@@ -53,6 +56,10 @@ Batch::Batch(const BatchContext& context, BatchID id, std::size_t capacity, Clos
       tasks_(
           context.runtime, context.resolver, context.transports, context.verifier, id, capacity,
           [bell = doorbell_] { bell->ring(Doorbell::kStep | Doorbell::kTell); },
+          [bell = doorbell_] {
+            bell->want(Doorbell::kStep);
+            bell->ring(Doorbell::kStep);
+          },
           [this](const Task& task) {
             const std::shared_ptr<Handle> handle = task.handle->shared_from_this();
             context_.segments.refreshLater(handle, task.deadline,
@@ -84,10 +91,12 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
         fmt::format("batch {} is full: its capacity is {}, it has {} tasks, and {} more were given",
                     id_, capacity_, first, requests.size()));
   }
-  std::vector<Task> tasks;
-  if (Status status = context_.resolver.admit(requests, tasks); !status.ok()) return status;
+  Submission submission;
+  if (Status status = context_.resolver.admit(requests, submission); !status.ok()) return status;
+  const std::vector<Task>& tasks = submission.tasks;
   TimePoint due = due_;
   for (const Task& task : tasks) due = std::min(due, task.deadline);
+  if (!submission.calls.empty()) due = std::min(due, tasks.front().submitted + kDriveCallsAfter);
   due_ = due;
 
   if (notification != nullptr) {
@@ -97,8 +106,8 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
   // Likewise, or a task that has long arrived would be compared only at its deadline.
   if (context_.runtime.settings.verify_checksums) doorbell_->want(Doorbell::kStep);
   const std::size_t ended_before = tasks_.endedCount();
-  const bool unresolved = tasks_.append(std::move(tasks));
-  if (unresolved) refreshHandles(first);
+  const bool unresolved = tasks_.append(std::move(submission));
+  if (unresolved) refreshHandles(first, tasks_.size());
   if (tasks_.endedCount() != ended_before) {
     announceDue();
     doorbell_->ring(Doorbell::kTell);
@@ -106,10 +115,10 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
   return {};
 }
 
-void Batch::refreshHandles(std::size_t first) {
-  const std::size_t end = tasks_.size();
+void Batch::refreshHandles(std::size_t first, std::size_t end, const Handle* only) {
   const auto unresolved = [](const Task& task) { return task.phase == Task::Phase::kUnresolved; };
   for (const Target& target : targetsOf(tasks_, first, end, unresolved)) {
+    if (only != nullptr && target.handle.get() != only) continue;
     context_.segments.refresh(target.handle, target.deadline, resumer(target.handle, first, end));
   }
 }
@@ -121,7 +130,9 @@ Segments::RefreshCallback Batch::resumer(std::shared_ptr<Handle> handle, std::si
     const std::shared_ptr<Batch> self = weak.lock();
     if (!self) return;
     const Lock lock(self->mutex_);
-    self->tasks_.onRefreshed(*handle, first, end, failure, seen);
+    if (self->tasks_.onRefreshed(*handle, first, end, failure, seen)) {
+      self->refreshHandles(first, end, handle.get());
+    }
     self->announceDue();
     self->doorbell_->ring(Doorbell::kTell);
   };
@@ -211,19 +222,21 @@ Status Batch::report(std::size_t task, TaskReport& report) {
   return {};
 }
 
-Status Batch::wait() {
+std::optional<Status> Batch::wait(TimePoint until) {
   using namespace std::chrono_literals;
   std::uint64_t rings = doorbell_->rings();
   std::optional<Status> result = pollToEnd(SIZE_MAX);
-  if (result) return *result;
+  if (result) return result;
 
   // A built-in transport rings once for each task that ends, so a poll need find only so many.
   // Polls with no news are for other transports, which may not ring.
+  bool late = false;
   const auto look = [&] {
     const std::uint64_t news = doorbell_->rings() - rings;
     rings += news;
     result = pollToEnd(news == 0 ? SIZE_MAX : news);
-    return result.has_value();
+    late = !result && until != TimePoint::max() && context_.runtime.env.now() >= until;
+    return result || late;
   };
   unsigned glances = 0;
   const auto glance = [&] {
@@ -231,12 +244,12 @@ Status Batch::wait() {
   };
   thread_local os::WaitStreak streak;
   if (streak.begin() && !context_.runtime.network.borrowThread(std::cref(glance))) streak.cut();
-  for (Backoff limit(50us, 5ms); !result; limit.grow()) {
+  for (Backoff limit(50us, 5ms); !result && !late; limit.grow()) {
     doorbell_->wait(rings, limit.wait());
     look();
   }
   streak.end();
-  return *result;
+  return result;
 }
 
 std::optional<Status> Batch::pollToEnd(std::size_t enough) {
@@ -304,6 +317,7 @@ bool Batch::step() {
   if (freed_) {
     reclaimed = reclaim();
   } else {
+    if (tasks_.hasOpenCall()) doorbell_->want(Doorbell::kStep);
     pollRange(Poller::kDriver, 0, tasks_.size());
   }
   due_ = tasks_.nextDue();

@@ -41,8 +41,9 @@ class Batch : public std::enable_shared_from_this<Batch> {
   Status poll(Poller poller, TransferStatus& status);
   Status pollTask(std::size_t task, TransferStatus& status);
   Status pollEach(std::vector<TransferStatus>& statuses);
-  /// Polls until every task and notification has ended. Returns OK, or the first failure.
-  Status wait();
+  /// Polls until every task and notification has ended. Returns OK or the first failure, or
+  /// nothing if `until` comes first.
+  std::optional<Status> wait(TimePoint until);
   Status report(std::size_t task, TaskReport& report);
   /// One task, or all.
   Status cancel(std::optional<std::size_t> task);
@@ -67,7 +68,8 @@ class Batch : public std::enable_shared_from_this<Batch> {
   /// Goes on with the unresolved tasks of that handle, among those from `first` to before `end`.
   Segments::RefreshCallback resumer(std::shared_ptr<Handle> handle, std::size_t first,
                                     std::size_t end);
-  void refreshHandles(std::size_t first) REQUIRES(mutex_);
+  void refreshHandles(std::size_t first, std::size_t end, const Handle* only = nullptr)
+      REQUIRES(mutex_);
   void pollRange(Poller poller, std::size_t first, std::size_t end, std::size_t enough = SIZE_MAX)
       REQUIRES(mutex_);
   /// What `wait` returns, if everything has ended.

@@ -26,6 +26,18 @@ Status submit(auto& parts, BatchID id, const std::vector<Request>& requests,
   });
 }
 
+/// `call` takes the segment and a deadline. If there is no such segment, `done` hears of it.
+void withNamedSegment(auto& parts, SegmentID id, const StatusCallback& done, auto call) {
+  Segment segment;
+  Status status = parts.checkAvailable();
+  if (status.ok()) status = parts.segments.find(id, segment);
+  if (status.ok() && !segment.named) {
+    status = Status::InvalidArgument("that handle did not come from openNamedSegment");
+  }
+  if (!status.ok()) return parts.onExecutor(done)(status);
+  call(*segment.named, parts.env->now() + parts.settings.transfer_timeout);
+}
+
 /// A caller that does not care how a call ends may give no callback.
 template <typename... Arguments>
 void allowNone(std::function<void(Arguments...)>& callback) {
@@ -81,6 +93,35 @@ void TransferEngine::openSegment(const std::string& name, OpenCallback done) {
   parts_->segments.open(name, std::move(done));
 }
 
+Status TransferEngine::openNamedSegment(SegmentID& handle, const std::string& name) {
+  if (Status status = parts_->checkAvailable(); !status.ok()) return status;
+  return parts_->segments.openNamed(name, handle);
+}
+
+Status TransferEngine::reopenSegment(SegmentID handle) {
+  return await(*parts_->env, [&](auto done) { reopenSegment(handle, std::move(done)); });
+}
+
+void TransferEngine::reopenSegment(SegmentID handle, StatusCallback done) {
+  allowNone(done);
+  withNamedSegment(*parts_, handle, done, [&](NamedSegment& segment, TimePoint deadline) {
+    segment.reopen(deadline, done);
+  });
+}
+
+Status TransferEngine::refreshSegment(SegmentID handle) {
+  return await(*parts_->env, [&](auto done) { refreshSegment(handle, std::move(done)); });
+}
+
+void TransferEngine::refreshSegment(SegmentID handle, StatusCallback done) {
+  allowNone(done);
+  withNamedSegment(*parts_, handle, done, [&](NamedSegment& segment, TimePoint deadline) {
+    segment.lookUp(deadline, [done, name = segment.name()](const LookUpResult& result) {
+      done(result.failure.toStatus().withContext(name));
+    });
+  });
+}
+
 Status TransferEngine::closeSegment(SegmentID handle) {
   if (Status status = parts_->checkProcess(); !status.ok()) return status;
   return parts_->segments.close(handle);
@@ -126,8 +167,11 @@ Status TransferEngine::registerLocalMemory(void* addr, std::size_t size,
                                            const MemoryOptions& options) {
   if (Status status = parts_->checkAvailable(); !status.ok()) return status;
   MemoryOptions located = options;
-  const Status status = locateMemory(parts_->runtime, rangeOf(addr, size), located.location);
-  return status.ok() ? parts_->registry.add(rangeOf(addr, size), located) : status;
+  const Range range = rangeOf(addr, size);
+  Status status = locateMemory(parts_->runtime, range, located.location);
+  if (status.ok()) status = parts_->registry.add(range, located);
+  if (status.ok() && options.perm != kLocalReadWrite) parts_->control->footprint.add(range);
+  return status;
 }
 
 Status TransferEngine::unregisterLocalMemory(void* addr, std::size_t size) {
@@ -193,8 +237,19 @@ void TransferEngine::notifyBatchMaybeReady(BatchID batch) {
 }
 
 Status TransferEngine::waitTransferCompletion(BatchID batch) {
-  if (Status status = checkMayBlock(*parts_->env); !status.ok()) return status;
-  return withBatch(*parts_, batch, [](Batch& found) { return found.wait(); });
+  return waitTransferCompletion(batch, Duration::max()).value_or(Status());
+}
+
+std::optional<Status> TransferEngine::waitTransferCompletion(BatchID batch, Duration limit) {
+  std::optional<Status> result;
+  Status status = checkMayBlock(*parts_->env);
+  if (!status.ok()) return status;
+  status = withBatch(*parts_, batch, [&](Batch& found) {
+    const bool for_ever = limit > std::chrono::years(1);
+    result = found.wait(for_ever ? TimePoint::max() : parts_->env->now() + limit);
+    return Status();
+  });
+  return status.ok() ? result : status;
 }
 
 Status TransferEngine::transferSync(const std::vector<Request>& requests) {
@@ -224,14 +279,15 @@ Status TransferEngine::sendNotification(SegmentID target, const Notification& no
 void TransferEngine::sendNotification(SegmentID target, const Notification& notification,
                                       StatusCallback done) {
   allowNone(done);
-  std::shared_ptr<Handle> handle;
+  Segment segment;
   Status status = parts_->checkAvailable();
   if (status.ok()) status = Segments::check(notification);
-  if (status.ok()) status = parts_->segments.find(target, handle);
+  if (status.ok()) status = parts_->segments.find(target, segment);
   if (!status.ok()) return parts_->onExecutor(std::move(done))(status);
   const TimePoint deadline = parts_->env->now() + parts_->settings.transfer_timeout;
-  parts_->segments.notify(handle, notification, deadline,
-                          [done = std::move(done)](const Failure& f) { done(f.toStatus()); });
+  auto answered = [done = std::move(done)](const Failure& failure) { done(failure.toStatus()); };
+  if (segment.named) return segment.named->notify(notification, deadline, std::move(answered));
+  parts_->segments.notify(segment.handle, notification, deadline, std::move(answered));
 }
 
 Status TransferEngine::receiveNotification(std::vector<Notification>& notifications) {

@@ -17,13 +17,13 @@ TransportType firstAfter(const Settings& settings, TransportType current, Transp
   return UNSPEC;
 }
 
+}  // namespace
+
 bool isTransportsFault(FailureReason reason) {
   return reason == FailureReason::kCorrupt || reason == FailureReason::kUnreachable ||
          reason == FailureReason::kRefused || reason == FailureReason::kTransport ||
          reason == FailureReason::kTimeout;
 }
-
-}  // namespace
 
 TransportType firstTransport(const Settings& settings, const Task& task) {
   const TransportType hint = task.request.transport_hint;

@@ -6,6 +6,9 @@
 
 namespace moonquake {
 
+/// Whether another attempt, or another transport, may do better.
+bool isTransportsFault(FailureReason reason);
+
 /// The most preferred that claims both buffers, or UNSPEC.
 TransportType firstTransport(const Settings& settings, const Task& task);
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 namespace moonquake {
 namespace {
 
@@ -10,9 +12,10 @@ constexpr auto kLengthOfPinned = [](const RegionInfo& region) { return region.le
 
 }  // namespace
 
-Handle::Handle(std::shared_ptr<PeerRef> peer, const Description& description)
+Handle::Handle(std::shared_ptr<PeerRef> peer, const Description& description, bool snapshot)
     : peer_(std::move(peer)), identity_(description.identity), uptime_(description.uptime) {
   learn(description);
+  complete_ = snapshot;
 }
 
 Status Handle::find(const Range& range, RegionMatch& match) const {
@@ -28,21 +31,37 @@ Status Handle::find(const Range& range, RegionMatch& match) const {
   }
   const RegionInfo& region = entry->second;
   match = {region.id, pinned, region.perm, region.transports, region.gaining, region.staged};
+  match.since = Duration(region.since_ns);
+  match.vacated = Duration(region.vacated_ns);
   return {};
 }
 
 void Handle::learn(const Description& description) {
   const Lock lock(mutex_);
+  if (description.uptime != Duration::max()) {
+    const PeerClock latest(description.uptime, description.asked, description.answered);
+    clock_.narrow(std::exchange(clock_, latest));
+  }
   for (const RegionInfo& region : description.regions) {
     const Range range{region.base, region.length};
     if (range.length == 0 || range.overflows()) continue;
     const auto known = firstOverlap(pinned_, range, kLengthOfPinned);
     if (known == pinned_.end()) {
-      pinned_.emplace(region.base, region);
+      if (!complete_) pinned_.emplace(region.base, region);
     } else if (known->second.id == region.id && known->first == region.base) {
       known->second = region;
     }
   }
+}
+
+PeerClock Handle::clock() const {
+  const Lock lock(mutex_);
+  return clock_;
+}
+
+void Handle::narrowClock(const PeerClock& earlier) {
+  const Lock lock(mutex_);
+  clock_.narrow(earlier);
 }
 
 bool Handle::takeRefreshTurn(TimePoint now) {

@@ -6,6 +6,7 @@
 
 #include "engine/control/errands.h"
 #include "engine/control/route.h"
+#include "engine/core/peer_clock.h"
 #include "engine/core/range_hints.h"
 #include "engine/core/region_match.h"
 #include "engine/util/mutex.h"
@@ -13,11 +14,11 @@
 namespace moonquake {
 
 /// A peer's segment as one `openSegment` saw it: bound to one incarnation, and pinned to every
-/// registration that it has seen. It learns of new ranges, but never of a pinned one's successor.
-/// Thread-safe.
+/// registration that it has seen. It learns of new ranges, unless it is a name's snapshot, but
+/// never of a pinned one's successor. Thread-safe.
 class Handle : public std::enable_shared_from_this<Handle> {
  public:
-  Handle(std::shared_ptr<PeerRef> peer, const Description& description);
+  Handle(std::shared_ptr<PeerRef> peer, const Description& description, bool snapshot = false);
 
   const std::shared_ptr<PeerRef>& peer() const { return peer_; }
   const Identity& identity() const { return identity_; }
@@ -32,6 +33,10 @@ class Handle : public std::enable_shared_from_this<Handle> {
   /// Pins what is new in a later description of the same identity.
   void learn(const Description& description);
 
+  /// By all the descriptions that it has seen.
+  PeerClock clock() const;
+  void narrowClock(const PeerClock& earlier);
+
   /// Spaces out the refreshes that no task waits for.
   bool takeRefreshTurn(TimePoint now);
 
@@ -42,8 +47,10 @@ class Handle : public std::enable_shared_from_this<Handle> {
   const Identity identity_;
   const Duration uptime_;
   mutable Mutex mutex_;
+  bool complete_ GUARDED_BY(mutex_) = false;                       ///< It pins no more.
   std::map<std::uint64_t, RegionInfo> pinned_ GUARDED_BY(mutex_);  ///< By address.
   mutable RangeHints<decltype(pinned_)> hints_ GUARDED_BY(mutex_);
+  PeerClock clock_ GUARDED_BY(mutex_);
   TimePoint next_refresh_ GUARDED_BY(mutex_){};
 };
 

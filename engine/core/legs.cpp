@@ -142,6 +142,20 @@ bool Legs::abort(const Task& task) {
   return quiet;
 }
 
+void Legs::releaseIdle(std::span<Task* const> tasks) {
+  for (auto leg = legs_.begin(); leg != legs_.end();) {
+    const auto runs_here = [&leg](const Task* task) {
+      return task->phase == Task::Phase::kRunning && task->leg == &*leg;
+    };
+    if (std::ranges::any_of(tasks, runs_here)) {
+      ++leg;
+    } else {
+      leg->transport->freeSubBatch(leg->sub_batch);
+      leg = legs_.erase(leg);
+    }
+  }
+}
+
 void Legs::release() {
   for (Leg& leg : legs_) leg.transport->freeSubBatch(leg.sub_batch);
   legs_.clear();

@@ -37,6 +37,8 @@ class Legs {
   static bool abort(const Task& task);
   /// Frees the sub-batches. No task may be running.
   void release();
+  /// Frees those in which none of these tasks, which include all that run, is running.
+  void releaseIdle(std::span<Task* const> tasks);
 
  private:
   Status legFor(TransportType type, std::size_t count, Leg*& leg);

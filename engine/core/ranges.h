@@ -5,6 +5,7 @@
 #include <iterator>
 #include <limits>
 #include <string>
+#include <tuple>
 
 namespace moonquake {
 
@@ -17,6 +18,7 @@ struct Range {
   bool contains(const Range& inner) const { return base <= inner.base && inner.end() <= end(); }
   /// Such as "4096 bytes at 0x7f0000001000".
   std::string describe() const;
+  static auto fields(auto& m) { return std::tie(m.base, m.length); }
 };
 
 inline Range rangeOf(const void* address, std::uint64_t length) {

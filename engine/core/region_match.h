@@ -18,6 +18,9 @@ struct RegionMatch {
   bool gaining = false;  ///< It may yet be put on another transport.
   TransportMask staged = 0;
   TransportMask source_only = 0;  ///< Others, for which it can be a request's local end.
+  /// For a peer's, as in RegionInfo.
+  Duration since{0};
+  Duration vacated{0};
 };
 
 }  // namespace moonquake

@@ -77,6 +77,7 @@ Status Registry::reserve(Region& region) {
   }
   region.id = ++ids_issued_;
   region.since = reporter_.uptime();
+  region.vacated = withdrawals_.lastOf(region.range);
   regions_.emplace(region.range.base, region);
   counted_.set(regions_.size());
   counted_bytes_.set(counted_bytes_.get() + region.range.length);
@@ -174,6 +175,9 @@ Status Registry::retire(const Range& range, Region& region, Holders& holders) {
     }
     entry->second.live = false;
     ++removals_;
+    if (entry->second.options.perm != kLocalReadWrite) {
+      withdrawals_.add(entry->second.range, reporter_.uptime());
+    }
     holding = entry->second.holding;
   }
   const Lock held(holding->mutex);
@@ -236,7 +240,8 @@ std::vector<RegionInfo> Registry::describe() const {
     if (!region.live) continue;
     described.push_back({region.id, base, region.range.length, region.options.perm,
                          region.transports, region.options.location, isGaining(region),
-                         static_cast<std::uint64_t>(region.since.count()), region.staged});
+                         static_cast<std::uint64_t>(region.since.count()), region.staged,
+                         static_cast<std::uint64_t>(region.vacated.count())});
   }
   return described;
 }

@@ -14,6 +14,7 @@
 #include "engine/core/region_match.h"
 #include "engine/core/transport_set.h"
 #include "engine/core/waits.h"
+#include "engine/core/withdrawals.h"
 #include "engine/lending/backings.h"
 #include "engine/util/lifetime.h"
 #include "engine/util/mutex.h"
@@ -76,6 +77,7 @@ class Registry {
     std::shared_ptr<Holding> holding{};
     Duration since{0};  ///< The engine's uptime when it was made.
     TransportMask staged = 0;
+    Duration vacated{0};  ///< As in RegionInfo.
   };
 
   static BufferDesc descOf(const Region& region);
@@ -102,6 +104,7 @@ class Registry {
   mutable Mutex mutex_;
   std::map<std::uint64_t, Region> regions_ GUARDED_BY(mutex_);  ///< By address.
   mutable RangeHints<decltype(regions_)> hints_ GUARDED_BY(mutex_);
+  Withdrawals withdrawals_ GUARDED_BY(mutex_);
   std::uint64_t ids_issued_ GUARDED_BY(mutex_) = 0;
   Share counted_ GUARDED_BY(mutex_){reporter_.counters().buffers, 0};
   Share counted_bytes_ GUARDED_BY(mutex_){reporter_.counters().buffer_bytes, 0};

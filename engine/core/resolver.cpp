@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/core/named_call.h"
 #include "engine/net/job.h"
 
 namespace moonquake {
@@ -29,7 +30,9 @@ TransportMask candidatesFor(const Handle& handle, const RegionMatch& local,
 }
 
 Status queueIsFull(const PeerRef& peer, std::span<const Task> admitted, std::uint32_t limit) {
-  const auto same_peer = [&peer](const Task& task) { return task.route.peer == &peer; };
+  const auto same_peer = [&peer](const Task& task) {
+    return task.route.peer == &peer && task.call == nullptr;
+  };
   if (std::ranges::count_if(admitted, same_peer) == limit) {
     return Status::InvalidArgument(fmt::format(
         "one submission has more tasks for {} than max_pending_tasks ({})", peer.name, limit));
@@ -62,40 +65,61 @@ bool holds(const Range& region, std::uint64_t address, std::uint64_t length) {
   return offset < region.length && length - 1 < region.length - offset;
 }
 
-/// Whether the request differs from a ready task's only in its place within the same two buffers.
-bool follows(const Request& request, const Task& task, const Range& local, const Range& remote) {
+/// Whether the request differs from the task's only in its place within the buffers that have been
+/// found for that: both, or for a task by name the local one.
+bool follows(const Request& request, const Task& task, const Resolver::Ends& ends) {
   const Request& before = task.request;
+  if (request.target_id != before.target_id || request.opcode != before.opcode ||
+      request.timeout != before.timeout || request.priority != before.priority ||
+      request.transport_hint != before.transport_hint || before.length == 0 ||
+      !holds(ends.local.range, reinterpret_cast<std::uint64_t>(request.source), request.length)) {
+    return false;
+  }
+  if (task.call != nullptr) {
+    return !task.call->local() && !Range{request.target_offset, request.length}.overflows();
+  }
   return task.phase == Task::Phase::kReady && !task.handle->local() &&
-         request.target_id == before.target_id && request.opcode == before.opcode &&
-         request.timeout == before.timeout && request.priority == before.priority &&
-         request.transport_hint == before.transport_hint &&
-         holds(local, reinterpret_cast<std::uint64_t>(request.source), request.length) &&
-         holds(remote, request.target_offset, request.length);
+         holds(ends.remote.range, request.target_offset, request.length);
+}
+
+void setHandle(Task& task, Handle& handle) {
+  task.handle = &handle;
+  task.route.peer = handle.peer().get();
+  task.route.identity = handle.identity();
+}
+
+Failure unknownRangeFailure(const Task& task) {
+  return {FailureReason::kOutOfRange,
+          fmt::format("{} are not registered at the peer", task.remoteRange().describe())};
 }
 
 }  // namespace
 
-Status Resolver::admit(std::span<const Request> requests, std::vector<Task>& tasks) const {
+Status Resolver::admit(std::span<const Request> requests, Submission& submission) const {
+  std::vector<Task>& tasks = submission.tasks;
   const TimePoint now = runtime_.env.now();
   const std::uint32_t limit = runtime_.settings.max_pending_tasks;
   tasks.reserve(requests.size());
   const auto refuse = [&tasks](const Status& status, std::size_t number) {
-    for (const Task& task : std::exchange(tasks, {})) release(*task.route.peer, 1);
+    for (const Task& task : std::exchange(tasks, {})) {
+      if (task.call == nullptr) release(*task.route.peer, 1);
+    }
     return status.withContext(fmt::format("request {}", number));
   };
   Ends ends;
   while (tasks.size() < requests.size()) {
     const std::size_t first = tasks.size();
     Task& leader = tasks.emplace_back();
-    if (Status status = prepare(requests[first], now, leader, ends); !status.ok()) {
+    if (Status status = prepare(requests[first], now, leader, ends, submission); !status.ok()) {
       tasks.pop_back();
       return refuse(status, first);
     }
     // Most requests of a submission share their buffers, and so their look-ups.
     for (const Request& request : requests.subspan(first + 1)) {
-      if (!follows(request, leader, ends.local.range, ends.remote.range)) break;
+      if (!follows(request, leader, ends)) break;
       tasks.emplace_back(static_cast<const Plan&>(leader)).request = request;
     }
+    if (leader.call != nullptr) continue;
     PeerRef& peer = *leader.route.peer;
     const std::uint64_t before = peer.unfinished_tasks.fetch_add(tasks.size() - first);
     const std::size_t fitting = first + (limit - std::min<std::uint64_t>(before, limit));
@@ -105,14 +129,32 @@ Status Resolver::admit(std::span<const Request> requests, std::vector<Task>& tas
   return {};
 }
 
-Status Resolver::prepare(const Request& request, TimePoint now, Task& task, Ends& ends) const {
+Status Resolver::findTarget(SegmentID id, Task& task, Submission& submission) const {
+  auto call = submission.calls.find(id);
+  if (call == submission.calls.end()) {
+    Segment segment;
+    if (Status status = segments_.find(id, segment); !status.ok()) return status;
+    if (segment.handle) {
+      task.hold = std::move(segment.handle);
+      setHandle(task, *task.hold);
+      return {};
+    }
+    call = submission.calls
+               .emplace(id, std::make_shared<NamedCall>(runtime_, *this, std::move(segment.named)))
+               .first;
+  }
+  task.call = call->second.get();
+  task.phase = Task::Phase::kWaiting;
+  setHandle(task, task.call->handle());
+  return {};
+}
+
+Status Resolver::prepare(const Request& request, TimePoint now, Task& task, Ends& ends,
+                         Submission& submission) const {
   if (Status status = checkShape(request); !status.ok()) return status;
-  if (Status status = segments_.find(request.target_id, task.hold); !status.ok()) return status;
-  task.handle = task.hold.get();
+  if (Status status = findTarget(request.target_id, task, submission); !status.ok()) return status;
   task.request = request;
   task.removals_seen = registry_.removals();
-  task.route.peer = task.handle->peer().get();
-  task.route.identity = task.handle->identity();
   task.submitted = now;
   const bool own_timeout = request.timeout > Duration::zero();
   task.deadline = now + (own_timeout ? std::min(request.timeout, kLongestTimeout)
@@ -123,23 +165,59 @@ Status Resolver::prepare(const Request& request, TimePoint now, Task& task, Ends
     return status.withContext("source");
   }
   task.route.local_region = ends.local.id;
-  return resolveRemote(task, ends).withContext("target");
+  if (task.call == nullptr) return resolveRemote(task, ends).withContext("target");
+  if (!task.call->local()) return {};
+  // This pins the task to the registration that this engine has now.
+  const Status status = resolveRemote(task, ends);
+  task.phase = Task::Phase::kWaiting;
+  return status.withContext("target");
+}
+
+Failure Resolver::bind(Task& task, Handle& handle, Ends& ends) const {
+  const Range local = task.localRange();
+  const Range remote = task.remoteRange();
+  if (local.length > 0 && !stillRegistered(task)) return unregisteredFailure();
+  setHandle(task, handle);
+  if (local.length > 0) {
+    if (ends.local.id != task.route.local_region &&
+        (!registry_.find(local, ends.local).ok() || ends.local.id != task.route.local_region)) {
+      return unregisteredFailure();
+    }
+    if (!handle.local() && holds(ends.remote.range, remote.base, remote.length)) {
+      route(task, ends);
+    } else if (const Status status = resolveRemote(task, ends); !status.ok()) {
+      return {FailureReason::kOutOfRange, status.message()};
+    }
+    if (ends.remote.id == 0) return unknownRangeFailure(task);
+    if (task.failure) return std::exchange(task.failure, {});
+  }
+  task.phase = Task::Phase::kReady;
+  return {};
 }
 
 Status Resolver::resolveRemote(Task& task, Ends& ends) const {
-  auto& [local, remote] = ends;
   if (task.handle->local()) {
-    if (Status status = registry_.find(task.remoteRange(), remote); !status.ok()) return status;
+    if (Status status = registry_.find(task.remoteRange(), ends.remote); !status.ok())
+      return status;
     if (overlapInPart(task.localRange(), task.remoteRange()))
       return Status::InvalidArgument("it overlaps the source in part");
   } else {
-    if (Status status = task.handle->find(task.remoteRange(), remote); !status.ok()) return status;
-    if (remote.id == 0) return {};
+    if (Status status = task.handle->find(task.remoteRange(), ends.remote); !status.ok())
+      return status;
+    if (ends.remote.id == 0) return {};
+  }
+  route(task, ends);
+  return {};
+}
+
+void Resolver::route(Task& task, const Ends& ends) const {
+  const auto& [local, remote] = ends;
+  if (!task.handle->local()) {
     if (!permits(remote.perm, task.request.opcode != Request::READ)) {
       task.failure = {FailureReason::kDenied, remote.perm == kGlobalReadOnly
                                                   ? "the peer's buffer is read-only"
                                                   : "the peer's buffer is for its own use only"};
-      return {};
+      return;
     }
     // Or the handle would stay on a lesser transport for as long as that one worked.
     if (remote.gaining && task.handle->takeRefreshTurn(runtime_.env.now())) {
@@ -154,10 +232,10 @@ Status Resolver::resolveRemote(Task& task, Ends& ends) const {
   task.awaited = prospectsOf(local) & prospectsOf(remote) & ~task.candidates;
   // With no transport in common a refresh may help: the peer may have gained one since.
   if (task.candidates != 0 || task.handle->local()) task.phase = Task::Phase::kReady;
-  return {};
 }
 
 Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const {
+  const bool was_unknown = task.route.remote_region == 0;
   Ends ends;
   if (!stillRegistered(task) || !registry_.find(task.localRange(), ends.local).ok() ||
       ends.local.id != task.route.local_region) {
@@ -177,12 +255,20 @@ Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const
     now_there = nullptr;
   }
   const std::uint64_t pinned = task.route.remote_region;
-  if (now_there == nullptr && pinned == 0) {
-    return {FailureReason::kOutOfRange,
-            fmt::format("{} are not registered at the peer", task.remoteRange().describe())};
-  }
+  if (now_there == nullptr && pinned == 0) return unknownRangeFailure(task);
   // What is there now has replaced something that the handle knew.
   if (now_there == nullptr || now_there->id != pinned) return withdrawnByPeerFailure();
+  if (was_unknown) {
+    // The caller cannot have meant memory that the peer registered after the submission.
+    const PeerClock::Age age = task.handle->clock().ageOf(ends.remote.since, ends.remote.vacated,
+                                                          task.submitted, ++task.refreshes);
+    if (age == PeerClock::Age::kNewer) return newerThanCallFailure();
+    if (age == PeerClock::Age::kUncertain) {
+      task.route.remote_region = 0;
+      task.phase = Task::Phase::kUnresolved;
+      return {};
+    }
+  }
   task.phase = Task::Phase::kReady;
   return {};
 }
@@ -195,7 +281,8 @@ bool Resolver::stillRegistered(Task& task) const {
     return registry_.find(range, match).ok() && match.id == id;
   };
   if (!stands(task.localRange(), task.route.local_region)) return false;
-  if (task.handle->local() && !stands(task.remoteRange(), task.route.remote_region)) return false;
+  const std::uint64_t remote = task.route.remote_region;
+  if (task.handle->local() && remote != 0 && !stands(task.remoteRange(), remote)) return false;
   task.removals_seen = removals;
   return true;
 }

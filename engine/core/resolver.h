@@ -2,6 +2,8 @@
 
 #include <moonquake/types.h>
 
+#include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -11,30 +13,46 @@
 
 namespace moonquake {
 
+/// What one submission becomes.
+struct Submission {
+  std::vector<Task> tasks;
+  std::map<SegmentID, std::shared_ptr<NamedCall>> calls;  ///< One for each named segment.
+};
+
 /// Turns requests into tasks, by finding the registration at each end. Thread-safe.
 class Resolver {
  public:
-  Resolver(const Runtime& runtime, const Registry& registry, Segments& segments)
-      : runtime_(runtime), registry_(registry), segments_(segments) {}
-
-  /// All or nothing. Each task has a place in its peer's queue, which `release` gives back. One
-  /// whose remote range needs a refresh is left unresolved.
-  Status admit(std::span<const Request> requests, std::vector<Task>& tasks) const;
-  static void release(PeerRef& peer, std::uint64_t tasks) { peer.unfinished_tasks -= tasks; }
-
-  /// For an unresolved task, whose handle has just learned from `seen`.
-  Failure resolveAfterRefresh(Task& task, const Description& seen) const;
-  /// Whether the registrations that this engine holds for the task are still the same.
-  bool stillRegistered(Task& task) const;
-
- private:
+  /// The registrations at the two ends of a request.
   struct Ends {
     RegionMatch local;
     RegionMatch remote;
   };
 
-  Status prepare(const Request& request, TimePoint now, Task& task, Ends& ends) const;
+  Resolver(const Runtime& runtime, const Registry& registry, Segments& segments)
+      : runtime_(runtime), registry_(registry), segments_(segments) {}
+
+  /// All or nothing. Each task has a place in its peer's queue, which `release` gives back. One
+  /// whose remote range needs a refresh is left unresolved. One by name is left waiting, and gets
+  /// its place when it is started.
+  Status admit(std::span<const Request> requests, Submission& submission) const;
+  static void release(PeerRef& peer, std::uint64_t tasks) { peer.unfinished_tasks -= tasks; }
+
+  /// For an unresolved task, whose handle has just learned from `seen`. It stays unresolved if
+  /// only another refresh can tell whether the memory there is older than the task.
+  Failure resolveAfterRefresh(Task& task, const Description& seen) const;
+  /// Makes a waiting task ready to go through that snapshot's handle, or gives why it cannot.
+  /// `ends` is kept from task to task of one handle, and saves their look-ups.
+  Failure bind(Task& task, Handle& handle, Ends& ends) const;
+  /// Whether the registrations that this engine holds for the task are still the same.
+  bool stillRegistered(Task& task) const;
+
+ private:
+  Status prepare(const Request& request, TimePoint now, Task& task, Ends& ends,
+                 Submission& submission) const;
+  Status findTarget(SegmentID id, Task& task, Submission& submission) const;
   Status resolveRemote(Task& task, Ends& ends) const;
+  /// For a task whose two registrations have been found.
+  void route(Task& task, const Ends& ends) const;
 
   const Runtime& runtime_;
   const Registry& registry_;

@@ -5,6 +5,7 @@
 #include "engine/control/names.h"
 #include "engine/file/open_file.h"
 #include "engine/nearby/neighbour.h"
+#include "engine/text/strings.h"
 
 namespace moonquake {
 namespace {
@@ -22,13 +23,23 @@ Status noSuchSegment(SegmentID id) {
   return Status::NotFound(fmt::format("segment {} is unknown: it was closed, or never opened", id));
 }
 
+/// For a failure that did not come from the peer. `otherwise` is the reason if it may pass.
+void fail(const Segments::Query& query, const Status& status,
+          FailureReason otherwise = FailureReason::kPeerDown) {
+  Failure failure{otherwise, status.message()};
+  if (status.code() == Status::Code::kTimeout) failure.reason = FailureReason::kTimeout;
+  if (status.code() == Status::Code::kInvalidArgument) failure.reason = FailureReason::kDenied;
+  query.done({nullptr, status, failure});
+}
+
 }  // namespace
 
 Segments::Segments(ControlService& control, const Registry& registry)
     : control_(control), runtime_(control.runtime), registry_(registry) {
   auto self = std::make_shared<PeerRef>();
   self->name = runtime_.name;
-  handles_.emplace(LOCAL_SEGMENT_ID, std::make_shared<Handle>(std::move(self), Description{}));
+  local_ = std::make_shared<Handle>(std::move(self), Description{});
+  handles_.emplace(LOCAL_SEGMENT_ID, Segment{local_});
   control.reception.serve<Describe>(lifetime_,
                                     [this](Visitor&, const Describe&, Describe::Reply& reply) {
                                       reply.regions = registry_.describe();
@@ -40,55 +51,89 @@ Segments::Segments(ControlService& control, const Registry& registry)
 
 void Segments::open(const std::string& name, OpenCallback done) {
   const TimePoint deadline = runtime_.env.now() + runtime_.settings.transfer_timeout;
-  runtime_.network.post(lifetime_.guard([this, name, deadline, done = std::move(done)] {
-    if (name.starts_with(file::kScheme)) return openFile(name, deadline, done);
-    if (control_.directory) return lookUp(name, deadline, done);
+  auto opened = [this, done = std::move(done)](const Opening& opening) {
+    if (!opening.handle) return done(opening.status, 0);
+    done(Status(), opening.handle == local_ ? LOCAL_SEGMENT_ID : add({opening.handle}));
+  };
+  runtime_.network.post(lifetime_.guard(
+      [this, query = Query{name, deadline, false, std::move(opened)}] { resolve(query); }));
+}
+
+Status Segments::openNamed(const std::string& name, SegmentID& id) {
+  Status status;
+  if (!name.starts_with(file::kScheme)) {
     Address address;
-    if (Status status = parseSegmentName(name, address); !status.ok()) return done(status, 0);
-    ask(segmentName(address), address, deadline, std::nullopt, done);
-  }));
+    const bool by_address = runtime_.settings.store.type == StoreType::kNone;
+    status = by_address ? parseSegmentName(name, address) : checkName(name);
+  } else if (runtime_.settings.file.root.empty()) {
+    // Names come from the network, and one would be enough to overwrite any file.
+    status = Status::InvalidArgument(
+        fmt::format("cannot open {}: files are not used by name unless transports/io_uring/root "
+                    "names the folder that they may lie in",
+                    text::quote(name)));
+  }
+  if (status.ok()) id = add({.named = std::make_shared<NamedSegment>(runtime_, *this, name)});
+  return status;
 }
 
-void Segments::lookUp(const std::string& name, TimePoint deadline, const OpenCallback& done) {
-  if (Status status = checkName(name); !status.ok()) return done(status, 0);
-  if (name == runtime_.name) return done(Status(), LOCAL_SEGMENT_ID);
-  control_.directory->find(name, deadline, [=, this](const Status& status, const Address& address) {
-    if (!status.ok()) return done(status.withContext("cannot open " + name), 0);
-    ask(name, address, deadline, std::nullopt, done);
-  });
+void Segments::resolve(const Query& query) {
+  if (query.name.starts_with(file::kScheme)) return openFile(query);
+  if (control_.directory) return lookUp(query);
+  Address address;
+  if (Status status = parseSegmentName(query.name, address); !status.ok())
+    return fail(query, status);
+  ask(query, segmentName(address), address, std::nullopt);
 }
 
-void Segments::ask(const std::string& name, const Address& address, TimePoint deadline,
-                   std::optional<std::uint64_t> incarnation, const OpenCallback& done) {
+void Segments::lookUp(const Query& query) {
+  if (Status status = checkName(query.name); !status.ok()) return fail(query, status);
+  if (query.name == runtime_.name) return query.done({local_});
+  control_.directory->find(query.name, query.deadline,
+                           [this, query](const Status& status, const Address& address) {
+                             if (!status.ok())
+                               return fail(query, status.withContext("cannot open " + query.name));
+                             ask(query, query.name, address, std::nullopt);
+                           });
+}
+
+void Segments::ask(const Query& query, const std::string& name, const Address& address,
+                   std::optional<std::uint64_t> incarnation) {
   const auto is_meant = [incarnation](std::uint64_t found) {
     return incarnation.value_or(found) == found;
   };
   if (name == runtime_.name) {
-    if (!is_meant(runtime_.incarnation)) return done(nameTaken(segmentName(address), name), 0);
-    return done(Status(), LOCAL_SEGMENT_ID);
+    if (!is_meant(runtime_.incarnation)) return fail(query, nameTaken(segmentName(address), name));
+    return query.done({local_});
   }
   Peer* peer = control_.peers.get(name, address);
-  if (peer == nullptr) return done(shutDownFailure().toStatus(), 0);
+  if (peer == nullptr) return fail(query, shutDownFailure().toStatus(), FailureReason::kCanceled);
 
-  peer->describe(deadline, lifetime_.guard([=, this, ref = peer->ref()](const Failure& failure,
-                                                                        const Description& seen) {
+  if (query.by_name) peer->watchFootprint();
+  const auto answered = [=, this, ref = peer->ref()](const Failure& failure,
+                                                     const Description& seen) {
     // An address has aliases. A name from a store has none: that is another engine.
     if (!seen.true_name.empty() && !incarnation && !control_.directory) {
-      return ask(seen.true_name, address, deadline, seen.identity.incarnation, done);
+      return ask(query, seen.true_name, address, seen.identity.incarnation);
     }
-    if (failure) return done(failure.toStatus().withContext("cannot open " + name), 0);
-    if (!is_meant(seen.identity.incarnation)) return done(nameTaken(segmentName(address), name), 0);
+    if (failure) {
+      return query.done({nullptr, failure.toStatus().withContext("cannot open " + name), failure});
+    }
+    if (!is_meant(seen.identity.incarnation))
+      return fail(query, nameTaken(segmentName(address), name));
     meet(*ref, seen);
-    const SegmentID id = add(std::make_shared<Handle>(ref, seen));
     runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = name});
-    done(Status(), id);
-  }));
+    query.done({std::make_shared<Handle>(ref, seen, query.by_name)});
+  };
+  peer->describe(query.deadline, lifetime_.guard(answered));
 }
 
-void Segments::openFile(const std::string& name, TimePoint deadline, const OpenCallback& done) {
-  const auto opened = [this, name, done](const Status& status,
-                                         std::shared_ptr<const file::OpenFile> file) {
-    if (!status.ok()) return done(status.withContext("cannot open " + name), 0);
+void Segments::openFile(const Query& query) {
+  const auto opened = [this, query](const Status& status,
+                                    std::shared_ptr<const file::OpenFile> file) {
+    if (!status.ok()) {
+      return fail(query, status.withContext("cannot open " + query.name),
+                  FailureReason::kTransport);
+    }
     // A file may grow, so where it ends is found out by reading.
     const RegionInfo whole{.id = 1,
                            .length = UINT64_MAX,
@@ -96,19 +141,19 @@ void Segments::openFile(const std::string& name, TimePoint deadline, const OpenC
                            .transports = maskOf(IOURING),
                            .location = "file"};
     auto ref = std::make_shared<PeerRef>();
-    ref->name = name;
+    ref->name = query.name;
     ref->file = std::move(file);
-    const SegmentID id =
-        add(std::make_shared<Handle>(std::move(ref), Description{{}, {whole}, {}}));
-    runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = name});
-    done(Status(), id);
+    runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = query.name});
+    query.done({std::make_shared<Handle>(std::move(ref), Description{{}, {whole}, {}})});
   };
   if (!control_.open_file) {
     return opened(
         Status::Unavailable("the file transport is not running; see transports/io_uring/enable"),
         nullptr);
   }
-  control_.open_file(name.substr(file::kScheme.size()), deadline, lifetime_.guard(opened));
+  control_.open_file(query.name.substr(file::kScheme.size()),
+                     query.by_name ? runtime_.settings.file.root : "", query.deadline,
+                     lifetime_.guard(opened));
 }
 
 void Segments::meet(const PeerRef& ref, const Description& seen) {
@@ -116,9 +161,9 @@ void Segments::meet(const PeerRef& ref, const Description& seen) {
   if (Peer* peer = control_.peers.find(ref)) nearby::Neighbour::of(runtime_, *peer).meet(seen.door);
 }
 
-SegmentID Segments::add(std::shared_ptr<Handle> handle) {
+SegmentID Segments::add(Segment segment) {
   const Lock lock(mutex_);
-  handles_.emplace(++ids_issued_, std::move(handle));
+  handles_.emplace(++ids_issued_, std::move(segment));
   counted_.set(counted_.get() + 1);
   return ids_issued_;
 }
@@ -131,17 +176,26 @@ Status Segments::close(SegmentID id) {
   return {};
 }
 
-Status Segments::find(SegmentID id, std::shared_ptr<Handle>& handle) const {
+Status Segments::find(SegmentID id, Segment& segment) const {
   const Lock lock(mutex_);
   const auto entry = handles_.find(id);
   if (entry == handles_.end()) return noSuchSegment(id);
-  handle = entry->second;
+  segment = entry->second;
   return {};
 }
 
 Status Segments::info(SegmentID id, SegmentInfo& info) const {
-  std::shared_ptr<Handle> handle;
-  if (Status status = find(id, handle); !status.ok()) return status;
+  Segment segment;
+  if (Status status = find(id, segment); !status.ok()) return status;
+  std::shared_ptr<Handle> handle = segment.handle;
+  if (segment.named) {
+    const std::shared_ptr<const Snapshot> snapshot = segment.named->state().snapshot;
+    if (!snapshot) {
+      info = {segment.named->name(), {}};
+      return {};
+    }
+    handle = snapshot->handle;
+  }
   const Identity& identity = handle->identity();
   info = {handle->peer()->name, {}, identity.incarnation, identity.admission, handle->uptime()};
   for (const RegionInfo& region : handle->local() ? registry_.describe() : handle->regions()) {

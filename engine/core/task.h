@@ -13,11 +13,14 @@
 namespace moonquake {
 
 struct Leg;
+class NamedCall;
 class Verification;
 
 /// What is found out about a request as it is submitted.
 struct Plan {
   enum class Phase : std::uint8_t {
+    kWaiting,     ///< It is by name, and its call has not started it, or will start it again.
+    kRejected,    ///< It waited, and its call has just failed it.
     kUnresolved,  ///< Its handle is asking the peer about its range.
     kReady,       ///< About to be handed to `transport`.
     kRunning,
@@ -27,7 +30,8 @@ struct Plan {
   };
 
   Route route;
-  Handle* handle = nullptr;  ///< Held by a task of the same submission.
+  Handle* handle = nullptr;   ///< Held by a task of the same submission, or by its call.
+  NamedCall* call = nullptr;  ///< Null unless its target is a named segment.
   TimePoint submitted;
   TimePoint deadline;
   std::uint64_t removals_seen = 0;  ///< The registry's count, when its buffers were last looked up.
@@ -45,6 +49,7 @@ struct Task : Plan {
   TransportType transport = UNSPEC;
   TransportMask failed_on = 0;  ///< Those that tried and failed, as opposed to having no path.
   int failovers = 0;
+  int refreshes = 0;  ///< That it has waited for, while its range was unknown.
   Leg* leg = nullptr;
   int index_in_leg = 0;
   /// Where it begins in its leg's request, if it was merged with others.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/core/failover.h"
+#include "engine/core/named_call.h"
 
 namespace moonquake {
 namespace {
@@ -11,45 +12,112 @@ using Phase = Task::Phase;
 
 // For a transport that takes its time over stopping a task, and does not say when it has.
 constexpr Duration kStopPollPeriod = std::chrono::milliseconds(20);
+// Likewise for one that does not say when a task by name has ended.
+constexpr Duration kCallPollPeriod = std::chrono::milliseconds(100);
 
 }  // namespace
 
-bool TaskList::append(std::vector<Task> tasks) {
+bool TaskList::append(Submission submission) {
+  auto& [tasks, calls] = submissions_.emplace_back(std::move(submission));
   std::vector<Task*> ready;
-  ready.reserve(tasks.size());
-  Counters& counters = runtime_.reporter.counters();
-  counters.submitted_tasks += tasks.size();
+  if (calls.empty()) ready.reserve(tasks.size());
+  runtime_.reporter.counters().submitted_tasks += tasks.size();
   const std::size_t first = tasks_.size();
   if (first == 0) tasks_.reserve(tasks.size());
-  for (Task& task : submissions_.emplace_back(std::move(tasks))) {
+  for (Task& task : tasks) {
     task.route.batch = batch_;
     task.route.task = tasks_.size();
     tasks_.push_back(&task);
-    if (task.failure || task.request.length == 0) {
-      if (!task.failure) counters.noteCompleted({.opcode = task.request.opcode, .tasks = 1});
+    if (task.call != nullptr) {
+      task.call->add(task);
+      ++open_by_name_;
+    } else if (task.failure) {
       end(task, task.failure);
+    } else if (task.request.length == 0) {
+      completeEmpty(task);
     } else if (task.phase == Phase::kReady) {
       start(task, ready);
     }
   }
   dispatch(std::move(ready));
+  for (const auto& [id, call] : calls) waiting_calls_.push_back(call.get());
+  advanceCalls();
+  if (!calls.empty() && !waiting_calls_.empty()) drive_();
   return std::ranges::any_of(std::span(tasks_).subspan(first),
                              [](const Task* task) { return task->phase == Phase::kUnresolved; });
 }
 
-void TaskList::onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
+void TaskList::completeEmpty(Task& task) {
+  runtime_.reporter.counters().noteCompleted({.opcode = task.request.opcode, .tasks = 1});
+  Resolver::release(*task.route.peer, 1);
+  markEnded(task, COMPLETED);
+}
+
+void TaskList::advanceCalls() {
+  while (!waiting_calls_.empty()) {
+    const TimePoint now = runtime_.env.now();
+    NamedCall::Steps steps;
+    for (NamedCall* call : waiting_calls_) call->advance(now, drive_, steps);
+    std::erase_if(waiting_calls_, [](const NamedCall* call) { return !call->hasWaiting(); });
+    for (auto& [task, failure] : steps.failed) end(*task, std::move(failure));
+    if (steps.started.empty()) return;
+
+    // Each attempt takes room in a sub-batch, and a call may make hundreds.
+    if (std::exchange(retried_, false)) legs_.releaseIdle(std::span(tasks_).subspan(first_open_));
+    std::vector<Task*> ready;
+    ready.reserve(steps.started.size());
+    for (Task* task : steps.started) {
+      if (task->request.length == 0) {
+        completeEmpty(*task);
+      } else {
+        start(*task, ready);
+      }
+    }
+    dispatch(std::move(ready));
+  }
+}
+
+bool TaskList::retry(Task& task) {
+  NamedCall& call = *task.call;
+  const bool listed = call.hasWaiting();
+  if (!call.takeBack(task, runtime_.env.now())) return false;
+  if (!listed) waiting_calls_.push_back(&call);
+  // To the metrics, one task has failed and another is submitted.
+  emit(EventType::kTaskFailed, task);
+  ++runtime_.reporter.counters().submitted_tasks;
+  task.phase = Phase::kWaiting;
+  task.status = {PENDING, 0};
+  task.failure = {};
+  task.transport = UNSPEC;
+  task.failed_on = 0;
+  task.failovers = task.route.damaged_attempts = 0;
+  retried_ = true;
+  drive_();
+  return true;
+}
+
+std::size_t TaskList::after(std::size_t index) const {
+  const Task& task = *tasks_[index];
+  return task.phase == Phase::kWaiting ? task.call->skipFrom(index) : index + 1;
+}
+
+bool TaskList::onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
                            const Failure& failure, const Description& seen) {
   std::vector<Task*> ready;
+  bool uncertain = false;
   for (std::size_t i = first; i < end_index; ++i) {
     Task& task = *tasks_[i];
     if (task.phase != Phase::kUnresolved || task.handle != &handle) continue;
     if (Failure cause = failure ? failure : resolver_.resolveAfterRefresh(task, seen)) {
       end(task, std::move(cause));
+    } else if (task.phase == Phase::kUnresolved) {
+      uncertain = true;
     } else {
       start(task, ready);
     }
   }
   dispatch(std::move(ready));
+  return uncertain;
 }
 
 void TaskList::start(Task& task, std::vector<Task*>& ready) {
@@ -128,22 +196,24 @@ void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault,
   const TimePoint now = runtime_.env.now();
   std::vector<Task*> ready;
   left_faulted_ = false;
-  for (std::size_t i = std::max(first, first_open_); i < end_index; ++i) {
+  for (std::size_t i = std::max(first, first_open_); i < end_index; i = after(i)) {
     Task& task = *tasks_[i];
     const bool was_running = task.phase == Phase::kRunning;
     observe(task, now);
     if (task.phase == Phase::kRunning && enough == 0) break;
     if (was_running && task.phase != Phase::kRunning && enough > 0) --enough;
-    if (task.ended()) continue;
+    if (task.ended() || task.phase == Phase::kWaiting) continue;
     const bool late = now >= task.deadline;
     if (task.phase != Phase::kFaulted) {
       if (late) stop(task, {FailureReason::kTimeout, "its deadline passed"});
       if (!task.stopping && !resolver_.stillRegistered(task)) stop(task, unregisteredFailure());
       continue;
     }
-    // Another attempt on the same transport is no failover, so any poll may make it.
+    // Another attempt on the same transport is no failover, so any poll may make it. A
+    // task by name moves whoever polls.
     const TransportType next = nextTransport(runtime_.settings, task);
-    const OnFault action = next == task.transport ? OnFault::kFailOver : on_fault;
+    const bool any_poll = next == task.transport || task.call != nullptr;
+    const OnFault action = any_poll ? OnFault::kFailOver : on_fault;
     if (late || action == OnFault::kEnd) {
       end(task, task.status.s);
     } else if (action == OnFault::kLeaveIfAble && next != UNSPEC) {
@@ -154,6 +224,7 @@ void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault,
   }
   countCompleted();
   dispatch(std::move(ready));
+  advanceCalls();
 }
 
 void TaskList::observe(Task& task, TimePoint now) {
@@ -214,9 +285,11 @@ void TaskList::stop(Task& task, const Failure& cause) {
 }
 
 TimePoint TaskList::nextDue() const {
-  const TimePoint soon = runtime_.env.now() + kStopPollPeriod;
-  TimePoint due = TimePoint::max();
-  for (std::size_t i = first_open_; i < tasks_.size(); ++i) {
+  const TimePoint now = runtime_.env.now();
+  const TimePoint soon = now + kStopPollPeriod;
+  TimePoint due = hasOpenCall() ? now + kCallPollPeriod : TimePoint::max();
+  for (const NamedCall* call : waiting_calls_) due = std::min(due, call->nextDue());
+  for (std::size_t i = first_open_; i < tasks_.size(); i = after(i)) {
     const Task& task = *tasks_[i];
     if (!task.ended()) due = std::min(due, task.stopping ? soon : task.deadline);
   }
@@ -237,16 +310,21 @@ void TaskList::end(Task& task, Failure failure) {
 }
 
 void TaskList::end(Task& task, TransferStatusEnum status) {
+  if (task.phase != Phase::kWaiting && task.phase != Phase::kRejected) {
+    Resolver::release(*task.route.peer, 1);
+    if (task.call != nullptr && retry(task)) return;
+  }
   markEnded(task, status);
-  Resolver::release(*task.route.peer, 1);
 }
 
 void TaskList::markEnded(Task& task, TransferStatusEnum status) {
   if (task.verification) std::exchange(task.verification, nullptr)->cancel();
   task.phase = Phase::kEnded;
   task.status.s = status;
+  if (task.call != nullptr) --open_by_name_;
   if (status == COMPLETED) {
     task.status.transferred_bytes = task.request.length;
+    if (task.call != nullptr) task.call->onCompleted();
   } else {
     emit(EventType::kTaskFailed, task);
   }

@@ -24,14 +24,16 @@ class TaskList {
   /// For a task that has become unresolved again, to wait for a transport that is coming up.
   using WaitHandler = std::function<void(const Task&)>;
 
+  /// `drive` has the engine poll the batch now and whenever it has news, though its user may not.
   TaskList(const Runtime& runtime, const Resolver& resolver, const TransportSet& transports,
            Verifier& verifier, BatchID batch, std::size_t capacity, Closure on_progress,
-           WaitHandler on_wait)
+           Closure drive, WaitHandler on_wait)
       : runtime_(runtime),
         resolver_(resolver),
         verifier_(verifier),
         batch_(batch),
         on_progress_(on_progress),
+        drive_(std::move(drive)),
         on_wait_(std::move(on_wait)),
         legs_(transports, capacity, std::move(on_progress)) {}
 
@@ -39,14 +41,17 @@ class TaskList {
   const Task& operator[](std::size_t index) const { return *tasks_[index]; }
   std::size_t endedCount() const { return ended_; }
   bool allEnded() const { return ended_ == tasks_.size(); }
+  /// Whether a task by name has yet to end.
+  bool hasOpenCall() const { return open_by_name_ > 0; }
   /// Whether the last poll left a faulted task.
   bool leftFaulted() const { return left_faulted_; }
 
   /// Hands those that are resolved to their transports, and polls none. Returns whether any is
   /// left unresolved.
-  bool append(std::vector<Task> tasks);
+  bool append(Submission submission);
   /// For the unresolved tasks of one handle, among those from `first` to before `end_index`.
-  void onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
+  /// Returns whether any needs another refresh.
+  bool onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
                    const Failure& failure, const Description& seen);
 
   /// Polls each running task once, and none that it resubmits. Stops those past their deadline.
@@ -70,6 +75,13 @@ class TaskList {
   void awaitTransport(Task& task);
   void dispatch(std::vector<Task*> ready);
   void start(Task& task, std::vector<Task*>& ready);
+  void completeEmpty(Task& task);
+  /// Starts, or ends, what it can of the tasks that wait in calls by name.
+  void advanceCalls();
+  /// Has a task by name wait for another start, if its call allows one.
+  bool retry(Task& task);
+  /// The next index that may hold a task that neither waits nor has ended.
+  std::size_t after(std::size_t index) const;
   void end(Task& task, TransferStatusEnum status);
   void end(Task& task, Failure failure);
   void markEnded(Task& task, TransferStatusEnum status);
@@ -80,13 +92,17 @@ class TaskList {
   Verifier& verifier_;
   const BatchID batch_;
   const Closure on_progress_;
+  const Closure drive_;
   const WaitHandler on_wait_;
   /// No task ever moves, since transports keep pointers to their routes.
-  std::vector<std::vector<Task>> submissions_;
+  std::vector<Submission> submissions_;
   std::vector<Task*> tasks_;
   std::size_t ended_ = 0;
   std::size_t first_open_ = 0;  ///< Every task before this one has ended.
   bool left_faulted_ = false;
+  std::vector<NamedCall*> waiting_calls_;  ///< Those with a task that waits.
+  std::size_t open_by_name_ = 0;
+  bool retried_ = false;               ///< Since the idle sub-batches were last freed.
   Counters::Completions uncounted_;    ///< None, between calls.
   PeerRef* uncounted_peer_ = nullptr;  ///< In whose queue those still have their places.
   Legs legs_;

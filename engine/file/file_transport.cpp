@@ -19,9 +19,9 @@ class FileTransport final : public NetTransport {
     advance_.emplace(runtime().network, [this] { advance(); });
     ring_.emplace(runtime(), [this] { advance_->schedule(); });
     opener_.emplace(runtime(), *ring_);
-    control().open_file = [this](const std::string& path, TimePoint deadline,
-                                 OpenFileCallback done) {
-      opener_->open(path, deadline, std::move(done));
+    control().open_file = [this](const std::string& path, const std::string& root,
+                                 TimePoint deadline, OpenFileCallback done) {
+      opener_->open(path, root, deadline, std::move(done));
     };
     return {};
   }

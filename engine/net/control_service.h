@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "engine/control/directory.h"
+#include "engine/control/footprint_service.h"
 #include "engine/control/mailbox.h"
 #include "engine/control/peer_table.h"
 #include "engine/control/reception.h"
@@ -28,11 +29,15 @@ class ControlService {
   Mailbox mailbox;
   Reception reception;
   PeerTable peers;
+  FootprintService footprint{runtime, reception};
   std::array<staging::StagingTransport*, kTransportTypeCount> stagers{};  ///< Those installed.
   nearby::Lender lender;
   nearby::Backings backings;
-  /// The file transport's, while it is installed. For the network executor.
-  std::function<void(const std::string& path, TimePoint deadline, OpenFileCallback)> open_file;
+  /// The file transport's, while it is installed. For the network executor. Unless `root` is empty,
+  /// the file must lie beneath that folder.
+  std::function<void(const std::string& path, const std::string& root, TimePoint deadline,
+                     OpenFileCallback)>
+      open_file;
   std::unique_ptr<Directory> directory;  ///< Null without a metadata store.
 };
 

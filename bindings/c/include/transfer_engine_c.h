@@ -81,8 +81,9 @@ int uninstallTransport(transfer_engine_t engine, const char* protocol);
 
 /* Peers */
 
-/* Both ask the peer, and both get past a fence. A name keeps its id, across the peer's restarts,
- * until it has been closed as often as opened. Negative on failure. */
+/* Both ask the peer, get past a fence, and let addresses of its dead predecessor through. A name
+ * keeps its id, across the peer's restarts, until it has been closed as often as opened. Negative
+ * on failure. */
 segment_id_t openSegment(transfer_engine_t engine, const char* name);
 segment_id_t openSegmentNoCache(transfer_engine_t engine, const char* name);
 int closeSegment(transfer_engine_t engine, segment_id_t segment);
@@ -114,7 +115,7 @@ int submitTransfer(transfer_engine_t engine, batch_id_t batch, transfer_request_
 /* Also notifies each target after its data. Its tasks stay PENDING until it has queued that. */
 int submitTransferWithNotify(transfer_engine_t engine, batch_id_t batch,
                              transfer_request_t* requests, size_t count, notify_msg_t notification);
-/* Never blocks. A task fails over, and follows a restarted peer, only when it is polled. */
+/* Never blocks. Tasks move whether or not they are polled. */
 int getTransferStatus(transfer_engine_t engine, batch_id_t batch, size_t task,
                       transfer_status_t* status);
 

@@ -1,4 +1,5 @@
 /* Between two processes. */
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -64,6 +65,7 @@ TEST(AnIdFollowsItsPeerThroughRestarts) {
   CHECK(openSegmentNoCache(end.engine, first.name) < 0);
 
   peer = startPeer(first.name);
+  CHECK(openSegment(end.engine, first.name) == segment);
   fill(end.buffer, kBufferBytes, 4);
   moveAll(&end, OPCODE_WRITE, segment, peer.buffer, "4");
   CHECK(peerFoundPattern(&peer));
@@ -74,6 +76,31 @@ TEST(AnIdFollowsItsPeerThroughRestarts) {
   CHECK(!peerFoundPattern(&peer));
   CHECK(syncSegmentCache(end.engine) == 0);
   CHECK(openSegment(end.engine, first.name) == segment);
+  stopEnd(&end);
+  stopPeer(&peer);
+}
+
+TEST(ASubmissionOfAnySizeMovesWithoutPolls) {
+  enum { kRequests = 70000, kRequestBytes = 8 };
+  struct Peer peer = startPeer("127.0.0.1");
+  struct End end = startEnd("127.0.0.1");
+  const segment_id_t segment = openSegment(end.engine, peer.name);
+  fill(end.buffer, kBufferBytes, 7);
+  transfer_request_t* requests = calloc(kRequests, sizeof *requests);
+  for (size_t i = 0; i < kRequests; ++i) {
+    const size_t offset = i * kRequestBytes;
+    const size_t length = i + 1 < kRequests ? kRequestBytes : kBufferBytes - offset;
+    requests[i] = requestFor(OPCODE_WRITE, &end, segment, peer.buffer, offset, length);
+  }
+  const batch_id_t batch = allocateBatchID(end.engine, kRequests);
+  CHECK(submitTransferWithNotify(end.engine, batch, requests, kRequests,
+                                 (notify_msg_t){"tester", "7"}) == 0);
+  free(requests);
+
+  struct pollfd notified = {.fd = fileno(peer.says), .events = POLLIN};
+  CHECK(poll(&notified, 1, 60000) == 1);
+  CHECK(peerFoundPattern(&peer));
+  CHECK(awaitTask(end.engine, batch, kRequests - 1) == STATUS_COMPLETED);
   stopEnd(&end);
   stopPeer(&peer);
 }

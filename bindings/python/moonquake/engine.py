@@ -140,7 +140,11 @@ class TransferEngine:
         )
 
     def send_probe(self, peer_server_name: str) -> int:
-        """Asks whether the peer is there. Only this regains access to one that has fenced us."""
+        """Asks whether the peer is there.
+
+        Only this regains access to a peer that has fenced us, and to the addresses that a restarted
+        peer shares with its predecessor.
+        """
         return self._call("send_probe", lambda e: e.probe(peer_server_name))
 
     def _call(self, method: str, act: Callable[[_native.Engine], bytes]) -> int:

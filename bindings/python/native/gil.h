@@ -4,7 +4,7 @@
 #include <pybind11/pybind11.h>
 #include <unistd.h>
 
-#include "bindings/common/target.h"
+#include "bindings/common/node.h"
 
 namespace moonquake::bindings {
 

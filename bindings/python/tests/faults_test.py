@@ -96,8 +96,9 @@ class TenThreads(unittest.TestCase):
         successor = Peer(self, peer.name, fabric)
         with Traffic(end, successor) as traffic:
             traffic.until_each_thread_has_gone_round()
-        # Their handle was on the first process, and the calls absorbed that.
-        self.assertGreater(faults.counters().failed_attempts, counters.failed_attempts)
+        # Its buffer is at another address, so the calls found it with no probe.
+        moved = faults.counters().rdma_bytes - counters.rdma_bytes
+        self.assertEqual(moved, 2 * SHARE_BYTES * sum(traffic.rounds))
 
     def test_see_no_failure_while_their_only_transport_misbehaves(self):
         with Faults() as faults:

@@ -20,6 +20,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -80,6 +81,23 @@ class TransferEngine {
   /// The buffers that the handle has seen.
   Status getSegmentInfo(SegmentID handle, SegmentInfo& info);
 
+  // Segments by name
+
+  /// A handle that stands for the name, and so outlasts the peer's restarts and registrations. This
+  /// call asks nobody. A submission through it may be of any size, moves without polls, and is sent
+  /// again after faults on the path until its deadline. It lands only in memory that the peer had
+  /// registered when it was submitted. docs/named-peers.md has the rules.
+  Status openNamedSegment(SegmentID& handle, const std::string& name);
+  /// Asks the peer of such a handle, and accepts it as it is now. This ends the `fenced` that
+  /// follows a fence, and the `stale` with which a restart answers the old process's addresses.
+  Status reopenSegment(SegmentID handle);
+  void reopenSegment(SegmentID handle, StatusCallback done);
+  /// Asks likewise, but ends neither. Transfers do not need it.
+  Status refreshSegment(SegmentID handle);
+  void refreshSegment(SegmentID handle, StatusCallback done);
+
+  // Fences
+
   /// Revokes every handle that the peer of this name holds on this engine. Afterwards nothing that
   /// it sent through them lands, and their tasks fail as `fenced`.
   Status fencePeer(const std::string& peer_name);
@@ -133,6 +151,8 @@ class TransferEngine {
   /// Blocks until the batch is terminal. OK if it completed; else the first failure. The batch is
   /// still the caller's to free.
   Status waitTransferCompletion(BatchID batch);
+  /// The same, but it gives nothing if the batch is still PENDING after about `limit`.
+  std::optional<Status> waitTransferCompletion(BatchID batch, Duration limit);
   /// Allocates, submits, waits and frees.
   Status transferSync(const std::vector<Request>& requests);
 

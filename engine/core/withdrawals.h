@@ -1,0 +1,43 @@
+#pragma once
+
+#include <moonquake/types.h>
+
+#include <cstddef>
+#include <deque>
+
+#include "engine/core/ranges.h"
+
+namespace moonquake {
+
+/// When the latest registrations were withdrawn, by the engine's uptime.
+class Withdrawals {
+ public:
+  void add(const Range& range, Duration uptime) {
+    if (recent_.size() == kRemembered) {
+      forgotten_ = recent_.front().uptime;
+      recent_.pop_front();
+    }
+    recent_.push_back({range, uptime});
+  }
+
+  /// No registration of any byte of the range has been withdrawn after this.
+  Duration lastOf(const Range& range) const {
+    for (auto entry = recent_.rbegin(); entry != recent_.rend(); ++entry) {
+      if (entry->range.base < range.end() && range.base < entry->range.end()) return entry->uptime;
+    }
+    return forgotten_;
+  }
+
+ private:
+  static constexpr std::size_t kRemembered = 256;
+
+  struct Entry {
+    Range range;
+    Duration uptime;
+  };
+
+  std::deque<Entry> recent_;
+  Duration forgotten_{0};
+};
+
+}  // namespace moonquake
