@@ -176,8 +176,8 @@ TEST(SystemEnv, AcceptWaitsOutALackOfDescriptorsWithoutSpinning) {
 TEST(SystemEnv, WatchSeesEarlyAndLaterDataAndRestsAfterAHangUp) {
   std::array<int, 2> pipe_ends{};
   ASSERT_EQ(pipe2(pipe_ends.data(), O_NONBLOCK), 0);
-  const Socket reader(pipe_ends[0]);
-  Socket writer(pipe_ends[1]);
+  const Descriptor reader(pipe_ends[0]);
+  Descriptor writer(pipe_ends[1]);
   Bench bench(Env::system());
   int bytes = 0;
   int ends_seen = 0;
@@ -194,7 +194,7 @@ TEST(SystemEnv, WatchSeesEarlyAndLaterDataAndRestsAfterAHangUp) {
   EXPECT_TRUE(bench.until([&] { return bytes == 2; }));
   EXPECT_EQ(write(writer.fd(), "c", 1), 1);
   EXPECT_TRUE(bench.until([&] { return bytes == 3; }));
-  writer = Socket();
+  writer = Descriptor();
   EXPECT_TRUE(bench.until([&] { return ends_seen > 0; }));
   for (int i = 0; i < 20; ++i) bench.run([] {});
   bench.run([&] { watch.reset(); });
