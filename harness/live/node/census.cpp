@@ -52,6 +52,7 @@ struct CountedStream final : Counted<Stream> {
 struct CountedListener final : Counted<Listener> {
   using Counted::Counted;
   std::uint16_t port() const override { return inner->port(); }
+  std::string boundHost() const override { return inner->boundHost(); }
 };
 
 class CountingExecutor final : public ForwardingExecutor {
