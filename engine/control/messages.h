@@ -11,6 +11,7 @@
 
 #include "engine/control/frame.h"
 #include "engine/core/ranges.h"
+#include "engine/system/file_reference.h"
 #include "engine/util/transport_types.h"
 
 namespace moonquake {
@@ -40,10 +41,12 @@ struct RegionInfo {
   TransportMask staged = 0;    ///< Those that reach it only through a stage.
   /// Its owner's uptime when it last withdrew a registration in this range, or later; 0 if never.
   std::uint64_t vacated_ns = 0;
+  /// Shared memory reaches it only from peers that can open its owner's files through /proc.
+  bool needs_proc = false;
 
   static auto fields(auto& m) {
     return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location, m.gaining, m.since_ns,
-                    m.staged, m.vacated_ns);
+                    m.staged, m.vacated_ns, m.needs_proc);
   }
 };
 
@@ -101,7 +104,8 @@ struct Empty {
 struct DoorAddress {
   std::string realm;  ///< Its kernel's boot and its network namespace.
   std::string name;
-  static auto fields(auto& m) { return std::tie(m.realm, m.name); }
+  os::FileReference probe{};  ///< By which a peer finds out whether it can open the owner's files.
+  static auto fields(auto& m) { return std::tie(m.realm, m.name, m.probe); }
 };
 
 struct Describe : Empty {

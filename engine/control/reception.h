@@ -42,6 +42,29 @@ class Reception {
     services_.insert_or_assign(Request::kType, Service{owner.witness(), std::move(answer)});
   }
 
+  /// As `serve`, for requests that may have to wait. `gate` is called as `void(Visitor&, done)`,
+  /// and the request is handled once it has called `done(Status)`, or refused with its error.
+  template <typename Request, typename Gate, typename Handler>
+  void serveAfter(const Lifetime& owner, Gate gate, Handler handler) {
+    auto answer = [this, gate, handler, alive = owner.witness()](Visitor& visitor,
+                                                                 const Frame& frame) {
+      Request request;
+      if (!wire::decode(frame.body, request)) return false;
+      gate(visitor, [this, handler, alive, request, token = visitor.token(),
+                     call = frame.call](Status status) {
+        Visitor* const caller = alive.alive() ? findByToken(token) : nullptr;
+        if (caller == nullptr) return;
+        typename Request::Reply reply;
+        if (status.ok()) status = handler(*caller, request, reply);
+        caller->send(status.ok()
+                         ? encodeFrame(MessageType::kReply, call, reply)
+                         : encodeFrame(MessageType::kRefusal, call, Refusal{status.message()}));
+      });
+      return true;
+    };
+    services_.insert_or_assign(Request::kType, Service{owner.witness(), std::move(answer)});
+  }
+
   /// False if the request is malformed.
   bool answer(Visitor& visitor, const Frame& frame);
   /// Ends that initiator's session, if it has one.

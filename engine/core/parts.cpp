@@ -15,7 +15,8 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
       worker(settings.progress_worker ? env->makeExecutor("mq-progress") : nullptr),
       runtime{*env, *network, *memory, settings, reporter, topology, gpus, env->random()},
       control(openControl()),
-      registry(runtime, transports, control->backings, waits, [this] { installer.retrySoon(); }),
+      registry(runtime, transports, control->backings, control->lender, waits,
+               [this] { installer.retrySoon(); }),
       allocator(runtime, registry, settings.enabled[SHM] ? &control->backings : nullptr),
       installer(*control, transports, registry),
       segments(*control, registry),
@@ -104,8 +105,11 @@ void TransferEngine::Parts::shutDown(StatusCallback done) {
   counters->available = false;
   network->post(lifetime_.guard([this, done = std::move(done)] {
     if (!std::exchange(torn_down_, true)) tearDown();
-    if (control->directory) return control->directory->close([done] { done(Status()); });
-    done(Status());
+    const Status status = control->lender.close();
+    if (!status.ok()) reporter.log(LogLevel::kError, status.message());
+    waits.finishAll();
+    if (control->directory) return control->directory->close([done, status] { done(status); });
+    done(status);
   }));
 }
 
@@ -114,12 +118,6 @@ void TransferEngine::Parts::tearDown() {
     control->reception.close();
     control->peers.close();
     installer.uninstallAll();
-    control->lender.close();
-    // Memory that is about to be freed is not worth copying.
-    if (const Status status = ending_ ? Status() : control->backings.reclaimAll(); !status.ok()) {
-      reporter.log(LogLevel::kError, status.message());
-    }
-    waits.finishAll();
   });
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 
 namespace moonquake {
 namespace {
@@ -51,7 +52,7 @@ Status Registry::add(const Range& range, const MemoryOptions& options) {
     for (const auto& holder : holding.holders) {
       holder->withdrawMemoryBuffer(descOf(region), [](const Status&) {});
     }
-    backings_.reclaim(region.id);
+    backings_.release(region.id);
     erase(range);
     return status.withContext(context());
   }
@@ -147,18 +148,29 @@ void Registry::remove(const Range& range, std::function<void(Status)> done) {
 }
 
 StatusCallback Registry::afterWithdrawal(const Region& region, StatusCallback done) {
-  StatusCallback finish = [this, range = region.range, done = std::move(done)](Status status) {
-    erase(range);
-    done(std::move(status));
+  const std::optional<std::uint32_t> slot = lender_.listings().revoke(region.id);
+  StatusCallback finish = [this, region, done = std::move(done)](const Status& status) {
+    finishRemoval(region, status);
+    done(status);
   };
-  if (!backings_.claimed(region.id)) return finish;
-  // Only then, or a write that another transport completed could be left in the old backing.
-  return [this, id = region.id, reclaimed = waits_.afterAll(1, std::move(finish))](Status status) {
-    memory_.post(lifetime_.guard([this, id, reclaimed, status] {
-      const Status own = backings_.reclaim(id);
-      reclaimed(status.ok() ? own : status);
-    }));
+  if (!slot) return finish;
+  // Peers on this host copy with no connection, so no transport can vouch for them.
+  return [this, slot, finish = std::move(finish)](const Status& status) {
+    if (!status.ok()) return finish(status);
+    network_.post(
+        lifetime_.guard([this, slot, finish] { lender_.guests().awaitSlot(*slot, finish); }));
   };
+}
+
+void Registry::finishRemoval(const Region& region, const Status& status) {
+  if (!status.ok()) {
+    const Lock lock(mutex_);
+    regions_.at(region.range.base).removal_failed = true;
+    return;
+  }
+  lender_.listings().remove(region.id);
+  backings_.release(region.id);
+  erase(region.range);
 }
 
 Status Registry::retire(const Range& range, Region& region, Holders& holders) {
@@ -166,7 +178,7 @@ Status Registry::retire(const Range& range, Region& region, Holders& holders) {
   {
     const Lock lock(mutex_);
     const auto entry = regions_.find(range.base);
-    if (entry == regions_.end() || !entry->second.live) {
+    if (entry == regions_.end() || !(entry->second.live || entry->second.removal_failed)) {
       return Status::NotFound("it is not registered: no registered buffer starts there");
     }
     if (range.length != 0 && range.length != entry->second.range.length) {
@@ -174,6 +186,7 @@ Status Registry::retire(const Range& range, Region& region, Holders& holders) {
                                                  entry->second.range.length, range.length));
     }
     entry->second.live = false;
+    entry->second.removal_failed = false;
     ++removals_;
     if (entry->second.options.perm != kLocalReadWrite) {
       withdrawals_.add(entry->second.range, reporter_.uptime());
@@ -182,7 +195,7 @@ Status Registry::retire(const Range& range, Region& region, Holders& holders) {
   }
   const Lock held(holding->mutex);
   holding->retired = true;
-  holders = std::move(holding->holders);
+  holders = holding->holders;
   const Lock lock(mutex_);
   region = regions_.at(range.base);
   return {};
@@ -241,7 +254,8 @@ std::vector<RegionInfo> Registry::describe() const {
     described.push_back({region.id, base, region.range.length, region.options.perm,
                          region.transports, region.options.location, isGaining(region),
                          static_cast<std::uint64_t>(region.since.count()), region.staged,
-                         static_cast<std::uint64_t>(region.vacated.count())});
+                         static_cast<std::uint64_t>(region.vacated.count()),
+                         backings_.needsProc(region.id)});
   }
   return described;
 }

@@ -16,6 +16,7 @@
 #include "engine/core/waits.h"
 #include "engine/core/withdrawals.h"
 #include "engine/lending/backings.h"
+#include "engine/lending/lender.h"
 #include "engine/util/lifetime.h"
 #include "engine/util/mutex.h"
 #include "engine/util/reporter.h"
@@ -27,17 +28,18 @@ class Registry {
  public:
   /// `on_unclaimed` runs when a transport has failed to take a buffer.
   Registry(const Runtime& runtime, TransportSet& transports, nearby::Backings& backings,
-           Waits& waits, Closure on_unclaimed)
-      : memory_(runtime.memory),
+           nearby::Lender& lender, Waits& waits, Closure on_unclaimed)
+      : network_(runtime.network),
         transports_(transports),
         backings_(backings),
+        lender_(lender),
         waits_(waits),
         reporter_(runtime.reporter),
         on_unclaimed_(std::move(on_unclaimed)) {}
 
   Status add(const Range& range, const MemoryOptions& options);
   /// `done` runs on any thread, under a lock, perhaps before this returns. A length of 0 matches
-  /// any.
+  /// any. After an error from the withdrawal the range stays blocked, and this can be called again.
   void remove(const Range& range, std::function<void(Status)> done);
 
   /// Offers every buffer to each current transport that has not taken it. False if one failed.
@@ -71,7 +73,8 @@ class Registry {
     MemoryOptions options;
     /// A region is in the table, and so blocks its range, from before it is live until after.
     bool live = false;
-    bool refused = false;  ///< By a transport, to which it will be offered again.
+    bool removal_failed = false;  ///< It is not live, and awaits another `remove`.
+    bool refused = false;         ///< By a transport, to which it will be offered again.
     TransportMask transports = 0;
     TransportMask source_only = 0;
     std::shared_ptr<Holding> holding{};
@@ -87,11 +90,13 @@ class Registry {
   Status retire(const Range& range, Region& region, Holders& holders);
   /// What must follow when every transport has let go of the region, and then `done`.
   StatusCallback afterWithdrawal(const Region& region, StatusCallback done);
+  void finishRemoval(const Region& region, const Status& status);
   void erase(const Range& range);
 
-  Executor& memory_;
+  Executor& network_;
   TransportSet& transports_;
   nearby::Backings& backings_;
+  nearby::Lender& lender_;
   Waits& waits_;
   const Reporter& reporter_;
   const Closure on_unclaimed_;

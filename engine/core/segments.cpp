@@ -40,13 +40,15 @@ Segments::Segments(ControlService& control, const Registry& registry)
   self->name = runtime_.name;
   local_ = std::make_shared<Handle>(std::move(self), Description{});
   handles_.emplace(LOCAL_SEGMENT_ID, Segment{local_});
-  control.reception.serve<Describe>(lifetime_,
-                                    [this](Visitor&, const Describe&, Describe::Reply& reply) {
-                                      reply.regions = registry_.describe();
-                                      reply.uptime_ns = runtime_.reporter.uptime().count();
-                                      reply.door = control_.lender.door();
-                                      return Status();
-                                    });
+  // A successor gets no handle while its predecessor's copy could land over what it writes.
+  control.reception.serveAfter<Describe>(
+      lifetime_, std::bind_front(&nearby::Guests::awaitPredecessors, &control.lender.guests()),
+      [this](Visitor&, const Describe&, Describe::Reply& reply) {
+        reply.regions = registry_.describe();
+        reply.uptime_ns = runtime_.reporter.uptime().count();
+        reply.door = control_.lender.door();
+        return Status();
+      });
 }
 
 void Segments::open(const std::string& name, OpenCallback done) {
@@ -109,8 +111,7 @@ void Segments::ask(const Query& query, const std::string& name, const Address& a
   if (peer == nullptr) return fail(query, shutDownFailure().toStatus(), FailureReason::kCanceled);
 
   if (query.by_name) peer->watchFootprint();
-  const auto answered = [=, this, ref = peer->ref()](const Failure& failure,
-                                                     const Description& seen) {
+  const auto answered = [=, this, ref = peer->ref()](const Failure& failure, Description seen) {
     // An address has aliases. A name from a store has none: that is another engine.
     if (!seen.true_name.empty() && !incarnation && !control_.directory) {
       return ask(query, seen.true_name, address, seen.identity.incarnation);
@@ -156,9 +157,9 @@ void Segments::openFile(const Query& query) {
                      lifetime_.guard(opened));
 }
 
-void Segments::meet(const PeerRef& ref, const Description& seen) {
+void Segments::meet(const PeerRef& ref, Description& seen) {
   if (seen.door.name.empty() || !control_.lender.inUse()) return;
-  if (Peer* peer = control_.peers.find(ref)) nearby::Neighbour::of(runtime_, *peer).meet(seen.door);
+  if (Peer* peer = control_.peers.find(ref)) nearby::Neighbour::of(runtime_, *peer).meet(seen);
 }
 
 SegmentID Segments::add(Segment segment) {
@@ -214,7 +215,7 @@ void Segments::refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline
     Peer* peer = control_.peers.find(*handle->peer());
     if (peer == nullptr) return done(shutDownFailure(), {});
     peer->describe(deadline,
-                   lifetime_.guard([this, handle, done](Failure failure, const Description& seen) {
+                   lifetime_.guard([this, handle, done](Failure failure, Description seen) {
                      if (!failure) failure = checkIdentity(handle->identity(), seen.identity);
                      if (failure) return done(failure, seen);
                      meet(*handle->peer(), seen);

@@ -77,7 +77,7 @@ class Segments {
   void openFile(const Query& query);
   void endGathering(const std::shared_ptr<Handle>& handle);
   /// Finds out whether the peer is on this host, before any task is routed by the description.
-  void meet(const PeerRef& ref, const Description& seen);
+  void meet(const PeerRef& ref, Description& seen);
   SegmentID add(Segment segment);
 
   ControlService& control_;

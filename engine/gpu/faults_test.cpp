@@ -413,11 +413,16 @@ TEST_P(Ipc, AFenceAndAShutdownWaitForAPeersCopy) {
   EXPECT_TRUE(waitsFor(near, [&] { return far->shutdown(); }));
 }
 
-TEST_P(Ipc, UnregisteringSaysSoIfAPeersCopyNeverEnds) {
+TEST_P(Ipc, UnregisteringAndShutdownFailUntilAPeersCopyEnds) {
   start(far, {{"control_timeout", "20ms"}});
   connect();
   stuckWrite();
   EXPECT_TRUE(failsWith(far->unregisterLocalMemory(target->pointer()), "in the middle of a copy"));
+  EXPECT_TRUE(failsWith(far->unregisterLocalMemory(target->pointer()), "in the middle of a copy"));
+  EXPECT_TRUE(failsWith(far->shutdown(), "in the middle of a copy"));
+  near.controls.mend();
+  EXPECT_TRUE(eventually([&] { return far->unregisterLocalMemory(target->pointer()).ok(); }));
+  EXPECT_OK(far->shutdown());
 }
 
 TEST_P(Ipc, ACopyThatWasOnlyQueuedDelaysNoUnregisteringAndNeverLands) {

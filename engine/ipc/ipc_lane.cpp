@@ -26,7 +26,7 @@ class IpcLane::Permit final : public CopyPermit {
   bool lapsed() const { return lapsed_; }
 
   bool begin() override {
-    while (begun_ < grants_.size() && grants_[begun_]->begin()) ++begun_;
+    while (begun_ < grants_.size() && grants_[begun_]->begin(kKind)) ++begun_;
     if (begun_ == grants_.size()) return true;
     end();
     lapsed_ = true;
@@ -34,10 +34,12 @@ class IpcLane::Permit final : public CopyPermit {
   }
 
   void end() override {
-    while (begun_ > 0) lapsed_ = !grants_[--begun_]->end() || lapsed_;
+    while (begun_ > 0) lapsed_ = !grants_[--begun_]->end(kKind) || lapsed_;
   }
 
  private:
+  static constexpr nearby::CopyKind kKind = nearby::CopyKind::kUnstoppable;
+
   std::vector<std::shared_ptr<const IpcGrant>> grants_;
   std::size_t begun_ = 0;
   bool lapsed_ = false;

@@ -1,5 +1,8 @@
 #include "engine/ipc/ipc_transport.h"
 
+#include <functional>
+#include <optional>
+
 #include "engine/gpu/gpus.h"
 #include "engine/ipc/ipc_lane.h"
 #include "engine/net/net_transport.h"
@@ -11,7 +14,7 @@ struct DeviceBuffer final : ServedBuffer {
   using ServedBuffer::ServedBuffer;
 
   Key key;
-  std::unique_ptr<nearby::Listing> listing;  ///< Null if it is not lent.
+  std::optional<std::uint32_t> slot;  ///< None if it is not lent.
 };
 
 class IpcTransport final : public NetTransport {
@@ -20,31 +23,19 @@ class IpcTransport final : public NetTransport {
 
  private:
   Status start() override {
-    control().lender.lend(NVLINK, installation(), [this](std::uint64_t region, nearby::Loan& loan) {
-      const auto* buffer = static_cast<const DeviceBuffer*>(findBuffer(region));
-      if (buffer == nullptr || !buffer->listing) return Status::NotFound("no such registration");
-      loan.terms = {buffer->listing->slot(), buffer->base, buffer->length, true, ""};
-      wire::Writer(loan.terms.key).put(buffer->key);
-      has_lent_ = true;
-      return Status();
-    });
+    control().lender.lend(NVLINK, installation(), std::bind_front(&IpcTransport::lend, this));
     return {};
   }
 
-  // Unlike shared memory, a GPU's cannot be swapped from under a copy. So it is waited for.
-  void stop() override {
-    if (!has_lent_) return;
-    if (const Status status = control().lender.guests().waitUntilQuiet(); !status.ok()) {
-      runtime().reporter.log(LogLevel::kError, status.message());
-    }
+  Status lend(const nearby::Borrow& request, nearby::Loan& loan) {
+    const auto* buffer = static_cast<const DeviceBuffer*>(findBuffer(request.region));
+    if (buffer == nullptr || !buffer->slot) return Status::NotFound("no such registration");
+    loan.terms = {*buffer->slot, buffer->base, buffer->length, true, ""};
+    wire::Writer(loan.terms.key).put(buffer->key);
+    return {};
   }
 
-  void awaitPeers(const ServedBuffer& buffer, std::function<void(Status)> done) override {
-    const auto& listing = static_cast<const DeviceBuffer&>(buffer).listing;
-    if (!listing) return done({});
-    listing->revoke();
-    control().lender.guests().awaitSlot(listing->slot(), std::move(done));
-  }
+  void stop() override {}
 
   std::unique_ptr<Lane> makeLane(Peer& peer) override {
     return std::make_unique<IpcLane>(runtime(), peer);
@@ -58,11 +49,12 @@ class IpcTransport final : public NetTransport {
       if (const Status status = makeKey(desc, device->key); !status.ok()) {
         runtime().reporter.log(LogLevel::kInfo,
                                "a buffer is not for CUDA IPC: " + status.message());
-      } else if (Status listed = control().lender.list(desc.id, device->listing); !listed.ok()) {
-        return listed;
+      } else {
+        Status listed = control().lender.listings().add(desc.id, device->slot.emplace());
+        if (!listed.ok()) return listed;
       }
     }
-    device->source_only = !device->listing;
+    device->source_only = !device->slot;
     buffer = std::move(device);
     return {};
   }
@@ -74,8 +66,6 @@ class IpcTransport final : public NetTransport {
     key.offset = desc.addr - allocation->base;
     return cuda.exportIpc(*allocation, key.handle);
   }
-
-  bool has_lent_ = false;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace moonquake::nearby {
 
 Lender::Lender(const Runtime& runtime, Reception& reception)
-    : runtime_(runtime), guests_(runtime, *listings_) {
+    : runtime_(runtime), guests_(runtime, listings_) {
   reception.serve<Attach>(lifetime_, [this](Visitor& visitor, const Attach& request, Empty&) {
     os::Socket socket = door_ ? door_->take(request.ticket) : os::Socket();
     if (!socket) return Status::NotFound("nobody has brought that ticket to its Unix socket");
@@ -23,15 +23,8 @@ void Lender::lend(TransportType transport, const Lifetime& owner, LoanHandler ha
   handlers_.insert_or_assign(transport, Handler{owner.witness(), std::move(handler)});
 }
 
-Status Lender::list(std::uint64_t region, std::unique_ptr<Listing>& listing) {
-  std::uint32_t slot = 0;
-  Status status = listings_->add(region, slot);
-  if (status.ok()) listing = std::make_unique<Listing>(listings_, slot);
-  return status;
-}
-
 DoorAddress Lender::door() {
-  if (listings_->empty()) return {};
+  if (listings_.empty()) return {};
   if (door_) {
     door_->gather();  // Or strangers could fill its backlog for good.
   } else if (const Status status = openDoor(); !status.ok()) {
@@ -40,14 +33,16 @@ DoorAddress Lender::door() {
                           "no memory is shared with this host's engines: " + status.message());
     return {};
   }
-  return door_->address();
+  DoorAddress address = door_->address();
+  address.probe = os::referTo(listings_.fd());
+  return address;
 }
 
 Status Lender::openDoor() {
   door_.emplace(runtime_.env, runtime_.network, runtime_.settings.control_timeout);
   if (Status status = door_->open(); !status.ok()) return status;
   int error = 0;
-  os::Relief::onOwnThread([&] { error = pthread_mutex_trylock(&listings_->board().pulse); });
+  os::Relief::onOwnThread([&] { error = pthread_mutex_trylock(&listings_.board().pulse); });
   if (error != 0) return Status::Unavailable("cannot lock a robust mutex: " + errorText(error));
   return {};
 }
@@ -60,7 +55,7 @@ Status Lender::answer(Visitor& visitor, const Borrow& request, Borrow::Reply& re
     return Status::NotImplemented("the target does not have that transport");
   }
   Loan loan;
-  Status status = handler->second.handle(request.region, loan);
+  Status status = handler->second.handle(request, loan);
   if (status.code() == Status::Code::kNotFound) return {};
   if (status.ok() && loan.fd >= 0) status = os::sendDescriptor(*socket, loan.fd);
   if (!status.ok()) return status;
@@ -69,11 +64,12 @@ Status Lender::answer(Visitor& visitor, const Borrow& request, Borrow::Reply& re
   return {};
 }
 
-void Lender::close() {
-  guests_.close();
-  if (!door_) return;
-  door_.reset();
-  os::Relief::onOwnThread([this] { pthread_mutex_unlock(&listings_->board().pulse); });
+Status Lender::close() {
+  if (door_) {
+    door_.reset();
+    os::Relief::onOwnThread([this] { pthread_mutex_unlock(&listings_.board().pulse); });
+  }
+  return guests_.close();
 }
 
 }  // namespace moonquake::nearby

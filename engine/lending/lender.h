@@ -20,11 +20,11 @@ struct Loan {
 
 /// The engine as the owner of memory that its neighbours, the engines on its host, copy to and from
 /// by themselves. It opens nothing until a registration is listed. Belongs to the network executor,
-/// but for `list`.
+/// but for `listings`.
 class Lender {
  public:
   /// NotFound means that the registration is gone, or is not for peers.
-  using LoanHandler = std::function<Status(std::uint64_t region, Loan& loan)>;
+  using LoanHandler = std::function<Status(const Borrow& request, Loan& loan)>;
 
   Lender(const Runtime& runtime, Reception& reception);
 
@@ -33,15 +33,15 @@ class Lender {
   /// Whether this engine has a transport that could borrow, too.
   bool inUse() const { return !handlers_.empty(); }
 
-  /// Thread-safe.
-  Status list(std::uint64_t region, std::unique_ptr<Listing>& listing);
+  Listings& listings() { return listings_; }
 
   /// For a description. Empty while nothing is listed.
   DoorAddress door();
   Guests& guests() { return guests_; }
 
-  /// Every session has ended. Neighbours then take this engine for dead.
-  void close();
+  /// Every session has ended. Neighbours then take this engine for dead. It blocks and fails as
+  /// `Guests::close` does.
+  Status close();
 
  private:
   struct Handler {
@@ -53,7 +53,7 @@ class Lender {
   Status answer(Visitor& visitor, const Borrow& request, Borrow::Reply& reply);
 
   const Runtime& runtime_;
-  const std::shared_ptr<Listings> listings_ = std::make_shared<Listings>();
+  Listings listings_;
   std::map<TransportType, Handler> handlers_;
   std::optional<Door> door_;  ///< While there is one, the network thread holds the pulse.
   bool warned_ = false;

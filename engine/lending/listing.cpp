@@ -29,25 +29,37 @@ Status Listings::add(std::uint64_t region, std::uint32_t& slot) {
   if (!board_) {
     if (Status status = makeBoard(); !status.ok()) return status;
   }
+  if (const auto listed = slots_.find(region); listed != slots_.end()) {
+    slot = listed->second;
+    return {};
+  }
   if (free_slots_.empty()) {
     if (slots_used_ == kSlotCount) return Status::TooManyRequests("too many buffers are shared");
     free_slots_.push_back(slots_used_++);
   }
   slot = free_slots_.back();
   free_slots_.pop_back();
+  slots_[region] = slot;
   board_.as<Board>().slots[slot] = region;
   return {};
 }
 
-void Listings::remove(std::uint32_t slot) {
+std::optional<std::uint32_t> Listings::revoke(std::uint64_t region) {
   const Lock lock(mutex_);
-  board_.as<Board>().slots[slot] = 0;
-  free_slots_.push_back(slot);
+  const auto listed = slots_.find(region);
+  if (listed == slots_.end()) return std::nullopt;
+  board_.as<Board>().slots[listed->second] = 0;
+  return listed->second;
+}
+
+void Listings::remove(std::uint64_t region) {
+  const Lock lock(mutex_);
+  if (const auto listed = slots_.extract(region)) free_slots_.push_back(listed.mapped());
 }
 
 bool Listings::empty() const {
   const Lock lock(mutex_);
-  return free_slots_.size() == slots_used_;
+  return slots_.empty();
 }
 
 std::uint32_t Listings::slotsUsed() const {

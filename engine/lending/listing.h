@@ -3,7 +3,8 @@
 #include <moonquake/status.h>
 
 #include <cstdint>
-#include <memory>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "engine/lending/pages.h"
@@ -15,8 +16,13 @@ namespace moonquake::nearby {
 /// The owner's side of its board, which is made for the first listing. Thread-safe.
 class Listings {
  public:
+  /// Gives the registration a slot, unless it has one.
   Status add(std::uint64_t region, std::uint32_t& slot);
-  void remove(std::uint32_t slot);
+  /// Afterwards no neighbour begins a copy there, and none that is under way counts as done.
+  /// Returns the slot, which it keeps until `remove`, or none if it was never listed.
+  std::optional<std::uint32_t> revoke(std::uint64_t region);
+  /// For a registration that was revoked, and in which no copy is under way.
+  void remove(std::uint64_t region);
 
   bool empty() const;
   /// Every slot that was ever used is below this.
@@ -31,28 +37,9 @@ class Listings {
   mutable Mutex mutex_;
   os::Descriptor file_ GUARDED_BY(mutex_);
   os::Mapping board_ GUARDED_BY(mutex_);
+  std::map<std::uint64_t, std::uint32_t> slots_ GUARDED_BY(mutex_);  ///< By registration.
   std::uint32_t slots_used_ GUARDED_BY(mutex_) = 0;
   std::vector<std::uint32_t> free_slots_ GUARDED_BY(mutex_);
-};
-
-/// A registration's word on the board. Once this is destroyed, no neighbour begins a copy there,
-/// and none that is under way counts as done.
-class Listing {
- public:
-  Listing(std::shared_ptr<Listings> listings, std::uint32_t slot)
-      : listings_(std::move(listings)), slot_(slot) {}
-  ~Listing() { listings_->remove(slot_); }
-
-  Listing(const Listing&) = delete;
-  Listing& operator=(const Listing&) = delete;
-
-  std::uint32_t slot() const { return slot_; }
-  /// As its destruction, but the slot is not yet given to another.
-  void revoke() { listings_->board().slots[slot_] = 0; }
-
- private:
-  const std::shared_ptr<Listings> listings_;
-  const std::uint32_t slot_;
 };
 
 }  // namespace moonquake::nearby

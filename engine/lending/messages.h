@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "engine/control/messages.h"
+#include "engine/system/file_reference.h"
 
 namespace moonquake::nearby {
 
@@ -38,6 +39,14 @@ struct Terms {
   static auto fields(auto& m) { return std::tie(m.slot, m.base, m.length, m.writable, m.key); }
 };
 
+/// What `Terms::key` holds for shared memory.
+struct FileRange {
+  os::FileReference file;
+  std::uint64_t offset = 0;
+
+  static auto fields(auto& m) { return std::tie(m.file, m.offset); }
+};
+
 /// Validates a registration with its owner. It is refused if the registration stands, and cannot be
 /// lent now.
 struct Borrow {
@@ -45,7 +54,8 @@ struct Borrow {
   std::uint64_t connection = 0;
   TransportType transport = UNSPEC;
   std::uint64_t region = 0;
-  static auto fields(auto& m) { return std::tie(m.connection, m.transport, m.region); }
+  bool has_proc = false;  ///< Whether the initiator can open the owner's files through /proc.
+  static auto fields(auto& m) { return std::tie(m.connection, m.transport, m.region, m.has_proc); }
 
   struct Reply {
     bool found = false;

@@ -18,6 +18,7 @@ struct Tie {
   Identity identity;
   std::uint64_t connection = 0;
   os::Socket socket;  ///< Its closing tells the owner that no copy is under way.
+  pid_t owner = 0;    ///< Its process, if this one can open its files through /proc.
   os::Mapping board{};
   os::Mapping ledger{};
 };
@@ -60,19 +61,26 @@ class Grant {
     return listed ? Standing::kGood : Standing::kWithdrawn;
   }
 
-  /// Whether a copy may begin. If so, call `end` after it, which the owner's `fencePeer` waits for.
-  bool begin() const {
-    ++ledger_.copies[terms().slot];
+  /// Whether a copy may begin. If so, call `end` after it, which the owner waits for.
+  bool begin(CopyKind kind) const {
+    ledger_.copies[terms().slot] += static_cast<std::uint32_t>(kind);
     if (standing() == Standing::kGood) return true;
-    --ledger_.copies[terms().slot];
+    end(kind);
     return false;
   }
 
   /// Whether the copy counts: the grant was good throughout.
-  bool end() const {
-    --ledger_.copies[terms().slot];
+  bool end(CopyKind kind) const {
+    ledger_.copies[terms().slot] -= static_cast<std::uint32_t>(kind);
     return standing() == Standing::kGood;
   }
+
+ protected:
+  /// The words by which the owner forbids a copy.
+  os::CopyCondition condition() const {
+    return {board_.slots[terms().slot], basis_.region, ledger_.admitted};
+  }
+  Ledger& ledger() const { return ledger_; }
 
  private:
   const Basis basis_;

@@ -66,7 +66,8 @@ void NearbyLane::borrow(std::uint64_t region, const std::shared_ptr<const Tie>& 
     if (!status.ok()) doomWaitingFor(region, {FailureReason::kTransport, status.message()});
     resumePostponed();
   };
-  peer().session().call(Borrow{tie->connection, type(), region}, lifetime_, on_answer);
+  peer().session().call(Borrow{tie->connection, type(), region, tie->owner != 0}, lifetime_,
+                        on_answer);
 }
 
 Status NearbyLane::accept(Grant::Basis basis, bool with_descriptor) {

@@ -1,7 +1,5 @@
-// What is lent, to whom, and what is left of it when it is taken back.
-#include <linux/mempolicy.h>
+// What is lent, and to whom.
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "engine/lending/backings.h"
 #include "engine/lending/door.h"
@@ -23,11 +21,20 @@ class Lending : public testing::Test {
     bytes = static_cast<char*>(memory.get());
   }
 
-  /// -1 if it cannot be lent.
-  int lend(std::size_t offset, std::size_t length, Permission perm = kGlobalReadWrite) {
+  /// Ends the last registration, and makes another.
+  bool claim(std::size_t offset, std::size_t length, Permission perm = kGlobalReadWrite) {
+    backings.release(region);
     backings.claim(++region, addressOf(bytes + offset), length, perm);
+    return backings.claimed(region);
+  }
+
+  /// The descriptor that is passed to a peer which cannot open the file itself, or -1.
+  int lend(std::size_t offset, std::size_t length, Permission perm = kGlobalReadWrite) {
+    claim(offset, length, perm);
     int fd = -1;
-    return backings.lend(region, fd).ok() ? fd : -1;
+    const bool lent = backings.lend(region, false, range, fd).ok();
+    EXPECT_EQ(lent, backings.claimed(region) && !backings.needsProc(region));
+    return fd;
   }
 
   static std::string pathOf(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
@@ -36,80 +43,59 @@ class Lending : public testing::Test {
   std::shared_ptr<void> memory;
   char* bytes = nullptr;
   std::uint64_t region = 0;
+  nearby::FileRange range;
 };
 
 TEST_F(Lending, OnlyWholePagesOfOneAllocationThatAreForPeers) {
   allocate(3 * kPageBytes + 10);
-  EXPECT_EQ(lend(1, kPageBytes), -1);
-  EXPECT_EQ(lend(0, kPageBytes + 1), -1);
-  EXPECT_EQ(lend(0, 4 * kPageBytes + 1), -1);
-  EXPECT_EQ(lend(4 * kPageBytes, kPageBytes), -1);
-  EXPECT_EQ(lend(0, kPageBytes, kLocalReadWrite), -1);
-  EXPECT_NE(lend(2 * kPageBytes, kPageBytes + 10), -1);
+  EXPECT_FALSE(claim(1, kPageBytes));
+  EXPECT_FALSE(claim(0, kPageBytes + 1));
+  EXPECT_FALSE(claim(0, 4 * kPageBytes + 1));
+  EXPECT_FALSE(claim(4 * kPageBytes, kPageBytes));
+  EXPECT_FALSE(claim(0, kPageBytes, kLocalReadWrite));
+  EXPECT_TRUE(claim(2 * kPageBytes, kPageBytes + 10));
 }
 
-TEST_F(Lending, APartComesWithoutItsNeighboursAndNoByteIsLost) {
+TEST_F(Lending, NoDescriptorIsPassedForAPart) {
   const std::string all = pattern(4 * kPageBytes, 0);
   allocate(all.size());
   all.copy(bytes, all.size());
-  EXPECT_TRUE(readAll(pathOf(lend(kPageBytes, 2 * kPageBytes))) ==
+  EXPECT_EQ(lend(kPageBytes, 2 * kPageBytes), -1);
+
+  int fd = 0;
+  ASSERT_OK(backings.lend(region, true, range, fd));
+  EXPECT_EQ(fd, -1);
+  os::Descriptor file;
+  os::Mapping part;
+  ASSERT_OK(os::openSharedFile(getpid(), range.file, false, file));
+  ASSERT_OK(os::Mapping::ofReceived(file, 2 * kPageBytes, false, part, range.offset));
+  EXPECT_TRUE(std::string(&part.as<char>(), 2 * kPageBytes) ==
               all.substr(kPageBytes, 2 * kPageBytes));
-  ASSERT_OK(backings.reclaim(region));
-  EXPECT_TRUE(readAll(pathOf(lend(0, all.size()))) == all);
-  ASSERT_OK(backings.reclaimAll());
-  EXPECT_TRUE(std::string(bytes, all.size()) == all);
 }
 
-TEST_F(Lending, APartHoldsNothingOnceItIsTakenBack) {
+TEST_F(Lending, PartsHoldNoDescriptors) {
   constexpr std::size_t kParts = 80;
-  const Limit limit(RLIMIT_NOFILE, 100);
   allocate(kParts * kPageBytes);
   const std::vector<int> descriptors = openDescriptors();
-  std::string expected(kParts * kPageBytes, 0);
   for (std::size_t i = 0; i < kParts; ++i) {
-    const std::size_t at = i * 7 % kParts * kPageBytes;
-    bytes[at] = expected[at] = 'b';
-    backings.claim(++region, addressOf(bytes + at), kPageBytes, kGlobalReadWrite);
+    backings.claim(++region, addressOf(bytes + i * kPageBytes), kPageBytes, kGlobalReadWrite);
     ASSERT_TRUE(backings.claimed(region)) << i;
-    bytes[at + 1] = expected[at + 1] = 'd';
-    int fd = -1;
-    const os::Descriptor borrowed(i % 2 == 0 && backings.lend(region, fd).ok() ? dup(fd) : -1);
-    ASSERT_OK(backings.reclaim(region));
-    EXPECT_EQ(pwrite(borrowed.fd(), "x", 1, 0), i % 2 == 0 ? 1 : -1);
   }
   EXPECT_EQ(openDescriptors(), descriptors);
-  EXPECT_EQ(mappingsWith("memfd:moonquake").size(), 1);
-  EXPECT_TRUE(std::string(bytes, expected.size()) == expected);
-  EXPECT_TRUE(readAll(pathOf(lend(0, expected.size()))) == expected);
 }
 
-TEST_F(Lending, ALargeAllocationIsTakenBackWithoutBeingFilled) {
-  constexpr std::size_t kLarge = 200 << 20;
-  allocate(kLarge);
-  const std::array<std::size_t, 4> marks = {0, (64 << 20) - 1, 64 << 20, kLarge - 1};
-  for (const std::size_t at : marks) bytes[at] = 'x';
-  const os::Descriptor old(dup(lend(0, kLarge)));
-  ASSERT_OK(backings.reclaim(region));
-  for (const std::size_t at : marks) EXPECT_EQ(bytes[at], 'x') << at;
-
-  struct stat facts{};
-  ASSERT_EQ(fstat(lend(0, kLarge), &facts), 0);
-  EXPECT_LE(facts.st_blocks * 512, 8 << 20);  // Four pages, which may be huge ones.
-  ASSERT_EQ(fstat(old.fd(), &facts), 0);
-  EXPECT_EQ(facts.st_blocks, 0);
-}
-
-TEST_F(Lending, MemoryThatIsTakenBackStillPrefersItsNode) {
+TEST_F(Lending, AWritableFileIsNotPassedForAReadOnlyRegistration) {
   allocate(kPageBytes);
-  const std::uint64_t first_node = 1;
-  if (syscall(SYS_mbind, bytes, kPageBytes, long{MPOL_PREFERRED}, &first_node, 64L, 0L) != 0) {
-    GTEST_SKIP() << "memory cannot be bound to a NUMA node here";
-  }
   ASSERT_NE(lend(0, kPageBytes), -1);
-  ASSERT_OK(backings.reclaim(region));
-  int mode = MPOL_DEFAULT;
-  ASSERT_EQ(syscall(SYS_get_mempolicy, &mode, nullptr, 0L, bytes, long{MPOL_F_ADDR}), 0);
-  EXPECT_EQ(mode, MPOL_PREFERRED);
+  EXPECT_EQ(lend(0, kPageBytes, kGlobalReadOnly), -1);
+  EXPECT_NE(lend(0, kPageBytes), -1);
+}
+
+TEST_F(Lending, AFileThatWasSealedReadOnlyIsNotLentForWriting) {
+  allocate(kPageBytes);
+  ASSERT_NE(lend(0, kPageBytes, kGlobalReadOnly), -1);
+  EXPECT_FALSE(claim(0, kPageBytes));
+  EXPECT_NE(lend(0, kPageBytes, kGlobalReadOnly), -1);
 }
 
 TEST_F(Lending, NoBorrowerCanResizeOrSealTheFile) {
@@ -142,20 +128,15 @@ TEST_F(Lending, AllocationsLeaveTheProgramMostOfItsDescriptors) {
   EXPECT_EQ(std::ranges::count(blocks, nullptr), 5);
 }
 
-TEST_F(Lending, MemoryIsTakenBackWhenNoNewFileCanBeHad) {
-  allocate(kPageBytes);
-  bytes[0] = 'o';
-  const os::Descriptor borrowed(dup(lend(0, kPageBytes)));
-  std::optional<Limit> limit(std::in_place, RLIMIT_FSIZE, 0);
-  const Status reclaimed = backings.reclaim(region);
-  const bool allocated = backings.allocate(1) != nullptr;
-  limit.reset();
-
-  EXPECT_OK(reclaimed);
-  EXPECT_FALSE(allocated);
-  ASSERT_EQ(pwrite(borrowed.fd(), "x", 1, 0), 1);
-  EXPECT_EQ(bytes[0], 'o');
-  EXPECT_EQ(readAll(pathOf(lend(0, kPageBytes)))[0], 'o');
+TEST(Borrowing, AnotherFileWithTheSameDescriptorNumberIsNotOpened) {
+  os::Descriptor first;
+  os::Descriptor second;
+  ASSERT_OK(os::createSharedFile("first", kPageBytes, first));
+  ASSERT_OK(os::createSharedFile("second", kPageBytes, second));
+  const os::FileReference reference = os::referTo(first.fd());
+  ASSERT_EQ(dup2(second.fd(), first.fd()), first.fd());
+  os::Descriptor opened;
+  EXPECT_TRUE(failsWith(os::openSharedFile(getpid(), reference, true, opened), "is not"));
 }
 
 TEST(Borrowing, AFileThatIsShortOrCouldShrinkIsNotMapped) {
@@ -166,6 +147,7 @@ TEST(Borrowing, AFileThatIsShortOrCouldShrinkIsNotMapped) {
   os::Descriptor sealed;
   ASSERT_OK(os::createSharedFile("sealed", kPageBytes, sealed));
   EXPECT_TRUE(failsWith(os::Mapping::ofReceived(sealed, kPageBytes + 1, true, mapping), "short"));
+  EXPECT_TRUE(failsWith(os::Mapping::ofReceived(sealed, 1, true, mapping, kPageBytes), "short"));
   EXPECT_OK(os::Mapping::ofReceived(sealed, kPageBytes, true, mapping));
 }
 

@@ -22,9 +22,16 @@ Neighbour::Neighbour(const Runtime& runtime, Peer& peer)
   peer.ref()->grants = grants_;
 }
 
+void Neighbour::meet(Description& seen) {
+  tryDoor(seen.door);
+  for (RegionInfo& region : seen.regions) {
+    if (region.needs_proc && !has_proc_) region.transports &= ~maskOf(SHM);
+  }
+}
+
 // The realm alone would take two clones of one virtual machine for the same. The socket alone could
 // be a relay, set up by a stranger on this host to carry the ticket to the peer's.
-void Neighbour::meet(const DoorAddress& door) {
+void Neighbour::tryDoor(const DoorAddress& door) {
   if (tie_ || !peer_.hasSession()) return;
   door_ = door;
   const Status status = attach();
@@ -51,7 +58,11 @@ Status Neighbour::attach() {
   Status status = os::connectLocally(door_.name, std::as_bytes(std::span(request.ticket)), socket);
   if (!status.ok()) return status;
 
-  tie_ = std::make_shared<Tie>(Tie{peer_.identity(), request.connection, std::move(socket)});
+  const pid_t owner = os::processAtOtherEnd(socket);
+  os::Descriptor probe;
+  has_proc_ = os::openSharedFile(owner, door_.probe, false, probe).ok();
+  tie_ = std::make_shared<Tie>(
+      Tie{peer_.identity(), request.connection, std::move(socket), has_proc_ ? owner : 0});
   peer_.session().call(request, lifetime_, [this](Status outcome, Empty) {
     if (outcome.ok()) outcome = mapPages(*tie_);
     if (!outcome.ok()) {

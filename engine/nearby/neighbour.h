@@ -17,7 +17,8 @@ class Neighbour final : public PeerLink {
   Neighbour(const Runtime& runtime, Peer& peer);
 
   /// Settles `PeerRef::nearby`, from the door in a description that the session has just brought.
-  void meet(const DoorAddress& door);
+  /// It takes shared memory off the regions that this process would not be able to map.
+  void meet(Description& seen);
 
   /// Null until it is made, which this sets about; the peer's links are then told of a change.
   /// There must be a session.
@@ -27,6 +28,7 @@ class Neighbour final : public PeerLink {
   Grants& grants() { return *grants_; }
 
  private:
+  void tryDoor(const DoorAddress& door);
   Status attach();
   Status mapPages(Tie& tie);
   void onAttachFailed(const Status& why);
@@ -47,6 +49,7 @@ class Neighbour final : public PeerLink {
   DoorAddress door_;
   std::shared_ptr<Tie> tie_;
   bool attached_ = false;  ///< Until then `tie_`, if there is one, awaits the owner's answer.
+  bool has_proc_ = false;  ///< Whether the last tie could open the owner's files.
   Status trouble_;
   Backoff spacing_;
   std::unique_ptr<Timer> retry_timer_;

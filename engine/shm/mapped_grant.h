@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstring>
+#include <cstddef>
+#include <cstdint>
 
 #include "engine/nearby/grant.h"
 
@@ -15,13 +16,17 @@ class MappedGrant final : public nearby::Grant {
   MappedGrant(Basis basis, os::Mapping memory)
       : Grant(std::move(basis)), memory_(std::move(memory)) {}
 
-  /// Between `begin` and `end`, of a range that it covers.
-  void copy(Request::OpCode opcode, std::byte* local, std::uint64_t remote,
-            std::uint64_t length) const {
-    std::byte* const mapped = memory_.data() + (remote - terms().base);
-    const bool writes = opcode == Request::WRITE;
-    std::memcpy(writes ? mapped : local, writes ? local : mapped, length);
+  /// Runs `copies`, which calls `copy` and returns whether each call succeeded. True if they all
+  /// count: the grant was good throughout.
+  bool whileGood(const auto& copies) const {
+    if (!begin(nearby::CopyKind::kRestartable)) return false;
+    const bool copied = copies();
+    return end(nearby::CopyKind::kRestartable) && copied;
   }
+
+  /// Within `whileGood`, of a range that it covers. False if the grant has lapsed.
+  bool copy(Request::OpCode opcode, std::byte* local, std::uint64_t remote,
+            std::uint64_t length) const;
 
  private:
   const os::Mapping memory_;

@@ -17,9 +17,27 @@ class ShmLane final : public nearby::NearbyLane {
   Status open(nearby::Grant::Basis basis, const os::Descriptor& file,
               std::shared_ptr<const nearby::Grant>& grant) override {
     os::Mapping memory;
-    Status status = os::Mapping::ofReceived(file, basis.terms.length, basis.terms.writable, memory);
-    if (status.ok()) grant = std::make_shared<MappedGrant>(std::move(basis), std::move(memory));
-    return status;
+    // The owner may have died, or freed the memory, since it answered. Its grant then says so.
+    if (Status status = map(basis, file, memory);
+        !status.ok() && nearby::Grant(basis).standing() == nearby::Grant::Standing::kGood) {
+      return status;
+    }
+    grant = std::make_shared<MappedGrant>(std::move(basis), std::move(memory));
+    return {};
+  }
+
+  static Status map(const nearby::Grant::Basis& basis, const os::Descriptor& passed,
+                    os::Mapping& memory) {
+    const nearby::Terms& terms = basis.terms;
+    nearby::FileRange range;
+    if (!wire::decode(terms.key, range)) return Status::InvalidArgument("the loan names no file");
+    os::Descriptor opened;
+    if (!passed) {
+      Status status = os::openSharedFile(basis.tie->owner, range.file, terms.writable, opened);
+      if (!status.ok()) return status;
+    }
+    return os::Mapping::ofReceived(passed ? passed : opened, terms.length, terms.writable, memory,
+                                   range.offset);
   }
 
   bool move(const std::shared_ptr<const nearby::Grant>& grant) override {
@@ -27,12 +45,10 @@ class ShmLane final : public nearby::NearbyLane {
     // Loading tells the observer, for which a fence should not have to wait.
     const Slice& slice = load(*carrier_, MappedGrant::kMaxCopy);
     spent_ += std::max(slice.length, kLeastCost);
-    bool landed = grant->begin();
-    if (landed) {
-      static_cast<const MappedGrant&>(*grant).copy(slice.job->opcode, slice.local(), slice.remote(),
-                                                   slice.length);
-      landed = grant->end();
-    }
+    const auto& mapped = static_cast<const MappedGrant&>(*grant);
+    const bool landed = mapped.whileGood([&] {
+      return mapped.copy(slice.job->opcode, slice.local(), slice.remote(), slice.length);
+    });
     if (landed) {
       slice.job->sliceLanded(slice.length);
       carrier_->in_flight.pop_front();

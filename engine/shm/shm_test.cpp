@@ -1,11 +1,21 @@
 // Shared memory between real processes, which are killed, stopped and started again.
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#if __has_include(<sys/rseq.h>)
+#include <sys/rseq.h>
+#endif
 
+#include <algorithm>
+#include <atomic>
+#include <cstring>
 #include <future>
 #include <optional>
 #include <thread>
+#include <vector>
 
+#include "engine/system/restartable_copy.h"
 #include "engine/testing/child.h"
 #include "engine/testing/files.h"
 #include "engine/testing/logging_env.h"
@@ -19,6 +29,7 @@ using Text = const std::string&;
 
 constexpr std::size_t kShared = 64 << 10;
 constexpr std::size_t kPage = 4096;
+constexpr const char* kCannotCopy = "this process cannot copy its child's descriptors";
 
 /// An engine with default transports, a buffer that it allocated and one that it did not.
 struct Tenant {
@@ -96,6 +107,21 @@ std::string startTenant(Tenant& tenant, Text port) {
 }
 std::string firstBytes(Tenant& tenant, Text) { return tenant.peek(tenant.shared); }
 
+/// Afterwards the thread copies as it would on a system with no restartable sequences.
+std::string dropRseq(Tenant&, Text) {
+#if __has_include(<sys/rseq.h>)
+  void* area = static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset;
+  syscall(SYS_rseq, area, std::max(__rseq_size, 32U), RSEQ_FLAG_UNREGISTER, RSEQ_SIG);
+#endif
+  return os::restartableCpu() < 0 ? "" : "still registered";
+}
+
+std::string becomeNobody(Tenant&, Text) {
+  const bool done = setuid(65534) == 0;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // A change of user clears it.
+  return done ? "" : "only root can start a process of another user";
+}
+
 class SharedMemory : public testing::Test {
  protected:
   /// `here` has written "one" to `there`.
@@ -143,6 +169,45 @@ class SharedMemory : public testing::Test {
         },
         here.start(settings));
     there.awaitFrozen();
+  }
+
+  /// `successor` writes two pages of 's' to `here`.
+  std::string writeFromSuccessor() {
+    const auto order = [](Tenant& t, Text target) {
+      if (const Status status = t.open(target); !status.ok()) return status.ToString();
+      std::memset(t.shared, 's', 2 * kPage);
+      return t.outcome(t.submit({Request::WRITE, t.shared, t.segment, t.far_shared, 2 * kPage}));
+    };
+    return successor.run(order, here.engine->getSegmentName());
+  }
+
+  /// Copies of the descriptors of `there`. Empty if the kernel refuses.
+  std::vector<os::Descriptor> copyItsDescriptors() const {
+    const os::Descriptor process(static_cast<int>(syscall(SYS_pidfd_open, there.pid(), 0)));
+    std::vector<os::Descriptor> copies;
+    for (int fd = 3; fd < 256; ++fd) {
+      os::Descriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, process.fd(), fd, 0)));
+      if (copy) copies.push_back(std::move(copy));
+    }
+    return copies;
+  }
+
+  /// `successor` takes the port of `there`, which is stopped, and so its name.
+  bool startSuccessor() {
+    const std::vector<os::Descriptor> copies = copyItsDescriptors();
+    for (const os::Descriptor& copy : copies) {
+      int listens = 0;
+      socklen_t size = sizeof listens;
+      getsockopt(copy.fd(), SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
+      if (listens != 0) shutdown(copy.fd(), SHUT_RD);
+    }
+    if (copies.empty()) return false;
+    EXPECT_EQ(successor.run(startTenant, name.substr(name.rfind(':') + 1)), name);
+    return true;
+  }
+
+  bool holdsOnly(char byte) const {
+    return std::string(here.shared, kShared) == std::string(kShared, byte);
   }
 
   Child<Tenant> there, successor;
@@ -255,15 +320,83 @@ TEST_F(SharedMemory, WaitsForTheFenceOfAWriteThatAnotherTransportAbandoned) {
   EXPECT_EQ(here.send("new"), "shm");
 }
 
-TEST_F(SharedMemory, AFenceDoesNotReturnOkWhileAStoppedCopyCanLand) {
-  stopAWriterInMidCopy({{"control_timeout", "1s"}});
-  EXPECT_TRUE(failsWith(here.engine->fencePeer(name), "in the middle of a copy"));
+/// A writer whose copy is in a restartable sequence.
+class StoppedWriter : public SharedMemory {
+ protected:
+  void SetUp() override {
+    if (os::restartableCpu() < 0) GTEST_SKIP() << "this system has no restartable sequences";
+    stopAWriterInMidCopy({});
+  }
+
+  /// The outcome of its write, none of which may land now.
+  std::string resume() {
+    std::memset(here.shared, 'p', kShared);
+    there.thaw();
+    std::string outcome = there.answer();
+    EXPECT_TRUE(holdsOnly('p'));
+    return outcome;
+  }
+};
+
+TEST_F(StoppedWriter, IsFenced) {
+  ASSERT_OK(here.engine->fencePeer(name));
+  EXPECT_EQ(resume(), "fenced");
+}
+
+TEST_F(StoppedWriter, CannotReachMemoryThatWasUnregistered) {
+  ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
+  EXPECT_EQ(resume(), "stale");
+}
+
+TEST_F(StoppedWriter, CannotReachTheNextRegistrationOfThatMemory) {
+  ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
+  ASSERT_OK(here.engine->registerLocalMemory(here.shared, kShared));
+  EXPECT_EQ(resume(), "stale");
+}
+
+TEST_F(StoppedWriter, CannotReachAnEngineThatHasShutDown) {
+  ASSERT_OK(here.engine->shutdown());
+  EXPECT_EQ(resume(), "peer_down");
+}
+
+TEST_F(StoppedWriter, FinishesItsCopyIfNothingForbidsIt) {
+  there.thaw();
+  EXPECT_EQ(there.answer(), "shm");
+  EXPECT_TRUE(std::string(here.shared, 2 * kPage) == std::string(2 * kPage, 'w'));
+}
+
+TEST_F(StoppedWriter, DoesNotResumeItsCopyOverItsSuccessorsBytes) {
+  if (!startSuccessor()) GTEST_SKIP() << kCannotCopy;
+  ASSERT_EQ(writeFromSuccessor(), "shm");
+  // The owner does not answer meanwhile, so the writer cannot send its task again as a namesake.
+  here.onNetworkThread([this] {
+    there.thaw();
+    std::this_thread::sleep_for(200ms);
+    there.kill();
+  });
+  here.peek(here.shared);
+  EXPECT_TRUE(std::string(here.shared, 2 * kPage) == std::string(2 * kPage, 's'));
+}
+
+/// A writer with no restartable sequences, whose copy goes on when it runs again.
+class UnstoppableWriter : public SharedMemory {
+ protected:
+  void SetUp() override { ASSERT_EQ(there.run(dropRseq), ""); }
+  void stop() { stopAWriterInMidCopy({{"control_timeout", "1s"}}); }
+  static testing::AssertionResult saysSo(const Status& status) {
+    return failsWith(status, "in the middle of a copy");
+  }
+};
+
+TEST_F(UnstoppableWriter, FailsAFenceUntilItHasRun) {
+  stop();
+  EXPECT_TRUE(saysSo(here.engine->fencePeer(name)));
   there.thaw();
   EXPECT_EQ(there.answer(), "fenced");
   EXPECT_OK(here.engine->fencePeer(name));
 }
 
-TEST_F(SharedMemory, AFenceWaitsForACopyUntilItsProcessDies) {
+TEST_F(UnstoppableWriter, HoldsUpAFenceUntilItDies) {
   stopAWriterInMidCopy({});
   auto fenced = std::async(std::launch::async, [this] { return here.engine->fencePeer(name); });
   EXPECT_EQ(fenced.wait_for(30ms), std::future_status::timeout);
@@ -271,22 +404,229 @@ TEST_F(SharedMemory, AFenceWaitsForACopyUntilItsProcessDies) {
   EXPECT_OK(fenced.get());
 }
 
-TEST_F(SharedMemory, AStoppedCopyCannotReachMemoryThatWasUnregistered) {
-  stopAWriterInMidCopy({});
-  ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
-  std::memset(here.shared, 'p', kShared);
-  there.thaw();
-  EXPECT_EQ(there.answer(), "stale");
-  EXPECT_TRUE(std::string(here.shared, kShared) == std::string(kShared, 'p'));
+TEST_F(UnstoppableWriter, IsKnownToBeDeadThoughAnotherProcessHoldsItsSockets) {
+  stop();
+  const std::vector<os::Descriptor> held = copyItsDescriptors();
+  if (held.empty()) GTEST_SKIP() << kCannotCopy;
+  there.kill();
+  EXPECT_OK(here.engine->fencePeer(name));
 }
 
-TEST_F(SharedMemory, AStoppedCopyCannotReachAnEngineThatHasShutDown) {
-  stopAWriterInMidCopy({});
-  ASSERT_OK(here.engine->shutdown());
-  std::memset(here.shared, 'p', kShared);
+TEST_F(UnstoppableWriter, FailsUnregisteringAndKeepsTheMemoryUntilItHasRun) {
+  stop();
+  for (int tries = 0; tries < 2; ++tries) {
+    ASSERT_TRUE(saysSo(here.engine->unregisterLocalMemory(here.shared)));
+  }
+  EXPECT_FALSE(here.engine->freeLocalMemory(here.shared).ok());
+  EXPECT_FALSE(here.engine->registerLocalMemory(here.shared, kShared).ok());
+  EXPECT_OK(here.engine->unregisterLocalMemory(here.heap.data()));
   there.thaw();
-  EXPECT_EQ(there.answer(), "peer_down");
-  EXPECT_TRUE(std::string(here.shared, kShared) == std::string(kShared, 'p'));
+  EXPECT_EQ(there.answer(), "stale");
+  EXPECT_OK(here.engine->unregisterLocalMemory(here.shared));
+  EXPECT_OK(here.engine->freeLocalMemory(here.shared));
+}
+
+TEST_F(UnstoppableWriter, FailsShutdownAndLaterUnregisteringUntilItHasDied) {
+  stop();
+  for (int tries = 0; tries < 2; ++tries) ASSERT_TRUE(saysSo(here.engine->shutdown()));
+  EXPECT_TRUE(saysSo(here.engine->unregisterLocalMemory(here.shared)));
+  EXPECT_FALSE(here.engine->freeLocalMemory(here.shared).ok());
+  there.kill();
+  EXPECT_OK(here.engine->shutdown());
+  EXPECT_OK(here.engine->unregisterLocalMemory(here.shared));
+  EXPECT_OK(here.engine->freeLocalMemory(here.shared));
+}
+
+TEST_F(UnstoppableWriter, FailsAnUnregisteringThatTheDestructorCutsShort) {
+  stop();
+  std::promise<Status> outcome;
+  here.engine->unregisterLocalMemory(here.shared, 0,
+                                     [&](const Status& status) { outcome.set_value(status); });
+  here.engine.reset();
+  EXPECT_TRUE(saysSo(outcome.get_future().get()));
+}
+
+TEST_F(UnstoppableWriter, KeepsItsSuccessorOutUntilItHasDied) {
+  stop();
+  if (!startSuccessor()) GTEST_SKIP() << kCannotCopy;
+  const std::string refusal = writeFromSuccessor();
+  EXPECT_NE(refusal.find("in the middle of a copy"), std::string::npos) << refusal;
+  there.kill();
+  EXPECT_EQ(writeFromSuccessor(), "shm");
+}
+
+TEST_F(SharedMemory, NothingLandsAfterUnregisteringWhereverAWriterIsStoppedOrRunning) {
+  if (os::restartableCpu() < 0) GTEST_SKIP() << "this system has no restartable sequences";
+  static constexpr std::size_t kLarge = 4 << 20;
+  static const auto enlarge = [](Tenant& t) {
+    void* memory = nullptr;
+    t.engine->unregisterLocalMemory(t.shared);
+    t.engine->allocateLocalMemory(&memory, kLarge);
+    t.shared = static_cast<char*>(std::memset(memory, 'w', kLarge));
+    return t.engine->registerLocalMemory(memory, kLarge).ToString();
+  };
+  there.run(startTenant);
+  name = here.start();
+  ASSERT_EQ(there.run([](Tenant& t, Text) { return enlarge(t); }), "OK");
+  ASSERT_EQ(enlarge(here), "OK");
+  const auto write_until_refused = [](Tenant& t, Text target) {
+    Status status = t.open(target);
+    while (status.ok()) {
+      status =
+          t.engine->transferSync({{Request::WRITE, t.shared, t.segment, t.far_shared, kLarge}});
+    }
+    return status.ToString();
+  };
+  const std::string poison(kLarge, 'p');
+  for (int round = 0; round < 20; ++round) {
+    there.begin(write_until_refused, name);
+    here.shared[0] = 'p';
+    ASSERT_TRUE(eventually([this] { return std::atomic_ref(here.shared[0]) == 'w'; }));
+    if (round % 2 == 0) there.freeze();
+    ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
+    poison.copy(here.shared, kLarge);
+    there.thaw();
+    EXPECT_NE(there.answer().find("stale"), std::string::npos);
+    ASSERT_TRUE(std::string_view(here.shared, kLarge) == poison) << round;
+    ASSERT_OK(here.engine->registerLocalMemory(here.shared, kLarge));
+  }
+}
+
+TEST_F(SharedMemory, ACopyEndsUnderADebuggerThatSingleSteps) {
+  stopAWriterInMidCopy({});
+  if (ptrace(PTRACE_SEIZE, there.pid(), 0, 0) != 0) GTEST_SKIP() << "ptrace is refused here";
+  int steps = 0;
+  for (; steps < 1'000'000 && here.shared[2 * kPage - 1] != 'w'; ++steps) {
+    ASSERT_EQ(waitpid(there.pid(), nullptr, 0), there.pid());
+    ASSERT_EQ(ptrace(PTRACE_SINGLESTEP, there.pid(), 0, 0), 0);
+  }
+  EXPECT_EQ(here.shared[2 * kPage - 1], 'w') << steps;
+  ASSERT_EQ(waitpid(there.pid(), nullptr, 0), there.pid());
+  there.kill();
+}
+
+/// An allocation of `here`, of which a peer may have mapped some, and the calls that change that.
+class NoLostStores : public SharedMemory {
+ protected:
+  static constexpr std::size_t kPages = 4096;
+  static constexpr std::size_t kSize = kPages * kPage;
+
+  void SetUp() override {
+    there.run(startTenant);
+    name = here.start();
+    ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
+    void* memory = nullptr;
+    ASSERT_OK(here.engine->allocateLocalMemory(&memory, kSize));
+    pool = static_cast<char*>(std::memset(memory, 0, kSize));
+  }
+
+  /// `check` runs after each call. The peer uses the first three bytes.
+  void makeEachCall(const std::function<void(const char* call)>& check) {
+    const auto map = [this] {
+      const auto order = [](Tenant& t, Text owner) {
+        return t.open(owner).ok() ? t.send("one") : "";
+      };
+      EXPECT_EQ(there.run(order, name), "shm");
+    };
+    EXPECT_OK(here.engine->registerLocalMemory(pool, kSize / 2));
+    check("registering half");
+    map();
+    EXPECT_OK(here.engine->unregisterLocalMemory(pool));
+    check("unregistering half");
+    EXPECT_OK(here.engine->registerLocalMemory(pool, kSize));
+    map();
+    EXPECT_OK(here.engine->unregisterLocalMemory(pool));
+    check("unregistering all");
+    EXPECT_OK(here.engine->registerLocalMemory(pool, kSize));
+    map();
+    EXPECT_OK(here.engine->shutdown());
+    check("shutting down");
+  }
+
+  std::uint64_t& counter(std::size_t page) const {
+    return *reinterpret_cast<std::uint64_t*>(pool + page * kPage + 64);
+  }
+
+  /// Meanwhile a thread has `store` put a rising number in the counter of every page, round after
+  /// round. Each counter must still hold the number of the round before.
+  void storeDuringEachCall(
+      const std::function<void(std::size_t page, std::uint64_t value)>& store) {
+    std::atomic<std::uint64_t> rounds = 0;
+    std::atomic<std::size_t> lost = 0;
+    const std::jthread storer([&](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); ++rounds) {
+        for (std::size_t page = 0; page < kPages; ++page) {
+          if (counter(page) != rounds) ++lost;
+          store(page, rounds + 1);
+        }
+      }
+    });
+    makeEachCall([&](const char* call) {
+      const std::uint64_t seen = rounds;
+      EXPECT_TRUE(eventually([&] { return rounds > seen + 1; }));
+      EXPECT_EQ(lost.exchange(0), 0U) << call;
+    });
+  }
+
+  char* pool = nullptr;
+};
+
+TEST_F(NoLostStores, OfAThread) {
+  storeDuringEachCall([this](std::size_t page, std::uint64_t value) { counter(page) = value; });
+}
+
+TEST_F(NoLostStores, OfASystemCall) {
+  const os::Descriptor file(memfd_create("source", MFD_CLOEXEC));
+  storeDuringEachCall([&](std::size_t page, std::uint64_t value) {
+    if (page == 0) {
+      EXPECT_EQ(pwrite(file.fd(), &value, sizeof value, 0), 8);
+    }
+    EXPECT_EQ(pread(file.fd(), &counter(page), sizeof value, 0), 8);
+  });
+}
+
+TEST_F(NoLostStores, OfASecondEngine) {
+  Tenant second;
+  second.start();
+  ASSERT_OK(second.engine->registerLocalMemory(pool, kSize));
+  std::vector<Request> requests;
+  storeDuringEachCall([&](std::size_t page, std::uint64_t value) {
+    requests.push_back({Request::WRITE, second.heap.data(), LOCAL_SEGMENT_ID,
+                        addressOf(&counter(page)), sizeof value});
+    if (requests.size() < 256) return;
+    std::memcpy(second.heap.data(), &value, sizeof value);
+    EXPECT_OK(second.engine->transferSync(std::exchange(requests, {})));
+  });
+}
+
+// A second mapping holds on to the pages as a NIC's or a GPU's pin does.
+TEST_F(NoLostStores, ThroughAPin) {
+  void* const pin = mremap(pool, 0, kSize, MREMAP_MAYMOVE);
+  ASSERT_NE(pin, MAP_FAILED);
+  char mark = 'a';
+  makeEachCall([&](const char* call) {
+    static_cast<char*>(pin)[kPage] = ++mark;
+    EXPECT_EQ(pool[kPage], mark) << call;
+  });
+  munmap(pin, kSize);
+}
+
+TEST_F(SharedMemory, AForkedChildsStoresDoNotReachItsParent) {
+  here.start();
+  std::memset(here.shared, 'p', kShared);
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool inherited = here.shared[kShared - 1] == 'p';
+    std::memset(here.shared, 'c', kShared);
+    if (fork() == 0) _exit(here.shared[0] == 'c' ? 0 : 1);
+    int grandchild = -1;
+    wait(&grandchild);
+    _exit(inherited && grandchild == 0 ? 0 : 1);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(holdsOnly('p'));
 }
 
 TEST_F(SharedMemory, UnregisteringASourceWaitsForTheCopyThatUsesIt) {
@@ -316,14 +656,21 @@ TEST_F(SharedMemory, UnregisteringASourceWaitsForTheCopyThatUsesIt) {
 }
 
 TEST_F(SharedMemory, ReachesAnotherUsersProcess) {
-  const auto become_nobody = [](Tenant&, Text) {
-    const bool done = setuid(65534) == 0;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);  // A change of user clears it.
-    return std::string(done ? "" : "only root can start a process of another user");
-  };
-  if (const std::string why = there.run(become_nobody); !why.empty()) GTEST_SKIP() << why;
+  if (const std::string why = there.run(becomeNobody); !why.empty()) GTEST_SKIP() << why;
   connect();
   EXPECT_EQ(there.run(firstBytes), "one");
+}
+
+TEST_F(SharedMemory, AnotherUserMapsWholeAllocationsAndReachesPartsByTcpWithNoFailover) {
+  if (const std::string why = there.run(becomeNobody); !why.empty()) GTEST_SKIP() << why;
+  there.run([](Tenant& t, Text) { return t.start({{"max_failover_attempts", "0"}}); });
+  name = here.start();
+  const auto send = [](Tenant& t, Text owner) { return t.open(owner).ok() ? t.send("one") : ""; };
+  EXPECT_EQ(there.run(send, name), "shm");
+  ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
+  ASSERT_OK(here.engine->registerLocalMemory(here.shared + kPage, kPage));
+  EXPECT_EQ(there.run(send, name), "tcp");
+  EXPECT_EQ(here.peek(here.shared + kPage), "one");
 }
 
 TEST_F(SharedMemory, APeerInAnotherNetworkNamespaceIsReachedByTcpWithNoFailover) {

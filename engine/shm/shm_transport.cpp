@@ -1,5 +1,9 @@
 #include "engine/shm/shm_transport.h"
 
+#include <algorithm>
+#include <functional>
+#include <optional>
+
 #include "engine/net/net_transport.h"
 #include "engine/shm/shm_lane.h"
 #include "engine/shm/sources.h"
@@ -19,7 +23,7 @@ struct SharedBuffer final : ServedBuffer {
 
   const std::uint64_t region;
   const std::shared_ptr<Sources> sources;
-  std::unique_ptr<nearby::Listing> listing;  ///< Null if it is not lent.
+  std::optional<std::uint32_t> slot;  ///< None if it is not lent.
 };
 
 /// What the last request needed, which the next mostly needs too.
@@ -75,21 +79,22 @@ std::size_t runLength(const MappedGrant& grant, std::span<const Request> request
 }
 
 bool copyTogether(const MappedGrant& grant, std::span<const Request> run) {
-  if (!grant.begin()) return false;
-  for (const Request& request : run) {
-    grant.copy(request.opcode, static_cast<std::byte*>(request.source), request.target_offset,
-               request.length);
-  }
-  return grant.end();
+  return grant.whileGood([&] {
+    return std::ranges::all_of(run, [&grant](const Request& request) {
+      return grant.copy(request.opcode, static_cast<std::byte*>(request.source),
+                        request.target_offset, request.length);
+    });
+  });
 }
 
 bool copyInPieces(const MappedGrant& grant, const Request& request) {
   for (std::uint64_t done = 0; done < request.length; done += MappedGrant::kMaxCopy) {
-    if (!grant.begin()) return false;
-    grant.copy(request.opcode, static_cast<std::byte*>(request.source) + done,
-               request.target_offset + done,
-               std::min(request.length - done, MappedGrant::kMaxCopy));
-    if (!grant.end()) return false;
+    const auto piece = [&] {
+      return grant.copy(request.opcode, static_cast<std::byte*>(request.source) + done,
+                        request.target_offset + done,
+                        std::min(request.length - done, MappedGrant::kMaxCopy));
+    };
+    if (!grant.whileGood(piece)) return false;
   }
   return true;
 }
@@ -100,14 +105,19 @@ class ShmTransport final : public NetTransport {
 
  private:
   Status start() override {
-    control().lender.lend(SHM, installation(), [this](std::uint64_t region, nearby::Loan& loan) {
-      const auto* buffer = static_cast<const SharedBuffer*>(findBuffer(region));
-      if (buffer == nullptr || !buffer->listing) return Status::NotFound("no such registration");
-      loan.terms = {buffer->listing->slot(), buffer->base, buffer->length,
-                    buffer->perm == kGlobalReadWrite, ""};
-      return control().backings.lend(region, loan.fd);
-    });
+    control().lender.lend(SHM, installation(), std::bind_front(&ShmTransport::lend, this));
     return {};
+  }
+
+  Status lend(const nearby::Borrow& request, nearby::Loan& loan) {
+    const auto* buffer = static_cast<const SharedBuffer*>(findBuffer(request.region));
+    if (buffer == nullptr || !buffer->slot) return Status::NotFound("no such registration");
+    nearby::FileRange range;
+    Status status = control().backings.lend(request.region, request.has_proc, range, loan.fd);
+    loan.terms = {*buffer->slot, buffer->base, buffer->length, buffer->perm == kGlobalReadWrite,
+                  ""};
+    wire::Writer(loan.terms.key).put(range);
+    return status;
   }
 
   void stop() override {}
@@ -120,9 +130,10 @@ class ShmTransport final : public NetTransport {
     auto shared = std::make_unique<SharedBuffer>(desc, sources_);
     if (shared->gpu >= 0) return {};
     if (control().backings.claimed(desc.id)) {
-      if (Status s = control().lender.list(desc.id, shared->listing); !s.ok()) return s;
+      Status status = control().lender.listings().add(desc.id, shared->slot.emplace());
+      if (!status.ok()) return status;
     }
-    shared->source_only = !shared->listing;
+    shared->source_only = !shared->slot;
     buffer = std::move(shared);
     return {};
   }

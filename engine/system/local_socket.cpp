@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include <array>
@@ -125,6 +126,26 @@ Status receiveDescriptor(const Socket& socket, Descriptor& descriptor) {
 
 bool otherEndClosed(const Socket& socket) {
   pollfd query{.fd = socket.fd(), .events = POLLRDHUP, .revents = 0};
+  return poll(&query, 1, 0) > 0;
+}
+
+pid_t processAtOtherEnd(const Socket& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(socket.fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? peer.pid : 0;
+}
+
+Descriptor openProcessAtOtherEnd(const Socket& socket) {
+  // SO_PEERPIDFD, of Linux 6.5, which also serves for a process in another namespace.
+  constexpr int kPeerPidfd = 77;
+  int fd = -1;
+  socklen_t size = sizeof fd;
+  if (getsockopt(socket.fd(), SOL_SOCKET, kPeerPidfd, &fd, &size) == 0) return Descriptor(fd);
+  return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, processAtOtherEnd(socket), 0)));
+}
+
+bool processEnded(const Descriptor& process) {
+  pollfd query{.fd = process.fd(), .events = POLLIN, .revents = 0};
   return poll(&query, 1, 0) > 0;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <moonquake/status.h>
+#include <sys/types.h>
 
 #include <cstddef>
 #include <span>
@@ -31,5 +32,12 @@ Status receiveDescriptor(const Socket& socket, Descriptor& descriptor);
 
 /// Whether the other end has been closed, as it is when its process ends.
 bool otherEndClosed(const Socket& socket);
+
+/// The id of the process that made the other end, or 0 if this one cannot see it.
+pid_t processAtOtherEnd(const Socket& socket);
+/// A pidfd for that process, or none if the kernel gives none.
+Descriptor openProcessAtOtherEnd(const Socket& socket);
+/// Whether all of its threads have exited, and so have closed their files.
+bool processEnded(const Descriptor& process);
 
 }  // namespace moonquake::os

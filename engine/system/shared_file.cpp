@@ -1,14 +1,13 @@
 #include "engine/system/shared_file.h"
 
 #include <fcntl.h>
-#include <linux/mempolicy.h>
+#include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
-#include <array>
 #include <cerrno>
+#include <string>
 
 #include "engine/text/errno_text.h"
 
@@ -41,6 +40,28 @@ Status sealSharedFile(const Descriptor& file, bool writable) {
   return {};
 }
 
+FileReference referTo(int fd) {
+  struct stat facts{};
+  fstat(fd, &facts);
+  return {static_cast<std::uint32_t>(fd), facts.st_dev, facts.st_ino};
+}
+
+Status openSharedFile(pid_t owner, const FileReference& reference, bool writable,
+                      Descriptor& file) {
+  // It is identified before it is opened, since opening a device or a pipe has effects.
+  const std::string theirs = fmt::format("/proc/{}/fd/{}", owner, reference.fd);
+  const Descriptor path(open(theirs.c_str(), O_PATH | O_CLOEXEC));
+  struct stat facts{};
+  if (!path || fstat(path.fd(), &facts) != 0) return sharingError("cannot find the peer's memory");
+  if (!S_ISREG(facts.st_mode) || facts.st_dev != reference.device ||
+      facts.st_ino != reference.inode) {
+    return Status::Unavailable(theirs + " is not the peer's memory");
+  }
+  const std::string ours = fmt::format("/proc/thread-self/fd/{}", path.fd());
+  file = Descriptor(open(ours.c_str(), (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC));
+  return file ? Status() : sharingError("cannot open the peer's memory");
+}
+
 Mapping::~Mapping() {
   if (*this) munmap(bytes_.data(), bytes_.size());
 }
@@ -55,40 +76,21 @@ Status Mapping::make(int fd, std::uint64_t offset, std::size_t size, int protect
   return {};
 }
 
-Status Mapping::ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping,
-                      std::uint64_t offset) {
-  return make(file.fd(), offset, size, PROT_READ | PROT_WRITE, mapping);
+Status Mapping::ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping) {
+  return make(file.fd(), 0, size, PROT_READ | PROT_WRITE, mapping);
 }
 
 Status Mapping::ofReceived(const Descriptor& file, std::size_t size, bool writable,
-                           Mapping& mapping) {
+                           Mapping& mapping, std::uint64_t offset) {
   const int seals = fcntl(file.fd(), F_GET_SEALS);
   struct stat facts{};
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.fd(), &facts) != 0 ||
-      std::cmp_less(facts.st_size, size)) {
+      std::cmp_less(facts.st_size, size) || facts.st_size - size < offset) {
     return Status::InvalidArgument("the peer's shared memory is too short, or could shrink");
   }
-  Status status = make(file.fd(), 0, size, PROT_READ | (writable ? PROT_WRITE : 0), mapping);
+  Status status = make(file.fd(), offset, size, PROT_READ | (writable ? PROT_WRITE : 0), mapping);
   if (!status.ok()) return status;
   for (const int advice : {MADV_DONTFORK, MADV_DONTDUMP}) madvise(mapping.data(), size, advice);
-  return {};
-}
-
-void Mapping::placeLike(const void* model) {
-  constexpr unsigned long kMaxNodes = 1024;
-  int mode = MPOL_DEFAULT;
-  std::array<std::uint64_t, kMaxNodes / 64> nodes{};
-  if (syscall(SYS_get_mempolicy, &mode, nodes.data(), kMaxNodes, model, long{MPOL_F_ADDR}) == 0 &&
-      mode != MPOL_DEFAULT) {
-    syscall(SYS_mbind, data(), bytes_.size(), long{mode}, nodes.data(), kMaxNodes, 0L);
-  }
-}
-
-Status Mapping::moveFront(std::size_t size, void* to) {
-  if (mremap(data(), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) == MAP_FAILED) {
-    return sharingError("cannot move memory");
-  }
-  bytes_ = bytes_.subspan(size);
   return {};
 }
 

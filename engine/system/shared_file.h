@@ -2,6 +2,7 @@
 #pragma once
 
 #include <moonquake/status.h>
+#include <sys/types.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include "engine/system/descriptor.h"
+#include "engine/system/file_reference.h"
 
 namespace moonquake::os {
 
@@ -18,6 +20,11 @@ Status createSharedFile(const char* label, std::size_t size, Descriptor& file);
 /// Before a file is given to another process, and for good. Unless `writable`, no descriptor or
 /// later mapping of it can write, whoever holds or reopens it; those that exist still can.
 Status sealSharedFile(const Descriptor& file, bool writable);
+
+FileReference referTo(int fd);
+/// Opens another process's file through /proc. The kernel allows that to a process that may inspect
+/// the other: as a rule, one of the same user that can see it, or root's.
+Status openSharedFile(pid_t owner, const FileReference& reference, bool writable, Descriptor& file);
 
 /// Owns a range of the address space.
 class Mapping {
@@ -30,20 +37,12 @@ class Mapping {
   }
   ~Mapping();
 
-  /// Writable. With no file, the memory is private. `offset` is whole pages.
-  static Status ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping,
-                      std::uint64_t offset = 0);
+  /// Writable. With no file, the memory is private.
+  static Status ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping);
   /// Of a file from another process, which is refused if touching it could raise SIGBUS. A forked
-  /// child does not inherit it, and a core dump leaves it out.
+  /// child does not inherit it, and a core dump leaves it out. `offset` is whole pages.
   static Status ofReceived(const Descriptor& file, std::size_t size, bool writable,
-                           Mapping& mapping);
-
-  /// Its pages will come from the NUMA nodes that are preferred at `model`, where the kernel
-  /// allows.
-  void placeLike(const void* model);
-  /// Puts its first `size` bytes, whole pages, in the place of what is mapped at `to`, and gives
-  /// them up.
-  Status moveFront(std::size_t size, void* to);
+                           Mapping& mapping, std::uint64_t offset = 0);
 
   explicit operator bool() const { return !bytes_.empty(); }
   std::byte* data() const { return bytes_.data(); }
