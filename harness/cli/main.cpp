@@ -10,6 +10,7 @@
 #include "harness/campaign/console.h"
 #include "harness/cli/build_info.h"
 #include "harness/cli/command.h"
+#include "harness/cli/earlier_results.h"
 
 namespace moonquake::cli {
 
@@ -111,6 +112,8 @@ int runCommandLine(int argc, char** argv) {
 int main(int argc, char** argv) {
   // A reader that leaves early, as `head` does, must not cost the results.
   std::signal(SIGPIPE, SIG_IGN);
+  const std::vector<std::string_view> words(argv + std::min(argc, 1), argv + argc);
+  const moonquake::cli::EarlierResults earlier(words);
   try {
     const int status = moonquake::cli::runCommandLine(argc, argv);
     moonquake::cli::checkOutput();
@@ -120,5 +123,6 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     moonquake::cli::print(stderr, "moonquake: out of memory\n");
   }
+  earlier.withdraw();
   return moonquake::cli::kExitBadInput;
 }
