@@ -27,13 +27,13 @@ bool Strike::hit() {
     return false;
   }
   if (tally_.hits >= tally_.limit || !random.chance(fault.chance)) return false;
-  fire();
   countHits(1);
   return true;
 }
 
-void Strike::fire() {
-  if (!std::exchange(fired_, true)) ++tally_.fired;
+void Strike::countHits(std::uint64_t hits) {
+  tally_.hits += hits;
+  has_hit_ |= hits > 0;
 }
 
 void Strike::undo() {

@@ -16,9 +16,10 @@
 
 namespace moonquake::harness {
 
+struct Lane;
+
 /// What one fault has done in a run.
 struct Tally {
-  std::uint64_t fired = 0;
   std::uint64_t hits = 0;
   std::uint64_t limit = UINT64_MAX;
   std::uint64_t to_skip = 0;
@@ -42,9 +43,9 @@ class Strike {
   /// Whether an operation that it covers is hit, by `skip`, `chance` and `limit`. Counts it if so.
   bool hit();
   std::uint64_t hitsLeft() const { return tally_.limit - std::min(tally_.limit, tally_.hits); }
-  void countHits(std::uint64_t hits) { tally_.hits += hits; }
-  /// Counts it as fired, once.
-  void fire();
+  void countHits(std::uint64_t hits);
+  /// Whether it has found anything to act on.
+  bool hasHit() const { return has_hit_; }
 
   void onUndo(Closure undo) { undos_.push_back(std::move(undo)); }
   void undo();
@@ -56,7 +57,7 @@ class Strike {
 
  private:
   Tally& tally_;
-  bool fired_ = false;
+  bool has_hit_ = false;
   std::vector<Closure> undos_;
 };
 
@@ -68,6 +69,8 @@ struct Action {
   void (*impose)(Strike&) = nullptr;
   /// Does a single act on one of them, and returns how many things it found to act on.
   std::size_t (*act)(Strike&, NodeIndex) = nullptr;
+  /// Whether it can bear on that lane of the spell's node. Null if it can on every one.
+  bool (*concerns)(const Spell&, const Lane&) = nullptr;
 };
 
 /// The action whose spec this is.

@@ -17,6 +17,7 @@ namespace moonquake::harness {
 
 class App;
 class Hardware;
+struct Spell;
 
 using QpChoice = std::function<bool(const VerbsSite&)>;
 
@@ -63,6 +64,10 @@ class Cluster {
   virtual void releaseCompletions(NodeIndex node) = 0;
   /// Null while the node is down, stopping or frozen.
   virtual App* app(NodeIndex node) = 0;
+
+  /// Whether the workload has had traffic that the spell bears on, from its beginning until now.
+  /// True where that cannot be known.
+  virtual bool hadTraffic(const Spell& /*spell*/) const { return true; }
 
   virtual std::optional<NodeIndex> ownerOf(const ibv_gid& gid) const = 0;
   virtual std::optional<NodeIndex> targetOf(NodeIndex node, const Request& request) const = 0;

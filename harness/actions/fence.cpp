@@ -9,6 +9,8 @@ std::size_t fence(Strike& strike, NodeIndex node) {
   return app == nullptr ? 0 : app->fence(strike.fault.peers);
 }
 
+bool endsAtNode(const Spell& spell, const Lane& lane) { return lane.target.index == spell.node; }
+
 std::string checkFence(const Fault& fault, const Scenario& scenario) {
   for (const NodeIndex node : fault.nodes) {
     if (!servesFile(scenario, node)) continue;
@@ -25,7 +27,8 @@ Action fenceAction() {
                    .kind = ActionKind::kSingleAct,
                    .scope = {.peer = true},
                    .check = checkFence},
-          .act = fence};
+          .act = fence,
+          .concerns = endsAtNode};
 }
 
 }  // namespace moonquake::harness

@@ -18,7 +18,8 @@ Harm freezesAll(const Fault& /*fault*/) { return {Harm::Kind::kFreeze, true, tru
 Action freezeAction() {
   return {.spec = {.name = "freeze",
                    .help = "The node halts as by SIGSTOP; its NICs and its kernel keep working.",
-                   .kind = ActionKind::kCondition},
+                   .kind = ActionKind::kCondition,
+                   .traits = {.blocks = true, .leaves_no_trace = true}},
           .harm = freezesAll,
           .impose = freezeNodes};
 }

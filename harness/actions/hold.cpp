@@ -35,7 +35,8 @@ Action holdAction() {
                .kind = ActionKind::kCondition,
                .scope = kNetworkScope,
                .keys = {onlyOrCompletions()},
-               .check = checkNetworkFault},
+               .check = checkNetworkFault,
+               .traits = {.blocks = true}},
       .harm = silencesNetwork,
       .impose = hold};
 }

@@ -17,7 +17,7 @@ Action killAction() {
   return {.spec = {.name = "kill",
                    .help = "The node dies as by SIGKILL, and starts again when this ends.",
                    .kind = ActionKind::kCondition,
-                   .traits = {.replaces_memory = true}},
+                   .traits = {.replaces_memory = true, .blocks = true}},
           .impose = killNodes};
 }
 

@@ -57,11 +57,7 @@ sim::Rule placeRule(const Strike& strike, sim::Rule rule) {
 
 void imposeRule(Strike& strike, sim::Rule rule) {
   const sim::RuleId id = strike.cluster.addRule(placeRule(strike, std::move(rule)));
-  strike.onUndo([&strike, id] {
-    const std::uint64_t hits = strike.cluster.removeRule(id);
-    strike.countHits(hits);
-    if (hits > 0) strike.fire();
-  });
+  strike.onUndo([&strike, id] { strike.countHits(strike.cluster.removeRule(id)); });
 }
 
 }  // namespace moonquake::harness

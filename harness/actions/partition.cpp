@@ -13,7 +13,8 @@ Action partitionAction() {
                    .kind = ActionKind::kCondition,
                    .scope = kNetworkScope,
                    .keys = {onlyKey()},
-                   .check = checkNetworkFault},
+                   .check = checkNetworkFault,
+                   .traits = {.blocks = true}},
           .harm = silencesNetwork,
           .impose = partition};
 }

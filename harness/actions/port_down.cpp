@@ -21,7 +21,7 @@ Action portDownAction() {
                              .type = ValueType::kFlag,
                              .help = "No event says that it went down, or that it came back."}},
                    .check = checkHasNics,
-                   .traits = {.breaks_device = true}},
+                   .traits = {.breaks_device = true, .leaves_no_trace = true}},
           .harm = silencesRdma,
           .impose = takePortsDown};
 }

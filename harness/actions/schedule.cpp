@@ -38,8 +38,17 @@ void Schedule::start() {
 void Schedule::heal() {
   healed_ = true;
   events_awaited_ = 0;
-  waiting_.reset();
+  endAct();
   while (!in_force_.empty()) undo(in_force_.begin());
+}
+
+std::uint64_t Schedule::fired() const {
+  return fired_ +
+         std::ranges::count_if(unmet_, [this](auto& spells) { return metTraffic(spells); });
+}
+
+bool Schedule::metTraffic(const std::vector<Spell*>& spells) const {
+  return std::ranges::any_of(spells, [this](Spell* spell) { return cluster_.hadTraffic(*spell); });
 }
 
 void Schedule::at(TimePoint when, Closure action) {
@@ -94,11 +103,13 @@ std::vector<NodeIndex> Schedule::choose(const std::vector<NodeIndex>& candidates
 
 void Schedule::strike(std::vector<NodeIndex> nodes, TimePoint since) {
   Strike strike(fault_, cluster_, std::move(nodes), Random(random_.next()), tally_);
+  came_due_ = true;
   if (action_.impose != nullptr) {
     impose(std::move(strike), since);
   } else {
     // An act that still waits is not done twice over.
-    waiting_.emplace(std::move(strike));
+    endAct();
+    waiting_.emplace(InForce{std::move(strike)});
     act();
   }
   repeatAfter(since);
@@ -108,7 +119,6 @@ void Schedule::impose(Strike strike, TimePoint since) {
   const auto in_force = in_force_.insert(in_force_.end(), {std::move(strike)});
   for (const NodeIndex node : in_force->strike.nodes) in_force->spells.push_back(&beginSpell(node));
   action_.impose(in_force->strike);
-  if (action_.spec.kind == ActionKind::kCondition) in_force->strike.fire();
   if (fault_.lasts) at(since + draw(random_, *fault_.lasts), [this, in_force] { undo(in_force); });
 }
 
@@ -117,26 +127,40 @@ void Schedule::undo(std::list<InForce>::iterator in_force) {
     spell->end = history_.now();
     history_.note(history_.name(spell->node), fmt::format("{} ends", action_.spec.name));
   }
+  // A node that comes back forgets the ticks that it has missed, so this is asked first.
+  const bool met = metTraffic(in_force->spells);
   in_force->strike.undo();
+  if (in_force->strike.hasHit()) {
+    if (met) {
+      ++fired_;
+    } else if (!action_.spec.traits.leaves_no_trace) {
+      unmet_.push_back(std::move(in_force->spells));
+    }
+  }
   in_force_.erase(in_force);
 }
 
 void Schedule::act() {
   if (!waiting_) return;
-  std::erase_if(waiting_->nodes, [this](NodeIndex node) {
-    const std::size_t hits = action_.act(*waiting_, node);
+  Strike& strike = waiting_->strike;
+  std::erase_if(strike.nodes, [this, &strike](NodeIndex node) {
+    const std::size_t hits = action_.act(strike, node);
     if (hits == 0) return false;
-    waiting_->fire();
-    waiting_->countHits(hits);
-    beginSpell(node).end = history_.now();
+    strike.countHits(hits);
+    waiting_->spells.emplace_back(&beginSpell(node))->end = history_.now();
     return true;
   });
-  if (waiting_->nodes.empty()) return waiting_.reset();
+  if (strike.nodes.empty()) return endAct();
   if (std::exchange(retry_armed_, true)) return;
   at(history_.now() + kRetryEvery, [this] {
     retry_armed_ = false;
     act();
   });
+}
+
+void Schedule::endAct() {
+  if (waiting_ && waiting_->strike.hasHit()) unmet_.push_back(std::move(waiting_->spells));
+  waiting_.reset();
 }
 
 void Schedule::retrySoon() {

@@ -23,6 +23,10 @@ class Schedule : public Witness {
 
   const Fault& fault() const { return fault_; }
   const Tally& tally() const { return tally_; }
+  /// How often it has hit something and met traffic. Ask after `heal`, when the tasks have ended.
+  std::uint64_t fired() const;
+  /// Whether it was due at any time.
+  bool cameDue() const { return came_due_; }
   bool awaitsEvent() const { return events_awaited_ > 0; }
 
   void emitted(const EngineEvent& event) override;
@@ -43,6 +47,8 @@ class Schedule : public Witness {
   void impose(Strike strike, TimePoint since);
   void undo(std::list<InForce>::iterator in_force);
   void act();
+  void endAct();
+  bool metTraffic(const std::vector<Spell*>& spells) const;
   void retrySoon();
   Spell& beginSpell(NodeIndex node);
 
@@ -57,7 +63,11 @@ class Schedule : public Witness {
   std::uint64_t events_awaited_ = 0;
   std::list<InForce> in_force_;
   /// A single act, with those of its nodes that have had nothing to act on yet.
-  std::optional<Strike> waiting_;
+  std::optional<InForce> waiting_;
+  std::uint64_t fired_ = 0;
+  /// The spells of each strike that is over, and whose effects later traffic may yet meet.
+  std::vector<std::vector<Spell*>> unmet_;
+  bool came_due_ = false;
   bool retry_armed_ = false;
   bool healed_ = false;
 };

@@ -42,6 +42,7 @@ class Bench : public Cluster {
     return done_;
   }
 
+  std::uint64_t fired() const { return schedules_.front().fired(); }
   const Tally& tally() const { return schedules_.front().tally(); }
 
   void at(TimePoint when, Closure action) override {
@@ -158,11 +159,12 @@ TEST(Schedule, HitsOperationsByPlaceChanceAndLimit) {
     return count;
   };
   EXPECT_EQ(failures(1, 1, 2) + failures(0, 0, 2) + failures(0, 1, 1), 0);
-  EXPECT_EQ(bench.tally().fired, 0);
+  EXPECT_EQ(bench.tally().hits, 0);
   const int first = failures(0, 1, 2);
   EXPECT_NEAR(first, 250, 45);
   EXPECT_EQ(first + failures(0, 1, 2), 300);
-  EXPECT_EQ(bench.tally().fired, 1);
+  bench.finish();
+  EXPECT_EQ(bench.fired(), 1);
   EXPECT_EQ(bench.tally().hits, 300);
 }
 

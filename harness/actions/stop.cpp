@@ -18,7 +18,7 @@ Action stopAction() {
       .spec = {.name = "stop",
                .help = "The node shuts down with work in flight, and starts again when this ends.",
                .kind = ActionKind::kCondition,
-               .traits = {.replaces_memory = true}},
+               .traits = {.replaces_memory = true, .blocks = true}},
       .impose = stopNodes};
 }
 

@@ -9,6 +9,10 @@ std::size_t misaim(Strike& strike, NodeIndex node) {
   return app == nullptr ? 0 : app->misaim(strike.fault.peers);
 }
 
+bool sentStrayTask(const Spell& spell, const Lane& lane) {
+  return lane.source.index == spell.node && lane.last_astray >= spell.begin;
+}
+
 }  // namespace
 
 Action strayRequestAction() {
@@ -18,7 +22,8 @@ Action strayRequestAction() {
                    .kind = ActionKind::kSingleAct,
                    .scope = {.peer = true},
                    .traits = {.waits_for_work = true}},
-          .act = misaim};
+          .act = misaim,
+          .concerns = sentStrayTask};
 }
 
 }  // namespace moonquake::harness

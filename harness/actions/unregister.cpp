@@ -17,7 +17,7 @@ Action unregisterAction() {
   return {.spec = {.name = "unregister",
                    .help = "The node unregisters its buffers, and registers none until this ends.",
                    .kind = ActionKind::kCondition,
-                   .traits = {.replaces_memory = true}},
+                   .traits = {.replaces_memory = true, .blocks = true}},
           .impose = withhold};
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -57,9 +58,13 @@ void Summary::add(const Run& run, bool last) {
   current_.tally.add(run.verdict);
   current_.stats.completed += run.stats.completed;
   current_.stats.failed += run.stats.failed;
+  current_.stats.unsent += run.stats.unsent;
   current_.stats.failovers += run.stats.failovers;
   for (const reports::FaultStats& fault : run.faults) current_.fired += fault.fired;
   if (!run.not_applicable.empty()) current_.not_applicable = run.not_applicable;
+  for (const std::string& name : run.not_judged) {
+    if (std::ranges::count(current_.not_judged, name) == 0) current_.not_judged.push_back(name);
+  }
   current_.of_library |= !run.library.empty();
   promises_.add(run);
 
@@ -90,10 +95,12 @@ void Summary::closeScenario() {
     text += runs.skip_reason + "\n";
   } else {
     text += fmt::format(
-        "{} completed and {} failed, {}{} fired\n", reports::counted(runs.stats.completed, "task"),
-        runs.stats.failed,
+        "{} completed and {} failed, {}{}{} fired{}\n",
+        reports::counted(runs.stats.completed, "task"), runs.stats.failed,
+        runs.stats.unsent > 0 ? fmt::format("{} never sent, ", runs.stats.unsent) : "",
         runs.of_library ? "" : reports::counted(runs.stats.failovers, "failover") + ", ",
-        reports::counted(runs.fired, "fault"));
+        reports::counted(runs.fired, "fault"),
+        runs.not_judged.empty() ? "" : "; " + reports::notJudged(runs.not_judged));
   }
   for (const std::string& what : runs.not_applicable) text += "  not applicable: " + what + "\n";
   for (const auto& [what, trouble] : runs.troubles) {

@@ -62,6 +62,7 @@ class Summary {
     bool of_library = false;  ///< Whose failovers cannot be seen.
     std::string skip_reason;
     std::vector<std::string> not_applicable;
+    std::vector<std::string> not_judged;  ///< In any of the runs.
     std::map<std::string, Trouble> troubles;
   };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <string>
 
 namespace moonquake::harness {
 
@@ -27,6 +28,30 @@ std::vector<TransportType> Paths::transports(NodePair pair) const {
   if (tuning(pair.from).rdma_nics > 0 && tuning(pair.to).rdma_nics > 0) types.push_back(RDMA);
   if (tuning(pair.from).tcp && tuning(pair.to).tcp) types.push_back(TCP);
   return types;
+}
+
+TransportType Paths::firstChoice(NodePair pair, TransportType hint) const {
+  const std::vector<TransportType> types = transports(pair);
+  if (types.empty() || std::ranges::count(types, hint) > 0) return types.empty() ? UNSPEC : hint;
+  const std::string& order = tuning(pair.from).transport_order;
+  return std::ranges::min(types, {},
+                          [&](TransportType type) { return order.find(toString(type)); });
+}
+
+std::optional<Paths::Period> Paths::longestOutage(NodePair pair, Period period) const {
+  const std::vector<TransportType> types = transports(pair);
+  std::optional<Period> longest;
+  for (const Spell* spell : spellsOn(pair, period)) {
+    const Harm& harm = spell->harm;
+    const auto stops = [&](TransportType type) {
+      return harm.kind != Harm::Kind::kSilence || (type == TCP && harm.tcp) ||
+             (type == RDMA && harm.rdma && !spell->fault->nic);
+    };
+    if (!spell->fault->action->traits.blocks || !std::ranges::all_of(types, stops)) continue;
+    const Period part{std::max(spell->begin, period.from), std::min(spell->end, period.to)};
+    if (!longest || part.length() > longest->length()) longest = part;
+  }
+  return longest;
 }
 
 bool Paths::works(NodePair pair, TransportType type, Period period) const {

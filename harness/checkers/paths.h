@@ -4,6 +4,7 @@
 #include "harness/workload/history.h"
 #include "harness/workload/tuning.h"
 
+#include <optional>
 #include <vector>
 
 namespace moonquake::harness {
@@ -13,6 +14,8 @@ class Paths {
   struct Period {
     TimePoint from;
     TimePoint to;
+
+    Duration length() const { return to - from; }
   };
 
   explicit Paths(const History& history);
@@ -20,7 +23,11 @@ class Paths {
   const Tuning& tuning(NodeIndex node) const { return tunings_[node]; }
   /// Those that both nodes have.
   std::vector<TransportType> transports(NodePair pair) const;
+  /// The one of those that the source tries first, for tasks with that hint; UNSPEC if none.
+  TransportType firstChoice(NodePair pair, TransportType hint) const;
 
+  /// The longest part of the period in which one fault let nothing pass between the two, if any.
+  std::optional<Period> longestOutage(NodePair pair, Period period) const;
   /// Whether no fault touched the control channel, nor the transport (for RDMA: one of its rails).
   bool works(NodePair pair, TransportType type, Period period) const;
   /// Whether any fault between the two was one that makes attempts fail.

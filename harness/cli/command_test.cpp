@@ -226,6 +226,51 @@ TEST_F(CommandLine, BadInputStopsItBeforeAnythingRuns) {
   EXPECT_EQ(screen, "ok  a.yaml: 2 nodes, 1 flow, 0 faults\n");
 }
 
+TEST_F(CommandLine, BadInputLeavesNoEarlierResultsToCallGreen) {
+  write("a.yaml", kSmall);
+  write("bad.yaml", kSmall + "faults: [{do: kil}]");
+  ASSERT_EQ(moonquake("run a.yaml --out good"), 0) << screen;
+  ASSERT_EQ(moonquake("report good --out green"), 0) << screen;
+  for (const std::string arguments :
+       {"run bad.yaml", "run", "run a.yaml --seed", "run a.yaml --sedes 1", "run none --out=out",
+        "run a.yaml --trace none/t", "sweep bad.yaml", "explore --runs 0",
+        "bench --out out --time 0", "report none --out out"}) {
+    ASSERT_EQ(shell("rm -rf out merged; cp -r green out"), 0);
+    EXPECT_EQ(moonquake(arguments), 2) << arguments;
+    EXPECT_EQ(verdicts(), "") << arguments;
+    EXPECT_EQ(moonquake("report out good --out merged"), 3) << arguments << screen;
+    EXPECT_EQ(moonquake("triage out"), 3) << arguments << screen;
+  }
+}
+
+TEST_F(CommandLine, BadInputSparesFilesThatItWouldNotHaveReplaced) {
+  write("a.yaml", kSmall);
+  write("theirs/results.json", R"({"version": 1, "score": 7})");
+  EXPECT_EQ(moonquake("run none.yaml --out theirs"), 2);
+  EXPECT_EQ(read("theirs/results.json"), R"({"version": 1, "score": 7})");
+
+  ASSERT_EQ(moonquake("run a.yaml"), 0) << screen;
+  ASSERT_EQ(moonquake("report out --out out"), 0) << screen;
+  for (const std::string& command :
+       {kCommand + " run none.yaml --out theirs", kCommand + " check none.yaml",
+        kCommand + " explore --print --runs 0", kCommand + " bench --time 0",
+        kCommand + " report out none --out out", "flock out " + kCommand + " run a.yaml",
+        kCommand + " run a.yaml >/dev/full"}) {
+    EXPECT_EQ(shell(command), 2) << command;
+    EXPECT_EQ(verdicts(), "a:1:pass ") << command;
+  }
+}
+
+TEST_F(CommandLine, WhatALiveRunDoesNotJudgeIsOnTheVerdictsLine) {
+  write("a.yaml", kSmall + "expect: [{stall: 1ns}, {between: 0..50ms, completed: 1000}]");
+  ASSERT_EQ(moonquake("run a.yaml --mode live"), 0) << screen;
+  EXPECT_TRUE(screen.starts_with("pass a ")) << screen;
+  EXPECT_TRUE(shows(" fired; not judged: stall, completed between 0s and 50ms\n"));
+  EXPECT_EQ(results().runs.at(0).not_judged.size(), 2);
+  ASSERT_EQ(moonquake("report out --out out"), 0) << screen;
+  EXPECT_NE(read("out/junit.xml").find("not judged: stall"), std::string::npos);
+}
+
 TEST_F(CommandLine, AHungRunIsAVerdict) {
   write("hung.yaml", kEndless);
   EXPECT_EQ(moonquake("run hung.yaml --timeout 1ms"), 1);

@@ -52,10 +52,11 @@ bool sweepScenario(const Scenario& scenario, const Arguments& arguments,
     std::vector<bool> struck(series.size());
     runTrials(bench, strikes.size(), trial, [&](std::uint64_t index, reports::Run* run) {
       if (run == nullptr) return hunt.goesOn();
-      // A run that crashed cannot say whether its fault fired, and does not keep a series going.
-      const bool fired = !run->faults.empty() && run->faults.back().fired > 0;
-      if (fired) struck[strikes[index].series] = true;
-      if (fired || run->verdict == reports::Verdict::kFail) {
+      // A run that crashed cannot say whether its fault hit, and does not keep a series going.
+      // One whose hit met no traffic does, since the next may.
+      const bool hit = !run->faults.empty() && run->faults.back().hits > 0;
+      if (hit) struck[strikes[index].series] = true;
+      if (hit || run->verdict == reports::Verdict::kFail) {
         run->scenario = scenario.name + " swept";
         run->seed = seed;
         const Scenario swept = scenarioOf(explore::print(draft(index)), bench);

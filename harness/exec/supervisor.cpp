@@ -174,11 +174,10 @@ class Supervisor {
 
   void report() {
     for (const harness::Schedule& schedule : schedules_) {
-      const harness::Tally& tally = schedule.tally();
-      const bool fired = had_guests_ && tally.fired > 0;
-      say(fmt::format(
-          "{} {}", schedule.fault().identity,
-          fired ? fmt::format("fired {}, hits {}", tally.fired, tally.hits) : "never fired"));
+      const std::uint64_t fired = had_guests_ ? schedule.fired() : 0;
+      say(fmt::format("{} {}", schedule.fault().identity,
+                      fired > 0 ? fmt::format("fired {}, hits {}", fired, schedule.tally().hits)
+                                : "never fired"));
     }
     const std::vector<std::string> lines = findings_.lines(guests_);
     for (const std::string& line : lines) say(line);

@@ -170,6 +170,7 @@ void leaveOnePath(Dice& dice, Sketch& sketch) {
   put(expect, "between", formatDuration(due) + ".." + formatDuration(sketch.duration));
   put(expect, "completed", ">= 1");
   put(expect, "failed", "0");
+  put(expect, "unsent", ">= 0");  // A drawn `max_pending_tasks` may refuse batches at any time.
   put(sketch.root, "expect", expect);
 }
 

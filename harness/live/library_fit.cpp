@@ -71,6 +71,7 @@ void leaveOutExpectations(Fit& fit) {
   };
   sift(fit.scenario.expect);
   for (harness::Flow& flow : fit.scenario.flows) sift(flow.expect);
+  fit.not_judged.assign(keys.begin(), keys.end());
   std::string list;
   for (const std::string& key : keys) list.append(list.empty() ? "" : ", ").append(key);
   if (!list.empty()) fit.not_applicable.push_back("the expectations of " + list);

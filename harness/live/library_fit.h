@@ -11,6 +11,7 @@ namespace moonquake::live {
 struct Fit {
   harness::Scenario scenario;               ///< Without what needs our engine's insides.
   std::vector<std::string> not_applicable;  ///< Each thing that was left out, and why.
+  std::vector<std::string> not_judged;      ///< The keys of the expectations among those.
   std::string reason_to_skip;
 };
 

@@ -115,13 +115,7 @@ reports::Run runWithLibraries(const Scenario& scenario, std::uint64_t seed, cons
   reports::Run result = run(fit.scenario, seed, live, options);
   result.not_applicable.insert(result.not_applicable.begin(), fit.not_applicable.begin(),
                                fit.not_applicable.end());
-  // A library may lack a kind of traffic, and a condition fires whether or not it meets any.
-  for (std::size_t i = 0; i < result.faults.size(); ++i) {
-    const Fault& fault = fit.scenario.faults[i];
-    const reports::FaultStats& did = result.faults[i];
-    if (!fault.action->scope.one_way || did.fired == 0 || did.hits > 0) continue;
-    result.not_applicable.push_back(fmt::format("the fault {}: it met no traffic", fault.identity));
-  }
+  result.not_judged.insert(result.not_judged.begin(), fit.not_judged.begin(), fit.not_judged.end());
   for (reports::PromiseOutcome& promise : result.promises) {
     if (promise.promise != toString(harness::Promise::kLeak) || harness::checksForLeaks()) continue;
     promise.not_applicable += "; the heap, without the asan build";

@@ -162,6 +162,7 @@ std::uint64_t LiveCluster::removeRule(sim::RuleId id) {
     hits = namespaces_->hits(fault.mapped());
   }
   if (commons_.rules.erase(id) == 0) return hits;
+  if (const auto saved = commons_.hits.extract(id)) hits += saved.mapped();
   for (LiveNode& node : nodes_) hits += node.order<&Network::removeRule>(id);
   return hits;
 }

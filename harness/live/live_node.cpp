@@ -131,7 +131,12 @@ void LiveNode::placeSlotsOnGpu() {
   addresses_.place(names, slots.base);
 }
 
+void LiveNode::saveHits() {
+  for (const auto& [id, rule] : commons_.rules) commons_.hits[id] += call<&Network::takeHits>(id);
+}
+
 void LiveNode::signal(Signal signal) {
+  saveHits();
   if (!alive_) return;
   switch (signal) {
     case Signal::kKill:
@@ -163,6 +168,7 @@ std::optional<harness::Holdings> LiveNode::holdings() {
 }
 
 harness::Holdings LiveNode::finish() {
+  saveHits();
   const harness::Holdings left = call<&Rig::countLeft>();
   if (alive_) end(Ending::kExit, 0);
   callbacks_ = {};

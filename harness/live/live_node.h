@@ -37,6 +37,8 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
     std::vector<std::string> segment_names;
     /// Goes before each node's `auth_token`, so that tokens which were equal stay equal.
     std::string secret;
+    /// Of the rules in force, what nodes counted before they were frozen or ended.
+    std::map<sim::RuleId, std::uint64_t> hits{};
   };
 
   LiveNode(const Parts& parts, NodeIndex index, Observer observer, Commons& commons);
@@ -107,6 +109,7 @@ class LiveNode final : public harness::Node, private NodeListener, private harne
   std::string filePathOf(NodeIndex node) const;
 
   void placeSlotsOnGpu();
+  void saveHits();
   void watchLibrary();
   void lose();
   void blameCall();

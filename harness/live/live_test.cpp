@@ -203,6 +203,65 @@ TEST_F(Live, ExpectationsAskOnlyWhetherAThingHappens) {
   EXPECT_TRUE(says(runLive(scenarioOf("transports: [tcp]\nexpect: {qps: '>= 2'}"), 1), "qps is 0"));
 }
 
+TEST_F(Live, BoundsOnFailuresAreEnforced) {
+  const std::string killed = "faults: [{do: kill, node: b, at: 15ms, for: 70ms}]\nexpect: ";
+  const Result run =
+      runLive(scenarioOf(killed +
+                         "[{failed: <= 1, failed/peer_down: < 2}, {between: 10ms..90ms, failed: 0},"
+                         " {between: 0..90ms, failed: 1}, {between: 0..50ms, failed/denied: '> 0'},"
+                         " {between: 20ms..80ms, completed: '> 0'}, {failed: '>= 1000'}]"),
+              1);
+  EXPECT_EQ(run.violations.size(), 7) << outcomeOf(run);
+  EXPECT_TRUE(run.not_judged.empty());
+}
+
+// The deadline is short, but no machine is fast enough to reach a node that is frozen.
+TEST_F(Live, ATimeoutThatAFaultCausedIsEnforcedOnASlowMachine) {
+  const Result run =
+      runPlanted([] { std::this_thread::sleep_for(30ms); },
+                 scenarioOf("faults: [{do: freeze, node: b, at: 5ms}]\nexpect: {failed: 0}",
+                            "timeout: 20ms, start: 10ms, stop: 30ms"));
+  EXPECT_TRUE(says(run, "expect: failed is 2"));
+}
+
+TEST_F(Live, ATimeoutThatASlowMachineCausedIsNamedAsNotJudged) {
+  const Result run = runPlanted(
+      [] { std::this_thread::sleep_for(200ms); },
+      scenarioOf("transports: [tcp]\nfaults: [{do: delay, delay: 5ms}]\nexpect: {failed: 0}",
+                 "timeout: 100ms, start: 80ms, stop: 81ms"));
+  EXPECT_TRUE(run.violations.empty()) << outcomeOf(run);
+  EXPECT_EQ(run.not_judged, std::vector<std::string>{"failed"}) << outcomeOf(run);
+}
+
+TEST_F(Live, AnOutageIsAStallAndCostsTrafficAtAnySpeed) {
+  const Result run = runLive(
+      scenarioOf(
+          "faults: [{do: partition, node: b, for: 50ms}]\nexpect: {failed: 0, stall: <= 1ms}"),
+      1);
+  EXPECT_TRUE(says(run, "could never be sent"));
+  EXPECT_TRUE(says(run, "expect: stall is "));
+}
+
+TEST_F(Live, AFaultThatMetNoTrafficHasNotFired) {
+  for (const std::string fault : {"partition, only: tcp", "kill, node: b", "port_down"}) {
+    const Result run =
+        runLive(scenarioOf("faults: [{at: 99ms, do: " + fault + "}]", "stop: 1ms"), 1);
+    EXPECT_EQ(run.faults.at(0).fired, 0) << fault;
+    EXPECT_EQ(run.verdict, Verdict::kInconclusive) << fault;
+  }
+}
+
+TEST_F(Live, AFaultsHitsOutlastTheNodeThatCountedThem) {
+  for (const std::string end : {"kill", "stop", "freeze"}) {
+    const Result run =
+        runLive(scenarioOf("transports: [tcp]\nfaults: [{do: delay, delay: 1us, for: 60ms}, "
+                           "{node: a, at: 50ms, for: 20ms, do: " +
+                           end + "}]"),
+                1);
+    EXPECT_EQ(run.faults.at(0).fired, 1) << end;
+  }
+}
+
 TEST_F(Live, ATaskThatCompletesLateStillCounts) {
   const std::string rest = "transports: [tcp]\nfaults: [{do: hold, only: tcp}]\nexpect: ";
   const Result run = runLive(scenarioOf(rest + "{completed: 10, bytes/tcp: 40KiB}"), 1);
@@ -341,6 +400,9 @@ TEST_F(Live, InNamespacesAPartitionIsTheKernels) {
   EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
   EXPECT_GT(run.faults.at(0).hits, 0);
   EXPECT_GE(run.stats.stall_seconds, 0.03);
+
+  const Scenario by_rdma = scenarioOf("faults: [{do: partition, only: tcp, at: 1ms, for: 1ms}]");
+  EXPECT_TRUE(says(runLive(by_rdma, 1, {.netns = true}), "never fired: it met no traffic"));
 }
 
 TEST_F(Live, NodesOffLoopbackShareAFreshTokenThatNothingShows) {

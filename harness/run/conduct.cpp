@@ -129,11 +129,11 @@ reports::Run Proceedings::run() {
   jury_.report(run, !given_up_);
   recorder_.report(run.timeline);
   for (const Schedule& schedule : schedules_) {
-    run.faults.push_back({std::string(schedule.fault().action->name), schedule.tally().fired,
-                          schedule.tally().hits});
+    run.faults.push_back(
+        {std::string(schedule.fault().action->name), schedule.fired(), schedule.tally().hits});
   }
   if (hasLibrary(scenario_)) score(scenario_, !given_up_, run);
-  for (const std::string& reason : {exceededBudget(), unfiredFault(), jury_.idleFlow()}) {
+  for (const std::string& reason : {exceededBudget(), unfiredFault(), jury_.whyInconclusive()}) {
     if (run.reason.empty()) run.reason = reason;
   }
   run.simulated_seconds = std::chrono::duration<double>(room_.now().time_since_epoch()).count();
@@ -225,8 +225,13 @@ std::string Proceedings::exceededBudget() {
 
 std::string Proceedings::unfiredFault() const {
   for (const Schedule& schedule : schedules_) {
-    if (schedule.tally().fired == 0)
-      return "the fault " + schedule.fault().identity + " never fired";
+    if (schedule.fired() > 0) continue;
+    // One that hits operations may have let them pass, by `chance` or `skip`.
+    const bool idle =
+        schedule.tally().hits > 0 ||
+        (schedule.cameDue() && schedule.fault().action->kind == ActionKind::kCondition);
+    return fmt::format("the fault {} never fired{}", schedule.fault().identity,
+                       idle ? ": it met no traffic" : "");
   }
   return {};
 }

@@ -1,6 +1,5 @@
 #include "harness/run/jury.h"
 
-#include "engine/text/quantity.h"
 #include "harness/run/run.h"
 #include "harness/run/span_list.h"
 
@@ -14,30 +13,33 @@ namespace moonquake::harness {
 using reports::Verdict;
 
 Jury::Jury(History& history, Mode mode)
-    : history_(history), mode_(mode), all_(history, std::nullopt, std::nullopt) {
+    : history_(history),
+      mode_(mode),
+      all_(history, std::nullopt, std::nullopt),
+      has_completed_(history.lanes().size()) {
   for (const CheckerSpec& spec : checkerSpecs()) {
     jurors_.push_back({spec.promise, spec.make(history)});
     history.add(*jurors_.back().checker);
   }
   history.add(all_);
+  history.add(*this);
   const Scenario& scenario = history.scenario();
-  addDemands(scenario.expect, std::nullopt);
+  for (const ExpectBlock& block : scenario.expect)
+    demands_.emplace_back(history, block, std::nullopt);
   for (std::size_t flow = 0; flow < scenario.flows.size(); ++flow) {
-    history.add(flows_.emplace_back(history, flow, std::nullopt));
-    addDemands(scenario.flows[flow].expect, flow);
+    for (const ExpectBlock& block : scenario.flows[flow].expect) {
+      demands_.emplace_back(history, block, flow);
+    }
   }
 }
 
-void Jury::addDemands(const std::vector<ExpectBlock>& blocks, std::optional<std::size_t> flow) {
-  for (const ExpectBlock& block : blocks) {
-    demands_.push_back({block, flow, Window(history_, flow, block.between)});
-    history_.add(demands_.back().window);
-  }
+void Jury::concluded(const Task& task) {
+  if (task.completed() && !task.probe) has_completed_[task.lane] = true;
 }
 
 std::set<TimePoint> Jury::closings() const {
   std::set<TimePoint> times;
-  for (const Demand& demand : demands_) times.insert(demand.window.closes());
+  for (const Demand& demand : demands_) times.insert(demand.closes());
   return times;
 }
 
@@ -57,74 +59,45 @@ void Jury::report(reports::Run& run, bool whole) const {
   if (!whole) return;
 
   for (const Demand& demand : demands_) {
-    for (const Expectation& expectation : demand.block.expectations) {
-      const std::uint64_t measured = demand.window.measure(expectation);
-      if (expectation.holds(measured)) continue;
-      if (letsOff(demand, expectation, measured)) {
-        run.not_applicable.push_back("on a real clock, " + contextOf(demand) +
-                                     expectation.describe(measured));
-        continue;
+    for (const Expectation& expectation : demand.block().expectations) {
+      const Demand::Outcome outcome = demand.judge(expectation, mode_, paths_);
+      if (outcome == Demand::Outcome::kNotJudged) {
+        run.not_judged.push_back(demand.name(expectation));
+        run.not_applicable.push_back(
+            (mode_ == Mode::kLive ? "on a real clock, " : "in the simulator, ") +
+            demand.describe(expectation));
       }
-      if (run.violations.empty()) run.events = history_.notesBefore(demand.window.closes());
-      run.violations.push_back({std::string(toString(Promise::kExpect)),
-                                contextOf(demand) + expectation.describe(measured)});
-      run.timeline.violation_times.push_back(toSeconds(demand.window.closes() - history_.origin()));
+      if (outcome != Demand::Outcome::kMissed) continue;
+      if (run.violations.empty()) run.events = history_.notesBefore(demand.closes());
+      run.violations.push_back(
+          {std::string(toString(Promise::kExpect)), demand.describe(expectation)});
+      run.timeline.violation_times.push_back(toSeconds(demand.closes() - history_.origin()));
     }
   }
 }
 
-// Live, how much happens and when depends on the machine. Whether a thing happens at all does not,
-// unless the engine's watchdogs or a short deadline bring it about.
-bool Jury::letsOff(const Demand& demand, const Expectation& expectation,
-                   std::uint64_t measured) const {
-  if (mode_ == Mode::kSim) return false;
-
-  const bool timed = demand.block.between.has_value();
-  const bool wants_some = !expectation.holds(0);
-  const bool wants_none = !wants_some && !expectation.holds(1);
-  const TransportType transport = expectation.transport;
-  switch (expectation.measure) {
-    case Measure::kMemoryGrowth:
-    case Measure::kFdGrowth:
-    case Measure::kQpGrowth:
-      return false;
-    case Measure::kStall:
-      return true;
-    case Measure::kQps:
-    case Measure::kFds:
-      return timed || (measured > 0 && measured < expectation.value);
-    case Measure::kFailovers:
-      return timed || measured > 0;
-    case Measure::kBytes:
-    case Measure::kCompleted:
-      if (wants_some) return timed || demand.window.everCompleted(expectation);
-      if (transport != UNSPEC && transport != history_.scenario().transports.front()) return true;
-      break;
-    case Measure::kFailed:
-      if (measured > 0 && measured == demand.window.hastyTimeouts(expectation)) return true;
-      break;
-    case Measure::kSubmitted:
-    case Measure::kConnects:
-      break;
+std::string Jury::whyInconclusive() const {
+  if (std::string why = idlePair(); !why.empty()) return why;
+  for (const Demand& demand : demands_) {
+    for (const Expectation& expectation : demand.block().expectations) {
+      if (demand.judge(expectation, mode_, paths_) != Demand::Outcome::kVacuous) continue;
+      return fmt::format(
+          "no task was submitted to test {}; if none should be, expect \"submitted: 0\"",
+          demand.name(expectation));
+    }
   }
-  return timed || (measured > 0 && !wants_none);
+  return "";
 }
 
-std::string Jury::contextOf(const Demand& demand) const {
-  std::string text;
-  if (demand.flow) text += fmt::format("in flow {}, ", *demand.flow + 1);
-  if (const auto& between = demand.block.between) {
-    text += fmt::format("between {} and {}, ", text::formatDuration(between->low),
-                        text::formatDuration(between->high));
-  }
-  return text;
-}
-
-std::string Jury::idleFlow() const {
-  for (std::size_t flow = 0; flow < flows_.size(); ++flow) {
-    if (flows_[flow].stats().completed > 0) continue;
-    return fmt::format("the flow {} never completed a task",
-                       history_.scenario().flows[flow].identity);
+std::string Jury::idlePair() const {
+  LaneIndex lane = 0;
+  for (const Flow& flow : history_.scenario().flows) {
+    for (std::size_t i = 0; i < flow.pairs.size(); ++i) {
+      // A trace may give a pair nothing to do.
+      if (has_completed_[lane++] || (!flow.replay.empty() && flow.replay[i].empty())) continue;
+      return fmt::format("the flow {} never completed a task from {} to {}", flow.identity,
+                         history_.name(flow.pairs[i].from), history_.name(flow.pairs[i].to));
+    }
   }
   return "";
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/checkers/checker.h"
+#include "harness/run/demand.h"
 #include "harness/run/window.h"
 #include "reports/results/results.h"
 
@@ -14,7 +15,7 @@
 
 namespace moonquake::harness {
 
-class Jury {
+class Jury : Witness {
  public:
   /// Adds its members to the history's witnesses.
   Jury(History& history, Mode mode);
@@ -25,29 +26,24 @@ class Jury {
   /// Fills in `violations`, their times, `events` and `stats`.
   /// Expectations count only if the run was `whole`.
   void report(reports::Run& run, bool whole) const;
-  /// Why the run proves nothing, as far as its flows go, or "".
-  std::string idleFlow() const;
+  /// Why the run proves too little, as far as its pairs and its expectations go, or "".
+  std::string whyInconclusive() const;
 
  private:
   struct Juror {
     Promise promise;
     std::unique_ptr<Checker> checker;
   };
-  struct Demand {
-    const ExpectBlock& block;
-    std::optional<std::size_t> flow;
-    Window window;
-  };
 
-  void addDemands(const std::vector<ExpectBlock>& blocks, std::optional<std::size_t> flow);
-  bool letsOff(const Demand& demand, const Expectation& expectation, std::uint64_t measured) const;
-  std::string contextOf(const Demand& demand) const;
+  void concluded(const Task& task) override;
+  std::string idlePair() const;
 
   History& history_;
   Mode mode_;
   std::vector<Juror> jurors_;
   Window all_;
-  std::deque<Window> flows_;
+  std::vector<bool> has_completed_;  ///< By lane.
+  Paths paths_{history_};
   std::deque<Demand> demands_;
 };
 

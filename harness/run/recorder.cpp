@@ -37,7 +37,7 @@ Recorder::Recorder(History& history)
   history.add(*this);
 }
 
-void Recorder::ended(const Task& task) {
+void Recorder::concluded(const Task& task) {
   const Duration time = std::max(since(task.ended), Duration(0));
   (task.ended < history_.healing() ? traffic_ : recovery_).add(time, task);
 }

@@ -27,7 +27,7 @@ class Recorder : public Witness {
   /// Fills in all but `violation_times`. Call it once, when the run is over.
   void report(reports::Timeline& timeline);
 
-  void ended(const Task& task) override;
+  void concluded(const Task& task) override;
   void emitted(const EngineEvent& event) override;
   void started(NodeIndex node) override;
   void exited(NodeIndex node, const Holdings& left) override;

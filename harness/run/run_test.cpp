@@ -197,7 +197,10 @@ TEST(RunSim, StartsANodeLate) {
 duration: 200ms
 nodes: {a: {}, b: {start: 50ms}}
 workload: [{from: a, to: b}, {from: b, to: a}]
-expect: [{between: 0..50ms, completed: 0}, {between: 100ms..200ms, completed: 20}, {failed: 0}]
+expect:
+  - {between: 0..50ms, submitted: 0}
+  - {between: 100ms..200ms, completed: 20}
+  - {failed: 0, unsent: 6}
 )",
                                                  "test.yaml"));
   EXPECT_EQ(outcomeOf(runSim(scenario, 1)), "pass");

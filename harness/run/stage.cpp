@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/run/exposure.h"
 #include "harness/run/platform.h"
 #include "harness/sim/gids.h"
 
@@ -13,6 +14,10 @@ Stage::Stage(const Parts& parts) : parts_(parts) {
     by_segment_name_[segmentNameOf(parts.history.scenario(), node)] = node;
     for (int nic = 0; nic < specs[node].nics; ++nic) by_gid_[softGid(node, nic)] = node;
   }
+}
+
+bool Stage::hadTraffic(const Spell& spell) const {
+  return isExposed(parts_.workload.member(spell.node), spell, paths_);
 }
 
 std::optional<NodeIndex> Stage::ownerOf(const ibv_gid& gid) const {

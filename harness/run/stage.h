@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "harness/actions/cluster.h"
+#include "harness/checkers/paths.h"
 #include "harness/run/node.h"
 
 namespace moonquake::harness {
@@ -45,6 +46,7 @@ class Stage : public Cluster {
   void releaseCompletions(NodeIndex node) override { nodes_[node]->releaseCompletions(); }
   App* app(NodeIndex node) override { return nodes_[node]->app(); }
 
+  bool hadTraffic(const Spell& spell) const override;
   std::optional<NodeIndex> ownerOf(const ibv_gid& gid) const override;
   std::optional<NodeIndex> targetOf(NodeIndex node, const Request& request) const override {
     return parts_.workload.targetOf(node, request);
@@ -65,6 +67,7 @@ class Stage : public Cluster {
   void observe(NodeIndex node, const Event& event);
 
   Parts parts_;
+  Paths paths_{parts_.history};
   std::map<std::string, NodeIndex, std::less<>> by_segment_name_;
   std::map<SoftGid, NodeIndex> by_gid_;
   std::vector<Node*> nodes_;

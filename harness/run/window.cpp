@@ -7,6 +7,10 @@
 namespace moonquake::harness {
 namespace {
 
+// A live run's clock gives the nodes 25 turns in this time, and they need a few to open a segment
+// or to end a task.
+constexpr Duration kSlowestExchange = std::chrono::milliseconds(250);
+
 template <typename Key>
 std::uint64_t sum(const std::map<Key, std::uint64_t>& counts, Key wanted, Key any) {
   std::uint64_t total = 0;
@@ -41,8 +45,10 @@ std::uint64_t Window::measure(const Expectation& expectation) const {
       return sum(bytes_in_time_, expectation.transport, UNSPEC);
     case Measure::kFailed:
       return sum(failed_, expectation.reason, FailureReason::kNone);
+    case Measure::kUnsent:
+      return stats_.unsent;
     case Measure::kStall:
-      return stall_.count();
+      return stall_.length().count();
     case Measure::kFailovers:
       return stats_.failovers;
     case Measure::kConnects:
@@ -66,34 +72,54 @@ bool Window::everCompleted(const Expectation& expectation) const {
                                          : carriers_.contains(expectation.transport);
 }
 
-std::uint64_t Window::hastyTimeouts(const Expectation& expectation) const {
-  return sum(hasty_, expectation.reason, FailureReason::kNone);
+std::uint64_t Window::measureAtAnySpeed(const Expectation& expectation, const Paths& paths) const {
+  if (expectation.measure == Measure::kStall) {
+    const auto outage = paths.longestOutage(history_.pairOf(stalled_lane_), stall_);
+    // A faster machine might have been done before a short outage began.
+    const bool certain =
+        outage && (outage->from == stall_.from || outage->length() > kSlowestExchange);
+    return certain ? outage->length().count() : 0;
+  }
+  std::uint64_t count = measure(expectation);
+  for (const Loss& loss : doubtful_) {
+    if (loss.measure != expectation.measure) continue;
+    if (expectation.reason != FailureReason::kNone && expectation.reason != loss.reason) continue;
+    const auto outage = paths.longestOutage(history_.pairOf(loss.lane), loss.period);
+    if (!outage || outage->length() < loss.period.length()) count -= loss.tasks;
+  }
+  return count;
 }
 
-bool Window::covers(const Task& task) const {
-  return covers(task.submitted) && (!flow_ || history_.lanes()[task.lane].flow == *flow_);
-}
-
-Window::Wait& Window::waitOf(const Task& task) {
-  const NodePair pair = history_.pairOf(task.lane);
+Window::Wait& Window::waitOf(LaneIndex lane) {
+  const NodePair pair = history_.pairOf(lane);
   return waits_[{pair.from, pair.to}];
+}
+
+void Window::beginWait(LaneIndex lane) {
+  Wait& wait = waitOf(lane);
+  if (wait.outstanding++ == 0) wait.since = std::max(history_.now(), opens_);
+}
+
+void Window::endWait(LaneIndex lane) {
+  Wait& wait = waitOf(lane);
+  --wait.outstanding;
+  if (history_.now() - wait.since <= stall_.length()) return;
+  stall_ = {wait.since, history_.now()};
+  stalled_lane_ = lane;
+  stats_.stall_seconds = std::chrono::duration<double>(stall_.length()).count();
 }
 
 void Window::submitted(const Task& task) {
   if (!covers(task)) return;
   ++stats_.submitted;
-  if (Wait& wait = waitOf(task); wait.outstanding++ == 0) wait.since = task.submitted;
+  beginWait(task.lane);
 }
 
-void Window::ended(const Task& task) {
+void Window::concluded(const Task& task) {
   if (!covers(task)) return;
-  Wait& wait = waitOf(task);
-  --wait.outstanding;
-  stall_ = std::max(stall_, task.ended - wait.since);
-  stats_.stall_seconds = std::chrono::duration<double>(stall_).count();
-
+  endWait(task.lane);
   if (task.completed()) {
-    wait.since = task.ended;
+    waitOf(task.lane).since = history_.now();
     ++stats_.completed;
     stats_.bytes += task.length;
     carriers_.insert(task.report.transport);
@@ -103,11 +129,30 @@ void Window::ended(const Task& task) {
   } else if (!task.orphaned) {
     ++stats_.failed;
     ++failed_[task.report.reason];
-    const bool hasty = task.timeout < kRecoveryTime;
     // An attempt that has failed is not made again once the deadline has passed.
-    if (hasty && (task.status == TIMEOUT || task.ended >= task.deadline))
-      ++hasty_[task.report.reason];
+    const bool timed_out = task.status == TIMEOUT || task.ended >= task.deadline;
+    const bool starved = history_.lag() - task.lag > task.timeout / 4;
+    if (!timed_out || !starved || task.timeout >= kRecoveryTime) return;
+    doubtful_.push_back({Measure::kFailed, task.report.reason, 1, task.lane,
+                         Paths::Period{task.submitted, task.submitted + task.timeout}});
   }
+}
+
+void Window::blocked(LaneIndex lane, bool is_blocked) {
+  if (!is_blocked) {
+    if (blocked_.erase(lane) > 0) endWait(lane);
+  } else if (covers(lane) && history_.now() < closes_) {
+    blocked_.insert(lane);
+    beginWait(lane);
+  }
+}
+
+void Window::neverSent(const Unsent& unsent) {
+  if (!covers(unsent.due) || !covers(unsent.lane)) return;
+  stats_.unsent += unsent.tasks;
+  if (!history_.onRealClock() || unsent.blocked_for > kSlowestExchange) return;
+  doubtful_.push_back({Measure::kUnsent, FailureReason::kNone, unsent.tasks, unsent.lane,
+                       Paths::Period{unsent.due, unsent.due}});
 }
 
 void Window::emitted(const EngineEvent& event) {

@@ -1,6 +1,7 @@
 // Measures the tasks that are submitted within a span of time, for `expect` and for a run's stats.
 #pragma once
 
+#include "harness/checkers/paths.h"
 #include "harness/run/growth.h"
 #include "harness/scenario/expect.h"
 #include "harness/workload/history.h"
@@ -11,6 +12,7 @@
 #include <optional>
 #include <set>
 #include <utility>
+#include <vector>
 
 namespace moonquake::harness {
 
@@ -25,13 +27,16 @@ class Window : public Witness {
   std::uint64_t measure(const Expectation& expectation) const;
   /// Whether any task of the kind that it counts has completed, if only after the window closed.
   bool everCompleted(const Expectation& expectation) const;
-  /// Of the failures that it measures, those at a deadline that was shorter than `recovery` needs.
-  std::uint64_t hastyTimeouts(const Expectation& expectation) const;
+  /// Of what it measures for `failed`, `unsent` or `stall`, the part that a faster machine would
+  /// have had too.
+  std::uint64_t measureAtAnySpeed(const Expectation& expectation, const Paths& paths) const;
   /// Here each task is followed to its end, also if that comes after the window has closed.
   const reports::Stats& stats() const { return stats_; }
 
   void submitted(const Task& task) override;
-  void ended(const Task& task) override;
+  void concluded(const Task& task) override;
+  void blocked(LaneIndex lane, bool is_blocked) override;
+  void neverSent(const Unsent& unsent) override;
   void emitted(const EngineEvent& event) override;
   void counted(NodeIndex node, const Holdings& holdings) override;
 
@@ -41,9 +46,21 @@ class Window : public Witness {
     TimePoint since{};
   };
 
+  /// Tasks that a slow machine may have cost, unless their pair was cut off all through `period`.
+  struct Loss {
+    Measure measure{};
+    FailureReason reason{};
+    std::uint64_t tasks = 0;
+    LaneIndex lane = 0;
+    Paths::Period period{};
+  };
+
   bool covers(TimePoint time) const { return opens_ <= time && time < closes_; }
-  bool covers(const Task& task) const;
-  Wait& waitOf(const Task& task);
+  bool covers(LaneIndex lane) const { return !flow_ || history_.lanes()[lane].flow == *flow_; }
+  bool covers(const Task& task) const { return covers(task.submitted) && covers(task.lane); }
+  Wait& waitOf(LaneIndex lane);
+  void beginWait(LaneIndex lane);
+  void endWait(LaneIndex lane);
 
   const History& history_;
   std::optional<std::size_t> flow_;
@@ -58,9 +75,11 @@ class Window : public Witness {
   std::map<TransportType, std::uint64_t> bytes_in_time_;
   std::set<TransportType> carriers_;
   std::map<FailureReason, std::uint64_t> failed_;
-  std::map<FailureReason, std::uint64_t> hasty_;
+  std::vector<Loss> doubtful_;
+  std::set<LaneIndex> blocked_;
   std::map<std::pair<NodeIndex, NodeIndex>, Wait> waits_;
-  Duration stall_{};
+  Paths::Period stall_{};
+  LaneIndex stalled_lane_ = 0;
   std::uint64_t connects_ = 0;
   std::size_t qps_ = 0;
   std::size_t descriptors_ = 0;

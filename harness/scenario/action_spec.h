@@ -37,6 +37,8 @@ struct ActionTraits {
   bool replaces_memory = false;   ///< So it puts `freshness` to the test.
   bool waits_for_work = false;    ///< And then may end it.
   bool brings_strangers = false;  ///< Whose streams a node holds until it hears them leave.
+  bool blocks = false;            ///< While it is in force, nothing passes where it acts.
+  bool leaves_no_trace = false;   ///< So only the traffic of its own time can meet it.
 };
 
 struct ActionSpec {

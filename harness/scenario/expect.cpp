@@ -48,6 +48,11 @@ bool Expectation::holds(std::uint64_t measured) const {
   return false;
 }
 
+bool Expectation::isExceededBy(std::uint64_t amount) const {
+  if (comparison == Comparison::kLess) return amount >= value;
+  return (comparison == Comparison::kEqual || comparison == Comparison::kAtMost) && amount > value;
+}
+
 std::string Expectation::describe(std::uint64_t measured) const {
   return fmt::format("{} is {}; expected {}{}", key, formatAmount(measure, measured),
                      kPrintedSigns[static_cast<std::size_t>(comparison)],

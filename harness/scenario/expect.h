@@ -35,6 +35,7 @@ enum class Measure : std::uint8_t {
   kCompleted,
   kBytes,
   kFailed,
+  kUnsent,
   kStall,  ///< In nanoseconds.
   kFailovers,
   kConnects,
@@ -56,14 +57,21 @@ struct Expectation {
   std::uint64_t value = 0;
 
   bool holds(std::uint64_t measured) const;
+  /// Whether it has an upper bound, which that amount is above.
+  bool isExceededBy(std::uint64_t amount) const;
+  /// Whether nothing but 0 meets it.
+  bool demandsNone() const { return holds(0) && isExceededBy(1); }
   /// "stall is 72ms; expected <= 50ms".
   std::string describe(std::uint64_t measured) const;
 };
+
+enum class Mode : std::uint8_t { kSim, kLive };
 
 struct ExpectBlock {
   /// From the start of traffic, and inside `duration`. None means all of `duration`.
   std::optional<DurationRange> between{};
   std::vector<Expectation> expectations{};
+  std::vector<Mode> modes{Mode::kSim, Mode::kLive};  ///< Those in which it is judged.
 };
 
 }  // namespace moonquake::harness

@@ -30,6 +30,7 @@ std::vector<MeasureKey> makeMeasureKeys() {
       {{"completed", kCompleted}, kCount, "Tasks that completed before the window closed."},
       {{"bytes", kBytes}, kSize, "Their bytes."},
       {{"failed", kFailed}, kCount, "Tasks that ended any other way."},
+      {{"unsent", kUnsent}, kCount, "Tasks that were due and could never be submitted."},
       {{"stall", kStall}, kDuration, "The longest wait of a pair with none completing."},
       {{"failovers", kFailovers}, kCount, "Moves between rails or transports."},
       {{"connects", kConnects}, kCount, "Attempts to set up an RDMA endpoint."},
@@ -63,6 +64,8 @@ std::vector<KeySpec> makeExpectKeys() {
     keys.push_back({key.shape.key, ValueType::kNested, "", key.help});
   }
   keys.push_back({"between", ValueType::kDuration, "", "The window; by default all of duration."});
+  keys.push_back(*std::ranges::find(scenarioKeys(), "modes", &KeySpec::name));
+  keys.back().help = "The modes in which this block is judged.";
   keys.push_back(*std::ranges::find(scenarioKeys(), "violations", &KeySpec::name));
   return keys;
 }
@@ -130,6 +133,11 @@ std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, 
   for (const Item& entry : item.asList()) {
     const Section section(entry, "an expect block", expectKeys(), errors);
     ExpectBlock block{.between = readWindow(section, scenario.duration)};
+    if (section.given("modes")) block.modes.clear();
+    for (const std::size_t place : section.words("modes")) {
+      block.modes.push_back(static_cast<Mode>(place));
+    }
+    if (block.modes.empty()) section.refuse("modes", "it names no mode; for both, leave it out");
     const Duration length =
         block.between ? block.between->high - block.between->low : scenario.duration;
     for (const MeasureKey& key : measureKeys()) {

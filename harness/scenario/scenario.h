@@ -132,8 +132,6 @@ struct Fault {
   std::string identity{};
 };
 
-enum class Mode : std::uint8_t { kSim, kLive };
-
 struct Scenario {
   /// As it was written, with overrides, and with absolute paths to its traces.
   std::shared_ptr<const yaml::Item> document{};

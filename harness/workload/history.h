@@ -32,6 +32,7 @@ class History {
   TimePoint now() const { return clock_(); }
   /// How far that is behind the engines' clocks. In the simulator, never at all.
   Duration lag() const { return lag_ ? lag_(now()) : Duration(0); }
+  bool onRealClock() const { return lag_ != nullptr; }
   TimePoint origin() const { return origin_; }
   /// When traffic and faults end.
   TimePoint healing() const { return origin_ + scenario_.duration; }

@@ -91,6 +91,15 @@ Seat* Lane::freeSeat() {
 
 std::size_t Lane::busySeats() const { return std::ranges::count_if(seats, &Seat::busy); }
 
+bool Lane::hadTrafficSince(TimePoint since) const {
+  const bool outstanding = context.history.now() <= context.history.healing() && busySeats() > 0;
+  return outstanding || blocked || last_traffic >= since;
+}
+
+bool Lane::hasOverdueBatch(TimePoint since) const {
+  return since < stop && next_tick < std::min(context.history.now(), stop);
+}
+
 std::optional<std::uint64_t> Lane::taskLackingData(std::uint64_t batch) const {
   if (const auto ended = ended_lacking_data.find(batch); ended != ended_lacking_data.end()) {
     return ended->second;

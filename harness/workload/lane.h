@@ -79,6 +79,12 @@ struct Lane {
   /// A task of that batch whose data is not, or at its end was not, in its destination.
   std::optional<std::uint64_t> taskLackingData(std::uint64_t batch) const;
 
+  /// Whether it has had a task outstanding, or has been blocked, at any time from then on. Probes
+  /// do not count.
+  bool hadTrafficSince(TimePoint since) const;
+  /// Whether a batch has come due that its source, being frozen or down, has not seen to.
+  bool hasOverdueBatch(TimePoint since) const;
+
   SlotContext& context;
   LaneIndex index;
   const Flow& flow;
@@ -103,6 +109,11 @@ struct Lane {
   std::uint64_t fences_begun = 0;  ///< By the target, against the source.
   std::uint64_t fences_ended = 0;
   bool recovered = false;
+  bool blocked = false;
+  TimePoint last_traffic = TimePoint::min();
+  TimePoint last_astray = TimePoint::min();
+  /// When a task last ended on each transport; under UNSPEC, one that may have tried any.
+  std::map<TransportType, TimePoint> last_used;
   std::map<std::uint64_t, std::uint64_t> ended_lacking_data;  ///< Tasks by batch, if it notifies.
 };
 

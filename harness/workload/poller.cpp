@@ -118,7 +118,7 @@ void Poller::readBatch(Seat& seat) {
   history_.tell(&Witness::batchRead, reading);
   if (!isTerminal(batch.s)) return;
 
-  seat.endBatch();
+  endBatch(seat, batch.s);
   // Every other batch is kept, and read once more before its seat is next used.
   if (seat.number() % 2 == 0) release(seat);
   on_end_(batch.s == COMPLETED);
@@ -148,6 +148,7 @@ void Poller::endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferSta
     task.report.reason = FailureReason::kCanceled;
   }
   seat.finish(index);
+  if (!lane_.flow.notify) conclude(task);
 
   if (task.probe && task.completed()) lane_.recovered = true;
   const bool unexplained = library && fate == Task::Fate::kRead && !task.completed();
@@ -158,7 +159,34 @@ void Poller::endUnread(Seat& seat, Task::Fate fate) {
   for (std::size_t i = 0; i < seat.size(); ++i) {
     if (seat.task(i).fate == Task::Fate::kPending) endTask(seat, i, fate, CANCELED);
   }
+  endBatch(seat, CANCELED);
+}
+
+void Poller::endBatch(Seat& seat, TransferStatusEnum status) {
+  const std::size_t count = lane_.flow.notify && seat.busy() ? seat.size() : 0;
+  bool notification_due = true;
+  for (std::size_t i = 0; i < count; ++i) notification_due &= seat.task(i).completed();
+  for (std::size_t i = 0; i < count; ++i) {
+    Task task = seat.task(i);
+    if (notification_due) {
+      task.status = status;
+      task.ended = history_.now();
+      task.orphaned = app_.stopping();
+      // A batch's status gives no other reason.
+      if (status == TIMEOUT) task.report.reason = FailureReason::kTimeout;
+      if (status == CANCELED) task.report.reason = FailureReason::kCanceled;
+    }
+    conclude(task);
+  }
   seat.endBatch();
+}
+
+void Poller::conclude(const Task& task) {
+  if (!task.probe) {
+    lane_.last_traffic = history_.now();
+    lane_.last_used[task.report.failovers > 0 ? UNSPEC : task.report.transport] = history_.now();
+  }
+  history_.tell(&Witness::concluded, task);
 }
 
 void Poller::pollOverdue() {

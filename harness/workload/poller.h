@@ -35,6 +35,9 @@ class Poller {
   void readBatch(Seat& seat);
   void endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferStatusEnum status);
   void endUnread(Seat& seat, Task::Fate fate);
+  /// The seat's batch has ended, as `status`.
+  void endBatch(Seat& seat, TransferStatusEnum status);
+  void conclude(const Task& task);
   void pollOverdue();
   void wakeAt(TimePoint when);
 

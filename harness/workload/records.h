@@ -103,6 +103,14 @@ struct BatchReading {
   bool target_heard = false;
 };
 
+/// Tasks that were due, and that their running node could never submit.
+struct Unsent {
+  LaneIndex lane = 0;
+  std::uint64_t tasks = 0;
+  TimePoint due{};
+  Duration blocked_for{};  ///< How long the lane had been blocked when they were given up.
+};
+
 /// A notification that a node has received.
 struct Notice {
   NodeIndex node = 0;

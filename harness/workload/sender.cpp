@@ -42,12 +42,14 @@ void Sender::armTick() {
 
 void Sender::tick() {
   const TimePoint now = history_.now();
+  dropOwedTick();
   if (now >= history_.healing()) {
-    owed_ = !lane_.recovered && now <= history_.healing() + kRecoveryTime;
-    if (owed_) tick_timer_->arm(now + kProbeEvery);
+    blockage_.end();
+    owed_probe_ = !lane_.recovered && now <= history_.healing() + kRecoveryTime;
+    if (owed_probe_) tick_timer_->arm(now + kProbeEvery);
   } else if (lane_.flow.interval) {
     while (lane_.next_tick <= now) lane_.next_tick += draw(lane_.timing, *lane_.flow.interval);
-    owed_ = true;
+    if (now < lane_.stop) owed_tick_ = now;
     armTick();
   } else {
     tick_timer_->arm(history_.healing());
@@ -56,28 +58,63 @@ void Sender::tick() {
 }
 
 void Sender::feed() {
-  while (!app_.stopping() && !paused_ && link_.ready() && wantsBatch()) {
+  while (!app_.stopping() && !paused_) {
+    if (!link_.ready()) {
+      if (isDue()) blockage_.begin();
+      return;
+    }
+    if (!wantsBatch()) return blockage_.end();
     if (!submitBatch()) return;
+    blockage_.end();
   }
 }
 
-bool Sender::wantsBatch() {
+bool Sender::isDue() const {
   const TimePoint now = history_.now();
-  const bool owed = std::exchange(owed_, false);
-  if (now >= history_.healing()) return owed && !lane_.recovered && !poller_.probing();
-  const bool due = lane_.flow.interval ? owed : now >= lane_.next_tick;
-  return due && now < lane_.stop && lane_.busySeats() < draw(lane_.shapes, lane_.flow.inflight);
+  return now < lane_.stop &&
+         (lane_.flow.interval ? owed_tick_.has_value() : now >= lane_.next_tick);
+}
+
+bool Sender::wantsBatch() {
+  if (history_.now() >= lane_.stop) dropOwedTick();
+  if (history_.now() >= history_.healing()) {
+    return std::exchange(owed_probe_, false) && !lane_.recovered && !poller_.probing();
+  }
+  const bool due = isDue();
+  owed_tick_.reset();
+  return due && lane_.busySeats() < draw(lane_.shapes, lane_.flow.inflight);
+}
+
+void Sender::dropOwedTick() {
+  if (const auto due = std::exchange(owed_tick_, std::nullopt)) blockage_.dropTick(*due);
+}
+
+void Sender::holdBack() {
+  if (history_.now() >= lane_.stop) return;
+  blockage_.begin();
+  if (!lane_.flow.interval) return;
+  blockage_.dropTick(history_.now());
+  if (lane_.next_tick >= lane_.stop) blockage_.end();
+}
+
+void Sender::abandon() {
+  blockage_.end();
+  poller_.abandon();
 }
 
 bool Sender::submitBatch() {
   Seat* seat = lane_.freeSeat();
-  if (seat == nullptr) return false;
+  if (seat == nullptr) {
+    holdBack();
+    return false;
+  }
   poller_.release(*seat);
   SlotContext& memory = lane_.context;
   const std::size_t new_bytes = seat->number() == 0 ? 2 * lane_.layout.seat_bytes : 0;
   memory.exhausted |= memory.bytes_in_use + new_bytes > memory.max_bytes_in_use;
   if (memory.exhausted) return false;
   if (!app_.ensureRegistered(seat->local(), kLocalReadWrite)) {
+    holdBack();
     pause(kPause);
     return false;
   }
@@ -117,7 +154,10 @@ bool Sender::submitBatch() {
   }
 
   const bool deserved = seat->task(0).astray && status.code() == Status::Code::kInvalidArgument;
-  if (!deserved && status.code() != Status::Code::kTooManyRequests) {
+  if (status.code() == Status::Code::kTooManyRequests) {
+    // A flow that has no ticks to lose, and other batches in flight, is merely slowed.
+    if (lane_.flow.interval || lane_.busySeats() == 1) holdBack();
+  } else if (!deserved) {
     app_.insist("submitTransfer", status);
   }
   seat->unload();
@@ -145,6 +185,7 @@ Task Sender::drawTask(bool probe, Duration timeout, const TracedTask* traced) {
       lane_.source.tuning.library ? lane_.target.served.generation() : link_.handle()->generation;
   task.fenced = lane_.fences_ended > link_.handle()->fences;
   task.astray = std::exchange(misaims_, false) && !probe;
+  if (task.astray) lane_.last_astray = task.submitted;
   task.doomed = task.astray || task.fenced || !lane_.target.served.reachable(task.generation);
   return task;
 }

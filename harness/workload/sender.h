@@ -3,12 +3,14 @@
 #pragma once
 
 #include "harness/workload/app.h"
+#include "harness/workload/blockage.h"
 #include "harness/workload/lane.h"
 #include "harness/workload/link.h"
 #include "harness/workload/poller.h"
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace moonquake::harness {
@@ -32,13 +34,18 @@ class Sender {
   /// The engine has shut down: reads the last statuses, and frees the batches.
   void windUp() { poller_.windUp(); }
   /// The engine is gone, and its tasks with it.
-  void abandon() { poller_.abandon(); }
+  void abandon();
 
  private:
   void tick();
   void armTick();
+  /// Whether the flow has a batch due, whatever is in flight.
+  bool isDue() const;
   bool wantsBatch();
+  void dropOwedTick();
   bool submitBatch();
+  /// The batch that was due lacked a buffer, or room in the engine's queue.
+  void holdBack();
   /// `traced` gives its shape, if it is not null.
   Task drawTask(bool probe, Duration timeout, const TracedTask* traced);
   void batchEnded(bool completed);
@@ -49,11 +56,13 @@ class Sender {
   History& history_;
   Link link_;
   Poller poller_;
+  Blockage blockage_{lane_};
   std::unique_ptr<Timer> tick_timer_;
   std::unique_ptr<Timer> pause_timer_;
   Duration probe_timeout_;
   std::vector<Request> requests_;
-  bool owed_ = false;  ///< A tick has come, and waits for a handle.
+  std::optional<TimePoint> owed_tick_;  ///< It came then, and waits for a handle.
+  bool owed_probe_ = false;
   bool paused_ = false;
   bool misaims_ = false;
   Duration lag_ = history_.lag();  ///< As of the end of the last pause.

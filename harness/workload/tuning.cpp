@@ -62,6 +62,7 @@ Tuning::Tuning(const Scenario& scenario, NodeIndex node) {
   const Config config = configOf(scenario, node);
   const auto on = [&](std::string_view key) { return read(config, key, text::parseBool); };
   transfer_timeout = read(config, "transfer_timeout", text::parseDuration);
+  transport_order = config.values().at("transport_order");
   max_failovers = read(config, "max_failover_attempts", text::parseCount);
   tcp_connections = read(config, "transports/tcp/connections", text::parseCount);
   library = !scenario.nodes[node].library.empty();

@@ -22,6 +22,7 @@ struct Tuning {
   Tuning(const Scenario& scenario, NodeIndex node);
 
   Duration transfer_timeout{};
+  std::string transport_order;
   std::uint64_t max_failovers = 0;
   std::uint64_t tcp_connections = 0;
   /// Only `progressBatch` and the waiting calls fail a task over.

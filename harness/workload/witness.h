@@ -17,6 +17,12 @@ class Witness {
   /// A status call gave `seen`. `task.status` is still what the calls before it gave.
   virtual void polled(const Task& /*task*/, TransferStatusEnum /*seen*/) {}
   virtual void ended(const Task& /*task*/) {}
+  /// The task as the application counts it, once for each. With a notification that is when its
+  /// batch ends, and it has then failed if the notification has.
+  virtual void concluded(const Task& /*task*/) {}
+  /// The lane has a batch due that it cannot submit, as it has no handle; or no longer has.
+  virtual void blocked(LaneIndex /*lane*/, bool /*is_blocked*/) {}
+  virtual void neverSent(const Unsent& /*unsent*/) {}
   virtual void batchRead(const BatchReading& /*reading*/) {}
   virtual void notified(const Notice& /*notice*/) {}
   virtual void opened(const Opening& /*opening*/) {}

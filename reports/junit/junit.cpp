@@ -56,7 +56,11 @@ std::string storyOf(const Run& run) {
 
 void addOutcome(pugi::xml_node test, const Run& run, bool in_full) {
   setTime(test, {&run, 1});
-  if (run.verdict == Verdict::kPass) return;
+  if (run.verdict == Verdict::kPass) {
+    if (!run.not_judged.empty())
+      setText(test.append_child("system-out"), notJudged(run.not_judged));
+    return;
+  }
   if (run.verdict == Verdict::kSkipped) {
     return set(test.append_child("skipped"), "message", headlineOf(run));
   }

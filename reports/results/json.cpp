@@ -38,6 +38,7 @@ void fields(Is<Stats> auto& stats, auto field) {
   field("bytes", stats.bytes, kAlways);
   field("failovers", stats.failovers, kAlways);
   field("stall_seconds", stats.stall_seconds, kAlways);
+  field("unsent", stats.unsent, kIfSet);
 }
 
 void fields(Is<FaultStats> auto& fault, auto field) {
@@ -115,6 +116,7 @@ void fields(Is<Run> auto& run, auto field) {
   field("library", run.library, kIfSet);
   field("promises", run.promises, kIfSet);
   field("not_applicable", run.not_applicable, kIfSet);
+  field("not_judged", run.not_judged, kIfSet);
 }
 
 void fields(Is<Build> auto& build, auto field) {

@@ -29,6 +29,7 @@ struct Stats {
   std::uint64_t bytes = 0;  ///< Of the completed tasks.
   std::uint64_t failovers = 0;
   double stall_seconds = 0;
+  std::uint64_t unsent = 0;  ///< Tasks that were due, and could never be submitted.
 
   bool operator==(const Stats&) const = default;
 };
@@ -87,6 +88,9 @@ struct Run {
   std::vector<PromiseOutcome> promises;
   std::vector<std::string> not_applicable;  ///< What was left out of the scenario, and why.
 
+  /// The expectations that its verdict does not cover, by name.
+  std::vector<std::string> not_judged;
+
   bool operator==(const Run&) const = default;
 };
 
@@ -122,6 +126,13 @@ struct Results {
 /// The run's own build, or else that of its file.
 inline const Build& buildOf(const Results& results, const Run& run) {
   return run.build == Build() ? results.build : run.build;
+}
+
+/// "not judged: stall, completed", for a list that is not empty.
+inline std::string notJudged(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text.append(text.empty() ? "not judged: " : ", ") += name;
+  return text;
 }
 
 /// The build's column in a report. Never empty.

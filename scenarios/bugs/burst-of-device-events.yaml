@@ -8,7 +8,8 @@ duration: 200ms
 nodes: {a: {}, b: {}}
 transports: [rdma]
 workload:
-  - {from: a, to: b, size: 16KiB}
+  # A batch comes due in the middle of the burst, and is submitted as the node thaws.
+  - {from: a, to: b, size: 16KiB, start: 5ms}
 faults:
   - {do: freeze, node: a, at: 52ms, for: 7ms}
   - {do: port_down, node: a, at: 53ms, for: 100us, every: 500us, times: 6}

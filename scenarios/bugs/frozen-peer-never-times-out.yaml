@@ -11,4 +11,7 @@ workload:
 faults:
   - {do: freeze, node: b, at: 200ms, when: task_submitted, for: 180ms}
   - {do: freeze, node: b, at: 600ms, when: task_submitted, after: 0..30us, for: 180ms}
-expect: {failed: 2, failed/timeout: 2, completed: 3, stall: "<= 200ms"}
+expect:
+  - {failed/timeout: "> 0", failed: "<= 2", stall: "<= 200ms"}
+  # Live, the second write may be over before its peer is frozen.
+  - {modes: sim, failed: 2, failed/timeout: 2, completed: 3}

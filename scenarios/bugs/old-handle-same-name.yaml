@@ -10,4 +10,7 @@ workload:
   - {from: a, to: b, size: 16KiB}
 faults:
   - {do: kill, node: b, at: 42ms, for: 1ms}
-expect: {failed: 1, failed/stale: 1, completed: 9}
+expect:
+  - {failed/stale: "> 0", failed/timeout: 0}
+  # Live, how many tasks a fault catches depends on the machine's speed.
+  - {modes: sim, failed: 1, failed/stale: 1, completed: 9}

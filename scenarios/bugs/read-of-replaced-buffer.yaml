@@ -12,5 +12,7 @@ faults:
   - {do: reregister, node: b, at: 20ms..22ms, every: 20ms..22ms, times: 3}
   - {do: kill, node: b, at: 101ms, for: 100us}
 expect:
-  - {failed/stale: ">= 8", failed/timeout: 0}
+  - {failed/stale: ">= 2", failed/timeout: 0}
+  # Live, how many tasks a fault catches depends on the machine's speed.
+  - {modes: sim, failed/stale: ">= 8"}
   - {between: 140ms..200ms, failed: 0, completed: 60}

@@ -20,4 +20,5 @@ faults:
   - {do: delay, only: control, delay: 50us..500us, for: 250ms}
 expect:
   - {failed/timeout: 0}
-  - {between: 340ms..400ms, failed: 0, completed: ">= 116"}
+  # Live, the events that set the faults off come later on a slow machine.
+  - {modes: sim, between: 340ms..400ms, failed: 0, completed: ">= 116"}

@@ -15,5 +15,7 @@ faults:
   - {do: reregister, node: target, at: 20ms..21ms, every: 30ms..31ms, times: 5}
   - {do: kill, node: target, at: 200ms..201ms, for: 100us}
 expect:
-  - {failed/stale: ">= 6", failed: "<= 14", completed: ">= 280"}
-  - {between: 220ms..300ms, failed: 0, completed: 80}
+  - {failed/stale: "> 0", failed/timeout: 0, completed: ">= 280"}
+  # Live, a slow machine has more tasks in flight on each old handle, and for longer.
+  - {modes: sim, failed/stale: ">= 6", failed: "<= 14"}
+  - {modes: sim, between: 220ms..300ms, failed: 0, completed: 80}

@@ -9,5 +9,7 @@ workload:
 faults:
   - {do: unregister, node: b, at: 51ms}
 expect:
-  - {between: 0..51ms, failed: 0}
-  - {between: 51ms..100ms, completed: 0, failed/stale: 1, failed/timeout: 0}
+  - {failed/stale: "> 0", failed: "<= 4", unsent: "> 0"}
+  # Live, the tasks of before 51 ms may still be in flight then.
+  - {modes: sim, between: 0..51ms, failed: 0}
+  - {modes: sim, between: 51ms..100ms, completed: 0, failed/stale: 1, failed/timeout: 0}

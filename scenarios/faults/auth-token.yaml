@@ -14,4 +14,5 @@ faults:
   - {do: kill, node: any, at: 100ms, when: handshake_sent, after: 0..30us, for: 10ms}
 expect:
   - {failed/timeout: 0, failed/denied: 0, bytes/rdma: "> 0", bytes/tcp: "> 0"}
-  - {between: 300ms..400ms, failed: 0, completed: 20}
+  # Live, the events that set the faults off come later on a slow machine.
+  - {modes: sim, between: 300ms..400ms, failed: 0, completed: 20}

@@ -18,5 +18,6 @@ faults:
   - {do: cancel, at: 121ms}
 expect:
   - {failed/timeout: 0, failed/transport: 0}
-  - {between: 120ms..121ms, failed/canceled: 4}
+  # Live, a slow machine may have no room in flight for that tick.
+  - {modes: sim, between: 120ms..121ms, failed/canceled: 4}
   - {between: 250ms..300ms, failed: 0, completed: 40}

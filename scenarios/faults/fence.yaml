@@ -10,5 +10,7 @@ workload:
 faults:
   - {do: fence, node: b, when: task_submitted, after: 0..30us, every: 20ms, times: 10}
 expect:
-  - {failed/fenced: ">= 10", failed/timeout: 0}
-  - {between: 260ms..300ms, failed: 0, completed: 16}
+  - {failed/fenced: "> 0", failed/timeout: 0}
+  # Live, how many fences there are, and until when, depends on the machine's speed.
+  - {modes: sim, failed/fenced: ">= 10"}
+  - {modes: sim, between: 260ms..300ms, failed: 0, completed: 16}

@@ -10,7 +10,8 @@ nodes:
   no-nic: {nics: 0}
 engine: {transfer_timeout: 100ms}
 workload:
-  - {from: a, to: b, size: 16KiB, expect: {between: 100ms..400ms, completed: 30}}
+  # Live, the software device is frozen with its node.
+  - {from: a, to: b, size: 16KiB, expect: {modes: sim, between: 100ms..400ms, completed: 30}}
   - {from: no-nic, to: b, size: 16KiB, expect: {between: 100ms..400ms, completed: 0, failed/timeout: ">= 8"}}
 faults:
   - {do: freeze, node: b, at: 100ms, for: 300ms}

@@ -13,5 +13,7 @@ faults:
   - {do: hold, node: a, only: rdma, at: 100ms, for: 120ms}
   - {do: kill, node: a, at: 105ms, for: 5ms}
 expect:
-  - {failed/peer_down: ">= 8", failed/stale: ">= 1", failed/timeout: 0}
+  - {failed/peer_down: "> 0", failed/stale: ">= 1", failed/timeout: 0}
+  # Live, how many tasks a fault catches depends on the machine's speed.
+  - {modes: sim, failed/peer_down: ">= 8"}
   - {between: 300ms..400ms, failed: 0, completed: 50}

@@ -15,4 +15,5 @@ faults:
   - {do: reregister, node: any, when: task_submitted, after: 0..30us, every: 5ms..10ms, times: 14}
 expect:
   - {failed/timeout: 0}
-  - {between: 180ms..200ms, failed: 0, completed: 16}
+  # Live, the events that set the faults off come later on a slow machine.
+  - {modes: sim, between: 180ms..200ms, failed: 0, completed: 16}

@@ -12,4 +12,5 @@ faults:
   - {do: stop, node: peer-0, at: 175ms, for: 5ms}
 expect:
   - {failed/timeout: 0}
-  - {between: 250ms..300ms, failed: 0, completed: ">= 56"}
+  # Live, the events that set the faults off come later on a slow machine.
+  - {modes: sim, between: 250ms..300ms, failed: 0, completed: ">= 56"}

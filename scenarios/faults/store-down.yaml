@@ -13,7 +13,7 @@ workload:
   - from: late
     to: b
     expect:
-      - {between: 0..700ms, completed: 0}
+      - {between: 0..700ms, submitted: 0, unsent: 15}
       - {between: 850ms..1s, completed: 15}
 faults:
   - {do: store_down, at: 100ms, for: 300ms}

@@ -12,5 +12,7 @@ faults:
   - {do: reregister, node: b, at: 52ms}
   - {do: stray_request, node: a, at: 55ms}
 expect:
-  - {between: 0..50ms, failed: 2, completed: 8}
-  - {between: 50ms..100ms, failed: 2, failed/stale: 1}
+  - {failed: ">= 3", failed/timeout: 0}
+  # Live, how many tasks a fault catches depends on the machine's speed.
+  - {modes: sim, between: 0..50ms, failed: 2, completed: 8}
+  - {modes: sim, between: 50ms..100ms, failed: 2, failed/stale: 1}

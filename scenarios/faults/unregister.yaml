@@ -1,7 +1,7 @@
 version: 1
 description: >
   A target withdraws its buffers under work, over each transport, and brings them back later. In
-  between nothing completes, and nothing touches them.
+  between no handle shows them, and nothing touches them.
 tags: [memory]
 duration: 300ms
 nodes: {a: {}, b: {}, no-nic: {nics: 0}}
@@ -11,5 +11,5 @@ faults:
   - {do: unregister, node: b, at: 50ms, when: task_submitted, after: 0..30us, for: 100ms}
 expect:
   - {failed/stale: ">= 2", failed/timeout: 0}
-  - {between: 60ms..150ms, completed: 0}
+  - {between: 60ms..150ms, submitted: 0, unsent: "> 0"}
   - {between: 220ms..300ms, failed: 0, completed: 32}

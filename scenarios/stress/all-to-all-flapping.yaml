@@ -2,7 +2,8 @@ version: 1
 description: 64 nodes write to each other while some die, stop and lose ports.
 tags: [stress]
 modes: [sim]
-duration: 200ms
+# Two ticks follow the last restart, so that each pair can find its handle stale and then complete.
+duration: 410ms
 nodes:
   node: {count: 64}
 workload:
@@ -11,4 +12,4 @@ faults:
   - {do: kill, node: any, at: 10ms, for: 5ms..50ms, every: 20ms..30ms, times: 6}
   - {do: stop, node: any, when: task_submitted, for: 5ms..50ms, every: 100ms, times: 2}
   - {do: port_down, node: any, at: 90ms, for: 20ms}
-expect: {failed/timeout: 0, completed: ">= 6000"}
+expect: {failed/timeout: 0, completed: ">= 18000"}

@@ -61,15 +61,19 @@ void Network::addRule(sim::RuleId id, const sim::Rule& rule) {
 }
 
 std::uint64_t Network::removeRule(sim::RuleId id) {
-  const InForce in_force = std::move(rules_.extract(id).mapped());
-  std::uint64_t hits = 0;
-  for (const FaultEnv::FaultId fault : in_force.on_streams) {
-    env_->remove(fault);
-    hits += env_->hits(fault);
-  }
-  if (!in_force.on_links) return hits;
-  fabric_->remove(*in_force.on_links);
-  return hits + fabric_->hits(*in_force.on_links);
+  const InForce& in_force = rules_.at(id);
+  for (const FaultEnv::FaultId fault : in_force.on_streams) env_->remove(fault);
+  if (in_force.on_links) fabric_->remove(*in_force.on_links);
+  const std::uint64_t hits = takeHits(id);
+  rules_.erase(id);
+  return hits;
+}
+
+std::uint64_t Network::takeHits(sim::RuleId id) {
+  InForce& in_force = rules_.at(id);
+  std::uint64_t hits = in_force.on_links ? fabric_->hits(*in_force.on_links) : 0;
+  for (const FaultEnv::FaultId fault : in_force.on_streams) hits += env_->hits(fault);
+  return hits - std::exchange(in_force.hits_taken, hits);
 }
 
 std::size_t Network::resetStreams(const sim::Rule& where) {

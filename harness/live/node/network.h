@@ -30,6 +30,8 @@ class Network {
   // As Cluster's. A rule's lists are sorted.
   void addRule(sim::RuleId id, const sim::Rule& rule);
   std::uint64_t removeRule(sim::RuleId id);
+  /// The hits of a rule in force that no call has yet returned.
+  std::uint64_t takeHits(sim::RuleId id);
   std::size_t resetStreams(const sim::Rule& where);
   std::size_t sendStrays(std::optional<sim::Traffic> only, const std::string& fragment);
   /// Where strays are to go, if the engine does not listen through the Env.
@@ -39,6 +41,7 @@ class Network {
   struct InForce {
     std::vector<FaultEnv::FaultId> on_streams;
     std::optional<SoftFabric::FaultId> on_links;
+    std::uint64_t hits_taken = 0;
   };
 
   /// Only `direction`, `purpose` and `remote` are set.

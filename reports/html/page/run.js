@@ -14,6 +14,7 @@ function outcome(run) {
   const list = html("ul.panel.troubles.violations");
   return [
     reason && html("p.panel.warning", reason),
+    run.detail?.not_judged && html("p.panel.warning", `Not judged: ${run.detail.not_judged.join(", ")}`),
     violations.length > 0 && [list, paged(list, violations, 6, (each) => violationItem(each, run.verdict))],
   ];
 }

@@ -303,10 +303,11 @@ TEST_F(Library, SoIsAnExpectationThatARealClockLetsOff) {
   EXPECT_THAT(run.not_applicable, ElementsAre(HasSubstr("on a real clock, stall is")));
 }
 
-TEST_F(Library, SoIsAFaultOnTrafficThatItDoesNotHave) {
+TEST_F(Library, AFaultOnTrafficThatItDoesNotHaveMakesTheRunInconclusive) {
   // All of the toy's connections go to the port in its name.
   const Result run = runWith("", scenarioOf("duration: 100ms\nfaults: [{do: hold, only: tcp}]"));
-  EXPECT_THAT(run.not_applicable, ElementsAre(HasSubstr("only: tcp}: it met no traffic")));
+  EXPECT_EQ(run.verdict, Verdict::kInconclusive) << textOf(run);
+  EXPECT_THAT(run.reason, HasSubstr("only: tcp} never fired: it met no traffic"));
 }
 
 TEST_F(Library, TheExpectationsThatApplyAreEnforced) {
