@@ -64,11 +64,7 @@ void Annex::view(std::span<std::byte> home, const harness::Descriptor& file) {
   void* start = mmap(nullptr, home.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) harness::throwErrno("cannot map a node's slots");
   madvise(start, home.size(), MADV_DONTFORK);
-  if (view_ == nullptr) {
-    std::ranges::copy(home, static_cast<std::byte*>(start));
-  } else {
-    munmap(view_, home_.size());
-  }
+  std::ranges::copy(home, static_cast<std::byte*>(start));
   view_ = static_cast<std::byte*>(start);
   home_ = home;
 }

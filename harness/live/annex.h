@@ -21,8 +21,8 @@ class Annex {
   Annex(const Annex&) = delete;
   Annex& operator=(const Annex&) = delete;
 
-  /// They are whatever that process has mapped at `address` now, so call it again whenever that may
-  /// have changed. The first call moves them there.
+  /// Moves them to what that process has mapped at `address` now. It is looked up once, so the
+  /// checkers see it if the engine puts other pages there.
   void follow(std::span<std::byte> home, pid_t process, std::uint64_t address);
   /// Moves them to a new file.
   void publish(std::span<std::byte> home, const std::string& path);

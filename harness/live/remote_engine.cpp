@@ -62,7 +62,6 @@ class RemoteEngine final : public harness::Engine {
     }
     node_.call<&EngineServer::unregisterLocalMemory>(
         served ? allocated_ : node_.addresses().real(addr), size, await(std::move(done)));
-    if (served) onTakenBack();
   }
 
   BatchID allocateBatch(harness::Seat& seat, Closure on_progress) override {
@@ -126,16 +125,13 @@ class RemoteEngine final : public harness::Engine {
     if (allocated_ == nullptr) {
       Status status = fetch<&EngineServer::allocateLocalMemory>(allocated_, home.size());
       if (!status.ok()) return status;
-      follow();
+      node_.onHost<&Host::follow>(home_, reinterpret_cast<std::uint64_t>(allocated_));
     }
     return node_.call<&EngineServer::registerLocalMemory>(allocated_, home.size(), permission);
   }
 
-  void follow() { node_.onHost<&Host::follow>(home_, reinterpret_cast<std::uint64_t>(allocated_)); }
-
   void onTakenBack() {
     if (lodging_ == Lodging::kFile) node_.onHost<&Host::vacate>();
-    if (allocated_ != nullptr) follow();
   }
 
   template <auto Method, typename Output, typename... Args>

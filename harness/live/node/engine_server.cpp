@@ -43,10 +43,7 @@ void EngineServer::catchUp() {
   rig_.catchUp();
 }
 
-void EngineServer::shutdown(CallId call) {
-  if (allocated_ != nullptr) return callback(call)(settled().shutdown());
-  settled().shutdown(callback(call));
-}
+void EngineServer::shutdown(CallId call) { settled().shutdown(callback(call)); }
 
 void EngineServer::openSegment(const std::string& name, CallId call) {
   engine_->openSegment(name, [this, call](const Status& status, SegmentID handle) {
@@ -63,12 +60,10 @@ void EngineServer::fencePeer(const std::string& name, CallId call) {
 }
 
 With<void*> EngineServer::allocateLocalMemory(std::size_t size) {
-  Status status = engine_->allocateLocalMemory(&allocated_, size);
-  return {std::move(status), allocated_};
+  return withOutput<void*>([&](auto& addr) { return engine_->allocateLocalMemory(&addr, size); });
 }
 
 void EngineServer::unregisterLocalMemory(void* addr, std::size_t size, CallId call) {
-  if (addr == allocated_) return callback(call)(settled().unregisterLocalMemory(addr, size));
   settled().unregisterLocalMemory(addr, size, callback(call));
 }
 

@@ -52,8 +52,6 @@ class EngineServer {
   With<SegmentInfo> getSegmentInfo(SegmentID handle);
   void fencePeer(const std::string& name, CallId call);
 
-  /// Once. The harness writes that memory, and must not while the engine replaces its backing. So
-  /// the calls that do, to unregister it and to shut down, then wait for their callbacks.
   With<void*> allocateLocalMemory(std::size_t size);
   Status registerLocalMemory(void* addr, std::size_t size, Permission permission) {
     return engine_->registerLocalMemory(addr, size, permission);
@@ -87,7 +85,6 @@ class EngineServer {
   std::size_t threads_;
   std::optional<TransferEngine> engine_;
   std::unique_ptr<Crew> crew_;
-  void* allocated_ = nullptr;
 };
 
 }  // namespace moonquake::live
