@@ -6,7 +6,6 @@
 
 #include <array>
 #include <csignal>
-#include <filesystem>
 #include <fstream>
 #include <set>
 #include <sstream>
@@ -14,6 +13,7 @@
 
 #include "engine/testing/child.h"
 #include "engine/testing/engine_fixture.h"
+#include "engine/testing/sockets.h"
 #include "faultproxy/network/forwarding_env.h"
 
 namespace moonquake::test {
@@ -101,18 +101,6 @@ class ForkedChild : public testing::Test {
   static std::unique_ptr<TransferEngine> startEngine(const Settings& settings = {}) {
     return std::make_unique<TransferEngine>(makeConfig(
         settings, {{"transfer_timeout", "60s"}, {"control_timeout", "60s"}, {"log_level", "off"}}));
-  }
-
-  /// The sockets that a process holds, as "socket:[inode]".
-  static std::set<std::string> socketsOf(pid_t pid) {
-    std::set<std::string> sockets;
-    for (const auto& entry :
-         std::filesystem::directory_iterator("/proc/" + std::to_string(pid) + "/fd")) {
-      std::error_code closed;
-      const std::string target = std::filesystem::read_symlink(entry, closed);
-      if (target.starts_with("socket:")) sockets.insert(target);
-    }
-    return sockets;
   }
 
   void SetUp() override {

@@ -1,15 +1,17 @@
 #include "engine/store/http_client.h"
 
 #include <curl/curl.h>
-#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
 #include <list>
+#include <map>
 #include <stdexcept>
 #include <utility>
 
+#include "engine/system/close_on_fork.h"
 #include "engine/text/quantity.h"
 #include "engine/text/strings.h"
 
@@ -42,7 +44,6 @@ class Exchange {
     // Dropping a request of HTTP/2 keeps its connection, even a dead one, for the next.
     curl_easy_setopt(handle(), CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
     curl_easy_setopt(handle(), CURLOPT_ERRORBUFFER, error_.data());
-    curl_easy_setopt(handle(), CURLOPT_SOCKOPTFUNCTION, &Exchange::closeOnExec);
     curl_easy_setopt(handle(), CURLOPT_WRITEFUNCTION, &Exchange::receive);
     curl_easy_setopt(handle(), CURLOPT_WRITEDATA, &body_);
   }
@@ -78,11 +79,6 @@ class Exchange {
     headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
   }
 
-  static int closeOnExec(void*, curl_socket_t fd, curlsocktype) {
-    fcntl(fd, F_SETFD, FD_CLOEXEC);
-    return CURL_SOCKOPT_OK;
-  }
-
   static std::size_t receive(char* bytes, std::size_t, std::size_t count, void* body) {
     auto& text = *static_cast<std::string*>(body);
     return text.append(bytes, count).size() <= kMaxAnswerBytes ? count : 0;
@@ -93,6 +89,33 @@ class Exchange {
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
   std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl_easy_init(), curl_easy_cleanup};
+};
+
+/// Opens libcurl's connections, so that no child process keeps them. It must outlive them.
+class CurlSockets {
+ public:
+  void serve(CURL* handle) {
+    curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, &CurlSockets::open);
+    curl_easy_setopt(handle, CURLOPT_OPENSOCKETDATA, this);
+    curl_easy_setopt(handle, CURLOPT_CLOSESOCKETFUNCTION, &CurlSockets::close);
+    curl_easy_setopt(handle, CURLOPT_CLOSESOCKETDATA, this);
+  }
+
+ private:
+  static curl_socket_t open(void* self, curlsocktype, curl_sockaddr* address) {
+    os::CloseOnForkDescriptor made([address] {
+      return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    });
+    const int fd = made.fd();
+    if (made) static_cast<CurlSockets*>(self)->open_.emplace(fd, std::move(made));
+    return fd;
+  }
+
+  static int close(void* self, curl_socket_t fd) {
+    return static_cast<CurlSockets*>(self)->open_.erase(fd) == 1 ? 0 : 1;
+  }
+
+  std::map<int, os::CloseOnForkDescriptor> open_;
 };
 
 CURLM* newMulti() {
@@ -124,8 +147,9 @@ class HttpClient::Pump {
   void send(HttpRequest request, OnAnswer done) {
     const TimePoint deadline = context_.env.now() + context_.settings.control_timeout;
     run([this, deadline, request = std::move(request), done = std::move(done)] {
-      curl_multi_add_handle(multi_.get(),
-                            exchanges_.emplace_back(request, deadline, done).handle());
+      CURL* handle = exchanges_.emplace_back(request, deadline, done).handle();
+      sockets_.serve(handle);
+      curl_multi_add_handle(multi_.get(), handle);
       turnSoon();
     });
   }
@@ -169,6 +193,7 @@ class HttpClient::Pump {
   }
 
   const Context context_;
+  CurlSockets sockets_;
   std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_{newMulti(), curl_multi_cleanup};
   std::list<Exchange> exchanges_;  ///< By deadline.
   bool turning_ = false;

@@ -1,8 +1,14 @@
 // Real engines with each kind of real store.
+#include <fstream>
+#include <iterator>
+#include <set>
+
 #include "engine/store/record.h"
 #include "engine/store/redis_connection.h"
+#include "engine/testing/child.h"
 #include "engine/testing/logging_env.h"
 #include "engine/testing/script_socket.h"
+#include "engine/testing/sockets.h"
 #include "engine/testing/store_server.h"
 
 namespace moonquake::test {
@@ -104,6 +110,28 @@ const auto kByType = [](const auto& type) { return type.param; };
 INSTANTIATE_TEST_SUITE_P(Of, Stores, testing::Values("etcd", "redis", "http"), kByType);
 INSTANTIATE_TEST_SUITE_P(Of, Redis, testing::Values("redis"), kByType);
 INSTANTIATE_TEST_SUITE_P(Of, Etcd, testing::Values("etcd"), kByType);
+
+TEST_P(Stores, AForkedChildKeepsNoConnectionToTheStore) {
+  Member member;
+  ASSERT_OK(start(member, "parent"));
+  Child<int> child;
+  // Its answer shows that the fork handlers have run.
+  child.run([](int&, const std::string&) { return std::string(); });
+  const std::set<std::string> held = socketsOf(child.pid());
+
+  // The test's own client may be there, so look for what closes with the engine.
+  std::set<std::string> of_engine = socketsOf(getpid());
+  member.engine.reset();
+  for (const std::string& socket : socketsOf(getpid())) of_engine.erase(socket);
+  EXPECT_GE(of_engine.size(), 3);
+  std::ifstream tcp("/proc/self/net/tcp");
+  const std::string table(std::istreambuf_iterator<char>(tcp), {});
+  for (const std::string& socket : of_engine) {
+    // libcurl also has a pair of Unix sockets, with which it wakes itself.
+    const std::string inode = socket.substr(8, socket.size() - 9);
+    EXPECT_FALSE(held.contains(socket) && table.find(" " + inode + " ") != std::string::npos);
+  }
+}
 
 TEST_P(Stores, ANameIsAnyTextAndIsThereFromStartToShutdown) {
   const std::string name =
