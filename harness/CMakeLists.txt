@@ -14,6 +14,9 @@ moonquake_library(moonquake_netns DIRS netns
   PUBLIC moonquake::engine
   PRIVATE fmt::fmt PkgConfig::nl_route)
 moonquake_tests(netns_tests DIRS netns LINK moonquake_netns)
+if(MOONQUAKE_BUILD_C)
+  moonquake_tests(netns_by_name_tests DIRS netns/by_name LINK moonquake_netns moonquake::transfer_engine)
+endif()
 
 # Scenario files, and one run of one of them.
 moonquake_library(moonquake_harness

@@ -61,6 +61,9 @@ Draft drawNode(Dice& dice, Sketch& sketch) {
   if (!sketch.one_path && dice.percent(5)) {
     put(node, "start", text::formatDuration(sketch.duration / 4));
   }
+  if (!sketch.one_path && dice.percent(20)) {
+    put(node, "register_after", text::formatDuration(sketch.duration / dice.oneOf({4, 10, 100})));
+  }
   if (sketch.store && dice.percent(50)) put(node, "moves", "true");
   Draft device;
   if (dice.percent(8)) put(device, "mtu", dice.word({"256", "1024", "2048"}));

@@ -35,6 +35,7 @@ std::uint64_t drawEnds(Dice& dice, Sketch& sketch, Draft& flow) {
   const bool all_receive = dice.percent(30);
   put(flow, "from", all_send ? everyone : everyone.children[from]);
   put(flow, "to", all_receive ? everyone : everyone.children[to]);
+  if (dice.percent(35)) put(flow, "by_name", "true");
   if (all_send && dice.percent(60)) put(flow, "share_slots", "true");
   if (all_send && all_receive) return nodes * (nodes - 1);
   return all_send || all_receive ? nodes - 1 : 1;

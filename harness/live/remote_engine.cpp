@@ -35,6 +35,9 @@ class RemoteEngine final : public harness::Engine {
   void openSegment(const std::string& name, OpenCallback done) override {
     node_.call<&EngineServer::openSegment>(name, await(std::move(done)));
   }
+  void openByName(const std::string& name, SegmentID handle, OpenCallback done) override {
+    node_.call<&EngineServer::openByName>(name, handle, await(std::move(done)));
+  }
   Status closeSegment(SegmentID handle) override {
     return node_.call<&EngineServer::closeSegment>(handle);
   }

@@ -50,6 +50,7 @@ void readTarget(const Section& section, const Scenario& scenario, Flow& flow) {
   flow.to_file = section.values().word("target") == "file";
   if (!flow.to_file) return;
   if (flow.on_gpu) section.refuse("memory", "a file is read and written from host memory");
+  if (flow.by_name) section.refuse("by_name", "a scenario reaches its files through handles");
   if (flow.notify) section.refuse("notify", "a file takes no notifications");
   if (std::ranges::count(scenario.transports, IOURING) == 0) {
     section.refuse("target", "a file is reached by io_uring; add that to \"transports\"");
@@ -92,7 +93,8 @@ Flow readFlow(const Item& item, const Scenario& scenario, const NodeTable& nodes
             .start = values.duration("start"),
             .stop = section.duration("stop"),
             .identity = section.canonical(),
-            .position = item.position};
+            .position = item.position,
+            .by_name = values.flag("by_name")};
   if (flow.interval->high == Duration::zero()) flow.interval.reset();
   readTarget(section, scenario, flow);
 

@@ -68,7 +68,8 @@ void NodeTable::add(const Item& entry, const NodeDefaults& defaults, Errors& err
                 .moves = section.values().flag("moves"),
                 .device = readDevice(section.item("device"), errors),
                 .engine = readEngine(section.item("engine"), defaults.engine, errors),
-                .library = readLibrary(section, defaults.scenario_file)};
+                .library = readLibrary(section, defaults.scenario_file),
+                .register_after = section.duration("register_after")->low};
   if (node.library.empty()) node.library = defaults.library;
   const std::string group = node.name;
 

@@ -55,6 +55,8 @@ struct NodeSpec {
   std::map<std::string, std::string> engine{};
   /// The path of a library with Mooncake's classic C interface, to run in place of our engine.
   std::string library{};
+  /// How long after each start, or after the start of traffic, it first registers its slots.
+  Duration register_after{0};
 };
 
 enum class FlowOp : std::uint8_t { kWrite, kRead, kMixed };
@@ -101,6 +103,7 @@ struct Flow {
   std::string identity{};
   Position position{};
   bool to_file = false;  ///< Then so is every flow to the same nodes.
+  bool by_name = false;  ///< It uses named segments.
 };
 
 struct Fault {

@@ -40,6 +40,12 @@ App::App(History& history, Member& member, Platform platform)
       serve_timer_(executor_->makeTimer([this] { serve(); })),
       listen_timer_(executor_->makeTimer([this] { listen(); })) {
   member_.app = this;
+  ++member_.lives;
+  member_.served.markVacated();
+  if (const Duration wait = history_.scenario().nodes[member_.index].register_after;
+      wait > Duration(0)) {
+    serves_from_ = std::min(std::max(history_.now(), history_.origin()) + wait, history_.healing());
+  }
   if (insist("starting the engine", engine_->startStatus())) {
     serve();
     if (!member_.notifiers.empty()) listen();
@@ -164,7 +170,6 @@ bool App::ensureRegistered(Region& region, Permission permission) {
   region.renew();
   if (&region == &member_.served) {
     for (Lane* lane : member_.incoming) {
-      if (!lane->source.tuning.library) continue;
       for (Seat& seat : lane->seats) seat.carryOver();
     }
   }
@@ -195,6 +200,7 @@ void App::withdraw(Region& region) {
 
 void App::serve() {
   if (stopping_ || member_.served.memory().empty()) return;
+  if (history_.now() < serves_from_) return serve_timer_->arm(serves_from_);
   if (ensureRegistered(member_.served, kGlobalReadWrite)) {
     serve_backoff_.reset();
   } else {

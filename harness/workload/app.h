@@ -103,6 +103,7 @@ class App {
   std::unique_ptr<Timer> serve_timer_;
   std::unique_ptr<Timer> listen_timer_;
   std::vector<std::unique_ptr<Sender>> senders_;
+  TimePoint serves_from_{};
   Backoff serve_backoff_ = retrySpacing();
   bool stopping_ = false;
   bool gone_ = false;

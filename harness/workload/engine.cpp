@@ -18,6 +18,9 @@ class LocalEngine final : public Engine {
   void openSegment(const std::string& name, OpenCallback done) override {
     engine_.openSegment(name, std::move(done));
   }
+  void openByName(const std::string& name, SegmentID handle, OpenCallback done) override {
+    harness::openByName(engine_, name, handle, std::move(done));
+  }
   Status closeSegment(SegmentID handle) override { return engine_.closeSegment(handle); }
   Status getSegmentInfo(SegmentID handle, SegmentInfo& info) override {
     return engine_.getSegmentInfo(handle, info);
@@ -79,6 +82,14 @@ class LocalEngine final : public Engine {
 };
 
 }  // namespace
+
+void openByName(TransferEngine& engine, const std::string& name, SegmentID handle,
+                OpenCallback done) {
+  // If this fails, so does the next call, through its callback.
+  if (handle == LOCAL_SEGMENT_ID) engine.openNamedSegment(handle, name);
+  engine.reopenSegment(
+      handle, [handle, done = std::move(done)](const Status& status) { done(status, handle); });
+}
 
 std::unique_ptr<Engine> localEngine(const Config& config, EngineOptions options) {
   return std::make_unique<LocalEngine>(config, std::move(options));

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace moonquake::harness {
@@ -23,6 +24,11 @@ class Engine {
   virtual void shutdown(StatusCallback done) = 0;
 
   virtual void openSegment(const std::string& name, OpenCallback done) = 0;
+  /// Gives `handle` back, or a new one from `openNamedSegment` if it is 0, once `reopenSegment` has
+  /// returned.
+  virtual void openByName(const std::string& name, SegmentID /*handle*/, OpenCallback done) {
+    openSegment(name, std::move(done));
+  }
   virtual Status closeSegment(SegmentID handle) = 0;
   virtual Status getSegmentInfo(SegmentID handle, SegmentInfo& info) = 0;
   virtual void fencePeer(const std::string& name, StatusCallback done) = 0;
@@ -45,6 +51,10 @@ class Engine {
   virtual Status progressBatch(BatchID batch, TransferStatus& status) = 0;
   virtual Status receiveNotification(std::vector<Notification>& notifications) = 0;
 };
+
+/// `Engine::openByName`, for the process that has the engine.
+void openByName(TransferEngine& engine, const std::string& name, SegmentID handle,
+                OpenCallback done);
 
 /// One in this process.
 std::unique_ptr<Engine> localEngine(const Config& config, EngineOptions options);

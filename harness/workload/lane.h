@@ -56,6 +56,7 @@ struct Member {
   Region served;  ///< The slots of every lane that ends here. Empty if none does.
   std::size_t served_taken = 0;
   int withholds = 0;
+  std::uint64_t lives = 0;  ///< How often it has started.
   std::vector<Lane*> outgoing;
   std::vector<Lane*> incoming;
   std::map<std::string, Lane*> notifiers;         ///< By the name on their notifications.

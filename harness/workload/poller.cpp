@@ -10,10 +10,6 @@ namespace {
 
 TimePoint overdueAt(const Seat& seat) { return seat.deadline + kGrace + Duration(1); }
 
-bool callsForNewHandle(FailureReason reason) {
-  return reason == FailureReason::kStale || reason == FailureReason::kFenced;
-}
-
 }  // namespace
 
 Poller::Poller(App& app, Lane& lane, Link& link, std::function<void(bool)> on_end)
@@ -130,16 +126,8 @@ void Poller::endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferSta
   task.status = status;
   task.ended = history_.now();
   task.deadline -= history_.lag() - task.lag;
-  task.handle_current = !task.astray && seat.handle.certain &&
-                        seat.handle.fences == lane_.fences_begun &&
-                        lane_.target.served.stands(task.generation);
-  const bool library = lane_.source.tuning.library;
-  if (library) {
-    const bool open = link_.handle() && link_.handle()->id == seat.handle.id;
-    task.handle_current &= open && seat.handle.generation == task.generation;
-    task.met_no_memory =
-        task.doomed && !task.astray && lane_.target.served.generation() == task.generation;
-  }
+  task.met_no_memory = lane_.source.tuning.library && task.doomed && !task.astray &&
+                       lane_.target.served.generation() == task.generation;
   task.recalled |= fate != Task::Fate::kRead || seat.local().state() != Region::State::kRegistered;
   task.orphaned = app_.stopping();
   if (fate == Task::Fate::kRead) {
@@ -147,12 +135,12 @@ void Poller::endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferSta
   } else {
     task.report.reason = FailureReason::kCanceled;
   }
+  task.handle_current = link_.wasCurrent(task, seat.handle);
   seat.finish(index);
   if (!lane_.flow.notify) conclude(task);
 
   if (task.probe && task.completed()) lane_.recovered = true;
-  const bool unexplained = library && fate == Task::Fate::kRead && !task.completed();
-  if (unexplained || callsForNewHandle(task.report.reason)) link_.replace(seat.handle.id);
+  link_.onEnded(task, seat.handle);
 }
 
 void Poller::endUnread(Seat& seat, Task::Fate fate) {

@@ -12,10 +12,13 @@ void Region::renew() {
 }
 
 void Region::beginWithdrawal() {
-  if (state_ == State::kRegistered) state_ = State::kWithdrawing;
+  if (state_ != State::kRegistered) return;
+  state_ = State::kWithdrawing;
+  markVacated();
 }
 
 void Region::poison() {
+  beginWithdrawal();
   if (state_ != State::kAbsent) enter(State::kAbsent);
 }
 

@@ -34,6 +34,10 @@ class Region {
     return state_ != State::kAbsent && generation_ == generation;
   }
 
+  /// When its last registration ceased to stand, or its node last started.
+  TimePoint vacated() const { return vacated_; }
+  void markVacated() { vacated_ = context_.history.now(); }
+
   Slot& addSlot(Place place, std::size_t offset, std::size_t size);
 
   /// Just before it is registered: fills it with bytes that name the new registration.
@@ -52,6 +56,7 @@ class Region {
   std::span<std::byte> memory_;
   State state_ = State::kAbsent;
   std::uint64_t generation_ = 0;
+  TimePoint vacated_{};
   std::deque<Slot> slots_;
 };
 

@@ -139,12 +139,20 @@ void Seat::reclaim() {
   if (berth_ != nullptr) berth_->reclaim();
 }
 
+bool Seat::mayMeanNextRegistration(const Task& task) const {
+  const History& history = lane_.context.history;
+  if (lane_.source.tuning.library) return !task.astray && history.now() - task.submitted <= kGrace;
+  // A live run's clock gives the order of two calls, but not the time between them.
+  const Duration tolerance = history.onRealClock() ? kGrace : kReplacementTolerance;
+  return handle.follows && !task.doomed &&
+         lane_.target.served.vacated() - task.submitted <= tolerance;
+}
+
 void Seat::carryOver() {
   for (std::size_t i = 0; i < size_; ++i) {
     Flight& flight = flights_[i];
     Task& task = flight.task;
-    if (task.fate != Task::Fate::kPending || task.astray) continue;
-    if (lane_.context.history.now() - task.submitted > kGrace) continue;
+    if (task.fate != Task::Fate::kPending || !mayMeanNextRegistration(task)) continue;
     if (task.op == Request::READ) {
       flight.remote->write(task.payload(), task.length);
     } else {

@@ -24,6 +24,10 @@ struct Handle {
   std::uint64_t generation = 0;  ///< The latest of the target's registrations that it can know.
   bool certain = false;          ///< That one stood all through `openSegment`.
   std::uint64_t fences = 0;      ///< Those of its lane before it was opened. The next revokes it.
+  /// It is by name, or was opened before there was a buffer. So its tasks mean whatever the target
+  /// has registered when they are submitted, in the life in which it was opened.
+  bool follows = false;
+  std::uint64_t life = 0;
 };
 
 class Seat {
@@ -56,9 +60,8 @@ class Seat {
   void finish(std::size_t index);
   /// The target takes the slots that the seat holds for its own use.
   void reclaim();
-  /// The target is about to register anew. A task that names only the peer, and was submitted
-  /// within the grace, cannot be told from one that was meant for the new registration: it may land
-  /// there.
+  /// The target is about to register anew. A task that names no one registration, and was submitted
+  /// only just before, cannot be told from one that was meant for the new: it may land there.
   void carryOver();
   void endBatch();
 
@@ -81,6 +84,7 @@ class Seat {
   };
 
   void addFlight();
+  bool mayMeanNextRegistration(const Task& task) const;
 
   Lane& lane_;
   std::size_t index_;

@@ -181,8 +181,7 @@ Task Sender::drawTask(bool probe, Duration timeout, const TracedTask* traced) {
   task.lag = history_.lag();
   task.timeout = timeout;
   task.deadline = task.submitted + task.timeout;
-  task.generation =
-      lane_.source.tuning.library ? lane_.target.served.generation() : link_.handle()->generation;
+  task.generation = link_.generation();
   task.fenced = lane_.fences_ended > link_.handle()->fences;
   task.astray = std::exchange(misaims_, false) && !probe;
   if (task.astray) lane_.last_astray = task.submitted;

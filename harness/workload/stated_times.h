@@ -11,6 +11,10 @@ namespace moonquake::harness {
 /// which its node is frozen.
 inline constexpr Duration kGrace = std::chrono::milliseconds(100);
 
+/// `freshness`: a task whose handle had not seen its range may land in a registration that replaced
+/// the one it meant, if that was withdrawn no later than this after the task was submitted.
+inline constexpr Duration kReplacementTolerance = std::chrono::milliseconds(1);
+
 /// `recovery`: how long a path must work for the engine to find it and use it.
 inline constexpr Duration kRecoveryTime = std::chrono::seconds(5);
 

@@ -7,6 +7,7 @@
 #include "harness/live/node/crew.h"
 #include "harness/live/node/rig.h"
 #include "harness/live/node/uplink.h"
+#include "harness/workload/engine.h"
 
 namespace moonquake::live {
 namespace {
@@ -48,6 +49,12 @@ void EngineServer::shutdown(CallId call) { settled().shutdown(callback(call)); }
 void EngineServer::openSegment(const std::string& name, CallId call) {
   engine_->openSegment(name, [this, call](const Status& status, SegmentID handle) {
     uplink_.tell<&NodeListener::calledBack>(call, status, handle);
+  });
+}
+
+void EngineServer::openByName(const std::string& name, SegmentID handle, CallId call) {
+  harness::openByName(settled(), name, handle, [this, call](const Status& status, SegmentID id) {
+    uplink_.tell<&NodeListener::calledBack>(call, status, id);
   });
 }
 

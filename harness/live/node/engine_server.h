@@ -48,6 +48,7 @@ class EngineServer {
   void catchUp();
 
   void openSegment(const std::string& name, CallId call);
+  void openByName(const std::string& name, SegmentID handle, CallId call);
   Status closeSegment(SegmentID handle) { return settled().closeSegment(handle); }
   With<SegmentInfo> getSegmentInfo(SegmentID handle);
   void fencePeer(const std::string& name, CallId call);
