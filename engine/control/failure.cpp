@@ -57,6 +57,8 @@ Failure newerThanCallFailure() {
           "the peer restarted, or registered that memory anew, during the call"};
 }
 
+Failure timeoutFailure() { return {FailureReason::kTimeout, "its deadline passed"}; }
+
 Failure unregisteredFailure() {
   return {FailureReason::kUnregistered, "the local buffer was unregistered"};
 }

@@ -30,6 +30,7 @@ Failure failureUnless(const Status& status, FailureReason reason);
 Failure refusedByPeerFailure(FailureReason reason);
 Failure withdrawnByPeerFailure();
 Failure newerThanCallFailure();
+Failure timeoutFailure();
 Failure unregisteredFailure();
 Failure shutDownFailure();
 

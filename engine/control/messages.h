@@ -17,7 +17,7 @@
 namespace moonquake {
 
 inline constexpr std::uint32_t kProtocolMagic = 0x4b514d01;
-inline constexpr std::uint16_t kProtocolVersion = 1;
+inline constexpr std::uint16_t kProtocolVersion = 2;
 
 /// What a handle is bound to.
 struct Identity {

@@ -108,6 +108,7 @@ void Peer::onGreeted(const Status& status, const Hello::Reply& reply) {
   ref_->may_send = true;
   identity_ = reply.identity;
   token_ = reply.token;
+  clock_ = {};
   dial_spacing_.reset();
   runtime_.reporter.emit({.type = EventType::kSessionOpened, .peer = name()});
   if (watches_footprint_) askForFootprint();

@@ -7,6 +7,7 @@
 #include "engine/control/errands.h"
 #include "engine/control/route.h"
 #include "engine/control/session.h"
+#include "engine/control/target_clock.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake {
@@ -74,6 +75,8 @@ class Peer final : private Session::Owner {
   Session& session() { return *session_; }
   const Identity& identity() const { return identity_; }
   std::uint64_t token() const { return token_; }
+  /// Of the engine at the other end of the session.
+  TargetClock& clock() { return clock_; }
 
   /// Whether data may be sent: nothing that we abandoned earlier can still land on top of it.
   bool maySend() const { return open_ && fences_owed_ == 0; }
@@ -124,6 +127,7 @@ class Peer final : private Session::Owner {
   bool watches_footprint_ = false;
   Identity identity_;
   std::uint64_t token_ = 0;
+  TargetClock clock_;
   std::uint64_t fences_owed_ = 0;
   std::uint64_t connections_made_ = 0;
   Backoff dial_spacing_;

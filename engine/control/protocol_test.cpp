@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <future>
+#include <thread>
 
 #include "engine/control/names.h"
 #include "engine/testing/script_socket.h"
@@ -155,6 +156,36 @@ TEST_F(Protocol, TheTargetChecksEveryDataRequestItself) {
   }
   EXPECT_EQ(data->read(4), "....");
   EXPECT_EQ(memoryAfterShutdown(), std::string(44, '.') + "data" + std::string(32, '.'));
+}
+
+TEST_F(Protocol, AnExpiredWriteIsRefusedAndItsStreamGoesOn) {
+  const Socket control(address.port);
+  const auto data = join(control, greet(control).token);
+  const RegionInfo region = control.call(Describe{}).regions.at(0);
+  data->writeHeader({Op::kAskTime, 4, region.id, region.base});
+  const Header reading = data->readHeader();
+  EXPECT_EQ(reading.op, Op::kExpired);
+
+  data->writeHeader({Op::kWrite, 4, region.id, region.base, reading.time});
+  data->write("late");
+  data->writeHeader({Op::kWrite, 4, region.id, region.base + 4, reading.time + 60'000'000'000});
+  data->write("soon");
+  EXPECT_EQ(data->readOp(), Op::kExpired);
+  EXPECT_EQ(data->readOp(), Op::kDone);
+  EXPECT_EQ(memoryAfterShutdown(), std::string(20, '.') + "soon" + std::string(56, '.'));
+}
+
+TEST_F(Protocol, AWriteThatExpiresHalfWayLandsNoFurther) {
+  const Socket control(address.port);
+  const auto data = join(control, greet(control).token);
+  const RegionInfo region = control.call(Describe{}).regions.at(0);
+  const TimePoint expiry = Env::system()->now() + std::chrono::milliseconds(300);
+  data->writeHeader({Op::kWrite, 8, region.id, region.base, toTargetTime(expiry)});
+  data->write("soon");
+  std::this_thread::sleep_until(expiry);
+  data->write("late");
+  EXPECT_EQ(data->readOp(), Op::kExpired);
+  EXPECT_EQ(memoryAfterShutdown().substr(20), std::string(60, '.'));
 }
 
 TEST_F(Protocol, AMalformedDataHeaderClosesThatStreamAndNotItsSession) {

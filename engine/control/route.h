@@ -47,6 +47,8 @@ struct Route {
   Identity identity;
   std::uint64_t local_region = 0;
   std::uint64_t remote_region = 0;
+  /// The task's. A target that applies a write itself refuses it from then on.
+  TimePoint deadline = TimePoint::max();
   /// Where the task could go next. With none of these up, a transport keeps trying.
   TransportMask fallbacks = 0;
   int damaged_attempts = 0;  ///< On this transport, as checksums have shown.

@@ -36,6 +36,7 @@ std::vector<Request> requestsFor(std::span<Task* const> tasks, bool merge) {
       length += task->request.length;
     }
     Request& request = requests.emplace_back(run[0]->request);
+    run[0]->route.deadline = run[0]->deadline;
     request.route = &run[0]->route;
     request.length = length;
   }
@@ -52,7 +53,7 @@ void displace(Task& task) {
   task.displaced = true;
   // It is sent again unless it is late, so this is the only way in which it can end from here.
   task.status.s = TIMEOUT;
-  task.failure = {FailureReason::kTimeout, "its deadline passed"};
+  task.failure = timeoutFailure();
 }
 
 }  // namespace

@@ -47,6 +47,8 @@ void Job::endIfDue() {
   if (in_flight_ > 0) return;
   if (landed_bytes_.load(std::memory_order_relaxed) == length) {
     status_ = COMPLETED;
+  } else if (failure_.reason == FailureReason::kTimeout) {
+    status_ = TIMEOUT;
   } else if (failure_) {
     status_ = failure_.reason == FailureReason::kCanceled ? CANCELED : FAILED;
   } else {

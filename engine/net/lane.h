@@ -54,6 +54,8 @@ class Lane : public PeerLink {
 
   /// For a slice that has left its carrier, and is in its destination.
   virtual void land(Slice slice) { slice.job->sliceLanded(slice.length); }
+  /// For a slice that has left its carrier, and that the target will apply no more of.
+  void requeue(Slice slice) { queue_.giveBack(std::move(slice)); }
   /// Closes a connection, owes the target a fence if need be, and queues its slices again.
   void retire(std::unique_ptr<Carrier> carrier, const std::string& why);
 

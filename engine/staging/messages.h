@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/control/messages.h"
+#include "engine/control/target_clock.h"
 
 namespace moonquake::staging {
 
@@ -38,8 +39,9 @@ struct MovePieces {
     std::uint64_t address = 0;
     std::uint64_t offset = 0;  ///< In the stage.
     std::uint64_t length = 0;
+    TargetTime expiry = kNeverExpires;  ///< From then on its copy is not started.
     static auto fields(auto& m) {
-      return std::tie(m.number, m.to_gpu, m.region, m.address, m.offset, m.length);
+      return std::tie(m.number, m.to_gpu, m.region, m.address, m.offset, m.length, m.expiry);
     }
   };
   struct Refused {
@@ -67,8 +69,10 @@ struct StageNews {
   std::uint64_t region = 0;
   std::uint64_t base = 0;
   std::vector<std::uint64_t> pieces{};
+  bool expired = false;  ///< Those pieces were not moved, since their time had come.
+  TargetTime time = 0;   ///< A reading of the target's clock.
   static auto fields(auto& m) {
-    return std::tie(m.connection, m.error, m.region, m.base, m.pieces);
+    return std::tie(m.connection, m.error, m.region, m.base, m.pieces, m.expired, m.time);
   }
 };
 

@@ -152,8 +152,10 @@ void Relay::startSteps() {
     if (piece.step == Step::kHere) {
       here[slice.job->buffer->gpu].push_back(number);
     } else if (piece.step == Step::kThere) {
-      there.items.push_back({number, slice.writes(), slice.job->route.remote_region, slice.remote(),
-                             piece.offset, slice.length});
+      const Route& route = slice.job->route;
+      there.items.push_back(
+          {number, slice.writes(), route.remote_region, slice.remote(), piece.offset, slice.length,
+           slice.writes() ? lane_.peer().clock().expiryFor(route.deadline) : kNeverExpires});
     } else {
       startHop(i);
       any_hop = true;
@@ -234,15 +236,23 @@ bool Relay::endStepThere(std::uint64_t number, const Failure& failure) {
   if (index >= pieces_.size() || pieces_[index].step != Step::kThere || !pieces_[index].started) {
     return false;
   }
-  endStep(index, failure);
+  if (failure.reason == FailureReason::kTimeout &&
+      lane_.runtime().env.now() < in_flight[index].job->route.deadline) {
+    // An expiry errs early. The piece is still in the stage, and there is now a newer reading.
+    pieces_[index].started = false;
+    lane_.advanceSoon();
+  } else {
+    endStep(index, failure);
+  }
   return true;
 }
 
 bool Relay::onNews(const StageNews& news) {
+  lane_.peer().clock().note(news.time, lane_.runtime().env.now());
   const std::string error = "at the peer, " + news.error;
   if (far_) {
-    const Failure failure =
-        news.error.empty() ? Failure{} : Failure{FailureReason::kTransport, error};
+    Failure failure = news.error.empty() ? Failure{} : Failure{FailureReason::kTransport, error};
+    if (news.expired) failure = timeoutFailure();
     return std::ranges::all_of(news.pieces,
                                [&](std::uint64_t number) { return endStepThere(number, failure); });
   }

@@ -1,12 +1,36 @@
 #include "engine/staging/stage_host.h"
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 namespace moonquake::staging {
+namespace {
+
+/// Copies can wait long for a GPU's executor, so their expiry is checked there.
+class ExpiryPermit final : public CopyPermit {
+ public:
+  ExpiryPermit(Env& env, TargetTime expiry) : env_(env), expiry_(expiry) {}
+
+  bool begin() override {
+    expired_ = toTargetTime(env_.now()) >= expiry_;
+    return !expired_;
+  }
+  void end() override {}
+  bool expired() const { return expired_; }
+
+ private:
+  Env& env_;
+  const TargetTime expiry_;
+  bool expired_ = false;
+};
+
+}  // namespace
 
 StageHost::StageHost(const Runtime& runtime, NetTransport& transport, StageStore& store,
                      Visitor& visitor, const OpenStage& request)
-    : transport_(transport),
+    : env_(runtime.env),
+      transport_(transport),
       visitor_(visitor),
       id_(request.connection),
       type_(request.transport),
@@ -25,16 +49,16 @@ Status StageHost::move(const MovePieces& request, MovePieces::Reply& reply) {
       !std::ranges::all_of(request.items, in_stage)) {
     return Status::InvalidArgument("the pieces do not fit the stage");
   }
-  std::map<int, Items> by_gpu;
+  std::map<std::pair<int, TargetTime>, Items> by_gpu_and_expiry;
   for (const MovePieces::Item& item : request.items) {
     int gpu = -1;
     if (const FailureReason reason = judge(item, gpu); reason != FailureReason::kNone) {
       reply.refused.push_back({item.number, reason});
     } else {
-      by_gpu[gpu].push_back(item);
+      by_gpu_and_expiry[{gpu, item.expiry}].push_back(item);
     }
   }
-  for (auto& [gpu, items] : by_gpu) copy(gpu, std::move(items));
+  for (auto& [key, items] : by_gpu_and_expiry) copy(key.first, key.second, std::move(items));
   return {};
 }
 
@@ -47,7 +71,7 @@ FailureReason StageHost::judge(const MovePieces::Item& item, int& gpu) const {
   return allowed && gpu >= 0 ? FailureReason::kNone : FailureReason::kDenied;
 }
 
-void StageHost::copy(int gpu, Items items) {
+void StageHost::copy(int gpu, TargetTime expiry, Items items) {
   std::vector<CudaCopy> copies;
   copies.reserve(items.size());
   for (const MovePieces::Item& item : items) {
@@ -57,15 +81,22 @@ void StageHost::copy(int gpu, Items items) {
     ++moving_[item.region];
   }
   moving_count_ += items.size();
-  copier_.start(gpu, std::move(copies), [this, items = std::move(items)](const Status& status) {
-    StageNews news{id_, status.message()};
+  const auto permit = std::make_shared<ExpiryPermit>(env_, expiry);
+  auto report = [this, permit, items = std::move(items)](const Status& status) {
+    StageNews news{.connection = id_, .error = status.message(), .expired = permit->expired()};
     for (const MovePieces::Item& item : items) {
       news.pieces.push_back(item.number);
       if (--moving_[item.region] == 0) moving_.erase(item.region);
     }
     moving_count_ -= items.size();
-    tell(news);
-  });
+    tell(std::move(news));
+  };
+  copier_.start(gpu, std::move(copies), std::move(report), permit);
+}
+
+void StageHost::tell(StageNews news) {
+  news.time = toTargetTime(env_.now());
+  visitor_.send(encodeFrame(StageNews::kType, 0, news));
 }
 
 }  // namespace moonquake::staging

@@ -9,8 +9,8 @@
 
 namespace moonquake::staging {
 
-/// The target's end of a stage. It checks every piece against the registration that it names.
-/// Belongs to the network executor.
+/// The target's end of a stage. It checks every piece against the registration that it names, and
+/// against its expiry. Belongs to the network executor.
 class StageHost final : public InboundConnection {
  public:
   StageHost(const Runtime& runtime, NetTransport& transport, StageStore& store, Visitor& visitor,
@@ -25,9 +25,10 @@ class StageHost final : public InboundConnection {
   using Items = std::vector<MovePieces::Item>;
 
   FailureReason judge(const MovePieces::Item& item, int& gpu) const;
-  void copy(int gpu, Items items);
-  void tell(const StageNews& news) { visitor_.send(encodeFrame(StageNews::kType, 0, news)); }
+  void copy(int gpu, TargetTime expiry, Items items);
+  void tell(StageNews news);
 
+  Env& env_;
   NetTransport& transport_;
   Visitor& visitor_;
   const std::uint64_t id_;

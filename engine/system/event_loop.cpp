@@ -201,8 +201,8 @@ class AsioLoop final : public EventLoop {
     return listenOn(*this, env_, address, known, std::move(on_accept), listener);
   }
 
-  std::unique_ptr<Stream> connect(const Address& address, Purpose /*purpose*/) override {
-    return connectStream(*this, address);
+  std::unique_ptr<Stream> connect(const Address& address, Purpose purpose) override {
+    return connectStream(*this, address, purpose);
   }
 
   std::unique_ptr<Watch> watchReadable(int fd, Closure handler) override {

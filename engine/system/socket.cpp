@@ -91,8 +91,17 @@ std::vector<SocketAddress> lookUpToListen(const std::string& host) {
 }
 
 Socket::~Socket() {
+  if (!*this) return;
   // A child that ran no fork handlers, as one of `vfork`, may hold a copy that keeps it open.
-  if (*this) ::shutdown(fd(), SHUT_RDWR);
+  // Connecting to no address is how Linux resets a connection without closing the descriptor.
+  const sockaddr nowhere{.sa_family = AF_UNSPEC};
+  if (!resets_ || ::connect(fd(), &nowhere, sizeof nowhere) != 0) ::shutdown(fd(), SHUT_RDWR);
+}
+
+bool Socket::resetOnClose() {
+  const linger no_wait{.l_onoff = 1, .l_linger = 0};
+  resets_ = setsockopt(fd(), SOL_SOCKET, SO_LINGER, &no_wait, sizeof no_wait) == 0;
+  return resets_;
 }
 
 Socket Socket::open(const SocketAddress& address) {

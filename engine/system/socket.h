@@ -51,6 +51,7 @@ class Socket {
   Socket(Socket&&) noexcept = default;
   Socket& operator=(Socket other) noexcept {
     std::swap(descriptor_, other.descriptor_);
+    std::swap(resets_, other.resets_);
     return *this;
   }
   ~Socket();
@@ -60,11 +61,16 @@ class Socket {
   /// but the first two. On failure errno says why.
   static Socket open(const SocketAddress& address);
 
+  /// From now on its end, or its process's, drops what is unsent and resets the connection. On
+  /// failure errno says why.
+  bool resetOnClose();
+
   explicit operator bool() const { return static_cast<bool>(descriptor_); }
   int fd() const { return descriptor_.fd(); }
 
  private:
   CloseOnForkDescriptor descriptor_;
+  bool resets_ = false;
 };
 
 }  // namespace moonquake::os

@@ -5,8 +5,11 @@
 
 #include <array>
 #include <cerrno>
+#include <optional>
 #include <utility>
 #include <vector>
+
+#include "engine/system/checked_io.h"
 
 namespace moonquake::os {
 namespace {
@@ -37,7 +40,8 @@ class SocketStream final : public Stream {
 
   void adopt(Socket socket) { error_ = use(std::move(socket)); }
 
-  void connect(const Address& address) {
+  void connect(const Address& address, Purpose purpose) {
+    resets_ = purpose == Purpose::kData;
     connecting_ = true;
     candidates_ = parseAddress(address);
     if (!candidates_.empty()) return tryNextAddress(0);
@@ -58,9 +62,15 @@ class SocketStream final : public Stream {
 
   IoResult read(std::span<const std::span<std::byte>> buffers) override {
     if (connecting_ || error_ != 0) return {.error = error_};
-    const ssize_t bytes = recvmsg(socket_.fd(), Message(buffers).header(), 0);
-    if (bytes == 0) return {.error = error_ = EPIPE};
-    return conclude(bytes, &Readiness::awaitReadable);
+    return concludeRead(recvmsg(socket_.fd(), Message(buffers).header(), 0));
+  }
+
+  IoResult readIf(std::span<const std::span<std::byte>> buffers,
+                  const std::function<bool()>& allowed) override {
+    if (connecting_ || error_ != 0) return {.error = error_};
+    const std::optional<ssize_t> bytes =
+        receiveIf(socket_.fd(), Message(buffers).header(), allowed);
+    return bytes ? concludeRead(*bytes) : IoResult{};
   }
 
   IoResult write(std::span<const std::span<const std::byte>> buffers) override {
@@ -70,6 +80,11 @@ class SocketStream final : public Stream {
   }
 
  private:
+  IoResult concludeRead(ssize_t bytes) {
+    if (bytes == 0) return {.error = error_ = EPIPE};
+    return conclude(bytes, &Readiness::awaitReadable);
+  }
+
   IoResult conclude(ssize_t bytes, void (Readiness::*await)()) {
     if (bytes >= 0) return {.bytes = static_cast<std::size_t>(bytes)};
     if (errno != EAGAIN && errno != EINTR) return {.error = error_ = errno};
@@ -101,7 +116,7 @@ class SocketStream final : public Stream {
 
   int beginAttempt(const SocketAddress& address) {
     Socket socket = Socket::open(address);
-    if (!socket) return errno;
+    if (!socket || (resets_ && !socket.resetOnClose())) return errno;
     if (::connect(socket.fd(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {
       return errno;
     }
@@ -137,6 +152,7 @@ class SocketStream final : public Stream {
   int error_ = 0;
 
   bool connecting_ = false;
+  bool resets_ = false;
   std::unique_ptr<Watch> lookup_;
   std::vector<SocketAddress> candidates_;
   std::size_t tried_ = 0;
@@ -145,9 +161,9 @@ class SocketStream final : public Stream {
 
 }  // namespace
 
-std::unique_ptr<Stream> connectStream(EventLoop& loop, const Address& address) {
+std::unique_ptr<Stream> connectStream(EventLoop& loop, const Address& address, Purpose purpose) {
   auto stream = std::make_unique<SocketStream>(loop);
-  stream->connect(address);
+  stream->connect(address, purpose);
   return stream;
 }
 

@@ -11,7 +11,7 @@
 namespace moonquake::os {
 
 /// Tries the host's addresses in turn. A name that does not resolve gives ENXIO.
-std::unique_ptr<Stream> connectStream(EventLoop& loop, const Address& address);
+std::unique_ptr<Stream> connectStream(EventLoop& loop, const Address& address, Purpose purpose);
 
 /// Of a socket that is connected already.
 std::unique_ptr<Stream> adoptStream(EventLoop& loop, Socket socket);

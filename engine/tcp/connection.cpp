@@ -29,10 +29,11 @@ Connection::Connection(Lane& lane, Connection::Owner& owner, const Address& addr
     : Carrier(lane.peer().newConnectionId()),
       lane_(lane),
       owner_(owner),
-      pipe_(lane.runtime().network, lane.runtime().network.connect(address, Purpose::kData), *this,
+      pipe_(lane.runtime().env, lane.runtime().network,
+            lane.runtime().network.connect(address, Purpose::kData), *this,
             encodeFrame(Join::kType, 0, Join{lane.peer().token(), id})),
       watchdog_(lane.runtime().network.makeTimer([this] { checkProgress(); })) {
-  noteProgress();
+  noteProgress(now());
   lane_.emit(EventType::kConnectStarted);
   lane_.emit(EventType::kHandshakeSent);
 }
@@ -41,15 +42,20 @@ bool Connection::hasRoom() const {
   return joined() && in_flight.size() < kMaxUnanswered && bytes_in_flight_ < kMaxBytesInFlight;
 }
 
-void Connection::queue(const Slice& slice) {
-  const Header request{slice.writes() ? Op::kWrite : Op::kRead,
-                       static_cast<std::uint32_t>(slice.length), slice.job->route.remote_region,
-                       slice.remote()};
+void Connection::queue(const Slice& slice, TimePoint time) {
+  const Route& route = slice.job->route;
+  Header request{Op::kRead, static_cast<std::uint32_t>(slice.length), route.remote_region,
+                 slice.remote()};
+  if (slice.writes()) {
+    const TargetClock& clock = lane_.peer().clock();
+    request.op = clock.tooOldFor(route.deadline, time) ? Op::kAskTime : Op::kWrite;
+    request.time = clock.expiryFor(route.deadline);
+  }
   const std::uint64_t end =
-      pipe_.queue(request, {slice.local(), slice.writes() ? slice.length : 0});
-  sent_.push_back({end, now()});
+      pipe_.queue(request, {slice.local(), request.op == Op::kWrite ? slice.length : 0});
+  sent_.push_back({end, time});
   bytes_in_flight_ += slice.length;
-  if (sent_.size() == 1) noteProgress();
+  if (sent_.size() == 1) noteProgress(time);
 }
 
 std::optional<Pipe::Landing> Connection::onHeader(const Header& answer) {
@@ -58,7 +64,7 @@ std::optional<Pipe::Landing> Connection::onHeader(const Header& answer) {
   if (sent_.empty() || pipe_.sentBytes() < sent_.front().end) return std::nullopt;
   const Slice& slice = in_flight.front();
   if (answer.length != slice.length || answer.address != slice.remote()) return std::nullopt;
-  if (failureOf(answer.op)) return Pipe::Landing{};
+  if (failureOf(answer.op) || (answer.op == Op::kExpired && slice.writes())) return Pipe::Landing{};
   if (answer.op != Op::kDone) return std::nullopt;
   return slice.writes() ? Pipe::Landing{} : Pipe::Landing{slice.local(), slice.length};
 }
@@ -78,11 +84,12 @@ bool Connection::hearGreeting(const Header& answer) {
 
 void Connection::onMessage(const Header& answer) {
   if (answer.op == Op::kChallenge) return;
+  lane_.peer().clock().note(answer.time, pipe_.readAt());
   if (!std::exchange(known_to_target, true)) {
     lane_.emit(EventType::kConnected);
     return owner_.onJoined();
   }
-  const Slice slice = std::move(in_flight.front());
+  Slice slice = std::move(in_flight.front());
   const TimePoint sent_at = sent_.front().at;
   in_flight.pop_front();
   sent_.pop_front();
@@ -90,10 +97,13 @@ void Connection::onMessage(const Header& answer) {
   if (const Failure failure = failureOf(answer.op)) {
     lane_.doom(*slice.job, failure);
     slice.job->sliceReturned();
+  } else if (answer.op == Op::kExpired) {
+    // An expiry errs early, so the task may have time left, and this answer has a newer reading.
+    lane_.requeue(std::move(slice));
   } else {
     slice.job->sliceLanded(slice.length);
   }
-  noteProgress();
+  noteProgress(pipe_.readAt());
   owner_.onAnswered(last_progress_at_ - sent_at);
 }
 
@@ -108,9 +118,9 @@ std::uint64_t Connection::progress() const {
   return pipe_.receivedBytes() + sent;
 }
 
-void Connection::noteProgress() {
+void Connection::noteProgress(TimePoint time) {
   last_progress_ = progress();
-  last_progress_at_ = now();
+  last_progress_at_ = time;
   // Bytes move unseen between two looks, so it looks several times in each span of patience.
   if (!std::exchange(watchdog_armed_, true)) {
     watchdog_->arm(last_progress_at_ + owner_.patience() / 4);
@@ -126,7 +136,7 @@ void Connection::checkProgress() {
 
   watchdog_armed_ = joined() ? !in_flight.empty() : true;
   if (!watchdog_armed_) return;
-  if (progress() != last_progress_) noteProgress();
+  if (progress() != last_progress_) noteProgress(now());
   const Duration patience = owner_.patience();
   if (looked < last_progress_at_ + patience) return watchdog_->arm(now() + patience / 4);
   owner_.onFault(*this, "no progress in " + text::formatDuration(patience), true);

@@ -30,7 +30,7 @@ class Connection final : public Carrier, private Pipe::Owner {
   std::uint64_t bytesInFlight() const { return bytes_in_flight_; }
 
   /// For the slice that was just loaded.
-  void queue(const Slice& slice);
+  void queue(const Slice& slice, TimePoint time);
   void flush() { pipe_.flush(); }
 
  private:
@@ -48,7 +48,7 @@ class Connection final : public Carrier, private Pipe::Owner {
 
   TimePoint now() const { return lane_.runtime().env.now(); }
   std::uint64_t progress() const;
-  void noteProgress();
+  void noteProgress(TimePoint time);
   void checkProgress();
 
   Lane& lane_;

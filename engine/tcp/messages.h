@@ -10,6 +10,7 @@
 #include "engine/api/settings.h"
 #include "engine/control/messages.h"
 #include "engine/control/seal.h"
+#include "engine/control/target_clock.h"
 
 namespace moonquake::tcp {
 
@@ -47,6 +48,10 @@ enum class Op : std::uint32_t {
   kOutOfRange = 6,
   kDenied = 7,
   kChallenge = 8,
+  kExpired = 9,  ///< The write's time came before all of it had been applied.
+  /// Takes the place of a write that would expire on its way, for want of a recent reading of the
+  /// target's clock. No payload follows, and the answer is kExpired.
+  kAskTime = 10,
 };
 
 /// Sent as it lies in memory.
@@ -55,6 +60,8 @@ struct Header {
   std::uint32_t length = 0;
   std::uint64_t region = 0;
   std::uint64_t address = 0;
+  /// In a write, when it expires. In kJoined and in each answer, a reading of the target's clock.
+  TargetTime time = kNeverExpires;
 };
 static_assert(std::has_unique_object_representations_v<Header>);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "engine/text/errno_text.h"
 
@@ -20,8 +21,10 @@ constexpr std::size_t kSpareBytes = 128 << 10;
 
 }  // namespace
 
-Pipe::Pipe(Executor& executor, std::unique_ptr<Stream> stream, Owner& owner, std::string greeting)
-    : stream_(std::move(stream)),
+Pipe::Pipe(Env& env, Executor& executor, std::unique_ptr<Stream> stream, Owner& owner,
+           std::string greeting)
+    : env_(env),
+      stream_(std::move(stream)),
       owner_(owner),
       greeting_(std::move(greeting)),
       resume_(executor, [this] { service(); }) {
@@ -86,13 +89,14 @@ void Pipe::service() {
   IoResult result;
   int reads = 0;
   do {
-    const std::size_t direct = landing_.address == nullptr ? 0 : landing_.length;
-    result = readOnce(direct, spare);
+    result = readOnce(spare);
+    if (result.bytes > 0) read_at_ = env_.now();
     received_bytes_ += result.bytes;
-    const std::size_t landed = std::min(result.bytes, direct);
+    const std::size_t landed = std::min(result.bytes, directBytes());
     if (landed > 0) noteLanded(landed);
     if (!absorb(std::span(spare).first(result.bytes - landed)))
       return owner_.onBroken(EPROTO, "a malformed data message");
+    if (!makePendingCopies()) return owner_.onBroken(ETIME, "a write expired while it was applied");
     // A lone request is answered before the read that would show that it is alone.
     if (reads == 0 && outbox_.size() == 1 && landing_.length == 0 && !after_large_) flush();
   } while (result.bytes > 0 && received_bytes_ < limit && ++reads < kReadsPerTurn);
@@ -105,11 +109,48 @@ void Pipe::service() {
   }
 }
 
-IoResult Pipe::readOnce(std::size_t direct, std::span<std::byte> spare) {
+IoResult Pipe::readOnce(std::span<std::byte> spare) {
+  const std::size_t direct = directBytes();
   // After a large payload, another is likely: only its header rides on this call.
   const std::array space = {std::span(landing_.address, direct),
                             after_large_ ? spare.first(sizeof(Header) - incoming_bytes_) : spare};
-  return stream_->read(std::span(space).subspan(direct == 0 ? 1 : 0));
+  if (direct == 0) return stream_->read(std::span(space).subspan(1));
+  if (!landing_.expiry) return stream_->read(space);
+
+  const IoResult result = stream_->readIf(space, [this, expiry = *landing_.expiry] {
+    expired_ = toTargetTime(env_.now()) >= expiry;
+    return !expired_;
+  });
+  if (!expired_) return result;
+  dropExpiredPayload();
+  return stream_->read(std::span(&spare, 1));
+}
+
+void Pipe::dropExpiredPayload() {
+  expired_ = true;
+  landing_.address = nullptr;
+  after_large_ = false;
+}
+
+void Pipe::copyPayload(std::span<const std::byte> bytes) {
+  if (landing_.address == nullptr) return;
+  if (!landing_.expiry) {
+    std::memcpy(landing_.address, bytes.data(), bytes.size());
+  } else if (toTargetTime(read_at_) >= *landing_.expiry) {
+    dropExpiredPayload();
+  } else {
+    pending_copies_.push_back({landing_.address, bytes.data(), bytes.size()});
+    pending_expiry_ = std::min(pending_expiry_, *landing_.expiry);
+  }
+}
+
+bool Pipe::makePendingCopies() {
+  if (pending_copies_.empty()) return true;
+  const TargetTime expiry = std::exchange(pending_expiry_, kNeverExpires);
+  const bool made =
+      os::copyIf(pending_copies_, [this, expiry] { return toTargetTime(env_.now()) < expiry; });
+  pending_copies_.clear();
+  return made;
 }
 
 void Pipe::noteLanded(std::size_t bytes) {
@@ -123,14 +164,14 @@ bool Pipe::absorb(std::span<const std::byte> bytes) {
     const bool payload = landing_.length > 0;
     const std::size_t count =
         std::min(bytes.size(), payload ? landing_.length : sizeof(Header) - incoming_bytes_);
-    std::byte* const to =
-        payload ? landing_.address : reinterpret_cast<std::byte*>(&incoming_) + incoming_bytes_;
-    if (to != nullptr) std::memcpy(to, bytes.data(), count);
+    const std::span<const std::byte> piece = bytes.first(count);
     bytes = bytes.subspan(count);
     if (payload) {
+      copyPayload(piece);
       noteLanded(count);
       continue;
     }
+    std::memcpy(reinterpret_cast<std::byte*>(&incoming_) + incoming_bytes_, piece.data(), count);
     incoming_bytes_ += count;
     if (incoming_bytes_ == sizeof(Header) && !beginMessage()) return false;
   }
@@ -143,6 +184,7 @@ bool Pipe::beginMessage() {
   const std::optional<Landing> landing = owner_.onHeader(current_);
   if (!landing) return false;
   landing_ = *landing;
+  expired_ = false;
   after_large_ = landing_.address != nullptr && landing_.length > kSmallPayload;
   if (landing_.length == 0) owner_.onMessage(current_);
   return true;

@@ -7,7 +7,9 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "engine/system/checked_io.h"
 #include "engine/tcp/messages.h"
 #include "engine/util/deferred.h"
 #include "engine/util/lifetime.h"
@@ -23,6 +25,9 @@ class Pipe {
   struct Landing {
     std::byte* address = nullptr;
     std::size_t length = 0;
+    /// From this time on our own clock, no more of it lands: the rest is dropped. With one, the
+    /// payload may not be in place by `onMessage`, but it is before anything more is sent.
+    std::optional<TargetTime> expiry{};
   };
 
   /// Only `onBroken` may destroy the pipe, and it must.
@@ -38,7 +43,8 @@ class Pipe {
   };
 
   /// `greeting` is sent before anything else.
-  Pipe(Executor& executor, std::unique_ptr<Stream> stream, Owner& owner, std::string greeting = {});
+  Pipe(Env& env, Executor& executor, std::unique_ptr<Stream> stream, Owner& owner,
+       std::string greeting = {});
 
   /// More of the greeting, for before the first `queue`.
   void greet(std::string_view bytes) { greeting_ += bytes; }
@@ -50,6 +56,11 @@ class Pipe {
   void flush();
   /// Reads and writes what it can now. May destroy the pipe.
   void service();
+
+  /// For `onMessage`: a time just after the message's last byte was read, and whether its payload
+  /// expired before that.
+  TimePoint readAt() const { return read_at_; }
+  bool payloadExpired() const { return expired_; }
 
   std::size_t unsentMessages() const { return outbox_.size(); }
   /// Whether an unsent payload lies in that region.
@@ -64,13 +75,20 @@ class Pipe {
   };
 
   std::size_t writeOnce();
-  /// So many bytes of the present payload, and what follows them into `spare`.
-  IoResult readOnce(std::size_t direct, std::span<std::byte> spare);
+  /// How many bytes of the present payload may be read straight into place.
+  std::size_t directBytes() const { return landing_.address == nullptr ? 0 : landing_.length; }
+  /// Those, and what follows them into `spare`.
+  IoResult readOnce(std::span<std::byte> spare);
+  void dropExpiredPayload();
+  void copyPayload(std::span<const std::byte> bytes);
+  /// False if a write expired during the copies, though its answer has been queued.
+  bool makePendingCopies();
   void noteLanded(std::size_t bytes);
   /// Both are false if a header broke the protocol.
   bool absorb(std::span<const std::byte> bytes);
   bool beginMessage();
 
+  Env& env_;
   std::unique_ptr<Stream> stream_;
   Owner& owner_;
 
@@ -83,10 +101,15 @@ class Pipe {
 
   Header current_;  ///< Whose payload is landing.
   Landing landing_;
+  bool expired_ = false;
   bool after_large_ = false;
   Header incoming_;
   std::size_t incoming_bytes_ = 0;
   std::uint64_t received_bytes_ = 0;
+  TimePoint read_at_{};
+  /// The copies of one read's small writes wait for each other, so that one check serves them all.
+  std::vector<os::MemoryCopy> pending_copies_;
+  TargetTime pending_expiry_ = kNeverExpires;  ///< The earliest of theirs.
 
   Deferred resume_;
 };

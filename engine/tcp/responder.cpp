@@ -10,8 +10,10 @@ Responder::Responder(const Runtime& runtime, NetTransport& transport, Visitor& v
       transport_(transport),
       visitor_(visitor),
       id_(id),
-      pipe_(runtime.network, std::move(stream), *this) {
-  pipe_.queue(headerWith(Op::kJoined, proof));
+      pipe_(runtime.env, runtime.network, std::move(stream), *this) {
+  Header joined = headerWith(Op::kJoined, proof);
+  joined.time = toTargetTime(runtime.env.now());
+  pipe_.queue(joined);
 }
 
 bool Responder::mayTouch(std::uint64_t region) const {
@@ -27,21 +29,23 @@ Op Responder::judge(const Header& request) const {
 }
 
 std::optional<Pipe::Landing> Responder::onHeader(const Header& request) {
-  if (request.op != Op::kWrite && request.op != Op::kRead) return std::nullopt;
+  if (request.op != Op::kWrite && request.op != Op::kRead && request.op != Op::kAskTime)
+    return std::nullopt;
   if (request.length > kMaxPayloadBytes || pipe_.unsentMessages() > kMaxUnanswered) {
     return std::nullopt;
   }
-  verdict_ = judge(request);
-  if (request.op == Op::kRead) return Pipe::Landing{};
+  verdict_ = request.op == Op::kAskTime ? Op::kExpired : judge(request);
+  if (request.op != Op::kWrite) return Pipe::Landing{};
   if (verdict_ != Op::kDone) return Pipe::Landing{nullptr, request.length};
   writing_to_ = request.region;
-  return Pipe::Landing{reinterpret_cast<std::byte*>(request.address), request.length};
+  return Pipe::Landing{reinterpret_cast<std::byte*>(request.address), request.length, request.time};
 }
 
 void Responder::onMessage(const Header& request) {
   writing_to_.reset();
   Header answer = request;
-  answer.op = verdict_;
+  answer.op = pipe_.payloadExpired() ? Op::kExpired : verdict_;
+  answer.time = toTargetTime(pipe_.readAt());
   const bool sends_payload = request.op == Op::kRead && verdict_ == Op::kDone;
   pipe_.queue(answer, {reinterpret_cast<const std::byte*>(request.address),
                        sends_payload ? request.length : 0});

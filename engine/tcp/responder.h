@@ -9,7 +9,7 @@
 namespace moonquake::tcp {
 
 /// The target's end of a data stream. It checks every request against the registration that it
-/// names. Belongs to the network executor.
+/// names, and every write against its expiry. Belongs to the network executor.
 class Responder final : public InboundConnection, private Pipe::Owner {
  public:
   Responder(const Runtime& runtime, NetTransport& transport, Visitor& visitor, std::uint64_t id,

@@ -36,7 +36,8 @@ void TcpLane::pump() {
 }
 
 void TcpLane::sendSlices() {
-  while (next() != nullptr) {
+  const TimePoint now = runtime().env.now();
+  while (const Slice* waiting = next()) {
     Connection* idlest = nullptr;
     for (const auto& connection : connections_) {
       if (!connection->hasRoom()) continue;
@@ -45,7 +46,11 @@ void TcpLane::sendSlices() {
       }
     }
     if (idlest == nullptr) break;
-    idlest->queue(load(*idlest, runtime().settings.tcp.slice_bytes));
+    if (waiting->writes() && now >= waiting->job->route.deadline) {
+      doom(*waiting->job, timeoutFailure());
+    } else {
+      idlest->queue(load(*idlest, runtime().settings.tcp.slice_bytes), now);
+    }
   }
   for (const auto& connection : connections_) connection->flush();
 }

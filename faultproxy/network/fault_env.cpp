@@ -17,7 +17,11 @@ class FaultyStream final : public Stream {
 
   void setHandler(Closure on_ready) override { channel_.setHandler(std::move(on_ready)); }
   IoResult read(std::span<const std::span<std::byte>> buffers) override {
-    return channel_.read(buffers);
+    return channel_.read(buffers, nullptr);
+  }
+  IoResult readIf(std::span<const std::span<std::byte>> buffers,
+                  const std::function<bool()>& allowed) override {
+    return channel_.read(buffers, allowed);
   }
   IoResult write(std::span<const std::span<const std::byte>> buffers) override {
     return channel_.write(buffers);

@@ -97,9 +97,12 @@ TEST_F(FaultEnvTest, ConnectWaitsForTheLastOfTwoFaults) {
   EXPECT_TRUE(far.until([&] { return !far.accepted.empty() && far.accepted[0].heard == "hello"; }));
 }
 
-TEST_F(FaultEnvTest, DestroyedStreamsBytesArriveAfterAHoldButNotAfterAPartition) {
-  for (const auto effect : {NetworkFault::kHold, NetworkFault::kPartition}) {
-    const auto ends = near.pair(far, address);
+TEST_F(FaultEnvTest, DestroyedStreamsBytesArriveUnlessItWasResetInAPartition) {
+  for (const auto& [effect, purpose] : {std::pair(NetworkFault::kHold, Purpose::kData),
+                                        std::pair(NetworkFault::kPartition, Purpose::kData),
+                                        std::pair(NetworkFault::kPartition, Purpose::kControl)}) {
+    const auto ends = near.pair(far, address, purpose);
+    const bool reset = purpose == Purpose::kData;
     const auto id = env->add({.effect = effect});
     near.run([&] { ends.first.say("late"); });
     ASSERT_TRUE(near.until([&] { return ends.first.said == 4; }));
@@ -107,8 +110,8 @@ TEST_F(FaultEnvTest, DestroyedStreamsBytesArriveAfterAHoldButNotAfterAPartition)
     settle();
     EXPECT_TRUE(far.holds([&] { return ends.second.error == 0 && ends.second.heard.empty(); }));
     env->remove(id);
-    EXPECT_TRUE(far.until([&] { return ends.second.error == EPIPE; }));
-    EXPECT_TRUE(hears(far, ends.second, effect == NetworkFault::kHold ? "late" : ""));
+    EXPECT_TRUE(far.until([&] { return ends.second.error == (reset ? ECONNRESET : EPIPE); }));
+    EXPECT_TRUE(hears(far, ends.second, reset && effect == NetworkFault::kPartition ? "" : "late"));
   }
 }
 
@@ -188,7 +191,8 @@ TEST_F(FaultEnvTest, LostSegmentComesAfterItsRetransmissions) {
 
 TEST_F(FaultEnvTest, ResetCutsJustTheStreamsThatItSelects) {
   const auto data = near.pair(far, address);
-  const auto control = far.pair(near, near.listen({"127.0.0.1", 0}, Purpose::kControl));
+  const auto control =
+      far.pair(near, near.listen({"127.0.0.1", 0}, Purpose::kControl), Purpose::kControl);
   const auto hold = env->add({.effect = NetworkFault::kHold});
   near.run([&] { data.first.say("kept"); });
   EXPECT_EQ(env->resetStreams({}, Address{"elsewhere", 0}), 0U);

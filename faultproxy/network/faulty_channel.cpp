@@ -31,7 +31,8 @@ void FaultyChannel::setHandler(Closure on_ready) {
   if (handler_ && wakeup_owed_) wakeAt(context_.env.now());
 }
 
-IoResult FaultyChannel::read(std::span<const std::span<std::byte>> buffers) {
+IoResult FaultyChannel::read(std::span<const std::span<std::byte>> buffers,
+                             const std::function<bool()>& allowed) {
   if (!usable()) return {.error = final_error_};
   const NetworkPolicy::Condition faults = condition(kReceived);
   if (faults.faulty) pull();
@@ -39,9 +40,12 @@ IoResult FaultyChannel::read(std::span<const std::span<std::byte>> buffers) {
 
   if (received_.empty()) {
     IoResult result;
-    if (!faults.faulty && inner_error_ == 0) result = screen(inner_->read(buffers));
+    if (!faults.faulty && inner_error_ == 0) {
+      result = screen(allowed ? inner_->readIf(buffers, allowed) : inner_->read(buffers));
+    }
     return inner_error_ == 0 ? result : reportError();
   }
+  if (allowed && !allowed()) return {};
   const TimePoint now = context_.env.now();
   std::size_t bytes = 0;
   for (const std::span<std::byte> buffer : buffers) bytes += received_.take(buffer, now);
@@ -79,7 +83,10 @@ void FaultyChannel::close() {
   entrant_.reset();
   handler_ = nullptr;
   received_ = {};
-  if (condition(kSent).partitioned) sent_ = {};
+  // What a partition stalls would still be in the kernel, which a reset empties and a close does
+  // not.
+  const bool resets = site_.remote && site_.purpose == Purpose::kData;
+  if (resets && condition(kSent).partitioned) sent_ = {};
   close_due_ = hit(kSent);
   finishClosing();
 }

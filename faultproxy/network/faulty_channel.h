@@ -6,6 +6,7 @@
 #include <moonquake/env.h>
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,7 +31,9 @@ class FaultyChannel {
 
   // As `Stream`'s.
   void setHandler(Closure on_ready);
-  IoResult read(std::span<const std::span<std::byte>> buffers);
+  /// `readIf`, or with no `allowed`, `read`.
+  IoResult read(std::span<const std::span<std::byte>> buffers,
+                const std::function<bool()>& allowed);
   IoResult write(std::span<const std::span<const std::byte>> buffers);
 
   // The channel may be gone when either of these returns.

@@ -29,7 +29,9 @@ Socket::Socket(Connection& connection, Port& port, Socket& peer, Port& peer_port
       random_(random),
       lane_(connection.room_, port, peer_port, connection.setup_.traffic, random.fork("lane"),
             [this](const Rules::Fate&) {
-              peer_.receive(outbox_.pop());
+              Segment segment = outbox_.pop();
+              const bool lost = outbox_data_lost_ && segment.kind == Segment::Kind::kData;
+              if (!lost) peer_.receive(std::move(segment));
               connection_.discardIfOver();
             }),
       window_(connection.room_.options().socket_buffer) {}
@@ -82,8 +84,15 @@ IoResult Socket::write(std::span<const std::span<const std::byte>> buffers) {
 
 void Socket::close() {
   connection_.room_.trace().add(port_.name, "stream.close", {connection_.setup_.id});
-  if (reset_error_ == 0 && inbox_bytes_ == 0) send({.kind = Segment::Kind::kEnd});
-  if (reset_error_ == 0 && inbox_bytes_ > 0) sendReset();
+  const bool dialled_for_data =
+      this == &connection_.client_ && connection_.setup_.traffic == Traffic::kTcp;
+  if (reset_error_ == 0 && (dialled_for_data || inbox_bytes_ > 0)) {
+    // What a partition stalls is still in this kernel. What a hold or a delay keeps has left it.
+    outbox_data_lost_ = connection_.room_.rules().partitions(lane_.path());
+    sendReset();
+  } else if (reset_error_ == 0) {
+    send({.kind = Segment::Kind::kEnd});
+  }
   state_ = State::kClosed;
   on_ready_ = nullptr;
   inbox_ = {};

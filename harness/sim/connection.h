@@ -29,7 +29,7 @@ class Socket {
   /// `Stream` promises, so that a user who counts on more is found out.
   void onReady(Closure handler) { on_ready_ = std::move(handler); }
 
-  /// The socket may be gone when this returns.
+  /// As destroying a `Stream`. The socket may be gone when this returns.
   void close();
 
  private:
@@ -67,8 +67,9 @@ class Socket {
   State state_ = State::kClosed;
   bool peer_ended_ = false;
   bool reset_sent_ = false;
-  int reset_error_ = 0;  ///< Set once the peer has refused or reset.
-  int final_error_ = 0;  ///< Set once the user has been told.
+  bool outbox_data_lost_ = false;  ///< A reset has dropped the bytes that awaited retransmission.
+  int reset_error_ = 0;            ///< Set once the peer has refused or reset.
+  int final_error_ = 0;            ///< Set once the user has been told.
   bool reader_waits_ = false;
   bool writer_waits_ = false;
   Closure on_ready_;

@@ -196,7 +196,7 @@ TEST_P(EnvContract, WriterBlocksUntilThePeerReads) {
 }
 
 TEST_P(EnvContract, EndOfStreamFollowsTheDataAndIsFinal) {
-  Talker& caller = bench.connect(bench.listen(), "last words");
+  Talker& caller = bench.connect(bench.listen(), "last words", Purpose::kControl);
   ASSERT_TRUE(bench.until([&] { return caller.said == 10; }));
   bench.run([&] { caller.stream.reset(); });
   ASSERT_TRUE(bench.until([&] { return !bench.accepted.empty() && bench.accepted[0].error != 0; }));
@@ -208,6 +208,33 @@ TEST_P(EnvContract, EndOfStreamFollowsTheDataAndIsFinal) {
     EXPECT_FALSE(callee.writeSome());
     EXPECT_EQ(callee.error, EPIPE);
   });
+}
+
+TEST_P(EnvContract, DialledDataStreamIsResetBehindWhatHasArrived) {
+  bench.accepted_read = false;
+  const auto ends = bench.pair(bench, bench.listen());
+  bench.run([&] { ends.first.say("last words"); });
+  pass(5ms);
+  bench.run([&] { ends.first.stream.reset(); });
+  pass(5ms);
+  bench.run([&] { ends.second.reading = true, ends.second.pump(); });
+  EXPECT_TRUE(bench.until([&] { return ends.second.error == ECONNRESET; }));
+  EXPECT_TRUE(bench.holds([&] { return ends.second.heard == "last words"; }));
+}
+
+TEST_P(EnvContract, ReadThatIsNotAllowedTakesNothing) {
+  bench.accepted_read = false;
+  const auto ends = bench.pair(bench, bench.listen());
+  bench.run([&] { ends.first.say("xy"); });
+  std::array<std::byte, 1> space{};
+  const std::span<std::byte> buffer(space);
+  const auto read = [&](bool allowed) {
+    return ends.second.stream->readIf({&buffer, 1}, [allowed] { return allowed; }).bytes;
+  };
+  EXPECT_TRUE(bench.until([&] { return read(true) == 1; }));
+  pass(5ms);
+  EXPECT_TRUE(bench.holds([&] { return read(false) == 0 && space[0] == std::byte{'x'}; }));
+  EXPECT_TRUE(bench.until([&] { return read(true) == 1 && space[0] == std::byte{'y'}; }));
 }
 
 TEST_P(EnvContract, BlockedWriterLearnsThatThePeerHasGone) {

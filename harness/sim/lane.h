@@ -35,6 +35,7 @@ class Lane {
 
   /// For `count` packets that travel together. Returns when they will have left the sender.
   TimePoint send(std::size_t bytes, std::uint32_t count);
+  const Path& path() const { return path_; }
   bool idle() const { return packets_.empty(); }
 
  private:

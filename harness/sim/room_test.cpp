@@ -220,7 +220,23 @@ TEST_F(RoomTest, FaultSetOffByAWriteCatchesItAndDeliversItAfterItsSendersDeath) 
   room.rules().remove(id);
   pass();
   EXPECT_TRUE(ends.second.heard == text);
-  EXPECT_EQ(ends.second.error, EPIPE);
+  EXPECT_EQ(ends.second.error, ECONNRESET);
+}
+
+TEST_F(RoomTest, KilledSendersBytesOutliveAPartitionOnlyOnAStreamThatIsNotReset) {
+  const auto data = a.pair(b, address);
+  const auto control = a.pair(b, address, Purpose::kControl);
+  pass();
+  const RuleId id = room.rules().add({});
+  a.run([&] { data.first.say("late"), control.first.say("late"); });
+  pass();
+  a.process.kill();
+  room.rules().remove(id);
+  pass();
+  EXPECT_EQ(data.second.heard, "");
+  EXPECT_EQ(data.second.error, ECONNRESET);
+  EXPECT_EQ(control.second.heard, "late");
+  EXPECT_EQ(control.second.error, EPIPE);
 }
 
 TEST_F(RoomTest, StreamTakesAsLongAsItsBandwidthSays) {

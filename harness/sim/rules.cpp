@@ -99,6 +99,12 @@ bool Rules::mustWait(const Path& path, Fate& fate) {
   return kept;
 }
 
+bool Rules::partitions(const Path& path) const {
+  return std::ranges::any_of(in_force_, [&path](const auto& entry) {
+    return entry.second.effect == Effect::kPartition && selects(entry.second, path);
+  });
+}
+
 // A lane books one packet at a time, so lanes take turns, and none has a claim that outlasts the
 // rule.
 TimePoint Rules::throttle(const Path& path, std::size_t bytes, TimePoint now, Fate& fate) {

@@ -101,6 +101,8 @@ class Rules {
   Fate judge(const Path& path, std::uint32_t count);
   /// For one that is next in its lane and has served its delay. It may yet turn out `lost`.
   bool mustWait(const Path& path, Fate& fate);
+  /// Whether a partition lies on the path now.
+  bool partitions(const Path& path) const;
   /// For one that need not wait: when a throttle will have let it through. Then ask again.
   TimePoint throttle(const Path& path, std::size_t bytes, TimePoint now, Fate& fate);
 

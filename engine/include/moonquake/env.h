@@ -56,7 +56,9 @@ struct IoResult {
 };
 
 /// An ordered byte stream that never blocks, and touches a buffer only during the call that is
-/// given it. Destroying it closes it; what was already written may still reach the peer.
+/// given it. Destroying it closes it, and what was already written may still reach the peer. But
+/// one that `connect` made for Purpose::kData is reset, also if its process is killed: what has not
+/// left this host is dropped, and the peer reads ECONNRESET after the rest.
 class Stream {
  public:
   virtual ~Stream() = default;
@@ -69,6 +71,13 @@ class Stream {
   /// ECONNREFUSED means that nothing listens there. At least one byte must be offered.
   virtual IoResult read(std::span<const std::span<std::byte>> buffers) = 0;
   virtual IoResult write(std::span<const std::span<const std::byte>> buffers) = 0;
+
+  /// As `read`, unless `allowed` returns false: then nothing moves, and no wake-up is owed. A
+  /// stream that can tell that its thread was stopped between the question and the read asks again.
+  virtual IoResult readIf(std::span<const std::span<std::byte>> buffers,
+                          const std::function<bool()>& allowed) {
+    return allowed() ? read(buffers) : IoResult{};
+  }
 };
 
 class Listener {

@@ -46,7 +46,10 @@ struct Request {
   SegmentID target_id = LOCAL_SEGMENT_ID;
   std::uint64_t target_offset = 0;  ///< An address in the peer.
   std::size_t length = 0;
-  Duration timeout{0};  ///< Zero means the engine's `transfer_timeout`.
+  /// From submission to the deadline; zero means the engine's `transfer_timeout`. No byte that TCP
+  /// carries lands after the deadline. A failed write over RDMA may, until the target's
+  /// `fencePeer`.
+  Duration timeout{0};
   Priority priority = PRIO_MEDIUM;
   /// The transport to try first, if it serves both buffers. The task may still fail over.
   TransportType transport_hint = UNSPEC;

@@ -24,8 +24,8 @@ namespace moonquake {
 /// after which the writer blocks. Connecting and closing are sent like bytes; errors are received.
 struct NetworkFault {
   enum Effect : std::uint8_t {
-    kPartition,  ///< Nothing moves until the fault goes. A stream destroyed by then sends no more.
-    kHold,       ///< The same, but a destroyed stream's bytes arrive too, if its executor lives.
+    kPartition,  ///< Nothing moves until the fault goes. A stream reset by then sends no more.
+    kHold,       ///< The same, but a reset stream's bytes arrive too, if its executor lives.
     kDelay,      ///< The delays of several faults add up.
     kLoss,       ///< Each segment is lost by `chance`, until `limit` are, and resent after `delay`.
     kThrottle,   ///< The selected streams share `bytes_per_second`, in each direction.
