@@ -30,7 +30,8 @@ inline Promise blame(const Damage& damage) {
   if (!isLanesOwn(damage)) return Promise::kContainment;
   // Past the end of a local buffer's payload lies an earlier scrub, which an overrun copies.
   if (is(damage.found, kScrub)) return damage.beside ? Promise::kContainment : Promise::kFinality;
-  const bool new_registration = is(damage.expected, kBlank) && !damage.expected->isReclaimed();
+  const bool new_registration = is(damage.expected, kBlank) && !damage.expected->isReclaimed() &&
+                                !damage.expected->isExpired();
   return new_registration ? Promise::kFreshness : Promise::kFinality;
 }
 

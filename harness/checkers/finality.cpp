@@ -1,6 +1,7 @@
 // After a terminal status the engine never touches the task's local buffer, and the task's bytes
 // never land on top of anything that this engine, or its successor, later sends that peer. Once
-// the target's `fencePeer` has returned, nothing of the fenced peer's lands.
+// the target's `fencePeer` has returned, nothing of the fenced peer's lands. Nothing of a write
+// that went by TCP alone lands after its deadline.
 #include "harness/checkers/blame.h"
 #include "harness/checkers/checker.h"
 
@@ -22,6 +23,8 @@ class FinalityChecker : public Checker {
       text += ", so that buffer was read after the task had ended";
     } else if (damage.expected->isReclaimed()) {
       text += ", after fencePeer had returned";
+    } else if (damage.expected->isExpired()) {
+      text += ", after that write's deadline had passed";
     } else {
       text += fmt::format(", after task {} had completed there", damage.expected->number);
     }

@@ -91,7 +91,10 @@ Proceedings::Proceedings(const Scenario& scenario, std::uint64_t seed, const Run
       jury_(history_, venue.mode),
       recorder_(history_),
       guest_(options.make_witness ? options.make_witness(history_) : nullptr),
-      workload_(history_, venue.memory, seed, options.max_memory_bytes),
+      workload_(history_, venue.memory, seed, options.max_memory_bytes,
+                [this](TimePoint when, Closure action) {
+                  room_.scheduler().at(when, sim::Priority::kLast, std::move(action));
+                }),
       stage_(venue.make_stage({room_, history_, workload_, options})),
       census_(room_.scheduler(), sim::Priority::kLast, [this] {
         countNodes();

@@ -88,6 +88,7 @@ std::string History::stampText(Stamp stamp) const {
   }
   if (stamp.owner >= scenario_.nodes.size()) return "unknown bytes";
   if (stamp.isReclaimed()) return fmt::format("what {} wrote after its fence", name(stamp.owner));
+  if (stamp.isExpired()) return fmt::format("what {} wrote after a deadline", name(stamp.owner));
   if (stamp.kind == Stamp::Kind::kBlank) {
     return fmt::format("the filler of {}'s registration {}", name(stamp.owner), stamp.number);
   }

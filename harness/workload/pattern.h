@@ -23,6 +23,10 @@ struct Stamp {
   /// What node `owner` fills a peer's slots with, once it has fenced that peer.
   static Stamp reclaimed(std::uint32_t owner) { return {Kind::kBlank, owner, 0}; }
   bool isReclaimed() const { return *this == reclaimed(owner); }
+  /// What it fills the range of a failed TCP write with, once that write's deadline has passed. No
+  /// registration has this number, which is the highest that a pattern can hold.
+  static Stamp expired(std::uint32_t owner) { return {Kind::kBlank, owner, (1 << 28) - 1}; }
+  bool isExpired() const { return *this == expired(owner); }
 
   bool operator==(const Stamp&) const = default;
 };

@@ -27,6 +27,7 @@ BatchID Poller::allocate(Seat& seat) {
 }
 
 void Poller::follow(Seat& seat, const Handle& handle) {
+  seat.accepted();
   seat.handle = handle;
   seat.deadline = seat.task(0).deadline;
   wakeAt(overdueAt(seat));

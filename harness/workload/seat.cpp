@@ -6,6 +6,22 @@
 #include "harness/workload/stated_times.h"
 
 namespace moonquake::harness {
+namespace {
+
+/// A task whose status was never read has no report, and that of a call by name covers only its
+/// last try. For those, only the settings can tell.
+bool wentByTcpAlone(const Task& task, const Lane& lane) {
+  if (task.fate == Task::Fate::kRead && !lane.flow.by_name) {
+    return task.report.transport == TCP && task.report.failovers == 0;
+  }
+  const Tuning& from = lane.source.tuning;
+  const Tuning& to = lane.target.tuning;
+  return (from.rdma_nics == 0 || to.rdma_nics == 0) && !(from.shm && to.shm) &&
+         !(from.nvlink && to.nvlink) &&
+         !servesFile(lane.context.history.scenario(), lane.target.index);
+}
+
+}  // namespace
 
 Slot* Seat::Flight::destination() const {
   if (task.op == Request::READ) return local;
@@ -65,7 +81,7 @@ void Seat::beginBatch(std::uint64_t number) {
   lane_.free_berths.pop_back();
 }
 
-// Where a write has failed, only the engine that sent it may write again.
+// Where a failed write may still land, only the engine that sent it may write again.
 void Seat::endBatch() {
   busy_ = false;
   if (lane_.flow.shares_slots && berth_ != nullptr && berth_->quiet()) {
@@ -100,6 +116,8 @@ Request Seat::load(const Task& task) {
           .length = task.length};
 }
 
+void Seat::accepted() { accepted_at_ = engineNow(); }
+
 void Seat::unload() {
   for (; size_ > 0; --size_) {
     Flight& flight = flights_[size_ - 1];
@@ -129,10 +147,34 @@ void Seat::finish(std::size_t index) {
   } else {
     if (task.missing && !flight.delivery.sealed) destination->disregard(task.length);
     destination->close(flight.delivery, arrived);
+    if (task.op == Request::WRITE && !task.completed()) {
+      const TimePoint limit = lateWriteLimit(task);
+      destination->allowLateWriteUntil(limit);
+      if (limit != TimePoint::max()) reclaimAt(*destination, limit);
+    }
   }
   if (task.fate == Task::Fate::kRead && local_.state() != Region::State::kAbsent) {
     flight.local->write(task.scrub(), task.length);
   }
+}
+
+TimePoint Seat::engineNow() const {
+  return lane_.context.history.now() + lane_.context.history.lag();
+}
+
+TimePoint Seat::lateWriteLimit(const Task& task) const {
+  const bool promised = !lane_.source.tuning.library && !lane_.target.tuning.library;
+  return promised && wentByTcpAlone(task, lane_) ? accepted_at_ + task.timeout : TimePoint::max();
+}
+
+void Seat::reclaimAt(Slot& slot, TimePoint time) {
+  const TimePoint now = engineNow();
+  if (now < time) {
+    return lane_.context.schedule(lane_.context.history.now() + (time - now),
+                                  [this, &slot, time] { reclaimAt(slot, time); });
+  }
+  slot.reclaimUndefined(Stamp::expired(lane_.target.index), now);
+  if (!busy_) endBatch();
 }
 
 void Seat::reclaim() {

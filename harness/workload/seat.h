@@ -53,6 +53,8 @@ class Seat {
   void beginBatch(std::uint64_t number);
   /// Readies both ends for the task, and returns its request, less the handle and the timeout.
   Request load(const Task& task);
+  /// The engine has taken the batch, so the deadlines of its tasks have been set.
+  void accepted();
   /// The engine has refused the batch, so its tasks never were.
   void unload();
   /// At the instant that the task's end is known and noted in it: checks its destination, takes its
@@ -85,6 +87,11 @@ class Seat {
 
   void addFlight();
   bool mayMeanNextRegistration(const Task& task) const;
+  TimePoint engineNow() const;
+  /// Until when a write that has failed may still land, on the engines' clocks.
+  TimePoint lateWriteLimit(const Task& task) const;
+  /// At that time the target takes back what failed writes have left undefined in the slot.
+  void reclaimAt(Slot& slot, TimePoint time);
 
   Lane& lane_;
   std::size_t index_;
@@ -94,6 +101,7 @@ class Seat {
   std::deque<Flight> flights_;
   std::size_t size_ = 0;
   std::uint64_t number_ = 0;
+  TimePoint accepted_at_{};  ///< On the engines' clocks.
   bool busy_ = false;
 };
 

@@ -28,6 +28,7 @@ void Slot::write(Stamp stamp, std::size_t length) {
 
 void Slot::open(Delivery& delivery, Stamp stamp, std::size_t length) {
   watch(length);
+  if (defined()) late_write_until_ = {};
   delivery.stamp = stamp;
   delivery.length = length;
   delivery.sealed = false;
@@ -74,6 +75,23 @@ void Slot::close(Delivery& delivery, bool arrived) {
   }
   audit(0, kGuard, true);
   audit(end, end + kGuard, true);
+}
+
+void Slot::allowLateWriteUntil(TimePoint time) {
+  late_write_until_ = std::max(late_write_until_, time);
+}
+
+void Slot::reclaimUndefined(Stamp stamp, TimePoint now) {
+  if (awaited_ != nullptr || now < late_write_until_) return;
+  audit();
+  std::size_t begin = floor();
+  for (Extent& extent : extents_) {
+    if (extent.content == Content::kTorn) {
+      fill(stamp, begin, extent.end);
+      extent = {extent.end, Content::kExact, stamp};
+    }
+    begin = extent.end;
+  }
 }
 
 void Slot::disregard(std::size_t length) { assign(kGuard, {kGuard + length, Content::kUnknown}); }

@@ -11,6 +11,7 @@
 #include "harness/workload/records.h"
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -25,6 +26,8 @@ struct SlotContext {
   std::size_t max_bytes_in_use = SIZE_MAX;
   std::size_t bytes_in_use = 0;
   bool exhausted = false;  ///< A batch was held back, as it might have exceeded the most.
+  /// Runs the closure at that time of the run, whichever nodes are alive by then.
+  std::function<void(TimePoint, Closure)> schedule{};
 };
 
 /// A task's data, on its way into a slot.
@@ -62,6 +65,10 @@ class Slot {
   std::optional<Damage> missing(const Delivery& delivery) const;
   /// Its task has ended. Unless it `arrived`, the range is undefined until it is next written.
   void close(Delivery& delivery, bool arrived);
+  /// A write that did not arrive may still land until then, on the engines' clocks.
+  void allowLateWriteUntil(TimePoint time);
+  /// Fills the undefined ranges and watches them again, unless a write may still land at `now`.
+  void reclaimUndefined(Stamp stamp, TimePoint now);
   /// Stops watching a range whose damage has been reported, until it is next written.
   void disregard(std::size_t length);
 
@@ -109,6 +116,7 @@ class Slot {
   Stamp background_;
   std::vector<Extent> extents_;
   Delivery* awaited_ = nullptr;
+  TimePoint late_write_until_{};  ///< Of the writes that have failed since it was last defined.
 };
 
 }  // namespace moonquake::harness

@@ -1,16 +1,18 @@
 #include "harness/workload/workload.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace moonquake::harness {
 
 Workload::Workload(History& history, Memory& memory, std::uint64_t seed,
-                   std::size_t max_bytes_in_use)
+                   std::size_t max_bytes_in_use, std::function<void(TimePoint, Closure)> schedule)
     : context_{history, memory,
                Pattern(Random(seed, "pattern").next(),
                        std::max(history.lanes().size(), history.scenario().nodes.size())),
                max_bytes_in_use} {
+  context_.schedule = std::move(schedule);
   const Scenario& scenario = history.scenario();
   std::vector<std::size_t> served_bytes(scenario.nodes.size());
   std::vector<std::size_t> local_bytes(scenario.nodes.size());

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
 
 namespace moonquake::harness {
@@ -14,7 +15,8 @@ namespace moonquake::harness {
 class Workload {
  public:
   /// Throws std::bad_alloc if the slots do not fit in the address space.
-  Workload(History& history, Memory& memory, std::uint64_t seed, std::size_t max_bytes_in_use);
+  Workload(History& history, Memory& memory, std::uint64_t seed, std::size_t max_bytes_in_use,
+           std::function<void(TimePoint, Closure)> schedule);
 
   Member& member(NodeIndex node) { return members_[node]; }
   /// The node that a request of `node`'s is for.

@@ -1,0 +1,14 @@
+version: 1
+description: >
+  TCP writes to a GPU reach the target's stage, but the requests to copy them on are delayed in the
+  network past their deadline. The target must not make those copies.
+tags: [deadline, gpu, tcp]
+duration: 1200ms
+transports: [tcp]
+engine: {transfer_timeout: 200ms}
+nodes: {a: {}, b: {}}
+workload:
+  - {from: a, to: b, memory: cuda, size: 1KiB..128KiB, rate: 100/s, stop: 300ms}
+faults:
+  - {do: delay, node: a, one_way: true, only: control, delay: 300ms, at: 200ms, for: 700ms}
+expect: {failed/timeout: "> 0"}
