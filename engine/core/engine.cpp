@@ -1,6 +1,7 @@
 // The public front: each method checks what it can, and hands over to one part.
 #include <moonquake/engine.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "engine/control/names.h"
@@ -27,15 +28,18 @@ Status submit(auto& parts, BatchID id, const std::vector<Request>& requests,
 }
 
 /// `call` takes the segment and a deadline. If there is no such segment, `done` hears of it.
-void withNamedSegment(auto& parts, SegmentID id, const StatusCallback& done, auto call) {
+void withNamedSegment(auto& parts, SegmentID id, Duration timeout, const StatusCallback& done,
+                      auto call) {
   Segment segment;
   Status status = parts.checkAvailable();
+  if (timeout < Duration::zero()) status = Status::InvalidArgument("the timeout is negative");
   if (status.ok()) status = parts.segments.find(id, segment);
   if (status.ok() && !segment.named) {
     status = Status::InvalidArgument("that handle did not come from openNamedSegment");
   }
   if (!status.ok()) return parts.onExecutor(done)(status);
-  call(*segment.named, parts.env->now() + parts.settings.transfer_timeout);
+  if (timeout == Duration::zero()) timeout = parts.settings.transfer_timeout;
+  call(*segment.named, parts.env->now() + std::min(timeout, kLongestTimeout));
 }
 
 /// A caller that does not care how a call ends may give no callback.
@@ -65,6 +69,24 @@ Address TransferEngine::getRpcServerAddress() const { return parts_->listening; 
 
 MetricsReader TransferEngine::metricsReader() const {
   return [counters = parts_->counters] { return counters->read(); };
+}
+
+Status TransferEngine::getNicReports(std::vector<NicReport>& nics) {
+  if (Status status = parts_->checkAvailable(); !status.ok()) return status;
+  return await(*parts_->env, [&](const StatusCallback& done) {
+    parts_->network->post([&nics, &report = parts_->control->report_nics, done] {
+      nics = report ? report() : std::vector<NicReport>();
+      done({});
+    });
+  });
+}
+
+Status TransferEngine::getTopologyReport(TopologyReport& report) {
+  std::vector<NicReport> nics;
+  if (Status status = getNicReports(nics); !status.ok()) return status;
+  std::vector<std::string> names(nics.size());
+  std::ranges::transform(nics, names.begin(), &NicReport::name);
+  return parts_->topology.describe(names, *parts_->gpus.cuda(), report);
 }
 
 Status TransferEngine::shutdown() {
@@ -102,9 +124,9 @@ Status TransferEngine::reopenSegment(SegmentID handle) {
   return await(*parts_->env, [&](auto done) { reopenSegment(handle, std::move(done)); });
 }
 
-void TransferEngine::reopenSegment(SegmentID handle, StatusCallback done) {
+void TransferEngine::reopenSegment(SegmentID handle, StatusCallback done, Duration timeout) {
   allowNone(done);
-  withNamedSegment(*parts_, handle, done, [&](NamedSegment& segment, TimePoint deadline) {
+  withNamedSegment(*parts_, handle, timeout, done, [&](NamedSegment& segment, TimePoint deadline) {
     segment.reopen(deadline, done);
   });
 }
@@ -115,7 +137,7 @@ Status TransferEngine::refreshSegment(SegmentID handle) {
 
 void TransferEngine::refreshSegment(SegmentID handle, StatusCallback done) {
   allowNone(done);
-  withNamedSegment(*parts_, handle, done, [&](NamedSegment& segment, TimePoint deadline) {
+  withNamedSegment(*parts_, handle, {}, done, [&](NamedSegment& segment, TimePoint deadline) {
     segment.lookUp(deadline, [done, name = segment.name()](const LookUpResult& result) {
       done(result.failure.toStatus().withContext(name));
     });

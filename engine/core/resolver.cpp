@@ -10,8 +10,6 @@
 namespace moonquake {
 namespace {
 
-constexpr Duration kLongestTimeout = std::chrono::hours(24 * 365);
-
 /// Of two ranges of one length.
 bool overlapInPart(const Range& a, const Range& b) {
   return a.base != b.base && std::max(a.base, b.base) - std::min(a.base, b.base) < a.length;

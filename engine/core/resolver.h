@@ -13,6 +13,9 @@
 
 namespace moonquake {
 
+/// A longer one is cut to this, so that no deadline overflows.
+inline constexpr Duration kLongestTimeout = std::chrono::hours(24 * 365);
+
 /// What one submission becomes.
 struct Submission {
   std::vector<Task> tasks;

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <moonquake/links.h>
+
+#include <functional>
 #include <memory>
+#include <vector>
 
 #include "engine/control/directory.h"
 #include "engine/control/footprint_service.h"
@@ -38,6 +42,8 @@ class ControlService {
   std::function<void(const std::string& path, const std::string& root, TimePoint deadline,
                      OpenFileCallback)>
       open_file;
+  /// The RDMA transport's, likewise.
+  std::function<std::vector<NicReport>()> report_nics;
   std::unique_ptr<Directory> directory;  ///< Null without a metadata store.
 };
 

@@ -68,6 +68,8 @@ class Nic {
   const std::string& name() const { return name_; }
   const Runtime& runtime() const { return runtime_; }
   Verbs& verbs() const { return verbs_; }
+  /// Only while it is usable.
+  ibv_context* context() const { return context_.get(); }
   Absentees& absentees() { return absentees_; }
 
   /// Until `detach`, the user gets the completions whose `wr_id` is `tag`. The QP is for `port`.

@@ -25,6 +25,7 @@ class RdmaLane final : public Lane, private Rail::Owner {
            const PeerTable& all_peers);
 
   void onNicUp(const Nic& nic);
+  const std::vector<std::unique_ptr<Rail>>& rails() const { return rails_; }
 
  private:
   void pump() override;

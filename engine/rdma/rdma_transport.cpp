@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/gpu/gpus.h"
+#include "engine/rdma/nic_report.h"
 #include "engine/rdma/nic_set.h"
 #include "engine/rdma/rdma_lane.h"
 #include "engine/rdma/responder.h"
@@ -39,10 +40,12 @@ class RdmaTransport final : public staging::StagingTransport {
           return runtime().gpus.flush({request.gpus.begin(), request.gpus.end()});
         });
     serveStages();
+    control().report_nics = [this] { return reportNics(); };
     return {};
   }
 
   void stop() override {
+    control().report_nics = nullptr;
     cache_.reset();
     nics_.reset();
   }
@@ -100,6 +103,16 @@ class RdmaTransport final : public staging::StagingTransport {
     const std::string location =
         desc.location == kAnyLocation ? topology.locate(desc.addr, desc.length) : desc.location;
     return topology.fromNode(numaNodeOf(location), names, on_bus);
+  }
+
+  std::vector<NicReport> reportNics() {
+    std::vector<const Rail*> rails;
+    forEachLane([&rails](Lane& lane) {
+      for (const auto& rail : static_cast<RdmaLane&>(lane).rails()) rails.push_back(rail.get());
+    });
+    std::vector<NicReport> reports;
+    for (const auto& nic : nics_->list()) reports.push_back(reportOn(*nic, rails));
+    return reports;
   }
 
   void onNicUp(const Nic& nic) {

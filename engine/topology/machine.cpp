@@ -96,6 +96,15 @@ Status Machine::load(const std::string& xml_path, std::unique_ptr<Machine>& mach
   return {};
 }
 
+std::vector<int> Machine::numaNodes() const {
+  std::vector<int> nodes;
+  for (hwloc_obj_t node = nullptr;
+       (node = hwloc_get_next_obj_by_type(topology_.get(), HWLOC_OBJ_NUMANODE, node));) {
+    nodes.push_back(static_cast<int>(node->os_index));
+  }
+  return nodes;
+}
+
 Distance Machine::fromNode(int numa_node, const std::string& nic) const {
   hwloc_topology_t topology = topology_.get();
   return throughProcessor(topology, hwloc_get_numanode_obj_by_os_index(topology, numa_node),

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 struct hwloc_topology;
 
@@ -26,6 +27,7 @@ class Machine {
   /// This one, without a path. Otherwise the one that `lstopo FILE.xml` has described.
   static Status load(const std::string& xml_path, std::unique_ptr<Machine>& machine);
 
+  std::vector<int> numaNodes() const;
   Distance fromNode(int numa_node, const std::string& nic) const;
   Distance fromGpu(const std::string& bus_id, const std::string& nic) const;
 

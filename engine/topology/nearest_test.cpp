@@ -296,6 +296,28 @@ TEST_F(Nearest, HostMemoryUsesTheNicsOfItsSocket) {
   EXPECT_TRUE(settlesOn({{0, 0}, {1, 1}, {2, 2}, {3, 3}}));
 }
 
+TEST_F(Nearest, TheReportsNameTheNicsThatTrafficUses) {
+  TopologyReport topology;
+  ASSERT_OK(near->getTopologyReport(topology));
+  EXPECT_EQ(topology.locations.size(), 2U + kNics);
+  EXPECT_EQ(topology.locations["cpu:1"].nearest,
+            (std::vector<std::string>{"soft4", "soft5", "soft6", "soft7"}));
+  EXPECT_EQ(topology.locations["cuda:5"].nearest, std::vector<std::string>{"soft5"});
+  EXPECT_EQ(topology.locations["cuda:5"].others.size(), kNics - 1U);
+  EXPECT_EQ(topology.numa_nodes["soft5"], 1);
+
+  connect("cuda:5", "cuda:5");
+  ASSERT_TRUE(settlesOn({{5, 5}}));
+  near.device->setPortUp(2, false);
+  std::vector<NicReport> nics;
+  ASSERT_OK(near->getNicReports(nics));
+  ASSERT_EQ(nics.size(), std::size_t{kNics});
+  EXPECT_EQ(nics[5].name, "soft5");
+  EXPECT_GT(nics[5].bytes_per_second, 0);
+  EXPECT_TRUE(nics[5].up);
+  EXPECT_FALSE(nics[2].up);
+}
+
 TEST_F(Nearest, EachGpuUsesTheNicUnderItsSwitch) {
   for (int gpu = 0; gpu < kNics; ++gpu) {
     const int other = gpu * 3 % kNics;

@@ -1,5 +1,7 @@
 #include "engine/topology/topology.h"
 
+#include <moonquake/internal/cuda.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -19,6 +21,14 @@ Detours detoursOf(std::span<const std::string> nics, Measure measure) {
   if (least == most) return {};
   for (std::uint8_t& detour : detours) detour -= least;
   return detours;
+}
+
+TopologyReport::Nics rank(std::span<const std::string> nics, const Detours& detours) {
+  TopologyReport::Nics ranked;
+  for (std::size_t i = 0; i < nics.size(); ++i) {
+    (detours.empty() || detours[i] == 0 ? ranked.nearest : ranked.others).push_back(nics[i]);
+  }
+  return ranked;
 }
 
 }  // namespace
@@ -58,6 +68,28 @@ Detours Topology::fromGpu(const std::string& bus_id, std::span<const std::string
   const Machine* known = nics.size() > 1 ? machine(on_bus) : nullptr;
   if (known == nullptr) return {};
   return detoursOf(nics, [&](const std::string& nic) { return known->fromGpu(bus_id, nic); });
+}
+
+Status Topology::describe(std::span<const std::string> nics, Cuda& cuda, TopologyReport& report) {
+  report = {};
+  if (source_ == kNoMachine) {
+    report.locations.emplace(kAnyLocation, rank(nics, {}));
+    return {};
+  }
+  const Machine* known = machine(true);
+  if (known == nullptr) return Status::Unavailable("hwloc cannot explore this machine");
+  for (const int node : known->numaNodes()) {
+    report.locations["cpu:" + std::to_string(node)] = rank(nics, fromNode(node, nics, true));
+    for (const std::string& nic : nics) {
+      // Memory that the whole machine shares is as near, but hwloc lists it after local nodes.
+      if (known->fromNode(node, nic) == Distance::kSameNode) report.numa_nodes.emplace(nic, node);
+    }
+  }
+  int gpu = 0;
+  for (const std::string& bus_id : cuda.busIds()) {
+    report.locations[gpuLocation(gpu++)] = rank(nics, fromGpu(bus_id, nics, true));
+  }
+  return {};
 }
 
 }  // namespace moonquake

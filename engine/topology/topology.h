@@ -1,5 +1,7 @@
 #pragma once
 
+#include <moonquake/links.h>
+
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -11,6 +13,8 @@
 #include "engine/util/reporter.h"
 
 namespace moonquake {
+
+class Cuda;
 
 /// For each NIC, how much farther from a buffer it is than the nearest. Empty if all are alike.
 using Detours = std::vector<std::uint8_t>;
@@ -32,6 +36,8 @@ class Topology {
   /// `on_bus` says whether any of the NICs is hardware, which exploring could find.
   Detours fromNode(int numa_node, std::span<const std::string> nics, bool on_bus);
   Detours fromGpu(const std::string& bus_id, std::span<const std::string> nics, bool on_bus);
+  /// Explores this machine whatever the NICs are, and fails if it cannot.
+  Status describe(std::span<const std::string> nics, Cuda& cuda, TopologyReport& report);
 
  private:
   /// Null if nothing is known.

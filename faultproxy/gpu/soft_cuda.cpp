@@ -76,6 +76,13 @@ class Model final : public SoftCuda {
 
   Status syncCopiesTo(const Allocation&) override { return {}; }  // It has no blocking copy.
 
+  std::vector<std::string> busIds() override {
+    std::vector<std::string> ids;
+    ids.reserve(options_.devices.size());
+    for (const Device& device : options_.devices) ids.push_back(device.bus_id);
+    return ids;
+  }
+
   Status describe(int device, Device& description) override {
     if (Status status = enter(Call::kDescribe, device); !status.ok()) return status;
     description = options_.devices[device];

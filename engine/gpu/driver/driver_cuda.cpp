@@ -5,6 +5,8 @@
 #include <array>
 #include <bit>
 #include <map>
+#include <string>
+#include <vector>
 
 #include "engine/gpu/driver/driver.h"
 #include "engine/gpu/driver/driver_stream.h"
@@ -12,6 +14,13 @@
 
 namespace moonquake::cuda {
 namespace {
+
+Status readBusId(const Driver& driver, CUdevice device, std::string& bus_id) {
+  std::array<char, 32> text{};
+  const CUresult result = driver.cuDeviceGetPCIBusId(text.data(), text.size() - 1, device);
+  bus_id = text.data();
+  return driver.check("cuDeviceGetPCIBusId", result);
+}
 
 class DriverCuda final : public Cuda {
  public:
@@ -50,6 +59,18 @@ class DriverCuda final : public Cuda {
     });
   }
 
+  std::vector<std::string> busIds() override {
+    std::vector<std::string> ids;
+    const Driver* driver = nullptr;
+    if (!Driver::start(driver).ok()) return ids;
+    CUdevice device = 0;
+    for (int ordinal = 0; driver->cuDeviceGet(&device, ordinal) == CUDA_SUCCESS; ++ordinal) {
+      // A device whose address cannot be read keeps its place, and is near no NIC.
+      readBusId(*driver, device, ids.emplace_back());
+    }
+    return ids;
+  }
+
   Status describe(int device, Device& description) override {
     Context context;
     if (Status status = retain(device, context); !status.ok()) return status;
@@ -66,11 +87,7 @@ class DriverCuda final : public Cuda {
                 CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST) != 0) {
       description.nic_writes = NicWrites::kNeedFlush;
     }
-    std::array<char, 32> bus_id{};
-    const CUresult result =
-        driver.cuDeviceGetPCIBusId(bus_id.data(), bus_id.size() - 1, context.device);
-    description.bus_id = bus_id.data();
-    return driver.check("cuDeviceGetPCIBusId", result);
+    return readBusId(driver, context.device, description.bus_id);
   }
 
   Status makeStream(int device, std::unique_ptr<CudaStream>& stream) override {

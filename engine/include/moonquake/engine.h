@@ -12,6 +12,7 @@
 #include <moonquake/config.h>
 #include <moonquake/env.h>
 #include <moonquake/events.h>
+#include <moonquake/links.h>
 #include <moonquake/metrics.h>
 #include <moonquake/status.h>
 #include <moonquake/transport.h>
@@ -64,6 +65,12 @@ class TransferEngine {
   Address getRpcServerAddress() const;
   /// Each call of the result gives a snapshot of this engine's counters.
   MetricsReader metricsReader() const;
+  /// The RDMA devices that it uses, in the order of the metrics' indices. It waits for the engine's
+  /// thread, so a callback may not call it, nor the next.
+  Status getNicReports(std::vector<NicReport>& nics);
+  /// Which of them it prefers for each location. It explores the machine if that has not been done,
+  /// and initialises CUDA to list the GPUs.
+  Status getTopologyReport(TopologyReport& report);
 
   /// Cancels every task and closes every connection. Afterwards no registered memory is touched;
   /// statuses can still be read and batches freed.
@@ -91,7 +98,8 @@ class TransferEngine {
   /// Asks the peer of such a handle, and accepts it as it is now. This ends the `fenced` that
   /// follows a fence, and the `stale` with which a restart answers the old process's addresses.
   Status reopenSegment(SegmentID handle);
-  void reopenSegment(SegmentID handle, StatusCallback done);
+  /// A `timeout` of zero means the engine's `transfer_timeout`.
+  void reopenSegment(SegmentID handle, StatusCallback done, Duration timeout = {});
   /// Asks likewise, but ends neither. Transfers do not need it.
   Status refreshSegment(SegmentID handle);
   void refreshSegment(SegmentID handle, StatusCallback done);

@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace moonquake {
 
@@ -63,6 +64,8 @@ class Cuda {
   /// From now on, a blocking copy into the allocation has ended when its call returns.
   virtual Status syncCopiesTo(const Allocation& allocation) = 0;
 
+  /// Of every device, by ordinal. Unlike `describe`, it makes no context on any of them.
+  virtual std::vector<std::string> busIds() { return {}; }
   virtual Status describe(int device, Device& description) = 0;
   virtual Status makeStream(int device, std::unique_ptr<CudaStream>& stream) = 0;
 
