@@ -21,4 +21,11 @@ void warn(Instance& instance, const char* function, const Status& status) {
   }
 }
 
+void shutDownOrComplain(Instance& instance, const char* function) {
+  if (!instance.node().checkProcess().ok()) return;
+  if (const Status status = instance.node().engine().shutdown(); !status.ok()) {
+    complain(function, status.withContext("registered memory may still be written").message());
+  }
+}
+
 }  // namespace moonquake::bindings

@@ -14,6 +14,9 @@ namespace moonquake::bindings {
 void complain(const char* function, std::string_view cause) noexcept;
 /// The same, unless the instance's `log_level` hides warnings. OK says nothing.
 void warn(Instance& instance, const char* function, const Status& status);
+/// For where no error can be returned, so it complains at any `log_level`. In a forked child it
+/// does nothing.
+void shutDownOrComplain(Instance& instance, const char* function);
 
 /// Runs `body`, which returns whether it succeeded, and stops its exceptions.
 template <typename Body>

@@ -2,13 +2,16 @@
 #include <fmt/core.h>
 #include <transfer_engine_c.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <new>
 #include <utility>
 
 #include "bindings/c/boundary.h"
+#include "bindings/c/graceful_shutdown.h"
 #include "bindings/common/arguments.h"
+#include "bindings/common/links_text.h"
 #include "engine/control/names.h"
 
 namespace moonquake::bindings {
@@ -17,7 +20,8 @@ namespace {
 constexpr int kError = -1;
 constexpr int kBatchError = 1;
 
-static_assert(sizeof(transfer_request_t) == 40 && sizeof(transfer_status_t) == 16);
+static_assert(sizeof(transfer_request_t) == 40 && sizeof(transfer_status_t) == 16 &&
+              sizeof(nic_load_stat_t) == 80);
 
 Status isNull(std::string_view what) {
   return Status::InvalidArgument(fmt::format("{} is NULL", what));
@@ -29,6 +33,17 @@ MemoryOptions optionsOf(const char* location, bool remote_accessible) {
   MemoryOptions options{.perm = remote_accessible ? kGlobalReadWrite : kLocalReadWrite};
   if (location != nullptr && *location != '\0') options.location = location;
   return options;
+}
+
+/// A text that is cut short would pass for the whole, so that is an error.
+Status copyOut(const std::string& text, std::string_view what, char* buffer, std::size_t length) {
+  if (buffer == nullptr) return isNull("the buffer");
+  if (text.size() >= length) {
+    return Status::InvalidArgument(
+        fmt::format("{} needs a buffer of {} bytes, not {}", what, text.size() + 1, length));
+  }
+  std::memcpy(buffer, text.c_str(), text.size() + 1);
+  return {};
 }
 
 Status checkBufferList(bool null, std::size_t count) {
@@ -107,26 +122,74 @@ transfer_engine_t createTransferEngine(const char* metadata, const char* name, c
 }
 
 void destroyTransferEngine(transfer_engine_t engine) {
-  guarded(__func__, [engine] {
+  const char* const function = __func__;
+  guarded(function, [&] {
     const std::shared_ptr<Instance> instance = Instance::find(engine);
     Instance::remove(engine);
-    // Other threads may hold it a little longer. In a forked child this does nothing.
-    return instance && instance->node().engine().shutdown().ok();
+    // Other threads may hold it a little longer.
+    if (instance) shutDownOrComplain(*instance, function);
+    return true;
   });
+}
+
+int shutdownTransferEngine(transfer_engine_t engine) {
+  const bool ok = call(__func__, engine,
+                       [](Instance& instance) { return instance.node().engine().shutdown(); });
+  return ok ? 0 : kError;
+}
+
+void enableGracefulShutdown(transfer_engine_t engine) {
+  call(__func__, engine, [](Instance& instance) {
+    instance.stopWithProcess();
+    return installShutdownHandlers();
+  });
+}
+
+int discoverTopology(transfer_engine_t engine) {
+  const bool ok = call(__func__, engine, [](Instance& instance) {
+    TopologyReport unread;
+    return instance.node().engine().getTopologyReport(unread);
+  });
+  return ok ? 0 : kError;
+}
+
+int getNicLoadStats(transfer_engine_t engine, nic_load_stat_t* stats, size_t* count) {
+  const std::size_t room = count != nullptr ? std::exchange(*count, 0) : 0;
+  const bool ok = call(__func__, engine, [&](Instance& instance) {
+    if (count == nullptr) return isNull("the count");
+    if (stats == nullptr && room > 0) return isNull("the list");
+    std::vector<NicReport> nics;
+    Status status = instance.node().engine().getNicReports(nics);
+    for (std::size_t i = 0; i < std::min(room, nics.size()); ++i) {
+      stats[i] = {{}, nics[i].inflight_bytes, nics[i].bytes_per_second};
+      nics[i].name.copy(stats[i].device_name, sizeof stats[i].device_name - 1);
+    }
+    *count = nics.size();
+    return status;
+  });
+  return ok ? 0 : kError;
+}
+
+int showLinks(transfer_engine_t engine, char* buffer, size_t buffer_length, int json) {
+  if (buffer != nullptr && buffer_length > 0) *buffer = '\0';
+  const bool ok = call(__func__, engine, [&](Instance& instance) {
+    std::vector<NicReport> nics;
+    TopologyReport topology;
+    Status status = instance.node().engine().getNicReports(nics);
+    if (status.ok()) status = instance.node().engine().getTopologyReport(topology);
+    if (!status.ok()) return status;
+    return copyOut(json != 0 ? linksAsJson(nics, topology) : linksAsText(nics, topology),
+                   "the description", buffer, buffer_length);
+  });
+  return ok ? 0 : kError;
 }
 
 int getLocalIpAndPort(transfer_engine_t engine, char* buffer, size_t buffer_length) {
   // NIXL reads the buffer whatever this returns.
   if (buffer != nullptr && buffer_length > 0) *buffer = '\0';
   const bool ok = call(__func__, engine, [&](Instance& instance) {
-    if (buffer == nullptr) return isNull("the buffer");
     const std::string name = segmentName(instance.node().engine().getRpcServerAddress());
-    if (name.size() >= buffer_length) {
-      return Status::InvalidArgument(fmt::format("{} needs a buffer of {} bytes, not {}", name,
-                                                 name.size() + 1, buffer_length));
-    }
-    std::memcpy(buffer, name.c_str(), name.size() + 1);
-    return Status();
+    return copyOut(name, name, buffer, buffer_length);
   });
   return ok ? 0 : kError;
 }
@@ -156,6 +219,29 @@ segment_id_t openSegmentNoCache(transfer_engine_t engine, const char* name) {
 int closeSegment(transfer_engine_t engine, segment_id_t segment) {
   const bool ok = call(__func__, engine,
                        [&](Instance& instance) { return instance.segments().close(segment); });
+  return ok ? 0 : kError;
+}
+
+int warmupEfaSegment(transfer_engine_t engine, const char* name) {
+  const bool ok = call(__func__, engine, [&](Instance& instance) {
+    return name == nullptr ? isNull("the name") : instance.segments().warmUp(name);
+  });
+  return ok ? 0 : kError;
+}
+
+int removeLocalSegment(transfer_engine_t engine, const char* name) {
+  const bool ok = call(__func__, engine, [&](Instance& instance) {
+    if (orEmpty(name).empty()) return Status::InvalidArgument("the name is NULL or empty");
+    instance.segments().remove(name);
+    return Status();
+  });
+  return ok ? 0 : kError;
+}
+
+int fencePeer(transfer_engine_t engine, const char* name) {
+  const bool ok = call(__func__, engine, [&](Instance& instance) {
+    return name == nullptr ? isNull("the name") : instance.node().engine().fencePeer(name);
+  });
   return ok ? 0 : kError;
 }
 

@@ -44,6 +44,15 @@ std::shared_ptr<Instance> Instance::find(transfer_engine_t handle) {
   return entry == table.instances.end() ? nullptr : entry->second;
 }
 
+std::vector<std::shared_ptr<Instance>> Instance::all() {
+  InstanceTable& table = instanceTable();
+  std::vector<std::shared_ptr<Instance>> instances;
+  const std::lock_guard lock(table.mutex);
+  instances.reserve(table.instances.size());
+  for (const auto& [handle, instance] : table.instances) instances.push_back(instance);
+  return instances;
+}
+
 void Instance::remove(transfer_engine_t handle) {
   const std::shared_ptr<Instance> until_unlocked = find(handle);
   InstanceTable& table = instanceTable();
@@ -52,7 +61,7 @@ void Instance::remove(transfer_engine_t handle) {
 }
 
 Instance::Instance(std::unique_ptr<Node> node, bool auto_discover)
-    : node_(std::move(node)), auto_discover_(auto_discover), segments_(node_->engine()) {}
+    : node_(std::move(node)), auto_discover_(auto_discover), segments_(*node_) {}
 
 Status Instance::setInstalled(const std::string& protocol, bool installed) {
   TransportType type = UNSPEC;

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "bindings/c/segment_ids.h"
 #include "bindings/c/task_batch.h"
@@ -21,12 +22,16 @@ class Instance {
   static transfer_engine_t add(std::shared_ptr<Instance> instance);
   /// Null if there is none.
   static std::shared_ptr<Instance> find(transfer_engine_t handle);
+  static std::vector<std::shared_ptr<Instance>> all();
   static void remove(transfer_engine_t handle);
 
   Instance(std::unique_ptr<Node> node, bool auto_discover);
 
   Node& node() { return *node_; }
   SegmentIds& segments() { return segments_; }
+
+  void stopWithProcess() { stops_with_process_ = true; }
+  bool stopsWithProcess() const { return stops_with_process_; }
 
   Status setInstalled(const std::string& protocol, bool installed);
   /// The transport that requests try first, or UNSPEC.
@@ -40,6 +45,7 @@ class Instance {
   const std::unique_ptr<Node> node_;
   const bool auto_discover_;
   std::atomic<TransportMask> installed_{0};
+  std::atomic<bool> stops_with_process_{false};
   SegmentIds segments_;
   mutable Mutex mutex_;
   std::map<batch_id_t, std::shared_ptr<TaskBatch>> batches_ GUARDED_BY(mutex_);

@@ -16,8 +16,8 @@ Status unknownSegment(std::int64_t id) {
 
 }  // namespace
 
-SegmentIds::SegmentIds(TransferEngine& engine) : engine_(engine) {
-  engine.openNamedSegment(entries_[LOCAL_SEGMENT].segment, engine.getSegmentName());
+SegmentIds::SegmentIds(Node& node) : node_(node), engine_(node.engine()) {
+  engine_.openNamedSegment(entries_[LOCAL_SEGMENT].segment, engine_.getSegmentName());
 }
 
 Status SegmentIds::add(const std::string& name, segment_id_t& id, SegmentID& segment) {
@@ -54,12 +54,31 @@ Status SegmentIds::close(segment_id_t id) {
   if (id == LOCAL_SEGMENT) return {};
   const Lock lock(mutex_);
   const auto entry = entries_.find(id);
-  if (entry == entries_.end()) return unknownSegment(id);
-  if (--entry->second.opens > 0) return {};
-  engine_.closeSegment(entry->second.segment);
-  ids_.erase(entry->second.name);
-  entries_.erase(entry);
+  if (entry == entries_.end() || entry->second.opens == 0) return unknownSegment(id);
+  if (--entry->second.opens == 0) erase(id);
   return {};
+}
+
+Status SegmentIds::warmUp(const std::string& name) {
+  segment_id_t id = 0;
+  SegmentID segment = 0;
+  if (Status status = add(name, id, segment); !status.ok()) return status;
+  Status status = node_.warmUp(segment);
+  const Lock lock(mutex_);
+  const auto entry = entries_.find(id);
+  if (entry != entries_.end() && --entry->second.opens == 0 && !status.ok()) erase(id);
+  return status;
+}
+
+void SegmentIds::remove(const std::string& name) {
+  const Lock lock(mutex_);
+  if (const auto known = ids_.find(name); known != ids_.end()) erase(known->second);
+}
+
+void SegmentIds::erase(segment_id_t id) {
+  const auto entry = entries_.extract(id);
+  engine_.closeSegment(entry.mapped().segment);
+  ids_.erase(entry.mapped().name);
 }
 
 Status SegmentIds::find(std::int64_t id, SegmentID& segment) const {

@@ -1,7 +1,11 @@
 #include "bindings/common/node.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <future>
+#include <optional>
+#include <utility>
 
 #include "bindings/common/mappings.h"
 #include "engine/system/forks.h"
@@ -14,6 +18,17 @@ constexpr Duration kInterruptPeriod = std::chrono::milliseconds(50);
 Status interruptedStatus() { return Status::Unavailable("canceled: the call was interrupted"); }
 
 void* pointerTo(std::uint64_t address) { return reinterpret_cast<void*>(address); }
+
+/// Runs `start` with a callback, and waits for that.
+Status awaitCall(const Interrupted& interrupted, const std::function<void(StatusCallback)>& start) {
+  const auto promise = std::make_shared<std::promise<Status>>();
+  std::future<Status> answer = promise->get_future();
+  start([promise](const Status& status) { promise->set_value(status); });
+  while (answer.wait_for(kInterruptPeriod) != std::future_status::ready) {
+    if (interrupted && interrupted()) return interruptedStatus();
+  }
+  return answer.get();
+}
 
 /// The engine trusts its caller's addresses, and a wrong one would fault in a later transfer.
 Status checkAccess(std::span<const Range> buffers, Cuda& cuda) {
@@ -54,17 +69,30 @@ Node::Node(const std::shared_ptr<Config>& config, Settings settings, Duration ti
 
 Status Node::checkProcess() const { return checkForkDepth(fork_depth_); }
 
-Status Node::registerBuffers(std::span<const Range> buffers, const MemoryOptions& options) {
+Status Node::registerBuffers(std::span<const Range> buffers, const MemoryOptions& options,
+                             bool* overlapped) {
   if (Status status = checkAccess(buffers, *cuda_); !status.ok()) return status;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     Status status =
         engine_.registerLocalMemory(pointerTo(buffers[i].base), buffers[i].length, options);
     if (status.ok()) continue;
+    if (overlapped != nullptr && status.code() == Status::Code::kInvalidArgument) {
+      *overlapped = overlapsRegistration(buffers[i]);
+    }
     for (const Range& added : buffers.first(i))
       engine_.unregisterLocalMemory(pointerTo(added.base));
     return status;
   }
   return {};
+}
+
+bool Node::overlapsRegistration(const Range& range) {
+  SegmentInfo own;
+  if (range.length == 0 || range.overflows()) return false;
+  engine_.getSegmentInfo(LOCAL_SEGMENT_ID, own);
+  return std::ranges::any_of(own.buffers, [&range](const SegmentInfo::Buffer& buffer) {
+    return buffer.base < range.end() && range.base < buffer.base + buffer.length;
+  });
 }
 
 Status Node::unregisterBuffers(std::span<const std::uint64_t> addresses) {
@@ -112,25 +140,67 @@ Status Node::finish(BatchID batch, const Interrupted& interrupted) {
   return *result;
 }
 
-Status Node::transfer(const std::string& peer, std::vector<Request> requests,
-                      const Interrupted& interrupted) {
-  SegmentID segment = 0;
-  BatchID batch = 0;
-  Status status = names_.find(peer, segment);
-  if (status.ok()) status = submit(segment, requests, nullptr, batch);
-  return status.ok() ? finish(batch, interrupted) : status;
+Status Node::probe(SegmentID segment, Duration timeout, const Interrupted& interrupted) {
+  return awaitCall(interrupted, [&](StatusCallback done) {
+    engine_.reopenSegment(segment, std::move(done), timeout);
+  });
 }
 
-Status Node::probe(const std::string& peer, const Interrupted& interrupted) {
-  SegmentID segment = 0;
-  if (Status status = names_.find(peer, segment); !status.ok()) return status;
-  const auto promise = std::make_shared<std::promise<Status>>();
-  std::future<Status> answer = promise->get_future();
-  engine_.reopenSegment(segment, [promise](const Status& status) { promise->set_value(status); });
-  while (answer.wait_for(kInterruptPeriod) != std::future_status::ready) {
-    if (interrupted && interrupted()) return interruptedStatus();
+Status Node::findFirstBuffer(SegmentID segment, std::uint64_t& address,
+                             const Interrupted& interrupted) {
+  SegmentInfo info;
+  Status status = awaitCall(
+      interrupted, [&](StatusCallback done) { engine_.refreshSegment(segment, std::move(done)); });
+  if (status.ok()) status = engine_.getSegmentInfo(segment, info);
+  std::erase_if(info.buffers, [](const auto& buffer) { return buffer.perm == kLocalReadWrite; });
+  const auto first = std::ranges::min_element(info.buffers, {}, &SegmentInfo::Buffer::since);
+  address = first == info.buffers.end() ? 0 : first->base;
+  return status;
+}
+
+Status Node::warmUp(SegmentID segment, const Interrupted& interrupted) {
+  std::vector<Request> read = {{.opcode = Request::READ, .length = 1}};
+  Status status = findFirstBuffer(segment, read[0].target_offset, interrupted);
+  if (!status.ok() || read[0].target_offset == 0) return status;
+  status = allocateBuffer(1, kLocalReadWrite, read[0].source);
+  if (!status.ok()) return status;
+  BatchID batch = 0;
+  status = submit(segment, read, nullptr, batch);
+  if (status.ok()) status = finish(batch, interrupted);
+  const Status freed = freeBuffer(read[0].source);
+  return status.ok() ? freed : status;
+}
+
+Status Node::fence(const std::string& peer, const Interrupted& interrupted) {
+  return awaitCall(interrupted,
+                   [&](StatusCallback done) { engine_.fencePeer(peer, std::move(done)); });
+}
+
+Status Node::allocateBuffer(std::size_t length, Permission permission, void*& address) {
+  void* memory = nullptr;
+  if (Status status = engine_.allocateLocalMemory(&memory, length); !status.ok()) return status;
+  if (Status status = engine_.registerLocalMemory(memory, length, permission); !status.ok()) {
+    engine_.freeLocalMemory(memory);
+    return status;
   }
-  return answer.get();
+  const Lock lock(mutex_);
+  allocated_.insert(address = memory);
+  return {};
+}
+
+Status Node::freeBuffer(void* address) {
+  if (const Lock lock(mutex_); allocated_.erase(address) == 0) {
+    return Status::NotFound(
+        fmt::format("{} is no managed buffer: it was freed, or never allocated", address));
+  }
+  Status status = engine_.unregisterLocalMemory(address);
+  // Its user may have unregistered it already.
+  if (status.ok() || status.code() == Status::Code::kNotFound) {
+    status = engine_.freeLocalMemory(address);
+  }
+  const Lock lock(mutex_);
+  if (!status.ok()) allocated_.insert(address);
+  return status;
 }
 
 }  // namespace moonquake::bindings

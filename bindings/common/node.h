@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "bindings/common/peer_names.h"
 #include "engine/api/settings.h"
 #include "engine/core/ranges.h"
+#include "engine/util/mutex.h"
 
 namespace moonquake::bindings {
 
@@ -35,8 +37,10 @@ class Node {
   /// An error in a forked child, where a lock may be held for good. Ask before any other call.
   Status checkProcess() const;
 
-  /// All or none. Each must be a GPU's memory, or memory that this process may write.
-  Status registerBuffers(std::span<const Range> buffers, const MemoryOptions& options);
+  /// All or none. Each must be a GPU's memory, or memory that this process may write. `overlapped`
+  /// is set if one was refused that overlaps a registration, or an earlier one of them.
+  Status registerBuffers(std::span<const Range> buffers, const MemoryOptions& options,
+                         bool* overlapped = nullptr);
   /// As many as it can. The error is the first.
   Status unregisterBuffers(std::span<const std::uint64_t> addresses);
 
@@ -48,19 +52,37 @@ class Node {
   /// the batch.
   Status finish(BatchID batch, const Interrupted& interrupted = nullptr);
 
-  /// Submits and finishes.
-  Status transfer(const std::string& peer, std::vector<Request> requests,
-                  const Interrupted& interrupted = nullptr);
-  /// Asks the peer now, which also gets past a fence or a restart.
-  Status probe(const std::string& peer, const Interrupted& interrupted = nullptr);
+  /// The named segment of a peer, for a caller that opens none.
+  Status findSegment(const std::string& peer, SegmentID& segment) {
+    return names_.find(peer, segment);
+  }
+  /// Asks the peer now, which also gets past a fence or a restart. Zero is the default timeout.
+  Status probe(SegmentID segment, Duration timeout, const Interrupted& interrupted = nullptr);
+  /// Asks the peer for the oldest of its buffers that this engine may use. Unlike a probe, it gets
+  /// past neither a fence nor a restart. `address` is 0 if there is none.
+  Status findFirstBuffer(SegmentID segment, std::uint64_t& address,
+                         const Interrupted& interrupted = nullptr);
+  /// Connects to the peer ahead of the first transfer, by reading one byte of that buffer.
+  Status warmUp(SegmentID segment, const Interrupted& interrupted = nullptr);
+  /// If it is interrupted, the fence goes on.
+  Status fence(const std::string& peer, const Interrupted& interrupted = nullptr);
+
+  /// Host memory that the engine owns, and has registered.
+  Status allocateBuffer(std::size_t length, Permission permission, void*& address);
+  /// Only for an address from `allocateBuffer`. After an error it can be called again.
+  Status freeBuffer(void* address);
 
  private:
+  bool overlapsRegistration(const Range& range);
+
   const Settings settings_;
   const Duration time_per_byte_;
   const std::uint32_t fork_depth_;
   const std::shared_ptr<Cuda> cuda_;
   TransferEngine engine_;
   PeerNames names_{engine_};
+  Mutex mutex_;
+  std::set<void*> allocated_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake::bindings

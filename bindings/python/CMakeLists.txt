@@ -9,6 +9,7 @@ Python_add_library(moonquake_python MODULE WITH_SOABI ${sources})
 target_include_directories(moonquake_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(moonquake_python PRIVATE
   moonquake_bindings moonquake::faultproxy pybind11::headers)
+target_compile_definitions(moonquake_python PRIVATE MOONQUAKE_HAS_CUDA=$<BOOL:${MOONQUAKE_HAS_CUDA}>)
 # Another module of the process may hold its own copy of the engine.
 target_link_options(moonquake_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(moonquake_python PROPERTIES

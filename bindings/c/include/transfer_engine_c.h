@@ -60,6 +60,12 @@ typedef struct buffer_entry {
   void* addr;
   size_t length;
 } buffer_entry_t;
+
+typedef struct nic_load_stat {
+  char device_name[64];
+  uint64_t inflight_bytes;   /* Posted by this engine, and not yet completed. */
+  double ewma_bandwidth_bps; /* In bytes per second. 0 while it has no rail that was measured. */
+} nic_load_stat_t;
 /* NOLINTEND(modernize-use-using, readability-identifier-naming) */
 
 /* Engines */
@@ -69,8 +75,14 @@ typedef struct buffer_entry {
  * MOONQUAKE_SET_ variables. Returns NULL if the engine cannot start. */
 transfer_engine_t createTransferEngine(const char* metadata, const char* name, const char* host,
                                        uint64_t port, int auto_discover);
-/* Ends the calls that other threads have under way. Afterwards no registered memory is touched. */
+/* Ends the calls that other threads have under way. After 0, no registered memory is touched. After
+ * an error a NIC or a stopped peer may still write it: keep it, and call this again. */
+int shutdownTransferEngine(transfer_engine_t engine);
+/* Shuts down and frees the engine. It can report a failed shutdown only on standard error. */
 void destroyTransferEngine(transfer_engine_t engine);
+/* Has `exit`, SIGTERM and SIGINT shut the engine down. After a signal the process then exits, with
+ * 128 plus its number. It replaces the handlers of both signals. */
+void enableGracefulShutdown(transfer_engine_t engine);
 /* Writes "host:port", which without a store is its name. A buffer that is too short is an error. */
 int getLocalIpAndPort(transfer_engine_t engine, char* buffer, size_t buffer_length);
 
@@ -78,6 +90,17 @@ int getLocalIpAndPort(transfer_engine_t engine, char* buffer, size_t buffer_leng
  * first. Returns NULL for one that is unknown or disabled. `args` is not read. */
 transport_t installTransport(transfer_engine_t engine, const char* protocol, void** args);
 int uninstallTransport(transfer_engine_t engine, const char* protocol);
+
+/* NICs */
+
+/* Explores the machine's NUMA nodes, PCIe tree and GPUs now, and not at the first registration. */
+int discoverTopology(transfer_engine_t engine);
+/* `count` gives the room in `stats`, and is set to the number of RDMA devices, which may be more.
+ */
+int getNicLoadStats(transfer_engine_t engine, nic_load_stat_t* stats, size_t* count);
+/* Writes each RDMA device's state, and which are nearest to each NUMA node and GPU, as lines or as
+ * JSON. A buffer that is too short is an error. */
+int showLinks(transfer_engine_t engine, char* buffer, size_t buffer_length, int json);
 
 /* Peers */
 
@@ -89,6 +112,14 @@ segment_id_t openSegmentNoCache(transfer_engine_t engine, const char* name);
 int closeSegment(transfer_engine_t engine, segment_id_t segment);
 /* Asks every open peer again. Transfers do not need it. It does not get past a fence. */
 int syncSegmentCache(transfer_engine_t engine);
+/* Connects to the peer ahead of the first transfer, over any transport, by reading one byte of its
+ * first buffer. It gets past neither a fence nor a restart. */
+int warmupEfaSegment(transfer_engine_t engine, const char* name);
+/* Closes the id of a peer's name, however often it was opened. A name with no id is no error. */
+int removeLocalSegment(transfer_engine_t engine, const char* name);
+/* After 0, nothing that this peer has sent so far lands here, and its transfers fail until it calls
+ * openSegment again. It is an error if no such peer has called this engine. */
+int fencePeer(transfer_engine_t engine, const char* name);
 
 /* Memory */
 

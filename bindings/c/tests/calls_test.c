@@ -81,6 +81,46 @@ TEST(ASegmentIsClosedAsOftenAsOpened) {
   stopEnd(&other);
 }
 
+TEST(RemovingASegmentClosesItHoweverOftenItWasOpened) {
+  struct End end = startEnd("127.0.0.1");
+  struct End other = startEnd("127.0.0.1");
+  CHECK(warmupEfaSegment(end.engine, other.name) == 0);
+  const segment_id_t segment = openSegment(end.engine, other.name);
+  CHECK(segment > 0 && openSegment(end.engine, other.name) == segment);
+  CHECK(removeLocalSegment(end.engine, other.name) == 0);
+  CHECK(closeSegment(end.engine, segment) < 0);
+  CHECK(removeLocalSegment(end.engine, other.name) == 0);
+  CHECK(removeLocalSegment(end.engine, "") < 0 && removeLocalSegment(end.engine, NULL) < 0);
+
+  /* Warming up is no opening. */
+  const segment_id_t again = openSegment(end.engine, other.name);
+  CHECK(again > 0 && again != segment && warmupEfaSegment(end.engine, other.name) == 0);
+  CHECK(closeSegment(end.engine, again) == 0 && closeSegment(end.engine, again) < 0);
+  stopEnd(&other);
+  CHECK(warmupEfaSegment(end.engine, other.name) < 0 && warmupEfaSegment(end.engine, NULL) < 0);
+  stopEnd(&end);
+}
+
+TEST(AFencedPeerWritesNothingUntilItOpensTheSegmentAgain) {
+  struct End end = startEnd("127.0.0.1");
+  struct End other = startEnd("127.0.0.1");
+  const segment_id_t segment = openSegment(end.engine, other.name);
+  const transfer_request_t request =
+      requestFor(OPCODE_WRITE, &end, segment, (uint64_t)other.buffer, 0, 256);
+  fill(end.buffer, 256, 1);
+  CHECK(transfer(end.engine, request) == STATUS_COMPLETED);
+
+  CHECK(fencePeer(other.engine, end.name) == 0);
+  fill(end.buffer, 256, 2);
+  CHECK(warmupEfaSegment(end.engine, other.name) < 0);
+  CHECK(transfer(end.engine, request) == STATUS_FAILED && holds(other.buffer, 256, 1));
+  CHECK(openSegment(end.engine, other.name) == segment);
+  CHECK(transfer(end.engine, request) == STATUS_COMPLETED);
+  CHECK(fencePeer(other.engine, NULL) < 0 && fencePeer(other.engine, "no port") < 0);
+  stopEnd(&end);
+  stopEnd(&other);
+}
+
 TEST(TakesItsSettingsFromTheEnvironment) {
   setenv("MOONQUAKE_SET_TRANSPORTS_RDMA_ENABEL", "false", 1);
   CHECK(createTransferEngine("P2PHANDSHAKE", "127.0.0.1", "", 0, 0) == NULL);
@@ -138,6 +178,12 @@ static void checkEveryCallFails(transfer_engine_t engine) {
   CHECK(getTransferStatus(engine, 1, 0, &status) > 0 && status.status == STATUS_FAILED);
   CHECK(genNotifyInEngine(engine, 0, notification) < 0);
   CHECK(getNotifsFromEngine(engine, &count) == NULL && count == 0);
+  size_t nics = 0;
+  CHECK(discoverTopology(engine) < 0 && getNicLoadStats(engine, NULL, &nics) < 0);
+  CHECK(showLinks(engine, name, sizeof name, 0) < 0 && fencePeer(engine, "127.0.0.1:1") < 0);
+  CHECK(warmupEfaSegment(engine, "127.0.0.1") < 0 && removeLocalSegment(engine, "a") < 0);
+  CHECK(shutdownTransferEngine(engine) < 0);
+  enableGracefulShutdown(engine);
   destroyTransferEngine(engine);
 }
 

@@ -1,19 +1,41 @@
 // moonquake._native: as little as must be C++. Each of an engine's methods gives the cause of its
-// failure, or nothing; moonquake/engine.py makes return codes of that.
+// failure, or nothing, and some give a value beside it; moonquake/engine.py makes return codes of
+// that.
 #include <fmt/core.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "bindings/common/arguments.h"
+#include "bindings/common/links_text.h"
 #include "bindings/common/node.h"
+#include "bindings/python/native/async_batches.h"
 #include "bindings/python/native/fault_host.h"
 #include "bindings/python/native/gil.h"
+#include "bindings/python/native/own_memory.h"
+#include "engine/text/suggest.h"
+#include "engine/topology/topology.h"
 
 namespace moonquake::bindings {
 namespace {
 
 namespace py = pybind11;
 using Numbers = std::vector<std::uint64_t>;
+using Seconds = std::optional<double>;
+using NameAndMessage = std::pair<py::bytes, py::bytes>;
+template <typename Value>
+using Result = std::pair<py::bytes, Value>;
+
+// Return codes that Mooncake's class has beside 0 and -1.
+constexpr int kCompleted = 1;
+constexpr int kTimedOut = -2;
+constexpr int kOverlapped = -7;
 
 /// Runs `body` without the GIL. Bytes, since a message may quote a peer or a file.
 template <typename Body>
@@ -33,6 +55,32 @@ Status checkLengths(const Numbers& list, const Numbers& lengths) {
   if (list.size() == lengths.size()) return {};
   return Status::InvalidArgument(
       fmt::format("there are {} addresses and {} lengths", list.size(), lengths.size()));
+}
+
+/// None gives zero, which leaves it to the settings.
+Status parseTimeout(const Seconds& seconds, Duration& timeout) {
+  if (!seconds) return {};
+  if (std::isnan(*seconds) || *seconds <= 0) {
+    return Status::InvalidArgument(
+        fmt::format("the timeout is {}; give seconds above 0, or None", *seconds));
+  }
+  constexpr double kMostSeconds = 1e9;  // A Duration holds nine times as much.
+  timeout =
+      std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(*seconds, kMostSeconds)));
+  return {};
+}
+
+/// A hint is only a preference, so one for a transport that only Mooncake has is none.
+Status parseHint(std::string_view name, TransportType& hint) {
+  for (const std::string_view none : {"", "unspec", "mnnvl", "gds", "ascend", "sunrise_link"}) {
+    if (name == none) return {};
+  }
+  const std::optional<TransportType> type = parseTransportType(name);
+  if (!type) {
+    return Status::InvalidArgument(text::unknownWord("transport_hint", name, kTransportNames));
+  }
+  hint = *type;
+  return {};
 }
 
 /// It starts once, before any other call.
@@ -66,38 +114,125 @@ class PythonEngine {
     return call([](Node& node, const Interrupted&) { return node.engine().shutdown(); });
   }
 
-  py::bytes registerBuffers(const Numbers& addresses, const Numbers& lengths) {
-    return call([&](Node& node, const Interrupted&) {
+  Result<int> registerBuffers(const Numbers& addresses, const Numbers& lengths,
+                              const std::string& location) {
+    bool overlapped = false;
+    const py::bytes error = call([&](Node& node, const Interrupted&) {
       if (Status status = checkLengths(addresses, lengths); !status.ok()) return status;
       std::vector<Range> buffers(lengths.size());
       for (std::size_t i = 0; i < buffers.size(); ++i) buffers[i] = {addresses[i], lengths[i]};
-      return node.registerBuffers(buffers, {});
+      return node.registerBuffers(buffers, {location.empty() ? "*" : location}, &overlapped);
     });
+    return {error, overlapped ? kOverlapped : 0};
   }
 
   py::bytes unregisterBuffers(const Numbers& addresses) {
     return call([&](Node& node, const Interrupted&) { return node.unregisterBuffers(addresses); });
   }
 
-  py::bytes transfer(const std::string& peer, bool write, const Numbers& local,
-                     const Numbers& remote, const Numbers& lengths) {
-    return call([&](Node& node, const Interrupted& interrupted) {
-      if (Status status = checkLengths(local, lengths); !status.ok()) return status;
-      if (Status status = checkLengths(remote, lengths); !status.ok()) return status;
-      std::vector<Request> requests(lengths.size());
-      for (std::size_t i = 0; i < requests.size(); ++i) {
-        requests[i] = {.opcode = write ? Request::WRITE : Request::READ,
-                       .source = reinterpret_cast<void*>(local[i]),
-                       .target_offset = remote[i],
-                       .length = lengths[i]};
-      }
-      return node.transfer(peer, std::move(requests), interrupted);
+  Result<std::uint64_t> allocateBuffer(std::uint64_t length) {
+    void* address = nullptr;
+    const py::bytes error = call([&](Node& node, const Interrupted&) {
+      return node.allocateBuffer(std::max<std::uint64_t>(length, 1), kGlobalReadWrite, address);
+    });
+    return {error, reinterpret_cast<std::uint64_t>(address)};
+  }
+
+  py::bytes freeBuffer(std::uint64_t address) {
+    return call([&](Node& node, const Interrupted&) {
+      return node.freeBuffer(reinterpret_cast<void*>(address));
     });
   }
 
-  py::bytes probe(const std::string& peer) {
+  /// Unless it is to `wait`, the value is the batch.
+  Result<BatchID> transfer(bool wait, const std::string& peer, const Numbers& local,
+                           const Numbers& remote, const Numbers& lengths, int opcode,
+                           const std::optional<NameAndMessage>& notify, const std::string& hint,
+                           const Seconds& timeout) {
+    std::optional<Notification> notification;
+    if (notify) notification = Notification{notify->first, notify->second};
+    BatchID started = 0;
+    py::bytes error = callPeer(peer, [&](Node& node, SegmentID to, const Interrupted& interrupted) {
+      Request alike{.opcode = opcode == Request::WRITE ? Request::WRITE : Request::READ};
+      Status status = checkLengths(local, lengths);
+      if (status.ok()) status = checkLengths(remote, lengths);
+      if (status.ok()) status = parseHint(hint, alike.transport_hint);
+      if (status.ok()) status = parseTimeout(timeout, alike.timeout);
+      if (opcode != alike.opcode) {
+        status = Status::InvalidArgument("the opcode is neither TransferOpcode.Read nor Write");
+      }
+      if (!status.ok()) return status;
+      std::vector<Request> requests(lengths.size(), alike);
+      for (std::size_t i = 0; i < requests.size(); ++i) {
+        requests[i].source = reinterpret_cast<void*>(local[i]);
+        requests[i].target_offset = remote[i];
+        requests[i].length = lengths[i];
+      }
+      BatchID batch = 0;
+      status = node.submit(to, requests, notification ? &*notification : nullptr, batch);
+      if (!status.ok()) return status;
+      if (wait) return node.finish(batch, interrupted);
+      batches_.add(started = batch);
+      return status;
+    });
+    return {std::move(error), started};
+  }
+
+  py::bytes finish(const Numbers& batches) {
+    return call([&](Node& node, const Interrupted& interrupted) {
+      return batches_.finish(node, batches, interrupted);
+    });
+  }
+
+  Result<int> check(BatchID batch) {
+    int code = 0;
+    const py::bytes error = call([&](Node& node, const Interrupted&) {
+      const std::optional<Status> outcome = batches_.check(node, batch);
+      if (outcome && outcome->ok()) code = kCompleted;
+      if (outcome && outcome->code() == Status::Code::kTimeout) code = kTimedOut;
+      return outcome.value_or(Status());
+    });
+    return {error, code};
+  }
+
+  Result<std::vector<NameAndMessage>> takeNotifications() {
+    std::vector<Notification> taken;
+    const py::bytes error = call(
+        [&](Node& node, const Interrupted&) { return node.engine().receiveNotification(taken); });
+    std::vector<NameAndMessage> list;
+    list.reserve(taken.size());
+    for (const auto& [name, msg] : taken) list.emplace_back(name, msg);
+    return {error, list};
+  }
+
+  py::bytes probe(const std::string& peer, const Seconds& seconds) {
+    return callPeer(peer, [&](Node& node, SegmentID segment, const Interrupted& interrupted) {
+      Duration timeout{};
+      const Status status = parseTimeout(seconds, timeout);
+      return status.ok() ? node.probe(segment, timeout, interrupted) : status;
+    });
+  }
+
+  Result<std::uint64_t> firstBuffer(const std::string& peer) {
+    std::uint64_t address = 0;
+    const py::bytes error =
+        callPeer(peer, [&](Node& node, SegmentID segment, const Interrupted& interrupted) {
+          const Status status = node.findFirstBuffer(segment, address, interrupted);
+          return status.ok() && address == 0 ? Status::NotFound(peer + " has registered no memory")
+                                             : status;
+        });
+    return {error, address};
+  }
+
+  py::bytes warmUp(const std::string& peer) {
+    return callPeer(peer, [](Node& node, SegmentID segment, const Interrupted& interrupted) {
+      return node.warmUp(segment, interrupted);
+    });
+  }
+
+  py::bytes fence(const std::string& peer) {
     return call(
-        [&](Node& node, const Interrupted& interrupted) { return node.probe(peer, interrupted); });
+        [&](Node& node, const Interrupted& interrupted) { return node.fence(peer, interrupted); });
   }
 
  private:
@@ -108,8 +243,63 @@ class PythonEngine {
     return released([&](const Interrupted& interrupted) { return body(*node_, interrupted); });
   }
 
+  template <typename Body>
+  py::bytes callPeer(const std::string& peer, const Body& body) {
+    return call([&](Node& node, const Interrupted& interrupted) {
+      SegmentID segment = 0;
+      const Status status = node.findSegment(peer, segment);
+      return status.ok() ? body(node, segment, interrupted) : status;
+    });
+  }
+
   std::unique_ptr<Node> node_;
+  AsyncBatches batches_;
 };
+
+py::bytes writeBytes(std::uint64_t address, const py::bytes& data, std::uint64_t length) {
+  const auto bytes = static_cast<std::string_view>(data);
+  if (length > bytes.size()) {
+    return fmt::format("the length is {}, but the data has {} bytes", length, bytes.size());
+  }
+  return released(
+      [&](const Interrupted&) { return writeOwnMemory(address, bytes.substr(0, length)); });
+}
+
+Result<py::bytes> readBytes(std::uint64_t address, std::uint64_t length) {
+  PyObject* const made = PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(length));
+  if (made == nullptr) {
+    PyErr_Clear();
+    return {fmt::format("cannot allocate {} bytes", length), py::bytes()};
+  }
+  const auto bytes = py::reinterpret_steal<py::bytes>(made);
+  const std::span room(PyBytes_AsString(made), length);
+  return {released([&](const Interrupted&) { return readOwnMemory(address, room); }), bytes};
+}
+
+/// What an engine that was started now, with these devices, would go by.
+Result<std::string> describeTopology(const std::string& devices,
+                                     const std::shared_ptr<FaultHost>& faults) {
+  Config config;
+  Settings settings;
+  Status status = configure({.devices = devices}, config);
+  if (status.ok()) status = parseSettings(config, settings);
+  if (!status.ok()) return {status.message(), ""};
+  TopologyReport report;
+  const py::bytes error = released([&](const Interrupted&) {
+    const std::shared_ptr<Verbs> verbs = faults ? faults->options().verbs : nullptr;
+    std::vector<std::string> nics = (verbs ? verbs : Verbs::system())->deviceNames();
+    const std::vector<std::string>& chosen = settings.rdma.devices;
+    std::erase_if(nics, [&](const std::string& nic) {
+      return !settings.enabled[RDMA] || (!chosen.empty() && std::ranges::count(chosen, nic) == 0);
+    });
+    Counters counters;
+    const Reporter reporter(*Env::system(), counters, nullptr, settings.log_level);
+    Topology topology(settings.topology, reporter);
+    const Status opened = topology.open();
+    return opened.ok() ? topology.describe(nics, *Cuda::system(), report) : opened;
+  });
+  return {error, topologyAsJson(report)};
+}
 
 void setFaultPolicy(FaultHost& host, const std::string& transport, double submit_fail_rate,
                     double status_corrupt_rate, std::uint64_t submit_delay_us, std::uint64_t seed) {
@@ -136,8 +326,21 @@ PYBIND11_MODULE(_native, module) {
       .def("port", &PythonEngine::port)
       .def("register", &PythonEngine::registerBuffers)
       .def("unregister", &PythonEngine::unregisterBuffers)
+      .def("allocate", &PythonEngine::allocateBuffer)
+      .def("free", &PythonEngine::freeBuffer)
       .def("transfer", &PythonEngine::transfer)
-      .def("probe", &PythonEngine::probe);
+      .def("finish", &PythonEngine::finish)
+      .def("check", &PythonEngine::check)
+      .def("take_notifications", &PythonEngine::takeNotifications)
+      .def("probe", &PythonEngine::probe)
+      .def("first_buffer", &PythonEngine::firstBuffer)
+      .def("warm_up", &PythonEngine::warmUp)
+      .def("fence", &PythonEngine::fence);
+
+  module.def("write_bytes", &writeBytes);
+  module.def("read_bytes", &readBytes);
+  module.def("describe_topology", &describeTopology);
+  module.attr("HAS_CUDA") = MOONQUAKE_HAS_CUDA != 0;
 }
 
 }  // namespace moonquake::bindings

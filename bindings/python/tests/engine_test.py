@@ -93,7 +93,6 @@ class BadInput(unittest.TestCase):
             (engine.register_memory, 0, 1, "null"),
             (engine.register_memory, 4096, 1, "cannot write to"),
             (engine.register_memory, there, 1 << 46, "cannot write to"),
-            (engine.register_memory, here, 1, "overlaps"),
             (engine.register_memory, there, -1, "wrong type"),
             (engine.register_memory, 1 << 64, 1, "wrong type"),
             (engine.batch_register_memory, [there], [], "1 addresses and 0 lengths"),

@@ -80,6 +80,14 @@ class InMooncakesPlace(unittest.TestCase):
         late = "import mooncake, moonquake.as_mooncake as ours; ours.install()"
         self.assertIn("imported already", self.python("-c", late, status=1).stderr)
 
+    def test_the_alias_has_mooncakes_other_names(self):
+        code = """from mooncake.engine import *
+print(TransferEngine.TransferOpcode.Write is TransferOpcode.Write is Write, int(Read), int(Write))
+print(TransferNotify().msg == "", type(SUPPORT_CUDA).__name__)
+print(SUPPORT_EFA or SUPPORT_HIP or SUPPORT_MNNVL or SUPPORT_MUSA or SUPPORT_INTRA_NVLINK)"""
+        result = self.python("-m", "moonquake.as_mooncake", sys.executable, "-B", "-c", code)
+        self.assertEqual(result.stdout, "True 0 1\nTrue bool\nFalse\n")
+
     def test_a_command_that_cannot_run_is_named(self):
         result = self.python("-m", "moonquake.as_mooncake", "./absent", status=127)
         self.assertIn("cannot run ./absent", result.stderr)

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import inspect
 import os
 import re
 import shutil
@@ -32,8 +33,10 @@ def needs(*modules):
 
 def types_in(function):
     """Of its arguments and its result, less what pybind11 spells in its own way."""
-    arguments = (function.args.posonlyargs + function.args.args)[1:]
+    arguments = function.args.posonlyargs + function.args.args
+    arguments = [each for each in arguments if each.arg != "self"]
     text = ", ".join(map(ast.unparse, [*(each.annotation for each in arguments), function.returns]))
+    text = re.sub(r"Optional\[(\w+(\[.*?\])?)\]", r"\1", text)
     return re.sub(r"(\w+\.)+|Supports| \| None", "", text).lower().replace("sequence", "list")
 
 
@@ -57,6 +60,10 @@ class Package(unittest.TestCase):
     def test_the_stubs_match_the_module(self):
         # mypy's stubtest sees only names here: pybind11 gives its signatures in docstrings alone.
         stubs = ast.parse(Path(_native.__file__).with_name("_native.pyi").read_text())
+
+        def parsed(function):
+            return types_in(ast.parse(f"def {function.__doc__.strip()}: ...").body[0])
+
         declared = {
             (kind.name, method.name): types_in(method)
             for kind in stubs.body
@@ -64,12 +71,14 @@ class Package(unittest.TestCase):
             for method in kind.body
         }
         compiled = {
-            (kind.__name__, name): types_in(ast.parse(f"def {method.__doc__.strip()}: ...").body[0])
+            (kind.__name__, name): parsed(method)
             for kind in vars(_native).values()
             if isinstance(kind, type)
             for name, method in vars(kind).items()
             if name == "__init__" or not name.startswith("_")
         }
+        declared |= {f.name: types_in(f) for f in stubs.body if isinstance(f, ast.FunctionDef)}
+        compiled |= {name: parsed(f) for name, f in vars(_native).items() if inspect.isbuiltin(f)}
         self.assertIn(("Engine", "transfer"), compiled)
         self.assertEqual(declared, compiled)
 
