@@ -1,10 +1,16 @@
 #include "engine/control/admissions.h"
 
+#include <algorithm>
+
 namespace moonquake {
 
 std::shared_ptr<Admission> Admissions::admit(const std::string& name, std::uint64_t incarnation) {
   std::shared_ptr<Admission> admission = take(name, incarnation);
-  if (!admission) admission = std::make_shared<Admission>(Admission{name, incarnation, ++issued_});
+  if (!admission || admission->revoked) {
+    const std::string alias = admission ? admission->alias : "";
+    admission = std::make_shared<Admission>(Admission{name, incarnation, ++issued_});
+    admission->alias = alias;
+  }
 
   if (by_name_.count(name) == kMaxPerName) {
     take(name, (*by_name_.lower_bound(name)->second)->incarnation);
@@ -16,10 +22,31 @@ std::shared_ptr<Admission> Admissions::admit(const std::string& name, std::uint6
   return admission;
 }
 
-bool Admissions::revoke(const std::string& name) {
+bool Admissions::stands(const std::string& name, std::uint64_t incarnation) const {
   const auto [first, end] = by_name_.equal_range(name);
-  for (auto entry = first; entry != end; ++entry) by_age_.erase(entry->second);
-  return by_name_.erase(name) > 0;
+  return std::any_of(first, end, [incarnation](const auto& entry) {
+    const Admission& admission = **entry.second;
+    return admission.incarnation == incarnation && !admission.revoked;
+  });
+}
+
+void Admissions::revoke(const std::string& name, const std::string& alias) {
+  const auto [first, end] = by_name_.equal_range(name);
+  for (auto entry = first; entry != end; ++entry) {
+    Admission& admission = **entry->second;
+    admission.revoked = true;
+    if (alias != name) admission.alias = alias;
+    admission.notifications.clear();
+  }
+}
+
+std::vector<std::string> Admissions::names(const std::string& alias) const {
+  std::vector<std::string> found;
+  for (const auto& [name, place] : by_name_) {
+    if (!alias.empty() && (*place)->alias != alias) continue;
+    if (found.empty() || found.back() != name) found.push_back(name);
+  }
+  return found;
 }
 
 std::shared_ptr<Admission> Admissions::take(const std::string& name, std::uint64_t incarnation) {

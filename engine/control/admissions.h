@@ -6,6 +6,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <vector>
 
 namespace moonquake {
 
@@ -16,6 +17,9 @@ struct Admission {
   std::uint64_t number = 0;
   /// Notifications that are queued, and that the initiator might send again.
   std::set<std::uint64_t> notifications{};
+  /// It is kept all the same, so that its initiator can be fenced again.
+  bool revoked = false;
+  std::string alias{};  ///< The last other name under which it was fenced.
 };
 
 /// Forgetting an admission is always safe: the initiator is given another, and so finds its handles
@@ -25,10 +29,15 @@ class Admissions {
   static constexpr std::size_t kMaxPerName = 8;
   static constexpr std::size_t kMaxTotal = 65536;
 
-  /// The earlier admission if there is one, or else a new one.
+  /// The earlier admission if that stands, or else a new one.
   std::shared_ptr<Admission> admit(const std::string& name, std::uint64_t incarnation);
-  /// False if there was none.
-  bool revoke(const std::string& name);
+  bool stands(const std::string& name, std::uint64_t incarnation) const;
+  void revoke(const std::string& name, const std::string& alias);
+
+  // These count revoked admissions too.
+  bool knows(const std::string& name) const { return by_name_.contains(name); }
+  /// Each once. With an alias, only those that were last fenced under it.
+  std::vector<std::string> names(const std::string& alias = {}) const;
 
  private:
   using ByAge = std::list<std::shared_ptr<Admission>>;

@@ -71,8 +71,8 @@ struct Knock {
   };
 };
 
-/// By answering, the target says that it has closed every earlier session of this name, with all
-/// their data connections.
+/// By answering, the target says that it has closed every earlier session of this incarnation, with
+/// all their data connections. Its first answer to an incarnation says so of all of that name.
 struct Hello {
   static constexpr MessageType kType = MessageType::kHello;
   Preamble preamble;
@@ -177,7 +177,8 @@ struct ConnectionClosed {
   std::uint64_t connection = 0;
   bool faulty = false;  ///< Whether the path is to blame.
   std::string why;
-  static auto fields(auto& m) { return std::tie(m.connection, m.faulty, m.why); }
+  bool stuck = false;  ///< What was sent on it may still land, so the fence is still owed.
+  static auto fields(auto& m) { return std::tie(m.connection, m.faulty, m.why, m.stuck); }
 };
 
 /// From the target, unasked: the keys that it gave out for this region are void. It precedes the

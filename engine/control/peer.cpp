@@ -193,7 +193,7 @@ void Peer::closeConnection(std::uint64_t id, TransportType transport, bool had_w
   ++fences_owed_;
   ref_->may_send = false;
   session_->call(CloseConnection{id}, lifetime_, [this, transport](const Status& status, Empty) {
-    if (!status.ok()) return onSessionBroken(EPROTO, "a fence was refused");
+    if (!status.ok()) return redial("a fence was refused: " + status.message());
     runtime_.reporter.emit(
         {.type = EventType::kFenceConfirmed, .peer = name(), .transport = transport});
     if (--fences_owed_ > 0) return;

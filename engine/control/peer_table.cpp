@@ -1,7 +1,5 @@
 #include "engine/control/peer_table.h"
 
-#include "engine/util/host.h"
-
 namespace moonquake {
 namespace {
 
@@ -16,7 +14,6 @@ PeerTable::PeerTable(const Runtime& runtime)
 Peer* PeerTable::get(const std::string& name, const Address& address) {
   if (closed_) return nullptr;
   if (peers_.empty()) timer_->arm(runtime_.env.now() + kSweepPeriod);
-  warnOfLoopbackName(address);
   Entry& entry = peers_[name];
   if (!entry.peer) {
     entry.peer = std::make_unique<Peer>(runtime_, name, address, errand_numbers_, names_);
@@ -29,17 +26,6 @@ Peer* PeerTable::get(const std::string& name, const Address& address) {
 Peer* PeerTable::find(const std::string& name) const {
   const auto entry = peers_.find(name);
   return entry == peers_.end() ? nullptr : entry->second.peer.get();
-}
-
-void PeerTable::warnOfLoopbackName(const Address& address) {
-  if (names_ != nullptr) return;  // The store keeps names apart.
-  if (!isLoopback(runtime_.settings.listen.host) || isLoopback(address.host) ||
-      std::exchange(warned_, true))
-    return;
-  runtime_.reporter.log(LogLevel::kWarning,
-                        "this engine calls itself " + runtime_.name +
-                            ", which one on another machine may too, and " + address.host +
-                            " would take the two for one; set rpc_server_hostname");
 }
 
 void PeerTable::forEach(const std::function<void(Peer&)>& visit) {

@@ -35,13 +35,11 @@ class PeerTable {
     bool was_unused = false;  ///< At the last sweep.
   };
 
-  void warnOfLoopbackName(const Address& address);
   void sweep();
 
   const Runtime& runtime_;
   NameService* names_ = nullptr;
   bool closed_ = false;
-  bool warned_ = false;
   std::uint64_t errand_numbers_ = 0;
   std::map<std::string, Entry> peers_;
   std::unique_ptr<Timer> timer_;

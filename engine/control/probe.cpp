@@ -12,6 +12,7 @@ Probe::Probe(const Runtime& runtime, const Address& address, std::uint64_t incar
       Hello{{}, runtime.name, runtime.incarnation, ""}, lifetime_,
       [this, incarnation](const Status& status, const Hello::Reply& reply) {
         if (!status.ok()) return finish(Finding::kUnknown, status.message());
+        name_ = reply.name;
         finish(reply.identity.incarnation == incarnation ? Finding::kThere : Finding::kGone);
       });
 }

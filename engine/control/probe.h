@@ -8,8 +8,8 @@
 
 namespace moonquake {
 
-/// Asks whoever listens at an address whether it is a certain namesake of ours. That opens no
-/// session there, and so closes none. Belongs to the network executor.
+/// Asks whoever listens at an address for its name, and whether it is a certain incarnation. That
+/// opens no session there, and so closes none. Belongs to the network executor.
 class Probe final : private Session::Owner {
  public:
   enum class Finding : std::uint8_t { kThere, kGone, kUnknown };
@@ -18,12 +18,16 @@ class Probe final : private Session::Owner {
 
   Probe(const Runtime& runtime, const Address& address, std::uint64_t incarnation, Done done);
 
+  /// Empty unless an engine has answered.
+  const std::string& name() const { return name_; }
+
  private:
   bool onNotice(const Frame&) override { return false; }
   void onSessionBroken(int error, const std::string& why) override;
   void finish(Finding finding, std::string why = {});
 
   Done done_;
+  std::string name_;
   std::unique_ptr<Session> session_;
   Lifetime lifetime_;
 };

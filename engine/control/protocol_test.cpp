@@ -100,6 +100,22 @@ TEST_F(Protocol, AnAdmissionOutlastsSessionsAndALatePredecessorButNotAFence) {
   EXPECT_NE(fenced.admission, first.admission);
 }
 
+TEST_F(Protocol, TwoLiveEnginesOfOneNameKeepASessionEachAndAreFencedTogether) {
+  const Socket displaced(address.port);
+  greet(displaced, 1);
+  const Socket second(address.port);
+  greet(second, 2);
+  EXPECT_TRUE(displaced.closedByPeer());
+
+  const Socket first(address.port);
+  greet(first, 1);
+  ASSERT_EQ(second.call(Describe{}).regions.size(), 2U);
+  ASSERT_EQ(first.call(Describe{}).regions.size(), 2U);
+  ASSERT_TRUE(engine.fencePeer(kCaller).ok());
+  EXPECT_TRUE(first.closedByPeer());
+  EXPECT_TRUE(second.closedByPeer());
+}
+
 TEST_F(Protocol, EachKindOfFenceStopsAWriteThatIsStillOnItsWay) {
   const std::vector<std::function<void(const Socket&)>> fences = {
       [](const Socket& control) { control.call(CloseConnection{7}); },

@@ -4,10 +4,11 @@ namespace moonquake {
 
 Reception::Reception(const Runtime& runtime, Mailbox& mailbox)
     : runtime_(runtime), mailbox_(mailbox) {
-  serve<CloseConnection>(lifetime_, [](Visitor& visitor, const CloseConnection& request, Empty&) {
-    visitor.forget(request.connection);
-    return Status();
-  });
+  serve<CloseConnection>(lifetime_,
+                         [this](Visitor& visitor, const CloseConnection& request, Empty&) {
+                           visitor.forget(request.connection);
+                           return runtime_.stuck.stopFrom(visitor.name());
+                         });
   serve<Notify>(lifetime_, [this](Visitor& visitor, const Notify& notify, Empty&) {
     return queueNotification(visitor.admission(), notify);
   });
@@ -43,7 +44,12 @@ void Reception::admit(Porch::Caller caller) {
 
 void Reception::openSession(Porch::Caller caller) {
   const Hello& hello = caller.hello;
-  dismiss(hello.name);
+  // A successor's first greeting fences its predecessors. Later ones leave other incarnations
+  // alone, since those may be live engines on other machines that have the same loopback name.
+  const bool first = !admissions_.stands(hello.name, hello.incarnation);
+  endSessions(hello.name, first ? std::nullopt : std::optional(hello.incarnation));
+  // An answer would say that nothing older can land. Without one, the caller dials again.
+  if (!runtime_.stuck.stopFrom(hello.name).ok()) return;
   const std::shared_ptr<Admission> admission = admissions_.admit(hello.name, hello.incarnation);
   const Hello::Reply welcome{.name = runtime_.name,
                              .identity = {runtime_.incarnation, admission->number},
@@ -64,19 +70,23 @@ bool Reception::answer(Visitor& visitor, const Frame& frame) {
   return true;
 }
 
-void Reception::dismiss(const std::string& name) {
-  const auto visitor = visitors_.find(name);
-  if (visitor == visitors_.end()) return;
-  by_token_.erase(visitor->second->token());
-  visitors_.erase(visitor);
+void Reception::dismiss(Visitor& visitor) {
+  endSessions(std::string(visitor.name()), visitor.admission().incarnation);
 }
 
-void Reception::fence(const std::string& name) {
-  dismiss(name);
-  if (admissions_.revoke(name)) return;
-  runtime_.reporter.log(LogLevel::kWarning,
-                        "fencePeer: no peer called " + name +
-                            " holds a handle here; it takes the peer's own getSegmentName()");
+void Reception::endSessions(const std::string& name, std::optional<std::uint64_t> incarnation) {
+  for (auto [next, end] = visitors_.equal_range(name); next != end;) {
+    const auto visitor = next++;
+    if (incarnation && visitor->second->admission().incarnation != incarnation) continue;
+    by_token_.erase(visitor->second->token());
+    visitors_.erase(visitor);
+  }
+}
+
+Status Reception::fence(const std::string& name, const std::string& alias) {
+  endSessions(name);
+  admissions_.revoke(name, alias);
+  return runtime_.stuck.stopFrom(name);
 }
 
 Visitor* Reception::findByToken(std::uint64_t token) {

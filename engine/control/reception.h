@@ -13,8 +13,8 @@
 
 namespace moonquake {
 
-/// The engine as a target: it admits initiators, one session for each name, and answers their
-/// requests. Belongs to the network executor.
+/// The engine as a target: it admits initiators, one session for each name and incarnation, and
+/// answers their requests. Belongs to the network executor.
 class Reception {
  public:
   Reception(const Runtime& runtime, Mailbox& mailbox);
@@ -67,10 +67,13 @@ class Reception {
 
   /// False if the request is malformed.
   bool answer(Visitor& visitor, const Frame& frame);
-  /// Ends that initiator's session, if it has one.
-  void dismiss(const std::string& name);
-  /// Also voids its handles.
-  void fence(const std::string& name);
+  /// Ends that session, and so destroys the visitor.
+  void dismiss(Visitor& visitor);
+  /// Ends the sessions of the initiators of that name, and voids their handles. After an error,
+  /// what they sent may still land. `alias` is what the user called them.
+  Status fence(const std::string& name, const std::string& alias);
+  const Admissions& admissions() const { return admissions_; }
+  bool hasSession(const std::string& name) const { return visitors_.contains(name); }
 
   Visitor* findByToken(std::uint64_t token);
   std::size_t visitorCount() const { return visitors_.size(); }
@@ -85,13 +88,15 @@ class Reception {
   static std::string refusal(const Frame& request, const std::string& why);
   void admit(Porch::Caller caller);
   void openSession(Porch::Caller caller);
+  /// Those of one incarnation, or of all.
+  void endSessions(const std::string& name, std::optional<std::uint64_t> incarnation = {});
   Status queueNotification(Admission& sender, const Notify& notify);
 
   const Runtime& runtime_;
   Mailbox& mailbox_;
   std::map<MessageType, Service> services_;
   Admissions admissions_;
-  std::map<std::string, std::unique_ptr<Visitor>> visitors_;
+  std::multimap<std::string, std::unique_ptr<Visitor>> visitors_;
   std::map<std::uint64_t, Visitor*> by_token_;
   bool nameless_ = false;
   std::optional<Porch> porch_;

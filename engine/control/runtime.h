@@ -11,6 +11,7 @@
 namespace moonquake {
 
 class Gpus;
+class StuckConnections;
 class Topology;
 
 /// What every part of one engine shares. Constant once the engine has started.
@@ -23,6 +24,7 @@ struct Runtime {
   const Reporter& reporter;
   Topology& topology;
   Gpus& gpus;
+  StuckConnections& stuck;
   std::uint64_t incarnation = 0;
   std::string name{};
 };

@@ -23,6 +23,10 @@ Visitor::Visitor(const Runtime& runtime, Reception& reception, std::unique_ptr<S
   channel_.setSeal(seal);
 }
 
+Visitor::~Visitor() {
+  while (!connections_.empty()) forget(connections_.begin()->first);
+}
+
 Status Visitor::adopt(std::uint64_t id, std::unique_ptr<InboundConnection> connection) {
   if (connections_.size() == kMaxConnections) {
     return Status::TooManyRequests("the session has too many data connections");
@@ -43,8 +47,16 @@ bool Visitor::any(const std::function<bool(const InboundConnection&)>& condition
                              [&](const auto& entry) { return condition(*entry.second); });
 }
 
-void Visitor::close(const ConnectionClosed& notice) {
-  connections_.erase(notice.connection);
+bool Visitor::forget(std::uint64_t id) {
+  const auto entry = connections_.extract(id);
+  RetryStop retry = entry ? entry.mapped()->stop() : nullptr;
+  if (!retry) return true;
+  runtime_.stuck.add({entry.mapped()->transport(), name(), granted_, std::move(retry)});
+  return false;
+}
+
+void Visitor::close(ConnectionClosed notice) {
+  notice.stuck = !forget(notice.connection);
   send(encodeFrame(ConnectionClosed::kType, 0, notice));
 }
 
@@ -75,7 +87,7 @@ void Visitor::onBroken(int error, const std::string& why) {
   if (error == EPROTO) {
     runtime_.reporter.emit({.type = EventType::kMessageRejected, .peer = name(), .detail = why});
   }
-  reception_.dismiss(std::string(name()));
+  reception_.dismiss(*this);
 }
 
 }  // namespace moonquake

@@ -10,15 +10,18 @@
 #include "engine/control/channel.h"
 #include "engine/control/messages.h"
 #include "engine/control/runtime.h"
+#include "engine/control/stuck_connections.h"
 
 namespace moonquake {
 
 class Reception;
 
-/// The target's end of a data connection. Once it is destroyed, nothing more lands through it.
+/// The target's end of a data connection.
 class InboundConnection {
  public:
   virtual ~InboundConnection() = default;
+  /// Just before it is destroyed. Null if nothing lands through it after that.
+  virtual RetryStop stop() { return nullptr; }
   virtual TransportType transport() const = 0;
   /// Whether it could read or write the region without asking again.
   virtual bool mayTouch(std::uint64_t region) const = 0;
@@ -31,6 +34,7 @@ class Visitor final : private Channel::Owner {
   Visitor(const Runtime& runtime, Reception& reception, std::unique_ptr<Stream> stream,
           const std::optional<Seal>& seal, std::shared_ptr<Admission> admission,
           std::uint64_t token);
+  ~Visitor() override;
 
   const std::string& name() const { return admission_->name; }
   Admission& admission() { return *admission_; }
@@ -45,16 +49,16 @@ class Visitor final : private Channel::Owner {
   /// Null if there is none.
   InboundConnection* connection(std::uint64_t id);
   bool any(const std::function<bool(const InboundConnection&)>& condition) const;
-  /// For a connection whose initiator already knows.
-  void forget(std::uint64_t id) { connections_.erase(id); }
+  /// For a connection whose initiator already knows. False if it is stuck.
+  bool forget(std::uint64_t id);
   /// Closes a connection, and tells the initiator.
-  void close(const ConnectionClosed& notice);
+  void close(ConnectionClosed notice);
   void closeAll(TransportType transport);
 
   /// Records that the initiator holds keys with which it can reach the region unseen.
   void grant(std::uint64_t region) { granted_.insert(region); }
   bool granted(std::uint64_t region) const { return granted_.contains(region); }
-  /// Afterwards nothing of this session touches the region.
+  /// Afterwards nothing of this session touches the region, unless it is stuck.
   void withdraw(std::uint64_t region);
 
  private:

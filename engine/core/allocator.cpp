@@ -9,6 +9,7 @@
 #include "engine/text/errno_text.h"
 #include "engine/topology/location.h"
 #include "engine/topology/topology.h"
+#include "engine/util/leak.h"
 
 namespace moonquake {
 
@@ -64,6 +65,13 @@ Status Allocator::free(void* address) {
   }
   blocks_.erase(block);
   return {};
+}
+
+void Allocator::leakRegistered() {
+  const Lock lock(mutex_);
+  for (const auto& [address, block] : blocks_) {
+    if (registry_.overlaps(rangeOf(address, block.size))) leak(block.memory);
+  }
 }
 
 }  // namespace moonquake

@@ -21,6 +21,8 @@ class Allocator {
 
   Status allocate(void** address, std::size_t size, const std::string& location);
   Status free(void* address);
+  /// For an engine that ends while a device may still write its registered memory.
+  void leakRegistered();
 
  private:
   struct Block {

@@ -105,14 +105,14 @@ void BatchTable::sweep() {
   }
 }
 
-void BatchTable::close(const Closure& uninstall) {
+void BatchTable::close(const std::function<bool()>& uninstall) {
   {
     const Lock lock(mutex_);
     closed_ = true;
   }
   const auto all = snapshot();
   for (const auto& [id, batch] : all) batch->cancelForShutdown();
-  uninstall();
+  if (!uninstall()) return;
   for (const auto& [id, batch] : all) batch->closeForShutdown();
 }
 

@@ -31,8 +31,9 @@ class BatchTable {
   void watch(const Batch& batch);
 
   /// Ends every task. `uninstall` runs between asking the transports to stop and letting go of
-  /// them.
-  void close(const Closure& uninstall);
+  /// them. If it returns false a device may still use a task's buffer, so each task is left to end
+  /// when its transport says so, and this must be called again.
+  void close(const std::function<bool()>& uninstall);
 
  private:
   struct Entry {

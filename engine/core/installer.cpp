@@ -102,15 +102,19 @@ void Installer::onOffered(bool all_taken) {
   spacing_.reset();
 }
 
-void Installer::uninstallAll() {
+Status Installer::uninstallAll() {
+  if (timer_) to_uninstall_ = transports_.all();
   timer_.reset();
   uninstalled_.clear();
-  for (const auto& transport : transports_.all()) {
-    if (const Status status = transport->uninstall(); !status.ok()) {
-      runtime_.reporter.log(LogLevel::kError, fmt::format("cannot uninstall {}: {}",
-                                                          transport->getName(), status.message()));
-    }
+  Status first_error;
+  for (const auto& transport : std::exchange(to_uninstall_, {})) {
+    const Status status = transport->uninstall();
+    if (status.ok()) continue;
+    to_uninstall_.push_back(transport);
+    if (!first_error.ok()) continue;
+    first_error = status.withContext(fmt::format("cannot shut {} down", transport->getName()));
   }
+  return first_error;
 }
 
 }  // namespace moonquake

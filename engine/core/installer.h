@@ -21,7 +21,8 @@ class Installer {
 
   void installBuiltIns(const std::shared_ptr<Config>& config, const EngineOptions& options);
   void retrySoon();
-  void uninstallAll();
+  /// The first error. A later call tries only the transports that failed.
+  Status uninstallAll();
 
  private:
   struct Uninstalled {
@@ -41,6 +42,7 @@ class Installer {
   Registry& registry_;
   std::shared_ptr<Config> config_;
   std::vector<Uninstalled> uninstalled_;
+  std::vector<std::shared_ptr<Transport>> to_uninstall_;
   Backoff spacing_;
   bool armed_ = false;            ///< Until the round that it starts has ended.
   bool asked_again_ = false;      ///< Since this round began.

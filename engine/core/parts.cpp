@@ -13,7 +13,7 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
       network(env->makeExecutor("mq-network")),
       memory(env->makeExecutor("mq-memory")),
       worker(settings.progress_worker ? env->makeExecutor("mq-progress") : nullptr),
-      runtime{*env, *network, *memory, settings, reporter, topology, gpus, env->random()},
+      runtime{*env, *network, *memory, settings, reporter, topology, gpus, stuck, env->random()},
       control(openControl()),
       registry(runtime, transports, control->backings, control->lender, waits,
                [this] { installer.retrySoon(); }),
@@ -89,14 +89,8 @@ StatusCallback TransferEngine::Parts::onExecutor(StatusCallback done) {
 }
 
 void TransferEngine::Parts::fence(const std::string& peer_name, StatusCallback done) {
-  network->post(lifetime_.guard([this, peer_name, done = std::move(done)] {
-    control->reception.fence(peer_name);
-    const auto all = transports.all();
-    const StatusCallback fenced = waits.afterAll(all.size() + 2, done);
-    for (const auto& transport : all) transport->fencePeer(peer_name, [fenced] { fenced({}); });
-    control->lender.guests().awaitDeparture(peer_name, fenced);
-    fenced({});
-  }));
+  network->post(lifetime_.guard(
+      [this, peer_name, done = std::move(done)] { fencer.fence(peer_name, done); }));
 }
 
 void TransferEngine::Parts::shutDown(StatusCallback done) {
@@ -104,21 +98,27 @@ void TransferEngine::Parts::shutDown(StatusCallback done) {
   shutting_down_ = true;
   counters->available = false;
   network->post(lifetime_.guard([this, done = std::move(done)] {
-    if (!std::exchange(torn_down_, true)) tearDown();
-    const Status status = control->lender.close();
+    if (!torn_down_) tearDown(ending_);
+    const Status unshared = control->lender.close();
+    const Status status = teardown_status_.ok() ? unshared : teardown_status_;
     if (!status.ok()) reporter.log(LogLevel::kError, status.message());
-    waits.finishAll();
+    waits.finishAll(teardown_status_);
     if (control->directory) return control->directory->close([done, status] { done(status); });
     done(status);
   }));
 }
 
-void TransferEngine::Parts::tearDown() {
-  batches.close([this] {
+void TransferEngine::Parts::tearDown(bool last) {
+  control->last_uninstall = last;
+  batches.close([&] {
+    fencer.close();
     control->reception.close();
     control->peers.close();
-    installer.uninstallAll();
+    teardown_status_ = installer.uninstallAll();
+    torn_down_ = teardown_status_.ok() || last;
+    return torn_down_ || stuck.empty();
   });
+  if (!teardown_status_.ok() && last) allocator.leakRegistered();
 }
 
 }  // namespace moonquake

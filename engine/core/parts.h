@@ -5,8 +5,10 @@
 #include <atomic>
 #include <memory>
 
+#include "engine/control/stuck_connections.h"
 #include "engine/core/allocator.h"
 #include "engine/core/batch_table.h"
+#include "engine/core/fencer.h"
 #include "engine/core/installer.h"
 #include "engine/gpu/gpus.h"
 #include "engine/system/forks.h"
@@ -47,10 +49,12 @@ struct TransferEngine::Parts {
   const std::unique_ptr<Executor> worker;  ///< Null while the progress worker is off.
   Topology topology{settings.topology, reporter};
   Gpus gpus{options.cuda, *env};
+  StuckConnections stuck{*env, *network, reporter};
   Runtime runtime;
   const std::unique_ptr<ControlService> control;
   TransportSet transports;
   Waits waits;
+  Fencer fencer{*control, transports, waits};
   Registry registry;
   Allocator allocator;
   Installer installer;
@@ -64,12 +68,14 @@ struct TransferEngine::Parts {
   std::unique_ptr<ControlService> openControl();
   /// So that peers can find the engine as soon as its constructor has returned.
   void awaitName();
-  void tearDown();
+  /// If a transport fails to uninstall it can be called again, unless this was the `last` time.
+  void tearDown(bool last);
 
   const std::uint32_t fork_depth_ = forkDepth();
   std::atomic<bool> shutting_down_{false};
   std::atomic<bool> ending_{false};  ///< The destructor has begun.
   bool torn_down_ = false;           ///< Belongs to the network executor.
+  Status teardown_status_;           ///< Likewise.
   Lifetime lifetime_;
 };
 

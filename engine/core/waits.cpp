@@ -40,11 +40,13 @@ StatusCallback Waits::afterAll(std::size_t count, StatusCallback done) {
   return [shared = state_, number](const Status& status) { shared->answer(number, status); };
 }
 
-void Waits::finishAll() {
+void Waits::finishAll(const Status& uninstalled) {
   State& state = *state_;
   const Lock lock(state.mutex);
-  state.finished = true;
-  for (const auto& [number, wait] : state.waits) wait.done(wait.first_error);
+  state.finished = uninstalled.ok();
+  for (const auto& [number, wait] : state.waits) {
+    wait.done(wait.first_error.ok() ? uninstalled : wait.first_error);
+  }
   state.waits.clear();
 }
 

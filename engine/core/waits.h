@@ -18,8 +18,9 @@ class Waits {
   /// runs under a lock, so it must not be the user's.
   StatusCallback afterAll(std::size_t count, StatusCallback done);
 
-  /// For when the transports have been uninstalled. Later waits end with their first answer.
-  void finishAll();
+  /// With the outcome of uninstalling the transports. If that is OK, later waits end with their
+  /// first answer.
+  void finishAll(const Status& uninstalled);
 
  private:
   struct State;

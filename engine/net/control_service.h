@@ -17,6 +17,7 @@
 
 namespace moonquake {
 
+class Job;
 namespace staging {
 class StagingTransport;
 }
@@ -44,6 +45,10 @@ class ControlService {
       open_file;
   /// The RDMA transport's, likewise.
   std::function<std::vector<NicReport>()> report_nics;
+  /// Likewise the file transport's. It takes a job that no task waits for.
+  std::function<void(const std::shared_ptr<Job>&)> start_file_job;
+  /// The engine is being destroyed, so a transport must let go even of what it cannot stop.
+  bool last_uninstall = false;
   std::unique_ptr<Directory> directory;  ///< Null without a metadata store.
 };
 

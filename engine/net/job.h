@@ -21,6 +21,8 @@ struct ServedBuffer {
   explicit ServedBuffer(const BufferDesc& desc)
       : base(desc.addr), length(desc.length), perm(desc.perm), gpu(gpuOf(desc.location)) {}
   virtual ~ServedBuffer() = default;
+  /// Takes it from the devices, before it is destroyed. After an error it is called again later.
+  virtual Status unpin() { return {}; }
 
   bool holds(std::uint64_t address, std::uint64_t bytes) const {
     const std::uint64_t offset = address - base;

@@ -97,11 +97,36 @@ void Lane::retire(std::unique_ptr<Carrier> carrier, const std::string& why) {
 
   // In this order: a job may end as its last slice comes back, and by then the local buffer must be
   // quiet and the fence owed.
+  RetryStop retry = carrier->stop();
   carrier.reset();
   if (known_to_target) {
     peer_.closeConnection(id, type_, std::ranges::any_of(slices, &Slice::writes));
   }
+  if (retry && !slices.empty()) return holdUntilStopped(std::move(slices), std::move(retry));
+  requeue(std::move(slices));
+}
+
+void Lane::requeue(std::deque<Slice> slices) {
   for (; !slices.empty(); slices.pop_back()) queue_.giveBack(std::move(slices.back()));
+  advanceSoon();
+}
+
+void Lane::holdUntilStopped(std::deque<Slice> slices, RetryStop retry) {
+  StuckConnections::Connection stuck{.transport = type_, .retry = std::move(retry)};
+  for (const Slice& slice : slices) stuck.regions.insert(slice.job->route.local_region);
+  const auto held = held_.insert(held_.end(), slices);
+  stuck.on_stopped = [this, lane = held_lifetime_.witness(), held, slices = std::move(slices)] {
+    if (lane.alive()) {
+      held_.erase(held);
+      review_due_ = true;  // The peer may have changed meanwhile.
+      return requeue(slices);
+    }
+    for (const Slice& slice : slices) {
+      slice.job->doom(shutDownFailure());
+      slice.job->sliceReturned();
+    }
+  };
+  runtime_.stuck.add(std::move(stuck));
   advanceSoon();
 }
 
@@ -126,6 +151,11 @@ void Lane::withdraw(std::uint64_t region) {
 
 void Lane::recall(const std::function<bool(const Job&)>& test, const Failure& cause) {
   closeCarriersOf(test, cause);
+  for (const std::deque<Slice>& slices : held_) {
+    for (const Slice& slice : slices) {
+      if (test(*slice.job)) slice.job->doom(cause);
+    }
+  }
   queue_.review([&](Job& job) {
     if (test(job)) job.doom(cause);
   });

@@ -2,10 +2,12 @@
 
 #include <deque>
 #include <functional>
+#include <list>
 #include <memory>
 #include <string>
 
 #include "engine/control/peer.h"
+#include "engine/control/stuck_connections.h"
 #include "engine/net/slice_queue.h"
 #include "engine/util/deferred.h"
 
@@ -15,8 +17,10 @@ namespace moonquake {
 class Carrier {
  public:
   explicit Carrier(std::uint64_t connection_id) : id(connection_id) {}
-  /// Afterwards the local buffers of its slices are not touched.
   virtual ~Carrier() = default;
+  /// Just before it is destroyed. Null if the local buffers of its slices are not touched after
+  /// that.
+  virtual RetryStop stop() { return nullptr; }
 
   const std::uint64_t id;
   int nic = -1;
@@ -44,6 +48,8 @@ class Lane : public PeerLink {
 
   /// Advances soon, with what was postponed.
   void resumePostponed();
+
+  // These three cannot end a job that has a slice on a stuck connection. It ends when that stops.
 
   /// Afterwards nothing here touches that local buffer.
   void withdraw(std::uint64_t region);
@@ -89,11 +95,15 @@ class Lane : public PeerLink {
  private:
   void judge(Job& job);
   void closeCarriersOf(const std::function<bool(const Job&)>& test, const Failure& cause);
+  void requeue(std::deque<Slice> slices);
+  /// So that their jobs neither end nor are sent again while the device may use their buffers.
+  void holdUntilStopped(std::deque<Slice> slices, RetryStop retry);
 
   const Runtime& runtime_;
   Peer& peer_;
   const TransportType type_;
   SliceQueue queue_;
+  std::list<std::deque<Slice>> held_;  ///< For each stuck connection.
   Failure path_down_;
   bool review_due_ = false;
   bool drain_timer_armed_ = false;
@@ -101,6 +111,7 @@ class Lane : public PeerLink {
   bool postpone_timer_armed_ = false;
   std::unique_ptr<Timer> postpone_timer_;
   Deferred advance_;
+  Lifetime held_lifetime_;
 };
 
 }  // namespace moonquake

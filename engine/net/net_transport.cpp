@@ -50,8 +50,30 @@ Status NetTransport::install(std::string&, std::shared_ptr<ControlService> contr
 
 Status NetTransport::uninstall() {
   const Lock pinning(pin_mutex_);
-  if (const Lock lock(mutex_); !installed_) return {};
+  bool was_installed = false;
+  {
+    const Lock lock(mutex_);
+    was_installed = installed_;
+  }
+  if (!was_installed && !release_due_) return {};
+  if (was_installed) closeEverything();
+  const Status unpinned = unpinAll();
+  if (was_installed) stop();
 
+  const bool last = control_->last_uninstall;
+  if (last && !unpinned.ok()) {
+    left_buffers_pinned_ = true;
+    const Lock lock(mutex_);
+    leaving_.clear();
+  }
+  const Status released = unpinned.ok() || last ? release(last) : Status();
+  if (last) runtime().stuck.forget(type_);
+  const Status& status = unpinned.ok() ? released : unpinned;
+  release_due_ = !status.ok() && !last;
+  return status;
+}
+
+void NetTransport::closeEverything() {
   const Failure cause = shutDownFailure();
   forEachLaneAndRelay([&cause](Lane& lane) { lane.abandon(cause); });
   control_->peers.forEach([this](Peer& peer) {
@@ -69,15 +91,12 @@ Status NetTransport::uninstall() {
   {
     const Lock lock(mutex_);
     index_.clear();
-    buffers_.clear();
-    leaving_.clear();
+    leaving_.merge(buffers_);
     installed_ = false;
     installation_.renew();
     unseen.swap(orders_);
   }
   for (const Order& order : unseen) order.job->doom(cause);
-  stop();
-  return {};
 }
 
 void NetTransport::forEachLane(const std::function<void(Lane&)>& visit) {
@@ -170,7 +189,7 @@ bool NetTransport::abortTask(SubBatchRef batch, int task_id) {
   // So that the engine reads how it ended.
   if (!entry->job || isTerminal(entry->job->status().s)) return false;
   const Lock lock(mutex_);
-  if (!installed_) return true;
+  if (!installed_) return false;  // It is about to end, or has a slice on a stuck connection.
   postOrders();
   orders_.push_back({entry->job, true});
   return false;
@@ -281,23 +300,23 @@ Status NetTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions&) {
 }
 
 Status NetTransport::removeMemoryBuffer(BufferDesc& desc) {
-  if (findBuffer(desc.id) == nullptr) return {};
+  if (findBuffer(desc.id) == nullptr && findLeaving(desc.id) == nullptr) return {};
   return await(runtime().env, [&](auto done) { withdrawMemoryBuffer(desc, std::move(done)); });
 }
 
 void NetTransport::withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done) {
-  if (const Lock lock(mutex_); installed_) {
+  if (const Lock lock(mutex_); installed_ || leaving_.contains(desc.id)) {
     runtime().network.post(lifetime_.guard([this, region = desc.id, done = std::move(done)] {
-      const auto finish = [this, region, done](const Status& status) {
-        runtime().memory.post(lifetime_.guard([this, region, done, status] {
-          unpin(region);
-          done(status);
-        }));
-      };
-      const ServedBuffer* buffer = findBuffer(region);
-      if (buffer == nullptr) return finish({});
       withdraw(region);
-      awaitPeers(*buffer, lifetime_.guard(finish));
+      const Status stopped = runtime().stuck.stopTouching(type_, region);
+      runtime().memory.post(lifetime_.guard([this, region, done, stopped] {
+        Status status = stopped;
+        if (status.ok()) {
+          const Lock pinning(pin_mutex_);
+          status = unpin(region);
+        }
+        done(status);
+      }));
     }));
     return;
   }
@@ -319,11 +338,35 @@ void NetTransport::withdraw(std::uint64_t region) {
   device_copier_->withdraw(region);
 }
 
-void NetTransport::unpin(std::uint64_t region) {
-  const Lock pinning(pin_mutex_);
+ServedBuffer* NetTransport::findLeaving(std::uint64_t region) {
+  const Lock lock(mutex_);
+  const auto buffer = leaving_.find(region);
+  return buffer == leaving_.end() ? nullptr : buffer->second.get();
+}
+
+Status NetTransport::unpin(std::uint64_t region) {
+  ServedBuffer* leaving = findLeaving(region);
+  if (leaving == nullptr) return {};
+  if (Status status = leaving->unpin(); !status.ok()) return status;
   std::unique_ptr<ServedBuffer> buffer;  // Destroyed after `mutex_` is let go.
   const Lock lock(mutex_);
-  if (auto entry = leaving_.extract(region)) buffer = std::move(entry.mapped());
+  buffer = std::move(leaving_.extract(region).mapped());
+  return {};
+}
+
+Status NetTransport::unpinAll() {
+  std::vector<std::uint64_t> regions;
+  {
+    const Lock lock(mutex_);
+    for (const auto& [region, buffer] : leaving_) regions.push_back(region);
+  }
+  Status first_error;
+  for (const std::uint64_t region : regions) {
+    Status status = runtime().stuck.stopTouching(type_, region);
+    if (status.ok()) status = unpin(region);
+    if (first_error.ok()) first_error = status;
+  }
+  return first_error;
 }
 
 }  // namespace moonquake

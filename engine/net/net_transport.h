@@ -45,6 +45,8 @@ class NetTransport : public Transport {
 
   /// Null if it is not registered. Valid until the network executor's turn ends.
   const ServedBuffer* findBuffer(std::uint64_t region);
+  /// Whether the engine has ended while a device could still touch the buffers that it had.
+  bool leftBuffersPinned() const { return left_buffers_pinned_; }
   /// For the network executor. `visit` runs on the memory executor, unless the transport is
   /// uninstalled first. Meanwhile no other buffer is pinned, and none of these is destroyed.
   void withAllBuffers(std::function<void(std::span<ServedBuffer* const>)> visit);
@@ -52,8 +54,11 @@ class NetTransport : public Transport {
  protected:
   /// After an error, nothing is left to stop.
   virtual Status start() = 0;
-  /// Every connection and buffer is already gone.
+  /// Every connection and buffer is already gone, unless a device would not let it go.
   virtual void stop() = 0;
+  /// After `stop`, for what can fail. It is called again at each `uninstall` until it succeeds, or
+  /// until the `last` time, after which nothing of the transport may refer to the engine.
+  virtual Status release(bool /*last*/) { return {}; }
   virtual std::unique_ptr<Lane> makeLane(Peer& peer) = 0;
   /// It is made if need be.
   virtual Lane& laneFor(Peer& peer, const Route& route);
@@ -67,11 +72,6 @@ class NetTransport : public Transport {
   /// its jobs that use a buffer in `onWithdrawn`, and the rest in `stop`.
   virtual bool carryWithoutLane(const std::shared_ptr<Job>& /*job*/) { return false; }
   virtual void onWithdrawn(std::uint64_t /*region*/) {}
-  /// For a buffer that has just been withdrawn, and that peers reach with no connection. `done`
-  /// runs on the network executor, and its status is the unregistering's.
-  virtual void awaitPeers(const ServedBuffer& /*buffer*/, std::function<void(Status)> done) {
-    done({});
-  }
 
   TransportType type() const { return type_; }
   ControlService& control() const { return *control_; }
@@ -93,12 +93,18 @@ class NetTransport : public Transport {
   Lane* startJob(const std::shared_ptr<Job>& job);
   Lane* abortJob(Job& job);
   void withdraw(std::uint64_t region);
-  void unpin(std::uint64_t region);
+  /// Null unless it has been withdrawn, and is still pinned.
+  ServedBuffer* findLeaving(std::uint64_t region);
+  Status unpin(std::uint64_t region) REQUIRES(pin_mutex_);
+  Status unpinAll() REQUIRES(pin_mutex_);
+  void closeEverything();
 
   const TransportType type_;
   ControlService* control_ = nullptr;  ///< The engine uninstalls before it destroys this.
   std::optional<LocalCopier> copier_;
   std::optional<DeviceCopier> device_copier_;
+  bool release_due_ = false;
+  bool left_buffers_pinned_ = false;
   Lifetime installation_;
   Lifetime lifetime_;
 

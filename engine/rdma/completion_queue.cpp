@@ -13,16 +13,17 @@ constexpr int kPollsPerTurn = 32;
 
 }  // namespace
 
-CompletionQueue::CompletionQueue(Verbs& verbs, Executor& executor, Cq cq, std::uint32_t capacity,
-                                 Consumer consumer, TroubleHandler on_trouble)
+CompletionQueue::CompletionQueue(Verbs& verbs, Executor& executor, ibv_cq* cq,
+                                 std::uint32_t capacity, Consumer consumer,
+                                 TroubleHandler on_trouble)
     : verbs_(verbs),
-      cq_(std::move(cq)),
+      cq_(cq),
       room_(capacity),
       consumer_(std::move(consumer)),
       on_trouble_(std::move(on_trouble)),
       next_service_(executor, [this] { serveWaiters(); }),
       next_poll_(executor, [this] { poll(); }),
-      watch_(verbs.watchCq(cq_.get(), executor, [this] {
+      watch_(verbs.watchCq(cq_, executor, [this] {
         armed_ = false;
         poll();
       })) {
@@ -38,7 +39,7 @@ void CompletionQueue::releaseWhenDrained(std::uint32_t count) {
 void CompletionQueue::poll() {
   // Armed first, so that what completes after the last poll still wakes us.
   if (!std::exchange(armed_, true)) {
-    if (const int error = verbs_.reqNotifyCq(cq_.get()); error != 0) {
+    if (const int error = verbs_.reqNotifyCq(cq_); error != 0) {
       armed_ = false;
       return on_trouble_(verbsError("req_notify_cq", error));
     }
@@ -71,7 +72,7 @@ void CompletionQueue::serveWaiters() {
 
 CompletionQueue::Polled CompletionQueue::pollOnce() {
   std::array<ibv_wc, kCompletionsPerPoll> completions;
-  const int count = verbs_.pollCq(cq_.get(), kCompletionsPerPoll, completions.data());
+  const int count = verbs_.pollCq(cq_, kCompletionsPerPoll, completions.data());
   if (count < 0) return Polled::kFailed;
   const bool drained = count < kCompletionsPerPoll;
   if (drained) room_ += std::exchange(orphaned_, 0);

@@ -20,10 +20,9 @@ class CompletionQueue {
   /// Must not destroy the queue.
   using TroubleHandler = std::function<void(const Status&)>;
 
-  CompletionQueue(Verbs& verbs, Executor& executor, Cq cq, std::uint32_t capacity,
+  /// `cq` must outlive it.
+  CompletionQueue(Verbs& verbs, Executor& executor, ibv_cq* cq, std::uint32_t capacity,
                   Consumer consumer, TroubleHandler on_trouble);
-
-  ibv_cq* get() const { return cq_.get(); }
 
   /// Hands on what has completed, without waiting to be woken.
   void poll();
@@ -65,7 +64,7 @@ class CompletionQueue {
   void serveWaiters();
 
   Verbs& verbs_;
-  const Cq cq_;
+  ibv_cq* const cq_;
   std::uint32_t room_;
   const std::uint32_t kept_ = room_ / 8;
   int probes_left_ = static_cast<int>((room_ + 1) / 2);

@@ -52,6 +52,8 @@ class Endpoint final : public Carrier, private QpUser {
   void connect();
   void postStaged();
 
+  RetryStop stop() override { return qp_.close(); }
+
   bool ready() const { return state_ == State::kReady; }
   std::uint32_t remoteNic() const { return plan_.remote_nic; }
   const Pace& pace() const { return pace_; }

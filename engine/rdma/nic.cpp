@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "engine/util/leak.h"
+
 namespace moonquake::rdma {
 namespace {
 
@@ -28,15 +30,30 @@ Status Nic::own(typename Handle::pointer object, std::string_view call, Handle& 
 }
 
 Status Nic::open() {
+  if (Status status = close(); !status.ok()) return status;
   const Status status = makeObjects();
-  if (!status.ok()) close();
+  open_ = status.ok();
+  if (!open_) close();
   return status.withContext(name_);
 }
 
-void Nic::close() {
-  probe_mr_.reset();
-  pd_.reset();
-  context_.reset();
+Status Nic::close() {
+  open_ = false;
+  Status status = destroy(device_cq_);
+  if (status.ok()) status = destroy(probe_mr_);
+  if (status.ok()) status = destroy(pd_);
+  if (status.ok()) context_.reset();
+  return status.withContext(name_);
+}
+
+void Nic::abandon() {
+  if (!context_) return;
+  reaper_.abandonAll();
+  rdma::abandon(device_cq_);
+  rdma::abandon(probe_mr_);
+  rdma::abandon(pd_);
+  rdma::abandon(context_);
+  leak(std::make_shared<os::Mapping>(std::move(probe_memory_)));
 }
 
 void Nic::start() {
@@ -46,11 +63,13 @@ void Nic::start() {
   poll_timer_->arm(runtime_.env.now() + kPollWhileUp);
 }
 
-void Nic::stop() {
+Status Nic::stop() {
   usable_ = false;
   poll_timer_->cancel();
   watch_.reset();
+  if (Status status = reaper_.retryAll(); !status.ok()) return status.withContext(name_);
   cq_.reset();
+  return {};
 }
 
 Status Nic::makeObjects() {
@@ -89,15 +108,18 @@ ibv_sge Nic::probeSource() const {
 }
 
 Status Nic::ensureCq() {
-  if (std::exchange(cq_lost_, false)) cq_.reset();
-  if (cq_) return {};
+  if (cq_ && !cq_lost_) return {};
+  if (Status status = reaper_.retryAll(); !status.ok()) return status;
+  cq_.reset();
+  cq_lost_ = false;
+  if (Status status = destroy(device_cq_); !status.ok()) return status;
   const int capacity =
       std::min(std::max<int>(runtime_.settings.rdma.cq_size, CompletionQueue::kLeastCapacity),
                limits_.max_cqe);
-  Cq cq;
-  if (Status s = own(verbs_.createCq(context_.get(), capacity), "create_cq", cq); !s.ok()) return s;
+  Status created = own(verbs_.createCq(context_.get(), capacity), "create_cq", device_cq_);
+  if (!created.ok()) return created;
   cq_ = std::make_unique<CompletionQueue>(
-      verbs_, runtime_.network, std::move(cq), capacity,
+      verbs_, runtime_.network, device_cq_.get(), capacity,
       [this](const ibv_wc& completion) { dispatch(completion); },
       [this](const Status& trouble) { loseCq(trouble.message()); });
   return {};
@@ -111,7 +133,7 @@ Status Nic::createQp(QpUser& user, std::uint32_t depth, Qp& qp, Port& port, std:
   port = reading.port;
   if (Status status = ensureCq(); !status.ok()) return status;
   ibv_qp_init_attr attr{};
-  attr.send_cq = attr.recv_cq = cq_->get();
+  attr.send_cq = attr.recv_cq = device_cq_.get();
   attr.qp_type = IBV_QPT_RC;
   const auto create = [&](std::uint32_t inline_bytes) {
     attr.cap = {.max_send_wr = depth,
@@ -136,12 +158,14 @@ Status Nic::createQp(QpUser& user, std::uint32_t depth, Qp& qp, Port& port, std:
 void Nic::dispatch(const ibv_wc& completion) {
   // The completions of a destroyed QP stay in the CQ, and its number may already be another's.
   const auto attached = users_.find(completion.wr_id);
-  if (attached != users_.end()) attached->second.user->onCompletion(completion);
+  if (attached == users_.end()) return reaper_.onCompletion(completion);
+  attached->second.user->onCompletion(completion);
 }
 
 void Nic::handleEvents() {
   ibv_async_event event{};
   while (usable_ && verbs_.getAsyncEvent(context_.get(), &event) == 0) handleEvent(event);
+  reaper_.retryAll();
   if (usable_) checkPort();
 }
 
@@ -171,7 +195,7 @@ void Nic::handleEvent(const ibv_async_event& event) {
       failUsers(why);
       break;
     case IBV_EVENT_CQ_ERR:
-      if (cq_ && event.element.cq == cq_->get()) loseCq(why);
+      if (cq_ && event.element.cq == device_cq_.get()) loseCq(why);
       break;
     case IBV_EVENT_DEVICE_FATAL:
       lose(why);

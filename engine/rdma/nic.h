@@ -12,6 +12,7 @@
 #include "engine/rdma/handles.h"
 #include "engine/rdma/messages.h"
 #include "engine/rdma/port.h"
+#include "engine/rdma/qp_reaper.h"
 #include "engine/system/shared_file.h"
 
 namespace moonquake::rdma {
@@ -41,11 +42,12 @@ class Nic {
 
   // Opening. On any thread, one at a time; the first two only while it is stopped.
 
-  /// It must be closed, and is left so by a failure.
+  /// Closes it first. After an error it is not open.
   Status open();
-  /// It must have no memory but its own.
-  void close();
-  bool isOpen() const { return context_ != nullptr; }
+  /// It must have no memory but its own. After an error it is not open, but keeps what the driver
+  /// would not destroy, for the next call.
+  Status close();
+  bool isOpen() const { return open_; }
   Status registerMemory(std::uint64_t address, std::uint64_t length, int access, Mr& mr) const;
   /// `address` is what work requests call the byte at `offset`.
   Status registerDmabuf(int fd, std::uint64_t offset, std::uint64_t address, std::uint64_t length,
@@ -57,8 +59,12 @@ class Nic {
 
   /// It must be open.
   void start();
-  /// It must have no QP.
-  void stop();
+  /// Its users must have closed their QPs. It fails, and can be called again, while the driver
+  /// refuses to destroy one.
+  Status stop();
+  /// In place of closing, for a NIC that is about to be destroyed and could not be stopped or
+  /// closed.
+  void abandon();
   bool usable() const { return usable_; }
   std::uint32_t queueDepth() const { return queue_depth_; }
   /// The longest payload that any of its QPs takes within a work request.
@@ -75,6 +81,7 @@ class Nic {
   /// Until `detach`, the user gets the completions whose `wr_id` is `tag`. The QP is for `port`.
   Status createQp(QpUser& user, std::uint32_t depth, Qp& qp, Port& port, std::uint64_t& tag);
   void detach(std::uint64_t tag) { users_.erase(tag); }
+  QpReaper& reaper() { return reaper_; }
   /// Exists while a QP does.
   CompletionQueue& cq() { return *cq_; }
 
@@ -106,6 +113,7 @@ class Nic {
   Owner& owner_;
   const int index_;
   const std::string name_;
+  bool open_ = false;
   bool usable_ = false;
   std::uint32_t queue_depth_ = 0;
   std::uint32_t inline_bytes_ = 64;
@@ -118,8 +126,10 @@ class Nic {
   os::Mapping probe_memory_;
   std::uint32_t probe_bytes_ = 0;
   Mr probe_mr_;
+  Cq device_cq_;
   std::unique_ptr<CompletionQueue> cq_;
   bool cq_lost_ = false;
+  QpReaper reaper_{verbs_, runtime_.reporter};
   std::map<std::uint64_t, Attachment> users_;
   std::uint64_t tags_issued_ = 0;
   Absentees absentees_{runtime_.env};

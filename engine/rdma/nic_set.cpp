@@ -1,6 +1,7 @@
 #include "engine/rdma/nic_set.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace moonquake::rdma {
 
@@ -36,6 +37,26 @@ Status NicSet::open(Verbs& verbs) {
   return {};
 }
 
+void NicSet::stopMending() {
+  mending_ = Mending::kNow;  // Which keeps another round from starting.
+  mend_timer_->cancel();
+  lifetime_.renew();
+}
+
+Status NicSet::close() {
+  Status first_error;
+  for (const auto& nic : nics_) {
+    Status status = nic->stop();
+    if (status.ok()) status = nic->close();
+    if (first_error.ok()) first_error = status;
+  }
+  return first_error;
+}
+
+void NicSet::abandon() {
+  for (const auto& nic : nics_) nic->abandon();
+}
+
 Status NicSet::pin(PinnedBuffer& buffer) {
   Status refusal;
   bool taken = false;
@@ -45,6 +66,8 @@ Status NicSet::pin(PinnedBuffer& buffer) {
     taken = taken || status.ok();
     if (!status.ok()) refusal = status.withContext(nic->name());
   }
+  // A buffer that is refused is destroyed, and nothing would be left to deregister those MRs.
+  taken = taken || buffer.hasUndestroyedMrs();
   if (!taken || refusal.ok()) return refusal;
   runtime_.reporter.log(LogLevel::kWarning,
                         "a buffer is not on every NIC yet: " + refusal.message());
@@ -76,23 +99,31 @@ void NicSet::mend() {
   pins_missing_ = false;
   std::vector<Nic*> broken;
   for (const auto& nic : nics_) {
-    if (nic->usable()) continue;
-    nic->stop();
-    broken.push_back(nic.get());
+    if (!nic->usable() && nic->stop().ok()) broken.push_back(nic.get());
   }
   transport_.withAllBuffers([this, broken](Buffers buffers) {
-    const bool all_pinned = repair(broken, buffers);
+    std::vector<Nic*> reopened = broken;
+    const bool all_pinned = repair(reopened, buffers);
     runtime_.network.post(
-        lifetime_.guard([this, broken, all_pinned] { onRepaired(broken, all_pinned); }));
+        lifetime_.guard([this, reopened, all_pinned] { onRepaired(reopened, all_pinned); }));
   });
 }
 
-bool NicSet::repair(const std::vector<Nic*>& broken, Buffers buffers) const {
-  for (Nic* nic : broken) {
-    for (ServedBuffer* buffer : buffers) static_cast<PinnedBuffer*>(buffer)->unpin(*nic);
-    nic->close();
-    if (const Status status = nic->open(); !status.ok())
+Status NicSet::reopen(Nic& nic, Buffers buffers) {
+  for (ServedBuffer* buffer : buffers) {
+    Status status = static_cast<PinnedBuffer*>(buffer)->unpinFrom(nic.index());
+    if (!status.ok()) return status;
+  }
+  return nic.open();
+}
+
+bool NicSet::repair(std::vector<Nic*>& broken, Buffers buffers) const {
+  for (Nic* nic : std::exchange(broken, {})) {
+    if (const Status status = reopen(*nic, buffers); status.ok()) {
+      broken.push_back(nic);
+    } else {
       runtime_.reporter.log(LogLevel::kDebug, status.message());
+    }
   }
   bool all_pinned = true;
   for (const auto& nic : nics_) {
@@ -104,10 +135,9 @@ bool NicSet::repair(const std::vector<Nic*>& broken, Buffers buffers) const {
   return all_pinned;
 }
 
-void NicSet::onRepaired(const std::vector<Nic*>& broken, bool all_pinned) {
+void NicSet::onRepaired(const std::vector<Nic*>& reopened, bool all_pinned) {
   mending_ = Mending::kNo;
-  for (Nic* nic : broken) {
-    if (!nic->isOpen()) continue;
+  for (Nic* nic : reopened) {
     nic->start();
     ++reopenings_;
     runtime_.reporter.log(LogLevel::kInfo, nic->name() + " is open again");

@@ -20,6 +20,12 @@ class NicSet final : private Nic::Owner {
 
   /// An error if none could be opened.
   Status open(Verbs& verbs);
+  /// No NIC is opened again, and no buffer pinned again.
+  void stopMending();
+  /// With no connection or buffer left. After an error it can be called again.
+  Status close();
+  /// Leaves to the kernel the NICs that have not been closed.
+  void abandon();
 
   NicList list() const { return nics_; }
   PeerNics describe() const { return {static_cast<std::uint32_t>(nics_.size()), reopenings_}; }
@@ -33,9 +39,11 @@ class NicSet final : private Nic::Owner {
   void onNicLost(const Nic& nic, const std::string& why) override;
   void mendLater();
   void mend();
-  /// On the memory executor. False if a buffer is still missing from a NIC that is open.
-  bool repair(const std::vector<Nic*>& broken, Buffers buffers) const;
-  void onRepaired(const std::vector<Nic*>& broken, bool all_pinned);
+  /// On the memory executor. It leaves in `broken` those that it has opened again. False if a
+  /// buffer is still missing from a NIC that is open.
+  bool repair(std::vector<Nic*>& broken, Buffers buffers) const;
+  static Status reopen(Nic& nic, Buffers buffers);
+  void onRepaired(const std::vector<Nic*>& reopened, bool all_pinned);
 
   const Runtime& runtime_;
   NetTransport& transport_;

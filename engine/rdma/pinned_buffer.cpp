@@ -19,12 +19,15 @@ int accessFor(Permission perm) {
 }  // namespace
 
 Status PinnedBuffer::pin(const Nic& nic) {
-  if (const Lock lock(mutex_); staged || !pins_[nic.index()].mrs.empty()) return {};
+  if (const Lock lock(mutex_); staged || leaving_ || !pins_[nic.index()].mrs.empty()) return {};
+  if (Status status = deregister(nic.index(), {}); !status.ok()) return status;
   Pin pin{std::min(length, nic.limits().max_mr_size), {}};
   for (std::uint64_t offset = 0; offset < length; offset += pin.chunk_bytes) {
     const std::uint64_t bytes = std::min(pin.chunk_bytes, length - offset);
     Status status = registerChunk(nic, base + offset, bytes, pin.mrs.emplace_back());
-    if (!status.ok()) return status;
+    if (status.ok()) continue;
+    deregister(nic.index(), std::move(pin.mrs));
+    return status;
   }
   const Lock lock(mutex_);
   pins_[nic.index()] = std::move(pin);
@@ -50,10 +53,35 @@ Status PinnedBuffer::registerChunk(const Nic& nic, std::uint64_t address, std::u
       .withContext(dmabuf.message() + "; without dmabuf");
 }
 
-void PinnedBuffer::unpin(const Nic& nic) {
+Status PinnedBuffer::unpinFrom(std::size_t nic) {
   Pin old;
-  const Lock lock(mutex_);
-  std::swap(old, pins_[nic.index()]);
+  {
+    const Lock lock(mutex_);
+    std::swap(old, pins_[nic]);
+  }
+  return deregister(nic, std::move(old.mrs));
+}
+
+Status PinnedBuffer::unpin() {
+  leaving_ = true;
+  Status first_error;
+  for (std::size_t nic = 0; nic < nic_count_; ++nic) {
+    const Status status = unpinFrom(nic);
+    if (first_error.ok()) first_error = status;
+  }
+  return first_error.withContext("a NIC may still reach the buffer");
+}
+
+Status PinnedBuffer::deregister(std::size_t nic, std::vector<Mr> mrs) {
+  while (auto entry = undestroyed_.extract(nic)) mrs.push_back(std::move(entry.mapped()));
+  Status error;
+  for (Mr& mr : mrs) {
+    if (Status status = destroy(mr); !status.ok()) {
+      error = std::move(status);
+      undestroyed_.emplace(nic, std::move(mr));
+    }
+  }
+  return error;
 }
 
 std::optional<Key> PinnedBuffer::localKey(std::size_t nic, const std::byte* address) const {

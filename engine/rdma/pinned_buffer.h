@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,11 +26,16 @@ struct Key {
 class PinnedBuffer final : public ServedBuffer {
  public:
   PinnedBuffer(const BufferDesc& desc, std::size_t nic_count)
-      : ServedBuffer(desc), pins_(nic_count) {}
+      : ServedBuffer(desc), nic_count_(nic_count), pins_(nic_count) {}
 
-  /// All of it or none. Harmless a second time.
+  /// It has keys for all of it or for none. Harmless a second time.
   Status pin(const Nic& nic);
-  void unpin(const Nic& nic);
+  /// Afterwards it has no keys there. An MR that cannot be deregistered is kept for the next call.
+  Status unpinFrom(std::size_t nic);
+  /// From every NIC, and for good.
+  Status unpin() override;
+  /// Whether it keeps such an MR. For the thread that pins.
+  bool hasUndestroyedMrs() const { return !undestroyed_.empty(); }
 
   /// None if it is not pinned on that NIC.
   std::optional<Key> localKey(std::size_t nic, const std::byte* address) const;
@@ -45,10 +51,15 @@ class PinnedBuffer final : public ServedBuffer {
     std::vector<Mr> mrs;
   };
 
+  /// Together with those that are left from earlier calls.
+  Status deregister(std::size_t nic, std::vector<Mr> mrs);
   Status registerChunk(const Nic& nic, std::uint64_t address, std::uint64_t bytes, Mr& mr) const;
 
-  mutable Mutex mutex_;                       ///< Never held over a verbs call.
-  std::vector<Pin> pins_ GUARDED_BY(mutex_);  ///< By NIC.
+  const std::size_t nic_count_;
+  mutable Mutex mutex_;                         ///< Never held over a verbs call.
+  std::vector<Pin> pins_ GUARDED_BY(mutex_);    ///< By NIC.
+  std::multimap<std::size_t, Mr> undestroyed_;  ///< Likewise.
+  bool leaving_ = false;
 };
 
 /// None if the peer's keys do not cover that address and NIC.

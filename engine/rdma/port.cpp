@@ -23,6 +23,14 @@ int rankOf(const ibv_gid_entry& entry) {
 
 }  // namespace
 
+bool deviceRemoved(Verbs& verbs, ibv_context* context) {
+  constexpr std::uint8_t kFirstPort = 1;
+  ibv_port_attr port{};
+  ibv_device_attr device{};
+  return verbs.queryPort(context, kFirstPort, &port) == EIO &&
+         verbs.queryDevice(context, &device) == EIO;
+}
+
 Status verbsError(std::string_view call, int error) {
   return Status::Unavailable(errorText(error)).withContext(call);
 }

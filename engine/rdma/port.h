@@ -29,6 +29,10 @@ struct PortReading {
 PortReading readPort(Verbs& verbs, ibv_context* context, std::uint8_t number,
                      std::optional<int> gid_index);
 
+/// Every call on such a device fails with EIO. One EIO is no proof, since a driver also gives that
+/// for a command that the firmware has failed.
+bool deviceRemoved(Verbs& verbs, ibv_context* context);
+
 /// "call: what the errno means".
 Status verbsError(std::string_view call, int error);
 

@@ -21,12 +21,13 @@ std::uint8_t ackTimeoutCode(Duration wait) {
 
 }  // namespace
 
-QueuePair::~QueuePair() {
-  if (!qp_) return;
-  qp_.reset();
+RetryStop QueuePair::close() {
+  if (!qp_) return nullptr;
   nic_.detach(tag_);
   endProbe();
-  nic_.cq().releaseWhenDrained(reserved_);
+  return nic_.reaper().add(
+      tag_, {std::move(qp_), answers_peer_ ? std::nullopt : std::optional(unfinished_),
+             [&cq = nic_.cq(), room = reserved_] { cq.releaseWhenDrained(room); }});
 }
 
 Status QueuePair::create(QpUser& user, std::uint32_t depth, int remote_access) {
@@ -41,6 +42,7 @@ Status QueuePair::create(QpUser& user, std::uint32_t depth, int remote_access) {
   address_.reads_served = std::min(kMaxReadsAtOnce, nic_.limits().max_qp_rd_atom);
 
   counted_.set(1);
+  answers_peer_ = remote_access != 0;
   ibv_qp_attr attr{};
   attr.qp_state = IBV_QPS_INIT;
   attr.port_num = nic_.runtime().settings.rdma.port;
@@ -108,6 +110,7 @@ void QueuePair::reserve(std::uint32_t count, bool probe) {
 Status QueuePair::post(std::span<ibv_send_wr> work) {
   for (ibv_send_wr& request : work) {
     request.wr_id = tag_;
+    if ((request.send_flags & IBV_SEND_SIGNALED) != 0) ++unfinished_;
     request.next = &request == &work.back() ? nullptr : &request + 1;
   }
   ibv_send_wr* refused = nullptr;
@@ -117,6 +120,7 @@ Status QueuePair::post(std::span<ibv_send_wr> work) {
 
 void QueuePair::completed(std::uint32_t count) {
   endProbe();
+  --unfinished_;
   reserved_ -= count;
   nic_.cq().release(count);
 }

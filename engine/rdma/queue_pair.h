@@ -12,8 +12,7 @@ namespace moonquake::rdma {
 class QueuePair {
  public:
   explicit QueuePair(Nic& nic) : nic_(nic) {}
-  /// Afterwards the device touches no memory for it, and no completion reaches its user.
-  ~QueuePair();
+  ~QueuePair() { close(); }
 
   QueuePair(const QueuePair&) = delete;
   QueuePair& operator=(const QueuePair&) = delete;
@@ -21,6 +20,8 @@ class QueuePair {
   /// `depth` is the most work requests that it will hold.
   Status create(QpUser& user, std::uint32_t depth, int remote_access);
   const QpAddress& address() const { return address_; }
+  /// Afterwards no completion reaches its user. Null if the device touches no more memory for it.
+  RetryStop close();
 
   /// Enough for a target, which only answers.
   Status receiveFrom(const QpAddress& remote);
@@ -46,6 +47,8 @@ class QueuePair {
   Port port_;
   QpAddress address_;
   std::uint32_t reserved_ = 0;
+  std::uint32_t unfinished_ = 0;  ///< Of its signalled work requests.
+  bool answers_peer_ = false;
   bool probing_ = false;
   Share counted_{nic_.runtime().reporter.counters().queue_pairs, 0};
 };

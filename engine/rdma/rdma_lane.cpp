@@ -228,7 +228,7 @@ void RdmaLane::onConnectionClosed(const ConnectionClosed& notice) {
   for (const auto& rail : rails_) {
     Endpoint* endpoint = rail->endpoint();
     if (endpoint == nullptr || endpoint->id != notice.connection) continue;
-    endpoint->known_to_target = false;
+    endpoint->known_to_target = notice.stuck;
     if (notice.faulty) return rail->onFault({"at the peer, " + notice.why});
     return rail->close(notice.why);
   }

@@ -47,7 +47,15 @@ class RdmaTransport final : public staging::StagingTransport {
   void stop() override {
     control().report_nics = nullptr;
     cache_.reset();
+    nics_->stopMending();
+  }
+
+  Status release(bool last) override {
+    Status status = leftBuffersPinned() ? Status() : nics_->close();
+    if (!status.ok() && !last) return status;
+    if (!status.ok() || leftBuffersPinned()) nics_->abandon();
     nics_.reset();
+    return status;
   }
 
   std::unique_ptr<Lane> makeLane(Peer& peer) override {

@@ -16,6 +16,7 @@ class Responder final : public InboundConnection, private QpUser {
   }
   const QpAddress& address() const { return qp_.address(); }
 
+  RetryStop stop() override { return qp_.close(); }
   TransportType transport() const override { return RDMA; }
   bool mayTouch(std::uint64_t region) const override { return visitor_.granted(region); }
 

@@ -24,14 +24,23 @@ Relay::Relay(Lane& lane, Owner& owner, Lane& wire, NetTransport& transport, Stag
       news_timer_(lane.runtime().network.makeTimer([this] { askForSignOfLife(); })),
       copier_(lane.runtime().gpus, lane.runtime().network) {}
 
-Relay::~Relay() {
-  std::set<const Job*> hops;
-  for (const Piece& piece : pieces_) {
-    if (piece.hop) hops.insert(piece.hop.get());
+Relay::~Relay() { stop(); }
+
+RetryStop Relay::stop() {
+  std::vector<std::shared_ptr<Job>> hops;
+  std::set<const Job*> ours;
+  for (Piece& piece : pieces_) {
+    if (piece.hop) ours.insert(hops.emplace_back(std::move(piece.hop)).get());
   }
-  if (hops.empty()) return;
-  wire_.recall([&hops](const Job& job) { return hops.contains(&job); },
+  if (hops.empty()) return nullptr;
+  wire_.recall([&ours](const Job& job) { return ours.contains(&job); },
                {FailureReason::kCanceled, "its stage was closed"});
+  // A hop that is not staged at this end uses the task's own buffer.
+  const RetryStop retry = [hops = std::move(hops)] {
+    const bool ended = std::ranges::none_of(hops, &Job::draining);
+    return ended ? Status() : Status::Unavailable("a staged transfer is on a stuck connection");
+  };
+  return retry().ok() ? nullptr : retry;
 }
 
 std::uint64_t Relay::roomFor(const Job& job) {

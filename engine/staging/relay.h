@@ -28,6 +28,7 @@ class Relay final : public Carrier {
 
   Relay(Lane& lane, Owner& owner, Lane& wire, NetTransport& transport, StageStore& store);
   ~Relay() override;
+  RetryStop stop() final;
 
   /// The most that a piece of this job could be now. It opens the stages that the job needs.
   std::uint64_t roomFor(const Job& job);

@@ -49,7 +49,7 @@ void RelayLane::closeIf(const CarrierTest& test, const std::string& why) {
 
 void RelayLane::onConnectionClosed(const ConnectionClosed& notice) {
   if (!relay_ || relay_->id != notice.connection) return;
-  relay_->known_to_target = false;
+  relay_->known_to_target = notice.stuck;
   close(notice.why);
 }
 

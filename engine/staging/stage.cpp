@@ -3,6 +3,7 @@
 #include "engine/gpu/gpus.h"
 #include "engine/staging/messages.h"
 #include "engine/system/shared_file.h"
+#include "engine/util/leak.h"
 
 namespace moonquake::staging {
 namespace {
@@ -42,7 +43,10 @@ class StageStore::Memory {
 StageStore::StageStore(const Runtime& runtime, NetTransport& transport)
     : runtime_(runtime), transport_(transport) {}
 
-StageStore::~StageStore() = default;
+StageStore::~StageStore() {
+  if (!transport_.leftBuffersPinned()) return;
+  for (auto& [region, memory] : memory_) leak(std::move(memory));
+}
 
 Status StageStore::add(std::uint64_t region, std::uint64_t& base) {
   os::Mapping pages;
@@ -56,9 +60,14 @@ Status StageStore::add(std::uint64_t region, std::uint64_t& base) {
 }
 
 void StageStore::drop(std::uint64_t region) {
-  // This answers on the memory executor, or at once.
-  transport_.withdrawMemoryBuffer({.id = region},
-                                  [this, region](const Status&) { memory_.erase(region); });
+  still_pinned_.push_back(region);
+  for (const std::uint64_t each : std::exchange(still_pinned_, {})) {
+    // This answers on the memory executor, or at once.
+    transport_.withdrawMemoryBuffer({.id = each}, [this, each](const Status& status) {
+      if (!status.ok()) return still_pinned_.push_back(each);
+      memory_.erase(each);
+    });
+  }
 }
 
 Stage::Stage(StageStore& store, std::function<void(const Status&)> on_ready)

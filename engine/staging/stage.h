@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "engine/net/net_transport.h"
 
@@ -20,11 +21,13 @@ class StageStore {
   class Memory;
 
   Status add(std::uint64_t region, std::uint64_t& base);
+  /// Also retries the earlier ones that failed.
   void drop(std::uint64_t region);
 
   const Runtime& runtime_;
   NetTransport& transport_;
   std::map<std::uint64_t, std::unique_ptr<Memory>> memory_;  ///< By region.
+  std::vector<std::uint64_t> still_pinned_;  ///< Dropped, but a NIC may still write them.
 };
 
 /// `kStageBytes` of pinned host memory, which a transport serves as it does a registered buffer,

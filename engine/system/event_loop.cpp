@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <asio/executor_work_guard.hpp>
 #include <asio/io_context.hpp>
 #include <asio/ip/tcp.hpp>
@@ -221,6 +222,14 @@ class AsioLoop final : public EventLoop {
 
   std::unique_ptr<Watch> resolve(const Address& address, ResolveHandler on_done) override {
     return std::make_unique<AsioLookup>(io_, address, std::move(on_done));
+  }
+
+  std::unique_ptr<Watch> lookUpHost(const std::string& host, HostHandler on_done) override {
+    return resolve({host}, [on_done = std::move(on_done)](const std::vector<SocketAddress>& found) {
+      std::vector<std::string> addresses(found.size());
+      std::ranges::transform(found, addresses.begin(), &SocketAddress::host);
+      on_done(addresses);
+    });
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -36,6 +37,18 @@ bool isWildcard(const std::string& host) {
   if (const auto address = ipv4Of(host)) return *address == INADDR_ANY;
   if (const auto address = ipv6Of(host)) return IN6_IS_ADDR_UNSPECIFIED(&*address);
   return host.empty() || host == "*";
+}
+
+std::optional<std::string> canonicalAddress(const std::string& host) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  if (const auto address = ipv4Of(host)) {
+    const in_addr packed{htonl(*address)};
+    return inet_ntop(AF_INET, &packed, text.data(), text.size());
+  }
+  if (const auto address = ipv6Of(host)) {
+    return inet_ntop(AF_INET6, &*address, text.data(), text.size());
+  }
+  return std::nullopt;
 }
 
 bool isPlainHost(std::string_view host) {

@@ -22,6 +22,9 @@ class ForwardingExecutor : public Executor {
   std::unique_ptr<Timer> makeTimer(Closure handler) override {
     return inner_->makeTimer(std::move(handler));
   }
+  std::unique_ptr<Watch> lookUpHost(const std::string& host, HostHandler on_done) override {
+    return inner_->lookUpHost(host, std::move(on_done));
+  }
   std::unique_ptr<Watch> watchReadable(int fd, Closure handler) override {
     return inner_->watchReadable(fd, std::move(handler));
   }

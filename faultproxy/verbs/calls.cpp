@@ -10,8 +10,8 @@ namespace {
 constexpr auto kNames = std::to_array<std::string_view>(
     {"open_device", "query_device", "query_port", "query_gid", "alloc_pd", "reg_mr", "create_cq",
      "poll_cq", "req_notify_cq", "create_qp", "modify_qp", "query_qp", "post_send", "post_recv",
-     "get_async_event"});
-static_assert(kNames.size() == static_cast<std::size_t>(VerbsCall::kGetAsyncEvent) + 1);
+     "get_async_event", "dereg_mr", "destroy_qp"});
+static_assert(kNames.size() == static_cast<std::size_t>(VerbsCall::kDestroyQp) + 1);
 
 }  // namespace
 

@@ -155,6 +155,10 @@ ibv_mr* FaultVerbs::regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t le
 
 int FaultVerbs::deregMr(ibv_mr* mr) {
   const Lock lock(parts_->mutex);
+  if (parts_->lkeys.contains(mr) && !faultproxy::deviceHasFailed(inner(), mr->context)) {
+    const int nic = nicOf(parts_->pds, mr->pd);
+    if (const int error = parts_->errorFor(VerbsCall::kDeregMr, nic)) return error;
+  }
   if (const int error = inner().deregMr(mr)) return error;
   if (const auto entry = parts_->lkeys.extract(mr)) {
     for (const auto& qp : parts_->qps) qp->spareRegion(entry.mapped());

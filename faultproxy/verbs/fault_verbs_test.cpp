@@ -251,6 +251,7 @@ TEST_F(VerbsFaulting, EachCallFailsByNameWithItsErrnoAndDoesNothing) {
   ibv_recv_wr* refused = nullptr;
   ibv_async_event event{};
   ibv_wc wc{};
+  ibv_mr* mr = verbs.regMr(port.pd, &wc, 1, 0);
   const std::map<std::string_view, std::function<int()>> calls = {
       {"open_device", [&] { return made(verbs.openDevice("soft1")); }},
       {"query_device", [&] { return verbs.queryDevice(port.context, &device_attr); }},
@@ -267,6 +268,8 @@ TEST_F(VerbsFaulting, EachCallFailsByNameWithItsErrnoAndDoesNothing) {
       {"post_send", [&] { return post(1, IBV_WR_RDMA_WRITE, {1}); }},
       {"post_recv", [&] { return verbs.postRecv(qps[1], &receive, &refused); }},
       {"get_async_event", [&] { return verbs.getAsyncEvent(port.context, &event); }},
+      {"dereg_mr", [&] { return verbs.deregMr(mr); }},
+      {"destroy_qp", [&] { return verbs.destroyQp(qps[1]); }},
   };
 
   const VerbsCounts before = device->counts();
@@ -278,11 +281,14 @@ TEST_F(VerbsFaulting, EachCallFailsByNameWithItsErrnoAndDoesNothing) {
     EXPECT_EQ(calls.at(toString(call))(), EDQUOT);
     EXPECT_EQ(faults->failed_at.nic, 1);
     EXPECT_EQ(leadsTo(faults->failed_at, 1),
-              call >= VerbsCall::kModifyQp && call <= VerbsCall::kPostRecv);
+              (call >= VerbsCall::kModifyQp && call <= VerbsCall::kPostRecv) ||
+                  call == VerbsCall::kDestroyQp);
   }
   EXPECT_EQ(refused, &receive);
   EXPECT_EQ(device->counts(), before);
   EXPECT_EQ(state(1), IBV_QPS_RTS);
+  faults->failing.reset();
+  EXPECT_EQ(verbs.deregMr(mr), 0);
 }
 
 TEST_F(VerbsFaulting, AChainIsRefusedInTheMiddle) {

@@ -31,6 +31,11 @@ int postEach(Work* work, Work** refused, const Post& post) {
 
 }  // namespace
 
+bool deviceHasFailed(Verbs& verbs, ibv_context* context) {
+  ibv_port_attr unused{};
+  return verbs.queryPort(context, 1, &unused) == EIO;
+}
+
 ShadowQp::ShadowQp(Verbs& inner, VerbsFaults& faults, ibv_qp* qp, bool signals_all,
                    ShadowCq& send_cq, ShadowCq& recv_cq)
     : inner_(inner),
@@ -71,6 +76,9 @@ int ShadowQp::query(ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init_attr) {
 }
 
 int ShadowQp::destroy() {
+  if (qp_ && !deviceHasFailed(inner_, qp_->context)) {
+    if (const int error = faults_.failCall(VerbsCall::kDestroyQp, site_)) return error;
+  }
   spareAllRegions();
   return qp_ ? destroyOnDevice() : 0;
 }

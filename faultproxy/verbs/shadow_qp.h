@@ -18,6 +18,9 @@
 
 namespace moonquake::faultproxy {
 
+/// The kernel frees a failed device's objects, so no fault can keep one of them working.
+bool deviceHasFailed(Verbs& verbs, ibv_context* context);
+
 class ShadowQp {
  public:
   /// The CQs outlive it.

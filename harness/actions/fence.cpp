@@ -6,12 +6,15 @@ namespace {
 
 std::size_t fence(Strike& strike, NodeIndex node) {
   App* app = strike.cluster.app(node);
-  return app == nullptr ? 0 : app->fence(strike.fault.peers);
+  return app == nullptr ? 0 : app->fence(strike.fault.peers, strike.fault.values.flag("alias"));
 }
 
 bool endsAtNode(const Spell& spell, const Lane& lane) { return lane.target.index == spell.node; }
 
 std::string checkFence(const Fault& fault, const Scenario& scenario) {
+  if (scenario.store && fault.values.flag("alias")) {
+    return "a name in a metadata store has no aliases; remove \"alias\"";
+  }
   for (const NodeIndex node : fault.nodes) {
     if (!servesFile(scenario, node)) continue;
     return scenario.nodes[node].name + "'s slots lie in a file, from which nobody can be fenced";
@@ -26,6 +29,9 @@ Action fenceAction() {
                    .help = "The node calls `fencePeer`, and at once overwrites that peer's slots.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.peer = true},
+                   .keys = {{.name = "alias",
+                             .type = ValueType::kFlag,
+                             .help = "It calls the peer by another name of its host."}},
                    .check = checkFence},
           .act = fence,
           .concerns = endsAtNode};

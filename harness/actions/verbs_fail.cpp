@@ -42,10 +42,17 @@ std::string checkPeer(const Fault& fault, const Scenario& /*scenario*/) {
   if (fault.peers.empty()) return "";
   const std::string& name = fault.values.word("call");
   using enum VerbsCall;
-  for (const VerbsCall call : {kModifyQp, kQueryQp, kPostSend, kPostRecv}) {
+  for (const VerbsCall call : {kModifyQp, kQueryQp, kPostSend, kPostRecv, kDestroyQp}) {
     if (toString(call) == name) return "";
   }
   return name + " is not a call on a connected QP, so it has no peer; remove \"peer\"";
+}
+
+Harm harmOf(const Fault& fault) {
+  Harm harm = refusesRdma(fault);
+  // A target that cannot stop a QP must not confirm a fence, and that holds up every transport.
+  harm.control = fault.values.word("call") == toString(VerbsCall::kDestroyQp);
+  return harm;
 }
 
 }  // namespace
@@ -66,7 +73,7 @@ Action verbsFailAction() {
                              .help = "Its error.",
                              .words = textsOf(kErrors)}},
                    .check = checkPeer},
-          .harm = refusesRdma,
+          .harm = harmOf,
           .impose = hookVerbs<FailCall>};
 }
 

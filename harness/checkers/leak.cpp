@@ -2,6 +2,7 @@
 // LeakSanitizer.
 #include "engine/text/quantity.h"
 #include "harness/checkers/checker.h"
+#include "harness/workload/driver_faults.h"
 #include "harness/workload/lane.h"
 #include "harness/workload/stated_times.h"
 #include "harness/workload/tuning.h"
@@ -104,13 +105,15 @@ class LeakChecker : public Checker {
   void started(NodeIndex node) override { gone_since_[node] = TimePoint::max(); }
 
   void counted(NodeIndex node, const Holdings& holdings) override {
-    if (holdings.qps > 0 && longAlone(node)) {
+    const bool kept = DriverFaults(history(), node, history().now() - kTimeToLetGo).keepObjects();
+    if (holdings.qps > 0 && !kept && longAlone(node)) {
       violate(fmt::format("{} held {} QPs, though all its peers had been gone for over {}",
                           history().name(node), holdings.qps, text::formatDuration(kTimeToLetGo)));
     }
     // The bounds follow from how our engine is built.
     if (!history().scenario().nodes[node].library.empty()) return;
     for (const auto& [name, count] : kKinds) {
+      if (kept && (count == &Holdings::qps || count == &Holdings::mrs)) continue;
       std::size_t bound = bounds_[node].*count;
       if (holdings.*count > bound && count == &Holdings::streams) bound += unheardStrangers(node);
       if (holdings.*count <= bound) continue;

@@ -2,6 +2,7 @@
 // status never changes. Each call of a library returns.
 #include "engine/text/quantity.h"
 #include "harness/checkers/checker.h"
+#include "harness/workload/driver_faults.h"
 #include "harness/workload/stated_times.h"
 
 #include <fmt/core.h>
@@ -48,8 +49,11 @@ class TerminationChecker : public Checker {
     Duration running{};
     TimePoint thawed = deadline;
     for (const Spell& spell : history().spells()) {
-      if (spell.harm.kind != Harm::Kind::kFreeze) continue;
       if (spell.node != history().pairOf(lane).from || spell.end <= thawed) continue;
+      // While a QP cannot be stopped, a terminal status would break `finality`.
+      const bool stuck = failsCall(spell, "destroy_qp") &&
+                         DriverFaults(history(), spell.node, spell.begin).keepQpsRunning();
+      if (spell.harm.kind != Harm::Kind::kFreeze && !stuck) continue;
       running += std::max(spell.begin - thawed, Duration(0));
       thawed = std::min(spell.end, now);
     }

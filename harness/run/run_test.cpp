@@ -316,6 +316,22 @@ struct NeverLetsGo : Buggy {
   }
 };
 
+struct HidesRefusals : Buggy {
+  using Buggy::Buggy;
+
+  void withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done) override {
+    Buggy::withdrawMemoryBuffer(desc, [done = std::move(done)](const Status&) { done({}); });
+  }
+};
+
+struct AlwaysRefuses : Buggy {
+  using Buggy::Buggy;
+
+  void withdrawMemoryBuffer(const BufferDesc& /*desc*/, std::function<void(Status)> done) override {
+    done(Status::Unavailable("it is busy"));
+  }
+};
+
 template <typename Bug>
 void expectCaught(const char* words, const std::string& rest = "",
                   const std::string& flow = "size: 4KiB") {
@@ -340,6 +356,13 @@ TEST(RunSim, CatchesBuggyTransports) {
   expectCaught<NeverEnds>("termination: at 0.120", "engine: {transfer_timeout: 20ms}");
   expectCaught<StaysBroken>("recovery: at 0.1000");
   expectCaught<NeverLetsGo>("b misused its RDMA device", "faults: [{do: reregister, node: b}]");
+  const std::string refusing = "faults: [{do: reregister, node: b}, {do: verbs_fail, call: ";
+  expectCaught<HidesRefusals>("memory was freed while registered", refusing + "dereg_mr}]");
+  // A QP that cannot be destroyed can still be reset, so that fault is no excuse.
+  expectCaught<AlwaysRefuses>("with no right to", refusing + "destroy_qp}]");
+  expectCaught<NeverEnds>("termination: at 0.120",
+                          "engine: {transfer_timeout: 20ms}\n"
+                          "faults: [{do: verbs_fail, call: destroy_qp}]");
 }
 
 TEST(RunSim, PackedBuffersAdjoinAtTheEndsThatTheFlowNames) {

@@ -5,6 +5,29 @@
 namespace moonquake::harness {
 namespace {
 
+/// A killed process's engine is still destroyed here, where in life the kernel would clean up. No
+/// fault may keep it from that.
+class FaultsWhileAlive final : public VerbsFaults {
+ public:
+  FaultsWhileAlive(std::shared_ptr<VerbsFaults> faults, const sim::Process& process)
+      : faults_(std::move(faults)), process_(process) {}
+
+  int failCall(VerbsCall call, const VerbsSite& site) override {
+    return process_.killed() ? 0 : faults_->failCall(call, site);
+  }
+  ibv_wc_status failWork(const ibv_send_wr& work, const VerbsSite& site) override {
+    return faults_->failWork(work, site);
+  }
+  std::optional<std::uint64_t> flipBit(const ibv_send_wr& work, const VerbsSite& site) override {
+    return faults_->flipBit(work, site);
+  }
+  bool holdCompletion(const VerbsSite& site) override { return faults_->holdCompletion(site); }
+
+ private:
+  const std::shared_ptr<VerbsFaults> faults_;
+  const sim::Process& process_;
+};
+
 sim::HostOptions hostOptions(History& history, NodeIndex node) {
   const NodeSpec& spec = history.scenario().nodes[node];
   SoftRdmaOptions device = deviceOptions(spec.device);
@@ -25,7 +48,8 @@ SimNode::SimNode(const Parts& parts, NodeIndex index, Observer observer)
 SimNode::~SimNode() { takeDown(Exit::kKill); }
 
 void SimNode::start(Platform& platform) {
-  verbs_ = std::make_shared<FaultVerbs>(process()->makeVerbs(), seams().verbs());
+  verbs_ = std::make_shared<FaultVerbs>(
+      process()->makeVerbs(), std::make_shared<FaultsWhileAlive>(seams().verbs(), *process()));
   process()->fail_stream_call = std::bind_front(&StreamSeam::failCall, &seams().streams());
   proxy_executor_ = process()->makeExecutor("fault proxy");
   proxy_executor_->start();

@@ -1,7 +1,10 @@
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "harness/sim/room.h"
 #include "harness/sim/run_queue.h"
+#include "harness/sim/stream_network.h"
 #include "harness/sim/streams.h"
 
 namespace moonquake::sim {
@@ -39,6 +42,25 @@ class SimTimer final : public Timer, private Resource {
   Alarm alarm_;
 };
 
+/// A host's address is its name.
+class SimLookup final : public Watch, private Resource {
+ public:
+  SimLookup(std::shared_ptr<RunQueue> queue, const std::string& name, HostHandler on_done)
+      : Resource(queue->process(), nullptr),
+        queue_(std::move(queue)),
+        wakeup_(*queue_, [this, name, on_done = std::move(on_done)] {
+          const Host* host = process().room().streams().resolve(process().host(), name);
+          on_done(host == nullptr ? std::vector<std::string>() : std::vector{host->name()});
+        }) {
+    queue_->checkAccess("Executor::lookUpHost");
+    wakeup_.request();
+  }
+
+ private:
+  std::shared_ptr<RunQueue> queue_;
+  Wakeup wakeup_;
+};
+
 class SimExecutor final : public Executor, private Resource {
  public:
   SimExecutor(Process& process, std::string_view name)
@@ -62,6 +84,10 @@ class SimExecutor final : public Executor, private Resource {
 
   std::unique_ptr<Stream> connect(const Address& address, Purpose purpose) override {
     return connectOn(queue_, address, purpose);
+  }
+
+  std::unique_ptr<Watch> lookUpHost(const std::string& host, HostHandler on_done) override {
+    return std::make_unique<SimLookup>(queue_, host, std::move(on_done));
   }
 
   std::unique_ptr<Watch> watchReadable(int /*fd*/, Closure /*handler*/) override { return nullptr; }

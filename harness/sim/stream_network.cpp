@@ -85,7 +85,7 @@ Socket* StreamNetwork::connect(Process& process, const Address& address, Purpose
 
 Host* StreamNetwork::resolve(Host& asker, const std::string& name) {
   if (std::ranges::find(kNamesForSelf, name) != kNamesForSelf.end()) return &asker;
-  return room_.findHost(name);
+  return room_.findHost(name.ends_with('.') ? name.substr(0, name.size() - 1) : name);
 }
 
 Port& StreamNetwork::portOf(const Host& host) {

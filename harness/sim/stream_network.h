@@ -35,6 +35,9 @@ class StreamNetwork {
   /// The client's end, which the caller must close some day. Null if no host has that name.
   Socket* connect(Process& process, const Address& address, Purpose purpose);
 
+  /// Null if there is none. As in DNS, a name may end in a dot.
+  Host* resolve(Host& asker, const std::string& name);
+
   /// Those that have an open end, or something still to deliver.
   std::size_t connections() const { return connections_.size(); }
 
@@ -44,7 +47,6 @@ class StreamNetwork {
     Acceptor acceptor;
   };
 
-  Host* resolve(Host& asker, const std::string& name);
   Port& portOf(const Host& host);
 
   Room& room_;

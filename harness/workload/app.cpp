@@ -1,15 +1,18 @@
 #include "harness/workload/app.h"
 
+#include "harness/workload/driver_faults.h"
 #include "harness/workload/sender.h"
 
 #include <algorithm>
 #include <charconv>
 #include <set>
+#include <utility>
 
 namespace moonquake::harness {
 namespace {
 
 constexpr Duration kListenEvery = std::chrono::milliseconds(1);
+constexpr Duration kRetryAfter = std::chrono::milliseconds(10);
 
 bool includes(std::span<const NodeIndex> peers, NodeIndex node) {
   return peers.empty() || std::ranges::count(peers, node) > 0;
@@ -99,40 +102,78 @@ std::size_t App::misaim(std::span<const NodeIndex> peers) {
   return count;
 }
 
-std::size_t App::fence(std::span<const NodeIndex> peers) {
+std::size_t App::fence(std::span<const NodeIndex> peers, bool by_alias) {
   if (member_.served.state() != Region::State::kRegistered) return 0;
   std::set<NodeIndex> senders;
   for (const Lane* lane : member_.incoming) {
     if (includes(peers, lane->source.index)) senders.insert(lane->source.index);
   }
   senders.erase(member_.index);
-  for (const NodeIndex peer : senders) fenceOne(peer);
+  for (const NodeIndex peer : senders) fenceOne(peer, by_alias);
   return senders.size();
 }
 
-void App::fenceOne(NodeIndex peer) {
+void App::fenceOne(NodeIndex peer, bool by_alias) {
   std::vector<Lane*> lanes = member_.incoming;
   std::erase_if(lanes, [peer](const Lane* lane) { return lane->source.index != peer; });
   for (Lane* lane : lanes) ++lane->fences_begun;
-  const auto fenced = [this, lanes](const Status& status) {
-    if (stopping_ || !insist("fencePeer", status)) return;
+  std::string name = segmentName(peer);
+  if (by_alias) name.insert(name.rfind(':'), ".");
+  callFence(name, lanes);
+}
+
+void App::callFence(const std::string& name, const std::vector<Lane*>& lanes) {
+  if (stopping_) return;
+  const bool known =
+      std::ranges::any_of(lanes, [this](const Lane* lane) { return lane->last_opened > started_; });
+  const DriverFaults faults(history_, member_.index, history_.now());
+  const auto fenced = [this, name, lanes, known, faults](const Status& status) {
+    if (stopping_) return;
+    // That answer says that the peer has no handle on this process, so its slots are reused as they
+    // are after a fence, and `finality` finds out if it was wrong.
+    const bool no_handle = status.code() == Status::Code::kNotFound && !known;
+    if (status.code() == Status::Code::kUnavailable && faults.keepQpsRunning()) {
+      return retryLater("fencePeer", status, [this, name, lanes] { callFence(name, lanes); });
+    }
+    if (!no_handle && !insist("fencePeer", status)) return;
     for (Lane* lane : lanes) {
       ++lane->fences_ended;
       if (member_.served.state() == Region::State::kAbsent) continue;
       for (Seat& seat : lane->seats) seat.reclaim();
     }
   };
-  engine_->fencePeer(segmentName(peer), reply("fencePeer", fenced));
+  engine_->fencePeer(name, reply("fencePeer", fenced));
 }
 
-void App::shutdown(Closure done) {
+void App::shutdown(const Closure& done) {
   collectNotices();
   stopping_ = true;
   for (Region* region : regions()) region->beginWithdrawal();
-  engine_->shutdown(reply("shutdown", [this, done = std::move(done)](const Status& status) {
+  callShutdown(done);
+}
+
+void App::callShutdown(const Closure& done) {
+  const DriverFaults faults(history_, member_.index, history_.now());
+  engine_->shutdown(reply("shutdown", [this, done, faults](const Status& status) {
+    if (!status.ok() && faults.keepObjects()) {
+      return retryLater("shutdown", status, [this, done] { callShutdown(done); });
+    }
     finishShutdown(status);
     done();
   }));
+}
+
+void App::retryLater(std::string_view call, const Status& why, Closure retry) {
+  history_.note(history_.name(member_.index), std::string(call) + ": " + why.ToString());
+  if (!retry_timer_) {
+    retry_timer_ = executor_->makeTimer([this] {
+      for (const Closure& each : std::exchange(retries_, {})) {
+        if (!gone_) each();
+      }
+    });
+  }
+  if (retries_.empty()) retry_timer_->arm(history_.now() + kRetryAfter);
+  retries_.push_back(std::move(retry));
 }
 
 void App::finishShutdown(const Status& status) {
@@ -184,9 +225,15 @@ bool App::ensureRegistered(Region& region, Permission permission) {
 
 void App::withdraw(Region& region) {
   region.beginWithdrawal();
-  const auto taken_back = [this, &region](const Status& status) {
+  const DriverFaults faults(history_, member_.index, history_.now());
+  const auto taken_back = [this, &region, faults](const Status& status) {
     // A shutdown may overtake the call, and then it is the shutdown that frees the memory.
     if (stopping_ && !status.ok()) return;
+    if (status.code() == Status::Code::kUnavailable && faults.keepMemoryReachable()) {
+      return retryLater("unregisterLocalMemory", status, [this, &region] {
+        if (!stopping_) withdraw(region);
+      });
+    }
     if (!insist("unregisterLocalMemory", status)) return;
     region.poison();
     if (stopping_) return;

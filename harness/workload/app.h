@@ -55,9 +55,10 @@ class App {
   /// For the flows to `peers` likewise: the next task of each is aimed past its target's buffer.
   std::size_t misaim(std::span<const NodeIndex> peers);
   /// Of those `peers` that send to it, or all. Each one's slots are overwritten once it is fenced.
-  std::size_t fence(std::span<const NodeIndex> peers);
+  /// `by_alias` spells each one's host in another way than its own name does.
+  std::size_t fence(std::span<const NodeIndex> peers, bool by_alias);
   /// `done` runs on the application's executor, and must not destroy it.
-  void shutdown(Closure done);
+  void shutdown(const Closure& done);
 
   /// Empties the engine's queue of notifications, and tells the history of each. Returns false if
   /// the engine is in a process that cannot be asked now.
@@ -89,7 +90,11 @@ class App {
   void withdraw(Region& region);
 
  private:
-  void fenceOne(NodeIndex peer);
+  void fenceOne(NodeIndex peer, bool by_alias);
+  void callFence(const std::string& name, const std::vector<Lane*>& lanes);
+  void callShutdown(const Closure& done);
+  /// For a call that the driver has made fail. What it was to give back stays untouched meanwhile.
+  void retryLater(std::string_view call, const Status& why, Closure retry);
   void serve();
   void listen();
   void finishShutdown(const Status& status);
@@ -105,6 +110,9 @@ class App {
   std::vector<std::unique_ptr<Sender>> senders_;
   TimePoint serves_from_{};
   Backoff serve_backoff_ = retrySpacing();
+  std::unique_ptr<Timer> retry_timer_;  ///< Null until it is needed.
+  std::vector<Closure> retries_;
+  const TimePoint started_ = history_.now();
   bool stopping_ = false;
   bool gone_ = false;
 };

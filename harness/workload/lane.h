@@ -109,6 +109,8 @@ struct Lane {
   std::uint64_t batches = 0;
   std::uint64_t fences_begun = 0;  ///< By the target, against the source.
   std::uint64_t fences_ended = 0;
+  /// When the source called the last `openSegment` that succeeded.
+  TimePoint last_opened = TimePoint::min();
   bool recovered = false;
   bool blocked = false;
   TimePoint last_traffic = TimePoint::min();

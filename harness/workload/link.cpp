@@ -16,7 +16,7 @@ bool liesElsewhere(const History& history, const Member& target) {
 
 }  // namespace
 
-Link::Link(App& app, const Lane& lane, Closure on_open)
+Link::Link(App& app, Lane& lane, Closure on_open)
     : app_(app),
       lane_(lane),
       by_name_(lane.flow.by_name && !lane.source.tuning.library),
@@ -129,6 +129,7 @@ void Link::open() {
         opening.registered = state == Region::State::kRegistered;
       }
       app_.history().tell(&Witness::opened, opening);
+      lane_.last_opened = called;
       onOpened(id, opening, fences, life == lane_.target.lives);
     }
     if (!handle_) return retry_timer_->arm(app_.history().now() + backoff_.next());

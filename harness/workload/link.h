@@ -16,7 +16,7 @@ namespace moonquake::harness {
 class Link {
  public:
   /// `on_open` runs whenever a batch may have become possible.
-  Link(App& app, const Lane& lane, Closure on_open);
+  Link(App& app, Lane& lane, Closure on_open);
 
   const std::optional<Handle>& handle() const { return handle_; }
   /// Whether a batch may be submitted now. A node's handle on itself is never stale, but its engine
@@ -39,7 +39,7 @@ class Link {
   bool targetLivesOn(const Handle& handle) const;
 
   App& app_;
-  const Lane& lane_;
+  Lane& lane_;
   const bool by_name_;
   Closure on_open_;
   std::unique_ptr<Timer> retry_timer_;

@@ -18,6 +18,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace moonquake {
 
@@ -90,6 +91,7 @@ class Listener {
 };
 
 using AcceptHandler = std::function<void(std::unique_ptr<Stream>)>;
+using HostHandler = std::function<void(const std::vector<std::string>& addresses)>;
 
 /// Runs closures and handlers one at a time.
 class Executor {
@@ -118,6 +120,11 @@ class Executor {
                         std::unique_ptr<Listener>& listener) = 0;
   /// Never null: a failure shows in the stream's `read` and `write`.
   virtual std::unique_ptr<Stream> connect(const Address& address, Purpose purpose) = 0;
+  /// Runs the handler once, with the addresses that `connect` would try for a host: none if it is
+  /// unknown. Null, as by default, where no host has a second name.
+  virtual std::unique_ptr<Watch> lookUpHost(const std::string& /*host*/, HostHandler /*on_done*/) {
+    return nullptr;
+  }
 
   /// Runs the handler when `fd` turns readable; the handler reads until EAGAIN. The caller keeps
   /// `fd`. Null where there are no descriptors, as in the simulator.

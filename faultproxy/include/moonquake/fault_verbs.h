@@ -18,8 +18,7 @@
 
 namespace moonquake {
 
-/// The calls that can be made to fail. Those that release an object cannot: their caller would have
-/// no way left to release it.
+/// The calls that can be made to fail. An MR or a QP whose destruction has failed goes on working.
 enum class VerbsCall : std::uint8_t {
   kOpenDevice,
   kQueryDevice,
@@ -36,6 +35,8 @@ enum class VerbsCall : std::uint8_t {
   kPostSend,
   kPostRecv,
   kGetAsyncEvent,
+  kDeregMr,
+  kDestroyQp,
 };
 
 /// libibverbs' name without its prefix, such as "reg_mr".

@@ -5,6 +5,14 @@
 #include "harness/run/platform.h"
 
 namespace moonquake::live {
+namespace {
+
+/// As in DNS, a name may end in a dot.
+std::string siteName(const std::string& host) {
+  return host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
+}
+
+}  // namespace
 
 class SiteEnv::SiteListener final : public Listener {
  public:
@@ -57,6 +65,18 @@ class SiteEnv::SiteExecutor final : public ForwardingExecutor {
     return inner_->connect(env_.resolve(address), purpose);
   }
 
+  // Sites may share an address and differ only in their ports, so each stands for itself. The
+  // system's resolver is never asked about a node's name.
+  std::unique_ptr<Watch> lookUpHost(const std::string& host, HostHandler on_done) override {
+    struct Lookup final : Watch {
+      std::unique_ptr<Timer> timer;
+    };
+    auto lookup = std::make_unique<Lookup>();
+    lookup->timer = makeTimer([host, on_done = std::move(on_done)] { on_done({siteName(host)}); });
+    lookup->timer->arm(env_.now());
+    return lookup;
+  }
+
  private:
   SiteEnv& env_;
 };
@@ -86,7 +106,7 @@ std::unique_ptr<Executor> SiteEnv::makeExecutor(std::string_view name) {
 }
 
 Address SiteEnv::resolve(const Address& address) const {
-  const Site& site = sites_.at(address.host);
+  const Site& site = sites_.at(siteName(address.host));
   return {site.address, address.port == harness::kControlPort ? site.control_port : address.port};
 }
 
