@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "engine/gpu/gpus.h"
+#include "engine/net/job.h"
 #include "engine/topology/location.h"
 
 namespace moonquake {
@@ -69,7 +70,6 @@ void Verifier::work() {
 
 void Verifier::comparePiece(const Job& job, std::uint64_t length) {
   const Route& route = job->route_;
-  if (route.peer->file) return job->end({});  // It has no engine to hash the other end.
   Checksum::Reply ours;
   Status status;
   {
@@ -91,6 +91,7 @@ void Verifier::comparePiece(const Job& job, std::uint64_t length) {
     enqueue(job);
   };
   const Checksum piece{route.remote_region, job->remote_ + job->compared_, length};
+  if (route.peer->file) return hashFile(route, piece, lifetime_.guard(compare));
   if (route.peer->isSelf()) {
     Checksum::Reply theirs;
     status = hash(piece, kLocalReadWrite, theirs);
@@ -99,6 +100,25 @@ void Verifier::comparePiece(const Job& job, std::uint64_t length) {
   Peer* peer = control_.peers.find(*route.peer);
   if (peer == nullptr) return job->end(shutDownFailure());
   peer->checksum(route.identity, piece, job->deadline_, lifetime_.guard(compare));
+}
+
+void Verifier::hashFile(const Route& route, const Checksum& piece, ChecksumCallback done) {
+  if (!control_.start_file_job) return done(shutDownFailure(), {});
+  // Not zeroed, so that its pages cost nothing while the read waits for its turn.
+  const std::shared_ptr<std::byte[]> bytes(new std::byte[piece.length]);
+  const auto read = std::make_shared<std::shared_ptr<moonquake::Job>>();
+  const auto hash_it = [bytes, read, done = std::move(done)] {
+    const std::shared_ptr<moonquake::Job> ended = std::move(*read);
+    if (ended->status().s != COMPLETED) return done(ended->failure(), {});
+    done({}, {true, XXH3_64bits(bytes.get(), ended->length)});
+  };
+  Request request{Request::READ, bytes.get(), 0, piece.address, piece.length};
+  request.route = &route;
+  *read = std::make_shared<moonquake::Job>(
+      request, std::make_shared<const Closure>(
+                   [&network = control_.runtime.network, hash_it] { network.post(hash_it); }));
+  (*read)->markStarted();
+  control_.start_file_job(*read);
 }
 
 Status Verifier::hash(const Checksum& piece, Permission least, Checksum::Reply& reply) {

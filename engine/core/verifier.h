@@ -54,6 +54,8 @@ class Verifier {
   void enqueue(Job job);
   void work();
   void comparePiece(const Job& job, std::uint64_t length);
+  /// A file has no engine to hash its end, so the range is read back.
+  void hashFile(const Route& route, const Checksum& piece, ChecksumCallback done);
   /// An error if a GPU would not give up the bytes.
   Status hash(const Checksum& piece, Permission least, Checksum::Reply& reply);
 

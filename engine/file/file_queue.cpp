@@ -18,6 +18,13 @@ constexpr std::uint64_t kMaxBytesInFlight = 8 << 20;
 constexpr std::size_t kMaxFlights = 64;
 constexpr std::uint64_t kLeastCost = 16 << 10;
 
+bool isError(std::int64_t result) { return result < 0 && result != -EINTR && result != -EAGAIN; }
+
+void land(Job& job, std::uint64_t bytes) {
+  job.sliceSent();
+  job.sliceLanded(bytes);
+}
+
 Failure failureOf(const Slice& slice, std::int64_t result) {
   const Job& job = *slice.job;
   if (job.route.peer->file->removed()) {
@@ -37,6 +44,17 @@ Failure failureOf(const Slice& slice, std::int64_t result) {
 
 }  // namespace
 
+FileQueue::FileQueue(const Runtime& runtime, Ring& ring)
+    : runtime_(runtime),
+      ring_(ring),
+      sync_(
+          runtime.env, ring, [this](const Slice& slice) { onSynced(slice); },
+          [this](const Failure& cause) {
+            for (const Slice& slice : flights_) {
+              if (slice.writes()) slice.job->doom(cause);
+            }
+          }) {}
+
 void FileQueue::add(const std::shared_ptr<Job>& job) {
   // The kernel would take such an offset for a negative one, and -1 for the file's own position.
   if (job->remote + job->length > std::numeric_limits<std::int64_t>::max()) {
@@ -47,6 +65,8 @@ void FileQueue::add(const std::shared_ptr<Job>& job) {
 
 std::uint64_t FileQueue::advance(std::uint64_t budget) {
   if (std::exchange(held_up_, false)) waiting_.takeBack();
+  // Before as well, or a file that keeps the ring full would never find room for its sync.
+  if (!flights_.empty()) sync_.advance();
   std::uint64_t spent = 0;
   while (const Slice* next = waiting_.front()) {
     if (spent >= budget || !ring_.hasRoom() || flights_.size() == kMaxFlights ||
@@ -62,6 +82,7 @@ std::uint64_t FileQueue::advance(std::uint64_t budget) {
     spent += std::max(slice.length, kLeastCost);
     start(std::move(slice));
   }
+  sync_.advance();
   return spent;
 }
 
@@ -101,13 +122,22 @@ void FileQueue::start(Slice slice) {
     // on a file's size would raise a signal.
     io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
   };
-  ring_.add(prepare, [this, flight, bytes](int result) {
+  const bool syncs = slice.writes() && runtime_.settings.file.sync;
+  const std::uint64_t number = syncs ? sync_.beginWrite() : 0;
+  ring_.add(prepare, [this, flight, bytes, syncs, number](int result) {
     Slice landed = std::move(*flight);
     flights_.erase(flight);
     bytes_in_flight_ -= landed.length;
-    if (!landed.job->wanted()) return;
-    if (!landed.writes() && result > 0) std::memcpy(landed.local(), bytes.get(), result);
-    settle(std::move(landed), result);
+    sync_.endWrite(number);
+    if (landed.job->wanted()) {
+      if (!landed.writes() && result > 0) std::memcpy(landed.local(), bytes.get(), result);
+      settle(std::move(landed), result);
+    }
+    if (syncs && isError(result)) {
+      sync_.fail(
+          {FailureReason::kTransport,
+           "another write to the file failed before this one was synced: " + errorText(-result)});
+    }
   });
 }
 
@@ -115,8 +145,11 @@ void FileQueue::settle(Slice slice, std::int64_t result) {
   const std::shared_ptr<Job> job = slice.job;
   if (const Failure failure = failureOf(slice, result)) return job->doom(failure);
   const std::uint64_t moved = std::max<std::int64_t>(result, 0);
-  job->sliceSent();
-  job->sliceLanded(moved);
+  if (!slice.writes() || !runtime_.settings.file.sync) {
+    land(*job, moved);
+  } else if (moved > 0) {
+    sync_.add({job, slice.offset, moved});
+  }
   if (moved == slice.length) return;
   slice.offset += moved;
   slice.length -= moved;
@@ -124,11 +157,19 @@ void FileQueue::settle(Slice slice, std::int64_t result) {
   waiting_.giveBack(std::move(slice));
 }
 
+void FileQueue::onSynced(const Slice& slice) {
+  // The file may have been removed during the sync.
+  const Failure failure = failureOf(slice, static_cast<std::int64_t>(slice.length));
+  if (failure) return slice.job->doom(failure);
+  land(*slice.job, slice.length);
+}
+
 void FileQueue::doomIf(const std::function<bool(const Job&)>& test, const Failure& cause) {
   const auto judge = [&](Job& job) {
     if (test(job)) job.doom(cause);
   };
   for (const Slice& slice : flights_) judge(*slice.job);
+  sync_.forEachJob(judge);
   waiting_.review(judge);
 }
 

@@ -2,6 +2,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
+#include <moonquake/fault_proxy_transport.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -25,6 +26,8 @@ using namespace std::chrono_literals;
 using Path = const std::string&;
 
 constexpr std::size_t kBuffer = 256 << 10;
+constexpr std::size_t kPage = 4096;
+constexpr const char* kNoFuse = "this user cannot mount FUSE in a namespace of its own";
 
 struct FileUser {
   /// Starts an engine if there is none.
@@ -33,7 +36,7 @@ struct FileUser {
       engine.emplace(makeConfig(settings, {{"transports/rdma/enable", "false"},
                                            {"transfer_timeout", "60s"},
                                            {"log_level", "off"}}),
-                     EngineOptions{.observer = observer});
+                     EngineOptions{.observer = observer, .wrap_transport = wrap});
       EXPECT_OK(engine->registerLocalMemory(buffer.data(), buffer.size()));
     }
     return engine->openSegment(segment, "file://" + path);
@@ -52,6 +55,7 @@ struct FileUser {
 
   std::string buffer = pattern(kBuffer, 0);
   Observer observer;
+  decltype(EngineOptions::wrap_transport) wrap;
   std::optional<TransferEngine> engine;
   SegmentID segment = 0;
 };
@@ -251,16 +255,112 @@ TEST_F(Files, AReadThatReturnsAfterItsTaskWasCancelledGoesNowhere) {
 
 TEST_F(Files, AFuseServerThatHangsHoldsUpNeitherADeadlineNorADescription) {
   const auto read_from_it = [](FileUser& other, Path folder) -> std::string {
-    const HangingFuse fuse(folder);
+    const Fuse fuse(folder, Fuse::Cache::kNone);
     if (!fuse.mounted()) return "";
     other.open(folder + "/file");
     const Status read = other.move(Request::READ, 0, 100, 100ms);
     const bool described = other.described().length > 0;
-    return described && fuse.stillHangs() ? read.ToString() : "it waited for the server";
+    return described && fuse.serves() ? read.ToString() : "it waited for the server";
   };
   const std::string outcome = child.run(read_from_it, testing::TempDir());
-  if (outcome.empty()) GTEST_SKIP() << "this user cannot mount FUSE in a namespace of its own";
+  if (outcome.empty()) GTEST_SKIP() << kNoFuse;
   EXPECT_NE(outcome.find("timeout"), std::string::npos) << outcome;
+}
+
+TEST_F(Files, AWriteBackErrorFailsTheWriteAndNoLaterOne) {
+  const auto write_to_it = [](FileUser& other, Path folder) -> std::string {
+    const Fuse fuse(folder, Fuse::Cache::kWriteBack);
+    if (!fuse.mounted()) return "";
+    other.open(folder + "/file");
+    const Status bad = other.move(Request::WRITE, Fuse::kBadOffset, kPage);
+    return bad.message() + ", then " + other.move(Request::WRITE, 0, kPage).ToString();
+  };
+  const std::string outcome = child.run(write_to_it, testing::TempDir());
+  if (outcome.empty()) GTEST_SKIP() << kNoFuse;
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "cannot sync the file: Input/output error", outcome);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, ", then OK", outcome);
+}
+
+TEST_F(Files, AWriteBackErrorFailsEveryWriteThatHadBegun) {
+  const auto write_during_sync = [](FileUser& other, Path folder) -> std::string {
+    const Fuse fuse(folder, Fuse::Cache::kWriteBack);
+    if (!fuse.mounted()) return "";
+    const auto begun = std::make_shared<std::atomic<int>>(0);
+    other.observer = [begun](const Event& event) {
+      if (event.type == EventType::kTaskSubmitted) ++*begun;
+    };
+    other.open(folder + "/file");
+    const BatchID batch = other.engine->allocateBatch(2);
+    const auto submit = [&](std::uint64_t offset) {
+      other.engine->submitTransfer(
+          batch, {{Request::WRITE, other.buffer.data(), other.segment, offset, kPage}});
+    };
+    fuse.state().stalls_writes = true;
+    submit(Fuse::kBadOffset);
+    if (!eventually([&] { return fuse.state().writes > 0; })) return "nothing was written back";
+    submit(0);
+    eventually([&] { return *begun == 2; });
+    fuse.state().stalls_writes = false;
+    other.engine->waitTransferCompletion(batch);
+    TaskReport second;
+    other.engine->getTaskReport(batch, 1, second);
+    return "the second: " + second.detail;
+  };
+  const std::string outcome = child.run(write_during_sync, testing::TempDir());
+  if (outcome.empty()) GTEST_SKIP() << kNoFuse;
+  EXPECT_EQ(outcome, "the second: cannot sync the file: Input/output error");
+}
+
+TEST_F(Files, WritesShareASync) {
+  static constexpr int kWrites = 60;
+  const auto count_syncs = [](FileUser& other, Path folder) -> std::string {
+    const Fuse fuse(folder, Fuse::Cache::kWriteBack);
+    if (!fuse.mounted()) return "";
+    other.open(folder + "/file");
+    std::vector<Request> requests;
+    while (requests.size() < kWrites) {
+      requests.push_back(
+          {Request::WRITE, other.buffer.data(), other.segment, requests.size() * kPage, kPage});
+    }
+    if (!other.engine->transferSync(requests).ok() || fuse.state().writes == 0) return "0";
+    return std::to_string(fuse.state().syncs);
+  };
+  const std::string syncs = child.run(count_syncs, testing::TempDir());
+  if (syncs.empty()) GTEST_SKIP() << kNoFuse;
+  EXPECT_GE(std::stoi(syncs), 1);
+  EXPECT_LT(std::stoi(syncs), kWrites / 2);
+}
+
+TEST_F(Files, WithSyncOffAWriteCompletesInThePageCache) {
+  const auto write_to_it = [](FileUser& other, Path folder) -> std::string {
+    const Fuse fuse(folder, Fuse::Cache::kWriteBack);
+    if (!fuse.mounted()) return "";
+    other.open(folder + "/file", {{"transports/io_uring/sync", "false"}});
+    const Status status = other.move(Request::WRITE, Fuse::kBadOffset, kPage);
+    return status.ToString() + " after syncs: " + std::to_string(fuse.state().syncs);
+  };
+  const std::string outcome = child.run(write_to_it, testing::TempDir());
+  if (outcome.empty()) GTEST_SKIP() << kNoFuse;
+  EXPECT_EQ(outcome, "OK after syncs: 0");
+}
+
+TEST_F(Files, ChecksumsCatchATransportThatMovesTooLittle) {
+  struct Shortening : FaultProxyTransport {
+    using FaultProxyTransport::FaultProxyTransport;
+    Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
+      std::vector<Request> shorter = requests;
+      for (Request& request : shorter) request.length -= request.length % 2;
+      return FaultProxyTransport::submitTransferTasks(batch, shorter);
+    }
+  };
+  user.wrap = [](TransportType, std::shared_ptr<Transport> inner) {
+    return std::make_shared<Shortening>(std::move(inner), FaultPolicy{});
+  };
+  ASSERT_OK(user.open(file.path(), {{"verify_checksums", "true"}}));
+  EXPECT_OK(user.move(Request::WRITE, 0, 100));
+  EXPECT_OK(user.move(Request::READ, 50, 100));
+  EXPECT_TRUE(failsWith(user.move(Request::WRITE, 500, 11), "corrupt"));
+  EXPECT_TRUE(failsWith(user.move(Request::READ, 800, 11), "corrupt"));
 }
 
 TEST_F(Files, AFullDiskFailsTheWriteUntilThereIsRoom) {
@@ -353,18 +453,16 @@ TEST_F(Files, AWriteThatHangsEndsAtItsDeadlineAndHoldsUpWhatOverlapsIt) {
   EXPECT_EQ(file.bytes().substr(200, 100), pattern(200, 0).substr(100));
 }
 
-// In the child, since what the kernel still holds is never freed.
-TEST_F(Files, ShutdownDoesNotWaitForEverForAWriteThatHangs) {
-  const auto shut_down = [](FileUser& other, Path path) -> std::string {
-    other.open(path, {{"control_timeout", "50ms"}});
-    const Jam jam(path);
-    if (!jam.holds()) return "";
-    other.move(Request::WRITE, 100, 200, 100ms);
-    return other.engine->shutdown().ToString();
-  };
-  const std::string outcome = child.run(shut_down, file.path());
-  if (outcome.empty()) GTEST_SKIP() << kNoJam;
-  EXPECT_EQ(outcome, "OK");
+TEST_F(Files, ShutdownFailsWhileTheKernelHoldsAWrite) {
+  ASSERT_OK(user.open(file.path(), {{"control_timeout", "50ms"}}));
+  {
+    const Jam jam(file.path());
+    if (!jam.holds()) GTEST_SKIP() << kNoJam;
+    EXPECT_TRUE(failsWith(user.move(Request::WRITE, 100, 200, 500ms), "timeout"));
+    EXPECT_TRUE(failsWith(user.engine->shutdown(), "still holds a write"));
+    EXPECT_TRUE(failsWith(user.engine->shutdown(), "still holds a write"));
+  }
+  EXPECT_TRUE(eventually([&] { return user.engine->shutdown().ok(); }));
 }
 
 }  // namespace

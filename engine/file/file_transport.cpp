@@ -1,5 +1,7 @@
 #include "engine/file/file_transport.h"
 
+#include <algorithm>
+
 #include "engine/file/file_queue.h"
 #include "engine/file/opener.h"
 #include "engine/net/net_transport.h"
@@ -23,18 +25,30 @@ class FileTransport final : public NetTransport {
                                  TimePoint deadline, OpenFileCallback done) {
       opener_->open(path, root, deadline, std::move(done));
     };
+    control().start_file_job = [this](const std::shared_ptr<Job>& job) { carryWithoutLane(job); };
     return {};
   }
 
   void stop() override {
     control().open_file = nullptr;
+    control().start_file_job = nullptr;
     const Failure cause = shutDownFailure();
     opener_->failAll(cause.toStatus());
     for (auto& [inode, queue] : queues_) queue.doomIf([](const Job&) { return true; }, cause);
-    ring_.reset();  // Its last handlers still use the rest.
+  }
+
+  Status release(bool last) override {
+    ring_->cancelAll();
+    const auto writing = [](const auto& entry) { return entry.second.writing(); };
+    // At the last, joining the network thread waits for the write, which Linux ties to that thread.
+    if (!last && std::ranges::any_of(queues_, writing)) {
+      return Status::Timeout("the kernel still holds a write to a file, which may land later");
+    }
+    ring_.reset();
     opener_.reset();
     queues_.clear();
     advance_.reset();
+    return {};
   }
 
   // It offers no buffer to peers, so no job is for one.

@@ -6,6 +6,7 @@
 
 #include "engine/system/relief.h"
 #include "engine/text/errno_text.h"
+#include "engine/util/leak.h"
 
 namespace moonquake::file {
 namespace {
@@ -35,15 +36,13 @@ Ring::Ring(const Runtime& runtime, Closure on_room)
 Ring::~Ring() {
   if (!watch_) return;
   watch_.reset();
-  os::Relief::onOwnThread([this] { cancelAll(); });
   io_uring_queue_exit(&ring_);
   if (handlers_.empty()) return;
   runtime_.reporter.log(LogLevel::kError,
                         fmt::format("the kernel has not let go of {} file operations; their memory "
                                     "is left to it, and writes among them may still land",
                                     handlers_.size()));
-  [[maybe_unused]] const auto* abandoned =
-      std::make_unique<decltype(handlers_)>(std::move(handlers_)).release();
+  leak(std::make_shared<decltype(handlers_)>(std::move(handlers_)));
 }
 
 Status Ring::open() {
@@ -101,6 +100,10 @@ void Ring::reap() {
 }
 
 void Ring::cancelAll() {
+  if (watch_) os::Relief::onOwnThread([this] { cancelAndWait(); });
+}
+
+void Ring::cancelAndWait() {
   for (const auto& [number, handler] : handlers_) {
     if (io_uring_sq_space_left(&ring_) == 0) io_uring_submit(&ring_);
     io_uring_sqe* entry = io_uring_get_sqe(&ring_);

@@ -21,8 +21,7 @@ class Ring {
 
   /// `on_room` runs when there may be room again.
   Ring(const Runtime& runtime, Closure on_room);
-  /// Cancels every operation and waits for it, for at most `control_timeout`. The handlers of those
-  /// that return are run, and must add nothing.
+  /// The memory of operations that `cancelAll` has not ended is left to the kernel.
   ~Ring();
 
   Ring(const Ring&) = delete;
@@ -33,11 +32,14 @@ class Ring {
   bool hasRoom() const;
   /// There must be room. The operation starts at the end of this turn.
   void add(const std::function<void(io_uring_sqe*)>& prepare, Handler handler);
+  /// Cancels every operation and waits for it, for at most `control_timeout`. The handlers of those
+  /// that return are run, and must add nothing.
+  void cancelAll();
 
  private:
   void submit();
   void reap();
-  void cancelAll();
+  void cancelAndWait();
 
   const Runtime& runtime_;
   const Closure on_room_;

@@ -4,16 +4,20 @@
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <csignal>
+#include <cstring>
 #include <string>
 #include <tuple>
+#include <type_traits>
 #include <vector>
 
 #include "engine/system/descriptor.h"
@@ -37,11 +41,24 @@ inline bool mountApart(const char* type, const std::string& folder, const char* 
   return enterMountNamespace() && mount("none", folder.c_str(), type, 0, options) == 0;
 }
 
-/// Any name in it is a file. Its server answers nothing from the first read on, and dies after 30
-/// s.
-class HangingFuse {
+/// Any name in it is a file of 1 MiB. Its server is another process, which dies after 30 s, and
+/// answers nothing from the first read on.
+class Fuse {
  public:
-  explicit HangingFuse(const std::string& folder) {
+  /// The server refuses what the kernel writes back from this offset on.
+  static constexpr std::uint64_t kBadOffset = 512 << 10;
+
+  /// What a test shares with the server.
+  struct State {
+    std::atomic<bool> stalls_writes{false};
+    std::atomic<int> writes{0};  ///< That have reached it.
+    std::atomic<int> syncs{0};
+  };
+
+  /// With `kWriteBack`, a write ends in the page cache, and reaches the server at the next sync.
+  enum class Cache : std::uint8_t { kNone, kWriteBack };
+
+  Fuse(const std::string& folder, Cache cache) : cache_(cache) {
     if (!enterMountNamespace()) return;
     const os::Descriptor device(open("/dev/fuse", O_RDWR | O_CLOEXEC));
     const std::string options =
@@ -50,20 +67,23 @@ class HangingFuse {
     server_ = fork();
     if (server_ == 0) serve(device.fd());
   }
-  ~HangingFuse() {
-    if (!stillHangs()) return;
-    kill(server_, SIGKILL);
-    waitpid(server_, nullptr, 0);
+  ~Fuse() {
+    if (serves()) {
+      kill(server_, SIGKILL);
+      waitpid(server_, nullptr, 0);
+    }
+    munmap(state_, sizeof(State));
   }
-  HangingFuse(const HangingFuse&) = delete;
-  HangingFuse& operator=(const HangingFuse&) = delete;
+  Fuse(const Fuse&) = delete;
+  Fuse& operator=(const Fuse&) = delete;
 
   bool mounted() const { return server_ > 0; }
-  bool stillHangs() const {
+  bool serves() const {
     // A server that is dying has let its callers go, and is not yet a zombie.
     return mounted() &&
            std::chrono::steady_clock::now() - start_ < std::chrono::seconds(kLifeSeconds);
   }
+  State& state() const { return *state_; }
 
  private:
   static constexpr unsigned kLifeSeconds = 30;
@@ -77,25 +97,37 @@ class HangingFuse {
     return attributes;
   }
 
-  [[noreturn]] static void serve(int device) {
+  [[noreturn]] void serve(int device) const {
     alarm(kLifeSeconds);
+    const bool cached = cache_ == Cache::kWriteBack;
     std::vector<fuse_in_header> room(std::size_t{1} << 15);
     const fuse_in_header& call = room.front();
     const auto answer = [&](int error, auto body) {
-      const std::size_t size = error == 0 ? sizeof body : 0;
+      const std::size_t size = error == 0 && !std::is_empty_v<decltype(body)> ? sizeof body : 0;
       fuse_out_header head{static_cast<std::uint32_t>(sizeof head + size), -error, call.unique};
       const std::array<iovec, 2> parts{{{&head, sizeof head}, {&body, size}}};
       std::ignore = writev(device, parts.data(), parts.size());
     };
     while (read(device, room.data(), room.size() * sizeof call) > 0 && call.opcode != FUSE_READ) {
       if (call.opcode == FUSE_INIT) {
-        answer(0, fuse_init_out{.major = FUSE_KERNEL_VERSION, .minor = FUSE_KERNEL_MINOR_VERSION});
+        answer(0, fuse_init_out{.major = FUSE_KERNEL_VERSION,
+                                .minor = FUSE_KERNEL_MINOR_VERSION,
+                                .flags = cached ? FUSE_WRITEBACK_CACHE : 0U});
       } else if (call.opcode == FUSE_LOOKUP) {
         answer(0, fuse_entry_out{.nodeid = 2, .attr = attributesOf(2)});
-      } else if (call.opcode == FUSE_GETATTR) {
+      } else if (call.opcode == FUSE_GETATTR || call.opcode == FUSE_SETATTR) {
         answer(0, fuse_attr_out{.attr = attributesOf(call.nodeid)});
       } else if (call.opcode == FUSE_OPEN) {
-        answer(0, fuse_open_out{.open_flags = FOPEN_DIRECT_IO});
+        answer(0, fuse_open_out{.open_flags = cached ? 0U : FOPEN_DIRECT_IO});
+      } else if (call.opcode == FUSE_WRITE) {
+        fuse_write_in write{};
+        std::memcpy(&write, &room[1], sizeof write);
+        ++state_->writes;
+        while (state_->stalls_writes) usleep(1000);
+        answer(write.offset < kBadOffset ? 0 : EIO, fuse_write_out{.size = write.size});
+      } else if (call.opcode == FUSE_FSYNC) {
+        ++state_->syncs;
+        answer(0, std::tuple());
       } else {
         answer(ENOSYS, 0);
       }
@@ -104,6 +136,10 @@ class HangingFuse {
     _exit(0);
   }
 
+  const Cache cache_;
+  State* const state_ =
+      new (mmap(nullptr, sizeof(State), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
+          State;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   pid_t server_ = 0;
 };

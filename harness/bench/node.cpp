@@ -15,6 +15,10 @@ Node::Node(Recipe recipe, std::uint16_t host)
   }
   recipe.options.cuda = cuda_;
   recipe.config.set("merge_requests", false);
+  // The baseline for files, fio, also leaves its writes in the page cache.
+  if (!recipe.config.values().contains("transports/io_uring/sync")) {
+    recipe.config.set("transports/io_uring/sync", false);
+  }
   engine_ = std::make_unique<TransferEngine>(std::make_shared<Config>(recipe.config),
                                              std::move(recipe.options));
   insist<std::runtime_error>(engine_->startStatus(), "the engine did not start");
