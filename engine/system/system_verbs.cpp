@@ -65,6 +65,9 @@ class SystemVerbs final : public Verbs {
   }
 
   ibv_context* openDevice(const std::string& name) override {
+    // Before Linux 5.12, a store after a fork would move the parent off the pages that the NIC
+    // writes. This does nothing on later kernels, or once any memory has been registered.
+    [[maybe_unused]] static const int kForkProtection = ibv_fork_init();
     const DeviceList list;
     for (ibv_device* device : list.devices()) {
       if (name != ibv_get_device_name(device)) continue;
