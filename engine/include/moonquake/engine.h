@@ -49,7 +49,8 @@ class TransferEngine {
   /// A null config means the defaults. Check `available()` afterwards.
   explicit TransferEngine(const std::shared_ptr<Config>& config = nullptr,
                           EngineOptions options = {});
-  /// Shuts down and joins every thread, whatever is pending. It waits for no peer.
+  /// Shuts down and joins every thread, whatever is pending. It waits for no peer. Only `shutdown`
+  /// can tell you whether that succeeded.
   ~TransferEngine();
 
   TransferEngine(const TransferEngine&) = delete;
@@ -73,7 +74,8 @@ class TransferEngine {
   Status getTopologyReport(TopologyReport& report);
 
   /// Cancels every task and closes every connection. Afterwards no registered memory is touched;
-  /// statuses can still be read and batches freed.
+  /// statuses can still be read and batches freed. After an error the engine is down all the same,
+  /// but a device may still write registered memory or a file: keep both, and call it again.
   Status shutdown();
   void shutdown(StatusCallback done);
 
@@ -106,8 +108,10 @@ class TransferEngine {
 
   // Fences
 
-  /// Revokes every handle that the peer of this name holds on this engine. Afterwards nothing that
-  /// it sent through them lands, and their tasks fail as `fenced`.
+  /// Revokes every handle that a peer holds on this engine. Afterwards nothing that it sent through
+  /// them lands, and their tasks fail as `fenced`. It takes any name that `openSegment` would, and
+  /// gives kNotFound if no such peer has opened this engine's segment. After any other error the
+  /// handles may be revoked while writes can still land: call it again.
   Status fencePeer(const std::string& peer_name);
   void fencePeer(const std::string& peer_name, StatusCallback done);
 
@@ -122,7 +126,8 @@ class TransferEngine {
   Status registerLocalMemory(void* addr, std::size_t size, Permission perm = kGlobalReadWrite);
   Status registerLocalMemory(void* addr, std::size_t size, const MemoryOptions& options);
   /// Afterwards nothing reads or writes the buffer, and tasks that still used it fail. `size` is
-  /// what was registered, or 0 for whatever that was.
+  /// what was registered, or 0 for whatever that was. If a device or a peer cannot be stopped, it
+  /// fails, and the buffer takes no new tasks but is not yet yours: call it again.
   Status unregisterLocalMemory(void* addr, std::size_t size = 0);
   void unregisterLocalMemory(void* addr, std::size_t size, StatusCallback done);
 

@@ -58,7 +58,8 @@ class Transport {
   virtual Status install(std::string& local_segment_name, std::shared_ptr<ControlService> control,
                          std::shared_ptr<Topology> topology,
                          std::shared_ptr<Config> config = nullptr);
-  /// On return the transport touches no registered memory, and has ended all its tasks.
+  /// On return the transport touches no registered memory, and has ended all its tasks. An error
+  /// says that this is not so: `shutdown` returns it, and the next `shutdown` calls this again.
   virtual Status uninstall();
 
   virtual Status allocateSubBatch(SubBatchRef& batch, std::size_t max_size);
@@ -76,7 +77,8 @@ class Transport {
 
   virtual Status addMemoryBuffer(BufferDesc& desc, const MemoryOptions& options);
   virtual Status addMemoryBuffer(std::vector<BufferDesc>& descs, const MemoryOptions& options);
-  /// On return, neither this transport nor any peer through it touches the buffer.
+  /// On return, neither this transport nor any peer through it touches the buffer. After an error
+  /// from any transport, the next `unregisterLocalMemory` calls this again on each.
   virtual Status removeMemoryBuffer(BufferDesc& desc);
   /// The form that the engine calls, for a transport that must wait to keep that promise. `done`
   /// runs once, on any thread. By default it calls `removeMemoryBuffer`.
