@@ -30,7 +30,7 @@ Status Allocator::allocate(void** address, std::size_t size, const std::string& 
   if (node >= 0) runtime_.topology.prefer(node, memory.get(), size);
   *address = memory.get();
   const Lock lock(mutex_);
-  blocks_.emplace(*address, Block{std::move(memory), size});
+  blocks_.emplace(*address, Block{std::move(memory), size, gpu >= 0});
   return {};
 }
 
@@ -67,9 +67,10 @@ Status Allocator::free(void* address) {
   return {};
 }
 
-void Allocator::leakRegistered() {
+void Allocator::leakRegistered(Where where) {
   const Lock lock(mutex_);
   for (const auto& [address, block] : blocks_) {
+    if (where == Where::kOnGpus && !block.on_gpu) continue;
     if (registry_.overlaps(rangeOf(address, block.size))) leak(block.memory);
   }
 }

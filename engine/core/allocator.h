@@ -3,6 +3,7 @@
 #include <moonquake/status.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -15,6 +16,8 @@ namespace moonquake {
 /// Memory that the engine allocates for its user, and owns. Thread-safe.
 class Allocator {
  public:
+  enum class Where : std::uint8_t { kOnGpus, kAnywhere };
+
   /// With `backings`, the memory can be lent to the engines on this host, as far as they reach.
   Allocator(const Runtime& runtime, const Registry& registry, nearby::Backings* backings)
       : runtime_(runtime), registry_(registry), backings_(backings) {}
@@ -22,12 +25,13 @@ class Allocator {
   Status allocate(void** address, std::size_t size, const std::string& location);
   Status free(void* address);
   /// For an engine that ends while a device may still write its registered memory.
-  void leakRegistered();
+  void leakRegistered(Where where);
 
  private:
   struct Block {
     std::shared_ptr<void> memory;
     std::size_t size;
+    bool on_gpu;
   };
 
   Status allocateOnHost(std::size_t size, std::shared_ptr<void>& memory) const;

@@ -100,6 +100,8 @@ void TransferEngine::Parts::shutDown(StatusCallback done) {
   network->post(lifetime_.guard([this, done = std::move(done)] {
     if (!torn_down_) tearDown(ending_);
     const Status unshared = control->lender.close();
+    // A peer's mapping of host memory keeps its pages. A GPU's could be given to another owner.
+    if (!unshared.ok() && ending_) allocator.leakRegistered(Allocator::Where::kOnGpus);
     const Status status = teardown_status_.ok() ? unshared : teardown_status_;
     if (!status.ok()) reporter.log(LogLevel::kError, status.message());
     waits.finishAll(teardown_status_);
@@ -118,7 +120,7 @@ void TransferEngine::Parts::tearDown(bool last) {
     torn_down_ = teardown_status_.ok() || last;
     return torn_down_ || stuck.empty();
   });
-  if (!teardown_status_.ok() && last) allocator.leakRegistered();
+  if (!teardown_status_.ok() && last) allocator.leakRegistered(Allocator::Where::kAnywhere);
 }
 
 }  // namespace moonquake

@@ -425,6 +425,24 @@ TEST_P(Ipc, UnregisteringAndShutdownFailUntilAPeersCopyEnds) {
   EXPECT_OK(far->shutdown());
 }
 
+TEST_P(Ipc, TheDestructorDoesNotFreeWhatAPeersCopyMayStillReach) {
+  start(far, {{"control_timeout", "20ms"}});
+  connect();
+  void* memory = nullptr;
+  ASSERT_OK(far->allocateLocalMemory(&memory, source->size(), "cuda:0"));
+  ASSERT_OK(far->registerLocalMemory(memory, source->size()));
+  open();
+  near.controls.hold(CudaCall::kMakeCopies);
+  submit({{Request::WRITE, source->pointer(), segment, addressOf(memory), source->size()}});
+  ASSERT_TRUE(near.controls.reaches(CudaCall::kMakeCopies));
+  far.engine.reset();
+  ASSERT_TRUE(far.cuda->find(addressOf(memory)));
+
+  near.controls.mend();
+  near.engine.reset();
+  EXPECT_OK(far.cuda->free(0, addressOf(memory)));
+}
+
 TEST_P(Ipc, ACopyThatWasOnlyQueuedDelaysNoUnregisteringAndNeverLands) {
   connect();
   Patch& other = offer(far, 1, zeros(source->size()));
