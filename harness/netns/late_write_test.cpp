@@ -4,11 +4,15 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include <array>
+#include <atomic>
 #include <fstream>
+#include <sstream>
 #include <thread>
 
 #include "engine/system/checked_io.h"
 #include "engine/testing/engine_fixture.h"
+#include "engine/testing/logging_env.h"
 #include "harness/netns/nodes_fixture.h"
 
 namespace moonquake::test {
@@ -20,9 +24,33 @@ constexpr std::size_t kBlockBytes = 32 << 10;
 
 std::string textOf(const Status& status) { return status.ok() ? "OK" : status.ToString(); }
 
+/// Memory that the test shares with every node's process, and can use while those are stopped.
+struct SharedPages {
+  std::array<char, kBlockBytes> block{};  ///< The target serves it.
+  std::atomic<int> readings_until_stall{-1};
+};
+SharedPages* shared = nullptr;
+
+/// The reading that brings `readings_until_stall` to 0 is returned only once the test has changed
+/// that count, so the test can stop the process between a reading of the clock and its use.
+class StallingEnv final : public LoggingEnv {
+ public:
+  static constexpr int kNever = -1;
+
+  TimePoint now() override {
+    const TimePoint time = LoggingEnv::now();
+    std::atomic<int>& left = shared->readings_until_stall;
+    if (int seen = left; seen > 0) left.compare_exchange_strong(seen, seen - 1);
+    while (left == 0) {
+    }
+    return time;
+  }
+};
+
 struct Worker {
+  std::shared_ptr<Env> env;
   std::unique_ptr<TransferEngine> engine;
-  std::string source = std::string(2 * kBlockBytes, '\0');
+  std::string source = std::string(kBlockBytes, '\0');
   SegmentID segment = 0;
   BatchID batch = 0;
 };
@@ -36,15 +64,19 @@ class LateWrite : public NamespacedNodes<Worker> {
   void SetUp() override {
     NamespacedNodes::SetUp();
     if (IsSkipped()) return;
-    void* pages =
-        mmap(nullptr, kBlockBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void* pages = mmap(nullptr, sizeof(SharedPages), PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     ASSERT_NE(pages, MAP_FAILED);
-    block = {static_cast<char*>(pages), kBlockBytes};
+    shared = new (pages) SharedPages;
     target = &startProcess(kTarget);
     a = &startProcess(kA);
     b = &startProcess(kB);
     prepareProcesses();
     if (IsSkipped()) return;
+    target->run([](Worker& worker, const std::string&) {
+      worker.env = std::make_shared<StallingEnv>();
+      return std::string();
+    });
     ASSERT_EQ(target->run(startEngine, netns::Network::address(kTarget)), "OK");
     ASSERT_EQ(target->run(serveBlock), "OK");
     for (const auto& [sender, node] : {std::pair(a, kA), std::pair(b, kB)}) {
@@ -56,26 +88,34 @@ class LateWrite : public NamespacedNodes<Worker> {
 
   void TearDown() override {
     NamespacedNodes::TearDown();
-    if (!block.empty()) munmap(std::exchange(block, {}).data(), kBlockBytes);
+    if (shared != nullptr) munmap(std::exchange(shared, nullptr), sizeof(SharedPages));
   }
 
   virtual void prepareProcesses() {}
 
-  /// Starts to fill the block with the letter.
-  static void submit(Process& sender, char letter, std::chrono::milliseconds timeout) {
+  /// Starts to write the letter over the block's first bytes.
+  static void submit(Process& sender, char letter, std::chrono::milliseconds timeout,
+                     std::size_t size = kBlockBytes) {
     const auto order = [](Worker& worker, const std::string& terms) {
-      std::ranges::fill(worker.source, terms[0]);
-      Request request{Request::WRITE, worker.source.data(), worker.segment, addressOf(block.data()),
-                      kBlockBytes};
-      request.timeout = std::chrono::milliseconds(std::stoi(terms.substr(1)));
+      char fill = 0;
+      int millis = 0;
+      std::size_t length = 0;
+      std::istringstream(terms) >> fill >> millis >> length;
+      std::ranges::fill(worker.source, fill);
+      Request request{Request::WRITE, worker.source.data(), worker.segment,
+                      addressOf(shared->block.data()), length};
+      request.timeout = std::chrono::milliseconds(millis);
       worker.batch = worker.engine->allocateBatch(1);
       return textOf(worker.engine->submitTransfer(worker.batch, {request}));
     };
-    EXPECT_EQ(sender.run(order, letter + std::to_string(timeout.count())), "OK");
+    EXPECT_EQ(
+        sender.run(order, letter + std::to_string(timeout.count()) + ' ' + std::to_string(size)),
+        "OK");
   }
 
-  static std::string write(Process& sender, char letter, std::chrono::milliseconds timeout = 30s) {
-    submit(sender, letter, timeout);
+  static std::string write(Process& sender, char letter, std::chrono::milliseconds timeout = 30s,
+                           std::size_t size = kBlockBytes) {
+    submit(sender, letter, timeout, size);
     return awaitEnd(sender);
   }
 
@@ -114,13 +154,11 @@ class LateWrite : public NamespacedNodes<Worker> {
     EXPECT_EQ(write(*b, 'b'), "COMPLETED");
   }
 
-  static std::size_t countInBlock(char letter) { return std::ranges::count(block, letter); }
+  static std::size_t countInBlock(char letter) { return std::ranges::count(shared->block, letter); }
 
   Process* target = nullptr;
   Process* a = nullptr;
   Process* b = nullptr;
-  /// Shared with the target's process, so that the test can read it while that is stopped.
-  static inline std::span<char> block;
 
  private:
   static std::string startEngine(Worker& worker, const std::string& host) {
@@ -130,12 +168,13 @@ class LateWrite : public NamespacedNodes<Worker> {
                     {"auth_token", "a token for the late write tests"},
                     {"transports/rdma/enable", "false"},
                     {"control_timeout", "30s"},
-                    {"log_level", "off"}}));
+                    {"log_level", "off"}}),
+        EngineOptions{.env = worker.env});
     return textOf(worker.engine->registerLocalMemory(worker.source.data(), worker.source.size()));
   }
 
   static std::string serveBlock(Worker& worker, const std::string& /*unused*/) {
-    return textOf(worker.engine->registerLocalMemory(block.data(), kBlockBytes));
+    return textOf(worker.engine->registerLocalMemory(shared->block.data(), kBlockBytes));
   }
 
   static std::string openTarget(Worker& worker, const std::string& /*unused*/) {
@@ -180,40 +219,28 @@ TEST_F(LateWrite, DoesNotLandWhileItsSenderIsFrozen) {
 
 TEST_F(LateWrite, IsRefusedByATargetThatWasFrozen) { expectThawedTargetRefusesWrite(); }
 
-TEST_F(LateWrite, LandsNoFurtherInATargetThatWasFrozenWhileApplyingIt) {
-  const auto flood = [](Worker& worker, const std::string& bytes) {
-    std::ranges::generate(worker.source,
-                          [n = 0]() mutable { return static_cast<char>(n++ % 251); });
-    std::vector<Request> requests;
-    for (std::size_t i = 0; i < 4000; ++i) {
-      requests.push_back({Request::WRITE, &worker.source[i % 250], worker.segment,
-                          addressOf(block.data()), std::stoul(bytes)});
-      requests.back().timeout = 150ms;
-    }
-    worker.engine->freeBatch(worker.batch);
-    worker.batch = worker.engine->allocateBatch(requests.size());
-    return textOf(worker.engine->submitTransfer(worker.batch, requests));
-  };
+TEST_F(LateWrite, DoesNotLandInATargetThatWasFrozenJustAfterItReadItsClock) {
   // Small payloads are copied into place, and large ones are read there.
   std::vector<std::size_t> sizes;
   if (os::copyNoticesStops()) sizes.push_back(64);
   if (os::receiveNoticesStops()) sizes.push_back(kBlockBytes);
   if (sizes.empty()) GTEST_SKIP() << "needs restartable sequences";
 
-  for (std::size_t round = 0; round < 24; ++round) {
-    ASSERT_EQ(write(*a, '.'), "COMPLETED");
-    a->begin(flood, std::to_string(sizes[round % sizes.size()]));
-    for (const auto limit = std::chrono::steady_clock::now() + 150ms;
-         countInBlock('.') == kBlockBytes && std::chrono::steady_clock::now() < limit;) {
-      std::this_thread::yield();
+  int stops = 0;
+  for (const std::size_t size : sizes) {
+    for (int reading = 1; reading <= 4; ++reading) {
+      ASSERT_EQ(write(*a, '.', 30s, size), "COMPLETED");
+      shared->readings_until_stall = reading;
+      submit(*a, 'a', 300ms, size);
+      awaitEnd(*a);
+      target->freeze();
+      stops += shared->readings_until_stall.exchange(StallingEnv::kNever) == 0 ? 1 : 0;
+      const std::size_t at_end = countInBlock('a');
+      thawTarget();
+      EXPECT_EQ(countInBlock('a'), at_end) << size << " bytes, stopped after reading " << reading;
     }
-    target->freeze();
-    ASSERT_EQ(a->answer(), "OK");
-    awaitEnd(*a);
-    const std::string at_deadline(block.begin(), block.end());
-    thawTarget();
-    ASSERT_TRUE(std::ranges::equal(block, at_deadline)) << "in round " << round;
   }
+  EXPECT_GT(stops, 0);
 }
 
 /// The parameter says whether it is the target's clock that is a day ahead, or the senders'.
