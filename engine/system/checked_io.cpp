@@ -2,7 +2,9 @@
 
 #include <cstring>
 
-#if defined(__x86_64__) && __has_include(<sys/rseq.h>)
+#include "engine/system/restartable_copy.h"
+
+#if defined(__x86_64__) && defined(__LP64__) && __has_include(<sys/rseq.h>)
 #define MOONQUAKE_CHECKED_IO_RSEQ 1
 #include <dlfcn.h>
 #include <sys/rseq.h>
@@ -96,6 +98,8 @@ std::optional<ssize_t> checkThenReceive(int fd, msghdr* message,
 
 }  // namespace
 
+bool copyNoticesStops() { return restartableCpu() >= 0; }
+
 #ifdef MOONQUAKE_CHECKED_IO_RSEQ
 
 namespace {
@@ -133,10 +137,6 @@ const void* libraryDefining(const char* symbol) {
 
 }  // namespace
 
-bool copyNoticesStops() {
-  return __rseq_size > 0 && static_cast<std::int32_t>(threadRseq().cpu_id) >= 0;
-}
-
 bool receiveNoticesStops() {
   static const bool kFromLibc =
       libraryDefining("recvmsg") == libraryDefining("gnu_get_libc_version");
@@ -172,7 +172,6 @@ std::optional<ssize_t> receiveIf(int fd, msghdr* message, const std::function<bo
 
 #else
 
-bool copyNoticesStops() { return false; }
 bool receiveNoticesStops() { return false; }
 
 bool copyIf(std::span<const MemoryCopy> copies, const std::function<bool()>& allowed) {
