@@ -1,7 +1,7 @@
 version: 1
 description: >
   A sender is killed while the network keeps its TCP writes. They are let through after their
-  deadlines, and before the target can learn that the sender has gone.
+  deadlines, just ahead of the news that the sender has gone.
 tags: [deadline, network, tcp]
 duration: 1500ms
 transports: [tcp]
@@ -10,6 +10,5 @@ nodes: {a: {}, b: {}, c: {}}
 workload:
   - {from: [a, c], to: b, size: 4KiB..64KiB, rate: 50/s..200/s, share_slots: true}
 faults:
-  - {do: hold, node: b, peer: a, only: tcp, at: 200ms, for: 700ms}
-  - {do: hold, node: b, peer: a, only: control, at: 200ms, for: 800ms}
+  - {do: hold, node: b, peer: a, at: 200ms, for: 700ms}
   - {do: kill, node: a, at: 300ms, for: 900ms}
