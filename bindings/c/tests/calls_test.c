@@ -116,7 +116,7 @@ TEST(AFencedPeerWritesNothingUntilItOpensTheSegmentAgain) {
   CHECK(transfer(end.engine, request) == STATUS_FAILED && holds(other.buffer, 256, 1));
   CHECK(openSegment(end.engine, other.name) == segment);
   CHECK(transfer(end.engine, request) == STATUS_COMPLETED);
-  CHECK(fencePeer(other.engine, NULL) < 0 && fencePeer(other.engine, "no port") < 0);
+  CHECK(fencePeer(other.engine, NULL) < 0 && fencePeer(end.engine, other.name) < 0);
   stopEnd(&end);
   stopEnd(&other);
 }
@@ -140,15 +140,12 @@ TEST(TakesItsSettingsFromTheEnvironment) {
 
 TEST(InstallingRdmaWarnsIfThereIsNone) {
   transfer_engine_t engine = createTransferEngine("P2PHANDSHAKE", "127.0.0.1", "", 0, 0);
-  FILE* log = tmpfile();
-  const int real_stderr = dup(STDERR_FILENO);
-  CHECK(log != NULL && dup2(fileno(log), STDERR_FILENO) >= 0);
+  char text[kLogBytes];
+  const struct Log log = beginLog();
   const bool installed = installTransport(engine, "rdma", NULL) != NULL;
-  CHECK(dup2(real_stderr, STDERR_FILENO) >= 0 && close(real_stderr) == 0);
+  endLog(log, text);
   CHECK(installed);
 
-  char text[512] = "";
-  CHECK(pread(fileno(log), text, sizeof text - 1, 0) >= 0 && fclose(log) == 0);
   glob_t devices;
   const bool has_device = glob("/sys/class/infiniband/*", 0, NULL, &devices) == 0;
   globfree(&devices);

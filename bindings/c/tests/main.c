@@ -23,11 +23,27 @@ void failAt(const char* file, int line, const char* condition) {
   _Exit(1);
 }
 
+struct Log beginLog(void) {
+  const struct Log log = {tmpfile(), dup(STDERR_FILENO)};
+  CHECK(log.file != NULL && dup2(fileno(log.file), STDERR_FILENO) >= 0);
+  return log;
+}
+
+void endLog(struct Log log, char text[kLogBytes]) {
+  CHECK(dup2(log.real_stderr, STDERR_FILENO) >= 0 && close(log.real_stderr) == 0);
+  memset(text, 0, kLogBytes);
+  CHECK(pread(fileno(log.file), text, kLogBytes - 1, 0) >= 0 && fclose(log.file) == 0);
+}
+
+static bool startsWith(const char* text, const char* start) {
+  return strncmp(text, start, strlen(start)) == 0;
+}
+
 /* Those of whoever runs the tests. */
 static void dropSettings(void) {
   for (char** entry = environ; *entry != NULL;) {
-    if (strncmp(*entry, "MOONQUAKE_", strlen("MOONQUAKE_")) != 0 &&
-        strncmp(*entry, "MC_", strlen("MC_")) != 0) {
+    if (!startsWith(*entry, "MOONQUAKE_SET_") && !startsWith(*entry, "MOONQUAKE_CONFIG") &&
+        !startsWith(*entry, "MC_")) {
       ++entry;
       continue;
     }

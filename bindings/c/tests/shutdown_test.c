@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -70,4 +71,17 @@ TEST(ASignalToAForkedChildLeavesTheParentsEngineAlone) {
   CHECK(exitCodeOf(child) == 128 + SIGTERM);
   CHECK(runs(&end));
   stopEnd(&end);
+}
+
+/* The device keeps every MR, so the buffer may still be written. */
+TEST(OnStuckRdmaAFailedShutdownIsReported) {
+  setenv("MOONQUAKE_SET_LOG_LEVEL", "off", 1);
+  struct End end = startEnd("127.0.0.1");
+  CHECK(shutdownTransferEngine(end.engine) < 0);
+
+  char text[kLogBytes];
+  const struct Log log = beginLog();
+  destroyTransferEngine(end.engine);
+  endLog(log, text);
+  CHECK(strstr(text, "destroyTransferEngine: registered memory may still be written") != NULL);
 }

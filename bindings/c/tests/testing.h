@@ -16,7 +16,15 @@
 void addTest(const char* name, void (*run)(void));
 _Noreturn void failAt(const char* file, int line, const char* condition);
 
-enum { kBufferBytes = 1 << 20, kNameBytes = 64 };
+enum { kBufferBytes = 1 << 20, kNameBytes = 64, kLogBytes = 1024 };
+
+/* Between these two, standard error goes to a file, whose start is then put in `text`. */
+struct Log {
+  FILE* file;
+  int real_stderr;
+};
+struct Log beginLog(void);
+void endLog(struct Log log, char text[kLogBytes]);
 
 void fill(unsigned char* bytes, size_t length, unsigned seed);
 bool holds(const unsigned char* bytes, size_t length, unsigned seed);

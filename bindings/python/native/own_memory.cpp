@@ -33,7 +33,7 @@ Status copyByKernel(bool write, const Range& range, const char* bytes) {
 
 }  // namespace
 
-Status writeOwnMemory(std::uint64_t address, std::string_view bytes) {
+Status writeOwnMemory(std::uint64_t address, std::span<const char> bytes) {
   return copyByKernel(true, {address, bytes.size()}, bytes.data());
 }
 

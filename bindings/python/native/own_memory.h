@@ -6,11 +6,10 @@
 
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 namespace moonquake::bindings {
 
-Status writeOwnMemory(std::uint64_t address, std::string_view bytes);
+Status writeOwnMemory(std::uint64_t address, std::span<const char> bytes);
 Status readOwnMemory(std::uint64_t address, std::span<char> bytes);
 
 }  // namespace moonquake::bindings

@@ -227,6 +227,7 @@ class Peers(Case):
         self.assertEqual(other.memory[:4], bytes(4))
         self.assertEqual(engine.send_probe(other.name), 0)
         self.assertEqual(engine.transfer_sync_write(*write), 0)
+        self.assertEqual(engine.fence_peer(other.name), -1)  # It has never called this engine.
         self.fails(engine.fence_peer("no port"), -1, "not a segment name")
 
     def test_only_a_probe_gets_past_a_restart(self):
