@@ -160,7 +160,13 @@ void Peer::onSessionBroken(int error, const std::string& why) {
       return turnedAway({FailureReason::kPeerDown, address + " is no Moonquake engine: " + why});
     }
   }
+  // With no session it would miss what the peer registers, so it dials even if it is idle. The
+  // spacing keeps two engines of one name from closing each other's sessions for ever.
+  const bool watched = open_ && watches_footprint_ && !unused();
   redial(why);
+  if (!watched || runtime_.env.now() < next_idle_dial_) return;
+  next_idle_dial_ = runtime_.env.now() + 1s;
+  needSession();
 }
 
 void Peer::redial(const std::string& why) {

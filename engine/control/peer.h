@@ -132,6 +132,7 @@ class Peer final : private Session::Owner {
   std::uint64_t connections_made_ = 0;
   Backoff dial_spacing_;
   TimePoint next_dial_{};
+  TimePoint next_idle_dial_{};
   std::unique_ptr<Timer> dial_timer_;
   Errands errands_;
   std::unique_ptr<PeerLink> neighbour_link_;

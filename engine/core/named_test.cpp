@@ -195,6 +195,19 @@ TEST_P(ByName, AfterARestartOnlyTheOldAddressesWaitForAReopening) {
   EXPECT_EQ(landed(), 4 * kPiece);
 }
 
+TEST_P(ByName, AnIdleCallerHearsOfNewAddressesAfterAReset) {
+  ASSERT_EQ(run(writeTo(0)), Reason::kNone);
+  registerAnew(1);
+  const int sessions = near.events[EventType::kSessionOpened];
+  network_faults->resetStreams();
+  ASSERT_TRUE(eventually([&] { return near.events[EventType::kSessionOpened] > sessions; }));
+  registerAnew(2);
+  ASSERT_OK(near->sendNotification(segment, {}));
+  restartFar({1, 2});
+  EXPECT_EQ(run(writeTo(1)), Reason::kStale);
+  EXPECT_EQ(run(writeTo(2)), Reason::kStale);
+}
+
 TEST_P(ByName, RemembersTheAddressesOfEveryPredecessor) {
   ASSERT_EQ(run(writeTo(0)), Reason::kNone);
   restartFar({1});
