@@ -1,10 +1,10 @@
 #include "engine/core/named_call.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <set>
 #include <span>
+
+#include "engine/core/failover.h"
 
 namespace moonquake {
 namespace {
@@ -16,6 +16,11 @@ constexpr std::uint32_t kWindowsInQueue = 8;
 bool isTransient(const Task& task) {
   if (task.transport == IOURING) return false;  // A full disk is no fault of a path.
   return isTransportsFault(task.failure.reason);
+}
+
+Failure timeoutAfter(const Failure& last) {
+  return {FailureReason::kTimeout,
+          "every attempt failed, the last with " + last.toStatus().message()};
 }
 
 bool waits(const Task* task) { return task->phase == Task::Phase::kWaiting; }
@@ -80,7 +85,7 @@ void NamedCall::expire(TimePoint now, Steps& steps) {
   if (needs_look_up_) {
     timeout.detail = "the peer did not answer in time";
   } else if (last_fault_) {
-    timeout.detail = "every attempt failed, the last with " + last_fault_.toStatus().message();
+    timeout = timeoutAfter(last_fault_);
   }
   first_deadline_ = TimePoint::max();
   failWaiting(steps, [&](const Task& task) {
@@ -206,14 +211,19 @@ bool NamedCall::mayBeOutOfDate(FailureReason reason) const {
 
 bool NamedCall::takeBack(Task& task, TimePoint now) {
   --running_;
-  if (task.stopping || now >= task.deadline) return false;
-  if (mayBeOutOfDate(task.failure.reason)) {
+  const bool out_of_date = mayBeOutOfDate(task.failure.reason);
+  if (task.stopping || (!out_of_date && !isTransient(task))) return false;
+  if (now >= task.deadline) {
+    // Only for want of time is this the end, and `stale` would have the caller reopen in vain.
+    if (task.failure.reason != FailureReason::kTimeout) task.failure = timeoutAfter(task.failure);
+    task.status.s = TIMEOUT;
+    return false;
+  }
+  if (out_of_date) {
     needs_look_up_ = true;
-  } else if (isTransient(task)) {
+  } else {
     last_fault_ = task.failure;
     if (!paused_until_) paused_until_ = now + backoff_.next();
-  } else {
-    return false;
   }
   retries_.push_back(&task);
   first_deadline_ = std::min(first_deadline_, task.deadline);

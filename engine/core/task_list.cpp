@@ -310,11 +310,12 @@ void TaskList::end(Task& task, Failure failure) {
 }
 
 void TaskList::end(Task& task, TransferStatusEnum status) {
+  task.status.s = status;
   if (task.phase != Phase::kWaiting && task.phase != Phase::kRejected) {
     Resolver::release(*task.route.peer, 1);
     if (task.call != nullptr && retry(task)) return;
   }
-  markEnded(task, status);
+  markEnded(task, task.status.s);
 }
 
 void TaskList::markEnded(Task& task, TransferStatusEnum status) {

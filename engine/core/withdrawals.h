@@ -2,6 +2,7 @@
 
 #include <moonquake/types.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <deque>
 
@@ -22,10 +23,10 @@ class Withdrawals {
 
   /// No registration of any byte of the range has been withdrawn after this.
   Duration lastOf(const Range& range) const {
-    for (auto entry = recent_.rbegin(); entry != recent_.rend(); ++entry) {
-      if (entry->range.base < range.end() && range.base < entry->range.end()) return entry->uptime;
-    }
-    return forgotten_;
+    const auto last = std::find_if(recent_.rbegin(), recent_.rend(), [&range](const Entry& entry) {
+      return entry.range.base < range.end() && range.base < entry.range.end();
+    });
+    return last == recent_.rend() ? forgotten_ : last->uptime;
   }
 
  private:
