@@ -217,6 +217,10 @@ bool NamedCall::takeBack(Task& task, TimePoint now) {
     // Only for want of time is this the end, and `stale` would have the caller reopen in vain.
     if (task.failure.reason != FailureReason::kTimeout) task.failure = timeoutAfter(task.failure);
     task.status.s = TIMEOUT;
+    // Or every later call with so short a deadline would end in the same way.
+    if (out_of_date && !std::exchange(needs_look_up_, true)) {
+      segment_->lookUp(now, [](const LookUpResult&) {});
+    }
     return false;
   }
   if (out_of_date) {

@@ -47,6 +47,8 @@ void NamedSegment::askForWaiters() {
     asking_ = !waiters.empty();
   }
   if (waiters.empty()) return;
+  // An answer that comes too late for these still serves the calls after them.
+  deadline = std::max(deadline, runtime_.env.now() + runtime_.settings.transfer_timeout);
   auto answered = [self = shared_from_this(),
                    waiters = std::move(waiters)](const Segments::Opening& opening) {
     const LookUpResult result =

@@ -2,6 +2,7 @@ version: 1
 description: >
   The target registers its buffer anew between two calls by name. The second learns that its snapshot
   is out of date only after its deadline, so it has timed out, and its address is not stale.
+  The next call must find a new snapshot.
 tags: [by-name]
 modes: sim
 duration: 100ms
