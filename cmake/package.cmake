@@ -29,7 +29,7 @@ install(FILES cmake/moonquake-config.cmake ${PROJECT_BINARY_DIR}/moonquake-confi
         DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)
 if(MOONQUAKE_BUILD_HARNESS)
-  install(FILES README.md TYPE DOC)
+  install(FILES README.md CHANGELOG.md TYPE DOC)
   install(DIRECTORY docs TYPE DOC)
   install(DIRECTORY scenarios DESTINATION ${CMAKE_INSTALL_DATADIR}/moonquake)
 endif()
