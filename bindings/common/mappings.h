@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/core/ranges.h"
+#include "engine/util/ranges.h"
 
 namespace moonquake::bindings {
 

@@ -13,8 +13,8 @@
 
 #include "bindings/common/peer_names.h"
 #include "engine/api/settings.h"
-#include "engine/core/ranges.h"
 #include "engine/util/mutex.h"
+#include "engine/util/ranges.h"
 
 namespace moonquake::bindings {
 

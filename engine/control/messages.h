@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "engine/control/frame.h"
-#include "engine/core/ranges.h"
 #include "engine/system/file_reference.h"
+#include "engine/util/ranges.h"
 #include "engine/util/transport_types.h"
 
 namespace moonquake {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "engine/control/runtime.h"
-#include "engine/core/ranges.h"
+#include "engine/util/ranges.h"
 
 namespace moonquake {
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <vector>
 
-#include "engine/core/ranges.h"
+#include "engine/util/ranges.h"
 
 namespace moonquake {
 

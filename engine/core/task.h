@@ -8,7 +8,7 @@
 
 #include "engine/control/route.h"
 #include "engine/core/handle.h"
-#include "engine/core/ranges.h"
+#include "engine/util/ranges.h"
 
 namespace moonquake {
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <deque>
 
-#include "engine/core/ranges.h"
+#include "engine/util/ranges.h"
 
 namespace moonquake {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "engine/core/ranges.h"
+#include "engine/util/ranges.h"
 
 namespace moonquake {
 

@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <string>
 
-#include "engine/core/ranges.h"
 #include "engine/text/errno_text.h"
+#include "engine/util/ranges.h"
 
 namespace moonquake::bindings {
 namespace {

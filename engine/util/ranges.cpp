@@ -1,4 +1,4 @@
-#include "engine/core/ranges.h"
+#include "engine/util/ranges.h"
 
 #include <fmt/core.h>
 
