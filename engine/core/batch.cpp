@@ -13,6 +13,11 @@ namespace {
 // Most calls by name have ended by then, and the driver would only contend with their callers.
 constexpr Duration kDriveCallsAfter = std::chrono::milliseconds(10);
 
+// Likewise for so long after a caller's own poll has ended a task.
+constexpr Duration kLeaveToCaller = std::chrono::microseconds(500);
+
+constexpr std::size_t kMostTasksToSpinFor = 256;
+
 Failure canceledFailure() { return {FailureReason::kCanceled, "it was cancelled"}; }
 
 OnFault policyFor(Poller poller, const Settings& settings) {
@@ -144,7 +149,11 @@ void Batch::pollRange(Poller poller, std::size_t first, std::size_t end, std::si
   if (poller == Poller::kObserver && tasks_.leftFaulted()) doorbell_->ring(Doorbell::kStep);
   if (tasks_.endedCount() == ended_before) return;
   announceDue();
-  if (poller == Poller::kDriver) doorbell_->ring(Doorbell::kTell);
+  if (poller == Poller::kDriver) {
+    doorbell_->ring(Doorbell::kTell);
+  } else if (tasks_.hasOpenCall() && doorbell_->wants(Doorbell::kStep)) {
+    left_to_caller_until_ = context_.runtime.env.now() + kLeaveToCaller;
+  }
 }
 
 void Batch::announceDue() {
@@ -243,13 +252,30 @@ std::optional<Status> Batch::wait(TimePoint until) {
     return (doorbell_->rings() != rings || ++glances % 256 == 0) && look();
   };
   thread_local os::WaitStreak streak;
-  if (streak.begin() && !context_.runtime.network.borrowThread(std::cref(glance))) streak.cut();
+  // To spin, or to wake for each task, pays only for a lone thread whose batch will soon end.
+  std::atomic<int>& waiting = context_.waiting_threads;
+  const bool few = openTasks() <= kMostTasksToSpinFor;
+  const auto alone = [&] { return few && waiting == 1; };
+  ++waiting;
+  if (streak.begin() && !(alone() && context_.runtime.network.borrowThread(std::cref(glance)))) {
+    streak.cut();
+  }
   for (Backoff limit(50us, 5ms); !result && !late; limit.grow()) {
-    doorbell_->wait(rings, limit.wait());
+    if (alone()) {
+      doorbell_->wait(rings, limit.wait());
+    } else {
+      doorbell_->sleep(rings, 5ms);
+    }
     look();
   }
+  --waiting;
   streak.end();
   return result;
+}
+
+std::size_t Batch::openTasks() {
+  const Lock lock(mutex_);
+  return tasks_.size() - tasks_.endedCount();
 }
 
 std::optional<Status> Batch::pollToEnd(std::size_t enough) {
@@ -312,6 +338,11 @@ bool Batch::free() {
 }
 
 bool Batch::step() {
+  if (const TimePoint until = left_to_caller_until_;
+      !freed_ && context_.runtime.env.now() < until) {
+    due_ = until;
+    return false;
+  }
   const Lock lock(mutex_);
   bool reclaimed = false;
   if (freed_) {

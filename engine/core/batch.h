@@ -20,6 +20,7 @@ struct BatchContext {
   const TransportSet& transports;
   Segments& segments;
   Verifier& verifier;
+  mutable std::atomic<int> waiting_threads{0};
 };
 
 /// Who is polling, which decides what becomes of a failed attempt.
@@ -72,6 +73,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
       REQUIRES(mutex_);
   void pollRange(Poller poller, std::size_t first, std::size_t end, std::size_t enough = SIZE_MAX)
       REQUIRES(mutex_);
+  std::size_t openTasks();
   /// What `wait` returns, if everything has ended.
   std::optional<Status> pollToEnd(std::size_t enough);
   Status outcome() const REQUIRES(mutex_);
@@ -89,6 +91,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   const Share counted_{context_.runtime.reporter.counters().batches, 1};
   std::atomic<bool> freed_{false};
   std::atomic<TimePoint> due_{TimePoint::max()};
+  std::atomic<TimePoint> left_to_caller_until_{TimePoint::min()};
 
   Mutex mutex_;
   bool closed_ GUARDED_BY(mutex_) = false;

@@ -65,6 +65,7 @@ void BatchTable::answer(BatchID id) {
   }
   const Doorbell::Errands errands = batch->doorbell().answer();
   if ((errands & Doorbell::kStep) != 0) step(id, *batch);
+  if ((errands & Doorbell::kWake) != 0) batch->doorbell().wake();
   if ((errands & Doorbell::kTell) != 0) batch->tell();
 }
 

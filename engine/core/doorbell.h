@@ -40,12 +40,14 @@ class Doorbell {
   using Errands = std::uint8_t;
   static constexpr Errands kStep = 1;  ///< Poll the batch's tasks.
   static constexpr Errands kTell = 2;  ///< Run the user's callback.
+  static constexpr Errands kWake = 4;  ///< Wake the threads in `sleep`.
 
   Doorbell(BatchID batch, std::shared_ptr<BellWire> wire, Errands wanted)
       : batch_(batch), wire_(std::move(wire)), wanted_(wanted) {}
 
   /// Rings for other errands only wake waiting threads.
   void want(Errands errands) { wanted_ |= errands; }
+  bool wants(Errands errands) const { return (wanted_ & errands) != 0; }
   void ring(Errands errands);
   /// For the driver.
   Errands answer() { return due_.exchange(0); }
@@ -53,6 +55,10 @@ class Doorbell {
   std::uint64_t rings() const { return rings_; }
   /// Blocks until `rings` has passed `seen`, or for `limit`.
   void wait(std::uint64_t seen, Duration limit);
+  /// The same, but it never spins, and the driver wakes it once for all the rings of a turn.
+  void sleep(std::uint64_t seen, Duration limit);
+  /// For the driver.
+  void wake();
 
  private:
   const BatchID batch_;
@@ -61,6 +67,7 @@ class Doorbell {
   std::atomic<Errands> due_{0};
   std::atomic<std::uint64_t> rings_{0};
   std::atomic<int> waiters_{0};
+  std::atomic<int> sleepers_{0};
   std::mutex mutex_;
   std::condition_variable rung_;
 };

@@ -14,6 +14,8 @@ using Phase = Task::Phase;
 constexpr Duration kStopPollPeriod = std::chrono::milliseconds(20);
 // Likewise for one that does not say when a task by name has ended.
 constexpr Duration kCallPollPeriod = std::chrono::milliseconds(100);
+// Tasks end roughly in order, so a poll for news need not look far past the last that has.
+constexpr std::size_t kLookAhead = 512;
 
 }  // namespace
 
@@ -196,11 +198,14 @@ void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault,
   const TimePoint now = runtime_.env.now();
   std::vector<Task*> ready;
   left_faulted_ = false;
+  const std::size_t look_ahead = enough == SIZE_MAX ? SIZE_MAX : kLookAhead;
+  std::size_t running_in_a_row = 0;
   for (std::size_t i = std::max(first, first_open_); i < end_index; i = after(i)) {
     Task& task = *tasks_[i];
     const bool was_running = task.phase == Phase::kRunning;
     observe(task, now);
-    if (task.phase == Phase::kRunning && enough == 0) break;
+    running_in_a_row = task.phase == Phase::kRunning ? running_in_a_row + 1 : 0;
+    if (running_in_a_row > (enough == 0 ? 0 : look_ahead)) break;
     if (was_running && task.phase != Phase::kRunning && enough > 0) --enough;
     if (task.ended() || task.phase == Phase::kWaiting) continue;
     const bool late = now >= task.deadline;

@@ -55,7 +55,8 @@ class TaskList {
                    const Failure& failure, const Description& seen);
 
   /// Polls each running task once, and none that it resubmits. Stops those past their deadline.
-  /// Once it has seen `enough` attempts end, it goes only as far as the next that has not.
+  /// Once it has seen `enough` attempts end, it goes only as far as the next that has not;
+  /// and unless that is SIZE_MAX, it may leave tasks that are far ahead to a later poll.
   void poll(std::size_t first, std::size_t end_index, OnFault on_fault, std::size_t enough);
   void stop(std::size_t first, std::size_t end_index, const Failure& cause);
   /// When a task next needs a poll that nobody may ask for.

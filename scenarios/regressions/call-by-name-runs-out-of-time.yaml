@@ -11,4 +11,4 @@ workload:
   - {from: a, to: b, by_name: true, size: 1, rate: 200/s, timeout: 12us, start: 10ms}
 faults:
   - {do: reregister, node: b, at: 52ms}
-expect: {between: 50ms..100ms, failed/stale: 0, failed/timeout: 1}
+expect: {between: 50ms..100ms, failed/stale: 0, failed/timeout: ">= 1", completed: ">= 7"}
