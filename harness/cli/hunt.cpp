@@ -97,9 +97,11 @@ void Hunt::handBack() {
 }
 
 int Hunt::conclude(const std::string& epilogue, bool cut_short) {
-  ledger_.close(cut_short || interrupted());
-  say(fmt::format("{} in {:.1f} s\n", tally_.text(),
-                  std::chrono::duration<double>(elapsed()).count()));
+  const bool unfinished = cut_short || interrupted();
+  ledger_.close(unfinished);
+  say(fmt::format("{} in {:.1f} s{}\n", tally_.text(),
+                  std::chrono::duration<double>(elapsed()).count(),
+                  unfinished ? "; runs are missing" : ""));
   for (const auto& [signature, runs] : failures_) {
     say(fmt::format("  {}: {}\n", signature, reports::counted(runs, "run")));
   }

@@ -75,18 +75,23 @@ int dispatch(const Command& command, const CLI::App& parser, Arguments& argument
   return command.run(arguments);
 }
 
-int runCommandLine(int argc, char** argv) {
+std::vector<std::string_view> namesOf(const std::vector<Command>& table) {
+  std::vector<std::string_view> names;
+  names.reserve(table.size());
+  for (const Command& command : table) names.emplace_back(command.name);
+  return names;
+}
+
+int runCommandLine(int argc, char** argv, const std::vector<Command>& table,
+                   EarlierResults& earlier) {
   CLI::App app("Runs the Moonquake transfer engine under faults, and checks its promises.",
                "moonquake");
   app.set_version_flag("--version", versionLine());
   app.allow_extras()->require_subcommand(0, 1);
 
-  const std::vector<Command> table = allCommands();
   Arguments arguments{.program = argv[0]};
-  std::vector<std::string_view> names;
   for (const Command& command : table) {
     declare(command, app, arguments);
-    names.emplace_back(command.name);
     if (command.operands_are_a_command && argc > 1 && command.name == argv[1]) {
       argc = takeCommand(command, argc, argv, arguments);
     }
@@ -97,12 +102,14 @@ int runCommandLine(int argc, char** argv) {
     return app.exit(done);
   }
 
-  refuseExtras(app, "command", names);
+  earlier.begin();
+  refuseExtras(app, "command", namesOf(table));
   for (const Command& command : table) {
     const CLI::App* parser = app.get_subcommand(command.name);
     if (parser->parsed()) return dispatch(command, *parser, arguments);
   }
   print(stderr, app.help());
+  earlier.refuse();
   return kExitBadInput;
 }
 
@@ -113,9 +120,10 @@ int main(int argc, char** argv) {
   // A reader that leaves early, as `head` does, must not cost the results.
   std::signal(SIGPIPE, SIG_IGN);
   const std::vector<std::string_view> words(argv + std::min(argc, 1), argv + argc);
-  const moonquake::cli::EarlierResults earlier(words);
+  const std::vector<moonquake::cli::Command> table = moonquake::cli::allCommands();
+  moonquake::cli::EarlierResults earlier(words, moonquake::cli::namesOf(table));
   try {
-    const int status = moonquake::cli::runCommandLine(argc, argv);
+    const int status = moonquake::cli::runCommandLine(argc, argv, table, earlier);
     moonquake::cli::checkOutput();
     return status;
   } catch (const std::runtime_error& error) {
@@ -123,6 +131,6 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     moonquake::cli::print(stderr, "moonquake: out of memory\n");
   }
-  earlier.withdraw();
+  earlier.refuse();
   return moonquake::cli::kExitBadInput;
 }

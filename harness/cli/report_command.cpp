@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <utility>
 
 #include "harness/campaign/console.h"
@@ -12,6 +13,7 @@
 #include "reports/history/history.h"
 #include "reports/html/html.h"
 #include "reports/junit/junit.h"
+#include "reports/merge/excerpt.h"
 #include "reports/merge/merge.h"
 #include "reports/merge/missing.h"
 #include "reports/results/file.h"
@@ -80,6 +82,16 @@ Gathered gatherResults(const std::vector<std::string>& paths, const std::string&
   return gathered;
 }
 
+/// The end of the verdict's line, which names each expectation that some run did not judge.
+std::string notJudgedIn(const reports::Results& merged) {
+  constexpr std::size_t kMostBytes = 1000;
+  std::set<std::string> names;
+  for (const reports::Run& run : merged.runs)
+    names.insert(run.not_judged.begin(), run.not_judged.end());
+  if (names.empty()) return "";
+  return "; " + reports::excerpt(reports::notJudged({names.begin(), names.end()}), kMostBytes);
+}
+
 int report(const Arguments& arguments) {
   if (arguments.operands.empty() && !arguments.has("--history")) {
     throw UsageError("report needs a RESULTS file or folder, or else --history");
@@ -105,6 +117,7 @@ int report(const Arguments& arguments) {
   }
   reports::replaceFile(out / "junit.xml", reports::toJunit(merged));
   reports::replaceFile(out / "index.html", reports::toHtml(merged, trends));
+  const std::string not_judged = notJudgedIn(merged);
   Tally tally;
   for (const reports::Run& run : std::exchange(merged.runs, {})) {
     tally.add(run.verdict);
@@ -116,9 +129,10 @@ int report(const Arguments& arguments) {
     print(stdout, "MISSING " + line + "\n");
   }
   print(stdout,
-        fmt::format("{} in {}{}{}\nreport: {}\n", tally.text(), reports::counted(files, "file"),
+        fmt::format("{} in {}{}{}{}\nreport: {}\n", tally.text(), reports::counted(files, "file"),
                     trends.empty() ? "" : "; " + reports::counted(trends.size(), "benchmark"),
-                    merged.interrupted ? "; runs are missing" : "", (out / "index.html").native()));
+                    merged.interrupted ? "; runs are missing" : "", not_judged,
+                    (out / "index.html").native()));
   const int status = only_benchmarks && tally.total() == 0 ? kExitPassed : exitStatus(tally);
   return status == kExitPassed && merged.interrupted ? kExitInconclusive : status;
 }

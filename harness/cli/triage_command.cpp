@@ -1,10 +1,13 @@
 #include <algorithm>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "harness/campaign/console.h"
 #include "harness/cli/command.h"
 #include "harness/known/known_failures.h"
 #include "reports/history/summary.h"
+#include "reports/text/markdown.h"
 #include "reports/triage/slowdown.h"
 #include "reports/triage/triage.h"
 
@@ -89,13 +92,17 @@ std::set<std::string> record(const Arguments& arguments, reports::Triage& triage
   return names;
 }
 
-bool isInconclusive(const reports::Results& results) {
-  using reports::Verdict;
-  const auto count = [&results](Verdict verdict) {
-    return std::ranges::count(results.runs, verdict, &reports::Run::verdict);
-  };
-  return results.interrupted || count(Verdict::kInconclusive) > 0 ||
-         (!results.runs.empty() && count(Verdict::kSkipped) == std::ssize(results.runs));
+/// A Markdown list of the first few, or nothing if there are none.
+std::string listUnder(std::string_view heading, const std::set<std::string>& items) {
+  constexpr std::size_t kMostListed = 10;
+  if (items.empty()) return "";
+  std::string text = "\n## " + std::string(heading) + "\n\n";
+  std::size_t listed = 0;
+  for (const std::string& item : items) {
+    if (++listed > kMostListed) return text + "- and more\n";
+    text += "- " + reports::code(item) + "\n";
+  }
+  return text;
 }
 
 int triage(const Arguments& arguments) {
@@ -128,6 +135,10 @@ int triage(const Arguments& arguments) {
   // The whole run so far also tells what was fixed.
   const Assessment whole = records ? marked(assess(*history, run)) : own;
   print(stdout, arguments.has("--json") ? toJson(own, !reads) : markdownSummary(whole));
+  // A history collects a leg's shards over several calls, and so it alone can tell what is absent.
+  const reports::Caveats caveats = reader.caveats(!records);
+  print(arguments.has("--json") ? stderr : stdout,
+        listUnder("Incomplete", caveats.gaps) + listUnder("Not judged", caveats.not_judged));
   if (own.failed()) return kExitFailed;
   if (reads && findings.inputs.empty()) {
     print(stderr, "moonquake: there was nothing to read\n");
@@ -137,8 +148,8 @@ int triage(const Arguments& arguments) {
     return legs.contains(leg.name) && (leg.outcome == reports::LegOutcome::kPartial ||
                                        leg.outcome == reports::LegOutcome::kAbsent);
   };
-  const bool incomplete = own.incomplete() || std::ranges::any_of(whole.legs, falls_short) ||
-                          std::ranges::any_of(findings.campaigns, isInconclusive);
+  const bool incomplete =
+      own.incomplete() || std::ranges::any_of(whole.legs, falls_short) || !caveats.gaps.empty();
   return incomplete ? kExitInconclusive : kExitPassed;
 }
 

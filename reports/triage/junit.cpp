@@ -37,6 +37,9 @@ Run runOf(pugi::xml_node test, pugi::xml_node failure) {
           .verdict = !failure ? Verdict::kPass : Verdict::kFail,
           .output = textOf(test.child("system-err"))};
   if (!test.child("error").empty()) run.verdict = Verdict::kInconclusive;
+  static const Pattern kNotJudged("^not judged: (.*)");
+  const std::string printed = textOf(test.child("system-out"));
+  if (const Match names = kNotJudged.find(printed)) run.not_judged.emplace_back(names[1]);
   const std::string text = textOf(failure);
   for (std::string_view rest = text; !rest.empty();) {
     const Match named = kViolation.find(takeLine(rest));
@@ -49,6 +52,11 @@ Run runOf(pugi::xml_node test, pugi::xml_node failure) {
   // Of many runs that failed alike, only the first few are told in full.
   if (run.verdict == Verdict::kFail && run.violations.empty()) run.verdict = Verdict::kSkipped;
   return run;
+}
+
+bool isOurRoot(pugi::xml_node node) {
+  return node.name() == std::string_view("testsuites") &&
+         node.attribute("name").value() == std::string_view("moonquake");
 }
 
 struct PrefixRemover : pugi::xml_tree_walker {
@@ -65,6 +73,10 @@ class TestReader : public pugi::xml_tree_walker {
   TestReader(Tally& tally, const FrameFilter& filter) : tally_(tally), filter_(filter) {}
 
   bool for_each(pugi::xml_node& node) override {
+    if (isOurRoot(node) &&
+        node.attribute("tests").as_ullong(1) == node.attribute("skipped").as_ullong()) {
+      tally_.ran_nothing = true;
+    }
     // A suite that fails to set itself up has no case to blame.
     const bool broke = node.name() == std::string_view("testsuite") && node.find_child(isFailure);
     if (broke || node.name() == std::string_view("testcase")) read(node);
@@ -78,6 +90,9 @@ class TestReader : public pugi::xml_tree_walker {
     if (!failure && (test.child("skipped") || status == "notrun" || status == "disabled")) return;
 
     if (test.parent().parent().attribute("name").value() == std::string_view("moonquake")) {
+      if (failure.attribute("type").value() == std::string_view("missing")) {
+        return tally_.addGap(failure.attribute("message").value());
+      }
       return readRun(runOf(test, failure), tally_, filter_, Rank::kCase);
     }
 

@@ -71,7 +71,11 @@ void addViolation(const Violation& violation, Log& log) {
 }  // namespace
 
 void readRun(const Run& run, Tally& tally, const FrameFilter& filter, Rank ceiling) {
+  for (const std::string& name : run.not_judged) tally.addNotJudged(name);
+  if (run.verdict == Verdict::kInconclusive)
+    tally.addGap("a run of " + run.scenario + " was inconclusive");
   if (run.verdict != Verdict::kPass && run.verdict != Verdict::kFail) return;
+  tally.ran_something = true;
   const bool failed = run.verdict == Verdict::kFail;
   const std::string name = testName(run.scenario);
   tally.verdict(name, failed ? Outcome::kFailed : Outcome::kPassed);

@@ -10,6 +10,7 @@
 namespace moonquake::reports {
 namespace {
 
+constexpr std::size_t kMostCaveats = 100;
 constexpr std::size_t kMostSignatures = 1000;
 constexpr std::size_t kMostOccasions = 20'000;
 constexpr std::size_t kMostNameBytes = 24 << 20;
@@ -151,6 +152,19 @@ void Tally::verdict(std::string_view test, Outcome outcome) {
   note(tests_run_);
   if (outcome != Outcome::kPassed) note(failed_);
   if (outcome == Outcome::kHung) note(hung_);
+}
+
+void Tally::addGap(std::string_view why) {
+  if (caveats_.gaps.size() < kMostCaveats)
+    caveats_.gaps.insert(input() + ": " + oneLine(why, kLongestTitle));
+}
+
+void Tally::addNotJudged(std::string_view names) {
+  while (!names.empty() && caveats_.not_judged.size() < kMostCaveats) {
+    const std::string_view name = names.substr(0, names.find(','));
+    caveats_.not_judged.insert(oneLine(trimmed(name), kLongestTitle));
+    names.remove_prefix(std::min(names.size(), name.size() + 1));
+  }
 }
 
 void Tally::wentOn(std::string_view kind) {

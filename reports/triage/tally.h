@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "reports/triage/caveats.h"
 #include "reports/triage/failure.h"
 #include "reports/triage/sighting.h"
 
@@ -24,6 +25,18 @@ class Tally {
   /// The job has got past whatever transient trouble this input has shown, or that of one kind.
   void wentOn(std::string_view kind = {});
   bool ran(const std::string& test) const { return tests_run_.contains(test); }
+
+  /// The current input shows that a campaign is not a pass.
+  void addGap(std::string_view why);
+  /// Takes one name, or several with commas between them.
+  void addNotJudged(std::string_view names);
+  const Caveats& caveats() const { return caveats_; }
+  /// The current input has shown a campaign's runs, and not yet its last line.
+  bool in_campaign = false;
+  /// Some input is of a campaign that judged no run.
+  bool ran_nothing = false;
+  /// Some input has a run that was judged, or benchmarks.
+  bool ran_something = false;
 
   /// The causes, in the order first seen.
   std::vector<Failure> failures() const;
@@ -61,6 +74,7 @@ class Tally {
   std::set<std::string, std::less<>> hung_;
   std::set<std::string> unfinished_;
   std::set<std::string> tests_run_;
+  Caveats caveats_;
   std::size_t name_bytes_ = 0;
   std::uint64_t left_out_ = 0;
 };

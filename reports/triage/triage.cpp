@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
+#include "reports/merge/merge.h"
+#include "reports/merge/missing.h"
 #include "reports/results/file.h"
 #include "reports/results/json.h"
 #include "reports/triage/input.h"
@@ -51,6 +54,9 @@ class Triage::Reader {
   void read(Input& input, bool in_folder, std::int64_t written) {
     const Format format = input.format();
     if (in_folder && format == Format::kCompressed) passed_over_.push_back(cleaned(input.name()));
+    // A campaign that cannot write its results leaves the file empty.
+    if (input.empty() && format == Format::kResults)
+      emptied_.insert(cleaned(input.name()) + ": it is empty");
     if (input.empty() || (in_folder && format >= Format::kCompressed)) return;
     if (format == Format::kCompressed) {
       throw TriageError(input.name() + ": is compressed; unpack it, or pipe it in");
@@ -89,6 +95,18 @@ class Triage::Reader {
     return all;
   }
 
+  Caveats caveats(bool all_shards) const {
+    Caveats caveats = tally_.caveats();
+    caveats.gaps.insert(emptied_.begin(), emptied_.end());
+    if (all_shards) {
+      for (std::string& line : describeMissing(merge(heads_, 0)))
+        caveats.gaps.insert(cleaned(line));
+    }
+    // With more shards than runs, some shards rightly have none.
+    if (tally_.ran_nothing && !tally_.ran_something) caveats.gaps.insert("no run was judged");
+    return caveats;
+  }
+
   const std::vector<std::string>& passedOver() const { return passed_over_; }
 
  private:
@@ -109,6 +127,8 @@ class Triage::Reader {
       log.read(piece);
     }
     log.end();
+    if (std::exchange(tally_.in_campaign, false))
+      tally_.addGap("it stops before the campaign's end");
     if (!newest_ || written >= newest_->written) {
       newest_ = {input.name(), written, log.unexplained()};
     }
@@ -118,6 +138,7 @@ class Triage::Reader {
     try {
       if (std::optional<BenchmarkResults> measured = parseBenchmarks(json)) {
         campaigns_.push_back({.build = measured->build});
+        tally_.ran_something = true;
         for (const BenchmarkRatio& benchmark : measured->benchmarks) {
           tally_.verdict(testNameOf(benchmark), Outcome::kPassed);
         }
@@ -129,6 +150,7 @@ class Triage::Reader {
       return cleaned(error.what());
     }
     Results& results = campaigns_.back();
+    addHead(results);
     std::set<const Leg*> begun;
     for (Run& run : results.runs) {
       const Build& build = buildOf(results, run);
@@ -147,6 +169,20 @@ class Triage::Reader {
     return "";
   }
 
+  void addHead(const Results& results) {
+    heads_.push_back({.build = results.build,
+                      .shard = results.shard,
+                      .interrupted = results.interrupted,
+                      .missing = results.missing});
+    if (results.interrupted) tally_.addGap("runs are missing");
+    if (results.runs.empty()) {
+      tally_.ran_nothing = true;
+    } else if (std::ranges::count(results.runs, Verdict::kSkipped, &Run::verdict) ==
+               std::ssize(results.runs)) {
+      tally_.addGap("every run was skipped");
+    }
+  }
+
   void addDamage(const std::string& why) {
     if (why.empty()) return;
     const std::string name = fileOf(tally_.input());
@@ -161,6 +197,8 @@ class Triage::Reader {
   FrameFilter filter_;
   Tally tally_;
   std::vector<Results> campaigns_;
+  std::vector<Results> heads_;  ///< Of the campaigns, without their runs.
+  std::set<std::string> emptied_;
   std::vector<BenchmarkRatio> benchmarks_;
   std::map<std::string, Leg> legs_;
   std::vector<std::string> passed_over_;
@@ -181,6 +219,7 @@ void Triage::read(const std::string& name, std::string_view content) {
 
 Findings Triage::finish(bool job_failed) { return reader_->finish(job_failed); }
 std::map<std::string, Findings> Triage::finishLegs() { return reader_->finishLegs(); }
+Caveats Triage::caveats(bool all_shards) const { return reader_->caveats(all_shards); }
 const std::vector<std::string>& Triage::passedOver() const { return reader_->passedOver(); }
 
 }  // namespace moonquake::reports

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "reports/triage/caveats.h"
 #include "reports/triage/failure.h"
 
 namespace moonquake::reports {
@@ -35,6 +36,8 @@ class Triage {
   Findings finish(bool job_failed = false);
   /// Likewise, but only what results.json files hold, by the leg that each run names.
   std::map<std::string, Findings> finishLegs();
+  /// Of all inputs. With `all_shards`, a shard that `moonquake report` would miss is a gap.
+  Caveats caveats(bool all_shards) const;
   /// The compressed files that folders held.
   const std::vector<std::string>& passedOver() const;
 

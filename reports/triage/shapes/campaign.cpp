@@ -58,7 +58,32 @@ class CampaignReport : public Report {
   Run run_;
 };
 
+/// Notes what a line of `run`, `explore`, `sweep` or `report` says was left untested.
+void readCaveats(std::string_view line, Tally& tally) {
+  static const Pattern kScenario(R"(^(?:pass|skip|FAIL|INCONCLUSIVE) .+?  (?:seed \d|\d+ \w))");
+  static const Pattern kTotals(
+      R"(^(no runs|(?:\d+ (?:passed|failed|inconclusive|skipped)(?:, )?)+) in \d+(?:\.\d s| files?)(;.*)?$)");
+  static const Pattern kShort("inconclusive|; stopped with |; runs are missing");
+  static const Pattern kJudged(R"(\d (?:passed|failed|benchmark))");
+  static const Pattern kRefusal(
+      R"(moonquake: (the command did not finish|errors in \d+ of \d+ files?)$)");
+  static const Pattern kNotJudged("; not judged: (.*)");
+  if (const Match refusal = kRefusal.find(line)) return tally.addGap(refusal[1]);
+  if (kTotals.in(line)) {
+    tally.in_campaign = false;
+    if (kShort.in(line)) tally.addGap(line);
+    (kJudged.in(line) ? tally.ran_something : tally.ran_nothing) = true;
+  } else if (kScenario.in(line)) {
+    tally.in_campaign = true;
+  } else {
+    return;
+  }
+  tally.addNotJudged(kNotJudged.find(line)[1]);
+}
+
 bool begin(std::string_view line, Process& process) {
+  // Inside a test, a campaign is that test's business.
+  if (process.sight("").test.empty()) readCaveats(line, process.log().tally());
   if (const Match heading = kFail.find(line)) {
     process.open(std::make_unique<CampaignReport>(process, heading));
     return true;
@@ -70,6 +95,11 @@ bool begin(std::string_view line, Process& process) {
 
 }  // namespace
 
-Shape shape() { return {R"(  seed \d+  \w|  \d+ passed[;,])", begin}; }
+Shape shape() {
+  return {R"(  seed \d+  \w|  \d+ (?:passed|failed|inconclusive|skipped)[;,]|INCONCLUSIVE )"
+          R"(|(?:passed|failed|inconclusive|skipped|no runs) in \d+(?:\.\d s| file))"
+          R"(|moonquake: (?:the command did not finish|errors in ))",
+          begin};
+}
 
 }  // namespace moonquake::reports::campaign_shape
