@@ -54,7 +54,8 @@ Failure refusedByPeerFailure(FailureReason reason) {
 
 Failure newerThanCallFailure() {
   return {FailureReason::kStale,
-          "the peer restarted, or registered that memory anew, during the call"};
+          "the peer restarted, or registered that memory anew, during the call or too shortly "
+          "before it to tell over so slow a path"};
 }
 
 Failure timeoutFailure() { return {FailureReason::kTimeout, "its deadline passed"}; }

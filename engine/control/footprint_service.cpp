@@ -3,10 +3,12 @@
 #include <string>
 #include <utility>
 
+#include "engine/util/await.h"
+
 namespace moonquake {
 
 FootprintService::FootprintService(const Runtime& runtime, Reception& reception)
-    : network_(runtime.network), reception_(reception) {
+    : env_(runtime.env), network_(runtime.network), reception_(reception) {
   reception.serve<WatchFootprint>(
       lifetime_, [this](Visitor& visitor, const WatchFootprint&, WatchFootprint::Reply& reply) {
         if (watchers_.size() > 2 * reception_.visitorCount()) dropClosedSessions();
@@ -19,10 +21,14 @@ FootprintService::FootprintService(const Runtime& runtime, Reception& reception)
 }
 
 void FootprintService::add(const Range& range) {
-  const Lock lock(mutex_);
-  if (!footprint_.add(range) || !watched_) return;
-  if (unsent_.empty()) network_.post(lifetime_.guard([this] { sendGrowth(); }));
-  unsent_.add(range);
+  {
+    const Lock lock(mutex_);
+    if (!footprint_.add(range) || !watched_) return;
+    if (unsent_.empty()) network_.post(lifetime_.guard([this] { sendGrowth(); }));
+    unsent_.add(range);
+  }
+  if (!env_.mayBlock()) return;
+  await(env_, [this](const auto& done) { network_.post([done] { done(Status()); }); });
 }
 
 void FootprintService::sendGrowth() {

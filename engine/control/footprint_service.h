@@ -16,13 +16,15 @@ class FootprintService {
  public:
   FootprintService(const Runtime& runtime, Reception& reception);
 
-  /// Thread-safe.
+  /// Thread-safe. Where it may block, it returns once the news is with the kernel, which delivers
+  /// it even if this process then dies.
   void add(const Range& range);
 
  private:
   void sendGrowth();
   void dropClosedSessions();
 
+  Env& env_;
   Executor& network_;
   Reception& reception_;
   std::set<std::uint64_t> watchers_;  ///< Tokens of sessions. Belongs to the network executor.

@@ -10,6 +10,13 @@ namespace moonquake {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+// A target that keeps closing the session must not be dialled without end.
+constexpr int kMostDeathChecksPerSecond = 8;
+
+}  // namespace
+
 Peer::Peer(const Runtime& runtime, std::string name, Address address, std::uint64_t& errand_numbers,
            NameService* names)
     : runtime_(runtime),
@@ -46,10 +53,33 @@ void Peer::watchFootprint() {
 }
 
 void Peer::askForFootprint() {
-  ref_->footprints.setIncarnation(identity_.incarnation);
-  session_->call(WatchFootprint{}, lifetime_, [this](const Status&, WatchFootprint::Reply reply) {
+  ref_->footprints.setIncarnation(identity_.incarnation, runtime_.env.now());
+  const auto heard = [this](const Status& status, const WatchFootprint::Reply& reply) {
     ref_->footprints.current().add(reply.ranges);
-  });
+    ref_->footprints.setComplete(status.ok());
+  };
+  session_->call(WatchFootprint{}, lifetime_, heard);
+}
+
+bool Peer::mayCheckForDeath(int error) {
+  if (open_) {
+    // A reset or a silence may have cost news that the peer had sent.
+    checks_death_ = error == EPIPE && watches_footprint_ && ref_->footprints.complete();
+  } else if (error != EPIPE && error != ECONNRESET) {
+    // Those two come from the listener of a process that is still exiting.
+    checks_death_ = false;
+  }
+  if (!checks_death_) return false;
+  if (runtime_.env.now() >= death_checks_since_ + 1s) {
+    death_checks_since_ = runtime_.env.now();
+    death_checks_ = 0;
+  }
+  return ++death_checks_ <= kMostDeathChecksPerSecond;
+}
+
+void Peer::onProcessGone() {
+  if (std::exchange(checks_death_, false)) ref_->footprints.setComplete(true);
+  death_checks_ = 0;
 }
 
 void Peer::suggestAddress(const Address& address) {
@@ -78,7 +108,7 @@ void Peer::onDialDue() {
 }
 
 void Peer::redialIfNeeded() {
-  bool needed = !errands_.empty();
+  bool needed = !errands_.empty() || checks_death_;
   forEachLink([&needed](const PeerLink& link) { needed = needed || link.hasWaitingWork(); });
   if (needed) needSession();
 }
@@ -97,6 +127,8 @@ void Peer::dial() {
 
 void Peer::onGreeted(const Status& status, const Hello::Reply& reply) {
   if (!status.ok()) return turnedAway({FailureReason::kDenied, status.message()});
+  if (reply.identity.incarnation != identity_.incarnation) onProcessGone();
+  checks_death_ = false;
   if (reply.name != name()) {
     if (names_ != nullptr) names_->seek(name());
     const std::string what = reply.name.empty() ? "has lost its name" : "is called " + reply.name;
@@ -150,6 +182,7 @@ void Peer::onSessionBroken(int error, const std::string& why) {
   if (error == EKEYREJECTED) return turnedAway({FailureReason::kDenied, why});
   const std::string address = segmentName(ref_->address);
   if (error == ECONNREFUSED) {
+    onProcessGone();
     // A refusal costs little, and each new task waits for the next dial to learn its fate.
     next_dial_ = std::min(next_dial_, runtime_.env.now() + 2ms);
     return turnedAway({FailureReason::kPeerDown, "nothing listens at " + address});
@@ -160,13 +193,10 @@ void Peer::onSessionBroken(int error, const std::string& why) {
       return turnedAway({FailureReason::kPeerDown, address + " is no Moonquake engine: " + why});
     }
   }
-  // With no session it would miss what the peer registers, so it dials even if it is idle. The
-  // spacing keeps two engines of one name from closing each other's sessions for ever.
-  const bool watched = open_ && watches_footprint_ && !unused();
-  redial(why);
-  if (!watched || runtime_.env.now() < next_idle_dial_) return;
-  next_idle_dial_ = runtime_.env.now() + 1s;
-  needSession();
+  const bool checks_death = mayCheckForDeath(error);
+  closeSession(why);
+  checks_death_ = checks_death;
+  redialIfNeeded();
 }
 
 void Peer::redial(const std::string& why) {
@@ -186,7 +216,9 @@ void Peer::closeSession(const std::string& why) {
   errands_.onSessionClosed(why);
   session_.reset();
   fences_owed_ = 0;
+  checks_death_ = false;
   if (!std::exchange(open_, false)) return;
+  if (watches_footprint_) ref_->footprints.setComplete(false);
   runtime_.reporter.emit({.type = EventType::kSessionClosed, .peer = name(), .detail = why});
   forEachLink([](PeerLink& link) { link.onSessionClosed(); });
 }

@@ -102,6 +102,9 @@ class Peer final : private Session::Owner {
  private:
   void dial();
   void askForFootprint();
+  /// For a session that has just broken with that error.
+  bool mayCheckForDeath(int error);
+  void onProcessGone();
   void onGreeted(const Status& status, const Hello::Reply& reply);
   bool onNotice(const Frame& frame) override;
   void onSessionBroken(int error, const std::string& why) override;
@@ -125,6 +128,11 @@ class Peer final : private Session::Owner {
   std::unique_ptr<Session> session_;
   bool open_ = false;
   bool watches_footprint_ = false;
+  /// The target closed the session in order, so its footprint is complete if it has died. It is
+  /// dialled at once to find that out, or else to watch it again.
+  bool checks_death_ = false;
+  int death_checks_ = 0;
+  TimePoint death_checks_since_{};
   Identity identity_;
   std::uint64_t token_ = 0;
   TargetClock clock_;
@@ -132,7 +140,6 @@ class Peer final : private Session::Owner {
   std::uint64_t connections_made_ = 0;
   Backoff dial_spacing_;
   TimePoint next_dial_{};
-  TimePoint next_idle_dial_{};
   std::unique_ptr<Timer> dial_timer_;
   Errands errands_;
   std::unique_ptr<PeerLink> neighbour_link_;

@@ -37,6 +37,7 @@ struct PeerRef : std::enable_shared_from_this<PeerRef> {
   std::shared_ptr<nearby::Grants> grants;      ///< Set once, before `nearby` is.
   std::shared_ptr<const file::OpenFile> file;  ///< If the segment is one.
   Footprints footprints;  ///< For the network executor. Empty unless the peer is called by name.
+  Identity last_named;    ///< Likewise: what a named segment last found here.
 
   bool isSelf() const { return peer == nullptr && !file; }
   bool anyPathUp(TransportMask among) const { return (among & ~paths_down.load()) != 0; }

@@ -36,6 +36,7 @@ NamedCall::NamedCall(const Runtime& runtime, const Resolver& resolver,
   NamedSegment::State state = segment_->state();
   identity_ = state.identity;
   accepted_incarnation_ = state.accepted_incarnation;
+  accepted_at_ = state.accepted_at;
   snapshot_ = std::move(state.snapshot);
   // After the snapshot was taken, so that all that it shows was registered by then.
   begun_ = runtime.env.now();
@@ -193,10 +194,11 @@ void NamedCall::startWaiting(Steps& steps) {
 }
 
 Failure NamedCall::bind(Task& task, Resolver::Ends& ends) const {
-  if (identity_.incarnation != accepted_incarnation_ &&
-      snapshot_->earlier_footprint.overlaps(task.remoteRange())) {
+  if (identity_.incarnation != accepted_incarnation_ && task.request.length > 0 &&
+      (snapshot_->last_gap > accepted_at_ ||
+       snapshot_->earlier_footprint.overlaps(task.remoteRange()))) {
     return {FailureReason::kStale,
-            "the peer has restarted, and its predecessor had memory at that address; open its "
+            "the peer has restarted, and that address may be its predecessor's; open its "
             "segment again, or probe it, once you have its new addresses"};
   }
   return resolver_.bind(task, handle(), ends);

@@ -78,6 +78,7 @@ class NamedCall {
   const std::size_t window_;  ///< The most tasks that are started and have not ended.
   Identity identity_;
   std::uint64_t accepted_incarnation_ = 0;
+  TimePoint accepted_at_;
   std::shared_ptr<const Snapshot> snapshot_;
   std::shared_ptr<const Snapshot> replaced_;  ///< Ended tasks still point into it.
   TimePoint begun_;

@@ -71,27 +71,41 @@ void NamedSegment::reopen(TimePoint deadline, StatusCallback done) {
 
 LookUpResult NamedSegment::adopt(std::shared_ptr<Handle> handle, bool reopens) {
   const auto snapshot = std::make_shared<Snapshot>(Snapshot{std::move(handle)});
-  const PeerRef& peer = *snapshot->handle->peer();
+  PeerRef& peer = *snapshot->handle->peer();
   // Each call opens the path, which may lead to another file by then.
   if (peer.file) return {{}, snapshot};
 
   const State before = state();
   const Identity& identity = snapshot->handle->identity();
   const Failure change = checkIdentity(before.identity, identity);
-  if (change.reason == FailureReason::kFenced && !reopens) return {change};
+  // A fence also holds for a spelling of the name that has not been used with this process.
+  const Identity& known =
+      change.reason == FailureReason::kStale ? peer.last_named : before.identity;
+  if (Failure fence = checkIdentity(known, identity);
+      fence.reason == FailureReason::kFenced && !reopens) {
+    return {std::move(fence)};
+  }
+  const TimePoint now = runtime_.env.now();
   if (!peer.isSelf()) {
+    peer.last_named = identity;
     if (change.reason != FailureReason::kStale && before.snapshot) {
       snapshot->handle->narrowClock(before.snapshot->handle->clock());
     } else {
       // An alias may lead to another peer than it did.
-      if (before.snapshot) footprints_.merge(before.snapshot->handle->peer()->footprints);
-      footprints_.merge(peer.footprints);
+      if (before.snapshot) footprints_.merge(before.snapshot->handle->peer()->footprints, now);
+      footprints_.merge(peer.footprints, now);
     }
     snapshot->earlier_footprint = footprints_.earlier();
+    snapshot->last_gap = footprints_.lastGap();
   }
   {
     const Lock lock(mutex_);
-    state_ = {snapshot, identity, reopens ? identity.incarnation : before.accepted_incarnation};
+    state_.snapshot = snapshot;
+    state_.identity = identity;
+    if (reopens) {
+      state_.accepted_incarnation = identity.incarnation;
+      state_.accepted_at = now;
+    }
   }
   if (!before.snapshot) segments_.snapshots().add(weak_from_this());
   return {{}, snapshot};
@@ -100,7 +114,9 @@ LookUpResult NamedSegment::adopt(std::shared_ptr<Handle> handle, bool reopens) {
 bool NamedSegment::evictIfUnused() {
   const Lock lock(mutex_);
   if (std::exchange(used_, false)) return false;
-  footprints_.merge(std::exchange(state_.snapshot, nullptr)->handle->peer()->footprints);
+  footprints_.merge(std::exchange(state_.snapshot, nullptr)->handle->peer()->footprints,
+                    runtime_.env.now());
+  footprints_.setComplete(false);
   return true;
 }
 

@@ -21,8 +21,9 @@ class Segments;
 
 /// What one look-up of a name found. Immutable.
 struct Snapshot {
-  std::shared_ptr<Handle> handle;  ///< It learns of no new range.
-  RangeSet earlier_footprint{};    ///< Of the processes that had the name before this one.
+  std::shared_ptr<Handle> handle;         ///< It learns of no new range.
+  RangeSet earlier_footprint{};           ///< Of the processes that had the name before this one.
+  TimePoint last_gap = TimePoint::min();  ///< As in Footprints.
 };
 
 /// The look-up's failure, or else its snapshot.
@@ -44,6 +45,7 @@ class NamedSegment : public std::enable_shared_from_this<NamedSegment> {
     Identity identity;
     /// The process that the caller has asked for by `reopen`, and so knows the addresses of.
     std::uint64_t accepted_incarnation = 0;
+    TimePoint accepted_at = TimePoint::min();
   };
 
   NamedSegment(const Runtime& runtime, Segments& segments, std::string name);

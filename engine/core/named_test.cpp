@@ -178,8 +178,6 @@ TEST_P(ByName, AfterARestartOnlyTheOldAddressesWaitForAReopening) {
   registerAnew(1);
   registerAnew(2);
   ASSERT_OK(far->unregisterLocalMemory(&far.memory[2 * kPiece]));
-  // The answer comes after the news of them.
-  ASSERT_OK(near->sendNotification(segment, {}));
 
   restartFar({0, 1, 2, 3});
   for (int turn = 0; turn < 2; ++turn) {
@@ -195,17 +193,45 @@ TEST_P(ByName, AfterARestartOnlyTheOldAddressesWaitForAReopening) {
   EXPECT_EQ(landed(), 4 * kPiece);
 }
 
-TEST_P(ByName, AnIdleCallerHearsOfNewAddressesAfterAReset) {
-  ASSERT_EQ(run(writeTo(0)), Reason::kNone);
+TEST_P(ByName, AnIdleCallerHearsOfNewAddressesAfterFences) {
+  for (int fences = 0; fences < 2; ++fences) {
+    ASSERT_OK(near->reopenSegment(segment));
+    const int sessions = near.events[EventType::kSessionOpened];
+    ASSERT_OK(far->fencePeer(near->getSegmentName()));
+    ASSERT_TRUE(eventually([&] { return near.events[EventType::kSessionOpened] > sessions; }));
+  }
+  EXPECT_TRUE(failsWith(near->refreshSegment(segment), "fenced"));
   registerAnew(1);
-  const int sessions = near.events[EventType::kSessionOpened];
-  network_faults->resetStreams();
-  ASSERT_TRUE(eventually([&] { return near.events[EventType::kSessionOpened] > sessions; }));
-  registerAnew(2);
-  ASSERT_OK(near->sendNotification(segment, {}));
   restartFar({1, 2});
   EXPECT_EQ(run(writeTo(1)), Reason::kStale);
+  EXPECT_EQ(run(writeTo(2)), Reason::kNone);
+}
+
+TEST_P(ByName, IfNewsMayHaveBeenLostEveryAddressWaitsForAReopening) {
+  ASSERT_EQ(run(writeTo(0)), Reason::kNone);
+  const int closed = near.events[EventType::kSessionClosed];
+  network_faults->resetStreams();
+  ASSERT_TRUE(eventually([&] { return near.events[EventType::kSessionClosed] > closed; }));
+  outage = network_faults->add({});
+  registerAnew(1);
+  restartFar({1, 2});
+  network_faults->remove(*outage);
+  EXPECT_EQ(run(writeTo(1)), Reason::kStale);
   EXPECT_EQ(run(writeTo(2)), Reason::kStale);
+
+  // The next restart is judged by itself.
+  ASSERT_OK(near->reopenSegment(segment));
+  restartFar({3});
+  EXPECT_EQ(run(writeTo(3)), Reason::kNone);
+}
+
+TEST_P(ByName, AFenceHoldsUnderAnotherSpellingOfTheName) {
+  ASSERT_EQ(run(writeTo(0)), Reason::kNone);
+  ASSERT_OK(far->fencePeer(near->getSegmentName()));
+  ASSERT_OK(near->openNamedSegment(segment, "localhost:" + port));
+  EXPECT_EQ(run(writeTo(0)), Reason::kFenced);
+  ASSERT_OK(near->reopenSegment(segment));
+  EXPECT_EQ(run(writeTo(0)), Reason::kNone);
 }
 
 TEST_P(ByName, RemembersTheAddressesOfEveryPredecessor) {
@@ -277,9 +303,8 @@ TEST_P(ByName, ANameThatHasLostItsSnapshotRemembersFencesAndRestarts) {
   crowd_out();
   ASSERT_OK(far->fencePeer(near->getSegmentName()));
   EXPECT_EQ(run(writeTo(0)), Reason::kFenced);
-  restartFar({0, 1});
+  restartFar();
   EXPECT_EQ(run(writeTo(0)), Reason::kStale);
-  EXPECT_EQ(run(writeTo(1)), Reason::kNone);
 }
 
 TEST_P(ByName, ASubmissionLargerThanTheQueueMovesWithoutPolls) {

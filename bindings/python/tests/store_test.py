@@ -76,7 +76,12 @@ class Store(unittest.TestCase):
 
         peer.freeze()
         self.assertTrue(self.tell(b"FLUSHALL"))  # As if its name had expired.
-        self.write(end, Peer(self, "decode", metadata=self.store), b"third")
+        peer = Peer(self, "decode", metadata=self.store)
+        # The silent process may have registered any address, unheard.
+        self.assertEqual(end.engine.transfer_sync_write("decode", end.address, peer.address, 1), -1)
+        self.assertIn("stale", end.engine.last_error())
+        self.assertEqual(end.engine.send_probe("decode"), 0)
+        self.write(end, peer, b"third")
 
     def test_initialize_ext_takes_the_kind_of_store_apart_from_its_address(self):
         peer = Peer(self, "decode", metadata=self.store)
