@@ -1,4 +1,5 @@
 #include "harness/actions/action.h"
+#include "harness/workload/lane.h"
 
 namespace moonquake::harness {
 namespace {
@@ -11,6 +12,14 @@ void withhold(Strike& strike) {
   strike.countHits(strike.nodes.size());
 }
 
+// A source registers its buffers as it first uses them, and a target after `register_after`.
+bool hadMemoryToWithhold(const Spell& spell, const Lane& lane) {
+  if (lane.source.index == spell.node) return spell.end > lane.start;
+  const History& history = lane.context.history;
+  const NodeSpec& node = history.scenario().nodes[spell.node];
+  return spell.end > history.origin() + node.start + node.register_after;
+}
+
 }  // namespace
 
 Action unregisterAction() {
@@ -18,7 +27,8 @@ Action unregisterAction() {
                    .help = "The node unregisters its buffers, and registers none until this ends.",
                    .kind = ActionKind::kCondition,
                    .traits = {.replaces_memory = true, .blocks = true}},
-          .impose = withhold};
+          .impose = withhold,
+          .concerns = hadMemoryToWithhold};
 }
 
 }  // namespace moonquake::harness

@@ -59,8 +59,9 @@ std::vector<Holdings> boundsOf(const History& history) {
 
   std::vector<std::size_t> served_bytes(bounds.size());
   std::set<std::pair<NodeIndex, NodeIndex>> pairs;
-  for (const auto& [flow_index, pair] : history.lanes()) {
-    const Flow& flow = scenario.flows[flow_index];
+  for (const LaneSpec& lane : history.lanes()) {
+    const NodePair pair = lane.pair;
+    const Flow& flow = scenario.flows[lane.flow];
     const std::size_t seats = flow.inflight.high + 1;
     const LaneLayout layout(flow);
     bounds[pair.from].mrs += seats * regionsFor(scenario.nodes[pair.from], layout.seat_bytes);

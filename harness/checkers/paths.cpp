@@ -54,6 +54,11 @@ std::optional<Paths::Period> Paths::longestOutage(NodePair pair, Period period) 
   return longest;
 }
 
+bool Paths::isCutOff(NodePair pair, Period period) const {
+  const auto outage = longestOutage(pair, period);
+  return outage && outage->length() >= period.length();
+}
+
 bool Paths::works(NodePair pair, TransportType type, Period period) const {
   // Rails are a full mesh, so one is left for as long as each end has one NIC.
   std::set<int> source_nics_hit;

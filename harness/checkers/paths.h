@@ -28,6 +28,10 @@ class Paths {
 
   /// The longest part of the period in which one fault let nothing pass between the two, if any.
   std::optional<Period> longestOutage(NodePair pair, Period period) const;
+  /// Whether one fault let nothing pass between the two all through the period.
+  bool isCutOff(NodePair pair, Period period) const;
+  /// Whether no fault at all was in force between the two.
+  bool isUndisturbed(NodePair pair, Period period) const { return spellsOn(pair, period).empty(); }
   /// Whether no fault touched the control channel, nor the transport (for RDMA: one of its rails).
   bool works(NodePair pair, TransportType type, Period period) const;
   /// Whether any fault between the two was one that makes attempts fail.

@@ -263,7 +263,9 @@ TEST_F(CommandLine, BadInputSparesFilesThatItWouldNotHaveReplaced) {
 }
 
 TEST_F(CommandLine, WhatALiveRunDoesNotJudgeIsOnTheVerdictsLine) {
-  write("a.yaml", kSmall + "expect: [{stall: 1ns}, {between: 0..50ms, completed: 1000}]");
+  write("a.yaml",
+        kSmall +
+            "expect: [{modes: live, stall: 1ns}, {modes: sim, between: 0..50ms, completed: 1000}]");
   ASSERT_EQ(moonquake("run a.yaml --mode live"), 0) << screen;
   EXPECT_TRUE(screen.starts_with("pass a ")) << screen;
   EXPECT_TRUE(shows(" fired; not judged: stall, completed between 0s and 50ms\n"));

@@ -189,13 +189,10 @@ TEST_F(Live, AFaultStrikesBeforeItsEventsMessageIsDelivered) {
   }
 }
 
-TEST_F(Live, ExpectationsAskOnlyWhetherAThingHappens) {
-  const std::string unmet =
-      "{completed: '> 1000', stall: 0, bytes: 1}, {between: 0..1ms, bytes: 1}";
-  const Result run =
-      runLive(scenarioOf("faults: [{do: reregister, node: b, at: 15ms}]\nexpect: [" + unmet +
-                         ", {failed: 0, failed/denied: '>= 5', qps: '< 1'}]"),
-              1);
+TEST_F(Live, WhetherAThingHappensIsEnforced) {
+  const Result run = runLive(scenarioOf("faults: [{do: reregister, node: b, at: 15ms}]\n"
+                                        "expect: {failed: 0, failed/denied: '>= 5', qps: '< 1'}"),
+                             1);
   ASSERT_EQ(run.violations.size(), 3) << outcomeOf(run);
   EXPECT_TRUE(says(run, "expect: failed is "));
   EXPECT_TRUE(says(run, "expect: failed/denied is 0"));
@@ -262,11 +259,34 @@ TEST_F(Live, AFaultsHitsOutlastTheNodeThatCountedThem) {
   }
 }
 
-TEST_F(Live, ATaskThatCompletesLateStillCounts) {
-  const std::string rest = "transports: [tcp]\nfaults: [{do: hold, only: tcp}]\nexpect: ";
-  const Result run = runLive(scenarioOf(rest + "{completed: 10, bytes/tcp: 40KiB}"), 1);
-  EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
-  EXPECT_TRUE(says(runLive(scenarioOf(rest + "{bytes/rdma: 1}"), 1), "bytes/rdma is 0"));
+TEST_F(Live, AMissThatTheSimulatorHasTooIsAFailure) {
+  for (const std::string rest :
+       {"faults: [{do: loss, at: 15ms}]\nexpect: {stall: <= 50ms}",
+        "faults: [{do: kill, node: b, at: 15ms}]\nexpect: {completed: '>= 9'}",
+        "faults: [{do: port_down, node: b}]\nexpect: {bytes/tcp: 0}",
+        "faults: [{do: submit_fail, node: a}]\nexpect: {failovers: 0}",
+        "modes: live\nexpect: {between: 50ms..100ms, completed: '>= 100'}"}) {
+    const Result run = runLive(scenarioOf(rest), 1);
+    EXPECT_EQ(run.verdict, Verdict::kFail) << rest << "\n" << outcomeOf(run);
+  }
+}
+
+// Only the simulator has that latency, so the live run misses what the simulator meets.
+TEST_F(Live, AMissThatTheSimulatorDoesNotConfirmIsNotJudged) {
+  for (const std::string rest : {"network: {latency: 250ms}\nexpect: {stall: '>= 500ms'}",
+                                 "expect: {modes: live, completed: '>= 100'}"}) {
+    const Result run = runLive(scenarioOf(rest), 1);
+    EXPECT_EQ(run.verdict, Verdict::kPass) << outcomeOf(run);
+    EXPECT_FALSE(run.not_judged.empty()) << rest;
+  }
+  EXPECT_TRUE(says(runLive(scenarioOf("transports: [tcp]\nexpect: {bytes/rdma: 1}"), 1),
+                   "bytes/rdma is 0"));
+}
+
+TEST_F(Live, APairThatAFaultHeldUpUntilTheEndIsInconclusive) {
+  const Result run = runLive(scenarioOf("transports: [tcp]\nfaults: [{do: hold, only: tcp}]"), 1);
+  EXPECT_EQ(run.verdict, Verdict::kInconclusive) << outcomeOf(run);
+  EXPECT_TRUE(says(run, "until the faults had ended"));
 }
 
 TEST_F(Live, ASlowNodeCostsTimeAndNoTick) {

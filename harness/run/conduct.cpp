@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <deque>
 #include <new>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -41,7 +42,11 @@ class Proceedings : Witness {
   Proceedings(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
               const Venue& venue);
 
-  reports::Run run();
+  void perform();
+  reports::Run report(const Jury::Simulated& simulated);
+  /// Null if the run was given up.
+  const Jury* jury() const { return given_up_ ? nullptr : &jury_; }
+  std::uint64_t bytesSubmitted() const { return bytes_; }
 
  private:
   sim::RoomOptions roomOptions(std::uint64_t seed);
@@ -121,24 +126,26 @@ sim::RoomOptions Proceedings::roomOptions(std::uint64_t seed) {
   return room;
 }
 
-reports::Run Proceedings::run() {
+void Proceedings::perform() {
   start();
   runUntil(history_.healing());
   recover();
   shutDown();
+}
 
+reports::Run Proceedings::report(const Jury::Simulated& simulated) {
   reports::Run run;
   stage_->report(run);
-  jury_.report(run, !given_up_);
+  for (const std::string& reason : {exceededBudget(), unfiredFault()}) {
+    if (run.reason.empty()) run.reason = reason;
+  }
+  jury_.report(run, !given_up_, simulated);
   recorder_.report(run.timeline);
   for (const Schedule& schedule : schedules_) {
     run.faults.push_back(
         {std::string(schedule.fault().action->name), schedule.fired(), schedule.tally().hits});
   }
   if (hasLibrary(scenario_)) score(scenario_, !given_up_, run);
-  for (const std::string& reason : {exceededBudget(), unfiredFault(), jury_.whyInconclusive()}) {
-    if (run.reason.empty()) run.reason = reason;
-  }
   run.simulated_seconds = std::chrono::duration<double>(room_.now().time_since_epoch()).count();
   return run;
 }
@@ -151,9 +158,7 @@ void Proceedings::start() {
 
   for (Schedule& schedule : schedules_) schedule.start();
   for (NodeIndex node = 0; node < scenario_.nodes.size(); ++node) {
-    const Duration start = std::min(scenario_.nodes[node].start, scenario_.duration);
-    const TimePoint joins = start == Duration(0) ? TimePoint() : history_.origin() + start;
-    stage_->at(joins, [this, node] { stage_->bringUp(node); });
+    stage_->at(history_.joining(node), [this, node] { stage_->bringUp(node); });
   }
 }
 
@@ -249,6 +254,34 @@ void Proceedings::ended(const Task& task) {
                     {task.lane, task.number, task.length, static_cast<std::uint64_t>(task.status)});
 }
 
+/// A live run's scenario and seed in the simulator, where the machine's speed plays no part.
+class SimulatedRun {
+ public:
+  /// Its budget keeps it short beside the live run, which submitted `live_bytes`.
+  SimulatedRun(Scenario scenario, std::uint64_t seed, std::uint64_t live_bytes)
+      : scenario_(std::move(scenario)),
+        options_{.max_events = 20'000'000, .max_bytes = 2 * live_bytes + (std::uint64_t{1} << 30)} {
+    if (!whyNotInSim(scenario_).empty()) return;
+    // In a scenario that only runs live, `network` does not describe a network to simulate.
+    if (std::ranges::count(scenario_.modes, Mode::kSim) == 0) scenario_.network = {};
+    try {
+      proceedings_.emplace(scenario_, seed, options_, simulatedVenue(scenario_, memory_));
+    } catch (const std::bad_alloc&) {
+      return;
+    }
+    proceedings_->perform();
+  }
+
+  /// Null if the scenario cannot be simulated within the budget.
+  const Jury* jury() const { return proceedings_ ? proceedings_->jury() : nullptr; }
+
+ private:
+  Scenario scenario_;
+  RunOptions options_;
+  Memory memory_;
+  std::optional<Proceedings> proceedings_;
+};
+
 }  // namespace
 
 reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
@@ -260,7 +293,15 @@ reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOpti
   } catch (const std::bad_alloc&) {
     run.reason = "its slots do not fit in the address space; lower size, batch or inflight";
   }
-  if (proceedings) run = proceedings->run();
+  if (proceedings) {
+    proceedings->perform();
+    std::optional<SimulatedRun> simulated;
+    run = proceedings->report([&]() -> const Jury* {
+      if (proceedings->jury() == nullptr) return nullptr;
+      if (!simulated) simulated.emplace(scenario, seed, proceedings->bytesSubmitted());
+      return simulated->jury();
+    });
+  }
   judge(scenario, run);
   return run;
 }

@@ -21,6 +21,8 @@ struct Venue {
   std::function<std::unique_ptr<Stage>(const Stage::Parts&)> make_stage{};
 };
 
+Venue simulatedVenue(const Scenario& scenario, Memory& memory);
+
 reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
                      const Venue& venue);
 

@@ -16,7 +16,25 @@ bool measuresNodes(Measure measure) {
          measure == kQpGrowth;
 }
 
+bool statesNone(const ExpectBlock& block, Measure measure) {
+  return std::ranges::any_of(block.expectations, [measure](const Expectation& expectation) {
+    return expectation.measure == measure && expectation.demandsNone();
+  });
+}
+
 }  // namespace
+
+bool expectsNoTask(const Scenario& scenario, std::size_t flow,
+                   std::optional<DurationRange> between) {
+  const Duration from = between ? between->low : Duration(0);
+  const Duration to = between ? between->high : scenario.duration;
+  const auto says_so = [&](const ExpectBlock& block) {
+    if (block.between && (block.between->low > from || block.between->high < to)) return false;
+    return statesNone(block, Measure::kSubmitted) || statesNone(block, Measure::kCompleted);
+  };
+  return std::ranges::any_of(scenario.expect, says_so) ||
+         std::ranges::any_of(scenario.flows[flow].expect, says_so);
+}
 
 Demand::Demand(History& history, const ExpectBlock& block, std::optional<std::size_t> flow)
     : history_(history), block_(block), flow_(flow), window_(history, flow, block.between) {
@@ -24,14 +42,29 @@ Demand::Demand(History& history, const ExpectBlock& block, std::optional<std::si
 }
 
 Demand::Outcome Demand::judge(const Expectation& expectation, Mode mode, const Paths& paths) const {
-  const std::uint64_t measured = window_.measure(expectation);
-  const bool met = expectation.holds(measured) &&
-                   !expectation.isExceededBy(measured + unsentAgainst(expectation));
+  const bool met = expectation.holds(window_.measure(expectation)) && !isExceeded(expectation);
   if (met && !isVacuous(expectation)) return Outcome::kMet;
   if (std::ranges::count(block_.modes, mode) == 0) return Outcome::kNotJudged;
   if (met) return Outcome::kVacuous;
-  return mode == Mode::kLive && dependsOnSpeed(expectation, paths) ? Outcome::kNotJudged
+  return mode == Mode::kLive && dependsOnSpeed(expectation, paths) ? Outcome::kDoubtful
                                                                    : Outcome::kMissed;
+}
+
+bool Demand::isExceeded(const Expectation& expectation) const {
+  return expectation.isExceededBy(window_.measure(expectation) + unsentAgainst(expectation));
+}
+
+std::vector<LaneIndex> Demand::untestedLanes(const Expectation& expectation, Mode mode) const {
+  // A pair that is due and sends nothing is waiting, which `stall` does measure.
+  if (!block_.between || !expectation.holds(0) || expectation.measure == Measure::kStall ||
+      measuresNodes(expectation.measure) || std::ranges::count(block_.modes, mode) == 0) {
+    return {};
+  }
+  std::vector<LaneIndex> lanes = window_.silentLanes();
+  std::erase_if(lanes, [this](LaneIndex lane) {
+    return expectsNoTask(history_.scenario(), history_.lanes()[lane].flow, block_.between);
+  });
+  return lanes;
 }
 
 const Expectation* Demand::find(Measure measure) const {
@@ -50,8 +83,10 @@ std::uint64_t Demand::unsentAgainst(const Expectation& expectation) const {
 
 bool Demand::isVacuous(const Expectation& expectation) const {
   if (window_.stats().submitted > 0 || window_.measure(expectation) > 0) return false;
-  const Expectation* submitted = find(Measure::kSubmitted);
-  return !measuresNodes(expectation.measure) && (submitted == nullptr || !submitted->demandsNone());
+  if (measuresNodes(expectation.measure) || statesNone(block_, Measure::kSubmitted)) return false;
+  // That nothing completes is a finding, if there was traffic to complete.
+  const bool had_traffic = window_.stats().unsent > 0 || !window_.silentLanes().empty();
+  return !had_traffic || !statesNone(block_, Measure::kCompleted);
 }
 
 std::uint64_t Demand::amountAtAnySpeed(const Expectation& expectation, const Paths& paths) const {
@@ -64,7 +99,7 @@ std::uint64_t Demand::amountAtAnySpeed(const Expectation& expectation, const Pat
 // unless the engine's watchdogs bring it about. docs/live.md has these rules as a table.
 bool Demand::dependsOnSpeed(const Expectation& expectation, const Paths& paths) const {
   const std::uint64_t measured = window_.measure(expectation);
-  const bool too_many = expectation.isExceededBy(measured + unsentAgainst(expectation));
+  const bool too_many = isExceeded(expectation);
   const bool timed = block_.between.has_value();
   const Scenario& scenario = history_.scenario();
   switch (expectation.measure) {
@@ -110,7 +145,7 @@ bool Demand::dependsOnSpeed(const Expectation& expectation, const Paths& paths) 
 std::string Demand::describe(const Expectation& expectation) const {
   const std::uint64_t measured = window_.measure(expectation);
   const std::uint64_t unsent = unsentAgainst(expectation);
-  if (unsent == 0 || !expectation.isExceededBy(measured + unsent)) {
+  if (unsent == 0 || !isExceeded(expectation)) {
     return context("", ", ") + expectation.describe(measured);
   }
   return fmt::format("{}{} (that counts {} that could never be sent)", context("", ", "),

@@ -6,17 +6,24 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "harness/run/window.h"
 
 namespace moonquake::harness {
+
+/// Whether a block of the flow's, or of the scenario's, says that the flow submits or completes no
+/// task in that window. None means all of the duration.
+bool expectsNoTask(const Scenario& scenario, std::size_t flow,
+                   std::optional<DurationRange> between);
 
 class Demand {
  public:
   enum class Outcome : std::uint8_t {
     kMet,
     kMissed,
-    kNotJudged,  ///< It was missed, in a way that the machine's speed or the block's modes excuse.
+    kDoubtful,   ///< It was missed in a live run, in a way that the machine's speed may explain.
+    kNotJudged,  ///< It was missed, in a mode that the block leaves out.
     kVacuous,    ///< It holds only because the window had no task.
   };
 
@@ -24,9 +31,13 @@ class Demand {
   Demand(History& history, const ExpectBlock& block, std::optional<std::size_t> flow);
 
   const ExpectBlock& block() const { return block_; }
-  TimePoint closes() const { return window_.closes(); }
+  const Window& window() const { return window_; }
 
   Outcome judge(const Expectation& expectation, Mode mode, const Paths& paths) const;
+  /// Whether more was measured than it allows.
+  bool isExceeded(const Expectation& expectation) const;
+  /// The lanes for which it holds only because they had no task in the window.
+  std::vector<LaneIndex> untestedLanes(const Expectation& expectation, Mode mode) const;
   /// "in flow 2, between 1s and 2s, stall is 72ms; expected <= 50ms".
   std::string describe(const Expectation& expectation) const;
   /// "stall in flow 2 between 1s and 2s".

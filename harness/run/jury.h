@@ -6,7 +6,10 @@
 #include "harness/run/window.h"
 #include "reports/results/results.h"
 
+#include <cstddef>
+#include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -23,11 +26,14 @@ class Jury : Witness {
   /// The instants at which the nodes must be counted.
   std::set<TimePoint> closings() const;
 
-  /// Fills in `violations`, their times, `events` and `stats`.
-  /// Expectations count only if the run was `whole`.
-  void report(reports::Run& run, bool whole) const;
-  /// Why the run proves too little, as far as its pairs and its expectations go, or "".
-  std::string whyInconclusive() const;
+  /// The jury of the same scenario and seed in the simulator, or null if there can be none. A live
+  /// run asks for it only if the machine's speed may be to blame for something.
+  using Simulated = std::function<const Jury*()>;
+
+  /// Fills in `violations`, their times, `events`, `stats`, what is not judged and, if the pairs
+  /// and the expectations prove too little, `reason`. A missed expectation counts only if the run
+  /// was `whole`.
+  void report(reports::Run& run, bool whole, const Simulated& simulated) const;
 
  private:
   struct Juror {
@@ -35,14 +41,22 @@ class Jury : Witness {
     std::unique_ptr<Checker> checker;
   };
 
+  /// The best that a lane has done.
+  enum class Progress : std::uint8_t { kNone, kCompletedAfterHealing, kCompleted };
+
   void concluded(const Task& task) override;
-  std::string idlePair() const;
+  void judgePairs(reports::Run& run, const Simulated& simulated) const;
+  void judgeExpectation(reports::Run& run, std::size_t block, const Expectation& expectation,
+                        const Simulated& simulated) const;
+  void judgeCoverage(reports::Run& run, std::size_t block, const Expectation& expectation,
+                     const Simulated& simulated) const;
+  std::string pairText(LaneIndex lane) const;
 
   History& history_;
   Mode mode_;
   std::vector<Juror> jurors_;
   Window all_;
-  std::vector<bool> has_completed_;  ///< By lane.
+  std::vector<Progress> progress_;  ///< By lane.
   Paths paths_{history_};
   std::deque<Demand> demands_;
 };

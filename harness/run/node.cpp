@@ -1,5 +1,6 @@
 #include "harness/run/node.h"
 
+#include <algorithm>
 #include <array>
 
 #include "harness/run/platform.h"
@@ -24,6 +25,7 @@ Node::Node(const Parts& parts, NodeIndex index, sim::HostOptions host)
 
 void Node::takeDown(Exit how) {
   ++downs_;
+  watchForMissedBatches();
   if (!process_) return;
   if (how == Exit::kKill) {
     process_->kill();
@@ -40,6 +42,7 @@ void Node::bringUp() {
 }
 
 void Node::freeze() {
+  watchForMissedBatches();
   if (freezes_++ == 0 && process_) halt();
 }
 
@@ -91,6 +94,16 @@ void Node::halt() {
   signal(Signal::kStop);
 }
 
+void Node::watchForMissedBatches() {
+  for (const Lane* lane : parts_.workload.member(index_).outgoing) {
+    const TimePoint due = std::max({history().now(), history().joining(index_), lane->next_tick});
+    if (due >= lane->stop) continue;
+    parts_.room.scheduler().at(due, sim::Priority::kLast, [this, lane] {
+      if (app() == nullptr) history().tell(&Witness::missedBatch, lane->index);
+    });
+  }
+}
+
 void Node::shutDown() {
   stop_ = Stop::kUnderWay;
   app_->shutdown([this] { exit_.arm(history().now()); });
@@ -104,6 +117,8 @@ void Node::destroy() {
   history().tell(&Witness::exited, index_, left);
   process_.reset();
   stop_ = Stop::kNo;
+  // A task that completed during a shutdown has ended the wait that the shutdown began.
+  if (downs_ > 0) watchForMissedBatches();
 }
 
 void Node::note(std::string_view what) {

@@ -77,6 +77,8 @@ class Node {
   void advance();
   void boot();
   void halt();
+  /// Tells of each lane's next batch, if the application is not running when it is due.
+  void watchForMissedBatches();
   void shutDown();
   void destroy();
 

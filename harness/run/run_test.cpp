@@ -200,7 +200,7 @@ workload: [{from: a, to: b}, {from: b, to: a}]
 expect:
   - {between: 0..50ms, submitted: 0}
   - {between: 100ms..200ms, completed: 20}
-  - {failed: 0, unsent: 6}
+  - {failed: 0, unsent: 5}
 )",
                                                  "test.yaml"));
   EXPECT_EQ(outcomeOf(runSim(scenario, 1)), "pass");

@@ -50,10 +50,107 @@ TEST(Verdicts, WaitingForAHandleIsAStall) {
       {kOneFlow, blackout + "{stall: <= 90ms}", "fail", "stall is 100"},
       {flowWith("rate: max, stop: 101ms"), blackout + "{stall: <= 90ms}", "fail", "stall is 100"},
       {flowWith("rate: 1/s"), blackout + "{stall: <= 90ms}", "fail", "stall is 100"},
-      {kOneFlow, blackout + "{between: 55ms..58ms, stall: <= 1ms}", "fail", "stall is 45"},
+      {kOneFlow, blackout + "{between: 55ms..58ms, stall: <= 1ms}", "fail", "stall is 3ms"},
       {kOneFlow, blackout + "{between: 110ms..200ms, stall: <= 1ms}", "pass"},
       {flowWith("start: 110ms"), blackout + "{stall: <= 1ms, failed: 0}", "pass"},
       {kOneFlow, "faults: [{do: unregister, node: b, at: 15ms}]\nexpect: {stall: <= 90ms}", "fail"},
+  });
+}
+
+TEST(Verdicts, AWindowsStallIsThePartOfAWaitThatLiesInsideIt) {
+  const std::string cut = "faults: [{do: partition, node: b, at: 15ms, for: 150ms}]\nexpect: ";
+  const std::string window = cut + "{between: 100ms..150ms, stall: ";
+  expectVerdicts({
+      {kOneFlow, window + "<= 10ms}", "fail", "stall is 50ms"},
+      {flowWith("by_name: true"), window + "<= 10ms}", "fail", "stall is 50ms"},
+      {"{from: a, to: [b, c]}", window + "<= 10ms}", "fail", "stall is 50ms"},
+      {kOneFlow, window + "50ms}", "pass"},
+      {kOneFlow, cut + "{between: 0..21ms, stall: <= 1ms}", "pass"},
+  });
+}
+
+TEST(Verdicts, AFailureDoesNotEndAStallWhileTheFlowGoesOn) {
+  const std::string outage = ", at: 15ms, for: 150ms}]\nexpect: {stall: <= 50ms}";
+  expectVerdicts({
+      {kOneFlow, "faults: [{do: kill, node: b" + outage, "fail", "stall is 1"},
+      {flowWith("by_name: true"), "faults: [{do: kill, node: b" + outage, "fail", "stall is 1"},
+      {kOneFlow, "transports: [tcp]\nfaults: [{do: submit_fail" + outage, "fail", "stall is 150"},
+      {flowWith("timeout: 5ms"), "faults: [{do: partition, node: b" + outage, "fail", "stall is 1"},
+      {flowWith("stop: 60ms"), "faults: [{do: kill, node: b" + outage, "pass"},
+      {flowWith("rate: 10/s"),
+       "faults: [{do: hold, for: 20ms}, {do: cancel, at: 10ms}]\nexpect: {stall: <= 50ms}", "pass"},
+  });
+}
+
+TEST(Verdicts, ASenderThatIsFrozenOrDownStallsItsPairs) {
+  for (const std::string fault : {"freeze", "kill", "stop"}) {
+    const std::string halted = "faults: [{node: a, at: 15ms, do: " + fault;
+    expectVerdicts({
+        {kOneFlow, halted + "}]\nexpect: {stall: <= 1ms}", "fail", "stall is 180ms"},
+        {kOneFlow, halted + ", for: 50ms}]\nexpect: {failed: 0, stall: <= 60ms}", "pass"},
+        {std::string(kOneFlow) + ", {from: c, to: b}",
+         halted + "}]\nexpect: {between: 50ms..200ms, failed: 0}", "inconclusive", "from a to b"},
+    });
+  }
+  expectVerdicts({
+      {kOneFlow, "faults: [{do: kill, node: a, for: 100ms}]\nexpect: {stall: <= 1ms}", "fail"},
+      {kOneFlow, "nodes: {a: {start: 100ms}, b: }\nexpect: {stall: <= 1ms}", "pass"},
+  });
+}
+
+TEST(Verdicts, ACompletionThatNeededTheFaultsToEndDoesNotCount) {
+  const std::string late = flowWith("start: 199980us");
+  expectVerdicts({
+      {kOneFlow, "faults: [{do: partition, node: b, at: 0}]", "inconclusive", "from a to b"},
+      {"{from: a, to: [b, c]}", "faults: [{do: freeze, node: c, at: 0}]", "inconclusive", "a to c"},
+      {late, "", "pass"},
+      {late + ", {from: a, to: c}", "faults: [{do: partition, node: c, at: 50ms}]", "pass"},
+  });
+}
+
+TEST(Verdicts, EachPairThatIsDueInAWindowMustSubmitATaskInIt) {
+  const std::string window = "expect: {between: 105ms..195ms, failed: 0}";
+  const std::string other = ", {from: a, to: c}";
+  expectVerdicts({
+      {kOneFlow + other, "faults: [{do: partition, node: b, at: 15ms}]\n" + window, "inconclusive",
+       "from a to b"},
+      {flowWith("stop: 50ms") + other, window, "pass"},
+      {flowWith("rate: 10/s") + other, window, "pass"},
+      {flowWith("start: 196ms") + other, window, "pass"},
+  });
+}
+
+TEST(Verdicts, AFlowMaySayThatItCompletesNothing) {
+  expectVerdicts({
+      {flowWith("expect: {failed: 0}") + ", {from: a, to: c, expect: {completed: 0}}",
+       "faults: [{do: kill, node: c}]", "pass"},
+      {kOneFlow,
+       "faults: [{do: partition, node: b, at: 15ms}]\n"
+       "expect: {between: 100ms..150ms, completed: 0}",
+       "pass"},
+      {flowWith("expect: {between: 0..50ms, completed: 0}"), "faults: [{do: kill, node: b}]",
+       "inconclusive", "from a to b"},
+  });
+}
+
+TEST(Verdicts, TicksThatAFaultFreeFirstOpenCostsAreNotFailures) {
+  const std::string sound = "\nexpect: {failed: 0}";
+  const std::string late = "nodes: {a: , b: {register_after: 100ms}}" + sound;
+  expectVerdicts({
+      {kOneFlow, "store: true\nnetwork: {latency: 5ms}\nexpect: {submitted: '> 0', unsent: 0}",
+       "pass"},
+      {flowWith("inflight: 20"), "store: true\nnetwork: {latency: 5ms}\nexpect: {submitted: 20}",
+       "pass"},
+      {flowWith("start: 100ms"), late, "pass"},
+      {flowWith("start: 100ms, by_name: true"), late, "pass"},
+      {flowWith("start: 50ms"), late, "fail", "never be sent"},
+      {flowWith("start: 100ms"), "nodes: {a: , b: {start: 100ms}}" + sound, "pass"},
+      {flowWith("rate: 50000/s"), "nodes: {a: {start: 199ms}, b: }" + sound, "pass"},
+      {flowWith("rate: 1000/s"),
+       "network: {latency: 500us}\nfaults: [{do: stop, node: a, at: 50ms, for: 50ms}]" + sound,
+       "pass"},
+      {kOneFlow, "nodes: {a: {start: 50ms}, b: }\nfaults: [{do: partition, for: 150ms}]" + sound,
+       "fail"},
   });
 }
 
@@ -193,6 +290,15 @@ TEST(Verdicts, AFaultBetweenTwoTasksFiresOnlyIfItsEffectsLast) {
   const std::string flaps =
       "faults: [{do: freeze, node: b, at: 2ms, for: 4ms, every: 15ms, times: 4}]";
   EXPECT_EQ(runCase(kOneFlow, flaps).faults.at(0).fired, 2);
+}
+
+TEST(Verdicts, AFaultOnWhatIsNotThereHasNotFired) {
+  const std::string killed = "kill, node: b, at: 15ms, for: 100ms}, {do: freeze, node: b, at: 50ms";
+  expectUnfired(kOneFlow, killed + ", for: 20ms");
+  expectFired(kOneFlow, killed + ", for: 100ms");
+  const std::string late = "nodes: {a: , b: {register_after: 100ms}}\n";
+  expectUnfired(flowWith("start: 150ms"), "unregister, node: b, at: 20ms, for: 20ms", late);
+  expectFired(flowWith("start: 150ms"), "unregister, node: b, at: 20ms, for: 100ms", late);
 }
 
 TEST(Verdicts, AFaultOnOneDirectionNeedsTrafficInThatDirection) {

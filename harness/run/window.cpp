@@ -27,7 +27,8 @@ Window::Window(const History& history, std::optional<std::size_t> flow,
     : history_(history),
       flow_(flow),
       opens_(between ? history.origin() + between->low : TimePoint()),
-      closes_(between ? history.origin() + between->high : history.healing()) {
+      closes_(between ? history.origin() + between->high : history.healing()),
+      stalls_(history, {opens_, between ? closes_ : TimePoint::max()}) {
   if (!flow) return;
   for (const NodePair pair : history.scenario().flows[*flow].pairs) {
     pairs_.emplace(pair.from, pair.to);
@@ -48,7 +49,7 @@ std::uint64_t Window::measure(const Expectation& expectation) const {
     case Measure::kUnsent:
       return stats_.unsent;
     case Measure::kStall:
-      return stall_.length().count();
+      return stalls_.longest().period.length().count();
     case Measure::kFailovers:
       return stats_.failovers;
     case Measure::kConnects:
@@ -74,52 +75,66 @@ bool Window::everCompleted(const Expectation& expectation) const {
 
 std::uint64_t Window::measureAtAnySpeed(const Expectation& expectation, const Paths& paths) const {
   if (expectation.measure == Measure::kStall) {
-    const auto outage = paths.longestOutage(history_.pairOf(stalled_lane_), stall_);
+    const StallMeter::Stall stall = stalls_.longest();
+    const auto outage = paths.longestOutage(stall.pair, stall.period);
     // A faster machine might have been done before a short outage began.
     const bool certain =
-        outage && (outage->from == stall_.from || outage->length() > kSlowestExchange);
+        outage && (outage->from == stall.period.from || outage->length() > kSlowestExchange);
     return certain ? outage->length().count() : 0;
   }
   std::uint64_t count = measure(expectation);
   for (const Loss& loss : doubtful_) {
     if (loss.measure != expectation.measure) continue;
     if (expectation.reason != FailureReason::kNone && expectation.reason != loss.reason) continue;
-    const auto outage = paths.longestOutage(history_.pairOf(loss.lane), loss.period);
-    if (!outage || outage->length() < loss.period.length()) count -= loss.tasks;
+    if (!paths.isCutOff(history_.pairOf(loss.lane), loss.period)) count -= loss.tasks;
   }
   return count;
 }
 
-Window::Wait& Window::waitOf(LaneIndex lane) {
-  const NodePair pair = history_.pairOf(lane);
-  return waits_[{pair.from, pair.to}];
+reports::Stats Window::stats() const {
+  reports::Stats stats = stats_;
+  stats.stall_seconds = std::chrono::duration<double>(stalls_.longest().period.length()).count();
+  return stats;
 }
 
-void Window::beginWait(LaneIndex lane) {
-  Wait& wait = waitOf(lane);
-  if (wait.outstanding++ == 0) wait.since = std::max(history_.now(), opens_);
+std::vector<LaneIndex> Window::silentLanes() const {
+  std::vector<LaneIndex> lanes;
+  for (LaneIndex lane = 0; lane < history_.lanes().size(); ++lane) {
+    if (covers(lane) && !measured_lanes_.contains(lane) && hadBatchDue(lane)) lanes.push_back(lane);
+  }
+  return lanes;
 }
 
-void Window::endWait(LaneIndex lane) {
-  Wait& wait = waitOf(lane);
-  --wait.outstanding;
-  if (history_.now() - wait.since <= stall_.length()) return;
-  stall_ = {wait.since, history_.now()};
-  stalled_lane_ = lane;
-  stats_.stall_seconds = std::chrono::duration<double>(stall_.length()).count();
+Paths::Period Window::activePeriod(LaneIndex lane) const {
+  const LaneSpec& spec = history_.lanes()[lane];
+  return {std::max({opens_, spec.start, history_.joining(spec.pair.from)}),
+          std::min(closes_, spec.stop)};
+}
+
+bool Window::hadBatchDue(LaneIndex lane) const {
+  const LaneSpec& spec = history_.lanes()[lane];
+  const Flow& flow = history_.scenario().flows[spec.flow];
+  const Paths::Period active = activePeriod(lane);
+  if (active.from >= active.to) return false;
+  if (!flow.replay.empty()) {
+    return std::ranges::any_of(spec.trace, [&](const TracedTask& task) {
+      return active.from <= spec.start + task.at && spec.start + task.at < active.to;
+    });
+  }
+  return !flow.interval || active.from == spec.start || active.length() >= flow.interval->high;
 }
 
 void Window::submitted(const Task& task) {
+  if (covers(task.lane)) stalls_.submitted(task);
   if (!covers(task)) return;
   ++stats_.submitted;
-  beginWait(task.lane);
+  measured_lanes_.insert(task.lane);
 }
 
 void Window::concluded(const Task& task) {
+  if (covers(task.lane)) stalls_.concluded(task);
   if (!covers(task)) return;
-  endWait(task.lane);
   if (task.completed()) {
-    waitOf(task.lane).since = history_.now();
     ++stats_.completed;
     stats_.bytes += task.length;
     carriers_.insert(task.report.transport);
@@ -139,17 +154,17 @@ void Window::concluded(const Task& task) {
 }
 
 void Window::blocked(LaneIndex lane, bool is_blocked) {
-  if (!is_blocked) {
-    if (blocked_.erase(lane) > 0) endWait(lane);
-  } else if (covers(lane) && history_.now() < closes_) {
-    blocked_.insert(lane);
-    beginWait(lane);
-  }
+  if (covers(lane)) stalls_.blocked(lane, is_blocked);
+}
+
+void Window::missedBatch(LaneIndex lane) {
+  if (covers(lane)) stalls_.missedBatch(lane);
 }
 
 void Window::neverSent(const Unsent& unsent) {
   if (!covers(unsent.due) || !covers(unsent.lane)) return;
   stats_.unsent += unsent.tasks;
+  measured_lanes_.insert(unsent.lane);
   if (!history_.onRealClock() || unsent.blocked_for > kSlowestExchange) return;
   doubtful_.push_back({Measure::kUnsent, FailureReason::kNone, unsent.tasks, unsent.lane,
                        Paths::Period{unsent.due, unsent.due}});

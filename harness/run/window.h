@@ -3,6 +3,7 @@
 
 #include "harness/checkers/paths.h"
 #include "harness/run/growth.h"
+#include "harness/run/stall_meter.h"
 #include "harness/scenario/expect.h"
 #include "harness/workload/history.h"
 #include "reports/results/results.h"
@@ -31,21 +32,21 @@ class Window : public Witness {
   /// have had too.
   std::uint64_t measureAtAnySpeed(const Expectation& expectation, const Paths& paths) const;
   /// Here each task is followed to its end, also if that comes after the window has closed.
-  const reports::Stats& stats() const { return stats_; }
+  reports::Stats stats() const;
+  /// Its lanes that had a batch due in it, and neither submitted a task in it nor lost one unsent.
+  std::vector<LaneIndex> silentLanes() const;
+  /// The part of it in which the lane's flow runs and its source has joined. It may be negative.
+  Paths::Period activePeriod(LaneIndex lane) const;
 
   void submitted(const Task& task) override;
   void concluded(const Task& task) override;
   void blocked(LaneIndex lane, bool is_blocked) override;
+  void missedBatch(LaneIndex lane) override;
   void neverSent(const Unsent& unsent) override;
   void emitted(const EngineEvent& event) override;
   void counted(NodeIndex node, const Holdings& holdings) override;
 
  private:
-  struct Wait {
-    std::uint64_t outstanding = 0;
-    TimePoint since{};
-  };
-
   /// Tasks that a slow machine may have cost, unless their pair was cut off all through `period`.
   struct Loss {
     Measure measure{};
@@ -58,9 +59,7 @@ class Window : public Witness {
   bool covers(TimePoint time) const { return opens_ <= time && time < closes_; }
   bool covers(LaneIndex lane) const { return !flow_ || history_.lanes()[lane].flow == *flow_; }
   bool covers(const Task& task) const { return covers(task.submitted) && covers(task.lane); }
-  Wait& waitOf(LaneIndex lane);
-  void beginWait(LaneIndex lane);
-  void endWait(LaneIndex lane);
+  bool hadBatchDue(LaneIndex lane) const;
 
   const History& history_;
   std::optional<std::size_t> flow_;
@@ -76,10 +75,8 @@ class Window : public Witness {
   std::set<TransportType> carriers_;
   std::map<FailureReason, std::uint64_t> failed_;
   std::vector<Loss> doubtful_;
-  std::set<LaneIndex> blocked_;
-  std::map<std::pair<NodeIndex, NodeIndex>, Wait> waits_;
-  Paths::Period stall_{};
-  LaneIndex stalled_lane_ = 0;
+  std::set<LaneIndex> measured_lanes_;
+  StallMeter stalls_;
   std::uint64_t connects_ = 0;
   std::size_t qps_ = 0;
   std::size_t descriptors_ = 0;

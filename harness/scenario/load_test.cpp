@@ -52,6 +52,11 @@ void expectErrors(const std::vector<std::pair<std::string, std::string>>& cases)
   }
 }
 
+TEST(Load, AMisspeltModeOfABlockIsOneError) {
+  expectErrors({{kBase + "expect: {modes: live., failed: 0}", ":3:17: modes: unknown value"},
+                {kBase + "expect: {modes: [], failed: 0}", ":3:17: modes: it names no mode"}});
+}
+
 TEST(Load, NoSlipAroundASecretShowsIt) {
   const std::string file =
       "duration: 1s\nengine:\n  log_level: info\nnodes:\n  a:\n    nics: 2\n    engine:\n"

@@ -137,7 +137,9 @@ std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, 
     for (const std::size_t place : section.words("modes")) {
       block.modes.push_back(static_cast<Mode>(place));
     }
-    if (block.modes.empty()) section.refuse("modes", "it names no mode; for both, leave it out");
+    if (section.given("modes") && section.item("modes").asList().empty()) {
+      section.refuse("modes", "it names no mode; for both, leave it out");
+    }
     const Duration length =
         block.between ? block.between->high - block.between->low : scenario.duration;
     for (const MeasureKey& key : measureKeys()) {

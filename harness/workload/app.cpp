@@ -60,6 +60,7 @@ App::App(History& history, Member& member, Platform platform)
 App::~App() {
   collectNotices();
   member_.app = nullptr;
+  member_.last_exit = history_.now();
   stopping_ = gone_ = true;
   engine_.reset();
   executor_->stop();

@@ -32,10 +32,10 @@ struct Platform {
   std::function<void(std::span<const std::byte>)> on_unregistered;
 };
 
+inline constexpr Duration kLongestRetrySpacing = std::chrono::milliseconds(32);
+
 /// The waits between tries of a call that keeps failing.
-inline Backoff retrySpacing() {
-  return {std::chrono::milliseconds(1), std::chrono::milliseconds(32)};
-}
+inline Backoff retrySpacing() { return {std::chrono::milliseconds(1), kLongestRetrySpacing}; }
 
 class App {
  public:
@@ -71,6 +71,8 @@ class App {
   Executor& executor() const { return *executor_; }
   std::string segmentName(NodeIndex node) const { return platform_.segment_name(node); }
   bool stopping() const { return stopping_; }
+  /// When it first tries to register the slots that its peers use.
+  TimePoint servesFrom() const { return std::max(started_, serves_from_); }
 
   /// Thread-safe. The closure is dropped if the application is gone first.
   void post(Closure closure);

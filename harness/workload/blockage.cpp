@@ -4,6 +4,8 @@
 #include <chrono>
 #include <utility>
 
+#include "harness/workload/app.h"
+
 namespace moonquake::harness {
 
 void Blockage::begin() {
@@ -22,6 +24,22 @@ void Blockage::end() {
   lane_.blocked = false;
   lane_.last_traffic = std::max(lane_.last_traffic, std::min(history_.now(), lane_.stop));
   history_.tell(&Witness::blocked, lane_.index, false);
+}
+
+void Blockage::dropTick(TimePoint due) {
+  if (!isCostOfFirstOpen(due)) drop(due, lane_.flow.batch.low);
+}
+
+// Nodes that start together open their peers before traffic starts. One that starts later, or whose
+// target does, is given the same time, and that of the application's backoff.
+bool Blockage::isCostOfFirstOpen(TimePoint due) const {
+  if (opened_ || lane_.target.app == nullptr) return false;
+  const TimePoint ready = std::max(created_, lane_.target.app->servesFrom());
+  const Duration start_up = history_.origin().time_since_epoch();
+  if (due < ready || due > ready + start_up + 2 * kLongestRetrySpacing) return false;
+  return std::ranges::none_of(history_.spells(), [this](const Spell& spell) {
+    return spell.end > created_ && spell.touches(history_.pairOf(lane_.index));
+  });
 }
 
 void Blockage::drop(TimePoint due, std::uint64_t tasks) {

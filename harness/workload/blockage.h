@@ -16,16 +16,21 @@ class Blockage {
   void begin();
   void end();
   /// The batch of the tick that was `due` then will never be submitted.
-  void dropTick(TimePoint due) { drop(due, lane_.flow.batch.low); }
+  void dropTick(TimePoint due);
+  /// The lane has had a handle, so what it loses from now on is not the cost of opening one.
+  void markOpened() { opened_ = true; }
 
  private:
   void drop(TimePoint due, std::uint64_t tasks);
+  bool isCostOfFirstOpen(TimePoint due) const;
   void dropAtFullRate();
   void dropRestOfTrace();
 
   Lane& lane_;
   History& history_;
+  const TimePoint created_ = history_.now();
   TimePoint since_{};
+  bool opened_ = false;
 };
 
 }  // namespace moonquake::harness

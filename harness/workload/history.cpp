@@ -40,6 +40,11 @@ History::History(const Scenario& scenario, Clock clock, TimePoint origin, Sink s
   }
 }
 
+TimePoint History::joining(NodeIndex node) const {
+  const Duration start = std::min(scenario_.nodes[node].start, scenario_.duration);
+  return start == Duration(0) ? TimePoint() : origin_ + start;
+}
+
 void History::end(const Task& task) {
   if (ended_.size() == kTasksRemembered) ended_.pop_front();
   ended_.push_back(task);

@@ -28,12 +28,15 @@ class History {
 
   const Scenario& scenario() const { return scenario_; }
   std::span<const LaneSpec> lanes() const { return lanes_; }
+  LaneSpec& lane(LaneIndex lane) { return lanes_[lane]; }
   NodePair pairOf(LaneIndex lane) const { return lanes_[lane].pair; }
   TimePoint now() const { return clock_(); }
   /// How far that is behind the engines' clocks. In the simulator, never at all.
   Duration lag() const { return lag_ ? lag_(now()) : Duration(0); }
   bool onRealClock() const { return lag_ != nullptr; }
   TimePoint origin() const { return origin_; }
+  /// When the node first starts, if no fault is in the way.
+  TimePoint joining(NodeIndex node) const;
   /// When traffic and faults end.
   TimePoint healing() const { return origin_ + scenario_.duration; }
 

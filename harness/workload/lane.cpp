@@ -66,6 +66,10 @@ Lane::Lane(SlotContext& slot_context, LaneIndex lane, Member& from, Member& to,
       unreplayed(traced) {
   if (!flow.replay.empty()) replayed(0);
   if (flow.stop) stop = std::min(stop, context.history.origin() + draw(timing, *flow.stop));
+  LaneSpec& spec = context.history.lane(index);
+  spec.start = start;
+  spec.stop = stop;
+  spec.trace = traced;
   target.served_taken += layout.served_bytes;
   source.outgoing.push_back(this);
   target.incoming.push_back(this);

@@ -62,6 +62,7 @@ struct Member {
   std::map<std::string, Lane*> notifiers;         ///< By the name on their notifications.
   std::map<std::size_t, FreeBerths> free_berths;  ///< By flow, of the lanes that end here.
   App* app = nullptr;                             ///< While it runs.
+  TimePoint last_exit = TimePoint::min();
 };
 
 struct Lane {

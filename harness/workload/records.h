@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,10 @@ using LaneIndex = std::uint32_t;
 struct LaneSpec {
   std::size_t flow = 0;
   NodePair pair{};
+  // These are known once the workload has drawn them.
+  TimePoint start{};
+  TimePoint stop{};
+  std::span<const TracedTask> trace{};
 };
 
 /// Where a slot is.

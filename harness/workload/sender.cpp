@@ -63,9 +63,11 @@ void Sender::feed() {
       if (isDue()) blockage_.begin();
       return;
     }
-    if (!wantsBatch()) return blockage_.end();
-    if (!submitBatch()) return;
-    blockage_.end();
+    const bool wanted = wantsBatch();
+    const bool sent = wanted && submitBatch();
+    if (sent || !wanted) blockage_.end();
+    blockage_.markOpened();
+    if (!sent) return;
   }
 }
 
@@ -91,6 +93,7 @@ void Sender::dropOwedTick() {
 
 void Sender::holdBack() {
   if (history_.now() >= lane_.stop) return;
+  blockage_.markOpened();
   blockage_.begin();
   if (!lane_.flow.interval) return;
   blockage_.dropTick(history_.now());

@@ -22,6 +22,8 @@ class Witness {
   virtual void concluded(const Task& /*task*/) {}
   /// The lane has a batch due that it cannot submit, as it has no handle; or no longer has.
   virtual void blocked(LaneIndex /*lane*/, bool /*is_blocked*/) {}
+  /// The lane has a batch due, and its source is frozen or down.
+  virtual void missedBatch(LaneIndex /*lane*/) {}
   virtual void neverSent(const Unsent& /*unsent*/) {}
   virtual void batchRead(const BatchReading& /*reading*/) {}
   virtual void notified(const Notice& /*notice*/) {}

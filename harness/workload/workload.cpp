@@ -26,7 +26,9 @@ Workload::Workload(History& history, Memory& memory, std::uint64_t seed,
   }
 
   std::vector<std::size_t> pairs_seen(scenario.flows.size());
-  for (const auto& [flow, pair] : history.lanes()) {
+  for (const LaneSpec& lane : history.lanes()) {
+    const std::size_t flow = lane.flow;
+    const NodePair pair = lane.pair;
     std::span<const TracedTask> traced;
     if (const auto& replay = scenario.flows[flow].replay; !replay.empty()) {
       traced = replay[pairs_seen[flow]++];

@@ -12,6 +12,7 @@ faults:
   - {do: freeze, node: b, at: 200ms, when: task_submitted, for: 180ms}
   - {do: freeze, node: b, at: 600ms, when: task_submitted, after: 0..30us, for: 180ms}
 expect:
-  - {failed/timeout: "> 0", failed: "<= 2", stall: "<= 200ms"}
+  # The batch after one that has timed out is due 200 ms after it, and completes at once.
+  - {failed/timeout: "> 0", failed: "<= 2", stall: "<= 201ms"}
   # Live, the second write may be over before its peer is frozen.
   - {modes: sim, failed: 2, failed/timeout: 2, completed: 3}
