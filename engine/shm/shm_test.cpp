@@ -458,7 +458,7 @@ TEST_F(UnstoppableWriter, KeepsItsSuccessorOutUntilItHasDied) {
 TEST_F(SharedMemory, NothingLandsAfterUnregisteringWhereverAWriterIsStoppedOrRunning) {
   if (os::restartableCpu() < 0) GTEST_SKIP() << "this system has no restartable sequences";
   static constexpr std::size_t kLarge = 4 << 20;
-  static const auto enlarge = [](Tenant& t) {
+  static const auto kEnlarge = [](Tenant& t) {
     void* memory = nullptr;
     t.engine->unregisterLocalMemory(t.shared);
     t.engine->allocateLocalMemory(&memory, kLarge);
@@ -467,8 +467,8 @@ TEST_F(SharedMemory, NothingLandsAfterUnregisteringWhereverAWriterIsStoppedOrRun
   };
   there.run(startTenant);
   name = here.start();
-  ASSERT_EQ(there.run([](Tenant& t, Text) { return enlarge(t); }), "OK");
-  ASSERT_EQ(enlarge(here), "OK");
+  ASSERT_EQ(there.run([](Tenant& t, Text) { return kEnlarge(t); }), "OK");
+  ASSERT_EQ(kEnlarge(here), "OK");
   const auto write_until_refused = [](Tenant& t, Text target) {
     Status status = t.open(target);
     while (status.ok()) {

@@ -95,7 +95,8 @@ TEST(RemovingASegmentClosesItHoweverOftenItWasOpened) {
   /* Warming up is no opening. */
   const segment_id_t again = openSegment(end.engine, other.name);
   CHECK(again > 0 && again != segment && warmupEfaSegment(end.engine, other.name) == 0);
-  CHECK(closeSegment(end.engine, again) == 0 && closeSegment(end.engine, again) < 0);
+  CHECK(closeSegment(end.engine, again) == 0);
+  CHECK(closeSegment(end.engine, again) < 0);
   stopEnd(&other);
   CHECK(warmupEfaSegment(end.engine, other.name) < 0 && warmupEfaSegment(end.engine, NULL) < 0);
   stopEnd(&end);
