@@ -454,14 +454,14 @@ TEST_F(CommandLine, ExploreChecksItsOptionsEvenToPrint) {
 }
 
 const std::string kEventful = R"(
-duration: 200ms
+duration: 300ms
 nodes: {a: , b: }
 workload: [{from: a, to: b, op: mixed, size: 1..64KiB, notify: true}]
 faults:
   - {do: kill, node: b, at: 30ms, for: 10ms}
   - {do: freeze, node: a, at: 70ms, for: 10ms}
   - {do: stop, node: a, at: 100ms, for: 10ms}
-  - {do: partition, node: b, at: 140ms, when: task_submitted, for: 10ms}
+  - {do: partition, node: b, at: 140ms, when: task_submitted, for: 60ms}
 )";
 
 TEST_F(CommandLine, ALaunchersNodesHaveTheirMemoryChecked) {
