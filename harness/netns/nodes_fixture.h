@@ -27,7 +27,7 @@ class NamespacedNodes : public testing::Test {
     if (const std::string reason = netns::obstacle(netns::Fault::kPartition); !reason.empty()) {
       GTEST_SKIP() << reason;
     }
-    network_.emplace(kNodes, kControlPort);
+    network.emplace(kNodes, kControlPort);
   }
 
   /// The "host:port" under which an engine in that node is reached.
@@ -39,7 +39,7 @@ class NamespacedNodes : public testing::Test {
   Child<State>& startProcess(netns::Node node) {
     Child<State>& child = *children_.emplace_back(std::make_unique<Child<State>>());
     const auto enter = [](State&, const std::string& number) {
-      network_->enter(std::stoul(number));
+      network->enter(std::stoul(number));
       return std::string();
     };
     EXPECT_EQ(child.run(enter, std::to_string(node)), "");
@@ -48,15 +48,15 @@ class NamespacedNodes : public testing::Test {
 
   /// Drops the packets to and from the node, by default of either purpose, until `restoreLinks`.
   void cutLink(netns::Node node, std::optional<Purpose> purpose = {}) {
-    cuts_.push_back(network_->add({.nodes = {node}, .purpose = purpose}));
+    cuts_.push_back(network->add({.nodes = {node}, .purpose = purpose}));
   }
 
   /// Returns how many packets the cuts have dropped.
   std::uint64_t restoreLinks() {
     std::uint64_t dropped = 0;
     for (const netns::Network::FaultId cut : cuts_) {
-      network_->remove(cut);
-      dropped += network_->hits(cut);
+      network->remove(cut);
+      dropped += network->hits(cut);
     }
     cuts_.clear();
     return dropped;
@@ -64,12 +64,12 @@ class NamespacedNodes : public testing::Test {
 
   void TearDown() override {
     children_.clear();
-    network_.reset();
+    network.reset();
   }
 
  private:
   /// Static, since an order captures nothing.
-  static inline std::optional<netns::Network> network_;
+  static inline std::optional<netns::Network> network;
   std::vector<std::unique_ptr<Child<State>>> children_;
   std::vector<netns::Network::FaultId> cuts_;
 };
