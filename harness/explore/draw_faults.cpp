@@ -141,6 +141,32 @@ void stallInStorm(Dice& dice, Sketch& sketch) {
   put(fault, "one_way", "true");
 }
 
+/// A target's memory or process changes in the middle of an outage, so its peers' waiting calls
+/// were made for one state and arrive at another. Its memory may be as new as the outage.
+void changeDuringOutage(Dice& dice, Sketch& sketch) {
+  const std::string node = Sketch::nameOf(dice.among(sketch.busy));
+  const Duration start =
+      sketch.storm ? sketch.storm->start : Duration(sketch.duration / 10 * dice.between(1, 4));
+  const Duration length = sketch.duration / dice.oneOf({2, 2, 10});
+  Draft& outage = addFault(sketch, dice.word({"partition", "hold"}), start);
+  put(outage, "node", node);
+  put(outage, "for", formatDuration(length));
+  if (dice.percent(30)) put(outage, "only", "control");
+
+  const std::string action(dice.word({"reregister", "reregister", "unregister", "kill", "fence"}));
+  Draft& change = addFault(sketch, action, start + length / 10 * dice.between(2, 8));
+  put(change, "node", node);
+  if (action == "unregister" || action == "kill") put(change, "for", formatDuration(length / 10));
+
+  for (Draft& entry : sketch.root.children) {
+    if (entry.key != "nodes") continue;
+    Draft& spec = *std::ranges::find(entry.children, node, &Draft::key);
+    if (spec.find("register_after") == nullptr && dice.percent(50)) {
+      put(spec, "register_after", formatDuration(start));
+    }
+  }
+}
+
 void desert(Dice& dice, Sketch& sketch) {
   const std::size_t stays = dice.among(sketch.busy);
   Draft others = listOf({});
@@ -199,6 +225,7 @@ void drawFaults(Dice dice, std::span<const Aim> aims, Sketch& sketch) {
   }
   if (sketch.one_path) leaveOnePath(dice, sketch);
   if (sketch.storm && dice.percent(45)) stallInStorm(dice, sketch);
+  if (!sketch.one_path && dice.percent(12)) changeDuringOutage(dice, sketch);
   if (sketch.deserted) desert(dice, sketch);
 }
 
