@@ -52,6 +52,13 @@ void Peer::watchFootprint() {
   if (!std::exchange(watches_footprint_, true) && open_) askForFootprint();
 }
 
+void Peer::onClosedByPeer() {
+  // A call that it left unread would turn the orderly close of the session into a reset.
+  if (open_ && watches_footprint_) {
+    session_->holdCalls(std::min<Duration>(20ms, runtime_.settings.control_timeout / 4));
+  }
+}
+
 void Peer::askForFootprint() {
   ref_->footprints.setIncarnation(identity_.incarnation, runtime_.env.now());
   const auto heard = [this](const Status& status, const WatchFootprint::Reply& reply) {

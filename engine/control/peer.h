@@ -61,6 +61,8 @@ class Peer final : private Session::Owner {
                 ChecksumCallback done);
   /// Keeps the `footprints` of its `ref` current, from now on and in every session.
   void watchFootprint();
+  /// The peer has closed a data connection unannounced, as a process does that is exiting.
+  void onClosedByPeer();
 
   /// Where it is dialled from now on, unless a session is open.
   void suggestAddress(const Address& address);

@@ -21,11 +21,23 @@ void Session::knock() {
     if (!status.ok()) return owner_.onSessionBroken(EKEYREJECTED, status.message());
     channel_.setSeal(share.agree(Side::kInitiator, reply.key, runtime_.settings.auth_token));
     if (!seal()) return owner_.onSessionBroken(EPROTO, "a key that cannot be used");
-    for (const std::string& frame : *held_) channel_.send(frame);
-    held_.reset();
+    sendHeld();
   };
   call(Knock{{}, share.offer()}, lifetime_, answered);
   held_.emplace();
+}
+
+void Session::holdCalls(Duration time) {
+  if (held_) return;
+  held_.emplace();
+  hold_timer_ = runtime_.network.makeTimer([this] { sendHeld(); });
+  hold_timer_->arm(runtime_.env.now() + time);
+}
+
+void Session::sendHeld() {
+  for (const std::string& frame : *held_) channel_.send(frame);
+  held_.reset();
+  hold_timer_.reset();
 }
 
 void Session::send(const std::string& frame, ReplyHandler handler) {
@@ -42,6 +54,7 @@ void Session::send(const std::string& frame, ReplyHandler handler) {
 }
 
 bool Session::onFrame(const Frame& frame) {
+  if (hold_timer_) sendHeld();
   silent_since_ = runtime_.env.now();
   bytes_heard_ = channel_.receivedBytes();
   if (frame.type != MessageType::kReply && frame.type != MessageType::kRefusal) {

@@ -42,6 +42,9 @@ class Session final : private Channel::Owner {
          });
   }
 
+  /// Sends nothing for so long, or until the target sends something.
+  void holdCalls(Duration time);
+
   const std::optional<Seal>& seal() const { return channel_.seal(); }
 
  private:
@@ -53,13 +56,15 @@ class Session final : private Channel::Owner {
   void onBroken(int error, const std::string& why) override { owner_.onSessionBroken(error, why); }
   void checkSilence();
   void knock();
+  void sendHeld();
 
   const Runtime& runtime_;
   Session::Owner& owner_;
   const Share counted_{runtime_.reporter.counters().sessions, 1};
   Channel channel_;
   std::deque<ReplyHandler> unanswered_;
-  std::optional<std::vector<std::string>> held_;  ///< Frames that wait for the seal.
+  std::optional<std::vector<std::string>> held_;  ///< Frames that wait for the seal, or a hold.
+  std::unique_ptr<Timer> hold_timer_;             ///< Null unless `holdCalls` is in force.
   std::uint64_t calls_made_ = 0;
   TimePoint silent_since_;
   std::uint64_t bytes_heard_ = 0;  ///< As of `silent_since_`.

@@ -109,6 +109,7 @@ void Connection::onMessage(const Header& answer) {
 
 void Connection::onBroken(int error, const std::string& why) {
   if (error == EPROTO) lane_.emit(EventType::kMessageRejected, -1, why);
+  if (error == EPIPE || error == ECONNRESET) lane_.peer().onClosedByPeer();
   owner_.onFault(*this, why, false);
 }
 

@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from support import BUFFER_BYTES, End
+from support import BUFFER_BYTES, End, Peer
 
 
 class Restarts(unittest.TestCase):
@@ -31,6 +31,22 @@ class Restarts(unittest.TestCase):
         self.assertEqual(caller.engine.send_probe(worker.name), 0)
         self.assertEqual(write(worker.address), 0)
         self.assertEqual(worker.memory[:4], b"data")
+
+    def test_another_address_goes_through_after_a_kill(self):
+        caller, worker = End(), Peer(self)
+
+        def write():
+            return caller.engine.transfer_sync_write(worker.name, caller.address, worker.address, 4)
+
+        # A killed process that a busy machine holds up as it exits may reset its connection.
+        passed = 0
+        for _ in range(20):
+            self.assertEqual(caller.engine.send_probe(worker.name), 0)
+            self.assertEqual(write(), 0)
+            worker.kill()
+            worker = Peer(self, worker.name)
+            passed += write() == 0
+        self.assertGreaterEqual(passed, 17)
 
 
 class Files(unittest.TestCase):

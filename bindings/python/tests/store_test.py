@@ -72,6 +72,7 @@ class Store(unittest.TestCase):
 
         peer.kill()
         peer = Peer(self, "decode", metadata=self.store)
+        self.assertEqual(end.engine.send_probe("decode"), 0)
         self.write(end, peer, b"second")
 
         peer.freeze()
