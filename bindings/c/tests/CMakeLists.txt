@@ -35,6 +35,10 @@ foreach(source IN LISTS sources)
     set_tests_properties(C.${name} PROPERTIES TIMEOUT 300 LABELS threads)
   endforeach()
 endforeach()
+if(MOONQUAKE_SANITIZER STREQUAL tsan)
+  # Under ThreadSanitizer, the handler does not run in the child of a process with threads.
+  set_tests_properties(C.ASignalToAForkedChildLeavesTheParentsEngineAlone PROPERTIES DISABLED ON)
+endif()
 
 add_test(NAME C.ExportsItsHeadersFunctionsAndNothingElse
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports $<TARGET_FILE:transfer_engine>)
