@@ -14,7 +14,7 @@ install(EXPORT moonquake-targets NAMESPACE moonquake:: DESTINATION ${package_dir
 if(MOONQUAKE_BUILD_PROMETHEUS)
   set_target_properties(moonquake_prometheus PROPERTIES EXPORT_NAME prometheus)
   install(TARGETS moonquake_prometheus EXPORT moonquake-prometheus-targets)
-  install(DIRECTORY engine/prometheus/include/moonquake TYPE INCLUDE)
+  install(DIRECTORY engine/api/prometheus/include/moonquake TYPE INCLUDE)
   install(EXPORT moonquake-prometheus-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
 endif()
 

@@ -1,7 +1,8 @@
 find_package(fmt REQUIRED)
 
 moonquake_library(moonquake_faultproxy
-  DIRS transport verbs network device fabric gpu
+  DIRS network decorators/env decorators/transport decorators/verbs
+       soft_rdma/device soft_rdma/fabric soft_cuda
   PUBLIC moonquake::engine
   PRIVATE fmt::fmt)
 target_include_directories(moonquake_faultproxy PUBLIC
@@ -10,10 +11,12 @@ target_include_directories(moonquake_faultproxy PUBLIC
 add_library(moonquake::faultproxy ALIAS moonquake_faultproxy)
 
 if(MOONQUAKE_BUILD_HARNESS)
-  add_subdirectory(standin)
-  add_subdirectory(preload)
+  add_subdirectory(soft_rdma/ibverbs_shim)
+  add_subdirectory(soft_rdma/preload)
 endif()
 
-moonquake_tests(faultproxy_tests DIRS transport verbs network LINK moonquake::faultproxy THREADS)
-moonquake_tests(device_tests DIRS device fabric LINK moonquake::faultproxy fmt::fmt THREADS)
-moonquake_tests(conformance_tests DIRS conformance LINK moonquake::faultproxy fmt::fmt)
+moonquake_tests(faultproxy_tests DIRS network decorators/env decorators/transport decorators/verbs
+  LINK moonquake::faultproxy THREADS)
+moonquake_tests(device_tests DIRS soft_rdma/device soft_rdma/fabric
+  LINK moonquake::faultproxy fmt::fmt THREADS)
+moonquake_tests(conformance_tests DIRS soft_rdma/conformance LINK moonquake::faultproxy fmt::fmt)

@@ -67,8 +67,9 @@ moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness moon
 moonquake_tests(campaign_tests DIRS campaign LINK moonquake_campaign)
 
 # The file of known failures, which needs both the engine's YAML reader and the reports.
-moonquake_library(moonquake_known DIRS known PUBLIC moonquake_history PRIVATE moonquake::engine fmt::fmt)
-moonquake_tests(known_tests DIRS known LINK moonquake_known)
+moonquake_library(moonquake_known DIRS known_failures
+  PUBLIC moonquake_history PRIVATE moonquake::engine fmt::fmt)
+moonquake_tests(known_tests DIRS known_failures LINK moonquake_known)
 
 add_subdirectory(cli)
 

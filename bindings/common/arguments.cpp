@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/config/environment.h"
-#include "engine/text/strings.h"
-#include "engine/text/suggest.h"
+#include "engine/api/config/environment.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
 #include "engine/util/transport_types.h"
 
 namespace moonquake::bindings {

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/api/settings.h"
+#include "engine/api/config/settings.h"
 
 namespace moonquake::bindings {
 

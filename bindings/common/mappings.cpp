@@ -4,7 +4,7 @@
 #include <charconv>
 #include <string>
 
-#include "engine/text/text_file.h"
+#include "engine/util/text/text_file.h"
 
 namespace moonquake::bindings {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "bindings/common/mappings.h"
-#include "engine/system/forks.h"
+#include "engine/platform/os/forks.h"
 
 namespace moonquake::bindings {
 namespace {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "bindings/common/peer_names.h"
-#include "engine/api/settings.h"
+#include "engine/api/config/settings.h"
 #include "engine/util/mutex.h"
 #include "engine/util/ranges.h"
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <cerrno>
 
-#include "engine/text/errno_text.h"
+#include "engine/util/text/errno_text.h"
 
 namespace moonquake {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "engine/control/names.h"
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 
 namespace moonquake {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "engine/control/probe.h"
-#include "engine/store/record.h"
-#include "engine/store/store.h"
+#include "engine/control/store/record.h"
+#include "engine/control/store/store.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake {

@@ -1,6 +1,6 @@
 #include "engine/control/directory.h"
 
-#include "engine/store/servers.h"
+#include "engine/control/store/servers.h"
 #include "engine/util/host.h"
 
 namespace moonquake {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "engine/control/frame.h"
-#include "engine/system/file_reference.h"
+#include "engine/platform/os/file_reference.h"
 #include "engine/util/ranges.h"
 #include "engine/util/transport_types.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "engine/text/strings.h"
 #include "engine/util/host.h"
+#include "engine/util/text/strings.h"
 
 namespace moonquake {
 namespace {

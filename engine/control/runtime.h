@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "engine/api/settings.h"
+#include "engine/api/config/settings.h"
 #include "engine/util/reporter.h"
 
 namespace moonquake {

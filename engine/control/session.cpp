@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 
 namespace moonquake {
 

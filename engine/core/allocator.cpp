@@ -5,11 +5,11 @@
 
 #include <cstdlib>
 
-#include "engine/gpu/gpus.h"
-#include "engine/text/errno_text.h"
-#include "engine/topology/location.h"
-#include "engine/topology/topology.h"
+#include "engine/platform/gpu/gpus.h"
+#include "engine/platform/topology/location.h"
+#include "engine/platform/topology/topology.h"
 #include "engine/util/leak.h"
+#include "engine/util/text/errno_text.h"
 
 namespace moonquake {
 

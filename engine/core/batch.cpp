@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/system/relief.h"
+#include "engine/platform/os/relief.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake {

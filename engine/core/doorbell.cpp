@@ -1,6 +1,6 @@
 #include "engine/core/doorbell.h"
 
-#include "engine/system/spinner.h"
+#include "engine/platform/os/spinner.h"
 
 namespace moonquake {
 

@@ -1,7 +1,7 @@
 // Which transport a task tries next.
 #pragma once
 
-#include "engine/api/settings.h"
+#include "engine/api/config/settings.h"
 #include "engine/core/task.h"
 
 namespace moonquake {

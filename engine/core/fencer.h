@@ -11,7 +11,7 @@
 #include "engine/control/alias_search.h"
 #include "engine/core/transport_set.h"
 #include "engine/core/waits.h"
-#include "engine/net/control_service.h"
+#include "engine/transports/common/control_service.h"
 
 namespace moonquake {
 

@@ -4,11 +4,11 @@
 
 #include <array>
 
-#include "engine/file/file_transport.h"
-#include "engine/ipc/ipc_transport.h"
-#include "engine/rdma/rdma_transport.h"
-#include "engine/shm/shm_transport.h"
-#include "engine/tcp/tcp_transport.h"
+#include "engine/transports/file/file_transport.h"
+#include "engine/transports/intranode/cuda_ipc/ipc_transport.h"
+#include "engine/transports/intranode/shm/shm_transport.h"
+#include "engine/transports/rdma/rdma_transport.h"
+#include "engine/transports/tcp/tcp_transport.h"
 
 namespace moonquake {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "engine/core/registry.h"
 #include "engine/core/transport_set.h"
-#include "engine/net/control_service.h"
+#include "engine/transports/common/control_service.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake {

@@ -1,8 +1,8 @@
 #include "engine/core/locator.h"
 
-#include "engine/gpu/gpus.h"
-#include "engine/topology/location.h"
-#include "engine/topology/topology.h"
+#include "engine/platform/gpu/gpus.h"
+#include "engine/platform/topology/location.h"
+#include "engine/platform/topology/topology.h"
 
 namespace moonquake {
 

@@ -10,9 +10,9 @@
 #include "engine/core/batch_table.h"
 #include "engine/core/fencer.h"
 #include "engine/core/installer.h"
-#include "engine/gpu/gpus.h"
-#include "engine/system/forks.h"
-#include "engine/topology/topology.h"
+#include "engine/platform/gpu/gpus.h"
+#include "engine/platform/os/forks.h"
+#include "engine/platform/topology/topology.h"
 
 namespace moonquake {
 

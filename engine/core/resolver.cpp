@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "engine/core/named_call.h"
-#include "engine/net/job.h"
+#include "engine/transports/common/job.h"
 
 namespace moonquake {
 namespace {

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "engine/control/names.h"
-#include "engine/file/open_file.h"
-#include "engine/nearby/neighbour.h"
-#include "engine/text/strings.h"
+#include "engine/transports/file/open_file.h"
+#include "engine/transports/intranode/initiator/neighbour.h"
+#include "engine/util/text/strings.h"
 
 namespace moonquake {
 namespace {

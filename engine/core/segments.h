@@ -9,7 +9,7 @@
 #include "engine/core/handle.h"
 #include "engine/core/named_segment.h"
 #include "engine/core/registry.h"
-#include "engine/net/control_service.h"
+#include "engine/transports/common/control_service.h"
 
 namespace moonquake {
 

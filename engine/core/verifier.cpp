@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "engine/gpu/gpus.h"
-#include "engine/net/job.h"
-#include "engine/topology/location.h"
+#include "engine/platform/gpu/gpus.h"
+#include "engine/platform/topology/location.h"
+#include "engine/transports/common/job.h"
 
 namespace moonquake {
 

@@ -7,7 +7,7 @@
 
 #include "engine/core/registry.h"
 #include "engine/core/task.h"
-#include "engine/net/control_service.h"
+#include "engine/transports/common/control_service.h"
 #include "engine/util/deferred.h"
 
 namespace moonquake {

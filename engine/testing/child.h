@@ -11,7 +11,7 @@
 #include <csignal>
 #include <string>
 
-#include "engine/system/descriptor.h"
+#include "engine/platform/os/descriptor.h"
 
 namespace moonquake::test {
 

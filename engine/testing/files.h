@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/system/descriptor.h"
+#include "engine/platform/os/descriptor.h"
 
 namespace moonquake::test {
 

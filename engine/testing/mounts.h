@@ -20,7 +20,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "engine/system/descriptor.h"
+#include "engine/platform/os/descriptor.h"
 
 namespace moonquake::test {
 

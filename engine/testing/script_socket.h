@@ -10,7 +10,7 @@
 #include <functional>
 
 #include "engine/control/messages.h"
-#include "engine/tcp/messages.h"
+#include "engine/transports/tcp/messages.h"
 
 namespace moonquake::test {
 

@@ -10,9 +10,9 @@
 #include <csignal>
 #include <future>
 
-#include "engine/store/encoding.h"
-#include "engine/store/http_client.h"
-#include "engine/store/store.h"
+#include "engine/control/store/encoding.h"
+#include "engine/control/store/http_client.h"
+#include "engine/control/store/store.h"
 #include "engine/testing/engine_fixture.h"
 
 namespace moonquake::test {

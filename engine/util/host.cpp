@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 
 namespace moonquake {
 namespace {

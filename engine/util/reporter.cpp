@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 
 namespace moonquake {
 namespace {

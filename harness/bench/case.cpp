@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 
 namespace moonquake::bench {
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/process/death.h"
 #include "reports/results/json.h"
 

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 
 namespace moonquake::cli {
 

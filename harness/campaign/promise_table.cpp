@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 
 namespace moonquake::cli {
 

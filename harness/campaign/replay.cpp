@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 #include "reports/text/words.h"
 
 namespace moonquake::cli {

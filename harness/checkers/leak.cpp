@@ -1,6 +1,6 @@
 // After shutdown nothing is left, and under churn the numbers stay bounded. The heap is left to
 // LeakSanitizer.
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/checkers/checker.h"
 #include "harness/workload/driver_faults.h"
 #include "harness/workload/lane.h"

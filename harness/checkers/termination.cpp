@@ -1,6 +1,6 @@
 // A status call made after a task's deadline and the grace gives a terminal status, and a terminal
 // status never changes. Each call of a library returns.
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/checkers/checker.h"
 #include "harness/workload/driver_faults.h"
 #include "harness/workload/stated_times.h"

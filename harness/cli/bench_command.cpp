@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "engine/text/quantity.h"
-#include "engine/text/suggest.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/suggest.h"
 #include "harness/bench/error.h"
 #include "harness/bench/runner.h"
 #include "harness/bench/target.h"

@@ -11,7 +11,7 @@
 #include <tuple>
 #include <utility>
 
-#include "engine/text/suggest.h"
+#include "engine/util/text/suggest.h"
 #include "harness/campaign/console.h"
 #include "harness/campaign/folder_claim.h"
 #include "harness/cli/build_info.h"

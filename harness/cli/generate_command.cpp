@@ -1,4 +1,4 @@
-#include "engine/text/suggest.h"
+#include "engine/util/text/suggest.h"
 #include "harness/campaign/console.h"
 #include "harness/cli/build_info.h"
 #include "harness/cli/command.h"

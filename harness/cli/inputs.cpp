@@ -7,9 +7,9 @@
 #include <map>
 #include <set>
 
-#include "engine/text/secrets.h"
-#include "engine/text/strings.h"
-#include "engine/text/suggest.h"
+#include "engine/util/text/secrets.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
 #include "harness/campaign/console.h"
 #include "harness/scenario/load.h"
 #include "reports/text/words.h"

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "engine/text/suggest.h"
+#include "engine/util/text/suggest.h"
 #include "harness/campaign/console.h"
 #include "harness/cli/build_info.h"
 #include "harness/cli/command.h"

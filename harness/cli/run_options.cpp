@@ -9,8 +9,8 @@
 #include <climits>
 #include <filesystem>
 
-#include "engine/text/quantity.h"
-#include "engine/text/strings.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
 #include "harness/campaign/replay.h"
 #include "harness/cli/build_info.h"
 #include "harness/cli/inputs.h"

@@ -5,7 +5,7 @@
 
 #include "harness/campaign/console.h"
 #include "harness/cli/command.h"
-#include "harness/known/known_failures.h"
+#include "harness/known_failures/known_failures.h"
 #include "reports/history/summary.h"
 #include "reports/text/markdown.h"
 #include "reports/triage/slowdown.h"

@@ -9,7 +9,7 @@
 #include <array>
 #include <cerrno>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 #include "harness/exec/program.h"
 #include "harness/process/system.h"
 

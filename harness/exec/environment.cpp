@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "faultproxy/preload/protocol.h"
+#include "faultproxy/soft_rdma/preload/protocol.h"
 
 namespace moonquake::exec {
 namespace {

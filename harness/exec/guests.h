@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "faultproxy/preload/protocol.h"
+#include "faultproxy/soft_rdma/preload/protocol.h"
 #include "harness/exec/child.h"
 
 namespace moonquake::exec {

@@ -7,10 +7,10 @@
 #include <stdexcept>
 #include <utility>
 
-#include "engine/text/strings.h"
-#include "engine/text/suggest.h"
-#include "engine/yaml/file.h"
-#include "faultproxy/preload/protocol.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
+#include "engine/util/yaml/file.h"
+#include "faultproxy/soft_rdma/preload/protocol.h"
 #include "harness/actions/action.h"
 #include "harness/actions/network.h"
 #include "harness/scenario/keys.h"

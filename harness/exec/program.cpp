@@ -19,7 +19,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 #include "harness/process/death.h"
 #include "harness/process/system.h"
 

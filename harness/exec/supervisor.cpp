@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 #include "harness/actions/schedule.h"
 #include "harness/exec/environment.h"
 #include "harness/exec/findings.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/scenario/scenario.h"
 
 namespace moonquake::explore {

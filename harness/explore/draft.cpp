@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 
 namespace moonquake::explore {
 namespace {

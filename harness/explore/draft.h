@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/yaml/document.h"
+#include "engine/util/yaml/document.h"
 
 namespace moonquake::explore {
 

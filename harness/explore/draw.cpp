@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/explore/sketch.h"
 #include "harness/workload/stated_times.h"
 #include "harness/workload/tuning.h"

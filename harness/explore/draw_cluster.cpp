@@ -1,7 +1,7 @@
 // The nodes, the network and the engines' settings.
 #include <algorithm>
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/explore/sketch.h"
 
 namespace moonquake::explore {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/explore/sketch.h"
 
 namespace moonquake::explore {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "engine/control/frame.h"
-#include "faultproxy/network/forwarding_env.h"
+#include "faultproxy/decorators/env/forwarding_env.h"
 
 namespace moonquake::fuzz {
 namespace {

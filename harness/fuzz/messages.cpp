@@ -5,7 +5,7 @@
 #include <array>
 #include <bitset>
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/fuzz/meddler.h"
 #include "harness/fuzz/targets.h"
 #include "harness/sim/gpu.h"

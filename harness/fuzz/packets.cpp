@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <map>
 
-#include "faultproxy/device/protocol.h"
-#include "faultproxy/device/test_bench.h"
+#include "faultproxy/soft_rdma/device/protocol.h"
+#include "faultproxy/soft_rdma/device/test_bench.h"
 #include "harness/fuzz/choices.h"
 #include "harness/fuzz/targets.h"
 

@@ -1,5 +1,5 @@
 // What users write: a scenario, a value in one, and a trace.
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/fuzz/targets.h"
 #include "harness/scenario/load.h"
 #include "harness/scenario/trace.h"

@@ -20,7 +20,7 @@ moonquake_tests(painter_tests DIRS . LINK moonquake_gpu)
 
 if(MOONQUAKE_BUILD_TESTS AND MOONQUAKE_HAS_CUDA)
   # So that what a build without the toolkit has is compiled too.
-  add_library(without_cuda OBJECT no_kernels/no_painter.cpp ../../engine/gpu/no_driver/no_cuda.cpp)
+  add_library(without_cuda OBJECT no_kernels/no_painter.cpp ../../engine/platform/gpu/no_driver/no_cuda.cpp)
   target_include_directories(without_cuda PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(without_cuda PRIVATE moonquake::engine)
 endif()

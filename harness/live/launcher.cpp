@@ -11,8 +11,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "engine/text/quantity.h"
-#include "engine/text/strings.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
 #include "harness/live/host.h"
 #include "harness/live/patience.h"
 #include "harness/process/keeper.h"

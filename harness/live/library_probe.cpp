@@ -9,8 +9,8 @@
 #include <csignal>
 #include <map>
 
-#include "engine/text/quantity.h"
-#include "engine/text/strings.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
 #include "harness/live/library/loader.h"
 #include "harness/live/live.h"
 #include "harness/live/patience.h"

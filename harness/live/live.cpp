@@ -10,8 +10,8 @@
 #include <csignal>
 #include <optional>
 
-#include "engine/text/errno_text.h"
-#include "engine/text/strings.h"
+#include "engine/util/text/errno_text.h"
+#include "engine/util/text/strings.h"
 #include "harness/actions/action.h"
 #include "harness/actions/network.h"
 #include "harness/live/library_fit.h"

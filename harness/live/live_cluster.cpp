@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/text/quantity.h"
 #include "engine/util/host.h"
+#include "engine/util/text/quantity.h"
 #include "harness/live/library_fit.h"
 #include "harness/run/platform.h"
 

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "engine/text/quantity.h"
-#include "engine/text/strings.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
 #include "harness/live/library_engine.h"
 #include "harness/live/remote_engine.h"
 #include "harness/process/death.h"

@@ -10,7 +10,7 @@
 #include <sstream>
 #include <thread>
 
-#include "engine/system/checked_io.h"
+#include "engine/platform/os/checked_io.h"
 #include "engine/testing/engine_fixture.h"
 #include "engine/testing/logging_env.h"
 #include "harness/netns/nodes_fixture.h"

@@ -16,7 +16,7 @@
 #include <functional>
 #include <thread>
 
-#include "faultproxy/fabric/owned_fd.h"
+#include "faultproxy/soft_rdma/fabric/owned_fd.h"
 
 namespace moonquake::netns {
 namespace {

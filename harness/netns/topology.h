@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "faultproxy/fabric/owned_fd.h"
+#include "faultproxy/soft_rdma/fabric/owned_fd.h"
 #include "harness/netns/netlink.h"
 
 namespace moonquake::netns {

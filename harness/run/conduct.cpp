@@ -1,6 +1,6 @@
 #include "harness/run/conduct.h"
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "harness/actions/schedule.h"
 #include "harness/run/jury.h"
 #include "harness/run/recorder.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "reports/text/words.h"
 
 namespace moonquake::harness {

@@ -6,8 +6,8 @@
 #include <array>
 #include <stdexcept>
 
-#include "engine/store/redis_store.h"
-#include "engine/text/quantity.h"
+#include "engine/control/store/redis_store.h"
+#include "engine/util/text/quantity.h"
 
 namespace moonquake::harness {
 

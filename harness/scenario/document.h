@@ -1,7 +1,7 @@
 // The engine's YAML reader, under the names by which a scenario's readers use it.
 #pragma once
 
-#include "engine/yaml/document.h"
+#include "engine/util/yaml/document.h"
 #include "harness/scenario/position.h"
 
 namespace moonquake::harness {

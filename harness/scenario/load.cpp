@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "engine/text/secrets.h"
-#include "engine/text/strings.h"
-#include "engine/yaml/file.h"
+#include "engine/util/text/secrets.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/yaml/file.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"

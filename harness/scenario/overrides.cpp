@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "engine/text/quantity.h"
-#include "engine/text/strings.h"
-#include "engine/text/suggest.h"
-#include "engine/yaml/limits.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
+#include "engine/util/yaml/limits.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/readers.h"
 

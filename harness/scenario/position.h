@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/yaml/position.h"
+#include "engine/util/yaml/position.h"
 
 namespace moonquake::harness {
 

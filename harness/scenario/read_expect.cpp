@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/text/quantity.h"
-#include "engine/text/strings.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
 #include "engine/util/transport_types.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/readers.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/text/strings.h"
-#include "engine/text/suggest.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"

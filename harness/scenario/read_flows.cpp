@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "engine/text/quantity.h"
-#include "engine/text/strings.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"

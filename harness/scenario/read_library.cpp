@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "engine/text/errno_text.h"
+#include "engine/util/text/errno_text.h"
 #include "harness/scenario/readers.h"
 #include "harness/scenario/section.h"
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "engine/text/strings.h"
-#include "engine/text/text_file.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/text_file.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"
 #include "harness/scenario/section.h"

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "engine/text/strings.h"
-#include "engine/text/suggest.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
 
 namespace moonquake::harness {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "engine/text/strings.h"
+#include "engine/util/text/strings.h"
 #include "harness/scenario/limits.h"
 
 namespace moonquake::harness {

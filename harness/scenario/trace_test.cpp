@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "engine/yaml/document.h"
+#include "engine/util/yaml/document.h"
 #include "harness/scenario/load.h"
 
 namespace moonquake::harness {

@@ -4,9 +4,9 @@
 
 #include <array>
 
-#include "engine/text/quantity.h"
-#include "engine/text/strings.h"
-#include "engine/text/suggest.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
 #include "harness/scenario/limits.h"
 
 namespace moonquake::harness {

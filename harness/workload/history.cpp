@@ -1,6 +1,6 @@
 #include "harness/workload/history.h"
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 
 #include <fmt/core.h>
 

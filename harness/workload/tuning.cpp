@@ -1,6 +1,6 @@
 #include "harness/workload/tuning.h"
 
-#include "engine/text/quantity.h"
+#include "engine/util/text/quantity.h"
 #include "engine/util/transport_types.h"
 
 #include <algorithm>

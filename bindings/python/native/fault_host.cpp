@@ -7,7 +7,7 @@
 #include <system_error>
 
 #include "bindings/common/arguments.h"
-#include "engine/system/forks.h"
+#include "engine/platform/os/forks.h"
 
 namespace moonquake::bindings {
 namespace {

@@ -21,8 +21,8 @@
 #include "bindings/python/native/fault_host.h"
 #include "bindings/python/native/gil.h"
 #include "bindings/python/native/own_memory.h"
-#include "engine/text/suggest.h"
-#include "engine/topology/topology.h"
+#include "engine/platform/topology/topology.h"
+#include "engine/util/text/suggest.h"
 
 namespace moonquake::bindings {
 namespace {

@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <string>
 
-#include "engine/text/errno_text.h"
 #include "engine/util/ranges.h"
+#include "engine/util/text/errno_text.h"
 
 namespace moonquake::bindings {
 namespace {

@@ -2,7 +2,7 @@
 // does not wait either, so this stands for a loop of it as well as of cudaMemcpyAsync.
 #include <moonquake/internal/cuda.h>
 
-#include "engine/gpu/driver/driver.h"
+#include "engine/platform/gpu/driver/driver.h"
 #include "harness/bench/baseline.h"
 #include "harness/bench/error.h"
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "engine/text/quantity.h"
-#include "engine/text/suggest.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/suggest.h"
 #include "harness/bench/baseline.h"
 #include "harness/bench/error.h"
 #include "harness/bench/probe/probes.h"

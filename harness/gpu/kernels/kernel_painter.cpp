@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/gpu/driver/driver.h"
+#include "engine/platform/gpu/driver/driver.h"
 #include "harness/gpu/painter.h"
 #include "harness/gpu/words.h"
 

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <span>
 
-#include "faultproxy/standin/stand_in.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/stand_in.h"
 #include "harness/live/library/announcing_verbs.h"
 #include "harness/live/library/sockets.h"
 #include "harness/live/node/rig.h"

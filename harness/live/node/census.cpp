@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "faultproxy/network/forwarding_env.h"
+#include "faultproxy/decorators/env/forwarding_env.h"
 
 namespace moonquake::live {
 namespace {

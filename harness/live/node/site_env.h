@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "engine/util/mutex.h"
-#include "faultproxy/network/forwarding_env.h"
+#include "faultproxy/decorators/env/forwarding_env.h"
 #include "harness/live/protocol/boot.h"
 
 namespace moonquake::live {

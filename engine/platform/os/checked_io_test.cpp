@@ -1,0 +1,99 @@
+#include "engine/platform/os/checked_io.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <string>
+
+#include "engine/testing/child.h"
+#include "engine/testing/expect.h"
+
+namespace moonquake::os {
+namespace {
+
+/// A process whose check passes, and which is stopped before it can act on that. Meanwhile the
+/// check's answer changes.
+class CheckedIo : public testing::Test {
+ protected:
+  struct Flags {
+    std::atomic<bool> checked = false;
+    std::atomic<bool> expired = false;
+  };
+
+  CheckedIo() {
+    flags = new (mmap(nullptr, sizeof(Flags), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+                      -1, 0)) Flags;
+  }
+  ~CheckedIo() override { munmap(flags, sizeof(Flags)); }
+
+  static bool allowed() {
+    if (flags->expired) return false;
+    flags->checked = true;
+    while (!flags->expired) {
+    }
+    return true;
+  }
+
+  static std::string runAcrossAStop(test::Child<int>::Order order) {
+    test::Child<int> child;
+    child.begin(order);
+    EXPECT_TRUE(test::eventually([] { return flags->checked.load(); }));
+    child.freeze();
+    flags->expired = true;
+    child.thaw();
+    return child.answer();
+  }
+
+  static inline Flags* flags = nullptr;
+};
+
+/// What a receive leaves in a buffer of four dots, from a socket that holds `sent`.
+std::string receiveInto(std::string_view sent, const std::function<bool()>& allowed) {
+  std::array<int, 2> ends{};
+  socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data());
+  const Descriptor reader(ends[0]);
+  const Descriptor writer(ends[1]);
+  send(writer.fd(), sent.data(), sent.size(), 0);
+  std::string text = "....";
+  iovec part{text.data(), text.size()};
+  msghdr message{.msg_iov = &part, .msg_iovlen = 1};
+  const std::optional<ssize_t> result = receiveIf(reader.fd(), &message, allowed);
+  if (!result) return text + " refused";
+  return text + (*result < 0 && errno == EAGAIN ? " would block" : "");
+}
+
+/// What a copy leaves in a buffer of four dots.
+std::string copyInto(const std::function<bool()>& allowed) {
+  std::string text = "....";
+  auto* to = reinterpret_cast<std::byte*>(text.data());
+  const auto* from = reinterpret_cast<const std::byte*>("data");
+  const std::array copies = {MemoryCopy{to, from, 1}, MemoryCopy{to + 1, from + 1, 3}};
+  const bool made = copyIf(copies, allowed);
+  return made ? text : text + " refused";
+}
+
+TEST_F(CheckedIo, WritesOnlyIfAllowed) {
+  EXPECT_EQ(copyInto([] { return true; }), "data");
+  EXPECT_EQ(copyInto([] { return false; }), ".... refused");
+  EXPECT_EQ(receiveInto("data", [] { return true; }), "data");
+  EXPECT_EQ(receiveInto("", [] { return true; }), ".... would block");
+  EXPECT_EQ(receiveInto("data", [] { return false; }), ".... refused");
+}
+
+TEST_F(CheckedIo, CopyChecksAgainAfterAStop) {
+  if (!copyNoticesStops()) GTEST_SKIP() << "needs restartable sequences";
+  EXPECT_EQ(runAcrossAStop([](int&, const std::string&) { return copyInto(allowed); }),
+            ".... refused");
+}
+
+TEST_F(CheckedIo, ReceiveChecksAgainAfterAStop) {
+  if (!receiveNoticesStops()) GTEST_SKIP() << "needs restartable sequences, and libc's recvmsg";
+  EXPECT_EQ(runAcrossAStop([](int&, const std::string&) { return receiveInto("data", allowed); }),
+            ".... refused");
+}
+
+}  // namespace
+}  // namespace moonquake::os

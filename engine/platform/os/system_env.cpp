@@ -1,0 +1,58 @@
+#include <moonquake/env.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "engine/platform/os/event_loop.h"
+
+namespace moonquake {
+namespace {
+
+class SystemEnv final : public Env {
+ public:
+  // The engine has filtered by its own log_level already.
+  SystemEnv() { logger_.set_level(spdlog::level::debug); }
+
+  TimePoint now() override { return std::chrono::steady_clock::now(); }
+
+  // From the kernel each time: a generator's state would be shared with a forked child, and the two
+  // would draw the same incarnation.
+  std::uint64_t random() override {
+    std::uint64_t value = 0;
+    if (getentropy(&value, sizeof value) != 0) {
+      throw std::system_error(errno, std::generic_category(), "getentropy");
+    }
+    return value;
+  }
+
+  std::unique_ptr<Executor> makeExecutor(std::string_view name) override {
+    return os::EventLoop::create(*this, name);
+  }
+
+  bool mayBlock() override { return !os::EventLoop::onLoopThread(); }
+
+  void log(LogLevel level, std::string_view line) override {
+    static constexpr std::array kLevels = {spdlog::level::debug, spdlog::level::info,
+                                           spdlog::level::warn, spdlog::level::err};
+    logger_.log(kLevels.at(static_cast<std::size_t>(level)),
+                spdlog::string_view_t(line.data(), line.size()));
+  }
+
+ private:
+  // Not in spdlog's registry, which belongs to the program.
+  spdlog::logger logger_{"moonquake", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
+};
+
+}  // namespace
+
+std::shared_ptr<Env> Env::system() {
+  // Never destroyed, since an engine's threads may still log while the program exits.
+  static const auto& env = *new std::shared_ptr<Env>(std::make_shared<SystemEnv>());
+  return env;
+}
+
+}  // namespace moonquake

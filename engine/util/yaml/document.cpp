@@ -1,0 +1,291 @@
+// yaml-cpp's own tree keeps duplicate keys, ignores merge keys and lets aliases form cycles, so
+// ours is built from its parser's events.
+#include "engine/util/yaml/document.h"
+
+#include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+#include <sstream>
+
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/yaml/limits.h"
+
+namespace moonquake::yaml {
+namespace {
+
+constexpr std::string_view kMergeKey = "<<";
+constexpr std::size_t kBytesPerItem = 16;
+constexpr std::string_view kQuoteIt =
+    "a value that starts with >, | or ! needs quotes, as in \">= 100\"";
+
+/// Causes that do not show on the screen, or that yaml-cpp's message hides.
+std::string_view hintFromLine(std::string_view text, int number) {
+  for (; number > 0; --number) text.remove_prefix(text.find('\n') + 1);
+  const std::string_view line = text.substr(0, text.find('\n'));
+  if (line.find('\t') < line.find_first_not_of(" \t")) return "indent with spaces, not tabs";
+  if (line.starts_with("```")) return "remove this Markdown fence";
+  return "";
+}
+
+/// What the user most likely did, for each of yaml-cpp's messages.
+std::string_view hintFromMessage(std::string_view message) {
+  namespace msg = YAML::ErrorMsg;
+  constexpr std::string_view kIndent = "check the indentation, and the line before";
+  const auto hints = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {msg::CHAR_IN_BLOCK, kQuoteIt},
+      {msg::ZERO_INDENT_IN_BLOCK, kQuoteIt},
+      {msg::TAB_IN_INDENTATION, "indent with spaces"},
+      {msg::END_OF_MAP, kIndent},
+      {msg::END_OF_SEQ, kIndent},
+      {msg::BLOCK_ENTRY, kIndent},
+      {msg::MAP_VALUE, "check the indentation, and quote text that holds \": \""},
+      {msg::END_OF_MAP_FLOW, "a \",\" or \"}\" is missing"},
+      {msg::END_OF_SEQ_FLOW, "a \",\" or \"]\" is missing"},
+      {msg::FLOW_END, "the brackets do not match"},
+      {msg::EOF_IN_SCALAR, "a closing quote is missing"},
+      {msg::UNKNOWN_TOKEN, "put the value in quotes"},
+  });
+  for (const auto& [known, hint] : hints) {
+    if (message == known) return hint;
+  }
+  return "";
+}
+
+std::string explain(const YAML::Exception& error, std::string_view text) {
+  std::string_view hint = hintFromLine(text, error.mark.line);
+  if (hint.empty()) hint = hintFromMessage(error.msg);
+  // After a colon, yaml-cpp's messages quote the text, which may be a secret.
+  const std::string cause = error.msg.substr(0, error.msg.find(':'));
+  return fmt::format("not valid YAML ({}){}{}", cause, hint.empty() ? "" : "; ", hint);
+}
+
+/// An error at the very end belongs to the last line.
+YAML::Mark withinText(YAML::Mark mark, std::string_view text) {
+  const std::string_view body = text.substr(0, text.find_last_not_of('\n') + 1);
+  const auto last_line = static_cast<int>(std::ranges::count(body, '\n'));
+  if (mark.line > last_line) {
+    mark.line = last_line;
+    mark.column = static_cast<int>(body.size() - (body.rfind('\n') + 1));
+  }
+  return mark;
+}
+
+std::size_t weigh(const Item& item) {
+  std::size_t bytes = kBytesPerItem + item.text.size();
+  for (const Item& child : item.children) {
+    bytes += weigh(child) + (item.isMap() ? kBytesPerItem + child.key.size() : 0);
+  }
+  return bytes;
+}
+
+/// Ends the parse at once.
+struct Refusal {
+  Position position;
+  std::string message;
+};
+
+class TreeBuilder final : public YAML::EventHandler {
+ public:
+  TreeBuilder(Errors& errors, std::optional<Position> position)
+      : errors_(errors), position_(position) {}
+
+  Item takeRoot() { return std::move(root_); }
+
+  Position at(const YAML::Mark& mark) const {
+    return position_.value_or(Position{mark.line + 1, mark.column + 1});
+  }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // At a token that can start no node, such as a stray comma, yaml-cpp reports empty documents
+    // without end.
+    if (mark.pos == document_start_) throw Refusal{at(mark), "not valid YAML (stray character)"};
+    document_start_ = mark.pos;
+  }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    add(make(Item::Kind::kNull, mark, "?"), anchor);
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    Item item = make(Item::Kind::kText, mark, tag);
+    charge(value.size(), mark);
+    item.text = value;
+    add(std::move(item), anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) throw Refusal{at(mark), "this alias is inside what it stands for"};
+    charge(weigh(found->second), mark);
+    add(found->second, YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value) override {
+    open(make(Item::Kind::kList, mark, tag), anchor);
+  }
+  void OnSequenceEnd() override { close(); }
+
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value) override {
+    open(make(Item::Kind::kMap, mark, tag), anchor);
+  }
+  void OnMapEnd() override { close(); }
+
+ private:
+  /// While a map is open, its children are keys and values in turn.
+  struct Open {
+    Item item;
+    YAML::anchor_t anchor;
+  };
+
+  Item make(Item::Kind kind, const YAML::Mark& mark, const std::string& tag) {
+    // YAML takes a bare `!= 0` for the value 0 with a tag, which would turn the comparison round.
+    // The message leaves the text out, as it may be a secret.
+    if (tag != "?" && tag != "!" && !tag.starts_with("tag:yaml.org,2002:")) {
+      errors_.add(at(mark), fmt::format("this reads as a YAML tag; {}", kQuoteIt));
+    }
+    charge(kBytesPerItem, mark);
+    return {.kind = kind, .position = at(mark)};
+  }
+
+  void charge(std::size_t bytes, const YAML::Mark& mark) {
+    weight_ += bytes;
+    if (weight_ <= limits::kExpandedBytes) return;
+    throw Refusal{at(mark),
+                  fmt::format("with its aliases written out, the file is past the limit of {}",
+                              text::formatSize(limits::kExpandedBytes))};
+  }
+
+  void open(Item item, YAML::anchor_t anchor) {
+    if (open_.size() == limits::kNesting) {
+      throw Refusal{item.position,
+                    fmt::format("nested deeper than the limit of {} levels", limits::kNesting)};
+    }
+    open_.push_back({std::move(item), anchor});
+  }
+
+  void close() {
+    Open closed = std::move(open_.back());
+    open_.pop_back();
+    if (closed.item.isMap()) closed.item.children = merge(pairUp(std::move(closed.item.children)));
+    add(std::move(closed.item), closed.anchor);
+  }
+
+  void add(Item item, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) anchors_[anchor] = item;
+    if (!open_.empty()) {
+      open_.back().item.children.push_back(std::move(item));
+    } else if (root_.isNull()) {
+      root_ = std::move(item);
+    } else if (!item.isNull()) {
+      throw Refusal{item.position,
+                    "a second YAML document starts here, by \"---\" or by the indentation; a file "
+                    "holds only one"};
+    }
+  }
+
+  std::vector<Item> pairUp(std::vector<Item> keys_and_values) {
+    std::vector<Item> entries;
+    std::map<std::string_view, Position> seen;
+    for (std::size_t i = 0; i + 1 < keys_and_values.size(); i += 2) {
+      const Item& key = keys_and_values[i];
+      if (!key.isText()) {
+        errors_.add(key.position, "a key is missing here, or is not a plain word");
+      } else if (const auto [first, fresh] = seen.emplace(key.text, key.position); !fresh) {
+        errors_.add(key.position, fmt::format("duplicate key {}; it is also on line {}",
+                                              text::quote(key.text), first->second.line));
+      } else {
+        Item& entry = entries.emplace_back(std::move(keys_and_values[i + 1]));
+        entry.key = key.text;
+        entry.key_position = key.position;
+        if (entry.isNull()) entry.position = key.position;
+      }
+    }
+    return entries;
+  }
+
+  /// A map's own keys win over merged ones, and an earlier source over a later.
+  std::vector<Item> merge(std::vector<Item> entries) {
+    std::set<std::string> keys;
+    for (const Item& entry : entries) keys.insert(entry.key);
+    std::vector<Item> merged;
+    for (Item& entry : entries) {
+      if (entry.key != kMergeKey) {
+        merged.push_back(std::move(entry));
+        continue;
+      }
+      for (const Item& source : entry.asList()) {
+        if (!source.isMap()) {
+          errors_.add(entry.key_position, "\"<<\" merges a map, as in \"<<: *name\"");
+          continue;
+        }
+        for (const Item& inherited : source.children) {
+          if (keys.insert(inherited.key).second) merged.push_back(inherited);
+        }
+      }
+    }
+    return merged;
+  }
+
+  Errors& errors_;
+  std::optional<Position> position_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, Item> anchors_;
+  std::size_t weight_ = 0;
+  int document_start_ = -1;
+  Item root_;
+};
+
+}  // namespace
+
+const Item* Item::find(std::string_view name) const {
+  if (!isMap()) return nullptr;
+  for (const Item& child : children) {
+    if (child.key == name) return &child;
+  }
+  return nullptr;
+}
+
+std::span<const Item> Item::asList() const {
+  if (isList() || isNull()) return children;
+  return {this, 1};
+}
+
+std::optional<std::string_view> readText(const Item& item, std::string_view key, Errors& errors) {
+  if (item.isText()) return text::trim(item.text);
+  errors.add(item.position, item.isNull() ? fmt::format("{}: the value is missing", key)
+                                          : fmt::format("{}: expected one value, not a {}", key,
+                                                        item.isList() ? "list" : "map"));
+  return std::nullopt;
+}
+
+std::optional<Item> parseDocument(std::string_view text, Errors& errors,
+                                  std::optional<Position> position) {
+  // yaml-cpp overlooks a quote that is never closed if the text ends with a line break, and takes
+  // the rest of the file for that one value. So the text is made to end with a comment.
+  std::istringstream stream(std::string(text) + "\n#");
+  TreeBuilder builder(errors, position);
+  try {
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(builder)) {
+    }
+    return builder.takeRoot();
+  } catch (const YAML::Exception& error) {
+    errors.add(builder.at(withinText(error.mark, text)), explain(error, text));
+  } catch (const Refusal& refusal) {
+    errors.add(refusal.position, refusal.message);
+  }
+  return std::nullopt;
+}
+
+}  // namespace moonquake::yaml

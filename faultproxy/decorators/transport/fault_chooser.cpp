@@ -1,0 +1,68 @@
+#include "faultproxy/decorators/transport/fault_chooser.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "faultproxy/network/split_mix.h"
+
+namespace moonquake::faultproxy {
+namespace {
+
+bool happens(double chance, std::uint64_t& stream) {
+  return static_cast<double>(splitMix(stream) >> 11) * 0x1p-53 < chance;
+}
+
+}  // namespace
+
+void FaultChooser::resetPolicy(const FaultPolicy& policy) {
+  const std::lock_guard lock(mutex_);
+  policy_ = policy;
+  may_corrupt_ = faults_ || policy_.status_corrupt_rate > 0;
+  submits_ = 0;
+  std::uint64_t seeder = policy.seed;
+  submit_stream_ = splitMix(seeder);
+  status_stream_ = splitMix(seeder);
+}
+
+void FaultChooser::setFaults(std::shared_ptr<TransportFaults> faults) {
+  const std::lock_guard lock(mutex_);
+  faults_.swap(faults);
+  may_corrupt_ = faults_ || policy_.status_corrupt_rate > 0;
+}
+
+std::int64_t FaultChooser::submitCount() const {
+  const std::lock_guard lock(mutex_);
+  return submits_;
+}
+
+bool FaultChooser::failInstall() {
+  const std::lock_guard lock(mutex_);
+  return policy_.fail_install || (faults_ && faults_->failInstall());
+}
+
+std::optional<std::size_t> FaultChooser::refuseSubmit(const std::vector<Request>& requests) {
+  const std::lock_guard lock(mutex_);
+  ++submits_;
+  const bool spent = policy_.fail_after_n_submits >= 0 && submits_ > policy_.fail_after_n_submits;
+  if (spent || happens(policy_.submit_fail_rate, submit_stream_)) return 0;
+  const auto accepted = faults_ ? faults_->refuseSubmit(requests) : std::nullopt;
+  if (!accepted) return std::nullopt;
+  return std::min(*accepted, requests.size());
+}
+
+Duration FaultChooser::delaySubmit(const std::vector<Request>& requests) {
+  const std::lock_guard lock(mutex_);
+  const Duration delay = std::chrono::microseconds(policy_.submit_delay_us);
+  return faults_ && !requests.empty() ? delay + faults_->delaySubmit(requests) : delay;
+}
+
+TransferStatusEnum FaultChooser::corruptStatus(const Request& request, TransferStatusEnum actual) {
+  if (!may_corrupt_) return actual;
+  const std::lock_guard lock(mutex_);
+  if (actual == COMPLETED && happens(policy_.status_corrupt_rate, status_stream_)) return FAILED;
+  const TransferStatusEnum chosen = faults_ ? faults_->corruptStatus(request, actual) : actual;
+  return isTerminal(chosen) ? chosen : actual;
+}
+
+}  // namespace moonquake::faultproxy

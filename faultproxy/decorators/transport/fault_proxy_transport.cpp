@@ -1,0 +1,169 @@
+#include <moonquake/fault_proxy_transport.h>
+
+#include <thread>
+#include <utility>
+
+#include "faultproxy/decorators/transport/delay_line.h"
+#include "faultproxy/decorators/transport/fault_chooser.h"
+#include "faultproxy/decorators/transport/proxy_batch.h"
+
+namespace moonquake {
+namespace {
+
+using faultproxy::ProxyBatch;
+
+ProxyBatch& own(Transport::SubBatchRef batch) { return *static_cast<ProxyBatch*>(batch); }
+
+FailureReason loseBuffer(const BufferDesc& desc, const Request& request) {
+  const auto inside = [&desc](std::uint64_t addr) { return addr - desc.addr < desc.length; };
+  if (inside(reinterpret_cast<std::uintptr_t>(request.source))) return FailureReason::kUnregistered;
+  const bool is_target = request.target_id == LOCAL_SEGMENT_ID && inside(request.target_offset);
+  return is_target ? FailureReason::kStale : FailureReason::kNone;
+}
+
+}  // namespace
+
+struct FaultProxyTransport::Parts {
+  explicit Parts(const FaultPolicy& policy) : chooser(policy) {}
+
+  Status submit(ProxyBatch& batch, const std::vector<Request>& requests) {
+    const Duration delay = chooser.delaySubmit(requests);
+    if (delay <= Duration::zero()) return batch.submit(requests);
+    if (delay_line) {
+      delay_line->add(delay, batch.defer(requests));
+      return {};
+    }
+    std::this_thread::sleep_for(delay);
+    return batch.submit(requests);
+  }
+
+  /// The inner transport cannot stop the tasks that it has not yet seen.
+  void endDeferredTasksOn(const BufferDesc& desc) {
+    if (!delay_line) return;
+    delay_line->end([&desc](const Request& request) { return loseBuffer(desc, request); });
+  }
+
+  faultproxy::FaultChooser chooser;
+  std::optional<faultproxy::DelayLine> delay_line;
+};
+
+FaultProxyTransport::FaultProxyTransport(std::shared_ptr<Transport> inner,
+                                         const FaultPolicy& policy)
+    : inner_(std::move(inner)), parts_(std::make_unique<Parts>(policy)) {}
+
+FaultProxyTransport::FaultProxyTransport(std::shared_ptr<Transport> inner,
+                                         const FaultPolicy& policy, Env& env, Executor& executor)
+    : FaultProxyTransport(std::move(inner), policy) {
+  parts_->delay_line.emplace(env, executor);
+}
+
+FaultProxyTransport::~FaultProxyTransport() = default;
+
+void FaultProxyTransport::resetPolicy(const FaultPolicy& policy) {
+  parts_->chooser.resetPolicy(policy);
+}
+
+void FaultProxyTransport::setFaults(std::shared_ptr<TransportFaults> faults) {
+  parts_->chooser.setFaults(std::move(faults));
+}
+
+int FaultProxyTransport::submitCount() const {
+  return static_cast<int>(parts_->chooser.submitCount());
+}
+
+Status FaultProxyTransport::install(std::string& local_segment_name,
+                                    std::shared_ptr<ControlService> control,
+                                    std::shared_ptr<Topology> topology,
+                                    std::shared_ptr<Config> config) {
+  if (parts_->chooser.failInstall()) return Status::InternalError("injected fault: install failed");
+  return inner_->install(local_segment_name, std::move(control), std::move(topology),
+                         std::move(config));
+}
+
+Status FaultProxyTransport::uninstall() {
+  if (parts_->delay_line) parts_->delay_line->cancelAll();
+  return inner_->uninstall();
+}
+
+Status FaultProxyTransport::allocateSubBatch(SubBatchRef& batch, std::size_t max_size) {
+  SubBatchRef inner_batch = nullptr;
+  Status status = inner_->allocateSubBatch(inner_batch, max_size);
+  if (status.ok()) batch = ProxyBatch::create(*inner_, inner_batch);
+  return status;
+}
+
+Status FaultProxyTransport::freeSubBatch(SubBatchRef& batch) {
+  if (!batch) return Status::InvalidArgument("the sub-batch is null");
+  Status status = own(batch).free();
+  if (status.ok()) batch = nullptr;
+  return status;
+}
+
+Status FaultProxyTransport::submitTransferTasks(SubBatchRef batch,
+                                                const std::vector<Request>& requests) {
+  if (!batch) return Status::InvalidArgument("the sub-batch is null");
+  const std::optional<std::size_t> accepted = parts_->chooser.refuseSubmit(requests);
+  if (!accepted) return parts_->submit(own(batch), requests);
+  if (*accepted > 0) {
+    const std::vector<Request> first(requests.begin(), requests.begin() + *accepted);
+    if (Status status = parts_->submit(own(batch), first); !status.ok()) return status;
+  }
+  return Status::InternalError("injected fault: submission refused");
+}
+
+Status FaultProxyTransport::getTransferStatus(SubBatchRef batch, int task_id,
+                                              TransferStatus& status) {
+  if (!batch) return Status::InvalidArgument("the sub-batch is null");
+  return own(batch).getStatus(task_id, parts_->chooser, status);
+}
+
+void FaultProxyTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& report) {
+  if (batch) own(batch).explain(task_id, report);
+}
+
+bool FaultProxyTransport::abortTask(SubBatchRef batch, int task_id) {
+  return !batch || own(batch).abort(task_id);
+}
+
+Status FaultProxyTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions& options) {
+  return inner_->addMemoryBuffer(desc, options);
+}
+
+Status FaultProxyTransport::addMemoryBuffer(std::vector<BufferDesc>& descs,
+                                            const MemoryOptions& options) {
+  return inner_->addMemoryBuffer(descs, options);
+}
+
+Status FaultProxyTransport::removeMemoryBuffer(BufferDesc& desc) {
+  parts_->endDeferredTasksOn(desc);
+  return inner_->removeMemoryBuffer(desc);
+}
+
+void FaultProxyTransport::withdrawMemoryBuffer(const BufferDesc& desc,
+                                               std::function<void(Status)> done) {
+  parts_->endDeferredTasksOn(desc);
+  inner_->withdrawMemoryBuffer(desc, std::move(done));
+}
+
+void FaultProxyTransport::fencePeer(const std::string& peer_name, Closure done) {
+  inner_->fencePeer(peer_name, std::move(done));
+}
+
+Status FaultProxyTransport::allocateLocalMemory(void** addr, std::size_t size,
+                                                MemoryOptions& options) {
+  return inner_->allocateLocalMemory(addr, size, options);
+}
+
+Status FaultProxyTransport::freeLocalMemory(void* addr, std::size_t size) {
+  return inner_->freeLocalMemory(addr, size);
+}
+
+bool FaultProxyTransport::warmupMemory(void* addr, std::size_t length) {
+  return inner_->warmupMemory(addr, length);
+}
+
+const char* FaultProxyTransport::getName() const { return inner_->getName(); }
+
+Capabilities FaultProxyTransport::capabilities() const { return inner_->capabilities(); }
+
+}  // namespace moonquake

@@ -1,0 +1,62 @@
+#include "faultproxy/decorators/verbs/shadow_cq.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "faultproxy/decorators/verbs/shadow_qp.h"
+
+namespace moonquake::faultproxy {
+namespace {
+
+constexpr std::size_t kFetchSize = 32;
+
+}  // namespace
+
+int ShadowCq::poll(std::span<ibv_wc> out) {
+  int fetched = 1;
+  while (ready_.size() < out.size() && fetched > 0) fetched = fetch(out.size() - ready_.size());
+  if (ready_.empty()) return std::min(fetched, 0);
+
+  const auto count = static_cast<int>(std::min(ready_.size(), out.size()));
+  std::copy_n(ready_.begin(), count, out.begin());
+  ready_.erase(ready_.begin(), ready_.begin() + count);
+  return count;
+}
+
+void ShadowCq::drain() {
+  while (fetch(kFetchSize) > 0) {
+  }
+}
+
+void ShadowCq::add(const ibv_wc& completion, const VerbsSite& site) {
+  if (faults_.holdCompletion(site) || blocked_qps_.contains(completion.qp_num)) {
+    held_.push_back({completion, site});
+    blocked_qps_.insert(completion.qp_num);
+  } else {
+    ready_.push_back(completion);
+  }
+}
+
+void ShadowCq::releaseHeld() {
+  const std::size_t were_ready = ready_.size();
+  blocked_qps_.clear();
+  for (const Held& held : std::exchange(held_, {})) add(held.completion, held.site);
+  if (ready_.size() > were_ready) waker_->wake();
+}
+
+int ShadowCq::fetch(std::size_t most) {
+  std::array<ibv_wc, kFetchSize> fetched;
+  const int count =
+      inner_.pollCq(cq_, static_cast<int>(std::min(most, kFetchSize)), fetched.data());
+  for (int i = 0; i < count; ++i) {
+    if (const auto qp = qps_.find(fetched[i].qp_num); qp != qps_.end()) {
+      qp->second->complete(fetched[i], *this);
+    } else {
+      add(fetched[i], {nic_});
+    }
+  }
+  return count;
+}
+
+}  // namespace moonquake::faultproxy

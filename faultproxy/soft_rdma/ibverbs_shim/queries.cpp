@@ -1,0 +1,164 @@
+// What a program can ask about a device, its ports and their addresses.
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+#include "faultproxy/soft_rdma/ibverbs_shim/objects.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/real.h"
+
+namespace moonquake::standin {
+namespace {
+
+/// The only partition, and a full member of it.
+constexpr __be16 kDefaultPkey = 0xffff;
+
+/// Into a struct whose size is the one that the program was compiled with.
+template <typename Struct>
+void copyOut(const Struct& from, void* to, std::size_t size) {
+  std::memset(to, 0, size);
+  std::memcpy(to, &from, std::min(size, sizeof from));
+}
+
+int describeDevice(Context& context, ibv_device_attr& attr) {
+  if (const int error = context.check("ibv_query_device")) return errorNumber(error);
+  if (const int error = context.verbs().queryDevice(context.inner, &attr)) {
+    return errorNumber(error);
+  }
+  attr.max_ah = INT32_MAX;
+  // A real device may have these, but they do not pass through a Verbs.
+  attr.max_mw = attr.max_mcast_grp = 0;
+  if (context.library().sharedReceives() == nullptr)
+    attr.max_srq = attr.max_srq_wr = attr.max_srq_sge = 0;
+  return 0;
+}
+
+int queryDeviceEx(ibv_context* handle, const ibv_query_device_ex_input* /*input*/,
+                  ibv_device_attr_ex* out, std::size_t size) {
+  ibv_device_attr_ex attr{};
+  if (const int error = describeDevice(*ours(handle), attr.orig_attr)) return error;
+  attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
+  attr.phys_port_cnt_ex = attr.orig_attr.phys_port_cnt;
+  copyOut(attr, out, size);
+  return 0;
+}
+
+int describePort(ibv_context* handle, std::uint8_t port, ibv_port_attr* out, std::size_t size) {
+  Context& context = *ours(handle);
+  if (const int error = context.check("ibv_query_port")) return errorNumber(error);
+  ibv_port_attr attr{};
+  if (const int error = context.verbs().queryPort(context.inner, port, &attr)) {
+    return errorNumber(error);
+  }
+  copyOut(attr, out, size);
+  return 0;
+}
+
+int describeGid(Context& context, std::uint32_t port, std::uint32_t index, ibv_gid_entry& entry) {
+  if (const int error = context.check("ibv_query_gid")) return error;
+  if (port > UINT8_MAX || index > INT32_MAX) return EINVAL;
+  return context.verbs().queryGid(context.inner, port, static_cast<int>(index), &entry);
+}
+
+int listGids(Context& context, std::vector<ibv_gid_entry>& entries) {
+  ibv_device_attr device{};
+  if (const int error = describeDevice(context, device)) return error;
+  for (int port = 1; port <= device.phys_port_cnt; ++port) {
+    ibv_port_attr attr{};
+    if (const int error = describePort(&context.context, port, &attr, sizeof attr)) return error;
+    for (int index = 0; index < attr.gid_tbl_len; ++index) {
+      ibv_gid_entry entry{};
+      const int error = describeGid(context, port, index, entry);
+      if (error == 0) entries.push_back(entry);
+      if (error != 0 && error != ENODATA) return error;
+    }
+  }
+  return 0;
+}
+
+int checkPkeyIndex(ibv_context* handle, std::uint8_t port, int index) {
+  ibv_port_attr attr{};
+  if (const int error = describePort(handle, port, &attr, sizeof attr)) return error;
+  return index >= 0 && index < attr.pkey_tbl_len ? 0 : EINVAL;
+}
+
+}  // namespace
+
+void offerQueries(verbs_context& calls) {
+  calls.query_device_ex = queryDeviceEx;
+  calls.query_port = describePort;
+}
+
+extern "C" int ibv_query_device(ibv_context* handle, ibv_device_attr* attr) {
+  Context* context = ours(handle);
+  if (context == nullptr) return MOONQUAKE_REAL(ibv_query_device)(handle, attr);
+  return describeDevice(*context, *attr);
+}
+
+extern "C" int ibv_query_port(ibv_context* handle, std::uint8_t port, _compat_ibv_port_attr* attr) {
+  if (ours(handle) == nullptr) return MOONQUAKE_REAL(ibv_query_port)(handle, port, attr);
+  return describePort(handle, port, reinterpret_cast<ibv_port_attr*>(attr),
+                      offsetof(ibv_port_attr, port_cap_flags2));
+}
+
+extern "C" int ibv_query_gid(ibv_context* handle, std::uint8_t port, int index, ibv_gid* gid) {
+  Context* context = ours(handle);
+  if (context == nullptr) return MOONQUAKE_REAL(ibv_query_gid)(handle, port, index, gid);
+  ibv_gid_entry entry{};
+  const int error = describeGid(*context, port, index, entry);
+  if (error != 0 && error != ENODATA) return minusOneIf(error);
+  *gid = error == 0 ? entry.gid : ibv_gid{};
+  return 0;
+}
+
+extern "C" int _ibv_query_gid_ex(ibv_context* handle, std::uint32_t port, std::uint32_t index,
+                                 ibv_gid_entry* out, std::uint32_t flags, std::size_t size) {
+  Context* context = ours(handle);
+  if (context == nullptr) {
+    return MOONQUAKE_REAL(_ibv_query_gid_ex)(handle, port, index, out, flags, size);
+  }
+  ibv_gid_entry entry{};
+  const int error = flags != 0 ? EINVAL : describeGid(*context, port, index, entry);
+  if (error == 0) copyOut(entry, out, size);
+  return errorNumber(error);
+}
+
+extern "C" ssize_t _ibv_query_gid_table(ibv_context* handle, ibv_gid_entry* out, std::size_t most,
+                                        std::uint32_t flags, std::size_t size) {
+  Context* context = ours(handle);
+  if (context == nullptr)
+    return MOONQUAKE_REAL(_ibv_query_gid_table)(handle, out, most, flags, size);
+  std::vector<ibv_gid_entry> entries;
+  if (const int error = listGids(*context, entries)) return -errorNumber(error);
+  if (flags != 0 || entries.size() > most) return -errorNumber(EINVAL);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    copyOut(entries[i], reinterpret_cast<std::byte*>(out) + i * size, size);
+  }
+  return std::ssize(entries);
+}
+
+// Private to rdma-core, whose ibv_devinfo calls it. It has one type for InfiniBand and RoCE v1.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int ibv_query_gid_type(ibv_context* handle, std::uint8_t port, unsigned index,
+                                  int* type) {
+  Context* context = ours(handle);
+  if (context == nullptr) return MOONQUAKE_REAL(ibv_query_gid_type)(handle, port, index, type);
+  ibv_gid_entry entry{};
+  const int error = describeGid(*context, port, index, entry);
+  if (error != 0 && error != ENODATA) return minusOneIf(error);
+  *type = error == 0 && entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 1 : 0;
+  return 0;
+}
+
+extern "C" int ibv_query_pkey(ibv_context* handle, std::uint8_t port, int index, __be16* pkey) {
+  if (ours(handle) == nullptr) return MOONQUAKE_REAL(ibv_query_pkey)(handle, port, index, pkey);
+  if (const int error = checkPkeyIndex(handle, port, index)) return minusOneIf(error);
+  *pkey = index == 0 ? kDefaultPkey : 0;
+  return 0;
+}
+
+extern "C" int ibv_get_pkey_index(ibv_context* handle, std::uint8_t port, __be16 pkey) {
+  if (ours(handle) == nullptr) return MOONQUAKE_REAL(ibv_get_pkey_index)(handle, port, pkey);
+  return minusOneIf(pkey == kDefaultPkey ? checkPkeyIndex(handle, port, 0) : ENOENT);
+}
+
+}  // namespace moonquake::standin

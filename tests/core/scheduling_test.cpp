@@ -1,0 +1,231 @@
+// Transport hints, and the merging of adjacent requests.
+#include <random>
+#include <thread>
+
+#include "tests/support/peers_fixture.h"
+
+namespace moonquake::test {
+namespace {
+
+class Hints : public FakedEngine {
+ protected:
+  BatchID submitWith(TransportType hint) {
+    Request request = write();
+    request.transport_hint = hint;
+    const BatchID batch = engine->allocateBatch(1);
+    EXPECT_OK(engine->submitTransfer(batch, {request}));
+    return batch;
+  }
+};
+
+TEST_F(Hints, ChooseTheFirstTransportButLeaveFailover) {
+  start();
+  EXPECT_EQ(settle(submitWith(TCP)), COMPLETED);
+  EXPECT_EQ(rdma->lengths(), Lengths{});
+
+  tcp->script({.outcome = FAILED});
+  const BatchID batch = submitWith(TCP);
+  EXPECT_EQ(settle(batch), COMPLETED);
+  EXPECT_EQ(report(batch).transport, RDMA);
+  EXPECT_EQ(report(batch).failovers, 1);
+}
+
+TEST_F(FakedEngine, AWaitFailsATaskOverThoughAnEarlierOneIsStillRunning) {
+  start();
+  rdma->script({.outcome = PENDING});
+  const BatchID batch = submit({1, 2});
+  const std::jthread device([this] {
+    eventually([this] { return rdma->calls("getTransferStatus") > 2; });
+    rdma->finish(1, FAILED);
+    rdma->notify(1);
+    EXPECT_TRUE(eventually([this] { return tcp->lengths() == Lengths{2}; }));
+    rdma->finish(0, COMPLETED);
+  });
+  EXPECT_OK(engine->waitTransferCompletion(batch));
+}
+
+TEST_F(Hints, OneThatCannotServeIsPassedOver) {
+  start();
+  const BatchID batch = submitWith(NVLINK);
+  EXPECT_EQ(settle(batch), COMPLETED);
+  EXPECT_EQ(report(batch).transport, RDMA);
+  EXPECT_EQ(report(batch).failovers, 0);
+}
+
+TEST_F(Hints, ThatNameNothingAreRefusedLikeSuchPriorities) {
+  start();
+  Request hinted = write();
+  Request ranked = write();
+  hinted.transport_hint = static_cast<TransportType>(99);  // NOLINT(*EnumCastOutOfRange)
+  ranked.priority = static_cast<Priority>(3);              // NOLINT(*EnumCastOutOfRange)
+  EXPECT_NE(engine->transferSync({hinted}).message().find("transport_hint"), std::string::npos);
+  EXPECT_NE(engine->transferSync({ranked}).message().find("priority"), std::string::npos);
+}
+
+/// The fakes carry requests to a real peer, which only describes its buffer.
+class Merging : public FakedEngine {
+ protected:
+  void SetUp() override { connect({{"merge_requests", "true"}}); }
+
+  void connect(const Settings& settings) {
+    start(settings);
+    peer.emplace(makeConfig({{"transports/rdma/enable", "false"}, {"log_level", "off"}}));
+    ASSERT_OK(peer->swapTransport(RDMA, std::make_shared<FakeTransport>(RDMA)));
+    ASSERT_OK(peer->registerLocalMemory(remote.data(), 2048));
+    ASSERT_OK(peer->registerLocalMemory(&remote[2048], 2048));
+    ASSERT_OK(engine->openSegment(segment, peer->getSegmentName()));
+  }
+
+  /// Writes that follow one another at both ends.
+  std::vector<Request> adjacent(const Lengths& lengths) {
+    std::vector<Request> requests;
+    for (std::size_t at = 0; const std::size_t length : lengths) {
+      requests.push_back({Request::WRITE, &buffer[at], segment, addressOf(&remote[at]), length});
+      at += length;
+    }
+    return requests;
+  }
+
+  BatchID send(const std::vector<Request>& requests) {
+    const BatchID batch = engine->allocateBatch(requests.size());
+    EXPECT_OK(engine->submitTransfer(batch, requests));
+    return batch;
+  }
+
+  std::vector<char> remote = std::vector<char>(4096);
+  std::optional<TransferEngine> peer;
+  SegmentID segment = 0;
+};
+
+TEST_F(Merging, AdjacentRequestsTravelAsOneAndEndOneByOne) {
+  const BatchID batch = send(adjacent({1, 2, 4}));
+  EXPECT_EQ(rdma->lengths(), Lengths{7});
+  std::vector<TransferStatus> statuses;
+  ASSERT_OK(engine->getTransferStatus(batch, statuses));
+  ASSERT_EQ(statuses.size(), 3);
+  EXPECT_EQ(statuses[1].s, COMPLETED);
+  EXPECT_EQ(statuses[1].transferred_bytes, 2);
+}
+
+TEST_F(Merging, ARequestTakesNothingOnTrustFromTheOneBeforeIt) {
+  connect({});
+  const auto refusal = [this](const std::function<void(Request&)>& spoil) {
+    std::vector<Request> requests = adjacent({1, 1, 8});
+    spoil(requests[2]);
+    return engine->transferSync(requests).message().substr(0, 17);
+  };
+  EXPECT_EQ(refusal([](Request& r) { r.target_offset += 2040; }), "request 2: target");
+  EXPECT_EQ(refusal([this](Request& r) { r.source = &buffer[4090]; }), "request 2: source");
+  EXPECT_EQ(refusal([](Request& r) { r.length = SIZE_MAX; }), "request 2: its ra");
+  EXPECT_EQ(refusal([](Request& r) { r.timeout = Duration(-1); }), "request 2: its ti");
+  EXPECT_EQ(refusal([](Request& r) { ++r.target_id; }).substr(0, 10), "request 2:");
+  EXPECT_EQ(rdma->lengths(), Lengths{});
+
+  send(adjacent({1, 0, 2, 3}));
+  EXPECT_EQ(rdma->lengths(), (Lengths{1, 2, 3}));
+}
+
+TEST_F(Merging, IsOffByDefault) {
+  connect({});
+  send(adjacent({1, 2}));
+  EXPECT_EQ(rdma->lengths(), (Lengths{1, 2}));
+}
+
+TEST_F(Merging, AnyDifferenceKeepsTwoApart) {
+  const std::vector<void (*)(Request&)> changes = {
+      [](Request& r) { r.opcode = Request::READ; },
+      [](Request& r) { r.source = static_cast<char*>(r.source) + 1; },
+      [](Request& r) { ++r.target_offset; }, [](Request& r) { r.priority = PRIO_LOW; },
+      [](Request& r) { r.timeout = std::chrono::hours(2); }};
+  for (const auto change : changes) {
+    std::vector<Request> requests = adjacent({1, 2});
+    change(requests[1]);
+    send(requests);
+    EXPECT_EQ(rdma->lengths().back(), 2);
+  }
+  send(adjacent({2048, 2}));  // Two registrations at the peer.
+  EXPECT_EQ(rdma->lengths().back(), 2);
+}
+
+TEST_F(Merging, TasksFailOverTogetherAndAPartialRefusalSplitsThem) {
+  rdma->script({.accept_at_most = 1});
+  std::vector<Request> requests = adjacent({1, 2, 4, 8, 16});
+  requests.erase(requests.begin() + 2);
+  const BatchID batch = send(requests);
+  EXPECT_EQ(settle(batch), COMPLETED);
+  EXPECT_EQ(rdma->lengths(), Lengths{3});
+  EXPECT_EQ(tcp->lengths(), Lengths{24});
+  EXPECT_EQ(report(batch, 1).failovers, 0);
+  EXPECT_EQ(report(batch, 3).failovers, 1);
+}
+
+TEST_F(Merging, CancellingOneTaskCostsItsNeighboursNothing) {
+  for (const bool quiet : {true, false}) {
+    rdma->script({.outcome = PENDING, .quiet_on_abort = quiet});
+    const BatchID batch = send(adjacent({1, 2, 4, 8}));
+    ASSERT_OK(engine->cancelTransfer(batch, 1));
+    rdma->script({});
+    if (!quiet) {
+      EXPECT_EQ(pollTasks(batch), Statuses(4, PENDING));
+      rdma->finish(rdma->lengths().size() - 1, CANCELED);
+    }
+    settle(batch);
+    EXPECT_EQ(pollTasks(batch), (Statuses{COMPLETED, CANCELED, COMPLETED, COMPLETED}));
+    EXPECT_EQ(report(batch, 3).failovers, 0);
+  }
+  EXPECT_EQ(rdma->lengths(), (Lengths{15, 1, 12, 15, 1, 12}));
+}
+
+TEST_F(Merging, ACancelOrADeadlineOfAllSendsNothingAgain) {
+  rdma->script({.outcome = PENDING});
+  std::vector<Request> requests = adjacent({1, 2});
+  const BatchID canceled = send(requests);
+  ASSERT_OK(engine->cancelTransfer(canceled));
+  EXPECT_EQ(pollTasks(canceled), Statuses(2, CANCELED));
+
+  for (Request& request : requests) request.timeout = std::chrono::milliseconds(1);
+  const BatchID late = send(requests);
+  settle(late);
+  EXPECT_EQ(pollTasks(late), Statuses(2, TIMEOUT));
+  EXPECT_EQ(rdma->lengths(), (Lengths{3, 3}));
+}
+
+class MergingPeers : public Peers {};
+INSTANTIATE_TEST_SUITE_P(Over, MergingPeers, testing::Values(RDMA, TCP),
+                         [](const auto& test) { return std::string(toString(test.param)); });
+
+TEST_P(MergingPeers, EveryTaskButTheCancelledOneLandsAndGapsStayBlank) {
+  start(near, {{"merge_requests", "true"}, {"max_failover_attempts", "0"}});
+  reopen();
+  std::mt19937 random(1);  // NOLINT(cert-msc*): the same cases each time.
+  for (int round = 0; round < 10; ++round) {
+    std::ranges::fill(far.memory, '\0');
+    std::vector<Request> requests;
+    for (std::size_t at = 0; requests.size() < 40; at += requests.back().length) {
+      at += random() % 8 == 0 ? 1 : 0;
+      requests.push_back(request(Request::WRITE, at, 1 + random() % 40000));
+    }
+    const std::size_t victim = random() % requests.size();
+    const BatchID batch = near->allocateBatch(requests.size());
+    ASSERT_OK(near->submitTransfer(batch, requests));
+    ASSERT_OK(near->cancelTransfer(batch, victim));
+    std::ignore = near->waitTransferCompletion(batch);
+    EXPECT_EQ(write(kSize - 100), Reason::kNone);  // Behind any fence that is owed.
+
+    std::size_t end = 0;
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const std::size_t at = static_cast<char*>(requests[i].source) - near.memory.data();
+      EXPECT_TRUE(at == end || far.memory[end] == '\0');
+      end = at + requests[i].length;
+      if (i == victim) continue;
+      TransferStatus status;
+      ASSERT_OK(near->getTransferStatus(batch, i, status));
+      EXPECT_EQ(status.s, COMPLETED);
+      EXPECT_EQ(far.memory.compare(at, end - at, near.memory, at, end - at), 0);
+    }
+  }
+  EXPECT_LT(near.events[EventType::kTaskSubmitted], 200);
+}
+
+}  // namespace
+}  // namespace moonquake::test

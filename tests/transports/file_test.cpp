@@ -1,0 +1,469 @@
+// File segments, on real files that end early, fill up, fail and hang.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
+#include <moonquake/fault_proxy_transport.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <atomic>
+#include <future>
+#include <list>
+#include <optional>
+#include <set>
+
+#include "engine/testing/child.h"
+#include "engine/testing/files.h"
+#include "engine/testing/mounts.h"
+#include "tests/support/peers_fixture.h"
+
+namespace moonquake::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Path = const std::string&;
+
+constexpr std::size_t kBuffer = 256 << 10;
+constexpr std::size_t kPage = 4096;
+constexpr const char* kNoFuse = "this user cannot mount FUSE in a namespace of its own";
+
+struct FileUser {
+  /// Starts an engine if there is none.
+  Status open(Path path, const Settings& settings = {}) {
+    if (!engine) {
+      engine.emplace(makeConfig(settings, {{"transports/rdma/enable", "false"},
+                                           {"transfer_timeout", "60s"},
+                                           {"log_level", "off"}}),
+                     EngineOptions{.observer = observer, .wrap_transport = wrap});
+      EXPECT_OK(engine->registerLocalMemory(buffer.data(), buffer.size()));
+    }
+    return engine->openSegment(segment, "file://" + path);
+  }
+
+  Status move(Request::OpCode opcode, std::uint64_t offset, std::size_t length,
+              Duration timeout = {}) {
+    return engine->transferSync({{opcode, buffer.data(), segment, offset, length, timeout}});
+  }
+
+  SegmentInfo::Buffer described() {
+    SegmentInfo info;
+    EXPECT_OK(engine->getSegmentInfo(segment, info));
+    return info.buffers.at(0);
+  }
+
+  std::string buffer = pattern(kBuffer, 0);
+  Observer observer;
+  decltype(EngineOptions::wrap_transport) wrap;
+  std::optional<TransferEngine> engine;
+  SegmentID segment = 0;
+};
+
+/// Keeps every write to a file waiting in the kernel: one of its own, of the file's first byte,
+/// holds the file's lock while it waits for a page.
+class Jam {
+ public:
+  explicit Jam(Path path)
+      : faults_(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK))) {
+    uffdio_api api{.api = UFFD_API, .features = 0, .ioctls = 0};
+    uffdio_register range{{addressOf(page_), 4096}, UFFDIO_REGISTER_MODE_MISSING, 0};
+    if (ioctl(faults_.fd(), UFFDIO_API, &api) != 0 ||
+        ioctl(faults_.fd(), UFFDIO_REGISTER, &range) != 0) {
+      return;
+    }
+    writer_ = std::jthread([this, path] {
+      const os::Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+      // Directly, since a sanitizer's wrapper might touch the page.
+      syscall(SYS_pwrite64, file.fd(), page_, 1, 0);
+    });
+    pollfd fault{.fd = faults_.fd(), .events = POLLIN, .revents = 0};
+    holds_ = poll(&fault, 1, 30'000) == 1;
+  }
+  ~Jam() {
+    faults_ = os::Descriptor();
+    writer_ = {};
+    munmap(page_, 4096);
+  }
+
+  bool holds() const { return holds_; }
+
+ private:
+  void* page_ = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  os::Descriptor faults_;
+  std::jthread writer_;
+  bool holds_ = false;
+};
+
+constexpr const char* kNoJam = "only root can have userfaultfd hold up the kernel";
+
+class Files : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (const std::string why = whyNoFileSegments(); !why.empty()) GTEST_SKIP() << why;
+  }
+
+  /// One batch, with `each` writes of that length to each of `count` new files in turn.
+  void writeToManyFiles(std::size_t count, std::size_t each, std::size_t length) {
+    std::list<TempFile> files;
+    std::vector<Request> requests;
+    while (files.size() < count) {
+      ASSERT_OK(user.open(files.emplace_back("").path()));
+      for (std::size_t i = 0; i < each; ++i) {
+        requests.push_back({Request::WRITE, user.buffer.data(), user.segment, i * length, length});
+      }
+    }
+    EXPECT_OK(user.engine->transferSync(requests));
+  }
+
+  Child<FileUser> child;
+  TempFile file{std::string(1000, 'o'), "moonquake %41?#é "};
+  FileUser user;
+};
+
+TEST_F(Files, AWritePastTheEndExtendsTheFile) {
+  ASSERT_OK(user.open(file.path()));
+  EXPECT_EQ(user.described().length, 1000);
+  ASSERT_OK(user.move(Request::WRITE, 1500, 100));
+  EXPECT_TRUE(file.bytes() == std::string(1000, 'o') + std::string(500, 0) + pattern(100, 0));
+  EXPECT_EQ(user.described().length, 1600);
+}
+
+TEST_F(Files, AShortReadFailsAndSaysWhereTheFileEnds) {
+  ASSERT_OK(user.open(file.path()));
+  EXPECT_TRUE(failsWith(user.move(Request::READ, 900, 101),
+                        "out_of_range: short read: 101 bytes were asked for at offset 900, and the "
+                        "file has none at offset 1000"));
+  EXPECT_OK(user.move(Request::READ, 900, 100));
+  ASSERT_EQ(truncate(file.path().c_str(), 950), 0);
+  EXPECT_TRUE(failsWith(user.move(Request::READ, 900, 100), "none at offset 950"));
+  EXPECT_TRUE(failsWith(user.move(Request::WRITE, UINT64_MAX - 1, 1), "no file has an offset"));
+}
+
+TEST_F(Files, ReadsWhatIsOnlyOnTheDisk) {
+  const std::string stored = pattern(kBuffer, 7);
+  file.write(stored);
+  const os::Descriptor own(open(file.path().c_str(), O_RDONLY | O_CLOEXEC));
+  ASSERT_EQ(fdatasync(own.fd()), 0);
+  ASSERT_EQ(posix_fadvise(own.fd(), kBuffer / 4, 0, POSIX_FADV_DONTNEED), 0);
+  ASSERT_OK(user.open(file.path()));
+  ASSERT_OK(user.move(Request::READ, 0, kBuffer));
+  EXPECT_TRUE(user.buffer == stored);
+}
+
+TEST_F(Files, ManyBusyFilesLetTheEnginesOtherWorkHaveATurn) {
+  constexpr std::size_t kFiles = 40;
+  std::size_t started = 0;
+  std::promise<std::size_t> started_before_other_work;
+  user.observer = [&](const Event& event) {
+    if (event.type != EventType::kTaskSubmitted || ++started > 1) return;
+    // An observer may not call the engine itself.
+    const std::jthread other([&] {
+      user.engine->sendNotification(LOCAL_SEGMENT_ID, {}, [&](const Status&) {
+        started_before_other_work.set_value(started);
+      });
+    });
+  };
+  writeToManyFiles(kFiles, 1, kBuffer);
+  user.engine.reset();
+  ASSERT_EQ(started, kFiles);
+  EXPECT_LT(started_before_other_work.get_future().get(), kFiles / 2);
+}
+
+TEST_F(Files, ManyBusyFilesTakeTurns) {
+  constexpr std::size_t kFiles = 40;
+  constexpr std::size_t kEach = 200;
+  std::set<std::size_t> begun;
+  std::size_t begun_when_one_was_through = 0;
+  user.observer = [&](const Event& event) {
+    if (event.type != EventType::kTaskSubmitted || begun_when_one_was_through > 0) return;
+    begun.insert(event.task / kEach);
+    if (event.task % kEach == kEach - 1) begun_when_one_was_through = begun.size();
+  };
+  writeToManyFiles(kFiles, kEach, 1);
+  user.engine.reset();
+  EXPECT_EQ(begun_when_one_was_through, kFiles);
+}
+
+TEST_F(Files, AFileThatNeverHadANameIsNotStale) {
+  const os::Descriptor nameless(memfd_create("nameless", MFD_CLOEXEC));
+  ASSERT_OK(user.open("/proc/self/fd/" + std::to_string(nameless.fd())));
+  ASSERT_OK(user.move(Request::WRITE, 0, kBuffer));
+  ASSERT_OK(user.move(Request::READ, 1, kBuffer - 1));
+  EXPECT_TRUE(user.buffer.starts_with(pattern(kBuffer - 1, 1)));
+}
+
+TEST_F(Files, WhatCannotBeOpenedIsNamedWithItsCause) {
+  EXPECT_TRUE(failsWith(user.open(file.path() + "x"), file.path() + "x: No such file"));
+  EXPECT_TRUE(failsWith(user.open(testing::TempDir()), "it is a directory"));
+  EXPECT_TRUE(failsWith(user.open(""), "empty"));
+  EXPECT_TRUE(failsWith(user.open(file.path() + '\0' + "x"), "null byte"));
+  EXPECT_TRUE(failsWith(user.open(std::string(5000, 'x')), "too long"));
+  ASSERT_EQ(unlink(file.path().c_str()), 0);
+  ASSERT_EQ(mkfifo(file.path().c_str(), 0600), 0);
+  EXPECT_TRUE(failsWith(user.open(file.path()), "not a regular file"));
+  EXPECT_TRUE(failsWith(FileUser().open(file.path(), {{"transports/io_uring/enable", "false"}}),
+                        "transports/io_uring/enable"));
+}
+
+TEST_F(Files, AFileTakesNoNotification) {
+  ASSERT_OK(user.open(file.path()));
+  EXPECT_TRUE(failsWith(user.engine->sendNotification(user.segment, {}), "a file takes no"));
+}
+
+TEST_F(Files, OneThatMayNotBeWrittenIsReadOnly) {
+  ASSERT_EQ(chmod(file.path().c_str(), 0444), 0);
+  const auto use = [](FileUser& other, Path path) {
+    if (getuid() == 0 && setuid(65534) == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (const Status status = other.open(path); !status.ok()) return status.ToString();
+    return std::to_string(other.described().perm == kGlobalReadOnly) +
+           other.move(Request::READ, 0, 10).ToString() +
+           other.move(Request::WRITE, 0, 10).message();
+  };
+  EXPECT_EQ(child.run(use, file.path()).substr(0, 17), "1OKtask 0: denied");
+}
+
+TEST_F(Files, AnInputOutputErrorIsReported) {
+  // A regular file, in which nothing can be read or written at an address that is not mapped.
+  ASSERT_OK(user.open("/proc/self/mem"));
+  EXPECT_TRUE(
+      failsWith(user.move(Request::READ, 8, 8), "cannot read at offset 8: Input/output error"));
+  EXPECT_TRUE(failsWith(user.move(Request::WRITE, 8, 8), "cannot write at offset 8: Input/output"));
+}
+
+TEST_F(Files, AReadThatReturnsAfterItsTaskWasCancelledGoesNowhere) {
+  // This file has no page cache, so the read goes to the ring, just after the cancel has been sent.
+  const auto stage = std::make_shared<std::atomic<int>>(0);
+  user.observer = [stage](const Event& event) {
+    if (event.type != EventType::kTaskSubmitted || *stage != 0) return;
+    *stage = 1;
+    eventually([&] { return *stage == 2; });
+  };
+  ASSERT_OK(user.open("/proc/self/mem"));
+  const std::string stored(100, 's');
+  const BatchID batch = user.engine->allocateBatch(1);
+  ASSERT_OK(user.engine->submitTransfer(
+      batch, {{Request::READ, &user.buffer[100], user.segment, addressOf(stored.data()), 100}}));
+  ASSERT_TRUE(eventually([&] { return *stage == 1; }));
+  ASSERT_OK(user.engine->cancelTransfer(batch));
+  *stage = 2;
+  EXPECT_TRUE(failsWith(user.engine->waitTransferCompletion(batch), "canceled"));
+  ASSERT_OK(user.move(Request::READ, addressOf(stored.data()), 100));
+  user.engine.reset();
+  EXPECT_EQ(user.buffer.substr(0, 200), stored + pattern(200, 0).substr(100));
+}
+
+TEST_F(Files, AFuseServerThatHangsHoldsUpNeitherADeadlineNorADescription) {
+  const auto read_from_it = [](FileUser& other, Path folder) -> std::string {
+    const Fuse fuse(folder, Fuse::Cache::kNone);
+    if (!fuse.mounted()) return "";
+    other.open(folder + "/file");
+    const Status read = other.move(Request::READ, 0, 100, 100ms);
+    const bool described = other.described().length > 0;
+    return described && fuse.serves() ? read.ToString() : "it waited for the server";
+  };
+  const std::string outcome = child.run(read_from_it, testing::TempDir());
+  if (outcome.empty()) GTEST_SKIP() << kNoFuse;
+  EXPECT_NE(outcome.find("timeout"), std::string::npos) << outcome;
+}
+
+TEST_F(Files, AWriteBackErrorFailsTheWriteAndNoLaterOne) {
+  const auto write_to_it = [](FileUser& other, Path folder) -> std::string {
+    const Fuse fuse(folder, Fuse::Cache::kWriteBack);
+    if (!fuse.mounted()) return "";
+    other.open(folder + "/file");
+    const Status bad = other.move(Request::WRITE, Fuse::kBadOffset, kPage);
+    return bad.message() + ", then " + other.move(Request::WRITE, 0, kPage).ToString();
+  };
+  const std::string outcome = child.run(write_to_it, testing::TempDir());
+  if (outcome.empty()) GTEST_SKIP() << kNoFuse;
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "cannot sync the file: Input/output error", outcome);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, ", then OK", outcome);
+}
+
+TEST_F(Files, AWriteBackErrorFailsEveryWriteThatHadBegun) {
+  const auto write_during_sync = [](FileUser& other, Path folder) -> std::string {
+    const Fuse fuse(folder, Fuse::Cache::kWriteBack);
+    if (!fuse.mounted()) return "";
+    const auto begun = std::make_shared<std::atomic<int>>(0);
+    other.observer = [begun](const Event& event) {
+      if (event.type == EventType::kTaskSubmitted) ++*begun;
+    };
+    other.open(folder + "/file");
+    const BatchID batch = other.engine->allocateBatch(2);
+    const auto submit = [&](std::uint64_t offset) {
+      other.engine->submitTransfer(
+          batch, {{Request::WRITE, other.buffer.data(), other.segment, offset, kPage}});
+    };
+    fuse.state().stalls_writes = true;
+    submit(Fuse::kBadOffset);
+    if (!eventually([&] { return fuse.state().writes > 0; })) return "nothing was written back";
+    submit(0);
+    eventually([&] { return *begun == 2; });
+    fuse.state().stalls_writes = false;
+    other.engine->waitTransferCompletion(batch);
+    TaskReport second;
+    other.engine->getTaskReport(batch, 1, second);
+    return "the second: " + second.detail;
+  };
+  const std::string outcome = child.run(write_during_sync, testing::TempDir());
+  if (outcome.empty()) GTEST_SKIP() << kNoFuse;
+  EXPECT_EQ(outcome, "the second: cannot sync the file: Input/output error");
+}
+
+TEST_F(Files, WritesShareASync) {
+  static constexpr int kWrites = 60;
+  const auto count_syncs = [](FileUser& other, Path folder) -> std::string {
+    const Fuse fuse(folder, Fuse::Cache::kWriteBack);
+    if (!fuse.mounted()) return "";
+    other.open(folder + "/file");
+    std::vector<Request> requests;
+    while (requests.size() < kWrites) {
+      requests.push_back(
+          {Request::WRITE, other.buffer.data(), other.segment, requests.size() * kPage, kPage});
+    }
+    if (!other.engine->transferSync(requests).ok() || fuse.state().writes == 0) return "0";
+    return std::to_string(fuse.state().syncs);
+  };
+  const std::string syncs = child.run(count_syncs, testing::TempDir());
+  if (syncs.empty()) GTEST_SKIP() << kNoFuse;
+  EXPECT_GE(std::stoi(syncs), 1);
+  EXPECT_LT(std::stoi(syncs), kWrites / 2);
+}
+
+TEST_F(Files, WithSyncOffAWriteCompletesInThePageCache) {
+  const auto write_to_it = [](FileUser& other, Path folder) -> std::string {
+    const Fuse fuse(folder, Fuse::Cache::kWriteBack);
+    if (!fuse.mounted()) return "";
+    other.open(folder + "/file", {{"transports/io_uring/sync", "false"}});
+    const Status status = other.move(Request::WRITE, Fuse::kBadOffset, kPage);
+    return status.ToString() + " after syncs: " + std::to_string(fuse.state().syncs);
+  };
+  const std::string outcome = child.run(write_to_it, testing::TempDir());
+  if (outcome.empty()) GTEST_SKIP() << kNoFuse;
+  EXPECT_EQ(outcome, "OK after syncs: 0");
+}
+
+TEST_F(Files, ChecksumsCatchATransportThatMovesTooLittle) {
+  struct Shortening : FaultProxyTransport {
+    using FaultProxyTransport::FaultProxyTransport;
+    Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
+      std::vector<Request> shorter = requests;
+      for (Request& request : shorter) request.length -= request.length % 2;
+      return FaultProxyTransport::submitTransferTasks(batch, shorter);
+    }
+  };
+  user.wrap = [](TransportType, std::shared_ptr<Transport> inner) {
+    return std::make_shared<Shortening>(std::move(inner), FaultPolicy{});
+  };
+  ASSERT_OK(user.open(file.path(), {{"verify_checksums", "true"}}));
+  EXPECT_OK(user.move(Request::WRITE, 0, 100));
+  EXPECT_OK(user.move(Request::READ, 50, 100));
+  EXPECT_TRUE(failsWith(user.move(Request::WRITE, 500, 11), "corrupt"));
+  EXPECT_TRUE(failsWith(user.move(Request::READ, 800, 11), "corrupt"));
+}
+
+TEST_F(Files, AFullDiskFailsTheWriteUntilThereIsRoom) {
+  const auto mount_small_disk = [](FileUser&, Path folder) -> std::string {
+    const bool mounted = mountApart("tmpfs", folder, "size=64k") &&
+                         os::Descriptor(creat((folder + "/small").c_str(), 0600));
+    return mounted ? "" : "this user cannot mount a file system in a namespace of its own";
+  };
+  if (const std::string why = child.run(mount_small_disk, testing::TempDir()); !why.empty()) {
+    GTEST_SKIP() << why;
+  }
+  const std::string path = testing::TempDir() + "/small";
+  const auto overfill = [](FileUser& other, Path small) {
+    other.open(small);
+    return other.move(Request::WRITE, 0, kBuffer).ToString();
+  };
+  const std::string failure = child.run(overfill, path);
+  EXPECT_NE(failure.find("cannot write at offset 65536: No space left on device"),
+            std::string::npos)
+      << failure;
+  const auto make_room = [](FileUser& other, Path small) {
+    return truncate(small.c_str(), 0) == 0 ? other.move(Request::WRITE, kBuffer, 100).ToString()
+                                           : "";
+  };
+  EXPECT_EQ(child.run(make_room, path), "OK");
+}
+
+TEST_F(Files, TheLimitOnAFilesSizeFailsTheWriteAndKillsNobody) {
+  const auto exceed = [](FileUser& other, Path path) {
+    const Limit limit(RLIMIT_FSIZE, 2000);
+    other.open(path);
+    return other.move(Request::WRITE, 0, 3000).ToString();
+  };
+  const std::string failure = child.run(exceed, file.path());
+  EXPECT_NE(failure.find("at offset 2000: File too large"), std::string::npos) << failure;
+}
+
+TEST_F(Files, ASandboxThatRefusesIoUringIsNamed) {
+  const auto confined = [](FileUser& other, Path path) -> std::string {
+    std::array<sock_filter, 4> rules = {{
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    }};
+    const sock_fprog program{rules.size(), rules.data()};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) return "";
+    const Status status = other.open(path);
+    return other.engine->available() ? status.ToString() : "the engine did not start";
+  };
+  const std::string failure = child.run(confined, file.path());
+  if (failure.empty()) GTEST_SKIP() << "this kernel has no seccomp filters";
+  EXPECT_NE(failure.find("io_uring is not available here: Operation not permitted; a seccomp"),
+            std::string::npos)
+      << failure;
+}
+
+TEST_F(Files, AnOpenThatHangsEndsAtItsDeadlineAndLeavesNothing) {
+  // An open waits until the holder of a lease gives way, which this one never does.
+  const std::string path = file.path();
+  ASSERT_EQ(unlink(path.c_str()), 0);
+  const os::Descriptor holder(open(path.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (fcntl(holder.fd(), F_SETSIG, SIGURG) != 0 || fcntl(holder.fd(), F_SETLEASE, F_RDLCK) != 0) {
+    GTEST_SKIP() << "this file system has no leases";
+  }
+  const std::vector<int> before = openDescriptors();
+  EXPECT_TRUE(failsWith(user.open(path, {{"transfer_timeout", "50ms"}, {"control_timeout", "30s"}}),
+                        "did not answer"));
+  user.engine.reset();
+  EXPECT_EQ(openDescriptors(), before);
+}
+
+TEST_F(Files, AWriteThatHangsEndsAtItsDeadlineAndHoldsUpWhatOverlapsIt) {
+  ASSERT_OK(user.open(file.path()));
+  {
+    const Jam jam(file.path());
+    if (!jam.holds()) GTEST_SKIP() << kNoJam;
+    EXPECT_TRUE(failsWith(user.move(Request::WRITE, 100, 200, 200ms), "timeout"));
+    std::ranges::fill(user.buffer, 's');
+    ASSERT_OK(user.open(file.path()));
+    EXPECT_TRUE(failsWith(user.move(Request::READ, 299, 10, 50ms), "timeout"));
+    ASSERT_OK(user.engine->unregisterLocalMemory(user.buffer.data()));
+    ASSERT_OK(user.engine->registerLocalMemory(user.buffer.data(), kBuffer));
+  }
+  std::ranges::fill(user.buffer, 'n');
+  ASSERT_OK(user.move(Request::WRITE, 100, 100));
+  user.engine.reset();
+  EXPECT_EQ(file.bytes().substr(100, 100), std::string(100, 'n'));
+  EXPECT_EQ(file.bytes().substr(200, 100), pattern(200, 0).substr(100));
+}
+
+TEST_F(Files, ShutdownFailsWhileTheKernelHoldsAWrite) {
+  ASSERT_OK(user.open(file.path(), {{"control_timeout", "50ms"}}));
+  {
+    const Jam jam(file.path());
+    if (!jam.holds()) GTEST_SKIP() << kNoJam;
+    EXPECT_TRUE(failsWith(user.move(Request::WRITE, 100, 200, 500ms), "timeout"));
+    EXPECT_TRUE(failsWith(user.engine->shutdown(), "still holds a write"));
+    EXPECT_TRUE(failsWith(user.engine->shutdown(), "still holds a write"));
+  }
+  EXPECT_TRUE(eventually([&] { return user.engine->shutdown().ok(); }));
+}
+
+}  // namespace
+}  // namespace moonquake::test
