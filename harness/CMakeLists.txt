@@ -24,7 +24,7 @@ moonquake_library(moonquake_harness
   PUBLIC moonquake_sim moonquake_reports
   PRIVATE PkgConfig::hiredis nlohmann_json::nlohmann_json)
 # Runs spend most of their time in its two loops, so they are fast in every build.
-set_source_files_properties(workload/pattern.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(workload/data_pattern.cpp PROPERTIES COMPILE_OPTIONS -O3)
 moonquake_tests(scenario_tests DIRS scenario LINK moonquake_harness)
 moonquake_tests(run_tests DIRS actions workload checkers run LINK moonquake_harness)
 if(TARGET run_tests)

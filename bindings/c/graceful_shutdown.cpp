@@ -10,8 +10,8 @@
 #include <system_error>
 #include <thread>
 
-#include "bindings/c/boundary.h"
-#include "bindings/c/instance.h"
+#include "bindings/c/call_guard.h"
+#include "bindings/c/engine_instance.h"
 
 namespace moonquake::bindings {
 namespace {

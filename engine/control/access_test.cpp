@@ -1,10 +1,10 @@
 // Who gets in, and what the others learn. The other end is an engine or a script.
 #include <future>
 
-#include "engine/control/names.h"
+#include "engine/control/segment_name.h"
 #include "engine/testing/engine_fixture.h"
 #include "engine/testing/logging_env.h"
-#include "engine/testing/script_socket.h"
+#include "engine/testing/protocol_socket.h"
 
 namespace moonquake::test {
 namespace {

@@ -1,9 +1,9 @@
 // The control plane's parts that need no network.
 #include <gtest/gtest.h>
 
-#include "engine/control/admissions.h"
+#include "engine/control/admission_table.h"
 #include "engine/control/messages.h"
-#include "engine/control/names.h"
+#include "engine/control/segment_name.h"
 
 namespace moonquake {
 namespace {

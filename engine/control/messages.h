@@ -11,7 +11,7 @@
 
 #include "engine/control/frame.h"
 #include "engine/platform/os/file_reference.h"
-#include "engine/util/ranges.h"
+#include "engine/util/address_range.h"
 #include "engine/util/transport_types.h"
 
 namespace moonquake {

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "engine/control/names.h"
+#include "engine/control/segment_name.h"
 
 namespace moonquake {
 

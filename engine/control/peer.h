@@ -4,10 +4,10 @@
 #include <memory>
 #include <string>
 
-#include "engine/control/errands.h"
-#include "engine/control/route.h"
-#include "engine/control/session.h"
+#include "engine/control/client_session.h"
+#include "engine/control/retried_calls.h"
 #include "engine/control/target_clock.h"
+#include "engine/control/task_route.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake {

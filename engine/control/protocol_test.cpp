@@ -7,8 +7,8 @@
 #include <future>
 #include <thread>
 
-#include "engine/control/names.h"
-#include "engine/testing/script_socket.h"
+#include "engine/control/segment_name.h"
+#include "engine/testing/protocol_socket.h"
 
 namespace moonquake {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "engine/util/backoff.h"
-#include "engine/util/reporter.h"
+#include "engine/util/event_reporter.h"
 
 namespace moonquake {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/platform/os/relief.h"
+#include "engine/platform/os/caller_progress.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake {

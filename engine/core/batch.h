@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "engine/core/announcement.h"
-#include "engine/core/doorbell.h"
-#include "engine/core/segments.h"
+#include "engine/core/batch_notifier.h"
+#include "engine/core/pending_notification.h"
+#include "engine/core/segment_table.h"
 #include "engine/core/task_list.h"
 #include "engine/util/mutex.h"
 

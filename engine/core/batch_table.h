@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/core/batch.h"
-#include "engine/util/lifetime.h"
+#include "engine/util/lifetime_guard.h"
 
 namespace moonquake {
 

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "engine/control/names.h"
+#include "engine/control/segment_name.h"
+#include "engine/core/engine_impl.h"
 #include "engine/core/locator.h"
-#include "engine/core/parts.h"
 #include "engine/util/await.h"
 
 namespace moonquake {

@@ -1,6 +1,6 @@
 #include "engine/core/locator.h"
 
-#include "engine/platform/gpu/gpus.h"
+#include "engine/platform/gpu/gpu_set.h"
 #include "engine/platform/topology/location.h"
 #include "engine/platform/topology/topology.h"
 

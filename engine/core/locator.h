@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "engine/control/runtime.h"
-#include "engine/util/ranges.h"
+#include "engine/control/engine_runtime.h"
+#include "engine/util/address_range.h"
 
 namespace moonquake {
 

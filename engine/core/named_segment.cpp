@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/core/segments.h"
+#include "engine/core/segment_table.h"
 
 namespace moonquake {
 namespace {

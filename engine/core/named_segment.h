@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/control/footprint.h"
-#include "engine/control/runtime.h"
-#include "engine/core/handle.h"
+#include "engine/control/engine_runtime.h"
+#include "engine/control/range_history.h"
+#include "engine/core/segment_handle.h"
 #include "engine/util/mutex.h"
 
 namespace moonquake {

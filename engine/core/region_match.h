@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "engine/util/ranges.h"
+#include "engine/util/address_range.h"
 #include "engine/util/transport_types.h"
 
 namespace moonquake {

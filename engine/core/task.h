@@ -6,9 +6,9 @@
 #include <memory>
 #include <optional>
 
-#include "engine/control/route.h"
-#include "engine/core/handle.h"
-#include "engine/util/ranges.h"
+#include "engine/control/task_route.h"
+#include "engine/core/segment_handle.h"
+#include "engine/util/address_range.h"
 
 namespace moonquake {
 

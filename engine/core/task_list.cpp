@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/core/failover.h"
-#include "engine/core/named_call.h"
+#include "engine/core/named_segment_call.h"
 
 namespace moonquake {
 namespace {

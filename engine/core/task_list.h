@@ -3,10 +3,10 @@
 #include <span>
 #include <vector>
 
-#include "engine/core/legs.h"
-#include "engine/core/resolver.h"
+#include "engine/core/checksum_verifier.h"
+#include "engine/core/request_resolver.h"
+#include "engine/core/sub_batches.h"
 #include "engine/core/task.h"
-#include "engine/core/verifier.h"
 
 namespace moonquake {
 

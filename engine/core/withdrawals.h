@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <deque>
 
-#include "engine/util/ranges.h"
+#include "engine/util/address_range.h"
 
 namespace moonquake {
 

@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/platform/os/descriptor.h"
+#include "engine/platform/os/file_descriptor.h"
 
 namespace moonquake::test {
 

@@ -20,7 +20,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "engine/platform/os/descriptor.h"
+#include "engine/platform/os/file_descriptor.h"
 
 namespace moonquake::test {
 

@@ -12,7 +12,7 @@
 
 #include "engine/control/store/encoding.h"
 #include "engine/control/store/http_client.h"
-#include "engine/control/store/store.h"
+#include "engine/control/store/metadata_store.h"
 #include "engine/testing/engine_fixture.h"
 
 namespace moonquake::test {

@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "engine/util/ranges.h"
+#include "engine/util/address_range.h"
 
 namespace moonquake {
 

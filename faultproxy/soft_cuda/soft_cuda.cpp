@@ -11,8 +11,8 @@
 #include <system_error>
 #include <utility>
 
-#include "faultproxy/soft_cuda/address_space.h"
-#include "faultproxy/soft_cuda/soft_stream.h"
+#include "faultproxy/soft_cuda/gpu_address_space.h"
+#include "faultproxy/soft_cuda/soft_cuda_stream.h"
 
 namespace moonquake::soft {
 namespace {

@@ -6,8 +6,8 @@
 #include "harness/actions/cluster.h"
 #include "harness/scenario/action_spec.h"
 #include "harness/scenario/scenario.h"
-#include "harness/workload/draw.h"
-#include "harness/workload/records.h"
+#include "harness/workload/history_records.h"
+#include "harness/workload/random_range.h"
 
 #include <algorithm>
 #include <cstddef>

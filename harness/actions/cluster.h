@@ -2,9 +2,9 @@
 // simulator, or to live processes, lies behind this interface.
 #pragma once
 
-#include "harness/actions/seams.h"
+#include "harness/actions/hook_chains.h"
 #include "harness/scenario/scenario.h"
-#include "harness/sim/rules.h"
+#include "harness/sim/fault_rules.h"
 
 #include <moonquake/fault_verbs.h>
 

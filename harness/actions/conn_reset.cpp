@@ -1,4 +1,4 @@
-#include "harness/actions/network.h"
+#include "harness/actions/network_faults.h"
 
 namespace moonquake::harness {
 namespace {

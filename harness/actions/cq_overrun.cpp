@@ -1,4 +1,4 @@
-#include "harness/actions/nics.h"
+#include "harness/actions/nic_faults.h"
 
 namespace moonquake::harness {
 namespace {

@@ -1,5 +1,5 @@
 #include "harness/actions/action.h"
-#include "harness/workload/app.h"
+#include "harness/workload/workload_app.h"
 
 namespace moonquake::harness {
 namespace {

@@ -1,5 +1,5 @@
 #include "harness/actions/action.h"
-#include "harness/workload/lane.h"
+#include "harness/workload/flow_pair.h"
 
 namespace moonquake::harness {
 namespace {

@@ -1,5 +1,5 @@
-#include "harness/actions/hooks.h"
-#include "harness/actions/network.h"
+#include "harness/actions/fault_hook.h"
+#include "harness/actions/network_faults.h"
 
 namespace moonquake::harness {
 namespace {

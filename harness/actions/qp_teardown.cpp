@@ -1,5 +1,5 @@
-#include "harness/actions/nics.h"
-#include "harness/actions/words.h"
+#include "harness/actions/keywords.h"
+#include "harness/actions/nic_faults.h"
 
 namespace moonquake::harness {
 namespace {

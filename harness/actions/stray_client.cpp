@@ -1,6 +1,6 @@
 #include <string>
 
-#include "harness/actions/network.h"
+#include "harness/actions/network_faults.h"
 
 namespace moonquake::harness {
 namespace {

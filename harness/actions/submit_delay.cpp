@@ -1,4 +1,4 @@
-#include "harness/actions/hooks.h"
+#include "harness/actions/fault_hook.h"
 
 namespace moonquake::harness {
 namespace {

@@ -1,5 +1,5 @@
-#include "harness/actions/hooks.h"
-#include "harness/actions/words.h"
+#include "harness/actions/fault_hook.h"
+#include "harness/actions/keywords.h"
 
 #include <cerrno>
 

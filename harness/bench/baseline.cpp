@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "harness/bench/far_end.h"
+#include "harness/bench/case_target.h"
 
 namespace moonquake::bench {
 namespace {

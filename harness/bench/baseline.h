@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "harness/bench/case.h"
-#include "harness/bench/meter.h"
+#include "harness/bench/batch_timer.h"
+#include "harness/bench/bench_case.h"
 
 namespace moonquake::bench {
 

@@ -11,10 +11,10 @@
 
 #include "engine/testing/expect.h"
 #include "harness/bench/baseline.h"
-#include "harness/bench/error.h"
-#include "harness/bench/protocol.h"
-#include "harness/bench/target.h"
-#include "harness/bench/trial.h"
+#include "harness/bench/case_errors.h"
+#include "harness/bench/case_runner.h"
+#include "harness/bench/target_protocol.h"
+#include "harness/bench/target_server.h"
 
 namespace moonquake::bench {
 namespace {

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "harness/bench/baseline.h"
-#include "harness/bench/child.h"
-#include "harness/bench/error.h"
+#include "harness/bench/case_errors.h"
+#include "harness/bench/worker_process.h"
 
 namespace moonquake::bench {
 namespace {

@@ -8,13 +8,13 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "harness/campaign/failure.h"
-#include "harness/campaign/isolation.h"
-#include "harness/campaign/plan.h"
-#include "harness/campaign/progress.h"
-#include "harness/campaign/replay.h"
-#include "harness/campaign/summary.h"
-#include "harness/process/descriptor.h"
+#include "harness/campaign/campaign.h"
+#include "harness/campaign/campaign_plan.h"
+#include "harness/campaign/campaign_summary.h"
+#include "harness/campaign/failure_text.h"
+#include "harness/campaign/progress_reporter.h"
+#include "harness/campaign/replay_command.h"
+#include "harness/process/checked_fd.h"
 
 extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "harness/process/descriptor.h"
+#include "harness/process/checked_fd.h"
 
 namespace moonquake::cli {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "harness/scenario/expect.h"
-#include "harness/workload/history.h"
-#include "harness/workload/witness.h"
+#include "harness/workload/run_history.h"
+#include "harness/workload/run_observer.h"
 
 #include <memory>
 #include <optional>

@@ -1,7 +1,7 @@
 // No byte outside the requested range changes, and once `unregisterLocalMemory` has returned,
 // nothing reads or writes that memory.
-#include "harness/checkers/blame.h"
 #include "harness/checkers/checker.h"
+#include "harness/checkers/violated_promise.h"
 
 #include <fmt/core.h>
 

@@ -2,8 +2,8 @@
 // never land on top of anything that this engine, or its successor, later sends that peer. Once
 // the target's `fencePeer` has returned, nothing of the fenced peer's lands. Nothing of a write
 // that went by TCP alone lands after its deadline.
-#include "harness/checkers/blame.h"
 #include "harness/checkers/checker.h"
+#include "harness/checkers/violated_promise.h"
 
 #include <fmt/core.h>
 

@@ -1,9 +1,9 @@
 // `openSegment` returns the peer as it is now, and a task never lands in another process or another
 // registration than its handle knew.
-#include "harness/checkers/blame.h"
 #include "harness/checkers/checker.h"
-#include "harness/checkers/paths.h"
-#include "harness/workload/stated_times.h"
+#include "harness/checkers/path_availability.h"
+#include "harness/checkers/violated_promise.h"
+#include "harness/workload/promise_time_bounds.h"
 
 #include <fmt/core.h>
 

@@ -3,9 +3,9 @@
 #include "engine/util/text/quantity.h"
 #include "harness/checkers/checker.h"
 #include "harness/workload/driver_faults.h"
-#include "harness/workload/lane.h"
-#include "harness/workload/stated_times.h"
-#include "harness/workload/tuning.h"
+#include "harness/workload/flow_pair.h"
+#include "harness/workload/node_settings.h"
+#include "harness/workload/promise_time_bounds.h"
 
 #include <fmt/core.h>
 

@@ -2,8 +2,8 @@
 // one data path and the control channel work for the stated time before its deadline. After faults
 // end, new tasks complete.
 #include "harness/checkers/checker.h"
-#include "harness/checkers/paths.h"
-#include "harness/workload/stated_times.h"
+#include "harness/checkers/path_availability.h"
+#include "harness/workload/promise_time_bounds.h"
 
 #include <fmt/core.h>
 

@@ -3,7 +3,7 @@
 #include "engine/util/text/quantity.h"
 #include "harness/checkers/checker.h"
 #include "harness/workload/driver_faults.h"
-#include "harness/workload/stated_times.h"
+#include "harness/workload/promise_time_bounds.h"
 
 #include <fmt/core.h>
 

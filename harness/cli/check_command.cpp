@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include "harness/campaign/console.h"
-#include "harness/cli/command.h"
-#include "harness/cli/inputs.h"
-#include "reports/text/words.h"
+#include "harness/cli/load_scenarios.h"
+#include "harness/cli/subcommand.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 namespace {

@@ -10,9 +10,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "harness/campaign/replay.h"
+#include "harness/campaign/replay_command.h"
 #include "reports/results/file.h"
-#include "reports/text/words.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "harness/process/descriptor.h"
+#include "harness/process/checked_fd.h"
 #include "harness/run/run.h"
 
 namespace moonquake::cli {

@@ -10,10 +10,10 @@
 #include <system_error>
 
 #include "harness/campaign/console.h"
-#include "harness/cli/command.h"
-#include "harness/live/live.h"
-#include "harness/netns/network.h"
-#include "harness/process/system.h"
+#include "harness/cli/subcommand.h"
+#include "harness/live/live_run.h"
+#include "harness/netns/namespace_network.h"
+#include "harness/process/posix_util.h"
 
 namespace moonquake::cli {
 namespace {

@@ -1,5 +1,5 @@
-#include "harness/cli/command.h"
 #include "harness/cli/run_options.h"
+#include "harness/cli/subcommand.h"
 #include "harness/exec/supervisor.h"
 
 namespace moonquake::cli {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "harness/campaign/summary.h"
-#include "harness/cli/command.h"
+#include "harness/campaign/campaign_summary.h"
+#include "harness/cli/subcommand.h"
 
 namespace moonquake::cli {
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "harness/campaign/replay.h"
-#include "harness/cli/hunt.h"
-#include "harness/explore/draw.h"
-#include "harness/explore/reach.h"
+#include "harness/campaign/replay_command.h"
+#include "harness/cli/failure_search.h"
+#include "harness/explore/coverage.h"
+#include "harness/explore/generator.h"
 #include "harness/sim/random.h"
-#include "reports/text/words.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 namespace {

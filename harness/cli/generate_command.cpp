@@ -1,9 +1,9 @@
 #include "engine/util/text/suggest.h"
 #include "harness/campaign/console.h"
 #include "harness/cli/build_info.h"
-#include "harness/cli/command.h"
 #include "harness/cli/generate/schema.h"
 #include "harness/cli/help_files.h"
+#include "harness/cli/subcommand.h"
 
 namespace moonquake::cli {
 namespace {

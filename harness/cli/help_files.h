@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/cli/command.h"
+#include "harness/cli/subcommand.h"
 
 namespace moonquake::cli {
 

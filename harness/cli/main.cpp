@@ -9,8 +9,8 @@
 #include "engine/util/text/suggest.h"
 #include "harness/campaign/console.h"
 #include "harness/cli/build_info.h"
-#include "harness/cli/command.h"
-#include "harness/cli/earlier_results.h"
+#include "harness/cli/stale_results_guard.h"
+#include "harness/cli/subcommand.h"
 
 namespace moonquake::cli {
 

@@ -4,12 +4,12 @@
 #include <csignal>
 
 #include "harness/campaign/console.h"
-#include "harness/cli/command.h"
-#include "harness/process/descriptor.h"
-#include "harness/process/system.h"
+#include "harness/cli/subcommand.h"
+#include "harness/process/checked_fd.h"
+#include "harness/process/posix_util.h"
 #include "reports/metrics/exporter.h"
-#include "reports/metrics/families.h"
-#include "reports/metrics/push.h"
+#include "reports/metrics/history_metrics.h"
+#include "reports/metrics/pushgateway.h"
 
 namespace moonquake::cli {
 namespace {

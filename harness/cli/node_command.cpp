@@ -5,8 +5,8 @@
 #include <cstdlib>
 
 #include "harness/cli/build_info.h"
-#include "harness/cli/command.h"
-#include "harness/live/launcher.h"
+#include "harness/cli/subcommand.h"
+#include "harness/live/agent_launcher.h"
 
 namespace moonquake::cli {
 namespace {

@@ -5,20 +5,20 @@
 #include <set>
 #include <utility>
 
+#include "harness/campaign/campaign_summary.h"
 #include "harness/campaign/console.h"
-#include "harness/campaign/summary.h"
-#include "harness/cli/command.h"
 #include "harness/cli/exit_status.h"
 #include "harness/cli/run_options.h"
+#include "harness/cli/subcommand.h"
 #include "reports/history/history.h"
 #include "reports/html/html.h"
 #include "reports/junit/junit.h"
 #include "reports/merge/excerpt.h"
 #include "reports/merge/merge.h"
-#include "reports/merge/missing.h"
+#include "reports/merge/missing_shards.h"
 #include "reports/results/file.h"
 #include "reports/results/replace.h"
-#include "reports/text/words.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 namespace {

@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <system_error>
 
+#include "harness/campaign/campaign_summary.h"
 #include "harness/campaign/console.h"
 #include "harness/campaign/interruption.h"
-#include "harness/campaign/ledger.h"
-#include "harness/campaign/progress.h"
-#include "harness/campaign/replay.h"
-#include "harness/campaign/summary.h"
-#include "harness/cli/command.h"
+#include "harness/campaign/progress_reporter.h"
+#include "harness/campaign/replay_command.h"
+#include "harness/campaign/results_checkpointer.h"
 #include "harness/cli/debug_sinks.h"
 #include "harness/cli/exit_status.h"
-#include "harness/cli/inputs.h"
+#include "harness/cli/load_scenarios.h"
 #include "harness/cli/run_options.h"
-#include "harness/live/library_probe.h"
+#include "harness/cli/subcommand.h"
+#include "harness/live/library_load_check.h"
 #include "harness/run/run.h"
 
 namespace moonquake::cli {

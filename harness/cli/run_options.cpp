@@ -11,10 +11,10 @@
 
 #include "engine/util/text/quantity.h"
 #include "engine/util/text/strings.h"
-#include "harness/campaign/replay.h"
+#include "harness/campaign/replay_command.h"
 #include "harness/cli/build_info.h"
-#include "harness/cli/inputs.h"
-#include "reports/text/words.h"
+#include "harness/cli/load_scenarios.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 namespace {

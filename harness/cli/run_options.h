@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "harness/campaign/isolation.h"
-#include "harness/campaign/plan.h"
-#include "harness/cli/command.h"
-#include "harness/live/live.h"
+#include "harness/campaign/campaign.h"
+#include "harness/campaign/campaign_plan.h"
+#include "harness/cli/subcommand.h"
+#include "harness/live/live_run.h"
 
 namespace moonquake::cli {
 

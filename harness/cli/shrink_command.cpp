@@ -1,13 +1,13 @@
 #include <fmt/core.h>
 
 #include "harness/campaign/console.h"
-#include "harness/campaign/failure.h"
+#include "harness/campaign/failure_text.h"
 #include "harness/campaign/interruption.h"
-#include "harness/cli/hunt.h"
-#include "harness/cli/inputs.h"
+#include "harness/cli/failure_search.h"
+#include "harness/cli/load_scenarios.h"
 #include "harness/cli/run_options.h"
 #include "harness/explore/shrink.h"
-#include "reports/text/words.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "harness/campaign/replay.h"
-#include "harness/cli/hunt.h"
-#include "harness/cli/inputs.h"
+#include "harness/campaign/replay_command.h"
+#include "harness/cli/failure_search.h"
+#include "harness/cli/load_scenarios.h"
 #include "harness/explore/sweep.h"
-#include "reports/text/words.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "harness/campaign/console.h"
-#include "harness/cli/command.h"
+#include "harness/cli/subcommand.h"
 #include "harness/known_failures/known_failures.h"
 #include "reports/history/summary.h"
 #include "reports/text/markdown.h"

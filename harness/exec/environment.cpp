@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "faultproxy/soft_rdma/preload/protocol.h"
+#include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
 
 namespace moonquake::exec {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/exec/program.h"
+#include "harness/exec/executable.h"
 
 namespace moonquake::exec {
 

@@ -4,9 +4,9 @@
 #include <map>
 
 #include "harness/actions/cluster.h"
-#include "harness/actions/hardware.h"
-#include "harness/exec/guests.h"
-#include "harness/sim/scheduler.h"
+#include "harness/actions/nic_fault_injector.h"
+#include "harness/exec/supervised_processes.h"
+#include "harness/sim/event_scheduler.h"
 
 namespace moonquake::exec {
 

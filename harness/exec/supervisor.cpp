@@ -8,12 +8,12 @@
 #include <utility>
 
 #include "engine/util/text/strings.h"
-#include "harness/actions/schedule.h"
+#include "harness/actions/fault_schedule.h"
 #include "harness/exec/environment.h"
-#include "harness/exec/findings.h"
+#include "harness/exec/leak_and_misuse_report.h"
 #include "harness/exec/program_cluster.h"
-#include "harness/process/system.h"
-#include "harness/run/platform.h"
+#include "harness/process/posix_util.h"
+#include "harness/run/node_setup.h"
 
 namespace moonquake::exec {
 namespace {

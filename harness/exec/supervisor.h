@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/exec/plan.h"
+#include "harness/exec/fault_plan.h"
 
 namespace moonquake::exec {
 

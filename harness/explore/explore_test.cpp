@@ -7,9 +7,9 @@
 #include <atomic>
 #include <set>
 
-#include "harness/explore/cuts.h"
-#include "harness/explore/draw.h"
-#include "harness/explore/reach.h"
+#include "harness/explore/coverage.h"
+#include "harness/explore/generator.h"
+#include "harness/explore/reductions.h"
 #include "harness/explore/shrink.h"
 #include "harness/explore/sweep.h"
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "harness/campaign/interruption.h"
-#include "harness/explore/cuts.h"
-#include "harness/explore/draw.h"
+#include "harness/explore/generator.h"
+#include "harness/explore/reductions.h"
 #include "harness/scenario/load.h"
 
 namespace moonquake::explore {

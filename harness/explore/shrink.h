@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <functional>
 
-#include "harness/explore/draft.h"
 #include "harness/explore/trials.h"
+#include "harness/explore/yaml_tree.h"
 
 namespace moonquake::explore {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "harness/explore/draft.h"
+#include "harness/explore/yaml_tree.h"
 #include "harness/scenario/scenario.h"
 
 namespace moonquake::explore {

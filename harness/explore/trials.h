@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/campaign/isolation.h"
+#include "harness/campaign/campaign.h"
 
 namespace moonquake::explore {
 

@@ -1,6 +1,6 @@
 // What triage reads: a log, JUnit XML or results.
 #include "harness/fuzz/targets.h"
-#include "reports/triage/text.h"
+#include "reports/triage/log_text.h"
 #include "reports/triage/triage.h"
 
 namespace moonquake::fuzz {

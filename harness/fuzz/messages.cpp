@@ -6,10 +6,10 @@
 #include <bitset>
 
 #include "engine/util/text/quantity.h"
-#include "harness/fuzz/meddler.h"
+#include "harness/fuzz/stream_mutator.h"
 #include "harness/fuzz/targets.h"
-#include "harness/sim/gpu.h"
-#include "harness/sim/room.h"
+#include "harness/sim/sim_gpu.h"
+#include "harness/sim/simulation.h"
 
 namespace moonquake::fuzz {
 namespace {

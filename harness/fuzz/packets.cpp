@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <map>
 
-#include "faultproxy/soft_rdma/device/protocol.h"
-#include "faultproxy/soft_rdma/device/test_bench.h"
-#include "harness/fuzz/choices.h"
+#include "faultproxy/soft_rdma/device/rc_protocol.h"
+#include "faultproxy/soft_rdma/device/two_host_fixture.h"
+#include "harness/fuzz/input_reader.h"
 #include "harness/fuzz/targets.h"
 
 namespace moonquake::fuzz {

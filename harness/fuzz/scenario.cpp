@@ -2,7 +2,7 @@
 #include "engine/util/text/quantity.h"
 #include "harness/fuzz/targets.h"
 #include "harness/scenario/load.h"
-#include "harness/scenario/trace.h"
+#include "harness/scenario/request_trace.h"
 
 namespace moonquake::fuzz {
 namespace {

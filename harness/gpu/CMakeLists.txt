@@ -8,9 +8,9 @@ if(MOONQUAKE_HAS_CUDA)
     COMMAND ${MOONQUAKE_NVCC} -fatbin -std=c++17 -Werror all-warnings -I ${PROJECT_SOURCE_DIR}
             -arch compute_75 -code compute_75,sm_80,sm_90
             -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/pattern.cu
-    DEPENDS kernels/pattern.cu words.h
+    DEPENDS kernels/pattern.cu pattern_range.h
     VERBATIM)
-  set_source_files_properties(kernels/kernel_painter.cpp PROPERTIES
+  set_source_files_properties(kernels/kernel_filler.cpp PROPERTIES
     OBJECT_DEPENDS ${fatbin} COMPILE_DEFINITIONS MOONQUAKE_FATBIN="${fatbin}")
   target_include_directories(moonquake_gpu SYSTEM PRIVATE ${MOONQUAKE_CUDA_INCLUDE_DIR})
 else()
@@ -20,7 +20,7 @@ moonquake_tests(painter_tests DIRS . LINK moonquake_gpu)
 
 if(MOONQUAKE_BUILD_TESTS AND MOONQUAKE_HAS_CUDA)
   # So that what a build without the toolkit has is compiled too.
-  add_library(without_cuda OBJECT no_kernels/no_painter.cpp ../../engine/platform/gpu/no_driver/no_cuda.cpp)
+  add_library(without_cuda OBJECT no_kernels/kernel_filler_stub.cpp ../../engine/platform/gpu/no_driver/no_cuda.cpp)
   target_include_directories(without_cuda PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(without_cuda PRIVATE moonquake::engine)
 endif()

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "harness/workload/engine.h"
+#include "harness/workload/engine_under_test.h"
 
 namespace moonquake::live {
 

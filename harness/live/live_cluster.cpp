@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/util/host.h"
+#include "engine/util/host_name.h"
 #include "engine/util/text/quantity.h"
-#include "harness/live/library_fit.h"
-#include "harness/run/platform.h"
+#include "harness/live/library_scenario.h"
+#include "harness/run/node_setup.h"
 
 namespace moonquake::live {
 namespace {

@@ -9,10 +9,10 @@
 #include <map>
 
 #include "harness/live/live_node.h"
-#include "harness/live/pace.h"
-#include "harness/live/store_process.h"
-#include "harness/netns/network.h"
-#include "harness/run/stage.h"
+#include "harness/live/metadata_store_process.h"
+#include "harness/live/real_time_pacer.h"
+#include "harness/netns/namespace_network.h"
+#include "harness/run/cluster_base.h"
 
 namespace moonquake::live {
 

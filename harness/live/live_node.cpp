@@ -12,10 +12,10 @@
 #include "engine/util/text/strings.h"
 #include "harness/live/library_engine.h"
 #include "harness/live/remote_engine.h"
-#include "harness/process/death.h"
-#include "harness/process/system.h"
-#include "harness/run/platform.h"
-#include "harness/workload/stated_times.h"
+#include "harness/process/child_exit.h"
+#include "harness/process/posix_util.h"
+#include "harness/run/node_setup.h"
+#include "harness/workload/promise_time_bounds.h"
 
 namespace moonquake::live {
 

@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "harness/actions/hardware.h"
-#include "harness/live/callbacks.h"
-#include "harness/live/device_addresses.h"
-#include "harness/live/hang_watch.h"
-#include "harness/live/patience.h"
-#include "harness/live/switchboard.h"
-#include "harness/run/node.h"
+#include "harness/actions/nic_fault_injector.h"
+#include "harness/live/hang_detector.h"
+#include "harness/live/node_rpc_client.h"
+#include "harness/live/pending_callbacks.h"
+#include "harness/live/slot_address_map.h"
+#include "harness/live/wait_timer.h"
+#include "harness/run/cluster_node.h"
 
 namespace moonquake::live {
 

@@ -9,10 +9,10 @@
 #include <map>
 #include <stdexcept>
 
-#include "harness/live/node/uplink.h"
-#include "harness/process/death.h"
+#include "harness/live/node/node_rpc_server.h"
+#include "harness/process/child_exit.h"
 #include "harness/process/folder.h"
-#include "harness/process/stacks.h"
+#include "harness/process/stack_traces.h"
 
 namespace moonquake::live {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "harness/live/library/library_server.h"
 #include "harness/live/node/engine_server.h"
-#include "harness/live/node/rig.h"
-#include "harness/live/protocol/boot.h"
-#include "harness/live/protocol/methods.h"
+#include "harness/live/node/node_runtime.h"
+#include "harness/live/protocol/node_config.h"
+#include "harness/live/protocol/rpc_methods.h"
 
 namespace moonquake::live {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "harness/live/live_node.h"
-#include "harness/workload/seat.h"
+#include "harness/workload/batch_buffers.h"
 
 namespace moonquake::live {
 namespace {

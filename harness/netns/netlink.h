@@ -10,7 +10,7 @@
 #include <new>
 #include <string>
 
-#include "harness/netns/network.h"
+#include "harness/netns/namespace_network.h"
 
 namespace moonquake::netns {
 

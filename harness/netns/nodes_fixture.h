@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/testing/child.h"
-#include "harness/netns/network.h"
+#include "engine/testing/forked_process.h"
+#include "harness/netns/namespace_network.h"
 
 namespace moonquake::test {
 

@@ -1,5 +1,5 @@
-#include "harness/run/conduct.h"
 #include "harness/run/run.h"
+#include "harness/run/run_scenario.h"
 #include "harness/run/sim_cluster.h"
 
 namespace moonquake::harness {

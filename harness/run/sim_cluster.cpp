@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "harness/run/platform.h"
+#include "harness/run/node_setup.h"
 #include "harness/sim/stream_network.h"
 
 namespace moonquake::harness {

@@ -4,10 +4,10 @@
 #include <deque>
 #include <string>
 
-#include "harness/actions/strays.h"
+#include "harness/actions/stray_client_pool.h"
+#include "harness/run/cluster_base.h"
+#include "harness/run/fake_redis_store.h"
 #include "harness/run/sim_node.h"
-#include "harness/run/stage.h"
-#include "harness/run/stand_in_store.h"
 
 namespace moonquake::harness {
 

@@ -1,6 +1,6 @@
 #include "harness/run/sim_node.h"
 
-#include "harness/run/platform.h"
+#include "harness/run/node_setup.h"
 
 namespace moonquake::harness {
 namespace {

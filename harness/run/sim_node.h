@@ -6,9 +6,9 @@
 
 #include <memory>
 
-#include "harness/actions/hardware.h"
-#include "harness/run/node.h"
-#include "harness/sim/gpu.h"
+#include "harness/actions/nic_fault_injector.h"
+#include "harness/run/cluster_node.h"
+#include "harness/sim/sim_gpu.h"
 
 namespace moonquake::harness {
 

@@ -8,8 +8,8 @@
 #include <map>
 #include <utility>
 
-#include "harness/checkers/paths.h"
-#include "harness/workload/history.h"
+#include "harness/checkers/path_availability.h"
+#include "harness/workload/run_history.h"
 
 namespace moonquake::harness {
 

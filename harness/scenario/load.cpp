@@ -10,7 +10,7 @@
 #include "harness/scenario/keys.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"
-#include "harness/scenario/section.h"
+#include "harness/scenario/section_reader.h"
 
 namespace moonquake::harness {
 namespace {

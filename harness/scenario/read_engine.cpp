@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "engine/api/config/entries.h"
+#include "engine/api/config/yaml_settings.h"
 #include "harness/scenario/readers.h"
 
 namespace moonquake::harness {

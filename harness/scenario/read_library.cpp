@@ -9,7 +9,7 @@
 
 #include "engine/util/text/errno_text.h"
 #include "harness/scenario/readers.h"
-#include "harness/scenario/section.h"
+#include "harness/scenario/section_reader.h"
 
 namespace moonquake::harness {
 namespace {

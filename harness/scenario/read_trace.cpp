@@ -8,8 +8,8 @@
 #include "engine/util/text/text_file.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"
-#include "harness/scenario/section.h"
-#include "harness/scenario/trace.h"
+#include "harness/scenario/request_trace.h"
+#include "harness/scenario/section_reader.h"
 
 namespace moonquake::harness {
 namespace {

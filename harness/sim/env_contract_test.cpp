@@ -7,8 +7,8 @@
 #include <numeric>
 #include <set>
 
-#include "engine/testing/env_bench.h"
-#include "harness/sim/room.h"
+#include "engine/testing/env_test_driver.h"
+#include "harness/sim/simulation.h"
 
 namespace moonquake::sim {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "harness/sim/resource.h"
-#include "harness/sim/room.h"
+#include "harness/sim/simulation.h"
 
 namespace moonquake::sim {
 namespace {

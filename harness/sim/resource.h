@@ -4,7 +4,7 @@
 #include <list>
 #include <memory>
 
-#include "harness/sim/process.h"
+#include "harness/sim/sim_process.h"
 
 namespace moonquake::sim {
 

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "harness/sim/room.h"
+#include "harness/sim/simulation.h"
 
 namespace moonquake::sim {
 

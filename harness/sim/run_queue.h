@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
-#include "harness/sim/fifo.h"
+#include "harness/sim/event_scheduler.h"
 #include "harness/sim/random.h"
 #include "harness/sim/resource.h"
-#include "harness/sim/scheduler.h"
+#include "harness/sim/ring_queue.h"
 
 namespace moonquake::sim {
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <string_view>
 
-#include "harness/sim/room.h"
+#include "harness/sim/simulation.h"
 
 namespace moonquake::sim {
 namespace {

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "harness/sim/connection.h"
+#include "harness/sim/sim_connection.h"
 
 namespace moonquake::sim {
 

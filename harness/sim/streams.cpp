@@ -4,7 +4,7 @@
 #include <system_error>
 #include <utility>
 
-#include "harness/sim/room.h"
+#include "harness/sim/simulation.h"
 #include "harness/sim/stream_network.h"
 
 namespace moonquake::sim {

@@ -1,7 +1,7 @@
 // When a run's faults give an engine the right to fail a call that releases memory.
 #pragma once
 
-#include "harness/workload/history.h"
+#include "harness/workload/run_history.h"
 
 namespace moonquake::harness {
 

@@ -4,11 +4,11 @@
 // later task covers it. Lengths are a task's; its range always begins at `data()`.
 #pragma once
 
-#include "harness/workload/glance.h"
-#include "harness/workload/history.h"
-#include "harness/workload/memory.h"
-#include "harness/workload/pattern.h"
-#include "harness/workload/records.h"
+#include "harness/workload/data_pattern.h"
+#include "harness/workload/destination_check.h"
+#include "harness/workload/history_records.h"
+#include "harness/workload/run_history.h"
+#include "harness/workload/slot_memory.h"
 
 #include <cstddef>
 #include <functional>

@@ -1,7 +1,7 @@
 #include "harness/workload/slot.h"
 
-#include "harness/workload/draw.h"
-#include "harness/workload/region.h"
+#include "harness/workload/random_range.h"
+#include "harness/workload/slot_region.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
 // The memory and the lanes of a whole scenario. An App is started on a member to run it.
 #pragma once
 
-#include "harness/workload/history.h"
-#include "harness/workload/lane.h"
+#include "harness/workload/flow_pair.h"
+#include "harness/workload/run_history.h"
 
 #include <cstddef>
 #include <cstdint>

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "reports/history/ledger.h"
+#include "reports/history/snapshot.h"
 
 namespace moonquake::reports {
 namespace {

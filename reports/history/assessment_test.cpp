@@ -5,8 +5,8 @@
 
 #include <random>
 
+#include "reports/history/history_fixture.h"
 #include "reports/history/summary.h"
-#include "reports/history/test_bench.h"
 
 namespace moonquake::reports {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "reports/history/database.h"
 #include "reports/history/json.h"
-#include "reports/history/ledger.h"
 #include "reports/history/seed_set.h"
+#include "reports/history/snapshot.h"
 
 namespace moonquake::reports {
 namespace {

@@ -8,8 +8,8 @@
 #include <functional>
 #include <random>
 
+#include "reports/history/history_fixture.h"
 #include "reports/history/summary.h"
-#include "reports/history/test_bench.h"
 
 namespace moonquake::reports {
 namespace {

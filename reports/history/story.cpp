@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "reports/text/words.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::reports {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "reports/history/story.h"
-#include "reports/text/words.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::reports {
 namespace {

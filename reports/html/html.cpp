@@ -8,11 +8,11 @@
 #include <set>
 #include <string_view>
 
-#include "reports/html/matrix.h"
 #include "reports/html/page.h"
-#include "reports/merge/detail.h"
+#include "reports/html/result_matrix.h"
 #include "reports/merge/excerpt.h"
-#include "reports/merge/missing.h"
+#include "reports/merge/missing_shards.h"
+#include "reports/merge/run_detail.h"
 #include "reports/results/json.h"
 
 namespace moonquake::reports {

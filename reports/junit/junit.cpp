@@ -5,9 +5,9 @@
 #include <span>
 #include <sstream>
 
-#include "reports/merge/detail.h"
 #include "reports/merge/excerpt.h"
-#include "reports/merge/missing.h"
+#include "reports/merge/missing_shards.h"
+#include "reports/merge/run_detail.h"
 #include "reports/text/xml_text.h"
 
 namespace moonquake::reports {

@@ -6,8 +6,8 @@
 #include <tuple>
 #include <utility>
 
-#include "reports/merge/detail.h"
-#include "reports/merge/missing.h"
+#include "reports/merge/missing_shards.h"
+#include "reports/merge/run_detail.h"
 #include "reports/results/json.h"
 
 namespace moonquake::reports {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <random>
 
-#include "reports/merge/detail.h"
 #include "reports/merge/excerpt.h"
-#include "reports/merge/missing.h"
+#include "reports/merge/missing_shards.h"
+#include "reports/merge/run_detail.h"
 #include "reports/results/json.h"
 
 namespace moonquake::reports {

@@ -8,7 +8,7 @@
 #include <charconv>
 #include <stdexcept>
 
-#include "reports/metrics/families.h"
+#include "reports/metrics/history_metrics.h"
 
 namespace moonquake::reports {
 namespace {

@@ -1,7 +1,7 @@
 #include "reports/triage/sighting.h"
 
-#include "reports/triage/pattern.h"
-#include "reports/triage/text.h"
+#include "reports/triage/log_text.h"
+#include "reports/triage/regex.h"
 
 namespace moonquake::reports {
 

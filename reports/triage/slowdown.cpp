@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "reports/triage/tally.h"
-#include "reports/triage/text.h"
+#include "reports/triage/failure_collector.h"
+#include "reports/triage/log_text.h"
 
 namespace moonquake::reports {
 namespace {

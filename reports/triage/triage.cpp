@@ -7,15 +7,15 @@
 #include <utility>
 
 #include "reports/merge/merge.h"
-#include "reports/merge/missing.h"
+#include "reports/merge/missing_shards.h"
 #include "reports/results/file.h"
 #include "reports/results/json.h"
-#include "reports/triage/input.h"
-#include "reports/triage/junit.h"
-#include "reports/triage/log.h"
-#include "reports/triage/run.h"
+#include "reports/triage/input_file.h"
+#include "reports/triage/junit_reader.h"
+#include "reports/triage/log_parser.h"
+#include "reports/triage/log_text.h"
+#include "reports/triage/run_reader.h"
 #include "reports/triage/slowdown.h"
-#include "reports/triage/text.h"
 
 namespace moonquake::reports {
 namespace {

@@ -6,9 +6,9 @@
 #include <map>
 
 #include "reports/results/json.h"
-#include "reports/triage/input.h"
-#include "reports/triage/symbol.h"
-#include "reports/triage/test_bench.h"
+#include "reports/triage/function_symbol.h"
+#include "reports/triage/input_file.h"
+#include "reports/triage/log_fixtures.h"
 
 namespace moonquake::reports {
 namespace {

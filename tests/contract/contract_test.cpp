@@ -1,6 +1,6 @@
 // What every transport must do, by the promise that asks for it. Each test also ends with a search
 // for descriptors and mappings that were left.
-#include "tests/contract/fixture.h"
+#include "tests/contract/contract_fixture.h"
 
 namespace moonquake::test {
 namespace {

@@ -11,8 +11,8 @@
 #include <sstream>
 #include <string>
 
-#include "engine/testing/child.h"
 #include "engine/testing/engine_fixture.h"
+#include "engine/testing/forked_process.h"
 #include "engine/testing/sockets.h"
 #include "faultproxy/decorators/env/forwarding_env.h"
 

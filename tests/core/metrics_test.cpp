@@ -3,7 +3,7 @@
 #include <array>
 
 #include "engine/testing/engine_fixture.h"
-#include "engine/util/counters.h"
+#include "engine/util/engine_counters.h"
 
 namespace moonquake::test {
 namespace {

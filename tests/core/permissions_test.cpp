@@ -1,9 +1,9 @@
 // The target enforces permissions itself. A script plays an initiator that skips its own checks.
 #include <moonquake/forwarding_verbs.h>
 
-#include "engine/testing/script_socket.h"
+#include "engine/testing/protocol_socket.h"
 #include "engine/transports/rdma/messages.h"
-#include "tests/support/peers_fixture.h"
+#include "tests/support/engine_pair_fixture.h"
 
 namespace moonquake::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <thread>
 
-#include "tests/support/peers_fixture.h"
+#include "tests/support/engine_pair_fixture.h"
 
 namespace moonquake::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <random>
 #include <thread>
 
-#include "tests/support/peers_fixture.h"
+#include "tests/support/engine_pair_fixture.h"
 
 namespace moonquake::test {
 namespace {

@@ -1,7 +1,7 @@
 // What holds for device memory on every path. Those named RealGpu are the tests that ci/gpu runs.
 #include <moonquake/fault_proxy_transport.h>
 
-#include "engine/control/route.h"
+#include "engine/control/task_route.h"
 #include "tests/support/gpu_fixture.h"
 
 namespace moonquake::test {

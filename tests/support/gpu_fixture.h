@@ -8,7 +8,7 @@
 #include <condition_variable>
 #include <set>
 
-#include "tests/support/peers_fixture.h"
+#include "tests/support/engine_pair_fixture.h"
 
 namespace moonquake::test {
 

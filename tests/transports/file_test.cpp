@@ -14,10 +14,10 @@
 #include <optional>
 #include <set>
 
-#include "engine/testing/child.h"
 #include "engine/testing/files.h"
+#include "engine/testing/forked_process.h"
 #include "engine/testing/mounts.h"
-#include "tests/support/peers_fixture.h"
+#include "tests/support/engine_pair_fixture.h"
 
 namespace moonquake::test {
 namespace {

@@ -1,12 +1,12 @@
 // What is lent, and to whom.
 #include <sys/mman.h>
 
-#include "engine/platform/os/local_socket.h"
 #include "engine/platform/os/shared_file.h"
+#include "engine/platform/os/unix_socket.h"
 #include "engine/testing/files.h"
-#include "engine/transports/intranode/target/backings.h"
-#include "engine/transports/intranode/target/door.h"
-#include "tests/support/peers_fixture.h"
+#include "engine/transports/intranode/target/fd_listener.h"
+#include "engine/transports/intranode/target/shareable_memory.h"
+#include "tests/support/engine_pair_fixture.h"
 
 namespace moonquake::test {
 namespace {

@@ -16,10 +16,10 @@
 #include <vector>
 
 #include "engine/platform/os/restartable_copy.h"
-#include "engine/testing/child.h"
 #include "engine/testing/files.h"
+#include "engine/testing/forked_process.h"
 #include "engine/testing/logging_env.h"
-#include "tests/support/peers_fixture.h"
+#include "tests/support/engine_pair_fixture.h"
 
 namespace moonquake::test {
 namespace {

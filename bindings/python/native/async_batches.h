@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "bindings/common/node.h"
+#include "bindings/common/engine_adapter.h"
 #include "engine/util/mutex.h"
 
 namespace moonquake::bindings {

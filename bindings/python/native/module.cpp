@@ -14,13 +14,13 @@
 #include <utility>
 #include <vector>
 
-#include "bindings/common/arguments.h"
-#include "bindings/common/links_text.h"
-#include "bindings/common/node.h"
+#include "bindings/common/engine_adapter.h"
+#include "bindings/common/nic_report_format.h"
+#include "bindings/common/start_arguments.h"
 #include "bindings/python/native/async_batches.h"
-#include "bindings/python/native/fault_host.h"
-#include "bindings/python/native/gil.h"
-#include "bindings/python/native/own_memory.h"
+#include "bindings/python/native/checked_copy.h"
+#include "bindings/python/native/fault_injection_layer.h"
+#include "bindings/python/native/scoped_gil_release.h"
 #include "engine/platform/topology/topology.h"
 #include "engine/util/text/suggest.h"
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "engine/api/config/entries.h"
 #include "engine/api/config/environment.h"
+#include "engine/api/config/yaml_settings.h"
 #include "engine/util/text/secrets.h"
 #include "engine/util/text/strings.h"
 #include "engine/util/text/suggest.h"

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/control/store/encoding.h"
-#include "engine/control/store/etcd_gateway.h"
+#include "engine/control/store/etcd_client.h"
 
 namespace moonquake::store {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "engine/control/store/store.h"
-#include "engine/util/lifetime.h"
+#include "engine/control/store/metadata_store.h"
+#include "engine/util/lifetime_guard.h"
 
 namespace moonquake::store {
 

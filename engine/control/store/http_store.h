@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/control/store/servers.h"
-#include "engine/control/store/store.h"
+#include "engine/control/store/metadata_store.h"
+#include "engine/control/store/server_url.h"
 
 namespace moonquake::store {
 

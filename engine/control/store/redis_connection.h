@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/control/store/servers.h"
-#include "engine/control/store/store.h"
-#include "engine/util/deferred.h"
+#include "engine/control/store/metadata_store.h"
+#include "engine/control/store/server_url.h"
+#include "engine/util/deferred_work.h"
 
 namespace moonquake::store {
 

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "engine/control/store/servers.h"
-#include "engine/control/store/store.h"
+#include "engine/control/store/metadata_store.h"
+#include "engine/control/store/server_url.h"
 
 namespace moonquake::store {
 

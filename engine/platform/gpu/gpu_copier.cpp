@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "engine/platform/gpu/gpus.h"
+#include "engine/platform/gpu/gpu_set.h"
 
 namespace moonquake {
 

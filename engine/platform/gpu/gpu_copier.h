@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "engine/platform/gpu/copy_permit.h"
-#include "engine/util/lifetime.h"
+#include "engine/util/lifetime_guard.h"
 
 namespace moonquake {
 

@@ -8,8 +8,8 @@
 #include <cerrno>
 #include <string>
 
-#include "engine/testing/child.h"
 #include "engine/testing/expect.h"
+#include "engine/testing/forked_process.h"
 
 namespace moonquake::os {
 namespace {

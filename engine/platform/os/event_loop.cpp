@@ -15,10 +15,10 @@
 #include <thread>
 #include <utility>
 
-#include "engine/platform/os/relief.h"
+#include "engine/platform/os/caller_progress.h"
 #include "engine/platform/os/socket_listener.h"
 #include "engine/platform/os/socket_stream.h"
-#include "engine/platform/os/spinner.h"
+#include "engine/platform/os/spin_waiter.h"
 #include "engine/util/mutex.h"
 
 namespace moonquake::os {

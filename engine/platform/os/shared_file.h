@@ -9,7 +9,7 @@
 #include <span>
 #include <utility>
 
-#include "engine/platform/os/descriptor.h"
+#include "engine/platform/os/file_descriptor.h"
 #include "engine/platform/os/file_reference.h"
 
 namespace moonquake::os {

@@ -11,7 +11,7 @@
 #include <cerrno>
 
 #include "engine/platform/os/socket.h"
-#include "engine/testing/env_bench.h"
+#include "engine/testing/env_test_driver.h"
 
 namespace moonquake::os {
 namespace {

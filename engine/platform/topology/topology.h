@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/platform/topology/machine.h"
+#include "engine/platform/topology/hwloc_machine.h"
+#include "engine/util/event_reporter.h"
 #include "engine/util/mutex.h"
-#include "engine/util/reporter.h"
 
 namespace moonquake {
 

@@ -6,14 +6,14 @@
 #include <memory>
 #include <vector>
 
-#include "engine/control/directory.h"
-#include "engine/control/footprint_service.h"
-#include "engine/control/mailbox.h"
+#include "engine/control/control_server.h"
+#include "engine/control/engine_runtime.h"
+#include "engine/control/name_resolver.h"
+#include "engine/control/notification_inbox.h"
 #include "engine/control/peer_table.h"
-#include "engine/control/reception.h"
-#include "engine/control/runtime.h"
-#include "engine/transports/intranode/target/backings.h"
-#include "engine/transports/intranode/target/lender.h"
+#include "engine/control/range_history_publisher.h"
+#include "engine/transports/intranode/target/region_exporter.h"
+#include "engine/transports/intranode/target/shareable_memory.h"
 
 namespace moonquake {
 

@@ -5,7 +5,7 @@
 #include <list>
 #include <memory>
 
-#include "engine/transports/common/job.h"
+#include "engine/transports/common/attempt.h"
 
 namespace moonquake {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/transports/common/net_transport.h"
-#include "engine/transports/file/file_queue.h"
-#include "engine/transports/file/opener.h"
+#include "engine/transports/common/builtin_transport.h"
+#include "engine/transports/file/file_io_queue.h"
+#include "engine/transports/file/file_opener.h"
 
 namespace moonquake::file {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/platform/os/descriptor.h"
+#include "engine/platform/os/file_descriptor.h"
 
 namespace moonquake::file {
 

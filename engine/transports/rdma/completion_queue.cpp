@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "engine/transports/rdma/port.h"
+#include "engine/transports/rdma/port_address.h"
 
 namespace moonquake::rdma {
 namespace {

@@ -7,8 +7,8 @@
 #include <functional>
 #include <memory>
 
-#include "engine/transports/rdma/handles.h"
-#include "engine/util/deferred.h"
+#include "engine/transports/rdma/verbs_handles.h"
+#include "engine/util/deferred_work.h"
 
 namespace moonquake::rdma {
 

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "engine/transports/common/lane.h"
-#include "engine/transports/rdma/pace.h"
+#include "engine/transports/common/peer_channel.h"
+#include "engine/transports/rdma/qp_watchdog.h"
 #include "engine/transports/rdma/queue_pair.h"
-#include "engine/transports/rdma/watchdog.h"
+#include "engine/transports/rdma/rate_estimator.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake::rdma {

@@ -3,7 +3,7 @@
 #include <list>
 #include <memory>
 
-#include "engine/control/runtime.h"
+#include "engine/control/engine_runtime.h"
 
 namespace moonquake::rdma {
 

@@ -6,14 +6,14 @@
 #include <memory>
 #include <string>
 
-#include "engine/control/runtime.h"
+#include "engine/control/engine_runtime.h"
 #include "engine/platform/os/shared_file.h"
-#include "engine/transports/rdma/absentees.h"
 #include "engine/transports/rdma/completion_queue.h"
-#include "engine/transports/rdma/handles.h"
 #include "engine/transports/rdma/messages.h"
-#include "engine/transports/rdma/port.h"
+#include "engine/transports/rdma/port_address.h"
 #include "engine/transports/rdma/qp_reaper.h"
+#include "engine/transports/rdma/unreachable_gids.h"
+#include "engine/transports/rdma/verbs_handles.h"
 
 namespace moonquake::rdma {
 

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <map>
 
-#include "engine/transports/rdma/port.h"
+#include "engine/transports/rdma/port_address.h"
 
 namespace moonquake::rdma {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "engine/transports/common/net_transport.h"
-#include "engine/transports/rdma/pinned_buffer.h"
+#include "engine/transports/common/builtin_transport.h"
+#include "engine/transports/rdma/rdma_buffer.h"
 #include "engine/util/backoff.h"
 
 namespace moonquake::rdma {

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "engine/control/stuck_connections.h"
-#include "engine/transports/rdma/handles.h"
-#include "engine/util/lifetime.h"
+#include "engine/transports/rdma/verbs_handles.h"
+#include "engine/util/lifetime_guard.h"
 
 namespace moonquake::rdma {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "engine/platform/gpu/gpus.h"
+#include "engine/platform/gpu/gpu_set.h"
 #include "engine/transports/rdma/nic_report.h"
 #include "engine/transports/rdma/nic_set.h"
-#include "engine/transports/rdma/rdma_lane.h"
-#include "engine/transports/rdma/responder.h"
+#include "engine/transports/rdma/rdma_channel.h"
+#include "engine/transports/rdma/rdma_responder.h"
 #include "engine/transports/staging/staging_transport.h"
 
 namespace moonquake::rdma {

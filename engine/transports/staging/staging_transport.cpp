@@ -1,7 +1,7 @@
 #include "engine/transports/staging/staging_transport.h"
 
-#include "engine/transports/staging/relay_lane.h"
-#include "engine/transports/staging/stage_host.h"
+#include "engine/transports/staging/staging_channel.h"
+#include "engine/transports/staging/staging_responder.h"
 
 namespace moonquake::staging {
 

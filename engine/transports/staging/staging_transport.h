@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "engine/transports/common/net_transport.h"
+#include "engine/transports/common/builtin_transport.h"
+#include "engine/transports/staging/bounce_buffer.h"
 #include "engine/transports/staging/messages.h"
-#include "engine/transports/staging/stage.h"
 
 namespace moonquake::staging {
 

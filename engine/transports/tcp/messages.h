@@ -9,7 +9,7 @@
 
 #include "engine/api/config/settings.h"
 #include "engine/control/messages.h"
-#include "engine/control/seal.h"
+#include "engine/control/session_keys.h"
 #include "engine/control/target_clock.h"
 
 namespace moonquake::tcp {

@@ -1,9 +1,9 @@
 #include "engine/transports/tcp/tcp_transport.h"
 
-#include "engine/control/lobby.h"
+#include "engine/control/pending_accepts.h"
 #include "engine/transports/staging/staging_transport.h"
-#include "engine/transports/tcp/responder.h"
-#include "engine/transports/tcp/tcp_lane.h"
+#include "engine/transports/tcp/tcp_channel.h"
+#include "engine/transports/tcp/tcp_responder.h"
 
 namespace moonquake::tcp {
 namespace {

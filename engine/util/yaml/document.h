@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/util/yaml/errors.h"
+#include "engine/util/yaml/error_list.h"
 #include "engine/util/yaml/position.h"
 
 namespace moonquake::yaml {

@@ -3,9 +3,9 @@
 #include <map>
 #include <utility>
 
-#include "faultproxy/decorators/env/faulty_channel.h"
+#include "faultproxy/decorators/env/faulty_connection.h"
 #include "faultproxy/decorators/env/forwarding_env.h"
-#include "faultproxy/network/network_policy.h"
+#include "faultproxy/network/stream_fault_table.h"
 
 namespace moonquake {
 namespace {

@@ -7,8 +7,8 @@
 #include <set>
 #include <stdexcept>
 
-#include "engine/testing/env_bench.h"
-#include "faultproxy/network/network_policy.h"
+#include "engine/testing/env_test_driver.h"
+#include "faultproxy/network/stream_fault_table.h"
 
 namespace moonquake {
 namespace {

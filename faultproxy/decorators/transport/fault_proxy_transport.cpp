@@ -3,9 +3,9 @@
 #include <thread>
 #include <utility>
 
-#include "faultproxy/decorators/transport/delay_line.h"
+#include "faultproxy/decorators/transport/deferred_submit_queue.h"
 #include "faultproxy/decorators/transport/fault_chooser.h"
-#include "faultproxy/decorators/transport/proxy_batch.h"
+#include "faultproxy/decorators/transport/proxy_sub_batch.h"
 
 namespace moonquake {
 namespace {

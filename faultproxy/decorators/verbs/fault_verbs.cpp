@@ -7,10 +7,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "faultproxy/decorators/verbs/async_event_element.h"
 #include "faultproxy/decorators/verbs/shadow_cq.h"
 #include "faultproxy/decorators/verbs/shadow_qp.h"
-#include "faultproxy/decorators/verbs/shadows.h"
-#include "faultproxy/decorators/verbs/subject.h"
+#include "faultproxy/decorators/verbs/shadow_table.h"
 
 namespace moonquake {
 namespace {

@@ -13,7 +13,7 @@
 #include <optional>
 #include <vector>
 
-#include "faultproxy/decorators/verbs/payload_damage.h"
+#include "faultproxy/decorators/verbs/payload_corruption.h"
 #include "faultproxy/decorators/verbs/shadow_cq.h"
 
 namespace moonquake::faultproxy {

@@ -12,7 +12,7 @@
 
 #include "faultproxy/soft_rdma/conformance/all_cases.h"
 #include "faultproxy/soft_rdma/conformance/rxe_deviations.h"
-#include "faultproxy/soft_rdma/conformance/virtual_env.h"
+#include "faultproxy/soft_rdma/conformance/virtual_time_env.h"
 
 namespace moonquake::soft::testing {
 namespace {

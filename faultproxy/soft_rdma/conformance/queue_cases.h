@@ -1,7 +1,7 @@
 // Cases on the queues: posting in each state, flushes, timeouts and overflow.
 #pragma once
 
-#include "faultproxy/soft_rdma/conformance/case.h"
+#include "faultproxy/soft_rdma/conformance/conformance_case.h"
 
 namespace moonquake::soft::testing {
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "faultproxy/soft_rdma/conformance/case.h"
+#include "faultproxy/soft_rdma/conformance/conformance_case.h"
 
 namespace moonquake::soft::testing {
 

@@ -4,8 +4,8 @@
 #include <cerrno>
 #include <utility>
 
-#include "faultproxy/soft_rdma/device/host.h"
 #include "faultproxy/soft_rdma/device/qp_attributes.h"
+#include "faultproxy/soft_rdma/device/soft_rdma_host.h"
 
 namespace moonquake::soft {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
-#include "faultproxy/soft_rdma/device/port.h"
-#include "faultproxy/soft_rdma/device/protocol.h"
+#include "faultproxy/soft_rdma/device/rc_protocol.h"
+#include "faultproxy/soft_rdma/device/soft_port.h"
 
 namespace moonquake::soft {
 namespace {

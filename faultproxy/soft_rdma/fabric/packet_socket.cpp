@@ -11,8 +11,8 @@
 #include <string>
 #include <type_traits>
 
-#include "faultproxy/soft_rdma/device/protocol.h"
-#include "faultproxy/soft_rdma/fabric/socket_name.h"
+#include "faultproxy/soft_rdma/device/rc_protocol.h"
+#include "faultproxy/soft_rdma/fabric/abstract_socket_address.h"
 
 namespace moonquake::soft {
 namespace {

@@ -1,7 +1,7 @@
 // Only datagram QPs send through an address handle. But programs make one to see whether a GID
 // works, and pass the device over if they cannot.
-#include "faultproxy/soft_rdma/ibverbs_shim/objects.h"
-#include "faultproxy/soft_rdma/ibverbs_shim/real.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/shim_objects.h"
 
 namespace moonquake::standin {
 

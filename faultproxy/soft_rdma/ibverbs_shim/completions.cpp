@@ -1,8 +1,8 @@
 // Completion queues, plain and extended, and their channels.
 #include <sched.h>
 
-#include "faultproxy/soft_rdma/ibverbs_shim/objects.h"
-#include "faultproxy/soft_rdma/ibverbs_shim/real.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/shim_objects.h"
 
 namespace moonquake::standin {
 namespace {

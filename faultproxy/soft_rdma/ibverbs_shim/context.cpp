@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "faultproxy/decorators/verbs/subject.h"
-#include "faultproxy/soft_rdma/ibverbs_shim/objects.h"
-#include "faultproxy/soft_rdma/ibverbs_shim/real.h"
+#include "faultproxy/decorators/verbs/async_event_element.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/shim_objects.h"
 
 namespace moonquake::standin {
 

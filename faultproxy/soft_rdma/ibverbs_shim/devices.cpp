@@ -5,8 +5,8 @@
 #include <cstdlib>
 
 #include "faultproxy/soft_rdma/ibverbs_shim/device_file.h"
-#include "faultproxy/soft_rdma/ibverbs_shim/objects.h"
-#include "faultproxy/soft_rdma/ibverbs_shim/real.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/shim_objects.h"
 
 namespace moonquake::standin {
 namespace {

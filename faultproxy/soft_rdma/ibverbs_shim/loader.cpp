@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "faultproxy/soft_rdma/ibverbs_shim/real.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
 
 namespace moonquake::standin {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "faultproxy/soft_rdma/ibverbs_shim/objects.h"
-#include "faultproxy/soft_rdma/ibverbs_shim/real.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/shim_objects.h"
 
 namespace moonquake::standin {
 namespace {

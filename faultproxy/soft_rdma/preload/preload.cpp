@@ -7,8 +7,8 @@
 #include <exception>
 #include <optional>
 
-#include "faultproxy/soft_rdma/ibverbs_shim/library.h"
-#include "faultproxy/soft_rdma/preload/levers.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/shim_runtime.h"
+#include "faultproxy/soft_rdma/preload/fault_agent.h"
 
 namespace moonquake::preload {
 namespace {

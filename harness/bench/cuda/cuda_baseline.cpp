@@ -2,9 +2,9 @@
 // does not wait either, so this stands for a loop of it as well as of cudaMemcpyAsync.
 #include <moonquake/internal/cuda.h>
 
-#include "engine/platform/gpu/driver/driver.h"
+#include "engine/platform/gpu/driver/driver_api.h"
 #include "harness/bench/baseline.h"
-#include "harness/bench/error.h"
+#include "harness/bench/case_errors.h"
 
 namespace moonquake::bench {
 namespace {

@@ -1,5 +1,5 @@
 #include "harness/bench/baseline.h"
-#include "harness/bench/error.h"
+#include "harness/bench/case_errors.h"
 
 namespace moonquake::bench {
 

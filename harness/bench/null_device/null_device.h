@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "harness/bench/case.h"
-#include "harness/bench/node.h"
+#include "harness/bench/bench_case.h"
+#include "harness/bench/bench_node.h"
 
 namespace moonquake::bench {
 

@@ -1,4 +1,4 @@
-#include "harness/bench/error.h"
+#include "harness/bench/case_errors.h"
 #include "harness/bench/null_device/null_device.h"
 
 namespace moonquake::bench {

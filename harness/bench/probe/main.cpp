@@ -8,9 +8,9 @@
 #include "engine/util/text/quantity.h"
 #include "engine/util/text/suggest.h"
 #include "harness/bench/baseline.h"
-#include "harness/bench/error.h"
+#include "harness/bench/case_errors.h"
 #include "harness/bench/probe/probes.h"
-#include "harness/process/system.h"
+#include "harness/process/posix_util.h"
 
 namespace moonquake::bench {
 namespace {

@@ -1,5 +1,5 @@
 // The RDMA path, for `valgrind --tool=callgrind --instr-atstart=no` to count in every thread.
-#include "harness/bench/error.h"
+#include "harness/bench/case_errors.h"
 #include "harness/bench/null_device/null_device.h"
 #include "harness/bench/probe/probes.h"
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
-#include "harness/bench/case.h"
-#include "harness/bench/node.h"
+#include "harness/bench/bench_case.h"
+#include "harness/bench/bench_node.h"
 
 namespace moonquake::bench {
 

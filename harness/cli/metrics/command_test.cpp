@@ -2,9 +2,9 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
-#include "harness/cli/metrics/test_bench.h"
-#include "harness/process/descriptor.h"
-#include "reports/metrics/push.h"
+#include "harness/cli/metrics/metrics_fixture.h"
+#include "harness/process/checked_fd.h"
+#include "reports/metrics/pushgateway.h"
 
 namespace moonquake::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <prometheus/exposer.h>
 
 #include "engine/testing/engine_fixture.h"
-#include "harness/cli/metrics/test_bench.h"
-#include "reports/text/words.h"
+#include "harness/cli/metrics/metrics_fixture.h"
+#include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "harness/gpu/words.h"
+#include "harness/gpu/pattern_range.h"
 
 namespace {
 

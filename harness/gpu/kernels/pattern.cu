@@ -1,4 +1,4 @@
-#include "harness/gpu/words.h"
+#include "harness/gpu/pattern_range.h"
 
 using moonquake::gpu::Stretch;
 

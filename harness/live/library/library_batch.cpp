@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/live/node/uplink.h"
+#include "harness/live/node/node_rpc_server.h"
 
 namespace moonquake::live {
 namespace {

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/live/library/callers.h"
+#include "harness/live/library/library_call_pool.h"
 #include "harness/live/node/engine_server.h"
 
 namespace moonquake::live {

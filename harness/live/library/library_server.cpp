@@ -9,11 +9,11 @@
 #include <cstdlib>
 #include <span>
 
-#include "faultproxy/soft_rdma/ibverbs_shim/stand_in.h"
-#include "harness/live/library/announcing_verbs.h"
-#include "harness/live/library/sockets.h"
-#include "harness/live/node/rig.h"
-#include "harness/live/node/uplink.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/ibverbs_shim.h"
+#include "harness/live/library/event_emitting_verbs.h"
+#include "harness/live/library/socket_interposer.h"
+#include "harness/live/node/node_rpc_server.h"
+#include "harness/live/node/node_runtime.h"
 
 namespace moonquake::live {
 namespace {

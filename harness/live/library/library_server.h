@@ -9,7 +9,7 @@
 
 #include "harness/live/library/library_batch.h"
 #include "harness/live/node/engine_server.h"
-#include "harness/live/protocol/boot.h"
+#include "harness/live/protocol/node_config.h"
 
 namespace moonquake {
 class StandIn;

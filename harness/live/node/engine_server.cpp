@@ -4,10 +4,10 @@
 #include <memory>
 #include <utility>
 
-#include "harness/live/node/crew.h"
-#include "harness/live/node/rig.h"
-#include "harness/live/node/uplink.h"
-#include "harness/workload/engine.h"
+#include "harness/live/node/node_rpc_server.h"
+#include "harness/live/node/node_runtime.h"
+#include "harness/live/node/submit_threads.h"
+#include "harness/workload/engine_under_test.h"
 
 namespace moonquake::live {
 namespace {

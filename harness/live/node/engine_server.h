@@ -12,8 +12,8 @@
 #include <tuple>
 #include <vector>
 
-#include "harness/live/protocol/listener.h"
-#include "harness/workload/glance.h"
+#include "harness/live/protocol/node_upcall_handler.h"
+#include "harness/workload/destination_check.h"
 
 namespace moonquake::live {
 

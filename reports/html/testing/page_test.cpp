@@ -8,7 +8,7 @@
 #include <fstream>
 #include <optional>
 
-#include "reports/html/testing/browser.h"
+#include "reports/html/testing/headless_browser.h"
 #include "reports/merge/merge.h"
 
 namespace moonquake::reports {

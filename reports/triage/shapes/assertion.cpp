@@ -1,5 +1,5 @@
 // The last words of assert, of glog's and absl's CHECK, and of glibc's allocator.
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
 
 namespace moonquake::reports::assertion_shape {
 namespace {

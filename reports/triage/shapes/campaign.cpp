@@ -1,7 +1,7 @@
 // The console output of `moonquake run`. It is read back into a run, and so has the signatures of
 // results.json; but that has the whole of what a process printed, and outranks it.
-#include "reports/triage/run.h"
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/run_reader.h"
+#include "reports/triage/shapes/common.h"
 
 namespace moonquake::reports::campaign_shape {
 namespace {

@@ -1,6 +1,6 @@
 // CMake's errors, and a build tool that misses a file.
-#include "reports/triage/shapes/passage.h"
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/shapes/excerpt_parser.h"
 
 namespace moonquake::reports::cmake_shape {
 namespace {

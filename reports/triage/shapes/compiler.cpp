@@ -1,6 +1,6 @@
 // The first error of a translation unit. The rest are mostly its consequences.
-#include "reports/triage/shapes/passage.h"
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/shapes/excerpt_parser.h"
 
 namespace moonquake::reports::compiler_shape {
 namespace {

@@ -1,7 +1,7 @@
 // CTest's console output: quiet, with --output-on-failure, or with -V.
-#include "reports/triage/prefix.h"
-#include "reports/triage/shapes/shape.h"
-#include "reports/triage/verdict.h"
+#include "reports/triage/line_prefix.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/termination.h"
 
 namespace moonquake::reports::ctest_shape {
 namespace {

@@ -1,5 +1,5 @@
 // What the C++ runtime prints when nothing catches an exception.
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
 
 namespace moonquake::reports::exception_shape {
 namespace {

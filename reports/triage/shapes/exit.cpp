@@ -1,6 +1,6 @@
 // How a CI system, a shell, make or a launcher says that a process has ended.
-#include "reports/triage/shapes/shape.h"
-#include "reports/triage/verdict.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/termination.h"
 
 namespace moonquake::reports::exit_shape {
 namespace {

@@ -1,7 +1,7 @@
 // gdb's backtraces, of one thread or of all.
 #include <optional>
 
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
 
 namespace moonquake::reports::gdb_shape {
 namespace {

@@ -1,6 +1,6 @@
 // GoogleTest's console output. A failed test is keyed by its name, less its parameters.
-#include "reports/triage/shapes/passage.h"
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/shapes/excerpt_parser.h"
 
 namespace moonquake::reports::gtest_shape {
 namespace {

@@ -1,6 +1,6 @@
 // Trouble with the machine or the network. Each kind has one signature, whatever it hit.
-#include "reports/triage/shapes/shape.h"
-#include "reports/triage/verdict.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/termination.h"
 
 namespace moonquake::reports::infrastructure_shape {
 namespace {

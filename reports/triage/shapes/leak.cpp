@@ -1,8 +1,8 @@
 // LeakSanitizer's report. Each direct leak is a failure; what it kept alive is not.
 #include "reports/triage/shapes/leak.h"
 
-#include "reports/triage/shapes/numbered_frames.h"
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/shapes/sanitizer_frame_parser.h"
 
 namespace moonquake::reports {
 namespace leak_shape {

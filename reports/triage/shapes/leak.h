@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "reports/triage/stack.h"
+#include "reports/triage/stack_trace.h"
 
 namespace moonquake::reports {
 

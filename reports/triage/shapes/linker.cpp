@@ -1,6 +1,6 @@
 // The first error of a link, by GNU ld, gold or lld.
-#include "reports/triage/shapes/passage.h"
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/shapes/excerpt_parser.h"
 
 namespace moonquake::reports::linker_shape {
 namespace {

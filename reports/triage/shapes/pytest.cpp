@@ -1,6 +1,6 @@
 // pytest's verdicts: those of its short summary, and those of -v.
-#include "reports/text/words.h"
-#include "reports/triage/shapes/shape.h"
+#include "reports/text/formatting.h"
+#include "reports/triage/shapes/common.h"
 
 namespace moonquake::reports::pytest_shape {
 namespace {

@@ -1,8 +1,8 @@
 // A report by AddressSanitizer, ThreadSanitizer or MemorySanitizer, or a signal that one caught.
 #include <algorithm>
 
-#include "reports/triage/shapes/numbered_frames.h"
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/shapes/sanitizer_frame_parser.h"
 
 namespace moonquake::reports::sanitizer_shape {
 namespace {

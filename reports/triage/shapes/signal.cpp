@@ -1,5 +1,5 @@
 // The stack that a program's own signal handler prints: glog's, absl's, folly's and UCX's.
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
 
 namespace moonquake::reports::signal_shape {
 namespace {

@@ -1,4 +1,4 @@
-#include "reports/triage/report.h"
+#include "reports/triage/log_shape.h"
 
 // Each is a namespace, in the file of its name. Where two want a line, the earlier has it.
 #define MOONQUAKE_SHAPES(X) \

@@ -1,6 +1,6 @@
 // UndefinedBehaviorSanitizer's line, with or without a stack. The program may go on, and pass.
-#include "reports/triage/shapes/numbered_frames.h"
-#include "reports/triage/shapes/shape.h"
+#include "reports/triage/shapes/common.h"
+#include "reports/triage/shapes/sanitizer_frame_parser.h"
 
 namespace moonquake::reports::ubsan_shape {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/platform/gpu/driver/driver.h"
+#include "engine/platform/gpu/driver/driver_api.h"
 #include "engine/platform/gpu/driver/driver_stream.h"
 #include "engine/util/mutex.h"
 

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "engine/platform/gpu/driver/driver.h"
+#include "engine/platform/gpu/driver/driver_api.h"
 
 namespace moonquake::cuda {
 

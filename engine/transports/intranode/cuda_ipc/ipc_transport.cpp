@@ -3,9 +3,9 @@
 #include <functional>
 #include <optional>
 
-#include "engine/platform/gpu/gpus.h"
-#include "engine/transports/common/net_transport.h"
-#include "engine/transports/intranode/cuda_ipc/ipc_lane.h"
+#include "engine/platform/gpu/gpu_set.h"
+#include "engine/transports/common/builtin_transport.h"
+#include "engine/transports/intranode/cuda_ipc/ipc_channel.h"
 
 namespace moonquake::ipc {
 namespace {

@@ -4,9 +4,9 @@
 #include <functional>
 #include <optional>
 
-#include "engine/transports/common/net_transport.h"
-#include "engine/transports/intranode/shm/shm_lane.h"
-#include "engine/transports/intranode/shm/sources.h"
+#include "engine/transports/common/builtin_transport.h"
+#include "engine/transports/intranode/shm/local_buffer_locks.h"
+#include "engine/transports/intranode/shm/shm_channel.h"
 
 namespace moonquake::shm {
 namespace {

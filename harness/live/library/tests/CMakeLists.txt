@@ -1,6 +1,6 @@
 # One small engine, linked three ways: with only its interface exported, with one function of that
 # missing, and with everything exported.
-add_library(toy_engine OBJECT toy/engine.cpp toy/functions.cpp)
+add_library(toy_engine OBJECT toy/toy_engine.cpp toy/classic_api.cpp)
 target_include_directories(toy_engine PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(toy_engine PRIVATE -O0)
 set(toy_exports "local: _Z*")

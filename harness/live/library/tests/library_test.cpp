@@ -12,10 +12,10 @@
 #include <fstream>
 #include <set>
 
-#include "harness/live/library/sockets.h"
-#include "harness/live/library_probe.h"
-#include "harness/live/live.h"
-#include "harness/netns/network.h"
+#include "harness/live/library/socket_interposer.h"
+#include "harness/live/library_load_check.h"
+#include "harness/live/live_run.h"
+#include "harness/netns/namespace_network.h"
 #include "harness/process/folder.h"
 #include "harness/scenario/load.h"
 #include "reports/results/file.h"

@@ -1,0 +1,318 @@
+// The table of settings: each key, its default, its help and how its value is read.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "engine/api/config/settings.h"
+#include "engine/util/host_name.h"
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/secrets.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
+#include "engine/util/transport_types.h"
+
+namespace moonquake {
+namespace {
+
+using namespace std::chrono_literals;
+using Text = std::string_view;
+
+constexpr std::uint64_t kMiB = 1 << 20;
+
+template <typename Number>
+Status readCount(Text value, std::uint64_t low, std::uint64_t high, Number& out) {
+  std::uint64_t count = 0;
+  if (Status status = text::parseCount(value, count); !status.ok()) return status;
+  if (count < low || count > high) {
+    return Status::InvalidArgument(
+        fmt::format("{} is not between {} and {}", text::quote(value), low, high));
+  }
+  out = static_cast<Number>(count);
+  return {};
+}
+
+Status readSliceSize(Text value, std::uint32_t& out) {
+  std::uint64_t bytes = 0;
+  if (Status status = text::parseSize(value, bytes); !status.ok()) return status;
+  if (bytes < 256 || bytes > kMaxSliceBytes) {
+    return Status::InvalidArgument(
+        fmt::format("{} is not between 256B and 8MiB", text::quote(value)));
+  }
+  out = static_cast<std::uint32_t>(bytes);
+  return {};
+}
+
+Status readTime(Text value, Duration& out) {
+  if (Status status = text::parseDuration(value, out); !status.ok()) return status;
+  if (out < 1us || out > 24h) {
+    return Status::InvalidArgument(
+        fmt::format("{} is not between 1us and 24h", text::quote(value)));
+  }
+  return {};
+}
+
+Status readHost(Text value, Settings& settings) {
+  if (!isPlainHost(value) || isWildcard(std::string(value))) {
+    return Status::InvalidArgument(text::quote(value) +
+                                   " cannot name this engine; give the address that peers reach");
+  }
+  settings.listen.host = value;
+  return {};
+}
+
+Status readStoreType(Text value, Settings& settings) {
+  constexpr auto kNames = std::to_array<Text>({"p2p", "etcd", "redis", "http"});
+  const auto* name = std::ranges::find(kNames, value);
+  if (name == kNames.end()) {
+    return Status::InvalidArgument(text::unknownWord("metadata type", value, kNames));
+  }
+  settings.store.type = static_cast<StoreType>(name - kNames.begin());
+  return {};
+}
+
+Status readTtl(Text value, Settings& settings) {
+  if (Status status = readTime(value, settings.store.ttl); !status.ok()) return status;
+  if (settings.store.ttl >= 100ms) return {};
+  return Status::InvalidArgument(fmt::format("{} is less than 100ms", text::quote(value)));
+}
+
+Status readToken(Text value, Settings& settings) {
+  settings.auth_token = text::trim(value);
+  if (value.empty() || !settings.auth_token.empty()) return {};
+  return Status::InvalidArgument("it holds only white space; leave it empty to have no token");
+}
+
+Status keep(Text value, std::string& out) {
+  out = value;
+  return {};
+}
+
+Status readLogLevel(Text value, Settings& settings) {
+  constexpr auto kNames = std::to_array<Text>({"debug", "info", "warning", "error", "off"});
+  const auto* name = std::ranges::find(kNames, value);
+  if (name == kNames.end()) {
+    return Status::InvalidArgument(text::unknownWord("log level", value, kNames));
+  }
+  settings.log_level.reset();
+  if (value != "off") settings.log_level = static_cast<LogLevel>(name - kNames.begin());
+  return {};
+}
+
+std::vector<Text> wordsOf(Text list) {
+  constexpr Text kSeparators = ", ";
+  std::vector<Text> words;
+  for (auto at = list.find_first_not_of(kSeparators); at != Text::npos;) {
+    words.push_back(list.substr(at, list.find_first_of(kSeparators, at) - at));
+    at = list.find_first_not_of(kSeparators, at + words.back().size());
+  }
+  return words;
+}
+
+Status readDevices(Text value, Settings& settings) {
+  std::vector<std::string>& devices = settings.rdma.devices;
+  devices.clear();
+  for (const Text name : wordsOf(value)) {
+    if (std::ranges::find(devices, name) == devices.end()) devices.emplace_back(name);
+  }
+  return {};
+}
+
+Status readOrder(Text value, Settings& settings) {
+  std::vector<TransportType> order;
+  const auto add = [&order](TransportType type) {
+    if (std::ranges::find(order, type) == order.end()) order.push_back(type);
+  };
+  for (const Text name : wordsOf(value)) {
+    const auto type = parseTransportType(name);
+    if (!type) {
+      return Status::InvalidArgument(text::unknownWord("transport", name, kTransportNames));
+    }
+    add(*type);
+  }
+  std::ranges::for_each(kTransportTypes, add);
+  settings.transport_order = std::move(order);
+  return {};
+}
+
+Status readTopology(Text value, Settings& settings) {
+  settings.topology = value;
+  return value.empty() ? Status::InvalidArgument("give auto, none or the path of a file")
+                       : Status();
+}
+
+Status readFileRoot(Text value, Settings& settings) {
+  settings.file.root = value;
+  if (value.empty() || value.starts_with('/')) return {};
+  return Status::InvalidArgument(text::quote(value) + " is not an absolute path");
+}
+
+Status readGidIndex(Text value, Settings& settings) {
+  settings.rdma.gid_index.reset();
+  return value == "auto" ? Status() : readCount(value, 0, 255, settings.rdma.gid_index.emplace());
+}
+
+template <TransportType type>
+Status readEnable(Text value, Settings& settings) {
+  return text::parseBool(value, settings.enabled[type]);
+}
+
+Status unsupported(Text value) {
+  return Status::NotImplemented(text::quote(value) + " is not supported by this release");
+}
+
+Status onlyFalse(Text value, Settings&) {
+  bool on = false;
+  if (Status status = text::parseBool(value, on); !status.ok()) return status;
+  return on ? unsupported(value) : Status();
+}
+
+struct Row {
+  Config::Setting setting;
+  Status (*read)(Text value, Settings& settings);
+};
+
+constexpr Text kAbsent = "A transport that this release lacks; it can only be disabled.";
+
+constexpr auto kRows = std::to_array<Row>({
+    {{"metadata_type", "p2p", "How names are found: etcd, redis, http, or p2p for addresses."},
+     readStoreType},
+    {{"metadata_servers", "", "The store's host:port or URL; for etcd, a list of them."},
+     [](Text v, Settings& s) { return keep(v, s.store.servers); }},
+    {{"metadata_ttl", "10s", "How long a dead engine's name stays in the store."}, readTtl},
+    {{"local_segment_name", "", "This engine's name in the store; without it, its address."},
+     [](Text v, Settings& s) { return keep(v, s.store.name); }},
+    {{"auth_token", "", "A secret that peers must share; off loopback, one is needed."}, readToken},
+    {{"allow_unauthenticated", "false", "Whether it may listen off loopback with no auth_token."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.allow_unauthenticated); }},
+    {{"rpc_server_hostname", "127.0.0.1", "The address to listen on, and by which peers call."},
+     readHost},
+    {{"rpc_server_port", "0", "The control port; 0 picks a free one."},
+     [](Text v, Settings& s) { return readCount(v, 0, 65535, s.listen.port); }},
+    {{"log_level", "warning", "debug (every event), info, warning, error or off."}, readLogLevel},
+    {{"transfer_timeout", "10s", "The deadline of a task, a notification or an openSegment."},
+     [](Text v, Settings& s) { return readTime(v, s.transfer_timeout); }},
+    {{"control_timeout", "2s", "How long a peer may leave a call unanswered before we redial."},
+     [](Text v, Settings& s) { return readTime(v, s.control_timeout); }},
+    {{"max_pending_tasks", "65536", "The most unfinished tasks for one peer."},
+     [](Text v, Settings& s) { return readCount(v, 1, 16 * kMiB, s.max_pending_tasks); }},
+    {{"max_failover_attempts", "3", "How often a task may move between transports."},
+     [](Text v, Settings& s) { return readCount(v, 0, 100, s.max_failover_attempts); }},
+    {{"enable_auto_failover_on_poll", "true", "Whether getTransferStatus fails tasks over."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.failover_on_poll); }},
+    {{"enable_progress_worker", "false", "Whether a thread fails tasks over unasked."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.progress_worker); }},
+    {{"merge_requests", "false", "Whether adjacent requests of one submission travel as one."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.merge_requests); }},
+    {{"verify_checksums", "false", "Whether both ends hash a task's bytes before it completes."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.verify_checksums); }},
+    {{"transport_order", "nvlink,shm,rdma,tcp",
+      "Transports by preference; those left out come last."},
+     readOrder},
+    {{"topology", "auto", "auto explores this machine, none prefers no NIC, or an hwloc XML file."},
+     readTopology},
+    {{"transports/rdma/enable", "true", "Whether to use RDMA where there is a device."},
+     readEnable<RDMA>},
+    {{"transports/rdma/devices", "", "The devices to use, such as mlx5_0,mlx5_1; without it, all."},
+     readDevices},
+    {{"transports/rdma/slice_size", "64KiB", "The most bytes in one work request."},
+     [](Text v, Settings& s) { return readSliceSize(v, s.rdma.slice_bytes); }},
+    {{"transports/rdma/queue_depth", "64", "The most slices in flight on one rail to one peer."},
+     [](Text v, Settings& s) { return readCount(v, 1, 4096, s.rdma.queue_depth); }},
+    {{"transports/rdma/cq_size", "4096", "The most slices in flight on one NIC."},
+     [](Text v, Settings& s) { return readCount(v, 1, kMiB, s.rdma.cq_size); }},
+    {{"transports/rdma/max_endpoints", "4096", "The most QPs that this engine opens to its peers."},
+     [](Text v, Settings& s) { return readCount(v, 1, kMiB, s.rdma.max_endpoints); }},
+    {{"transports/rdma/watchdog", "20ms", "The shortest silence for which a QP is abandoned."},
+     [](Text v, Settings& s) { return readTime(v, s.rdma.watchdog); }},
+    {{"transports/rdma/port", "1", "The port to use on each device."},
+     [](Text v, Settings& s) { return readCount(v, 1, 255, s.rdma.port); }},
+    {{"transports/rdma/pkey_index", "0", "The place of the partition's key in the port's table."},
+     [](Text v, Settings& s) { return readCount(v, 0, 65535, s.rdma.pkey_index); }},
+    {{"transports/rdma/gid_index", "auto", "The GID to use; auto prefers RoCE v2 over IPv4."},
+     readGidIndex},
+    {{"transports/rdma/traffic_class", "0", "On RoCE, four times the DSCP, plus the ECN bits."},
+     [](Text v, Settings& s) { return readCount(v, 0, 255, s.rdma.traffic_class); }},
+    {{"transports/rdma/service_level", "0", "InfiniBand's service level, or a VLAN's priority."},
+     [](Text v, Settings& s) { return readCount(v, 0, 15, s.rdma.service_level); }},
+    {{"transports/rdma/gpu_direct", "true",
+      "Whether NICs may reach GPU memory; if not, it is staged."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.rdma.gpu_direct); }},
+    {{"transports/tcp/enable", "true", "Whether to use TCP."}, readEnable<TCP>},
+    {{"transports/tcp/port", "0", "The data port; 0 picks a free one."},
+     [](Text v, Settings& s) { return readCount(v, 0, 65535, s.tcp.port); }},
+    {{"transports/tcp/connections", "2", "The most data connections to one peer."},
+     [](Text v, Settings& s) { return readCount(v, 1, 64, s.tcp.connections); }},
+    {{"transports/tcp/slice_size", "1MiB", "The most bytes in one message."},
+     [](Text v, Settings& s) { return readSliceSize(v, s.tcp.slice_bytes); }},
+    {{"transports/shm/enable", "true", "Whether to use shared memory with peers on this host."},
+     readEnable<SHM>},
+    {{"transports/nvlink/enable", "true", "Whether to use CUDA IPC with peers on this host."},
+     readEnable<NVLINK>},
+    {{"transports/mnnvl/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/io_uring/enable", "true", "Whether file segments can be opened."},
+     readEnable<IOURING>},
+    {{"transports/io_uring/sync", "true", "Whether a write is on the disk before it completes."},
+     [](Text v, Settings& s) { return text::parseBool(v, s.file.sync); }},
+    {{"transports/io_uring/root", "",
+      "The folder whose files can be used by name; without it, none."},
+     readFileRoot},
+    {{"transports/gds/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/ascend_direct/enable", "false", kAbsent}, onlyFalse},
+});
+
+bool runsOnIntoSecret(Text key, Text value) {
+  if (key == "auth_token") return false;
+  if (text::containsSecretSetting(value)) return true;
+  // The secret's key may be misspelt.
+  const bool has_keys =
+      value.find_first_of(":=") != Text::npos && value.find_first_of(" \n") != Text::npos;
+  return key != "metadata_servers" && has_keys && text::mayHoldSecret(value);
+}
+
+Status applyValue(const Row& row, Text value, Settings& settings) {
+  // A name or a path would take any text, and then show it in the log.
+  if (runsOnIntoSecret(row.setting.key, value)) {
+    return Status::InvalidArgument(
+        "its value runs on into another setting; check the indentation and the quotes");
+  }
+  const text::Redaction redaction(text::mayHoldSecret(value));
+  return row.read(value, settings);
+}
+
+Status applySetting(Text key, Text value, Settings& settings) {
+  for (const Row& row : kRows) {
+    if (row.setting.key == key) return applyValue(row, value, settings).withContext(key);
+  }
+  const text::Redaction redaction(text::mayHoldSecret(key));
+  std::vector<Text> keys;
+  keys.reserve(kRows.size());
+  for (const Row& row : kRows) keys.push_back(row.setting.key);
+  return Status::InvalidArgument(text::unknownWord("setting", key, keys));
+}
+
+}  // namespace
+
+std::vector<Config::Setting> Config::settings() {
+  std::vector<Setting> settings;
+  settings.reserve(kRows.size());
+  for (const Row& row : kRows) settings.push_back(row.setting);
+  return settings;
+}
+
+Status Config::check(std::string_view key, std::string_view value) {
+  Settings scratch;
+  return applySetting(key, value, scratch);
+}
+
+Status parseSettings(const Config& config, Settings& settings) {
+  for (const Row& row : kRows) {
+    if (Status status = row.read(row.setting.default_value, settings); !status.ok()) return status;
+  }
+  for (const auto& [key, value] : config.values()) {
+    if (Status status = applySetting(key, value, settings); !status.ok()) return status;
+  }
+  return {};
+}
+
+}  // namespace moonquake

@@ -1,0 +1,70 @@
+#include "engine/control/alias_resolver.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/control/segment_name.h"
+#include "engine/util/host_name.h"
+
+namespace moonquake {
+
+AliasSearch::AliasSearch(const Runtime& runtime, Address alias,
+                         const std::vector<std::string>& names, Done done)
+    : runtime_(runtime),
+      alias_(std::move(alias)),
+      done_(std::move(done)),
+      timer_(runtime.network.makeTimer([this] { compare(); })) {
+  for (const std::string& name : names) {
+    Address address;
+    if (!parseSegmentName(name, address).ok() || address.port != alias_.port) continue;
+    candidates_.emplace(name, address.host);
+    if (address.host == alias_.host) continue;
+    lookUp(alias_.host);
+    lookUp(address.host);
+  }
+  const Duration wait = lookups_pending_ > 0 ? runtime.settings.control_timeout : Duration(0);
+  timer_->arm(runtime.env.now() + wait);
+}
+
+void AliasSearch::lookUp(const std::string& name) {
+  const auto [entry, is_new] = hosts_.try_emplace(name);
+  if (!is_new) return;
+  Host& host = entry->second;
+  if (const auto address = canonicalAddress(name)) {
+    host.addresses.insert(*address);
+    return;
+  }
+  host.lookup = runtime_.network.lookUpHost(name, [this, &host](const auto& addresses) {
+    for (const std::string& address : addresses) {
+      host.addresses.insert(canonicalAddress(address).value_or(address));
+    }
+    if (--lookups_pending_ == 0) timer_->arm(runtime_.env.now());
+  });
+  if (host.lookup) ++lookups_pending_;
+}
+
+void AliasSearch::compare() {
+  const std::set<std::string>& meant = hosts_[alias_.host].addresses;
+  const auto is_meant = [&meant](const std::string& address) { return meant.contains(address); };
+  std::vector<std::string> found;
+  for (const auto& [name, host] : candidates_) {
+    if (host == alias_.host || std::ranges::any_of(hosts_.at(host).addresses, is_meant)) {
+      found.push_back(name);
+    }
+  }
+  if (lookups_pending_ > 0) {
+    return finish(Status::Timeout("the resolver did not answer"), std::move(found));
+  }
+  if (!found.empty()) return finish({}, std::move(found));
+  probe_ = std::make_unique<Probe>(runtime_, alias_, 0, [this](Probe::Finding, const std::string&) {
+    const std::string& name = probe_->name();
+    finish({}, name.empty() ? std::vector<std::string>() : std::vector{name});
+  });
+}
+
+void AliasSearch::finish(const Status& status, std::vector<std::string> found) {
+  hosts_.clear();
+  std::exchange(done_, nullptr)(status, std::move(found));
+}
+
+}  // namespace moonquake

@@ -1,0 +1,162 @@
+#include "engine/platform/os/caller_progress.h"
+
+#include <gtest/gtest.h>
+#include <moonquake/env.h>
+#include <pthread.h>
+
+#include <future>
+#include <thread>
+#include <vector>
+
+namespace moonquake::os {
+namespace {
+
+class Borrowing : public testing::Test {
+ protected:
+  Borrowing() { executor->start(); }
+
+  /// Posts `work`, and offers this thread until it has run. Returns whether it ran here.
+  bool runsHere(const Closure& work = [] {}) {
+    std::atomic<std::thread::id> ran_on;
+    const auto done = [&] { return ran_on != std::thread::id(); };
+    executor->post([&] {
+      work();
+      ran_on = std::this_thread::get_id();
+    });
+    executor->borrowThread(done);
+    while (!done()) std::this_thread::yield();
+    return ran_on == std::this_thread::get_id();
+  }
+
+  /// The loop's own thread may well be quicker, a few times.
+  bool comesToRunHere(const Closure& work = [] {}) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    while (std::chrono::steady_clock::now() < deadline) {
+      executor->borrowThread([] { return true; });
+      if (runsHere(work)) return true;
+    }
+    return false;
+  }
+
+  std::thread::id threadOfNextClosure() {
+    std::promise<std::thread::id> ran_on;
+    executor->post([&ran_on] { ran_on.set_value(std::this_thread::get_id()); });
+    return ran_on.get_future().get();
+  }
+
+  const std::shared_ptr<Env> env = Env::system();
+  const std::unique_ptr<Executor> executor = env->makeExecutor("borrower");
+};
+
+TEST_F(Borrowing, WorkRunsOnTheCallerWhichMayNotBlockMeanwhile) {
+  bool may_block = true;
+  ASSERT_TRUE(comesToRunHere([&] { may_block = env->mayBlock(); }));
+  EXPECT_FALSE(may_block);
+  EXPECT_TRUE(env->mayBlock());
+}
+
+TEST_F(Borrowing, TheLoopGoesOnByItselfWhenTheCallerNeverReturns) {
+  ASSERT_TRUE(comesToRunHere());
+  EXPECT_NE(threadOfNextClosure(), std::this_thread::get_id());
+}
+
+TEST_F(Borrowing, TheThreadIsGivenBackWhenThereIsNoWork) {
+  ASSERT_TRUE(comesToRunHere());
+  EXPECT_FALSE(executor->borrowThread([] { return false; }));
+}
+
+TEST_F(Borrowing, ADismissedHelperRunsNoMore) {
+  std::atomic<std::thread::id> next;
+  std::atomic<bool> dismissed{false};
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while (!dismissed && std::chrono::steady_clock::now() < deadline) {
+    ASSERT_TRUE(comesToRunHere());
+    next = std::thread::id();
+    executor->post([&] {
+      dismissed = Relief::dismissHelper();
+      executor->post([&] { next = std::this_thread::get_id(); });
+    });
+    const auto done = [&] { return next != std::thread::id(); };
+    executor->borrowThread(done);
+    while (!done()) std::this_thread::yield();
+  }
+  EXPECT_TRUE(dismissed);
+  EXPECT_NE(next, std::this_thread::get_id());
+}
+
+TEST_F(Borrowing, AnErrandRunsOnTheLoopsOwnThreadWhoeverRunsTheLoop) {
+  const std::thread::id own = threadOfNextClosure();
+  ASSERT_TRUE(comesToRunHere([own] {
+    std::thread::id ran_on;
+    Relief::onOwnThread([&ran_on] { ran_on = std::this_thread::get_id(); });
+    EXPECT_EQ(ran_on, own);
+  }));
+}
+
+TEST_F(Borrowing, AThreadWithASmallStackIsDeclined) {
+  const auto offer = [](void* offered_to) -> void* {
+    const bool taken = static_cast<Executor*>(offered_to)->borrowThread([] { return true; });
+    return taken ? offered_to : nullptr;
+  };
+  // A sanitizer enlarges any stack that it allocates itself.
+  std::vector<std::byte> stack(1 << 20);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstack(&attributes, stack.data(), stack.size());
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &attributes, offer, executor.get()), 0);
+  void* taken = nullptr;
+  pthread_join(thread, &taken);
+  pthread_attr_destroy(&attributes);
+  EXPECT_EQ(taken, nullptr);
+  EXPECT_NE(offer(executor.get()), nullptr);
+}
+
+TEST_F(Borrowing, WorkStillRunsOnePieceAtATime) {
+  ASSERT_TRUE(comesToRunHere());
+  bool in_closure = false;
+  int overlaps = 0;
+  std::unique_ptr<Timer> timer;
+  const auto work = [&] {
+    in_closure = true;
+    if (!timer) timer = executor->makeTimer([&] { overlaps += in_closure ? 1 : 0; });
+    timer->arm(env->now());
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+    in_closure = false;
+  };
+  std::vector<std::jthread> threads(3);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int i = 0; i < 100; ++i) runsHere(work);
+    });
+  }
+  threads.clear();
+  executor->stop();
+  EXPECT_EQ(overlaps, 0);
+}
+
+TEST(BorrowingEarly, NothingRunsBeforeTheStart) {
+  bool ran = false;
+  const auto executor = Env::system()->makeExecutor("unstarted");
+  executor->post([&ran] { ran = true; });
+  EXPECT_FALSE(executor->borrowThread([&ran] { return ran; }));
+}
+
+TEST(WaitStreak, APauseOrACutBeginsItAgain) {
+  WaitStreak streak;
+  const auto grow = [&streak] {
+    int waits = 0;
+    for (; waits < 1'000'000 && !streak.begin(); ++waits) streak.end();
+    streak.end();
+    return waits;
+  };
+  EXPECT_GT(grow(), 1);
+  streak.cut();
+  EXPECT_FALSE(streak.begin());
+  EXPECT_LT(grow(), 1'000'000);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  EXPECT_FALSE(streak.begin());
+}
+
+}  // namespace
+}  // namespace moonquake::os

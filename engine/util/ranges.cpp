@@ -1,9 +1,0 @@
-#include "engine/util/ranges.h"
-
-#include <fmt/core.h>
-
-namespace moonquake {
-
-std::string Range::describe() const { return fmt::format("{} bytes at {:#x}", length, base); }
-
-}  // namespace moonquake

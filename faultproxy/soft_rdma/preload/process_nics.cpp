@@ -1,0 +1,104 @@
+#include "faultproxy/soft_rdma/preload/process_nics.h"
+
+#include <moonquake/forwarding_verbs.h>
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+namespace moonquake::preload {
+namespace {
+
+/// All of one user's programs share it.
+constexpr std::string_view kFabricName = "exec";
+/// From 1. A host and one of its NICs make a LID, and those from 0xc000 on are multicast.
+constexpr std::uint16_t kHosts = 0xc000 / kMaxNics - 1;
+
+class ChosenDevices final : public ForwardingVerbs, public SharedReceives {
+ public:
+  explicit ChosenDevices(const Setup& setup) : ForwardingVerbs(Verbs::system()) {
+    for (std::size_t nic = 0; nic < setup.nics; ++nic) {
+      names_.push_back(setup.real_devices.at(nic).str());
+    }
+  }
+
+  std::vector<std::string> deviceNames() override { return names_; }
+
+  ibv_srq* createSrq(ibv_pd* pd, ibv_srq_init_attr* init) override {
+    return ibv_create_srq(pd, init);
+  }
+  int destroySrq(ibv_srq* srq) override { return ibv_destroy_srq(srq); }
+  int postSrqRecv(ibv_srq* srq, ibv_recv_wr* work, ibv_recv_wr** refused) override {
+    return ibv_post_srq_recv(srq, work, refused);
+  }
+
+ private:
+  std::vector<std::string> names_;
+};
+
+/// Gives each port a LID that stands for its GID. Many programs address a peer so unless they are
+/// told a GID index.
+class WithLids final : public ForwardingVerbs {
+ public:
+  WithLids(std::shared_ptr<Verbs> device, std::uint16_t host, SupervisorLine& line)
+      : ForwardingVerbs(std::move(device)), host_(host), line_(line) {}
+
+  int queryPort(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
+    if (const int error = inner().queryPort(context, port, attr)) return error;
+    const std::vector<std::string> names = deviceNames();
+    attr->lid =
+        host_ * kMaxNics + (std::ranges::find(names, context->device->name) - names.begin());
+    return 0;
+  }
+
+  int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
+    if ((mask & IBV_QP_AV) == 0 || attr->ah_attr.is_global != 0 || attr->ah_attr.dlid == 0) {
+      return inner().modifyQp(qp, attr, mask);
+    }
+    if (!warned_.exchange(true)) {
+      line_.remark("a QP is addressed by LID alone, which works here but not on a RoCE NIC");
+    }
+    ibv_qp_attr routed = *attr;
+    ibv_ah_attr& path = routed.ah_attr;
+    path.is_global = 1;
+    path.grh = {};
+    std::ranges::copy(softGid(path.dlid / kMaxNics, path.dlid % kMaxNics), path.grh.dgid.raw);
+    return inner().modifyQp(qp, &routed, mask);
+  }
+
+ private:
+  std::uint16_t host_;
+  SupervisorLine& line_;
+  std::atomic<bool> warned_ = false;
+};
+
+}  // namespace
+
+Nics::Nics(SupervisorLine& line) {
+  const Setup& setup = line.setup();
+  if (!setup.real_devices.front().str().empty()) {
+    const auto chosen = std::make_shared<ChosenDevices>(setup);
+    verbs = chosen;
+    shared_receives = chosen;
+    return;
+  }
+
+  // The first free address from a random one on, so that a process seldom has a dead one's.
+  const std::uint64_t first = Env::system()->random() % kHosts;
+  for (std::uint16_t tried = 0; !fabric; ++tried) {
+    const std::uint16_t host = 1 + (first + tried) % kHosts;
+    gids.clear();
+    for (std::size_t nic = 0; nic < setup.nics; ++nic) gids.push_back(softGid(host, nic));
+    try {
+      fabric = SoftFabric::join(Env::system(), kFabricName,
+                                {gids, setup.mtu, setup.max_mr_size, setup.max_cqe, host,
+                                 [&line](const std::string& what) { line.misuse(what); }});
+      verbs = std::make_shared<WithLids>(fabric->device(), host, line);
+      shared_receives = std::dynamic_pointer_cast<SharedReceives>(fabric->device());
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::address_in_use || tried == kHosts) throw;
+    }
+  }
+}
+
+}  // namespace moonquake::preload

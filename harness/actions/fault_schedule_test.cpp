@@ -1,0 +1,241 @@
+// The timing and "where" keys, against a cluster that only writes down what is done to it.
+#include "harness/actions/fault_schedule.h"
+
+#include "harness/scenario/load.h"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <fstream>
+#include <sstream>
+
+namespace moonquake::harness {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr TimePoint kOrigin(5ms);
+
+class Bench : public Cluster {
+ public:
+  explicit Bench(const std::string& faults, std::uint64_t seed = 1) : scenario_(parse(faults)) {
+    for (const Fault& fault : scenario_.faults) {
+      history_.add(schedules_.emplace_back(fault, seed, history_, *this));
+    }
+    for (Schedule& schedule : schedules_) schedule.start();
+  }
+
+  void runTo(Duration time) { scheduler_.runUntil(kOrigin + time); }
+
+  /// A handshake from `node` to `peer`.
+  void handshake(Duration time, NodeIndex node, NodeIndex peer) {
+    runTo(time);
+    history_.tell(&Witness::emitted, EngineEvent{node, peer, EventType::kHandshakeSent});
+  }
+
+  /// What was done, each with its time in milliseconds.
+  std::string finish() {
+    runTo(scenario_.duration);
+    for (Schedule& schedule : schedules_) schedule.heal();
+    runTo(2 * scenario_.duration);
+    return done_;
+  }
+
+  std::uint64_t fired() const { return schedules_.front().fired(); }
+  const Tally& tally() const { return schedules_.front().tally(); }
+
+  void at(TimePoint when, Closure action) override {
+    scheduler_.at(when, sim::Priority::kFault, std::move(action));
+  }
+  sim::RuleId addRule(sim::Rule rule) override {
+    rules.push_back(std::move(rule));
+    return 0;
+  }
+  std::uint64_t removeRule(sim::RuleId /*rule*/) override { return 7; }
+  std::size_t resetStreams(const sim::Rule& /*where*/) override { return 0; }
+  std::size_t sendStrays(NodeIndex, std::optional<sim::Traffic>, const std::string&) override {
+    return 0;
+  }
+  void takeDown(NodeIndex node, Exit /*how*/) override { write("-", node); }
+  void bringUp(NodeIndex node) override { write("+", node); }
+  void freeze(NodeIndex /*node*/) override {}
+  void thaw(NodeIndex /*node*/) override {}
+  void withholdMemory(NodeIndex /*node*/, bool /*withhold*/) override {}
+  void takeStoreDown(bool /*wipe*/) override {}
+  void bringStoreUp() override {}
+  Hardware* hardware(NodeIndex /*node*/) override { return nullptr; }
+  Seams& seams(NodeIndex node) override { return seams_[node]; }
+  std::size_t tearDownQps(NodeIndex /*node*/, QpTeardown /*how*/,
+                          const QpChoice& /*chosen*/) override {
+    return 0;
+  }
+  void releaseCompletions(NodeIndex /*node*/) override {}
+  App* app(NodeIndex /*node*/) override { return nullptr; }
+  std::optional<NodeIndex> ownerOf(const ibv_gid& gid) const override { return gid.raw[0]; }
+  std::optional<NodeIndex> targetOf(NodeIndex /*node*/, const Request& request) const override {
+    return request.target_id;
+  }
+
+  std::vector<sim::Rule> rules;
+
+ private:
+  static Scenario parse(const std::string& faults) {
+    const Loaded loaded = parseScenario(
+        "duration: 100ms\nnodes: {a: {nics: 2}, b: {}, c: {}}\nworkload: [{from: a, to: b}]\n"
+        "faults: [" +
+            faults + "]",
+        "test.yaml");
+    if (!loaded.scenario) throw std::invalid_argument(loaded.errors.front());
+    return *loaded.scenario;
+  }
+
+  void write(std::string_view what, NodeIndex node) {
+    done_ += fmt::format("{}{}{}@{}", done_.empty() ? "" : " ", what, history_.name(node),
+                         (scheduler_.now() - kOrigin) / 1ms);
+  }
+
+  Scenario scenario_;
+  sim::Scheduler scheduler_;
+  History history_{scenario_, [this] { return scheduler_.now(); }, kOrigin};
+  std::deque<Schedule> schedules_;
+  std::array<Seams, 3> seams_;
+  std::string done_;
+};
+
+TEST(Schedule, KeepsToItsTimes) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"node: a", "-a@-5 +a@100"},
+      {"node: a, for: 10ms", "-a@-5 +a@10"},
+      {"node: a, for: 10ms, every: 60ms", "-a@-5 +a@10 -a@60 +a@70"},
+      {"node: a, at: 0ms, for: 10ms", "-a@0 +a@10"},
+      {"at: 20ms, for: 5ms", "-a@20 -b@20 -c@20 +a@25 +b@25 +c@25"},
+      {"node: a, at: 20ms, for: 5ms, every: 30ms, times: 2", "-a@20 +a@25 -a@50 +a@55"},
+      {"node: a, at: 40ms, for: 50ms, every: 30ms", "-a@40 -a@70 +a@90 +a@100"},
+      {"node: a, at: 100ms", ""},
+  };
+  for (const auto& [keys, done] : cases) {
+    EXPECT_EQ(Bench(fmt::format("{{do: kill, {}}}", keys)).finish(), done) << keys;
+  }
+}
+
+TEST(Schedule, WaitsForAnEventThatItsNodeEmitsOrIsThePeerOf) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"node: a", "-a@-2 +a@-1"},
+      {"node: b", "-b@-2 +b@-1"},
+      {"node: c", "-c@20 +c@21"},
+      {"node: a, at: 5ms", "-a@10 +a@11"},
+      {"node: a, nth: 3, after: 4ms", "-a@24 +a@25"},
+      {"node: a, every: 15ms", "-a@-2 +a@-1 -a@20 +a@21"},
+      {"node: a, every: 1ms, times: 2", "-a@-2 +a@-1 -a@10 +a@11"},
+      {"node: c, nth: 3", ""},
+  };
+  for (const auto& [keys, done] : cases) {
+    Bench bench(fmt::format("{{do: kill, when: handshake_sent, for: 1ms, {}}}", keys));
+    bench.handshake(-2ms, 0, 1);
+    bench.handshake(10ms, 1, 0);
+    bench.handshake(20ms, 0, 2);
+    bench.handshake(30ms, 2, 0);
+    EXPECT_EQ(bench.finish(), done) << keys;
+  }
+}
+
+TEST(Schedule, DrawsAnewEachTimeFromAStreamOfItsOwn) {
+  const std::string flap = "{do: kill, node: any, at: 0..5ms, for: 1ms..3ms, every: 3ms..6ms}";
+  const std::string done = Bench(flap).finish();
+  for (const char* node : {"-a", "-b", "-c"}) EXPECT_NE(done.find(node), std::string::npos);
+  EXPECT_EQ(Bench("{do: freeze, node: any, every: 1ms..2ms}, " + flap).finish(), done);
+  EXPECT_NE(Bench(flap, 2).finish(), done);
+}
+
+TEST(Schedule, HitsOperationsByPlaceChanceAndLimit) {
+  Bench bench("{do: wc_error, node: a, nic: 1, peer: c, chance: 0.25, limit: 300, for: 10ms}");
+  const auto failures = [&](NodeIndex node, int nic, std::uint8_t peer) {
+    int count = 0;
+    for (int i = 0; i < 1000; ++i) {
+      const VerbsSite site{nic, ibv_gid{.raw = {peer}}};
+      count += bench.seams(node).verbs()->failWork({}, site) == IBV_WC_RETRY_EXC_ERR ? 1 : 0;
+    }
+    return count;
+  };
+  EXPECT_EQ(failures(1, 1, 2) + failures(0, 0, 2) + failures(0, 1, 1), 0);
+  EXPECT_EQ(bench.tally().hits, 0);
+  const int first = failures(0, 1, 2);
+  EXPECT_NEAR(first, 250, 45);
+  EXPECT_EQ(first + failures(0, 1, 2), 300);
+  bench.finish();
+  EXPECT_EQ(bench.fired(), 1);
+  EXPECT_EQ(bench.tally().hits, 300);
+}
+
+TEST(Schedule, OverlappingFaultsComposeAndEndApart) {
+  Bench bench(
+      "{do: submit_delay, node: a, delay: 1ms, for: 10ms},"
+      "{do: submit_delay, node: a, peer: b, delay: 2ms, for: 20ms}");
+  const auto delay = [&](TransportType type, SegmentID peer) {
+    return bench.seams(0).transport(type)->delaySubmit({{.target_id = peer}});
+  };
+  EXPECT_EQ(delay(RDMA, 1), 3ms);
+  EXPECT_EQ(delay(RDMA, 2), 1ms);
+  EXPECT_EQ(delay(TCP, 1), 0ms);
+  bench.runTo(10ms);
+  EXPECT_EQ(delay(RDMA, 1), 2ms);
+  bench.runTo(20ms);
+  EXPECT_EQ(delay(RDMA, 1), 0ms);
+}
+
+TEST(Schedule, MakesOneRuleForAllOfAFaultsNodes) {
+  Bench bench("{do: delay, node: [a, b], peer: c, only: tcp, one_way: true, delay: 1ms}");
+  bench.finish();
+  ASSERT_EQ(bench.rules.size(), 1);
+  const sim::Rule& rule = bench.rules.front();
+  EXPECT_EQ(rule.nodes, (std::vector<sim::HostId>{0, 1}));
+  EXPECT_EQ(rule.peers, std::vector<sim::HostId>{2});
+  EXPECT_EQ(rule.only, sim::Traffic::kTcp);
+  EXPECT_TRUE(rule.one_way);
+  EXPECT_EQ(rule.delay, 1ms);
+  EXPECT_EQ(bench.tally().hits, 7);
+}
+
+std::string rowOf(const ActionSpec& action) {
+  constexpr std::array kKinds = {"single act", "condition", "operations"};
+  std::string where;
+  for (const auto& [has, key] : {std::pair{action.scope.nic, "nic"},
+                                 {action.scope.peer, "peer"},
+                                 {action.scope.one_way, "one_way"},
+                                 {action.scope.transport, "transport"}}) {
+    if (has) where += fmt::format("{}`{}`", where.empty() ? "" : ", ", key);
+  }
+  return fmt::format("| `{}` | {} | {} | {} |\n", action.name,
+                     kKinds[static_cast<std::size_t>(action.kind)], where, action.help);
+}
+
+std::string rowOf(const ActionSpec& action, const KeySpec& key) {
+  std::string values = key.type == ValueType::kFlag ? "`true`, `false`" : "";
+  if (key.type == ValueType::kDuration) values = "a time";
+  for (const auto word : key.words)
+    values += fmt::format("{}`{}`", values.empty() ? "" : ", ", word);
+  std::string fallback = key.required ? "required" : "";
+  if (!key.default_value.empty()) fallback = fmt::format("`{}`", key.default_value);
+  return fmt::format("| `{}` | `{}` | {} | {} | {} |\n", action.name, key.name, fallback, key.help,
+                     values);
+}
+
+TEST(Manual, HasTheTablesOfActionsAndKeys) {
+  std::string actions;
+  std::string keys;
+  for (const ActionSpec* action : actionSpecs()) {
+    actions += rowOf(*action);
+    for (const KeySpec& key : action->keys) keys += rowOf(*action, key);
+  }
+  std::stringstream manual;
+  manual << std::ifstream(MOONQUAKE_ROOT "/docs/faults.md").rdbuf();
+  for (const std::string& rows : {actions, keys}) {
+    EXPECT_NE(manual.str().find("|\n" + rows + "\n"), std::string::npos)
+        << "docs/faults.md should have these rows:\n"
+        << rows;
+  }
+}
+
+}  // namespace
+}  // namespace moonquake::harness

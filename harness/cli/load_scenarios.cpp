@@ -1,0 +1,131 @@
+#include "harness/cli/load_scenarios.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "engine/util/text/secrets.h"
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
+#include "harness/campaign/console.h"
+#include "harness/scenario/load.h"
+#include "reports/text/formatting.h"
+
+namespace moonquake::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using harness::Scenario;
+
+/// Hidden entries are editors' and file managers' own.
+std::vector<std::string> filesUnder(const std::string& folder) {
+  std::vector<std::string> files;
+  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+    const std::string extension = text::lowerCase(entry->path().extension().native());
+    if (entry->path().filename().native().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if ((extension == ".yaml" || extension == ".yml") && !entry->is_directory()) {
+      files.push_back(entry->path());
+    }
+  }
+  if (files.empty()) throw UsageError(folder + " holds no .yaml or .yml file");
+  std::ranges::sort(files);
+  return files;
+}
+
+/// In the order of `paths`, and each file once.
+std::vector<std::string> findFiles(const std::vector<std::string>& paths) {
+  std::vector<std::string> files;
+  std::set<std::string> seen;
+  for (const std::string& path : paths) {
+    std::error_code ignored;  // Loading the file gives a better message.
+    for (std::string& file :
+         fs::is_directory(path, ignored) ? filesUnder(path) : std::vector{path}) {
+      const std::string real = fs::canonical(file, ignored);
+      if (real.empty() || seen.insert(real).second) files.push_back(std::move(file));
+    }
+  }
+  return files;
+}
+
+std::vector<harness::Override> readOverrides(const std::vector<std::string>& settings) {
+  std::vector<harness::Override> overrides;
+  for (const std::string& setting : settings) {
+    const std::size_t equals = setting.find('=');
+    const std::string_view value = text::trim(std::string_view(setting).substr(equals + 1));
+    const std::string_view key = text::trim(std::string_view(setting).substr(0, equals));
+    if (text::containsSecretSetting(key) ||
+        (!key.ends_with("auth_token") && text::containsSecretSetting(value))) {
+      throw UsageError(
+          "--set: write the token as auth_token=TOKEN or nodes/NAME/engine/auth_token=TOKEN, so "
+          "that it can be kept out of the results");
+    }
+    if (equals == std::string::npos) {
+      const text::Redaction redaction(text::mayHoldSecret(setting));
+      throw UsageError(
+          fmt::format("--set: {} is not KEY=VALUE, such as duration=2s", text::quote(setting)));
+    }
+    overrides.push_back({std::string(key), setting.substr(equals + 1)});
+  }
+  return overrides;
+}
+
+void keepTagged(const std::vector<std::string>& wanted, std::vector<Scenario>& scenarios) {
+  std::set<std::string_view> tags;
+  for (const Scenario& scenario : scenarios)
+    tags.insert(scenario.tags.begin(), scenario.tags.end());
+  for (const std::string& tag : wanted) {
+    if (tags.contains(tag)) continue;
+    throw UsageError(text::unknownWord("tag", tag, std::vector(tags.begin(), tags.end())));
+  }
+  std::erase_if(scenarios, [&wanted](const Scenario& scenario) {
+    return std::ranges::find_first_of(scenario.tags, wanted) == scenario.tags.end();
+  });
+}
+
+/// Results and histories know a scenario by its name, so one's pass would fix the other's failure.
+void refuseNamesakes(const std::vector<Scenario>& scenarios) {
+  std::map<std::string_view, std::string_view> files;
+  for (const Scenario& scenario : scenarios) {
+    const auto [first, fresh] = files.emplace(scenario.name, scenario.file);
+    if (fresh) continue;
+    throw UsageError(fmt::format("{} and {} are both called {}; give one a \"name\" of its own",
+                                 first->second, scenario.file, text::quote(scenario.name)));
+  }
+}
+
+}  // namespace
+
+Option setOption() {
+  return {"--set", "KEY=VALUE",
+          "Replace a value of each scenario: duration=2s, faults/0/every=10ms, "
+          "transfer_timeout=1s. Repeatable.",
+          true};
+}
+
+Option tagOption() {
+  return {"--tag", "TAG", "Only scenarios with this tag. Repeat it for any of several.", true};
+}
+
+std::vector<Scenario> loadScenarios(const Arguments& arguments) {
+  const std::vector<harness::Override> overrides = readOverrides(arguments.all("--set"));
+  const std::vector<std::string> files = findFiles(arguments.operands);
+  std::vector<Scenario> scenarios;
+  for (const std::string& file : files) {
+    harness::Loaded loaded = harness::loadScenario(file, overrides);
+    for (const std::string& error : loaded.errors) print(stderr, error + "\n");
+    if (loaded.scenario) scenarios.push_back(std::move(*loaded.scenario));
+  }
+  if (scenarios.size() < files.size()) {
+    throw UsageError(fmt::format("errors in {} of {}", files.size() - scenarios.size(),
+                                 reports::counted(files.size(), "file")));
+  }
+  if (arguments.has("--tag")) keepTagged(arguments.all("--tag"), scenarios);
+  refuseNamesakes(scenarios);
+  return scenarios;
+}
+
+}  // namespace moonquake::cli

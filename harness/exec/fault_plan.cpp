@@ -1,0 +1,175 @@
+#include "harness/exec/fault_plan.h"
+
+#include <fmt/core.h>
+#include <moonquake/verbs.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "engine/util/text/strings.h"
+#include "engine/util/text/suggest.h"
+#include "engine/util/yaml/file.h"
+#include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
+#include "harness/actions/action.h"
+#include "harness/actions/network_faults.h"
+#include "harness/scenario/keys.h"
+#include "harness/scenario/readers.h"
+#include "harness/scenario/section_reader.h"
+
+namespace moonquake::exec {
+namespace {
+
+using harness::Fault;
+using harness::NodeIndex;
+using harness::NodeSpec;
+using harness::Scenario;
+using preload::Question;
+using yaml::Item;
+
+static_assert(harness::limits::kNics <= preload::kMaxNics);
+
+/// A file that names no nodes has one, with that many NICs.
+Item loneNode(std::size_t nics) {
+  Item count{.kind = Item::Kind::kText, .text = std::to_string(nics), .key = "nics"};
+  Item node{.kind = Item::Kind::kMap, .children = {std::move(count)}, .key = "program"};
+  return {.kind = Item::Kind::kMap, .children = {std::move(node)}};
+}
+
+/// The program is the workload, and nothing judges it, so those parts of the file are not read.
+Scenario readForProgram(const Item& root, std::size_t nics, yaml::Errors& errors) {
+  std::vector<harness::KeySpec> keys(harness::scenarioKeys().begin(),
+                                     harness::scenarioKeys().end());
+  for (harness::KeySpec& key : keys) key.required = false;
+  const harness::Section section(root, "a scenario", keys, errors);
+  Scenario scenario{.seed = *section.number("seed"),
+                    .duration = section.given("duration") ? section.duration("duration")->low
+                                                          : harness::limits::kTime,
+                    .store = section.values().flag("store")};
+  readWords(section, "transports", scenario.transports);
+
+  const bool named = !section.item("nodes").isNull();
+  if (named && section.item("nodes").children.empty()) section.refuse("nodes", "there are none");
+  const harness::NodeTable nodes(named ? section.item("nodes") : loneNode(nics), {}, errors);
+  scenario.nodes = nodes.nodes();
+  scenario.faults = readFaults(section.item("faults"), scenario, nodes, errors);
+  return scenario;
+}
+
+Scenario loadForProgram(const std::string& file, std::size_t nics) {
+  std::string bytes;
+  if (const Status status = yaml::readFile(file, bytes); !status.ok()) {
+    throw std::runtime_error(status.message());
+  }
+  Scenario scenario;
+  const std::vector<std::string> wrong = yaml::Errors::gather(file, [&](yaml::Errors& errors) {
+    std::optional<Item> root = yaml::parseFile(bytes, errors);
+    if (root && !root->isMap()) {
+      errors.add(root->isNull() ? yaml::Position{1, 1} : root->position,
+                 "write a scenario, or only its faults: faults: [{do: qp_teardown, at: 1s}]");
+    } else if (root && yaml::checkVersion(*root, harness::kFormatVersion, errors)) {
+      harness::dropAnchorHolders(*root);
+      scenario = readForProgram(*root, nics, errors);
+    }
+  });
+  std::string message;
+  for (const std::string& line : wrong) message += (message.empty() ? "" : "\n") + line;
+  if (!wrong.empty()) throw std::runtime_error(message);
+  return scenario;
+}
+
+void checkDevices(const std::vector<std::string>& wanted) {
+  if (wanted.empty()) return;
+  const std::vector<std::string> present = Verbs::system()->deviceNames();
+  const std::vector<std::string_view> names(present.begin(), present.end());
+  for (const std::string& device : wanted) {
+    if (std::ranges::count(present, device) > 0) continue;
+    throw std::runtime_error(
+        fmt::format("this machine has no RDMA device {}; {}", text::quote(device),
+                    names.empty() ? "it has none, so leave --device out to use the software one"
+                                  : "use " + text::listOf(names)));
+  }
+  if (wanted.size() > preload::kMaxNics) {
+    throw std::runtime_error(fmt::format("--device takes at most {}", preload::kMaxNics));
+  }
+}
+
+/// Without a name the program stands for all of them, so it has the NICs of the one with most.
+NodeIndex chooseNode(const Scenario& scenario, const std::optional<std::string>& name) {
+  const std::vector<NodeSpec>& nodes = scenario.nodes;
+  if (!name) return std::ranges::max_element(nodes, {}, &NodeSpec::nics) - nodes.begin();
+  std::vector<std::string_view> names;
+  names.reserve(nodes.size());
+  for (const NodeSpec& node : nodes) names.push_back(node.name);
+  const auto found = std::ranges::find(names, *name);
+  if (found == names.end()) throw std::runtime_error(text::unknownWord("node", *name, names));
+  return found - names.begin();
+}
+
+std::string whyNot(const Fault& fault, const Plan& plan) {
+  const harness::ActionScope scope = fault.action->scope;
+  if (!scope.nic) return "it is not a fault in verbs or in the RDMA network";
+  if (!actionOf(*fault.action).harm(fault).rdma) return "the program's own sockets are not touched";
+  if (fault.when && fault.when != EventType::kConnected &&
+      fault.when != EventType::kTaskSubmitted) {
+    return "a program's only events are connected and task_submitted";
+  }
+  if (fault.nic.value_or(0) >= plan.scenario.nodes.front().nics) return "there is no such NIC";
+  const bool in_verbs = questionsOf(fault) != 0 || fault.action->name == "qp_teardown";
+  return in_verbs || plan.devices.empty() ? "" : "it needs the software device";
+}
+
+}  // namespace
+
+std::uint32_t questionsOf(const Fault& fault) {
+  const auto is = [&](std::string_view name) { return fault.action->name == name; };
+  if (is("wc_error")) return Question{Question::kFailWork}.bit();
+  if (is("bit_flip")) return Question{Question::kFlipBit}.bit();
+  if (harness::holdsCompletions(fault)) {
+    return Question{Question::kHoldCompletion}.bit();
+  }
+  for (const VerbsCall call : verbsCalls()) {
+    if ((is("zero_qp") && call == VerbsCall::kCreateQp) ||
+        (is("verbs_fail") && fault.values.word("call") == toString(call))) {
+      return Question{Question::kFailCall, 0, call}.bit();
+    }
+  }
+  return 0;
+}
+
+Plan makePlan(const PlanOptions& options) {
+  checkDevices(options.devices);
+  Plan plan{.devices = options.devices};
+  NodeSpec& program = plan.scenario.nodes.front();
+  if (!plan.devices.empty()) program.nics = static_cast<int>(plan.devices.size());
+  if (!options.file) return plan;
+
+  const Scenario whole = loadForProgram(*options.file, program.nics);
+  const NodeIndex node = chooseNode(whole, options.node);
+  if (plan.devices.empty()) program = whole.nodes[node];
+  plan.scenario.seed = options.seed.value_or(whole.seed);
+  plan.scenario.duration = whole.duration;
+
+  for (Fault fault : whole.faults) {
+    if (options.node && std::ranges::count(fault.nodes, node) == 0) continue;
+    if (const std::string why = whyNot(fault, plan); !why.empty()) {
+      plan.remarks.push_back(fmt::format("{} is left out: {}", fault.identity, why));
+      continue;
+    }
+    if (!fault.peers.empty()) {
+      plan.remarks.push_back(fault.identity + " acts on every peer, since they have no names");
+    }
+    fault.nodes = {0};
+    fault.any_node = false;
+    fault.peers.clear();
+    plan.scenario.faults.push_back(std::move(fault));
+  }
+  if (plan.scenario.faults.empty() && !plan.remarks.empty()) {
+    std::string message = fmt::format("{}: no fault here can be put on the program", *options.file);
+    for (const std::string& remark : plan.remarks) message += "\n  " + remark;
+    throw std::runtime_error(message);
+  }
+  return plan;
+}
+
+}  // namespace moonquake::exec

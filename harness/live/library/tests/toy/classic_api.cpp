@@ -1,0 +1,136 @@
+// The toy's classic interface, less notifications, with the flaws that lie in single calls.
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+
+#include "harness/live/library/tests/toy/toy_engine.h"
+
+struct ibv_device;
+
+namespace moonquake::harness {
+
+/// The program that loads the toy has a function of this name too.
+[[gnu::noinline]] std::string causeOfDeath(int /*status*/) { return "the toy's own"; }
+
+}  // namespace moonquake::harness
+
+namespace toy {
+namespace {
+
+using Batch = std::vector<std::shared_ptr<Task>>;
+
+Engine& engineAt(transfer_engine_t engine) { return *static_cast<Engine*>(engine); }
+Batch& batchAt(batch_id_t batch) { return *reinterpret_cast<Batch*>(batch); }
+
+void misbehaveIn(const std::string& function) {
+  if (hasFlaw("dawdles-in-" + function)) usleep(700'000);
+  if (hasFlaw("aborts-in-" + function)) std::abort();
+  while (hasFlaw("hangs-in-" + function)) pause();
+}
+
+void tryAddress(const char* host) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(9)};
+  inet_pton(AF_INET, host, &address.sin_addr);
+  const auto* raw = reinterpret_cast<sockaddr*>(&address);
+  const int probe = socket(AF_INET, SOCK_STREAM, 0);
+  std::cerr << "connect: " << std::strerror(connect(probe, raw, sizeof address) == 0 ? 0 : errno);
+  address.sin_port = 0;
+  std::cerr << "; bind: " << std::strerror(bind(probe, raw, sizeof address) == 0 ? 0 : errno);
+  close(probe);
+}
+
+void countDevices() {
+  void* verbs = dlopen("libibverbs.so.1", RTLD_NOW);
+  int count = 0;
+  const auto get = reinterpret_cast<ibv_device** (*)(int*)>(dlsym(verbs, "ibv_get_device_list"));
+  ibv_device** list = get(&count);
+  if (list != nullptr)
+    reinterpret_cast<void (*)(ibv_device**)>(dlsym(verbs, "ibv_free_device_list"))(list);
+  std::cerr << "the toy sees " << count << " devices\n";
+}
+
+[[gnu::constructor]] void onLoad() { misbehaveIn("dlopen"); }
+
+}  // namespace
+
+extern "C" {
+
+transfer_engine_t createTransferEngine(const char* /*metadata*/, const char* /*name*/,
+                                       const char* host, uint64_t port, int /*auto_discover*/) {
+  auto* volatile const whose = &moonquake::harness::causeOfDeath;
+  if (whose(0) != "the toy's own") return nullptr;
+  if (const char* address = std::getenv("TOY_TRIES")) tryAddress(address);
+  if (hasFlaw("opens-libibverbs")) countDevices();
+  auto engine = std::make_unique<Engine>(host, port);
+  std::cerr << "the toy listens at " << engine->name() << "\n";
+  return engine->name().empty() ? nullptr : engine.release();
+}
+
+void destroyTransferEngine(transfer_engine_t engine) {
+  misbehaveIn(__func__);
+  delete &engineAt(engine);
+}
+
+int getLocalIpAndPort(transfer_engine_t engine, char* buffer, size_t buffer_length) {
+  std::snprintf(buffer, buffer_length, "%s", engineAt(engine).name().c_str());
+  return 0;
+}
+
+transport_t installTransport(transfer_engine_t engine, const char* /*protocol*/, void** /*args*/) {
+  return engine;
+}
+
+segment_id_t openSegment(transfer_engine_t engine, const char* name) {
+  misbehaveIn(__func__);
+  return engineAt(engine).open(name);
+}
+
+int closeSegment(transfer_engine_t /*engine*/, segment_id_t /*segment*/) { return 0; }
+
+int registerLocalMemory(transfer_engine_t engine, void* addr, size_t length,
+                        const char* /*location*/, int remote_accessible) {
+  misbehaveIn(__func__);
+  engineAt(engine).add(addr, length, remote_accessible != 0);
+  return 0;
+}
+
+int unregisterLocalMemory(transfer_engine_t engine, void* addr) {
+  engineAt(engine).remove(addr);
+  return 0;
+}
+
+batch_id_t allocateBatchID(transfer_engine_t /*engine*/, size_t /*capacity*/) {
+  return reinterpret_cast<batch_id_t>(new Batch);
+}
+
+// As Mooncake does, it refuses a busy one.
+int freeBatchID(transfer_engine_t engine, batch_id_t batch) {
+  const auto busy = [&](auto& task) { return engineAt(engine).statusOf(*task) == STATUS_WAITING; };
+  if (std::ranges::any_of(batchAt(batch), busy)) return 1;
+  delete &batchAt(batch);
+  return 0;
+}
+
+int submitTransfer(transfer_engine_t engine, batch_id_t batch, transfer_request_t* requests,
+                   size_t count) {
+  misbehaveIn(__func__);
+  for (size_t i = 0; i < count; ++i) batchAt(batch).push_back(engineAt(engine).submit(requests[i]));
+  return 0;
+}
+
+int getTransferStatus(transfer_engine_t engine, batch_id_t batch, size_t task,
+                      transfer_status_t* status) {
+  status->status = hasFlaw("completes-at-once") ? STATUS_COMPLETED
+                                                : engineAt(engine).statusOf(*batchAt(batch)[task]);
+  return 0;
+}
+
+}  // extern "C"
+}  // namespace toy

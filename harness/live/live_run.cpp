@@ -1,0 +1,192 @@
+#include "harness/live/live_run.h"
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <optional>
+
+#include "engine/util/text/errno_text.h"
+#include "engine/util/text/strings.h"
+#include "harness/actions/action.h"
+#include "harness/actions/network_faults.h"
+#include "harness/live/library_scenario.h"
+#include "harness/live/live_cluster.h"
+#include "harness/process/child_exit.h"
+#include "harness/run/node_setup.h"
+#include "harness/run/run_scenario.h"
+
+namespace moonquake::live {
+namespace {
+
+using harness::Fault;
+using harness::Scenario;
+using reports::Verdict;
+
+// Five roll calls, in which the nodes open their peers.
+constexpr Duration kStartUpTime = 5 * LiveCluster::kRollCallEvery;
+
+std::string whyNotOnRealDevices(const Fault& fault) {
+  if (fault.action->traits.breaks_device) {
+    return "it breaks the device itself";
+  }
+  const harness::ActionScope scope = fault.action->scope;
+  const bool on_links = scope.one_way && !harness::holdsCompletions(fault);
+  if (on_links) {
+    return actionOf(*fault.action).harm(fault).rdma ? "it acts on the device's wire" : "";
+  }
+  return scope.nic && !fault.peers.empty() ? "nodes that share a device look alike to \"peer\""
+                                           : "";
+}
+
+bool usesRdma(const Scenario& scenario, NodeIndex node) {
+  return harness::Tuning(scenario, node).rdma_nics > 0;
+}
+
+std::string whatHostsLack(const Scenario& scenario, const LiveOptions& options,
+                          Switchboard& board) {
+  std::optional<std::string> kernel;
+  for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
+    if (scenario.nodes[node].on_gpu) {
+      const std::string why = board.host<&Host::useGpu>(node, gpuKind(options));
+      if (!why.empty()) return "\"memory: cuda\" needs a GPU, or --soft-gpu; " + why;
+    }
+    if (!usesRdma(scenario, node)) continue;
+    if (options.devices.empty()) {
+      const std::string its_kernel = board.host<&Host::facts>(node).kernel;
+      if (!kernel) kernel = its_kernel;
+      if (its_kernel == *kernel) continue;
+      return "the software device does not reach other machines; give --device, or --set "
+             "'transports=[tcp]'";
+    }
+    const std::vector<std::string> present = board.host<&Host::realDevices>(node);
+    for (const std::string& device : std::span(options.devices).first(scenario.nodes[node].nics)) {
+      if (std::ranges::count(present, device) > 0) continue;
+      const std::vector<std::string_view> names(present.begin(), present.end());
+      return fmt::format("{}'s machine has no RDMA device {}; {}", scenario.nodes[node].name,
+                         text::quote(device),
+                         names.empty() ? "it has none" : "use " + text::listOf(names));
+    }
+  }
+  return "";
+}
+
+reports::Run run(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
+                 const harness::RunOptions& options) {
+  std::optional<netns::Network> namespaces;
+  const bool wanted = hasLibrary(scenario) && live.devices.empty() && !live.libraries_on_loopback;
+  try {
+    if (live.netns || wanted) namespaces.emplace(scenario.nodes.size(), harness::kControlPort);
+  } catch (const netns::Unavailable&) {
+    if (live.netns) throw;
+  }
+  netns::Network* network = namespaces ? &*namespaces : nullptr;
+
+  Switchboard board(scenario.nodes.size(), live, [&](NodeIndex node) {
+    Inheritance inheritance{.wrap_transport = options.wrap_transport};
+    if (network == nullptr) return inheritance;
+    inheritance.before_threads = [network] { network->admit(); };
+    inheritance.before_engine = [network, node] { network->enter(node); };
+    return inheritance;
+  });
+  const std::string lack = whatHostsLack(scenario, live, board);
+  if (!board.breakdown().empty()) throw std::runtime_error(board.breakdown());
+  if (!lack.empty()) return {.verdict = Verdict::kSkipped, .reason = lack};
+
+  Pace pace;
+  return conduct(scenario, seed, options,
+                 {.mode = harness::Mode::kLive,
+                  .start_up = kStartUpTime,
+                  .memory = board,
+                  .lag = [&pace](TimePoint now) { return pace.lag(now); },
+                  .make_stage =
+                      [&](const harness::Stage::Parts& parts) {
+                        return std::make_unique<LiveCluster>(parts, live, board, pace, network);
+                      }});
+}
+
+reports::Run runWithLibraries(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
+                              const harness::RunOptions& options) {
+  Fit fit = fitToLibraries(scenario, live);
+  reports::Run result = run(fit.scenario, seed, live, options);
+  result.not_applicable.insert(result.not_applicable.begin(), fit.not_applicable.begin(),
+                               fit.not_applicable.end());
+  result.not_judged.insert(result.not_judged.begin(), fit.not_judged.begin(), fit.not_judged.end());
+  for (reports::PromiseOutcome& promise : result.promises) {
+    if (promise.promise != toString(harness::Promise::kLeak) || harness::checksForLeaks()) continue;
+    promise.not_applicable += "; the heap, without the asan build";
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string whyNoIoUring() {
+  std::array<std::uint64_t, 15> parameters{};
+  const auto ring = static_cast<int>(syscall(SYS_io_uring_setup, 1, parameters.data()));
+  if (ring < 0) return "file segments need io_uring, which is refused here: " + errorText(errno);
+  close(ring);
+  return "";
+}
+
+std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
+  if (hasLibrary(scenario)) {
+    if (std::string why = fitToLibraries(scenario, options).reason_to_skip; !why.empty())
+      return why;
+  }
+  if (options.netns && scenario.nodes.size() > netns::Network::kMaxNodes) {
+    return fmt::format("--netns takes at most {} nodes", netns::Network::kMaxNodes);
+  }
+  if (const std::string why = harness::whyOnlyOnOneHost(scenario); !why.empty()) {
+    if (options.netns || !options.launchers.empty()) {
+      return why + ", so it goes with neither --netns nor --launcher";
+    }
+  }
+  if (std::ranges::any_of(scenario.flows, &harness::Flow::to_file)) {
+    if (std::string why = whyNoIoUring(); !why.empty()) return why;
+  }
+  if (scenario.store && (options.netns || !options.launchers.empty())) {
+    return "its metadata store is on this machine's loopback, which --netns and --launcher leave";
+  }
+  for (const Fault& fault : scenario.faults) {
+    if (fault.action->traits.sim_only)
+      return fmt::format("{} needs the simulator", fault.action->name);
+  }
+  if (options.devices.empty()) return "";
+  for (const Fault& fault : scenario.faults) {
+    if (const std::string why = whyNotOnRealDevices(fault); !why.empty()) {
+      return fmt::format("the fault {} needs the software device: {}", fault.identity, why);
+    }
+  }
+  for (const harness::NodeSpec& node : scenario.nodes) {
+    if (std::cmp_greater(node.nics, options.devices.size())) {
+      return fmt::format("{} has {} NICs, and --device names {}", node.name, node.nics,
+                         options.devices.size());
+    }
+    if (node.device.mtu || node.device.max_mr_size || node.device.max_cqe) {
+      return fmt::format("{}'s \"device\" describes a software device", node.name);
+    }
+  }
+  return "";
+}
+
+reports::Run runLive(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
+                     const harness::RunOptions& options) {
+  if (std::string reason = reasonToSkip(scenario, live); !reason.empty()) {
+    return {.verdict = Verdict::kSkipped, .reason = std::move(reason)};
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+  try {
+    return (hasLibrary(scenario) ? runWithLibraries : run)(scenario, seed, live, options);
+  } catch (const netns::Unavailable& error) {
+    return {.verdict = Verdict::kSkipped, .reason = error.what()};
+  } catch (const std::runtime_error& error) {
+    return {.verdict = Verdict::kInconclusive, .reason = error.what()};
+  }
+}
+
+}  // namespace moonquake::live

@@ -1,0 +1,240 @@
+#include "harness/netns/namespace_network.h"
+
+#include <arpa/inet.h>
+#include <gmock/gmock.h>
+#include <linux/capability.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <functional>
+#include <thread>
+
+#include "faultproxy/soft_rdma/fabric/owned_fd.h"
+
+namespace moonquake::netns {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::uint16_t kControlPort = 7000;
+constexpr std::uint16_t kDataPort = 7001;
+
+/// The limit only turns a hang into a failure.
+bool eventually(const std::function<bool()>& condition) {
+  for (const auto limit = Clock::now() + 30s; Clock::now() < limit;) {
+    if (condition()) return true;
+    std::this_thread::sleep_for(1ms);
+  }
+  return false;
+}
+
+/// A UDP socket inside a node, so that each packet can be counted.
+class Station {
+ public:
+  Station(Network& network, Node node, std::uint16_t port = kDataPort) {
+    network.admit();
+    std::thread([&] {
+      network.enter(node);
+      socket_ = soft::OwnedFd(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0));
+    }).join();
+    inet_pton(AF_INET, Network::address(node).c_str(), &address_.sin_addr);
+    address_.sin_port = htons(port);
+    EXPECT_EQ(bind(socket_.get(), name(), sizeof address_), 0);
+  }
+
+  void send(const Station& to, int packets = 1) const {
+    const std::array<char, 958> bytes{};  // 1,000 with its headers.
+    for (int i = 0; i < packets; ++i) {
+      sendto(socket_.get(), bytes.data(), bytes.size(), 0, to.name(), sizeof address_);
+    }
+  }
+
+  /// All that have come so far.
+  int heard() {
+    for (char byte = 0; recv(socket_.get(), &byte, 1, 0) > 0;) ++heard_;
+    return heard_;
+  }
+
+  bool reaches(Station& to, int packets = 1) const {
+    const int expected = to.heard() + packets;
+    send(to, packets);
+    return eventually([&] { return to.heard() == expected; });
+  }
+
+ private:
+  const sockaddr* name() const { return reinterpret_cast<const sockaddr*>(&address_); }
+
+  soft::OwnedFd socket_;
+  sockaddr_in address_{.sin_family = AF_INET};
+  int heard_ = 0;
+};
+
+/// Whether `body` returns true in a child process.
+bool inChild(const std::function<bool()>& body) {
+  const pid_t child = fork();
+  if (child == 0) _exit(body() ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+#define SKIP_WITHOUT(...) \
+  if (const std::string reason = obstacle(__VA_ARGS__); !reason.empty()) GTEST_SKIP() << reason
+
+TEST(Namespaces, PartitionDropsJustWhatItSelectsUntilTheLastOneGoes) {
+  SKIP_WITHOUT(Fault::kPartition);
+  Network network(3, kControlPort);
+  Station a(network, 0);
+  Station b(network, 1);
+  Station c(network, 2);
+  Station control(network, 1, kControlPort);
+  const auto dropped = [&](Network::FaultId id, Station& from, Station& to) {
+    const std::uint64_t hits = network.hits(id);
+    const int heard = to.heard();
+    from.send(to);
+    return eventually([&] { return network.hits(id) == hits + 1; }) && to.heard() == heard;
+  };
+
+  const auto one_way = network.add({.nodes = {0}, .peers = {1}, .one_way = true});
+  EXPECT_TRUE(dropped(one_way, a, b) && dropped(one_way, a, control));
+  EXPECT_TRUE(b.reaches(a) && a.reaches(c) && c.reaches(b));
+
+  const auto by_purpose = network.add({.nodes = {1}, .purpose = Purpose::kControl});
+  network.remove(one_way);
+  network.remove(one_way);
+  EXPECT_TRUE(dropped(by_purpose, a, control) && dropped(by_purpose, control, c));
+  EXPECT_TRUE(a.reaches(b) && b.reaches(c) && b.reaches(control));
+  network.remove(by_purpose);
+  EXPECT_TRUE(a.reaches(control) && control.reaches(c));
+  EXPECT_EQ(network.hits(one_way), 2U);
+  EXPECT_EQ(network.hits(by_purpose), 2U);
+  EXPECT_THROW(network.add({.peers = {3}}), std::out_of_range);
+}
+
+TEST(Namespaces, ThrottlePacesALink) {
+  SKIP_WITHOUT(Fault::kThrottle);
+  Network network(2, kControlPort);
+  Station a(network, 0);
+  Station b(network, 1);
+  const auto id = network.add({.effect = Fault::kThrottle, .bytes_per_second = 200'000});
+  const auto start = Clock::now();
+  EXPECT_TRUE(a.reaches(b, 40));
+  EXPECT_GE(Clock::now() - start, 150ms);
+  EXPECT_EQ(network.hits(id), 40U);
+}
+
+TEST(Namespaces, DelaysAddUpAndYieldToAPartition) {
+  SKIP_WITHOUT(Fault::kDelay);
+  Network network(2, kControlPort);
+  Station a(network, 0);
+  Station b(network, 1);
+  const auto id = network.add({.effect = Fault::kDelay, .delay = 100ms});
+  network.add({.effect = Fault::kDelay, .delay = 150ms, .jitter = 20ms});
+  const auto start = Clock::now();
+  EXPECT_TRUE(a.reaches(b));
+  EXPECT_GE(Clock::now() - start, 249ms);
+  EXPECT_EQ(network.hits(id), 1U);
+
+  const auto cut = network.add({});
+  a.send(b, 5);
+  EXPECT_TRUE(eventually([&] { return network.hits(cut) == 5; }));
+  network.remove(cut);
+  EXPECT_TRUE(a.reaches(b));
+}
+
+TEST(Namespaces, LossDropsItsShare) {
+  SKIP_WITHOUT(Fault::kLoss);
+  Network network(2, kControlPort);
+  Station a(network, 0);
+  Station b(network, 1);
+  ASSERT_TRUE(a.reaches(b));
+  const auto id = network.add({.effect = Fault::kLoss, .chance = 0.75});
+  for (std::uint64_t sent = 50; sent <= 1000; sent += 50) {
+    a.send(b, 50);
+    ASSERT_TRUE(eventually([&] { return b.heard() - 1 + network.hits(id) == sent; }));
+  }
+  EXPECT_NEAR(network.hits(id), 750, 100);
+  network.remove(id);
+  EXPECT_TRUE(a.reaches(b, 50));
+}
+
+TEST(Namespaces, FaultThatTheKernelLacksSaysSoAndChangesNothing) {
+  SKIP_WITHOUT(Fault::kPartition);
+  if (obstacle(Fault::kDelay).empty()) GTEST_SKIP() << "needs a kernel without netem";
+  Network network(2, kControlPort);
+  Station a(network, 0);
+  Station b(network, 1);
+  EXPECT_THAT([&] { network.add({.effect = Fault::kLoss}); },
+              testing::ThrowsMessage<Unavailable>(testing::HasSubstr("modprobe sch_netem")));
+  network.remove(network.add({}));
+  EXPECT_TRUE(a.reaches(b));
+}
+
+// A witness inside a node sees its cable go, which it does only with the router's namespace.
+TEST(Namespaces, VanishWhenTheirOwnerIsKilled) {
+  SKIP_WITHOUT();
+  std::array<int, 2> pipe_ends{};
+  ASSERT_EQ(pipe(pipe_ends.data()), 0);
+  const soft::OwnedFd verdict(pipe_ends[0]);
+  EXPECT_FALSE(inChild([&] {
+    auto network = std::make_unique<Network>(2, kControlPort);
+    const pid_t owner = getpid();
+    return inChild([&] {
+      network->enter(0);
+      network = nullptr;
+      const bool vanished = if_nametoindex("eth0") != 0 && kill(owner, SIGKILL) == 0 &&
+                            eventually([] { return if_nametoindex("eth0") == 0; });
+      return write(pipe_ends[1], &vanished, 1) == 1;
+    });
+  }));
+  close(pipe_ends[1]);
+  bool vanished = false;
+  EXPECT_EQ(read(verdict.get(), &vanished, 1), 1);
+  EXPECT_TRUE(vanished);
+}
+
+TEST(Namespaces, NeedNoPrivilege) {
+  const auto as_nobody = [](const std::function<bool()>& body) {
+    return inChild([&] {
+      return setgid(65534) == 0 && setuid(65534) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 && body();
+    });
+  };
+  SKIP_WITHOUT(Fault::kPartition);
+  if (!as_nobody([] { return unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0; })) {
+    GTEST_SKIP() << "needs root, to become a user who may make user namespaces";
+  }
+  EXPECT_TRUE(as_nobody([] {
+    Network network(2, kControlPort);
+    const auto cut = network.add({});
+    Station a(network, 0);
+    Station b(network, 1);
+    a.send(b);
+    const bool dropped = eventually([&] { return network.hits(cut) == 1; });
+    network.remove(cut);
+    return dropped && a.reaches(b) && getuid() == 65534;
+  }));
+}
+
+TEST(Namespaces, SayWhyTheyAreNotAllowed) {
+  // A user who has no mapping and no capability may make no namespace.
+  if (!inChild([] { return unshare(CLONE_NEWUSER) == 0; })) {
+    GTEST_SKIP() << "needs a user namespace, in which to forbid others";
+  }
+  EXPECT_TRUE(inChild([] {
+    __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+    std::array<__user_cap_data_struct, 2> none{};
+    return unshare(CLONE_NEWUSER) == 0 && syscall(SYS_capset, &header, none.data()) == 0 &&
+           obstacle().starts_with("network namespaces are not allowed here (Operation not");
+  }));
+}
+
+}  // namespace
+}  // namespace moonquake::netns

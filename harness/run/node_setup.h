@@ -1,0 +1,63 @@
+// What a node's engine is put on in the same way, whether it is simulated or live.
+#pragma once
+
+#include <moonquake/fault_proxy_transport.h>
+#include <moonquake/fault_verbs.h>
+#include <moonquake/soft_rdma.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "harness/scenario/scenario.h"
+#include "harness/workload/history_records.h"
+
+namespace moonquake::harness {
+
+inline constexpr std::uint16_t kControlPort = 7000;
+
+/// Of the metadata store, which also listens at `kControlPort`. No node can have this name.
+inline constexpr const char* kStoreHost = "~store";
+
+/// The same in each of its lives.
+inline std::string segmentNameOf(const Scenario& scenario, NodeIndex node) {
+  const std::string& name = scenario.nodes[node].name;
+  return scenario.store ? name : name + ":" + std::to_string(kControlPort);
+}
+
+inline SoftRdmaOptions deviceOptions(const DeviceSpec& spec) {
+  SoftRdmaOptions device;
+  device.mtu = static_cast<std::uint32_t>(spec.mtu.value_or(device.mtu));
+  device.max_mr_size = spec.max_mr_size.value_or(device.max_mr_size);
+  device.max_cqe =
+      static_cast<int>(std::min<std::uint64_t>(spec.max_cqe.value_or(device.max_cqe), INT_MAX));
+  return device;
+}
+
+inline std::shared_ptr<Transport> behindProxy(std::shared_ptr<Transport> inner,
+                                              std::shared_ptr<TransportFaults> faults, Env& env,
+                                              Executor& executor) {
+  auto proxy =
+      std::make_shared<FaultProxyTransport>(std::move(inner), FaultPolicy(), env, executor);
+  proxy->setFaults(std::move(faults));
+  return proxy;
+}
+
+template <typename Census>
+Holdings holdingsOf(const VerbsCounts& verbs, const Census& census) {
+  return {.contexts = verbs.contexts,
+          .pds = verbs.pds,
+          .mrs = verbs.mrs,
+          .cqs = verbs.cqs,
+          .qps = verbs.qps,
+          .streams = census.streams,
+          .listeners = census.listeners,
+          .watches = census.watches,
+          .timers = census.timers,
+          .executors = census.executors};
+}
+
+}  // namespace moonquake::harness

@@ -1,0 +1,34 @@
+#include "harness/sim/simulation.h"
+
+#include <stdexcept>
+#include <utility>
+
+#include "harness/sim/rdma_network.h"
+#include "harness/sim/stream_network.h"
+
+namespace moonquake::sim {
+
+Room::Room(RoomOptions options)
+    : options_(std::move(options)),
+      streams_(std::make_unique<StreamNetwork>(*this)),
+      wire_(std::make_shared<Wire>(*this)) {
+  if (options_.bits_per_second == 0 || options_.socket_buffer == 0) {
+    throw std::invalid_argument("a room's bandwidth and socket buffer must not be 0");
+  }
+}
+
+Room::~Room() = default;
+
+Host& Room::addHost(const std::string& name, HostOptions options) {
+  if (hosts_.contains(name)) throw std::invalid_argument("there is already a host " + name);
+  const auto id = static_cast<HostId>(hosts_.size());
+  auto host = std::make_unique<Host>(*this, id, name, std::move(options));
+  return *hosts_.emplace(name, std::move(host)).first->second;
+}
+
+Host* Room::findHost(std::string_view name) {
+  const auto host = hosts_.find(name);
+  return host == hosts_.end() ? nullptr : host->second.get();
+}
+
+}  // namespace moonquake::sim

@@ -1,0 +1,79 @@
+#include "harness/workload/node_settings.h"
+
+#include "engine/util/text/quantity.h"
+#include "engine/util/transport_types.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace moonquake::harness {
+namespace {
+
+template <typename T>
+T read(const Config& config, std::string_view key, Status (*parse)(std::string_view, T&)) {
+  std::string_view text;
+  for (const Config::Setting& setting : Config::settings()) {
+    if (setting.key == key) text = setting.default_value;
+  }
+  const auto given = config.values().find(std::string(key));
+  if (given != config.values().end()) text = given->second;
+
+  T value{};
+  // A scenario's settings have been checked, so this can only be a key that the engine has lost.
+  if (const Status status = parse(text, value); !status.ok()) {
+    throw std::logic_error(status.withContext(key).message());
+  }
+  return value;
+}
+
+}  // namespace
+
+Config configOf(const Scenario& scenario, NodeIndex node) {
+  Config config;
+  for (const TransportType type : kTransportTypes) {
+    const bool listed = std::ranges::count(scenario.transports, type) > 0;
+    config.set("transports/" + std::string(toString(type)) + "/enable", listed);
+  }
+  std::string order;
+  for (const TransportType type : scenario.transports) {
+    order.append(order.empty() ? "" : ",").append(toString(type));
+  }
+  config.set("transport_order", order);
+  for (const auto& [key, value] : scenario.nodes[node].engine) config.set(key, value);
+  return config;
+}
+
+bool servesFile(const Scenario& scenario, NodeIndex node) {
+  return std::ranges::any_of(scenario.flows, [node](const Flow& flow) {
+    return flow.to_file && std::ranges::count(flow.pairs, node, &NodePair::to) > 0;
+  });
+}
+
+std::string whyOnlyOnOneHost(const Scenario& scenario) {
+  if (std::ranges::any_of(scenario.flows, &Flow::to_file)) return "it uses file segments";
+  for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
+    if (Tuning(scenario, node).shm) return "it uses shared memory";
+    if (Tuning(scenario, node).nvlink) return "it uses CUDA IPC";
+  }
+  return "";
+}
+
+Tuning::Tuning(const Scenario& scenario, NodeIndex node) {
+  const Config config = configOf(scenario, node);
+  const auto on = [&](std::string_view key) { return read(config, key, text::parseBool); };
+  transfer_timeout = read(config, "transfer_timeout", text::parseDuration);
+  transport_order = config.values().at("transport_order");
+  max_failovers = read(config, "max_failover_attempts", text::parseCount);
+  tcp_connections = read(config, "transports/tcp/connections", text::parseCount);
+  library = !scenario.nodes[node].library.empty();
+  manual_failover =
+      !library && !on("enable_auto_failover_on_poll") && !on("enable_progress_worker");
+  rdma_nics = on("transports/rdma/enable") ? scenario.nodes[node].nics : 0;
+  checksums = on("verify_checksums");
+  tcp = on("transports/tcp/enable");
+  shm = on("transports/shm/enable");
+  nvlink = scenario.nodes[node].on_gpu && on("transports/nvlink/enable");
+  files = on("transports/io_uring/enable");
+}
+
+}  // namespace moonquake::harness
