@@ -44,7 +44,7 @@ moonquake_library(moonquake_live
 # So that a node's stack has names without a sanitizer.
 target_link_options(moonquake_live INTERFACE -rdynamic)
 # Objects do not pass through a static library unless they are named.
-target_link_libraries(moonquake_live PUBLIC moonquake_stand_in $<TARGET_OBJECTS:moonquake_stand_in>)
+target_link_libraries(moonquake_live PUBLIC moonquake_ibverbs_shim $<TARGET_OBJECTS:moonquake_ibverbs_shim>)
 # A node's library binds to libstdc++'s own std::cerr and the like, so a program must not copy them.
 target_compile_options(moonquake_live INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fPIC>)
 moonquake_tests(live_tests DIRS live LINK moonquake_live THREADS)

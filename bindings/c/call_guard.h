@@ -1,4 +1,4 @@
-// What every function of the C interface does on its way in and out.
+// The checks and the error reporting that wrap every function of the C interface.
 #pragma once
 
 #include <transfer_engine_c.h>
@@ -10,37 +10,39 @@
 
 namespace moonquake::bindings {
 
-/// One line on standard error, which is the only way that the interface has to give a cause.
-void complain(const char* function, std::string_view cause) noexcept;
-/// The same, unless the instance's `log_level` hides warnings. OK says nothing.
-void warn(Instance& instance, const char* function, const Status& status);
-/// For where no error can be returned, so it complains at any `log_level`. In a forked child it
-/// does nothing.
-void shutDownOrComplain(Instance& instance, const char* function);
+/// Prints one line to standard error, which is the C interface's only way to report a cause.
+void printError(const char* function, std::string_view cause) noexcept;
+/// Prints a failed `status`, unless the instance's `log_level` hides warnings.
+void warnIfFailed(EngineInstance& instance, const char* function, const Status& status);
+/// Shuts the engine down for a caller that cannot return an error, so a failure is printed at any
+/// `log_level`. It does nothing in a forked child.
+void shutDownOrPrintError(EngineInstance& instance, const char* function);
 
-/// Runs `body`, which returns whether it succeeded, and stops its exceptions.
+/// Runs `body`, which returns whether it succeeded. An exception is printed and counts as a
+/// failure.
 template <typename Body>
-bool guarded(const char* function, const Body& body) {
+bool catchExceptions(const char* function, const Body& body) {
   try {
     return body();
   } catch (const std::exception& error) {
-    complain(function, error.what());
+    printError(function, error.what());
     return false;
   }
 }
 
-/// Runs `body`, which takes the handle's Instance and returns a Status. False on any failure.
+/// Runs `body`, which takes the handle's EngineInstance and returns a Status. Returns false on any
+/// failure.
 template <typename Body>
-bool call(const char* function, transfer_engine_t handle, const Body& body) {
-  return guarded(function, [&] {
-    const std::shared_ptr<Instance> instance = Instance::find(handle);
+bool callEngine(const char* function, transfer_engine_t handle, const Body& body) {
+  return catchExceptions(function, [&] {
+    const std::shared_ptr<EngineInstance> instance = EngineInstance::find(handle);
     if (!instance) {
-      complain(function, "the engine is unknown: it was destroyed, or never created");
+      printError(function, "the engine is unknown: it was destroyed, or never created");
       return false;
     }
-    Status status = instance->node().checkProcess();
+    Status status = instance->adapter().checkNotForked();
     if (status.ok()) status = body(*instance);
-    warn(*instance, function, status);
+    warnIfFailed(*instance, function, status);
     return status.ok();
   });
 }

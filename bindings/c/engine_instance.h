@@ -15,41 +15,43 @@
 
 namespace moonquake::bindings {
 
-/// What a `transfer_engine_t` stands for. Thread-safe.
-class Instance {
+/// The state behind one `transfer_engine_t` handle: an engine, its segment ids and its batches. It
+/// is thread-safe.
+class EngineInstance {
  public:
-  /// A handle is a number that is never reused, so a wrong or destroyed one is only unknown.
-  static transfer_engine_t add(std::shared_ptr<Instance> instance);
-  /// Null if there is none.
-  static std::shared_ptr<Instance> find(transfer_engine_t handle);
-  static std::vector<std::shared_ptr<Instance>> all();
+  /// Returns a new handle. A handle is a number that is never reused, so a wrong or destroyed one
+  /// is simply not found.
+  static transfer_engine_t add(std::shared_ptr<EngineInstance> instance);
+  /// Returns null if the handle is unknown.
+  static std::shared_ptr<EngineInstance> find(transfer_engine_t handle);
+  static std::vector<std::shared_ptr<EngineInstance>> all();
   static void remove(transfer_engine_t handle);
 
-  Instance(std::unique_ptr<Node> node, bool auto_discover);
+  EngineInstance(std::unique_ptr<EngineAdapter> adapter, bool auto_discover);
 
-  Node& node() { return *node_; }
-  SegmentIds& segments() { return segments_; }
+  EngineAdapter& adapter() { return *adapter_; }
+  SegmentIdTable& segments() { return segments_; }
 
   void stopWithProcess() { stops_with_process_ = true; }
   bool stopsWithProcess() const { return stops_with_process_; }
 
   Status setInstalled(const std::string& protocol, bool installed);
-  /// The transport that requests try first, or UNSPEC.
-  TransportType hint() const;
+  /// Returns the transport that requests try first, or UNSPEC.
+  TransportType transportHint() const;
 
   Status allocateBatch(std::size_t capacity, batch_id_t& id);
-  Status findBatch(batch_id_t id, std::shared_ptr<TaskBatch>& batch) const;
+  Status findBatch(batch_id_t id, std::shared_ptr<MultiTargetBatch>& batch) const;
   Status freeBatch(batch_id_t id);
 
  private:
-  const std::unique_ptr<Node> node_;
+  const std::unique_ptr<EngineAdapter> adapter_;
   const bool auto_discover_;
   std::atomic<TransportMask> installed_{0};
   std::atomic<bool> stops_with_process_{false};
-  SegmentIds segments_;
+  SegmentIdTable segments_;
   mutable Mutex mutex_;
-  std::map<batch_id_t, std::shared_ptr<TaskBatch>> batches_ GUARDED_BY(mutex_);
-  batch_id_t batches_issued_ GUARDED_BY(mutex_) = 0;
+  std::map<batch_id_t, std::shared_ptr<MultiTargetBatch>> batches_ GUARDED_BY(mutex_);
+  batch_id_t last_batch_id_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace moonquake::bindings

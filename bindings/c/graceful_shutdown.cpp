@@ -18,17 +18,17 @@ namespace {
 
 constexpr int kSignalExitBase = 128;
 
-// A forked child inherits the handlers but not the thread, so these two name a process.
-std::atomic<pid_t> installing_process{0};
-std::atomic<pid_t> watching_process{0};
+// A forked child inherits the handlers but not the thread, so these hold a PID and not a flag.
+std::atomic<pid_t> installer_pid{0};
+std::atomic<pid_t> signal_thread_pid{0};
 std::atomic<int> received_signal{0};
 sem_t signal_posted;
 
 void stopEngines() {
   const char* const function = "enableGracefulShutdown";
-  guarded(function, [function] {
-    for (const std::shared_ptr<Instance>& instance : Instance::all()) {
-      if (instance->stopsWithProcess()) shutDownOrComplain(*instance, function);
+  catchExceptions(function, [function] {
+    for (const std::shared_ptr<EngineInstance>& instance : EngineInstance::all()) {
+      if (instance->stopsWithProcess()) shutDownOrPrintError(*instance, function);
     }
     return true;
   });
@@ -36,17 +36,17 @@ void stopEngines() {
 
 /// The interrupted thread may hold one of an engine's locks, so another thread does the work.
 void onSignal(int number) {
-  if (watching_process != getpid()) std::_Exit(kSignalExitBase + number);
+  if (signal_thread_pid != getpid()) std::_Exit(kSignalExitBase + number);
   if (int none = 0; !received_signal.compare_exchange_strong(none, number)) return;
   const int interrupted_errno = errno;
   sem_post(&signal_posted);
   errno = interrupted_errno;
 }
 
-void stopEnginesAndHonourSignal() {
+void stopEnginesAndExitIfSignalled() {
   stopEngines();
-  // Also in `exit`, which the program may call as it sees its transfers fail.
-  if (watching_process == getpid() && received_signal != 0) {
+  // This also runs in `exit`, which the program may call when the shutdown fails its transfers.
+  if (signal_thread_pid == getpid() && received_signal != 0) {
     std::_Exit(kSignalExitBase + received_signal);
   }
 }
@@ -54,22 +54,22 @@ void stopEnginesAndHonourSignal() {
 void awaitSignal() {
   while (sem_wait(&signal_posted) != 0) {
   }
-  stopEnginesAndHonourSignal();
+  stopEnginesAndExitIfSignalled();
 }
 
 }  // namespace
 
 Status installShutdownHandlers() {
-  if (installing_process.exchange(getpid()) == getpid()) return {};
+  if (installer_pid.exchange(getpid()) == getpid()) return {};
   received_signal = 0;
   sem_init(&signal_posted, 0, 0);
   try {
     std::thread(awaitSignal).detach();
   } catch (const std::system_error& error) {
-    installing_process = 0;
+    installer_pid = 0;
     return Status::Unavailable(error.what()).withContext("cannot start a thread");
   }
-  if (watching_process.exchange(getpid()) == 0) std::atexit(stopEnginesAndHonourSignal);
+  if (signal_thread_pid.exchange(getpid()) == 0) std::atexit(stopEnginesAndExitIfSignalled);
   struct sigaction action{};
   action.sa_handler = onSignal;
   action.sa_flags = SA_RESTART;

@@ -8,13 +8,13 @@
 namespace moonquake::bindings {
 namespace {
 
-struct Share {
+struct TargetRequests {
   segment_id_t id = 0;
   SegmentID segment = 0;
   std::vector<Request> requests{};
 };
 
-Request requestOf(const transfer_request_t& given, TransportType hint) {
+Request toRequest(const transfer_request_t& given, TransportType hint) {
   return {.opcode = given.opcode == OPCODE_WRITE ? Request::WRITE : Request::READ,
           .source = given.source,
           .target_offset = given.target_offset,
@@ -28,111 +28,117 @@ Status unknownBatch(batch_id_t id) {
   return Status::NotFound(fmt::format("batch {} is unknown: it was freed, or never allocated", id));
 }
 
-Status TaskBatch::submit(const transfer_request_t* requests, std::size_t count,
-                         const std::optional<Notification>& notification, TransportType hint) {
+Status MultiTargetBatch::submit(const transfer_request_t* requests, std::size_t count,
+                                const std::optional<Notification>& notification,
+                                TransportType hint) {
   if (notification && count == 0) {
     return Status::InvalidArgument("a notification needs a request to follow");
   }
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (freed_) return unknownBatch(id_);
-  if (count > capacity_ - places_.size()) {
+  if (count > capacity_ - locations_.size()) {
     return Status::TooManyRequests(
         fmt::format("batch {} is full: its capacity is {}, it has {} tasks, and {} more were given",
-                    id_, capacity_, places_.size(), count));
+                    id_, capacity_, locations_.size(), count));
   }
 
-  const std::size_t first_part = parts_.size();
-  std::vector<Share> shares;
-  std::map<segment_id_t, std::size_t> share_of;
-  std::vector<Place> places;
-  places.reserve(count);
+  const std::size_t first_new = target_batches_.size();
+  std::vector<TargetRequests> targets;
+  std::map<segment_id_t, std::size_t> target_index;
+  std::vector<TaskLocation> locations;
+  locations.reserve(count);
   for (const transfer_request_t& request : std::span(requests, count)) {
     Status status;
-    const auto [entry, fresh] = share_of.try_emplace(request.target_id, shares.size());
-    if (fresh) {
-      shares.push_back({request.target_id});
-      if (shares.size() == 1) shares.back().requests.reserve(count);
-      status = segments_.find(request.target_id, shares.back().segment);
+    const auto [entry, is_new] = target_index.try_emplace(request.target_id, targets.size());
+    if (is_new) {
+      targets.push_back({request.target_id});
+      if (targets.size() == 1) targets.back().requests.reserve(count);
+      status = segments_.find(request.target_id, targets.back().segment);
     }
     if (request.opcode != OPCODE_READ && request.opcode != OPCODE_WRITE) {
       status = Status::InvalidArgument("its opcode is neither OPCODE_READ nor OPCODE_WRITE");
     }
-    if (!status.ok()) return status.withContext(fmt::format("request {}", places.size()));
-    Share& share = shares[entry->second];
-    places.push_back({first_part + entry->second, share.requests.size()});
-    share.requests.push_back(requestOf(request, hint));
+    if (!status.ok()) return status.withContext(fmt::format("request {}", locations.size()));
+    TargetRequests& target = targets[entry->second];
+    locations.push_back({first_new + entry->second, target.requests.size()});
+    target.requests.push_back(toRequest(request, hint));
   }
 
-  for (Share& share : shares) {
-    Part part{.notifies = notification.has_value()};
-    const Status status = node_.submit(share.segment, share.requests,
-                                       notification ? &*notification : nullptr, part.batch);
+  for (TargetRequests& target : targets) {
+    TargetBatch target_batch{.notifies = notification.has_value()};
+    const Status status =
+        adapter_.submit(target.segment, target.requests, notification ? &*notification : nullptr,
+                        target_batch.batch);
     if (!status.ok()) {
-      dropPartsFrom(first_part);
-      return status.withContext(fmt::format("the requests for segment {}", share.id));
+      cancelAndFreeFrom(first_new);
+      return status.withContext(fmt::format("the requests for segment {}", target.id));
     }
-    parts_.push_back(std::move(part));
+    target_batches_.push_back(std::move(target_batch));
   }
-  places_.insert(places_.end(), places.begin(), places.end());
+  locations_.insert(locations_.end(), locations.begin(), locations.end());
   return {};
 }
 
-Status TaskBatch::poll(std::size_t task, transfer_status_t& status, Status& news) {
-  const Lock lock(mutex_);
+Status MultiTargetBatch::poll(std::size_t task, transfer_status_t& status, Status& failure_cause) {
+  const MutexLock lock(mutex_);
   if (freed_) return unknownBatch(id_);
-  if (task >= places_.size()) {
+  if (task >= locations_.size()) {
     return Status::InvalidArgument(
-        fmt::format("batch {} has no task {}: it has {} tasks", id_, task, places_.size()));
+        fmt::format("batch {} has no task {}: it has {} tasks", id_, task, locations_.size()));
   }
-  Part& part = parts_[places_[task].part];
-  TransferStatus found;
-  if (Status asked = node_.engine().getTransferStatus(part.batch, places_[task].task, found);
-      !asked.ok()) {
-    return asked;
+  TargetBatch& target_batch = target_batches_[locations_[task].target_batch];
+  TransferStatus task_status;
+  if (Status queried = adapter_.engine().getTransferStatus(target_batch.batch,
+                                                           locations_[task].task, task_status);
+      !queried.ok()) {
+    return queried;
   }
   const std::optional<Status> outcome =
-      isTerminal(found.s) ? outcomeOf(part, places_[task].task, found.s) : std::nullopt;
+      isTerminal(task_status.s) ? outcomeOf(target_batch, locations_[task].task, task_status.s)
+                                : std::nullopt;
   if (!outcome) {
     status = {STATUS_PENDING, 0};
   } else if (outcome->ok()) {
-    status = {STATUS_COMPLETED, found.transferred_bytes};
+    status = {STATUS_COMPLETED, task_status.transferred_bytes};
   } else {
-    // NIXL would take TIMEOUT, CANCELED and INVALID for success.
+    // NIXL would mistake TIMEOUT, CANCELED and INVALID for success.
     status = {STATUS_FAILED, 0};
-    if (!std::exchange(part.explained, true)) {
-      news = outcome->withContext(fmt::format("batch {} has a failed task", id_));
+    if (!std::exchange(target_batch.failure_reported, true)) {
+      failure_cause = outcome->withContext(fmt::format("batch {} has a failed task", id_));
     }
   }
   return {};
 }
 
-std::optional<Status> TaskBatch::outcomeOf(Part& part, std::size_t task,
-                                           TransferStatusEnum found) const {
-  TransferEngine& engine = node_.engine();
-  if (part.notifies) {
-    TransferStatus all;
-    if (!part.outcome && engine.getTransferStatus(part.batch, all).ok() && isTerminal(all.s)) {
-      part.outcome = engine.waitTransferCompletion(part.batch);
+std::optional<Status> MultiTargetBatch::outcomeOf(TargetBatch& target_batch, std::size_t task,
+                                                  TransferStatusEnum task_status) const {
+  TransferEngine& engine = adapter_.engine();
+  if (target_batch.notifies) {
+    TransferStatus batch_status;
+    if (!target_batch.outcome && engine.getTransferStatus(target_batch.batch, batch_status).ok() &&
+        isTerminal(batch_status.s)) {
+      target_batch.outcome = engine.waitTransferCompletion(target_batch.batch);
     }
-    return part.outcome;
+    return target_batch.outcome;
   }
-  if (found == COMPLETED) return Status();
+  if (task_status == COMPLETED) return Status();
   TaskReport report;
-  engine.getTaskReport(part.batch, task, report);
+  engine.getTaskReport(target_batch.batch, task, report);
   return Status::Unavailable(toString(report));
 }
 
-void TaskBatch::free() {
-  const Lock lock(mutex_);
+void MultiTargetBatch::free() {
+  const MutexLock lock(mutex_);
   freed_ = true;
-  dropPartsFrom(0);
+  cancelAndFreeFrom(0);
 }
 
-void TaskBatch::dropPartsFrom(std::size_t first) {
-  for (std::size_t i = first; i < parts_.size(); ++i)
-    node_.engine().cancelTransfer(parts_[i].batch);
-  for (std::size_t i = first; i < parts_.size(); ++i) node_.finish(parts_[i].batch);
-  parts_.resize(first);
+void MultiTargetBatch::cancelAndFreeFrom(std::size_t first) {
+  for (std::size_t i = first; i < target_batches_.size(); ++i)
+    adapter_.engine().cancelTransfer(target_batches_[i].batch);
+  for (std::size_t i = first; i < target_batches_.size(); ++i)
+    adapter_.waitAndFree(target_batches_[i].batch);
+  target_batches_.resize(first);
 }
 
 }  // namespace moonquake::bindings

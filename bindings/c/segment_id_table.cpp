@@ -16,93 +16,94 @@ Status unknownSegment(std::int64_t id) {
 
 }  // namespace
 
-SegmentIds::SegmentIds(Node& node) : node_(node), engine_(node.engine()) {
+SegmentIdTable::SegmentIdTable(EngineAdapter& adapter)
+    : adapter_(adapter), engine_(adapter.engine()) {
   engine_.openNamedSegment(entries_[LOCAL_SEGMENT].segment, engine_.getSegmentName());
 }
 
-Status SegmentIds::add(const std::string& name, segment_id_t& id, SegmentID& segment) {
-  const Lock lock(mutex_);
+Status SegmentIdTable::addReference(const std::string& name, segment_id_t& id, SegmentID& segment) {
+  const MutexLock lock(mutex_);
   if (!ids_.contains(name)) {
     if (Status status = engine_.openNamedSegment(segment, name); !status.ok()) return status;
-    // Ids come round again only after two thousand million.
+    // An id is reused only after the counter wraps, at about two billion.
     do {
-      issued_ = issued_ % INT32_MAX + 1;
-    } while (entries_.contains(issued_));
-    entries_[issued_] = {name, segment};
-    ids_[name] = issued_;
+      last_id_ = last_id_ % INT32_MAX + 1;
+    } while (entries_.contains(last_id_));
+    entries_[last_id_] = {name, segment};
+    ids_[name] = last_id_;
   }
   id = ids_[name];
   segment = entries_[id].segment;
-  ++entries_[id].opens;
+  ++entries_[id].open_count;
   return {};
 }
 
-Status SegmentIds::open(const std::string& name, segment_id_t& id) {
+Status SegmentIdTable::open(const std::string& name, segment_id_t& id) {
   segment_id_t added = 0;
   SegmentID segment = 0;
-  if (Status status = add(name, added, segment); !status.ok()) return status;
+  if (Status status = addReference(name, added, segment); !status.ok()) return status;
   SegmentInfo info;
   Status status = engine_.reopenSegment(segment);
   if (status.ok()) status = engine_.getSegmentInfo(segment, info);
-  const bool own = status.ok() && info.name == engine_.getSegmentName();
-  if (own || !status.ok()) close(added);
-  if (status.ok()) id = own ? LOCAL_SEGMENT : added;
+  const bool is_self = status.ok() && info.name == engine_.getSegmentName();
+  if (is_self || !status.ok()) close(added);
+  if (status.ok()) id = is_self ? LOCAL_SEGMENT : added;
   return status;
 }
 
-Status SegmentIds::close(segment_id_t id) {
+Status SegmentIdTable::close(segment_id_t id) {
   if (id == LOCAL_SEGMENT) return {};
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto entry = entries_.find(id);
-  if (entry == entries_.end() || entry->second.opens == 0) return unknownSegment(id);
-  if (--entry->second.opens == 0) erase(id);
+  if (entry == entries_.end() || entry->second.open_count == 0) return unknownSegment(id);
+  if (--entry->second.open_count == 0) erase(id);
   return {};
 }
 
-Status SegmentIds::warmUp(const std::string& name) {
+Status SegmentIdTable::warmUp(const std::string& name) {
   segment_id_t id = 0;
   SegmentID segment = 0;
-  if (Status status = add(name, id, segment); !status.ok()) return status;
-  Status status = node_.warmUp(segment);
-  const Lock lock(mutex_);
+  if (Status status = addReference(name, id, segment); !status.ok()) return status;
+  Status status = adapter_.warmUp(segment);
+  const MutexLock lock(mutex_);
   const auto entry = entries_.find(id);
-  if (entry != entries_.end() && --entry->second.opens == 0 && !status.ok()) erase(id);
+  if (entry != entries_.end() && --entry->second.open_count == 0 && !status.ok()) erase(id);
   return status;
 }
 
-void SegmentIds::remove(const std::string& name) {
-  const Lock lock(mutex_);
+void SegmentIdTable::remove(const std::string& name) {
+  const MutexLock lock(mutex_);
   if (const auto known = ids_.find(name); known != ids_.end()) erase(known->second);
 }
 
-void SegmentIds::erase(segment_id_t id) {
+void SegmentIdTable::erase(segment_id_t id) {
   const auto entry = entries_.extract(id);
   engine_.closeSegment(entry.mapped().segment);
   ids_.erase(entry.mapped().name);
 }
 
-Status SegmentIds::find(std::int64_t id, SegmentID& segment) const {
-  const Lock lock(mutex_);
+Status SegmentIdTable::find(std::int64_t id, SegmentID& segment) const {
+  const MutexLock lock(mutex_);
   const auto entry = std::in_range<segment_id_t>(id) ? entries_.find(id) : entries_.end();
   if (entry == entries_.end()) return unknownSegment(id);
   segment = entry->second.segment;
   return {};
 }
 
-Status SegmentIds::refreshAll() {
-  std::vector<std::future<Status>> answers;
+Status SegmentIdTable::refreshAll() {
+  std::vector<std::future<Status>> results;
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [name, id] : ids_) {
       const auto promise = std::make_shared<std::promise<Status>>();
-      answers.push_back(promise->get_future());
+      results.push_back(promise->get_future());
       engine_.refreshSegment(entries_[id].segment,
                              [promise](const Status& status) { promise->set_value(status); });
     }
   }
   Status first_error;
-  for (std::future<Status>& answer : answers) {
-    Status status = answer.get();
+  for (std::future<Status>& result : results) {
+    Status status = result.get();
     if (first_error.ok()) first_error = std::move(status);
   }
   return first_error;

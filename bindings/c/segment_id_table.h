@@ -11,39 +11,41 @@
 
 namespace moonquake::bindings {
 
-/// The names that a C caller has opened, each with its named segment. Thread-safe.
-class SegmentIds {
+/// Maps the ids that a C caller has opened to their peer names and named segments. It is
+/// thread-safe.
+class SegmentIdTable {
  public:
-  explicit SegmentIds(Node& node);
+  explicit SegmentIdTable(EngineAdapter& adapter);
 
-  /// Blocks.
+  /// Blocks until the peer has replied.
   Status open(const std::string& name, segment_id_t& id);
   Status close(segment_id_t id);
-  /// Blocks. The name keeps its connections until it is removed, or opened and then closed.
+  /// Blocks until the peer is connected. The name keeps its connections until it is removed, or
+  /// opened and then closed.
   Status warmUp(const std::string& name);
-  /// Closes the name, however often it was opened.
+  /// Closes the name, however many times it was opened.
   void remove(const std::string& name);
   Status find(std::int64_t id, SegmentID& segment) const;
-  /// Blocks until every peer has answered or failed to.
+  /// Blocks until every peer has replied or its request has failed.
   Status refreshAll();
 
  private:
-  struct Entry {
+  struct OpenedSegment {
     std::string name;
     SegmentID segment = 0;
-    std::uint64_t opens = 0;
+    std::uint64_t open_count = 0;
   };
 
-  /// Counts one more opening of the name, and asks nobody.
-  Status add(const std::string& name, segment_id_t& id, SegmentID& segment);
+  /// Increments the name's open count without contacting the peer.
+  Status addReference(const std::string& name, segment_id_t& id, SegmentID& segment);
   void erase(segment_id_t id) REQUIRES(mutex_);
 
-  Node& node_;
+  EngineAdapter& adapter_;
   TransferEngine& engine_;
   mutable Mutex mutex_;
-  std::map<segment_id_t, Entry> entries_ GUARDED_BY(mutex_);
+  std::map<segment_id_t, OpenedSegment> entries_ GUARDED_BY(mutex_);
   std::map<std::string, segment_id_t> ids_ GUARDED_BY(mutex_);
-  segment_id_t issued_ GUARDED_BY(mutex_) = LOCAL_SEGMENT;
+  segment_id_t last_id_ GUARDED_BY(mutex_) = LOCAL_SEGMENT;
 };
 
 }  // namespace moonquake::bindings

@@ -13,30 +13,31 @@
 namespace moonquake::bindings {
 namespace {
 
-constexpr Duration kInterruptPeriod = std::chrono::milliseconds(50);
+constexpr Duration kInterruptPollInterval = std::chrono::milliseconds(50);
 
 Status interruptedStatus() { return Status::Unavailable("canceled: the call was interrupted"); }
 
 void* pointerTo(std::uint64_t address) { return reinterpret_cast<void*>(address); }
 
-/// Runs `start` with a callback, and waits for that.
-Status awaitCall(const Interrupted& interrupted, const std::function<void(StatusCallback)>& start) {
+/// Calls `start` with a completion callback, and waits for that callback or for an interruption.
+Status awaitCall(const InterruptCheck& interrupted,
+                 const std::function<void(StatusCallback)>& start) {
   const auto promise = std::make_shared<std::promise<Status>>();
-  std::future<Status> answer = promise->get_future();
+  std::future<Status> result = promise->get_future();
   start([promise](const Status& status) { promise->set_value(status); });
-  while (answer.wait_for(kInterruptPeriod) != std::future_status::ready) {
+  while (result.wait_for(kInterruptPollInterval) != std::future_status::ready) {
     if (interrupted && interrupted()) return interruptedStatus();
   }
-  return answer.get();
+  return result.get();
 }
 
 /// The engine trusts its caller's addresses, and a wrong one would fault in a later transfer.
-Status checkAccess(std::span<const Range> buffers, Cuda& cuda) {
-  Mappings mappings;
+Status checkAccess(std::span<const AddressRange> buffers, Cuda& cuda) {
+  WritableMappings mappings;
   if (Status status = mappings.read(); !status.ok()) return status;
-  for (const Range& buffer : buffers) {
-    const bool engine_refuses = buffer.base == 0 || buffer.length == 0 || buffer.overflows();
-    if (engine_refuses || mappings.cover(buffer) || cuda.find(buffer.base)) continue;
+  for (const AddressRange& buffer : buffers) {
+    const bool engine_rejects = buffer.base == 0 || buffer.length == 0 || buffer.overflows();
+    if (engine_rejects || mappings.contains(buffer) || cuda.find(buffer.base)) continue;
     return Status::InvalidArgument("cannot register " + buffer.describe() +
                                    ": this process cannot write to all of that memory");
   }
@@ -45,32 +46,32 @@ Status checkAccess(std::span<const Range> buffers, Cuda& cuda) {
 
 }  // namespace
 
-Status Node::start(const std::shared_ptr<Config>& config, EngineOptions options,
-                   std::unique_ptr<Node>& node) {
-  // Programs that were written for Mooncake expect its deadline: 30 s, and 1 ns for each byte.
+Status EngineAdapter::start(const std::shared_ptr<Config>& config, EngineOptions options,
+                            std::unique_ptr<EngineAdapter>& adapter) {
+  // Programs written for Mooncake expect its timeout, which is 30 s plus 1 ns for each byte.
   const bool has_deadline = config->values().contains("transfer_timeout");
   if (!has_deadline) config->set("transfer_timeout", "30s");
-  Settings settings;
+  EngineSettings settings;
   if (Status status = parseSettings(*config, settings); !status.ok()) return status;
-  auto started = std::make_unique<Node>(config, std::move(settings), Duration(has_deadline ? 0 : 1),
-                                        std::move(options));
+  auto started = std::make_unique<EngineAdapter>(
+      config, std::move(settings), Duration(has_deadline ? 0 : 1), std::move(options));
   Status status = started->engine_.startStatus();
-  if (status.ok()) node = std::move(started);
+  if (status.ok()) adapter = std::move(started);
   return status;
 }
 
-Node::Node(const std::shared_ptr<Config>& config, Settings settings, Duration time_per_byte,
-           EngineOptions options)
+EngineAdapter::EngineAdapter(const std::shared_ptr<Config>& config, EngineSettings settings,
+                             Duration time_per_byte, EngineOptions options)
     : settings_(std::move(settings)),
       time_per_byte_(time_per_byte),
       fork_depth_(forkDepth()),
       cuda_(options.cuda ? options.cuda : Cuda::system()),
       engine_(config, std::move(options)) {}
 
-Status Node::checkProcess() const { return checkForkDepth(fork_depth_); }
+Status EngineAdapter::checkNotForked() const { return checkForkDepth(fork_depth_); }
 
-Status Node::registerBuffers(std::span<const Range> buffers, const MemoryOptions& options,
-                             bool* overlapped) {
+Status EngineAdapter::registerBuffers(std::span<const AddressRange> buffers,
+                                      const MemoryOptions& options, bool* overlapped) {
   if (Status status = checkAccess(buffers, *cuda_); !status.ok()) return status;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     Status status =
@@ -79,23 +80,23 @@ Status Node::registerBuffers(std::span<const Range> buffers, const MemoryOptions
     if (overlapped != nullptr && status.code() == Status::Code::kInvalidArgument) {
       *overlapped = overlapsRegistration(buffers[i]);
     }
-    for (const Range& added : buffers.first(i))
+    for (const AddressRange& added : buffers.first(i))
       engine_.unregisterLocalMemory(pointerTo(added.base));
     return status;
   }
   return {};
 }
 
-bool Node::overlapsRegistration(const Range& range) {
-  SegmentInfo own;
+bool EngineAdapter::overlapsRegistration(const AddressRange& range) {
+  SegmentInfo local_info;
   if (range.length == 0 || range.overflows()) return false;
-  engine_.getSegmentInfo(LOCAL_SEGMENT_ID, own);
-  return std::ranges::any_of(own.buffers, [&range](const SegmentInfo::Buffer& buffer) {
+  engine_.getSegmentInfo(LOCAL_SEGMENT_ID, local_info);
+  return std::ranges::any_of(local_info.buffers, [&range](const SegmentInfo::Buffer& buffer) {
     return buffer.base < range.end() && range.base < buffer.base + buffer.length;
   });
 }
 
-Status Node::unregisterBuffers(std::span<const std::uint64_t> addresses) {
+Status EngineAdapter::unregisterBuffers(std::span<const std::uint64_t> addresses) {
   Status first_error;
   for (const std::uint64_t address : addresses) {
     Status status = engine_.unregisterLocalMemory(pointerTo(address));
@@ -104,13 +105,13 @@ Status Node::unregisterBuffers(std::span<const std::uint64_t> addresses) {
   return first_error;
 }
 
-Status Node::submit(SegmentID segment, std::vector<Request>& requests,
-                    const Notification* notification, BatchID& batch) {
-  // No buffer is longer, and the engine refuses a request that is.
-  constexpr std::uint64_t kMostBytes = std::uint64_t{1} << 56;
+Status EngineAdapter::submit(SegmentID segment, std::vector<Request>& requests,
+                             const Notification* notification, BatchID& batch) {
+  // The cap prevents an overflow. No buffer is this long, and the engine refuses a request that is.
+  constexpr std::uint64_t kMaxBytes = std::uint64_t{1} << 56;
   std::uint64_t bytes = 0;
   for (const Request& request : requests) {
-    bytes = std::min(bytes + std::min(request.length, kMostBytes), kMostBytes);
+    bytes = std::min(bytes + std::min(request.length, kMaxBytes), kMaxBytes);
   }
   const Duration timeout =
       settings_.transfer_timeout + time_per_byte_ * static_cast<Duration::rep>(bytes);
@@ -127,9 +128,9 @@ Status Node::submit(SegmentID segment, std::vector<Request>& requests,
   return status;
 }
 
-Status Node::finish(BatchID batch, const Interrupted& interrupted) {
+Status EngineAdapter::waitAndFree(BatchID batch, const InterruptCheck& interrupted) {
   std::optional<Status> result;
-  while (!(result = engine_.waitTransferCompletion(batch, kInterruptPeriod))) {
+  while (!(result = engine_.waitTransferCompletion(batch, kInterruptPollInterval))) {
     if (!interrupted || !interrupted()) continue;
     engine_.cancelTransfer(batch);
     engine_.waitTransferCompletion(batch);
@@ -140,14 +141,15 @@ Status Node::finish(BatchID batch, const Interrupted& interrupted) {
   return *result;
 }
 
-Status Node::probe(SegmentID segment, Duration timeout, const Interrupted& interrupted) {
+Status EngineAdapter::probe(SegmentID segment, Duration timeout,
+                            const InterruptCheck& interrupted) {
   return awaitCall(interrupted, [&](StatusCallback done) {
     engine_.reopenSegment(segment, std::move(done), timeout);
   });
 }
 
-Status Node::findFirstBuffer(SegmentID segment, std::uint64_t& address,
-                             const Interrupted& interrupted) {
+Status EngineAdapter::findFirstBuffer(SegmentID segment, std::uint64_t& address,
+                                      const InterruptCheck& interrupted) {
   SegmentInfo info;
   Status status = awaitCall(
       interrupted, [&](StatusCallback done) { engine_.refreshSegment(segment, std::move(done)); });
@@ -158,7 +160,7 @@ Status Node::findFirstBuffer(SegmentID segment, std::uint64_t& address,
   return status;
 }
 
-Status Node::warmUp(SegmentID segment, const Interrupted& interrupted) {
+Status EngineAdapter::warmUp(SegmentID segment, const InterruptCheck& interrupted) {
   std::vector<Request> read = {{.opcode = Request::READ, .length = 1}};
   Status status = findFirstBuffer(segment, read[0].target_offset, interrupted);
   if (!status.ok() || read[0].target_offset == 0) return status;
@@ -166,39 +168,39 @@ Status Node::warmUp(SegmentID segment, const Interrupted& interrupted) {
   if (!status.ok()) return status;
   BatchID batch = 0;
   status = submit(segment, read, nullptr, batch);
-  if (status.ok()) status = finish(batch, interrupted);
+  if (status.ok()) status = waitAndFree(batch, interrupted);
   const Status freed = freeBuffer(read[0].source);
   return status.ok() ? freed : status;
 }
 
-Status Node::fence(const std::string& peer, const Interrupted& interrupted) {
+Status EngineAdapter::fence(const std::string& peer, const InterruptCheck& interrupted) {
   return awaitCall(interrupted,
                    [&](StatusCallback done) { engine_.fencePeer(peer, std::move(done)); });
 }
 
-Status Node::allocateBuffer(std::size_t length, Permission permission, void*& address) {
+Status EngineAdapter::allocateBuffer(std::size_t length, Permission permission, void*& address) {
   void* memory = nullptr;
   if (Status status = engine_.allocateLocalMemory(&memory, length); !status.ok()) return status;
   if (Status status = engine_.registerLocalMemory(memory, length, permission); !status.ok()) {
     engine_.freeLocalMemory(memory);
     return status;
   }
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   allocated_.insert(address = memory);
   return {};
 }
 
-Status Node::freeBuffer(void* address) {
-  if (const Lock lock(mutex_); allocated_.erase(address) == 0) {
+Status EngineAdapter::freeBuffer(void* address) {
+  if (const MutexLock lock(mutex_); allocated_.erase(address) == 0) {
     return Status::NotFound(
         fmt::format("{} is no managed buffer: it was freed, or never allocated", address));
   }
   Status status = engine_.unregisterLocalMemory(address);
-  // Its user may have unregistered it already.
+  // The caller may have unregistered the buffer already.
   if (status.ok() || status.code() == Status::Code::kNotFound) {
     status = engine_.freeLocalMemory(address);
   }
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!status.ok()) allocated_.insert(address);
   return status;
 }

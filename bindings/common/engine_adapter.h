@@ -18,69 +18,73 @@
 
 namespace moonquake::bindings {
 
-/// Asked every few tens of milliseconds while a call blocks; true ends the call. May be null.
-using Interrupted = std::function<bool()>;
+/// A blocking call polls this every 50 ms, and ends early if it returns true. It may be null.
+using InterruptCheck = std::function<bool()>;
 
-/// An engine for callers who name their peers and give addresses as numbers. Thread-safe.
-class Node {
+/// Adapts a TransferEngine for the C and Python bindings, whose callers refer to peers by name and
+/// pass addresses as integers. It is thread-safe.
+class EngineAdapter {
  public:
   static Status start(const std::shared_ptr<Config>& config, EngineOptions options,
-                      std::unique_ptr<Node>& node);
+                      std::unique_ptr<EngineAdapter>& adapter);
 
-  Node(const std::shared_ptr<Config>& config, Settings settings, Duration time_per_byte,
-       EngineOptions options);
+  EngineAdapter(const std::shared_ptr<Config>& config, EngineSettings settings,
+                Duration time_per_byte, EngineOptions options);
 
   TransferEngine& engine() { return engine_; }
-  const Settings& settings() const { return settings_; }
-  /// False if the settings turn it off.
-  bool enables(TransportType type) const { return settings_.enabled.at(type); }
-  /// An error in a forked child, where a lock may be held for good. Ask before any other call.
-  Status checkProcess() const;
+  const EngineSettings& settings() const { return settings_; }
+  /// Returns false if the settings disable the transport.
+  bool isEnabled(TransportType type) const { return settings_.enabled.at(type); }
+  /// Returns an error in a forked child, where a lock may be held forever. Call it before any other
+  /// method.
+  Status checkNotForked() const;
 
-  /// All or none. Each must be a GPU's memory, or memory that this process may write. `overlapped`
-  /// is set if one was refused that overlaps a registration, or an earlier one of them.
-  Status registerBuffers(std::span<const Range> buffers, const MemoryOptions& options,
+  /// Registers all of the buffers or none. Each must be GPU memory, or memory that this process may
+  /// write. `overlapped` is set if a refused buffer overlaps a registration or an earlier buffer of
+  /// the list.
+  Status registerBuffers(std::span<const AddressRange> buffers, const MemoryOptions& options,
                          bool* overlapped = nullptr);
-  /// As many as it can. The error is the first.
+  /// Unregisters as many buffers as it can, and returns the first error.
   Status unregisterBuffers(std::span<const std::uint64_t> addresses);
 
-  /// Starts a batch of the requests, which are all for that named segment. Those with no timeout
-  /// get the default for their total size. `notification` may be null.
+  /// Submits the requests, which are all for that named segment, as a new batch. A request with no
+  /// timeout gets the default for the batch's total size. `notification` may be null.
   Status submit(SegmentID segment, std::vector<Request>& requests, const Notification* notification,
                 BatchID& batch);
-  /// Blocks until nothing touches the batch's local buffers, also if it is interrupted, and frees
-  /// the batch.
-  Status finish(BatchID batch, const Interrupted& interrupted = nullptr);
+  /// Blocks until nothing touches the batch's local buffers, even if it is interrupted, and then
+  /// frees the batch.
+  Status waitAndFree(BatchID batch, const InterruptCheck& interrupted = nullptr);
 
-  /// The named segment of a peer, for a caller that opens none.
+  /// Finds a peer's named segment, for a caller that does not open segments itself.
   Status findSegment(const std::string& peer, SegmentID& segment) {
-    return names_.find(peer, segment);
+    return segment_cache_.findOrOpen(peer, segment);
   }
-  /// Asks the peer now, which also gets past a fence or a restart. Zero is the default timeout.
-  Status probe(SegmentID segment, Duration timeout, const Interrupted& interrupted = nullptr);
-  /// Asks the peer for the oldest of its buffers that this engine may use. Unlike a probe, it gets
-  /// past neither a fence nor a restart. `address` is 0 if there is none.
+  /// Contacts the peer now, which also clears a fence and acknowledges a restart. A `timeout` of
+  /// zero means the default.
+  Status probe(SegmentID segment, Duration timeout, const InterruptCheck& interrupted = nullptr);
+  /// Asks the peer for the oldest of its buffers that this engine may access. Unlike `probe`, it
+  /// clears no fence and acknowledges no restart. `address` is 0 if there is no such buffer.
   Status findFirstBuffer(SegmentID segment, std::uint64_t& address,
-                         const Interrupted& interrupted = nullptr);
-  /// Connects to the peer ahead of the first transfer, by reading one byte of that buffer.
-  Status warmUp(SegmentID segment, const Interrupted& interrupted = nullptr);
-  /// If it is interrupted, the fence goes on.
-  Status fence(const std::string& peer, const Interrupted& interrupted = nullptr);
+                         const InterruptCheck& interrupted = nullptr);
+  /// Connects to the peer ahead of the first transfer, by reading one byte of its first buffer.
+  Status warmUp(SegmentID segment, const InterruptCheck& interrupted = nullptr);
+  /// An interruption ends the wait, but the fence still proceeds.
+  Status fence(const std::string& peer, const InterruptCheck& interrupted = nullptr);
 
-  /// Host memory that the engine owns, and has registered.
+  /// Allocates and registers host memory that the engine owns.
   Status allocateBuffer(std::size_t length, Permission permission, void*& address);
-  /// Only for an address from `allocateBuffer`. After an error it can be called again.
+  /// `address` must come from `allocateBuffer`. After an error, the call can be retried.
   Status freeBuffer(void* address);
 
  private:
-  bool overlapsRegistration(const Range& range);
+  bool overlapsRegistration(const AddressRange& range);
 
-  const Settings settings_;
+  const EngineSettings settings_;
   const Duration time_per_byte_;
   const std::uint32_t fork_depth_;
   const std::shared_ptr<Cuda> cuda_;
   TransferEngine engine_;
-  PeerNames names_{engine_};
+  NamedSegmentCache segment_cache_{engine_};
   Mutex mutex_;
   std::set<void*> allocated_ GUARDED_BY(mutex_);
 };

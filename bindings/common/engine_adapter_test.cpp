@@ -9,20 +9,20 @@
 namespace moonquake::bindings {
 namespace {
 
-TEST(Node, RegistersAGpusMemoryAlthoughTheProcessCannotTouchIt) {
+TEST(EngineAdapter, RegistersAGpusMemoryAlthoughTheProcessCannotTouchIt) {
   const auto cuda = SoftCuda::create();
-  Range memory{.length = 1 << 20};
+  AddressRange memory{.length = 1 << 20};
   ASSERT_OK(cuda->allocate(0, memory.length, memory.base));
-  Mappings mappings;
+  WritableMappings mappings;
   ASSERT_OK(mappings.read());
-  ASSERT_FALSE(mappings.cover(memory));
+  ASSERT_FALSE(mappings.contains(memory));
 
-  std::unique_ptr<Node> node;
-  ASSERT_OK(Node::start(std::make_shared<Config>(), {.cuda = cuda}, node));
-  EXPECT_OK(node->registerBuffers({&memory, 1}, {}));
-  EXPECT_OK(node->unregisterBuffers({&memory.base, 1}));
+  std::unique_ptr<EngineAdapter> adapter;
+  ASSERT_OK(EngineAdapter::start(std::make_shared<Config>(), {.cuda = cuda}, adapter));
+  EXPECT_OK(adapter->registerBuffers({&memory, 1}, {}));
+  EXPECT_OK(adapter->unregisterBuffers({&memory.base, 1}));
   EXPECT_OK(cuda->free(0, memory.base));
-  EXPECT_TRUE(test::failsWith(node->registerBuffers({&memory, 1}, {}), "cannot write to"));
+  EXPECT_TRUE(test::failsWith(adapter->registerBuffers({&memory, 1}, {}), "cannot write to"));
 }
 
 }  // namespace

@@ -2,20 +2,20 @@
 
 namespace moonquake::bindings {
 
-Status PeerNames::find(const std::string& name, SegmentID& segment) {
-  const Lock lock(mutex_);
-  if (const auto known = by_name_.find(name); known != by_name_.end()) {
-    by_use_.splice(by_use_.end(), by_use_, known->second);
-    segment = known->second->segment;
+Status NamedSegmentCache::findOrOpen(const std::string& name, SegmentID& segment) {
+  const MutexLock lock(mutex_);
+  if (const auto cached = by_name_.find(name); cached != by_name_.end()) {
+    lru_.splice(lru_.end(), lru_, cached->second);
+    segment = cached->second->segment;
     return {};
   }
   if (Status status = engine_.openNamedSegment(segment, name); !status.ok()) return status;
-  if (by_use_.size() == kCapacity) {
-    engine_.closeSegment(by_use_.front().segment);
-    by_name_.erase(by_use_.front().name);
-    by_use_.pop_front();
+  if (lru_.size() == kCapacity) {
+    engine_.closeSegment(lru_.front().segment);
+    by_name_.erase(lru_.front().name);
+    lru_.pop_front();
   }
-  const auto entry = by_use_.insert(by_use_.end(), {name, segment});
+  const auto entry = lru_.insert(lru_.end(), {name, segment});
   by_name_.emplace(entry->name, entry);
   return {};
 }

@@ -10,26 +10,27 @@
 
 namespace moonquake::bindings {
 
-/// A named segment for each name, for callers who never open or close one. Thread-safe.
-class PeerNames {
+/// An LRU cache of named segments by peer name, for callers that never open or close one. It is
+/// thread-safe.
+class NamedSegmentCache {
  public:
-  /// Past this, the name that was used least recently is closed.
+  /// Beyond this many names, the least recently used segment is evicted and closed.
   static constexpr std::size_t kCapacity = 65536;
 
-  explicit PeerNames(TransferEngine& engine) : engine_(engine) {}
+  explicit NamedSegmentCache(TransferEngine& engine) : engine_(engine) {}
 
-  Status find(const std::string& name, SegmentID& segment);
+  Status findOrOpen(const std::string& name, SegmentID& segment);
 
  private:
-  struct Entry {
+  struct CachedSegment {
     std::string name;
     SegmentID segment;
   };
 
   TransferEngine& engine_;
   Mutex mutex_;
-  std::list<Entry> by_use_ GUARDED_BY(mutex_);  ///< The latest is last.
-  std::map<std::string_view, std::list<Entry>::iterator> by_name_ GUARDED_BY(mutex_);
+  std::list<CachedSegment> lru_ GUARDED_BY(mutex_);  ///< The most recently used entry is last.
+  std::map<std::string_view, std::list<CachedSegment>::iterator> by_name_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake::bindings

@@ -22,12 +22,12 @@ Json jsonOf(const TopologyReport& topology) {
   return locations;
 }
 
-int nodeOfNic(const NicReport& nic, const TopologyReport& topology) {
-  const auto node = topology.numa_nodes.find(nic.name);
-  return node == topology.numa_nodes.end() ? -1 : node->second;
+int numaNodeOf(const NicReport& nic, const TopologyReport& topology) {
+  const auto numa_node = topology.numa_nodes.find(nic.name);
+  return numa_node == topology.numa_nodes.end() ? -1 : numa_node->second;
 }
 
-std::string listOf(std::span<const std::string> names) {
+std::string joinNames(std::span<const std::string> names) {
   return names.empty() ? "none" : fmt::to_string(fmt::join(names, " "));
 }
 
@@ -39,7 +39,7 @@ std::string linksAsJson(std::span<const NicReport> nics, const TopologyReport& t
   Json devices = Json::array();
   for (const NicReport& nic : nics) {
     devices.push_back({{"device", nic.name},
-                       {"numa", nodeOfNic(nic, topology)},
+                       {"numa", numaNodeOf(nic, topology)},
                        {"port", nic.port},
                        {"up", nic.up},
                        {"gid", nic.gid},
@@ -58,12 +58,12 @@ std::string linksAsText(std::span<const NicReport> nics, const TopologyReport& t
     text += nic.up ? fmt::format("up, {} Gb/s, GID {} at index {}", nic.speed_gbps, nic.gid,
                                  nic.gid_index)
                    : "down";
-    const int node = nodeOfNic(nic, topology);
-    text += node < 0 ? "\n" : fmt::format(", NUMA node {}\n", node);
+    const int numa_node = numaNodeOf(nic, topology);
+    text += numa_node < 0 ? "\n" : fmt::format(", NUMA node {}\n", numa_node);
   }
   for (const auto& [location, ranked] : topology.locations) {
-    text += fmt::format("{}: nearest {}; others {}\n", location, listOf(ranked.nearest),
-                        listOf(ranked.others));
+    text += fmt::format("{}: nearest {}; others {}\n", location, joinNames(ranked.nearest),
+                        joinNames(ranked.others));
   }
   return text;
 }

@@ -1,4 +1,4 @@
-// An engine's NICs and topology as text. The JSON has the keys that Mooncake's has.
+// Formats an engine's NICs and topology as text or JSON. The JSON has the same keys as Mooncake's.
 #pragma once
 
 #include <moonquake/links.h>
@@ -8,7 +8,7 @@
 
 namespace moonquake::bindings {
 
-/// For each location, a list of its nearest NICs and a list of the others.
+/// For each memory location, this gives a list of its nearest NICs and a list of the others.
 std::string topologyAsJson(const TopologyReport& topology);
 
 std::string linksAsJson(std::span<const NicReport> nics, const TopologyReport& topology);

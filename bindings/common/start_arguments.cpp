@@ -17,14 +17,14 @@ constexpr std::string_view kPeerToPeer = "P2PHANDSHAKE";
 
 Status setStore(const std::string& metadata, Config& config) {
   const std::size_t end_of_scheme = metadata.find("://");
-  // A bare host:port is etcd's, as it is in Mooncake.
+  // A bare host:port means etcd, as it does in Mooncake.
   std::string type = end_of_scheme != std::string::npos
                          ? text::lowerCase(metadata.substr(0, end_of_scheme))
                      : metadata.find(':') != std::string::npos ? "etcd"
                                                                : "";
   if (type == "https") type = "http";
   if (type != "etcd" && type != "redis" && type != "http") {
-    // Not quoted, as it may hold a password.
+    // The message does not quote the string, since it may hold a password.
     return Status::InvalidArgument(
         "the metadata string is not \"P2PHANDSHAKE\", and does not start with etcd://, redis://, "
         "http:// or https://");
@@ -34,13 +34,13 @@ Status setStore(const std::string& metadata, Config& config) {
   return {};
 }
 
-struct NameParts {
+struct HostAndPort {
   std::string_view host;
   std::string_view port{};
 };
 
 /// An IPv6 address has a port only if it is in brackets.
-NameParts split(std::string_view name) {
+HostAndPort splitHostAndPort(std::string_view name) {
   const std::size_t bracket = name.find(']');
   if (name.starts_with('[') && bracket != std::string_view::npos) {
     const std::string_view rest = name.substr(bracket + 1);
@@ -52,13 +52,13 @@ NameParts split(std::string_view name) {
 
 void setName(const std::string& name, Config& config) {
   const auto type = config.values().find("metadata_type");
-  const auto [host, port] = split(name);
+  const auto [host, port] = splitHostAndPort(name);
   if (type == config.values().end() || type->second == "p2p") {
     config.set("rpc_server_hostname", host);
     if (!port.empty() && port != "0") config.set("rpc_server_port", port);
     return;
   }
-  // In a store the name need not be an address at all.
+  // With a metadata store, the name need not be an address at all.
   config.set("local_segment_name", name);
   if (!config.values().contains("rpc_server_hostname")) config.set("rpc_server_hostname", host);
 }
@@ -74,15 +74,16 @@ Status parseProtocol(const std::string& protocol, TransportType& type) {
   return {};
 }
 
-Status configure(const Arguments& arguments, Config& config) {
-  if (Status status = loadOwnVariables(config); !status.ok()) return status;
+Status buildConfig(const StartArguments& arguments, Config& config) {
+  if (Status status = loadMoonquakeVariables(config); !status.ok()) return status;
 
   if (arguments.metadata == kPeerToPeer) {
     config.set("metadata_type", "p2p");
   } else if (!arguments.metadata.empty()) {
     if (Status status = setStore(arguments.metadata, config); !status.ok()) return status;
   }
-  // Here, as some of them depend on the store, and one wins over the host in a store's name.
+  // Mooncake's variables are loaded here because some depend on the store, and one overrides the
+  // host that a name in a store implies.
   loadMooncakeVariables(config);
   if (!arguments.name.empty()) setName(arguments.name, config);
   if (!arguments.host.empty()) config.set("rpc_server_hostname", arguments.host);
@@ -97,11 +98,11 @@ Status configure(const Arguments& arguments, Config& config) {
   return {};
 }
 
-void warnIfRdmaIsMissing(std::string_view protocol, const Settings& settings,
+void warnIfRdmaIsMissing(std::string_view protocol, const EngineSettings& settings,
                          const std::shared_ptr<Verbs>& verbs) {
   if (parseTransportType(protocol) != RDMA) return;
   if (!settings.log_level || *settings.log_level > LogLevel::kWarning) return;
-  // The engine itself warns of a device that is there but cannot be opened.
+  // The engine itself warns about a device that exists but cannot be opened.
   if (settings.enabled[RDMA] && !(verbs ? verbs : Verbs::system())->deviceNames().empty()) return;
   Env::system()->log(
       LogLevel::kWarning,

@@ -13,26 +13,27 @@
 
 namespace moonquake::bindings {
 
-/// What a C or Python caller says when it starts an engine. Empty or 0 leaves it to the settings.
-struct Arguments {
-  std::string metadata{};  ///< "P2PHANDSHAKE", or a store's address.
+/// The arguments with which a C or Python caller starts an engine. A value that is empty or 0 is
+/// taken from the settings.
+struct StartArguments {
+  std::string metadata{};  ///< "P2PHANDSHAKE", or a metadata store's address.
   std::string
-      name{};  ///< "host" or "host:port"; with a store, any name, which is also the default host.
-  std::string host{};  ///< These two win over the name's.
+      name{};  ///< "host" or "host:port". With a store it is any name, and the default host.
+  std::string host{};  ///< `host` and `port` override those in `name`.
   std::uint64_t port = 0;
   std::string protocol{};
   std::string devices{};
 };
 
-/// The environment's settings, with the arguments over them.
-Status configure(const Arguments& arguments, Config& config);
+/// Loads the settings from the environment, and then applies the arguments over them.
+Status buildConfig(const StartArguments& arguments, Config& config);
 
-/// Logs a warning if `protocol` is "rdma" and an engine with these settings and `verbs` has none.
-/// Null stands for the system's, as in EngineOptions.
-void warnIfRdmaIsMissing(std::string_view protocol, const Settings& settings,
+/// Logs a warning if `protocol` is "rdma" but an engine with these settings and `verbs` would have
+/// no RDMA device. A null `verbs` means the system's, as in EngineOptions.
+void warnIfRdmaIsMissing(std::string_view protocol, const EngineSettings& settings,
                          const std::shared_ptr<Verbs>& verbs = nullptr);
 
-/// The transport that a caller means by a protocol.
+/// Converts a caller's protocol name to a transport type.
 Status parseProtocol(const std::string& protocol, TransportType& type);
 
 }  // namespace moonquake::bindings

@@ -9,18 +9,18 @@
 namespace moonquake::bindings {
 namespace {
 
-using Values = std::map<std::string, std::string>;
+using StringMap = std::map<std::string, std::string>;
 
-/// Expects these among what the arguments set; an empty value must not be set.
-void expectSettings(const Arguments& arguments, const Values& expected) {
+/// Expects the arguments to produce these settings. An empty value means that the key is not set.
+void expectSettings(const StartArguments& arguments, const StringMap& expected) {
   Config config;
-  ASSERT_OK(configure(arguments, config));
-  Values values = config.values();
+  ASSERT_OK(buildConfig(arguments, config));
+  StringMap values = config.values();
   for (const auto& [key, value] : expected)
     EXPECT_EQ(values[key], value) << key << " of " << arguments.name;
 }
 
-TEST(Arguments, ANameIsAHostAndPerhapsAPort) {
+TEST(StartArguments, ANameIsAHostAndPerhapsAPort) {
   const std::vector<std::array<std::string, 3>> cases = {
       {"10.0.0.1", "10.0.0.1", ""}, {"node:7000", "node", "7000"}, {"node:0", "node", ""},
       {"fd00::1", "fd00::1", ""},   {"[fd00::1]", "fd00::1", ""},  {"[fd00::1]:7", "fd00::1", "7"},
@@ -33,11 +33,11 @@ TEST(Arguments, ANameIsAHostAndPerhapsAPort) {
                  {{"rpc_server_hostname", "b"}, {"rpc_server_port", "2"}});
 }
 
-TEST(Arguments, TheMetadataStringChoosesTheStore) {
-  const Values stores = {{"etcd://a:1,b:1", "etcd"},
-                         {"a:2379", "etcd"},
-                         {"redis://a:6379", "redis"},
-                         {"https://a/metadata", "http"}};
+TEST(StartArguments, TheMetadataStringChoosesTheStore) {
+  const StringMap stores = {{"etcd://a:1,b:1", "etcd"},
+                            {"a:2379", "etcd"},
+                            {"redis://a:6379", "redis"},
+                            {"https://a/metadata", "http"}};
   for (const auto& [metadata, type] : stores) {
     expectSettings({metadata, "decode:1"}, {{"metadata_type", type},
                                             {"metadata_servers", metadata},
@@ -46,15 +46,15 @@ TEST(Arguments, TheMetadataStringChoosesTheStore) {
                                             {"rpc_server_port", ""}});
   }
   Config config;
-  const Status status = configure({"zk://user:secret@a"}, config);
+  const Status status = buildConfig({"zk://user:secret@a"}, config);
   EXPECT_TRUE(test::failsWith(status, "etcd://"));
   EXPECT_FALSE(test::failsWith(status, "secret"));
 }
 
-TEST(Arguments, WinOverTheEnvironmentWhereTheySaySomething) {
-  const Values variables = {{"MOONQUAKE_SET_RPC_SERVER_HOSTNAME", "set"},
-                            {"MOONQUAKE_SET_TRANSPORTS_RDMA_DEVICES", "set"},
-                            {"MOONQUAKE_SET_TRANSPORTS_RDMA_ENABLE", "yes"}};
+TEST(StartArguments, OverrideTheEnvironmentWhenGiven) {
+  const StringMap variables = {{"MOONQUAKE_SET_RPC_SERVER_HOSTNAME", "set"},
+                               {"MOONQUAKE_SET_TRANSPORTS_RDMA_DEVICES", "set"},
+                               {"MOONQUAKE_SET_TRANSPORTS_RDMA_ENABLE", "yes"}};
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   expectSettings({.protocol = "rdma"}, {{"rpc_server_hostname", "set"},
                                         {"transports/rdma/devices", "set"},
@@ -67,11 +67,11 @@ TEST(Arguments, WinOverTheEnvironmentWhereTheySaySomething) {
   for (const auto& [name, value] : variables) unsetenv(name.c_str());
 }
 
-TEST(Arguments, MooncakesVariablesCompleteAStore) {
-  const Values variables = {{"MC_REDIS_USERNAME", "me"},
-                            {"MC_REDIS_PASSWORD", "a@/"},
-                            {"MC_REDIS_DB_INDEX", "2"},
-                            {"MC_TCP_BIND_ADDRESS", "bound"}};
+TEST(StartArguments, MooncakesVariablesCompleteAStore) {
+  const StringMap variables = {{"MC_REDIS_USERNAME", "me"},
+                               {"MC_REDIS_PASSWORD", "a@/"},
+                               {"MC_REDIS_DB_INDEX", "2"},
+                               {"MC_TCP_BIND_ADDRESS", "bound"}};
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   expectSettings(
       {"redis://a:1", "decode-0"},

@@ -8,14 +8,14 @@
 
 namespace moonquake::bindings {
 
-Status Mappings::read() {
-  constexpr std::size_t kLongestList = std::size_t{1} << 30;
+Status WritableMappings::read() {
+  constexpr std::size_t kMaxFileBytes = std::size_t{1} << 30;
   const std::string path = "/proc/self/maps";
   std::string list;
-  if (Status status = text::readBytes(path, kLongestList, list); !status.ok()) {
+  if (Status status = text::readBytes(path, kMaxFileBytes, list); !status.ok()) {
     return status.withContext(path);
   }
-  // Each line starts as "7f20c0000000-7f20c0021000 rw-p".
+  // Each line starts like "7f20c0000000-7f20c0021000 rw-p".
   for (std::string_view rest = list; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
@@ -36,8 +36,8 @@ Status Mappings::read() {
   return {};
 }
 
-bool Mappings::cover(const Range& range) const {
-  const auto after = std::ranges::upper_bound(writable_, range.base, {}, &Range::base);
+bool WritableMappings::contains(const AddressRange& range) const {
+  const auto after = std::ranges::upper_bound(writable_, range.base, {}, &AddressRange::base);
   return after != writable_.begin() && std::prev(after)->contains(range);
 }
 

@@ -9,14 +9,14 @@
 
 namespace moonquake::bindings {
 
-/// The memory that this process may read and write, as the kernel listed it at one moment.
-class Mappings {
+/// A snapshot, from /proc/self/maps, of the memory that this process may read and write.
+class WritableMappings {
  public:
   Status read();
-  bool cover(const Range& range) const;
+  bool contains(const AddressRange& range) const;
 
  private:
-  std::vector<Range> writable_;  ///< By rising address, with neighbours joined.
+  std::vector<AddressRange> writable_;  ///< Sorted by address, with adjacent ranges merged.
 };
 
 }  // namespace moonquake::bindings

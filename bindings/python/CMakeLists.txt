@@ -32,9 +32,9 @@ if(MOONQUAKE_BUILD_TESTS)
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;MOONQUAKE_BUILD_DIR=${PROJECT_BINARY_DIR}")
   endforeach()
 
-  add_library(stand_in_resolver MODULE tests/stand_in_resolver.cpp)
-  target_compile_features(stand_in_resolver PRIVATE cxx_std_20)
-  target_link_libraries(stand_in_resolver PRIVATE ${CMAKE_DL_LIBS})
+  add_library(fake_resolver MODULE tests/fake_resolver.cpp)
+  target_compile_features(fake_resolver PRIVATE cxx_std_20)
+  target_link_libraries(fake_resolver PRIVATE ${CMAKE_DL_LIBS})
   set_property(TEST Python.resolver_test APPEND
-               PROPERTY ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:stand_in_resolver>")
+               PROPERTY ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:fake_resolver>")
 endif()

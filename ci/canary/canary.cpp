@@ -1,12 +1,12 @@
-// Commits the one error that its argument names. Each is harmless enough that the program exits
-// with 0 unless a sanitizer stops it.
+// Commits the one error that its argument names, to prove that a sanitizer is active. Each error is
+// harmless enough that the program exits with 0 unless a sanitizer stops it.
 #include <climits>
 #include <string_view>
 #include <thread>
 
 namespace {
 
-// Volatile, so that the compiler neither sees the errors nor removes them.
+// These are volatile, so that the compiler neither detects the errors nor removes them.
 char* volatile block = nullptr;
 volatile int number = 1;
 
@@ -16,7 +16,8 @@ void readPastBlock() {
   delete[] block;
 }
 
-// On a thread that then ends, so that no stack or register still holds the address.
+// The leak happens on a thread that then ends, so that no stack or register still holds the
+// address.
 void leakBlock() {
   std::thread([] {
     block = new char[1];
@@ -26,7 +27,7 @@ void leakBlock() {
 
 void overflowInteger() { number = number + INT_MAX; }
 
-// ThreadSanitizer can miss two accesses at the very same instant, so there are many.
+// ThreadSanitizer can miss two accesses at the very same instant, so this makes many.
 void raceOnInteger() {
   const auto write = [] {
     for (int i = 0; i < 100'000; ++i) number = i;

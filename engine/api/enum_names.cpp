@@ -11,23 +11,23 @@
 namespace moonquake {
 namespace {
 
-constexpr auto kStatuses = std::to_array<std::string_view>(
+constexpr auto kStatusNames = std::to_array<std::string_view>(
     {"INITIAL", "PENDING", "INVALID", "CANCELED", "COMPLETED", "TIMEOUT", "FAILED"});
 
-constexpr auto kReasons = std::to_array<std::string_view>(
+constexpr auto kReasonNames = std::to_array<std::string_view>(
     {"none", "timeout", "canceled", "stale", "fenced", "peer_down", "unreachable", "out_of_range",
      "denied", "unregistered", "no_transport", "refused", "transport", "corrupt"});
-static_assert(kReasons.size() == static_cast<std::size_t>(FailureReason::kCorrupt) + 1);
+static_assert(kReasonNames.size() == static_cast<std::size_t>(FailureReason::kCorrupt) + 1);
 
-constexpr auto kEvents = std::to_array<std::string_view>(
+constexpr auto kEventNames = std::to_array<std::string_view>(
     {"segment_opened", "session_opened", "session_closed", "connect_started", "handshake_sent",
      "handshake_received", "connected", "connection_closed", "fence_sent", "fence_confirmed",
      "task_submitted", "task_failed", "failover", "rail_down", "rail_up", "notification_sent",
      "message_rejected"});
-static_assert(kEvents.size() == static_cast<std::size_t>(EventType::kMessageRejected) + 1);
+static_assert(kEventNames.size() == static_cast<std::size_t>(EventType::kMessageRejected) + 1);
 
 template <typename Names, typename Enum>
-std::string_view lookUp(const Names& names, Enum value) {
+std::string_view enumName(const Names& names, Enum value) {
   const auto index = static_cast<std::size_t>(value);
   return index < names.size() ? names[index] : "none";
 }
@@ -41,10 +41,10 @@ std::vector<Enum> valuesBetween(std::size_t first, std::size_t end) {
 
 }  // namespace
 
-std::string_view toString(TransportType type) { return lookUp(kTransportNames, type); }
-std::string_view toString(TransferStatusEnum status) { return lookUp(kStatuses, status); }
-std::string_view toString(FailureReason reason) { return lookUp(kReasons, reason); }
-std::string_view toString(EventType type) { return lookUp(kEvents, type); }
+std::string_view toString(TransportType type) { return enumName(kTransportNames, type); }
+std::string_view toString(TransferStatusEnum status) { return enumName(kStatusNames, status); }
+std::string_view toString(FailureReason reason) { return enumName(kReasonNames, reason); }
+std::string_view toString(EventType type) { return enumName(kEventNames, type); }
 
 std::optional<TransportType> parseTransportType(std::string_view name) {
   for (const auto type : valuesBetween<TransportType>(0, kTransportNames.size())) {
@@ -54,10 +54,10 @@ std::optional<TransportType> parseTransportType(std::string_view name) {
 }
 
 std::vector<FailureReason> failureReasons() {
-  return valuesBetween<FailureReason>(1, kReasons.size());
+  return valuesBetween<FailureReason>(1, kReasonNames.size());
 }
 
-std::vector<EventType> eventTypes() { return valuesBetween<EventType>(0, kEvents.size()); }
+std::vector<EventType> eventTypes() { return valuesBetween<EventType>(0, kEventNames.size()); }
 
 std::string toString(const TaskReport& report) {
   std::string text(toString(report.reason));

@@ -1,11 +1,12 @@
-// Transport's defaults: a transport that serves nothing, and so is always quiet.
+// Transport's default methods. They describe a transport that serves nothing, so its tasks are
+// always quiescent.
 #include <moonquake/transport.h>
 
 namespace moonquake {
 namespace {
 
-Status lacks(const Transport& transport, const char* call) {
-  return Status::NotImplemented(std::string(transport.getName()) + " does not implement " + call);
+Status notImplemented(const Transport& transport, const char* method) {
+  return Status::NotImplemented(std::string(transport.getName()) + " does not implement " + method);
 }
 
 }  // namespace
@@ -18,17 +19,17 @@ Status Transport::install(std::string&, std::shared_ptr<ControlService>, std::sh
 Status Transport::uninstall() { return {}; }
 
 Status Transport::allocateSubBatch(SubBatchRef&, std::size_t) {
-  return lacks(*this, "allocateSubBatch");
+  return notImplemented(*this, "allocateSubBatch");
 }
 
-Status Transport::freeSubBatch(SubBatchRef&) { return lacks(*this, "freeSubBatch"); }
+Status Transport::freeSubBatch(SubBatchRef&) { return notImplemented(*this, "freeSubBatch"); }
 
 Status Transport::submitTransferTasks(SubBatchRef, const std::vector<Request>&) {
-  return lacks(*this, "submitTransferTasks");
+  return notImplemented(*this, "submitTransferTasks");
 }
 
 Status Transport::getTransferStatus(SubBatchRef, int, TransferStatus&) {
-  return lacks(*this, "getTransferStatus");
+  return notImplemented(*this, "getTransferStatus");
 }
 
 void Transport::explainTask(SubBatchRef, int, TaskReport&) {}
@@ -54,10 +55,12 @@ void Transport::withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(
 void Transport::fencePeer(const std::string&, Closure done) { done(); }
 
 Status Transport::allocateLocalMemory(void**, std::size_t, MemoryOptions&) {
-  return lacks(*this, "allocateLocalMemory");
+  return notImplemented(*this, "allocateLocalMemory");
 }
 
-Status Transport::freeLocalMemory(void*, std::size_t) { return lacks(*this, "freeLocalMemory"); }
+Status Transport::freeLocalMemory(void*, std::size_t) {
+  return notImplemented(*this, "freeLocalMemory");
+}
 
 bool Transport::warmupMemory(void*, std::size_t) { return false; }
 

@@ -1,4 +1,5 @@
-// Who gets in, and what the others learn. The other end is an engine or a script.
+// Tests of authentication: who gets a session, and what a rejected client can learn. The other end
+// is either an engine or a scripted socket.
 #include <future>
 
 #include "engine/control/segment_name.h"
@@ -9,14 +10,15 @@
 namespace moonquake::test {
 namespace {
 
-class Access : public testing::Test {
+class AccessControlTest : public testing::Test {
  protected:
   static constexpr const char* kToken = "correct horse battery";
-  static constexpr const char* kScriptName = "127.0.0.1:1";
+  static constexpr const char* kScriptedPeerName = "127.0.0.1:1";
 
-  Access() : target(start(kToken)), port(target->getRpcServerAddress().port) {}
+  AccessControlTest() : target(start(kToken)), port(target->getRpcServerAddress().port) {}
 
-  std::unique_ptr<TransferEngine> start(const std::string& token, const Settings& settings = {}) {
+  std::unique_ptr<TransferEngine> start(const std::string& token,
+                                        const SettingsMap& settings = {}) {
     auto engine =
         std::make_unique<TransferEngine>(makeConfig(settings, {{"auth_token", token},
                                                                {"log_level", "debug"},
@@ -29,23 +31,24 @@ class Access : public testing::Test {
     return engine;
   }
 
-  /// Returns the Knock as it was on the wire.
-  std::string knock(const Socket& control, const std::string& token) {
-    const KeyShare share(*env);
-    std::string sent = control.say(Knock::kType, 1, Knock{{}, share.offer()});
-    Knock::Reply reply;
-    EXPECT_EQ(control.hear(reply), MessageType::kReply);
-    control.seal = share.agree(Side::kInitiator, reply.key, token);
+  /// Runs the initiator's half of the key exchange. Returns the request as it was on the wire.
+  std::string exchangeKeys(const ProtocolSocket& control, const std::string& token) {
+    const EphemeralKeyPair key_pair(*env);
+    std::string sent = control.sendFrame(KeyExchangeRequest::kType, 1,
+                                         KeyExchangeRequest{{}, key_pair.publicKey()});
+    KeyExchangeRequest::Reply reply;
+    EXPECT_EQ(control.receiveFrame(reply), MessageType::kReply);
+    control.keys = key_pair.deriveSessionKeys(SessionSide::kInitiator, reply.public_key, token);
     return sent;
   }
 
-  Hello hello() const { return {{}, kScriptName, 1, target->getSegmentName()}; }
+  HelloRequest hello() const { return {{}, kScriptedPeerName, 1, target->getSegmentName()}; }
 
-  /// Has `caller` dial a script.
-  std::unique_ptr<Socket> beDialled(TransferEngine& caller) {
-    return std::make_unique<Socket>([&](std::uint16_t at) {
-      script_name = segmentName({"127.0.0.1", at});
-      caller.openSegment(script_name, [this](const Status& status, SegmentID id) {
+  /// Makes `initiator` connect to a scripted target, and returns the target's end.
+  std::unique_ptr<ProtocolSocket> acceptConnectionFrom(TransferEngine& initiator) {
+    return std::make_unique<ProtocolSocket>([&](std::uint16_t listen_port) {
+      scripted_peer_name = segmentName({"127.0.0.1", listen_port});
+      initiator.openSegment(scripted_peer_name, [this](const Status& status, SegmentID id) {
         segment = id;
         opened.set_value(status);
       });
@@ -54,15 +57,15 @@ class Access : public testing::Test {
 
   std::string memory = "abcd....";
   EventCounts events;
-  std::string script_name;
+  std::string scripted_peer_name;
   SegmentID segment = 0;
   std::promise<Status> opened;
-  const std::shared_ptr<LoggingEnv> env = std::make_shared<LoggingEnv>();
+  const std::shared_ptr<LogCapturingEnv> env = std::make_shared<LogCapturingEnv>();
   const std::unique_ptr<TransferEngine> target;
   const std::uint16_t port;
 };
 
-TEST_F(Access, TokensThatDoNotMatchAreNamedAtBothEndsAndHarmNoOtherPeer) {
+TEST_F(AccessControlTest, TokensThatDoNotMatchAreNamedAtBothEndsAndAffectNoOtherPeer) {
   const auto trusted = start(std::string(kToken) + "\r\n");
   ASSERT_OK(trusted->openSegment(segment, target->getSegmentName()));
   const auto open = start("");
@@ -79,7 +82,7 @@ TEST_F(Access, TokensThatDoNotMatchAreNamedAtBothEndsAndHarmNoOtherPeer) {
     EXPECT_TRUE(failsWith(status, cause));
     EXPECT_EQ(status.code(), Status::Code::kInvalidArgument);
     EXPECT_FALSE(failsWith(status, "horse"));
-    EXPECT_TRUE(eventually([&, words = cause] { return env->logged(words); }));
+    EXPECT_TRUE(eventually([&, text = cause] { return env->logged(text); }));
   }
   EXPECT_OK(
       trusted->transferSync({{Request::WRITE, memory.data(), segment, addressOf(&memory[4]), 4}}));
@@ -89,165 +92,176 @@ TEST_F(Access, TokensThatDoNotMatchAreNamedAtBothEndsAndHarmNoOtherPeer) {
   EXPECT_EQ(memory, "abcdabcd");
 }
 
-TEST_F(Access, NoGreetingWithoutProofClosesANamesakesSessionOrLearnsAName) {
-  const Socket genuine(port);
-  const std::string its_knock = knock(genuine, kToken);
-  const std::string its_hello = genuine.say(Hello::kType, 2, hello());
-  Hello::Reply welcome;
-  ASSERT_EQ(genuine.hear(welcome), MessageType::kReply);
+TEST_F(AccessControlTest, NoUnprovenHelloClosesASessionOfItsNameOrLearnsAName) {
+  const ProtocolSocket genuine(port);
+  const std::string key_request = exchangeKeys(genuine, kToken);
+  const std::string hello_frame = genuine.sendFrame(HelloRequest::kType, 2, hello());
+  HelloRequest::Reply hello_reply;
+  ASSERT_EQ(genuine.receiveFrame(hello_reply), MessageType::kReply);
 
-  const std::vector<std::function<void(const Socket&)>> greetings = {
-      [&](const Socket& s) { s.say(Hello::kType, 1, hello()); },
-      [&](const Socket& s) { s.say(Knock::kType, 1, Preamble{.version = 99}); },
-      [&](const Socket& s) {
-        knock(s, "a guess");
-        s.say(Hello::kType, 2, hello());
+  const std::vector<std::function<void(const ProtocolSocket&)>> handshakes = {
+      [&](const ProtocolSocket& s) { s.sendFrame(HelloRequest::kType, 1, hello()); },
+      [&](const ProtocolSocket& s) {
+        s.sendFrame(KeyExchangeRequest::kType, 1, ProtocolPreamble{.version = 99});
       },
-      [&](const Socket& s) {
-        knock(s, kToken);
-        s.write(encodeFrame(Hello::kType, 2, hello()));
+      [&](const ProtocolSocket& s) {
+        exchangeKeys(s, "a guess");
+        s.sendFrame(HelloRequest::kType, 2, hello());
       },
-      [&](const Socket& s) {
-        s.write(its_knock);
+      [&](const ProtocolSocket& s) {
+        exchangeKeys(s, kToken);
+        s.write(encodeFrame(HelloRequest::kType, 2, hello()));
+      },
+      [&](const ProtocolSocket& s) {
+        s.write(key_request);
         s.readFrame();
-        s.write(its_hello);
+        s.write(hello_frame);
       },
   };
-  for (const auto& greet : greetings) {
-    const Socket stranger(port);
-    greet(stranger);
-    stranger.seal.reset();
-    Refusal refusal;
-    EXPECT_EQ(stranger.hear(refusal), MessageType::kRefusal);
-    EXPECT_EQ(refusal.why.find("127.0.0.1"), std::string::npos) << refusal.why;
-    EXPECT_TRUE(stranger.closedByPeer());
+  for (const auto& handshake : handshakes) {
+    const ProtocolSocket intruder(port);
+    handshake(intruder);
+    intruder.keys.reset();
+    ErrorReply error_reply;
+    EXPECT_EQ(intruder.receiveFrame(error_reply), MessageType::kErrorReply);
+    EXPECT_EQ(error_reply.why.find("127.0.0.1"), std::string::npos) << error_reply.why;
+    EXPECT_TRUE(intruder.closedByPeer());
   }
-  const Socket keyless(port);
-  keyless.say(Knock::kType, 1, Knock{});
+  const ProtocolSocket keyless(port);
+  keyless.sendFrame(KeyExchangeRequest::kType, 1, KeyExchangeRequest{});
   EXPECT_TRUE(keyless.closedByPeer());
-  EXPECT_EQ(genuine.call(Describe{}).regions.size(), 1U);
+  EXPECT_EQ(genuine.call(DescribeRequest{}).regions.size(), 1U);
 }
 
-TEST_F(Access, AFrameThatIsRepeatedReflectedOrAlteredEndsItsSession) {
-  for (const int trick : {0, 1, 2}) {
-    const Socket control(port);
-    knock(control, kToken);
+TEST_F(AccessControlTest, AFrameThatIsRepeatedReflectedOrAlteredEndsItsSession) {
+  for (const int variant : {0, 1, 2}) {
+    const ProtocolSocket control(port);
+    exchangeKeys(control, kToken);
     control.call(hello());
-    const std::string request = control.say(Describe::kType, 3, Describe{});
+    const std::string request = control.sendFrame(DescribeRequest::kType, 3, DescribeRequest{});
     const std::string reply = control.readFrame();
     const std::uint64_t base = addressOf(memory.data());
     EXPECT_EQ(reply.find({reinterpret_cast<const char*>(&base), sizeof base}), std::string::npos);
 
-    std::string altered = control.seal->close(encodeFrame(Describe::kType, 4, Describe{}));
-    altered[kFrameLengthBytes] = static_cast<char>(tcp::AskPort::kType);
-    control.write(std::array{request, reply, altered}[trick]);
-    EXPECT_TRUE(control.closedByPeer()) << trick;
+    std::string altered =
+        control.keys->encrypt(encodeFrame(DescribeRequest::kType, 4, DescribeRequest{}));
+    altered[kFrameLengthBytes] = static_cast<char>(tcp::DataPortRequest::kType);
+    control.write(std::array{request, reply, altered}[variant]);
+    EXPECT_TRUE(control.closedByPeer()) << variant;
   }
 }
 
-TEST_F(Access, ADataStreamJoinsOnlyWithAFreshProof) {
-  const Socket control(port);
-  knock(control, kToken);
+TEST_F(AccessControlTest, ADataStreamJoinsOnlyWithAFreshProof) {
+  const ProtocolSocket control(port);
+  exchangeKeys(control, kToken);
   const std::uint64_t token = control.call(hello()).token;
-  const std::uint16_t data_port = control.call(tcp::AskPort{}).port;
-  const auto challenge = [&](const Socket& data) {
-    data.say(tcp::Join::kType, 0, tcp::Join{token, 7});
-    const tcp::Header question = data.readHeader();
-    EXPECT_EQ(question.op, tcp::Op::kChallenge);
-    return wordOf(question);
+  const std::uint16_t data_port = control.call(tcp::DataPortRequest{}).port;
+  const auto challenge = [&](const ProtocolSocket& data) {
+    data.sendFrame(tcp::JoinRequest::kType, 0, tcp::JoinRequest{token, 7});
+    const tcp::MessageHeader challenge_header = data.readHeader();
+    EXPECT_EQ(challenge_header.op, tcp::MessageOp::kChallenge);
+    return wordOf(challenge_header);
   };
 
-  const Socket genuine(data_port);
-  const Word128 first = challenge(genuine);
-  const Word128 overheard = control.seal->proof(Side::kInitiator, 7, first);
-  genuine.say(tcp::Proof::kType, 0, tcp::Proof{overheard});
-  EXPECT_EQ(wordOf(genuine.readHeader()), control.seal->proof(Side::kTarget, 7, first));
-  control.call(CloseConnection{7});
+  const ProtocolSocket genuine(data_port);
+  const ChallengeOrProof first = challenge(genuine);
+  const ChallengeOrProof replayed = control.keys->proof(SessionSide::kInitiator, 7, first);
+  genuine.sendFrame(tcp::JoinProof::kType, 0, tcp::JoinProof{replayed});
+  EXPECT_EQ(wordOf(genuine.readHeader()), control.keys->proof(SessionSide::kTarget, 7, first));
+  control.call(CloseConnectionRequest{7});
 
-  const std::vector<std::function<Word128(const Word128&)>> answers = {
-      [&](const Word128&) { return overheard; },
-      [&](const Word128& asked) { return asked; },
-      [&](const Word128& asked) { return control.seal->proof(Side::kTarget, 7, asked); },
-      [&](const Word128& asked) { return control.seal->proof(Side::kInitiator, 8, asked); },
+  const std::vector<std::function<ChallengeOrProof(const ChallengeOrProof&)>> answers = {
+      [&](const ChallengeOrProof&) { return replayed; },
+      [&](const ChallengeOrProof& nonce) { return nonce; },
+      [&](const ChallengeOrProof& nonce) {
+        return control.keys->proof(SessionSide::kTarget, 7, nonce);
+      },
+      [&](const ChallengeOrProof& nonce) {
+        return control.keys->proof(SessionSide::kInitiator, 8, nonce);
+      },
   };
   for (const auto& answer : answers) {
-    const Socket data(data_port);
-    data.say(tcp::Proof::kType, 0, tcp::Proof{answer(challenge(data))});
+    const ProtocolSocket data(data_port);
+    data.sendFrame(tcp::JoinProof::kType, 0, tcp::JoinProof{answer(challenge(data))});
     EXPECT_TRUE(data.closedByPeer());
   }
-  const RegionInfo region = control.call(Describe{}).regions.at(0);
-  const Socket hasty(data_port);
-  challenge(hasty);
-  hasty.writeHeader({tcp::Op::kRead, 4, region.id, region.base});
-  EXPECT_TRUE(hasty.closedByPeer());
+  const RegionInfo region = control.call(DescribeRequest{}).regions.at(0);
+  const ProtocolSocket unauthenticated(data_port);
+  challenge(unauthenticated);
+  unauthenticated.writeHeader({tcp::MessageOp::kRead, 4, region.id, region.base});
+  EXPECT_TRUE(unauthenticated.closedByPeer());
 }
 
-TEST_F(Access, ATargetThatOnlyEchoesLearnsNothingAndIsNotBelieved) {
-  const auto caller = start(kToken);
-  const auto mirror = beDialled(*caller);
-  Knock its_knock;
-  ASSERT_EQ(mirror->hear(its_knock), Knock::kType);
-  mirror->say(MessageType::kReply, 1, Knock::Reply{its_knock.key});
-  const std::string its_hello = mirror->readFrame();
-  EXPECT_EQ(its_hello.find("127.0.0.1"), std::string::npos);
-  EXPECT_EQ(its_hello.find(kToken), std::string::npos);
-  mirror->write(its_hello);
+TEST_F(AccessControlTest, ATargetThatOnlyEchoesLearnsNothingAndIsRejected) {
+  const auto initiator = start(kToken);
+  const auto echo = acceptConnectionFrom(*initiator);
+  KeyExchangeRequest key_request;
+  ASSERT_EQ(echo->receiveFrame(key_request), KeyExchangeRequest::kType);
+  echo->sendFrame(MessageType::kReply, 1, KeyExchangeRequest::Reply{key_request.public_key});
+  const std::string hello_frame = echo->readFrame();
+  EXPECT_EQ(hello_frame.find("127.0.0.1"), std::string::npos);
+  EXPECT_EQ(hello_frame.find(kToken), std::string::npos);
+  echo->write(hello_frame);
   EXPECT_TRUE(failsWith(opened.get_future().get(), "auth_token differs"));
 }
 
-TEST_F(Access, NoByteGoesToADataPortThatDoesNotProveTheToken) {
-  const auto caller = start(kToken);
-  const auto control = beDialled(*caller);
-  Knock its_knock;
-  control->hear(its_knock);
-  const KeyShare share(*env);
-  control->say(MessageType::kReply, 1, Knock::Reply{share.offer()});
-  control->seal = share.agree(Side::kTarget, its_knock.key, kToken);
-  Empty request;
-  ASSERT_EQ(control->hear(request), Hello::kType);
-  control->say(MessageType::kReply, 2, Hello::Reply{script_name, {1, 1}, 1});
-  ASSERT_EQ(control->hear(request), Describe::kType);
-  control->say(MessageType::kReply, 3,
-               Describe::Reply{{{.id = 1, .base = 4096, .length = 8, .transports = maskOf(TCP)}}});
+TEST_F(AccessControlTest, NoByteGoesToADataPortThatDoesNotProveTheToken) {
+  const auto initiator = start(kToken);
+  const auto control = acceptConnectionFrom(*initiator);
+  KeyExchangeRequest key_request;
+  control->receiveFrame(key_request);
+  const EphemeralKeyPair key_pair(*env);
+  control->sendFrame(MessageType::kReply, 1, KeyExchangeRequest::Reply{key_pair.publicKey()});
+  control->keys = key_pair.deriveSessionKeys(SessionSide::kTarget, key_request.public_key, kToken);
+  EmptyMessage request;
+  ASSERT_EQ(control->receiveFrame(request), HelloRequest::kType);
+  control->sendFrame(MessageType::kReply, 2, HelloRequest::Reply{scripted_peer_name, {1, 1}, 1});
+  ASSERT_EQ(control->receiveFrame(request), DescribeRequest::kType);
+  control->sendFrame(
+      MessageType::kReply, 3,
+      DescribeRequest::Reply{{{.id = 1, .base = 4096, .length = 8, .transports = maskOf(TCP)}}});
   ASSERT_OK(opened.get_future().get());
 
-  ASSERT_OK(caller->submitTransfer(caller->allocateBatch(1),
-                                   {{Request::WRITE, memory.data(), segment, 4096, 4}}));
-  ASSERT_EQ(control->hear(request), tcp::AskPort::kType);
-  const Socket data(
-      [&](std::uint16_t at) { control->say(MessageType::kReply, 4, tcp::AskPort::Reply{at}); });
-  ASSERT_EQ(data.hear(request), tcp::Join::kType);
-  data.writeHeader(tcp::headerWith(tcp::Op::kChallenge, {1, 2}));
-  tcp::Proof its_proof;
-  data.hear(its_proof);
-  data.writeHeader(tcp::headerWith(tcp::Op::kJoined, its_proof.proof));
+  ASSERT_OK(initiator->submitTransfer(initiator->allocateBatch(1),
+                                      {{Request::WRITE, memory.data(), segment, 4096, 4}}));
+  ASSERT_EQ(control->receiveFrame(request), tcp::DataPortRequest::kType);
+  const ProtocolSocket data([&](std::uint16_t listen_port) {
+    control->sendFrame(MessageType::kReply, 4, tcp::DataPortRequest::Reply{listen_port});
+  });
+  ASSERT_EQ(data.receiveFrame(request), tcp::JoinRequest::kType);
+  data.writeHeader(tcp::headerWith(tcp::MessageOp::kChallenge, {1, 2}));
+  tcp::JoinProof proof_message;
+  data.receiveFrame(proof_message);
+  data.writeHeader(tcp::headerWith(tcp::MessageOp::kJoined, proof_message.proof));
   EXPECT_TRUE(data.closedByPeer());
 }
 
-TEST_F(Access, ACallerThatIsRefusedForItsVersionSaysSoAtOnce) {
-  const auto caller = start("");
-  const auto later = beDialled(*caller);
-  later->readFrame();
-  later->say(MessageType::kRefusal, 1, Refusal{"the target speaks protocol version 2"});
+TEST_F(AccessControlTest, AnInitiatorThatIsRefusedForItsVersionSaysSoAtOnce) {
+  const auto initiator = start("");
+  const auto newer_target = acceptConnectionFrom(*initiator);
+  newer_target->readFrame();
+  newer_target->sendFrame(MessageType::kErrorReply, 1,
+                          ErrorReply{"the target speaks protocol version 2"});
   EXPECT_TRUE(failsWith(opened.get_future().get(), "denied: the target speaks protocol version 2"));
 }
 
-TEST_F(Access, NeitherPortListensAtAnotherAddress) {
-  const Socket control(port);
-  knock(control, kToken);
+TEST_F(AccessControlTest, NeitherPortListensAtAnotherAddress) {
+  const ProtocolSocket control(port);
+  exchangeKeys(control, kToken);
   control.call(hello());
-  for (const std::uint16_t each : {port, control.call(tcp::AskPort{}).port}) {
+  for (const std::uint16_t each : {port, control.call(tcp::DataPortRequest{}).port}) {
     EXPECT_TRUE(failsWith(target->openSegment(segment, segmentName({"127.0.0.3", each})),
                           "nothing listens"));
   }
   EXPECT_OK(start("")->startStatus());
 }
 
-// The resolver rejects this name by itself, without asking a server.
-TEST_F(Access, AHostNameThatDoesNotResolveIsCalledSo) {
-  const auto caller = start("", {{"transfer_timeout", "50ms"}});
+// The resolver rejects this name locally, without asking a DNS server.
+TEST_F(AccessControlTest, AHostNameThatDoesNotResolveIsReportedAsSuch) {
+  const auto initiator = start("", {{"transfer_timeout", "50ms"}});
   EXPECT_TRUE(eventually([&]() -> bool {
-    return failsWith(caller->openSegment(segment, "no..name:1"), "its host name does not resolve");
+    return failsWith(initiator->openSegment(segment, "no..name:1"),
+                     "its host name does not resolve");
   }));
 }
 

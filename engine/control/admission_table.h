@@ -10,44 +10,45 @@
 
 namespace moonquake {
 
-/// What a target remembers of one incarnation of an initiator, from session to session.
+/// What a target remembers about one incarnation of an initiator. It persists across sessions.
 struct Admission {
   std::string name;
   std::uint64_t incarnation = 0;
   std::uint64_t number = 0;
-  /// Notifications that are queued, and that the initiator might send again.
-  std::set<std::uint64_t> notifications{};
-  /// It is kept all the same, so that its initiator can be fenced again.
+  /// The numbers of notifications that are already queued, and that the initiator might resend.
+  std::set<std::uint64_t> queued_notifications{};
+  /// A revoked admission stays in the table, so that its initiator can be fenced again.
   bool revoked = false;
-  std::string alias{};  ///< The last other name under which it was fenced.
+  std::string alias{};  ///< The alias under which it was last fenced, if any.
 };
 
-/// Forgetting an admission is always safe: the initiator is given another, and so finds its handles
-/// fenced. That bounds this table. Belongs to the network executor.
-class Admissions {
+/// The target's admissions. The table is bounded, and evicts the least recently admitted. Eviction
+/// is always safe: the initiator gets a new admission, and so finds its handles fenced. Belongs to
+/// the network executor.
+class AdmissionTable {
  public:
   static constexpr std::size_t kMaxPerName = 8;
   static constexpr std::size_t kMaxTotal = 65536;
 
-  /// The earlier admission if that stands, or else a new one.
+  /// Returns this incarnation's existing admission, or a new one if it has none or was revoked.
   std::shared_ptr<Admission> admit(const std::string& name, std::uint64_t incarnation);
-  bool stands(const std::string& name, std::uint64_t incarnation) const;
+  bool isAdmitted(const std::string& name, std::uint64_t incarnation) const;
   void revoke(const std::string& name, const std::string& alias);
 
-  // These count revoked admissions too.
-  bool knows(const std::string& name) const { return by_name_.contains(name); }
-  /// Each once. With an alias, only those that were last fenced under it.
+  // The next two methods count revoked admissions too.
+  bool contains(const std::string& name) const { return by_name_.contains(name); }
+  /// Lists each name once. Given an alias, it lists only the names last fenced under that alias.
   std::vector<std::string> names(const std::string& alias = {}) const;
 
  private:
   using ByAge = std::list<std::shared_ptr<Admission>>;
   using ByName = std::multimap<std::string, ByAge::iterator>;
 
-  std::shared_ptr<Admission> take(const std::string& name, std::uint64_t incarnation);
+  std::shared_ptr<Admission> extract(const std::string& name, std::uint64_t incarnation);
 
-  ByAge by_age_;    ///< The one that was last admitted comes last.
-  ByName by_name_;  ///< Likewise, for each name.
-  std::uint64_t issued_ = 0;
+  ByAge by_age_;    ///< The most recently admitted comes last.
+  ByName by_name_;  ///< Each name's entries are in the same order.
+  std::uint64_t last_number_ = 0;
 };
 
 }  // namespace moonquake

@@ -8,12 +8,12 @@
 
 namespace moonquake {
 
-AliasSearch::AliasSearch(const Runtime& runtime, Address alias,
-                         const std::vector<std::string>& names, Done done)
+AliasResolver::AliasResolver(const EngineRuntime& runtime, Address alias,
+                             const std::vector<std::string>& names, DoneCallback done)
     : runtime_(runtime),
       alias_(std::move(alias)),
       done_(std::move(done)),
-      timer_(runtime.network.makeTimer([this] { compare(); })) {
+      timer_(runtime.network.makeTimer([this] { compareAddresses(); })) {
   for (const std::string& name : names) {
     Address address;
     if (!parseSegmentName(name, address).ok() || address.port != alias_.port) continue;
@@ -22,14 +22,14 @@ AliasSearch::AliasSearch(const Runtime& runtime, Address alias,
     lookUp(alias_.host);
     lookUp(address.host);
   }
-  const Duration wait = lookups_pending_ > 0 ? runtime.settings.control_timeout : Duration(0);
-  timer_->arm(runtime.env.now() + wait);
+  const Duration timeout = lookups_pending_ > 0 ? runtime.settings.control_timeout : Duration(0);
+  timer_->arm(runtime.env.now() + timeout);
 }
 
-void AliasSearch::lookUp(const std::string& name) {
+void AliasResolver::lookUp(const std::string& name) {
   const auto [entry, is_new] = hosts_.try_emplace(name);
   if (!is_new) return;
-  Host& host = entry->second;
+  ResolvedHost& host = entry->second;
   if (const auto address = canonicalAddress(name)) {
     host.addresses.insert(*address);
     return;
@@ -43,12 +43,14 @@ void AliasSearch::lookUp(const std::string& name) {
   if (host.lookup) ++lookups_pending_;
 }
 
-void AliasSearch::compare() {
-  const std::set<std::string>& meant = hosts_[alias_.host].addresses;
-  const auto is_meant = [&meant](const std::string& address) { return meant.contains(address); };
+void AliasResolver::compareAddresses() {
+  const std::set<std::string>& alias_addresses = hosts_[alias_.host].addresses;
+  const auto is_alias_address = [&alias_addresses](const std::string& address) {
+    return alias_addresses.contains(address);
+  };
   std::vector<std::string> found;
   for (const auto& [name, host] : candidates_) {
-    if (host == alias_.host || std::ranges::any_of(hosts_.at(host).addresses, is_meant)) {
+    if (host == alias_.host || std::ranges::any_of(hosts_.at(host).addresses, is_alias_address)) {
       found.push_back(name);
     }
   }
@@ -56,13 +58,14 @@ void AliasSearch::compare() {
     return finish(Status::Timeout("the resolver did not answer"), std::move(found));
   }
   if (!found.empty()) return finish({}, std::move(found));
-  probe_ = std::make_unique<Probe>(runtime_, alias_, 0, [this](Probe::Finding, const std::string&) {
-    const std::string& name = probe_->name();
-    finish({}, name.empty() ? std::vector<std::string>() : std::vector{name});
-  });
+  probe_ = std::make_unique<PeerProbe>(
+      runtime_, alias_, 0, [this](PeerProbe::Liveness, const std::string&) {
+        const std::string& name = probe_->name();
+        finish({}, name.empty() ? std::vector<std::string>() : std::vector{name});
+      });
 }
 
-void AliasSearch::finish(const Status& status, std::vector<std::string> found) {
+void AliasResolver::finish(const Status& status, std::vector<std::string> found) {
   hosts_.clear();
   std::exchange(done_, nullptr)(status, std::move(found));
 }

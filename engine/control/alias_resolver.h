@@ -12,37 +12,40 @@
 
 namespace moonquake {
 
-/// Finds which of some engines a "host:port" is another name for. It compares the addresses of the
-/// hosts, which needs nothing from the engines. Only if none matches does it ask whoever listens
-/// there, which sees through a forwarded port. Belongs to the network executor.
-class AliasSearch {
+/// Finds which of some engine names a "host:port" is an alias of. It first compares the hosts' IP
+/// addresses, which needs no cooperation from the engines. Only if none matches does it probe the
+/// engine that listens at the alias, which works through a forwarded port too. Belongs to the
+/// network executor.
+class AliasResolver {
  public:
-  /// With kTimeout, a look-up has not ended, and `found` may lack a name. May destroy the search.
-  using Done = std::function<void(Status, std::vector<std::string> found)>;
+  /// A status of kTimeout means that a DNS lookup did not finish, so `found` may be incomplete. The
+  /// callback may destroy the resolver.
+  using DoneCallback = std::function<void(Status, std::vector<std::string> found)>;
 
-  /// `done` runs once, later: within twice `control_timeout`. If the alias is itself among the
-  /// names, it is found, and nobody is asked.
-  AliasSearch(const Runtime& runtime, Address alias, const std::vector<std::string>& names,
-              Done done);
+  /// `done` runs once, on a later turn, within twice `control_timeout`. If the alias is itself one
+  /// of `names`, it is found without a probe.
+  AliasResolver(const EngineRuntime& runtime, Address alias, const std::vector<std::string>& names,
+                DoneCallback done);
 
  private:
-  struct Host {
+  struct ResolvedHost {
     std::set<std::string> addresses;
     std::unique_ptr<Watch> lookup;
   };
 
   void lookUp(const std::string& name);
-  void compare();
+  void compareAddresses();
   void finish(const Status& status, std::vector<std::string> found);
 
-  const Runtime& runtime_;
+  const EngineRuntime& runtime_;
   const Address alias_;
-  Done done_;
-  std::map<std::string, std::string> candidates_;  ///< The host of each name with that port.
-  std::map<std::string, Host> hosts_;
+  DoneCallback done_;
+  /// Maps each name that has the alias's port to its host.
+  std::map<std::string, std::string> candidates_;
+  std::map<std::string, ResolvedHost> hosts_;
   std::size_t lookups_pending_ = 0;
   const std::unique_ptr<Timer> timer_;
-  std::unique_ptr<Probe> probe_;
+  std::unique_ptr<PeerProbe> probe_;
 };
 
 }  // namespace moonquake

@@ -6,84 +6,88 @@
 
 namespace moonquake {
 
-Session::Session(const Runtime& runtime, const Address& address, Session::Owner& owner)
+ClientSession::ClientSession(const EngineRuntime& runtime, const Address& address,
+                             ClientSession::Delegate& delegate)
     : runtime_(runtime),
-      owner_(owner),
-      channel_(runtime.network, runtime.network.connect(address, Purpose::kControl),
-               Channel::Role::kInitiator, *this),
-      timer_(runtime.network.makeTimer([this] { checkSilence(); })) {
-  if (!runtime.settings.auth_token.empty()) knock();
+      delegate_(delegate),
+      connection_(runtime.network, runtime.network.connect(address, Purpose::kControl),
+                  ControlConnection::Role::kInitiator, *this),
+      timer_(runtime.network.makeTimer([this] { checkTimeout(); })) {
+  if (!runtime.settings.auth_token.empty()) exchangeKeys();
 }
 
-void Session::knock() {
-  const KeyShare share(runtime_.env);
-  const auto answered = [this, share](const Status& status, const Knock::Reply& reply) {
-    if (!status.ok()) return owner_.onSessionBroken(EKEYREJECTED, status.message());
-    channel_.setSeal(share.agree(Side::kInitiator, reply.key, runtime_.settings.auth_token));
-    if (!seal()) return owner_.onSessionBroken(EPROTO, "a key that cannot be used");
+void ClientSession::exchangeKeys() {
+  const EphemeralKeyPair key_pair(runtime_.env);
+  const auto on_reply = [this, key_pair](const Status& status,
+                                         const KeyExchangeRequest::Reply& reply) {
+    if (!status.ok()) return delegate_.onSessionBroken(EKEYREJECTED, status.message());
+    connection_.setSessionKeys(key_pair.deriveSessionKeys(SessionSide::kInitiator, reply.public_key,
+                                                          runtime_.settings.auth_token));
+    if (!sessionKeys()) return delegate_.onSessionBroken(EPROTO, "a key that cannot be used");
     sendHeld();
   };
-  call(Knock{{}, share.offer()}, lifetime_, answered);
-  held_.emplace();
+  call(KeyExchangeRequest{{}, key_pair.publicKey()}, lifetime_, on_reply);
+  held_frames_.emplace();
 }
 
-void Session::holdCalls(Duration time) {
-  if (held_) return;
-  held_.emplace();
+void ClientSession::holdCalls(Duration time) {
+  if (held_frames_) return;
+  held_frames_.emplace();
   hold_timer_ = runtime_.network.makeTimer([this] { sendHeld(); });
   hold_timer_->arm(runtime_.env.now() + time);
 }
 
-void Session::sendHeld() {
-  for (const std::string& frame : *held_) channel_.send(frame);
-  held_.reset();
+void ClientSession::sendHeld() {
+  for (const std::string& frame : *held_frames_) connection_.send(frame);
+  held_frames_.reset();
   hold_timer_.reset();
 }
 
-void Session::send(const std::string& frame, ReplyHandler handler) {
-  if (unanswered_.empty()) {
-    silent_since_ = runtime_.env.now();
-    bytes_heard_ = channel_.receivedBytes();
+void ClientSession::send(const std::string& frame, ReplyHandler handler) {
+  if (pending_replies_.empty()) {
+    last_activity_ = runtime_.env.now();
+    bytes_received_ = connection_.receivedBytes();
   }
   if (!std::exchange(timer_armed_, true)) {
-    timer_->arm(silent_since_ + runtime_.settings.control_timeout);
+    timer_->arm(last_activity_ + runtime_.settings.control_timeout);
   }
-  unanswered_.push_back(std::move(handler));
-  if (held_) return held_->push_back(frame);
-  channel_.send(frame);
+  pending_replies_.push_back(std::move(handler));
+  if (held_frames_) return held_frames_->push_back(frame);
+  connection_.send(frame);
 }
 
-bool Session::onFrame(const Frame& frame) {
+bool ClientSession::onFrame(const ControlFrame& frame) {
   if (hold_timer_) sendHeld();
-  silent_since_ = runtime_.env.now();
-  bytes_heard_ = channel_.receivedBytes();
-  if (frame.type != MessageType::kReply && frame.type != MessageType::kRefusal) {
-    return owner_.onNotice(frame);
+  last_activity_ = runtime_.env.now();
+  bytes_received_ = connection_.receivedBytes();
+  if (frame.type != MessageType::kReply && frame.type != MessageType::kErrorReply) {
+    return delegate_.onNotice(frame);
   }
-  if (unanswered_.empty() || frame.call != calls_made_ - unanswered_.size() + 1) return false;
+  if (pending_replies_.empty() || frame.call_id != last_call_id_ - pending_replies_.size() + 1)
+    return false;
 
-  const ReplyHandler handler = std::move(unanswered_.front());
-  unanswered_.pop_front();
+  const ReplyHandler handler = std::move(pending_replies_.front());
+  pending_replies_.pop_front();
   if (frame.type == MessageType::kReply) return handler(Status(), frame.body);
-  Refusal refusal;
-  return wire::decode(frame.body, refusal) && handler(Status::Unavailable(refusal.why), {});
+  ErrorReply error_reply;
+  return wire::decode(frame.body, error_reply) && handler(Status::Unavailable(error_reply.why), {});
 }
 
-void Session::checkSilence() {
-  // If it is this process that stalled, the answer is already waiting.
-  const Lifetime::Witness self = lifetime_.witness();
-  channel_.service();
+void ClientSession::checkTimeout() {
+  // If it was this process that stalled, the reply is already waiting to be read.
+  const LifetimeGuard::WeakRef self = lifetime_.weakRef();
+  connection_.service();
   if (!self.alive()) return;
 
-  timer_armed_ = !unanswered_.empty();
+  timer_armed_ = !pending_replies_.empty();
   if (!timer_armed_) return;
   const TimePoint now = runtime_.env.now();
-  if (std::exchange(bytes_heard_, channel_.receivedBytes()) != channel_.receivedBytes()) {
-    silent_since_ = now;  // Part of a long reply.
+  if (std::exchange(bytes_received_, connection_.receivedBytes()) != connection_.receivedBytes()) {
+    last_activity_ = now;  // Part of a long reply has arrived.
   }
-  const Duration limit = runtime_.settings.control_timeout;
-  if (now < silent_since_ + limit) return timer_->arm(silent_since_ + limit);
-  owner_.onSessionBroken(ETIMEDOUT, "no answer in " + text::formatDuration(limit));
+  const Duration timeout = runtime_.settings.control_timeout;
+  if (now < last_activity_ + timeout) return timer_->arm(last_activity_ + timeout);
+  delegate_.onSessionBroken(ETIMEDOUT, "no answer in " + text::formatDuration(timeout));
 }
 
 }  // namespace moonquake

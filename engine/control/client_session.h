@@ -13,27 +13,28 @@
 
 namespace moonquake {
 
-/// The initiator's end of one control connection: calls, and their replies. It breaks if the target
-/// leaves a call unanswered for `control_timeout`. With an `auth_token`, calls wait for the
-/// exchange of keys. Belongs to the network executor.
-class Session final : private Channel::Owner {
+/// The initiator's end of a session. It sends requests, and matches them with their replies. The
+/// session times out if a reply is pending and the target sends nothing for `control_timeout`. With
+/// an `auth_token`, requests wait for the key exchange. Belongs to the network executor.
+class ClientSession final : private ControlConnection::Delegate {
  public:
-  class Owner {
+  class Delegate {
    public:
-    virtual ~Owner() = default;
-    /// A message that answers no call. False if it is malformed.
-    virtual bool onNotice(const Frame& frame) = 0;
-    /// Must destroy the session. `error` is EKEYREJECTED if the target will not have us.
+    virtual ~Delegate() = default;
+    /// Handles a message that is not a reply. Returns false if it is malformed.
+    virtual bool onNotice(const ControlFrame& frame) = 0;
+    /// Must destroy the session. `error` is EKEYREJECTED if authentication failed.
     virtual void onSessionBroken(int error, const std::string& why) = 0;
   };
 
-  Session(const Runtime& runtime, const Address& address, Session::Owner& owner);
+  ClientSession(const EngineRuntime& runtime, const Address& address,
+                ClientSession::Delegate& delegate);
 
-  /// `handler(Status, Request::Reply)` gets the reply, or an error if the target refused. It does
-  /// not run if `caller` or the session ends first. It may destroy the session.
+  /// `handler(Status, Request::Reply)` gets the reply, or an error if the target refused the
+  /// request. It does not run if `caller` or the session ends first. It may destroy the session.
   template <typename Request, typename Handler>
-  void call(const Request& request, const Lifetime& caller, Handler handler) {
-    send(encodeFrame(Request::kType, ++calls_made_, request),
+  void call(const Request& request, const LifetimeGuard& caller, Handler handler) {
+    send(encodeFrame(Request::kType, ++last_call_id_, request),
          [handler = caller.guard(std::move(handler))](const Status& status, std::string_view body) {
            typename Request::Reply reply;
            if (status.ok() && !wire::decode(body, reply)) return false;
@@ -42,35 +43,38 @@ class Session final : private Channel::Owner {
          });
   }
 
-  /// Sends nothing for so long, or until the target sends something.
+  /// Holds back all requests for `time`, or until the target sends something.
   void holdCalls(Duration time);
 
-  const std::optional<Seal>& seal() const { return channel_.seal(); }
+  const std::optional<SessionKeys>& sessionKeys() const { return connection_.sessionKeys(); }
 
  private:
-  /// False if the body is malformed.
+  /// Returns false if the body is malformed.
   using ReplyHandler = std::function<bool(const Status&, std::string_view body)>;
 
   void send(const std::string& frame, ReplyHandler handler);
-  bool onFrame(const Frame& frame) override;
-  void onBroken(int error, const std::string& why) override { owner_.onSessionBroken(error, why); }
-  void checkSilence();
-  void knock();
+  bool onFrame(const ControlFrame& frame) override;
+  void onBroken(int error, const std::string& why) override {
+    delegate_.onSessionBroken(error, why);
+  }
+  void checkTimeout();
+  void exchangeKeys();
   void sendHeld();
 
-  const Runtime& runtime_;
-  Session::Owner& owner_;
-  const Share counted_{runtime_.reporter.counters().sessions, 1};
-  Channel channel_;
-  std::deque<ReplyHandler> unanswered_;
-  std::optional<std::vector<std::string>> held_;  ///< Frames that wait for the seal, or a hold.
-  std::unique_ptr<Timer> hold_timer_;             ///< Null unless `holdCalls` is in force.
-  std::uint64_t calls_made_ = 0;
-  TimePoint silent_since_;
-  std::uint64_t bytes_heard_ = 0;  ///< As of `silent_since_`.
+  const EngineRuntime& runtime_;
+  ClientSession::Delegate& delegate_;
+  const GaugeContribution session_count_{runtime_.reporter.counters().sessions, 1};
+  ControlConnection connection_;
+  std::deque<ReplyHandler> pending_replies_;
+  /// Set while frames wait for the key exchange or for `holdCalls`.
+  std::optional<std::vector<std::string>> held_frames_;
+  std::unique_ptr<Timer> hold_timer_;  ///< Null unless `holdCalls` is in effect.
+  std::uint64_t last_call_id_ = 0;
+  TimePoint last_activity_;
+  std::uint64_t bytes_received_ = 0;  ///< The connection's count at `last_activity_`.
   bool timer_armed_ = false;
   std::unique_ptr<Timer> timer_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kReadBytes = 16 << 10;
 constexpr int kReadsPerTurn = 64;
-constexpr std::size_t kMaxUnreadAnswerBytes = 1 << 20;
+constexpr std::size_t kMaxUnsentReplyBytes = 1 << 20;
 constexpr std::size_t kIdleCapacity = 2 * kReadBytes;
 
 void dropFront(std::string& buffer, std::size_t bytes) {
@@ -22,94 +22,96 @@ void dropFront(std::string& buffer, std::size_t bytes) {
 
 }  // namespace
 
-Channel::Channel(Executor& executor, std::unique_ptr<Stream> stream, Role role, Owner& owner)
+ControlConnection::ControlConnection(Executor& executor, std::unique_ptr<Stream> stream, Role role,
+                                     Delegate& delegate)
     : stream_(std::move(stream)),
       role_(role),
-      owner_(owner),
+      delegate_(delegate),
       resume_(executor, [this] { service(); }) {
   stream_->setHandler([this] { service(); });
   resume_.schedule();
 }
 
-void Channel::send(const std::string& frame) {
-  if (seal_) {
-    outbox_ += seal_->close(frame);
+void ControlConnection::send(const std::string& frame) {
+  if (keys_) {
+    send_buffer_ += keys_->encrypt(frame);
   } else {
-    outbox_ += frame;
+    send_buffer_ += frame;
   }
   flush();
-  if (write_error_ != 0 || (paused_ && !backedUp())) resume_.schedule();
+  if (write_error_ != 0 || (reading_paused_ && !sendBufferFull())) resume_.schedule();
 }
 
-void Channel::flush() {
-  while (sent_ < outbox_.size() && write_error_ == 0) {
-    const std::array unsent = {std::as_bytes(std::span(outbox_)).subspan(sent_)};
+void ControlConnection::flush() {
+  while (sent_bytes_ < send_buffer_.size() && write_error_ == 0) {
+    const std::array unsent = {std::as_bytes(std::span(send_buffer_)).subspan(sent_bytes_)};
     const IoResult result = stream_->write(unsent);
     write_error_ = result.error;
     if (result.bytes == 0) break;
-    sent_ += result.bytes;
+    sent_bytes_ += result.bytes;
   }
-  if (sent_ >= outbox_.size() / 2) dropFront(outbox_, std::exchange(sent_, 0));
+  if (sent_bytes_ >= send_buffer_.size() / 2)
+    dropFront(send_buffer_, std::exchange(sent_bytes_, 0));
 }
 
-bool Channel::backedUp() const {
-  return role_ == Role::kTarget && outbox_.size() - sent_ > kMaxUnreadAnswerBytes;
+bool ControlConnection::sendBufferFull() const {
+  return role_ == Role::kTarget && send_buffer_.size() - sent_bytes_ > kMaxUnsentReplyBytes;
 }
 
-void Channel::service() {
+void ControlConnection::service() {
   flush();
   std::array<std::byte, kReadBytes> chunk;
   const std::array<std::span<std::byte>, 1> space = {chunk};
   for (int reads = 0; reads < kReadsPerTurn; ++reads) {
-    if (!deliver()) return;
-    paused_ = backedUp();
-    const IoResult result = paused_ ? IoResult{} : stream_->read(space);
+    if (!dispatchFrames()) return;
+    reading_paused_ = sendBufferFull();
+    const IoResult result = reading_paused_ ? IoResult{} : stream_->read(space);
     if (result.bytes == 0) {
       const int error = write_error_ != 0 ? write_error_ : result.error;
       if (error == 0) return;
-      return owner_.onBroken(error, streamErrorText(error));
+      return delegate_.onBroken(error, streamErrorText(error));
     }
-    inbox_.append(reinterpret_cast<const char*>(chunk.data()), result.bytes);
+    receive_buffer_.append(reinterpret_cast<const char*>(chunk.data()), result.bytes);
     received_bytes_ += result.bytes;
   }
   resume_.schedule();
 }
 
-bool Channel::unseal(Frame& frame, std::string& storage) {
-  if (seal_->open(frame, storage)) return true;
-  if (seal_->proven()) {
-    owner_.onBroken(EPROTO, "a message that was forged, repeated or damaged");
+bool ControlConnection::decrypt(ControlFrame& frame, std::string& storage) {
+  if (keys_->decrypt(frame, storage)) return true;
+  if (keys_->peerAuthenticated()) {
+    delegate_.onBroken(EPROTO, "a message that was forged, repeated or damaged");
   } else {
-    owner_.onBroken(EKEYREJECTED, "its auth_token differs from this engine's");
+    delegate_.onBroken(EKEYREJECTED, "its auth_token differs from this engine's");
   }
   return false;
 }
 
-bool Channel::deliver() {
+bool ControlConnection::dispatchFrames() {
   const std::size_t limit = role_ == Role::kTarget ? kMaxRequestBytes : kMaxReplyBytes;
-  const Lifetime::Witness self = lifetime_.witness();
-  std::string_view unread = inbox_;
-  while (!backedUp()) {
+  const LifetimeGuard::WeakRef self = lifetime_.weakRef();
+  std::string_view unread = receive_buffer_;
+  while (!sendBufferFull()) {
     const std::optional<std::size_t> length = frameLength(unread);
     if (length > limit) {
-      owner_.onBroken(EPROTO,
-                      fmt::format("a message of {} bytes; the limit is {}", *length, limit));
+      delegate_.onBroken(EPROTO,
+                         fmt::format("a message of {} bytes; the limit is {}", *length, limit));
       return false;
     }
     if (!length || unread.size() < kFrameLengthBytes + *length) break;
 
-    std::optional<Frame> frame = decodeFrame(unread.substr(kFrameLengthBytes, *length));
+    std::optional<ControlFrame> frame = decodeFrame(unread.substr(kFrameLengthBytes, *length));
     std::string plain;
-    if (frame && seal_ && !unseal(*frame, plain)) return false;
-    const bool valid = frame && owner_.onFrame(*frame);
+    if (frame && keys_ && !decrypt(*frame, plain)) return false;
+    const bool valid = frame && delegate_.onFrame(*frame);
     if (!self.alive()) return false;
     if (!valid) {
-      owner_.onBroken(EPROTO, "a malformed message");
+      delegate_.onBroken(EPROTO, "a malformed message");
       return false;
     }
     unread.remove_prefix(kFrameLengthBytes + *length);
   }
-  dropFront(inbox_, inbox_.size() - unread.size());
+  dropFront(receive_buffer_, receive_buffer_.size() - unread.size());
   return true;
 }
 

@@ -14,54 +14,57 @@
 
 namespace moonquake {
 
-/// Frames over a stream. Belongs to its executor.
-class Channel {
+/// Sends and receives control frames over a stream, encrypted once it has session keys. Belongs to
+/// its executor.
+class ControlConnection {
  public:
-  /// Either method may destroy the channel, and `onBroken` must. Neither runs inside `send`.
-  class Owner {
+  /// Either method may destroy the connection, and `onBroken` must. Neither runs inside `send`.
+  class Delegate {
    public:
-    virtual ~Owner() = default;
-    /// False if the frame breaks the protocol.
-    virtual bool onFrame(const Frame& frame) = 0;
-    /// `error` is EPROTO if the peer broke the protocol, and EKEYREJECTED if its token differs.
+    virtual ~Delegate() = default;
+    /// Returns false if the frame violates the protocol.
+    virtual bool onFrame(const ControlFrame& frame) = 0;
+    /// `error` is EPROTO if the peer violated the protocol, and EKEYREJECTED if its `auth_token`
+    /// differs.
     virtual void onBroken(int error, const std::string& why) = 0;
   };
 
-  /// A target stops reading while its answers pile up unread. An initiator always reads, or the two
-  /// could wait for each other.
+  /// A target applies backpressure: it stops reading while too many of its replies are unsent. An
+  /// initiator always reads, or the two could deadlock.
   enum class Role : std::uint8_t { kInitiator, kTarget };
 
-  Channel(Executor& executor, std::unique_ptr<Stream> stream, Role role, Owner& owner);
+  ControlConnection(Executor& executor, std::unique_ptr<Stream> stream, Role role,
+                    Delegate& delegate);
 
-  /// For every frame from now on, both ways.
-  void setSeal(const std::optional<Seal>& seal) { seal_ = seal; }
-  const std::optional<Seal>& seal() const { return seal_; }
+  /// The keys apply to every later frame, in both directions.
+  void setSessionKeys(const std::optional<SessionKeys>& keys) { keys_ = keys; }
+  const std::optional<SessionKeys>& sessionKeys() const { return keys_; }
 
   void send(const std::string& frame);
-  /// Takes what has arrived now, without waiting to be woken. May destroy the channel.
+  /// Processes whatever has arrived, without waiting for a wakeup. May destroy the connection.
   void service();
   std::uint64_t receivedBytes() const { return received_bytes_; }
 
  private:
   void flush();
-  /// False if the channel is gone.
-  bool deliver();
-  /// False if the channel is gone.
-  bool unseal(Frame& frame, std::string& storage);
-  bool backedUp() const;
+  /// Returns false if the connection has been destroyed.
+  bool dispatchFrames();
+  /// Returns false if the connection has been destroyed.
+  bool decrypt(ControlFrame& frame, std::string& storage);
+  bool sendBufferFull() const;
 
   std::unique_ptr<Stream> stream_;
   const Role role_;
-  Owner& owner_;
-  std::optional<Seal> seal_;
-  std::string inbox_;
-  std::string outbox_;
-  std::size_t sent_ = 0;  ///< Of the outbox.
+  Delegate& delegate_;
+  std::optional<SessionKeys> keys_;
+  std::string receive_buffer_;
+  std::string send_buffer_;
+  std::size_t sent_bytes_ = 0;  ///< How much of `send_buffer_` has been written.
   int write_error_ = 0;
-  bool paused_ = false;
+  bool reading_paused_ = false;
   std::uint64_t received_bytes_ = 0;
-  Deferred resume_;
-  Lifetime lifetime_;
+  DeferredWork resume_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

@@ -2,107 +2,111 @@
 
 namespace moonquake {
 
-Reception::Reception(const Runtime& runtime, Mailbox& mailbox)
-    : runtime_(runtime), mailbox_(mailbox) {
-  serve<CloseConnection>(lifetime_,
-                         [this](Visitor& visitor, const CloseConnection& request, Empty&) {
-                           visitor.forget(request.connection);
-                           return runtime_.stuck.stopFrom(visitor.name());
-                         });
-  serve<Notify>(lifetime_, [this](Visitor& visitor, const Notify& notify, Empty&) {
-    return queueNotification(visitor.admission(), notify);
-  });
+ControlServer::ControlServer(const EngineRuntime& runtime, NotificationInbox& inbox)
+    : runtime_(runtime), inbox_(inbox) {
+  serve<CloseConnectionRequest>(
+      lifetime_,
+      [this](ServerSession& session, const CloseConnectionRequest& request, EmptyMessage&) {
+        session.removeConnection(request.connection);
+        return runtime_.stuck_connections.stopForInitiator(session.name());
+      });
+  serve<NotifyRequest>(lifetime_,
+                       [this](ServerSession& session, const NotifyRequest& notify, EmptyMessage&) {
+                         return queueNotification(session.admission(), notify);
+                       });
 }
 
-Status Reception::open() {
-  porch_.emplace(runtime_, [this](Porch::Caller caller) { admit(std::move(caller)); });
-  return porch_->open();
+Status ControlServer::open() {
+  handshaker_.emplace(
+      runtime_, [this](Handshaker::VerifiedClient client) { onClientVerified(std::move(client)); });
+  return handshaker_->open();
 }
 
-void Reception::close() {
-  porch_.reset();
-  setNameless(true);
+void ControlServer::close() {
+  handshaker_.reset();
+  setNameLost(true);
 }
 
-void Reception::setNameless(bool nameless) {
-  nameless_ = nameless;
-  if (!nameless) return;
+void ControlServer::setNameLost(bool name_lost) {
+  name_lost_ = name_lost;
+  if (!name_lost) return;
   by_token_.clear();
-  visitors_.clear();
+  sessions_.clear();
 }
 
-std::string Reception::refusal(const Frame& request, const std::string& why) {
-  return encodeFrame(MessageType::kRefusal, request.call, Refusal{why});
+std::string ControlServer::encodeErrorReply(const ControlFrame& request, const std::string& why) {
+  return encodeFrame(MessageType::kErrorReply, request.call_id, ErrorReply{why});
 }
 
-void Reception::admit(Porch::Caller caller) {
-  if (nameless_) return caller.sendAway({});
-  if (caller.hello.target_name == runtime_.name) return openSession(std::move(caller));
-  // An initiator that knew us by two names would keep two sessions, and fence only within each.
-  caller.sendAway({.name = runtime_.name, .identity = {runtime_.incarnation}});
+void ControlServer::onClientVerified(Handshaker::VerifiedClient client) {
+  if (name_lost_) return client.replyWithoutSession({});
+  if (client.hello.target_name == runtime_.name) return openSession(std::move(client));
+  // The client used an alias, so reply with our canonical name. An initiator that knew us by two
+  // names would keep two sessions, and a fence in one would not cover the other.
+  client.replyWithoutSession({.name = runtime_.name, .identity = {runtime_.incarnation}});
 }
 
-void Reception::openSession(Porch::Caller caller) {
-  const Hello& hello = caller.hello;
-  // A successor's first greeting fences its predecessors. Later ones leave other incarnations
+void ControlServer::openSession(Handshaker::VerifiedClient client) {
+  const HelloRequest& hello = client.hello;
+  // A successor's first handshake fences its predecessors. Later ones leave other incarnations
   // alone, since those may be live engines on other machines that have the same loopback name.
-  const bool first = !admissions_.stands(hello.name, hello.incarnation);
+  const bool first = !admissions_.isAdmitted(hello.name, hello.incarnation);
   endSessions(hello.name, first ? std::nullopt : std::optional(hello.incarnation));
-  // An answer would say that nothing older can land. Without one, the caller dials again.
-  if (!runtime_.stuck.stopFrom(hello.name).ok()) return;
+  // A reply would promise that no older write can land. Without one, the client reconnects.
+  if (!runtime_.stuck_connections.stopForInitiator(hello.name).ok()) return;
   const std::shared_ptr<Admission> admission = admissions_.admit(hello.name, hello.incarnation);
-  const Hello::Reply welcome{.name = runtime_.name,
-                             .identity = {runtime_.incarnation, admission->number},
-                             .token = runtime_.env.random()};
-  auto visitor = std::make_unique<Visitor>(runtime_, *this, std::move(caller.stream), caller.seal,
-                                           admission, welcome.token);
-  visitor->send(encodeFrame(MessageType::kReply, caller.call, welcome));
-  by_token_[welcome.token] = visitor.get();
-  visitors_.emplace(hello.name, std::move(visitor));
+  const HelloRequest::Reply reply{.name = runtime_.name,
+                                  .identity = {runtime_.incarnation, admission->number},
+                                  .token = runtime_.env.random()};
+  auto session = std::make_unique<ServerSession>(runtime_, *this, std::move(client.stream),
+                                                 client.keys, admission, reply.token);
+  session->send(encodeFrame(MessageType::kReply, client.call_id, reply));
+  by_token_[reply.token] = session.get();
+  sessions_.emplace(hello.name, std::move(session));
 }
 
-bool Reception::answer(Visitor& visitor, const Frame& frame) {
-  const auto service = services_.find(frame.type);
-  if (service != services_.end() && service->second.owner.alive()) {
-    return service->second.answer(visitor, frame);
+bool ControlServer::dispatch(ServerSession& session, const ControlFrame& frame) {
+  const auto entry = handlers_.find(frame.type);
+  if (entry != handlers_.end() && entry->second.owner.alive()) {
+    return entry->second.handle(session, frame);
   }
-  visitor.send(refusal(frame, "the target does not offer that service"));
+  session.send(encodeErrorReply(frame, "the target does not offer that service"));
   return true;
 }
 
-void Reception::dismiss(Visitor& visitor) {
-  endSessions(std::string(visitor.name()), visitor.admission().incarnation);
+void ControlServer::endSession(ServerSession& session) {
+  endSessions(std::string(session.name()), session.admission().incarnation);
 }
 
-void Reception::endSessions(const std::string& name, std::optional<std::uint64_t> incarnation) {
-  for (auto [next, end] = visitors_.equal_range(name); next != end;) {
-    const auto visitor = next++;
-    if (incarnation && visitor->second->admission().incarnation != incarnation) continue;
-    by_token_.erase(visitor->second->token());
-    visitors_.erase(visitor);
+void ControlServer::endSessions(const std::string& name, std::optional<std::uint64_t> incarnation) {
+  for (auto [next, end] = sessions_.equal_range(name); next != end;) {
+    const auto session = next++;
+    if (incarnation && session->second->admission().incarnation != incarnation) continue;
+    by_token_.erase(session->second->token());
+    sessions_.erase(session);
   }
 }
 
-Status Reception::fence(const std::string& name, const std::string& alias) {
+Status ControlServer::fence(const std::string& name, const std::string& alias) {
   endSessions(name);
   admissions_.revoke(name, alias);
-  return runtime_.stuck.stopFrom(name);
+  return runtime_.stuck_connections.stopForInitiator(name);
 }
 
-Visitor* Reception::findByToken(std::uint64_t token) {
-  const auto visitor = by_token_.find(token);
-  return visitor == by_token_.end() ? nullptr : visitor->second;
+ServerSession* ControlServer::findByToken(std::uint64_t token) {
+  const auto session = by_token_.find(token);
+  return session == by_token_.end() ? nullptr : session->second;
 }
 
-void Reception::forEachVisitor(const std::function<void(Visitor&)>& visit) {
-  for (const auto& [name, visitor] : visitors_) visit(*visitor);
+void ControlServer::forEachSession(const std::function<void(ServerSession&)>& visit) {
+  for (const auto& [name, session] : sessions_) visit(*session);
 }
 
-Status Reception::queueNotification(Admission& sender, const Notify& notify) {
-  std::set<std::uint64_t>& queued = sender.notifications;
-  queued.erase(queued.begin(), queued.lower_bound(notify.oldest));
+Status ControlServer::queueNotification(Admission& sender, const NotifyRequest& notify) {
+  std::set<std::uint64_t>& queued = sender.queued_notifications;
+  queued.erase(queued.begin(), queued.lower_bound(notify.oldest_pending));
   if (queued.contains(notify.number)) return {};
-  Status status = mailbox_.put({notify.name, notify.msg});
+  Status status = inbox_.put({notify.name, notify.msg});
   if (status.ok()) queued.insert(notify.number);
   return status;
 }

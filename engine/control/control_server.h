@@ -1,106 +1,145 @@
 #pragma once
 
+#include <moonquake/status.h>
+#include <moonquake/types.h>
+
+#include <cstddef>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "engine/control/admission_table.h"
 #include "engine/control/handshaker.h"
-#include "engine/control/notification_inbox.h"
 #include "engine/control/server_session.h"
+#include "engine/util/mutex.h"
 
 namespace moonquake {
 
-/// The engine as a target: it admits initiators, one session for each name and incarnation, and
-/// answers their requests. Belongs to the network executor.
-class Reception {
+/// A bounded queue of received notifications that the application has not yet taken. Thread-safe.
+class NotificationInbox {
  public:
-  Reception(const Runtime& runtime, Mailbox& mailbox);
+  static constexpr std::size_t kMaxCount = std::size_t{1} << 20;
+  static constexpr std::size_t kMaxBytes = std::size_t{256} << 20;
+
+  Status put(Notification notification) {
+    const std::size_t bytes = notification.name.size() + notification.msg.size();
+    const MutexLock lock(mutex_);
+    if (queue_.size() == kMaxCount || bytes_ + bytes > kMaxBytes) {
+      return Status::TooManyRequests(
+          "the notification queue is full; its owner must call receiveNotification");
+    }
+    bytes_ += bytes;
+    queue_.push_back(std::move(notification));
+    return {};
+  }
+
+  std::vector<Notification> takeAll() {
+    const MutexLock lock(mutex_);
+    bytes_ = 0;
+    return std::exchange(queue_, {});
+  }
+
+ private:
+  Mutex mutex_;
+  std::vector<Notification> queue_ GUARDED_BY(mutex_);
+  std::size_t bytes_ GUARDED_BY(mutex_) = 0;
+};
+
+/// The target's side of the control plane. It admits initiators, keeps one session for each name
+/// and incarnation, and dispatches their requests to handlers. Belongs to the network executor.
+class ControlServer {
+ public:
+  ControlServer(const EngineRuntime& runtime, NotificationInbox& inbox);
 
   Status open();
-  std::uint16_t port() const { return porch_->port(); }
-  /// Stops listening, and ends every session.
+  std::uint16_t port() const { return handshaker_->port(); }
+  /// Stops listening, and closes every session.
   void close();
-  /// While another engine holds our name, we have no sessions and open none.
-  void setNameless(bool nameless);
+  /// While another engine holds our name, the server closes all sessions and opens no new ones.
+  void setNameLost(bool name_lost);
 
-  /// Answers requests of one type for as long as `owner` lives. `handler` is called as
-  /// `Status(Visitor&, const Request&, Request::Reply&)`; an error becomes a refusal.
+  /// Handles requests of one type for as long as `owner` lives. `handler` is called as
+  /// `Status(ServerSession&, const Request&, Request::Reply&)`. An error is sent as an ErrorReply.
   template <typename Request, typename Handler>
-  void serve(const Lifetime& owner, Handler handler) {
-    auto answer = [handler](Visitor& visitor, const Frame& frame) {
+  void serve(const LifetimeGuard& owner, Handler handler) {
+    auto handle = [handler](ServerSession& session, const ControlFrame& frame) {
       Request request;
       if (!wire::decode(frame.body, request)) return false;
       typename Request::Reply reply;
-      const Status status = handler(visitor, request, reply);
-      visitor.send(status.ok() ? encodeFrame(MessageType::kReply, frame.call, reply)
-                               : refusal(frame, status.message()));
+      const Status status = handler(session, request, reply);
+      session.send(status.ok() ? encodeFrame(MessageType::kReply, frame.call_id, reply)
+                               : encodeErrorReply(frame, status.message()));
       return true;
     };
-    services_.insert_or_assign(Request::kType, Service{owner.witness(), std::move(answer)});
+    handlers_.insert_or_assign(Request::kType,
+                               RegisteredHandler{owner.weakRef(), std::move(handle)});
   }
 
-  /// As `serve`, for requests that may have to wait. `gate` is called as `void(Visitor&, done)`,
-  /// and the request is handled once it has called `done(Status)`, or refused with its error.
+  /// Like `serve`, for requests that may have to wait. `gate` is called as `void(ServerSession&,
+  /// done)`. When it calls `done(Status)`, the request is handled if the status is OK, and refused
+  /// otherwise.
   template <typename Request, typename Gate, typename Handler>
-  void serveAfter(const Lifetime& owner, Gate gate, Handler handler) {
-    auto answer = [this, gate, handler, alive = owner.witness()](Visitor& visitor,
-                                                                 const Frame& frame) {
+  void serveAfter(const LifetimeGuard& owner, Gate gate, Handler handler) {
+    auto handle = [this, gate, handler, alive = owner.weakRef()](ServerSession& session,
+                                                                 const ControlFrame& frame) {
       Request request;
       if (!wire::decode(frame.body, request)) return false;
-      gate(visitor, [this, handler, alive, request, token = visitor.token(),
-                     call = frame.call](Status status) {
-        Visitor* const caller = alive.alive() ? findByToken(token) : nullptr;
-        if (caller == nullptr) return;
+      gate(session, [this, handler, alive, request, token = session.token(),
+                     call_id = frame.call_id](Status status) {
+        ServerSession* const live_session = alive.alive() ? findByToken(token) : nullptr;
+        if (live_session == nullptr) return;
         typename Request::Reply reply;
-        if (status.ok()) status = handler(*caller, request, reply);
-        caller->send(status.ok()
-                         ? encodeFrame(MessageType::kReply, call, reply)
-                         : encodeFrame(MessageType::kRefusal, call, Refusal{status.message()}));
+        if (status.ok()) status = handler(*live_session, request, reply);
+        live_session->send(status.ok() ? encodeFrame(MessageType::kReply, call_id, reply)
+                                       : encodeFrame(MessageType::kErrorReply, call_id,
+                                                     ErrorReply{status.message()}));
       });
       return true;
     };
-    services_.insert_or_assign(Request::kType, Service{owner.witness(), std::move(answer)});
+    handlers_.insert_or_assign(Request::kType,
+                               RegisteredHandler{owner.weakRef(), std::move(handle)});
   }
 
-  /// False if the request is malformed.
-  bool answer(Visitor& visitor, const Frame& frame);
-  /// Ends that session, and so destroys the visitor.
-  void dismiss(Visitor& visitor);
-  /// Ends the sessions of the initiators of that name, and voids their handles. After an error,
-  /// what they sent may still land. `alias` is what the user called them.
+  /// Returns false if the request is malformed.
+  bool dispatch(ServerSession& session, const ControlFrame& frame);
+  /// Closes and destroys the session.
+  void endSession(ServerSession& session);
+  /// Closes the sessions of all initiators of that name, and invalidates their handles. If this
+  /// fails, what they sent may still land. `alias` is the name that the application used for them.
   Status fence(const std::string& name, const std::string& alias);
-  const Admissions& admissions() const { return admissions_; }
-  bool hasSession(const std::string& name) const { return visitors_.contains(name); }
+  const AdmissionTable& admissions() const { return admissions_; }
+  bool hasSession(const std::string& name) const { return sessions_.contains(name); }
 
-  Visitor* findByToken(std::uint64_t token);
-  std::size_t visitorCount() const { return visitors_.size(); }
-  void forEachVisitor(const std::function<void(Visitor&)>& visit);
+  ServerSession* findByToken(std::uint64_t token);
+  std::size_t sessionCount() const { return sessions_.size(); }
+  void forEachSession(const std::function<void(ServerSession&)>& visit);
 
  private:
-  struct Service {
-    Lifetime::Witness owner;
-    std::function<bool(Visitor&, const Frame&)> answer;
+  struct RegisteredHandler {
+    LifetimeGuard::WeakRef owner;
+    std::function<bool(ServerSession&, const ControlFrame&)> handle;
   };
 
-  static std::string refusal(const Frame& request, const std::string& why);
-  void admit(Porch::Caller caller);
-  void openSession(Porch::Caller caller);
-  /// Those of one incarnation, or of all.
+  static std::string encodeErrorReply(const ControlFrame& request, const std::string& why);
+  void onClientVerified(Handshaker::VerifiedClient client);
+  void openSession(Handshaker::VerifiedClient client);
+  /// Closes the sessions of one incarnation, or of all if none is given.
   void endSessions(const std::string& name, std::optional<std::uint64_t> incarnation = {});
-  Status queueNotification(Admission& sender, const Notify& notify);
+  Status queueNotification(Admission& sender, const NotifyRequest& notify);
 
-  const Runtime& runtime_;
-  Mailbox& mailbox_;
-  std::map<MessageType, Service> services_;
-  Admissions admissions_;
-  std::multimap<std::string, std::unique_ptr<Visitor>> visitors_;
-  std::map<std::uint64_t, Visitor*> by_token_;
-  bool nameless_ = false;
-  std::optional<Porch> porch_;
-  Lifetime lifetime_;
+  const EngineRuntime& runtime_;
+  NotificationInbox& inbox_;
+  std::map<MessageType, RegisteredHandler> handlers_;
+  AdmissionTable admissions_;
+  std::multimap<std::string, std::unique_ptr<ServerSession>> sessions_;
+  std::map<std::uint64_t, ServerSession*> by_token_;
+  bool name_lost_ = false;
+  std::optional<Handshaker> handshaker_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

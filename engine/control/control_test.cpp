@@ -1,4 +1,4 @@
-// The control plane's parts that need no network.
+// Tests of the parts of the control plane that need no network.
 #include <gtest/gtest.h>
 
 #include "engine/control/admission_table.h"
@@ -25,48 +25,50 @@ TEST(SegmentName, RefusesWhatIsNoAddress) {
 }
 
 TEST(Wire, DecodesOnlyAWholeMessageAndIgnoresLaterFields) {
-  const Describe::Reply sent{{{1, 2, 3, kGlobalReadOnly, 5, "cpu:0"}, {6, 7, 8, {}, 0, ""}}};
+  const DescribeRequest::Reply sent{{{1, 2, 3, kGlobalReadOnly, 5, "cpu:0"}, {6, 7, 8, {}, 0, ""}}};
   std::string bytes;
   wire::Writer(bytes).put(sent);
 
-  Describe::Reply got;
+  DescribeRequest::Reply decoded;
   for (std::size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_FALSE(wire::decode(std::string_view(bytes).substr(0, size), got)) << size;
+    EXPECT_FALSE(wire::decode(std::string_view(bytes).substr(0, size), decoded)) << size;
   }
-  ASSERT_TRUE(wire::decode(bytes + "a later release's field", got));
-  ASSERT_EQ(got.regions.size(), 2U);
-  EXPECT_EQ(RegionInfo::fields(std::as_const(got.regions[0])), RegionInfo::fields(sent.regions[0]));
-  EXPECT_EQ(got.regions[1].length, 8U);
+  ASSERT_TRUE(wire::decode(bytes + "a later release's field", decoded));
+  ASSERT_EQ(decoded.regions.size(), 2U);
+  EXPECT_EQ(RegionInfo::fields(std::as_const(decoded.regions[0])),
+            RegionInfo::fields(sent.regions[0]));
+  EXPECT_EQ(decoded.regions[1].length, 8U);
 }
 
 TEST(Wire, AFalseCountAllocatesNothing) {
-  Describe::Reply reply;
+  DescribeRequest::Reply reply;
   EXPECT_FALSE(wire::decode("\xff\xff\xff\xff", reply));
   EXPECT_LE(reply.regions.capacity(), 1U);
-  Refusal refusal;
-  EXPECT_FALSE(wire::decode("\xff\xff\xff\xff", refusal));
-  EXPECT_LT(refusal.why.capacity(), 100U);
+  ErrorReply error_reply;
+  EXPECT_FALSE(wire::decode("\xff\xff\xff\xff", error_reply));
+  EXPECT_LT(error_reply.why.capacity(), 100U);
 }
 
-TEST(Admissions, ForgetsTheLeastRecentIncarnationOfAFlappingName) {
-  Admissions admissions;
+TEST(Admissions, EvictsTheLeastRecentIncarnationOfAFlappingName) {
+  AdmissionTable admissions;
   const std::uint64_t kept = admissions.admit("a:1", 0)->number;
   const std::uint64_t dropped = admissions.admit("a:1", 1)->number;
   const std::uint64_t other = admissions.admit("b:1", 1)->number;
   admissions.admit("a:1", 0);
-  for (std::uint64_t life = 2; life <= Admissions::kMaxPerName; ++life) {
-    admissions.admit("a:1", life);
+  for (std::uint64_t incarnation = 2; incarnation <= AdmissionTable::kMaxPerName; ++incarnation) {
+    admissions.admit("a:1", incarnation);
   }
   EXPECT_EQ(admissions.admit("a:1", 0)->number, kept);
   EXPECT_EQ(admissions.admit("b:1", 1)->number, other);
   EXPECT_NE(admissions.admit("a:1", 1)->number, dropped);
 }
 
-TEST(Admissions, AreBoundedInAll) {
-  Admissions admissions;
+TEST(Admissions, TotalSizeIsBounded) {
+  AdmissionTable admissions;
   const std::weak_ptr<Admission> first = admissions.admit("first", 1);
   const std::weak_ptr<Admission> second = admissions.admit("second", 1);
-  for (std::size_t i = 1; i < Admissions::kMaxTotal; ++i) admissions.admit(std::to_string(i), 1);
+  for (std::size_t i = 1; i < AdmissionTable::kMaxTotal; ++i)
+    admissions.admit(std::to_string(i), 1);
   EXPECT_TRUE(first.expired());
   EXPECT_FALSE(second.expired());
 }

@@ -10,21 +10,21 @@
 
 namespace moonquake {
 
-class Gpus;
+class GpuSet;
 class StuckConnections;
 class Topology;
 
-/// What every part of one engine shares. Constant once the engine has started.
-struct Runtime {
+/// The services that every component of one engine shares. It is constant once the engine has
+/// started.
+struct EngineRuntime {
   Env& env;
   Executor& network;  ///< Owns every session and data connection.
-  Executor&
-      memory;  ///< For pinning and unpinning that no caller's thread does. It can take seconds.
-  const Settings& settings;
-  const Reporter& reporter;
+  Executor& memory;   ///< Pins and unpins memory in the background, which can take seconds.
+  const EngineSettings& settings;
+  const EventReporter& reporter;
   Topology& topology;
-  Gpus& gpus;
-  StuckConnections& stuck;
+  GpuSet& gpus;
+  StuckConnections& stuck_connections;
   std::uint64_t incarnation = 0;
   std::string name{};
 };

@@ -7,92 +7,98 @@
 namespace moonquake {
 namespace {
 
-constexpr std::size_t kShortestGoodToken = 16;
+constexpr std::size_t kMinSafeTokenLength = 16;
 
-Status refuseCaller(Stream& stream, const Frame& frame, const std::string& why) {
-  Lobby::say(stream, encodeFrame(MessageType::kRefusal, frame.call, Refusal{why}));
+Status rejectClient(Stream& stream, const ControlFrame& frame, const std::string& why) {
+  PendingAccepts::sendShort(stream,
+                            encodeFrame(MessageType::kErrorReply, frame.call_id, ErrorReply{why}));
   return Status::InvalidArgument(why);
 }
 
 }  // namespace
 
-void Porch::Caller::sendAway(const Hello::Reply& reply) {
-  const std::string frame = encodeFrame(MessageType::kReply, call, reply);
-  Lobby::say(*stream, seal ? seal->close(frame) : frame);
+void Handshaker::VerifiedClient::replyWithoutSession(const HelloRequest::Reply& reply) {
+  const std::string frame = encodeFrame(MessageType::kReply, call_id, reply);
+  PendingAccepts::sendShort(*stream, keys ? keys->encrypt(frame) : frame);
 }
 
-Porch::Porch(const Runtime& runtime, std::function<void(Caller)> admit)
+Handshaker::Handshaker(const EngineRuntime& runtime,
+                       std::function<void(VerifiedClient)> on_verified)
     : runtime_(runtime),
-      admit_(std::move(admit)),
-      lobby_(runtime, [this](std::unique_ptr<Stream> stream, const Frame& frame) {
-        return hearFirst(std::move(stream), frame);
+      on_verified_(std::move(on_verified)),
+      pending_accepts_(runtime, [this](std::unique_ptr<Stream> stream, const ControlFrame& frame) {
+        return onFirstFrame(std::move(stream), frame);
       }) {}
 
-Status Porch::open() {
-  Status status = lobby_.open(runtime_.settings.listen, Purpose::kControl);
+Status Handshaker::open() {
+  Status status = pending_accepts_.open(runtime_.settings.listen, Purpose::kControl);
   if (status.ok()) warnOfShortToken();
   return status;
 }
 
-void Porch::warnOfShortToken() const {
+void Handshaker::warnOfShortToken() const {
   const std::string& token = runtime_.settings.auth_token;
-  if (lobby_.onLoopback() || token.empty() || token.size() >= kShortestGoodToken) return;
+  if (pending_accepts_.onLoopback() || token.empty() || token.size() >= kMinSafeTokenLength) return;
   runtime_.reporter.log(
       LogLevel::kWarning,
       fmt::format("auth_token is short enough to be guessed; give it at least {} random characters",
-                  kShortestGoodToken));
+                  kMinSafeTokenLength));
 }
 
-Status Porch::hearFirst(std::unique_ptr<Stream> stream, const Frame& frame) {
-  const bool knocks = frame.type == Knock::kType;
-  Preamble preamble;
-  if ((!knocks && frame.type != Hello::kType) || !wire::decode(frame.body, preamble) ||
-      preamble.magic != kProtocolMagic) {
+Status Handshaker::onFirstFrame(std::unique_ptr<Stream> stream, const ControlFrame& frame) {
+  const bool is_key_exchange = frame.type == KeyExchangeRequest::kType;
+  ProtocolPreamble preamble;
+  if ((!is_key_exchange && frame.type != HelloRequest::kType) ||
+      !wire::decode(frame.body, preamble) || preamble.magic != kProtocolMagic) {
     return Status::InvalidArgument("a greeting that is not Moonquake's");
   }
   if (preamble.version != kProtocolVersion) {
-    return refuseCaller(
+    return rejectClient(
         *stream, frame,
         fmt::format("the target speaks protocol version {}, and its caller version {}",
                     kProtocolVersion, preamble.version));
   }
-  if (knocks == runtime_.settings.auth_token.empty()) {
-    return refuseCaller(*stream, frame,
-                        knocks ? "the target has no auth_token, and its caller has one"
-                               : "the target has an auth_token, and its caller has none");
+  if (is_key_exchange == runtime_.settings.auth_token.empty()) {
+    return rejectClient(*stream, frame,
+                        is_key_exchange ? "the target has no auth_token, and its caller has one"
+                                        : "the target has an auth_token, and its caller has none");
   }
-  return knocks ? hearKnock(std::move(stream), frame)
-                : hearHello(std::move(stream), frame, std::nullopt);
+  return is_key_exchange ? onKeyExchange(std::move(stream), frame)
+                         : onHello(std::move(stream), frame, std::nullopt);
 }
 
-Status Porch::hearKnock(std::unique_ptr<Stream> stream, const Frame& frame) {
-  Knock knock;
-  if (!wire::decode(frame.body, knock)) return Status::InvalidArgument("a malformed greeting");
-  const KeyShare share(runtime_.env);
-  const std::optional<Seal> seal =
-      share.agree(Side::kTarget, knock.key, runtime_.settings.auth_token);
-  if (!seal) return Status::InvalidArgument("a greeting with a key that cannot be used");
-  // The caller proves the token first, so a stranger gets nothing to test guesses against.
-  lobby_.ask(std::move(stream),
-             encodeFrame(MessageType::kReply, frame.call, Knock::Reply{share.offer()}),
-             [this, seal](std::unique_ptr<Stream> same, const Frame& hello) {
-               return hearHello(std::move(same), hello, seal);
-             });
+Status Handshaker::onKeyExchange(std::unique_ptr<Stream> stream, const ControlFrame& frame) {
+  KeyExchangeRequest request;
+  if (!wire::decode(frame.body, request)) return Status::InvalidArgument("a malformed greeting");
+  const EphemeralKeyPair key_pair(runtime_.env);
+  const std::optional<SessionKeys> keys = key_pair.deriveSessionKeys(
+      SessionSide::kTarget, request.public_key, runtime_.settings.auth_token);
+  if (!keys) return Status::InvalidArgument("a greeting with a key that cannot be used");
+  // The client proves the token first, so an unauthenticated one gets nothing to test guesses
+  // against.
+  pending_accepts_.sendAndAwaitFrame(
+      std::move(stream),
+      encodeFrame(MessageType::kReply, frame.call_id,
+                  KeyExchangeRequest::Reply{key_pair.publicKey()}),
+      [this, keys](std::unique_ptr<Stream> same_stream, const ControlFrame& hello) {
+        return onHello(std::move(same_stream), hello, keys);
+      });
   return {};
 }
 
-Status Porch::hearHello(std::unique_ptr<Stream> stream, Frame frame, std::optional<Seal> seal) {
+Status Handshaker::onHello(std::unique_ptr<Stream> stream, ControlFrame frame,
+                           std::optional<SessionKeys> keys) {
   std::string plain;
-  if (seal && !seal->open(frame, plain)) {
-    return refuseCaller(*stream, frame, "the caller's auth_token differs from the target's");
+  if (keys && !keys->decrypt(frame, plain)) {
+    return rejectClient(*stream, frame, "the caller's auth_token differs from the target's");
   }
-  Hello hello;
+  HelloRequest hello;
   Address unused;
-  if (frame.type != Hello::kType || !wire::decode(frame.body, hello) ||
-      !(checkName(hello.name).ok() || parseSegmentName(hello.name, unused).ok())) {
+  if (frame.type != HelloRequest::kType || !wire::decode(frame.body, hello) ||
+      !(checkStoreName(hello.name).ok() || parseSegmentName(hello.name, unused).ok())) {
     return Status::InvalidArgument("a malformed greeting");
   }
-  admit_({std::move(stream), seal, frame.call, std::move(hello)});
+  on_verified_({std::move(stream), keys, frame.call_id, std::move(hello)});
   return {};
 }
 

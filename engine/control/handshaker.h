@@ -10,34 +10,37 @@
 
 namespace moonquake {
 
-/// The control port. It lets through only callers that speak our version and prove the
-/// `auth_token`. The rest are told why not, and nothing else. Belongs to the network executor.
-class Porch {
+/// Runs the target's side of the handshake on the control port. It passes on only clients that
+/// speak our protocol version and prove the `auth_token`. The others are told why they were
+/// rejected, and nothing else. Belongs to the network executor.
+class Handshaker {
  public:
-  struct Caller {
+  /// A client that has passed the checks, and whose HelloRequest awaits its reply.
+  struct VerifiedClient {
     std::unique_ptr<Stream> stream;
-    std::optional<Seal> seal;
-    std::uint64_t call = 0;
-    Hello hello;
+    std::optional<SessionKeys> keys;
+    std::uint64_t call_id = 0;
+    HelloRequest hello;
 
-    /// Answers the greeting of one that gets no session.
-    void sendAway(const Hello::Reply& reply);
+    /// Replies to a client that will not get a session.
+    void replyWithoutSession(const HelloRequest::Reply& reply);
   };
 
-  Porch(const Runtime& runtime, std::function<void(Caller)> admit);
+  Handshaker(const EngineRuntime& runtime, std::function<void(VerifiedClient)> on_verified);
 
   Status open();
-  std::uint16_t port() const { return lobby_.port(); }
+  std::uint16_t port() const { return pending_accepts_.port(); }
 
  private:
-  Status hearFirst(std::unique_ptr<Stream> stream, const Frame& frame);
-  Status hearKnock(std::unique_ptr<Stream> stream, const Frame& frame);
-  Status hearHello(std::unique_ptr<Stream> stream, Frame frame, std::optional<Seal> seal);
+  Status onFirstFrame(std::unique_ptr<Stream> stream, const ControlFrame& frame);
+  Status onKeyExchange(std::unique_ptr<Stream> stream, const ControlFrame& frame);
+  Status onHello(std::unique_ptr<Stream> stream, ControlFrame frame,
+                 std::optional<SessionKeys> keys);
   void warnOfShortToken() const;
 
-  const Runtime& runtime_;
-  std::function<void(Caller)> admit_;
-  Lobby lobby_;
+  const EngineRuntime& runtime_;
+  std::function<void(VerifiedClient)> on_verified_;
+  PendingAccepts pending_accepts_;
 };
 
 }  // namespace moonquake

@@ -1,4 +1,5 @@
-// The messages of a session. Only its initiator makes requests, and its target answers in order.
+// The messages of a control session. Only the initiator sends requests, and the target replies in
+// order. The target may also send notices, which get no reply.
 #pragma once
 
 #include <moonquake/types.h>
@@ -10,7 +11,7 @@
 #include <vector>
 
 #include "engine/control/frame.h"
-#include "engine/platform/os/file_reference.h"
+#include "engine/platform/os/shared_file.h"
 #include "engine/util/address_range.h"
 #include "engine/util/transport_types.h"
 
@@ -19,16 +20,17 @@ namespace moonquake {
 inline constexpr std::uint32_t kProtocolMagic = 0x4b514d01;
 inline constexpr std::uint16_t kProtocolVersion = 2;
 
-/// What a handle is bound to.
-struct Identity {
-  std::uint64_t incarnation = 0;  ///< Drawn by the target when it starts.
-  std::uint64_t admission = 0;    ///< The target's record of us; `fencePeer` discards it.
+/// What a segment handle is bound to. The handle is invalid once either field changes.
+struct PeerIdentity {
+  std::uint64_t incarnation = 0;  ///< A random number that the target picks at startup.
+  /// The number of our admission at the target, which `fencePeer` revokes.
+  std::uint64_t admission = 0;
 
-  bool operator==(const Identity&) const = default;
+  bool operator==(const PeerIdentity&) const = default;
   static auto fields(auto& m) { return std::tie(m.incarnation, m.admission); }
 };
 
-/// A registration, as peers see it.
+/// A registered memory region, as peers see it.
 struct RegionInfo {
   std::uint64_t id = 0;
   std::uint64_t base = 0;
@@ -36,119 +38,129 @@ struct RegionInfo {
   Permission perm = kGlobalReadWrite;
   TransportMask transports = 0;
   std::string location;
-  bool gaining = false;        ///< Its owner is still trying to put it on another transport.
-  std::uint64_t since_ns = 0;  ///< Its owner's uptime when it was made.
-  TransportMask staged = 0;    ///< Those that reach it only through a stage.
-  /// Its owner's uptime when it last withdrew a registration in this range, or later; 0 if never.
-  std::uint64_t vacated_ns = 0;
-  /// Shared memory reaches it only from peers that can open its owner's files through /proc.
+  /// Whether its owner is still retrying the registration on another transport.
+  bool adding_transports = false;
+  std::uint64_t registered_at_ns = 0;  ///< Its owner's uptime when it was registered.
+  /// The transports that reach it only through a bounce buffer.
+  TransportMask staged_transports = 0;
+  /// Its owner's uptime when it last unregistered memory in this range, or a later time. It is 0 if
+  /// that has never happened.
+  std::uint64_t last_unregistered_ns = 0;
+  /// If set, only peers that can open its owner's files through /proc can reach it by shared
+  /// memory.
   bool needs_proc = false;
 
   static auto fields(auto& m) {
-    return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location, m.gaining, m.since_ns,
-                    m.staged, m.vacated_ns, m.needs_proc);
+    return std::tie(m.id, m.base, m.length, m.perm, m.transports, m.location, m.adding_transports,
+                    m.registered_at_ns, m.staged_transports, m.last_unregistered_ns, m.needs_proc);
   }
 };
 
-/// The start of Knock and of Hello, which every version of the protocol keeps.
-struct Preamble {
+/// The first fields of KeyExchangeRequest and HelloRequest. Every protocol version keeps them.
+struct ProtocolPreamble {
   std::uint32_t magic = kProtocolMagic;
   std::uint16_t version = kProtocolVersion;
 
   static auto fields(auto& m) { return std::tie(m.magic, m.version); }
 };
 
-/// With an `auth_token`, this comes before Hello, and every frame after its reply is sealed.
-struct Knock {
-  static constexpr MessageType kType = MessageType::kKnock;
-  Preamble preamble;
-  std::array<std::uint8_t, 32> key{};
-  static auto fields(auto& m) { return std::tie(m.preamble, m.key); }
+/// With an `auth_token`, this precedes HelloRequest, and every frame after its reply is encrypted.
+struct KeyExchangeRequest {
+  static constexpr MessageType kType = MessageType::kKeyExchange;
+  ProtocolPreamble preamble;
+  std::array<std::uint8_t, 32> public_key{};
+  static auto fields(auto& m) { return std::tie(m.preamble, m.public_key); }
 
   struct Reply {
-    std::array<std::uint8_t, 32> key{};
-    static auto fields(auto& m) { return std::tie(m.key); }
+    std::array<std::uint8_t, 32> public_key{};
+    static auto fields(auto& m) { return std::tie(m.public_key); }
   };
 };
 
-/// By answering, the target says that it has closed every earlier session of this incarnation, with
-/// all their data connections. Its first answer to an incarnation says so of all of that name.
-struct Hello {
+/// Opens a session. The reply confirms that the target has closed every earlier session of this
+/// incarnation, with all their data connections. The first reply to an incarnation confirms that
+/// for every incarnation of that name.
+struct HelloRequest {
   static constexpr MessageType kType = MessageType::kHello;
-  Preamble preamble;
+  ProtocolPreamble preamble;
   std::string name;
   std::uint64_t incarnation = 0;
   std::string target_name;
   static auto fields(auto& m) { return std::tie(m.preamble, m.name, m.incarnation, m.target_name); }
 
   struct Reply {
-    /// If this is not `target_name`, no session was opened. Empty if the target has lost its name.
+    /// If this differs from `target_name`, no session was opened. It is empty if the target has
+    /// lost its name to another engine.
     std::string name;
-    Identity identity;
-    std::uint64_t token = 0;  ///< By which a data stream names the session. It is no secret.
+    PeerIdentity identity;
+    /// Identifies the session when a data connection joins it. It is not secret.
+    std::uint64_t token = 0;
     static auto fields(auto& m) { return std::tie(m.name, m.identity, m.token); }
   };
 };
 
-/// Takes the place of any reply.
-struct Refusal {
+/// A target sends this in place of the reply to any request that it refuses.
+struct ErrorReply {
   std::string why;
   static auto fields(auto& m) { return std::tie(m.why); }
 };
 
-struct Empty {
+struct EmptyMessage {
   static auto fields(auto&) { return std::tie(); }
 };
 
-/// Where engines on the target's host can reach its Unix socket.
-struct DoorAddress {
-  std::string realm;  ///< Its kernel's boot and its network namespace.
+/// The address of the Unix socket on which the target passes descriptors to peers on its host.
+struct FdListenerAddress {
+  std::string scope;  ///< The target's boot id and network namespace.
   std::string name;
-  os::FileReference probe{};  ///< By which a peer finds out whether it can open the owner's files.
-  static auto fields(auto& m) { return std::tie(m.realm, m.name, m.probe); }
+  /// A peer tries to open this file, to find out whether it can open the target's files through
+  /// /proc.
+  os::ProcFileReference proc_probe{};
+  static auto fields(auto& m) { return std::tie(m.scope, m.name, m.proc_probe); }
 };
 
-struct Describe : Empty {
+/// Asks for the target's registered regions.
+struct DescribeRequest : EmptyMessage {
   static constexpr MessageType kType = MessageType::kDescribe;
 
   struct Reply {
     std::vector<RegionInfo> regions;
     std::uint64_t uptime_ns = 0;
-    DoorAddress door{};  ///< Empty while it lends no memory.
-    static auto fields(auto& m) { return std::tie(m.regions, m.uptime_ns, m.door); }
+    FdListenerAddress fd_listener{};  ///< Empty while the target exports no memory.
+    static auto fields(auto& m) { return std::tie(m.regions, m.uptime_ns, m.fd_listener); }
   };
 };
 
-/// Asks for the target's footprint (see footprint.h), and for FootprintGrew from then on.
-struct WatchFootprint : Empty {
-  static constexpr MessageType kType = MessageType::kWatchFootprint;
+/// Asks for the target's range history (see range_history.h), and subscribes to RangeHistoryNotice.
+struct WatchRangeHistoryRequest : EmptyMessage {
+  static constexpr MessageType kType = MessageType::kWatchRangeHistory;
 
   struct Reply {
-    std::vector<Range> ranges;
+    std::vector<AddressRange> ranges;
     static auto fields(auto& m) { return std::tie(m.ranges); }
   };
 };
 
-/// From the target, to the sessions that watch.
-struct FootprintGrew : WatchFootprint::Reply {
-  static constexpr MessageType kType = MessageType::kFootprintGrew;
+/// Tells the sessions that watch the range history about newly registered ranges.
+struct RangeHistoryNotice : WatchRangeHistoryRequest::Reply {
+  static constexpr MessageType kType = MessageType::kRangeHistoryNotice;
 };
 
-struct Notify {
+struct NotifyRequest {
   static constexpr MessageType kType = MessageType::kNotify;
-  std::uint64_t number = 0;  ///< The same when it is sent again in another session.
-  std::uint64_t oldest = 0;  ///< No lower number will be sent again.
+  std::uint64_t number = 0;  ///< It stays the same when the request is resent in a later session.
+  std::uint64_t oldest_pending = 0;  ///< No lower number will be resent.
   std::string name;
   std::string msg;
-  static auto fields(auto& m) { return std::tie(m.number, m.oldest, m.name, m.msg); }
+  static auto fields(auto& m) { return std::tie(m.number, m.oldest_pending, m.name, m.msg); }
 
-  using Reply = Empty;
+  using Reply = EmptyMessage;
 };
 
-/// Asks for the XXH3 hash of a range. It is refused if the range is too long.
-struct Checksum {
+/// Asks for the XXH3 hash of a range. The target refuses a range that is longer than `kMaxLength`.
+struct ChecksumRequest {
   static constexpr MessageType kType = MessageType::kChecksum;
-  /// So that one answer holds up the target's executor for well under a millisecond.
+  /// This limit keeps one request from blocking the target's executor for even a millisecond.
   static constexpr std::uint64_t kMaxLength = 4 << 20;
   std::uint64_t region = 0;
   std::uint64_t address = 0;
@@ -156,34 +168,35 @@ struct Checksum {
   static auto fields(auto& m) { return std::tie(m.region, m.address, m.length); }
 
   struct Reply {
-    bool found = false;  ///< Whether the registration is there, holds the range, and is for peers.
+    /// Whether the region exists, contains the range, and is accessible to peers.
+    bool found = false;
     std::uint64_t hash = 0;
     static auto fields(auto& m) { return std::tie(m.found, m.hash); }
   };
 };
 
-/// The fence: after the reply, nothing that was sent on the connection lands.
-struct CloseConnection {
+/// The fence: once the reply arrives, nothing that was sent on that data connection can land.
+struct CloseConnectionRequest {
   static constexpr MessageType kType = MessageType::kCloseConnection;
   std::uint64_t connection = 0;
   static auto fields(auto& m) { return std::tie(m.connection); }
 
-  using Reply = Empty;
+  using Reply = EmptyMessage;
 };
 
-/// From the target, unasked.
-struct ConnectionClosed {
+/// Tells the initiator that the target has closed a data connection.
+struct ConnectionClosedNotice {
   static constexpr MessageType kType = MessageType::kConnectionClosed;
   std::uint64_t connection = 0;
-  bool faulty = false;  ///< Whether the path is to blame.
+  bool path_error = false;  ///< Whether a failure of the path caused it.
   std::string why;
-  bool stuck = false;  ///< What was sent on it may still land, so the fence is still owed.
-  static auto fields(auto& m) { return std::tie(m.connection, m.faulty, m.why, m.stuck); }
+  bool stuck = false;  ///< If set, data sent on it may still land, so a fence is still needed.
+  static auto fields(auto& m) { return std::tie(m.connection, m.path_error, m.why, m.stuck); }
 };
 
-/// From the target, unasked: the keys that it gave out for this region are void. It precedes the
-/// answer to any later handshake, so no connection made after it can use them.
-struct RegionRevoked {
+/// Tells the initiator that the rkeys it was given for this region are invalid. It precedes the
+/// reply to any later connection request, so no connection that is made after it can use them.
+struct RegionRevokedNotice {
   static constexpr MessageType kType = MessageType::kRegionRevoked;
   std::uint64_t region = 0;
   static auto fields(auto& m) { return std::tie(m.region); }

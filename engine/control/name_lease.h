@@ -11,62 +11,65 @@
 
 namespace moonquake {
 
-/// Keeps this engine's record in the store. Each round reads the key and then writes it, so one
-/// path serves the start, renewal and a store that has lost everything. Another engine's record is
-/// replaced only if that engine is known to be gone. Belongs to the network executor.
-class Claim {
+/// Publishes this engine's name record in the metadata store, and keeps renewing it. Each round
+/// reads the key and then writes it, so one code path handles startup, renewal and a store that has
+/// lost its data. Another engine's record is replaced only if that engine is known to be gone.
+/// Belongs to the network executor.
+class NameLease {
  public:
-  enum class Standing : std::uint8_t {
-    kUnknown,    ///< The store has not yet answered.
-    kOurs,       ///< No other engine is known to hold the name.
-    kContested,  ///< One holds it that may be dead. If so, its record will expire.
-    kTaken,      ///< One holds it that lives.
+  enum class Ownership : std::uint8_t {
+    kUnknown,    ///< The store has not replied yet.
+    kOwned,      ///< No other engine is known to hold the name.
+    kContested,  ///< Its holder may be dead, in which case the record will expire.
+    kTaken,      ///< A live engine holds the name.
   };
 
   /// `on_round` runs after each round.
-  Claim(const Runtime& runtime, store::Store& store, const Address& address, Closure on_round);
+  NameLease(const EngineRuntime& runtime, store::MetadataStore& store, const Address& address,
+            Closure on_round);
 
-  Standing standing() const { return standing_; }
-  /// Unless the name is ours or unknown: who has it.
-  const std::string& rival() const { return rival_; }
-  /// Of the last round.
+  Ownership ownership() const { return ownership_; }
+  /// A message that says who holds the name. Empty unless the name is contested or taken.
+  const std::string& conflict() const { return conflict_; }
+  /// The outcome of the last round.
   const Status& storeStatus() const { return store_status_; }
   const std::string& key() const { return key_; }
   const std::string& record() const { return record_; }
-  /// Whether every live engine has had time to publish, since the store last lacked our record.
-  bool storeIsSettled() const;
+  /// Whether every live engine has had time to publish its record since the store last lacked ours.
+  bool storeIsRepopulated() const;
 
-  /// Ends the rounds, and removes the record. `done` waits only briefly for the store.
-  void withdraw(Closure done);
+  /// Stops renewing and removes the record. `done` runs once the store has replied, or after a
+  /// short timeout.
+  void release(Closure done);
 
  private:
   void beginRound();
-  void judge(const std::string& value);
-  void write(const store::Value& seen);
-  void yield(Standing standing, const std::string& why);
+  void checkHolder(const std::string& value);
+  void write(const store::OptionalValue& expected);
+  void reportConflict(Ownership ownership, const std::string& why);
   void endRound(const Status& status);
 
-  const Runtime& runtime_;
-  store::Store& store_;
+  const EngineRuntime& runtime_;
+  store::MetadataStore& store_;
   const std::string address_;
   const std::string key_;
   const std::string record_;
-  const Duration period_;
+  const Duration renew_period_;
   Closure on_round_;
-  Standing standing_ = Standing::kUnknown;
-  std::string rival_;
+  Ownership ownership_ = Ownership::kUnknown;
+  std::string conflict_;
   Status store_status_;
   bool written_ = false;
-  bool resting_ = false;  ///< Between rounds.
-  int races_lost_ = 0;    ///< In this round.
-  TimePoint settled_at_ = TimePoint::max();
-  Backoff retry_;
-  std::unique_ptr<Probe> probe_;
+  bool between_rounds_ = false;
+  int write_conflicts_ = 0;  ///< Compare-and-swap failures in this round.
+  TimePoint repopulated_at_ = TimePoint::max();
+  Backoff retry_backoff_;
+  std::unique_ptr<PeerProbe> probe_;
   std::unique_ptr<Timer> timer_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
-/// Also fails for a record whose address is none.
-Status readRecord(const std::string& value, store::Record& record, Address& address);
+/// Decodes a record and parses its address. Fails if either is malformed.
+Status readRecord(const std::string& value, store::NameRecord& record, Address& address);
 
 }  // namespace moonquake

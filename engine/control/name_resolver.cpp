@@ -8,13 +8,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMaxSearches = 4096;
-constexpr std::size_t kMaxKnownNames = 65536;
-constexpr Duration kSeekSpacing = 100ms;
+constexpr std::size_t kMaxLookups = 4096;
+constexpr std::size_t kMaxCachedNames = 65536;
+constexpr Duration kMinRefreshInterval = 100ms;
 
-void warnOfLoopbackRecord(const Runtime& runtime) {
-  std::vector<store::Server> servers;
-  const Settings& settings = runtime.settings;
+void warnOfLoopbackRecord(const EngineRuntime& runtime) {
+  std::vector<store::ServerUrl> servers;
+  const EngineSettings& settings = runtime.settings;
   if (!store::parseServers(settings.store, servers).ok()) return;
   if (!isLoopback(settings.listen.host) || isLoopback(servers.front().address.host)) return;
   runtime.reporter.log(LogLevel::kWarning,
@@ -24,149 +24,156 @@ void warnOfLoopbackRecord(const Runtime& runtime) {
 
 }  // namespace
 
-Directory::Directory(const Runtime& runtime, std::unique_ptr<store::Store> store,
-                     Reception& reception, PeerTable& peers)
+NameResolver::NameResolver(const EngineRuntime& runtime,
+                           std::unique_ptr<store::MetadataStore> store, ControlServer& server,
+                           PeerTable& peers)
     : runtime_(runtime),
-      reception_(reception),
+      server_(server),
       peers_(peers),
       store_(std::move(store)),
-      claim_(runtime, *store_, {runtime.settings.listen.host, reception.port()},
-             [this] { onRound(); }) {
+      lease_(runtime, *store_, {runtime.settings.listen.host, server.port()},
+             [this] { onLeaseRound(); }) {
   peers.setNameService(*this);
   warnOfLoopbackRecord(runtime);
 }
 
-void Directory::whenStarted(std::function<void(Status)> done) {
-  if (started_) return done(lastingTrouble());
+void NameResolver::whenStarted(std::function<void(Status)> done) {
+  if (started_) return done(permanentError());
   on_started_ = std::move(done);
 }
 
-Status Directory::lastingTrouble() const {
-  if (claim_.standing() == Claim::Standing::kTaken) return Status::InvalidArgument(claim_.rival());
-  const bool lasts = claim_.storeStatus().code() == Status::Code::kInvalidArgument;
-  return lasts ? claim_.storeStatus() : Status();
+Status NameResolver::permanentError() const {
+  if (lease_.ownership() == NameLease::Ownership::kTaken)
+    return Status::InvalidArgument(lease_.conflict());
+  const bool permanent = lease_.storeStatus().code() == Status::Code::kInvalidArgument;
+  return permanent ? lease_.storeStatus() : Status();
 }
 
-void Directory::onRound() {
-  const bool nameless = !whyNameless().empty();
-  reception_.setNameless(nameless);
-  if (nameless) peers_.forEach([this](Peer& peer) { peer.redial(whyNameless()); });
+void NameResolver::onLeaseRound() {
+  const bool name_lost = !nameConflict().empty();
+  server_.setNameLost(name_lost);
+  if (name_lost) peers_.forEach([this](Peer& peer) { peer.reconnect(nameConflict()); });
   started_ = true;
-  if (on_started_) std::exchange(on_started_, nullptr)(lastingTrouble());
+  if (on_started_) std::exchange(on_started_, nullptr)(permanentError());
 }
 
-void Directory::find(const std::string& name, TimePoint deadline, OnAddress done) {
+void NameResolver::resolve(const std::string& name, TimePoint deadline, AddressCallback done) {
   if (closing_) return done(shutDownFailure().toStatus(), {});
-  if (searches_.size() == kMaxSearches) {
+  if (lookups_.size() == kMaxLookups) {
     return done(Status::TooManyRequests("the queue of look-ups in the store is full"), {});
   }
-  const std::uint64_t id = ++searches_begun_;
-  Search& search = searches_.emplace(id, Search{name, std::move(done), {1ms, 250ms}}).first->second;
-  search.trouble = store_->title() + " did not answer in time";
-  search.retry = runtime_.network.makeTimer([this, id] { attempt(id); });
-  search.expiry = runtime_.network.makeTimer(
-      [this, id] { finish(id, Status::Timeout(searches_.at(id).trouble)); });
-  search.expiry->arm(deadline);
-  attempt(id);
+  const std::uint64_t id = ++last_lookup_id_;
+  Lookup& lookup = lookups_.emplace(id, Lookup{name, std::move(done), {1ms, 250ms}}).first->second;
+  lookup.last_error = store_->displayName() + " did not answer in time";
+  lookup.retry_timer = runtime_.network.makeTimer([this, id] { tryLookup(id); });
+  lookup.deadline_timer = runtime_.network.makeTimer(
+      [this, id] { finish(id, Status::Timeout(lookups_.at(id).last_error)); });
+  lookup.deadline_timer->arm(deadline);
+  tryLookup(id);
 }
 
-void Directory::attempt(std::uint64_t id) {
-  Search& search = searches_.at(id);
-  if (claim_.standing() != Claim::Standing::kOurs) {
-    if (const Status trouble = lastingTrouble(); !trouble.ok()) return finish(id, trouble);
-    if (!claim_.storeStatus().ok()) search.trouble = claim_.storeStatus().message();
-    if (!claim_.rival().empty()) search.trouble = claim_.rival();
-    search.retry->arm(runtime_.env.now() + search.pause.wait());
-    return search.pause.grow();
+void NameResolver::tryLookup(std::uint64_t id) {
+  Lookup& lookup = lookups_.at(id);
+  if (lease_.ownership() != NameLease::Ownership::kOwned) {
+    if (const Status error = permanentError(); !error.ok()) return finish(id, error);
+    if (!lease_.storeStatus().ok()) lookup.last_error = lease_.storeStatus().message();
+    if (!lease_.conflict().empty()) lookup.last_error = lease_.conflict();
+    lookup.retry_timer->arm(runtime_.env.now() + lookup.backoff.delay());
+    return lookup.backoff.grow();
   }
-  // Every call to a silent store would cost the caller a timeout.
-  if (claim_.storeStatus().code() == Status::Code::kTimeout && known_.contains(search.name)) {
-    return makeDo(id, {});
+  // The store is timing out, so asking it would delay every lookup by a full timeout.
+  if (lease_.storeStatus().code() == Status::Code::kTimeout && cache_.contains(lookup.name)) {
+    return useCacheOrRetry(id, {});
   }
-  read(id, store::keyOf(search.name), [this, id](const Search& on, const store::Value& value) {
-    if (!value) return onAbsent(id);
-    const Status status = learn(on.name, *value);
-    finish(id, status, status.ok() ? known_.at(on.name).address : Address());
-  });
+  read(id, store::keyOf(lookup.name),
+       [this, id](const Lookup& current, const store::OptionalValue& value) {
+         if (!value) return onAbsent(id);
+         const Status status = cacheRecord(current.name, *value);
+         finish(id, status, status.ok() ? cache_.at(current.name).address : Address());
+       });
 }
 
-void Directory::read(std::uint64_t id, const std::string& key,
-                     const std::function<void(const Search&, const store::Value&)>& then) {
-  store_->get(key, lifetime_.guard([=, this](const Status& status, const store::Value& value) {
-    const auto search = searches_.find(id);
-    if (search == searches_.end()) return;
-    if (status.ok()) return then(search->second, value);
-    const Status trouble = status.withContext(store_->title());
-    const bool lasts = status.code() == Status::Code::kInvalidArgument;
-    if (lasts && !known_.contains(search->second.name)) return finish(id, trouble);
-    makeDo(id, trouble.message());
-  }));
+void NameResolver::read(
+    std::uint64_t id, const std::string& key,
+    const std::function<void(const Lookup&, const store::OptionalValue&)>& on_value) {
+  store_->get(key,
+              lifetime_.guard([=, this](const Status& status, const store::OptionalValue& value) {
+                const auto lookup = lookups_.find(id);
+                if (lookup == lookups_.end()) return;
+                if (status.ok()) return on_value(lookup->second, value);
+                const Status error = status.withContext(store_->displayName());
+                const bool permanent = status.code() == Status::Code::kInvalidArgument;
+                if (permanent && !cache_.contains(lookup->second.name)) return finish(id, error);
+                useCacheOrRetry(id, error.message());
+              }));
 }
 
-// An absence means something only if the store has not just lost everything, and our own record
-// shows whether it has.
-void Directory::onAbsent(std::uint64_t id) {
-  read(id, claim_.key(), [this, id](const Search& search, const store::Value& ours) {
-    const std::string absent = store_->title() + " has no engine of that name";
-    const Peer* peer = peers_.find(search.name);
-    const bool answers = peer != nullptr && peer->hasSession();
-    if (ours != claim_.record() || !claim_.storeIsSettled() || answers) return makeDo(id, absent);
-    known_.erase(search.name);
+// A missing key proves nothing if the store has just lost its data. Reading our own record shows
+// whether it has.
+void NameResolver::onAbsent(std::uint64_t id) {
+  read(id, lease_.key(), [this, id](const Lookup& lookup, const store::OptionalValue& own_record) {
+    const std::string absent = store_->displayName() + " has no engine of that name";
+    const Peer* peer = peers_.find(lookup.name);
+    const bool connected = peer != nullptr && peer->hasSession();
+    if (own_record != lease_.record() || !lease_.storeIsRepopulated() || connected)
+      return useCacheOrRetry(id, absent);
+    cache_.erase(lookup.name);
     finish(id, Status::NotFound(absent));
   });
 }
 
-void Directory::makeDo(std::uint64_t id, const std::string& trouble) {
-  Search& search = searches_.at(id);
-  if (const auto known = known_.find(search.name); known != known_.end()) {
-    return finish(id, {}, known->second.address);
+void NameResolver::useCacheOrRetry(std::uint64_t id, const std::string& error) {
+  Lookup& lookup = lookups_.at(id);
+  if (const auto cached = cache_.find(lookup.name); cached != cache_.end()) {
+    return finish(id, {}, cached->second.address);
   }
-  search.trouble = trouble;
-  search.retry->arm(runtime_.env.now() + search.pause.wait());
-  search.pause.grow();
+  lookup.last_error = error;
+  lookup.retry_timer->arm(runtime_.env.now() + lookup.backoff.delay());
+  lookup.backoff.grow();
 }
 
-void Directory::finish(std::uint64_t id, const Status& status, Address address) {
-  if (const auto search = searches_.extract(id)) search.mapped().done(status, address);
+void NameResolver::finish(std::uint64_t id, const Status& status, Address address) {
+  if (const auto lookup = lookups_.extract(id)) lookup.mapped().done(status, address);
 }
 
-Status Directory::learn(const std::string& name, const std::string& value) {
-  store::Record record;
+Status NameResolver::cacheRecord(const std::string& name, const std::string& value) {
+  store::NameRecord record;
   Address address;
   if (Status status = readRecord(value, record, address); !status.ok()) {
-    return status.withContext("in " + store_->title());
+    return status.withContext("in " + store_->displayName());
   }
-  if (known_.size() >= kMaxKnownNames && !known_.contains(name)) known_.erase(known_.begin());
-  known_[name].address = address;
+  if (cache_.size() >= kMaxCachedNames && !cache_.contains(name)) cache_.erase(cache_.begin());
+  cache_[name].address = address;
   if (Peer* peer = peers_.find(name)) peer->moveTo(address);
   return {};
 }
 
-void Directory::seek(const std::string& name) {
+void NameResolver::refreshAddress(const std::string& name) {
   const Peer* peer = peers_.find(name);
   if (closing_ || peer == nullptr) return;
-  Known& known = known_.try_emplace(name, Known{peer->ref()->address}).first->second;
-  if (runtime_.env.now() < known.next_seek) return;
-  known.next_seek = TimePoint::max();
-  store_->get(store::keyOf(name),
-              lifetime_.guard([this, name](const Status& status, const store::Value& value) {
-                if (const auto still = known_.find(name); still != known_.end()) {
-                  still->second.next_seek = runtime_.env.now() + kSeekSpacing;
-                }
-                if (status.ok() && value) learn(name, *value);
-              }));
+  CachedAddress& cached =
+      cache_.try_emplace(name, CachedAddress{peer->ref()->address}).first->second;
+  if (runtime_.env.now() < cached.next_refresh) return;
+  cached.next_refresh = TimePoint::max();
+  store_->get(store::keyOf(name), lifetime_.guard([this, name](const Status& status,
+                                                               const store::OptionalValue& value) {
+    if (const auto entry = cache_.find(name); entry != cache_.end()) {
+      entry->second.next_refresh = runtime_.env.now() + kMinRefreshInterval;
+    }
+    if (status.ok() && value) cacheRecord(name, *value);
+  }));
 }
 
-void Directory::close(Closure done) {
+void NameResolver::close(Closure done) {
   if (closed_) return done();
   on_closed_.push_back(std::move(done));
   if (std::exchange(closing_, true)) return;
-  lifetime_.renew();
-  while (!searches_.empty()) finish(searches_.begin()->first, shutDownFailure().toStatus());
-  claim_.withdraw([this] { giveUp(); });
+  lifetime_.invalidate();
+  while (!lookups_.empty()) finish(lookups_.begin()->first, shutDownFailure().toStatus());
+  lease_.release([this] { finishClose(); });
 }
 
-void Directory::giveUp() {
+void NameResolver::finishClose() {
   closed_ = true;
   for (const Closure& done : std::exchange(on_closed_, {})) done();
 }

@@ -11,68 +11,71 @@
 
 namespace moonquake {
 
-/// Names, with a metadata store: ours is published there, and peers' are looked up. The store only
-/// says where to call; whoever answers there says who it is. Belongs to the network executor.
-class Directory final : private NameService {
+/// Resolves segment names through the metadata store, and publishes this engine's own name there.
+/// The store only supplies an address; the handshake establishes which engine is at that address.
+/// Belongs to the network executor.
+class NameResolver final : private NameService {
  public:
-  using OnAddress = std::function<void(const Status&, const Address&)>;
+  using AddressCallback = std::function<void(const Status&, const Address&)>;
 
-  Directory(const Runtime& runtime, std::unique_ptr<store::Store> store, Reception& reception,
-            PeerTable& peers);
+  NameResolver(const EngineRuntime& runtime, std::unique_ptr<store::MetadataStore> store,
+               ControlServer& server, PeerTable& peers);
 
-  /// After the first attempt to publish. It is an error only if waiting would not help.
+  /// `done` runs after the first attempt to publish. It gets an error only if retrying would not
+  /// help.
   void whenStarted(std::function<void(Status)> done);
-  /// While the store is away or refilling, it gives the last address known, or waits.
-  void find(const std::string& name, TimePoint deadline, OnAddress done);
+  /// While the store is unreachable or being repopulated, this gives the cached address, or retries
+  /// with backoff if there is none.
+  void resolve(const std::string& name, TimePoint deadline, AddressCallback done);
 
-  /// Fails the look-ups, and takes our name out of the store.
+  /// Fails the pending lookups, and removes our name from the store.
   void close(Closure done);
-  /// Runs what still waits for `close`.
-  void giveUp();
+  /// Runs the callbacks that were given to `close`, without waiting any longer for the store.
+  void finishClose();
 
  private:
-  struct Search {
+  struct Lookup {
     std::string name;
-    OnAddress done;
-    Backoff pause;
-    std::unique_ptr<Timer> retry{};
-    std::unique_ptr<Timer> expiry{};
-    std::string trouble{};
+    AddressCallback done;
+    Backoff backoff;
+    std::unique_ptr<Timer> retry_timer{};
+    std::unique_ptr<Timer> deadline_timer{};
+    std::string last_error{};
   };
-  struct Known {
+  struct CachedAddress {
     Address address;
-    TimePoint next_seek{};
+    TimePoint next_refresh{};
   };
 
-  const std::string& whyNameless() const override { return claim_.rival(); }
-  void seek(const std::string& name) override;
+  const std::string& nameConflict() const override { return lease_.conflict(); }
+  void refreshAddress(const std::string& name) override;
 
-  void onRound();
-  Status lastingTrouble() const;
-  void attempt(std::uint64_t id);
-  /// `then` runs only if the search is still on.
+  void onLeaseRound();
+  Status permanentError() const;
+  void tryLookup(std::uint64_t id);
+  /// `on_value` runs only if the read succeeds and the lookup is still pending.
   void read(std::uint64_t id, const std::string& key,
-            const std::function<void(const Search&, const store::Value&)>& then);
+            const std::function<void(const Lookup&, const store::OptionalValue&)>& on_value);
   void onAbsent(std::uint64_t id);
-  /// The store cannot say yet.
-  void makeDo(std::uint64_t id, const std::string& trouble);
+  /// Handles a lookup that the store cannot answer yet.
+  void useCacheOrRetry(std::uint64_t id, const std::string& error);
   void finish(std::uint64_t id, const Status& status, Address address = {});
-  Status learn(const std::string& name, const std::string& value);
+  Status cacheRecord(const std::string& name, const std::string& value);
 
-  const Runtime& runtime_;
-  Reception& reception_;
+  const EngineRuntime& runtime_;
+  ControlServer& server_;
   PeerTable& peers_;
-  const std::unique_ptr<store::Store> store_;
-  Claim claim_;
+  const std::unique_ptr<store::MetadataStore> store_;
+  NameLease lease_;
   bool started_ = false;
   std::function<void(Status)> on_started_;
-  std::map<std::uint64_t, Search> searches_;
-  std::uint64_t searches_begun_ = 0;
-  std::map<std::string, Known> known_;
+  std::map<std::uint64_t, Lookup> lookups_;
+  std::uint64_t last_lookup_id_ = 0;
+  std::map<std::string, CachedAddress> cache_;
   bool closing_ = false;
   bool closed_ = false;
   std::vector<Closure> on_closed_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

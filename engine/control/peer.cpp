@@ -12,81 +12,81 @@ using namespace std::chrono_literals;
 
 namespace {
 
-// A target that keeps closing the session must not be dialled without end.
-constexpr int kMostDeathChecksPerSecond = 8;
+// This keeps us from reconnecting without end to a target that keeps closing the session.
+constexpr int kMaxExitProbesPerSecond = 8;
 
 }  // namespace
 
-Peer::Peer(const Runtime& runtime, std::string name, Address address, std::uint64_t& errand_numbers,
-           NameService* names)
+Peer::Peer(const EngineRuntime& runtime, std::string name, Address address,
+           std::uint64_t& call_counter, NameService* name_service)
     : runtime_(runtime),
-      names_(names),
+      name_service_(name_service),
       ref_(std::make_shared<PeerRef>()),
-      dial_spacing_(1ms, 32ms),
-      dial_timer_(runtime.network.makeTimer([this] { onDialDue(); })),
-      errands_(runtime, errand_numbers) {
+      connect_backoff_(1ms, 32ms),
+      reconnect_timer_(runtime.network.makeTimer([this] { onReconnectTimer(); })),
+      calls_(runtime, call_counter) {
   ref_->name = std::move(name);
   ref_->address = std::move(address);
   ref_->peer = this;
 }
 
 void Peer::describe(TimePoint deadline, DescribeCallback done) {
-  errands_.describe(deadline, std::move(done));
-  needSession();
+  calls_.describe(deadline, std::move(done));
+  ensureSession();
 }
 
-void Peer::notify(const Identity& bound, Notification notification, TimePoint deadline,
+void Peer::notify(const PeerIdentity& expected, Notification notification, TimePoint deadline,
                   NotifyCallback done) {
-  errands_.notify(bound, std::move(notification), deadline, std::move(done));
-  needSession();
+  calls_.notify(expected, std::move(notification), deadline, std::move(done));
+  ensureSession();
   runtime_.reporter.emit({.type = EventType::kNotificationSent, .peer = name()});
 }
 
-void Peer::checksum(const Identity& bound, const Checksum& request, TimePoint deadline,
-                    ChecksumCallback done) {
-  errands_.checksum(bound, request, deadline, std::move(done));
-  needSession();
+void Peer::checksum(const PeerIdentity& expected, const ChecksumRequest& request,
+                    TimePoint deadline, ChecksumCallback done) {
+  calls_.checksum(expected, request, deadline, std::move(done));
+  ensureSession();
 }
 
-void Peer::watchFootprint() {
-  if (!std::exchange(watches_footprint_, true) && open_) askForFootprint();
+void Peer::watchRangeHistory() {
+  if (!std::exchange(watches_range_history_, true) && open_) requestRangeHistory();
 }
 
-void Peer::onClosedByPeer() {
-  // A call that it left unread would turn the orderly close of the session into a reset.
-  if (open_ && watches_footprint_) {
+void Peer::onDataConnectionClosedByPeer() {
+  // A request that the exiting peer leaves unread would turn its clean close into a TCP reset.
+  if (open_ && watches_range_history_) {
     session_->holdCalls(std::min<Duration>(20ms, runtime_.settings.control_timeout / 4));
   }
 }
 
-void Peer::askForFootprint() {
-  ref_->footprints.setIncarnation(identity_.incarnation, runtime_.env.now());
-  const auto heard = [this](const Status& status, const WatchFootprint::Reply& reply) {
-    ref_->footprints.current().add(reply.ranges);
-    ref_->footprints.setComplete(status.ok());
+void Peer::requestRangeHistory() {
+  ref_->range_history.setIncarnation(identity_.incarnation, runtime_.env.now());
+  const auto on_reply = [this](const Status& status, const WatchRangeHistoryRequest::Reply& reply) {
+    ref_->range_history.current().add(reply.ranges);
+    ref_->range_history.setComplete(status.ok());
   };
-  session_->call(WatchFootprint{}, lifetime_, heard);
+  session_->call(WatchRangeHistoryRequest{}, lifetime_, on_reply);
 }
 
-bool Peer::mayCheckForDeath(int error) {
+bool Peer::shouldProbeForExit(int error) {
   if (open_) {
-    // A reset or a silence may have cost news that the peer had sent.
-    checks_death_ = error == EPIPE && watches_footprint_ && ref_->footprints.complete();
+    // After a reset or a timeout, notices that the peer had sent may have been lost.
+    probing_exit_ = error == EPIPE && watches_range_history_ && ref_->range_history.complete();
   } else if (error != EPIPE && error != ECONNRESET) {
-    // Those two come from the listener of a process that is still exiting.
-    checks_death_ = false;
+    // EPIPE and ECONNRESET come from the listener of a process that is still exiting.
+    probing_exit_ = false;
   }
-  if (!checks_death_) return false;
-  if (runtime_.env.now() >= death_checks_since_ + 1s) {
-    death_checks_since_ = runtime_.env.now();
-    death_checks_ = 0;
+  if (!probing_exit_) return false;
+  if (runtime_.env.now() >= exit_probe_window_start_ + 1s) {
+    exit_probe_window_start_ = runtime_.env.now();
+    exit_probes_ = 0;
   }
-  return ++death_checks_ <= kMostDeathChecksPerSecond;
+  return ++exit_probes_ <= kMaxExitProbesPerSecond;
 }
 
 void Peer::onProcessGone() {
-  if (std::exchange(checks_death_, false)) ref_->footprints.setComplete(true);
-  death_checks_ = 0;
+  if (std::exchange(probing_exit_, false)) ref_->range_history.setComplete(true);
+  exit_probes_ = 0;
 }
 
 void Peer::suggestAddress(const Address& address) {
@@ -98,48 +98,49 @@ void Peer::suggestAddress(const Address& address) {
 void Peer::moveTo(const Address& address) {
   if (sameAddress(address, ref_->address)) return;
   ref_->address = address;
-  redial("it has another address");
+  reconnect("it has another address");
 }
 
-void Peer::needSession() {
+void Peer::ensureSession() {
   if (session_) return;
-  if (runtime_.env.now() < next_dial_ || nameless()) return dial_timer_->arm(next_dial_);
-  dial();
+  if (runtime_.env.now() < next_connect_ || nameLost()) return reconnect_timer_->arm(next_connect_);
+  connect();
 }
 
-void Peer::onDialDue() {
-  if (!nameless()) return redialIfNeeded();
-  // A greeting would close the session that the name's holder has with this peer.
-  errands_.onDial();
-  turnedAway({FailureReason::kDenied, names_->whyNameless()});
+void Peer::onReconnectTimer() {
+  if (!nameLost()) return reconnectIfNeeded();
+  // Our HelloRequest would close the session that the name's real holder has with this peer.
+  calls_.onConnecting();
+  onRejected({FailureReason::kDenied, name_service_->nameConflict()});
 }
 
-void Peer::redialIfNeeded() {
-  bool needed = !errands_.empty() || checks_death_;
-  forEachLink([&needed](const PeerLink& link) { needed = needed || link.hasWaitingWork(); });
-  if (needed) needSession();
+void Peer::reconnectIfNeeded() {
+  bool needed = !calls_.empty() || probing_exit_;
+  forEachTransportState(
+      [&needed](const PeerTransportState& state) { needed = needed || state.hasWaitingWork(); });
+  if (needed) ensureSession();
 }
 
-void Peer::dial() {
-  next_dial_ = runtime_.env.now() + dial_spacing_.wait();
-  dial_spacing_.grow();
-  errands_.onDial();
-  Session::Owner& owner = *this;
-  session_ = std::make_unique<Session>(runtime_, ref_->address, owner);
-  const Hello hello{{}, runtime_.name, runtime_.incarnation, name()};
-  session_->call(hello, lifetime_, [this](const Status& status, const Hello::Reply& reply) {
-    onGreeted(status, reply);
+void Peer::connect() {
+  next_connect_ = runtime_.env.now() + connect_backoff_.delay();
+  connect_backoff_.grow();
+  calls_.onConnecting();
+  ClientSession::Delegate& delegate = *this;
+  session_ = std::make_unique<ClientSession>(runtime_, ref_->address, delegate);
+  const HelloRequest hello{{}, runtime_.name, runtime_.incarnation, name()};
+  session_->call(hello, lifetime_, [this](const Status& status, const HelloRequest::Reply& reply) {
+    onHelloReply(status, reply);
   });
 }
 
-void Peer::onGreeted(const Status& status, const Hello::Reply& reply) {
-  if (!status.ok()) return turnedAway({FailureReason::kDenied, status.message()});
+void Peer::onHelloReply(const Status& status, const HelloRequest::Reply& reply) {
+  if (!status.ok()) return onRejected({FailureReason::kDenied, status.message()});
   if (reply.identity.incarnation != identity_.incarnation) onProcessGone();
-  checks_death_ = false;
+  probing_exit_ = false;
   if (reply.name != name()) {
-    if (names_ != nullptr) names_->seek(name());
+    if (name_service_ != nullptr) name_service_->refreshAddress(name());
     const std::string what = reply.name.empty() ? "has lost its name" : "is called " + reply.name;
-    return turnedAway({FailureReason::kPeerDown,
+    return onRejected({FailureReason::kPeerDown,
                        fmt::format("the engine at {} {}", segmentName(ref_->address), what)},
                       {reply.identity, {}, reply.name});
   }
@@ -148,103 +149,109 @@ void Peer::onGreeted(const Status& status, const Hello::Reply& reply) {
   identity_ = reply.identity;
   token_ = reply.token;
   clock_ = {};
-  dial_spacing_.reset();
+  connect_backoff_.reset();
   runtime_.reporter.emit({.type = EventType::kSessionOpened, .peer = name()});
-  if (watches_footprint_) askForFootprint();
-  errands_.onSessionOpened(*session_, identity_);
-  announceChange();
+  if (watches_range_history_) requestRangeHistory();
+  calls_.onSessionOpened(*session_, identity_);
+  notifyTransports();
 }
 
-void Peer::announceChange() {
-  forEachLink([](PeerLink& link) { link.onPeerChanged(); });
+void Peer::notifyTransports() {
+  forEachTransportState([](PeerTransportState& state) { state.onPeerChanged(); });
 }
 
-bool Peer::onNotice(const Frame& frame) {
+bool Peer::onNotice(const ControlFrame& frame) {
   if (!open_) return false;
-  if (frame.type == ConnectionClosed::kType) {
-    ConnectionClosed notice;
+  if (frame.type == ConnectionClosedNotice::kType) {
+    ConnectionClosedNotice notice;
     if (!wire::decode(frame.body, notice)) return false;
-    forEachLink([&notice](PeerLink& link) { link.onConnectionClosed(notice); });
+    forEachTransportState(
+        [&notice](PeerTransportState& state) { state.onConnectionClosed(notice); });
     return true;
   }
-  if (frame.type == FootprintGrew::kType) {
-    FootprintGrew notice;
+  if (frame.type == RangeHistoryNotice::kType) {
+    RangeHistoryNotice notice;
     if (!wire::decode(frame.body, notice)) return false;
-    ref_->footprints.current().add(notice.ranges);
+    ref_->range_history.current().add(notice.ranges);
     return true;
   }
-  if (frame.type != RegionRevoked::kType) {
-    bool understood = false;
-    forEachLink([&](PeerLink& link) { understood = link.onNotice(frame) || understood; });
-    return understood;
+  if (frame.type != RegionRevokedNotice::kType) {
+    bool handled = false;
+    forEachTransportState(
+        [&](PeerTransportState& state) { handled = state.onNotice(frame) || handled; });
+    return handled;
   }
-  RegionRevoked notice;
+  RegionRevokedNotice notice;
   if (!wire::decode(frame.body, notice)) return false;
-  forEachLink([&notice](PeerLink& link) { link.onRegionRevoked(notice.region); });
+  forEachTransportState(
+      [&notice](PeerTransportState& state) { state.onRegionRevoked(notice.region); });
   return true;
 }
 
 void Peer::onSessionBroken(int error, const std::string& why) {
-  if (names_ != nullptr) names_->seek(name());
-  if (error == EKEYREJECTED) return turnedAway({FailureReason::kDenied, why});
+  if (name_service_ != nullptr) name_service_->refreshAddress(name());
+  if (error == EKEYREJECTED) return onRejected({FailureReason::kDenied, why});
   const std::string address = segmentName(ref_->address);
   if (error == ECONNREFUSED) {
     onProcessGone();
-    // A refusal costs little, and each new task waits for the next dial to learn its fate.
-    next_dial_ = std::min(next_dial_, runtime_.env.now() + 2ms);
-    return turnedAway({FailureReason::kPeerDown, "nothing listens at " + address});
+    // A refused connection is cheap, and each new task has to wait for the next attempt to learn
+    // whether the peer is down. So the backoff is kept short.
+    next_connect_ = std::min(next_connect_, runtime_.env.now() + 2ms);
+    return onRejected({FailureReason::kPeerDown, "nothing listens at " + address});
   }
   if (error == EPROTO) {
     runtime_.reporter.emit({.type = EventType::kMessageRejected, .peer = name(), .detail = why});
     if (!open_) {
-      return turnedAway({FailureReason::kPeerDown, address + " is no Moonquake engine: " + why});
+      return onRejected({FailureReason::kPeerDown, address + " is no Moonquake engine: " + why});
     }
   }
-  const bool checks_death = mayCheckForDeath(error);
+  const bool probe_exit = shouldProbeForExit(error);
   closeSession(why);
-  checks_death_ = checks_death;
-  redialIfNeeded();
+  probing_exit_ = probe_exit;
+  reconnectIfNeeded();
 }
 
-void Peer::redial(const std::string& why) {
+void Peer::reconnect(const std::string& why) {
   closeSession(why);
-  redialIfNeeded();
+  reconnectIfNeeded();
 }
 
-void Peer::turnedAway(const Failure& failure, const Description& redirect) {
+void Peer::onRejected(const TaskFailure& failure, const SegmentDescription& redirect) {
   closeSession(failure.detail);
-  forEachLink([&failure](PeerLink& link) { link.failWaiting(failure); });
-  errands_.onTurnedAway(failure, redirect);
-  redialIfNeeded();
+  forEachTransportState([&failure](PeerTransportState& state) { state.failWaiting(failure); });
+  calls_.onRejected(failure, redirect);
+  reconnectIfNeeded();
 }
 
 void Peer::closeSession(const std::string& why) {
   ref_->may_send = false;
-  errands_.onSessionClosed(why);
+  calls_.onSessionClosed(why);
   session_.reset();
-  fences_owed_ = 0;
-  checks_death_ = false;
+  pending_fences_ = 0;
+  probing_exit_ = false;
   if (!std::exchange(open_, false)) return;
-  if (watches_footprint_) ref_->footprints.setComplete(false);
+  if (watches_range_history_) ref_->range_history.setComplete(false);
   runtime_.reporter.emit({.type = EventType::kSessionClosed, .peer = name(), .detail = why});
-  forEachLink([](PeerLink& link) { link.onSessionClosed(); });
+  forEachTransportState([](PeerTransportState& state) { state.onSessionClosed(); });
 }
 
 void Peer::closeConnection(std::uint64_t id, TransportType transport, bool had_writes) {
   if (!open_) return;
   if (!had_writes)
-    return session_->call(CloseConnection{id}, lifetime_, [](const Status&, Empty) {});
+    return session_->call(CloseConnectionRequest{id}, lifetime_,
+                          [](const Status&, EmptyMessage) {});
 
-  ++fences_owed_;
+  ++pending_fences_;
   ref_->may_send = false;
-  session_->call(CloseConnection{id}, lifetime_, [this, transport](const Status& status, Empty) {
-    if (!status.ok()) return redial("a fence was refused: " + status.message());
-    runtime_.reporter.emit(
-        {.type = EventType::kFenceConfirmed, .peer = name(), .transport = transport});
-    if (--fences_owed_ > 0) return;
-    ref_->may_send = true;
-    forEachLink([](PeerLink& link) { link.onFencesConfirmed(); });
-  });
+  session_->call(
+      CloseConnectionRequest{id}, lifetime_, [this, transport](const Status& status, EmptyMessage) {
+        if (!status.ok()) return reconnect("a fence was refused: " + status.message());
+        runtime_.reporter.emit(
+            {.type = EventType::kFenceConfirmed, .peer = name(), .transport = transport});
+        if (--pending_fences_ > 0) return;
+        ref_->may_send = true;
+        forEachTransportState([](PeerTransportState& state) { state.onFencesConfirmed(); });
+      });
   runtime_.reporter.emit({.type = EventType::kFenceSent, .peer = name(), .transport = transport});
 }
 
@@ -253,14 +260,14 @@ void Peer::setPathDown(TransportType transport, bool down) {
   const TransportMask after = down ? before | maskOf(transport) : before & ~maskOf(transport);
   if (after == before) return;
   ref_->paths_down = after;
-  announceChange();
+  notifyTransports();
 }
 
 void Peer::shutDown() {
-  const Failure failure = shutDownFailure();
+  const TaskFailure failure = shutDownFailure();
   closeSession(failure.detail);
-  forEachLink([&failure](PeerLink& link) { link.failWaiting(failure); });
-  errands_.failAll(failure);
+  forEachTransportState([&failure](PeerTransportState& state) { state.failWaiting(failure); });
+  calls_.failAll(failure);
 }
 
 }  // namespace moonquake

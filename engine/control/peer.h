@@ -12,141 +12,152 @@
 
 namespace moonquake {
 
-/// One transport's share of a peer: its waiting work and its data connections.
-class PeerLink {
+/// The state that one transport keeps for a peer: its queued work and its data connections. The
+/// Peer owns it, and calls these methods when the session changes.
+class PeerTransportState {
  public:
-  virtual ~PeerLink() = default;
+  virtual ~PeerTransportState() = default;
 
   virtual bool hasWaitingWork() const = 0;
   /// A session has opened, or some transport's path has gone down or come up.
   virtual void onPeerChanged() = 0;
   virtual void onFencesConfirmed() = 0;
-  /// Drop every data connection. They owe no fence, since the next session's greeting is one.
+  /// Must drop every data connection. They need no fence, since the next session's handshake is
+  /// one.
   virtual void onSessionClosed() = 0;
-  /// Ends the waiting work. There is no session.
-  virtual void failWaiting(const Failure& failure) = 0;
-  virtual void onConnectionClosed(const ConnectionClosed& notice) = 0;
+  /// Fails the queued work. It is called only while there is no session.
+  virtual void failWaiting(const TaskFailure& failure) = 0;
+  virtual void onConnectionClosed(const ConnectionClosedNotice& notice) = 0;
   virtual void onRegionRevoked(std::uint64_t region) = 0;
-  /// Any other message that answers no call. False if it is not of this link's kind, or malformed.
-  virtual bool onNotice(const Frame&) { return false; }
+  /// Handles any other notice. Returns false if it is malformed, or is not for this transport.
+  virtual bool onNotice(const ControlFrame&) { return false; }
 };
 
-/// What a peer needs of the metadata store, if there is one.
+/// The part of NameResolver that a Peer uses. It exists only with a metadata store.
 class NameService {
  public:
   virtual ~NameService() = default;
-  /// Why this engine may not call anyone under its name, or "".
-  virtual const std::string& whyNameless() const = 0;
-  /// The peer is not answering where it was. If it turns out to be elsewhere, it is moved.
-  virtual void seek(const std::string& name) = 0;
+  /// Why this engine may not connect to peers under its name, or "" if it may.
+  virtual const std::string& nameConflict() const = 0;
+  /// Looks the name up again, because the peer no longer responds at its address. If the store has
+  /// another address, the peer is moved to it.
+  virtual void refreshAddress(const std::string& name) = 0;
 };
 
-/// Another engine, as its initiator sees it. It keeps a session while there is work, and holds back
-/// all sending while a fence is owed. Belongs to the network executor.
-class Peer final : private Session::Owner {
+/// The initiator's view of another engine. It keeps a session open while there is work,
+/// reconnecting with backoff, and holds back all data while a fence is pending. Belongs to the
+/// network executor.
+class Peer final : private ClientSession::Delegate {
  public:
-  /// `names` may be null.
-  Peer(const Runtime& runtime, std::string name, Address address, std::uint64_t& errand_numbers,
-       NameService* names);
+  /// `name_service` may be null.
+  Peer(const EngineRuntime& runtime, std::string name, Address address, std::uint64_t& call_counter,
+       NameService* name_service);
 
   const std::shared_ptr<PeerRef>& ref() const { return ref_; }
   const std::string& name() const { return ref_->name; }
-  /// Whether nothing outside refers to it, and it has nothing left to do.
-  bool unused() const { return ref_.use_count() == 1 && errands_.empty(); }
+  /// Whether nothing else holds its PeerRef, and it has no pending calls.
+  bool unused() const { return ref_.use_count() == 1 && calls_.empty(); }
 
   void describe(TimePoint deadline, DescribeCallback done);
-  void notify(const Identity& bound, Notification notification, TimePoint deadline,
+  void notify(const PeerIdentity& expected, Notification notification, TimePoint deadline,
               NotifyCallback done);
-  void checksum(const Identity& bound, const Checksum& request, TimePoint deadline,
+  void checksum(const PeerIdentity& expected, const ChecksumRequest& request, TimePoint deadline,
                 ChecksumCallback done);
-  /// Keeps the `footprints` of its `ref` current, from now on and in every session.
-  void watchFootprint();
-  /// The peer has closed a data connection unannounced, as a process does that is exiting.
-  void onClosedByPeer();
+  /// Keeps the range history in its PeerRef up to date, in this session and all later ones.
+  void watchRangeHistory();
+  /// Reports that the peer closed a data connection without a notice, as an exiting process does.
+  void onDataConnectionClosedByPeer();
 
-  /// Where it is dialled from now on, unless a session is open.
+  /// Sets the address for future connections. It is ignored while a session is open.
   void suggestAddress(const Address& address);
-  /// The store has its name at this address, so whatever answers at another is no longer it.
+  /// Switches to the address that the store now has for this name. Any session with the old address
+  /// is closed, since the engine there no longer holds the name.
   void moveTo(const Address& address);
-  /// Dials, unless a session is open or on its way.
-  void needSession();
-  /// Ends the session, which is known to be of no more use, and dials if there is work.
-  void redial(const std::string& why);
+  /// Connects, unless a session is already open or being opened.
+  void ensureSession();
+  /// Closes a session that is known to be useless, and connects again if there is work.
+  void reconnect(const std::string& why);
   bool hasSession() const { return open_; }
-  /// These three need a session.
-  Session& session() { return *session_; }
-  const Identity& identity() const { return identity_; }
+  /// These three methods require an open session.
+  ClientSession& session() { return *session_; }
+  const PeerIdentity& identity() const { return identity_; }
   std::uint64_t token() const { return token_; }
-  /// Of the engine at the other end of the session.
+  /// Our estimate of the clock at the other end of the session.
   TargetClock& clock() { return clock_; }
 
-  /// Whether data may be sent: nothing that we abandoned earlier can still land on top of it.
-  bool maySend() const { return open_ && fences_owed_ == 0; }
-  std::uint64_t newConnectionId() { return ++connections_made_; }
-  /// Has the target close a connection that we have closed. If writes were in flight on it, nothing
-  /// more is sent until the target has confirmed.
+  /// Whether data may be sent: a session is open, and no abandoned write can still land on top of
+  /// it.
+  bool maySend() const { return open_ && pending_fences_ == 0; }
+  std::uint64_t newConnectionId() { return ++last_connection_id_; }
+  /// Asks the target to close its end of a data connection that we have closed. If writes were in
+  /// flight on it, this is a fence, and no more data is sent until the target confirms it.
   void closeConnection(std::uint64_t id, TransportType transport, bool had_writes);
 
   void setPathDown(TransportType transport, bool down);
 
-  std::unique_ptr<PeerLink>& link(TransportType transport) { return links_.at(transport); }
-  /// One that sends through that transport's `link`. It hears of things later, and is destroyed
-  /// sooner.
-  std::unique_ptr<PeerLink>& relay(TransportType transport) {
-    return links_.at(kTransportTypeCount + transport);
+  std::unique_ptr<PeerTransportState>& transportState(TransportType transport) {
+    return transport_states_.at(transport);
   }
-  /// What the same-host transports share. It outlives their links.
-  std::unique_ptr<PeerLink>& neighbourLink() { return neighbour_link_; }
-  void announceChange();
-  /// Ends the session and all the work.
+  /// The slot for the staging channel that sends through that transport's `transportState`. It gets
+  /// each event after that state does, and is destroyed before it.
+  std::unique_ptr<PeerTransportState>& stagingState(TransportType transport) {
+    return transport_states_.at(kTransportTypeCount + transport);
+  }
+  /// The slot for the state that the intranode transports share. It outlives their own states.
+  std::unique_ptr<PeerTransportState>& intranodeState() { return intranode_state_; }
+  void notifyTransports();
+  /// Closes the session and fails all pending work.
   void shutDown();
 
  private:
-  void dial();
-  void askForFootprint();
-  /// For a session that has just broken with that error.
-  bool mayCheckForDeath(int error);
+  void connect();
+  void requestRangeHistory();
+  /// Decides whether to reconnect at once, after the session broke with `error`, to find out
+  /// whether the peer's process has exited.
+  bool shouldProbeForExit(int error);
   void onProcessGone();
-  void onGreeted(const Status& status, const Hello::Reply& reply);
-  bool onNotice(const Frame& frame) override;
+  void onHelloReply(const Status& status, const HelloRequest::Reply& reply);
+  bool onNotice(const ControlFrame& frame) override;
   void onSessionBroken(int error, const std::string& why) override;
   void closeSession(const std::string& why);
-  void turnedAway(const Failure& failure, const Description& redirect = {});
-  bool nameless() const { return names_ != nullptr && !names_->whyNameless().empty(); }
-  void onDialDue();
-  void redialIfNeeded();
+  void onRejected(const TaskFailure& failure, const SegmentDescription& redirect = {});
+  bool nameLost() const {
+    return name_service_ != nullptr && !name_service_->nameConflict().empty();
+  }
+  void onReconnectTimer();
+  void reconnectIfNeeded();
 
   template <typename Visit>
-  void forEachLink(Visit visit) {
-    if (neighbour_link_) visit(*neighbour_link_);
-    for (const auto& link : links_) {
-      if (link) visit(*link);
+  void forEachTransportState(Visit visit) {
+    if (intranode_state_) visit(*intranode_state_);
+    for (const auto& state : transport_states_) {
+      if (state) visit(*state);
     }
   }
 
-  const Runtime& runtime_;
-  NameService* const names_;
+  const EngineRuntime& runtime_;
+  NameService* const name_service_;
   const std::shared_ptr<PeerRef> ref_;
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<ClientSession> session_;
   bool open_ = false;
-  bool watches_footprint_ = false;
-  /// The target closed the session in order, so its footprint is complete if it has died. It is
-  /// dialled at once to find that out, or else to watch it again.
-  bool checks_death_ = false;
-  int death_checks_ = 0;
-  TimePoint death_checks_since_{};
-  Identity identity_;
+  bool watches_range_history_ = false;
+  /// Set when the target closed the session cleanly, so that its range history is complete if it
+  /// has exited. We reconnect at once, either to confirm the exit or to watch the history again.
+  bool probing_exit_ = false;
+  int exit_probes_ = 0;
+  TimePoint exit_probe_window_start_{};
+  PeerIdentity identity_;
   std::uint64_t token_ = 0;
   TargetClock clock_;
-  std::uint64_t fences_owed_ = 0;
-  std::uint64_t connections_made_ = 0;
-  Backoff dial_spacing_;
-  TimePoint next_dial_{};
-  std::unique_ptr<Timer> dial_timer_;
-  Errands errands_;
-  std::unique_ptr<PeerLink> neighbour_link_;
-  std::array<std::unique_ptr<PeerLink>, 2 * kTransportTypeCount> links_;
-  Lifetime lifetime_;
+  std::uint64_t pending_fences_ = 0;
+  std::uint64_t last_connection_id_ = 0;
+  Backoff connect_backoff_;
+  TimePoint next_connect_{};
+  std::unique_ptr<Timer> reconnect_timer_;
+  RetriedCalls calls_;
+  std::unique_ptr<PeerTransportState> intranode_state_;
+  std::array<std::unique_ptr<PeerTransportState>, 2 * kTransportTypeCount> transport_states_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

@@ -4,26 +4,27 @@
 
 namespace moonquake {
 
-Probe::Probe(const Runtime& runtime, const Address& address, std::uint64_t incarnation, Done done)
+PeerProbe::PeerProbe(const EngineRuntime& runtime, const Address& address,
+                     std::uint64_t incarnation, DoneCallback done)
     : done_(std::move(done)) {
-  Session::Owner& owner = *this;
-  session_ = std::make_unique<Session>(runtime, address, owner);
+  ClientSession::Delegate& delegate = *this;
+  session_ = std::make_unique<ClientSession>(runtime, address, delegate);
   session_->call(
-      Hello{{}, runtime.name, runtime.incarnation, ""}, lifetime_,
-      [this, incarnation](const Status& status, const Hello::Reply& reply) {
-        if (!status.ok()) return finish(Finding::kUnknown, status.message());
+      HelloRequest{{}, runtime.name, runtime.incarnation, ""}, lifetime_,
+      [this, incarnation](const Status& status, const HelloRequest::Reply& reply) {
+        if (!status.ok()) return finish(Liveness::kUnknown, status.message());
         name_ = reply.name;
-        finish(reply.identity.incarnation == incarnation ? Finding::kThere : Finding::kGone);
+        finish(reply.identity.incarnation == incarnation ? Liveness::kAlive : Liveness::kGone);
       });
 }
 
-void Probe::onSessionBroken(int error, const std::string& why) {
-  finish(error == ECONNREFUSED || error == EPROTO ? Finding::kGone : Finding::kUnknown, why);
+void PeerProbe::onSessionBroken(int error, const std::string& why) {
+  finish(error == ECONNREFUSED || error == EPROTO ? Liveness::kGone : Liveness::kUnknown, why);
 }
 
-void Probe::finish(Finding finding, std::string why) {
+void PeerProbe::finish(Liveness result, std::string why) {
   session_.reset();
-  std::exchange(done_, nullptr)(finding, why);
+  std::exchange(done_, nullptr)(result, why);
 }
 
 }  // namespace moonquake

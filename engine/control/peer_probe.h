@@ -8,28 +8,29 @@
 
 namespace moonquake {
 
-/// Asks whoever listens at an address for its name, and whether it is a certain incarnation. That
-/// opens no session there, and so closes none. Belongs to the network executor.
-class Probe final : private Session::Owner {
+/// Asks the engine at an address for its name, and checks whether it is a given incarnation. The
+/// probe opens no session there, and so closes none. Belongs to the network executor.
+class PeerProbe final : private ClientSession::Delegate {
  public:
-  enum class Finding : std::uint8_t { kThere, kGone, kUnknown };
-  /// May destroy the probe. With kUnknown it is told why.
-  using Done = std::function<void(Finding, const std::string& why)>;
+  enum class Liveness : std::uint8_t { kAlive, kGone, kUnknown };
+  /// The callback may destroy the probe. With kUnknown, `why` gives the reason.
+  using DoneCallback = std::function<void(Liveness, const std::string& why)>;
 
-  Probe(const Runtime& runtime, const Address& address, std::uint64_t incarnation, Done done);
+  PeerProbe(const EngineRuntime& runtime, const Address& address, std::uint64_t incarnation,
+            DoneCallback done);
 
-  /// Empty unless an engine has answered.
+  /// Empty unless an engine has replied.
   const std::string& name() const { return name_; }
 
  private:
-  bool onNotice(const Frame&) override { return false; }
+  bool onNotice(const ControlFrame&) override { return false; }
   void onSessionBroken(int error, const std::string& why) override;
-  void finish(Finding finding, std::string why = {});
+  void finish(Liveness result, std::string why = {});
 
-  Done done_;
+  DoneCallback done_;
   std::string name_;
-  std::unique_ptr<Session> session_;
-  Lifetime lifetime_;
+  std::unique_ptr<ClientSession> session_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

@@ -3,20 +3,20 @@
 namespace moonquake {
 namespace {
 
-// A program that closes a handle and soon opens another keeps its connections.
-constexpr Duration kSweepPeriod = std::chrono::seconds(2);
+// The delay lets a program that closes a handle and soon opens another keep its connections.
+constexpr Duration kEvictionPeriod = std::chrono::seconds(2);
 
 }  // namespace
 
-PeerTable::PeerTable(const Runtime& runtime)
-    : runtime_(runtime), timer_(runtime.network.makeTimer([this] { sweep(); })) {}
+PeerTable::PeerTable(const EngineRuntime& runtime)
+    : runtime_(runtime), timer_(runtime.network.makeTimer([this] { evictUnused(); })) {}
 
 Peer* PeerTable::get(const std::string& name, const Address& address) {
   if (closed_) return nullptr;
-  if (peers_.empty()) timer_->arm(runtime_.env.now() + kSweepPeriod);
+  if (peers_.empty()) timer_->arm(runtime_.env.now() + kEvictionPeriod);
   Entry& entry = peers_[name];
   if (!entry.peer) {
-    entry.peer = std::make_unique<Peer>(runtime_, name, address, errand_numbers_, names_);
+    entry.peer = std::make_unique<Peer>(runtime_, name, address, call_counter_, name_service_);
   }
   entry.peer->suggestAddress(address);
   entry.was_unused = false;
@@ -39,13 +39,13 @@ void PeerTable::close() {
   timer_->cancel();
 }
 
-void PeerTable::sweep() {
+void PeerTable::evictUnused() {
   for (auto next = peers_.begin(); next != peers_.end();) {
     const auto current = next++;
     Entry& entry = current->second;
     if (entry.peer->unused() && std::exchange(entry.was_unused, true)) peers_.erase(current);
   }
-  if (!peers_.empty()) timer_->arm(runtime_.env.now() + kSweepPeriod);
+  if (!peers_.empty()) timer_->arm(runtime_.env.now() + kEvictionPeriod);
 }
 
 }  // namespace moonquake

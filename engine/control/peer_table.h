@@ -9,21 +9,21 @@
 
 namespace moonquake {
 
-/// The peers that this engine initiates to, by name. One that nothing has referred to for a while
-/// is dropped, with its connections. Belongs to the network executor.
+/// The peers for which this engine is the initiator, by name. A peer that has been unused for a
+/// while is evicted, with its connections. Belongs to the network executor.
 class PeerTable {
  public:
-  explicit PeerTable(const Runtime& runtime);
+  explicit PeerTable(const EngineRuntime& runtime);
 
-  /// Before the first peer is made.
-  void setNameService(NameService& names) { names_ = &names; }
+  /// Must be called before the first peer is created.
+  void setNameService(NameService& name_service) { name_service_ = &name_service; }
 
-  /// The peer of that name; unless it has a session, it is dialled at `address`. Null after
-  /// `close`.
+  /// Finds or creates the peer of that name. Unless it has a session, it will connect to `address`.
+  /// Returns null after `close`.
   Peer* get(const std::string& name, const Address& address);
-  /// Null after `close`.
+  /// Returns null after `close`.
   Peer* find(const PeerRef& ref) const { return closed_ ? nullptr : ref.peer; }
-  /// Null if it is not in the table.
+  /// Returns null if the peer is not in the table.
   Peer* find(const std::string& name) const;
   std::size_t size() const { return peers_.size(); }
   void forEach(const std::function<void(Peer&)>& visit);
@@ -32,15 +32,15 @@ class PeerTable {
  private:
   struct Entry {
     std::unique_ptr<Peer> peer;
-    bool was_unused = false;  ///< At the last sweep.
+    bool was_unused = false;  ///< Whether the last eviction pass found it unused.
   };
 
-  void sweep();
+  void evictUnused();
 
-  const Runtime& runtime_;
-  NameService* names_ = nullptr;
+  const EngineRuntime& runtime_;
+  NameService* name_service_ = nullptr;
   bool closed_ = false;
-  std::uint64_t errand_numbers_ = 0;
+  std::uint64_t call_counter_ = 0;
   std::map<std::string, Entry> peers_;
   std::unique_ptr<Timer> timer_;
 };

@@ -9,26 +9,28 @@
 namespace moonquake {
 namespace {
 
-constexpr std::size_t kMaxGuests = 512;
+constexpr std::size_t kMaxPendingStreams = 512;
 
 }  // namespace
 
-Lobby::Lobby(const Runtime& runtime, Admit admit)
+PendingAccepts::PendingAccepts(const EngineRuntime& runtime, FrameHandler on_frame)
     : runtime_(runtime),
-      admit_(std::move(admit)),
-      timer_(runtime.network.makeTimer([this] { dismissLate(); })) {}
+      on_first_frame_(std::move(on_frame)),
+      timer_(runtime.network.makeTimer([this] { closeTimedOut(); })) {}
 
-Status Lobby::open(const Address& address, Purpose purpose) {
+Status PendingAccepts::open(const Address& address, Purpose purpose) {
   Status status = runtime_.network.listen(
-      address, purpose, [this](std::unique_ptr<Stream> stream) { seat(std::move(stream), admit_); },
+      address, purpose,
+      [this](std::unique_ptr<Stream> stream) { add(std::move(stream), on_first_frame_); },
       listener_);
   if (!status.ok()) return status;
 
-  // A name can resolve to any address, even "localhost". Nothing is accepted before this returns.
+  // A host name, even "localhost", can resolve to any address, so check the one that was bound. No
+  // connection is accepted before this function returns.
   std::string bound = listener_->boundHost();
   if (bound.empty()) bound = address.host;
   on_loopback_ = isLoopback(bound);
-  const Settings& settings = runtime_.settings;
+  const EngineSettings& settings = runtime_.settings;
   if (on_loopback_ || !settings.auth_token.empty() || settings.allow_unauthenticated) return {};
   listener_.reset();
   return Status::InvalidArgument(fmt::format(
@@ -38,11 +40,12 @@ Status Lobby::open(const Address& address, Purpose purpose) {
       bound == address.host ? bound : fmt::format("{} ({})", address.host, bound)));
 }
 
-void Lobby::ask(std::unique_ptr<Stream> stream, std::string_view question, Admit next) {
-  if (say(*stream, question)) seat(std::move(stream), std::move(next));
+void PendingAccepts::sendAndAwaitFrame(std::unique_ptr<Stream> stream, std::string_view message,
+                                       FrameHandler next) {
+  if (sendShort(*stream, message)) add(std::move(stream), std::move(next));
 }
 
-bool Lobby::say(Stream& stream, std::string_view bytes) {
+bool PendingAccepts::sendShort(Stream& stream, std::string_view bytes) {
   while (!bytes.empty()) {
     const std::array unsent = {std::as_bytes(std::span(bytes))};
     const std::size_t sent = stream.write(unsent).bytes;
@@ -52,54 +55,54 @@ bool Lobby::say(Stream& stream, std::string_view bytes) {
   return true;
 }
 
-void Lobby::seat(std::unique_ptr<Stream> stream, Admit admit) {
-  if (guests_.size() == kMaxGuests) guests_.erase(guests_.begin());
-  const std::uint64_t number = ++arrivals_;
+void PendingAccepts::add(std::unique_ptr<Stream> stream, FrameHandler on_frame) {
+  if (pending_.size() == kMaxPendingStreams) pending_.erase(pending_.begin());
+  const std::uint64_t number = ++last_number_;
   const TimePoint deadline = runtime_.env.now() + runtime_.settings.control_timeout;
-  stream->setHandler([this, number] { hear(number); });
-  if (guests_.empty()) timer_->arm(deadline);
-  guests_.emplace(number, Guest{std::move(stream), deadline, {}, std::move(admit)});
-  hear(number);
+  stream->setHandler([this, number] { readFrame(number); });
+  if (pending_.empty()) timer_->arm(deadline);
+  pending_.emplace(number, PendingStream{std::move(stream), deadline, {}, std::move(on_frame)});
+  readFrame(number);
 }
 
-void Lobby::hear(std::uint64_t number) {
-  Guest& guest = guests_.at(number);
+void PendingAccepts::readFrame(std::uint64_t number) {
+  PendingStream& pending = pending_.at(number);
   for (;;) {
-    const std::optional<std::size_t> length = frameLength(guest.bytes);
-    if (length > kMaxGreetingBytes) {
-      reject(fmt::format("a greeting of {} bytes; the limit is {}", *length, kMaxGreetingBytes));
-      guests_.erase(number);
+    const std::optional<std::size_t> length = frameLength(pending.bytes);
+    if (length > kMaxHandshakeBytes) {
+      reject(fmt::format("a greeting of {} bytes; the limit is {}", *length, kMaxHandshakeBytes));
+      pending_.erase(number);
       return;
     }
-    const std::size_t have = guest.bytes.size();
+    const std::size_t have = pending.bytes.size();
     const std::size_t want = kFrameLengthBytes + length.value_or(0);
     if (have == want) break;
 
-    guest.bytes.resize(want);
-    const std::array space = {std::as_writable_bytes(std::span(guest.bytes)).subspan(have)};
-    const IoResult result = guest.stream->read(space);
-    guest.bytes.resize(have + result.bytes);
-    if (result.error != 0) guests_.erase(number);
+    pending.bytes.resize(want);
+    const std::array space = {std::as_writable_bytes(std::span(pending.bytes)).subspan(have)};
+    const IoResult result = pending.stream->read(space);
+    pending.bytes.resize(have + result.bytes);
+    if (result.error != 0) pending_.erase(number);
     if (result.bytes == 0) return;
   }
 
-  Guest greeted = std::move(guests_.extract(number).mapped());
-  const auto frame = decodeFrame(std::string_view(greeted.bytes).substr(kFrameLengthBytes));
+  PendingStream complete = std::move(pending_.extract(number).mapped());
+  const auto frame = decodeFrame(std::string_view(complete.bytes).substr(kFrameLengthBytes));
   if (!frame) return reject("a malformed greeting");
-  if (Status status = greeted.admit(std::move(greeted.stream), *frame); !status.ok()) {
+  if (Status status = complete.on_frame(std::move(complete.stream), *frame); !status.ok()) {
     reject(status.message());
   }
 }
 
-void Lobby::reject(const std::string& why) const {
+void PendingAccepts::reject(const std::string& why) const {
   runtime_.reporter.emit({.type = EventType::kMessageRejected, .detail = why});
 }
 
-void Lobby::dismissLate() {
-  while (!guests_.empty()) {
-    const auto& [number, guest] = *guests_.begin();
-    if (guest.deadline > runtime_.env.now()) return timer_->arm(guest.deadline);
-    guests_.erase(guests_.begin());
+void PendingAccepts::closeTimedOut() {
+  while (!pending_.empty()) {
+    const auto& [number, pending] = *pending_.begin();
+    if (pending.deadline > runtime_.env.now()) return timer_->arm(pending.deadline);
+    pending_.erase(pending_.begin());
   }
 }
 

@@ -10,44 +10,46 @@
 
 namespace moonquake {
 
-/// A listener, and the streams that it has accepted but that have not yet said who they are. They
-/// are bounded in number and in time. Belongs to the network executor.
-class Lobby {
+/// A listener, and the streams that it has accepted but whose handshake has not finished. Their
+/// number is bounded, and each times out after `control_timeout`. Belongs to the network executor.
+class PendingAccepts {
  public:
-  /// Given a stream and its first frame, beyond which nothing has been read. An error is reported
-  /// as a rejected message.
-  using Admit = std::function<Status(std::unique_ptr<Stream>, const Frame&)>;
+  /// Receives a stream and the frame that it has sent. Nothing beyond that frame has been read. An
+  /// error is reported as a kMessageRejected event.
+  using FrameHandler = std::function<Status(std::unique_ptr<Stream>, const ControlFrame&)>;
 
-  Lobby(const Runtime& runtime, Admit admit);
+  PendingAccepts(const EngineRuntime& runtime, FrameHandler on_frame);
 
-  /// Refuses to listen off loopback with no `auth_token`, unless the settings allow that.
+  /// Refuses to listen on a non-loopback address without an `auth_token`, unless
+  /// `allow_unauthenticated` is set.
   Status open(const Address& address, Purpose purpose);
   bool onLoopback() const { return on_loopback_; }
   std::uint16_t port() const { return listener_->port(); }
 
-  /// For a greeting of two steps: says `question`, and gives the stream's next frame to `next`.
-  void ask(std::unique_ptr<Stream> stream, std::string_view question, Admit next);
-  /// A new stream has room for a short message. If it has not, the caller sees it close, and dials
-  /// again.
-  static bool say(Stream& stream, std::string_view bytes);
+  /// Continues a two-step handshake: sends `message`, and passes the stream's next frame to `next`.
+  void sendAndAwaitFrame(std::unique_ptr<Stream> stream, std::string_view message,
+                         FrameHandler next);
+  /// Writes without buffering, since a new stream has room for a short message. If the write is
+  /// short, the client sees the stream close, and reconnects.
+  static bool sendShort(Stream& stream, std::string_view bytes);
 
  private:
-  struct Guest {
+  struct PendingStream {
     std::unique_ptr<Stream> stream;
     TimePoint deadline;
     std::string bytes;
-    Admit admit;
+    FrameHandler on_frame;
   };
 
-  void seat(std::unique_ptr<Stream> stream, Admit admit);
-  void hear(std::uint64_t number);
+  void add(std::unique_ptr<Stream> stream, FrameHandler on_frame);
+  void readFrame(std::uint64_t number);
   void reject(const std::string& why) const;
-  void dismissLate();
+  void closeTimedOut();
 
-  const Runtime& runtime_;
-  Admit admit_;
-  std::map<std::uint64_t, Guest> guests_;  ///< In order of arrival.
-  std::uint64_t arrivals_ = 0;
+  const EngineRuntime& runtime_;
+  FrameHandler on_first_frame_;
+  std::map<std::uint64_t, PendingStream> pending_;  ///< Ordered by arrival.
+  std::uint64_t last_number_ = 0;
   std::unique_ptr<Timer> timer_;
   std::unique_ptr<Listener> listener_;
   bool on_loopback_ = false;

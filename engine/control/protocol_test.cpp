@@ -1,5 +1,5 @@
-// A real engine, spoken to by a script that sends what another engine sends only by rare accident:
-// messages that are duplicated, stale, out of turn or wrong.
+// Tests a real engine against a scripted peer, which sends what another engine sends only rarely:
+// messages that are duplicated, stale, out of order or malformed.
 #include <gtest/gtest.h>
 #include <moonquake/engine.h>
 
@@ -13,15 +13,15 @@
 namespace moonquake {
 namespace {
 
-using tcp::Header;
-using tcp::Op;
-using test::Socket;
+using tcp::MessageHeader;
+using tcp::MessageOp;
+using test::ProtocolSocket;
 
-class Protocol : public testing::Test {
+class ControlProtocolTest : public testing::Test {
  protected:
-  static constexpr const char* kCaller = "127.0.0.1:1";
+  static constexpr const char* kInitiatorName = "127.0.0.1:1";
 
-  Protocol() : engine(quietConfig()) {
+  ControlProtocolTest() : engine(quietConfig()) {
     EXPECT_TRUE(parseSegmentName(engine.getSegmentName(), address).ok());
     EXPECT_TRUE(engine.registerLocalMemory(memory.data() + 16, 32).ok());
     EXPECT_TRUE(engine.registerLocalMemory(memory.data() + 48, 16, kGlobalReadOnly).ok());
@@ -35,14 +35,15 @@ class Protocol : public testing::Test {
     return config;
   }
 
-  Hello::Reply greet(const Socket& control, std::uint64_t incarnation = 1) const {
-    return control.call(Hello{{}, kCaller, incarnation, engine.getSegmentName()});
+  HelloRequest::Reply sendHello(const ProtocolSocket& control,
+                                std::uint64_t incarnation = 1) const {
+    return control.call(HelloRequest{{}, kInitiatorName, incarnation, engine.getSegmentName()});
   }
 
-  static std::unique_ptr<Socket> join(const Socket& control, std::uint64_t token) {
-    auto data = std::make_unique<Socket>(control.call(tcp::AskPort{}).port);
-    data->write(encodeFrame(tcp::Join::kType, 0, tcp::Join{token, 7}));
-    EXPECT_EQ(data->readOp(), Op::kJoined);
+  static std::unique_ptr<ProtocolSocket> join(const ProtocolSocket& control, std::uint64_t token) {
+    auto data = std::make_unique<ProtocolSocket>(control.call(tcp::DataPortRequest{}).port);
+    data->write(encodeFrame(tcp::JoinRequest::kType, 0, tcp::JoinRequest{token, 7}));
+    EXPECT_EQ(data->readOp(), MessageOp::kJoined);
     return data;
   }
 
@@ -55,7 +56,7 @@ class Protocol : public testing::Test {
     return names;
   }
 
-  /// Its bytes, once the engine can no longer write them.
+  /// Returns the memory's contents, once the engine can no longer write to it.
   std::string memoryAfterShutdown() {
     EXPECT_TRUE(engine.shutdown().ok());
     return memory;
@@ -66,68 +67,68 @@ class Protocol : public testing::Test {
   Address address;
 };
 
-TEST_F(Protocol, ANotificationSentAgainInANewSessionArrivesOnce) {
-  const Socket first(address.port);
-  greet(first);
-  first.call(Notify{5, 5, "five", ""});
-  first.call(Notify{7, 5, "seven", ""});
+TEST_F(ControlProtocolTest, ANotificationSentAgainInANewSessionArrivesOnce) {
+  const ProtocolSocket first(address.port);
+  sendHello(first);
+  first.call(NotifyRequest{5, 5, "five", ""});
+  first.call(NotifyRequest{7, 5, "seven", ""});
 
-  const Socket second(address.port);
-  greet(second);
-  second.call(Notify{5, 5, "five", ""});
-  second.call(Notify{6, 5, "six", ""});
-  second.call(Notify{7, 7, "seven", ""});
+  const ProtocolSocket second(address.port);
+  sendHello(second);
+  second.call(NotifyRequest{5, 5, "five", ""});
+  second.call(NotifyRequest{6, 5, "six", ""});
+  second.call(NotifyRequest{7, 7, "seven", ""});
   EXPECT_EQ(notifications(), (std::vector<std::string>{"five", "seven", "six"}));
 }
 
-TEST_F(Protocol, ASuccessorsNotificationsAreNotTakenForItsPredecessors) {
+TEST_F(ControlProtocolTest, ASuccessorsNotificationsAreNotTakenForItsPredecessors) {
   for (const std::uint64_t incarnation : {1, 2}) {
-    const Socket control(address.port);
-    greet(control, incarnation);
-    control.call(Notify{1, 1, "one", ""});
+    const ProtocolSocket control(address.port);
+    sendHello(control, incarnation);
+    control.call(NotifyRequest{1, 1, "one", ""});
   }
   EXPECT_EQ(notifications().size(), 2U);
 }
 
-TEST_F(Protocol, AnAdmissionOutlastsSessionsAndALatePredecessorButNotAFence) {
-  const Identity first = greet(Socket(address.port), 2).identity;
-  EXPECT_NE(greet(Socket(address.port), 1).identity, first);
-  EXPECT_EQ(greet(Socket(address.port), 2).identity, first);
+TEST_F(ControlProtocolTest, AnAdmissionOutlastsSessionsAndALatePredecessorButNotAFence) {
+  const PeerIdentity first = sendHello(ProtocolSocket(address.port), 2).identity;
+  EXPECT_NE(sendHello(ProtocolSocket(address.port), 1).identity, first);
+  EXPECT_EQ(sendHello(ProtocolSocket(address.port), 2).identity, first);
 
-  ASSERT_TRUE(engine.fencePeer(kCaller).ok());
-  const Identity fenced = greet(Socket(address.port), 2).identity;
+  ASSERT_TRUE(engine.fencePeer(kInitiatorName).ok());
+  const PeerIdentity fenced = sendHello(ProtocolSocket(address.port), 2).identity;
   EXPECT_EQ(fenced.incarnation, first.incarnation);
   EXPECT_NE(fenced.admission, first.admission);
 }
 
-TEST_F(Protocol, TwoLiveEnginesOfOneNameKeepASessionEachAndAreFencedTogether) {
-  const Socket displaced(address.port);
-  greet(displaced, 1);
-  const Socket second(address.port);
-  greet(second, 2);
+TEST_F(ControlProtocolTest, TwoLiveEnginesOfOneNameKeepASessionEachAndAreFencedTogether) {
+  const ProtocolSocket displaced(address.port);
+  sendHello(displaced, 1);
+  const ProtocolSocket second(address.port);
+  sendHello(second, 2);
   EXPECT_TRUE(displaced.closedByPeer());
 
-  const Socket first(address.port);
-  greet(first, 1);
-  ASSERT_EQ(second.call(Describe{}).regions.size(), 2U);
-  ASSERT_EQ(first.call(Describe{}).regions.size(), 2U);
-  ASSERT_TRUE(engine.fencePeer(kCaller).ok());
+  const ProtocolSocket first(address.port);
+  sendHello(first, 1);
+  ASSERT_EQ(second.call(DescribeRequest{}).regions.size(), 2U);
+  ASSERT_EQ(first.call(DescribeRequest{}).regions.size(), 2U);
+  ASSERT_TRUE(engine.fencePeer(kInitiatorName).ok());
   EXPECT_TRUE(first.closedByPeer());
   EXPECT_TRUE(second.closedByPeer());
 }
 
-TEST_F(Protocol, EachKindOfFenceStopsAWriteThatIsStillOnItsWay) {
-  const std::vector<std::function<void(const Socket&)>> fences = {
-      [](const Socket& control) { control.call(CloseConnection{7}); },
-      [this](const Socket&) { greet(Socket(address.port), 1); },
-      [this](const Socket&) { greet(Socket(address.port), 2); },
-      [this](const Socket&) { EXPECT_TRUE(engine.fencePeer(kCaller).ok()); },
+TEST_F(ControlProtocolTest, EachKindOfFenceStopsAWriteThatIsStillInFlight) {
+  const std::vector<std::function<void(const ProtocolSocket&)>> fences = {
+      [](const ProtocolSocket& control) { control.call(CloseConnectionRequest{7}); },
+      [this](const ProtocolSocket&) { sendHello(ProtocolSocket(address.port), 1); },
+      [this](const ProtocolSocket&) { sendHello(ProtocolSocket(address.port), 2); },
+      [this](const ProtocolSocket&) { EXPECT_TRUE(engine.fencePeer(kInitiatorName).ok()); },
   };
   for (const auto& fence : fences) {
-    const Socket control(address.port);
-    const auto data = join(control, greet(control).token);
-    const RegionInfo region = control.call(Describe{}).regions.at(0);
-    data->writeHeader({Op::kWrite, 4, region.id, region.base});
+    const ProtocolSocket control(address.port);
+    const auto data = join(control, sendHello(control).token);
+    const RegionInfo region = control.call(DescribeRequest{}).regions.at(0);
+    data->writeHeader({MessageOp::kWrite, 4, region.id, region.base});
     fence(control);
     data->write("late");
     EXPECT_TRUE(data->closedByPeer());
@@ -135,107 +136,109 @@ TEST_F(Protocol, EachKindOfFenceStopsAWriteThatIsStillOnItsWay) {
   EXPECT_EQ(memoryAfterShutdown(), std::string(80, '.'));
 }
 
-TEST_F(Protocol, AStreamOfAnEndedSessionCannotJoinTheNext) {
-  const Socket first(address.port);
-  const std::uint64_t token = greet(first).token;
-  const Socket second(address.port);
-  greet(second);
+TEST_F(ControlProtocolTest, AStreamOfAnEndedSessionCannotJoinTheNext) {
+  const ProtocolSocket first(address.port);
+  const std::uint64_t token = sendHello(first).token;
+  const ProtocolSocket second(address.port);
+  sendHello(second);
   EXPECT_TRUE(first.closedByPeer());
 
-  const Socket data(second.call(tcp::AskPort{}).port);
-  data.write(encodeFrame(tcp::Join::kType, 0, tcp::Join{token, 1}));
+  const ProtocolSocket data(second.call(tcp::DataPortRequest{}).port);
+  data.write(encodeFrame(tcp::JoinRequest::kType, 0, tcp::JoinRequest{token, 1}));
   EXPECT_TRUE(data.closedByPeer());
 }
 
-TEST_F(Protocol, TheTargetChecksEveryDataRequestItself) {
-  const Socket control(address.port);
-  const auto data = join(control, greet(control).token);
-  const std::vector<RegionInfo> regions = control.call(Describe{}).regions;
+TEST_F(ControlProtocolTest, TheTargetChecksEveryDataRequestItself) {
+  const ProtocolSocket control(address.port);
+  const auto data = join(control, sendHello(control).token);
+  const std::vector<RegionInfo> regions = control.call(DescribeRequest{}).regions;
   const RegionInfo& open = regions.at(0);
   const RegionInfo& read_only = regions.at(1);
 
-  const std::vector<std::pair<Header, Op>> cases = {
-      {{Op::kWrite, 4, open.id, open.base - 1}, Op::kOutOfRange},
-      {{Op::kWrite, 4, open.id, open.base + 29}, Op::kOutOfRange},
-      {{Op::kWrite, 4, open.id, ~std::uint64_t{1}}, Op::kOutOfRange},
-      {{Op::kWrite, 4, open.id, read_only.base}, Op::kOutOfRange},
-      {{Op::kRead, 33, open.id, open.base}, Op::kOutOfRange},
-      {{Op::kWrite, 4, read_only.id, read_only.base}, Op::kDenied},
-      {{Op::kWrite, 4, 99, open.base}, Op::kStale},
-      {{Op::kWrite, 4, open.id, open.base + 28}, Op::kDone},
-      {{Op::kRead, 4, read_only.id, read_only.base}, Op::kDone},
+  const std::vector<std::pair<MessageHeader, MessageOp>> cases = {
+      {{MessageOp::kWrite, 4, open.id, open.base - 1}, MessageOp::kOutOfRange},
+      {{MessageOp::kWrite, 4, open.id, open.base + 29}, MessageOp::kOutOfRange},
+      {{MessageOp::kWrite, 4, open.id, ~std::uint64_t{1}}, MessageOp::kOutOfRange},
+      {{MessageOp::kWrite, 4, open.id, read_only.base}, MessageOp::kOutOfRange},
+      {{MessageOp::kRead, 33, open.id, open.base}, MessageOp::kOutOfRange},
+      {{MessageOp::kWrite, 4, read_only.id, read_only.base}, MessageOp::kDenied},
+      {{MessageOp::kWrite, 4, 99, open.base}, MessageOp::kStale},
+      {{MessageOp::kWrite, 4, open.id, open.base + 28}, MessageOp::kDone},
+      {{MessageOp::kRead, 4, read_only.id, read_only.base}, MessageOp::kDone},
   };
   for (const auto& [request, answer] : cases) {
     data->writeHeader(request);
-    if (request.op == Op::kWrite) data->write("data");
+    if (request.op == MessageOp::kWrite) data->write("data");
     EXPECT_EQ(data->readOp(), answer) << "at offset " << request.address - open.base;
   }
   EXPECT_EQ(data->read(4), "....");
   EXPECT_EQ(memoryAfterShutdown(), std::string(44, '.') + "data" + std::string(32, '.'));
 }
 
-TEST_F(Protocol, AnExpiredWriteIsRefusedAndItsStreamGoesOn) {
-  const Socket control(address.port);
-  const auto data = join(control, greet(control).token);
-  const RegionInfo region = control.call(Describe{}).regions.at(0);
-  data->writeHeader({Op::kAskTime, 4, region.id, region.base});
-  const Header reading = data->readHeader();
-  EXPECT_EQ(reading.op, Op::kExpired);
+TEST_F(ControlProtocolTest, AnExpiredWriteIsRefusedAndItsStreamGoesOn) {
+  const ProtocolSocket control(address.port);
+  const auto data = join(control, sendHello(control).token);
+  const RegionInfo region = control.call(DescribeRequest{}).regions.at(0);
+  data->writeHeader({MessageOp::kReadClock, 4, region.id, region.base});
+  const MessageHeader reading = data->readHeader();
+  EXPECT_EQ(reading.op, MessageOp::kExpired);
 
-  data->writeHeader({Op::kWrite, 4, region.id, region.base, reading.time});
+  data->writeHeader({MessageOp::kWrite, 4, region.id, region.base, reading.time});
   data->write("late");
-  data->writeHeader({Op::kWrite, 4, region.id, region.base + 4, reading.time + 60'000'000'000});
+  data->writeHeader(
+      {MessageOp::kWrite, 4, region.id, region.base + 4, reading.time + 60'000'000'000});
   data->write("soon");
-  EXPECT_EQ(data->readOp(), Op::kExpired);
-  EXPECT_EQ(data->readOp(), Op::kDone);
+  EXPECT_EQ(data->readOp(), MessageOp::kExpired);
+  EXPECT_EQ(data->readOp(), MessageOp::kDone);
   EXPECT_EQ(memoryAfterShutdown(), std::string(20, '.') + "soon" + std::string(56, '.'));
 }
 
-TEST_F(Protocol, AWriteThatExpiresHalfWayLandsNoFurther) {
-  const Socket control(address.port);
-  const auto data = join(control, greet(control).token);
-  const RegionInfo region = control.call(Describe{}).regions.at(0);
+TEST_F(ControlProtocolTest, AWriteThatExpiresHalfWayLandsNoFurther) {
+  const ProtocolSocket control(address.port);
+  const auto data = join(control, sendHello(control).token);
+  const RegionInfo region = control.call(DescribeRequest{}).regions.at(0);
   const TimePoint expiry = Env::system()->now() + std::chrono::milliseconds(300);
-  data->writeHeader({Op::kWrite, 8, region.id, region.base, toTargetTime(expiry)});
+  data->writeHeader({MessageOp::kWrite, 8, region.id, region.base, toTargetTime(expiry)});
   data->write("soon");
   std::this_thread::sleep_until(expiry);
   data->write("late");
-  EXPECT_EQ(data->readOp(), Op::kExpired);
+  EXPECT_EQ(data->readOp(), MessageOp::kExpired);
   EXPECT_EQ(memoryAfterShutdown().substr(20), std::string(60, '.'));
 }
 
-TEST_F(Protocol, AMalformedDataHeaderClosesThatStreamAndNotItsSession) {
-  const Socket control(address.port);
-  const std::uint64_t token = greet(control).token;
-  for (const Header& wrong : {Header{Op::kDone}, Header{Op::kWrite, tcp::kMaxPayloadBytes + 1}}) {
+TEST_F(ControlProtocolTest, AMalformedDataHeaderClosesThatStreamAndNotItsSession) {
+  const ProtocolSocket control(address.port);
+  const std::uint64_t token = sendHello(control).token;
+  for (const MessageHeader& wrong : {MessageHeader{MessageOp::kDone},
+                                     MessageHeader{MessageOp::kWrite, tcp::kMaxPayloadBytes + 1}}) {
     const auto data = join(control, token);
     data->writeHeader(wrong);
     EXPECT_TRUE(data->closedByPeer());
   }
-  EXPECT_EQ(control.call(Describe{}).regions.size(), 2U);
+  EXPECT_EQ(control.call(DescribeRequest{}).regions.size(), 2U);
 }
 
-TEST_F(Protocol, AnotherVersionIsToldSo) {
-  const Socket control(address.port);
-  control.write(encodeFrame(Hello::kType, 1, Preamble{.version = 99}));
-  Refusal refusal;
-  EXPECT_EQ(control.hear(refusal), MessageType::kRefusal);
-  EXPECT_NE(refusal.why.find("version 99"), std::string::npos) << refusal.why;
+TEST_F(ControlProtocolTest, AnotherVersionGetsAnErrorReply) {
+  const ProtocolSocket control(address.port);
+  control.write(encodeFrame(HelloRequest::kType, 1, ProtocolPreamble{.version = 99}));
+  ErrorReply error_reply;
+  EXPECT_EQ(control.receiveFrame(error_reply), MessageType::kErrorReply);
+  EXPECT_NE(error_reply.why.find("version 99"), std::string::npos) << error_reply.why;
 }
 
-TEST_F(Protocol, AnUnknownRequestIsRefusedAndATruncatedOneEndsTheSession) {
-  const Socket control(address.port);
-  greet(control);
-  control.write(encodeFrame(MessageType{200}, 2, Empty{}));
-  Refusal refusal;
-  EXPECT_EQ(control.hear(refusal), MessageType::kRefusal);
+TEST_F(ControlProtocolTest, AnUnknownRequestIsRefusedAndATruncatedOneEndsTheSession) {
+  const ProtocolSocket control(address.port);
+  sendHello(control);
+  control.write(encodeFrame(MessageType{200}, 2, EmptyMessage{}));
+  ErrorReply error_reply;
+  EXPECT_EQ(control.receiveFrame(error_reply), MessageType::kErrorReply);
 
-  control.write(encodeFrame(Notify::kType, 3, Empty{}));
+  control.write(encodeFrame(NotifyRequest::kType, 3, EmptyMessage{}));
   EXPECT_TRUE(control.closedByPeer());
 }
 
-TEST_F(Protocol, CallsToASilentPeerAreBounded) {
-  // A listener that accepts nothing: the kernel takes the connection, and nobody answers.
+TEST_F(ControlProtocolTest, CallsToAnUnresponsivePeerAreBounded) {
+  // This listener never accepts: the kernel completes the connection, and nobody replies.
   const auto executor = Env::system()->makeExecutor("never started");
   std::unique_ptr<Listener> silent;
   ASSERT_TRUE(executor->listen({"127.0.0.1", 0}, Purpose::kControl, nullptr, silent).ok());
@@ -251,12 +254,13 @@ TEST_F(Protocol, CallsToASilentPeerAreBounded) {
   EXPECT_NE(status.message().find("is full"), std::string::npos) << status;
 }
 
-TEST_F(Protocol, AnAliasLeadsToTheSamePeerAndOpensNoSecondSession) {
+TEST_F(ControlProtocolTest, AnAliasLeadsToTheSamePeerAndOpensNoSecondSession) {
   const std::string alias = "localhost:" + std::to_string(address.port);
-  const Socket control(address.port);
-  greet(control);
-  EXPECT_EQ(Socket(address.port).call(Hello{{}, kCaller, 1, alias}).name, engine.getSegmentName());
-  EXPECT_EQ(control.call(Describe{}).regions.size(), 2U);
+  const ProtocolSocket control(address.port);
+  sendHello(control);
+  EXPECT_EQ(ProtocolSocket(address.port).call(HelloRequest{{}, kInitiatorName, 1, alias}).name,
+            engine.getSegmentName());
+  EXPECT_EQ(control.call(DescribeRequest{}).regions.size(), 2U);
 
   TransferEngine initiator(quietConfig());
   SegmentID handle = 0;
@@ -266,20 +270,21 @@ TEST_F(Protocol, AnAliasLeadsToTheSamePeerAndOpensNoSecondSession) {
   EXPECT_EQ(info.name, engine.getSegmentName());
 }
 
-TEST_F(Protocol, AnAliasNeverLeadsToAnotherEngineOfTheSameName) {
+TEST_F(ControlProtocolTest, AnAliasNeverLeadsToAnotherEngineOfTheSameName) {
   TransferEngine initiator(quietConfig());
   SegmentID handle = 0;
   ASSERT_TRUE(initiator.openSegment(handle, engine.getSegmentName()).ok());
   for (const std::string& taken : {initiator.getSegmentName(), engine.getSegmentName()}) {
     std::promise<Status> opened;
-    const Socket namesake([&](std::uint16_t port) {
+    const ProtocolSocket same_name([&](std::uint16_t port) {
       initiator.openSegment("127.0.0.1:" + std::to_string(port),
                             [&](const Status& status, SegmentID) { opened.set_value(status); });
     });
     const std::string hello =
-        namesake.read(frameLength(namesake.read(kFrameLengthBytes)).value_or(0));
-    namesake.write(encodeFrame(MessageType::kReply, decodeFrame(hello).value_or(Frame{}).call,
-                               Hello::Reply{taken, {.incarnation = 7}}));
+        same_name.read(frameLength(same_name.read(kFrameLengthBytes)).value_or(0));
+    same_name.write(encodeFrame(MessageType::kReply,
+                                decodeFrame(hello).value_or(ControlFrame{}).call_id,
+                                HelloRequest::Reply{taken, {.incarnation = 7}}));
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "another engine",
                         opened.get_future().get().message());
   }

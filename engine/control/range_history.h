@@ -1,6 +1,6 @@
-// A process's footprint is every address that it has ever had registered: all that a caller can
-// have learnt from it, by whatever channel. An initiator that calls a peer by name follows it, so
-// that it can tell an address of a dead process from one of its successor.
+// A process's range history is every memory range that it has ever registered, and so every address
+// that an application could have learnt from it by any means. An initiator that addresses a peer by
+// name tracks that history, so that it can tell a dead process's addresses from its successor's.
 #pragma once
 
 #include <moonquake/env.h>
@@ -9,22 +9,24 @@
 #include <cstdint>
 #include <utility>
 
-#include "engine/util/range_set.h"
+#include "engine/util/address_range.h"
 
 namespace moonquake {
 
-/// The footprints of the processes that have had one name, as far as this engine has heard.
-class Footprints {
+/// The range histories of the successive processes that have had one name, as far as this engine
+/// has received them.
+class RegisteredRangeHistory {
  public:
-  /// Of the process that was heard from last.
-  RangeSet& current() { return current_; }
-  /// Of all those before it.
-  const RangeSet& earlier() const { return earlier_; }
+  /// The history of the most recent process.
+  AddressRangeSet& current() { return current_; }
+  /// The union of the histories of all the processes before it.
+  const AddressRangeSet& earlier() const { return earlier_; }
 
-  /// When one of those was last found gone while its footprint may have had more than was heard.
+  /// When an earlier process was last found to be gone while our copy of its history may have been
+  /// incomplete.
   TimePoint lastGap() const { return last_gap_; }
 
-  /// Whether `current` has all that its process has registered.
+  /// Whether `current` holds every range that its process has registered.
   bool complete() const { return complete_; }
   void setComplete(bool complete) { complete_ = complete; }
 
@@ -34,8 +36,8 @@ class Footprints {
     if (!std::exchange(complete_, false)) last_gap_ = now;
   }
 
-  /// Adds what was heard no earlier than all that this holds.
-  void merge(const Footprints& later, TimePoint now) {
+  /// Merges in a history whose information is at least as recent as all of this one's.
+  void merge(const RegisteredRangeHistory& later, TimePoint now) {
     setIncarnation(later.incarnation_, now);
     earlier_.add(later.earlier_.ranges());
     current_.add(later.current_.ranges());
@@ -45,8 +47,8 @@ class Footprints {
 
  private:
   std::uint64_t incarnation_ = 0;
-  RangeSet current_;
-  RangeSet earlier_;
+  AddressRangeSet current_;
+  AddressRangeSet earlier_;
   bool complete_ = true;
   TimePoint last_gap_ = TimePoint::min();
 };

@@ -7,47 +7,48 @@
 
 namespace moonquake {
 
-FootprintService::FootprintService(const Runtime& runtime, Reception& reception)
-    : env_(runtime.env), network_(runtime.network), reception_(reception) {
-  reception.serve<WatchFootprint>(
-      lifetime_, [this](Visitor& visitor, const WatchFootprint&, WatchFootprint::Reply& reply) {
-        if (watchers_.size() > 2 * reception_.visitorCount()) dropClosedSessions();
-        watchers_.insert(visitor.token());
-        const Lock lock(mutex_);
+RangeHistoryPublisher::RangeHistoryPublisher(const EngineRuntime& runtime, ControlServer& server)
+    : env_(runtime.env), network_(runtime.network), server_(server) {
+  server.serve<WatchRangeHistoryRequest>(
+      lifetime_, [this](ServerSession& session, const WatchRangeHistoryRequest&,
+                        WatchRangeHistoryRequest::Reply& reply) {
+        if (watchers_.size() > 2 * server_.sessionCount()) dropClosedSessions();
+        watchers_.insert(session.token());
+        const MutexLock lock(mutex_);
         watched_ = true;
-        reply.ranges = footprint_.ranges();
+        reply.ranges = history_.ranges();
         return Status();
       });
 }
 
-void FootprintService::add(const Range& range) {
+void RangeHistoryPublisher::add(const AddressRange& range) {
   {
-    const Lock lock(mutex_);
-    if (!footprint_.add(range) || !watched_) return;
-    if (unsent_.empty()) network_.post(lifetime_.guard([this] { sendGrowth(); }));
+    const MutexLock lock(mutex_);
+    if (!history_.add(range) || !watched_) return;
+    if (unsent_.empty()) network_.post(lifetime_.guard([this] { sendNewRanges(); }));
     unsent_.add(range);
   }
   if (!env_.mayBlock()) return;
   await(env_, [this](const auto& done) { network_.post([done] { done(Status()); }); });
 }
 
-void FootprintService::sendGrowth() {
+void RangeHistoryPublisher::sendNewRanges() {
   dropClosedSessions();
-  FootprintGrew notice;
+  RangeHistoryNotice notice;
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     notice.ranges = std::exchange(unsent_, {}).ranges();
     watched_ = !watchers_.empty();
   }
-  const std::string frame = encodeFrame(FootprintGrew::kType, 0, notice);
+  const std::string frame = encodeFrame(RangeHistoryNotice::kType, 0, notice);
   for (const std::uint64_t token : watchers_) {
-    if (Visitor* visitor = reception_.findByToken(token)) visitor->send(frame);
+    if (ServerSession* session = server_.findByToken(token)) session->send(frame);
   }
 }
 
-void FootprintService::dropClosedSessions() {
+void RangeHistoryPublisher::dropClosedSessions() {
   std::erase_if(watchers_,
-                [this](std::uint64_t token) { return reception_.findByToken(token) == nullptr; });
+                [this](std::uint64_t token) { return server_.findByToken(token) == nullptr; });
 }
 
 }  // namespace moonquake

@@ -4,35 +4,35 @@
 #include <set>
 
 #include "engine/control/control_server.h"
+#include "engine/util/address_range.h"
 #include "engine/util/lifetime_guard.h"
 #include "engine/util/mutex.h"
-#include "engine/util/range_set.h"
 
 namespace moonquake {
 
-/// Keeps this engine's footprint (see footprint.h), and sends its growth to the sessions that have
-/// asked for it. Memory that is registered again at a known address costs them no message.
-class FootprintService {
+/// Keeps this engine's range history (see range_history.h), and sends new ranges to the sessions
+/// that watch it. Registering a range that is already in the history sends no message.
+class RangeHistoryPublisher {
  public:
-  FootprintService(const Runtime& runtime, Reception& reception);
+  RangeHistoryPublisher(const EngineRuntime& runtime, ControlServer& server);
 
-  /// Thread-safe. Where it may block, it returns once the news is with the kernel, which delivers
-  /// it even if this process then dies.
-  void add(const Range& range);
+  /// Thread-safe. On a thread that may block, it returns only once the notice has been written to
+  /// the sockets, so that the kernel delivers it even if this process then dies.
+  void add(const AddressRange& range);
 
  private:
-  void sendGrowth();
+  void sendNewRanges();
   void dropClosedSessions();
 
   Env& env_;
   Executor& network_;
-  Reception& reception_;
-  std::set<std::uint64_t> watchers_;  ///< Tokens of sessions. Belongs to the network executor.
+  ControlServer& server_;
+  std::set<std::uint64_t> watchers_;  ///< Session tokens. Belongs to the network executor.
   Mutex mutex_;
-  RangeSet footprint_ GUARDED_BY(mutex_);
-  RangeSet unsent_ GUARDED_BY(mutex_);
+  AddressRangeSet history_ GUARDED_BY(mutex_);
+  AddressRangeSet unsent_ GUARDED_BY(mutex_);
   bool watched_ GUARDED_BY(mutex_) = false;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

@@ -3,119 +3,126 @@
 namespace moonquake {
 namespace {
 
-// Beyond one for each task: room for look-ups, and for notifications that follow no task.
-constexpr std::size_t kSpareErrands = 1024;
+// The limit is one call for each task, plus this many for describe calls and standalone
+// notifications.
+constexpr std::size_t kExtraCalls = 1024;
 
-Failure refusalOf(const Status& status) { return failureUnless(status, FailureReason::kRefused); }
+TaskFailure failureIfRefused(const Status& status) {
+  return failureUnless(status, FailureReason::kRefused);
+}
 
 }  // namespace
 
-Errands::Errands(const Runtime& runtime, std::uint64_t& numbers)
+RetriedCalls::RetriedCalls(const EngineRuntime& runtime, std::uint64_t& call_counter)
     : runtime_(runtime),
-      numbers_(numbers),
-      timer_(runtime.network.makeTimer([this] { expire(); })) {}
+      call_counter_(call_counter),
+      timer_(runtime.network.makeTimer([this] { expireOverdue(); })) {}
 
-void Errands::describe(TimePoint deadline, DescribeCallback done) {
+void RetriedCalls::describe(TimePoint deadline, DescribeCallback done) {
   auto send = [this](std::uint64_t number) {
-    const TimePoint asked = runtime_.env.now();
-    session_->call(Describe{}, lifetime_, [=, this](const Status& status, Describe::Reply reply) {
-      finish(number, refusalOf(status),
-             {.identity = identity_,
-              .regions = std::move(reply.regions),
-              .true_name = {},
-              .uptime = Duration(reply.uptime_ns),
-              .door = std::move(reply.door),
-              .asked = asked,
-              .answered = runtime_.env.now()});
-    });
+    const TimePoint requested_at = runtime_.env.now();
+    session_->call(DescribeRequest{}, lifetime_,
+                   [=, this](const Status& status, DescribeRequest::Reply reply) {
+                     finish(number, failureIfRefused(status),
+                            {.identity = identity_,
+                             .regions = std::move(reply.regions),
+                             .canonical_name = {},
+                             .uptime = Duration(reply.uptime_ns),
+                             .fd_listener = std::move(reply.fd_listener),
+                             .requested_at = requested_at,
+                             .replied_at = runtime_.env.now()});
+                   });
   };
   add({deadline, std::move(send), std::move(done)});
 }
 
-void Errands::notify(const Identity& bound, Notification notification, TimePoint deadline,
-                     NotifyCallback done) {
-  auto send = [this, bound, notification = std::move(notification)](std::uint64_t number) {
-    if (!stillBound(number, bound)) return;
-    const Notify request{number, errands_.begin()->first, notification.name, notification.msg};
-    session_->call(request, lifetime_, [this, number](const Status& status, Empty) {
-      finish(number, refusalOf(status));
+void RetriedCalls::notify(const PeerIdentity& expected, Notification notification,
+                          TimePoint deadline, NotifyCallback done) {
+  auto send = [this, expected, notification = std::move(notification)](std::uint64_t number) {
+    if (!identityMatches(number, expected)) return;
+    const NotifyRequest request{number, calls_.begin()->first, notification.name, notification.msg};
+    session_->call(request, lifetime_, [this, number](const Status& status, EmptyMessage) {
+      finish(number, failureIfRefused(status));
     });
   };
   add({deadline, std::move(send),
-       [done = std::move(done)](const Failure& failure, const Description&) { done(failure); }});
-}
-
-void Errands::checksum(const Identity& bound, const Checksum& request, TimePoint deadline,
-                       ChecksumCallback done) {
-  const auto answer = std::make_shared<Checksum::Reply>();
-  auto send = [this, bound, request, answer](std::uint64_t number) {
-    if (!stillBound(number, bound)) return;
-    session_->call(request, lifetime_,
-                   [this, number, answer](const Status& status, Checksum::Reply reply) {
-                     *answer = reply;
-                     finish(number, refusalOf(status));
-                   });
-  };
-  add({deadline, std::move(send),
-       [answer, done = std::move(done)](const Failure& failure, const Description&) {
-         done(failure, *answer);
+       [done = std::move(done)](const TaskFailure& failure, const SegmentDescription&) {
+         done(failure);
        }});
 }
 
-bool Errands::stillBound(std::uint64_t number, const Identity& bound) {
-  const Failure failure = checkIdentity(bound, identity_);
+void RetriedCalls::checksum(const PeerIdentity& expected, const ChecksumRequest& request,
+                            TimePoint deadline, ChecksumCallback done) {
+  const auto result = std::make_shared<ChecksumRequest::Reply>();
+  auto send = [this, expected, request, result](std::uint64_t number) {
+    if (!identityMatches(number, expected)) return;
+    session_->call(request, lifetime_,
+                   [this, number, result](const Status& status, ChecksumRequest::Reply reply) {
+                     *result = reply;
+                     finish(number, failureIfRefused(status));
+                   });
+  };
+  add({deadline, std::move(send),
+       [result, done = std::move(done)](const TaskFailure& failure, const SegmentDescription&) {
+         done(failure, *result);
+       }});
+}
+
+bool RetriedCalls::identityMatches(std::uint64_t number, const PeerIdentity& expected) {
+  const TaskFailure failure = checkIdentity(expected, identity_);
   if (failure) runtime_.network.post(lifetime_.guard([=, this] { finish(number, failure); }));
   return !failure;
 }
 
-void Errands::add(Errand errand) {
-  if (errands_.size() >= runtime_.settings.max_pending_tasks + kSpareErrands) {
-    return errand.done({FailureReason::kRefused, "the queue of calls to this peer is full"}, {});
+void RetriedCalls::add(PendingCall call) {
+  if (calls_.size() >= runtime_.settings.max_pending_tasks + kExtraCalls) {
+    return call.done({FailureReason::kRefused, "the queue of calls to this peer is full"}, {});
   }
-  const std::uint64_t number = ++numbers_;
-  if (deadlines_.empty() || errand.deadline < deadlines_.begin()->first) {
-    timer_->arm(errand.deadline);
+  const std::uint64_t number = ++call_counter_;
+  if (deadlines_.empty() || call.deadline < deadlines_.begin()->first) {
+    timer_->arm(call.deadline);
   }
-  deadlines_.emplace(errand.deadline, number);
-  const Errand& added = errands_.emplace(number, std::move(errand)).first->second;
+  deadlines_.emplace(call.deadline, number);
+  const PendingCall& added = calls_.emplace(number, std::move(call)).first->second;
   if (session_ != nullptr) added.send(number);
 }
 
-void Errands::onSessionOpened(Session& session, const Identity& identity) {
+void RetriedCalls::onSessionOpened(ClientSession& session, const PeerIdentity& identity) {
   session_ = &session;
   identity_ = identity;
-  last_trouble_.clear();
-  for (const auto& [number, errand] : errands_) errand.send(number);
+  last_error_.clear();
+  for (const auto& [number, call] : calls_) call.send(number);
 }
 
-void Errands::onSessionClosed(const std::string& why) {
+void RetriedCalls::onSessionClosed(const std::string& why) {
   session_ = nullptr;
-  last_trouble_ = why;
+  last_error_ = why;
 }
 
-void Errands::onTurnedAway(const Failure& failure, const Description& redirect) {
-  while (!empty() && errands_.begin()->first <= last_before_dial_) {
-    finish(errands_.begin()->first, failure, redirect);
+void RetriedCalls::onRejected(const TaskFailure& failure, const SegmentDescription& redirect) {
+  while (!empty() && calls_.begin()->first <= last_before_connect_) {
+    finish(calls_.begin()->first, failure, redirect);
   }
 }
 
-void Errands::failAll(const Failure& failure) {
-  while (!empty()) finish(errands_.begin()->first, failure);
+void RetriedCalls::failAll(const TaskFailure& failure) {
+  while (!empty()) finish(calls_.begin()->first, failure);
 }
 
-void Errands::finish(std::uint64_t number, const Failure& failure, Description description) {
-  const auto entry = errands_.extract(number);
+void RetriedCalls::finish(std::uint64_t number, const TaskFailure& failure,
+                          SegmentDescription description) {
+  const auto entry = calls_.extract(number);
   if (entry.empty()) return;
   deadlines_.erase({entry.mapped().deadline, number});
   entry.mapped().done(failure, std::move(description));
 }
 
-void Errands::expire() {
+void RetriedCalls::expireOverdue() {
   while (!deadlines_.empty()) {
     const auto [deadline, number] = *deadlines_.begin();
     if (deadline > runtime_.env.now()) return timer_->arm(deadline);
     std::string detail = "the peer did not answer in time";
-    if (!last_trouble_.empty()) detail += " (" + last_trouble_ + ")";
+    if (!last_error_.empty()) detail += " (" + last_error_ + ")";
     finish(number, {FailureReason::kTimeout, detail});
   }
 }

@@ -11,68 +11,73 @@
 
 namespace moonquake {
 
-/// A peer's segment as it was at one moment.
-struct Description {
-  Identity identity;
+/// A snapshot of a peer's segment, as a DescribeRequest returns it.
+struct SegmentDescription {
+  PeerIdentity identity;
   std::vector<RegionInfo> regions;
-  /// If the name was an alias, this is the name to ask for, and only the incarnation is also set.
-  std::string true_name;
+  /// Set if the requested name was an alias: it is the name to ask for instead. The only other
+  /// field that is then set is the incarnation.
+  std::string canonical_name;
   Duration uptime = Duration::max();
-  DoorAddress door{};
-  /// The peer made it between these two moments.
-  TimePoint asked{};
-  TimePoint answered{};
+  FdListenerAddress fd_listener{};
+  /// The peer took the snapshot between these two times.
+  TimePoint requested_at{};
+  TimePoint replied_at{};
 };
 
-using DescribeCallback = std::function<void(const Failure&, Description)>;
-using ChecksumCallback = std::function<void(const Failure&, Checksum::Reply)>;
-using NotifyCallback = std::function<void(const Failure&)>;
+using DescribeCallback = std::function<void(const TaskFailure&, SegmentDescription)>;
+using ChecksumCallback = std::function<void(const TaskFailure&, ChecksumRequest::Reply)>;
+using NotifyCallback = std::function<void(const TaskFailure&)>;
 
-/// Calls to one peer that outlast a session: each is made again in the next, until it is answered
-/// or its deadline passes. Each callback runs once; at once, if too many are waiting.
-/// Belongs to the network executor.
-class Errands {
+/// Control calls to one peer that survive the loss of a session. Each is resent in the next
+/// session, until it gets a reply or its deadline passes. Each callback runs once, and runs
+/// immediately with a failure if too many calls are pending. Belongs to the network executor.
+class RetriedCalls {
  public:
-  /// `numbers` is the engine's one counter, so that no number is used twice with a peer.
-  Errands(const Runtime& runtime, std::uint64_t& numbers);
+  /// `call_counter` is shared by the whole engine, so that no call number is used twice with a
+  /// peer.
+  RetriedCalls(const EngineRuntime& runtime, std::uint64_t& call_counter);
 
   void describe(TimePoint deadline, DescribeCallback done);
-  void notify(const Identity& bound, Notification notification, TimePoint deadline,
+  void notify(const PeerIdentity& expected, Notification notification, TimePoint deadline,
               NotifyCallback done);
-  void checksum(const Identity& bound, const Checksum& request, TimePoint deadline,
+  void checksum(const PeerIdentity& expected, const ChecksumRequest& request, TimePoint deadline,
                 ChecksumCallback done);
-  bool empty() const { return errands_.empty(); }
+  bool empty() const { return calls_.empty(); }
 
-  void onDial() { last_before_dial_ = numbers_; }
-  void onSessionOpened(Session& session, const Identity& identity);
+  void onConnecting() { last_before_connect_ = call_counter_; }
+  void onSessionOpened(ClientSession& session, const PeerIdentity& identity);
   void onSessionClosed(const std::string& why);
-  /// Ends those that were added before the last dial. For later ones, its outcome is old news.
-  void onTurnedAway(const Failure& failure, const Description& redirect);
-  void failAll(const Failure& failure);
+  /// Fails the calls that were added before the last connection attempt. Later calls wait for the
+  /// next attempt, since this result may be stale for them.
+  void onRejected(const TaskFailure& failure, const SegmentDescription& redirect);
+  void failAll(const TaskFailure& failure);
 
  private:
-  struct Errand {
+  struct PendingCall {
     TimePoint deadline;
     std::function<void(std::uint64_t number)> send;
     DescribeCallback done;
   };
 
-  void add(Errand errand);
-  /// If the peer is no longer what the errand was meant for, it ends soon.
-  bool stillBound(std::uint64_t number, const Identity& bound);
-  void finish(std::uint64_t number, const Failure& failure, Description description = {});
-  void expire();
+  void add(PendingCall call);
+  /// If the peer's identity is no longer `expected`, this returns false and the call fails on a
+  /// later turn.
+  bool identityMatches(std::uint64_t number, const PeerIdentity& expected);
+  void finish(std::uint64_t number, const TaskFailure& failure,
+              SegmentDescription description = {});
+  void expireOverdue();
 
-  const Runtime& runtime_;
-  std::uint64_t& numbers_;
-  std::uint64_t last_before_dial_ = 0;
-  Session* session_ = nullptr;
-  Identity identity_;
-  std::string last_trouble_;
-  std::map<std::uint64_t, Errand> errands_;
+  const EngineRuntime& runtime_;
+  std::uint64_t& call_counter_;
+  std::uint64_t last_before_connect_ = 0;
+  ClientSession* session_ = nullptr;
+  PeerIdentity identity_;
+  std::string last_error_;
+  std::map<std::uint64_t, PendingCall> calls_;
   std::set<std::pair<TimePoint, std::uint64_t>> deadlines_;
   std::unique_ptr<Timer> timer_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

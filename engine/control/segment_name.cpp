@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t kMaxNameBytes = 255;
 
-bool parse(std::string_view name, Address& address) {
+bool parseHostPort(std::string_view name, Address& address) {
   const std::size_t colon = name.rfind(':');
   if (colon == std::string_view::npos) return false;
 
@@ -37,13 +37,13 @@ std::string segmentName(const Address& address) {
 }
 
 Status parseSegmentName(std::string_view name, Address& address) {
-  if (parse(name, address)) return {};
+  if (parseHostPort(name, address)) return {};
   return Status::InvalidArgument(
       fmt::format("{} is not a segment name; give the peer's getSegmentName(), which is host:port",
                   text::quote(name)));
 }
 
-Status checkName(std::string_view name) {
+Status checkStoreName(std::string_view name) {
   if (!name.empty() && name.size() <= kMaxNameBytes &&
       std::ranges::none_of(name, text::isControl) && !name.starts_with("file://")) {
     return {};

@@ -1,5 +1,5 @@
 // A segment's name is its engine's control address: "host:port", or "[host]:port" for IPv6. With a
-// metadata store it is any short text.
+// metadata store, it can be any short text.
 #pragma once
 
 #include <moonquake/env.h>
@@ -15,7 +15,7 @@ inline bool sameAddress(const Address& a, const Address& b) {
 
 std::string segmentName(const Address& address);
 Status parseSegmentName(std::string_view name, Address& address);
-/// Whether it can be a name in a store.
-Status checkName(std::string_view name);
+/// Checks that the text is valid as an engine's name in a metadata store.
+Status checkStoreName(std::string_view name);
 
 }  // namespace moonquake

@@ -12,22 +12,23 @@ constexpr std::size_t kMaxConnections = 256;
 
 }  // namespace
 
-Visitor::Visitor(const Runtime& runtime, Reception& reception, std::unique_ptr<Stream> stream,
-                 const std::optional<Seal>& seal, std::shared_ptr<Admission> admission,
-                 std::uint64_t token)
+ServerSession::ServerSession(const EngineRuntime& runtime, ControlServer& server,
+                             std::unique_ptr<Stream> stream, const std::optional<SessionKeys>& keys,
+                             std::shared_ptr<Admission> admission, std::uint64_t token)
     : runtime_(runtime),
-      reception_(reception),
+      server_(server),
       admission_(std::move(admission)),
       token_(token),
-      channel_(runtime.network, std::move(stream), Channel::Role::kTarget, *this) {
-  channel_.setSeal(seal);
+      control_(runtime.network, std::move(stream), ControlConnection::Role::kTarget, *this) {
+  control_.setSessionKeys(keys);
 }
 
-Visitor::~Visitor() {
-  while (!connections_.empty()) forget(connections_.begin()->first);
+ServerSession::~ServerSession() {
+  while (!connections_.empty()) removeConnection(connections_.begin()->first);
 }
 
-Status Visitor::adopt(std::uint64_t id, std::unique_ptr<InboundConnection> connection) {
+Status ServerSession::addConnection(std::uint64_t id,
+                                    std::unique_ptr<InboundConnection> connection) {
   if (connections_.size() == kMaxConnections) {
     return Status::TooManyRequests("the session has too many data connections");
   }
@@ -37,57 +38,60 @@ Status Visitor::adopt(std::uint64_t id, std::unique_ptr<InboundConnection> conne
   return {};
 }
 
-InboundConnection* Visitor::connection(std::uint64_t id) {
+InboundConnection* ServerSession::connection(std::uint64_t id) {
   const auto entry = connections_.find(id);
   return entry == connections_.end() ? nullptr : entry->second.get();
 }
 
-bool Visitor::any(const std::function<bool(const InboundConnection&)>& condition) const {
+bool ServerSession::anyConnection(
+    const std::function<bool(const InboundConnection&)>& condition) const {
   return std::ranges::any_of(connections_,
                              [&](const auto& entry) { return condition(*entry.second); });
 }
 
-bool Visitor::forget(std::uint64_t id) {
+bool ServerSession::removeConnection(std::uint64_t id) {
   const auto entry = connections_.extract(id);
-  RetryStop retry = entry ? entry.mapped()->stop() : nullptr;
+  StopRetrier retry = entry ? entry.mapped()->stop() : nullptr;
   if (!retry) return true;
-  runtime_.stuck.add({entry.mapped()->transport(), name(), granted_, std::move(retry)});
+  runtime_.stuck_connections.add(
+      {entry.mapped()->transport(), name(), granted_regions_, std::move(retry)});
   return false;
 }
 
-void Visitor::close(ConnectionClosed notice) {
-  notice.stuck = !forget(notice.connection);
-  send(encodeFrame(ConnectionClosed::kType, 0, notice));
+void ServerSession::closeConnection(ConnectionClosedNotice notice) {
+  notice.stuck = !removeConnection(notice.connection);
+  send(encodeFrame(ConnectionClosedNotice::kType, 0, notice));
 }
 
-void Visitor::closeAll(TransportType transport) {
+void ServerSession::closeConnections(TransportType transport) {
   closeIf([transport](const InboundConnection& c) { return c.transport() == transport; },
           "the target's transport stopped");
 }
 
-void Visitor::withdraw(std::uint64_t region) {
-  // The notice goes first, so that the initiator drops the keys before it connects again.
-  if (granted(region)) send(encodeFrame(RegionRevoked::kType, 0, RegionRevoked{region}));
-  closeIf([region](const InboundConnection& c) { return c.mayTouch(region); },
+void ServerSession::revokeRegion(std::uint64_t region) {
+  // The notice goes first, so that the initiator drops its keys before it reconnects.
+  if (hasKeysFor(region))
+    send(encodeFrame(RegionRevokedNotice::kType, 0, RegionRevokedNotice{region}));
+  closeIf([region](const InboundConnection& c) { return c.mayAccess(region); },
           "the target unregistered a buffer");
-  granted_.erase(region);
+  granted_regions_.erase(region);
 }
 
-void Visitor::closeIf(const std::function<bool(const InboundConnection&)>& condition,
-                      const std::string& why) {
+void ServerSession::closeIf(const std::function<bool(const InboundConnection&)>& condition,
+                            const std::string& why) {
   for (auto next = connections_.begin(); next != connections_.end();) {
     const auto& [id, connection] = *next++;
-    if (condition(*connection)) close({.connection = id, .why = why});
+    if (condition(*connection)) closeConnection({.connection = id, .why = why});
   }
 }
 
-bool Visitor::onFrame(const Frame& frame) { return reception_.answer(*this, frame); }
+bool ServerSession::onFrame(const ControlFrame& frame) { return server_.dispatch(*this, frame); }
 
-void Visitor::onBroken(int error, const std::string& why) {
+void ServerSession::onBroken(int error, const std::string& why) {
   if (error == EPROTO) {
     runtime_.reporter.emit({.type = EventType::kMessageRejected, .peer = name(), .detail = why});
   }
-  reception_.dismiss(*this);
+  server_.endSession(*this);
 }
 
 }  // namespace moonquake

@@ -1,7 +1,7 @@
-// How two engines that share an `auth_token` prove it to each other. Each offers a fresh public
-// key, and the session's keys come from the exchange and the token together. So a frame that opens
-// was sent by a holder of the token, in this session, in this direction and at this place in the
-// order.
+// Mutual authentication of two engines that share an `auth_token`. Each sends an ephemeral public
+// key, and the session keys are derived from the key exchange and the token together. A frame that
+// decrypts was therefore sent by a holder of the token, in this session, in this direction, and at
+// this position in the sequence.
 #pragma once
 
 #include <moonquake/env.h>
@@ -16,54 +16,55 @@
 
 namespace moonquake {
 
-enum class Side : std::uint8_t { kInitiator, kTarget };
+enum class SessionSide : std::uint8_t { kInitiator, kTarget };
 
-using Key256 = std::array<std::uint8_t, 32>;
-/// A challenge, or the answer to one.
-using Word128 = std::array<std::uint64_t, 2>;
+using CryptoKey = std::array<std::uint8_t, 32>;
+using ChallengeOrProof = std::array<std::uint64_t, 2>;
 
-/// One end's keys for one session.
-class Seal {
+/// One end's keys and frame counters for one session.
+class SessionKeys {
  public:
-  /// By which a frame grows.
+  /// The bytes that encryption adds to a frame.
   static constexpr std::size_t kOverhead = 16;
 
-  /// Encrypts the body of an encoded frame. Its type and call number stay readable.
-  std::string close(std::string_view frame);
-  /// Points the frame's body at its plain text in `storage`. False if it is not the next frame that
-  /// the other end closed.
-  bool open(Frame& frame, std::string& storage);
-  /// Whether the other end has proved the token.
-  bool proven() const { return opened_ > 0; }
+  /// Encrypts the body of an encoded frame. Its type and call id stay readable.
+  std::string encrypt(std::string_view frame);
+  /// Decrypts into `storage`, and points the frame's body there. Returns false unless this is the
+  /// next frame that the other end encrypted.
+  bool decrypt(ControlFrame& frame, std::string& storage);
+  /// Whether the other end has proved that it holds the token.
+  bool peerAuthenticated() const { return frames_received_ > 0; }
 
-  /// What `prover` says on a data stream to show that it is an end of this session.
-  Word128 proof(Side prover, std::uint64_t connection, const Word128& challenge) const;
-  bool accepts(const Word128& given, Side prover, std::uint64_t connection,
-               const Word128& challenge) const;
+  /// The proof that `prover` sends on a data connection, to show that it is an end of this session.
+  ChallengeOrProof proof(SessionSide prover, std::uint64_t connection,
+                         const ChallengeOrProof& challenge) const;
+  bool verifyProof(const ChallengeOrProof& given, SessionSide prover, std::uint64_t connection,
+                   const ChallengeOrProof& challenge) const;
 
  private:
-  friend class KeyShare;
-  Seal() = default;
+  friend class EphemeralKeyPair;
+  SessionKeys() = default;
 
-  Key256 sending_{};
-  Key256 receiving_{};
-  Key256 joining_{};
-  std::uint64_t closed_ = 0;
-  std::uint64_t opened_ = 0;
+  CryptoKey send_key_{};
+  CryptoKey receive_key_{};
+  CryptoKey proof_key_{};
+  std::uint64_t frames_sent_ = 0;
+  std::uint64_t frames_received_ = 0;
 };
 
-/// One end's part of the exchange. It is as unpredictable as `Env::random`.
-class KeyShare {
+/// One end's key pair for one key exchange. It is as unpredictable as `Env::random`.
+class EphemeralKeyPair {
  public:
-  explicit KeyShare(Env& env);
+  explicit EphemeralKeyPair(Env& env);
 
-  const Key256& offer() const { return public_; }
-  /// None if `theirs` is no usable key.
-  std::optional<Seal> agree(Side side, const Key256& theirs, std::string_view token) const;
+  const CryptoKey& publicKey() const { return public_key_; }
+  /// Returns nothing if `peer_key` is not a usable public key.
+  std::optional<SessionKeys> deriveSessionKeys(SessionSide side, const CryptoKey& peer_key,
+                                               std::string_view token) const;
 
  private:
-  Key256 public_{};
-  Key256 secret_{};
+  CryptoKey public_key_{};
+  CryptoKey secret_key_{};
 };
 
 }  // namespace moonquake

@@ -4,7 +4,7 @@
 
 namespace moonquake {
 
-void StuckConnections::add(Connection connection) {
+void StuckConnections::add(StuckConnection connection) {
   connections_.push_back(std::move(connection));
   if (connections_.size() > 1) return;
   reporter_.log(LogLevel::kError,
@@ -12,7 +12,7 @@ void StuckConnections::add(Connection connection) {
                 "depend on it wait or fail until it can");
   if (!timer_) {
     timer_ = network_.makeTimer([this] {
-      stop([](const Connection&) { return false; });
+      retryAll([](const StuckConnection&) { return false; });
       if (!empty()) timer_->arm(env_.now() + backoff_.next());
     });
   }
@@ -20,25 +20,25 @@ void StuckConnections::add(Connection connection) {
   timer_->arm(env_.now() + backoff_.next());
 }
 
-Status StuckConnections::stopFrom(const std::string& initiator) {
-  return stop([&](const Connection& each) { return each.initiator == initiator; });
+Status StuckConnections::stopForInitiator(const std::string& initiator) {
+  return retryAll([&](const StuckConnection& each) { return each.initiator == initiator; });
 }
 
-Status StuckConnections::stopTouching(TransportType transport, std::uint64_t region) {
-  return stop([&](const Connection& each) {
+Status StuckConnections::stopForRegion(TransportType transport, std::uint64_t region) {
+  return retryAll([&](const StuckConnection& each) {
     return each.transport == transport && each.regions.contains(region);
   });
 }
 
 void StuckConnections::forget(TransportType transport) {
-  connections_.remove_if([&](const Connection& each) { return each.transport == transport; });
+  connections_.remove_if([&](const StuckConnection& each) { return each.transport == transport; });
 }
 
-Status StuckConnections::stop(const std::function<bool(const Connection&)>& matters) {
+Status StuckConnections::retryAll(const std::function<bool(const StuckConnection&)>& is_relevant) {
   Status error;
   for (auto each = connections_.begin(); each != connections_.end();) {
     if (const Status status = each->retry(); !status.ok()) {
-      if (error.ok() && matters(*each)) error = status;
+      if (error.ok() && is_relevant(*each)) error = status;
       ++each;
       continue;
     }

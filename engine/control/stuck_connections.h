@@ -14,45 +14,48 @@
 
 namespace moonquake {
 
-/// Tries again to stop a closed connection. OK once it touches no more memory; else why it may.
-using RetryStop = std::function<Status()>;
+/// Tries again to stop a closed connection. It returns OK once the connection can access no more
+/// memory, and otherwise says why it still can.
+using StopRetrier = std::function<Status()>;
 
-/// Data connections that the engine has closed, but whose device refused to stop and may still move
-/// bytes. Each is retried until it stops. A call that promises that memory is left alone asks here
-/// first, and fails while one of these could touch it. Belongs to the network executor.
+/// Data connections that the engine has closed, but that the device failed to stop, so that they
+/// may still move data. Each is retried with backoff until it stops. An operation that promises
+/// that memory is no longer accessed checks here first, and fails while one of these could access
+/// it. Belongs to the network executor.
 class StuckConnections {
  public:
-  struct Connection {
+  struct StuckConnection {
     TransportType transport = UNSPEC;
-    std::string initiator;            ///< Empty if that is this engine.
-    std::set<std::uint64_t> regions;  ///< The registrations of this engine that it may touch.
-    RetryStop retry;
+    std::string initiator;            ///< Empty if this engine is the initiator.
+    std::set<std::uint64_t> regions;  ///< The local regions that it may access.
+    StopRetrier retry;
     Closure on_stopped{};
   };
 
-  StuckConnections(Env& env, Executor& network, const Reporter& reporter)
+  StuckConnections(Env& env, Executor& network, const EventReporter& reporter)
       : env_(env), network_(network), reporter_(reporter) {}
 
-  void add(Connection connection);
+  void add(StuckConnection connection);
   bool empty() const { return connections_.empty(); }
 
-  // Each retries them all, and gives the error of one that it is about and that is still stuck.
-  Status stopFrom(const std::string& initiator);
-  Status stopTouching(TransportType transport, std::uint64_t region);
+  // Each of these retries every connection. It fails if one that matches its arguments is still
+  // stuck.
+  Status stopForInitiator(const std::string& initiator);
+  Status stopForRegion(TransportType transport, std::uint64_t region);
 
-  /// For an engine that is being destroyed. Their `on_stopped` never runs.
+  /// Drops a transport's connections when the engine is destroyed. Their `on_stopped` never runs.
   void forget(TransportType transport);
 
  private:
-  Status stop(const std::function<bool(const Connection&)>& matters);
+  Status retryAll(const std::function<bool(const StuckConnection&)>& is_relevant);
 
   Env& env_;
   Executor& network_;
-  const Reporter& reporter_;
-  std::list<Connection> connections_;
-  /// Its cap is well within the time in which a task must end after its deadline.
+  const EventReporter& reporter_;
+  std::list<StuckConnection> connections_;
+  /// The maximum is well below the time within which a task must end after its deadline.
   Backoff backoff_{std::chrono::milliseconds(1), std::chrono::milliseconds(32)};
-  std::unique_ptr<Timer> timer_;  ///< Null until it is needed.
+  std::unique_ptr<Timer> timer_;  ///< Null until it is first needed.
 };
 
 }  // namespace moonquake

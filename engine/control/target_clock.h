@@ -1,4 +1,5 @@
-// Deadlines on another engine's clock, so that a target can refuse a write that has timed out.
+// Translates deadlines to a target's clock, so that the target can refuse a write that has timed
+// out.
 #pragma once
 
 #include <moonquake/env.h>
@@ -8,21 +9,21 @@
 
 namespace moonquake {
 
-/// A time on the target's monotonic clock, as it is sent: in nanoseconds from that clock's origin.
+/// A time on the target's monotonic clock, in its wire form: nanoseconds since that clock's origin.
 using TargetTime = std::uint64_t;
 inline constexpr TargetTime kNeverExpires = std::numeric_limits<TargetTime>::max();
 
-/// For the target itself.
+/// Converts a time that the target has read from its own clock.
 inline TargetTime toTargetTime(TimePoint time) { return time.time_since_epoch().count(); }
 
-/// What an initiator knows of its target's clock: the last reading that the target sent. That was
-/// taken before it arrived, so every estimate made from it errs early. The two clocks need share no
+/// An initiator's estimate of its target's clock, from the last reading that the target sent. The
+/// reading was taken before it arrived, so every estimate errs early. The two clocks need no common
 /// origin, and the target's may run slower by an eighth, which is more than Linux lets a time
 /// daemon slew a clock.
 class TargetClock {
  public:
-  /// `arrived` must have been read after the message was.
-  void note(TargetTime reading, TimePoint arrived) {
+  /// `arrived` must be a local time that was read after the message was received.
+  void recordReading(TargetTime reading, TimePoint arrived) {
     reading_ = reading;
     arrived_ = arrived;
   }
@@ -34,7 +35,8 @@ class TargetClock {
     return reading_ + static_cast<std::uint64_t>((span - span / kDriftDivisor).count());
   }
 
-  /// Whether the reading is so old that the allowance for drift takes half the time that is left.
+  /// Whether the reading is so old that the allowance for drift takes over half of the remaining
+  /// time.
   bool tooOldFor(TimePoint deadline, TimePoint now) const {
     return (deadline - arrived_) / kDriftDivisor > (deadline - now) / 2;
   }

@@ -11,7 +11,7 @@ TEST(TargetClock, ExpiryComesByTheDeadlineOnAClockThatRunsATenthSlow) {
   const TimePoint arrived(100h);
   const TimePoint reading(5s);
   TargetClock clock;
-  clock.note(toTargetTime(reading), arrived);
+  clock.recordReading(toTargetTime(reading), arrived);
   EXPECT_LE(clock.expiryFor(arrived + 10s), toTargetTime(reading + 9s));
   EXPECT_GE(clock.expiryFor(arrived + 10s), toTargetTime(reading + 8s));
   EXPECT_LE(clock.expiryFor(arrived - 1s), toTargetTime(reading - 1s));
@@ -20,7 +20,7 @@ TEST(TargetClock, ExpiryComesByTheDeadlineOnAClockThatRunsATenthSlow) {
 TEST(TargetClock, ReadingIsTooOldOnlyAfterSeveralTimeouts) {
   const TimePoint arrived(1s);
   TargetClock clock;
-  clock.note(0, arrived);
+  clock.recordReading(0, arrived);
   EXPECT_FALSE(clock.tooOldFor(arrived + 30s, arrived + 20s));
   EXPECT_TRUE(clock.tooOldFor(arrived + 50s, arrived + 40s));
 }

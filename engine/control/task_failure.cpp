@@ -21,49 +21,49 @@ Status::Code codeOf(FailureReason reason) {
 
 }  // namespace
 
-Status Failure::toStatus() const {
+Status TaskFailure::toStatus() const {
   if (!*this) return {};
   return Status(codeOf(reason), detail).withContext(toString(reason));
 }
 
-Failure checkIdentity(const Identity& bound, const Identity& current) {
-  if (bound.incarnation != current.incarnation) {
+TaskFailure checkIdentity(const PeerIdentity& expected, const PeerIdentity& current) {
+  if (expected.incarnation != current.incarnation) {
     return {FailureReason::kStale, "the peer has restarted; open its segment again"};
   }
-  if (bound.admission != current.admission) {
+  if (expected.admission != current.admission) {
     return {FailureReason::kFenced, "the peer has fenced this engine; open its segment again"};
   }
   return {};
 }
 
-Failure withdrawnByPeerFailure() {
+TaskFailure unregisteredByPeerFailure() {
   return {FailureReason::kStale, "the peer has unregistered that buffer; open its segment again"};
 }
 
-Failure failureUnless(const Status& status, FailureReason reason) {
-  return status.ok() ? Failure{} : Failure{reason, status.message()};
+TaskFailure failureUnless(const Status& status, FailureReason reason) {
+  return status.ok() ? TaskFailure{} : TaskFailure{reason, status.message()};
 }
 
-Failure refusedByPeerFailure(FailureReason reason) {
-  if (reason == FailureReason::kStale) return withdrawnByPeerFailure();
+TaskFailure refusedByPeerFailure(FailureReason reason) {
+  if (reason == FailureReason::kStale) return unregisteredByPeerFailure();
   if (reason == FailureReason::kOutOfRange) {
     return {reason, "the range is not inside the peer's buffer"};
   }
   return {FailureReason::kDenied, "the peer's buffer does not permit it"};
 }
 
-Failure newerThanCallFailure() {
+TaskFailure registeredAfterCallFailure() {
   return {FailureReason::kStale,
           "the peer restarted, or registered that memory anew, during the call or too shortly "
           "before it to tell over so slow a path"};
 }
 
-Failure timeoutFailure() { return {FailureReason::kTimeout, "its deadline passed"}; }
+TaskFailure timeoutFailure() { return {FailureReason::kTimeout, "its deadline passed"}; }
 
-Failure unregisteredFailure() {
+TaskFailure unregisteredFailure() {
   return {FailureReason::kUnregistered, "the local buffer was unregistered"};
 }
 
-Failure shutDownFailure() { return {FailureReason::kCanceled, "the engine has shut down"}; }
+TaskFailure shutDownFailure() { return {FailureReason::kCanceled, "the engine has shut down"}; }
 
 }  // namespace moonquake

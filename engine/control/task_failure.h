@@ -1,4 +1,3 @@
-// Why a task or an errand did not complete.
 #pragma once
 
 #include <moonquake/status.h>
@@ -10,28 +9,30 @@
 
 namespace moonquake {
 
-struct Failure {
+/// Why a task or a control call did not complete. It converts to false if there is no failure.
+struct TaskFailure {
   FailureReason reason = FailureReason::kNone;
   std::string detail{};
   int nic = -1;
   int completion_status = 0;
 
   explicit operator bool() const { return reason != FailureReason::kNone; }
-  /// For a call that returns a status. OK if there is no failure.
+  /// Converts it for an API call that returns a status. The status is OK if there is no failure.
   Status toStatus() const;
 };
 
-/// Why a handle on `bound` is of no use with a peer that is now `current`, if it is not.
-Failure checkIdentity(const Identity& bound, const Identity& current);
+/// Returns the failure, if any, for a handle that is bound to `expected` when the peer is now
+/// `current`.
+TaskFailure checkIdentity(const PeerIdentity& expected, const PeerIdentity& current);
 
-/// None if the status is OK.
-Failure failureUnless(const Status& status, FailureReason reason);
-/// For a target's answer that a range is stale, out of range or else denied.
-Failure refusedByPeerFailure(FailureReason reason);
-Failure withdrawnByPeerFailure();
-Failure newerThanCallFailure();
-Failure timeoutFailure();
-Failure unregisteredFailure();
-Failure shutDownFailure();
+/// Returns no failure if the status is OK.
+TaskFailure failureUnless(const Status& status, FailureReason reason);
+/// The failure for a target's reply that a range is stale, out of range or denied.
+TaskFailure refusedByPeerFailure(FailureReason reason);
+TaskFailure unregisteredByPeerFailure();
+TaskFailure registeredAfterCallFailure();
+TaskFailure timeoutFailure();
+TaskFailure unregisteredFailure();
+TaskFailure shutDownFailure();
 
 }  // namespace moonquake

@@ -1,4 +1,5 @@
-// What the engine's core hands to the network side: who the peer is, and where a request goes.
+// What the engine's core passes to the transports: which peer a request is for, and how it gets
+// there.
 #pragma once
 
 #include <moonquake/env.h>
@@ -20,49 +21,55 @@ class Peer;
 namespace file {
 class OpenFile;
 }
-namespace nearby {
-class Grants;
+namespace intranode {
+class ImportTable;
 }
 
-/// The part of a peer that any thread may use. The peer is kept while anything holds this.
+/// The part of a peer's state that any thread may use. The Peer is kept while anything holds this.
 struct PeerRef : std::enable_shared_from_this<PeerRef> {
   std::string name;
   Address address;
-  Peer* peer = nullptr;  ///< For the network executor. Null for this engine, and for a file.
+  /// Only the network executor may use it. It is null for this engine itself, and for a file.
+  Peer* peer = nullptr;
   std::atomic<std::uint64_t> unfinished_tasks{0};
-  std::atomic<int> rails{1};  ///< The most paths that one transport spreads a task over.
-  std::atomic<TransportMask> paths_down{0};    ///< Transports that cannot reach the peer now.
-  std::atomic<bool> may_send{false};           ///< As `Peer::maySend`.
-  std::atomic<bool> nearby{false};             ///< Whether it is on this host, and lends memory.
-  std::shared_ptr<nearby::Grants> grants;      ///< Set once, before `nearby` is.
-  std::shared_ptr<const file::OpenFile> file;  ///< If the segment is one.
-  Footprints footprints;  ///< For the network executor. Empty unless the peer is called by name.
-  Identity last_named;    ///< Likewise: what a named segment last found here.
+  std::atomic<int> rails{1};  ///< The most rails that any one transport spreads a task over.
+  std::atomic<TransportMask> paths_down{0};  ///< The transports that cannot reach the peer now.
+  std::atomic<bool> may_send{false};         ///< A copy of `Peer::maySend()`.
+  std::atomic<bool> same_host{false};  ///< Whether the peer is on this host and exports memory.
+  std::shared_ptr<intranode::ImportTable> imports;  ///< It is set once, before `same_host` is.
+  std::shared_ptr<const file::OpenFile> file;       ///< Set if the segment is a file.
+  /// Only the network executor may use it. It is empty unless the peer is addressed by name.
+  RegisteredRangeHistory range_history;
+  /// The identity that a named segment last found here. Only the network executor may use it.
+  PeerIdentity last_named_identity;
 
   bool isSelf() const { return peer == nullptr && !file; }
   bool anyPathUp(TransportMask among) const { return (among & ~paths_down.load()) != 0; }
 };
 
-struct Route {
-  PeerRef* peer = nullptr;  ///< Whatever copies a route, to keep it, must hold its peer too.
-  Identity identity;
+/// Where one attempt at a task goes: its peer, its two regions, and its limits.
+struct TaskRoute {
+  /// Code that keeps a copy of a route must also hold a reference to its peer.
+  PeerRef* peer = nullptr;
+  PeerIdentity identity;
   std::uint64_t local_region = 0;
   std::uint64_t remote_region = 0;
-  /// The task's. A target that applies a write itself refuses it from then on.
+  /// The task's deadline. A target that applies a write itself refuses it after this time.
   TimePoint deadline = TimePoint::max();
-  /// Where the task could go next. With none of these up, a transport keeps trying.
+  /// The transports that the task could fail over to. While none is up, the current one keeps
+  /// retrying.
   TransportMask fallbacks = 0;
-  int damaged_attempts = 0;  ///< On this transport, as checksums have shown.
+  int corrupt_attempts = 0;  ///< How many attempts on this transport have failed their checksum.
   BatchID batch = 0;
   std::size_t task = 0;
-  /// The transports that reach that buffer only through host memory.
-  TransportMask staged_here = 0;
-  TransportMask staged_there = 0;
+  /// The transports that reach the local or the remote buffer only through a bounce buffer.
+  TransportMask staged_local = 0;
+  TransportMask staged_remote = 0;
 
-  bool stagedHere(TransportType type) const { return (staged_here & maskOf(type)) != 0; }
-  bool stagedThere(TransportType type) const { return (staged_there & maskOf(type)) != 0; }
+  bool isStagedLocal(TransportType type) const { return (staged_local & maskOf(type)) != 0; }
+  bool isStagedRemote(TransportType type) const { return (staged_remote & maskOf(type)) != 0; }
 
-  /// That the first work of an attempt has been posted.
+  /// The event which reports that an attempt's first slice has been posted.
   Event startEvent(TransportType type, int nic = -1) const {
     return {.type = EventType::kTaskSubmitted,
             .peer = peer->name,

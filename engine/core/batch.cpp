@@ -10,26 +10,28 @@
 namespace moonquake {
 namespace {
 
-// Most calls by name have ended by then, and the driver would only contend with their callers.
-constexpr Duration kDriveCallsAfter = std::chrono::milliseconds(10);
+// The driver first polls a call on a named segment after this delay. Most calls have ended by then,
+// and polling sooner would only contend with their callers.
+constexpr Duration kDriverStartDelay = std::chrono::milliseconds(10);
 
-// Likewise for so long after a caller's own poll has ended a task.
-constexpr Duration kLeaveToCaller = std::chrono::microseconds(500);
+// For the same reason, the driver pauses this long after a caller's own poll has ended a task.
+constexpr Duration kDriverPause = std::chrono::microseconds(500);
 
-constexpr std::size_t kMostTasksToSpinFor = 256;
+constexpr std::size_t kMaxTasksForSpinning = 256;
 
-Failure canceledFailure() { return {FailureReason::kCanceled, "it was cancelled"}; }
+TaskFailure canceledFailure() { return {FailureReason::kCanceled, "it was cancelled"}; }
 
-OnFault policyFor(Poller poller, const Settings& settings) {
-  if (poller == Poller::kMover || settings.failover_on_poll) return OnFault::kFailOver;
-  if (poller == Poller::kDriver) {
-    return settings.progress_worker ? OnFault::kFailOver : OnFault::kLeaveIfAble;
+FailoverPolicy policyFor(PollCaller caller, const EngineSettings& settings) {
+  if (caller == PollCaller::kProgressCall || settings.failover_on_poll)
+    return FailoverPolicy::kFailOver;
+  if (caller == PollCaller::kDriver) {
+    return settings.progress_worker ? FailoverPolicy::kFailOver : FailoverPolicy::kDefer;
   }
-  return settings.progress_worker ? OnFault::kLeaveIfAble : OnFault::kEnd;
+  return settings.progress_worker ? FailoverPolicy::kDefer : FailoverPolicy::kEnd;
 }
 
-/// Of two ends, the one that says more about a batch.
-TransferStatusEnum worse(TransferStatusEnum a, TransferStatusEnum b) {
+/// Returns whichever of two task statuses takes precedence in the batch's status.
+TransferStatusEnum worseStatus(TransferStatusEnum a, TransferStatusEnum b) {
   if (a == b) return a;
   for (const TransferStatusEnum status : {PENDING, FAILED, INVALID, TIMEOUT, CANCELED}) {
     if (a == status || b == status) return status;
@@ -37,8 +39,8 @@ TransferStatusEnum worse(TransferStatusEnum a, TransferStatusEnum b) {
   return COMPLETED;
 }
 
-/// A failed attempt shows only once the task has ended with it.
-TransferStatus shown(const Task& task) {
+/// Returns the status that the user sees. A failed attempt is hidden unless it ends the task.
+TransferStatus visibleStatus(const Task& task) {
   return {task.ended() ? task.status.s : PENDING, task.status.transferred_bytes};
 }
 
@@ -49,26 +51,29 @@ Status noSuchBatch(BatchID id) {
 }
 
 Batch::Batch(const BatchContext& context, BatchID id, std::size_t capacity, Closure on_progress,
-             std::shared_ptr<BellWire> wire)
+             std::shared_ptr<NotifyQueue> queue)
     : context_(context),
       id_(id),
       capacity_(capacity),
       on_progress_(std::move(on_progress)),
-      doorbell_(std::make_shared<Doorbell>(
-          id, std::move(wire),
-          (context.runtime.settings.progress_worker ? Doorbell::kStep : 0) |
-              (on_progress_ ? Doorbell::kTell : 0))),
+      notifier_(std::make_shared<BatchNotifier>(
+          id, std::move(queue),
+          (context.runtime.settings.progress_worker ? BatchNotifier::kPoll : 0) |
+              (on_progress_ ? BatchNotifier::kCallback : 0))),
       tasks_(
           context.runtime, context.resolver, context.transports, context.verifier, id, capacity,
-          [bell = doorbell_] { bell->ring(Doorbell::kStep | Doorbell::kTell); },
-          [bell = doorbell_] {
-            bell->want(Doorbell::kStep);
-            bell->ring(Doorbell::kStep);
+          [notifier = notifier_] {
+            notifier->signal(BatchNotifier::kPoll | BatchNotifier::kCallback);
+          },
+          [notifier = notifier_] {
+            notifier->enable(BatchNotifier::kPoll);
+            notifier->signal(BatchNotifier::kPoll);
           },
           [this](const Task& task) {
-            const std::shared_ptr<Handle> handle = task.handle->shared_from_this();
-            context_.segments.refreshLater(handle, task.deadline,
-                                           resumer(handle, task.route.task, task.route.task + 1));
+            const std::shared_ptr<SegmentHandle> handle = task.handle->shared_from_this();
+            context_.segments.refreshLater(
+                handle, task.deadline,
+                makeRefreshCallback(handle, task.route.task, task.route.task + 1));
           }) {}
 
 Status Batch::checkOpen() const {
@@ -86,9 +91,9 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
   if (notification != nullptr) {
     if (requests.empty())
       return Status::InvalidArgument("a notification needs a request to follow");
-    if (Status status = Segments::check(*notification); !status.ok()) return status;
+    if (Status status = SegmentTable::checkNotification(*notification); !status.ok()) return status;
   }
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (Status status = checkOpen(); !status.ok()) return status;
   const std::size_t first = tasks_.size();
   if (requests.size() > capacity_ - first) {
@@ -96,83 +101,89 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
         fmt::format("batch {} is full: its capacity is {}, it has {} tasks, and {} more were given",
                     id_, capacity_, first, requests.size()));
   }
-  Submission submission;
-  if (Status status = context_.resolver.admit(requests, submission); !status.ok()) return status;
+  TaskSubmission submission;
+  if (Status status = context_.resolver.makeTasks(requests, submission); !status.ok())
+    return status;
   const std::vector<Task>& tasks = submission.tasks;
-  TimePoint due = due_;
+  TimePoint due = next_due_;
   for (const Task& task : tasks) due = std::min(due, task.deadline);
-  if (!submission.calls.empty()) due = std::min(due, tasks.front().submitted + kDriveCallsAfter);
-  due_ = due;
+  if (!submission.calls.empty()) due = std::min(due, tasks.front().submitted + kDriverStartDelay);
+  next_due_ = due;
 
   if (notification != nullptr) {
-    announcements_.emplace_back(*notification, first, first + tasks.size());
-    doorbell_->want(Doorbell::kStep);  // So that it is sent whether or not anyone polls.
+    notifications_.emplace_back(*notification, first, first + tasks.size());
+    // The driver polls, so that the notification is sent even if the user does not.
+    notifier_->enable(BatchNotifier::kPoll);
   }
-  // Likewise, or a task that has long arrived would be compared only at its deadline.
-  if (context_.runtime.settings.verify_checksums) doorbell_->want(Doorbell::kStep);
+  // Without the driver's polls, a task that finished long ago would be verified only at its
+  // deadline.
+  if (context_.runtime.settings.verify_checksums) notifier_->enable(BatchNotifier::kPoll);
   const std::size_t ended_before = tasks_.endedCount();
   const bool unresolved = tasks_.append(std::move(submission));
   if (unresolved) refreshHandles(first, tasks_.size());
   if (tasks_.endedCount() != ended_before) {
-    announceDue();
-    doorbell_->ring(Doorbell::kTell);
+    sendDueNotifications();
+    notifier_->signal(BatchNotifier::kCallback);
   }
   return {};
 }
 
-void Batch::refreshHandles(std::size_t first, std::size_t end, const Handle* only) {
+void Batch::refreshHandles(std::size_t first, std::size_t end, const SegmentHandle* only_handle) {
   const auto unresolved = [](const Task& task) { return task.phase == Task::Phase::kUnresolved; };
-  for (const Target& target : targetsOf(tasks_, first, end, unresolved)) {
-    if (only != nullptr && target.handle.get() != only) continue;
-    context_.segments.refresh(target.handle, target.deadline, resumer(target.handle, first, end));
+  for (const HandleDeadline& target : distinctHandles(tasks_, first, end, unresolved)) {
+    if (only_handle != nullptr && target.handle.get() != only_handle) continue;
+    context_.segments.refresh(target.handle, target.deadline,
+                              makeRefreshCallback(target.handle, first, end));
   }
 }
 
-Segments::RefreshCallback Batch::resumer(std::shared_ptr<Handle> handle, std::size_t first,
-                                         std::size_t end) {
+SegmentTable::RefreshCallback Batch::makeRefreshCallback(std::shared_ptr<SegmentHandle> handle,
+                                                         std::size_t first, std::size_t end) {
   return [weak = weak_from_this(), handle = std::move(handle), first, end](
-             const Failure& failure, const Description& seen) {
+             const TaskFailure& failure, const SegmentDescription& description) {
     const std::shared_ptr<Batch> self = weak.lock();
     if (!self) return;
-    const Lock lock(self->mutex_);
-    if (self->tasks_.onRefreshed(*handle, first, end, failure, seen)) {
+    const MutexLock lock(self->mutex_);
+    if (self->tasks_.onRefreshed(*handle, first, end, failure, description)) {
       self->refreshHandles(first, end, handle.get());
     }
-    self->announceDue();
-    self->doorbell_->ring(Doorbell::kTell);
+    self->sendDueNotifications();
+    self->notifier_->signal(BatchNotifier::kCallback);
   };
 }
 
-void Batch::pollRange(Poller poller, std::size_t first, std::size_t end, std::size_t enough) {
+void Batch::pollRange(PollCaller caller, std::size_t first, std::size_t end,
+                      std::size_t expected_ends) {
   const std::size_t ended_before = tasks_.endedCount();
-  tasks_.poll(first, end, policyFor(poller, context_.runtime.settings), enough);
-  if (poller == Poller::kObserver && tasks_.leftFaulted()) doorbell_->ring(Doorbell::kStep);
+  tasks_.poll(first, end, policyFor(caller, context_.runtime.settings), expected_ends);
+  if (caller == PollCaller::kStatusQuery && tasks_.deferredFailover())
+    notifier_->signal(BatchNotifier::kPoll);
   if (tasks_.endedCount() == ended_before) return;
-  announceDue();
-  if (poller == Poller::kDriver) {
-    doorbell_->ring(Doorbell::kTell);
-  } else if (tasks_.hasOpenCall() && doorbell_->wants(Doorbell::kStep)) {
-    left_to_caller_until_ = context_.runtime.env.now() + kLeaveToCaller;
+  sendDueNotifications();
+  if (caller == PollCaller::kDriver) {
+    notifier_->signal(BatchNotifier::kCallback);
+  } else if (tasks_.hasUnfinishedCall() && notifier_->isEnabled(BatchNotifier::kPoll)) {
+    driver_paused_until_ = context_.runtime.env.now() + kDriverPause;
   }
 }
 
-void Batch::announceDue() {
-  for (std::size_t index = 0; index < announcements_.size(); ++index) {
-    Announcement& announcement = announcements_[index];
-    for (const Target& target : announcement.takeDue(tasks_)) {
+void Batch::sendDueNotifications() {
+  for (std::size_t index = 0; index < notifications_.size(); ++index) {
+    PendingNotification& pending = notifications_[index];
+    for (const HandleDeadline& target : pending.takeDueTargets(tasks_)) {
       if (target.handle->local()) {
-        announcement.onAnswer(context_.segments.notifyLocal(announcement.notification()));
+        pending.onReply(context_.segments.notifyLocal(pending.notification()));
         continue;
       }
-      auto on_answer = [weak = weak_from_this(), index](const Failure& failure) {
+      auto on_reply = [weak = weak_from_this(), index](const TaskFailure& failure) {
         const std::shared_ptr<Batch> self = weak.lock();
         if (!self) return;
-        const Lock lock(self->mutex_);
-        self->announcements_[index].onAnswer(failure);
-        self->doorbell_->ring(Doorbell::kTell);
+        const MutexLock lock(self->mutex_);
+        self->notifications_[index].onReply(failure);
+        self->notifier_->signal(BatchNotifier::kCallback);
       };
-      context_.segments.notify(target.handle, announcement.notification(), target.deadline,
-                               std::move(on_answer));
+      context_.segments.notify(target.handle, pending.notification(), target.deadline,
+                               std::move(on_reply));
     }
   }
 }
@@ -180,40 +191,40 @@ void Batch::announceDue() {
 TransferStatus Batch::summary() const {
   TransferStatus total{COMPLETED, 0};
   for (std::size_t i = 0; i < tasks_.size(); ++i) {
-    const TransferStatus status = shown(tasks_[i]);
-    total = {worse(total.s, status.s), total.transferred_bytes + status.transferred_bytes};
+    const TransferStatus status = visibleStatus(tasks_[i]);
+    total = {worseStatus(total.s, status.s), total.transferred_bytes + status.transferred_bytes};
   }
-  for (const Announcement& announcement : announcements_) {
-    total.s = worse(total.s, announcement.ended() ? statusFor(announcement.failure()) : PENDING);
+  for (const PendingNotification& pending : notifications_) {
+    total.s = worseStatus(total.s, pending.ended() ? statusFor(pending.failure()) : PENDING);
   }
   return total;
 }
 
-Status Batch::poll(Poller poller, TransferStatus& status) {
-  const Lock lock(mutex_);
+Status Batch::poll(PollCaller caller, TransferStatus& status) {
+  const MutexLock lock(mutex_);
   if (freed_) return noSuchBatch(id_);
-  pollRange(poller, 0, tasks_.size());
+  pollRange(caller, 0, tasks_.size());
   status = summary();
   return {};
 }
 
 Status Batch::pollTask(std::size_t task, TransferStatus& status) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (Status valid = checkTask(task); !valid.ok()) return valid;
-  pollRange(Poller::kObserver, task, task + 1);
-  status = shown(tasks_[task]);
+  pollRange(PollCaller::kStatusQuery, task, task + 1);
+  status = visibleStatus(tasks_[task]);
   return {};
 }
 
 Status Batch::pollEach(std::vector<TransferStatus>& statuses) {
-  const Lock lock(mutex_);
-  pollRange(Poller::kObserver, 0, tasks_.size());
+  const MutexLock lock(mutex_);
+  pollRange(PollCaller::kStatusQuery, 0, tasks_.size());
   statuses.resize(tasks_.size());
-  for (std::size_t i = 0; i < statuses.size(); ++i) statuses[i] = shown(tasks_[i]);
+  for (std::size_t i = 0; i < statuses.size(); ++i) statuses[i] = visibleStatus(tasks_[i]);
   return {};
 }
 
-void Batch::describe(std::size_t index, TaskReport& report) const {
+void Batch::fillReport(std::size_t index, TaskReport& report) const {
   const Task& task = tasks_[index];
   report = {
       .peer = task.route.peer->name, .transport = task.transport, .failovers = task.failovers};
@@ -225,64 +236,65 @@ void Batch::describe(std::size_t index, TaskReport& report) const {
 }
 
 Status Batch::report(std::size_t task, TaskReport& report) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (Status valid = checkTask(task); !valid.ok()) return valid;
-  describe(task, report);
+  fillReport(task, report);
   return {};
 }
 
 std::optional<Status> Batch::wait(TimePoint until) {
   using namespace std::chrono_literals;
-  std::uint64_t rings = doorbell_->rings();
-  std::optional<Status> result = pollToEnd(SIZE_MAX);
+  std::uint64_t seen_signals = notifier_->signalCount();
+  std::optional<Status> result = pollForOutcome(SIZE_MAX);
   if (result) return result;
 
-  // A built-in transport rings once for each task that ends, so a poll need find only so many.
-  // Polls with no news are for other transports, which may not ring.
-  bool late = false;
-  const auto look = [&] {
-    const std::uint64_t news = doorbell_->rings() - rings;
-    rings += news;
-    result = pollToEnd(news == 0 ? SIZE_MAX : news);
-    late = !result && until != TimePoint::max() && context_.runtime.env.now() >= until;
-    return result || late;
+  // A built-in transport signals once for each task that ends, so a poll can stop after it has
+  // found that many. The polls without a signal are for other transports, which may never signal.
+  bool timed_out = false;
+  const auto poll_once = [&] {
+    const std::uint64_t new_signals = notifier_->signalCount() - seen_signals;
+    seen_signals += new_signals;
+    result = pollForOutcome(new_signals == 0 ? SIZE_MAX : new_signals);
+    timed_out = !result && until != TimePoint::max() && context_.runtime.env.now() >= until;
+    return result || timed_out;
   };
-  unsigned glances = 0;
-  const auto glance = [&] {
-    return (doorbell_->rings() != rings || ++glances % 256 == 0) && look();
+  unsigned spins = 0;
+  const auto poll_if_signalled = [&] {
+    return (notifier_->signalCount() != seen_signals || ++spins % 256 == 0) && poll_once();
   };
-  thread_local os::WaitStreak streak;
-  // To spin, or to wake for each task, pays only for a lone thread whose batch will soon end.
+  thread_local os::BackToBackWaitCounter recent_waits;
+  // Spinning, or waking for each task, pays off only for a single waiter whose batch will soon end.
   std::atomic<int>& waiting = context_.waiting_threads;
-  const bool few = openTasks() <= kMostTasksToSpinFor;
-  const auto alone = [&] { return few && waiting == 1; };
+  const bool few_tasks = unfinishedTasks() <= kMaxTasksForSpinning;
+  const auto may_spin = [&] { return few_tasks && waiting == 1; };
   ++waiting;
-  if (streak.begin() && !(alone() && context_.runtime.network.borrowThread(std::cref(glance)))) {
-    streak.cut();
+  if (recent_waits.begin() &&
+      !(may_spin() && context_.runtime.network.borrowThread(std::cref(poll_if_signalled)))) {
+    recent_waits.reset();
   }
-  for (Backoff limit(50us, 5ms); !result && !late; limit.grow()) {
-    if (alone()) {
-      doorbell_->wait(rings, limit.wait());
+  for (Backoff backoff(50us, 5ms); !result && !timed_out; backoff.grow()) {
+    if (may_spin()) {
+      notifier_->wait(seen_signals, backoff.delay());
     } else {
-      doorbell_->sleep(rings, 5ms);
+      notifier_->sleep(seen_signals, 5ms);
     }
-    look();
+    poll_once();
   }
   --waiting;
-  streak.end();
+  recent_waits.end();
   return result;
 }
 
-std::size_t Batch::openTasks() {
-  const Lock lock(mutex_);
+std::size_t Batch::unfinishedTasks() {
+  const MutexLock lock(mutex_);
   return tasks_.size() - tasks_.endedCount();
 }
 
-std::optional<Status> Batch::pollToEnd(std::size_t enough) {
-  const Lock lock(mutex_);
+std::optional<Status> Batch::pollForOutcome(std::size_t expected_ends) {
+  const MutexLock lock(mutex_);
   if (freed_) return noSuchBatch(id_);
-  pollRange(Poller::kMover, 0, tasks_.size(), enough);
-  if (tasks_.allEnded() && std::ranges::all_of(announcements_, &Announcement::ended)) {
+  pollRange(PollCaller::kProgressCall, 0, tasks_.size(), expected_ends);
+  if (tasks_.allEnded() && std::ranges::all_of(notifications_, &PendingNotification::ended)) {
     return outcome();
   }
   return std::nullopt;
@@ -292,32 +304,31 @@ Status Batch::outcome() const {
   for (std::size_t i = 0; i < tasks_.size(); ++i) {
     if (!tasks_[i].failure) continue;
     TaskReport report;
-    describe(i, report);
+    fillReport(i, report);
     return {tasks_[i].failure.toStatus().code(), fmt::format("task {}: {}", i, toString(report))};
   }
-  for (const Announcement& announcement : announcements_) {
-    if (announcement.failure())
-      return announcement.failure().toStatus().withContext("notification");
+  for (const PendingNotification& pending : notifications_) {
+    if (pending.failure()) return pending.failure().toStatus().withContext("notification");
   }
   return {};
 }
 
 Status Batch::cancel(std::optional<std::size_t> task) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (task) {
     if (Status valid = checkTask(*task); !valid.ok()) return valid;
     tasks_.stop(*task, *task + 1, canceledFailure());
-    announceDue();
+    sendDueNotifications();
   } else {
     stopAll(canceledFailure());
   }
-  doorbell_->ring(Doorbell::kTell);
+  notifier_->signal(BatchNotifier::kCallback);
   return {};
 }
 
-void Batch::stopAll(const Failure& cause) {
+void Batch::stopAll(const TaskFailure& cause) {
   tasks_.stop(0, tasks_.size(), cause);
-  for (Announcement& announcement : announcements_) announcement.stop(cause);
+  for (PendingNotification& pending : notifications_) pending.stop(cause);
 }
 
 bool Batch::reclaim() {
@@ -329,8 +340,8 @@ bool Batch::reclaim() {
 
 bool Batch::free() {
   freed_ = true;
-  doorbell_->want(Doorbell::kStep);
-  doorbell_->ring(0);  // For a thread that waits on it.
+  notifier_->enable(BatchNotifier::kPoll);
+  notifier_->signal(0);  // This wakes any thread that waits for the batch.
   if (!mutex_.tryLock()) return false;
   const bool reclaimed = reclaim();
   mutex_.unlock();
@@ -338,39 +349,38 @@ bool Batch::free() {
 }
 
 bool Batch::step() {
-  if (const TimePoint until = left_to_caller_until_;
-      !freed_ && context_.runtime.env.now() < until) {
-    due_ = until;
+  if (const TimePoint until = driver_paused_until_; !freed_ && context_.runtime.env.now() < until) {
+    next_due_ = until;
     return false;
   }
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   bool reclaimed = false;
   if (freed_) {
     reclaimed = reclaim();
   } else {
-    if (tasks_.hasOpenCall()) doorbell_->want(Doorbell::kStep);
-    pollRange(Poller::kDriver, 0, tasks_.size());
+    if (tasks_.hasUnfinishedCall()) notifier_->enable(BatchNotifier::kPoll);
+    pollRange(PollCaller::kDriver, 0, tasks_.size());
   }
-  due_ = tasks_.nextDue();
+  next_due_ = tasks_.nextDue();
   return reclaimed;
 }
 
-void Batch::tell() {
+void Batch::runCallback() {
   if (on_progress_ && !freed_) on_progress_();
 }
 
 void Batch::cancelForShutdown() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   closed_ = true;
   stopAll(shutDownFailure());
   if (tasks_.allEnded()) tasks_.release();
 }
 
 void Batch::closeForShutdown() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   tasks_.release();
-  due_ = TimePoint::max();
-  doorbell_->ring(Doorbell::kTell);
+  next_due_ = TimePoint::max();
+  notifier_->signal(BatchNotifier::kCallback);
 }
 
 }  // namespace moonquake

@@ -13,90 +13,90 @@
 
 namespace moonquake {
 
-/// What all of an engine's batches work with.
+/// The engine components that all batches share.
 struct BatchContext {
-  const Runtime& runtime;
-  const Resolver& resolver;
+  const EngineRuntime& runtime;
+  const RequestResolver& resolver;
   const TransportSet& transports;
-  Segments& segments;
-  Verifier& verifier;
+  SegmentTable& segments;
+  ChecksumVerifier& verifier;
   mutable std::atomic<int> waiting_threads{0};
 };
 
-/// Who is polling, which decides what becomes of a failed attempt.
-enum class Poller : std::uint8_t {
-  kObserver,  ///< getTransferStatus
-  kMover,     ///< progressBatch, and the calls that wait
-  kDriver,    ///< The engine itself: the progress worker, or a deadline.
+/// Identifies who polls a batch, which decides whether a failed attempt fails over.
+enum class PollCaller : std::uint8_t {
+  kStatusQuery,   ///< `getTransferStatus`.
+  kProgressCall,  ///< `progressBatch`, and the calls that wait.
+  kDriver,        ///< The engine's own driver: the progress worker, or a deadline.
 };
 
-/// Tasks, and the notifications that follow them, under one lock. Thread-safe.
+/// One batch: its tasks, and the notifications that follow them, under one lock. Thread-safe.
 class Batch : public std::enable_shared_from_this<Batch> {
  public:
   Batch(const BatchContext& context, BatchID id, std::size_t capacity, Closure on_progress,
-        std::shared_ptr<BellWire> wire);
+        std::shared_ptr<NotifyQueue> queue);
 
-  Doorbell& doorbell() { return *doorbell_; }
+  BatchNotifier& notifier() { return *notifier_; }
 
   Status submit(const std::vector<Request>& requests, const Notification* notification);
-  Status poll(Poller poller, TransferStatus& status);
+  Status poll(PollCaller caller, TransferStatus& status);
   Status pollTask(std::size_t task, TransferStatus& status);
   Status pollEach(std::vector<TransferStatus>& statuses);
-  /// Polls until every task and notification has ended. Returns OK or the first failure, or
-  /// nothing if `until` comes first.
+  /// Polls until every task and notification has ended. Returns OK or the first failure, or nullopt
+  /// if `until` passes first.
   std::optional<Status> wait(TimePoint until);
   Status report(std::size_t task, TaskReport& report);
-  /// One task, or all.
+  /// Cancels one task, or all of them if `task` is nullopt.
   Status cancel(std::optional<std::size_t> task);
 
-  /// Cancels everything, and lets go of the transports if it can. False if it must be stepped again
-  /// before it can be dropped. It never waits for the lock.
+  /// Cancels everything, and frees the sub-batches if it can. Returns false if the batch needs
+  /// another `step` before it can be destroyed. It never waits for the lock.
   bool free();
-  /// For the driver: polls, and returns whether the batch is freed and can be dropped.
+  /// Polls on behalf of the driver. Returns true if the batch has been freed and can be destroyed.
   bool step();
-  /// For the driver: runs the user's callback.
-  void tell();
-  /// When it next needs a step that nothing else may prompt.
-  TimePoint due() const { return due_; }
+  /// Runs the user's `on_progress` callback. The driver calls this.
+  void runCallback();
+  /// Returns when the driver must next call `step`, even if nothing signals the batch.
+  TimePoint nextDue() const { return next_due_; }
 
-  /// Shutting down has two steps, between which the transports are uninstalled.
+  /// Shutdown calls these two in order, and uninstalls the transports between them.
   void cancelForShutdown();
   void closeForShutdown();
 
  private:
   Status checkOpen() const REQUIRES(mutex_);
   Status checkTask(std::size_t task) const REQUIRES(mutex_);
-  /// Goes on with the unresolved tasks of that handle, among those from `first` to before `end`.
-  Segments::RefreshCallback resumer(std::shared_ptr<Handle> handle, std::size_t first,
-                                    std::size_t end);
-  void refreshHandles(std::size_t first, std::size_t end, const Handle* only = nullptr)
-      REQUIRES(mutex_);
-  void pollRange(Poller poller, std::size_t first, std::size_t end, std::size_t enough = SIZE_MAX)
-      REQUIRES(mutex_);
-  std::size_t openTasks();
-  /// What `wait` returns, if everything has ended.
-  std::optional<Status> pollToEnd(std::size_t enough);
+  /// Returns a callback that resumes the handle's unresolved tasks in [first, end) after a refresh.
+  SegmentTable::RefreshCallback makeRefreshCallback(std::shared_ptr<SegmentHandle> handle,
+                                                    std::size_t first, std::size_t end);
+  void refreshHandles(std::size_t first, std::size_t end,
+                      const SegmentHandle* only_handle = nullptr) REQUIRES(mutex_);
+  void pollRange(PollCaller caller, std::size_t first, std::size_t end,
+                 std::size_t expected_ends = SIZE_MAX) REQUIRES(mutex_);
+  std::size_t unfinishedTasks();
+  /// Polls, and returns the result for `wait` if every task and notification has ended.
+  std::optional<Status> pollForOutcome(std::size_t expected_ends);
   Status outcome() const REQUIRES(mutex_);
-  void stopAll(const Failure& cause) REQUIRES(mutex_);
+  void stopAll(const TaskFailure& cause) REQUIRES(mutex_);
   bool reclaim() REQUIRES(mutex_);
-  void announceDue() REQUIRES(mutex_);
+  void sendDueNotifications() REQUIRES(mutex_);
   TransferStatus summary() const REQUIRES(mutex_);
-  void describe(std::size_t task, TaskReport& report) const REQUIRES(mutex_);
+  void fillReport(std::size_t task, TaskReport& report) const REQUIRES(mutex_);
 
   const BatchContext& context_;
   const BatchID id_;
   const std::size_t capacity_;
   const Closure on_progress_;
-  const std::shared_ptr<Doorbell> doorbell_;
-  const Share counted_{context_.runtime.reporter.counters().batches, 1};
+  const std::shared_ptr<BatchNotifier> notifier_;
+  const GaugeContribution batch_gauge_{context_.runtime.reporter.counters().batches, 1};
   std::atomic<bool> freed_{false};
-  std::atomic<TimePoint> due_{TimePoint::max()};
-  std::atomic<TimePoint> left_to_caller_until_{TimePoint::min()};
+  std::atomic<TimePoint> next_due_{TimePoint::max()};
+  std::atomic<TimePoint> driver_paused_until_{TimePoint::min()};
 
   Mutex mutex_;
   bool closed_ GUARDED_BY(mutex_) = false;
   TaskList tasks_ GUARDED_BY(mutex_);
-  std::vector<Announcement> announcements_ GUARDED_BY(mutex_);
+  std::vector<PendingNotification> notifications_ GUARDED_BY(mutex_);
 };
 
 Status noSuchBatch(BatchID id);

@@ -4,35 +4,36 @@
 
 namespace moonquake {
 
-void Doorbell::ring(Errands errands) {
-  ++rings_;
+void BatchNotifier::signal(ActionMask actions) {
+  ++signal_count_;
   if (waiters_ > 0) wake();
-  errands &= wanted_;
-  if (sleepers_ > 0) errands |= kWake;
-  if (errands != 0 && due_.fetch_or(errands) == 0) wire_->carry(batch_);
+  actions &= enabled_;
+  if (sleepers_ > 0) actions |= kWake;
+  if (actions != 0 && pending_.fetch_or(actions) == 0) queue_->push(batch_);
 }
 
-void Doorbell::wake() {
-  // A thread that has found no ring is waiting by the time that it gives up the lock.
+void BatchNotifier::wake() {
+  // Taking the lock prevents a lost wake-up: a thread that saw no signal releases it only once it
+  // is waiting.
   mutex_.lock();
   mutex_.unlock();
-  rung_.notify_all();
+  signalled_.notify_all();
 }
 
-void Doorbell::sleep(std::uint64_t seen, Duration limit) {
+void BatchNotifier::sleep(std::uint64_t seen, Duration timeout) {
   std::unique_lock lock(mutex_);
   ++sleepers_;
-  rung_.wait_for(lock, limit, [&] { return rings_ != seen; });
+  signalled_.wait_for(lock, timeout, [&] { return signal_count_ != seen; });
   --sleepers_;
 }
 
-void Doorbell::wait(std::uint64_t seen, Duration limit) {
-  thread_local os::Spinner spinner;
-  const auto rung = [&] { return rings_ != seen; };
-  spinner.wait(rung, [&] {
+void BatchNotifier::wait(std::uint64_t seen, Duration timeout) {
+  thread_local os::SpinWaiter spinner;
+  const auto signalled = [&] { return signal_count_ != seen; };
+  spinner.wait(signalled, [&] {
     std::unique_lock lock(mutex_);
     ++waiters_;
-    rung_.wait_for(lock, limit, rung);
+    signalled_.wait_for(lock, timeout, signalled);
     --waiters_;
   });
 }

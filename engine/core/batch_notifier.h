@@ -13,18 +13,18 @@
 
 namespace moonquake {
 
-/// Carries rings to the executor that drives batches. Doorbells share it, and may outlive the
-/// engine: a transport is free to ring at any time. Thread-safe.
-class BellWire {
+/// Passes the ids of signalled batches to the driver's executor. All BatchNotifiers share it, and
+/// they may outlive the engine, since a transport may signal at any time. Thread-safe.
+class NotifyQueue {
  public:
-  explicit BellWire(std::function<void(BatchID)> post) : post_(std::move(post)) {}
+  explicit NotifyQueue(std::function<void(BatchID)> post) : post_(std::move(post)) {}
 
-  void carry(BatchID batch) {
-    const Lock lock(mutex_);
+  void push(BatchID batch) {
+    const MutexLock lock(mutex_);
     if (post_) post_(batch);
   }
-  void cut() {
-    const Lock lock(mutex_);
+  void disconnect() {
+    const MutexLock lock(mutex_);
     post_ = nullptr;
   }
 
@@ -33,43 +33,45 @@ class BellWire {
   std::function<void(BatchID)> post_ GUARDED_BY(mutex_);
 };
 
-/// How a batch is told that something has happened, without its lock. Thread-safe.
-class Doorbell {
+/// Signals that a batch may have made progress, without taking the batch's lock. A signal wakes
+/// waiting threads, and can request actions from the driver. Thread-safe.
+class BatchNotifier {
  public:
-  /// What the driver is asked to do. Rings that come before it acts merge.
-  using Errands = std::uint8_t;
-  static constexpr Errands kStep = 1;  ///< Poll the batch's tasks.
-  static constexpr Errands kTell = 2;  ///< Run the user's callback.
-  static constexpr Errands kWake = 4;  ///< Wake the threads in `sleep`.
+  /// A set of actions for the driver. Requests that arrive before it acts are coalesced.
+  using ActionMask = std::uint8_t;
+  static constexpr ActionMask kPoll = 1;      ///< Poll the batch's tasks.
+  static constexpr ActionMask kCallback = 2;  ///< Run the user's callback.
+  static constexpr ActionMask kWake = 4;      ///< Wake the threads in `sleep`.
 
-  Doorbell(BatchID batch, std::shared_ptr<BellWire> wire, Errands wanted)
-      : batch_(batch), wire_(std::move(wire)), wanted_(wanted) {}
+  BatchNotifier(BatchID batch, std::shared_ptr<NotifyQueue> queue, ActionMask enabled)
+      : batch_(batch), queue_(std::move(queue)), enabled_(enabled) {}
 
-  /// Rings for other errands only wake waiting threads.
-  void want(Errands errands) { wanted_ |= errands; }
-  bool wants(Errands errands) const { return (wanted_ & errands) != 0; }
-  void ring(Errands errands);
-  /// For the driver.
-  Errands answer() { return due_.exchange(0); }
+  /// Enables actions. A signal for an action that is not enabled only wakes waiting threads.
+  void enable(ActionMask actions) { enabled_ |= actions; }
+  bool isEnabled(ActionMask actions) const { return (enabled_ & actions) != 0; }
+  void signal(ActionMask actions);
+  /// Returns and clears the requested actions. The driver calls this.
+  ActionMask takeActions() { return pending_.exchange(0); }
 
-  std::uint64_t rings() const { return rings_; }
-  /// Blocks until `rings` has passed `seen`, or for `limit`.
-  void wait(std::uint64_t seen, Duration limit);
-  /// The same, but it never spins, and the driver wakes it once for all the rings of a turn.
-  void sleep(std::uint64_t seen, Duration limit);
-  /// For the driver.
+  std::uint64_t signalCount() const { return signal_count_; }
+  /// Spins briefly and then blocks, until `signalCount()` exceeds `seen` or the timeout expires.
+  void wait(std::uint64_t seen, Duration timeout);
+  /// Works like `wait`, but never spins, and the driver wakes it once for all the signals in one
+  /// turn of its executor.
+  void sleep(std::uint64_t seen, Duration timeout);
+  /// Wakes the blocked threads. The driver calls this for kWake.
   void wake();
 
  private:
   const BatchID batch_;
-  const std::shared_ptr<BellWire> wire_;
-  std::atomic<Errands> wanted_;
-  std::atomic<Errands> due_{0};
-  std::atomic<std::uint64_t> rings_{0};
+  const std::shared_ptr<NotifyQueue> queue_;
+  std::atomic<ActionMask> enabled_;
+  std::atomic<ActionMask> pending_{0};
+  std::atomic<std::uint64_t> signal_count_{0};
   std::atomic<int> waiters_{0};
   std::atomic<int> sleepers_{0};
   std::mutex mutex_;
-  std::condition_variable rung_;
+  std::condition_variable signalled_;
 };
 
 }  // namespace moonquake

@@ -10,29 +10,29 @@
 
 namespace moonquake {
 
-/// The engine's batches, and the driver that looks after them when their user does not: it answers
-/// their doorbells, enforces their deadlines, and reclaims those that were freed while busy.
-/// Thread-safe.
+/// Owns the engine's batches, and runs the driver, which makes progress on them when their user
+/// does not poll. The driver handles their signals, enforces their deadlines, and reclaims batches
+/// that were freed while busy. Thread-safe.
 class BatchTable {
  public:
-  /// `driver` is the progress worker's executor, or with that off the network's.
+  /// `driver` is the progress worker's executor, or the network executor if the worker is disabled.
   BatchTable(const BatchContext& context, Executor& driver);
-  ~BatchTable() { wire_->cut(); }
+  ~BatchTable() { notify_queue_->disconnect(); }
 
   BatchTable(const BatchTable&) = delete;
   BatchTable& operator=(const BatchTable&) = delete;
 
-  /// 0 once the table is closing.
+  /// Returns 0 once `close` has been called.
   BatchID allocate(std::size_t capacity, Closure on_progress);
-  /// Null if it is unknown or freed.
+  /// Returns null if the batch is unknown or has been freed.
   std::shared_ptr<Batch> find(BatchID id) const;
   Status free(BatchID id);
-  /// Makes sure that the batch is stepped when it is due.
-  void watch(const Batch& batch);
+  /// Makes sure that the driver steps the batch at its `nextDue()`.
+  void scheduleScan(const Batch& batch);
 
-  /// Ends every task. `uninstall` runs between asking the transports to stop and letting go of
-  /// them. If it returns false a device may still use a task's buffer, so each task is left to end
-  /// when its transport says so, and this must be called again.
+  /// Ends every task. It aborts the tasks, runs `uninstall`, and then frees the sub-batches. If
+  /// `uninstall` returns false, a device may still use a task's buffer. Each task then ends only
+  /// when its transport reports so, and `close` must be called again.
   void close(const std::function<bool()>& uninstall);
 
  private:
@@ -41,26 +41,26 @@ class BatchTable {
     bool freed = false;
   };
 
-  void answer(BatchID id);
+  void onSignal(BatchID id);
   void step(BatchID id, Batch& batch);
   void erase(BatchID id);
-  void sweep();
-  std::vector<std::pair<BatchID, std::shared_ptr<Batch>>> snapshot() const;
+  void scanDeadlines();
+  std::vector<std::pair<BatchID, std::shared_ptr<Batch>>> allBatches() const;
 
   const BatchContext& context_;
   Executor& driver_;
-  const std::shared_ptr<BellWire> wire_;
+  const std::shared_ptr<NotifyQueue> notify_queue_;
 
   mutable Mutex mutex_;
   std::map<BatchID, Entry> batches_ GUARDED_BY(mutex_);
-  BatchID ids_issued_ GUARDED_BY(mutex_) = 0;
+  BatchID last_id_ GUARDED_BY(mutex_) = 0;
   bool closed_ GUARDED_BY(mutex_) = false;
 
-  /// One timer serves all batches, since deadlines mostly come in order and are seldom reached.
-  std::atomic<TimePoint> next_sweep_{TimePoint::max()};
-  TimePoint last_sweep_{};  ///< Belongs to the driver, as the timer does.
+  /// One timer serves all batches, since deadlines mostly come in order and seldom expire.
+  std::atomic<TimePoint> next_scan_{TimePoint::max()};
+  TimePoint last_scan_{};  ///< Only the driver uses this and the timer.
   std::unique_ptr<Timer> timer_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

@@ -11,129 +11,138 @@
 
 namespace moonquake {
 
-Verification::Verification(const Task& task, Closure on_end)
+ChecksumComparison::ChecksumComparison(const Task& task, Closure on_end)
     : route_(task.route),
       local_(task.localRange()),
       remote_(task.request.target_offset),
       deadline_(task.deadline),
       on_end_(std::move(on_end)) {}
 
-std::optional<Failure> Verification::outcome() {
-  const Lock lock(mutex_);
+std::optional<TaskFailure> ChecksumComparison::outcome() {
+  const MutexLock lock(mutex_);
   return outcome_;
 }
 
-void Verification::cancel() {
-  const Lock lock(mutex_);
-  outcome_ = Failure{FailureReason::kCanceled};
+void ChecksumComparison::cancel() {
+  const MutexLock lock(mutex_);
+  outcome_ = TaskFailure{FailureReason::kCanceled};
 }
 
-void Verification::end(Failure failure) {
-  if (const Lock lock(mutex_); !outcome_) outcome_ = std::move(failure);
+void ChecksumComparison::end(TaskFailure failure) {
+  if (const MutexLock lock(mutex_); !outcome_) outcome_ = std::move(failure);
   on_end_();
 }
 
-Verifier::Verifier(ControlService& control, const Registry& registry)
-    : control_(control), registry_(registry), work_(control.runtime.network, [this] { work(); }) {
-  control.reception.serve<Checksum>(
-      lifetime_, [this](Visitor&, const Checksum& piece, Checksum::Reply& reply) {
-        if (piece.length > Checksum::kMaxLength)
+ChecksumVerifier::ChecksumVerifier(ControlService& control, const MemoryRegistry& registry)
+    : control_(control),
+      registry_(registry),
+      deferred_work_(control.runtime.network, [this] { processQueue(); }) {
+  control.server.serve<ChecksumRequest>(
+      lifetime_,
+      [this](ServerSession&, const ChecksumRequest& chunk, ChecksumRequest::Reply& reply) {
+        if (chunk.length > ChecksumRequest::kMaxLength)
           return Status::InvalidArgument("the range is too long to hash");
-        return hash(piece, kGlobalReadOnly, reply);
+        return hash(chunk, kGlobalReadOnly, reply);
       });
 }
 
-std::shared_ptr<Verification> Verifier::start(const Task& task, Closure on_end) {
-  auto job = std::make_shared<Verification>(task, std::move(on_end));
-  control_.runtime.network.post(lifetime_.guard([this, job] { enqueue(job); }));
-  return job;
+std::shared_ptr<ChecksumComparison> ChecksumVerifier::start(const Task& task, Closure on_end) {
+  auto comparison = std::make_shared<ChecksumComparison>(task, std::move(on_end));
+  control_.runtime.network.post(lifetime_.guard([this, comparison] { enqueue(comparison); }));
+  return comparison;
 }
 
-void Verifier::enqueue(Job job) {
-  queue_.push_back(std::move(job));
-  work_.schedule();
+void ChecksumVerifier::enqueue(ComparisonPtr comparison) {
+  queue_.push_back(std::move(comparison));
+  deferred_work_.schedule();
 }
 
-// Requests leave no faster than we can hash, which keeps them from piling up at the target.
-void Verifier::work() {
-  constexpr std::uint64_t kLeastCost = 4096;
-  for (std::uint64_t spent = 0; !queue_.empty() && spent < Checksum::kMaxLength;) {
-    const Job job = std::move(queue_.front());
+// Requests are sent no faster than this engine can hash, which keeps them from piling up at the
+// target.
+void ChecksumVerifier::processQueue() {
+  constexpr std::uint64_t kMinChunkCost = 4096;
+  for (std::uint64_t spent = 0; !queue_.empty() && spent < ChecksumRequest::kMaxLength;) {
+    const ComparisonPtr comparison = std::move(queue_.front());
     queue_.pop_front();
     const std::uint64_t length =
-        std::min(job->local_.length - job->compared_, Checksum::kMaxLength);
-    comparePiece(job, length);
-    spent += std::max(length, kLeastCost);
+        std::min(comparison->local_.length - comparison->compared_, ChecksumRequest::kMaxLength);
+    compareChunk(comparison, length);
+    spent += std::max(length, kMinChunkCost);
   }
-  if (!queue_.empty()) work_.schedule();
+  if (!queue_.empty()) deferred_work_.schedule();
 }
 
-void Verifier::comparePiece(const Job& job, std::uint64_t length) {
-  const Route& route = job->route_;
-  Checksum::Reply ours;
+void ChecksumVerifier::compareChunk(const ComparisonPtr& comparison, std::uint64_t length) {
+  const TaskRoute& route = comparison->route_;
+  ChecksumRequest::Reply local_sum;
   Status status;
   {
-    const Lock lock(job->mutex_);
-    if (job->outcome_) return;
-    status = hash({route.local_region, job->local_.base + job->compared_, length}, kLocalReadWrite,
-                  ours);
+    const MutexLock lock(comparison->mutex_);
+    if (comparison->outcome_) return;
+    status = hash({route.local_region, comparison->local_.base + comparison->compared_, length},
+                  kLocalReadWrite, local_sum);
   }
-  if (!status.ok()) return job->end({FailureReason::kTransport, status.message()});
-  if (!ours.found) return job->end(unregisteredFailure());
+  if (!status.ok()) return comparison->end({FailureReason::kTransport, status.message()});
+  if (!local_sum.found) return comparison->end(unregisteredFailure());
 
-  const auto compare = [this, job, length, ours](const Failure& failure, Checksum::Reply theirs) {
-    if (failure) return job->end(failure);
-    if (!theirs.found) return job->end(withdrawnByPeerFailure());
-    if (theirs.hash != ours.hash)
-      return job->end({FailureReason::kCorrupt, "the checksums of its two ends differ"});
-    job->compared_ += length;
-    if (job->compared_ == job->local_.length) return job->end({});
-    enqueue(job);
+  const auto compare = [this, comparison, length, local_sum](const TaskFailure& failure,
+                                                             ChecksumRequest::Reply remote_sum) {
+    if (failure) return comparison->end(failure);
+    if (!remote_sum.found) return comparison->end(unregisteredByPeerFailure());
+    if (remote_sum.hash != local_sum.hash)
+      return comparison->end({FailureReason::kCorrupt, "the checksums of its two ends differ"});
+    comparison->compared_ += length;
+    if (comparison->compared_ == comparison->local_.length) return comparison->end({});
+    enqueue(comparison);
   };
-  const Checksum piece{route.remote_region, job->remote_ + job->compared_, length};
-  if (route.peer->file) return hashFile(route, piece, lifetime_.guard(compare));
+  const ChecksumRequest chunk{route.remote_region, comparison->remote_ + comparison->compared_,
+                              length};
+  if (route.peer->file) return hashFile(route, chunk, lifetime_.guard(compare));
   if (route.peer->isSelf()) {
-    Checksum::Reply theirs;
-    status = hash(piece, kLocalReadWrite, theirs);
-    return compare(failureUnless(status, FailureReason::kTransport), theirs);
+    ChecksumRequest::Reply remote_sum;
+    status = hash(chunk, kLocalReadWrite, remote_sum);
+    return compare(failureUnless(status, FailureReason::kTransport), remote_sum);
   }
   Peer* peer = control_.peers.find(*route.peer);
-  if (peer == nullptr) return job->end(shutDownFailure());
-  peer->checksum(route.identity, piece, job->deadline_, lifetime_.guard(compare));
+  if (peer == nullptr) return comparison->end(shutDownFailure());
+  peer->checksum(route.identity, chunk, comparison->deadline_, lifetime_.guard(compare));
 }
 
-void Verifier::hashFile(const Route& route, const Checksum& piece, ChecksumCallback done) {
-  if (!control_.start_file_job) return done(shutDownFailure(), {});
-  // Not zeroed, so that its pages cost nothing while the read waits for its turn.
-  const std::shared_ptr<std::byte[]> bytes(new std::byte[piece.length]);
-  const auto read = std::make_shared<std::shared_ptr<moonquake::Job>>();
-  const auto hash_it = [bytes, read, done = std::move(done)] {
-    const std::shared_ptr<moonquake::Job> ended = std::move(*read);
+void ChecksumVerifier::hashFile(const TaskRoute& route, const ChecksumRequest& chunk,
+                                ChecksumCallback done) {
+  if (!control_.start_file_attempt) return done(shutDownFailure(), {});
+  // The buffer is not zeroed, so its pages cost nothing while the read is queued.
+  const std::shared_ptr<std::byte[]> bytes(new std::byte[chunk.length]);
+  const auto read = std::make_shared<std::shared_ptr<Attempt>>();
+  const auto on_read = [bytes, read, done = std::move(done)] {
+    const std::shared_ptr<Attempt> ended = std::move(*read);
     if (ended->status().s != COMPLETED) return done(ended->failure(), {});
     done({}, {true, XXH3_64bits(bytes.get(), ended->length)});
   };
-  Request request{Request::READ, bytes.get(), 0, piece.address, piece.length};
+  Request request{Request::READ, bytes.get(), 0, chunk.address, chunk.length};
   request.route = &route;
-  *read = std::make_shared<moonquake::Job>(
+  *read = std::make_shared<Attempt>(
       request, std::make_shared<const Closure>(
-                   [&network = control_.runtime.network, hash_it] { network.post(hash_it); }));
+                   [&network = control_.runtime.network, on_read] { network.post(on_read); }));
   (*read)->markStarted();
-  control_.start_file_job(*read);
+  control_.start_file_attempt(*read);
 }
 
-Status Verifier::hash(const Checksum& piece, Permission least, Checksum::Reply& reply) {
+Status ChecksumVerifier::hash(const ChecksumRequest& chunk, Permission min_perm,
+                              ChecksumRequest::Reply& reply) {
   Status status;
   const auto read = [&](const std::string& location) {
-    const void* bytes = reinterpret_cast<const void*>(piece.address);
+    const void* bytes = reinterpret_cast<const void*>(chunk.address);
     if (const int gpu = gpuOf(location); gpu >= 0) {
-      fetched_.resize(std::max<std::size_t>(fetched_.size(), piece.length));
-      status = control_.runtime.gpus.at(gpu).read(piece.address,
-                                                  std::span(fetched_).first(piece.length));
-      bytes = fetched_.data();
+      gpu_read_buffer_.resize(std::max<std::size_t>(gpu_read_buffer_.size(), chunk.length));
+      status = control_.runtime.gpus.at(gpu).read(chunk.address,
+                                                  std::span(gpu_read_buffer_).first(chunk.length));
+      bytes = gpu_read_buffer_.data();
     }
-    reply.hash = XXH3_64bits(bytes, piece.length);
+    reply.hash = XXH3_64bits(bytes, chunk.length);
   };
-  reply.found = registry_.whileRegistered(piece.region, {piece.address, piece.length}, least, read);
+  reply.found =
+      registry_.withRegistration(chunk.region, {chunk.address, chunk.length}, min_perm, read);
   return status;
 }
 

@@ -12,59 +12,60 @@
 
 namespace moonquake {
 
-/// The comparison of one task's two ends. Thread-safe.
-class Verification {
+/// The state of comparing the checksums of one task's local and remote range. Thread-safe.
+class ChecksumComparison {
  public:
-  Verification(const Task& task, Closure on_end);
+  ChecksumComparison(const Task& task, Closure on_end);
 
-  /// None while it goes on. No failure if the ends are the same.
-  std::optional<Failure> outcome();
-  /// Afterwards it does not read the task's local buffer.
+  /// Returns nullopt while the comparison is running, and an empty failure if the checksums match.
+  std::optional<TaskFailure> outcome();
+  /// After this returns, the comparison no longer reads the task's local buffer.
   void cancel();
 
  private:
-  friend class Verifier;
+  friend class ChecksumVerifier;
 
-  void end(Failure failure);
+  void end(TaskFailure failure);
 
-  const Route route_;
+  const TaskRoute route_;
   const std::shared_ptr<PeerRef> peer_ = route_.peer->shared_from_this();
-  const Range local_;
+  const AddressRange local_;
   const std::uint64_t remote_;
   const TimePoint deadline_;
   const Closure on_end_;
-  std::uint64_t compared_ = 0;  ///< Belongs to the network executor.
+  std::uint64_t compared_ = 0;  ///< The bytes compared so far. Used only on the network executor.
 
   Mutex mutex_;
-  std::optional<Failure> outcome_ GUARDED_BY(mutex_);
+  std::optional<TaskFailure> outcome_ GUARDED_BY(mutex_);
 };
 
-/// Carries out `verify_checksums`, above the transports, so that it also catches one that lies. As
-/// a target it always answers. It hashes on the network executor, a piece each turn.
-class Verifier {
+/// Implements `verify_checksums`. It works above the transports, so it also catches a transport
+/// that falsely reports success. As a target it answers checksum requests whatever the setting. It
+/// hashes on the network executor, about one chunk per turn.
+class ChecksumVerifier {
  public:
-  Verifier(ControlService& control, const Registry& registry);
+  ChecksumVerifier(ControlService& control, const MemoryRegistry& registry);
 
-  /// Thread-safe. `on_end` runs on the network executor.
-  std::shared_ptr<Verification> start(const Task& task, Closure on_end);
+  /// Starts to verify a task. Thread-safe. `on_end` runs on the network executor.
+  std::shared_ptr<ChecksumComparison> start(const Task& task, Closure on_end);
 
  private:
-  using Job = std::shared_ptr<Verification>;
+  using ComparisonPtr = std::shared_ptr<ChecksumComparison>;
 
-  void enqueue(Job job);
-  void work();
-  void comparePiece(const Job& job, std::uint64_t length);
-  /// A file has no engine to hash its end, so the range is read back.
-  void hashFile(const Route& route, const Checksum& piece, ChecksumCallback done);
-  /// An error if a GPU would not give up the bytes.
-  Status hash(const Checksum& piece, Permission least, Checksum::Reply& reply);
+  void enqueue(ComparisonPtr comparison);
+  void processQueue();
+  void compareChunk(const ComparisonPtr& comparison, std::uint64_t length);
+  /// A file has no engine to hash the remote range, so this reads the range back.
+  void hashFile(const TaskRoute& route, const ChecksumRequest& chunk, ChecksumCallback done);
+  /// Hashes a local range. Returns an error if GPU memory could not be read.
+  Status hash(const ChecksumRequest& chunk, Permission min_perm, ChecksumRequest::Reply& reply);
 
   ControlService& control_;
-  const Registry& registry_;
-  std::deque<Job> queue_;
-  std::vector<std::byte> fetched_;  ///< From a GPU.
-  Deferred work_;
-  Lifetime lifetime_;
+  const MemoryRegistry& registry_;
+  std::deque<ComparisonPtr> queue_;
+  std::vector<std::byte> gpu_read_buffer_;  ///< Holds GPU memory while it is hashed.
+  DeferredWork deferred_work_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

@@ -5,19 +5,20 @@
 
 namespace moonquake {
 
-TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOptions given)
-    : options(std::move(given)),
+TransferEngine::Impl::Impl(const std::shared_ptr<Config>& config, EngineOptions engine_options)
+    : options(std::move(engine_options)),
       env(options.env ? options.env : Env::system()),
       start_status(parseSettings(config ? *config : Config(), settings)),
       reporter(*env, *counters, options.observer, settings.log_level),
       network(env->makeExecutor("mq-network")),
       memory(env->makeExecutor("mq-memory")),
       worker(settings.progress_worker ? env->makeExecutor("mq-progress") : nullptr),
-      runtime{*env, *network, *memory, settings, reporter, topology, gpus, stuck, env->random()},
+      runtime{*env,     *network, *memory,           settings,     reporter,
+              topology, gpus,     stuck_connections, env->random()},
       control(openControl()),
-      registry(runtime, transports, control->backings, control->lender, waits,
+      registry(runtime, transports, control->shareable_memory, control->exporter, barriers,
                [this] { installer.retrySoon(); }),
-      allocator(runtime, registry, settings.enabled[SHM] ? &control->backings : nullptr),
+      allocator(runtime, registry, settings.enabled[SHM] ? &control->shareable_memory : nullptr),
       installer(*control, transports, registry),
       segments(*control, registry),
       verifier(*control, registry),
@@ -33,94 +34,98 @@ TransferEngine::Parts::Parts(const std::shared_ptr<Config>& config, EngineOption
   network->start();
   memory->start();
   if (worker) worker->start();
-  if (control->directory && env->mayBlock()) awaitName();
+  if (control->name_resolver && env->mayBlock()) awaitNameLease();
 }
 
-void TransferEngine::Parts::awaitName() {
+void TransferEngine::Impl::awaitNameLease() {
   start_status = await(*env, [this](const StatusCallback& done) {
-    network->post([this, done] { control->directory->whenStarted(done); });
+    network->post([this, done] { control->name_resolver->whenStarted(done); });
   });
   if (start_status.ok()) return;
   reporter.log(LogLevel::kError, "the engine cannot start: " + start_status.message());
   shutDown([](const Status&) {});
 }
 
-std::unique_ptr<ControlService> TransferEngine::Parts::openControl() {
+std::unique_ptr<ControlService> TransferEngine::Impl::openControl() {
   auto service = std::make_unique<ControlService>(runtime);
   if (start_status.ok()) start_status = topology.open();
-  std::unique_ptr<store::Store> store;
+  std::unique_ptr<store::MetadataStore> store;
   if (start_status.ok()) start_status = store::makeStore({*env, *network, settings}, store);
   const bool named = store && !settings.store.name.empty();
-  if (named) start_status = checkName(settings.store.name).withContext("local_segment_name");
-  if (start_status.ok()) start_status = service->reception.open();
+  if (named) start_status = checkStoreName(settings.store.name).withContext("local_segment_name");
+  if (start_status.ok()) start_status = service->server.open();
   if (!start_status.ok()) return service;
-  listening = {settings.listen.host, service->reception.port()};
-  runtime.name = named ? settings.store.name : segmentName(listening);
+  listen_address = {settings.listen.host, service->server.port()};
+  runtime.name = named ? settings.store.name : segmentName(listen_address);
   if (!store) return service;
-  service->directory =
-      std::make_unique<Directory>(runtime, std::move(store), service->reception, service->peers);
+  service->name_resolver =
+      std::make_unique<NameResolver>(runtime, std::move(store), service->server, service->peers);
   return service;
 }
 
-void TransferEngine::Parts::stop() {
-  ending_ = true;
-  if (control->directory) await(*env, [this](const StatusCallback& done) { shutDown(done); });
+void TransferEngine::Impl::stop() {
+  destroying_ = true;
+  if (control->name_resolver) await(*env, [this](const StatusCallback& done) { shutDown(done); });
   shutDown([](const Status&) {});
-  if (control->directory) network->post([this] { control->directory->giveUp(); });
-  // The others post to the network, which has the last word.
+  if (control->name_resolver) network->post([this] { control->name_resolver->finishClose(); });
+  // The other executors post to the network executor, so it stops last.
   if (worker) worker->stop();
   memory->stop();
   network->stop();
 }
 
-Status TransferEngine::Parts::checkProcess() const { return checkForkDepth(fork_depth_); }
+Status TransferEngine::Impl::checkProcess() const { return checkForkDepth(fork_depth_); }
 
-Status TransferEngine::Parts::checkAvailable() const {
+Status TransferEngine::Impl::checkAvailable() const {
   if (Status status = checkProcess(); !status.ok()) return status;
   if (!start_status.ok()) return start_status.withContext("the engine did not start");
   return shutting_down_ ? Status::Unavailable("the engine has shut down") : Status();
 }
 
-StatusCallback TransferEngine::Parts::onExecutor(StatusCallback done) {
+StatusCallback TransferEngine::Impl::onExecutor(StatusCallback done) {
   if (!checkProcess().ok()) return done;
   return [this, done = std::move(done)](const Status& status) {
     network->post([done, status] { done(status); });
   };
 }
 
-void TransferEngine::Parts::fence(const std::string& peer_name, StatusCallback done) {
+void TransferEngine::Impl::fence(const std::string& peer_name, StatusCallback done) {
   network->post(lifetime_.guard(
       [this, peer_name, done = std::move(done)] { fencer.fence(peer_name, done); }));
 }
 
-void TransferEngine::Parts::shutDown(StatusCallback done) {
+void TransferEngine::Impl::shutDown(StatusCallback done) {
   if (Status status = checkProcess(); !status.ok()) return done(status);
   shutting_down_ = true;
   counters->available = false;
   network->post(lifetime_.guard([this, done = std::move(done)] {
-    if (!torn_down_) tearDown(ending_);
-    const Status unshared = control->lender.close();
-    // A peer's mapping of host memory keeps its pages. A GPU's could be given to another owner.
-    if (!unshared.ok() && ending_) allocator.leakRegistered(Allocator::Where::kOnGpus);
-    const Status status = teardown_status_.ok() ? unshared : teardown_status_;
+    if (!torn_down_) tearDown(destroying_);
+    const Status export_status = control->exporter.close();
+    // A peer's mapping keeps host pages alive, but freed GPU memory could be given to another
+    // owner.
+    if (!export_status.ok() && destroying_)
+      allocator.leakRegistered(MemoryAllocator::LeakScope::kGpuOnly);
+    const Status status = teardown_status_.ok() ? export_status : teardown_status_;
     if (!status.ok()) reporter.log(LogLevel::kError, status.message());
-    waits.finishAll(teardown_status_);
-    if (control->directory) return control->directory->close([done, status] { done(status); });
+    barriers.finishAll(teardown_status_);
+    if (control->name_resolver)
+      return control->name_resolver->close([done, status] { done(status); });
     done(status);
   }));
 }
 
-void TransferEngine::Parts::tearDown(bool last) {
-  control->last_uninstall = last;
+void TransferEngine::Impl::tearDown(bool is_final) {
+  control->final_uninstall = is_final;
   batches.close([&] {
     fencer.close();
-    control->reception.close();
+    control->server.close();
     control->peers.close();
     teardown_status_ = installer.uninstallAll();
-    torn_down_ = teardown_status_.ok() || last;
-    return torn_down_ || stuck.empty();
+    torn_down_ = teardown_status_.ok() || is_final;
+    return torn_down_ || stuck_connections.empty();
   });
-  if (!teardown_status_.ok() && last) allocator.leakRegistered(Allocator::Where::kAnywhere);
+  if (!teardown_status_.ok() && is_final)
+    allocator.leakRegistered(MemoryAllocator::LeakScope::kAll);
 }
 
 }  // namespace moonquake

@@ -16,67 +16,69 @@
 
 namespace moonquake {
 
-/// What an engine is made of, in the order in which the parts depend on each other, and how they
-/// start and stop.
-struct TransferEngine::Parts {
-  Parts(const std::shared_ptr<Config>& config, EngineOptions given);
+/// The engine's components, declared in dependency order, and the code that starts and stops them.
+struct TransferEngine::Impl {
+  Impl(const std::shared_ptr<Config>& config, EngineOptions engine_options);
 
-  Parts(const Parts&) = delete;
-  Parts& operator=(const Parts&) = delete;
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
 
-  /// OK unless this is a copy that `fork` made. A copy has no threads, and its locks may be held
-  /// for ever, so nothing of it may be used.
+  /// Returns an error in a forked child. The child's copy of the engine has no threads, and its
+  /// locks may be held forever, so no part of it may be used.
   Status checkProcess() const;
-  /// OK while the engine is available.
+  /// Returns OK if the engine has started and has not been shut down.
   Status checkAvailable() const;
   /// Wraps a user's callback so that it runs on the network executor, with no lock held. In a
-  /// copy that `fork` made, it runs at once.
+  /// forked child, it runs immediately instead.
   StatusCallback onExecutor(StatusCallback done);
   void fence(const std::string& peer_name, StatusCallback done);
   void shutDown(StatusCallback done);
-  /// Shuts down and joins the threads, while callbacks can still use the whole engine.
+  /// Shuts down and joins the threads. The destructor calls this first, while callbacks can still
+  /// use the whole engine.
   void stop();
 
   const EngineOptions options;
   const std::shared_ptr<Env> env;
-  Settings settings;
+  EngineSettings settings;
   Status start_status;
-  Address listening;
-  const std::shared_ptr<Counters> counters = std::make_shared<Counters>();
-  const Reporter reporter;
+  Address listen_address;
+  const std::shared_ptr<EngineCounters> counters = std::make_shared<EngineCounters>();
+  const EventReporter reporter;
   const std::unique_ptr<Executor> network;
   const std::unique_ptr<Executor> memory;
-  const std::unique_ptr<Executor> worker;  ///< Null while the progress worker is off.
+  const std::unique_ptr<Executor> worker;  ///< Null if the progress worker is disabled.
   Topology topology{settings.topology, reporter};
-  Gpus gpus{options.cuda, *env};
-  StuckConnections stuck{*env, *network, reporter};
-  Runtime runtime;
+  GpuSet gpus{options.cuda, *env};
+  StuckConnections stuck_connections{*env, *network, reporter};
+  EngineRuntime runtime;
   const std::unique_ptr<ControlService> control;
   TransportSet transports;
-  Waits waits;
-  Fencer fencer{*control, transports, waits};
-  Registry registry;
-  Allocator allocator;
-  Installer installer;
-  Segments segments;
-  Verifier verifier;
-  const Resolver resolver;
+  TransportBarriers barriers;
+  PeerFencer fencer{*control, transports, barriers};
+  MemoryRegistry registry;
+  MemoryAllocator allocator;
+  TransportInstaller installer;
+  SegmentTable segments;
+  ChecksumVerifier verifier;
+  const RequestResolver resolver;
   const BatchContext batch_context;
   BatchTable batches;
 
  private:
   std::unique_ptr<ControlService> openControl();
-  /// So that peers can find the engine as soon as its constructor has returned.
-  void awaitName();
-  /// If a transport fails to uninstall it can be called again, unless this was the `last` time.
-  void tearDown(bool last);
+  /// Waits until the engine's name is in the metadata store, so that peers can find it as soon as
+  /// its constructor returns.
+  void awaitNameLease();
+  /// Closes everything and uninstalls the transports. If one fails to uninstall, this can be called
+  /// again, unless `is_final` was set.
+  void tearDown(bool is_final);
 
   const std::uint32_t fork_depth_ = forkDepth();
   std::atomic<bool> shutting_down_{false};
-  std::atomic<bool> ending_{false};  ///< The destructor has begun.
-  bool torn_down_ = false;           ///< Belongs to the network executor.
-  Status teardown_status_;           ///< Likewise.
-  Lifetime lifetime_;
+  std::atomic<bool> destroying_{false};  ///< Set once the destructor has begun.
+  bool torn_down_ = false;               ///< Used only on the network executor.
+  Status teardown_status_;               ///< Used only on the network executor.
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

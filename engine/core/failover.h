@@ -1,4 +1,4 @@
-// Which transport a task tries next.
+// The failover rules, which choose the transport for each attempt of a task.
 #pragma once
 
 #include "engine/api/config/settings.h"
@@ -6,19 +6,21 @@
 
 namespace moonquake {
 
-/// Whether another attempt, or another transport, may do better.
-bool isTransportsFault(FailureReason reason);
+/// Returns whether the reason is one that another attempt, or another transport, may avoid.
+bool isTransportError(FailureReason reason);
 
-/// The most preferred that claims both buffers, or UNSPEC.
-TransportType firstTransport(const Settings& settings, const Task& task);
+/// Returns the hinted transport if it claims both buffers, or else the most preferred one that
+/// does, or UNSPEC.
+TransportType firstTransport(const EngineSettings& settings, const Task& task);
 
-/// For a faulted task: the next in order, or UNSPEC if the failure is final.
+/// Returns the transport to try after a failed attempt, or UNSPEC if the failure is final.
 ///
-/// A transport that has failed the task gets it again only if the one that has it now cannot reach
-/// the peer. One that gave it up for want of a path can always have it back.
-TransportType nextTransport(const Settings& settings, const Task& task);
+/// A transport that has already failed the task is tried again only if the current one cannot reach
+/// the peer. A transport that only lacked a path can always be tried again.
+TransportType nextTransport(const EngineSettings& settings, const Task& task);
 
-/// Where the task could go, now or later, if its present transport has no path.
-TransportMask fallbacksOf(const Settings& settings, const Task& task);
+/// Returns the transports to which the task could fail over, now or later, if its current transport
+/// has no path.
+TransportMask fallbacksOf(const EngineSettings& settings, const Task& task);
 
 }  // namespace moonquake

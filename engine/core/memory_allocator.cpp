@@ -13,7 +13,7 @@
 
 namespace moonquake {
 
-Status Allocator::allocate(void** address, std::size_t size, const std::string& location) {
+Status MemoryAllocator::allocate(void** address, std::size_t size, const std::string& location) {
   if (address == nullptr) return Status::InvalidArgument("the place for the address is null");
   if (size == 0) return Status::InvalidArgument("cannot allocate zero bytes");
   const int gpu = gpuOf(location);
@@ -27,25 +27,26 @@ Status Allocator::allocate(void** address, std::size_t size, const std::string& 
   if (!status.ok())
     return status.withContext(
         fmt::format("cannot allocate {} bytes{}", size, gpu < 0 ? "" : " on " + location));
-  if (node >= 0) runtime_.topology.prefer(node, memory.get(), size);
+  if (node >= 0) runtime_.topology.preferNode(node, memory.get(), size);
   *address = memory.get();
-  const Lock lock(mutex_);
-  blocks_.emplace(*address, Block{std::move(memory), size, gpu >= 0});
+  const MutexLock lock(mutex_);
+  allocations_.emplace(*address, Allocation{std::move(memory), size, gpu >= 0});
   return {};
 }
 
-Status Allocator::allocateOnHost(std::size_t size, std::shared_ptr<void>& memory) const {
-  if (backings_ != nullptr) memory = backings_->allocate(size);
+Status MemoryAllocator::allocateOnHost(std::size_t size, std::shared_ptr<void>& memory) const {
+  if (shareable_memory_ != nullptr) memory = shareable_memory_->allocate(size);
   if (memory) return {};
   void* plain = nullptr;
   if (const int error = posix_memalign(&plain, sysconf(_SC_PAGESIZE), size); error != 0) {
     return Status::Unavailable(errorText(error));
   }
-  memory.reset(plain, [](void* block) { std::free(block); });
+  memory.reset(plain, [](void* allocation) { std::free(allocation); });
   return {};
 }
 
-Status Allocator::allocateOnGpu(int gpu, std::size_t size, std::shared_ptr<void>& memory) const {
+Status MemoryAllocator::allocateOnGpu(int gpu, std::size_t size,
+                                      std::shared_ptr<void>& memory) const {
   const std::shared_ptr<Cuda>& cuda = runtime_.gpus.cuda();
   std::uint64_t base = 0;
   if (Status status = cuda->allocate(gpu, size, base); !status.ok()) return status;
@@ -53,25 +54,25 @@ Status Allocator::allocateOnGpu(int gpu, std::size_t size, std::shared_ptr<void>
   return {};
 }
 
-Status Allocator::free(void* address) {
-  const Lock lock(mutex_);
-  const auto block = blocks_.find(address);
-  if (block == blocks_.end()) {
+Status MemoryAllocator::free(void* address) {
+  const MutexLock lock(mutex_);
+  const auto allocation = allocations_.find(address);
+  if (allocation == allocations_.end()) {
     return Status::NotFound(fmt::format("{} was not allocated by allocateLocalMemory", address));
   }
-  if (registry_.overlaps(rangeOf(address, block->second.size))) {
+  if (registry_.overlaps(rangeOf(address, allocation->second.size))) {
     return Status::InvalidArgument(
         fmt::format("{} is still registered; unregister it first", address));
   }
-  blocks_.erase(block);
+  allocations_.erase(allocation);
   return {};
 }
 
-void Allocator::leakRegistered(Where where) {
-  const Lock lock(mutex_);
-  for (const auto& [address, block] : blocks_) {
-    if (where == Where::kOnGpus && !block.on_gpu) continue;
-    if (registry_.overlaps(rangeOf(address, block.size))) leak(block.memory);
+void MemoryAllocator::leakRegistered(LeakScope scope) {
+  const MutexLock lock(mutex_);
+  for (const auto& [address, allocation] : allocations_) {
+    if (scope == LeakScope::kGpuOnly && !allocation.on_gpu) continue;
+    if (registry_.overlaps(rangeOf(address, allocation.size))) leak(allocation.memory);
   }
 }
 

@@ -13,22 +13,25 @@
 
 namespace moonquake {
 
-/// Memory that the engine allocates for its user, and owns. Thread-safe.
-class Allocator {
+/// Implements `allocateLocalMemory` for host and GPU memory, and owns the allocations. Thread-safe.
+class MemoryAllocator {
  public:
-  enum class Where : std::uint8_t { kOnGpus, kAnywhere };
+  enum class LeakScope : std::uint8_t { kGpuOnly, kAll };
 
-  /// With `backings`, the memory can be lent to the engines on this host, as far as they reach.
-  Allocator(const Runtime& runtime, const Registry& registry, nearby::Backings* backings)
-      : runtime_(runtime), registry_(registry), backings_(backings) {}
+  /// If `shareable_memory` is not null, host memory comes from it whenever possible, so that it can
+  /// be exported to other engines on this host.
+  MemoryAllocator(const EngineRuntime& runtime, const MemoryRegistry& registry,
+                  intranode::ShareableMemory* shareable_memory)
+      : runtime_(runtime), registry_(registry), shareable_memory_(shareable_memory) {}
 
   Status allocate(void** address, std::size_t size, const std::string& location);
   Status free(void* address);
-  /// For an engine that ends while a device may still write its registered memory.
-  void leakRegistered(Where where);
+  /// Leaks the allocations that are still registered. The engine calls this if it is destroyed
+  /// while a device may still write to them.
+  void leakRegistered(LeakScope scope);
 
  private:
-  struct Block {
+  struct Allocation {
     std::shared_ptr<void> memory;
     std::size_t size;
     bool on_gpu;
@@ -37,11 +40,11 @@ class Allocator {
   Status allocateOnHost(std::size_t size, std::shared_ptr<void>& memory) const;
   Status allocateOnGpu(int gpu, std::size_t size, std::shared_ptr<void>& memory) const;
 
-  const Runtime& runtime_;
-  const Registry& registry_;
-  nearby::Backings* const backings_;
+  const EngineRuntime& runtime_;
+  const MemoryRegistry& registry_;
+  intranode::ShareableMemory* const shareable_memory_;
   Mutex mutex_;
-  std::map<void*, Block> blocks_ GUARDED_BY(mutex_);
+  std::map<void*, Allocation> allocations_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake

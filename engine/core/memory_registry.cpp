@@ -5,6 +5,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "engine/platform/gpu/gpu_set.h"
+#include "engine/platform/topology/location.h"
+#include "engine/platform/topology/topology.h"
+
 namespace moonquake {
 namespace {
 
@@ -12,7 +16,7 @@ constexpr std::size_t kMaxLocationLength = 64;
 
 constexpr auto kLengthOf = [](const auto& region) { return region.range.length; };
 
-Status check(const Range& range, const MemoryOptions& options) {
+Status validateRegistration(const AddressRange& range, const MemoryOptions& options) {
   if (range.base == 0) return Status::InvalidArgument("the address is null");
   if (range.length == 0) return Status::InvalidArgument("the buffer is empty: its length is zero");
   if (range.overflows()) return Status::InvalidArgument("the range overflows the address space");
@@ -27,7 +31,7 @@ Status check(const Range& range, const MemoryOptions& options) {
 
 }  // namespace
 
-BufferDesc Registry::descOf(const Region& region) {
+BufferDesc MemoryRegistry::descOf(const Region& region) {
   BufferDesc desc{region.range.base, region.range.length, region.options.location, {},
                   region.id,         region.options.perm};
   for (const TransportType type : kTransportTypes) {
@@ -36,66 +40,68 @@ BufferDesc Registry::descOf(const Region& region) {
   return desc;
 }
 
-Status Registry::add(const Range& range, const MemoryOptions& options) {
+Status MemoryRegistry::add(const AddressRange& range, const MemoryOptions& options) {
   const auto context = [&range] { return "cannot register " + range.describe(); };
-  Region region{.range = range, .options = options, .holding = std::make_shared<Holding>()};
-  Status status = check(range, options);
+  Region region{
+      .range = range, .options = options, .held_by = std::make_shared<RegionTransports>()};
+  Status status = validateRegistration(range, options);
   if (status.ok()) status = reserve(region);
   if (!status.ok()) return status.withContext(context());
 
-  backings_.claim(region.id, range.base, range.length, options.perm);
-  const Lock offering(offer_mutex_);
+  shareable_memory_.addRegion(region.id, range.base, range.length, options.perm);
+  const MutexLock offer_lock(offer_mutex_);
   status = offer(region);
   if (!status.ok() && region.transports == 0) {
-    Holding& holding = *region.holding;
-    const Lock lock(holding.mutex);
-    for (const auto& holder : holding.holders) {
+    RegionTransports& held_by = *region.held_by;
+    const MutexLock lock(held_by.mutex);
+    for (const auto& holder : held_by.holders) {
       holder->withdrawMemoryBuffer(descOf(region), [](const Status&) {});
     }
-    backings_.release(region.id);
+    shareable_memory_.removeRegion(region.id);
     erase(range);
     return status.withContext(context());
   }
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     regions_.at(range.base).live = true;
   }
   if (!status.ok()) {
     reporter_.log(LogLevel::kWarning,
                   "a buffer is not on every transport yet: " + status.message());
-    on_unclaimed_();
+    on_offer_failed_();
   }
   return {};
 }
 
-Status Registry::reserve(Region& region) {
-  const Lock lock(mutex_);
+Status MemoryRegistry::reserve(Region& region) {
+  const MutexLock lock(mutex_);
   if (const auto other = firstOverlap(regions_, region.range, kLengthOf); other != regions_.end()) {
     return Status::InvalidArgument("it overlaps the registered " + other->second.range.describe());
   }
   if (regions_.size() == kMaxRegions) {
     return Status::TooManyRequests(fmt::format("{} buffers is the limit", kMaxRegions));
   }
-  region.id = ++ids_issued_;
-  region.since = reporter_.uptime();
-  region.vacated = withdrawals_.lastOf(region.range);
+  region.id = ++last_id_;
+  region.registered_at = reporter_.uptime();
+  region.last_unregistered = unregistrations_.lastOverlapping(region.range);
   regions_.emplace(region.range.base, region);
-  counted_.set(regions_.size());
-  counted_bytes_.set(counted_bytes_.get() + region.range.length);
+  buffer_gauge_.set(regions_.size());
+  byte_gauge_.set(byte_gauge_.get() + region.range.length);
   return {};
 }
 
-Status Registry::offer(Region& region) {
-  Holding& holding = *region.holding;
-  const Lock held(holding.mutex);
-  if (holding.retired) return {};
-  Holders& holders = holding.holders;
+Status MemoryRegistry::offer(Region& region) {
+  RegionTransports& held_by = *region.held_by;
+  const MutexLock region_lock(held_by.mutex);
+  if (held_by.removing) return {};
+  TransportList& holders = held_by.holders;
   Status first_error;
   for (const TransportType type : kTransportTypes) {
     const std::shared_ptr<Transport> transport = transports_.get(type);
     if (!transport || std::ranges::find(holders, transport) != holders.end()) continue;
 
-    region.transports &= ~maskOf(type);  // Its predecessor's claim.
+    // This drops the claim of a transport that was swapped out.
+    region.transports &= ~maskOf(type);
     region.staged &= ~maskOf(type);
     region.source_only &= ~maskOf(type);
     std::vector descs = {descOf(region)};
@@ -111,20 +117,20 @@ Status Registry::offer(Region& region) {
       region.source_only |= maskOf(claimed);
   }
 
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Region& stored = regions_.at(region.range.base);
   stored.transports = region.transports;
   stored.staged = region.staged;
   stored.source_only = region.source_only;
-  stored.refused = !first_error.ok();
+  stored.offer_failed = !first_error.ok();
   return first_error;
 }
 
-bool Registry::offerAll() {
-  const Lock offering(offer_mutex_);
+bool MemoryRegistry::offerAll() {
+  const MutexLock offer_lock(offer_mutex_);
   std::vector<Region> live;
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [base, region] : regions_) {
       if (region.live) live.push_back(region);
     }
@@ -134,49 +140,50 @@ bool Registry::offerAll() {
   return all_taken;
 }
 
-void Registry::remove(const Range& range, std::function<void(Status)> done) {
+void MemoryRegistry::remove(const AddressRange& range, std::function<void(Status)> done) {
   Region region;
-  Holders holders;
-  if (Status status = retire(range, region, holders); !status.ok()) {
+  TransportList holders;
+  if (Status status = beginRemoval(range, region, holders); !status.ok()) {
     return done(status.withContext(fmt::format("cannot unregister {:#x}", range.base)));
   }
   const auto withdrawn =
-      waits_.afterAll(holders.size() + 1, afterWithdrawal(region, std::move(done)));
+      barriers_.makeBarrier(holders.size() + 1, afterWithdrawal(region, std::move(done)));
   const BufferDesc desc = descOf(region);
   for (const auto& holder : holders) holder->withdrawMemoryBuffer(desc, withdrawn);
   withdrawn(Status());
 }
 
-StatusCallback Registry::afterWithdrawal(const Region& region, StatusCallback done) {
-  const std::optional<std::uint32_t> slot = lender_.listings().revoke(region.id);
+StatusCallback MemoryRegistry::afterWithdrawal(const Region& region, StatusCallback done) {
+  const std::optional<std::uint32_t> slot = exporter_.exportTable().revoke(region.id);
   StatusCallback finish = [this, region, done = std::move(done)](const Status& status) {
     finishRemoval(region, status);
     done(status);
   };
   if (!slot) return finish;
-  // Peers on this host copy with no connection, so no transport can vouch for them.
+  // Same-host peers copy without a connection, so no transport can confirm that they have stopped.
   return [this, slot, finish = std::move(finish)](const Status& status) {
     if (!status.ok()) return finish(status);
-    network_.post(
-        lifetime_.guard([this, slot, finish] { lender_.guests().awaitSlot(*slot, finish); }));
+    network_.post(lifetime_.guard(
+        [this, slot, finish] { exporter_.attachedPeers().drainSlot(*slot, finish); }));
   };
 }
 
-void Registry::finishRemoval(const Region& region, const Status& status) {
+void MemoryRegistry::finishRemoval(const Region& region, const Status& status) {
   if (!status.ok()) {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     regions_.at(region.range.base).removal_failed = true;
     return;
   }
-  lender_.listings().remove(region.id);
-  backings_.release(region.id);
+  exporter_.exportTable().remove(region.id);
+  shareable_memory_.removeRegion(region.id);
   erase(region.range);
 }
 
-Status Registry::retire(const Range& range, Region& region, Holders& holders) {
-  std::shared_ptr<Holding> holding;
+Status MemoryRegistry::beginRemoval(const AddressRange& range, Region& region,
+                                    TransportList& holders) {
+  std::shared_ptr<RegionTransports> held_by;
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto entry = regions_.find(range.base);
     if (entry == regions_.end() || !(entry->second.live || entry->second.removal_failed)) {
       return Status::NotFound("it is not registered: no registered buffer starts there");
@@ -187,31 +194,31 @@ Status Registry::retire(const Range& range, Region& region, Holders& holders) {
     }
     entry->second.live = false;
     entry->second.removal_failed = false;
-    ++removals_;
+    ++removal_count_;
     if (entry->second.options.perm != kLocalReadWrite) {
-      withdrawals_.add(entry->second.range, reporter_.uptime());
+      unregistrations_.add(entry->second.range, reporter_.uptime());
     }
-    holding = entry->second.holding;
+    held_by = entry->second.held_by;
   }
-  const Lock held(holding->mutex);
-  holding->retired = true;
-  holders = holding->holders;
-  const Lock lock(mutex_);
+  const MutexLock region_lock(held_by->mutex);
+  held_by->removing = true;
+  holders = held_by->holders;
+  const MutexLock lock(mutex_);
   region = regions_.at(range.base);
   return {};
 }
 
-void Registry::erase(const Range& range) {
-  const Lock lock(mutex_);
-  counted_bytes_.set(counted_bytes_.get() - regions_.at(range.base).range.length);
-  hints_.forget();
+void MemoryRegistry::erase(const AddressRange& range) {
+  const MutexLock lock(mutex_);
+  byte_gauge_.set(byte_gauge_.get() - regions_.at(range.base).range.length);
+  lookup_cache_.clear();
   regions_.erase(range.base);
-  counted_.set(regions_.size());
+  buffer_gauge_.set(regions_.size());
 }
 
-Status Registry::find(const Range& range, RegionMatch& match) const {
-  const Lock lock(mutex_);
-  const auto* entry = hints_.find(regions_, range, kLengthOf);
+Status MemoryRegistry::find(const AddressRange& range, RegionMatch& match) const {
+  const MutexLock lock(mutex_);
+  const auto* entry = lookup_cache_.find(regions_, range, kLengthOf);
   if (entry == nullptr || !entry->second.live) {
     return Status::InvalidArgument(range.describe() + " are not registered");
   }
@@ -221,43 +228,66 @@ Status Registry::find(const Range& range, RegionMatch& match) const {
         fmt::format("{} run past the {} of the registered {}", range.describe(),
                     range.base < region.range.base ? "start" : "end", region.range.describe()));
   }
-  match = {region.id,         region.range,  region.options.perm, region.transports,
-           isGaining(region), region.staged, region.source_only};
+  match = {region.id,
+           region.range,
+           region.options.perm,
+           region.transports,
+           isAddingTransports(region),
+           region.staged,
+           region.source_only};
   return {};
 }
 
-bool Registry::whileRegistered(std::uint64_t id, const Range& range, Permission least,
-                               const std::function<void(const std::string&)>& read) const {
+bool MemoryRegistry::withRegistration(std::uint64_t id, const AddressRange& range,
+                                      Permission min_perm,
+                                      const std::function<void(const std::string&)>& read) const {
   if (range.length == 0 || range.overflows()) return false;
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto entry = firstOverlap(regions_, range, kLengthOf);
   if (entry == regions_.end()) return false;
   const Region& region = entry->second;
   if (!region.live || region.id != id || !region.range.contains(range) ||
-      region.options.perm < least)
+      region.options.perm < min_perm)
     return false;
   read(region.options.location);
   return true;
 }
 
-bool Registry::overlaps(const Range& range) const {
-  const Lock lock(mutex_);
+bool MemoryRegistry::overlaps(const AddressRange& range) const {
+  const MutexLock lock(mutex_);
   return firstOverlap(regions_, range, kLengthOf) != regions_.end();
 }
 
-std::vector<RegionInfo> Registry::describe() const {
-  const Lock lock(mutex_);
+std::vector<RegionInfo> MemoryRegistry::describe() const {
+  const MutexLock lock(mutex_);
   std::vector<RegionInfo> described;
   described.reserve(regions_.size());
   for (const auto& [base, region] : regions_) {
     if (!region.live) continue;
     described.push_back({region.id, base, region.range.length, region.options.perm,
-                         region.transports, region.options.location, isGaining(region),
-                         static_cast<std::uint64_t>(region.since.count()), region.staged,
-                         static_cast<std::uint64_t>(region.vacated.count()),
-                         backings_.needsProc(region.id)});
+                         region.transports, region.options.location, isAddingTransports(region),
+                         static_cast<std::uint64_t>(region.registered_at.count()), region.staged,
+                         static_cast<std::uint64_t>(region.last_unregistered.count()),
+                         shareable_memory_.needsProc(region.id)});
   }
   return described;
+}
+
+Status locateMemory(const EngineRuntime& runtime, const AddressRange& range,
+                    std::string& location) {
+  if (range.base == 0 || range.length == 0 || range.overflows()) return {};
+  int gpu = -1;
+  Status status = runtime.gpus.openForRange(range.base, range.length, gpu);
+  if (gpu >= 0) {
+    location = gpuLocation(gpu);
+  } else if (status.ok() && location.starts_with("cuda")) {
+    status = Status::InvalidArgument(
+        "its location names a GPU, but CUDA does not know it as a GPU's, or this build has no "
+        "CUDA");
+  } else if (location == kAnyLocation) {
+    location = runtime.topology.locate(range.base, range.length);
+  }
+  return status.ok() ? status : status.withContext("cannot register " + range.describe());
 }
 
 }  // namespace moonquake

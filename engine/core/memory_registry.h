@@ -1,11 +1,16 @@
 #pragma once
 
 #include <moonquake/transport.h>
+#include <moonquake/types.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cstddef>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "engine/control/engine_runtime.h"
@@ -14,106 +19,153 @@
 #include "engine/core/region_match.h"
 #include "engine/core/transport_barriers.h"
 #include "engine/core/transport_set.h"
-#include "engine/core/withdrawals.h"
 #include "engine/transports/intranode/target/region_exporter.h"
 #include "engine/transports/intranode/target/shareable_memory.h"
+#include "engine/util/address_range.h"
 #include "engine/util/event_reporter.h"
 #include "engine/util/lifetime_guard.h"
 #include "engine/util/mutex.h"
 
 namespace moonquake {
 
-/// This engine's registered memory, and which transports hold each buffer. Thread-safe.
-class Registry {
+/// A bounded log of the most recently unregistered ranges, each with the engine's uptime at that
+/// moment.
+class UnregistrationLog {
  public:
-  /// `on_unclaimed` runs when a transport has failed to take a buffer.
-  Registry(const Runtime& runtime, TransportSet& transports, nearby::Backings& backings,
-           nearby::Lender& lender, Waits& waits, Closure on_unclaimed)
+  void add(const AddressRange& range, Duration uptime) {
+    if (recent_.size() == kCapacity) {
+      last_dropped_ = recent_.front().uptime;
+      recent_.pop_front();
+    }
+    recent_.push_back({range, uptime});
+  }
+
+  /// Returns an upper bound on when any byte of the range was last unregistered.
+  Duration lastOverlapping(const AddressRange& range) const {
+    const auto last = std::find_if(recent_.rbegin(), recent_.rend(), [&range](const Entry& entry) {
+      return entry.range.base < range.end() && range.base < entry.range.end();
+    });
+    return last == recent_.rend() ? last_dropped_ : last->uptime;
+  }
+
+ private:
+  static constexpr std::size_t kCapacity = 256;
+
+  struct Entry {
+    AddressRange range;
+    Duration uptime;
+  };
+
+  std::deque<Entry> recent_;
+  Duration last_dropped_{0};
+};
+
+/// Tracks this engine's registered memory, and which transports hold each buffer. Thread-safe.
+class MemoryRegistry {
+ public:
+  /// `on_offer_failed` runs when a transport has failed to add a buffer.
+  MemoryRegistry(const EngineRuntime& runtime, TransportSet& transports,
+                 intranode::ShareableMemory& shareable_memory, intranode::RegionExporter& exporter,
+                 TransportBarriers& barriers, Closure on_offer_failed)
       : network_(runtime.network),
         transports_(transports),
-        backings_(backings),
-        lender_(lender),
-        waits_(waits),
+        shareable_memory_(shareable_memory),
+        exporter_(exporter),
+        barriers_(barriers),
         reporter_(runtime.reporter),
-        on_unclaimed_(std::move(on_unclaimed)) {}
+        on_offer_failed_(std::move(on_offer_failed)) {}
 
-  Status add(const Range& range, const MemoryOptions& options);
-  /// `done` runs on any thread, under a lock, perhaps before this returns. A length of 0 matches
-  /// any. After an error from the withdrawal the range stays blocked, and this can be called again.
-  void remove(const Range& range, std::function<void(Status)> done);
+  Status add(const AddressRange& range, const MemoryOptions& options);
+  /// Unregisters a buffer; a length of 0 matches any length. `done` runs on any thread, under a
+  /// lock, and possibly before this returns. If a transport fails to release the buffer, the range
+  /// stays reserved and this can be called again.
+  void remove(const AddressRange& range, std::function<void(Status)> done);
 
-  /// Offers every buffer to each current transport that has not taken it. False if one failed.
+  /// Offers every buffer to each current transport that does not hold it yet. Returns false if any
+  /// offer failed.
   bool offerAll();
 
-  /// The one registration that holds the whole range.
-  Status find(const Range& range, RegionMatch& match) const;
-  /// Runs `read` if that registration holds the range and has at least that permission. It cannot
-  /// be unregistered meanwhile, so `read` must be quick.
-  bool whileRegistered(std::uint64_t id, const Range& range, Permission least,
-                       const std::function<void(const std::string& location)>& read) const;
-  /// While this stays the same, what `find` has found is still there.
-  std::uint64_t removals() const { return removals_; }
-  bool overlaps(const Range& range) const;
-  /// By rising address.
+  /// Finds the registration that holds the whole range.
+  Status find(const AddressRange& range, RegionMatch& match) const;
+  /// Runs `read`, and returns true, if registration `id` holds the range and grants at least
+  /// `min_perm`. It holds the registry's lock to keep the buffer registered, so `read` must be
+  /// quick.
+  bool withRegistration(std::uint64_t id, const AddressRange& range, Permission min_perm,
+                        const std::function<void(const std::string& location)>& read) const;
+  /// Returns a count of unregistrations. While it is unchanged, earlier results of `find` are still
+  /// valid.
+  std::uint64_t removalCount() const { return removal_count_; }
+  bool overlaps(const AddressRange& range) const;
+  /// Returns the live registrations, sorted by address.
   std::vector<RegionInfo> describe() const;
 
  private:
-  using Holders = std::vector<std::shared_ptr<Transport>>;
+  using TransportList = std::vector<std::shared_ptr<Transport>>;
 
-  /// The transports that hold one buffer. Its lock is held while another takes it.
-  struct Holding {
+  /// The transports that hold one buffer. Its lock is held while the buffer is offered to a
+  /// transport.
+  struct RegionTransports {
     Mutex mutex;
-    Holders holders GUARDED_BY(mutex);
-    bool retired GUARDED_BY(mutex) = false;
+    TransportList holders GUARDED_BY(mutex);
+    bool removing GUARDED_BY(mutex) = false;
   };
 
   struct Region {
     std::uint64_t id = 0;
-    Range range;
+    AddressRange range;
     MemoryOptions options;
-    /// A region is in the table, and so blocks its range, from before it is live until after.
+    /// Whether requests may use it. A region also reserves its range while it is being added or
+    /// removed.
     bool live = false;
-    bool removal_failed = false;  ///< It is not live, and awaits another `remove`.
-    bool refused = false;         ///< By a transport, to which it will be offered again.
+    bool removal_failed = false;  ///< If set, the region is not live and needs another `remove`.
+    bool offer_failed = false;    ///< A transport failed to add it, and will be offered it again.
     TransportMask transports = 0;
     TransportMask source_only = 0;
-    std::shared_ptr<Holding> holding{};
-    Duration since{0};  ///< The engine's uptime when it was made.
+    std::shared_ptr<RegionTransports> held_by{};
+    Duration registered_at{0};  ///< The engine's uptime when it was registered.
     TransportMask staged = 0;
-    Duration vacated{0};  ///< As in RegionInfo.
+    Duration last_unregistered{0};  ///< See RegionInfo.
   };
 
   static BufferDesc descOf(const Region& region);
   Status reserve(Region& region);
-  bool isGaining(const Region& region) const { return region.refused || transports_.awaitsOne(); }
+  bool isAddingTransports(const Region& region) const {
+    return region.offer_failed || transports_.installPending();
+  }
   Status offer(Region& region) REQUIRES(offer_mutex_);
-  Status retire(const Range& range, Region& region, Holders& holders);
-  /// What must follow when every transport has let go of the region, and then `done`.
+  Status beginRemoval(const AddressRange& range, Region& region, TransportList& holders);
+  /// Returns the callback for when every transport has released the region. That waits for
+  /// same-host peers, finishes the removal, and then runs `done`.
   StatusCallback afterWithdrawal(const Region& region, StatusCallback done);
   void finishRemoval(const Region& region, const Status& status);
-  void erase(const Range& range);
+  void erase(const AddressRange& range);
 
   Executor& network_;
   TransportSet& transports_;
-  nearby::Backings& backings_;
-  nearby::Lender& lender_;
-  Waits& waits_;
-  const Reporter& reporter_;
-  const Closure on_unclaimed_;
-  std::atomic<std::uint64_t> removals_{0};
+  intranode::ShareableMemory& shareable_memory_;
+  intranode::RegionExporter& exporter_;
+  TransportBarriers& barriers_;
+  const EventReporter& reporter_;
+  const Closure on_offer_failed_;
+  std::atomic<std::uint64_t> removal_count_{0};
 
-  /// Held while transports take buffers, which is slow; look-ups and removals never take it. Taken
-  /// before a holding's lock, and that before `mutex_`.
+  /// Held while buffers are offered to transports, which is slow; lookups and removals never take
+  /// it. The lock order is this mutex, then a RegionTransports' mutex, then `mutex_`.
   Mutex offer_mutex_;
 
   mutable Mutex mutex_;
-  std::map<std::uint64_t, Region> regions_ GUARDED_BY(mutex_);  ///< By address.
-  mutable RangeHints<decltype(regions_)> hints_ GUARDED_BY(mutex_);
-  Withdrawals withdrawals_ GUARDED_BY(mutex_);
-  std::uint64_t ids_issued_ GUARDED_BY(mutex_) = 0;
-  Share counted_ GUARDED_BY(mutex_){reporter_.counters().buffers, 0};
-  Share counted_bytes_ GUARDED_BY(mutex_){reporter_.counters().buffer_bytes, 0};
-  Lifetime lifetime_;
+  std::map<std::uint64_t, Region> regions_ GUARDED_BY(mutex_);  ///< Keyed by base address.
+  mutable RangeLookupCache<decltype(regions_)> lookup_cache_ GUARDED_BY(mutex_);
+  UnregistrationLog unregistrations_ GUARDED_BY(mutex_);
+  std::uint64_t last_id_ GUARDED_BY(mutex_) = 0;
+  GaugeContribution buffer_gauge_ GUARDED_BY(mutex_){reporter_.counters().buffers, 0};
+  GaugeContribution byte_gauge_ GUARDED_BY(mutex_){reporter_.counters().buffer_bytes, 0};
+  LifetimeGuard lifetime_;
 };
+
+/// Determines where a buffer is. It replaces "*" with the detected location, and overrides whatever
+/// location was given for GPU memory, so later code can trust "cuda:N". It ignores an invalid
+/// range, which the registry then rejects.
+Status locateMemory(const EngineRuntime& runtime, const AddressRange& range, std::string& location);
 
 }  // namespace moonquake

@@ -8,101 +8,105 @@
 namespace moonquake {
 namespace {
 
-std::shared_ptr<Handle> handleKnowingOnly(std::string name) {
+std::shared_ptr<SegmentHandle> makePlaceholderHandle(std::string name) {
   auto peer = std::make_shared<PeerRef>();
   peer->name = std::move(name);
-  return std::make_shared<Handle>(std::move(peer), Description{});
+  return std::make_shared<SegmentHandle>(std::move(peer), SegmentDescription{});
 }
 
 }  // namespace
 
-NamedSegment::NamedSegment(const Runtime& runtime, Segments& segments, std::string name)
-    : runtime_(runtime), segments_(segments), unresolved_(handleKnowingOnly(std::move(name))) {
+NamedSegment::NamedSegment(const EngineRuntime& runtime, SegmentTable& segments, std::string name)
+    : runtime_(runtime), segments_(segments), placeholder_(makePlaceholderHandle(std::move(name))) {
   if (this->name() == runtime.name) {
-    state_.snapshot = std::make_shared<Snapshot>(Snapshot{segments.local()});
+    state_.snapshot = std::make_shared<SegmentSnapshot>(SegmentSnapshot{segments.local()});
   }
 }
 
-NamedSegment::State NamedSegment::state() {
-  const Lock lock(mutex_);
+NamedSegment::CachedState NamedSegment::state() {
+  const MutexLock lock(mutex_);
   used_ = true;
   return state_;
 }
 
-void NamedSegment::lookUp(TimePoint deadline, LookUpCallback done) {
-  const Lock lock(mutex_);
+void NamedSegment::lookUp(TimePoint deadline, LookupCallback done) {
+  const MutexLock lock(mutex_);
   waiters_.push_back(std::move(done));
   waiters_deadline_ = std::max(waiters_deadline_, deadline);
-  if (std::exchange(asking_, true)) return;
-  runtime_.network.post([self = shared_from_this()] { self->askForWaiters(); });
+  if (std::exchange(lookup_in_flight_, true)) return;
+  runtime_.network.post([self = shared_from_this()] { self->startLookup(); });
 }
 
-void NamedSegment::askForWaiters() {
-  std::vector<LookUpCallback> waiters;
+void NamedSegment::startLookup() {
+  std::vector<LookupCallback> waiters;
   TimePoint deadline;
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     waiters.swap(waiters_);
     deadline = std::exchange(waiters_deadline_, {});
-    asking_ = !waiters.empty();
+    lookup_in_flight_ = !waiters.empty();
   }
   if (waiters.empty()) return;
-  // An answer that comes too late for these still serves the calls after them.
+  // A reply that is too late for these waiters is still useful to later calls, so the request gets
+  // a full timeout.
   deadline = std::max(deadline, runtime_.env.now() + runtime_.settings.transfer_timeout);
-  auto answered = [self = shared_from_this(),
-                   waiters = std::move(waiters)](const Segments::Opening& opening) {
-    const LookUpResult result =
-        opening.handle ? self->adopt(opening.handle, false) : LookUpResult{opening.failure};
-    for (const LookUpCallback& waiter : waiters) waiter(result);
-    self->runtime_.network.post([self] { self->askForWaiters(); });
+  auto on_opened = [self = shared_from_this(),
+                    waiters = std::move(waiters)](const SegmentTable::OpenResult& opened) {
+    const SegmentLookupResult result = opened.handle ? self->cacheSnapshot(opened.handle, false)
+                                                     : SegmentLookupResult{opened.failure};
+    for (const LookupCallback& waiter : waiters) waiter(result);
+    self->runtime_.network.post([self] { self->startLookup(); });
   };
-  segments_.resolve({name(), deadline, true, std::move(answered)});
+  segments_.openHandle({name(), deadline, true, std::move(on_opened)});
 }
 
 void NamedSegment::reopen(TimePoint deadline, StatusCallback done) {
   runtime_.network.post([self = shared_from_this(), deadline, done = std::move(done)] {
-    auto answered = [self, done](const Segments::Opening& opening) {
-      if (opening.handle) self->adopt(opening.handle, true);
-      done(opening.status);
+    auto on_opened = [self, done](const SegmentTable::OpenResult& opened) {
+      if (opened.handle) self->cacheSnapshot(opened.handle, true);
+      done(opened.status);
     };
-    self->segments_.resolve({self->name(), deadline, true, std::move(answered)});
+    self->segments_.openHandle({self->name(), deadline, true, std::move(on_opened)});
   });
 }
 
-LookUpResult NamedSegment::adopt(std::shared_ptr<Handle> handle, bool reopens) {
-  const auto snapshot = std::make_shared<Snapshot>(Snapshot{std::move(handle)});
+SegmentLookupResult NamedSegment::cacheSnapshot(std::shared_ptr<SegmentHandle> handle,
+                                                bool is_reopen) {
+  const auto snapshot = std::make_shared<SegmentSnapshot>(SegmentSnapshot{std::move(handle)});
   PeerRef& peer = *snapshot->handle->peer();
-  // Each call opens the path, which may lead to another file by then.
+  // A file is never cached. Each call opens the path again, since it may lead to another file by
+  // then.
   if (peer.file) return {{}, snapshot};
 
-  const State before = state();
-  const Identity& identity = snapshot->handle->identity();
-  const Failure change = checkIdentity(before.identity, identity);
-  // A fence also holds for a spelling of the name that has not been used with this process.
-  const Identity& known =
-      change.reason == FailureReason::kStale ? peer.last_named : before.identity;
-  if (Failure fence = checkIdentity(known, identity);
-      fence.reason == FailureReason::kFenced && !reopens) {
+  const CachedState before = state();
+  const PeerIdentity& identity = snapshot->handle->identity();
+  const TaskFailure change = checkIdentity(before.identity, identity);
+  // A fence also applies to a spelling of the name that has not yet been used with this process.
+  const PeerIdentity& known =
+      change.reason == FailureReason::kStale ? peer.last_named_identity : before.identity;
+  if (TaskFailure fence = checkIdentity(known, identity);
+      fence.reason == FailureReason::kFenced && !is_reopen) {
     return {std::move(fence)};
   }
   const TimePoint now = runtime_.env.now();
   if (!peer.isSelf()) {
-    peer.last_named = identity;
+    peer.last_named_identity = identity;
     if (change.reason != FailureReason::kStale && before.snapshot) {
       snapshot->handle->narrowClock(before.snapshot->handle->clock());
     } else {
-      // An alias may lead to another peer than it did.
-      if (before.snapshot) footprints_.merge(before.snapshot->handle->peer()->footprints, now);
-      footprints_.merge(peer.footprints, now);
+      // An alias may now lead to a different peer than before.
+      if (before.snapshot)
+        range_history_.merge(before.snapshot->handle->peer()->range_history, now);
+      range_history_.merge(peer.range_history, now);
     }
-    snapshot->earlier_footprint = footprints_.earlier();
-    snapshot->last_gap = footprints_.lastGap();
+    snapshot->earlier_ranges = range_history_.earlier();
+    snapshot->last_gap = range_history_.lastGap();
   }
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     state_.snapshot = snapshot;
     state_.identity = identity;
-    if (reopens) {
+    if (is_reopen) {
       state_.accepted_incarnation = identity.incarnation;
       state_.accepted_at = now;
     }
@@ -112,21 +116,21 @@ LookUpResult NamedSegment::adopt(std::shared_ptr<Handle> handle, bool reopens) {
 }
 
 bool NamedSegment::evictIfUnused() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (std::exchange(used_, false)) return false;
-  footprints_.merge(std::exchange(state_.snapshot, nullptr)->handle->peer()->footprints,
-                    runtime_.env.now());
-  footprints_.setComplete(false);
+  range_history_.merge(std::exchange(state_.snapshot, nullptr)->handle->peer()->range_history,
+                       runtime_.env.now());
+  range_history_.setComplete(false);
   return true;
 }
 
 void NamedSegment::notify(Notification notification, TimePoint deadline, NotifyCallback done) {
-  const State known = state();
-  const auto call = std::make_shared<Notifying>(Notifying{
+  const CachedState known = state();
+  const auto call = std::make_shared<NotifyCall>(NotifyCall{
       std::move(notification), runtime_.env.now(), deadline, std::move(done), known.identity});
   if (!known.snapshot) return lookUpAndNotify(call);
   segments_.notify(known.snapshot->handle, call->notification, deadline,
-                   [self = shared_from_this(), call](const Failure& failure) {
+                   [self = shared_from_this(), call](const TaskFailure& failure) {
                      const bool may_have_restarted = failure.reason == FailureReason::kStale ||
                                                      failure.reason == FailureReason::kPeerDown;
                      if (!may_have_restarted) return call->done(failure);
@@ -135,21 +139,22 @@ void NamedSegment::notify(Notification notification, TimePoint deadline, NotifyC
                    });
 }
 
-void NamedSegment::lookUpAndNotify(const std::shared_ptr<Notifying>& call) {
-  lookUp(call->deadline, [self = shared_from_this(), call](const LookUpResult& result) {
+void NamedSegment::lookUpAndNotify(const std::shared_ptr<NotifyCall>& call) {
+  lookUp(call->deadline, [self = shared_from_this(), call](const SegmentLookupResult& result) {
     if (result.failure) return call->done(result.failure);
-    const std::shared_ptr<Handle>& handle = result.snapshot->handle;
-    const Failure change = checkIdentity(call->identity, handle->identity());
+    const std::shared_ptr<SegmentHandle>& handle = result.snapshot->handle;
+    const TaskFailure change = checkIdentity(call->identity, handle->identity());
     if (change.reason == FailureReason::kFenced) return call->done(change);
     if (!change && call->maybe_sent) return call->done(call->maybe_sent);
-    // If this process is older than the call, its predecessor cannot have had the notification.
-    switch (handle->clock().ageOf({}, {}, call->begun, ++call->answers)) {
-      case PeerClock::Age::kOlder:
+    // If this process is older than the call, its predecessor cannot have received the
+    // notification.
+    switch (handle->clock().ageOf({}, {}, call->started_at, ++call->replies)) {
+      case PeerUptimeClock::RegistrationAge::kOlder:
         return self->segments_.notify(handle, call->notification, call->deadline, call->done);
-      case PeerClock::Age::kUncertain:
+      case PeerUptimeClock::RegistrationAge::kUncertain:
         return self->lookUpAndNotify(call);
-      case PeerClock::Age::kNewer:
-        return call->done(newerThanCallFailure());
+      case PeerUptimeClock::RegistrationAge::kNewer:
+        return call->done(registeredAfterCallFailure());
     }
   });
 }

@@ -17,92 +17,98 @@
 
 namespace moonquake {
 
-class Segments;
+class SegmentTable;
 
-/// What one look-up of a name found. Immutable.
-struct Snapshot {
-  std::shared_ptr<Handle> handle;         ///< It learns of no new range.
-  RangeSet earlier_footprint{};           ///< Of the processes that had the name before this one.
-  TimePoint last_gap = TimePoint::min();  ///< As in Footprints.
+/// What one lookup of a named segment found. Immutable.
+struct SegmentSnapshot {
+  std::shared_ptr<SegmentHandle> handle;  ///< This handle never learns of new ranges.
+  /// The ranges that earlier processes with this name had registered.
+  AddressRangeSet earlier_ranges{};
+  TimePoint last_gap = TimePoint::min();  ///< See `RegisteredRangeHistory::lastGap`.
 };
 
-/// The look-up's failure, or else its snapshot.
-struct LookUpResult {
-  Failure failure{};
-  std::shared_ptr<const Snapshot> snapshot{};
+/// The result of looking up a named segment: either a failure or a snapshot.
+struct SegmentLookupResult {
+  TaskFailure failure{};
+  std::shared_ptr<const SegmentSnapshot> snapshot{};
 };
 
-/// A name, and the latest snapshot of whatever has that name. Thread-safe. Callbacks run on the
-/// network executor.
+/// The state behind an `openNamedSegment` handle: a name, and the latest snapshot of the peer that
+/// has that name. Thread-safe. Callbacks run on the network executor.
 class NamedSegment : public std::enable_shared_from_this<NamedSegment> {
  public:
-  using LookUpCallback = std::function<void(const LookUpResult&)>;
+  using LookupCallback = std::function<void(const SegmentLookupResult&)>;
 
-  /// What a call goes by, from its start.
-  struct State {
-    /// Null before the first look-up, after an eviction, and always for a file.
-    std::shared_ptr<const Snapshot> snapshot;
-    Identity identity;
-    /// The process that the caller has asked for by `reopen`, and so knows the addresses of.
+  /// What the segment knows about its peer. Each call copies this when it starts.
+  struct CachedState {
+    /// Null before the first lookup, after an eviction, and always for a file.
+    std::shared_ptr<const SegmentSnapshot> snapshot;
+    PeerIdentity identity;
+    /// The incarnation that the user accepted with `reopen`, and whose addresses the user therefore
+    /// knows.
     std::uint64_t accepted_incarnation = 0;
     TimePoint accepted_at = TimePoint::min();
   };
 
-  NamedSegment(const Runtime& runtime, Segments& segments, std::string name);
+  NamedSegment(const EngineRuntime& runtime, SegmentTable& segments, std::string name);
 
-  const std::string& name() const { return unresolved_->peer()->name; }
-  /// Stands in for a handle in a task that has none yet. It knows only the name.
-  Handle& unresolved() const { return *unresolved_; }
-  /// Counts as a use.
-  State state();
+  const std::string& name() const { return placeholder_->peer()->name; }
+  /// Returns a handle that knows only the name, for tasks that have no snapshot yet.
+  SegmentHandle& placeholderHandle() const { return *placeholder_; }
+  /// Returns the cached state, and marks the segment as recently used.
+  CachedState state();
 
-  /// The peer is asked after this call, in a question that other calls may share. If it has fenced
-  /// this engine the look-up fails, and the state stays as it was.
-  void lookUp(TimePoint deadline, LookUpCallback done);
-  /// Asks the peer, and accepts it as it is: past a fence, and past a restart.
+  /// Fetches a new snapshot. The request to the peer is sent after this call, and concurrent
+  /// lookups may share it. If the peer has fenced this engine, the lookup fails and the state is
+  /// unchanged.
+  void lookUp(TimePoint deadline, LookupCallback done);
+  /// Fetches a new snapshot and accepts the peer as it is, even after a fence or a restart.
   void reopen(TimePoint deadline, StatusCallback done);
-  /// To the process that has the name at this call.
+  /// Sends a notification to the process that has the name at the time of this call.
   void notify(Notification notification, TimePoint deadline, NotifyCallback done);
 
-  /// For the network executor: drops the snapshot, and so the connections, unless it was used since
-  /// the last such call. Returns whether it did.
+  /// Drops the snapshot, and with it the connections, unless the segment has been used since the
+  /// previous call of this method. Returns whether it did. Call it only on the network executor.
   bool evictIfUnused();
 
  private:
-  struct Notifying {
+  /// The state of one `notify` call, across its lookups and retries.
+  struct NotifyCall {
     Notification notification;
-    TimePoint begun;
+    TimePoint started_at;
     TimePoint deadline;
     NotifyCallback done;
-    Identity identity;
-    Failure maybe_sent{};  ///< How an attempt on `identity` ended, which may have arrived.
-    int answers = 0;
+    PeerIdentity identity;
+    /// The failure of an earlier send to `identity`, which may nevertheless have arrived.
+    TaskFailure maybe_sent{};
+    int replies = 0;
   };
 
-  void askForWaiters();
-  LookUpResult adopt(std::shared_ptr<Handle> handle, bool reopens);
-  void lookUpAndNotify(const std::shared_ptr<Notifying>& call);
+  void startLookup();
+  SegmentLookupResult cacheSnapshot(std::shared_ptr<SegmentHandle> handle, bool is_reopen);
+  void lookUpAndNotify(const std::shared_ptr<NotifyCall>& call);
 
-  const Runtime& runtime_;
-  Segments& segments_;
-  const std::shared_ptr<Handle> unresolved_;
-  Footprints footprints_;  ///< Belongs to the network executor.
+  const EngineRuntime& runtime_;
+  SegmentTable& segments_;
+  const std::shared_ptr<SegmentHandle> placeholder_;
+  RegisteredRangeHistory range_history_;  ///< Used only on the network executor.
 
   Mutex mutex_;
-  State state_ GUARDED_BY(mutex_);
+  CachedState state_ GUARDED_BY(mutex_);
   bool used_ GUARDED_BY(mutex_) = false;
-  bool asking_ GUARDED_BY(mutex_) = false;
-  std::vector<LookUpCallback> waiters_ GUARDED_BY(mutex_);  ///< For the next question.
+  bool lookup_in_flight_ GUARDED_BY(mutex_) = false;
+  /// These wait for the next request to the peer.
+  std::vector<LookupCallback> waiters_ GUARDED_BY(mutex_);
   TimePoint waiters_deadline_ GUARDED_BY(mutex_){};
 };
 
-/// Bounds the names that hold a snapshot, since some callers never close one. The least recently
-/// used go first, by the clock algorithm. Belongs to the network executor.
+/// Limits how many named segments hold a snapshot, since some callers never close theirs. It evicts
+/// the least recently used first, by the clock algorithm. Use it only on the network executor.
 class SnapshotCache {
  public:
   static constexpr std::size_t kCapacity = 4096;
 
-  /// For a name that has just been given its snapshot.
+  /// Tracks a segment that has just received a snapshot, and evicts another if the cache is full.
   void add(std::weak_ptr<NamedSegment> segment);
 
  private:

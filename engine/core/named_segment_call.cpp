@@ -9,41 +9,44 @@
 namespace moonquake {
 namespace {
 
-// So that several large calls share the path to a peer, and a poll has a bounded cost.
-constexpr std::uint32_t kWindowsInQueue = 8;
+// A call's window is this fraction of `max_pending_tasks`, so that several large calls can share
+// the path to a peer, and a poll has a bounded cost.
+constexpr std::uint32_t kWindowsPerQueue = 8;
 
-/// Whether the same request may succeed later.
+/// Returns whether retrying the same request may succeed.
 bool isTransient(const Task& task) {
-  if (task.transport == IOURING) return false;  // A full disk is no fault of a path.
-  return isTransportsFault(task.failure.reason);
+  // A file error, such as a full disk, is not a path failure.
+  if (task.transport == IOURING) return false;
+  return isTransportError(task.failure.reason);
 }
 
-Failure timeoutAfter(const Failure& last) {
+TaskFailure timeoutAfter(const TaskFailure& last) {
   return {FailureReason::kTimeout,
           "every attempt failed, the last with " + last.toStatus().message()};
 }
 
-bool waits(const Task* task) { return task->phase == Task::Phase::kWaiting; }
+bool isWaiting(const Task* task) { return task->phase == Task::Phase::kWaiting; }
 
 }  // namespace
 
-NamedCall::NamedCall(const Runtime& runtime, const Resolver& resolver,
-                     std::shared_ptr<NamedSegment> segment)
+NamedSegmentCall::NamedSegmentCall(const EngineRuntime& runtime, const RequestResolver& resolver,
+                                   std::shared_ptr<NamedSegment> segment)
     : resolver_(resolver),
       segment_(std::move(segment)),
-      window_(std::max(runtime.settings.max_pending_tasks / kWindowsInQueue, 1U)),
+      window_(std::max(runtime.settings.max_pending_tasks / kWindowsPerQueue, 1U)),
       backoff_(std::chrono::microseconds(100), std::chrono::milliseconds(50)) {
-  NamedSegment::State state = segment_->state();
+  NamedSegment::CachedState state = segment_->state();
   identity_ = state.identity;
   accepted_incarnation_ = state.accepted_incarnation;
   accepted_at_ = state.accepted_at;
   snapshot_ = std::move(state.snapshot);
-  // After the snapshot was taken, so that all that it shows was registered by then.
-  begun_ = runtime.env.now();
+  // The start time is read after the snapshot, so that everything in the snapshot was registered
+  // before it.
+  started_at_ = runtime.env.now();
   looked_up_ = local();
 }
 
-void NamedCall::add(Task& task) {
+void NamedSegmentCall::add(Task& task) {
   tasks_.push_back(&task);
   has_bytes_ |= task.request.length > 0;
   first_deadline_ = std::min(first_deadline_, task.deadline);
@@ -51,139 +54,148 @@ void NamedCall::add(Task& task) {
 }
 
 template <typename Cause>
-void NamedCall::failWaiting(Steps& steps, const Cause& cause) {
-  const auto judge = [&](Task* task) {
-    if (!waits(task)) return;
-    Failure failure = cause(*task);
+void NamedSegmentCall::failWaiting(TaskDecisions& decisions, const Cause& cause) {
+  const auto check = [&](Task* task) {
+    if (!isWaiting(task)) return;
+    TaskFailure failure = cause(*task);
     if (!failure) return;
     task->phase = Task::Phase::kRejected;
-    steps.failed.emplace_back(task, std::move(failure));
+    decisions.failed.emplace_back(task, std::move(failure));
   };
-  std::ranges::for_each(retries_, judge);
-  std::ranges::for_each(std::span(tasks_).subspan(next_), judge);
+  std::ranges::for_each(retries_, check);
+  std::ranges::for_each(std::span(tasks_).subspan(next_), check);
 }
 
-void NamedCall::advance(TimePoint now, const Closure& wake, Steps& steps) {
-  if (now >= first_deadline_) expire(now, steps);
-  // A new snapshot waits for the tasks on the old one, whose ends show what the peer still had.
-  if (look_up_ && running_ == 0) {
-    std::optional<LookUpResult> result;
-    if (const Lock lock(look_up_->mutex); look_up_->result) result = look_up_->result;
-    if (result) onLookedUp(*result, steps);
+void NamedSegmentCall::advance(TimePoint now, const Closure& on_lookup_done,
+                               TaskDecisions& decisions) {
+  if (now >= first_deadline_) expire(now, decisions);
+  // A new snapshot is used only after the tasks on the old one have ended, since their results show
+  // which registrations the peer still had.
+  if (lookup_ && running_ == 0) {
+    std::optional<SegmentLookupResult> result;
+    if (const MutexLock lock(lookup_->mutex); lookup_->result) result = lookup_->result;
+    if (result) onLookedUp(*result, decisions);
   }
-  // No task would find out that the peer has restarted, if none has a byte to send.
-  if (!looked_up_ && (!snapshot_ || !has_bytes_)) needs_look_up_ = true;
-  if (paused_until_ && now >= *paused_until_) paused_until_.reset();
-  if (!needs_look_up_ && !paused_until_ && running_ <= window_ / 2) startWaiting(steps);
+  // If no task has bytes to transfer, none would detect that the peer has restarted, so a lookup is
+  // forced.
+  if (!looked_up_ && (!snapshot_ || !has_bytes_)) needs_lookup_ = true;
+  if (backoff_until_ && now >= *backoff_until_) backoff_until_.reset();
+  if (!needs_lookup_ && !backoff_until_ && running_ <= window_ / 2) startWaiting(decisions);
 
-  while (!retries_.empty() && !waits(retries_.back())) retries_.pop_back();
-  while (next_ < tasks_.size() && !waits(tasks_[next_])) ++next_;
-  if (needs_look_up_ && !look_up_ && hasWaiting()) lookUp(wake);
+  while (!retries_.empty() && !isWaiting(retries_.back())) retries_.pop_back();
+  while (next_ < tasks_.size() && !isWaiting(tasks_[next_])) ++next_;
+  if (needs_lookup_ && !lookup_ && hasWaiting()) lookUp(on_lookup_done);
 }
 
-void NamedCall::expire(TimePoint now, Steps& steps) {
-  Failure timeout{FailureReason::kTimeout, "its deadline passed"};
-  if (needs_look_up_) {
+void NamedSegmentCall::expire(TimePoint now, TaskDecisions& decisions) {
+  TaskFailure timeout{FailureReason::kTimeout, "its deadline passed"};
+  if (needs_lookup_) {
     timeout.detail = "the peer did not answer in time";
-  } else if (last_fault_) {
-    timeout = timeoutAfter(last_fault_);
+  } else if (last_failure_) {
+    timeout = timeoutAfter(last_failure_);
   }
   first_deadline_ = TimePoint::max();
-  failWaiting(steps, [&](const Task& task) {
+  failWaiting(decisions, [&](const Task& task) {
     if (now >= task.deadline) return timeout;
     first_deadline_ = std::min(first_deadline_, task.deadline);
-    return Failure();
+    return TaskFailure();
   });
 }
 
-void NamedCall::lookUp(const Closure& wake) {
-  look_up_ = std::make_shared<LookUp>();
-  segment_->lookUp(last_deadline_, [weak = std::weak_ptr(look_up_), wake](const LookUpResult& r) {
-    const std::shared_ptr<LookUp> look_up = weak.lock();
-    if (!look_up) return;
-    if (const Lock lock(look_up->mutex); !look_up->result) look_up->result = r;
-    wake();
-  });
+void NamedSegmentCall::lookUp(const Closure& on_lookup_done) {
+  lookup_ = std::make_shared<PendingLookup>();
+  segment_->lookUp(last_deadline_,
+                   [weak = std::weak_ptr(lookup_), on_lookup_done](const SegmentLookupResult& r) {
+                     const std::shared_ptr<PendingLookup> lookup = weak.lock();
+                     if (!lookup) return;
+                     if (const MutexLock lock(lookup->mutex); !lookup->result) lookup->result = r;
+                     on_lookup_done();
+                   });
 }
 
-void NamedCall::onLookedUp(const LookUpResult& result, Steps& steps) {
-  look_up_.reset();
-  Failure failure = result.failure;
+void NamedSegmentCall::onLookedUp(const SegmentLookupResult& result, TaskDecisions& decisions) {
+  lookup_.reset();
+  TaskFailure failure = result.failure;
   if (!failure) {
-    // The name may have been opened past a fence since, which is not for the calls from before.
-    const Identity& found = result.snapshot->handle->identity();
+    // The segment may have been reopened after a fence in the meantime, which must not let earlier
+    // calls through.
+    const PeerIdentity& found = result.snapshot->handle->identity();
     failure = checkIdentity(identity_, found);
     if (failure.reason == FailureReason::kStale) failure = {};
     if (!failure) identity_ = found;
   }
-  if (failure) return failWaiting(steps, [&failure](const Task&) { return failure; });
-  ++answers_;
-  if (!checkAges(*result.snapshot, steps)) return;
-  replaced_ = std::exchange(snapshot_, result.snapshot);
+  if (failure) return failWaiting(decisions, [&failure](const Task&) { return failure; });
+  ++replies_;
+  if (!rejectNewerMemory(*result.snapshot, decisions)) return;
+  previous_snapshot_ = std::exchange(snapshot_, result.snapshot);
   looked_up_ = true;
-  needs_look_up_ = false;
+  needs_lookup_ = false;
 }
 
-bool NamedCall::checkAges(const Snapshot& snapshot, Steps& steps) {
-  // These registrations were still there after the call began, whatever the clocks say.
-  std::set<std::uint64_t> reached;
+bool NamedSegmentCall::rejectNewerMemory(const SegmentSnapshot& snapshot,
+                                         TaskDecisions& decisions) {
+  // A completed task proves that its registration still existed after the call began, whatever the
+  // clocks say.
+  std::set<std::uint64_t> confirmed;
   for (const Task* task : std::span(tasks_).first(next_)) {
     if (task->status.s == COMPLETED && task->request.length > 0) {
-      reached.insert(task->route.remote_region);
+      confirmed.insert(task->route.remote_region);
     }
   }
   const bool restarted = handle().identity().incarnation != identity_.incarnation;
 
-  const PeerClock clock = snapshot.handle->clock();
+  const PeerUptimeClock clock = snapshot.handle->clock();
   RegionMatch match;
   const auto age_of = [&](const Task& task) {
-    if (restarted && !reached.empty()) return PeerClock::Age::kNewer;
-    const Range range = task.remoteRange();
+    if (restarted && !confirmed.empty()) return PeerUptimeClock::RegistrationAge::kNewer;
+    const AddressRange range = task.remoteRange();
     if (range.length == 0 || !match.range.contains(range)) {
       match = {};
-      // With no match, this is the age of the process.
+      // If no registration matches, the result is the age of the peer's process.
       if (range.length > 0) snapshot.handle->find(range, match);
     }
-    if (!reached.empty() && match.id != 0) {
+    if (!confirmed.empty() && match.id != 0) {
       RegionMatch before;
       handle().find(range, before);
-      if (before.id != match.id && reached.contains(before.id)) return PeerClock::Age::kNewer;
+      if (before.id != match.id && confirmed.contains(before.id))
+        return PeerUptimeClock::RegistrationAge::kNewer;
     }
-    return clock.ageOf(match.since, match.vacated, begun_, answers_);
+    return clock.ageOf(match.registered_at, match.last_unregistered, started_at_, replies_);
   };
 
   const auto uncertain = [&](const Task* task) {
-    return waits(task) && age_of(*task) == PeerClock::Age::kUncertain;
+    return isWaiting(task) && age_of(*task) == PeerUptimeClock::RegistrationAge::kUncertain;
   };
   if (std::ranges::any_of(tasks_, uncertain)) return false;
-  failWaiting(steps, [&](const Task& task) {
-    return age_of(task) == PeerClock::Age::kOlder ? Failure() : newerThanCallFailure();
+  failWaiting(decisions, [&](const Task& task) {
+    return age_of(task) == PeerUptimeClock::RegistrationAge::kOlder ? TaskFailure()
+                                                                    : registeredAfterCallFailure();
   });
   return true;
 }
 
-void NamedCall::startWaiting(Steps& steps) {
-  Resolver::Ends ends;
+void NamedSegmentCall::startWaiting(TaskDecisions& decisions) {
+  RequestResolver::RegionPair regions;
   const std::size_t running_before = running_;
-  // False if the task must wait for a look-up, and then so do those after it.
+  // Returns false if the task must wait for a lookup, in which case the later tasks wait too.
   const auto start = [&](Task& task) {
-    if (!waits(&task)) return true;
-    Failure failure = bind(task, ends);
+    if (!isWaiting(&task)) return true;
+    TaskFailure failure = resolve(task, regions);
     if (mayBeOutOfDate(failure.reason)) {
-      needs_look_up_ = true;
+      needs_lookup_ = true;
       return false;
     }
     if (failure) {
       task.phase = Task::Phase::kRejected;
-      steps.failed.emplace_back(&task, std::move(failure));
+      decisions.failed.emplace_back(&task, std::move(failure));
     } else {
       ++running_;
-      steps.started.push_back(&task);
+      decisions.started.push_back(&task);
     }
     return true;
   };
 
-  steps.started.reserve(std::min(window_, retries_.size() + tasks_.size() - next_));
+  decisions.started.reserve(std::min(window_, retries_.size() + tasks_.size() - next_));
   auto retry = retries_.begin();
   while (retry != retries_.end() && running_ < window_ && start(**retry)) ++retry;
   retries_.erase(retries_.begin(), retry);
@@ -193,54 +205,56 @@ void NamedCall::startWaiting(Steps& steps) {
   handle().peer()->unfinished_tasks += running_ - running_before;
 }
 
-Failure NamedCall::bind(Task& task, Resolver::Ends& ends) const {
+TaskFailure NamedSegmentCall::resolve(Task& task, RequestResolver::RegionPair& regions) const {
   if (identity_.incarnation != accepted_incarnation_ && task.request.length > 0 &&
       (snapshot_->last_gap > accepted_at_ ||
-       snapshot_->earlier_footprint.overlaps(task.remoteRange()))) {
+       snapshot_->earlier_ranges.overlaps(task.remoteRange()))) {
     return {FailureReason::kStale,
             "the peer has restarted, and that address may be its predecessor's; open its "
             "segment again, or probe it, once you have its new addresses"};
   }
-  return resolver_.bind(task, handle(), ends);
+  return resolver_.resolveOnSnapshot(task, handle(), regions);
 }
 
-bool NamedCall::mayBeOutOfDate(FailureReason reason) const {
+bool NamedSegmentCall::mayBeOutOfDate(FailureReason reason) const {
   if (looked_up_) return false;
   return reason == FailureReason::kStale || reason == FailureReason::kPeerDown ||
          reason == FailureReason::kOutOfRange || reason == FailureReason::kDenied ||
          reason == FailureReason::kNoTransport;
 }
 
-bool NamedCall::takeBack(Task& task, TimePoint now) {
+bool NamedSegmentCall::requeue(Task& task, TimePoint now) {
   --running_;
   const bool out_of_date = mayBeOutOfDate(task.failure.reason);
-  if (task.stopping || (!out_of_date && !isTransient(task))) return false;
+  if (task.stop_reason || (!out_of_date && !isTransient(task))) return false;
   if (now >= task.deadline) {
-    // Only for want of time is this the end, and `stale` would have the caller reopen in vain.
+    // The task ends only because it has run out of time, and `stale` would make the caller reopen
+    // the segment needlessly.
     if (task.failure.reason != FailureReason::kTimeout) task.failure = timeoutAfter(task.failure);
     task.status.s = TIMEOUT;
-    // Or every later call with so short a deadline would end in the same way.
-    if (out_of_date && !std::exchange(needs_look_up_, true)) {
-      segment_->lookUp(now, [](const LookUpResult&) {});
+    // The snapshot is still refreshed, or every later call with so short a deadline would fail in
+    // the same way.
+    if (out_of_date && !std::exchange(needs_lookup_, true)) {
+      segment_->lookUp(now, [](const SegmentLookupResult&) {});
     }
     return false;
   }
   if (out_of_date) {
-    needs_look_up_ = true;
+    needs_lookup_ = true;
   } else {
-    last_fault_ = task.failure;
-    if (!paused_until_) paused_until_ = now + backoff_.next();
+    last_failure_ = task.failure;
+    if (!backoff_until_) backoff_until_ = now + backoff_.next();
   }
   retries_.push_back(&task);
   first_deadline_ = std::min(first_deadline_, task.deadline);
   return true;
 }
 
-TimePoint NamedCall::nextDue() const {
-  return std::min(first_deadline_, paused_until_.value_or(TimePoint::max()));
+TimePoint NamedSegmentCall::nextDue() const {
+  return std::min(first_deadline_, backoff_until_.value_or(TimePoint::max()));
 }
 
-std::size_t NamedCall::skipFrom(std::size_t index) const {
+std::size_t NamedSegmentCall::skipFrom(std::size_t index) const {
   const std::size_t end = tasks_.back()->route.task + 1;
   const bool contiguous = end - tasks_.front()->route.task == tasks_.size();
   return contiguous && end - index <= tasks_.size() - next_ ? end : index + 1;

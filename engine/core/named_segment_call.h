@@ -14,90 +14,96 @@
 
 namespace moonquake {
 
-/// The tasks of one submission to one named segment. It decides when each of those that wait may
-/// start, and through which snapshot; from there to the end of its attempts, a task is like any
-/// other. Guarded by its batch's lock.
+/// A call, which is the tasks of one submission to one named segment. It decides when each waiting
+/// task may start, and through which snapshot. From then until its attempts end, a task is handled
+/// like any other. Guarded by its batch's lock.
 ///
-/// A call starts on the snapshot that the name had. If that turns out to be out of date it takes a
-/// new one, once, and then uses only memory that the peer had registered when the call began: the
-/// caller cannot have meant any other.
-class NamedCall {
+/// A call starts on the segment's cached snapshot. If that turns out to be out of date, the call
+/// fetches a new one, once. It then uses only memory that the peer had registered when the call
+/// began, since the caller cannot have meant any other.
+class NamedSegmentCall {
  public:
-  /// What `advance` has decided.
-  struct Steps {
-    std::vector<Task*> started;  ///< Resolved, and ready for a transport.
-    std::vector<std::pair<Task*, Failure>> failed;
+  /// The tasks that `advance` has decided to start or to fail.
+  struct TaskDecisions {
+    std::vector<Task*> started;  ///< These are resolved, and ready for a transport.
+    std::vector<std::pair<Task*, TaskFailure>> failed;
   };
 
-  NamedCall(const Runtime& runtime, const Resolver& resolver,
-            std::shared_ptr<NamedSegment> segment);
+  NamedSegmentCall(const EngineRuntime& runtime, const RequestResolver& resolver,
+                   std::shared_ptr<NamedSegment> segment);
 
-  /// The handle through which its tasks now go, which may know only the name.
-  Handle& handle() const { return snapshot_ ? *snapshot_->handle : segment_->unresolved(); }
-  /// Whether it is known to be for this engine's own memory.
+  /// Returns the handle that the tasks currently use, which is a placeholder if there is no
+  /// snapshot yet.
+  SegmentHandle& handle() const {
+    return snapshot_ ? *snapshot_->handle : segment_->placeholderHandle();
+  }
+  /// Returns whether the call is known to target this engine's own memory.
   bool local() const { return snapshot_ && snapshot_->handle->local(); }
 
-  /// For each of its tasks, in order, before the first `advance`.
+  /// Adds a task. Call it for every task, in order, before the first `advance`.
   void add(Task& task);
-  /// Starts or fails what it can of the tasks that wait. `wake` runs, on any thread, when a look-up
-  /// that this begins has its answer.
-  void advance(TimePoint now, const Closure& wake, Steps& steps);
+  /// Starts or fails as many waiting tasks as it can. If it begins a lookup, `on_lookup_done` runs,
+  /// on any thread, when the result arrives.
+  void advance(TimePoint now, const Closure& on_lookup_done, TaskDecisions& decisions);
   void onCompleted() { --running_; }
-  /// For a started task that has ended in any other way. True if it is to wait, and start again.
-  bool takeBack(Task& task, TimePoint now);
+  /// Handles a started task that did not complete. Returns true if the task should wait and be
+  /// retried.
+  bool requeue(Task& task, TimePoint now);
 
   bool hasWaiting() const { return !retries_.empty() || next_ < tasks_.size(); }
-  /// When `advance` next has something to do that nothing else prompts.
+  /// Returns when `advance` must next be called, for a deadline or the end of a backoff.
   TimePoint nextDue() const;
-  /// For a task of the batch that waits: the next index that may hold a started task.
+  /// Given the batch index of a waiting task, returns the next index that may hold a started task.
   std::size_t skipFrom(std::size_t index) const;
 
  private:
-  /// Where the network executor leaves a look-up's result.
-  struct LookUp {
+  /// The place where the network executor stores a lookup's result.
+  struct PendingLookup {
     Mutex mutex;
-    std::optional<LookUpResult> result GUARDED_BY(mutex);
+    std::optional<SegmentLookupResult> result GUARDED_BY(mutex);
   };
 
-  void lookUp(const Closure& wake);
-  void onLookedUp(const LookUpResult& result, Steps& steps);
-  /// Fails the tasks that cannot have meant what is in the snapshot. False, with nothing changed,
-  /// if only another answer can tell.
-  bool checkAges(const Snapshot& snapshot, Steps& steps);
-  void startWaiting(Steps& steps);
-  /// Leaves the task ready, or gives why it is not.
-  Failure bind(Task& task, Resolver::Ends& ends) const;
+  void lookUp(const Closure& on_lookup_done);
+  void onLookedUp(const SegmentLookupResult& result, TaskDecisions& decisions);
+  /// Fails the tasks whose target memory in the snapshot is newer than the call. Returns false, and
+  /// changes nothing, if it takes another lookup to tell.
+  bool rejectNewerMemory(const SegmentSnapshot& snapshot, TaskDecisions& decisions);
+  void startWaiting(TaskDecisions& decisions);
+  /// Makes the task ready, or returns why it cannot start.
+  TaskFailure resolve(Task& task, RequestResolver::RegionPair& regions) const;
   bool mayBeOutOfDate(FailureReason reason) const;
-  void expire(TimePoint now, Steps& steps);
-  /// `cause` gives each waiting task's failure, or none to leave it waiting.
+  void expire(TimePoint now, TaskDecisions& decisions);
+  /// Calls `cause` for each waiting task, and fails those for which it returns a failure.
   template <typename Cause>
-  void failWaiting(Steps& steps, const Cause& cause);
+  void failWaiting(TaskDecisions& decisions, const Cause& cause);
 
-  const Resolver& resolver_;
+  const RequestResolver& resolver_;
   const std::shared_ptr<NamedSegment> segment_;
-  const std::size_t window_;  ///< The most tasks that are started and have not ended.
-  Identity identity_;
+  const std::size_t window_;  ///< The limit on tasks that have started and not ended.
+  PeerIdentity identity_;
   std::uint64_t accepted_incarnation_ = 0;
   TimePoint accepted_at_;
-  std::shared_ptr<const Snapshot> snapshot_;
-  std::shared_ptr<const Snapshot> replaced_;  ///< Ended tasks still point into it.
-  TimePoint begun_;
-  bool looked_up_ = false;  ///< Whether `snapshot_` was taken during the call.
+  std::shared_ptr<const SegmentSnapshot> snapshot_;
+  /// Kept alive because ended tasks still point into it.
+  std::shared_ptr<const SegmentSnapshot> previous_snapshot_;
+  TimePoint started_at_;
+  bool looked_up_ = false;  ///< Whether `snapshot_` was fetched during this call.
 
   std::vector<Task*> tasks_;
   std::size_t next_ = 0;        ///< The tasks from here on have never been started.
-  std::vector<Task*> retries_;  ///< Those before it that wait.
+  std::vector<Task*> retries_;  ///< The tasks before `next_` that wait for a retry.
   std::size_t running_ = 0;
   bool has_bytes_ = false;
-  TimePoint first_deadline_ = TimePoint::max();  ///< No waiting task's is earlier.
+  /// A lower bound on the deadlines of waiting tasks.
+  TimePoint first_deadline_ = TimePoint::max();
   TimePoint last_deadline_{};
 
-  bool needs_look_up_ = false;
-  std::shared_ptr<LookUp> look_up_;
-  int answers_ = 0;
+  bool needs_lookup_ = false;
+  std::shared_ptr<PendingLookup> lookup_;
+  int replies_ = 0;
   Backoff backoff_;
-  std::optional<TimePoint> paused_until_;
-  Failure last_fault_;
+  std::optional<TimePoint> backoff_until_;
+  TaskFailure last_failure_;
 };
 
 }  // namespace moonquake

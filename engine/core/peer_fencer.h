@@ -15,34 +15,36 @@
 
 namespace moonquake {
 
-/// `fencePeer`: it finds the initiators that a name stands for, and fences them on the control
-/// plane and on every transport. Belongs to the network executor.
-class Fencer {
+/// Implements `fencePeer`. It finds the initiators that a name refers to, and fences them on the
+/// control plane and on every transport. Use it only on the network executor.
+class PeerFencer {
  public:
-  Fencer(ControlService& control, const TransportSet& transports, Waits& waits)
-      : control_(control), transports_(transports), waits_(waits) {}
+  PeerFencer(ControlService& control, const TransportSet& transports, TransportBarriers& barriers)
+      : control_(control), transports_(transports), barriers_(barriers) {}
 
-  /// `done` runs once, perhaps under a lock, and perhaps before this returns.
+  /// `done` runs once, possibly under a lock, and possibly before this returns.
   void fence(const std::string& name, StatusCallback done);
-  /// Fails the calls that are still looking for their peer, and all later ones.
+  /// Fails the calls that are still resolving their peer's name, and all later calls.
   void close();
 
  private:
-  struct Search {
+  /// A `fence` call that waits for the aliases of its name to be resolved.
+  struct PendingSearch {
     StatusCallback done;
-    std::unique_ptr<AliasSearch> search{};
+    std::unique_ptr<AliasResolver> search{};
   };
 
   bool isInitiator(const std::string& name) const;
-  /// `found` is what else the name stands for, and `search_status` says whether that is all.
-  void fenceFound(const std::string& name, std::vector<std::string> found,
-                  const Status& search_status, StatusCallback done);
+  /// `found` lists the other initiator names that `name` refers to, and `search_status` says
+  /// whether that list is complete.
+  void fenceInitiators(const std::string& name, std::vector<std::string> found,
+                       const Status& search_status, StatusCallback done);
 
   ControlService& control_;
   const TransportSet& transports_;
-  Waits& waits_;
-  std::map<std::uint64_t, Search> searches_;
-  std::uint64_t searches_begun_ = 0;
+  TransportBarriers& barriers_;
+  std::map<std::uint64_t, PendingSearch> searches_;
+  std::uint64_t last_search_id_ = 0;
   bool closed_ = false;
 };
 

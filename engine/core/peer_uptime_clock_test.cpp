@@ -8,13 +8,14 @@ namespace moonquake {
 namespace {
 
 using namespace std::chrono_literals;
-using Age = PeerClock::Age;
+using Age = PeerUptimeClock::RegistrationAge;
 
-// The peer's clock runs up to 100 parts per million fast or slow, and each way takes up to 100 ms.
+// The peer's clock runs up to 100 parts per million fast or slow, and the one-way latency is up to
+// 100 ms.
 TEST(PeerClock, NeverTakesALateReplacementForAnEarlyOne) {
   std::mt19937_64 random(1);
-  const auto up_to = [&](Duration most) { return Duration(random() % (most.count() + 1)); };
-  int taken = 0;
+  const auto up_to = [&](Duration max) { return Duration(random() % (max.count() + 1)); };
+  int accepted = 0;
   for (int round = 0; round < 20000; ++round) {
     const TimePoint start(1h);
     const double rate = 1 + (static_cast<double>(random() % 199) - 99) * 1e-6;
@@ -26,26 +27,26 @@ TEST(PeerClock, NeverTakesALateReplacementForAnEarlyOne) {
     const Duration latency = round % 2 == 0 ? 100us : 100ms;
 
     TimePoint now = std::max(call, replaced) + up_to(round % 3 == 0 ? 30s : 0s);
-    PeerClock clock;
+    PeerUptimeClock clock;
     Age age = Age::kUncertain;
-    for (int answers = 1; age == Age::kUncertain; ++answers) {
-      ASSERT_LT(answers, 10);
-      const TimePoint asked = now;
-      const TimePoint read = asked + up_to(latency);
+    for (int replies = 1; age == Age::kUncertain; ++replies) {
+      ASSERT_LT(replies, 10);
+      const TimePoint sent_at = now;
+      const TimePoint read = sent_at + up_to(latency);
       now = read + up_to(latency);
-      PeerClock latest(uptime_at(read), asked, now);
+      PeerUptimeClock latest(uptime_at(read), sent_at, now);
       latest.narrow(clock);
       clock = latest;
-      age = clock.ageOf(uptime_at(replaced), uptime_at(replaced), call, answers);
+      age = clock.ageOf(uptime_at(replaced), uptime_at(replaced), call, replies);
     }
     if (age == Age::kOlder) {
-      ++taken;
-      ASSERT_LE(replaced - call, PeerClock::kTolerance);
-    } else if (now - call < 1s && latency < PeerClock::kTolerance) {
+      ++accepted;
+      ASSERT_LE(replaced - call, PeerUptimeClock::kTolerance);
+    } else if (now - call < 1s && latency < PeerUptimeClock::kTolerance) {
       ASSERT_GT(replaced, call);
     }
   }
-  EXPECT_GT(taken, 3000);
+  EXPECT_GT(accepted, 3000);
 }
 
 }  // namespace

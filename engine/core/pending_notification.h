@@ -7,18 +7,21 @@
 
 namespace moonquake {
 
-/// The distinct handles of some tasks, in order of first use, each with its tasks' last deadline.
-struct Target {
-  std::shared_ptr<Handle> handle;
+/// A handle, and the latest deadline among some tasks that use it.
+struct HandleDeadline {
+  std::shared_ptr<SegmentHandle> handle;
   TimePoint deadline;
 };
-std::vector<Target> targetsOf(const TaskList& tasks, std::size_t first, std::size_t end,
-                              bool (*include)(const Task&));
+/// Returns the distinct handles of the tasks in [first, end) that `include` accepts, in order of
+/// first use.
+std::vector<HandleDeadline> distinctHandles(const TaskList& tasks, std::size_t first,
+                                            std::size_t end, bool (*include)(const Task&));
 
-/// A notification that waits for the tasks of one submission. Guarded by its batch's lock.
-class Announcement {
+/// A notification that is sent once all the tasks of its submission have completed. Guarded by its
+/// batch's lock.
+class PendingNotification {
  public:
-  Announcement(Notification notification, std::size_t first_task, std::size_t end_task)
+  PendingNotification(Notification notification, std::size_t first_task, std::size_t end_task)
       : notification_(std::move(notification)),
         first_task_(first_task),
         next_task_(first_task),
@@ -26,22 +29,23 @@ class Announcement {
 
   const Notification& notification() const { return notification_; }
   bool ended() const { return ended_; }
-  /// Why it was not queued, if its tasks are not why.
-  const Failure& failure() const { return failure_; }
+  /// Returns why the notification was not delivered. It is empty if the cause was a failed task.
+  const TaskFailure& failure() const { return failure_; }
 
-  /// Those to notify now, which is once, when every task has completed. Each must be answered for.
-  std::vector<Target> takeDue(const TaskList& tasks);
-  void onAnswer(const Failure& failure);
-  void stop(const Failure& cause);
+  /// Returns the targets to notify. The result is non-empty only once, after every task has
+  /// completed. The caller must then call `onReply` for each target.
+  std::vector<HandleDeadline> takeDueTargets(const TaskList& tasks);
+  void onReply(const TaskFailure& failure);
+  void stop(const TaskFailure& cause);
 
  private:
   Notification notification_;
   std::size_t first_task_;
-  std::size_t next_task_;  ///< Those before it have completed.
+  std::size_t next_task_;  ///< The tasks before this one have completed.
   std::size_t end_task_;
-  std::size_t unanswered_ = 0;
+  std::size_t pending_replies_ = 0;
   bool ended_ = false;
-  Failure failure_;
+  TaskFailure failure_;
 };
 
 }  // namespace moonquake

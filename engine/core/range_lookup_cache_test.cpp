@@ -7,27 +7,28 @@
 namespace moonquake::test {
 namespace {
 
-TEST(RangeHints, ChangeNoAnswer) {
+TEST(RangeHints, ChangesNoResult) {
   std::mt19937_64 random(1);
   std::map<std::uint64_t, std::uint64_t> lengths;
-  RangeHints<decltype(lengths)> hints;
-  const auto itself = [](std::uint64_t length) { return length; };
+  RangeLookupCache<decltype(lengths)> cache;
+  const auto identity = [](std::uint64_t length) { return length; };
   int found = 0;
   for (int i = 0; i < 50'000; ++i) {
-    const Range range{random() % 500'000, 1 + random() % 2000};
-    const auto entry = firstOverlap(lengths, range, itself);
-    ASSERT_EQ(hints.find(lengths, range, itself), entry == lengths.end() ? nullptr : &*entry) << i;
+    const AddressRange range{random() % 500'000, 1 + random() % 2000};
+    const auto entry = firstOverlap(lengths, range, identity);
+    ASSERT_EQ(cache.find(lengths, range, identity), entry == lengths.end() ? nullptr : &*entry)
+        << i;
     if (entry == lengths.end()) {
       lengths.emplace(range.base, range.length);
     } else if (++found % 50 == 0) {
-      hints.forget();
+      cache.clear();
       lengths.erase(entry);
     }
   }
   EXPECT_GT(lengths.size(), 200);
 }
 
-TEST_F(FakedEngine, AmongManyBuffersOneThatIsReplacedIsFoundAsItIsNow) {
+TEST_F(FakeTransportEngineTest, AmongManyBuffersOneThatIsReplacedIsFoundAsItIsNow) {
   start();
   std::vector<char> many(1000);
   for (std::size_t at = 0; at < many.size(); at += 10) {

@@ -9,18 +9,20 @@
 
 namespace moonquake {
 
-/// A registration, here or at a peer, as far as a request needs to know it.
+/// The result of looking up a range: what a request needs to know about the local or remote
+/// registration that holds it.
 struct RegionMatch {
-  std::uint64_t id = 0;  ///< 0 for none.
-  Range range;
+  std::uint64_t id = 0;  ///< 0 if no registration matched.
+  AddressRange range;
   Permission perm = kGlobalReadWrite;
   TransportMask transports = 0;
-  bool gaining = false;  ///< It may yet be put on another transport.
+  bool adding_transports = false;  ///< Whether it may yet be added to another transport.
   TransportMask staged = 0;
-  TransportMask source_only = 0;  ///< Others, for which it can be a request's local end.
-  /// For a peer's, as in RegionInfo.
-  Duration since{0};
-  Duration vacated{0};
+  /// Further transports, on which it can only be a request's local buffer.
+  TransportMask source_only = 0;
+  /// These two are set only for a peer's registration; see RegionInfo.
+  Duration registered_at{0};
+  Duration last_unregistered{0};
 };
 
 }  // namespace moonquake

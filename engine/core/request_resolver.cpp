@@ -10,28 +10,28 @@
 namespace moonquake {
 namespace {
 
-/// Of two ranges of one length.
-bool overlapInPart(const Range& a, const Range& b) {
+/// The two ranges must have the same length.
+bool overlapPartly(const AddressRange& a, const AddressRange& b) {
   return a.base != b.base && std::max(a.base, b.base) - std::min(a.base, b.base) < a.length;
 }
 
-TransportMask prospectsOf(const RegionMatch& region) {
-  return region.transports | (region.gaining ? maskOf(RDMA) | maskOf(TCP) : 0);
+TransportMask possibleTransports(const RegionMatch& region) {
+  return region.transports | (region.adding_transports ? maskOf(RDMA) | maskOf(TCP) : 0);
 }
 
-TransportMask candidatesFor(const Handle& handle, const RegionMatch& local,
+TransportMask candidatesFor(const SegmentHandle& handle, const RegionMatch& local,
                             const RegionMatch& remote) {
   const TransportMask common = (local.transports | local.source_only) & remote.transports;
-  // Within one process shared memory has nothing to add.
+  // Shared memory is no faster within one process, so it is used only if nothing else serves.
   if (handle.local()) return common == maskOf(SHM) ? common : common & ~maskOf(SHM);
-  return handle.peer()->nearby ? common : common & ~kSameHostTransports;
+  return handle.peer()->same_host ? common : common & ~kSameHostTransports;
 }
 
-Status queueIsFull(const PeerRef& peer, std::span<const Task> admitted, std::uint32_t limit) {
+Status queueFullError(const PeerRef& peer, std::span<const Task> accepted, std::uint32_t limit) {
   const auto same_peer = [&peer](const Task& task) {
     return task.route.peer == &peer && task.call == nullptr;
   };
-  if (std::ranges::count_if(admitted, same_peer) == limit) {
+  if (std::ranges::count_if(accepted, same_peer) == limit) {
     return Status::InvalidArgument(fmt::format(
         "one submission has more tasks for {} than max_pending_tasks ({})", peer.name, limit));
   }
@@ -40,7 +40,7 @@ Status queueIsFull(const PeerRef& peer, std::span<const Task> admitted, std::uin
                   peer.name, limit));
 }
 
-Status checkShape(const Request& request) {
+Status validateRequest(const Request& request) {
   if (request.opcode != Request::READ && request.opcode != Request::WRITE) {
     return Status::InvalidArgument("its opcode is neither READ nor WRITE");
   }
@@ -52,93 +52,98 @@ Status checkShape(const Request& request) {
   }
   if (request.timeout < Duration::zero()) return Status::InvalidArgument("its timeout is negative");
   if (rangeOf(request.source, request.length).overflows() ||
-      Range{request.target_offset, request.length}.overflows()) {
+      AddressRange{request.target_offset, request.length}.overflows()) {
     return Status::InvalidArgument("its range overflows the address space");
   }
   return {};
 }
 
-bool holds(const Range& region, std::uint64_t address, std::uint64_t length) {
+bool regionContains(const AddressRange& region, std::uint64_t address, std::uint64_t length) {
   const std::uint64_t offset = address - region.base;
   return offset < region.length && length - 1 < region.length - offset;
 }
 
-/// Whether the request differs from the task's only in its place within the buffers that have been
-/// found for that: both, or for a task by name the local one.
-bool follows(const Request& request, const Task& task, const Resolver::Ends& ends) {
+/// Returns whether the request can reuse the task's resolution, because it differs only in its
+/// position within the same registrations. For a named segment, only the local registration must
+/// match.
+bool sharesResolution(const Request& request, const Task& task,
+                      const RequestResolver::RegionPair& regions) {
   const Request& before = task.request;
   if (request.target_id != before.target_id || request.opcode != before.opcode ||
       request.timeout != before.timeout || request.priority != before.priority ||
       request.transport_hint != before.transport_hint || before.length == 0 ||
-      !holds(ends.local.range, reinterpret_cast<std::uint64_t>(request.source), request.length)) {
+      !regionContains(regions.local.range, reinterpret_cast<std::uint64_t>(request.source),
+                      request.length)) {
     return false;
   }
   if (task.call != nullptr) {
-    return !task.call->local() && !Range{request.target_offset, request.length}.overflows();
+    return !task.call->local() && !AddressRange{request.target_offset, request.length}.overflows();
   }
   return task.phase == Task::Phase::kReady && !task.handle->local() &&
-         holds(ends.remote.range, request.target_offset, request.length);
+         regionContains(regions.remote.range, request.target_offset, request.length);
 }
 
-void setHandle(Task& task, Handle& handle) {
+void setHandle(Task& task, SegmentHandle& handle) {
   task.handle = &handle;
   task.route.peer = handle.peer().get();
   task.route.identity = handle.identity();
 }
 
-Failure unknownRangeFailure(const Task& task) {
+TaskFailure unknownRangeFailure(const Task& task) {
   return {FailureReason::kOutOfRange,
           fmt::format("{} are not registered at the peer", task.remoteRange().describe())};
 }
 
 }  // namespace
 
-Status Resolver::admit(std::span<const Request> requests, Submission& submission) const {
+Status RequestResolver::makeTasks(std::span<const Request> requests,
+                                  TaskSubmission& submission) const {
   std::vector<Task>& tasks = submission.tasks;
   const TimePoint now = runtime_.env.now();
   const std::uint32_t limit = runtime_.settings.max_pending_tasks;
   tasks.reserve(requests.size());
-  const auto refuse = [&tasks](const Status& status, std::size_t number) {
+  const auto reject = [&tasks](const Status& status, std::size_t number) {
     for (const Task& task : std::exchange(tasks, {})) {
-      if (task.call == nullptr) release(*task.route.peer, 1);
+      if (task.call == nullptr) releaseQueueSlots(*task.route.peer, 1);
     }
     return status.withContext(fmt::format("request {}", number));
   };
-  Ends ends;
+  RegionPair regions;
   while (tasks.size() < requests.size()) {
     const std::size_t first = tasks.size();
     Task& leader = tasks.emplace_back();
-    if (Status status = prepare(requests[first], now, leader, ends, submission); !status.ok()) {
+    if (Status status = prepare(requests[first], now, leader, regions, submission); !status.ok()) {
       tasks.pop_back();
-      return refuse(status, first);
+      return reject(status, first);
     }
-    // Most requests of a submission share their buffers, and so their look-ups.
+    // Most requests of a submission use the same buffers, so they can share one lookup.
     for (const Request& request : requests.subspan(first + 1)) {
-      if (!follows(request, leader, ends)) break;
-      tasks.emplace_back(static_cast<const Plan&>(leader)).request = request;
+      if (!sharesResolution(request, leader, regions)) break;
+      tasks.emplace_back(static_cast<const TaskResolution&>(leader)).request = request;
     }
     if (leader.call != nullptr) continue;
     PeerRef& peer = *leader.route.peer;
     const std::uint64_t before = peer.unfinished_tasks.fetch_add(tasks.size() - first);
     const std::size_t fitting = first + (limit - std::min<std::uint64_t>(before, limit));
     if (fitting < tasks.size())
-      return refuse(queueIsFull(peer, std::span(tasks).first(fitting), limit), fitting);
+      return reject(queueFullError(peer, std::span(tasks).first(fitting), limit), fitting);
   }
   return {};
 }
 
-Status Resolver::findTarget(SegmentID id, Task& task, Submission& submission) const {
+Status RequestResolver::findTarget(SegmentID id, Task& task, TaskSubmission& submission) const {
   auto call = submission.calls.find(id);
   if (call == submission.calls.end()) {
-    Segment segment;
+    SegmentTableEntry segment;
     if (Status status = segments_.find(id, segment); !status.ok()) return status;
     if (segment.handle) {
-      task.hold = std::move(segment.handle);
-      setHandle(task, *task.hold);
+      task.handle_ref = std::move(segment.handle);
+      setHandle(task, *task.handle_ref);
       return {};
     }
     call = submission.calls
-               .emplace(id, std::make_shared<NamedCall>(runtime_, *this, std::move(segment.named)))
+               .emplace(id, std::make_shared<NamedSegmentCall>(runtime_, *this,
+                                                               std::move(segment.named)))
                .first;
   }
   task.call = call->second.get();
@@ -147,69 +152,71 @@ Status Resolver::findTarget(SegmentID id, Task& task, Submission& submission) co
   return {};
 }
 
-Status Resolver::prepare(const Request& request, TimePoint now, Task& task, Ends& ends,
-                         Submission& submission) const {
-  if (Status status = checkShape(request); !status.ok()) return status;
+Status RequestResolver::prepare(const Request& request, TimePoint now, Task& task,
+                                RegionPair& regions, TaskSubmission& submission) const {
+  if (Status status = validateRequest(request); !status.ok()) return status;
   if (Status status = findTarget(request.target_id, task, submission); !status.ok()) return status;
   task.request = request;
-  task.removals_seen = registry_.removals();
+  task.removals_seen = registry_.removalCount();
   task.submitted = now;
   const bool own_timeout = request.timeout > Duration::zero();
-  task.deadline = now + (own_timeout ? std::min(request.timeout, kLongestTimeout)
+  task.deadline = now + (own_timeout ? std::min(request.timeout, kMaxTransferTimeout)
                                      : runtime_.settings.transfer_timeout);
   if (request.length == 0) return {};
 
-  if (Status status = registry_.find(task.localRange(), ends.local); !status.ok()) {
+  if (Status status = registry_.find(task.localRange(), regions.local); !status.ok()) {
     return status.withContext("source");
   }
-  task.route.local_region = ends.local.id;
-  if (task.call == nullptr) return resolveRemote(task, ends).withContext("target");
+  task.route.local_region = regions.local.id;
+  if (task.call == nullptr) return resolveRemote(task, regions).withContext("target");
   if (!task.call->local()) return {};
-  // This pins the task to the registration that this engine has now.
-  const Status status = resolveRemote(task, ends);
+  // This binds the task to the registration that this engine has now.
+  const Status status = resolveRemote(task, regions);
   task.phase = Task::Phase::kWaiting;
   return status.withContext("target");
 }
 
-Failure Resolver::bind(Task& task, Handle& handle, Ends& ends) const {
-  const Range local = task.localRange();
-  const Range remote = task.remoteRange();
+TaskFailure RequestResolver::resolveOnSnapshot(Task& task, SegmentHandle& handle,
+                                               RegionPair& regions) const {
+  const AddressRange local = task.localRange();
+  const AddressRange remote = task.remoteRange();
   if (local.length > 0 && !stillRegistered(task)) return unregisteredFailure();
   setHandle(task, handle);
   if (local.length > 0) {
-    if (ends.local.id != task.route.local_region &&
-        (!registry_.find(local, ends.local).ok() || ends.local.id != task.route.local_region)) {
+    if (regions.local.id != task.route.local_region &&
+        (!registry_.find(local, regions.local).ok() ||
+         regions.local.id != task.route.local_region)) {
       return unregisteredFailure();
     }
-    if (!handle.local() && holds(ends.remote.range, remote.base, remote.length)) {
-      route(task, ends);
-    } else if (const Status status = resolveRemote(task, ends); !status.ok()) {
+    if (!handle.local() && regionContains(regions.remote.range, remote.base, remote.length)) {
+      setRoute(task, regions);
+    } else if (const Status status = resolveRemote(task, regions); !status.ok()) {
       return {FailureReason::kOutOfRange, status.message()};
     }
-    if (ends.remote.id == 0) return unknownRangeFailure(task);
+    if (regions.remote.id == 0) return unknownRangeFailure(task);
     if (task.failure) return std::exchange(task.failure, {});
   }
   task.phase = Task::Phase::kReady;
   return {};
 }
 
-Status Resolver::resolveRemote(Task& task, Ends& ends) const {
+Status RequestResolver::resolveRemote(Task& task, RegionPair& regions) const {
   if (task.handle->local()) {
-    if (Status status = registry_.find(task.remoteRange(), ends.remote); !status.ok())
+    if (Status status = registry_.find(task.remoteRange(), regions.remote); !status.ok())
       return status;
-    if (overlapInPart(task.localRange(), task.remoteRange()))
+    if (overlapPartly(task.localRange(), task.remoteRange()))
       return Status::InvalidArgument("it overlaps the source in part");
   } else {
-    if (Status status = task.handle->find(task.remoteRange(), ends.remote); !status.ok())
+    if (Status status = task.handle->find(task.remoteRange(), regions.remote); !status.ok())
       return status;
-    if (ends.remote.id == 0) return {};
+    if (regions.remote.id == 0) return {};
   }
-  route(task, ends);
+  setRoute(task, regions);
   return {};
 }
 
-void Resolver::route(Task& task, const Ends& ends) const {
-  const auto& [local, remote] = ends;
+void RequestResolver::setRoute(Task& task, const RegionPair& regions) const {
+  const auto& [local, remote] = regions;
   if (!task.handle->local()) {
     if (!permits(remote.perm, task.request.opcode != Request::READ)) {
       task.failure = {FailureReason::kDenied, remote.perm == kGlobalReadOnly
@@ -217,51 +224,57 @@ void Resolver::route(Task& task, const Ends& ends) const {
                                                   : "the peer's buffer is for its own use only"};
       return;
     }
-    // Or the handle would stay on a lesser transport for as long as that one worked.
-    if (remote.gaining && task.handle->takeRefreshTurn(runtime_.env.now())) {
+    // Without a refresh, the handle would stay on a less preferred transport for as long as that
+    // one worked.
+    if (remote.adding_transports && task.handle->tryStartRefresh(runtime_.env.now())) {
       segments_.refresh(task.handle->shared_from_this(), task.deadline,
-                        [](const Failure&, const Description&) {});
+                        [](const TaskFailure&, const SegmentDescription&) {});
     }
   }
   task.route.remote_region = remote.id;
-  task.route.staged_here = local.staged;
-  task.route.staged_there = remote.staged;
+  task.route.staged_local = local.staged;
+  task.route.staged_remote = remote.staged;
   task.candidates = candidatesFor(*task.handle, local, remote);
-  task.awaited = prospectsOf(local) & prospectsOf(remote) & ~task.candidates;
-  // With no transport in common a refresh may help: the peer may have gained one since.
+  task.future_candidates =
+      possibleTransports(local) & possibleTransports(remote) & ~task.candidates;
+  // If the ends share no transport, the task stays unresolved: a refresh may show that the peer has
+  // added one.
   if (task.candidates != 0 || task.handle->local()) task.phase = Task::Phase::kReady;
 }
 
-Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const {
+TaskFailure RequestResolver::resolveAfterRefresh(Task& task,
+                                                 const SegmentDescription& description) const {
   const bool was_unknown = task.route.remote_region == 0;
-  Ends ends;
-  if (!stillRegistered(task) || !registry_.find(task.localRange(), ends.local).ok() ||
-      ends.local.id != task.route.local_region) {
+  RegionPair regions;
+  if (!stillRegistered(task) || !registry_.find(task.localRange(), regions.local).ok() ||
+      regions.local.id != task.route.local_region) {
     return unregisteredFailure();
   }
-  if (Status status = resolveRemote(task, ends); !status.ok()) {
+  if (Status status = resolveRemote(task, regions); !status.ok()) {
     return {FailureReason::kOutOfRange, status.message()};
   }
   if (task.failure) return task.failure;
 
-  // Even if it has a transport: that one's path may be down, so that it would never be told.
-  const auto after =
-      std::ranges::upper_bound(seen.regions, task.request.target_offset, {}, &RegionInfo::base);
-  const RegionInfo* now_there = after == seen.regions.begin() ? nullptr : &*std::prev(after);
-  if (now_there != nullptr &&
-      !Range{now_there->base, now_there->length}.contains(task.remoteRange())) {
-    now_there = nullptr;
+  // A stale registration is detected here even if the task has a transport, since that transport's
+  // path may be down and would never report it.
+  const auto after = std::ranges::upper_bound(description.regions, task.request.target_offset, {},
+                                              &RegionInfo::base);
+  const RegionInfo* current = after == description.regions.begin() ? nullptr : &*std::prev(after);
+  if (current != nullptr &&
+      !AddressRange{current->base, current->length}.contains(task.remoteRange())) {
+    current = nullptr;
   }
-  const std::uint64_t pinned = task.route.remote_region;
-  if (now_there == nullptr && pinned == 0) return unknownRangeFailure(task);
-  // What is there now has replaced something that the handle knew.
-  if (now_there == nullptr || now_there->id != pinned) return withdrawnByPeerFailure();
+  const std::uint64_t bound_id = task.route.remote_region;
+  if (current == nullptr && bound_id == 0) return unknownRangeFailure(task);
+  // The registration that the handle knew has been removed or replaced.
+  if (current == nullptr || current->id != bound_id) return unregisteredByPeerFailure();
   if (was_unknown) {
     // The caller cannot have meant memory that the peer registered after the submission.
-    const PeerClock::Age age = task.handle->clock().ageOf(ends.remote.since, ends.remote.vacated,
-                                                          task.submitted, ++task.refreshes);
-    if (age == PeerClock::Age::kNewer) return newerThanCallFailure();
-    if (age == PeerClock::Age::kUncertain) {
+    const PeerUptimeClock::RegistrationAge age =
+        task.handle->clock().ageOf(regions.remote.registered_at, regions.remote.last_unregistered,
+                                   task.submitted, ++task.refreshes);
+    if (age == PeerUptimeClock::RegistrationAge::kNewer) return registeredAfterCallFailure();
+    if (age == PeerUptimeClock::RegistrationAge::kUncertain) {
       task.route.remote_region = 0;
       task.phase = Task::Phase::kUnresolved;
       return {};
@@ -271,16 +284,16 @@ Failure Resolver::resolveAfterRefresh(Task& task, const Description& seen) const
   return {};
 }
 
-bool Resolver::stillRegistered(Task& task) const {
-  const std::uint64_t removals = registry_.removals();
+bool RequestResolver::stillRegistered(Task& task) const {
+  const std::uint64_t removals = registry_.removalCount();
   if (removals == task.removals_seen) return true;
-  const auto stands = [this](const Range& range, std::uint64_t id) {
+  const auto is_current = [this](const AddressRange& range, std::uint64_t id) {
     RegionMatch match;
     return registry_.find(range, match).ok() && match.id == id;
   };
-  if (!stands(task.localRange(), task.route.local_region)) return false;
+  if (!is_current(task.localRange(), task.route.local_region)) return false;
   const std::uint64_t remote = task.route.remote_region;
-  if (task.handle->local() && remote != 0 && !stands(task.remoteRange(), remote)) return false;
+  if (task.handle->local() && remote != 0 && !is_current(task.remoteRange(), remote)) return false;
   task.removals_seen = removals;
   return true;
 }

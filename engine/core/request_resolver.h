@@ -13,53 +13,59 @@
 
 namespace moonquake {
 
-/// A longer one is cut to this, so that no deadline overflows.
-inline constexpr Duration kLongestTimeout = std::chrono::hours(24 * 365);
+/// Longer timeouts are clamped to this, so that no deadline overflows.
+inline constexpr Duration kMaxTransferTimeout = std::chrono::hours(24 * 365);
 
-/// What one submission becomes.
-struct Submission {
+/// The tasks that one `submitTransfer` creates.
+struct TaskSubmission {
   std::vector<Task> tasks;
-  std::map<SegmentID, std::shared_ptr<NamedCall>> calls;  ///< One for each named segment.
+  std::map<SegmentID, std::shared_ptr<NamedSegmentCall>> calls;  ///< One for each named segment.
 };
 
-/// Turns requests into tasks, by finding the registration at each end. Thread-safe.
-class Resolver {
+/// Turns requests into tasks, by validating them and finding the registration at each end.
+/// Thread-safe.
+class RequestResolver {
  public:
-  /// The registrations at the two ends of a request.
-  struct Ends {
+  /// The local and the remote registration of a request.
+  struct RegionPair {
     RegionMatch local;
     RegionMatch remote;
   };
 
-  Resolver(const Runtime& runtime, const Registry& registry, Segments& segments)
+  RequestResolver(const EngineRuntime& runtime, const MemoryRegistry& registry,
+                  SegmentTable& segments)
       : runtime_(runtime), registry_(registry), segments_(segments) {}
 
-  /// All or nothing. Each task has a place in its peer's queue, which `release` gives back. One
-  /// whose remote range needs a refresh is left unresolved. One by name is left waiting, and gets
-  /// its place when it is started.
-  Status admit(std::span<const Request> requests, Submission& submission) const;
-  static void release(PeerRef& peer, std::uint64_t tasks) { peer.unfinished_tasks -= tasks; }
+  /// Creates a task for every request, or for none. Each task takes a slot in its peer's queue,
+  /// which `releaseQueueSlots` returns. A task whose remote range needs a refresh is left in
+  /// kUnresolved. A task on a named segment is left in kWaiting, and takes its slot when it starts.
+  Status makeTasks(std::span<const Request> requests, TaskSubmission& submission) const;
+  static void releaseQueueSlots(PeerRef& peer, std::uint64_t tasks) {
+    peer.unfinished_tasks -= tasks;
+  }
 
-  /// For an unresolved task, whose handle has just learned from `seen`. It stays unresolved if
-  /// only another refresh can tell whether the memory there is older than the task.
-  Failure resolveAfterRefresh(Task& task, const Description& seen) const;
-  /// Makes a waiting task ready to go through that snapshot's handle, or gives why it cannot.
-  /// `ends` is kept from task to task of one handle, and saves their look-ups.
-  Failure bind(Task& task, Handle& handle, Ends& ends) const;
-  /// Whether the registrations that this engine holds for the task are still the same.
+  /// Resolves a task again after its handle has been updated from `description`. The task stays
+  /// unresolved if it takes another refresh to tell whether the remote memory is older than the
+  /// task.
+  TaskFailure resolveAfterRefresh(Task& task, const SegmentDescription& description) const;
+  /// Makes a waiting task ready to run through a snapshot's handle, or returns why it cannot. Pass
+  /// the same `regions` for consecutive tasks on one handle, to save lookups.
+  TaskFailure resolveOnSnapshot(Task& task, SegmentHandle& handle, RegionPair& regions) const;
+  /// Returns whether the task's buffers in this engine still have the same registrations.
   bool stillRegistered(Task& task) const;
 
  private:
-  Status prepare(const Request& request, TimePoint now, Task& task, Ends& ends,
-                 Submission& submission) const;
-  Status findTarget(SegmentID id, Task& task, Submission& submission) const;
-  Status resolveRemote(Task& task, Ends& ends) const;
-  /// For a task whose two registrations have been found.
-  void route(Task& task, const Ends& ends) const;
+  Status prepare(const Request& request, TimePoint now, Task& task, RegionPair& regions,
+                 TaskSubmission& submission) const;
+  Status findTarget(SegmentID id, Task& task, TaskSubmission& submission) const;
+  Status resolveRemote(Task& task, RegionPair& regions) const;
+  /// Checks permissions, and fills in the route and the candidate transports, once both
+  /// registrations are known.
+  void setRoute(Task& task, const RegionPair& regions) const;
 
-  const Runtime& runtime_;
-  const Registry& registry_;
-  Segments& segments_;
+  const EngineRuntime& runtime_;
+  const MemoryRegistry& registry_;
+  SegmentTable& segments_;
 };
 
 }  // namespace moonquake

@@ -7,75 +7,82 @@
 namespace moonquake {
 namespace {
 
-constexpr Duration kRefreshSpacing = std::chrono::milliseconds(500);
-constexpr auto kLengthOfPinned = [](const RegionInfo& region) { return region.length; };
+constexpr Duration kMinRefreshInterval = std::chrono::milliseconds(500);
+constexpr auto kLengthOfRegionInfo = [](const RegionInfo& region) { return region.length; };
 
 }  // namespace
 
-Handle::Handle(std::shared_ptr<PeerRef> peer, const Description& description, bool snapshot)
+SegmentHandle::SegmentHandle(std::shared_ptr<PeerRef> peer, const SegmentDescription& description,
+                             bool is_snapshot)
     : peer_(std::move(peer)), identity_(description.identity), uptime_(description.uptime) {
-  learn(description);
-  complete_ = snapshot;
+  update(description);
+  is_snapshot_ = is_snapshot;
 }
 
-Status Handle::find(const Range& range, RegionMatch& match) const {
-  const Lock lock(mutex_);
+Status SegmentHandle::find(const AddressRange& range, RegionMatch& match) const {
+  const MutexLock lock(mutex_);
   match = {};
-  const auto* entry = hints_.find(pinned_, range, kLengthOfPinned);
+  const auto* entry = lookup_cache_.find(regions_, range, kLengthOfRegionInfo);
   if (entry == nullptr) return {};
-  const Range pinned{entry->second.base, entry->second.length};
-  if (!pinned.contains(range)) {
+  const AddressRange bound{entry->second.base, entry->second.length};
+  if (!bound.contains(range)) {
     return Status::InvalidArgument(fmt::format(
         "{} run past the {} of the peer's buffer, {} (if that has changed, open the segment again)",
-        range.describe(), range.base < pinned.base ? "start" : "end", pinned.describe()));
+        range.describe(), range.base < bound.base ? "start" : "end", bound.describe()));
   }
   const RegionInfo& region = entry->second;
-  match = {region.id, pinned, region.perm, region.transports, region.gaining, region.staged};
-  match.since = Duration(region.since_ns);
-  match.vacated = Duration(region.vacated_ns);
+  match = {region.id,
+           bound,
+           region.perm,
+           region.transports,
+           region.adding_transports,
+           region.staged_transports};
+  match.registered_at = Duration(region.registered_at_ns);
+  match.last_unregistered = Duration(region.last_unregistered_ns);
   return {};
 }
 
-void Handle::learn(const Description& description) {
-  const Lock lock(mutex_);
+void SegmentHandle::update(const SegmentDescription& description) {
+  const MutexLock lock(mutex_);
   if (description.uptime != Duration::max()) {
-    const PeerClock latest(description.uptime, description.asked, description.answered);
+    const PeerUptimeClock latest(description.uptime, description.requested_at,
+                                 description.replied_at);
     clock_.narrow(std::exchange(clock_, latest));
   }
   for (const RegionInfo& region : description.regions) {
-    const Range range{region.base, region.length};
+    const AddressRange range{region.base, region.length};
     if (range.length == 0 || range.overflows()) continue;
-    const auto known = firstOverlap(pinned_, range, kLengthOfPinned);
-    if (known == pinned_.end()) {
-      if (!complete_) pinned_.emplace(region.base, region);
+    const auto known = firstOverlap(regions_, range, kLengthOfRegionInfo);
+    if (known == regions_.end()) {
+      if (!is_snapshot_) regions_.emplace(region.base, region);
     } else if (known->second.id == region.id && known->first == region.base) {
       known->second = region;
     }
   }
 }
 
-PeerClock Handle::clock() const {
-  const Lock lock(mutex_);
+PeerUptimeClock SegmentHandle::clock() const {
+  const MutexLock lock(mutex_);
   return clock_;
 }
 
-void Handle::narrowClock(const PeerClock& earlier) {
-  const Lock lock(mutex_);
+void SegmentHandle::narrowClock(const PeerUptimeClock& earlier) {
+  const MutexLock lock(mutex_);
   clock_.narrow(earlier);
 }
 
-bool Handle::takeRefreshTurn(TimePoint now) {
-  const Lock lock(mutex_);
+bool SegmentHandle::tryStartRefresh(TimePoint now) {
+  const MutexLock lock(mutex_);
   if (now < next_refresh_) return false;
-  next_refresh_ = now + kRefreshSpacing;
+  next_refresh_ = now + kMinRefreshInterval;
   return true;
 }
 
-std::vector<RegionInfo> Handle::regions() const {
-  const Lock lock(mutex_);
+std::vector<RegionInfo> SegmentHandle::regions() const {
+  const MutexLock lock(mutex_);
   std::vector<RegionInfo> regions;
-  regions.reserve(pinned_.size());
-  for (const auto& [base, region] : pinned_) regions.push_back(region);
+  regions.reserve(regions_.size());
+  for (const auto& [base, region] : regions_) regions.push_back(region);
   return regions;
 }
 

@@ -13,44 +13,46 @@
 
 namespace moonquake {
 
-/// A peer's segment as one `openSegment` saw it: bound to one incarnation, and pinned to every
-/// registration that it has seen. It learns of new ranges, unless it is a name's snapshot, but
-/// never of a pinned one's successor. Thread-safe.
-class Handle : public std::enable_shared_from_this<Handle> {
+/// A peer's segment as one `openSegment` saw it. The handle is bound to one incarnation, and to
+/// every registration that it has seen. It learns of newly registered ranges, unless it is a named
+/// segment's snapshot, but never of a registration that replaces one to which it is bound.
+/// Thread-safe.
+class SegmentHandle : public std::enable_shared_from_this<SegmentHandle> {
  public:
-  Handle(std::shared_ptr<PeerRef> peer, const Description& description, bool snapshot = false);
+  SegmentHandle(std::shared_ptr<PeerRef> peer, const SegmentDescription& description,
+                bool is_snapshot = false);
 
   const std::shared_ptr<PeerRef>& peer() const { return peer_; }
-  const Identity& identity() const { return identity_; }
-  /// The peer's, when this was opened.
+  const PeerIdentity& identity() const { return identity_; }
+  /// Returns the peer's uptime at the time when this handle was opened.
   Duration uptime() const { return uptime_; }
   bool local() const { return peer_->isSelf(); }
 
-  /// The pinned registration that holds the range, or none if the handle has seen no byte of it. An
-  /// error if a registration holds only a part.
-  Status find(const Range& range, RegionMatch& match) const;
+  /// Finds the known registration that holds the range. `match` is left empty if the handle knows
+  /// no byte of the range. Returns an error if a registration holds only part of it.
+  Status find(const AddressRange& range, RegionMatch& match) const;
 
-  /// Pins what is new in a later description of the same identity.
-  void learn(const Description& description);
+  /// Binds the handle to the new registrations in a later description of the same peer identity.
+  void update(const SegmentDescription& description);
 
-  /// By all the descriptions that it has seen.
-  PeerClock clock() const;
-  void narrowClock(const PeerClock& earlier);
+  /// Returns the estimate of the peer's clock from all the descriptions that the handle has seen.
+  PeerUptimeClock clock() const;
+  void narrowClock(const PeerUptimeClock& earlier);
 
-  /// Spaces out the refreshes that no task waits for.
-  bool takeRefreshTurn(TimePoint now);
+  /// Rate-limits background refreshes, for which no task waits. Returns true if one may start now.
+  bool tryStartRefresh(TimePoint now);
 
   std::vector<RegionInfo> regions() const;
 
  private:
   const std::shared_ptr<PeerRef> peer_;
-  const Identity identity_;
+  const PeerIdentity identity_;
   const Duration uptime_;
   mutable Mutex mutex_;
-  bool complete_ GUARDED_BY(mutex_) = false;                       ///< It pins no more.
-  std::map<std::uint64_t, RegionInfo> pinned_ GUARDED_BY(mutex_);  ///< By address.
-  mutable RangeHints<decltype(pinned_)> hints_ GUARDED_BY(mutex_);
-  PeerClock clock_ GUARDED_BY(mutex_);
+  bool is_snapshot_ GUARDED_BY(mutex_) = false;  ///< A snapshot adds no new regions.
+  std::map<std::uint64_t, RegionInfo> regions_ GUARDED_BY(mutex_);  ///< Keyed by base address.
+  mutable RangeLookupCache<decltype(regions_)> lookup_cache_ GUARDED_BY(mutex_);
+  PeerUptimeClock clock_ GUARDED_BY(mutex_);
   TimePoint next_refresh_ GUARDED_BY(mutex_){};
 };
 

@@ -10,9 +10,9 @@
 namespace moonquake {
 namespace {
 
-constexpr Duration kRefreshPause = std::chrono::milliseconds(50);
+constexpr Duration kRefreshDelay = std::chrono::milliseconds(50);
 
-Status nameTaken(const std::string& alias, const std::string& name) {
+Status nameConflictError(const std::string& alias, const std::string& name) {
   return Status::Unavailable(
       fmt::format("cannot open {}: the engine there calls itself {}, which is the name of another "
                   "engine here; give each its own rpc_server_hostname",
@@ -23,52 +23,58 @@ Status noSuchSegment(SegmentID id) {
   return Status::NotFound(fmt::format("segment {} is unknown: it was closed, or never opened", id));
 }
 
-/// For a failure that did not come from the peer. `otherwise` is the reason if it may pass.
-void fail(const Segments::Query& query, const Status& status,
-          FailureReason otherwise = FailureReason::kPeerDown) {
-  Failure failure{otherwise, status.message()};
+/// Fails a request with an error that did not come from the peer. `transient_reason` is used unless
+/// the error is a timeout or an invalid argument.
+void failOpen(const SegmentTable::OpenRequest& request, const Status& status,
+              FailureReason transient_reason = FailureReason::kPeerDown) {
+  TaskFailure failure{transient_reason, status.message()};
   if (status.code() == Status::Code::kTimeout) failure.reason = FailureReason::kTimeout;
   if (status.code() == Status::Code::kInvalidArgument) failure.reason = FailureReason::kDenied;
-  query.done({nullptr, status, failure});
+  request.done({nullptr, status, failure});
 }
 
 }  // namespace
 
-Segments::Segments(ControlService& control, const Registry& registry)
+SegmentTable::SegmentTable(ControlService& control, const MemoryRegistry& registry)
     : control_(control), runtime_(control.runtime), registry_(registry) {
   auto self = std::make_shared<PeerRef>();
   self->name = runtime_.name;
-  local_ = std::make_shared<Handle>(std::move(self), Description{});
-  handles_.emplace(LOCAL_SEGMENT_ID, Segment{local_});
-  // A successor gets no handle while its predecessor's copy could land over what it writes.
-  control.reception.serveAfter<Describe>(
-      lifetime_, std::bind_front(&nearby::Guests::awaitPredecessors, &control.lender.guests()),
-      [this](Visitor&, const Describe&, Describe::Reply& reply) {
+  local_ = std::make_shared<SegmentHandle>(std::move(self), SegmentDescription{});
+  entries_.emplace(LOCAL_SEGMENT_ID, SegmentTableEntry{local_});
+  // A restarted initiator gets no handle while a copy by its predecessor could still overwrite its
+  // writes.
+  control.server.serveAfter<DescribeRequest>(
+      lifetime_,
+      std::bind_front(&intranode::AttachedPeers::drainOldIncarnations,
+                      &control.exporter.attachedPeers()),
+      [this](ServerSession&, const DescribeRequest&, DescribeRequest::Reply& reply) {
         reply.regions = registry_.describe();
         reply.uptime_ns = runtime_.reporter.uptime().count();
-        reply.door = control_.lender.door();
+        reply.fd_listener = control_.exporter.listenerAddress();
         return Status();
       });
 }
 
-void Segments::open(const std::string& name, OpenCallback done) {
+void SegmentTable::open(const std::string& name, OpenCallback done) {
   const TimePoint deadline = runtime_.env.now() + runtime_.settings.transfer_timeout;
-  auto opened = [this, done = std::move(done)](const Opening& opening) {
-    if (!opening.handle) return done(opening.status, 0);
-    done(Status(), opening.handle == local_ ? LOCAL_SEGMENT_ID : add({opening.handle}));
+  auto opened = [this, done = std::move(done)](const OpenResult& result) {
+    if (!result.handle) return done(result.status, 0);
+    done(Status(), result.handle == local_ ? LOCAL_SEGMENT_ID : add({result.handle}));
   };
-  runtime_.network.post(lifetime_.guard(
-      [this, query = Query{name, deadline, false, std::move(opened)}] { resolve(query); }));
+  runtime_.network.post(
+      lifetime_.guard([this, request = OpenRequest{name, deadline, false, std::move(opened)}] {
+        openHandle(request);
+      }));
 }
 
-Status Segments::openNamed(const std::string& name, SegmentID& id) {
+Status SegmentTable::openNamed(const std::string& name, SegmentID& id) {
   Status status;
   if (!name.starts_with(file::kScheme)) {
     Address address;
     const bool by_address = runtime_.settings.store.type == StoreType::kNone;
-    status = by_address ? parseSegmentName(name, address) : checkName(name);
+    status = by_address ? parseSegmentName(name, address) : checkStoreName(name);
   } else if (runtime_.settings.file.root.empty()) {
-    // Names come from the network, and one would be enough to overwrite any file.
+    // Names come from the network, so without a root a single name could overwrite any file.
     status = Status::InvalidArgument(
         fmt::format("cannot open {}: files are not used by name unless transports/io_uring/root "
                     "names the folder that they may lie in",
@@ -78,183 +84,192 @@ Status Segments::openNamed(const std::string& name, SegmentID& id) {
   return status;
 }
 
-void Segments::resolve(const Query& query) {
-  if (query.name.starts_with(file::kScheme)) return openFile(query);
-  if (control_.directory) return lookUp(query);
+void SegmentTable::openHandle(const OpenRequest& request) {
+  if (request.name.starts_with(file::kScheme)) return openFile(request);
+  if (control_.name_resolver) return resolveName(request);
   Address address;
-  if (Status status = parseSegmentName(query.name, address); !status.ok())
-    return fail(query, status);
-  ask(query, segmentName(address), address, std::nullopt);
+  if (Status status = parseSegmentName(request.name, address); !status.ok())
+    return failOpen(request, status);
+  describePeer(request, segmentName(address), address, std::nullopt);
 }
 
-void Segments::lookUp(const Query& query) {
-  if (Status status = checkName(query.name); !status.ok()) return fail(query, status);
-  if (query.name == runtime_.name) return query.done({local_});
-  control_.directory->find(query.name, query.deadline,
-                           [this, query](const Status& status, const Address& address) {
-                             if (!status.ok())
-                               return fail(query, status.withContext("cannot open " + query.name));
-                             ask(query, query.name, address, std::nullopt);
-                           });
+void SegmentTable::resolveName(const OpenRequest& request) {
+  if (Status status = checkStoreName(request.name); !status.ok()) return failOpen(request, status);
+  if (request.name == runtime_.name) return request.done({local_});
+  control_.name_resolver->resolve(
+      request.name, request.deadline,
+      [this, request](const Status& status, const Address& address) {
+        if (!status.ok())
+          return failOpen(request, status.withContext("cannot open " + request.name));
+        describePeer(request, request.name, address, std::nullopt);
+      });
 }
 
-void Segments::ask(const Query& query, const std::string& name, const Address& address,
-                   std::optional<std::uint64_t> incarnation) {
-  const auto is_meant = [incarnation](std::uint64_t found) {
+void SegmentTable::describePeer(const OpenRequest& request, const std::string& name,
+                                const Address& address, std::optional<std::uint64_t> incarnation) {
+  const auto is_expected = [incarnation](std::uint64_t found) {
     return incarnation.value_or(found) == found;
   };
   if (name == runtime_.name) {
-    if (!is_meant(runtime_.incarnation)) return fail(query, nameTaken(segmentName(address), name));
-    return query.done({local_});
+    if (!is_expected(runtime_.incarnation))
+      return failOpen(request, nameConflictError(segmentName(address), name));
+    return request.done({local_});
   }
   Peer* peer = control_.peers.get(name, address);
-  if (peer == nullptr) return fail(query, shutDownFailure().toStatus(), FailureReason::kCanceled);
+  if (peer == nullptr)
+    return failOpen(request, shutDownFailure().toStatus(), FailureReason::kCanceled);
 
-  if (query.by_name) peer->watchFootprint();
-  const auto answered = [=, this, ref = peer->ref()](const Failure& failure, Description seen) {
-    // An address has aliases. A name from a store has none: that is another engine.
-    if (!seen.true_name.empty() && !incarnation && !control_.directory) {
-      return ask(query, seen.true_name, address, seen.identity.incarnation);
+  if (request.is_snapshot) peer->watchRangeHistory();
+  const auto on_reply = [=, this, ref = peer->ref()](const TaskFailure& failure,
+                                                     SegmentDescription description) {
+    // An address may be an alias, and is retried under the canonical name. A name from a store has
+    // no aliases, so a different name there means a different engine.
+    if (!description.canonical_name.empty() && !incarnation && !control_.name_resolver) {
+      return describePeer(request, description.canonical_name, address,
+                          description.identity.incarnation);
     }
     if (failure) {
-      return query.done({nullptr, failure.toStatus().withContext("cannot open " + name), failure});
+      return request.done(
+          {nullptr, failure.toStatus().withContext("cannot open " + name), failure});
     }
-    if (!is_meant(seen.identity.incarnation))
-      return fail(query, nameTaken(segmentName(address), name));
-    meet(*ref, seen);
+    if (!is_expected(description.identity.incarnation))
+      return failOpen(request, nameConflictError(segmentName(address), name));
+    detectSameHost(*ref, description);
     runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = name});
-    query.done({std::make_shared<Handle>(ref, seen, query.by_name)});
+    request.done({std::make_shared<SegmentHandle>(ref, description, request.is_snapshot)});
   };
-  peer->describe(query.deadline, lifetime_.guard(answered));
+  peer->describe(request.deadline, lifetime_.guard(on_reply));
 }
 
-void Segments::openFile(const Query& query) {
-  const auto opened = [this, query](const Status& status,
-                                    std::shared_ptr<const file::OpenFile> file) {
+void SegmentTable::openFile(const OpenRequest& request) {
+  const auto opened = [this, request](const Status& status,
+                                      std::shared_ptr<const file::OpenFile> file) {
     if (!status.ok()) {
-      return fail(query, status.withContext("cannot open " + query.name),
-                  FailureReason::kTransport);
+      return failOpen(request, status.withContext("cannot open " + request.name),
+                      FailureReason::kTransport);
     }
-    // A file may grow, so where it ends is found out by reading.
+    // A file may grow, so the region is unbounded and only a read finds its end.
     const RegionInfo whole{.id = 1,
                            .length = UINT64_MAX,
                            .perm = file->writable() ? kGlobalReadWrite : kGlobalReadOnly,
                            .transports = maskOf(IOURING),
                            .location = "file"};
     auto ref = std::make_shared<PeerRef>();
-    ref->name = query.name;
+    ref->name = request.name;
     ref->file = std::move(file);
-    runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = query.name});
-    query.done({std::make_shared<Handle>(std::move(ref), Description{{}, {whole}, {}})});
+    runtime_.reporter.emit({.type = EventType::kSegmentOpened, .peer = request.name});
+    request.done(
+        {std::make_shared<SegmentHandle>(std::move(ref), SegmentDescription{{}, {whole}, {}})});
   };
   if (!control_.open_file) {
     return opened(
         Status::Unavailable("the file transport is not running; see transports/io_uring/enable"),
         nullptr);
   }
-  control_.open_file(query.name.substr(file::kScheme.size()),
-                     query.by_name ? runtime_.settings.file.root : "", query.deadline,
+  control_.open_file(request.name.substr(file::kScheme.size()),
+                     request.is_snapshot ? runtime_.settings.file.root : "", request.deadline,
                      lifetime_.guard(opened));
 }
 
-void Segments::meet(const PeerRef& ref, Description& seen) {
-  if (seen.door.name.empty() || !control_.lender.inUse()) return;
-  if (Peer* peer = control_.peers.find(ref)) nearby::Neighbour::of(runtime_, *peer).meet(seen);
+void SegmentTable::detectSameHost(const PeerRef& ref, SegmentDescription& description) {
+  if (description.fd_listener.name.empty() || !control_.exporter.inUse()) return;
+  if (Peer* peer = control_.peers.find(ref))
+    intranode::LocalPeer::of(runtime_, *peer).onDescription(description);
 }
 
-SegmentID Segments::add(Segment segment) {
-  const Lock lock(mutex_);
-  handles_.emplace(++ids_issued_, std::move(segment));
-  counted_.set(counted_.get() + 1);
-  return ids_issued_;
+SegmentID SegmentTable::add(SegmentTableEntry segment) {
+  const MutexLock lock(mutex_);
+  entries_.emplace(++last_id_, std::move(segment));
+  segment_gauge_.set(segment_gauge_.get() + 1);
+  return last_id_;
 }
 
-Status Segments::close(SegmentID id) {
+Status SegmentTable::close(SegmentID id) {
   if (id == LOCAL_SEGMENT_ID) return {};
-  const Lock lock(mutex_);
-  if (handles_.erase(id) == 0) return noSuchSegment(id);
-  counted_.set(counted_.get() - 1);
+  const MutexLock lock(mutex_);
+  if (entries_.erase(id) == 0) return noSuchSegment(id);
+  segment_gauge_.set(segment_gauge_.get() - 1);
   return {};
 }
 
-Status Segments::find(SegmentID id, Segment& segment) const {
-  const Lock lock(mutex_);
-  const auto entry = handles_.find(id);
-  if (entry == handles_.end()) return noSuchSegment(id);
+Status SegmentTable::find(SegmentID id, SegmentTableEntry& segment) const {
+  const MutexLock lock(mutex_);
+  const auto entry = entries_.find(id);
+  if (entry == entries_.end()) return noSuchSegment(id);
   segment = entry->second;
   return {};
 }
 
-Status Segments::info(SegmentID id, SegmentInfo& info) const {
-  Segment segment;
+Status SegmentTable::info(SegmentID id, SegmentInfo& info) const {
+  SegmentTableEntry segment;
   if (Status status = find(id, segment); !status.ok()) return status;
-  std::shared_ptr<Handle> handle = segment.handle;
+  std::shared_ptr<SegmentHandle> handle = segment.handle;
   if (segment.named) {
-    const std::shared_ptr<const Snapshot> snapshot = segment.named->state().snapshot;
+    const std::shared_ptr<const SegmentSnapshot> snapshot = segment.named->state().snapshot;
     if (!snapshot) {
       info = {segment.named->name(), {}};
       return {};
     }
     handle = snapshot->handle;
   }
-  const Identity& identity = handle->identity();
+  const PeerIdentity& identity = handle->identity();
   info = {handle->peer()->name, {}, identity.incarnation, identity.admission, handle->uptime()};
   for (const RegionInfo& region : handle->local() ? registry_.describe() : handle->regions()) {
-    info.buffers.push_back(
-        {region.base, region.length, region.location, region.perm, Duration(region.since_ns)});
+    info.buffers.push_back({region.base, region.length, region.location, region.perm,
+                            Duration(region.registered_at_ns)});
   }
   if (const auto& file = handle->peer()->file) info.buffers.front().length = file->size();
   return {};
 }
 
-void Segments::refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline,
-                       RefreshCallback done) {
+void SegmentTable::refresh(const std::shared_ptr<SegmentHandle>& handle, TimePoint deadline,
+                           RefreshCallback done) {
   runtime_.network.post(lifetime_.guard([this, handle, deadline, done = std::move(done)] {
     if (handle->peer()->file) return done({}, {{}, handle->regions(), {}});
     if (handle->local()) return done({}, {{}, registry_.describe(), {}});
     Peer* peer = control_.peers.find(*handle->peer());
     if (peer == nullptr) return done(shutDownFailure(), {});
-    peer->describe(deadline,
-                   lifetime_.guard([this, handle, done](Failure failure, Description seen) {
-                     if (!failure) failure = checkIdentity(handle->identity(), seen.identity);
-                     if (failure) return done(failure, seen);
-                     meet(*handle->peer(), seen);
-                     handle->learn(seen);
-                     done(failure, seen);
-                   }));
+    peer->describe(deadline, lifetime_.guard([this, handle, done](TaskFailure failure,
+                                                                  SegmentDescription description) {
+      if (!failure) failure = checkIdentity(handle->identity(), description.identity);
+      if (failure) return done(failure, description);
+      detectSameHost(*handle->peer(), description);
+      handle->update(description);
+      done(failure, description);
+    }));
   }));
 }
 
-void Segments::refreshLater(const std::shared_ptr<Handle>& handle, TimePoint deadline,
-                            RefreshCallback done) {
+void SegmentTable::refreshLater(const std::shared_ptr<SegmentHandle>& handle, TimePoint deadline,
+                                RefreshCallback done) {
   runtime_.network.post(lifetime_.guard([this, handle, deadline, done = std::move(done)] {
-    Gathering& gathering = gatherings_[handle.get()];
-    gathering.deadline = std::max(gathering.deadline, deadline);
-    gathering.callbacks.push_back(done);
-    if (gathering.timer) return;
-    gathering.timer = runtime_.network.makeTimer([this, handle] { endGathering(handle); });
-    gathering.timer->arm(runtime_.env.now() + kRefreshPause);
+    CoalescedRefresh& coalesced = coalesced_[handle.get()];
+    coalesced.deadline = std::max(coalesced.deadline, deadline);
+    coalesced.callbacks.push_back(done);
+    if (coalesced.timer) return;
+    coalesced.timer = runtime_.network.makeTimer([this, handle] { flushRefreshes(handle); });
+    coalesced.timer->arm(runtime_.env.now() + kRefreshDelay);
   }));
 }
 
-void Segments::endGathering(const std::shared_ptr<Handle>& handle) {
-  Gathering gathering = std::move(gatherings_.extract(handle.get()).mapped());
-  refresh(handle, gathering.deadline,
-          [callbacks = std::move(gathering.callbacks)](const Failure& failure,
-                                                       const Description& seen) {
-            for (const RefreshCallback& callback : callbacks) callback(failure, seen);
+void SegmentTable::flushRefreshes(const std::shared_ptr<SegmentHandle>& handle) {
+  CoalescedRefresh coalesced = std::move(coalesced_.extract(handle.get()).mapped());
+  refresh(handle, coalesced.deadline,
+          [callbacks = std::move(coalesced.callbacks)](const TaskFailure& failure,
+                                                       const SegmentDescription& description) {
+            for (const RefreshCallback& callback : callbacks) callback(failure, description);
           });
 }
 
-Status Segments::check(const Notification& notification) {
+Status SegmentTable::checkNotification(const Notification& notification) {
   const std::size_t bytes = notification.name.size() + notification.msg.size();
   if (bytes <= kMaxNotificationBytes) return {};
   return Status::InvalidArgument(fmt::format(
       "the notification is too large: {} bytes; the limit is {}", bytes, kMaxNotificationBytes));
 }
 
-void Segments::notify(const std::shared_ptr<Handle>& handle, Notification notification,
-                      TimePoint deadline, NotifyCallback done) {
+void SegmentTable::notify(const std::shared_ptr<SegmentHandle>& handle, Notification notification,
+                          TimePoint deadline, NotifyCallback done) {
   runtime_.network.post(lifetime_.guard(
       [this, handle, deadline, notification = std::move(notification), done = std::move(done)] {
         if (handle->local()) return done(notifyLocal(notification));
@@ -266,8 +281,8 @@ void Segments::notify(const std::shared_ptr<Handle>& handle, Notification notifi
       }));
 }
 
-Failure Segments::notifyLocal(Notification notification) {
-  const Status status = control_.mailbox.put(std::move(notification));
+TaskFailure SegmentTable::notifyLocal(Notification notification) {
+  const Status status = control_.inbox.put(std::move(notification));
   return failureUnless(status, FailureReason::kRefused);
 }
 

@@ -13,84 +13,91 @@
 
 namespace moonquake {
 
-/// What a SegmentID stands for: one of the two.
-struct Segment {
-  std::shared_ptr<Handle> handle{};
+/// What a SegmentID refers to: either a plain handle or a named segment.
+struct SegmentTableEntry {
+  std::shared_ptr<SegmentHandle> handle{};
   std::shared_ptr<NamedSegment> named{};
 };
 
-/// The open handles, and the calls that go through them to the control plane. Thread-safe.
-/// Callbacks run on the network executor.
-class Segments {
+/// The table of open segments. It also makes their control-plane calls: open, refresh and notify.
+/// Thread-safe. Callbacks run on the network executor.
+class SegmentTable {
  public:
-  using RefreshCallback = std::function<void(const Failure&, const Description&)>;
+  using RefreshCallback = std::function<void(const TaskFailure&, const SegmentDescription&)>;
 
-  /// A new handle, or why there is none: as a call's status, and as a task's failure.
-  struct Opening {
-    std::shared_ptr<Handle> handle{};
+  /// A new handle or, if it is null, the error in two forms: a Status for API calls, and a
+  /// TaskFailure for tasks.
+  struct OpenResult {
+    std::shared_ptr<SegmentHandle> handle{};
     Status status{};
-    Failure failure{};
+    TaskFailure failure{};
   };
-  struct Query {
+  struct OpenRequest {
     std::string name;
     TimePoint deadline;
-    bool by_name = false;  ///< The handle is for a named segment's snapshot.
-    std::function<void(const Opening&)> done;
+    bool is_snapshot = false;  ///< Whether the handle is for a named segment's snapshot.
+    std::function<void(const OpenResult&)> done;
   };
 
-  Segments(ControlService& control, const Registry& registry);
+  SegmentTable(ControlService& control, const MemoryRegistry& registry);
 
   void open(const std::string& name, OpenCallback done);
   Status openNamed(const std::string& name, SegmentID& id);
   Status close(SegmentID id);
-  Status find(SegmentID id, Segment& segment) const;
+  Status find(SegmentID id, SegmentTableEntry& segment) const;
   Status info(SegmentID id, SegmentInfo& info) const;
-  const std::shared_ptr<Handle>& local() const { return local_; }
+  const std::shared_ptr<SegmentHandle>& local() const { return local_; }
 
-  /// These two are for the network executor. The query may be answered before this returns.
-  void resolve(const Query& query);
+  /// Call these two only on the network executor. `request.done` may run before `openHandle`
+  /// returns.
+  void openHandle(const OpenRequest& request);
   SnapshotCache& snapshots() { return snapshots_; }
 
-  /// Asks the peer what it has now, and has the handle learn from it.
-  void refresh(const std::shared_ptr<Handle>& handle, TimePoint deadline, RefreshCallback done);
-  /// The same after a pause, in which calls for one handle gather into one question.
-  void refreshLater(const std::shared_ptr<Handle>& handle, TimePoint deadline,
+  /// Fetches the peer's current registrations, and updates the handle with them.
+  void refresh(const std::shared_ptr<SegmentHandle>& handle, TimePoint deadline,
+               RefreshCallback done);
+  /// Refreshes after a short delay, during which calls for one handle are coalesced into one
+  /// request.
+  void refreshLater(const std::shared_ptr<SegmentHandle>& handle, TimePoint deadline,
                     RefreshCallback done);
-  void notify(const std::shared_ptr<Handle>& handle, Notification notification, TimePoint deadline,
-              NotifyCallback done);
-  /// To this engine itself.
-  Failure notifyLocal(Notification notification);
+  void notify(const std::shared_ptr<SegmentHandle>& handle, Notification notification,
+              TimePoint deadline, NotifyCallback done);
+  /// Delivers a notification to this engine itself.
+  TaskFailure notifyLocal(Notification notification);
 
-  static Status check(const Notification& notification);
+  static Status checkNotification(const Notification& notification);
 
  private:
-  struct Gathering {
+  struct CoalescedRefresh {
     TimePoint deadline;
     std::vector<RefreshCallback> callbacks;
     std::unique_ptr<Timer> timer;
   };
 
-  void lookUp(const Query& query);
-  /// With an `incarnation`, `name` is what an alias led to, and must be that very engine.
-  void ask(const Query& query, const std::string& name, const Address& address,
-           std::optional<std::uint64_t> incarnation);
-  void openFile(const Query& query);
-  void endGathering(const std::shared_ptr<Handle>& handle);
-  /// Finds out whether the peer is on this host, before any task is routed by the description.
-  void meet(const PeerRef& ref, Description& seen);
-  SegmentID add(Segment segment);
+  void resolveName(const OpenRequest& request);
+  /// Fetches the peer's description. If `incarnation` is set, `name` is the canonical name behind
+  /// an alias, and must belong to exactly that incarnation.
+  void describePeer(const OpenRequest& request, const std::string& name, const Address& address,
+                    std::optional<std::uint64_t> incarnation);
+  void openFile(const OpenRequest& request);
+  void flushRefreshes(const std::shared_ptr<SegmentHandle>& handle);
+  /// Detects whether the peer is on this host. This must precede routing any task by the
+  /// description.
+  void detectSameHost(const PeerRef& ref, SegmentDescription& description);
+  SegmentID add(SegmentTableEntry segment);
 
   ControlService& control_;
-  const Runtime& runtime_;
-  const Registry& registry_;
-  std::shared_ptr<Handle> local_;
+  const EngineRuntime& runtime_;
+  const MemoryRegistry& registry_;
+  std::shared_ptr<SegmentHandle> local_;
   SnapshotCache snapshots_;
-  std::map<const Handle*, Gathering> gatherings_;  ///< Belongs to the network executor.
+  /// Used only on the network executor.
+  std::map<const SegmentHandle*, CoalescedRefresh> coalesced_;
   mutable Mutex mutex_;
-  std::map<SegmentID, Segment> handles_ GUARDED_BY(mutex_);
-  SegmentID ids_issued_ GUARDED_BY(mutex_) = LOCAL_SEGMENT_ID;
-  Share counted_ GUARDED_BY(mutex_){runtime_.reporter.counters().segments, 0};
-  Lifetime lifetime_;
+  std::map<SegmentID, SegmentTableEntry> entries_ GUARDED_BY(mutex_);
+  SegmentID last_id_ GUARDED_BY(mutex_) = LOCAL_SEGMENT_ID;
+  GaugeContribution segment_gauge_ GUARDED_BY(mutex_){runtime_.reporter.counters().segments, 0};
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

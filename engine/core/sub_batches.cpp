@@ -1,27 +1,68 @@
+// One batch's sub-batches, and the merging of adjacent requests that `merge_requests` enables.
 #include "engine/core/sub_batches.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstddef>
+#include <span>
+#include <tuple>
 #include <utility>
 
-#include "engine/core/merge.h"
+#include "engine/core/task.h"
 
 namespace moonquake {
+
 namespace {
 
-/// For a transport that gives no reason of its own.
-TaskReport plainReport(const Task& task) {
+// Beyond this size merging saves nothing, and only makes the first task wait for the last.
+constexpr std::uint64_t kMaxMergedBytes = 4 << 20;
+
+/// Returns the fields that, apart from the range, determine how a transport handles a request.
+auto mergeKey(const Task& task) {
+  const TaskRoute& route = task.route;
+  return std::tie(task.request.opcode, task.request.priority, task.handle, task.deadline,
+                  route.local_region, route.remote_region, route.fallbacks, route.corrupt_attempts);
+}
+
+bool canMerge(const Task& before, const Task& after) {
+  const std::uint64_t length = before.request.length;
+  return after.localRange().base == before.localRange().base + length &&
+         after.remoteRange().base == before.remoteRange().base + length &&
+         mergeKey(before) == mergeKey(after);
+}
+
+}  // namespace
+
+// Returns how many of the leading tasks are contiguous at both ends and can travel as one request,
+// which is at least 1. All the tasks must be ready for the same transport.
+static std::size_t mergeableRun(std::span<Task* const> tasks) {
+  // Merging local copies could make source and destination overlap, and a file may end inside the
+  // merged range.
+  if (tasks[0]->handle->local() || tasks[0]->transport == IOURING) return 1;
+  std::size_t count = 1;
+  for (std::uint64_t bytes = tasks[0]->request.length; count < tasks.size(); ++count) {
+    bytes += tasks[count]->request.length;
+    if (bytes > kMaxMergedBytes || !canMerge(*tasks[count - 1], *tasks[count])) break;
+  }
+  return count;
+}
+
+namespace {
+
+/// Builds the report for a transport that gives no reason of its own.
+TaskReport defaultReport(const Task& task) {
   const TransferStatusEnum status = task.status.s;
   FailureReason reason = FailureReason::kTransport;
   if (status == TIMEOUT) reason = FailureReason::kTimeout;
   if (status == CANCELED) reason = FailureReason::kCanceled;
-  return {
-      .reason = reason,
-      .detail = fmt::format("{} reported {}", task.leg->transport->getName(), toString(status))};
+  return {.reason = reason,
+          .detail = fmt::format("{} reported {}", task.sub_batch->transport->getName(),
+                                toString(status))};
 }
 
-/// Leaves in each task's `index_in_leg` the place of its request among these.
+/// Builds the requests for these tasks, and sets each task's `sub_batch_index` to the index of its
+/// request in the result.
 std::vector<Request> requestsFor(std::span<Task* const> tasks, bool merge) {
   std::vector<Request> requests;
   requests.reserve(tasks.size());
@@ -30,9 +71,9 @@ std::vector<Request> requestsFor(std::span<Task* const> tasks, bool merge) {
     tasks = tasks.subspan(run.size());
     std::uint64_t length = 0;
     for (Task* task : run) {
-      task->index_in_leg = static_cast<int>(requests.size());
-      task->merged_at.reset();
-      if (run.size() > 1) task->merged_at = length;
+      task->sub_batch_index = static_cast<int>(requests.size());
+      task->merge_offset.reset();
+      if (run.size() > 1) task->merge_offset = length;
       length += task->request.length;
     }
     Request& request = requests.emplace_back(run[0]->request);
@@ -43,123 +84,124 @@ std::vector<Request> requestsFor(std::span<Task* const> tasks, bool merge) {
   return requests;
 }
 
-/// Of the bytes that its request has moved.
-std::size_t shareOf(const Task& task, std::size_t bytes) {
-  return std::min(bytes - std::min(bytes, task.merged_at.value_or(0)), task.request.length);
+/// Returns the task's part of the bytes that its request, which may be merged, has transferred.
+std::size_t taskBytes(const Task& task, std::size_t bytes) {
+  return std::min(bytes - std::min(bytes, task.merge_offset.value_or(0)), task.request.length);
 }
 
-void displace(Task& task) {
-  task.phase = Task::Phase::kFaulted;
-  task.displaced = true;
-  // It is sent again unless it is late, so this is the only way in which it can end from here.
+void markMergeAborted(Task& task) {
+  task.phase = Task::Phase::kAttemptFailed;
+  task.merge_aborted = true;
+  // The task is resubmitted unless its deadline has passed, so it can end here only with a timeout.
   task.status.s = TIMEOUT;
   task.failure = timeoutFailure();
 }
 
 }  // namespace
 
-void fault(Task& task, TransferStatusEnum status, Failure failure) {
+void failAttempt(Task& task, TransferStatusEnum status, TaskFailure failure) {
   if (failure.reason != FailureReason::kUnreachable) task.failed_on |= maskOf(task.transport);
-  task.phase = Task::Phase::kFaulted;
+  task.phase = Task::Phase::kAttemptFailed;
   task.status.s = status;
   task.failure = std::move(failure);
 }
 
-Status Legs::legFor(TransportType type, std::size_t count, Leg*& leg) {
+Status SubBatches::findOrAllocate(TransportType type, std::size_t count, OwnedSubBatch*& owned) {
   std::shared_ptr<Transport> transport = transports_.get(type);
   if (!transport) return Status::Unavailable("it is not installed");
-  // Tasks that come back to a transport can fill its first sub-batch.
-  for (Leg& existing : legs_) {
-    if (existing.transport != transport || existing.sub_batch->size() + count > capacity_) continue;
-    leg = &existing;
+  // Retried tasks can fill a transport's first sub-batch, so there may be several.
+  for (OwnedSubBatch& existing : sub_batches_) {
+    if (existing.transport != transport || existing.ref->size() + count > capacity_) continue;
+    owned = &existing;
     return {};
   }
   Transport::SubBatchRef sub_batch = nullptr;
   if (Status status = transport->allocateSubBatch(sub_batch, capacity_); !status.ok())
     return status;
   sub_batch->on_progress = on_progress_;
-  leg = &legs_.emplace_back(Leg{std::move(transport), sub_batch});
+  owned = &sub_batches_.emplace_back(OwnedSubBatch{std::move(transport), sub_batch});
   return {};
 }
 
-void Legs::submit(TransportType type, std::span<Task* const> tasks, bool merge) {
+void SubBatches::submit(TransportType type, std::span<Task* const> tasks, bool merge) {
   const std::vector<Request> requests = requestsFor(tasks, merge);
-  Leg* leg = nullptr;
+  OwnedSubBatch* owned = nullptr;
   std::size_t first_index = 0;
   std::size_t accepted = 0;
-  Status status = legFor(type, requests.size(), leg);
+  Status status = findOrAllocate(type, requests.size(), owned);
   if (status.ok()) {
-    first_index = leg->sub_batch->size();
-    status = leg->transport->submitTransferTasks(leg->sub_batch, requests);
-    accepted = status.ok() ? requests.size() : leg->sub_batch->size() - first_index;
+    first_index = owned->ref->size();
+    status = owned->transport->submitTransferTasks(owned->ref, requests);
+    accepted = status.ok() ? requests.size() : owned->ref->size() - first_index;
   }
 
   for (Task* task : tasks) {
-    if (std::cmp_greater_equal(task->index_in_leg, accepted)) {
-      fault(*task, FAILED, {FailureReason::kRefused, status.message()});
+    if (std::cmp_greater_equal(task->sub_batch_index, accepted)) {
+      failAttempt(*task, FAILED, {FailureReason::kRefused, status.message()});
       continue;
     }
     task->phase = Task::Phase::kRunning;
     task->status = {PENDING, 0};
     if (task->failure) task->failure = {};
-    task->leg = leg;
-    task->index_in_leg += static_cast<int>(first_index);
+    task->sub_batch = owned;
+    task->sub_batch_index += static_cast<int>(first_index);
   }
 }
 
-void Legs::poll(Task& task) {
-  Transport& transport = *task.leg->transport;
-  const Transport::SubBatchRef sub_batch = task.leg->sub_batch;
-  const auto stopped = task.leg->stopped.find(task.index_in_leg);
-  const bool was_stopped = stopped != task.leg->stopped.end();
-  if (was_stopped && stopped->second) return displace(task);
+void SubBatches::poll(Task& task) {
+  Transport& transport = *task.sub_batch->transport;
+  const Transport::SubBatchRef sub_batch = task.sub_batch->ref;
+  const auto aborted = task.sub_batch->aborted.find(task.sub_batch_index);
+  const bool was_aborted = aborted != task.sub_batch->aborted.end();
+  if (was_aborted && aborted->second) return markMergeAborted(task);
 
-  TransferStatus seen;
-  if (Status status = transport.getTransferStatus(sub_batch, task.index_in_leg, seen);
+  TransferStatus reported;
+  if (Status status = transport.getTransferStatus(sub_batch, task.sub_batch_index, reported);
       !status.ok()) {
-    // Nothing is known of the attempt, so it may be left behind only once it is quiet.
-    if (abort(task)) fault(task, FAILED, {FailureReason::kTransport, status.message()});
+    // The attempt's state is unknown, so it may be given up only once it is quiescent.
+    if (abort(task)) failAttempt(task, FAILED, {FailureReason::kTransport, status.message()});
     return;
   }
-  task.status = {isTerminal(seen.s) ? seen.s : PENDING, shareOf(task, seen.transferred_bytes)};
+  task.status = {isTerminal(reported.s) ? reported.s : PENDING,
+                 taskBytes(task, reported.transferred_bytes)};
   if (task.status.s == PENDING || task.status.s == COMPLETED) return;
-  if (was_stopped) return displace(task);
+  if (was_aborted) return markMergeAborted(task);
 
-  TaskReport report = plainReport(task);
-  transport.explainTask(sub_batch, task.index_in_leg, report);
-  if (report.reason == FailureReason::kNone) report = plainReport(task);
-  fault(task, seen.s,
-        {report.reason, std::move(report.detail), report.nic, report.completion_status});
+  TaskReport report = defaultReport(task);
+  transport.explainTask(sub_batch, task.sub_batch_index, report);
+  if (report.reason == FailureReason::kNone) report = defaultReport(task);
+  failAttempt(task, reported.s,
+              {report.reason, std::move(report.detail), report.nic, report.completion_status});
 }
 
-bool Legs::abort(const Task& task) {
-  Leg& leg = *task.leg;
-  if (!task.merged_at) return leg.transport->abortTask(leg.sub_batch, task.index_in_leg);
-  bool& quiet = leg.stopped[task.index_in_leg];
-  if (quiet) return true;
-  quiet = leg.transport->abortTask(leg.sub_batch, task.index_in_leg);
-  // The transport has no more to say, so nothing else would have the displaced tasks polled.
-  if (quiet && leg.sub_batch->on_progress) leg.sub_batch->on_progress();
-  return quiet;
+bool SubBatches::abort(const Task& task) {
+  OwnedSubBatch& owned = *task.sub_batch;
+  if (!task.merge_offset) return owned.transport->abortTask(owned.ref, task.sub_batch_index);
+  bool& quiescent = owned.aborted[task.sub_batch_index];
+  if (quiescent) return true;
+  quiescent = owned.transport->abortTask(owned.ref, task.sub_batch_index);
+  // The transport will not signal again, so nothing else would get the other merged tasks polled.
+  if (quiescent && owned.ref->on_progress) owned.ref->on_progress();
+  return quiescent;
 }
 
-void Legs::releaseIdle(std::span<Task* const> tasks) {
-  for (auto leg = legs_.begin(); leg != legs_.end();) {
-    const auto runs_here = [&leg](const Task* task) {
-      return task->phase == Task::Phase::kRunning && task->leg == &*leg;
+void SubBatches::releaseIdle(std::span<Task* const> tasks) {
+  for (auto owned = sub_batches_.begin(); owned != sub_batches_.end();) {
+    const auto runs_here = [&owned](const Task* task) {
+      return task->phase == Task::Phase::kRunning && task->sub_batch == &*owned;
     };
     if (std::ranges::any_of(tasks, runs_here)) {
-      ++leg;
+      ++owned;
     } else {
-      leg->transport->freeSubBatch(leg->sub_batch);
-      leg = legs_.erase(leg);
+      owned->transport->freeSubBatch(owned->ref);
+      owned = sub_batches_.erase(owned);
     }
   }
 }
 
-void Legs::release() {
-  for (Leg& leg : legs_) leg.transport->freeSubBatch(leg.sub_batch);
-  legs_.clear();
+void SubBatches::release() {
+  for (OwnedSubBatch& owned : sub_batches_) owned.transport->freeSubBatch(owned.ref);
+  sub_batches_.clear();
 }
 
 }  // namespace moonquake

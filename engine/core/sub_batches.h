@@ -10,46 +10,49 @@
 
 namespace moonquake {
 
-/// A sub-batch, and the transport that owns it.
-struct Leg {
+/// A sub-batch, together with the transport that allocated it and must free it.
+struct OwnedSubBatch {
   std::shared_ptr<Transport> transport;
-  Transport::SubBatchRef sub_batch = nullptr;
-  /// The merged requests that have been stopped, and whether each was quiet at once.
-  std::map<int, bool> stopped{};
+  Transport::SubBatchRef ref = nullptr;
+  /// The merged requests that have been aborted, by index, and whether each became quiescent
+  /// immediately.
+  std::map<int, bool> aborted{};
 };
 
-/// One batch's dealings with the transports. It moves a task between the phases of one attempt:
-/// ready, running, and then faulted or COMPLETED. Guarded by the batch's lock.
-class Legs {
+/// The sub-batches of one batch, through which it talks to the transports. This class takes a task
+/// through one attempt: from kReady to kRunning, and then to kAttemptFailed or the status
+/// COMPLETED. Guarded by the batch's lock.
+class SubBatches {
  public:
-  Legs(const TransportSet& transports, std::size_t capacity, Closure on_progress)
+  SubBatches(const TransportSet& transports, std::size_t capacity, Closure on_progress)
       : transports_(transports), capacity_(capacity), on_progress_(std::move(on_progress)) {}
-  ~Legs() { release(); }
+  ~SubBatches() { release(); }
 
-  Legs(const Legs&) = delete;
-  Legs& operator=(const Legs&) = delete;
+  SubBatches(const SubBatches&) = delete;
+  SubBatches& operator=(const SubBatches&) = delete;
 
-  /// Each task is then running or, if the transport refused it, faulted.
+  /// Submits the tasks. Each is then running or, if the transport refused it, in kAttemptFailed.
   void submit(TransportType type, std::span<Task* const> tasks, bool merge);
-  /// Reads a running task's status, once.
+  /// Polls a running task's status once.
   static void poll(Task& task);
-  /// Whether the task is quiet already. Those that were merged with it are displaced.
+  /// Aborts a task, and returns whether it is already quiescent. Any tasks that were merged with it
+  /// are aborted too, and will be resubmitted.
   static bool abort(const Task& task);
-  /// Frees the sub-batches. No task may be running.
+  /// Frees all the sub-batches. No task may be running.
   void release();
-  /// Frees those in which none of these tasks, which include all that run, is running.
+  /// Frees the sub-batches in which no task is running. `tasks` must include every running task.
   void releaseIdle(std::span<Task* const> tasks);
 
  private:
-  Status legFor(TransportType type, std::size_t count, Leg*& leg);
+  Status findOrAllocate(TransportType type, std::size_t count, OwnedSubBatch*& owned);
 
   const TransportSet& transports_;
   const std::size_t capacity_;
   const Closure on_progress_;
-  std::list<Leg> legs_;
+  std::list<OwnedSubBatch> sub_batches_;
 };
 
-/// Ends the task's present attempt.
-void fault(Task& task, TransferStatusEnum status, Failure failure);
+/// Marks the task's current attempt as failed.
+void failAttempt(Task& task, TransferStatusEnum status, TaskFailure failure);
 
 }  // namespace moonquake

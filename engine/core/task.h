@@ -12,65 +12,71 @@
 
 namespace moonquake {
 
-struct Leg;
-class NamedCall;
-class Verification;
+struct OwnedSubBatch;
+class NamedSegmentCall;
+class ChecksumComparison;
 
-/// What is found out about a request as it is submitted.
-struct Plan {
+/// The part of a task that is resolved at submission. Consecutive requests on the same buffers copy
+/// it instead of repeating the lookups.
+struct TaskResolution {
   enum class Phase : std::uint8_t {
-    kWaiting,     ///< It is by name, and its call has not started it, or will start it again.
-    kRejected,    ///< It waited, and its call has just failed it.
-    kUnresolved,  ///< Its handle is asking the peer about its range.
-    kReady,       ///< About to be handed to `transport`.
+    kWaiting,     ///< It is on a named segment, and waits for its call to start or retry it.
+    kRejected,    ///< Its call has just failed it while it was waiting.
+    kUnresolved,  ///< Its handle is being refreshed, to find its range or a transport.
+    kReady,       ///< It is about to be submitted to `transport`.
     kRunning,
-    kVerifying,  ///< Its transport has reported COMPLETED, and its ends are being compared.
-    kFaulted,    ///< An attempt has failed, and it may yet fail over.
+    kVerifying,      ///< Its transport reported COMPLETED, and checksums are being compared.
+    kAttemptFailed,  ///< An attempt has failed, but the task may still fail over.
     kEnded,
   };
 
-  Route route;
-  Handle* handle = nullptr;   ///< Held by a task of the same submission, or by its call.
-  NamedCall* call = nullptr;  ///< Null unless its target is a named segment.
+  TaskRoute route;
+  SegmentHandle* handle = nullptr;   ///< Kept alive by a task of the same submission, or by `call`.
+  NamedSegmentCall* call = nullptr;  ///< Null unless its target is a named segment.
   TimePoint submitted;
   TimePoint deadline;
-  std::uint64_t removals_seen = 0;  ///< The registry's count, when its buffers were last looked up.
+  /// The registry's `removalCount()` when the buffers were last looked up.
+  std::uint64_t removals_seen = 0;
   Phase phase = Phase::kUnresolved;
-  TransportMask candidates = 0;  ///< Transports that claim both buffers.
-  TransportMask awaited = 0;     ///< Others that may yet, since an end is still trying to add one.
+  TransportMask candidates = 0;  ///< The transports that claim both buffers.
+  /// Further transports that may claim both later, since one end is still retrying.
+  TransportMask future_candidates = 0;
 };
 
 /// One request, through all its attempts. Guarded by its batch's lock.
-struct Task : Plan {
-  explicit Task(const Plan& plan = {}) : Plan(plan) {}
+struct Task : TaskResolution {
+  explicit Task(const TaskResolution& resolution = {}) : TaskResolution(resolution) {}
 
   Request request;
-  std::shared_ptr<Handle> hold;  ///< On its handle, unless it shares an earlier task's plan.
+  /// Keeps `handle` alive. Null if the task copied an earlier task's resolution, or has a `call`.
+  std::shared_ptr<SegmentHandle> handle_ref;
   TransportType transport = UNSPEC;
-  TransportMask failed_on = 0;  ///< Those that tried and failed, as opposed to having no path.
+  /// The transports that failed it, not counting those that only lacked a path.
+  TransportMask failed_on = 0;
   int failovers = 0;
-  int refreshes = 0;  ///< That it has waited for, while its range was unknown.
-  Leg* leg = nullptr;
-  int index_in_leg = 0;
-  /// Where it begins in its leg's request, if it was merged with others.
-  std::optional<std::uint64_t> merged_at;
-  /// Its attempt was stopped for the sake of another task in it, which is no fault of the path.
-  bool displaced = false;
-  std::shared_ptr<Verification> verification;
+  int refreshes = 0;  ///< How many refreshes it has waited for while its range was unknown.
+  OwnedSubBatch* sub_batch = nullptr;
+  int sub_batch_index = 0;
+  /// The task's offset within a merged request. It is unset unless the task was merged.
+  std::optional<std::uint64_t> merge_offset;
+  /// Whether the attempt was aborted only because another task in the same merged request was. That
+  /// does not count as a failure of the path.
+  bool merge_aborted = false;
+  std::shared_ptr<ChecksumComparison> comparison;
 
-  /// Of the last attempt; once it has ended, of the task.
+  /// The status of the latest attempt, which becomes the task's status once the task has ended.
   TransferStatus status{PENDING, 0};
-  Failure failure;
-  /// Why the engine has asked the transport to stop it, if it has.
-  Failure stopping;
+  TaskFailure failure;
+  /// Why the engine has asked the transport to abort the task. It is empty if the engine has not.
+  TaskFailure stop_reason;
 
   bool ended() const { return phase == Phase::kEnded; }
-  Range localRange() const { return rangeOf(request.source, request.length); }
-  Range remoteRange() const { return {request.target_offset, request.length}; }
+  AddressRange localRange() const { return rangeOf(request.source, request.length); }
+  AddressRange remoteRange() const { return {request.target_offset, request.length}; }
 };
 
-/// The terminal status that goes with a failure.
-inline TransferStatusEnum statusFor(const Failure& failure) {
+/// Returns the terminal status that corresponds to a failure, or COMPLETED for none.
+inline TransferStatusEnum statusFor(const TaskFailure& failure) {
   if (!failure) return COMPLETED;
   if (failure.reason == FailureReason::kTimeout) return TIMEOUT;
   return failure.reason == FailureReason::kCanceled ? CANCELED : FAILED;

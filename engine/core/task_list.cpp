@@ -10,16 +10,18 @@ namespace {
 
 using Phase = Task::Phase;
 
-// For a transport that takes its time over stopping a task, and does not say when it has.
+// The poll period for a task that is being aborted, since a transport may be slow to stop it and
+// never signal.
 constexpr Duration kStopPollPeriod = std::chrono::milliseconds(20);
-// Likewise for one that does not say when a task by name has ended.
+// The poll period for a call on a named segment, since a transport may not signal when a task ends.
 constexpr Duration kCallPollPeriod = std::chrono::milliseconds(100);
-// Tasks end roughly in order, so a poll for news need not look far past the last that has.
+// Tasks end roughly in order, so a poll after a signal need not look far past the last one that
+// ended.
 constexpr std::size_t kLookAhead = 512;
 
 }  // namespace
 
-bool TaskList::append(Submission submission) {
+bool TaskList::append(TaskSubmission submission) {
   auto& [tasks, calls] = submissions_.emplace_back(std::move(submission));
   std::vector<Task*> ready;
   if (calls.empty()) ready.reserve(tasks.size());
@@ -32,7 +34,7 @@ bool TaskList::append(Submission submission) {
     tasks_.push_back(&task);
     if (task.call != nullptr) {
       task.call->add(task);
-      ++open_by_name_;
+      ++unfinished_named_;
     } else if (task.failure) {
       end(task, task.failure);
     } else if (task.request.length == 0) {
@@ -44,28 +46,29 @@ bool TaskList::append(Submission submission) {
   dispatch(std::move(ready));
   for (const auto& [id, call] : calls) waiting_calls_.push_back(call.get());
   advanceCalls();
-  if (!calls.empty() && !waiting_calls_.empty()) drive_();
+  if (!calls.empty() && !waiting_calls_.empty()) start_driver_();
   return std::ranges::any_of(std::span(tasks_).subspan(first),
                              [](const Task* task) { return task->phase == Phase::kUnresolved; });
 }
 
 void TaskList::completeEmpty(Task& task) {
-  runtime_.reporter.counters().noteCompleted({.opcode = task.request.opcode, .tasks = 1});
-  Resolver::release(*task.route.peer, 1);
+  runtime_.reporter.counters().countCompleted({.opcode = task.request.opcode, .tasks = 1});
+  RequestResolver::releaseQueueSlots(*task.route.peer, 1);
   markEnded(task, COMPLETED);
 }
 
 void TaskList::advanceCalls() {
   while (!waiting_calls_.empty()) {
     const TimePoint now = runtime_.env.now();
-    NamedCall::Steps steps;
-    for (NamedCall* call : waiting_calls_) call->advance(now, drive_, steps);
-    std::erase_if(waiting_calls_, [](const NamedCall* call) { return !call->hasWaiting(); });
+    NamedSegmentCall::TaskDecisions steps;
+    for (NamedSegmentCall* call : waiting_calls_) call->advance(now, start_driver_, steps);
+    std::erase_if(waiting_calls_, [](const NamedSegmentCall* call) { return !call->hasWaiting(); });
     for (auto& [task, failure] : steps.failed) end(*task, std::move(failure));
     if (steps.started.empty()) return;
 
-    // Each attempt takes room in a sub-batch, and a call may make hundreds.
-    if (std::exchange(retried_, false)) legs_.releaseIdle(std::span(tasks_).subspan(first_open_));
+    // Each attempt takes up an entry in a sub-batch, and a call may make hundreds of attempts.
+    if (std::exchange(retried_, false))
+      sub_batches_.releaseIdle(std::span(tasks_).subspan(first_unfinished_));
     std::vector<Task*> ready;
     ready.reserve(steps.started.size());
     for (Task* task : steps.started) {
@@ -80,11 +83,11 @@ void TaskList::advanceCalls() {
 }
 
 bool TaskList::retry(Task& task) {
-  NamedCall& call = *task.call;
+  NamedSegmentCall& call = *task.call;
   const bool listed = call.hasWaiting();
-  if (!call.takeBack(task, runtime_.env.now())) return false;
+  if (!call.requeue(task, runtime_.env.now())) return false;
   if (!listed) waiting_calls_.push_back(&call);
-  // To the metrics, one task has failed and another is submitted.
+  // The metrics count a retry as one failed task and one new submission.
   emit(EventType::kTaskFailed, task);
   ++runtime_.reporter.counters().submitted_tasks;
   task.phase = Phase::kWaiting;
@@ -92,25 +95,25 @@ bool TaskList::retry(Task& task) {
   task.failure = {};
   task.transport = UNSPEC;
   task.failed_on = 0;
-  task.failovers = task.route.damaged_attempts = 0;
+  task.failovers = task.route.corrupt_attempts = 0;
   retried_ = true;
-  drive_();
+  start_driver_();
   return true;
 }
 
-std::size_t TaskList::after(std::size_t index) const {
+std::size_t TaskList::nextIndex(std::size_t index) const {
   const Task& task = *tasks_[index];
   return task.phase == Phase::kWaiting ? task.call->skipFrom(index) : index + 1;
 }
 
-bool TaskList::onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
-                           const Failure& failure, const Description& seen) {
+bool TaskList::onRefreshed(const SegmentHandle& handle, std::size_t first, std::size_t end_index,
+                           const TaskFailure& failure, const SegmentDescription& description) {
   std::vector<Task*> ready;
   bool uncertain = false;
   for (std::size_t i = first; i < end_index; ++i) {
     Task& task = *tasks_[i];
     if (task.phase != Phase::kUnresolved || task.handle != &handle) continue;
-    if (Failure cause = failure ? failure : resolver_.resolveAfterRefresh(task, seen)) {
+    if (TaskFailure cause = failure ? failure : resolver_.resolveAfterRefresh(task, description)) {
       end(task, std::move(cause));
     } else if (task.phase == Phase::kUnresolved) {
       uncertain = true;
@@ -125,10 +128,10 @@ bool TaskList::onRefreshed(const Handle& handle, std::size_t first, std::size_t 
 void TaskList::start(Task& task, std::vector<Task*>& ready) {
   const TransportType first = firstTransport(runtime_.settings, task);
   if (first != UNSPEC) {
-    moveTo(task, first);
+    assignTransport(task, first);
     return ready.push_back(&task);
   }
-  if (task.awaited != 0) return awaitTransport(task);
+  if (task.future_candidates != 0) return awaitTransport(task);
   end(task, {FailureReason::kNoTransport, "no transport serves both buffers"});
 }
 
@@ -139,7 +142,7 @@ void TaskList::awaitTransport(Task& task) {
 }
 
 void TaskList::dispatch(std::vector<Task*> ready) {
-  // Each round uses up one failover of every task that is in it again.
+  // The loop terminates because a task enters another round only by using up a failover.
   while (!ready.empty()) {
     TransportMask wanted = 0;
     for (const Task* task : ready) wanted |= maskOf(task->transport);
@@ -150,15 +153,15 @@ void TaskList::dispatch(std::vector<Task*> ready) {
       for (Task* task : ready) {
         if (task->transport != type) continue;
         task->route.fallbacks = fallbacksOf(runtime_.settings, *task);
-        task->displaced = false;
+        task->merge_aborted = false;
         const PeerRef& peer = *task->route.peer;
         if (!peer.anyPathUp(maskOf(type)) && peer.anyPathUp(task->route.fallbacks)) {
-          fault(*task, FAILED, {FailureReason::kUnreachable, "the path is down"});
+          failAttempt(*task, FAILED, {FailureReason::kUnreachable, "the path is down"});
         } else {
           group.push_back(task);
         }
       }
-      if (!group.empty()) legs_.submit(type, group, runtime_.settings.merge_requests);
+      if (!group.empty()) sub_batches_.submit(type, group, runtime_.settings.merge_requests);
     }
     std::erase_if(ready, [this](Task* t) { return t->phase == Phase::kRunning || !failOver(*t); });
   }
@@ -168,7 +171,7 @@ bool TaskList::failOver(Task& task) {
   const TransportType next = nextTransport(runtime_.settings, task);
   if (next == UNSPEC) {
     const bool no_path = task.failure.reason == FailureReason::kUnreachable;
-    if (no_path && (fallbacksOf(runtime_.settings, task) & task.awaited) != 0) {
+    if (no_path && (fallbacksOf(runtime_.settings, task) & task.future_candidates) != 0) {
       awaitTransport(task);
     } else {
       end(task, task.status.s);
@@ -179,86 +182,86 @@ bool TaskList::failOver(Task& task) {
     end(task, unregisteredFailure());
     return false;
   }
-  moveTo(task, next);
+  assignTransport(task, next);
   return true;
 }
 
-void TaskList::moveTo(Task& task, TransportType transport) {
+void TaskList::assignTransport(Task& task, TransportType transport) {
   if (task.transport != UNSPEC && task.transport != transport) {
     emit(EventType::kFailover, task);
     ++task.failovers;
-    task.route.damaged_attempts = 0;
+    task.route.corrupt_attempts = 0;
   }
   task.transport = transport;
   task.phase = Phase::kReady;
 }
 
-void TaskList::poll(std::size_t first, std::size_t end_index, OnFault on_fault,
-                    std::size_t enough) {
+void TaskList::poll(std::size_t first, std::size_t end_index, FailoverPolicy policy,
+                    std::size_t expected_ends) {
   const TimePoint now = runtime_.env.now();
   std::vector<Task*> ready;
-  left_faulted_ = false;
-  const std::size_t look_ahead = enough == SIZE_MAX ? SIZE_MAX : kLookAhead;
+  deferred_failover_ = false;
+  const std::size_t look_ahead = expected_ends == SIZE_MAX ? SIZE_MAX : kLookAhead;
   std::size_t running_in_a_row = 0;
-  for (std::size_t i = std::max(first, first_open_); i < end_index; i = after(i)) {
+  for (std::size_t i = std::max(first, first_unfinished_); i < end_index; i = nextIndex(i)) {
     Task& task = *tasks_[i];
     const bool was_running = task.phase == Phase::kRunning;
-    observe(task, now);
+    updateStatus(task, now);
     running_in_a_row = task.phase == Phase::kRunning ? running_in_a_row + 1 : 0;
-    if (running_in_a_row > (enough == 0 ? 0 : look_ahead)) break;
-    if (was_running && task.phase != Phase::kRunning && enough > 0) --enough;
+    if (running_in_a_row > (expected_ends == 0 ? 0 : look_ahead)) break;
+    if (was_running && task.phase != Phase::kRunning && expected_ends > 0) --expected_ends;
     if (task.ended() || task.phase == Phase::kWaiting) continue;
-    const bool late = now >= task.deadline;
-    if (task.phase != Phase::kFaulted) {
-      if (late) stop(task, {FailureReason::kTimeout, "its deadline passed"});
-      if (!task.stopping && !resolver_.stillRegistered(task)) stop(task, unregisteredFailure());
+    const bool expired = now >= task.deadline;
+    if (task.phase != Phase::kAttemptFailed) {
+      if (expired) stop(task, {FailureReason::kTimeout, "its deadline passed"});
+      if (!task.stop_reason && !resolver_.stillRegistered(task)) stop(task, unregisteredFailure());
       continue;
     }
-    // Another attempt on the same transport is no failover, so any poll may make it. A
-    // task by name moves whoever polls.
+    // Retrying on the same transport is not a failover, so any poll may do it. A task on a named
+    // segment fails over whoever polls.
     const TransportType next = nextTransport(runtime_.settings, task);
-    const bool any_poll = next == task.transport || task.call != nullptr;
-    const OnFault action = any_poll ? OnFault::kFailOver : on_fault;
-    if (late || action == OnFault::kEnd) {
+    const bool always_retry = next == task.transport || task.call != nullptr;
+    const FailoverPolicy action = always_retry ? FailoverPolicy::kFailOver : policy;
+    if (expired || action == FailoverPolicy::kEnd) {
       end(task, task.status.s);
-    } else if (action == OnFault::kLeaveIfAble && next != UNSPEC) {
-      left_faulted_ = true;
+    } else if (action == FailoverPolicy::kDefer && next != UNSPEC) {
+      deferred_failover_ = true;
     } else if (failOver(task)) {
       ready.push_back(&task);
     }
   }
-  countCompleted();
+  flushCompleted();
   dispatch(std::move(ready));
   advanceCalls();
 }
 
-void TaskList::observe(Task& task, TimePoint now) {
-  if (task.phase == Phase::kVerifying) return observeVerification(task, now);
+void TaskList::updateStatus(Task& task, TimePoint now) {
+  if (task.phase == Phase::kVerifying) return updateComparison(task, now);
   if (task.phase != Phase::kRunning) return;
-  Legs::poll(task);
+  SubBatches::poll(task);
   if (task.status.s == PENDING) return;
   if (task.status.s == COMPLETED && !runtime_.settings.verify_checksums) return complete(task, now);
-  if (task.stopping) return end(task, task.stopping);
-  if (task.phase == Phase::kFaulted) return;
+  if (task.stop_reason) return end(task, task.stop_reason);
+  if (task.phase == Phase::kAttemptFailed) return;
   task.phase = Phase::kVerifying;
-  task.verification = verifier_.start(task, on_progress_);
+  task.comparison = verifier_.start(task, on_progress_);
 }
 
-void TaskList::observeVerification(Task& task, TimePoint now) {
-  std::optional<Failure> outcome = task.verification->outcome();
+void TaskList::updateComparison(Task& task, TimePoint now) {
+  std::optional<TaskFailure> outcome = task.comparison->outcome();
   if (!outcome) return;
-  task.verification.reset();
+  task.comparison.reset();
   if (!*outcome) return complete(task, now);
   if (outcome->reason != FailureReason::kCorrupt) return end(task, std::move(*outcome));
-  ++task.route.damaged_attempts;
-  fault(task, FAILED, std::move(*outcome));
+  ++task.route.corrupt_attempts;
+  failAttempt(task, FAILED, std::move(*outcome));
 }
 
 void TaskList::complete(Task& task, TimePoint now) {
   const Duration latency = now - task.submitted;
   if (task.transport != uncounted_.transport || task.request.opcode != uncounted_.opcode ||
       latency != uncounted_.latency || task.route.peer != uncounted_peer_) {
-    countCompleted();
+    flushCompleted();
     uncounted_peer_ = task.route.peer;
     uncounted_ = {task.transport, task.request.opcode, latency};
   }
@@ -267,36 +270,36 @@ void TaskList::complete(Task& task, TimePoint now) {
   markEnded(task, COMPLETED);
 }
 
-void TaskList::countCompleted() {
+void TaskList::flushCompleted() {
   if (uncounted_.tasks == 0) return;
-  runtime_.reporter.counters().noteCompleted(uncounted_);
-  Resolver::release(*uncounted_peer_, uncounted_.tasks);
+  runtime_.reporter.counters().countCompleted(uncounted_);
+  RequestResolver::releaseQueueSlots(*uncounted_peer_, uncounted_.tasks);
   uncounted_.tasks = uncounted_.bytes = 0;
 }
 
-void TaskList::stop(std::size_t first, std::size_t end_index, const Failure& cause) {
+void TaskList::stop(std::size_t first, std::size_t end_index, const TaskFailure& cause) {
   const TimePoint now = runtime_.env.now();
-  for (std::size_t i = std::max(first, first_open_); i < end_index; ++i) {
-    observe(*tasks_[i], now);  // It may have finished unseen.
+  for (std::size_t i = std::max(first, first_unfinished_); i < end_index; ++i) {
+    updateStatus(*tasks_[i], now);  // The task may have finished since the last poll.
     stop(*tasks_[i], cause);
   }
-  countCompleted();
+  flushCompleted();
 }
 
-void TaskList::stop(Task& task, const Failure& cause) {
-  if (task.ended() || task.stopping) return;
-  task.stopping = cause;
-  if (task.phase != Phase::kRunning || Legs::abort(task)) end(task, task.stopping);
+void TaskList::stop(Task& task, const TaskFailure& cause) {
+  if (task.ended() || task.stop_reason) return;
+  task.stop_reason = cause;
+  if (task.phase != Phase::kRunning || SubBatches::abort(task)) end(task, task.stop_reason);
 }
 
 TimePoint TaskList::nextDue() const {
   const TimePoint now = runtime_.env.now();
   const TimePoint soon = now + kStopPollPeriod;
-  TimePoint due = hasOpenCall() ? now + kCallPollPeriod : TimePoint::max();
-  for (const NamedCall* call : waiting_calls_) due = std::min(due, call->nextDue());
-  for (std::size_t i = first_open_; i < tasks_.size(); i = after(i)) {
+  TimePoint due = hasUnfinishedCall() ? now + kCallPollPeriod : TimePoint::max();
+  for (const NamedSegmentCall* call : waiting_calls_) due = std::min(due, call->nextDue());
+  for (std::size_t i = first_unfinished_; i < tasks_.size(); i = nextIndex(i)) {
     const Task& task = *tasks_[i];
-    if (!task.ended()) due = std::min(due, task.stopping ? soon : task.deadline);
+    if (!task.ended()) due = std::min(due, task.stop_reason ? soon : task.deadline);
   }
   return due;
 }
@@ -304,12 +307,12 @@ TimePoint TaskList::nextDue() const {
 void TaskList::release() {
   stop(0, size(), shutDownFailure());
   for (Task* task : tasks_) {
-    if (!task->ended()) end(*task, task->stopping);
+    if (!task->ended()) end(*task, task->stop_reason);
   }
-  legs_.release();
+  sub_batches_.release();
 }
 
-void TaskList::end(Task& task, Failure failure) {
+void TaskList::end(Task& task, TaskFailure failure) {
   task.failure = std::move(failure);
   end(task, statusFor(task.failure));
 }
@@ -317,17 +320,17 @@ void TaskList::end(Task& task, Failure failure) {
 void TaskList::end(Task& task, TransferStatusEnum status) {
   task.status.s = status;
   if (task.phase != Phase::kWaiting && task.phase != Phase::kRejected) {
-    Resolver::release(*task.route.peer, 1);
+    RequestResolver::releaseQueueSlots(*task.route.peer, 1);
     if (task.call != nullptr && retry(task)) return;
   }
   markEnded(task, task.status.s);
 }
 
 void TaskList::markEnded(Task& task, TransferStatusEnum status) {
-  if (task.verification) std::exchange(task.verification, nullptr)->cancel();
+  if (task.comparison) std::exchange(task.comparison, nullptr)->cancel();
   task.phase = Phase::kEnded;
   task.status.s = status;
-  if (task.call != nullptr) --open_by_name_;
+  if (task.call != nullptr) --unfinished_named_;
   if (status == COMPLETED) {
     task.status.transferred_bytes = task.request.length;
     if (task.call != nullptr) task.call->onCompleted();
@@ -335,7 +338,8 @@ void TaskList::markEnded(Task& task, TransferStatusEnum status) {
     emit(EventType::kTaskFailed, task);
   }
   ++ended_;
-  while (first_open_ < tasks_.size() && tasks_[first_open_]->ended()) ++first_open_;
+  while (first_unfinished_ < tasks_.size() && tasks_[first_unfinished_]->ended())
+    ++first_unfinished_;
 }
 
 void TaskList::emit(EventType type, const Task& task) const {

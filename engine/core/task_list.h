@@ -11,102 +11,110 @@
 namespace moonquake {
 
 /// What a poll does with a task whose attempt has failed.
-enum class OnFault : std::uint8_t {
-  kFailOver,     ///< Moves it to the next transport, or ends it.
-  kEnd,          ///< Ends it.
-  kLeaveIfAble,  ///< Leaves it for a later poll if it could fail over, and else ends it.
+enum class FailoverPolicy : std::uint8_t {
+  kFailOver,  ///< Move it to the next transport, or end it if there is none.
+  kEnd,       ///< End it.
+  kDefer,     ///< Leave it for a later poll if it could fail over, and otherwise end it.
 };
 
-/// One batch's tasks, and the rules by which each goes from submission to its one terminal status.
-/// Guarded by the batch's lock.
+/// One batch's tasks, and the state machine that takes each from submission to exactly one terminal
+/// status. Guarded by the batch's lock.
 class TaskList {
  public:
-  /// For a task that has become unresolved again, to wait for a transport that is coming up.
-  using WaitHandler = std::function<void(const Task&)>;
+  /// Called for a task that has become unresolved again, in order to wait for a transport that is
+  /// still starting.
+  using TransportWaitHandler = std::function<void(const Task&)>;
 
-  /// `drive` has the engine poll the batch now and whenever it has news, though its user may not.
-  TaskList(const Runtime& runtime, const Resolver& resolver, const TransportSet& transports,
-           Verifier& verifier, BatchID batch, std::size_t capacity, Closure on_progress,
-           Closure drive, WaitHandler on_wait)
+  /// `start_driver` makes the engine poll the batch now and after every signal, even if the user
+  /// never does.
+  TaskList(const EngineRuntime& runtime, const RequestResolver& resolver,
+           const TransportSet& transports, ChecksumVerifier& verifier, BatchID batch,
+           std::size_t capacity, Closure on_progress, Closure start_driver,
+           TransportWaitHandler on_wait)
       : runtime_(runtime),
         resolver_(resolver),
         verifier_(verifier),
         batch_(batch),
         on_progress_(on_progress),
-        drive_(std::move(drive)),
+        start_driver_(std::move(start_driver)),
         on_wait_(std::move(on_wait)),
-        legs_(transports, capacity, std::move(on_progress)) {}
+        sub_batches_(transports, capacity, std::move(on_progress)) {}
 
   std::size_t size() const { return tasks_.size(); }
   const Task& operator[](std::size_t index) const { return *tasks_[index]; }
   std::size_t endedCount() const { return ended_; }
   bool allEnded() const { return ended_ == tasks_.size(); }
-  /// Whether a task by name has yet to end.
-  bool hasOpenCall() const { return open_by_name_ > 0; }
-  /// Whether the last poll left a faulted task.
-  bool leftFaulted() const { return left_faulted_; }
+  /// Returns whether any task on a named segment has not ended.
+  bool hasUnfinishedCall() const { return unfinished_named_ > 0; }
+  /// Returns whether the last poll left a failed attempt for a later poll to fail over.
+  bool deferredFailover() const { return deferred_failover_; }
 
-  /// Hands those that are resolved to their transports, and polls none. Returns whether any is
-  /// left unresolved.
-  bool append(Submission submission);
-  /// For the unresolved tasks of one handle, among those from `first` to before `end_index`.
-  /// Returns whether any needs another refresh.
-  bool onRefreshed(const Handle& handle, std::size_t first, std::size_t end_index,
-                   const Failure& failure, const Description& seen);
+  /// Adds the tasks and submits the resolved ones to their transports, without polling. Returns
+  /// whether any task is left unresolved.
+  bool append(TaskSubmission submission);
+  /// Resumes the handle's unresolved tasks in [first, end_index) after a refresh. Returns whether
+  /// any needs another refresh.
+  bool onRefreshed(const SegmentHandle& handle, std::size_t first, std::size_t end_index,
+                   const TaskFailure& failure, const SegmentDescription& description);
 
-  /// Polls each running task once, and none that it resubmits. Stops those past their deadline.
-  /// Once it has seen `enough` attempts end, it goes only as far as the next that has not;
-  /// and unless that is SIZE_MAX, it may leave tasks that are far ahead to a later poll.
-  void poll(std::size_t first, std::size_t end_index, OnFault on_fault, std::size_t enough);
-  void stop(std::size_t first, std::size_t end_index, const Failure& cause);
-  /// When a task next needs a poll that nobody may ask for.
+  /// Polls each running task once, but not the attempts that this call starts, and stops tasks that
+  /// are past their deadline. After it has seen `expected_ends` attempts end, it returns at the
+  /// next running task. Unless `expected_ends` is SIZE_MAX, it may also leave tasks that are far
+  /// ahead to a later poll.
+  void poll(std::size_t first, std::size_t end_index, FailoverPolicy policy,
+            std::size_t expected_ends);
+  void stop(std::size_t first, std::size_t end_index, const TaskFailure& cause);
+  /// Returns when the driver must next poll, even if nothing signals the batch.
   TimePoint nextDue() const;
 
-  /// Frees the sub-batches, and ends what is left, of which the transports must already be rid.
+  /// Ends the remaining tasks and frees the sub-batches. The transports must no longer be using
+  /// those tasks.
   void release();
 
  private:
-  void observe(Task& task, TimePoint now);
-  void observeVerification(Task& task, TimePoint now);
+  void updateStatus(Task& task, TimePoint now);
+  void updateComparison(Task& task, TimePoint now);
   void complete(Task& task, TimePoint now);
-  void countCompleted();
-  void stop(Task& task, const Failure& cause);
+  void flushCompleted();
+  void stop(Task& task, const TaskFailure& cause);
   bool failOver(Task& task);
-  void moveTo(Task& task, TransportType transport);
+  void assignTransport(Task& task, TransportType transport);
   void awaitTransport(Task& task);
   void dispatch(std::vector<Task*> ready);
   void start(Task& task, std::vector<Task*>& ready);
   void completeEmpty(Task& task);
-  /// Starts, or ends, what it can of the tasks that wait in calls by name.
+  /// Starts or fails as many of the waiting tasks on named segments as it can.
   void advanceCalls();
-  /// Has a task by name wait for another start, if its call allows one.
+  /// Makes a task on a named segment wait for a retry. Returns false if its call allows none.
   bool retry(Task& task);
-  /// The next index that may hold a task that neither waits nor has ended.
-  std::size_t after(std::size_t index) const;
+  /// Returns the next index that may hold a task that is neither waiting nor ended.
+  std::size_t nextIndex(std::size_t index) const;
   void end(Task& task, TransferStatusEnum status);
-  void end(Task& task, Failure failure);
+  void end(Task& task, TaskFailure failure);
   void markEnded(Task& task, TransferStatusEnum status);
   void emit(EventType type, const Task& task) const;
 
-  const Runtime& runtime_;
-  const Resolver& resolver_;
-  Verifier& verifier_;
+  const EngineRuntime& runtime_;
+  const RequestResolver& resolver_;
+  ChecksumVerifier& verifier_;
   const BatchID batch_;
   const Closure on_progress_;
-  const Closure drive_;
-  const WaitHandler on_wait_;
-  /// No task ever moves, since transports keep pointers to their routes.
-  std::vector<Submission> submissions_;
+  const Closure start_driver_;
+  const TransportWaitHandler on_wait_;
+  /// The tasks' storage. No task ever moves, since transports keep pointers to their routes.
+  std::vector<TaskSubmission> submissions_;
   std::vector<Task*> tasks_;
   std::size_t ended_ = 0;
-  std::size_t first_open_ = 0;  ///< Every task before this one has ended.
-  bool left_faulted_ = false;
-  std::vector<NamedCall*> waiting_calls_;  ///< Those with a task that waits.
-  std::size_t open_by_name_ = 0;
-  bool retried_ = false;               ///< Since the idle sub-batches were last freed.
-  Counters::Completions uncounted_;    ///< None, between calls.
-  PeerRef* uncounted_peer_ = nullptr;  ///< In whose queue those still have their places.
-  Legs legs_;
+  std::size_t first_unfinished_ = 0;  ///< Every task before this one has ended.
+  bool deferred_failover_ = false;
+  std::vector<NamedSegmentCall*> waiting_calls_;  ///< The calls that have a waiting task.
+  std::size_t unfinished_named_ = 0;
+  /// Whether a task was retried since the idle sub-batches were last freed.
+  bool retried_ = false;
+  /// Completions not yet flushed to the counters. It is empty between calls.
+  EngineCounters::CompletedTasks uncounted_;
+  PeerRef* uncounted_peer_ = nullptr;  ///< The peer in whose queue those tasks still hold slots.
+  SubBatches sub_batches_;
 };
 
 }  // namespace moonquake

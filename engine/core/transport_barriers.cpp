@@ -6,48 +6,48 @@
 
 namespace moonquake {
 
-struct Waits::State {
-  struct Wait {
-    std::size_t unanswered;
+struct TransportBarriers::SharedState {
+  struct Barrier {
+    std::size_t remaining;
     StatusCallback done;
     Status first_error{};
   };
 
-  void answer(std::uint64_t number, const Status& status) {
-    const Lock lock(mutex);
-    const auto entry = waits.find(number);
-    if (entry == waits.end()) return;
-    Wait& wait = entry->second;
-    if (wait.first_error.ok()) wait.first_error = status;
-    if (--wait.unanswered > 0 && !finished) return;
-    wait.done(wait.first_error);
-    waits.erase(entry);
+  void arrive(std::uint64_t id, const Status& status) {
+    const MutexLock lock(mutex);
+    const auto entry = barriers.find(id);
+    if (entry == barriers.end()) return;
+    Barrier& barrier = entry->second;
+    if (barrier.first_error.ok()) barrier.first_error = status;
+    if (--barrier.remaining > 0 && !finished) return;
+    barrier.done(barrier.first_error);
+    barriers.erase(entry);
   }
 
   Mutex mutex;
-  std::map<std::uint64_t, Wait> waits GUARDED_BY(mutex);
-  std::uint64_t issued GUARDED_BY(mutex) = 0;
+  std::map<std::uint64_t, Barrier> barriers GUARDED_BY(mutex);
+  std::uint64_t last_id GUARDED_BY(mutex) = 0;
   bool finished GUARDED_BY(mutex) = false;
 };
 
-Waits::Waits() : state_(std::make_shared<State>()) {}
+TransportBarriers::TransportBarriers() : state_(std::make_shared<SharedState>()) {}
 
-StatusCallback Waits::afterAll(std::size_t count, StatusCallback done) {
-  State& state = *state_;
-  const Lock lock(state.mutex);
-  const std::uint64_t number = ++state.issued;
-  state.waits.emplace(number, State::Wait{count, std::move(done)});
-  return [shared = state_, number](const Status& status) { shared->answer(number, status); };
+StatusCallback TransportBarriers::makeBarrier(std::size_t count, StatusCallback done) {
+  SharedState& state = *state_;
+  const MutexLock lock(state.mutex);
+  const std::uint64_t id = ++state.last_id;
+  state.barriers.emplace(id, SharedState::Barrier{count, std::move(done)});
+  return [shared = state_, id](const Status& status) { shared->arrive(id, status); };
 }
 
-void Waits::finishAll(const Status& uninstalled) {
-  State& state = *state_;
-  const Lock lock(state.mutex);
-  state.finished = uninstalled.ok();
-  for (const auto& [number, wait] : state.waits) {
-    wait.done(wait.first_error.ok() ? uninstalled : wait.first_error);
+void TransportBarriers::finishAll(const Status& uninstall_status) {
+  SharedState& state = *state_;
+  const MutexLock lock(state.mutex);
+  state.finished = uninstall_status.ok();
+  for (const auto& [id, barrier] : state.barriers) {
+    barrier.done(barrier.first_error.ok() ? uninstall_status : barrier.first_error);
   }
-  state.waits.clear();
+  state.barriers.clear();
 }
 
 }  // namespace moonquake

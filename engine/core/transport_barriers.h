@@ -7,24 +7,24 @@
 
 namespace moonquake {
 
-/// What the engine is waiting for its transports to finish. Uninstalling finishes all of it, so a
-/// transport that answers late, or never, neither hangs a caller nor reaches a dead engine.
-/// Thread-safe.
-class Waits {
+/// Countdown barriers for operations that every transport must confirm, such as unregistering or
+/// fencing. Uninstalling the transports completes all the barriers, so a transport that replies
+/// late, or never, neither hangs a caller nor calls into a destroyed engine. Thread-safe.
+class TransportBarriers {
  public:
-  Waits();
+  TransportBarriers();
 
-  /// A callback for `count` callers on any threads. After the last, `done` gets the first error. It
-  /// runs under a lock, so it must not be the user's.
-  StatusCallback afterAll(std::size_t count, StatusCallback done);
+  /// Returns a callback to be called `count` times, on any threads. After the last call, `done`
+  /// gets the first error, or OK. `done` runs under a lock, so it must not be a user's callback.
+  StatusCallback makeBarrier(std::size_t count, StatusCallback done);
 
-  /// With the outcome of uninstalling the transports. If that is OK, later waits end with their
-  /// first answer.
-  void finishAll(const Status& uninstalled);
+  /// Completes every barrier with the result of uninstalling the transports. If that is OK, later
+  /// barriers complete at their first call.
+  void finishAll(const Status& uninstall_status);
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  struct SharedState;
+  std::shared_ptr<SharedState> state_;
 };
 
 }  // namespace moonquake

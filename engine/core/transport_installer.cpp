@@ -15,12 +15,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct BuiltIn {
+struct TransportFactory {
   TransportType type;
   std::shared_ptr<Transport> (*make)(const EngineOptions&);
 };
 
-constexpr auto kBuiltIns = std::to_array<BuiltIn>({
+constexpr auto kTransportFactories = std::to_array<TransportFactory>({
     {RDMA, [](const EngineOptions& options) { return makeRdmaTransport(options.verbs); }},
     {TCP, [](const EngineOptions&) { return makeTcpTransport(); }},
     {SHM, [](const EngineOptions&) { return makeShmTransport(); }},
@@ -30,35 +30,36 @@ constexpr auto kBuiltIns = std::to_array<BuiltIn>({
 
 }  // namespace
 
-Installer::Installer(ControlService& control, TransportSet& transports, Registry& registry)
+TransportInstaller::TransportInstaller(ControlService& control, TransportSet& transports,
+                                       MemoryRegistry& registry)
     : control_(control),
       runtime_(control.runtime),
       transports_(transports),
       registry_(registry),
-      spacing_(16ms, 1s),
+      backoff_(16ms, 1s),
       timer_(runtime_.network.makeTimer([this] { retry(); })) {}
 
-void Installer::installBuiltIns(const std::shared_ptr<Config>& config,
-                                const EngineOptions& options) {
+void TransportInstaller::installBuiltIns(const std::shared_ptr<Config>& config,
+                                         const EngineOptions& options) {
   config_ = config;
-  for (const BuiltIn& built_in : kBuiltIns) {
-    if (!runtime_.settings.enabled.at(built_in.type)) continue;
-    Uninstalled candidate{built_in.type, built_in.make(options)};
+  for (const TransportFactory& factory : kTransportFactories) {
+    if (!runtime_.settings.enabled.at(factory.type)) continue;
+    PendingInstall candidate{factory.type, factory.make(options)};
     if (options.wrap_transport) {
       candidate.transport = options.wrap_transport(candidate.type, std::move(candidate.transport));
     }
-    if (candidate.transport && !settle(candidate, LogLevel::kWarning)) {
-      uninstalled_.push_back(std::move(candidate));
-      transports_.setAwaitsOne(true);
+    if (candidate.transport && !tryInstall(candidate, LogLevel::kWarning)) {
+      pending_.push_back(std::move(candidate));
+      transports_.setInstallPending(true);
       armRetry();
     }
   }
 }
 
-bool Installer::settle(const Uninstalled& candidate, LogLevel failure_level) {
-  if (transports_.get(candidate.type)) return true;  // The user has put another in its place.
+bool TransportInstaller::tryInstall(const PendingInstall& candidate, LogLevel failure_level) {
+  if (transports_.get(candidate.type)) return true;  // The user has swapped in another transport.
   std::string name = runtime_.name;
-  // The pointer does not own: a transport may keep it for longer than the engine lives.
+  // The pointer is non-owning, since a transport may keep it after the engine is destroyed.
   const std::shared_ptr<ControlService> control(&control_, [](ControlService*) {});
   const Status status = candidate.transport->install(name, control, nullptr, config_);
   if (status.ok()) {
@@ -73,39 +74,40 @@ bool Installer::settle(const Uninstalled& candidate, LogLevel failure_level) {
   return absent;
 }
 
-void Installer::retrySoon() {
+void TransportInstaller::retrySoon() {
   runtime_.network.post(lifetime_.guard([this] {
-    asked_again_ = true;
+    retry_requested_ = true;
     armRetry();
   }));
 }
 
-void Installer::armRetry() {
+void TransportInstaller::armRetry() {
   if (!timer_ || std::exchange(armed_, true)) return;
-  timer_->arm(runtime_.env.now() + spacing_.wait());
-  spacing_.grow();
+  timer_->arm(runtime_.env.now() + backoff_.delay());
+  backoff_.grow();
 }
 
-void Installer::retry() {
-  asked_again_ = false;
-  std::erase_if(uninstalled_, [this](const Uninstalled& c) { return settle(c, LogLevel::kDebug); });
+void TransportInstaller::retry() {
+  retry_requested_ = false;
+  std::erase_if(pending_,
+                [this](const PendingInstall& c) { return tryInstall(c, LogLevel::kDebug); });
   runtime_.memory.post(lifetime_.guard([this] {
     const bool all_taken = registry_.offerAll();
     runtime_.network.post(lifetime_.guard([this, all_taken] { onOffered(all_taken); }));
   }));
 }
 
-void Installer::onOffered(bool all_taken) {
+void TransportInstaller::onOffered(bool all_taken) {
   armed_ = false;
-  transports_.setAwaitsOne(!uninstalled_.empty());
-  if (!all_taken || asked_again_ || !uninstalled_.empty()) return armRetry();
-  spacing_.reset();
+  transports_.setInstallPending(!pending_.empty());
+  if (!all_taken || retry_requested_ || !pending_.empty()) return armRetry();
+  backoff_.reset();
 }
 
-Status Installer::uninstallAll() {
+Status TransportInstaller::uninstallAll() {
   if (timer_) to_uninstall_ = transports_.all();
   timer_.reset();
-  uninstalled_.clear();
+  pending_.clear();
   Status first_error;
   for (const auto& transport : std::exchange(to_uninstall_, {})) {
     const Status status = transport->uninstall();

@@ -12,42 +12,42 @@
 
 namespace moonquake {
 
-/// Brings the built-in transports up, and keeps trying what failed: an install, or a transport's
-/// taking of a buffer. So a fault at start-up costs the user no restart. Belongs to the network
-/// executor, but for `retrySoon`.
-class Installer {
+/// Installs the built-in transports, and retries with backoff whatever failed: an install, or
+/// adding a buffer to a transport. A failure at start-up therefore needs no restart. Use it only on
+/// the network executor, except for `retrySoon`.
+class TransportInstaller {
  public:
-  Installer(ControlService& control, TransportSet& transports, Registry& registry);
+  TransportInstaller(ControlService& control, TransportSet& transports, MemoryRegistry& registry);
 
   void installBuiltIns(const std::shared_ptr<Config>& config, const EngineOptions& options);
   void retrySoon();
-  /// The first error. A later call tries only the transports that failed.
+  /// Returns the first error. A later call retries only the transports that failed.
   Status uninstallAll();
 
  private:
-  struct Uninstalled {
+  struct PendingInstall {
     TransportType type;
     std::shared_ptr<Transport> transport;
   };
 
-  /// False if it is worth trying again.
-  bool settle(const Uninstalled& candidate, LogLevel failure_level);
+  /// Returns false if the install failed and should be retried.
+  bool tryInstall(const PendingInstall& candidate, LogLevel failure_level);
   void armRetry();
   void retry();
   void onOffered(bool all_taken);
 
   ControlService& control_;
-  const Runtime& runtime_;
+  const EngineRuntime& runtime_;
   TransportSet& transports_;
-  Registry& registry_;
+  MemoryRegistry& registry_;
   std::shared_ptr<Config> config_;
-  std::vector<Uninstalled> uninstalled_;
+  std::vector<PendingInstall> pending_;
   std::vector<std::shared_ptr<Transport>> to_uninstall_;
-  Backoff spacing_;
-  bool armed_ = false;            ///< Until the round that it starts has ended.
-  bool asked_again_ = false;      ///< Since this round began.
+  Backoff backoff_;
+  bool armed_ = false;            ///< Stays set until the retry round has finished.
+  bool retry_requested_ = false;  ///< Whether `retrySoon` was called during this round.
   std::unique_ptr<Timer> timer_;  ///< Null after `uninstallAll`.
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

@@ -15,32 +15,33 @@ namespace moonquake {
 /// The transports in use, by type. Thread-safe.
 class TransportSet {
  public:
-  /// Null if there is none.
+  /// Returns null if no transport of that type is installed.
   std::shared_ptr<Transport> get(TransportType type) const {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return current_.at(type);
   }
 
-  /// The one that it replaces is kept: tasks and buffers may still be with it.
+  /// Makes `transport` the current one of its type. The one that it replaces is kept, since it may
+  /// still hold tasks and buffers.
   void put(TransportType type, const std::shared_ptr<Transport>& transport) {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     current_.at(type) = transport;
     std::erase(all_, transport);
     all_.push_back(transport);
   }
 
-  /// Whether an install has failed, and will be tried again.
-  bool awaitsOne() const { return awaits_one_; }
-  void setAwaitsOne(bool awaits) { awaits_one_ = awaits; }
+  /// Returns whether an install has failed and will be retried.
+  bool installPending() const { return install_pending_; }
+  void setInstallPending(bool pending) { install_pending_ = pending; }
 
-  /// Every one that was ever put, the latest last.
+  /// Returns every transport that was ever added, the most recent last.
   std::vector<std::shared_ptr<Transport>> all() const {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return all_;
   }
 
  private:
-  std::atomic<bool> awaits_one_{false};
+  std::atomic<bool> install_pending_{false};
   mutable Mutex mutex_;
   std::array<std::shared_ptr<Transport>, kTransportTypeCount> current_ GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<Transport>> all_ GUARDED_BY(mutex_);

@@ -3,8 +3,8 @@
 //   write_and_notify receive [KEY=VALUE...]      prints its name, and waits for one write
 //   write_and_notify send NAME [KEY=VALUE...]
 //
-// KEY=VALUE is an engine setting, over those of the environment. transports/rdma/enable=false
-// leaves only TCP. Between machines each end needs rpc_server_hostname=ITS_ADDRESS, and the same
+// KEY=VALUE is an engine setting, which overrides the environment's. transports/rdma/enable=false
+// leaves only TCP. Between machines, each end needs rpc_server_hostname=ITS_ADDRESS and the same
 // MOONQUAKE_SET_AUTH_TOKEN.
 #include <moonquake/engine.h>
 

@@ -1,4 +1,4 @@
-// What tests of a whole engine share.
+// Helpers for tests of a whole engine.
 #pragma once
 
 #include <moonquake/engine.h>
@@ -16,12 +16,12 @@
 
 namespace moonquake::test {
 
-using Settings = std::map<std::string, std::string>;
-using Statuses = std::vector<TransferStatusEnum>;
-using Lengths = std::vector<std::size_t>;
+using SettingsMap = std::map<std::string, std::string>;
+using TaskStatuses = std::vector<TransferStatusEnum>;
+using RequestLengths = std::vector<std::size_t>;
 
 /// Where a key is in both, `settings` wins.
-inline std::shared_ptr<Config> makeConfig(Settings settings, Settings defaults = {}) {
+inline std::shared_ptr<Config> makeConfig(SettingsMap settings, SettingsMap defaults = {}) {
   settings.merge(defaults);
   auto config = std::make_shared<Config>();
   for (const auto& [key, value] : settings) config->set(key, value);
@@ -32,7 +32,7 @@ inline std::uint64_t addressOf(const void* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer);
 }
 
-/// Counts an engine's events.
+/// Counts an engine's events by type.
 class EventCounts {
  public:
   Observer observer() {
@@ -52,14 +52,14 @@ class EventCounts {
   std::map<EventType, int> counts_;
 };
 
-/// An engine whose two transports are fakes, with one registered buffer.
-class FakedEngine : public testing::Test {
+/// A fixture with one engine, whose RDMA and TCP transports are fakes, and one registered buffer.
+class FakeTransportEngineTest : public testing::Test {
  protected:
-  void start(const Settings& settings = {}) {
-    const Settings defaults = {{"transports/rdma/enable", "false"},
-                               {"transports/tcp/enable", "false"},
-                               {"transfer_timeout", "3600s"},
-                               {"log_level", "off"}};
+  void start(const SettingsMap& settings = {}) {
+    const SettingsMap defaults = {{"transports/rdma/enable", "false"},
+                                  {"transports/tcp/enable", "false"},
+                                  {"transfer_timeout", "3600s"},
+                                  {"log_level", "off"}};
     engine = std::make_unique<TransferEngine>(makeConfig(settings, defaults),
                                               EngineOptions{.observer = events.observer()});
     ASSERT_OK(engine->startStatus());
@@ -68,13 +68,13 @@ class FakedEngine : public testing::Test {
     ASSERT_OK(engine->registerLocalMemory(buffer.data(), buffer.size()));
   }
 
-  /// From the buffer's first half to its second.
+  /// Returns a write from the first half of the buffer to the second.
   Request write(std::size_t length = 1) {
     return {Request::WRITE, buffer.data(), LOCAL_SEGMENT_ID, addressOf(&buffer[2048]), length};
   }
 
-  /// A new batch with a write of each length, and no more room.
-  BatchID submit(const Lengths& lengths = {1}) {
+  /// Submits one write of each length, in a new batch that has no spare capacity.
+  BatchID submit(const RequestLengths& lengths = {1}) {
     std::vector<Request> requests(lengths.size());
     std::ranges::transform(lengths, requests.begin(), [this](auto n) { return write(n); });
     const BatchID batch = engine->allocateBatch(requests.size());
@@ -94,16 +94,15 @@ class FakedEngine : public testing::Test {
     return status.s;
   }
 
-  Statuses pollTasks(BatchID batch) {
+  TaskStatuses pollTasks(BatchID batch) {
     std::vector<TransferStatus> tasks;
     EXPECT_OK(engine->getTransferStatus(batch, tasks));
-    Statuses statuses(tasks.size());
+    TaskStatuses statuses(tasks.size());
     std::ranges::transform(tasks, statuses.begin(), &TransferStatus::s);
     return statuses;
   }
 
-  /// Polls until the batch is terminal.
-  TransferStatusEnum settle(BatchID batch) {
+  TransferStatusEnum pollUntilTerminal(BatchID batch) {
     eventually([&] { return isTerminal(poll(batch)); });
     return poll(batch);
   }

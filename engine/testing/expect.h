@@ -28,7 +28,7 @@ inline testing::AssertionResult isOk(const Status& status) {
   return status.ok() ? testing::AssertionSuccess() : testing::AssertionFailure() << status;
 }
 
-/// Whether it is an error whose message contains `cause`.
+/// Succeeds if the status is an error whose message contains `cause`.
 inline testing::AssertionResult failsWith(const Status& status, std::string_view cause) {
   if (!status.ok() && status.message().find(cause) != std::string::npos) {
     return testing::AssertionSuccess();
@@ -36,17 +36,18 @@ inline testing::AssertionResult failsWith(const Status& status, std::string_view
   return testing::AssertionFailure() << "expected an error about \"" << cause << "\": " << status;
 }
 
-/// Waits for another thread. The limit only keeps a failing test from hanging.
-inline bool eventually(const std::function<bool()>& holds) {
+/// Polls until another thread makes the condition true. The timeout only keeps a failing test from
+/// hanging.
+inline bool eventually(const std::function<bool()>& condition) {
   const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(30);
-  while (!holds()) {
+  while (!condition()) {
     if (std::chrono::steady_clock::now() > limit) return false;
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   return true;
 }
 
-/// Gives other threads the chance to do what a test then asserts that they have not done.
-inline void linger() { std::this_thread::sleep_for(std::chrono::milliseconds(30)); }
+/// Gives other threads time to do something that the test then asserts has not happened.
+inline void sleepBriefly() { std::this_thread::sleep_for(std::chrono::milliseconds(30)); }
 
 }  // namespace moonquake::test

@@ -1,5 +1,5 @@
-// A transport that moves nothing, and whose tasks end when and as a test says. It fails the test if
-// its caller frees a busy sub-batch. Thread-safe.
+// A transport that moves no data, and whose tasks end when and how a test decides. It fails the
+// test if its caller frees a busy sub-batch. Thread-safe.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -17,30 +17,32 @@ namespace moonquake::test {
 
 class FakeTransport : public Transport {
  public:
-  struct Script {
-    TransferStatusEnum outcome = COMPLETED;  ///< Of a new task; PENDING leaves it to `finish`.
-    std::size_t accept_at_most = SIZE_MAX;   ///< Of one submission; a longer one is refused.
-    bool quiet_on_abort = true;
+  struct Behaviour {
+    /// A new task's status. With PENDING, the test calls `finish`.
+    TransferStatusEnum outcome = COMPLETED;
+    /// A submission of more requests fails after this many.
+    std::size_t accept_at_most = SIZE_MAX;
+    bool quiesces_on_abort = true;
     bool claims_buffers = true;
     Status add_memory{};
-    bool holds_withdrawals = false;  ///< Until `finishWithdrawals`.
+    bool holds_withdrawals = false;  ///< If set, withdrawals wait for `finishWithdrawals`.
   };
 
   explicit FakeTransport(TransportType type) : type_(type) { caps.dram_to_dram = true; }
   ~FakeTransport() override { EXPECT_EQ(calls("allocateSubBatch"), calls("freeSubBatch")); }
 
-  void script(Script script) {
+  void setBehaviour(Behaviour behaviour) {
     const Lock lock(mutex_);
-    script_ = std::move(script);
+    behaviour_ = std::move(behaviour);
   }
 
-  /// Tasks are numbered in the order of their acceptance, over all sub-batches.
+  /// Tasks are numbered in the order in which they were accepted, across all sub-batches.
   void finish(std::size_t task, TransferStatusEnum status) {
     const Lock lock(mutex_);
     tasks_.at(task).status = status;
   }
 
-  /// Says that the task has ended, as the built-in transports do.
+  /// Calls the task's progress callback, as the built-in transports do when a task ends.
   void notify(std::size_t task) {
     std::unique_lock lock(mutex_);
     const Closure on_progress = tasks_.at(task).on_progress;
@@ -55,17 +57,17 @@ class FakeTransport : public Transport {
     for (const auto& done : withdrawals) done({});
   }
 
-  /// How often the method of this name has been called.
+  /// Returns how often the method of this name has been called.
   int calls(const std::string& method) const {
     const Lock lock(mutex_);
     return calls_.contains(method) ? calls_.at(method) : 0;
   }
 
-  /// The length of each accepted request, by which tests tell requests apart.
+  /// Returns the length of each accepted request, by which tests tell requests apart.
   std::vector<std::size_t> lengths() const {
     const Lock lock(mutex_);
     std::vector<std::size_t> lengths(tasks_.size());
-    std::ranges::transform(tasks_, lengths.begin(), &Task::length);
+    std::ranges::transform(tasks_, lengths.begin(), &FakeTask::length);
     return lengths;
   }
 
@@ -75,38 +77,38 @@ class FakeTransport : public Transport {
   }
 
   Status uninstall() override {
-    const auto lock = enter(__func__);
-    for (Task& task : tasks_) task.status = isTerminal(task.status) ? task.status : CANCELED;
+    const auto lock = lockAndCount(__func__);
+    for (FakeTask& task : tasks_) task.status = isTerminal(task.status) ? task.status : CANCELED;
     return {};
   }
 
   Status allocateSubBatch(SubBatchRef& batch, std::size_t) override {
-    batch = new Batch;
+    batch = new FakeSubBatch;
     return count(__func__);
   }
 
   Status freeSubBatch(SubBatchRef& batch) override {
-    const auto lock = enter(__func__);
-    for (const std::size_t task : static_cast<Batch*>(batch)->tasks) {
-      EXPECT_TRUE(isTerminal(tasks_[task].status) || tasks_[task].quiet) << "freed a busy task";
+    const auto lock = lockAndCount(__func__);
+    for (const std::size_t task : static_cast<FakeSubBatch*>(batch)->tasks) {
+      EXPECT_TRUE(isTerminal(tasks_[task].status) || tasks_[task].quiesced) << "freed a busy task";
     }
     delete std::exchange(batch, nullptr);
     return {};
   }
 
   Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
-    const auto lock = enter(__func__);
+    const auto lock = lockAndCount(__func__);
     for (std::size_t i = 0; i < requests.size(); ++i) {
-      if (i == script_.accept_at_most) return Status::InternalError("the fake refuses");
-      static_cast<Batch*>(batch)->tasks.push_back(tasks_.size());
-      tasks_.push_back({requests[i].length, script_.outcome, batch->on_progress});
+      if (i == behaviour_.accept_at_most) return Status::InternalError("the fake refuses");
+      static_cast<FakeSubBatch*>(batch)->tasks.push_back(tasks_.size());
+      tasks_.push_back({requests[i].length, behaviour_.outcome, batch->on_progress});
     }
     return {};
   }
 
   Status getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status) override {
-    const auto lock = enter(__func__);
-    const Task& task = find(batch, task_id);
+    const auto lock = lockAndCount(__func__);
+    const FakeTask& task = find(batch, task_id);
     status = {task.status, task.status == COMPLETED ? task.length : 0};
     return {};
   }
@@ -118,14 +120,14 @@ class FakeTransport : public Transport {
   }
 
   bool abortTask(SubBatchRef batch, int task_id) override {
-    const auto lock = enter(__func__);
-    return find(batch, task_id).quiet = script_.quiet_on_abort;
+    const auto lock = lockAndCount(__func__);
+    return find(batch, task_id).quiesced = behaviour_.quiesces_on_abort;
   }
 
   Status addMemoryBuffer(BufferDesc& desc, const MemoryOptions&) override {
-    const auto lock = enter(__func__);
-    if (script_.add_memory.ok() && script_.claims_buffers) desc.transports.push_back(type_);
-    return script_.add_memory;
+    const auto lock = lockAndCount(__func__);
+    if (behaviour_.add_memory.ok() && behaviour_.claims_buffers) desc.transports.push_back(type_);
+    return behaviour_.add_memory;
   }
 
   Status addMemoryBuffer(std::vector<BufferDesc>& descs, const MemoryOptions& options) override {
@@ -136,8 +138,8 @@ class FakeTransport : public Transport {
   Status removeMemoryBuffer(BufferDesc&) override { return count(__func__); }
 
   void withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done) override {
-    auto lock = enter(__func__);
-    if (script_.holds_withdrawals) return withdrawals_.push_back(std::move(done));
+    auto lock = lockAndCount(__func__);
+    if (behaviour_.holds_withdrawals) return withdrawals_.push_back(std::move(done));
     lock.unlock();
     Transport::withdrawMemoryBuffer(desc, std::move(done));
   }
@@ -159,38 +161,38 @@ class FakeTransport : public Transport {
  private:
   using Lock = std::lock_guard<std::mutex>;
 
-  struct Batch : SubBatch {
+  struct FakeSubBatch : SubBatch {
     std::size_t size() const override { return tasks.size(); }
     std::vector<std::size_t> tasks;
   };
 
-  struct Task {
+  struct FakeTask {
     std::size_t length = 0;
     TransferStatusEnum status = PENDING;
     Closure on_progress;
-    bool quiet = false;
+    bool quiesced = false;
   };
 
-  std::unique_lock<std::mutex> enter(const char* method) {
+  std::unique_lock<std::mutex> lockAndCount(const char* method) {
     std::unique_lock lock(mutex_);
     ++calls_[method];
     return lock;
   }
 
   Status count(const char* method) {
-    enter(method).unlock();
+    lockAndCount(method).unlock();
     return {};
   }
 
-  Task& find(SubBatchRef batch, int task_id) {
-    return tasks_[static_cast<Batch*>(batch)->tasks.at(task_id)];
+  FakeTask& find(SubBatchRef batch, int task_id) {
+    return tasks_[static_cast<FakeSubBatch*>(batch)->tasks.at(task_id)];
   }
 
   TransportType type_;
   mutable std::mutex mutex_;
-  Script script_;
+  Behaviour behaviour_;
   std::map<std::string, int> calls_;
-  std::vector<Task> tasks_;
+  std::vector<FakeTask> tasks_;
   std::vector<std::function<void(Status)>> withdrawals_;
 };
 

@@ -1,4 +1,4 @@
-// Files for tests, and what a process holds and may hold.
+// Temporary files for tests, and helpers that inspect and limit a process's resources.
 #pragma once
 
 #include <dirent.h>
@@ -7,27 +7,32 @@
 #include <moonquake/engine.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/types.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
+#include <set>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "engine/platform/os/file_descriptor.h"
 
 namespace moonquake::test {
 
-/// It asks the kernel and not the engine, so that a bug there cannot pass for a reason to skip.
+/// This asks the kernel and not the engine, so that a bug in the engine cannot cause a test to be
+/// skipped.
 inline std::string whyNoFileSegments() {
   std::array<std::uint64_t, 15> params{};
-  const os::Descriptor ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, params.data())));
+  const os::FileDescriptor ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, params.data())));
   return ring ? "" : std::string("io_uring is refused here: ") + std::strerror(errno);
 }
 
 inline std::string readAll(const std::string& path) {
-  const os::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const os::FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string bytes;
   std::vector<char> piece(1 << 16);
   for (ssize_t got = 0; (got = read(file.fd(), piece.data(), piece.size())) > 0;) {
@@ -51,7 +56,7 @@ class TempFile {
     EXPECT_EQ(pwrite(file_.fd(), bytes.data(), bytes.size(), 0), std::ssize(bytes));
   }
 
-  /// Another file takes its name.
+  /// Renames a new file, which holds `bytes`, over this one.
   void replace(const std::string& bytes) {
     TempFile successor(bytes);
     EXPECT_EQ(rename(successor.path_.c_str(), path_.c_str()), 0);
@@ -60,20 +65,20 @@ class TempFile {
 
  private:
   std::string path_;
-  os::Descriptor file_;
+  os::FileDescriptor file_;
 };
 
-/// Lowers one of this process's limits for as long as it exists.
-class Limit {
+/// Lowers one of this process's resource limits until it is destroyed.
+class ScopedResourceLimit {
  public:
-  Limit(int resource, rlim_t value) : resource_(resource) {
+  ScopedResourceLimit(int resource, rlim_t value) : resource_(resource) {
     getrlimit(resource, &before_);
     const rlimit lowered{value, before_.rlim_max};
     EXPECT_EQ(setrlimit(resource, &lowered), 0);
   }
-  ~Limit() { setrlimit(resource_, &before_); }
-  Limit(const Limit&) = delete;
-  Limit& operator=(const Limit&) = delete;
+  ~ScopedResourceLimit() { setrlimit(resource_, &before_); }
+  ScopedResourceLimit(const ScopedResourceLimit&) = delete;
+  ScopedResourceLimit& operator=(const ScopedResourceLimit&) = delete;
 
  private:
   int resource_;
@@ -91,7 +96,7 @@ inline std::vector<int> openDescriptors() {
   return numbers;
 }
 
-/// The lines of /proc/self/maps that hold `text`.
+/// Returns the lines of /proc/self/maps that contain `text`.
 inline std::vector<std::string> mappingsWith(const std::string& text) {
   const std::string all = readAll("/proc/self/maps");
   std::vector<std::string> lines;
@@ -101,6 +106,18 @@ inline std::vector<std::string> mappingsWith(const std::string& text) {
     lines.push_back(all.substr(start, at - start));
   }
   return lines;
+}
+
+/// Returns the sockets that a process has open, each as "socket:[inode]".
+inline std::set<std::string> socketsOf(pid_t pid) {
+  std::set<std::string> sockets;
+  for (const auto& entry :
+       std::filesystem::directory_iterator("/proc/" + std::to_string(pid) + "/fd")) {
+    std::error_code closed;
+    const std::string target = std::filesystem::read_symlink(entry, closed);
+    if (target.starts_with("socket:")) sockets.insert(target);
+  }
+  return sockets;
 }
 
 }  // namespace moonquake::test

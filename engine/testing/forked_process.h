@@ -1,4 +1,4 @@
-// Another process that does what a test tells it.
+// A child process that runs the commands that a test sends it.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -15,40 +15,41 @@
 
 namespace moonquake::test {
 
-/// It is forked at once, so make it before any thread. `State` is what it keeps between orders.
+/// The constructor forks, so create this before any thread. `State` is what the child keeps between
+/// commands.
 template <typename State>
-class Child {
+class ForkedProcess {
  public:
-  /// A lambda with no captures, which is at the same address in both processes.
-  using Order = std::string (*)(State&, const std::string& argument);
+  /// A lambda with no captures, which has the same address in both processes.
+  using Command = std::string (*)(State&, const std::string& argument);
 
-  Child() {
+  ForkedProcess() {
     std::array<int, 2> ends{};
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), 0);
-    os::Descriptor its_end(ends[1]);
-    socket_ = os::Descriptor(ends[0]);
+    os::FileDescriptor child_end(ends[1]);
+    socket_ = os::FileDescriptor(ends[0]);
     pid_ = fork();
     if (pid_ != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    socket_ = std::move(its_end);
-    obey();
+    socket_ = std::move(child_end);
+    serveCommands();
   }
-  ~Child() { kill(); }
+  ~ForkedProcess() { kill(); }
 
-  std::string run(Order order, const std::string& argument = "") {
-    begin(order, argument);
-    return answer();
+  std::string run(Command command, const std::string& argument = "") {
+    begin(command, argument);
+    return awaitResult();
   }
-  void begin(Order order, const std::string& argument = "") {
-    say(std::string(reinterpret_cast<const char*>(&order), sizeof order) + argument);
+  void begin(Command command, const std::string& argument = "") {
+    sendMessage(std::string(reinterpret_cast<const char*>(&command), sizeof command) + argument);
   }
-  std::string answer() {
-    const std::string heard = hear();
-    return heard.empty() ? "the child has ended" : heard.substr(1);
+  std::string awaitResult() {
+    const std::string received = receiveMessage();
+    return received.empty() ? "the child has ended" : received.substr(1);
   }
 
   pid_t pid() const { return pid_; }
-  /// Each returns once it has happened.
+  /// `kill` and `freeze` return only once the signal has taken effect.
   void kill() {
     if (pid_ <= 0) return;
     ::kill(pid_, SIGKILL);
@@ -66,27 +67,27 @@ class Child {
   void thaw() const { ::kill(pid_, SIGCONT); }
 
  private:
-  void say(const std::string& text) const {
+  void sendMessage(const std::string& text) const {
     send(socket_.fd(), text.data(), text.size(), MSG_NOSIGNAL);
   }
 
-  std::string hear() const {
+  std::string receiveMessage() const {
     std::string text(4096, 0);
     const ssize_t size = TEMP_FAILURE_RETRY(recv(socket_.fd(), text.data(), text.size(), 0));
     return text.substr(0, std::max<ssize_t>(size, 0));
   }
 
-  [[noreturn]] void obey() {
+  [[noreturn]] void serveCommands() {
     State state;
-    for (std::string text; !(text = hear()).empty();) {
-      Order order = nullptr;
-      text.copy(reinterpret_cast<char*>(&order), sizeof order);
-      say("=" + order(state, text.substr(sizeof order)));
+    for (std::string text; !(text = receiveMessage()).empty();) {
+      Command command = nullptr;
+      text.copy(reinterpret_cast<char*>(&command), sizeof command);
+      sendMessage("=" + command(state, text.substr(sizeof command)));
     }
     _exit(0);
   }
 
-  os::Descriptor socket_;
+  os::FileDescriptor socket_;
   pid_t pid_ = 0;
 };
 

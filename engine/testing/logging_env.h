@@ -7,8 +7,8 @@
 
 namespace moonquake::test {
 
-/// The real Env, but for keeping the log.
-class LoggingEnv : public Env {
+/// The real Env, except that it captures the log.
+class LogCapturingEnv : public Env {
  public:
   TimePoint now() override { return real_->now(); }
   std::uint64_t random() override { return real_->random(); }
@@ -26,7 +26,7 @@ class LoggingEnv : public Env {
     const std::lock_guard lock(mutex_);
     return text_;
   }
-  bool logged(std::string_view words) { return text().find(words) != std::string::npos; }
+  bool logged(std::string_view fragment) { return text().find(fragment) != std::string::npos; }
 
  private:
   const std::shared_ptr<Env> real_ = Env::system();
@@ -34,10 +34,10 @@ class LoggingEnv : public Env {
   std::string text_;
 };
 
-/// Lets a test reach its engine's network executor.
-struct NetworkKeepingEnv : LoggingEnv {
+/// Gives a test access to its engine's network executor.
+struct ExecutorCapturingEnv : LogCapturingEnv {
   std::unique_ptr<Executor> makeExecutor(std::string_view name) override {
-    std::unique_ptr<Executor> executor = LoggingEnv::makeExecutor(name);
+    std::unique_ptr<Executor> executor = LogCapturingEnv::makeExecutor(name);
     if (name == "mq-network") network = executor.get();
     return executor;
   }

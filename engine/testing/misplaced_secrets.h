@@ -1,4 +1,4 @@
-// The slips that people make when they put a token or a password into a YAML file.
+// The mistakes that people make when they put a token or a password into a YAML file.
 #pragma once
 
 #include <string>
@@ -7,9 +7,9 @@
 
 namespace moonquake::test {
 
-/// `file` with each slip before each of its lines, at each indentation.
+/// Returns copies of `file`, with each mistake inserted before each line at each indentation.
 inline std::vector<std::string> withMisplacedSecrets(const std::string& file) {
-  const std::vector<std::string> slips = {
+  const std::vector<std::string> mistakes = {
       "auth_token: s3cret",
       "auth_token:s3cret",
       "auth_token s3cret",
@@ -31,9 +31,9 @@ inline std::vector<std::string> withMisplacedSecrets(const std::string& file) {
   std::vector<std::string> files;
   for (std::size_t at = 0; at <= file.size(); ++at) {
     if (at > 0 && file[at - 1] != '\n') continue;
-    for (const std::string& slip : slips) {
+    for (const std::string& mistake : mistakes) {
       for (std::size_t indent = 0; indent <= 8; indent += 2) {
-        files.push_back(std::string(file).insert(at, std::string(indent, ' ') + slip + "\n"));
+        files.push_back(std::string(file).insert(at, std::string(indent, ' ') + mistake + "\n"));
       }
     }
   }

@@ -1,4 +1,4 @@
-// File systems that only the calling process sees. It must have one thread.
+// Mounts that only the calling process sees. That process must be single-threaded.
 #pragma once
 
 #include <fcntl.h>
@@ -25,68 +25,70 @@
 namespace moonquake::test {
 
 inline bool enterMountNamespace() {
-  const std::string as_myself = "0 " + std::to_string(getuid()) + " 1";
-  const std::string as_my_group = "0 " + std::to_string(getgid()) + " 1";
-  const auto tell = [](const char* path, const std::string& text) {
-    return write(os::Descriptor(open(path, O_WRONLY)).fd(), text.data(), text.size()) > 0;
+  const std::string uid_map = "0 " + std::to_string(getuid()) + " 1";
+  const std::string gid_map = "0 " + std::to_string(getgid()) + " 1";
+  const auto write_file = [](const char* path, const std::string& text) {
+    return write(os::FileDescriptor(open(path, O_WRONLY)).fd(), text.data(), text.size()) > 0;
   };
-  const bool apart =
+  const bool unshared =
       unshare(CLONE_NEWNS) == 0 ||
-      (unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && tell("/proc/self/uid_map", as_myself) &&
-       tell("/proc/self/setgroups", "deny") && tell("/proc/self/gid_map", as_my_group));
-  return apart && mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
+      (unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && write_file("/proc/self/uid_map", uid_map) &&
+       write_file("/proc/self/setgroups", "deny") && write_file("/proc/self/gid_map", gid_map));
+  return unshared && mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
 }
 
-inline bool mountApart(const char* type, const std::string& folder, const char* options) {
+inline bool mountPrivately(const char* type, const std::string& folder, const char* options) {
   return enterMountNamespace() && mount("none", folder.c_str(), type, 0, options) == 0;
 }
 
-/// Any name in it is a file of 1 MiB. Its server is another process, which dies after 30 s, and
-/// answers nothing from the first read on.
-class Fuse {
+/// A FUSE file system in which every name is a file of 1 MiB. Its server is a child process, which
+/// stops replying at the first read, and exits after 30 s.
+class FuseMount {
  public:
-  /// The server refuses what the kernel writes back from this offset on.
+  /// The server fails every write at or beyond this offset with EIO.
   static constexpr std::uint64_t kBadOffset = 512 << 10;
 
-  /// What a test shares with the server.
-  struct State {
+  /// The test and the server share this memory.
+  struct SharedState {
     std::atomic<bool> stalls_writes{false};
-    std::atomic<int> writes{0};  ///< That have reached it.
+    std::atomic<int> writes{0};  ///< Counts the writes that have reached the server.
     std::atomic<int> syncs{0};
   };
 
-  /// With `kWriteBack`, a write ends in the page cache, and reaches the server at the next sync.
-  enum class Cache : std::uint8_t { kNone, kWriteBack };
+  /// With `kWriteBack`, a write completes in the page cache, and reaches the server at the next
+  /// sync.
+  enum class CacheMode : std::uint8_t { kNone, kWriteBack };
 
-  Fuse(const std::string& folder, Cache cache) : cache_(cache) {
+  FuseMount(const std::string& folder, CacheMode cache) : cache_(cache) {
     if (!enterMountNamespace()) return;
-    const os::Descriptor device(open("/dev/fuse", O_RDWR | O_CLOEXEC));
+    const os::FileDescriptor device(open("/dev/fuse", O_RDWR | O_CLOEXEC));
     const std::string options =
         "rootmode=40000,user_id=0,group_id=0,fd=" + std::to_string(device.fd());
     if (mount("none", folder.c_str(), "fuse", 0, options.c_str()) != 0) return;
     server_ = fork();
     if (server_ == 0) serve(device.fd());
   }
-  ~Fuse() {
-    if (serves()) {
+  ~FuseMount() {
+    if (serverAlive()) {
       kill(server_, SIGKILL);
       waitpid(server_, nullptr, 0);
     }
-    munmap(state_, sizeof(State));
+    munmap(state_, sizeof(SharedState));
   }
-  Fuse(const Fuse&) = delete;
-  Fuse& operator=(const Fuse&) = delete;
+  FuseMount(const FuseMount&) = delete;
+  FuseMount& operator=(const FuseMount&) = delete;
 
   bool mounted() const { return server_ > 0; }
-  bool serves() const {
-    // A server that is dying has let its callers go, and is not yet a zombie.
+  bool serverAlive() const {
+    // Go by the clock, since a dying server has already released its callers but is not yet a
+    // zombie.
     return mounted() &&
-           std::chrono::steady_clock::now() - start_ < std::chrono::seconds(kLifeSeconds);
+           std::chrono::steady_clock::now() - start_ < std::chrono::seconds(kLifetimeSeconds);
   }
-  State& state() const { return *state_; }
+  SharedState& state() const { return *state_; }
 
  private:
-  static constexpr unsigned kLifeSeconds = 30;
+  static constexpr unsigned kLifetimeSeconds = 30;
 
   static fuse_attr attributesOf(std::uint64_t node) {
     fuse_attr attributes{};
@@ -98,48 +100,48 @@ class Fuse {
   }
 
   [[noreturn]] void serve(int device) const {
-    alarm(kLifeSeconds);
-    const bool cached = cache_ == Cache::kWriteBack;
-    std::vector<fuse_in_header> room(std::size_t{1} << 15);
-    const fuse_in_header& call = room.front();
-    const auto answer = [&](int error, auto body) {
+    alarm(kLifetimeSeconds);
+    const bool cached = cache_ == CacheMode::kWriteBack;
+    std::vector<fuse_in_header> buffer(std::size_t{1} << 15);
+    const fuse_in_header& request = buffer.front();
+    const auto reply = [&](int error, auto body) {
       const std::size_t size = error == 0 && !std::is_empty_v<decltype(body)> ? sizeof body : 0;
-      fuse_out_header head{static_cast<std::uint32_t>(sizeof head + size), -error, call.unique};
+      fuse_out_header head{static_cast<std::uint32_t>(sizeof head + size), -error, request.unique};
       const std::array<iovec, 2> parts{{{&head, sizeof head}, {&body, size}}};
       std::ignore = writev(device, parts.data(), parts.size());
     };
-    while (read(device, room.data(), room.size() * sizeof call) > 0 && call.opcode != FUSE_READ) {
-      if (call.opcode == FUSE_INIT) {
-        answer(0, fuse_init_out{.major = FUSE_KERNEL_VERSION,
-                                .minor = FUSE_KERNEL_MINOR_VERSION,
-                                .flags = cached ? FUSE_WRITEBACK_CACHE : 0U});
-      } else if (call.opcode == FUSE_LOOKUP) {
-        answer(0, fuse_entry_out{.nodeid = 2, .attr = attributesOf(2)});
-      } else if (call.opcode == FUSE_GETATTR || call.opcode == FUSE_SETATTR) {
-        answer(0, fuse_attr_out{.attr = attributesOf(call.nodeid)});
-      } else if (call.opcode == FUSE_OPEN) {
-        answer(0, fuse_open_out{.open_flags = cached ? 0U : FOPEN_DIRECT_IO});
-      } else if (call.opcode == FUSE_WRITE) {
+    while (read(device, buffer.data(), buffer.size() * sizeof request) > 0 &&
+           request.opcode != FUSE_READ) {
+      if (request.opcode == FUSE_INIT) {
+        reply(0, fuse_init_out{.major = FUSE_KERNEL_VERSION,
+                               .minor = FUSE_KERNEL_MINOR_VERSION,
+                               .flags = cached ? FUSE_WRITEBACK_CACHE : 0U});
+      } else if (request.opcode == FUSE_LOOKUP) {
+        reply(0, fuse_entry_out{.nodeid = 2, .attr = attributesOf(2)});
+      } else if (request.opcode == FUSE_GETATTR || request.opcode == FUSE_SETATTR) {
+        reply(0, fuse_attr_out{.attr = attributesOf(request.nodeid)});
+      } else if (request.opcode == FUSE_OPEN) {
+        reply(0, fuse_open_out{.open_flags = cached ? 0U : FOPEN_DIRECT_IO});
+      } else if (request.opcode == FUSE_WRITE) {
         fuse_write_in write{};
-        std::memcpy(&write, &room[1], sizeof write);
+        std::memcpy(&write, &buffer[1], sizeof write);
         ++state_->writes;
         while (state_->stalls_writes) usleep(1000);
-        answer(write.offset < kBadOffset ? 0 : EIO, fuse_write_out{.size = write.size});
-      } else if (call.opcode == FUSE_FSYNC) {
+        reply(write.offset < kBadOffset ? 0 : EIO, fuse_write_out{.size = write.size});
+      } else if (request.opcode == FUSE_FSYNC) {
         ++state_->syncs;
-        answer(0, std::tuple());
+        reply(0, std::tuple());
       } else {
-        answer(ENOSYS, 0);
+        reply(ENOSYS, 0);
       }
     }
     pause();
     _exit(0);
   }
 
-  const Cache cache_;
-  State* const state_ =
-      new (mmap(nullptr, sizeof(State), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
-          State;
+  const CacheMode cache_;
+  SharedState* const state_ = new (mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE,
+                                        MAP_SHARED | MAP_ANONYMOUS, -1, 0)) SharedState;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   pid_t server_ = 0;
 };

@@ -1,4 +1,4 @@
-// For tests that speak the engine's protocols themselves.
+// A socket for tests that speak the engine's wire protocols directly.
 #pragma once
 
 #include <arpa/inet.h>
@@ -14,17 +14,17 @@
 
 namespace moonquake::test {
 
-/// A blocking socket to a loopback port.
-class Socket {
+/// A blocking loopback socket, with helpers for control frames and for the TCP transport's headers.
+class ProtocolSocket {
  public:
-  explicit Socket(std::uint16_t port) : fd_(socket(AF_INET, SOCK_STREAM, 0)) {
-    const timeval limit{.tv_sec = 60};
-    setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+  explicit ProtocolSocket(std::uint16_t port) : fd_(socket(AF_INET, SOCK_STREAM, 0)) {
+    const timeval timeout{.tv_sec = 60};
+    setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
     EXPECT_EQ(connect(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
   }
-  /// Takes one connection, on a port that `on_listening` is told.
-  explicit Socket(const std::function<void(std::uint16_t)>& on_listening) {
+  /// Listens on a free port, passes that port to `on_listening`, and accepts one connection.
+  explicit ProtocolSocket(const std::function<void(std::uint16_t)>& on_listening) {
     const int listener = socket(AF_INET, SOCK_STREAM, 0);
     sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
     socklen_t size = sizeof address;
@@ -35,9 +35,9 @@ class Socket {
     fd_ = accept(listener, nullptr, nullptr);
     close(listener);
   }
-  ~Socket() { close(fd_); }
-  Socket(const Socket&) = delete;
-  Socket& operator=(const Socket&) = delete;
+  ~ProtocolSocket() { close(fd_); }
+  ProtocolSocket(const ProtocolSocket&) = delete;
+  ProtocolSocket& operator=(const ProtocolSocket&) = delete;
 
   void write(std::string_view bytes) const { send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
 
@@ -54,52 +54,52 @@ class Socket {
     return got == 0 || (got < 0 && errno == ECONNRESET);
   }
 
-  /// As it was on the wire.
+  /// Returns the next frame as it was on the wire.
   std::string readFrame() const {
     const std::string length = read(kFrameLengthBytes);
     return length + read(frameLength(length).value_or(0));
   }
 
-  /// Returns it as it was on the wire.
+  /// Returns the frame as it was on the wire.
   template <typename Body>
-  std::string say(MessageType type, std::uint64_t call, const Body& body) const {
-    std::string frame = encodeFrame(type, call, body);
-    if (seal) frame = seal->close(frame);
+  std::string sendFrame(MessageType type, std::uint64_t call_id, const Body& body) const {
+    std::string frame = encodeFrame(type, call_id, body);
+    if (keys) frame = keys->encrypt(frame);
     write(frame);
     return frame;
   }
 
-  /// The next frame's type, with its body in `body`.
+  /// Returns the next frame's type, and decodes its body into `body`.
   template <typename Body>
-  MessageType hear(Body& body) const {
+  MessageType receiveFrame(Body& body) const {
     const std::string bytes = read(frameLength(read(kFrameLengthBytes)).value_or(0));
-    Frame frame = decodeFrame(bytes).value_or(Frame{});
+    ControlFrame frame = decodeFrame(bytes).value_or(ControlFrame{});
     std::string plain;
-    EXPECT_TRUE(!seal || seal->open(frame, plain));
+    EXPECT_TRUE(!keys || keys->decrypt(frame, plain));
     wire::decode(frame.body, body);
     return frame.type;
   }
 
   template <typename Request>
   typename Request::Reply call(const Request& request) const {
-    say(Request::kType, 1, request);
+    sendFrame(Request::kType, 1, request);
     typename Request::Reply reply;
-    EXPECT_EQ(hear(reply), MessageType::kReply);
+    EXPECT_EQ(receiveFrame(reply), MessageType::kReply);
     return reply;
   }
 
-  void writeHeader(const tcp::Header& header) const {
+  void writeHeader(const tcp::MessageHeader& header) const {
     write({reinterpret_cast<const char*>(&header), sizeof header});
   }
 
-  tcp::Header readHeader() const {
-    tcp::Header header;
+  tcp::MessageHeader readHeader() const {
+    tcp::MessageHeader header;
     read(sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
     return header;
   }
-  tcp::Op readOp() const { return readHeader().op; }
+  tcp::MessageOp readOp() const { return readHeader().op; }
 
-  mutable std::optional<Seal> seal;
+  mutable std::optional<SessionKeys> keys;
 
  private:
   int fd_ = -1;

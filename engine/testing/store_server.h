@@ -1,4 +1,4 @@
-// A real metadata store on loopback, which a test can kill, freeze and start again.
+// A real metadata store on loopback, which a test can kill, freeze and restart.
 #pragma once
 
 #include <arpa/inet.h>
@@ -10,14 +10,14 @@
 #include <csignal>
 #include <future>
 
-#include "engine/control/store/encoding.h"
 #include "engine/control/store/http_client.h"
 #include "engine/control/store/metadata_store.h"
 #include "engine/testing/engine_fixture.h"
 
 namespace moonquake::test {
 
-/// A port that refuses connections, and that no other program is given. A server can still listen.
+/// A port that refuses connections, and that the kernel gives to no other program. A server can
+/// still listen on it.
 class ReservedPort {
  public:
   ReservedPort() : fd_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
@@ -33,8 +33,8 @@ class ReservedPort {
   ReservedPort(const ReservedPort&) = delete;
   ReservedPort& operator=(const ReservedPort&) = delete;
 
-  /// From now on it takes connections, and answers none.
-  void goSilent() const { EXPECT_EQ(listen(fd_, SOMAXCONN), 0); }
+  /// From now on, connections to the port succeed, but get no reply.
+  void acceptWithoutReplying() const { EXPECT_EQ(listen(fd_, SOMAXCONN), 0); }
   std::uint16_t number() const { return number_; }
   std::string address() const { return fmt::format("127.0.0.1:{}", number_); }
 
@@ -60,7 +60,7 @@ class StoreServer {
            wait(spawn(type_ == "etcd" ? "etcd --version" : "redis-server -v")) == 0;
   }
 
-  /// Empty, whatever it held before.
+  /// Starts the server with no data, whatever it held before.
   void start() {
     const std::string url = "http://" + port_.address();
     const std::string peer_url = "http://" + peer_port_.address();
@@ -75,9 +75,9 @@ class StoreServer {
          fmt::format("exec redis-server --bind 127.0.0.1 --port {} --save ''", port_.number())},
         {"http", fmt::format("exec \"$0\" {}", port_.number())}};
     pid_ = spawn(commands.at(type_));
-    store::Value ignored;
+    store::OptionalValue ignored;
     EXPECT_TRUE(eventually([&] {
-      linger();
+      sleepBriefly();
       return get("up", ignored).ok();
     }));
   }
@@ -93,57 +93,60 @@ class StoreServer {
   void thaw() const { signal(SIGCONT); }
 
   std::string address() const { return port_.address(); }
-  Settings settings() const {
+  SettingsMap settings() const {
     return {{"metadata_type", type_},
             {"metadata_servers", type_ + "://" + address() + (type_ == "http" ? "/metadata" : "")}};
   }
 
-  Status get(const std::string& key, store::Value& value) {
-    return with<std::unique_ptr<store::Store>>("1s", makeStore, [&](auto& client, auto done) {
-      client->get(key, [&value, done](const Status& status, const store::Value& found) {
-        value = found;
-        done(status);
-      });
-    });
-  }
-
-  /// As an engine does that dies straight after.
-  Status put(const std::string& key, const std::string& value, const std::string& ttl = "1h") {
-    return with<std::unique_ptr<store::Store>>(ttl, makeStore, [&](auto& client, auto done) {
-      client->get(key, [&, done](const Status&, const store::Value& seen) {
-        client->put(key, seen, value, [done](const Status& status, bool written) {
-          done(status.ok() && !written ? Status::Unavailable("it changed") : status);
+  Status get(const std::string& key, store::OptionalValue& value) {
+    return withClient<std::unique_ptr<store::MetadataStore>>(
+        "1s", makeStore, [&](auto& client, auto done) {
+          client->get(key, [&value, done](const Status& status, const store::OptionalValue& found) {
+            value = found;
+            done(status);
+          });
         });
-      });
-    });
   }
 
-  /// Any bytes.
-  Status plant(const std::string& key, const std::string& value) {
+  /// Writes a value once and never renews it, like an engine that dies straight afterwards.
+  Status put(const std::string& key, const std::string& value, const std::string& ttl = "1h") {
+    return withClient<std::unique_ptr<store::MetadataStore>>(
+        ttl, makeStore, [&](auto& client, auto done) {
+          client->get(key, [&, done](const Status&, const store::OptionalValue& seen) {
+            client->put(key, seen, value, [done](const Status& status, bool written) {
+              done(status.ok() && !written ? Status::Unavailable("it changed") : status);
+            });
+          });
+        });
+  }
+
+  /// Writes arbitrary bytes, which need not be JSON.
+  Status putRaw(const std::string& key, const std::string& value) {
     if (type_ != "http") return put(key, value);
     std::string ignored;
-    return ask("PUT", "/metadata?key=" + store::percentEncoded(key), value, ignored);
+    return httpRequest("PUT", "/metadata?key=" + store::percentEncoded(key), value, ignored);
   }
 
-  Status ask(const std::string& method, const std::string& path, const std::string& body,
-             std::string& text) {
-    const auto make = [](const store::Context& context) {
+  Status httpRequest(const std::string& method, const std::string& path, const std::string& body,
+                     std::string& text) {
+    const auto make = [](const store::StoreContext& context) {
       return std::make_unique<store::HttpClient>(context);
     };
-    return with<std::unique_ptr<store::HttpClient>>("1s", make, [&](auto& client, auto done) {
+    return withClient<std::unique_ptr<store::HttpClient>>("1s", make, [&](auto& client, auto done) {
       client->send({method, "http://" + address() + path, body},
-                   [&text, done](const Status& status, const store::HttpAnswer& answer) {
-                     text = answer.body;
-                     done(status.ok() ? answer.toStatus(text) : status);
+                   [&text, done](const Status& status, const store::HttpResponse& response) {
+                     text = response.body;
+                     done(status.ok() ? response.toStatus(text) : status);
                    });
     });
   }
 
-  /// Runs `use` on an executor with a client that `make` gives, until it calls back.
+  /// Creates a client with `make`, runs `use` with it on an executor, and waits for its callback.
   template <typename Client>
-  Status with(const std::string& ttl, const std::function<Client(const store::Context&)>& make,
-              const std::function<void(Client&, StatusCallback)>& use) {
-    moonquake::Settings parsed;
+  Status withClient(const std::string& ttl,
+                    const std::function<Client(const store::StoreContext&)>& make,
+                    const std::function<void(Client&, StatusCallback)>& use) {
+    moonquake::EngineSettings parsed;
     EXPECT_OK(parseSettings(
         *makeConfig({{"metadata_ttl", ttl}, {"control_timeout", "20s"}}, settings()), parsed));
     Client client;
@@ -162,15 +165,16 @@ class StoreServer {
   }
 
  private:
-  static std::unique_ptr<store::Store> makeStore(const store::Context& context) {
-    std::unique_ptr<store::Store> made;
+  static std::unique_ptr<store::MetadataStore> makeStore(const store::StoreContext& context) {
+    std::unique_ptr<store::MetadataStore> made;
     EXPECT_OK(store::makeStore(context, made));
     return made;
   }
 
-  /// The process dies with this one, and finds what ci/stores has fetched.
+  /// The child is killed when this process exits. Its PATH includes the servers that ci/stores has
+  /// fetched.
   pid_t spawn(const std::string& script) const {
-    const std::string whole =
+    const std::string full_script =
         "cd \"$1\" || exit; exec >>log 2>&1 </dev/null\n"
         "PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/moonquake/stores\n" +
         script;
@@ -178,7 +182,8 @@ class StoreServer {
     if (pid < 0) std::abort();
     if (pid > 0) return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    execl("/bin/bash", "bash", "-c", whole.c_str(), MOONQUAKE_HTTP_STORE, folder_.c_str(), nullptr);
+    execl("/bin/bash", "bash", "-c", full_script.c_str(), MOONQUAKE_HTTP_STORE, folder_.c_str(),
+          nullptr);
     _exit(127);
   }
 

@@ -1,4 +1,4 @@
-#include "engine/util/range_set.h"
+#include "engine/util/address_range.h"
 
 #include <gtest/gtest.h>
 
@@ -11,10 +11,10 @@ namespace {
 TEST(RangeSet, AgreesWithABitForEachAddress) {
   std::mt19937_64 random(1);
   for (int round = 0; round < 50; ++round) {
-    RangeSet set;
+    AddressRangeSet set;
     std::vector<bool> bits(300);
     for (int step = 0; step < 60; ++step) {
-      const Range range{random() % 280, random() % 12};
+      const AddressRange range{random() % 280, random() % 12};
       const auto first = bits.begin() + static_cast<int>(range.base);
       const auto last = first + static_cast<int>(range.length);
       ASSERT_EQ(set.overlaps(range), std::find(first, last, true) != last);
@@ -25,13 +25,14 @@ TEST(RangeSet, AgreesWithABitForEachAddress) {
   }
 }
 
-TEST(RangeSet, PastItsLimitJoinsNeighboursAndForgetsNothing) {
+TEST(RangeSet, PastItsLimitMergesAdjacentRangesAndLosesNoAddress) {
   std::mt19937_64 random(2);
-  RangeSet set;
-  std::vector<Range> added(3 * RangeSet::kMaxRanges);
-  for (Range& range : added) set.add(range = {random() >> 16, 1});
-  EXPECT_EQ(set.ranges().size(), RangeSet::kMaxRanges);
-  EXPECT_TRUE(std::ranges::all_of(added, [&](const Range& range) { return set.overlaps(range); }));
+  AddressRangeSet set;
+  std::vector<AddressRange> added(3 * AddressRangeSet::kMaxRanges);
+  for (AddressRange& range : added) set.add(range = {random() >> 16, 1});
+  EXPECT_EQ(set.ranges().size(), AddressRangeSet::kMaxRanges);
+  EXPECT_TRUE(
+      std::ranges::all_of(added, [&](const AddressRange& range) { return set.overlaps(range); }));
   EXPECT_FALSE(set.overlaps({1ULL << 50, 4096}));
 }
 

@@ -7,10 +7,11 @@
 
 namespace moonquake {
 
-/// An error if this thread must not wait.
+/// Returns an error if this thread runs an executor, and so must not block.
 Status checkMayBlock(Env& env);
 
-/// The blocking form of a call: runs `start`, and waits until the callback given to it has run.
+/// Turns an asynchronous call into a blocking one. It runs `start`, and waits until the callback
+/// that it passed to `start` has run.
 Status await(Env& env, const std::function<void(std::function<void(Status)>)>& start);
 
 }  // namespace moonquake

@@ -6,26 +6,27 @@
 
 namespace moonquake {
 
-/// A wait that doubles, up to a cap.
+/// Exponential backoff: a delay that doubles, up to a cap.
 class Backoff {
  public:
-  Backoff(Duration first, Duration cap) : first_(first), cap_(std::max(first, cap)), wait_(first) {}
+  Backoff(Duration initial, Duration cap)
+      : initial_(initial), cap_(std::max(initial, cap)), delay_(initial) {}
 
-  Duration wait() const { return wait_; }
-  void grow() { wait_ = std::min(2 * wait_, cap_); }
-  /// The wait, which then grows.
+  Duration delay() const { return delay_; }
+  void grow() { delay_ = std::min(2 * delay_, cap_); }
+  /// Returns the current delay, and then doubles it.
   Duration next() {
-    const Duration now = wait_;
+    const Duration current = delay_;
     grow();
-    return now;
+    return current;
   }
-  void shrink() { wait_ = std::max(wait_ / 2, first_); }
-  void reset() { wait_ = first_; }
+  void shrink() { delay_ = std::max(delay_ / 2, initial_); }
+  void reset() { delay_ = initial_; }
 
  private:
-  Duration first_;
+  Duration initial_;
   Duration cap_;
-  Duration wait_;
+  Duration delay_;
 };
 
 }  // namespace moonquake

@@ -8,11 +8,12 @@
 
 namespace moonquake {
 
-/// Work that runs once, on a later turn of the executor, however often it was asked for meanwhile.
-/// It keeps failure handlers from re-entering the code that called them. Belongs to the executor.
-class Deferred {
+/// A closure that runs once on a later turn of the executor, however often it is scheduled in the
+/// meantime. It keeps failure handlers from re-entering the code that called them. Use it only on
+/// that executor.
+class DeferredWork {
  public:
-  Deferred(Executor& executor, Closure work) : executor_(executor), work_(std::move(work)) {}
+  DeferredWork(Executor& executor, Closure work) : executor_(executor), work_(std::move(work)) {}
 
   void schedule() {
     if (std::exchange(scheduled_, true)) return;
@@ -27,7 +28,7 @@ class Deferred {
   Executor& executor_;
   Closure work_;
   bool scheduled_ = false;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

@@ -4,19 +4,19 @@
 
 namespace moonquake {
 
-void Counters::noteEvent(const Event& event) {
+void EngineCounters::countEvent(const Event& event) {
   switch (event.type) {
     case EventType::kTaskFailed:
       ++failed_tasks_[static_cast<std::uint8_t>(event.reason)];
       break;
     case EventType::kFailover:
-      ++(event.nic < 0 ? of(event.transport).failovers : nic(event.nic).failovers);
+      ++(event.nic < 0 ? countsFor(event.transport).failovers : nic(event.nic).failovers);
       break;
     case EventType::kRailDown:
       ++nic(event.nic).faults;
       break;
     case EventType::kConnectStarted:
-      ++of(event.transport).connects;
+      ++countsFor(event.transport).connects;
       break;
     case EventType::kMessageRejected:
       ++rejected_messages_;
@@ -26,23 +26,23 @@ void Counters::noteEvent(const Event& event) {
   }
 }
 
-void Counters::noteCompleted(const Completions& alike) {
-  PerTransport& counts = of(alike.transport);
-  Traffic& traffic = alike.opcode == Request::READ ? counts.reads : counts.writes;
+void EngineCounters::countCompleted(const CompletedTasks& completed) {
+  PerTransport& counts = countsFor(completed.transport);
+  TrafficCounts& traffic = completed.opcode == Request::READ ? counts.reads : counts.writes;
   const auto& bounds = kLatencyBoundsMicroseconds;
-  const auto microseconds = std::chrono::ceil<std::chrono::microseconds>(alike.latency).count();
+  const auto microseconds = std::chrono::ceil<std::chrono::microseconds>(completed.latency).count();
   traffic.latency_buckets[std::ranges::lower_bound(bounds, microseconds) - bounds.begin()] +=
-      alike.tasks;
-  traffic.latency_nanoseconds += alike.tasks * alike.latency.count();
-  traffic.bytes += alike.bytes;
+      completed.tasks;
+  traffic.latency_nanoseconds += completed.tasks * completed.latency.count();
+  traffic.bytes += completed.bytes;
 }
 
-Counters::Nic& Counters::nic(int index) {
-  const Lock lock(mutex_);
+EngineCounters::PerNic& EngineCounters::nic(int index) {
+  const MutexLock lock(mutex_);
   return nics_[index];
 }
 
-EngineMetrics::Traffic Counters::Traffic::read() const {
+EngineMetrics::Traffic EngineCounters::TrafficCounts::read() const {
   EngineMetrics::Traffic traffic{.bytes = bytes, .latency_nanoseconds = latency_nanoseconds};
   for (std::size_t i = 0; i < latency_buckets.size(); ++i) {
     traffic.latency_buckets[i] = latency_buckets[i];
@@ -51,7 +51,7 @@ EngineMetrics::Traffic Counters::Traffic::read() const {
   return traffic;
 }
 
-EngineMetrics Counters::read() const {
+EngineMetrics EngineCounters::read() const {
   EngineMetrics metrics{.available = available,
                         .rejected_messages = rejected_messages_,
                         .batches = batches,
@@ -71,11 +71,11 @@ EngineMetrics Counters::read() const {
   for (const FailureReason reason : failureReasons()) {
     ended += metrics.failed_tasks[reason] = failed_tasks_[static_cast<std::uint8_t>(reason)];
   }
-  // Read last, so that it covers every task that was seen to have ended.
+  // This is read last, so that it includes every task that was counted as ended above.
   metrics.submitted_tasks = submitted_tasks;
   metrics.pending_tasks = metrics.submitted_tasks - ended;
 
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [index, counts] : nics_) {
     metrics.nics[index] = {counts.rails_up, counts.rails_down, counts.faults, counts.failovers};
   }

@@ -13,16 +13,17 @@
 
 namespace moonquake {
 
-using Count = std::atomic<std::uint64_t>;
+using AtomicCount = std::atomic<std::uint64_t>;
 
-/// One object's part of a gauge, which it takes with it however it ends. Guarded as that object is.
-class Share {
+/// One object's contribution to a gauge, which is subtracted when the object is destroyed. It needs
+/// the same synchronisation as that object.
+class GaugeContribution {
  public:
-  Share(Count& gauge, std::uint64_t amount) : gauge_(gauge) { set(amount); }
-  ~Share() { set(0); }
+  GaugeContribution(AtomicCount& gauge, std::uint64_t amount) : gauge_(gauge) { set(amount); }
+  ~GaugeContribution() { set(0); }
 
-  Share(const Share&) = delete;
-  Share& operator=(const Share&) = delete;
+  GaugeContribution(const GaugeContribution&) = delete;
+  GaugeContribution& operator=(const GaugeContribution&) = delete;
 
   std::uint64_t get() const { return amount_; }
   void set(std::uint64_t amount) {
@@ -31,70 +32,73 @@ class Share {
   }
 
  private:
-  Count& gauge_;
+  AtomicCount& gauge_;
   std::uint64_t amount_ = 0;
 };
 
-/// What EngineMetrics is read from. The engine only writes here, so nothing that it does depends on
-/// a count. Thread-safe, and a task that completes takes no lock.
-class Counters {
+/// The live counters from which EngineMetrics is read. The engine only writes to them, so its
+/// behaviour never depends on a count. They are thread-safe, and counting a completed task takes no
+/// lock.
+class EngineCounters {
  public:
-  struct Nic {
-    Count rails_up;
-    Count rails_down;
-    Count faults;
-    Count failovers;
+  struct PerNic {
+    AtomicCount rails_up;
+    AtomicCount rails_down;
+    AtomicCount faults;
+    AtomicCount failovers;
   };
 
-  /// Completed tasks that are counted as one.
-  struct Completions {
+  /// A group of completed tasks with the same transport, opcode and latency, which are counted in
+  /// one update.
+  struct CompletedTasks {
     TransportType transport = UNSPEC;
     Request::OpCode opcode = Request::READ;
-    Duration latency{0};  ///< Of each.
+    Duration latency{0};  ///< The latency of each task.
     std::uint64_t tasks = 0;
     std::uint64_t bytes = 0;
   };
 
-  void noteEvent(const Event& event);
-  void noteCompleted(const Completions& alike);
-  /// Lasts as long as this object.
-  Nic& nic(int index);
+  void countEvent(const Event& event);
+  void countCompleted(const CompletedTasks& completed);
+  /// The reference stays valid for as long as this object exists.
+  PerNic& nic(int index);
 
   EngineMetrics read() const;
 
   std::atomic<bool> available;
-  Count submitted_tasks;  ///< Raised before any of those tasks can end.
-  Count batches;
-  Count segments;
-  Count buffers;
-  Count buffer_bytes;
-  Count sessions;
-  Count tcp_streams;
-  Count queue_pairs;
+  AtomicCount submitted_tasks;  ///< Incremented before those tasks can end.
+  AtomicCount batches;
+  AtomicCount segments;
+  AtomicCount buffers;
+  AtomicCount buffer_bytes;
+  AtomicCount sessions;
+  AtomicCount tcp_streams;
+  AtomicCount queue_pairs;
 
  private:
-  struct Traffic {
-    Count bytes;
-    Count latency_nanoseconds;
-    std::array<Count, kLatencyBoundsMicroseconds.size() + 1> latency_buckets;
+  struct TrafficCounts {
+    AtomicCount bytes;
+    AtomicCount latency_nanoseconds;
+    std::array<AtomicCount, kLatencyBoundsMicroseconds.size() + 1> latency_buckets;
 
     EngineMetrics::Traffic read() const;
   };
 
   struct PerTransport {
-    Traffic reads;
-    Traffic writes;
-    Count failovers;
-    Count connects;
+    TrafficCounts reads;
+    TrafficCounts writes;
+    AtomicCount failovers;
+    AtomicCount connects;
   };
 
-  PerTransport& of(TransportType transport) { return transports_[transport - UNSPEC]; }
+  PerTransport& countsFor(TransportType transport) { return transports_[transport - UNSPEC]; }
 
   std::array<PerTransport, kTransportTypeCount + 1> transports_;
-  std::array<Count, 256> failed_tasks_;  ///< For any value of a FailureReason.
-  Count rejected_messages_;
+  /// Indexed by FailureReason, with room for any value.
+  std::array<AtomicCount, 256> failed_tasks_;
+  AtomicCount rejected_messages_;
   mutable Mutex mutex_;
-  std::map<int, Nic> nics_ GUARDED_BY(mutex_);
+  std::map<int, PerNic> nics_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake

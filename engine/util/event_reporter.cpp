@@ -24,18 +24,18 @@ LogLevel levelOf(EventType type) {
 
 }  // namespace
 
-void Reporter::emit(Event event) const {
-  counters_.noteEvent(event);
+void EventReporter::emit(Event event) const {
+  counters_.countEvent(event);
   const LogLevel level = levelOf(event.type);
-  if (logs(level)) log(level, toString(event));
+  if (isLogged(level)) log(level, toString(event));
   if (!observer_) return;
   event.time = env_.now();
   observer_(event);
 }
 
-void Reporter::log(LogLevel level, std::string line) const {
-  if (!logs(level)) return;
-  // A line may quote a peer, which must not be able to forge another.
+void EventReporter::log(LogLevel level, std::string line) const {
+  if (!isLogged(level)) return;
+  // A line may quote text from a peer, which must not be able to forge another log line.
   std::ranges::replace_if(line, text::isControl, '?');
   env_.log(level, line);
 }

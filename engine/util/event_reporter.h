@@ -13,24 +13,26 @@
 namespace moonquake {
 
 /// Sends events to the counters, the observer and the log. Thread-safe.
-class Reporter {
+class EventReporter {
  public:
-  Reporter(Env& env, Counters& counters, Observer observer, std::optional<LogLevel> threshold)
+  EventReporter(Env& env, EngineCounters& counters, Observer observer,
+                std::optional<LogLevel> threshold)
       : env_(env), counters_(counters), observer_(std::move(observer)), threshold_(threshold) {}
 
-  /// Fills in the time.
+  /// Reports an event, and fills in its time.
   void emit(Event event) const;
-  /// Whether anyone hears of each task's start, which nothing counts.
-  bool followsTasks() const { return observer_ || logs(LogLevel::kDebug); }
+  /// Returns whether the observer or the log needs kTaskSubmitted events. The counters do not use
+  /// them, so they can otherwise be skipped.
+  bool wantsTaskEvents() const { return observer_ || isLogged(LogLevel::kDebug); }
   void log(LogLevel level, std::string line) const;
-  Counters& counters() const { return counters_; }
+  EngineCounters& counters() const { return counters_; }
   Duration uptime() const { return env_.now() - started_; }
 
  private:
-  bool logs(LogLevel level) const { return threshold_ && level >= *threshold_; }
+  bool isLogged(LogLevel level) const { return threshold_ && level >= *threshold_; }
 
   Env& env_;
-  Counters& counters_;
+  EngineCounters& counters_;
   const Observer observer_;
   const std::optional<LogLevel> threshold_;
   const TimePoint started_ = env_.now();

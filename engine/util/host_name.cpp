@@ -52,8 +52,8 @@ std::optional<std::string> canonicalAddress(const std::string& host) {
 }
 
 bool isPlainHost(std::string_view host) {
-  constexpr std::size_t kLongest = 253;
-  return host.size() <= kLongest && std::ranges::all_of(host, text::isGraphic);
+  constexpr std::size_t kMaxHostLength = 253;
+  return host.size() <= kMaxHostLength && std::ranges::all_of(host, text::isGraphic);
 }
 
 }  // namespace moonquake

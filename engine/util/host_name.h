@@ -1,4 +1,4 @@
-// What the text of a host says by itself. Nothing here asks a resolver.
+// Classifies host names and numeric addresses by their text alone, without any DNS lookup.
 #pragma once
 
 #include <optional>
@@ -8,11 +8,12 @@
 namespace moonquake {
 
 bool isLoopback(const std::string& host);
-/// Whether it is one of the many spellings of "every interface".
+/// Returns whether the host is one of the many spellings of "every interface".
 bool isWildcard(const std::string& host);
-/// One spelling for each address. None unless the host is written as numbers.
+/// Returns the canonical spelling of a numeric address, or nullopt if the host is not numeric.
 std::optional<std::string> canonicalAddress(const std::string& host);
-/// A peer accepts no other in a name, and the resolver would stop at a zero byte.
+/// Returns whether the host is at most 253 printable ASCII characters, with no space. Peers accept
+/// no other host in a segment name, and the resolver would stop at a zero byte.
 bool isPlainHost(std::string_view host);
 
 }  // namespace moonquake

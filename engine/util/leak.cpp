@@ -6,12 +6,12 @@
 namespace moonquake {
 
 void leak(std::shared_ptr<void> object) {
-  struct Leaked {
+  struct LeakedObject {
     std::shared_ptr<void> object;
-    Leaked* next = nullptr;
+    LeakedObject* next = nullptr;
   };
-  static std::atomic<Leaked*> newest{nullptr};
-  auto* leaked = new Leaked{std::move(object)};
+  static std::atomic<LeakedObject*> newest{nullptr};
+  auto* leaked = new LeakedObject{std::move(object)};
   leaked->next = newest.exchange(leaked);
 }
 

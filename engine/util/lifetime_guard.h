@@ -1,4 +1,4 @@
-// The one mechanism by which a callback cannot outlive its owner.
+// The engine's one mechanism for keeping a callback from running after its owner is destroyed.
 #pragma once
 
 #include <memory>
@@ -6,36 +6,37 @@
 
 namespace moonquake {
 
-/// A member of any object that hands out callbacks which use `this`. The owner must be destroyed on
-/// the executor that runs them, or after it has stopped.
-class Lifetime {
+/// Make this a member of any object that hands out callbacks which use `this`. The owner must be
+/// destroyed on the executor that runs the callbacks, or after that executor has stopped.
+class LifetimeGuard {
  public:
-  /// For a method that calls out to code which may destroy its object.
-  class Witness {
+  /// Tells whether the owner still exists. A method takes one before it calls code that may destroy
+  /// its object.
+  class WeakRef {
    public:
-    explicit Witness(const std::shared_ptr<char>& token) : token_(token) {}
+    explicit WeakRef(const std::shared_ptr<char>& token) : token_(token) {}
     bool alive() const { return !token_.expired(); }
 
    private:
     std::weak_ptr<char> token_;
   };
 
-  Lifetime() = default;
-  Lifetime(const Lifetime&) = delete;
-  Lifetime& operator=(const Lifetime&) = delete;
+  LifetimeGuard() = default;
+  LifetimeGuard(const LifetimeGuard&) = delete;
+  LifetimeGuard& operator=(const LifetimeGuard&) = delete;
 
-  Witness witness() const { return Witness(token_); }
+  WeakRef weakRef() const { return WeakRef(token_); }
 
-  /// A callback that does nothing once the owner is gone.
+  /// Wraps a callback so that it does nothing once the owner is destroyed.
   template <typename Callback>
   auto guard(Callback callback) const {
-    return [owner = witness(), callback = std::move(callback)](auto&&... arguments) {
+    return [owner = weakRef(), callback = std::move(callback)](auto&&... arguments) {
       if (owner.alive()) callback(std::forward<decltype(arguments)>(arguments)...);
     };
   }
 
-  /// Silences every callback that has been handed out so far.
-  void renew() { token_ = std::make_shared<char>(); }
+  /// Disables every callback that has been guarded so far.
+  void invalidate() { token_ = std::make_shared<char>(); }
 
  private:
   std::shared_ptr<char> token_ = std::make_shared<char>();

@@ -24,15 +24,16 @@ class MOONQUAKE_THREAD_SAFETY(capability("mutex")) Mutex {
   std::mutex mutex_;
 };
 
-class MOONQUAKE_THREAD_SAFETY(scoped_lockable) Lock {
+class MOONQUAKE_THREAD_SAFETY(scoped_lockable) MutexLock {
  public:
-  explicit Lock(Mutex& mutex) MOONQUAKE_THREAD_SAFETY(acquire_capability(mutex)) : mutex_(mutex) {
+  explicit MutexLock(Mutex& mutex) MOONQUAKE_THREAD_SAFETY(acquire_capability(mutex))
+      : mutex_(mutex) {
     mutex_.lock();
   }
-  ~Lock() MOONQUAKE_THREAD_SAFETY(release_capability()) { mutex_.unlock(); }
+  ~MutexLock() MOONQUAKE_THREAD_SAFETY(release_capability()) { mutex_.unlock(); }
 
-  Lock(const Lock&) = delete;
-  Lock& operator=(const Lock&) = delete;
+  MutexLock(const MutexLock&) = delete;
+  MutexLock& operator=(const MutexLock&) = delete;
 
  private:
   Mutex& mutex_;

@@ -16,7 +16,7 @@ inline constexpr auto kTransportNames =
     std::to_array<std::string_view>({"rdma", "tcp", "shm", "nvlink", "io_uring"});
 static_assert(kTransportNames.size() == kTransportTypeCount);
 
-/// A set of transport types.
+/// A set of transport types, with one bit for each.
 using TransportMask = std::uint32_t;
 
 constexpr bool isKnown(TransportType type) {
@@ -27,7 +27,7 @@ constexpr TransportMask maskOf(TransportType type) {
   return isKnown(type) ? TransportMask{1} << static_cast<unsigned>(type) : 0;
 }
 
-/// Those that reach only a peer on this host.
+/// The transports that can reach only a peer on this host.
 inline constexpr TransportMask kSameHostTransports = maskOf(SHM) | maskOf(NVLINK);
 
 }  // namespace moonquake

@@ -1,5 +1,5 @@
-// The encoding of messages: fixed-width little-endian numbers, and strings and lists that follow a
-// 32-bit count. A struct takes part by listing its members:
+// The wire encoding of messages. Numbers are fixed-width and little-endian, and strings and lists
+// follow a 32-bit count. A struct becomes encodable by listing its members:
 //
 //   static auto fields(auto& m) { return std::tie(m.name, m.port); }
 #pragma once
@@ -24,6 +24,7 @@ concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
 template <typename T>
 concept Struct = requires(T& value) { T::fields(value); };
 
+/// Appends encoded values to a string.
 class Writer {
  public:
   explicit Writer(std::string& out) : out_(out) {}
@@ -54,7 +55,7 @@ class Writer {
   std::string& out_;
 };
 
-/// Each `get` returns false if the input ends first.
+/// Decodes values from a byte string. Each `get` returns false if the input is truncated.
 class Reader {
  public:
   explicit Reader(std::string_view in) : in_(in) {}
@@ -81,7 +82,7 @@ class Reader {
     text.resize(size);
     return take(text.data(), size);
   }
-  /// The list grows only as items are read, so a false count costs nothing.
+  /// The list grows only as items are read, so a forged count cannot force a large allocation.
   template <typename T>
   bool get(std::vector<T>& list) {
     std::uint32_t count = 0;

@@ -1,4 +1,4 @@
-// The draws and the arithmetic that faults on streams and on RDMA links have in common.
+// The random draws, arithmetic and validation that stream faults and RDMA link faults share.
 #pragma once
 
 #include <moonquake/types.h>
@@ -9,28 +9,31 @@
 
 namespace moonquake {
 
-/// It uses no distribution, since only the generator's output is fixed by the standard.
-class Dice {
+/// Draws a fault's jitter and losses. It uses no std:: distribution, since the standard fixes only
+/// the generator's output.
+class FaultRng {
  public:
-  explicit Dice(std::uint64_t seed) : random_(seed) {}
+  explicit FaultRng(std::uint64_t seed) : random_(seed) {}
 
-  Duration upTo(Duration most) {
-    return Duration(random_() % (static_cast<std::uint64_t>(most.count()) + 1));
+  Duration upTo(Duration max_delay) {
+    return Duration(random_() % (static_cast<std::uint64_t>(max_delay.count()) + 1));
   }
-  bool hits(double chance) { return static_cast<double>(random_() >> 11) < chance * 0x1p53; }
+  bool withProbability(double chance) {
+    return static_cast<double>(random_() >> 11) < chance * 0x1p53;
+  }
 
  private:
   std::mt19937_64 random_;
 };
 
-/// For amounts up to some gigabytes.
-inline Duration timeFor(std::uint64_t bytes, std::uint64_t bytes_per_second) {
+/// The arithmetic overflows beyond about 18 GB.
+inline Duration transmitTime(std::uint64_t bytes, std::uint64_t bytes_per_second) {
   return Duration(bytes * 1'000'000'000 / bytes_per_second);
 }
 
-/// Throws std::invalid_argument for a NetworkFault or LinkFault that makes no sense.
+/// Throws std::invalid_argument if a NetworkFault or LinkFault has a value out of range.
 template <typename Fault>
-void checkAmounts(const Fault& fault) {
+void validateFault(const Fault& fault) {
   if (fault.delay < Duration(0) || fault.jitter < Duration(0)) {
     throw std::invalid_argument("a network fault's delay and jitter must not be negative");
   }

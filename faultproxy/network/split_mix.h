@@ -4,7 +4,8 @@
 
 namespace moonquake {
 
-/// SplitMix64. The standard's distributions differ between libraries, and a seed must not.
+/// SplitMix64. The std:: distributions differ between standard libraries, and a seed must give the
+/// same run with all of them.
 constexpr std::uint64_t splitMix(std::uint64_t& state) {
   std::uint64_t bits = state += 0x9e3779b97f4a7c15;
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;

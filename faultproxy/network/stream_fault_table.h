@@ -1,4 +1,4 @@
-// The faults that are in force in one FaultEnv. Thread-safe.
+// The active faults of one FaultEnv, and their effect on each of its streams. Thread-safe.
 #pragma once
 
 #include <moonquake/fault_env.h>
@@ -15,84 +15,87 @@
 
 namespace moonquake {
 
-class NetworkPolicy {
+class StreamFaultTable {
  public:
-  /// What a fault can select a stream by.
-  struct Site {
+  /// The properties by which a fault selects a stream.
+  struct StreamInfo {
     Purpose purpose = Purpose::kControl;
     std::optional<Address> remote;
   };
 
-  /// The faults on one direction of a stream, taken together.
-  struct Condition {
+  /// The combined effect of all faults on one direction of a stream.
+  struct CombinedEffect {
     bool faulty = false;
     bool stalled = false;
     bool partitioned = false;
-    /// The most to move before calling `charge`.
+    /// The most bytes to move before calling `chargeThrottles`.
     std::size_t quantum = kUnthrottled;
     std::uint64_t removals = 0;
   };
   static constexpr std::size_t kUnthrottled = std::numeric_limits<std::size_t>::max();
 
-  /// When a throttled stream may move more, unless a fault has gone since.
-  struct Turn {
+  /// The time at which a throttled stream may move more bytes. It no longer applies once the
+  /// table's count of removals has changed.
+  struct ThrottleWait {
     TimePoint at{};
     std::uint64_t removals = 0;
   };
 
-  /// An open stream, which `reset` can find for as long as this exists.
-  class Entrant {
+  /// Registers an open stream for as long as this object exists, so that `resetStreams` can find
+  /// it.
+  class OpenStream {
    public:
-    Entrant(NetworkPolicy& policy, const Site& site);
-    ~Entrant();
+    OpenStream(StreamFaultTable& table, const StreamInfo& info);
+    ~OpenStream();
 
-    Entrant(const Entrant&) = delete;
-    Entrant& operator=(const Entrant&) = delete;
+    OpenStream(const OpenStream&) = delete;
+    OpenStream& operator=(const OpenStream&) = delete;
 
     bool wasReset() const { return reset_; }
 
    private:
-    friend NetworkPolicy;
+    friend StreamFaultTable;
 
-    NetworkPolicy& policy_;
-    const Site& site_;
-    std::list<Entrant*>::iterator place_;
+    StreamFaultTable& table_;
+    const StreamInfo& info_;
+    std::list<OpenStream*>::iterator position_;
     std::atomic<bool> reset_ = false;
   };
 
-  explicit NetworkPolicy(std::uint64_t seed);
-  ~NetworkPolicy();
+  explicit StreamFaultTable(std::uint64_t seed);
+  ~StreamFaultTable();
 
   FaultEnv::FaultId add(const NetworkFault& fault);
   void remove(FaultEnv::FaultId id);
   std::uint64_t hits(FaultEnv::FaultId id) const;
-  std::size_t reset(const NetworkFault& selection);
+  std::size_t resetStreams(const NetworkFault& selection);
 
-  /// Takes no lock while there is no fault.
-  Condition condition(const Site& site, NetworkFault::Direction direction) const;
-  /// Counts a hit on each fault that applies, and draws their delay.
-  Duration hit(const Site& site, NetworkFault::Direction direction, std::size_t bytes = 0);
-  /// Tells the throttles of bytes that have moved.
-  Turn charge(const Site& site, NetworkFault::Direction direction, std::size_t bytes,
-              TimePoint now);
+  /// Takes no lock while no fault is active.
+  CombinedEffect effectOn(const StreamInfo& info, NetworkFault::Direction direction) const;
+  /// Counts a hit on each fault that applies, and returns the sum of their delays.
+  Duration recordHit(const StreamInfo& info, NetworkFault::Direction direction,
+                     std::size_t bytes = 0);
+  /// Accounts for bytes that have moved, and returns when the throttles allow more.
+  ThrottleWait chargeThrottles(const StreamInfo& info, NetworkFault::Direction direction,
+                               std::size_t bytes, TimePoint now);
 
-  /// Calls `on_change`, under the policy's lock, whenever a fault goes or streams are reset.
+  /// Calls `on_change`, under the table's lock, whenever a fault is removed or streams are reset.
   std::uint64_t subscribe(Closure on_change);
   void unsubscribe(std::uint64_t subscription);
 
  private:
-  struct Entry;
+  struct FaultState;
 
-  static Duration retransmissions(Entry& entry, std::uint64_t& hits, std::size_t bytes);
+  static Duration retransmissionDelay(FaultState& state, std::uint64_t& hits, std::size_t bytes);
 
   const std::uint64_t seed_;
-  std::atomic<bool> any_{false};
+  std::atomic<bool> any_active_{false};
   mutable std::mutex mutex_;
-  std::map<FaultEnv::FaultId, std::unique_ptr<Entry>> in_force_;
-  std::vector<std::uint64_t> hits_;  ///< By id.
-  std::list<Entrant*> entrants_;
+  std::map<FaultEnv::FaultId, std::unique_ptr<FaultState>> active_;
+  std::vector<std::uint64_t> hits_;  ///< Indexed by fault id.
+  std::list<OpenStream*> open_streams_;
   std::map<std::uint64_t, Closure> subscribers_;
-  std::uint64_t subscriptions_ = 0;
+  std::uint64_t last_subscription_ = 0;
   std::uint64_t removals_ = 0;
 };
 

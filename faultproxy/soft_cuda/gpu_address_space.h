@@ -10,16 +10,17 @@
 
 namespace moonquake::soft {
 
-/// The bytes of an allocation: a file in memory, mapped where no program looks.
-class Backing {
+/// The storage of a simulated GPU allocation: a memfd, mapped at an address that programs never
+/// see.
+class BackingFile {
  public:
-  /// Null, with errno set, if it cannot be mapped.
-  static std::shared_ptr<Backing> map(OwnedFd file, std::uint64_t length);
-  Backing(OwnedFd file, std::byte* bytes, std::uint64_t length);
-  ~Backing();
+  /// Returns null, with errno set, if the file cannot be mapped.
+  static std::shared_ptr<BackingFile> map(OwnedFd file, std::uint64_t length);
+  BackingFile(OwnedFd file, std::byte* bytes, std::uint64_t length);
+  ~BackingFile();
 
-  Backing(const Backing&) = delete;
-  Backing& operator=(const Backing&) = delete;
+  BackingFile(const BackingFile&) = delete;
+  BackingFile& operator=(const BackingFile&) = delete;
 
   int fd() const { return file_.get(); }
   std::uint64_t inode() const;
@@ -32,38 +33,38 @@ class Backing {
   const std::uint64_t length_;
 };
 
-/// One process's device addresses, which the CPU cannot use, and its pinned ranges. As in CUDA, a
-/// freed address is soon given out again. Not thread-safe.
-class AddressSpace {
+/// Tracks one process's GPU addresses, which the CPU cannot access, and its pinned host ranges. As
+/// in CUDA, a freed address is soon reused. Not thread-safe.
+class GpuAddressSpace {
  public:
-  enum class Kind : std::uint8_t { kAllocated, kImported, kFreed, kPinned };
+  enum class BlockKind : std::uint8_t { kAllocated, kImported, kFreed, kPinned };
 
   struct Block {
-    Kind kind = Kind::kFreed;
+    BlockKind kind = BlockKind::kFreed;
     int device = 0;
     std::uint64_t base = 0;
     std::uint64_t length = 0;
-    std::shared_ptr<Backing> backing{};
-    int opens = 1;
-    int copies = 0;  ///< That have started, and not ended.
+    std::shared_ptr<BackingFile> backing{};
+    int open_count = 1;
+    int copies_in_flight = 0;
   };
 
-  AddressSpace() = default;
-  ~AddressSpace();
+  GpuAddressSpace() = default;
+  ~GpuAddressSpace();
 
-  AddressSpace(const AddressSpace&) = delete;
-  AddressSpace& operator=(const AddressSpace&) = delete;
+  GpuAddressSpace(const GpuAddressSpace&) = delete;
+  GpuAddressSpace& operator=(const GpuAddressSpace&) = delete;
 
-  /// Null if there is no address space left.
-  Block* place(Kind kind, int device, std::shared_ptr<Backing> backing);
+  /// Returns null if there is no address space left.
+  Block* addBlock(BlockKind kind, int device, std::shared_ptr<BackingFile> backing);
   void pin(std::uint64_t base, std::uint64_t length);
   void remove(Block& block);
 
-  /// Null for ordinary host memory.
-  Block* at(std::uint64_t address);
-  /// This process's allocation of that file, or else that device's mapping of it.
-  Block* withInode(std::uint64_t inode, int device);
-  std::uint64_t count(Kind kind) const;
+  /// Returns null for ordinary host memory.
+  Block* blockAt(std::uint64_t address);
+  /// Returns this process's allocation of that file, or else that device's IPC mapping of it.
+  Block* findByInode(std::uint64_t inode, int device);
+  std::uint64_t count(BlockKind kind) const;
 
  private:
   std::map<std::uint64_t, Block> blocks_;

@@ -9,19 +9,20 @@
 namespace moonquake::soft {
 namespace {
 
-class SoftStream final : public CudaStream {
+class SoftCudaStream final : public CudaStream {
  public:
-  explicit SoftStream(BatchPlanner plan) : plan_(std::move(plan)), thread_([this] { run(); }) {}
+  explicit SoftCudaStream(CopyPreparer prepare)
+      : prepare_(std::move(prepare)), thread_([this] { run(); }) {}
 
-  ~SoftStream() override {
-    add(nullptr);
+  ~SoftCudaStream() override {
+    enqueue(nullptr);
     thread_.join();
   }
 
   Status copy(std::span<const CudaCopy> copies) override {
     std::function<Status()> work;
-    Status status = plan_(copies, work);
-    if (status.ok()) add(std::move(work));
+    Status status = prepare_(copies, work);
+    if (status.ok()) enqueue(std::move(work));
     return status;
   }
 
@@ -32,7 +33,7 @@ class SoftStream final : public CudaStream {
   }
 
  private:
-  void add(std::function<Status()> work) {
+  void enqueue(std::function<Status()> work) {
     const std::lock_guard lock(mutex_);
     queue_.push_back(std::move(work));
     changed_.notify_all();
@@ -53,18 +54,18 @@ class SoftStream final : public CudaStream {
     }
   }
 
-  const BatchPlanner plan_;
+  const CopyPreparer prepare_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::function<Status()>> queue_;  ///< An empty one ends the thread.
+  std::deque<std::function<Status()>> queue_;  ///< An empty closure stops the thread.
   Status error_;
   std::thread thread_;
 };
 
 }  // namespace
 
-std::unique_ptr<CudaStream> makeSoftStream(BatchPlanner plan) {
-  return std::make_unique<SoftStream>(std::move(plan));
+std::unique_ptr<CudaStream> makeSoftCudaStream(CopyPreparer prepare) {
+  return std::make_unique<SoftCudaStream>(std::move(prepare));
 }
 
 }  // namespace moonquake::soft

@@ -7,10 +7,10 @@
 
 namespace moonquake::soft {
 
-/// Checks a batch as it is started, and gives the work that makes it.
-using BatchPlanner = std::function<Status(std::span<const CudaCopy>, std::function<Status()>&)>;
+/// Validates a batch of copies when it is submitted, and produces the closure that runs them.
+using CopyPreparer = std::function<Status(std::span<const CudaCopy>, std::function<Status()>&)>;
 
-/// Its own thread does the work, in order.
-std::unique_ptr<CudaStream> makeSoftStream(BatchPlanner plan);
+/// The stream runs its batches in order, on a thread of its own.
+std::unique_ptr<CudaStream> makeSoftCudaStream(CopyPreparer prepare);
 
 }  // namespace moonquake::soft

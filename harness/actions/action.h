@@ -1,6 +1,6 @@
-// A fault action: its keys, and what it does. When it does so is the schedule's business.
+// A fault action: the keys that it takes, and how it is injected. FaultSchedule decides when.
 //
-// To add one, define it in a file of its name and list it in table.cpp.
+// To add an action, define it in a file of its name and list it in table.cpp.
 #pragma once
 
 #include "harness/actions/cluster.h"
@@ -16,38 +16,41 @@
 
 namespace moonquake::harness {
 
-struct Lane;
+struct FlowPair;
 
-/// What one fault has done in a run.
-struct Tally {
+/// Counts the hits of one fault over a whole run, and holds its `limit` and what is left of `skip`.
+struct HitCounter {
   std::uint64_t hits = 0;
   std::uint64_t limit = UINT64_MAX;
   std::uint64_t to_skip = 0;
 };
 
-/// One time that a fault happens. It lasts until it is undone.
-class Strike {
+/// One activation of a fault on a set of nodes. It stays active until `undo` is called.
+class ActiveFault {
  public:
-  Strike(const Fault& its_fault, Cluster& its_cluster, std::vector<NodeIndex> its_nodes,
-         Random its_random, Tally& tally)
-      : fault(its_fault),
-        cluster(its_cluster),
-        nodes(std::move(its_nodes)),
-        random(its_random),
-        tally_(tally) {}
+  ActiveFault(const Fault& fault_in, Cluster& cluster_in, std::vector<NodeIndex> nodes_in,
+              Random random_in, HitCounter& hit_counter)
+      : fault(fault_in),
+        cluster(cluster_in),
+        nodes(std::move(nodes_in)),
+        random(random_in),
+        hit_counter_(hit_counter) {}
 
-  /// Whether the fault's `nic` and `peer` take in this operation.
-  bool covers(const VerbsSite& site) const;
-  bool covers(NodeIndex node, const Request& request) const;
+  /// Whether the operation matches the fault's `nic` and `peer` keys.
+  bool matches(const VerbsSite& site) const;
+  bool matches(NodeIndex node, const Request& request) const;
 
-  /// Whether an operation that it covers is hit, by `skip`, `chance` and `limit`. Counts it if so.
-  bool hit();
-  std::uint64_t hitsLeft() const { return tally_.limit - std::min(tally_.limit, tally_.hits); }
+  /// Decides by `skip`, `chance` and `limit` whether a matching operation is hit, and counts the
+  /// hit.
+  bool tryHit();
+  std::uint64_t hitsLeft() const {
+    return hit_counter_.limit - std::min(hit_counter_.limit, hit_counter_.hits);
+  }
   void countHits(std::uint64_t hits);
-  /// Whether it has found anything to act on.
+  /// Whether this activation has hit anything.
   bool hasHit() const { return has_hit_; }
 
-  void onUndo(Closure undo) { undos_.push_back(std::move(undo)); }
+  void onUndo(Closure undo) { undo_steps_.push_back(std::move(undo)); }
   void undo();
 
   const Fault& fault;
@@ -56,24 +59,27 @@ class Strike {
   Random random;
 
  private:
-  Tally& tally_;
+  HitCounter& hit_counter_;
   bool has_hit_ = false;
-  std::vector<Closure> undos_;
+  std::vector<Closure> undo_steps_;
 };
 
-struct Action {
+/// One row of the table of actions. An action sets either `activate` or `inject`.
+struct FaultAction {
   ActionSpec spec;
-  /// What `recovery` must allow for while it is in force. Null for nothing.
-  Harm (*harm)(const Fault&) = nullptr;
-  /// Puts a condition in force on all of the strike's nodes.
-  void (*impose)(Strike&) = nullptr;
-  /// Does a single act on one of them, and returns how many things it found to act on.
-  std::size_t (*act)(Strike&, NodeIndex) = nullptr;
-  /// Whether it can bear on that lane of the spell's node. Null if it can on every one.
-  bool (*concerns)(const Spell&, const Lane&) = nullptr;
+  /// The impact that the `recovery` checker must allow for while the fault is active. Null means
+  /// none.
+  FaultImpact (*impact)(const Fault&) = nullptr;
+  /// Activates a lasting fault on all nodes of the activation.
+  void (*activate)(ActiveFault&) = nullptr;
+  /// Injects a single act on one node, and returns how many objects it hit.
+  std::size_t (*inject)(ActiveFault&, NodeIndex) = nullptr;
+  /// Whether the fault can affect that flow pair of the interval's node. Null means that it can
+  /// affect all of them.
+  bool (*affects)(const FaultInterval&, const FlowPair&) = nullptr;
 };
 
-/// The action whose spec this is.
-const Action& actionOf(const ActionSpec& spec);
+/// Returns the action that `spec` belongs to.
+const FaultAction& actionFor(const ActionSpec& spec);
 
 }  // namespace moonquake::harness

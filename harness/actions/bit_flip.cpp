@@ -3,19 +3,18 @@
 namespace moonquake::harness {
 namespace {
 
-struct FlipBit : VerbsHook {
-  using VerbsHook::VerbsHook;
+struct BitFlipHook : VerbsFaultHook {
+  using VerbsFaultHook::VerbsFaultHook;
 
-  std::optional<std::uint64_t> flipBit(const ibv_send_wr& /*work*/,
-                                       const VerbsSite& site) override {
-    if (!hits(site)) return std::nullopt;
-    return strike.random.next();
+  std::optional<std::uint64_t> flipBit(const ibv_send_wr& /*wr*/, const VerbsSite& site) override {
+    if (!tryHit(site)) return std::nullopt;
+    return active.random.next();
   }
 };
 
 }  // namespace
 
-Action bitFlipAction() {
+FaultAction bitFlipAction() {
   return {
       .spec =
           {.name = "bit_flip",
@@ -23,8 +22,8 @@ Action bitFlipAction() {
                "One bit of an RDMA read or write arrives inverted, past the device's own checks.",
            .kind = ActionKind::kOperations,
            .scope = {.nic = true, .peer = true}},
-      .harm = refusesRdma,
-      .impose = hookVerbs<FlipBit>};
+      .impact = rdmaErrorImpact,
+      .activate = installVerbsHook<BitFlipHook>};
 }
 
 }  // namespace moonquake::harness

@@ -4,20 +4,20 @@
 namespace moonquake::harness {
 namespace {
 
-std::size_t cancel(Strike& strike, NodeIndex node) {
-  App* app = strike.cluster.app(node);
-  return app == nullptr ? 0 : app->cancelBatches(strike.fault.peers);
+std::size_t cancelBatches(ActiveFault& active, NodeIndex node) {
+  WorkloadApp* app = active.cluster.app(node);
+  return app == nullptr ? 0 : app->cancelBatches(active.fault.peers);
 }
 
 }  // namespace
 
-Action cancelAction() {
+FaultAction cancelAction() {
   return {.spec = {.name = "cancel",
                    .help = "The node cancels the batches that it has in flight.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.peer = true},
                    .traits = {.waits_for_work = true}},
-          .act = cancel};
+          .inject = cancelBatches};
 }
 
 }  // namespace moonquake::harness

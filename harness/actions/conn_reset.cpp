@@ -3,28 +3,28 @@
 namespace moonquake::harness {
 namespace {
 
-std::size_t resetStreams(Strike& strike, NodeIndex node) {
-  sim::Rule where = placeRule(strike, {});
-  where.nodes = {static_cast<sim::HostId>(node)};
-  return strike.cluster.resetStreams(where);
+std::size_t resetStreams(ActiveFault& active, NodeIndex node) {
+  sim::FaultRule rule = scopeRule(active, {});
+  rule.nodes = {static_cast<sim::HostId>(node)};
+  return active.cluster.resetStreams(rule);
 }
 
-Harm cutsStreams(const Fault& fault) {
-  Harm harm = silencesNetwork(fault);
-  harm.rdma = false;
-  return harm;
+FaultImpact connResetImpact(const Fault& fault) {
+  FaultImpact impact = networkImpact(fault);
+  impact.rdma = false;
+  return impact;
 }
 
 }  // namespace
 
-Action connResetAction() {
+FaultAction connResetAction() {
   return {.spec = {.name = "conn_reset",
                    .help = "Open streams are reset at both ends, and what was on its way is lost.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.peer = true},
                    .keys = {onlyStreamsKey()}},
-          .harm = cutsStreams,
-          .act = resetStreams};
+          .impact = connResetImpact,
+          .inject = resetStreams};
 }
 
 }  // namespace moonquake::harness

@@ -3,22 +3,23 @@
 namespace moonquake::harness {
 namespace {
 
-std::size_t overrun(Strike& strike, NodeIndex node) {
-  return forEachNic(strike, node,
-                    [](Hardware& hardware, std::size_t nic) { return hardware.overrunCqs(nic); });
+std::size_t overrunCompletionQueues(ActiveFault& active, NodeIndex node) {
+  return forEachNic(active, node, [](NicFaultInjector& injector, std::size_t nic) {
+    return injector.overrunCqs(nic);
+  });
 }
 
 }  // namespace
 
-Action cqOverrunAction() {
+FaultAction cqOverrunAction() {
   return {.spec = {.name = "cq_overrun",
                    .help = "The NIC's completion queues overrun, and take their QPs with them.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.nic = true},
                    .check = checkHasNics,
                    .traits = {.breaks_device = true}},
-          .harm = silencesRdma,
-          .act = overrun};
+          .impact = rdmaDropImpact,
+          .inject = overrunCompletionQueues};
 }
 
 }  // namespace moonquake::harness

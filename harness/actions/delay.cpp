@@ -3,27 +3,28 @@
 namespace moonquake::harness {
 namespace {
 
-void delay(Strike& strike) {
-  sim::Rule rule{.effect = sim::Effect::kDelay};
-  rule.delay = draw(strike.random, strike.fault.values.duration("delay"));
-  rule.jitter = draw(strike.random, strike.fault.values.duration("jitter"));
-  imposeRule(strike, std::move(rule));
+void addDelay(ActiveFault& active) {
+  sim::FaultRule rule{.effect = sim::RuleEffect::kDelay};
+  rule.delay = draw(active.random, active.fault.values.duration("delay"));
+  rule.jitter = draw(active.random, active.fault.values.duration("jitter"));
+  installRule(active, std::move(rule));
 }
 
-Harm slowsNetwork(const Fault& fault) {
-  Harm harm = silencesNetwork(fault);
-  harm.lingers = fault.values.duration("delay").high + fault.values.duration("jitter").high;
-  return harm;
+FaultImpact delayImpact(const Fault& fault) {
+  FaultImpact impact = networkImpact(fault);
+  impact.linger_time = fault.values.duration("delay").high + fault.values.duration("jitter").high;
+  return impact;
 }
 
 std::string checkDelay(const Fault& fault, const Scenario& scenario) {
-  if (slowsNetwork(fault).lingers == Duration(0)) return "give a \"delay\" or a \"jitter\" above 0";
+  if (delayImpact(fault).linger_time == Duration(0))
+    return "give a \"delay\" or a \"jitter\" above 0";
   return checkNetworkFault(fault, scenario);
 }
 
 }  // namespace
 
-Action delayAction() {
+FaultAction delayAction() {
   return {.spec = {.name = "delay",
                    .help = "Traffic arrives late, and in order.",
                    .kind = ActionKind::kCondition,
@@ -38,9 +39,9 @@ Action delayAction() {
                              .default_value = "0",
                              .help = "Each packet takes up to this much more."}},
                    .check = checkDelay,
-                   .traits = {.adds_up = true}},
-          .harm = slowsNetwork,
-          .impose = delay};
+                   .traits = {.cumulative = true}},
+          .impact = delayImpact,
+          .activate = addDelay};
 }
 
 }  // namespace moonquake::harness

@@ -3,15 +3,15 @@
 namespace moonquake::harness {
 namespace {
 
-void failDevices(Strike& strike) {
-  breakNics(strike, [](Hardware& hardware, std::size_t nic, bool failed) {
-    hardware.setFailed(nic, failed);
+void failDevices(ActiveFault& active) {
+  breakNics(active, [](NicFaultInjector& injector, std::size_t nic, bool failed) {
+    injector.setFailed(nic, failed);
   });
 }
 
 }  // namespace
 
-Action deviceFatalAction() {
+FaultAction deviceFatalAction() {
   return {.spec = {.name = "device_fatal",
                    .help = "The NIC fails, with all that was made on it, and can be opened again "
                            "when this ends.",
@@ -19,8 +19,8 @@ Action deviceFatalAction() {
                    .scope = {.nic = true},
                    .check = checkHasNics,
                    .traits = {.breaks_device = true}},
-          .harm = silencesRdma,
-          .impose = failDevices};
+          .impact = rdmaDropImpact,
+          .activate = failDevices};
 }
 
 }  // namespace moonquake::harness

@@ -1,4 +1,5 @@
-// What the faults on operations share. Each overrides one method of one of these two bases.
+// Base classes and helpers for the actions that hit individual operations. Each such action
+// overrides one method of one of the two base classes.
 #pragma once
 
 #include "harness/actions/action.h"
@@ -8,54 +9,60 @@
 
 namespace moonquake::harness {
 
-struct TransportHook : TransportFaults {
-  TransportHook(Strike& its_strike, NodeIndex its_node) : strike(its_strike), node(its_node) {}
+struct TransportFaultHook : TransportFaults {
+  TransportFaultHook(ActiveFault& active_fault, NodeIndex node_index)
+      : active(active_fault), node(node_index) {}
 
-  bool hits(const Request& request) const { return strike.covers(node, request) && strike.hit(); }
-  const Values& values() const { return strike.fault.values; }
+  bool tryHit(const Request& request) const {
+    return active.matches(node, request) && active.tryHit();
+  }
+  const ParsedValues& values() const { return active.fault.values; }
 
-  Strike& strike;
+  ActiveFault& active;
   NodeIndex node;
 };
 
-struct VerbsHook : VerbsFaults {
-  explicit VerbsHook(Strike& its_strike) : strike(its_strike) {}
+struct VerbsFaultHook : VerbsFaults {
+  explicit VerbsFaultHook(ActiveFault& active_fault) : active(active_fault) {}
 
-  bool hits(const VerbsSite& site) const { return strike.covers(site) && strike.hit(); }
-  const Values& values() const { return strike.fault.values; }
+  bool tryHit(const VerbsSite& site) const { return active.matches(site) && active.tryHit(); }
+  const ParsedValues& values() const { return active.fault.values; }
 
-  Strike& strike;
+  ActiveFault& active;
 };
 
 template <typename Hooks, typename Hook>
-void addUntilUndone(Strike& strike, Hooks& hooks, std::shared_ptr<Hook> hook) {
+void addHookUntilUndone(ActiveFault& active, Hooks& hooks, std::shared_ptr<Hook> hook) {
   hooks.push_back(hook);
-  strike.onUndo([&hooks, hook] { std::erase(hooks, hook); });
+  active.onUndo([&hooks, hook] { std::erase(hooks, hook); });
 }
 
 template <typename Hook>
-void hookTransport(Strike& strike) {
-  for (const NodeIndex node : strike.nodes) {
-    addUntilUndone(strike, strike.cluster.seams(node).transport(strike.fault.transport)->hooks,
-                   std::make_shared<Hook>(strike, node));
+void installTransportHook(ActiveFault& active) {
+  for (const NodeIndex node : active.nodes) {
+    addHookUntilUndone(active,
+                       active.cluster.faultHooks(node).transport(active.fault.transport)->hooks,
+                       std::make_shared<Hook>(active, node));
   }
 }
 
 template <typename Hook>
-void hookVerbs(Strike& strike) {
-  for (const NodeIndex node : strike.nodes) {
-    addUntilUndone(strike, strike.cluster.seams(node).verbs()->hooks,
-                   std::make_shared<Hook>(strike));
+void installVerbsHook(ActiveFault& active) {
+  for (const NodeIndex node : active.nodes) {
+    addHookUntilUndone(active, active.cluster.faultHooks(node).verbs()->hooks,
+                       std::make_shared<Hook>(active));
   }
 }
 
-inline Harm refusesTransport(const Fault& fault) {
-  return {.kind = Harm::Kind::kRefusal,
+inline FaultImpact transportErrorImpact(const Fault& fault) {
+  return {.kind = FaultImpact::Kind::kError,
           .rdma = fault.transport == RDMA,
           .tcp = fault.transport == TCP,
           .transport = fault.transport};
 }
 
-inline Harm refusesRdma(const Fault& /*fault*/) { return {Harm::Kind::kRefusal, true}; }
+inline FaultImpact rdmaErrorImpact(const Fault& /*fault*/) {
+  return {FaultImpact::Kind::kError, true};
+}
 
 }  // namespace moonquake::harness

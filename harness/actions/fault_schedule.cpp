@@ -8,8 +8,9 @@
 namespace moonquake::harness {
 namespace {
 
-// An act that waits is tried again after each event and submission, and this often in any case.
-constexpr Duration kRetryEvery = std::chrono::milliseconds(1);
+// A pending single act is retried after each engine event and each submission, and at least this
+// often.
+constexpr Duration kRetryInterval = std::chrono::milliseconds(1);
 
 bool contains(const std::vector<NodeIndex>& nodes, NodeIndex node) {
   return std::ranges::count(nodes, node) > 0;
@@ -17,74 +18,78 @@ bool contains(const std::vector<NodeIndex>& nodes, NodeIndex node) {
 
 }  // namespace
 
-Schedule::Schedule(const Fault& fault, std::uint64_t seed, History& history, Cluster& cluster)
+FaultSchedule::FaultSchedule(const Fault& fault, std::uint64_t seed, RunHistory& history,
+                             Cluster& cluster)
     : fault_(fault),
-      action_(actionOf(*fault.action)),
+      action_(actionFor(*fault.action)),
       history_(history),
       cluster_(cluster),
       random_(seed, "fault " + fault.identity) {
-  if (fault.limit) tally_.limit = draw(random_, *fault.limit);
-  if (fault.skip.high > 0) tally_.to_skip = draw(random_, fault.skip);
-  if (fault.times) strikes_left_ = draw(random_, *fault.times);
+  if (fault.limit) hit_counter_.limit = draw(random_, *fault.limit);
+  if (fault.skip.high > 0) hit_counter_.to_skip = draw(random_, fault.skip);
+  if (fault.times) activations_left_ = draw(random_, *fault.times);
 }
 
-void Schedule::start() {
-  const TimePoint origin = history_.origin();
-  if (!fault_.at && (fault_.when || action_.impose != nullptr)) return comeDue(origin);
-  const TimePoint first = origin + draw(random_, fault_.at.value_or(Duration(0)));
-  at(first, [this, first] { comeDue(first); });
+void FaultSchedule::start() {
+  const TimePoint traffic_start = history_.trafficStart();
+  if (!fault_.at && (fault_.when || action_.activate != nullptr)) return onDue(traffic_start);
+  const TimePoint first = traffic_start + draw(random_, fault_.at.value_or(Duration(0)));
+  at(first, [this, first] { onDue(first); });
 }
 
-void Schedule::heal() {
+void FaultSchedule::heal() {
   healed_ = true;
   events_awaited_ = 0;
-  endAct();
-  while (!in_force_.empty()) undo(in_force_.begin());
+  finishSingleAct();
+  while (!activations_.empty()) undo(activations_.begin());
 }
 
-std::uint64_t Schedule::fired() const {
-  return fired_ +
-         std::ranges::count_if(unmet_, [this](auto& spells) { return metTraffic(spells); });
+std::uint64_t FaultSchedule::fired() const {
+  return fired_ + std::ranges::count_if(awaiting_traffic_, [this](auto& intervals) {
+           return affectedTraffic(intervals);
+         });
 }
 
-bool Schedule::metTraffic(const std::vector<Spell*>& spells) const {
-  return std::ranges::any_of(spells, [this](Spell* spell) { return cluster_.hadTraffic(*spell); });
+bool FaultSchedule::affectedTraffic(const std::vector<FaultInterval*>& intervals) const {
+  return std::ranges::any_of(
+      intervals, [this](FaultInterval* interval) { return cluster_.hadTraffic(*interval); });
 }
 
-void Schedule::at(TimePoint when, Closure action) {
-  if (when >= history_.healing()) return;
+void FaultSchedule::at(TimePoint when, Closure action) {
+  if (when >= history_.healTime()) return;
   cluster_.at(when, [this, action = std::move(action)] {
     if (!healed_) action();
   });
 }
 
-// `for` and `every` count from `since`, which for a fault from before start-up is traffic's start.
-void Schedule::comeDue(TimePoint since) {
+// The keys `for` and `every` count from `since`. For a fault that is active before the nodes start,
+// that is the start of traffic.
+void FaultSchedule::onDue(TimePoint since) {
   if (fault_.when) {
     events_awaited_ = draw(random_, fault_.nth);
   } else {
-    strike(choose(fault_.nodes), since);
+    trigger(chooseNodes(fault_.nodes), since);
   }
 }
 
-void Schedule::repeatAfter(TimePoint last) {
-  if (!fault_.every || --strikes_left_ == 0) return;
+void FaultSchedule::scheduleRepeat(TimePoint last) {
+  if (!fault_.every || --activations_left_ == 0) return;
   const TimePoint next = last + draw(random_, *fault_.every);
-  at(next, [this, next] { comeDue(next); });
+  at(next, [this, next] { onDue(next); });
 }
 
-void Schedule::emitted(const EngineEvent& event) {
+void FaultSchedule::onEngineEvent(const EngineEvent& event) {
   retrySoon();
   if (events_awaited_ == 0 || event.type != fault_.when) return;
-  const std::vector<NodeIndex> involved = nodesIn(event);
+  const std::vector<NodeIndex> involved = nodesInvolvedIn(event);
   if (involved.empty() || --events_awaited_ > 0) return;
 
-  std::vector<NodeIndex> nodes = choose(fault_.any_node ? involved : fault_.nodes);
+  std::vector<NodeIndex> nodes = chooseNodes(fault_.any_node ? involved : fault_.nodes);
   const TimePoint when = history_.now() + draw(random_, fault_.after.value_or(Duration(0)));
-  at(when, [this, nodes = std::move(nodes), when] { strike(nodes, when); });
+  at(when, [this, nodes = std::move(nodes), when] { trigger(nodes, when); });
 }
 
-std::vector<NodeIndex> Schedule::nodesIn(const EngineEvent& event) const {
+std::vector<NodeIndex> FaultSchedule::nodesInvolvedIn(const EngineEvent& event) const {
   const auto is_peer = [this](std::optional<NodeIndex> other) {
     return fault_.peers.empty() || !other || contains(fault_.peers, *other);
   };
@@ -96,81 +101,86 @@ std::vector<NodeIndex> Schedule::nodesIn(const EngineEvent& event) const {
   return nodes;
 }
 
-std::vector<NodeIndex> Schedule::choose(const std::vector<NodeIndex>& candidates) {
+std::vector<NodeIndex> FaultSchedule::chooseNodes(const std::vector<NodeIndex>& candidates) {
   if (!fault_.any_node) return candidates;
   return {candidates[random_.below(candidates.size())]};
 }
 
-void Schedule::strike(std::vector<NodeIndex> nodes, TimePoint since) {
-  Strike strike(fault_, cluster_, std::move(nodes), Random(random_.next()), tally_);
-  came_due_ = true;
-  if (action_.impose != nullptr) {
-    impose(std::move(strike), since);
+void FaultSchedule::trigger(std::vector<NodeIndex> nodes, TimePoint since) {
+  ActiveFault active(fault_, cluster_, std::move(nodes), Random(random_.next()), hit_counter_);
+  triggered_ = true;
+  if (action_.activate != nullptr) {
+    activate(std::move(active), since);
   } else {
-    // An act that still waits is not done twice over.
-    endAct();
-    waiting_.emplace(InForce{std::move(strike)});
-    act();
+    // A single act that is still pending is replaced, so that it is not injected twice.
+    finishSingleAct();
+    pending_act_.emplace(Activation{std::move(active)});
+    tryInject();
   }
-  repeatAfter(since);
+  scheduleRepeat(since);
 }
 
-void Schedule::impose(Strike strike, TimePoint since) {
-  const auto in_force = in_force_.insert(in_force_.end(), {std::move(strike)});
-  for (const NodeIndex node : in_force->strike.nodes) in_force->spells.push_back(&beginSpell(node));
-  action_.impose(in_force->strike);
-  if (fault_.lasts) at(since + draw(random_, *fault_.lasts), [this, in_force] { undo(in_force); });
+void FaultSchedule::activate(ActiveFault active, TimePoint since) {
+  const auto activation = activations_.insert(activations_.end(), {std::move(active)});
+  for (const NodeIndex node : activation->active.nodes)
+    activation->intervals.push_back(&beginInterval(node));
+  action_.activate(activation->active);
+  if (fault_.duration)
+    at(since + draw(random_, *fault_.duration), [this, activation] { undo(activation); });
 }
 
-void Schedule::undo(std::list<InForce>::iterator in_force) {
-  for (Spell* spell : in_force->spells) {
-    spell->end = history_.now();
-    history_.note(history_.name(spell->node), fmt::format("{} ends", action_.spec.name));
+void FaultSchedule::undo(std::list<Activation>::iterator activation) {
+  for (FaultInterval* interval : activation->intervals) {
+    interval->end = history_.now();
+    history_.note(history_.name(interval->node), fmt::format("{} ends", action_.spec.name));
   }
-  // A node that comes back forgets the ticks that it has missed, so this is asked first.
-  const bool met = metTraffic(in_force->spells);
-  in_force->strike.undo();
-  if (in_force->strike.hasHit()) {
-    if (met) {
+  // This is checked before the undo, since a node that restarts forgets the ticks that it has
+  // missed.
+  const bool affected = affectedTraffic(activation->intervals);
+  activation->active.undo();
+  if (activation->active.hasHit()) {
+    if (affected) {
       ++fired_;
-    } else if (!action_.spec.traits.leaves_no_trace) {
-      unmet_.push_back(std::move(in_force->spells));
+    } else if (!action_.spec.traits.no_aftereffects) {
+      awaiting_traffic_.push_back(std::move(activation->intervals));
     }
   }
-  in_force_.erase(in_force);
+  activations_.erase(activation);
 }
 
-void Schedule::act() {
-  if (!waiting_) return;
-  Strike& strike = waiting_->strike;
-  std::erase_if(strike.nodes, [this, &strike](NodeIndex node) {
-    const std::size_t hits = action_.act(strike, node);
+void FaultSchedule::tryInject() {
+  if (!pending_act_) return;
+  ActiveFault& active = pending_act_->active;
+  std::erase_if(active.nodes, [this, &active](NodeIndex node) {
+    const std::size_t hits = action_.inject(active, node);
     if (hits == 0) return false;
-    strike.countHits(hits);
-    waiting_->spells.emplace_back(&beginSpell(node))->end = history_.now();
+    active.countHits(hits);
+    pending_act_->intervals.emplace_back(&beginInterval(node))->end = history_.now();
     return true;
   });
-  if (strike.nodes.empty()) return endAct();
+  if (active.nodes.empty()) return finishSingleAct();
   if (std::exchange(retry_armed_, true)) return;
-  at(history_.now() + kRetryEvery, [this] {
+  at(history_.now() + kRetryInterval, [this] {
     retry_armed_ = false;
-    act();
+    tryInject();
   });
 }
 
-void Schedule::endAct() {
-  if (waiting_ && waiting_->strike.hasHit()) unmet_.push_back(std::move(waiting_->spells));
-  waiting_.reset();
+void FaultSchedule::finishSingleAct() {
+  if (pending_act_ && pending_act_->active.hasHit())
+    awaiting_traffic_.push_back(std::move(pending_act_->intervals));
+  pending_act_.reset();
 }
 
-void Schedule::retrySoon() {
-  if (waiting_) at(history_.now(), [this] { act(); });
+void FaultSchedule::retrySoon() {
+  if (pending_act_) at(history_.now(), [this] { tryInject(); });
 }
 
-Spell& Schedule::beginSpell(NodeIndex node) {
+FaultInterval& FaultSchedule::beginInterval(NodeIndex node) {
   history_.note(history_.name(node), "fault " + fault_.identity);
-  const Harm harm = action_.harm == nullptr ? Harm() : action_.harm(fault_);
-  return history_.begin({.fault = &fault_, .node = node, .harm = harm, .begin = history_.now()});
+  const FaultImpact impact = action_.impact == nullptr ? FaultImpact() : action_.impact(fault_);
+  return history_.beginFault(
+      {.fault = &fault_, .node = node, .impact = impact, .begin = history_.now()});
 }
 
 }  // namespace moonquake::harness

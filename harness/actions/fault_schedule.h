@@ -1,4 +1,5 @@
-// When one of a scenario's faults happens, and on which nodes: all of its timing keys.
+// Decides when one of a scenario's faults is injected, and on which nodes. It implements all the
+// timing keys.
 #pragma once
 
 #include "harness/actions/action.h"
@@ -12,62 +13,67 @@
 
 namespace moonquake::harness {
 
-class Schedule : public Witness {
+class FaultSchedule : public RunObserver {
  public:
-  Schedule(const Fault& fault, std::uint64_t seed, History& history, Cluster& cluster);
+  FaultSchedule(const Fault& fault, std::uint64_t seed, RunHistory& history, Cluster& cluster);
 
-  /// Before the nodes start. A condition that has no time of its own is in force on return.
+  /// Call it before the nodes start. A lasting fault with neither `at` nor `when` is active on
+  /// return.
   void start();
-  /// Undoes all that is in force. Nothing happens afterwards.
+  /// Undoes every activation. The fault is never injected afterwards.
   void heal();
 
   const Fault& fault() const { return fault_; }
-  const Tally& tally() const { return tally_; }
-  /// How often it has hit something and met traffic. Ask after `heal`, when the tasks have ended.
+  const HitCounter& hitCounter() const { return hit_counter_; }
+  /// How many activations have both hit something and affected traffic. Call it after `heal`, when
+  /// all tasks have ended.
   std::uint64_t fired() const;
-  /// Whether it was due at any time.
-  bool cameDue() const { return came_due_; }
+  /// Whether the fault has been triggered at all, even if it hit nothing.
+  bool wasTriggered() const { return triggered_; }
   bool awaitsEvent() const { return events_awaited_ > 0; }
 
-  void emitted(const EngineEvent& event) override;
-  void submitted(const Task& /*task*/) override { retrySoon(); }
+  void onEngineEvent(const EngineEvent& event) override;
+  void onTaskSubmitted(const TaskRecord& /*task*/) override { retrySoon(); }
 
  private:
-  struct InForce {
-    Strike strike;
-    std::vector<Spell*> spells{};
+  /// An active fault, with the interval that the history records for each of its nodes.
+  struct Activation {
+    ActiveFault active;
+    std::vector<FaultInterval*> intervals{};
   };
 
   void at(TimePoint when, Closure action);
-  void comeDue(TimePoint since);
-  void repeatAfter(TimePoint last);
-  std::vector<NodeIndex> nodesIn(const EngineEvent& event) const;
-  std::vector<NodeIndex> choose(const std::vector<NodeIndex>& candidates);
-  void strike(std::vector<NodeIndex> nodes, TimePoint since);
-  void impose(Strike strike, TimePoint since);
-  void undo(std::list<InForce>::iterator in_force);
-  void act();
-  void endAct();
-  bool metTraffic(const std::vector<Spell*>& spells) const;
+  void onDue(TimePoint since);
+  void scheduleRepeat(TimePoint last);
+  std::vector<NodeIndex> nodesInvolvedIn(const EngineEvent& event) const;
+  std::vector<NodeIndex> chooseNodes(const std::vector<NodeIndex>& candidates);
+  void trigger(std::vector<NodeIndex> nodes, TimePoint since);
+  void activate(ActiveFault active, TimePoint since);
+  void undo(std::list<Activation>::iterator activation);
+  void tryInject();
+  void finishSingleAct();
+  bool affectedTraffic(const std::vector<FaultInterval*>& intervals) const;
   void retrySoon();
-  Spell& beginSpell(NodeIndex node);
+  FaultInterval& beginInterval(NodeIndex node);
 
   const Fault& fault_;
-  const Action& action_;
-  History& history_;
+  const FaultAction& action_;
+  RunHistory& history_;
   Cluster& cluster_;
-  /// Each strike forks a stream of its own, so that what it meets does not move the later ones.
+  /// Each activation forks its own random stream from this one, so that the draws it makes do not
+  /// change later activations.
   Random random_;
-  Tally tally_;
-  std::uint64_t strikes_left_ = UINT64_MAX;
+  HitCounter hit_counter_;
+  std::uint64_t activations_left_ = UINT64_MAX;
   std::uint64_t events_awaited_ = 0;
-  std::list<InForce> in_force_;
-  /// A single act, with those of its nodes that have had nothing to act on yet.
-  std::optional<InForce> waiting_;
+  std::list<Activation> activations_;
+  /// A single act that has not finished, with the nodes on which it has had nothing to hit yet.
+  std::optional<Activation> pending_act_;
   std::uint64_t fired_ = 0;
-  /// The spells of each strike that is over, and whose effects later traffic may yet meet.
-  std::vector<std::vector<Spell*>> unmet_;
-  bool came_due_ = false;
+  /// The intervals of each activation that has ended, but whose effects may still reach later
+  /// traffic.
+  std::vector<std::vector<FaultInterval*>> awaiting_traffic_;
+  bool triggered_ = false;
   bool retry_armed_ = false;
   bool healed_ = false;
 };

@@ -1,4 +1,4 @@
-// The timing and "where" keys, against a cluster that only writes down what is done to it.
+// Tests the timing and scope keys of a fault, against a cluster that only records the calls to it.
 #include "harness/actions/fault_schedule.h"
 
 #include "harness/scenario/load.h"
@@ -15,73 +15,76 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr TimePoint kOrigin(5ms);
+constexpr TimePoint kTrafficStart(5ms);
 
-class Bench : public Cluster {
+class RecordingCluster : public Cluster {
  public:
-  explicit Bench(const std::string& faults, std::uint64_t seed = 1) : scenario_(parse(faults)) {
+  explicit RecordingCluster(const std::string& faults, std::uint64_t seed = 1)
+      : scenario_(parse(faults)) {
     for (const Fault& fault : scenario_.faults) {
-      history_.add(schedules_.emplace_back(fault, seed, history_, *this));
+      history_.addObserver(schedules_.emplace_back(fault, seed, history_, *this));
     }
-    for (Schedule& schedule : schedules_) schedule.start();
+    for (FaultSchedule& schedule : schedules_) schedule.start();
   }
 
-  void runTo(Duration time) { scheduler_.runUntil(kOrigin + time); }
+  void runTo(Duration time) { scheduler_.runUntil(kTrafficStart + time); }
 
-  /// A handshake from `node` to `peer`.
+  /// Emits a handshake event from `node` to `peer` at that time.
   void handshake(Duration time, NodeIndex node, NodeIndex peer) {
     runTo(time);
-    history_.tell(&Witness::emitted, EngineEvent{node, peer, EventType::kHandshakeSent});
+    history_.publish(&RunObserver::onEngineEvent,
+                     EngineEvent{node, peer, EventType::kHandshakeSent});
   }
 
-  /// What was done, each with its time in milliseconds.
+  /// Ends the run, and returns the recorded calls, each with its time in milliseconds.
   std::string finish() {
     runTo(scenario_.duration);
-    for (Schedule& schedule : schedules_) schedule.heal();
+    for (FaultSchedule& schedule : schedules_) schedule.heal();
     runTo(2 * scenario_.duration);
-    return done_;
+    return log_;
   }
 
   std::uint64_t fired() const { return schedules_.front().fired(); }
-  const Tally& tally() const { return schedules_.front().tally(); }
+  const HitCounter& hitCounter() const { return schedules_.front().hitCounter(); }
 
   void at(TimePoint when, Closure action) override {
-    scheduler_.at(when, sim::Priority::kFault, std::move(action));
+    scheduler_.at(when, sim::EventPriority::kFault, std::move(action));
   }
-  sim::RuleId addRule(sim::Rule rule) override {
+  sim::RuleId addRule(sim::FaultRule rule) override {
     rules.push_back(std::move(rule));
     return 0;
   }
   std::uint64_t removeRule(sim::RuleId /*rule*/) override { return 7; }
-  std::size_t resetStreams(const sim::Rule& /*where*/) override { return 0; }
-  std::size_t sendStrays(NodeIndex, std::optional<sim::Traffic>, const std::string&) override {
+  std::size_t resetStreams(const sim::FaultRule& /*rule*/) override { return 0; }
+  std::size_t sendStrayClients(NodeIndex, std::optional<sim::TrafficKind>,
+                               const std::string&) override {
     return 0;
   }
-  void takeDown(NodeIndex node, Exit /*how*/) override { write("-", node); }
-  void bringUp(NodeIndex node) override { write("+", node); }
+  void takeDown(NodeIndex node, ExitMode /*how*/) override { record("-", node); }
+  void bringUp(NodeIndex node) override { record("+", node); }
   void freeze(NodeIndex /*node*/) override {}
   void thaw(NodeIndex /*node*/) override {}
-  void withholdMemory(NodeIndex /*node*/, bool /*withhold*/) override {}
+  void keepUnregistered(NodeIndex /*node*/, bool /*unregistered*/) override {}
   void takeStoreDown(bool /*wipe*/) override {}
   void bringStoreUp() override {}
-  Hardware* hardware(NodeIndex /*node*/) override { return nullptr; }
-  Seams& seams(NodeIndex node) override { return seams_[node]; }
+  NicFaultInjector* nicInjector(NodeIndex /*node*/) override { return nullptr; }
+  NodeFaultHooks& faultHooks(NodeIndex node) override { return fault_hooks_[node]; }
   std::size_t tearDownQps(NodeIndex /*node*/, QpTeardown /*how*/,
-                          const QpChoice& /*chosen*/) override {
+                          const QpFilter& /*filter*/) override {
     return 0;
   }
   void releaseCompletions(NodeIndex /*node*/) override {}
-  App* app(NodeIndex /*node*/) override { return nullptr; }
+  WorkloadApp* app(NodeIndex /*node*/) override { return nullptr; }
   std::optional<NodeIndex> ownerOf(const ibv_gid& gid) const override { return gid.raw[0]; }
   std::optional<NodeIndex> targetOf(NodeIndex /*node*/, const Request& request) const override {
     return request.target_id;
   }
 
-  std::vector<sim::Rule> rules;
+  std::vector<sim::FaultRule> rules;
 
  private:
   static Scenario parse(const std::string& faults) {
-    const Loaded loaded = parseScenario(
+    const ScenarioOrErrors loaded = parseScenario(
         "duration: 100ms\nnodes: {a: {nics: 2}, b: {}, c: {}}\nworkload: [{from: a, to: b}]\n"
         "faults: [" +
             faults + "]",
@@ -90,20 +93,20 @@ class Bench : public Cluster {
     return *loaded.scenario;
   }
 
-  void write(std::string_view what, NodeIndex node) {
-    done_ += fmt::format("{}{}{}@{}", done_.empty() ? "" : " ", what, history_.name(node),
-                         (scheduler_.now() - kOrigin) / 1ms);
+  void record(std::string_view what, NodeIndex node) {
+    log_ += fmt::format("{}{}{}@{}", log_.empty() ? "" : " ", what, history_.name(node),
+                        (scheduler_.now() - kTrafficStart) / 1ms);
   }
 
   Scenario scenario_;
-  sim::Scheduler scheduler_;
-  History history_{scenario_, [this] { return scheduler_.now(); }, kOrigin};
-  std::deque<Schedule> schedules_;
-  std::array<Seams, 3> seams_;
-  std::string done_;
+  sim::EventScheduler scheduler_;
+  RunHistory history_{scenario_, [this] { return scheduler_.now(); }, kTrafficStart};
+  std::deque<FaultSchedule> schedules_;
+  std::array<NodeFaultHooks, 3> fault_hooks_;
+  std::string log_;
 };
 
-TEST(Schedule, KeepsToItsTimes) {
+TEST(Schedule, FollowsItsTimingKeys) {
   const std::pair<const char*, const char*> cases[] = {
       {"node: a", "-a@-5 +a@100"},
       {"node: a, for: 10ms", "-a@-5 +a@10"},
@@ -114,8 +117,8 @@ TEST(Schedule, KeepsToItsTimes) {
       {"node: a, at: 40ms, for: 50ms, every: 30ms", "-a@40 -a@70 +a@90 +a@100"},
       {"node: a, at: 100ms", ""},
   };
-  for (const auto& [keys, done] : cases) {
-    EXPECT_EQ(Bench(fmt::format("{{do: kill, {}}}", keys)).finish(), done) << keys;
+  for (const auto& [keys, expected] : cases) {
+    EXPECT_EQ(RecordingCluster(fmt::format("{{do: kill, {}}}", keys)).finish(), expected) << keys;
   }
 }
 
@@ -130,71 +133,74 @@ TEST(Schedule, WaitsForAnEventThatItsNodeEmitsOrIsThePeerOf) {
       {"node: a, every: 1ms, times: 2", "-a@-2 +a@-1 -a@10 +a@11"},
       {"node: c, nth: 3", ""},
   };
-  for (const auto& [keys, done] : cases) {
-    Bench bench(fmt::format("{{do: kill, when: handshake_sent, for: 1ms, {}}}", keys));
-    bench.handshake(-2ms, 0, 1);
-    bench.handshake(10ms, 1, 0);
-    bench.handshake(20ms, 0, 2);
-    bench.handshake(30ms, 2, 0);
-    EXPECT_EQ(bench.finish(), done) << keys;
+  for (const auto& [keys, expected] : cases) {
+    RecordingCluster cluster(fmt::format("{{do: kill, when: handshake_sent, for: 1ms, {}}}", keys));
+    cluster.handshake(-2ms, 0, 1);
+    cluster.handshake(10ms, 1, 0);
+    cluster.handshake(20ms, 0, 2);
+    cluster.handshake(30ms, 2, 0);
+    EXPECT_EQ(cluster.finish(), expected) << keys;
   }
 }
 
-TEST(Schedule, DrawsAnewEachTimeFromAStreamOfItsOwn) {
+TEST(Schedule, DrawsForEachActivationFromItsOwnRandomStream) {
   const std::string flap = "{do: kill, node: any, at: 0..5ms, for: 1ms..3ms, every: 3ms..6ms}";
-  const std::string done = Bench(flap).finish();
-  for (const char* node : {"-a", "-b", "-c"}) EXPECT_NE(done.find(node), std::string::npos);
-  EXPECT_EQ(Bench("{do: freeze, node: any, every: 1ms..2ms}, " + flap).finish(), done);
-  EXPECT_NE(Bench(flap, 2).finish(), done);
+  const std::string expected = RecordingCluster(flap).finish();
+  for (const char* node : {"-a", "-b", "-c"}) EXPECT_NE(expected.find(node), std::string::npos);
+  EXPECT_EQ(RecordingCluster("{do: freeze, node: any, every: 1ms..2ms}, " + flap).finish(),
+            expected);
+  EXPECT_NE(RecordingCluster(flap, 2).finish(), expected);
 }
 
-TEST(Schedule, HitsOperationsByPlaceChanceAndLimit) {
-  Bench bench("{do: wc_error, node: a, nic: 1, peer: c, chance: 0.25, limit: 300, for: 10ms}");
+TEST(Schedule, HitsOperationsByScopeChanceAndLimit) {
+  RecordingCluster cluster(
+      "{do: wc_error, node: a, nic: 1, peer: c, chance: 0.25, limit: 300, for: 10ms}");
   const auto failures = [&](NodeIndex node, int nic, std::uint8_t peer) {
     int count = 0;
     for (int i = 0; i < 1000; ++i) {
       const VerbsSite site{nic, ibv_gid{.raw = {peer}}};
-      count += bench.seams(node).verbs()->failWork({}, site) == IBV_WC_RETRY_EXC_ERR ? 1 : 0;
+      count += cluster.faultHooks(node).verbs()->failWork({}, site) == IBV_WC_RETRY_EXC_ERR ? 1 : 0;
     }
     return count;
   };
   EXPECT_EQ(failures(1, 1, 2) + failures(0, 0, 2) + failures(0, 1, 1), 0);
-  EXPECT_EQ(bench.tally().hits, 0);
+  EXPECT_EQ(cluster.hitCounter().hits, 0);
   const int first = failures(0, 1, 2);
   EXPECT_NEAR(first, 250, 45);
   EXPECT_EQ(first + failures(0, 1, 2), 300);
-  bench.finish();
-  EXPECT_EQ(bench.fired(), 1);
-  EXPECT_EQ(bench.tally().hits, 300);
+  cluster.finish();
+  EXPECT_EQ(cluster.fired(), 1);
+  EXPECT_EQ(cluster.hitCounter().hits, 300);
 }
 
-TEST(Schedule, OverlappingFaultsComposeAndEndApart) {
-  Bench bench(
+TEST(Schedule, OverlappingFaultsComposeAndEndIndependently) {
+  RecordingCluster cluster(
       "{do: submit_delay, node: a, delay: 1ms, for: 10ms},"
       "{do: submit_delay, node: a, peer: b, delay: 2ms, for: 20ms}");
   const auto delay = [&](TransportType type, SegmentID peer) {
-    return bench.seams(0).transport(type)->delaySubmit({{.target_id = peer}});
+    return cluster.faultHooks(0).transport(type)->delaySubmit({{.target_id = peer}});
   };
   EXPECT_EQ(delay(RDMA, 1), 3ms);
   EXPECT_EQ(delay(RDMA, 2), 1ms);
   EXPECT_EQ(delay(TCP, 1), 0ms);
-  bench.runTo(10ms);
+  cluster.runTo(10ms);
   EXPECT_EQ(delay(RDMA, 1), 2ms);
-  bench.runTo(20ms);
+  cluster.runTo(20ms);
   EXPECT_EQ(delay(RDMA, 1), 0ms);
 }
 
 TEST(Schedule, MakesOneRuleForAllOfAFaultsNodes) {
-  Bench bench("{do: delay, node: [a, b], peer: c, only: tcp, one_way: true, delay: 1ms}");
-  bench.finish();
-  ASSERT_EQ(bench.rules.size(), 1);
-  const sim::Rule& rule = bench.rules.front();
+  RecordingCluster cluster(
+      "{do: delay, node: [a, b], peer: c, only: tcp, one_way: true, delay: 1ms}");
+  cluster.finish();
+  ASSERT_EQ(cluster.rules.size(), 1);
+  const sim::FaultRule& rule = cluster.rules.front();
   EXPECT_EQ(rule.nodes, (std::vector<sim::HostId>{0, 1}));
   EXPECT_EQ(rule.peers, std::vector<sim::HostId>{2});
-  EXPECT_EQ(rule.only, sim::Traffic::kTcp);
+  EXPECT_EQ(rule.only, sim::TrafficKind::kTcp);
   EXPECT_TRUE(rule.one_way);
   EXPECT_EQ(rule.delay, 1ms);
-  EXPECT_EQ(bench.tally().hits, 7);
+  EXPECT_EQ(cluster.hitCounter().hits, 7);
 }
 
 std::string rowOf(const ActionSpec& action) {
@@ -215,10 +221,10 @@ std::string rowOf(const ActionSpec& action, const KeySpec& key) {
   if (key.type == ValueType::kDuration) values = "a time";
   for (const auto word : key.words)
     values += fmt::format("{}`{}`", values.empty() ? "" : ", ", word);
-  std::string fallback = key.required ? "required" : "";
-  if (!key.default_value.empty()) fallback = fmt::format("`{}`", key.default_value);
-  return fmt::format("| `{}` | `{}` | {} | {} | {} |\n", action.name, key.name, fallback, key.help,
-                     values);
+  std::string default_text = key.required ? "required" : "";
+  if (!key.default_value.empty()) default_text = fmt::format("`{}`", key.default_value);
+  return fmt::format("| `{}` | `{}` | {} | {} | {} |\n", action.name, key.name, default_text,
+                     key.help, values);
 }
 
 TEST(Manual, HasTheTablesOfActionsAndKeys) {

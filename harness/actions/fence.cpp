@@ -4,12 +4,14 @@
 namespace moonquake::harness {
 namespace {
 
-std::size_t fence(Strike& strike, NodeIndex node) {
-  App* app = strike.cluster.app(node);
-  return app == nullptr ? 0 : app->fence(strike.fault.peers, strike.fault.values.flag("alias"));
+std::size_t fencePeers(ActiveFault& active, NodeIndex node) {
+  WorkloadApp* app = active.cluster.app(node);
+  return app == nullptr ? 0 : app->fence(active.fault.peers, active.fault.values.flag("alias"));
 }
 
-bool endsAtNode(const Spell& spell, const Lane& lane) { return lane.target.index == spell.node; }
+bool targetsFencingNode(const FaultInterval& interval, const FlowPair& flow_pair) {
+  return flow_pair.target.index == interval.node;
+}
 
 std::string checkFence(const Fault& fault, const Scenario& scenario) {
   if (scenario.store && fault.values.flag("alias")) {
@@ -24,7 +26,7 @@ std::string checkFence(const Fault& fault, const Scenario& scenario) {
 
 }  // namespace
 
-Action fenceAction() {
+FaultAction fenceAction() {
   return {.spec = {.name = "fence",
                    .help = "The node calls `fencePeer`, and at once overwrites that peer's slots.",
                    .kind = ActionKind::kSingleAct,
@@ -33,8 +35,8 @@ Action fenceAction() {
                              .type = ValueType::kFlag,
                              .help = "It calls the peer by another name of its host."}},
                    .check = checkFence},
-          .act = fence,
-          .concerns = endsAtNode};
+          .inject = fencePeers,
+          .affects = targetsFencingNode};
 }
 
 }  // namespace moonquake::harness

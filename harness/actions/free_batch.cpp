@@ -4,14 +4,14 @@
 namespace moonquake::harness {
 namespace {
 
-std::size_t freeBatches(Strike& strike, NodeIndex node) {
-  App* app = strike.cluster.app(node);
-  return app == nullptr ? 0 : app->freeBatches(strike.fault.peers);
+std::size_t freeBatches(ActiveFault& active, NodeIndex node) {
+  WorkloadApp* app = active.cluster.app(node);
+  return app == nullptr ? 0 : app->freeBatches(active.fault.peers);
 }
 
 }  // namespace
 
-Action freeBatchAction() {
+FaultAction freeBatchAction() {
   return {
       .spec =
           {.name = "free_batch",
@@ -20,7 +20,7 @@ Action freeBatchAction() {
            .kind = ActionKind::kSingleAct,
            .scope = {.peer = true},
            .traits = {.waits_for_work = true}},
-      .act = freeBatches};
+      .inject = freeBatches};
 }
 
 }  // namespace moonquake::harness

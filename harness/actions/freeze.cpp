@@ -4,35 +4,37 @@
 namespace moonquake::harness {
 namespace {
 
-void freezeNodes(Strike& strike) {
-  for (const NodeIndex node : strike.nodes) {
-    strike.cluster.freeze(node);
-    strike.countHits(1);
-    strike.onUndo([&strike, node] { strike.cluster.thaw(node); });
+void freezeNodes(ActiveFault& active) {
+  for (const NodeIndex node : active.nodes) {
+    active.cluster.freeze(node);
+    active.countHits(1);
+    active.onUndo([&active, node] { active.cluster.thaw(node); });
   }
 }
 
-Harm freezesAll(const Fault& /*fault*/) { return {Harm::Kind::kFreeze, true, true, true}; }
+FaultImpact freezeImpact(const Fault& /*fault*/) {
+  return {FaultImpact::Kind::kFreeze, true, true, true};
+}
 
-bool needsProcess(const Spell& spell, const Lane& lane) {
-  const bool is_source = lane.source.index == spell.node;
-  const Member& member = is_source ? lane.source : lane.target;
-  if (member.app == nullptr && member.last_exit <= spell.begin) return false;
-  // A file's owner takes no part in a transfer, once its segment is open.
-  const bool is_open = !lane.blocked && lane.last_opened < spell.begin;
-  return is_source || !lane.flow.to_file || lane.flow.notify || !is_open;
+bool needsFrozenNode(const FaultInterval& interval, const FlowPair& flow_pair) {
+  const bool is_source = flow_pair.source.index == interval.node;
+  const WorkloadNode& node = is_source ? flow_pair.source : flow_pair.target;
+  if (node.app == nullptr && node.last_exit <= interval.begin) return false;
+  // The node that serves a file takes no part in a transfer once its segment is open.
+  const bool is_open = !flow_pair.blocked && flow_pair.last_opened < interval.begin;
+  return is_source || !flow_pair.flow.to_file || flow_pair.flow.notify || !is_open;
 }
 
 }  // namespace
 
-Action freezeAction() {
+FaultAction freezeAction() {
   return {.spec = {.name = "freeze",
                    .help = "The node halts as by SIGSTOP; its NICs and its kernel keep working.",
                    .kind = ActionKind::kCondition,
-                   .traits = {.blocks = true, .leaves_no_trace = true}},
-          .harm = freezesAll,
-          .impose = freezeNodes,
-          .concerns = needsProcess};
+                   .traits = {.blocks_traffic = true, .no_aftereffects = true}},
+          .impact = freezeImpact,
+          .activate = freezeNodes,
+          .affects = needsFrozenNode};
 }
 
 }  // namespace moonquake::harness

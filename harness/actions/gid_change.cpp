@@ -3,16 +3,16 @@
 namespace moonquake::harness {
 namespace {
 
-std::size_t changeGids(Strike& strike, NodeIndex node) {
-  return forEachNic(strike, node, [&strike](Hardware& hardware, std::size_t nic) {
-    hardware.changeGid(nic, strike.fault.values.flag("same_address"));
+std::size_t changeGids(ActiveFault& active, NodeIndex node) {
+  return forEachNic(active, node, [&active](NicFaultInjector& injector, std::size_t nic) {
+    injector.changeGid(nic, active.fault.values.flag("same_address"));
     return 1;
   });
 }
 
 }  // namespace
 
-Action gidChangeAction() {
+FaultAction gidChangeAction() {
   return {.spec = {.name = "gid_change",
                    .help = "The NIC loses its address, and gets another at another GID index.",
                    .kind = ActionKind::kSingleAct,
@@ -22,8 +22,8 @@ Action gidChangeAction() {
                              .help = "Only the index changes."}},
                    .check = checkHasNics,
                    .traits = {.breaks_device = true}},
-          .harm = silencesRdma,
-          .act = changeGids};
+          .impact = rdmaDropImpact,
+          .inject = changeGids};
 }
 
 }  // namespace moonquake::harness

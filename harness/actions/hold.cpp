@@ -4,21 +4,22 @@
 namespace moonquake::harness {
 namespace {
 
-struct HoldCompletions : VerbsHook {
-  using VerbsHook::VerbsHook;
+struct HoldCompletionsHook : VerbsFaultHook {
+  using VerbsFaultHook::VerbsFaultHook;
 
-  bool holdCompletion(const VerbsSite& site) override { return hits(site); }
+  bool holdCompletion(const VerbsSite& site) override { return tryHit(site); }
 };
 
-void hold(Strike& strike) {
-  if (!holdsCompletions(strike.fault)) return imposeRule(strike, {.effect = sim::Effect::kHold});
-  hookVerbs<HoldCompletions>(strike);
-  strike.onUndo([&strike] {
-    for (const NodeIndex node : strike.nodes) strike.cluster.releaseCompletions(node);
+void holdTraffic(ActiveFault& active) {
+  if (!holdsCompletions(active.fault))
+    return installRule(active, {.effect = sim::RuleEffect::kHold});
+  installVerbsHook<HoldCompletionsHook>(active);
+  active.onUndo([&active] {
+    for (const NodeIndex node : active.nodes) active.cluster.releaseCompletions(node);
   });
 }
 
-KeySpec onlyOrCompletions() {
+KeySpec holdOnlyKey() {
   KeySpec key = onlyKey();
   key.words.emplace_back("completions");
   key.help = "One kind of traffic, or the node's RDMA completions; without it, all traffic.";
@@ -27,18 +28,18 @@ KeySpec onlyOrCompletions() {
 
 }  // namespace
 
-Action holdAction() {
+FaultAction holdAction() {
   return {
       .spec = {.name = "hold",
                .help =
                    "Traffic is kept, and delivered late when it ends, even if its sender has died.",
                .kind = ActionKind::kCondition,
                .scope = kNetworkScope,
-               .keys = {onlyOrCompletions()},
+               .keys = {holdOnlyKey()},
                .check = checkNetworkFault,
-               .traits = {.blocks = true}},
-      .harm = silencesNetwork,
-      .impose = hold};
+               .traits = {.blocks_traffic = true}},
+      .impact = networkImpact,
+      .activate = holdTraffic};
 }
 
 }  // namespace moonquake::harness

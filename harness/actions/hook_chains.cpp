@@ -3,62 +3,61 @@
 namespace moonquake::harness {
 namespace {
 
-template <typename Hooks, typename Answer, typename Ask>
-Answer firstOtherThan(Answer no_fault, const Hooks& hooks, Ask ask) {
+template <typename Hooks, typename Result, typename Call>
+Result firstFault(Result no_fault, const Hooks& hooks, Call call_hook) {
   for (const auto& hook : hooks) {
-    if (const Answer answer = ask(*hook); answer != no_fault) return answer;
+    if (const Result result = call_hook(*hook); result != no_fault) return result;
   }
   return no_fault;
 }
 
 }  // namespace
 
-bool TransportSeam::failInstall() {
-  return firstOtherThan(false, hooks, [](auto& hook) { return hook.failInstall(); });
+bool TransportHookChain::failInstall() {
+  return firstFault(false, hooks, [](auto& hook) { return hook.failInstall(); });
 }
 
-std::optional<std::size_t> TransportSeam::refuseSubmit(const std::vector<Request>& requests) {
-  return firstOtherThan(std::optional<std::size_t>(), hooks,
-                        [&](auto& hook) { return hook.refuseSubmit(requests); });
+std::optional<std::size_t> TransportHookChain::refuseSubmit(const std::vector<Request>& requests) {
+  return firstFault(std::optional<std::size_t>(), hooks,
+                    [&](auto& hook) { return hook.refuseSubmit(requests); });
 }
 
-Duration TransportSeam::delaySubmit(const std::vector<Request>& requests) {
+Duration TransportHookChain::delaySubmit(const std::vector<Request>& requests) {
   Duration delay{};
   for (const auto& hook : hooks) delay += hook->delaySubmit(requests);
   return delay;
 }
 
-TransferStatusEnum TransportSeam::corruptStatus(const Request& request, TransferStatusEnum actual) {
-  return firstOtherThan(actual, hooks,
-                        [&](auto& hook) { return hook.corruptStatus(request, actual); });
+TransferStatusEnum TransportHookChain::corruptStatus(const Request& request,
+                                                     TransferStatusEnum actual) {
+  return firstFault(actual, hooks, [&](auto& hook) { return hook.corruptStatus(request, actual); });
 }
 
-int VerbsSeam::failCall(VerbsCall call, const VerbsSite& site) {
-  return firstOtherThan(0, hooks, [&](auto& hook) { return hook.failCall(call, site); });
+int VerbsHookChain::failCall(VerbsCall call, const VerbsSite& site) {
+  return firstFault(0, hooks, [&](auto& hook) { return hook.failCall(call, site); });
 }
 
-ibv_wc_status VerbsSeam::failWork(const ibv_send_wr& work, const VerbsSite& site) {
-  return firstOtherThan(IBV_WC_SUCCESS, hooks,
-                        [&](auto& hook) { return hook.failWork(work, site); });
+ibv_wc_status VerbsHookChain::failWork(const ibv_send_wr& wr, const VerbsSite& site) {
+  return firstFault(IBV_WC_SUCCESS, hooks, [&](auto& hook) { return hook.failWork(wr, site); });
 }
 
-std::optional<std::uint64_t> VerbsSeam::flipBit(const ibv_send_wr& work, const VerbsSite& site) {
-  return firstOtherThan(std::optional<std::uint64_t>(), hooks,
-                        [&](auto& hook) { return hook.flipBit(work, site); });
+std::optional<std::uint64_t> VerbsHookChain::flipBit(const ibv_send_wr& wr, const VerbsSite& site) {
+  return firstFault(std::optional<std::uint64_t>(), hooks,
+                    [&](auto& hook) { return hook.flipBit(wr, site); });
 }
 
-bool VerbsSeam::holdCompletion(const VerbsSite& site) {
-  return firstOtherThan(false, hooks, [&](auto& hook) { return hook.holdCompletion(site); });
+bool VerbsHookChain::holdCompletion(const VerbsSite& site) {
+  return firstFault(false, hooks, [&](auto& hook) { return hook.holdCompletion(site); });
 }
 
-int StreamSeam::failCall(std::string_view call, Purpose purpose) const {
-  return firstOtherThan(0, hooks, [&](auto& hook) { return hook(call, purpose); });
+int StreamHookChain::failCall(std::string_view call, Purpose purpose) const {
+  return firstFault(0, hooks, [&](auto& hook) { return hook(call, purpose); });
 }
 
-const std::shared_ptr<TransportSeam>& Seams::transport(TransportType type) {
-  auto& seam = transports_[type];
-  if (!seam) seam = std::make_shared<TransportSeam>();
-  return seam;
+const std::shared_ptr<TransportHookChain>& NodeFaultHooks::transport(TransportType type) {
+  auto& chain = transports_[type];
+  if (!chain) chain = std::make_shared<TransportHookChain>();
+  return chain;
 }
 
 }  // namespace moonquake::harness

@@ -1,5 +1,6 @@
-// What one node's decorators ask about each operation: the faults in force, oldest first. The first
-// that hits an operation decides, except that delays add up.
+// The hooks that one node's fault decorators consult for each operation: one for each active fault,
+// oldest first. The first hook that hits an operation decides its result, except that delays add
+// up.
 #pragma once
 
 #include <moonquake/env.h>
@@ -14,7 +15,7 @@
 
 namespace moonquake::harness {
 
-class TransportSeam : public TransportFaults {
+class TransportHookChain : public TransportFaults {
  public:
   bool failInstall() override;
   std::optional<std::size_t> refuseSubmit(const std::vector<Request>& requests) override;
@@ -24,35 +25,36 @@ class TransportSeam : public TransportFaults {
   std::vector<std::shared_ptr<TransportFaults>> hooks;
 };
 
-class VerbsSeam : public VerbsFaults {
+class VerbsHookChain : public VerbsFaults {
  public:
   int failCall(VerbsCall call, const VerbsSite& site) override;
-  ibv_wc_status failWork(const ibv_send_wr& work, const VerbsSite& site) override;
-  std::optional<std::uint64_t> flipBit(const ibv_send_wr& work, const VerbsSite& site) override;
+  ibv_wc_status failWork(const ibv_send_wr& wr, const VerbsSite& site) override;
+  std::optional<std::uint64_t> flipBit(const ibv_send_wr& wr, const VerbsSite& site) override;
   bool holdCompletion(const VerbsSite& site) override;
 
   std::vector<std::shared_ptr<VerbsFaults>> hooks;
 };
 
-/// Given "listen", "connect", "read" or "write"; returns an errno, or 0.
-using StreamHook = std::function<int(std::string_view call, Purpose purpose)>;
+/// `call` is "listen", "connect", "read" or "write". The hook returns an errno to inject, or 0.
+using StreamFaultHook = std::function<int(std::string_view call, Purpose purpose)>;
 
-struct StreamSeam {
+struct StreamHookChain {
   int failCall(std::string_view call, Purpose purpose) const;
 
-  std::vector<std::shared_ptr<StreamHook>> hooks;
+  std::vector<std::shared_ptr<StreamFaultHook>> hooks;
 };
 
-class Seams {
+/// All the hook chains of one node.
+class NodeFaultHooks {
  public:
-  const std::shared_ptr<TransportSeam>& transport(TransportType type);
-  const std::shared_ptr<VerbsSeam>& verbs() const { return verbs_; }
-  StreamSeam& streams() { return streams_; }
+  const std::shared_ptr<TransportHookChain>& transport(TransportType type);
+  const std::shared_ptr<VerbsHookChain>& verbs() const { return verbs_; }
+  StreamHookChain& streams() { return streams_; }
 
  private:
-  StreamSeam streams_;
-  std::map<TransportType, std::shared_ptr<TransportSeam>> transports_;
-  std::shared_ptr<VerbsSeam> verbs_ = std::make_shared<VerbsSeam>();
+  StreamHookChain streams_;
+  std::map<TransportType, std::shared_ptr<TransportHookChain>> transports_;
+  std::shared_ptr<VerbsHookChain> verbs_ = std::make_shared<VerbsHookChain>();
 };
 
 }  // namespace moonquake::harness

@@ -3,23 +3,23 @@
 namespace moonquake::harness {
 namespace {
 
-struct FailInstall : TransportHook {
-  using TransportHook::TransportHook;
+struct InstallFailHook : TransportFaultHook {
+  using TransportFaultHook::TransportFaultHook;
 
-  bool failInstall() override { return strike.hit(); }
+  bool failInstall() override { return active.tryHit(); }
 };
 
 }  // namespace
 
-Action installFailAction() {
+FaultAction installFailAction() {
   return {
       .spec = {.name = "install_fail",
                .help =
                    "Installing the transport fails, as the node starts and when it tries again.",
                .kind = ActionKind::kOperations,
                .scope = {.transport = true}},
-      .harm = refusesTransport,
-      .impose = hookTransport<FailInstall>};
+      .impact = transportErrorImpact,
+      .activate = installTransportHook<InstallFailHook>};
 }
 
 }  // namespace moonquake::harness

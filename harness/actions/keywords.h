@@ -1,4 +1,4 @@
-// A key whose words stand for values.
+// Tables that map the keywords which a key accepts to values.
 #pragma once
 
 #include <algorithm>
@@ -10,23 +10,23 @@
 namespace moonquake::harness {
 
 template <typename T>
-struct Word {
+struct Keyword {
   std::string_view text;
   T value;
 };
 
 template <typename T, std::size_t N>
-std::vector<std::string_view> textsOf(const std::array<Word<T>, N>& words) {
-  std::vector<std::string_view> texts;
-  texts.reserve(N);
-  for (const Word<T>& word : words) texts.push_back(word.text);
-  return texts;
+std::vector<std::string_view> keywordNames(const std::array<Keyword<T>, N>& keywords) {
+  std::vector<std::string_view> names;
+  names.reserve(N);
+  for (const Keyword<T>& keyword : keywords) names.push_back(keyword.text);
+  return names;
 }
 
-/// `text` is one of the words, as a parsed fault's is.
+/// `text` must be one of the keywords. The parser guarantees that for a fault's values.
 template <typename T, std::size_t N>
-T valueOf(const std::array<Word<T>, N>& words, std::string_view text) {
-  return std::ranges::find(words, text, &Word<T>::text)->value;
+T keywordValue(const std::array<Keyword<T>, N>& keywords, std::string_view text) {
+  return std::ranges::find(keywords, text, &Keyword<T>::text)->value;
 }
 
 }  // namespace moonquake::harness

@@ -3,22 +3,22 @@
 namespace moonquake::harness {
 namespace {
 
-void killNodes(Strike& strike) {
-  for (const NodeIndex node : strike.nodes) {
-    strike.cluster.takeDown(node, Exit::kKill);
-    strike.countHits(1);
-    strike.onUndo([&strike, node] { strike.cluster.bringUp(node); });
+void killNodes(ActiveFault& active) {
+  for (const NodeIndex node : active.nodes) {
+    active.cluster.takeDown(node, ExitMode::kKill);
+    active.countHits(1);
+    active.onUndo([&active, node] { active.cluster.bringUp(node); });
   }
 }
 
 }  // namespace
 
-Action killAction() {
+FaultAction killAction() {
   return {.spec = {.name = "kill",
                    .help = "The node dies as by SIGKILL, and starts again when this ends.",
                    .kind = ActionKind::kCondition,
-                   .traits = {.replaces_memory = true, .blocks = true}},
-          .impose = killNodes};
+                   .traits = {.replaces_memory = true, .blocks_traffic = true}},
+          .activate = killNodes};
 }
 
 }  // namespace moonquake::harness

@@ -3,23 +3,23 @@
 namespace moonquake::harness {
 namespace {
 
-void lose(Strike& strike) {
-  const Fault& fault = strike.fault;
-  const bool total = fault.chance == 1 && !fault.limit;
-  imposeRule(strike, {.effect = total ? sim::Effect::kPartition : sim::Effect::kLoss,
-                      .chance = fault.chance,
-                      .most_lost = strike.hitsLeft()});
+void addLoss(ActiveFault& active) {
+  const Fault& fault = active.fault;
+  const bool drops_all = fault.chance == 1 && !fault.limit;
+  installRule(active, {.effect = drops_all ? sim::RuleEffect::kPartition : sim::RuleEffect::kLoss,
+                       .chance = fault.chance,
+                       .max_lost = active.hitsLeft()});
 }
 
-Harm losesPackets(const Fault& fault) {
-  Harm harm = silencesNetwork(fault);
-  harm.lingers = sim::kLongestResend;
-  return harm;
+FaultImpact lossImpact(const Fault& fault) {
+  FaultImpact impact = networkImpact(fault);
+  impact.linger_time = sim::kMaxRetransmitDelay;
+  return impact;
 }
 
 }  // namespace
 
-Action lossAction() {
+FaultAction lossAction() {
   return {
       .spec = {.name = "loss",
                .help = "Packets vanish by chance. A stream's are sent again after 1 ms, doubling.",
@@ -27,8 +27,8 @@ Action lossAction() {
                .scope = kNetworkScope,
                .keys = {onlyKey()},
                .check = checkNetworkFault},
-      .harm = losesPackets,
-      .impose = lose};
+      .impact = lossImpact,
+      .activate = addLoss};
 }
 
 }  // namespace moonquake::harness

@@ -5,15 +5,16 @@
 namespace moonquake::harness {
 namespace {
 
-using sim::Traffic;
+using sim::TrafficKind;
 
-constexpr auto kTraffic = std::to_array<Word<Traffic>>(
-    {{"rdma", Traffic::kRdma}, {"tcp", Traffic::kTcp}, {"control", Traffic::kControl}});
+constexpr auto kTrafficKinds = std::to_array<Keyword<TrafficKind>>(
+    {{"rdma", TrafficKind::kRdma}, {"tcp", TrafficKind::kTcp}, {"control", TrafficKind::kControl}});
 
-std::optional<Traffic> onlyTraffic(const Fault& fault) {
-  if (!fault.values.has("only")) return fault.nic ? std::optional(Traffic::kRdma) : std::nullopt;
+std::optional<TrafficKind> onlyTraffic(const Fault& fault) {
+  if (!fault.values.has("only"))
+    return fault.nic ? std::optional(TrafficKind::kRdma) : std::nullopt;
   const std::string& only = fault.values.word("only");
-  return only == "completions" ? Traffic::kRdma : valueOf(kTraffic, only);
+  return only == "completions" ? TrafficKind::kRdma : keywordValue(kTrafficKinds, only);
 }
 
 }  // namespace
@@ -22,7 +23,7 @@ KeySpec onlyKey() {
   return {.name = "only",
           .type = ValueType::kWord,
           .help = "One kind of traffic; without it, all.",
-          .words = textsOf(kTraffic)};
+          .words = keywordNames(kTrafficKinds)};
 }
 
 KeySpec onlyStreamsKey() {
@@ -34,30 +35,32 @@ KeySpec onlyStreamsKey() {
 
 std::string checkNetworkFault(const Fault& fault, const Scenario& /*scenario*/) {
   if (fault.skip.high > 0) return "the network does not count its packets; remove \"skip\"";
-  if (!fault.nic || onlyTraffic(fault) == Traffic::kRdma) return "";
+  if (!fault.nic || onlyTraffic(fault) == TrafficKind::kRdma) return "";
   return "streams use no RDMA NIC, so this would touch nothing; remove \"nic\" or \"only\"";
 }
 
-Harm silencesNetwork(const Fault& fault) {
-  const auto touches = [only = onlyTraffic(fault)](Traffic kind) { return !only || only == kind; };
-  return {Harm::Kind::kSilence, touches(Traffic::kRdma), touches(Traffic::kTcp),
-          touches(Traffic::kControl)};
+FaultImpact networkImpact(const Fault& fault) {
+  const auto affects = [only = onlyTraffic(fault)](TrafficKind kind) {
+    return !only || only == kind;
+  };
+  return {FaultImpact::Kind::kDropOrDelay, affects(TrafficKind::kRdma), affects(TrafficKind::kTcp),
+          affects(TrafficKind::kControl)};
 }
 
-sim::Rule placeRule(const Strike& strike, sim::Rule rule) {
-  const Fault& fault = strike.fault;
-  rule.nodes.assign(strike.nodes.begin(), strike.nodes.end());
+sim::FaultRule scopeRule(const ActiveFault& active, sim::FaultRule rule) {
+  const Fault& fault = active.fault;
+  rule.nodes.assign(active.nodes.begin(), active.nodes.end());
   rule.peers.assign(fault.peers.begin(), fault.peers.end());
   rule.nic = fault.nic;
   rule.one_way = fault.one_way;
   rule.only = onlyTraffic(fault);
-  rule.random = strike.random.fork("rule");
+  rule.random = active.random.fork("rule");
   return rule;
 }
 
-void imposeRule(Strike& strike, sim::Rule rule) {
-  const sim::RuleId id = strike.cluster.addRule(placeRule(strike, std::move(rule)));
-  strike.onUndo([&strike, id] { strike.countHits(strike.cluster.removeRule(id)); });
+void installRule(ActiveFault& active, sim::FaultRule rule) {
+  const sim::RuleId id = active.cluster.addRule(scopeRule(active, std::move(rule)));
+  active.onUndo([&active, id] { active.countHits(active.cluster.removeRule(id)); });
 }
 
 }  // namespace moonquake::harness

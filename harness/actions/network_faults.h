@@ -1,4 +1,4 @@
-// What the faults on the network share.
+// Helpers for the actions that inject network faults.
 #pragma once
 
 #include "harness/actions/action.h"
@@ -9,18 +9,18 @@ namespace moonquake::harness {
 
 inline constexpr ActionScope kNetworkScope{.nic = true, .peer = true, .one_way = true};
 
-/// The key `only`, with its three kinds of traffic.
+/// Declares the key `only`, which selects one of the three kinds of traffic.
 KeySpec onlyKey();
-/// The same, for an action on streams.
+/// Declares `only` without "rdma", for an action that affects only streams.
 KeySpec onlyStreamsKey();
-/// Refuses a `nic` on streams, which use none.
+/// Rejects `skip`, and rejects `nic` together with stream traffic, since streams use no RDMA NIC.
 std::string checkNetworkFault(const Fault& fault, const Scenario& scenario);
-Harm silencesNetwork(const Fault& fault);
+FaultImpact networkImpact(const Fault& fault);
 
-/// Fills in where the rule applies.
-sim::Rule placeRule(const Strike& strike, sim::Rule rule);
-/// Places the rule, and keeps it in force until the strike is undone.
-void imposeRule(Strike& strike, sim::Rule rule);
+/// Fills in the nodes, peers, NIC, direction and kind of traffic that the rule matches.
+sim::FaultRule scopeRule(const ActiveFault& active, sim::FaultRule rule);
+/// Scopes the rule to the fault, and keeps it installed until the fault is undone.
+void installRule(ActiveFault& active, sim::FaultRule rule);
 
 inline bool holdsCompletions(const Fault& fault) {
   return fault.values.has("only") && fault.values.word("only") == "completions";

@@ -1,4 +1,4 @@
-// One node's software RDMA device, as faults break it. It lasts through the node's restarts.
+// Injects faults into one node's software RDMA device. The faults last through the node's restarts.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -11,10 +11,10 @@
 
 namespace moonquake::harness {
 
-/// SoftRdma's faults, on a device that may be in another process.
-class NicLevers {
+/// The fault controls of a SoftRdma device, which may be in another process.
+class SoftDeviceControl {
  public:
-  virtual ~NicLevers() = default;
+  virtual ~SoftDeviceControl() = default;
 
   virtual void setPortUp(std::size_t nic, bool up, bool silent) = 0;
   virtual void setFailed(std::size_t nic, bool failed) = 0;
@@ -22,49 +22,53 @@ class NicLevers {
   virtual std::size_t overrunCqs(std::size_t nic) = 0;
 };
 
-class Hardware {
+/// Tracks the overlapping faults on each NIC of a node, and applies their net effect to the device.
+class NicFaultInjector {
  public:
-  /// The device's NICs have the GIDs that `softGid` gives for `host`.
-  Hardware(NicLevers& device, std::uint16_t host, std::size_t nics)
+  /// The device's NICs must have the GIDs that `softGid` returns for `host`.
+  NicFaultInjector(SoftDeviceControl& device, std::uint16_t host, std::size_t nics)
       : device_(device), host_(host), nics_(nics) {}
 
   std::size_t nics() const { return nics_.size(); }
 
-  /// These nest: a NIC works when each call that broke it has had one that mends it.
+  /// These calls nest: a NIC works when each call with true has been matched by a call with false.
   void setPortDown(std::size_t nic, bool down, bool silent) {
-    if (flips(nics_[nic].downs, down)) device_.setPortUp(nic, !down, silent);
+    if (updateDepth(nics_[nic].down_depth, down)) device_.setPortUp(nic, !down, silent);
   }
   void setFailed(std::size_t nic, bool failed) {
-    if (flips(nics_[nic].failures, failed)) device_.setFailed(nic, failed);
+    if (updateDepth(nics_[nic].failure_depth, failed)) device_.setFailed(nic, failed);
   }
 
   void changeGid(std::size_t nic, bool same_address) {
-    if (!same_address) ++nics_[nic].moves;
-    device_.changeGid(nic, sim::movedGid(softGid(host_, nic), nics_[nic].moves));
+    if (!same_address) ++nics_[nic].address_changes;
+    device_.changeGid(nic, sim::changedGid(softGid(host_, nic), nics_[nic].address_changes));
   }
   std::size_t overrunCqs(std::size_t nic) { return device_.overrunCqs(nic); }
 
-  /// For a device that has been made anew with its node's process: breaks it as the old one was.
-  void breakAnew() {
+  /// Applies the active faults to the new device that a restarted node has created.
+  void reapplyFaults() {
     for (std::size_t nic = 0; nic < nics(); ++nic) {
-      if (nics_[nic].moves > 0) changeGid(nic, true);
-      if (nics_[nic].downs > 0) device_.setPortUp(nic, false, true);
-      if (nics_[nic].failures > 0) device_.setFailed(nic, true);
+      if (nics_[nic].address_changes > 0) changeGid(nic, true);
+      if (nics_[nic].down_depth > 0) device_.setPortUp(nic, false, true);
+      if (nics_[nic].failure_depth > 0) device_.setFailed(nic, true);
     }
   }
 
  private:
-  struct Nic {
-    int downs = 0;
-    int failures = 0;
-    std::uint64_t moves = 0;
+  struct NicState {
+    int down_depth = 0;
+    int failure_depth = 0;
+    std::uint64_t address_changes = 0;
   };
 
-  static bool flips(int& depth, bool deeper) { return deeper ? depth++ == 0 : --depth == 0; }
+  /// Returns whether the depth has changed from 0 or to 0.
+  static bool updateDepth(int& depth, bool increment) {
+    return increment ? depth++ == 0 : --depth == 0;
+  }
 
-  NicLevers& device_;
+  SoftDeviceControl& device_;
   std::uint16_t host_;
-  std::vector<Nic> nics_;
+  std::vector<NicState> nics_;
 };
 
 }  // namespace moonquake::harness

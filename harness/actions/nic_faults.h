@@ -1,4 +1,4 @@
-// What the faults on a NIC's hardware share.
+// Helpers for the actions that inject NIC hardware faults.
 #pragma once
 
 #include <cstddef>
@@ -9,33 +9,35 @@
 
 namespace moonquake::harness {
 
-/// Sums `visit(Hardware&, nic)` over those of the node's NICs that the fault names.
+/// Calls `visit(NicFaultInjector&, nic)` for each of the node's NICs that the fault selects, and
+/// returns the sum of the results.
 template <typename Visit>
-std::size_t forEachNic(const Strike& strike, NodeIndex node, Visit visit) {
-  Hardware* hardware = strike.cluster.hardware(node);
+std::size_t forEachNic(const ActiveFault& active, NodeIndex node, Visit visit) {
+  NicFaultInjector* injector = active.cluster.nicInjector(node);
   std::size_t sum = 0;
-  for (std::size_t nic = 0; hardware != nullptr && nic < hardware->nics(); ++nic) {
-    if (!strike.fault.nic || *strike.fault.nic == static_cast<int>(nic))
-      sum += visit(*hardware, nic);
+  for (std::size_t nic = 0; injector != nullptr && nic < injector->nics(); ++nic) {
+    if (!active.fault.nic || *active.fault.nic == static_cast<int>(nic))
+      sum += visit(*injector, nic);
   }
   return sum;
 }
 
-/// Calls `set(Hardware&, nic, broken)` now, and again when the strike is undone.
+/// Calls `set(NicFaultInjector&, nic, broken)` with true now, and with false when the fault is
+/// undone.
 template <typename Set>
-void breakNics(Strike& strike, Set set) {
-  const auto set_all = [&strike, set](bool broken) {
+void breakNics(ActiveFault& active, Set set) {
+  const auto set_all = [&active, set](bool broken) {
     std::size_t count = 0;
-    for (const NodeIndex node : strike.nodes) {
-      count += forEachNic(strike, node, [&](Hardware& hardware, std::size_t nic) {
-        set(hardware, nic, broken);
+    for (const NodeIndex node : active.nodes) {
+      count += forEachNic(active, node, [&](NicFaultInjector& injector, std::size_t nic) {
+        set(injector, nic, broken);
         return 1;
       });
     }
     return count;
   };
-  strike.countHits(set_all(true));
-  strike.onUndo([set_all] { set_all(false); });
+  active.countHits(set_all(true));
+  active.onUndo([set_all] { set_all(false); });
 }
 
 inline std::string checkHasNics(const Fault& fault, const Scenario& scenario) {
@@ -45,7 +47,9 @@ inline std::string checkHasNics(const Fault& fault, const Scenario& scenario) {
   return "its nodes have no RDMA NIC, so this would touch nothing";
 }
 
-/// Work is lost, and new QPs can carry it once the fault is over.
-inline Harm silencesRdma(const Fault& /*fault*/) { return {Harm::Kind::kSilence, true}; }
+/// Work requests are lost, and new QPs can carry them once the fault has ended.
+inline FaultImpact rdmaDropImpact(const Fault& /*fault*/) {
+  return {FaultImpact::Kind::kDropOrDelay, true};
+}
 
 }  // namespace moonquake::harness

@@ -3,20 +3,22 @@
 namespace moonquake::harness {
 namespace {
 
-void partition(Strike& strike) { imposeRule(strike, {.effect = sim::Effect::kPartition}); }
+void addPartition(ActiveFault& active) {
+  installRule(active, {.effect = sim::RuleEffect::kPartition});
+}
 
 }  // namespace
 
-Action partitionAction() {
+FaultAction partitionAction() {
   return {.spec = {.name = "partition",
                    .help = "RDMA packets vanish; streams stall, and resume when it ends.",
                    .kind = ActionKind::kCondition,
                    .scope = kNetworkScope,
                    .keys = {onlyKey()},
                    .check = checkNetworkFault,
-                   .traits = {.blocks = true}},
-          .harm = silencesNetwork,
-          .impose = partition};
+                   .traits = {.blocks_traffic = true}},
+          .impact = networkImpact,
+          .activate = addPartition};
 }
 
 }  // namespace moonquake::harness

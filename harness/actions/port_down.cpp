@@ -3,16 +3,16 @@
 namespace moonquake::harness {
 namespace {
 
-void takePortsDown(Strike& strike) {
-  const bool silent = strike.fault.values.flag("silent");
-  breakNics(strike, [silent](Hardware& hardware, std::size_t nic, bool down) {
-    hardware.setPortDown(nic, down, silent);
+void takePortsDown(ActiveFault& active) {
+  const bool silent = active.fault.values.flag("silent");
+  breakNics(active, [silent](NicFaultInjector& injector, std::size_t nic, bool down) {
+    injector.setPortDown(nic, down, silent);
   });
 }
 
 }  // namespace
 
-Action portDownAction() {
+FaultAction portDownAction() {
   return {.spec = {.name = "port_down",
                    .help = "The RDMA port neither sends nor receives.",
                    .kind = ActionKind::kCondition,
@@ -21,9 +21,9 @@ Action portDownAction() {
                              .type = ValueType::kFlag,
                              .help = "No event says that it went down, or that it came back."}},
                    .check = checkHasNics,
-                   .traits = {.breaks_device = true, .leaves_no_trace = true}},
-          .harm = silencesRdma,
-          .impose = takePortsDown};
+                   .traits = {.breaks_device = true, .no_aftereffects = true}},
+          .impact = rdmaDropImpact,
+          .activate = takePortsDown};
 }
 
 }  // namespace moonquake::harness

@@ -4,19 +4,20 @@
 namespace moonquake::harness {
 namespace {
 
-constexpr auto kWays = std::to_array<Word<QpTeardown>>({{"error", QpTeardown::kError},
-                                                        {"reset", QpTeardown::kReset},
-                                                        {"destroy", QpTeardown::kDestroy}});
+constexpr auto kTeardownModes =
+    std::to_array<Keyword<QpTeardown>>({{"error", QpTeardown::kError},
+                                        {"reset", QpTeardown::kReset},
+                                        {"destroy", QpTeardown::kDestroy}});
 
-std::size_t tearDown(Strike& strike, NodeIndex node) {
-  return strike.cluster.tearDownQps(
-      node, valueOf(kWays, strike.fault.values.word("how")),
-      [&strike](const VerbsSite& site) { return strike.covers(site); });
+std::size_t tearDownMatchingQps(ActiveFault& active, NodeIndex node) {
+  return active.cluster.tearDownQps(
+      node, keywordValue(kTeardownModes, active.fault.values.word("how")),
+      [&active](const VerbsSite& site) { return active.matches(site); });
 }
 
 }  // namespace
 
-Action qpTeardownAction() {
+FaultAction qpTeardownAction() {
   return {.spec = {.name = "qp_teardown",
                    .help = "Connected QPs die under the engine.",
                    .kind = ActionKind::kSingleAct,
@@ -25,9 +26,9 @@ Action qpTeardownAction() {
                              .type = ValueType::kWord,
                              .default_value = "error",
                              .help = "An error flushes their work; the others lose it silently.",
-                             .words = textsOf(kWays)}}},
-          .harm = silencesRdma,
-          .act = tearDown};
+                             .words = keywordNames(kTeardownModes)}}},
+          .impact = rdmaDropImpact,
+          .inject = tearDownMatchingQps};
 }
 
 }  // namespace moonquake::harness

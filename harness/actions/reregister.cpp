@@ -4,14 +4,14 @@
 namespace moonquake::harness {
 namespace {
 
-std::size_t reregister(Strike& strike, NodeIndex node) {
-  App* app = strike.cluster.app(node);
+std::size_t reregister(ActiveFault& active, NodeIndex node) {
+  WorkloadApp* app = active.cluster.app(node);
   return app == nullptr ? 0 : app->reregister();
 }
 
 }  // namespace
 
-Action reregisterAction() {
+FaultAction reregisterAction() {
   return {
       .spec =
           {.name = "reregister",
@@ -19,7 +19,7 @@ Action reregisterAction() {
                "The node unregisters its buffers, and registers new ones at the same addresses.",
            .kind = ActionKind::kSingleAct,
            .traits = {.replaces_memory = true}},
-      .act = reregister};
+      .inject = reregister};
 }
 
 }  // namespace moonquake::harness

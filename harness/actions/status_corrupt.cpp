@@ -4,21 +4,21 @@
 namespace moonquake::harness {
 namespace {
 
-constexpr auto kStatuses = std::to_array<Word<TransferStatusEnum>>(
+constexpr auto kStatuses = std::to_array<Keyword<TransferStatusEnum>>(
     {{"failed", FAILED}, {"timeout", TIMEOUT}, {"completed", COMPLETED}});
 
-struct CorruptStatus : TransportHook {
-  using TransportHook::TransportHook;
+struct StatusCorruptHook : TransportFaultHook {
+  using TransportFaultHook::TransportFaultHook;
 
   TransferStatusEnum corruptStatus(const Request& request, TransferStatusEnum actual) override {
-    const TransferStatusEnum lie = valueOf(kStatuses, values().word("as"));
-    return lie != actual && hits(request) ? lie : actual;
+    const TransferStatusEnum reported = keywordValue(kStatuses, values().word("as"));
+    return reported != actual && tryHit(request) ? reported : actual;
   }
 };
 
 }  // namespace
 
-Action statusCorruptAction() {
+FaultAction statusCorruptAction() {
   return {
       .spec =
           {.name = "status_corrupt",
@@ -30,9 +30,9 @@ Action statusCorruptAction() {
                      .type = ValueType::kWord,
                      .default_value = "failed",
                      .help = "The status that it reports.",
-                     .words = textsOf(kStatuses)}}},
-      .harm = refusesTransport,
-      .impose = hookTransport<CorruptStatus>};
+                     .words = keywordNames(kStatuses)}}},
+      .impact = transportErrorImpact,
+      .activate = installTransportHook<StatusCorruptHook>};
 }
 
 }  // namespace moonquake::harness

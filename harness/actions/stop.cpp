@@ -3,23 +3,23 @@
 namespace moonquake::harness {
 namespace {
 
-void stopNodes(Strike& strike) {
-  for (const NodeIndex node : strike.nodes) {
-    strike.cluster.takeDown(node, Exit::kStop);
-    strike.countHits(1);
-    strike.onUndo([&strike, node] { strike.cluster.bringUp(node); });
+void stopNodes(ActiveFault& active) {
+  for (const NodeIndex node : active.nodes) {
+    active.cluster.takeDown(node, ExitMode::kStop);
+    active.countHits(1);
+    active.onUndo([&active, node] { active.cluster.bringUp(node); });
   }
 }
 
 }  // namespace
 
-Action stopAction() {
+FaultAction stopAction() {
   return {
       .spec = {.name = "stop",
                .help = "The node shuts down with work in flight, and starts again when this ends.",
                .kind = ActionKind::kCondition,
-               .traits = {.replaces_memory = true, .blocks = true}},
-      .impose = stopNodes};
+               .traits = {.replaces_memory = true, .blocks_traffic = true}},
+      .activate = stopNodes};
 }
 
 }  // namespace moonquake::harness

@@ -3,10 +3,10 @@
 namespace moonquake::harness {
 namespace {
 
-void takeStoreAway(Strike& strike) {
-  strike.cluster.takeStoreDown(strike.fault.values.flag("wipe"));
-  strike.countHits(1);
-  strike.onUndo([&strike] { strike.cluster.bringStoreUp(); });
+void stopStore(ActiveFault& active) {
+  active.cluster.takeStoreDown(active.fault.values.flag("wipe"));
+  active.countHits(1);
+  active.onUndo([&active] { active.cluster.bringStoreUp(); });
 }
 
 std::string checkHasStore(const Fault& fault, const Scenario& scenario) {
@@ -17,15 +17,15 @@ std::string checkHasStore(const Fault& fault, const Scenario& scenario) {
 
 }  // namespace
 
-// It has no harm: a task owes the store nothing.
-Action storeDownAction() {
+// The action has no impact, since no task depends on the metadata store.
+FaultAction storeDownAction() {
   return {
       .spec = {.name = "store_down",
                .help = "The metadata store drops its connections, and each new one.",
                .kind = ActionKind::kCondition,
                .keys = {{.name = "wipe", .type = ValueType::kFlag, .help = "It comes back empty."}},
                .check = checkHasStore},
-      .impose = takeStoreAway};
+      .activate = stopStore};
 }
 
 }  // namespace moonquake::harness

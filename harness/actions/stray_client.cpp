@@ -5,7 +5,7 @@
 namespace moonquake::harness {
 namespace {
 
-// Nothing, a part of a length, a frame that breaks off, or noise.
+// Returns one of: no bytes, part of a length prefix, a truncated frame, or random bytes.
 std::string drawFragment(Random& random) {
   const std::uint64_t kind = random.below(4);
   std::string bytes(kind < 2 ? kind * random.between(1, 3) : random.between(5, 64), '\0');
@@ -14,21 +14,22 @@ std::string drawFragment(Random& random) {
   return bytes;
 }
 
-std::size_t visit(Strike& strike, NodeIndex node) {
-  return strike.cluster.sendStrays(node, placeRule(strike, {}).only, drawFragment(strike.random));
+std::size_t connectStrayClients(ActiveFault& active, NodeIndex node) {
+  return active.cluster.sendStrayClients(node, scopeRule(active, {}).only,
+                                         drawFragment(active.random));
 }
 
 }  // namespace
 
-Action strayClientAction() {
+FaultAction strayClientAction() {
   return {
       .spec = {.name = "stray_client",
                .help =
                    "A stranger connects to each of the node's ports, sends a fragment and leaves.",
                .kind = ActionKind::kSingleAct,
                .keys = {onlyStreamsKey()},
-               .traits = {.brings_strangers = true}},
-      .act = visit};
+               .traits = {.opens_stray_streams = true}},
+      .inject = connectStrayClients};
 }
 
 }  // namespace moonquake::harness

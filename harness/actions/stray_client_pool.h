@@ -1,4 +1,4 @@
-// Clients that are no engine: each connects, sends a fragment and leaves.
+// Runs stray clients, which are not engines: each connects, sends a fragment and disconnects.
 #pragma once
 
 #include <moonquake/env.h>
@@ -12,24 +12,24 @@
 
 namespace moonquake::harness {
 
-class Strays {
+class StrayClientPool {
  public:
-  explicit Strays(Env& env) : executor_(env.makeExecutor("strays")) { executor_->start(); }
-  ~Strays() { executor_->stop(); }
+  explicit StrayClientPool(Env& env) : executor_(env.makeExecutor("strays")) { executor_->start(); }
+  ~StrayClientPool() { executor_->stop(); }
 
-  /// Thread-safe. With no fragment, the client leaves as soon as it has asked to connect.
+  /// Thread-safe. If the fragment is empty, the client closes as soon as it has started to connect.
   void send(const Address& address, Purpose purpose, const std::string& fragment) {
-    ++under_way_;
+    ++pending_;
     executor_->post([this, address, purpose, fragment] {
       const auto client =
           clients_.insert(clients_.end(), {executor_->connect(address, purpose), fragment});
-      client->stream->setHandler([this, client] { speak(client); });
-      speak(client);
+      client->stream->setHandler([this, client] { sendAndClose(client); });
+      sendAndClose(client);
     });
   }
 
-  /// Thread-safe. Those that have yet to leave.
-  std::size_t underWay() const { return under_way_; }
+  /// Thread-safe. Returns how many clients have not closed yet.
+  std::size_t pending() const { return pending_; }
 
  private:
   struct Client {
@@ -37,7 +37,7 @@ class Strays {
     std::string unsent;
   };
 
-  void speak(std::list<Client>::iterator client) {
+  void sendAndClose(std::list<Client>::iterator client) {
     while (!client->unsent.empty()) {
       const std::array buffers = {std::as_bytes(std::span(client->unsent))};
       const IoResult result = client->stream->write(buffers);
@@ -46,12 +46,12 @@ class Strays {
       client->unsent.erase(0, result.bytes);
     }
     clients_.erase(client);
-    --under_way_;
+    --pending_;
   }
 
   std::unique_ptr<Executor> executor_;
   std::list<Client> clients_;
-  std::atomic<std::size_t> under_way_ = 0;
+  std::atomic<std::size_t> pending_ = 0;
 };
 
 }  // namespace moonquake::harness

@@ -4,26 +4,26 @@
 namespace moonquake::harness {
 namespace {
 
-std::size_t misaim(Strike& strike, NodeIndex node) {
-  App* app = strike.cluster.app(node);
-  return app == nullptr ? 0 : app->misaim(strike.fault.peers);
+std::size_t aimNextTasksOutOfRange(ActiveFault& active, NodeIndex node) {
+  WorkloadApp* app = active.cluster.app(node);
+  return app == nullptr ? 0 : app->aimOutOfRange(active.fault.peers);
 }
 
-bool sentStrayTask(const Spell& spell, const Lane& lane) {
-  return lane.source.index == spell.node && lane.last_astray >= spell.begin;
+bool sentOutOfRangeTask(const FaultInterval& interval, const FlowPair& flow_pair) {
+  return flow_pair.source.index == interval.node && flow_pair.last_out_of_range >= interval.begin;
 }
 
 }  // namespace
 
-Action strayRequestAction() {
+FaultAction strayRequestAction() {
   return {.spec = {.name = "stray_request",
                    .help = "The node's next task in each flow is aimed just past its target's "
                            "buffer, and must fail.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.peer = true},
                    .traits = {.waits_for_work = true}},
-          .act = misaim,
-          .concerns = sentStrayTask};
+          .inject = aimNextTasksOutOfRange,
+          .affects = sentOutOfRangeTask};
 }
 
 }  // namespace moonquake::harness

@@ -6,32 +6,32 @@
 namespace moonquake::harness {
 namespace {
 
-void failStreamCalls(Strike& strike) {
-  const auto fail = [&strike](std::string_view call, Purpose purpose) {
-    const Values& values = strike.fault.values;
+void failStreamCalls(ActiveFault& active) {
+  const auto fail = [&active](std::string_view call, Purpose purpose) {
+    const ParsedValues& values = active.fault.values;
     const bool control = purpose == Purpose::kControl;
-    // An engine that cannot listen on its control port does not start, and that is all.
+    // The control port's `listen` is never hit, since the engine would simply not start.
     if (call != values.word("call") || (control && call == "listen")) return 0;
     if (values.has("only") && (values.word("only") == "control") != control) return 0;
-    if (!strike.hit()) return 0;
+    if (!active.tryHit()) return 0;
     return call == "listen" || call == "connect" ? EMFILE : ETIMEDOUT;
   };
-  for (const NodeIndex node : strike.nodes) {
-    addUntilUndone(strike, strike.cluster.seams(node).streams().hooks,
-                   std::make_shared<StreamHook>(fail));
+  for (const NodeIndex node : active.nodes) {
+    addHookUntilUndone(active, active.cluster.faultHooks(node).streams().hooks,
+                       std::make_shared<StreamFaultHook>(fail));
   }
 }
 
-Harm refusesStreams(const Fault& fault) {
-  Harm harm = silencesNetwork(fault);
-  harm.kind = Harm::Kind::kRefusal;
-  harm.rdma = false;
-  return harm;
+FaultImpact streamFailImpact(const Fault& fault) {
+  FaultImpact impact = networkImpact(fault);
+  impact.kind = FaultImpact::Kind::kError;
+  impact.rdma = false;
+  return impact;
 }
 
 }  // namespace
 
-Action streamFailAction() {
+FaultAction streamFailAction() {
   return {.spec = {.name = "stream_fail",
                    .help = "A call on a stream fails, and that stream is lost. Sim only.",
                    .kind = ActionKind::kOperations,
@@ -42,8 +42,8 @@ Action streamFailAction() {
                              .required = true},
                             onlyStreamsKey()},
                    .traits = {.sim_only = true}},
-          .harm = refusesStreams,
-          .impose = failStreamCalls};
+          .impact = streamFailImpact,
+          .activate = failStreamCalls};
 }
 
 }  // namespace moonquake::harness

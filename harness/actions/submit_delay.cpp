@@ -3,22 +3,23 @@
 namespace moonquake::harness {
 namespace {
 
-struct DelaySubmit : TransportHook {
-  using TransportHook::TransportHook;
+struct SubmitDelayHook : TransportFaultHook {
+  using TransportFaultHook::TransportFaultHook;
 
   Duration delaySubmit(const std::vector<Request>& requests) override {
-    return hits(requests.front()) ? draw(strike.random, values().duration("delay")) : Duration(0);
+    return tryHit(requests.front()) ? draw(active.random, values().duration("delay")) : Duration(0);
   }
 };
 
-// A task that waits in a transport cannot tell that another would do, so no path is of use to it.
-Harm delaysTasks(const Fault& fault) {
-  return {Harm::Kind::kSilence, true, true, false, fault.values.duration("delay").high};
+// A task that is delayed inside one transport does not fail over, so the impact covers both RDMA
+// and TCP.
+FaultImpact submitDelayImpact(const Fault& fault) {
+  return {FaultImpact::Kind::kDropOrDelay, true, true, false, fault.values.duration("delay").high};
 }
 
 }  // namespace
 
-Action submitDelayAction() {
+FaultAction submitDelayAction() {
   return {.spec = {.name = "submit_delay",
                    .help = "Submitted tasks wait before the transport gets them.",
                    .kind = ActionKind::kOperations,
@@ -28,8 +29,8 @@ Action submitDelayAction() {
                              .help = "How long.",
                              .required = true,
                              .positive = true}}},
-          .harm = delaysTasks,
-          .impose = hookTransport<DelaySubmit>};
+          .impact = submitDelayImpact,
+          .activate = installTransportHook<SubmitDelayHook>};
 }
 
 }  // namespace moonquake::harness

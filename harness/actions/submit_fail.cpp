@@ -3,19 +3,19 @@
 namespace moonquake::harness {
 namespace {
 
-struct RefuseSubmit : TransportHook {
-  using TransportHook::TransportHook;
+struct SubmitFailHook : TransportFaultHook {
+  using TransportFaultHook::TransportFaultHook;
 
   std::optional<std::size_t> refuseSubmit(const std::vector<Request>& requests) override {
-    if (requests.empty() || !hits(requests.front())) return std::nullopt;
+    if (requests.empty() || !tryHit(requests.front())) return std::nullopt;
     if (!values().flag("partial") || requests.size() == 1) return 0;
-    return strike.random.between(1, requests.size() - 1);
+    return active.random.between(1, requests.size() - 1);
   }
 };
 
 }  // namespace
 
-Action submitFailAction() {
+FaultAction submitFailAction() {
   return {.spec = {.name = "submit_fail",
                    .help = "The transport refuses a submission.",
                    .kind = ActionKind::kOperations,
@@ -23,8 +23,8 @@ Action submitFailAction() {
                    .keys = {{.name = "partial",
                              .type = ValueType::kFlag,
                              .help = "It accepts some of the tasks first, if there are several."}}},
-          .harm = refusesTransport,
-          .impose = hookTransport<RefuseSubmit>};
+          .impact = transportErrorImpact,
+          .activate = installTransportHook<SubmitFailHook>};
 }
 
 }  // namespace moonquake::harness

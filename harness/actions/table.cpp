@@ -4,43 +4,43 @@
 
 namespace moonquake::harness {
 
-// Each is defined in the file of its name.
-Action statusCorruptAction();
-Action submitFailAction();
-Action submitDelayAction();
-Action installFailAction();
-Action qpTeardownAction();
-Action zeroQpAction();
-Action wcErrorAction();
-Action verbsFailAction();
-Action bitFlipAction();
-Action cqOverrunAction();
-Action gidChangeAction();
-Action portDownAction();
-Action deviceFatalAction();
-Action partitionAction();
-Action holdAction();
-Action delayAction();
-Action lossAction();
-Action throttleAction();
-Action connResetAction();
-Action streamFailAction();
-Action strayClientAction();
-Action killAction();
-Action stopAction();
-Action freezeAction();
-Action reregisterAction();
-Action unregisterAction();
-Action fenceAction();
-Action cancelAction();
-Action freeBatchAction();
-Action strayRequestAction();
-Action storeDownAction();
+// Each function is defined in the file that has its action's name.
+FaultAction statusCorruptAction();
+FaultAction submitFailAction();
+FaultAction submitDelayAction();
+FaultAction installFailAction();
+FaultAction qpTeardownAction();
+FaultAction zeroQpAction();
+FaultAction wcErrorAction();
+FaultAction verbsFailAction();
+FaultAction bitFlipAction();
+FaultAction cqOverrunAction();
+FaultAction gidChangeAction();
+FaultAction portDownAction();
+FaultAction deviceFatalAction();
+FaultAction partitionAction();
+FaultAction holdAction();
+FaultAction delayAction();
+FaultAction lossAction();
+FaultAction throttleAction();
+FaultAction connResetAction();
+FaultAction streamFailAction();
+FaultAction strayClientAction();
+FaultAction killAction();
+FaultAction stopAction();
+FaultAction freezeAction();
+FaultAction reregisterAction();
+FaultAction unregisterAction();
+FaultAction fenceAction();
+FaultAction cancelAction();
+FaultAction freeBatchAction();
+FaultAction strayRequestAction();
+FaultAction storeDownAction();
 
 namespace {
 
-const std::vector<Action>& actions() {
-  static const std::vector<Action> kActions = {
+const std::vector<FaultAction>& actions() {
+  static const std::vector<FaultAction> kActions = {
       statusCorruptAction(), submitFailAction(),   submitDelayAction(), installFailAction(),
       qpTeardownAction(),    zeroQpAction(),       wcErrorAction(),     verbsFailAction(),
       bitFlipAction(),       cqOverrunAction(),    gidChangeAction(),   portDownAction(),
@@ -57,12 +57,13 @@ const std::vector<Action>& actions() {
 
 std::vector<const ActionSpec*> actionSpecs() {
   std::vector<const ActionSpec*> specs;
-  for (const Action& action : actions()) specs.push_back(&action.spec);
+  for (const FaultAction& action : actions()) specs.push_back(&action.spec);
   return specs;
 }
 
-const Action& actionOf(const ActionSpec& spec) {
-  return *std::ranges::find(actions(), &spec, [](const Action& action) { return &action.spec; });
+const FaultAction& actionFor(const ActionSpec& spec) {
+  return *std::ranges::find(actions(), &spec,
+                            [](const FaultAction& action) { return &action.spec; });
 }
 
 }  // namespace moonquake::harness

@@ -3,14 +3,14 @@
 namespace moonquake::harness {
 namespace {
 
-void throttle(Strike& strike) {
-  const std::uint64_t bandwidth = draw(strike.random, strike.fault.values.count("bandwidth"));
-  imposeRule(strike, {.effect = sim::Effect::kThrottle, .bits_per_second = bandwidth});
+void addThrottle(ActiveFault& active) {
+  const std::uint64_t bandwidth = draw(active.random, active.fault.values.count("bandwidth"));
+  installRule(active, {.effect = sim::RuleEffect::kThrottle, .bits_per_second = bandwidth});
 }
 
 }  // namespace
 
-Action throttleAction() {
+FaultAction throttleAction() {
   return {.spec = {.name = "throttle",
                    .help = "Traffic queues for a slower link.",
                    .kind = ActionKind::kCondition,
@@ -21,9 +21,9 @@ Action throttleAction() {
                              .help = "Of each NIC, and of the node's streams together, each way.",
                              .required = true}},
                    .check = checkNetworkFault,
-                   .traits = {.adds_up = true}},
-          .harm = silencesNetwork,
-          .impose = throttle};
+                   .traits = {.cumulative = true}},
+          .impact = networkImpact,
+          .activate = addThrottle};
 }
 
 }  // namespace moonquake::harness

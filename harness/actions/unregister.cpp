@@ -4,31 +4,31 @@
 namespace moonquake::harness {
 namespace {
 
-void withhold(Strike& strike) {
-  for (const NodeIndex node : strike.nodes) {
-    strike.cluster.withholdMemory(node, true);
-    strike.onUndo([&strike, node] { strike.cluster.withholdMemory(node, false); });
+void unregisterMemory(ActiveFault& active) {
+  for (const NodeIndex node : active.nodes) {
+    active.cluster.keepUnregistered(node, true);
+    active.onUndo([&active, node] { active.cluster.keepUnregistered(node, false); });
   }
-  strike.countHits(strike.nodes.size());
+  active.countHits(active.nodes.size());
 }
 
-// A source registers its buffers as it first uses them, and a target after `register_after`.
-bool hadMemoryToWithhold(const Spell& spell, const Lane& lane) {
-  if (lane.source.index == spell.node) return spell.end > lane.start;
-  const History& history = lane.context.history;
-  const NodeSpec& node = history.scenario().nodes[spell.node];
-  return spell.end > history.origin() + node.start + node.register_after;
+// A source registers its buffers when it first uses them, and a target after `register_after`.
+bool hadRegisteredMemory(const FaultInterval& interval, const FlowPair& flow_pair) {
+  if (flow_pair.source.index == interval.node) return interval.end > flow_pair.start;
+  const RunHistory& history = flow_pair.context.history;
+  const NodeSpec& node = history.scenario().nodes[interval.node];
+  return interval.end > history.trafficStart() + node.start + node.register_after;
 }
 
 }  // namespace
 
-Action unregisterAction() {
+FaultAction unregisterAction() {
   return {.spec = {.name = "unregister",
                    .help = "The node unregisters its buffers, and registers none until this ends.",
                    .kind = ActionKind::kCondition,
-                   .traits = {.replaces_memory = true, .blocks = true}},
-          .impose = withhold,
-          .concerns = hadMemoryToWithhold};
+                   .traits = {.replaces_memory = true, .blocks_traffic = true}},
+          .activate = unregisterMemory,
+          .affects = hadRegisteredMemory};
 }
 
 }  // namespace moonquake::harness

@@ -6,7 +6,7 @@
 namespace moonquake::harness {
 namespace {
 
-constexpr auto kErrors = std::to_array<Word<int>>({
+constexpr auto kErrnos = std::to_array<Keyword<int>>({
     {"ENOMEM", ENOMEM},
     {"EINVAL", EINVAL},
     {"EIO", EIO},
@@ -23,12 +23,12 @@ constexpr auto kErrors = std::to_array<Word<int>>({
     {"EOPNOTSUPP", EOPNOTSUPP},
 });
 
-struct FailCall : VerbsHook {
-  using VerbsHook::VerbsHook;
+struct VerbsFailHook : VerbsFaultHook {
+  using VerbsFaultHook::VerbsFaultHook;
 
   int failCall(VerbsCall call, const VerbsSite& site) override {
-    if (toString(call) != values().word("call") || !hits(site)) return 0;
-    return valueOf(kErrors, values().word("errno"));
+    if (toString(call) != values().word("call") || !tryHit(site)) return 0;
+    return keywordValue(kErrnos, values().word("errno"));
   }
 };
 
@@ -48,16 +48,16 @@ std::string checkPeer(const Fault& fault, const Scenario& /*scenario*/) {
   return name + " is not a call on a connected QP, so it has no peer; remove \"peer\"";
 }
 
-Harm harmOf(const Fault& fault) {
-  Harm harm = refusesRdma(fault);
-  // A target that cannot stop a QP must not confirm a fence, and that holds up every transport.
-  harm.control = fault.values.word("call") == toString(VerbsCall::kDestroyQp);
-  return harm;
+FaultImpact verbsFailImpact(const Fault& fault) {
+  FaultImpact impact = rdmaErrorImpact(fault);
+  // A target that cannot stop a QP must not confirm a fence, which blocks every transport.
+  impact.control = fault.values.word("call") == toString(VerbsCall::kDestroyQp);
+  return impact;
 }
 
 }  // namespace
 
-Action verbsFailAction() {
+FaultAction verbsFailAction() {
   return {.spec = {.name = "verbs_fail",
                    .help = "A verbs call fails, having done nothing.",
                    .kind = ActionKind::kOperations,
@@ -71,10 +71,10 @@ Action verbsFailAction() {
                              .type = ValueType::kWord,
                              .default_value = "ENOMEM",
                              .help = "Its error.",
-                             .words = textsOf(kErrors)}},
+                             .words = keywordNames(kErrnos)}},
                    .check = checkPeer},
-          .harm = harmOf,
-          .impose = hookVerbs<FailCall>};
+          .impact = verbsFailImpact,
+          .activate = installVerbsHook<VerbsFailHook>};
 }
 
 }  // namespace moonquake::harness

@@ -4,7 +4,7 @@
 namespace moonquake::harness {
 namespace {
 
-constexpr auto kCompletionStatuses = std::to_array<Word<ibv_wc_status>>({
+constexpr auto kCompletionStatuses = std::to_array<Keyword<ibv_wc_status>>({
     {"loc_len_err", IBV_WC_LOC_LEN_ERR},
     {"loc_qp_op_err", IBV_WC_LOC_QP_OP_ERR},
     {"loc_prot_err", IBV_WC_LOC_PROT_ERR},
@@ -23,17 +23,18 @@ constexpr auto kCompletionStatuses = std::to_array<Word<ibv_wc_status>>({
     {"general_err", IBV_WC_GENERAL_ERR},
 });
 
-struct FailWork : VerbsHook {
-  using VerbsHook::VerbsHook;
+struct WcErrorHook : VerbsFaultHook {
+  using VerbsFaultHook::VerbsFaultHook;
 
-  ibv_wc_status failWork(const ibv_send_wr& /*work*/, const VerbsSite& site) override {
-    return hits(site) ? valueOf(kCompletionStatuses, values().word("status")) : IBV_WC_SUCCESS;
+  ibv_wc_status failWork(const ibv_send_wr& /*wr*/, const VerbsSite& site) override {
+    return tryHit(site) ? keywordValue(kCompletionStatuses, values().word("status"))
+                        : IBV_WC_SUCCESS;
   }
 };
 
 }  // namespace
 
-Action wcErrorAction() {
+FaultAction wcErrorAction() {
   return {.spec = {.name = "wc_error",
                    .help = "A work request fails, and its QP goes to the error state.",
                    .kind = ActionKind::kOperations,
@@ -42,9 +43,9 @@ Action wcErrorAction() {
                              .type = ValueType::kWord,
                              .default_value = "retry_exc_err",
                              .help = "Of its completion.",
-                             .words = textsOf(kCompletionStatuses)}}},
-          .harm = refusesRdma,
-          .impose = hookVerbs<FailWork>};
+                             .words = keywordNames(kCompletionStatuses)}}},
+          .impact = rdmaErrorImpact,
+          .activate = installVerbsHook<WcErrorHook>};
 }
 
 }  // namespace moonquake::harness

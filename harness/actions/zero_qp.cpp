@@ -5,23 +5,23 @@
 namespace moonquake::harness {
 namespace {
 
-struct DenyQps : VerbsHook {
-  using VerbsHook::VerbsHook;
+struct ZeroQpHook : VerbsFaultHook {
+  using VerbsFaultHook::VerbsFaultHook;
 
   int failCall(VerbsCall call, const VerbsSite& site) override {
-    return call == VerbsCall::kCreateQp && hits(site) ? ENOMEM : 0;
+    return call == VerbsCall::kCreateQp && tryHit(site) ? ENOMEM : 0;
   }
 };
 
 }  // namespace
 
-Action zeroQpAction() {
+FaultAction zeroQpAction() {
   return {.spec = {.name = "zero_qp",
                    .help = "New endpoints get no QP, and live and die empty.",
                    .kind = ActionKind::kOperations,
                    .scope = {.nic = true}},
-          .harm = refusesRdma,
-          .impose = hookVerbs<DenyQps>};
+          .impact = rdmaErrorImpact,
+          .activate = installVerbsHook<ZeroQpHook>};
 }
 
 }  // namespace moonquake::harness

@@ -9,60 +9,64 @@
 namespace moonquake::bench {
 namespace {
 
-Figures measureMemcpy(const Case& what, Duration time) {
-  const Pages source(what.layout(), Role::kSource);
-  const Pages destination(what.layout(), Role::kDestination);
+PerfStats measureMemcpy(const BenchCase& bench_case, Duration time) {
+  const BaselineMemory source(bench_case.layout(), BufferRole::kSource);
+  const BaselineMemory destination(bench_case.layout(), BufferRole::kDestination);
   const auto copy = [&](std::uint64_t from, std::uint64_t to) {
-    std::memcpy(destination.at(to).data(), source.at(from).data(), what.size);
-    // Or the compiler may drop a copy that the next one repeats.
+    std::memcpy(destination.at(to).data(), source.at(from).data(), bench_case.size);
+    // The barrier keeps the compiler from dropping a copy that the next one repeats.
     asm volatile("" ::: "memory");
   };
-  const Figures figures = timeMoves(what, time, copy, [] {});
+  const PerfStats stats = timeTransfers(bench_case, time, copy, [] {});
   destination.verify();
-  return figures;
+  return stats;
 }
 
-Figures measureFileCalls(const Case& what, Duration time) {
-  const Pages memory(what.layout(), what.writes() ? Role::kSource : Role::kDestination);
+PerfStats measureFileCalls(const BenchCase& bench_case, Duration time) {
+  const BaselineMemory memory(
+      bench_case.layout(), bench_case.isWrite() ? BufferRole::kSource : BufferRole::kDestination);
   ScratchFile file;
-  paint(file, what.layout(), what.writes() ? Role::kDestination : Role::kSource);
+  fillPattern(file, bench_case.layout(),
+              bench_case.isWrite() ? BufferRole::kDestination : BufferRole::kSource);
   const auto call = [&](std::uint64_t from, std::uint64_t to) {
-    if (what.writes()) return file.put(to, memory.at(from));
-    file.get(from, memory.at(to));
+    if (bench_case.isWrite()) return file.writeAt(to, memory.at(from));
+    file.readAt(from, memory.at(to));
   };
-  const Figures figures = timeMoves(what, time, call, [] {});
-  what.writes() ? verify(file, what.layout()) : memory.verify();
-  return figures;
+  const PerfStats stats = timeTransfers(bench_case, time, call, [] {});
+  bench_case.isWrite() ? verifyPattern(file, bench_case.layout()) : memory.verify();
+  return stats;
 }
 
 }  // namespace
 
-Pages::Pages(const Layout& layout, Role role)
+BaselineMemory::BaselineMemory(const BufferLayout& layout, BufferRole role)
     : layout_(layout),
       base_(static_cast<std::byte*>(mmap(nullptr, layout.bytes(), PROT_READ | PROT_WRITE,
                                          MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {
   if (base_ == MAP_FAILED) harness::throwErrno("no memory for the baseline");
-  HostSurface surface(base_);
-  paint(surface, layout, role);
+  HostStorage storage(base_);
+  fillPattern(storage, layout, role);
 }
 
-Pages::~Pages() { munmap(base_, layout_.bytes()); }
+BaselineMemory::~BaselineMemory() { munmap(base_, layout_.bytes()); }
 
-void Pages::verify() const {
-  HostSurface surface(base_);
-  bench::verify(surface, layout_);
+void BaselineMemory::verify() const {
+  HostStorage storage(base_);
+  bench::verifyPattern(storage, layout_);
 }
 
-std::string_view baselineName(const Case& what) {
-  if (what.path == Path::kTcp) return "socket";
-  if (what.path == Path::kFile) return what.writes() ? "pwrite" : "pread";
-  return what.path == Path::kCuda ? "cudaMemcpyAsync" : "memcpy";
+std::string_view baselineName(const BenchCase& bench_case) {
+  if (bench_case.transport == TransportChoice::kTcp) return "socket";
+  if (bench_case.transport == TransportChoice::kFile)
+    return bench_case.isWrite() ? "pwrite" : "pread";
+  return bench_case.transport == TransportChoice::kCuda ? "cudaMemcpyAsync" : "memcpy";
 }
 
-Figures measureBaseline(const Case& what, Duration time) {
-  if (what.path == Path::kTcp) return measureSocket(what, time);
-  if (what.path == Path::kFile) return measureFileCalls(what, time);
-  return what.path == Path::kCuda ? measureCudaCopies(what, time) : measureMemcpy(what, time);
+PerfStats measureBaseline(const BenchCase& bench_case, Duration time) {
+  if (bench_case.transport == TransportChoice::kTcp) return measureSocket(bench_case, time);
+  if (bench_case.transport == TransportChoice::kFile) return measureFileCalls(bench_case, time);
+  return bench_case.transport == TransportChoice::kCuda ? measureCudaCopies(bench_case, time)
+                                                        : measureMemcpy(bench_case, time);
 }
 
 }  // namespace moonquake::bench

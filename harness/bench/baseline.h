@@ -1,4 +1,5 @@
-// A case's batches with no engine: the same sizes, buffers and order, by the plainest means.
+// Baselines for the benchmarks. Each runs a case's batches without an engine: the same sizes,
+// buffers and order, with plain system or driver calls.
 #pragma once
 
 #include <string_view>
@@ -8,48 +9,49 @@
 
 namespace moonquake::bench {
 
-/// "socket", "memcpy", "pwrite", "pread" or "cudaMemcpyAsync".
-std::string_view baselineName(const Case& what);
-Figures measureBaseline(const Case& what, Duration time);
+/// Returns "socket", "memcpy", "pwrite", "pread" or "cudaMemcpyAsync".
+std::string_view baselineName(const BenchCase& bench_case);
+PerfStats measureBaseline(const BenchCase& bench_case, Duration time);
 
-// For the files that implement those.
+// The rest of this file is for the baselines' implementations.
 
-/// Warms up, and then calls `move` for each request and `wait` after each batch.
-template <typename Move, typename Wait>
-Figures timeMoves(const Case& what, Duration time, Move move, Wait wait) {
-  const std::vector<Layout::Move> moves = what.layout().moves();
+/// Warms up, and then calls `transfer` for each request and `wait` after each batch.
+template <typename Transfer, typename Wait>
+PerfStats timeTransfers(const BenchCase& bench_case, Duration time, Transfer transfer, Wait wait) {
+  const std::vector<BufferLayout::OffsetPair> pairs = bench_case.layout().offsetPairs();
   std::size_t next = 0;
   const Closure batch = [&] {
-    for (std::uint64_t i = 0; i < what.batch; ++i) {
-      move(moves[next].from, moves[next].to);
-      if (++next == moves.size()) next = 0;
+    for (std::uint64_t i = 0; i < bench_case.batch; ++i) {
+      transfer(pairs[next].from, pairs[next].to);
+      if (++next == pairs.size()) next = 0;
     }
     wait();
   };
-  Meter().run(warmUpFor(time), 0, batch);
-  Meter meter;
-  meter.run(time, what.cycle(), batch);
-  return meter.figures(what);
+  BatchTimer().run(warmUpTimeFor(time), 0, batch);
+  BatchTimer timer;
+  timer.run(time, bench_case.batchesPerCycle(), batch);
+  return timer.stats(bench_case);
 }
 
-/// Shared pages, as `allocateLocalMemory` gives, so that huge pages favour neither side.
-class Pages {
+/// One end's buffers. They are shared pages, like those of `allocateLocalMemory`, so that huge
+/// pages favour neither the engine nor the baseline.
+class BaselineMemory {
  public:
-  Pages(const Layout& layout, Role role);
-  ~Pages();
+  BaselineMemory(const BufferLayout& layout, BufferRole role);
+  ~BaselineMemory();
 
-  Pages(const Pages&) = delete;
-  Pages& operator=(const Pages&) = delete;
+  BaselineMemory(const BaselineMemory&) = delete;
+  BaselineMemory& operator=(const BaselineMemory&) = delete;
 
   std::span<std::byte> at(std::uint64_t offset) const { return {base_ + offset, layout_.size}; }
   void verify() const;
 
  private:
-  const Layout layout_;
+  const BufferLayout layout_;
   std::byte* base_;
 };
 
-Figures measureSocket(const Case& what, Duration time);
-Figures measureCudaCopies(const Case& what, Duration time);
+PerfStats measureSocket(const BenchCase& bench_case, Duration time);
+PerfStats measureCudaCopies(const BenchCase& bench_case, Duration time);
 
 }  // namespace moonquake::bench

@@ -1,4 +1,4 @@
-// Times batches of work, in memory that does not grow with their number.
+// Times batches of transfers. Its memory use does not grow with the number of batches.
 #pragma once
 
 #include <moonquake/types.h>
@@ -10,26 +10,28 @@
 
 namespace moonquake::bench {
 
-/// Of all this process's threads, in the kernel and out of it.
+/// The user and system time of all of this process's threads.
 Duration processCpuTime();
 
-class Histogram {
+class LatencyHistogram {
  public:
   void add(Duration time);
-  /// The least time that this share of them do not exceed, to within 0.2%. Zero if it is empty.
-  Duration quantile(double share) const;
+  /// Returns the latency that this fraction of the samples do not exceed, to within 0.2%. Returns
+  /// zero if there are no samples.
+  Duration quantile(double fraction) const;
 
  private:
-  static constexpr int kBits = 8;
+  static constexpr int kPrecisionBits = 8;
 
-  std::vector<std::uint64_t> counts_ = std::vector<std::uint64_t>((64 - kBits) << kBits);
+  std::vector<std::uint64_t> counts_ =
+      std::vector<std::uint64_t>((64 - kPrecisionBits) << kPrecisionBits);
   std::uint64_t total_ = 0;
 };
 
-struct Figures {
+struct PerfStats {
   double bytes_per_second = 0;
   double ops_per_second = 0;
-  /// Of a whole batch, from before it is submitted until it is known to be complete.
+  /// The latency of a whole batch, from before it is submitted until it is known to be complete.
   double p50_us = 0;
   double p99_us = 0;
   double p999_us = 0;
@@ -39,20 +41,21 @@ struct Figures {
   std::uint64_t requests = 0;
 };
 
-class Meter {
+class BatchTimer {
  public:
-  /// Calls `batch` until the time is up, and at least so often, and returns how often. Runs add up.
-  std::uint64_t run(Duration time, std::uint64_t at_least, const Closure& batch);
-  Figures figures(const Case& what, Duration target_cpu = {}) const;
+  /// Calls `batch` until `time` has passed, and at least `min_batches` times. Returns the number of
+  /// calls. The statistics accumulate over runs.
+  std::uint64_t run(Duration time, std::uint64_t min_batches, const Closure& batch);
+  PerfStats stats(const BenchCase& bench_case, Duration target_cpu = {}) const;
 
  private:
-  Histogram latencies_;
+  LatencyHistogram latencies_;
   std::uint64_t batches_ = 0;
   Duration elapsed_{0};
   Duration cpu_{0};
 };
 
 /// How long to run untimed before a measurement of this length.
-Duration warmUpFor(Duration time);
+Duration warmUpTimeFor(Duration time);
 
 }  // namespace moonquake::bench

@@ -1,4 +1,4 @@
-// One end's engine, and memory that is registered with it.
+// The engine at one end of a benchmark, and memory that is registered with it.
 #pragma once
 
 #include <moonquake/engine.h>
@@ -15,17 +15,20 @@ class SoftFabric;
 
 namespace moonquake::bench {
 
-/// What an engine is made from.
-struct Recipe {
+/// Everything that is needed to start a BenchNode's engine.
+struct EngineSpec {
   Config config{};
   EngineOptions options{};
-  std::string soft_fabric{};  ///< If set, the software RDMA device joins the fabric of this name.
+  /// If this is set, the node uses the software RDMA device, on the fabric of this name.
+  std::string soft_fabric{};
 };
 
-class Node {
+/// One engine, with the software RDMA device and the CUDA implementation that it runs on.
+class BenchNode {
  public:
-  /// `host` differs between the nodes of a fabric. Throws std::runtime_error if it does not start.
-  explicit Node(Recipe recipe, std::uint16_t host = 0);
+  /// `host` must differ between the nodes of a fabric. Throws std::runtime_error if the engine does
+  /// not start.
+  explicit BenchNode(EngineSpec spec, std::uint16_t host = 0);
 
   TransferEngine& engine() { return *engine_; }
   Cuda& cuda() { return *cuda_; }
@@ -36,22 +39,22 @@ class Node {
   std::unique_ptr<TransferEngine> engine_;
 };
 
-/// From `allocateLocalMemory`.
-class Memory final : public Surface {
+/// Host or GPU memory from `allocateLocalMemory`, which is registered for this object's lifetime.
+class RegisteredMemory final : public RawStorage {
  public:
-  /// Throws Skip if there is no GPU, or not so much memory.
-  Memory(Node& node, std::uint64_t bytes, bool on_gpu);
-  ~Memory() override;
+  /// Throws CaseSkipped if there is no GPU, or not enough memory.
+  RegisteredMemory(BenchNode& node, std::uint64_t bytes, bool on_gpu);
+  ~RegisteredMemory() override;
 
-  Memory(const Memory&) = delete;
-  Memory& operator=(const Memory&) = delete;
+  RegisteredMemory(const RegisteredMemory&) = delete;
+  RegisteredMemory& operator=(const RegisteredMemory&) = delete;
 
   std::byte* base() const { return static_cast<std::byte*>(base_); }
   std::uint64_t address() const { return reinterpret_cast<std::uint64_t>(base_); }
   std::uint64_t bytes() const { return bytes_; }
 
-  void put(std::uint64_t offset, std::span<const std::byte> bytes) override;
-  void get(std::uint64_t offset, std::span<std::byte> bytes) override;
+  void writeAt(std::uint64_t offset, std::span<const std::byte> bytes) override;
+  void readAt(std::uint64_t offset, std::span<std::byte> bytes) override;
 
  private:
   void copyOnGpu(const CudaCopy& copy);
@@ -59,20 +62,20 @@ class Memory final : public Surface {
   TransferEngine& engine_;
   const std::uint64_t bytes_;
   void* base_ = nullptr;
-  std::unique_ptr<CudaStream> stream_;  ///< Null on the host.
+  std::unique_ptr<CudaStream> stream_;  ///< Null for host memory.
 };
 
-/// Tells which transport has carried an engine's tasks since this was made.
-class Tracker {
+/// Finds out which transport has carried an engine's tasks since this object was constructed.
+class TransportTracker {
  public:
-  explicit Tracker(const TransferEngine& engine)
-      : read_(engine.metricsReader()), before_(read_()) {}
+  explicit TransportTracker(const TransferEngine& engine)
+      : read_metrics_(engine.metricsReader()), before_(read_metrics_()) {}
 
-  /// Throws Broken unless one carried them all, with no failover.
-  TransportType carrier() const;
+  /// Throws CaseFailed unless one transport carried all of them, with no failover.
+  TransportType usedTransport() const;
 
  private:
-  MetricsReader read_;
+  MetricsReader read_metrics_;
   EngineMetrics before_;
 };
 

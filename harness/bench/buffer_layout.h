@@ -1,4 +1,5 @@
-// Where a case's buffers lie at each end, and what they hold before and after.
+// Where a case's buffers lie at each end, and the pattern that they hold before and after a
+// transfer.
 #pragma once
 
 #include <cstddef>
@@ -10,56 +11,59 @@
 
 namespace moonquake::bench {
 
-/// Both ends have the same. Each buffer starts on a page.
-struct Layout {
-  static constexpr std::uint64_t kPage = 4096;
-  static constexpr std::uint64_t kMostBytes = std::uint64_t{4} << 30;
+/// Both ends have the same layout. Each buffer starts on a page boundary.
+struct BufferLayout {
+  static constexpr std::uint64_t kPageSize = 4096;
+  static constexpr std::uint64_t kMaxBytes = std::uint64_t{4} << 30;
 
   std::uint64_t size = 0;
   std::uint64_t buffers = 0;
-  bool gaps = true;  ///< A page follows each buffer, and must stay as it was.
+  bool gaps = true;  ///< Whether each buffer is followed by a guard page that must not change.
 
-  /// The other methods need this.
-  bool fits() const {
-    return size > 0 && size <= kMostBytes && buffers > 0 && buffers <= kMostBytes / stride();
+  /// The other methods require this to be true.
+  bool isValid() const {
+    return size > 0 && size <= kMaxBytes && buffers > 0 && buffers <= kMaxBytes / stride();
   }
-  std::uint64_t stride() const { return (size + kPage - 1) / kPage * kPage + (gaps ? kPage : 0); }
+  std::uint64_t stride() const {
+    return (size + kPageSize - 1) / kPageSize * kPageSize + (gaps ? kPageSize : 0);
+  }
   std::uint64_t bytes() const { return stride() * buffers; }
 
-  struct Move {
+  struct OffsetPair {
     std::uint64_t from = 0;
     std::uint64_t to = 0;
   };
-  /// Offsets, one pair for each buffer. Neighbours at the source are scattered at the destination.
-  std::vector<Move> moves() const;
+  /// Returns a source and a destination offset for each buffer. Buffers that are adjacent at the
+  /// source are scattered at the destination.
+  std::vector<OffsetPair> offsetPairs() const;
 
   static auto fields(auto& m) { return std::tie(m.size, m.buffers, m.gaps); }
 };
 
-/// Memory or a file, reached without the engine.
-class Surface {
+/// Direct access to memory or a file, which bypasses the engine.
+class RawStorage {
  public:
-  virtual ~Surface() = default;
-  virtual void put(std::uint64_t offset, std::span<const std::byte> bytes) = 0;
-  virtual void get(std::uint64_t offset, std::span<std::byte> bytes) = 0;
+  virtual ~RawStorage() = default;
+  virtual void writeAt(std::uint64_t offset, std::span<const std::byte> bytes) = 0;
+  virtual void readAt(std::uint64_t offset, std::span<std::byte> bytes) = 0;
 };
 
-class HostSurface final : public Surface {
+class HostStorage final : public RawStorage {
  public:
-  explicit HostSurface(void* base) : base_(static_cast<std::byte*>(base)) {}
-  void put(std::uint64_t offset, std::span<const std::byte> bytes) override;
-  void get(std::uint64_t offset, std::span<std::byte> bytes) override;
+  explicit HostStorage(void* base) : base_(static_cast<std::byte*>(base)) {}
+  void writeAt(std::uint64_t offset, std::span<const std::byte> bytes) override;
+  void readAt(std::uint64_t offset, std::span<std::byte> bytes) override;
 
  private:
   std::byte* base_;
 };
 
-enum class Role : std::uint8_t { kSource, kDestination };
+enum class BufferRole : std::uint8_t { kSource, kDestination };
 
-/// No byte of a destination starts as any byte of a source.
-void paint(Surface& surface, const Layout& layout, Role role);
+/// Fills the buffers and their gaps. A destination's bytes all differ from every byte of a source.
+void fillPattern(RawStorage& storage, const BufferLayout& layout, BufferRole role);
 
-/// Throws Broken unless each move has been made, and nothing else has changed.
-void verify(Surface& destination, const Layout& layout);
+/// Throws CaseFailed unless every buffer has been transferred, and nothing else has changed.
+void verifyPattern(RawStorage& destination, const BufferLayout& layout);
 
 }  // namespace moonquake::bench

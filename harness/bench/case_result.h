@@ -1,4 +1,4 @@
-// What became of each case, as text and as JSON. docs/benchmarks.md describes both.
+// The result of each benchmark case, as a table row and as JSON. docs/benchmarks.md describes both.
 #pragma once
 
 #include <optional>
@@ -11,24 +11,24 @@
 
 namespace moonquake::bench {
 
-struct Outcome {
-  Case what;
-  std::optional<Measured> measured{};
-  std::optional<Figures> baseline{};
+struct CaseResult {
+  BenchCase bench_case;
+  std::optional<CaseMeasurement> measurement{};
+  std::optional<PerfStats> baseline{};
   bool soft_device = false;
-  std::string skipped{};  ///< The reason, as is the next.
-  std::string failed{};
+  std::string skip_reason{};
+  std::string failure_reason{};
 
-  /// The software device's speed must never pass for a NIC's.
-  std::string name() const { return (soft_device ? "soft-" : "") + what.name(); }
+  /// The prefix keeps the software device's speed from being mistaken for a NIC's.
+  std::string name() const { return (soft_device ? "soft-" : "") + bench_case.name(); }
 };
 
-std::string tableHead();
-std::string tableRow(const Outcome& outcome);
+std::string tableHeader();
+std::string tableRow(const CaseResult& result);
 
-/// One line.
-std::string toJson(const Outcome& outcome);
-/// A results.json.
-std::string toJson(std::span<const Outcome> outcomes, const reports::Build& build);
+/// Returns one line of JSON.
+std::string toJson(const CaseResult& result);
+/// Returns the contents of a results.json.
+std::string toJson(std::span<const CaseResult> results, const reports::BuildIdentity& build);
 
 }  // namespace moonquake::bench

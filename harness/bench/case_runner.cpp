@@ -4,105 +4,111 @@
 
 #include <algorithm>
 
-#include "harness/bench/case_errors.h"
+#include "harness/bench/bench_case.h"
 
 namespace moonquake::bench {
 namespace {
 
-constexpr std::uint64_t kMostBytesApart = 16 << 20;
+constexpr std::uint64_t kMaxSpreadBytes = 16 << 20;
 
-/// Where requests share a buffer, one that lands hides any that do not. So a first batch gives each
-/// its own.
-Layout spreadOut(const Case& what) {
-  Layout layout = what.layout();
+/// Where requests share a buffer, one that is delivered hides any that are not. So a first batch
+/// uses this layout, which gives each request its own buffer, up to kMaxSpreadBytes.
+BufferLayout spreadLayout(const BenchCase& bench_case) {
+  BufferLayout layout = bench_case.layout();
   layout.buffers =
-      std::max(layout.buffers, std::min(what.batch, kMostBytesApart / layout.stride()));
+      std::max(layout.buffers, std::min(bench_case.batch, kMaxSpreadBytes / layout.stride()));
   return layout;
 }
 
-TransportType transportOf(Path path) {
+TransportType transportOf(TransportChoice choice) {
   constexpr std::array kTransports = {TCP, SHM, RDMA, IOURING, UNSPEC};
-  return kTransports[static_cast<std::size_t>(path)];
+  return kTransports[static_cast<std::size_t>(choice)];
 }
 
 }  // namespace
 
-Trial::Trial(Node& node, const std::string& target, const Case& what, Duration warm_up)
+CaseRunner::CaseRunner(BenchNode& node, const std::string& target, const BenchCase& bench_case,
+                       Duration warm_up)
     : node_(node),
-      case_(what),
-      near_(node, spreadOut(what).bytes(), what.path == Path::kCuda),
-      far_(what.path == Path::kFile
-               ? makeFileEnd(node)
-               : borrowMemory(node, target, spreadOut(what), what.path == Path::kCuda)),
-      batches_(batchesFor(what.layout(), what.batch)) {
-  const Layout apart = spreadOut(what);
-  const auto first = batchesFor(apart, std::min(what.batch, apart.buffers));
-  paintBoth(apart);
-  const Tracker tracker(node.engine());
+      case_(bench_case),
+      local_memory_(node, spreadLayout(bench_case).bytes(),
+                    bench_case.transport == TransportChoice::kCuda),
+      target_(bench_case.transport == TransportChoice::kFile
+                  ? openFileTarget(node)
+                  : openMemoryTarget(node, target, spreadLayout(bench_case),
+                                     bench_case.transport == TransportChoice::kCuda)),
+      batches_(batchesFor(bench_case.layout(), bench_case.batch)) {
+  const BufferLayout spread = spreadLayout(bench_case);
+  const auto first = batchesFor(spread, std::min(bench_case.batch, spread.buffers));
+  fillBothEnds(spread);
+  const TransportTracker tracker(node.engine());
   for (const std::vector<Request>& requests : first) transfer(requests);
-  via_ = tracker.carrier();
-  if (const TransportType wanted = transportOf(what.path); wanted != UNSPEC && wanted != via_) {
-    throw Skip(fmt::format("{} does not reach the target; the engine used {}", toString(wanted),
-                           toString(via_)));
+  via_ = tracker.usedTransport();
+  if (const TransportType wanted = transportOf(bench_case.transport);
+      wanted != UNSPEC && wanted != via_) {
+    throw CaseSkipped(fmt::format("{} does not reach the target; the engine used {}",
+                                  toString(wanted), toString(via_)));
   }
-  verifyDestination(apart);
+  verifyDestination(spread);
 
-  Meter().run(warm_up, 0, [&] { transfer(first[0]); });
-  paintBoth(what.layout());
-  target_cpu_before_ = far_->cpuTime();
+  BatchTimer().run(warm_up, 0, [&] { transfer(first[0]); });
+  fillBothEnds(bench_case.layout());
+  target_cpu_before_ = target_->cpuTime();
   tracker_.emplace(node.engine());
 }
 
-std::uint64_t Trial::run(Duration time) {
-  return case_.batch * meter_.run(time, batches_.size(), [this] {
+std::uint64_t CaseRunner::run(Duration time) {
+  return case_.batch * timer_.run(time, batches_.size(), [this] {
     transfer(batches_[next_]);
     if (++next_ == batches_.size()) next_ = 0;
   });
 }
 
-Measured Trial::finish() {
-  const Duration target_cpu = far_->cpuTime() - target_cpu_before_;
-  if (const TransportType carrier = tracker_->carrier(); carrier != via_) {
-    throw Broken(fmt::format("requests left {} for {}", toString(via_), toString(carrier)));
+CaseMeasurement CaseRunner::finish() {
+  const Duration target_cpu = target_->cpuTime() - target_cpu_before_;
+  if (const TransportType used = tracker_->usedTransport(); used != via_) {
+    throw CaseFailed(fmt::format("requests left {} for {}", toString(via_), toString(used)));
   }
   verifyDestination(case_.layout());
-  return {meter_.figures(case_, target_cpu), via_};
+  return {timer_.stats(case_, target_cpu), via_};
 }
 
-std::vector<std::vector<Request>> Trial::batchesFor(const Layout& layout,
-                                                    std::uint64_t batch) const {
-  const std::vector<Layout::Move> moves = layout.moves();
-  std::vector<std::vector<Request>> batches((moves.size() + batch - 1) / batch);
+std::vector<std::vector<Request>> CaseRunner::batchesFor(const BufferLayout& layout,
+                                                         std::uint64_t batch) const {
+  const std::vector<BufferLayout::OffsetPair> pairs = layout.offsetPairs();
+  std::vector<std::vector<Request>> batches((pairs.size() + batch - 1) / batch);
   for (std::uint64_t i = 0; i < batches.size() * batch; ++i) {
-    const auto [from, to] = moves[i % moves.size()];
+    const auto [from, to] = pairs[i % pairs.size()];
     batches[i / batch].push_back({.opcode = case_.op,
-                                  .source = near_.base() + (case_.writes() ? from : to),
-                                  .target_id = far_->segment,
-                                  .target_offset = far_->address + (case_.writes() ? to : from),
+                                  .source = local_memory_.base() + (case_.isWrite() ? from : to),
+                                  .target_id = target_->segment,
+                                  .target_offset = target_->address + (case_.isWrite() ? to : from),
                                   .length = layout.size,
-                                  .transport_hint = transportOf(case_.path)});
+                                  .transport_hint = transportOf(case_.transport)});
   }
   return batches;
 }
 
-void Trial::paintBoth(const Layout& layout) {
-  paint(near_, layout, case_.writes() ? Role::kSource : Role::kDestination);
-  far_->paint(layout, case_.writes() ? Role::kDestination : Role::kSource);
+void CaseRunner::fillBothEnds(const BufferLayout& layout) {
+  fillPattern(local_memory_, layout,
+              case_.isWrite() ? BufferRole::kSource : BufferRole::kDestination);
+  target_->fillPattern(layout, case_.isWrite() ? BufferRole::kDestination : BufferRole::kSource);
 }
 
-void Trial::verifyDestination(const Layout& layout) {
-  if (case_.writes()) return far_->verify(layout);
-  verify(near_, layout);
+void CaseRunner::verifyDestination(const BufferLayout& layout) {
+  if (case_.isWrite()) return target_->verifyPattern(layout);
+  verifyPattern(local_memory_, layout);
 }
 
-void Trial::transfer(const std::vector<Request>& requests) {
-  insist(node_.engine().transferSync(requests), "a transfer failed");
+void CaseRunner::transfer(const std::vector<Request>& requests) {
+  throwIfError(node_.engine().transferSync(requests), "a transfer failed");
 }
 
-Measured measure(Node& node, const std::string& target, const Case& what, Duration time) {
-  Trial trial(node, target, what, warmUpFor(time));
-  trial.run(time);
-  return trial.finish();
+CaseMeasurement measureCase(BenchNode& node, const std::string& target, const BenchCase& bench_case,
+                            Duration time) {
+  CaseRunner runner(node, target, bench_case, warmUpTimeFor(time));
+  runner.run(time);
+  return runner.finish();
 }
 
 }  // namespace moonquake::bench

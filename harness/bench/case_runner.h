@@ -1,4 +1,4 @@
-// One case on an engine, through its public API. Only `run` is timed.
+// Runs one benchmark case on an engine, through its public API. Only `run` is timed.
 #pragma once
 
 #include <memory>
@@ -13,40 +13,44 @@
 
 namespace moonquake::bench {
 
-struct Measured {
-  Figures figures;
+struct CaseMeasurement {
+  PerfStats stats;
   TransportType via = UNSPEC;
 };
 
-/// Throws Skip if the case cannot run here, and Broken if it goes wrong.
-class Trial {
+/// Its methods throw CaseSkipped if the case cannot run here, and CaseFailed if it goes wrong.
+class CaseRunner {
  public:
-  /// Connects and warms up. A file needs no `target`.
-  Trial(Node& node, const std::string& target, const Case& what, Duration warm_up);
+  /// Connects and warms up. `target` is ignored for a file.
+  CaseRunner(BenchNode& node, const std::string& target, const BenchCase& bench_case,
+             Duration warm_up);
 
-  /// Calls add up, so that two trials can take turns. Returns the requests that it made.
+  /// Returns the number of requests that it made. The statistics accumulate over calls, so that two
+  /// runners can alternate.
   std::uint64_t run(Duration time);
-  /// Checks what has landed.
-  Measured finish();
+  /// Verifies the destination, and returns the statistics of all runs.
+  CaseMeasurement finish();
 
  private:
-  std::vector<std::vector<Request>> batchesFor(const Layout& layout, std::uint64_t batch) const;
-  void paintBoth(const Layout& layout);
-  void verifyDestination(const Layout& layout);
+  std::vector<std::vector<Request>> batchesFor(const BufferLayout& layout,
+                                               std::uint64_t batch) const;
+  void fillBothEnds(const BufferLayout& layout);
+  void verifyDestination(const BufferLayout& layout);
   void transfer(const std::vector<Request>& requests);
 
-  Node& node_;
-  const Case case_;
-  Memory near_;
-  std::unique_ptr<FarEnd> far_;
+  BenchNode& node_;
+  const BenchCase case_;
+  RegisteredMemory local_memory_;
+  std::unique_ptr<CaseTarget> target_;
   std::vector<std::vector<Request>> batches_;
   std::size_t next_ = 0;
   TransportType via_ = UNSPEC;
-  std::optional<Tracker> tracker_;
+  std::optional<TransportTracker> tracker_;
   Duration target_cpu_before_{0};
-  Meter meter_;
+  BatchTimer timer_;
 };
 
-Measured measure(Node& node, const std::string& target, const Case& what, Duration time);
+CaseMeasurement measureCase(BenchNode& node, const std::string& target, const BenchCase& bench_case,
+                            Duration time);
 
 }  // namespace moonquake::bench

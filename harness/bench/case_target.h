@@ -1,4 +1,4 @@
-// The initiator's view of a case's other end: a target, or a file.
+// The initiator's view of a case's target, which is another engine's memory or a file.
 #pragma once
 
 #include <memory>
@@ -10,36 +10,38 @@
 
 namespace moonquake::bench {
 
-/// Each layout that it is given fits in the one that it was made for.
-class FarEnd {
+/// Fills and verifies the target's buffers. Each layout that is passed to it must fit within the
+/// one that it was opened with.
+class CaseTarget {
  public:
-  virtual ~FarEnd() = default;
+  virtual ~CaseTarget() = default;
 
-  virtual void paint(const Layout& layout, Role role) = 0;
-  virtual void verify(const Layout& layout) = 0;
-  /// Zero for a file.
+  virtual void fillPattern(const BufferLayout& layout, BufferRole role) = 0;
+  virtual void verifyPattern(const BufferLayout& layout) = 0;
+  /// The CPU time that the target's process has used. It is zero for a file.
   virtual Duration cpuTime() = 0;
 
   SegmentID segment = LOCAL_SEGMENT_ID;
   std::uint64_t address = 0;
 };
 
-/// Throws std::runtime_error if no target answers to that name.
-std::unique_ptr<FarEnd> borrowMemory(Node& node, const std::string& target, const Layout& layout,
-                                     bool on_gpu);
-std::unique_ptr<FarEnd> makeFileEnd(Node& node);
+/// Has the target allocate memory for `layout`. Throws std::runtime_error if no target answers to
+/// that name.
+std::unique_ptr<CaseTarget> openMemoryTarget(BenchNode& node, const std::string& target,
+                                             const BufferLayout& layout, bool on_gpu);
+std::unique_ptr<CaseTarget> openFileTarget(BenchNode& node);
 
-/// In TMPDIR, with no name, so that none is ever left behind.
-class ScratchFile final : public Surface {
+/// A file in TMPDIR. It is unlinked at once, so that it is never left behind.
+class ScratchFile final : public RawStorage {
  public:
   ScratchFile();
 
   int fd() const { return file_.get(); }
-  void put(std::uint64_t offset, std::span<const std::byte> bytes) override;
-  void get(std::uint64_t offset, std::span<std::byte> bytes) override;
+  void writeAt(std::uint64_t offset, std::span<const std::byte> bytes) override;
+  void readAt(std::uint64_t offset, std::span<std::byte> bytes) override;
 
  private:
-  harness::Descriptor file_;
+  harness::CheckedFd file_;
 };
 
 }  // namespace moonquake::bench

@@ -4,62 +4,65 @@
 #include <moonquake/verbs.h>
 
 #include "harness/bench/baseline.h"
-#include "harness/bench/case_errors.h"
+#include "harness/bench/bench_case.h"
 #include "harness/bench/target_server.h"
 
 namespace moonquake::bench {
 namespace {
 
-/// The two ends of one path's cases. They share a target, since none can be forked once CUDA has
-/// started.
-class Ends {
+/// The two engines for one transport's cases. The cases share a target, since none can be forked
+/// once CUDA has started.
+class InitiatorAndTarget {
  public:
-  Ends(Path path, const RunPlan& plan) : recipe_{plan.config}, target_name_(plan.peer) {
-    if (path == Path::kRdma && Verbs::system()->deviceNames().empty()) {
-      if (!plan.peer.empty()) throw Skip("this machine has no RDMA device");
-      if (!plan.soft_device) {
-        throw Skip("no RDMA device; --transport rdma runs on the software one");
+  InitiatorAndTarget(TransportChoice transport, const BenchOptions& options)
+      : spec_{options.config}, target_name_(options.peer) {
+    if (transport == TransportChoice::kRdma && Verbs::system()->deviceNames().empty()) {
+      if (!options.peer.empty()) throw CaseSkipped("this machine has no RDMA device");
+      if (!options.soft_device) {
+        throw CaseSkipped("no RDMA device; --transport rdma runs on the software one");
       }
-      recipe_.soft_fabric = fmt::format("bench-{:x}", Env::system()->random());
+      spec_.soft_fabric = fmt::format("bench-{:x}", Env::system()->random());
     }
-    if (path == Path::kFile && !plan.peer.empty()) throw Skip("a file has no peer");
-    if (path != Path::kFile && plan.peer.empty()) target_name_ = target_.emplace(recipe_).name();
-    node_.emplace(recipe_);
+    if (transport == TransportChoice::kFile && !options.peer.empty())
+      throw CaseSkipped("a file has no peer");
+    if (transport != TransportChoice::kFile && options.peer.empty())
+      target_name_ = target_.emplace(spec_).name();
+    node_.emplace(spec_);
   }
 
-  bool soft() const { return !recipe_.soft_fabric.empty(); }
-  Measured run(const Case& what, Duration time) {
-    return measure(*node_, target_name_, what, time);
+  bool usesSoftDevice() const { return !spec_.soft_fabric.empty(); }
+  CaseMeasurement run(const BenchCase& bench_case, Duration time) {
+    return measureCase(*node_, target_name_, bench_case, time);
   }
 
  private:
-  Recipe recipe_;
+  EngineSpec spec_;
   std::string target_name_;
-  std::optional<LocalTarget> target_;
-  std::optional<Node> node_;
+  std::optional<LocalTargetProcess> target_;
+  std::optional<BenchNode> node_;
 };
 
 }  // namespace
 
-void runCases(std::span<const Case> cases, const RunPlan& plan,
-              const std::function<void(const Outcome&)>& report) {
-  std::optional<Ends> ends;
+void runCases(std::span<const BenchCase> cases, const BenchOptions& options,
+              const std::function<void(const CaseResult&)>& report) {
+  std::optional<InitiatorAndTarget> engines;
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    Outcome outcome{cases[i]};
+    CaseResult result{cases[i]};
     try {
-      if (i > 0 && cases[i].path != cases[i - 1].path) ends.reset();
-      if (!ends) ends.emplace(cases[i].path, plan);
-      outcome.soft_device = ends->soft();
-      const Measured measured = ends->run(cases[i], plan.time);
-      if (plan.baselines) outcome.baseline = measureBaseline(cases[i], plan.time);
-      outcome.measured = measured;
-    } catch (const Skip& skip) {
-      outcome.skipped = skip.what();
-    } catch (const Broken& error) {
-      outcome.failed = error.what();
-      ends.reset();  // The target may have died.
+      if (i > 0 && cases[i].transport != cases[i - 1].transport) engines.reset();
+      if (!engines) engines.emplace(cases[i].transport, options);
+      result.soft_device = engines->usesSoftDevice();
+      const CaseMeasurement measurement = engines->run(cases[i], options.time);
+      if (options.baselines) result.baseline = measureBaseline(cases[i], options.time);
+      result.measurement = measurement;
+    } catch (const CaseSkipped& skip) {
+      result.skip_reason = skip.what();
+    } catch (const CaseFailed& error) {
+      result.failure_reason = error.what();
+      engines.reset();  // The target may have died.
     }
-    report(outcome);
+    report(result);
   }
 }
 

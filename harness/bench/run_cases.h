@@ -1,4 +1,4 @@
-// Runs cases one after another.
+// Runs benchmark cases one after another.
 #pragma once
 
 #include <functional>
@@ -10,16 +10,16 @@
 
 namespace moonquake::bench {
 
-struct RunPlan {
+struct BenchOptions {
   Config config{};
-  std::string peer{};  ///< Empty for a target of our own.
+  std::string peer{};  ///< The target's segment name. If it is empty, a local target is forked.
   Duration time = std::chrono::seconds(2);
   bool baselines = false;
-  bool soft_device = false;  ///< Whether it may stand in where there is no RDMA device.
+  bool soft_device = false;  ///< Whether to use the software device where there is no RDMA device.
 };
 
-/// The cases are sorted by path. Call it with no other thread running, as it forks.
-void runCases(std::span<const Case> cases, const RunPlan& plan,
-              const std::function<void(const Outcome&)>& report);
+/// The cases must be sorted by transport. This forks, so no other thread may be running.
+void runCases(std::span<const BenchCase> cases, const BenchOptions& options,
+              const std::function<void(const CaseResult&)>& report);
 
 }  // namespace moonquake::bench

@@ -1,19 +1,19 @@
-// One blocking TCP connection between two processes, with a call for each request. A byte answers
-// a batch of writes, or asks for a batch of reads.
+// The TCP baseline: one blocking connection between two processes, with one system call for each
+// request. A single byte acknowledges a batch of writes, or requests a batch of reads.
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "harness/bench/baseline.h"
-#include "harness/bench/case_errors.h"
+#include "harness/bench/bench_case.h"
 #include "harness/bench/worker_process.h"
 
 namespace moonquake::bench {
 namespace {
 
-class BareSocket {
+class BlockingSocket {
  public:
-  explicit BareSocket(harness::Descriptor socket) : socket_(std::move(socket)) {
+  explicit BlockingSocket(harness::CheckedFd socket) : socket_(std::move(socket)) {
     const int on = 1;
     setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   }
@@ -21,7 +21,7 @@ class BareSocket {
   void send(std::span<const std::byte> bytes) const {
     while (!bytes.empty()) {
       const ssize_t count = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-      if (count < 0) throw Broken("the bare socket closed");
+      if (count < 0) throw CaseFailed("the bare socket closed");
       bytes = bytes.subspan(count);
     }
   }
@@ -29,68 +29,70 @@ class BareSocket {
   void receive(std::span<std::byte> bytes) const {
     while (!bytes.empty()) {
       const ssize_t count = recv(socket_.get(), bytes.data(), bytes.size(), 0);
-      if (count <= 0) throw Broken("the bare socket closed");
+      if (count <= 0) throw CaseFailed("the bare socket closed");
       bytes = bytes.subspan(count);
     }
   }
 
  private:
-  harness::Descriptor socket_;
+  harness::CheckedFd socket_;
 };
 
-std::pair<BareSocket, BareSocket> connectOnLoopback() {
+std::pair<BlockingSocket, BlockingSocket> connectOnLoopback() {
   const auto make = [] {
-    return harness::Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
+    return harness::CheckedFd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
   };
-  const harness::Descriptor listener = make();
-  harness::Descriptor caller = make();
+  const harness::CheckedFd listener = make();
+  harness::CheckedFd client = make();
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t length = sizeof address;
   if (bind(listener.get(), generic, length) != 0 || listen(listener.get(), 1) != 0 ||
       getsockname(listener.get(), generic, &length) != 0 ||
-      connect(caller.get(), generic, length) != 0) {
+      connect(client.get(), generic, length) != 0) {
     harness::throwErrno("cannot connect on loopback");
   }
-  return {BareSocket(std::move(caller)),
-          BareSocket({accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "a socket"})};
+  return {BlockingSocket(std::move(client)),
+          BlockingSocket({accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "a socket"})};
 }
 
 }  // namespace
 
-Figures measureSocket(const Case& what, Duration time) {
-  const Pages source(what.layout(), Role::kSource);
-  const Pages destination(what.layout(), Role::kDestination);
-  const std::vector<Layout::Move> moves = what.layout().moves();
-  std::array<std::byte, 1> signal{};
-  std::pair<BareSocket, BareSocket> ends = connectOnLoopback();
+PerfStats measureSocket(const BenchCase& bench_case, Duration time) {
+  const BaselineMemory source(bench_case.layout(), BufferRole::kSource);
+  const BaselineMemory destination(bench_case.layout(), BufferRole::kDestination);
+  const std::vector<BufferLayout::OffsetPair> pairs = bench_case.layout().offsetPairs();
+  std::array<std::byte, 1> sync_byte{};
+  std::pair<BlockingSocket, BlockingSocket> sockets = connectOnLoopback();
 
-  const Child server([&](const Link&) {
+  const WorkerProcess server([&](const LineSocket&) {
     for (std::size_t next = 0;;) {
-      if (!what.writes()) ends.second.receive(signal);
-      for (std::uint64_t i = 0; i < what.batch; ++i) {
-        const auto [from, to] = moves[next++ % moves.size()];
-        what.writes() ? ends.second.receive(destination.at(to)) : ends.second.send(source.at(from));
+      if (!bench_case.isWrite()) sockets.second.receive(sync_byte);
+      for (std::uint64_t i = 0; i < bench_case.batch; ++i) {
+        const auto [from, to] = pairs[next++ % pairs.size()];
+        bench_case.isWrite() ? sockets.second.receive(destination.at(to))
+                             : sockets.second.send(source.at(from));
       }
-      if (what.writes()) ends.second.send(signal);
+      if (bench_case.isWrite()) sockets.second.send(sync_byte);
     }
   });
-  // So that the server's death reads as the connection's end.
-  std::optional(std::move(ends.second)).reset();
+  // The parent closes its copy of the server's socket, so that it reads end of file if the server
+  // dies.
+  std::optional(std::move(sockets.second)).reset();
 
-  const BareSocket& socket = ends.first;
-  bool asked = false;
-  const auto move = [&](std::uint64_t from, std::uint64_t to) {
-    if (what.writes()) return socket.send(source.at(from));
-    if (!std::exchange(asked, true)) socket.send(signal);
+  const BlockingSocket& socket = sockets.first;
+  bool read_requested = false;
+  const auto transfer = [&](std::uint64_t from, std::uint64_t to) {
+    if (bench_case.isWrite()) return socket.send(source.at(from));
+    if (!std::exchange(read_requested, true)) socket.send(sync_byte);
     socket.receive(destination.at(to));
   };
-  const Figures figures = timeMoves(what, time, move, [&] {
-    if (what.writes()) socket.receive(signal);
-    asked = false;
+  const PerfStats stats = timeTransfers(bench_case, time, transfer, [&] {
+    if (bench_case.isWrite()) socket.receive(sync_byte);
+    read_requested = false;
   });
   destination.verify();
-  return figures;
+  return stats;
 }
 
 }  // namespace moonquake::bench

@@ -7,82 +7,83 @@
 
 #include "engine/util/backoff.h"
 #include "harness/bench/batch_timer.h"
-#include "harness/bench/case_errors.h"
+#include "harness/bench/bench_case.h"
 #include "harness/bench/target_protocol.h"
 
 namespace moonquake::bench {
 namespace {
 
-class Lender {
+class TargetServer {
  public:
-  explicit Lender(Node& node) : node_(node) {}
+  explicit TargetServer(BenchNode& node) : node_(node) {}
 
-  void answer(const Question& question) {
-    Answer answer{.ticket = question.ticket};
+  void handle(const TargetRequest& request) {
+    TargetReply reply{.request_id = request.request_id};
     try {
-      answer.value = obey(question);
-    } catch (const Skip& skip) {
-      answer.error = skip.what();
-      answer.skip = true;
-    } catch (const Broken& error) {
-      answer.error = error.what();
+      reply.value = execute(request);
+    } catch (const CaseSkipped& skip) {
+      reply.error = skip.what();
+      reply.skip = true;
+    } catch (const CaseFailed& error) {
+      reply.error = error.what();
     }
-    // An initiator that has gone needs no answer.
-    SegmentID asker = 0;
-    if (!node_.engine().openSegment(asker, question.from).ok()) return;
-    node_.engine().sendNotification(asker, wrap(answer));
-    // The last stays open, so that no connection closes during a measurement.
-    if (const auto earlier = std::exchange(open_, asker)) node_.engine().closeSegment(*earlier);
+    // An initiator that has exited needs no reply.
+    SegmentID initiator = 0;
+    if (!node_.engine().openSegment(initiator, request.from).ok()) return;
+    node_.engine().sendNotification(initiator, toNotification(reply));
+    // The latest handle stays open, so that no connection closes during a measurement.
+    if (const auto earlier = std::exchange(open_segment_, initiator))
+      node_.engine().closeSegment(*earlier);
   }
 
  private:
-  std::uint64_t obey(const Question& question) {
-    if (question.version != kProtocolVersion) {
-      throw Broken(fmt::format("it speaks version {}, not {}; run one release at both ends",
-                               kProtocolVersion, question.version));
+  std::uint64_t execute(const TargetRequest& request) {
+    if (request.version != kProtocolVersion) {
+      throw CaseFailed(fmt::format("it speaks version {}, not {}; run one release at both ends",
+                                   kProtocolVersion, request.version));
     }
-    if (!question.layout.fits()) throw Broken("the buffers are empty or too large");
-    if (question.verb == Verb::kAllocate) {
-      memory_.emplace(node_, question.layout.bytes(), question.on_gpu);
-      borrower_ = question.from;
+    if (!request.layout.isValid()) throw CaseFailed("the buffers are empty or too large");
+    if (request.op == TargetOp::kAllocate) {
+      memory_.emplace(node_, request.layout.bytes(), request.on_gpu);
+      owner_name_ = request.from;
       return memory_->address();
     }
-    if (!memory_ || borrower_ != question.from) throw Broken("another initiator has taken it");
-    if (question.layout.bytes() > memory_->bytes())
-      throw Broken("the buffers pass the memory's end");
-    switch (question.verb) {
-      case Verb::kPaint:
-        paint(*memory_, question.layout, question.role);
+    if (!memory_ || owner_name_ != request.from) throw CaseFailed("another initiator has taken it");
+    if (request.layout.bytes() > memory_->bytes())
+      throw CaseFailed("the buffers pass the memory's end");
+    switch (request.op) {
+      case TargetOp::kFillPattern:
+        fillPattern(*memory_, request.layout, request.role);
         return 0;
-      case Verb::kVerify:
-        verify(*memory_, question.layout);
+      case TargetOp::kVerifyPattern:
+        verifyPattern(*memory_, request.layout);
         return 0;
-      case Verb::kReadClock:
+      case TargetOp::kReadCpuTime:
         return processCpuTime().count();
-      case Verb::kRelease:
+      case TargetOp::kRelease:
         memory_.reset();
         return 0;
       default:
-        throw Broken("it does not know the question");
+        throw CaseFailed("it does not know the question");
     }
   }
 
-  Node& node_;
-  std::optional<Memory> memory_;
-  std::string borrower_;
-  std::optional<SegmentID> open_;
+  BenchNode& node_;
+  std::optional<RegisteredMemory> memory_;
+  std::string owner_name_;
+  std::optional<SegmentID> open_segment_;
 };
 
-void beTarget(Recipe recipe, const Link& parent) {
-  recipe.config.set("rpc_server_port", 0);
-  recipe.config.set("transports/tcp/port", 0);
-  if (recipe.config.values().contains("local_segment_name")) {
-    recipe.config.set("local_segment_name",
-                      recipe.config.values().at("local_segment_name") + "-target");
+void runLocalTarget(EngineSpec spec, const LineSocket& parent) {
+  spec.config.set("rpc_server_port", 0);
+  spec.config.set("transports/tcp/port", 0);
+  if (spec.config.values().contains("local_segment_name")) {
+    spec.config.set("local_segment_name",
+                    spec.config.values().at("local_segment_name") + "-target");
   }
-  Node node(std::move(recipe), 1);
-  parent.say(node.engine().getSegmentName());
-  serve(node, [](Duration time) {
+  BenchNode node(std::move(spec), 1);
+  parent.sendLine(node.engine().getSegmentName());
+  runTargetServer(node, [](Duration time) {
     std::this_thread::sleep_for(time);
     return true;
   });
@@ -90,25 +91,25 @@ void beTarget(Recipe recipe, const Link& parent) {
 
 }  // namespace
 
-void serve(Node& node, const std::function<bool(Duration)>& pause) {
+void runTargetServer(BenchNode& node, const std::function<bool(Duration)>& pause) {
   using namespace std::chrono_literals;
-  Lender lender(node);
+  TargetServer server(node);
   std::vector<Notification> arrived;
-  // During a measurement nobody asks, and so this thread seldom wakes.
-  for (Backoff spacing(200us, 20ms); pause(spacing.wait()); spacing.grow()) {
-    insist(node.engine().receiveNotification(arrived), "receiving");
+  // No request arrives during a measurement, so the backoff makes this thread wake seldom then.
+  for (Backoff backoff(200us, 20ms); pause(backoff.delay()); backoff.grow()) {
+    throwIfError(node.engine().receiveNotification(arrived), "receiving");
     for (const Notification& notification : arrived) {
-      Question question;
-      const bool whole = unwrap(notification, question);
-      if (!whole && (question.version == kProtocolVersion || question.from.empty())) continue;
-      lender.answer(question);
-      spacing.reset();
+      TargetRequest request;
+      const bool decoded = fromNotification(notification, request);
+      if (!decoded && (request.version == kProtocolVersion || request.from.empty())) continue;
+      server.handle(request);
+      backoff.reset();
     }
   }
 }
 
-LocalTarget::LocalTarget(const Recipe& recipe)
-    : process_([&recipe](const Link& parent) { beTarget(recipe, parent); }),
-      name_(process_.link().hear()) {}
+LocalTargetProcess::LocalTargetProcess(const EngineSpec& spec)
+    : process_([&spec](const LineSocket& parent) { runLocalTarget(spec, parent); }),
+      name_(process_.socket().receiveLine()) {}
 
 }  // namespace moonquake::bench

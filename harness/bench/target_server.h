@@ -1,4 +1,5 @@
-// The far end of a benchmark. It lends memory to one initiator at a time, and checks what lands.
+// The target of a benchmark. It allocates memory for one initiator at a time, and verifies what is
+// written there.
 #pragma once
 
 #include <functional>
@@ -9,18 +10,18 @@
 
 namespace moonquake::bench {
 
-/// `pause` waits for about so long, and returns whether to go on.
-void serve(Node& node, const std::function<bool(Duration)>& pause);
+/// Serves requests until `pause` returns false. `pause` should sleep for about the given time.
+void runTargetServer(BenchNode& node, const std::function<bool(Duration)>& pause);
 
-/// A target in a process of its own, on free ports. See Child for when one can be made.
-class LocalTarget {
+/// A target in a forked process, on free ports. WorkerProcess says when it is safe to fork one.
+class LocalTargetProcess {
  public:
-  explicit LocalTarget(const Recipe& recipe);
+  explicit LocalTargetProcess(const EngineSpec& spec);
 
   const std::string& name() const { return name_; }
 
  private:
-  Child process_;
+  WorkerProcess process_;
   std::string name_;
 };
 

@@ -12,45 +12,45 @@
 namespace moonquake::bench {
 namespace {
 
-constexpr char kLastWords = '!';
+constexpr char kErrorPrefix = '!';
 
 }  // namespace
 
-void Link::say(const std::string& line) const {
+void LineSocket::sendLine(const std::string& line) const {
   const std::string text = line + "\n";
-  // If the other end has gone, `hear` tells.
+  // If the other end has exited, `receiveLine` reports that.
   send(socket_.get(), text.data(), text.size(), MSG_NOSIGNAL);
 }
 
-std::string Link::hear() const {
+std::string LineSocket::receiveLine() const {
   std::string line;
   for (char next = 0;; line += next) {
     if (read(socket_.get(), &next, 1) != 1) throw std::runtime_error("a child process has died");
     if (next == '\n') break;
   }
-  if (line.starts_with(kLastWords)) throw std::runtime_error(line.substr(1));
+  if (line.starts_with(kErrorPrefix)) throw std::runtime_error(line.substr(1));
   return line;
 }
 
-Child::Child(const std::function<void(const Link&)>& work)
-    : Child(work, harness::Descriptor::socketPair()) {}
+WorkerProcess::WorkerProcess(const std::function<void(const LineSocket&)>& work)
+    : WorkerProcess(work, harness::CheckedFd::socketPair()) {}
 
-Child::Child(const std::function<void(const Link&)>& work,
-             std::pair<harness::Descriptor, harness::Descriptor> ends)
-    : link_(std::move(ends.first)),
+WorkerProcess::WorkerProcess(const std::function<void(const LineSocket&)>& work,
+                             std::pair<harness::CheckedFd, harness::CheckedFd> ends)
+    : socket_(std::move(ends.first)),
       pid_(harness::forkChild({dup(STDERR_FILENO), "standard error"}, SIGKILL)) {
   if (pid_ != 0) return;
-  const Link parent(std::move(ends.second));
+  const LineSocket parent(std::move(ends.second));
   try {
     work(parent);
   } catch (const std::exception& error) {
-    parent.say(kLastWords + std::string(error.what()));
+    parent.sendLine(kErrorPrefix + std::string(error.what()));
     _exit(1);
   }
   _exit(0);
 }
 
-Child::~Child() {
+WorkerProcess::~WorkerProcess() {
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }

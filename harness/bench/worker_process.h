@@ -1,4 +1,4 @@
-// A forked process that does not outlive this object, and lines of text to and from it.
+// A forked worker process, and a socket that carries lines of text between it and its parent.
 #pragma once
 
 #include <sys/types.h>
@@ -10,34 +10,35 @@
 
 namespace moonquake::bench {
 
-class Link {
+class LineSocket {
  public:
-  explicit Link(harness::Descriptor socket) : socket_(std::move(socket)) {}
+  explicit LineSocket(harness::CheckedFd socket) : socket_(std::move(socket)) {}
 
-  void say(const std::string& line) const;
-  /// Throws std::runtime_error if the other end has gone, with its reason if it gave one.
-  std::string hear() const;
+  void sendLine(const std::string& line) const;
+  /// Throws std::runtime_error if the other end has exited, with its error message if it sent one.
+  std::string receiveLine() const;
 
  private:
-  harness::Descriptor socket_;
+  harness::CheckedFd socket_;
 };
 
-class Child {
+/// Runs a function in a forked process. The destructor kills that process.
+class WorkerProcess {
  public:
-  /// If `work` starts an engine, this process must have none yet, nor have started CUDA.
-  explicit Child(const std::function<void(const Link&)>& work);
-  ~Child();
+  /// If `work` starts an engine, this process must not yet have started an engine or CUDA.
+  explicit WorkerProcess(const std::function<void(const LineSocket&)>& work);
+  ~WorkerProcess();
 
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
 
-  const Link& link() const { return link_; }
+  const LineSocket& socket() const { return socket_; }
 
  private:
-  Child(const std::function<void(const Link&)>& work,
-        std::pair<harness::Descriptor, harness::Descriptor> ends);
+  WorkerProcess(const std::function<void(const LineSocket&)>& work,
+                std::pair<harness::CheckedFd, harness::CheckedFd> ends);
 
-  Link link_;
+  LineSocket socket_;
   pid_t pid_ = 0;
 };
 

@@ -19,21 +19,22 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// How many results may wait behind a slow run, before no more are started.
-constexpr std::uint64_t kMostAhead = 10'000;
-constexpr std::size_t kMostInStreak = 256;
+/// No more runs are started while this many results are waiting behind a slow run.
+constexpr std::uint64_t kMaxRunsAhead = 10'000;
+constexpr std::size_t kMaxRunsPerChild = 256;
 
-/// Holds SIGCHLD back, so that none is lost between looking at the children and sleeping.
-class ChildSignal {
+/// Blocks SIGCHLD, so that no signal is lost between polling the children and going to sleep.
+class SigchldWaiter {
  public:
-  ChildSignal() {
-    // Were it ignored, as a caller may leave it, the kernel would drop the children's statuses.
+  SigchldWaiter() {
+    // The caller may have left SIGCHLD ignored, and the kernel would then discard the exit
+    // statuses.
     std::signal(SIGCHLD, SIG_DFL);
     sigemptyset(&set_);
     sigaddset(&set_, SIGCHLD);
     sigprocmask(SIG_BLOCK, &set_, &before_);
   }
-  ~ChildSignal() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+  ~SigchldWaiter() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
 
   void waitBriefly() const {
     const timespec tenth_of_a_second{0, 100'000'000};
@@ -45,33 +46,36 @@ class ChildSignal {
   sigset_t before_{};
 };
 
-class Pool {
+/// Keeps up to `jobs` child processes busy with a campaign's runs, and delivers the results in
+/// order.
+class ChildPool {
  public:
-  Pool(Campaign& campaign, const Isolation& isolation)
+  ChildPool(Campaign& campaign, const IsolationOptions& isolation)
       : campaign_(campaign), isolation_(isolation) {
-    if (isolation.adopt) prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (isolation.wait_for_orphans) prctl(PR_SET_CHILD_SUBREAPER, 1);
   }
 
   void run() {
     while (delivered_ < campaign_.size() && !interrupted()) {
       start();
       if (!children_.empty()) signal_.waitBriefly();
-      if (interrupted()) return;  // The same signal may have ended a node or a launcher.
+      if (interrupted()) return;  // The same signal may have killed a node or a launcher.
       collect();
       while (ended_.contains(delivered_)) deliverFirst();
-      campaign_.waiting(ended_);
+      campaign_.onPoll(ended_);
     }
   }
 
-  /// Gives up the runs that are under way, and delivers those that waited behind them.
+  /// Abandons the runs in progress, and delivers the results that were waiting behind them.
   void stop() {
     children_.clear();
-    if (isolation_.adopt) awaitOrphans();
+    if (isolation_.wait_for_orphans) awaitOrphans();
     while (!ended_.empty()) deliverFirst();
   }
 
  private:
-  // Not for long: a launcher may have left a daemon, as ssh's ControlPersist does.
+  // The wait is bounded, since a launcher may have left a daemon behind, as ssh's ControlPersist
+  // does.
   void awaitOrphans() const {
     const Clock::time_point limit = Clock::now() + std::chrono::seconds(5);
     for (pid_t ended = 0; ended >= 0 && Clock::now() < limit;) {
@@ -80,16 +84,17 @@ class Pool {
     }
   }
 
+  /// A child process and the indices of the runs assigned to it.
   struct Worker {
-    Worker(const Campaign& campaign, std::vector<std::uint64_t> given, Duration time_limit)
-        : runs(std::move(given)),
+    Worker(const Campaign& campaign, std::vector<std::uint64_t> indices, Duration time_limit)
+        : runs(std::move(indices)),
           child([&](std::size_t nth,
                     const harness::LineSink& sink) { return campaign.run(runs[nth], sink); },
                 runs.size(), time_limit) {}
 
     std::vector<std::uint64_t> runs;
     std::size_t done = 0;
-    Child child;
+    RunProcess child;
   };
 
   void start() {
@@ -101,12 +106,12 @@ class Pool {
   }
 
   std::vector<std::uint64_t> takeRuns() {
-    const std::uint64_t end = std::min(campaign_.size(), delivered_ + kMostAhead);
-    const std::uint64_t left = left_out_.size() + end - std::min(next_, end);
-    const std::size_t count = std::clamp<std::uint64_t>(left / isolation_.jobs, 1, streak_);
+    const std::uint64_t end = std::min(campaign_.size(), delivered_ + kMaxRunsAhead);
+    const std::uint64_t left = requeued_.size() + end - std::min(next_, end);
+    const std::size_t count = std::clamp<std::uint64_t>(left / isolation_.jobs, 1, runs_per_child_);
     std::vector<std::uint64_t> runs;
-    while (runs.size() < count && !left_out_.empty()) {
-      runs.push_back(left_out_.extract(left_out_.begin()).value());
+    while (runs.size() < count && !requeued_.empty()) {
+      runs.push_back(requeued_.extract(requeued_.begin()).value());
     }
     for (; runs.size() < count && next_ < end; ++next_) {
       if (auto skipped = campaign_.skip(next_)) {
@@ -120,14 +125,14 @@ class Pool {
 
   void collect() {
     for (Worker& worker : children_) {
-      for (Child::Outcome& outcome : worker.child.poll()) {
+      for (RunProcess::Outcome& outcome : worker.child.poll()) {
         const std::uint64_t index = worker.runs[worker.done++];
-        if (outcome.amended) campaign_.judge(index, outcome.run);
+        if (outcome.needs_new_verdict) campaign_.updateVerdict(index, outcome.run);
         ended_.emplace(index, std::move(outcome.run));
       }
       if (!worker.child.ended()) continue;
-      left_out_.insert(worker.runs.begin() + worker.done, worker.runs.end());
-      if (isolation_.streaks) streak_ = std::min(2 * worker.done, kMostInStreak);
+      requeued_.insert(worker.runs.begin() + worker.done, worker.runs.end());
+      if (isolation_.reuse_children) runs_per_child_ = std::min(2 * worker.done, kMaxRunsPerChild);
     }
     children_.remove_if([](const Worker& worker) { return worker.child.ended(); });
   }
@@ -135,45 +140,44 @@ class Pool {
   void deliverFirst() {
     auto first = ended_.extract(ended_.begin());
     ++delivered_;
-    campaign_.finished(first.key(), std::move(first.mapped()));
-    // AddressSanitizer holds freed memory back, and each child would copy it and search it for
-    // leaks.
+    campaign_.onFinished(first.key(), std::move(first.mapped()));
+    // AddressSanitizer quarantines freed memory, which each child would copy and scan for leaks.
     if (__sanitizer_purge_allocator != nullptr && delivered_ % 16 == 0)
       __sanitizer_purge_allocator();
   }
 
   Campaign& campaign_;
-  const Isolation& isolation_;
-  ChildSignal signal_;
+  const IsolationOptions& isolation_;
+  SigchldWaiter signal_;
   std::list<Worker> children_;
-  std::set<std::uint64_t> left_out_;
-  std::size_t streak_ = 1;
-  EarlyRuns ended_;
+  std::set<std::uint64_t> requeued_;
+  std::size_t runs_per_child_ = 1;
+  OutOfOrderRuns ended_;
   std::uint64_t next_ = 0;
   std::uint64_t delivered_ = 0;
 };
 
 void runInProcess(Campaign& campaign) {
   for (std::uint64_t index = 0; index < campaign.size(); ++index) {
-    std::optional<reports::Run> run = campaign.skip(index);
+    std::optional<reports::RunResult> run = campaign.skip(index);
     if (!run) {
       const Clock::time_point start = Clock::now();
       run = campaign.run(index, nullptr);
       run->wall_seconds = std::chrono::duration<double>(Clock::now() - start).count();
     }
-    campaign.finished(index, std::move(*run));
-    campaign.waiting({});
+    campaign.onFinished(index, std::move(*run));
+    campaign.onPoll({});
   }
 }
 
 }  // namespace
 
-void runCampaign(Campaign& campaign, const Isolation& isolation) {
+void runCampaign(Campaign& campaign, const IsolationOptions& isolation) {
   if (isolation.in_process) {
     runInProcess(campaign);
     return;
   }
-  Pool pool(campaign, isolation);
+  ChildPool pool(campaign, isolation);
   try {
     pool.run();
   } catch (const std::system_error&) {

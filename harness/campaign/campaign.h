@@ -1,4 +1,4 @@
-// Runs a campaign, in child processes, so that a crash or a hang is only a verdict.
+// Executes a campaign's runs in child processes, so that a crash or a hang fails only its own run.
 #pragma once
 
 #include <moonquake/types.h>
@@ -13,42 +13,45 @@
 
 namespace moonquake::cli {
 
-using EarlyRuns = std::map<std::uint64_t, reports::Run>;
+/// By index, the results of runs that have ended while an earlier run is still going.
+using OutOfOrderRuns = std::map<std::uint64_t, reports::RunResult>;
 
-/// Numbered runs, and what to do with their results.
+/// A numbered sequence of runs, and the handling of their results.
 class Campaign {
  public:
   virtual ~Campaign() = default;
 
-  /// It may fall, which gives up the runs under way.
+  /// The number of runs. It may decrease, which abandons the runs in progress.
   virtual std::uint64_t size() const = 0;
-  /// The result of a run that is not to be started.
-  virtual std::optional<reports::Run> skip(std::uint64_t index) const = 0;
-  /// Called in the child. What it gives `on_event`, which may be null, is kept if it crashes.
-  virtual reports::Run run(std::uint64_t index, const harness::LineSink& on_event) const = 0;
-  /// Sets the verdict again, after a crash or a leak was added to the violations.
-  virtual void judge(std::uint64_t index, reports::Run& run) const = 0;
+  /// Returns a result for a run that is to be skipped, or nullopt if the run is to be started.
+  virtual std::optional<reports::RunResult> skip(std::uint64_t index) const = 0;
+  /// Called in the child. Lines passed to `on_event`, which may be null, survive a crash of the
+  /// child.
+  virtual reports::RunResult run(std::uint64_t index, const harness::LineSink& on_event) const = 0;
+  /// Recomputes the verdict after a crash or a leak was added to the violations.
+  virtual void updateVerdict(std::uint64_t index, reports::RunResult& run) const = 0;
 
-  /// Called in rising order of `index`, whichever run ended first.
-  virtual void finished(std::uint64_t index, reports::Run run) = 0;
-  /// Called between runs and, while children work, several times a second. `early` has the runs
-  /// that have ended behind one that has not.
-  virtual void waiting(const EarlyRuns& early) = 0;
+  /// Called in increasing order of `index`, whichever run ended first.
+  virtual void onFinished(std::uint64_t index, reports::RunResult run) = 0;
+  /// Called between runs and, while children are running, several times a second. `out_of_order`
+  /// holds the results that cannot be passed to `onFinished` yet.
+  virtual void onPoll(const OutOfOrderRuns& out_of_order) = 0;
 };
 
-struct Isolation {
-  bool in_process = false;  ///< No children, and so one job and no time limit.
-  /// Runs start processes of their own, which end when they do. These are waited for too.
-  bool adopt = false;
-  /// A child may go on to further runs, as a fork costs more than a short run. The runs must leave
-  /// nothing behind. One that fails or prints is done again, as the first of a new child.
-  bool streaks = false;
+struct IsolationOptions {
+  bool in_process = false;  ///< Starts no children, so there is one job and no time limit.
+  /// Set if runs start processes of their own, which exit when the run's child does. The campaign
+  /// then waits for those too.
+  bool wait_for_orphans = false;
+  /// Lets a child execute further runs, since a fork costs more than a short run. The runs must
+  /// leave no state behind. A run that fails or prints is repeated as the first run of a new child.
+  bool reuse_children = false;
   std::size_t jobs = 1;
-  Duration time_limit = std::chrono::minutes(5);  ///< Wall time, for each run.
+  Duration time_limit = std::chrono::minutes(5);  ///< The wall time allowed for each run.
 };
 
 /// Returns early if `interrupted()`, and throws std::system_error if a child cannot be started. In
-/// both cases the runs that had ended are passed to `finished`, and no child is left.
-void runCampaign(Campaign& campaign, const Isolation& isolation);
+/// both cases the runs that had ended are passed to `onFinished`, and no child is left.
+void runCampaign(Campaign& campaign, const IsolationOptions& isolation);
 
 }  // namespace moonquake::cli

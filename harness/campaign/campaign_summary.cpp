@@ -6,40 +6,83 @@
 #include <numeric>
 #include <utility>
 
+#include "engine/util/text/strings.h"
 #include "harness/campaign/console.h"
 #include "harness/campaign/failure_text.h"
 #include "reports/text/formatting.h"
 
 namespace moonquake::cli {
+
+using reports::PromiseOutcome;
+
+void PromiseTable::add(const reports::RunResult& run) {
+  for (const PromiseOutcome& outcome : run.promises) {
+    std::vector<PromiseRow>& rows = libraries_[run.library];
+    auto row = std::ranges::find(rows, outcome.promise, &PromiseRow::promise);
+    if (row == rows.end()) row = rows.insert(row, {outcome.promise, outcome.not_applicable});
+    if (row->runs[outcome.outcome]++ == 0 && outcome.outcome == PromiseOutcome::kBroken) {
+      row->first_violation = fmt::format("{}, seed {}", run.scenario, run.seed);
+    }
+  }
+}
+
+std::string PromiseTable::text() const {
+  std::string text;
+  const auto print = [&text](const auto&... cells) {
+    const std::string line = fmt::format("{:<14}{:<10}{:>5}{:>8}{:>10}  {}", cells...);
+    text += fmt::format("  {}\n", text::trim(line));
+  };
+  for (const auto& [library, rows] : libraries_) {
+    text += fmt::format("\nThe promises of {}, and in how many runs:\n", library);
+    print("promise", "verdict", PromiseOutcome::kKept, PromiseOutcome::kBroken,
+          PromiseOutcome::kUntested, "first broken in");
+    std::string notes;
+    for (PromiseRow row : rows) {
+      const std::uint64_t kept = row.runs[PromiseOutcome::kKept];
+      const std::uint64_t broken = row.runs[PromiseOutcome::kBroken];
+      print(row.promise,
+            broken > 0 ? "BROKEN"
+            : kept > 0 ? PromiseOutcome::kKept
+                       : PromiseOutcome::kUntested,
+            kept, broken, row.runs[PromiseOutcome::kUntested], row.first_violation);
+      if (row.not_applicable.empty()) continue;
+      notes += fmt::format("  not applicable, of {}: {}\n", row.promise, row.not_applicable);
+    }
+    text += notes;
+  }
+  return text;
+}
+
 namespace {
 
-using reports::Run;
+using reports::RunResult;
 using reports::Verdict;
 
 constexpr std::size_t kSeedsNamed = 8;
-constexpr std::size_t kShapesShown = 2;
+constexpr std::size_t kMessagesShown = 2;
 
-/// The first line of what went wrong, without its numbers, which differ from seed to seed.
-std::string shapeOf(const Run& run) {
+/// Returns the first line of the failure's message without its digits, which differ from seed to
+/// seed.
+std::string normalizedMessage(const RunResult& run) {
   const std::string& message = run.violations.empty() ? run.reason : run.violations[0].message;
-  std::string shape = message.substr(0, message.find('\n'));
-  std::erase_if(shape, [](char c) { return c >= '0' && c <= '9'; });
-  return shape;
+  std::string normalized = message.substr(0, message.find('\n'));
+  std::erase_if(normalized, [](char c) { return c >= '0' && c <= '9'; });
+  return normalized;
 }
 
-std::string_view labelOf(const Tally& tally) {
-  if (tally[Verdict::kFail] > 0) return "FAIL";
-  if (tally[Verdict::kInconclusive] > 0) return "INCONCLUSIVE";
-  return tally[Verdict::kPass] > 0 ? "pass" : "skip";
+std::string_view labelOf(const VerdictCounts& verdicts) {
+  if (verdicts[Verdict::kFail] > 0) return "FAIL";
+  if (verdicts[Verdict::kInconclusive] > 0) return "INCONCLUSIVE";
+  return verdicts[Verdict::kPass] > 0 ? "pass" : "skip";
 }
 
 }  // namespace
 
-std::uint64_t Tally::total() const {
+std::uint64_t VerdictCounts::total() const {
   return std::accumulate(counts_.begin(), counts_.end(), std::uint64_t{0});
 }
 
-std::string Tally::text() const {
+std::string VerdictCounts::text() const {
   constexpr std::array kWords = {"passed", "failed", "inconclusive", "skipped"};
   std::string text;
   for (std::size_t i = 0; i < counts_.size(); ++i) {
@@ -49,13 +92,13 @@ std::string Tally::text() const {
   return text.empty() ? "no runs" : text;
 }
 
-void Summary::add(const Run& run, bool last) {
-  // After an interruption, a scenario's last run may never have come.
+void CampaignSummary::add(const RunResult& run, bool last) {
+  // After an interruption, the previous scenario's last run may never have been added.
   if (run.file != current_.file) closeScenario();
-  tally_.add(run.verdict);
+  verdicts_.add(run.verdict);
   current_.name = run.scenario;
   current_.file = run.file;
-  current_.tally.add(run.verdict);
+  current_.verdicts.add(run.verdict);
   current_.stats.completed += run.stats.completed;
   current_.stats.failed += run.stats.failed;
   current_.stats.unsent += run.stats.unsent;
@@ -65,60 +108,63 @@ void Summary::add(const Run& run, bool last) {
   for (const std::string& name : run.not_judged) {
     if (std::ranges::count(current_.not_judged, name) == 0) current_.not_judged.push_back(name);
   }
-  current_.of_library |= !run.library.empty();
+  current_.uses_library |= !run.library.empty();
   promises_.add(run);
 
   if (run.verdict == Verdict::kSkipped) {
     current_.skip_reason = run.reason;
   } else if (run.verdict != Verdict::kPass) {
-    addTrouble(run);
+    addFailure(run);
   }
   if (last) closeScenario();
 }
 
-void Summary::addTrouble(const Run& run) {
-  Trouble& trouble =
-      current_.troubles[run.verdict == Verdict::kFail ? brokenPromises(run) : "inconclusive"];
-  ++trouble.runs;
-  if (trouble.first_seeds.size() < kSeedsNamed) trouble.first_seeds.push_back(run.seed);
-  if (trouble.shapes_shown.size() < kShapesShown &&
-      trouble.shapes_shown.insert(shapeOf(run)).second) {
+void CampaignSummary::addFailure(const RunResult& run) {
+  FailureGroup& group =
+      current_
+          .failure_groups[run.verdict == Verdict::kFail ? violatedPromises(run) : "inconclusive"];
+  ++group.runs;
+  if (group.first_seeds.size() < kSeedsNamed) group.first_seeds.push_back(run.seed);
+  if (group.messages_shown.size() < kMessagesShown &&
+      group.messages_shown.insert(normalizedMessage(run)).second) {
     print_(describeFailure(run));
   }
 }
 
-void Summary::closeScenario() {
-  const ScenarioRuns runs = std::exchange(current_, {});
-  if (runs.tally.total() == 0) return;
-  std::string text = fmt::format("{} {}  {}; ", labelOf(runs.tally), runs.name, runs.tally.text());
-  if (runs.tally[Verdict::kSkipped] == runs.tally.total()) {
+void CampaignSummary::closeScenario() {
+  const ScenarioTotals runs = std::exchange(current_, {});
+  if (runs.verdicts.total() == 0) return;
+  std::string text =
+      fmt::format("{} {}  {}; ", labelOf(runs.verdicts), runs.name, runs.verdicts.text());
+  if (runs.verdicts[Verdict::kSkipped] == runs.verdicts.total()) {
     text += runs.skip_reason + "\n";
   } else {
     text += fmt::format(
         "{} completed and {} failed, {}{}{} fired{}\n",
-        reports::counted(runs.stats.completed, "task"), runs.stats.failed,
+        reports::pluralize(runs.stats.completed, "task"), runs.stats.failed,
         runs.stats.unsent > 0 ? fmt::format("{} never sent, ", runs.stats.unsent) : "",
-        runs.of_library ? "" : reports::counted(runs.stats.failovers, "failover") + ", ",
-        reports::counted(runs.fired, "fault"),
-        runs.not_judged.empty() ? "" : "; " + reports::notJudged(runs.not_judged));
+        runs.uses_library ? "" : reports::pluralize(runs.stats.failovers, "failover") + ", ",
+        reports::pluralize(runs.fired, "fault"),
+        runs.not_judged.empty() ? "" : "; " + reports::formatNotJudged(runs.not_judged));
   }
   for (const std::string& what : runs.not_applicable) text += "  not applicable: " + what + "\n";
-  for (const auto& [what, trouble] : runs.troubles) {
-    if (runs.tally.total() == 1) break;
-    text += fmt::format("  {}: {}", what, trouble.runs == 1 ? "seed" : "seeds");
-    for (const std::uint64_t seed : trouble.first_seeds) text += fmt::format(" {}", seed);
-    if (trouble.runs > kSeedsNamed) text += fmt::format(" and {} more", trouble.runs - kSeedsNamed);
+  for (const auto& [what, group] : runs.failure_groups) {
+    if (runs.verdicts.total() == 1) break;
+    text += fmt::format("  {}: {}", what, group.runs == 1 ? "seed" : "seeds");
+    for (const std::uint64_t seed : group.first_seeds) text += fmt::format(" {}", seed);
+    if (group.runs > kSeedsNamed) text += fmt::format(" and {} more", group.runs - kSeedsNamed);
     text += "\n";
   }
   print_(text);
 }
 
-void Summary::finish(Duration elapsed, std::uint64_t missing) {
+void CampaignSummary::finish(Duration elapsed, std::uint64_t missing) {
   closeScenario();
   if (const std::string table = promises_.text(); !table.empty()) print_(table);
   print_(fmt::format(
-      "\n{} in {:.1f} s{}\n", tally_.text(), std::chrono::duration<double>(elapsed).count(),
-      missing > 0 ? fmt::format("; stopped with {} to go", reports::counted(missing, "run")) : ""));
+      "\n{} in {:.1f} s{}\n", verdicts_.text(), std::chrono::duration<double>(elapsed).count(),
+      missing > 0 ? fmt::format("; stopped with {} to go", reports::pluralize(missing, "run"))
+                  : ""));
 }
 
 }  // namespace moonquake::cli

@@ -1,4 +1,5 @@
-// What a campaign prints: each kind of trouble once in full, a line for each scenario, and a total.
+// Prints a campaign's results: each kind of failure once in full, a line for each scenario, and a
+// total.
 #pragma once
 
 #include <moonquake/types.h>
@@ -12,66 +13,82 @@
 #include <string_view>
 #include <vector>
 
-#include "harness/campaign/promise_table.h"
 #include "reports/results/results.h"
 
 namespace moonquake::cli {
 
-/// Runs by verdict.
-class Tally {
+/// Counts, over a campaign, the runs in which each third-party library kept or broke each promise.
+class PromiseTable {
+ public:
+  void add(const reports::RunResult& run);
+  /// Returns "" if no run used a library.
+  std::string text() const;
+
+ private:
+  struct PromiseRow {
+    std::string promise;
+    std::string not_applicable;
+    std::map<std::string, std::uint64_t> runs{};  ///< The number of runs with each outcome.
+    std::string first_violation{};
+  };
+
+  std::map<std::string, std::vector<PromiseRow>> libraries_;
+};
+
+class VerdictCounts {
  public:
   void add(reports::Verdict verdict) { ++counts_[static_cast<std::size_t>(verdict)]; }
   std::uint64_t operator[](reports::Verdict verdict) const {
     return counts_[static_cast<std::size_t>(verdict)];
   }
   std::uint64_t total() const;
-  /// "997 passed, 3 failed".
+  /// For example, "997 passed, 3 failed".
   std::string text() const;
 
  private:
   std::array<std::uint64_t, 4> counts_{};
 };
 
-class Summary {
+class CampaignSummary {
  public:
   using Printer = std::function<void(std::string_view text)>;
 
-  explicit Summary(Printer print) : print_(std::move(print)) {}
+  explicit CampaignSummary(Printer print) : print_(std::move(print)) {}
 
-  /// A scenario's runs come together, and its line is printed after the `last` of them.
-  void add(const reports::Run& run, bool last);
-  /// `missing` runs were planned and never ended.
+  /// A scenario's runs must be added consecutively. Its line is printed after the `last` of them.
+  void add(const reports::RunResult& run, bool last);
+  /// `missing` is the number of planned runs that never ended.
   void finish(Duration elapsed, std::uint64_t missing);
 
-  const Tally& tally() const { return tally_; }
+  const VerdictCounts& verdicts() const { return verdicts_; }
 
  private:
-  /// The runs of a scenario that broke the same promises, or were inconclusive.
-  struct Trouble {
+  /// The runs of one scenario that violated the same promises, or that were inconclusive.
+  struct FailureGroup {
     std::uint64_t runs = 0;
     std::vector<std::uint64_t> first_seeds;
-    std::set<std::string> shapes_shown;
+    std::set<std::string> messages_shown;
   };
 
-  struct ScenarioRuns {
+  struct ScenarioTotals {
     std::string name;
     std::string file;
-    Tally tally;
-    reports::Stats stats;
+    VerdictCounts verdicts;
+    reports::RunStats stats;
     std::uint64_t fired = 0;
-    bool of_library = false;  ///< Whose failovers cannot be seen.
+    bool uses_library = false;  ///< A library's failovers are not visible to the harness.
     std::string skip_reason;
     std::vector<std::string> not_applicable;
-    std::vector<std::string> not_judged;  ///< In any of the runs.
-    std::map<std::string, Trouble> troubles;
+    std::vector<std::string> not_judged;  ///< What was not judged in at least one of the runs.
+    std::map<std::string, FailureGroup> failure_groups;
   };
 
-  void addTrouble(const reports::Run& run);
+  void addFailure(const reports::RunResult& run);
   void closeScenario();
 
   Printer print_;
-  Tally tally_;
-  ScenarioRuns current_;
+  VerdictCounts verdicts_;
+  ScenarioTotals current_;
   PromiseTable promises_;
 };
 

@@ -24,44 +24,45 @@ namespace {
 using namespace std::chrono_literals;
 using harness::LineSink;
 using reports::Verdict;
-using Result = reports::Run;
+using RunResult = reports::RunResult;
 
-bool holds(const std::string& text, std::string_view part) {
+bool contains(const std::string& text, std::string_view part) {
   return text.find(part) != std::string::npos;
 }
 
-/// Each run does one deed, and passes if it lives.
-class Deeds final : public Campaign {
+/// A campaign whose runs each call one function, and pass unless the process dies.
+class FakeCampaign final : public Campaign {
  public:
-  using Deed = std::function<void(const LineSink&)>;
+  using RunBody = std::function<void(const LineSink&)>;
 
-  static std::vector<Result> resultsOf(std::vector<Deed> deeds, const Isolation& isolation = {}) {
-    Deeds campaign;
-    campaign.deeds_ = std::move(deeds);
+  static std::vector<RunResult> resultsOf(std::vector<RunBody> bodies,
+                                          const IsolationOptions& isolation = {}) {
+    FakeCampaign campaign;
+    campaign.bodies_ = std::move(bodies);
     runCampaign(campaign, isolation);
     return campaign.results_;
   }
 
-  std::uint64_t size() const override { return deeds_.size(); }
-  std::optional<Result> skip(std::uint64_t index) const override {
-    return deeds_[index] ? std::nullopt : std::optional(Result{.verdict = Verdict::kSkipped});
+  std::uint64_t size() const override { return bodies_.size(); }
+  std::optional<RunResult> skip(std::uint64_t index) const override {
+    return bodies_[index] ? std::nullopt : std::optional(RunResult{.verdict = Verdict::kSkipped});
   }
-  Result run(std::uint64_t index, const LineSink& on_event) const override {
-    deeds_[index](on_event);
+  RunResult run(std::uint64_t index, const LineSink& on_event) const override {
+    bodies_[index](on_event);
     return {.trace_hash = std::to_string(index)};
   }
-  void judge(std::uint64_t, Result& run) const override { run.verdict = Verdict::kFail; }
-  void finished(std::uint64_t, Result run) override { results_.push_back(std::move(run)); }
-  void waiting(const EarlyRuns&) override {}
+  void updateVerdict(std::uint64_t, RunResult& run) const override { run.verdict = Verdict::kFail; }
+  void onFinished(std::uint64_t, RunResult run) override { results_.push_back(std::move(run)); }
+  void onPoll(const OutOfOrderRuns&) override {}
 
  private:
-  std::vector<Deed> deeds_;
-  std::vector<Result> results_;
+  std::vector<RunBody> bodies_;
+  std::vector<RunResult> results_;
 };
 
-void nothing(const LineSink&) {}
+void doNothing(const LineSink&) {}
 
-std::string violationOf(const Result& run) {
+std::string violationOf(const RunResult& run) {
   if (run.violations.size() != 1 || run.verdict != Verdict::kFail) return "no single violation";
   return run.violations[0].promise + ": " + run.violations[0].message;
 }
@@ -69,17 +70,17 @@ std::string violationOf(const Result& run) {
 TEST(Isolation, DeliversInOrderWhicheverRunEndsFirst) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
-  const harness::Descriptor in(ends[0], "a pipe");
-  const harness::Descriptor out(ends[1], "a pipe");
+  const harness::CheckedFd in(ends[0], "a pipe");
+  const harness::CheckedFd out(ends[1], "a pipe");
   const auto wait_for_the_last = [&in](const LineSink&) {
     char byte = 0;
     if (read(in.get(), &byte, 1) != 1) std::abort();
   };
-  const auto results = Deeds::resultsOf(
-      {wait_for_the_last, nothing, nullptr, nothing, [&out](const LineSink&) { out.write("x"); }},
-      {.jobs = 2});
+  const auto results = FakeCampaign::resultsOf({wait_for_the_last, doNothing, nullptr, doNothing,
+                                                [&out](const LineSink&) { out.write("x"); }},
+                                               {.jobs = 2});
   std::string order;
-  for (const Result& run : results)
+  for (const RunResult& run : results)
     order += run.verdict == Verdict::kSkipped ? "-" : run.trace_hash;
   EXPECT_EQ(order, "01-34");
 }
@@ -92,8 +93,8 @@ TEST(Isolation, ACrashIsAVerdictWithItsEventsAndOutput) {
     std::raise(SIGUSR1);
   };
   const auto results =
-      Deeds::resultsOf({crash, nothing, [](const LineSink&) { _exit(0); },
-                        [](const LineSink&) { throw std::logic_error("thrown"); }});
+      FakeCampaign::resultsOf({crash, doNothing, [](const LineSink&) { _exit(0); },
+                               [](const LineSink&) { throw std::logic_error("thrown"); }});
   ASSERT_EQ(results.size(), 4);
   EXPECT_EQ(violationOf(results[0]),
             "crash: the process died of signal 10 (User defined signal 1)");
@@ -105,57 +106,59 @@ TEST(Isolation, ACrashIsAVerdictWithItsEventsAndOutput) {
   EXPECT_EQ(violationOf(results[2]),
             "crash: the process exited with status 0 before the run had ended");
   EXPECT_TRUE(violationOf(results[3]).starts_with("crash: "));
-  EXPECT_TRUE(holds(results[3].output, "thrown")) << results[3].output;
+  EXPECT_TRUE(contains(results[3].output, "thrown")) << results[3].output;
 }
 
-TEST(Isolation, WhatGoesWrongInAStreakIsTriedAgainInANewChild) {
+TEST(Isolation, WhatGoesWrongInAReusedChildIsRetriedInANewOne) {
   if (__lsan_do_recoverable_leak_check != nullptr) GTEST_SKIP() << "asan builds have no streaks";
-  const harness::Descriptor tries = harness::Descriptor::memory(100);
+  const harness::CheckedFd tries = harness::CheckedFd::memoryFile(100);
   int earlier = 0;
-  const Deeds::Deed count = [&earlier](const LineSink&) { ++earlier; };
-  const auto unless_first = [&](void (*act)()) {
+  const FakeCampaign::RunBody count = [&earlier](const LineSink&) { ++earlier; };
+  const auto unless_first_in_child = [&](void (*act)()) {
     return [&, act](const LineSink&) {
       tries.write("x");
       if (earlier > 0) act();
     };
   };
   const auto crash = [](const LineSink&) { std::raise(SIGUSR1); };
-  const auto speak = [](const LineSink&) { std::fputs("words", stderr); };
-  const auto results = Deeds::resultsOf(
-      {count, count, unless_first([] { std::raise(SIGUSR1); }), count, count, crash, nullptr, count,
-       count, speak, count, unless_first([] { std::fputs("words", stderr); })},
-      {.streaks = true});
+  const auto print_output = [](const LineSink&) { std::fputs("words", stderr); };
+  const auto results =
+      FakeCampaign::resultsOf({count, count, unless_first_in_child([] { std::raise(SIGUSR1); }),
+                               count, count, crash, nullptr, count, count, print_output, count,
+                               unless_first_in_child([] { std::fputs("words", stderr); })},
+                              {.reuse_children = true});
   std::string seen;
-  for (const Result& run : results) {
+  for (const RunResult& run : results) {
     seen += fmt::format("{}{}{} ", run.trace_hash, toString(run.verdict).front(), run.output);
   }
   EXPECT_EQ(seen, "0p 1p 2p 3p 4p f s 7p 8p 9pwords 10p 11p ");
-  EXPECT_GT(tries.written().size(), 2);
+  EXPECT_GT(tries.readWritten().size(), 2);
 }
 
 TEST(Isolation, AHangIsACrash) {
-  const auto results = Deeds::resultsOf({[](const LineSink&) { pause(); }}, {.time_limit = 1ms});
+  const auto results =
+      FakeCampaign::resultsOf({[](const LineSink&) { pause(); }}, {.time_limit = 1ms});
   EXPECT_TRUE(violationOf(results.at(0)).starts_with("crash: no end after 1ms of wall time"));
 }
 
-TEST(Isolation, EndlessOutputIsCut) {
+TEST(Isolation, EndlessOutputIsTruncated) {
   const auto flood = [](const LineSink&) {
     const std::string line(1 << 20, 'x');
     for (int i = 0; i < 64; ++i) std::fputs(line.c_str(), stderr);
   };
-  const Result run = Deeds::resultsOf({flood}).at(0);
+  const RunResult run = FakeCampaign::resultsOf({flood}).at(0);
   EXPECT_EQ(run.verdict, Verdict::kPass);
   EXPECT_LT(run.output.size(), 70'000);
-  EXPECT_TRUE(holds(run.output, "bytes left out]"));
+  EXPECT_TRUE(contains(run.output, "bytes left out]"));
 }
 
-TEST(Isolation, SanitizerReportsAreLaidAtTheirOwnRuns) {
+TEST(Isolation, SanitizerReportsAreAttributedToTheirOwnRuns) {
   if (__lsan_do_recoverable_leak_check == nullptr) GTEST_SKIP() << "needs the asan build";
   const auto leak = [](const LineSink&) {
     for (int i = 0; i < 100; ++i) new std::string(100, 'x');
   };
   const auto overflow = [](const LineSink&) { std::vector<char>(8).data()[8] = 1; };
-  const auto results = Deeds::resultsOf({nothing, leak, nothing, overflow});
+  const auto results = FakeCampaign::resultsOf({doNothing, leak, doNothing, overflow});
   EXPECT_EQ(results.at(0).verdict, Verdict::kPass);
   EXPECT_TRUE(violationOf(results.at(1)).starts_with("leak: AddressSanitizer: "));
   EXPECT_EQ(results.at(1).trace_hash, "1");
@@ -165,16 +168,16 @@ TEST(Isolation, SanitizerReportsAreLaidAtTheirOwnRuns) {
 
 TEST(Isolation, InProcessStartsNoChild) {
   int done = 0;
-  const auto results =
-      Deeds::resultsOf({nullptr, [&done](const LineSink&) { ++done; }}, {.in_process = true});
+  const auto results = FakeCampaign::resultsOf({nullptr, [&done](const LineSink&) { ++done; }},
+                                               {.in_process = true});
   EXPECT_EQ(done, 1);
   EXPECT_EQ(results.at(1).trace_hash, "1");
 }
 
-TEST(Plan, ShardsShareOutEveryRunOnce) {
+TEST(Plan, ShardsCoverEveryRunOnce) {
   const std::vector<harness::Scenario> scenarios = {{.name = "a"}, {.name = "b", .seed = 9}};
   const auto runs = [&scenarios](std::optional<harness::CountRange> seeds, Shard shard) {
-    const Plan plan(scenarios, seeds, shard);
+    const CampaignPlan plan(scenarios, seeds, shard);
     std::string text;
     for (std::uint64_t i = 0; i < plan.size(); ++i) {
       text += fmt::format("{}{} ", plan[i].scenario->name, plan[i].seed);
@@ -192,12 +195,12 @@ TEST(Plan, ShardsShareOutEveryRunOnce) {
 
 TEST(Replay, QuotesWhatAShellWouldRead) {
   EXPECT_EQ(
-      replayLine("bin/moonquake", "-a.yaml", 7,
-                 std::vector<std::string>{"--set", "qps=> 1", "it's µ", "a\n'", "\xe9"}),
+      replayCommand("bin/moonquake", "-a.yaml", 7,
+                    std::vector<std::string>{"--set", "qps=> 1", "it's µ", "a\n'", "\xe9"}),
       R"(bin/moonquake run ./-a.yaml --seed 7 --set 'qps=> 1' 'it'\''s µ' $'a\012\047' $'\351')");
 }
 
-Result failure(std::uint64_t seed, const std::string& promise) {
+RunResult failure(std::uint64_t seed, const std::string& promise) {
   return {.scenario = "late",
           .file = "late.yaml",
           .seed = seed,
@@ -209,7 +212,7 @@ Result failure(std::uint64_t seed, const std::string& promise) {
 
 TEST(Summary, ShowsEachKindOfFailureOnce) {
   std::string screen;
-  Summary summary([&screen](std::string_view text) { screen += text; });
+  CampaignSummary summary([&screen](std::string_view text) { screen += text; });
   summary.add({.scenario = "late", .file = "late.yaml", .stats = {.completed = 5}}, false);
   for (int seed = 1; seed <= 1000; ++seed) summary.add(failure(seed, "finality"), false);
   summary.add(failure(1001, "crash"), true);
@@ -237,36 +240,36 @@ skip other  1 skipped; no such mode
 }
 
 TEST(Summary, AFailureFitsOnAScreenOrTwo) {
-  Result run = failure(1, "finality");
+  RunResult run = failure(1, "finality");
   run.violations.resize(100, {"leak", "lost"});
   run.events.resize(100, "event");
   run.output = std::string(1000, '\n');
   const std::string text = describeFailure(run);
   EXPECT_TRUE(text.starts_with("FAIL late  seed 1  finality, leak\n  finality: slot 1")) << text;
-  EXPECT_TRUE(holds(text, "and 96 more violations"));
+  EXPECT_TRUE(contains(text, "and 96 more violations"));
   EXPECT_LT(std::ranges::count(text, '\n'), 70);
 }
 
 TEST(Progress, PrintsSparsePlainLinesToAFile) {
-  const harness::Descriptor file = harness::Descriptor::memory(4096);
+  const harness::CheckedFd file = harness::CheckedFd::memoryFile(4096);
   std::FILE* stream = fdopen(dup(file.get()), "w");
   {
-    Progress progress(stream, 100, true);
+    ProgressReporter progress(stream, 100, true);
     for (int done = 0; done < 70; ++done) progress.show(done, done / 50, done * 1s);
   }
   std::fclose(stream);
   EXPECT_EQ(
-      file.written(),
+      file.readWritten(),
       "30/100 runs in 0:30, about 1:10 left\n60/100 runs in 1:00, 1 failed, about 0:40 left\n");
 }
 
 TEST(Progress, DrawsAndErasesABarOnATerminal) {
   const int fd = posix_openpt(O_RDWR | O_NOCTTY);
   if (fd < 0) GTEST_SKIP() << "this machine has no pseudo-terminals";
-  const harness::Descriptor terminal(fd, "a terminal");
+  const harness::CheckedFd terminal(fd, "a terminal");
   ASSERT_EQ(unlockpt(fd), 0);
   std::FILE* stream = fdopen(open(ptsname(fd), O_WRONLY | O_NOCTTY), "w");
-  Progress(stream, 4, true).show(1, 0, 2s);
+  ProgressReporter(stream, 4, true).show(1, 0, 2s);
   std::fclose(stream);
 
   std::string screen;

@@ -1,4 +1,4 @@
-// Text for a person at a terminal.
+// Safe printing to the user's terminal.
 #pragma once
 
 #include <cstdint>
@@ -8,11 +8,11 @@
 
 namespace moonquake::cli {
 
-/// With control characters other than newline and tab spelled out, so that a name or a log cannot
-/// steer the terminal.
+/// Escapes control characters other than newline and tab, so that a name or a log line cannot send
+/// commands to the terminal.
 std::string printable(std::string_view text);
 
-/// Writes `printable(text)` at once. A closed stream is not an error.
+/// Writes and flushes `printable(text)`. A closed stream is not an error.
 void print(std::FILE* stream, std::string_view text);
 /// Throws std::system_error if something printed to standard output was lost, as on a full disk.
 void checkOutput();

@@ -30,7 +30,7 @@ std::string indented(std::string_view text, std::size_t indent) {
   return shown;
 }
 
-std::string describeViolations(const reports::Run& run) {
+std::string describeViolations(const reports::RunResult& run) {
   const bool one_promise = std::ranges::all_of(run.violations, [&run](const auto& violation) {
     return violation.promise == run.violations.front().promise;
   });
@@ -41,14 +41,14 @@ std::string describeViolations(const reports::Run& run) {
   }
   if (shown < run.violations.size()) {
     text += fmt::format("  and {}\n",
-                        reports::counted(run.violations.size() - shown, "more violation"));
+                        reports::pluralize(run.violations.size() - shown, "more violation"));
   }
   return text;
 }
 
 }  // namespace
 
-std::string brokenPromises(const reports::Run& run) {
+std::string violatedPromises(const reports::RunResult& run) {
   std::set<std::string_view> seen;
   std::string names;
   for (const reports::Violation& violation : run.violations) {
@@ -58,10 +58,10 @@ std::string brokenPromises(const reports::Run& run) {
   return names;
 }
 
-std::string describeFailure(const reports::Run& run) {
+std::string describeFailure(const reports::RunResult& run) {
   std::string text =
       run.verdict == reports::Verdict::kFail
-          ? fmt::format("FAIL {}  seed {}  {}\n", run.scenario, run.seed, brokenPromises(run))
+          ? fmt::format("FAIL {}  seed {}  {}\n", run.scenario, run.seed, violatedPromises(run))
           : fmt::format("INCONCLUSIVE {}  seed {}\n", run.scenario, run.seed);
   text += indented(run.reason, 2) + describeViolations(run);
   if (!run.events.empty()) text += "  events that led to it:\n";

@@ -1,4 +1,4 @@
-// A failed or inconclusive run, in about a screen. results.json has what is left out.
+// Formats a failed or inconclusive run to fit in about a screen. results.json has the full details.
 #pragma once
 
 #include <string>
@@ -7,10 +7,11 @@
 
 namespace moonquake::cli {
 
-/// "integrity, finality": each once, in the order in which they broke.
-std::string brokenPromises(const reports::Run& run);
+/// Returns a list such as "integrity, finality": each promise once, in the order of violation.
+std::string violatedPromises(const reports::RunResult& run);
 
-/// What broke, the events that led to it, what the process printed, and how to replay it.
-std::string describeFailure(const reports::Run& run);
+/// Returns the violations, the events that led to them, the process's output and the replay
+/// command.
+std::string describeFailure(const reports::RunResult& run);
 
 }  // namespace moonquake::cli

@@ -10,15 +10,15 @@ volatile std::sig_atomic_t caught = 0;
 }  // namespace
 
 void catchInterruptions() {
-  const auto note = [](int signal) { caught = signal; };
-  std::signal(SIGINT, note);
-  std::signal(SIGTERM, note);
-  if (std::signal(SIGHUP, note) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
+  const auto on_signal = [](int signal) { caught = signal; };
+  std::signal(SIGINT, on_signal);
+  std::signal(SIGTERM, on_signal);
+  if (std::signal(SIGHUP, on_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
 }
 
 bool interrupted() { return caught != 0; }
 
-void passOnInterruption() {
+void reraiseInterruption() {
   if (caught == 0) return;
   std::signal(caught, SIG_DFL);
   std::raise(caught);

@@ -1,15 +1,16 @@
-// Ctrl-C, SIGTERM and SIGHUP as a request to stop and save.
+// Turns Ctrl-C, SIGTERM and SIGHUP into a request to stop and save the results.
 #pragma once
 
 namespace moonquake::cli {
 
-/// From now on those signals only make `interrupted` true. Children inherit this, so a signal to
-/// the whole group is not taken for their crash. Under nohup, SIGHUP stays ignored.
+/// From now on those signals only make `interrupted` return true. Children inherit the handlers, so
+/// a signal to the whole process group is not mistaken for their crash. Under nohup, SIGHUP stays
+/// ignored.
 void catchInterruptions();
 
 bool interrupted();
 
-/// Dies of the signal that was caught, if any, so that a calling shell stops too.
-void passOnInterruption();
+/// Re-raises the caught signal, if any, with its default action, so that a calling shell stops too.
+void reraiseInterruption();
 
 }  // namespace moonquake::cli

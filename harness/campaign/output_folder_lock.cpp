@@ -11,11 +11,11 @@
 
 namespace moonquake::cli {
 
-FolderClaim::FolderClaim(const std::string& folder)
+OutputFolderLock::OutputFolderLock(const std::string& folder)
     : folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
               "the folder " + text::quote(folder)) {
-  // The children of a campaign that was killed hold its lock until they have died too. Where the
-  // file system has no such locks, there is no guard.
+  // Retry for a second, since the children of a killed campaign hold its lock until they die too.
+  // On a file system without flock, the folder is left unprotected.
   for (int tries = 100; flock(folder_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
     if (--tries == 0) {
       throw std::runtime_error("another campaign is writing to " + text::quote(folder) +
@@ -25,6 +25,6 @@ FolderClaim::FolderClaim(const std::string& folder)
   }
 }
 
-FolderClaim::~FolderClaim() { flock(folder_.get(), LOCK_UN); }
+OutputFolderLock::~OutputFolderLock() { flock(folder_.get(), LOCK_UN); }
 
 }  // namespace moonquake::cli

@@ -6,17 +6,18 @@
 
 namespace moonquake::cli {
 
-/// Keeps a second campaign out of a folder, where its passes would replace the first one's
-/// failures. Throws std::runtime_error if one is there.
-class FolderClaim {
+/// An exclusive lock on a campaign's output folder. Without it, a second campaign's passes could
+/// overwrite the first one's failures. The constructor throws std::runtime_error if another
+/// campaign holds the lock.
+class OutputFolderLock {
  public:
-  explicit FolderClaim(const std::string& folder);
-  ~FolderClaim();
-  FolderClaim(const FolderClaim&) = delete;
-  FolderClaim& operator=(const FolderClaim&) = delete;
+  explicit OutputFolderLock(const std::string& folder);
+  ~OutputFolderLock();
+  OutputFolderLock(const OutputFolderLock&) = delete;
+  OutputFolderLock& operator=(const OutputFolderLock&) = delete;
 
  private:
-  harness::Descriptor folder_;
+  harness::CheckedFd folder_;
 };
 
 }  // namespace moonquake::cli

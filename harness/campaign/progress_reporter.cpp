@@ -24,51 +24,53 @@ std::string clockText(double seconds) {
 
 }  // namespace
 
-Progress::Progress(std::FILE* stream, std::uint64_t total, bool enabled, Duration limit)
+ProgressReporter::ProgressReporter(std::FILE* stream, std::uint64_t total, bool enabled,
+                                   Duration limit)
     : stream_(stream),
       total_(total),
       limit_(limit),
       enabled_(enabled),
       on_terminal_(isatty(fileno(stream)) != 0) {}
 
-void Progress::show(std::uint64_t done, std::uint64_t failed, Duration elapsed) {
+void ProgressReporter::show(std::uint64_t done, std::uint64_t failed, Duration elapsed) {
   if (!enabled_ || elapsed - shown_at_ < (on_terminal_ ? kBarPeriod : kLinePeriod)) return;
   shown_at_ = elapsed;
   if (on_terminal_) {
-    drawBar(shareDone(done, elapsed), figures(done, failed, elapsed));
+    drawBar(fractionDone(done, elapsed), statusText(done, failed, elapsed));
   } else {
-    print(stream_, figures(done, failed, elapsed) + "\n");
+    print(stream_, statusText(done, failed, elapsed) + "\n");
   }
 }
 
-void Progress::clear() {
+void ProgressReporter::clear() {
   if (!drawn_) return;
   drawn_ = false;
   std::fputs(kEraseLine, stream_);
   std::fflush(stream_);
 }
 
-double Progress::shareDone(std::uint64_t done, Duration elapsed) const {
+double ProgressReporter::fractionDone(std::uint64_t done, Duration elapsed) const {
   const double of_runs = total_ > 0 ? static_cast<double>(done) / total_ : 0;
   const double of_time = limit_ < Duration::max() ? 1.0 * elapsed / limit_ : 0;
   return std::min(std::max(of_runs, of_time), 1.0);
 }
 
-std::string Progress::figures(std::uint64_t done, std::uint64_t failed, Duration elapsed) const {
+std::string ProgressReporter::statusText(std::uint64_t done, std::uint64_t failed,
+                                         Duration elapsed) const {
   const double seconds = std::chrono::duration<double>(elapsed).count();
   std::string text = fmt::format("{}{} runs in {}", done,
                                  total_ > 0 ? fmt::format("/{}", total_) : "", clockText(seconds));
   if (failed > 0) text += fmt::format(", {} failed", failed);
-  if (const double share = shareDone(done, elapsed); share > 0) {
-    text += fmt::format(", about {} left", clockText(seconds / share - seconds));
+  if (const double fraction = fractionDone(done, elapsed); fraction > 0) {
+    text += fmt::format(", about {} left", clockText(seconds / fraction - seconds));
   }
   return text;
 }
 
-void Progress::drawBar(double share, const std::string& figures) {
+void ProgressReporter::drawBar(double fraction, const std::string& status) {
   std::string line =
-      fmt::format("[{:<{}}] {}", std::string(static_cast<std::size_t>(kBarWidth * share), '='),
-                  kBarWidth, figures);
+      fmt::format("[{:<{}}] {}", std::string(static_cast<std::size_t>(kBarWidth * fraction), '='),
+                  kBarWidth, status);
   // A line that wraps cannot be erased.
   winsize window{};
   ioctl(fileno(stream_), TIOCGWINSZ, &window);

@@ -1,4 +1,4 @@
-// How far a campaign has got: a bar on a terminal, and elsewhere a plain line now and then.
+// Shows a campaign's progress: as a bar on a terminal, and otherwise as an occasional plain line.
 #pragma once
 
 #include <moonquake/types.h>
@@ -9,24 +9,26 @@
 
 namespace moonquake::cli {
 
-class Progress {
+class ProgressReporter {
  public:
-  /// It ends at `total` runs, unless that is 0, or at `limit` if that comes first.
-  Progress(std::FILE* stream, std::uint64_t total, bool enabled, Duration limit = Duration::max());
-  ~Progress() { clear(); }
+  /// The campaign ends after `total` runs (0 means no such limit) or after `limit`, whichever comes
+  /// first.
+  ProgressReporter(std::FILE* stream, std::uint64_t total, bool enabled,
+                   Duration limit = Duration::max());
+  ~ProgressReporter() { clear(); }
 
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
+  ProgressReporter(const ProgressReporter&) = delete;
+  ProgressReporter& operator=(const ProgressReporter&) = delete;
 
-  /// Call it as often as you like; it prints only when it is time to.
+  /// Output is rate-limited, so this may be called at any frequency.
   void show(std::uint64_t done, std::uint64_t failed, Duration elapsed);
-  /// Takes the bar away, so that other text can be printed. `show` brings it back.
+  /// Erases the bar, so that other text can be printed. `show` draws it again.
   void clear();
 
  private:
-  double shareDone(std::uint64_t done, Duration elapsed) const;
-  std::string figures(std::uint64_t done, std::uint64_t failed, Duration elapsed) const;
-  void drawBar(double share, const std::string& figures);
+  double fractionDone(std::uint64_t done, Duration elapsed) const;
+  std::string statusText(std::uint64_t done, std::uint64_t failed, Duration elapsed) const;
+  void drawBar(double fraction, const std::string& status);
 
   std::FILE* stream_;
   std::uint64_t total_;

@@ -9,7 +9,7 @@
 
 namespace moonquake::cli {
 
-void hideTokens(std::vector<std::string>& options) {
+void redactTokens(std::vector<std::string>& options) {
   std::map<std::string, std::size_t> numbers;
   for (std::string& option : options) {
     const std::size_t equals = option.find('=');
@@ -24,11 +24,12 @@ void hideTokens(std::vector<std::string>& options) {
   }
 }
 
-std::string replayLine(std::string_view program, std::string_view file, std::uint64_t seed,
-                       std::span<const std::string> options) {
-  std::string line = fmt::format("{} run {}{} --seed {}", reports::shellWord(program),
-                                 file.starts_with('-') ? "./" : "", reports::shellWord(file), seed);
-  for (const std::string& word : options) line += " " + reports::shellWord(word);
+std::string replayCommand(std::string_view program, std::string_view file, std::uint64_t seed,
+                          std::span<const std::string> options) {
+  std::string line =
+      fmt::format("{} run {}{} --seed {}", reports::shellQuote(program),
+                  file.starts_with('-') ? "./" : "", reports::shellQuote(file), seed);
+  for (const std::string& word : options) line += " " + reports::shellQuote(word);
   return line;
 }
 

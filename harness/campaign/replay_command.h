@@ -1,4 +1,4 @@
-// The command line that repeats a run.
+// Builds the command line that repeats a run.
 #pragma once
 
 #include <cstdint>
@@ -9,12 +9,13 @@
 
 namespace moonquake::cli {
 
-/// Replaces each `auth_token` that `options` set. Those that were equal stay equal, which is all
-/// that a run depends on.
-void hideTokens(std::vector<std::string>& options);
+/// Replaces each `auth_token` value in `options` with a placeholder. Equal tokens get equal
+/// placeholders, which is all that a run depends on.
+void redactTokens(std::vector<std::string>& options);
 
-/// `program` is the binary as it was called, which tells a sanitizer's build from the others.
-std::string replayLine(std::string_view program, std::string_view file, std::uint64_t seed,
-                       std::span<const std::string> options);
+/// `program` is the binary's path as it was invoked, which distinguishes a sanitizer build from the
+/// others.
+std::string replayCommand(std::string_view program, std::string_view file, std::uint64_t seed,
+                          std::span<const std::string> options);
 
 }  // namespace moonquake::cli

@@ -2,26 +2,27 @@
 
 namespace moonquake::cli {
 
-void Ledger::add(reports::Run run) {
+void ResultsCheckpointer::add(reports::RunResult run) {
   detail_.apply(run);
   writer_.add(run);
   ++added_;
 }
 
-void Ledger::keepUp(std::uint64_t early_count,
-                    const std::function<std::vector<reports::Run>()>& early) {
-  constexpr int kTimePerSave = 20;
+void ResultsCheckpointer::checkpoint(
+    std::uint64_t out_of_order_count,
+    const std::function<std::vector<reports::RunResult>()>& out_of_order) {
+  constexpr int kIntervalPerSaveTime = 20;
   const auto began = std::chrono::steady_clock::now();
-  if (saved_ == added_ + early_count || began < next_save_) return;
-  head_.interrupted = true;
-  writer_.finish(head_, early ? early() : std::vector<reports::Run>());
-  saved_ = added_ + early_count;
-  next_save_ = began + kTimePerSave * (std::chrono::steady_clock::now() - began);
+  if (saved_ == added_ + out_of_order_count || began < next_save_) return;
+  header_.interrupted = true;
+  writer_.finish(header_, out_of_order ? out_of_order() : std::vector<reports::RunResult>());
+  saved_ = added_ + out_of_order_count;
+  next_save_ = began + kIntervalPerSaveTime * (std::chrono::steady_clock::now() - began);
 }
 
-void Ledger::close(bool interrupted) {
-  head_.interrupted = interrupted;
-  writer_.finish(head_);
+void ResultsCheckpointer::close(bool interrupted) {
+  header_.interrupted = interrupted;
+  writer_.finish(header_);
 }
 
 }  // namespace moonquake::cli

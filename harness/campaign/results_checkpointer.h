@@ -1,5 +1,5 @@
-// A campaign's results.json. SIGKILL leaves no time to save, so it is kept up as runs end, in a
-// small share of the time.
+// Writes a campaign's results.json. SIGKILL leaves no time to save, so the file is checkpointed as
+// runs end, using a small fraction of the wall time.
 #pragma once
 
 #include <chrono>
@@ -15,29 +15,33 @@
 
 namespace moonquake::cli {
 
-class Ledger {
+class ResultsCheckpointer {
  public:
-  /// `head` has no runs. `planned` decides how many keep their timelines.
-  Ledger(const std::string& folder, reports::Results head, std::uint64_t planned)
-      : head_(std::move(head)), writer_(folder), claim_(folder), detail_(planned) {}
+  /// `header` has no runs. `planned`, the number of runs, decides how many of them keep their
+  /// timelines.
+  ResultsCheckpointer(const std::string& folder, reports::CampaignResults header,
+                      std::uint64_t planned)
+      : header_(std::move(header)), writer_(folder), folder_lock_(folder), detail_(planned) {}
 
   const std::string& path() const { return writer_.path(); }
-  /// For the process that made the run, so that it hands less back.
-  void trim(reports::Run& run) const { detail_.applyEarly(run); }
-  void add(reports::Run run);
+  /// Drops unneeded detail in the process that executed the run, so that it has less to send back.
+  void trim(reports::RunResult& run) const { detail_.applyEarly(run); }
+  void add(reports::RunResult run);
 
-  /// Saves if anything is new and it is time to. `early` gives that many runs not yet added.
-  void keepUp(std::uint64_t early_count = 0,
-              const std::function<std::vector<reports::Run>()>& early = nullptr);
+  /// Saves if there are new runs and a checkpoint is due. `out_of_order` returns
+  /// `out_of_order_count` runs that have ended but have not been added yet.
+  void checkpoint(std::uint64_t out_of_order_count = 0,
+                  const std::function<std::vector<reports::RunResult>()>& out_of_order = nullptr);
   void close(bool interrupted);
 
  private:
-  reports::Results head_;
+  reports::CampaignResults header_;
   reports::ResultsWriter writer_;
-  FolderClaim claim_;
-  reports::DetailFilter detail_;
+  OutputFolderLock folder_lock_;
+  reports::RunDetailFilter detail_;
   std::uint64_t added_ = 0;
-  /// None at first, so that an earlier campaign's file does not stand for this one's.
+  /// The number of runs last saved. It starts empty, so that the first checkpoint always replaces
+  /// an earlier campaign's file.
   std::optional<std::uint64_t> saved_;
   std::chrono::steady_clock::time_point next_save_;
 };

@@ -1,17 +1,57 @@
 #include "harness/campaign/run_process.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
+#include <cstdint>
 
 #include "engine/util/text/quantity.h"
+#include "harness/process/checked_fd.h"
 #include "harness/process/child_exit.h"
 #include "reports/results/json.h"
 
 namespace moonquake::cli {
+
+/// The layout keeps every read in bounds, whatever a crashing child leaves here.
+struct EventRing::SharedBuffer {
+  struct Line {
+    std::uint8_t size;
+    std::array<char, UINT8_MAX> text;
+  };
+
+  std::uint64_t added;
+  std::array<Line, 30> lines;
+};
+
+EventRing::EventRing()
+    : shared_(static_cast<SharedBuffer*>(mmap(nullptr, sizeof(SharedBuffer), PROT_READ | PROT_WRITE,
+                                              MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {
+  if (shared_ == MAP_FAILED) harness::throwErrno("cannot map shared memory");
+}
+
+EventRing::~EventRing() { munmap(shared_, sizeof(SharedBuffer)); }
+
+void EventRing::add(std::string_view line) {
+  SharedBuffer::Line& slot = shared_->lines[shared_->added % shared_->lines.size()];
+  slot.size = line.copy(slot.text.data(), slot.text.size());
+  ++shared_->added;
+}
+
+std::vector<std::string> EventRing::lines() const {
+  std::vector<std::string> lines;
+  const std::uint64_t kept = std::min<std::uint64_t>(shared_->added, shared_->lines.size());
+  for (std::uint64_t i = shared_->added - kept; i < shared_->added; ++i) {
+    const SharedBuffer::Line& slot = shared_->lines[i % shared_->lines.size()];
+    lines.emplace_back(slot.text.data(), slot.size);
+  }
+  return lines;
+}
+
 namespace {
 
 using harness::kLeakedStatus;
@@ -19,97 +59,98 @@ using harness::Promise;
 
 constexpr std::size_t kFileCapacity = 16 << 20;
 constexpr Duration kTimeToPrintStack = std::chrono::seconds(20);
-/// After this, what another fork costs no longer matters.
-constexpr Duration kLongestStreak = std::chrono::milliseconds(200);
+/// A child stops taking runs after this long, since the cost of another fork is then negligible.
+constexpr Duration kMaxReuseTime = std::chrono::milliseconds(200);
 
 }  // namespace
 
-Child::Child(const Work& work, std::size_t runs, Duration time_limit)
+RunProcess::RunProcess(const RunFunction& run_function, std::size_t runs, Duration time_limit)
     : time_limit_(time_limit),
-      output_(harness::Descriptor::memory(kFileCapacity)),
-      result_(harness::Descriptor::memory(kFileCapacity)),
+      output_(harness::CheckedFd::memoryFile(kFileCapacity)),
+      result_(harness::CheckedFd::memoryFile(kFileCapacity)),
       pid_(harness::forkChild(output_, SIGKILL)) {
-  if (pid_ == 0) live(work, harness::checksForLeaks() ? 1 : runs);
+  if (pid_ == 0) childMain(run_function, harness::checksForLeaks() ? 1 : runs);
 }
 
-Child::~Child() {
+RunProcess::~RunProcess() {
   if (pid_ < 0) return;
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }
 
-void Child::live(const Work& work, std::size_t runs) noexcept {
-  using Clock = std::chrono::steady_clock;
+void RunProcess::childMain(const RunFunction& run_function, std::size_t runs) noexcept {
   for (std::size_t nth = 0;; ++nth) {
     const Clock::time_point start = Clock::now();
-    reports::Run run = work(nth, [this](std::string_view line) { events_.add(line); });
+    reports::RunResult run =
+        run_function(nth, [this](std::string_view line) { events_.add(line); });
     run.wall_seconds = std::chrono::duration<double>(Clock::now() - start).count();
-    const bool quiet = run.violations.empty() && output_.written().empty();
-    if (nth > 0 && !quiet) _exit(0);
-    const bool goes_on = quiet && nth + 1 < runs && Clock::now() - polled_ < kLongestStreak;
-    if (!result_.write(toJson(run) + (goes_on ? "\n" : ""))) {
+    const bool clean = run.violations.empty() && output_.readWritten().empty();
+    if (nth > 0 && !clean) _exit(0);
+    const bool continues = clean && nth + 1 < runs && Clock::now() - last_poll_ < kMaxReuseTime;
+    if (!result_.write(toJson(run) + (continues ? "\n" : ""))) {
       output_.write("the run's result is too large to hand back\n");
       _exit(1);
     }
-    if (!goes_on) _exit(harness::heapLeaks() ? kLeakedStatus : 0);
+    if (!continues) _exit(harness::reportHeapLeaks() ? kLeakedStatus : 0);
   }
 }
 
-std::vector<Child::Outcome> Child::poll() {
+std::vector<RunProcess::Outcome> RunProcess::poll() {
   const auto now = std::chrono::steady_clock::now();
-  age_ += std::min<Duration>(now - std::exchange(polled_, now), std::chrono::seconds(1));
+  elapsed_ += std::min<Duration>(now - std::exchange(last_poll_, now), std::chrono::seconds(1));
   int status = 0;
   const pid_t ended = waitpid(pid_, &status, WNOHANG);
   if (ended < 0) harness::throwErrno("cannot wait for a process");
   if (ended > 0) pid_ = -1;
-  std::vector<Outcome> outcomes = handedBack();
+  std::vector<Outcome> outcomes = readResults();
   if (ended == 0) {
-    if (age_ > time_limit_ + kTimeToPrintStack) kill(pid_, SIGKILL);
-    if (age_ > time_limit_ && !std::exchange(hung_, true)) kill(pid_, SIGABRT);
-  } else if (taken_ == 0) {
-    outcomes.push_back(soleOutcome(status));
-  } else if (const std::string last = result_.written(taken_); status == 0 && !last.empty()) {
+    if (elapsed_ > time_limit_ + kTimeToPrintStack) kill(pid_, SIGKILL);
+    if (elapsed_ > time_limit_ && !std::exchange(hung_, true)) kill(pid_, SIGABRT);
+  } else if (bytes_read_ == 0) {
+    outcomes.push_back(firstRunOutcome(status));
+  } else if (const std::string last = result_.readWritten(bytes_read_);
+             status == 0 && !last.empty()) {
     outcomes.push_back({reports::parseRun(last)});
   }
   return outcomes;
 }
 
-std::vector<Child::Outcome> Child::handedBack() {
+std::vector<RunProcess::Outcome> RunProcess::readResults() {
   std::vector<Outcome> outcomes;
-  const std::string text = result_.written(taken_);
+  const std::string text = result_.readWritten(bytes_read_);
   for (std::string_view rest = text; rest.find('\n') != std::string_view::npos;) {
     const std::string_view line = rest.substr(0, rest.find('\n') + 1);
     outcomes.push_back({reports::parseRun(line)});
     rest.remove_prefix(line.size());
-    taken_ += line.size();
+    bytes_read_ += line.size();
   }
   return outcomes;
 }
 
-Child::Outcome Child::soleOutcome(int status) const {
-  const std::string result = result_.written();
+RunProcess::Outcome RunProcess::firstRunOutcome(int status) const {
+  const std::string result = result_.readWritten();
   const bool leaked = WIFEXITED(status) && WEXITSTATUS(status) == kLeakedStatus;
   const bool returned = (status == 0 || leaked) && !result.empty();
 
-  reports::Run run = returned ? reports::parseRun(result) : reports::Run();
-  const std::string output = output_.written();
-  run.output = harness::withoutMiddle(run.output + output);
-  run.wall_seconds = std::chrono::duration<double>(age_).count();
+  reports::RunResult run = returned ? reports::parseRun(result) : reports::RunResult();
+  const std::string output = output_.readWritten();
+  run.output = harness::truncateMiddle(run.output + output);
+  run.wall_seconds = std::chrono::duration<double>(elapsed_).count();
   if (returned && !leaked) return {std::move(run)};
 
   const std::string_view summary = hung_ ? "" : harness::sanitizerSummary(output);
   run.violations.push_back({std::string(toString(returned ? Promise::kLeak : Promise::kCrash)),
-                            summary.empty() ? causeOfDeath(status) : std::string(summary)});
+                            summary.empty() ? describeExit(status) : std::string(summary)});
   if (run.events.empty()) run.events = events_.lines();
   return {std::move(run), true};
 }
 
-std::string Child::causeOfDeath(int status) const {
+std::string RunProcess::describeExit(int status) const {
   if (hung_) {
     return fmt::format("no end after {} of wall time; if the run is only slow, raise --timeout",
                        text::formatDuration(time_limit_));
   }
-  return harness::causeOfDeath(status);
+  return harness::describeExit(status);
 }
 
 }  // namespace moonquake::cli

@@ -1,59 +1,84 @@
-// A process for one run, or for a streak of them. A verdict other than a quiet one counts only from
-// a child's first run, which starts from the same heap in every child. So a crash or a leak belongs
-// to its seed and to no other.
+// A child process that executes one run, or several in sequence. A run that fails or prints counts
+// only if it was the child's first, which starts from the same heap in every child. So a crash or a
+// leak is always attributed to the seed that caused it.
 #pragma once
 
 #include <moonquake/types.h>
 #include <sys/types.h>
 
 #include <functional>
+#include <string>
+#include <string_view>
 #include <vector>
 
-#include "harness/campaign/event_ring.h"
 #include "harness/process/checked_fd.h"
 #include "harness/run/run.h"
 #include "reports/results/results.h"
 
 namespace moonquake::cli {
 
-class Child {
+/// A ring buffer of the last lines of a run's timeline. It is in memory that a forked child shares
+/// with its parent, so the lines survive a crash. The child adds lines, and the parent reads them
+/// after the child has ended.
+class EventRing {
  public:
-  using Work = std::function<reports::Run(std::size_t nth, const harness::LineSink& on_event)>;
+  EventRing();
+  ~EventRing();
+
+  EventRing(const EventRing&) = delete;
+  EventRing& operator=(const EventRing&) = delete;
+
+  /// A long line is truncated.
+  void add(std::string_view line);
+  /// Returns the oldest line first.
+  std::vector<std::string> lines() const;
+
+ private:
+  struct SharedBuffer;
+  SharedBuffer* shared_;
+};
+
+class RunProcess {
+ public:
+  using RunFunction =
+      std::function<reports::RunResult(std::size_t nth, const harness::LineSink& on_event)>;
 
   struct Outcome {
-    reports::Run run;
-    /// A crash or a leak was added to the run's violations, and its verdict is out of date.
-    bool amended = false;
+    reports::RunResult run;
+    /// True if a crash or a leak was added to the run's violations, so that its verdict is out of
+    /// date.
+    bool needs_new_verdict = false;
   };
 
-  /// Forks, so the caller must have no other threads. The child dies with this process.
-  /// It does the first of `runs`, and may leave out any number from the end.
-  Child(const Work& work, std::size_t runs, Duration time_limit);
-  /// Kills the child if it still runs.
-  ~Child();
+  /// Forks, so the caller must have no other threads. The child dies with this process. It always
+  /// executes the first of the `runs`, and may stop before any later one.
+  RunProcess(const RunFunction& run_function, std::size_t runs, Duration time_limit);
+  /// Kills the child if it is still running.
+  ~RunProcess();
 
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
+  RunProcess(const RunProcess&) = delete;
+  RunProcess& operator=(const RunProcess&) = delete;
 
-  /// Enforces the time limit, and gives the runs that have ended since the last call. Call it at
+  /// Enforces the time limit, and returns the runs that have ended since the last call. Call it at
   /// least once a second: a longer gap counts as one second, so that Ctrl-Z does not make a run
   /// look hung.
   std::vector<Outcome> poll();
   bool ended() const { return pid_ < 0; }
 
  private:
-  [[noreturn]] void live(const Work& work, std::size_t runs) noexcept;
-  std::vector<Outcome> handedBack();
-  Outcome soleOutcome(int status) const;
-  std::string causeOfDeath(int status) const;
+  [[noreturn]] void childMain(const RunFunction& run_function, std::size_t runs) noexcept;
+  std::vector<Outcome> readResults();
+  Outcome firstRunOutcome(int status) const;
+  std::string describeExit(int status) const;
 
   Duration time_limit_;
-  Duration age_{0};
-  std::chrono::steady_clock::time_point polled_ = std::chrono::steady_clock::now();
+  Duration elapsed_{0};
+  std::chrono::steady_clock::time_point last_poll_ = std::chrono::steady_clock::now();
   bool hung_ = false;
-  std::size_t taken_ = 0;  ///< Bytes of `result_`, in which a newline ends each run but the last.
-  harness::Descriptor output_;
-  harness::Descriptor result_;
+  /// How much of `result_` has been parsed. In that file a newline ends each run but the last.
+  std::size_t bytes_read_ = 0;
+  harness::CheckedFd output_;
+  harness::CheckedFd result_;
   EventRing events_;
   pid_t pid_;
 };

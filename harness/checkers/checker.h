@@ -1,4 +1,5 @@
-// A checker judges one promise, from the run's history and never from the engine's opinion.
+// A checker verifies one promise against the run's history. It never relies on the engine's own
+// account of what happened.
 #pragma once
 
 #include "harness/scenario/expect.h"
@@ -12,40 +13,41 @@
 
 namespace moonquake::harness {
 
-/// The first breach of a promise. Later ones are mostly its echoes.
-struct Finding {
+/// The first violation of a promise. Later ones are mostly its consequences, and are not kept.
+struct PromiseViolation {
   TimePoint time{};
   std::string message;
-  std::vector<std::string> events;  ///< The end of the timeline, as it was then.
+  std::vector<std::string> events;  ///< The last lines of the timeline before the violation.
 };
 
-class Checker : public Witness {
+class Checker : public RunObserver {
  public:
-  explicit Checker(const History& history) : history_(history) {}
+  explicit Checker(const RunHistory& history) : history_(history) {}
 
-  const std::optional<Finding>& finding() const { return finding_; }
+  const std::optional<PromiseViolation>& violation() const { return violation_; }
 
  protected:
-  const History& history() const { return history_; }
+  const RunHistory& history() const { return history_; }
 
-  /// `what` is a clause, perhaps followed by the stories of tasks. The time is put before it.
+  /// Records a violation, unless there is one already. `what` is a clause, optionally followed by
+  /// descriptions of tasks. The message is prefixed with the time.
   void violate(const std::string& what) { violate(what, history_.now()); }
   void violate(const std::string& what, TimePoint when) {
-    if (finding_) return;
-    finding_ = {when, "at " + history_.timeText(when) + ", " + what, history_.notesBefore(when)};
+    if (violation_) return;
+    violation_ = {when, "at " + history_.timeText(when) + ", " + what, history_.notesBefore(when)};
   }
 
  private:
-  const History& history_;
-  std::optional<Finding> finding_;
+  const RunHistory& history_;
+  std::optional<PromiseViolation> violation_;
 };
 
 struct CheckerSpec {
   Promise promise;
-  std::unique_ptr<Checker> (*make)(const History&);
+  std::unique_ptr<Checker> (*make)(const RunHistory&);
 };
 
-/// One for each of the engine's promises.
+/// Returns one entry for each of the engine's promises.
 std::vector<CheckerSpec> checkerSpecs();
 
 }  // namespace moonquake::harness

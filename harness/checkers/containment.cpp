@@ -12,38 +12,39 @@ class ContainmentChecker : public Checker {
  public:
   using Checker::Checker;
 
-  void damaged(const Damage& damage) override {
-    if (blame(damage) != Promise::kContainment) return;
+  void onCorruption(const Corruption& corruption) override {
+    if (violatedPromise(corruption) != Promise::kContainment) return;
     const char* why = "outside the range of every task";
-    if (is(damage.expected, Stamp::Kind::kPoison)) {
+    if (hasKind(corruption.expected, PatternTag::Kind::kPoison)) {
       why = "written after it was unregistered";
-    } else if (is(damage.found, Stamp::Kind::kPoison)) {
+    } else if (hasKind(corruption.found, PatternTag::Kind::kPoison)) {
       why = "so that memory was read";
     }
-    violate(
-        fmt::format("{}, {}{}", history().damageText(damage), why, history().story(damage.found)));
+    violate(fmt::format("{}, {}{}", history().corruptionText(corruption), why,
+                        history().taskText(corruption.found)));
   }
 
-  void ended(const Task& task) override {
-    if (task.astray && task.completed()) {
+  void onTaskEnded(const TaskRecord& task) override {
+    if (task.out_of_range && task.completed()) {
       return violate(
           fmt::format("task {} completed, though it was aimed past its target's buffer{}",
-                      task.number, history().story(task)));
+                      task.number, history().taskText(task)));
     }
-    if (task.met_no_memory && task.completed()) {
+    if (task.target_unregistered && task.completed()) {
       return violate(
           fmt::format("task {} completed, though its target had unregistered that memory{}",
-                      task.number, history().story(task)));
+                      task.number, history().taskText(task)));
     }
-    if (!task.missing || !is(task.missing->found, Stamp::Kind::kPoison)) return;
-    violate(fmt::format("{}, so task {} read that memory{}", history().damageText(*task.missing),
-                        task.number, history().story(task)));
+    if (!task.missing || !hasKind(task.missing->found, PatternTag::Kind::kPoison)) return;
+    violate(fmt::format("{}, so task {} read that memory{}",
+                        history().corruptionText(*task.missing), task.number,
+                        history().taskText(task)));
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Checker> checkContainment(const History& history) {
+std::unique_ptr<Checker> makeContainmentChecker(const RunHistory& history) {
   return std::make_unique<ContainmentChecker>(history);
 }
 

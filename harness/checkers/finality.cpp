@@ -1,7 +1,7 @@
 // After a terminal status the engine never touches the task's local buffer, and the task's bytes
-// never land on top of anything that this engine, or its successor, later sends that peer. Once
-// the target's `fencePeer` has returned, nothing of the fenced peer's lands. Nothing of a write
-// that went by TCP alone lands after its deadline.
+// never overwrite anything that this engine, or its next incarnation, later sends to that peer.
+// Once the target's `fencePeer` has returned, no write of the fenced peer lands. No part of a write
+// that used only TCP lands after its deadline.
 #include "harness/checkers/checker.h"
 #include "harness/checkers/violated_promise.h"
 
@@ -14,44 +14,48 @@ class FinalityChecker : public Checker {
  public:
   using Checker::Checker;
 
-  void damaged(const Damage& damage) override {
-    if (blame(damage) != Promise::kFinality) return;
-    std::string text = history().damageText(damage);
-    if (!damage.place.served) {
-      text += fmt::format(", after task {} had ended and it was reused", damage.expected->number);
-    } else if (is(damage.found, Stamp::Kind::kScrub)) {
+  void onCorruption(const Corruption& corruption) override {
+    if (violatedPromise(corruption) != Promise::kFinality) return;
+    std::string text = history().corruptionText(corruption);
+    if (!corruption.location.on_target) {
+      text +=
+          fmt::format(", after task {} had ended and it was reused", corruption.expected->number);
+    } else if (hasKind(corruption.found, PatternTag::Kind::kScrub)) {
       text += ", so that buffer was read after the task had ended";
-    } else if (damage.expected->isReclaimed()) {
+    } else if (corruption.expected->isReclaimed()) {
       text += ", after fencePeer had returned";
-    } else if (damage.expected->isExpired()) {
+    } else if (corruption.expected->isExpired()) {
       text += ", after that write's deadline had passed";
     } else {
-      text += fmt::format(", after task {} had completed there", damage.expected->number);
+      text += fmt::format(", after task {} had completed there", corruption.expected->number);
     }
-    text += history().story(damage.found);
-    if (!damage.found || !damage.expected || damage.found->owner != damage.expected->owner ||
-        damage.found->number != damage.expected->number) {
-      text += history().story(damage.expected);
+    text += history().taskText(corruption.found);
+    if (!corruption.found || !corruption.expected ||
+        corruption.found->owner != corruption.expected->owner ||
+        corruption.found->number != corruption.expected->number) {
+      text += history().taskText(corruption.expected);
     }
     violate(text);
   }
 
-  void ended(const Task& task) override {
+  void onTaskEnded(const TaskRecord& task) override {
     if (task.completed() && task.fenced) {
       return violate(fmt::format("task {} completed, though its handle had been fenced{}",
-                                 task.number, history().story(task)));
+                                 task.number, history().taskText(task)));
     }
-    // A late write that lands between a task's own data and its status.
-    if (!task.missing || !task.missing->intruder || !task.missing->place.served) return;
-    if (!isLanesOwn(*task.missing)) return;
-    violate(fmt::format("{}, on top of task {}{}{}", history().damageText(*task.missing),
-                        task.number, history().story(task.missing->found), history().story(task)));
+    // This catches a late write that lands after a task's own data and before its status is read.
+    if (!task.missing || !task.missing->written_since_submit || !task.missing->location.on_target)
+      return;
+    if (!isFromOwnFlowPair(*task.missing)) return;
+    violate(fmt::format("{}, on top of task {}{}{}", history().corruptionText(*task.missing),
+                        task.number, history().taskText(task.missing->found),
+                        history().taskText(task)));
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Checker> checkFinality(const History& history) {
+std::unique_ptr<Checker> makeFinalityChecker(const RunHistory& history) {
   return std::make_unique<FinalityChecker>(history);
 }
 

@@ -1,5 +1,5 @@
-// `openSegment` returns the peer as it is now, and a task never lands in another process or another
-// registration than its handle knew.
+// `openSegment` returns the peer's current state, and a task never lands in a process or a
+// registration other than the one that its handle knew.
 #include "harness/checkers/checker.h"
 #include "harness/checkers/path_availability.h"
 #include "harness/checkers/violated_promise.h"
@@ -13,9 +13,9 @@
 namespace moonquake::harness {
 namespace {
 
-bool readsAnotherRegistration(const Task& task) {
-  return task.op == Request::READ && task.missing && task.missing->intruder &&
-         is(task.missing->found, Stamp::Kind::kBlank);
+bool readsAnotherRegistration(const TaskRecord& task) {
+  return task.op == Request::READ && task.missing && task.missing->written_since_submit &&
+         hasKind(task.missing->found, PatternTag::Kind::kFiller);
 }
 
 bool claimsNoSuchBuffer(FailureReason reason) {
@@ -26,24 +26,27 @@ class FreshnessChecker : public Checker {
  public:
   using Checker::Checker;
 
-  void opened(const Opening& opening) override {
-    if (!opening.registered || *opening.registered == opening.shows_buffer) return;
-    const NodePair pair = history().pairOf(opening.lane);
+  void onSegmentOpened(const SegmentOpenRecord& open_record) override {
+    if (!open_record.registered || *open_record.registered == open_record.shows_buffer) return;
+    const NodePair pair = history().pairOf(open_record.flow_pair);
     violate(fmt::format("{}'s openSegment of {}, called at {}, {}", history().name(pair.from),
-                        history().name(pair.to), history().timeText(opening.called),
-                        opening.shows_buffer ? "showed a buffer that was gone by then"
-                                             : "left out a buffer that was registered by then"));
+                        history().name(pair.to), history().timeText(open_record.called),
+                        open_record.shows_buffer
+                            ? "showed a buffer that was gone by then"
+                            : "left out a buffer that was registered by then"));
   }
 
-  void damaged(const Damage& damage) override {
-    if (blame(damage) != Promise::kFreshness) return;
+  void onCorruption(const Corruption& corruption) override {
+    if (violatedPromise(corruption) != Promise::kFreshness) return;
     violate(fmt::format("{}, in a registration that the task's handle never knew{}",
-                        history().damageText(damage), history().story(damage.found)));
+                        history().corruptionText(corruption),
+                        history().taskText(corruption.found)));
   }
 
-  void ended(const Task& task) override {
+  void onTaskEnded(const TaskRecord& task) override {
     const char* what = nullptr;
-    if (task.completed() && task.doomed && !task.fenced && !task.astray && !task.met_no_memory) {
+    if (task.completed() && task.must_fail && !task.fenced && !task.out_of_range &&
+        !task.target_unregistered) {
       what = "completed, though its handle's registration was gone before it was submitted";
     } else if (readsAnotherRegistration(task)) {
       what = "read from a registration that its handle never knew";
@@ -54,25 +57,27 @@ class FreshnessChecker : public Checker {
           "failed on a segment that was opened after its peer had registered anew; tasks had "
           "completed before that, so openSegment kept its old description";
     }
-    if (task.completed()) served_by_[task.lane] = std::max(served_by_[task.lane], task.generation);
+    if (task.completed())
+      last_completed_generation_[task.flow_pair] =
+          std::max(last_completed_generation_[task.flow_pair], task.generation);
     if (what != nullptr)
-      violate(fmt::format("task {} {}{}", task.number, what, history().story(task)));
+      violate(fmt::format("task {} {}{}", task.number, what, history().taskText(task)));
   }
 
-  void started(NodeIndex node) override {
-    for (LaneIndex lane = 0; lane < served_by_.size(); ++lane) {
-      if (history().pairOf(lane).from == node) served_by_[lane] = 0;
+  void onNodeStarted(NodeIndex node) override {
+    for (FlowPairIndex flow_pair = 0; flow_pair < last_completed_generation_.size(); ++flow_pair) {
+      if (history().pairOf(flow_pair).from == node) last_completed_generation_[flow_pair] = 0;
     }
   }
 
  private:
-  // A library gives no reason for a failure, so the others must be ruled out.
-  bool failsOnlyOnNewMemory(const Task& task) const {
-    const NodePair pair = history().pairOf(task.lane);
-    if (!paths_.tuning(pair.from).library || task.completed()) return false;
-    if (!task.handle_current || task.recalled || task.ended >= task.deadline) return false;
-    const std::uint64_t served_by = served_by_[task.lane];
-    return served_by != 0 && served_by < task.generation &&
+  // A library gives no reason for a failure, so every other possible cause must be ruled out.
+  bool failsOnlyOnNewMemory(const TaskRecord& task) const {
+    const NodePair pair = history().pairOf(task.flow_pair);
+    if (!paths_.settings(pair.from).library || task.completed()) return false;
+    if (!task.handle_current || task.aborted_by_app || task.ended >= task.deadline) return false;
+    const std::uint64_t last_completed = last_completed_generation_[task.flow_pair];
+    return last_completed != 0 && last_completed < task.generation &&
            std::ranges::all_of(
                paths_.transports(pair),
                [&](TransportType type) {
@@ -80,14 +85,16 @@ class FreshnessChecker : public Checker {
                });
   }
 
-  Paths paths_{history()};
-  /// By lane: the latest registration against which this life of its initiator completed a task.
-  std::vector<std::uint64_t> served_by_ = std::vector<std::uint64_t>(history().lanes().size());
+  PathAvailability paths_{history()};
+  /// For each flow pair, the latest registration against which the initiator's current incarnation
+  /// has completed a task.
+  std::vector<std::uint64_t> last_completed_generation_ =
+      std::vector<std::uint64_t>(history().flowPairs().size());
 };
 
 }  // namespace
 
-std::unique_ptr<Checker> checkFreshness(const History& history) {
+std::unique_ptr<Checker> makeFreshnessChecker(const RunHistory& history) {
   return std::make_unique<FreshnessChecker>(history);
 }
 

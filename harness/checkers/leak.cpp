@@ -1,5 +1,5 @@
-// After shutdown nothing is left, and under churn the numbers stay bounded. The heap is left to
-// LeakSanitizer.
+// No resource remains after shutdown, and resource counts stay bounded under churn. Heap leaks are
+// left to LeakSanitizer.
 #include "engine/util/text/quantity.h"
 #include "harness/checkers/checker.h"
 #include "harness/workload/driver_faults.h"
@@ -17,116 +17,122 @@
 namespace moonquake::harness {
 namespace {
 
-constexpr Duration kTimeToLetGo = std::chrono::seconds(1);
-constexpr std::size_t kStageBytes = 8 << 20;  ///< As docs/gpus.md states.
+constexpr Duration kReleaseTimeout = std::chrono::seconds(1);
+constexpr std::size_t kBounceBufferBytes = 8 << 20;  ///< This is the size that docs/gpus.md states.
 
-struct Kind {
+struct ResourceKind {
   std::string_view name;
-  std::size_t Holdings::* count;
+  std::size_t NodeResources::* count;
 };
 
-constexpr auto kKinds = std::to_array<Kind>({
-    {"QPs", &Holdings::qps},
-    {"CQs", &Holdings::cqs},
-    {"MRs", &Holdings::mrs},
-    {"PDs", &Holdings::pds},
-    {"device contexts", &Holdings::contexts},
-    {"streams", &Holdings::streams},
-    {"listeners", &Holdings::listeners},
-    {"watches", &Holdings::watches},
-    {"timers", &Holdings::timers},
-    {"executors", &Holdings::executors},
+constexpr auto kResourceKinds = std::to_array<ResourceKind>({
+    {"QPs", &NodeResources::qps},
+    {"CQs", &NodeResources::cqs},
+    {"MRs", &NodeResources::mrs},
+    {"PDs", &NodeResources::pds},
+    {"device contexts", &NodeResources::contexts},
+    {"streams", &NodeResources::streams},
+    {"listeners", &NodeResources::listeners},
+    {"watches", &NodeResources::watches},
+    {"timers", &NodeResources::timers},
+    {"executors", &NodeResources::executors},
 });
 
 std::size_t regionsFor(const NodeSpec& node, std::size_t bytes) {
   return node.nics * (1 + bytes / node.device.max_mr_size.value_or(SIZE_MAX));
 }
 
-// A few times what a node needs with every rail and stream to every peer up. That leaves room for
-// connections that are on their way out, and is soon passed by whatever grows with each restart.
-std::vector<Holdings> boundsOf(const History& history) {
-  constexpr std::size_t kTimes = 4;
-  constexpr std::size_t kSpare = 8;
+// Each bound is a few times what the node needs with every rail and stream to every peer up. That
+// allows for connections that are being closed, and is soon exceeded by anything that grows with
+// each restart.
+std::vector<NodeResources> boundsOf(const RunHistory& history) {
+  constexpr std::size_t kSafetyFactor = 4;
+  constexpr std::size_t kSlack = 8;
   const Scenario& scenario = history.scenario();
 
-  std::vector<Holdings> bounds(scenario.nodes.size());
+  std::vector<NodeResources> bounds(scenario.nodes.size());
   std::vector<std::size_t> connections;
   for (NodeIndex node = 0; node < bounds.size(); ++node) {
-    connections.push_back(Tuning(scenario, node).tcp_connections);
+    connections.push_back(NodeSettings(scenario, node).tcp_connections);
     const std::size_t nics = scenario.nodes[node].nics;
     bounds[node] = {.contexts = nics, .pds = nics, .mrs = nics, .cqs = nics, .watches = 2 * nics};
   }
 
   std::vector<std::size_t> served_bytes(bounds.size());
   std::set<std::pair<NodeIndex, NodeIndex>> pairs;
-  for (const LaneSpec& lane : history.lanes()) {
-    const NodePair pair = lane.pair;
-    const Flow& flow = scenario.flows[lane.flow];
-    const std::size_t seats = flow.inflight.high + 1;
-    const LaneLayout layout(flow);
-    bounds[pair.from].mrs += seats * regionsFor(scenario.nodes[pair.from], layout.seat_bytes);
+  for (const FlowPairSpec& flow_pair : history.flowPairs()) {
+    const NodePair pair = flow_pair.pair;
+    const Flow& flow = scenario.flows[flow_pair.flow];
+    const std::size_t batches = flow.inflight.high + 1;
+    const SlotLayout layout(flow);
+    bounds[pair.from].mrs += batches * regionsFor(scenario.nodes[pair.from], layout.batch_bytes);
     served_bytes[pair.to] += layout.served_bytes;
-    bounds[pair.from].timers += seats * flow.batch.high + kSpare;
+    bounds[pair.from].timers += batches * flow.batch.high + kSlack;
     if (!pairs.emplace(pair.from, pair.to).second) continue;
     const std::size_t rails = scenario.nodes[pair.from].nics * scenario.nodes[pair.to].nics;
     const std::size_t streams = connections[pair.from] + 1;
     for (const NodeIndex node : {pair.from, pair.to}) {
       bounds[node].qps += rails;
       if (scenario.nodes[node].on_gpu)
-        bounds[node].mrs += regionsFor(scenario.nodes[node], kStageBytes);
+        bounds[node].mrs += regionsFor(scenario.nodes[node], kBounceBufferBytes);
       bounds[node].streams += streams;
       bounds[node].timers += rails + streams;
     }
   }
 
   for (NodeIndex node = 0; node < bounds.size(); ++node) {
-    Holdings& bound = bounds[node];
+    NodeResources& bound = bounds[node];
     bound.mrs += regionsFor(scenario.nodes[node], served_bytes[node]);
-    for (const Kind& kind : kKinds) bound.*kind.count = kTimes * bound.*kind.count + kSpare;
-    // An engine that is in no flow still has its own: one for each NIC, and some for chores.
-    bound.timers = std::max(bound.timers, scenario.nodes[node].nics + 2 * kSpare);
+    for (const ResourceKind& kind : kResourceKinds)
+      bound.*kind.count = kSafetyFactor * bound.*kind.count + kSlack;
+    // An engine in no flow still has timers: one for each NIC, and some for housekeeping.
+    bound.timers = std::max(bound.timers, scenario.nodes[node].nics + 2 * kSlack);
   }
   return bounds;
 }
 
-std::vector<std::set<NodeIndex>> peersOf(const History& history) {
+std::vector<std::set<NodeIndex>> peersOf(const RunHistory& history) {
   std::vector<std::set<NodeIndex>> peers(history.scenario().nodes.size());
-  for (const LaneSpec& lane : history.lanes()) {
-    if (lane.pair.from == lane.pair.to) continue;
-    peers[lane.pair.from].insert(lane.pair.to);
-    peers[lane.pair.to].insert(lane.pair.from);
+  for (const FlowPairSpec& flow_pair : history.flowPairs()) {
+    if (flow_pair.pair.from == flow_pair.pair.to) continue;
+    peers[flow_pair.pair.from].insert(flow_pair.pair.to);
+    peers[flow_pair.pair.to].insert(flow_pair.pair.from);
   }
   return peers;
 }
 
 class LeakChecker : public Checker {
  public:
-  explicit LeakChecker(const History& history) : Checker(history), bounds_(boundsOf(history)) {}
+  explicit LeakChecker(const RunHistory& history) : Checker(history), bounds_(boundsOf(history)) {}
 
-  void started(NodeIndex node) override { gone_since_[node] = TimePoint::max(); }
+  void onNodeStarted(NodeIndex node) override { gone_since_[node] = TimePoint::max(); }
 
-  void counted(NodeIndex node, const Holdings& holdings) override {
-    const bool kept = DriverFaults(history(), node, history().now() - kTimeToLetGo).keepObjects();
-    if (holdings.qps > 0 && !kept && longAlone(node)) {
+  void onResourceCounts(NodeIndex node, const NodeResources& resources) override {
+    const bool cannot_release =
+        DriverFaults(history(), node, history().now() - kReleaseTimeout).mayKeepObjects();
+    if (resources.qps > 0 && !cannot_release && peersLongGone(node)) {
       violate(fmt::format("{} held {} QPs, though all its peers had been gone for over {}",
-                          history().name(node), holdings.qps, text::formatDuration(kTimeToLetGo)));
+                          history().name(node), resources.qps,
+                          text::formatDuration(kReleaseTimeout)));
     }
-    // The bounds follow from how our engine is built.
+    // The bounds follow from our engine's design, so they do not apply to a library.
     if (!history().scenario().nodes[node].library.empty()) return;
-    for (const auto& [name, count] : kKinds) {
-      if (kept && (count == &Holdings::qps || count == &Holdings::mrs)) continue;
+    for (const auto& [name, count] : kResourceKinds) {
+      if (cannot_release && (count == &NodeResources::qps || count == &NodeResources::mrs))
+        continue;
       std::size_t bound = bounds_[node].*count;
-      if (holdings.*count > bound && count == &Holdings::streams) bound += unheardStrangers(node);
-      if (holdings.*count <= bound) continue;
+      if (resources.*count > bound && count == &NodeResources::streams)
+        bound += lingeringStrayStreams(node);
+      if (resources.*count <= bound) continue;
       violate(fmt::format("{} held {} {}; its peers and flows account for {} at the very most",
-                          history().name(node), holdings.*count, name, bound));
+                          history().name(node), resources.*count, name, bound));
     }
   }
 
-  void exited(NodeIndex node, const Holdings& left) override {
+  void onNodeExited(NodeIndex node, const NodeResources& left) override {
     gone_since_[node] = history().now();
     std::string list;
-    for (const auto& [name, count] : kKinds) {
+    for (const auto& [name, count] : kResourceKinds) {
       if (left.*count > 0)
         list += fmt::format("{}{}: {}", list.empty() ? "" : ", ", name, left.*count);
     }
@@ -135,53 +141,58 @@ class LeakChecker : public Checker {
         fmt::format("{}'s engine was destroyed, and left behind {}", history().name(node), list));
   }
 
-  void leaked(NodeIndex node, std::string_view what) override {
+  void onLeak(NodeIndex node, std::string_view what) override {
     violate(fmt::format("as {} exited, {}", history().name(node), what));
   }
 
  private:
-  // What is kept for a dead peer grows without bound, as soon as peers come under new names.
-  bool longAlone(NodeIndex node) const {
+  // Whether all of the node's peers exited long enough ago for it to have released their QPs.
+  // Anything kept for a dead peer grows without bound once peers come back under new names.
+  bool peersLongGone(NodeIndex node) const {
     const TimePoint now = history().now();
     TimePoint since{};
     for (const NodeIndex peer : peers_[node]) {
       since = std::max(since, gone_since_[peer]);
-      if (since > now - kTimeToLetGo) return false;
+      if (since > now - kReleaseTimeout) return false;
     }
-    // Those could have kept the news from it.
-    return std::ranges::none_of(history().spells(), [&](const Spell& spell) {
-      return spell.harm.kind != Harm::Kind::kOwn && spell.overlaps(since - kRecoveryTime, now);
+    // A fault may have kept the node from learning of the exits.
+    return std::ranges::none_of(history().faultIntervals(), [&](const FaultInterval& interval) {
+      return interval.impact.kind != FaultImpact::Kind::kApplication &&
+             interval.overlaps(since - kRecoveryTime, now);
     });
   }
 
-  // The streams of strangers whose leaving a fault may still keep from the node, or has only just
-  // let through. No engine can tell those from peers that are about to greet it.
-  std::size_t unheardStrangers(NodeIndex node) const {
+  // Returns the number of stray clients' streams whose close a fault may still be hiding from the
+  // node, or has only just let through. No engine can distinguish those from peers that have yet to
+  // start their handshake.
+  std::size_t lingeringStrayStreams(NodeIndex node) const {
     constexpr std::size_t kPorts = 2;
     const TimePoint now = history().now();
     TimePoint since = TimePoint::max();
-    for (const Spell& spell : history().spells()) {
-      const bool holds_up =
-          spell.harm.kind == Harm::Kind::kSilence || spell.harm.kind == Harm::Kind::kFreeze;
-      if (holds_up && spell.node == node && (spell.harm.control || spell.harm.tcp) &&
-          spell.overlaps(now - kTimeToLetGo, now)) {
-        since = std::min(since, spell.begin);
+    for (const FaultInterval& interval : history().faultIntervals()) {
+      const bool delays_close = interval.impact.kind == FaultImpact::Kind::kDropOrDelay ||
+                                interval.impact.kind == FaultImpact::Kind::kFreeze;
+      if (delays_close && interval.node == node &&
+          (interval.impact.control || interval.impact.tcp) &&
+          interval.overlaps(now - kReleaseTimeout, now)) {
+        since = std::min(since, interval.begin);
       }
     }
-    return kPorts * std::ranges::count_if(history().spells(), [&](const Spell& spell) {
-             return spell.node == node && spell.begin >= since &&
-                    spell.fault->action->traits.brings_strangers;
+    return kPorts *
+           std::ranges::count_if(history().faultIntervals(), [&](const FaultInterval& interval) {
+             return interval.node == node && interval.begin >= since &&
+                    interval.fault->action->traits.opens_stray_streams;
            });
   }
 
-  std::vector<Holdings> bounds_;
+  std::vector<NodeResources> bounds_;
   std::vector<std::set<NodeIndex>> peers_ = peersOf(history());
   std::vector<TimePoint> gone_since_ = std::vector(peers_.size(), TimePoint::max());
 };
 
 }  // namespace
 
-std::unique_ptr<Checker> checkLeak(const History& history) {
+std::unique_ptr<Checker> makeLeakChecker(const RunHistory& history) {
   return std::make_unique<LeakChecker>(history);
 }
 

@@ -13,45 +13,49 @@ class NotificationChecker : public Checker {
  public:
   using Checker::Checker;
 
-  void notified(const Notice& notice) override {
-    if (!notice.lane) {
-      return violate(history().name(notice.node) + " received a notification that nobody sent it");
+  void onNotification(const NotificationRecord& notification) override {
+    if (!notification.flow_pair) {
+      return violate(history().name(notification.node) +
+                     " received a notification that nobody sent it");
     }
-    if (wasReceived(*notice.lane, notice.batch)) {
-      violate(describe(*notice.lane, notice.batch) + " arrived a second time");
+    if (wasReceived(*notification.flow_pair, notification.batch)) {
+      violate(describe(*notification.flow_pair, notification.batch) + " arrived a second time");
     }
-    if (notice.early_for) {
+    if (notification.task_missing_data) {
       violate(fmt::format(
-          "{} arrived without the data of task {}{}", describe(*notice.lane, notice.batch),
-          *notice.early_for,
-          history().story(Stamp{Stamp::Kind::kPayload, *notice.lane, *notice.early_for})));
+          "{} arrived without the data of task {}{}",
+          describe(*notification.flow_pair, notification.batch), *notification.task_missing_data,
+          history().taskText(PatternTag{PatternTag::Kind::kPayload, *notification.flow_pair,
+                                        *notification.task_missing_data})));
     }
-    std::vector<bool>& received = received_[*notice.lane];
-    if (received.size() <= notice.batch) received.resize(notice.batch + 1);
-    received[notice.batch] = true;
+    std::vector<bool>& received = received_[*notification.flow_pair];
+    if (received.size() <= notification.batch) received.resize(notification.batch + 1);
+    received[notification.batch] = true;
   }
 
-  void batchRead(const BatchReading& batch) override {
-    if (batch.status != COMPLETED || !batch.target_heard) return;
-    if (wasReceived(batch.lane, batch.number)) return;
-    violate(describe(batch.lane, batch.number) + " was not queued when the batch read COMPLETED");
+  void onBatchStatus(const BatchStatusRecord& batch) override {
+    if (batch.status != COMPLETED || !batch.target_drained) return;
+    if (wasReceived(batch.flow_pair, batch.number)) return;
+    violate(describe(batch.flow_pair, batch.number) +
+            " was not queued when the batch read COMPLETED");
   }
 
  private:
-  bool wasReceived(LaneIndex lane, std::uint64_t batch) const {
-    return batch < received_[lane].size() && received_[lane][batch];
+  bool wasReceived(FlowPairIndex flow_pair, std::uint64_t batch) const {
+    return batch < received_[flow_pair].size() && received_[flow_pair][batch];
   }
 
-  std::string describe(LaneIndex lane, std::uint64_t batch) const {
-    return fmt::format("the notification of batch {} of {}", batch, history().laneText(lane));
+  std::string describe(FlowPairIndex flow_pair, std::uint64_t batch) const {
+    return fmt::format("the notification of batch {} of {}", batch,
+                       history().flowPairText(flow_pair));
   }
 
-  std::vector<std::vector<bool>> received_{history().lanes().size()};
+  std::vector<std::vector<bool>> received_{history().flowPairs().size()};
 };
 
 }  // namespace
 
-std::unique_ptr<Checker> checkNotification(const History& history) {
+std::unique_ptr<Checker> makeNotificationChecker(const RunHistory& history) {
   return std::make_unique<NotificationChecker>(history);
 }
 

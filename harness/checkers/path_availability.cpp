@@ -6,87 +6,91 @@
 
 namespace moonquake::harness {
 
-Paths::Paths(const History& history) : history_(history) {
+PathAvailability::PathAvailability(const RunHistory& history) : history_(history) {
   const Scenario& scenario = history.scenario();
-  tunings_.reserve(scenario.nodes.size());
+  settings_.reserve(scenario.nodes.size());
   for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
-    tunings_.emplace_back(scenario, node);
+    settings_.emplace_back(scenario, node);
   }
 }
 
-std::vector<TransportType> Paths::transports(NodePair pair) const {
+std::vector<TransportType> PathAvailability::transports(NodePair pair) const {
   std::vector<TransportType> types;
   if (servesFile(history_.scenario(), pair.to)) {
-    if (tuning(pair.from).files) types.push_back(IOURING);
+    if (settings(pair.from).files) types.push_back(IOURING);
     return types;
   }
   const auto shares = [this](NodeIndex node) {
-    return tuning(node).shm && !history_.scenario().nodes[node].on_gpu;
+    return settings(node).shm && !history_.scenario().nodes[node].on_gpu;
   };
-  if (tuning(pair.from).nvlink && tuning(pair.to).nvlink) types.push_back(NVLINK);
+  if (settings(pair.from).nvlink && settings(pair.to).nvlink) types.push_back(NVLINK);
   if (shares(pair.from) && shares(pair.to)) types.push_back(SHM);
-  if (tuning(pair.from).rdma_nics > 0 && tuning(pair.to).rdma_nics > 0) types.push_back(RDMA);
-  if (tuning(pair.from).tcp && tuning(pair.to).tcp) types.push_back(TCP);
+  if (settings(pair.from).rdma_nics > 0 && settings(pair.to).rdma_nics > 0) types.push_back(RDMA);
+  if (settings(pair.from).tcp && settings(pair.to).tcp) types.push_back(TCP);
   return types;
 }
 
-TransportType Paths::firstChoice(NodePair pair, TransportType hint) const {
+TransportType PathAvailability::firstChoice(NodePair pair, TransportType hint) const {
   const std::vector<TransportType> types = transports(pair);
   if (types.empty() || std::ranges::count(types, hint) > 0) return types.empty() ? UNSPEC : hint;
-  const std::string& order = tuning(pair.from).transport_order;
+  const std::string& order = settings(pair.from).transport_order;
   return std::ranges::min(types, {},
                           [&](TransportType type) { return order.find(toString(type)); });
 }
 
-std::optional<Paths::Period> Paths::longestOutage(NodePair pair, Period period) const {
+std::optional<PathAvailability::TimeRange> PathAvailability::longestOutage(NodePair pair,
+                                                                           TimeRange range) const {
   const std::vector<TransportType> types = transports(pair);
-  std::optional<Period> longest;
-  for (const Spell* spell : spellsOn(pair, period)) {
-    const Harm& harm = spell->harm;
+  std::optional<TimeRange> longest;
+  for (const FaultInterval* interval : faultsOn(pair, range)) {
+    const FaultImpact& impact = interval->impact;
     const auto stops = [&](TransportType type) {
-      return harm.kind != Harm::Kind::kSilence || (type == TCP && harm.tcp) ||
-             (type == RDMA && harm.rdma && !spell->fault->nic);
+      return impact.kind != FaultImpact::Kind::kDropOrDelay || (type == TCP && impact.tcp) ||
+             (type == RDMA && impact.rdma && !interval->fault->nic);
     };
-    if (!spell->fault->action->traits.blocks || !std::ranges::all_of(types, stops)) continue;
-    const Period part{std::max(spell->begin, period.from), std::min(spell->end, period.to)};
-    if (!longest || part.length() > longest->length()) longest = part;
+    if (!interval->fault->action->traits.blocks_traffic || !std::ranges::all_of(types, stops))
+      continue;
+    const TimeRange overlap{std::max(interval->begin, range.from),
+                            std::min(interval->end, range.to)};
+    if (!longest || overlap.length() > longest->length()) longest = overlap;
   }
   return longest;
 }
 
-bool Paths::isCutOff(NodePair pair, Period period) const {
-  const auto outage = longestOutage(pair, period);
-  return outage && outage->length() >= period.length();
+bool PathAvailability::isCutOff(NodePair pair, TimeRange range) const {
+  const auto outage = longestOutage(pair, range);
+  return outage && outage->length() >= range.length();
 }
 
-bool Paths::works(NodePair pair, TransportType type, Period period) const {
-  // Rails are a full mesh, so one is left for as long as each end has one NIC.
+bool PathAvailability::works(NodePair pair, TransportType type, TimeRange range) const {
+  // Rails form a full mesh, so one rail works as long as each node has one unaffected NIC.
   std::set<int> source_nics_hit;
   std::set<int> target_nics_hit;
-  for (const Spell* spell : spellsOn(pair, period)) {
-    if (spell->harm.control || (type == TCP && spell->harm.tcp)) return false;
-    if (type == spell->harm.transport) return false;
-    if (type != RDMA || !spell->harm.rdma) continue;
-    if (!spell->fault->nic) return false;
-    (spell->node == pair.from ? source_nics_hit : target_nics_hit).insert(*spell->fault->nic);
+  for (const FaultInterval* interval : faultsOn(pair, range)) {
+    if (interval->impact.control || (type == TCP && interval->impact.tcp)) return false;
+    if (type == interval->impact.transport) return false;
+    if (type != RDMA || !interval->impact.rdma) continue;
+    if (!interval->fault->nic) return false;
+    (interval->node == pair.from ? source_nics_hit : target_nics_hit).insert(*interval->fault->nic);
   }
-  return type != RDMA || (std::ssize(source_nics_hit) < tuning(pair.from).rdma_nics &&
-                          std::ssize(target_nics_hit) < tuning(pair.to).rdma_nics);
+  return type != RDMA || (std::ssize(source_nics_hit) < settings(pair.from).rdma_nics &&
+                          std::ssize(target_nics_hit) < settings(pair.to).rdma_nics);
 }
 
-bool Paths::refuses(NodePair pair, Period period) const {
-  return std::ranges::any_of(spellsOn(pair, period), [](const Spell* spell) {
-    return spell->harm.kind == Harm::Kind::kRefusal;
+bool PathAvailability::causesErrors(NodePair pair, TimeRange range) const {
+  return std::ranges::any_of(faultsOn(pair, range), [](const FaultInterval* interval) {
+    return interval->impact.kind == FaultImpact::Kind::kError;
   });
 }
 
-std::vector<const Spell*> Paths::spellsOn(NodePair pair, Period period) const {
-  std::vector<const Spell*> spells;
-  for (const Spell& spell : history_.spells()) {
-    if (spell.begin > period.to) break;
-    if (spell.overlaps(period.from, period.to) && spell.touches(pair)) spells.push_back(&spell);
+std::vector<const FaultInterval*> PathAvailability::faultsOn(NodePair pair, TimeRange range) const {
+  std::vector<const FaultInterval*> intervals;
+  for (const FaultInterval& interval : history_.faultIntervals()) {
+    if (interval.begin > range.to) break;
+    if (interval.overlaps(range.from, range.to) && interval.touches(pair))
+      intervals.push_back(&interval);
   }
-  return spells;
+  return intervals;
 }
 
 }  // namespace moonquake::harness

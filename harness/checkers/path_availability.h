@@ -1,4 +1,4 @@
-// Which paths between two nodes worked, and when, going by the faults that were in force.
+// Determines which paths between two nodes worked, and when, from the faults that were active.
 #pragma once
 
 #include "harness/workload/node_settings.h"
@@ -9,39 +9,42 @@
 
 namespace moonquake::harness {
 
-class Paths {
+class PathAvailability {
  public:
-  struct Period {
+  struct TimeRange {
     TimePoint from;
     TimePoint to;
 
     Duration length() const { return to - from; }
   };
 
-  explicit Paths(const History& history);
+  explicit PathAvailability(const RunHistory& history);
 
-  const Tuning& tuning(NodeIndex node) const { return tunings_[node]; }
-  /// Those that both nodes have.
+  const NodeSettings& settings(NodeIndex node) const { return settings_[node]; }
+  /// Returns the transports that both nodes have.
   std::vector<TransportType> transports(NodePair pair) const;
-  /// The one of those that the source tries first, for tasks with that hint; UNSPEC if none.
+  /// Returns the transport that the source tries first for tasks with that hint, or UNSPEC if there
+  /// is none.
   TransportType firstChoice(NodePair pair, TransportType hint) const;
 
-  /// The longest part of the period in which one fault let nothing pass between the two, if any.
-  std::optional<Period> longestOutage(NodePair pair, Period period) const;
-  /// Whether one fault let nothing pass between the two all through the period.
-  bool isCutOff(NodePair pair, Period period) const;
-  /// Whether no fault at all was in force between the two.
-  bool isUndisturbed(NodePair pair, Period period) const { return spellsOn(pair, period).empty(); }
-  /// Whether no fault touched the control channel, nor the transport (for RDMA: one of its rails).
-  bool works(NodePair pair, TransportType type, Period period) const;
-  /// Whether any fault between the two was one that makes attempts fail.
-  bool refuses(NodePair pair, Period period) const;
+  /// Returns the longest part of the range in which a single fault blocked all traffic between the
+  /// nodes, if there is one.
+  std::optional<TimeRange> longestOutage(NodePair pair, TimeRange range) const;
+  /// Whether a single fault blocked all traffic between the nodes for the whole range.
+  bool isCutOff(NodePair pair, TimeRange range) const;
+  /// Whether no fault was active between the nodes at any time in the range.
+  bool isFaultFree(NodePair pair, TimeRange range) const { return faultsOn(pair, range).empty(); }
+  /// Whether the control connection and the transport were both unaffected by faults. For RDMA, one
+  /// unaffected rail is enough.
+  bool works(NodePair pair, TransportType type, TimeRange range) const;
+  /// Whether any fault between the nodes was of a kind that makes attempts fail with an error.
+  bool causesErrors(NodePair pair, TimeRange range) const;
 
  private:
-  std::vector<const Spell*> spellsOn(NodePair pair, Period period) const;
+  std::vector<const FaultInterval*> faultsOn(NodePair pair, TimeRange range) const;
 
-  const History& history_;
-  std::vector<Tuning> tunings_;
+  const RunHistory& history_;
+  std::vector<NodeSettings> settings_;
 };
 
 }  // namespace moonquake::harness

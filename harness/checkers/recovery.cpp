@@ -1,6 +1,6 @@
-// A task completes if its peer is running, its handle is current, its failover budget allows, and
-// one data path and the control channel work for the stated time before its deadline. After faults
-// end, new tasks complete.
+// A task completes if its peer is running, its handle is current, its failover budget allows it,
+// and one data path and the control connection work for `kRecoveryTime` before its deadline. After
+// the faults end, new tasks complete.
 #include "harness/checkers/checker.h"
 #include "harness/checkers/path_availability.h"
 #include "harness/workload/promise_time_bounds.h"
@@ -16,20 +16,22 @@ namespace {
 
 class RecoveryChecker : public Checker {
  public:
-  explicit RecoveryChecker(const History& history) : Checker(history), paths_(history) {}
+  explicit RecoveryChecker(const RunHistory& history) : Checker(history), paths_(history) {}
 
-  void submitted(const Task& task) override {
-    if (task.probe && !recovered(task.lane)) last_probes_[task.lane] = task;
+  void onTaskSubmitted(const TaskRecord& task) override {
+    if (task.probe && !recovered(task.flow_pair)) last_probes_[task.flow_pair] = task;
   }
 
-  // A failure is judged at the end, when it is known what the paths did until its deadline.
-  void ended(const Task& task) override {
-    submitted(task);
-    if (!task.completed() && task.handle_current && !task.recalled) suspects_.push_back(task);
+  // A failure is checked when the run ends, once the state of the paths up to its deadline is
+  // known.
+  void onTaskEnded(const TaskRecord& task) override {
+    onTaskSubmitted(task);
+    if (!task.completed() && task.handle_current && !task.aborted_by_app)
+      failed_tasks_.push_back(task);
   }
 
-  void settled() override {
-    for (const Task& task : suspects_) {
+  void onRecoveryEnded() override {
+    for (const TaskRecord& task : failed_tasks_) {
       const auto path = pathThatWorked(task);
       if (!path) continue;
       const bool explained = task.report.reason != FailureReason::kNone;
@@ -37,43 +39,46 @@ class RecoveryChecker : public Checker {
                                  "{} and the control channel worked in time: {}{}",
                                  task.number, toString(*path),
                                  explained ? toString(task.report) : task.report.detail,
-                                 history().story(task)),
+                                 history().taskText(task)),
                      task.ended);
     }
-    for (LaneIndex lane = 0; lane < last_probes_.size(); ++lane) {
-      if (recovered(lane) || paths_.transports(history().pairOf(lane)).empty()) continue;
-      const auto& probe = last_probes_[lane];
+    for (FlowPairIndex flow_pair = 0; flow_pair < last_probes_.size(); ++flow_pair) {
+      if (recovered(flow_pair) || paths_.transports(history().pairOf(flow_pair)).empty()) continue;
+      const auto& probe = last_probes_[flow_pair];
       return violate(fmt::format("{} had completed no new task since all faults ended at {}{}",
-                                 history().laneText(lane), history().timeText(history().healing()),
-                                 probe ? history().story(*probe)
+                                 history().flowPairText(flow_pair),
+                                 history().timeText(history().healTime()),
+                                 probe ? history().taskText(*probe)
                                        : "\nit could not open the segment or register a buffer"));
     }
   }
 
  private:
-  bool recovered(LaneIndex lane) const {
-    return last_probes_[lane] && last_probes_[lane]->completed();
+  bool recovered(FlowPairIndex flow_pair) const {
+    return last_probes_[flow_pair] && last_probes_[flow_pair]->completed();
   }
 
-  // Where the promise can be read in two ways, this takes the one that asks less of the engine.
-  std::optional<TransportType> pathThatWorked(const Task& task) const {
+  // Where the promise can be read in two ways, this takes the reading that asks less of the engine.
+  std::optional<TransportType> pathThatWorked(const TaskRecord& task) const {
     const TimePoint needed_from = task.deadline - kRecoveryTime - queueing_;
     const bool timed_out = task.status == TIMEOUT || task.ended >= task.deadline;
     if (timed_out && needed_from < task.submitted) return std::nullopt;
 
-    const NodePair pair = history().pairOf(task.lane);
+    const NodePair pair = history().pairOf(task.flow_pair);
     const auto transports = paths_.transports(pair);
-    const std::uint64_t budget = paths_.tuning(pair.from).max_failovers;
-    const Paths::Period its_life{task.submitted - kRecoveryTime, task.ended};
-    const auto untouched = [&](TransportType type) { return paths_.works(pair, type, its_life); };
+    const std::uint64_t budget = paths_.settings(pair.from).max_failovers;
+    const PathAvailability::TimeRange lifetime{task.submitted - kRecoveryTime, task.ended};
+    const auto unaffected = [&](TransportType type) { return paths_.works(pair, type, lifetime); };
 
-    // A path that no fault touched needs only enough budget to get there.
-    if (budget + 1 >= transports.size() || std::ranges::all_of(transports, untouched)) {
-      const auto path = std::ranges::find_if(transports, untouched);
+    // If no fault affected a path, the task needed only enough failover budget to reach it.
+    if (budget + 1 >= transports.size() || std::ranges::all_of(transports, unaffected)) {
+      const auto path = std::ranges::find_if(transports, unaffected);
       if (path != transports.end()) return *path;
     }
-    // Otherwise the task had to wait for one, which it can if it has only met silence.
-    if (std::cmp_greater_equal(task.report.failovers, budget) || paths_.refuses(pair, its_life)) {
+    // Otherwise the task had to wait for a path. It can do so only if the faults dropped or delayed
+    // traffic and caused no errors.
+    if (std::cmp_greater_equal(task.report.failovers, budget) ||
+        paths_.causesErrors(pair, lifetime)) {
       return std::nullopt;
     }
     for (const TransportType type : transports) {
@@ -82,15 +87,15 @@ class RecoveryChecker : public Checker {
     return std::nullopt;
   }
 
-  Paths paths_;
+  PathAvailability paths_;
   Duration queueing_ = queueingTime(history().scenario());
-  std::vector<Task> suspects_;
-  std::vector<std::optional<Task>> last_probes_{history().lanes().size()};
+  std::vector<TaskRecord> failed_tasks_;
+  std::vector<std::optional<TaskRecord>> last_probes_{history().flowPairs().size()};
 };
 
 }  // namespace
 
-std::unique_ptr<Checker> checkRecovery(const History& history) {
+std::unique_ptr<Checker> makeRecoveryChecker(const RunHistory& history) {
   return std::make_unique<RecoveryChecker>(history);
 }
 

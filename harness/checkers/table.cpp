@@ -2,28 +2,28 @@
 
 namespace moonquake::harness {
 
-// Each is defined in the file of its promise's name.
-std::unique_ptr<Checker> checkIntegrity(const History& history);
-std::unique_ptr<Checker> checkContainment(const History& history);
-std::unique_ptr<Checker> checkTermination(const History& history);
-std::unique_ptr<Checker> checkFinality(const History& history);
-std::unique_ptr<Checker> checkFreshness(const History& history);
-std::unique_ptr<Checker> checkNotification(const History& history);
-std::unique_ptr<Checker> checkRecovery(const History& history);
-std::unique_ptr<Checker> checkLeak(const History& history);
-std::unique_ptr<Checker> checkCrash(const History& history);
+// Each factory is defined in the file that is named after its promise.
+std::unique_ptr<Checker> makeIntegrityChecker(const RunHistory& history);
+std::unique_ptr<Checker> makeContainmentChecker(const RunHistory& history);
+std::unique_ptr<Checker> makeTerminationChecker(const RunHistory& history);
+std::unique_ptr<Checker> makeFinalityChecker(const RunHistory& history);
+std::unique_ptr<Checker> makeFreshnessChecker(const RunHistory& history);
+std::unique_ptr<Checker> makeNotificationChecker(const RunHistory& history);
+std::unique_ptr<Checker> makeRecoveryChecker(const RunHistory& history);
+std::unique_ptr<Checker> makeLeakChecker(const RunHistory& history);
+std::unique_ptr<Checker> makeCrashChecker(const RunHistory& history);
 
 std::vector<CheckerSpec> checkerSpecs() {
   return {
-      {Promise::kIntegrity, checkIntegrity},
-      {Promise::kContainment, checkContainment},
-      {Promise::kTermination, checkTermination},
-      {Promise::kFinality, checkFinality},
-      {Promise::kFreshness, checkFreshness},
-      {Promise::kNotification, checkNotification},
-      {Promise::kRecovery, checkRecovery},
-      {Promise::kLeak, checkLeak},
-      {Promise::kCrash, checkCrash},
+      {Promise::kIntegrity, makeIntegrityChecker},
+      {Promise::kContainment, makeContainmentChecker},
+      {Promise::kTermination, makeTerminationChecker},
+      {Promise::kFinality, makeFinalityChecker},
+      {Promise::kFreshness, makeFreshnessChecker},
+      {Promise::kNotification, makeNotificationChecker},
+      {Promise::kRecovery, makeRecoveryChecker},
+      {Promise::kLeak, makeLeakChecker},
+      {Promise::kCrash, makeCrashChecker},
   };
 }
 

@@ -1,5 +1,5 @@
-// A status call made after a task's deadline and the grace gives a terminal status, and a terminal
-// status never changes. Each call of a library returns.
+// A status call made more than `kDeadlineGrace` after a task's deadline returns a terminal status,
+// and a terminal status never changes. Every call into a library returns.
 #include "engine/util/text/quantity.h"
 #include "harness/checkers/checker.h"
 #include "harness/workload/driver_faults.h"
@@ -16,54 +16,56 @@ class TerminationChecker : public Checker {
  public:
   using Checker::Checker;
 
-  void polled(const Task& task, TransferStatusEnum seen) override {
-    if (task.fate == Task::Fate::kRead && seen != task.status) {
+  void onTaskPolled(const TaskRecord& task, TransferStatusEnum seen) override {
+    if (task.state == TaskRecord::State::kStatusRead && seen != task.status) {
       violate(fmt::format("task {} read {}, after it had read {}{}", task.number, toString(seen),
-                          toString(task.status), history().story(task)));
-    } else if (!isTerminal(seen) && overdue(task.lane, task.deadline)) {
+                          toString(task.status), history().taskText(task)));
+    } else if (!isTerminal(seen) && overdue(task.flow_pair, task.deadline)) {
       violate(fmt::format("task {} read {}, though its deadline was at {}{}", task.number,
                           toString(seen), history().timeText(task.deadline),
-                          history().story(task)));
+                          history().taskText(task)));
     }
   }
 
-  void batchRead(const BatchReading& batch) override {
-    if (isTerminal(batch.status) || !overdue(batch.lane, batch.deadline)) return;
+  void onBatchStatus(const BatchStatusRecord& batch) override {
+    if (isTerminal(batch.status) || !overdue(batch.flow_pair, batch.deadline)) return;
     violate(
         fmt::format("batch {} of {} read {}, though its tasks had ended and its deadline was at {}",
-                    batch.number, history().laneText(batch.lane), toString(batch.status),
+                    batch.number, history().flowPairText(batch.flow_pair), toString(batch.status),
                     history().timeText(batch.deadline)));
   }
 
-  void hung(NodeIndex node, std::string_view call, Duration waited) override {
+  void onCallHung(NodeIndex node, std::string_view call, Duration waited) override {
     violate(fmt::format("{}'s call of {} had not returned after {} with no fault in force",
                         history().name(node), call, text::formatDuration(waited)));
   }
 
  private:
-  bool overdue(LaneIndex lane, TimePoint deadline) const {
+  bool overdue(FlowPairIndex flow_pair, TimePoint deadline) const {
     const TimePoint now = history().now();
-    if (now - deadline <= kGrace) return false;
+    if (now - deadline <= kDeadlineGrace) return false;
 
-    // Spells are in the order of their beginnings, and may overlap.
+    // Time in which the source was frozen does not count. Fault intervals are sorted by their
+    // start, and may overlap.
     Duration running{};
     TimePoint thawed = deadline;
-    for (const Spell& spell : history().spells()) {
-      if (spell.node != history().pairOf(lane).from || spell.end <= thawed) continue;
-      // While a QP cannot be stopped, a terminal status would break `finality`.
-      const bool stuck = failsCall(spell, "destroy_qp") &&
-                         DriverFaults(history(), spell.node, spell.begin).keepQpsRunning();
-      if (spell.harm.kind != Harm::Kind::kFreeze && !stuck) continue;
-      running += std::max(spell.begin - thawed, Duration(0));
-      thawed = std::min(spell.end, now);
+    for (const FaultInterval& interval : history().faultIntervals()) {
+      if (interval.node != history().pairOf(flow_pair).from || interval.end <= thawed) continue;
+      // Nor does time in which a QP cannot be stopped, since a terminal status would then violate
+      // `finality`.
+      const bool stuck = failsCall(interval, "destroy_qp") &&
+                         DriverFaults(history(), interval.node, interval.begin).mayKeepQpsRunning();
+      if (interval.impact.kind != FaultImpact::Kind::kFreeze && !stuck) continue;
+      running += std::max(interval.begin - thawed, Duration(0));
+      thawed = std::min(interval.end, now);
     }
-    return running + (now - thawed) > kGrace;
+    return running + (now - thawed) > kDeadlineGrace;
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Checker> checkTermination(const History& history) {
+std::unique_ptr<Checker> makeTerminationChecker(const RunHistory& history) {
   return std::make_unique<TerminationChecker>(history);
 }
 

@@ -1,4 +1,5 @@
-// Stray bytes break one of three promises, and what they are and where they lie says which.
+// Corrupted memory violates containment, finality or freshness. The bytes found, and where they
+// were found, determine which.
 #pragma once
 
 #include "harness/scenario/expect.h"
@@ -8,30 +9,36 @@
 
 namespace moonquake::harness {
 
-inline bool is(const std::optional<Stamp>& stamp, Stamp::Kind kind) {
-  return stamp && stamp->kind == kind;
+inline bool hasKind(const std::optional<PatternTag>& tag, PatternTag::Kind kind) {
+  return tag && tag->kind == kind;
 }
 
-/// Whether the bytes came from a local buffer of a lane that uses the slot, and lie where they were
-/// sent.
-inline bool isLanesOwn(const Damage& damage) {
-  return (is(damage.found, Stamp::Kind::kPayload) || is(damage.found, Stamp::Kind::kScrub)) &&
-         (damage.place.shared || damage.found->owner == damage.place.lane) && damage.shift == 0;
+/// Whether the bytes came from a local buffer of a flow pair that uses this slot, and are at the
+/// offset to which they were sent.
+inline bool isFromOwnFlowPair(const Corruption& corruption) {
+  return (hasKind(corruption.found, PatternTag::Kind::kPayload) ||
+          hasKind(corruption.found, PatternTag::Kind::kScrub)) &&
+         (corruption.location.shared || corruption.found->owner == corruption.location.flow_pair) &&
+         corruption.shift == 0;
 }
 
-/// What cannot be shown to be a late task is put down to containment.
-inline Promise blame(const Damage& damage) {
-  using enum Stamp::Kind;
-  if (is(damage.expected, kPoison) || is(damage.found, kPoison)) return Promise::kContainment;
-  if (!damage.place.served) {
-    const bool reused = is(damage.expected, kScrub) && !damage.beside;
+/// Corruption that cannot be traced to a late task counts against containment.
+inline Promise violatedPromise(const Corruption& corruption) {
+  using enum PatternTag::Kind;
+  if (hasKind(corruption.expected, kPoison) || hasKind(corruption.found, kPoison))
+    return Promise::kContainment;
+  if (!corruption.location.on_target) {
+    const bool reused = hasKind(corruption.expected, kScrub) && !corruption.adjacent;
     return reused ? Promise::kFinality : Promise::kContainment;
   }
-  if (!isLanesOwn(damage)) return Promise::kContainment;
-  // Past the end of a local buffer's payload lies an earlier scrub, which an overrun copies.
-  if (is(damage.found, kScrub)) return damage.beside ? Promise::kContainment : Promise::kFinality;
-  const bool new_registration = is(damage.expected, kBlank) && !damage.expected->isReclaimed() &&
-                                !damage.expected->isExpired();
+  if (!isFromOwnFlowPair(corruption)) return Promise::kContainment;
+  // Past the end of its payload, a local buffer holds an earlier task's scrub pattern, which an
+  // overrun copies.
+  if (hasKind(corruption.found, kScrub))
+    return corruption.adjacent ? Promise::kContainment : Promise::kFinality;
+  const bool new_registration = hasKind(corruption.expected, kFiller) &&
+                                !corruption.expected->isReclaimed() &&
+                                !corruption.expected->isExpired();
   return new_registration ? Promise::kFreshness : Promise::kFinality;
 }
 

@@ -5,7 +5,7 @@
 
 #include "engine/util/text/quantity.h"
 #include "engine/util/text/suggest.h"
-#include "harness/bench/case_errors.h"
+#include "harness/bench/bench_case.h"
 #include "harness/bench/run_cases.h"
 #include "harness/bench/target_server.h"
 #include "harness/campaign/console.h"
@@ -14,13 +14,12 @@
 #include "harness/cli/subcommand.h"
 #include "harness/process/posix_util.h"
 #include "reports/results/file.h"
-#include "reports/results/replace.h"
 
 namespace moonquake::cli {
 namespace {
 
 template <typename Enum>
-std::optional<Enum> readBenchWord(const Arguments& arguments, const std::string& option,
+std::optional<Enum> readBenchEnum(const CommandArguments& arguments, const std::string& option,
                                   std::span<const std::string_view> words) {
   const std::optional<std::string> word = arguments.get(option);
   if (!word) return std::nullopt;
@@ -29,75 +28,78 @@ std::optional<Enum> readBenchWord(const Arguments& arguments, const std::string&
   return static_cast<Enum>(found - words.begin());
 }
 
-/// One if a transport is named. Otherwise the suite, in which each option replaces that value.
-std::vector<bench::Case> readBenchCases(const Arguments& arguments) {
-  const auto path = readBenchWord<bench::Path>(arguments, "--transport", bench::kPathNames);
-  const auto op = readBenchWord<Request::OpCode>(arguments, "--op", bench::kOpNames);
-  std::vector<bench::Case> cases;
-  for (bench::Case what : path ? std::vector<bench::Case>{{*path}} : bench::suite()) {
-    what.op = op.value_or(what.op);
+/// Returns one case if a transport is named. Otherwise it returns the suite, with each given option
+/// overriding that value in every case.
+std::vector<bench::BenchCase> readBenchCases(const CommandArguments& arguments) {
+  const auto transport =
+      readBenchEnum<bench::TransportChoice>(arguments, "--transport", bench::kTransportChoiceNames);
+  const auto op = readBenchEnum<Request::OpCode>(arguments, "--op", bench::kOpNames);
+  std::vector<bench::BenchCase> cases;
+  for (bench::BenchCase bench_case :
+       transport ? std::vector<bench::BenchCase>{{*transport}} : bench::defaultSuite()) {
+    bench_case.op = op.value_or(bench_case.op);
     if (const auto size = arguments.get("--size")) {
-      bench::insist<UsageError>(text::parseSize(*size, what.size), "--size");
+      bench::throwIfError<UsageError>(text::parseSize(*size, bench_case.size), "--size");
     }
-    what.batch = readCount(arguments, "--batch").value_or(what.batch);
-    what.buffers = readCount(arguments, "--buffers").value_or(what.buffers);
-    what.check();
-    if (std::ranges::find(cases, what) == cases.end()) cases.push_back(what);
+    bench_case.batch = readCount(arguments, "--batch").value_or(bench_case.batch);
+    bench_case.buffers = readCount(arguments, "--buffers").value_or(bench_case.buffers);
+    bench_case.validate();
+    if (std::ranges::find(cases, bench_case) == cases.end()) cases.push_back(bench_case);
   }
   return cases;
 }
 
-Config readBenchConfig(const Arguments& arguments) {
+Config readBenchConfig(const CommandArguments& arguments) {
   Config config;
-  bench::insist<UsageError>(config.loadEnvironment(), "the environment");
+  bench::throwIfError<UsageError>(config.loadEnvironment(), "the environment");
   for (const std::string& setting : arguments.all("--set")) {
     const std::size_t equals = setting.find('=');
     if (equals == std::string::npos) throw UsageError("--set takes KEY=VALUE");
     const std::string key = setting.substr(0, equals);
     const std::string value = setting.substr(equals + 1);
-    bench::insist<UsageError>(Config::check(key, value), "--set");
+    bench::throwIfError<UsageError>(Config::check(key, value), "--set");
     if (key == "merge_requests") throw UsageError("--set: a benchmark never merges requests");
     config.set(key, value);
   }
   return config;
 }
 
-int serveBenchmarks(const Arguments& arguments) {
+int serveBenchmarks(const CommandArguments& arguments) {
   for (const auto& [name, values] : arguments.options) {
     if (!values.empty() && name != "--serve" && name != "--set") {
       throw UsageError(name + " does not go with --serve: the end with --peer chooses the cases");
     }
   }
   const sigset_t stop = harness::blockStopSignals();
-  bench::Node node({readBenchConfig(arguments)});
+  bench::BenchNode node({readBenchConfig(arguments)});
   print(stdout, fmt::format("serving {}\n", node.engine().getSegmentName()));
-  bench::serve(node, [&stop](Duration time) {
+  bench::runTargetServer(node, [&stop](Duration time) {
     const timespec wait{0, time.count()};
     return sigtimedwait(&stop, nullptr, &wait) < 0;
   });
   return kExitPassed;
 }
 
-int benchmark(const Arguments& arguments) {
+int benchmark(const CommandArguments& arguments) {
   if (arguments.has("--serve")) return serveBenchmarks(arguments);
-  const std::vector<bench::Case> cases = readBenchCases(arguments);
+  const std::vector<bench::BenchCase> cases = readBenchCases(arguments);
   const bool single = arguments.has("--transport");
   const bool json = arguments.has("--json");
-  bench::RunPlan plan{.config = readBenchConfig(arguments),
-                      .peer = arguments.get("--peer").value_or(""),
-                      .soft_device = single};
+  bench::BenchOptions options{.config = readBenchConfig(arguments),
+                              .peer = arguments.get("--peer").value_or(""),
+                              .soft_device = single};
   if (arguments.get("--peer") == "") throw UsageError("--peer is empty");
-  plan.time = readTime(arguments, "--time").value_or(plan.time);
-  if (plan.time <= Duration::zero()) throw UsageError("--time must be more than 0");
-  // This machine's loopback says nothing of the way to a peer.
-  plan.baselines = arguments.has("--out") && plan.peer.empty();
+  options.time = readTime(arguments, "--time").value_or(options.time);
+  if (options.time <= Duration::zero()) throw UsageError("--time must be more than 0");
+  // A baseline over this machine's loopback says nothing about the path to a remote peer.
+  options.baselines = arguments.has("--out") && options.peer.empty();
   std::string file;
   if (const auto out = arguments.get("--out")) file = reports::ResultsWriter(*out).path();
 
-  std::vector<bench::Outcome> outcomes;
-  bench::runCases(cases, plan, [&](const bench::Outcome& outcome) {
-    if (!json) print(stdout, (outcomes.empty() ? bench::tableHead() : "") + tableRow(outcome));
-    if (json && !outcome.measured) print(stderr, tableRow(outcome));
+  std::vector<bench::CaseResult> outcomes;
+  bench::runCases(cases, options, [&](const bench::CaseResult& outcome) {
+    if (!json) print(stdout, (outcomes.empty() ? bench::tableHeader() : "") + tableRow(outcome));
+    if (json && !outcome.measurement) print(stderr, tableRow(outcome));
     outcomes.push_back(outcome);
   });
   if (outcomes[0].soft_device) {
@@ -107,17 +109,18 @@ int benchmark(const Arguments& arguments) {
   if (json) print(stdout, single ? toJson(outcomes[0]) : results);
   if (!file.empty()) reports::replaceFile(file, results);
 
-  if (std::ranges::any_of(outcomes, [](const auto& each) { return !each.failed.empty(); })) {
+  if (std::ranges::any_of(outcomes,
+                          [](const auto& each) { return !each.failure_reason.empty(); })) {
     return kExitFailed;
   }
   const bool measured =
-      std::ranges::any_of(outcomes, [](const auto& each) { return each.measured.has_value(); });
+      std::ranges::any_of(outcomes, [](const auto& each) { return each.measurement.has_value(); });
   return measured ? kExitPassed : kExitInconclusive;
 }
 
 }  // namespace
 
-Command benchCommand() {
+Subcommand benchCommand() {
   return {.name = "bench",
           .help = "Measure the engine's throughput, latency and CPU for each byte.",
           .options = {{"--transport", "NAME", "tcp, shm, rdma, file or cuda. Default: the suite."},

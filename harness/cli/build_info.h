@@ -9,11 +9,11 @@ namespace moonquake::cli {
 
 struct BuildInfo {
   const char* version;
-  const char* commit;     ///< With "-dirty" after it if files were changed; or "unknown".
-  const char* sanitizer;  ///< Empty if there is none.
+  const char* commit;     ///< "-dirty" follows it if files were changed. It may be "unknown".
+  const char* sanitizer;  ///< Empty in a build with no sanitizer.
 };
 
-/// Defined in a file that build_info.cmake writes.
+/// This is defined in a source file that build_info.cmake generates.
 extern const BuildInfo kBuildInfo;
 
 inline std::string versionLine() {

@@ -8,19 +8,19 @@
 namespace moonquake::cli {
 namespace {
 
-int check(const Arguments& arguments) {
+int check(const CommandArguments& arguments) {
   for (const harness::Scenario& scenario : loadScenarios(arguments)) {
     print(stdout, fmt::format("ok  {}: {}, {}, {}\n", scenario.file,
-                              reports::counted(scenario.nodes.size(), "node"),
-                              reports::counted(scenario.flows.size(), "flow"),
-                              reports::counted(scenario.faults.size(), "fault")));
+                              reports::pluralize(scenario.nodes.size(), "node"),
+                              reports::pluralize(scenario.flows.size(), "flow"),
+                              reports::pluralize(scenario.faults.size(), "fault")));
   }
   return kExitPassed;
 }
 
 }  // namespace
 
-Command checkCommand() {
+Subcommand checkCommand() {
   return {.name = "check",
           .help = "Validate scenarios without running them.",
           .operand = "PATH",

@@ -1,4 +1,4 @@
-// The command as a user runs it: the built binary, from a shell, in a scratch folder.
+// Tests the command as a user runs it: the built binary, from a shell, in a scratch folder.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 #include <sys/wait.h>
@@ -17,16 +17,17 @@
 namespace moonquake::cli {
 namespace {
 
-using reports::Results;
+using reports::CampaignResults;
+using reports::RunResult;
 using reports::Verdict;
-using Result = reports::Run;
 
-const std::string kCommand = reports::shellWord(MOONQUAKE_COMMAND);
-// Less the stress scenarios, which take minutes under a sanitizer.
-const std::string kShipped = reports::shellWord(MOONQUAKE_ROOT "/scenarios") + "/[!s]*";
-const std::string kSmall = "duration: 50ms\nnodes: {a: , b: }\nworkload: [{from: a, to: b}]\n";
-/// Busy for far longer than any test.
-const std::string kEndless =
+const std::string kCommand = reports::shellQuote(MOONQUAKE_COMMAND);
+// The glob leaves out the stress scenarios, which take minutes under a sanitizer.
+const std::string kShippedScenarios = reports::shellQuote(MOONQUAKE_ROOT "/scenarios") + "/[!s]*";
+const std::string kSmallScenario =
+    "duration: 50ms\nnodes: {a: , b: }\nworkload: [{from: a, to: b}]\n";
+/// This scenario runs for far longer than any test.
+const std::string kEndlessScenario =
     "duration: 100h\nnodes: {a: , b: }\nworkload: [{from: a, to: b, size: 8, rate: max}]\n";
 
 class CommandLine : public testing::Test {
@@ -47,34 +48,34 @@ class CommandLine : public testing::Test {
     return text.str();
   }
 
-  /// Returns the exit status, and keeps what was printed in `screen`.
+  /// Runs the script and returns its exit status. What it printed is left in `output`.
   int shell(const std::string& script) {
     write("script", script);
     const int status = std::system(
-        fmt::format("cd {} && bash script >screen 2>&1", reports::shellWord(folder_)).c_str());
-    screen = read("screen");
+        fmt::format("cd {} && bash script >screen 2>&1", reports::shellQuote(folder_)).c_str());
+    output = read("screen");
     return WEXITSTATUS(status);
   }
 
   int moonquake(const std::string& arguments) { return shell(kCommand + " " + arguments); }
 
-  testing::AssertionResult shows(std::string_view text) const {
-    if (screen.find(text) != std::string::npos) return testing::AssertionSuccess();
-    return testing::AssertionFailure() << "no \"" << text << "\" in:\n" << screen;
+  testing::AssertionResult printed(std::string_view text) const {
+    if (output.find(text) != std::string::npos) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << "no \"" << text << "\" in:\n" << output;
   }
 
-  Results results() const { return reports::readResults(path("out/results.json")); }
+  CampaignResults results() const { return reports::readResults(path("out/results.json")); }
 
-  /// "a:1:pass b:1:fail ".
+  /// Returns text such as "a:1:pass b:1:fail ".
   std::string verdicts() const {
     std::string text;
-    for (const Result& run : results().runs) {
+    for (const RunResult& run : results().runs) {
       text += fmt::format("{}:{}:{} ", run.scenario, run.seed, toString(run.verdict));
     }
     return text;
   }
 
-  std::string screen;
+  std::string output;
 
  private:
   std::string folder_ = testing::TempDir() + "moonquake-XXXXXX";
@@ -82,50 +83,50 @@ class CommandLine : public testing::Test {
 
 TEST_F(CommandLine, DoctorSaysWhatRunsAndHowToGetTheRest) {
   write("bin/ssh", "");
-  ASSERT_EQ(shell("chmod +x bin/ssh; PATH=nowhere:$PWD/bin " + kCommand + " doctor"), 0) << screen;
-  EXPECT_TRUE(shows("yes  simulation "));
-  EXPECT_TRUE(shows("yes  live processes "));
-  EXPECT_TRUE(shows("  file segments "));
-  EXPECT_TRUE(shows("yes  nodes through ssh "));
-  EXPECT_TRUE(shows("no   Soft-RoCE in QEMU   no qemu-system-x86_64 on PATH; run ci/install"));
+  ASSERT_EQ(shell("chmod +x bin/ssh; PATH=nowhere:$PWD/bin " + kCommand + " doctor"), 0) << output;
+  EXPECT_TRUE(printed("yes  simulation "));
+  EXPECT_TRUE(printed("yes  live processes "));
+  EXPECT_TRUE(printed("  file segments "));
+  EXPECT_TRUE(printed("yes  nodes through ssh "));
+  EXPECT_TRUE(printed("no   Soft-RoCE in QEMU   no qemu-system-x86_64 on PATH; run ci/install"));
 }
 
 TEST_F(CommandLine, RunsAScenarioAndWritesItsResults) {
-  write("a.yaml", kSmall + "seed: 7\nfaults: [{do: qp_teardown, node: a, at: 15ms}]");
-  ASSERT_EQ(moonquake("run a.yaml"), 0) << screen;
-  EXPECT_TRUE(shows("pass a  1 passed; "));
-  EXPECT_TRUE(shows("results: out/results.json"));
+  write("a.yaml", kSmallScenario + "seed: 7\nfaults: [{do: qp_teardown, node: a, at: 15ms}]");
+  ASSERT_EQ(moonquake("run a.yaml"), 0) << output;
+  EXPECT_TRUE(printed("pass a  1 passed; "));
+  EXPECT_TRUE(printed("results: out/results.json"));
   ASSERT_EQ(verdicts(), "a:7:pass ");
-  const Result run = results().runs[0];
+  const RunResult run = results().runs[0];
   EXPECT_EQ(run.file + " " + run.mode, "a.yaml sim");
   EXPECT_GE(run.stats.completed, 4);
   EXPECT_EQ(run.faults.at(0).fired, 1);
   EXPECT_EQ(run.replay, kCommand + " run a.yaml --seed 7");
 
   EXPECT_EQ(moonquake("--version"), 0);
-  EXPECT_TRUE(shows(results().build.commit));
+  EXPECT_TRUE(printed(results().build.commit));
 }
 
 TEST_F(CommandLine, SelectsByFolderTagAndShard) {
-  write("all/b.yaml", kSmall + "tags: [x]");
-  write("all/deep/c.YML", kSmall + "tags: [y]");
-  write("all/a.yaml", kSmall);
+  write("all/b.yaml", kSmallScenario + "tags: [x]");
+  write("all/deep/c.YML", kSmallScenario + "tags: [y]");
+  write("all/a.yaml", kSmallScenario);
   write("all/.hidden.yaml", "wrong");
   write("all/notes.txt", "wrong");
-  EXPECT_EQ(moonquake("run all all/./a.yaml --seeds 1..2 --jobs 3"), 0) << screen;
+  EXPECT_EQ(moonquake("run all all/./a.yaml --seeds 1..2 --jobs 3"), 0) << output;
   EXPECT_EQ(verdicts(), "a:1:pass a:2:pass b:1:pass b:2:pass c:1:pass c:2:pass ");
-  EXPECT_EQ(moonquake("run --tag x --tag=y all --seeds 1..3 --shard 2/2"), 0) << screen;
+  EXPECT_EQ(moonquake("run --tag x --tag=y all --seeds 1..3 --shard 2/2"), 0) << output;
   EXPECT_EQ(verdicts(), "b:2:pass c:1:pass c:3:pass ");
   EXPECT_EQ(results().shard, "2/2");
 }
 
 TEST_F(CommandLine, AFailureComesWithALineThatReplaysIt) {
-  write("it's $odd.yaml", kSmall + "faults: [{do: bit_flip, node: a}]");
-  ASSERT_EQ(moonquake("run *.yaml --seed 5 --set 'workload/0/size=1 KiB..2 KiB'"), 1) << screen;
-  const Result first = results().runs.at(0);
-  EXPECT_TRUE(shows("FAIL it's $odd  seed 5  integrity"));
-  EXPECT_TRUE(shows("events that led to it:"));
-  EXPECT_TRUE(shows("  replay: " + first.replay + "\n"));
+  write("it's $odd.yaml", kSmallScenario + "faults: [{do: bit_flip, node: a}]");
+  ASSERT_EQ(moonquake("run *.yaml --seed 5 --set 'workload/0/size=1 KiB..2 KiB'"), 1) << output;
+  const RunResult first = results().runs.at(0);
+  EXPECT_TRUE(printed("FAIL it's $odd  seed 5  integrity"));
+  EXPECT_TRUE(printed("events that led to it:"));
+  EXPECT_TRUE(printed("  replay: " + first.replay + "\n"));
 
   EXPECT_EQ(shell("rm -r out; " + first.replay), 1);
   EXPECT_EQ(results().runs.at(0).violations, first.violations);
@@ -133,26 +134,26 @@ TEST_F(CommandLine, AFailureComesWithALineThatReplaysIt) {
 }
 
 TEST_F(CommandLine, ATokenReachesNoOutputAndItsRunStillReplays) {
-  write("a.yaml", kSmall + "engine: {auth_token: s3cret-1}\nexpect: {completed: 0}");
+  write("a.yaml", kSmallScenario + "engine: {auth_token: s3cret-1}\nexpect: {completed: 0}");
   const std::string run = kCommand + " run a.yaml --log debug ";
   for (const std::string set :
        {"", "--set engine/auth_token=s3cret-2", "--set auth_token:s3cret",
         "--set auth_token:s3cret==", "--set auth_tokn:s3cret",
         "--set 'engine={auth_token: s3cret}'", "--set nodes/a/engine/auth_token=s3cret-3"}) {
-    EXPECT_EQ(shell(run + set + " >printed 2>&1; grep -r s3cret printed out"), 1) << screen;
+    EXPECT_EQ(shell(run + set + " >printed 2>&1; grep -r s3cret printed out"), 1) << output;
   }
-  const Result first = results().runs.at(0);
+  const RunResult first = results().runs.at(0);
   EXPECT_EQ(first.stats.completed, 0);
   EXPECT_EQ(shell("rm -r out; " + first.replay), 1);
   EXPECT_EQ(results().runs.at(0).trace_hash, first.trace_hash);
 }
 
 TEST_F(CommandLine, AReportMergesLegsAndForgetsTheOneBeforeIt) {
-  write("a.yaml", kSmall);
-  ASSERT_EQ(moonquake("run a.yaml --leg good --seed 1 --out legs/good"), 0) << screen;
+  write("a.yaml", kSmallScenario);
+  ASSERT_EQ(moonquake("run a.yaml --leg good --seed 1 --out legs/good"), 0) << output;
   ASSERT_EQ(moonquake("run a.yaml --leg bad --seed 2 --out legs/bad --set expect/completed=0"), 1);
-  EXPECT_EQ(moonquake("report legs --out out"), 1) << screen;
-  EXPECT_TRUE(shows("report: out/index.html"));
+  EXPECT_EQ(moonquake("report legs --out out"), 1) << output;
+  EXPECT_TRUE(printed("report: out/index.html"));
   ASSERT_EQ(verdicts(), "a:2:fail a:1:pass ");
   EXPECT_EQ(results().runs[0].timeline.violation_times, std::vector{0.05});
   EXPECT_NE(read("out/junit.xml").find(R"(name="bad.a" tests="1" failures="1")"),
@@ -161,31 +162,31 @@ TEST_F(CommandLine, AReportMergesLegsAndForgetsTheOneBeforeIt) {
 
   write("cut.json", read("out/results.json").substr(0, 300));
   EXPECT_EQ(moonquake("report legs/good cut.json --out out"), 2);
-  EXPECT_TRUE(shows("cut.json: not valid JSON"));
+  EXPECT_TRUE(printed("cut.json: not valid JSON"));
   EXPECT_EQ(verdicts(), "a:2:fail a:1:pass ");
   EXPECT_EQ(moonquake("report legs --out legs/bad"), 2);
-  EXPECT_TRUE(shows("legs/bad holds results of its own"));
+  EXPECT_TRUE(printed("legs/bad holds results of its own"));
 
   EXPECT_EQ(shell("rm -r legs/bad"), 0);
-  EXPECT_EQ(moonquake("report . --out out/"), 0) << screen;
+  EXPECT_EQ(moonquake("report . --out out/"), 0) << output;
   EXPECT_EQ(verdicts(), "a:1:pass ");
 }
 
 TEST_F(CommandLine, WhatProvesNothingIsNotAPass) {
-  write("a.yaml", kSmall);
-  write("late.yaml", kSmall + "faults: [{do: kill, node: b, at: 1h}]");
-  write("live.yaml", kSmall + "modes: [live]");
+  write("a.yaml", kSmallScenario);
+  write("late.yaml", kSmallScenario + "faults: [{do: kill, node: b, at: 1h}]");
+  write("live.yaml", kSmallScenario + "modes: [live]");
   EXPECT_EQ(moonquake("run a.yaml late.yaml"), 3);
   EXPECT_EQ(verdicts(), "a:1:pass late:1:inconclusive ");
-  EXPECT_TRUE(shows("INCONCLUSIVE late  seed 1"));
+  EXPECT_TRUE(printed("INCONCLUSIVE late  seed 1"));
   EXPECT_EQ(moonquake("run a.yaml --shard 2/2"), 3);
   EXPECT_EQ(moonquake("run a.yaml live.yaml"), 0);
   EXPECT_EQ(verdicts(), "a:1:pass live:1:skipped ");
 }
 
 TEST_F(CommandLine, BadInputStopsItBeforeAnythingRuns) {
-  write("a.yaml", kSmall + "tags: [rdma]");
-  write("bad.yaml", kSmall + "faults: [{do: kil}]");
+  write("a.yaml", kSmallScenario + "tags: [rdma]");
+  write("bad.yaml", kSmallScenario + "faults: [{do: kil}]");
   write("empty/notes.txt", "");
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", "Usage:"},
@@ -219,19 +220,19 @@ TEST_F(CommandLine, BadInputStopsItBeforeAnythingRuns) {
   };
   for (const auto& [arguments, message] : cases) {
     EXPECT_EQ(moonquake(arguments), 2) << arguments;
-    EXPECT_TRUE(shows(message));
+    EXPECT_TRUE(printed(message));
     if (!std::filesystem::exists(path("out/results.json"))) continue;
     EXPECT_TRUE(results().interrupted && results().runs.empty()) << arguments;
   }
   EXPECT_EQ(moonquake("check a.yaml"), 0);
-  EXPECT_EQ(screen, "ok  a.yaml: 2 nodes, 1 flow, 0 faults\n");
+  EXPECT_EQ(output, "ok  a.yaml: 2 nodes, 1 flow, 0 faults\n");
 }
 
 TEST_F(CommandLine, BadInputLeavesNoEarlierResultsToCallGreen) {
-  write("a.yaml", kSmall);
-  write("bad.yaml", kSmall + "faults: [{do: kil}]");
-  ASSERT_EQ(moonquake("run a.yaml --out good"), 0) << screen;
-  ASSERT_EQ(moonquake("report good --out green"), 0) << screen;
+  write("a.yaml", kSmallScenario);
+  write("bad.yaml", kSmallScenario + "faults: [{do: kil}]");
+  ASSERT_EQ(moonquake("run a.yaml --out good"), 0) << output;
+  ASSERT_EQ(moonquake("report good --out green"), 0) << output;
   for (const std::string arguments :
        {"run bad.yaml", "run", "run a.yaml --seed", "run a.yaml --sedes 1", "run none --out=out",
         "run a.yaml --trace none/t", "sweep bad.yaml", "explore --runs 0",
@@ -239,19 +240,19 @@ TEST_F(CommandLine, BadInputLeavesNoEarlierResultsToCallGreen) {
     ASSERT_EQ(shell("rm -rf out merged; cp -r green out"), 0);
     EXPECT_EQ(moonquake(arguments), 2) << arguments;
     EXPECT_EQ(verdicts(), "") << arguments;
-    EXPECT_EQ(moonquake("report out good --out merged"), 3) << arguments << screen;
-    EXPECT_EQ(moonquake("triage out"), 3) << arguments << screen;
+    EXPECT_EQ(moonquake("report out good --out merged"), 3) << arguments << output;
+    EXPECT_EQ(moonquake("triage out"), 3) << arguments << output;
   }
 }
 
-TEST_F(CommandLine, BadInputSparesFilesThatItWouldNotHaveReplaced) {
-  write("a.yaml", kSmall);
+TEST_F(CommandLine, BadInputKeepsFilesThatItWouldNotHaveReplaced) {
+  write("a.yaml", kSmallScenario);
   write("theirs/results.json", R"({"version": 1, "score": 7})");
   EXPECT_EQ(moonquake("run none.yaml --out theirs"), 2);
   EXPECT_EQ(read("theirs/results.json"), R"({"version": 1, "score": 7})");
 
-  ASSERT_EQ(moonquake("run a.yaml"), 0) << screen;
-  ASSERT_EQ(moonquake("report out --out out"), 0) << screen;
+  ASSERT_EQ(moonquake("run a.yaml"), 0) << output;
+  ASSERT_EQ(moonquake("report out --out out"), 0) << output;
   for (const std::string& command :
        {kCommand + " run none.yaml --out theirs", kCommand + " check none.yaml",
         kCommand + " explore --print --runs 0", kCommand + " bench --time 0",
@@ -264,26 +265,27 @@ TEST_F(CommandLine, BadInputSparesFilesThatItWouldNotHaveReplaced) {
 
 TEST_F(CommandLine, WhatALiveRunDoesNotJudgeIsOnTheVerdictsLine) {
   write("a.yaml",
-        kSmall +
+        kSmallScenario +
             "expect: [{modes: live, stall: 1ns}, {modes: sim, between: 0..50ms, completed: 1000}]");
-  ASSERT_EQ(moonquake("run a.yaml --mode live"), 0) << screen;
-  EXPECT_TRUE(screen.starts_with("pass a ")) << screen;
-  EXPECT_TRUE(shows(" fired; not judged: stall, completed between 0s and 50ms\n"));
+  ASSERT_EQ(moonquake("run a.yaml --mode live"), 0) << output;
+  EXPECT_TRUE(output.starts_with("pass a ")) << output;
+  EXPECT_TRUE(printed(" fired; not judged: stall, completed between 0s and 50ms\n"));
   EXPECT_EQ(results().runs.at(0).not_judged.size(), 2);
-  ASSERT_EQ(moonquake("report out --out out"), 0) << screen;
+  ASSERT_EQ(moonquake("report out --out out"), 0) << output;
   EXPECT_NE(read("out/junit.xml").find("not judged: stall"), std::string::npos);
 }
 
 TEST_F(CommandLine, AHungRunIsAVerdict) {
-  write("hung.yaml", kEndless);
+  write("hung.yaml", kEndlessScenario);
   EXPECT_EQ(moonquake("run hung.yaml --timeout 1ms"), 1);
-  EXPECT_TRUE(shows("FAIL hung  seed 1  crash"));
-  EXPECT_TRUE(shows("run hung.yaml --seed 1 --timeout 1ms\n"));
-  EXPECT_EQ(moonquake("run hung.yaml --timeout 1ms --set violations=crash"), 0) << screen;
+  EXPECT_TRUE(printed("FAIL hung  seed 1  crash"));
+  EXPECT_TRUE(printed("run hung.yaml --seed 1 --timeout 1ms\n"));
+  EXPECT_EQ(moonquake("run hung.yaml --timeout 1ms --set violations=crash"), 0) << output;
 }
 
-/// `some NAME STATE` looks for a process that works in this test's folder.
-const std::string kAwait = R"sh(
+/// Shell functions for the tests. `some NAME STATE` looks for a process whose working directory is
+/// this test's folder.
+const std::string kAwaitHelpers = R"sh(
 await() { while ((SECONDS < 60)); do "$@" && return; sleep 0.02; done; kill -KILL -- -$!; exit 99; }
 some() {
   for stat in $(grep -Els "^[0-9]+ \($1\) $2" /proc/[0-9]*/stat); do
@@ -294,40 +296,42 @@ some() {
 none() { ! some "$1" .; }
 )sh";
 
-/// Leaves the command, in a group of its own, at a run that does not end, after one that did.
+/// Starts the command in a process group of its own, and waits until its first run has passed. The
+/// second run never ends.
 const std::string kStartTwoRuns = "set -m\n" + kCommand +
-                                  R"( run a.yaml hung.yaml --jobs 1 "${live[@]}" >log &)" + kAwait +
-                                  "await grep -qs 'pass a' log\n";
+                                  R"( run a.yaml hung.yaml --jobs 1 "${live[@]}" >log &)" +
+                                  kAwaitHelpers + "await grep -qs 'pass a' log\n";
 
 TEST_F(CommandLine, CtrlCSavesTheFinishedRuns) {
-  write("a.yaml", kSmall);
-  write("hung.yaml", kEndless);
-  EXPECT_EQ(shell(kStartTwoRuns + "kill -INT -- -$!; wait $!"), 130) << screen;
+  write("a.yaml", kSmallScenario);
+  write("hung.yaml", kEndlessScenario);
+  EXPECT_EQ(shell(kStartTwoRuns + "kill -INT -- -$!; wait $!"), 130) << output;
   EXPECT_EQ(verdicts(), "a:1:pass ");
   EXPECT_TRUE(results().interrupted);
 }
 
 TEST_F(CommandLine, KillingItLeavesTheFinishedRunsAndNothingElse) {
-  write("a.yaml", kSmall);
-  write("hung.yaml", kEndless);
-  // The run that ends waits behind the one that does not.
-  EXPECT_EQ(shell("set -m\n" + kCommand + " run hung.yaml a.yaml --jobs 2 >log &\n" + kAwait + R"(
+  write("a.yaml", kSmallScenario);
+  write("hung.yaml", kEndlessScenario);
+  // The run that finishes comes after the endless one, so it is saved out of order.
+  EXPECT_EQ(
+      shell("set -m\n" + kCommand + " run hung.yaml a.yaml --jobs 2 >log &\n" + kAwaitHelpers + R"(
     alive() { grep -Eqs "^[0-9]+ \(moonquake\) [^Z] $1 $! " /proc/[0-9]*/stat; }
     gone() { ! alive '[0-9]+'; }
     await alive $!
     await grep -qs verdict out/results.json
     kill -KILL $!
     await gone)"),
-            0)
-      << screen;
+      0)
+      << output;
   EXPECT_EQ(verdicts(), "a:1:pass ");
   EXPECT_TRUE(results().interrupted);
-  EXPECT_EQ(shell("test $(ls -A out) = results.json"), 0) << screen;
+  EXPECT_EQ(shell("test $(ls -A out) = results.json"), 0) << output;
 }
 
 // One of the second run's nodes is frozen.
 TEST_F(CommandLine, ALiveRunLeavesNoProcessHoweverItEnds) {
-  write("a.yaml", kSmall);
+  write("a.yaml", kSmallScenario);
   write("hung.yaml",
         "duration: 1h\nnodes: {a: , b: }\nworkload: [{from: a, to: b}]\n"
         "faults: [{do: freeze, node: b}]");
@@ -340,33 +344,33 @@ TEST_F(CommandLine, ALiveRunLeavesNoProcessHoweverItEnds) {
   for (const auto& [options, end] : cases) {
     const std::string start = fmt::format("rm -rf out log; live=(--mode live {})\n", options);
     EXPECT_EQ(shell(fmt::format("{}{}{}{}", start, kStartTwoRuns, frozen, end)), 0)
-        << options << end << screen;
+        << options << end << output;
     EXPECT_EQ(verdicts(), "a:1:pass ");
-    EXPECT_EQ(shell("test $(ls -A out) = results.json"), 0) << screen;
+    EXPECT_EQ(shell("test $(ls -A out) = results.json"), 0) << output;
   }
 }
 
 TEST_F(CommandLine, ALauncherThatWaitsLeavesNoChildAndNoOldResults) {
-  write("a.yaml", kSmall);
+  write("a.yaml", kSmallScenario);
   write("queued", "sleep 100; exec \"$@\"");
   ASSERT_EQ(moonquake("run a.yaml"), 0);
   EXPECT_EQ(shell("set -m\n" + kCommand + " run a.yaml --mode live --launcher 'sh queued' &" +
-                  kAwait + R"(
+                  kAwaitHelpers + R"(
     await some sleep S
     await grep -q interrupted out/results.json
     kill -KILL -- -$!
     await none sleep)"),
             0)
-      << screen;
+      << output;
   EXPECT_EQ(verdicts(), "");
 }
 
 TEST_F(CommandLine, ExploresTheSameSeedsWithAnyNumberOfJobs) {
-  EXPECT_EQ(moonquake("explore --runs 12 --jobs 1"), 0) << screen;
-  EXPECT_TRUE(shows("recovery paths never:"));
+  EXPECT_EQ(moonquake("explore --runs 12 --jobs 1"), 0) << output;
+  EXPECT_TRUE(printed("recovery paths never:"));
   const std::string first = verdicts();
-  const Result last = results().runs.at(11);
-  EXPECT_EQ(moonquake("explore --runs 12 --jobs 3"), 0) << screen;
+  const RunResult last = results().runs.at(11);
+  EXPECT_EQ(moonquake("explore --runs 12 --jobs 3"), 0) << output;
   EXPECT_EQ(verdicts(), first);
 
   shell(last.replay);
@@ -377,16 +381,16 @@ TEST_F(CommandLine, ExploresTheSameSeedsWithAnyNumberOfJobs) {
 }
 
 TEST_F(CommandLine, ExploringStopsOnTimeOrCtrlCWithItsResults) {
-  EXPECT_NE(moonquake("explore --time 1ms"), 1) << screen;
+  EXPECT_NE(moonquake("explore --time 1ms"), 1) << output;
   EXPECT_FALSE(results().interrupted);
-  EXPECT_EQ(shell("set -m; rm -r out\n" + kCommand + " explore &" + kAwait +
+  EXPECT_EQ(shell("set -m; rm -r out\n" + kCommand + " explore &" + kAwaitHelpers +
                   "await grep -qs verdict out/results.json; kill -INT -- -$!; wait $!"),
             130);
   EXPECT_TRUE(results().interrupted);
-  EXPECT_TRUE(shows("pairs of an event and a fault"));
+  EXPECT_TRUE(printed("pairs of an event and a fault"));
 }
 
-const std::string kDamaging = R"(
+const std::string kCorruptingScenario = R"(
 duration: 20ms
 nodes: {a: , b: }
 workload: [{from: a, to: b, size: 1KiB}]
@@ -394,66 +398,66 @@ faults: [{do: stray_client}, {do: bit_flip}]
 )";
 
 TEST_F(CommandLine, ShrinksAFailureToAScenarioThatFailsToo) {
-  write("bad.yaml", kDamaging);
+  write("bad.yaml", kCorruptingScenario);
   EXPECT_EQ(moonquake("shrink bad.yaml --seed 3 >small.yaml; ! grep stray small.yaml"), 0)
-      << screen;
+      << output;
   EXPECT_EQ(moonquake("run small.yaml"), 1);
-  EXPECT_TRUE(shows("integrity"));
-  write("a.yaml", kSmall);
+  EXPECT_TRUE(printed("integrity"));
+  write("a.yaml", kSmallScenario);
   EXPECT_EQ(moonquake("shrink a.yaml"), 2);
-  EXPECT_TRUE(shows("does not fail in sim with seed 1"));
+  EXPECT_TRUE(printed("does not fail in sim with seed 1"));
 }
 
-TEST_F(CommandLine, ASweepHandsBackAFailureShrunk) {
-  write("bad.yaml", kDamaging);
+TEST_F(CommandLine, ASweepShrinksTheFailureThatItFinds) {
+  write("bad.yaml", kCorruptingScenario);
   EXPECT_EQ(moonquake("sweep bad.yaml --first"), 1);
-  EXPECT_TRUE(shows(", shrunk in "));
-  const std::string replay = screen.substr(screen.rfind("replay: ") + 8);
+  EXPECT_TRUE(printed(", shrunk in "));
+  const std::string replay = output.substr(output.rfind("replay: ") + 8);
   EXPECT_EQ(shell(replay.substr(0, replay.find('\n'))), 1);
-  EXPECT_TRUE(shows("integrity"));
+  EXPECT_TRUE(printed("integrity"));
 }
 
 TEST_F(CommandLine, ATokenStaysOutOfWhatIsShrunkOrSwept) {
-  write("bad.yaml", kDamaging + "engine: {auth_token: s3cret-1}");
+  write("bad.yaml", kCorruptingScenario + "engine: {auth_token: s3cret-1}");
   for (const std::string command : {" shrink bad.yaml --time 0", " sweep bad.yaml --first"}) {
     for (const std::string set : {"", " --set nodes/a/engine/auth_token=s3cret-1"}) {
       shell(fmt::format("mkdir -p out; {}{}{} >printed 2>&1", kCommand, command, set));
       EXPECT_NE(read("printed").find("integrity"), std::string::npos) << read("printed");
-      EXPECT_EQ(shell("grep -r s3cret printed out"), 1) << screen;
+      EXPECT_EQ(shell("grep -r s3cret printed out"), 1) << output;
     }
   }
-  // Tokens that differed still do, or the run would complete its tasks.
-  write("a.yaml", kSmall + "engine: {auth_token: s3cret-1}");
+  // Tokens that differed must still differ, or the run would complete its tasks.
+  write("a.yaml", kSmallScenario + "engine: {auth_token: s3cret-1}");
   EXPECT_EQ(moonquake("shrink a.yaml --time 0 --set nodes/a/engine/auth_token=s3cret-2"), 0);
-  EXPECT_TRUE(shows("breaks recovery"));
+  EXPECT_TRUE(printed("breaks recovery"));
 }
 
 TEST_F(CommandLine, AScenarioThatCannotBePrintedIsAnError) {
-  write("bad.yaml", kDamaging);
+  write("bad.yaml", kCorruptingScenario);
   for (const std::string command : {"shrink bad.yaml --time 0", "explore --print"}) {
     EXPECT_EQ(moonquake(command + " >/dev/full"), 2);
-    EXPECT_TRUE(shows("cannot write the scenario: No space left"));
+    EXPECT_TRUE(printed("cannot write the scenario: No space left"));
   }
 }
 
 TEST_F(CommandLine, WhatTheSimulatorSkipsIsNeitherSweptNorShrunk) {
-  write("a.yaml", kSmall);
-  write("shm.yaml", kSmall + "transports: [shm]");
+  write("a.yaml", kSmallScenario);
+  write("shm.yaml", kSmallScenario + "transports: [shm]");
   for (const std::string command : {"sweep a.yaml shm.yaml", "shrink shm.yaml"}) {
     EXPECT_EQ(moonquake(command), 2);
-    EXPECT_TRUE(shows("shm.yaml does not run in sim"));
+    EXPECT_TRUE(printed("shm.yaml does not run in sim"));
   }
 }
 
-// It is how ci/slurm finds a mistake before it submits.
+// ci/slurm relies on this to find a mistake before it submits a job.
 TEST_F(CommandLine, ExploreChecksItsOptionsEvenToPrint) {
   for (const std::string option : {"--time", "--shrink", "--runs"}) {
     EXPECT_EQ(moonquake("explore --print " + option + " lots"), 2);
-    EXPECT_TRUE(shows(option + ": "));
+    EXPECT_TRUE(printed(option + ": "));
   }
 }
 
-const std::string kEventful = R"(
+const std::string kFaultyScenario = R"(
 duration: 300ms
 nodes: {a: , b: }
 workload: [{from: a, to: b, op: mixed, size: 1..64KiB, notify: true}]
@@ -465,52 +469,52 @@ faults:
 )";
 
 TEST_F(CommandLine, ALaunchersNodesHaveTheirMemoryChecked) {
-  write("a.yaml", kEventful);
-  write("flip.yaml", kSmall + "faults: [{do: bit_flip, node: a}]");
+  write("a.yaml", kFaultyScenario);
+  write("flip.yaml", kSmallScenario + "faults: [{do: bit_flip, node: a}]");
   EXPECT_EQ(
       moonquake("run a.yaml flip.yaml --mode live --launcher 'env MOONQUAKE_ADDRESS=127.0.0.1'"),
       1);
-  EXPECT_EQ(verdicts(), "a:1:pass flip:1:fail ") << screen;
-  EXPECT_TRUE(shows("b slot 0 held damaged bytes"));
-  EXPECT_TRUE(shows("--mode live --launcher 'env MOONQUAKE_ADDRESS=127.0.0.1'\n"));
+  EXPECT_EQ(verdicts(), "a:1:pass flip:1:fail ") << output;
+  EXPECT_TRUE(printed("b slot 0 held damaged bytes"));
+  EXPECT_TRUE(printed("--mode live --launcher 'env MOONQUAKE_ADDRESS=127.0.0.1'\n"));
 }
 
 TEST_F(CommandLine, LiveRunsNeedNoPrivilege) {
-  write("a.yaml", kEventful + "expect: {bytes/rdma: '> 0'}");
-  ASSERT_EQ(shell("chmod -R a+rwX . && install " + kCommand + " moonquake"), 0) << screen;
+  write("a.yaml", kFaultyScenario + "expect: {bytes/rdma: '> 0'}");
+  ASSERT_EQ(shell("chmod -R a+rwX . && install " + kCommand + " moonquake"), 0) << output;
   const std::string user =
       geteuid() == 0 ? "setpriv --reuid 65534 --regid 65534 --clear-groups " : "";
-  if (shell(user + "./moonquake --version") != 0) GTEST_SKIP() << screen;
+  if (shell(user + "./moonquake --version") != 0) GTEST_SKIP() << output;
   const std::string run = user + "./moonquake run a.yaml --mode live";
-  EXPECT_EQ(shell(run), 0) << screen;
+  EXPECT_EQ(shell(run), 0) << output;
 
   const int status = shell(run + " --netns");
   if (verdicts() == "a:1:skipped ") GTEST_SKIP() << results().runs.at(0).reason;
-  EXPECT_EQ(status, 0) << screen;
+  EXPECT_EQ(status, 0) << output;
 }
 
 TEST_F(CommandLine, LaunchesNodesThroughSsh) {
   if (access("/usr/sbin/sshd", X_OK) != 0) GTEST_SKIP() << "no sshd; see `ci/install launcher`";
-  write("a.yaml", kEventful);
+  write("a.yaml", kFaultyScenario);
   EXPECT_EQ(
       shell(
-          reports::shellWord(MOONQUAKE_ROOT "/ci/with-sshd") + " " + kCommand +
+          reports::shellQuote(MOONQUAKE_ROOT "/ci/with-sshd") + " " + kCommand +
           R"( run a.yaml --mode live --launcher 'ssh -F "$SSH_CONFIG" loopback env MOONQUAKE_ADDRESS=127.0.0.1')"),
       0)
-      << screen;
+      << output;
   EXPECT_EQ(verdicts(), "a:1:pass ");
 }
 
 TEST_F(CommandLine, LogAndTraceShowARunWithoutChangingIt) {
-  write("a.yaml", kSmall);
+  write("a.yaml", kSmallScenario);
   ASSERT_EQ(moonquake("run a.yaml"), 0);
   const std::string hash = results().runs.at(0).trace_hash;
-  EXPECT_FALSE(shows("connected"));
+  EXPECT_FALSE(printed("connected"));
   for (const char* where : {"", "--in-process"}) {
     EXPECT_EQ(moonquake(fmt::format("run a.yaml --log debug --trace t {}", where)), 0);
-    EXPECT_TRUE(shows("0.000000 s run: traffic starts"));
-    EXPECT_TRUE(shows(" s a: debug: connected"));
-    EXPECT_FALSE(shows(" s a: connected"));
+    EXPECT_TRUE(printed("0.000000 s run: traffic starts"));
+    EXPECT_TRUE(printed(" s a: debug: connected"));
+    EXPECT_FALSE(printed(" s a: connected"));
     EXPECT_GT(std::ranges::count(read("t"), '\n'), 20);
     EXPECT_EQ(results().runs.at(0).trace_hash, hash);
   }
@@ -518,16 +522,17 @@ TEST_F(CommandLine, LogAndTraceShowARunWithoutChangingIt) {
 
 class Determinism : public CommandLine {
  protected:
-  /// Runs the shipped scenarios with two commands, and demands the same of each run.
+  /// Runs the shipped scenarios with two commands, and expects each run to have the same trace and
+  /// stats.
   void compare(const std::string& one, const std::string& other) {
-    const std::vector<Result> ours = runShipped(one);
-    const std::vector<Result> theirs = runShipped(other);
+    const std::vector<RunResult> ours = runShipped(one);
+    const std::vector<RunResult> theirs = runShipped(other);
     ASSERT_FALSE(ours.empty());
     ASSERT_EQ(ours.size(), theirs.size());
     for (std::size_t i = 0; i < ours.size(); ++i) {
-      const Result& run = ours[i];
+      const RunResult& run = ours[i];
       const std::string arguments =
-          fmt::format("{} --seed {}", reports::shellWord(run.file), run.seed);
+          fmt::format("{} --seed {}", reports::shellQuote(run.file), run.seed);
       ASSERT_EQ(run.file + std::to_string(run.seed),
                 theirs[i].file + std::to_string(theirs[i].seed));
       ASSERT_FALSE(run.trace_hash.empty() && run.verdict != Verdict::kSkipped) << arguments;
@@ -555,9 +560,9 @@ class Determinism : public CommandLine {
   }
 
  private:
-  std::vector<Result> runShipped(const std::string& command) {
-    shell(fmt::format("rm -rf out; {} {} --seeds 1..2", command, kShipped));
-    EXPECT_TRUE(shows("results: "));
+  std::vector<RunResult> runShipped(const std::string& command) {
+    shell(fmt::format("rm -rf out; {} {} --seeds 1..2", command, kShippedScenarios));
+    EXPECT_TRUE(printed("results: "));
     return results().runs;
   }
 };
@@ -571,11 +576,11 @@ TEST_F(Determinism, TwoBuildsAgree) {
   if (other == nullptr || *other == '\0') {
     GTEST_SKIP() << "set MOONQUAKE_OTHER_BUILD to the absolute path of another build's moonquake";
   }
-  compare(kCommand + " run --jobs 2", reports::shellWord(other) + " run --jobs 1");
+  compare(kCommand + " run --jobs 2", reports::shellQuote(other) + " run --jobs 1");
 }
 
 TEST_F(Determinism, AMismatchNamesTheFirstEventThatDiffers) {
-  write("a.yaml", kSmall);
+  write("a.yaml", kSmallScenario);
   const std::string run = kCommand + " run a.yaml";
   EXPECT_TRUE(firstDifference(run, run).starts_with("alone, the two runs agree"));
   const std::string difference = firstDifference(run, run + " --set workload/0/size=1");

@@ -15,7 +15,7 @@
 namespace moonquake::cli {
 namespace {
 
-/// Whether a line of the timeline, "TIME NODE: WHAT", is one that the engine's own log has too.
+/// Returns whether a timeline line, "TIME NODE: WHAT", also appears in the engine's own log.
 bool isEngineEvent(std::string_view line) {
   line.remove_prefix(std::min(line.size(), line.find(": ") + 2));
   const std::string_view word = line.substr(0, line.find_first_of(" :"));
@@ -23,20 +23,20 @@ bool isEngineEvent(std::string_view line) {
                              [word](EventType type) { return toString(type) == word; });
 }
 
-/// As a trace of events has them: "0.003080000".
-bool isInstant(std::string_view word) {
+/// An event trace has timestamps such as "0.003080000".
+bool isTraceTimestamp(std::string_view word) {
   constexpr std::size_t kDecimals = 9;
   return word.find_first_not_of("0123456789.") == std::string_view::npos &&
          word.size() > kDecimals && word[word.size() - kDecimals - 1] == '.';
 }
 
-/// A flow's `trace` is an input, and so is easily given to `--trace`.
-void spareOtherFiles(const std::string& path) {
+/// A flow's `trace` key names an input file, which a user may pass to `--trace` by mistake.
+void refuseToOverwriteOtherFiles(const std::string& path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return;
   std::string first_word;
   std::ifstream(path) >> std::setw(32) >> first_word;
-  if (first_word.empty() || isInstant(first_word)) return;
+  if (first_word.empty() || isTraceTimestamp(first_word)) return;
   throw std::runtime_error(
       "--trace would write over " + path +
       ", which is not a trace of events; to replay requests, give a flow the key \"trace\"");
@@ -44,18 +44,19 @@ void spareOtherFiles(const std::string& path) {
 
 }  // namespace
 
-DebugSinks::DebugSinks(std::optional<LogLevel> log, const std::optional<std::string>& trace_file)
-    : log_(log), terminal_(dup(STDERR_FILENO), "standard error") {
+DebugSinks::DebugSinks(std::optional<LogLevel> log_level,
+                       const std::optional<std::string>& trace_file)
+    : log_level_(log_level), terminal_(dup(STDERR_FILENO), "standard error") {
   if (!trace_file) return;
-  spareOtherFiles(*trace_file);
-  trace_ = harness::Descriptor::create(*trace_file);
+  refuseToOverwriteOtherFiles(*trace_file);
+  trace_ = harness::CheckedFd::create(*trace_file);
 }
 
 harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) const {
   harness::RunOptions options;
   options.on_event = on_event;
-  if (log_) {
-    options.log_level = log_;
+  if (log_level_) {
+    options.log_level = log_level_;
     options.on_log = [this](std::string_view line) { terminal_.write(printable(line) + "\n"); };
     options.on_event = [on_event, on_log = options.on_log](std::string_view line) {
       if (on_event) on_event(line);
@@ -67,15 +68,15 @@ harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) co
 }
 
 harness::LineSink DebugSinks::traceSink() const {
-  return [this, broken = false](std::string_view line) mutable {
-    if (broken || trace_->write(std::string(line) + "\n")) return;
-    broken = true;
+  return [this, write_failed = false](std::string_view line) mutable {
+    if (write_failed || trace_->write(std::string(line) + "\n")) return;
+    write_failed = true;
     trace_error_.write(std::strerror(errno));
   };
 }
 
 void DebugSinks::checkTrace() const {
-  if (const std::string error = trace_error_.written(); !error.empty()) {
+  if (const std::string error = trace_error_.readWritten(); !error.empty()) {
     throw std::runtime_error("the trace is cut short: " + error);
   }
 }

@@ -1,4 +1,5 @@
-// Where `--log` and `--trace` go. Each line is written at once, so that a crash loses none.
+// The destinations of `--log` and `--trace`. Each line is written at once, so that a crash loses
+// none.
 #pragma once
 
 #include <optional>
@@ -11,21 +12,23 @@ namespace moonquake::cli {
 
 class DebugSinks {
  public:
-  /// Throws if the trace's file cannot be made.
-  DebugSinks(std::optional<LogLevel> log, const std::optional<std::string>& trace_file);
+  /// Throws if the trace file cannot be created.
+  DebugSinks(std::optional<LogLevel> log_level, const std::optional<std::string>& trace_file);
 
-  /// The timeline also goes to `on_event`, if that is set. The result refers to this object.
+  /// Returns options that send a run's log and trace here, so they must not outlive this object.
+  /// The timeline also goes to `on_event`, if that is set.
   harness::RunOptions runOptions(const harness::LineSink& on_event) const;
-  /// Throws if a run, in this process or a child, could not write all of its trace.
+  /// Throws if a run, in this process or in a child, could not write all of its trace.
   void checkTrace() const;
 
  private:
   harness::LineSink traceSink() const;
 
-  std::optional<LogLevel> log_;
-  harness::Descriptor terminal_;  ///< The command's standard error; a child's own is captured.
-  std::optional<harness::Descriptor> trace_;
-  harness::Descriptor trace_error_ = harness::Descriptor::memory(256);
+  std::optional<LogLevel> log_level_;
+  /// A copy of the command's standard error, since a child's own is captured.
+  harness::CheckedFd terminal_;
+  std::optional<harness::CheckedFd> trace_;
+  harness::CheckedFd trace_error_ = harness::CheckedFd::memoryFile(256);
 };
 
 }  // namespace moonquake::cli

@@ -1,4 +1,5 @@
-// What this machine can run. Each finding comes from trying the thing, not from a version number.
+// `moonquake doctor` reports what this machine can run. Each probe tries the feature, and does not
+// rely on a version number.
 #include <fmt/core.h>
 #include <moonquake/internal/cuda.h>
 #include <moonquake/soft_fabric.h>
@@ -18,46 +19,46 @@
 namespace moonquake::cli {
 namespace {
 
-struct Finding {
+struct ProbeResult {
   bool works = false;
-  std::string detail;  ///< What it is good for, or else why not and what to do.
+  std::string detail;  ///< What the feature is for, or else why it is missing and what to do.
 };
 
-Finding unless(const std::string& obstacle, const std::string& use) {
-  return {obstacle.empty(), obstacle.empty() ? use : obstacle};
+ProbeResult worksUnless(const std::string& error, const std::string& use) {
+  return {error.empty(), error.empty() ? use : error};
 }
 
-std::string failure(std::string_view step) {
+std::string errnoMessage(std::string_view step) {
   return fmt::format("cannot {}: {}", step, std::generic_category().message(errno));
 }
 
-/// Why a device cannot carry a transfer, or nothing.
+/// Returns why the device cannot carry a transfer, or an empty string if it can.
 std::string tryDevice(Verbs& verbs, const std::string& name) {
   const auto close = [&](ibv_context* context) { verbs.closeDevice(context); };
   const std::unique_ptr<ibv_context, decltype(close)> context(verbs.openDevice(name), close);
-  if (!context) return failure("open it");
+  if (!context) return errnoMessage("open it");
   ibv_port_attr port{};
   if (verbs.queryPort(context.get(), 1, &port) != 0 || port.state != IBV_PORT_ACTIVE) {
     return "its port is not active";
   }
   ibv_pd* pd = verbs.allocPd(context.get());
-  if (pd == nullptr) return failure("make a protection domain");
+  if (pd == nullptr) return errnoMessage("make a protection domain");
   int word = 0;
   ibv_mr* region = verbs.regMr(pd, &word, sizeof word, IBV_ACCESS_LOCAL_WRITE);
-  std::string obstacle = region == nullptr ? failure("register memory") : "";
+  std::string error = region == nullptr ? errnoMessage("register memory") : "";
   if (region != nullptr) verbs.deregMr(region);
   verbs.deallocPd(pd);
-  return obstacle;
+  return error;
 }
 
-Finding simulation() {
+ProbeResult probeSimulation() {
   const auto network = SoftSwitch::create(Env::system());
-  const std::string obstacle = tryDevice(*network->addHost({.gids = {softGid(0, 0)}}), "soft0");
-  return unless(obstacle.empty() ? "" : obstacle + "; the software device needs Linux 5.14",
-                "moonquake run");
+  const std::string error = tryDevice(*network->addHost({.gids = {softGid(0, 0)}}), "soft0");
+  return worksUnless(error.empty() ? "" : error + "; the software device needs Linux 5.14",
+                     "moonquake run");
 }
 
-Finding liveProcesses() {
+ProbeResult probeLiveProcesses() {
   const auto env = Env::system();
   const auto fabric =
       SoftFabric::join(env, fmt::format("doctor-{:x}", env->random()), {.gids = {softGid(0, 0)}});
@@ -66,92 +67,95 @@ Finding liveProcesses() {
   const Status status =
       executor->listen({"127.0.0.1", 0}, Purpose::kControl, [](auto) {}, listener);
   if (!status.ok()) return {false, status.ToString() + "; try: ip link set lo up"};
-  return unless(tryDevice(*fabric->device(), "soft0"), "--mode live, on the software device");
+  return worksUnless(tryDevice(*fabric->device(), "soft0"), "--mode live, on the software device");
 }
 
-Finding rdmaDevices() {
+ProbeResult probeRdmaDevices() {
   const auto verbs = Verbs::system();
-  Finding finding;
+  ProbeResult result;
   for (const std::string& name : verbs->deviceNames()) {
-    const std::string obstacle = tryDevice(*verbs, name);
-    finding.works |= obstacle.empty();
-    finding.detail += finding.detail.empty() ? name : ", " + name;
-    if (!obstacle.empty()) finding.detail += " (" + obstacle + ")";
+    const std::string error = tryDevice(*verbs, name);
+    result.works |= error.empty();
+    result.detail += result.detail.empty() ? name : ", " + name;
+    if (!error.empty()) result.detail += " (" + error + ")";
   }
-  if (finding.detail.empty()) {
+  if (result.detail.empty()) {
     return {false,
             "libibverbs finds none; a card needs Debian's ibverbs-providers, and without "
             "one, ci/softroce COMMAND has two"};
   }
   if (rlimit locked{};
       getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur != RLIM_INFINITY) {
-    finding.detail +=
+    result.detail +=
         fmt::format("; only root may register over {} KiB: raise ulimit -l", locked.rlim_cur >> 10);
   }
-  return finding;
+  return result;
 }
 
-Finding gpu() {
+ProbeResult probeGpu() {
   Cuda::Device device;
   const Status status = Cuda::system()->describe(0, device);
   if (!status.ok()) return {false, status.message() + "; without a GPU, --soft-gpu stands in"};
   return {true, fmt::format("cuda:0 at {}, for \"memory: cuda\" and ci/gpu", device.bus_id)};
 }
 
-template <netns::Fault::Effect effect>
-Finding kernelFault() {
-  if (!netns::obstacle().empty()) return {false, "needs namespaces"};
-  return unless(netns::obstacle(effect), "with --netns");
+template <netns::RouterFault::Effect effect>
+ProbeResult probeKernelFault() {
+  if (!netns::whyUnavailable().empty()) return {false, "needs namespaces"};
+  return worksUnless(netns::whyUnavailable(effect), "with --netns");
 }
 
-Finding program(const std::string& name, const std::string& use, const std::string& remedy) {
+ProbeResult probeProgram(const std::string& name, const std::string& use,
+                         const std::string& remedy) {
   if (harness::findOnPath(name)) return {true, use};
   return {false, fmt::format("no {} on PATH; {}", name, remedy)};
 }
 
-struct Probe {
+struct CapabilityProbe {
   std::string_view name;
-  Finding (*run)();
+  ProbeResult (*run)();
 };
 
-constexpr Probe kProbes[] = {
-    {"simulation", simulation},
-    {"live processes", liveProcesses},
-    {"RDMA devices", rdmaDevices},
+constexpr CapabilityProbe kProbes[] = {
+    {"simulation", probeSimulation},
+    {"live processes", probeLiveProcesses},
+    {"RDMA devices", probeRdmaDevices},
     {"file segments",
-     [] { return unless(live::whyNoIoUring(), "openSegment(\"file://...\"), on io_uring"); }},
-    {"namespaces", [] { return unless(netns::obstacle(), "--netns"); }},
-    {"kernel partition", kernelFault<netns::Fault::kPartition>},
-    {"kernel throttle", kernelFault<netns::Fault::kThrottle>},
-    {"kernel delay, loss", kernelFault<netns::Fault::kDelay>},
-    {"GPU", gpu},
+     [] { return worksUnless(live::whyNoIoUring(), "openSegment(\"file://...\"), on io_uring"); }},
+    {"namespaces", [] { return worksUnless(netns::whyUnavailable(), "--netns"); }},
+    {"kernel partition", probeKernelFault<netns::RouterFault::kPartition>},
+    {"kernel throttle", probeKernelFault<netns::RouterFault::kThrottle>},
+    {"kernel delay, loss", probeKernelFault<netns::RouterFault::kDelay>},
+    {"GPU", probeGpu},
     {"Soft-RoCE in QEMU",
      [] {
-       return program("qemu-system-x86_64", "ci/softroce COMMAND", "run ci/install softroce");
+       return probeProgram("qemu-system-x86_64", "ci/softroce COMMAND", "run ci/install softroce");
      }},
     {"sanitizer builds",
-     [] { return program("clang++-19", "ci/test asan, ci/test tsan", "run ci/install clang"); }},
+     [] {
+       return probeProgram("clang++-19", "ci/test asan, ci/test tsan", "run ci/install clang");
+     }},
     {"nodes through ssh",
-     [] { return program("ssh", "--launcher", "install Debian's openssh-client"); }},
+     [] { return probeProgram("ssh", "--launcher", "install Debian's openssh-client"); }},
 };
 
-int doctor(const Arguments& /*arguments*/) {
-  for (const Probe& probe : kProbes) {
-    Finding finding;
+int doctor(const CommandArguments& /*arguments*/) {
+  for (const CapabilityProbe& probe : kProbes) {
+    ProbeResult result;
     try {
-      finding = probe.run();
+      result = probe.run();
     } catch (const std::system_error& error) {
-      finding.detail = error.what();
+      result.detail = error.what();
     }
-    print(stdout, fmt::format("{:<3}  {:<18}  {}\n", finding.works ? "yes" : "no", probe.name,
-                              finding.detail));
+    print(stdout, fmt::format("{:<3}  {:<18}  {}\n", result.works ? "yes" : "no", probe.name,
+                              result.detail));
   }
   return kExitPassed;
 }
 
 }  // namespace
 
-Command doctorCommand() {
+Subcommand doctorCommand() {
   return {.name = "doctor",
           .help = "Say what this machine can run, and how to get the rest.",
           .run = doctor};

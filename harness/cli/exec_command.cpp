@@ -5,22 +5,22 @@
 namespace moonquake::cli {
 namespace {
 
-int execute(const Arguments& arguments) {
+int execute(const CommandArguments& arguments) {
   for (const std::string option : {"--node", "--seed"}) {
     if (arguments.has(option) && !arguments.has("--faults")) {
       throw UsageError(option + " needs --faults");
     }
   }
-  const exec::Plan plan = exec::makePlan({.file = arguments.get("--faults"),
-                                          .node = arguments.get("--node"),
-                                          .seed = readSeed(arguments),
-                                          .devices = readDevices(arguments)});
+  const exec::FaultPlan plan = exec::makeFaultPlan({.file = arguments.get("--faults"),
+                                                    .node = arguments.get("--node"),
+                                                    .seed = readSeed(arguments),
+                                                    .devices = readDevices(arguments)});
   return exec::supervise(plan, arguments.operands);
 }
 
 }  // namespace
 
-Command execCommand() {
+Subcommand execCommand() {
   return {
       .name = "exec",
       .help = "Run a verbs program, unchanged, on the software device and under faults.",

@@ -5,12 +5,12 @@
 
 namespace moonquake::cli {
 
-/// That of a command whose runs ended so.
-inline int exitStatus(const Tally& tally) {
+/// Returns the exit status of a command whose runs ended with these verdicts.
+inline int exitStatus(const VerdictCounts& counts) {
   using reports::Verdict;
-  if (tally[Verdict::kFail] > 0) return kExitFailed;
-  const bool proved = tally[Verdict::kInconclusive] == 0 && tally[Verdict::kPass] > 0;
-  return proved ? kExitPassed : kExitInconclusive;
+  if (counts[Verdict::kFail] > 0) return kExitFailed;
+  const bool passed = counts[Verdict::kInconclusive] == 0 && counts[Verdict::kPass] > 0;
+  return passed ? kExitPassed : kExitInconclusive;
 }
 
 }  // namespace moonquake::cli

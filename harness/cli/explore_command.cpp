@@ -12,73 +12,79 @@
 namespace moonquake::cli {
 namespace {
 
-/// Seeds are chosen a round at a time, by what the earlier rounds reached, so that a campaign is
-/// the same whatever the number of jobs.
-constexpr std::uint64_t kRunsInRound = 256;
-constexpr std::uint64_t kSeedsCompared = 8;
-constexpr std::uint64_t kOneRepeatedIn = 20;
+/// Seeds are chosen a round at a time, from the coverage of the earlier rounds, so that a campaign
+/// is the same for any number of jobs.
+constexpr std::uint64_t kRunsPerRound = 256;
+constexpr std::uint64_t kSeedCandidates = 8;
+constexpr std::uint64_t kDeterminismCheckInterval = 20;
 
-class Explorer {
+/// Runs generated scenarios until the time or the number of runs is used up.
+class ExploreCommand {
  public:
-  Explorer(const Arguments& arguments, const RunSettings& settings, std::uint64_t seed)
+  ExploreCommand(const CommandArguments& arguments, const RunSettings& settings, std::uint64_t seed)
       : program_(arguments.program),
         shard_(settings.shard),
         seed_(seed),
         runs_(readCount(arguments, "--runs").value_or(0)),
-        bench_{.isolation = settings.isolation},
-        hunt_(arguments, settings, runs_ > 0 ? Duration::max() : std::chrono::minutes(10), runs_,
-              {{.name = "explore", .description = "Scenarios that seeds draw."}}) {
-    bench_.options.make_witness = std::bind_front(&explore::Reach::witness, &reach_);
+        trial_options_{.isolation = settings.isolation},
+        search_(arguments, settings, runs_ > 0 ? Duration::max() : std::chrono::minutes(10), runs_,
+                {{.name = "explore", .description = "Scenarios that seeds draw."}}) {
+    trial_options_.run_options.make_observer =
+        std::bind_front(&explore::Coverage::makeObserver, &coverage_);
   }
 
   int run() {
-    for (std::uint64_t done = 0; (runs_ == 0 || done < runs_) && hunt_.goesOn();
-         done += kRunsInRound) {
+    for (std::uint64_t done = 0; (runs_ == 0 || done < runs_) && search_.shouldContinue();
+         done += kRunsPerRound) {
       std::vector<std::uint64_t> seeds(
-          std::min(kRunsInRound, runs_ > 0 ? runs_ - done : UINT64_MAX));
+          std::min(kRunsPerRound, runs_ > 0 ? runs_ - done : UINT64_MAX));
       for (std::uint64_t i = 0; i < seeds.size(); ++i) seeds[i] = seedOf(done + i);
       runRound(seeds);
-      hunt_.handBack();
+      search_.shrinkNewFailures();
     }
-    return hunt_.conclude(reachText());
+    return search_.finish(coverageText());
   }
 
  private:
-  /// The first is the campaign's own, which is how one run is replayed. Half of the rest are
-  /// steered.
+  /// The first run uses the campaign's own seed, which is how a single run is replayed. Half of the
+  /// other seeds are chosen to increase coverage.
   std::uint64_t seedOf(std::uint64_t run) {
-    const std::uint64_t place = run * shard_.count + shard_.index - 1;
-    if (place == 0) return seed_;
-    const std::uint64_t drawn = sim::Random(seed_, std::to_string(place)).next() >> 24;
-    return run % 2 == 0 ? drawn : reach_.choose(drawn, kSeedsCompared);
+    const std::uint64_t index_in_campaign = run * shard_.count + shard_.index - 1;
+    if (index_in_campaign == 0) return seed_;
+    const std::uint64_t random_seed =
+        sim::Random(seed_, std::to_string(index_in_campaign)).next() >> 24;
+    return run % 2 == 0 ? random_seed : coverage_.chooseSeed(random_seed, kSeedCandidates);
   }
 
   void runRound(const std::vector<std::uint64_t>& seeds) {
     const auto trial = [&](std::uint64_t index, const harness::RunOptions& options) {
       const std::uint64_t seed = seeds[index];
       const harness::Scenario scenario =
-          scenarioOf(explore::print(explore::drawScenario(seed)), bench_);
-      reports::Run run = seed % kOneRepeatedIn == 0 ? explore::runTwice(scenario, options)
-                                                    : runSim(scenario, seed, options);
-      hunt_.trim(run);
+          scenarioOf(explore::print(explore::generateScenario(seed)), trial_options_);
+      reports::RunResult run = seed % kDeterminismCheckInterval == 0
+                                   ? explore::runTwice(scenario, options)
+                                   : runSim(scenario, seed, options);
+      search_.trim(run);
       return run;
     };
-    runTrials(bench_, seeds.size(), trial, [&](std::uint64_t index, reports::Run* run) {
-      if (run != nullptr) {
-        run->scenario = "explore";
-        run->seed = seeds[index];
-        run->replay =
-            fmt::format("{} explore --seed {} --runs 1", reports::shellWord(program_), run->seed);
-        hunt_.add(std::move(*run), bench_, [&] { return explore::drawScenario(seeds[index]); });
-      }
-      return hunt_.goesOn();
-    });
+    runTrials(trial_options_, seeds.size(), trial,
+              [&](std::uint64_t index, reports::RunResult* run) {
+                if (run != nullptr) {
+                  run->scenario = "explore";
+                  run->seed = seeds[index];
+                  run->replay = fmt::format("{} explore --seed {} --runs 1",
+                                            reports::shellQuote(program_), run->seed);
+                  search_.add(std::move(*run), trial_options_,
+                              [&] { return explore::generateScenario(seeds[index]); });
+                }
+                return search_.shouldContinue();
+              });
   }
 
-  std::string reachText() const {
+  std::string coverageText() const {
     std::string text = fmt::format("{} of {} pairs of an event and a fault were reached, and ",
-                                   reach_.pairsReached(), reach_.pairs());
-    const std::vector<std::string> missed = reach_.pathsNeverReached();
+                                   coverage_.pairsCovered(), coverage_.pairs());
+    const std::vector<std::string> missed = coverage_.uncoveredPaths();
     text += missed.empty() ? "every recovery path.\n" : "these recovery paths never:\n";
     for (const std::string& path : missed) text += fmt::format("  {}\n", path);
     return text;
@@ -88,25 +94,25 @@ class Explorer {
   Shard shard_;
   std::uint64_t seed_;
   std::uint64_t runs_;
-  explore::Reach reach_;
-  explore::Bench bench_;
-  Hunt hunt_;
+  explore::Coverage coverage_;
+  explore::TrialOptions trial_options_;
+  FailureSearch search_;
 };
 
-int exploreSeeds(const Arguments& arguments) {
+int exploreSeeds(const CommandArguments& arguments) {
   const RunSettings settings = readRunSettings(arguments);
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : 1;
-  if (!arguments.has("--print")) return Explorer(arguments, settings, seed).run();
-  checkHuntOptions(arguments);
+  if (!arguments.has("--print")) return ExploreCommand(arguments, settings, seed).run();
+  checkSearchOptions(arguments);
   readCount(arguments, "--runs");
-  printScenario(explore::drawScenario(seed));
+  printScenario(explore::generateScenario(seed));
   return kExitPassed;
 }
 
 }  // namespace
 
-Command exploreCommand() {
-  std::vector<Option> options = huntOptions("10m, or none with --runs");
+Subcommand exploreCommand() {
+  std::vector<OptionSpec> options = searchOptions("10m, or none with --runs");
   options.insert(options.begin(),
                  {{"--seed", "N", "The first run's, from which the others follow. Default: 1."},
                   {"--runs", "N", "Stop after so many."},

@@ -17,104 +17,111 @@
 
 namespace moonquake::cli {
 
-std::vector<Option> huntOptions(std::string_view default_time) {
-  std::vector<Option> options = {
+std::vector<OptionSpec> searchOptions(std::string_view default_time) {
+  std::vector<OptionSpec> options = {
       {"--time", "TIME", fmt::format("Stop after this wall time. Default: {}.", default_time)},
       {"--first", "", "Stop at the first failure."},
       {"--shrink", "TIME", "The most to spend on shrinking each new failure. Default: 30s."}};
-  for (Option& option : runOptions({"--jobs", "--shard", "--out", "--leg", "--timeout"})) {
+  for (OptionSpec& option : runOptions({"--jobs", "--shard", "--out", "--leg", "--timeout"})) {
     options.push_back(std::move(option));
   }
   return options;
 }
 
-void checkHuntOptions(const Arguments& arguments) {
+void checkSearchOptions(const CommandArguments& arguments) {
   for (const char* option : {"--time", "--shrink"}) readTime(arguments, option);
 }
 
-void insistOnSim(const harness::Scenario& scenario) {
-  const std::string why = std::ranges::count(scenario.modes, harness::Mode::kSim) == 0
+void requireSimSupport(const harness::Scenario& scenario) {
+  const std::string why = std::ranges::count(scenario.modes, harness::RunMode::kSim) == 0
                               ? "its \"modes\" leave sim out"
                               : harness::whyNotInSim(scenario);
-  // The rest is advice for `run`.
+  // The text after the semicolon is advice that applies only to `run`.
   if (!why.empty())
     throw UsageError(scenario.file + " does not run in sim: " + why.substr(0, why.find(';')));
 }
 
-void printScenario(const explore::Draft& scenario) {
+void printScenario(const explore::YamlTree& scenario) {
   print(stdout, explore::print(scenario));
   if (std::ferror(stdout) != 0 && errno != EPIPE) {
     throw std::system_error(errno, std::generic_category(), "cannot write the scenario");
   }
 }
 
-Hunt::Hunt(const Arguments& arguments, const RunSettings& settings, Duration default_time,
-           std::uint64_t runs, std::vector<reports::ScenarioInfo> scenarios)
+FailureSearch::FailureSearch(const CommandArguments& arguments, const RunSettings& settings,
+                             Duration default_time, std::uint64_t runs,
+                             std::vector<reports::ScenarioInfo> scenarios)
     : program_(arguments.program),
       folder_(settings.out + "/found"),
-      time_(readTime(arguments, "--time").value_or(default_time)),
-      shrink_time_(readTime(arguments, "--shrink").value_or(std::chrono::seconds(30))),
+      time_limit_(readTime(arguments, "--time").value_or(default_time)),
+      shrink_time_limit_(readTime(arguments, "--shrink").value_or(std::chrono::seconds(30))),
       stops_at_first_(arguments.has("--first")),
-      ledger_(settings.out, headOf(settings, std::move(scenarios)), runs > 0 ? runs : UINT64_MAX),
-      progress_(stderr, runs, true, time_) {
+      checkpointer_(settings.out, resultsHeader(settings, std::move(scenarios)),
+                    runs > 0 ? runs : UINT64_MAX),
+      progress_(stderr, runs, true, time_limit_) {
   catchInterruptions();
 }
 
-void Hunt::add(reports::Run run, const explore::Bench& bench,
-               const std::function<explore::Draft()>& scenario) {
-  if (stops_at_first_ && !failures_.empty()) return;
-  run.mode = toString(harness::Mode::kSim);
-  tally_.add(run.verdict);
+void FailureSearch::add(reports::RunResult run, const explore::TrialOptions& trial_options,
+                        const std::function<explore::YamlTree()>& scenario) {
+  if (stops_at_first_ && !failure_counts_.empty()) return;
+  run.mode = toString(harness::RunMode::kSim);
+  verdict_counts_.add(run.verdict);
   const std::string signature = explore::signatureOf(run);
-  if (!signature.empty() && ++failures_[signature] == 1) {
-    // At once, so that it is there however the shrinking ends.
-    run.file = save(signature + "-whole", scenario());
-    fresh_.push_back({signature, bench, scenario(), run});
-    say(fmt::format("Run {} is a new kind of failure, {}:\n{}", tally_.total(), signature,
-                    describeFailure(run)));
+  if (!signature.empty() && ++failure_counts_[signature] == 1) {
+    // The scenario is saved at once, so that it survives however the shrinking ends.
+    run.file = saveScenario(signature + "-whole", scenario());
+    new_failures_.push_back({signature, trial_options, scenario(), run});
+    printMessage(fmt::format("Run {} is a new kind of failure, {}:\n{}", verdict_counts_.total(),
+                             signature, describeFailure(run)));
   }
-  ledger_.add(std::move(run));
+  checkpointer_.add(std::move(run));
 }
 
-bool Hunt::goesOn() {
-  progress_.show(tally_.total(), tally_[reports::Verdict::kFail], elapsed());
-  ledger_.keepUp();
-  return !interrupted() && elapsed() < time_ && (!stops_at_first_ || failures_.empty());
+bool FailureSearch::shouldContinue() {
+  progress_.show(verdict_counts_.total(), verdict_counts_[reports::Verdict::kFail], elapsed());
+  checkpointer_.checkpoint();
+  return !interrupted() && elapsed() < time_limit_ && (!stops_at_first_ || failure_counts_.empty());
 }
 
-void Hunt::handBack() {
-  for (Find& find : std::exchange(fresh_, {})) {
-    if (interrupted() || shrink_time_ == Duration::zero()) continue;
-    const Duration limit = elapsed() + shrink_time_;
-    const explore::Shrunk shrunk = shrink(find.bench, std::move(find.scenario), std::move(find.run),
-                                          [this, limit] { return elapsed() < limit; });
-    say(fmt::format("{}, shrunk{} in {}:\n\n{}\nreplay: {}\n\n", find.signature,
-                    shrunk.finished ? "" : " in part", reports::counted(shrunk.trials, "run"),
+void FailureSearch::shrinkNewFailures() {
+  for (NewFailure& failure : std::exchange(new_failures_, {})) {
+    if (interrupted() || shrink_time_limit_ == Duration::zero()) continue;
+    const Duration deadline = elapsed() + shrink_time_limit_;
+    const explore::ShrinkResult shrunk =
+        shrink(failure.trial_options, std::move(failure.scenario), std::move(failure.run),
+               [this, deadline] { return elapsed() < deadline; });
+    printMessage(
+        fmt::format("{}, shrunk{} in {}:\n\n{}\nreplay: {}\n\n", failure.signature,
+                    shrunk.finished ? "" : " in part", reports::pluralize(shrunk.trials, "run"),
                     explore::print(shrunk.scenario),
-                    replayLine(program_, save(find.signature, shrunk.scenario),
-                               std::stoull(shrunk.scenario.find("seed")->text), {})));
+                    replayCommand(program_, saveScenario(failure.signature, shrunk.scenario),
+                                  std::stoull(shrunk.scenario.find("seed")->text), {})));
   }
 }
 
-int Hunt::conclude(const std::string& epilogue, bool cut_short) {
-  const bool unfinished = cut_short || interrupted();
-  ledger_.close(unfinished);
-  say(fmt::format("{} in {:.1f} s{}\n", tally_.text(),
-                  std::chrono::duration<double>(elapsed()).count(),
-                  unfinished ? "; runs are missing" : ""));
-  for (const auto& [signature, runs] : failures_) {
-    say(fmt::format("  {}: {}\n", signature, reports::counted(runs, "run")));
+int FailureSearch::finish(const std::string& epilogue, bool stopped_early) {
+  const bool unfinished = stopped_early || interrupted();
+  checkpointer_.close(unfinished);
+  printMessage(fmt::format("{} in {:.1f} s{}\n", verdict_counts_.text(),
+                           std::chrono::duration<double>(elapsed()).count(),
+                           unfinished ? "; runs are missing" : ""));
+  for (const auto& [signature, runs] : failure_counts_) {
+    printMessage(fmt::format("  {}: {}\n", signature, reports::pluralize(runs, "run")));
   }
-  say(fmt::format("{}results: {}\n", epilogue, ledger_.path()));
-  passOnInterruption();
-  // A drawn fault often finds nothing to strike. The promises were checked all the same.
-  const bool proved = failures_.empty() && tally_[reports::Verdict::kPass] > 0 && !cut_short;
-  if (proved) return kExitPassed;
-  return failures_.empty() ? kExitInconclusive : kExitFailed;
+  printMessage(fmt::format("{}results: {}\n", epilogue, checkpointer_.path()));
+  reraiseInterruption();
+  // A generated fault often hits nothing, but the promises were still checked, so inconclusive runs
+  // do not prevent a pass.
+  const bool passed =
+      failure_counts_.empty() && verdict_counts_[reports::Verdict::kPass] > 0 && !stopped_early;
+  if (passed) return kExitPassed;
+  return failure_counts_.empty() ? kExitInconclusive : kExitFailed;
 }
 
-std::string Hunt::save(const std::string& name, explore::Draft scenario) const {
-  explore::erase(scenario, "name");  // The file's is its own, so the folder can be run as one.
+std::string FailureSearch::saveScenario(const std::string& name, explore::YamlTree scenario) const {
+  // The file's name becomes the scenario's, so that names in the folder are unique.
+  explore::erase(scenario, "name");
   std::filesystem::create_directories(folder_);
   std::string path = fmt::format("{}/{}.yaml", folder_, name);
   if (!(std::ofstream(path) << explore::print(scenario) << std::flush)) {
@@ -123,7 +130,7 @@ std::string Hunt::save(const std::string& name, explore::Draft scenario) const {
   return path;
 }
 
-void Hunt::say(std::string_view text) {
+void FailureSearch::printMessage(std::string_view text) {
   progress_.clear();
   print(stdout, text);
 }

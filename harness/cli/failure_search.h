@@ -1,5 +1,5 @@
-// What `explore` and `sweep` do with their runs: record each, and hand back each new kind of
-// failure once, shrunk.
+// The part that `explore` and `sweep` share: it records each run, and shrinks and prints the first
+// failure of each signature.
 #pragma once
 
 #include <chrono>
@@ -16,56 +16,63 @@
 
 namespace moonquake::cli {
 
-/// Those of `run` that apply, and `--time`, `--first` and `--shrink`.
-std::vector<Option> huntOptions(std::string_view default_time);
+/// Returns the options of `run` that apply to a search, and `--time`, `--first` and `--shrink`.
+std::vector<OptionSpec> searchOptions(std::string_view default_time);
 
-/// Throws UsageError if one is wrong.
-void checkHuntOptions(const Arguments& arguments);
-/// Throws UsageError, with the reason, if `run` would skip it in sim.
-void insistOnSim(const harness::Scenario& scenario);
-/// To standard output. Unlike a message it is the command's result, so a failure to write throws.
-void printScenario(const explore::Draft& scenario);
+/// Throws UsageError if one of those options is invalid.
+void checkSearchOptions(const CommandArguments& arguments);
+/// Throws UsageError, with the reason, if `run` would skip the scenario in sim.
+void requireSimSupport(const harness::Scenario& scenario);
+/// Prints to standard output. The scenario is the command's result, so a failed write throws.
+void printScenario(const explore::YamlTree& scenario);
 
-class Hunt {
+class FailureSearch {
  public:
-  /// Catches interruptions. `runs` is how many are planned, or 0.
-  Hunt(const Arguments& arguments, const RunSettings& settings, Duration default_time,
-       std::uint64_t runs, std::vector<reports::ScenarioInfo> scenarios);
+  /// Installs the handlers for interruptions. `runs` is the number of planned runs, or 0 if it is
+  /// unknown.
+  FailureSearch(const CommandArguments& arguments, const RunSettings& settings,
+                Duration default_time, std::uint64_t runs,
+                std::vector<reports::ScenarioInfo> scenarios);
 
-  void trim(reports::Run& run) const { ledger_.trim(run); }
-  /// The run has its name, seed and replay. `scenario` is called only if it failed. With `--first`,
-  /// runs after the first failure are dropped, so that the results do not depend on `--jobs`.
-  void add(reports::Run run, const explore::Bench& bench,
-           const std::function<explore::Draft()>& scenario);
-  /// Also shows progress and saves. Call it often.
-  bool goesOn();
-  /// Shrinks and prints what has been found since the last call. No runs may be under way.
-  void handBack();
-  /// Returns the exit status, unless it was interrupted.
-  int conclude(const std::string& epilogue, bool cut_short = false);
+  void trim(reports::RunResult& run) const { checkpointer_.trim(run); }
+  /// `run` must already have its scenario name, seed and replay command. `scenario` is called only
+  /// if the run failed. With `--first`, runs after the first failure are dropped, so that the
+  /// results do not depend on `--jobs`.
+  void add(reports::RunResult run, const explore::TrialOptions& trial_options,
+           const std::function<explore::YamlTree()>& scenario);
+  /// Returns false when the search should stop. It also shows progress and checkpoints the results,
+  /// so call it often.
+  bool shouldContinue();
+  /// Shrinks and prints the failures found since the last call. No run may be in progress.
+  void shrinkNewFailures();
+  /// Saves the results and returns the exit status. After an interruption it re-raises the signal
+  /// instead.
+  int finish(const std::string& epilogue, bool stopped_early = false);
 
  private:
-  struct Find {
+  /// The first failure of a signature, waiting to be shrunk.
+  struct NewFailure {
     std::string signature;
-    explore::Bench bench;
-    explore::Draft scenario;
-    reports::Run run;
+    explore::TrialOptions trial_options;
+    explore::YamlTree scenario;
+    reports::RunResult run;
   };
 
   Duration elapsed() const { return std::chrono::steady_clock::now() - start_; }
-  std::string save(const std::string& name, explore::Draft scenario) const;
-  void say(std::string_view text);
+  std::string saveScenario(const std::string& name, explore::YamlTree scenario) const;
+  void printMessage(std::string_view text);
 
   std::string program_;
   std::string folder_;
-  Duration time_;
-  Duration shrink_time_;
+  Duration time_limit_;
+  Duration shrink_time_limit_;
   bool stops_at_first_;
-  Ledger ledger_;
-  Progress progress_;
-  Tally tally_;
-  std::map<std::string, std::uint64_t> failures_;  ///< By signature.
-  std::vector<Find> fresh_;
+  ResultsCheckpointer checkpointer_;
+  ProgressReporter progress_;
+  VerdictCounts verdict_counts_;
+  /// The number of failed runs, by signature.
+  std::map<std::string, std::uint64_t> failure_counts_;
+  std::vector<NewFailure> new_failures_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

@@ -20,8 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 using harness::Scenario;
 
-/// Hidden entries are editors' and file managers' own.
-std::vector<std::string> filesUnder(const std::string& folder) {
+/// Hidden entries are skipped, since they belong to editors and file managers.
+std::vector<std::string> scenarioFilesUnder(const std::string& folder) {
   std::vector<std::string> files;
   for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
     const std::string extension = text::lowerCase(entry->path().extension().native());
@@ -36,14 +36,14 @@ std::vector<std::string> filesUnder(const std::string& folder) {
   return files;
 }
 
-/// In the order of `paths`, and each file once.
+/// Returns each file once, in the order of `paths`.
 std::vector<std::string> findFiles(const std::vector<std::string>& paths) {
   std::vector<std::string> files;
   std::set<std::string> seen;
   for (const std::string& path : paths) {
     std::error_code ignored;  // Loading the file gives a better message.
     for (std::string& file :
-         fs::is_directory(path, ignored) ? filesUnder(path) : std::vector{path}) {
+         fs::is_directory(path, ignored) ? scenarioFilesUnder(path) : std::vector{path}) {
       const std::string real = fs::canonical(file, ignored);
       if (real.empty() || seen.insert(real).second) files.push_back(std::move(file));
     }
@@ -51,8 +51,8 @@ std::vector<std::string> findFiles(const std::vector<std::string>& paths) {
   return files;
 }
 
-std::vector<harness::Override> readOverrides(const std::vector<std::string>& settings) {
-  std::vector<harness::Override> overrides;
+std::vector<harness::ScenarioOverride> readOverrides(const std::vector<std::string>& settings) {
+  std::vector<harness::ScenarioOverride> overrides;
   for (const std::string& setting : settings) {
     const std::size_t equals = setting.find('=');
     const std::string_view value = text::trim(std::string_view(setting).substr(equals + 1));
@@ -64,7 +64,7 @@ std::vector<harness::Override> readOverrides(const std::vector<std::string>& set
           "that it can be kept out of the results");
     }
     if (equals == std::string::npos) {
-      const text::Redaction redaction(text::mayHoldSecret(setting));
+      const text::ScopedRedaction redaction(text::mayHoldSecret(setting));
       throw UsageError(
           fmt::format("--set: {} is not KEY=VALUE, such as duration=2s", text::quote(setting)));
     }
@@ -86,12 +86,13 @@ void keepTagged(const std::vector<std::string>& wanted, std::vector<Scenario>& s
   });
 }
 
-/// Results and histories know a scenario by its name, so one's pass would fix the other's failure.
-void refuseNamesakes(const std::vector<Scenario>& scenarios) {
+/// Results and histories identify a scenario by its name, so a pass of one would mark the other's
+/// failure as fixed.
+void refuseDuplicateNames(const std::vector<Scenario>& scenarios) {
   std::map<std::string_view, std::string_view> files;
   for (const Scenario& scenario : scenarios) {
-    const auto [first, fresh] = files.emplace(scenario.name, scenario.file);
-    if (fresh) continue;
+    const auto [first, is_new] = files.emplace(scenario.name, scenario.file);
+    if (is_new) continue;
     throw UsageError(fmt::format("{} and {} are both called {}; give one a \"name\" of its own",
                                  first->second, scenario.file, text::quote(scenario.name)));
   }
@@ -99,32 +100,32 @@ void refuseNamesakes(const std::vector<Scenario>& scenarios) {
 
 }  // namespace
 
-Option setOption() {
+OptionSpec setOption() {
   return {"--set", "KEY=VALUE",
           "Replace a value of each scenario: duration=2s, faults/0/every=10ms, "
           "transfer_timeout=1s. Repeatable.",
           true};
 }
 
-Option tagOption() {
+OptionSpec tagOption() {
   return {"--tag", "TAG", "Only scenarios with this tag. Repeat it for any of several.", true};
 }
 
-std::vector<Scenario> loadScenarios(const Arguments& arguments) {
-  const std::vector<harness::Override> overrides = readOverrides(arguments.all("--set"));
+std::vector<Scenario> loadScenarios(const CommandArguments& arguments) {
+  const std::vector<harness::ScenarioOverride> overrides = readOverrides(arguments.all("--set"));
   const std::vector<std::string> files = findFiles(arguments.operands);
   std::vector<Scenario> scenarios;
   for (const std::string& file : files) {
-    harness::Loaded loaded = harness::loadScenario(file, overrides);
+    harness::ScenarioOrErrors loaded = harness::loadScenario(file, overrides);
     for (const std::string& error : loaded.errors) print(stderr, error + "\n");
     if (loaded.scenario) scenarios.push_back(std::move(*loaded.scenario));
   }
   if (scenarios.size() < files.size()) {
     throw UsageError(fmt::format("errors in {} of {}", files.size() - scenarios.size(),
-                                 reports::counted(files.size(), "file")));
+                                 reports::pluralize(files.size(), "file")));
   }
   if (arguments.has("--tag")) keepTagged(arguments.all("--tag"), scenarios);
-  refuseNamesakes(scenarios);
+  refuseDuplicateNames(scenarios);
   return scenarios;
 }
 

@@ -1,4 +1,4 @@
-// The scenarios that a command line names, for every subcommand that takes some.
+// Loads the scenarios that a command line names, for every subcommand that takes some.
 #pragma once
 
 #include <cstddef>
@@ -12,12 +12,12 @@ namespace moonquake::cli {
 
 inline constexpr const char* kPathHelp = "A scenario file, or a folder of them.";
 
-/// `--set` and `--tag`, which `loadScenarios` reads.
-Option setOption();
-Option tagOption();
+/// These declare `--set` and `--tag`, which `loadScenarios` reads.
+OptionSpec setOption();
+OptionSpec tagOption();
 
-/// Loads every file and keeps those with a wanted tag. If any is wrong, prints all that is wrong
-/// with all of them, and throws.
-std::vector<harness::Scenario> loadScenarios(const Arguments& arguments);
+/// Loads every file, and keeps the scenarios that have a requested tag. If any file is invalid, it
+/// prints the errors of all files and throws.
+std::vector<harness::Scenario> loadScenarios(const CommandArguments& arguments);
 
 }  // namespace moonquake::cli

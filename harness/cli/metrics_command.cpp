@@ -16,7 +16,7 @@ namespace {
 
 void serve(const std::string& history, const std::string& address) {
   const sigset_t stop = harness::blockStopSignals();
-  const reports::Exporter exporter(history, address, [](const std::string& error) {
+  const reports::MetricsExporter exporter(history, address, [](const std::string& error) {
     print(stderr, fmt::format("moonquake: {}\n", error));
   });
   print(stdout, fmt::format("serving {}\n", exporter.url()));
@@ -24,20 +24,20 @@ void serve(const std::string& history, const std::string& address) {
   sigwait(&stop, &signal);
 }
 
-int metrics(const Arguments& arguments) {
+int metrics(const CommandArguments& arguments) {
   const auto history = arguments.get("--history");
   const auto address = arguments.get("--listen");
   const auto gateway = arguments.get("--push");
   if (!history) throw UsageError("metrics needs --history DB, the file that triage records to");
   if (address && gateway) throw UsageError("give --listen or --push, not both");
 
-  // Also before serving, so that a wrong path is told at once.
-  const std::string text = reports::toText(reports::readFamilies(*history));
+  // The history is read even before serving, so that a wrong path is reported at once.
+  const std::string text = reports::toPrometheusText(reports::readHistoryMetrics(*history));
   if (address) {
     serve(*history, *address);
   } else if (gateway) {
-    reports::push(*gateway, text);
-  } else if (!harness::Descriptor(dup(STDOUT_FILENO), "standard output").write(text) &&
+    reports::pushToGateway(*gateway, text);
+  } else if (!harness::CheckedFd(dup(STDOUT_FILENO), "standard output").write(text) &&
              errno != EPIPE) {
     harness::throwErrno("cannot write the metrics");
   }
@@ -46,7 +46,7 @@ int metrics(const Arguments& arguments) {
 
 }  // namespace
 
-Command metricsCommand() {
+Subcommand metricsCommand() {
   return {.name = "metrics",
           .help = "Print, serve or push a history's metrics for Prometheus.",
           .options = {{"--history", "DB", "The history that triage has recorded."},

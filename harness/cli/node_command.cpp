@@ -11,20 +11,20 @@
 namespace moonquake::cli {
 namespace {
 
-int serveNode(const Arguments& /*arguments*/) {
+int serveNode(const CommandArguments& /*arguments*/) {
   if (isatty(STDIN_FILENO) != 0) {
     throw UsageError("node is started by `run --launcher`, and speaks on pipes, not on a terminal");
   }
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), host.size() - 1);
   const char* address = std::getenv("MOONQUAKE_ADDRESS");
-  live::beAgent(versionLine(), address != nullptr ? address : host.data());
+  live::runAgent(versionLine(), address != nullptr ? address : host.data());
   return kExitPassed;
 }
 
 }  // namespace
 
-Command nodeCommand() {
+Subcommand nodeCommand() {
   return {.name = "node",
           .help = "Be one node of a live run. `run --launcher` starts this.",
           .run = serveNode};

@@ -23,55 +23,57 @@ using harness::CountRange;
 using harness::KeySpec;
 using enum harness::ValueType;
 
-constexpr std::size_t kMostJobs = 256;
-constexpr std::uint64_t kMostSeeds = 1'000'000'000;
+constexpr std::size_t kMaxJobs = 256;
+constexpr std::uint64_t kMaxSeeds = 1'000'000'000;
 
-/// Values are spelled on the command line as they are in scenarios.
+/// Values are written on the command line in the same way as in scenarios.
 template <typename T>
-std::optional<T> read(const Arguments& arguments, const KeySpec& key) {
+std::optional<T> readOption(const CommandArguments& arguments, const KeySpec& key) {
   const auto text = arguments.get(std::string(key.name));
   if (!text) return std::nullopt;
-  harness::Value value;
+  harness::ParsedValue value;
   if (const Status status = parseValue(key, *text, value); !status.ok()) {
     throw UsageError(status.withContext(key.name).message());
   }
   return std::get<T>(value);
 }
 
-/// `names` are in the order of the enumerators.
+/// `names` must be in the order of the enumerators.
 template <typename Enum>
-std::optional<Enum> readEnum(const Arguments& arguments, std::string_view option,
+std::optional<Enum> readEnum(const CommandArguments& arguments, std::string_view option,
                              const std::vector<std::string_view>& names) {
-  const auto word = read<std::string>(arguments, {.name = option, .type = kWord, .words = names});
+  const auto word =
+      readOption<std::string>(arguments, {.name = option, .type = kWord, .words = names});
   if (!word) return std::nullopt;
   return static_cast<Enum>(std::ranges::find(names, *word) - names.begin());
 }
 
-void refuseBoth(const Arguments& arguments, const std::string& one, const std::string& other) {
+void refuseBoth(const CommandArguments& arguments, const std::string& one,
+                const std::string& other) {
   if (arguments.has(one) && arguments.has(other)) {
     throw UsageError(fmt::format("give {} or {}, not both", one, other));
   }
 }
 
-std::optional<CountRange> readSeeds(const Arguments& arguments) {
+std::optional<CountRange> readSeeds(const CommandArguments& arguments) {
   refuseBoth(arguments, "--seed", "--seeds");
   if (const auto range = arguments.get("--seeds");
       range && range->find('-', 1) != std::string::npos) {
     throw UsageError("--seeds: write a range with two dots, as in 1..100");
   }
-  const auto seeds = read<CountRange>(arguments, {.name = "--seeds", .type = kCount});
+  const auto seeds = readOption<CountRange>(arguments, {.name = "--seeds", .type = kCount});
   if (!seeds) return readSeed(arguments);
   if (arguments.get("--seeds")->find("..") == std::string::npos) {
     throw UsageError(
         fmt::format("--seeds takes a range, as in 1..{0}; for one, --seed {0}", seeds->low));
   }
-  if (seeds->high - seeds->low >= kMostSeeds) {
-    throw UsageError(fmt::format("--seeds: more than the limit of {} seeds", kMostSeeds));
+  if (seeds->high - seeds->low >= kMaxSeeds) {
+    throw UsageError(fmt::format("--seeds: more than the limit of {} seeds", kMaxSeeds));
   }
   return seeds;
 }
 
-Shard readShard(const Arguments& arguments) {
+Shard readShard(const CommandArguments& arguments) {
   const std::string shard = arguments.get("--shard").value_or("1/1");
   const std::optional<Shard> parsed = reports::parseShard(shard);
   if (!parsed) {
@@ -86,41 +88,41 @@ std::size_t usableCores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-Isolation readIsolation(const Arguments& arguments) {
+IsolationOptions readIsolation(const CommandArguments& arguments) {
   refuseBoth(arguments, "--in-process", "--jobs");
   refuseBoth(arguments, "--in-process", "--timeout");
-  const auto jobs = read<CountRange>(
+  const auto jobs = readOption<CountRange>(
       arguments,
-      {.name = "--jobs", .type = kCount, .positive = true, .single = true, .most = kMostJobs});
-  const auto timeout = read<harness::DurationRange>(
+      {.name = "--jobs", .type = kCount, .positive = true, .single = true, .max = kMaxJobs});
+  const auto timeout = readOption<harness::DurationRange>(
       arguments, {.name = "--timeout", .type = kDuration, .positive = true, .single = true});
-  Isolation isolation{.in_process = arguments.has("--in-process"),
-                      .jobs = jobs ? jobs->low : std::min(usableCores(), kMostJobs)};
+  IsolationOptions isolation{.in_process = arguments.has("--in-process"),
+                             .jobs = jobs ? jobs->low : std::min(usableCores(), kMaxJobs)};
   if (timeout) isolation.time_limit = timeout->low;
   return isolation;
 }
 
-std::string ownPath() {
+std::string executablePath() {
   std::error_code error;
   std::string path = std::filesystem::read_symlink("/proc/self/exe", error);
   if (error) {
     throw UsageError("--launcher: cannot find this program's path in /proc");
   }
-  // ssh hands its words to a shell and srun does not, so no quoting would do for both.
-  if (reports::shellWord(path) != path) {
+  // ssh passes its arguments to a shell and srun does not, so no quoting works for both.
+  if (reports::shellQuote(path) != path) {
     throw UsageError(fmt::format(
         "--launcher: a shell would misread this program's path, {}; move it", text::quote(path)));
   }
   return path;
 }
 
-live::LiveOptions readLiveOptions(const Arguments& arguments, harness::Mode mode) {
+live::LiveOptions readLiveOptions(const CommandArguments& arguments, harness::RunMode mode) {
   for (const char* option : {"--device", "--netns", "--soft-gpu", "--launcher"}) {
-    if (arguments.has(option) && mode != harness::Mode::kLive) {
+    if (arguments.has(option) && mode != harness::RunMode::kLive) {
       throw UsageError(fmt::format("{} needs --mode live", option));
     }
   }
-  if (arguments.has("--trace") && mode == harness::Mode::kLive) {
+  if (arguments.has("--trace") && mode == harness::RunMode::kLive) {
     throw UsageError("--trace follows the simulator; for a live run, use --log debug");
   }
   refuseBoth(arguments, "--netns", "--device");
@@ -134,14 +136,14 @@ live::LiveOptions readLiveOptions(const Arguments& arguments, harness::Mode mode
   for (const std::string& launcher : options.launchers) {
     if (text::trim(launcher).empty())
       throw UsageError("--launcher needs a command, such as 'ssh HOST'");
-    options.program = ownPath();
+    options.program = executablePath();
   }
   return options;
 }
 
 }  // namespace
 
-std::vector<std::string> readDevices(const Arguments& arguments) {
+std::vector<std::string> readDevices(const CommandArguments& arguments) {
   std::vector<std::string> devices;
   for (const std::string& list : arguments.all("--device")) {
     for (std::size_t at = 0; at <= list.size();) {
@@ -158,12 +160,13 @@ std::vector<std::string> readDevices(const Arguments& arguments) {
   return devices;
 }
 
-std::optional<std::uint64_t> readSeed(const Arguments& arguments) {
-  const auto seed = read<CountRange>(arguments, {.name = "--seed", .type = kCount, .single = true});
+std::optional<std::uint64_t> readSeed(const CommandArguments& arguments) {
+  const auto seed =
+      readOption<CountRange>(arguments, {.name = "--seed", .type = kCount, .single = true});
   return seed ? std::optional(seed->low) : std::nullopt;
 }
 
-std::vector<Option> runOptions() {
+std::vector<OptionSpec> runOptions() {
   return {
       {"--mode", "sim|live", "How to run. Default: sim."},
       {"--device", "NAME,...", "Live: real RDMA devices, in place of the software one.", true},
@@ -183,40 +186,41 @@ std::vector<Option> runOptions() {
        fmt::format("The wall time after which a run counts as hung. Default: {}, and live also 20 "
                    "times the "
                    "duration.",
-                   text::formatDuration(Isolation().time_limit))},
+                   text::formatDuration(IsolationOptions().time_limit))},
       {"--in-process", "", "Start no child process, for a debugger or a profiler."},
       {"--log", "LEVEL", "Print one run's faults and engine logs: debug, info, warning or error."},
       {"--trace", "FILE", "Write a line for each event of one run's simulator."},
   };
 }
 
-std::vector<Option> runOptions(std::initializer_list<std::string_view> names) {
-  std::vector<Option> options = runOptions();
+std::vector<OptionSpec> runOptions(std::initializer_list<std::string_view> names) {
+  std::vector<OptionSpec> options = runOptions();
   std::erase_if(options,
-                [names](const Option& o) { return std::ranges::count(names, o.name) == 0; });
+                [names](const OptionSpec& o) { return std::ranges::count(names, o.name) == 0; });
   return options;
 }
 
-std::optional<Duration> readTime(const Arguments& arguments, std::string_view option) {
-  const auto time =
-      read<harness::DurationRange>(arguments, {.name = option, .type = kDuration, .single = true});
+std::optional<Duration> readTime(const CommandArguments& arguments, std::string_view option) {
+  const auto time = readOption<harness::DurationRange>(
+      arguments, {.name = option, .type = kDuration, .single = true});
   return time ? std::optional(time->low) : std::nullopt;
 }
 
-std::optional<std::uint64_t> readCount(const Arguments& arguments, std::string_view option) {
-  const auto count = read<CountRange>(
+std::optional<std::uint64_t> readCount(const CommandArguments& arguments, std::string_view option) {
+  const auto count = readOption<CountRange>(
       arguments, {.name = option, .type = kCount, .positive = true, .single = true});
   return count ? std::optional(count->low) : std::nullopt;
 }
 
-reports::Results headOf(const RunSettings& settings, std::vector<reports::ScenarioInfo> scenarios) {
+reports::CampaignResults resultsHeader(const RunSettings& settings,
+                                       std::vector<reports::ScenarioInfo> scenarios) {
   const Shard shard = settings.shard;
   return {.build = {kBuildInfo.commit, kBuildInfo.sanitizer, settings.leg},
           .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
           .scenarios = std::move(scenarios)};
 }
 
-RunSettings readRunSettings(const Arguments& arguments) {
+RunSettings readRunSettings(const CommandArguments& arguments) {
   RunSettings settings{
       .seeds = readSeeds(arguments),
       .shard = readShard(arguments),
@@ -224,10 +228,10 @@ RunSettings readRunSettings(const Arguments& arguments) {
       .log = readEnum<LogLevel>(arguments, "--log", {"debug", "info", "warning", "error"}),
       .trace = arguments.get("--trace")};
   settings.mode =
-      readEnum<harness::Mode>(arguments, "--mode", {"sim", "live"}).value_or(settings.mode);
+      readEnum<harness::RunMode>(arguments, "--mode", {"sim", "live"}).value_or(settings.mode);
   settings.live = readLiveOptions(arguments, settings.mode);
-  settings.isolation.adopt = settings.mode == harness::Mode::kLive;
-  settings.isolation.streaks = settings.mode == harness::Mode::kSim;
+  settings.isolation.wait_for_orphans = settings.mode == harness::RunMode::kLive;
+  settings.isolation.reuse_children = settings.mode == harness::RunMode::kSim;
   settings.out = arguments.get("--out").value_or(settings.out);
   settings.leg = arguments.get("--leg").value_or("");
   return settings;

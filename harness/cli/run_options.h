@@ -1,4 +1,4 @@
-// The options of `moonquake run`, checked.
+// Declares, parses and validates the options of `moonquake run`.
 #pragma once
 
 #include <moonquake/env.h>
@@ -14,31 +14,33 @@
 
 namespace moonquake::cli {
 
+/// The validated options of `run`, `explore`, `sweep` or `shrink`.
 struct RunSettings {
-  harness::Mode mode = harness::Mode::kSim;
+  harness::RunMode mode = harness::RunMode::kSim;
   live::LiveOptions live{};
   std::optional<harness::CountRange> seeds{};
   Shard shard{};
-  Isolation isolation{};
+  IsolationOptions isolation{};
   std::string out = "out";
   std::string leg{};
   std::optional<LogLevel> log{};
   std::optional<std::string> trace{};
 };
 
-std::vector<Option> runOptions();
+std::vector<OptionSpec> runOptions();
 
-/// Those of `run` with these names, for another subcommand.
-std::vector<Option> runOptions(std::initializer_list<std::string_view> names);
+/// Returns the options of `run` that have these names, for another subcommand to reuse.
+std::vector<OptionSpec> runOptions(std::initializer_list<std::string_view> names);
 
-/// These throw UsageError. An option that the subcommand lacks has its default.
-RunSettings readRunSettings(const Arguments& arguments);
-std::optional<Duration> readTime(const Arguments& arguments, std::string_view option);
-std::optional<std::uint64_t> readCount(const Arguments& arguments, std::string_view option);
-std::optional<std::uint64_t> readSeed(const Arguments& arguments);
-std::vector<std::string> readDevices(const Arguments& arguments);
+/// These throw UsageError. An option that the subcommand does not declare gets its default.
+RunSettings readRunSettings(const CommandArguments& arguments);
+std::optional<Duration> readTime(const CommandArguments& arguments, std::string_view option);
+std::optional<std::uint64_t> readCount(const CommandArguments& arguments, std::string_view option);
+std::optional<std::uint64_t> readSeed(const CommandArguments& arguments);
+std::vector<std::string> readDevices(const CommandArguments& arguments);
 
-/// What results.json says of a campaign, before its runs.
-reports::Results headOf(const RunSettings& settings, std::vector<reports::ScenarioInfo> scenarios);
+/// Returns the fields of results.json that describe the campaign, with no runs.
+reports::CampaignResults resultsHeader(const RunSettings& settings,
+                                       std::vector<reports::ScenarioInfo> scenarios);
 
 }  // namespace moonquake::cli

@@ -12,24 +12,26 @@
 namespace moonquake::cli {
 namespace {
 
-int shrinkFile(const Arguments& arguments) {
+int shrinkFile(const CommandArguments& arguments) {
   const RunSettings settings = readRunSettings(arguments);
-  const Duration time = readTime(arguments, "--time").value_or(std::chrono::minutes(5));
+  const Duration time_limit = readTime(arguments, "--time").value_or(std::chrono::minutes(5));
   const std::vector<harness::Scenario> scenarios = loadScenarios(arguments);
   if (scenarios.size() != 1) throw UsageError("shrink takes one scenario file");
   const harness::Scenario& scenario = scenarios.front();
-  insistOnSim(scenario);
+  requireSimSupport(scenario);
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : scenario.seed;
 
-  explore::Draft draft = explore::withoutTokens(*scenario.document);
-  explore::put(draft, "seed", std::to_string(seed));
-  const explore::Bench bench{.isolation = settings.isolation, .file = scenario.file};
-  const harness::Scenario whole = scenarioOf(explore::print(draft), bench);
-  reports::Run failure;
+  explore::YamlTree tree = explore::withoutTokens(*scenario.document);
+  explore::put(tree, "seed", std::to_string(seed));
+  const explore::TrialOptions trial_options{.isolation = settings.isolation, .file = scenario.file};
+  const harness::Scenario original = scenarioOf(explore::print(tree), trial_options);
+  reports::RunResult failure;
   runTrials(
-      bench, 1,
-      [&whole](std::uint64_t, const auto& options) { return explore::runTwice(whole, options); },
-      [&failure](std::uint64_t, reports::Run* run) {
+      trial_options, 1,
+      [&original](std::uint64_t, const auto& options) {
+        return explore::runTwice(original, options);
+      },
+      [&failure](std::uint64_t, reports::RunResult* run) {
         if (run != nullptr) failure = std::move(*run);
         return true;
       });
@@ -43,25 +45,25 @@ int shrinkFile(const Arguments& arguments) {
 
   catchInterruptions();
   print(stderr, fmt::format("Seed {} breaks {}. Shrinking; Ctrl-C gives the best so far.\n", seed,
-                            brokenPromises(failure)));
-  const auto limit = std::chrono::steady_clock::now() + time;
-  const explore::Shrunk shrunk = shrink(bench, std::move(draft), std::move(failure), [limit] {
-    return std::chrono::steady_clock::now() < limit;
-  });
+                            violatedPromises(failure)));
+  const auto deadline = std::chrono::steady_clock::now() + time_limit;
+  const explore::ShrinkResult shrunk =
+      shrink(trial_options, std::move(tree), std::move(failure),
+             [deadline] { return std::chrono::steady_clock::now() < deadline; });
   printScenario(shrunk.scenario);
   const reports::Violation& violation = shrunk.run.violations.at(0);
   print(stderr,
-        fmt::format("After {}{}, it breaks {}: {}\n", reports::counted(shrunk.trials, "run"),
+        fmt::format("After {}{}, it breaks {}: {}\n", reports::pluralize(shrunk.trials, "run"),
                     shrunk.finished ? "" : ", with cuts still untried", violation.promise,
                     violation.message));
-  passOnInterruption();
+  reraiseInterruption();
   return kExitPassed;
 }
 
 }  // namespace
 
-Command shrinkCommand() {
-  std::vector<Option> options = runOptions({"--seed", "--set", "--jobs", "--timeout"});
+Subcommand shrinkCommand() {
+  std::vector<OptionSpec> options = runOptions({"--seed", "--set", "--jobs", "--timeout"});
   options.push_back({"--time", "TIME", "Stop after this wall time. Default: 5m."});
   return {.name = "shrink",
           .help = "Print the smallest scenario that fails in the same way.",

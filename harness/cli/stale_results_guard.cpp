@@ -21,8 +21,7 @@
 #include "reports/merge/merge.h"
 #include "reports/results/benchmarks.h"
 #include "reports/results/file.h"
-#include "reports/results/replace.h"
-#include "reports/results/shard.h"
+#include "reports/results/results.h"
 
 namespace moonquake::cli {
 namespace {
@@ -31,17 +30,17 @@ namespace fs = std::filesystem;
 
 using Words = std::span<const std::string_view>;
 
-std::string resultsIn(const std::string& folder) { return fs::path(folder) / "results.json"; }
-std::string junitIn(const std::string& folder) { return fs::path(folder) / "junit.xml"; }
-std::string pageIn(const std::string& folder) { return fs::path(folder) / "index.html"; }
+std::string resultsPath(const std::string& folder) { return fs::path(folder) / "results.json"; }
+std::string junitPath(const std::string& folder) { return fs::path(folder) / "junit.xml"; }
+std::string pagePath(const std::string& folder) { return fs::path(folder) / "index.html"; }
 
-struct stat statusOf(const std::string& path) {
+struct stat statOf(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) status = {};
   return status;
 }
 
-auto identityOf(const struct stat& status) {
+auto fileIdentity(const struct stat& status) {
   return std::tuple(status.st_dev, status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
@@ -62,8 +61,9 @@ std::vector<std::string> takeValues(std::vector<std::string>& words, const std::
   return values;
 }
 
-/// The command that was meant, though it is misspelt or comes after an option. Empty if none.
-std::string_view commandMeant(const std::vector<std::string>& words, Words commands) {
+/// Returns the subcommand that the user meant, even if it is misspelt or follows an option. The
+/// result is empty if there is none.
+std::string_view intendedCommand(const std::vector<std::string>& words, Words commands) {
   for (const std::string& word : words) {
     if (const auto found = std::ranges::find(commands, word); found != commands.end())
       return *found;
@@ -73,9 +73,9 @@ std::string_view commandMeant(const std::vector<std::string>& words, Words comma
   return {};
 }
 
-/// Empty unless it is a regular file, since a pipe would block.
+/// Returns an empty string unless the path is a regular file, since reading a pipe would block.
 std::string startOfFile(const std::string& path) {
-  if (!S_ISREG(statusOf(path).st_mode)) return {};
+  if (!S_ISREG(statOf(path).st_mode)) return {};
   std::string start(2048, '\0');
   std::ifstream file(path);
   start.resize(file.read(start.data(), std::ssize(start)).gcount());
@@ -93,7 +93,7 @@ bool isOurPage(const std::string& path) {
 bool isOurResults(const std::string& path) {
   const std::string start = startOfFile(path);
   if (start.empty()) return false;
-  // A large file takes seconds to read, so one that no other tool has rewritten is not read.
+  // A large file takes seconds to parse, so one that still begins as we write it is not parsed.
   if (start.starts_with(R"({"version":1,"build":{"commit":")") &&
       start.find(R"(","sanitizer":")") != std::string::npos) {
     return true;
@@ -106,19 +106,19 @@ bool isOurResults(const std::string& path) {
   }
 }
 
-bool holdsAFailure(const std::string& path) {
+bool hasFailedRun(const std::string& path) {
   if (startOfFile(path).empty()) return false;
   try {
     return std::ranges::count(reports::readResults(path).runs, reports::Verdict::kFail,
-                              &reports::Run::verdict) > 0;
+                              &reports::RunResult::verdict) > 0;
   } catch (const reports::ResultsError&) {
     return false;
   }
 }
 
-/// Where the text cannot be written, it leaves an empty file, which no reader takes for a pass.
+/// If the text cannot be written, this leaves an empty file, which no reader takes for a pass.
 void replaceOrEmpty(const std::string& path, std::string_view text) {
-  // A limit on the size of files must not end the process while the earlier file is still there.
+  // A file size limit must not kill the process while the stale file is still there.
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   std::exception_ptr failure;
   try {
@@ -128,20 +128,20 @@ void replaceOrEmpty(const std::string& path, std::string_view text) {
   }
   std::signal(SIGXFSZ, handler);
   if (!failure) return;
-  // It is unlinked first, so that another link to it keeps its content.
+  // The file is unlinked first, so that another hard link to it keeps its content.
   unlink(path.c_str());
   std::ofstream(path).close();
-  if (statusOf(path).st_size > 0) std::rethrow_exception(failure);
+  if (statOf(path).st_size > 0) std::rethrow_exception(failure);
 }
 
 void removeReport(const std::string& folder) {
-  if (isOurJunit(junitIn(folder))) fs::remove(junitIn(folder));
-  if (isOurPage(pageIn(folder))) fs::remove(pageIn(folder));
+  if (isOurJunit(junitPath(folder))) fs::remove(junitPath(folder));
+  if (isOurPage(pagePath(folder))) fs::remove(pagePath(folder));
 }
 
 }  // namespace
 
-EarlierResults::EarlierResults(Words words, Words commands)
+StaleResultsGuard::StaleResultsGuard(Words words, Words commands)
     : operands_(words.begin(), std::ranges::find(words, "--")),
       unfinished_{.build = {kBuildInfo.commit, kBuildInfo.sanitizer}, .interrupted = true} {
   std::vector<std::string> folders = takeValues(operands_, "--out");
@@ -149,57 +149,58 @@ EarlierResults::EarlierResults(Words words, Words commands)
   for (const std::string& shard : takeValues(operands_, "--shard")) {
     if (reports::parseShard(shard).value_or(reports::Shard()).count > 1) unfinished_.shard = shard;
   }
-  const std::string_view command = commandMeant(operands_, commands);
+  const std::string_view command = intendedCommand(operands_, commands);
   const bool explores = command == "explore" && std::ranges::count(operands_, "--print") == 0;
   const bool campaign = command == "run" || command == "sweep" || explores;
   operands_.insert(operands_.end(), std::ranges::find(words, "--"), words.end());
   if (campaign && folders.empty()) folders.push_back(RunSettings().out);
 
   if (campaign || (command == "bench" && !folders.empty())) {
-    writer_ = Writer::kCampaign;
+    command_kind_ = CommandKind::kCampaign;
   } else if (command == "report") {
-    writer_ = Writer::kReport;
+    command_kind_ = CommandKind::kReport;
   } else if (command.empty() && !folders.empty()) {
-    writer_ = Writer::kUnknown;
+    command_kind_ = CommandKind::kUnknown;
   } else {
     return;
   }
   for (const std::string& folder : folders) {
-    if (!folder.empty()) folders_.push_back({folder, statusOf(resultsIn(folder))});
+    if (!folder.empty()) folders_.push_back({folder, statOf(resultsPath(folder))});
   }
 }
 
-void EarlierResults::begin() {
-  if (writer_ != Writer::kCampaign) return;
-  for (const Folder& folder : std::exchange(folders_, {})) withdraw(folder);
+void StaleResultsGuard::invalidateBeforeStart() {
+  if (command_kind_ != CommandKind::kCampaign) return;
+  for (const OutputFolder& folder : std::exchange(folders_, {})) invalidate(folder);
 }
 
-void EarlierResults::refuse() {
-  for (const Folder& folder : std::exchange(folders_, {})) {
+void StaleResultsGuard::invalidateAfterBadInput() {
+  for (const OutputFolder& folder : std::exchange(folders_, {})) {
     try {
-      withdraw(folder);
+      invalidate(folder);
     } catch (const std::exception& error) {
-      print(stderr, fmt::format("moonquake: {} is not this command's: {}\n", resultsIn(folder.path),
-                                error.what()));
+      print(stderr, fmt::format("moonquake: {} is not this command's: {}\n",
+                                resultsPath(folder.path), error.what()));
     }
   }
-  // Triage knows the log of such a command by this line.
-  if (writer_ != Writer::kNone) print(stderr, "moonquake: the command did not finish\n");
+  // Triage recognises the log of a refused command by this line.
+  if (command_kind_ != CommandKind::kNone) print(stderr, "moonquake: the command did not finish\n");
 }
 
-void EarlierResults::withdraw(const Folder& folder) const {
-  // The command itself reports a folder that cannot be made.
+void StaleResultsGuard::invalidate(const OutputFolder& folder) const {
+  // The command itself reports a folder that cannot be created.
   std::error_code ignored;
-  if (writer_ == Writer::kCampaign) fs::create_directories(folder.path, ignored);
+  if (command_kind_ == CommandKind::kCampaign) fs::create_directories(folder.path, ignored);
   if (!fs::is_directory(folder.path, ignored)) return;
-  const FolderClaim claim(folder.path);
-  if (writer_ == Writer::kCampaign) return withdrawCampaign(folder.path);
-  withdrawOther(folder);
+  const OutputFolderLock lock(folder.path);
+  if (command_kind_ == CommandKind::kCampaign) return invalidateCampaignFolder(folder.path);
+  invalidateOtherFolder(folder);
 }
 
-void EarlierResults::withdrawCampaign(const std::string& folder) const {
-  // A file that says so stays red when it is merged with others, which a missing one would not.
-  const std::string path = resultsIn(folder);
+void StaleResultsGuard::invalidateCampaignFolder(const std::string& folder) const {
+  // A file marked as interrupted keeps a merged report from passing, which a missing file would
+  // not.
+  const std::string path = resultsPath(folder);
   std::error_code ignored;
   if (!fs::exists(fs::symlink_status(path, ignored)) || isOurResults(path)) {
     replaceOrEmpty(path, reports::toJson(unfinished_) + "\n");
@@ -207,24 +208,28 @@ void EarlierResults::withdrawCampaign(const std::string& folder) const {
   removeReport(folder);
 }
 
-void EarlierResults::withdrawOther(const Folder& folder) const {
-  const std::string path = resultsIn(folder.path);
-  if (identityOf(statusOf(path)) != identityOf(folder.results)) return;
-  // Nobody will call that one green, and its inputs may be gone.
-  if (holdsAFailure(path)) return;
+void StaleResultsGuard::invalidateOtherFolder(const OutputFolder& folder) const {
+  const std::string path = resultsPath(folder.path);
+  if (fileIdentity(statOf(path)) != fileIdentity(folder.results_stat)) return;
+  // Results with a failure cannot be mistaken for a pass, and their inputs may be gone, so they are
+  // kept.
+  if (hasFailedRun(path)) return;
 
   const bool is_input = std::ranges::any_of(operands_, [&](const std::string& operand) {
     std::error_code absent;
     return fs::equivalent(operand, folder.path, absent) || fs::equivalent(operand, path, absent);
   });
-  const bool of_report = isOurJunit(junitIn(folder.path));
-  if (!is_input && (of_report || writer_ == Writer::kUnknown) && isOurResults(path)) {
+  const bool is_report_folder = isOurJunit(junitPath(folder.path));
+  if (!is_input && (is_report_folder || command_kind_ == CommandKind::kUnknown) &&
+      isOurResults(path)) {
     replaceOrEmpty(path, reports::toJson(unfinished_) + "\n");
   }
-  // These are kept, since junit.xml is what tells a report's folder from a campaign's.
-  const reports::Results merged = reports::merge({unfinished_}, 0);
-  if (of_report) replaceOrEmpty(junitIn(folder.path), reports::toJunit(merged));
-  if (isOurPage(pageIn(folder.path))) replaceOrEmpty(pageIn(folder.path), reports::toHtml(merged));
+  // These files are rewritten and not removed, since junit.xml is what distinguishes a report's
+  // folder from a campaign's.
+  const reports::CampaignResults merged = reports::merge({unfinished_}, 0);
+  if (is_report_folder) replaceOrEmpty(junitPath(folder.path), reports::toJunit(merged));
+  if (isOurPage(pagePath(folder.path)))
+    replaceOrEmpty(pagePath(folder.path), reports::toHtml(merged));
 }
 
 }  // namespace moonquake::cli

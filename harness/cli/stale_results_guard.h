@@ -1,5 +1,6 @@
-// A command that is refused, ended or killed has not judged what it was asked to. The files of an
-// earlier one must not be taken for its own, and its folder must not pass by being empty.
+// A command that is refused, interrupted or killed has not judged what it was asked to. An earlier
+// command's files must not be mistaken for its results, and its folder must not pass by being
+// empty.
 #pragma once
 
 #include <sys/stat.h>
@@ -14,39 +15,42 @@
 
 namespace moonquake::cli {
 
-/// To withdraw a folder's files is to leave the results of a campaign that was cut short before its
-/// first run, and no report that says otherwise. A file that Moonquake did not write is left alone.
-class EarlierResults {
+/// Invalidates the stale files in a command's output folders. It replaces them with the results of
+/// a campaign that was interrupted before its first run, and leaves no report that says otherwise.
+/// A file that Moonquake did not write is left alone.
+class StaleResultsGuard {
  public:
-  /// Notes the folders that the command line would write to. It need not be a valid one, and
-  /// `words` leaves out the program's name.
-  EarlierResults(std::span<const std::string_view> words,
-                 std::span<const std::string_view> commands);
+  /// Notes the folders that the command line would write to. The command line need not be valid.
+  /// `words` excludes the program's name.
+  StaleResultsGuard(std::span<const std::string_view> words,
+                    std::span<const std::string_view> commands);
 
-  /// Withdraws the files before a campaign or a benchmark starts, since it may die at any time.
-  /// Throws std::runtime_error if another campaign has the folder, or an earlier file has to stay.
-  void begin();
+  /// Call this before a campaign or a benchmark starts, since it may die at any time. Throws
+  /// std::runtime_error if another campaign has locked the folder, or if a stale file cannot be
+  /// replaced.
+  void invalidateBeforeStart();
 
-  /// For a command that ends with kExitBadInput. It withdraws the files unless `begin` did, reports
-  /// what it cannot do, and throws nothing.
-  void refuse();
+  /// Call this when the command ends with kExitBadInput. It invalidates the files unless
+  /// `invalidateBeforeStart` already did. It prints any error, and does not throw.
+  void invalidateAfterBadInput();
 
  private:
-  enum class Writer : std::uint8_t { kNone, kCampaign, kReport, kUnknown };
+  enum class CommandKind : std::uint8_t { kNone, kCampaign, kReport, kUnknown };
 
-  struct Folder {
+  struct OutputFolder {
     std::string path;
-    struct stat results{};  ///< At the start. All zero if there was no such file.
+    /// Taken at start-up. It is all zero if there was no results.json.
+    struct stat results_stat{};
   };
 
-  void withdraw(const Folder& folder) const;
-  void withdrawCampaign(const std::string& folder) const;
-  void withdrawOther(const Folder& folder) const;
+  void invalidate(const OutputFolder& folder) const;
+  void invalidateCampaignFolder(const std::string& folder) const;
+  void invalidateOtherFolder(const OutputFolder& folder) const;
 
-  Writer writer_ = Writer::kNone;
-  std::vector<Folder> folders_;
+  CommandKind command_kind_ = CommandKind::kNone;
+  std::vector<OutputFolder> folders_;
   std::vector<std::string> operands_;
-  reports::Results unfinished_;
+  reports::CampaignResults unfinished_;
 };
 
 }  // namespace moonquake::cli

@@ -1,4 +1,5 @@
-// A subcommand declares its options as data, so that only main.cpp has to know CLI11.
+// The subcommands of `moonquake`. Each declares its options as data, so that only main.cpp depends
+// on CLI11.
 #pragma once
 
 #include <map>
@@ -15,21 +16,22 @@ inline constexpr int kExitFailed = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitInconclusive = 3;
 
-/// Ends the command with its message and kExitBadInput.
+/// Throwing this ends the command with its message and the status kExitBadInput.
 class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-struct Option {
-  std::string name;   ///< "--seed".
-  std::string value;  ///< Its value's name in the help; empty for a flag.
+struct OptionSpec {
+  std::string name;        ///< For example, "--seed".
+  std::string value_name;  ///< The value's name in the help text. It is empty for a flag.
   std::string help;
-  bool repeats = false;
+  bool repeatable = false;
 };
 
-struct Arguments {
-  std::string program;  ///< As it was called.
+/// The parsed command line of one subcommand.
+struct CommandArguments {
+  std::string program;  ///< The program's name as it was invoked, from argv[0].
   std::vector<std::string> operands;
   std::map<std::string, std::vector<std::string>> options;
 
@@ -43,32 +45,33 @@ struct Arguments {
   }
 };
 
-struct Command {
+struct Subcommand {
   std::string name;
   std::string help;
-  std::string operand;  ///< The name of its operands, or empty if it takes none.
+  std::string operand;  ///< The name of its operands. It is empty if it takes none.
   std::string operand_help;
-  std::vector<Option> options;
-  int (*run)(const Arguments& arguments);  ///< Returns the exit status.
+  std::vector<OptionSpec> options;
+  int (*run)(const CommandArguments& arguments);  ///< Returns the exit status.
   bool needs_operand = true;
-  /// They then begin at `--` or at the first word that is no option, and are taken as they are.
+  /// If set, the operands are another program's command line. They begin at `--` or at the first
+  /// word that is not an option, and are passed on unparsed.
   bool operands_are_a_command = false;
 };
 
-Command runCommand();
-Command exploreCommand();
-Command sweepCommand();
-Command shrinkCommand();
-Command checkCommand();
-Command doctorCommand();
-Command execCommand();
-Command nodeCommand();
-Command reportCommand();
-Command triageCommand();
-Command metricsCommand();
-Command benchCommand();
-Command generateCommand();
+Subcommand runCommand();
+Subcommand exploreCommand();
+Subcommand sweepCommand();
+Subcommand shrinkCommand();
+Subcommand checkCommand();
+Subcommand doctorCommand();
+Subcommand execCommand();
+Subcommand nodeCommand();
+Subcommand reportCommand();
+Subcommand triageCommand();
+Subcommand metricsCommand();
+Subcommand benchCommand();
+Subcommand generateCommand();
 
-std::vector<Command> allCommands();
+std::vector<Subcommand> allCommands();
 
 }  // namespace moonquake::cli

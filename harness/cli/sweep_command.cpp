@@ -11,89 +11,92 @@
 namespace moonquake::cli {
 namespace {
 
-using explore::Series;
+using explore::FaultSweep;
 using harness::Scenario;
 
-struct Strike {
-  std::size_t series = 0;
+/// One run of a sweep, which injects the fault at its `nth` opportunity.
+struct InjectionPoint {
+  std::size_t sweep_index = 0;
   std::uint64_t nth = 0;
 };
 
-/// Nobody knows how long a series is, so each round goes half as far again along those that have
-/// not ended. Returns whether all did.
-bool sweepScenario(const Scenario& scenario, const Arguments& arguments,
-                   const RunSettings& settings, Hunt& hunt) {
+/// The length of a sweep is not known in advance, so each round goes half as far again along the
+/// sweeps that have not ended. Returns whether all of them ended.
+bool sweepScenario(const Scenario& scenario, const CommandArguments& arguments,
+                   const RunSettings& settings, FailureSearch& search) {
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : scenario.seed;
-  const explore::Bench bench{.isolation = settings.isolation, .file = scenario.file};
-  std::string replay = fmt::format("{} sweep {} --seed {}", reports::shellWord(arguments.program),
-                                   reports::shellWord(scenario.file), seed);
+  const explore::TrialOptions trial_options{.isolation = settings.isolation, .file = scenario.file};
+  std::string replay = fmt::format("{} sweep {} --seed {}", reports::shellQuote(arguments.program),
+                                   reports::shellQuote(scenario.file), seed);
   std::vector<std::string> overrides = arguments.all("--set");
-  hideTokens(overrides);
-  for (const std::string& value : overrides) replay += " --set " + reports::shellWord(value);
+  redactTokens(overrides);
+  for (const std::string& value : overrides) replay += " --set " + reports::shellQuote(value);
 
-  const std::vector<Series> series = explore::seriesOf(scenario);
-  std::vector<bool> ended(series.size());
-  for (std::size_t i = 0; i < series.size(); ++i) {
+  const std::vector<FaultSweep> sweeps = explore::sweepsOf(scenario);
+  std::vector<bool> ended(sweeps.size());
+  for (std::size_t i = 0; i < sweeps.size(); ++i) {
     ended[i] = i % settings.shard.count != settings.shard.index - 1;
   }
   for (std::uint64_t first = 1; std::ranges::count(ended, false) > 0; first += first / 2 + 1) {
-    std::vector<Strike> strikes;
-    for (std::size_t i = 0; i < series.size(); ++i) {
-      for (std::uint64_t n = 0; !ended[i] && n <= first / 2; ++n) strikes.push_back({i, first + n});
+    std::vector<InjectionPoint> points;
+    for (std::size_t i = 0; i < sweeps.size(); ++i) {
+      for (std::uint64_t n = 0; !ended[i] && n <= first / 2; ++n) points.push_back({i, first + n});
     }
-    const auto draft = [&](std::uint64_t index) {
-      return series[strikes[index].series].at(scenario, seed, strikes[index].nth);
+    const auto scenario_at = [&](std::uint64_t index) {
+      return sweeps[points[index].sweep_index].scenarioAt(scenario, seed, points[index].nth);
     };
     const auto trial = [&](std::uint64_t index, const harness::RunOptions& options) {
-      reports::Run run = runSim(scenarioOf(explore::print(draft(index)), bench), seed, options);
-      hunt.trim(run);
+      reports::RunResult run =
+          runSim(scenarioOf(explore::print(scenario_at(index)), trial_options), seed, options);
+      search.trim(run);
       return run;
     };
-    std::vector<bool> struck(series.size());
-    runTrials(bench, strikes.size(), trial, [&](std::uint64_t index, reports::Run* run) {
-      if (run == nullptr) return hunt.goesOn();
-      // A run that crashed cannot say whether its fault hit, and does not keep a series going.
-      // One whose hit met no traffic does, since the next may.
-      const bool hit = !run->faults.empty() && run->faults.back().hits > 0;
-      if (hit) struck[strikes[index].series] = true;
-      if (hit || run->verdict == reports::Verdict::kFail) {
-        run->scenario = scenario.name + " swept";
-        run->seed = seed;
-        const Scenario swept = scenarioOf(explore::print(draft(index)), bench);
-        run->replay = replay + " # at " + reports::shellWord(swept.faults.back().identity);
-        hunt.add(std::move(*run), bench, [&] { return draft(index); });
-      }
-      return hunt.goesOn();
-    });
-    hunt.handBack();
-    if (!hunt.goesOn()) return false;
-    ended = std::move(struck);
+    std::vector<bool> any_hit(sweeps.size());
+    runTrials(
+        trial_options, points.size(), trial, [&](std::uint64_t index, reports::RunResult* run) {
+          if (run == nullptr) return search.shouldContinue();
+          // A run that crashed cannot say whether its fault hit, so it does not keep a sweep going.
+          // A run whose fault hit but affected no traffic does, since the next one may.
+          const bool hit = !run->faults.empty() && run->faults.back().hits > 0;
+          if (hit) any_hit[points[index].sweep_index] = true;
+          if (hit || run->verdict == reports::Verdict::kFail) {
+            run->scenario = scenario.name + " swept";
+            run->seed = seed;
+            const Scenario swept = scenarioOf(explore::print(scenario_at(index)), trial_options);
+            run->replay = replay + " # at " + reports::shellQuote(swept.faults.back().identity);
+            search.add(std::move(*run), trial_options, [&] { return scenario_at(index); });
+          }
+          return search.shouldContinue();
+        });
+    search.shrinkNewFailures();
+    if (!search.shouldContinue()) return false;
+    ended = std::move(any_hit);
     ended.flip();
   }
   return true;
 }
 
-int sweep(const Arguments& arguments) {
+int sweep(const CommandArguments& arguments) {
   const RunSettings settings = readRunSettings(arguments);
   const std::vector<Scenario> scenarios = loadScenarios(arguments);
   for (const Scenario& scenario : scenarios) {
-    insistOnSim(scenario);
+    requireSimSupport(scenario);
     if (!scenario.violations.empty()) {
       throw UsageError(scenario.file + " cannot be swept: it must keep every promise");
     }
   }
-  Hunt hunt(arguments, settings, Duration::max(), 0, {});
-  const bool whole = std::ranges::all_of(scenarios, [&](const Scenario& scenario) {
-    return sweepScenario(scenario, arguments, settings, hunt);
+  FailureSearch search(arguments, settings, Duration::max(), 0, {});
+  const bool completed = std::ranges::all_of(scenarios, [&](const Scenario& scenario) {
+    return sweepScenario(scenario, arguments, settings, search);
   });
-  return hunt.conclude(whole ? "" : "The sweep was stopped before its end.\n", !whole);
+  return search.finish(completed ? "" : "The sweep was stopped before its end.\n", !completed);
 }
 
 }  // namespace
 
-Command sweepCommand() {
-  std::vector<Option> options = runOptions({"--seed", "--tag", "--set"});
-  for (Option& option : huntOptions("none")) options.push_back(std::move(option));
+Subcommand sweepCommand() {
+  std::vector<OptionSpec> options = runOptions({"--seed", "--tag", "--set"});
+  for (OptionSpec& option : searchOptions("none")) options.push_back(std::move(option));
   return {.name = "sweep",
           .help = "Fail each call of a scenario in turn, and kill each node at each event.",
           .operand = "PATH",

@@ -14,18 +14,19 @@
 namespace moonquake::cli {
 namespace {
 
-using reports::Assessment;
-using reports::Findings;
 using reports::History;
+using reports::RunAssessment;
+using reports::TriageFindings;
 
-void refuseWithout(const Arguments& arguments, const std::string& option, bool has_it,
-                   const std::string& need) {
-  if (arguments.has(option) && !has_it) throw UsageError(option + " needs " + need);
+void refuseWithout(const CommandArguments& arguments, const std::string& option,
+                   bool has_prerequisite, const std::string& prerequisite) {
+  if (arguments.has(option) && !has_prerequisite)
+    throw UsageError(option + " needs " + prerequisite);
 }
 
-void checkUsage(const Arguments& arguments) {
-  const bool reads = !arguments.operands.empty();
-  if (!reads && !arguments.has("--history")) {
+void checkUsage(const CommandArguments& arguments) {
+  const bool has_inputs = !arguments.operands.empty();
+  if (!has_inputs && !arguments.has("--history")) {
     throw UsageError("triage needs a FILE, a folder, or - for standard input; or else --history");
   }
   refuseWithout(arguments, "--run", arguments.has("--history"), "--history");
@@ -34,128 +35,131 @@ void checkUsage(const Arguments& arguments) {
     refuseWithout(arguments, option, arguments.has("--run"), "--run and --history");
   }
   for (const char* option : {"--commit", "--leg", "--failed", "--reproduce", "--ignore-frames"}) {
-    refuseWithout(arguments, option, reads, "a FILE");
+    refuseWithout(arguments, option, has_inputs, "a FILE");
   }
 }
 
-void addCommands(const Arguments& arguments, Findings& findings) {
+void addReproduceCommands(const CommandArguments& arguments, TriageFindings& findings) {
   for (reports::Failure& failure : findings.failures) {
     if (failure.reproduce.empty()) failure.reproduce = arguments.get("--reproduce").value_or("");
   }
 }
 
-Findings readInputs(const Arguments& arguments, reports::Triage& triage) {
+TriageFindings readInputs(const CommandArguments& arguments, reports::Triage& triage) {
   for (const std::string& path : arguments.all("--ignore-frames")) triage.ignoreFrames(path);
   for (const std::string& path : arguments.operands) triage.read(path);
-  for (const std::string& name : triage.passedOver()) {
+  for (const std::string& name : triage.skippedFiles()) {
     print(stderr, "moonquake: " + name + " is compressed, and was not read\n");
   }
-  Findings findings = triage.finish(arguments.has("--failed"));
-  addCommands(arguments, findings);
+  TriageFindings findings = triage.finish(arguments.has("--failed"));
+  addReproduceCommands(arguments, findings);
   return findings;
 }
 
-reports::RunKey keyOf(const Arguments& arguments, const Findings& findings) {
-  const reports::Build* build = findings.campaigns.empty() ? nullptr : &findings.campaigns[0].build;
+reports::LegKey legKeyOf(const CommandArguments& arguments, const TriageFindings& findings) {
+  const reports::BuildIdentity* build =
+      findings.campaigns.empty() ? nullptr : &findings.campaigns[0].build;
   return {.id = arguments.get("--run").value_or(""),
           .commit = arguments.get("--commit").value_or(build != nullptr ? build->commit : ""),
           .leg = arguments.get("--leg").value_or(build != nullptr ? legOf(*build) : "default")};
 }
 
-/// Returns the legs' names. Results of several legs go each to its own, unless --leg names one.
-std::set<std::string> record(const Arguments& arguments, reports::Triage& triage,
-                             const Findings& findings, History& history) {
-  std::map<std::string, Findings> legs = triage.finishLegs();
+/// Records the findings and returns the names of their legs. Results of several legs are recorded
+/// each under its own leg, unless --leg names one.
+std::set<std::string> recordLegs(const CommandArguments& arguments, reports::Triage& triage,
+                                 const TriageFindings& findings, History& history) {
+  std::map<std::string, TriageFindings> legs = triage.finishLegs();
   if (arguments.has("--leg") || legs.size() < 2) {
-    const reports::RunKey key = keyOf(arguments, findings);
+    const reports::LegKey key = legKeyOf(arguments, findings);
     history.record(key, findings, findings.benchmarks);
     return {key.leg};
   }
-  std::set<std::string> placed;
+  std::set<std::string> leg_signatures;
   for (const auto& [name, leg] : legs) {
-    for (const reports::Failure& failure : leg.failures) placed.insert(failure.signature);
+    for (const reports::Failure& failure : leg.failures) leg_signatures.insert(failure.signature);
   }
-  const auto is_placed = [&placed](const auto& failure) {
-    return placed.contains(failure.signature);
+  const auto belongs_to_a_leg = [&leg_signatures](const auto& failure) {
+    return leg_signatures.contains(failure.signature);
   };
-  if (!findings.benchmarks.empty() || !std::ranges::all_of(findings.failures, is_placed)) {
+  if (!findings.benchmarks.empty() || !std::ranges::all_of(findings.failures, belongs_to_a_leg)) {
     throw UsageError(
         "the results are of several legs, and nothing tells which the other inputs are of; "
         "record one leg at a time");
   }
   std::set<std::string> names;
   for (auto& [name, leg] : legs) {
-    addCommands(arguments, leg);
-    history.record(keyOf(arguments, leg), leg);
+    addReproduceCommands(arguments, leg);
+    history.record(legKeyOf(arguments, leg), leg);
     names.insert(name);
   }
   return names;
 }
 
-/// A Markdown list of the first few, or nothing if there are none.
-std::string listUnder(std::string_view heading, const std::set<std::string>& items) {
-  constexpr std::size_t kMostListed = 10;
+/// Returns a heading with a list of the first few items, or an empty string if there are none.
+std::string markdownList(std::string_view heading, const std::set<std::string>& items) {
+  constexpr std::size_t kMaxListed = 10;
   if (items.empty()) return "";
   std::string text = "\n## " + std::string(heading) + "\n\n";
   std::size_t listed = 0;
   for (const std::string& item : items) {
-    if (++listed > kMostListed) return text + "- and more\n";
-    text += "- " + reports::code(item) + "\n";
+    if (++listed > kMaxListed) return text + "- and more\n";
+    text += "- " + reports::codeSpan(item) + "\n";
   }
   return text;
 }
 
-int triage(const Arguments& arguments) {
+int triage(const CommandArguments& arguments) {
   checkUsage(arguments);
   std::vector<reports::KnownFailure> known;
   if (const auto path = arguments.get("--known")) known = harness::readKnownFailures(*path);
 
-  const bool reads = !arguments.operands.empty();
-  const bool records = reads && arguments.has("--run");
+  const bool has_inputs = !arguments.operands.empty();
+  const bool should_record = has_inputs && arguments.has("--run");
   const std::string run = arguments.get("--run").value_or("");
   reports::Triage reader;
-  Findings findings = reads ? readInputs(arguments, reader) : Findings();
+  TriageFindings findings = has_inputs ? readInputs(arguments, reader) : TriageFindings();
   std::optional<History> history;
   if (const auto path = arguments.get("--history")) {
-    history.emplace(*path, records ? History::Access::kWrite : History::Access::kRead);
+    history.emplace(*path, should_record ? History::OpenMode::kWrite : History::OpenMode::kRead);
   }
   if (history && !findings.benchmarks.empty()) {
-    addSlowdowns(findings, history->trends(run), run, keyOf(arguments, findings).leg);
-    addCommands(arguments, findings);
+    addSlowdowns(findings, history->trends(run), run, legKeyOf(arguments, findings).leg);
+    addReproduceCommands(arguments, findings);
   }
   std::set<std::string> legs;
-  if (records) legs = record(arguments, reader, findings, *history);
+  if (should_record) legs = recordLegs(arguments, reader, findings, *history);
 
-  const auto marked = [&known](Assessment assessment) {
+  const auto with_known = [&known](RunAssessment assessment) {
     markKnown(assessment, known);
     return assessment;
   };
-  const Assessment own =
-      marked(reads ? assess(findings, history ? &*history : nullptr) : assess(*history, run));
-  // The whole run so far also tells what was fixed.
-  const Assessment whole = records ? marked(assess(*history, run)) : own;
-  print(stdout, arguments.has("--json") ? toJson(own, !reads) : markdownSummary(whole));
-  // A history collects a leg's shards over several calls, and so it alone can tell what is absent.
-  const reports::Caveats caveats = reader.caveats(!records);
+  const RunAssessment of_inputs = with_known(
+      has_inputs ? assess(findings, history ? &*history : nullptr) : assess(*history, run));
+  // Assessing the whole run so far also shows what was fixed.
+  const RunAssessment of_run = should_record ? with_known(assess(*history, run)) : of_inputs;
+  print(stdout, arguments.has("--json") ? toJson(of_inputs, !has_inputs) : markdownSummary(of_run));
+  // A history collects a leg's shards over several calls, so when recording, only the history can
+  // tell which are missing.
+  const reports::TriageCaveats caveats = reader.caveats(!should_record);
   print(arguments.has("--json") ? stderr : stdout,
-        listUnder("Incomplete", caveats.gaps) + listUnder("Not judged", caveats.not_judged));
-  if (own.failed()) return kExitFailed;
-  if (reads && findings.inputs.empty()) {
+        markdownList("Incomplete", caveats.gaps) + markdownList("Not judged", caveats.not_judged));
+  if (of_inputs.failed()) return kExitFailed;
+  if (has_inputs && findings.inputs.empty()) {
     print(stderr, "moonquake: there was nothing to read\n");
     return kExitInconclusive;
   }
-  const auto falls_short = [&legs](const reports::LegStanding& leg) {
+  const auto is_incomplete = [&legs](const reports::LegAssessment& leg) {
     return legs.contains(leg.name) && (leg.outcome == reports::LegOutcome::kPartial ||
                                        leg.outcome == reports::LegOutcome::kAbsent);
   };
-  const bool incomplete =
-      own.incomplete() || std::ranges::any_of(whole.legs, falls_short) || !caveats.gaps.empty();
+  const bool incomplete = of_inputs.incomplete() ||
+                          std::ranges::any_of(of_run.legs, is_incomplete) || !caveats.gaps.empty();
   return incomplete ? kExitInconclusive : kExitPassed;
 }
 
 }  // namespace
 
-Command triageCommand() {
+Subcommand triageCommand() {
   return {
       .name = "triage",
       .help = "Find the failures in logs and results, and tell new from old.",

@@ -16,7 +16,7 @@
 namespace moonquake::exec {
 namespace {
 
-using harness::Descriptor;
+using harness::CheckedFd;
 
 sighandler_t handlerOf(int signal) noexcept {
   struct sigaction action{};
@@ -24,26 +24,27 @@ sighandler_t handlerOf(int signal) noexcept {
   return action.sa_handler;
 }
 
-// As the caller left them, which is how the child is to have them. This process changes both.
-const sighandler_t kCallersOnPipe = handlerOf(SIGPIPE);
-const sighandler_t kCallersOnChild = handlerOf(SIGCHLD);
+// These are the dispositions that this process inherited. It changes both, and must restore them
+// for the child.
+const sighandler_t kInheritedSigpipe = handlerOf(SIGPIPE);
+const sighandler_t kInheritedSigchld = handlerOf(SIGCHLD);
 
-Descriptor catchSignals(sigset_t& before) {
+CheckedFd makeSignalFd(sigset_t& saved_mask) {
   sigset_t caught;
   sigfillset(&caught);
   for (const int signal : {SIGTTIN, SIGTTOU}) sigdelset(&caught, signal);
-  sigprocmask(SIG_BLOCK, &caught, &before);
+  sigprocmask(SIG_BLOCK, &caught, &saved_mask);
   return {signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"};
 }
 
-/// The terminal sends these to the child too.
+/// The terminal sends these signals to the child too, so they must not be forwarded.
 bool fromTerminal(const signalfd_siginfo& info) {
   const auto signal = static_cast<int>(info.ssi_signo);
   return info.ssi_code == SI_KERNEL &&
          (signal == SIGINT || signal == SIGQUIT || signal == SIGTSTP || signal == SIGWINCH);
 }
 
-void suffer(int signal) {
+void raiseUnblocked(int signal) {
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, signal);
@@ -54,34 +55,33 @@ void suffer(int signal) {
 
 }  // namespace
 
-Child::Child(const std::string& path, const std::vector<std::string>& words,
-             const std::vector<std::string>& environment)
-    : signals_(catchSignals(mask_before_)) {
+CommandProcess::CommandProcess(const std::string& path, const std::vector<std::string>& argv,
+                               const std::vector<std::string>& environment)
+    : signal_fd_(makeSignalFd(saved_mask_)) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) harness::throwErrno("pipe");
-  const Descriptor failures(ends[0], "pipe");
+  const CheckedFd error_pipe(ends[0], "pipe");
   const pid_t parent = getpid();
   pid_ = fork();
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
-    std::signal(SIGPIPE, kCallersOnPipe == SIG_IGN ? SIG_IGN : SIG_DFL);
-    std::signal(SIGCHLD, kCallersOnChild == SIG_IGN ? SIG_IGN : SIG_DFL);
-    sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
-    execve(path.c_str(), harness::pointersTo(words).data(),
-           harness::pointersTo(environment).data());
+    std::signal(SIGPIPE, kInheritedSigpipe == SIG_IGN ? SIG_IGN : SIG_DFL);
+    std::signal(SIGCHLD, kInheritedSigchld == SIG_IGN ? SIG_IGN : SIG_DFL);
+    sigprocmask(SIG_SETMASK, &saved_mask_, nullptr);
+    execve(path.c_str(), harness::makeArgv(argv).data(), harness::makeArgv(environment).data());
     const int error = errno;
     _exit(write(ends[1], &error, sizeof error) < 0 ? 1 : 0);
   }
   int error = errno;
   close(ends[1]);
-  if (pid_ > 0 && read(failures.get(), &error, sizeof error) <= 0) return;
+  if (pid_ > 0 && read(error_pipe.get(), &error, sizeof error) <= 0) return;
   if (pid_ > 0) waitpid(pid_, nullptr, 0);
   errno = error;
   harness::throwErrno("cannot run " + text::quote(path));
 }
 
-void Child::attend() {
+void CommandProcess::handleSignals() {
   signalfd_siginfo info{};
   while (!ended() && read(fd(), &info, sizeof info) > 0) {
     const auto signal = static_cast<int>(info.ssi_signo);
@@ -91,16 +91,16 @@ void Child::attend() {
       continue;
     }
     if (!fromTerminal(info) && sender != pid_ && sender != getpid()) kill(pid_, signal);
-    if (signal == SIGTSTP) suffer(signal);
+    if (signal == SIGTSTP) raiseUnblocked(signal);
   }
 }
 
-int Child::endLikewise() const {
+int CommandProcess::propagateExit() const {
   if (WIFEXITED(*status_)) return WEXITSTATUS(*status_);
-  // The child's core is the one that is wanted.
+  // Only the child's core dump is wanted, and not this process's.
   prctl(PR_SET_DUMPABLE, 0);
   std::signal(WTERMSIG(*status_), SIG_DFL);
-  suffer(WTERMSIG(*status_));
+  raiseUnblocked(WTERMSIG(*status_));
   return 128 + WTERMSIG(*status_);
 }
 

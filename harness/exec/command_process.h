@@ -1,4 +1,5 @@
-// The program's process. Signals that are sent to this one go on to it, and it dies with this one.
+// The process of the command that `moonquake exec` runs. Signals that are sent to this process are
+// forwarded to it, and it dies with this process.
 #pragma once
 
 #include <sys/types.h>
@@ -12,23 +13,23 @@
 
 namespace moonquake::exec {
 
-class Child {
+class CommandProcess {
  public:
   /// Throws std::runtime_error if it cannot be started.
-  Child(const std::string& path, const std::vector<std::string>& words,
-        const std::vector<std::string>& environment);
+  CommandProcess(const std::string& path, const std::vector<std::string>& argv,
+                 const std::vector<std::string>& environment);
 
-  /// Readable when there is something for `attend`.
-  int fd() const { return signals_.get(); }
-  void attend();
+  /// It is readable when `handleSignals` has something to do.
+  int fd() const { return signal_fd_.get(); }
+  void handleSignals();
   bool ended() const { return status_.has_value(); }
 
-  /// Returns the child's exit status, or dies of the signal that it died of.
-  int endLikewise() const;
+  /// Returns the child's exit status, or dies of the signal that killed the child.
+  int propagateExit() const;
 
  private:
-  sigset_t mask_before_{};
-  harness::Descriptor signals_;
+  sigset_t saved_mask_{};
+  harness::CheckedFd signal_fd_;
   pid_t pid_ = -1;
   std::optional<int> status_;
 };

@@ -15,44 +15,46 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 #include <sstream>
 #include <stdexcept>
 
 #include "engine/util/text/strings.h"
+#include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/posix_util.h"
 
 namespace moonquake::exec {
 namespace {
 
-using harness::Descriptor;
+using harness::CheckedFd;
 
-/// The kernel's limits on a script's first line, and on scripts that interpret scripts.
+/// These are the kernel's limits on a script's first line, and on the nesting of interpreters.
 constexpr std::size_t kFirstLineBytes = 256;
 constexpr int kMaxInterpreters = 4;
 
-[[noreturn]] void refuseProgram(const std::string& path, std::string_view why) {
+[[noreturn]] void rejectExecutable(const std::string& path, std::string_view why) {
   throw std::runtime_error(fmt::format("{} {}", text::quote(path), why));
 }
 
-std::string readAt(const Descriptor& file, std::uint64_t offset, std::size_t size) {
+std::string readAt(const CheckedFd& file, std::uint64_t offset, std::size_t size) {
   std::string bytes(size, '\0');
   bytes.resize(std::max<ssize_t>(0, pread(file.get(), bytes.data(), size, offset)));
   return bytes;
 }
 
 template <typename Struct>
-bool readAt(const Descriptor& file, std::uint64_t offset, Struct& value) {
+bool readAt(const CheckedFd& file, std::uint64_t offset, Struct& value) {
   return pread(file.get(), &value, sizeof value, offset) == sizeof value;
 }
 
-Descriptor openToRead(const std::string& path) {
+CheckedFd openForReading(const std::string& path) {
   return {open(path.c_str(), O_RDONLY | O_CLOEXEC), "cannot read " + text::quote(path)};
 }
 
-/// Empty if it has none.
-std::string loaderOf(const Descriptor& file, const ElfW(Ehdr) & header) {
+/// Returns "" if the file names no loader.
+std::string loaderOf(const CheckedFd& file, const ElfW(Ehdr) & header) {
   ElfW(Phdr) segment{};
   for (std::size_t index = 0; index < header.e_phnum; ++index) {
     if (!readAt(file, header.e_phoff + index * sizeof segment, segment)) break;
@@ -65,107 +67,171 @@ std::string loaderOf(const Descriptor& file, const ElfW(Ehdr) & header) {
 
 std::string_view baseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-std::string checkElf(const std::string& path, const Descriptor& file) {
-  const Descriptor self = openToRead("/proc/self/exe");
+std::string checkElf(const std::string& path, const CheckedFd& file) {
+  const CheckedFd self = openForReading("/proc/self/exe");
   ElfW(Ehdr) ours{};
   ElfW(Ehdr) header{};
   readAt(self, 0, ours);
-  if (!readAt(file, 0, header)) refuseProgram(path, "is cut short");
+  if (!readAt(file, 0, header)) rejectExecutable(path, "is cut short");
   if (header.e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] ||
       header.e_ident[EI_DATA] != ours.e_ident[EI_DATA] || header.e_machine != ours.e_machine) {
-    refuseProgram(path, "is built for another architecture than this moonquake");
+    rejectExecutable(path, "is built for another architecture than this moonquake");
   }
   std::string loader = loaderOf(file, header);
   if (loader.empty()) {
-    refuseProgram(path,
-                  "is statically linked, or is not a program; exec can stand in for libibverbs "
-                  "only in a dynamically linked one");
+    rejectExecutable(path,
+                     "is statically linked, or is not a program; exec can stand in for libibverbs "
+                     "only in a dynamically linked one");
   }
   if (baseName(loader) != baseName(loaderOf(self, ours)) || access(loader.c_str(), X_OK) != 0) {
-    refuseProgram(path,
-                  fmt::format("needs the loader {}, which is missing or is not this C library's",
-                              text::quote(loader)));
+    rejectExecutable(path,
+                     fmt::format("needs the loader {}, which is missing or is not this C library's",
+                                 text::quote(loader)));
   }
   return loader;
 }
 
-/// The loader ignores LD_PRELOAD in a program that gains privilege.
+/// The loader ignores LD_PRELOAD in a program that gains privilege, so such a program is rejected.
 void checkFile(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) {
-    refuseProgram(path, fmt::format("cannot be run: {}", std::strerror(errno)));
+    rejectExecutable(path, fmt::format("cannot be run: {}", std::strerror(errno)));
   }
-  if (!S_ISREG(status.st_mode)) refuseProgram(path, "cannot be run: it is not a file");
-  if (access(path.c_str(), X_OK) != 0) refuseProgram(path, "cannot be run: it is not executable");
+  if (!S_ISREG(status.st_mode)) rejectExecutable(path, "cannot be run: it is not a file");
+  if (access(path.c_str(), X_OK) != 0)
+    rejectExecutable(path, "cannot be run: it is not executable");
   const char* privilege = nullptr;
   if (getxattr(path.c_str(), "security.capability", nullptr, 0) > 0) privilege = "has capabilities";
   if ((status.st_mode & S_ISGID) != 0) privilege = "is setgid";
   if ((status.st_mode & S_ISUID) != 0) privilege = "is setuid";
   if (privilege == nullptr) return;
-  refuseProgram(path,
-                fmt::format("{}, so no library can be preloaded into it; run a copy without that",
-                            privilege));
+  rejectExecutable(
+      path, fmt::format("{}, so no library can be preloaded into it; run a copy without that",
+                        privilege));
 }
 
 std::string searchPath(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;
   if (std::optional<std::string> path = harness::findOnPath(name)) return *std::move(path);
-  refuseProgram(name, "is not found on PATH");
+  rejectExecutable(name, "is not found on PATH");
 }
 
 }  // namespace
 
-Program findProgram(const std::string& name) {
-  Program program{.path = searchPath(name)};
-  program.binary = program.path;
+Executable findExecutable(const std::string& name) {
+  Executable executable{.path = searchPath(name)};
+  executable.binary = executable.path;
   for (int depth = 0; depth <= kMaxInterpreters; ++depth) {
-    checkFile(program.binary);
-    const Descriptor file = openToRead(program.binary);
+    checkFile(executable.binary);
+    const CheckedFd file = openForReading(executable.binary);
     const std::string start = readAt(file, 0, kFirstLineBytes);
     if (start.starts_with(ELFMAG)) {
-      program.loader = checkElf(program.binary, file);
-      return program;
+      executable.loader = checkElf(executable.binary, file);
+      return executable;
     }
     if (!start.starts_with("#!")) {
-      refuseProgram(program.binary, "is neither a program nor a script that begins with #!");
+      rejectExecutable(executable.binary, "is neither a program nor a script that begins with #!");
     }
     const std::size_t from = std::min(start.find_first_not_of(" \t", 2), start.size());
-    program.binary = start.substr(from, start.find_first_of(" \t\n", from) - from);
+    executable.binary = start.substr(from, start.find_first_of(" \t\n", from) - from);
   }
-  refuseProgram(program.path, "has too many interpreters, one behind another");
+  rejectExecutable(executable.path, "has too many interpreters, one behind another");
 }
 
-std::string linkProblem(const Program& program, const std::vector<std::string>& environment) {
-  // The loader finds $ORIGIN from the name that it is given.
-  const std::unique_ptr<char, void (*)(void*)> real(realpath(program.binary.c_str(), nullptr),
+std::string findLinkError(const Executable& executable,
+                          const std::vector<std::string>& environment) {
+  // The loader derives $ORIGIN from the path that it is given, so symbolic links are resolved
+  // first.
+  const std::unique_ptr<char, void (*)(void*)> real(realpath(executable.binary.c_str(), nullptr),
                                                     std::free);
-  const std::vector<std::string> words = {program.loader, real ? real.get() : program.binary};
+  const std::vector<std::string> argv = {executable.loader, real ? real.get() : executable.binary};
   std::vector<std::string> tracing = environment;
   tracing.insert(tracing.end(), {"LD_TRACE_LOADED_OBJECTS=1", "LD_WARN=1"});
-  const Descriptor output = Descriptor::memory(1 << 20);
+  const CheckedFd output = CheckedFd::memoryFile(1 << 20);
   const pid_t child = harness::forkChild(output, SIGKILL);
   if (child == 0) {
-    execve(program.loader.c_str(), harness::pointersTo(words).data(),
-           harness::pointersTo(tracing).data());
+    execve(executable.loader.c_str(), harness::makeArgv(argv).data(),
+           harness::makeArgv(tracing).data());
     _exit(0);
   }
   waitpid(child, nullptr, 0);
 
-  std::istringstream lines(output.written());
-  std::string problem;
+  std::istringstream lines(output.readWritten());
+  std::string error;
   for (std::string line; std::getline(lines, line);) {
     if (const std::size_t end = line.find(" => not found"); end != std::string::npos) {
       return fmt::format("the library {} is missing, or is of another architecture",
                          text::trim(std::string_view(line).substr(0, end)));
     }
-    const auto has = [&](std::string_view sign) { return line.find(sign) != std::string::npos; };
-    if (problem.empty() && (has("undefined symbol: ") || has("error while loading") ||
-                            (has("' not found (required by") && !has("weak version")))) {
-      problem = line;
+    const auto has = [&](std::string_view marker) {
+      return line.find(marker) != std::string::npos;
+    };
+    if (error.empty() && (has("undefined symbol: ") || has("error while loading") ||
+                          (has("' not found (required by") && !has("weak version")))) {
+      error = line;
     }
   }
-  std::ranges::replace(problem, '\t', ' ');
-  return problem;
+  std::ranges::replace(error, '\t', ' ');
+  return error;
+}
+
+namespace {
+
+std::string findPreloadLibrary() {
+  namespace fs = std::filesystem;
+  const fs::path bin = fs::read_symlink("/proc/self/exe").parent_path();
+  fs::path path;
+  // The first folder is that of a build tree, and the second that of an installation.
+  for (const char* lib : {"../lib", MOONQUAKE_BIN_TO_LIB}) {
+    path = (bin / lib / "moonquake/libmoonquake_verbs.so").lexically_normal();
+    if (access(path.c_str(), R_OK) != 0) continue;
+    if (path.native().find_first_of(" :$") == std::string::npos) return path;
+    // LD_PRELOAD cannot quote those characters, so the library is named by a descriptor, which
+    // stays open until this process exits.
+    return fmt::format("/proc/{}/fd/{}", getpid(), open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  }
+  throw std::runtime_error(fmt::format(
+      "cannot read {}; `cmake --install` puts it there, beside the command", path.native()));
+}
+
+void setVariable(std::vector<std::string>& environment, const std::string& name,
+                 const std::string& value) {
+  std::erase_if(environment,
+                [&](const std::string& entry) { return entry.starts_with(name + "="); });
+  environment.push_back(name + "=" + value);
+}
+
+std::string joinWithColon(const std::string& first, const std::string& second) {
+  return first.empty() || second.empty() ? first + second : first + ":" + second;
+}
+
+std::string getEnvOrEmpty(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+std::vector<std::string> preloadEnvironment(const Executable& executable,
+                                            const std::string& supervisor_socket) {
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  setVariable(environment, preload::kSupervisorEnvVar, supervisor_socket);
+
+  std::string preloaded = joinWithColon(getEnvOrEmpty("LD_PRELOAD"), findPreloadLibrary());
+  // Without this, GCC's AddressSanitizer refuses to start after a preloaded library.
+  std::string asan_options = "verify_asan_link_order=0";
+  // A sanitizer's build of the shim needs the sanitizer's runtime, which Clang links only into
+  // programs.
+  if (const std::string runtime = MOONQUAKE_SANITIZER_RUNTIME;
+      !runtime.empty() && !findLinkError(executable, {"LD_PRELOAD=" + preloaded}).empty()) {
+    preloaded = joinWithColon(runtime, preloaded);
+    asan_options += ":detect_leaks=0";
+  }
+  setVariable(environment, "LD_PRELOAD", preloaded);
+  setVariable(environment, "ASAN_OPTIONS",
+              joinWithColon(asan_options, getEnvOrEmpty("ASAN_OPTIONS")));
+  return environment;
 }
 
 }  // namespace moonquake::exec

@@ -1,4 +1,5 @@
-// Finds the program that is to be run, and makes sure that a library can be preloaded into it.
+// Finds the program that `moonquake exec` is to run, checks that the libibverbs shim can be
+// preloaded into it, and builds the environment that does so.
 #pragma once
 
 #include <string>
@@ -6,18 +7,25 @@
 
 namespace moonquake::exec {
 
-struct Program {
+struct Executable {
   std::string path;
-  /// The binary that the kernel will load: `path`, or a script's interpreter.
+  /// The binary that the kernel will load: `path` itself, or a script's interpreter.
   std::string binary;
-  /// Its dynamic loader.
+  /// The binary's dynamic loader.
   std::string loader;
 };
 
-/// Searches PATH, as a shell does. Throws std::runtime_error with the cause.
-Program findProgram(const std::string& name);
-/// Has the loader look for the program's libraries and symbols, and run none of its code. Says what
-/// is wrong, if anything is.
-std::string linkProblem(const Program& program, const std::vector<std::string>& environment);
+/// Searches PATH, as a shell does. Throws std::runtime_error if the program cannot be run with a
+/// preloaded library.
+Executable findExecutable(const std::string& name);
+/// Has the loader resolve the program's libraries and symbols, without running any of its code.
+/// Returns the first error, or "".
+std::string findLinkError(const Executable& executable,
+                          const std::vector<std::string>& environment);
+
+/// Returns this process's environment, plus what preloads the libibverbs shim. Throws
+/// std::runtime_error if the shim's library is not found.
+std::vector<std::string> preloadEnvironment(const Executable& executable,
+                                            const std::string& supervisor_socket);
 
 }  // namespace moonquake::exec

@@ -9,7 +9,7 @@
 
 #include "engine/util/text/strings.h"
 #include "engine/util/text/suggest.h"
-#include "engine/util/yaml/file.h"
+#include "engine/util/yaml/document.h"
 #include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
 #include "harness/actions/action.h"
 #include "harness/actions/network_faults.h"
@@ -24,24 +24,25 @@ using harness::Fault;
 using harness::NodeIndex;
 using harness::NodeSpec;
 using harness::Scenario;
-using preload::Question;
+using preload::FaultQuery;
 using yaml::Item;
 
 static_assert(harness::limits::kNics <= preload::kMaxNics);
 
-/// A file that names no nodes has one, with that many NICs.
-Item loneNode(std::size_t nics) {
+/// A file that names no nodes gets this one, with `nics` NICs.
+Item singleNodeItem(std::size_t nics) {
   Item count{.kind = Item::Kind::kText, .text = std::to_string(nics), .key = "nics"};
   Item node{.kind = Item::Kind::kMap, .children = {std::move(count)}, .key = "program"};
   return {.kind = Item::Kind::kMap, .children = {std::move(node)}};
 }
 
-/// The program is the workload, and nothing judges it, so those parts of the file are not read.
-Scenario readForProgram(const Item& root, std::size_t nics, yaml::Errors& errors) {
+/// The program is the workload, and no checker runs, so the file's workload and expectations are
+/// not read.
+Scenario readForProgram(const Item& root, std::size_t nics, yaml::ErrorList& errors) {
   std::vector<harness::KeySpec> keys(harness::scenarioKeys().begin(),
                                      harness::scenarioKeys().end());
   for (harness::KeySpec& key : keys) key.required = false;
-  const harness::Section section(root, "a scenario", keys, errors);
+  const harness::SectionReader section(root, "a scenario", keys, errors);
   Scenario scenario{.seed = *section.number("seed"),
                     .duration = section.given("duration") ? section.duration("duration")->low
                                                           : harness::limits::kTime,
@@ -49,8 +50,8 @@ Scenario readForProgram(const Item& root, std::size_t nics, yaml::Errors& errors
   readWords(section, "transports", scenario.transports);
 
   const bool named = !section.item("nodes").isNull();
-  if (named && section.item("nodes").children.empty()) section.refuse("nodes", "there are none");
-  const harness::NodeTable nodes(named ? section.item("nodes") : loneNode(nics), {}, errors);
+  if (named && section.item("nodes").children.empty()) section.reject("nodes", "there are none");
+  const harness::NodeTable nodes(named ? section.item("nodes") : singleNodeItem(nics), {}, errors);
   scenario.nodes = nodes.nodes();
   scenario.faults = readFaults(section.item("faults"), scenario, nodes, errors);
   return scenario;
@@ -62,19 +63,20 @@ Scenario loadForProgram(const std::string& file, std::size_t nics) {
     throw std::runtime_error(status.message());
   }
   Scenario scenario;
-  const std::vector<std::string> wrong = yaml::Errors::gather(file, [&](yaml::Errors& errors) {
-    std::optional<Item> root = yaml::parseFile(bytes, errors);
-    if (root && !root->isMap()) {
-      errors.add(root->isNull() ? yaml::Position{1, 1} : root->position,
-                 "write a scenario, or only its faults: faults: [{do: qp_teardown, at: 1s}]");
-    } else if (root && yaml::checkVersion(*root, harness::kFormatVersion, errors)) {
-      harness::dropAnchorHolders(*root);
-      scenario = readForProgram(*root, nics, errors);
-    }
-  });
+  const std::vector<std::string> messages =
+      yaml::ErrorList::collect(file, [&](yaml::ErrorList& errors) {
+        std::optional<Item> root = yaml::parseFile(bytes, errors);
+        if (root && !root->isMap()) {
+          errors.add(root->isNull() ? yaml::Position{1, 1} : root->position,
+                     "write a scenario, or only its faults: faults: [{do: qp_teardown, at: 1s}]");
+        } else if (root && yaml::checkVersion(*root, harness::kFormatVersion, errors)) {
+          harness::dropAnchorKeys(*root);
+          scenario = readForProgram(*root, nics, errors);
+        }
+      });
   std::string message;
-  for (const std::string& line : wrong) message += (message.empty() ? "" : "\n") + line;
-  if (!wrong.empty()) throw std::runtime_error(message);
+  for (const std::string& line : messages) message += (message.empty() ? "" : "\n") + line;
+  if (!messages.empty()) throw std::runtime_error(message);
   return scenario;
 }
 
@@ -94,7 +96,8 @@ void checkDevices(const std::vector<std::string>& wanted) {
   }
 }
 
-/// Without a name the program stands for all of them, so it has the NICs of the one with most.
+/// Without a name the program plays all of the nodes, so it gets the NICs of the node that has
+/// most.
 NodeIndex chooseNode(const Scenario& scenario, const std::optional<std::string>& name) {
   const std::vector<NodeSpec>& nodes = scenario.nodes;
   if (!name) return std::ranges::max_element(nodes, {}, &NodeSpec::nics) - nodes.begin();
@@ -106,67 +109,68 @@ NodeIndex chooseNode(const Scenario& scenario, const std::optional<std::string>&
   return found - names.begin();
 }
 
-std::string whyNot(const Fault& fault, const Plan& plan) {
+std::string whyNotApplicable(const Fault& fault, const FaultPlan& plan) {
   const harness::ActionScope scope = fault.action->scope;
   if (!scope.nic) return "it is not a fault in verbs or in the RDMA network";
-  if (!actionOf(*fault.action).harm(fault).rdma) return "the program's own sockets are not touched";
+  if (!actionFor(*fault.action).impact(fault).rdma)
+    return "the program's own sockets are not touched";
   if (fault.when && fault.when != EventType::kConnected &&
       fault.when != EventType::kTaskSubmitted) {
     return "a program's only events are connected and task_submitted";
   }
   if (fault.nic.value_or(0) >= plan.scenario.nodes.front().nics) return "there is no such NIC";
-  const bool in_verbs = questionsOf(fault) != 0 || fault.action->name == "qp_teardown";
+  const bool in_verbs = queryMaskOf(fault) != 0 || fault.action->name == "qp_teardown";
   return in_verbs || plan.devices.empty() ? "" : "it needs the software device";
 }
 
 }  // namespace
 
-std::uint32_t questionsOf(const Fault& fault) {
+std::uint32_t queryMaskOf(const Fault& fault) {
   const auto is = [&](std::string_view name) { return fault.action->name == name; };
-  if (is("wc_error")) return Question{Question::kFailWork}.bit();
-  if (is("bit_flip")) return Question{Question::kFlipBit}.bit();
+  if (is("wc_error")) return FaultQuery{FaultQuery::kFailWork}.bit();
+  if (is("bit_flip")) return FaultQuery{FaultQuery::kFlipBit}.bit();
   if (harness::holdsCompletions(fault)) {
-    return Question{Question::kHoldCompletion}.bit();
+    return FaultQuery{FaultQuery::kHoldCompletion}.bit();
   }
   for (const VerbsCall call : verbsCalls()) {
     if ((is("zero_qp") && call == VerbsCall::kCreateQp) ||
         (is("verbs_fail") && fault.values.word("call") == toString(call))) {
-      return Question{Question::kFailCall, 0, call}.bit();
+      return FaultQuery{FaultQuery::kFailCall, 0, call}.bit();
     }
   }
   return 0;
 }
 
-Plan makePlan(const PlanOptions& options) {
+FaultPlan makeFaultPlan(const FaultPlanOptions& options) {
   checkDevices(options.devices);
-  Plan plan{.devices = options.devices};
+  FaultPlan plan{.devices = options.devices};
   NodeSpec& program = plan.scenario.nodes.front();
   if (!plan.devices.empty()) program.nics = static_cast<int>(plan.devices.size());
   if (!options.file) return plan;
 
-  const Scenario whole = loadForProgram(*options.file, program.nics);
-  const NodeIndex node = chooseNode(whole, options.node);
-  if (plan.devices.empty()) program = whole.nodes[node];
-  plan.scenario.seed = options.seed.value_or(whole.seed);
-  plan.scenario.duration = whole.duration;
+  const Scenario file_scenario = loadForProgram(*options.file, program.nics);
+  const NodeIndex node = chooseNode(file_scenario, options.node);
+  if (plan.devices.empty()) program = file_scenario.nodes[node];
+  plan.scenario.seed = options.seed.value_or(file_scenario.seed);
+  plan.scenario.duration = file_scenario.duration;
 
-  for (Fault fault : whole.faults) {
+  for (Fault fault : file_scenario.faults) {
     if (options.node && std::ranges::count(fault.nodes, node) == 0) continue;
-    if (const std::string why = whyNot(fault, plan); !why.empty()) {
-      plan.remarks.push_back(fmt::format("{} is left out: {}", fault.identity, why));
+    if (const std::string why = whyNotApplicable(fault, plan); !why.empty()) {
+      plan.warnings.push_back(fmt::format("{} is left out: {}", fault.identity, why));
       continue;
     }
     if (!fault.peers.empty()) {
-      plan.remarks.push_back(fault.identity + " acts on every peer, since they have no names");
+      plan.warnings.push_back(fault.identity + " acts on every peer, since they have no names");
     }
     fault.nodes = {0};
     fault.any_node = false;
     fault.peers.clear();
     plan.scenario.faults.push_back(std::move(fault));
   }
-  if (plan.scenario.faults.empty() && !plan.remarks.empty()) {
+  if (plan.scenario.faults.empty() && !plan.warnings.empty()) {
     std::string message = fmt::format("{}: no fault here can be put on the program", *options.file);
-    for (const std::string& remark : plan.remarks) message += "\n  " + remark;
+    for (const std::string& warning : plan.warnings) message += "\n  " + warning;
     throw std::runtime_error(message);
   }
   return plan;

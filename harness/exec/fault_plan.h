@@ -1,4 +1,4 @@
-// What a scenario's file asks of one program that is not ours.
+// The faults from a scenario file that `moonquake exec` injects into another program.
 #pragma once
 
 #include <cstdint>
@@ -10,26 +10,26 @@
 
 namespace moonquake::exec {
 
-struct Plan {
-  /// One node, which is the program, and the faults that can be put on it.
+struct FaultPlan {
+  /// It has one node, which is the program, and those faults that can be injected into it.
   harness::Scenario scenario{.nodes = {{.name = "program"}}};
-  /// What the user should know of the file's other faults: one line each.
-  std::vector<std::string> remarks;
-  /// Real ones, in place of the software device.
+  /// One line for each fault of the file that is left out, or whose meaning changes.
+  std::vector<std::string> warnings;
+  /// Real RDMA devices, which replace the software device.
   std::vector<std::string> devices;
 };
 
-struct PlanOptions {
+struct FaultPlanOptions {
   std::optional<std::string> file;
   std::optional<std::string> node;
   std::optional<std::uint64_t> seed;
   std::vector<std::string> devices;
 };
 
-/// Throws std::runtime_error with all that is wrong.
-Plan makePlan(const PlanOptions& options);
+/// Throws std::runtime_error with every error that it finds.
+FaultPlan makeFaultPlan(const FaultPlanOptions& options);
 
-/// The `preload::Question`s that a fault answers, as their bits.
-std::uint32_t questionsOf(const harness::Fault& fault);
+/// Returns the mask of the `preload::FaultQuery` bits that a fault answers.
+std::uint32_t queryMaskOf(const harness::Fault& fault);
 
 }  // namespace moonquake::exec

@@ -7,42 +7,45 @@
 namespace moonquake::exec {
 namespace {
 
-constexpr std::size_t kMisusesShown = 50;
+constexpr std::size_t kMaxMisusesShown = 50;
 
 }  // namespace
 
-std::string nameOf(const Guest& guest) { return fmt::format("{}[{}]", guest.program, guest.pid); }
-
-void Findings::count(const Guest& guest, const preload::Counted& counted) {
-  Holder& holder = holders_[guest.id];
-  if (holder.name.empty()) holder.name = nameOf(guest);
-  holder.objects[counted.kind] += counted.change;
-  if (holder.objects[counted.kind] == 0) holder.objects.erase(counted.kind);
-  if (holder.objects.empty()) holders_.erase(guest.id);
+std::string nameOf(const SupervisedProcess& process) {
+  return fmt::format("{}[{}]", process.program, process.pid);
 }
 
-void Findings::misuse(const Guest& guest, const std::string& what) {
-  std::string line = fmt::format("misuse by {}: {}", nameOf(guest), what);
+void LeakAndMisuseReport::recordObjectCount(const SupervisedProcess& process,
+                                            const preload::ObjectCountReport& report) {
+  ProcessObjects& held = objects_by_process_[process.id];
+  if (held.name.empty()) held.name = nameOf(process);
+  held.objects[report.kind] += report.change;
+  if (held.objects[report.kind] == 0) held.objects.erase(report.kind);
+  if (held.objects.empty()) objects_by_process_.erase(process.id);
+}
+
+void LeakAndMisuseReport::recordMisuse(const SupervisedProcess& process, const std::string& what) {
+  std::string line = fmt::format("misuse by {}: {}", nameOf(process), what);
   const auto known =
       std::ranges::find(misuses_, line, [](const auto& entry) { return entry.first; });
   if (known != misuses_.end()) {
     ++known->second;
-  } else if (misuses_.size() < kMisusesShown) {
+  } else if (misuses_.size() < kMaxMisusesShown) {
     misuses_.emplace_back(std::move(line), 1);
   } else {
     ++other_misuses_;
   }
 }
 
-std::vector<std::string> Findings::lines(Guests& guests) const {
+std::vector<std::string> LeakAndMisuseReport::lines(SupervisedProcesses& processes) const {
   std::vector<std::string> lines;
-  for (const auto& [id, holder] : holders_) {
+  for (const auto& [id, held] : objects_by_process_) {
     std::string objects;
-    for (const auto& [kind, count] : holder.objects) {
-      objects += (objects.empty() ? "" : ", ") + countOf(count, kind);
+    for (const auto& [kind, count] : held.objects) {
+      objects += (objects.empty() ? "" : ", ") + formatCount(count, kind);
     }
-    const char* verb = guests.find(id) != nullptr ? "is still running, and holds" : "leaked";
-    lines.push_back(fmt::format("{} {} {}", holder.name, verb, objects));
+    const char* verb = processes.find(id) != nullptr ? "is still running, and holds" : "leaked";
+    lines.push_back(fmt::format("{} {} {}", held.name, verb, objects));
   }
   for (const auto& [line, times] : misuses_) {
     lines.push_back(times == 1 ? line : fmt::format("{} ({} times)", line, times));

@@ -1,4 +1,4 @@
-// What the command's processes leaked and misused.
+// Collects the verbs objects that the command's processes leaked, and their misuses of verbs.
 #pragma once
 
 #include <cstdint>
@@ -10,26 +10,28 @@
 
 namespace moonquake::exec {
 
-class Findings {
+class LeakAndMisuseReport {
  public:
-  void count(const Guest& guest, const preload::Counted& counted);
-  void misuse(const Guest& guest, const std::string& what);
+  void recordObjectCount(const SupervisedProcess& process,
+                         const preload::ObjectCountReport& report);
+  void recordMisuse(const SupervisedProcess& process, const std::string& what);
 
-  /// What a process that still runs holds is no leak.
-  std::vector<std::string> lines(Guests& guests) const;
+  /// Formats the report. The objects of a process that is still running are not called leaks.
+  std::vector<std::string> lines(SupervisedProcesses& processes) const;
 
  private:
-  struct Holder {
+  struct ProcessObjects {
     std::string name;
-    std::map<VerbsObject, std::size_t> objects;
+    std::map<VerbsObjectKind, std::size_t> objects;
   };
 
-  std::map<std::uint64_t, Holder> holders_;  ///< By guest; only those that hold something.
+  /// The key is the process's id. Only processes that hold an object have an entry.
+  std::map<std::uint64_t, ProcessObjects> objects_by_process_;
   std::vector<std::pair<std::string, std::uint64_t>> misuses_;
   std::uint64_t other_misuses_ = 0;
 };
 
-/// "ib_write_bw[4711]".
-std::string nameOf(const Guest& guest);
+/// Returns a name such as "ib_write_bw[4711]".
+std::string nameOf(const SupervisedProcess& process);
 
 }  // namespace moonquake::exec

@@ -1,4 +1,5 @@
-// The command's processes as one node, on which a scenario's fault actions work.
+// Presents the command's processes as a cluster of one node, so that a scenario's fault actions
+// work on them.
 #pragma once
 
 #include <map>
@@ -10,50 +11,51 @@
 
 namespace moonquake::exec {
 
-class ProgramCluster final : public harness::Cluster, harness::NicLevers {
+class ProgramCluster final : public harness::Cluster, harness::SoftDeviceControl {
  public:
   using NodeIndex = harness::NodeIndex;
 
-  ProgramCluster(Guests& guests, Child& child, sim::Scheduler& scheduler, std::size_t nics);
+  ProgramCluster(SupervisedProcesses& processes, CommandProcess& child,
+                 sim::EventScheduler& scheduler, std::size_t nics);
 
-  /// Puts the faults in force on a new process.
-  void admit(Guest& guest);
-  void setInterest(preload::Interest interest);
-  void noteHits(const Guest& guest, const preload::LinkHits& hits);
-  preload::Answer decide(const preload::Question& question);
-  bool hasHooks() const { return !seams_.verbs()->hooks.empty(); }
+  /// Applies the active faults to a new process.
+  void sendActiveFaults(SupervisedProcess& process);
+  void setSubscription(preload::FaultSubscription subscription);
+  void recordHits(const SupervisedProcess& process, const preload::LinkHitsReport& hits);
+  preload::ExecReply answerQuery(const preload::FaultQuery& query);
+  bool hasHooks() const { return !fault_hooks_.verbs()->hooks.empty(); }
 
   void at(TimePoint when, Closure action) override;
-  sim::RuleId addRule(sim::Rule rule) override;
+  sim::RuleId addRule(sim::FaultRule rule) override;
   std::uint64_t removeRule(sim::RuleId rule) override;
-  harness::Seams& seams(NodeIndex /*node*/) override { return seams_; }
-  harness::Hardware* hardware(NodeIndex /*node*/) override { return &hardware_; }
-  std::size_t tearDownQps(NodeIndex node, QpTeardown how, const harness::QpChoice& chosen) override;
+  harness::NodeFaultHooks& faultHooks(NodeIndex /*node*/) override { return fault_hooks_; }
+  harness::NicFaultInjector* nicInjector(NodeIndex /*node*/) override { return &nic_injector_; }
+  std::size_t tearDownQps(NodeIndex node, QpTeardown how, const harness::QpFilter& filter) override;
   void releaseCompletions(NodeIndex node) override;
 
-  // A plan leaves out the faults that would call these.
-  std::size_t resetStreams(const sim::Rule& /*where*/) override { return 0; }
-  std::size_t sendStrays(NodeIndex /*node*/, std::optional<sim::Traffic> /*only*/,
-                         const std::string& /*fragment*/) override {
+  // A FaultPlan leaves out the faults that would call these.
+  std::size_t resetStreams(const sim::FaultRule& /*where*/) override { return 0; }
+  std::size_t sendStrayClients(NodeIndex /*node*/, std::optional<sim::TrafficKind> /*only*/,
+                               const std::string& /*fragment*/) override {
     return 0;
   }
-  void takeDown(NodeIndex /*node*/, harness::Exit /*how*/) override {}
+  void takeDown(NodeIndex /*node*/, harness::ExitMode /*how*/) override {}
   void bringUp(NodeIndex /*node*/) override {}
   void freeze(NodeIndex /*node*/) override {}
   void thaw(NodeIndex /*node*/) override {}
-  void withholdMemory(NodeIndex /*node*/, bool /*withhold*/) override {}
+  void keepUnregistered(NodeIndex /*node*/, bool /*keep*/) override {}
   void takeStoreDown(bool /*wipe*/) override {}
   void bringStoreUp() override {}
-  harness::App* app(NodeIndex /*node*/) override { return nullptr; }
+  harness::WorkloadApp* app(NodeIndex /*node*/) override { return nullptr; }
   std::optional<NodeIndex> ownerOf(const ibv_gid& /*gid*/) const override { return {}; }
   std::optional<NodeIndex> targetOf(NodeIndex /*node*/, const Request& /*request*/) const override {
     return {};
   }
 
  private:
-  struct OnLinks {
+  struct InstalledLinkFault {
     preload::AddLinkFault fault;
-    std::map<std::uint64_t, std::uint64_t> hits{};  ///< By guest.
+    std::map<std::uint64_t, std::uint64_t> hits{};  ///< The key is the process's id.
   };
 
   void setPortUp(std::size_t nic, bool up, bool silent) override;
@@ -61,18 +63,19 @@ class ProgramCluster final : public harness::Cluster, harness::NicLevers {
   void changeGid(std::size_t nic, const SoftGid& gid) override;
   std::size_t overrunCqs(std::size_t nic) override;
 
-  /// Sums their answers.
-  std::uint64_t orderAll(const preload::Order& order);
+  /// Sends the command to every process, and returns the sum of their replies.
+  std::uint64_t broadcast(const preload::SupervisorCommand& command);
 
-  Guests& guests_;
-  Child& child_;
-  sim::Scheduler& scheduler_;
-  harness::Seams seams_;
-  harness::Hardware hardware_;
-  preload::Interest interest_;
-  std::map<sim::RuleId, OnLinks> rules_;
+  SupervisedProcesses& processes_;
+  CommandProcess& child_;
+  sim::EventScheduler& scheduler_;
+  harness::NodeFaultHooks fault_hooks_;
+  harness::NicFaultInjector nic_injector_;
+  preload::FaultSubscription subscription_;
+  std::map<sim::RuleId, InstalledLinkFault> rules_;
   sim::RuleId rules_added_ = 0;
-  Guest* newcomer_ = nullptr;  ///< While it is being admitted, orders go to it alone.
+  /// During `sendActiveFaults`, commands go only to this process.
+  SupervisedProcess* new_process_ = nullptr;
 };
 
 }  // namespace moonquake::exec

@@ -1,4 +1,5 @@
-// The command's processes that have asked for a device, and the sockets to them. One thread.
+// The command's processes that have asked the shim for a device, and the sockets to them. It is not
+// thread-safe.
 #pragma once
 
 #include <cstdint>
@@ -12,51 +13,53 @@
 
 namespace moonquake::exec {
 
-struct Guest {
+struct SupervisedProcess {
   std::uint64_t id = 0;
   pid_t pid = 0;
   std::string program{};
-  std::optional<harness::Descriptor> reports{};  ///< None once the process has ended.
-  std::optional<harness::Descriptor> orders{};
-  /// Whether it has been given the faults in force, and so takes those that follow.
-  bool admitted = false;
+  std::optional<harness::CheckedFd> report_socket{};  ///< It is empty once the process has exited.
+  std::optional<harness::CheckedFd> command_socket{};
+  /// Whether it has been sent the active faults, and so is to be sent later ones too.
+  bool has_faults = false;
 };
 
-class Guests {
+class SupervisedProcesses {
  public:
-  /// It is called also while an order is being waited for, and so must give none.
-  using Listener = std::function<void(Guest&, const preload::Report&)>;
+  /// The handler is also called while `sendCommand` waits, so it must not send a command.
+  using ReportHandler = std::function<void(SupervisedProcess&, const preload::ProcessReport&)>;
 
-  /// Listens under a new name.
-  Guests(const preload::Setup& setup, Listener listener);
+  /// Listens on an abstract socket with a random name.
+  SupervisedProcesses(const preload::ProcessSetup& setup, ReportHandler handler);
 
   const std::string& name() const { return name_; }
-  /// Some may have ended since `listen` last returned.
-  std::map<std::uint64_t, Guest>& all() { return guests_; }
-  Guest* find(std::uint64_t id);
+  /// Some of them may have exited since `pollOnce` last returned.
+  std::map<std::uint64_t, SupervisedProcess>& all() { return processes_; }
+  SupervisedProcess* find(std::uint64_t id);
 
-  /// Waits for something to happen, for no longer than that, and deals with it. False if nothing
-  /// did.
-  bool listen(Child& child, std::optional<Duration> wait);
-  /// Nothing if the process has ended. One that is stopped is waited for, while the child lives.
-  preload::Answer order(Child& child, Guest& guest, const preload::Order& order);
-  static void answer(const Guest& guest, const preload::Answer& answer);
+  /// Waits up to `timeout` for a report, a connection or a signal, and handles it. Returns false if
+  /// there was none.
+  bool pollOnce(CommandProcess& child, std::optional<Duration> timeout);
+  /// Returns an empty reply if the process has exited. It waits for a stopped process as long as
+  /// the child lives.
+  preload::ExecReply sendCommand(CommandProcess& child, SupervisedProcess& process,
+                                 const preload::SupervisorCommand& command);
+  static void sendReply(const SupervisedProcess& process, const preload::ExecReply& reply);
 
  private:
-  struct Heard {
-    bool anything = false;
-    bool reply = false;
+  struct PollResult {
+    bool any_event = false;
+    bool has_reply = false;
   };
 
-  Heard poll(Child& child, std::optional<Duration> wait, int reply_fd);
+  PollResult pollSockets(CommandProcess& child, std::optional<Duration> timeout, int reply_fd);
   void accept();
-  void read(Guest& guest);
+  void readReport(SupervisedProcess& process);
 
-  preload::Setup setup_;
-  Listener listener_;
+  preload::ProcessSetup setup_;
+  ReportHandler handler_;
   std::string name_;
-  harness::Descriptor door_;
-  std::map<std::uint64_t, Guest> guests_;
+  harness::CheckedFd listen_socket_;
+  std::map<std::uint64_t, SupervisedProcess> processes_;
 };
 
 }  // namespace moonquake::exec

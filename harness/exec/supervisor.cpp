@@ -9,7 +9,7 @@
 
 #include "engine/util/text/strings.h"
 #include "harness/actions/fault_schedule.h"
-#include "harness/exec/environment.h"
+#include "harness/exec/executable.h"
 #include "harness/exec/leak_and_misuse_report.h"
 #include "harness/exec/program_cluster.h"
 #include "harness/process/posix_util.h"
@@ -18,192 +18,209 @@
 namespace moonquake::exec {
 namespace {
 
-using preload::Interest;
-using preload::Moment;
+using preload::FaultSubscription;
+using preload::TriggerPoint;
 
-/// Traffic starts with the first QP that can send. Where QPs only receive, it starts this long
-/// after the first.
-constexpr Duration kPassiveStart = std::chrono::milliseconds(100);
-/// So that faults which come faster than they can be put on still leave time to listen.
-constexpr int kStepsPerTurn = 64;
-/// For the reports of processes that have ended, among those of others that have not.
-constexpr Duration kLongestDrain = std::chrono::seconds(1);
+/// Traffic starts with the first QP that is ready to send. If QPs only receive, it starts this long
+/// after the first is ready to receive.
+constexpr Duration kPassiveStartDelay = std::chrono::milliseconds(100);
+/// This leaves time to poll the sockets, even if faults come due faster than they can be injected.
+constexpr int kMaxStepsPerIteration = 64;
+/// After the command exits, remaining reports are read for at most this long, since processes that
+/// outlive it may keep sending more.
+constexpr Duration kDrainTimeout = std::chrono::seconds(1);
 
-void say(std::string_view line) {
+void printLine(std::string_view line) {
   std::fputs(fmt::format("moonquake: {}\n", line).c_str(), stderr);
 }
 
-preload::Setup setupFor(const Plan& plan) {
+preload::ProcessSetup setupFor(const FaultPlan& plan) {
   const harness::NodeSpec& node = plan.scenario.nodes.front();
   const SoftRdmaOptions device = harness::deviceOptions(node.device);
-  preload::Setup setup{.nics = static_cast<std::size_t>(node.nics),
-                       .mtu = device.mtu,
-                       .max_mr_size = device.max_mr_size,
-                       .max_cqe = device.max_cqe,
-                       .has_faults = !plan.scenario.faults.empty()};
+  preload::ProcessSetup setup{.nics = static_cast<std::size_t>(node.nics),
+                              .mtu = device.mtu,
+                              .max_mr_size = device.max_mr_size,
+                              .max_cqe = device.max_cqe,
+                              .has_faults = !plan.scenario.faults.empty()};
   for (std::size_t nic = 0; nic < plan.devices.size(); ++nic) {
     setup.real_devices.at(nic) = {plan.devices[nic]};
   }
   return setup;
 }
 
-Child startCommand(const std::vector<std::string>& command, const std::string& supervisor) {
-  // If it were ignored, the kernel would keep no exit status.
+CommandProcess startCommand(const std::vector<std::string>& command,
+                            const std::string& supervisor_socket) {
+  // If SIGCHLD were ignored, the kernel would keep no exit status.
   std::signal(SIGCHLD, SIG_DFL);
-  const Program program = findProgram(command.front());
-  const std::vector<std::string> environment = environmentFor(program, supervisor);
-  if (const std::string problem = linkProblem(program, environment); !problem.empty()) {
+  const Executable executable = findExecutable(command.front());
+  const std::vector<std::string> environment = preloadEnvironment(executable, supervisor_socket);
+  if (const std::string error = findLinkError(executable, environment); !error.empty()) {
     throw std::runtime_error(
-        fmt::format("{} cannot be loaded: {}", text::quote(program.binary), problem));
+        fmt::format("{} cannot be loaded: {}", text::quote(executable.binary), error));
   }
-  return {program.path, command, environment};
+  return {executable.path, command, environment};
 }
 
 class Supervisor {
  public:
-  Supervisor(const Plan& plan, const std::vector<std::string>& command)
-      : guests_(setupFor(plan),
-                [this](Guest& guest, const preload::Report& report) {
-                  std::visit([&](const auto& each) { hear(guest, each); }, report);
-                }),
-        child_(startCommand(command, guests_.name())),
-        cluster_(guests_, child_, scheduler_, plan.scenario.nodes.front().nics),
+  Supervisor(const FaultPlan& plan, const std::vector<std::string>& command)
+      : processes_(setupFor(plan),
+                   [this](SupervisedProcess& process, const preload::ProcessReport& report) {
+                     std::visit([&](const auto& each) { onReport(process, each); }, report);
+                   }),
+        child_(startCommand(command, processes_.name())),
+        cluster_(processes_, child_, scheduler_, plan.scenario.nodes.front().nics),
         history_(plan.scenario, [this] { return scheduler_.now(); }, TimePoint()) {
     for (const harness::Fault& fault : plan.scenario.faults) {
       schedules_.emplace_back(fault, plan.scenario.seed, history_, cluster_).start();
-      questions_ |= questionsOf(fault);
+      query_mask_ |= queryMaskOf(fault);
     }
-    cluster_.at(history_.healing(), [this] { heal(); });
+    cluster_.at(history_.healTime(), [this] { heal(); });
   }
 
   int run() {
-    // Two for each process. The command has already been started, with the limit as it was.
-    harness::allowManyDescriptors();
+    // Each process needs two descriptors. The command has already started, so it keeps the original
+    // limit.
+    harness::raiseFdLimit();
     while (!child_.ended()) {
-      keepTime();
-      while (!waiters_.empty()) release();
-      if (!child_.ended()) guests_.listen(child_, timeToNextFault());
+      advanceClock();
+      while (!blocked_threads_.empty()) resumeNextThread();
+      if (!child_.ended()) processes_.pollOnce(child_, timeToNextFault());
     }
-    const TimePoint until = now() + kLongestDrain;
-    while (guests_.listen(child_, Duration(0)) && now() < until) {
+    const TimePoint deadline = now() + kDrainTimeout;
+    while (processes_.pollOnce(child_, Duration(0)) && now() < deadline) {
     }
     heal();
-    report();
-    return child_.endLikewise();
+    printSummary();
+    return child_.propagateExit();
   }
 
  private:
-  /// A thread that goes on when the faults have been seen to. Without a moment, it is a newcomer's.
-  struct Waiter {
-    std::uint64_t guest;
-    std::optional<Moment> moment{};
+  /// A thread of the command that waits for the due faults to be injected. If `point` is empty, it
+  /// belongs to a new process, and waits for the active faults.
+  struct BlockedThread {
+    std::uint64_t process;
+    std::optional<TriggerPoint> point{};
   };
 
   static TimePoint now() { return Env::system()->now(); }
 
-  void hear(Guest& /*guest*/, const preload::TakesOrders& /*report*/) {}
-  void hear(Guest& guest, const preload::Counted& report) { findings_.count(guest, report); }
-  void hear(Guest& guest, const preload::Misused& report) {
-    findings_.misuse(guest, report.what.str());
+  void onReport(SupervisedProcess& /*process*/, const preload::CommandSocketHello& /*report*/) {}
+  void onReport(SupervisedProcess& process, const preload::ObjectCountReport& report) {
+    leak_report_.recordObjectCount(process, report);
   }
-  void hear(Guest& guest, const preload::Remarked& report) {
-    say(fmt::format("{}: {}", nameOf(guest), report.what.str()));
+  void onReport(SupervisedProcess& process, const preload::MisuseReport& report) {
+    leak_report_.recordMisuse(process, report.what.str());
   }
-  void hear(Guest& guest, const preload::LinkHits& report) { cluster_.noteHits(guest, report); }
-  void hear(Guest& guest, const preload::Ready& /*report*/) { waiters_.push_back({guest.id}); }
-  void hear(Guest& guest, Moment moment) { waiters_.push_back({guest.id, moment}); }
-  void hear(Guest& guest, const preload::Question& question) {
-    Guests::answer(guest, cluster_.decide(question));
+  void onReport(SupervisedProcess& process, const preload::NoticeReport& report) {
+    printLine(fmt::format("{}: {}", nameOf(process), report.what.str()));
+  }
+  void onReport(SupervisedProcess& process, const preload::LinkHitsReport& report) {
+    cluster_.recordHits(process, report);
+  }
+  void onReport(SupervisedProcess& process, const preload::ReadyReport& /*report*/) {
+    blocked_threads_.push_back({process.id});
+  }
+  void onReport(SupervisedProcess& process, TriggerPoint point) {
+    blocked_threads_.push_back({process.id, point});
+  }
+  void onReport(SupervisedProcess& process, const preload::FaultQuery& query) {
+    SupervisedProcesses::sendReply(process, cluster_.answerQuery(query));
   }
 
-  void release() {
-    const Waiter waiter = waiters_.front();
-    waiters_.pop_front();
-    Guest* guest = guests_.find(waiter.guest);
-    if (guest == nullptr) return;
-    had_guests_ = true;
-    if (waiter.moment) {
-      reach(*waiter.moment);
-      guests_.order(child_, *guest, preload::GoOn());
+  void resumeNextThread() {
+    const BlockedThread blocked = blocked_threads_.front();
+    blocked_threads_.pop_front();
+    SupervisedProcess* process = processes_.find(blocked.process);
+    if (process == nullptr) return;
+    had_processes_ = true;
+    if (blocked.point) {
+      onTriggerPoint(*blocked.point);
+      processes_.sendCommand(child_, *process, preload::ResumeThread());
       return;
     }
-    if (!schedules_.empty()) cluster_.admit(*guest);
-    Guests::answer(*guest, {});
+    if (!schedules_.empty()) cluster_.sendActiveFaults(*process);
+    SupervisedProcesses::sendReply(*process, {});
   }
 
-  void reach(Moment moment) {
+  void onTriggerPoint(TriggerPoint point) {
     const TimePoint start =
-        now() + (moment == Moment::kReadyToReceive ? kPassiveStart : Duration(0));
-    origin_ = std::min(origin_.value_or(start), start);
-    keepTime();
-    if (moment != Moment::kReadyToSend && moment != Moment::kPosting) return;
+        now() + (point == TriggerPoint::kReadyToReceive ? kPassiveStartDelay : Duration(0));
+    traffic_start_ = std::min(traffic_start_.value_or(start), start);
+    advanceClock();
+    if (point != TriggerPoint::kReadyToSend && point != TriggerPoint::kPosting) return;
     harness::EngineEvent event{};
-    event.type = moment == Moment::kPosting ? EventType::kTaskSubmitted : EventType::kConnected;
-    for (harness::Schedule& schedule : schedules_) schedule.emitted(event);
-    keepTime();
+    event.type =
+        point == TriggerPoint::kPosting ? EventType::kTaskSubmitted : EventType::kConnected;
+    for (harness::FaultSchedule& schedule : schedules_) schedule.onEngineEvent(event);
+    advanceClock();
   }
 
-  bool started() const { return origin_ && now() >= *origin_; }
+  bool started() const { return traffic_start_ && now() >= *traffic_start_; }
 
-  /// Strikes what is due, and tells the processes what to ask about from now on.
-  void keepTime() {
+  /// Injects the faults that are due, and tells the processes which queries and trigger points to
+  /// send from now on.
+  void advanceClock() {
     if (started()) {
-      const TimePoint reached = TimePoint() + (now() - *origin_);
-      for (int step = 0; step < kStepsPerTurn && scheduler_.step(reached); ++step) {
+      const TimePoint reached = TimePoint() + (now() - *traffic_start_);
+      for (int step = 0; step < kMaxStepsPerIteration && scheduler_.step(reached); ++step) {
       }
     }
-    Interest interest{.questions = cluster_.hasHooks() ? questions_ : 0};
-    if (!started()) interest.moments = ~Interest::bit(Moment::kPosting);
-    for (const harness::Schedule& schedule : schedules_) {
+    FaultSubscription subscription{.queries = cluster_.hasHooks() ? query_mask_ : 0};
+    if (!started()) subscription.trigger_points = ~FaultSubscription::bit(TriggerPoint::kPosting);
+    for (const harness::FaultSchedule& schedule : schedules_) {
       if (!schedule.awaitsEvent()) continue;
       const bool posts = schedule.fault().when == EventType::kTaskSubmitted;
-      interest.moments |= Interest::bit(posts ? Moment::kPosting : Moment::kReadyToSend);
+      subscription.trigger_points |=
+          FaultSubscription::bit(posts ? TriggerPoint::kPosting : TriggerPoint::kReadyToSend);
     }
-    cluster_.setInterest(interest);
+    cluster_.setSubscription(subscription);
   }
 
   std::optional<Duration> timeToNextFault() const {
     const std::optional<TimePoint> next = scheduler_.next();
-    if (!origin_ || !next) return std::nullopt;
-    return *origin_ + next->time_since_epoch() - now();
+    if (!traffic_start_ || !next) return std::nullopt;
+    return *traffic_start_ + next->time_since_epoch() - now();
   }
 
   void heal() {
-    for (harness::Schedule& schedule : schedules_) schedule.heal();
+    for (harness::FaultSchedule& schedule : schedules_) schedule.heal();
   }
 
-  void report() {
-    for (const harness::Schedule& schedule : schedules_) {
-      const std::uint64_t fired = had_guests_ ? schedule.fired() : 0;
-      say(fmt::format("{} {}", schedule.fault().identity,
-                      fired > 0 ? fmt::format("fired {}, hits {}", fired, schedule.tally().hits)
-                                : "never fired"));
+  void printSummary() {
+    for (const harness::FaultSchedule& schedule : schedules_) {
+      const std::uint64_t fired = had_processes_ ? schedule.fired() : 0;
+      printLine(fmt::format(
+          "{} {}", schedule.fault().identity,
+          fired > 0 ? fmt::format("fired {}, hits {}", fired, schedule.hitCounter().hits)
+                    : "never fired"));
     }
-    const std::vector<std::string> lines = findings_.lines(guests_);
-    for (const std::string& line : lines) say(line);
+    const std::vector<std::string> lines = leak_report_.lines(processes_);
+    for (const std::string& line : lines) printLine(line);
     if (schedules_.empty()) return;
-    if (!had_guests_) return say("no process of the command asked libibverbs for a device");
-    if (!origin_) say("no QP was connected, so the faults' clock never started");
-    if (lines.empty()) say("no leaks, no misuse");
+    if (!had_processes_)
+      return printLine("no process of the command asked libibverbs for a device");
+    if (!traffic_start_) printLine("no QP was connected, so the faults' clock never started");
+    if (lines.empty()) printLine("no leaks, no misuse");
   }
 
-  sim::Scheduler scheduler_;
-  Guests guests_;
-  Child child_;
+  sim::EventScheduler scheduler_;
+  SupervisedProcesses processes_;
+  CommandProcess child_;
   ProgramCluster cluster_;
-  harness::History history_;
-  std::deque<harness::Schedule> schedules_;
-  std::uint32_t questions_ = 0;
-  std::deque<Waiter> waiters_;
-  std::optional<TimePoint> origin_;  ///< When traffic starts, in real time.
-  bool had_guests_ = false;
-  Findings findings_;
+  harness::RunHistory history_;
+  std::deque<harness::FaultSchedule> schedules_;
+  std::uint32_t query_mask_ = 0;
+  std::deque<BlockedThread> blocked_threads_;
+  std::optional<TimePoint> traffic_start_;  ///< This is in real time.
+  bool had_processes_ = false;
+  LeakAndMisuseReport leak_report_;
 };
 
 }  // namespace
 
-int supervise(const Plan& plan, const std::vector<std::string>& command) {
-  for (const std::string& remark : plan.remarks) say(remark);
+int supervise(const FaultPlan& plan, const std::vector<std::string>& command) {
+  for (const std::string& warning : plan.warnings) printLine(warning);
   return Supervisor(plan, command).run();
 }
 

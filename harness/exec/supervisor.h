@@ -1,7 +1,7 @@
-// Runs a command on the stand-in for libibverbs, and puts a plan's faults on it.
+// Runs a command on the libibverbs shim, and injects a plan's faults into it.
 //
-// The faults are decided here and not in its processes. So their limits hold over all of those, and
-// what fired is known however they end.
+// The supervisor decides the faults, and the command's processes do not. So a fault's limit holds
+// across all of those processes, and the supervisor knows what fired however they exit.
 #pragma once
 
 #include <string>
@@ -11,8 +11,8 @@
 
 namespace moonquake::exec {
 
-/// Reports on standard error, and ends as the command did: returns its exit status, or dies of its
-/// signal. Throws std::runtime_error if it cannot be run.
-int supervise(const Plan& plan, const std::vector<std::string>& command);
+/// Reports on standard error, and exits as the command did: it returns the command's exit status,
+/// or dies of the same signal. Throws std::runtime_error if the command cannot be run.
+int supervise(const FaultPlan& plan, const std::vector<std::string>& command);
 
 }  // namespace moonquake::exec

@@ -13,22 +13,22 @@ using harness::EngineEvent;
 using enum EventType;
 using enum FailureReason;
 
-constexpr Duration kJustBefore = std::chrono::microseconds(30);
+constexpr Duration kPairingWindow = std::chrono::microseconds(30);
 
-struct Path {
+struct RecoveryPath {
   std::string_view name;
   EventType event;
-  TransportType transport = UNSPEC;  ///< Any.
-  FailureReason reason = kNone;      ///< Any.
+  TransportType transport = UNSPEC;  ///< UNSPEC matches any transport.
+  FailureReason reason = kNone;      ///< kNone matches any reason.
   std::optional<bool> on_a_nic{};
 
-  bool takenIn(const EngineEvent& seen) const {
+  bool matches(const EngineEvent& seen) const {
     return seen.type == event && (transport == UNSPEC || seen.transport == transport) &&
            (reason == kNone || seen.reason == reason) && on_a_nic != (seen.nic < 0);
   }
 };
 
-constexpr auto kPaths = std::to_array<Path>({
+constexpr auto kRecoveryPaths = std::to_array<RecoveryPath>({
     {"a rail goes down", kRailDown},
     {"a rail passes its probe", kRailUp},
     {"slices move to another rail", kFailover, RDMA, kNone, true},
@@ -69,61 +69,63 @@ void addOne(std::uint64_t& count) {
 
 }  // namespace
 
-class Reach::Watcher : public harness::Witness {
+class Coverage::CoverageObserver : public harness::RunObserver {
  public:
-  Watcher(const Reach& reach, const harness::History& history) : reach_(reach), history_(history) {}
+  CoverageObserver(const Coverage& coverage, const harness::RunHistory& history)
+      : coverage_(coverage), history_(history) {}
 
-  void emitted(const EngineEvent& event) override {
+  void onEngineEvent(const EngineEvent& event) override {
     times_[static_cast<std::size_t>(event.type)].push_back(history_.now());
-    for (std::size_t i = 0; i < kPaths.size(); ++i) {
-      if (kPaths[i].takenIn(event)) addOne(reach_.path_events_[i]);
+    for (std::size_t i = 0; i < kRecoveryPaths.size(); ++i) {
+      if (kRecoveryPaths[i].matches(event)) addOne(coverage_.path_events_[i]);
     }
   }
 
-  void settled() override {
-    std::vector<bool> seen(reach_.pairs());
-    for (const harness::Spell& spell : history_.spells()) {
+  void onRecoveryEnded() override {
+    std::vector<bool> seen(coverage_.pairs());
+    for (const harness::FaultInterval& interval : history_.faultIntervals()) {
       for (const EventType type : eventTypes()) {
         const std::vector<TimePoint>& times = times_[static_cast<std::size_t>(type)];
-        const auto next = std::ranges::lower_bound(times, spell.begin - kJustBefore);
-        if (next == times.end() || *next > spell.begin) continue;
-        seen[pairIndex(spell.fault->action, type)] = true;
+        const auto next = std::ranges::lower_bound(times, interval.begin - kPairingWindow);
+        if (next == times.end() || *next > interval.begin) continue;
+        seen[pairIndex(interval.fault->action, type)] = true;
       }
     }
     for (std::size_t pair = 0; pair < seen.size(); ++pair) {
-      if (seen[pair]) addOne(reach_.pair_runs_[pair]);
+      if (seen[pair]) addOne(coverage_.pair_runs_[pair]);
     }
   }
 
  private:
-  const Reach& reach_;
-  const harness::History& history_;
+  const Coverage& coverage_;
+  const harness::RunHistory& history_;
   std::vector<std::vector<TimePoint>> times_{eventTypes().size()};
 };
 
-Reach::Reach()
+Coverage::Coverage()
     : tries_(harness::actionSpecs().size() * eventTypes().size()),
-      memory_((pairs() + kPaths.size()) * sizeof(std::uint64_t), harness::Arena::kShared),
+      memory_((pairs() + kRecoveryPaths.size()) * sizeof(std::uint64_t), harness::Arena::kShared),
       pair_runs_(reinterpret_cast<std::uint64_t*>(memory_.memory().data()), pairs()),
-      path_events_(pair_runs_.data() + pairs(), kPaths.size()) {}
+      path_events_(pair_runs_.data() + pairs(), kRecoveryPaths.size()) {}
 
-std::unique_ptr<harness::Witness> Reach::witness(const harness::History& history) const {
-  return std::make_unique<Watcher>(*this, history);
+std::unique_ptr<harness::RunObserver> Coverage::makeObserver(
+    const harness::RunHistory& history) const {
+  return std::make_unique<CoverageObserver>(*this, history);
 }
 
-std::uint64_t Reach::choose(std::uint64_t first, std::uint64_t count) {
+std::uint64_t Coverage::chooseSeed(std::uint64_t first, std::uint64_t count) {
   std::uint64_t best_seed = first;
-  std::uint64_t best_promise = 0;
+  std::uint64_t best_score = 0;
   std::optional<std::size_t> best_pair;
   for (std::uint64_t seed = first; seed - first < count; ++seed) {
-    for (const Aim& aim : aimsOf(seed)) {
-      if (!aim.event) continue;
-      // Tries count against a pair too, or one that cannot happen would be chased for ever.
-      const std::size_t pair = pairIndex(aim.action, *aim.event);
-      const std::uint64_t promise = UINT32_MAX / (1 + 4 * pair_runs_[pair] + tries_[pair]);
-      if (promise <= best_promise) continue;
+    for (const PlannedFault& planned : plannedFaultsOf(seed)) {
+      if (!planned.event) continue;
+      // Tries lower a pair's score too, or a pair that cannot occur would be chosen forever.
+      const std::size_t pair = pairIndex(planned.action, *planned.event);
+      const std::uint64_t score = UINT32_MAX / (1 + 4 * pair_runs_[pair] + tries_[pair]);
+      if (score <= best_score) continue;
       best_seed = seed;
-      best_promise = promise;
+      best_score = score;
       best_pair = pair;
     }
   }
@@ -131,12 +133,12 @@ std::uint64_t Reach::choose(std::uint64_t first, std::uint64_t count) {
   return best_seed;
 }
 
-std::size_t Reach::pairsReached() const { return pairs() - std::ranges::count(pair_runs_, 0); }
+std::size_t Coverage::pairsCovered() const { return pairs() - std::ranges::count(pair_runs_, 0); }
 
-std::vector<std::string> Reach::pathsNeverReached() const {
+std::vector<std::string> Coverage::uncoveredPaths() const {
   std::vector<std::string> names;
-  for (std::size_t i = 0; i < kPaths.size(); ++i) {
-    if (path_events_[i] == 0) names.emplace_back(kPaths[i].name);
+  for (std::size_t i = 0; i < kRecoveryPaths.size(); ++i) {
+    if (path_events_[i] == 0) names.emplace_back(kRecoveryPaths[i].name);
   }
   return names;
 }

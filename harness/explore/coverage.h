@@ -1,5 +1,5 @@
-// What a campaign's runs have reached: the engine's recovery paths, and pairs of an event and a
-// fault. It steers the choice of seeds.
+// Tracks what a campaign's runs have covered: the engine's recovery paths, and pairs of an engine
+// event and a fault action. The counts guide the choice of seeds.
 #pragma once
 
 #include <cstdint>
@@ -12,27 +12,28 @@
 
 namespace moonquake::explore {
 
-/// Its counts lie in shared memory, so forked runs add to them.
-class Reach {
+/// The counts are in shared memory, so runs in forked children add to them.
+class Coverage {
  public:
-  Reach();
+  Coverage();
 
-  /// For one run. An event and a fault pair up if the fault begins within 30 us after the
-  /// event.
-  std::unique_ptr<harness::Witness> witness(const harness::History& history) const;
+  /// Returns an observer for one run. It counts an event and a fault as a pair if the fault begins
+  /// within 30 us after the event.
+  std::unique_ptr<harness::RunObserver> makeObserver(const harness::RunHistory& history) const;
 
-  /// Of `count` seeds from `first`, that whose aims promise the most that is new. It goes by the
-  /// counts, so for a campaign that repeats, call it only while nothing runs.
-  std::uint64_t choose(std::uint64_t first, std::uint64_t count);
+  /// Of the `count` seeds from `first`, returns the one that plans the least covered pair. The
+  /// choice depends on the counts, so a campaign is reproducible only if this is called while no
+  /// run is in progress.
+  std::uint64_t chooseSeed(std::uint64_t first, std::uint64_t count);
 
-  std::size_t pairsReached() const;
+  std::size_t pairsCovered() const;
   std::size_t pairs() const { return tries_.size(); }
-  std::vector<std::string> pathsNeverReached() const;
+  std::vector<std::string> uncoveredPaths() const;
 
  private:
-  class Watcher;
+  class CoverageObserver;
 
-  std::vector<std::uint64_t> tries_;  ///< How often each pair has been aimed at.
+  std::vector<std::uint64_t> tries_;  ///< How often a seed has been chosen for each pair.
   harness::Arena memory_;
   std::span<std::uint64_t> pair_runs_;
   std::span<std::uint64_t> path_events_;

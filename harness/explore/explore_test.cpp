@@ -1,4 +1,5 @@
-// Drawing, steering, sweeping and shrinking. Bugs are planted in a transport.
+// Tests scenario generation, coverage guidance, sweeps and shrinking. Bugs are planted in a
+// transport.
 #include <gtest/gtest.h>
 #include <moonquake/fault_proxy_transport.h>
 #include <unistd.h>
@@ -9,7 +10,6 @@
 
 #include "harness/explore/coverage.h"
 #include "harness/explore/generator.h"
-#include "harness/explore/reductions.h"
 #include "harness/explore/shrink.h"
 #include "harness/explore/sweep.h"
 
@@ -19,12 +19,12 @@ namespace {
 using harness::runSim;
 using harness::Scenario;
 using reports::Verdict;
-using Result = reports::Run;
+using RunResult = reports::RunResult;
 
 Scenario read(const std::string& text) { return scenarioOf(text, {}); }
 
-/// Once a task has been stopped, it sends only half of each request.
-struct LosesCount : FaultProxyTransport {
+/// After any task has been aborted, this transport sends only half of each request.
+struct TruncatesAfterAbort : FaultProxyTransport {
   using FaultProxyTransport::FaultProxyTransport;
 
   Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
@@ -40,23 +40,23 @@ struct LosesCount : FaultProxyTransport {
   bool canceled = false;
 };
 
-Shrunk shrunkFrom(const std::string& text, const Bench& bench) {
+ShrinkResult shrinkText(const std::string& text, const TrialOptions& trial_options) {
   const Scenario scenario = read(text);
-  return shrink(bench, *scenario.document, runSim(scenario, scenario.seed, bench.options),
-                [] { return true; });
+  return shrink(trial_options, *scenario.document,
+                runSim(scenario, scenario.seed, trial_options.run_options), [] { return true; });
 }
 
-TEST(Draw, EveryScenarioIsValidAndFairAndAllActionsTurnUp) {
+TEST(Generator, EveryScenarioIsValidAndInTheFaultModelAndAllActionsOccur) {
   std::set<std::string_view> actions;
   std::set<std::string> texts;
   for (std::uint64_t seed = 1; seed <= 150; ++seed) {
-    const Scenario scenario = read(*texts.insert(print(drawScenario(seed))).first);
+    const Scenario scenario = read(*texts.insert(print(generateScenario(seed))).first);
     EXPECT_EQ(scenario.seed, seed);
     EXPECT_TRUE(insideFaultModel(scenario)) << seed;
     for (const harness::Fault& fault : scenario.faults) actions.insert(fault.action->name);
   }
   EXPECT_EQ(actions.size(), harness::actionSpecs().size());
-  EXPECT_TRUE(texts.contains(print(drawScenario(7))));
+  EXPECT_TRUE(texts.contains(print(generateScenario(7))));
 }
 
 TEST(Draft, PrintsWhatReadsBackTheSame) {
@@ -69,21 +69,22 @@ TEST(Draft, PrintsWhatReadsBackTheSame) {
   EXPECT_EQ(print(*again.document), text);
 }
 
-TEST(Reach, CountsWhatRunsReachAndSteersAwayFromIt) {
-  Reach reach;
-  const std::size_t paths = reach.pathsNeverReached().size();
-  const harness::RunOptions options{.make_witness = std::bind_front(&Reach::witness, &reach)};
+TEST(Reach, CountsWhatRunsCoverAndSteersAwayFromIt) {
+  Coverage coverage;
+  const std::size_t paths = coverage.uncoveredPaths().size();
+  const harness::RunOptions options{.make_observer =
+                                        std::bind_front(&Coverage::makeObserver, &coverage)};
   runSim(read("duration: 50ms\nnodes: {a: , b: }\nworkload: {from: a, to: b}\n"
               "faults: {do: submit_fail, at: 15ms, when: task_submitted, for: 15ms}"),
          1, options);
-  EXPECT_EQ(reach.pathsNeverReached().size(), paths - 1);
-  EXPECT_EQ(std::ranges::count(reach.pathsNeverReached(), "a task leaves RDMA, which refused it"),
+  EXPECT_EQ(coverage.uncoveredPaths().size(), paths - 1);
+  EXPECT_EQ(std::ranges::count(coverage.uncoveredPaths(), "a task leaves RDMA, which refused it"),
             0);
-  EXPECT_GT(reach.pairsReached(), 0);
-  EXPECT_LT(reach.pairsReached(), eventTypes().size());
+  EXPECT_GT(coverage.pairsCovered(), 0);
+  EXPECT_LT(coverage.pairsCovered(), eventTypes().size());
 
   std::set<std::uint64_t> chosen;
-  for (int i = 0; i < 20; ++i) chosen.insert(reach.choose(100, 8));
+  for (int i = 0; i < 20; ++i) chosen.insert(coverage.chooseSeed(100, 8));
   EXPECT_GT(chosen.size(), 3);
 }
 
@@ -91,48 +92,49 @@ TEST(Trials, ARunThatDependsOnItsProcessIsCaught) {
   const Scenario scenario = read("duration: 20ms\nnodes: {a: , b: }\nworkload: {from: a, to: b}");
   EXPECT_EQ(runTwice(scenario, {}).verdict, Verdict::kPass);
   int made = 0;
-  const auto refuse_later = [&made](std::shared_ptr<Transport> inner) {
+  const auto fail_later = [&made](std::shared_ptr<Transport> inner) {
     return std::make_shared<FaultProxyTransport>(
         std::move(inner), FaultPolicy{.submit_fail_rate = ++made == 5 ? 1.0 : 0.0});
   };
-  EXPECT_EQ(runTwice(scenario, {.wrap_transport = refuse_later}).violations.at(0).promise,
+  EXPECT_EQ(runTwice(scenario, {.wrap_transport = fail_later}).violations.at(0).promise,
             kDeterminism);
 }
 
 TEST(Trials, ThoseThatEndedBehindASlowOneOutliveAStop) {
-  std::vector<std::uint64_t> told;
+  std::vector<std::uint64_t> delivered;
   harness::Arena shared(sizeof(int), harness::Arena::kShared);
   const std::atomic_ref last_begun(*reinterpret_cast<int*>(shared.memory().data()));
-  // The first and the last never end, and the last begins only when the others have.
+  // The first and last trials never end, and the last begins only after the middle two have ended.
   const auto trial = [&](std::uint64_t index, const harness::RunOptions&) {
     if (index == 3) last_begun = 1;
     if (index == 0 || index == 3) pause();
-    return Result{.verdict = Verdict::kFail};
+    return RunResult{.verdict = Verdict::kFail};
   };
-  runTrials({.isolation = {.jobs = 2}}, 4, trial, [&](std::uint64_t index, Result* run) {
-    if (run != nullptr) told.push_back(index);
+  runTrials({.isolation = {.jobs = 2}}, 4, trial, [&](std::uint64_t index, RunResult* run) {
+    if (run != nullptr) delivered.push_back(index);
     return last_begun == 0;
   });
-  EXPECT_EQ(told, (std::vector<std::uint64_t>{1, 2}));
+  EXPECT_EQ(delivered, (std::vector<std::uint64_t>{1, 2}));
 }
 
-TEST(Cuts, AlwaysComeToAnEnd) {
+TEST(Reductions, AlwaysTerminate) {
   for (std::uint64_t seed = 1; seed <= 3; ++seed) {
-    Draft scenario = drawScenario(seed);
+    YamlTree scenario = generateScenario(seed);
     std::set<std::string> seen;
-    for (auto cuts = cutsOf(scenario); !cuts.empty(); cuts = cutsOf(scenario)) {
-      scenario = cuts[seed * seen.size() % cuts.size()];
+    for (auto reductions = reductionsOf(scenario); !reductions.empty();
+         reductions = reductionsOf(scenario)) {
+      scenario = reductions[seed * seen.size() % reductions.size()];
       ASSERT_TRUE(seen.insert(print(scenario)).second) << print(scenario);
     }
   }
 }
 
 TEST(Shrink, KeepsOnlyWhatTheBugNeeds) {
-  Bench bench;
-  bench.options.wrap_transport = [](auto inner) {
-    return std::make_shared<LosesCount>(std::move(inner));
+  TrialOptions trial_options;
+  trial_options.run_options.wrap_transport = [](auto inner) {
+    return std::make_shared<TruncatesAfterAbort>(std::move(inner));
   };
-  const Shrunk shrunk = shrunkFrom(R"(
+  const ShrinkResult shrunk = shrinkText(R"(
 duration: 50ms
 tags: [x]
 nodes: {a: {nics: 2}, b: {nics: 2}, c: }
@@ -143,7 +145,7 @@ faults:
   - {do: cancel, node: a, at: 10ms, every: 10ms, times: 3}
   - {do: port_down, node: b, nic: 1, at: 45ms}
 )",
-                                   bench);
+                                         trial_options);
   const Scenario small = read(print(shrunk.scenario));
   EXPECT_TRUE(shrunk.finished);
   ASSERT_EQ(small.faults.size(), 1) << print(shrunk.scenario);
@@ -152,7 +154,7 @@ faults:
   EXPECT_EQ(small.nodes.size(), 2);
   EXPECT_EQ(small.flows.size(), 1);
   EXPECT_LT(small.duration, std::chrono::milliseconds(50));
-  EXPECT_EQ(runSim(small, small.seed, bench.options).violations, shrunk.run.violations);
+  EXPECT_EQ(runSim(small, small.seed, trial_options.run_options).violations, shrunk.run.violations);
 }
 
 const std::string kFlipped =
@@ -160,39 +162,42 @@ const std::string kFlipped =
     "faults:\n  - {do: bit_flip}";
 
 TEST(Shrink, LowersADurationThatWasLeftToItsDefault) {
-  EXPECT_LT(read(print(shrunkFrom(kFlipped, {}).scenario)).duration, std::chrono::milliseconds(1));
+  EXPECT_LT(read(print(shrinkText(kFlipped, {}).scenario)).duration, std::chrono::milliseconds(1));
 }
 
-TEST(Shrink, ItsTrialsDoNotCountAsReached) {
-  Reach reach;
-  const std::size_t paths = reach.pathsNeverReached().size();
+TEST(Shrink, ItsTrialsDoNotCountAsCoverage) {
+  Coverage coverage;
+  const std::size_t paths = coverage.uncoveredPaths().size();
   const Scenario scenario = read(kFlipped + "\n  - {do: submit_fail, limit: 1}");
-  const Bench bench{.options = {.make_witness = std::bind_front(&Reach::witness, &reach)}};
-  EXPECT_GT(shrink(bench, *scenario.document, runSim(scenario, 1), [] { return true; }).trials, 0);
-  EXPECT_EQ(reach.pathsNeverReached().size(), paths);
+  const TrialOptions trial_options{
+      .run_options = {.make_observer = std::bind_front(&Coverage::makeObserver, &coverage)}};
+  EXPECT_GT(
+      shrink(trial_options, *scenario.document, runSim(scenario, 1), [] { return true; }).trials,
+      0);
+  EXPECT_EQ(coverage.uncoveredPaths().size(), paths);
 }
 
 TEST(Shrink, MissesAnExpectationByJustAsMuch) {
-  const Shrunk shrunk = shrunkFrom(
+  const ShrinkResult shrunk = shrinkText(
       "duration: 50ms\nnodes: {a: , b: }\nworkload: {from: a, to: b, size: 1}\n"
       "faults: [{do: delay, delay: 1us}, {do: kill, node: b, at: 25ms}]\nexpect: {completed: 5}",
       {});
   EXPECT_EQ(shrunk.run.violations.at(0).message, "completed is 3; expected 5");
 }
 
-TEST(Sweep, EachStepOfASeriesStrikesOnceUntilItRunsOut) {
+TEST(Sweep, EachStepInjectsOneFaultUntilNoPointIsLeft) {
   const Scenario scenario = read(
       "duration: 30ms\nnodes: {a: , b: }\nworkload: {from: a, to: b, size: 1}\nexpect: {failed: "
       "9}");
-  for (const std::string_view place : {"post_send", "task_submitted"}) {
-    const std::vector<Series> all = seriesOf(scenario);
-    const auto series = std::ranges::find_if(
-        all, [place](const Series& each) { return each.fault.children.at(2).text == place; });
-    ASSERT_NE(series, all.end());
+  for (const std::string_view site : {"post_send", "task_submitted"}) {
+    const std::vector<FaultSweep> all = sweepsOf(scenario);
+    const auto sweep = std::ranges::find_if(
+        all, [site](const FaultSweep& each) { return each.fault.children.at(2).text == site; });
+    ASSERT_NE(sweep, all.end());
     std::set<std::string> traces;
     for (std::uint64_t nth = 1; nth <= 4; ++nth) {
-      const Result run = runSim(read(print(series->at(scenario, 1, nth))), 1);
-      EXPECT_EQ(run.faults.back().fired, nth <= 3 ? 1 : 0) << place << nth;
+      const RunResult run = runSim(read(print(sweep->scenarioAt(scenario, 1, nth))), 1);
+      EXPECT_EQ(run.faults.back().fired, nth <= 3 ? 1 : 0) << site << nth;
       EXPECT_TRUE(run.violations.empty());
       EXPECT_TRUE(traces.insert(run.trace_hash).second);
     }

@@ -1,4 +1,4 @@
-// The nodes, the network and the engines' settings.
+// Generates a scenario's nodes, network and engine settings.
 #include <algorithm>
 
 #include "engine/util/text/quantity.h"
@@ -7,18 +7,20 @@
 namespace moonquake::explore {
 namespace {
 
-struct Edge {
+/// An engine setting, and extreme values of it that are likely to expose bugs.
+struct BoundarySetting {
   std::string_view key;
   std::vector<std::string_view> values;
-  bool limits_recovery = false;  ///< With it, a task need not get to the path that works.
+  /// This setting may keep a task from reaching the path that works.
+  bool limits_recovery = false;
 };
 
-const std::vector<Edge>& edges() {
-  static const std::vector<Edge> kEdges = {
+const std::vector<BoundarySetting>& boundarySettings() {
+  static const std::vector<BoundarySetting> kBoundarySettings = {
       {"transfer_timeout", {"200us", "2ms", "20ms", "100ms", "1s"}, true},
       {"max_failover_attempts", {"0", "1", "2"}, true},
       {"control_timeout", {"10ms", "100ms"}},
-      {"max_pending_tasks", {"8", "9", "20"}},  // No fewer than kLargestBatch.
+      {"max_pending_tasks", {"8", "9", "20"}},  // At least kMaxBatchSize.
       {"enable_auto_failover_on_poll", {"false"}},
       {"enable_progress_worker", {"true"}},
       {"merge_requests", {"true"}},
@@ -30,97 +32,105 @@ const std::vector<Edge>& edges() {
       {"transports/tcp/connections", {"1", "4"}},
       {"transports/tcp/slice_size", {"256", "4097", "65536"}},
   };
-  return kEdges;
+  return kBoundarySettings;
 }
 
-Draft drawSettings(Dice& dice, Sketch& sketch) {
-  Draft settings;
-  const std::uint64_t share = dice.oneOf({0, 10, 20, 50});
-  for (const Edge& edge : edges()) {
-    if (!dice.percent(share) || (edge.limits_recovery && sketch.one_path)) continue;
-    const std::string value(dice.among(edge.values));
+YamlTree generateSettings(GeneratorRandom& random, ScenarioOutline& outline) {
+  YamlTree settings;
+  const std::uint64_t percent_set = random.oneOf({0, 10, 20, 50});
+  for (const BoundarySetting& setting : boundarySettings()) {
+    if (!random.percent(percent_set) || (setting.limits_recovery && outline.one_path)) continue;
+    const std::string value(random.pick(setting.values));
     if (Duration time{};
-        text::parseDuration(value, time).ok() && time < kLatenciesToOpen * sketch.latency) {
+        text::parseDuration(value, time).ok() && time < kLatenciesToOpen * outline.latency) {
       continue;
     }
-    put(settings, edge.key, value);
-    sketch.merges |= edge.key == "merge_requests";
-    if (edge.key.ends_with("slice_size")) {
-      sketch.smallest_slice = std::min<std::uint64_t>(sketch.smallest_slice, std::stoul(value));
+    put(settings, setting.key, value);
+    outline.merges |= setting.key == "merge_requests";
+    if (setting.key.ends_with("slice_size")) {
+      outline.smallest_slice = std::min<std::uint64_t>(outline.smallest_slice, std::stoul(value));
     }
   }
   return settings;
 }
 
-Draft drawNode(Dice& dice, Sketch& sketch) {
-  Draft node;
-  int nics = dice.oneOf({1, 1, 2, 2, 2, 3, 4});
-  if (sketch.tcp && !sketch.one_path && dice.percent(3)) nics = 0;
-  sketch.nics.push_back(sketch.rdma ? nics : 0);
-  if (sketch.rdma && nics != 1) put(node, "nics", std::to_string(nics));
-  if (!sketch.one_path && dice.percent(5)) {
-    put(node, "start", text::formatDuration(sketch.duration / 4));
+YamlTree generateNode(GeneratorRandom& random, ScenarioOutline& outline) {
+  YamlTree node;
+  int nics = random.oneOf({1, 1, 2, 2, 2, 3, 4});
+  if (outline.tcp && !outline.one_path && random.percent(3)) nics = 0;
+  outline.nics.push_back(outline.rdma ? nics : 0);
+  if (outline.rdma && nics != 1) put(node, "nics", std::to_string(nics));
+  if (!outline.one_path && random.percent(5)) {
+    put(node, "start", text::formatDuration(outline.duration / 4));
   }
-  if (!sketch.one_path && dice.percent(20)) {
-    put(node, "register_after", text::formatDuration(sketch.duration / dice.oneOf({4, 10, 100})));
+  if (!outline.one_path && random.percent(20)) {
+    put(node, "register_after",
+        text::formatDuration(outline.duration / random.oneOf({4, 10, 100})));
   }
-  if (sketch.store && dice.percent(50)) put(node, "moves", "true");
-  Draft device;
-  if (dice.percent(8)) put(device, "mtu", dice.word({"256", "1024", "2048"}));
-  if (dice.percent(8)) put(device, "max_mr_size", dice.word({"64KiB", "100000", "1MiB"}));
-  if (dice.percent(8)) put(device, "max_cqe", dice.word({"4", "16", "100"}));
-  if (sketch.rdma) put(node, "device", device);
-  if (dice.percent(15)) put(node, "engine", drawSettings(dice, sketch));
+  if (outline.store && random.percent(50)) put(node, "moves", "true");
+  YamlTree device;
+  if (random.percent(8)) put(device, "mtu", random.pickWord({"256", "1024", "2048"}));
+  if (random.percent(8)) put(device, "max_mr_size", random.pickWord({"64KiB", "100000", "1MiB"}));
+  if (random.percent(8)) put(device, "max_cqe", random.pickWord({"4", "16", "100"}));
+  if (outline.rdma) put(node, "device", device);
+  if (random.percent(15)) put(node, "engine", generateSettings(random, outline));
   return node;
 }
 
-void drawTransports(Dice& dice, std::span<const Aim> aims, Sketch& sketch) {
-  const bool needs_rdma = std::ranges::any_of(
-      aims, [](const Aim& aim) { return aim.action->scope.nic && !aim.action->scope.one_way; });
-  sketch.rdma = needs_rdma || sketch.one_path || dice.percent(65);
-  sketch.tcp = !sketch.rdma || dice.percent(70);
-  if (!sketch.rdma || !sketch.tcp) {
-    put(sketch.root, "transports", listOf({textOf(sketch.rdma ? "rdma" : "tcp")}));
-  } else if (dice.percent(10)) {
-    put(sketch.root, "transports", listOf({textOf("tcp"), textOf("rdma")}));
+void generateTransports(GeneratorRandom& random, std::span<const PlannedFault> planned_faults,
+                        ScenarioOutline& outline) {
+  const bool needs_rdma = std::ranges::any_of(planned_faults, [](const PlannedFault& planned) {
+    return planned.action->scope.nic && !planned.action->scope.one_way;
+  });
+  outline.rdma = needs_rdma || outline.one_path || random.percent(65);
+  outline.tcp = !outline.rdma || random.percent(70);
+  if (!outline.rdma || !outline.tcp) {
+    put(outline.root, "transports", listOf({textOf(outline.rdma ? "rdma" : "tcp")}));
+  } else if (random.percent(10)) {
+    put(outline.root, "transports", listOf({textOf("tcp"), textOf("rdma")}));
   }
 }
 
 }  // namespace
 
-void drawCluster(Dice dice, std::span<const Aim> aims, Sketch& sketch) {
-  const auto aims_at = [aims](std::string_view action) {
-    return std::ranges::any_of(aims, [&](const Aim& aim) { return aim.action->name == action; });
+void generateCluster(GeneratorRandom random, std::span<const PlannedFault> planned_faults,
+                     ScenarioOutline& outline) {
+  const auto plans_action = [planned_faults](std::string_view action) {
+    return std::ranges::any_of(planned_faults, [&](const PlannedFault& planned) {
+      return planned.action->name == action;
+    });
   };
-  drawTransports(dice, aims, sketch);
-  Draft network;
-  if (dice.percent(30)) put(network, "bandwidth", dice.word({"1Gbps", "10Gbps"}));
-  if (dice.percent(30)) {
-    sketch.latency = std::chrono::microseconds(dice.oneOf({1, 50, 300}));
-    put(network, "latency", text::formatDuration(sketch.latency));
+  generateTransports(random, planned_faults, outline);
+  YamlTree network;
+  if (random.percent(30)) put(network, "bandwidth", random.pickWord({"1Gbps", "10Gbps"}));
+  if (random.percent(30)) {
+    outline.latency = std::chrono::microseconds(random.oneOf({1, 50, 300}));
+    put(network, "latency", text::formatDuration(outline.latency));
   }
-  if (sketch.tcp && (sketch.crowded() || dice.percent(sketch.rdma ? 20 : 60))) {
-    sketch.smallest_slice = sketch.crowded() ? 128 : dice.oneOf({128, 1024, 4096, 4096, 16384});
-    put(network, "socket_buffer", std::to_string(sketch.smallest_slice));
+  if (outline.tcp && (outline.congested() || random.percent(outline.rdma ? 20 : 60))) {
+    outline.smallest_slice =
+        outline.congested() ? 128 : random.oneOf({128, 1024, 4096, 4096, 16384});
+    put(network, "socket_buffer", std::to_string(outline.smallest_slice));
   }
-  put(sketch.root, "network", network);
-  sketch.store = aims_at("store_down") || dice.percent(8);
-  if (sketch.store) put(sketch.root, "store", "true");
+  put(outline.root, "network", network);
+  outline.store = plans_action("store_down") || random.percent(8);
+  if (outline.store) put(outline.root, "store", "true");
 
-  Draft settings = drawSettings(dice, sketch);
-  if (aims_at("bit_flip") || dice.percent(10)) put(settings, "verify_checksums", "true");
-  if (dice.percent(aims_at("stray_client") ? 40 : 5))
+  YamlTree settings = generateSettings(random, outline);
+  if (plans_action("bit_flip") || random.percent(10)) put(settings, "verify_checksums", "true");
+  if (random.percent(plans_action("stray_client") ? 40 : 5))
     put(settings, "auth_token", "stand-in-for-token-1");
-  sketch.gpus = dice.percent(12);
-  if (sketch.gpus && sketch.rdma && dice.percent(50)) {
+  outline.gpus = random.percent(12);
+  if (outline.gpus && outline.rdma && random.percent(50)) {
     put(settings, "transports/rdma/gpu_direct", "false");
   }
-  put(sketch.root, "engine", settings);
+  put(outline.root, "engine", settings);
 
-  Draft nodes;
-  const std::size_t count = dice.oneOf({2, 2, 2, 3, 3, 4});
-  for (std::size_t i = 0; i < count; ++i) put(nodes, Sketch::nameOf(i), drawNode(dice, sketch));
-  put(sketch.root, "nodes", nodes);
+  YamlTree nodes;
+  const std::size_t count = random.oneOf({2, 2, 2, 3, 3, 4});
+  for (std::size_t i = 0; i < count; ++i)
+    put(nodes, ScenarioOutline::nameOf(i), generateNode(random, outline));
+  put(outline.root, "nodes", nodes);
 }
 
 }  // namespace moonquake::explore

@@ -1,4 +1,5 @@
-// The faults. An action's own keys are drawn from its declaration, so a new one needs nothing here.
+// Generates a scenario's faults. An action's own keys are generated from its declaration, so a new
+// action needs no code here.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -17,216 +18,230 @@ using harness::ActionSpec;
 using harness::ValueType;
 using text::formatDuration;
 
-constexpr int kTriesForAFault = 8;
+constexpr int kMaxTriesPerFault = 8;
 
-void drawPlace(Dice& dice, const Aim& aim, const Sketch& sketch, Draft& fault) {
-  const ActionSpec& action = *aim.action;
-  const std::size_t node = dice.among(sketch.busy);
-  const std::size_t peer = dice.among(sketch.busy);
-  const bool named = dice.percent(aim.event ? 25 : 55);
-  if (named || dice.percent(50)) put(fault, "node", named ? Sketch::nameOf(node) : "any");
-  const int nics = named ? sketch.nics[node] : std::ranges::min(sketch.nics);
-  if (action.scope.nic && nics > 0 && dice.percent(40)) {
-    put(fault, "nic", std::to_string(dice.below(nics)));
+void generateScope(GeneratorRandom& random, const PlannedFault& planned,
+                   const ScenarioOutline& outline, YamlTree& fault) {
+  const ActionSpec& action = *planned.action;
+  const std::size_t node = random.pick(outline.nodes_in_flows);
+  const std::size_t peer = random.pick(outline.nodes_in_flows);
+  const bool named = random.percent(planned.event ? 25 : 55);
+  if (named || random.percent(50))
+    put(fault, "node", named ? ScenarioOutline::nameOf(node) : "any");
+  const int nics = named ? outline.nics[node] : std::ranges::min(outline.nics);
+  if (action.scope.nic && nics > 0 && random.percent(40)) {
+    put(fault, "nic", std::to_string(random.below(nics)));
   }
-  if (action.scope.peer && dice.percent(10)) put(fault, "peer", Sketch::nameOf(peer));
-  if (action.scope.one_way && dice.percent(35)) put(fault, "one_way", "true");
-  if (action.scope.transport && dice.percent(30)) {
-    put(fault, "transport", dice.word({"rdma", "tcp"}));
+  if (action.scope.peer && random.percent(10)) put(fault, "peer", ScenarioOutline::nameOf(peer));
+  if (action.scope.one_way && random.percent(35)) put(fault, "one_way", "true");
+  if (action.scope.transport && random.percent(30)) {
+    put(fault, "transport", random.pickWord({"rdma", "tcp"}));
   }
 }
 
-void drawOwnKeys(Dice& dice, const ActionSpec& action, Draft& fault) {
+void generateActionKeys(GeneratorRandom& random, const ActionSpec& action, YamlTree& fault) {
   for (const harness::KeySpec& key : action.keys) {
-    if (!key.required && dice.percent(40)) continue;
+    if (!key.required && random.percent(40)) continue;
     if (key.type == ValueType::kFlag) put(fault, key.name, "true");
-    if (key.type == ValueType::kWord) put(fault, key.name, dice.among(key.words));
+    if (key.type == ValueType::kWord) put(fault, key.name, random.pick(key.words));
     if (key.type == ValueType::kDuration) {
-      put(fault, key.name, dice.word({"1us..50us", "1ms", "0..5ms", "30ms", "300ms"}));
+      put(fault, key.name, random.pickWord({"1us..50us", "1ms", "0..5ms", "30ms", "300ms"}));
     }
     if (key.type == ValueType::kBandwidth) {
-      put(fault, key.name, dice.word({"10Mbps", "100Mbps", "1Gbps"}));
+      put(fault, key.name, random.pickWord({"10Mbps", "100Mbps", "1Gbps"}));
     }
   }
   if (action.kind != ActionKind::kOperations) return;
-  if (dice.percent(60)) put(fault, "chance", dice.word({"5%", "30%", "30%", "70%"}));
-  if (dice.percent(25)) put(fault, "limit", dice.word({"1", "2", "10"}));
+  if (random.percent(60)) put(fault, "chance", random.pickWord({"5%", "30%", "30%", "70%"}));
+  if (random.percent(25)) put(fault, "limit", random.pickWord({"1", "2", "10"}));
 }
 
-/// From a blink to the better part of `span`.
-Duration drawLength(Dice& dice, Duration span) {
-  const auto length = dice.oneOf<Duration>({10us, 500us, span / 50, span / 10, span / 4, span / 2});
+/// Returns a length between 10 us and half of `span`.
+Duration drawLength(GeneratorRandom& random, Duration span) {
+  const auto length =
+      random.oneOf<Duration>({10us, 500us, span / 50, span / 10, span / 4, span / 2});
   return std::min(length, span / 2);
 }
 
-/// Conditions come early in it and last, so that single acts find them in force.
-void drawStormTiming(Dice& dice, const Aim& aim, const Storm& storm, Draft& fault) {
-  const bool lasts = aim.action->kind != ActionKind::kSingleAct;
-  put(fault, "at", formatDuration(storm.start + storm.length / 100 * dice.below(lasts ? 50 : 90)));
-  if (aim.event && dice.percent(60)) {
-    put(fault, "when", toString(*aim.event));
-    if (dice.percent(50)) put(fault, "after", dice.word({"0..10us", "0..30us"}));
+/// Faults that last start early in the burst, so that they are already active when one-shot faults
+/// fire.
+void generateBurstTiming(GeneratorRandom& random, const PlannedFault& planned,
+                         const FaultBurst& burst, YamlTree& fault) {
+  const bool lasts = planned.action->kind != ActionKind::kSingleAct;
+  put(fault, "at",
+      formatDuration(burst.start + burst.length / 100 * random.below(lasts ? 50 : 90)));
+  if (planned.event && random.percent(60)) {
+    put(fault, "when", toString(*planned.event));
+    if (random.percent(50)) put(fault, "after", random.pickWord({"0..10us", "0..30us"}));
   }
   if (lasts) {
-    const Duration length = storm.length;
-    put(fault, "for", formatDuration(dice.oneOf<Duration>({length / 4, length, length, 30ms})));
-  } else if (dice.percent(50)) {
+    const Duration length = burst.length;
+    put(fault, "for", formatDuration(random.oneOf<Duration>({length / 4, length, length, 30ms})));
+  } else if (random.percent(50)) {
     put(fault, "every",
-        fmt::format("{}..{}", formatDuration(storm.length / 20), formatDuration(storm.length / 4)));
-    put(fault, "times", dice.word({"2", "5", "10"}));
+        fmt::format("{}..{}", formatDuration(burst.length / 20), formatDuration(burst.length / 4)));
+    put(fault, "times", random.pickWord({"2", "5", "10"}));
   }
 }
 
-void drawTiming(Dice& dice, const Aim& aim, const Sketch& sketch, Draft& fault) {
-  const Duration span = sketch.duration;
-  const bool on_operations = aim.action->kind == ActionKind::kOperations;
-  std::uint64_t share_with_time = on_operations ? 50 : 85;
-  if (aim.event) share_with_time = aim.event == EventType::kTaskSubmitted ? 40 : 5;
-  if (dice.percent(share_with_time)) {
-    put(fault, "at", formatDuration(span / 1000 * dice.below(700)));
+void generateTiming(GeneratorRandom& random, const PlannedFault& planned,
+                    const ScenarioOutline& outline, YamlTree& fault) {
+  const Duration span = outline.duration;
+  const bool on_operations = planned.action->kind == ActionKind::kOperations;
+  std::uint64_t percent_with_time = on_operations ? 50 : 85;
+  if (planned.event) percent_with_time = planned.event == EventType::kTaskSubmitted ? 40 : 5;
+  if (random.percent(percent_with_time)) {
+    put(fault, "at", formatDuration(span / 1000 * random.below(700)));
   }
-  if (aim.event) {
-    put(fault, "when", toString(*aim.event));
-    if (dice.percent(25)) {
-      put(fault, "nth", aim.event == EventType::kTaskSubmitted ? "1..20" : "1..3");
+  if (planned.event) {
+    put(fault, "when", toString(*planned.event));
+    if (random.percent(25)) {
+      put(fault, "nth", planned.event == EventType::kTaskSubmitted ? "1..20" : "1..3");
     }
-    if (dice.percent(50)) put(fault, "after", dice.word({"0..10us", "0..30us", "0..2ms"}));
+    if (random.percent(50)) put(fault, "after", random.pickWord({"0..10us", "0..30us", "0..2ms"}));
   }
-  Duration length = drawLength(dice, span);
+  Duration length = drawLength(random, span);
   // So that there is an operation to hit.
-  if (on_operations && dice.percent(70)) length = std::max(length, span / 4);
-  const bool lasts = aim.action->kind != ActionKind::kSingleAct;
-  const bool ends = !lasts || dice.percent(sketch.aftermath > 0s && !sketch.deserted ? 30 : 92);
+  if (on_operations && random.percent(70)) length = std::max(length, span / 4);
+  const bool lasts = planned.action->kind != ActionKind::kSingleAct;
+  const bool ends =
+      !lasts || random.percent(outline.idle_tail > 0s && !outline.peers_exit ? 30 : 92);
   if (lasts && ends) put(fault, "for", formatDuration(length));
-  if (ends && dice.percent(50)) {
-    const Duration gap = std::max<Duration>(drawLength(dice, span), lasts ? length : 0s);
+  if (ends && random.percent(50)) {
+    const Duration gap = std::max<Duration>(drawLength(random, span), lasts ? length : 0s);
     put(fault, "every", fmt::format("{}..{}", formatDuration(gap), formatDuration(3 * gap)));
-    put(fault, "times", dice.word({"2", "5", "20"}));
+    put(fault, "times", random.pickWord({"2", "5", "20"}));
   }
 }
 
-/// It is over, whatever happens, well before the one path comes back.
-void drawEarlyTiming(Dice& dice, const Aim& aim, Draft& fault) {
-  put(fault, "at", formatDuration(kPathReturns / 1000 * dice.below(400)));
-  if (aim.action->kind == ActionKind::kSingleAct) return;
-  put(fault, "for", formatDuration(drawLength(dice, kPathReturns)));
+/// The fault always ends well before `kPathRestoreTime`.
+void generateEarlyTiming(GeneratorRandom& random, const PlannedFault& planned, YamlTree& fault) {
+  put(fault, "at", formatDuration(kPathRestoreTime / 1000 * random.below(400)));
+  if (planned.action->kind == ActionKind::kSingleAct) return;
+  put(fault, "for", formatDuration(drawLength(random, kPathRestoreTime)));
 }
 
-bool makesSense(const Draft& fault, const Sketch& sketch) {
-  Draft alone = sketch.root;
+bool isValidFault(const YamlTree& fault, const ScenarioOutline& outline) {
+  YamlTree alone = outline.root;
   put(alone, "faults", fault);
-  const std::optional<harness::Scenario> scenario = harness::tryScenario(alone);
+  const std::optional<harness::Scenario> scenario = harness::tryBuildScenario(alone);
   return scenario && insideFaultModel(*scenario);
 }
 
-Draft& addFault(Sketch& sketch, std::string_view action, Duration at = kPathReturns / 2) {
-  Draft fault;
+YamlTree& addFault(ScenarioOutline& outline, std::string_view action,
+                   Duration at = kPathRestoreTime / 2) {
+  YamlTree fault;
   put(fault, "do", action);
   put(fault, "at", formatDuration(at));
-  return append(sketch.root, "faults", fault);
+  return append(outline.root, "faults", fault);
 }
 
-/// One kind of traffic stands still, so that queues fill, and what was on its way meets the state
-/// that the storm's other faults have left.
-void stallInStorm(Dice& dice, Sketch& sketch) {
-  const Duration start = sketch.storm->start;
-  const Duration length = sketch.storm->length;
-  const Duration at = dice.percent(35) ? start - std::min(start, length / 2) : start;
-  Draft& fault = addFault(sketch, "hold", at);
+/// Holds one kind of traffic, so that queues fill, and the delayed messages then arrive in whatever
+/// state the burst's other faults have left.
+void addHoldDuringBurst(GeneratorRandom& random, ScenarioOutline& outline) {
+  const Duration start = outline.burst->start;
+  const Duration length = outline.burst->length;
+  const Duration at = random.percent(35) ? start - std::min(start, length / 2) : start;
+  YamlTree& fault = addFault(outline, "hold", at);
   put(fault, "for", formatDuration(start - at + length));
-  const bool on_rdma = sketch.rdma && (!sketch.tcp || dice.percent(50));
-  put(fault, "only", dice.percent(20) ? "control" : on_rdma ? "rdma" : "tcp");
-  if (dice.percent(40)) return;
-  put(fault, "node", Sketch::nameOf(dice.among(sketch.busy)));
+  const bool on_rdma = outline.rdma && (!outline.tcp || random.percent(50));
+  put(fault, "only", random.percent(20) ? "control" : on_rdma ? "rdma" : "tcp");
+  if (random.percent(40)) return;
+  put(fault, "node", ScenarioOutline::nameOf(random.pick(outline.nodes_in_flows)));
   put(fault, "one_way", "true");
 }
 
-/// A target's memory or process changes in the middle of an outage, so its peers' waiting calls
-/// were made for one state and arrive at another. Its memory may be as new as the outage.
-void changeDuringOutage(Dice& dice, Sketch& sketch) {
-  const std::string node = Sketch::nameOf(dice.among(sketch.busy));
+/// Changes a target's memory or process in the middle of an outage, so that its peers' pending
+/// calls were made for one state and arrive in another. The target may also first register its
+/// memory just as the outage begins.
+void addChangeDuringOutage(GeneratorRandom& random, ScenarioOutline& outline) {
+  const std::string node = ScenarioOutline::nameOf(random.pick(outline.nodes_in_flows));
   const Duration start =
-      sketch.storm ? sketch.storm->start : Duration(sketch.duration / 10 * dice.between(1, 4));
-  const Duration length = sketch.duration / dice.oneOf({2, 2, 10});
-  Draft& outage = addFault(sketch, dice.word({"partition", "hold"}), start);
+      outline.burst ? outline.burst->start : Duration(outline.duration / 10 * random.between(1, 4));
+  const Duration length = outline.duration / random.oneOf({2, 2, 10});
+  YamlTree& outage = addFault(outline, random.pickWord({"partition", "hold"}), start);
   put(outage, "node", node);
   put(outage, "for", formatDuration(length));
-  if (dice.percent(30)) put(outage, "only", "control");
+  if (random.percent(30)) put(outage, "only", "control");
 
-  const std::string action(dice.word({"reregister", "reregister", "unregister", "kill", "fence"}));
-  Draft& change = addFault(sketch, action, start + length / 10 * dice.between(2, 8));
+  const std::string action(
+      random.pickWord({"reregister", "reregister", "unregister", "kill", "fence"}));
+  YamlTree& change = addFault(outline, action, start + length / 10 * random.between(2, 8));
   put(change, "node", node);
   if (action == "unregister" || action == "kill") put(change, "for", formatDuration(length / 10));
 
-  for (Draft& entry : sketch.root.children) {
+  for (YamlTree& entry : outline.root.children) {
     if (entry.key != "nodes") continue;
-    Draft& spec = *std::ranges::find(entry.children, node, &Draft::key);
-    if (spec.find("register_after") == nullptr && dice.percent(50)) {
+    YamlTree& spec = *std::ranges::find(entry.children, node, &YamlTree::key);
+    if (spec.find("register_after") == nullptr && random.percent(50)) {
       put(spec, "register_after", formatDuration(start));
     }
   }
 }
 
-void desert(Dice& dice, Sketch& sketch) {
-  const std::size_t stays = dice.among(sketch.busy);
-  Draft others = listOf({});
-  for (std::size_t node = 0; node < sketch.nics.size(); ++node) {
-    if (node != stays) others.children.push_back(textOf(Sketch::nameOf(node)));
+void removeAllButOneNode(GeneratorRandom& random, ScenarioOutline& outline) {
+  const std::size_t stays = random.pick(outline.nodes_in_flows);
+  YamlTree others = listOf({});
+  for (std::size_t node = 0; node < outline.nics.size(); ++node) {
+    if (node != stays) others.children.push_back(textOf(ScenarioOutline::nameOf(node)));
   }
-  const Duration at = sketch.duration + sketch.aftermath - kLongSilence;
-  put(addFault(sketch, dice.word({"kill", "stop"}), at), "node", others);
+  const Duration at = outline.duration + outline.idle_tail - kIdleTail;
+  put(addFault(outline, random.pickWord({"kill", "stop"}), at), "node", others);
 }
 
-/// Cuts everything, and then gives back the control channel with TCP, or with one NIC a node.
-void leaveOnePath(Dice& dice, Sketch& sketch) {
-  put(addFault(sketch, "partition"), "for", formatDuration(kPathReturns / 2));
-  const bool keeps_tcp = sketch.tcp && dice.percent(30);
-  if (sketch.tcp && !keeps_tcp) put(addFault(sketch, "partition"), "only", "tcp");
-  for (std::size_t node = 0; node < sketch.nics.size(); ++node) {
-    const int kept = keeps_tcp ? -1 : static_cast<int>(dice.below(sketch.nics[node]));
-    for (int nic = 0; nic < sketch.nics[node]; ++nic) {
+/// Partitions everything, and then restores only the control connection together with either TCP or
+/// one NIC on each node.
+void breakAllButOnePath(GeneratorRandom& random, ScenarioOutline& outline) {
+  put(addFault(outline, "partition"), "for", formatDuration(kPathRestoreTime / 2));
+  const bool keeps_tcp = outline.tcp && random.percent(30);
+  if (outline.tcp && !keeps_tcp) put(addFault(outline, "partition"), "only", "tcp");
+  for (std::size_t node = 0; node < outline.nics.size(); ++node) {
+    const int kept = keeps_tcp ? -1 : static_cast<int>(random.below(outline.nics[node]));
+    for (int nic = 0; nic < outline.nics[node]; ++nic) {
       if (nic == kept) continue;
-      Draft& fault = addFault(sketch, dice.word({"partition", "port_down", "device_fatal"}));
-      put(fault, "node", Sketch::nameOf(node));
+      YamlTree& fault =
+          addFault(outline, random.pickWord({"partition", "port_down", "device_fatal"}));
+      put(fault, "node", ScenarioOutline::nameOf(node));
       put(fault, "nic", std::to_string(nic));
     }
   }
-  Draft expect;
-  const Duration due = kPathReturns + harness::kRecoveryTime + 700ms;
-  put(expect, "between", formatDuration(due) + ".." + formatDuration(sketch.duration));
+  YamlTree expect;
+  const Duration due = kPathRestoreTime + harness::kRecoveryTime + 700ms;
+  put(expect, "between", formatDuration(due) + ".." + formatDuration(outline.duration));
   put(expect, "completed", ">= 1");
   put(expect, "failed", "0");
-  put(expect, "unsent", ">= 0");  // A drawn `max_pending_tasks` may refuse batches at any time.
-  put(sketch.root, "expect", expect);
+  put(expect, "unsent", ">= 0");  // A small `max_pending_tasks` may reject batches at any time.
+  put(outline.root, "expect", expect);
 }
 
 }  // namespace
 
-void drawFaults(Dice dice, std::span<const Aim> aims, Sketch& sketch) {
-  for (const Aim& aim : aims) {
-    // It could fail a task that is expected to complete.
-    const bool waits = aim.action->traits.waits_for_work;
-    for (int tries = sketch.one_path && waits ? 0 : kTriesForAFault; tries > 0; --tries) {
-      Draft fault;
-      put(fault, "do", aim.action->name);
-      drawPlace(dice, aim, sketch, fault);
-      drawOwnKeys(dice, *aim.action, fault);
-      if (sketch.one_path) {
-        drawEarlyTiming(dice, aim, fault);
-      } else if (sketch.storm && dice.percent(85)) {
-        drawStormTiming(dice, aim, *sketch.storm, fault);
+void generateFaults(GeneratorRandom random, std::span<const PlannedFault> planned_faults,
+                    ScenarioOutline& outline) {
+  for (const PlannedFault& planned : planned_faults) {
+    // Such a fault could fail a task that is expected to complete.
+    const bool waits = planned.action->traits.waits_for_work;
+    for (int tries = outline.one_path && waits ? 0 : kMaxTriesPerFault; tries > 0; --tries) {
+      YamlTree fault;
+      put(fault, "do", planned.action->name);
+      generateScope(random, planned, outline, fault);
+      generateActionKeys(random, *planned.action, fault);
+      if (outline.one_path) {
+        generateEarlyTiming(random, planned, fault);
+      } else if (outline.burst && random.percent(85)) {
+        generateBurstTiming(random, planned, *outline.burst, fault);
       } else {
-        drawTiming(dice, aim, sketch, fault);
+        generateTiming(random, planned, outline, fault);
       }
-      if (!makesSense(fault, sketch)) continue;
-      append(sketch.root, "faults", fault);
+      if (!isValidFault(fault, outline)) continue;
+      append(outline.root, "faults", fault);
       break;
     }
   }
-  if (sketch.one_path) leaveOnePath(dice, sketch);
-  if (sketch.storm && dice.percent(45)) stallInStorm(dice, sketch);
-  if (!sketch.one_path && dice.percent(12)) changeDuringOutage(dice, sketch);
-  if (sketch.deserted) desert(dice, sketch);
+  if (outline.one_path) breakAllButOnePath(random, outline);
+  if (outline.burst && random.percent(45)) addHoldDuringBurst(random, outline);
+  if (!outline.one_path && random.percent(12)) addChangeDuringOutage(random, outline);
+  if (outline.peers_exit) removeAllButOneNode(random, outline);
 }
 
 }  // namespace moonquake::explore

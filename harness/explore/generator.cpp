@@ -10,94 +10,96 @@
 namespace moonquake::explore {
 namespace {
 
-/// A healthy run never emits some events, and makes some calls only at its start. This gives an
-/// action that may bring about what the aim waits for, or nothing.
-std::string_view provocationFor(const Aim& aim, Dice& dice) {
+/// A healthy run never emits some events, and makes some calls only at start-up. This returns an
+/// action that may cause the event or call that the planned fault needs, or "" if there is no need.
+std::string_view triggeringActionFor(const PlannedFault& planned, GeneratorRandom& random) {
   using enum EventType;
-  switch (aim.event.value_or(kTaskSubmitted)) {
+  switch (planned.event.value_or(kTaskSubmitted)) {
     case kMessageRejected:
       return "stray_client";
     case kSessionClosed:
     case kTaskFailed:
     case kSessionOpened:
     case kSegmentOpened:
-      return dice.word({"kill", "stop", "fence", "conn_reset"});
+      return random.pickWord({"kill", "stop", "fence", "conn_reset"});
     case kConnectionClosed:
     case kFenceSent:
     case kFenceConfirmed:
     case kFailover:
     case kRailDown:
     case kRailUp:
-      return dice.word({"wc_error", "qp_teardown", "port_down", "gid_change"});
+      return random.pickWord({"wc_error", "qp_teardown", "port_down", "gid_change"});
     default:
       break;
   }
-  const std::string_view name = aim.action->name;
+  const std::string_view name = planned.action->name;
   if (name == "install_fail") return "kill";
   if (name != "zero_qp" && name != "verbs_fail" && name != "stream_fail") return "";
-  return dice.word({"kill", "qp_teardown", "device_fatal", "conn_reset"});
+  return random.pickWord({"kill", "qp_teardown", "device_fatal", "conn_reset"});
 }
 
 }  // namespace
 
-std::vector<Aim> aimsOf(std::uint64_t seed) {
-  Dice dice(seed, "aims");
+std::vector<PlannedFault> plannedFaultsOf(std::uint64_t seed) {
+  GeneratorRandom random(seed, "aims");
   const std::vector<const harness::ActionSpec*> actions = harness::actionSpecs();
-  std::vector<Aim> aims;
-  for (int left = dice.oneOf({1, 1, 2, 2, 3, 3, 4, 6}); left > 0; --left) {
-    Aim aim{dice.among(actions)};
-    if (dice.percent(25)) {
-      aim.event = EventType::kTaskSubmitted;
-    } else if (dice.percent(50)) {
-      aim.event = dice.among(eventTypes());
+  std::vector<PlannedFault> planned_faults;
+  for (int left = random.oneOf({1, 1, 2, 2, 3, 3, 4, 6}); left > 0; --left) {
+    PlannedFault planned{random.pick(actions)};
+    if (random.percent(25)) {
+      planned.event = EventType::kTaskSubmitted;
+    } else if (random.percent(50)) {
+      planned.event = random.pick(eventTypes());
     }
-    aims.push_back(aim);
-    const auto provoker =
-        std::ranges::find(actions, provocationFor(aim, dice), &harness::ActionSpec::name);
-    if (provoker != actions.end()) aims.push_back({*provoker, EventType::kTaskSubmitted});
+    planned_faults.push_back(planned);
+    const auto trigger = std::ranges::find(actions, triggeringActionFor(planned, random),
+                                           &harness::ActionSpec::name);
+    if (trigger != actions.end()) planned_faults.push_back({*trigger, EventType::kTaskSubmitted});
   }
-  return aims;
+  return planned_faults;
 }
 
-Draft drawScenario(std::uint64_t seed) {
+YamlTree generateScenario(std::uint64_t seed) {
   using namespace std::chrono_literals;
-  Dice dice(seed, "outline");
-  const std::vector<Aim> aims = aimsOf(seed);
-  Sketch sketch{
-      .one_path = dice.percent(6),
-      .notifies = std::ranges::count(aims, EventType::kNotificationSent, &Aim::event) > 0};
-  sketch.duration = dice.oneOf({2ms, 10ms, 30ms, 30ms, 100ms, 100ms, 300ms, 300ms, 1000ms, 3000ms});
-  if (sketch.one_path) sketch.duration = 8s;
-  if (!sketch.one_path && dice.percent(8)) {
-    sketch.deserted = dice.percent(40);
-    sketch.aftermath = kLongSilence + (sketch.deserted ? harness::kRecoveryTime + 200ms : 0s);
+  GeneratorRandom random(seed, "outline");
+  const std::vector<PlannedFault> planned_faults = plannedFaultsOf(seed);
+  ScenarioOutline outline{
+      .one_path = random.percent(6),
+      .notifies = std::ranges::count(planned_faults, EventType::kNotificationSent,
+                                     &PlannedFault::event) > 0};
+  outline.duration =
+      random.oneOf({2ms, 10ms, 30ms, 30ms, 100ms, 100ms, 300ms, 300ms, 1000ms, 3000ms});
+  if (outline.one_path) outline.duration = 8s;
+  if (!outline.one_path && random.percent(8)) {
+    outline.peers_exit = random.percent(40);
+    outline.idle_tail = kIdleTail + (outline.peers_exit ? harness::kRecoveryTime + 200ms : 0s);
   }
-  if (!sketch.one_path && dice.percent(aims.size() > 1 ? 55 : 20)) {
-    const auto length =
-        std::min(dice.oneOf<Duration>({50us, 300us, 300us, 2ms, 2ms, 20ms}), sketch.duration / 2);
-    sketch.storm = {sketch.duration / 10 * dice.between(1, 4), length};
-    sketch.storm->crowded = dice.percent(30);
+  if (!outline.one_path && random.percent(planned_faults.size() > 1 ? 55 : 20)) {
+    const auto length = std::min(random.oneOf<Duration>({50us, 300us, 300us, 2ms, 2ms, 20ms}),
+                                 outline.duration / 2);
+    outline.burst = {outline.duration / 10 * random.between(1, 4), length};
+    outline.burst->congested = random.percent(30);
   }
-  put(sketch.root, "version", "1");
-  put(sketch.root, "name", "explore");
-  put(sketch.root, "seed", std::to_string(seed));
-  put(sketch.root, "duration", text::formatDuration(sketch.duration + sketch.aftermath));
-  drawCluster(Dice(seed, "cluster"), aims, sketch);
-  drawFlows(Dice(seed, "flows"), sketch);
-  drawFaults(Dice(seed, "faults"), aims, sketch);
-  return sketch.root;
+  put(outline.root, "version", "1");
+  put(outline.root, "name", "explore");
+  put(outline.root, "seed", std::to_string(seed));
+  put(outline.root, "duration", text::formatDuration(outline.duration + outline.idle_tail));
+  generateCluster(GeneratorRandom(seed, "cluster"), planned_faults, outline);
+  generateFlows(GeneratorRandom(seed, "flows"), outline);
+  generateFaults(GeneratorRandom(seed, "faults"), planned_faults, outline);
+  return outline.root;
 }
 
 bool insideFaultModel(const harness::Scenario& scenario) {
-  const auto deceives = [](const harness::Fault& fault) {
+  const auto corrupts_silently = [](const harness::Fault& fault) {
     return fault.action->name == "bit_flip" ||
            (fault.values.has("as") && fault.values.word("as") == "completed");
   };
-  const bool deceived = std::ranges::any_of(scenario.faults, deceives);
+  const bool silent_corruption = std::ranges::any_of(scenario.faults, corrupts_silently);
   for (harness::NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
-    const harness::Tuning tuning(scenario, node);
-    if (deceived && !tuning.checksums) return false;
-    if (tuning.transfer_timeout < kLatenciesToOpen * scenario.network.latency) return false;
+    const harness::NodeSettings settings(scenario, node);
+    if (silent_corruption && !settings.checksums) return false;
+    if (settings.transfer_timeout < kLatenciesToOpen * scenario.network.latency) return false;
   }
   return true;
 }

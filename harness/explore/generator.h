@@ -1,4 +1,4 @@
-// A whole scenario from one seed. docs/explore.md says what is varied.
+// Generates a whole scenario from one seed. docs/explore.md says what is varied.
 #pragma once
 
 #include <moonquake/events.h>
@@ -12,20 +12,22 @@
 
 namespace moonquake::explore {
 
-/// A fault's action, and the event that it waits for, if any.
-struct Aim {
+/// A fault that a generated scenario should contain: its action, and the event that triggers it, if
+/// any.
+struct PlannedFault {
   const harness::ActionSpec* action = nullptr;
   std::optional<EventType> event;
 };
 
-/// The faults that the seed's scenario is meant to have. Far quicker than drawing it.
-std::vector<Aim> aimsOf(std::uint64_t seed);
+/// Returns the faults planned for the seed's scenario. This is much faster than generating the
+/// scenario.
+std::vector<PlannedFault> plannedFaultsOf(std::uint64_t seed);
 
-/// Valid, inside the fault model, and the same under every compiler.
-Draft drawScenario(std::uint64_t seed);
+/// The scenario is valid, is inside the fault model, and is the same under every compiler.
+YamlTree generateScenario(std::uint64_t seed);
 
-/// False if it has faults from which the engine promises no protection, or a deadline within which
-/// no segment could ever be opened.
+/// Returns false if the scenario has faults against which the engine promises no protection, or a
+/// timeout too short for any segment to be opened.
 bool insideFaultModel(const harness::Scenario& scenario);
 
 }  // namespace moonquake::explore

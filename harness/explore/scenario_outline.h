@@ -1,61 +1,91 @@
-// A scenario while it is being drawn: its tree, and what each later part must fit.
+// A scenario that is being generated: its YAML tree, and the earlier choices that later parts must
+// fit.
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "harness/explore/generator.h"
-#include "harness/explore/generator_random.h"
+#include "harness/sim/random.h"
 
 namespace moonquake::explore {
 
-inline constexpr std::uint64_t kLargestBatch = 8;
-inline constexpr int kLatenciesToOpen = 20;
+/// The scenario generator's source of random choices. Make each draw in a statement of its own,
+/// since the order in which a call's arguments are evaluated differs between compilers.
+class GeneratorRandom : public sim::Random {
+ public:
+  using Random::Random;
 
-/// A short stretch in which most of a run's traffic and faults come together. Drawn apart, a fault
-/// seldom finds the state that another has left.
-struct Storm {
-  Duration start{};
-  Duration length{};
-  /// So many small tasks of both kinds, through so narrow a way, that every queue holds a mixture.
-  bool crowded = false;
+  bool percent(std::uint64_t probability) { return below(100) < probability; }
+
+  template <typename Range>
+  auto pick(const Range& values) {
+    return *(std::begin(values) + below(std::size(values)));
+  }
+  /// Repeat a value to make it more likely.
+  template <typename T>
+  T oneOf(std::initializer_list<T> values) {
+    return pick(values);
+  }
+  std::string_view pickWord(std::initializer_list<std::string_view> words) { return pick(words); }
 };
 
-struct Sketch {
-  Draft root;
-  Duration duration{};  ///< In which traffic flows and faults begin.
-  /// The run then goes on for this long, idle.
-  Duration aftermath{};
-  /// At its end all nodes but one leave, which must let go of them. If not, more faults never end.
-  bool deserted = false;
-  std::optional<Storm> storm;
+inline constexpr std::uint64_t kMaxBatchSize = 8;
+/// A timeout shorter than this many network latencies may not allow a segment to be opened.
+inline constexpr int kLatenciesToOpen = 20;
+
+/// A short period in which most of a run's traffic and faults are concentrated. If their times were
+/// drawn independently, one fault would seldom meet the state that another has left.
+struct FaultBurst {
+  Duration start{};
+  Duration length{};
+  /// Many small reads and writes share a small socket buffer, so that every queue holds a mix of
+  /// both.
+  bool congested = false;
+};
+
+struct ScenarioOutline {
+  YamlTree root;
+  Duration duration{};  ///< The time in which traffic flows and faults begin.
+  /// After `duration`, the run continues for this long without traffic.
+  Duration idle_tail{};
+  /// During the idle tail all nodes but one exit, and that one must release their resources. If
+  /// this is false, more of the faults last to the end of the run instead.
+  bool peers_exit = false;
+  std::optional<FaultBurst> burst;
   Duration latency = harness::NetworkSpec().latency;
-  /// All paths but one stay broken to the end, and the flows must recover over that one.
+  /// All paths but one stay broken until the end, and the flows must recover over that one.
   bool one_path = false;
-  bool notifies = false;  ///< A fault waits for a notification.
+  bool notifies = false;  ///< A fault is triggered by a notification.
   bool merges = false;    ///< An engine merges adjacent requests.
   bool store = false;
   bool gpus = false;
   bool rdma = true;
   bool tcp = true;
-  std::vector<int> nics;                    ///< Of each node.
-  std::vector<std::size_t> busy;            ///< The nodes that are in a flow, with repeats.
-  std::uint64_t smallest_slice = 64 << 10;  ///< Or socket buffer.
+  std::vector<int> nics;  ///< The number of NICs on each node.
+  /// The nodes that are in a flow. A node is repeated to make it a more likely target of faults.
+  std::vector<std::size_t> nodes_in_flows;
+  std::uint64_t smallest_slice = 64 << 10;  ///< Or the socket buffer size, if that was set.
 
-  bool crowded() const { return storm && storm->crowded; }
+  bool congested() const { return burst && burst->congested; }
   static std::string nameOf(std::size_t node) { return {static_cast<char>('a' + node)}; }
 };
 
-/// In this order.
-void drawCluster(Dice dice, std::span<const Aim> aims, Sketch& sketch);
-void drawFlows(Dice dice, Sketch& sketch);
-void drawFaults(Dice dice, std::span<const Aim> aims, Sketch& sketch);
+/// Call these three in this order.
+void generateCluster(GeneratorRandom random, std::span<const PlannedFault> planned_faults,
+                     ScenarioOutline& outline);
+void generateFlows(GeneratorRandom random, ScenarioOutline& outline);
+void generateFaults(GeneratorRandom random, std::span<const PlannedFault> planned_faults,
+                    ScenarioOutline& outline);
 
-/// Of an aftermath: long enough for every timer of an idle engine to have run.
-inline constexpr Duration kLongSilence = std::chrono::milliseconds(1300);
-/// In a run with `one_path`: when that path comes back, and every other fault has ended.
-inline constexpr Duration kPathReturns = std::chrono::milliseconds(800);
+/// This is long enough for every timer of an idle engine to have fired.
+inline constexpr Duration kIdleTail = std::chrono::milliseconds(1300);
+/// In a run with `one_path`, the time at which that path is restored. Every other fault has ended
+/// by then.
+inline constexpr Duration kPathRestoreTime = std::chrono::milliseconds(800);
 
 }  // namespace moonquake::explore

@@ -1,110 +1,286 @@
 #include "harness/explore/shrink.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
+#include "engine/util/text/quantity.h"
 #include "harness/campaign/interruption.h"
 #include "harness/explore/generator.h"
-#include "harness/explore/reductions.h"
 #include "harness/scenario/load.h"
+#include "harness/scenario/scenario.h"
 
 namespace moonquake::explore {
 namespace {
 
-using reports::Run;
+// The child index at each level, from the root down to one item of a tree.
+using TreePath = std::vector<std::size_t>;
 
-// A cut changes what is drawn, so it may lose the failure only by chance.
-constexpr std::uint64_t kSeedsForACut = 6;
+bool isOneOf(std::string_view key, std::initializer_list<std::string_view> keys) {
+  return std::ranges::count(keys, key) > 0;
+}
 
-class Shrinker {
+/// Returns the largest of 1, 2, 5, 10, 20 and so on that is at most `value`, or 0 for 0.
+std::uint64_t roundDown(std::uint64_t value) {
+  std::uint64_t unit = 1;
+  while (unit <= value / 10) unit *= 10;
+  const std::uint64_t digit = value / unit;
+  return unit * (digit >= 5 ? 5 : std::min<std::uint64_t>(digit, 2));
+}
+
+/// Returns the two ends of a range, or round values below a time, a size or a count.
+std::vector<std::string> smallerValues(const std::string& value) {
+  if (const std::size_t dots = value.find(".."); dots != std::string::npos) {
+    return {value.substr(0, dots), value.substr(dots + 2)};
+  }
+  Duration time{};
+  std::uint64_t number = 0;
+  const bool is_time = text::parseDuration(value, time).ok();
+  if (is_time) number = time.count();
+  if ((!is_time && !text::parseSize(value, number).ok()) || number == 0) return {};
+
+  std::vector<std::uint64_t> smaller = {is_time ? 0U : 1U, roundDown(number / 10),
+                                        roundDown(number - 1)};
+  smaller.erase(std::unique(smaller.begin(), smaller.end()), smaller.end());
+  std::vector<std::string> texts;
+  for (const std::uint64_t each : smaller) {
+    if (each == number || (each == 0 && !is_time)) continue;
+    texts.push_back(is_time ? text::formatDuration(Duration(each)) : std::to_string(each));
+  }
+  return texts;
+}
+
+void removeNodeReferences(YamlTree& item, const std::string& name) {
+  if (item.isList() && isOneOf(item.key, {"from", "to", "node", "peer"})) {
+    std::erase_if(item.children, [&](const YamlTree& entry) { return entry.text == name; });
+    if (item.children.size() == 1)
+      item = {.kind = YamlTree::Kind::kText, .text = item.children[0].text, .key = item.key};
+  }
+  for (YamlTree& child : item.children) removeNodeReferences(child, name);
+}
+
+class ReductionBuilder {
  public:
-  Shrinker(const Bench& bench, Shrunk& best, const std::function<bool()>& go_on)
-      : bench_(bench),
-        best_(best),
-        go_on_(go_on),
-        signature_(signatureOf(best.run)),
-        first_(best.run.violations.at(0)),
-        fair_(insideFaultModel(scenarioOf(print(best.scenario), bench))) {
-    bench_.isolation.streaks = false;  // Many trials fail, and each would be run twice.
-    bench_.options.make_witness =
-        nullptr;  // How many trials run depends on the jobs and the clock.
-  }
+  ReductionBuilder(const YamlTree& scenario, bool may_widen)
+      : scenario_(scenario), may_widen_(may_widen) {}
 
-  /// Goes once through the cuts, with up to that many seeds for each. Returns whether any held.
-  bool pass(std::uint64_t seeds) {
-    bool progressed = false;
-    for (std::size_t from = 0; goingOn(); progressed = true) {
-      std::vector<Draft> cuts = cutsOf(best_.scenario, first_.promise != "expect");
-      // Those before the last one that held are much as they were, and are left to the next pass.
-      cuts.erase(cuts.begin(), cuts.begin() + std::min(from, cuts.size()));
-      const std::optional<std::size_t> held = firstThatHolds(cuts, seeds);
-      if (!held) break;
-      from += *held;
+  std::vector<YamlTree> all() && {
+    for (const std::string_view list : {"faults", "workload"}) removeEntries(list);
+    removeNodes();
+    if (scenario_.find("duration") == nullptr) {
+      for (const std::string& time :
+           smallerValues(text::formatDuration(harness::Scenario().duration)))
+        put(edit({}), "duration", time);
     }
-    return progressed;
+    for (const auto step : {&ReductionBuilder::removeKey, &ReductionBuilder::narrowChoice,
+                            &ReductionBuilder::reduceValue})
+      walk(step, {});
+    return std::move(reductions_);
   }
-
-  bool goingOn() const { return !cli::interrupted() && go_on_(); }
 
  private:
-  std::optional<std::size_t> firstThatHolds(const std::vector<Draft>& cuts, std::uint64_t seeds) {
-    const auto text_of = [&](std::uint64_t index) {
-      Draft cut = cuts[index / seeds];
-      if (index % seeds > 0) put(cut, "seed", std::to_string(index % seeds));
-      return cut;
-    };
-    std::optional<std::size_t> held;
-    runTrials(
-        bench_, cuts.size() * seeds,
-        [&](std::uint64_t index, const harness::RunOptions& options) {
-          return attempt(text_of(index), options);
-        },
-        [&](std::uint64_t index, Run* run) {
-          if (held) return false;
-          if (run == nullptr) return goingOn();
-          ++best_.trials;
-          if (!failsAlike(*run)) return true;
-          best_.scenario = text_of(index);
-          best_.run = std::move(*run);
-          held = index / seeds;
-          return false;
-        });
-    return held;
+  using Step = void (ReductionBuilder::*)(const TreePath&);
+
+  template <typename Tree>
+  static Tree& at(Tree& root, std::span<const std::size_t> path) {
+    return path.empty() ? root : at(root.children[path[0]], path.subspan(1));
   }
 
-  Run attempt(const Draft& cut, const harness::RunOptions& options) const {
-    const auto scenario = harness::parseScenario(print(cut), bench_.file).scenario;
-    // Without checksums a flipped bit breaks `integrity` too, and that would be another story.
-    if (!scenario || (fair_ && !insideFaultModel(*scenario))) {
-      return {.verdict = reports::Verdict::kSkipped};
+  /// Starts a new reduction as a copy of the scenario, and returns its item at `path`.
+  YamlTree& edit(std::span<const std::size_t> path) {
+    return at(reductions_.emplace_back(scenario_), path);
+  }
+
+  void walk(Step step, TreePath path) {
+    if (!path.empty()) (this->*step)(path);
+    const YamlTree& item = at(scenario_, path);
+    // The user's expectations are kept whole or removed whole, and never edited.
+    if (isOneOf(item.key, {"expect", "violations"})) return;
+    for (path.push_back(0); path.back() < item.children.size(); ++path.back()) walk(step, path);
+  }
+
+  /// Removes each half of the list, then each quarter, and so on down to single entries.
+  void removeEntries(std::string_view key) {
+    const YamlTree* list = scenario_.find(key);
+    if (list == nullptr || !list->isList()) return;
+    const std::size_t size = list->children.size();
+    for (std::size_t length = size / 2; length > 0; length /= 2) {
+      for (std::size_t first = 0; first < size; first += length) {
+        std::vector<YamlTree> rest = list->children;
+        rest.erase(rest.begin() + first, rest.begin() + std::min(first + length, size));
+        put(edit({}), key, listOf(std::move(rest)));
+      }
     }
-    return first_.promise == kDeterminism ? runTwice(*scenario, options)
-                                          : runSim(*scenario, scenario->seed, options);
   }
 
-  bool failsAlike(Run& run) const {
-    run.scenario = best_.run.scenario;
-    if (signatureOf(run) != signature_) return false;
-    // Any expectation can be missed by doing less, so it must be missed by just as much.
-    return first_.promise != "expect" || run.violations.at(0) == first_;
+  void removeNodes() {
+    for (const YamlTree& node : scenario_.find("nodes")->children) {
+      YamlTree nodes = *scenario_.find("nodes");
+      erase(nodes, node.key);
+      YamlTree& reduction = edit({});
+      put(reduction, "nodes", nodes);
+      removeNodeReferences(reduction, node.key);
+    }
   }
 
-  Bench bench_;
-  Shrunk& best_;
-  const std::function<bool()>& go_on_;
-  const std::string signature_;
-  const reports::Violation first_;
-  const bool fair_;
+  void removeKey(const TreePath& path) {
+    const std::span parent = std::span(path).first(path.size() - 1);
+    if (at(scenario_, path).isNull()) return;  // It is not printed anyway.
+    const std::string& key = at(scenario_, path).key;
+    // Removing one of these keys would make the scenario do more, not less.
+    const bool is_limit = isOneOf(key, {"duration", "size", "rate", "inflight", "stop", "times",
+                                        "limit", "node", "violations", "version", "name", "seed"});
+    if (isOneOf(key, {"nodes", "workload", "from", "to", "do"})) return;
+    if (!at(scenario_, parent).isMap() || at(scenario_, parent).key == "nodes" || is_limit) return;
+    if (!may_widen_ && isOneOf(key, {"for", "only", "nic", "peer", "one_way", "chance"})) return;
+    YamlTree& map = edit(parent);
+    erase(map, key);
+    if (key == "every") erase(map, "times");
+    if (key != "when") return;
+    erase(map, "nth");
+    erase(map, "after");
+  }
+
+  void narrowChoice(const TreePath& path) {
+    const YamlTree& item = at(scenario_, path);
+    if (item.isList() && isOneOf(item.key, {"from", "to", "node", "peer", "transports"})) {
+      if (item.children.size() < 2) return;
+      for (const YamlTree& entry : item.children) {
+        put(edit(std::span(path).first(path.size() - 1)), item.key, entry);
+      }
+    } else if (item.key == "node" && item.text == "any") {
+      for (const YamlTree& node : scenario_.find("nodes")->children) edit(path).text = node.key;
+    } else if (item.key == "op" && item.text == "mixed") {
+      edit(path).text = "read";
+    }
+  }
+
+  void reduceValue(const TreePath& path) {
+    const YamlTree& item = at(scenario_, path);
+    if (!item.isText() ||
+        !isOneOf(item.key,
+                 {"duration", "count", "nics", "size", "batch", "inflight", "rate", "at", "start",
+                  "nth", "after", "for", "times", "limit", "delay", "jitter", "timeout"})) {
+      return;
+    }
+    for (const std::string& value : smallerValues(item.text)) edit(path).text = value;
+  }
+
+  const YamlTree& scenario_;
+  bool may_widen_;
+  std::vector<YamlTree> reductions_;
 };
 
 }  // namespace
 
-Shrunk shrink(const Bench& bench, Draft scenario, Run failure, const std::function<bool()>& go_on) {
-  Shrunk best{std::move(scenario), std::move(failure)};
-  Shrinker shrinker(bench, best, go_on);
-  while (shrinker.pass(1) || shrinker.pass(kSeedsForACut)) {
+std::vector<YamlTree> reductionsOf(const YamlTree& scenario, bool may_widen) {
+  return ReductionBuilder(scenario, may_widen).all();
+}
+
+namespace {
+
+using reports::RunResult;
+
+// A reduction changes the run's random draws, so it may lose the failure just by chance.
+constexpr std::uint64_t kSeedsPerReduction = 6;
+
+class Shrinker {
+ public:
+  Shrinker(const TrialOptions& trial_options, ShrinkResult& best,
+           const std::function<bool()>& should_continue)
+      : trial_options_(trial_options),
+        best_(best),
+        should_continue_(should_continue),
+        signature_(signatureOf(best.run)),
+        first_violation_(best.run.violations.at(0)),
+        inside_fault_model_(insideFaultModel(scenarioOf(print(best.scenario), trial_options))) {
+    // Many trials fail, and each failure in a reused child would be run twice.
+    trial_options_.isolation.reuse_children = false;
+    trial_options_.run_options.make_observer =
+        nullptr;  // The number of trials depends on jobs and timing, so they add no coverage.
   }
-  best.finished = shrinker.goingOn();
+
+  /// Makes one pass over the reductions, trying up to `seeds` seeds for each. Returns whether any
+  /// was accepted.
+  bool pass(std::uint64_t seeds) {
+    bool progressed = false;
+    for (std::size_t from = 0; shouldContinue(); progressed = true) {
+      std::vector<YamlTree> reductions =
+          reductionsOf(best_.scenario, first_violation_.promise != "expect");
+      // Reductions before the last accepted one have hardly changed, so they wait for the next
+      // pass.
+      reductions.erase(reductions.begin(), reductions.begin() + std::min(from, reductions.size()));
+      const std::optional<std::size_t> accepted = firstThatStillFails(reductions, seeds);
+      if (!accepted) break;
+      from += *accepted;
+    }
+    return progressed;
+  }
+
+  bool shouldContinue() const { return !cli::interrupted() && should_continue_(); }
+
+ private:
+  std::optional<std::size_t> firstThatStillFails(const std::vector<YamlTree>& reductions,
+                                                 std::uint64_t seeds) {
+    const auto candidate_at = [&](std::uint64_t index) {
+      YamlTree reduction = reductions[index / seeds];
+      if (index % seeds > 0) put(reduction, "seed", std::to_string(index % seeds));
+      return reduction;
+    };
+    std::optional<std::size_t> accepted;
+    runTrials(
+        trial_options_, reductions.size() * seeds,
+        [&](std::uint64_t index, const harness::RunOptions& options) {
+          return runCandidate(candidate_at(index), options);
+        },
+        [&](std::uint64_t index, RunResult* run) {
+          if (accepted) return false;
+          if (run == nullptr) return shouldContinue();
+          ++best_.trials;
+          if (!failsTheSameWay(*run)) return true;
+          best_.scenario = candidate_at(index);
+          best_.run = std::move(*run);
+          accepted = index / seeds;
+          return false;
+        });
+    return accepted;
+  }
+
+  RunResult runCandidate(const YamlTree& reduction, const harness::RunOptions& options) const {
+    const auto scenario = harness::parseScenario(print(reduction), trial_options_.file).scenario;
+    // Stay inside the fault model: without checksums a flipped bit also violates `integrity`, but
+    // for a different reason.
+    if (!scenario || (inside_fault_model_ && !insideFaultModel(*scenario))) {
+      return {.verdict = reports::Verdict::kSkipped};
+    }
+    return first_violation_.promise == kDeterminism ? runTwice(*scenario, options)
+                                                    : runSim(*scenario, scenario->seed, options);
+  }
+
+  bool failsTheSameWay(RunResult& run) const {
+    run.scenario = best_.run.scenario;
+    if (signatureOf(run) != signature_) return false;
+    // Any expectation can be missed by doing less, so it must be missed by just as much.
+    return first_violation_.promise != "expect" || run.violations.at(0) == first_violation_;
+  }
+
+  TrialOptions trial_options_;
+  ShrinkResult& best_;
+  const std::function<bool()>& should_continue_;
+  const std::string signature_;
+  const reports::Violation first_violation_;
+  const bool inside_fault_model_;
+};
+
+}  // namespace
+
+ShrinkResult shrink(const TrialOptions& trial_options, YamlTree scenario, RunResult failure,
+                    const std::function<bool()>& should_continue) {
+  ShrinkResult best{std::move(scenario), std::move(failure)};
+  Shrinker shrinker(trial_options, best, should_continue);
+  while (shrinker.pass(1) || shrinker.pass(kSeedsPerReduction)) {
+  }
+  best.finished = shrinker.shouldContinue();
   return best;
 }
 

@@ -5,19 +5,20 @@
 namespace moonquake::explore {
 namespace {
 
-Draft withoutExpectations(Draft item) {
+YamlTree withoutExpectations(YamlTree item) {
   if (item.key == "nodes") return item;
   erase(item, "expect");
-  for (Draft& child : item.children) child = withoutExpectations(std::move(child));
+  for (YamlTree& child : item.children) child = withoutExpectations(std::move(child));
   return item;
 }
 
 }  // namespace
 
-Draft Series::at(const harness::Scenario& scenario, std::uint64_t seed, std::uint64_t nth) const {
-  Draft swept = withoutExpectations(withoutTokens(*scenario.document));
+YamlTree FaultSweep::scenarioAt(const harness::Scenario& scenario, std::uint64_t seed,
+                                std::uint64_t nth) const {
+  YamlTree swept = withoutExpectations(withoutTokens(*scenario.document));
   put(swept, "seed", std::to_string(seed));
-  Draft& added = append(swept, "faults", fault);
+  YamlTree& added = append(swept, "faults", fault);
   if (fault.find("when") != nullptr) {
     put(added, "nth", std::to_string(nth));
   } else {
@@ -26,12 +27,12 @@ Draft Series::at(const harness::Scenario& scenario, std::uint64_t seed, std::uin
   return swept;
 }
 
-std::vector<Series> seriesOf(const harness::Scenario& scenario) {
-  std::vector<Series> all;
+std::vector<FaultSweep> sweepsOf(const harness::Scenario& scenario) {
+  std::vector<FaultSweep> all;
   for (const harness::NodeSpec& node : scenario.nodes) {
     const auto add = [&](std::string_view action, std::string_view key,
-                         std::string_view value) -> Draft& {
-      Draft& fault = all.emplace_back().fault;
+                         std::string_view value) -> YamlTree& {
+      YamlTree& fault = all.emplace_back().fault;
       put(fault, "do", action);
       put(fault, "node", node.name);
       put(fault, key, value);

@@ -1,4 +1,5 @@
-// One fault at a time, at every place where it can strike in a scenario.
+// Exhaustive fault injection: one fault at a time, at every point in a scenario where it can be
+// injected.
 #pragma once
 
 #include <cstdint>
@@ -9,15 +10,18 @@
 
 namespace moonquake::explore {
 
-/// One node's calls of one kind, to be failed; or its events of one kind, at which to kill it.
-struct Series {
-  Draft fault;
+/// One fault to inject at each point of one kind on one node: it fails each call of one kind in
+/// turn, or kills the node at each event of one kind.
+struct FaultSweep {
+  YamlTree fault;
 
-  /// The scenario, less its expectations and tokens, with a last fault that strikes at the Nth
-  /// place, from 1. Until then the run is the scenario's own.
-  Draft at(const harness::Scenario& scenario, std::uint64_t seed, std::uint64_t nth) const;
+  /// Returns the scenario, without its expectations and tokens, plus a last fault that is injected
+  /// at the `nth` point, counting from 1. Until that point the run is the same as the scenario's
+  /// own.
+  YamlTree scenarioAt(const harness::Scenario& scenario, std::uint64_t seed,
+                      std::uint64_t nth) const;
 };
 
-std::vector<Series> seriesOf(const harness::Scenario& scenario);
+std::vector<FaultSweep> sweepsOf(const harness::Scenario& scenario);
 
 }  // namespace moonquake::explore

@@ -10,32 +10,35 @@ namespace moonquake::explore {
 namespace {
 
 using harness::Scenario;
-using reports::Run;
+using reports::RunResult;
 
-class Trials final : public cli::Campaign {
+class TrialCampaign final : public cli::Campaign {
  public:
-  Trials(const Bench& bench, std::uint64_t count, const Trial& trial, const TrialSink& sink)
-      : bench_(bench), count_(count), trial_(trial), sink_(sink) {}
+  TrialCampaign(const TrialOptions& trial_options, std::uint64_t count, const Trial& trial,
+                const TrialSink& sink)
+      : trial_options_(trial_options), count_(count), trial_(trial), sink_(sink) {}
 
   std::uint64_t size() const override { return count_; }
-  std::optional<Run> skip(std::uint64_t /*index*/) const override { return std::nullopt; }
+  std::optional<RunResult> skip(std::uint64_t /*index*/) const override { return std::nullopt; }
 
-  Run run(std::uint64_t index, const harness::LineSink& on_event) const override {
-    harness::RunOptions options = bench_.options;
+  RunResult run(std::uint64_t index, const harness::LineSink& on_event) const override {
+    harness::RunOptions options = trial_options_.run_options;
     options.on_event = on_event;
     return trial_(index, std::move(options));
   }
 
-  void judge(std::uint64_t /*index*/, Run& run) const override { harness::judge({}, run); }
-  void finished(std::uint64_t index, Run run) override { tell(index, &run); }
-  void waiting(const cli::EarlyRuns& /*early*/) override { tell(0, nullptr); }
+  void updateVerdict(std::uint64_t /*index*/, RunResult& run) const override {
+    harness::assignVerdict({}, run);
+  }
+  void onFinished(std::uint64_t index, RunResult run) override { deliver(index, &run); }
+  void onPoll(const cli::OutOfOrderRuns& /*out_of_order*/) override { deliver(0, nullptr); }
 
  private:
-  void tell(std::uint64_t index, Run* run) {
+  void deliver(std::uint64_t index, RunResult* run) {
     if ((count_ > 0 || run != nullptr) && !sink_(index, run)) count_ = 0;
   }
 
-  const Bench& bench_;
+  const TrialOptions& trial_options_;
   std::uint64_t count_;
   const Trial& trial_;
   const TrialSink& sink_;
@@ -43,32 +46,33 @@ class Trials final : public cli::Campaign {
 
 }  // namespace
 
-Scenario scenarioOf(const std::string& text, const Bench& bench) {
-  harness::Loaded loaded = harness::parseScenario(text, bench.file);
+Scenario scenarioOf(const std::string& text, const TrialOptions& trial_options) {
+  harness::ScenarioOrErrors loaded = harness::parseScenario(text, trial_options.file);
   if (!loaded.scenario) throw std::runtime_error(loaded.errors.front() + ", in:\n" + text);
   return std::move(*loaded.scenario);
 }
 
-void runTrials(const Bench& bench, std::uint64_t count, const Trial& trial, const TrialSink& sink) {
-  Trials trials(bench, count, trial, sink);
-  cli::runCampaign(trials, bench.isolation);
+void runTrials(const TrialOptions& trial_options, std::uint64_t count, const Trial& trial,
+               const TrialSink& sink) {
+  TrialCampaign trials(trial_options, count, trial, sink);
+  cli::runCampaign(trials, trial_options.isolation);
 }
 
-Run runTwice(const Scenario& scenario, const harness::RunOptions& options) {
-  Run run = runSim(scenario, scenario.seed, options);
+RunResult runTwice(const Scenario& scenario, const harness::RunOptions& options) {
+  RunResult run = runSim(scenario, scenario.seed, options);
   const std::string again = runSim(scenario, scenario.seed, options).trace_hash;
   if (again == run.trace_hash) return run;
   run.violations.push_back(
       {std::string(kDeterminism), "two runs of one seed had different traces"});
-  judge(scenario, run);
+  assignVerdict(scenario, run);
   return run;
 }
 
-std::string signatureOf(const Run& run) {
+std::string signatureOf(const RunResult& run) {
   if (run.verdict != reports::Verdict::kFail) return "";
   reports::Triage triage;
-  triage.read("results.json", toJson(reports::Results{.runs = {run}}));
-  const reports::Findings findings = triage.finish(true);
+  triage.read("results.json", toJson(reports::CampaignResults{.runs = {run}}));
+  const reports::TriageFindings findings = triage.finish(true);
   return findings.failures.at(0).signature;
 }
 

@@ -1,4 +1,4 @@
-// Running scenarios that exist only as text, each in a child process.
+// Runs scenarios that exist only as text, each in a child process.
 #pragma once
 
 #include <cstdint>
@@ -12,31 +12,34 @@ namespace moonquake::explore {
 
 inline constexpr std::string_view kDeterminism = "determinism";
 
-struct Bench {
-  cli::Isolation isolation{};
-  /// For every run. Tests plant bugs with it.
-  harness::RunOptions options{};
-  /// Names a text in messages, and is where its relative paths start.
+struct TrialOptions {
+  cli::IsolationOptions isolation{};
+  /// These apply to every run. Tests use them to plant bugs.
+  harness::RunOptions run_options{};
+  /// The file name that messages give for a scenario, and the base of its relative paths.
   std::string file = "explore";
 };
 
-/// Throws std::runtime_error, with the errors, if the text is not a scenario.
-harness::Scenario scenarioOf(const std::string& text, const Bench& bench);
+/// Throws std::runtime_error, with the first error, if the text is not a valid scenario.
+harness::Scenario scenarioOf(const std::string& text, const TrialOptions& trial_options);
 
-/// Makes and runs trial `index`, in its child. `options` are the bench's, with a sink for events.
-using Trial = std::function<reports::Run(std::uint64_t index, harness::RunOptions options)>;
-/// Called with each result in order, and several times a second with null. Returns whether to go
-/// on. After a no it still gets the trials that had ended, which may leave gaps.
-using TrialSink = std::function<bool(std::uint64_t index, reports::Run* run)>;
+/// Builds and runs trial `index`, in its child process. `options` is `TrialOptions::run_options`
+/// with a sink for events added.
+using Trial = std::function<reports::RunResult(std::uint64_t index, harness::RunOptions options)>;
+/// Called with each result in order, and several times a second with null. Returns whether to
+/// continue. After returning false it still gets the trials that had already ended, so there may be
+/// gaps.
+using TrialSink = std::function<bool(std::uint64_t index, reports::RunResult* run)>;
 
 /// A trial whose process dies has failed, whatever its scenario's `violations` say.
-void runTrials(const Bench& bench, std::uint64_t count, const Trial& trial, const TrialSink& sink);
+void runTrials(const TrialOptions& trial_options, std::uint64_t count, const Trial& trial,
+               const TrialSink& sink);
 
-/// A simulated run of the scenario's own seed. It is repeated, and fails as `determinism` if the
-/// two traces differ.
-reports::Run runTwice(const harness::Scenario& scenario, const harness::RunOptions& options);
+/// Simulates the scenario twice with its own seed. The run violates `determinism` if the two traces
+/// differ.
+reports::RunResult runTwice(const harness::Scenario& scenario, const harness::RunOptions& options);
 
-/// Triage's, for the first failure of the run; empty if it did not fail.
-std::string signatureOf(const reports::Run& run);
+/// Returns the triage signature of the run's first failure, or "" if the run did not fail.
+std::string signatureOf(const reports::RunResult& run);
 
 }  // namespace moonquake::explore

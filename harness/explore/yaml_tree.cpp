@@ -10,16 +10,16 @@
 namespace moonquake::explore {
 namespace {
 
-/// `blocks` is how many levels are written one entry to a line.
-void emit(YAML::Emitter& out, const Draft& item, int blocks) {
+/// `blocks` is the number of levels that are written in block style, one entry to a line.
+void emit(YAML::Emitter& out, const YamlTree& item, int blocks) {
   if (item.isText()) {
     out << item.text;
     return;
   }
   out << (blocks > 0 ? YAML::Block : YAML::Flow)
       << (item.isList() ? YAML::BeginSeq : YAML::BeginMap);
-  for (const Draft& child : item.children) {
-    // A key with no value says nothing, unless it names a node.
+  for (const YamlTree& child : item.children) {
+    // A key with no value is omitted, unless it names a node.
     if (child.isNull() && item.key != "nodes") continue;
     if (!item.isList()) out << YAML::Key << child.key << YAML::Value;
     const bool long_list = child.key == "workload" || child.key == "faults" || child.key == "nodes";
@@ -28,8 +28,8 @@ void emit(YAML::Emitter& out, const Draft& item, int blocks) {
   out << (item.isList() ? YAML::EndSeq : YAML::EndMap);
 }
 
-void replaceTokens(Draft& item, std::vector<std::string>& tokens) {
-  for (Draft& child : item.children) replaceTokens(child, tokens);
+void replaceTokens(YamlTree& item, std::vector<std::string>& tokens) {
+  for (YamlTree& child : item.children) replaceTokens(child, tokens);
   const std::string token(text::trim(item.text));
   if (!item.key.ends_with("auth_token") || token.empty()) return;
   if (std::ranges::count(tokens, token) == 0) tokens.push_back(token);
@@ -39,45 +39,46 @@ void replaceTokens(Draft& item, std::vector<std::string>& tokens) {
 
 }  // namespace
 
-Draft textOf(std::string_view text) {
-  return {.kind = Draft::Kind::kText, .text = std::string(text)};
+YamlTree textOf(std::string_view text) {
+  return {.kind = YamlTree::Kind::kText, .text = std::string(text)};
 }
 
-Draft listOf(std::vector<Draft> entries) {
-  return {.kind = Draft::Kind::kList, .children = std::move(entries)};
+YamlTree listOf(std::vector<YamlTree> entries) {
+  return {.kind = YamlTree::Kind::kList, .children = std::move(entries)};
 }
 
-Draft& put(Draft& map, std::string_view key, Draft value) {
-  map.kind = Draft::Kind::kMap;
+YamlTree& put(YamlTree& map, std::string_view key, YamlTree value) {
+  map.kind = YamlTree::Kind::kMap;
   value.key = key;
-  const auto old = std::ranges::find(map.children, key, &Draft::key);
+  const auto old = std::ranges::find(map.children, key, &YamlTree::key);
   return old == map.children.end() ? map.children.emplace_back(std::move(value))
                                    : *old = std::move(value);
 }
 
-Draft& put(Draft& map, std::string_view key, std::string_view text) {
+YamlTree& put(YamlTree& map, std::string_view key, std::string_view text) {
   return put(map, key, textOf(text));
 }
 
-Draft& append(Draft& map, std::string_view key, Draft entry) {
-  std::vector<Draft> entries;
-  if (const Draft* old = map.find(key)) entries.assign(old->asList().begin(), old->asList().end());
+YamlTree& append(YamlTree& map, std::string_view key, YamlTree entry) {
+  std::vector<YamlTree> entries;
+  if (const YamlTree* old = map.find(key))
+    entries.assign(old->asList().begin(), old->asList().end());
   entries.push_back(std::move(entry));
-  for (Draft& each : entries) each.key.clear();
+  for (YamlTree& each : entries) each.key.clear();
   return put(map, key, listOf(std::move(entries))).children.back();
 }
 
-void erase(Draft& map, std::string_view key) {
-  std::erase_if(map.children, [key](const Draft& child) { return child.key == key; });
+void erase(YamlTree& map, std::string_view key) {
+  std::erase_if(map.children, [key](const YamlTree& child) { return child.key == key; });
 }
 
-Draft withoutTokens(Draft scenario) {
+YamlTree withoutTokens(YamlTree scenario) {
   std::vector<std::string> tokens;
   replaceTokens(scenario, tokens);
   return scenario;
 }
 
-std::string print(const Draft& scenario) {
+std::string print(const YamlTree& scenario) {
   YAML::Emitter out;
   emit(out, scenario, 2);
   return std::string(out.c_str()) + "\n";

@@ -1,5 +1,5 @@
-// A scenario as a YAML tree that is being written or cut. What runs is always its printed text, so
-// whatever is found can be saved as a file and run again.
+// Helpers that build and edit a scenario as a YAML tree, for generating and shrinking. What runs is
+// always the tree's printed text, so any failing scenario can be saved as a file and run again.
 #pragma once
 
 #include <string>
@@ -10,24 +10,25 @@
 
 namespace moonquake::explore {
 
-using Draft = yaml::Item;
+using YamlTree = yaml::Item;
 
-Draft textOf(std::string_view text);
-Draft listOf(std::vector<Draft> entries);
+YamlTree textOf(std::string_view text);
+YamlTree listOf(std::vector<YamlTree> entries);
 
-/// Makes `map` a map, and replaces or appends the key. The reference lasts until `map` next
-/// changes.
-Draft& put(Draft& map, std::string_view key, Draft value);
-Draft& put(Draft& map, std::string_view key, std::string_view text);
-/// To the list under that key, which is made if need be. A lone item becomes the list's first.
-Draft& append(Draft& map, std::string_view key, Draft entry);
-void erase(Draft& map, std::string_view key);
+/// Makes `map` a map, and replaces or appends the key. The returned reference is valid until `map`
+/// next changes.
+YamlTree& put(YamlTree& map, std::string_view key, YamlTree value);
+YamlTree& put(YamlTree& map, std::string_view key, std::string_view text);
+/// Appends to the list under that key, creating the list if needed. A single item that is already
+/// there becomes the list's first entry.
+YamlTree& append(YamlTree& map, std::string_view key, YamlTree entry);
+void erase(YamlTree& map, std::string_view key);
 
-/// With a stand-in for each `auth_token`. Those that were equal stay equal, which is all that a run
-/// depends on.
-Draft withoutTokens(Draft scenario);
+/// Replaces each `auth_token` with a placeholder. Equal tokens get equal placeholders, which is all
+/// that a run depends on.
+YamlTree withoutTokens(YamlTree scenario);
 
-/// A line for each top-level key, node, flow and fault.
-std::string print(const Draft& scenario);
+/// Prints one line for each top-level key, node, flow and fault.
+std::string print(const YamlTree& scenario);
 
 }  // namespace moonquake::explore

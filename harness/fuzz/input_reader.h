@@ -1,4 +1,4 @@
-// A fuzzer's input, read as a series of decisions.
+// Reads a fuzzer's input as a sequence of numbers and byte strings.
 #pragma once
 
 #include <cstdint>
@@ -6,16 +6,16 @@
 
 namespace moonquake::fuzz {
 
-/// Past its end, every number is 0.
-class Choices {
+/// Past the end of the input, every number is 0.
+class FuzzInputReader {
  public:
-  explicit Choices(std::string_view input) : rest_(input) {}
+  explicit FuzzInputReader(std::string_view input) : remaining_(input) {}
 
-  bool empty() const { return rest_.empty(); }
+  bool empty() const { return remaining_.empty(); }
 
-  std::string_view bytes(std::size_t most) {
-    const std::string_view taken = rest_.substr(0, most);
-    rest_.remove_prefix(taken.size());
+  std::string_view bytes(std::size_t max_size) {
+    const std::string_view taken = remaining_.substr(0, max_size);
+    remaining_.remove_prefix(taken.size());
     return taken;
   }
 
@@ -27,7 +27,7 @@ class Choices {
   }
 
  private:
-  std::string_view rest_;
+  std::string_view remaining_;
 };
 
 }  // namespace moonquake::fuzz

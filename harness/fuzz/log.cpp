@@ -1,4 +1,4 @@
-// What triage reads: a log, JUnit XML or results.
+// Fuzzes the inputs of triage: a log, JUnit XML or a results file.
 #include "harness/fuzz/targets.h"
 #include "reports/triage/log_text.h"
 #include "reports/triage/triage.h"
@@ -12,13 +12,13 @@ void fuzzLog(std::string_view input) {
   } catch (const reports::TriageError&) {
     return;
   }
-  const reports::Findings findings = triage.finish(/*job_failed=*/true);
-  demand(!findings.failures.empty(), "a failed job has a failure");
+  const reports::TriageFindings findings = triage.finish(/*job_failed=*/true);
+  fuzzAssert(!findings.failures.empty(), "a failed job has a failure");
   for (const reports::Failure& failure : findings.failures) {
-    demand(failure.title.find('\n') == std::string::npos, "a title is one line");
+    fuzzAssert(failure.title.find('\n') == std::string::npos, "a title is one line");
     for (const std::string& shown :
          {failure.title, failure.location, failure.excerpt, failure.reproduce}) {
-      demand(reports::cleaned(shown) == shown, "a failure's text can be shown");
+      fuzzAssert(reports::cleanText(shown) == shown, "a failure's text can be shown");
     }
   }
 }

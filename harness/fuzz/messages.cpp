@@ -1,4 +1,4 @@
-// Two simulated engines at work, while a Meddler changes what they say.
+// Runs transfers between two simulated engines while a StreamMutator mutates their messages.
 #include <moonquake/engine.h>
 
 #include <algorithm>
@@ -17,40 +17,42 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kPage = 4096;
-constexpr Duration kDeadline = 200ms;
+constexpr Duration kTransferTimeout = 200ms;
 
-enum Feature : std::uint8_t { kRdma, kToken, kChecksums, kGpu, kStaged, kFeatures };
-using Features = std::bitset<kFeatures>;
+enum EngineFeature : std::uint8_t { kRdma, kToken, kChecksums, kGpu, kStaged, kFeatureCount };
+using EngineFeatures = std::bitset<kFeatureCount>;
 
-/// Of its five pages, peers may write the second, and only read the fourth.
-class Party {
+/// An engine with five pages of memory. Peers may write the second page, and only read the fourth.
+class FuzzedEngine {
  public:
-  Party(sim::Room& room, const std::string& name, Features features, Meddler& meddler)
-      : paint_(static_cast<std::byte>(name.front())),
-        process_(room.addHost(name, {.nics = features[kRdma] ? 2 : 0}).startProcess()),
-        gpu_(std::make_shared<sim::Gpu>(std::span(memory_).first(features[kGpu] ? 5 * kPage : 0))),
+  FuzzedEngine(sim::Simulation& simulation, const std::string& name, EngineFeatures features,
+               StreamMutator& mutator)
+      : fill_byte_(static_cast<std::byte>(name.front())),
+        process_(simulation.addHost(name, {.nics = features[kRdma] ? 2 : 0}).startProcess()),
+        gpu_(std::make_shared<sim::SimGpu>(
+            std::span(memory_).first(features[kGpu] ? 5 * kPage : 0))),
         engine_(configFor(name, features),
-                {.env = meddler.wrap(process_), .verbs = process_->makeVerbs(), .cuda = gpu_}) {
-    demand(engine_.registerLocalMemory(page(1), kPage).ok() &&
-               engine_.registerLocalMemory(page(3), kPage, kGlobalReadOnly).ok(),
-           "an engine takes its buffers");
+                {.env = mutator.wrap(process_), .verbs = process_->makeVerbs(), .cuda = gpu_}) {
+    fuzzAssert(engine_.registerLocalMemory(page(1), kPage).ok() &&
+                   engine_.registerLocalMemory(page(3), kPage, kGlobalReadOnly).ok(),
+               "an engine takes its buffers");
   }
 
   TransferEngine& engine() { return engine_; }
   std::byte* page(std::size_t index) { return memory_.data() + index * kPage; }
 
-  bool contained() {
+  bool guardPagesIntact() {
     return std::ranges::all_of(std::array{0, 2, 3, 4}, [this](int index) {
-      return std::ranges::count(page(index), page(index + 1), paint_) == kPage;
+      return std::ranges::count(page(index), page(index + 1), fill_byte_) == kPage;
     });
   }
 
  private:
-  static std::shared_ptr<Config> configFor(const std::string& name, Features features) {
+  static std::shared_ptr<Config> configFor(const std::string& name, EngineFeatures features) {
     auto config = std::make_shared<Config>();
     config->set("rpc_server_hostname", name);
     config->set("topology", "none");
-    config->set("transfer_timeout", text::formatDuration(kDeadline));
+    config->set("transfer_timeout", text::formatDuration(kTransferTimeout));
     config->set("control_timeout", "50ms");
     config->set("auth_token", features[kToken] ? "a token for the fuzzer" : "");
     config->set("allow_unauthenticated", true);
@@ -62,19 +64,20 @@ class Party {
     return config;
   }
 
-  const std::byte paint_;  ///< Not the other party's, so that a stray byte shows.
-  std::vector<std::byte> memory_ = std::vector(5 * kPage, paint_);
-  std::shared_ptr<sim::Process> process_;
-  std::shared_ptr<sim::Gpu> gpu_;
+  /// It differs between the two engines, so that a misplaced byte is detected.
+  const std::byte fill_byte_;
+  std::vector<std::byte> memory_ = std::vector(5 * kPage, fill_byte_);
+  std::shared_ptr<sim::SimProcess> process_;
+  std::shared_ptr<sim::SimGpu> gpu_;
   TransferEngine engine_;
 };
 
-void converse(sim::Room& room, Party& caller, Party& target) {
-  const auto await = [&room](std::string_view what, const std::function<bool()>& done) {
-    const TimePoint limit = room.now() + 10 * kDeadline;
-    while (!done()) demand(room.scheduler().step(limit), what);
+void runTransfers(sim::Simulation& simulation, FuzzedEngine& initiator, FuzzedEngine& target) {
+  const auto await = [&simulation](std::string_view what, const std::function<bool()>& done) {
+    const TimePoint limit = simulation.now() + 10 * kTransferTimeout;
+    while (!done()) fuzzAssert(simulation.scheduler().step(limit), what);
   };
-  TransferEngine& engine = caller.engine();
+  TransferEngine& engine = initiator.engine();
   std::optional<SegmentID> handle;
   engine.openSegment(target.engine().getSegmentName(), [&](const Status& status, SegmentID id) {
     handle = status.ok() ? id : LOCAL_SEGMENT_ID;
@@ -89,9 +92,9 @@ void converse(sim::Room& room, Party& caller, Party& target) {
     const BatchID batch = engine.allocateBatch(3);
     const Status submitted =
         engine.submitTransfer(batch,
-                              {{Request::WRITE, caller.page(1), *handle, remote(1), 40},
-                               {Request::READ, caller.page(1) + 64, *handle, remote(3), 24},
-                               {Request::WRITE, caller.page(3), *handle, remote(1), kPage}},
+                              {{Request::WRITE, initiator.page(1), *handle, remote(1), 40},
+                               {Request::READ, initiator.page(1) + 64, *handle, remote(3), 24},
+                               {Request::WRITE, initiator.page(3), *handle, remote(1), kPage}},
                               {"name", "message"});
     await("every task ends", [&] {
       TransferStatus status;
@@ -113,15 +116,16 @@ void converse(sim::Room& room, Party& caller, Party& target) {
 }
 
 void fuzzMessages(Purpose purpose, std::string_view input) {
-  Choices choices(input);
-  Features features(choices.number());
+  FuzzInputReader reader(input);
+  EngineFeatures features(reader.number());
   if (purpose == Purpose::kData) features.reset(kRdma);
-  Meddler meddler(purpose, choices);
-  sim::Room room;
-  Party caller(room, "caller", Features(features).reset(kGpu), meddler);
-  Party target(room, "target", features, meddler);
-  converse(room, caller, target);
-  demand(caller.contained() && target.contained(), "only memory that is open to writes changes");
+  StreamMutator mutator(purpose, reader);
+  sim::Simulation simulation;
+  FuzzedEngine initiator(simulation, "caller", EngineFeatures(features).reset(kGpu), mutator);
+  FuzzedEngine target(simulation, "target", features, mutator);
+  runTransfers(simulation, initiator, target);
+  fuzzAssert(initiator.guardPagesIntact() && target.guardPagesIntact(),
+             "only memory that is open to writes changes");
 }
 
 }  // namespace

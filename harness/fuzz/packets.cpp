@@ -1,4 +1,5 @@
-// Two software devices at work, while the packets between them are changed, repeated and lost.
+// Runs work requests between two software devices while their packets are mutated, duplicated and
+// dropped.
 #include <algorithm>
 #include <map>
 
@@ -12,28 +13,28 @@ namespace {
 
 using namespace soft::testing;
 
-constexpr std::size_t kMostChanges = 24;
+constexpr std::size_t kMaxPacketMutations = 24;
 constexpr std::size_t kRegionBytes = 16 << 10;
 
-struct PacketChange {
-  std::uint8_t what = 0;
+struct PacketMutation {
+  std::uint8_t kind = 0;
   std::int32_t amount = 0;
 };
 
-/// False to lose it.
-bool changePacket(const PacketChange& change, SoftPacket& packet, Bench& bench) {
-  const auto amount = static_cast<std::uint32_t>(change.amount);
-  const std::array numbers = {&packet.destination_qp, &packet.psn,    &packet.mtu,
-                              &packet.offset,         &packet.length, &packet.rkey};
-  switch (const unsigned what = change.what % (6 + numbers.size())) {
+/// Returns false if the packet is to be dropped.
+bool mutatePacket(const PacketMutation& mutation, SoftPacket& packet, TwoHostFixture& hosts) {
+  const auto amount = static_cast<std::uint32_t>(mutation.amount);
+  const std::array fields = {&packet.destination_qp, &packet.psn,    &packet.mtu,
+                             &packet.offset,         &packet.length, &packet.rkey};
+  switch (const unsigned kind = mutation.kind % (6 + fields.size())) {
     case 0:
       return false;
     case 1:
-      bench.deliverAfter(std::chrono::microseconds(amount % 4096), packet);
+      hosts.deliverAfter(std::chrono::microseconds(amount % 4096), packet);
       break;
     case 2:
       packet.kind = static_cast<SoftPacket::Kind>(
-          amount % (static_cast<unsigned>(SoftPacket::Kind::kNakOperation) + 1));
+          amount % (static_cast<unsigned>(SoftPacket::Kind::kNakRemoteOperation) + 1));
       packet.rnr_timer = amount >> 8;
       break;
     case 3:
@@ -41,15 +42,15 @@ bool changePacket(const PacketChange& change, SoftPacket& packet, Bench& bench) 
       std::ranges::fill(packet.payload.bytes(), std::byte{0xff});
       break;
     case 4:
-      packet.remote_addr += change.amount;
+      packet.remote_addr += mutation.amount;
       break;
     case 5:
       packet.has_immediate = !packet.has_immediate;
       break;
     default:
-      *numbers[what - 6] += amount;
+      *fields[kind - 6] += amount;
   }
-  // As much as the fabric checks before a device sees a packet.
+  // This is as much as the fabric validates before a device sees a packet.
   if (packet.mtu == 0) return false;
   packet.count = soft::packetsFor(packet.payload.size(), packet.mtu);
   return true;
@@ -58,45 +59,46 @@ bool changePacket(const PacketChange& change, SoftPacket& packet, Bench& bench) 
 }  // namespace
 
 void fuzzPackets(std::string_view input) {
-  Choices choices(input);
-  Bench bench;
-  Rig rig(bench.devices(), {.buffer_bytes = kRegionBytes, .timeout = 8, .rnr_retries = 2});
-  const auto margins = [&rig] {
-    std::vector<std::uint8_t> bytes(rig.a.buffer.begin() + kRegionBytes, rig.a.buffer.end());
-    bytes.insert(bytes.end(), rig.b.buffer.begin() + kRegionBytes, rig.b.buffer.end());
+  FuzzInputReader reader(input);
+  TwoHostFixture hosts;
+  QpPairFixture pair(hosts.devices(), {.buffer_bytes = kRegionBytes, .timeout = 8, .rnr_retry = 2});
+  const auto guard_bytes = [&pair] {
+    std::vector<std::uint8_t> bytes(pair.a.buffer.begin() + kRegionBytes, pair.a.buffer.end());
+    bytes.insert(bytes.end(), pair.b.buffer.begin() + kRegionBytes, pair.b.buffer.end());
     return bytes;
   };
-  const auto before = margins();
+  const auto before = guard_bytes();
 
-  std::vector<Work> work;
-  for (int id = 0, count = 1 + choices.number() % 6; id < count; ++id) {
-    const auto opcode = std::array{kWrite, kWriteImm, kRead, kSend}[choices.number() % 4];
-    const std::uint32_t length = choices.number<std::uint16_t>() % 5000;
-    work.push_back(rig.a.work(opcode, length, id, kRegionBytes - length));
+  std::vector<TestSendWr> wrs;
+  for (int id = 0, count = 1 + reader.number() % 6; id < count; ++id) {
+    const auto opcode = std::array{kWrite, kWriteImm, kRead, kSend}[reader.number() % 4];
+    const std::uint32_t length = reader.number<std::uint16_t>() % 5000;
+    wrs.push_back(pair.a.makeWr(opcode, length, id, kRegionBytes - length));
   }
-  for (int receives = choices.number() % 6; receives > 0; --receives) {
-    must(rig.b.tryReceive(receives, {rig.b.piece(kRegionBytes - 4096, 4096)}), "postRecv");
+  for (int receives = reader.number() % 6; receives > 0; --receives) {
+    throwIfFailed(pair.b.tryPostRecv(receives, {pair.b.sge(kRegionBytes - 4096, 4096)}),
+                  "postRecv");
   }
 
-  std::multimap<int, PacketChange> changes;
-  while (!choices.empty() && changes.size() < kMostChanges) {
-    changes.insert({choices.number() % 32, {choices.number(), choices.number<std::int32_t>()}});
+  std::multimap<int, PacketMutation> mutations;
+  while (!reader.empty() && mutations.size() < kMaxPacketMutations) {
+    mutations.insert({reader.number() % 32, {reader.number(), reader.number<std::int32_t>()}});
   }
-  bench.filter = [&, sent = 0](SoftPacket& packet) mutable {
-    const auto [first, end] = changes.equal_range(sent++);
+  hosts.filter = [&, sent = 0](SoftPacket& packet) mutable {
+    const auto [first, end] = mutations.equal_range(sent++);
     return std::all_of(
-        first, end, [&](const auto& entry) { return changePacket(entry.second, packet, bench); });
+        first, end, [&](const auto& entry) { return mutatePacket(entry.second, packet, hosts); });
   };
-  rig.a.post(work);
-  rig.wait(1min);
-  bench.filter = nullptr;
+  pair.a.post(wrs);
+  pair.wait(1min);
+  hosts.filter = nullptr;
 
   std::array<ibv_wc, 8> completions{};
-  const int count = bench.a->pollCq(rig.a.send_cq, completions.size(), completions.data());
-  demand(count == std::ssize(work), "each work request completes once");
-  demand(std::ranges::is_sorted(std::span(completions).first(count), {}, &ibv_wc::wr_id),
-         "work completes in order");
-  demand(margins() == before, "only registered memory changes");
+  const int count = hosts.a->pollCq(pair.a.send_cq, completions.size(), completions.data());
+  fuzzAssert(count == std::ssize(wrs), "each work request completes once");
+  fuzzAssert(std::ranges::is_sorted(std::span(completions).first(count), {}, &ibv_wc::wr_id),
+             "work completes in order");
+  fuzzAssert(guard_bytes() == before, "only registered memory changes");
 }
 
 }  // namespace moonquake::fuzz

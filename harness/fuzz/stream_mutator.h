@@ -1,5 +1,5 @@
-// Changes what engines write to each other. Real engines supply the valid messages around each
-// change, so the fuzzer gets deep into a protocol with no sample of it.
+// Mutates the bytes that engines write to each other. Real engines supply the valid messages around
+// each mutation, so the fuzzer gets deep into a protocol without a seed corpus.
 #pragma once
 
 #include <moonquake/env.h>
@@ -13,34 +13,42 @@
 
 namespace moonquake::fuzz {
 
-/// For simulated engines, which it must outlive.
-class Meddler {
+/// It is for simulated engines only, and must outlive them.
+class StreamMutator {
  public:
-  /// Takes all that is left of `choices`. Only streams of that purpose are changed.
-  Meddler(Purpose purpose, Choices& choices);
+  /// Reads its mutations from the rest of `reader`. It mutates only streams that have that purpose.
+  StreamMutator(Purpose purpose, FuzzInputReader& reader);
 
   std::shared_ptr<Env> wrap(std::shared_ptr<Env> env);
 
   Purpose purpose() const { return purpose_; }
-  /// What to send in place of the next write, on whichever stream that is.
-  std::string rewrite(std::string bytes) const;
-  /// That write has been made.
-  void advance(std::string bytes) { written_.push_back(std::move(bytes)); }
+  /// Returns the bytes to send in place of the next write, whichever stream that is on.
+  std::string mutate(std::string bytes) const;
+  /// Records that the write has been made, and moves on to the next one.
+  void recordWrite(std::string bytes) { written_.push_back(std::move(bytes)); }
 
  private:
-  enum class Change : std::uint8_t { kOverwrite, kAdd, kSplice, kReplay, kForge, kDrop, kCount };
+  enum class MutationKind : std::uint8_t {
+    kOverwrite,
+    kAdd,
+    kSplice,
+    kReplay,
+    kInsertFrame,
+    kDrop,
+    kCount
+  };
 
-  struct Edit {
-    std::size_t write = 0;
-    Change change{};
-    std::size_t place = 0;
+  struct Mutation {
+    std::size_t write_index = 0;
+    MutationKind kind{};
+    std::size_t position = 0;
     std::string_view bytes;
   };
 
-  void apply(const Edit& edit, std::string& bytes) const;
+  void apply(const Mutation& mutation, std::string& bytes) const;
 
   const Purpose purpose_;
-  std::vector<Edit> edits_;
+  std::vector<Mutation> mutations_;
   std::vector<std::string> written_;
 };
 

@@ -7,8 +7,8 @@
 
 namespace moonquake::fuzz {
 
-std::span<const Target> targets() {
-  static constexpr auto kTargets = std::to_array<Target>({
+std::span<const FuzzTarget> targets() {
+  static constexpr auto kTargets = std::to_array<FuzzTarget>({
       {"control", fuzzControl},
       {"tcp", fuzzTcp},
       {"packets", fuzzPackets},
@@ -18,9 +18,9 @@ std::span<const Target> targets() {
   return kTargets;
 }
 
-void demand(bool holds, std::string_view what) {
-  if (holds) return;
-  // In the words of `assert`, which triage knows.
+void fuzzAssert(bool condition, std::string_view what) {
+  if (condition) return;
+  // The message has the format of `assert`, which triage recognises.
   fmt::print(stderr, "fuzzer: {}:{}: demand: Assertion `{}' failed.\n", __FILE__, __LINE__, what);
   std::abort();
 }

@@ -1,4 +1,4 @@
-// What the fuzzer calls. docs/fuzzing.md describes each target.
+// The entry points that the fuzzer calls. docs/fuzzing.md describes each fuzz target.
 #pragma once
 
 #include <span>
@@ -6,16 +6,16 @@
 
 namespace moonquake::fuzz {
 
-struct Target {
+struct FuzzTarget {
   std::string_view name;
-  /// Takes any bytes. It aborts, or lets an exception out, if the code under test does wrong.
+  /// Accepts any bytes. It aborts, or lets an exception escape, if the code under test misbehaves.
   void (*run)(std::string_view input);
 };
 
-std::span<const Target> targets();
+std::span<const FuzzTarget> targets();
 
-/// Aborts with `what` unless it holds.
-void demand(bool holds, std::string_view what);
+/// Prints `what` and aborts unless the condition is true.
+void fuzzAssert(bool condition, std::string_view what);
 
 void fuzzControl(std::string_view input);
 void fuzzTcp(std::string_view input);

@@ -1,4 +1,4 @@
-// A target aborts on what is wrong, and so fails its test.
+// A fuzz target aborts when it finds a bug, which fails the test.
 #include "harness/fuzz/targets.h"
 
 #include <gtest/gtest.h>
@@ -12,11 +12,11 @@
 namespace moonquake::fuzz {
 namespace {
 
-TEST(Fuzz, WhatWasFoundStaysMended) {
+TEST(Fuzz, PastFindingsStayFixed) {
   int replayed = 0;
   for (const auto& folder : std::filesystem::directory_iterator(FINDINGS)) {
     const auto target =
-        std::ranges::find(targets(), folder.path().filename().string(), &Target::name);
+        std::ranges::find(targets(), folder.path().filename().string(), &FuzzTarget::name);
     ASSERT_NE(target, targets().end()) << folder;
     for (const auto& finding : std::filesystem::directory_iterator(folder)) {
       std::printf("%s\n", finding.path().c_str());
@@ -28,9 +28,9 @@ TEST(Fuzz, WhatWasFoundStaysMended) {
   EXPECT_GT(replayed, 0);
 }
 
-TEST(Fuzz, EachTargetTakesSeededNoise) {
+TEST(Fuzz, EachTargetAcceptsRandomBytes) {
   std::mt19937 random(1);
-  for (const Target& target : targets()) {
+  for (const FuzzTarget& target : targets()) {
     for (std::size_t size = 0; size < 200; size += 5) {
       std::string input(size, '\0');
       std::ranges::generate(input, [&random] { return static_cast<char>(random()); });

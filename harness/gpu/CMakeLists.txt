@@ -16,7 +16,7 @@ if(MOONQUAKE_HAS_CUDA)
 else()
   moonquake_library(moonquake_gpu DIRS . no_kernels PUBLIC moonquake_harness)
 endif()
-moonquake_tests(painter_tests DIRS . LINK moonquake_gpu)
+moonquake_tests(pattern_filler_tests DIRS . LINK moonquake_gpu)
 
 if(MOONQUAKE_BUILD_TESTS AND MOONQUAKE_HAS_CUDA)
   # So that what a build without the toolkit has is compiled too.

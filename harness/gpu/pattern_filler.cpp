@@ -6,45 +6,45 @@
 namespace moonquake::gpu {
 namespace {
 
-class CopyingPainter final : public Painter {
+class CopyingPatternFiller final : public PatternFiller {
  public:
-  explicit CopyingPainter(Copier& copier) : copier_(copier) {}
+  explicit CopyingPatternFiller(BlockingCopier& copier) : copier_(copier) {}
 
-  void fill(const harness::Pattern& pattern, harness::Stamp stamp, std::uint64_t memory,
+  void fill(const harness::DataPattern& pattern, harness::PatternTag tag, std::uint64_t memory,
             std::size_t begin, std::size_t end) override {
-    if (image_.size() < end) image_.resize(end);
-    pattern.fill(stamp, image_, begin, end);
-    copier_.write(memory + begin, image_.data() + begin, end - begin);
+    if (host_buffer_.size() < end) host_buffer_.resize(end);
+    pattern.fill(tag, host_buffer_, begin, end);
+    copier_.write(memory + begin, host_buffer_.data() + begin, end - begin);
   }
 
-  std::size_t mismatch(const harness::Pattern& pattern, harness::Stamp stamp, std::uint64_t memory,
-                       std::size_t begin, std::size_t end) override {
-    if (image_.size() < end) image_.resize(end);
-    copier_.read(image_.data() + begin, memory + begin, end - begin);
-    return pattern.mismatch(stamp, image_, begin, end);
+  std::size_t mismatch(const harness::DataPattern& pattern, harness::PatternTag tag,
+                       std::uint64_t memory, std::size_t begin, std::size_t end) override {
+    if (host_buffer_.size() < end) host_buffer_.resize(end);
+    copier_.read(host_buffer_.data() + begin, memory + begin, end - begin);
+    return pattern.mismatch(tag, host_buffer_, begin, end);
   }
 
  private:
-  Copier& copier_;
-  std::vector<std::byte> image_;
+  BlockingCopier& copier_;
+  std::vector<std::byte> host_buffer_;
 };
 
 }  // namespace
 
-void insist(const Status& status) {
+void throwIfError(const Status& status) {
   if (!status.ok()) throw std::runtime_error(status.message());
 }
 
-Copier::Copier(Cuda& cuda) { insist(cuda.makeStream(0, stream_)); }
+BlockingCopier::BlockingCopier(Cuda& cuda) { throwIfError(cuda.makeStream(0, stream_)); }
 
-void Copier::copy(const CudaCopy& what) {
-  if (what.length == 0) return;
-  insist(stream_->copy({&what, 1}));
-  insist(stream_->synchronize());
+void BlockingCopier::copy(const CudaCopy& transfer) {
+  if (transfer.length == 0) return;
+  throwIfError(stream_->copy({&transfer, 1}));
+  throwIfError(stream_->synchronize());
 }
 
-std::unique_ptr<Painter> makeCopyingPainter(Copier& copier) {
-  return std::make_unique<CopyingPainter>(copier);
+std::unique_ptr<PatternFiller> makeCopyingFiller(BlockingCopier& copier) {
+  return std::make_unique<CopyingPatternFiller>(copier);
 }
 
 }  // namespace moonquake::gpu

@@ -1,4 +1,4 @@
-// Fills and checks patterns in the memory of device 0. A failure throws std::runtime_error.
+// Fills and checks data patterns in the memory of GPU 0. A failure throws std::runtime_error.
 #pragma once
 
 #include <moonquake/internal/cuda.h>
@@ -11,21 +11,22 @@
 
 namespace moonquake::gpu {
 
-/// As Pattern's methods, with `memory` the device's address of offset 0. It is aligned to a word.
-class Painter {
+/// The methods are those of DataPattern, for GPU memory. `memory` is the device address of offset
+/// 0, and must be aligned to a word.
+class PatternFiller {
  public:
-  virtual ~Painter() = default;
-  virtual void fill(const harness::Pattern& pattern, harness::Stamp stamp, std::uint64_t memory,
-                    std::size_t begin, std::size_t end) = 0;
-  virtual std::size_t mismatch(const harness::Pattern& pattern, harness::Stamp stamp,
+  virtual ~PatternFiller() = default;
+  virtual void fill(const harness::DataPattern& pattern, harness::PatternTag tag,
+                    std::uint64_t memory, std::size_t begin, std::size_t end) = 0;
+  virtual std::size_t mismatch(const harness::DataPattern& pattern, harness::PatternTag tag,
                                std::uint64_t memory, std::size_t begin, std::size_t end) = 0;
 };
 
-/// Makes one copy at a time, and waits for it.
-class Copier {
+/// Makes one CUDA copy at a time, and waits for it to finish.
+class BlockingCopier {
  public:
-  explicit Copier(Cuda& cuda);
-  void copy(const CudaCopy& what);
+  explicit BlockingCopier(Cuda& cuda);
+  void copy(const CudaCopy& transfer);
   void read(void* to, std::uint64_t from, std::size_t length) {
     copy({reinterpret_cast<std::uint64_t>(to), from, length});
   }
@@ -37,11 +38,11 @@ class Copier {
   std::unique_ptr<CudaStream> stream_;
 };
 
-void insist(const Status& status);
+void throwIfError(const Status& status);
 
-/// With kernels, on NVIDIA's driver. Both arguments must outlive it.
-std::unique_ptr<Painter> makeKernelPainter(Cuda& cuda, Copier& copier);
-/// By way of the host, for the stand-in, which runs no kernels.
-std::unique_ptr<Painter> makeCopyingPainter(Copier& copier);
+/// Returns a filler that runs kernels on NVIDIA's driver. Both arguments must outlive it.
+std::unique_ptr<PatternFiller> makeKernelFiller(Cuda& cuda, BlockingCopier& copier);
+/// Returns a filler that copies through host memory. It is for SoftCuda, which runs no kernels.
+std::unique_ptr<PatternFiller> makeCopyingFiller(BlockingCopier& copier);
 
 }  // namespace moonquake::gpu

@@ -10,84 +10,84 @@
 namespace moonquake::gpu {
 namespace {
 
-using harness::Pattern;
-using harness::Stamp;
+using harness::DataPattern;
+using harness::PatternTag;
 
 constexpr std::size_t kBytes = 3 << 20;
-constexpr Stamp kStamp{Stamp::Kind::kPayload, 1, 7};
+constexpr PatternTag kTag{PatternTag::Kind::kPayload, 1, 7};
 
-/// The kernels' own arithmetic, a word at a time, on the host.
-class HostKernels final : public Painter {
+/// Runs the kernels' per-word code on the host.
+class HostPatternFiller final : public PatternFiller {
  public:
-  void fill(const Pattern& pattern, Stamp stamp, std::uint64_t memory, std::size_t begin,
+  void fill(const DataPattern& pattern, PatternTag tag, std::uint64_t memory, std::size_t begin,
             std::size_t end) override {
-    const Stretch stretch{reinterpret_cast<std::uint8_t*>(memory), begin, end,
-                          pattern.firstWord(stamp), Pattern::kWordStep};
-    for (auto i = stretch.firstIndex(); i < stretch.endIndex(); ++i) stretch.fill(i);
+    const PatternRange range{reinterpret_cast<std::uint8_t*>(memory), begin, end,
+                             pattern.firstWord(tag), DataPattern::kWordStep};
+    for (auto i = range.firstIndex(); i < range.endIndex(); ++i) range.fill(i);
   }
-  std::size_t mismatch(const Pattern& pattern, Stamp stamp, std::uint64_t memory, std::size_t begin,
-                       std::size_t end) override {
-    const Stretch stretch{reinterpret_cast<std::uint8_t*>(memory), begin, end,
-                          pattern.firstWord(stamp), Pattern::kWordStep};
+  std::size_t mismatch(const DataPattern& pattern, PatternTag tag, std::uint64_t memory,
+                       std::size_t begin, std::size_t end) override {
+    const PatternRange range{reinterpret_cast<std::uint8_t*>(memory), begin, end,
+                             pattern.firstWord(tag), DataPattern::kWordStep};
     std::uint64_t wrong = end;
-    for (auto i = stretch.firstIndex(); i < stretch.endIndex(); ++i) {
-      wrong = std::min(wrong, stretch.mismatch(i));
+    for (auto i = range.firstIndex(); i < range.endIndex(); ++i) {
+      wrong = std::min(wrong, range.mismatch(i));
     }
     return wrong;
   }
 };
 
-void expectToMatchPattern(Painter& painter, Copier& copier, std::uint64_t memory) {
-  const Pattern pattern(5, 2);
+void expectToMatchPattern(PatternFiller& filler, BlockingCopier& copier, std::uint64_t memory) {
+  const DataPattern pattern(5, 2);
   using Range = std::pair<std::size_t, std::size_t>;
   for (const auto& [begin, end] : {Range{3, 5}, {8, 16}, {13, 13}, {129, kBytes - 3}}) {
     std::vector<std::byte> expected(kBytes);
     std::vector<std::byte> found(kBytes);
     copier.write(memory, expected.data(), kBytes);
-    pattern.fill(kStamp, expected, begin, end);
-    painter.fill(pattern, kStamp, memory, begin, end);
+    pattern.fill(kTag, expected, begin, end);
+    filler.fill(pattern, kTag, memory, begin, end);
     copier.read(found.data(), memory, kBytes);
     EXPECT_TRUE(found == expected) << begin << " to " << end;
-    EXPECT_EQ(painter.mismatch(pattern, kStamp, memory, begin, end), end);
+    EXPECT_EQ(filler.mismatch(pattern, kTag, memory, begin, end), end);
     if (begin == end) continue;
 
     for (const std::size_t at : {end - 1, (begin + end) / 2, begin}) {
       const std::byte wrong = ~expected[at];
       copier.write(memory + at, &wrong, 1);
-      EXPECT_EQ(painter.mismatch(pattern, kStamp, memory, begin, end), at);
+      EXPECT_EQ(filler.mismatch(pattern, kTag, memory, begin, end), at);
     }
   }
 }
 
-void expectOnDevice(Cuda& cuda, Painter& painter, Copier& copier) {
+void expectOnDevice(Cuda& cuda, PatternFiller& filler, BlockingCopier& copier) {
   std::uint64_t memory = 0;
-  insist(cuda.allocate(0, kBytes, memory));
-  expectToMatchPattern(painter, copier, memory);
-  insist(cuda.free(0, memory));
+  throwIfError(cuda.allocate(0, kBytes, memory));
+  expectToMatchPattern(filler, copier, memory);
+  throwIfError(cuda.free(0, memory));
 }
 
-TEST(Painter, TheKernelsArithmeticIsPatterns) {
+TEST(Painter, KernelArithmeticMatchesDataPattern) {
   const auto cuda = SoftCuda::create();
-  Copier copier(*cuda);
+  BlockingCopier copier(*cuda);
   std::vector<std::uint64_t> memory(kBytes / 8);
-  HostKernels painter;
-  expectToMatchPattern(painter, copier, reinterpret_cast<std::uint64_t>(memory.data()));
+  HostPatternFiller filler;
+  expectToMatchPattern(filler, copier, reinterpret_cast<std::uint64_t>(memory.data()));
 }
 
-TEST(Painter, CopiesFillAndCheckTheStandIn) {
+TEST(Painter, CopiesFillAndCheckSoftCudaMemory) {
   const auto cuda = SoftCuda::create();
-  Copier copier(*cuda);
-  expectOnDevice(*cuda, *makeCopyingPainter(copier), copier);
+  BlockingCopier copier(*cuda);
+  expectOnDevice(*cuda, *makeCopyingFiller(copier), copier);
 }
 
-TEST(RealGpu, KernelsFillAndCheckAsPatternDoes) {
+TEST(RealGpu, KernelsFillAndCheckAsDataPatternDoes) {
   const auto cuda = Cuda::system();
   Cuda::Device description;
   if (const Status status = cuda->describe(0, description); !status.ok()) {
     GTEST_SKIP() << "it needs a GPU: " << status.message();
   }
-  Copier copier(*cuda);
-  expectOnDevice(*cuda, *makeKernelPainter(*cuda, copier), copier);
+  BlockingCopier copier(*cuda);
+  expectOnDevice(*cuda, *makeKernelFiller(*cuda, copier), copier);
 }
 
 }  // namespace

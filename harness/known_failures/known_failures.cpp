@@ -10,17 +10,17 @@
 
 #include "engine/util/text/strings.h"
 #include "engine/util/text/suggest.h"
-#include "engine/util/yaml/file.h"
+#include "engine/util/yaml/document.h"
 
 namespace moonquake::harness {
 namespace {
 
 using reports::KnownFailure;
-using yaml::Errors;
+using yaml::ErrorList;
 using yaml::Item;
 
 constexpr std::uint64_t kFileVersion = 1;
-constexpr std::size_t kLongestLink = 500;
+constexpr std::size_t kMaxLinkBytes = 500;
 constexpr auto kFileKeys = std::to_array<std::string_view>({"version", "failures"});
 constexpr auto kEntryKeys =
     std::to_array<std::string_view>({"signature", "link", "expires", "note"});
@@ -43,16 +43,16 @@ bool isSignature(const std::string& text) {
          text.find_first_not_of("0123456789abcdef", dash + 1) == std::string::npos;
 }
 
-/// Whether it can stand between Markdown's < and >.
+/// Whether the text is a URL that is safe between Markdown's < and >.
 bool isLink(const std::string& text) {
   return (text.starts_with("https://") || text.starts_with("http://")) &&
-         text.size() <= kLongestLink && std::ranges::none_of(text, [](unsigned char c) {
+         text.size() <= kMaxLinkBytes && std::ranges::none_of(text, [](unsigned char c) {
            return c <= ' ' || c == 0x7F || c == '<' || c == '>' || c == '`';
          });
 }
 
-/// False if it is not even a map.
-bool checkKeys(const Item& map, std::span<const std::string_view> keys, Errors& errors) {
+/// Reports unknown keys. Returns false if the item is not a map.
+bool checkKeys(const Item& map, std::span<const std::string_view> keys, ErrorList& errors) {
   if (!map.isMap()) {
     errors.add(map.position, fmt::format("expected the keys {}", fmt::join(keys, ", ")));
     return false;
@@ -64,9 +64,9 @@ bool checkKeys(const Item& map, std::span<const std::string_view> keys, Errors& 
   return true;
 }
 
-/// Empty if it is wrong.
+/// Returns the key's value. If that is missing or invalid, adds an error and returns "".
 std::string field(const Item& map, std::string_view key, bool (*valid)(const std::string&),
-                  std::string_view form, Errors& errors) {
+                  std::string_view form, ErrorList& errors) {
   const Item* value = map.find(key);
   if (value == nullptr || value->isNull()) {
     errors.add(map.position, fmt::format("\"{}\" is missing; it is {}", key, form));
@@ -78,7 +78,7 @@ std::string field(const Item& map, std::string_view key, bool (*valid)(const std
   return "";
 }
 
-KnownFailure readEntry(const Item& entry, const std::string& today, Errors& errors) {
+KnownFailure readEntry(const Item& entry, const std::string& today, ErrorList& errors) {
   KnownFailure known{
       .signature = field(entry, "signature", isSignature,
                          "as triage prints it, like v1-0123456789abcdef", errors),
@@ -92,7 +92,7 @@ KnownFailure readEntry(const Item& entry, const std::string& today, Errors& erro
 }
 
 std::vector<KnownFailure> readList(std::string_view bytes, const std::string& today,
-                                   Errors& errors) {
+                                   ErrorList& errors) {
   const std::optional<Item> root = yaml::parseFile(bytes, errors);
   if (!root || !yaml::checkVersion(*root, kFileVersion, errors)) return {};
   if (!checkKeys(*root, kFileKeys, errors)) return {};
@@ -120,9 +120,9 @@ std::vector<KnownFailure> readKnownFailures(const std::string& path, std::time_t
     throw std::runtime_error(status.message());
   }
   std::vector<KnownFailure> failures;
-  const std::vector<std::string> mistakes = Errors::gather(
-      path, [&](Errors& errors) { failures = readList(bytes, dateOf(now), errors); });
-  if (!mistakes.empty()) throw std::runtime_error(fmt::to_string(fmt::join(mistakes, "\n")));
+  const std::vector<std::string> messages = ErrorList::collect(
+      path, [&](ErrorList& errors) { failures = readList(bytes, dateOf(now), errors); });
+  if (!messages.empty()) throw std::runtime_error(fmt::to_string(fmt::join(messages, "\n")));
   return failures;
 }
 

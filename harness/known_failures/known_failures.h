@@ -1,4 +1,5 @@
-// The file of known failures, which keeps old news from hiding new. docs/history.md describes it.
+// Reads the file of known failures, which keeps old failures from hiding new ones. docs/history.md
+// describes it.
 #pragma once
 
 #include <ctime>
@@ -9,7 +10,8 @@
 
 namespace moonquake::harness {
 
-/// `now` decides which have expired. Throws a runtime_error with a line for each mistake.
+/// `now` decides which entries have expired. Throws std::runtime_error with one line for each error
+/// in the file.
 std::vector<reports::KnownFailure> readKnownFailures(const std::string& path,
                                                      std::time_t now = std::time(nullptr));
 

@@ -20,94 +20,98 @@
 namespace moonquake::live {
 namespace {
 
-using harness::Descriptor;
+using harness::CheckedFd;
 
-// A login script may print anything before it.
-constexpr std::string_view kGreeting = "\nthis is the agent of ";
-constexpr std::size_t kErrorsCapacity = 1 << 20;
-constexpr std::size_t kErrorsQuoted = 500;
-constexpr Duration kTimeToLeave = std::chrono::seconds(5);
+// A login script may print anything before this banner.
+constexpr std::string_view kAgentBanner = "\nthis is the agent of ";
+constexpr std::size_t kStderrCapacity = 1 << 20;
+constexpr std::size_t kMaxQuotedBytes = 500;
+constexpr Duration kAgentExitTimeout = std::chrono::seconds(5);
 
-// Returns false once the harness has gone.
-bool serveHarness(Channel& harness, Host& host, bool& node_gone) {
-  if (!harness.receive()) return false;
-  while (const auto frame = harness.take()) {
-    if (frame->kind != Frame::Kind::kHostCall) {
+// Returns false once the harness has closed its end.
+bool serveHarness(RpcSocket& harness_socket, NodeHost& host, bool& node_exited) {
+  if (!harness_socket.receive()) return false;
+  while (const auto frame = harness_socket.nextFrame()) {
+    if (frame->kind != RpcFrame::Kind::kHostCall) {
       host.send(*frame);
       continue;
     }
-    harness.send(
-        {.kind = Frame::Kind::kReply, .id = frame->id, .body = serve<HostMethods>(*frame, host)});
-    node_gone &= host.channel() != nullptr;
+    harness_socket.send({.kind = RpcFrame::Kind::kReply,
+                         .id = frame->id,
+                         .body = dispatchCall<HostRpcMethods>(*frame, host)});
+    node_exited &= host.rpcSocket() != nullptr;
   }
   return true;
 }
 
 }  // namespace
 
-Launcher::Launcher(std::string command, const std::string& program)
-    : Launcher(std::move(command), program, Descriptor::socketPair()) {}
+AgentLauncher::AgentLauncher(std::string command, const std::string& program)
+    : AgentLauncher(std::move(command), program, CheckedFd::socketPair()) {}
 
-Launcher::Launcher(std::string command, const std::string& program,
-                   std::pair<Descriptor, Descriptor> sockets)
+AgentLauncher::AgentLauncher(std::string command, const std::string& program,
+                             std::pair<CheckedFd, CheckedFd> sockets)
     : command_(std::move(command)),
       socket_(std::move(sockets.first)),
-      errors_(Descriptor::memory(kErrorsCapacity)),
-      channel_(socket_.get()),
-      pid_(harness::startKept({"/bin/sh", "-c", "exec " + command_ + " \"$1\" node", "sh", program},
-                              sockets.second, errors_)) {}
+      stderr_(CheckedFd::memoryFile(kStderrCapacity)),
+      rpc_socket_(socket_.get()),
+      pid_(harness::spawnUnderReaper(
+          {"/bin/sh", "-c", "exec " + command_ + " \"$1\" node", "sh", program}, sockets.second,
+          stderr_)) {}
 
-Launcher::~Launcher() {
+AgentLauncher::~AgentLauncher() {
   shutdown(socket_.get(), SHUT_WR);
-  for (Patience waiting; waiting.spent() < kTimeToLeave; usleep(1000)) {
+  for (WaitTimer timer; timer.elapsed() < kAgentExitTimeout; usleep(1000)) {
     if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
   }
   kill(pid_, SIGTERM);
   waitpid(pid_, nullptr, 0);
 }
 
-void Launcher::awaitAgent(std::string_view build, Duration patience) {
-  for (Patience waiting; waiting.spent() < patience;) {
-    if (!channel_.readable(Patience::kStep)) continue;
-    if (!channel_.receive()) throw std::runtime_error(blame("ended without starting a node"));
-    const auto theirs = channel_.takeLineAfter(kGreeting);
-    if (!theirs) continue;
-    if (*theirs == build) return;
-    throw std::runtime_error(blame(theirs->ends_with('\r')
-                                       ? "passes its output through a terminal, which changes bytes"
-                                       : fmt::format("started {}, and this is {}; use one build",
-                                                     text::quote(*theirs), build)));
+void AgentLauncher::awaitAgent(std::string_view build, Duration timeout) {
+  for (WaitTimer timer; timer.elapsed() < timeout;) {
+    if (!rpc_socket_.readable(WaitTimer::kPollInterval)) continue;
+    if (!rpc_socket_.receive())
+      throw std::runtime_error(describeFailure("ended without starting a node"));
+    const auto agent_build = rpc_socket_.takeLineAfter(kAgentBanner);
+    if (!agent_build) continue;
+    if (*agent_build == build) return;
+    throw std::runtime_error(describeFailure(
+        agent_build->ends_with('\r') ? "passes its output through a terminal, which changes bytes"
+                                     : fmt::format("started {}, and this is {}; use one build",
+                                                   text::quote(*agent_build), build)));
   }
-  throw std::runtime_error(blame("started no node in " + text::formatDuration(patience)));
+  throw std::runtime_error(describeFailure("started no node in " + text::formatDuration(timeout)));
 }
 
-std::string Launcher::blame(std::string_view what) const {
-  const std::string errors = errors_.written();
+std::string AgentLauncher::describeFailure(std::string_view what) const {
+  const std::string errors = stderr_.readWritten();
   std::string_view last = text::trim(errors);
-  if (last.size() > kErrorsQuoted) last.remove_prefix(last.size() - kErrorsQuoted);
+  if (last.size() > kMaxQuotedBytes) last.remove_prefix(last.size() - kMaxQuotedBytes);
   return fmt::format("the launcher {} {}{}{}", text::quote(command_), what,
                      last.empty() ? "" : "; it printed: ", last);
 }
 
-void beAgent(std::string_view build, const std::string& address) {
-  Host host(address);
-  fmt::print("{}{}\n", kGreeting, build);
+void runAgent(std::string_view build, const std::string& address) {
+  NodeHost host(address);
+  fmt::print("{}{}\n", kAgentBanner, build);
   std::fflush(stdout);
 
-  Channel harness(STDIN_FILENO, STDOUT_FILENO);
-  for (bool node_gone = false;;) {
-    Channel* node = host.channel();
-    while (const auto frame = node != nullptr ? node->take() : std::nullopt) harness.send(*frame);
+  RpcSocket harness_socket(STDIN_FILENO, STDOUT_FILENO);
+  for (bool node_exited = false;;) {
+    RpcSocket* node = host.rpcSocket();
+    while (const auto frame = node != nullptr ? node->nextFrame() : std::nullopt)
+      harness_socket.send(*frame);
 
     std::array<pollfd, 2> inputs{
-        {{.fd = harness.input(), .events = POLLIN},
-         {.fd = node == nullptr || node_gone ? -1 : node->input(), .events = POLLIN}}};
+        {{.fd = harness_socket.input(), .events = POLLIN},
+         {.fd = node == nullptr || node_exited ? -1 : node->input(), .events = POLLIN}}};
     if (poll(inputs.data(), inputs.size(), -1) < 0) continue;
     if (inputs[1].revents != 0 && !node->receive()) {
-      node_gone = true;
-      harness.send({.kind = Frame::Kind::kGone});
+      node_exited = true;
+      harness_socket.send({.kind = RpcFrame::Kind::kExited});
     }
-    if (inputs[0].revents != 0 && !serveHarness(harness, host, node_gone)) return;
+    if (inputs[0].revents != 0 && !serveHarness(harness_socket, host, node_exited)) return;
   }
 }
 

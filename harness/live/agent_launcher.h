@@ -1,6 +1,6 @@
-// A node on another machine: the user's command starts an agent there, which holds the node's Host
-// and passes frames on. Their channel is the command's standard input and output, so the agent and
-// its node end when the harness does, however that is.
+// Runs a node on another machine. The user's command starts an agent there, which holds the node's
+// NodeHost and forwards RPC frames. The frames travel on the command's standard input and output,
+// so the agent and its node exit when the harness does, for whatever reason.
 #pragma once
 
 #include <sys/types.h>
@@ -13,32 +13,33 @@
 
 namespace moonquake::live {
 
-class Launcher {
+class AgentLauncher {
  public:
-  /// The shell runs `command` with two more words: `program`, and "node".
-  Launcher(std::string command, const std::string& program);
-  ~Launcher();
-  Launcher(const Launcher&) = delete;
-  Launcher& operator=(const Launcher&) = delete;
+  /// The shell runs `command` with two more arguments: `program`, and "node".
+  AgentLauncher(std::string command, const std::string& program);
+  ~AgentLauncher();
+  AgentLauncher(const AgentLauncher&) = delete;
+  AgentLauncher& operator=(const AgentLauncher&) = delete;
 
-  /// Throws std::runtime_error unless an agent of that build answers in time.
-  void awaitAgent(std::string_view build, Duration patience);
-  Channel& channel() { return channel_; }
-  /// A sentence that names the command, says that it did `what`, and quotes what it printed.
-  std::string blame(std::string_view what) const;
+  /// Throws std::runtime_error unless an agent of that build announces itself within `timeout`.
+  void awaitAgent(std::string_view build, Duration timeout);
+  RpcSocket& rpcSocket() { return rpc_socket_; }
+  /// Returns a sentence that names the command, says that it did `what`, and quotes its standard
+  /// error.
+  std::string describeFailure(std::string_view what) const;
 
  private:
-  Launcher(std::string command, const std::string& program,
-           std::pair<harness::Descriptor, harness::Descriptor> sockets);
+  AgentLauncher(std::string command, const std::string& program,
+                std::pair<harness::CheckedFd, harness::CheckedFd> sockets);
 
   std::string command_;
-  harness::Descriptor socket_;
-  harness::Descriptor errors_;
-  Channel channel_;
+  harness::CheckedFd socket_;
+  harness::CheckedFd stderr_;
+  RpcSocket rpc_socket_;
   pid_t pid_;
 };
 
-/// Is the agent, on standard input and output, until the input ends.
-void beAgent(std::string_view build, const std::string& address);
+/// The agent's main loop. It serves on standard input and output until the input ends.
+void runAgent(std::string_view build, const std::string& address);
 
 }  // namespace moonquake::live

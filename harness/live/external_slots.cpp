@@ -12,14 +12,14 @@
 #include <fstream>
 #include <sstream>
 
-#include "harness/process/folder.h"
+#include "harness/process/posix_util.h"
 
 namespace moonquake::live {
 namespace {
 
-// The kernel is asked, and not the engine, so the checkers see what the application would.
-harness::Descriptor fileMappedAt(pid_t process, std::uint64_t address) {
-  std::ifstream maps(fmt::format("/proc/{}/maps", process));
+// This asks the kernel rather than the engine, so that the checkers see what the application would.
+harness::CheckedFd fileMappedAt(pid_t pid, std::uint64_t address) {
+  std::ifstream maps(fmt::format("/proc/{}/maps", pid));
   const std::string start = fmt::format("{:x}-", address);
   std::string line;
   while (std::getline(maps, line) && !line.starts_with(start)) continue;
@@ -28,11 +28,11 @@ harness::Descriptor fileMappedAt(pid_t process, std::uint64_t address) {
   ino_t inode = 0;
   std::istringstream(line) >> skipped >> skipped >> skipped >> device >> inode;
 
-  for (const int fd : harness::numbersIn(fmt::format("/proc/{}/fd", process))) {
-    const std::string path = fmt::format("/proc/{}/fd/{}", process, fd);
-    struct stat facts{};
-    if (stat(path.c_str(), &facts) == 0 && facts.st_ino == inode &&
-        fmt::format("{:02x}:{:02x}", major(facts.st_dev), minor(facts.st_dev)) == device) {
+  for (const int fd : harness::numericEntries(fmt::format("/proc/{}/fd", pid))) {
+    const std::string path = fmt::format("/proc/{}/fd/{}", pid, fd);
+    struct stat info{};
+    if (stat(path.c_str(), &info) == 0 && info.st_ino == inode &&
+        fmt::format("{:02x}:{:02x}", major(info.st_dev), minor(info.st_dev)) == device) {
       return {open(path.c_str(), O_RDWR | O_CLOEXEC), path};
     }
   }
@@ -42,42 +42,43 @@ harness::Descriptor fileMappedAt(pid_t process, std::uint64_t address) {
 
 }  // namespace
 
-Annex::~Annex() {
+ExternalSlots::~ExternalSlots() {
   removeFile();
-  if (view_ != nullptr) munmap(view_, home_.size());
+  if (mapping_ != nullptr) munmap(mapping_, original_.size());
 }
 
-void Annex::follow(std::span<std::byte> home, pid_t process, std::uint64_t address) {
-  view(home, fileMappedAt(process, address));
+void ExternalSlots::moveToEngineMemory(std::span<std::byte> original, pid_t pid,
+                                       std::uint64_t address) {
+  mapAndCopy(original, fileMappedAt(pid, address));
 }
 
-void Annex::publish(std::span<std::byte> home, const std::string& path) {
-  const harness::Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
-                                 path);
+void ExternalSlots::moveToFile(std::span<std::byte> original, const std::string& path) {
+  const harness::CheckedFd file(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
+                                path);
   path_ = path;
-  errno = posix_fallocate(file.get(), 0, static_cast<off_t>(home.size()));
+  errno = posix_fallocate(file.get(), 0, static_cast<off_t>(original.size()));
   if (errno != 0) harness::throwErrno("cannot fill " + path);
-  view(home, file);
+  mapAndCopy(original, file);
 }
 
-void Annex::view(std::span<std::byte> home, const harness::Descriptor& file) {
-  void* start = mmap(nullptr, home.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+void ExternalSlots::mapAndCopy(std::span<std::byte> original, const harness::CheckedFd& file) {
+  void* start = mmap(nullptr, original.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) harness::throwErrno("cannot map a node's slots");
-  madvise(start, home.size(), MADV_DONTFORK);
-  std::ranges::copy(home, static_cast<std::byte*>(start));
-  view_ = static_cast<std::byte*>(start);
-  home_ = home;
+  madvise(start, original.size(), MADV_DONTFORK);
+  std::ranges::copy(original, static_cast<std::byte*>(start));
+  mapping_ = static_cast<std::byte*>(start);
+  original_ = original;
 }
 
-void Annex::vacate() {
+void ExternalSlots::moveBack() {
   removeFile();
-  if (view_ == nullptr) return;
-  std::copy_n(view_, home_.size(), home_.data());
-  munmap(std::exchange(view_, nullptr), home_.size());
-  home_ = {};
+  if (mapping_ == nullptr) return;
+  std::copy_n(mapping_, original_.size(), original_.data());
+  munmap(std::exchange(mapping_, nullptr), original_.size());
+  original_ = {};
 }
 
-void Annex::removeFile() {
+void ExternalSlots::removeFile() {
   if (!path_.empty()) unlink(std::exchange(path_, {}).c_str());
 }
 

@@ -1,6 +1,7 @@
-// A node's served slots, while they lie outside the harness's own memory: in what its engine has
-// allocated, or in a file. The workload goes on knowing them by their address at `home`, where
-// their bytes are put back afterwards. Failures of the system throw std::system_error.
+// Holds a node's served slots while they lie outside the harness's own memory: in memory that its
+// engine has allocated, or in a file. The workload still refers to them by their original
+// addresses, to which their bytes are copied back afterwards. A failed system call throws
+// std::system_error.
 #pragma once
 
 #include <sys/types.h>
@@ -14,39 +15,40 @@
 
 namespace moonquake::live {
 
-class Annex {
+class ExternalSlots {
  public:
-  Annex() = default;
-  ~Annex();
-  Annex(const Annex&) = delete;
-  Annex& operator=(const Annex&) = delete;
+  ExternalSlots() = default;
+  ~ExternalSlots();
+  ExternalSlots(const ExternalSlots&) = delete;
+  ExternalSlots& operator=(const ExternalSlots&) = delete;
 
-  /// Moves them to what that process has mapped at `address` now. It is looked up once, so the
-  /// checkers see it if the engine puts other pages there.
-  void follow(std::span<std::byte> home, pid_t process, std::uint64_t address);
-  /// Moves them to a new file.
-  void publish(std::span<std::byte> home, const std::string& path);
-  /// Removes the file, if there is one, and then moves them home. Harmless if they are there.
-  void vacate();
+  /// Moves the slots to the memory that process `pid` has mapped at `address`. The mapping is
+  /// looked up only once, so the checkers notice if the engine later maps other pages there.
+  void moveToEngineMemory(std::span<std::byte> original, pid_t pid, std::uint64_t address);
+  /// Moves the slots to a new file.
+  void moveToFile(std::span<std::byte> original, const std::string& path);
+  /// Removes the file, if there is one, and then copies the slots back. It does nothing if they
+  /// have not been moved.
+  void moveBack();
 
-  /// Where the byte that is known by that address lies now.
+  /// Translates an original address to where that byte lies now.
   template <typename Byte>
-  Byte* find(Byte* at) const {
-    const std::uintptr_t offset =
-        reinterpret_cast<std::uintptr_t>(at) - reinterpret_cast<std::uintptr_t>(home_.data());
-    return offset < home_.size() ? view_ + offset : at;
+  Byte* resolve(Byte* address) const {
+    const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(address) -
+                                  reinterpret_cast<std::uintptr_t>(original_.data());
+    return offset < original_.size() ? mapping_ + offset : address;
   }
   template <typename Byte>
-  std::span<Byte> find(std::span<Byte> memory) const {
-    return {find(memory.data()), memory.size()};
+  std::span<Byte> resolve(std::span<Byte> memory) const {
+    return {resolve(memory.data()), memory.size()};
   }
 
  private:
-  void view(std::span<std::byte> home, const harness::Descriptor& file);
+  void mapAndCopy(std::span<std::byte> original, const harness::CheckedFd& file);
   void removeFile();
 
-  std::span<std::byte> home_;  ///< Empty while they are there.
-  std::byte* view_ = nullptr;
+  std::span<std::byte> original_;  ///< It is empty while the slots have not been moved.
+  std::byte* mapping_ = nullptr;
   std::string path_;
 };
 

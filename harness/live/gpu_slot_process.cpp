@@ -17,76 +17,78 @@
 namespace moonquake::live {
 namespace {
 
-constexpr std::size_t kKeeperOutputCapacity = 1 << 20;
-// CUDA can take many seconds to start, on a machine with many GPUs and no daemon.
-constexpr Duration kKeeperPatience = std::chrono::minutes(2);
+constexpr std::size_t kGpuProcessOutputBytes = 1 << 20;
+// CUDA can take many seconds to start, on a machine with many GPUs and no persistence daemon.
+constexpr Duration kGpuCallTimeout = std::chrono::minutes(2);
 
-/// In the keeper's process.
-class Keeping {
+/// Implements GpuSlotProcess's calls, in the helper process.
+class GpuSlotServer {
  public:
-  explicit Keeping(GpuKind kind) : kind_(kind) {}
+  explicit GpuSlotServer(GpuKind kind) : kind_(kind) {}
 
   std::string start() {
     try {
       cuda_ = kind_ == GpuKind::kSoft ? SoftCuda::create() : Cuda::system();
       copier_.emplace(*cuda_);
-      painter_ = kind_ == GpuKind::kSoft ? gpu::makeCopyingPainter(*copier_)
-                                         : gpu::makeKernelPainter(*cuda_, *copier_);
+      filler_ = kind_ == GpuKind::kSoft ? gpu::makeCopyingFiller(*copier_)
+                                        : gpu::makeKernelFiller(*cuda_, *copier_);
       return "";
     } catch (const std::runtime_error& error) {
       return error.what();
     }
   }
 
-  void adopt(const Cuda::IpcHandle& handle, std::size_t size) {
+  void attach(const Cuda::IpcHandle& handle, std::size_t size) {
     const std::uint64_t old = base_;
-    gpu::insist(cuda_->openIpc(0, handle, base_));
+    gpu::throwIfError(cuda_->openIpc(0, handle, base_));
     if (old == 0) return;
     copier_->copy({base_, old, size});
-    gpu::insist(cuda_->closeIpc(0, old));
+    gpu::throwIfError(cuda_->closeIpc(0, old));
   }
 
-  void fill(const harness::Pattern& pattern, harness::Stamp stamp, std::size_t slot,
+  void fill(const harness::DataPattern& pattern, harness::PatternTag tag, std::size_t slot,
             std::size_t begin, std::size_t end) {
-    painter_->fill(pattern, stamp, at(slot), begin, end);
+    filler_->fill(pattern, tag, addressOf(slot), begin, end);
   }
 
-  std::size_t mismatch(const harness::Pattern& pattern, harness::Stamp stamp, std::size_t slot,
-                       std::size_t begin, std::size_t end) {
-    return painter_->mismatch(pattern, stamp, at(slot), begin, end);
+  std::size_t mismatch(const harness::DataPattern& pattern, harness::PatternTag tag,
+                       std::size_t slot, std::size_t begin, std::size_t end) {
+    return filler_->mismatch(pattern, tag, addressOf(slot), begin, end);
   }
 
   std::uint64_t word(std::size_t offset) {
     std::uint64_t found = 0;
-    copier_->read(&found, at(offset), sizeof found);
+    copier_->read(&found, addressOf(offset), sizeof found);
     return found;
   }
 
  private:
-  std::uint64_t at(std::size_t offset) const {
+  std::uint64_t addressOf(std::size_t offset) const {
     if (base_ == 0) throw std::runtime_error("the node has not allocated its slots");
     return base_ + offset;
   }
 
   const GpuKind kind_;
   std::shared_ptr<Cuda> cuda_;
-  std::optional<gpu::Copier> copier_;
-  std::unique_ptr<gpu::Painter> painter_;
+  std::optional<gpu::BlockingCopier> copier_;
+  std::unique_ptr<gpu::PatternFiller> filler_;
   std::uint64_t base_ = 0;
 };
 
-struct KeeperMethods : Methods<&Keeping::start, &Keeping::adopt, &Keeping::fill, &Keeping::mismatch,
-                               &Keeping::word> {};
+struct GpuSlotRpcMethods
+    : RpcMethodTable<&GpuSlotServer::start, &GpuSlotServer::attach, &GpuSlotServer::fill,
+                     &GpuSlotServer::mismatch, &GpuSlotServer::word> {};
 
-[[noreturn]] void beKeeper(GpuKind kind, int socket) noexcept {
-  // What it has inherited would keep other nodes' channels open.
+[[noreturn]] void runGpuSlotServer(GpuKind kind, int socket) noexcept {
+  // Inherited descriptors would keep other nodes' RPC sockets open.
   close_range(STDERR_FILENO + 1, socket - 1, 0);
   close_range(socket + 1, ~0U, 0);
-  Channel channel(socket);
-  Keeping keeping(kind);
+  RpcSocket rpc_socket(socket);
+  GpuSlotServer server(kind);
   try {
-    while (const auto call = channel.await()) {
-      channel.send({.kind = Frame::Kind::kReply, .body = serve<KeeperMethods>(*call, keeping)});
+    while (const auto call = rpc_socket.waitForFrame()) {
+      rpc_socket.send(
+          {.kind = RpcFrame::Kind::kReply, .body = dispatchCall<GpuSlotRpcMethods>(*call, server)});
     }
   } catch (const std::runtime_error& error) {
     std::fputs(error.what(), stderr);
@@ -96,47 +98,51 @@ struct KeeperMethods : Methods<&Keeping::start, &Keeping::adopt, &Keeping::fill,
 
 }  // namespace
 
-GpuKeeper::GpuKeeper(GpuKind kind) : GpuKeeper(kind, harness::Descriptor::socketPair()) {}
+GpuSlotProcess::GpuSlotProcess(GpuKind kind)
+    : GpuSlotProcess(kind, harness::CheckedFd::socketPair()) {}
 
-GpuKeeper::GpuKeeper(GpuKind kind, std::pair<harness::Descriptor, harness::Descriptor> sockets)
+GpuSlotProcess::GpuSlotProcess(GpuKind kind,
+                               std::pair<harness::CheckedFd, harness::CheckedFd> sockets)
     : socket_(std::move(sockets.first)),
-      output_(harness::Descriptor::memory(kKeeperOutputCapacity)),
+      output_(harness::CheckedFd::memoryFile(kGpuProcessOutputBytes)),
       pid_(harness::forkChild(output_, SIGKILL)) {
-  if (pid_ == 0) beKeeper(kind, sockets.second.get());
+  if (pid_ == 0) runGpuSlotServer(kind, sockets.second.get());
 }
 
-GpuKeeper::~GpuKeeper() {
+GpuSlotProcess::~GpuSlotProcess() {
   kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
 }
 
 template <auto Method, typename... Args>
-auto GpuKeeper::call(const Args&... args) {
-  channel_.send(KeeperMethods::frame<Method>(Frame::Kind::kCall, args...));
-  for (Patience waiting; waiting.spent() < kKeeperPatience;) {
-    if (channel_.readable(Patience::kStep) && !channel_.receive()) break;
-    if (const auto reply = channel_.take()) return decode<ResultOf<Method>>(reply->body);
+auto GpuSlotProcess::call(const Args&... args) {
+  rpc_socket_.send(GpuSlotRpcMethods::makeFrame<Method>(RpcFrame::Kind::kCall, args...));
+  for (WaitTimer timer; timer.elapsed() < kGpuCallTimeout;) {
+    if (rpc_socket_.readable(WaitTimer::kPollInterval) && !rpc_socket_.receive()) break;
+    if (const auto reply = rpc_socket_.nextFrame()) return decode<ResultOf<Method>>(reply->body);
   }
   throw std::system_error(std::make_error_code(std::errc::io_error),
-                          "cannot reach the slots on the GPU: " + output_.written());
+                          "cannot reach the slots on the GPU: " + output_.readWritten());
 }
 
-std::string GpuKeeper::start() { return call<&Keeping::start>(); }
+std::string GpuSlotProcess::start() { return call<&GpuSlotServer::start>(); }
 
-void GpuKeeper::adopt(const Cuda::IpcHandle& handle, std::size_t size) {
-  call<&Keeping::adopt>(handle, size);
+void GpuSlotProcess::attach(const Cuda::IpcHandle& handle, std::size_t size) {
+  call<&GpuSlotServer::attach>(handle, size);
 }
 
-void GpuKeeper::fill(const harness::Pattern& pattern, harness::Stamp stamp, std::size_t slot,
-                     std::size_t begin, std::size_t end) {
-  call<&Keeping::fill>(pattern, stamp, slot, begin, end);
+void GpuSlotProcess::fill(const harness::DataPattern& pattern, harness::PatternTag tag,
+                          std::size_t slot, std::size_t begin, std::size_t end) {
+  call<&GpuSlotServer::fill>(pattern, tag, slot, begin, end);
 }
 
-std::size_t GpuKeeper::mismatch(const harness::Pattern& pattern, harness::Stamp stamp,
-                                std::size_t slot, std::size_t begin, std::size_t end) {
-  return call<&Keeping::mismatch>(pattern, stamp, slot, begin, end);
+std::size_t GpuSlotProcess::mismatch(const harness::DataPattern& pattern, harness::PatternTag tag,
+                                     std::size_t slot, std::size_t begin, std::size_t end) {
+  return call<&GpuSlotServer::mismatch>(pattern, tag, slot, begin, end);
 }
 
-std::uint64_t GpuKeeper::word(std::size_t offset) { return call<&Keeping::word>(offset); }
+std::uint64_t GpuSlotProcess::word(std::size_t offset) {
+  return call<&GpuSlotServer::word>(offset);
+}
 
 }  // namespace moonquake::live

@@ -1,6 +1,6 @@
-// A process that fills and checks a node's slots while they are on a GPU. It maps the node's
-// allocation by IPC, so it works while the node is frozen or dead. The harness cannot do that
-// itself: a process that has started CUDA can fork no child that uses it.
+// A helper process that fills and checks a node's slots while they are on a GPU. It maps the node's
+// allocation by CUDA IPC, so it works while the node is frozen or dead. The harness cannot do that
+// itself, since a process that has started CUDA cannot fork a child that uses CUDA.
 #pragma once
 
 #include <moonquake/internal/cuda.h>
@@ -16,36 +16,37 @@
 
 namespace moonquake::live {
 
-/// Each call waits for the process, and throws std::system_error if that has failed. A slot is
-/// named by its offset in the node's memory.
-class GpuKeeper {
+/// Each call waits for the helper process, and throws std::system_error if that has failed. A slot
+/// is identified by its offset in the node's memory.
+class GpuSlotProcess {
  public:
-  /// Forks, so the caller must have no other threads.
-  explicit GpuKeeper(GpuKind kind);
-  ~GpuKeeper();
-  GpuKeeper(const GpuKeeper&) = delete;
-  GpuKeeper& operator=(const GpuKeeper&) = delete;
+  /// This forks, so the caller must have no other threads.
+  explicit GpuSlotProcess(GpuKind kind);
+  ~GpuSlotProcess();
+  GpuSlotProcess(const GpuSlotProcess&) = delete;
+  GpuSlotProcess& operator=(const GpuSlotProcess&) = delete;
 
-  /// First of all. Why there is no GPU to use, or "".
+  /// Must be called first. Returns why there is no usable GPU, or "".
   std::string start();
-  /// Takes up the allocation of a node's new life, and gives it the bytes of the last.
-  void adopt(const Cuda::IpcHandle& handle, std::size_t size);
+  /// Maps the allocation of a node's new incarnation, and copies the previous incarnation's bytes
+  /// into it.
+  void attach(const Cuda::IpcHandle& handle, std::size_t size);
 
-  void fill(const harness::Pattern& pattern, harness::Stamp stamp, std::size_t slot,
+  void fill(const harness::DataPattern& pattern, harness::PatternTag tag, std::size_t slot,
             std::size_t begin, std::size_t end);
-  std::size_t mismatch(const harness::Pattern& pattern, harness::Stamp stamp, std::size_t slot,
-                       std::size_t begin, std::size_t end);
+  std::size_t mismatch(const harness::DataPattern& pattern, harness::PatternTag tag,
+                       std::size_t slot, std::size_t begin, std::size_t end);
   std::uint64_t word(std::size_t offset);
 
  private:
-  GpuKeeper(GpuKind kind, std::pair<harness::Descriptor, harness::Descriptor> sockets);
+  GpuSlotProcess(GpuKind kind, std::pair<harness::CheckedFd, harness::CheckedFd> sockets);
 
   template <auto Method, typename... Args>
   auto call(const Args&... args);
 
-  harness::Descriptor socket_;
-  harness::Descriptor output_;
-  Channel channel_{socket_.get()};
+  harness::CheckedFd socket_;
+  harness::CheckedFd output_;
+  RpcSocket rpc_socket_{socket_.get()};
   pid_t pid_ = -1;
 };
 

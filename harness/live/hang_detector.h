@@ -1,4 +1,4 @@
-// Tells a call of a library's that will never return from one that a fault holds up.
+// Distinguishes a library call that will never return from one that a fault is blocking.
 #pragma once
 
 #include <algorithm>
@@ -9,21 +9,22 @@
 
 namespace moonquake::live {
 
-/// Whether any fault that can hold a call up was in force, at some time from then until now.
-inline bool faultInForceSince(const harness::History& history, TimePoint time) {
-  return std::ranges::any_of(history.spells(), [&](const harness::Spell& spell) {
-    return spell.harm.kind != harness::Harm::Kind::kOwn && spell.overlaps(time, history.now());
+/// Whether any fault that can block a call has been active at some point between `time` and now.
+inline bool faultActiveSince(const harness::RunHistory& history, TimePoint time) {
+  return std::ranges::any_of(history.faultIntervals(), [&](const harness::FaultInterval& interval) {
+    return interval.impact.kind != harness::FaultImpact::Kind::kApplication &&
+           interval.overlaps(time, history.now());
   });
 }
 
-class HangWatch {
+class HangDetector {
  public:
-  /// Takes the number of the node's oldest call now and then, or 0 if it is in none. True once the
-  /// same call has been that for `limit`, with no fault in force.
-  bool hasHung(const harness::History& history, std::uint64_t call, Duration limit) {
+  /// Call this periodically with the number of the node's oldest active call, or 0 if there is
+  /// none. Returns true once the same call has been the oldest for `timeout`, with no fault active.
+  bool hasHung(const harness::RunHistory& history, std::uint64_t call, Duration timeout) {
     if (std::exchange(call_, call) != call) since_ = history.now();
-    const TimePoint begun_by = history.now() - limit;
-    return call != 0 && since_ <= begun_by && !faultInForceSince(history, begun_by);
+    const TimePoint cutoff = history.now() - timeout;
+    return call != 0 && since_ <= cutoff && !faultActiveSince(history, cutoff);
   }
 
  private:

@@ -1,5 +1,5 @@
-// The application's calls, in terms of the classic interface. What that cannot do is never asked
-// for, since `fitToLibraries` has taken it out of the scenario.
+// Implements EngineUnderTest on Mooncake's classic C interface. The workload never calls what that
+// interface lacks, since `adaptToLibraries` has removed it from the scenario.
 #include "harness/live/library_engine.h"
 
 #include <algorithm>
@@ -13,27 +13,27 @@
 namespace moonquake::live {
 namespace {
 
-class LibraryEngine final : public harness::Engine {
+class LibraryEngine final : public harness::EngineUnderTest {
  public:
   LibraryEngine(LiveNode& node, const Config& config) : node_(node) {
-    const Settings settings(config.values().begin(), config.values().end());
-    node_.giveUpFor(call<&LibraryServer::load>("dlopen", settings));
+    const SettingPairs settings(config.values().begin(), config.values().end());
+    node_.abortRunIf(call<&LibraryServer::load>("dlopen", settings));
     std::string name;
     std::tie(start_status_, name) =
         call<&LibraryServer::start>("createTransferEngine", node_.usesRdma());
-    node_.giveUpFor(node_.call<&LibraryServer::checkListeners>());
-    node_.hasStarted(start_status_, name);
+    node_.abortRunIf(node_.call<&LibraryServer::checkListeners>());
+    node_.onLibraryStarted(start_status_, name);
   }
 
   ~LibraryEngine() override {
-    if (halted()) node_.callbacks().abandon();
+    if (halted()) node_.callbacks().failAll();
   }
 
   bool halted() const override { return !node_.running(); }
   Status startStatus() const override { return start_status_; }
   void shutdown(StatusCallback done) override {
     shut_down_ = true;
-    node_.call<&LibraryServer::shutdown>(node_.callbacks().await(std::move(done)));
+    node_.call<&LibraryServer::shutdown>(node_.callbacks().add(std::move(done)));
   }
 
   void openSegment(const std::string& name, OpenCallback done) override {
@@ -41,7 +41,7 @@ class LibraryEngine final : public harness::Engine {
       if (status.ok()) node_.emit({.type = EventType::kSegmentOpened}, name);
       done(status, handle);
     };
-    node_.call<&LibraryServer::openSegment>(name, node_.callbacks().await(opened));
+    node_.call<&LibraryServer::openSegment>(name, node_.callbacks().add(opened));
   }
   Status closeSegment(SegmentID handle) override {
     return call<&LibraryServer::closeSegment>("closeSegment", handle);
@@ -52,14 +52,13 @@ class LibraryEngine final : public harness::Engine {
                                                      permission != kLocalReadWrite);
   }
   void unregisterLocalMemory(void* addr, std::size_t /*size*/, StatusCallback done) override {
-    node_.call<&LibraryServer::unregisterLocalMemory>(addr,
-                                                      node_.callbacks().await(std::move(done)));
+    node_.call<&LibraryServer::unregisterLocalMemory>(addr, node_.callbacks().add(std::move(done)));
   }
 
-  BatchID allocateBatch(harness::Seat& seat, Closure on_progress) override {
-    batches_[++batches_made_].seat = &seat;
-    node_.callbacks().on_progress[batches_made_] = std::move(on_progress);
-    return batches_made_;
+  BatchID allocateBatch(harness::BatchBuffers& buffers, Closure on_progress) override {
+    batches_[++last_batch_id_].buffers = &buffers;
+    node_.callbacks().on_progress[last_batch_id_] = std::move(on_progress);
+    return last_batch_id_;
   }
   Status freeBatch(BatchID batch) override {
     node_.callbacks().on_progress.erase(batch);
@@ -75,15 +74,15 @@ class LibraryEngine final : public harness::Engine {
     return submit({batch, requests, {notification}});
   }
 
-  Status readTasks(harness::Seat& seat, std::vector<TransferStatus>& statuses) override {
-    Batch& batch = batches_.at(seat.batch);
+  Status readTasks(harness::BatchBuffers& buffers, std::vector<TransferStatus>& statuses) override {
+    TrackedBatch& batch = batches_.at(buffers.batch);
     if (shut_down_) {
-      // The application looks again only once the engine is gone.
+      // The workload reads the tasks again only after the engine has been destroyed.
       for (TransferStatus& status : batch.statuses) {
         if (!isTerminal(status.s)) status.s = CANCELED;
       }
     } else {
-      adopt(node_.call<&LibraryServer::readBatch>(seat.batch), batch);
+      applyState(node_.call<&LibraryServer::readBatch>(buffers.batch), batch);
     }
     statuses = batch.statuses;
     return {};
@@ -96,9 +95,10 @@ class LibraryEngine final : public harness::Engine {
     return {};
   }
   Status getTaskReport(BatchID id, std::size_t task, TaskReport& report) override {
-    const Batch& batch = batches_.at(id);
+    const TrackedBatch& batch = batches_.at(id);
     if (batch.statuses[task].s == COMPLETED) return {};
-    report.detail = batch.refusal.empty() ? "the interface gives no reason" : batch.refusal;
+    report.detail =
+        batch.submit_error.empty() ? "the interface gives no reason" : batch.submit_error;
     node_.emit({.type = EventType::kTaskFailed, .batch = id, .task = task}, batch.peer);
     return {};
   }
@@ -109,57 +109,64 @@ class LibraryEngine final : public harness::Engine {
     return status;
   }
 
-  Status getSegmentInfo(SegmentID /*handle*/, SegmentInfo& /*info*/) override { lacks(); }
-  void fencePeer(const std::string& /*name*/, StatusCallback /*done*/) override { lacks(); }
-  Status cancelTransfer(BatchID /*batch*/) override { lacks(); }
-  Status progressBatch(BatchID /*batch*/, TransferStatus& /*status*/) override { lacks(); }
+  Status getSegmentInfo(SegmentID /*handle*/, SegmentInfo& /*info*/) override {
+    throwUnsupported();
+  }
+  void fencePeer(const std::string& /*name*/, StatusCallback /*done*/) override {
+    throwUnsupported();
+  }
+  Status cancelTransfer(BatchID /*batch*/) override { throwUnsupported(); }
+  Status progressBatch(BatchID /*batch*/, TransferStatus& /*status*/) override {
+    throwUnsupported();
+  }
 
  private:
-  struct Batch {
-    harness::Seat* seat = nullptr;
+  struct TrackedBatch {
+    harness::BatchBuffers* buffers = nullptr;
     std::string peer{};
     std::vector<TransferStatus> statuses{};
-    std::string refusal{};
-    bool noted_as_blocked = false;
+    std::string submit_error{};
+    bool blocked_logged = false;
   };
 
-  [[noreturn]] static void lacks() {
+  [[noreturn]] static void throwUnsupported() {
     throw std::logic_error("the classic interface has no such call");
   }
 
-  /// For a method that waits for that function of the library's.
+  /// Calls a method that blocks in the library's `function`, so that a hang can be attributed to
+  /// that function.
   template <auto Method, typename... Args>
   ResultOf<Method> call(std::string_view function, const Args&... args) {
-    node_.waitsFor(function);
+    node_.setBlockingFunction(function);
     ResultOf<Method> result = node_.call<Method>(args...);
-    node_.waitsFor("");
+    node_.setBlockingFunction("");
     return result;
   }
 
-  Status submit(BatchOrder order) {
-    Batch& batch = batches_.at(order.id);
-    batch.peer = node_.segmentNameOfTarget(batch.seat->task(0));
-    batch.statuses.assign(order.requests.size(), {PENDING});
-    for (std::size_t i = 0; i < order.requests.size(); ++i) {
-      order.destinations.push_back(batch.seat->destination(i));
+  Status submit(LibraryBatchSpec spec) {
+    TrackedBatch& batch = batches_.at(spec.id);
+    batch.peer = node_.segmentNameOfTarget(batch.buffers->task(0));
+    batch.statuses.assign(spec.requests.size(), {PENDING});
+    for (std::size_t i = 0; i < spec.requests.size(); ++i) {
+      spec.checks.push_back(batch.buffers->destinationCheck(i));
     }
-    node_.call<&LibraryServer::submit>(order);
-    for (std::size_t i = 0; i < order.requests.size(); ++i) {
-      node_.emit({.type = EventType::kTaskSubmitted, .batch = order.id, .task = i}, batch.peer);
+    node_.call<&LibraryServer::submit>(spec);
+    for (std::size_t i = 0; i < spec.requests.size(); ++i) {
+      node_.emit({.type = EventType::kTaskSubmitted, .batch = spec.id, .task = i}, batch.peer);
     }
     return {};
   }
 
-  void adopt(BatchState state, Batch& batch) {
+  void applyState(LibraryBatchState state, TrackedBatch& batch) {
     if (halted()) return;
-    for (std::size_t i = 0; i < state.tasks.glimpses.size(); ++i) {
-      // The destination may have been wiped since, and even before the look.
-      if (!state.tasks.glimpses[i] || !batch.seat->destination(i)) continue;
-      batch.seat->glimpsed(i, *state.tasks.glimpses[i]);
+    for (std::size_t i = 0; i < state.tasks.mismatches.size(); ++i) {
+      // The destination may have been wiped since the node checked it, or even before.
+      if (!state.tasks.mismatches[i] || !batch.buffers->destinationCheck(i)) continue;
+      batch.buffers->recordMismatch(i, *state.tasks.mismatches[i]);
     }
     batch.statuses = std::move(state.tasks.statuses);
-    batch.refusal = std::move(state.refusal);
-    if (!state.blocked_in.empty() && !std::exchange(batch.noted_as_blocked, true)) {
+    batch.submit_error = std::move(state.submit_error);
+    if (!state.blocked_in.empty() && !std::exchange(batch.blocked_logged, true)) {
       node_.note("a batch is blocked in " + state.blocked_in);
     }
   }
@@ -167,13 +174,13 @@ class LibraryEngine final : public harness::Engine {
   LiveNode& node_;
   Status start_status_;
   bool shut_down_ = false;
-  BatchID batches_made_ = 0;
-  std::map<BatchID, Batch> batches_;
+  BatchID last_batch_id_ = 0;
+  std::map<BatchID, TrackedBatch> batches_;
 };
 
 }  // namespace
 
-std::unique_ptr<harness::Engine> libraryEngine(LiveNode& node, const Config& config) {
+std::unique_ptr<harness::EngineUnderTest> makeLibraryEngine(LiveNode& node, const Config& config) {
   return std::make_unique<LibraryEngine>(node, config);
 }
 

@@ -8,7 +8,8 @@ namespace moonquake::live {
 
 class LiveNode;
 
-/// Starts the library in the node's process. The node must outlive the result.
-std::unique_ptr<harness::Engine> libraryEngine(LiveNode& node, const Config& config);
+/// Starts a third-party library in the node's process, as the engine under test. The node must
+/// outlive the result.
+std::unique_ptr<harness::EngineUnderTest> makeLibraryEngine(LiveNode& node, const Config& config);
 
 }  // namespace moonquake::live

@@ -19,31 +19,32 @@
 namespace moonquake::live {
 namespace {
 
-std::string whyItDoesNotLoad(const std::string& path, bool notifies) {
+std::string whyLibraryDoesNotLoad(const std::string& path, bool notifies) {
   constexpr std::size_t kCapacity = 1 << 20;
-  const auto output = harness::Descriptor::memory(kCapacity);
-  const auto verdict = harness::Descriptor::memory(kCapacity);
+  const auto output = harness::CheckedFd::memoryFile(kCapacity);
+  const auto load_result = harness::CheckedFd::memoryFile(kCapacity);
   const pid_t child = harness::forkChild(output, SIGKILL);
   if (child == 0) {
-    // Its constructors run now, with no network where that can be arranged.
+    // Loading runs the library's constructors, so the child gives up its network first, where that
+    // is allowed.
     if (unshare(CLONE_NEWNET) != 0) unshare(CLONE_NEWUSER | CLONE_NEWNET);
-    Classic classic;
-    verdict.write(loadLibrary(path, notifies, {}, classic).message() + "\n");
+    ClassicApi api;
+    load_result.write(loadLibrary(path, notifies, {}, api).message() + "\n");
     _exit(0);
   }
 
   int status = 0;
-  const Duration patience = LiveOptions().patience;
-  for (Patience waiting; waitpid(child, &status, WNOHANG) == 0; usleep(1000)) {
-    if (waiting.spent() < patience) continue;
+  const Duration timeout = LiveOptions().hang_timeout;
+  for (WaitTimer timer; waitpid(child, &status, WNOHANG) == 0; usleep(1000)) {
+    if (timer.elapsed() < timeout) continue;
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
-    return fmt::format("{} was still loading after {}", path, text::formatDuration(patience));
+    return fmt::format("{} was still loading after {}", path, text::formatDuration(timeout));
   }
-  const std::string words = verdict.written();
-  if (!words.empty()) return std::string(text::trim(words));
+  const std::string message = load_result.readWritten();
+  if (!message.empty()) return std::string(text::trim(message));
   return std::string(text::trim(fmt::format("{} cannot be loaded: {}\n{}", path,
-                                            harness::causeOfDeath(status), output.written())));
+                                            harness::describeExit(status), output.readWritten())));
 }
 
 }  // namespace
@@ -55,10 +56,11 @@ std::string whyLibrariesDoNotLoad(std::span<const harness::Scenario> scenarios) 
       notifying[library] |= std::ranges::any_of(scenario.flows, &harness::Flow::notify);
     }
   }
-  // Were it ignored, as a caller may leave it, there would be no status to wait for.
+  // If SIGCHLD were ignored, as the parent process may have left it, there would be no exit status
+  // to wait for.
   if (!notifying.empty()) std::signal(SIGCHLD, SIG_DFL);
   for (const auto& [library, notifies] : notifying) {
-    if (std::string why = whyItDoesNotLoad(library, notifies); !why.empty()) return why;
+    if (std::string why = whyLibraryDoesNotLoad(library, notifies); !why.empty()) return why;
   }
   return "";
 }

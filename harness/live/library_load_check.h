@@ -1,4 +1,4 @@
-// Tries the scenarios' libraries before any run needs them.
+// Checks that the scenarios' libraries can be loaded, before any run needs them.
 #pragma once
 
 #include <span>
@@ -8,8 +8,8 @@
 
 namespace moonquake::live {
 
-/// What is wrong with the first that no node could load, or "". Each is loaded in a child process,
-/// so the caller must have no other threads.
+/// Returns the error of the first library that no node could load, or "". Each library is loaded in
+/// a child process, so the caller must have no other threads.
 std::string whyLibrariesDoNotLoad(std::span<const harness::Scenario> scenarios);
 
 }  // namespace moonquake::live

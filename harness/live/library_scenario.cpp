@@ -11,20 +11,21 @@
 namespace moonquake::live {
 namespace {
 
-using harness::Measure;
+using harness::ExpectMetric;
 
-// Each has a thread.
-constexpr std::uint64_t kMostBatchesInFlight = 1024;
+// Each batch in flight occupies a thread.
+constexpr std::uint64_t kMaxBatchesInFlight = 1024;
 
 bool runsLibrary(const harness::Scenario& scenario, harness::NodeIndex node) {
   return !scenario.nodes[node].library.empty();
 }
 
-bool showsFromOutside(EventType event) {
+bool isObservableExternally(EventType event) {
   using enum EventType;
-  const std::set shown = {kSegmentOpened,     kTaskSubmitted, kTaskFailed,       kConnectStarted,
-                          kHandshakeReceived, kHandshakeSent, kConnectionClosed, kConnected};
-  return shown.contains(event);
+  const std::set observable = {kSegmentOpened,    kTaskSubmitted,     kTaskFailed,
+                               kConnectStarted,   kHandshakeReceived, kHandshakeSent,
+                               kConnectionClosed, kConnected};
+  return observable.contains(event);
 }
 
 std::string whyNotApplicable(const harness::Fault& fault, const harness::Scenario& scenario) {
@@ -34,33 +35,34 @@ std::string whyNotApplicable(const harness::Fault& fault, const harness::Scenari
   if (std::ranges::none_of(fault.nodes, is_library)) return "";
   if (action == "cancel") return "the classic interface has no cancelTransfer";
   if (fault.action->scope.transport) return "it acts between our engine and its transports";
-  if (fault.when && !showsFromOutside(*fault.when)) {
+  if (fault.when && !isObservableExternally(*fault.when)) {
     return fmt::format("only our engine tells of {}", toString(*fault.when));
   }
   return "";
 }
 
 bool isApplicable(const harness::Expectation& expectation) {
-  switch (expectation.measure) {
-    case Measure::kFailovers:
-    case Measure::kConnects:
-    case Measure::kFds:
-    // The stand-in for libibverbs keeps destroyed objects on the same heap, for a long while.
-    case Measure::kMemoryGrowth:
+  switch (expectation.metric) {
+    case ExpectMetric::kFailovers:
+    case ExpectMetric::kConnects:
+    case ExpectMetric::kFds:
+    // The libibverbs shim keeps destroyed objects on the same heap for a long time.
+    case ExpectMetric::kMemoryGrowth:
       return false;
-    case Measure::kBytes:
+    case ExpectMetric::kBytes:
       return expectation.transport == UNSPEC;
-    case Measure::kFailed:
-      // Where ours fails a task on purpose, a library may try again, or follow the peer.
-      return expectation.reason == FailureReason::kNone && expectation.holds(0);
+    case ExpectMetric::kFailed:
+      // Where our engine fails a task on purpose, a library may retry it, or follow the restarted
+      // peer.
+      return expectation.reason == FailureReason::kNone && expectation.isMetBy(0);
     default:
       return true;
   }
 }
 
-void leaveOutExpectations(Fit& fit) {
+void removeExpectations(LibraryScenario& adapted) {
   std::set<std::string> keys;
-  const auto sift = [&keys](std::vector<harness::ExpectBlock>& blocks) {
+  const auto filter = [&keys](std::vector<harness::ExpectBlock>& blocks) {
     for (harness::ExpectBlock& block : blocks) {
       std::erase_if(block.expectations, [&keys](const harness::Expectation& expectation) {
         if (isApplicable(expectation)) return false;
@@ -69,18 +71,20 @@ void leaveOutExpectations(Fit& fit) {
       });
     }
   };
-  sift(fit.scenario.expect);
-  for (harness::Flow& flow : fit.scenario.flows) sift(flow.expect);
-  fit.not_judged.assign(keys.begin(), keys.end());
+  filter(adapted.scenario.expect);
+  for (harness::Flow& flow : adapted.scenario.flows) filter(flow.expect);
+  adapted.not_judged.assign(keys.begin(), keys.end());
   std::string list;
   for (const std::string& key : keys) list.append(list.empty() ? "" : ", ").append(key);
-  if (!list.empty()) fit.not_applicable.push_back("the expectations of " + list);
+  if (!list.empty()) adapted.not_applicable.push_back("the expectations of " + list);
 }
 
-void leaveOutRequestKeys(Fit& fit) {
+void removeRequestKeys(LibraryScenario& adapted) {
   std::set<std::string> notes;
-  for (harness::Flow& flow : fit.scenario.flows) {
-    const auto sends = [&](harness::NodePair pair) { return runsLibrary(fit.scenario, pair.from); };
+  for (harness::Flow& flow : adapted.scenario.flows) {
+    const auto sends = [&](harness::NodePair pair) {
+      return runsLibrary(adapted.scenario, pair.from);
+    };
     if (std::ranges::none_of(flow.pairs, sends)) continue;
     if (std::exchange(flow.timeout, std::nullopt)) {
       notes.insert("a flow's timeout: requests have none, so transfer_timeout is their deadline");
@@ -88,7 +92,7 @@ void leaveOutRequestKeys(Fit& fit) {
     if (flow.priority != PRIO_MEDIUM) notes.insert("a flow's priority: requests have none");
     if (flow.hint != UNSPEC) notes.insert("a flow's hint: requests have none");
   }
-  fit.not_applicable.insert(fit.not_applicable.end(), notes.begin(), notes.end());
+  adapted.not_applicable.insert(adapted.not_applicable.end(), notes.begin(), notes.end());
 }
 
 std::string whyNoLibraryCanRun(const harness::Scenario& scenario, const LiveOptions& options) {
@@ -105,9 +109,9 @@ std::string whyNoLibraryCanRun(const harness::Scenario& scenario, const LiveOpti
     for (const auto [from, to] : flow.pairs) {
       if (!runsLibrary(scenario, from)) continue;
       batches[from] += flow.inflight.high;
-      if (batches[from] <= kMostBatchesInFlight) continue;
+      if (batches[from] <= kMaxBatchesInFlight) continue;
       return fmt::format("{} may have over {} batches in flight, each of which takes a thread",
-                         scenario.nodes[from].name, kMostBatchesInFlight);
+                         scenario.nodes[from].name, kMaxBatchesInFlight);
     }
   }
   return "";
@@ -115,33 +119,36 @@ std::string whyNoLibraryCanRun(const harness::Scenario& scenario, const LiveOpti
 
 }  // namespace
 
-Fit fitToLibraries(const harness::Scenario& scenario, const LiveOptions& options) {
-  Fit fit{.scenario = scenario, .reason_to_skip = whyNoLibraryCanRun(scenario, options)};
-  std::erase_if(fit.scenario.faults, [&](const harness::Fault& fault) {
+LibraryScenario adaptToLibraries(const harness::Scenario& scenario, const LiveOptions& options) {
+  LibraryScenario adapted{.scenario = scenario,
+                          .reason_to_skip = whyNoLibraryCanRun(scenario, options)};
+  std::erase_if(adapted.scenario.faults, [&](const harness::Fault& fault) {
     const std::string why = whyNotApplicable(fault, scenario);
     if (why.empty()) return false;
     const std::string note = fmt::format("the fault {}: {}", fault.action->name, why);
-    if (std::ranges::count(fit.not_applicable, note) == 0) fit.not_applicable.push_back(note);
+    if (std::ranges::count(adapted.not_applicable, note) == 0)
+      adapted.not_applicable.push_back(note);
     return true;
   });
-  // With no fault left it would pass for nothing, and it may need that one to break a promise.
-  const bool gutted = fit.scenario.faults.empty() || !scenario.violations.empty();
-  if (gutted && !fit.not_applicable.empty() && fit.reason_to_skip.empty()) {
-    fit.reason_to_skip = "not applicable to a library: " + fit.not_applicable.front();
+  // With no fault left, a pass would prove nothing. And a scenario that expects a violation may
+  // need the removed fault to cause it.
+  const bool pointless = adapted.scenario.faults.empty() || !scenario.violations.empty();
+  if (pointless && !adapted.not_applicable.empty() && adapted.reason_to_skip.empty()) {
+    adapted.reason_to_skip = "not applicable to a library: " + adapted.not_applicable.front();
   }
-  leaveOutRequestKeys(fit);
-  leaveOutExpectations(fit);
-  return fit;
+  removeRequestKeys(adapted);
+  removeExpectations(adapted);
+  return adapted;
 }
 
-bool needsRelay(const harness::Scenario& scenario, bool kernel_cuts) {
-  return std::ranges::any_of(scenario.faults, [kernel_cuts](const harness::Fault& fault) {
+bool needsTcpProxy(const harness::Scenario& scenario, bool kernel_partitions) {
+  return std::ranges::any_of(scenario.faults, [kernel_partitions](const harness::Fault& fault) {
     const std::string_view action = fault.action->name;
     if (!fault.action->scope.one_way && action != "conn_reset") return false;
-    const harness::Harm harm = actionOf(*fault.action).harm(fault);
-    const bool kernels =
-        kernel_cuts && harm.tcp && harm.control && (action == "partition" || action == "throttle");
-    return (harm.tcp || harm.control) && !kernels;
+    const harness::FaultImpact impact = actionFor(*fault.action).impact(fault);
+    const bool done_by_kernel = kernel_partitions && impact.tcp && impact.control &&
+                                (action == "partition" || action == "throttle");
+    return (impact.tcp || impact.control) && !done_by_kernel;
   });
 }
 

@@ -1,4 +1,5 @@
-// What becomes of a scenario whose nodes run libraries, which can be reached only from outside.
+// Adapts a scenario to nodes that run third-party libraries, which the harness can observe only
+// from outside.
 #pragma once
 
 #include <string>
@@ -8,17 +9,17 @@
 
 namespace moonquake::live {
 
-struct Fit {
-  harness::Scenario scenario;               ///< Without what needs our engine's insides.
-  std::vector<std::string> not_applicable;  ///< Each thing that was left out, and why.
-  std::vector<std::string> not_judged;      ///< The keys of the expectations among those.
+struct LibraryScenario {
+  harness::Scenario scenario;               ///< It lacks whatever needs our engine's internals.
+  std::vector<std::string> not_applicable;  ///< Each thing that was removed, with the reason.
+  std::vector<std::string> not_judged;      ///< The keys of the expectations that were removed.
   std::string reason_to_skip;
 };
 
-Fit fitToLibraries(const harness::Scenario& scenario, const LiveOptions& options);
+LibraryScenario adaptToLibraries(const harness::Scenario& scenario, const LiveOptions& options);
 
-/// Whether a fault on streams needs the libraries' connections to pass through a relay.
-/// `kernel_cuts` is whether the run's namespaces can do partitions, and so throttles.
-bool needsRelay(const harness::Scenario& scenario, bool kernel_cuts);
+/// Whether a fault on TCP streams needs the libraries' connections to pass through a TcpProxy.
+/// `kernel_partitions` is whether the run's namespaces can do partitions, and therefore throttles.
+bool needsTcpProxy(const harness::Scenario& scenario, bool kernel_partitions);
 
 }  // namespace moonquake::live

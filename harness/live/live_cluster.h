@@ -1,8 +1,9 @@
-// A scenario's nodes as processes, and the run's clock as real time.
+// Runs a scenario's nodes as processes, and ties the run's clock to real time.
 //
-// The clock moves only while the nodes get the processor: every few milliseconds each is asked to
-// give all of its threads a turn, and the clock waits for the answers. So time in which the machine
-// starves a node counts against no promise, just as time in which a fault has frozen it.
+// The clock advances only while the nodes get CPU time. Every few milliseconds each node is sent a
+// heartbeat, which it acknowledges once all of its threads have run, and the clock waits for that.
+// So time in which the machine starves a node counts against no promise, just like time in which a
+// fault has frozen it.
 #pragma once
 
 #include <deque>
@@ -16,44 +17,44 @@
 
 namespace moonquake::live {
 
-class LiveCluster final : public harness::Stage {
+class LiveCluster final : public harness::ClusterBase {
  public:
-  static constexpr Duration kRollCallEvery = std::chrono::milliseconds(10);
+  static constexpr Duration kHeartbeatInterval = std::chrono::milliseconds(10);
 
   /// `namespaces` may be null.
-  LiveCluster(const Parts& parts, const LiveOptions& options, Switchboard& board, Pace& pace,
-              netns::Network* namespaces);
+  LiveCluster(const Context& context, const LiveOptions& options, NodeRpcClient& rpc,
+              RealTimePacer& pacer, netns::NamespaceNetwork* namespaces);
 
   bool step(TimePoint limit) override;
-  void report(reports::Run& run) const override;
+  void report(reports::RunResult& run) const override;
 
-  sim::RuleId addRule(sim::Rule rule) override;
+  sim::RuleId addRule(sim::FaultRule rule) override;
   std::uint64_t removeRule(sim::RuleId id) override;
-  std::size_t resetStreams(const sim::Rule& where) override;
-  std::size_t sendStrays(NodeIndex node, std::optional<sim::Traffic> only,
-                         const std::string& fragment) override {
-    return nodes_[node].call<&Network::sendStrays>(only, fragment);
+  std::size_t resetStreams(const sim::FaultRule& where) override;
+  std::size_t sendStrayClients(NodeIndex node, std::optional<sim::TrafficKind> only,
+                               const std::string& fragment) override {
+    return nodes_[node].call<&NetworkFaultInjector::sendStrayClients>(only, fragment);
   }
-  void takeStoreDown(bool wipe) override { store_->leave(wipe); }
-  void bringStoreUp() override { store_->comeBack(); }
+  void takeStoreDown(bool wipe) override { store_->takeDown(wipe); }
+  void bringStoreUp() override { store_->bringUp(); }
 
  private:
-  Boot commonBoot(const LiveOptions& options, Switchboard& board) const;
-  void goByAddresses();
-  void callRoll(TimePoint now);
-  bool kernelCan(netns::Fault::Effect effect);
-  /// The rule's part on streams, if that is for the kernel to do.
-  std::optional<netns::Fault> kernelsPart(const sim::Rule& rule);
+  LiveNodeConfig commonNodeConfig(const LiveOptions& options, NodeRpcClient& rpc) const;
+  void nameNodesByAddress();
+  void sendHeartbeats(TimePoint now);
+  bool kernelSupports(netns::RouterFault::Effect effect);
+  /// Returns the part of the rule that applies to TCP streams, if the kernel is to apply it.
+  std::optional<netns::RouterFault> kernelFaultFor(const sim::FaultRule& rule);
 
-  Pace& pace_;
-  netns::Network* namespaces_;
-  std::optional<StoreProcess> store_;
-  LiveNode::Commons commons_;
+  RealTimePacer& pacer_;
+  netns::NamespaceNetwork* namespaces_;
+  std::optional<MetadataStoreProcess> store_;
+  LiveNode::SharedState shared_;
   std::deque<LiveNode> nodes_;
-  TimePoint next_roll_call_{};
+  TimePoint next_heartbeat_{};
   sim::RuleId rules_added_ = 0;
-  std::map<sim::RuleId, netns::Network::FaultId> kernel_faults_;
-  std::map<netns::Fault::Effect, bool> kernel_can_;
+  std::map<sim::RuleId, netns::NamespaceNetwork::FaultId> kernel_faults_;
+  std::map<netns::RouterFault::Effect, bool> kernel_supports_;
 };
 
 }  // namespace moonquake::live

@@ -19,120 +19,124 @@
 
 namespace moonquake::live {
 
-using harness::Witness;
+using harness::RunObserver;
 
-constexpr Duration kLogHoldingsEvery = std::chrono::seconds(10);
+constexpr Duration kResourceLogInterval = std::chrono::seconds(10);
 
-LiveNode::LiveNode(const Parts& parts, NodeIndex index, Observer observer, Commons& commons)
-    : Node(parts, index),
-      commons_(commons),
+LiveNode::LiveNode(const Context& context, NodeIndex index, Observer observer, SharedState& shared)
+    : ClusterNode(context, index),
+      shared_(shared),
       observer_(std::move(observer)),
-      hardware_(*this, index, commons.options.devices.empty() ? spec().nics : 0) {
-  commons.board.attach(index, *this);
+      nic_injector_(*this, index, shared.options.devices.empty() ? spec().nics : 0) {
+  shared.rpc.attach(index, *this);
 }
 
-LiveNode::~LiveNode() { takeDown(harness::Exit::kKill); }
+LiveNode::~LiveNode() { takeDown(harness::ExitMode::kKill); }
 
-void LiveNode::look() {
-  if (alive_ && commons_.board.gone(index())) lose();
-  Hooked hooked{.verbs = !seams().verbs()->hooks.empty()};
+void LiveNode::poll() {
+  if (alive_ && shared_.rpc.hasExited(index())) handleNodeLost();
+  HookedOperations hooked{.verbs = !faultHooks().verbs()->hooks.empty()};
   for (int type = 0; isKnown(TransportType{type}); ++type) {
-    if (seams().transport(TransportType{type})->hooks.empty()) continue;
+    if (faultHooks().transport(TransportType{type})->hooks.empty()) continue;
     hooked.transports |= maskOf(TransportType{type});
   }
-  if (running() && std::exchange(hooked_, hooked) != hooked) call<&Rig::setHooked>(hooked);
+  if (running() && std::exchange(hooked_, hooked) != hooked) call<&NodeRuntime::setHooked>(hooked);
 }
 
-void LiveNode::callRoll() {
+void LiveNode::sendHeartbeat() {
   if (!running()) return;
-  roll_.emplace();
-  commons_.board.post<&EngineServer::catchUp>(index());
+  heartbeat_timer_.emplace();
+  shared_.rpc.post<&EngineServer::heartbeat>(index());
 }
 
-bool LiveNode::answeredRoll() {
-  if (!running() || !roll_) return true;
-  if (roll_->spent() > commons_.options.patience) lose();
+bool LiveNode::heartbeatAcked() {
+  if (!running() || !heartbeat_timer_) return true;
+  if (heartbeat_timer_->elapsed() > shared_.options.hang_timeout) handleNodeLost();
   return false;
 }
 
-std::size_t LiveNode::tearDownQps(QpTeardown how, const harness::QpChoice& chosen) {
-  qp_choice_ = chosen;
-  return call<&Rig::tearDownQps>(how);
+std::size_t LiveNode::tearDownQps(QpTeardown how, const harness::QpFilter& filter) {
+  qp_filter_ = filter;
+  return call<&NodeRuntime::tearDownQps>(how);
 }
 
-Lodging LiveNode::lodging() const {
-  if (spec().on_gpu) return Lodging::kHarness;
-  if (harness::servesFile(history().scenario(), index())) return Lodging::kFile;
-  return harness::Tuning(history().scenario(), index()).shm ? Lodging::kEngine : Lodging::kHarness;
+SlotPlacement LiveNode::slotPlacement() const {
+  if (spec().on_gpu) return SlotPlacement::kHarness;
+  if (harness::servesFile(history().scenario(), index())) return SlotPlacement::kFile;
+  return harness::NodeSettings(history().scenario(), index()).shm ? SlotPlacement::kEngine
+                                                                  : SlotPlacement::kHarness;
 }
 
 std::string LiveNode::filePathOf(NodeIndex node) const {
-  return fmt::format("{}/moonquake-{}-{}", harness::temporaryFolder(), commons_.boot.fabric, node);
+  return fmt::format("{}/moonquake-{}-{}", harness::temporaryFolder(), shared_.node_config.fabric,
+                     node);
 }
 
 std::string LiveNode::segmentNameOf(NodeIndex node) const {
   if (harness::servesFile(history().scenario(), node)) return "file://" + filePathOf(node);
-  if (!commons_.segment_names.empty()) return commons_.segment_names[node];
+  if (!shared_.segment_names.empty()) return shared_.segment_names[node];
   return harness::segmentNameOf(history().scenario(), node);
 }
 
-void LiveNode::start(harness::Platform& platform) {
-  platform.segment_name = [this](NodeIndex node) { return segmentNameOf(node); };
-  platform.start_engine = [this](const Config& config) {
-    return spec().library.empty() ? remoteEngine(*this, config) : libraryEngine(*this, config);
+void LiveNode::start(harness::AppOptions& app_options) {
+  app_options.segment_name = [this](NodeIndex node) { return segmentNameOf(node); };
+  app_options.start_engine = [this](const Config& config) {
+    return spec().library.empty() ? makeRemoteEngine(*this, config)
+                                  : makeLibraryEngine(*this, config);
   };
-  if (!commons_.segment_names.empty()) {
-    const Site& site = commons_.boot.sites[index()];
-    platform.config.set("rpc_server_hostname", site.address);
-    platform.config.set("rpc_server_port", site.control_port);
+  if (!shared_.segment_names.empty()) {
+    const HostEntry& host_entry = shared_.node_config.hosts[index()];
+    app_options.config.set("rpc_server_hostname", host_entry.address);
+    app_options.config.set("rpc_server_port", host_entry.control_port);
   }
-  if (!commons_.secret.empty()) {
+  if (!shared_.secret.empty()) {
     const auto own = spec().engine.find("auth_token");
-    platform.config.set("auth_token",
-                        commons_.secret + (own == spec().engine.end() ? "" : own->second));
+    app_options.config.set("auth_token",
+                           shared_.secret + (own == spec().engine.end() ? "" : own->second));
   }
-  platform.on_unregistered = [this](std::span<const std::byte> memory) {
-    call<&Rig::memoryFreed>(std::span(addresses_.real(memory.data()), memory.size()));
+  app_options.on_unregistered = [this](std::span<const std::byte> memory) {
+    call<&NodeRuntime::memoryFreed>(std::span(address_map_.toActual(memory.data()), memory.size()));
   };
   if (history().closed()) return;
 
-  Boot boot = commons_.boot;
-  boot.node = index();
-  boot.seed = sim::Random(boot.seed, spec().name).next();
-  boot.threads = spec().threads;
-  boot.soft_device = spec().device;
-  boot.gpu = spec().on_gpu ? gpuKind(commons_.options) : GpuKind::kNone;
-  boot.library.path = spec().library;
-  boot.foreign_memory = commons_.board.foreignMemory(index());
-  commons_.board.host<&Host::spawn>(index(), boot);
-  alive_ = commons_.board.breakdown().empty();
-  addresses_ = {};
-  hang_watch_ = {};
+  LiveNodeConfig node_config = shared_.node_config;
+  node_config.node = index();
+  node_config.seed = sim::Random(node_config.seed, spec().name).next();
+  node_config.threads = spec().threads;
+  node_config.soft_device = spec().device;
+  node_config.gpu = spec().on_gpu ? gpuKind(shared_.options) : GpuKind::kNone;
+  node_config.library.path = spec().library;
+  node_config.foreign_memory = shared_.rpc.foreignMemory(index());
+  shared_.rpc.callHost<&NodeHost::spawn>(index(), node_config);
+  alive_ = shared_.rpc.abortReason().empty();
+  address_map_ = {};
+  hang_detector_ = {};
   for (NodeIndex peer = 0; peer < history().scenario().nodes.size(); ++peer) {
-    addresses_.addPeer(segmentNameOf(peer), commons_.board.memory(peer));
+    address_map_.addPeer(segmentNameOf(peer), shared_.rpc.memory(peer));
   }
   if (spec().on_gpu) placeSlotsOnGpu();
 
-  // The faults that are in force, before the engine starts.
-  for (const auto& [id, rule] : commons_.rules) call<&Network::addRule>(id, rule);
-  hardware_.breakAnew();
-  look();
+  // The active faults are applied before the engine starts.
+  for (const auto& [id, rule] : shared_.rules) call<&NetworkFaultInjector::addRule>(id, rule);
+  nic_injector_.reapplyFaults();
+  poll();
 }
 
 void LiveNode::placeSlotsOnGpu() {
-  const std::span<std::byte> names = commons_.board.memory(index());
-  const DeviceSlots slots = call<&Rig::allocateSlots>(names.size());
+  const std::span<std::byte> logical_slots = shared_.rpc.memory(index());
+  const GpuSlotAllocation allocation = call<&NodeRuntime::allocateGpuSlots>(logical_slots.size());
   if (!running()) return;
-  if (!slots.status.ok()) {
-    return commons_.board.breakDown(
-        fmt::format("{} cannot put its slots on the GPU: {}", spec().name, slots.status.message()));
+  if (!allocation.status.ok()) {
+    return shared_.rpc.abortRun(fmt::format("{} cannot put its slots on the GPU: {}", spec().name,
+                                            allocation.status.message()));
   }
-  commons_.board.host<&Host::adoptSlots>(index(), slots.handle);
-  addresses_.place(names, slots.base);
+  shared_.rpc.callHost<&NodeHost::attachGpuSlots>(index(), allocation.handle);
+  address_map_.setLocalBase(logical_slots, allocation.base);
 }
 
 void LiveNode::saveHits() {
-  for (const auto& [id, rule] : commons_.rules) commons_.hits[id] += call<&Network::takeHits>(id);
+  for (const auto& [id, rule] : shared_.rules)
+    shared_.hits[id] += call<&NetworkFaultInjector::takeHits>(id);
 }
 
 void LiveNode::signal(Signal signal) {
@@ -140,168 +144,172 @@ void LiveNode::signal(Signal signal) {
   if (!alive_) return;
   switch (signal) {
     case Signal::kKill:
-      return end(Ending::kKill, W_EXITCODE(0, SIGKILL));
+      return endProcess(ProcessEndMode::kKill, W_EXITCODE(0, SIGKILL));
     case Signal::kStop:
-      if (spec().threads > 1) call<&EngineServer::settle>();
+      if (spec().threads > 1) call<&EngineServer::waitForSubmissions>();
       if (!alive_) return;
-      stopped_ = true;
-      commons_.board.host<&Host::freeze>(index());
+      frozen_ = true;
+      shared_.rpc.callHost<&NodeHost::freeze>(index());
       return;
     case Signal::kContinue:
-      stopped_ = false;
-      commons_.board.host<&Host::thaw>(index());
-      for (const Closure& order : std::exchange(deferred_, {})) order();
+      frozen_ = false;
+      shared_.rpc.callHost<&NodeHost::thaw>(index());
+      for (const Closure& deferred_call : std::exchange(deferred_calls_, {})) deferred_call();
   }
 }
 
-std::optional<harness::Holdings> LiveNode::holdings() {
-  if (running() && !spec().library.empty()) watchLibrary();
+std::optional<harness::NodeResources> LiveNode::resources() {
+  if (running() && !spec().library.empty()) checkLibrary();
   if (!running()) return std::nullopt;
-  const harness::Holdings held = call<&Rig::count>();
+  const harness::NodeResources usage = call<&NodeRuntime::countResources>();
   if (options().log_level.value_or(LogLevel::kError) <= LogLevel::kInfo && running() &&
-      history().now() >= next_log_) {
-    next_log_ = history().now() + kLogHoldingsEvery;
-    logged(LogLevel::kInfo, fmt::format("holds {} KiB of heap, {} descriptors and {} QPs",
-                                        held.heap_bytes >> 10, held.open_files, held.qps));
+      history().now() >= next_resource_log_) {
+    next_resource_log_ = history().now() + kResourceLogInterval;
+    onLog(LogLevel::kInfo, fmt::format("holds {} KiB of heap, {} descriptors and {} QPs",
+                                       usage.heap_bytes >> 10, usage.open_files, usage.qps));
   }
-  return held;
+  return usage;
 }
 
-harness::Holdings LiveNode::finish() {
+harness::NodeResources LiveNode::finish() {
   saveHits();
-  const harness::Holdings left = call<&Rig::countLeft>();
-  if (alive_) end(Ending::kExit, 0);
+  const harness::NodeResources leaked = call<&NodeRuntime::countLeakedResources>();
+  if (alive_) endProcess(ProcessEndMode::kExit, 0);
   callbacks_ = {};
-  return left;
+  return leaked;
 }
 
-void LiveNode::hasStarted(const Status& status, const std::string& segment_name) {
+void LiveNode::onLibraryStarted(const Status& status, const std::string& segment_name) {
   if (!status.ok()) {
-    failed("starting the library", status);
-    history().close();  // What else would break is only an echo.
+    onLibraryCallFailed("starting the library", status);
+    history().close();  // Any further violation would only be a consequence of this one.
   } else if (running()) {
-    commons_.segment_names[index()] = segment_name;
+    shared_.segment_names[index()] = segment_name;
   }
 }
 
-void LiveNode::giveUpFor(const std::string& reason) {
+void LiveNode::abortRunIf(const std::string& reason) {
   if (reason.empty()) return;
-  commons_.board.breakDown(reason);
-  if (alive_) end(Ending::kKill, std::nullopt);
+  shared_.rpc.abortRun(reason);
+  if (alive_) endProcess(ProcessEndMode::kKill, std::nullopt);
 }
 
-void LiveNode::watchLibrary() {
-  giveUpFor(call<&LibraryServer::checkListeners>());
-  const CallUnderWay oldest = call<&LibraryServer::oldestCall>();
-  const Duration limit =
-      harness::Tuning(history().scenario(), index()).transfer_timeout + harness::kRecoveryTime;
-  if (!hang_watch_.hasHung(history(), oldest.number, limit)) return;
-  history().tell(&Witness::hung, index(), oldest.function, limit);
+void LiveNode::checkLibrary() {
+  abortRunIf(call<&LibraryServer::checkListeners>());
+  const ActiveLibraryCall oldest = call<&LibraryServer::oldestCall>();
+  const Duration timeout = harness::NodeSettings(history().scenario(), index()).transfer_timeout +
+                           harness::kRecoveryTime;
+  if (!hang_detector_.hasHung(history(), oldest.number, timeout)) return;
+  history().publish(&RunObserver::onCallHung, index(), oldest.function, timeout);
   history().close();
-  end(Ending::kHung, std::nullopt);
+  endProcess(ProcessEndMode::kHung, std::nullopt);
 }
 
-// The run's clock stood while the harness waited, so a fault that was in force could not end.
-void LiveNode::blameCall() {
-  if (faultInForceSince(history(), history().now())) {
-    return commons_.board.breakDown(
+// The run's clock stood still while the harness waited, so an active fault could not end. The call
+// then does not count as hung.
+void LiveNode::reportHungCall() {
+  if (faultActiveSince(history(), history().now())) {
+    return shared_.rpc.abortRun(
         fmt::format("{}'s {} blocked during a fault, and the harness must wait for that call",
-                    spec().name, waits_for_));
+                    spec().name, blocking_function_));
   }
-  history().tell(&Witness::hung, index(), waits_for_, commons_.options.patience);
+  history().publish(&RunObserver::onCallHung, index(), blocking_function_,
+                    shared_.options.hang_timeout);
   history().close();
 }
 
-void LiveNode::lose() {
-  const bool hung = commons_.board.breakdown().empty() && !commons_.board.gone(index());
-  end(hung                           ? Ending::kHung
-      : commons_.board.gone(index()) ? Ending::kExit
-                                     : Ending::kKill,
-      std::nullopt);
+void LiveNode::handleNodeLost() {
+  const bool hung = shared_.rpc.abortReason().empty() && !shared_.rpc.hasExited(index());
+  endProcess(hung                             ? ProcessEndMode::kHung
+             : shared_.rpc.hasExited(index()) ? ProcessEndMode::kExit
+                                              : ProcessEndMode::kKill,
+             std::nullopt);
 }
 
-void LiveNode::end(Ending ending, std::optional<int> expected_status) {
-  alive_ = stopped_ = false;
-  const Remains remains = commons_.board.end(index(), ending);
+void LiveNode::endProcess(ProcessEndMode mode, std::optional<int> expected_status) {
+  alive_ = frozen_ = false;
+  const NodeExitReport exit_report = shared_.rpc.endProcess(index(), mode);
   hooked_ = {};
-  roll_.reset();
-  deferred_.clear();
-  if (!remains.output.empty()) {
-    commons_.output = harness::withoutMiddle(
-        fmt::format("{}node {}:\n{}", commons_.output, spec().name, remains.output));
+  heartbeat_timer_.reset();
+  deferred_calls_.clear();
+  if (!exit_report.output.empty()) {
+    shared_.output = harness::truncateMiddle(
+        fmt::format("{}node {}:\n{}", shared_.output, spec().name, exit_report.output));
   }
 
-  if (remains.status == W_EXITCODE(kNoRigStatus, 0)) {
-    return commons_.board.breakDown(
-        fmt::format("{} could not be set up: {}", spec().name, text::trim(remains.output)));
+  if (exit_report.status == W_EXITCODE(kSetupFailedStatus, 0)) {
+    return shared_.rpc.abortRun(
+        fmt::format("{} could not be set up: {}", spec().name, text::trim(exit_report.output)));
   }
 
-  const std::string summary(harness::sanitizerSummary(remains.output));
+  const std::string summary(harness::sanitizerSummary(exit_report.output));
   const auto exited = [&](int status) {
-    return expected_status == 0 && remains.status == W_EXITCODE(status, 0);
+    return expected_status == 0 && exit_report.status == W_EXITCODE(status, 0);
   };
-  if (exited(harness::kLeakedStatus)) return history().tell(&Witness::leaked, index(), summary);
-  if (exited(kDescriptorsLeftStatus)) {
-    return history().tell(&Witness::leaked, index(), "descriptors were still open");
+  if (exited(harness::kLeakedStatus))
+    return history().publish(&RunObserver::onLeak, index(), summary);
+  if (exited(kFdLeakStatus)) {
+    return history().publish(&RunObserver::onLeak, index(), "descriptors were still open");
   }
 
   std::string cause = summary;
-  if (remains.ending == Ending::kHung && cause.empty()) {
-    if (!waits_for_.empty()) return blameCall();
-    cause = "it hung, and gave no answer for " + text::formatDuration(commons_.options.patience);
+  if (exit_report.mode == ProcessEndMode::kHung && cause.empty()) {
+    if (!blocking_function_.empty()) return reportHungCall();
+    cause = "it hung, and gave no answer for " + text::formatDuration(shared_.options.hang_timeout);
   }
-  if (cause.empty() && remains.status == expected_status) {
-    cause = harness::firstSignOfDeath(remains.output);
+  if (cause.empty() && exit_report.status == expected_status) {
+    cause = harness::firstCrashLine(exit_report.output);
     if (cause.empty()) return;
   }
-  if (cause.empty()) cause = harness::causeOfDeath(remains.status);
-  history().tell(&Witness::died, index(), cause);
-  // What its calls return from here on is made up.
+  if (cause.empty()) cause = harness::describeExit(exit_report.status);
+  history().publish(&RunObserver::onNodeDied, index(), cause);
+  // From now on the node's calls return made-up values, which must not be checked.
   history().close();
 }
 
-void LiveNode::emitted(Event event, const std::string& peer, const std::string& detail) {
-  const auto& names = commons_.segment_names;
+void LiveNode::onEvent(Event event, const std::string& peer, const std::string& detail) {
+  const auto& names = shared_.segment_names;
   const auto named = std::ranges::find(names, peer);
-  const std::string known_as =
+  const std::string node_name =
       named == names.end() ? peer
                            : harness::segmentNameOf(history().scenario(), named - names.begin());
-  event.peer = known_as;
+  event.peer = node_name;
   event.detail = detail;
   observer_(event);
 }
 
-void LiveNode::logged(LogLevel level, const std::string& line) { process()->log(level, line); }
+void LiveNode::onLog(LogLevel level, const std::string& line) { process()->log(level, line); }
 
-void LiveNode::misused(const std::string& what) {
-  history().tell(&Witness::misused, index(), what);
+void LiveNode::onMisuse(const std::string& what) {
+  history().publish(&RunObserver::onDeviceMisuse, index(), what);
 }
 
-void LiveNode::calledBack(CallId call, const Status& status, SegmentID segment) {
-  if (const auto pending = callbacks_.pending.extract(call)) {
+void LiveNode::onCallback(CallbackId id, const Status& status, SegmentID segment) {
+  if (const auto pending = callbacks_.pending.extract(id)) {
     pending.mapped()(status, segment);
   } else {
-    history().tell(&Witness::calledBack, 0);  // No call has that id, so it counts as a second time.
+    // No call has the id 0, so this counts as a second callback.
+    history().publish(&RunObserver::onCallback, 0);
   }
 }
 
-void LiveNode::progressed(BatchID batch) {
+void LiveNode::onProgress(BatchID batch) {
   const auto on_progress = callbacks_.on_progress.find(batch);
   if (on_progress != callbacks_.on_progress.end()) on_progress->second();
 }
 
-void LiveNode::failed(const std::string& function, const Status& why) {
-  history().tell(&Witness::callFailed, index(), function, why);
+void LiveNode::onLibraryCallFailed(const std::string& function, const Status& why) {
+  history().publish(&RunObserver::onCallFailed, index(), function, why);
 }
 
-void LiveNode::refused(const Status& why) {
+void LiveNode::onSubmitFailed(const Status& why) {
   if (why.code() == Status::Code::kTooManyRequests) {
-    return commons_.board.breakDown(
+    return shared_.rpc.abortRun(
         fmt::format("a full queue refused one of {}'s threads; lower batch or inflight, or raise "
                     "max_pending_tasks",
                     spec().name));
   }
-  history().tell(&Witness::callFailed, index(), "submitTransfer", why);
+  history().publish(&RunObserver::onCallFailed, index(), "submitTransfer", why);
   history().close();
 }
 

@@ -1,4 +1,4 @@
-// A node whose engine is in a process of its own, as the harness sees it.
+// The harness's proxy for a node whose engine runs in a process of its own.
 #pragma once
 
 #include <map>
@@ -20,159 +20,175 @@ inline GpuKind gpuKind(const LiveOptions& options) {
   return options.soft_gpu ? GpuKind::kSoft : GpuKind::kReal;
 }
 
-/// Where a node's served slots lie, if not on a GPU. Shared memory serves only what an engine has
-/// allocated, and a file segment is a file.
-enum class Lodging : std::uint8_t { kHarness, kEngine, kFile };
+/// Where a node's served slots lie, if they are not on a GPU. Shared memory can serve only what an
+/// engine has allocated, and a file segment needs a file.
+enum class SlotPlacement : std::uint8_t { kHarness, kEngine, kFile };
 
-class LiveNode final : public harness::Node, private NodeListener, private harness::NicLevers {
+class LiveNode final : public harness::ClusterNode,
+                       private NodeUpcallHandler,
+                       private harness::SoftDeviceControl {
  public:
-  /// What a run's nodes have in common.
-  struct Commons {
-    Switchboard& board;
+  /// The state that all nodes of a run share.
+  struct SharedState {
+    NodeRpcClient& rpc;
     const LiveOptions& options;
-    Boot boot;                               ///< Less what is each node's own.
-    std::map<sim::RuleId, sim::Rule> rules;  ///< Those in force, as the nodes are given them.
-    std::string output;                      ///< What their processes have printed.
-    /// If any runs a library, which knows no node's name, each goes by its address. By node.
+    LiveNodeConfig node_config;  ///< It lacks the fields that differ between nodes.
+    /// The active rules, as they are sent to the nodes.
+    std::map<sim::RuleId, sim::FaultRule> rules;
+    std::string output;  ///< What the nodes' processes have printed.
+    /// Each node's segment name, by index. It is set only if some node runs a library, which knows
+    /// no node names, so that all nodes are named by their addresses.
     std::vector<std::string> segment_names;
-    /// Goes before each node's `auth_token`, so that tokens which were equal stay equal.
+    /// It is prepended to each node's `auth_token`, so that tokens which were equal stay equal.
     std::string secret;
-    /// Of the rules in force, what nodes counted before they were frozen or ended.
+    /// The hits on each active rule that nodes had counted before they were frozen or ended.
     std::map<sim::RuleId, std::uint64_t> hits{};
   };
 
-  LiveNode(const Parts& parts, NodeIndex index, Observer observer, Commons& commons);
+  LiveNode(const Context& context, NodeIndex index, Observer observer, SharedState& shared);
   ~LiveNode() override;
 
-  /// It has a process, which is not frozen.
-  bool running() const { return alive_ && !stopped_; }
+  /// Whether the node has a process that is not frozen.
+  bool running() const { return alive_ && !frozen_; }
 
-  /// An empty value unless the node is `running`, or if this turns out to be its end.
+  /// Calls a method in the node's process. Returns an empty value if the node is not `running`, or
+  /// if it dies or hangs during the call.
   template <auto Method, typename... Args>
   ResultOf<Method> call(const Args&... args) {
     if (!running()) return {};
-    auto result = commons_.board.call<Method>(index(), args...);
+    auto result = shared_.rpc.call<Method>(index(), args...);
     if (result) return std::move(*result);
-    lose();
+    handleNodeLost();
     return {};
   }
-  /// The same, but a frozen node is called when it thaws.
+  /// Works like `call`, but a call to a frozen node is made when it thaws.
   template <auto Method, typename... Args>
-  ResultOf<Method> order(const Args&... args) {
-    if (alive_ && stopped_) deferred_.emplace_back([this, args...] { call<Method>(args...); });
+  ResultOf<Method> callOrDefer(const Args&... args) {
+    if (alive_ && frozen_) deferred_calls_.emplace_back([this, args...] { call<Method>(args...); });
     return call<Method>(args...);
   }
 
-  /// Between two things that the run does: notices its death, and tells it of new hooks.
-  void look();
-  /// Asks it to catch up, and to say when it has.
-  void callRoll();
-  /// Whether it has. One that takes too long has hung.
-  bool answeredRoll();
+  /// The cluster calls this between steps. It detects the process's death, and tells the node which
+  /// operations are now hooked.
+  void poll();
+  /// Asks the node to acknowledge once each of its threads has run.
+  void sendHeartbeat();
+  /// Whether the last heartbeat has been acknowledged. A node that takes too long is ended as hung.
+  bool heartbeatAcked();
 
-  harness::Hardware* hardware() override { return hardware_.nics() > 0 ? &hardware_ : nullptr; }
-  std::size_t tearDownQps(QpTeardown how, const harness::QpChoice& chosen) override;
-  void releaseCompletions() override { order<&Rig::releaseCompletions>(); }
+  harness::NicFaultInjector* nicInjector() override {
+    return nic_injector_.nics() > 0 ? &nic_injector_ : nullptr;
+  }
+  std::size_t tearDownQps(QpTeardown how, const harness::QpFilter& filter) override;
+  void releaseCompletions() override { callOrDefer<&NodeRuntime::releaseCompletions>(); }
 
-  Callbacks& callbacks() { return callbacks_; }
-  bool mapsPeers() const { return commons_.options.launchers.empty(); }
-  DeviceAddresses& addresses() { return addresses_; }
+  PendingCallbacks& callbacks() { return callbacks_; }
+  bool mapsPeerSlots() const { return shared_.options.launchers.empty(); }
+  SlotAddressMap& addressMap() { return address_map_; }
 
   template <auto Method, typename... Args>
-  void onHost(const Args&... args) {
-    commons_.board.host<Method>(index(), args...);
+  void callHost(const Args&... args) {
+    shared_.rpc.callHost<Method>(index(), args...);
   }
-  Lodging lodging() const;
-  /// For `Lodging::kFile`.
+  SlotPlacement slotPlacement() const;
+  /// The path of the slots' file, for `SlotPlacement::kFile`.
   std::string filePath() const { return filePathOf(index()); }
 
-  // For a library.
-  bool usesRdma() const { return harness::Tuning(history().scenario(), index()).rdma_nics > 0; }
-  void hasStarted(const Status& status, const std::string& segment_name);
-  std::string segmentNameOfTarget(const harness::Task& task) const {
-    return segmentNameOf(history().pairOf(task.lane).to);
+  // The members from here to the end of this section are for LibraryEngine.
+  bool usesRdma() const {
+    return harness::NodeSettings(history().scenario(), index()).rdma_nics > 0;
   }
-  /// Unless that is "", the run cannot go on, and the process is killed.
-  void giveUpFor(const std::string& reason);
-  /// The function that the next call waits for, or "".
-  void waitsFor(std::string_view function) { waits_for_ = function; }
-  void emit(const Event& event, const std::string& peer) { emitted(event, peer, ""); }
-  using Node::note;
+  void onLibraryStarted(const Status& status, const std::string& segment_name);
+  std::string segmentNameOfTarget(const harness::TaskRecord& task) const {
+    return segmentNameOf(history().pairOf(task.flow_pair).to);
+  }
+  /// Aborts the run and kills the process, unless `reason` is empty.
+  void abortRunIf(const std::string& reason);
+  /// Names the library function in which the next call will block, or "" for none.
+  void setBlockingFunction(std::string_view function) { blocking_function_ = function; }
+  void emit(const Event& event, const std::string& peer) { onEvent(event, peer, ""); }
+  using ClusterNode::note;
 
  private:
-  void start(harness::Platform& platform) override;
+  void start(harness::AppOptions& app_options) override;
   void signal(Signal signal) override;
-  std::optional<harness::Holdings> holdings() override;
-  harness::Holdings finish() override;
+  std::optional<harness::NodeResources> resources() override;
+  harness::NodeResources finish() override;
 
   std::string segmentNameOf(NodeIndex node) const;
   std::string filePathOf(NodeIndex node) const;
 
   void placeSlotsOnGpu();
   void saveHits();
-  void watchLibrary();
-  void lose();
-  void blameCall();
-  void end(Ending ending, std::optional<int> expected_status);
+  void checkLibrary();
+  void handleNodeLost();
+  void reportHungCall();
+  void endProcess(ProcessEndMode mode, std::optional<int> expected_status);
 
-  void emitted(Event event, const std::string& peer, const std::string& detail) override;
-  void logged(LogLevel level, const std::string& line) override;
-  void misused(const std::string& what) override;
-  void caughtUp() override { roll_.reset(); }
-  void calledBack(CallId call, const Status& status, SegmentID segment) override;
-  void progressed(BatchID batch) override;
-  void refused(const Status& why) override;
-  void failed(const std::string& function, const Status& why) override;
+  void onEvent(Event event, const std::string& peer, const std::string& detail) override;
+  void onLog(LogLevel level, const std::string& line) override;
+  void onMisuse(const std::string& what) override;
+  void onHeartbeatAck() override { heartbeat_timer_.reset(); }
+  void onCallback(CallbackId id, const Status& status, SegmentID segment) override;
+  void onProgress(BatchID batch) override;
+  void onSubmitFailed(const Status& why) override;
+  void onLibraryCallFailed(const std::string& function, const Status& why) override;
 
-  bool failInstall(TransportType type) override { return seams().transport(type)->failInstall(); }
+  bool failInstall(TransportType type) override {
+    return faultHooks().transport(type)->failInstall();
+  }
   std::optional<std::size_t> refuseSubmit(TransportType type,
                                           const std::vector<Request>& requests) override {
-    return seams().transport(type)->refuseSubmit(addresses_.named(requests));
+    return faultHooks().transport(type)->refuseSubmit(address_map_.toLogical(requests));
   }
   Duration delaySubmit(TransportType type, const std::vector<Request>& requests) override {
-    return seams().transport(type)->delaySubmit(addresses_.named(requests));
+    return faultHooks().transport(type)->delaySubmit(address_map_.toLogical(requests));
   }
   TransferStatusEnum corruptStatus(TransportType type, const Request& request,
                                    TransferStatusEnum actual) override {
-    return seams().transport(type)->corruptStatus(addresses_.named(request), actual);
+    return faultHooks().transport(type)->corruptStatus(address_map_.toLogical(request), actual);
   }
   int failCall(VerbsCall call, const VerbsSite& site) override {
-    return seams().verbs()->failCall(call, site);
+    return faultHooks().verbs()->failCall(call, site);
   }
-  ibv_wc_status failWork(const ibv_send_wr& work, const VerbsSite& site) override {
-    return seams().verbs()->failWork(work, site);
+  ibv_wc_status failWork(const ibv_send_wr& wr, const VerbsSite& site) override {
+    return faultHooks().verbs()->failWork(wr, site);
   }
-  std::optional<std::uint64_t> flipBit(const ibv_send_wr& work, const VerbsSite& site) override {
-    return seams().verbs()->flipBit(work, site);
+  std::optional<std::uint64_t> flipBit(const ibv_send_wr& wr, const VerbsSite& site) override {
+    return faultHooks().verbs()->flipBit(wr, site);
   }
   bool holdCompletion(const VerbsSite& site) override {
-    return seams().verbs()->holdCompletion(site);
+    return faultHooks().verbs()->holdCompletion(site);
   }
-  bool choosesQp(const VerbsSite& site) override { return qp_choice_(site); }
+  bool shouldTearDownQp(const VerbsSite& site) override { return qp_filter_(site); }
 
   void setPortUp(std::size_t nic, bool up, bool silent) override {
-    order<&Rig::setPortUp>(nic, up, silent);
+    callOrDefer<&NodeRuntime::setPortUp>(nic, up, silent);
   }
-  void setFailed(std::size_t nic, bool failed) override { order<&Rig::setFailed>(nic, failed); }
-  void changeGid(std::size_t nic, const SoftGid& gid) override { order<&Rig::changeGid>(nic, gid); }
-  std::size_t overrunCqs(std::size_t nic) override { return call<&Rig::overrunCqs>(nic); }
+  void setFailed(std::size_t nic, bool failed) override {
+    callOrDefer<&NodeRuntime::setFailed>(nic, failed);
+  }
+  void changeGid(std::size_t nic, const SoftGid& gid) override {
+    callOrDefer<&NodeRuntime::changeGid>(nic, gid);
+  }
+  std::size_t overrunCqs(std::size_t nic) override { return call<&NodeRuntime::overrunCqs>(nic); }
 
-  Commons& commons_;
+  SharedState& shared_;
   Observer observer_;
-  harness::Hardware hardware_;
-  harness::QpChoice qp_choice_;
-  TimePoint next_log_{};
+  harness::NicFaultInjector nic_injector_;
+  harness::QpFilter qp_filter_;
+  TimePoint next_resource_log_{};
 
-  // Of the present life.
+  // The members below belong to the current incarnation.
   bool alive_ = false;
-  bool stopped_ = false;
-  Hooked hooked_;
-  std::optional<Patience> roll_;  ///< While it owes an answer.
-  std::vector<Closure> deferred_;
-  Callbacks callbacks_;
-  HangWatch hang_watch_;
-  std::string waits_for_;
-  DeviceAddresses addresses_;
+  bool frozen_ = false;
+  HookedOperations hooked_;
+  std::optional<WaitTimer> heartbeat_timer_;  ///< It runs while a heartbeat is unacknowledged.
+  std::vector<Closure> deferred_calls_;
+  PendingCallbacks callbacks_;
+  HangDetector hang_detector_;
+  std::string blocking_function_;
+  SlotAddressMap address_map_;
 };
 
 }  // namespace moonquake::live

@@ -27,8 +27,8 @@ using harness::Fault;
 using harness::Scenario;
 using reports::Verdict;
 
-// Five roll calls, in which the nodes open their peers.
-constexpr Duration kStartUpTime = 5 * LiveCluster::kRollCallEvery;
+// The nodes get five heartbeat intervals in which to open their peers.
+constexpr Duration kStartUpTime = 5 * LiveCluster::kHeartbeatInterval;
 
 std::string whyNotOnRealDevices(const Fault& fault) {
   if (fault.action->traits.breaks_device) {
@@ -37,33 +37,33 @@ std::string whyNotOnRealDevices(const Fault& fault) {
   const harness::ActionScope scope = fault.action->scope;
   const bool on_links = scope.one_way && !harness::holdsCompletions(fault);
   if (on_links) {
-    return actionOf(*fault.action).harm(fault).rdma ? "it acts on the device's wire" : "";
+    return actionFor(*fault.action).impact(fault).rdma ? "it acts on the device's wire" : "";
   }
   return scope.nic && !fault.peers.empty() ? "nodes that share a device look alike to \"peer\""
                                            : "";
 }
 
 bool usesRdma(const Scenario& scenario, NodeIndex node) {
-  return harness::Tuning(scenario, node).rdma_nics > 0;
+  return harness::NodeSettings(scenario, node).rdma_nics > 0;
 }
 
-std::string whatHostsLack(const Scenario& scenario, const LiveOptions& options,
-                          Switchboard& board) {
+std::string whyHostsCannotRun(const Scenario& scenario, const LiveOptions& options,
+                              NodeRpcClient& rpc) {
   std::optional<std::string> kernel;
   for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
     if (scenario.nodes[node].on_gpu) {
-      const std::string why = board.host<&Host::useGpu>(node, gpuKind(options));
+      const std::string why = rpc.callHost<&NodeHost::useGpu>(node, gpuKind(options));
       if (!why.empty()) return "\"memory: cuda\" needs a GPU, or --soft-gpu; " + why;
     }
     if (!usesRdma(scenario, node)) continue;
     if (options.devices.empty()) {
-      const std::string its_kernel = board.host<&Host::facts>(node).kernel;
-      if (!kernel) kernel = its_kernel;
-      if (its_kernel == *kernel) continue;
+      const std::string node_kernel = rpc.callHost<&NodeHost::info>(node).kernel_id;
+      if (!kernel) kernel = node_kernel;
+      if (node_kernel == *kernel) continue;
       return "the software device does not reach other machines; give --device, or --set "
              "'transports=[tcp]'";
     }
-    const std::vector<std::string> present = board.host<&Host::realDevices>(node);
+    const std::vector<std::string> present = rpc.callHost<&NodeHost::realDevices>(node);
     for (const std::string& device : std::span(options.devices).first(scenario.nodes[node].nics)) {
       if (std::ranges::count(present, device) > 0) continue;
       const std::vector<std::string_view> names(present.begin(), present.end());
@@ -75,47 +75,51 @@ std::string whatHostsLack(const Scenario& scenario, const LiveOptions& options,
   return "";
 }
 
-reports::Run run(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
-                 const harness::RunOptions& options) {
-  std::optional<netns::Network> namespaces;
-  const bool wanted = hasLibrary(scenario) && live.devices.empty() && !live.libraries_on_loopback;
+reports::RunResult runOnHosts(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
+                              const harness::RunOptions& options) {
+  std::optional<netns::NamespaceNetwork> namespaces;
+  const bool library_needs_netns =
+      hasLibrary(scenario) && live.devices.empty() && !live.libraries_on_loopback;
   try {
-    if (live.netns || wanted) namespaces.emplace(scenario.nodes.size(), harness::kControlPort);
-  } catch (const netns::Unavailable&) {
+    if (live.netns || library_needs_netns)
+      namespaces.emplace(scenario.nodes.size(), harness::kControlPort);
+  } catch (const netns::UnavailableError&) {
     if (live.netns) throw;
   }
-  netns::Network* network = namespaces ? &*namespaces : nullptr;
+  netns::NamespaceNetwork* network = namespaces ? &*namespaces : nullptr;
 
-  Switchboard board(scenario.nodes.size(), live, [&](NodeIndex node) {
-    Inheritance inheritance{.wrap_transport = options.wrap_transport};
-    if (network == nullptr) return inheritance;
-    inheritance.before_threads = [network] { network->admit(); };
-    inheritance.before_engine = [network, node] { network->enter(node); };
-    return inheritance;
+  NodeRpcClient rpc(scenario.nodes.size(), live, [&](NodeIndex node) {
+    NodeForkHooks fork_hooks{.wrap_transport = options.wrap_transport};
+    if (network == nullptr) return fork_hooks;
+    fork_hooks.before_threads = [network] { network->enterUserNamespace(); };
+    fork_hooks.before_engine = [network, node] { network->enter(node); };
+    return fork_hooks;
   });
-  const std::string lack = whatHostsLack(scenario, live, board);
-  if (!board.breakdown().empty()) throw std::runtime_error(board.breakdown());
-  if (!lack.empty()) return {.verdict = Verdict::kSkipped, .reason = lack};
+  const std::string skip_reason = whyHostsCannotRun(scenario, live, rpc);
+  if (!rpc.abortReason().empty()) throw std::runtime_error(rpc.abortReason());
+  if (!skip_reason.empty()) return {.verdict = Verdict::kSkipped, .reason = skip_reason};
 
-  Pace pace;
-  return conduct(scenario, seed, options,
-                 {.mode = harness::Mode::kLive,
-                  .start_up = kStartUpTime,
-                  .memory = board,
-                  .lag = [&pace](TimePoint now) { return pace.lag(now); },
-                  .make_stage =
-                      [&](const harness::Stage::Parts& parts) {
-                        return std::make_unique<LiveCluster>(parts, live, board, pace, network);
-                      }});
+  RealTimePacer pacer;
+  return runScenario(scenario, seed, options,
+                     {.mode = harness::RunMode::kLive,
+                      .start_up_time = kStartUpTime,
+                      .memory = rpc,
+                      .lag = [&pacer](TimePoint now) { return pacer.lag(now); },
+                      .make_cluster =
+                          [&](const harness::ClusterBase::Context& context) {
+                            return std::make_unique<LiveCluster>(context, live, rpc, pacer,
+                                                                 network);
+                          }});
 }
 
-reports::Run runWithLibraries(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
-                              const harness::RunOptions& options) {
-  Fit fit = fitToLibraries(scenario, live);
-  reports::Run result = run(fit.scenario, seed, live, options);
-  result.not_applicable.insert(result.not_applicable.begin(), fit.not_applicable.begin(),
-                               fit.not_applicable.end());
-  result.not_judged.insert(result.not_judged.begin(), fit.not_judged.begin(), fit.not_judged.end());
+reports::RunResult runWithLibraries(const Scenario& scenario, std::uint64_t seed,
+                                    const LiveOptions& live, const harness::RunOptions& options) {
+  LibraryScenario adapted = adaptToLibraries(scenario, live);
+  reports::RunResult result = runOnHosts(adapted.scenario, seed, live, options);
+  result.not_applicable.insert(result.not_applicable.begin(), adapted.not_applicable.begin(),
+                               adapted.not_applicable.end());
+  result.not_judged.insert(result.not_judged.begin(), adapted.not_judged.begin(),
+                           adapted.not_judged.end());
   for (reports::PromiseOutcome& promise : result.promises) {
     if (promise.promise != toString(harness::Promise::kLeak) || harness::checksForLeaks()) continue;
     promise.not_applicable += "; the heap, without the asan build";
@@ -135,11 +139,11 @@ std::string whyNoIoUring() {
 
 std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
   if (hasLibrary(scenario)) {
-    if (std::string why = fitToLibraries(scenario, options).reason_to_skip; !why.empty())
+    if (std::string why = adaptToLibraries(scenario, options).reason_to_skip; !why.empty())
       return why;
   }
-  if (options.netns && scenario.nodes.size() > netns::Network::kMaxNodes) {
-    return fmt::format("--netns takes at most {} nodes", netns::Network::kMaxNodes);
+  if (options.netns && scenario.nodes.size() > netns::NamespaceNetwork::kMaxNodes) {
+    return fmt::format("--netns takes at most {} nodes", netns::NamespaceNetwork::kMaxNodes);
   }
   if (const std::string why = harness::whyOnlyOnOneHost(scenario); !why.empty()) {
     if (options.netns || !options.launchers.empty()) {
@@ -174,15 +178,15 @@ std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
   return "";
 }
 
-reports::Run runLive(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
-                     const harness::RunOptions& options) {
+reports::RunResult runLive(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
+                           const harness::RunOptions& options) {
   if (std::string reason = reasonToSkip(scenario, live); !reason.empty()) {
     return {.verdict = Verdict::kSkipped, .reason = std::move(reason)};
   }
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    return (hasLibrary(scenario) ? runWithLibraries : run)(scenario, seed, live, options);
-  } catch (const netns::Unavailable& error) {
+    return (hasLibrary(scenario) ? runWithLibraries : runOnHosts)(scenario, seed, live, options);
+  } catch (const netns::UnavailableError& error) {
     return {.verdict = Verdict::kSkipped, .reason = error.what()};
   } catch (const std::runtime_error& error) {
     return {.verdict = Verdict::kInconclusive, .reason = error.what()};

@@ -1,7 +1,7 @@
-// One live run of one scenario: a process for each node. docs/live.md describes it.
+// One live run of one scenario, with a process for each node. docs/live.md describes it.
 //
-// The workload, the faults' schedules and the checkers are the simulator's, and run as they do
-// there: in this process, on one thread. Only the engines are elsewhere.
+// The workload, the fault schedules and the checkers are the simulator's, and run as they do there:
+// in this process, on one thread. Only the engines run in other processes.
 #pragma once
 
 #include <cstdint>
@@ -13,34 +13,38 @@
 namespace moonquake::live {
 
 struct LiveOptions {
-  /// Real RDMA devices, of which each node takes its first `nics`. None means the software device.
+  /// Real RDMA devices, of which each node uses the first `nics`. If there are none, the software
+  /// device is used.
   std::vector<std::string> devices{};
-  /// A network namespace for each node. Not with devices or launchers.
+  /// Gives each node a network namespace. It cannot be combined with devices or launchers.
   bool netns = false;
-  /// Without `netns`, a run with a library still has namespaces if it can. This keeps it on
-  /// loopback, as it is kept where they are not allowed.
+  /// Even without `netns`, a run with a library uses namespaces where they are allowed. This option
+  /// keeps it on loopback, as it would be where they are not.
   bool libraries_on_loopback = false;
-  /// The stand-in for CUDA holds the slots that should be on a GPU.
+  /// Slots that should be on a GPU are held by the software CUDA implementation.
   bool soft_gpu = false;
 
-  /// Shell commands that start an agent; the nodes take them in turn. With none, they are forked.
+  /// Shell commands that start an agent, which are assigned to the nodes round robin. If there are
+  /// none, the nodes are forked.
   std::vector<std::string> launchers{};
-  std::string program{};  ///< The path of the `moonquake` command, wherever a launcher leads.
-  std::string build{};    ///< What the agents must say that they are.
+  std::string program{};  ///< The path of the `moonquake` command on each launcher's machine.
+  std::string build{};    ///< The build that the agents must report.
 
-  /// A node that does not answer for so long has hung.
-  Duration patience = std::chrono::seconds(30);
+  /// A node that does not reply within this time counts as hung.
+  Duration hang_timeout = std::chrono::seconds(30);
 };
 
-/// Why this machine's kernel, or its sandbox, serves no file segment; or "".
+/// Returns why this machine's kernel or sandbox cannot serve file segments, or "".
 std::string whyNoIoUring();
 
-/// Why the scenario cannot run so, as far as is known before a node starts, or "".
+/// Returns why the scenario cannot run with these options, as far as is known before a node starts,
+/// or "".
 std::string reasonToSkip(const harness::Scenario& scenario, const LiveOptions& options);
 
-/// As `runSim`, with no `trace_hash`, and with what the nodes printed in `output`. The run is
-/// skipped if the machines lack something. It forks, so the caller must have no other threads.
-reports::Run runLive(const harness::Scenario& scenario, std::uint64_t seed,
-                     const LiveOptions& live = {}, const harness::RunOptions& options = {});
+/// Works like `runSim`, but the result has no `trace_hash`, and has what the nodes printed in
+/// `output`. The run is skipped if the machines lack something that it needs. This forks, so the
+/// caller must have no other threads.
+reports::RunResult runLive(const harness::Scenario& scenario, std::uint64_t seed,
+                           const LiveOptions& live = {}, const harness::RunOptions& options = {});
 
 }  // namespace moonquake::live

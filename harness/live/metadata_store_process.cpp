@@ -13,51 +13,54 @@
 namespace moonquake::live {
 namespace {
 
-enum StoreOrder : char { kStoreLeaves, kStoreWipes, kStoreReturns };
+enum StoreCommand : char { kStoreDown, kStoreDownAndWipe, kStoreUp };
 
 template <typename Value>
 bool receiveValue(int fd, Value& value) {
   return TEMP_FAILURE_RETRY(recv(fd, &value, sizeof value, MSG_WAITALL)) == sizeof value;
 }
 
-/// It says its port when it starts, and again after each order.
-[[noreturn]] void beStore(int channel) noexcept {
-  harness::StandInStore store(*Env::system(), {"127.0.0.1", 0});
-  for (char order = 0;;) {
-    store.then([channel, port = store.port()] { send(channel, &port, sizeof port, MSG_NOSIGNAL); });
-    if (!receiveValue(channel, order)) _exit(0);
-    if (order == kStoreReturns) {
-      store.comeBack();
+/// The store sends its port when it starts, and again to acknowledge each command.
+[[noreturn]] void runStore(int socket_fd) noexcept {
+  harness::FakeRedisStore store(*Env::system(), {"127.0.0.1", 0});
+  for (char command = 0;;) {
+    store.afterPendingCalls(
+        [socket_fd, port = store.port()] { send(socket_fd, &port, sizeof port, MSG_NOSIGNAL); });
+    if (!receiveValue(socket_fd, command)) _exit(0);
+    if (command == kStoreUp) {
+      store.bringUp();
     } else {
-      store.leave(order == kStoreWipes);
+      store.takeDown(command == kStoreDownAndWipe);
     }
   }
 }
 
 }  // namespace
 
-StoreProcess::StoreProcess(std::pair<harness::Descriptor, harness::Descriptor> ends)
-    : channel_(std::move(ends.first)) {
+MetadataStoreProcess::MetadataStoreProcess(std::pair<harness::CheckedFd, harness::CheckedFd> ends)
+    : socket_(std::move(ends.first)) {
   {
-    const harness::Descriptor its_end = std::move(ends.second);
+    const harness::CheckedFd child_end = std::move(ends.second);
     pid_ = harness::forkChild({dup(STDERR_FILENO), "the store's output"}, SIGKILL);
-    if (pid_ == 0) beStore(its_end.get());
+    if (pid_ == 0) runStore(child_end.get());
   }
-  if (receiveValue(channel_.get(), port_)) return;
+  if (receiveValue(socket_.get(), port_)) return;
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
   throw std::runtime_error("the metadata store did not start");
 }
 
-StoreProcess::~StoreProcess() {
+MetadataStoreProcess::~MetadataStoreProcess() {
   kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
 }
 
-void StoreProcess::leave(bool wipe) { order(wipe ? kStoreWipes : kStoreLeaves); }
-void StoreProcess::comeBack() { order(kStoreReturns); }
+void MetadataStoreProcess::takeDown(bool wipe) {
+  sendCommand(wipe ? kStoreDownAndWipe : kStoreDown);
+}
+void MetadataStoreProcess::bringUp() { sendCommand(kStoreUp); }
 
-void StoreProcess::order(char what) {
-  if (!channel_.write({&what, 1}) || !receiveValue(channel_.get(), port_)) {
+void MetadataStoreProcess::sendCommand(char command) {
+  if (!socket_.write({&command, 1}) || !receiveValue(socket_.get(), port_)) {
     throw std::runtime_error("the metadata store has died");
   }
 }

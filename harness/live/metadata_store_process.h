@@ -10,22 +10,22 @@
 
 namespace moonquake::live {
 
-/// Throws std::runtime_error if the process cannot start, or has died.
-class StoreProcess {
+/// Its methods throw std::runtime_error if the process cannot start, or has died.
+class MetadataStoreProcess {
  public:
-  StoreProcess() : StoreProcess(harness::Descriptor::socketPair()) {}
-  ~StoreProcess();
+  MetadataStoreProcess() : MetadataStoreProcess(harness::CheckedFd::socketPair()) {}
+  ~MetadataStoreProcess();
 
   std::uint16_t port() const { return port_; }
-  /// As StandInStore's, but they return once they have taken effect.
-  void leave(bool wipe);
-  void comeBack();
+  /// These work like FakeRedisStore's, but return only once they have taken effect.
+  void takeDown(bool wipe);
+  void bringUp();
 
  private:
-  explicit StoreProcess(std::pair<harness::Descriptor, harness::Descriptor> ends);
-  void order(char what);
+  explicit MetadataStoreProcess(std::pair<harness::CheckedFd, harness::CheckedFd> ends);
+  void sendCommand(char command);
 
-  harness::Descriptor channel_;
+  harness::CheckedFd socket_;
   pid_t pid_ = 0;
   std::uint16_t port_ = 0;
 };

@@ -18,28 +18,28 @@
 #include "harness/live/node_process.h"
 #include "harness/live/wait_timer.h"
 #include "harness/process/child_exit.h"
-#include "harness/process/folder.h"
+#include "harness/process/posix_util.h"
 #include "harness/process/stack_traces.h"
 
 namespace moonquake::live {
 namespace {
 
-using harness::Descriptor;
+using harness::CheckedFd;
 using harness::throwErrno;
 
-constexpr std::size_t kOutputCapacity = 16 << 20;
+constexpr std::size_t kNodeOutputBytes = 16 << 20;
 
-// Bound and never listening, it refuses connections and lets the node's engine bind the port, and
-// meanwhile the kernel gives that port to nobody who asks for a free one.
-Descriptor reservePort() {
-  Descriptor holder(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
+// The socket is bound but never listens. So it refuses connections and lets the node's engine bind
+// the same port, while the kernel does not hand that port out as a free one.
+CheckedFd reservePort() {
+  CheckedFd reserved(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
   const int on = 1;
   const sockaddr_in any{.sin_family = AF_INET};
-  if (setsockopt(holder.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-      bind(holder.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0) {
+  if (setsockopt(reserved.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+      bind(reserved.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0) {
     throwErrno("cannot reserve a port");
   }
-  return holder;
+  return reserved;
 }
 
 bool blocksSignal(pid_t pid, int thread, int signal) {
@@ -53,22 +53,24 @@ bool blocksSignal(pid_t pid, int thread, int signal) {
 
 }  // namespace
 
-Host::Host(std::string address, Inheritance inheritance)
-    : address_(std::move(address)), inheritance_(std::move(inheritance)), port_(reservePort()) {}
+NodeHost::NodeHost(std::string address, NodeForkHooks fork_hooks)
+    : address_(std::move(address)),
+      fork_hooks_(std::move(fork_hooks)),
+      reserved_port_(reservePort()) {}
 
-Host::~Host() {
+NodeHost::~NodeHost() {
   if (!process_) return;
   kill(process_->pid, SIGKILL);
   waitpid(process_->pid, nullptr, 0);
 }
 
-HostFacts Host::facts() const {
+NodeHostInfo NodeHost::info() const {
   sockaddr_in bound{};
   socklen_t size = sizeof bound;
-  getsockname(port_.get(), reinterpret_cast<sockaddr*>(&bound), &size);
+  getsockname(reserved_port_.get(), reinterpret_cast<sockaddr*>(&bound), &size);
 
   std::array<char, 37> boot_id{};
-  const Descriptor file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC), "boot_id");
+  const CheckedFd file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC), "boot_id");
   struct stat network{};
   if (read(file.get(), boot_id.data(), boot_id.size() - 1) < 0 ||
       stat("/proc/self/ns/net", &network) != 0) {
@@ -77,9 +79,9 @@ HostFacts Host::facts() const {
   return {address_, ntohs(bound.sin_port), fmt::format("{} {}", boot_id.data(), network.st_ino)};
 }
 
-std::vector<std::string> Host::realDevices() const { return Verbs::system()->deviceNames(); }
+std::vector<std::string> NodeHost::realDevices() const { return Verbs::system()->deviceNames(); }
 
-std::span<std::byte> Host::map(std::size_t size) {
+std::span<std::byte> NodeHost::map(std::size_t size) {
   try {
     return arena_.emplace(size, harness::Arena::kShared).memory();
   } catch (const std::bad_alloc&) {
@@ -87,103 +89,110 @@ std::span<std::byte> Host::map(std::size_t size) {
   }
 }
 
-std::string Host::useGpu(GpuKind kind) {
-  keeper_ = std::make_unique<GpuKeeper>(kind);
-  return keeper_->start();
+std::string NodeHost::useGpu(GpuKind kind) {
+  gpu_slots_ = std::make_unique<GpuSlotProcess>(kind);
+  return gpu_slots_->start();
 }
 
-void Host::adoptSlots(const Cuda::IpcHandle& handle) {
-  keeper_->adopt(handle, arena_->memory().size());
+void NodeHost::attachGpuSlots(const Cuda::IpcHandle& handle) {
+  gpu_slots_->attach(handle, arena_->memory().size());
 }
 
-void Host::fill(const harness::Pattern& pattern, harness::Stamp stamp, std::span<std::byte> memory,
-                std::size_t begin, std::size_t end) const {
-  if (keeper_) return keeper_->fill(pattern, stamp, offsetOf(memory.data()), begin, end);
-  pattern.fill(stamp, annex_.find(memory), begin, end);
+void NodeHost::fill(const harness::DataPattern& pattern, harness::PatternTag tag,
+                    std::span<std::byte> memory, std::size_t begin, std::size_t end) const {
+  if (gpu_slots_) return gpu_slots_->fill(pattern, tag, offsetOf(memory.data()), begin, end);
+  pattern.fill(tag, external_slots_.resolve(memory), begin, end);
 }
 
-std::size_t Host::mismatch(const harness::Pattern& pattern, harness::Stamp stamp,
-                           std::span<const std::byte> memory, std::size_t begin,
-                           std::size_t end) const {
-  if (keeper_) return keeper_->mismatch(pattern, stamp, offsetOf(memory.data()), begin, end);
-  return pattern.mismatch(stamp, annex_.find(memory), begin, end);
+std::size_t NodeHost::mismatch(const harness::DataPattern& pattern, harness::PatternTag tag,
+                               std::span<const std::byte> memory, std::size_t begin,
+                               std::size_t end) const {
+  if (gpu_slots_) return gpu_slots_->mismatch(pattern, tag, offsetOf(memory.data()), begin, end);
+  return pattern.mismatch(tag, external_slots_.resolve(memory), begin, end);
 }
 
-std::uint64_t Host::word(const std::byte* at) const {
-  return keeper_ ? keeper_->word(offsetOf(at)) : harness::Pattern::wordAt(annex_.find(at));
+std::uint64_t NodeHost::word(const std::byte* at) const {
+  return gpu_slots_ ? gpu_slots_->word(offsetOf(at))
+                    : harness::DataPattern::wordAt(external_slots_.resolve(at));
 }
 
-void Host::spawn(const Boot& boot) {
-  auto [main, its_main] = Descriptor::socketPair();
-  auto [answers, its_answers] = Descriptor::socketPair();
-  Process process{std::move(main), std::move(answers), Descriptor::memory(kOutputCapacity)};
+void NodeHost::spawn(const LiveNodeConfig& node_config) {
+  auto [main_socket, child_main] = CheckedFd::socketPair();
+  auto [reply_socket, child_replies] = CheckedFd::socketPair();
+  NodeProcess process{std::move(main_socket), std::move(reply_socket),
+                      CheckedFd::memoryFile(kNodeOutputBytes)};
   process.pid = harness::forkChild(process.output, SIGKILL);
-  if (process.pid == 0) beNode(boot, inheritance_, its_main.get(), its_answers.get());
+  if (process.pid == 0)
+    runNodeProcess(node_config, fork_hooks_, child_main.get(), child_replies.get());
   process_ = std::move(process);
 }
 
-void Host::freeze() {
+void NodeHost::freeze() {
   kill(process_->pid, SIGSTOP);
   siginfo_t info{};
   TEMP_FAILURE_RETRY(waitid(P_PID, process_->pid, &info, WSTOPPED | WEXITED | WNOWAIT));
 }
 
-void Host::thaw() { kill(process_->pid, SIGCONT); }
+void NodeHost::thaw() { kill(process_->pid, SIGCONT); }
 
-Remains Host::end(Ending ending, Duration patience) {
-  if (ending == Ending::kExit) {
-    shutdown(process_->main.get(), SHUT_WR);
-    if (!awaitExit(patience)) ending = Ending::kHung;
-  } else if (ending == Ending::kKill && dying()) {
+NodeExitReport NodeHost::endProcess(ProcessEndMode mode, Duration timeout) {
+  if (mode == ProcessEndMode::kExit) {
+    shutdown(process_->main_socket.get(), SHUT_WR);
+    if (!awaitExit(timeout)) mode = ProcessEndMode::kHung;
+  } else if (mode == ProcessEndMode::kKill && isCrashing()) {
     thaw();
-    awaitExit(patience);  // It is dying already, and has yet to print the stack.
+    awaitExit(timeout);  // The process is already crashing, and has yet to print its stack.
   }
-  if (ending == Ending::kHung) dumpStacks(patience);
+  if (mode == ProcessEndMode::kHung) dumpStacks(timeout);
 
-  Remains remains{.ending = ending};
-  kill(process_->pid, SIGKILL);  // Changes no status that an exit has set.
-  TEMP_FAILURE_RETRY(waitpid(process_->pid, &remains.status, 0));
-  annex_.vacate();  // Only now: a peer's write may complete until the process has died.
-  Channel& channel = process_->channel;
-  while (channel.readable(Duration(0)) && channel.receive()) {
+  NodeExitReport exit_report{.mode = mode};
+  kill(process_->pid, SIGKILL);  // This does not change the status of a process that has exited.
+  TEMP_FAILURE_RETRY(waitpid(process_->pid, &exit_report.status, 0));
+  // A peer's write may complete until the process has died, so this must come after that.
+  external_slots_.moveBack();
+  RpcSocket& rpc_socket = process_->rpc_socket;
+  while (rpc_socket.readable(Duration(0)) && rpc_socket.receive()) {
   }
-  while (auto frame = channel.take()) remains.last_words.push_back(std::move(*frame));
-  remains.output = harness::withoutMiddle(process_->output.written());
+  while (auto frame = rpc_socket.nextFrame())
+    exit_report.unread_frames.push_back(std::move(*frame));
+  exit_report.output = harness::truncateMiddle(process_->output.readWritten());
   process_.reset();
-  return remains;
+  return exit_report;
 }
 
-void Host::send(const Frame& frame) {
+void NodeHost::send(const RpcFrame& frame) {
   if (!process_) return;
-  if (frame.kind == Frame::Kind::kAnswer) {
-    Channel(process_->answers.get()).send(frame);
+  if (frame.kind == RpcFrame::Kind::kUpcallReply) {
+    RpcSocket(process_->reply_socket.get()).send(frame);
   } else {
-    process_->channel.sendReceiving(frame);
+    process_->rpc_socket.sendWhileReceiving(frame);
   }
 }
 
-bool Host::dying() const {
-  return !harness::firstSignOfDeath(process_->output.written()).empty() ||
+bool NodeHost::isCrashing() const {
+  return !harness::firstCrashLine(process_->output.readWritten()).empty() ||
          harness::hasChildren(process_->pid);
 }
 
-bool Host::awaitExit(Duration patience) {
-  Channel& channel = process_->channel;
-  for (Patience waiting; waiting.spent() < patience;) {
-    if (channel.readable(Patience::kStep) && !channel.receive()) return true;
+bool NodeHost::awaitExit(Duration timeout) {
+  RpcSocket& rpc_socket = process_->rpc_socket;
+  for (WaitTimer timer; timer.elapsed() < timeout;) {
+    if (rpc_socket.readable(WaitTimer::kPollInterval) && !rpc_socket.receive()) return true;
   }
   return false;
 }
 
-// One at a time, so that the stacks do not mix. A thread may be past taking a signal.
-void Host::dumpStacks(Duration patience) {
+// Signals one thread at a time, so that the stacks do not interleave. A thread may no longer be
+// able to take the signal, so each wait has a timeout.
+void NodeHost::dumpStacks(Duration timeout) {
   const pid_t pid = process_->pid;
-  for (const int thread : harness::numbersIn(fmt::format("/proc/{}/task", pid))) {
+  for (const int thread : harness::numericEntries(fmt::format("/proc/{}/task", pid))) {
     if (blocksSignal(pid, thread, harness::kPrintStackSignal)) continue;
-    const std::size_t before = process_->output.written().size();
+    const std::size_t before = process_->output.readWritten().size();
     if (tgkill(pid, thread, harness::kPrintStackSignal) != 0) continue;
-    for (Patience waiting; waiting.spent() < patience / 3; usleep(10'000)) {
-      if (process_->output.written().find(harness::kEndOfStack, before) != std::string::npos) break;
+    for (WaitTimer timer; timer.elapsed() < timeout / 3; usleep(10'000)) {
+      if (process_->output.readWritten().find(harness::kEndOfStack, before) != std::string::npos)
+        break;
     }
   }
 }

@@ -1,5 +1,6 @@
-// A node's machine: its memory and its port, which outlast its processes, and the one of them that
-// runs. It is in the harness's own process or, with a launcher, in the agent's.
+// A node's machine. It owns the node's memory and port, which outlive the node's processes, and the
+// process that is currently running. It lives in the harness's own process or, with a launcher, in
+// the agent's.
 #pragma once
 
 #include <sys/types.h>
@@ -22,98 +23,106 @@
 
 namespace moonquake::live {
 
-struct HostFacts {
+struct NodeHostInfo {
   std::string address;
   std::uint16_t control_port = 0;
-  std::string kernel;  ///< The same for hosts whose software devices can reach each other.
+  std::string kernel_id;  ///< It is equal for hosts whose software devices can reach each other.
 
-  auto fields() { return std::tie(address, control_port, kernel); }
+  auto fields() { return std::tie(address, control_port, kernel_id); }
 };
 
-enum class Ending : std::uint8_t {
+enum class ProcessEndMode : std::uint8_t {
   kKill,
-  kExit,  ///< It gets no more calls, and is waited for.
+  kExit,  ///< The process gets no more calls, and is given time to exit.
   kHung,  ///< Each of its threads prints its stack, and then it is killed.
 };
 
-struct Remains {
-  Ending ending{};  ///< kHung if it did not exit in time.
-  int status = 0;   ///< As `waitpid` gives it.
+/// How a node's process ended, and what it left unread.
+struct NodeExitReport {
+  ProcessEndMode mode{};  ///< It is kHung if the process did not exit in time.
+  int status = 0;         ///< The status from `waitpid`.
   std::string output;
-  std::vector<Frame> last_words;
+  std::vector<RpcFrame> unread_frames;
 
-  auto fields() { return std::tie(ending, status, output, last_words); }
+  auto fields() { return std::tie(mode, status, output, unread_frames); }
 };
 
-/// Failures of the system throw std::system_error.
-class Host {
+/// A failed system call throws std::system_error.
+class NodeHost {
  public:
-  explicit Host(std::string address, Inheritance inheritance = {});
-  /// Kills the process, if there is one.
-  ~Host();
-  Host(const Host&) = delete;
-  Host& operator=(const Host&) = delete;
+  explicit NodeHost(std::string address, NodeForkHooks fork_hooks = {});
+  /// Kills the node's process, if there is one.
+  ~NodeHost();
+  NodeHost(const NodeHost&) = delete;
+  NodeHost& operator=(const NodeHost&) = delete;
 
-  HostFacts facts() const;
+  NodeHostInfo info() const;
   std::vector<std::string> realDevices() const;
 
-  /// Once. Empty if there is not so much address space.
+  /// Maps the node's slots; call it only once. Returns an empty span if there is not enough address
+  /// space.
   std::span<std::byte> map(std::size_t size);
-  /// Its slots are on a GPU, and the addresses from `map` only name them. Gives why not, or "".
+  /// Puts the slots on a GPU, so that the addresses from `map` are only logical ones. Returns why
+  /// that is impossible, or "".
   std::string useGpu(GpuKind kind);
-  /// For each life of such a node.
-  void adoptSlots(const Cuda::IpcHandle& handle);
-  // As Memory's.
-  void fill(const harness::Pattern& pattern, harness::Stamp stamp, std::span<std::byte> memory,
-            std::size_t begin, std::size_t end) const;
-  std::size_t mismatch(const harness::Pattern& pattern, harness::Stamp stamp,
+  /// Must be called for each incarnation of a node whose slots are on a GPU.
+  void attachGpuSlots(const Cuda::IpcHandle& handle);
+  // These three implement SlotMemory for this node.
+  void fill(const harness::DataPattern& pattern, harness::PatternTag tag,
+            std::span<std::byte> memory, std::size_t begin, std::size_t end) const;
+  std::size_t mismatch(const harness::DataPattern& pattern, harness::PatternTag tag,
                        std::span<const std::byte> memory, std::size_t begin, std::size_t end) const;
   std::uint64_t word(const std::byte* at) const;
 
-  // As Annex's. The end of the process vacates it too.
-  void follow(std::span<std::byte> home, std::uint64_t address) {
-    if (process_) annex_.follow(home, process_->pid, address);
+  // These three forward to ExternalSlots. `endProcess` also moves the slots back.
+  void moveSlotsToEngineMemory(std::span<std::byte> original, std::uint64_t address) {
+    if (process_) external_slots_.moveToEngineMemory(original, process_->pid, address);
   }
-  void publish(std::span<std::byte> home, const std::string& path) { annex_.publish(home, path); }
-  void vacate() { annex_.vacate(); }
+  void moveSlotsToFile(std::span<std::byte> original, const std::string& path) {
+    external_slots_.moveToFile(original, path);
+  }
+  void moveSlotsBack() { external_slots_.moveBack(); }
 
-  /// Forks, so the caller must have no other threads. The process dies with the caller's.
-  void spawn(const Boot& boot);
-  /// Returns once all of its threads have stopped.
+  /// This forks, so the caller must have no other threads. The node's process dies with the
+  /// caller's.
+  void spawn(const LiveNodeConfig& node_config);
+  /// Returns once all of the process's threads have stopped.
   void freeze();
   void thaw();
-  Remains end(Ending ending, Duration patience);
+  NodeExitReport endProcess(ProcessEndMode mode, Duration timeout);
 
-  /// Null while there is no process.
-  Channel* channel() { return process_ ? &process_->channel : nullptr; }
-  void send(const Frame& frame);
+  /// Returns null while there is no process.
+  RpcSocket* rpcSocket() { return process_ ? &process_->rpc_socket : nullptr; }
+  void send(const RpcFrame& frame);
 
  private:
-  struct Process {
-    harness::Descriptor main;
-    harness::Descriptor answers;
-    harness::Descriptor output;
-    Channel channel{main.get()};
+  struct NodeProcess {
+    harness::CheckedFd main_socket;
+    harness::CheckedFd reply_socket;
+    harness::CheckedFd output;
+    RpcSocket rpc_socket{main_socket.get()};
     pid_t pid = -1;
   };
 
-  bool dying() const;
+  bool isCrashing() const;
   std::size_t offsetOf(const std::byte* at) const { return at - arena_->memory().data(); }
-  bool awaitExit(Duration patience);
-  void dumpStacks(Duration patience);
+  bool awaitExit(Duration timeout);
+  void dumpStacks(Duration timeout);
 
   std::string address_;
-  Inheritance inheritance_;
-  harness::Descriptor port_;
+  NodeForkHooks fork_hooks_;
+  harness::CheckedFd reserved_port_;
   std::optional<harness::Arena> arena_;
-  Annex annex_;
-  std::unique_ptr<GpuKeeper> keeper_;
-  std::optional<Process> process_;
+  ExternalSlots external_slots_;
+  std::unique_ptr<GpuSlotProcess> gpu_slots_;
+  std::optional<NodeProcess> process_;
 };
 
-struct HostMethods
-    : Methods<&Host::facts, &Host::realDevices, &Host::map, &Host::useGpu, &Host::adoptSlots,
-              &Host::fill, &Host::mismatch, &Host::word, &Host::follow, &Host::publish,
-              &Host::vacate, &Host::spawn, &Host::freeze, &Host::thaw, &Host::end> {};
+struct HostRpcMethods
+    : RpcMethodTable<&NodeHost::info, &NodeHost::realDevices, &NodeHost::map, &NodeHost::useGpu,
+                     &NodeHost::attachGpuSlots, &NodeHost::fill, &NodeHost::mismatch,
+                     &NodeHost::word, &NodeHost::moveSlotsToEngineMemory,
+                     &NodeHost::moveSlotsToFile, &NodeHost::moveSlotsBack, &NodeHost::spawn,
+                     &NodeHost::freeze, &NodeHost::thaw, &NodeHost::endProcess> {};
 
 }  // namespace moonquake::live

@@ -11,19 +11,19 @@
 
 #include "harness/live/node/node_rpc_server.h"
 #include "harness/process/child_exit.h"
-#include "harness/process/folder.h"
+#include "harness/process/posix_util.h"
 #include "harness/process/stack_traces.h"
 
 namespace moonquake::live {
 namespace {
 
-/// Those above standard error, each with what it is: "socket:[1234]".
+/// Returns each descriptor above standard error, with its target, such as "socket:[1234]".
 std::map<int, std::string> openDescriptors() {
   std::map<int, std::string> descriptors;
-  for (const int fd : harness::numbersIn("/proc/self/fd")) {
+  for (const int fd : harness::numericEntries("/proc/self/fd")) {
     std::array<char, 256> target{};
     const std::string path = fmt::format("/proc/self/fd/{}", fd);
-    // That of the listing itself is closed by now.
+    // The descriptor that listed the folder is closed by now, so `readlink` fails for it.
     if (fd > STDERR_FILENO && readlink(path.c_str(), target.data(), target.size() - 1) > 0) {
       descriptors[fd] = target.data();
     }
@@ -31,51 +31,56 @@ std::map<int, std::string> openDescriptors() {
   return descriptors;
 }
 
-Rig makeRig(const Boot& boot, Uplink& uplink, const Inheritance& inheritance) {
+NodeRuntime makeRuntimeOrExit(const LiveNodeConfig& node_config, NodeRpcServer& rpc,
+                              const NodeForkHooks& fork_hooks) {
   try {
-    return {boot, uplink, inheritance};
+    return {node_config, rpc, fork_hooks};
   } catch (const std::runtime_error& error) {
     fmt::print(stderr, "{}\n", error.what());
-    _exit(kNoRigStatus);
+    _exit(kSetupFailedStatus);
   }
 }
 
 }  // namespace
 
-void beNode(const Boot& boot, const Inheritance& inheritance, int main, int answers) noexcept {
-  // Away from the terminal's signals: `fg` would thaw a frozen node.
+void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork_hooks,
+                    int main_socket, int reply_socket) noexcept {
+  // The node leaves the terminal's process group, since `fg` would thaw a frozen node.
   setpgid(0, 0);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
   harness::printStacksOnSignals();
-  // An engine that took a peer's address for its own would otherwise get away with it.
-  for (const auto memory : boot.foreign_memory) mprotect(memory.data(), memory.size(), PROT_READ);
-  if (inheritance.before_threads) inheritance.before_threads();
-  // Only now: that may have closed one, whose number will be used again.
+  // Other nodes' slots become read-only. An engine that mistook a peer's address for a local one
+  // would otherwise go unnoticed.
+  for (const auto memory : node_config.foreign_memory)
+    mprotect(memory.data(), memory.size(), PROT_READ);
+  if (fork_hooks.before_threads) fork_hooks.before_threads();
+  // This must follow the hook, which may have closed a descriptor whose number will be reused.
   const auto inherited = openDescriptors();
 
-  Uplink uplink(main, answers);
+  NodeRpcServer rpc(main_socket, reply_socket);
   {
-    Rig rig = makeRig(boot, uplink, inheritance);
-    if (inheritance.before_engine) inheritance.before_engine();
-    // They would keep other nodes' channels open.
+    NodeRuntime runtime = makeRuntimeOrExit(node_config, rpc, fork_hooks);
+    if (fork_hooks.before_engine) fork_hooks.before_engine();
+    // Inherited descriptors would keep other nodes' RPC sockets open.
     for (const auto& [fd, what] : inherited) {
-      if (fd != main && fd != answers) close(fd);
+      if (fd != main_socket && fd != reply_socket) close(fd);
     }
-    EngineServer engine(rig, uplink, boot.threads);
-    LibraryServer library(boot, rig, uplink);
-    while (const auto call = uplink.nextCall()) {
-      uplink.reply(*call, serve<NodeMethods>(*call, engine, library, rig, rig.network()));
+    EngineServer engine(runtime, rpc, node_config.threads);
+    LibraryServer library(node_config, runtime, rpc);
+    while (const auto call = rpc.nextCall()) {
+      rpc.reply(*call, dispatchCall<NodeRpcMethods>(*call, engine, library, runtime,
+                                                    runtime.networkFaults()));
     }
   }
 
   int status = 0;
   for (const auto& [fd, what] : openDescriptors()) {
     // NVIDIA's driver keeps descriptors of several kinds until the process ends.
-    if (fd == main || fd == answers || boot.gpu == GpuKind::kReal) continue;
+    if (fd == main_socket || fd == reply_socket || node_config.gpu == GpuKind::kReal) continue;
     fmt::print(stderr, "descriptor {} is still open: {}\n", fd, what);
-    status = kDescriptorsLeftStatus;
+    status = kFdLeakStatus;
   }
-  _exit(harness::heapLeaks() ? harness::kLeakedStatus : status);
+  _exit(harness::reportHeapLeaks() ? harness::kLeakedStatus : status);
 }
 
 }  // namespace moonquake::live

@@ -1,4 +1,5 @@
-// One life of a node: a process that holds an engine, and does as the harness says.
+// The main function of a node's process, which holds one incarnation of the engine and serves the
+// harness's calls.
 #pragma once
 
 #include "harness/live/library/library_server.h"
@@ -9,33 +10,38 @@
 
 namespace moonquake::live {
 
-struct NodeMethods
-    : Methods<&EngineServer::start, &EngineServer::destroy, &EngineServer::shutdown,
-              &EngineServer::settle, &EngineServer::catchUp, &EngineServer::openSegment,
-              &EngineServer::openByName, &EngineServer::closeSegment, &EngineServer::getSegmentInfo,
-              &EngineServer::fencePeer, &EngineServer::allocateLocalMemory,
-              &EngineServer::registerLocalMemory, &EngineServer::unregisterLocalMemory,
-              &EngineServer::allocateBatch, &EngineServer::freeBatch, &EngineServer::submitTransfer,
-              &EngineServer::submitAndNotify, &EngineServer::cancelTransfer,
-              &EngineServer::readBatch, &EngineServer::readTasks, &EngineServer::getTaskReport,
-              &EngineServer::progressBatch, &EngineServer::receiveNotification, &Rig::setHooked,
-              &Rig::tearDownQps, &Rig::releaseCompletions, &Rig::allocateSlots, &Rig::memoryFreed,
-              &Rig::setPortUp, &Rig::setFailed, &Rig::changeGid, &Rig::overrunCqs, &Rig::count,
-              &Rig::countLeft, &Network::addRule, &Network::removeRule, &Network::takeHits,
-              &Network::resetStreams, &Network::sendStrays, &LibraryServer::load,
-              &LibraryServer::start, &LibraryServer::checkListeners, &LibraryServer::shutdown,
-              &LibraryServer::oldestCall, &LibraryServer::openSegment, &LibraryServer::closeSegment,
-              &LibraryServer::registerLocalMemory, &LibraryServer::unregisterLocalMemory,
-              &LibraryServer::submit, &LibraryServer::readBatch, &LibraryServer::freeBatch,
-              &LibraryServer::receiveNotification> {};
+struct NodeRpcMethods
+    : RpcMethodTable<
+          &EngineServer::start, &EngineServer::destroy, &EngineServer::shutdown,
+          &EngineServer::waitForSubmissions, &EngineServer::heartbeat, &EngineServer::openSegment,
+          &EngineServer::openByName, &EngineServer::closeSegment, &EngineServer::getSegmentInfo,
+          &EngineServer::fencePeer, &EngineServer::allocateLocalMemory,
+          &EngineServer::registerLocalMemory, &EngineServer::unregisterLocalMemory,
+          &EngineServer::allocateBatch, &EngineServer::freeBatch, &EngineServer::submitTransfer,
+          &EngineServer::submitAndNotify, &EngineServer::cancelTransfer, &EngineServer::readBatch,
+          &EngineServer::readTasks, &EngineServer::getTaskReport, &EngineServer::progressBatch,
+          &EngineServer::receiveNotification, &NodeRuntime::setHooked, &NodeRuntime::tearDownQps,
+          &NodeRuntime::releaseCompletions, &NodeRuntime::allocateGpuSlots,
+          &NodeRuntime::memoryFreed, &NodeRuntime::setPortUp, &NodeRuntime::setFailed,
+          &NodeRuntime::changeGid, &NodeRuntime::overrunCqs, &NodeRuntime::countResources,
+          &NodeRuntime::countLeakedResources, &NetworkFaultInjector::addRule,
+          &NetworkFaultInjector::removeRule, &NetworkFaultInjector::takeHits,
+          &NetworkFaultInjector::resetStreams, &NetworkFaultInjector::sendStrayClients,
+          &LibraryServer::load, &LibraryServer::start, &LibraryServer::checkListeners,
+          &LibraryServer::shutdown, &LibraryServer::oldestCall, &LibraryServer::openSegment,
+          &LibraryServer::closeSegment, &LibraryServer::registerLocalMemory,
+          &LibraryServer::unregisterLocalMemory, &LibraryServer::submit, &LibraryServer::readBatch,
+          &LibraryServer::freeBatch, &LibraryServer::receiveNotification> {};
 
-/// The process's exit status if it ends with descriptors that it did not start with.
-inline constexpr int kDescriptorsLeftStatus = 96;
-/// And if this machine has not what it takes to make the node's device and decorators.
-inline constexpr int kNoRigStatus = 95;
+/// The process exits with this status if it still has descriptors that it did not start with.
+inline constexpr int kFdLeakStatus = 96;
+/// The process exits with this status if it cannot create the node's device and decorators on this
+/// machine.
+inline constexpr int kSetupFailedStatus = 95;
 
-/// Serves calls until there are no more, looks for leaks and exits. See Uplink for the sockets.
-[[noreturn]] void beNode(const Boot& boot, const Inheritance& inheritance, int main,
-                         int answers) noexcept;
+/// Serves calls until the harness closes its end, then checks for leaks and exits. NodeRpcServer
+/// describes the sockets.
+[[noreturn]] void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork_hooks,
+                                 int main_socket, int reply_socket) noexcept;
 
 }  // namespace moonquake::live

@@ -8,133 +8,140 @@
 namespace moonquake::live {
 namespace {
 
-// A batch system may keep a launcher waiting.
-constexpr Duration kTimeToLaunch = std::chrono::minutes(2);
-// An agent may itself be waiting for a process, and then for each of its threads' stacks.
-constexpr int kHostPatience = 5;
-// A call that takes so long is waiting for a lock that a held thread has.
-constexpr Duration kLongestHeldCall = std::chrono::milliseconds(500);
+// A batch scheduler may keep a launcher waiting.
+constexpr Duration kLaunchTimeout = std::chrono::minutes(2);
+// A call to an agent gets this many hang timeouts, since the agent may itself wait for a process,
+// and then for each of its threads' stacks.
+constexpr int kHostTimeoutFactor = 5;
+// A call that takes this long is waiting for a lock that a paused thread holds.
+constexpr Duration kPausedCallTimeout = std::chrono::milliseconds(500);
 
 }  // namespace
 
-Switchboard::Switchboard(std::size_t nodes, const LiveOptions& options,
-                         const std::function<Inheritance(NodeIndex)>& inheritance)
-    : patience_(options.patience), lines_(nodes), inputs_(nodes) {
+NodeRpcClient::NodeRpcClient(std::size_t nodes, const LiveOptions& options,
+                             const std::function<NodeForkHooks(NodeIndex)>& fork_hooks)
+    : hang_timeout_(options.hang_timeout), connections_(nodes), poll_fds_(nodes) {
   const std::vector<std::string>& launchers = options.launchers;
   for (NodeIndex node = 0; node < nodes; ++node) {
     if (launchers.empty()) {
-      lines_[node].local.emplace("127.0.0.1", inheritance(node));
+      connections_[node].local_host.emplace("127.0.0.1", fork_hooks(node));
     } else {
-      // One by one: sshd drops connections when more than ten are logging in.
-      lines_[node].launcher.emplace(launchers[node % launchers.size()], options.program);
-      lines_[node].launcher->awaitAgent(options.build, kTimeToLaunch);
+      // Launchers start one at a time, since sshd drops connections when more than ten are logging
+      // in.
+      connections_[node].launcher.emplace(launchers[node % launchers.size()], options.program);
+      connections_[node].launcher->awaitAgent(options.build, kLaunchTimeout);
     }
   }
 }
 
-Remains Switchboard::end(NodeIndex node, Ending ending) {
-  Line& line = lines_[node];
-  Remains remains = host<&Host::end>(node, ending, patience_);
-  for (Frame& frame : std::exchange(remains.last_words, {})) {
-    if (frame.kind == Frame::Kind::kQuestion) continue;  // No fault is to be spent on the dead.
-    hear(line, std::move(frame));
+NodeExitReport NodeRpcClient::endProcess(NodeIndex node, ProcessEndMode mode) {
+  NodeConnection& connection = connections_[node];
+  NodeExitReport exit_report = callHost<&NodeHost::endProcess>(node, mode, hang_timeout_);
+  for (RpcFrame& frame : std::exchange(exit_report.unread_frames, {})) {
+    // A query from a dead process must not use up a fault's limit.
+    if (frame.kind == RpcFrame::Kind::kQuery) continue;
+    handleFrame(connection, std::move(frame));
   }
-  line.gone = false;
-  line.holds.clear();
-  return remains;
+  connection.exited = false;
+  connection.paused_ids.clear();
+  return exit_report;
 }
 
-bool Switchboard::listen(Duration time) {
-  for (NodeIndex node = 0; node < lines_.size(); ++node) {
-    Line& line = lines_[node];
-    const bool open = line.channel() != nullptr && !(line.local && line.gone);
-    inputs_[node] = {.fd = open ? line.channel()->input() : -1, .events = POLLIN};
+bool NodeRpcClient::waitForInput(Duration timeout) {
+  for (NodeIndex node = 0; node < connections_.size(); ++node) {
+    NodeConnection& connection = connections_[node];
+    const bool open =
+        connection.rpcSocket() != nullptr && !(connection.local_host && connection.exited);
+    poll_fds_[node] = {.fd = open ? connection.rpcSocket()->input() : -1, .events = POLLIN};
   }
-  const timespec limit{time.count() / 1'000'000'000, time.count() % 1'000'000'000};
-  if (ppoll(inputs_.data(), inputs_.size(), &limit, nullptr) <= 0) return false;
+  const timespec timeout_spec{timeout.count() / 1'000'000'000, timeout.count() % 1'000'000'000};
+  if (ppoll(poll_fds_.data(), poll_fds_.size(), &timeout_spec, nullptr) <= 0) return false;
 
-  for (NodeIndex node = 0; node < lines_.size(); ++node) {
-    Line& line = lines_[node];
-    if (inputs_[node].revents == 0 || line.channel()->receive()) continue;
-    line.gone = true;
-    if (line.launcher) breakDown(line.launcher->blame("ended during the run"));
+  for (NodeIndex node = 0; node < connections_.size(); ++node) {
+    NodeConnection& connection = connections_[node];
+    if (poll_fds_[node].revents == 0 || connection.rpcSocket()->receive()) continue;
+    connection.exited = true;
+    if (connection.launcher) abortRun(connection.launcher->describeFailure("ended during the run"));
   }
   return true;
 }
 
-void Switchboard::dispatch() {
-  for (Line& line : lines_) {
-    if (line.channel() == nullptr) continue;
-    while (auto frame = line.channel()->take()) hear(line, std::move(*frame));
+void NodeRpcClient::dispatch() {
+  for (NodeConnection& connection : connections_) {
+    if (connection.rpcSocket() == nullptr) continue;
+    while (auto frame = connection.rpcSocket()->nextFrame())
+      handleFrame(connection, std::move(*frame));
   }
 }
 
-void Switchboard::releaseHolds() {
-  for (Line& line : lines_) releaseHolds(line);
+void NodeRpcClient::resumePausedThreads() {
+  for (NodeConnection& connection : connections_) resumePausedThreads(connection);
 }
 
-std::vector<std::span<std::byte>> Switchboard::foreignMemory(NodeIndex node) const {
+std::vector<std::span<std::byte>> NodeRpcClient::foreignMemory(NodeIndex node) const {
   std::vector<std::span<std::byte>> memory;
-  for (const Line& line : lines_) {
-    if (line.local && &line != &lines_[node]) memory.push_back(line.memory);
+  for (const NodeConnection& connection : connections_) {
+    if (connection.local_host && &connection != &connections_[node])
+      memory.push_back(connection.memory);
   }
   return memory;
 }
 
-std::span<std::byte> Switchboard::map(NodeIndex node, std::size_t size) {
-  lines_[node].memory = host<&Host::map>(node, size);
-  if (!breakdown_.empty()) throw std::runtime_error(breakdown_);
-  if (lines_[node].memory.size() != size) throw std::bad_alloc();
-  return lines_[node].memory;
+std::span<std::byte> NodeRpcClient::map(NodeIndex node, std::size_t size) {
+  connections_[node].memory = callHost<&NodeHost::map>(node, size);
+  if (!abort_reason_.empty()) throw std::runtime_error(abort_reason_);
+  if (connections_[node].memory.size() != size) throw std::bad_alloc();
+  return connections_[node].memory;
 }
 
-std::optional<std::string> Switchboard::exchange(NodeIndex node, Frame frame) {
-  Line& line = lines_[node];
-  const bool to_host = frame.kind == Frame::Kind::kHostCall;
-  if (++line.awaited == 0) ++line.awaited;
-  frame.id = line.awaited;
-  send(line, frame);
+std::optional<std::string> NodeRpcClient::roundTrip(NodeIndex node, RpcFrame frame) {
+  NodeConnection& connection = connections_[node];
+  const bool to_host = frame.kind == RpcFrame::Kind::kHostCall;
+  if (++connection.awaited_id == 0) ++connection.awaited_id;
+  frame.id = connection.awaited_id;
+  send(connection, frame);
 
-  for (Patience waiting;; listen(Patience::kStep)) {
+  for (WaitTimer timer;; waitForInput(WaitTimer::kPollInterval)) {
     dispatch();
-    if (line.reply) return std::exchange(line.reply, std::nullopt);
-    if (!breakdown_.empty() || (line.gone && !to_host)) return std::nullopt;
-    const Duration waited = waiting.spent();
-    if (waited >= kLongestHeldCall && !to_host) releaseHolds(line);
-    if (waited > (to_host ? kHostPatience : 1) * patience_) break;
+    if (connection.reply) return std::exchange(connection.reply, std::nullopt);
+    if (!abort_reason_.empty() || (connection.exited && !to_host)) return std::nullopt;
+    const Duration waited = timer.elapsed();
+    if (waited >= kPausedCallTimeout && !to_host) resumePausedThreads(connection);
+    if (waited > (to_host ? kHostTimeoutFactor : 1) * hang_timeout_) break;
   }
-  if (to_host) breakDown(line.launcher->blame("has stopped answering"));
+  if (to_host) abortRun(connection.launcher->describeFailure("has stopped answering"));
   return std::nullopt;
 }
 
-void Switchboard::send(Line& line, const Frame& frame) {
-  if (line.local) return line.local->send(frame);
-  if (breakdown_.empty()) line.launcher->channel().sendReceiving(frame);
+void NodeRpcClient::send(NodeConnection& connection, const RpcFrame& frame) {
+  if (connection.local_host) return connection.local_host->send(frame);
+  if (abort_reason_.empty()) connection.launcher->rpcSocket().sendWhileReceiving(frame);
 }
 
-void Switchboard::hear(Line& line, Frame frame) {
-  if (frame.kind == Frame::Kind::kGone) {
-    line.gone = true;
-  } else if (frame.kind == Frame::Kind::kReply) {
-    if (frame.id == line.awaited) line.reply = std::move(frame.body);
+void NodeRpcClient::handleFrame(NodeConnection& connection, RpcFrame frame) {
+  if (frame.kind == RpcFrame::Kind::kExited) {
+    connection.exited = true;
+  } else if (frame.kind == RpcFrame::Kind::kReply) {
+    if (frame.id == connection.awaited_id) connection.reply = std::move(frame.body);
   } else {
-    std::string result = serve<ListenerMethods>(frame, *line.listener);
-    if (frame.kind == Frame::Kind::kHold) line.holds.push_back(frame.id);
-    if (frame.kind != Frame::Kind::kQuestion) return;
-    send(line, {.kind = Frame::Kind::kAnswer, .id = frame.id, .body = std::move(result)});
+    std::string result = dispatchCall<UpcallRpcMethods>(frame, *connection.handler);
+    if (frame.kind == RpcFrame::Kind::kPausingNotice) connection.paused_ids.push_back(frame.id);
+    if (frame.kind != RpcFrame::Kind::kQuery) return;
+    send(connection,
+         {.kind = RpcFrame::Kind::kUpcallReply, .id = frame.id, .body = std::move(result)});
   }
 }
 
-void Switchboard::releaseHolds(Line& line) {
-  for (const std::uint32_t id : std::exchange(line.holds, {})) {
-    send(line, {.kind = Frame::Kind::kAnswer, .id = id});
+void NodeRpcClient::resumePausedThreads(NodeConnection& connection) {
+  for (const std::uint32_t id : std::exchange(connection.paused_ids, {})) {
+    send(connection, {.kind = RpcFrame::Kind::kUpcallReply, .id = id});
   }
 }
 
-void Switchboard::breakDown(const std::string& why) {
-  if (!breakdown_.empty()) return;
-  breakdown_ = why;
-  if (on_breakdown_) on_breakdown_();
+void NodeRpcClient::abortRun(const std::string& why) {
+  if (!abort_reason_.empty()) return;
+  abort_reason_ = why;
+  if (on_abort_) on_abort_();
 }
 
 }  // namespace moonquake::live

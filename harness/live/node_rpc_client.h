@@ -1,4 +1,5 @@
-// The harness's ends of all the channels. Whenever it waits, it hears every node.
+// The harness's end of the RPC sockets to all nodes. Whenever it waits for one node, it also
+// handles the upcalls of all the others.
 #pragma once
 
 #include <poll.h>
@@ -19,104 +20,108 @@
 
 namespace moonquake::live {
 
-class Switchboard final : public harness::Memory {
+class NodeRpcClient final : public harness::SlotMemory {
  public:
-  /// Throws std::runtime_error if a host cannot be had.
-  Switchboard(std::size_t nodes, const LiveOptions& options,
-              const std::function<Inheritance(NodeIndex)>& inheritance);
+  /// Throws std::runtime_error if a host cannot be set up.
+  NodeRpcClient(std::size_t nodes, const LiveOptions& options,
+                const std::function<NodeForkHooks(NodeIndex)>& fork_hooks);
 
-  /// The listener must stay until the node's last process has ended.
-  void attach(NodeIndex node, NodeListener& listener) { lines_[node].listener = &listener; }
+  /// The handler must remain valid until the node's last process has ended.
+  void attach(NodeIndex node, NodeUpcallHandler& handler) { connections_[node].handler = &handler; }
 
-  /// Why the run cannot go on, through no fault of an engine's; or "". From then on, calls to
-  /// another process do nothing and return empty values.
-  const std::string& breakdown() const { return breakdown_; }
-  void breakDown(const std::string& why);
-  void onBreakdown(Closure handler) { on_breakdown_ = std::move(handler); }
+  /// Why the run was aborted through no fault of an engine, or "". After an abort, calls to another
+  /// process do nothing and return empty values.
+  const std::string& abortReason() const { return abort_reason_; }
+  void abortRun(const std::string& why);
+  void onAbort(Closure handler) { on_abort_ = std::move(handler); }
 
+  /// Calls a method of the node's NodeHost, which is in this process or in an agent.
   template <auto Method, typename... Args>
-  ResultOf<Method> host(NodeIndex node, const Args&... args) {
-    if (std::optional<Host>& local = lines_[node].local) {
+  ResultOf<Method> callHost(NodeIndex node, const Args&... args) {
+    if (std::optional<NodeHost>& local_host = connections_[node].local_host) {
       try {
-        return live::invoke<Method>(*local, args...);
+        return live::invoke<Method>(*local_host, args...);
       } catch (const std::system_error& error) {
-        breakDown(error.what());
+        abortRun(error.what());
         return {};
       }
     }
-    const auto reply = exchange(node, HostMethods::frame<Method>(Frame::Kind::kHostCall, args...));
+    const auto reply =
+        roundTrip(node, HostRpcMethods::makeFrame<Method>(RpcFrame::Kind::kHostCall, args...));
     return reply ? decode<ResultOf<Method>>(*reply) : ResultOf<Method>();
   }
 
-  /// Calls the node's process, which must not be frozen. None if it is `gone`, or has hung.
+  /// Calls the node's process, which must not be frozen. Returns nothing if the process has exited
+  /// or hung.
   template <auto Method, typename... Args>
   std::optional<ResultOf<Method>> call(NodeIndex node, const Args&... args) {
-    const auto reply = exchange(node, NodeMethods::frame<Method>(Frame::Kind::kCall, args...));
+    const auto reply =
+        roundTrip(node, NodeRpcMethods::makeFrame<Method>(RpcFrame::Kind::kCall, args...));
     if (!reply) return std::nullopt;
     return decode<ResultOf<Method>>(*reply);
   }
-  /// The same, with no wait.
+  /// Works like `call`, but does not wait for a reply.
   template <auto Method>
   void post(NodeIndex node) {
-    send(lines_[node], NodeMethods::frame<Method>(Frame::Kind::kCall));
+    send(connections_[node], NodeRpcMethods::makeFrame<Method>(RpcFrame::Kind::kCall));
     dispatch();
   }
 
-  /// Whether its process has ended by itself.
-  bool gone(NodeIndex node) const { return lines_[node].gone; }
-  /// Ends its process, and passes on what that had still to say.
-  Remains end(NodeIndex node, Ending ending);
+  /// Whether the node's process has exited by itself.
+  bool hasExited(NodeIndex node) const { return connections_[node].exited; }
+  /// Ends the node's process, and handles the frames that it had sent but that were still unread.
+  NodeExitReport endProcess(NodeIndex node, ProcessEndMode mode);
 
-  /// Waits at most so long for something to `dispatch`.
-  bool listen(Duration time);
+  /// Waits up to `timeout` for input, and returns whether there is any to `dispatch`.
+  bool waitForInput(Duration timeout);
   void dispatch();
-  /// Lets the threads go on that wait for their events' faults.
-  void releaseHolds();
+  /// Resumes the nodes' threads that are waiting for the faults that their events trigger.
+  void resumePausedThreads();
 
-  std::span<std::byte> memory(NodeIndex node) const { return lines_[node].memory; }
-  /// The slots of other nodes that this one's processes have mapped too.
+  std::span<std::byte> memory(NodeIndex node) const { return connections_[node].memory; }
+  /// Returns the slots of other nodes that this node's processes also have mapped.
   std::vector<std::span<std::byte>> foreignMemory(NodeIndex node) const;
 
   std::span<std::byte> map(NodeIndex node, std::size_t size) override;
-  void fill(NodeIndex node, const harness::Pattern& pattern, harness::Stamp stamp,
+  void fill(NodeIndex node, const harness::DataPattern& pattern, harness::PatternTag tag,
             std::span<std::byte> memory, std::size_t begin, std::size_t end) override {
-    host<&Host::fill>(node, pattern, stamp, memory, begin, end);
+    callHost<&NodeHost::fill>(node, pattern, tag, memory, begin, end);
   }
-  std::size_t mismatch(NodeIndex node, const harness::Pattern& pattern, harness::Stamp stamp,
+  std::size_t mismatch(NodeIndex node, const harness::DataPattern& pattern, harness::PatternTag tag,
                        std::span<const std::byte> memory, std::size_t begin,
                        std::size_t end) override {
-    const std::size_t found = host<&Host::mismatch>(node, pattern, stamp, memory, begin, end);
-    return breakdown_.empty() ? found : end;
+    const std::size_t found = callHost<&NodeHost::mismatch>(node, pattern, tag, memory, begin, end);
+    return abort_reason_.empty() ? found : end;
   }
   std::uint64_t word(NodeIndex node, const std::byte* at) override {
-    return host<&Host::word>(node, at);
+    return callHost<&NodeHost::word>(node, at);
   }
 
  private:
-  struct Line {
-    std::optional<Host> local;  ///< This or the next.
-    std::optional<Launcher> launcher;
-    NodeListener* listener = nullptr;
+  struct NodeConnection {
+    std::optional<NodeHost> local_host;  ///< Exactly one of this and `launcher` is set.
+    std::optional<AgentLauncher> launcher;
+    NodeUpcallHandler* handler = nullptr;
     std::span<std::byte> memory;
 
-    bool gone = false;
-    std::vector<std::uint32_t> holds;
-    std::uint32_t awaited = 0;
+    bool exited = false;
+    std::vector<std::uint32_t> paused_ids;
+    std::uint32_t awaited_id = 0;
     std::optional<std::string> reply;
 
-    Channel* channel() { return local ? local->channel() : &launcher->channel(); }
+    RpcSocket* rpcSocket() { return local_host ? local_host->rpcSocket() : &launcher->rpcSocket(); }
   };
 
-  std::optional<std::string> exchange(NodeIndex node, Frame frame);
-  void send(Line& line, const Frame& frame);
-  void hear(Line& line, Frame frame);
-  void releaseHolds(Line& line);
+  std::optional<std::string> roundTrip(NodeIndex node, RpcFrame frame);
+  void send(NodeConnection& connection, const RpcFrame& frame);
+  void handleFrame(NodeConnection& connection, RpcFrame frame);
+  void resumePausedThreads(NodeConnection& connection);
 
-  Duration patience_;
-  std::deque<Line> lines_;
-  std::vector<pollfd> inputs_;
-  std::string breakdown_;
-  Closure on_breakdown_;
+  Duration hang_timeout_;
+  std::deque<NodeConnection> connections_;
+  std::vector<pollfd> poll_fds_;
+  std::string abort_reason_;
+  Closure on_abort_;
 };
 
 }  // namespace moonquake::live

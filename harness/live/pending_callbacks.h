@@ -1,4 +1,4 @@
-// Those callbacks of a node's engine that may yet come, as the harness keeps them.
+// The harness's table of the callbacks that a node's engine has yet to call.
 #pragma once
 
 #include <moonquake/engine.h>
@@ -10,25 +10,25 @@
 
 namespace moonquake::live {
 
-struct Callbacks {
-  CallId await(OpenCallback done) {
-    pending[++calls] = std::move(done);
-    return calls;
+struct PendingCallbacks {
+  CallbackId add(OpenCallback done) {
+    pending[++last_id] = std::move(done);
+    return last_id;
   }
-  CallId await(StatusCallback done) {
-    return await(OpenCallback(
+  CallbackId add(StatusCallback done) {
+    return add(OpenCallback(
         [done = std::move(done)](const Status& status, SegmentID /*none*/) { done(status); }));
   }
 
-  /// A killed engine owes nobody a callback.
-  void abandon() {
-    for (const auto& [call, callback] : std::exchange(pending, {})) {
+  /// A killed engine will never call back, so this completes every pending call with an error.
+  void failAll() {
+    for (const auto& [id, callback] : std::exchange(pending, {})) {
       callback(Status::Unavailable("the process was killed"), 0);
     }
   }
 
-  CallId calls = 0;
-  std::map<CallId, OpenCallback> pending;
+  CallbackId last_id = 0;
+  std::map<CallbackId, OpenCallback> pending;
   std::map<BatchID, Closure> on_progress;
 };
 

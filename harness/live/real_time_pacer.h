@@ -1,6 +1,6 @@
-// Holds a run's clock to real time. The run may fall a little behind and make that up; beyond that
-// its clock loses the time for good. So a slow machine makes a run longer, but drops no tick and
-// skips no fault.
+// Ties a run's clock to real time. The clock may fall slightly behind and catch up; any further
+// delay is lost permanently. So a slow machine makes a run longer, but drops no tick and skips no
+// fault.
 #pragma once
 
 #include <moonquake/env.h>
@@ -10,25 +10,25 @@
 
 namespace moonquake::live {
 
-class Pace {
+class RealTimePacer {
  public:
-  static constexpr Duration kMostMadeUp = std::chrono::milliseconds(10);
-  /// No sleep is shorter, so what is due within this time is due now.
-  static constexpr Duration kShortestSleep = std::chrono::microseconds(50);
+  static constexpr Duration kMaxCatchUp = std::chrono::milliseconds(10);
+  /// No sleep is shorter than this, so whatever is due within this time counts as due now.
+  static constexpr Duration kMinSleep = std::chrono::microseconds(50);
 
-  /// How far the run's clock may go by now.
-  TimePoint allowed() const { return real() - lost_ + kShortestSleep; }
-  Duration until(TimePoint time) const { return std::max(time - allowed(), Duration(0)); }
-  /// The run's clock is about to show this.
-  void reach(TimePoint time) { lost_ = std::max(lost_, lag(time) - kMostMadeUp); }
-  /// How far it is behind the nodes' clocks, if it shows `now`.
-  Duration lag(TimePoint now) const { return real() - now; }
+  /// The latest time that the run's clock may show at this moment.
+  TimePoint maxRunTime() const { return realTime() - lost_time_ + kMinSleep; }
+  Duration timeUntil(TimePoint time) const { return std::max(time - maxRunTime(), Duration(0)); }
+  /// Records that the run's clock is about to show `time`.
+  void advanceTo(TimePoint time) { lost_time_ = std::max(lost_time_, lag(time) - kMaxCatchUp); }
+  /// How far the run's clock is behind the nodes' clocks, if it shows `now`.
+  Duration lag(TimePoint now) const { return realTime() - now; }
 
  private:
-  TimePoint real() const { return TimePoint(std::chrono::steady_clock::now() - start_); }
+  TimePoint realTime() const { return TimePoint(std::chrono::steady_clock::now() - start_); }
 
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  Duration lost_{0};
+  Duration lost_time_{0};
 };
 
 }  // namespace moonquake::live

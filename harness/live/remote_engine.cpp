@@ -8,67 +8,68 @@
 namespace moonquake::live {
 namespace {
 
-class RemoteEngine final : public harness::Engine {
+class RemoteEngine final : public harness::EngineUnderTest {
  public:
   RemoteEngine(LiveNode& node, const Config& config)
       : node_(node),
-        lodging_(node.lodging()),
+        placement_(node.slotPlacement()),
         start_status_(node.call<&EngineServer::start>(
-            Settings(config.values().begin(), config.values().end()))) {}
+            SettingPairs(config.values().begin(), config.values().end()))) {}
 
   ~RemoteEngine() override {
     if (!halted()) {
       node_.call<&EngineServer::destroy>();
-      if (!home_.empty()) node_.onHost<&Host::vacate>();
+      if (!moved_slots_.empty()) node_.callHost<&NodeHost::moveSlotsBack>();
       return;
     }
-    node_.callbacks().abandon();
+    node_.callbacks().failAll();
   }
 
   bool halted() const override { return !node_.running(); }
   Status startStatus() const override { return start_status_; }
   void shutdown(StatusCallback done) override {
-    node_.call<&EngineServer::shutdown>(await(std::move(done)));
-    onTakenBack();
+    node_.call<&EngineServer::shutdown>(addCallback(std::move(done)));
+    removeSlotFile();
   }
 
   void openSegment(const std::string& name, OpenCallback done) override {
-    node_.call<&EngineServer::openSegment>(name, await(std::move(done)));
+    node_.call<&EngineServer::openSegment>(name, addCallback(std::move(done)));
   }
   void openByName(const std::string& name, SegmentID handle, OpenCallback done) override {
-    node_.call<&EngineServer::openByName>(name, handle, await(std::move(done)));
+    node_.call<&EngineServer::openByName>(name, handle, addCallback(std::move(done)));
   }
   Status closeSegment(SegmentID handle) override {
     return node_.call<&EngineServer::closeSegment>(handle);
   }
   Status getSegmentInfo(SegmentID handle, SegmentInfo& info) override {
-    Status status = fetch<&EngineServer::getSegmentInfo>(info, handle);
-    node_.addresses().learn(handle, info);
+    Status status = callWithOutput<&EngineServer::getSegmentInfo>(info, handle);
+    node_.addressMap().recordPeerBase(handle, info);
     return status;
   }
   void fencePeer(const std::string& name, StatusCallback done) override {
-    node_.call<&EngineServer::fencePeer>(name, await(std::move(done)));
+    node_.call<&EngineServer::fencePeer>(name, addCallback(std::move(done)));
   }
 
   Status registerLocalMemory(void* addr, std::size_t size, Permission permission) override {
-    if (lodging_ != Lodging::kHarness && permission != kLocalReadWrite) {
-      return serveElsewhere({static_cast<std::byte*>(addr), size}, permission);
+    if (placement_ != SlotPlacement::kHarness && permission != kLocalReadWrite) {
+      return moveAndServeSlots({static_cast<std::byte*>(addr), size}, permission);
     }
-    return node_.call<&EngineServer::registerLocalMemory>(node_.addresses().real(addr), size,
+    return node_.call<&EngineServer::registerLocalMemory>(node_.addressMap().toActual(addr), size,
                                                           permission);
   }
   void unregisterLocalMemory(void* addr, std::size_t size, StatusCallback done) override {
-    const bool served = addr == home_.data();
-    if (served && lodging_ == Lodging::kFile) {
-      onTakenBack();
+    const bool served = addr == moved_slots_.data();
+    if (served && placement_ == SlotPlacement::kFile) {
+      removeSlotFile();
       return done({});
     }
     node_.call<&EngineServer::unregisterLocalMemory>(
-        served ? allocated_ : node_.addresses().real(addr), size, await(std::move(done)));
+        served ? allocated_ : node_.addressMap().toActual(addr), size,
+        addCallback(std::move(done)));
   }
 
-  BatchID allocateBatch(harness::Seat& seat, Closure on_progress) override {
-    const BatchID batch = node_.call<&EngineServer::allocateBatch>(seat.size());
+  BatchID allocateBatch(harness::BatchBuffers& buffers, Closure on_progress) override {
+    const BatchID batch = node_.call<&EngineServer::allocateBatch>(buffers.size());
     node_.callbacks().on_progress[batch] = std::move(on_progress);
     return batch;
   }
@@ -77,11 +78,11 @@ class RemoteEngine final : public harness::Engine {
     return node_.call<&EngineServer::freeBatch>(batch);
   }
   Status submitTransfer(BatchID batch, const std::vector<Request>& requests) override {
-    return node_.call<&EngineServer::submitTransfer>(batch, node_.addresses().real(requests));
+    return node_.call<&EngineServer::submitTransfer>(batch, node_.addressMap().toActual(requests));
   }
   Status submitTransfer(BatchID batch, const std::vector<Request>& requests,
                         const Notification& notification) override {
-    return node_.call<&EngineServer::submitAndNotify>(batch, node_.addresses().real(requests),
+    return node_.call<&EngineServer::submitAndNotify>(batch, node_.addressMap().toActual(requests),
                                                       notification);
   }
   Status cancelTransfer(BatchID batch) override {
@@ -89,76 +90,79 @@ class RemoteEngine final : public harness::Engine {
   }
 
   Status getTransferStatus(BatchID batch, TransferStatus& status) override {
-    return fetch<&EngineServer::readBatch>(status, batch);
+    return callWithOutput<&EngineServer::readBatch>(status, batch);
   }
-  Status readTasks(harness::Seat& seat, std::vector<TransferStatus>& statuses) override {
-    std::vector<std::optional<harness::Destination>> destinations(seat.size());
-    for (std::size_t i = 0; i < seat.size(); ++i) {
-      const bool reads = seat.task(i).op == Request::READ;
-      if (node_.addresses().moved(reads ? LOCAL_SEGMENT_ID : seat.handle.id)) continue;
-      if (node_.mapsPeers() || reads) {
-        destinations[i] = seat.destination(i);
+  Status readTasks(harness::BatchBuffers& buffers, std::vector<TransferStatus>& statuses) override {
+    std::vector<std::optional<harness::DestinationCheck>> checks(buffers.size());
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      const bool reads = buffers.task(i).op == Request::READ;
+      if (node_.addressMap().isRelocated(reads ? LOCAL_SEGMENT_ID : buffers.handle.id)) continue;
+      if (node_.mapsPeerSlots() || reads) {
+        checks[i] = buffers.destinationCheck(i);
       }
     }
-    TaskReadings readings;
-    Status status = fetch<&EngineServer::readTasks>(readings, seat.batch, destinations);
-    for (std::size_t i = 0; i < readings.glimpses.size(); ++i) {
-      if (readings.glimpses[i]) seat.glimpsed(i, *readings.glimpses[i]);
+    TaskPollResults results;
+    Status status = callWithOutput<&EngineServer::readTasks>(results, buffers.batch, checks);
+    for (std::size_t i = 0; i < results.mismatches.size(); ++i) {
+      if (results.mismatches[i]) buffers.recordMismatch(i, *results.mismatches[i]);
     }
-    statuses = std::move(readings.statuses);
+    statuses = std::move(results.statuses);
     return status;
   }
   Status getTaskReport(BatchID batch, std::size_t task, TaskReport& report) override {
-    return fetch<&EngineServer::getTaskReport>(report, batch, task);
+    return callWithOutput<&EngineServer::getTaskReport>(report, batch, task);
   }
   Status progressBatch(BatchID batch, TransferStatus& status) override {
-    return fetch<&EngineServer::progressBatch>(status, batch);
+    return callWithOutput<&EngineServer::progressBatch>(status, batch);
   }
   Status receiveNotification(std::vector<Notification>& notifications) override {
-    return fetch<&EngineServer::receiveNotification>(notifications);
+    return callWithOutput<&EngineServer::receiveNotification>(notifications);
   }
 
  private:
-  Status serveElsewhere(std::span<std::byte> home, Permission permission) {
-    home_ = home;
-    if (lodging_ == Lodging::kFile) {
-      node_.onHost<&Host::publish>(home, node_.filePath());
+  Status moveAndServeSlots(std::span<std::byte> original, Permission permission) {
+    moved_slots_ = original;
+    if (placement_ == SlotPlacement::kFile) {
+      node_.callHost<&NodeHost::moveSlotsToFile>(original, node_.filePath());
       return {};
     }
     if (allocated_ == nullptr) {
-      Status status = fetch<&EngineServer::allocateLocalMemory>(allocated_, home.size());
+      Status status =
+          callWithOutput<&EngineServer::allocateLocalMemory>(allocated_, original.size());
       if (!status.ok()) return status;
-      node_.onHost<&Host::follow>(home_, reinterpret_cast<std::uint64_t>(allocated_));
+      node_.callHost<&NodeHost::moveSlotsToEngineMemory>(
+          moved_slots_, reinterpret_cast<std::uint64_t>(allocated_));
     }
-    return node_.call<&EngineServer::registerLocalMemory>(allocated_, home.size(), permission);
+    return node_.call<&EngineServer::registerLocalMemory>(allocated_, original.size(), permission);
   }
 
-  void onTakenBack() {
-    if (lodging_ == Lodging::kFile) node_.onHost<&Host::vacate>();
+  void removeSlotFile() {
+    if (placement_ == SlotPlacement::kFile) node_.callHost<&NodeHost::moveSlotsBack>();
   }
 
   template <auto Method, typename Output, typename... Args>
-  Status fetch(Output& output, const Args&... args) {
+  Status callWithOutput(Output& output, const Args&... args) {
     Status status;
     std::tie(status, output) = node_.call<Method>(args...);
     return status;
   }
 
   template <typename Callback>
-  CallId await(Callback done) {
-    return node_.callbacks().await(std::move(done));
+  CallbackId addCallback(Callback done) {
+    return node_.callbacks().add(std::move(done));
   }
 
   LiveNode& node_;
-  const Lodging lodging_;
-  std::span<std::byte> home_;  ///< Of its served slots, once they have lain elsewhere.
+  const SlotPlacement placement_;
+  /// The original location of the served slots, once they have been moved.
+  std::span<std::byte> moved_slots_;
   void* allocated_ = nullptr;
   Status start_status_;
 };
 
 }  // namespace
 
-std::unique_ptr<harness::Engine> remoteEngine(LiveNode& node, const Config& config) {
+std::unique_ptr<harness::EngineUnderTest> makeRemoteEngine(LiveNode& node, const Config& config) {
   return std::make_unique<RemoteEngine>(node, config);
 }
 

@@ -10,7 +10,8 @@ namespace moonquake::live {
 
 class LiveNode;
 
-/// Starts an engine in the node's process. Each call on the result is made there, and waited for.
-std::unique_ptr<harness::Engine> remoteEngine(LiveNode& node, const Config& config);
+/// Starts our engine in the node's process. Each call on the result is a synchronous RPC to that
+/// process.
+std::unique_ptr<harness::EngineUnderTest> makeRemoteEngine(LiveNode& node, const Config& config);
 
 }  // namespace moonquake::live

@@ -2,44 +2,45 @@
 
 namespace moonquake::live {
 
-void DeviceAddresses::place(std::span<const std::byte> names, std::uint64_t base) {
-  shifts_[LOCAL_SEGMENT_ID] = base - reinterpret_cast<std::uint64_t>(names.data());
+void SlotAddressMap::setLocalBase(std::span<const std::byte> logical_slots, std::uint64_t base) {
+  offsets_[LOCAL_SEGMENT_ID] = base - reinterpret_cast<std::uint64_t>(logical_slots.data());
 }
 
-void DeviceAddresses::addPeer(const std::string& segment, std::span<const std::byte> names) {
-  peers_[segment] = reinterpret_cast<std::uint64_t>(names.data());
+void SlotAddressMap::addPeer(const std::string& segment, std::span<const std::byte> logical_slots) {
+  peer_logical_bases_[segment] = reinterpret_cast<std::uint64_t>(logical_slots.data());
 }
 
-// The one buffer that a node serves is at the start of its memory.
-void DeviceAddresses::learn(SegmentID handle, SegmentInfo& info) {
+// A node serves exactly one buffer, which is at the start of its memory.
+void SlotAddressMap::recordPeerBase(SegmentID handle, SegmentInfo& info) {
   for (SegmentInfo::Buffer& buffer : info.buffers) {
-    if (buffer.perm == kLocalReadWrite || buffer.base == peers_.at(info.name)) continue;
-    shifts_[handle] = buffer.base - peers_.at(info.name);
-    buffer.base = peers_.at(info.name);
+    if (buffer.perm == kLocalReadWrite || buffer.base == peer_logical_bases_.at(info.name))
+      continue;
+    offsets_[handle] = buffer.base - peer_logical_bases_.at(info.name);
+    buffer.base = peer_logical_bases_.at(info.name);
   }
 }
 
-std::uint64_t DeviceAddresses::shift(SegmentID handle) const {
-  const auto known = shifts_.find(handle);
-  return known == shifts_.end() ? 0 : known->second;
+std::uint64_t SlotAddressMap::offsetFor(SegmentID handle) const {
+  const auto known = offsets_.find(handle);
+  return known == offsets_.end() ? 0 : known->second;
 }
 
-std::vector<Request> DeviceAddresses::real(std::vector<Request> requests) const {
+std::vector<Request> SlotAddressMap::toActual(std::vector<Request> requests) const {
   for (Request& request : requests) {
-    request.source = real(request.source);
-    request.target_offset += shift(request.target_id);
+    request.source = toActual(request.source);
+    request.target_offset += offsetFor(request.target_id);
   }
   return requests;
 }
 
-Request DeviceAddresses::named(Request request) const {
+Request SlotAddressMap::toLogical(Request request) const {
   const auto source = reinterpret_cast<std::uint64_t>(request.source);
-  request.source = reinterpret_cast<void*>(source - shift(LOCAL_SEGMENT_ID));
+  request.source = reinterpret_cast<void*>(source - offsetFor(LOCAL_SEGMENT_ID));
   return request;
 }
 
-std::vector<Request> DeviceAddresses::named(std::vector<Request> requests) const {
-  for (Request& request : requests) request = named(request);
+std::vector<Request> SlotAddressMap::toLogical(std::vector<Request> requests) const {
+  for (Request& request : requests) request = toLogical(request);
   return requests;
 }
 

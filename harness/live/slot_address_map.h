@@ -1,6 +1,9 @@
-// The workload names a slot by one address for the whole run, but CUDA or the engine's allocator
-// decides anew in each of a node's lives where its slots lie, and in a file they start at 0. This
-// translates, for one life of one node. Addresses in the harness's own memory stay as they are.
+// Translates between the logical and the actual addresses of slots, for one incarnation of one
+// node.
+//
+// The workload refers to a slot by one logical address for the whole run. But CUDA or the engine's
+// allocator places the slots anew in each incarnation, and in a file they start at 0. For slots in
+// the harness's own memory, the two addresses are the same.
 #pragma once
 
 #include <moonquake/types.h>
@@ -14,32 +17,34 @@
 
 namespace moonquake::live {
 
-class DeviceAddresses {
+class SlotAddressMap {
  public:
-  /// This node's slots, which have those names, lie at `base`.
-  void place(std::span<const std::byte> names, std::uint64_t base);
-  void addPeer(const std::string& segment, std::span<const std::byte> names);
+  /// Records that this node's slots actually lie at `base`.
+  void setLocalBase(std::span<const std::byte> logical_slots, std::uint64_t base);
+  void addPeer(const std::string& segment, std::span<const std::byte> logical_slots);
 
-  /// Notes where a handle finds its peer's slots, and puts their names in `info`.
-  void learn(SegmentID handle, SegmentInfo& info);
-  /// Whether those slots lie elsewhere than their names say. Batches outlast their handles, so this
-  /// still answers for one that is closed.
-  bool moved(SegmentID handle) const { return shifts_.contains(handle); }
+  /// Records where a handle's peer actually has its slots, and rewrites `info` to their logical
+  /// address.
+  void recordPeerBase(SegmentID handle, SegmentInfo& info);
+  /// Whether the actual addresses of that handle's slots differ from the logical ones. Batches
+  /// outlive their handles, so this also works for a closed handle.
+  bool isRelocated(SegmentID handle) const { return offsets_.contains(handle); }
 
   template <typename T>
-  T* real(T* name) const {
-    return reinterpret_cast<T*>(reinterpret_cast<std::uint64_t>(name) + shift(LOCAL_SEGMENT_ID));
+  T* toActual(T* logical) const {
+    return reinterpret_cast<T*>(reinterpret_cast<std::uint64_t>(logical) +
+                                offsetFor(LOCAL_SEGMENT_ID));
   }
-  std::vector<Request> real(std::vector<Request> requests) const;
-  /// Only `source`, which is how a fault tells whose a request is.
-  Request named(Request request) const;
-  std::vector<Request> named(std::vector<Request> requests) const;
+  std::vector<Request> toActual(std::vector<Request> requests) const;
+  /// Translates only `source`, by which a fault recognises the task that a request belongs to.
+  Request toLogical(Request request) const;
+  std::vector<Request> toLogical(std::vector<Request> requests) const;
 
  private:
-  std::uint64_t shift(SegmentID handle) const;
+  std::uint64_t offsetFor(SegmentID handle) const;
 
-  std::map<std::string, std::uint64_t> peers_;  ///< The name of each one's first byte.
-  std::map<SegmentID, std::uint64_t> shifts_;   ///< From name to address, modulo 2^64.
+  std::map<std::string, std::uint64_t> peer_logical_bases_;  ///< By segment name.
+  std::map<SegmentID, std::uint64_t> offsets_;  ///< Actual minus logical address, modulo 2^64.
 };
 
 }  // namespace moonquake::live

@@ -1,5 +1,5 @@
-// How long something has been waited for. A gap of more than a second between two looks counts as
-// one second, so that Ctrl-Z does not make it look hung.
+// Measures how long a wait has lasted, for timeouts. A gap of more than a second between two checks
+// counts as one second, so that suspending the harness with Ctrl-Z does not cause a timeout.
 #pragma once
 
 #include <moonquake/types.h>
@@ -10,19 +10,20 @@
 
 namespace moonquake::live {
 
-class Patience {
+class WaitTimer {
  public:
-  /// A good time to sleep between two looks.
-  static constexpr Duration kStep = std::chrono::milliseconds(20);
+  /// A suitable time to sleep between two checks.
+  static constexpr Duration kPollInterval = std::chrono::milliseconds(20);
 
-  Duration spent() {
+  Duration elapsed() {
     const auto now = std::chrono::steady_clock::now();
-    return spent_ += std::min<Duration>(now - std::exchange(looked_, now), std::chrono::seconds(1));
+    return elapsed_ +=
+           std::min<Duration>(now - std::exchange(last_check_, now), std::chrono::seconds(1));
   }
 
  private:
-  std::chrono::steady_clock::time_point looked_ = std::chrono::steady_clock::now();
-  Duration spent_{0};
+  std::chrono::steady_clock::time_point last_check_ = std::chrono::steady_clock::now();
+  Duration elapsed_{0};
 };
 
 }  // namespace moonquake::live

@@ -1,5 +1,5 @@
-// No byte of a TCP write lands after its deadline, with the kernel's own buffers and
-// retransmissions.
+// Checks that no byte of a TCP write lands after its deadline, with the kernel's real socket
+// buffers and retransmissions.
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -22,24 +22,25 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kBlockBytes = 32 << 10;
 
-std::string textOf(const Status& status) { return status.ok() ? "OK" : status.ToString(); }
+std::string statusText(const Status& status) { return status.ok() ? "OK" : status.ToString(); }
 
-/// Memory that the test shares with every node's process, and can use while those are stopped.
+/// Memory that the test shares with every node's process. The test can use it while those processes
+/// are stopped.
 struct SharedPages {
-  std::array<char, kBlockBytes> block{};  ///< The target serves it.
-  std::atomic<int> readings_until_stall{-1};
+  std::array<char, kBlockBytes> block{};  ///< The target registers this block.
+  std::atomic<int> reads_until_stall{-1};
 };
 SharedPages* shared = nullptr;
 
-/// The reading that brings `readings_until_stall` to 0 is returned only once the test has changed
-/// that count, so the test can stop the process between a reading of the clock and its use.
-class StallingEnv final : public LoggingEnv {
+/// The clock read that brings `reads_until_stall` to 0 returns only after the test has changed that
+/// count. The test can thus stop the process between a clock read and the use of its result.
+class StallingEnv final : public LogCapturingEnv {
  public:
   static constexpr int kNever = -1;
 
   TimePoint now() override {
-    const TimePoint time = LoggingEnv::now();
-    std::atomic<int>& left = shared->readings_until_stall;
+    const TimePoint time = LogCapturingEnv::now();
+    std::atomic<int>& left = shared->reads_until_stall;
     if (int seen = left; seen > 0) left.compare_exchange_strong(seen, seen - 1);
     while (left == 0) {
     }
@@ -47,7 +48,7 @@ class StallingEnv final : public LoggingEnv {
   }
 };
 
-struct Worker {
+struct NodeProcessState {
   std::shared_ptr<Env> env;
   std::unique_ptr<TransferEngine> engine;
   std::string source = std::string(kBlockBytes, '\0');
@@ -55,14 +56,15 @@ struct Worker {
   BatchID batch = 0;
 };
 
-/// Senders `a` and `b` have each written the target's one block, so their streams are open.
-class LateWrite : public NamespacedNodes<Worker> {
+/// After set-up, the senders `a` and `b` have each written the target's block once, so their
+/// streams are open.
+class LateWriteTest : public NamespacedNodesFixture<NodeProcessState> {
  protected:
-  using Process = Child<Worker>;
-  enum : netns::Node { kTarget, kA, kB };
+  using NodeProcess = ForkedProcess<NodeProcessState>;
+  enum : netns::NodeId { kTarget, kA, kB };
 
   void SetUp() override {
-    NamespacedNodes::SetUp();
+    NamespacedNodesFixture::SetUp();
     if (IsSkipped()) return;
     void* pages = mmap(nullptr, sizeof(SharedPages), PROT_READ | PROT_WRITE,
                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -73,73 +75,76 @@ class LateWrite : public NamespacedNodes<Worker> {
     b = &startProcess(kB);
     prepareProcesses();
     if (IsSkipped()) return;
-    target->run([](Worker& worker, const std::string&) {
-      worker.env = std::make_shared<StallingEnv>();
+    target->run([](NodeProcessState& state, const std::string&) {
+      state.env = std::make_shared<StallingEnv>();
       return std::string();
     });
-    ASSERT_EQ(target->run(startEngine, netns::Network::address(kTarget)), "OK");
+    ASSERT_EQ(target->run(startEngine, netns::NamespaceNetwork::address(kTarget)), "OK");
     ASSERT_EQ(target->run(serveBlock), "OK");
     for (const auto& [sender, node] : {std::pair(a, kA), std::pair(b, kB)}) {
-      ASSERT_EQ(sender->run(startEngine, netns::Network::address(node)), "OK");
+      ASSERT_EQ(sender->run(startEngine, netns::NamespaceNetwork::address(node)), "OK");
       ASSERT_EQ(sender->run(openTarget), "OK");
       ASSERT_EQ(write(*sender, '.'), "COMPLETED");
     }
   }
 
   void TearDown() override {
-    NamespacedNodes::TearDown();
+    NamespacedNodesFixture::TearDown();
     if (shared != nullptr) munmap(std::exchange(shared, nullptr), sizeof(SharedPages));
   }
 
   virtual void prepareProcesses() {}
 
-  /// Starts to write the letter over the block's first bytes.
-  static void submit(Process& sender, char letter, std::chrono::milliseconds timeout,
+  /// Submits a write that fills the first `size` bytes of the block with `fill_byte`.
+  static void submit(NodeProcess& sender, char fill_byte, std::chrono::milliseconds timeout,
                      std::size_t size = kBlockBytes) {
-    const auto order = [](Worker& worker, const std::string& terms) {
+    const auto command = [](NodeProcessState& state, const std::string& arguments) {
       char fill = 0;
       int millis = 0;
       std::size_t length = 0;
-      std::istringstream(terms) >> fill >> millis >> length;
-      std::ranges::fill(worker.source, fill);
-      Request request{Request::WRITE, worker.source.data(), worker.segment,
+      std::istringstream(arguments) >> fill >> millis >> length;
+      std::ranges::fill(state.source, fill);
+      Request request{Request::WRITE, state.source.data(), state.segment,
                       addressOf(shared->block.data()), length};
       request.timeout = std::chrono::milliseconds(millis);
-      worker.batch = worker.engine->allocateBatch(1);
-      return textOf(worker.engine->submitTransfer(worker.batch, {request}));
+      state.batch = state.engine->allocateBatch(1);
+      return statusText(state.engine->submitTransfer(state.batch, {request}));
     };
-    EXPECT_EQ(
-        sender.run(order, letter + std::to_string(timeout.count()) + ' ' + std::to_string(size)),
-        "OK");
+    EXPECT_EQ(sender.run(command,
+                         fill_byte + std::to_string(timeout.count()) + ' ' + std::to_string(size)),
+              "OK");
   }
 
-  static std::string write(Process& sender, char letter, std::chrono::milliseconds timeout = 30s,
+  static std::string write(NodeProcess& sender, char fill_byte,
+                           std::chrono::milliseconds timeout = 30s,
                            std::size_t size = kBlockBytes) {
-    submit(sender, letter, timeout, size);
+    submit(sender, fill_byte, timeout, size);
     return awaitEnd(sender);
   }
 
-  static std::string awaitEnd(Process& sender) {
-    return sender.run([](Worker& worker, const std::string&) {
+  static std::string awaitEnd(NodeProcess& sender) {
+    return sender.run([](NodeProcessState& state, const std::string&) {
       TransferStatus status;
-      worker.engine->waitTransferCompletion(worker.batch);
-      worker.engine->getTransferStatus(worker.batch, status);
+      state.engine->waitTransferCompletion(state.batch);
+      state.engine->getTransferStatus(state.batch, status);
       return std::string(toString(status.s));
     });
   }
 
-  /// B takes the block, the network returns, and the block must stay B's.
-  void expectBlockStaysWithB() {
+  /// B overwrites the block and the network is restored. The block must still hold B's data
+  /// afterwards.
+  void expectBlockKeepsDataOfB() {
     ASSERT_EQ(write(*b, 'b'), "COMPLETED");
-    EXPECT_GT(restoreLinks(), 0U);
-    // A's fence is retransmitted too, and would hide a late write by winning the race.
-    cutLink(kA, Purpose::kControl);
-    // Linux doubles its wait between retransmissions, so one comes within the outage's length.
+    EXPECT_GT(healPartitions(), 0U);
+    // A's fence is retransmitted too, and would hide a late write if it arrived first.
+    partitionNode(kA, Purpose::kControl);
+    // Linux doubles its retransmission timeout each time, so the next retransmission comes within
+    // the length of the outage.
     std::this_thread::sleep_for(3s);
     EXPECT_EQ(countInBlock('b'), kBlockBytes);
   }
 
-  /// Returns once the target has served its sockets several times.
+  /// Returns once the thawed target has polled its sockets several times.
   void thawTarget() {
     target->thaw();
     for (int i = 0; i < 5; ++i) EXPECT_EQ(b->run(openTarget), "OK");
@@ -154,115 +159,121 @@ class LateWrite : public NamespacedNodes<Worker> {
     EXPECT_EQ(write(*b, 'b'), "COMPLETED");
   }
 
-  static std::size_t countInBlock(char letter) { return std::ranges::count(shared->block, letter); }
+  static std::size_t countInBlock(char fill_byte) {
+    return std::ranges::count(shared->block, fill_byte);
+  }
 
-  Process* target = nullptr;
-  Process* a = nullptr;
-  Process* b = nullptr;
+  NodeProcess* target = nullptr;
+  NodeProcess* a = nullptr;
+  NodeProcess* b = nullptr;
 
  private:
-  static std::string startEngine(Worker& worker, const std::string& host) {
-    worker.engine = std::make_unique<TransferEngine>(
+  static std::string startEngine(NodeProcessState& state, const std::string& host) {
+    state.engine = std::make_unique<TransferEngine>(
         makeConfig({{"rpc_server_hostname", host},
                     {"rpc_server_port", std::to_string(kControlPort)},
                     {"auth_token", "a token for the late write tests"},
                     {"transports/rdma/enable", "false"},
                     {"control_timeout", "30s"},
                     {"log_level", "off"}}),
-        EngineOptions{.env = worker.env});
-    return textOf(worker.engine->registerLocalMemory(worker.source.data(), worker.source.size()));
+        EngineOptions{.env = state.env});
+    return statusText(state.engine->registerLocalMemory(state.source.data(), state.source.size()));
   }
 
-  static std::string serveBlock(Worker& worker, const std::string& /*unused*/) {
-    return textOf(worker.engine->registerLocalMemory(shared->block.data(), kBlockBytes));
+  static std::string serveBlock(NodeProcessState& state, const std::string& /*unused*/) {
+    return statusText(state.engine->registerLocalMemory(shared->block.data(), kBlockBytes));
   }
 
-  static std::string openTarget(Worker& worker, const std::string& /*unused*/) {
-    return textOf(worker.engine->openSegment(worker.segment, segmentName(kTarget)));
+  static std::string openTarget(NodeProcessState& state, const std::string& /*unused*/) {
+    return statusText(state.engine->openSegment(state.segment, segmentName(kTarget)));
   }
 };
 
-TEST_F(LateWrite, DoesNotLandAfterAnOutage) {
-  cutLink(kA);
+TEST_F(LateWriteTest, DoesNotLandAfterAnOutage) {
+  partitionNode(kA);
   ASSERT_EQ(write(*a, 'a', 400ms), "TIMEOUT");
-  expectBlockStaysWithB();
+  expectBlockKeepsDataOfB();
 }
 
-TEST_F(LateWrite, DoesNotLandAfterItsSenderHasShutDown) {
-  cutLink(kA);
+TEST_F(LateWriteTest, DoesNotLandAfterItsSenderHasShutDown) {
+  partitionNode(kA);
   ASSERT_EQ(write(*a, 'a', 400ms), "TIMEOUT");
-  a->run([](Worker& worker, const std::string&) {
-    worker.engine.reset();
+  a->run([](NodeProcessState& state, const std::string&) {
+    state.engine.reset();
     return std::string();
   });
-  expectBlockStaysWithB();
+  expectBlockKeepsDataOfB();
 }
 
-// The deadline is far off, so it is the reset alone that keeps the bytes away.
-TEST_F(LateWrite, IsNotRetransmittedAfterItsSenderWasKilled) {
-  cutLink(kA);
+// The deadline is far away, so only the connection reset keeps the bytes from landing.
+TEST_F(LateWriteTest, IsNotRetransmittedAfterItsSenderWasKilled) {
+  partitionNode(kA);
   submit(*a, 'a', 60s);
   std::this_thread::sleep_for(150ms);
   a->kill();
-  expectBlockStaysWithB();
+  expectBlockKeepsDataOfB();
 }
 
-// A stopped sender resets nothing, so it is the target alone that keeps the bytes away.
-TEST_F(LateWrite, DoesNotLandWhileItsSenderIsFrozen) {
-  cutLink(kA);
+// A frozen sender resets no connection, so only the target's expiry check keeps the bytes from
+// landing.
+TEST_F(LateWriteTest, DoesNotLandWhileItsSenderIsFrozen) {
+  partitionNode(kA);
   submit(*a, 'a', 400ms);
   std::this_thread::sleep_for(150ms);
   a->freeze();
   std::this_thread::sleep_for(250ms);
-  expectBlockStaysWithB();
+  expectBlockKeepsDataOfB();
 }
 
-TEST_F(LateWrite, IsRefusedByATargetThatWasFrozen) { expectThawedTargetRefusesWrite(); }
+TEST_F(LateWriteTest, IsRefusedByATargetThatWasFrozen) { expectThawedTargetRefusesWrite(); }
 
-TEST_F(LateWrite, DoesNotLandInATargetThatWasFrozenJustAfterItReadItsClock) {
-  // Small payloads are copied into place, and large ones are read there.
+TEST_F(LateWriteTest, DoesNotLandInATargetThatWasFrozenJustAfterItReadItsClock) {
+  // Small payloads are copied into registered memory, and large ones are received directly into it.
   std::vector<std::size_t> sizes;
-  if (os::copyNoticesStops()) sizes.push_back(64);
-  if (os::receiveNoticesStops()) sizes.push_back(kBlockBytes);
+  if (os::copyDetectsPreemption()) sizes.push_back(64);
+  if (os::receiveDetectsPreemption()) sizes.push_back(kBlockBytes);
   if (sizes.empty()) GTEST_SKIP() << "needs restartable sequences";
 
   int stops = 0;
   for (const std::size_t size : sizes) {
-    for (int reading = 1; reading <= 4; ++reading) {
+    for (int clock_read = 1; clock_read <= 4; ++clock_read) {
       ASSERT_EQ(write(*a, '.', 30s, size), "COMPLETED");
-      shared->readings_until_stall = reading;
+      shared->reads_until_stall = clock_read;
       submit(*a, 'a', 300ms, size);
       awaitEnd(*a);
       target->freeze();
-      stops += shared->readings_until_stall.exchange(StallingEnv::kNever) == 0 ? 1 : 0;
+      stops += shared->reads_until_stall.exchange(StallingEnv::kNever) == 0 ? 1 : 0;
       const std::size_t at_end = countInBlock('a');
       thawTarget();
-      EXPECT_EQ(countInBlock('a'), at_end) << size << " bytes, stopped after reading " << reading;
+      EXPECT_EQ(countInBlock('a'), at_end)
+          << size << " bytes, stopped after reading " << clock_read;
     }
   }
   EXPECT_GT(stops, 0);
 }
 
-/// The parameter says whether it is the target's clock that is a day ahead, or the senders'.
-class LateWriteAcrossClocks : public LateWrite, public testing::WithParamInterface<bool> {
+/// The parameter is true if the target's clock is a day ahead, and false if the senders' clocks
+/// are.
+class LateWriteClockSkewTest : public LateWriteTest, public testing::WithParamInterface<bool> {
   void prepareProcesses() override {
-    const auto advance_clock = [](Worker&, const std::string&) -> std::string {
+    const auto advance_clock = [](NodeProcessState&, const std::string&) -> std::string {
       if (unshare(CLONE_NEWTIME) != 0) return "refused";
       if (!(std::ofstream("/proc/self/timens_offsets") << "monotonic 86400 0" << std::flush)) {
         return "refused";
       }
-      const os::Descriptor space(open("/proc/self/ns/time_for_children", O_RDONLY | O_CLOEXEC));
-      return setns(space.fd(), CLONE_NEWTIME) == 0 ? "" : "refused";
+      const os::FileDescriptor time_namespace(
+          open("/proc/self/ns/time_for_children", O_RDONLY | O_CLOEXEC));
+      return setns(time_namespace.fd(), CLONE_NEWTIME) == 0 ? "" : "refused";
     };
-    for (Process* process : GetParam() ? std::vector{target} : std::vector{a, b}) {
+    for (NodeProcess* process : GetParam() ? std::vector{target} : std::vector{a, b}) {
       if (!process->run(advance_clock).empty()) GTEST_SKIP() << "needs time namespaces";
     }
   }
 };
 
-TEST_P(LateWriteAcrossClocks, IsRefusedAndTimelyOnesAreNot) { expectThawedTargetRefusesWrite(); }
+TEST_P(LateWriteClockSkewTest, IsRefusedAndTimelyOnesAreNot) { expectThawedTargetRefusesWrite(); }
 
-INSTANTIATE_TEST_SUITE_P(, LateWriteAcrossClocks, testing::Bool());
+INSTANTIATE_TEST_SUITE_P(, LateWriteClockSkewTest, testing::Bool());
 
 }  // namespace
 }  // namespace moonquake::test

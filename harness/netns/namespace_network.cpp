@@ -17,15 +17,15 @@
 namespace moonquake::netns {
 namespace {
 
-struct Imposed {
-  Fault fault;
-  std::set<Lane> lanes;
-  std::uint64_t counted_before = 0;
+struct InstalledFault {
+  RouterFault fault;
+  std::set<TrafficClass> classes;
+  std::uint64_t count_at_install = 0;
 };
 
-std::set<Lane> lanesOf(const Fault& fault, std::size_t size) {
-  const auto or_all = [size](std::vector<Node> listed) {
-    if (std::ranges::any_of(listed, [size](Node node) { return node >= size; })) {
+std::set<TrafficClass> classesOf(const RouterFault& fault, std::size_t size) {
+  const auto or_all = [size](std::vector<NodeId> listed) {
+    if (std::ranges::any_of(listed, [size](NodeId node) { return node >= size; })) {
       throw std::out_of_range("a fault names a node that the network lacks");
     }
     if (!listed.empty()) return listed;
@@ -33,129 +33,136 @@ std::set<Lane> lanesOf(const Fault& fault, std::size_t size) {
     std::iota(listed.begin(), listed.end(), 0);
     return listed;
   };
-  const std::vector<Node> peers = or_all(fault.peers);
-  std::set<Lane> lanes;
-  for (const Node node : or_all(fault.nodes)) {
-    for (const Node peer : peers) {
+  const std::vector<NodeId> peers = or_all(fault.peers);
+  std::set<TrafficClass> classes;
+  for (const NodeId node : or_all(fault.nodes)) {
+    for (const NodeId peer : peers) {
       for (const Purpose purpose : {Purpose::kControl, Purpose::kData}) {
         if (node == peer || fault.purpose.value_or(purpose) != purpose) continue;
-        lanes.insert({.to = peer, .from = node, .purpose = purpose});
-        if (!fault.one_way) lanes.insert({.to = node, .from = peer, .purpose = purpose});
+        classes.insert({.to = peer, .from = node, .purpose = purpose});
+        if (!fault.one_way) classes.insert({.to = node, .from = peer, .purpose = purpose});
       }
     }
   }
-  return lanes;
+  return classes;
 }
 
-void worsen(Shape& shape, const Fault& fault) {
+void addImpairment(LinkImpairment& impairment, const RouterFault& fault) {
   switch (fault.effect) {
-    case Fault::kPartition:
-      shape.cut = true;
+    case RouterFault::kPartition:
+      impairment.partitioned = true;
       break;
-    case Fault::kDelay:
-      shape.delay += fault.delay;
-      shape.jitter += fault.jitter;
+    case RouterFault::kDelay:
+      impairment.delay += fault.delay;
+      impairment.jitter += fault.jitter;
       break;
-    case Fault::kLoss:
-      shape.survival *= 1 - fault.chance;
+    case RouterFault::kLoss:
+      impairment.pass_probability *= 1 - fault.chance;
       break;
-    case Fault::kThrottle:
-      shape.bytes_per_second = std::min(shape.bytes_per_second, fault.bytes_per_second);
+    case RouterFault::kThrottle:
+      impairment.bytes_per_second = std::min(impairment.bytes_per_second, fault.bytes_per_second);
       break;
   }
 }
 
-void join(const soft::OwnedFd& space, int kind, std::string_view what) {
-  if (setns(space.get(), kind) == 0) return;
-  throw Unavailable(
+void enterNamespace(const soft::OwnedFd& ns_fd, int kind, std::string_view what) {
+  if (setns(ns_fd.get(), kind) == 0) return;
+  throw UnavailableError(
       fmt::format("cannot enter {}: {}", what, std::generic_category().message(errno)));
 }
 
 }  // namespace
 
-struct Network::Parts {
-  Parts(std::size_t nodes, std::uint16_t control_port)
+struct NamespaceNetwork::Impl {
+  Impl(std::size_t nodes, std::uint16_t control_port)
       : topology(makeTopology(nodes)), shaper(topology.router.get(), control_port) {}
 
-  void reshape(const Lane& lane) {
-    Shape shape;
-    for (const auto& [id, imposed] : in_force) {
-      if (imposed.lanes.contains(lane)) worsen(shape, imposed.fault);
+  void reconfigure(const TrafficClass& traffic_class) {
+    LinkImpairment impairment;
+    for (const auto& [id, installed] : installed_faults) {
+      if (installed.classes.contains(traffic_class)) addImpairment(impairment, installed.fault);
     }
-    shaper.shape(lane, shape);
+    shaper.configure(traffic_class, impairment);
   }
 
-  std::uint64_t count(const Imposed& imposed) {
-    const Counters counters = shaper.count(imposed.lanes);
-    const Fault::Effect effect = imposed.fault.effect;
-    const bool drops = effect == Fault::kPartition || effect == Fault::kLoss;
-    return (drops ? counters.dropped : counters.passed) - imposed.counted_before;
+  std::uint64_t countHits(const InstalledFault& installed) {
+    const PacketCounters counters = shaper.count(installed.classes);
+    const RouterFault::Effect effect = installed.fault.effect;
+    const bool drops = effect == RouterFault::kPartition || effect == RouterFault::kLoss;
+    return (drops ? counters.dropped : counters.passed) - installed.count_at_install;
   }
 
-  Topology topology;
-  Shaper shaper;
-  std::map<FaultId, Imposed> in_force;
-  std::vector<std::uint64_t> final_hits;  ///< By id.
+  NamespaceTopology topology;
+  TrafficShaper shaper;
+  std::map<FaultId, InstalledFault> installed_faults;
+  std::vector<std::uint64_t> final_hits;  ///< The hits of each removed fault, indexed by FaultId.
 };
 
-Network::Network(std::size_t nodes, std::uint16_t control_port) {
+NamespaceNetwork::NamespaceNetwork(std::size_t nodes, std::uint16_t control_port) {
   if (nodes > kMaxNodes) {
-    throw Unavailable(fmt::format("namespaces serve at most {} nodes, not {}", kMaxNodes, nodes));
+    throw UnavailableError(
+        fmt::format("namespaces serve at most {} nodes, not {}", kMaxNodes, nodes));
   }
-  parts_ = std::make_unique<Parts>(nodes, control_port);
+  impl_ = std::make_unique<Impl>(nodes, control_port);
 }
 
-Network::~Network() = default;
+NamespaceNetwork::~NamespaceNetwork() = default;
 
-std::string Network::address(Node node) {
+std::string NamespaceNetwork::address(NodeId node) {
   const std::uint32_t bits = nodeAddress(node);
   return fmt::format("{}.{}.{}.{}", bits >> 24, bits >> 16 & 255, bits >> 8 & 255, bits & 255);
 }
 
-void Network::admit() {
-  soft::OwnedFd& users = parts_->topology.users;
-  if (users) join(users, CLONE_NEWUSER, "a user namespace, which takes a process with one thread");
-  users = soft::OwnedFd();
+void NamespaceNetwork::enterUserNamespace() {
+  soft::OwnedFd& user_namespace = impl_->topology.user_namespace;
+  if (user_namespace)
+    enterNamespace(user_namespace, CLONE_NEWUSER,
+                   "a user namespace, which takes a process with one thread");
+  user_namespace = soft::OwnedFd();
 }
 
-void Network::enter(Node node) {
-  admit();
-  join(parts_->topology.nodes.at(node), CLONE_NEWNET, "a node's network namespace");
+void NamespaceNetwork::enter(NodeId node) {
+  enterUserNamespace();
+  enterNamespace(impl_->topology.nodes.at(node), CLONE_NEWNET, "a node's network namespace");
 }
 
-Network::FaultId Network::add(const Fault& fault) {
-  checkAmounts(fault);
-  Imposed imposed{fault, lanesOf(fault, parts_->topology.nodes.size())};
-  imposed.counted_before = parts_->count(imposed);
-  const FaultId id = parts_->final_hits.size();
-  parts_->final_hits.push_back(0);
-  const std::set<Lane>& lanes = (parts_->in_force[id] = std::move(imposed)).lanes;
-  auto next = lanes.begin();
+NamespaceNetwork::FaultId NamespaceNetwork::add(const RouterFault& fault) {
+  validateFault(fault);
+  InstalledFault installed{fault, classesOf(fault, impl_->topology.nodes.size())};
+  installed.count_at_install = impl_->countHits(installed);
+  const FaultId id = impl_->final_hits.size();
+  impl_->final_hits.push_back(0);
+  const std::set<TrafficClass>& classes =
+      (impl_->installed_faults[id] = std::move(installed)).classes;
+  auto next = classes.begin();
   try {
-    for (; next != lanes.end(); ++next) parts_->reshape(*next);
-  } catch (const Unavailable&) {
-    const auto withdrawn = parts_->in_force.extract(id);
-    std::for_each(lanes.begin(), next, [&](const Lane& lane) { parts_->reshape(lane); });
+    for (; next != classes.end(); ++next) impl_->reconfigure(*next);
+  } catch (const UnavailableError&) {
+    const auto removed = impl_->installed_faults.extract(id);
+    std::for_each(classes.begin(), next,
+                  [&](const TrafficClass& traffic_class) { impl_->reconfigure(traffic_class); });
     throw;
   }
   return id;
 }
 
-void Network::remove(FaultId id) {
-  const auto withdrawn = parts_->in_force.extract(id);
-  if (!withdrawn) return;
-  for (const Lane& lane : withdrawn.mapped().lanes) parts_->reshape(lane);
-  parts_->final_hits[id] = parts_->count(withdrawn.mapped());
+void NamespaceNetwork::remove(FaultId id) {
+  const auto removed = impl_->installed_faults.extract(id);
+  if (!removed) return;
+  for (const TrafficClass& traffic_class : removed.mapped().classes)
+    impl_->reconfigure(traffic_class);
+  impl_->final_hits[id] = impl_->countHits(removed.mapped());
 }
 
-std::uint64_t Network::hits(FaultId id) {
-  const auto found = parts_->in_force.find(id);
-  return found == parts_->in_force.end() ? parts_->final_hits.at(id) : parts_->count(found->second);
+std::uint64_t NamespaceNetwork::hits(FaultId id) {
+  const auto found = impl_->installed_faults.find(id);
+  return found == impl_->installed_faults.end() ? impl_->final_hits.at(id)
+                                                : impl_->countHits(found->second);
 }
 
-std::string obstacle(std::optional<Fault::Effect> effect) {
+std::string whyUnavailable(std::optional<RouterFault::Effect> effect) {
   try {
-    Network network(2, 1);
+    NamespaceNetwork network(2, 1);
     if (effect) {
       network.add({.effect = *effect,
                    .delay = std::chrono::milliseconds(1),
@@ -163,7 +170,7 @@ std::string obstacle(std::optional<Fault::Effect> effect) {
                    .bytes_per_second = 1'000'000});
     }
     return "";
-  } catch (const Unavailable& error) {
+  } catch (const UnavailableError& error) {
     return error.what();
   }
 }

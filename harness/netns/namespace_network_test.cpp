@@ -27,7 +27,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::uint16_t kControlPort = 7000;
 constexpr std::uint16_t kDataPort = 7001;
 
-/// The limit only turns a hang into a failure.
+/// The time limit only turns a hang into a failure.
 bool eventually(const std::function<bool()>& condition) {
   for (const auto limit = Clock::now() + 30s; Clock::now() < limit;) {
     if (condition()) return true;
@@ -36,48 +36,48 @@ bool eventually(const std::function<bool()>& condition) {
   return false;
 }
 
-/// A UDP socket inside a node, so that each packet can be counted.
-class Station {
+/// A UDP socket inside a node's namespace, so that a test can count each packet.
+class CountingUdpSocket {
  public:
-  Station(Network& network, Node node, std::uint16_t port = kDataPort) {
-    network.admit();
+  CountingUdpSocket(NamespaceNetwork& network, NodeId node, std::uint16_t port = kDataPort) {
+    network.enterUserNamespace();
     std::thread([&] {
       network.enter(node);
       socket_ = soft::OwnedFd(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0));
     }).join();
-    inet_pton(AF_INET, Network::address(node).c_str(), &address_.sin_addr);
+    inet_pton(AF_INET, NamespaceNetwork::address(node).c_str(), &address_.sin_addr);
     address_.sin_port = htons(port);
-    EXPECT_EQ(bind(socket_.get(), name(), sizeof address_), 0);
+    EXPECT_EQ(bind(socket_.get(), socketAddress(), sizeof address_), 0);
   }
 
-  void send(const Station& to, int packets = 1) const {
-    const std::array<char, 958> bytes{};  // 1,000 with its headers.
+  void send(const CountingUdpSocket& to, int packets = 1) const {
+    const std::array<char, 958> bytes{};  // A packet is 1,000 bytes with its headers.
     for (int i = 0; i < packets; ++i) {
-      sendto(socket_.get(), bytes.data(), bytes.size(), 0, to.name(), sizeof address_);
+      sendto(socket_.get(), bytes.data(), bytes.size(), 0, to.socketAddress(), sizeof address_);
     }
   }
 
-  /// All that have come so far.
-  int heard() {
-    for (char byte = 0; recv(socket_.get(), &byte, 1, 0) > 0;) ++heard_;
-    return heard_;
+  /// Returns how many packets have arrived so far.
+  int received() {
+    for (char byte = 0; recv(socket_.get(), &byte, 1, 0) > 0;) ++received_;
+    return received_;
   }
 
-  bool reaches(Station& to, int packets = 1) const {
-    const int expected = to.heard() + packets;
+  bool reaches(CountingUdpSocket& to, int packets = 1) const {
+    const int expected = to.received() + packets;
     send(to, packets);
-    return eventually([&] { return to.heard() == expected; });
+    return eventually([&] { return to.received() == expected; });
   }
 
  private:
-  const sockaddr* name() const { return reinterpret_cast<const sockaddr*>(&address_); }
+  const sockaddr* socketAddress() const { return reinterpret_cast<const sockaddr*>(&address_); }
 
   soft::OwnedFd socket_;
   sockaddr_in address_{.sin_family = AF_INET};
-  int heard_ = 0;
+  int received_ = 0;
 };
 
-/// Whether `body` returns true in a child process.
+/// Runs `body` in a child process, and returns its result.
 bool inChild(const std::function<bool()>& body) {
   const pid_t child = fork();
   if (child == 0) _exit(body() ? 0 : 1);
@@ -86,21 +86,23 @@ bool inChild(const std::function<bool()>& body) {
   return status == 0;
 }
 
-#define SKIP_WITHOUT(...) \
-  if (const std::string reason = obstacle(__VA_ARGS__); !reason.empty()) GTEST_SKIP() << reason
+#define SKIP_WITHOUT(...)                                                      \
+  if (const std::string reason = whyUnavailable(__VA_ARGS__); !reason.empty()) \
+  GTEST_SKIP() << reason
 
-TEST(Namespaces, PartitionDropsJustWhatItSelectsUntilTheLastOneGoes) {
-  SKIP_WITHOUT(Fault::kPartition);
-  Network network(3, kControlPort);
-  Station a(network, 0);
-  Station b(network, 1);
-  Station c(network, 2);
-  Station control(network, 1, kControlPort);
-  const auto dropped = [&](Network::FaultId id, Station& from, Station& to) {
+TEST(Namespaces, PartitionDropsOnlyMatchingPacketsUntilTheLastIsRemoved) {
+  SKIP_WITHOUT(RouterFault::kPartition);
+  NamespaceNetwork network(3, kControlPort);
+  CountingUdpSocket a(network, 0);
+  CountingUdpSocket b(network, 1);
+  CountingUdpSocket c(network, 2);
+  CountingUdpSocket control(network, 1, kControlPort);
+  const auto dropped = [&](NamespaceNetwork::FaultId id, CountingUdpSocket& from,
+                           CountingUdpSocket& to) {
     const std::uint64_t hits = network.hits(id);
-    const int heard = to.heard();
+    const int received = to.received();
     from.send(to);
-    return eventually([&] { return network.hits(id) == hits + 1; }) && to.heard() == heard;
+    return eventually([&] { return network.hits(id) == hits + 1; }) && to.received() == received;
   };
 
   const auto one_way = network.add({.nodes = {0}, .peers = {1}, .one_way = true});
@@ -119,12 +121,12 @@ TEST(Namespaces, PartitionDropsJustWhatItSelectsUntilTheLastOneGoes) {
   EXPECT_THROW(network.add({.peers = {3}}), std::out_of_range);
 }
 
-TEST(Namespaces, ThrottlePacesALink) {
-  SKIP_WITHOUT(Fault::kThrottle);
-  Network network(2, kControlPort);
-  Station a(network, 0);
-  Station b(network, 1);
-  const auto id = network.add({.effect = Fault::kThrottle, .bytes_per_second = 200'000});
+TEST(Namespaces, ThrottleLimitsTheRateOfALink) {
+  SKIP_WITHOUT(RouterFault::kThrottle);
+  NamespaceNetwork network(2, kControlPort);
+  CountingUdpSocket a(network, 0);
+  CountingUdpSocket b(network, 1);
+  const auto id = network.add({.effect = RouterFault::kThrottle, .bytes_per_second = 200'000});
   const auto start = Clock::now();
   EXPECT_TRUE(a.reaches(b, 40));
   EXPECT_GE(Clock::now() - start, 150ms);
@@ -132,34 +134,34 @@ TEST(Namespaces, ThrottlePacesALink) {
 }
 
 TEST(Namespaces, DelaysAddUpAndYieldToAPartition) {
-  SKIP_WITHOUT(Fault::kDelay);
-  Network network(2, kControlPort);
-  Station a(network, 0);
-  Station b(network, 1);
-  const auto id = network.add({.effect = Fault::kDelay, .delay = 100ms});
-  network.add({.effect = Fault::kDelay, .delay = 150ms, .jitter = 20ms});
+  SKIP_WITHOUT(RouterFault::kDelay);
+  NamespaceNetwork network(2, kControlPort);
+  CountingUdpSocket a(network, 0);
+  CountingUdpSocket b(network, 1);
+  const auto id = network.add({.effect = RouterFault::kDelay, .delay = 100ms});
+  network.add({.effect = RouterFault::kDelay, .delay = 150ms, .jitter = 20ms});
   const auto start = Clock::now();
   EXPECT_TRUE(a.reaches(b));
   EXPECT_GE(Clock::now() - start, 249ms);
   EXPECT_EQ(network.hits(id), 1U);
 
-  const auto cut = network.add({});
+  const auto partition = network.add({});
   a.send(b, 5);
-  EXPECT_TRUE(eventually([&] { return network.hits(cut) == 5; }));
-  network.remove(cut);
+  EXPECT_TRUE(eventually([&] { return network.hits(partition) == 5; }));
+  network.remove(partition);
   EXPECT_TRUE(a.reaches(b));
 }
 
 TEST(Namespaces, LossDropsItsShare) {
-  SKIP_WITHOUT(Fault::kLoss);
-  Network network(2, kControlPort);
-  Station a(network, 0);
-  Station b(network, 1);
+  SKIP_WITHOUT(RouterFault::kLoss);
+  NamespaceNetwork network(2, kControlPort);
+  CountingUdpSocket a(network, 0);
+  CountingUdpSocket b(network, 1);
   ASSERT_TRUE(a.reaches(b));
-  const auto id = network.add({.effect = Fault::kLoss, .chance = 0.75});
+  const auto id = network.add({.effect = RouterFault::kLoss, .chance = 0.75});
   for (std::uint64_t sent = 50; sent <= 1000; sent += 50) {
     a.send(b, 50);
-    ASSERT_TRUE(eventually([&] { return b.heard() - 1 + network.hits(id) == sent; }));
+    ASSERT_TRUE(eventually([&] { return b.received() - 1 + network.hits(id) == sent; }));
   }
   EXPECT_NEAR(network.hits(id), 750, 100);
   network.remove(id);
@@ -167,25 +169,26 @@ TEST(Namespaces, LossDropsItsShare) {
 }
 
 TEST(Namespaces, FaultThatTheKernelLacksSaysSoAndChangesNothing) {
-  SKIP_WITHOUT(Fault::kPartition);
-  if (obstacle(Fault::kDelay).empty()) GTEST_SKIP() << "needs a kernel without netem";
-  Network network(2, kControlPort);
-  Station a(network, 0);
-  Station b(network, 1);
-  EXPECT_THAT([&] { network.add({.effect = Fault::kLoss}); },
-              testing::ThrowsMessage<Unavailable>(testing::HasSubstr("modprobe sch_netem")));
+  SKIP_WITHOUT(RouterFault::kPartition);
+  if (whyUnavailable(RouterFault::kDelay).empty()) GTEST_SKIP() << "needs a kernel without netem";
+  NamespaceNetwork network(2, kControlPort);
+  CountingUdpSocket a(network, 0);
+  CountingUdpSocket b(network, 1);
+  EXPECT_THAT([&] { network.add({.effect = RouterFault::kLoss}); },
+              testing::ThrowsMessage<UnavailableError>(testing::HasSubstr("modprobe sch_netem")));
   network.remove(network.add({}));
   EXPECT_TRUE(a.reaches(b));
 }
 
-// A witness inside a node sees its cable go, which it does only with the router's namespace.
+// A process inside a node sees its veth interface disappear, which happens only when the router's
+// namespace is destroyed.
 TEST(Namespaces, VanishWhenTheirOwnerIsKilled) {
   SKIP_WITHOUT();
   std::array<int, 2> pipe_ends{};
   ASSERT_EQ(pipe(pipe_ends.data()), 0);
-  const soft::OwnedFd verdict(pipe_ends[0]);
+  const soft::OwnedFd result_pipe(pipe_ends[0]);
   EXPECT_FALSE(inChild([&] {
-    auto network = std::make_unique<Network>(2, kControlPort);
+    auto network = std::make_unique<NamespaceNetwork>(2, kControlPort);
     const pid_t owner = getpid();
     return inChild([&] {
       network->enter(0);
@@ -197,7 +200,7 @@ TEST(Namespaces, VanishWhenTheirOwnerIsKilled) {
   }));
   close(pipe_ends[1]);
   bool vanished = false;
-  EXPECT_EQ(read(verdict.get(), &vanished, 1), 1);
+  EXPECT_EQ(read(result_pipe.get(), &vanished, 1), 1);
   EXPECT_TRUE(vanished);
 }
 
@@ -207,18 +210,18 @@ TEST(Namespaces, NeedNoPrivilege) {
       return setgid(65534) == 0 && setuid(65534) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 && body();
     });
   };
-  SKIP_WITHOUT(Fault::kPartition);
+  SKIP_WITHOUT(RouterFault::kPartition);
   if (!as_nobody([] { return unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0; })) {
     GTEST_SKIP() << "needs root, to become a user who may make user namespaces";
   }
   EXPECT_TRUE(as_nobody([] {
-    Network network(2, kControlPort);
-    const auto cut = network.add({});
-    Station a(network, 0);
-    Station b(network, 1);
+    NamespaceNetwork network(2, kControlPort);
+    const auto partition = network.add({});
+    CountingUdpSocket a(network, 0);
+    CountingUdpSocket b(network, 1);
     a.send(b);
-    const bool dropped = eventually([&] { return network.hits(cut) == 1; });
-    network.remove(cut);
+    const bool dropped = eventually([&] { return network.hits(partition) == 1; });
+    network.remove(partition);
     return dropped && a.reaches(b) && getuid() == 65534;
   }));
 }
@@ -232,7 +235,7 @@ TEST(Namespaces, SayWhyTheyAreNotAllowed) {
     __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
     std::array<__user_cap_data_struct, 2> none{};
     return unshare(CLONE_NEWUSER) == 0 && syscall(SYS_capset, &header, none.data()) == 0 &&
-           obstacle().starts_with("network namespaces are not allowed here (Operation not");
+           whyUnavailable().starts_with("network namespaces are not allowed here (Operation not");
   }));
 }
 

@@ -27,27 +27,28 @@ using soft::OwnedFd;
 
 std::string lastError() { return std::generic_category().message(errno); }
 
-void must(bool done, const std::string& what) {
-  if (!done) throw Unavailable(fmt::format("cannot {}: {}", what, lastError()));
+void throwUnless(bool succeeded, const std::string& what) {
+  if (!succeeded) throw UnavailableError(fmt::format("cannot {}: {}", what, lastError()));
 }
 
 OwnedFd openFile(const std::string& path, int flags) {
   OwnedFd file(open(path.c_str(), flags | O_CLOEXEC));
-  must(static_cast<bool>(file), "open " + path);
+  throwUnless(static_cast<bool>(file), "open " + path);
   return file;
 }
 
 void writeFile(const std::string& path, const std::string& text) {
-  must(write(openFile(path, O_WRONLY).get(), text.data(), text.size()) >= 0, "write " + path);
+  throwUnless(write(openFile(path, O_WRONLY).get(), text.data(), text.size()) >= 0,
+              "write " + path);
 }
 
-/// Enters a new network namespace, and returns the user namespace if that took one.
-OwnedFd leaveTheMachinesNetwork() {
+/// Enters a new network namespace. If that needed a new user namespace, returns its descriptor.
+OwnedFd unshareNetwork() {
   if (unshare(CLONE_NEWNET) == 0) return OwnedFd();
   const uid_t user = geteuid();
   const gid_t group = getegid();
   if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) {
-    throw Unavailable(fmt::format(
+    throw UnavailableError(fmt::format(
         "network namespaces are not allowed here ({}); run as root, or allow user namespaces: "
         "see the sysctls user.max_user_namespaces, kernel.unprivileged_userns_clone and "
         "kernel.apparmor_restrict_unprivileged_userns, or the container's seccomp profile",
@@ -59,15 +60,15 @@ OwnedFd leaveTheMachinesNetwork() {
   return openFile("/proc/self/ns/user", O_RDONLY);
 }
 
-Owned<nl_sock> connectHere() {
-  auto socket = own(nl_socket_alloc(), nl_socket_free);
-  check(nl_connect(socket.get(), NETLINK_ROUTE), "open a netlink socket");
+NetlinkPtr<nl_sock> connectNetlink() {
+  auto socket = takeOwnership(nl_socket_alloc(), nl_socket_free);
+  checkNetlink(nl_connect(socket.get(), NETLINK_ROUTE), "open a netlink socket");
   return socket;
 }
 
-Owned<nl_addr> prefix(std::uint32_t address, int bits) {
+NetlinkPtr<nl_addr> makePrefix(std::uint32_t address, int bits) {
   const std::uint32_t raw = htonl(address);
-  auto made = own(nl_addr_build(AF_INET, &raw, sizeof raw), nl_addr_put);
+  auto made = takeOwnership(nl_addr_build(AF_INET, &raw, sizeof raw), nl_addr_put);
   nl_addr_set_prefixlen(made.get(), bits);
   return made;
 }
@@ -76,95 +77,97 @@ void bringUp(nl_sock* socket, const std::string& interface) {
   changeLink(socket, interface, [](rtnl_link* link) { rtnl_link_set_flags(link, IFF_UP); });
 }
 
-void assign(nl_sock* socket, const std::string& interface, std::uint32_t address) {
-  const auto entry = own(rtnl_addr_alloc(), rtnl_addr_put);
-  rtnl_addr_set_ifindex(entry.get(), indexOf(socket, interface));
-  check(rtnl_addr_set_local(entry.get(), prefix(address, 30).get()), "make an address");
-  check(rtnl_addr_add(socket, entry.get(), 0), "give an address to " + interface);
+void assignAddress(nl_sock* socket, const std::string& interface, std::uint32_t address) {
+  const auto entry = takeOwnership(rtnl_addr_alloc(), rtnl_addr_put);
+  rtnl_addr_set_ifindex(entry.get(), interfaceIndex(socket, interface));
+  checkNetlink(rtnl_addr_set_local(entry.get(), makePrefix(address, 30).get()), "make an address");
+  checkNetlink(rtnl_addr_add(socket, entry.get(), 0), "give an address to " + interface);
   bringUp(socket, interface);
 }
 
-void routeVia(nl_sock* socket, std::uint32_t gateway) {
-  const auto route = own(rtnl_route_alloc(), rtnl_route_put);
-  check(rtnl_route_set_dst(route.get(), prefix(0, 0).get()), "make a route");
-  auto hop = own(rtnl_route_nh_alloc(), rtnl_route_nh_free);
-  rtnl_route_nh_set_gateway(hop.get(), prefix(gateway, 32).get());
+void addDefaultRoute(nl_sock* socket, std::uint32_t gateway) {
+  const auto route = takeOwnership(rtnl_route_alloc(), rtnl_route_put);
+  checkNetlink(rtnl_route_set_dst(route.get(), makePrefix(0, 0).get()), "make a route");
+  auto hop = takeOwnership(rtnl_route_nh_alloc(), rtnl_route_nh_free);
+  rtnl_route_nh_set_gateway(hop.get(), makePrefix(gateway, 32).get());
   rtnl_route_add_nexthop(route.get(), hop.release());
-  check(rtnl_route_add(socket, route.get(), 0), "add a route");
+  checkNetlink(rtnl_route_add(socket, route.get(), 0), "add a route");
 }
 
-void layCable(nl_sock* router, Node node, const OwnedFd& space) {
-  const auto port = own(rtnl_link_veth_alloc(), rtnl_link_put);
-  const auto far_end = own(rtnl_link_veth_get_peer(port.get()), rtnl_link_put);
+void addVethPair(nl_sock* router, NodeId node, const OwnedFd& ns_fd) {
+  const auto port = takeOwnership(rtnl_link_veth_alloc(), rtnl_link_put);
+  const auto node_end = takeOwnership(rtnl_link_veth_get_peer(port.get()), rtnl_link_put);
   rtnl_link_set_name(port.get(), portName(node).c_str());
-  rtnl_link_set_name(far_end.get(), "eth0");
-  rtnl_link_set_ns_fd(far_end.get(), space.get());
-  check(rtnl_link_add(router, port.get(), NLM_F_CREATE | NLM_F_EXCL),
-        "make a veth pair (is the kernel's veth module there?)");
+  rtnl_link_set_name(node_end.get(), "eth0");
+  rtnl_link_set_ns_fd(node_end.get(), ns_fd.get());
+  checkNetlink(rtnl_link_add(router, port.get(), NLM_F_CREATE | NLM_F_EXCL),
+               "make a veth pair (is the kernel's veth module there?)");
 }
 
-/// Routed, not bridged: the kernel's table of neighbours is shared by all namespaces, and would not
-/// hold every pair of nodes.
-OwnedFd addNode(nl_sock* router, Node node) {
-  must(unshare(CLONE_NEWNET) == 0, "make a network namespace");
-  OwnedFd space = openFile("/proc/self/ns/net", O_RDONLY);
-  layCable(router, node, space);
+/// Nodes are routed and not bridged, because all namespaces share the kernel's ARP table, which is
+/// too small for every pair of nodes.
+OwnedFd addNode(nl_sock* router, NodeId node) {
+  throwUnless(unshare(CLONE_NEWNET) == 0, "make a network namespace");
+  OwnedFd ns_fd = openFile("/proc/self/ns/net", O_RDONLY);
+  addVethPair(router, node, ns_fd);
   const std::uint32_t gateway = nodeAddress(node) - 1;
-  assign(router, portName(node), gateway);
+  assignAddress(router, portName(node), gateway);
   changeLink(router, portName(node), [](rtnl_link* link) {
-    check(rtnl_link_inet_set_conf(link, IPV4_DEVCONF_FORWARDING, 1), "ask for forwarding");
+    checkNetlink(rtnl_link_inet_set_conf(link, IPV4_DEVCONF_FORWARDING, 1), "ask for forwarding");
   });
-  const auto inside = connectHere();
-  bringUp(inside.get(), "lo");
-  assign(inside.get(), "eth0", nodeAddress(node));
-  routeVia(inside.get(), gateway);
-  return space;
+  const auto node_socket = connectNetlink();
+  bringUp(node_socket.get(), "lo");
+  assignAddress(node_socket.get(), "eth0", nodeAddress(node));
+  addDefaultRoute(node_socket.get(), gateway);
+  return ns_fd;
 }
 
-/// From the child to its parent: a descriptor and what it is, or the text of an error alone.
-struct Message {
-  static constexpr std::string_view kUsers = "users";
+/// A message from the child to its parent: a descriptor with a tag that says what it is, or only an
+/// error text.
+struct FdPassingMessage {
+  static constexpr std::string_view kUserNamespace = "users";
   static constexpr std::string_view kNode = "node";
   static constexpr std::string_view kRouter = "router";
 
   std::array<char, 1024> text{};
-  iovec part{text.data(), text.size() - 1};
+  iovec iov{text.data(), text.size() - 1};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr header{.msg_iov = &part,
+  msghdr header{.msg_iov = &iov,
                 .msg_iovlen = 1,
                 .msg_control = control.data(),
                 .msg_controllen = control.size()};
 };
 
-void tell(const OwnedFd& line, std::string_view text, int fd = -1) {
-  Message message;
-  text.copy(message.text.data(), message.part.iov_len);
+void sendToParent(const OwnedFd& socket_fd, std::string_view text, int fd = -1) {
+  FdPassingMessage message;
+  text.copy(message.text.data(), message.iov.iov_len);
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   *rights = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
   if (fd < 0) message.header.msg_controllen = 0;
-  if (sendmsg(line.get(), &message.header, MSG_NOSIGNAL) < 0) _exit(1);
+  if (sendmsg(socket_fd.get(), &message.header, MSG_NOSIGNAL) < 0) _exit(1);
 }
 
-[[noreturn]] void build(const OwnedFd& line, std::size_t nodes) {
+[[noreturn]] void buildInChild(const OwnedFd& socket_fd, std::size_t nodes) {
   try {
-    if (const OwnedFd users = leaveTheMachinesNetwork()) tell(line, Message::kUsers, users.get());
-    const auto router = connectHere();
-    for (Node node = 0; node < nodes; ++node) {
-      tell(line, Message::kNode, addNode(router.get(), node).get());
+    if (const OwnedFd user_namespace = unshareNetwork())
+      sendToParent(socket_fd, FdPassingMessage::kUserNamespace, user_namespace.get());
+    const auto router = connectNetlink();
+    for (NodeId node = 0; node < nodes; ++node) {
+      sendToParent(socket_fd, FdPassingMessage::kNode, addNode(router.get(), node).get());
     }
-    tell(line, Message::kRouter, nl_socket_get_fd(router.get()));
+    sendToParent(socket_fd, FdPassingMessage::kRouter, nl_socket_get_fd(router.get()));
   } catch (const std::exception& error) {
-    tell(line, error.what());
+    sendToParent(socket_fd, error.what());
   }
   _exit(0);
 }
 
-/// Returns an error's text, or nothing once the router has come.
-std::string collect(OwnedFd line, Topology& topology) {
+/// Returns an error text, or "" once the router's socket has arrived.
+std::string receiveTopology(OwnedFd socket_fd, NamespaceTopology& topology) {
   while (true) {
-    Message message;
-    const ssize_t bytes = recvmsg(line.get(), &message.header, MSG_CMSG_CLOEXEC);
+    FdPassingMessage message;
+    const ssize_t bytes = recvmsg(socket_fd.get(), &message.header, MSG_CMSG_CLOEXEC);
     if (bytes < 0 && errno == EINTR) continue;
     if (bytes <= 0) return "the process that makes the namespaces died";
     if ((message.header.msg_flags & MSG_CTRUNC) != 0) {
@@ -175,9 +178,9 @@ std::string collect(OwnedFd line, Topology& topology) {
     if (rights == nullptr) return std::string(text);
     int fd = -1;
     std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-    if (text == Message::kUsers) topology.users = OwnedFd(fd);
-    if (text == Message::kNode) topology.nodes.emplace_back(fd);
-    if (text != Message::kRouter) continue;
+    if (text == FdPassingMessage::kUserNamespace) topology.user_namespace = OwnedFd(fd);
+    if (text == FdPassingMessage::kNode) topology.nodes.emplace_back(fd);
+    if (text != FdPassingMessage::kRouter) continue;
     const int result = nl_socket_set_fd(topology.router.get(), NETLINK_ROUTE, fd);
     return result < 0 ? nl_geterror(result) : "";
   }
@@ -185,21 +188,22 @@ std::string collect(OwnedFd line, Topology& topology) {
 
 }  // namespace
 
-Topology makeTopology(std::size_t nodes) {
+NamespaceTopology makeTopology(std::size_t nodes) {
   std::array<int, 2> ends{};
-  must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0, "make a socket");
-  OwnedFd near(ends[0]);
-  OwnedFd far(ends[1]);
+  throwUnless(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0,
+              "make a socket");
+  OwnedFd parent_end(ends[0]);
+  OwnedFd child_end(ends[1]);
   const pid_t child = fork();
-  must(child >= 0, "fork");
-  (child == 0 ? near : far) = OwnedFd();
-  if (child == 0) build(far, nodes);
+  throwUnless(child >= 0, "fork");
+  (child == 0 ? parent_end : child_end) = OwnedFd();
+  if (child == 0) buildInChild(child_end, nodes);
 
-  Topology topology;
-  const std::string error = collect(std::move(near), topology);
+  NamespaceTopology topology;
+  const std::string error = receiveTopology(std::move(parent_end), topology);
   while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
   }
-  if (!error.empty()) throw Unavailable(error);
+  if (!error.empty()) throw UnavailableError(error);
   return topology;
 }
 

@@ -1,5 +1,5 @@
-// Makes the namespaces and wires them. A child process does it, since a process without privilege
-// that has left its network namespace can never return.
+// Creates the namespaces and connects them. A child process does the work, since an unprivileged
+// process that has left its network namespace can never return to it.
 #pragma once
 
 #include <cstdint>
@@ -11,19 +11,20 @@
 
 namespace moonquake::netns {
 
-struct Topology {
-  /// The user namespace that owns the others; none if the caller had the privilege itself.
-  soft::OwnedFd users;
+struct NamespaceTopology {
+  /// The user namespace that owns the others. There is none if the caller had the privilege itself.
+  soft::OwnedFd user_namespace;
   std::vector<soft::OwnedFd> nodes;
-  /// A socket inside the router's namespace, and all that holds it.
-  Owned<nl_sock> router = own(nl_socket_alloc(), nl_socket_free);
+  /// A netlink socket inside the router's namespace. Nothing else keeps that namespace alive.
+  NetlinkPtr<nl_sock> router = takeOwnership(nl_socket_alloc(), nl_socket_free);
 };
 
-Topology makeTopology(std::size_t nodes);
+NamespaceTopology makeTopology(std::size_t nodes);
 
-/// In host order. Each cable is a /30 of the range that is reserved for tests of networks.
-constexpr std::uint32_t nodeAddress(Node node) { return 0xc6120000 + 4 * node + 2; }
-/// The router's end of the node's cable.
-inline std::string portName(Node node) { return "node" + std::to_string(node); }
+/// Returns the address in host byte order. Each veth pair is a /30 in 198.18.0.0/15, which is
+/// reserved for network tests.
+constexpr std::uint32_t nodeAddress(NodeId node) { return 0xc6120000 + 4 * node + 2; }
+/// Returns the name of the router's end of the node's veth pair.
+inline std::string portName(NodeId node) { return "node" + std::to_string(node); }
 
 }  // namespace moonquake::netns

@@ -1,4 +1,4 @@
-// Owners for libnl's objects, and its errors as exceptions.
+// RAII owners for libnl's objects, and helpers that turn its errors into exceptions.
 #pragma once
 
 #include <netlink/cache.h>
@@ -14,33 +14,33 @@
 
 namespace moonquake::netns {
 
-inline void check(int result, const std::string& what) {
-  if (result < 0) throw Unavailable("cannot " + what + ": " + nl_geterror(result));
+inline void checkNetlink(int result, const std::string& what) {
+  if (result < 0) throw UnavailableError("cannot " + what + ": " + nl_geterror(result));
 }
 
 template <typename Object>
-using Owned = std::unique_ptr<Object, void (*)(Object*)>;
+using NetlinkPtr = std::unique_ptr<Object, void (*)(Object*)>;
 
 template <typename Object>
-Owned<Object> own(Object* object, void (*release)(Object*)) {
+NetlinkPtr<Object> takeOwnership(Object* object, void (*release)(Object*)) {
   if (object == nullptr) throw std::bad_alloc();
   return {object, release};
 }
 
-inline int indexOf(nl_sock* socket, const std::string& interface) {
+inline int interfaceIndex(nl_sock* socket, const std::string& interface) {
   rtnl_link* link = nullptr;
-  check(rtnl_link_get_kernel(socket, 0, interface.c_str(), &link), "find " + interface);
-  return rtnl_link_get_ifindex(own(link, rtnl_link_put).get());
+  checkNetlink(rtnl_link_get_kernel(socket, 0, interface.c_str(), &link), "find " + interface);
+  return rtnl_link_get_ifindex(takeOwnership(link, rtnl_link_put).get());
 }
 
-/// A request to change an interface. `edit` fills it in.
+/// Sends a request to change an interface. `edit` fills in the request.
 template <typename Edit>
 void changeLink(nl_sock* socket, const std::string& interface, const Edit& edit) {
-  const auto link = own(rtnl_link_alloc(), rtnl_link_put);
-  const auto change = own(rtnl_link_alloc(), rtnl_link_put);
-  rtnl_link_set_ifindex(link.get(), indexOf(socket, interface));
+  const auto link = takeOwnership(rtnl_link_alloc(), rtnl_link_put);
+  const auto change = takeOwnership(rtnl_link_alloc(), rtnl_link_put);
+  rtnl_link_set_ifindex(link.get(), interfaceIndex(socket, interface));
   edit(change.get());
-  check(rtnl_link_change(socket, link.get(), change.get(), 0), "configure " + interface);
+  checkNetlink(rtnl_link_change(socket, link.get(), change.get(), 0), "configure " + interface);
 }
 
 }  // namespace moonquake::netns

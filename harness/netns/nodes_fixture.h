@@ -1,5 +1,5 @@
-// For tests of real engines over real sockets. Each engine has a process and a network namespace of
-// its own, and the test cuts and restores the links between them.
+// A fixture for tests of real engines over real sockets. Each engine has its own process and
+// network namespace, and the test partitions and heals the links between them.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -15,29 +15,30 @@
 
 namespace moonquake::test {
 
-/// Skips the test where namespaces cannot be made. `State` is what each process keeps between
-/// orders, as for `Child`. The test must start no thread of its own before its last `startProcess`.
+/// Skips the test if namespaces cannot be created. `State` is what each process keeps between
+/// commands, as for `ForkedProcess`. The test must start no thread before its last `startProcess`.
 template <typename State>
-class NamespacedNodes : public testing::Test {
+class NamespacedNodesFixture : public testing::Test {
  protected:
   static constexpr std::size_t kNodes = 3;
   static constexpr std::uint16_t kControlPort = 7000;
 
   void SetUp() override {
-    if (const std::string reason = netns::obstacle(netns::Fault::kPartition); !reason.empty()) {
+    if (const std::string reason = netns::whyUnavailable(netns::RouterFault::kPartition);
+        !reason.empty()) {
       GTEST_SKIP() << reason;
     }
     network.emplace(kNodes, kControlPort);
   }
 
-  /// The "host:port" under which an engine in that node is reached.
-  static std::string segmentName(netns::Node node) {
-    return netns::Network::address(node) + ":" + std::to_string(kControlPort);
+  /// Returns the "host:port" at which an engine in that node is reached.
+  static std::string segmentName(netns::NodeId node) {
+    return netns::NamespaceNetwork::address(node) + ":" + std::to_string(kControlPort);
   }
 
-  /// A new process inside the node's namespace. It is killed when the test ends.
-  Child<State>& startProcess(netns::Node node) {
-    Child<State>& child = *children_.emplace_back(std::make_unique<Child<State>>());
+  /// Starts a process inside the node's namespace. It is killed when the test ends.
+  ForkedProcess<State>& startProcess(netns::NodeId node) {
+    ForkedProcess<State>& child = *children_.emplace_back(std::make_unique<ForkedProcess<State>>());
     const auto enter = [](State&, const std::string& number) {
       network->enter(std::stoul(number));
       return std::string();
@@ -46,19 +47,20 @@ class NamespacedNodes : public testing::Test {
     return child;
   }
 
-  /// Drops the packets to and from the node, by default of either purpose, until `restoreLinks`.
-  void cutLink(netns::Node node, std::optional<Purpose> purpose = {}) {
-    cuts_.push_back(network->add({.nodes = {node}, .purpose = purpose}));
+  /// Drops the packets to and from the node until `healPartitions`. By default it drops those of
+  /// both purposes.
+  void partitionNode(netns::NodeId node, std::optional<Purpose> purpose = {}) {
+    partitions_.push_back(network->add({.nodes = {node}, .purpose = purpose}));
   }
 
-  /// Returns how many packets the cuts have dropped.
-  std::uint64_t restoreLinks() {
+  /// Returns how many packets the partitions have dropped.
+  std::uint64_t healPartitions() {
     std::uint64_t dropped = 0;
-    for (const netns::Network::FaultId cut : cuts_) {
-      network->remove(cut);
-      dropped += network->hits(cut);
+    for (const netns::NamespaceNetwork::FaultId partition : partitions_) {
+      network->remove(partition);
+      dropped += network->hits(partition);
     }
-    cuts_.clear();
+    partitions_.clear();
     return dropped;
   }
 
@@ -68,10 +70,10 @@ class NamespacedNodes : public testing::Test {
   }
 
  private:
-  /// Static, since an order captures nothing.
-  static inline std::optional<netns::Network> network;
-  std::vector<std::unique_ptr<Child<State>>> children_;
-  std::vector<netns::Network::FaultId> cuts_;
+  /// It is static because a command cannot capture anything.
+  static inline std::optional<netns::NamespaceNetwork> network;
+  std::vector<std::unique_ptr<ForkedProcess<State>>> children_;
+  std::vector<netns::NamespaceNetwork::FaultId> partitions_;
 };
 
 }  // namespace moonquake::test

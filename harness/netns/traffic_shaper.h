@@ -1,5 +1,6 @@
-// The router's queues. Each of its ports has an HTB qdisc, with a class for each sender and purpose
-// that a fault has touched. The class has the rate, and its own qdisc does the rest.
+// Configures the router's qdiscs. Each router port has an HTB qdisc, with one class for each sender
+// and purpose that a fault has matched. The class enforces the rate, and its leaf qdisc applies the
+// other effects.
 #pragma once
 
 #include <compare>
@@ -12,48 +13,50 @@
 
 namespace moonquake::netns {
 
-struct Lane {
-  Node to = 0;
-  Node from = 0;
+/// The packets of one purpose from one node to another. Each has its own HTB class.
+struct TrafficClass {
+  NodeId to = 0;
+  NodeId from = 0;
   Purpose purpose = Purpose::kData;
 
-  auto operator<=>(const Lane&) const = default;
+  auto operator<=>(const TrafficClass&) const = default;
 };
 
-/// The faults on a lane, taken together.
-struct Shape {
-  bool cut = false;
+/// The combined effect of all the faults on one traffic class.
+struct LinkImpairment {
+  bool partitioned = false;
   Duration delay{0};
   Duration jitter{0};
-  double survival = 1;
+  double pass_probability = 1;
   std::uint64_t bytes_per_second = std::numeric_limits<std::uint32_t>::max();
 };
 
-struct Counters {
+struct PacketCounters {
   std::uint64_t passed = 0;
   std::uint64_t dropped = 0;
 };
 
-class Shaper {
+class TrafficShaper {
  public:
-  Shaper(nl_sock* router, std::uint16_t control_port)
+  TrafficShaper(nl_sock* router, std::uint16_t control_port)
       : router_(router), control_port_(control_port) {}
 
-  void shape(const Lane& lane, const Shape& shape);
-  /// Summed over the lanes, since each was first shaped.
-  Counters count(const std::set<Lane>& lanes);
+  void configure(const TrafficClass& traffic_class, const LinkImpairment& impairment);
+  /// Returns the sum over the classes, each counted from when it was first configured.
+  PacketCounters count(const std::set<TrafficClass>& traffic_classes);
 
  private:
-  int portTo(Node node);
-  void setRate(const Lane& lane, std::uint64_t bytes_per_second);
-  void setQueue(const Lane& lane, const Shape& shape);
-  void steer(const Lane& lane);
+  int portTo(NodeId node);
+  void setRate(const TrafficClass& traffic_class, std::uint64_t bytes_per_second);
+  void setLeafQdisc(const TrafficClass& traffic_class, const LinkImpairment& impairment);
+  void addFilters(const TrafficClass& traffic_class);
 
   nl_sock* router_;
   std::uint16_t control_port_;
-  std::map<Node, int> ports_;  ///< The interface's index, once it has its qdisc.
-  std::set<Lane> steered_;
-  std::set<Lane> emulated_;  ///< Those that have had netem.
+  /// The interface index of each port that already has its HTB qdisc.
+  std::map<NodeId, int> ports_;
+  std::set<TrafficClass> filtered_;
+  std::set<TrafficClass> uses_netem_;  ///< The classes that have ever had a netem qdisc.
 };
 
 }  // namespace moonquake::netns

@@ -1,4 +1,5 @@
-// A file descriptor with one owner. Failures to get one throw std::system_error.
+// An owned file descriptor whose constructor throws std::system_error if the call that opened it
+// failed.
 #pragma once
 
 #include <cstddef>
@@ -8,33 +9,35 @@
 
 namespace moonquake::harness {
 
-/// Throws for the current errno.
+/// Throws std::system_error for the current errno.
 [[noreturn]] void throwErrno(const std::string& what);
 
-class Descriptor {
+class CheckedFd {
  public:
-  /// Takes a system call's result; `what` names it if that is an error.
-  Descriptor(int fd, const std::string& what);
-  /// An empty file, for writing.
-  static Descriptor create(const std::string& path);
-  /// A file in memory that refuses what is written past `capacity`. Unlike a pipe, it needs no
-  /// reader while a child writes to it.
-  static Descriptor memory(std::size_t capacity);
-  static std::pair<Descriptor, Descriptor> socketPair();
+  /// Takes the result of a system call. If that is an error, the exception names the object as
+  /// `what`.
+  CheckedFd(int fd, const std::string& what);
+  /// Creates or truncates a file, and opens it for writing.
+  static CheckedFd create(const std::string& path);
+  /// Creates a memfd that rejects writes past `capacity`. Unlike a pipe, it needs no reader while a
+  /// child writes to it.
+  static CheckedFd memoryFile(std::size_t capacity);
+  static std::pair<CheckedFd, CheckedFd> socketPair();
 
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
+  CheckedFd(CheckedFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  CheckedFd& operator=(CheckedFd&& other) noexcept {
     std::swap(fd_, other.fd_);
     return *this;
   }
-  ~Descriptor();
+  ~CheckedFd();
 
   int get() const { return fd_; }
 
-  /// False, with errno set, unless all of it was written.
+  /// Returns false, with errno set, unless all of `text` was written.
   bool write(std::string_view text) const;
-  /// What has been written, by this process and by those that share the descriptor.
-  std::string written(std::size_t from = 0) const;
+  /// Returns what this process, and the processes that share the descriptor, have written from that
+  /// offset on.
+  std::string readWritten(std::size_t from = 0) const;
 
  private:
   int fd_;

@@ -1,4 +1,4 @@
-// Starting a process that may end badly, and telling how it did.
+// Forks a child process that may crash, and describes how it ended.
 #pragma once
 
 #include <sys/types.h>
@@ -10,27 +10,29 @@
 
 namespace moonquake::harness {
 
-/// As `fork`, but throws std::system_error. The child prints to `output`, writes no core file, and
-/// gets `signal` when this process ends.
-pid_t forkChild(const Descriptor& output, int signal);
+/// Works like `fork`, but throws std::system_error. The child prints to `output`, writes no core
+/// file, and receives `signal` when this process ends.
+pid_t forkChild(const CheckedFd& output, int signal);
 
 /// Whether LeakSanitizer is linked in.
 bool checksForLeaks();
-/// Whether it finds and prints any.
-bool heapLeaks();
-/// The exit status of a child that has.
+/// Runs LeakSanitizer, which prints any leaks, and returns whether it found some.
+bool reportHeapLeaks();
+/// The exit status of a child that has leaked memory.
 inline constexpr int kLeakedStatus = 97;
 
-/// "the process died of signal 11 (Segmentation fault)", from what `waitpid` gave.
-std::string causeOfDeath(int status);
+/// Turns a status from `waitpid` into a text such as "the process died of signal 11 (Segmentation
+/// fault)".
+std::string describeExit(int status);
 
-/// The first line of a sanitizer's report or of a fatal signal's stack, or nothing.
-std::string_view firstSignOfDeath(std::string_view output);
-/// ThreadSanitizer prints nothing until a child of the process has named the report's frames.
+/// Returns the first line of a sanitizer report or of a fatal signal's stack trace, or "".
+std::string_view firstCrashLine(std::string_view output);
+/// Whether the process has a child. ThreadSanitizer prints nothing until such a child has
+/// symbolized the frames of its report.
 bool hasChildren(pid_t pid);
-/// What follows "SUMMARY: " in the last report, or nothing.
+/// Returns what follows "SUMMARY: " in the last sanitizer report, or "".
 std::string_view sanitizerSummary(std::string_view output);
-/// Cut to the size that results keep.
-std::string withoutMiddle(std::string output);
+/// Removes the middle of a long output, so that it fits the size that results keep.
+std::string truncateMiddle(std::string output);
 
 }  // namespace moonquake::harness

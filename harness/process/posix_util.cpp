@@ -11,10 +11,10 @@
 
 namespace moonquake::harness {
 
-std::vector<char*> pointersTo(const std::vector<std::string>& words) {
+std::vector<char*> makeArgv(const std::vector<std::string>& args) {
   std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.reserve(args.size() + 1);
+  for (const std::string& arg : args) pointers.push_back(const_cast<char*>(arg.c_str()));
   pointers.push_back(nullptr);
   return pointers;
 }
@@ -42,7 +42,7 @@ std::string demangled(const char* symbol) {
   return name ? name.get() : symbol;
 }
 
-std::size_t allowManyDescriptors() {
+std::size_t raiseFdLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;

@@ -2,9 +2,9 @@
 
 #include <malloc.h>
 
-#include "harness/process/folder.h"
+#include "harness/process/posix_util.h"
 
-// Null unless a sanitizer, which has an allocator of its own, is linked in.
+// This weak symbol is null unless a sanitizer, which has its own allocator, is linked in.
 extern "C" [[gnu::weak]] std::size_t __sanitizer_get_current_allocated_bytes();
 
 namespace moonquake::harness {
@@ -20,9 +20,9 @@ std::size_t heapBytes() {
 
 }  // namespace
 
-Footprint footprint() {
-  // The listing has one open itself.
-  return {.heap_bytes = heapBytes(), .open_files = numbersIn("/proc/self/fd").size() - 1};
+ProcessUsage processUsage() {
+  // Listing the folder opens one descriptor itself, which is not counted.
+  return {.heap_bytes = heapBytes(), .open_files = numericEntries("/proc/self/fd").size() - 1};
 }
 
 }  // namespace moonquake::harness

@@ -1,15 +1,16 @@
-// What this process holds, as its allocator and the kernel count it.
+// The heap memory and the descriptors that this process holds, as its allocator and the kernel
+// count them.
 #pragma once
 
 #include <cstddef>
 
 namespace moonquake::harness {
 
-struct Footprint {
-  std::size_t heap_bytes = 0;  ///< Allocated and not yet freed.
+struct ProcessUsage {
+  std::size_t heap_bytes = 0;  ///< The bytes that are allocated and not yet freed.
   std::size_t open_files = 0;
 };
 
-Footprint footprint();
+ProcessUsage processUsage();
 
 }  // namespace moonquake::harness

@@ -13,10 +13,10 @@
 namespace moonquake::harness {
 namespace {
 
-constexpr int kMillisecondsToLeave = 3000;
+constexpr int kTermGraceMs = 3000;
 
-pid_t spawnInSession(const std::vector<std::string>& words) {
-  const std::vector<char*> argv = pointersTo(words);
+pid_t spawnInSession(const std::vector<std::string>& args) {
+  const std::vector<char*> argv = makeArgv(args);
 
   sigset_t none;
   sigemptyset(&none);
@@ -30,9 +30,9 @@ pid_t spawnInSession(const std::vector<std::string>& words) {
   return pid;
 }
 
-void endGroup(pid_t group) {
+void terminateGroup(pid_t group) {
   kill(-group, SIGTERM);
-  for (int waited = 0; waited < kMillisecondsToLeave; ++waited, usleep(1000)) {
+  for (int waited = 0; waited < kTermGraceMs; ++waited, usleep(1000)) {
     while (waitpid(-1, nullptr, WNOHANG) > 0) {
     }
     if (kill(-group, 0) != 0) return;
@@ -42,27 +42,27 @@ void endGroup(pid_t group) {
 
 }  // namespace
 
-pid_t startKept(std::vector<std::string> words, const Descriptor& socket,
-                const Descriptor& errors) {
+pid_t spawnUnderReaper(std::vector<std::string> args, const CheckedFd& socket,
+                       const CheckedFd& errors) {
   sigset_t awaited;
   sigemptyset(&awaited);
   sigaddset(&awaited, SIGTERM);
   sigaddset(&awaited, SIGCHLD);
   const pid_t parent = getpid();
-  if (const pid_t keeper = forkChild(errors, SIGTERM); keeper != 0) return keeper;
+  if (const pid_t reaper = forkChild(errors, SIGTERM); reaper != 0) return reaper;
 
   sigprocmask(SIG_BLOCK, &awaited, nullptr);
   if (getppid() != parent) _exit(1);
-  setsid();  // It must outlast a SIGKILL to the command line's whole group.
+  setsid();  // The reaper must survive a SIGKILL to the caller's whole process group.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   dup2(socket.get(), STDIN_FILENO);
   dup2(socket.get(), STDOUT_FILENO);
   closefrom(STDERR_FILENO + 1);
-  const pid_t command = spawnInSession(words);
+  const pid_t command = spawnInSession(args);
   closefrom(0);
   while (sigwaitinfo(&awaited, nullptr) != SIGTERM && waitpid(command, nullptr, WNOHANG) == 0) {
   }
-  endGroup(command);
+  terminateGroup(command);
   _exit(0);
 }
 

@@ -1,4 +1,4 @@
-// Runs a command so that nothing which it starts outlives the process that wanted it.
+// Runs a command so that no process which it starts outlives this process.
 #pragma once
 
 #include <sys/types.h>
@@ -10,10 +10,11 @@
 
 namespace moonquake::harness {
 
-/// Forks a keeper, which runs `words` in a session of its own, with `socket` as standard input and
-/// output. The keeper ends the command's process group, and then itself, when the command exits,
-/// when the keeper gets SIGTERM, or when this process ends. The group gets SIGTERM first: srun, for
-/// one, has a job to cancel. Returns the keeper's id.
-pid_t startKept(std::vector<std::string> words, const Descriptor& socket, const Descriptor& errors);
+/// Forks a reaper process, which runs `args` in a new session with `socket` as standard input and
+/// output. The reaper terminates the command's process group, and then exits, when the command
+/// exits, when the reaper gets SIGTERM, or when this process ends. The group gets SIGTERM before
+/// SIGKILL, since srun, for one, must cancel its job. Returns the reaper's pid.
+pid_t spawnUnderReaper(std::vector<std::string> args, const CheckedFd& socket,
+                       const CheckedFd& errors);
 
 }  // namespace moonquake::harness

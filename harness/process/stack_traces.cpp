@@ -1,5 +1,5 @@
-// Naming frames without a sanitizer allocates, which is not safe in a signal handler. But the
-// process is lost by then, and its parent does not wait for ever.
+// Symbolizing frames without a sanitizer allocates, which is not async-signal-safe. That is
+// acceptable, since the process has crashed or hung by then, and its parent waits with a timeout.
 #include "harness/process/stack_traces.h"
 
 #include <dlfcn.h>
@@ -17,7 +17,7 @@
 
 #include "harness/process/posix_util.h"
 
-// Null unless a sanitizer is linked in.
+// This weak symbol is null unless a sanitizer is linked in.
 extern "C" [[gnu::weak]] void __sanitizer_print_stack_trace();
 
 namespace moonquake::harness {
@@ -25,13 +25,15 @@ namespace {
 
 using Frames = std::array<void*, 128>;
 
-// A forked process's main thread stands on its parent's stack, which says nothing of it.
+// The main thread of a forked process still has its parent's frames on its stack. They are left out
+// of the trace.
 thread_local int inherited_frames = 0;
 
-// In the sanitizers' layout, which triage reads.
+// Prints the frame in the sanitizers' format, which triage parses.
 void printFrame(int number, void* address) {
   Dl_info info{};
-  // A call that never returns may be its function's last instruction.
+  // A call that never returns may be its function's last instruction, so the return address may lie
+  // in the next function.
   dladdr(static_cast<char*>(address) - (number > 0 ? 1 : 0), &info);
   const char* symbol = info.dli_sname != nullptr ? info.dli_sname : "";
   fmt::print(stderr, "    #{} {} {}{} ({}+{:#x})\n", number, address, *symbol != 0 ? "in " : "",
@@ -39,11 +41,11 @@ void printFrame(int number, void* address) {
              static_cast<char*>(address) - static_cast<char*>(info.dli_fbase));
 }
 
-void say(std::initializer_list<std::string_view> words) {
-  // In one write, which a kill cannot cut short.
+void writeToStderr(std::initializer_list<std::string_view> parts) {
+  // The line goes out in one write, so that a kill cannot truncate it.
   std::array<char, 64> line{};
   char* end = line.data();
-  for (const auto word : words) end += word.copy(end, line.end() - end);
+  for (const auto part : parts) end += part.copy(end, line.end() - end);
   std::ignore = write(STDERR_FILENO, line.data(), end - line.data());
 }
 
@@ -51,18 +53,19 @@ void printHeading(int signal) {
   std::array<char, 16> thread{};
   prctl(PR_GET_NAME, thread.data());
   if (signal == kPrintStackSignal) {
-    say({"Stack of thread \"", thread.data(), "\":\n"});
+    writeToStderr({"Stack of thread \"", thread.data(), "\":\n"});
   } else {
-    say({"SIG", sigabbrev_np(signal), kInThread, thread.data(), "\":\n"});
+    writeToStderr({"SIG", sigabbrev_np(signal), kInThread, thread.data(), "\":\n"});
   }
 }
 
-[[gnu::noinline]] void printOwnStack() {
-  constexpr int kOwnFrames = 3;  // This, the handler, and the kernel's return from that.
+[[gnu::noinline]] void printBacktrace() {
+  // These are this function, the handler and the kernel's signal trampoline.
+  constexpr int kHandlerFrames = 3;
   Frames frames{};
   int count = backtrace(frames.data(), frames.size());
   if (std::cmp_less(count, frames.size())) count -= inherited_frames;
-  for (int i = kOwnFrames; i < count; ++i) printFrame(i - kOwnFrames, frames[i]);
+  for (int i = kHandlerFrames; i < count; ++i) printFrame(i - kHandlerFrames, frames[i]);
   fmt::print(stderr, "\n");
 }
 
@@ -72,7 +75,7 @@ void printStack(int signal) {
   if (__sanitizer_print_stack_trace != nullptr) {
     __sanitizer_print_stack_trace();
   } else {
-    printOwnStack();
+    printBacktrace();
   }
   errno = error;
   if (signal == kPrintStackSignal) return;
@@ -86,7 +89,8 @@ void printStacksOnSignals() {
   std::signal(kPrintStackSignal, printStack);
   if (__sanitizer_print_stack_trace != nullptr) return;
   Frames frames{};
-  inherited_frames = backtrace(frames.data(), frames.size()) - 2;  // Less this, and its caller.
+  // The frames of this function and its caller are not inherited.
+  inherited_frames = backtrace(frames.data(), frames.size()) - 2;
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) {
     std::signal(signal, printStack);
   }

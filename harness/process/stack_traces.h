@@ -1,5 +1,5 @@
-// Stacks on standard error, in every build. Without a sanitizer they name only the functions that
-// the program exports, and give the offsets for addr2line.
+// Prints stack traces on standard error, in every build. Without a sanitizer they name only the
+// functions that the program exports, and give offsets for addr2line.
 #pragma once
 
 #include <csignal>
@@ -7,13 +7,15 @@
 
 namespace moonquake::harness {
 
-/// A thread that gets it prints its name and its stack, then kEndOfStack, and goes on.
+/// A thread that receives this signal prints its name, its stack and kEndOfStack, and then
+/// continues.
 inline constexpr int kPrintStackSignal = SIGUSR2;
 inline constexpr std::string_view kEndOfStack = "\n\n";
-/// What follows the name of a fatal signal, above its stack.
+/// This text follows the name of a fatal signal, in the heading above its stack trace.
 inline constexpr std::string_view kInThread = " in thread \"";
 
-/// Handles that signal and, unless a sanitizer does, those of a crash.
+/// Installs a handler for kPrintStackSignal, and for the crash signals unless a sanitizer handles
+/// them.
 void printStacksOnSignals();
 
 }  // namespace moonquake::harness

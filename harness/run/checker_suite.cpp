@@ -1,7 +1,7 @@
 #include "harness/run/checker_suite.h"
 
-#include "harness/run/bounded_span_list.h"
 #include "harness/run/run.h"
+#include "harness/run/timeline_recorder.h"
 
 #include <fmt/core.h>
 
@@ -14,182 +14,198 @@ using reports::Verdict;
 
 namespace {
 
-void makeInconclusive(reports::Run& run, const std::string& reason) {
+void makeInconclusive(reports::RunResult& run, const std::string& reason) {
   if (run.reason.empty()) run.reason = reason;
 }
 
-void leaveUnjudged(reports::Run& run, Mode mode, const std::string& name, const std::string& why) {
+void markNotJudged(reports::RunResult& run, RunMode mode, const std::string& name,
+                   const std::string& why) {
   if (std::ranges::count(run.not_judged, name) == 0) run.not_judged.push_back(name);
-  run.not_applicable.push_back((mode == Mode::kLive ? "on a real clock, " : "in the simulator, ") +
-                               why);
+  run.not_applicable.push_back(
+      (mode == RunMode::kLive ? "on a real clock, " : "in the simulator, ") + why);
 }
 
 }  // namespace
 
-Jury::Jury(History& history, Mode mode)
+CheckerSuite::CheckerSuite(RunHistory& history, RunMode mode)
     : history_(history),
       mode_(mode),
-      all_(history, std::nullopt, std::nullopt),
-      progress_(history.lanes().size()) {
+      whole_run_(history, std::nullopt, std::nullopt),
+      progress_(history.flowPairs().size()) {
   for (const CheckerSpec& spec : checkerSpecs()) {
-    jurors_.push_back({spec.promise, spec.make(history)});
-    history.add(*jurors_.back().checker);
+    checkers_.push_back({spec.promise, spec.make(history)});
+    history.addObserver(*checkers_.back().checker);
   }
-  history.add(all_);
-  history.add(*this);
+  history.addObserver(whole_run_);
+  history.addObserver(*this);
   const Scenario& scenario = history.scenario();
   for (const ExpectBlock& block : scenario.expect)
-    demands_.emplace_back(history, block, std::nullopt);
+    expectation_checkers_.emplace_back(history, block, std::nullopt);
   for (std::size_t flow = 0; flow < scenario.flows.size(); ++flow) {
     for (const ExpectBlock& block : scenario.flows[flow].expect) {
-      demands_.emplace_back(history, block, flow);
+      expectation_checkers_.emplace_back(history, block, flow);
     }
   }
 }
 
-void Jury::concluded(const Task& task) {
-  if (!task.completed() || task.probe || progress_[task.lane] == Progress::kCompleted) return;
-  // A task that no fault has touched may simply have been submitted near the end.
+void CheckerSuite::onTaskOutcome(const TaskRecord& task) {
+  if (!task.completed() || task.probe || progress_[task.flow_pair] == PairProgress::kCompleted)
+    return;
+  // A task that no fault affected may have ended late just because it was submitted near the end.
   const bool counts =
-      task.ended < history_.healing() ||
-      paths_.isUndisturbed(history_.pairOf(task.lane), {task.submitted, task.ended});
-  progress_[task.lane] = counts ? Progress::kCompleted : Progress::kCompletedAfterHealing;
+      task.ended < history_.healTime() ||
+      paths_.isFaultFree(history_.pairOf(task.flow_pair), {task.submitted, task.ended});
+  progress_[task.flow_pair] =
+      counts ? PairProgress::kCompleted : PairProgress::kCompletedAfterHealing;
 }
 
-std::set<TimePoint> Jury::closings() const {
+std::set<TimePoint> CheckerSuite::windowEnds() const {
   std::set<TimePoint> times;
-  for (const Demand& demand : demands_) times.insert(demand.window().closes());
+  for (const ExpectationChecker& checker : expectation_checkers_)
+    times.insert(checker.window().endTime());
   return times;
 }
 
-void Jury::report(reports::Run& run, bool whole, const Simulated& simulated) const {
-  run.stats = all_.stats();
+void CheckerSuite::report(reports::RunResult& run, bool ran_to_end,
+                          const SimulatedReference& simulated) const {
+  run.stats = whole_run_.stats();
 
-  std::multimap<TimePoint, const Juror*> convinced;
-  for (const Juror& juror : jurors_) {
-    if (juror.checker->finding()) convinced.emplace(juror.checker->finding()->time, &juror);
+  std::multimap<TimePoint, const PromiseChecker*> violated;
+  for (const PromiseChecker& entry : checkers_) {
+    if (entry.checker->violation()) violated.emplace(entry.checker->violation()->time, &entry);
   }
-  for (const auto& [time, juror] : convinced) {
-    const Finding& finding = *juror->checker->finding();
-    if (run.violations.empty()) run.events = finding.events;
-    run.violations.push_back({std::string(toString(juror->promise)), finding.message});
-    run.timeline.violation_times.push_back(toSeconds(time - history_.origin()));
+  for (const auto& [time, entry] : violated) {
+    const PromiseViolation& violation = *entry->checker->violation();
+    if (run.violations.empty()) run.events = violation.events;
+    run.violations.push_back({std::string(toString(entry->promise)), violation.message});
+    run.timeline.violation_times.push_back(toSeconds(time - history_.trafficStart()));
   }
 
-  judgePairs(run, simulated);
-  for (std::size_t block = 0; block < demands_.size(); ++block) {
-    for (const Expectation& expectation : demands_[block].block().expectations) {
-      if (whole || demands_[block].judge(expectation, mode_, paths_) == Demand::Outcome::kVacuous) {
-        judgeExpectation(run, block, expectation, simulated);
+  checkProgress(run, simulated);
+  for (std::size_t block = 0; block < expectation_checkers_.size(); ++block) {
+    for (const Expectation& expectation : expectation_checkers_[block].block().expectations) {
+      if (ran_to_end || expectation_checkers_[block].evaluate(expectation, mode_, paths_) ==
+                            ExpectationChecker::Outcome::kVacuous) {
+        checkExpectation(run, block, expectation, simulated);
       }
     }
   }
 }
 
-void Jury::judgePairs(reports::Run& run, const Simulated& simulated) const {
+void CheckerSuite::checkProgress(reports::RunResult& run,
+                                 const SimulatedReference& simulated) const {
   const Scenario& scenario = history_.scenario();
-  for (LaneIndex lane = 0; lane < progress_.size(); ++lane) {
-    const LaneSpec& spec = history_.lanes()[lane];
+  for (FlowPairIndex flow_pair = 0; flow_pair < progress_.size(); ++flow_pair) {
+    const FlowPairSpec& spec = history_.flowPairs()[flow_pair];
     const Flow& flow = scenario.flows[spec.flow];
-    // A trace may give a pair nothing to do.
-    if (progress_[lane] == Progress::kCompleted || (!flow.replay.empty() && spec.trace.empty()) ||
+    // A request trace may have no tasks for this pair.
+    if (progress_[flow_pair] == PairProgress::kCompleted ||
+        (!flow.replay.empty() && spec.trace.empty()) ||
         expectsNoTask(scenario, spec.flow, std::nullopt)) {
       continue;
     }
-    const bool late = progress_[lane] == Progress::kCompletedAfterHealing;
-    const std::string what = fmt::format("the flow {} never completed a task {}{}", flow.identity,
-                                         pairText(lane), late ? " until the faults had ended" : "");
-    bool certain = !late || mode_ == Mode::kSim;
+    const bool late = progress_[flow_pair] == PairProgress::kCompletedAfterHealing;
+    const std::string what =
+        fmt::format("the flow {} never completed a task {}{}", flow.identity, pairText(flow_pair),
+                    late ? " until the faults had ended" : "");
+    bool certain = !late || mode_ == RunMode::kSim;
     if (!certain) {
-      const Jury* other = simulated();
-      certain =
-          other != nullptr
-              ? other->progress_[lane] != Progress::kCompleted
-              : paths_.isCutOff(spec.pair, {all_.activePeriod(lane).from, history_.healing()});
+      const CheckerSuite* other = simulated();
+      certain = other != nullptr
+                    ? other->progress_[flow_pair] != PairProgress::kCompleted
+                    : paths_.isCutOff(
+                          spec.pair, {whole_run_.activeRange(flow_pair).from, history_.healTime()});
     }
     if (certain) return makeInconclusive(run, what);
-    leaveUnjudged(run, mode_, "progress within duration", what);
+    markNotJudged(run, mode_, "progress within duration", what);
   }
 }
 
-void Jury::judgeExpectation(reports::Run& run, std::size_t block, const Expectation& expectation,
-                            const Simulated& simulated) const {
-  using enum Demand::Outcome;
-  const Demand& demand = demands_[block];
-  const Demand::Outcome outcome = demand.judge(expectation, mode_, paths_);
-  if (outcome == kMet) return judgeCoverage(run, block, expectation, simulated);
+void CheckerSuite::checkExpectation(reports::RunResult& run, std::size_t block,
+                                    const Expectation& expectation,
+                                    const SimulatedReference& simulated) const {
+  using enum ExpectationChecker::Outcome;
+  const ExpectationChecker& checker = expectation_checkers_[block];
+  const ExpectationChecker::Outcome outcome = checker.evaluate(expectation, mode_, paths_);
+  if (outcome == kMet) return checkCoverage(run, block, expectation, simulated);
   if (outcome == kVacuous) {
     return makeInconclusive(
         run, fmt::format("no task was submitted to test {}; if none should be, expect "
                          "\"submitted: 0\"",
-                         demand.name(expectation)));
+                         checker.name(expectation)));
   }
 
-  std::string message = demand.describe(expectation);
+  std::string message = checker.describe(expectation);
   if (outcome != kMissed) {
-    const Jury* other = outcome == kDoubtful ? simulated() : nullptr;
-    const bool confirmed =
-        other != nullptr &&
-        other->demands_[block].judge(expectation, Mode::kSim, other->paths_) == kMissed &&
-        other->demands_[block].isExceeded(expectation) == demand.isExceeded(expectation);
-    if (!confirmed) return leaveUnjudged(run, mode_, demand.name(expectation), message);
+    const CheckerSuite* other = outcome == kMissedMaybeSlow ? simulated() : nullptr;
+    const bool confirmed = other != nullptr &&
+                           other->expectation_checkers_[block].evaluate(expectation, RunMode::kSim,
+                                                                        other->paths_) == kMissed &&
+                           other->expectation_checkers_[block].isExceeded(expectation) ==
+                               checker.isExceeded(expectation);
+    if (!confirmed) return markNotJudged(run, mode_, checker.name(expectation), message);
     message += "\nthe simulator misses it too, so the machine's speed is not the cause";
   }
-  const TimePoint closes = demand.window().closes();
-  if (run.violations.empty()) run.events = history_.notesBefore(closes);
+  const TimePoint window_end = checker.window().endTime();
+  if (run.violations.empty()) run.events = history_.notesBefore(window_end);
   run.violations.push_back({std::string(toString(Promise::kExpect)), message});
-  run.timeline.violation_times.push_back(toSeconds(closes - history_.origin()));
+  run.timeline.violation_times.push_back(toSeconds(window_end - history_.trafficStart()));
 }
 
-void Jury::judgeCoverage(reports::Run& run, std::size_t block, const Expectation& expectation,
-                         const Simulated& simulated) const {
-  const Demand& demand = demands_[block];
-  const std::vector<LaneIndex> lanes = demand.untestedLanes(expectation, mode_);
-  if (lanes.empty()) return;
-  const Jury* other = mode_ == Mode::kLive ? simulated() : this;
-  const std::vector<LaneIndex> also =
-      other != nullptr ? other->demands_[block].window().silentLanes() : std::vector<LaneIndex>();
-  const auto certain = std::ranges::find_if(lanes, [&](LaneIndex lane) {
-    return other != nullptr
-               ? std::ranges::binary_search(also, lane)
-               : paths_.isCutOff(history_.pairOf(lane), demand.window().activePeriod(lane));
+void CheckerSuite::checkCoverage(reports::RunResult& run, std::size_t block,
+                                 const Expectation& expectation,
+                                 const SimulatedReference& simulated) const {
+  const ExpectationChecker& checker = expectation_checkers_[block];
+  const std::vector<FlowPairIndex> flow_pairs = checker.untestedFlowPairs(expectation, mode_);
+  if (flow_pairs.empty()) return;
+  const CheckerSuite* other = mode_ == RunMode::kLive ? simulated() : this;
+  const std::vector<FlowPairIndex> idle_in_sim =
+      other != nullptr ? other->expectation_checkers_[block].window().idleFlowPairs()
+                       : std::vector<FlowPairIndex>();
+  const auto certain = std::ranges::find_if(flow_pairs, [&](FlowPairIndex flow_pair) {
+    return other != nullptr ? std::ranges::binary_search(idle_in_sim, flow_pair)
+                            : paths_.isCutOff(history_.pairOf(flow_pair),
+                                              checker.window().activeRange(flow_pair));
   });
-  const std::string what = fmt::format("no task was submitted {} to test {}",
-                                       pairText(certain != lanes.end() ? *certain : lanes.front()),
-                                       demand.name(expectation));
-  if (certain == lanes.end()) return leaveUnjudged(run, mode_, demand.name(expectation), what);
+  const std::string what =
+      fmt::format("no task was submitted {} to test {}",
+                  pairText(certain != flow_pairs.end() ? *certain : flow_pairs.front()),
+                  checker.name(expectation));
+  if (certain == flow_pairs.end())
+    return markNotJudged(run, mode_, checker.name(expectation), what);
   makeInconclusive(run, what + "; move the window, or give the block to the other flows");
 }
 
-std::string Jury::pairText(LaneIndex lane) const {
-  const NodePair pair = history_.pairOf(lane);
+std::string CheckerSuite::pairText(FlowPairIndex flow_pair) const {
+  const NodePair pair = history_.pairOf(flow_pair);
   return fmt::format("from {} to {}", history_.name(pair.from), history_.name(pair.to));
 }
 
-void judge(const Scenario& scenario, reports::Run& run) {
-  const auto absence = [](Promise promise) {
+void assignVerdict(const Scenario& scenario, reports::RunResult& run) {
+  const auto missing_violation = [](Promise promise) {
     return reports::Violation{
         std::string(toString(Promise::kExpect)),
         fmt::format("{} was not violated, though the scenario demands it", toString(promise))};
   };
-  for (const Promise promise : scenario.violations) std::erase(run.violations, absence(promise));
+  for (const Promise promise : scenario.violations)
+    std::erase(run.violations, missing_violation(promise));
 
-  const auto demanded = [&](const reports::Violation& violation) {
+  const auto expected = [&](const reports::Violation& violation) {
     return std::ranges::any_of(scenario.violations, [&](Promise promise) {
       return toString(promise) == violation.promise;
     });
   };
   run.verdict = run.reason.empty() ? Verdict::kPass : Verdict::kInconclusive;
-  if (!std::ranges::all_of(run.violations, demanded)) run.verdict = Verdict::kFail;
+  if (!std::ranges::all_of(run.violations, expected)) run.verdict = Verdict::kFail;
 
-  std::vector<reports::Violation> absences;
+  std::vector<reports::Violation> missing_violations;
   for (const Promise promise : scenario.violations) {
     const auto found =
         std::ranges::count(run.violations, toString(promise), &reports::Violation::promise);
-    if (found == 0 && run.reason.empty()) absences.push_back(absence(promise));
+    if (found == 0 && run.reason.empty()) missing_violations.push_back(missing_violation(promise));
   }
-  if (!absences.empty()) run.verdict = Verdict::kFail;
-  run.violations.insert(run.violations.end(), absences.begin(), absences.end());
+  if (!missing_violations.empty()) run.verdict = Verdict::kFail;
+  run.violations.insert(run.violations.end(), missing_violations.begin(), missing_violations.end());
   if (run.verdict == Verdict::kFail) run.reason.clear();
 }
 

@@ -1,4 +1,4 @@
-// Everything that judges a run, whichever way it is run: the checkers and the expectations.
+// Everything that checks a run, simulated or live: the promise checkers and the `expect` blocks.
 #pragma once
 
 #include "harness/checkers/checker.h"
@@ -18,47 +18,47 @@
 
 namespace moonquake::harness {
 
-class Jury : Witness {
+class CheckerSuite : RunObserver {
  public:
-  /// Adds its members to the history's witnesses.
-  Jury(History& history, Mode mode);
+  /// Registers itself and its checkers as observers of the history.
+  CheckerSuite(RunHistory& history, RunMode mode);
 
-  /// The instants at which the nodes must be counted.
-  std::set<TimePoint> closings() const;
+  /// Returns the instants at which the nodes' resources must be counted.
+  std::set<TimePoint> windowEnds() const;
 
-  /// The jury of the same scenario and seed in the simulator, or null if there can be none. A live
-  /// run asks for it only if the machine's speed may be to blame for something.
-  using Simulated = std::function<const Jury*()>;
+  /// Returns the checkers of the same scenario and seed in the simulator, or null if it cannot be
+  /// simulated. A live run calls it only when a slow machine may explain a result.
+  using SimulatedReference = std::function<const CheckerSuite*()>;
 
-  /// Fills in `violations`, their times, `events`, `stats`, what is not judged and, if the pairs
-  /// and the expectations prove too little, `reason`. A missed expectation counts only if the run
-  /// was `whole`.
-  void report(reports::Run& run, bool whole, const Simulated& simulated) const;
+  /// Fills in `violations`, their times, `events`, `stats` and what was not judged. It also sets
+  /// `reason` if the traffic was too little to prove anything. A missed expectation counts only if
+  /// `ran_to_end` is true.
+  void report(reports::RunResult& run, bool ran_to_end, const SimulatedReference& simulated) const;
 
  private:
-  struct Juror {
+  struct PromiseChecker {
     Promise promise;
     std::unique_ptr<Checker> checker;
   };
 
-  /// The best that a lane has done.
-  enum class Progress : std::uint8_t { kNone, kCompletedAfterHealing, kCompleted };
+  /// The best result that a flow pair has had.
+  enum class PairProgress : std::uint8_t { kNone, kCompletedAfterHealing, kCompleted };
 
-  void concluded(const Task& task) override;
-  void judgePairs(reports::Run& run, const Simulated& simulated) const;
-  void judgeExpectation(reports::Run& run, std::size_t block, const Expectation& expectation,
-                        const Simulated& simulated) const;
-  void judgeCoverage(reports::Run& run, std::size_t block, const Expectation& expectation,
-                     const Simulated& simulated) const;
-  std::string pairText(LaneIndex lane) const;
+  void onTaskOutcome(const TaskRecord& task) override;
+  void checkProgress(reports::RunResult& run, const SimulatedReference& simulated) const;
+  void checkExpectation(reports::RunResult& run, std::size_t block, const Expectation& expectation,
+                        const SimulatedReference& simulated) const;
+  void checkCoverage(reports::RunResult& run, std::size_t block, const Expectation& expectation,
+                     const SimulatedReference& simulated) const;
+  std::string pairText(FlowPairIndex flow_pair) const;
 
-  History& history_;
-  Mode mode_;
-  std::vector<Juror> jurors_;
-  Window all_;
-  std::vector<Progress> progress_;  ///< By lane.
-  Paths paths_{history_};
-  std::deque<Demand> demands_;
+  RunHistory& history_;
+  RunMode mode_;
+  std::vector<PromiseChecker> checkers_;
+  MeasurementWindow whole_run_;
+  std::vector<PairProgress> progress_;  ///< Indexed by flow pair.
+  PathAvailability paths_{history_};
+  std::deque<ExpectationChecker> expectation_checkers_;
 };
 
 }  // namespace moonquake::harness

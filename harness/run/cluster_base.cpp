@@ -8,47 +8,47 @@
 
 namespace moonquake::harness {
 
-Stage::Stage(const Parts& parts) : parts_(parts) {
-  const std::vector<NodeSpec>& specs = parts.history.scenario().nodes;
+ClusterBase::ClusterBase(const Context& context) : context_(context) {
+  const std::vector<NodeSpec>& specs = context.history.scenario().nodes;
   for (NodeIndex node = 0; node < specs.size(); ++node) {
-    by_segment_name_[segmentNameOf(parts.history.scenario(), node)] = node;
+    by_segment_name_[segmentNameOf(context.history.scenario(), node)] = node;
     for (int nic = 0; nic < specs[node].nics; ++nic) by_gid_[softGid(node, nic)] = node;
   }
 }
 
-bool Stage::hadTraffic(const Spell& spell) const {
-  return isExposed(parts_.workload.member(spell.node), spell, paths_);
+bool ClusterBase::hadTraffic(const FaultInterval& interval) const {
+  return isExposedToTraffic(context_.workload.node(interval.node), interval, paths_);
 }
 
-std::optional<NodeIndex> Stage::ownerOf(const ibv_gid& gid) const {
+std::optional<NodeIndex> ClusterBase::ownerOf(const ibv_gid& gid) const {
   SoftGid bytes;
   std::ranges::copy(gid.raw, bytes.begin());
-  const auto owner = by_gid_.find(sim::firstGid(bytes));
+  const auto owner = by_gid_.find(sim::originalGid(bytes));
   return owner == by_gid_.end() ? std::nullopt : std::optional(owner->second);
 }
 
-void Stage::observe(NodeIndex node, const Event& event) {
-  History& history = parts_.history;
-  EngineEvent fact{.node = node,
-                   .type = event.type,
-                   .transport = event.transport,
-                   .nic = event.nic,
-                   .reason = event.reason};
+void ClusterBase::onEngineEvent(NodeIndex node, const Event& event) {
+  RunHistory& history = context_.history;
+  EngineEvent record{.node = node,
+                     .type = event.type,
+                     .transport = event.transport,
+                     .nic = event.nic,
+                     .reason = event.reason};
   Event named = event;
   if (const auto peer = by_segment_name_.find(event.peer); peer != by_segment_name_.end()) {
-    fact.peer = peer->second;
+    record.peer = peer->second;
     named.peer = history.name(peer->second);
   }
 
-  // Not the detail, which may quote an address.
-  parts_.room.trace().add(
+  // The event's detail is left out of the trace, since it may contain an address.
+  context_.simulation.trace().add(
       history.name(node), toString(event.type),
-      {fact.peer ? *fact.peer + 1 : 0, static_cast<std::uint64_t>(event.transport + 1),
+      {record.peer ? *record.peer + 1 : 0, static_cast<std::uint64_t>(event.transport + 1),
        static_cast<std::uint64_t>(event.nic + 1), static_cast<std::uint64_t>(event.reason)});
-  const bool routine =
+  const bool per_task =
       event.type == EventType::kTaskSubmitted || event.type == EventType::kNotificationSent;
-  if (!routine) history.note(history.name(node), toString(named));
-  history.tell(&Witness::emitted, fact);
+  if (!per_task) history.note(history.name(node), toString(named));
+  history.publish(&RunObserver::onEngineEvent, record);
 }
 
 }  // namespace moonquake::harness

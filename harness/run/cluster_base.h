@@ -1,5 +1,5 @@
-// What a run takes place on: a scenario's nodes and their networks, simulated or live. This is the
-// part that is the same for both.
+// The part of a Cluster that simulated and live runs share: it forwards each fault to the right
+// node, and records the engines' events.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -15,62 +15,63 @@
 
 namespace moonquake::harness {
 
-class Stage : public Cluster {
+class ClusterBase : public Cluster {
  public:
-  using Parts = Node::Parts;
+  using Context = ClusterNode::Context;
 
-  const std::vector<Node*>& nodes() const { return nodes_; }
+  const std::vector<ClusterNode*>& nodes() const { return nodes_; }
 
-  /// As `sim::Scheduler::step`, for the run's clock. Also false once the history is closed.
+  /// Runs one event of the run's clock, as `sim::EventScheduler::step` does. It also returns false
+  /// once the history is closed.
   virtual bool step(TimePoint limit) = 0;
-  /// Fills in what only it knows of the run.
-  virtual void report(reports::Run& run) const = 0;
+  /// Fills in the fields of the result that only the cluster knows.
+  virtual void report(reports::RunResult& run) const = 0;
 
   void at(TimePoint when, Closure action) override {
-    parts_.room.scheduler().at(when, sim::Priority::kFault, std::move(action));
+    context_.simulation.scheduler().at(when, sim::EventPriority::kFault, std::move(action));
   }
 
-  void takeDown(NodeIndex node, Exit how) override { nodes_[node]->takeDown(how); }
+  void takeDown(NodeIndex node, ExitMode how) override { nodes_[node]->takeDown(how); }
   void bringUp(NodeIndex node) override { nodes_[node]->bringUp(); }
   void freeze(NodeIndex node) override { nodes_[node]->freeze(); }
   void thaw(NodeIndex node) override { nodes_[node]->thaw(); }
-  void withholdMemory(NodeIndex node, bool withhold) override {
-    parts_.workload.member(node).withhold(withhold);
+  void keepUnregistered(NodeIndex node, bool keep) override {
+    context_.workload.node(node).keepUnregistered(keep);
   }
 
-  Seams& seams(NodeIndex node) override { return nodes_[node]->seams(); }
-  Hardware* hardware(NodeIndex node) override { return nodes_[node]->hardware(); }
-  std::size_t tearDownQps(NodeIndex node, QpTeardown how, const QpChoice& chosen) override {
+  NodeFaultHooks& faultHooks(NodeIndex node) override { return nodes_[node]->faultHooks(); }
+  NicFaultInjector* nicInjector(NodeIndex node) override { return nodes_[node]->nicInjector(); }
+  std::size_t tearDownQps(NodeIndex node, QpTeardown how, const QpFilter& chosen) override {
     return nodes_[node]->tearDownQps(how, chosen);
   }
   void releaseCompletions(NodeIndex node) override { nodes_[node]->releaseCompletions(); }
-  App* app(NodeIndex node) override { return nodes_[node]->app(); }
+  WorkloadApp* app(NodeIndex node) override { return nodes_[node]->app(); }
 
-  bool hadTraffic(const Spell& spell) const override;
+  bool hadTraffic(const FaultInterval& interval) const override;
   std::optional<NodeIndex> ownerOf(const ibv_gid& gid) const override;
   std::optional<NodeIndex> targetOf(NodeIndex node, const Request& request) const override {
-    return parts_.workload.targetOf(node, request);
+    return context_.workload.targetOf(node, request);
   }
 
  protected:
-  explicit Stage(const Parts& parts);
+  explicit ClusterBase(const Context& context);
 
-  const Parts& parts() const { return parts_; }
-  /// Each of the scenario's, in order.
-  void add(Node& node) { nodes_.push_back(&node); }
-  /// Puts the events of that node's engine into the history.
-  Observer observer(NodeIndex node) {
-    return [this, node](const Event& event) { observe(node, event); };
+  const Context& context() const { return context_; }
+  /// Call it for each of the scenario's nodes, in order.
+  void add(ClusterNode& node) { nodes_.push_back(&node); }
+  /// Returns an engine observer that records that node's events in the history.
+  Observer engineObserver(NodeIndex node) {
+    return [this, node](const Event& event) { onEngineEvent(node, event); };
   }
 
  private:
-  void observe(NodeIndex node, const Event& event);
+  void onEngineEvent(NodeIndex node, const Event& event);
 
-  Parts parts_;
-  Paths paths_{parts_.history};
+  Context context_;
+  PathAvailability paths_{context_.history};
   std::map<std::string, NodeIndex, std::less<>> by_segment_name_;
   std::map<SoftGid, NodeIndex> by_gid_;
-  std::vector<Node*> nodes_;
+  std::vector<ClusterNode*> nodes_;
 };
 
 }  // namespace moonquake::harness

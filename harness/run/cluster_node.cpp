@@ -12,117 +12,123 @@ std::string_view levelName(LogLevel level) {
   return kNames[static_cast<std::size_t>(level)];
 }
 
-Node::Node(const Parts& parts, NodeIndex index, sim::HostOptions host)
-    : parts_(parts),
+ClusterNode::ClusterNode(const Context& context, NodeIndex index, sim::SimHostOptions host)
+    : context_(context),
       index_(index),
-      host_(parts.room.addHost(spec().name, std::move(host))),
-      exit_(parts.room.scheduler(), sim::Priority::kFault, [this] {
-        // A freeze of this very instant has come too late.
-        if (freezes_ > 0) signal(Signal::kContinue);
+      host_(context.simulation.addHost(spec().name, std::move(host))),
+      exit_alarm_(context.simulation.scheduler(), sim::EventPriority::kFault, [this] {
+        // A freeze that began at this same instant is too late to stop the exit.
+        if (freeze_depth_ > 0) signal(Signal::kContinue);
         destroy();
-        advance();
+        updateState();
       }) {}
 
-void Node::takeDown(Exit how) {
-  ++downs_;
+void ClusterNode::takeDown(ExitMode how) {
+  ++down_depth_;
   watchForMissedBatches();
   if (!process_) return;
-  if (how == Exit::kKill) {
+  if (how == ExitMode::kKill) {
     process_->kill();
     signal(Signal::kKill);
     return destroy();
   }
-  if (stop_ == Stop::kNo) stop_ = Stop::kSignalled;
-  advance();
+  if (shutdown_state_ == ShutdownState::kNone) shutdown_state_ = ShutdownState::kSignalled;
+  updateState();
 }
 
-void Node::bringUp() {
-  --downs_;
-  advance();
+void ClusterNode::bringUp() {
+  --down_depth_;
+  updateState();
 }
 
-void Node::freeze() {
+void ClusterNode::freeze() {
   watchForMissedBatches();
-  if (freezes_++ == 0 && process_) halt();
+  if (freeze_depth_++ == 0 && process_) suspend();
 }
 
-void Node::thaw() {
-  if (--freezes_ == 0 && process_) {
+void ClusterNode::thaw() {
+  if (--freeze_depth_ == 0 && process_) {
     process_->thaw();
     signal(Signal::kContinue);
   }
-  advance();
+  updateState();
 }
 
-App* Node::app() const { return freezes_ == 0 && stop_ == Stop::kNo ? app_.get() : nullptr; }
+WorkloadApp* ClusterNode::app() const {
+  return freeze_depth_ == 0 && shutdown_state_ == ShutdownState::kNone ? app_.get() : nullptr;
+}
 
-void Node::count() {
+void ClusterNode::publishResources() {
   if (!process_) return;
-  if (const auto held = holdings()) history().tell(&Witness::counted, index_, *held);
+  if (const auto counts = resources())
+    history().publish(&RunObserver::onResourceCounts, index_, *counts);
 }
 
-void Node::advance() {
-  if (!process_ && downs_ == 0) boot();
-  if (stop_ == Stop::kSignalled && freezes_ == 0) shutDown();
+void ClusterNode::updateState() {
+  if (!process_ && down_depth_ == 0) boot();
+  if (shutdown_state_ == ShutdownState::kSignalled && freeze_depth_ == 0) shutDown();
 }
 
-void Node::boot() {
+void ClusterNode::boot() {
   note("starts");
-  history().tell(&Witness::started, index_);
+  history().publish(&RunObserver::onNodeStarted, index_);
   process_ = host_.startProcess();
 
-  Platform platform{.env = process_, .config = configOf(history().scenario(), index_)};
-  platform.config.set("rpc_server_hostname", spec().name);
-  platform.config.set("rpc_server_port", kControlPort);
+  AppOptions app_options{.env = process_, .config = configOf(history().scenario(), index_)};
+  app_options.config.set("rpc_server_hostname", spec().name);
+  app_options.config.set("rpc_server_port", kControlPort);
   if (history().scenario().store) {
-    platform.config.set("metadata_type", "redis");
-    platform.config.set("metadata_servers", kStoreHost + (":" + std::to_string(kControlPort)));
-    platform.config.set("local_segment_name", spec().name);
+    app_options.config.set("metadata_type", "redis");
+    app_options.config.set("metadata_servers", kStoreHost + (":" + std::to_string(kControlPort)));
+    app_options.config.set("local_segment_name", spec().name);
   }
-  if (options().log_level) platform.config.set("log_level", levelName(*options().log_level));
-  platform.segment_name = [&scenario = history().scenario()](NodeIndex node) {
+  if (options().log_level) app_options.config.set("log_level", levelName(*options().log_level));
+  app_options.segment_name = [&scenario = history().scenario()](NodeIndex node) {
     return segmentNameOf(scenario, node);
   };
-  start(platform);
+  start(app_options);
 
-  app_ = std::make_unique<App>(history(), parts_.workload.member(index_), std::move(platform));
-  if (freezes_ > 0) halt();
+  app_ = std::make_unique<WorkloadApp>(history(), context_.workload.node(index_),
+                                       std::move(app_options));
+  if (freeze_depth_ > 0) suspend();
 }
 
-void Node::halt() {
+void ClusterNode::suspend() {
   process_->freeze();
   signal(Signal::kStop);
 }
 
-void Node::watchForMissedBatches() {
-  for (const Lane* lane : parts_.workload.member(index_).outgoing) {
-    const TimePoint due = std::max({history().now(), history().joining(index_), lane->next_tick});
-    if (due >= lane->stop) continue;
-    parts_.room.scheduler().at(due, sim::Priority::kLast, [this, lane] {
-      if (app() == nullptr) history().tell(&Witness::missedBatch, lane->index);
+void ClusterNode::watchForMissedBatches() {
+  for (const FlowPair* flow_pair : context_.workload.node(index_).outgoing) {
+    const TimePoint due =
+        std::max({history().now(), history().startTimeOf(index_), flow_pair->next_tick});
+    if (due >= flow_pair->stop) continue;
+    context_.simulation.scheduler().at(due, sim::EventPriority::kLast, [this, flow_pair] {
+      if (app() == nullptr) history().publish(&RunObserver::onBatchMissed, flow_pair->index);
     });
   }
 }
 
-void Node::shutDown() {
-  stop_ = Stop::kUnderWay;
-  app_->shutdown([this] { exit_.arm(history().now()); });
+void ClusterNode::shutDown() {
+  shutdown_state_ = ShutdownState::kInProgress;
+  app_->shutdown([this] { exit_alarm_.arm(history().now()); });
 }
 
-void Node::destroy() {
-  exit_.cancel();
+void ClusterNode::destroy() {
+  exit_alarm_.cancel();
   app_.reset();
-  const Holdings left = finish();
+  const NodeResources left = finish();
   note("has exited");
-  history().tell(&Witness::exited, index_, left);
+  history().publish(&RunObserver::onNodeExited, index_, left);
   process_.reset();
-  stop_ = Stop::kNo;
-  // A task that completed during a shutdown has ended the wait that the shutdown began.
-  if (downs_ > 0) watchForMissedBatches();
+  shutdown_state_ = ShutdownState::kNone;
+  // A task that completed during the shutdown has ended the stall that the shutdown began, so start
+  // it again.
+  if (down_depth_ > 0) watchForMissedBatches();
 }
 
-void Node::note(std::string_view what) {
-  parts_.room.trace().add(spec().name, what);
+void ClusterNode::note(std::string_view what) {
+  context_.simulation.trace().add(spec().name, what);
   history().note(spec().name, what);
 }
 

@@ -1,7 +1,7 @@
-// A node through its lives: when it starts, freezes, shuts down and dies.
+// The lifecycle of one node of a run: it starts, freezes, shuts down, is killed and restarts.
 //
-// Its application always runs in a simulated process, on the run's clock. Where its engine runs is
-// up to the class that derives from this, whose destructor kills the node.
+// Its application always runs in a simulated process, on the run's clock. The derived class decides
+// where its engine runs, and its destructor must kill the node.
 #pragma once
 
 #include <moonquake/events.h>
@@ -18,82 +18,85 @@
 
 namespace moonquake::harness {
 
-/// As the setting `log_level` spells it.
+/// Returns the level as the setting `log_level` spells it.
 std::string_view levelName(LogLevel level);
 
-class Node {
+class ClusterNode {
  public:
-  /// Of the run.
-  struct Parts {
-    sim::Room& room;
-    History& history;
+  /// The objects that all nodes of a run share.
+  struct Context {
+    sim::Simulation& simulation;
+    RunHistory& history;
     Workload& workload;
     const RunOptions& options;
   };
 
-  virtual ~Node() = default;
+  virtual ~ClusterNode() = default;
 
-  // As Cluster's.
-  void takeDown(Exit how);
+  // These implement the methods of Cluster for this node.
+  void takeDown(ExitMode how);
   void bringUp();
   void freeze();
   void thaw();
-  Seams& seams() { return seams_; }
-  App* app() const;
-  virtual Hardware* hardware() = 0;
-  virtual std::size_t tearDownQps(QpTeardown how, const QpChoice& chosen) = 0;
+  NodeFaultHooks& faultHooks() { return fault_hooks_; }
+  WorkloadApp* app() const;
+  virtual NicFaultInjector* nicInjector() = 0;
+  virtual std::size_t tearDownQps(QpTeardown how, const QpFilter& chosen) = 0;
   virtual void releaseCompletions() = 0;
 
   bool hasProcess() const { return process_ != nullptr; }
-  /// Tells the history what its process holds, if it has one.
-  void count();
+  /// Publishes the resource counts of the node's process to the history, if it is running.
+  void publishResources();
 
  protected:
   enum class Signal : std::uint8_t { kKill, kStop, kContinue };
 
-  /// It is down until its first `bringUp`.
-  Node(const Parts& parts, NodeIndex index, sim::HostOptions host = {});
+  /// The node is down until its first `bringUp`.
+  ClusterNode(const Context& context, NodeIndex index, sim::SimHostOptions host = {});
 
-  /// A life begins. Readies what the engine needs, and fills in how it is started.
-  virtual void start(Platform& platform) = 0;
-  /// For an engine that is not in the simulated process, which has had the signal.
+  /// Called when an incarnation starts. Prepares what the engine needs, and fills in how to start
+  /// it.
+  virtual void start(AppOptions& app_options) = 0;
+  /// Forwards a signal that the simulated process has received to an engine that runs outside it.
   virtual void signal(Signal /*signal*/) {}
-  /// None if that cannot be known now.
-  virtual std::optional<Holdings> holdings() = 0;
-  /// The life ends, and the engine has been destroyed. Returns what it left.
-  virtual Holdings finish() = 0;
+  /// Returns nullopt if the counts cannot be read now.
+  virtual std::optional<NodeResources> resources() = 0;
+  /// Called when an incarnation ends, after its engine has been destroyed. Returns the resources
+  /// that it left behind.
+  virtual NodeResources finish() = 0;
 
   NodeIndex index() const { return index_; }
   const NodeSpec& spec() const { return history().scenario().nodes[index_]; }
-  History& history() const { return parts_.history; }
-  const RunOptions& options() const { return parts_.options; }
-  sim::Host& host() const { return host_; }
-  const std::shared_ptr<sim::Process>& process() const { return process_; }
+  RunHistory& history() const { return context_.history; }
+  const RunOptions& options() const { return context_.options; }
+  sim::SimHost& host() const { return host_; }
+  const std::shared_ptr<sim::SimProcess>& process() const { return process_; }
   void note(std::string_view what);
 
  private:
-  enum class Stop : std::uint8_t { kNo, kSignalled, kUnderWay };
+  enum class ShutdownState : std::uint8_t { kNone, kSignalled, kInProgress };
 
-  void advance();
+  void updateState();
   void boot();
-  void halt();
-  /// Tells of each lane's next batch, if the application is not running when it is due.
+  void suspend();
+  /// Publishes each outgoing flow pair's next batch as missed, if the application is not running
+  /// when that batch is due.
   void watchForMissedBatches();
   void shutDown();
   void destroy();
 
-  Parts parts_;
+  Context context_;
   NodeIndex index_;
-  sim::Host& host_;
-  Seams seams_;
-  int downs_ = 1;
-  int freezes_ = 0;
+  sim::SimHost& host_;
+  NodeFaultHooks fault_hooks_;
+  int down_depth_ = 1;
+  int freeze_depth_ = 0;
 
-  // Of the present life.
-  std::shared_ptr<sim::Process> process_;
-  std::unique_ptr<App> app_;
-  Stop stop_ = Stop::kNo;
-  sim::Alarm exit_;
+  // These belong to the current incarnation.
+  std::shared_ptr<sim::SimProcess> process_;
+  std::unique_ptr<WorkloadApp> app_;
+  ShutdownState shutdown_state_ = ShutdownState::kNone;
+  sim::Alarm exit_alarm_;
 };
 
 }  // namespace moonquake::harness

@@ -10,15 +10,15 @@
 namespace moonquake::harness {
 namespace {
 
-bool measuresNodes(Measure measure) {
-  using enum Measure;
-  return measure == kQps || measure == kFds || measure == kMemoryGrowth || measure == kFdGrowth ||
-         measure == kQpGrowth;
+bool isNodeMetric(ExpectMetric metric) {
+  using enum ExpectMetric;
+  return metric == kQps || metric == kFds || metric == kMemoryGrowth || metric == kFdGrowth ||
+         metric == kQpGrowth;
 }
 
-bool statesNone(const ExpectBlock& block, Measure measure) {
-  return std::ranges::any_of(block.expectations, [measure](const Expectation& expectation) {
-    return expectation.measure == measure && expectation.demandsNone();
+bool expectsZero(const ExpectBlock& block, ExpectMetric metric) {
+  return std::ranges::any_of(block.expectations, [metric](const Expectation& expectation) {
+    return expectation.metric == metric && expectation.requiresZero();
   });
 }
 
@@ -28,135 +28,144 @@ bool expectsNoTask(const Scenario& scenario, std::size_t flow,
                    std::optional<DurationRange> between) {
   const Duration from = between ? between->low : Duration(0);
   const Duration to = between ? between->high : scenario.duration;
-  const auto says_so = [&](const ExpectBlock& block) {
+  const auto expects_none = [&](const ExpectBlock& block) {
     if (block.between && (block.between->low > from || block.between->high < to)) return false;
-    return statesNone(block, Measure::kSubmitted) || statesNone(block, Measure::kCompleted);
+    return expectsZero(block, ExpectMetric::kSubmitted) ||
+           expectsZero(block, ExpectMetric::kCompleted);
   };
-  return std::ranges::any_of(scenario.expect, says_so) ||
-         std::ranges::any_of(scenario.flows[flow].expect, says_so);
+  return std::ranges::any_of(scenario.expect, expects_none) ||
+         std::ranges::any_of(scenario.flows[flow].expect, expects_none);
 }
 
-Demand::Demand(History& history, const ExpectBlock& block, std::optional<std::size_t> flow)
+ExpectationChecker::ExpectationChecker(RunHistory& history, const ExpectBlock& block,
+                                       std::optional<std::size_t> flow)
     : history_(history), block_(block), flow_(flow), window_(history, flow, block.between) {
-  history.add(window_);
+  history.addObserver(window_);
 }
 
-Demand::Outcome Demand::judge(const Expectation& expectation, Mode mode, const Paths& paths) const {
-  const bool met = expectation.holds(window_.measure(expectation)) && !isExceeded(expectation);
+ExpectationChecker::Outcome ExpectationChecker::evaluate(const Expectation& expectation,
+                                                         RunMode mode,
+                                                         const PathAvailability& paths) const {
+  const bool met = expectation.isMetBy(window_.measure(expectation)) && !isExceeded(expectation);
   if (met && !isVacuous(expectation)) return Outcome::kMet;
   if (std::ranges::count(block_.modes, mode) == 0) return Outcome::kNotJudged;
   if (met) return Outcome::kVacuous;
-  return mode == Mode::kLive && dependsOnSpeed(expectation, paths) ? Outcome::kDoubtful
-                                                                   : Outcome::kMissed;
+  return mode == RunMode::kLive && dependsOnSpeed(expectation, paths) ? Outcome::kMissedMaybeSlow
+                                                                      : Outcome::kMissed;
 }
 
-bool Demand::isExceeded(const Expectation& expectation) const {
+bool ExpectationChecker::isExceeded(const Expectation& expectation) const {
   return expectation.isExceededBy(window_.measure(expectation) + unsentAgainst(expectation));
 }
 
-std::vector<LaneIndex> Demand::untestedLanes(const Expectation& expectation, Mode mode) const {
-  // A pair that is due and sends nothing is waiting, which `stall` does measure.
-  if (!block_.between || !expectation.holds(0) || expectation.measure == Measure::kStall ||
-      measuresNodes(expectation.measure) || std::ranges::count(block_.modes, mode) == 0) {
+std::vector<FlowPairIndex> ExpectationChecker::untestedFlowPairs(const Expectation& expectation,
+                                                                 RunMode mode) const {
+  // A flow pair that has a batch due and sends nothing is waiting, which `stall` does measure.
+  if (!block_.between || !expectation.isMetBy(0) || expectation.metric == ExpectMetric::kStall ||
+      isNodeMetric(expectation.metric) || std::ranges::count(block_.modes, mode) == 0) {
     return {};
   }
-  std::vector<LaneIndex> lanes = window_.silentLanes();
-  std::erase_if(lanes, [this](LaneIndex lane) {
-    return expectsNoTask(history_.scenario(), history_.lanes()[lane].flow, block_.between);
+  std::vector<FlowPairIndex> flow_pairs = window_.idleFlowPairs();
+  std::erase_if(flow_pairs, [this](FlowPairIndex flow_pair) {
+    return expectsNoTask(history_.scenario(), history_.flowPairs()[flow_pair].flow, block_.between);
   });
-  return lanes;
+  return flow_pairs;
 }
 
-const Expectation* Demand::find(Measure measure) const {
-  const auto found = std::ranges::find(block_.expectations, measure, &Expectation::measure);
+const Expectation* ExpectationChecker::find(ExpectMetric metric) const {
+  const auto found = std::ranges::find(block_.expectations, metric, &Expectation::metric);
   return found == block_.expectations.end() ? nullptr : &*found;
 }
 
-bool Demand::includesUnsent(const Expectation& expectation) const {
-  return expectation.measure == Measure::kFailed && expectation.reason == FailureReason::kNone &&
-         find(Measure::kUnsent) == nullptr;
+bool ExpectationChecker::includesUnsent(const Expectation& expectation) const {
+  return expectation.metric == ExpectMetric::kFailed &&
+         expectation.reason == FailureReason::kNone && find(ExpectMetric::kUnsent) == nullptr;
 }
 
-std::uint64_t Demand::unsentAgainst(const Expectation& expectation) const {
+std::uint64_t ExpectationChecker::unsentAgainst(const Expectation& expectation) const {
   return includesUnsent(expectation) ? window_.stats().unsent : 0;
 }
 
-bool Demand::isVacuous(const Expectation& expectation) const {
+bool ExpectationChecker::isVacuous(const Expectation& expectation) const {
   if (window_.stats().submitted > 0 || window_.measure(expectation) > 0) return false;
-  if (measuresNodes(expectation.measure) || statesNone(block_, Measure::kSubmitted)) return false;
-  // That nothing completes is a finding, if there was traffic to complete.
-  const bool had_traffic = window_.stats().unsent > 0 || !window_.silentLanes().empty();
-  return !had_traffic || !statesNone(block_, Measure::kCompleted);
+  if (isNodeMetric(expectation.metric) || expectsZero(block_, ExpectMetric::kSubmitted))
+    return false;
+  // `completed: 0` is a real result if there was traffic that could have completed.
+  const bool had_traffic = window_.stats().unsent > 0 || !window_.idleFlowPairs().empty();
+  return !had_traffic || !expectsZero(block_, ExpectMetric::kCompleted);
 }
 
-std::uint64_t Demand::amountAtAnySpeed(const Expectation& expectation, const Paths& paths) const {
+std::uint64_t ExpectationChecker::amountAtAnySpeed(const Expectation& expectation,
+                                                   const PathAvailability& paths) const {
   const std::uint64_t amount = window_.measureAtAnySpeed(expectation, paths);
   if (!includesUnsent(expectation)) return amount;
-  return amount + window_.measureAtAnySpeed({.measure = Measure::kUnsent}, paths);
+  return amount + window_.measureAtAnySpeed({.metric = ExpectMetric::kUnsent}, paths);
 }
 
-// Live, how much happens and when depends on the machine. Whether a thing happens at all does not,
-// unless the engine's watchdogs bring it about. docs/live.md has these rules as a table.
-bool Demand::dependsOnSpeed(const Expectation& expectation, const Paths& paths) const {
+// In a live run, how much happens and when depends on the machine's speed. Whether something
+// happens at all does not, unless the engine's watchdogs cause it. docs/live.md has these rules as
+// a table.
+bool ExpectationChecker::dependsOnSpeed(const Expectation& expectation,
+                                        const PathAvailability& paths) const {
   const std::uint64_t measured = window_.measure(expectation);
   const bool too_many = isExceeded(expectation);
   const bool timed = block_.between.has_value();
   const Scenario& scenario = history_.scenario();
-  switch (expectation.measure) {
-    case Measure::kMemoryGrowth:
-    case Measure::kFdGrowth:
-    case Measure::kQpGrowth:
+  switch (expectation.metric) {
+    case ExpectMetric::kMemoryGrowth:
+    case ExpectMetric::kFdGrowth:
+    case ExpectMetric::kQpGrowth:
       return false;
-    case Measure::kFailed:
-    case Measure::kUnsent:
+    case ExpectMetric::kFailed:
+    case ExpectMetric::kUnsent:
       return too_many && !expectation.isExceededBy(amountAtAnySpeed(expectation, paths));
-    case Measure::kStall:
+    case ExpectMetric::kStall:
       return !too_many || !expectation.isExceededBy(amountAtAnySpeed(expectation, paths));
-    case Measure::kQps:
-    case Measure::kFds:
+    case ExpectMetric::kQps:
+    case ExpectMetric::kFds:
       return timed || (measured > 0 && !too_many);
-    case Measure::kFailovers:
+    case ExpectMetric::kFailovers:
       return timed || measured > 0;
-    case Measure::kConnects:
-      return timed || (measured > 0 && !expectation.demandsNone());
-    case Measure::kBytes:
-    case Measure::kCompleted:
-      if (!expectation.holds(0)) {
+    case ExpectMetric::kConnects:
+      return timed || (measured > 0 && !expectation.requiresZero());
+    case ExpectMetric::kBytes:
+    case ExpectMetric::kCompleted:
+      if (!expectation.isMetBy(0)) {
         if (window_.everCompleted(expectation)) return true;
-        // Which transport serves in a window is up to the watchdogs, and a slow machine may leave
-        // a window empty. Neither explains one in which every task was lost.
+        // The watchdogs decide which transport is used in a window, and a slow machine may leave a
+        // window empty. Neither explains a window in which every task failed.
         const bool all_lost = window_.stats().completed == 0 &&
-                              amountAtAnySpeed({.measure = Measure::kFailed}, paths) > 0;
+                              amountAtAnySpeed({.metric = ExpectMetric::kFailed}, paths) > 0;
         return timed && !all_lost;
       }
       if (expectation.transport != UNSPEC && expectation.transport != scenario.transports.front()) {
         return true;
       }
       break;
-    case Measure::kSubmitted:
+    case ExpectMetric::kSubmitted:
       if (timed && !too_many) return true;
       break;
   }
-  if (!expectation.demandsNone()) return measured > 0;
-  // A fault that waits for an event may come too late for the window.
+  if (!expectation.requiresZero()) return measured > 0;
+  // A fault that is triggered by an event may fire too late for the window.
   return timed && std::ranges::any_of(scenario.faults, [](auto& f) { return f.when.has_value(); });
 }
 
-std::string Demand::describe(const Expectation& expectation) const {
+std::string ExpectationChecker::describe(const Expectation& expectation) const {
   const std::uint64_t measured = window_.measure(expectation);
   const std::uint64_t unsent = unsentAgainst(expectation);
   if (unsent == 0 || !isExceeded(expectation)) {
-    return context("", ", ") + expectation.describe(measured);
+    return scopeText("", ", ") + expectation.describe(measured);
   }
-  return fmt::format("{}{} (that counts {} that could never be sent)", context("", ", "),
-                     expectation.describe(measured + unsent), reports::counted(unsent, "task"));
+  return fmt::format("{}{} (that counts {} that could never be sent)", scopeText("", ", "),
+                     expectation.describe(measured + unsent), reports::pluralize(unsent, "task"));
 }
 
-std::string Demand::name(const Expectation& expectation) const {
-  return expectation.key + context(" ", "");
+std::string ExpectationChecker::name(const Expectation& expectation) const {
+  return expectation.key + scopeText(" ", "");
 }
 
-std::string Demand::context(std::string_view before, std::string_view after) const {
+std::string ExpectationChecker::scopeText(std::string_view before, std::string_view after) const {
   std::string text;
   if (flow_) text += fmt::format("{}in flow {}{}", before, *flow_ + 1, after);
   if (const auto& between = block_.between) {

@@ -11,12 +11,12 @@
 
 namespace moonquake::harness {
 
-struct StandInStore::Client {
+struct FakeRedisStore::Client {
   std::unique_ptr<Stream> stream;
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader{redisReaderCreate(), redisReaderFree};
   std::string unsent{};
 
-  /// Empty until a whole one has come.
+  /// Returns an empty vector until a whole command has arrived.
   std::vector<std::string> nextCommand() const {
     void* object = nullptr;
     redisReaderGetReply(reader.get(), &object);
@@ -31,7 +31,7 @@ struct StandInStore::Client {
   }
 };
 
-StandInStore::StandInStore(Env& env, const Address& address)
+FakeRedisStore::FakeRedisStore(Env& env, const Address& address)
     : env_(env), executor_(env.makeExecutor("store")) {
   const Status status = executor_->listen(
       address, Purpose::kControl,
@@ -41,31 +41,31 @@ StandInStore::StandInStore(Env& env, const Address& address)
   executor_->start();
 }
 
-StandInStore::~StandInStore() { executor_->stop(); }
+FakeRedisStore::~FakeRedisStore() { executor_->stop(); }
 
-void StandInStore::leave(bool wipe) {
+void FakeRedisStore::takeDown(bool wipe) {
   executor_->post([this, wipe] {
-    ++absences_;
+    ++down_depth_;
     clients_.clear();
     if (wipe) entries_.clear();
   });
 }
 
-void StandInStore::comeBack() {
-  executor_->post([this] { --absences_; });
+void FakeRedisStore::bringUp() {
+  executor_->post([this] { --down_depth_; });
 }
 
-void StandInStore::accept(std::unique_ptr<Stream> stream) {
-  if (absences_ > 0) return;
+void FakeRedisStore::accept(std::unique_ptr<Stream> stream) {
+  if (down_depth_ > 0) return;
   const auto client = clients_.insert(clients_.end(), Client{std::move(stream)});
-  const auto attend = [this, client] {
+  const auto on_ready = [this, client] {
     if (!serve(*client)) clients_.erase(client);
   };
-  client->stream->setHandler(attend);
-  attend();
+  client->stream->setHandler(on_ready);
+  on_ready();
 }
 
-bool StandInStore::serve(Client& client) {
+bool FakeRedisStore::serve(Client& client) {
   std::array<char, 1024> chunk{};
   const std::array<std::span<std::byte>, 1> space = {std::as_writable_bytes(std::span(chunk))};
   IoResult result;
@@ -84,13 +84,13 @@ bool StandInStore::serve(Client& client) {
   return result.error == 0 && client.reader->err == 0;
 }
 
-std::string StandInStore::execute(const std::vector<std::string>& command) {
+std::string FakeRedisStore::execute(const std::vector<std::string>& command) {
   if (command.size() == 4 && command[0] == "GETRANGE") {
     const std::string value = valueOf(command[1]);
     return fmt::format("${}\r\n{}\r\n", value.size(), value);
   }
   Duration ttl{};
-  if (command.size() != 8 || command[0] != "EVAL" || command[1] != store::kRedisSwap ||
+  if (command.size() != 8 || command[0] != "EVAL" || command[1] != store::kRedisCompareAndSwap ||
       !text::parseDuration(command[7] + "ms", ttl).ok()) {
     return "-ERR unknown command\r\n";
   }
@@ -100,7 +100,7 @@ std::string StandInStore::execute(const std::vector<std::string>& command) {
   return ":1\r\n";
 }
 
-std::string StandInStore::valueOf(const std::string& key) const {
+std::string FakeRedisStore::valueOf(const std::string& key) const {
   const auto entry = entries_.find(key);
   return entry != entries_.end() && env_.now() < entry->second.expires ? entry->second.value : "";
 }

@@ -1,5 +1,5 @@
-// The metadata store of a run. It speaks as much of Redis's protocol as the engine uses, over an
-// Env's streams, so nodes run their real client against it, simulated or live.
+// A run's metadata store. It implements the part of the Redis protocol that the engine uses, over
+// an Env's streams, so nodes use their real client against it in both simulated and live runs.
 #pragma once
 
 #include <moonquake/env.h>
@@ -12,30 +12,30 @@
 
 namespace moonquake::harness {
 
-class StandInStore {
+class FakeRedisStore {
  public:
   /// Throws std::runtime_error if it cannot listen.
-  StandInStore(Env& env, const Address& address);
-  ~StandInStore();
+  FakeRedisStore(Env& env, const Address& address);
+  ~FakeRedisStore();
 
   std::uint16_t port() const { return port_; }
 
-  /// These are thread-safe, and nest. While it is away it drops every connection. It keeps its
-  /// port, which another program on the machine could otherwise take.
-  void leave(bool wipe);
-  void comeBack();
-  /// Runs `done` once the calls so far have taken effect.
-  void then(Closure done) { executor_->post(std::move(done)); }
+  /// These two are thread-safe, and calls nest. While the store is down it drops every connection.
+  /// It keeps its port, which another program on the machine could otherwise take.
+  void takeDown(bool wipe);
+  void bringUp();
+  /// Runs `done` once all earlier calls have taken effect.
+  void afterPendingCalls(Closure done) { executor_->post(std::move(done)); }
 
  private:
   struct Client;
-  struct Entry {
+  struct StoredValue {
     std::string value;
     TimePoint expires;
   };
 
   void accept(std::unique_ptr<Stream> stream);
-  /// False if the client is to be dropped.
+  /// Returns false if the client is to be disconnected.
   bool serve(Client& client);
   std::string execute(const std::vector<std::string>& command);
   std::string valueOf(const std::string& key) const;
@@ -44,8 +44,8 @@ class StandInStore {
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<Listener> listener_;
   std::uint16_t port_ = 0;
-  int absences_ = 0;
-  std::map<std::string, Entry> entries_;
+  int down_depth_ = 0;
+  std::map<std::string, StoredValue> entries_;
   std::list<Client> clients_;
 };
 

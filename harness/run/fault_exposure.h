@@ -1,5 +1,5 @@
-// Whether the workload had traffic that a fault could bear on. Without any, the fault tested
-// nothing.
+// Determines whether the workload had traffic that a fault could affect. A fault that met none
+// tested nothing.
 #pragma once
 
 #include "harness/checkers/path_availability.h"
@@ -7,7 +7,9 @@
 
 namespace moonquake::harness {
 
-/// For the lanes of the spell's node, which is `member`, from the spell's beginning until now.
-bool isExposed(const Member& member, const Spell& spell, const Paths& paths);
+/// Considers the flow pairs of `node`, which is the fault's node, from the start of the interval
+/// until now.
+bool isExposedToTraffic(const WorkloadNode& node, const FaultInterval& interval,
+                        const PathAvailability& paths);
 
 }  // namespace moonquake::harness

@@ -5,11 +5,73 @@
 #include "harness/workload/promise_time_bounds.h"
 
 namespace moonquake::harness {
+
+void StallMeter::onTaskSubmitted(const TaskRecord& task) {
+  if (!task.probe) ++update(task.flow_pair).outstanding;
+}
+
+void StallMeter::onTaskOutcome(const TaskRecord& task) {
+  if (task.probe) return;
+  PairWait& wait = update(task.flow_pair);
+  --wait.outstanding;
+  if (task.completed()) {
+    wait.since = history_.now();
+    wait.causes.erase({task.flow_pair, WaitCause::kFailed});
+    wait.causes.erase({task.flow_pair, WaitCause::kMissed});
+  } else if (!task.aborted_by_app) {
+    const FlowPairSpec& flow_pair = history_.flowPairs()[task.flow_pair];
+    wait.causes[{task.flow_pair, WaitCause::kFailed}] =
+        flow_pair.trace.empty()
+            ? flow_pair.stop
+            : std::min(flow_pair.stop, flow_pair.start + flow_pair.trace.back().at);
+  }
+}
+
+void StallMeter::onBlocked(FlowPairIndex flow_pair, bool is_blocked) {
+  PairWait& wait = update(flow_pair);
+  if (is_blocked) {
+    wait.causes[{flow_pair, WaitCause::kBlocked}] = history_.flowPairs()[flow_pair].stop;
+  } else {
+    wait.causes.erase({flow_pair, WaitCause::kBlocked});
+  }
+}
+
+void StallMeter::onBatchMissed(FlowPairIndex flow_pair) {
+  update(flow_pair).causes[{flow_pair, WaitCause::kMissed}] = history_.flowPairs()[flow_pair].stop;
+}
+
+StallMeter::Stall StallMeter::longest() const {
+  Stall longest = longest_;
+  for (const auto& [pair, wait] : waits_) keepLonger(longest, {pair.first, pair.second}, wait);
+  return longest;
+}
+
+StallMeter::PairWait& StallMeter::update(FlowPairIndex flow_pair) {
+  const NodePair pair = history_.pairOf(flow_pair);
+  PairWait& wait = waits_[{pair.from, pair.to}];
+  keepLonger(longest_, pair, wait);
+  if (endOf(wait) < history_.now()) wait.since = history_.now();
+  return wait;
+}
+
+TimePoint StallMeter::endOf(const PairWait& wait) const {
+  if (wait.outstanding > 0) return history_.now();
+  TimePoint end = wait.since;
+  for (const auto& [cause, until] : wait.causes) end = std::max(end, until);
+  return std::min(end, history_.now());
+}
+
+void StallMeter::keepLonger(Stall& longest, NodePair pair, const PairWait& wait) const {
+  const PathAvailability::TimeRange overlap{std::max(wait.since, bounds_.from),
+                                            std::min(endOf(wait), bounds_.to)};
+  if (overlap.length() > longest.range.length()) longest = {pair, overlap};
+}
+
 namespace {
 
-// A live run's clock gives the nodes 25 turns in this time, and they need a few to open a segment
-// or to end a task.
-constexpr Duration kSlowestExchange = std::chrono::milliseconds(250);
+// A live run's clock gives the nodes 25 turns in this time, and they need only a few to open a
+// segment or to end a task.
+constexpr Duration kMaxExchangeTime = std::chrono::milliseconds(250);
 
 template <typename Key>
 std::uint64_t sum(const std::map<Key, std::uint64_t>& counts, Key wanted, Key any) {
@@ -22,13 +84,13 @@ std::uint64_t sum(const std::map<Key, std::uint64_t>& counts, Key wanted, Key an
 
 }  // namespace
 
-Window::Window(const History& history, std::optional<std::size_t> flow,
-               std::optional<DurationRange> between)
+MeasurementWindow::MeasurementWindow(const RunHistory& history, std::optional<std::size_t> flow,
+                                     std::optional<DurationRange> between)
     : history_(history),
       flow_(flow),
-      opens_(between ? history.origin() + between->low : TimePoint()),
-      closes_(between ? history.origin() + between->high : history.healing()),
-      stalls_(history, {opens_, between ? closes_ : TimePoint::max()}) {
+      begin_(between ? history.trafficStart() + between->low : TimePoint()),
+      end_(between ? history.trafficStart() + between->high : history.healTime()),
+      stalls_(history, {begin_, between ? end_ : TimePoint::max()}) {
   if (!flow) return;
   for (const NodePair pair : history.scenario().flows[*flow].pairs) {
     pairs_.emplace(pair.from, pair.to);
@@ -36,85 +98,87 @@ Window::Window(const History& history, std::optional<std::size_t> flow,
   }
 }
 
-std::uint64_t Window::measure(const Expectation& expectation) const {
-  switch (expectation.measure) {
-    case Measure::kSubmitted:
+std::uint64_t MeasurementWindow::measure(const Expectation& expectation) const {
+  switch (expectation.metric) {
+    case ExpectMetric::kSubmitted:
       return stats_.submitted;
-    case Measure::kCompleted:
+    case ExpectMetric::kCompleted:
       return completed_in_time_;
-    case Measure::kBytes:
+    case ExpectMetric::kBytes:
       return sum(bytes_in_time_, expectation.transport, UNSPEC);
-    case Measure::kFailed:
+    case ExpectMetric::kFailed:
       return sum(failed_, expectation.reason, FailureReason::kNone);
-    case Measure::kUnsent:
+    case ExpectMetric::kUnsent:
       return stats_.unsent;
-    case Measure::kStall:
-      return stalls_.longest().period.length().count();
-    case Measure::kFailovers:
+    case ExpectMetric::kStall:
+      return stalls_.longest().range.length().count();
+    case ExpectMetric::kFailovers:
       return stats_.failovers;
-    case Measure::kConnects:
+    case ExpectMetric::kConnects:
       return connects_;
-    case Measure::kQps:
+    case ExpectMetric::kQps:
       return qps_;
-    case Measure::kFds:
+    case ExpectMetric::kFds:
       return descriptors_;
-    case Measure::kMemoryGrowth:
-      return memory_growth_.most();
-    case Measure::kFdGrowth:
-      return descriptor_growth_.most();
-    case Measure::kQpGrowth:
-      return qp_growth_.most();
+    case ExpectMetric::kMemoryGrowth:
+      return memory_growth_.maxGrowth();
+    case ExpectMetric::kFdGrowth:
+      return descriptor_growth_.maxGrowth();
+    case ExpectMetric::kQpGrowth:
+      return qp_growth_.maxGrowth();
   }
   return 0;
 }
 
-bool Window::everCompleted(const Expectation& expectation) const {
+bool MeasurementWindow::everCompleted(const Expectation& expectation) const {
   return expectation.transport == UNSPEC ? stats_.completed > 0
-                                         : carriers_.contains(expectation.transport);
+                                         : transports_used_.contains(expectation.transport);
 }
 
-std::uint64_t Window::measureAtAnySpeed(const Expectation& expectation, const Paths& paths) const {
-  if (expectation.measure == Measure::kStall) {
+std::uint64_t MeasurementWindow::measureAtAnySpeed(const Expectation& expectation,
+                                                   const PathAvailability& paths) const {
+  if (expectation.metric == ExpectMetric::kStall) {
     const StallMeter::Stall stall = stalls_.longest();
-    const auto outage = paths.longestOutage(stall.pair, stall.period);
-    // A faster machine might have been done before a short outage began.
+    const auto outage = paths.longestOutage(stall.pair, stall.range);
+    // A faster machine might have finished before a short outage began.
     const bool certain =
-        outage && (outage->from == stall.period.from || outage->length() > kSlowestExchange);
+        outage && (outage->from == stall.range.from || outage->length() > kMaxExchangeTime);
     return certain ? outage->length().count() : 0;
   }
   std::uint64_t count = measure(expectation);
-  for (const Loss& loss : doubtful_) {
-    if (loss.measure != expectation.measure) continue;
+  for (const DoubtfulLoss& loss : doubtful_losses_) {
+    if (loss.metric != expectation.metric) continue;
     if (expectation.reason != FailureReason::kNone && expectation.reason != loss.reason) continue;
-    if (!paths.isCutOff(history_.pairOf(loss.lane), loss.period)) count -= loss.tasks;
+    if (!paths.isCutOff(history_.pairOf(loss.flow_pair), loss.range)) count -= loss.tasks;
   }
   return count;
 }
 
-reports::Stats Window::stats() const {
-  reports::Stats stats = stats_;
-  stats.stall_seconds = std::chrono::duration<double>(stalls_.longest().period.length()).count();
+reports::RunStats MeasurementWindow::stats() const {
+  reports::RunStats stats = stats_;
+  stats.stall_seconds = std::chrono::duration<double>(stalls_.longest().range.length()).count();
   return stats;
 }
 
-std::vector<LaneIndex> Window::silentLanes() const {
-  std::vector<LaneIndex> lanes;
-  for (LaneIndex lane = 0; lane < history_.lanes().size(); ++lane) {
-    if (covers(lane) && !measured_lanes_.contains(lane) && hadBatchDue(lane)) lanes.push_back(lane);
+std::vector<FlowPairIndex> MeasurementWindow::idleFlowPairs() const {
+  std::vector<FlowPairIndex> flow_pairs;
+  for (FlowPairIndex flow_pair = 0; flow_pair < history_.flowPairs().size(); ++flow_pair) {
+    if (covers(flow_pair) && !measured_flow_pairs_.contains(flow_pair) && hadBatchDue(flow_pair))
+      flow_pairs.push_back(flow_pair);
   }
-  return lanes;
+  return flow_pairs;
 }
 
-Paths::Period Window::activePeriod(LaneIndex lane) const {
-  const LaneSpec& spec = history_.lanes()[lane];
-  return {std::max({opens_, spec.start, history_.joining(spec.pair.from)}),
-          std::min(closes_, spec.stop)};
+PathAvailability::TimeRange MeasurementWindow::activeRange(FlowPairIndex flow_pair) const {
+  const FlowPairSpec& spec = history_.flowPairs()[flow_pair];
+  return {std::max({begin_, spec.start, history_.startTimeOf(spec.pair.from)}),
+          std::min(end_, spec.stop)};
 }
 
-bool Window::hadBatchDue(LaneIndex lane) const {
-  const LaneSpec& spec = history_.lanes()[lane];
+bool MeasurementWindow::hadBatchDue(FlowPairIndex flow_pair) const {
+  const FlowPairSpec& spec = history_.flowPairs()[flow_pair];
   const Flow& flow = history_.scenario().flows[spec.flow];
-  const Paths::Period active = activePeriod(lane);
+  const PathAvailability::TimeRange active = activeRange(flow_pair);
   if (active.from >= active.to) return false;
   if (!flow.replay.empty()) {
     return std::ranges::any_of(spec.trace, [&](const TracedTask& task) {
@@ -124,68 +188,71 @@ bool Window::hadBatchDue(LaneIndex lane) const {
   return !flow.interval || active.from == spec.start || active.length() >= flow.interval->high;
 }
 
-void Window::submitted(const Task& task) {
-  if (covers(task.lane)) stalls_.submitted(task);
+void MeasurementWindow::onTaskSubmitted(const TaskRecord& task) {
+  if (covers(task.flow_pair)) stalls_.onTaskSubmitted(task);
   if (!covers(task)) return;
   ++stats_.submitted;
-  measured_lanes_.insert(task.lane);
+  measured_flow_pairs_.insert(task.flow_pair);
 }
 
-void Window::concluded(const Task& task) {
-  if (covers(task.lane)) stalls_.concluded(task);
+void MeasurementWindow::onTaskOutcome(const TaskRecord& task) {
+  if (covers(task.flow_pair)) stalls_.onTaskOutcome(task);
   if (!covers(task)) return;
   if (task.completed()) {
     ++stats_.completed;
     stats_.bytes += task.length;
-    carriers_.insert(task.report.transport);
-    if (task.ended > closes_) return;
+    transports_used_.insert(task.report.transport);
+    if (task.ended > end_) return;
     ++completed_in_time_;
     bytes_in_time_[task.report.transport] += task.length;
-  } else if (!task.orphaned) {
+  } else if (!task.source_stopped) {
     ++stats_.failed;
     ++failed_[task.report.reason];
-    // An attempt that has failed is not made again once the deadline has passed.
+    // A failed attempt is not retried after the deadline, so such a failure also counts as a
+    // timeout.
     const bool timed_out = task.status == TIMEOUT || task.ended >= task.deadline;
-    const bool starved = history_.lag() - task.lag > task.timeout / 4;
-    if (!timed_out || !starved || task.timeout >= kRecoveryTime) return;
-    doubtful_.push_back({Measure::kFailed, task.report.reason, 1, task.lane,
-                         Paths::Period{task.submitted, task.submitted + task.timeout}});
+    const bool clock_lagged = history_.lag() - task.lag > task.timeout / 4;
+    if (!timed_out || !clock_lagged || task.timeout >= kRecoveryTime) return;
+    doubtful_losses_.push_back(
+        {ExpectMetric::kFailed, task.report.reason, 1, task.flow_pair,
+         PathAvailability::TimeRange{task.submitted, task.submitted + task.timeout}});
   }
 }
 
-void Window::blocked(LaneIndex lane, bool is_blocked) {
-  if (covers(lane)) stalls_.blocked(lane, is_blocked);
+void MeasurementWindow::onBlocked(FlowPairIndex flow_pair, bool is_blocked) {
+  if (covers(flow_pair)) stalls_.onBlocked(flow_pair, is_blocked);
 }
 
-void Window::missedBatch(LaneIndex lane) {
-  if (covers(lane)) stalls_.missedBatch(lane);
+void MeasurementWindow::onBatchMissed(FlowPairIndex flow_pair) {
+  if (covers(flow_pair)) stalls_.onBatchMissed(flow_pair);
 }
 
-void Window::neverSent(const Unsent& unsent) {
-  if (!covers(unsent.due) || !covers(unsent.lane)) return;
+void MeasurementWindow::onUnsent(const UnsentTasks& unsent) {
+  if (!covers(unsent.due) || !covers(unsent.flow_pair)) return;
   stats_.unsent += unsent.tasks;
-  measured_lanes_.insert(unsent.lane);
-  if (!history_.onRealClock() || unsent.blocked_for > kSlowestExchange) return;
-  doubtful_.push_back({Measure::kUnsent, FailureReason::kNone, unsent.tasks, unsent.lane,
-                       Paths::Period{unsent.due, unsent.due}});
+  measured_flow_pairs_.insert(unsent.flow_pair);
+  if (!history_.onRealClock() || unsent.blocked_for > kMaxExchangeTime) return;
+  doubtful_losses_.push_back({ExpectMetric::kUnsent, FailureReason::kNone, unsent.tasks,
+                              unsent.flow_pair,
+                              PathAvailability::TimeRange{unsent.due, unsent.due}});
 }
 
-void Window::emitted(const EngineEvent& event) {
+void MeasurementWindow::onEngineEvent(const EngineEvent& event) {
   if (!covers(history_.now())) return;
   if (flow_ && !(event.peer && pairs_.contains({event.node, *event.peer}))) return;
   if (event.type == EventType::kFailover) ++stats_.failovers;
   if (event.type == EventType::kConnectStarted && event.transport == RDMA) ++connects_;
 }
 
-void Window::counted(NodeIndex node, const Holdings& holdings) {
+void MeasurementWindow::onResourceCounts(NodeIndex node, const NodeResources& resources) {
   if (flow_ && !nodes_.contains(node)) return;
   const TimePoint now = history_.now();
-  memory_growth_.count(node, now, holdings.heap_bytes);
-  descriptor_growth_.count(node, now, std::max(holdings.descriptors(), holdings.open_files));
-  qp_growth_.count(node, now, holdings.qps);
-  if (now != closes_) return;
-  qps_ = std::max(qps_, holdings.qps);
-  descriptors_ = std::max(descriptors_, holdings.descriptors());
+  memory_growth_.addSample(node, now, resources.heap_bytes);
+  descriptor_growth_.addSample(node, now, std::max(resources.descriptors(), resources.open_files));
+  qp_growth_.addSample(node, now, resources.qps);
+  if (now != end_) return;
+  qps_ = std::max(qps_, resources.qps);
+  descriptors_ = std::max(descriptors_, resources.descriptors());
 }
 
 }  // namespace moonquake::harness

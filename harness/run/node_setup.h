@@ -1,4 +1,4 @@
-// What a node's engine is put on in the same way, whether it is simulated or live.
+// Addresses and set-up helpers that simulated and live nodes share.
 #pragma once
 
 #include <moonquake/fault_proxy_transport.h>
@@ -19,10 +19,11 @@ namespace moonquake::harness {
 
 inline constexpr std::uint16_t kControlPort = 7000;
 
-/// Of the metadata store, which also listens at `kControlPort`. No node can have this name.
+/// The metadata store's host name, which no node can have. The store also listens on
+/// `kControlPort`.
 inline constexpr const char* kStoreHost = "~store";
 
-/// The same in each of its lives.
+/// The name is the same in every incarnation of the node.
 inline std::string segmentNameOf(const Scenario& scenario, NodeIndex node) {
   const std::string& name = scenario.nodes[node].name;
   return scenario.store ? name : name + ":" + std::to_string(kControlPort);
@@ -37,27 +38,27 @@ inline SoftRdmaOptions deviceOptions(const DeviceSpec& spec) {
   return device;
 }
 
-inline std::shared_ptr<Transport> behindProxy(std::shared_ptr<Transport> inner,
-                                              std::shared_ptr<TransportFaults> faults, Env& env,
-                                              Executor& executor) {
+inline std::shared_ptr<Transport> wrapInFaultProxy(std::shared_ptr<Transport> inner,
+                                                   std::shared_ptr<TransportFaults> faults,
+                                                   Env& env, Executor& executor) {
   auto proxy =
       std::make_shared<FaultProxyTransport>(std::move(inner), FaultPolicy(), env, executor);
   proxy->setFaults(std::move(faults));
   return proxy;
 }
 
-template <typename Census>
-Holdings holdingsOf(const VerbsCounts& verbs, const Census& census) {
+template <typename Counts>
+NodeResources resourcesOf(const VerbsCounts& verbs, const Counts& counts) {
   return {.contexts = verbs.contexts,
           .pds = verbs.pds,
           .mrs = verbs.mrs,
           .cqs = verbs.cqs,
           .qps = verbs.qps,
-          .streams = census.streams,
-          .listeners = census.listeners,
-          .watches = census.watches,
-          .timers = census.timers,
-          .executors = census.executors};
+          .streams = counts.streams,
+          .listeners = counts.listeners,
+          .watches = counts.watches,
+          .timers = counts.timers,
+          .executors = counts.executors};
 }
 
 }  // namespace moonquake::harness

@@ -21,204 +21,212 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kCountEvery = 100ms;
-constexpr Duration kShutdownTime = 1s;
+constexpr Duration kResourceCountInterval = 100ms;
+constexpr Duration kShutdownTimeout = 1s;
 constexpr std::uint64_t kLivelockEvents = 1'000'000;
 
-// Time for the last probe, and for every task that is in flight, to reach its deadline.
-Duration longestRecovery(const Scenario& scenario) {
+// Returns enough time for the last probe, and every task in flight, to reach its deadline.
+Duration recoveryTimeout(const Scenario& scenario) {
   Duration timeout{};
   for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
-    timeout = std::max(timeout, Tuning(scenario, node).transfer_timeout);
+    timeout = std::max(timeout, NodeSettings(scenario, node).transfer_timeout);
   }
   for (const Flow& flow : scenario.flows) {
     if (flow.timeout) timeout = std::max(timeout, flow.timeout->high);
   }
-  return 2 * (kRecoveryTime + timeout + 2 * kGrace) + queueingTime(scenario);
+  return 2 * (kRecoveryTime + timeout + 2 * kDeadlineGrace) + queueingTime(scenario);
 }
 
-class Proceedings : Witness {
+/// One run of a scenario: it owns the cluster, the workload, the fault schedules and the checkers.
+class ScenarioRun : RunObserver {
  public:
-  Proceedings(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
-              const Venue& venue);
+  ScenarioRun(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
+              const RunBackend& backend);
 
-  void perform();
-  reports::Run report(const Jury::Simulated& simulated);
-  /// Null if the run was given up.
-  const Jury* jury() const { return given_up_ ? nullptr : &jury_; }
+  void execute();
+  reports::RunResult report(const CheckerSuite::SimulatedReference& simulated);
+  /// Returns null if the run was aborted.
+  const CheckerSuite* checkers() const { return aborted_ ? nullptr : &checkers_; }
   std::uint64_t bytesSubmitted() const { return bytes_; }
 
  private:
-  sim::RoomOptions roomOptions(std::uint64_t seed);
+  sim::SimulationOptions simulationOptions(std::uint64_t seed);
   void start();
   void heal();
   void recover();
   void shutDown();
-  void countNodes();
+  void countResources();
   void runUntil(TimePoint limit);
   void waitFor(TimePoint limit, const std::function<bool()>& done);
   std::string exceededBudget();
   std::string unfiredFault() const;
 
-  void submitted(const Task& task) override { bytes_ += task.length; }
-  void ended(const Task& task) override;
-  void called(std::uint64_t id, NodeIndex node, std::string_view call) override;
-  void calledBack(std::uint64_t id) override { library_calls_.erase(id); }
+  void onTaskSubmitted(const TaskRecord& task) override { bytes_ += task.length; }
+  void onTaskEnded(const TaskRecord& task) override;
+  void onAsyncCall(std::uint64_t id, NodeIndex node, std::string_view call) override;
+  void onCallback(std::uint64_t id) override { pending_library_calls_.erase(id); }
 
   const Scenario& scenario_;
   const RunOptions& options_;
-  Duration start_up_;
-  sim::Room room_;
-  History history_;
-  Jury jury_;
-  Recorder recorder_;
-  std::unique_ptr<Witness> guest_;
+  Duration start_up_time_;
+  sim::Simulation simulation_;
+  RunHistory history_;
+  CheckerSuite checkers_;
+  TimelineRecorder recorder_;
+  std::unique_ptr<RunObserver> extra_observer_;
   Workload workload_;
-  std::deque<Schedule> schedules_;
-  std::unique_ptr<Stage> stage_;
-  sim::Alarm census_;
+  std::deque<FaultSchedule> schedules_;
+  std::unique_ptr<ClusterBase> cluster_;
+  sim::Alarm count_alarm_;
   std::uint64_t bytes_ = 0;
-  /// Made before the faults ended, and unanswered. A library may go on serving its peers while it
-  /// shuts down or unregisters, so the workload's rest does not show that those are over.
-  std::set<std::uint64_t> library_calls_;
-  bool given_up_ = false;
+  /// The calls into a library that were made before the faults ended and have not called back. A
+  /// library may keep serving its peers while it shuts down or unregisters, so a quiescent workload
+  /// does not prove that those calls have finished.
+  std::set<std::uint64_t> pending_library_calls_;
+  bool aborted_ = false;
 };
 
-Proceedings::Proceedings(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
-                         const Venue& venue)
+ScenarioRun::ScenarioRun(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
+                         const RunBackend& backend)
     : scenario_(scenario),
       options_(options),
-      start_up_(venue.start_up),
-      room_(roomOptions(seed)),
+      start_up_time_(backend.start_up_time),
+      simulation_(simulationOptions(seed)),
       history_(
-          scenario, [this] { return room_.now(); }, TimePoint(start_up_), options.on_event,
-          venue.lag),
-      jury_(history_, venue.mode),
+          scenario, [this] { return simulation_.now(); }, TimePoint(start_up_time_),
+          options.on_event, backend.lag),
+      checkers_(history_, backend.mode),
       recorder_(history_),
-      guest_(options.make_witness ? options.make_witness(history_) : nullptr),
-      workload_(history_, venue.memory, seed, options.max_memory_bytes,
+      extra_observer_(options.make_observer ? options.make_observer(history_) : nullptr),
+      workload_(history_, backend.memory, seed, options.max_memory_bytes,
                 [this](TimePoint when, Closure action) {
-                  room_.scheduler().at(when, sim::Priority::kLast, std::move(action));
+                  simulation_.scheduler().at(when, sim::EventPriority::kLast, std::move(action));
                 }),
-      stage_(venue.make_stage({room_, history_, workload_, options})),
-      census_(room_.scheduler(), sim::Priority::kLast, [this] {
-        countNodes();
-        census_.arm(room_.now() + kCountEvery);
+      cluster_(backend.make_cluster({simulation_, history_, workload_, options})),
+      count_alarm_(simulation_.scheduler(), sim::EventPriority::kLast, [this] {
+        countResources();
+        count_alarm_.arm(simulation_.now() + kResourceCountInterval);
       }) {
-  if (options.on_trace) room_.trace().writeTo(options.on_trace);
-  history_.add(*this);
-  if (guest_) history_.add(*guest_);
+  if (options.on_trace) simulation_.trace().writeTo(options.on_trace);
+  history_.addObserver(*this);
+  if (extra_observer_) history_.addObserver(*extra_observer_);
   for (const Fault& fault : scenario.faults) {
-    history_.add(schedules_.emplace_back(fault, seed, history_, *stage_));
+    history_.addObserver(schedules_.emplace_back(fault, seed, history_, *cluster_));
   }
 }
 
-sim::RoomOptions Proceedings::roomOptions(std::uint64_t seed) {
-  sim::RoomOptions room{.seed = seed,
-                        .bits_per_second = scenario_.network.bits_per_second,
-                        .latency = scenario_.network.latency,
-                        .socket_buffer = scenario_.network.socket_buffer};
-  if (!options_.on_log) return room;
-  room.log = [this](TimePoint time, std::string_view host, LogLevel level, std::string_view line) {
+sim::SimulationOptions ScenarioRun::simulationOptions(std::uint64_t seed) {
+  sim::SimulationOptions simulation_options{.seed = seed,
+                                            .bits_per_second = scenario_.network.bits_per_second,
+                                            .latency = scenario_.network.latency,
+                                            .socket_buffer = scenario_.network.socket_buffer};
+  if (!options_.on_log) return simulation_options;
+  simulation_options.log = [this](TimePoint time, std::string_view host, LogLevel level,
+                                  std::string_view line) {
     options_.on_log(
         fmt::format("{} {}: {}: {}", history_.timeText(time), host, levelName(level), line));
   };
-  return room;
+  return simulation_options;
 }
 
-void Proceedings::perform() {
+void ScenarioRun::execute() {
   start();
-  runUntil(history_.healing());
+  runUntil(history_.healTime());
   recover();
   shutDown();
 }
 
-reports::Run Proceedings::report(const Jury::Simulated& simulated) {
-  reports::Run run;
-  stage_->report(run);
+reports::RunResult ScenarioRun::report(const CheckerSuite::SimulatedReference& simulated) {
+  reports::RunResult run;
+  cluster_->report(run);
   for (const std::string& reason : {exceededBudget(), unfiredFault()}) {
     if (run.reason.empty()) run.reason = reason;
   }
-  jury_.report(run, !given_up_, simulated);
+  checkers_.report(run, !aborted_, simulated);
   recorder_.report(run.timeline);
-  for (const Schedule& schedule : schedules_) {
+  for (const FaultSchedule& schedule : schedules_) {
     run.faults.push_back(
-        {std::string(schedule.fault().action->name), schedule.fired(), schedule.tally().hits});
+        {std::string(schedule.fault().action->name), schedule.fired(), schedule.hitCounter().hits});
   }
-  if (hasLibrary(scenario_)) score(scenario_, !given_up_, run);
-  run.simulated_seconds = std::chrono::duration<double>(room_.now().time_since_epoch()).count();
+  if (hasLibrary(scenario_)) scorePromises(scenario_, !aborted_, run);
+  run.simulated_seconds =
+      std::chrono::duration<double>(simulation_.now().time_since_epoch()).count();
   return run;
 }
 
-void Proceedings::start() {
-  for (const TimePoint closing : jury_.closings()) stage_->at(closing, [this] { countNodes(); });
-  stage_->at(history_.origin(), [this] { history_.note("run", "traffic starts"); });
-  stage_->at(history_.healing(), [this] { heal(); });
-  census_.arm(history_.origin() + kCountEvery / 2);
+void ScenarioRun::start() {
+  for (const TimePoint end_time : checkers_.windowEnds())
+    cluster_->at(end_time, [this] { countResources(); });
+  cluster_->at(history_.trafficStart(), [this] { history_.note("run", "traffic starts"); });
+  cluster_->at(history_.healTime(), [this] { heal(); });
+  count_alarm_.arm(history_.trafficStart() + kResourceCountInterval / 2);
 
-  for (Schedule& schedule : schedules_) schedule.start();
+  for (FaultSchedule& schedule : schedules_) schedule.start();
   for (NodeIndex node = 0; node < scenario_.nodes.size(); ++node) {
-    stage_->at(history_.joining(node), [this, node] { stage_->bringUp(node); });
+    cluster_->at(history_.startTimeOf(node), [this, node] { cluster_->bringUp(node); });
   }
 }
 
-void Proceedings::heal() {
+void ScenarioRun::heal() {
   history_.note("run", "traffic and faults end");
-  for (Schedule& schedule : schedules_) schedule.heal();
+  for (FaultSchedule& schedule : schedules_) schedule.heal();
 }
 
-void Proceedings::recover() {
-  // What a fault has delayed gets time to arrive, and to be found where it should not be.
-  Duration lingering{};
-  for (const Spell& spell : history_.spells()) lingering = std::max(lingering, spell.harm.lingers);
-  waitFor(history_.healing() + lingering + longestRecovery(scenario_),
-          [this] { return workload_.atRest() && library_calls_.empty(); });
-  runUntil(std::max(room_.now(), history_.healing() + lingering) + start_up_ + 10ms);
-  workload_.audit();
-  countNodes();
-  if (!given_up_) history_.tell(&Witness::settled);
+void ScenarioRun::recover() {
+  // Give traffic that a fault has delayed time to arrive, so that a late write is detected.
+  Duration linger_time{};
+  for (const FaultInterval& interval : history_.faultIntervals())
+    linger_time = std::max(linger_time, interval.impact.linger_time);
+  waitFor(history_.healTime() + linger_time + recoveryTimeout(scenario_),
+          [this] { return workload_.isQuiescent() && pending_library_calls_.empty(); });
+  runUntil(std::max(simulation_.now(), history_.healTime() + linger_time) + start_up_time_ + 10ms);
+  workload_.verify();
+  countResources();
+  if (!aborted_) history_.publish(&RunObserver::onRecoveryEnded);
 }
 
-void Proceedings::shutDown() {
-  for (Schedule& schedule : schedules_) schedule.heal();
-  if (!given_up_) {
+void ScenarioRun::shutDown() {
+  for (FaultSchedule& schedule : schedules_) schedule.heal();
+  if (!aborted_) {
     history_.note("run", "the nodes shut down");
-    for (Node* node : stage_->nodes()) node->takeDown(Exit::kStop);
-    // A library may take its time. If it never ends, its node notices.
-    waitFor(room_.now() + (hasLibrary(scenario_) ? longestRecovery(scenario_) : kShutdownTime),
-            [this] { return std::ranges::none_of(stage_->nodes(), &Node::hasProcess); });
-    if (!given_up_) history_.tell(&Witness::finished);
+    for (ClusterNode* node : cluster_->nodes()) node->takeDown(ExitMode::kStop);
+    // A library may be slow to shut down. If it hangs, its node reports that.
+    waitFor(
+        simulation_.now() + (hasLibrary(scenario_) ? recoveryTimeout(scenario_) : kShutdownTimeout),
+        [this] { return std::ranges::none_of(cluster_->nodes(), &ClusterNode::hasProcess); });
+    if (!aborted_) history_.publish(&RunObserver::onShutdownEnded);
   }
-  for (Node* node : stage_->nodes()) node->takeDown(Exit::kKill);
-  runUntil(room_.now() + start_up_);
-  workload_.audit();
+  for (ClusterNode* node : cluster_->nodes()) node->takeDown(ExitMode::kKill);
+  runUntil(simulation_.now() + start_up_time_);
+  workload_.verify();
 }
 
-void Proceedings::countNodes() {
-  for (Node* node : stage_->nodes()) node->count();
+void ScenarioRun::countResources() {
+  for (ClusterNode* node : cluster_->nodes()) node->publishResources();
 }
 
-void Proceedings::runUntil(TimePoint limit) {
-  sim::Scheduler& scheduler = room_.scheduler();
+void ScenarioRun::runUntil(TimePoint limit) {
+  sim::EventScheduler& scheduler = simulation_.scheduler();
   TimePoint instant = scheduler.now();
   std::uint64_t events_in_instant = 0;
-  while (!given_up_ && stage_->step(limit)) {
+  while (!aborted_ && cluster_->step(limit)) {
     if (std::exchange(instant, scheduler.now()) != scheduler.now()) events_in_instant = 0;
-    if (++events_in_instant == kLivelockEvents) history_.tell(&Witness::stuck, kLivelockEvents);
-    given_up_ = events_in_instant == kLivelockEvents || !exceededBudget().empty();
+    if (++events_in_instant == kLivelockEvents)
+      history_.publish(&RunObserver::onLivelock, kLivelockEvents);
+    aborted_ = events_in_instant == kLivelockEvents || !exceededBudget().empty();
   }
-  given_up_ |= history_.closed();
+  aborted_ |= history_.closed();
 }
 
-void Proceedings::waitFor(TimePoint limit, const std::function<bool()>& done) {
-  for (Duration step = 100us; !given_up_ && room_.now() < limit && !done();) {
-    runUntil(std::min(room_.now() + step, limit));
-    step = std::min(2 * step, kCountEvery);
+void ScenarioRun::waitFor(TimePoint limit, const std::function<bool()>& done) {
+  for (Duration step = 100us; !aborted_ && simulation_.now() < limit && !done();) {
+    runUntil(std::min(simulation_.now() + step, limit));
+    step = std::min(2 * step, kResourceCountInterval);
   }
 }
 
-std::string Proceedings::exceededBudget() {
-  if (room_.scheduler().events() > options_.max_events) {
+std::string ScenarioRun::exceededBudget() {
+  if (simulation_.scheduler().events() > options_.max_events) {
     return fmt::format("it used up its budget of {} events", options_.max_events);
   }
   if (bytes_ > options_.max_bytes) {
@@ -231,78 +239,82 @@ std::string Proceedings::exceededBudget() {
   return {};
 }
 
-std::string Proceedings::unfiredFault() const {
-  for (const Schedule& schedule : schedules_) {
+std::string ScenarioRun::unfiredFault() const {
+  for (const FaultSchedule& schedule : schedules_) {
     if (schedule.fired() > 0) continue;
-    // One that hits operations may have let them pass, by `chance` or `skip`.
+    // A fault on operations may have seen some and let them all pass, because of `chance` or
+    // `skip`.
     const bool idle =
-        schedule.tally().hits > 0 ||
-        (schedule.cameDue() && schedule.fault().action->kind == ActionKind::kCondition);
+        schedule.hitCounter().hits > 0 ||
+        (schedule.wasTriggered() && schedule.fault().action->kind == ActionKind::kCondition);
     return fmt::format("the fault {} never fired{}", schedule.fault().identity,
                        idle ? ": it met no traffic" : "");
   }
   return {};
 }
 
-void Proceedings::called(std::uint64_t id, NodeIndex node, std::string_view /*call*/) {
-  if (scenario_.nodes[node].library.empty() || history_.now() > history_.healing()) return;
-  library_calls_.insert(id);
+void ScenarioRun::onAsyncCall(std::uint64_t id, NodeIndex node, std::string_view /*call*/) {
+  if (scenario_.nodes[node].library.empty() || history_.now() > history_.healTime()) return;
+  pending_library_calls_.insert(id);
 }
 
-void Proceedings::ended(const Task& task) {
-  room_.trace().add(history_.name(history_.pairOf(task.lane).from), "task_ended",
-                    {task.lane, task.number, task.length, static_cast<std::uint64_t>(task.status)});
+void ScenarioRun::onTaskEnded(const TaskRecord& task) {
+  simulation_.trace().add(
+      history_.name(history_.pairOf(task.flow_pair).from), "task_ended",
+      {task.flow_pair, task.number, task.length, static_cast<std::uint64_t>(task.status)});
 }
 
-/// A live run's scenario and seed in the simulator, where the machine's speed plays no part.
-class SimulatedRun {
+/// Runs a live run's scenario and seed in the simulator, where the machine's speed has no effect.
+class ReferenceSimulation {
  public:
-  /// Its budget keeps it short beside the live run, which submitted `live_bytes`.
-  SimulatedRun(Scenario scenario, std::uint64_t seed, std::uint64_t live_bytes)
+  /// Its budget keeps it short compared with the live run, which submitted `live_bytes`.
+  ReferenceSimulation(Scenario scenario, std::uint64_t seed, std::uint64_t live_bytes)
       : scenario_(std::move(scenario)),
         options_{.max_events = 20'000'000, .max_bytes = 2 * live_bytes + (std::uint64_t{1} << 30)} {
     if (!whyNotInSim(scenario_).empty()) return;
     // In a scenario that only runs live, `network` does not describe a network to simulate.
-    if (std::ranges::count(scenario_.modes, Mode::kSim) == 0) scenario_.network = {};
+    if (std::ranges::count(scenario_.modes, RunMode::kSim) == 0) scenario_.network = {};
     try {
-      proceedings_.emplace(scenario_, seed, options_, simulatedVenue(scenario_, memory_));
+      scenario_run_.emplace(scenario_, seed, options_, simulatedBackend(scenario_, memory_));
     } catch (const std::bad_alloc&) {
       return;
     }
-    proceedings_->perform();
+    scenario_run_->execute();
   }
 
-  /// Null if the scenario cannot be simulated within the budget.
-  const Jury* jury() const { return proceedings_ ? proceedings_->jury() : nullptr; }
+  /// Returns null if the scenario cannot be simulated within the budget.
+  const CheckerSuite* checkers() const {
+    return scenario_run_ ? scenario_run_->checkers() : nullptr;
+  }
 
  private:
   Scenario scenario_;
   RunOptions options_;
-  Memory memory_;
-  std::optional<Proceedings> proceedings_;
+  SlotMemory memory_;
+  std::optional<ScenarioRun> scenario_run_;
 };
 
 }  // namespace
 
-reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
-                     const Venue& venue) {
-  reports::Run run;
-  std::optional<Proceedings> proceedings;
+reports::RunResult runScenario(const Scenario& scenario, std::uint64_t seed,
+                               const RunOptions& options, const RunBackend& backend) {
+  reports::RunResult run;
+  std::optional<ScenarioRun> scenario_run;
   try {
-    proceedings.emplace(scenario, seed, options, venue);
+    scenario_run.emplace(scenario, seed, options, backend);
   } catch (const std::bad_alloc&) {
     run.reason = "its slots do not fit in the address space; lower size, batch or inflight";
   }
-  if (proceedings) {
-    proceedings->perform();
-    std::optional<SimulatedRun> simulated;
-    run = proceedings->report([&]() -> const Jury* {
-      if (proceedings->jury() == nullptr) return nullptr;
-      if (!simulated) simulated.emplace(scenario, seed, proceedings->bytesSubmitted());
-      return simulated->jury();
+  if (scenario_run) {
+    scenario_run->execute();
+    std::optional<ReferenceSimulation> simulated;
+    run = scenario_run->report([&]() -> const CheckerSuite* {
+      if (scenario_run->checkers() == nullptr) return nullptr;
+      if (!simulated) simulated.emplace(scenario, seed, scenario_run->bytesSubmitted());
+      return simulated->checkers();
     });
   }
-  judge(scenario, run);
+  assignVerdict(scenario, run);
   return run;
 }
 

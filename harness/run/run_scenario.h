@@ -1,4 +1,4 @@
-// A run's four phases and its verdict, wherever it takes place.
+// Takes a scenario through a run's four phases and gives its verdict, in the simulator or live.
 #pragma once
 
 #include <cstdint>
@@ -11,19 +11,21 @@
 
 namespace moonquake::harness {
 
-struct Venue {
-  Mode mode{};
-  /// Time for every node to open its peers, if no fault is in the way.
-  Duration start_up{};
-  Memory& memory;
-  /// How far the run's clock, which shows `now`, is behind the engines'. Null if it is theirs.
+/// What differs between a simulated run and a live one.
+struct RunBackend {
+  RunMode mode{};
+  /// The time that every node needs to open its peers' segments, if no fault interferes.
+  Duration start_up_time{};
+  SlotMemory& memory;
+  /// Returns how far the run's clock, which reads `now`, lags the engines' clocks. Null if they are
+  /// the same clock.
   std::function<Duration(TimePoint now)> lag{};
-  std::function<std::unique_ptr<Stage>(const Stage::Parts&)> make_stage{};
+  std::function<std::unique_ptr<ClusterBase>(const ClusterBase::Context&)> make_cluster{};
 };
 
-Venue simulatedVenue(const Scenario& scenario, Memory& memory);
+RunBackend simulatedBackend(const Scenario& scenario, SlotMemory& memory);
 
-reports::Run conduct(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
-                     const Venue& venue);
+reports::RunResult runScenario(const Scenario& scenario, std::uint64_t seed,
+                               const RunOptions& options, const RunBackend& backend);
 
 }  // namespace moonquake::harness

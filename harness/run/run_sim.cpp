@@ -12,22 +12,24 @@ std::string whyNotInSim(const Scenario& scenario) {
   return why.empty() ? why : why + ", which the simulator lacks; give --mode live";
 }
 
-Venue simulatedVenue(const Scenario& scenario, Memory& memory) {
-  // With a store, the target must publish its name and the source look it up before they meet.
+RunBackend simulatedBackend(const Scenario& scenario, SlotMemory& memory) {
+  // With a store, the target must publish its name and the source must look it up before they
+  // connect.
   const int latencies = scenario.store ? 48 : 16;
-  return {
-      .mode = Mode::kSim,
-      .start_up = 1ms + latencies * scenario.network.latency,
-      .memory = memory,
-      .make_stage = [](const Stage::Parts& parts) { return std::make_unique<SimCluster>(parts); }};
+  return {.mode = RunMode::kSim,
+          .start_up_time = 1ms + latencies * scenario.network.latency,
+          .memory = memory,
+          .make_cluster = [](const ClusterBase::Context& context) {
+            return std::make_unique<SimCluster>(context);
+          }};
 }
 
-reports::Run runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options) {
+reports::RunResult runSim(const Scenario& scenario, std::uint64_t seed, const RunOptions& options) {
   if (std::string reason = whyNotInSim(scenario); !reason.empty()) {
     return {.verdict = reports::Verdict::kSkipped, .reason = std::move(reason)};
   }
-  Memory memory;
-  return conduct(scenario, seed, options, simulatedVenue(scenario, memory));
+  SlotMemory memory;
+  return runScenario(scenario, seed, options, simulatedBackend(scenario, memory));
 }
 
 }  // namespace moonquake::harness

@@ -1,4 +1,4 @@
-// Whole runs, with real engines.
+// Tests of whole simulated runs, with real engines.
 #include "harness/run/run.h"
 
 #include "harness/scenario/load.h"
@@ -16,19 +16,19 @@ namespace {
 
 using reports::Verdict;
 
-Scenario unwrap(const Loaded& loaded) {
+Scenario unwrap(const ScenarioOrErrors& loaded) {
   if (!loaded.scenario) throw std::invalid_argument(loaded.errors.front());
   return *loaded.scenario;
 }
 
-/// Ten ticks from a to b, unless `flow` says otherwise.
+/// Returns a scenario of ten ticks from a to b, unless `flow` says otherwise.
 Scenario scenarioOf(const std::string& rest, const std::string& flow = "size: 4KiB") {
   return unwrap(parseScenario(
       "duration: 100ms\nnodes: {a: {}, b: {}}\nworkload: [{from: a, to: b, " + flow + "}]\n" + rest,
       "test.yaml"));
 }
 
-std::string outcomeOf(const reports::Run& run) {
+std::string outcomeOf(const reports::RunResult& run) {
   std::string text(toString(run.verdict));
   if (!run.reason.empty()) text += ": " + run.reason;
   for (const auto& [promise, message] : run.violations) {
@@ -37,7 +37,7 @@ std::string outcomeOf(const reports::Run& run) {
   return text;
 }
 
-bool says(const reports::Run& run, std::string_view words) {
+bool mentions(const reports::RunResult& run, std::string_view words) {
   return outcomeOf(run).find(words) != std::string::npos;
 }
 
@@ -49,20 +49,20 @@ std::vector<std::string> shippedFiles() {
   return files;
 }
 
-class Shipped : public testing::TestWithParam<std::string> {};
+class ShippedScenario : public testing::TestWithParam<std::string> {};
 
-TEST_P(Shipped, Passes) {
+TEST_P(ShippedScenario, Passes) {
   const Scenario scenario = unwrap(loadScenario(GetParam()));
-  if (std::ranges::count(scenario.modes, Mode::kSim) == 0) GTEST_SKIP() << "it runs only live";
+  if (std::ranges::count(scenario.modes, RunMode::kSim) == 0) GTEST_SKIP() << "it runs only live";
   if (const std::string why = whyNotInSim(scenario); !why.empty()) GTEST_SKIP() << why;
   const std::uint64_t seeds = std::ranges::count(scenario.tags, "stress") > 0 ? 1 : 3;
   for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
-    const reports::Run run = runSim(scenario, seed);
+    const reports::RunResult run = runSim(scenario, seed);
     EXPECT_EQ(run.verdict, Verdict::kPass) << "seed " << seed << ": " << outcomeOf(run);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Scenarios, Shipped, testing::ValuesIn(shippedFiles()),
+INSTANTIATE_TEST_SUITE_P(Scenarios, ShippedScenario, testing::ValuesIn(shippedFiles()),
                          [](const auto& file) {
                            std::string name = file.param.substr(file.param.rfind('/') + 1);
                            name.resize(name.rfind('.'));
@@ -76,7 +76,7 @@ TEST(Scenarios, TheSimulatorSkipsSharedMemoryAndFiles) {
        {std::pair{"}\ntransports: [tcp, shm]", "it uses shared memory"},
         {"}\nengine: {transports/shm/enable: true}", "it uses shared memory"},
         {", target: file}\ntransports: io_uring", "it uses file segments"}}) {
-    const reports::Run run = runSim(unwrap(parseScenario(flow + rest, "x.yaml")), 1);
+    const reports::RunResult run = runSim(unwrap(parseScenario(flow + rest, "x.yaml")), 1);
     EXPECT_EQ(run.verdict, Verdict::kSkipped);
     EXPECT_TRUE(run.reason.starts_with(reason)) << run.reason;
   }
@@ -110,7 +110,7 @@ TEST(RunSim, AnEngineOffLoopbackNeedsATokenAndWarnsOfAShortOne) {
 
 TEST(RunSim, AStreamCarriesOneSocketBufferAtATime) {
   const auto stall_with = [](const std::string& buffer) {
-    const reports::Run run = runSim(
+    const reports::RunResult run = runSim(
         scenarioOf("transports: tcp\nnetwork: {socket_buffer: " + buffer + "}", "size: 64KiB"), 1);
     EXPECT_EQ(outcomeOf(run), "pass");
     EXPECT_EQ(run.stats.completed, 10);
@@ -135,7 +135,7 @@ TEST(RunSim, MeasuresWhatItsScenarioExpects) {
       // Ticks that find `inflight` full are dropped, and a task counts only if it ends in time.
       {"inflight: 2",
        "faults: [{do: partition, at: 50ms}]\nexpect: {completed: 5, failed: 0, stall: '>= 50ms'}"},
-      // A fault goes before a tick at the same instant.
+      // A fault fires before a tick at the same instant.
       {"size: 4KiB",
        "faults: [{do: status_corrupt, at: 50ms, for: 10ms}]\n"
        "expect: {between: 50ms..60ms, failovers: 1, bytes/tcp: 4KiB}"},
@@ -145,7 +145,7 @@ TEST(RunSim, MeasuresWhatItsScenarioExpects) {
       {"size: 4KiB",
        "faults: [{do: kill, node: a, at: 45ms, when: task_submitted}]\n"
        "expect: {failed: 0, completed: 5}"},
-      // An act waits for something to act on.
+      // A one-shot fault waits until there is something to act on.
       {"size: 1MiB, start: 50ms, stop: 51ms, batch: 2}, {from: b, to: a",
        "faults: [{do: cancel, node: a, at: 10ms}]\nexpect: {failed/canceled: 2}"},
       {"op: mixed, batch: 4, notify: true",
@@ -154,7 +154,7 @@ TEST(RunSim, MeasuresWhatItsScenarioExpects) {
        "expect: {completed: 40, failovers: '> 5'}"},
   };
   for (const auto& [flow, rest] : cases) {
-    const reports::Run run = runSim(scenarioOf(rest, flow), 1);
+    const reports::RunResult run = runSim(scenarioOf(rest, flow), 1);
     EXPECT_TRUE(run.violations.empty()) << flow << "\n" << rest << "\n" << outcomeOf(run);
   }
 }
@@ -172,24 +172,24 @@ TEST(RunSim, GivesItsVerdictAndTheReason) {
       {"violations: [integrity]", "fail\nexpect: integrity was not violated"},
   };
   for (const auto& [rest, words] : cases) {
-    const reports::Run run = runSim(scenarioOf(rest), 1);
-    EXPECT_TRUE(says(run, words)) << rest << "\n" << outcomeOf(run);
+    const reports::RunResult run = runSim(scenarioOf(rest), 1);
+    EXPECT_TRUE(mentions(run, words)) << rest << "\n" << outcomeOf(run);
   }
 }
 
-TEST(RunSim, IsJudgedAnewWhenAViolationIsAdded) {
+TEST(RunSim, GetsANewVerdictWhenAViolationIsAdded) {
   const Scenario scenario = scenarioOf("violations: [leak]");
-  reports::Run run = runSim(scenario, 1);
+  reports::RunResult run = runSim(scenario, 1);
   run.violations.push_back({"leak", "found by the sanitizer"});
-  judge(scenario, run);
+  assignVerdict(scenario, run);
   EXPECT_EQ(outcomeOf(run), "pass\nleak: found by the sanitizer");
 }
 
 TEST(RunSim, StopsAtItsBudgets) {
   const Scenario scenario = scenarioOf("expect: {completed: 10}");
-  EXPECT_TRUE(says(runSim(scenario, 1, {.max_events = 50}), "inconclusive: it used up"));
-  EXPECT_TRUE(says(runSim(scenario, 1, {.max_bytes = 8192}), "inconclusive: it used up"));
-  EXPECT_TRUE(says(runSim(scenario, 1, {.max_memory_bytes = 4096}), "inconclusive: its slots"));
+  EXPECT_TRUE(mentions(runSim(scenario, 1, {.max_events = 50}), "inconclusive: it used up"));
+  EXPECT_TRUE(mentions(runSim(scenario, 1, {.max_bytes = 8192}), "inconclusive: it used up"));
+  EXPECT_TRUE(mentions(runSim(scenario, 1, {.max_memory_bytes = 4096}), "inconclusive: its slots"));
 }
 
 TEST(RunSim, StartsANodeLate) {
@@ -206,26 +206,27 @@ expect:
   EXPECT_EQ(outcomeOf(runSim(scenario, 1)), "pass");
 }
 
-TEST(RunSim, IsTheSameWhoeverWatches) {
+TEST(RunSim, IsTheSameWithAnySinks) {
   const Scenario scenario = unwrap(loadScenario(MOONQUAKE_ROOT "/scenarios/faults/stop.yaml"));
-  std::set<std::string> heard;
-  const auto sink = [&heard](const char* name) {
-    return [&heard, name](std::string_view /*line*/) { heard.insert(name); };
+  std::set<std::string> sinks_called;
+  const auto sink = [&sinks_called](const char* name) {
+    return [&sinks_called, name](std::string_view /*line*/) { sinks_called.insert(name); };
   };
-  const reports::Run run = runSim(scenario, 5);
+  const reports::RunResult run = runSim(scenario, 5);
   EXPECT_EQ(runSim(scenario, 5,
                    {.on_event = sink("event"),
                     .on_log = sink("log"),
                     .log_level = LogLevel::kDebug,
                     .on_trace = sink("trace")}),
             run);
-  EXPECT_EQ(heard.size(), 3);
+  EXPECT_EQ(sinks_called.size(), 3);
   EXPECT_NE(runSim(scenario, 6).trace_hash, run.trace_hash);
 }
 
-// Transports with a bug each. Both ends of a request are in this process, so they can reach them.
+// Each transport below has one planted bug. Both ends of a request are in this process, so a
+// transport can access either directly.
 
-struct Buggy : FaultProxyTransport {
+struct BuggyTransport : FaultProxyTransport {
   using FaultProxyTransport::FaultProxyTransport;
 
   Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
@@ -243,54 +244,54 @@ struct Buggy : FaultProxyTransport {
   int submissions = 0;
 };
 
-struct Overruns : Buggy {
-  using Buggy::Buggy;
+struct OverrunsBuffer : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   Status getTransferStatus(SubBatchRef batch, int task, TransferStatus& status) override {
     remote()[last.length] = remote()[last.length + 1] = 0;
-    return Buggy::getTransferStatus(batch, task, status);
+    return BuggyTransport::getTransferStatus(batch, task, status);
   }
 };
 
-struct WritesLate : Buggy {
-  using Buggy::Buggy;
+struct WritesLate : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   Status freeSubBatch(SubBatchRef& batch) override {
     if (submissions == 4) std::memcpy(remote(), first_bytes.data(), first_bytes.size());
-    return Buggy::freeSubBatch(batch);
+    return BuggyTransport::freeSubBatch(batch);
   }
 };
 
-struct WritesTwice : Buggy {
-  using Buggy::Buggy;
+struct WritesTwice : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   Status freeSubBatch(SubBatchRef& batch) override {
     if (submissions == 1) std::memcpy(remote(), first_bytes.data(), first_bytes.size());
-    return Buggy::freeSubBatch(batch);
+    return BuggyTransport::freeSubBatch(batch);
   }
 };
 
-struct ReadsLate : Buggy {
-  using Buggy::Buggy;
+struct ReadsLate : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   Status freeSubBatch(SubBatchRef& batch) override {
     if (submissions == 4) std::memcpy(last.source, remote(), last.length);
-    return Buggy::freeSubBatch(batch);
+    return BuggyTransport::freeSubBatch(batch);
   }
 };
 
-struct SendsHalf : Buggy {
-  using Buggy::Buggy;
+struct SendsHalf : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
     std::vector<Request> halves = requests;
     for (Request& request : halves) request.length /= 2;
-    return Buggy::submitTransferTasks(batch, halves);
+    return BuggyTransport::submitTransferTasks(batch, halves);
   }
 };
 
-struct NeverEnds : Buggy {
-  using Buggy::Buggy;
+struct NeverEndsTasks : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   Status getTransferStatus(SubBatchRef /*batch*/, int /*task*/, TransferStatus& status) override {
     status.s = PENDING;
@@ -299,33 +300,34 @@ struct NeverEnds : Buggy {
   bool abortTask(SubBatchRef /*batch*/, int /*task*/) override { return false; }
 };
 
-struct StaysBroken : Buggy {
-  using Buggy::Buggy;
+struct FailsSubmitsPermanently : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
     if (submissions == 10) return Status::InternalError("worn out");
-    return Buggy::submitTransferTasks(batch, requests);
+    return BuggyTransport::submitTransferTasks(batch, requests);
   }
 };
 
-struct NeverLetsGo : Buggy {
-  using Buggy::Buggy;
+struct SkipsDeregistration : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   void withdrawMemoryBuffer(const BufferDesc& /*desc*/, std::function<void(Status)> done) override {
     done({});
   }
 };
 
-struct HidesRefusals : Buggy {
-  using Buggy::Buggy;
+struct HidesDeregistrationErrors : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   void withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done) override {
-    Buggy::withdrawMemoryBuffer(desc, [done = std::move(done)](const Status&) { done({}); });
+    BuggyTransport::withdrawMemoryBuffer(desc,
+                                         [done = std::move(done)](const Status&) { done({}); });
   }
 };
 
-struct AlwaysRefuses : Buggy {
-  using Buggy::Buggy;
+struct AlwaysFailsDeregistration : BuggyTransport {
+  using BuggyTransport::BuggyTransport;
 
   void withdrawMemoryBuffer(const BufferDesc& /*desc*/, std::function<void(Status)> done) override {
     done(Status::Unavailable("it is busy"));
@@ -337,54 +339,58 @@ void expectCaught(const char* words, const std::string& rest = "",
                   const std::string& flow = "size: 4KiB") {
   const RunOptions options{
       .wrap_transport = [](auto inner) { return std::make_shared<Bug>(std::move(inner)); }};
-  const reports::Run run = runSim(scenarioOf("transports: [rdma]\n" + rest, flow), 1, options);
+  const reports::RunResult run =
+      runSim(scenarioOf("transports: [rdma]\n" + rest, flow), 1, options);
   EXPECT_EQ(run.verdict, Verdict::kFail) << words;
-  EXPECT_TRUE(says(run, words)) << outcomeOf(run);
+  EXPECT_TRUE(mentions(run, words)) << outcomeOf(run);
   EXPECT_FALSE(run.events.empty());
 }
 
 TEST(RunSim, CatchesBuggyTransports) {
-  expectCaught<Overruns>("containment: at 0.0000");
+  expectCaught<OverrunsBuffer>("containment: at 0.0000");
   expectCaught<WritesLate>("b slot 0 held task 1's bytes at offset 0, after task 4 had completed");
   const std::string fence = "{do: fence, node: b, at: 25ms}";
   expectCaught<WritesLate>("after fencePeer had returned", "faults: [" + fence + "]");
-  expectCaught<Buggy>("though its handle had been fenced",
-                      "faults: [" + fence + ", {do: status_corrupt, as: completed}]");
+  expectCaught<BuggyTransport>("though its handle had been fenced",
+                               "faults: [" + fence + ", {do: status_corrupt, as: completed}]");
   expectCaught<ReadsLate>("finality: at 0.040", "", "op: read");
   expectCaught<SendsHalf>("integrity: at 0.0000");
   expectCaught<SendsHalf>("arrived without the data of task 1", "", "notify: true");
-  expectCaught<NeverEnds>("termination: at 0.120", "engine: {transfer_timeout: 20ms}");
-  expectCaught<StaysBroken>("recovery: at 0.1000");
-  expectCaught<NeverLetsGo>("b misused its RDMA device", "faults: [{do: reregister, node: b}]");
+  expectCaught<NeverEndsTasks>("termination: at 0.120", "engine: {transfer_timeout: 20ms}");
+  expectCaught<FailsSubmitsPermanently>("recovery: at 0.1000");
+  expectCaught<SkipsDeregistration>("b misused its RDMA device",
+                                    "faults: [{do: reregister, node: b}]");
   const std::string refusing = "faults: [{do: reregister, node: b}, {do: verbs_fail, call: ";
-  expectCaught<HidesRefusals>("memory was freed while registered", refusing + "dereg_mr}]");
-  // A QP that cannot be destroyed can still be reset, so that fault is no excuse.
-  expectCaught<AlwaysRefuses>("with no right to", refusing + "destroy_qp}]");
-  expectCaught<NeverEnds>("termination: at 0.120",
-                          "engine: {transfer_timeout: 20ms}\n"
-                          "faults: [{do: verbs_fail, call: destroy_qp}]");
+  expectCaught<HidesDeregistrationErrors>("memory was freed while registered",
+                                          refusing + "dereg_mr}]");
+  // A QP that cannot be destroyed can still be reset, so that fault does not justify the error.
+  expectCaught<AlwaysFailsDeregistration>("with no right to", refusing + "destroy_qp}]");
+  expectCaught<NeverEndsTasks>("termination: at 0.120",
+                               "engine: {transfer_timeout: 20ms}\n"
+                               "faults: [{do: verbs_fail, call: destroy_qp}]");
 }
 
 TEST(RunSim, PackedBuffersAdjoinAtTheEndsThatTheFlowNames) {
-  struct Measures : Buggy {
-    Measures(std::shared_ptr<Transport> inner, std::string& seen)
-        : Buggy(std::move(inner)), ends(seen) {}
+  struct AdjacencyRecorder : BuggyTransport {
+    AdjacencyRecorder(std::shared_ptr<Transport> inner, std::string& seen)
+        : BuggyTransport(std::move(inner)), ends(seen) {}
 
     Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
       if (requests.size() == 2) {
         ends = requests[1].source == static_cast<char*>(requests[0].source) + 99 ? "local" : "";
         if (requests[1].target_offset == requests[0].target_offset + 99) ends += "remote";
       }
-      return Buggy::submitTransferTasks(batch, requests);
+      return BuggyTransport::submitTransferTasks(batch, requests);
     }
 
     std::string& ends;
   };
   for (const std::string packed : {"local", "remote", "both"}) {
     std::string ends;
-    const reports::Run run = runSim(
-        scenarioOf("", "size: 99, batch: 2, packed: " + packed), 1,
-        {.wrap_transport = [&](auto inner) { return std::make_shared<Measures>(inner, ends); }});
+    const reports::RunResult run = runSim(scenarioOf("", "size: 99, batch: 2, packed: " + packed),
+                                          1, {.wrap_transport = [&](auto inner) {
+                                            return std::make_shared<AdjacencyRecorder>(inner, ends);
+                                          }});
     EXPECT_EQ(outcomeOf(run), "pass");
     EXPECT_EQ(ends, packed == "both" ? "localremote" : packed);
   }
@@ -400,9 +406,9 @@ TEST(RunSim, SharedSlotsShowAWriteThatLandsAgain) {
         {.wrap_transport = [](auto inner) { return std::make_shared<WritesTwice>(inner); }});
   };
   EXPECT_EQ(outcomeOf(run("false")), "pass");
-  const reports::Run shared = run("true");
+  const reports::RunResult shared = run("true");
   for (const char* words : {"fail\nfinality", ": a -> b", ": c -> b"}) {
-    EXPECT_TRUE(says(shared, words)) << outcomeOf(shared);
+    EXPECT_TRUE(mentions(shared, words)) << outcomeOf(shared);
   }
 }
 

@@ -15,25 +15,25 @@ bool replacesMemory(const reports::FaultStats& fault) {
          });
 }
 
-bool putToTheTest(Promise promise, const Scenario& scenario, const reports::Run& run) {
+bool wasExercised(Promise promise, const Scenario& scenario, const reports::RunResult& run) {
   if (run.stats.completed == 0) return false;
   if (promise == Promise::kNotification) return std::ranges::any_of(scenario.flows, &Flow::notify);
   if (promise == Promise::kFreshness) return std::ranges::any_of(run.faults, replacesMemory);
   return true;
 }
 
-const char* outcomeOf(Promise promise, const Scenario& scenario, bool whole,
-                      const reports::Run& run) {
-  // Such a scenario breaks it by a fault that no engine need survive.
+const char* outcomeOf(Promise promise, const Scenario& scenario, bool ran_to_end,
+                      const reports::RunResult& run) {
+  // A scenario that expects this violation causes it with a fault that no engine has to survive.
   if (std::ranges::count(scenario.violations, promise) > 0) return PromiseOutcome::kUntested;
   if (std::ranges::count(run.violations, toString(promise), &reports::Violation::promise) > 0) {
     return PromiseOutcome::kBroken;
   }
-  const bool kept = whole && putToTheTest(promise, scenario, run);
+  const bool kept = ran_to_end && wasExercised(promise, scenario, run);
   return kept ? PromiseOutcome::kKept : PromiseOutcome::kUntested;
 }
 
-/// The part of its checker that needs more than the classic interface shows.
+/// Returns the part of the promise that cannot be checked through the classic C interface, if any.
 std::string partNotApplicable(Promise promise) {
   switch (promise) {
     case Promise::kIntegrity:
@@ -51,13 +51,13 @@ std::string partNotApplicable(Promise promise) {
 
 }  // namespace
 
-void score(const Scenario& scenario, bool whole, reports::Run& run) {
+void scorePromises(const Scenario& scenario, bool ran_to_end, reports::RunResult& run) {
   for (const std::string& library : librariesOf(scenario)) {
     run.library += (run.library.empty() ? "" : ", ") + library;
   }
   for (const CheckerSpec& spec : checkerSpecs()) {
     run.promises.push_back({std::string(toString(spec.promise)),
-                            outcomeOf(spec.promise, scenario, whole, run),
+                            outcomeOf(spec.promise, scenario, ran_to_end, run),
                             partNotApplicable(spec.promise)});
   }
 }

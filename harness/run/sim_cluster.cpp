@@ -6,38 +6,134 @@
 #include "harness/sim/stream_network.h"
 
 namespace moonquake::harness {
+namespace {
 
-SimCluster::SimCluster(const Parts& parts) : Stage(parts), room_(parts.room) {
-  for (NodeIndex node = 0; node < parts.history.scenario().nodes.size(); ++node) {
-    add(nodes_.emplace_back(parts, node, observer(node)));
+/// Stops injecting verbs call failures once the process is killed. The simulator still destroys a
+/// killed process's engine, in place of the kernel's clean-up, and no fault may prevent that.
+class FaultsWhileAlive final : public VerbsFaults {
+ public:
+  FaultsWhileAlive(std::shared_ptr<VerbsFaults> faults, const sim::SimProcess& process)
+      : faults_(std::move(faults)), process_(process) {}
+
+  int failCall(VerbsCall call, const VerbsSite& site) override {
+    return process_.killed() ? 0 : faults_->failCall(call, site);
   }
-  if (!parts.history.scenario().store) return;
-  store_process_ = room_.addHost(kStoreHost).startProcess();
+  ibv_wc_status failWork(const ibv_send_wr& work, const VerbsSite& site) override {
+    return faults_->failWork(work, site);
+  }
+  std::optional<std::uint64_t> flipBit(const ibv_send_wr& work, const VerbsSite& site) override {
+    return faults_->flipBit(work, site);
+  }
+  bool holdCompletion(const VerbsSite& site) override { return faults_->holdCompletion(site); }
+
+ private:
+  const std::shared_ptr<VerbsFaults> faults_;
+  const sim::SimProcess& process_;
+};
+
+sim::SimHostOptions hostOptions(RunHistory& history, NodeIndex node) {
+  const NodeSpec& spec = history.scenario().nodes[node];
+  SoftRdmaOptions device = deviceOptions(spec.device);
+  device.on_misuse = [&history, node](const std::string& what) {
+    history.publish(&RunObserver::onDeviceMisuse, node, what);
+  };
+  return {.nics = spec.nics, .device = std::move(device)};
+}
+
+}  // namespace
+
+SimNode::SimNode(const Context& context, NodeIndex index, Observer observer)
+    : ClusterNode(context, index, hostOptions(context.history, index)),
+      observer_(std::move(observer)),
+      nic_injector_(*this, index, spec().nics),
+      memory_(context.workload.node(index).memory) {}
+
+SimNode::~SimNode() { takeDown(ExitMode::kKill); }
+
+void SimNode::start(AppOptions& app_options) {
+  verbs_ = std::make_shared<FaultVerbs>(
+      process()->makeVerbs(), std::make_shared<FaultsWhileAlive>(faultHooks().verbs(), *process()));
+  process()->stream_fault_hook =
+      std::bind_front(&StreamHookChain::failCall, &faultHooks().streams());
+  proxy_executor_ = process()->makeExecutor("fault proxy");
+  proxy_executor_->start();
+  if (spec().on_gpu) gpu_ = std::make_shared<sim::SimGpu>(memory_);
+  if (spec().changes_address)
+    app_options.config.set("rpc_server_port", kControlPort + incarnation_++ % 1000);
+  app_options.start_engine = [this](Config config) {
+    // The real placement of this process's pages must not affect a run.
+    config.set("topology", "none");
+    // Nothing outside the run can reach a simulated host.
+    if (!config.values().contains("allow_unauthenticated"))
+      config.set("allow_unauthenticated", true);
+    return makeInProcessEngine(config, engineOptions());
+  };
+  app_options.on_unregistered = [this](std::span<const std::byte> memory) {
+    if (device() != nullptr) device()->memoryFreed(memory.data(), memory.size());
+  };
+}
+
+EngineOptions SimNode::engineOptions() {
+  EngineOptions engine{.env = process(), .verbs = verbs_, .cuda = gpu_};
+  engine.observer = [this](const Event& event) {
+    if (!process()->killed()) observer_(event);
+  };
+  engine.wrap_transport = [this](TransportType type, std::shared_ptr<Transport> inner) {
+    if (options().wrap_transport) inner = options().wrap_transport(std::move(inner));
+    return wrapInFaultProxy(std::move(inner), faultHooks().transport(type), *process(),
+                            *proxy_executor_);
+  };
+  return engine;
+}
+
+std::optional<NodeResources> SimNode::resources() {
+  return resourcesOf(verbs_->counts(), process()->objectCounts());
+}
+
+NodeResources SimNode::finish() {
+  proxy_executor_.reset();
+  const NodeResources left = *resources();
+  verbs_.reset();
+  if (gpu_ && gpu_->liveObjects() > 0) {
+    history().publish(&RunObserver::onLeak, index(), "it left streams or pinned ranges of CUDA's");
+  }
+  return left;
+}
+
+SimCluster::SimCluster(const Context& context)
+    : ClusterBase(context), simulation_(context.simulation) {
+  for (NodeIndex node = 0; node < context.history.scenario().nodes.size(); ++node) {
+    add(nodes_.emplace_back(context, node, engineObserver(node)));
+  }
+  if (!context.history.scenario().store) return;
+  store_process_ = simulation_.addHost(kStoreHost).startProcess();
   store_.emplace(*store_process_, Address{kStoreHost, kControlPort});
 }
 
-void SimCluster::report(reports::Run& run) const {
-  run.trace_hash = fmt::format("{:016x}", room_.trace().hash());
+void SimCluster::report(reports::RunResult& run) const {
+  run.trace_hash = fmt::format("{:016x}", simulation_.trace().hash());
 }
 
 std::uint64_t SimCluster::removeRule(sim::RuleId rule) {
-  room_.rules().remove(rule);
-  return room_.rules().hits(rule);
+  simulation_.rules().remove(rule);
+  return simulation_.rules().hits(rule);
 }
 
-std::size_t SimCluster::resetStreams(const sim::Rule& where) { return room_.streams().cut(where); }
+std::size_t SimCluster::resetStreams(const sim::FaultRule& where) {
+  return simulation_.streamNetwork().resetConnections(where);
+}
 
-std::size_t SimCluster::sendStrays(NodeIndex node, std::optional<sim::Traffic> only,
-                                   const std::string& fragment) {
-  if (!strays_) {
-    stranger_ = room_.addHost("(stranger)").startProcess();
-    strays_.emplace(*stranger_);
+std::size_t SimCluster::sendStrayClients(NodeIndex node, std::optional<sim::TrafficKind> only,
+                                         const std::string& fragment) {
+  if (!stray_clients_) {
+    stray_process_ = simulation_.addHost("(stranger)").startProcess();
+    stray_clients_.emplace(*stray_process_);
   }
   std::size_t count = 0;
   for (const auto& [address, purpose] :
-       room_.streams().listeners(*room_.findHost(parts().history.name(node)))) {
+       simulation_.streamNetwork().listeners(*simulation_.findHost(context().history.name(node)))) {
     if (only && only != sim::trafficOf(purpose)) continue;
-    strays_->send(address, purpose, fragment);
+    stray_clients_->send(address, purpose, fragment);
     ++count;
   }
   return count;

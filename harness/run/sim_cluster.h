@@ -1,38 +1,85 @@
-// A scenario's nodes, in the simulator's machine room.
+// A cluster whose nodes, networks and metadata store are all simulated.
 #pragma once
 
+#include <moonquake/events.h>
+#include <moonquake/fault_verbs.h>
+
 #include <deque>
+#include <memory>
 #include <string>
 
+#include "harness/actions/nic_fault_injector.h"
 #include "harness/actions/stray_client_pool.h"
 #include "harness/run/cluster_base.h"
+#include "harness/run/cluster_node.h"
 #include "harness/run/fake_redis_store.h"
-#include "harness/run/sim_node.h"
+#include "harness/sim/sim_gpu.h"
 
 namespace moonquake::harness {
 
-class SimCluster final : public Stage {
+/// A node whose engine runs in the simulator, in the same process as its application.
+class SimNode final : public ClusterNode, private SoftDeviceControl {
  public:
-  explicit SimCluster(const Parts& parts);
+  SimNode(const Context& context, NodeIndex index, Observer observer);
+  ~SimNode() override;
 
-  bool step(TimePoint limit) override { return room_.scheduler().step(limit); }
-  void report(reports::Run& run) const override;
-
-  sim::RuleId addRule(sim::Rule rule) override { return room_.rules().add(std::move(rule)); }
-  std::uint64_t removeRule(sim::RuleId rule) override;
-  std::size_t resetStreams(const sim::Rule& where) override;
-  std::size_t sendStrays(NodeIndex node, std::optional<sim::Traffic> only,
-                         const std::string& fragment) override;
-  void takeStoreDown(bool wipe) override { store_->leave(wipe); }
-  void bringStoreUp() override { store_->comeBack(); }
+  NicFaultInjector* nicInjector() override { return device() ? &nic_injector_ : nullptr; }
+  std::size_t tearDownQps(QpTeardown how, const QpFilter& chosen) override {
+    return verbs_ ? verbs_->tearDownQps(how, chosen) : 0;
+  }
+  void releaseCompletions() override {
+    if (verbs_) verbs_->releaseCompletions();
+  }
 
  private:
-  sim::Room& room_;
+  void start(AppOptions& app_options) override;
+  std::optional<NodeResources> resources() override;
+  NodeResources finish() override;
+  EngineOptions engineOptions();
+
+  SoftRdma* device() const { return host().device().get(); }
+  void setPortUp(std::size_t nic, bool up, bool silent) override {
+    device()->setPortUp(nic, up, silent);
+  }
+  void setFailed(std::size_t nic, bool failed) override { device()->setFailed(nic, failed); }
+  void changeGid(std::size_t nic, const SoftGid& gid) override { device()->changeGid(nic, gid); }
+  std::size_t overrunCqs(std::size_t nic) override { return device()->overrunCqs(nic); }
+
+  Observer observer_;
+  NicFaultInjector nic_injector_;
+  std::span<std::byte> memory_;
+  std::uint64_t incarnation_ = 0;
+
+  // These belong to the current incarnation.
+  std::shared_ptr<FaultVerbs> verbs_;
+  std::shared_ptr<sim::SimGpu> gpu_;
+  std::unique_ptr<Executor> proxy_executor_;
+};
+
+class SimCluster final : public ClusterBase {
+ public:
+  explicit SimCluster(const Context& context);
+
+  bool step(TimePoint limit) override { return simulation_.scheduler().step(limit); }
+  void report(reports::RunResult& run) const override;
+
+  sim::RuleId addRule(sim::FaultRule rule) override {
+    return simulation_.rules().add(std::move(rule));
+  }
+  std::uint64_t removeRule(sim::RuleId rule) override;
+  std::size_t resetStreams(const sim::FaultRule& where) override;
+  std::size_t sendStrayClients(NodeIndex node, std::optional<sim::TrafficKind> only,
+                               const std::string& fragment) override;
+  void takeStoreDown(bool wipe) override { store_->takeDown(wipe); }
+  void bringStoreUp() override { store_->bringUp(); }
+
+ private:
+  sim::Simulation& simulation_;
   std::deque<SimNode> nodes_;
-  std::shared_ptr<sim::Process> store_process_;
-  std::optional<StandInStore> store_;
-  std::shared_ptr<sim::Process> stranger_;  ///< Made when it is first needed.
-  std::optional<Strays> strays_;
+  std::shared_ptr<sim::SimProcess> store_process_;
+  std::optional<FakeRedisStore> store_;
+  std::shared_ptr<sim::SimProcess> stray_process_;  ///< It is created on first use.
+  std::optional<StrayClientPool> stray_clients_;
 };
 
 }  // namespace moonquake::harness

@@ -10,20 +10,20 @@
 namespace moonquake::harness {
 namespace {
 
-using reports::Bucket;
-using reports::Span;
 using reports::Timeline;
-using reports::Track;
-using Spans = std::vector<Span>;
+using reports::TimelineSpan;
+using reports::TimelineTrack;
+using reports::TrafficBucket;
+using Spans = std::vector<TimelineSpan>;
 
-reports::Run runOf(const std::string& yaml) {
-  const Loaded loaded = parseScenario(yaml, "test.yaml");
+reports::RunResult runOf(const std::string& yaml) {
+  const ScenarioOrErrors loaded = parseScenario(yaml, "test.yaml");
   if (!loaded.scenario) throw std::invalid_argument(loaded.errors.front());
   return runSim(*loaded.scenario, 1);
 }
 
-Spans spansOf(const std::vector<Track>& tracks, std::string_view name) {
-  const auto track = std::ranges::find(tracks, name, &Track::name);
+Spans spansOf(const std::vector<TimelineTrack>& tracks, std::string_view name) {
+  const auto track = std::ranges::find(tracks, name, &TimelineTrack::name);
   return track == tracks.end() ? Spans() : track->spans;
 }
 
@@ -47,8 +47,8 @@ TEST(Recorder, ShowsEachNodesStatesFaultsAndEvents) {
   ASSERT_EQ(timeline.lanes.size(), 3);
   const auto& a = timeline.lanes[0];
   EXPECT_EQ(a.node, "a");
-  EXPECT_EQ(a.states, (std::vector<Track>{{"frozen", {{0.042, 0.047}}}}));
-  EXPECT_EQ(timeline.lanes[1].states, (std::vector<Track>{{"down", {{0.065, 0.085}}}}));
+  EXPECT_EQ(a.states, (std::vector<TimelineTrack>{{"frozen", {{0.042, 0.047}}}}));
+  EXPECT_EQ(timeline.lanes[1].states, (std::vector<TimelineTrack>{{"down", {{0.065, 0.085}}}}));
   EXPECT_EQ(spansOf(timeline.lanes[2].states, "down"), (Spans{{timeline.start, 0.03}}));
   EXPECT_EQ(spansOf(a.faults, "{do: qp_teardown, node: a, at: 15ms}"), (Spans{{0.015, 0.015}}));
   EXPECT_NEAR(spansOf(a.events, "rail_down").at(0).from, 0.02, 0.001);
@@ -56,7 +56,7 @@ TEST(Recorder, ShowsEachNodesStatesFaultsAndEvents) {
 
   EXPECT_EQ(timeline.healing, 0.1);
   EXPECT_EQ(timeline.buckets.back().to, timeline.end);
-  EXPECT_EQ(timeline.buckets[7], (Bucket{.to = 0.08, .failed = 1}));
+  EXPECT_EQ(timeline.buckets[7], (TrafficBucket{.to = 0.08, .failed = 1}));
 }
 
 TEST(Recorder, CountsEachTaskWhenItEnds) {
@@ -77,7 +77,7 @@ TEST(Recorder, CountsEachTaskWhenItEnds) {
 }
 
 TEST(Recorder, GivesEachViolationItsTime) {
-  const reports::Run run = runOf(R"(
+  const reports::RunResult run = runOf(R"(
     duration: 100ms
     nodes: {a: , b: }
     workload: [{from: a, to: b, size: 4KiB}]
@@ -90,7 +90,7 @@ TEST(Recorder, GivesEachViolationItsTime) {
 }
 
 TEST(Recorder, StaysSmallAndLosesNoCountInABusyRun) {
-  const reports::Run run = runOf(R"(
+  const reports::RunResult run = runOf(R"(
     duration: 1s
     nodes: {a: , b: }
     workload: [{from: a, to: b, size: 64, rate: 1000/s}]
@@ -101,42 +101,42 @@ TEST(Recorder, StaysSmallAndLosesNoCountInABusyRun) {
       - {do: kill, node: b, at: 100ms, for: 100us, every: 2ms..9ms, times: 60})");
   std::size_t spans = 0;
   std::uint64_t faults = 0;
-  for (const reports::NodeLane& lane : run.timeline.lanes) {
-    for (const auto& tracks : {lane.states, lane.faults, lane.events}) {
-      for (const Track& track : tracks) spans += track.spans.size();
+  for (const reports::NodeTimeline& node : run.timeline.lanes) {
+    for (const auto& tracks : {node.states, node.faults, node.events}) {
+      for (const TimelineTrack& track : tracks) spans += track.spans.size();
     }
-    for (const Track& track : lane.faults) {
-      if (track.name.starts_with("{do: kill")) faults += sum(track.spans, &Span::count);
+    for (const TimelineTrack& track : node.faults) {
+      if (track.name.starts_with("{do: kill")) faults += sum(track.spans, &TimelineSpan::count);
     }
   }
-  EXPECT_LE(spans, Recorder::kMostSpans);
+  EXPECT_LE(spans, TimelineRecorder::kMaxSpans);
   EXPECT_EQ(faults, 60);
   EXPECT_EQ(spansOf(run.timeline.lanes[1].states, "frozen"), (Spans{{0.5, 0.501}}));
-  EXPECT_EQ(sum(run.timeline.buckets, &Bucket::failed), run.stats.failed);
+  EXPECT_EQ(sum(run.timeline.buckets, &TrafficBucket::failed), run.stats.failed);
 }
 
 TEST(Buckets, WidenToReachAnyTime) {
   using namespace std::chrono_literals;
-  Buckets buckets(1s, 1s, 4);
+  ThroughputBuckets buckets(1s, 1s, 4);
   for (const Duration time : {1s, 2s, 4s, 10s}) {
     buckets.add(time, {.length = 5, .status = COMPLETED, .ended = TimePoint(time)});
   }
-  std::vector<Bucket> got;
+  std::vector<TrafficBucket> got;
   buckets.appendTo(got, 15s);
   const std::uint64_t second = 1'000'000'000;
-  EXPECT_EQ(got, (std::vector<Bucket>{{5, 3, 0, 15, 7 * second / 3, 4 * second},
-                                      {9},
-                                      {13, 1, 0, 5, 10 * second, 10 * second},
-                                      {15}}));
+  EXPECT_EQ(got, (std::vector<TrafficBucket>{{5, 3, 0, 15, 7 * second / 3, 4 * second},
+                                             {9},
+                                             {13, 1, 0, 5, 10 * second, 10 * second},
+                                             {15}}));
 }
 
 TEST(Buckets, CountWhatEndsAtTheLastInstant) {
   using namespace std::chrono_literals;
-  Buckets buckets(0s, 1s, 4);
+  ThroughputBuckets buckets(0s, 1s, 4);
   buckets.add(2s, {.status = FAILED});
-  std::vector<Bucket> got;
+  std::vector<TrafficBucket> got;
   buckets.appendTo(got, 2s);
-  EXPECT_EQ(got, (std::vector<Bucket>{{.to = 1}, {.to = 2, .failed = 1}}));
+  EXPECT_EQ(got, (std::vector<TrafficBucket>{{.to = 1}, {.to = 2, .failed = 1}}));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Runs that tested nothing, or less than they claim, and their neighbours that must still pass.
+// Tests that a run which exercised nothing, or less than it claims, does not pass, and that similar
+// valid runs do.
 #include <gtest/gtest.h>
 
 #include <initializer_list>
@@ -16,14 +17,14 @@ struct VerdictCase {
   std::string flows;
   std::string rest;
   std::string verdict;
-  std::string words{};  ///< Of its reason or its violations.
+  std::string expected_text{};  ///< It must occur in the run's reason or violations.
 };
 
 constexpr const char* kOneFlow = "{from: a, to: b, size: 1KiB}";
 
-reports::Run runCase(const std::string& flows, const std::string& rest) {
+reports::RunResult runCase(const std::string& flows, const std::string& rest) {
   const std::string nodes = rest.starts_with("nodes") ? "" : "nodes: {a: , b: , c: }\n";
-  const Loaded loaded = parseScenario(
+  const ScenarioOrErrors loaded = parseScenario(
       "duration: 200ms\n" + nodes + "workload: [" + flows + "]\n" + rest, MOONQUAKE_ROOT "/x.yaml");
   if (!loaded.scenario) throw std::invalid_argument(loaded.errors.front());
   return runSim(*loaded.scenario, 1);
@@ -31,12 +32,12 @@ reports::Run runCase(const std::string& flows, const std::string& rest) {
 
 void expectVerdicts(std::initializer_list<VerdictCase> cases) {
   for (const VerdictCase& each : cases) {
-    const reports::Run run = runCase(each.flows, each.rest);
+    const reports::RunResult run = runCase(each.flows, each.rest);
     std::string text = run.reason;
     for (const reports::Violation& violation : run.violations) text += "\n" + violation.message;
     SCOPED_TRACE(each.flows + "\n" + each.rest + "\n" + text);
     EXPECT_EQ(toString(run.verdict), each.verdict);
-    EXPECT_NE(text.find(each.words), std::string::npos);
+    EXPECT_NE(text.find(each.expected_text), std::string::npos);
   }
 }
 
@@ -58,14 +59,15 @@ TEST(Verdicts, WaitingForAHandleIsAStall) {
 }
 
 TEST(Verdicts, AWindowsStallIsThePartOfAWaitThatLiesInsideIt) {
-  const std::string cut = "faults: [{do: partition, node: b, at: 15ms, for: 150ms}]\nexpect: ";
-  const std::string window = cut + "{between: 100ms..150ms, stall: ";
+  const std::string partition =
+      "faults: [{do: partition, node: b, at: 15ms, for: 150ms}]\nexpect: ";
+  const std::string window = partition + "{between: 100ms..150ms, stall: ";
   expectVerdicts({
       {kOneFlow, window + "<= 10ms}", "fail", "stall is 50ms"},
       {flowWith("by_name: true"), window + "<= 10ms}", "fail", "stall is 50ms"},
       {"{from: a, to: [b, c]}", window + "<= 10ms}", "fail", "stall is 50ms"},
       {kOneFlow, window + "50ms}", "pass"},
-      {kOneFlow, cut + "{between: 0..21ms, stall: <= 1ms}", "pass"},
+      {kOneFlow, partition + "{between: 0..21ms, stall: <= 1ms}", "pass"},
   });
 }
 
@@ -134,8 +136,8 @@ TEST(Verdicts, AFlowMaySayThatItCompletesNothing) {
 }
 
 TEST(Verdicts, TicksThatAFaultFreeFirstOpenCostsAreNotFailures) {
-  const std::string sound = "\nexpect: {failed: 0}";
-  const std::string late = "nodes: {a: , b: {register_after: 100ms}}" + sound;
+  const std::string no_failures = "\nexpect: {failed: 0}";
+  const std::string late = "nodes: {a: , b: {register_after: 100ms}}" + no_failures;
   expectVerdicts({
       {kOneFlow, "store: true\nnetwork: {latency: 5ms}\nexpect: {submitted: '> 0', unsent: 0}",
        "pass"},
@@ -144,12 +146,14 @@ TEST(Verdicts, TicksThatAFaultFreeFirstOpenCostsAreNotFailures) {
       {flowWith("start: 100ms"), late, "pass"},
       {flowWith("start: 100ms, by_name: true"), late, "pass"},
       {flowWith("start: 50ms"), late, "fail", "never be sent"},
-      {flowWith("start: 100ms"), "nodes: {a: , b: {start: 100ms}}" + sound, "pass"},
-      {flowWith("rate: 50000/s"), "nodes: {a: {start: 199ms}, b: }" + sound, "pass"},
+      {flowWith("start: 100ms"), "nodes: {a: , b: {start: 100ms}}" + no_failures, "pass"},
+      {flowWith("rate: 50000/s"), "nodes: {a: {start: 199ms}, b: }" + no_failures, "pass"},
       {flowWith("rate: 1000/s"),
-       "network: {latency: 500us}\nfaults: [{do: stop, node: a, at: 50ms, for: 50ms}]" + sound,
+       "network: {latency: 500us}\nfaults: [{do: stop, node: a, at: 50ms, for: 50ms}]" +
+           no_failures,
        "pass"},
-      {kOneFlow, "nodes: {a: {start: 50ms}, b: }\nfaults: [{do: partition, for: 150ms}]" + sound,
+      {kOneFlow,
+       "nodes: {a: {start: 50ms}, b: }\nfaults: [{do: partition, for: 150ms}]" + no_failures,
        "fail"},
   });
 }
@@ -166,7 +170,7 @@ TEST(Verdicts, TrafficThatWasNeverSentCountsAgainstABoundOnFailures) {
       {kOneFlow, blackout + "{between: 100ms..200ms, failed: 0}", "pass"},
       // The one tick waits, and is sent late.
       {flowWith("rate: 5/s"), blackout + "{failed: 0}", "pass"},
-      // Nor is anything sent without a buffer, or past a full queue.
+      // Batches are also unsent when there is no buffer, or when the engine's queue is full.
       {kOneFlow, "faults: [{do: unregister, node: a, at: 15ms}]\nexpect: {failed: 0}", "fail",
        "counts 18 tasks"},
       {kOneFlow,
@@ -207,9 +211,10 @@ TEST(Verdicts, ABatchWhoseNotificationFailedHasFailed) {
 TEST(Verdicts, AWindowWithNoTaskMeetsNoExpectationOfTasks) {
   const std::string flow = flowWith("stop: 50ms");
   const std::string late = "expect: {between: 100ms..200ms, ";
-  for (const char* demand : {"failed: 0", "failed/stale: 0", "stall: <= 1ms", "bytes/tcp: 0",
-                             "completed: 0", "failovers: 0", "connects: 0", "submitted: <= 5"}) {
-    expectVerdicts({{flow, late + demand + "}", "inconclusive", "no task was submitted"}});
+  for (const char* expectation :
+       {"failed: 0", "failed/stale: 0", "stall: <= 1ms", "bytes/tcp: 0", "completed: 0",
+        "failovers: 0", "connects: 0", "submitted: <= 5"}) {
+    expectVerdicts({{flow, late + expectation + "}", "inconclusive", "no task was submitted"}});
   }
   expectVerdicts({
       {flowWith("stop: 50ms, " + late + "failed: 0}") + ", {from: a, to: c}", "", "inconclusive",
@@ -221,7 +226,8 @@ TEST(Verdicts, AWindowWithNoTaskMeetsNoExpectationOfTasks) {
 }
 
 TEST(Verdicts, ABlockIsNamedInAModeThatDoesNotJudgeIt) {
-  const reports::Run run = runCase(kOneFlow, "expect: {modes: live, completed: 1, failed: 0}");
+  const reports::RunResult run =
+      runCase(kOneFlow, "expect: {modes: live, completed: 1, failed: 0}");
   EXPECT_EQ(run.verdict, reports::Verdict::kPass);
   EXPECT_EQ(run.not_judged, std::vector<std::string>{"completed"});
   expectVerdicts({{kOneFlow, "expect: {modes: sim, completed: 1}", "fail"}});
@@ -292,7 +298,7 @@ TEST(Verdicts, AFaultBetweenTwoTasksFiresOnlyIfItsEffectsLast) {
   EXPECT_EQ(runCase(kOneFlow, flaps).faults.at(0).fired, 2);
 }
 
-TEST(Verdicts, AFaultOnWhatIsNotThereHasNotFired) {
+TEST(Verdicts, AFaultOnAnAbsentProcessOrBufferHasNotFired) {
   const std::string killed = "kill, node: b, at: 15ms, for: 100ms}, {do: freeze, node: b, at: 50ms";
   expectUnfired(kOneFlow, killed + ", for: 20ms");
   expectFired(kOneFlow, killed + ", for: 100ms");

@@ -1,5 +1,5 @@
-// How a fault action declares itself. Validation and help are derived from these declarations, so
-// an action's code can rely on every value that a parsed fault gives it.
+// The declaration of a fault action. Validation and help text are derived from it, so an action's
+// code can rely on every value of a parsed fault.
 #pragma once
 
 #include "harness/scenario/value.h"
@@ -14,14 +14,17 @@ namespace moonquake::harness {
 struct Fault;
 struct Scenario;
 
-/// Every kind takes `node`, `at`, `when`, `nth`, `after`, `every` and `times`.
+/// Every kind takes the keys `node`, `at`, `when`, `nth`, `after`, `every` and `times`.
 enum class ActionKind : std::uint8_t {
-  kSingleAct,   ///< Happens, and is over.
-  kCondition,   ///< Is in force until it is undone. Also takes `for`.
-  kOperations,  ///< A condition that hits operations. Also takes `for`, `chance`, `limit`, `skip`.
+  kSingleAct,  ///< The fault is injected once, and has no duration.
+  kCondition,  ///< The fault stays active until it is undone. It also takes `for`.
+  /// The fault is a condition that hits individual operations. It also takes `for`, `chance`,
+  /// `limit` and `skip`.
+  kOperations,
 };
 
-/// Which of the keys that narrow a fault mean something to an action. The others are refused.
+/// Says which of the keys that narrow a fault's scope apply to an action. The parser rejects the
+/// others.
 struct ActionScope {
   bool nic = false;
   bool peer = false;
@@ -29,31 +32,35 @@ struct ActionScope {
   bool transport = false;
 };
 
-/// What the rest of the harness must know of an action.
+/// The properties of an action that the rest of the harness needs to know.
 struct ActionTraits {
-  bool breaks_device = false;  ///< So a real one cannot suffer it.
+  /// It breaks the device itself, so it cannot be injected on real hardware.
+  bool breaks_device = false;
   bool sim_only = false;
-  bool adds_up = false;           ///< Two in force at once do more than one.
-  bool replaces_memory = false;   ///< So it puts `freshness` to the test.
-  bool waits_for_work = false;    ///< And then may end it.
-  bool brings_strangers = false;  ///< Whose streams a node holds until it hears them leave.
-  bool blocks = false;            ///< While it is in force, nothing passes where it acts.
-  bool leaves_no_trace = false;   ///< So only the traffic of its own time can meet it.
+  bool cumulative = false;  ///< Two overlapping activations have a greater effect than one.
+  /// It replaces registered memory, and so tests the `freshness` promise.
+  bool replaces_memory = false;
+  /// It waits until the node has tasks to hit, and may then end them.
+  bool waits_for_work = false;
+  bool opens_stray_streams = false;  ///< A node keeps those streams open until it sees them close.
+  bool blocks_traffic = false;       ///< While it is active, no traffic passes within its scope.
+  bool no_aftereffects = false;  ///< It can affect only the traffic that flows while it is active.
 };
 
 struct ActionSpec {
   std::string_view name;
-  std::string_view help;  ///< One sentence.
+  std::string_view help;  ///< The help text is one sentence.
   ActionKind kind = ActionKind::kCondition;
   ActionScope scope{};
-  std::vector<KeySpec> keys{};  ///< Its own; read them from `Fault::values`.
-  /// For what the tables cannot say: the reason why this fault makes no sense, or "". It sees a
-  /// fault that is otherwise valid, and the scenario's nodes and transports.
+  std::vector<KeySpec> keys{};  ///< The action's own keys. Read their values from `Fault::values`.
+  /// An extra check, for rules that the key tables cannot express. It returns why the fault is
+  /// invalid, or "". It is given a fault that is otherwise valid, and a scenario whose nodes and
+  /// transports have been read.
   std::string (*check)(const Fault&, const Scenario&) = nullptr;
   ActionTraits traits{};
 };
 
-/// Every action of this release. The specs live as long as the program. Defined in harness/actions.
+/// Returns every action. The specs live as long as the program. It is defined in harness/actions.
 std::vector<const ActionSpec*> actionSpecs();
 
 }  // namespace moonquake::harness

@@ -14,13 +14,13 @@ constexpr auto kPromises = std::to_array<std::string_view>(
      "leak", "crash", "expect"});
 static_assert(kPromises.size() == static_cast<std::size_t>(Promise::kExpect) + 1);
 
-constexpr auto kPrintedSigns =
+constexpr auto kComparisonSymbols =
     std::to_array<std::string_view>({"", "!= ", "< ", "<= ", "> ", ">= "});
-static_assert(kPrintedSigns.size() == static_cast<std::size_t>(Comparison::kAtLeast) + 1);
+static_assert(kComparisonSymbols.size() == static_cast<std::size_t>(Comparison::kAtLeast) + 1);
 
-std::string formatAmount(Measure measure, std::uint64_t amount) {
-  if (measure == Measure::kStall) return text::formatDuration(Duration(amount));
-  if (measure == Measure::kBytes || measure == Measure::kMemoryGrowth) {
+std::string formatAmount(ExpectMetric metric, std::uint64_t amount) {
+  if (metric == ExpectMetric::kStall) return text::formatDuration(Duration(amount));
+  if (metric == ExpectMetric::kBytes || metric == ExpectMetric::kMemoryGrowth) {
     return text::formatSize(amount);
   }
   return std::to_string(amount);
@@ -30,7 +30,7 @@ std::string formatAmount(Measure measure, std::uint64_t amount) {
 
 std::string_view toString(Promise promise) { return kPromises[static_cast<std::size_t>(promise)]; }
 
-bool Expectation::holds(std::uint64_t measured) const {
+bool Expectation::isMetBy(std::uint64_t measured) const {
   switch (comparison) {
     case Comparison::kEqual:
       return measured == value;
@@ -40,7 +40,7 @@ bool Expectation::holds(std::uint64_t measured) const {
       return measured < value;
     case Comparison::kAtMost:
       return measured <= value;
-    case Comparison::kMore:
+    case Comparison::kGreater:
       return measured > value;
     case Comparison::kAtLeast:
       return measured >= value;
@@ -54,9 +54,9 @@ bool Expectation::isExceededBy(std::uint64_t amount) const {
 }
 
 std::string Expectation::describe(std::uint64_t measured) const {
-  return fmt::format("{} is {}; expected {}{}", key, formatAmount(measure, measured),
-                     kPrintedSigns[static_cast<std::size_t>(comparison)],
-                     formatAmount(measure, value));
+  return fmt::format("{} is {}; expected {}{}", key, formatAmount(metric, measured),
+                     kComparisonSymbols[static_cast<std::size_t>(comparison)],
+                     formatAmount(metric, value));
 }
 
 }  // namespace moonquake::harness

@@ -1,4 +1,4 @@
-// What a scenario demands of a run: the engine's promises, and its own `expect` blocks.
+// What a scenario requires of a run: the engine's promises, and the scenario's own `expect` blocks.
 #pragma once
 
 #include "harness/scenario/position.h"
@@ -14,7 +14,7 @@
 
 namespace moonquake::harness {
 
-/// The engine's nine promises, and `expect` for a scenario's own.
+/// The engine's nine promises, and `expect` for a scenario's own expectations.
 enum class Promise : std::uint8_t {
   kIntegrity,
   kContainment,
@@ -30,48 +30,52 @@ enum class Promise : std::uint8_t {
 
 std::string_view toString(Promise promise);
 
-enum class Measure : std::uint8_t {
+/// A quantity that an `expect` block can constrain.
+enum class ExpectMetric : std::uint8_t {
   kSubmitted,
   kCompleted,
   kBytes,
   kFailed,
   kUnsent,
-  kStall,  ///< In nanoseconds.
+  kStall,  ///< It is measured in nanoseconds.
   kFailovers,
   kConnects,
   kQps,
   kFds,
-  kMemoryGrowth,  ///< In bytes.
+  kMemoryGrowth,  ///< It is measured in bytes.
   kFdGrowth,
   kQpGrowth,
 };
 
-enum class Comparison : std::uint8_t { kEqual, kNotEqual, kLess, kAtMost, kMore, kAtLeast };
+enum class Comparison : std::uint8_t { kEqual, kNotEqual, kLess, kAtMost, kGreater, kAtLeast };
 
+/// One key of an `expect` block: a metric, and the comparison that it must satisfy.
 struct Expectation {
-  std::string key;  ///< "failed/stale".
-  Measure measure = Measure::kCompleted;
-  TransportType transport = UNSPEC;             ///< Narrows kBytes.
-  FailureReason reason = FailureReason::kNone;  ///< Narrows kFailed.
+  std::string key;  ///< The key as written, such as "failed/stale".
+  ExpectMetric metric = ExpectMetric::kCompleted;
+  TransportType transport = UNSPEC;             ///< Restricts kBytes to one transport.
+  FailureReason reason = FailureReason::kNone;  ///< Restricts kFailed to one reason.
   Comparison comparison = Comparison::kEqual;
   std::uint64_t value = 0;
 
-  bool holds(std::uint64_t measured) const;
-  /// Whether it has an upper bound, which that amount is above.
+  bool isMetBy(std::uint64_t measured) const;
+  /// Whether the expectation has an upper bound, and `amount` is above it.
   bool isExceededBy(std::uint64_t amount) const;
-  /// Whether nothing but 0 meets it.
-  bool demandsNone() const { return holds(0) && isExceededBy(1); }
-  /// "stall is 72ms; expected <= 50ms".
+  /// Whether only 0 meets the expectation.
+  bool requiresZero() const { return isMetBy(0) && isExceededBy(1); }
+  /// Returns a text such as "stall is 72ms; expected <= 50ms".
   std::string describe(std::uint64_t measured) const;
 };
 
-enum class Mode : std::uint8_t { kSim, kLive };
+enum class RunMode : std::uint8_t { kSim, kLive };
 
 struct ExpectBlock {
-  /// From the start of traffic, and inside `duration`. None means all of `duration`.
+  /// The measurement window, counted from the start of traffic. It lies within `duration`, and none
+  /// means all of `duration`.
   std::optional<DurationRange> between{};
   std::vector<Expectation> expectations{};
-  std::vector<Mode> modes{Mode::kSim, Mode::kLive};  ///< Those in which it is judged.
+  /// The modes in which the block is checked.
+  std::vector<RunMode> modes{RunMode::kSim, RunMode::kLive};
 };
 
 }  // namespace moonquake::harness

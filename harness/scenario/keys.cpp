@@ -28,14 +28,14 @@ KeySpec single(KeySpec key) {
   return key;
 }
 
-KeySpec upTo(std::uint64_t most, KeySpec key) {
-  key.most = most;
+KeySpec withMax(std::uint64_t max_value, KeySpec key) {
+  key.max = max_value;
   return key;
 }
 
-/// Each name stands at its enumerator's place.
+/// The index of each name is the value of its enumerator.
 template <typename Enum>
-std::vector<std::string_view> namesUpTo(Enum last) {
+std::vector<std::string_view> enumNamesUpTo(Enum last) {
   std::vector<std::string_view> names;
   for (int i = 0; i <= static_cast<int>(last); ++i) names.push_back(toString(static_cast<Enum>(i)));
   return names;
@@ -55,7 +55,7 @@ bool applies(std::string_view key, const ActionSpec& action) {
 
 }  // namespace
 
-std::string_view toString(Mode mode) { return mode == Mode::kSim ? "sim" : "live"; }
+std::string_view toString(RunMode mode) { return mode == RunMode::kSim ? "sim" : "live"; }
 
 std::span<const KeySpec> scenarioKeys() {
   static const std::vector<KeySpec> kKeys = {
@@ -66,19 +66,20 @@ std::span<const KeySpec> scenarioKeys() {
       {"source", kText, "", "The bug report that the scenario replays."},
       {"description", kText, "", "What it shows."},
       {"tags", kNested, "", "Words by which --tag selects it."},
-      {"modes", kNested, "[sim, live]", "The modes that it can run in.", namesUpTo(Mode::kLive)},
+      {"modes", kNested, "[sim, live]", "The modes that it can run in.",
+       enumNamesUpTo(RunMode::kLive)},
       single({"seed", kCount, "1", "The seed, unless the command gives one."}),
       single(positive({"duration", kDuration, "1s", "How long traffic and faults go on."})),
       {"network", kNested, "", "Each rail of the simulated network."},
       {"transports", kNested, "[rdma, tcp]", "In order of preference.",
-       namesUpTo(kTransportTypes.back())},
+       enumNamesUpTo(kTransportTypes.back())},
       {"engine", kNested, "", "Engine settings for every node."},
       {"library", kText, "", "A library that every node runs in place of our engine."},
       {"store", kFlag, "false", "Whether the nodes share a metadata store."},
       {"faults", kNested, "", "A list of faults."},
       {"expect", kNested, "", "What the run must show, beyond the promises."},
       {"violations", kNested, "", "Promises that the run must break in order to pass.",
-       namesUpTo(Promise::kExpect)},
+       enumNamesUpTo(Promise::kExpect)},
   };
   return kKeys;
 }
@@ -94,11 +95,11 @@ std::span<const KeySpec> networkKeys() {
 
 std::span<const KeySpec> nodeKeys() {
   static const std::vector<KeySpec> kKeys = {
-      single(upTo(limits::kNics, {"nics", kCount, "1", "How many RDMA NICs it has."})),
-      single(positive(upTo(limits::kNodes, {"count", kCount, "", "Makes a group of so many."}))),
+      single(withMax(limits::kNics, {"nics", kCount, "1", "How many RDMA NICs it has."})),
+      single(positive(withMax(limits::kNodes, {"count", kCount, "", "Makes a group of so many."}))),
       single({"start", kDuration, "0", "When it joins, from the start of traffic."}),
-      single(positive(upTo(limits::kThreads,
-                           {"threads", kCount, "1", "How many threads submit, in a live run."}))),
+      single(positive(withMax(
+          limits::kThreads, {"threads", kCount, "1", "How many threads submit, in a live run."}))),
       single({"register_after", kDuration, "0",
               "How long after each start it registers the slots that its peers use."}),
       {"moves", kFlag, "false", "Whether it restarts at another address, in the simulator."},
@@ -114,7 +115,8 @@ std::span<const KeySpec> deviceKeys() {
   static const std::vector<KeySpec> kKeys = {
       single({"mtu", kSize, "", "256, 512, 1024, 2048 or 4096."}),
       single(positive({"max_mr_size", kSize, "", "The largest memory region."})),
-      single(positive(upTo(INT32_MAX, {"max_cqe", kCount, "", "The largest completion queue."}))),
+      single(
+          positive(withMax(INT32_MAX, {"max_cqe", kCount, "", "The largest completion queue."}))),
   };
   return kKeys;
 }
@@ -124,9 +126,10 @@ std::span<const KeySpec> flowKeys() {
       required({"from", kNested, "", "The initiators: a node, a group, or a list of those."}),
       required({"to", kNested, "", "The targets."}),
       {"op", kWord, "write", "What the tasks do.", {"write", "read", "mixed"}},
-      positive(upTo(limits::kTaskBytes, {"size", kSize, "64KiB", "Of a task."})),
-      positive(upTo(limits::kBatch, {"batch", kCount, "1", "Tasks in a batch."})),
-      positive(upTo(limits::kInflight, {"inflight", kCount, "4", "The most batches outstanding."})),
+      positive(withMax(limits::kTaskBytes, {"size", kSize, "64KiB", "Of a task."})),
+      positive(withMax(limits::kBatch, {"batch", kCount, "1", "Tasks in a batch."})),
+      positive(
+          withMax(limits::kInflight, {"inflight", kCount, "4", "The most batches outstanding."})),
       {"rate", kRate, "100/s", "Batches a second, or max."},
       positive({"timeout", kDuration, "", "Of a batch's tasks, in place of the engine's."}),
       {"notify", kFlag, "false", "Whether each batch carries a notification."},
@@ -143,12 +146,13 @@ std::span<const KeySpec> flowKeys() {
       {"memory", kWord, "host", "Where its buffers lie.", {"host", "cuda"}},
       {"priority", kWord, "medium", "Its share of a busy path.", {"high", "medium", "low"}},
       {"hint", kWord, "", "The transport that its tasks try first.",
-       namesUpTo(kTransportTypes.back())},
+       enumNamesUpTo(kTransportTypes.back())},
       {"target", kWord, "memory", "Where the slots of its targets lie.", {"memory", "file"}},
       {"trace", kText, "", "A request trace to replay."},
-      single(positive(
-          upTo(limits::kTokenBytes, {"bytes_per_token", kSize, "16", "Of the trace's KV cache."}))),
-      single(positive(upTo(1'000'000'000, {"speedup", kCount, "1", "Divides the trace's times."}))),
+      single(positive(withMax(limits::kTokenBytes,
+                              {"bytes_per_token", kSize, "16", "Of the trace's KV cache."}))),
+      single(
+          positive(withMax(1'000'000'000, {"speedup", kCount, "1", "Divides the trace's times."}))),
       {"expect", kNested, "", "What this flow's tasks must show."},
   };
   return kKeys;
@@ -162,9 +166,9 @@ std::span<const KeySpec> commonFaultKeys() {
       {"peer", kNested, "", "The other end; by default all."},
       {"one_way", kFlag, "false", "Acts only on what the node sends."},
       {"transport", kWord, "", "By default the scenario's first.",
-       namesUpTo(kTransportTypes.back())},
+       enumNamesUpTo(kTransportTypes.back())},
       {"at", kDuration, "", "When it happens, from the start of traffic."},
-      {"when", kWord, "", "The event that it waits for.", namesUpTo(eventTypes().back())},
+      {"when", kWord, "", "The event that it waits for.", enumNamesUpTo(eventTypes().back())},
       positive({"nth", kCount, "1", "Which of those events."}),
       {"after", kDuration, "", "How long after the event."},
       positive({"for", kDuration, "", "How long until it is undone."}),

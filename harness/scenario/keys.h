@@ -1,4 +1,4 @@
-// The keys of the scenario format: a table for each kind of map.
+// The keys of the scenario format, with one table for each kind of map.
 #pragma once
 
 #include <span>
@@ -15,9 +15,9 @@ std::span<const KeySpec> nodeKeys();
 std::span<const KeySpec> deviceKeys();
 std::span<const KeySpec> flowKeys();
 std::span<const KeySpec> expectKeys();
-/// Those that are not an action's own.
+/// Returns the keys of a fault that belong to no particular action.
 std::span<const KeySpec> commonFaultKeys();
-/// The common keys that apply to `action`, then its own.
+/// Returns the common keys that apply to `action`, followed by its own keys.
 std::vector<KeySpec> faultKeys(const ActionSpec& action);
 
 }  // namespace moonquake::harness

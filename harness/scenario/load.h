@@ -1,4 +1,4 @@
-// From a scenario's file to a Scenario, or to everything that is wrong with it.
+// Loads a scenario file, and returns either a Scenario or all the errors in the file.
 #pragma once
 
 #include "harness/scenario/scenario.h"
@@ -11,26 +11,28 @@
 
 namespace moonquake::harness {
 
-/// A value laid over the file's, as by `--set engine/transfer_timeout=1s`.
-struct Override {
+/// A value that replaces the one in the file, as given by `--set engine/transfer_timeout=1s`.
+struct ScenarioOverride {
   std::string path;
-  std::string value;  ///< YAML.
+  std::string value;  ///< The value is YAML text.
 };
 
 /// Holds a scenario or errors, never both.
-struct Loaded {
+struct ScenarioOrErrors {
   std::optional<Scenario> scenario;
-  /// "flap.yaml:14:10: unknown action ...", in the file's order.
+  /// Messages such as "flap.yaml:14:10: unknown action ...", in the order of the file.
   std::vector<std::string> errors;
 };
 
-Loaded loadScenario(const std::string& file, std::span<const Override> overrides = {});
+ScenarioOrErrors loadScenario(const std::string& file,
+                              std::span<const ScenarioOverride> overrides = {});
 
-/// `file` names the text in messages, and gives the scenario its default name.
-Loaded parseScenario(std::string_view text, const std::string& file,
-                     std::span<const Override> overrides = {});
+/// `file` is the name that error messages use, and gives the scenario its default name.
+ScenarioOrErrors parseScenario(std::string_view text, const std::string& file,
+                               std::span<const ScenarioOverride> overrides = {});
 
-/// For a map that a program has made, and whose errors nobody will read. None if it has any.
-std::optional<Scenario> tryScenario(const yaml::Item& root);
+/// Builds a scenario from a generated YAML map. If the map has errors, it discards them and returns
+/// none.
+std::optional<Scenario> tryBuildScenario(const yaml::Item& root);
 
 }  // namespace moonquake::harness

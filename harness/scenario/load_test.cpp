@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 using Indexes = std::vector<NodeIndex>;
 
-/// Two lines, to which a case adds the third.
+/// Two lines of a valid scenario. A test case adds the third line.
 const std::string kBase =
     "nodes: {a: {nics: 2}, b: , g: {count: 2}}\nworkload: [{from: a, to: b}]\n";
 
@@ -24,15 +24,15 @@ std::string withFault(std::string_view keys) {
   return fmt::format("{}faults: [{{{}}}]\n", kBase, keys);
 }
 
-std::string errorsOf(std::string_view text, const std::vector<Override>& overrides = {}) {
-  const Loaded loaded = parseScenario(text, "x.yaml", overrides);
+std::string errorsOf(std::string_view text, const std::vector<ScenarioOverride>& overrides = {}) {
+  const ScenarioOrErrors loaded = parseScenario(text, "x.yaml", overrides);
   EXPECT_EQ(loaded.scenario.has_value(), loaded.errors.empty());
   std::string lines;
   for (const std::string& error : loaded.errors) lines += (lines.empty() ? "" : "\n") + error;
   return lines;
 }
 
-Scenario parsed(std::string_view text, const std::vector<Override>& overrides = {}) {
+Scenario parsed(std::string_view text, const std::vector<ScenarioOverride>& overrides = {}) {
   EXPECT_EQ(errorsOf(text, overrides), "") << text;
   return parseScenario(text, "dir/x.y.yaml", overrides).scenario.value();
 }
@@ -43,7 +43,7 @@ std::string repeat(std::string_view text, std::size_t times) {
   return all;
 }
 
-/// Each text has one error, which starts with "x.yaml" and then the message.
+/// Each text must have exactly one error, which starts with "x.yaml" followed by the message.
 void expectErrors(const std::vector<std::pair<std::string, std::string>>& cases) {
   for (const auto& [text, message] : cases) {
     const std::string errors = errorsOf(text);
@@ -57,7 +57,7 @@ TEST(Load, AMisspeltModeOfABlockIsOneError) {
                 {kBase + "expect: {modes: [], failed: 0}", ":3:17: modes: it names no mode"}});
 }
 
-TEST(Load, NoSlipAroundASecretShowsIt) {
+TEST(Load, NoMistakeAroundASecretRevealsIt) {
   const std::string file =
       "duration: 1s\nengine:\n  log_level: info\nnodes:\n  a:\n    nics: 2\n    engine:\n"
       "      transfer_timeout: 1s\n  b:\nworkload:\n  - from: a\n    to: b\nfaults:\n  - do: kill\n"
@@ -72,13 +72,13 @@ TEST(Load, NoSlipAroundASecretShowsIt) {
 
 TEST(Load, FillsInTheDefaults) {
   const Scenario scenario = parsed("nodes: {a: , b: }\nworkload: [{from: a, to: b}]");
-  const Scenario plain;
+  const Scenario defaults;
   EXPECT_EQ(scenario.name, "x.y");
-  EXPECT_EQ(scenario.modes, plain.modes);
+  EXPECT_EQ(scenario.modes, defaults.modes);
   EXPECT_EQ(scenario.seed, 1);
   EXPECT_EQ(scenario.duration, 1s);
-  EXPECT_EQ(scenario.network.bits_per_second, plain.network.bits_per_second);
-  EXPECT_EQ(scenario.network.latency, plain.network.latency);
+  EXPECT_EQ(scenario.network.bits_per_second, defaults.network.bits_per_second);
+  EXPECT_EQ(scenario.network.latency, defaults.network.latency);
   EXPECT_EQ(scenario.transports, (std::vector{RDMA, TCP}));
   EXPECT_EQ(scenario.nodes.at(1).nics, 1);
   const Flow& flow = scenario.flows.at(0);
@@ -112,7 +112,7 @@ violations: [leak]
   EXPECT_EQ(scenario.name + scenario.source + scenario.description,
             "wholehttps://example.org/1Two words");
   EXPECT_EQ(scenario.tags, (std::vector<std::string>{"rdma", "slow"}));
-  EXPECT_EQ(scenario.modes, std::vector{Mode::kSim});
+  EXPECT_EQ(scenario.modes, std::vector{RunMode::kSim});
   EXPECT_EQ(scenario.seed, 9);
   EXPECT_EQ(scenario.network.bits_per_second, 16'000'000'000);
   EXPECT_EQ(scenario.network.latency, 1ms);
@@ -171,7 +171,7 @@ faults:
   EXPECT_EQ(faults[0].action->name, "kill");
   EXPECT_EQ(faults[0].nodes, (Indexes{2, 3}));
   EXPECT_EQ(faults[0].at, DurationRange(500ms));
-  EXPECT_EQ(faults[0].lasts, DurationRange(100ms));
+  EXPECT_EQ(faults[0].duration, DurationRange(100ms));
   EXPECT_EQ(faults[0].every, DurationRange(1s, 2s));
   EXPECT_EQ(faults[0].times, CountRange(4));
   EXPECT_TRUE(faults[1].any_node);
@@ -215,11 +215,11 @@ TEST(Load, ComparisonsHoldWhereTheyShould) {
       {"<=", "45"}, {">", "6"},  {">=", "56"}, {"≥", "56"}};
   for (const auto& [sign, expected] : cases) {
     const Scenario scenario = parsed(fmt::format("{}expect: {{qps: '{} 5'}}", kBase, sign));
-    std::string held;
+    std::string matching;
     for (const int qps : {4, 5, 6}) {
-      if (scenario.expect.at(0).expectations.at(0).holds(qps)) held += std::to_string(qps);
+      if (scenario.expect.at(0).expectations.at(0).isMetBy(qps)) matching += std::to_string(qps);
     }
-    EXPECT_EQ(held, expected) << sign;
+    EXPECT_EQ(matching, expected) << sign;
   }
 }
 
@@ -229,7 +229,7 @@ std::string utf16(std::string_view ascii) {
   return text;
 }
 
-// Identities seed the random streams, so equal identities are what makes the runs equal.
+// Identities seed the random streams, so two runs are equal if their identities are.
 TEST(Load, SpellingChangesNothing) {
   const std::string clean =
       "duration: 1500ms\nnodes: {a: {}, b: {}}\nworkload: [{from: a, to: b, size: 32KiB}]\n"
@@ -376,7 +376,7 @@ TEST(Load, NamesWhatIsWrongWithFaults) {
   });
 }
 
-TEST(Load, NamesSlipsThatWouldChangeItsMeaning) {
+TEST(Load, NamesMistakesThatWouldChangeItsMeaning) {
   expectErrors({
       {kBase + "faults: {do: kill, node: []}", ":3:26: node: it names no node"},
       {kBase + "faults: {do: kill, node: }", ":3:20: node: it names no node"},
@@ -482,7 +482,7 @@ TEST(Load, OverridesEditTheFile) {
 }
 
 TEST(Load, NamesTheOverrideThatIsWrong) {
-  const std::vector<std::pair<Override, std::string>> cases = {
+  const std::vector<std::pair<ScenarioOverride, std::string>> cases = {
       {{"duration", "0"}, "duration: \"0\" must be more than 0"},
       {{"transfer_timout", "1s"},
        "unknown key \"transfer_timout\"; did you mean \"transfer_timeout\"?"},
@@ -496,19 +496,19 @@ TEST(Load, NamesTheOverrideThatIsWrong) {
   }
 }
 
-// Cuts and splices a valid file; whatever comes of it is read or refused, and never crashes.
-TEST(Load, SurvivesDamage) {
-  const std::string whole = withFault("do: delay, node: &n a, peer: g, delay: 1ms..2ms, for: 1s") +
+// Truncates and mutates a valid file. The result must be parsed or rejected, and never crash.
+TEST(Load, SurvivesCorruptedFiles) {
+  const std::string valid = withFault("do: delay, node: &n a, peer: g, delay: 1ms..2ms, for: 1s") +
                             "engine:\n  transports: {tcp: {port: 1}}\nexpect: [{failed: '< 2'}]\n";
-  std::size_t refused = 0;
-  for (std::size_t at = 0; at < whole.size(); ++at) {
+  std::size_t rejected = 0;
+  for (std::size_t at = 0; at < valid.size(); ++at) {
     for (const std::string& text :
-         {whole.substr(0, at), std::string(whole).erase(at, 1 + at % 5),
-          std::string(whole).insert(at, 1, "[]{},:*&!?'\"\n-"[at % 14])}) {
-      refused += errorsOf(text).starts_with("x.yaml:") ? 1 : 0;
+         {valid.substr(0, at), std::string(valid).erase(at, 1 + at % 5),
+          std::string(valid).insert(at, 1, "[]{},:*&!?'\"\n-"[at % 14])}) {
+      rejected += errorsOf(text).starts_with("x.yaml:") ? 1 : 0;
     }
   }
-  EXPECT_GT(refused, whole.size());
+  EXPECT_GT(rejected, valid.size());
 }
 
 TEST(Load, EveryDefaultInTheTablesIsValid) {
@@ -520,7 +520,7 @@ TEST(Load, EveryDefaultInTheTablesIsValid) {
     for (const KeySpec& key : faultKeys(*action)) keys.push_back(key);
   }
   for (const KeySpec& key : keys) {
-    Value value;
+    ParsedValue value;
     EXPECT_TRUE(key.default_value.empty() || parseValue(key, key.default_value, value).ok())
         << key.name;
     EXPECT_FALSE(key.help.empty()) << key.name;

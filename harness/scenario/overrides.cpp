@@ -1,4 +1,4 @@
-// Overrides edit the document before it is read, so they are checked exactly as the file is.
+// Overrides edit the YAML document before it is read, so they are validated exactly as the file is.
 #include <fmt/core.h>
 #include <moonquake/config.h>
 
@@ -14,10 +14,10 @@
 namespace moonquake::harness {
 namespace {
 
-std::string_view firstStep(std::string_view path) { return path.substr(0, path.find('/')); }
+std::string_view firstComponent(std::string_view path) { return path.substr(0, path.find('/')); }
 
-/// The path from the top of the file; a bare engine setting lies under `engine`.
-std::optional<std::string> fullPath(const std::string& path, Position position, Errors& errors) {
+/// Returns the path from the root of the file. A bare engine setting is placed under `engine`.
+std::optional<std::string> fullPath(const std::string& path, Position position, ErrorList& errors) {
   std::vector<std::string_view> valid;
   for (const Config::Setting& setting : Config::settings()) {
     if (setting.key == path) return "engine/" + path;
@@ -25,59 +25,62 @@ std::optional<std::string> fullPath(const std::string& path, Position position, 
   }
   if (path.starts_with("transports/")) return "engine/" + path;
   for (const KeySpec& key : scenarioKeys()) {
-    if (key.name == firstStep(path)) return path;
+    if (key.name == firstComponent(path)) return path;
   }
   for (const KeySpec& key : scenarioKeys()) valid.insert(valid.begin(), key.name);
-  errors.add(position, text::unknownWord("key", firstStep(path), valid));
+  errors.add(position, text::unknownWord("key", firstComponent(path), valid));
   return std::nullopt;
 }
 
-/// Only a list, a map or quoted text is YAML, so that `>= 100` needs no second pair of quotes.
-std::optional<Item> parseOverride(std::string_view value, Position position, Errors& errors) {
+/// Only a list, a map or quoted text is parsed as YAML, so that `>= 100` needs no second pair of
+/// quotes.
+std::optional<Item> parseOverride(std::string_view value, Position position, ErrorList& errors) {
   value = text::trim(value);
   if (value.empty()) return Item{.position = position};
   if (value.find_first_of("[{\"'") == 0) return parseDocument(value, errors, position);
   return Item{.kind = Item::Kind::kText, .position = position, .text = std::string(value)};
 }
 
-class Editor {
+/// Walks an override's path through the YAML document.
+class DocumentEditor {
  public:
-  Editor(Position position, Errors& errors) : position_(position), errors_(errors) {}
+  DocumentEditor(Position position, ErrorList& errors) : position_(position), errors_(errors) {}
 
-  /// The item at `path`, which is made if need be. Null after an error.
-  Item* reach(Item& root, std::string_view path) {
+  /// Returns the item at `path`, and creates it if necessary. Returns null after an error.
+  Item* findOrCreate(Item& root, std::string_view path) {
     Item* item = &root;
-    bool in_nodes = false;    // The keys of this map are the names of nodes.
-    bool whole_keys = false;  // The keys of this map may hold slashes.
+    bool in_nodes = false;           // Whether the keys of this map are node names.
+    bool keys_have_slashes = false;  // Whether the keys of this map may contain slashes.
     for (std::size_t depth = 0; item != nullptr && !path.empty(); ++depth) {
-      if (depth == yaml::limits::kNesting) return refuse("the path is too long");
-      const std::string_view step = whole_keys && !item->isList() ? path : firstStep(path);
-      path.remove_prefix(std::min(path.size(), step.size() + 1));
+      if (depth == yaml::limits::kNesting) return fail("the path is too long");
+      const std::string_view component =
+          keys_have_slashes && !item->isList() ? path : firstComponent(path);
+      path.remove_prefix(std::min(path.size(), component.size() + 1));
       if (item->isList()) {
-        item = element(*item, step);
-      } else if (in_nodes && !path.empty() && item->find(step) == nullptr) {
-        return refuse(text::unknownWord("node", step, keysOf(*item)));
+        item = listElement(*item, component);
+      } else if (in_nodes && !path.empty() && item->find(component) == nullptr) {
+        return fail(text::unknownWord("node", component, keysOf(*item)));
       } else {
-        item = entry(*item, step);
-        whole_keys = !in_nodes && (step == "engine" || step == "expect");
-        in_nodes = depth == 0 && step == "nodes";
+        item = mapEntry(*item, component);
+        keys_have_slashes = !in_nodes && (component == "engine" || component == "expect");
+        in_nodes = depth == 0 && component == "nodes";
       }
     }
     return item;
   }
 
  private:
-  Item* element(Item& list, std::string_view step) {
+  Item* listElement(Item& list, std::string_view component) {
     std::uint64_t index = 0;
-    if (text::parseCount(step, index).ok() && index < list.children.size()) {
+    if (text::parseCount(component, index).ok() && index < list.children.size()) {
       return &list.children[index];
     }
-    return refuse(fmt::format("{} is no place in a list of {}, numbered from 0", text::quote(step),
-                              list.children.size()));
+    return fail(fmt::format("{} is no place in a list of {}, numbered from 0",
+                            text::quote(component), list.children.size()));
   }
 
-  Item* entry(Item& map, std::string_view key) {
-    if (map.isText()) return refuse(fmt::format("{} has no keys", text::quote(map.key)));
+  Item* mapEntry(Item& map, std::string_view key) {
+    if (map.isText()) return fail(fmt::format("{} has no keys", text::quote(map.key)));
     map.kind = Item::Kind::kMap;
     const auto found = std::ranges::find(map.children, key, &Item::key);
     if (found != map.children.end()) return &*found;
@@ -92,25 +95,25 @@ class Editor {
     return keys;
   }
 
-  Item* refuse(std::string message) {
+  Item* fail(std::string message) {
     errors_.add(position_, std::move(message));
     return nullptr;
   }
 
   Position position_;
-  Errors& errors_;
+  ErrorList& errors_;
 };
 
 }  // namespace
 
-void applyOverrides(std::span<const Override> overrides, Item& root, Errors& errors) {
+void applyOverrides(std::span<const ScenarioOverride> overrides, Item& root, ErrorList& errors) {
   Position position;
-  for (const Override& change : overrides) {
+  for (const ScenarioOverride& change : overrides) {
     ++position.column;
     const auto path = fullPath(change.path, position, errors);
     auto value = parseOverride(change.value, position, errors);
     if (!path || !value) continue;
-    if (Item* item = Editor(position, errors).reach(root, *path)) {
+    if (Item* item = DocumentEditor(position, errors).findOrCreate(root, *path)) {
       value->key = item->key;
       value->key_position = position;
       *item = std::move(*value);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/util/yaml/position.h"
+#include "engine/util/yaml/error_list.h"
 
 namespace moonquake::harness {
 
-/// Outside the file, the column numbers the override that gave the value.
+/// For a value that comes from an override, the line is 0 and the column is the override's number.
 using yaml::Position;
 
 }  // namespace moonquake::harness

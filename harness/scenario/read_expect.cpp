@@ -13,19 +13,20 @@
 namespace moonquake::harness {
 namespace {
 
-// So that the nodes are counted in each quarter of the window.
-constexpr Duration kShortestGrowth = std::chrono::seconds(1);
+// The window must be long enough for the nodes' resources to be sampled in each quarter of it.
+constexpr Duration kMinGrowthWindow = std::chrono::seconds(1);
 
-struct MeasureKey {
-  Expectation shape;  ///< With its key, measure, transport and reason.
+/// A key of an `expect` block, and the metric that it constrains.
+struct MetricKey {
+  Expectation prototype;  ///< It has the key, metric, transport and reason filled in.
   ValueType type;
   std::string_view help;
 };
 
-std::vector<MeasureKey> makeMeasureKeys() {
-  using enum Measure;
+std::vector<MetricKey> makeMetricKeys() {
+  using enum ExpectMetric;
   using enum ValueType;
-  std::vector<MeasureKey> keys = {
+  std::vector<MetricKey> keys = {
       {{"submitted", kSubmitted}, kCount, "Tasks that were submitted."},
       {{"completed", kCompleted}, kCount, "Tasks that completed before the window closed."},
       {{"bytes", kBytes}, kSize, "Their bytes."},
@@ -53,15 +54,15 @@ std::vector<MeasureKey> makeMeasureKeys() {
   return keys;
 }
 
-const std::vector<MeasureKey>& measureKeys() {
-  static const std::vector<MeasureKey> kKeys = makeMeasureKeys();
+const std::vector<MetricKey>& metricKeys() {
+  static const std::vector<MetricKey> kKeys = makeMetricKeys();
   return kKeys;
 }
 
 std::vector<KeySpec> makeExpectKeys() {
   std::vector<KeySpec> keys;
-  for (const MeasureKey& key : measureKeys()) {
-    keys.push_back({key.shape.key, ValueType::kNested, "", key.help});
+  for (const MetricKey& key : metricKeys()) {
+    keys.push_back({key.prototype.key, ValueType::kNested, "", key.help});
   }
   keys.push_back({"between", ValueType::kDuration, "", "The window; by default all of duration."});
   keys.push_back(*std::ranges::find(scenarioKeys(), "modes", &KeySpec::name));
@@ -72,34 +73,35 @@ std::vector<KeySpec> makeExpectKeys() {
 
 Comparison takeComparison(std::string_view& text) {
   using enum Comparison;
-  constexpr auto kSigns = std::to_array<std::pair<std::string_view, Comparison>>({{"<=", kAtMost},
-                                                                                  {"≤", kAtMost},
-                                                                                  {">=", kAtLeast},
-                                                                                  {"≥", kAtLeast},
-                                                                                  {"!=", kNotEqual},
-                                                                                  {"==", kEqual},
-                                                                                  {"=", kEqual},
-                                                                                  {"<", kLess},
-                                                                                  {">", kMore}});
-  for (const auto& [sign, comparison] : kSigns) {
-    if (!text.starts_with(sign)) continue;
-    text.remove_prefix(sign.size());
+  constexpr auto kOperators =
+      std::to_array<std::pair<std::string_view, Comparison>>({{"<=", kAtMost},
+                                                              {"≤", kAtMost},
+                                                              {">=", kAtLeast},
+                                                              {"≥", kAtLeast},
+                                                              {"!=", kNotEqual},
+                                                              {"==", kEqual},
+                                                              {"=", kEqual},
+                                                              {"<", kLess},
+                                                              {">", kGreater}});
+  for (const auto& [symbol, comparison] : kOperators) {
+    if (!text.starts_with(symbol)) continue;
+    text.remove_prefix(symbol.size());
     return comparison;
   }
   return kEqual;
 }
 
-std::optional<Expectation> readExpectation(const MeasureKey& key, const Item& item,
-                                           Errors& errors) {
-  auto text = readText(item, key.shape.key, errors);
+std::optional<Expectation> readExpectation(const MetricKey& key, const Item& item,
+                                           ErrorList& errors) {
+  auto text = readText(item, key.prototype.key, errors);
   if (!text) return std::nullopt;
-  Expectation expectation = key.shape;
+  Expectation expectation = key.prototype;
   expectation.comparison = takeComparison(*text);
-  Value value;
+  ParsedValue value;
   const Status status = parseValue({.type = key.type, .single = true}, *text, value);
   if (!status.ok()) {
     errors.add(item.position,
-               fmt::format("{}: {}", key.shape.key,
+               fmt::format("{}: {}", key.prototype.key,
                            text->empty() ? "write a number, or a comparison in quotes: \">= 100\""
                                          : status.message()));
     return std::nullopt;
@@ -109,12 +111,12 @@ std::optional<Expectation> readExpectation(const MeasureKey& key, const Item& it
   return expectation;
 }
 
-std::optional<DurationRange> readWindow(const Section& section, Duration duration) {
+std::optional<DurationRange> readWindow(const SectionReader& section, Duration duration) {
   const auto window = section.duration("between");
   if (window && window->low == window->high) {
-    section.refuse("between", "a window has a start and a later end, as in 1s..2s");
+    section.reject("between", "a window has a start and a later end, as in 1s..2s");
   } else if (window && window->high > duration) {
-    section.refuse("between", fmt::format("the window ends after the duration of {}",
+    section.reject("between", fmt::format("the window ends after the duration of {}",
                                           text::formatDuration(duration)));
   }
   return window;
@@ -127,26 +129,26 @@ std::span<const KeySpec> expectKeys() {
   return kKeys;
 }
 
-std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, Errors& errors,
+std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, ErrorList& errors,
                                     std::vector<Promise>* violations) {
   std::vector<ExpectBlock> blocks;
   for (const Item& entry : item.asList()) {
-    const Section section(entry, "an expect block", expectKeys(), errors);
+    const SectionReader section(entry, "an expect block", expectKeys(), errors);
     ExpectBlock block{.between = readWindow(section, scenario.duration)};
     if (section.given("modes")) block.modes.clear();
-    for (const std::size_t place : section.words("modes")) {
-      block.modes.push_back(static_cast<Mode>(place));
+    for (const std::size_t index : section.wordIndexes("modes")) {
+      block.modes.push_back(static_cast<RunMode>(index));
     }
     if (section.given("modes") && section.item("modes").asList().empty()) {
-      section.refuse("modes", "it names no mode; for both, leave it out");
+      section.reject("modes", "it names no mode; for both, leave it out");
     }
     const Duration length =
         block.between ? block.between->high - block.between->low : scenario.duration;
-    for (const MeasureKey& key : measureKeys()) {
-      const Item* value = entry.find(key.shape.key);
+    for (const MetricKey& key : metricKeys()) {
+      const Item* value = entry.find(key.prototype.key);
       if (value == nullptr) continue;
-      if (key.shape.key.starts_with("growth/") && length < kShortestGrowth) {
-        section.refuse(key.shape.key, "growth is measured over a window of at least 1s");
+      if (key.prototype.key.starts_with("growth/") && length < kMinGrowthWindow) {
+        section.reject(key.prototype.key, "growth is measured over a window of at least 1s");
       }
       if (auto expectation = readExpectation(key, *value, errors)) {
         block.expectations.push_back(std::move(*expectation));
@@ -155,11 +157,11 @@ std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, 
     if (!block.expectations.empty()) blocks.push_back(std::move(block));
 
     if (violations != nullptr) {
-      for (const std::size_t place : section.words("violations")) {
-        violations->push_back(static_cast<Promise>(place));
+      for (const std::size_t index : section.wordIndexes("violations")) {
+        violations->push_back(static_cast<Promise>(index));
       }
     } else if (section.given("violations")) {
-      section.refuse("violations", "they belong to the whole scenario, not to a flow");
+      section.reject("violations", "they belong to the whole scenario, not to a flow");
     }
   }
   return blocks;

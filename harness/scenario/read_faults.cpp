@@ -17,14 +17,14 @@ bool hasKey(std::span<const KeySpec> keys, std::string_view name) {
   return std::ranges::find(keys, name, &KeySpec::name) != keys.end();
 }
 
-const ActionSpec* findAction(const Item& item, Errors& errors) {
+const ActionSpec* findAction(const Item& item, ErrorList& errors) {
   const Item* entry = item.find("do");
   if (entry == nullptr) {
-    const bool cramped = std::ranges::any_of(
+    const bool missing_space = std::ranges::any_of(
         item.children, [](const Item& child) { return child.key.starts_with("do:"); });
     errors.add(item.position, fmt::format("{}, as in {{do: kill, node: a, at: 200ms}}",
-                                          cramped ? "\"do\" needs a space after its colon"
-                                                  : "a fault needs \"do\""));
+                                          missing_space ? "\"do\" needs a space after its colon"
+                                                        : "a fault needs \"do\""));
     return nullptr;
   }
   const auto name = readText(*entry, "do", errors);
@@ -39,8 +39,8 @@ const ActionSpec* findAction(const Item& item, Errors& errors) {
   return nullptr;
 }
 
-/// For a key that `action` does not take: the reason, if some other action takes it.
-std::string excuse(const ActionSpec& action, std::string_view key) {
+/// Explains why `action` does not take the key, if some other action does. Otherwise it returns "".
+std::string explainUnusedKey(const ActionSpec& action, std::string_view key) {
   const auto takes_it = [key](const ActionSpec* other) { return hasKey(other->keys, key); };
   if (!hasKey(commonFaultKeys(), key) && std::ranges::none_of(actionSpecs(), takes_it)) return "";
   std::string message = fmt::format("\"{}\" does nothing for {}", key, action.name);
@@ -50,7 +50,8 @@ std::string excuse(const ActionSpec& action, std::string_view key) {
   return message;
 }
 
-void readNodes(const Section& section, const NodeTable& table, Fault& fault, Errors& errors) {
+void readNodes(const SectionReader& section, const NodeTable& table, Fault& fault,
+               ErrorList& errors) {
   for (const std::string_view key : {"node", "peer"}) {
     const Item& entry = section.item(key);
     if (entry.key != key || !entry.asList().empty()) continue;
@@ -66,39 +67,39 @@ void readNodes(const Section& section, const NodeTable& table, Fault& fault, Err
   }
   fault.peers = table.resolve(section.item("peer"), "peer", errors);
   if (fault.nodes.size() == 1 && fault.peers == fault.nodes) {
-    section.refuse("peer", "a node is not its own peer");
+    section.reject("peer", "a node is not its own peer");
   }
 }
 
-void readNic(const Section& section, const Scenario& scenario, Fault& fault) {
+void readNic(const SectionReader& section, const Scenario& scenario, Fault& fault) {
   const auto nic = section.number("nic");
   if (!nic) return;
   for (const NodeIndex index : fault.nodes) {
     const NodeSpec& node = scenario.nodes[index];
     if (*nic < static_cast<std::uint64_t>(node.nics)) continue;
-    section.refuse("nic", fmt::format("{} has no nic {}; it has {}, numbered from 0",
+    section.reject("nic", fmt::format("{} has no nic {}; it has {}, numbered from 0",
                                       text::quote(node.name), *nic, node.nics));
     return;
   }
   fault.nic = static_cast<int>(*nic);
 }
 
-void readTransport(const Section& section, const Scenario& scenario, Fault& fault) {
+void readTransport(const SectionReader& section, const Scenario& scenario, Fault& fault) {
   if (!fault.action->scope.transport) return;
   fault.transport = scenario.transports.front();
   if (!section.values().has("transport")) return;
   const std::string& name = section.values().word("transport");
   fault.transport = *parseTransportType(name);
   if (std::ranges::count(scenario.transports, fault.transport) == 0) {
-    section.refuse("transport", fmt::format("\"{}\" is not among the scenario's transports", name));
+    section.reject("transport", fmt::format("\"{}\" is not among the scenario's transports", name));
   }
 }
 
-void readTiming(const Section& section, Fault& fault) {
+void readTiming(const SectionReader& section, Fault& fault) {
   fault.at = section.duration("at");
   fault.nth = *section.count("nth");
   fault.after = section.duration("after");
-  fault.lasts = section.duration("for");
+  fault.duration = section.duration("for");
   fault.every = section.duration("every");
   fault.times = section.count("times");
   for (const EventType type : eventTypes()) {
@@ -109,31 +110,32 @@ void readTiming(const Section& section, Fault& fault) {
 
   for (const std::string_view key : {"nth", "after"}) {
     if (section.given(key) && !section.given("when")) {
-      section.refuse(key, "it does nothing without \"when\"");
+      section.reject(key, "it does nothing without \"when\"");
     }
   }
-  const bool in_force = fault.action->kind != ActionKind::kSingleAct && !section.given("for");
-  if (in_force && fault.every && !fault.any_node && !fault.action->traits.adds_up) {
-    section.refuse("every", "without \"for\" it is never undone, so there is nothing to repeat");
+  const bool never_undone = fault.action->kind != ActionKind::kSingleAct && !section.given("for");
+  if (never_undone && fault.every && !fault.any_node && !fault.action->traits.cumulative) {
+    section.reject("every", "without \"for\" it is never undone, so there is nothing to repeat");
   }
   if (fault.times && !section.given("every")) {
-    if (fault.times->high > 1) section.refuse("times", "nothing repeats without \"every\"");
+    if (fault.times->high > 1) section.reject("times", "nothing repeats without \"every\"");
     fault.times.reset();
   }
 }
 
-/// With the action unknown, any key may be its own, but the common ones can still be checked.
-void checkCommonKeys(const Item& item, const NodeTable& table, Errors& errors) {
+/// If the action is unknown, any key may be one of its own, but the common keys can still be
+/// checked.
+void checkCommonKeys(const Item& item, const NodeTable& table, ErrorList& errors) {
   if (item.find("do") == nullptr || !item.find("do")->isText()) return;
   Item common = item;
   std::erase_if(common.children,
                 [](const Item& entry) { return !hasKey(commonFaultKeys(), entry.key); });
   Fault unused;
-  readNodes(Section(common, "a fault", commonFaultKeys(), errors), table, unused, errors);
+  readNodes(SectionReader(common, "a fault", commonFaultKeys(), errors), table, unused, errors);
 }
 
 Fault readFault(const Item& item, const Scenario& scenario, const NodeTable& table,
-                Errors& errors) {
+                ErrorList& errors) {
   const std::size_t errors_before = errors.count();
   Fault fault{.action = findAction(item, errors)};
   if (fault.action == nullptr) {
@@ -142,8 +144,9 @@ Fault readFault(const Item& item, const Scenario& scenario, const NodeTable& tab
   }
   const ActionSpec& action = *fault.action;
   const std::vector<KeySpec> keys = faultKeys(action);
-  const Section section(item, action.name, keys, errors,
-                        [&action](std::string_view key) { return excuse(action, key); });
+  const SectionReader section(item, action.name, keys, errors, [&action](std::string_view key) {
+    return explainUnusedKey(action, key);
+  });
   readNodes(section, table, fault, errors);
   readNic(section, scenario, fault);
   readTransport(section, scenario, fault);
@@ -165,13 +168,13 @@ Fault readFault(const Item& item, const Scenario& scenario, const NodeTable& tab
 }  // namespace
 
 std::vector<Fault> readFaults(const Item& item, const Scenario& scenario, const NodeTable& nodes,
-                              Errors& errors) {
+                              ErrorList& errors) {
   if (item.asList().size() > limits::kFaults) {
     errors.add(item.position, fmt::format("more than the limit of {} faults", limits::kFaults));
     return {};
   }
   std::vector<Fault> faults;
-  Identities identities;
+  IdentityDeduplicator identities;
   for (const Item& entry : item.asList()) {
     Fault& fault = faults.emplace_back(readFault(entry, scenario, nodes, errors));
     fault.identity = identities.unique(fault.identity);

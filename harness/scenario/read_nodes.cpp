@@ -1,9 +1,17 @@
+// Reads a scenario's nodes, with their devices, engine settings and libraries.
+#include <elf.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <numeric>
 
+#include "engine/api/config/yaml_settings.h"
+#include "engine/util/text/errno_text.h"
 #include "engine/util/text/strings.h"
 #include "engine/util/text/suggest.h"
 #include "harness/scenario/keys.h"
@@ -12,29 +20,111 @@
 #include "harness/scenario/section_reader.h"
 
 namespace moonquake::harness {
+
+EngineSettingsMap readEngine(const Item& item, EngineSettingsMap settings, ErrorList& errors) {
+  for (const auto& [key, value, position] : readSettings(item, errors)) {
+    if (key == "rpc_server_hostname" || key == "rpc_server_port") {
+      errors.add(position,
+                 fmt::format("{} does nothing here: the harness gives each node its address", key));
+    } else if (key == "metadata_servers" || key == "local_segment_name" ||
+               (key == "metadata_type" && value != "p2p")) {
+      errors.add(
+          position,
+          fmt::format("{} is the harness's to set; for a store, write \"store: true\"", key));
+    } else {
+      settings[key] = value;
+    }
+  }
+  return settings;
+}
+
 namespace {
 
-DeviceSpec readDevice(const Item& item, Errors& errors) {
-  const Section section(item, "a device", deviceKeys(), errors);
+/// If the file is too short, the rest of the header is zero. The fields up to `e_machine` have the
+/// same layout in 32-bit and 64-bit ELF.
+std::optional<Elf32_Ehdr> elfHeaderOf(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return std::nullopt;
+  Elf32_Ehdr header{};
+  file.read(reinterpret_cast<char*>(&header), sizeof header);
+  return header;
+}
+
+std::string architectureOf(const Elf32_Ehdr& header) {
+  const auto* bytes = reinterpret_cast<const unsigned char*>(&header.e_machine);
+  const bool big = header.e_ident[EI_DATA] == ELFDATA2MSB;
+  const int machine = big ? bytes[0] << 8 | bytes[1] : bytes[1] << 8 | bytes[0];
+  const std::map<int, std::string> names = {
+      {EM_386, "x86"},       {EM_X86_64, "x86-64"}, {EM_ARM, "Arm"},   {EM_AARCH64, "AArch64"},
+      {EM_PPC64, "PowerPC"}, {EM_RISCV, "RISC-V"},  {EM_S390, "s390"},
+  };
+  return fmt::format(
+      "{} ({}-bit{})",
+      names.contains(machine) ? names.at(machine) : fmt::format("machine {}", machine),
+      header.e_ident[EI_CLASS] == ELFCLASS32 ? 32 : 64, big ? ", big-endian" : "");
+}
+
+// It reads only the file's header, since loading the library would run its code.
+std::string whyNotALibrary(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error)) {
+    return error ? "cannot be read: " + error.message() : "is not a file";
+  }
+  const auto header = elfHeaderOf(path);
+  if (!header) return "cannot be read: " + errorText(errno);
+  if (std::memcmp(header->e_ident, "!<arch>", 7) == 0) {
+    return "is a static library; build a shared one";
+  }
+  if (std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) return "is not a shared library";
+  const auto own = elfHeaderOf("/proc/self/exe");
+  if (own && architectureOf(*own) != architectureOf(*header)) {
+    return fmt::format("is for the wrong architecture: {}, while this program is for {}",
+                       architectureOf(*header), architectureOf(*own));
+  }
+  return header->e_type == ET_DYN ? "" : "is not a shared library";
+}
+
+}  // namespace
+
+std::string readLibrary(const SectionReader& section, const std::string& scenario_file) {
+  // An empty value comes from `--set library=$UNSET`, for example. If it were accepted, our own
+  // engine would run and be mistaken for the user's.
+  if (const Item& item = section.item("library"); item.isNull() && !item.key.empty()) {
+    section.reject("library", "the value is missing");
+  }
+  if (!section.values().has("library")) return "";
+  const std::string given = resolvePath(section.item("library"), scenario_file);
+  if (const std::string why = whyNotALibrary(given); !why.empty()) {
+    section.reject("library", fmt::format("{} {}", given, why));
+  }
+  // The dynamic loader would search its paths for a name that has no slash.
+  return given.find('/') == std::string::npos ? "./" + given : given;
+}
+
+namespace {
+
+DeviceSpec readDevice(const Item& item, ErrorList& errors) {
+  const SectionReader section(item, "a device", deviceKeys(), errors);
   const auto mtu = section.number("mtu");
   if (mtu && (*mtu < 256 || *mtu > 4096 || !std::has_single_bit(*mtu))) {
-    section.refuse("mtu",
+    section.reject("mtu",
                    fmt::format("RDMA has no MTU of {}; use 256, 512, 1024, 2048 or 4096", *mtu));
   }
   return {mtu, section.number("max_mr_size"), section.number("max_cqe")};
 }
 
-bool isName(std::string_view text) {
-  const auto fits = [](unsigned char c) {
+bool isValidNodeName(std::string_view text) {
+  const auto is_allowed = [](unsigned char c) {
     return c >= 0x80 || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') ||
            (c >= 'A' && c <= 'Z') || c == '-' || c == '_' || c == '.';
   };
-  return !text.empty() && text.size() <= limits::kNodeNameBytes && std::ranges::all_of(text, fits);
+  return !text.empty() && text.size() <= limits::kNodeNameBytes &&
+         std::ranges::all_of(text, is_allowed);
 }
 
 }  // namespace
 
-NodeTable::NodeTable(const Item& item, const NodeDefaults& defaults, Errors& errors) {
+NodeTable::NodeTable(const Item& item, const NodeDefaults& defaults, ErrorList& errors) {
   if (!item.isMap() || item.children.empty()) {
     complete_ = false;
     if (item.asList().empty()) return;
@@ -53,19 +143,19 @@ NodeTable::NodeTable(const Item& item, const NodeDefaults& defaults, Errors& err
   }
 }
 
-void NodeTable::add(const Item& entry, const NodeDefaults& defaults, Errors& errors) {
-  if (entry.key == kAnyNode || !isName(entry.key)) {
+void NodeTable::add(const Item& entry, const NodeDefaults& defaults, ErrorList& errors) {
+  if (entry.key == kAnyNode || !isValidNodeName(entry.key)) {
     errors.add(entry.key_position,
                fmt::format("{} cannot name a node; use up to {} letters, digits, \"-\", \"_\" and "
                            "\".\", and not \"any\"",
                            text::quote(entry.key), limits::kNodeNameBytes));
   }
-  const Section section(entry, "a node", nodeKeys(), errors);
+  const SectionReader section(entry, "a node", nodeKeys(), errors);
   NodeSpec node{.name = entry.key.substr(0, limits::kNodeNameBytes),
                 .nics = static_cast<int>(*section.number("nics")),
                 .start = section.duration("start")->low,
                 .threads = static_cast<int>(*section.number("threads")),
-                .moves = section.values().flag("moves"),
+                .changes_address = section.values().flag("moves"),
                 .device = readDevice(section.item("device"), errors),
                 .engine = readEngine(section.item("engine"), defaults.engine, errors),
                 .library = readLibrary(section, defaults.scenario_file),
@@ -88,14 +178,14 @@ void NodeTable::add(const Item& entry, const NodeDefaults& defaults, Errors& err
 }
 
 void NodeTable::define(const std::string& name, std::vector<NodeIndex> members, const Item& entry,
-                       Errors& errors) {
+                       ErrorList& errors) {
   if (names_.emplace(name, std::move(members)).second) return;
   errors.add(entry.key_position,
              fmt::format("{} names both a member of a group and another node", text::quote(name)));
 }
 
 std::vector<NodeIndex> NodeTable::resolve(const Item& item, std::string_view key,
-                                          Errors& errors) const {
+                                          ErrorList& errors) const {
   std::vector<bool> named(nodes_.size());
   for (const Item& entry : item.asList()) {
     const auto name = readText(entry, key, errors);

@@ -1,5 +1,5 @@
-// The readers of a scenario's parts. Each reports what is wrong and returns what it could read, so
-// its result means something only if no error was added.
+// The readers for each part of a scenario. Each reports its errors and returns what it could read,
+// so its result is meaningful only if it added no error.
 #pragma once
 
 #include <map>
@@ -8,71 +8,77 @@
 #include <string_view>
 #include <vector>
 
-#include "harness/scenario/document.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/load.h"
 #include "harness/scenario/scenario.h"
+#include "harness/scenario/section_reader.h"
 
 namespace moonquake::harness {
 
-using EngineSettings = std::map<std::string, std::string>;
+using EngineSettingsMap = std::map<std::string, std::string>;
 
 inline constexpr std::uint64_t kFormatVersion = 1;
 inline constexpr std::string_view kAnyNode = "any";
 
-/// Top-level keys that start with "x-" only hold anchors, which have been written out.
-inline void dropAnchorHolders(Item& root) {
+/// Removes the top-level keys that start with "x-". They only hold YAML anchors, which the parser
+/// has already expanded.
+inline void dropAnchorKeys(Item& root) {
   std::erase_if(root.children, [](const Item& entry) { return entry.key.starts_with("x-"); });
 }
 
-void applyOverrides(std::span<const Override> overrides, Item& root, Errors& errors);
+void applyOverrides(std::span<const ScenarioOverride> overrides, Item& root, ErrorList& errors);
 
-/// Lays the settings of `item` over `settings`.
-EngineSettings readEngine(const Item& item, EngineSettings settings, Errors& errors);
+/// Returns `settings`, overridden by the settings in `item`.
+EngineSettingsMap readEngine(const Item& item, EngineSettingsMap settings, ErrorList& errors);
 
-class Section;
+class SectionReader;
 
-/// A path in a file starts from that file's folder, and one on the command line does not.
-std::string pathOf(const Item& item, const std::string& scenario_file);
-/// The path that the section's `library` gives, or "".
-std::string readLibrary(const Section& section, const std::string& scenario_file);
+/// A relative path in a scenario file is resolved against that file's folder. A path from the
+/// command line is left as it is.
+std::string resolvePath(const Item& item, const std::string& scenario_file);
+/// Returns the path in the section's `library` key, or "".
+std::string readLibrary(const SectionReader& section, const std::string& scenario_file);
 
-/// What the top level gives every node.
+/// The values that every node inherits from the top level of the scenario.
 struct NodeDefaults {
-  EngineSettings engine;
+  EngineSettingsMap engine;
   std::string library;
   std::string scenario_file;
 };
 
-/// The nodes, and what their names and their groups' names stand for.
+/// Reads the scenario's nodes, and resolves the names of nodes and groups to node indexes.
 class NodeTable {
  public:
-  NodeTable(const Item& item, const NodeDefaults& defaults, Errors& errors);
+  NodeTable(const Item& item, const NodeDefaults& defaults, ErrorList& errors);
 
   const std::vector<NodeSpec>& nodes() const { return nodes_; }
 
-  /// The nodes that `item` names, in rising order. Empty if any name is wrong.
-  std::vector<NodeIndex> resolve(const Item& item, std::string_view key, Errors& errors) const;
+  /// Returns the nodes that `item` names, in ascending order. The result is empty if any name is
+  /// wrong.
+  std::vector<NodeIndex> resolve(const Item& item, std::string_view key, ErrorList& errors) const;
 
  private:
-  void add(const Item& entry, const NodeDefaults& defaults, Errors& errors);
+  void add(const Item& entry, const NodeDefaults& defaults, ErrorList& errors);
   void define(const std::string& name, std::vector<NodeIndex> members, const Item& entry,
-              Errors& errors);
+              ErrorList& errors);
 
   std::vector<NodeSpec> nodes_;
   std::map<std::string, std::vector<NodeIndex>, std::less<>> names_;
-  bool complete_ = true;  ///< If not, an unknown name may be one that could not be read.
+  /// If this is false, an unknown name may belong to a node that could not be read, so it is not
+  /// reported.
+  bool complete_ = true;
 };
 
 struct TraceBlock;
 
-/// For the flows of one scenario, whose traces share a limit.
-class TraceReader {
+/// Reads the request traces of one scenario's flows, which share a size limit.
+class RequestTraceReader {
  public:
-  explicit TraceReader(std::string scenario_file) : scenario_file_(std::move(scenario_file)) {}
+  explicit RequestTraceReader(std::string scenario_file)
+      : scenario_file_(std::move(scenario_file)) {}
 
-  /// Completes a flow whose other keys have been read.
-  void read(const Section& section, Flow& flow);
+  /// Completes a flow whose other keys have already been read.
+  void read(const SectionReader& section, Flow& flow);
 
  private:
   Status load(const std::string& path, std::vector<TraceBlock>& blocks);
@@ -81,25 +87,26 @@ class TraceReader {
   std::size_t bytes_left_ = limits::kTraceBytes;
 };
 
-/// The same document, which can now be saved in any folder.
+/// Returns the document with absolute paths to its traces, so that it can be saved in any folder.
 Item withAbsoluteTraces(Item root, const std::string& scenario_file);
 
-/// All but their `expect`. It needs the scenario's `file` and `transports`.
+/// Reads the flows, except for their `expect` keys. The scenario's `file` and `transports` must be
+/// set.
 std::vector<Flow> readFlows(const Item& item, const Scenario& scenario, const NodeTable& nodes,
-                            Errors& errors);
-/// When the last request of any trace is due.
-Duration timeToReplay(std::span<const Flow> flows);
+                            ErrorList& errors);
+/// Returns the time at which the last request of any trace is due.
+Duration replayDuration(std::span<const Flow> flows);
 
-/// These three need the scenario's `duration`, `nodes` and `transports`.
-void readFlowExpects(const Item& item, Scenario& scenario, Errors& errors);
+/// These three functions need the scenario's `duration`, `nodes` and `transports` to be set.
+void readFlowExpects(const Item& item, Scenario& scenario, ErrorList& errors);
 std::vector<Fault> readFaults(const Item& item, const Scenario& scenario, const NodeTable& nodes,
-                              Errors& errors);
-/// A block may hold `violations` only if there is somewhere to add them.
-std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, Errors& errors,
+                              ErrorList& errors);
+/// A block may contain `violations` only if that argument is not null.
+std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, ErrorList& errors,
                                     std::vector<Promise>* violations = nullptr);
 
-/// Numbers the repeats among identities.
-class Identities {
+/// Makes the identities of flows or faults unique, by appending a number to each repeat.
+class IdentityDeduplicator {
  public:
   std::string unique(const std::string& identity) {
     const int nth = ++seen_[identity];

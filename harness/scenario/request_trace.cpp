@@ -15,7 +15,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::size_t kBrokenRowsNamed = 10;
+constexpr std::size_t kMaxReportedRows = 10;
 
 struct TraceRow {
   std::size_t line = 0;
@@ -29,8 +29,8 @@ Status wrongField(const Json& row, const char* key, std::string_view wanted) {
                                                    : fmt::format("the row has no \"{}\"", key));
 }
 
-/// Tools that keep every number as a float write 1024 as 1024.0.
-bool isWhole(const Json& value) {
+/// Tools that store every number as a float write 1024 as 1024.0.
+bool isWholeNumber(const Json& value) {
   if (!value.is_number_float()) return value.is_number_integer();
   const double number = value;
   return std::abs(number) < 0x1p53 && number == std::trunc(number);
@@ -52,10 +52,10 @@ Status readRow(std::string_view line, TraceRow& row) {
     return json.contains(key) ? json[key] : kAbsent;
   };
   if (!field("timestamp").is_number()) return wrongField(json, "timestamp", "a number");
-  if (!isWhole(field("input_length")) || field("input_length").get<double>() < 0) {
+  if (!isWholeNumber(field("input_length")) || field("input_length").get<double>() < 0) {
     return wrongField(json, "input_length", "a count of tokens");
   }
-  if (!field("hash_ids").is_array() || !std::ranges::all_of(field("hash_ids"), isWhole)) {
+  if (!field("hash_ids").is_array() || !std::ranges::all_of(field("hash_ids"), isWholeNumber)) {
     return wrongField(json, "hash_ids", "a list of whole numbers");
   }
   row.milliseconds = field("timestamp");
@@ -83,12 +83,12 @@ Status readRows(std::string_view text, std::vector<TraceRow>& rows) {
     line = text::trim(line);
     if (line.empty()) continue;
     if (const Status status = readRow(line, rows.emplace_back(TraceRow{number})); !status.ok()) {
-      if (broken.size() == kBrokenRowsNamed) {
+      if (broken.size() == kMaxReportedRows) {
         broken.push_back(fmt::format("line {} is broken too, and the rest was not read", number));
         break;
       }
       broken.push_back(fmt::format("line {}: {}", number, status.message()));
-      // Then the file is in another layout, and each further line would say the same.
+      // The file is then in another format, and every further line would give the same error.
       if (!line.starts_with('{') || line.size() == 1) break;
     }
     blocks += rows.back().ids.size();
@@ -116,11 +116,11 @@ Status parseTrace(std::string_view text, std::vector<TraceBlock>& blocks) {
     return Status::InvalidArgument("it spans more than 1,000 hours; timestamps count milliseconds");
   }
 
-  std::map<std::uint64_t, std::uint32_t> numbers;
+  std::map<std::uint64_t, std::uint32_t> id_indexes;
   for (std::uint32_t request = 0; request < rows.size(); ++request) {
     std::uint64_t tokens = rows[request].tokens;
     for (const std::uint64_t id : rows[request].ids) {
-      const auto [entry, is_new] = numbers.try_emplace(id, numbers.size());
+      const auto [entry, is_new] = id_indexes.try_emplace(id, id_indexes.size());
       blocks.push_back(
           {std::chrono::round<Duration>(since_first(rows[request])), request, entry->second,
            static_cast<std::uint16_t>(std::min<std::uint64_t>(tokens, kTokensInBlock)), !is_new});

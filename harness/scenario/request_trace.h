@@ -1,4 +1,4 @@
-// Request traces of an LLM service, in the format of Mooncake's FAST'25 release.
+// Parses the request traces of an LLM service, in the format of Mooncake's FAST'25 release.
 // docs/traces.md describes it.
 #pragma once
 
@@ -16,16 +16,17 @@ inline constexpr std::uint32_t kTokensInBlock = 512;
 
 /// One block of one request's KV cache.
 struct TraceBlock {
-  Duration at{};              ///< From the first request.
-  std::uint32_t request = 0;  ///< Numbered in order of time.
-  std::uint32_t number = 0;   ///< Of its id, among the ids in order of first use.
+  Duration at{};              ///< It is counted from the first request.
+  std::uint32_t request = 0;  ///< Requests are numbered in order of time.
+  /// The index of the block's id, with ids numbered in order of first use.
+  std::uint32_t id_index = 0;
   std::uint16_t tokens = 0;
-  bool cached = false;  ///< Its id has been used before.
+  bool cached = false;  ///< Whether the block's id has been used before.
 
   bool operator==(const TraceBlock&) const = default;
 };
 
-/// The blocks in order of time; at least one. An error names the broken lines.
+/// Returns at least one block, in order of time. An error names the invalid lines.
 Status parseTrace(std::string_view text, std::vector<TraceBlock>& blocks);
 
 }  // namespace moonquake::harness

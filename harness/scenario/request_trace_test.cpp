@@ -74,7 +74,7 @@ TEST(Trace, TheFirstTenBrokenRowsAreNamedAtOnce) {
   EXPECT_EQ(std::ranges::count(parseTrace("{\n  \"timestamp\": 0\n}", blocks).message(), '\n'), 0);
 }
 
-TEST(Trace, IsFoundBesideItsScenarioAndDealtOutOnce) {
+TEST(Trace, IsFoundBesideItsScenarioAndEachBlockIsAssignedOnce) {
   const auto load = [](std::string_view more) {
     return parseScenario(fmt::format("nodes: {{a: {{count: 2}}, b: {{count: 3}}}}\n"
                                      "workload: [{{from: a, to: b, trace: chat.jsonl, {}}}]",
@@ -93,7 +93,7 @@ TEST(Trace, IsFoundBesideItsScenarioAndDealtOutOnce) {
   EXPECT_NE(load("size: 1").errors.at(0).find("the trace decides"), std::string::npos);
 }
 
-// `shrink` and `sweep` print a scenario's document, and read or save it in another place.
+// `shrink` and `sweep` print a scenario's document, and then read or save it in another folder.
 TEST(Trace, ACopyOfItsScenarioElsewhereIsTheSameRun) {
   const std::filesystem::path folder =
       std::filesystem::relative(MOONQUAKE_ROOT "/scenarios/traces");
@@ -101,12 +101,12 @@ TEST(Trace, ACopyOfItsScenarioElsewhereIsTheSameRun) {
     return fmt::format("nodes: {{a: {{}}, b: {{}}}}\nworkload: [{{from: a, to: b, trace: '{}'}}]",
                        trace);
   };
-  const std::vector<Override> given = {{"workload/0/trace", folder / "chat.jsonl"}};
-  for (const Loaded& first : {parseScenario(text("chat.jsonl"), folder / "x.yaml"),
-                              parseScenario(text("none"), "elsewhere/x.yaml", given)}) {
+  const std::vector<ScenarioOverride> given = {{"workload/0/trace", folder / "chat.jsonl"}};
+  for (const ScenarioOrErrors& first : {parseScenario(text("chat.jsonl"), folder / "x.yaml"),
+                                        parseScenario(text("none"), "elsewhere/x.yaml", given)}) {
     const Scenario& original = first.scenario.value();
     const std::string& trace = original.document->find("workload")->asList()[0].find("trace")->text;
-    const Loaded copy = parseScenario(text(trace), "out/found/x.yaml");
+    const ScenarioOrErrors copy = parseScenario(text(trace), "out/found/x.yaml");
     ASSERT_EQ(copy.errors, std::vector<std::string>());
     EXPECT_EQ(copy.scenario.value().flows.at(0).identity, original.flows.at(0).identity);
   }

@@ -1,5 +1,5 @@
-// A scenario as plain values: validated, with groups expanded and defaults filled in.
-// docs/scenarios.md describes the file.
+// A scenario as plain values. It has been validated, its groups expanded and its defaults filled
+// in. docs/scenarios.md describes the file.
 #pragma once
 
 #include "harness/scenario/action_spec.h"
@@ -25,37 +25,40 @@ struct Item;
 
 namespace moonquake::harness {
 
-/// A place in `Scenario::nodes`.
+/// An index into `Scenario::nodes`.
 using NodeIndex = std::size_t;
 
-/// Each rail of the simulated network.
+/// The parameters of each rail of the simulated network.
 struct NetworkSpec {
   std::uint64_t bits_per_second = 100'000'000'000;
   Duration latency = std::chrono::microseconds(5);
   std::uint64_t socket_buffer = 512 << 10;
 };
 
-/// What is not given is the device's own default.
+/// The limits of a node's RDMA device. A limit that is not given keeps the device's default.
 struct DeviceSpec {
-  std::optional<std::uint64_t> mtu{};  ///< 256, 512, 1024, 2048 or 4096.
+  std::optional<std::uint64_t> mtu{};  ///< The MTU is 256, 512, 1024, 2048 or 4096.
   std::optional<std::uint64_t> max_mr_size{};
   std::optional<std::uint64_t> max_cqe{};
 };
 
 struct NodeSpec {
-  std::string name;  ///< "decode-1".
-  int nics = 1;      ///< May be 0.
-  /// When it joins, from the start of traffic. At 0 it starts with the others, before traffic.
+  std::string name;  ///< For example, "decode-1".
+  int nics = 1;      ///< A node may have no NIC.
+  /// When the node joins, counted from the start of traffic. With 0 it starts with the others,
+  /// before traffic.
   Duration start{0};
-  int threads = 1;     ///< That submit its batches, in a live run.
-  bool moves = false;  ///< It has another address in each life, in the simulator.
+  int threads = 1;  ///< How many threads submit its batches in a live run.
+  /// Whether it gets a new address at each restart, in the simulator.
+  bool changes_address = false;
   DeviceSpec device{};
-  bool on_gpu = false;  ///< All its slots are, if any of its flows has `memory: cuda`.
-  /// The scenario's `engine` with the node's own laid over it, as keys for `Config::set`.
+  bool on_gpu = false;  ///< All its slots are in GPU memory if any of its flows has `memory: cuda`.
+  /// The scenario's `engine` settings, overridden by the node's own, as keys for `Config::set`.
   std::map<std::string, std::string> engine{};
   /// The path of a library with Mooncake's classic C interface, to run in place of our engine.
   std::string library{};
-  /// How long after each start, or after the start of traffic, it first registers its slots.
+  /// How long the node waits before it first registers its slots, counted from each start, or from
+  /// the start of traffic.
   Duration register_after{0};
 };
 
@@ -66,21 +69,22 @@ struct NodePair {
   NodeIndex to = 0;
 };
 
-/// One block of a trace, as one pair replays it.
+/// One block of a request trace, as the task that one pair submits for it.
 struct TracedTask {
-  Duration at{};  ///< From the flow's start.
+  Duration at{};  ///< The time is counted from the flow's start.
   std::uint32_t request = 0;
   std::uint32_t length = 0;
   Request::OpCode op = Request::WRITE;
 };
 
+/// One entry of a scenario's `workload`: the traffic between some pairs of nodes.
 struct Flow {
-  std::vector<NodePair> pairs;  ///< At least one.
+  std::vector<NodePair> pairs;  ///< There is at least one pair.
   FlowOp op = FlowOp::kWrite;
-  CountRange size = 64 * 1024;  ///< This and the next two are at least 1.
+  CountRange size = 64 * 1024;  ///< `size`, `batch` and `inflight` are each at least 1.
   CountRange batch = 1;
   CountRange inflight = 4;
-  /// The time between ticks, above 0; none for `rate: max`.
+  /// The time between two batches, which is above 0. There is none for `rate: max`.
   std::optional<DurationRange> interval = Duration(std::chrono::milliseconds(10));
   std::optional<DurationRange> timeout{};
   bool notify = false;
@@ -91,65 +95,70 @@ struct Flow {
   bool shares_slots = false;
   Priority priority = PRIO_MEDIUM;
   TransportType hint = UNSPEC;
-  /// With a trace: each pair's tasks, in order of time. The flow is then mixed, with no interval,
-  /// and `size` and `batch` are bounds.
+  /// For a flow with a trace, this holds each pair's tasks in order of time. Such a flow is mixed
+  /// and has no interval, and its `size` and `batch` are only bounds.
   std::vector<std::vector<TracedTask>> replay{};
   DurationRange start{};
   std::optional<DurationRange> stop{};
   std::vector<ExpectBlock> expect{};
 
-  /// The flow on one line, the same however it was spelled and wherever it stands in the list, and
-  /// unique in its scenario. Its random stream is derived from this.
+  /// The flow's keys in canonical form, on one line. It is independent of their spelling and of the
+  /// flow's position in the list, and is unique in its scenario. The flow's random stream is
+  /// derived from it.
   std::string identity{};
   Position position{};
-  bool to_file = false;  ///< Then so is every flow to the same nodes.
-  bool by_name = false;  ///< It uses named segments.
+  bool to_file = false;  ///< If it is set, it is set for every flow to the same nodes.
+  bool by_name = false;  ///< Whether the flow uses named segments.
 };
 
+/// One entry of a scenario's `faults`: an action, with its scope and its timing.
 struct Fault {
   const ActionSpec* action = nullptr;
 
-  /// Never empty. The fault acts on all of them or, with `any_node`, on one drawn each time.
+  /// It is never empty. The fault is injected on all of these nodes or, with `any_node`, on one
+  /// that is drawn for each activation.
   std::vector<NodeIndex> nodes{};
   bool any_node = false;
-  std::optional<int> nic{};        ///< Every one of `nodes` has it. None means all.
-  std::vector<NodeIndex> peers{};  ///< Empty means all.
+  std::optional<int> nic{};        ///< Every node in `nodes` has this NIC. None means all NICs.
+  std::vector<NodeIndex> peers{};  ///< Empty means all peers.
   bool one_way = false;
-  /// One of the scenario's, for an action whose scope has `transport`.
+  /// For an action whose scope has `transport`, this is one of the scenario's transports.
   TransportType transport = UNSPEC;
 
   std::optional<DurationRange> at{};
   std::optional<EventType> when{};
-  CountRange nth = 1;                    ///< At least 1.
-  std::optional<DurationRange> after{};  ///< Only with `when`.
-  std::optional<DurationRange> lasts{};  ///< The key `for`; above 0.
-  std::optional<DurationRange> every{};  ///< Above 0.
-  std::optional<CountRange> times{};     ///< At least 1; only with `every`.
-  double chance = 1;                     ///< From 0 to 1.
-  std::optional<CountRange> limit{};     ///< At least 1.
+  CountRange nth = 1;                       ///< Which `when` event triggers the fault, from 1.
+  std::optional<DurationRange> after{};     ///< The delay after the `when` event.
+  std::optional<DurationRange> duration{};  ///< The key `for`, which is above 0.
+  std::optional<DurationRange> every{};     ///< The time between activations, which is above 0.
+  std::optional<CountRange> times{};        ///< The most activations, from 1. It needs `every`.
+  double chance = 1;                        ///< The probability of hitting each operation.
+  std::optional<CountRange> limit{};        ///< The most hits over the whole run, from 1.
   CountRange skip = 0;
 
-  Values values{};  ///< Of the action's own keys.
+  ParsedValues values{};  ///< The values of the action's own keys.
 
-  /// As for a flow: "{do: kill, node: decode-1, at: 500ms}".
+  /// The canonical form, as for a flow: "{do: kill, node: decode-1, at: 500ms}".
   std::string identity{};
 };
 
 struct Scenario {
-  /// As it was written, with overrides, and with absolute paths to its traces.
+  /// The YAML document as it was written, but with the overrides applied and with absolute paths to
+  /// its traces.
   std::shared_ptr<const yaml::Item> document{};
   std::string file{};  ///< The path as the user gave it.
   std::string name{};
   std::string source{};
   std::string description{};
   std::vector<std::string> tags{};
-  std::vector<Mode> modes{Mode::kSim, Mode::kLive};
+  std::vector<RunMode> modes{RunMode::kSim, RunMode::kLive};
   std::uint64_t seed = 1;
   Duration duration = std::chrono::seconds(1);
   NetworkSpec network{};
   bool store = false;             ///< Whether nodes find each other through a metadata store.
-  std::vector<NodeSpec> nodes{};  ///< In the file's order.
-  std::vector<TransportType> transports{RDMA, TCP};  ///< In order of preference; never empty.
+  std::vector<NodeSpec> nodes{};  ///< The nodes, in the order of the file.
+  /// The transports, in order of preference. There is at least one.
+  std::vector<TransportType> transports{RDMA, TCP};
   std::vector<Flow> flows{};
   std::vector<Fault> faults{};
   std::vector<ExpectBlock> expect{};
@@ -167,7 +176,7 @@ inline std::set<std::string> librariesOf(const Scenario& scenario) {
 
 inline bool hasLibrary(const Scenario& scenario) { return !librariesOf(scenario).empty(); }
 
-/// "sim" or "live".
-std::string_view toString(Mode mode);
+/// Returns "sim" or "live".
+std::string_view toString(RunMode mode);
 
 }  // namespace moonquake::harness

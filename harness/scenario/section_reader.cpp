@@ -10,14 +10,14 @@
 namespace moonquake::harness {
 namespace {
 
-std::optional<Value> defaultOf(const KeySpec& key) {
-  Value value;
+std::optional<ParsedValue> defaultOf(const KeySpec& key) {
+  ParsedValue value;
   if (key.default_value.empty() || key.type == ValueType::kNested) return std::nullopt;
   if (!parseValue(key, key.default_value, value).ok()) return std::nullopt;
   return value;
 }
 
-/// "a" or "[a, b]"; empty for anything else than names.
+/// Returns "a" or "[a, b]", or "" if the item holds no names.
 std::string joinNames(const Item& item) {
   std::string names;
   for (const Item& name : item.asList()) {
@@ -28,52 +28,53 @@ std::string joinNames(const Item& item) {
 
 }  // namespace
 
-Section::Section(const Item& item, std::string_view noun, std::span<const KeySpec> keys,
-                 Errors& errors, const Excuse& excuse)
+SectionReader::SectionReader(const Item& item, std::string_view description,
+                             std::span<const KeySpec> keys, ErrorList& errors,
+                             const UnknownKeyExplainer& explain)
     : item_(item), keys_(keys), errors_(errors) {
   for (const KeySpec& key : keys) {
     if (auto value = defaultOf(key)) values_.set(key.name, std::move(*value));
   }
   if (!item.isMap() && !item.isNull()) {
     errors.add(item.position, fmt::format("{} is written as keys and values, such as {{{}: ...}}",
-                                          noun, keys.front().name));
+                                          description, keys.front().name));
     return;
   }
   for (const Item& entry : item.children) {
     if (const KeySpec* key = spec(entry.key)) {
       read(*key, entry);
     } else {
-      refuseUnknown(entry, excuse);
+      rejectUnknown(entry, explain);
     }
   }
   for (const KeySpec& key : keys) {
     const Item* entry = item.find(key.name);
     if (!key.required || (entry != nullptr && !entry->asList().empty())) continue;
     errors.add(entry != nullptr ? entry->position : item.position,
-               fmt::format("{} needs \"{}\"", noun, key.name));
+               fmt::format("{} needs \"{}\"", description, key.name));
   }
 }
 
-const KeySpec* Section::spec(std::string_view key) const {
+const KeySpec* SectionReader::spec(std::string_view key) const {
   const auto found = std::ranges::find(keys_, key, &KeySpec::name);
   return found == keys_.end() ? nullptr : &*found;
 }
 
-void Section::read(const KeySpec& key, const Item& entry) {
+void SectionReader::read(const KeySpec& key, const Item& entry) {
   if (key.type == ValueType::kNested) return;
   if (entry.isNull() && (key.type == ValueType::kText || key.required)) return;
   const auto text = readText(entry, key.name, errors_);
   if (!text) return;
-  Value value;
+  ParsedValue value;
   if (const Status status = parseValue(key, *text, value); status.ok()) {
     values_.set(key.name, std::move(value));
   } else {
-    refuse(key.name, status.message());
+    reject(key.name, status.message());
   }
 }
 
-void Section::refuseUnknown(const Item& entry, const Excuse& excuse) const {
-  std::string message = excuse ? excuse(entry.key) : "";
+void SectionReader::rejectUnknown(const Item& entry, const UnknownKeyExplainer& explain) const {
+  std::string message = explain ? explain(entry.key) : "";
   const std::string before_colon = entry.key.substr(0, entry.key.find(':'));
   if (message.empty() && spec(before_colon) != nullptr) {
     message = fmt::format("{} needs a space after its colon", text::quote(entry.key));
@@ -92,51 +93,51 @@ void Section::refuseUnknown(const Item& entry, const Excuse& excuse) const {
   errors_.add(entry.key_position, std::move(message));
 }
 
-const Item& Section::item(std::string_view key) const {
-  static const Item kNothing;
+const Item& SectionReader::item(std::string_view key) const {
+  static const Item kNullItem;
   const Item* entry = spec(key) != nullptr ? item_.find(key) : nullptr;
-  return entry != nullptr ? *entry : kNothing;
+  return entry != nullptr ? *entry : kNullItem;
 }
 
-std::optional<CountRange> Section::count(std::string_view key) const {
+std::optional<CountRange> SectionReader::count(std::string_view key) const {
   return values_.has(key) ? std::optional(values_.count(key)) : std::nullopt;
 }
 
-std::optional<DurationRange> Section::duration(std::string_view key) const {
+std::optional<DurationRange> SectionReader::duration(std::string_view key) const {
   return values_.has(key) ? std::optional(values_.duration(key)) : std::nullopt;
 }
 
-std::optional<std::uint64_t> Section::number(std::string_view key) const {
+std::optional<std::uint64_t> SectionReader::number(std::string_view key) const {
   return values_.has(key) ? std::optional(values_.count(key).low) : std::nullopt;
 }
 
-std::vector<std::size_t> Section::words(std::string_view key) const {
+std::vector<std::size_t> SectionReader::wordIndexes(std::string_view key) const {
   const std::vector<std::string_view>& valid = spec(key)->words;
-  std::vector<std::size_t> places;
+  std::vector<std::size_t> indexes;
   for (const Item& entry : item(key).asList()) {
     const auto text = readText(entry, key, errors_);
     if (!text) continue;
-    const std::size_t place = std::ranges::find(valid, text::lowerCase(*text)) - valid.begin();
+    const std::size_t index = std::ranges::find(valid, text::lowerCase(*text)) - valid.begin();
     if (text->find(',') != std::string_view::npos) {
       errors_.add(entry.position, fmt::format("{}: {} holds a comma; write a list as [a, b]", key,
                                               text::quote(*text)));
-    } else if (place == valid.size()) {
+    } else if (index == valid.size()) {
       errors_.add(entry.position,
                   fmt::format("{}: {}", key, text::unknownWord("value", *text, valid)));
-    } else if (std::ranges::count(places, place) > 0) {
+    } else if (std::ranges::count(indexes, index) > 0) {
       errors_.add(entry.position, fmt::format("{}: {} is listed twice", key, text::quote(*text)));
     } else {
-      places.push_back(place);
+      indexes.push_back(index);
     }
   }
-  return places;
+  return indexes;
 }
 
-void Section::refuse(std::string_view key, std::string_view cause) const {
+void SectionReader::reject(std::string_view key, std::string_view cause) const {
   errors_.add(given(key) ? item(key).position : item_.position, fmt::format("{}: {}", key, cause));
 }
 
-std::string Section::canonical() const {
+std::string SectionReader::canonical() const {
   std::string line;
   for (const KeySpec& key : keys_) {
     std::string value;

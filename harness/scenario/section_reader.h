@@ -1,4 +1,5 @@
-// One map of a scenario, read by its table of keys.
+// Reads and validates one YAML map of a scenario against its table of keys, on top of the engine's
+// YAML reader.
 #pragma once
 
 #include <functional>
@@ -8,60 +9,68 @@
 #include <string_view>
 #include <vector>
 
-#include "harness/scenario/document.h"
+#include "engine/util/yaml/document.h"
+#include "harness/scenario/position.h"
 #include "harness/scenario/value.h"
 
 namespace moonquake::harness {
 
-/// Construction reports unknown keys, missing keys and wrong values. A key with a wrong value keeps
-/// its default, so that reading can go on. The item and the table must outlive the section.
-class Section {
+using yaml::ErrorList;
+using yaml::Item;
+using yaml::readText;
+
+/// The constructor reports unknown keys, missing keys and invalid values. A key with an invalid
+/// value keeps its default, so that reading can continue. The item and the table must outlive the
+/// reader.
+class SectionReader {
  public:
-  /// Says why a key that is not in the table is refused, or "" to have it called unknown.
-  using Excuse = std::function<std::string(std::string_view key)>;
+  /// Returns why a key that is not in the table is rejected, or "" to report it as unknown.
+  using UnknownKeyExplainer = std::function<std::string(std::string_view key)>;
 
-  /// `noun` names the map in messages: "a flow".
-  Section(const Item& item, std::string_view noun, std::span<const KeySpec> keys, Errors& errors,
-          const Excuse& excuse = nullptr);
+  /// `description` names the map in error messages, such as "a flow".
+  SectionReader(const Item& item, std::string_view description, std::span<const KeySpec> keys,
+                ErrorList& errors, const UnknownKeyExplainer& explain = nullptr);
 
-  const Values& values() const { return values_; }
+  const ParsedValues& values() const { return values_; }
   bool given(std::string_view key) const { return !item(key).isNull(); }
-  /// A null item if the key was not given, or is not in the table.
+  /// Returns a null item if the key was not given, or is not in the table.
   const Item& item(std::string_view key) const;
 
   std::optional<CountRange> count(std::string_view key) const;
   std::optional<DurationRange> duration(std::string_view key) const;
-  /// Of a key that takes no range.
+  /// Returns the value of a key that takes no range.
   std::optional<std::uint64_t> number(std::string_view key) const;
-  /// The valid ones among a list of the key's `words`, as places in those.
-  std::vector<std::size_t> words(std::string_view key) const;
+  /// Reads a list of the key's `words`, and returns the index of each valid entry among those
+  /// words.
+  std::vector<std::size_t> wordIndexes(std::string_view key) const;
 
-  /// Adds "key: cause" at the key's value.
-  void refuse(std::string_view key, std::string_view cause) const;
+  /// Adds the error "key: cause" at the position of the key's value.
+  void reject(std::string_view key, std::string_view cause) const;
 
-  /// "{key: value, ...}" in the table's order, without defaults and without maps.
+  /// Returns "{key: value, ...}" in the order of the table, without default values and without
+  /// maps.
   std::string canonical() const;
 
  private:
   const KeySpec* spec(std::string_view key) const;
   void read(const KeySpec& key, const Item& entry);
-  void refuseUnknown(const Item& entry, const Excuse& excuse) const;
+  void rejectUnknown(const Item& entry, const UnknownKeyExplainer& explain) const;
 
   const Item& item_;
   std::span<const KeySpec> keys_;
-  Errors& errors_;
-  Values values_;
+  ErrorList& errors_;
+  ParsedValues values_;
 };
 
-/// Replaces the default in `values` if the key lists any.
+/// Replaces the defaults in `values` if the key lists any words.
 template <typename Enum>
-void readWords(const Section& section, std::string_view key, std::vector<Enum>& values) {
+void readWords(const SectionReader& section, std::string_view key, std::vector<Enum>& values) {
   if (section.given(key) && section.item(key).asList().empty() && !values.empty()) {
-    section.refuse(key, "the list is empty");
+    section.reject(key, "the list is empty");
   }
-  const std::vector<std::size_t> places = section.words(key);
-  if (!places.empty()) values.clear();
-  for (const std::size_t place : places) values.push_back(static_cast<Enum>(place));
+  const std::vector<std::size_t> indexes = section.wordIndexes(key);
+  if (!indexes.empty()) values.clear();
+  for (const std::size_t index : indexes) values.push_back(static_cast<Enum>(index));
 }
 
 }  // namespace moonquake::harness

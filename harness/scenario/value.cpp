@@ -12,7 +12,7 @@
 namespace moonquake::harness {
 namespace {
 
-using text::Dimension;
+using text::QuantityKind;
 using text::Unit;
 
 constexpr auto kBandwidthUnits = std::to_array<Unit>({{"bps", 1},
@@ -27,21 +27,22 @@ constexpr auto kBandwidthUnits = std::to_array<Unit>({{"bps", 1},
                                                       {"KiB/s", 8ULL << 10},
                                                       {"MiB/s", 8ULL << 20},
                                                       {"GiB/s", 8ULL << 30}});
-constexpr Dimension kBandwidthDimension{"a bandwidth", "100Gbps or 2GB/s", "1bps", kBandwidthUnits,
-                                        1'000'000'000'000'000};
+constexpr QuantityKind kBandwidthDimension{"a bandwidth", "100Gbps or 2GB/s", "1bps",
+                                           kBandwidthUnits, 1'000'000'000'000'000};
 
-constexpr std::uint64_t kCertain = 1'000'000'000'000;
-constexpr auto kChanceUnits = std::to_array<Unit>({{"", kCertain}, {"%", kCertain / 100}});
-constexpr Dimension kChanceDimension{"a chance between 0 and 1", "0.1 or 10%", "1e-12",
-                                     kChanceUnits, kCertain};
+constexpr std::uint64_t kChanceScale = 1'000'000'000'000;
+constexpr auto kChanceUnits = std::to_array<Unit>({{"", kChanceScale}, {"%", kChanceScale / 100}});
+constexpr QuantityKind kChanceDimension{"a chance between 0 and 1", "0.1 or 10%", "1e-12",
+                                        kChanceUnits, kChanceScale};
 
-// A rate is counted in millionths of a batch a second; this, divided by it, gives nanoseconds.
+// A rate is counted in millionths of a batch per second. This constant divided by a rate is the
+// interval in nanoseconds.
 constexpr std::uint64_t kRateTimesInterval = 1'000'000'000'000'000;
 constexpr auto kRateUnits = std::to_array<Unit>({{"", 1'000'000}, {"/s", 1'000'000}});
-constexpr Dimension kRateDimension{"a rate", "100/s or max", "0.000001/s", kRateUnits,
-                                   kRateTimesInterval};
+constexpr QuantityKind kRateDimension{"a rate", "100/s or max", "0.000001/s", kRateUnits,
+                                      kRateTimesInterval};
 
-Status refuse(std::string_view text, std::string_view cause) {
+Status invalidValue(std::string_view text, std::string_view cause) {
   return Status::InvalidArgument(fmt::format("{} {}", text::quote(text), cause));
 }
 
@@ -49,7 +50,7 @@ Status parseTime(std::string_view text, std::uint64_t& nanoseconds) {
   Duration duration{};
   if (Status status = text::parseDuration(text, duration); !status.ok()) return status;
   if (duration > limits::kTime) {
-    return refuse(
+    return invalidValue(
         text, fmt::format("is more than the limit of {}h", limits::kTime / std::chrono::hours(1)));
   }
   nanoseconds = duration.count();
@@ -57,9 +58,10 @@ Status parseTime(std::string_view text, std::uint64_t& nanoseconds) {
 }
 
 Status parseBandwidth(std::string_view text, std::uint64_t& bits_per_second) {
-  // Units ignore case, but in these two forms case is all that tells bits from bytes.
+  // Units ignore case, but in these two forms only the case distinguishes bits from bytes.
   if (text.ends_with("Bps") || (text.ends_with("b/s") && !text.ends_with("ib/s"))) {
-    return refuse(text, "could be bits or bytes; write bits as in 100Gbps, and bytes as in 2GB/s");
+    return invalidValue(text,
+                        "could be bits or bytes; write bits as in 100Gbps, and bytes as in 2GB/s");
   }
   return text::parseQuantity(text, kBandwidthDimension, bits_per_second);
 }
@@ -96,33 +98,34 @@ std::string formatAmount(ValueType type, std::uint64_t amount) {
 
 Status parseRange(const KeySpec& key, std::string_view text, CountRange& range) {
   const std::size_t dots = text.find("..");
-  const bool ranged = dots != std::string_view::npos;
-  if (ranged && key.single) return refuse(text, "is a range, and this key takes one value");
+  const bool is_range = dots != std::string_view::npos;
+  if (is_range && key.single) return invalidValue(text, "is a range, and this key takes one value");
   const std::string_view low = text::trim(text.substr(0, dots));
-  const std::string_view high = ranged ? text::trim(text.substr(dots + 2)) : low;
-  if (ranged && (low.empty() || high.empty() || text.substr(dots).starts_with("..."))) {
-    return refuse(text, "is not a range; write both ends, with two dots between them");
+  const std::string_view high = is_range ? text::trim(text.substr(dots + 2)) : low;
+  if (is_range && (low.empty() || high.empty() || text.substr(dots).starts_with("..."))) {
+    return invalidValue(text, "is not a range; write both ends, with two dots between them");
   }
   if (Status status = parseAmount(key.type, low, range.low); !status.ok()) return status;
   if (Status status = parseAmount(key.type, high, range.high); !status.ok()) return status;
 
   if (range.low > range.high) {
-    return refuse(text, fmt::format("is backwards; write {}..{}", high, low));
+    return invalidValue(text, fmt::format("is backwards; write {}..{}", high, low));
   }
   const bool never_zero = key.type == ValueType::kBandwidth || key.type == ValueType::kRate;
-  if (range.low == 0 && (key.positive || never_zero)) return refuse(text, "must be more than 0");
-  if (range.high > key.most) {
-    return refuse(text, "is more than the limit of " + formatAmount(key.type, key.most));
+  if (range.low == 0 && (key.positive || never_zero))
+    return invalidValue(text, "must be more than 0");
+  if (range.high > key.max) {
+    return invalidValue(text, "is more than the limit of " + formatAmount(key.type, key.max));
   }
   return Status::OK();
 }
 
-/// Rates to intervals, and back.
+/// Converts rates to intervals, or intervals to rates.
 CountRange inverse(CountRange range) {
   return {kRateTimesInterval / range.high, kRateTimesInterval / range.low};
 }
 
-Status parseRanged(const KeySpec& key, std::string_view text, Value& value) {
+Status parseRanged(const KeySpec& key, std::string_view text, ParsedValue& value) {
   CountRange range;
   if (key.type != ValueType::kRate || text::lowerCase(text) != "max") {
     if (Status status = parseRange(key, text, range); !status.ok()) return status;
@@ -136,7 +139,7 @@ Status parseRanged(const KeySpec& key, std::string_view text, Value& value) {
   return Status::OK();
 }
 
-Status parseWord(const KeySpec& key, std::string_view text, Value& value) {
+Status parseWord(const KeySpec& key, std::string_view text, ParsedValue& value) {
   for (const std::string_view word : key.words) {
     if (text::lowerCase(word) != text::lowerCase(text)) continue;
     value = std::string(word);
@@ -145,17 +148,17 @@ Status parseWord(const KeySpec& key, std::string_view text, Value& value) {
   return Status::InvalidArgument(text::unknownWord("value", text, key.words));
 }
 
-Status parseFlag(std::string_view text, Value& value) {
+Status parseFlag(std::string_view text, ParsedValue& value) {
   bool flag = false;
   Status status = text::parseBool(text, flag);
   if (status.ok()) value = flag;
   return status;
 }
 
-Status parseChance(std::string_view text, Value& value) {
+Status parseChance(std::string_view text, ParsedValue& value) {
   std::uint64_t parts = 0;
   Status status = text::parseQuantity(text, kChanceDimension, parts);
-  if (status.ok()) value = static_cast<double>(parts) / kCertain;
+  if (status.ok()) value = static_cast<double>(parts) / kChanceScale;
   return status;
 }
 
@@ -166,7 +169,7 @@ std::string formatRange(ValueType type, CountRange range) {
 
 }  // namespace
 
-Status parseValue(const KeySpec& key, std::string_view text, Value& value) {
+Status parseValue(const KeySpec& key, std::string_view text, ParsedValue& value) {
   text = text::trim(text);
   switch (key.type) {
     case ValueType::kFlag:
@@ -184,7 +187,7 @@ Status parseValue(const KeySpec& key, std::string_view text, Value& value) {
   }
 }
 
-std::string formatValue(ValueType type, const Value& value) {
+std::string formatValue(ValueType type, const ParsedValue& value) {
   if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
   if (const auto* word = std::get_if<std::string>(&value)) return *word;
   if (const auto* chance = std::get_if<double>(&value)) return fmt::format("{}", *chance);

@@ -1,5 +1,5 @@
-// What env.h promises, held against every Env. The simulator is only worth something while it and
-// the real thing pass the same tests.
+// Checks the contract of env.h against every Env. The simulator is useful only as long as it passes
+// the same tests as the real system.
 #include <gtest/gtest.h>
 #include <moonquake/fault_env.h>
 
@@ -14,18 +14,18 @@ namespace moonquake::sim {
 namespace {
 
 using namespace std::chrono_literals;
-using test::Bench;
+using test::EnvTestDriver;
 using test::pattern;
-using test::Talker;
+using test::TestStream;
 
-struct Subject {
+struct EnvVariant {
   const char* name;
   bool simulated = false;
   bool decorated = false;
   bool delayed = false;
 };
 
-constexpr std::array<Subject, 5> kSubjects = {{
+constexpr std::array<EnvVariant, 5> kEnvVariants = {{
     {.name = "system"},
     {.name = "simulated", .simulated = true},
     {.name = "decorated", .decorated = true},
@@ -33,11 +33,11 @@ constexpr std::array<Subject, 5> kSubjects = {{
     {.name = "simulated_and_delayed", .simulated = true, .decorated = true, .delayed = true},
 }};
 
-class EnvContract : public testing::TestWithParam<Subject> {
+class EnvContract : public testing::TestWithParam<EnvVariant> {
  protected:
   std::shared_ptr<Env> makeEnv() {
     std::shared_ptr<Env> inner = Env::system();
-    if (GetParam().simulated) inner = room.addHost("host").startProcess();
+    if (GetParam().simulated) inner = simulation.addHost("host").startProcess();
     if (!GetParam().decorated) return inner;
     auto outer = std::make_shared<FaultEnv>(inner);
     if (GetParam().delayed) {
@@ -47,26 +47,26 @@ class EnvContract : public testing::TestWithParam<Subject> {
   }
 
   void idle() {
-    if (GetParam().simulated) return room.scheduler().runFor(100us);
+    if (GetParam().simulated) return simulation.scheduler().runFor(100us);
     std::this_thread::sleep_for(100us);
   }
 
-  // Once a later timer has fired, so has every earlier one that is going to.
-  void pass(Duration time) {
+  // Once a later timer has fired, every earlier timer that is still armed has fired too.
+  void runFor(Duration time) {
     bool fired = false;
     std::unique_ptr<Timer> timer;
-    bench.run([&] {
+    driver.run([&] {
       timer = executor.makeTimer([&] { fired = true; });
       timer->arm(env->now() + time);
     });
-    EXPECT_TRUE(bench.until([&] { return fired; }));
-    bench.run([&] { timer.reset(); });
+    EXPECT_TRUE(driver.waitUntil([&] { return fired; }));
+    driver.run([&] { timer.reset(); });
   }
 
-  Room room;
+  Simulation simulation;
   std::shared_ptr<Env> env = makeEnv();
-  Bench bench{env, [this] { idle(); }};
-  Executor& executor = *bench.executor;
+  EnvTestDriver driver{env, [this] { idle(); }};
+  Executor& executor = *driver.executor;
 };
 
 TEST_P(EnvContract, RunsClosuresInOrderAndOnlyAfterStart) {
@@ -74,10 +74,10 @@ TEST_P(EnvContract, RunsClosuresInOrderAndOnlyAfterStart) {
   std::atomic<int> count = 0;
   const auto other = env->makeExecutor("other");
   for (int i = 0; i < 100; ++i) other->post([&, i] { order.push_back(i), ++count; });
-  pass(2ms);
+  runFor(2ms);
   EXPECT_EQ(count, 0);
   other->start();
-  ASSERT_TRUE(bench.until([&] { return count == 100; }));
+  ASSERT_TRUE(driver.waitUntil([&] { return count == 100; }));
   std::vector<int> expected(100);
   std::iota(expected.begin(), expected.end(), 0);
   EXPECT_EQ(order, expected);
@@ -98,7 +98,7 @@ TEST_P(EnvContract, StopRunsWhatIsPostedWaitsForNoTimerAndDropsTheRest) {
   EXPECT_EQ(capture.use_count(), 1);
   other->stop();
   other->start();
-  pass(2ms);
+  runFor(2ms);
   EXPECT_EQ(runs, 1);
 }
 
@@ -113,7 +113,7 @@ TEST_P(EnvContract, DestructorStopsButRunsNothingWithoutStart) {
 }
 
 TEST_P(EnvContract, NothingMayBlockOnAnExecutor) {
-  EXPECT_FALSE(bench.holds([&] { return env->mayBlock(); }));
+  EXPECT_FALSE(driver.evaluate([&] { return env->mayBlock(); }));
   EXPECT_EQ(env->mayBlock(), !GetParam().simulated);
 }
 
@@ -127,24 +127,24 @@ TEST_P(EnvContract, TimerFiresOnceNeverEarlyAndAsLastArmed) {
   std::vector<TimePoint> fired;
   TimePoint due;
   std::unique_ptr<Timer> timer;
-  bench.run([&] {
+  driver.run([&] {
     timer = executor.makeTimer([&] { fired.push_back(env->now()); });
     timer->arm(TimePoint{});
     EXPECT_TRUE(fired.empty());
     timer->arm(TimePoint::max());
     timer->arm(due = env->now() + 3ms);
   });
-  pass(6ms);
-  bench.run([&] { timer.reset(); });
+  runFor(6ms);
+  driver.run([&] { timer.reset(); });
   ASSERT_EQ(fired.size(), 1U);
   EXPECT_GE(fired[0], due);
 }
 
-// Timers of one instant have all expired by the time that the first handler runs.
-TEST_P(EnvContract, ExpiredTimerCanStillBeCancelledPutOffOrDestroyed) {
+// All timers of one instant have expired by the time that the first handler runs.
+TEST_P(EnvContract, ExpiredTimerCanStillBeCancelledPostponedOrDestroyed) {
   int runs = 0;
   std::array<std::unique_ptr<Timer>, 4> timers;
-  bench.run([&] {
+  driver.run([&] {
     const TimePoint due = env->now() + 1ms;
     for (std::size_t i = 0; i < timers.size(); ++i) {
       timers[i] = executor.makeTimer([&, i, capture = std::string(100, 'x')] {
@@ -158,8 +158,8 @@ TEST_P(EnvContract, ExpiredTimerCanStillBeCancelledPutOffOrDestroyed) {
       timers[i]->arm(due);
     }
   });
-  pass(4ms);
-  bench.run([&] { timers = {}; });
+  runFor(4ms);
+  driver.run([&] { timers = {}; });
   EXPECT_EQ(runs, 1);
 }
 
@@ -169,116 +169,117 @@ TEST_P(EnvContract, BusyExecutorStillServesTimers) {
     if (!done) executor.post(spin);
   };
   executor.post(spin);
-  pass(1ms);
-  bench.run([&] { done = true; });
-  EXPECT_TRUE(bench.holds([&] { return done; }));
+  runFor(1ms);
+  driver.run([&] { done = true; });
+  EXPECT_TRUE(driver.evaluate([&] { return done; }));
 }
 
 TEST_P(EnvContract, StreamCarriesBytesBothWaysInOrder) {
   const std::string text = pattern(3 << 20);
-  const auto ends = bench.pair(bench, bench.listen());
-  bench.run([&] { ends.first.say(text), ends.second.say("!" + text); });
-  ASSERT_TRUE(bench.until([&] {
-    return ends.first.heard.size() > text.size() && ends.second.heard.size() >= text.size();
+  const auto ends = driver.connectPair(driver, driver.listen());
+  driver.run([&] { ends.first.send(text), ends.second.send("!" + text); });
+  ASSERT_TRUE(driver.waitUntil([&] {
+    return ends.first.received.size() > text.size() && ends.second.received.size() >= text.size();
   }));
-  EXPECT_TRUE(bench.holds([&] { return ends.first.heard == "!" + text; }));
-  EXPECT_TRUE(bench.holds([&] { return ends.second.heard == text; }));
+  EXPECT_TRUE(driver.evaluate([&] { return ends.first.received == "!" + text; }));
+  EXPECT_TRUE(driver.evaluate([&] { return ends.second.received == text; }));
 }
 
 TEST_P(EnvContract, WriterBlocksUntilThePeerReads) {
-  bench.accepted_read = false;
-  const auto ends = bench.pair(bench, bench.listen());
-  bench.run([&] { ends.first.say(std::string(24 << 20, 'x')); });
-  pass(20ms);
-  EXPECT_TRUE(bench.until([&] { return ends.first.blocked && ends.first.said > 0; }));
-  bench.run([&] { ends.second.reading = true, ends.second.pump(); });
-  EXPECT_TRUE(bench.until([&] { return ends.second.heard.size() == 24 << 20; }));
+  driver.read_accepted = false;
+  const auto ends = driver.connectPair(driver, driver.listen());
+  driver.run([&] { ends.first.send(std::string(24 << 20, 'x')); });
+  runFor(20ms);
+  EXPECT_TRUE(driver.waitUntil([&] { return ends.first.blocked && ends.first.sent > 0; }));
+  driver.run([&] { ends.second.reading = true, ends.second.pump(); });
+  EXPECT_TRUE(driver.waitUntil([&] { return ends.second.received.size() == 24 << 20; }));
 }
 
 TEST_P(EnvContract, EndOfStreamFollowsTheDataAndIsFinal) {
-  Talker& caller = bench.connect(bench.listen(), "last words", Purpose::kControl);
-  ASSERT_TRUE(bench.until([&] { return caller.said == 10; }));
-  bench.run([&] { caller.stream.reset(); });
-  ASSERT_TRUE(bench.until([&] { return !bench.accepted.empty() && bench.accepted[0].error != 0; }));
-  bench.run([&] {
-    Talker& callee = bench.accepted[0];
-    EXPECT_EQ(callee.heard, "last words");
-    EXPECT_EQ(callee.error, EPIPE);
-    callee.to_say = "too late";
-    EXPECT_FALSE(callee.writeSome());
-    EXPECT_EQ(callee.error, EPIPE);
+  TestStream& client = driver.connect(driver.listen(), "last words", Purpose::kControl);
+  ASSERT_TRUE(driver.waitUntil([&] { return client.sent == 10; }));
+  driver.run([&] { client.stream.reset(); });
+  ASSERT_TRUE(
+      driver.waitUntil([&] { return !driver.accepted.empty() && driver.accepted[0].error != 0; }));
+  driver.run([&] {
+    TestStream& server = driver.accepted[0];
+    EXPECT_EQ(server.received, "last words");
+    EXPECT_EQ(server.error, EPIPE);
+    server.to_send = "too late";
+    EXPECT_FALSE(server.writeSome());
+    EXPECT_EQ(server.error, EPIPE);
   });
 }
 
-TEST_P(EnvContract, DialledDataStreamIsResetBehindWhatHasArrived) {
-  bench.accepted_read = false;
-  const auto ends = bench.pair(bench, bench.listen());
-  bench.run([&] { ends.first.say("last words"); });
-  pass(5ms);
-  bench.run([&] { ends.first.stream.reset(); });
-  pass(5ms);
-  bench.run([&] { ends.second.reading = true, ends.second.pump(); });
-  EXPECT_TRUE(bench.until([&] { return ends.second.error == ECONNRESET; }));
-  EXPECT_TRUE(bench.holds([&] { return ends.second.heard == "last words"; }));
+TEST_P(EnvContract, ClientDataStreamIsResetAfterTheDataThatHasArrived) {
+  driver.read_accepted = false;
+  const auto ends = driver.connectPair(driver, driver.listen());
+  driver.run([&] { ends.first.send("last words"); });
+  runFor(5ms);
+  driver.run([&] { ends.first.stream.reset(); });
+  runFor(5ms);
+  driver.run([&] { ends.second.reading = true, ends.second.pump(); });
+  EXPECT_TRUE(driver.waitUntil([&] { return ends.second.error == ECONNRESET; }));
+  EXPECT_TRUE(driver.evaluate([&] { return ends.second.received == "last words"; }));
 }
 
 TEST_P(EnvContract, ReadThatIsNotAllowedTakesNothing) {
-  bench.accepted_read = false;
-  const auto ends = bench.pair(bench, bench.listen());
-  bench.run([&] { ends.first.say("xy"); });
-  std::array<std::byte, 1> space{};
-  const std::span<std::byte> buffer(space);
+  driver.read_accepted = false;
+  const auto ends = driver.connectPair(driver, driver.listen());
+  driver.run([&] { ends.first.send("xy"); });
+  std::array<std::byte, 1> storage{};
+  const std::span<std::byte> buffer(storage);
   const auto read = [&](bool allowed) {
     return ends.second.stream->readIf({&buffer, 1}, [allowed] { return allowed; }).bytes;
   };
-  EXPECT_TRUE(bench.until([&] { return read(true) == 1; }));
-  pass(5ms);
-  EXPECT_TRUE(bench.holds([&] { return read(false) == 0 && space[0] == std::byte{'x'}; }));
-  EXPECT_TRUE(bench.until([&] { return read(true) == 1 && space[0] == std::byte{'y'}; }));
+  EXPECT_TRUE(driver.waitUntil([&] { return read(true) == 1; }));
+  runFor(5ms);
+  EXPECT_TRUE(driver.evaluate([&] { return read(false) == 0 && storage[0] == std::byte{'x'}; }));
+  EXPECT_TRUE(driver.waitUntil([&] { return read(true) == 1 && storage[0] == std::byte{'y'}; }));
 }
 
 TEST_P(EnvContract, BlockedWriterLearnsThatThePeerHasGone) {
-  bench.accepted_read = false;
-  const auto ends = bench.pair(bench, bench.listen());
-  bench.run([&] {
+  driver.read_accepted = false;
+  const auto ends = driver.connectPair(driver, driver.listen());
+  driver.run([&] {
     ends.first.reading = false;
-    ends.second.say("uses up the wake-up that the first read asked for");
-    ends.first.say(std::string(24 << 20, 'x'));
+    ends.second.send("uses up the wake-up that the first read asked for");
+    ends.first.send(std::string(24 << 20, 'x'));
   });
-  pass(20ms);
-  ASSERT_TRUE(bench.until([&] { return ends.first.blocked && ends.first.said > 0; }));
-  bench.run([&] { ends.second.stream.reset(); });
-  EXPECT_TRUE(
-      bench.until([&] { return ends.first.error == ECONNRESET || ends.first.error == EPIPE; }));
+  runFor(20ms);
+  ASSERT_TRUE(driver.waitUntil([&] { return ends.first.blocked && ends.first.sent > 0; }));
+  driver.run([&] { ends.second.stream.reset(); });
+  EXPECT_TRUE(driver.waitUntil(
+      [&] { return ends.first.error == ECONNRESET || ends.first.error == EPIPE; }));
 }
 
 TEST_P(EnvContract, PortRefusesOnceItsListenerIsGoneAndCanBeTakenAgain) {
-  const Address address = bench.listen();
-  const auto ends = bench.pair(bench, address);
-  bench.run([&] {
+  const Address address = driver.listen();
+  const auto ends = driver.connectPair(driver, address);
+  driver.run([&] {
     std::unique_ptr<Listener> second;
     const Status taken = executor.listen(address, Purpose::kData, [](auto) {}, second);
     EXPECT_NE(taken.message().find("already in use"), std::string::npos) << taken;
     EXPECT_EQ(second, nullptr);
-    bench.listeners.clear();
+    driver.listeners.clear();
     ends.second.stream.reset();
   });
-  Talker& refused = bench.connect(address, "anyone?");
-  EXPECT_TRUE(bench.until([&] { return refused.error == ECONNREFUSED; }));
+  TestStream& refused = driver.connect(address, "anyone?");
+  EXPECT_TRUE(driver.waitUntil([&] { return refused.error == ECONNREFUSED; }));
 
-  bench.connect(bench.listen(address), "again");
-  EXPECT_TRUE(bench.until([&] { return bench.accepted.back().heard == "again"; }));
+  driver.connect(driver.listen(address), "again");
+  EXPECT_TRUE(driver.waitUntil([&] { return driver.accepted.back().received == "again"; }));
 }
 
-TEST_P(EnvContract, HandlerThatIsSetLateGetsTheWakeupThatWasOwed) {
-  const auto ends = bench.pair(bench, bench.listen());
-  bench.run([&] { ends.second.stream->setHandler(nullptr), ends.first.say("hello"); });
-  pass(5ms);
-  bench.run([&] {
+TEST_P(EnvContract, HandlerThatIsSetLateGetsThePendingWakeup) {
+  const auto ends = driver.connectPair(driver, driver.listen());
+  driver.run([&] { ends.second.stream->setHandler(nullptr), ends.first.send("hello"); });
+  runFor(5ms);
+  driver.run([&] {
     ends.second.stream->setHandler([&] { ends.second.pump(); });
-    EXPECT_EQ(ends.second.heard, "");
+    EXPECT_EQ(ends.second.received, "");
   });
-  EXPECT_TRUE(bench.until([&] { return ends.second.heard == "hello"; }));
+  EXPECT_TRUE(driver.waitUntil([&] { return ends.second.received == "hello"; }));
 }
 
 TEST_P(EnvContract, HandlersMayDestroyTheirStreamAndListener) {
@@ -291,7 +292,7 @@ TEST_P(EnvContract, HandlersMayDestroyTheirStreamAndListener) {
     accepts += capture[0] == 'x' ? 1 : 100;
   };
   std::array<std::unique_ptr<Stream>, 2> others;
-  bench.run([&] {
+  driver.run([&] {
     ASSERT_TRUE(executor.listen({"127.0.0.1", 0}, Purpose::kData, on_accept, listener).ok());
     const Address address{"127.0.0.1", listener->port()};
     for (auto& other : others) other = executor.connect(address, Purpose::kData);
@@ -300,18 +301,18 @@ TEST_P(EnvContract, HandlersMayDestroyTheirStreamAndListener) {
       stream.reset();
       wakeups += capture[0] == 'x' ? 1 : 100;
     });
-    std::array<std::byte, 1> space{};
-    const std::span<std::byte> buffer(space);
+    std::array<std::byte, 1> storage{};
+    const std::span<std::byte> buffer(storage);
     EXPECT_EQ(stream->read({&buffer, 1}).error, 0);
   });
-  EXPECT_TRUE(bench.until([&] { return accepts > 0 && wakeups > 0; }));
-  pass(5ms);
-  bench.run([&] { others = {}; });
+  EXPECT_TRUE(driver.waitUntil([&] { return accepts > 0 && wakeups > 0; }));
+  runFor(5ms);
+  driver.run([&] { others = {}; });
   EXPECT_EQ(accepts, 1);
   EXPECT_EQ(wakeups, 1);
 }
 
-INSTANTIATE_TEST_SUITE_P(, EnvContract, testing::ValuesIn(kSubjects),
+INSTANTIATE_TEST_SUITE_P(, EnvContract, testing::ValuesIn(kEnvVariants),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace moonquake::sim {
 
-Alarm::Alarm(Scheduler& scheduler, Priority priority, Closure handler)
+Alarm::Alarm(EventScheduler& scheduler, EventPriority priority, Closure handler)
     : scheduler_(scheduler),
       priority_(priority),
       handler_(std::make_shared<const Closure>(std::move(handler))) {}
@@ -16,26 +16,26 @@ void Alarm::cancel() {
   if (armed()) scheduler_.remove(*this);
 }
 
-Scheduler::~Scheduler() {
+EventScheduler::~EventScheduler() {
   one_shots_.clear();
-  for (const Entry& entry : heap_) entry.alarm->place_ = Alarm::kNowhere;
+  for (const HeapEntry& entry : heap_) entry.alarm->heap_index_ = Alarm::kNotArmed;
 }
 
-std::optional<TimePoint> Scheduler::next() const {
+std::optional<TimePoint> EventScheduler::next() const {
   if (heap_.empty()) return std::nullopt;
   return heap_.front().when;
 }
 
-void Scheduler::at(TimePoint when, Priority priority, Closure action) {
-  const auto slot = one_shots_.emplace(one_shots_.end());
-  slot->emplace(*this, priority, [this, slot, action = std::move(action)] {
-    one_shots_.erase(slot);
+void EventScheduler::at(TimePoint when, EventPriority priority, Closure action) {
+  const auto one_shot = one_shots_.emplace(one_shots_.end());
+  one_shot->emplace(*this, priority, [this, one_shot, action = std::move(action)] {
+    one_shots_.erase(one_shot);
     action();
   });
-  (*slot)->arm(when);
+  (*one_shot)->arm(when);
 }
 
-bool Scheduler::step(TimePoint limit) {
+bool EventScheduler::step(TimePoint limit) {
   if (heap_.empty() || heap_.front().when > limit) {
     if (limit != TimePoint::max()) now_ = std::max(now_, limit);
     return false;
@@ -44,34 +44,36 @@ bool Scheduler::step(TimePoint limit) {
   now_ = heap_.front().when;
   ++events_;
   remove(alarm);
-  const std::shared_ptr<const Closure> handler = alarm.handler_;  // It may destroy its alarm.
+  // The handler may destroy its alarm.
+  const std::shared_ptr<const Closure> handler = alarm.handler_;
   (*handler)();
   return true;
 }
 
-void Scheduler::runUntil(TimePoint limit) {
+void EventScheduler::runUntil(TimePoint limit) {
   while (step(limit)) {
   }
 }
 
-void Scheduler::insert(Alarm& alarm, TimePoint when) {
-  const std::uint64_t rank = static_cast<std::uint64_t>(alarm.priority_) << 62 | armings_++;
+void EventScheduler::insert(Alarm& alarm, TimePoint when) {
+  const std::uint64_t tie_breaker =
+      static_cast<std::uint64_t>(alarm.priority_) << 62 | arm_count_++;
   if (!alarm.armed()) {
-    alarm.place_ = heap_.size();
+    alarm.heap_index_ = heap_.size();
     heap_.emplace_back();
   }
-  settle(alarm.place_, {std::max(when, now_), rank, &alarm});
+  sift(alarm.heap_index_, {std::max(when, now_), tie_breaker, &alarm});
 }
 
-void Scheduler::remove(Alarm& alarm) {
-  const std::size_t hole = std::exchange(alarm.place_, Alarm::kNowhere);
-  const Entry last = heap_.back();
+void EventScheduler::remove(Alarm& alarm) {
+  const std::size_t hole = std::exchange(alarm.heap_index_, Alarm::kNotArmed);
+  const HeapEntry last = heap_.back();
   heap_.pop_back();
-  if (hole < heap_.size()) settle(hole, last);
+  if (hole < heap_.size()) sift(hole, last);
 }
 
-// Moves the hole up or down the heap to where `entry` belongs, and fills it.
-void Scheduler::settle(std::size_t hole, Entry entry) {
+// Moves the hole up or down the heap to where `entry` belongs, and puts `entry` there.
+void EventScheduler::sift(std::size_t hole, HeapEntry entry) {
   while (hole > 0 && entry.before(heap_[(hole - 1) / 2])) {
     put(hole, heap_[(hole - 1) / 2]);
     hole = (hole - 1) / 2;
@@ -85,9 +87,9 @@ void Scheduler::settle(std::size_t hole, Entry entry) {
   put(hole, entry);
 }
 
-void Scheduler::put(std::size_t place, const Entry& entry) {
-  heap_[place] = entry;
-  entry.alarm->place_ = place;
+void EventScheduler::put(std::size_t index, const HeapEntry& entry) {
+  heap_[index] = entry;
+  entry.alarm->heap_index_ = index;
 }
 
 }  // namespace moonquake::sim

@@ -1,5 +1,6 @@
-// Virtual time. Everything in a simulation happens in an alarm's handler, on one thread; between
-// two alarms the clock jumps, so idle time costs nothing.
+// The event loop and virtual clock of the simulator. Everything in a simulation happens in the
+// handler of an alarm, on one thread. The clock jumps from one alarm to the next, so idle time
+// costs nothing.
 #pragma once
 
 #include <moonquake/env.h>
@@ -13,59 +14,62 @@
 
 namespace moonquake::sim {
 
-/// Orders alarms of the same instant. Equals go in the order in which they were armed.
-enum class Priority : std::uint8_t {
-  kFault,     ///< So a fault set for now, from within an event, precedes that event's message.
-  kWorkload,  ///< The application's ticks.
-  kMachine,   ///< Networks, devices and executors.
-  kLast,      ///< For what measures an instant, once all else in it has happened.
+/// Orders the alarms of one instant. Alarms of equal priority fire in the order in which they were
+/// armed.
+enum class EventPriority : std::uint8_t {
+  /// Faults come first, so one that an engine event triggers precedes the message of that event.
+  kFault,
+  kWorkload,  ///< The workload's ticks have this priority.
+  kSystem,    ///< Networks, devices and executors have this priority.
+  kLast,      ///< Measurements run after all other events of the instant.
 };
 
-class Scheduler;
+class EventScheduler;
 
-/// A handler that can be set for a time, again and again, without allocating. Destroying it cancels
-/// it, which its own handler may do.
+/// A reusable event: a handler that can be scheduled repeatedly without allocating. Destroying the
+/// alarm cancels it, and its own handler may do that.
 class Alarm {
  public:
-  Alarm(Scheduler& scheduler, Priority priority, Closure handler);
+  Alarm(EventScheduler& scheduler, EventPriority priority, Closure handler);
   ~Alarm() { cancel(); }
   Alarm(const Alarm&) = delete;
   Alarm& operator=(const Alarm&) = delete;
 
-  /// Replaces an earlier `arm`. A time in the past means now. Never runs the handler itself.
+  /// Replaces an earlier `arm`. A time in the past means now. The handler never runs within the
+  /// call.
   void arm(TimePoint when);
   void cancel();
-  bool armed() const { return place_ != kNowhere; }
+  bool armed() const { return heap_index_ != kNotArmed; }
 
  private:
-  friend class Scheduler;
-  static constexpr std::size_t kNowhere = SIZE_MAX;
+  friend class EventScheduler;
+  static constexpr std::size_t kNotArmed = SIZE_MAX;
 
-  Scheduler& scheduler_;
-  Priority priority_;
+  EventScheduler& scheduler_;
+  EventPriority priority_;
   std::shared_ptr<const Closure> handler_;
-  std::size_t place_ = kNowhere;  ///< In the scheduler's heap.
+  std::size_t heap_index_ = kNotArmed;  ///< The alarm's index in the scheduler's heap.
 };
 
-class Scheduler {
+class EventScheduler {
  public:
-  Scheduler() = default;
-  ~Scheduler();
-  Scheduler(const Scheduler&) = delete;
-  Scheduler& operator=(const Scheduler&) = delete;
+  EventScheduler() = default;
+  ~EventScheduler();
+  EventScheduler(const EventScheduler&) = delete;
+  EventScheduler& operator=(const EventScheduler&) = delete;
 
-  /// Starts at `TimePoint{}`.
+  /// The clock starts at `TimePoint{}`.
   TimePoint now() const { return now_; }
-  /// How many alarms have gone off: the measure of a run's budget.
+  /// Returns how many alarms have fired. A run's event budget is measured in these.
   std::uint64_t events() const { return events_; }
-  /// When the next alarm is due, if any is armed.
+  /// Returns when the next alarm is due, if any is armed.
   std::optional<TimePoint> next() const;
 
-  /// Runs `action` once. What may need cancelling, or recurs, takes an Alarm instead.
-  void at(TimePoint when, Priority priority, Closure action);
+  /// Runs `action` once. Use an Alarm for an event that recurs or may need to be cancelled.
+  void at(TimePoint when, EventPriority priority, Closure action);
 
-  /// Runs the next alarm and returns true, if one is due at `limit` or before. If none is, moves
-  /// the clock to `limit` (unless that is the default, for ever) and returns false. Not from a
+  /// If an alarm is due at or before `limit`, runs it and returns true. Otherwise it advances the
+  /// clock to `limit`, unless that is the default, and returns false. Do not call it from a
   /// handler.
   bool step(TimePoint limit = TimePoint::max());
   void runUntil(TimePoint limit);
@@ -74,25 +78,27 @@ class Scheduler {
  private:
   friend class Alarm;
 
-  struct Entry {
+  struct HeapEntry {
     TimePoint when;
-    std::uint64_t rank;  ///< The priority, above a count of armings.
+    /// The priority is in the high bits, and the order of arming in the low bits.
+    std::uint64_t tie_breaker;
     Alarm* alarm;
 
-    bool before(const Entry& other) const {
-      return when != other.when ? when < other.when : rank < other.rank;
+    bool before(const HeapEntry& other) const {
+      return when != other.when ? when < other.when : tie_breaker < other.tie_breaker;
     }
   };
 
   void insert(Alarm& alarm, TimePoint when);
   void remove(Alarm& alarm);
-  void settle(std::size_t hole, Entry entry);
-  void put(std::size_t place, const Entry& entry);
+  void sift(std::size_t hole, HeapEntry entry);
+  void put(std::size_t index, const HeapEntry& entry);
 
   TimePoint now_{};
   std::uint64_t events_ = 0;
-  std::uint64_t armings_ = 0;
-  std::vector<Entry> heap_;  ///< Not std::priority_queue, which cannot move or remove an entry.
+  std::uint64_t arm_count_ = 0;
+  /// std::priority_queue would not do, since it cannot move or remove an entry.
+  std::vector<HeapEntry> heap_;
   std::list<std::optional<Alarm>> one_shots_;
 };
 

@@ -1,4 +1,5 @@
-// The three things that make a run repeatable: its clock, its random streams and its trace.
+// Tests the three parts that make a run reproducible: the scheduler, the random streams and the
+// event trace.
 #include "harness/sim/event_scheduler.h"
 
 #include <gtest/gtest.h>
@@ -18,20 +19,20 @@ namespace {
 using namespace std::chrono_literals;
 
 TEST(Scheduler, OrdersByTimeThenPriorityThenArming) {
-  Scheduler scheduler;
+  EventScheduler scheduler;
   std::string order;
-  const auto note = [&](Duration time, Priority priority, char letter) {
+  const auto note = [&](Duration time, EventPriority priority, char letter) {
     scheduler.at(TimePoint(time), priority, [&order, letter] { order += letter; });
   };
-  note(2s, Priority::kFault, 'g');
-  note(1s, Priority::kLast, 'f');
-  scheduler.at(TimePoint(1s), Priority::kMachine, [&] {
+  note(2s, EventPriority::kFault, 'g');
+  note(1s, EventPriority::kLast, 'f');
+  scheduler.at(TimePoint(1s), EventPriority::kSystem, [&] {
     order += 'c';
-    note(0s, Priority::kFault, 'd');
+    note(0s, EventPriority::kFault, 'd');
   });
-  note(1s, Priority::kMachine, 'e');
-  note(1s, Priority::kWorkload, 'b');
-  note(1s, Priority::kFault, 'a');
+  note(1s, EventPriority::kSystem, 'e');
+  note(1s, EventPriority::kWorkload, 'b');
+  note(1s, EventPriority::kFault, 'a');
   while (scheduler.step()) {
   }
   EXPECT_EQ(order, "abcdefg");
@@ -39,8 +40,8 @@ TEST(Scheduler, OrdersByTimeThenPriorityThenArming) {
 }
 
 TEST(Scheduler, IdleTimeCostsNoEventAndALimitIsIncluded) {
-  Scheduler scheduler;
-  scheduler.at(TimePoint(1000h), Priority::kMachine, [] {});
+  EventScheduler scheduler;
+  scheduler.at(TimePoint(1000h), EventPriority::kSystem, [] {});
   scheduler.runFor(1000h - 1ns);
   EXPECT_EQ(scheduler.events(), 0U);
   EXPECT_EQ(scheduler.now(), TimePoint(1000h - 1ns));
@@ -51,13 +52,13 @@ TEST(Scheduler, IdleTimeCostsNoEventAndALimitIsIncluded) {
 }
 
 TEST(Scheduler, AgreesWithASortedSetUnderRandomArmingAndCancelling) {
-  Scheduler scheduler;
+  EventScheduler scheduler;
   Random random(1);
   std::set<std::tuple<TimePoint, int, std::size_t>> model;
   std::deque<Alarm> alarms;
   std::size_t fired = 0;
   for (std::size_t i = 0; i < 64; ++i) {
-    alarms.emplace_back(scheduler, Priority::kMachine, [&fired, i] { fired = i; });
+    alarms.emplace_back(scheduler, EventPriority::kSystem, [&fired, i] { fired = i; });
   }
   for (int turn = 0; turn < 20'000; ++turn) {
     const std::size_t which = random.below(alarms.size());
@@ -77,7 +78,8 @@ TEST(Scheduler, AgreesWithASortedSetUnderRandomArmingAndCancelling) {
   }
 }
 
-// The published first outputs of SplitMix64 for this seed. If they move, so does every replay.
+// These are the published first outputs of SplitMix64 for this seed. If they change, no recorded
+// seed replays.
 TEST(Random, IsSplitMix64) {
   Random random(1234567);
   EXPECT_EQ(random.next(), 6457827717110365317U);
@@ -114,8 +116,8 @@ TEST(Random, RangesIncludeBothEndsAndChancesComeOutRight) {
 TEST(Trace, EveryPartOfAnEventCountsHoweverLongAgo) {
   const auto hash = [](Duration time, const std::string& who, const char* what,
                        std::uint64_t value) {
-    Scheduler scheduler;
-    Trace trace(scheduler);
+    EventScheduler scheduler;
+    EventTrace trace(scheduler);
     scheduler.runFor(time);
     trace.add(who, what, {value});
     scheduler.runUntil(TimePoint(1h));
@@ -136,9 +138,9 @@ TEST(Trace, EveryPartOfAnEventCountsHoweverLongAgo) {
 }
 
 TEST(Trace, WritesALineForEachEventWithoutChangingTheHash) {
-  Scheduler scheduler;
-  Trace quiet(scheduler);
-  Trace written(scheduler);
+  EventScheduler scheduler;
+  EventTrace quiet(scheduler);
+  EventTrace written(scheduler);
   std::string text;
   written.writeTo([&](std::string_view line) { text = line; });
   scheduler.runFor(2s + 12345ns);

@@ -9,9 +9,9 @@
 
 namespace moonquake::sim {
 
-// Gathers fields into blocks, since a call into xxHash for each would cost more than the rest of an
-// event. Each block's hash seeds the next.
-class Trace::Hasher {
+// Gathers fields into blocks, since one xxHash call for each field would cost more than the rest of
+// an event. The hash of each block seeds the next.
+class EventTrace::Hasher {
  public:
   void add(const void* data, std::size_t size) {
     if (size > block_.size() - used_) {
@@ -31,31 +31,31 @@ class Trace::Hasher {
   std::array<std::byte, 8192> block_{};
 };
 
-Trace::Trace(const Scheduler& scheduler)
+EventTrace::EventTrace(const EventScheduler& scheduler)
     : scheduler_(scheduler), hasher_(std::make_unique<Hasher>()) {}
 
-Trace::~Trace() = default;
+EventTrace::~EventTrace() = default;
 
-void Trace::add(std::string_view who, std::string_view what,
-                std::initializer_list<std::uint64_t> values) {
-  // With the lengths in front, no two different events give the same bytes.
+void EventTrace::add(std::string_view source, std::string_view event,
+                     std::initializer_list<std::uint64_t> values) {
+  // The lengths come first, so that two different events never give the same bytes.
   const std::array<std::uint64_t, 2> head = {
       static_cast<std::uint64_t>(scheduler_.now().time_since_epoch().count()),
-      who.size() << 40 | what.size() << 16 | values.size()};
+      source.size() << 40 | event.size() << 16 | values.size()};
   hasher_->add(head.data(), sizeof head);
-  hasher_->add(who.data(), who.size());
-  hasher_->add(what.data(), what.size());
+  hasher_->add(source.data(), source.size());
+  hasher_->add(event.data(), event.size());
   hasher_->add(values.begin(), values.size() * sizeof(std::uint64_t));
-  if (sink_) writeLine(who, what, values);
+  if (sink_) writeLine(source, event, values);
 }
 
-std::uint64_t Trace::hash() const { return hasher_->hash(); }
+std::uint64_t EventTrace::hash() const { return hasher_->hash(); }
 
-void Trace::writeLine(std::string_view who, std::string_view what,
-                      std::initializer_list<std::uint64_t> values) const {
+void EventTrace::writeLine(std::string_view source, std::string_view event,
+                           std::initializer_list<std::uint64_t> values) const {
   constexpr std::int64_t kSecond = 1'000'000'000;
   const std::int64_t time = scheduler_.now().time_since_epoch().count();
-  std::string line = fmt::format("{}.{:09} {} {}", time / kSecond, time % kSecond, who, what);
+  std::string line = fmt::format("{}.{:09} {} {}", time / kSecond, time % kSecond, source, event);
   for (const std::uint64_t value : values) line += fmt::format(" {}", value);
   sink_(line);
 }

@@ -1,4 +1,4 @@
-// A fingerprint of everything that happens in a simulation, and on request the same as text.
+// Keeps a hash of every event in a simulation and, on request, also writes the events as text.
 #pragma once
 
 #include <cstddef>
@@ -12,32 +12,32 @@
 
 namespace moonquake::sim {
 
-class Trace {
+class EventTrace {
  public:
   using Sink = std::function<void(std::string_view line)>;
 
-  explicit Trace(const Scheduler& scheduler);
-  ~Trace();
+  explicit EventTrace(const EventScheduler& scheduler);
+  ~EventTrace();
 
-  /// Records that `what` happened to `who` now. Pass nothing that differs between builds or runs:
-  /// no address, no payload byte, and no text that quotes either.
-  void add(std::string_view who, std::string_view what,
+  /// Records that `event` happened at `source` now. Pass nothing that differs between builds or
+  /// runs: no address, no payload byte, and no text that contains either.
+  void add(std::string_view source, std::string_view event,
            std::initializer_list<std::uint64_t> values = {});
 
-  /// Of all that has been added so far. Neither asking nor a sink changes it.
+  /// Returns the hash of all events so far. Neither this call nor a sink affects the hash.
   std::uint64_t hash() const;
 
-  /// From now on each event also goes to `sink`, as one line with no newline:
+  /// From now on, each event is also passed to `sink` as one line without a newline, such as
   /// "0.000012345 decode stream.read 3 4096".
   void writeTo(Sink sink) { sink_ = std::move(sink); }
 
  private:
   class Hasher;
 
-  void writeLine(std::string_view who, std::string_view what,
+  void writeLine(std::string_view source, std::string_view event,
                  std::initializer_list<std::uint64_t> values) const;
 
-  const Scheduler& scheduler_;
+  const EventScheduler& scheduler_;
   std::unique_ptr<Hasher> hasher_;
   Sink sink_;
 };

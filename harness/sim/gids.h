@@ -1,4 +1,4 @@
-// A NIC's address can change. Each that it takes still says which NIC it is.
+// A fault can change a NIC's address. Every GID that the NIC gets still identifies it.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -8,13 +8,14 @@
 
 namespace moonquake::sim {
 
-/// The GID of the same NIC on another IPv4 network. With no moves, it is the one `softGid` gave.
-inline SoftGid movedGid(SoftGid gid, std::uint64_t moves) {
+/// Returns the NIC's GID after that many address changes, each to another IPv4 network. With 0
+/// changes, it is the GID that `softGid` returned.
+inline SoftGid changedGid(SoftGid gid, std::uint64_t changes) {
   constexpr std::size_t kNetworkByte = 12;
-  gid[kNetworkByte] = 10 + moves % 100;
+  gid[kNetworkByte] = 10 + changes % 100;
   return gid;
 }
 
-inline SoftGid firstGid(const SoftGid& gid) { return movedGid(gid, 0); }
+inline SoftGid originalGid(const SoftGid& gid) { return changedGid(gid, 0); }
 
 }  // namespace moonquake::sim

@@ -7,73 +7,81 @@
 
 namespace moonquake::sim {
 
-Lane::Lane(Room& room, Port& from, Port& to, Traffic traffic, Random random, Handler on_due)
-    : room_(room),
+LinkDirection::LinkDirection(Simulation& simulation, EthernetPort& from, EthernetPort& to,
+                             TrafficKind traffic, Random random, Handler on_delivery)
+    : simulation_(simulation),
       from_(from),
       to_(to),
-      path_{from.place, to.place, traffic},
+      path_{from.path_end, to.path_end, traffic},
       random_(random),
-      on_due_(std::move(on_due)),
-      alarm_(room.scheduler(), Priority::kMachine, [this] { advance(); }) {}
+      on_delivery_(std::move(on_delivery)),
+      alarm_(simulation.scheduler(), EventPriority::kSystem, [this] { advance(); }) {}
 
-Lane::~Lane() {
-  if (ticket_ != 0) room_.rules().withdraw(ticket_);
+LinkDirection::~LinkDirection() {
+  if (waiter_id_ != 0) simulation_.rules().cancelWait(waiter_id_);
 }
 
-TimePoint Lane::send(std::size_t bytes, std::uint32_t count) {
-  const RoomOptions& options = room_.options();
-  const Duration length(bytes * 8'000'000'000 / options.bits_per_second);
-  from_.sends_until = std::max(from_.sends_until, room_.now()) + length;
+TimePoint LinkDirection::send(std::size_t bytes, std::uint32_t count) {
+  const SimulationOptions& options = simulation_.options();
+  const Duration serialization_time(bytes * 8'000'000'000 / options.bits_per_second);
+  from_.tx_busy_until = std::max(from_.tx_busy_until, simulation_.now()) + serialization_time;
   const Duration latency = random_.between(options.latency, options.latency * 5 / 4);
-  packets_.push(
-      {from_.sends_until + latency, length, static_cast<std::uint32_t>(bytes), count, {}});
-  // With a ticket, the alarm may stand armed by a rule's removal, which must not be put off.
-  const bool woken = ticket_ != 0 && !room_.rules().awaits(ticket_);
+  packets_.push({from_.tx_busy_until + latency,
+                 serialization_time,
+                 static_cast<std::uint32_t>(bytes),
+                 count,
+                 {}});
+  // If the link was waiting, a rule's removal may already have armed the alarm, which must not be
+  // postponed.
+  const bool woken = waiter_id_ != 0 && !simulation_.rules().isWaiting(waiter_id_);
   if (packets_.size() == arrived_ + 1 && !woken) rearm();
-  return from_.sends_until;
+  return from_.tx_busy_until;
 }
 
-// Delivers one packet at most, so that a fault which that packet sets off can catch the next.
-void Lane::advance() {
-  Rules& rules = room_.rules();
-  const TimePoint now = room_.now();
-  while (arrived_ < packets_.size() && packets_[arrived_].due <= now) admit(packets_[arrived_++]);
+// Delivers at most one packet, so that a fault which that packet triggers can still hit the next
+// one.
+void LinkDirection::advance() {
+  FaultRuleTable& rules = simulation_.rules();
+  const TimePoint now = simulation_.now();
+  while (arrived_ < packets_.size() && packets_[arrived_].due <= now)
+    onArrival(packets_[arrived_++]);
 
-  if (ticket_ != 0) rules.withdraw(std::exchange(ticket_, 0));
+  if (waiter_id_ != 0) rules.cancelWait(std::exchange(waiter_id_, 0));
   if (arrived_ == 0 || packets_.front().due > now) return rearm();
-  if (keepsFirst()) {
-    ticket_ = rules.awaitRemoval(alarm_);
+  if (holdsBackFirst()) {
+    waiter_id_ = rules.awaitRemoval(alarm_);
     return rearm();
   }
 
   const Packet packet = packets_.pop();
   --arrived_;
   rearm();
-  const Handler on_due = on_due_;
-  on_due(packet.fate);
+  const Handler on_delivery = on_delivery_;
+  on_delivery(packet.outcome);
 }
 
-bool Lane::keepsFirst() {
+bool LinkDirection::holdsBackFirst() {
   Packet& first = packets_.front();
-  kept_until_ = room_.rules().mustWait(path_, first.fate)
-                    ? TimePoint::max()
-                    : room_.rules().throttle(path_, first.bytes, room_.now(), first.fate);
-  return kept_until_ > room_.now();
+  held_until_ =
+      simulation_.rules().mustHoldBack(path_, first.outcome)
+          ? TimePoint::max()
+          : simulation_.rules().throttle(path_, first.bytes, simulation_.now(), first.outcome);
+  return held_until_ > simulation_.now();
 }
 
-// The receiver's share is booked on arrival. Booked at sending, one sender's backlog would hold up
-// packets from others that get there first.
-void Lane::admit(Packet& packet) {
-  packet.fate = room_.rules().judge(path_, packet.count);
-  if (packet.fate.lost) return;
-  to_.receives_until = std::max(room_.now(), to_.receives_until + packet.length);
-  packet.due = to_.receives_until + packet.fate.delay;
+// The receiver's bandwidth is reserved on arrival. If it were reserved on sending, one sender's
+// backlog would delay packets from other senders that arrive earlier.
+void LinkDirection::onArrival(Packet& packet) {
+  packet.outcome = simulation_.rules().evaluate(path_, packet.count);
+  if (packet.outcome.lost) return;
+  to_.rx_busy_until = std::max(simulation_.now(), to_.rx_busy_until + packet.serialization_time);
+  packet.due = to_.rx_busy_until + packet.outcome.delay;
 }
 
-void Lane::rearm() {
+void LinkDirection::rearm() {
   TimePoint next = TimePoint::max();
   if (arrived_ < packets_.size()) next = packets_[arrived_].due;
-  if (arrived_ > 0) next = std::min(next, ticket_ == 0 ? packets_.front().due : kept_until_);
+  if (arrived_ > 0) next = std::min(next, waiter_id_ == 0 ? packets_.front().due : held_until_);
   if (next != TimePoint::max()) alarm_.arm(next);
 }
 

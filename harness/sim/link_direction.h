@@ -1,4 +1,5 @@
-// The timing of both networks: bandwidth, latency, order, and the rules.
+// The timing model of the RDMA network and the stream network: bandwidth, latency, ordering and
+// fault rules.
 #pragma once
 
 #include <cstddef>
@@ -13,56 +14,61 @@
 
 namespace moonquake::sim {
 
-class Room;
+class Simulation;
 
-/// Where a host meets a network. It is full duplex, and all its lanes share each direction.
-struct Port {
-  Path::End place;
-  std::string name;  ///< For the trace.
-  TimePoint sends_until{};
-  TimePoint receives_until{};
+/// A host's full-duplex attachment to a network. All links through it share the bandwidth of each
+/// direction.
+struct EthernetPort {
+  NetworkPath::End path_end;
+  std::string name;  ///< It names the port in the event trace.
+  TimePoint tx_busy_until{};
+  TimePoint rx_busy_until{};
 };
 
-/// An ordered way from one port to another. It handles sizes and times alone: its owner queues the
-/// packets themselves, and is told when the oldest is due.
-class Lane {
+/// One direction of a link between two ports, which delivers in order. It models only sizes and
+/// times: its owner queues the packets themselves, and is called back when the oldest is due.
+class LinkDirection {
  public:
-  /// Called once for each `send`, in order. It may destroy the lane.
-  using Handler = std::function<void(const Rules::Fate&)>;
+  /// It is called once for each `send`, in order. It may destroy the link.
+  using Handler = std::function<void(const FaultRuleTable::PacketOutcome&)>;
 
-  Lane(Room& room, Port& from, Port& to, Traffic traffic, Random random, Handler on_due);
-  ~Lane();
+  LinkDirection(Simulation& simulation, EthernetPort& from, EthernetPort& to, TrafficKind traffic,
+                Random random, Handler on_delivery);
+  ~LinkDirection();
 
-  /// For `count` packets that travel together. Returns when they will have left the sender.
+  /// Sends `count` packets that travel together, and returns when they will have left the sender.
   TimePoint send(std::size_t bytes, std::uint32_t count);
-  const Path& path() const { return path_; }
+  const NetworkPath& path() const { return path_; }
   bool idle() const { return packets_.empty(); }
 
  private:
   struct Packet {
-    TimePoint due;  ///< Its arrival at the far port; once it has arrived, its delivery.
-    Duration length;
+    /// When it arrives at the receiving port or, once it has arrived, when it is delivered.
+    TimePoint due;
+    Duration serialization_time;
     std::uint32_t bytes;
     std::uint32_t count;
-    Rules::Fate fate;
+    FaultRuleTable::PacketOutcome outcome;
   };
 
   void advance();
-  bool keepsFirst();
-  void admit(Packet& packet);
+  bool holdsBackFirst();
+  void onArrival(Packet& packet);
   void rearm();
 
-  Room& room_;
-  Port& from_;
-  Port& to_;
-  Path path_;
+  Simulation& simulation_;
+  EthernetPort& from_;
+  EthernetPort& to_;
+  NetworkPath path_;
   Random random_;
-  Handler on_due_;
+  Handler on_delivery_;
   Alarm alarm_;
-  Fifo<Packet> packets_;
-  std::size_t arrived_ = 0;   ///< The first so many have reached the far port.
-  std::uint64_t ticket_ = 0;  ///< Set while a rule keeps the first one.
-  TimePoint kept_until_{};    ///< At the latest, while there is a ticket.
+  RingQueue<Packet> packets_;
+  /// How many packets at the front of the queue have reached the receiving port.
+  std::size_t arrived_ = 0;
+  std::uint64_t waiter_id_ = 0;  ///< It is not 0 while a rule holds back the first packet.
+  /// The latest time at which a packet that is held back is checked again.
+  TimePoint held_until_{};
 };
 
 }  // namespace moonquake::sim

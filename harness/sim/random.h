@@ -10,19 +10,21 @@
 
 namespace moonquake::sim {
 
-/// A SplitMix64 stream. Give each thing that draws a stream of its own, by name: then adding or
-/// removing one of them leaves what the others draw as it was.
+/// A SplitMix64 stream. Give each consumer its own named stream, so that adding or removing one
+/// consumer does not change what the others draw.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : seed_(seed), state_(seed) {}
   Random(std::uint64_t seed, std::string_view name);
 
-  /// Depends on this stream's seed and on `name`, and not on what has been drawn so far.
+  /// The new stream depends on this stream's seed and on `name`, but not on what has been drawn so
+  /// far.
   Random fork(std::string_view name) const { return {seed_, name}; }
 
   std::uint64_t next() { return splitMix(state_); }
 
-  /// From 0 to `bound` - 1, and 0 if `bound` is. Each of these methods draws exactly once.
+  /// Returns a number from 0 to `bound` - 1, or 0 if `bound` is 0. Each of these methods draws
+  /// exactly once.
   std::uint64_t below(std::uint64_t bound) {
     return static_cast<std::uint64_t>((static_cast<__uint128_t>(next()) * bound) >> 64);
   }
@@ -36,7 +38,7 @@ class Random {
     return low + Duration(between(0, static_cast<std::uint64_t>((high - low).count())));
   }
 
-  /// Never true for 0, always for 1.
+  /// It is never true for 0, and always true for 1.
   bool chance(double probability) {
     return static_cast<double>(next() >> 11) < probability * 0x1p53;
   }

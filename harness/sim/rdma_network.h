@@ -1,4 +1,4 @@
-// The RDMA network: a full mesh between NICs, whose links are made when they are first used.
+// The simulated RDMA network: a full mesh between NICs, whose links are created on first use.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -11,39 +11,40 @@
 
 namespace moonquake::sim {
 
-class Host;
+class SimHost;
 
-class Wire final : public SoftWire {
+class RdmaNetwork final : public SoftWire {
  public:
-  explicit Wire(Room& room) : room_(room) {}
+  explicit RdmaNetwork(Simulation& simulation) : simulation_(simulation) {}
 
-  /// Plugs in one NIC of the host's device.
-  void attach(Host& host, int nic, const SoftGid& gid);
+  /// Connects one NIC of the host's device to the network.
+  void attach(SimHost& host, int nic, const SoftGid& gid);
 
-  /// A packet for a GID that nobody has vanishes.
+  /// A packet for a GID that no NIC has is dropped.
   TimePoint send(SoftPacket packet) override;
 
  private:
   struct Nic;
 
+  /// The packets in flight from one NIC to another.
   struct Link {
-    Link(Room& room, Nic& from, Nic& to);
-    void deliver(const Rules::Fate& fate);
-    void arrive(const SoftPacket& packet, bool lost);
+    Link(Simulation& simulation, Nic& from, Nic& to);
+    void deliver(const FaultRuleTable::PacketOutcome& outcome);
+    void deliverPart(const SoftPacket& packet, bool lost);
 
     Nic& receiver;
-    Fifo<SoftPacket> packets;
-    Lane lane;
+    RingQueue<SoftPacket> packets;
+    LinkDirection timing;
   };
 
   struct Nic {
-    Host& host;
-    Port port;
-    std::map<SoftGid, Link> links{};  ///< By destination.
+    SimHost& host;
+    EthernetPort port;
+    std::map<SoftGid, Link> links{};  ///< They are keyed by the destination's original GID.
   };
 
-  Room& room_;
-  std::map<SoftGid, Nic> nics_;  ///< By first GID, as are the links.
+  Simulation& simulation_;
+  std::map<SoftGid, Nic> nics_;  ///< They are keyed by their original GID.
 };
 
 }  // namespace moonquake::sim

@@ -1,4 +1,4 @@
-// The timing of lanes, and software devices on the wire that is made of them.
+// Tests the timing of links, and software devices on the simulated RDMA network.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -13,137 +13,139 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A byte takes a nanosecond, and there is no latency and so no jitter.
-class LaneTest : public testing::Test {
+// In these tests a byte takes a nanosecond. There is no latency, and therefore no jitter.
+class LinkDirectionTest : public testing::Test {
  protected:
   using Times = std::vector<Duration>;
   static constexpr Duration kLost{-1};
 
-  Lane& lane(HostId from, HostId to, Times& arrivals) {
-    return lanes.emplace_back(
-        room, ports.at(from), ports.at(to), Traffic::kRdma, Random(1),
-        [this, &arrivals](const Rules::Fate& fate) {
-          gaps.insert(gaps.end(), fate.gaps.begin(), fate.gaps.end());
-          arrivals.push_back(fate.lost ? kLost : room.now().time_since_epoch());
+  LinkDirection& addLink(HostId from, HostId to, Times& arrivals) {
+    return links.emplace_back(
+        simulation, ports.at(from), ports.at(to), TrafficKind::kRdma, Random(1),
+        [this, &arrivals](const FaultRuleTable::PacketOutcome& outcome) {
+          lost_packets.insert(lost_packets.end(), outcome.lost_packets.begin(),
+                              outcome.lost_packets.end());
+          arrivals.push_back(outcome.lost ? kLost : simulation.now().time_since_epoch());
         });
   }
 
-  void runTo(Duration time) { room.scheduler().runUntil(TimePoint(time)); }
+  void runTo(Duration time) { simulation.scheduler().runUntil(TimePoint(time)); }
 
-  Room room{{.bits_per_second = 8'000'000'000, .latency = 0s}};
-  std::array<Port, 3> ports{{{{0, 0}}, {{1, 0}}, {{2, 0}}}};
-  std::deque<Lane> lanes;
+  Simulation simulation{{.bits_per_second = 8'000'000'000, .latency = 0s}};
+  std::array<EthernetPort, 3> ports{{{{0, 0}}, {{1, 0}}, {{2, 0}}}};
+  std::deque<LinkDirection> links;
   Times first;
   Times second;
-  std::vector<std::uint32_t> gaps;
+  std::vector<std::uint32_t> lost_packets;
 };
 
-TEST_F(LaneTest, SenderSharesItsPort) {
-  EXPECT_EQ(lane(0, 1, first).send(1000, 1), TimePoint(1us));
-  EXPECT_EQ(lane(0, 2, second).send(1000, 1), TimePoint(2us));
+TEST_F(LinkDirectionTest, SenderSharesItsPort) {
+  EXPECT_EQ(addLink(0, 1, first).send(1000, 1), TimePoint(1us));
+  EXPECT_EQ(addLink(0, 2, second).send(1000, 1), TimePoint(2us));
   runTo(1s);
   EXPECT_EQ(first, Times{1us});
   EXPECT_EQ(second, Times{2us});
 }
 
-TEST_F(LaneTest, ReceiverSharesItsPortAndSendsMeanwhile) {
-  lane(1, 0, first).send(1000, 1);
-  lane(2, 0, first).send(1000, 1);
-  lane(0, 1, second).send(1000, 1);
+TEST_F(LinkDirectionTest, ReceiverSharesItsPortAndSendsMeanwhile) {
+  addLink(1, 0, first).send(1000, 1);
+  addLink(2, 0, first).send(1000, 1);
+  addLink(0, 1, second).send(1000, 1);
   runTo(1s);
   EXPECT_EQ(first, (Times{1us, 2us}));
   EXPECT_EQ(second, Times{1us});
 }
 
-TEST_F(LaneTest, OneSendersBacklogHoldsUpNoOther) {
-  lane(0, 2, first).send(1'000'000, 1);
-  lane(0, 1, first).send(1000, 1);
-  lane(2, 1, second).send(1000, 1);
+TEST_F(LinkDirectionTest, OneSendersBacklogHoldsUpNoOther) {
+  addLink(0, 2, first).send(1'000'000, 1);
+  addLink(0, 1, first).send(1000, 1);
+  addLink(2, 1, second).send(1000, 1);
   runTo(1s);
   EXPECT_EQ(second, Times{1us});
 }
 
-TEST_F(LaneTest, DelaysAddUpOverlapAndKeepOrder) {
-  const RuleId id = room.rules().add({.effect = Effect::kDelay, .delay = 10us});
-  room.rules().add({.effect = Effect::kDelay, .delay = 20us});
-  Lane& link = lane(0, 1, first);
+TEST_F(LinkDirectionTest, DelaysAddUpOverlapAndKeepOrder) {
+  const RuleId id = simulation.rules().add({.effect = RuleEffect::kDelay, .delay = 10us});
+  simulation.rules().add({.effect = RuleEffect::kDelay, .delay = 20us});
+  LinkDirection& link = addLink(0, 1, first);
   for (int i = 0; i < 3; ++i) link.send(1000, 1);
   runTo(2us);
-  room.rules().remove(id);
+  simulation.rules().remove(id);
   runTo(1s);
   EXPECT_EQ(first, (Times{31us, 32us, 32us}));
-  EXPECT_EQ(room.rules().hits(id), 2U);
+  EXPECT_EQ(simulation.rules().hits(id), 2U);
 }
 
-TEST_F(LaneTest, JitterComesFromTheRulesOwnStream) {
-  room.rules().add({.effect = Effect::kDelay, .delay = 1ms, .jitter = 1ms, .random = Random(9)});
-  lane(0, 1, first).send(0, 1);
+TEST_F(LinkDirectionTest, JitterComesFromTheRulesOwnStream) {
+  simulation.rules().add(
+      {.effect = RuleEffect::kDelay, .delay = 1ms, .jitter = 1ms, .random = Random(9)});
+  addLink(0, 1, first).send(0, 1);
   runTo(1s);
   EXPECT_EQ(first, Times{Random(9).between(1ms, 2ms)});
 }
 
-TEST_F(LaneTest, PartitionLosesWhatArrivesButNotWhatAHoldKeepsThroughIt) {
-  Lane& link = lane(0, 1, first);
-  const RuleId hold = room.rules().add({.effect = Effect::kHold});
+TEST_F(LinkDirectionTest, PartitionDropsArrivalsButNotPacketsHeldThroughIt) {
+  LinkDirection& link = addLink(0, 1, first);
+  const RuleId hold = simulation.rules().add({.effect = RuleEffect::kHold});
   link.send(1000, 1);
   runTo(1ms);
-  const RuleId cut = room.rules().add({});
+  const RuleId partition = simulation.rules().add({});
   link.send(1000, 1);
   runTo(2ms);
-  room.rules().remove(room.rules().add({.effect = Effect::kDelay}));
+  simulation.rules().remove(simulation.rules().add({.effect = RuleEffect::kDelay}));
   runTo(3ms);
-  room.rules().remove(cut);
+  simulation.rules().remove(partition);
   runTo(4ms);
-  room.rules().remove(hold);
+  simulation.rules().remove(hold);
   link.send(1000, 1);
   runTo(1s);
   EXPECT_EQ(first, (Times{4ms, kLost, 4001us}));
-  EXPECT_EQ(room.rules().hits(hold), 2U);
+  EXPECT_EQ(simulation.rules().hits(hold), 2U);
 }
 
-TEST_F(LaneTest, PartitionCatchesWhatADelayIsKeeping) {
-  room.rules().add({.effect = Effect::kDelay, .delay = 1ms});
-  lane(0, 1, first).send(1000, 1);
+TEST_F(LinkDirectionTest, PartitionDropsADelayedPacket) {
+  simulation.rules().add({.effect = RuleEffect::kDelay, .delay = 1ms});
+  addLink(0, 1, first).send(1000, 1);
   runTo(500us);
-  const RuleId cut = room.rules().add({});
+  const RuleId partition = simulation.rules().add({});
   runTo(1s);
   EXPECT_EQ(first, Times{kLost});
-  EXPECT_EQ(room.rules().hits(cut), 1U);
+  EXPECT_EQ(simulation.rules().hits(partition), 1U);
 }
 
-TEST_F(LaneTest, LossTakesItsShareOfATrainUpToItsLimit) {
-  const RuleId id = room.rules().add(
-      {.effect = Effect::kLoss, .chance = 0.25, .most_lost = 300, .random = Random(3)});
-  Lane& link = lane(0, 1, first);
+TEST_F(LinkDirectionTest, LossTakesItsShareOfATrainUpToItsLimit) {
+  const RuleId id = simulation.rules().add(
+      {.effect = RuleEffect::kLoss, .chance = 0.25, .max_lost = 300, .random = Random(3)});
+  LinkDirection& link = addLink(0, 1, first);
   link.send(1000, 1000);
   runTo(1ms);
-  EXPECT_NEAR(static_cast<double>(gaps.size()), 250, 45);
-  EXPECT_TRUE(std::ranges::is_sorted(gaps));
+  EXPECT_NEAR(static_cast<double>(lost_packets.size()), 250, 45);
+  EXPECT_TRUE(std::ranges::is_sorted(lost_packets));
   link.send(1000, 1000);
   runTo(2ms);
-  EXPECT_EQ(gaps.size(), 300U);
-  EXPECT_EQ(room.rules().hits(id), 300U);
+  EXPECT_EQ(lost_packets.size(), 300U);
+  EXPECT_EQ(simulation.rules().hits(id), 300U);
 }
 
-TEST_F(LaneTest, LanesShareAThrottleUntilItGoes) {
-  const RuleId id =
-      room.rules().add({.effect = Effect::kThrottle, .nodes = {0}, .bits_per_second = 8'000'000});
-  Lane& link = lane(1, 0, first);
+TEST_F(LinkDirectionTest, LinksShareAThrottleUntilItIsRemoved) {
+  const RuleId id = simulation.rules().add(
+      {.effect = RuleEffect::kThrottle, .nodes = {0}, .bits_per_second = 8'000'000});
+  LinkDirection& link = addLink(1, 0, first);
   link.send(1000, 1);
-  lane(2, 0, second).send(1000, 1);
+  addLink(2, 0, second).send(1000, 1);
   link.send(1000, 1);
   runTo(2500us);
-  room.rules().remove(id);
+  simulation.rules().remove(id);
   runTo(1s);
-  // Each passage is rounded up to the next nanosecond.
+  // The time through the throttle is rounded up to the next nanosecond for each packet.
   EXPECT_EQ(first, (Times{1001us + 1ns, 2500us}));
   EXPECT_EQ(second, Times{2001us + 2ns});
 }
 
-// One QP of one process, with a buffer that anyone may write.
-class Endpoint {
+// One QP of one process, with a buffer that any peer may write.
+class TestQp {
  public:
-  Endpoint(Host& host, int nic, std::size_t size = 4096)
+  TestQp(SimHost& host, int nic, std::size_t size = 4096)
       : process(host.startProcess()), memory(size), verbs_(process->makeVerbs()) {
     context_ = verbs_->openDevice(verbs_->deviceNames().at(nic));
     pd_ = verbs_->allocPd(context_);
@@ -158,7 +160,7 @@ class Endpoint {
     }
   }
 
-  ~Endpoint() {
+  ~TestQp() {
     verbs_->destroyQp(qp_);
     verbs_->deregMr(mr_);
     verbs_->destroyCq(cq_);
@@ -166,35 +168,35 @@ class Endpoint {
     verbs_->closeDevice(context_);
   }
 
-  // With no timeout, so each packet is sent once.
-  void connect(const Endpoint& peer) {
+  // The QP has no ACK timeout, so each packet is sent only once.
+  void connect(const TestQp& peer) {
     peer_ = &peer;
     ibv_qp_attr attr{.path_mtu = IBV_MTU_4096, .dest_qp_num = peer.qp_->qp_num};
     attr.qp_access_flags = kAccess;
     attr.port_num = 1;
     attr.ah_attr = {.grh = {.dgid = peer.gid_.gid, .hop_limit = 1}, .is_global = 1, .port_num = 1};
     attr.ah_attr.grh.sgid_index = gid_index_;
-    const auto move = [&](ibv_qp_state state, int mask) {
+    const auto transition = [&](ibv_qp_state state, int mask) {
       attr.qp_state = state;
       EXPECT_EQ(verbs_->modifyQp(qp_, &attr, IBV_QP_STATE | mask), 0);
     };
-    move(IBV_QPS_RESET, 0);
-    move(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-    move(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                          IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-    move(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                          IBV_QP_MAX_QP_RD_ATOMIC);
+    transition(IBV_QPS_RESET, 0);
+    transition(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+    transition(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    transition(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                IBV_QP_MAX_QP_RD_ATOMIC);
   }
 
   void write(char letter) {
     std::fill(memory.begin(), memory.end(), letter);
-    ibv_sge part{reinterpret_cast<std::uintptr_t>(memory.data()),
-                 static_cast<std::uint32_t>(memory.size()), mr_->lkey};
-    ibv_send_wr work{.sg_list = &part, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE};
-    work.send_flags = IBV_SEND_SIGNALED;
-    work.wr.rdma = {reinterpret_cast<std::uintptr_t>(peer_->memory.data()), peer_->mr_->rkey};
-    ibv_send_wr* refused = nullptr;
-    EXPECT_EQ(verbs_->postSend(qp_, &work, &refused), 0);
+    ibv_sge sge{reinterpret_cast<std::uintptr_t>(memory.data()),
+                static_cast<std::uint32_t>(memory.size()), mr_->lkey};
+    ibv_send_wr wr{.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE};
+    wr.send_flags = IBV_SEND_SIGNALED;
+    wr.wr.rdma = {reinterpret_cast<std::uintptr_t>(peer_->memory.data()), peer_->mr_->rkey};
+    ibv_send_wr* bad_wr = nullptr;
+    EXPECT_EQ(verbs_->postSend(qp_, &wr, &bad_wr), 0);
   }
 
   bool completed() {
@@ -206,7 +208,7 @@ class Endpoint {
     return verbs_->watchCq(cq_, executor, [] {});
   }
 
-  std::shared_ptr<Process> process;
+  std::shared_ptr<SimProcess> process;
   std::vector<char> memory;
 
  private:
@@ -220,95 +222,95 @@ class Endpoint {
   ibv_qp* qp_;
   int gid_index_ = 0;
   ibv_gid_entry gid_{};
-  const Endpoint* peer_ = nullptr;
+  const TestQp* peer_ = nullptr;
 };
 
-struct Rail {
-  Rail(Host& from, int from_nic, Host& to, int to_nic, std::size_t size = 4096)
+struct ConnectedQps {
+  ConnectedQps(SimHost& from, int from_nic, SimHost& to, int to_nic, std::size_t size = 4096)
       : sender(from, from_nic, size), receiver(to, to_nic, size) {
     sender.connect(receiver);
     receiver.connect(sender);
   }
 
-  Endpoint sender;
-  Endpoint receiver;
+  TestQp sender;
+  TestQp receiver;
 };
 
-class WireTest : public testing::Test {
+class RdmaNetworkTest : public testing::Test {
  protected:
-  void pass() { room.scheduler().runFor(1s); }
+  void runFor() { simulation.scheduler().runFor(1s); }
 
-  Room room;
-  Host& a = room.addHost("a", {.nics = 2});
-  Host& b = room.addHost("b", {.nics = 2});
+  Simulation simulation;
+  SimHost& a = simulation.addHost("a", {.nics = 2});
+  SimHost& b = simulation.addHost("b", {.nics = 2});
 };
 
-TEST_F(WireTest, WriteRunsAtLineRateIntoAFrozenProcess) {
-  Rail rail(a, 0, b, 1, 12'500'000);
-  rail.receiver.process->freeze();
-  rail.sender.write('x');
-  while (!rail.sender.completed()) ASSERT_TRUE(room.scheduler().step());
-  EXPECT_TRUE(rail.receiver.memory == rail.sender.memory);
-  EXPECT_GT(room.now(), TimePoint(1010us));
-  EXPECT_LT(room.now(), TimePoint(1060us));
+TEST_F(RdmaNetworkTest, WriteRunsAtLineRateIntoAFrozenProcess) {
+  ConnectedQps qps(a, 0, b, 1, 12'500'000);
+  qps.receiver.process->freeze();
+  qps.sender.write('x');
+  while (!qps.sender.completed()) ASSERT_TRUE(simulation.scheduler().step());
+  EXPECT_TRUE(qps.receiver.memory == qps.sender.memory);
+  EXPECT_GT(simulation.now(), TimePoint(1010us));
+  EXPECT_LT(simulation.now(), TimePoint(1060us));
 }
 
-TEST_F(WireTest, RuleOnANicCutsItsRailsAlone) {
-  const RuleId id = room.rules().add({.nodes = {b.id()}, .nic = 1});
+TEST_F(RdmaNetworkTest, RuleOnANicPartitionsOnlyItsRails) {
+  const RuleId id = simulation.rules().add({.nodes = {b.id()}, .nic = 1});
   for (int from = 0; from < 2; ++from) {
     for (int to = 0; to < 2; ++to) {
-      Rail rail(a, from, b, to);
-      rail.sender.write('x');
-      pass();
-      EXPECT_EQ(rail.sender.completed(), to == 0) << from << " to " << to;
+      ConnectedQps qps(a, from, b, to);
+      qps.sender.write('x');
+      runFor();
+      EXPECT_EQ(qps.sender.completed(), to == 0) << from << " to " << to;
     }
   }
-  EXPECT_EQ(room.rules().hits(id), 2U);
+  EXPECT_EQ(simulation.rules().hits(id), 2U);
 }
 
-TEST_F(WireTest, OneWayPartitionLetsAWriteLandAndLosesItsAcknowledgement) {
-  Rail rail(a, 0, b, 0);
-  room.rules().add({.nodes = {b.id()}, .one_way = true});
-  rail.sender.write('x');
-  pass();
-  EXPECT_EQ(rail.receiver.memory.back(), 'x');
-  EXPECT_FALSE(rail.sender.completed());
+TEST_F(RdmaNetworkTest, OneWayPartitionLetsAWriteLandAndLosesItsAcknowledgement) {
+  ConnectedQps qps(a, 0, b, 0);
+  simulation.rules().add({.nodes = {b.id()}, .one_way = true});
+  qps.sender.write('x');
+  runFor();
+  EXPECT_EQ(qps.receiver.memory.back(), 'x');
+  EXPECT_FALSE(qps.sender.completed());
 }
 
-TEST_F(WireTest, HeldWriteLandsAfterItsSendersDeath) {
-  Rail rail(a, 0, b, 0);
-  const RuleId id = room.rules().add({.effect = Effect::kHold});
-  rail.sender.write('x');
-  pass();
-  rail.sender.process->kill();
-  pass();
-  EXPECT_EQ(rail.receiver.memory.back(), 0);
-  room.rules().remove(id);
-  pass();
-  EXPECT_EQ(rail.receiver.memory.back(), 'x');
+TEST_F(RdmaNetworkTest, HeldWriteLandsAfterItsSenderIsKilled) {
+  ConnectedQps qps(a, 0, b, 0);
+  const RuleId id = simulation.rules().add({.effect = RuleEffect::kHold});
+  qps.sender.write('x');
+  runFor();
+  qps.sender.process->kill();
+  runFor();
+  EXPECT_EQ(qps.receiver.memory.back(), 0);
+  simulation.rules().remove(id);
+  runFor();
+  EXPECT_EQ(qps.receiver.memory.back(), 'x');
 }
 
-TEST_F(WireTest, KilledProcessNeitherSendsNorReceives) {
-  Rail rail(a, 0, b, 0);
-  rail.sender.process->kill();
-  rail.receiver.write('r');
-  pass();
-  EXPECT_EQ(rail.sender.memory.back(), 0);
-  rail.sender.connect(rail.receiver);
-  rail.sender.write('s');
-  pass();
-  EXPECT_EQ(rail.receiver.memory.back(), 'r');
+TEST_F(RdmaNetworkTest, KilledProcessNeitherSendsNorReceives) {
+  ConnectedQps qps(a, 0, b, 0);
+  qps.sender.process->kill();
+  qps.receiver.write('r');
+  runFor();
+  EXPECT_EQ(qps.sender.memory.back(), 0);
+  qps.sender.connect(qps.receiver);
+  qps.sender.write('s');
+  runFor();
+  EXPECT_EQ(qps.receiver.memory.back(), 'r');
 }
 
-TEST_F(WireTest, CountsWatchesAndListsNoDeviceWithoutANic) {
-  Endpoint endpoint(a, 0);
-  const auto executor = endpoint.process->makeExecutor("watcher");
-  auto watch = endpoint.watch(*executor);
-  EXPECT_EQ(endpoint.process->census().watches, 1U);
+TEST_F(RdmaNetworkTest, CountsWatchesAndListsNoDeviceWithoutANic) {
+  TestQp test_qp(a, 0);
+  const auto executor = test_qp.process->makeExecutor("watcher");
+  auto watch = test_qp.watch(*executor);
+  EXPECT_EQ(test_qp.process->objectCounts().watches, 1U);
   watch.reset();
-  EXPECT_EQ(endpoint.process->census().watches, 0U);
+  EXPECT_EQ(test_qp.process->objectCounts().watches, 0U);
 
-  const auto verbs = room.addHost("plain").startProcess()->makeVerbs();
+  const auto verbs = simulation.addHost("plain").startProcess()->makeVerbs();
   EXPECT_TRUE(verbs->deviceNames().empty());
   EXPECT_EQ(verbs->openDevice("soft0"), nullptr);
   EXPECT_EQ(errno, ENODEV);

@@ -7,14 +7,15 @@
 
 namespace moonquake::sim {
 
-/// A queue on a ring. Unlike std::deque it takes no memory until it is used and allocates nothing
-/// in a steady state, and a large room has hundreds of thousands of queues.
+/// A FIFO queue on a ring buffer. Unlike std::deque, it takes no memory until it is used and
+/// allocates nothing in a steady state. That matters, since a large simulation has hundreds of
+/// thousands of queues.
 template <typename T>
-class Fifo {
+class RingQueue {
  public:
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
-  T& operator[](std::size_t place) { return ring_[(head_ + place) & (ring_.size() - 1)]; }
+  T& operator[](std::size_t index) { return ring_[(head_ + index) & (ring_.size() - 1)]; }
   T& front() { return ring_[head_]; }
 
   void push(T item) {
@@ -37,7 +38,7 @@ class Fifo {
     head_ = 0;
   }
 
-  std::vector<T> ring_;  ///< Its size is a power of two.
+  std::vector<T> ring_;  ///< Its size is always a power of two.
   std::size_t head_ = 0;
   std::size_t size_ = 0;
 };

@@ -10,88 +10,88 @@
 
 namespace moonquake::sim {
 
-RunQueue::RunQueue(Process& process, std::string_view name)
-    : Resource(process, nullptr),
+RunQueue::RunQueue(SimProcess& process, std::string_view name)
+    : ProcessResource(process, nullptr),
       name_(fmt::format("{}/{}", process.host().name(), name)),
       random_(process.newRandom()),
-      scheduler_(process.room().scheduler()),
-      alarm_(scheduler_, Priority::kMachine, [this] { runNext(); }) {}
+      scheduler_(process.simulation().scheduler()),
+      alarm_(scheduler_, EventPriority::kSystem, [this] { runNext(); }) {}
 
 void RunQueue::start() {
   if (state_ != State::kNew) return;
   state_ = State::kRunning;
-  resume(process().wakeDelay());
+  scheduleNext(process().wakeDelay());
 }
 
 void RunQueue::stop() {
-  if (inside_) misuse("stop", "on the very executor");
+  if (in_callback_) abortOnMisuse("stop", "on the very executor");
   alarm_.cancel();
   if (state_ == State::kRunning) {
-    inside_ = true;
-    while (!jobs_.empty()) {
-      if (const Job job = jobs_.pop(); job.closure) job.closure();
+    in_callback_ = true;
+    while (!items_.empty()) {
+      if (const WorkItem item = items_.pop(); item.closure) item.closure();
     }
-    inside_ = false;
+    in_callback_ = false;
   }
   state_ = State::kStopped;
-  while (!jobs_.empty()) jobs_.pop();
+  while (!items_.empty()) items_.pop();
 }
 
-void RunQueue::retire() {
+void RunQueue::markDestroyed() {
   stop();
-  state_ = State::kRetired;
+  state_ = State::kDestroyed;
 }
 
 void RunQueue::post(Closure closure) { push({.closure = std::move(closure)}); }
 
-void RunQueue::push(Job job) {
+void RunQueue::push(WorkItem item) {
   if (state_ != State::kNew && state_ != State::kRunning) return;
-  jobs_.push(std::move(job));
-  resume(process().wakeDelay());
+  items_.push(std::move(item));
+  scheduleNext(process().wakeDelay());
 }
 
-void RunQueue::resume(Duration longest_delay) {
-  if (state_ != State::kRunning || inside_ || jobs_.empty() || alarm_.armed()) return;
+void RunQueue::scheduleNext(Duration max_delay) {
+  if (state_ != State::kRunning || in_callback_ || items_.empty() || alarm_.armed()) return;
   if (process().frozen() || process().killed()) return;
-  if (random_.below(128) == 0) longest_delay *= 32;
-  alarm_.arm(scheduler_.now() + random_.between(Duration(0), longest_delay));
+  if (random_.below(128) == 0) max_delay *= 32;
+  alarm_.arm(scheduler_.now() + random_.between(Duration(0), max_delay));
 }
 
 void RunQueue::runNext() {
   if (process().frozen()) return;
-  process().room().trace().add(name_, "run", {jobs_.size()});
-  inside_ = true;
-  run(jobs_.pop());
-  inside_ = false;
-  resume(process().wakeDelay() / 16);
+  process().simulation().trace().add(name_, "run", {items_.size()});
+  in_callback_ = true;
+  run(items_.pop());
+  in_callback_ = false;
+  scheduleNext(process().wakeDelay() / 16);
 }
 
-void RunQueue::run(Job job) {
-  if (job.closure) return job.closure();
-  const std::shared_ptr<Slot> slot = job.slot.lock();
-  if (!slot || slot->turn != job.turn) return;
-  ++slot->turn;
-  slot->pending = false;
-  if (slot->handler) slot->handler();
+void RunQueue::run(WorkItem item) {
+  if (item.closure) return item.closure();
+  const std::shared_ptr<WakeupState> wakeup = item.wakeup.lock();
+  if (!wakeup || wakeup->generation != item.generation) return;
+  ++wakeup->generation;
+  wakeup->pending = false;
+  if (wakeup->handler) wakeup->handler();
 }
 
-void RunQueue::misuse(std::string_view what, std::string_view how) const {
+void RunQueue::abortOnMisuse(std::string_view what, std::string_view how) const {
   fmt::print(stderr, "Env misuse: {} {} {}\n", what, how, name_);
   std::abort();
 }
 
 Wakeup::Wakeup(RunQueue& queue, Closure handler)
-    : queue_(&queue), slot_(std::make_shared<RunQueue::Slot>()) {
-  slot_->handler = std::move(handler);
+    : queue_(&queue), state_(std::make_shared<RunQueue::WakeupState>()) {
+  state_->handler = std::move(handler);
 }
 
 void Wakeup::request() {
-  if (std::exchange(slot_->pending, true)) return;
-  queue_->push({.slot = slot_, .turn = slot_->turn});
+  if (std::exchange(state_->pending, true)) return;
+  queue_->push({.wakeup = state_, .generation = state_->generation});
 }
 
 void Wakeup::cancel() {
-  if (std::exchange(slot_->pending, false)) ++slot_->turn;
+  if (std::exchange(state_->pending, false)) ++state_->generation;
 }
 
 }  // namespace moonquake::sim

@@ -1,4 +1,4 @@
-// A simulated thread.
+// A simulated thread, on which one executor runs.
 #pragma once
 
 #include <cstdint>
@@ -8,83 +8,86 @@
 
 #include "harness/sim/event_scheduler.h"
 #include "harness/sim/random.h"
-#include "harness/sim/resource.h"
 #include "harness/sim/ring_queue.h"
+#include "harness/sim/sim_process.h"
 
 namespace moonquake::sim {
 
-/// Runs closures and wake-ups in order, each after a small seeded delay, which is what interleaves
-/// executors differently from seed to seed. Waking from idle takes up to the process's wake delay,
-/// going on to the next job a sixteenth of that, and one time in 128 either takes 32 times as long.
+/// Runs closures and wake-ups in order, each after a small seeded delay, so that executors
+/// interleave differently for each seed. Waking from idle takes up to the process's wake delay, and
+/// moving to the next item up to a sixteenth of that. One time in 128, either takes 32 times as
+/// long.
 ///
-/// An executor's objects share its queue, so that one which outlives the executor is reported and
-/// does not corrupt memory.
-class RunQueue final : public Resource {
+/// An executor's objects share ownership of its queue, so an object that outlives the executor is
+/// reported and does not corrupt memory.
+class RunQueue final : public ProcessResource {
  public:
-  RunQueue(Process& process, std::string_view name);
+  RunQueue(SimProcess& process, std::string_view name);
 
   void start();
   void stop();
-  /// The executor is being destroyed.
-  void retire();
+  /// Called when the executor is destroyed.
+  void markDestroyed();
   void post(Closure closure);
 
-  /// Aborts unless Env's threading rule lets the caller do `what` to an object of this executor.
+  /// Aborts unless Env's threading rule allows the caller to do `what` to an object of this
+  /// executor.
   void checkAccess(std::string_view what) const {
-    const bool foreign = state_ == State::kRunning && !inside_ && !process().killed();
-    if (foreign) misuse(what, "from outside its running executor");
-    if (state_ == State::kRetired) misuse(what, "after the destruction of its executor");
+    const bool wrong_thread = state_ == State::kRunning && !in_callback_ && !process().killed();
+    if (wrong_thread) abortOnMisuse(what, "from outside its running executor");
+    if (state_ == State::kDestroyed) abortOnMisuse(what, "after the destruction of its executor");
   }
 
-  void onThaw() override { resume(process().wakeDelay()); }
+  void onThaw() override { scheduleNext(process().wakeDelay()); }
   void onKill() override { alarm_.cancel(); }
 
  private:
   friend class Wakeup;
 
-  enum class State : std::uint8_t { kNew, kRunning, kStopped, kRetired };
+  enum class State : std::uint8_t { kNew, kRunning, kStopped, kDestroyed };
 
-  struct Slot {
+  struct WakeupState {
     Closure handler;
-    std::uint64_t turn = 0;  ///< Goes up when a pending wake-up runs or is cancelled.
+    /// It is incremented when a pending wake-up runs or is cancelled.
+    std::uint64_t generation = 0;
     bool pending = false;
   };
 
-  /// A posted closure, or else a wake-up.
-  struct Job {
+  /// Either a posted closure or a wake-up.
+  struct WorkItem {
     Closure closure;
-    std::weak_ptr<Slot> slot;
-    std::uint64_t turn = 0;
+    std::weak_ptr<WakeupState> wakeup;
+    std::uint64_t generation = 0;
   };
 
-  void push(Job job);
-  void resume(Duration longest_delay);
+  void push(WorkItem item);
+  void scheduleNext(Duration max_delay);
   void runNext();
-  static void run(Job job);
-  [[noreturn]] void misuse(std::string_view what, std::string_view how) const;
+  static void run(WorkItem item);
+  [[noreturn]] void abortOnMisuse(std::string_view what, std::string_view how) const;
 
   std::string name_;
   Random random_;
-  Scheduler& scheduler_;
+  EventScheduler& scheduler_;
   Alarm alarm_;
-  Fifo<Job> jobs_;
+  RingQueue<WorkItem> items_;
   State state_ = State::kNew;
-  bool inside_ = false;
+  bool in_callback_ = false;
 };
 
-/// A handler that takes its turn on a queue when asked. It never runs once this is destroyed, which
-/// the handler itself may do.
+/// A handler that is queued on a RunQueue on request. It never runs after this object is destroyed,
+/// and the handler itself may destroy the object.
 class Wakeup {
  public:
   Wakeup(RunQueue& queue, Closure handler);
 
-  /// Does nothing if it is waiting for its turn already.
+  /// Does nothing if the handler is already queued.
   void request();
   void cancel();
 
  private:
   RunQueue* queue_;
-  std::shared_ptr<RunQueue::Slot> slot_;
+  std::shared_ptr<RunQueue::WakeupState> state_;
 };
 
 }  // namespace moonquake::sim

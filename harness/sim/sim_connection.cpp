@@ -9,9 +9,10 @@
 namespace moonquake::sim {
 namespace {
 
-constexpr std::size_t kLargestSegment = std::size_t{64} << 10;
-constexpr std::size_t kHeaderBytes = 66;    // Ethernet, IPv4, and TCP with timestamps.
-constexpr std::size_t kPacketBytes = 8948;  // With jumbo frames.
+constexpr std::size_t kMaxSegmentBytes = std::size_t{64} << 10;
+// The headers are Ethernet, IPv4, and TCP with timestamps.
+constexpr std::size_t kHeaderBytes = 66;
+constexpr std::size_t kPacketBytes = 8948;  // This is the payload of a jumbo frame.
 
 template <typename Byte>
 std::size_t totalSize(std::span<const std::span<Byte>> buffers) {
@@ -22,55 +23,57 @@ std::size_t totalSize(std::span<const std::span<Byte>> buffers) {
 
 }  // namespace
 
-Socket::Socket(Connection& connection, Port& port, Socket& peer, Port& peer_port, Random random)
+SimSocket::SimSocket(SimConnection& connection, EthernetPort& port, SimSocket& peer,
+                     EthernetPort& peer_port, Random random)
     : connection_(connection),
       port_(port),
       peer_(peer),
       random_(random),
-      lane_(connection.room_, port, peer_port, connection.setup_.traffic, random.fork("lane"),
-            [this](const Rules::Fate&) {
-              Segment segment = outbox_.pop();
-              const bool lost = outbox_data_lost_ && segment.kind == Segment::Kind::kData;
+      link_(connection.simulation_, port, peer_port, connection.options_.traffic,
+            random.fork("lane"),
+            [this](const FaultRuleTable::PacketOutcome&) {
+              TcpSegment segment = in_flight_.pop();
+              const bool lost = in_flight_data_lost_ && segment.kind == TcpSegment::Kind::kData;
               if (!lost) peer_.receive(std::move(segment));
-              connection_.discardIfOver();
+              connection_.destroyIfDone();
             }),
-      window_(connection.room_.options().socket_buffer) {}
+      window_(connection.simulation_.options().socket_buffer) {}
 
-IoResult Socket::read(std::span<const std::span<std::byte>> buffers) {
+IoResult SimSocket::read(std::span<const std::span<std::byte>> buffers) {
   if (final_error_ != 0) return fail(final_error_);
-  if (inbox_bytes_ == 0) {
-    if (peer_ended_) return fail(EPIPE);
+  if (buffered_bytes_ == 0) {
+    if (fin_received_) return fail(EPIPE);
     if (reset_error_ != 0) return fail(reset_error_);
-    reader_waits_ = true;
+    reader_blocked_ = true;
     return {};
   }
 
-  const std::size_t size = perhapsFewer(std::min(inbox_bytes_, totalSize(buffers)));
+  const std::size_t size = maybeShorten(std::min(buffered_bytes_, totalSize(buffers)));
   std::size_t left = size;
   for (std::span<std::byte> buffer : buffers) {
     buffer = buffer.first(std::min(left, buffer.size()));
     left -= buffer.size();
-    while (!buffer.empty()) buffer = buffer.subspan(take(buffer));
+    while (!buffer.empty()) buffer = buffer.subspan(copyOut(buffer));
   }
-  Room& room = connection_.room_;
-  room.trace().add(port_.name, "stream.read", {connection_.setup_.id, size});
+  Simulation& simulation = connection_.simulation_;
+  simulation.trace().add(port_.name, "stream.read", {connection_.options_.id, size});
 
-  // As a kernel does, wake the writer only once there is room for a fair amount.
+  // Like a real kernel, this wakes the writer only once a quarter of the buffer is free.
   peer_.window_ += size;
-  if (peer_.window_ >= room.options().socket_buffer / 4) peer_.wake(peer_.writer_waits_);
+  if (peer_.window_ >= simulation.options().socket_buffer / 4) peer_.wake(peer_.writer_blocked_);
   return {.bytes = size};
 }
 
-IoResult Socket::write(std::span<const std::span<const std::byte>> buffers) {
+IoResult SimSocket::write(std::span<const std::span<const std::byte>> buffers) {
   if (final_error_ != 0) return fail(final_error_);
   if (reset_error_ != 0) return fail(reset_error_);
   if (state_ == State::kConnecting || window_ == 0) {
-    writer_waits_ = true;
+    writer_blocked_ = true;
     return {};
   }
 
-  const std::size_t size = perhapsFewer(std::min({totalSize(buffers), window_, kLargestSegment}));
-  Segment segment{.size = size, .bytes = std::make_unique_for_overwrite<std::byte[]>(size)};
+  const std::size_t size = maybeShorten(std::min({totalSize(buffers), window_, kMaxSegmentBytes}));
+  TcpSegment segment{.size = size, .bytes = std::make_unique_for_overwrite<std::byte[]>(size)};
   std::size_t filled = 0;
   for (const std::span<const std::byte> buffer : buffers) {
     const std::size_t part = std::min(buffer.size(), size - filled);
@@ -82,127 +85,129 @@ IoResult Socket::write(std::span<const std::span<const std::byte>> buffers) {
   return {.bytes = size};
 }
 
-void Socket::close() {
-  connection_.room_.trace().add(port_.name, "stream.close", {connection_.setup_.id});
-  const bool dialled_for_data =
-      this == &connection_.client_ && connection_.setup_.traffic == Traffic::kTcp;
-  if (reset_error_ == 0 && (dialled_for_data || inbox_bytes_ > 0)) {
-    // What a partition stalls is still in this kernel. What a hold or a delay keeps has left it.
-    outbox_data_lost_ = connection_.room_.rules().partitions(lane_.path());
+void SimSocket::close() {
+  connection_.simulation_.trace().add(port_.name, "stream.close", {connection_.options_.id});
+  const bool is_data_client =
+      this == &connection_.client_ && connection_.options_.traffic == TrafficKind::kTcp;
+  if (reset_error_ == 0 && (is_data_client || buffered_bytes_ > 0)) {
+    // Data that a partition stalls is still in this kernel, so the reset drops it. Data that a hold
+    // or a delay has queued is already in the network.
+    in_flight_data_lost_ = connection_.simulation_.rules().isPartitioned(link_.path());
     sendReset();
   } else if (reset_error_ == 0) {
-    send({.kind = Segment::Kind::kEnd});
+    send({.kind = TcpSegment::Kind::kFin});
   }
   state_ = State::kClosed;
   on_ready_ = nullptr;
-  inbox_ = {};
-  connection_.discardIfOver();
+  receive_buffer_ = {};
+  connection_.destroyIfDone();
 }
 
-void Socket::send(Segment segment) {
-  lane_.send(segment.size + kHeaderBytes, 1 + segment.size / kPacketBytes);
-  outbox_.push(std::move(segment));
+void SimSocket::send(TcpSegment segment) {
+  link_.send(segment.size + kHeaderBytes, 1 + segment.size / kPacketBytes);
+  in_flight_.push(std::move(segment));
 }
 
-void Socket::sendReset() {
-  if (!std::exchange(reset_sent_, true)) send({.kind = Segment::Kind::kReset});
+void SimSocket::sendReset() {
+  if (!std::exchange(reset_sent_, true)) send({.kind = TcpSegment::Kind::kReset});
 }
 
-void Socket::receive(Segment segment) {
-  connection_.room_.trace().add(
+void SimSocket::receive(TcpSegment segment) {
+  connection_.simulation_.trace().add(
       port_.name, "stream.receive",
-      {connection_.setup_.id, static_cast<std::uint64_t>(segment.kind), segment.size});
+      {connection_.options_.id, static_cast<std::uint64_t>(segment.kind), segment.size});
   if (reset_error_ != 0) return;
   if (state_ == State::kClosed) {
-    if (segment.kind == Segment::Kind::kConnect) answerConnect();
-    if (segment.kind == Segment::Kind::kData) sendReset();
+    if (segment.kind == TcpSegment::Kind::kConnect) handleConnect();
+    if (segment.kind == TcpSegment::Kind::kData) sendReset();
     return;
   }
 
   switch (segment.kind) {
-    case Segment::Kind::kConnect:
-    case Segment::Kind::kAccept:
+    case TcpSegment::Kind::kConnect:
+    case TcpSegment::Kind::kAccept:
       state_ = State::kOpen;
-      return wake(writer_waits_);
-    case Segment::Kind::kData:
-      inbox_bytes_ += segment.size;
-      inbox_.push(std::move(segment));
-      return wake(reader_waits_);
-    case Segment::Kind::kEnd:
-      peer_ended_ = true;
-      return wake(reader_waits_);
-    case Segment::Kind::kReset:
+      return wake(writer_blocked_);
+    case TcpSegment::Kind::kData:
+      buffered_bytes_ += segment.size;
+      receive_buffer_.push(std::move(segment));
+      return wake(reader_blocked_);
+    case TcpSegment::Kind::kFin:
+      fin_received_ = true;
+      return wake(reader_blocked_);
+    case TcpSegment::Kind::kReset:
       reset_error_ = state_ == State::kConnecting ? ECONNREFUSED : ECONNRESET;
-      wake(reader_waits_);
-      return wake(writer_waits_);
+      wake(reader_blocked_);
+      return wake(writer_blocked_);
   }
 }
 
-void Socket::answerConnect() {
-  if (!connection_.setup_.accept(*this)) return sendReset();
+void SimSocket::handleConnect() {
+  if (!connection_.options_.accept(*this)) return sendReset();
   state_ = State::kOpen;
-  send({.kind = Segment::Kind::kAccept});
+  send({.kind = TcpSegment::Kind::kAccept});
 }
 
-// Moves bytes from the inbox's first segment, and says how many.
-std::size_t Socket::take(std::span<std::byte> buffer) {
-  const Segment& segment = inbox_.front();
-  const std::size_t size = std::min(buffer.size(), segment.size - inbox_offset_);
-  std::copy_n(segment.bytes.get() + inbox_offset_, size, buffer.data());
-  inbox_bytes_ -= size;
-  inbox_offset_ += size;
-  if (inbox_offset_ == segment.size) {
-    inbox_.pop();
-    inbox_offset_ = 0;
+// Moves bytes out of the first buffered segment, and returns how many.
+std::size_t SimSocket::copyOut(std::span<std::byte> buffer) {
+  const TcpSegment& segment = receive_buffer_.front();
+  const std::size_t size = std::min(buffer.size(), segment.size - receive_offset_);
+  std::copy_n(segment.bytes.get() + receive_offset_, size, buffer.data());
+  buffered_bytes_ -= size;
+  receive_offset_ += size;
+  if (receive_offset_ == segment.size) {
+    receive_buffer_.pop();
+    receive_offset_ = 0;
   }
   return size;
 }
 
-// One call in eight is cut short. Half the cuts fall in the first few bytes, where headers are.
-std::size_t Socket::perhapsFewer(std::size_t bytes) {
-  const std::uint64_t lot = random_.below(16);
-  if (lot >= 2 || bytes <= 1) return bytes;
-  return random_.between(1, lot == 0 ? bytes : std::min<std::size_t>(bytes, 32));
+// Shortens one read or write in eight. Half of those end within the first few bytes, where the
+// headers are.
+std::size_t SimSocket::maybeShorten(std::size_t bytes) {
+  const std::uint64_t roll = random_.below(16);
+  if (roll >= 2 || bytes <= 1) return bytes;
+  return random_.between(1, roll == 0 ? bytes : std::min<std::size_t>(bytes, 32));
 }
 
-IoResult Socket::fail(int error) {
+IoResult SimSocket::fail(int error) {
   final_error_ = error;
   return {.error = error};
 }
 
-void Socket::wake(bool& waiting) {
-  if (std::exchange(waiting, false) && on_ready_) on_ready_();
+void SimSocket::wake(bool& blocked) {
+  if (std::exchange(blocked, false) && on_ready_) on_ready_();
 }
 
-Connection::Connection(Room& room, Setup setup)
-    : room_(room),
-      setup_(std::move(setup)),
-      client_(*this, setup_.client, server_, setup_.server, setup_.random.fork("client")),
-      server_(*this, setup_.server, client_, setup_.client, setup_.random.fork("server")) {
-  client_.state_ = Socket::State::kConnecting;
-  client_.send({.kind = Socket::Segment::Kind::kConnect});
+SimConnection::SimConnection(Simulation& simulation, Options options)
+    : simulation_(simulation),
+      options_(std::move(options)),
+      client_(*this, options_.client, server_, options_.server, options_.random.fork("client")),
+      server_(*this, options_.server, client_, options_.client, options_.random.fork("server")) {
+  client_.state_ = SimSocket::State::kConnecting;
+  client_.send({.kind = SimSocket::TcpSegment::Kind::kConnect});
 }
 
-bool Connection::cut(const Rule& where) {
-  const auto open = [](const Socket& end) {
-    return end.state_ == Socket::State::kOpen && end.reset_error_ == 0;
+bool SimConnection::resetIfMatches(const FaultRule& rule) {
+  const auto open = [](const SimSocket& end) {
+    return end.state_ == SimSocket::State::kOpen && end.reset_error_ == 0;
   };
-  const Path path{setup_.client.place, setup_.server.place, setup_.traffic};
-  if (!open(client_) || !open(server_) || !selects(where, path)) return false;
-  room_.trace().add("network", "stream.cut", {setup_.id});
-  for (Socket* end : {&client_, &server_}) {
+  const NetworkPath path{options_.client.path_end, options_.server.path_end, options_.traffic};
+  if (!open(client_) || !open(server_) || !matches(rule, path)) return false;
+  simulation_.trace().add("network", "stream.cut", {options_.id});
+  for (SimSocket* end : {&client_, &server_}) {
     end->reset_error_ = ECONNRESET;
-    end->wake(end->reader_waits_);
-    end->wake(end->writer_waits_);
+    end->wake(end->reader_blocked_);
+    end->wake(end->writer_blocked_);
   }
   return true;
 }
 
-void Connection::discardIfOver() {
-  const auto over = [](const Socket& end) {
-    return end.state_ == Socket::State::kClosed && end.lane_.idle();
+void SimConnection::destroyIfDone() {
+  const auto done = [](const SimSocket& end) {
+    return end.state_ == SimSocket::State::kClosed && end.link_.idle();
   };
-  if (over(client_) && over(server_)) std::exchange(setup_.discard, nullptr)();
+  if (done(client_) && done(server_)) std::exchange(options_.destroy, nullptr)();
 }
 
 }  // namespace moonquake::sim

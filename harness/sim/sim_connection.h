@@ -1,5 +1,6 @@
-// What the kernels of two hosts do for one stream. It goes on by itself while either process is
-// frozen, and for as long as it has something to deliver after both have let go.
+// A simulated TCP connection: the work that the kernels of two hosts do for one stream. It keeps
+// running while either process is frozen, and after both have closed it for as long as it has
+// something to deliver.
 #pragma once
 
 #include <moonquake/env.h>
@@ -15,96 +16,100 @@
 
 namespace moonquake::sim {
 
-class Connection;
+class SimConnection;
 
-/// One end of a connection. `read` and `write` are those of `Stream`.
-class Socket {
+/// One end of a connection. `read` and `write` behave as those of `Stream` do.
+class SimSocket {
  public:
-  Socket(Connection& connection, Port& port, Socket& peer, Port& peer_port, Random random);
+  SimSocket(SimConnection& connection, EthernetPort& port, SimSocket& peer, EthernetPort& peer_port,
+            Random random);
 
   IoResult read(std::span<const std::span<std::byte>> buffers);
   IoResult write(std::span<const std::span<const std::byte>> buffers);
 
-  /// Told only when a call has said "would block" and is now worth repeating: the least that
-  /// `Stream` promises, so that a user who counts on more is found out.
+  /// The handler runs only when a call has returned "would block" and is now worth retrying. That
+  /// is the least that `Stream` promises, so code that relies on more fails in the simulator.
   void onReady(Closure handler) { on_ready_ = std::move(handler); }
 
-  /// As destroying a `Stream`. The socket may be gone when this returns.
+  /// Has the effect of destroying a `Stream`. The socket may have been destroyed when this returns.
   void close();
 
  private:
-  friend class Connection;
+  friend class SimConnection;
 
   enum class State : std::uint8_t { kClosed, kConnecting, kOpen };
 
-  struct Segment {
-    enum class Kind : std::uint8_t { kConnect, kAccept, kData, kEnd, kReset };
+  struct TcpSegment {
+    enum class Kind : std::uint8_t { kConnect, kAccept, kData, kFin, kReset };
 
     Kind kind = Kind::kData;
     std::size_t size = 0;
     std::unique_ptr<std::byte[]> bytes{};
   };
 
-  void send(Segment segment);
+  void send(TcpSegment segment);
   void sendReset();
-  void receive(Segment segment);
-  void answerConnect();
-  std::size_t take(std::span<std::byte> buffer);
-  std::size_t perhapsFewer(std::size_t bytes);
+  void receive(TcpSegment segment);
+  void handleConnect();
+  std::size_t copyOut(std::span<std::byte> buffer);
+  std::size_t maybeShorten(std::size_t bytes);
   IoResult fail(int error);
-  void wake(bool& waiting);
+  void wake(bool& blocked);
 
-  Connection& connection_;
-  Port& port_;
-  Socket& peer_;
+  SimConnection& connection_;
+  EthernetPort& port_;
+  SimSocket& peer_;
   Random random_;
-  Lane lane_;
-  Fifo<Segment> outbox_;  ///< What the lane is carrying.
-  Fifo<Segment> inbox_;
-  std::size_t inbox_offset_ = 0;  ///< Into its first segment.
-  std::size_t inbox_bytes_ = 0;
-  std::size_t window_;  ///< How much more may be written before the peer reads.
+  LinkDirection link_;
+  RingQueue<TcpSegment> in_flight_;  ///< The segments that `link_` is carrying.
+  RingQueue<TcpSegment> receive_buffer_;
+  std::size_t receive_offset_ = 0;  ///< The read offset into the first buffered segment.
+  std::size_t buffered_bytes_ = 0;
+  std::size_t window_;  ///< How many more bytes may be written before the peer reads.
   State state_ = State::kClosed;
-  bool peer_ended_ = false;
+  bool fin_received_ = false;
   bool reset_sent_ = false;
-  bool outbox_data_lost_ = false;  ///< A reset has dropped the bytes that awaited retransmission.
-  int reset_error_ = 0;            ///< Set once the peer has refused or reset.
-  int final_error_ = 0;            ///< Set once the user has been told.
-  bool reader_waits_ = false;
-  bool writer_waits_ = false;
+  /// Whether a reset has dropped the bytes that awaited retransmission.
+  bool in_flight_data_lost_ = false;
+  int reset_error_ = 0;  ///< It is set once the peer has refused or reset the connection.
+  int final_error_ = 0;  ///< It is set once an error has been returned to the user.
+  bool reader_blocked_ = false;
+  bool writer_blocked_ = false;
   Closure on_ready_;
 };
 
-class Connection {
+class SimConnection {
  public:
-  struct Setup {
-    std::uint64_t id = 0;  ///< For the trace.
-    Port& client;
-    Port& server;
-    Traffic traffic = Traffic::kControl;
+  struct Options {
+    std::uint64_t id = 0;  ///< It identifies the connection in the event trace.
+    EthernetPort& client;
+    EthernetPort& server;
+    TrafficKind traffic = TrafficKind::kControl;
     Random random;
-    /// Offers the server's end to whatever listens when the request gets there. False refuses.
-    std::function<bool(Socket&)> accept;
-    /// Destroys the connection, once nothing more can happen to it.
-    Closure discard;
+    /// Offers the server's socket to the listener when the connection request arrives. Returning
+    /// false refuses the connection.
+    std::function<bool(SimSocket&)> accept;
+    /// Destroys the connection. It is called once nothing more can happen on it.
+    Closure destroy;
   };
 
   /// Starts connecting.
-  Connection(Room& room, Setup setup);
+  SimConnection(Simulation& simulation, Options options);
 
-  Socket& client() { return client_; }
-  /// Resets both ends and loses what is on its way, if it is open and the rule selects it.
-  bool cut(const Rule& where);
+  SimSocket& client() { return client_; }
+  /// If the connection is open and matches the rule, resets both ends, drops what is in flight and
+  /// returns true.
+  bool resetIfMatches(const FaultRule& rule);
 
  private:
-  friend class Socket;
+  friend class SimSocket;
 
-  void discardIfOver();
+  void destroyIfDone();
 
-  Room& room_;
-  Setup setup_;
-  Socket client_;
-  Socket server_;
+  Simulation& simulation_;
+  Options options_;
+  SimSocket client_;
+  SimSocket server_;
 };
 
 }  // namespace moonquake::sim

@@ -1,6 +1,6 @@
-// A simulated process's one GPU. Its memory is a stretch of the host's, so the software device
-// reaches it as through nvidia-peermem, and nothing shows if the CPU does too. It has no IPC, no
-// dmabufs and no allocator, and a copy takes no time.
+// The one GPU of a simulated process. Its memory is a range of host memory, so the software device
+// reaches it as if through nvidia-peermem, and an access by the CPU goes undetected. It has no IPC,
+// no dmabufs and no allocator, and a copy takes no time.
 #pragma once
 
 #include <moonquake/internal/cuda.h>
@@ -12,12 +12,12 @@
 
 namespace moonquake::sim {
 
-class Gpu final : public Cuda {
+class SimGpu final : public Cuda {
  public:
-  explicit Gpu(std::span<std::byte> memory);
+  explicit SimGpu(std::span<std::byte> memory);
 
-  /// Pinned ranges and streams that have not been given back.
-  std::size_t objects() const { return pins_.size() + stream_token_.use_count() - 1; }
+  /// Returns how many pinned ranges and streams have not been released.
+  std::size_t liveObjects() const { return pins_.size() + stream_token_.use_count() - 1; }
 
   std::optional<Allocation> find(std::uint64_t address) override;
   Status syncCopiesTo(const Allocation&) override { return {}; }
@@ -27,15 +27,15 @@ class Gpu final : public Cuda {
   Status unpin(int device, std::uint64_t base) override;
   Status flushNicWrites(int /*device*/) override { return {}; }
 
-  Status allocate(int, std::uint64_t, std::uint64_t&) override { return lacks(); }
-  Status free(int, std::uint64_t) override { return lacks(); }
-  Status exportIpc(const Allocation&, IpcHandle&) override { return lacks(); }
-  Status openIpc(int, const IpcHandle&, std::uint64_t&) override { return lacks(); }
-  Status closeIpc(int, std::uint64_t) override { return lacks(); }
-  Status exportDmabuf(int, std::uint64_t, std::uint64_t, int&) override { return lacks(); }
+  Status allocate(int, std::uint64_t, std::uint64_t&) override { return notSupported(); }
+  Status free(int, std::uint64_t) override { return notSupported(); }
+  Status exportIpc(const Allocation&, IpcHandle&) override { return notSupported(); }
+  Status openIpc(int, const IpcHandle&, std::uint64_t&) override { return notSupported(); }
+  Status closeIpc(int, std::uint64_t) override { return notSupported(); }
+  Status exportDmabuf(int, std::uint64_t, std::uint64_t, int&) override { return notSupported(); }
 
  private:
-  static Status lacks() { return Status::NotImplemented("a simulated GPU lacks that"); }
+  static Status notSupported() { return Status::NotImplemented("a simulated GPU lacks that"); }
 
   const Allocation memory_;
   std::map<std::uint64_t, std::uint64_t> pins_;

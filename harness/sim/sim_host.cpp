@@ -9,26 +9,28 @@
 
 namespace moonquake::sim {
 
-Host::Host(Room& room, HostId id, std::string name, HostOptions options)
-    : room_(room), id_(id), name_(std::move(name)) {
+SimHost::SimHost(Simulation& simulation, HostId id, std::string name, SimHostOptions options)
+    : simulation_(simulation), id_(id), name_(std::move(name)) {
   if (options.nics == 0) return;
-  Random random = room.random(fmt::format("sim/device/{}", name_));
+  Random random = simulation.random(fmt::format("sim/device/{}", name_));
   options.device.seed = random.next();
   options.device.gids.clear();
   for (int nic = 0; nic < options.nics; ++nic) {
     options.device.gids.push_back(softGid(id, nic));
-    room.wire()->attach(*this, nic, options.device.gids.back());
+    simulation.rdmaNetwork()->attach(*this, nic, options.device.gids.back());
   }
-  // Hardware waits for no scheduler, and no signal reaches it.
-  auto hardware = std::make_shared<Process>(*this, random, Duration(0));
-  device_ = SoftRdma::create(std::move(hardware), room.wire(), std::move(options.device));
+  // The device runs in a process of its own with no wake-up delay, since hardware is neither
+  // scheduled nor frozen or killed.
+  auto nic_process = std::make_shared<SimProcess>(*this, random, Duration(0));
+  device_ =
+      SoftRdma::create(std::move(nic_process), simulation.rdmaNetwork(), std::move(options.device));
 }
 
-std::shared_ptr<Process> Host::startProcess() {
-  room_.trace().add(name_, "start", {++processes_});
-  return std::make_shared<Process>(
-      *this, room_.random(fmt::format("sim/process/{}/{}", name_, processes_)),
-      room_.options().wake_delay);
+std::shared_ptr<SimProcess> SimHost::startProcess() {
+  simulation_.trace().add(name_, "start", {++processes_started_});
+  return std::make_shared<SimProcess>(
+      *this, simulation_.random(fmt::format("sim/process/{}/{}", name_, processes_started_)),
+      simulation_.options().wake_delay);
 }
 
 }  // namespace moonquake::sim

@@ -11,36 +11,36 @@
 
 namespace moonquake::sim {
 
-class Process;
-class Room;
+class SimProcess;
+class Simulation;
 
-struct HostOptions {
-  int nics = 0;  ///< RDMA NICs, up to 256. Streams do not need one.
-  /// The host fills in `gids` and `seed`.
+struct SimHostOptions {
+  int nics = 0;  ///< The number of RDMA NICs, up to 256. Streams need none.
+  /// The host overwrites `gids` and `seed`.
   SoftRdmaOptions device{};
 };
 
-class Host {
+class SimHost {
  public:
-  /// See `Room::addHost`.
-  Host(Room& room, HostId id, std::string name, HostOptions options);
+  /// Create a host with `Simulation::addHost`.
+  SimHost(Simulation& simulation, HostId id, std::string name, SimHostOptions options);
 
-  Room& room() const { return room_; }
+  Simulation& simulation() const { return simulation_; }
   HostId id() const { return id_; }
   const std::string& name() const { return name_; }
 
-  /// The hardware, for counting its objects and for breaking it. Null with no NIC. An engine takes
-  /// `Process::makeVerbs` instead.
+  /// Returns the RDMA device itself, for counting its objects and injecting faults, or null if the
+  /// host has no NIC. An engine uses `SimProcess::makeVerbs` instead.
   const std::shared_ptr<SoftRdma>& device() const { return device_; }
 
-  /// Each has random streams of its own.
-  std::shared_ptr<Process> startProcess();
+  /// Each process has its own random streams.
+  std::shared_ptr<SimProcess> startProcess();
 
  private:
-  Room& room_;
+  Simulation& simulation_;
   HostId id_;
   std::string name_;
-  std::uint64_t processes_ = 0;
+  std::uint64_t processes_started_ = 0;
   std::shared_ptr<SoftRdma> device_;
 };
 

@@ -1,6 +1,6 @@
-// A simulated process: the `Env` of one engine, which can be frozen and killed.
+// A simulated process: the `Env` of one engine. A fault can freeze or kill it.
 //
-// It holds its user to Env's threading rule, which one thread would otherwise hide: touching a
+// It enforces Env's threading rule, whose violations a single thread would otherwise hide. Using a
 // timer, stream or listener from outside its running executor, or after that executor's
 // destruction, aborts with a message.
 #pragma once
@@ -19,73 +19,113 @@
 
 namespace moonquake::sim {
 
-class Host;
-class Resource;
-class Room;
+class SimHost;
+class ProcessResource;
+class Simulation;
 
-/// The objects of a process that have been made and not yet destroyed, killed or not.
-struct Census {
+/// Counts the objects that a process has created and not yet destroyed, whether or not it has been
+/// killed.
+struct ObjectCounts {
   std::size_t streams = 0;
   std::size_t listeners = 0;
   std::size_t timers = 0;
   std::size_t executors = 0;
-  std::size_t watches = 0;  ///< On CQs and devices, made through `makeVerbs`.
+  /// These are the watches on CQs and devices that were created through `makeVerbs`.
+  std::size_t watches = 0;
 
-  bool operator==(const Census&) const = default;
+  bool operator==(const ObjectCounts&) const = default;
 };
 
-class Process final : public Env, public std::enable_shared_from_this<Process> {
+class SimProcess final : public Env, public std::enable_shared_from_this<SimProcess> {
  public:
-  /// See `Host::startProcess`.
-  Process(Host& host, Random random, Duration wake_delay);
+  /// Create a process with `SimHost::startProcess`.
+  SimProcess(SimHost& host, Random random, Duration wake_delay);
 
   TimePoint now() override;
   std::uint64_t random() override { return user_random_.next(); }
-  /// Its `stop` runs what is posted within the call, even in a frozen or killed process.
+  /// The executor's `stop` runs the posted closures within the call, even in a frozen or killed
+  /// process.
   std::unique_ptr<Executor> makeExecutor(std::string_view name) override;
-  /// There is only one thread.
+  /// Nothing may block, since the whole simulation has only one thread.
   bool mayBlock() override { return false; }
   void log(LogLevel level, std::string_view line) override;
 
-  /// This process's way to its host's NICs. With none, it lists no devices.
+  /// Returns this process's access to its host's NICs. If the host has none, it lists no devices.
   std::shared_ptr<Verbs> makeVerbs();
 
-  /// SIGSTOP: its executors and timers wait. Its kernel still accepts connections and buffers
-  /// bytes, and its NICs keep working. Does not nest.
+  /// Models SIGSTOP: the executors and timers pause. The kernel still accepts connections and
+  /// buffers bytes, and the NICs keep working. The calls do not nest.
   void freeze();
   void thaw();
 
-  /// SIGKILL, for good. Its streams close behind what they had written, its ports are free and
-  /// refuse, its QPs go silent, and its executors run no more. Nothing that it does afterwards
-  /// reaches a network or the log, so its engine can then be destroyed unseen.
+  /// Models SIGKILL, and is permanent. Streams close after the data already written, ports are
+  /// freed and refuse connections, QPs stop responding, and executors stop running. Nothing that
+  /// the process does afterwards reaches a network or the log, so its engine can then be destroyed
+  /// with no visible effect.
   void kill();
 
-  /// Asked about each "listen", "connect", "read" and "write"; an errno other than 0 fails it.
-  std::function<int(std::string_view call, Purpose purpose)> fail_stream_call =
+  /// It is called for each "listen", "connect", "read" and "write". Returning an errno other than 0
+  /// fails the call.
+  std::function<int(std::string_view call, Purpose purpose)> stream_fault_hook =
       [](std::string_view, Purpose) { return 0; };
 
   bool frozen() const { return frozen_; }
   bool killed() const { return killed_; }
-  const Census& census() const { return census_; }
-  Host& host() const { return host_; }
+  const ObjectCounts& objectCounts() const { return object_counts_; }
+  SimHost& host() const { return host_; }
 
-  // For the simulator's own parts.
-  Room& room() const;
-  /// A stream that no other part of this or any process has.
+  // The methods below are internal to the simulator.
+  Simulation& simulation() const;
+  /// Returns a random stream that is independent of all others, in this process or any other.
   Random newRandom() { return Random(kernel_random_.next()); }
   Duration wakeDelay() const { return wake_delay_; }
 
  private:
-  friend class Resource;
+  friend class ProcessResource;
 
-  Host& host_;
+  SimHost& host_;
   Random user_random_;
   Random kernel_random_;
   Duration wake_delay_;
   bool frozen_ = false;
   bool killed_ = false;
-  Census census_;
-  std::list<Resource*> resources_;  ///< Oldest first.
+  ObjectCounts object_counts_;
+  std::list<ProcessResource*> resources_;  ///< They are in order of creation.
+};
+
+/// The base class of every object that a simulated process owns. The object is counted while it
+/// exists, and is notified when the process is thawed or killed.
+class ProcessResource {
+ public:
+  /// The field of ObjectCounts that counts the object, or null.
+  using Counter = std::size_t ObjectCounts::*;
+
+  ProcessResource(SimProcess& process, Counter counter)
+      : process_(process.shared_from_this()),
+        counter_(counter),
+        position_(process.resources_.insert(process.resources_.end(), this)) {
+    if (counter_ != nullptr) ++(process_->object_counts_.*counter_);
+  }
+
+  virtual ~ProcessResource() {
+    if (counter_ != nullptr) --(process_->object_counts_.*counter_);
+    process_->resources_.erase(position_);
+  }
+
+  ProcessResource(const ProcessResource&) = delete;
+  ProcessResource& operator=(const ProcessResource&) = delete;
+
+  /// These must not run the process's own code, so that no resource is created or destroyed during
+  /// the notification.
+  virtual void onThaw() {}
+  virtual void onKill() {}
+
+  SimProcess& process() const { return *process_; }
+
+ private:
+  std::shared_ptr<SimProcess> process_;
+  Counter counter_;
+  std::list<ProcessResource*>::iterator position_;
 };
 
 }  // namespace moonquake::sim

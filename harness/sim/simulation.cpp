@@ -8,25 +8,25 @@
 
 namespace moonquake::sim {
 
-Room::Room(RoomOptions options)
+Simulation::Simulation(SimulationOptions options)
     : options_(std::move(options)),
-      streams_(std::make_unique<StreamNetwork>(*this)),
-      wire_(std::make_shared<Wire>(*this)) {
+      stream_network_(std::make_unique<StreamNetwork>(*this)),
+      rdma_network_(std::make_shared<RdmaNetwork>(*this)) {
   if (options_.bits_per_second == 0 || options_.socket_buffer == 0) {
     throw std::invalid_argument("a room's bandwidth and socket buffer must not be 0");
   }
 }
 
-Room::~Room() = default;
+Simulation::~Simulation() = default;
 
-Host& Room::addHost(const std::string& name, HostOptions options) {
+SimHost& Simulation::addHost(const std::string& name, SimHostOptions options) {
   if (hosts_.contains(name)) throw std::invalid_argument("there is already a host " + name);
   const auto id = static_cast<HostId>(hosts_.size());
-  auto host = std::make_unique<Host>(*this, id, name, std::move(options));
+  auto host = std::make_unique<SimHost>(*this, id, name, std::move(options));
   return *hosts_.emplace(name, std::move(host)).first->second;
 }
 
-Host* Room::findHost(std::string_view name) {
+SimHost* Simulation::findHost(std::string_view name) {
   const auto host = hosts_.find(name);
   return host == hosts_.end() ? nullptr : host->second.get();
 }

@@ -1,14 +1,21 @@
-// A simulated machine room: hosts, the two networks that join them, and their common clock.
+// One discrete-event simulation: its hosts, the RDMA and stream networks that join them, and their
+// common virtual clock.
 //
-//   Room room({.seed = 7});
-//   auto process = room.addHost("decode", {.nics = 2}).startProcess();
+//   Simulation simulation({.seed = 7});
+//   auto process = simulation.addHost("decode", {.nics = 2}).startProcess();
 //   EngineOptions options{.env = process, .verbs = process->makeVerbs()};
 //   ...
-//   room.scheduler().runFor(1s);
+//   simulation.scheduler().runFor(1s);
 //
-// All of it runs on one thread. Destroy each process, and all that it made, before the room.
+// Everything runs on one thread. Destroy each process, and all objects that it has created, before
+// the simulation.
 #pragma once
 
+#include <moonquake/env.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -18,46 +25,65 @@
 #include "harness/sim/event_scheduler.h"
 #include "harness/sim/event_trace.h"
 #include "harness/sim/fault_rules.h"
-#include "harness/sim/options.h"
 #include "harness/sim/random.h"
 #include "harness/sim/sim_host.h"
 #include "harness/sim/sim_process.h"
 
 namespace moonquake::sim {
 
+using LogSink =
+    std::function<void(TimePoint time, std::string_view host, LogLevel, std::string_view line)>;
+
+/// The parameters that all hosts and links of a simulation share.
+struct SimulationOptions {
+  std::uint64_t seed = 1;
+  /// The bandwidth of each RDMA NIC and of each host's port on the stream network, in each
+  /// direction. It must not be 0.
+  std::uint64_t bits_per_second = 100'000'000'000;
+  /// The one-way latency. Each packet takes up to a quarter longer, depending on the seed.
+  Duration latency = std::chrono::microseconds(5);
+  /// The most unread bytes that one direction of a stream holds. It must not be 0.
+  std::size_t socket_buffer = std::size_t{512} << 10;
+  /// The usual upper bound on the time that an idle executor takes to wake up. See `RunQueue`.
+  Duration wake_delay = std::chrono::microseconds(2);
+  /// Receives the lines of `Env::log`. If it is not set, they are dropped.
+  LogSink log{};
+};
+
 class StreamNetwork;
-class Wire;
+class RdmaNetwork;
 
-class Room {
+class Simulation {
  public:
-  explicit Room(RoomOptions options = {});
-  ~Room();
+  explicit Simulation(SimulationOptions options = {});
+  ~Simulation();
 
-  const RoomOptions& options() const { return options_; }
-  Scheduler& scheduler() { return scheduler_; }
-  Trace& trace() { return trace_; }
-  Rules& rules() { return rules_; }
+  const SimulationOptions& options() const { return options_; }
+  EventScheduler& scheduler() { return scheduler_; }
+  EventTrace& trace() { return trace_; }
+  FaultRuleTable& rules() { return rules_; }
   TimePoint now() const { return scheduler_.now(); }
-  /// The stream of that name for this room's seed. Names that begin with "sim/" are taken.
+  /// Returns the random stream of that name for this simulation's seed. Names that begin with
+  /// "sim/" are reserved.
   Random random(std::string_view name) const { return {options_.seed, name}; }
 
-  /// `name` is what its processes listen at and others connect to. It must be new.
-  Host& addHost(const std::string& name, HostOptions options = {});
-  /// Null if there is none.
-  Host* findHost(std::string_view name);
+  /// `name` is the address at which the host's processes listen. It must be unique.
+  SimHost& addHost(const std::string& name, SimHostOptions options = {});
+  /// Returns null if there is no such host.
+  SimHost* findHost(std::string_view name);
 
-  // For the simulator's own parts.
-  StreamNetwork& streams() { return *streams_; }
-  const std::shared_ptr<Wire>& wire() { return wire_; }
+  // The methods below are internal to the simulator.
+  StreamNetwork& streamNetwork() { return *stream_network_; }
+  const std::shared_ptr<RdmaNetwork>& rdmaNetwork() { return rdma_network_; }
 
  private:
-  RoomOptions options_;
-  Scheduler scheduler_;
-  Trace trace_{scheduler_};
-  Rules rules_{trace_};
-  std::unique_ptr<StreamNetwork> streams_;
-  std::shared_ptr<Wire> wire_;
-  std::map<std::string, std::unique_ptr<Host>, std::less<>> hosts_;
+  SimulationOptions options_;
+  EventScheduler scheduler_;
+  EventTrace trace_{scheduler_};
+  FaultRuleTable rules_{trace_};
+  std::unique_ptr<StreamNetwork> stream_network_;
+  std::shared_ptr<RdmaNetwork> rdma_network_;
+  std::map<std::string, std::unique_ptr<SimHost>, std::less<>> hosts_;
 };
 
 }  // namespace moonquake::sim

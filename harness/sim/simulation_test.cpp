@@ -1,4 +1,4 @@
-// Processes, streams and the rules on them.
+// Tests simulated processes, their streams, and the fault rules that apply to streams.
 #include "harness/sim/simulation.h"
 
 #include <gtest/gtest.h>
@@ -14,125 +14,126 @@ namespace {
 
 using namespace std::chrono_literals;
 using test::pattern;
-using test::Talker;
+using test::TestStream;
 
-struct Node : test::Bench {
-  explicit Node(Host& host)
-      : Bench(host.startProcess(), [&host] { host.room().scheduler().step(); }),
-        process(static_cast<Process&>(*env)),
+struct TestNode : test::EnvTestDriver {
+  explicit TestNode(SimHost& host)
+      : EnvTestDriver(host.startProcess(), [&host] { host.simulation().scheduler().step(); }),
+        process(static_cast<SimProcess&>(*env)),
         id(host.id()) {}
 
-  Process& process;
+  SimProcess& process;
   HostId id;
 };
 
-class RoomTest : public testing::Test {
+class SimulationTest : public testing::Test {
  protected:
-  void pass(Duration time = 1s) { room.scheduler().runFor(time); }
+  void runFor(Duration time = 1s) { simulation.scheduler().runFor(time); }
 
   std::vector<std::string> log;
-  Room room{{.log = [this](TimePoint time, std::string_view host, LogLevel, std::string_view line) {
-    log.push_back(std::to_string(time.time_since_epoch() / 1s) + std::string(host) +
-                  std::string(line));
-  }}};
-  Node a{room.addHost("a")};
-  Node b{room.addHost("b")};
+  Simulation simulation{
+      {.log = [this](TimePoint time, std::string_view host, LogLevel, std::string_view line) {
+        log.push_back(std::to_string(time.time_since_epoch() / 1s) + std::string(host) +
+                      std::string(line));
+      }}};
+  TestNode a{simulation.addHost("a")};
+  TestNode b{simulation.addHost("b")};
   Address address = b.listen({"b", 7000});
 };
 
-TEST_F(RoomTest, FrozenProcessRunsNothingWhileItsKernelAcceptsAndBuffers) {
+TEST_F(SimulationTest, FrozenProcessRunsNothingWhileItsKernelAcceptsAndBuffers) {
   int runs = 0;
   std::unique_ptr<Timer> timer;
   b.run([&] {
     timer = b.executor->makeTimer([&] { ++runs; });
-    timer->arm(room.now() + 1ms);
+    timer->arm(simulation.now() + 1ms);
   });
   b.executor->post([&] { ++runs; });
   b.process.freeze();
   const std::string text = pattern(1 << 20);
-  const Talker& caller = a.connect(address, text);
-  pass();
+  const TestStream& client = a.connect(address, text);
+  runFor();
   EXPECT_EQ(runs, 0);
   EXPECT_TRUE(b.accepted.empty());
-  EXPECT_EQ(caller.said, room.options().socket_buffer);
+  EXPECT_EQ(client.sent, simulation.options().socket_buffer);
 
   b.process.thaw();
-  pass();
+  runFor();
   EXPECT_EQ(runs, 2);
-  EXPECT_TRUE(b.accepted.at(0).heard == text);
+  EXPECT_TRUE(b.accepted.at(0).received == text);
   b.run([&] { timer.reset(); });
 }
 
-TEST_F(RoomTest, KilledProcessIsCutOffBehindWhatItHadWritten) {
-  const auto ends = a.pair(b, address);
+TEST_F(SimulationTest, KilledProcessIsCutOffAfterWhatItHadWritten) {
+  const auto ends = a.connectPair(b, address);
   const Address back = a.listen({"a", 0});
   b.run([&] {
-    ends.second.say("alive");
+    ends.second.send("alive");
     b.process.log(LogLevel::kError, ": alive");
     b.process.kill();
   });
   bool ran = false;
   b.executor->post([&] {
     ran = true;
-    ends.second.say(" and dead");
+    ends.second.send(" and dead");
     b.accepted.emplace_back(b.executor->connect(back, Purpose::kData));
     b.process.log(LogLevel::kError, ": dead");
   });
-  const Talker& refused = a.connect(address);
-  pass();
+  const TestStream& refused = a.connect(address);
+  runFor();
   EXPECT_FALSE(ran);
   b.executor->stop();
-  pass();
+  runFor();
   EXPECT_TRUE(ran);
-  EXPECT_EQ(ends.first.heard, "alive");
+  EXPECT_EQ(ends.first.received, "alive");
   EXPECT_EQ(ends.first.error, EPIPE);
   EXPECT_EQ(refused.error, ECONNREFUSED);
   EXPECT_TRUE(a.accepted.empty());
   EXPECT_EQ(log, std::vector<std::string>{"0b: alive"});
 }
 
-TEST_F(RoomTest, SuccessorTakesThePortAndKeepsItWhenTheDeadAreCleanedUp) {
+TEST_F(SimulationTest, RestartedProcessKeepsThePortWhenTheKilledOneIsDestroyed) {
   b.process.freeze();
-  const Talker& unaccepted = a.connect(address, "unread");
-  pass();
+  const TestStream& unaccepted = a.connect(address, "unread");
+  runFor();
   b.process.kill();
-  Node successor(b.process.host());
+  TestNode successor(b.process.host());
   successor.listen(address);
   b.listeners.clear();
   a.connect(address, "hello");
-  pass();
+  runFor();
   EXPECT_EQ(unaccepted.error, ECONNRESET);
-  EXPECT_EQ(successor.accepted.at(0).heard, "hello");
+  EXPECT_EQ(successor.accepted.at(0).received, "hello");
   EXPECT_NE(successor.process.random(), b.process.random());
 }
 
-TEST_F(RoomTest, CountsWhatIsLiveAndForgetsFinishedConnections) {
-  const auto ends = a.pair(b, address);
+TEST_F(SimulationTest, CountsWhatIsLiveAndForgetsFinishedConnections) {
+  const auto ends = a.connectPair(b, address);
   auto other = b.process.makeExecutor("other");
   auto timer = other->makeTimer([] {});
-  EXPECT_EQ(b.process.census(),
-            (Census{.streams = 1, .listeners = 1, .timers = 1, .executors = 2}));
+  EXPECT_EQ(b.process.objectCounts(),
+            (ObjectCounts{.streams = 1, .listeners = 1, .timers = 1, .executors = 2}));
   timer.reset();
   other.reset();
-  Talker& refused = a.connect({"b", 1});
+  TestStream& refused = a.connect({"b", 1});
   a.run([&] { ends.first.stream.reset(), refused.stream.reset(); });
   b.run([&] { ends.second.stream.reset(), b.listeners.clear(); });
-  pass();
-  EXPECT_EQ(b.process.census(), Census{.executors = 1});
-  EXPECT_EQ(room.streams().connections(), 0U);
+  runFor();
+  EXPECT_EQ(b.process.objectCounts(), ObjectCounts{.executors = 1});
+  EXPECT_EQ(simulation.streamNetwork().connections(), 0U);
 }
 
-TEST_F(RoomTest, UnknownAndForeignNamesFail) {
+TEST_F(SimulationTest, UnknownAndForeignNamesFail) {
   EXPECT_EQ(a.connect({"nowhere", 1}).error, ENXIO);
   a.run([&] {
     std::unique_ptr<Listener> listener;
     EXPECT_EQ(a.executor->listen({"b", 1}, Purpose::kData, nullptr, listener).message(),
               "cannot listen at b:1: this host is a");
   });
-  EXPECT_THROW(room.addHost("a"), std::invalid_argument);
+  EXPECT_THROW(simulation.addHost("a"), std::invalid_argument);
 }
 
-TEST_F(RoomTest, BreakingTheThreadingRuleAborts) {
+TEST_F(SimulationTest, BreakingTheThreadingRuleAborts) {
   EXPECT_DEATH(a.executor->makeTimer([] {}), "makeTimer from outside its running executor a/bench");
   EXPECT_DEATH(a.run([&] { a.executor->stop(); }), "stop on the very executor");
   EXPECT_DEATH(
@@ -140,133 +141,134 @@ TEST_F(RoomTest, BreakingTheThreadingRuleAborts) {
       "destroying a timer after the destruction of its executor a/gone");
 }
 
-TEST_F(RoomTest, RulesSelectStreamsByNodePeerDirectionAndPurpose) {
-  struct Case {
+TEST_F(SimulationTest, RulesMatchStreamsByNodePeerDirectionAndPurpose) {
+  struct RuleCase {
     const char* name;
-    Rule rule;
+    FaultRule rule;
     bool stalls_a_to_b;
     bool stalls_b_to_a;
   };
-  const HostId c = room.addHost("c").id();
-  const std::vector<Case> cases = {
+  const HostId c = simulation.addHost("c").id();
+  const std::vector<RuleCase> cases = {
       {"all", {}, true, true},
       {"node", {.nodes = {a.id}}, true, true},
-      {"hold", {.effect = Effect::kHold, .nodes = {c, b.id}}, true, true},
+      {"hold", {.effect = RuleEffect::kHold, .nodes = {c, b.id}}, true, true},
       {"another node", {.nodes = {c}}, false, false},
       {"peer", {.nodes = {b.id}, .peers = {a.id}}, true, true},
       {"another peer", {.nodes = {a.id}, .peers = {c}}, false, false},
       {"one way out", {.nodes = {a.id}, .one_way = true}, true, false},
       {"one way back", {.nodes = {b.id}, .one_way = true}, false, true},
       {"a NIC", {.nodes = {a.id}, .nic = 0}, false, false},
-      {"tcp", {.only = Traffic::kTcp}, true, true},
-      {"control", {.only = Traffic::kControl}, false, false},
-      {"rdma", {.only = Traffic::kRdma}, false, false},
+      {"tcp", {.only = TrafficKind::kTcp}, true, true},
+      {"control", {.only = TrafficKind::kControl}, false, false},
+      {"rdma", {.only = TrafficKind::kRdma}, false, false},
   };
-  for (const Case& test : cases) {
+  for (const RuleCase& test : cases) {
     SCOPED_TRACE(test.name);
-    const auto ends = a.pair(b, address);
-    pass();
-    const RuleId id = room.rules().add(test.rule);
-    a.run([&] { ends.first.say("a"); });
-    b.run([&] { ends.second.say("b"); });
-    pass();
-    EXPECT_EQ(ends.second.heard.empty(), test.stalls_a_to_b);
-    EXPECT_EQ(ends.first.heard.empty(), test.stalls_b_to_a);
-    room.rules().remove(id);
-    pass();
-    EXPECT_EQ(ends.second.heard + ends.first.heard, "ab");
-    EXPECT_EQ(room.rules().hits(id), (test.stalls_a_to_b ? 1U : 0) + (test.stalls_b_to_a ? 1 : 0));
+    const auto ends = a.connectPair(b, address);
+    runFor();
+    const RuleId id = simulation.rules().add(test.rule);
+    a.run([&] { ends.first.send("a"); });
+    b.run([&] { ends.second.send("b"); });
+    runFor();
+    EXPECT_EQ(ends.second.received.empty(), test.stalls_a_to_b);
+    EXPECT_EQ(ends.first.received.empty(), test.stalls_b_to_a);
+    simulation.rules().remove(id);
+    runFor();
+    EXPECT_EQ(ends.second.received + ends.first.received, "ab");
+    EXPECT_EQ(simulation.rules().hits(id),
+              (test.stalls_a_to_b ? 1U : 0) + (test.stalls_b_to_a ? 1 : 0));
   }
 }
 
-TEST_F(RoomTest, ConnectsRefusalsAndClosesStallUntilTheLastRuleGoes) {
-  const auto ends = a.pair(b, address, Purpose::kControl);
-  const RuleId first = room.rules().add({.only = Traffic::kControl});
-  const RuleId second = room.rules().add({.effect = Effect::kHold});
-  const Talker& refused = a.connect({"b", 1}, "", Purpose::kControl);
+TEST_F(SimulationTest, ConnectsRefusalsAndClosesStallUntilTheLastRuleIsRemoved) {
+  const auto ends = a.connectPair(b, address, Purpose::kControl);
+  const RuleId first = simulation.rules().add({.only = TrafficKind::kControl});
+  const RuleId second = simulation.rules().add({.effect = RuleEffect::kHold});
+  const TestStream& refused = a.connect({"b", 1}, "", Purpose::kControl);
   a.connect(address, "hello", Purpose::kControl);
   a.run([&] { ends.first.stream.reset(); });
-  const auto local = b.pair(b, address);
-  b.run([&] { local.first.say("spared"); });
-  pass();
-  room.rules().remove(second);
-  pass(1h);
-  EXPECT_EQ(local.second.heard, "spared");
+  const auto local = b.connectPair(b, address);
+  b.run([&] { local.first.send("spared"); });
+  runFor();
+  simulation.rules().remove(second);
+  runFor(1h);
+  EXPECT_EQ(local.second.received, "spared");
   EXPECT_EQ(b.accepted.size(), 2U);
   EXPECT_EQ(refused.error, 0);
   EXPECT_EQ(ends.second.error, 0);
 
-  room.rules().remove(first);
-  pass();
-  EXPECT_EQ(b.accepted.at(2).heard, "hello");
+  simulation.rules().remove(first);
+  runFor();
+  EXPECT_EQ(b.accepted.at(2).received, "hello");
   EXPECT_EQ(refused.error, ECONNREFUSED);
   EXPECT_EQ(ends.second.error, EPIPE);
 }
 
-TEST_F(RoomTest, FaultSetOffByAWriteCatchesItAndDeliversItAfterItsSendersDeath) {
+TEST_F(SimulationTest, HoldTriggeredByAWriteDeliversItAfterItsSenderIsKilled) {
   const std::string text = pattern(200'000);
-  const auto ends = a.pair(b, address);
-  pass();
+  const auto ends = a.connectPair(b, address);
+  runFor();
   RuleId id = 0;
   a.run([&] {
-    ends.first.say(text);
-    room.scheduler().at(room.now(), Priority::kFault, [&] {
-      id = room.rules().add({.effect = Effect::kHold});
+    ends.first.send(text);
+    simulation.scheduler().at(simulation.now(), EventPriority::kFault, [&] {
+      id = simulation.rules().add({.effect = RuleEffect::kHold});
       a.process.kill();
     });
   });
-  pass(1h);
-  EXPECT_EQ(ends.second.heard, "");
-  room.rules().remove(id);
-  pass();
-  EXPECT_TRUE(ends.second.heard == text);
+  runFor(1h);
+  EXPECT_EQ(ends.second.received, "");
+  simulation.rules().remove(id);
+  runFor();
+  EXPECT_TRUE(ends.second.received == text);
   EXPECT_EQ(ends.second.error, ECONNRESET);
 }
 
-TEST_F(RoomTest, KilledSendersBytesOutliveAPartitionOnlyOnAStreamThatIsNotReset) {
-  const auto data = a.pair(b, address);
-  const auto control = a.pair(b, address, Purpose::kControl);
-  pass();
-  const RuleId id = room.rules().add({});
-  a.run([&] { data.first.say("late"), control.first.say("late"); });
-  pass();
+TEST_F(SimulationTest, KilledSendersBytesOutliveAPartitionOnlyOnAStreamThatIsNotReset) {
+  const auto data = a.connectPair(b, address);
+  const auto control = a.connectPair(b, address, Purpose::kControl);
+  runFor();
+  const RuleId id = simulation.rules().add({});
+  a.run([&] { data.first.send("late"), control.first.send("late"); });
+  runFor();
   a.process.kill();
-  room.rules().remove(id);
-  pass();
-  EXPECT_EQ(data.second.heard, "");
+  simulation.rules().remove(id);
+  runFor();
+  EXPECT_EQ(data.second.received, "");
   EXPECT_EQ(data.second.error, ECONNRESET);
-  EXPECT_EQ(control.second.heard, "late");
+  EXPECT_EQ(control.second.received, "late");
   EXPECT_EQ(control.second.error, EPIPE);
 }
 
-TEST_F(RoomTest, StreamTakesAsLongAsItsBandwidthSays) {
-  const auto ends = a.pair(b, address);
-  const TimePoint start = room.now();
+TEST_F(SimulationTest, StreamTakesAsLongAsItsBandwidthSays) {
+  const auto ends = a.connectPair(b, address);
+  const TimePoint start = simulation.now();
   std::string bytes;
   bytes.resize(12'500'000, 'x');
-  a.run([&] { ends.first.say(bytes); });
-  ASSERT_TRUE(b.until([&] { return ends.second.heard.size() == 12'500'000; }));
-  EXPECT_GT(room.now() - start, 1ms);
-  EXPECT_LT(room.now() - start, 1.3ms);
+  a.run([&] { ends.first.send(bytes); });
+  ASSERT_TRUE(b.waitUntil([&] { return ends.second.received.size() == 12'500'000; }));
+  EXPECT_GT(simulation.now() - start, 1ms);
+  EXPECT_LT(simulation.now() - start, 1.3ms);
 }
 
-TEST_F(RoomTest, SomeReadsAndWritesAreShort) {
-  b.accepted_read = false;
-  const auto ends = a.pair(b, address);
-  pass();
+TEST_F(SimulationTest, SomeReadsAndWritesAreShort) {
+  b.read_accepted = false;
+  const auto ends = a.connectPair(b, address);
+  runFor();
   int short_writes = 0;
   int short_reads = 0;
   a.run([&] {
     for (int i = 0; i < 400; ++i) {
-      ends.first.to_say.resize(ends.first.said + 200);
+      ends.first.to_send.resize(ends.first.sent + 200);
       ends.first.writeSome();
-      short_writes += ends.first.said < ends.first.to_say.size() ? 1 : 0;
+      short_writes += ends.first.sent < ends.first.to_send.size() ? 1 : 0;
     }
   });
-  pass();
+  runFor();
   b.run([&] {
-    std::array<std::byte, 100> space{};
-    const std::span<std::byte> buffer(space);
+    std::array<std::byte, 100> storage{};
+    const std::span<std::byte> buffer(storage);
     for (int i = 0; i < 400; ++i) short_reads += ends.second.stream->read({&buffer, 1}).bytes < 100;
   });
   EXPECT_NEAR(short_writes, 50, 25);
@@ -276,14 +278,14 @@ TEST_F(RoomTest, SomeReadsAndWritesAreShort) {
 TEST(Room, SeedsInterleaveExecutorsDifferentlyAndEachKeepsItsOrder) {
   std::set<std::string> orders;
   for (std::uint64_t seed = 0; seed < 50; ++seed) {
-    Room room({.seed = seed});
-    const auto process = room.addHost("a").startProcess();
+    Simulation simulation({.seed = seed});
+    const auto process = simulation.addHost("a").startProcess();
     const std::array executors = {process->makeExecutor("x"), process->makeExecutor("y")};
     std::string order;
     for (const char letter : {'a', 'b'}) executors[0]->post([&order, letter] { order += letter; });
     for (const char digit : {'1', '2'}) executors[1]->post([&order, digit] { order += digit; });
     for (const auto& executor : executors) executor->start();
-    room.scheduler().runFor(1s);
+    simulation.scheduler().runFor(1s);
     orders.insert(order);
   }
   const std::set<std::string> legal = {"12ab", "1a2b", "1ab2", "a12b", "a1b2", "ab12"};
@@ -291,19 +293,20 @@ TEST(Room, SeedsInterleaveExecutorsDifferentlyAndEachKeepsItsOrder) {
   EXPECT_GE(orders.size(), 3U);
 }
 
-std::uint64_t hashOfAConversation(std::uint64_t seed, char filler) {
-  Room room({.seed = seed});
-  Node a(room.addHost("a"));
-  Node b(room.addHost("b"));
-  room.rules().add({.effect = Effect::kDelay, .jitter = 1ms, .random = room.random("delay")});
+std::uint64_t traceHashOfATransfer(std::uint64_t seed, char filler) {
+  Simulation simulation({.seed = seed});
+  TestNode a(simulation.addHost("a"));
+  TestNode b(simulation.addHost("b"));
+  simulation.rules().add(
+      {.effect = RuleEffect::kDelay, .jitter = 1ms, .random = simulation.random("delay")});
   a.connect(b.listen({"b", 0}), std::string(1 << 20, filler));
-  room.scheduler().runFor(1s);
-  return room.trace().hash();
+  simulation.scheduler().runFor(1s);
+  return simulation.trace().hash();
 }
 
 TEST(Room, TraceDependsOnTheSeedAndNotOnPayloads) {
-  EXPECT_EQ(hashOfAConversation(1, 'x'), hashOfAConversation(1, 'y'));
-  EXPECT_NE(hashOfAConversation(1, 'x'), hashOfAConversation(2, 'x'));
+  EXPECT_EQ(traceHashOfATransfer(1, 'x'), traceHashOfATransfer(1, 'y'));
+  EXPECT_NE(traceHashOfATransfer(1, 'x'), traceHashOfATransfer(2, 'x'));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The network that streams use: names, port numbers, and the connections that exist.
+// The simulated TCP network: host names, port numbers and the existing connections.
 #pragma once
 
 #include <moonquake/env.h>
@@ -13,32 +13,33 @@
 
 namespace moonquake::sim {
 
-class Host;
-class Process;
+class SimHost;
+class SimProcess;
 
 class StreamNetwork {
  public:
-  /// Takes the server's end of a new connection, and must close it some day.
-  using Acceptor = std::function<void(Socket&)>;
+  /// Takes the server's socket of a new connection, and must eventually close it.
+  using Acceptor = std::function<void(SimSocket&)>;
 
-  explicit StreamNetwork(Room& room) : room_(room) {}
+  explicit StreamNetwork(Simulation& simulation) : simulation_(simulation) {}
 
-  /// Sets `port` to the one taken.
-  Status bind(Process& process, const Address& address, Purpose purpose, Acceptor acceptor,
+  /// Sets `port` to the port that was bound.
+  Status bind(SimProcess& process, const Address& address, Purpose purpose, Acceptor acceptor,
               std::uint16_t& port);
-  void unbind(const Host& host, std::uint16_t port);
-  std::vector<std::pair<Address, Purpose>> listeners(const Host& host) const;
+  void unbind(const SimHost& host, std::uint16_t port);
+  std::vector<std::pair<Address, Purpose>> listeners(const SimHost& host) const;
 
-  /// Resets the open connections that the rule selects, and returns how many.
-  std::size_t cut(const Rule& where);
+  /// Resets the open connections that match the rule, and returns how many there were.
+  std::size_t resetConnections(const FaultRule& rule);
 
-  /// The client's end, which the caller must close some day. Null if no host has that name.
-  Socket* connect(Process& process, const Address& address, Purpose purpose);
+  /// Returns the client's socket, which the caller must eventually close, or null if no host has
+  /// that name.
+  SimSocket* connect(SimProcess& process, const Address& address, Purpose purpose);
 
-  /// Null if there is none. As in DNS, a name may end in a dot.
-  Host* resolve(Host& asker, const std::string& name);
+  /// Returns null if no host has that name. As in DNS, a name may end in a dot.
+  SimHost* resolve(SimHost& local_host, const std::string& name);
 
-  /// Those that have an open end, or something still to deliver.
+  /// Returns how many connections have an open end, or still have something to deliver.
   std::size_t connections() const { return connections_.size(); }
 
  private:
@@ -47,12 +48,12 @@ class StreamNetwork {
     Acceptor acceptor;
   };
 
-  Port& portOf(const Host& host);
+  EthernetPort& portOf(const SimHost& host);
 
-  Room& room_;
-  std::map<HostId, Port> ports_;
-  std::map<std::pair<HostId, std::uint16_t>, Binding> acceptors_;
-  std::map<std::uint64_t, Connection> connections_;
+  Simulation& simulation_;
+  std::map<HostId, EthernetPort> ports_;
+  std::map<std::pair<HostId, std::uint16_t>, Binding> bindings_;
+  std::map<std::uint64_t, SimConnection> connections_;
   std::uint64_t last_id_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// All of one node's buffers, in one mapping: their order is then the same in every run, and a
+// One mapping that holds all of a node's buffers. Their order is then the same in every run, and a
 // restarted node has them at the same addresses. Pages cost nothing until they are touched.
 #pragma once
 
@@ -12,10 +12,10 @@ namespace moonquake::harness {
 
 class Arena {
  public:
-  /// Whether a forked child has a copy of the memory, or the very same.
+  /// Whether a forked child gets its own copy of the memory, or shares it.
   enum Sharing : int { kPrivate = MAP_PRIVATE, kShared = MAP_SHARED };
 
-  /// Throws std::bad_alloc if there is not so much address space.
+  /// Throws std::bad_alloc if there is not enough address space.
   Arena(std::size_t size, Sharing sharing) {
     if (size == 0) return;
     void* start =

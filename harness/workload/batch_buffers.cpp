@@ -1,218 +1,266 @@
 #include "harness/workload/batch_buffers.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "harness/workload/flow_pair.h"
 #include "harness/workload/promise_time_bounds.h"
 
 namespace moonquake::harness {
+
+Slot& TargetSlots::slot(std::size_t task, Request::OpCode op) {
+  if (task == slots_.size()) {
+    const SlotLayout& layout = flow_pair_.layout;
+    const SlotLocation location{.node = flow_pair_.target.index,
+                                .flow_pair = flow_pair_.index,
+                                .slot = index_ * flow_pair_.flow.batch.high + task,
+                                .on_target = true,
+                                .shared = flow_pair_.flow.shares_slots,
+                                .packed = flow_pair_.flow.packs_remote};
+    const SlotLayout::ByteRange range = layout.slot(task, location.packed);
+    const std::size_t offset =
+        flow_pair_.served_offset + index_ * layout.batch_bytes + range.offset;
+    const auto add = [&](std::size_t half) {
+      return &flow_pair_.target.served_region.addSlot(location, offset + half * layout.local_bytes,
+                                                      range.size);
+    };
+    ReadWriteSlots& pair = slots_.emplace_back();
+    if (flow_pair_.flow.op != FlowOp::kRead) pair.written = add(0);
+    if (flow_pair_.flow.op != FlowOp::kWrite) pair.read = add(pair.written == nullptr ? 0 : 1);
+  }
+  return *(op == Request::WRITE ? slots_[task].written : slots_[task].read);
+}
+
+bool TargetSlots::reusable() const {
+  return std::ranges::all_of(slots_, [](const ReadWriteSlots& pair) {
+    return pair.written == nullptr || pair.written->defined();
+  });
+}
+
+void TargetSlots::reclaim() {
+  for (const ReadWriteSlots& pair : slots_) {
+    for (Slot* slot : {pair.written, pair.read}) {
+      if (slot != nullptr) slot->wipe(PatternTag::reclaimed(flow_pair_.target.index));
+    }
+  }
+}
+
 namespace {
 
-/// A task whose status was never read has no report, and that of a call by name covers only its
-/// last try. For those, only the settings can tell.
-bool wentByTcpAlone(const Task& task, const Lane& lane) {
-  if (task.fate == Task::Fate::kRead && !lane.flow.by_name) {
+/// A task whose status was never read has no report, and the report of a task sent by name covers
+/// only its last try. For those, only the settings show which transports were possible.
+bool usedOnlyTcp(const TaskRecord& task, const FlowPair& flow_pair) {
+  if (task.state == TaskRecord::State::kStatusRead && !flow_pair.flow.by_name) {
     return task.report.transport == TCP && task.report.failovers == 0;
   }
-  const Tuning& from = lane.source.tuning;
-  const Tuning& to = lane.target.tuning;
+  const NodeSettings& from = flow_pair.source.settings;
+  const NodeSettings& to = flow_pair.target.settings;
   return (from.rdma_nics == 0 || to.rdma_nics == 0) && !(from.shm && to.shm) &&
          !(from.nvlink && to.nvlink) &&
-         !servesFile(lane.context.history.scenario(), lane.target.index);
+         !servesFile(flow_pair.context.history.scenario(), flow_pair.target.index);
 }
 
 }  // namespace
 
-Slot* Seat::Flight::destination() const {
+Slot* BatchBuffers::TrackedTask::destination() const {
   if (task.op == Request::READ) return local;
-  return task.doomed ? nullptr : remote;
+  return task.must_fail ? nullptr : remote;
 }
 
-bool Seat::Flight::lacksData() const {
+bool BatchBuffers::TrackedTask::isMissingData() const {
   if (destination() == nullptr) return true;
   if (landed_before) return false;
-  // Bytes that are nobody's did arrive, damaged.
+  // Bytes that match no pattern did arrive, but were corrupted.
   const auto missing = destination()->missing(delivery);
   return missing && missing->found;
 }
 
-Seat::Seat(Lane& lane, std::size_t index)
-    : lane_(lane),
+BatchBuffers::BatchBuffers(FlowPair& flow_pair, std::size_t index)
+    : flow_pair_(flow_pair),
       index_(index),
-      local_(lane.context, lane.source.index,
-             lane.local_memory.subspan(index * lane.layout.seat_bytes, lane.layout.seat_bytes)),
-      brought_(lane, index) {
-  if (lane.flow.shares_slots) {
-    lane.free_berths.push_front(&brought_);
+      local_(flow_pair.context, flow_pair.source.index,
+             flow_pair.local_memory.subspan(index * flow_pair.layout.batch_bytes,
+                                            flow_pair.layout.batch_bytes)),
+      own_slots_(flow_pair, index) {
+  if (flow_pair.flow.shares_slots) {
+    flow_pair.slot_pool.push_front(&own_slots_);
   } else {
-    berth_ = &brought_;
+    target_slots_ = &own_slots_;
   }
 }
 
-bool Seat::hasPendingTask() const {
+bool BatchBuffers::hasPendingTask() const {
   for (std::size_t i = 0; i < size_; ++i) {
-    if (flights_[i].task.fate == Task::Fate::kPending) return true;
+    if (tasks_[i].task.state == TaskRecord::State::kPending) return true;
   }
   return false;
 }
 
-std::optional<std::uint64_t> Seat::pendingTaskLackingData() const {
+std::optional<std::uint64_t> BatchBuffers::pendingTaskMissingData() const {
   for (std::size_t i = 0; i < size_; ++i) {
-    const Flight& flight = flights_[i];
-    if (flight.task.fate == Task::Fate::kPending && flight.lacksData()) return flight.task.number;
+    const TrackedTask& tracked = tasks_[i];
+    if (tracked.task.state == TaskRecord::State::kPending && tracked.isMissingData())
+      return tracked.task.number;
   }
   return std::nullopt;
 }
 
-std::optional<Destination> Seat::destination(std::size_t index) const {
-  const Flight& flight = flights_[index];
-  if (flight.task.fate != Task::Fate::kPending || flight.destination() == nullptr ||
-      flight.delivery.sealed)
+std::optional<DestinationCheck> BatchBuffers::destinationCheck(std::size_t index) const {
+  const TrackedTask& tracked = tasks_[index];
+  if (tracked.task.state != TaskRecord::State::kPending || tracked.destination() == nullptr ||
+      tracked.delivery.wiped)
     return std::nullopt;
-  return flight.destination()->destination(flight.delivery);
+  return tracked.destination()->destination(tracked.delivery);
 }
 
-void Seat::beginBatch(std::uint64_t number) {
+void BatchBuffers::beginBatch(std::uint64_t number) {
   number_ = number;
   size_ = 0;
   busy_ = true;
-  if (berth_ != nullptr) return;
-  berth_ = lane_.free_berths.back();
-  lane_.free_berths.pop_back();
+  if (target_slots_ != nullptr) return;
+  target_slots_ = flow_pair_.slot_pool.back();
+  flow_pair_.slot_pool.pop_back();
 }
 
-// Where a failed write may still land, only the engine that sent it may write again.
-void Seat::endBatch() {
+// Slots in which a failed write may still land stay out of the pool, since only the engine that
+// sent that write may write there again.
+void BatchBuffers::endBatch() {
   busy_ = false;
-  if (lane_.flow.shares_slots && berth_ != nullptr && berth_->quiet()) {
-    lane_.free_berths.push_back(std::exchange(berth_, nullptr));
+  if (flow_pair_.flow.shares_slots && target_slots_ != nullptr && target_slots_->reusable()) {
+    flow_pair_.slot_pool.push_back(std::exchange(target_slots_, nullptr));
   }
 }
 
-Request Seat::load(const Task& task) {
-  if (size_ == flights_.size()) addFlight();
-  Slot& remote = berth_->slot(size_, task.op);
-  Flight& flight = flights_[size_++];
-  flight.task = task;
-  flight.remote = &remote;
-  flight.carried_over = flight.landed_before = false;
+Request BatchBuffers::load(const TaskRecord& task) {
+  if (size_ == tasks_.size()) addTrackedTask();
+  Slot& remote = target_slots_->slot(size_, task.op);
+  TrackedTask& tracked = tasks_[size_++];
+  tracked.task = task;
+  tracked.remote = &remote;
+  tracked.carried_over = tracked.landed_before = false;
 
-  if (task.op == Request::WRITE) flight.local->write(task.payload(), task.length);
-  if (task.doomed) {
+  if (task.op == Request::WRITE) tracked.local->write(task.payload(), task.length);
+  if (task.must_fail) {
     remote.watch(task.length);
   } else if (task.op == Request::READ) {
     remote.write(task.payload(), task.length);
   }
-  if (Slot* destination = flight.destination()) {
-    destination->open(flight.delivery, task.payload(), task.length);
+  if (Slot* destination = tracked.destination()) {
+    destination->open(tracked.delivery, task.payload(), task.length);
   }
-  // A node may reach its own local buffers, which lie behind those that it serves.
-  const bool to_itself = &lane_.source == &lane_.target;
-  const auto served = to_itself ? lane_.target.memory : lane_.target.served.memory();
-  const std::byte* aim = task.astray ? served.data() + served.size() : remote.data();
+  // A node may access its own local buffers, which follow its served region, so the address must be
+  // past those too.
+  const bool to_itself = &flow_pair_.source == &flow_pair_.target;
+  const auto served =
+      to_itself ? flow_pair_.target.memory : flow_pair_.target.served_region.memory();
+  const std::byte* target_address =
+      task.out_of_range ? served.data() + served.size() : remote.data();
   return {.opcode = task.op,
-          .source = flight.local->data(),
-          .target_offset = reinterpret_cast<std::uint64_t>(aim),
+          .source = tracked.local->data(),
+          .target_offset = reinterpret_cast<std::uint64_t>(target_address),
           .length = task.length};
 }
 
-void Seat::accepted() { accepted_at_ = engineNow(); }
+void BatchBuffers::onAccepted() { accepted_at_ = engineNow(); }
 
-void Seat::unload() {
+void BatchBuffers::unload() {
   for (; size_ > 0; --size_) {
-    Flight& flight = flights_[size_ - 1];
-    if (Slot* destination = flight.destination()) destination->close(flight.delivery, false);
+    TrackedTask& tracked = tasks_[size_ - 1];
+    if (Slot* destination = tracked.destination()) destination->close(tracked.delivery, false);
   }
   endBatch();
 }
 
-void Seat::finish(std::size_t index) {
-  Flight& flight = flights_[index];
-  Task& task = flight.task;
-  // The tasks of a freed batch may yet complete, and their notification follow.
-  if (lane_.flow.notify && task.fate != Task::Fate::kFreed && flight.lacksData()) {
-    lane_.ended_lacking_data.emplace(number_, task.number);
+void BatchBuffers::finish(std::size_t index) {
+  TrackedTask& tracked = tasks_[index];
+  TaskRecord& task = tracked.task;
+  // The tasks of a freed batch may still complete, and their notification may follow.
+  if (flow_pair_.flow.notify && task.state != TaskRecord::State::kFreed &&
+      tracked.isMissingData()) {
+    flow_pair_.ended_missing_data.emplace(number_, task.number);
   }
 
-  Slot* destination = flight.destination();
+  Slot* destination = tracked.destination();
   if (task.completed() && destination != nullptr) {
-    task.missing = destination->missing(flight.delivery);
+    task.missing = destination->missing(tracked.delivery);
   }
   const bool arrived = task.completed() && !task.missing;
-  if (flight.landed_before) task.missing.reset();
-  lane_.context.history.end(task);
+  if (tracked.landed_before) task.missing.reset();
+  flow_pair_.context.history.recordTaskEnd(task);
 
   if (destination == nullptr) {
-    flight.remote->watch(task.length);
+    tracked.remote->watch(task.length);
   } else {
-    if (task.missing && !flight.delivery.sealed) destination->disregard(task.length);
-    destination->close(flight.delivery, arrived);
+    if (task.missing && !tracked.delivery.wiped) destination->stopWatching(task.length);
+    destination->close(tracked.delivery, arrived);
     if (task.op == Request::WRITE && !task.completed()) {
       const TimePoint limit = lateWriteLimit(task);
       destination->allowLateWriteUntil(limit);
       if (limit != TimePoint::max()) reclaimAt(*destination, limit);
     }
   }
-  if (task.fate == Task::Fate::kRead && local_.state() != Region::State::kAbsent) {
-    flight.local->write(task.scrub(), task.length);
+  if (task.state == TaskRecord::State::kStatusRead &&
+      local_.state() != SlotRegion::State::kUnregistered) {
+    tracked.local->write(task.scrub(), task.length);
   }
 }
 
-TimePoint Seat::engineNow() const {
-  return lane_.context.history.now() + lane_.context.history.lag();
+TimePoint BatchBuffers::engineNow() const {
+  return flow_pair_.context.history.now() + flow_pair_.context.history.lag();
 }
 
-TimePoint Seat::lateWriteLimit(const Task& task) const {
-  const bool promised = !lane_.source.tuning.library && !lane_.target.tuning.library;
-  return promised && wentByTcpAlone(task, lane_) ? accepted_at_ + task.timeout : TimePoint::max();
+TimePoint BatchBuffers::lateWriteLimit(const TaskRecord& task) const {
+  const bool promised = !flow_pair_.source.settings.library && !flow_pair_.target.settings.library;
+  return promised && usedOnlyTcp(task, flow_pair_) ? accepted_at_ + task.timeout : TimePoint::max();
 }
 
-void Seat::reclaimAt(Slot& slot, TimePoint time) {
+void BatchBuffers::reclaimAt(Slot& slot, TimePoint time) {
   const TimePoint now = engineNow();
   if (now < time) {
-    return lane_.context.schedule(lane_.context.history.now() + (time - now),
-                                  [this, &slot, time] { reclaimAt(slot, time); });
+    return flow_pair_.context.schedule(flow_pair_.context.history.now() + (time - now),
+                                       [this, &slot, time] { reclaimAt(slot, time); });
   }
-  slot.reclaimUndefined(Stamp::expired(lane_.target.index), now);
+  slot.reclaimUndefined(PatternTag::expired(flow_pair_.target.index), now);
   if (!busy_) endBatch();
 }
 
-void Seat::reclaim() {
-  if (berth_ != nullptr) berth_->reclaim();
+void BatchBuffers::reclaim() {
+  if (target_slots_ != nullptr) target_slots_->reclaim();
 }
 
-bool Seat::mayMeanNextRegistration(const Task& task) const {
-  const History& history = lane_.context.history;
-  if (lane_.source.tuning.library) return !task.astray && history.now() - task.submitted <= kGrace;
-  // A live run's clock gives the order of two calls, but not the time between them.
-  const Duration tolerance = history.onRealClock() ? kGrace : kReplacementTolerance;
-  return handle.follows && !task.doomed &&
-         lane_.target.served.vacated() - task.submitted <= tolerance;
+bool BatchBuffers::mayMeanNextRegistration(const TaskRecord& task) const {
+  const RunHistory& history = flow_pair_.context.history;
+  if (flow_pair_.source.settings.library)
+    return !task.out_of_range && history.now() - task.submitted <= kDeadlineGrace;
+  // A live run's clock gives the order of two calls, but not the real time between them.
+  const Duration tolerance = history.onRealClock() ? kDeadlineGrace : kReplacementTolerance;
+  return handle.follows_target && !task.must_fail &&
+         flow_pair_.target.served_region.lastUnregistered() - task.submitted <= tolerance;
 }
 
-void Seat::carryOver() {
+void BatchBuffers::carryOver() {
   for (std::size_t i = 0; i < size_; ++i) {
-    Flight& flight = flights_[i];
-    Task& task = flight.task;
-    if (task.fate != Task::Fate::kPending || !mayMeanNextRegistration(task)) continue;
+    TrackedTask& tracked = tasks_[i];
+    TaskRecord& task = tracked.task;
+    if (task.state != TaskRecord::State::kPending || !mayMeanNextRegistration(task)) continue;
     if (task.op == Request::READ) {
-      flight.remote->write(task.payload(), task.length);
+      tracked.remote->write(task.payload(), task.length);
     } else {
-      flight.landed_before |= !task.doomed && !flight.remote->missing(flight.delivery);
-      flight.carried_over = true;
-      flight.remote->open(flight.delivery, task.payload(), task.length);
+      tracked.landed_before |= !task.must_fail && !tracked.remote->missing(tracked.delivery);
+      tracked.carried_over = true;
+      tracked.remote->open(tracked.delivery, task.payload(), task.length);
     }
-    task.doomed = false;
+    task.must_fail = false;
   }
 }
 
-void Seat::addFlight() {
-  const Place place{.node = lane_.source.index,
-                    .lane = lane_.index,
-                    .slot = index_ * lane_.flow.batch.high + flights_.size(),
-                    .packed = lane_.flow.packs_local};
-  const auto [offset, size] = lane_.layout.slot(flights_.size(), place.packed);
-  flights_.push_back({.local = &local_.addSlot(place, offset, size)});
+void BatchBuffers::addTrackedTask() {
+  const SlotLocation location{.node = flow_pair_.source.index,
+                              .flow_pair = flow_pair_.index,
+                              .slot = index_ * flow_pair_.flow.batch.high + tasks_.size(),
+                              .packed = flow_pair_.flow.packs_local};
+  const auto [offset, size] = flow_pair_.layout.slot(tasks_.size(), location.packed);
+  tasks_.push_back({.local = &local_.addSlot(location, offset, size)});
 }
 
 }  // namespace moonquake::harness

@@ -6,14 +6,16 @@
 
 namespace moonquake::harness {
 
-bool failsCall(const Spell& spell, std::string_view call) {
-  return spell.fault != nullptr && spell.fault->action != nullptr &&
-         spell.fault->action->name == "verbs_fail" && spell.fault->values.word("call") == call;
+bool failsCall(const FaultInterval& interval, std::string_view call) {
+  return interval.fault != nullptr && interval.fault->action != nullptr &&
+         interval.fault->action->name == "verbs_fail" &&
+         interval.fault->values.word("call") == call;
 }
 
-bool DriverFaults::fail(std::string_view call) const {
-  return std::ranges::any_of(history_.spells(), [&](const Spell& spell) {
-    return spell.node == node_ && spell.overlaps(since_, history_.now()) && failsCall(spell, call);
+bool DriverFaults::failed(std::string_view call) const {
+  return std::ranges::any_of(history_.faultIntervals(), [&](const FaultInterval& interval) {
+    return interval.node == node_ && interval.overlaps(since_, history_.now()) &&
+           failsCall(interval, call);
   });
 }
 

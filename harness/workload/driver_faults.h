@@ -1,28 +1,28 @@
-// When a run's faults give an engine the right to fail a call that releases memory.
+// Determines when injected verbs failures allow an engine to fail a call that releases memory.
 #pragma once
 
 #include "harness/workload/run_history.h"
 
 namespace moonquake::harness {
 
-/// Whether the spell makes that verbs call fail.
-bool failsCall(const Spell& spell, std::string_view call);
+/// Whether the fault makes that verbs call fail.
+bool failsCall(const FaultInterval& interval, std::string_view call);
 
-/// The faults on one node's verbs calls, from a time until now.
+/// The faults on one node's verbs calls, from `since` until now.
 class DriverFaults {
  public:
-  DriverFaults(const History& history, NodeIndex node, TimePoint since)
+  DriverFaults(const RunHistory& history, NodeIndex node, TimePoint since)
       : history_(history), node_(node), since_(since) {}
 
   /// A QP can be neither destroyed nor stopped, so the NIC may still move bytes through it.
-  bool keepQpsRunning() const { return fail("destroy_qp") && fail("modify_qp"); }
-  bool keepMemoryReachable() const { return fail("dereg_mr") || keepQpsRunning(); }
-  bool keepObjects() const { return fail("dereg_mr") || fail("destroy_qp"); }
+  bool mayKeepQpsRunning() const { return failed("destroy_qp") && failed("modify_qp"); }
+  bool mayKeepMemoryReachable() const { return failed("dereg_mr") || mayKeepQpsRunning(); }
+  bool mayKeepObjects() const { return failed("dereg_mr") || failed("destroy_qp"); }
 
  private:
-  bool fail(std::string_view call) const;
+  bool failed(std::string_view call) const;
 
-  const History& history_;
+  const RunHistory& history_;
   NodeIndex node_;
   TimePoint since_;
 };

@@ -7,9 +7,9 @@
 namespace moonquake::harness {
 namespace {
 
-class LocalEngine final : public Engine {
+class InProcessEngine final : public EngineUnderTest {
  public:
-  LocalEngine(const Config& config, EngineOptions options)
+  InProcessEngine(const Config& config, EngineOptions options)
       : engine_(std::make_shared<Config>(config), std::move(options)) {}
 
   Status startStatus() const override { return engine_.startStatus(); }
@@ -36,8 +36,8 @@ class LocalEngine final : public Engine {
     engine_.unregisterLocalMemory(addr, size, std::move(done));
   }
 
-  BatchID allocateBatch(Seat& seat, Closure on_progress) override {
-    return engine_.allocateBatch(seat.size(), std::move(on_progress));
+  BatchID allocateBatch(BatchBuffers& buffers, Closure on_progress) override {
+    return engine_.allocateBatch(buffers.size(), std::move(on_progress));
   }
   Status freeBatch(BatchID batch) override { return engine_.freeBatch(batch); }
   Status submitTransfer(BatchID batch, const std::vector<Request>& requests) override {
@@ -48,19 +48,20 @@ class LocalEngine final : public Engine {
     return engine_.submitTransfer(batch, requests, notification);
   }
   Status cancelTransfer(BatchID batch) override {
-    for (std::size_t task = 0; byTask(batch) && engine_.cancelTransfer(batch, task).ok();) ++task;
+    for (std::size_t task = 0; usesPerTaskCalls(batch) && engine_.cancelTransfer(batch, task).ok();)
+      ++task;
     return engine_.cancelTransfer(batch);
   }
 
   Status getTransferStatus(BatchID batch, TransferStatus& status) override {
     return engine_.getTransferStatus(batch, status);
   }
-  Status readTasks(Seat& seat, std::vector<TransferStatus>& statuses) override {
-    if (!byTask(seat.batch)) return engine_.getTransferStatus(seat.batch, statuses);
-    statuses.resize(seat.size());
+  Status readTasks(BatchBuffers& buffers, std::vector<TransferStatus>& statuses) override {
+    if (!usesPerTaskCalls(buffers.batch)) return engine_.getTransferStatus(buffers.batch, statuses);
+    statuses.resize(buffers.size());
     Status status;
     for (std::size_t task = 0; status.ok() && task < statuses.size(); ++task) {
-      status = engine_.getTransferStatus(seat.batch, task, statuses[task]);
+      status = engine_.getTransferStatus(buffers.batch, task, statuses[task]);
     }
     return status;
   }
@@ -75,8 +76,8 @@ class LocalEngine final : public Engine {
   }
 
  private:
-  /// Whether to use the forms that take one task, as programs also do.
-  static bool byTask(BatchID batch) { return batch % 3 == 0; }
+  /// Every third batch uses the overloads that take one task, since real programs use those too.
+  static bool usesPerTaskCalls(BatchID batch) { return batch % 3 == 0; }
 
   TransferEngine engine_;
 };
@@ -91,8 +92,8 @@ void openByName(TransferEngine& engine, const std::string& name, SegmentID handl
       handle, [handle, done = std::move(done)](const Status& status) { done(status, handle); });
 }
 
-std::unique_ptr<Engine> localEngine(const Config& config, EngineOptions options) {
-  return std::make_unique<LocalEngine>(config, std::move(options));
+std::unique_ptr<EngineUnderTest> makeInProcessEngine(const Config& config, EngineOptions options) {
+  return std::make_unique<InProcessEngine>(config, std::move(options));
 }
 
 }  // namespace moonquake::harness

@@ -1,181 +1,247 @@
 #include "harness/workload/flow_sender.h"
 
-#include "harness/workload/promise_time_bounds.h"
-
 #include <algorithm>
+#include <chrono>
 #include <optional>
 #include <utility>
 
+#include "harness/workload/promise_time_bounds.h"
+#include "harness/workload/workload_app.h"
+
 namespace moonquake::harness {
+
+void BlockedTimeTracker::begin() {
+  if (std::exchange(flow_pair_.blocked, true)) return;
+  since_ = history_.now();
+  history_.publish(&RunObserver::onBlocked, flow_pair_.index, true);
+}
+
+void BlockedTimeTracker::end() {
+  if (!flow_pair_.blocked) return;
+  if (!flow_pair_.flow.replay.empty()) {
+    dropRestOfTrace();
+  } else if (!flow_pair_.flow.interval) {
+    dropAtMaxRate();
+  }
+  flow_pair_.blocked = false;
+  flow_pair_.last_traffic =
+      std::max(flow_pair_.last_traffic, std::min(history_.now(), flow_pair_.stop));
+  history_.publish(&RunObserver::onBlocked, flow_pair_.index, false);
+}
+
+void BlockedTimeTracker::dropTick(TimePoint due) {
+  if (!isCostOfFirstOpen(due)) drop(due, flow_pair_.flow.batch.low);
+}
+
+// Nodes that start together open their peers before traffic starts. A node that starts later, or
+// whose target does, is allowed the same time, plus the application's backoff.
+bool BlockedTimeTracker::isCostOfFirstOpen(TimePoint due) const {
+  if (opened_ || flow_pair_.target.app == nullptr) return false;
+  const TimePoint ready = std::max(created_, flow_pair_.target.app->firstRegistrationTime());
+  const Duration start_up_time = history_.trafficStart().time_since_epoch();
+  if (due < ready || due > ready + start_up_time + 2 * kMaxRetryBackoff) return false;
+  return std::ranges::none_of(history_.faultIntervals(), [this](const FaultInterval& interval) {
+    return interval.end > created_ && interval.touches(history_.pairOf(flow_pair_.index));
+  });
+}
+
+void BlockedTimeTracker::drop(TimePoint due, std::uint64_t tasks) {
+  const Duration blocked_for = flow_pair_.blocked ? history_.now() - since_ : Duration(0);
+  history_.publish(&RunObserver::onUnsent, UnsentTasks{flow_pair_.index, tasks, due, blocked_for});
+}
+
+// A flow at `rate: max` has no ticks, so it is charged what a flow at the default rate would lose.
+void BlockedTimeTracker::dropAtMaxRate() {
+  constexpr Duration kInterval = std::chrono::milliseconds(10);
+  const bool stopped = history_.now() >= flow_pair_.stop;
+  const TimePoint until = stopped ? flow_pair_.stop : history_.now() - kInterval;
+  for (TimePoint due = since_; due < until; due += kInterval) dropTick(due);
+}
+
+// A trace's tasks are delayed and not dropped, so they are lost only if the flow stops first.
+void BlockedTimeTracker::dropRestOfTrace() {
+  if (history_.now() < flow_pair_.stop) return;
+  for (const TracedTask& task : flow_pair_.remaining_trace) {
+    if (flow_pair_.start + task.at < flow_pair_.stop) drop(flow_pair_.start + task.at, 1);
+  }
+}
+
 namespace {
 
-// After a failure, so that tasks which fail at once are not submitted for ever at one instant.
+// A sender pauses after a failure, so that tasks which fail immediately are not resubmitted forever
+// at one instant.
 constexpr Duration kPause = std::chrono::milliseconds(1);
-constexpr Duration kLongestPause = std::chrono::milliseconds(10);
-constexpr Duration kProbeEvery = std::chrono::milliseconds(20);
+constexpr Duration kMaxPause = std::chrono::milliseconds(10);
+constexpr Duration kProbeInterval = std::chrono::milliseconds(20);
 
 }  // namespace
 
-Sender::Sender(App& app, Lane& lane)
+FlowSender::FlowSender(WorkloadApp& app, FlowPair& flow_pair)
     : app_(app),
-      lane_(lane),
+      flow_pair_(flow_pair),
       history_(app.history()),
-      link_(app, lane, [this] { feed(); }),
-      poller_(app, lane, link_, [this](bool completed) { batchEnded(completed); }),
+      opener_(app, flow_pair, [this] { submitDueBatches(); }),
+      poller_(app, flow_pair, opener_, [this](bool completed) { onBatchEnded(completed); }),
       tick_timer_(app.executor().makeTimer([this] { tick(); })),
       pause_timer_(app.executor().makeTimer([this] {
         paused_ = false;
         lag_ = history_.lag();
-        feed();
+        submitDueBatches();
       })),
       probe_timeout_(kRecoveryTime + queueingTime(history_.scenario())) {
-  // The ticks of the time in which the node was down are lost.
-  while (lane_.flow.interval && lane_.next_tick < std::min(history_.now(), lane_.stop)) {
-    lane_.next_tick += draw(lane_.timing, *lane_.flow.interval);
+  // Skip the ticks that fell while the node was down.
+  while (flow_pair_.flow.interval &&
+         flow_pair_.next_tick < std::min(history_.now(), flow_pair_.stop)) {
+    flow_pair_.next_tick += draw(flow_pair_.timing_random, *flow_pair_.flow.interval);
   }
   armTick();
 }
 
-void Sender::armTick() {
-  tick_timer_->arm(lane_.next_tick < lane_.stop ? lane_.next_tick : history_.healing());
+void FlowSender::armTick() {
+  tick_timer_->arm(flow_pair_.next_tick < flow_pair_.stop ? flow_pair_.next_tick
+                                                          : history_.healTime());
 }
 
-void Sender::tick() {
+void FlowSender::tick() {
   const TimePoint now = history_.now();
-  dropOwedTick();
-  if (now >= history_.healing()) {
-    blockage_.end();
-    owed_probe_ = !lane_.recovered && now <= history_.healing() + kRecoveryTime;
-    if (owed_probe_) tick_timer_->arm(now + kProbeEvery);
-  } else if (lane_.flow.interval) {
-    while (lane_.next_tick <= now) lane_.next_tick += draw(lane_.timing, *lane_.flow.interval);
-    if (now < lane_.stop) owed_tick_ = now;
+  dropPendingTick();
+  if (now >= history_.healTime()) {
+    blocked_time_.end();
+    probe_pending_ = !flow_pair_.recovered && now <= history_.healTime() + kRecoveryTime;
+    if (probe_pending_) tick_timer_->arm(now + kProbeInterval);
+  } else if (flow_pair_.flow.interval) {
+    while (flow_pair_.next_tick <= now)
+      flow_pair_.next_tick += draw(flow_pair_.timing_random, *flow_pair_.flow.interval);
+    if (now < flow_pair_.stop) pending_tick_ = now;
     armTick();
   } else {
-    tick_timer_->arm(history_.healing());
+    tick_timer_->arm(history_.healTime());
   }
-  feed();
+  submitDueBatches();
 }
 
-void Sender::feed() {
+void FlowSender::submitDueBatches() {
   while (!app_.stopping() && !paused_) {
-    if (!link_.ready()) {
-      if (isDue()) blockage_.begin();
+    if (!opener_.ready()) {
+      if (isDue()) blocked_time_.begin();
       return;
     }
     const bool wanted = wantsBatch();
     const bool sent = wanted && submitBatch();
-    if (sent || !wanted) blockage_.end();
-    blockage_.markOpened();
+    if (sent || !wanted) blocked_time_.end();
+    blocked_time_.markOpened();
     if (!sent) return;
   }
 }
 
-bool Sender::isDue() const {
+bool FlowSender::isDue() const {
   const TimePoint now = history_.now();
-  return now < lane_.stop &&
-         (lane_.flow.interval ? owed_tick_.has_value() : now >= lane_.next_tick);
+  return now < flow_pair_.stop &&
+         (flow_pair_.flow.interval ? pending_tick_.has_value() : now >= flow_pair_.next_tick);
 }
 
-bool Sender::wantsBatch() {
-  if (history_.now() >= lane_.stop) dropOwedTick();
-  if (history_.now() >= history_.healing()) {
-    return std::exchange(owed_probe_, false) && !lane_.recovered && !poller_.probing();
+bool FlowSender::wantsBatch() {
+  if (history_.now() >= flow_pair_.stop) dropPendingTick();
+  if (history_.now() >= history_.healTime()) {
+    return std::exchange(probe_pending_, false) && !flow_pair_.recovered && !poller_.probing();
   }
   const bool due = isDue();
-  owed_tick_.reset();
-  return due && lane_.busySeats() < draw(lane_.shapes, lane_.flow.inflight);
+  pending_tick_.reset();
+  return due &&
+         flow_pair_.batchesInFlight() < draw(flow_pair_.shape_random, flow_pair_.flow.inflight);
 }
 
-void Sender::dropOwedTick() {
-  if (const auto due = std::exchange(owed_tick_, std::nullopt)) blockage_.dropTick(*due);
+void FlowSender::dropPendingTick() {
+  if (const auto due = std::exchange(pending_tick_, std::nullopt)) blocked_time_.dropTick(*due);
 }
 
-void Sender::holdBack() {
-  if (history_.now() >= lane_.stop) return;
-  blockage_.markOpened();
-  blockage_.begin();
-  if (!lane_.flow.interval) return;
-  blockage_.dropTick(history_.now());
-  if (lane_.next_tick >= lane_.stop) blockage_.end();
+void FlowSender::onCannotSubmit() {
+  if (history_.now() >= flow_pair_.stop) return;
+  blocked_time_.markOpened();
+  blocked_time_.begin();
+  if (!flow_pair_.flow.interval) return;
+  blocked_time_.dropTick(history_.now());
+  if (flow_pair_.next_tick >= flow_pair_.stop) blocked_time_.end();
 }
 
-void Sender::abandon() {
-  blockage_.end();
+void FlowSender::abandon() {
+  blocked_time_.end();
   poller_.abandon();
 }
 
-bool Sender::submitBatch() {
-  Seat* seat = lane_.freeSeat();
-  if (seat == nullptr) {
-    holdBack();
+bool FlowSender::submitBatch() {
+  BatchBuffers* buffers = flow_pair_.findIdleBuffers();
+  if (buffers == nullptr) {
+    onCannotSubmit();
     return false;
   }
-  poller_.release(*seat);
-  SlotContext& memory = lane_.context;
-  const std::size_t new_bytes = seat->number() == 0 ? 2 * lane_.layout.seat_bytes : 0;
-  memory.exhausted |= memory.bytes_in_use + new_bytes > memory.max_bytes_in_use;
-  if (memory.exhausted) return false;
-  if (!app_.ensureRegistered(seat->local(), kLocalReadWrite)) {
-    holdBack();
+  poller_.release(*buffers);
+  SlotContext& context = flow_pair_.context;
+  const std::size_t new_bytes = buffers->number() == 0 ? 2 * flow_pair_.layout.batch_bytes : 0;
+  context.exhausted |= context.bytes_in_use + new_bytes > context.max_bytes_in_use;
+  if (context.exhausted) return false;
+  if (!app_.ensureRegistered(buffers->local(), kLocalReadWrite)) {
+    onCannotSubmit();
     pause(kPause);
     return false;
   }
 
-  const bool probe = history_.now() >= history_.healing();
-  const bool traced = !probe && !lane_.unreplayed.empty();
-  std::size_t count = probe ? 1 : draw(lane_.shapes, lane_.flow.batch);
-  if (traced) count = lane_.nextRequest(count);
+  const bool probe = history_.now() >= history_.healTime();
+  const bool traced = !probe && !flow_pair_.remaining_trace.empty();
+  std::size_t count = probe ? 1 : draw(flow_pair_.shape_random, flow_pair_.flow.batch);
+  if (traced) count = flow_pair_.nextRequestSize(count);
   std::optional<Duration> timeout;
-  if (lane_.flow.timeout) timeout = draw(lane_.shapes, *lane_.flow.timeout);
-  if (probe && !lane_.source.tuning.library) timeout = probe_timeout_;
-  seat->beginBatch(++lane_.batches);
+  if (flow_pair_.flow.timeout) timeout = draw(flow_pair_.shape_random, *flow_pair_.flow.timeout);
+  if (probe && !flow_pair_.source.settings.library) timeout = probe_timeout_;
+  buffers->beginBatch(++flow_pair_.batches);
   requests_.clear();
   for (std::size_t i = 0; i < count; ++i) {
-    const Task task = drawTask(probe, timeout.value_or(lane_.source.tuning.transfer_timeout),
-                               traced ? &lane_.unreplayed[i] : nullptr);
-    Request& request = requests_.emplace_back(seat->load(task));
-    request.priority = lane_.flow.priority;
-    request.transport_hint = lane_.flow.hint;
-    request.target_id = link_.handle()->id;
+    const TaskRecord task =
+        drawTask(probe, timeout.value_or(flow_pair_.source.settings.transfer_timeout),
+                 traced ? &flow_pair_.remaining_trace[i] : nullptr);
+    Request& request = requests_.emplace_back(buffers->load(task));
+    request.priority = flow_pair_.flow.priority;
+    request.transport_hint = flow_pair_.flow.hint;
+    request.target_id = opener_.handle()->id;
     if (timeout) request.timeout = *timeout;
   }
 
-  const BatchID batch = poller_.allocate(*seat);
-  const Status status =
-      lane_.flow.notify
-          ? app_.engine().submitTransfer(
-                batch, requests_, {std::to_string(lane_.index), std::to_string(seat->number())})
-          : app_.engine().submitTransfer(batch, requests_);
+  const BatchID batch = poller_.allocate(*buffers);
+  const Status status = flow_pair_.flow.notify
+                            ? app_.engine().submitTransfer(batch, requests_,
+                                                           {std::to_string(flow_pair_.index),
+                                                            std::to_string(buffers->number())})
+                            : app_.engine().submitTransfer(batch, requests_);
   if (status.ok()) {
-    poller_.follow(*seat, *link_.handle());
+    poller_.track(*buffers, *opener_.handle());
     if (traced) {
-      lane_.replayed(count);
+      flow_pair_.advanceTrace(count);
       armTick();
     }
     return true;
   }
 
-  const bool deserved = seat->task(0).astray && status.code() == Status::Code::kInvalidArgument;
+  const bool expected_error =
+      buffers->task(0).out_of_range && status.code() == Status::Code::kInvalidArgument;
   if (status.code() == Status::Code::kTooManyRequests) {
-    // A flow that has no ticks to lose, and other batches in flight, is merely slowed.
-    if (lane_.flow.interval || lane_.busySeats() == 1) holdBack();
-  } else if (!deserved) {
-    app_.insist("submitTransfer", status);
+    // A flow that has no ticks to lose, and has other batches in flight, is only slowed down.
+    if (flow_pair_.flow.interval || flow_pair_.batchesInFlight() == 1) onCannotSubmit();
+  } else if (!expected_error) {
+    app_.expectOk("submitTransfer", status);
   }
-  seat->unload();
-  poller_.release(*seat);
+  buffers->unload();
+  poller_.release(*buffers);
   pause(kPause);
   return false;
 }
 
-Task Sender::drawTask(bool probe, Duration timeout, const TracedTask* traced) {
-  const Flow& flow = lane_.flow;
-  Task task{.lane = lane_.index, .number = ++lane_.tasks, .probe = probe};
+TaskRecord FlowSender::drawTask(bool probe, Duration timeout, const TracedTask* traced) {
+  const Flow& flow = flow_pair_.flow;
+  TaskRecord task{.flow_pair = flow_pair_.index, .number = ++flow_pair_.tasks, .probe = probe};
   const bool reads =
-      flow.op == FlowOp::kMixed ? lane_.shapes.chance(0.5) : flow.op == FlowOp::kRead;
+      flow.op == FlowOp::kMixed ? flow_pair_.shape_random.chance(0.5) : flow.op == FlowOp::kRead;
   task.op = reads ? Request::READ : Request::WRITE;
-  task.length = draw(lane_.shapes, flow.size);
+  task.length = draw(flow_pair_.shape_random, flow.size);
   if (traced != nullptr) {
     task.op = traced->op;
     task.length = traced->length;
@@ -184,52 +250,54 @@ Task Sender::drawTask(bool probe, Duration timeout, const TracedTask* traced) {
   task.lag = history_.lag();
   task.timeout = timeout;
   task.deadline = task.submitted + task.timeout;
-  task.generation = link_.generation();
-  task.fenced = lane_.fences_ended > link_.handle()->fences;
-  task.astray = std::exchange(misaims_, false) && !probe;
-  if (task.astray) lane_.last_astray = task.submitted;
-  task.doomed = task.astray || task.fenced || !lane_.target.served.reachable(task.generation);
+  task.generation = opener_.generation();
+  task.fenced = flow_pair_.fences_ended > opener_.handle()->fences;
+  task.out_of_range = std::exchange(aim_out_of_range_, false) && !probe;
+  if (task.out_of_range) flow_pair_.last_out_of_range = task.submitted;
+  task.must_fail = task.out_of_range || task.fenced ||
+                   !flow_pair_.target.served_region.reachable(task.generation);
   return task;
 }
 
-void Sender::batchEnded(bool completed) {
-  // At `rate: max` a live run is never idle, and its clock would never catch up by itself.
+void FlowSender::onBatchEnded(bool completed) {
+  // At `rate: max` a live run is never idle, so its clock would never catch up without a pause.
   const Duration behind = history_.lag() - lag_;
   if (!completed) {
     pause(kPause);
   } else if (!paused_ && behind > kPause) {
-    pause(std::min(behind, kLongestPause));
+    pause(std::min(behind, kMaxPause));
   }
-  feed();
+  submitDueBatches();
 }
 
-void Sender::pause(Duration time) {
-  if (lane_.flow.interval) return;
+void FlowSender::pause(Duration time) {
+  if (flow_pair_.flow.interval) return;
   paused_ = true;
   pause_timer_->arm(history_.now() + time);
 }
 
-std::size_t Sender::cancelBatches() {
+std::size_t FlowSender::cancelBatches() {
   std::size_t count = 0;
-  for (Seat& seat : lane_.seats) {
-    if (!seat.hasPendingTask()) continue;
-    for (std::size_t i = 0; i < seat.size(); ++i) seat.task(i).recalled = true;
-    app_.insist("cancelTransfer", app_.engine().cancelTransfer(seat.batch));
+  for (BatchBuffers& buffers : flow_pair_.batch_buffers) {
+    if (!buffers.hasPendingTask()) continue;
+    for (std::size_t i = 0; i < buffers.size(); ++i) buffers.task(i).aborted_by_app = true;
+    app_.expectOk("cancelTransfer", app_.engine().cancelTransfer(buffers.batch));
     ++count;
   }
   return count;
 }
 
-std::size_t Sender::freeBatches() {
+std::size_t FlowSender::freeBatches() {
   std::size_t count = 0;
-  for (Seat& seat : lane_.seats) {
-    if (!seat.hasPendingTask()) continue;
-    poller_.freeInFlight(seat);
-    // With no terminal status to wait for, only this gives the buffers back.
-    if (seat.local().state() == Region::State::kRegistered) app_.withdraw(seat.local());
+  for (BatchBuffers& buffers : flow_pair_.batch_buffers) {
+    if (!buffers.hasPendingTask()) continue;
+    poller_.freeInFlight(buffers);
+    // There is no terminal status to wait for, so only unregistering makes the buffers safe to
+    // reuse.
+    if (buffers.local().state() == SlotRegion::State::kRegistered) app_.unregister(buffers.local());
     ++count;
   }
-  if (count > 0) app_.post([this] { feed(); });
+  if (count > 0) app_.post([this] { submitDueBatches(); });
   return count;
 }
 

@@ -1,71 +1,101 @@
-// Drives one lane for one life of its initiator: it decides when a batch goes, and submits it.
-// After healing it sends probes in place of the flow's batches, until one completes.
+// Drives one flow pair during one incarnation of its source: it decides when a batch is due, and
+// submits it. After the faults are healed it sends probes instead of the flow's batches, until one
+// completes.
 #pragma once
 
-#include "harness/workload/blocked_time_tracker.h"
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
 #include "harness/workload/flow_pair.h"
 #include "harness/workload/segment_opener.h"
 #include "harness/workload/status_poller.h"
 #include "harness/workload/workload_app.h"
 
-#include <cstddef>
-#include <memory>
-#include <optional>
-#include <vector>
-
 namespace moonquake::harness {
 
-class Sender {
+/// Tracks the time in which a flow pair has a batch due that it cannot submit, and the tasks that
+/// go unsent as a result.
+class BlockedTimeTracker {
  public:
-  Sender(App& app, Lane& lane);
+  explicit BlockedTimeTracker(FlowPair& flow_pair)
+      : flow_pair_(flow_pair), history_(flow_pair.context.history) {}
 
-  NodeIndex target() const { return lane_.target.index; }
+  /// These do nothing if the flow pair is already in that state.
+  void begin();
+  void end();
+  /// Records that the batch which was due at that time will never be submitted.
+  void dropTick(TimePoint due);
+  /// Records that the flow pair has had a handle, so that later losses are not put down to the
+  /// first open.
+  void markOpened() { opened_ = true; }
 
-  /// Submits whatever is due and can go.
-  void feed();
+ private:
+  void drop(TimePoint due, std::uint64_t tasks);
+  bool isCostOfFirstOpen(TimePoint due) const;
+  void dropAtMaxRate();
+  void dropRestOfTrace();
 
-  /// Each returns how many batches had a task in flight.
+  FlowPair& flow_pair_;
+  RunHistory& history_;
+  const TimePoint created_ = history_.now();
+  TimePoint since_{};
+  bool opened_ = false;
+};
+
+class FlowSender {
+ public:
+  FlowSender(WorkloadApp& app, FlowPair& flow_pair);
+
+  NodeIndex target() const { return flow_pair_.target.index; }
+
+  /// Submits every batch that is due and can be submitted.
+  void submitDueBatches();
+
+  /// These return the number of batches that had a task in flight.
   std::size_t cancelBatches();
   std::size_t freeBatches();
-  /// Returns whether the next task will be aimed past the target's buffer. A file has no such
-  /// place.
-  bool misaim() { return misaims_ = !lane_.flow.to_file; }
+  /// Returns whether the next task will be aimed past the target's buffer. That is not possible for
+  /// a file.
+  bool aimOutOfRange() { return aim_out_of_range_ = !flow_pair_.flow.to_file; }
 
-  /// The engine has shut down: reads the last statuses, and frees the batches.
-  void windUp() { poller_.windUp(); }
-  /// The engine is gone, and its tasks with it.
+  /// Call it when the engine has shut down. It reads the final statuses and frees the batches.
+  void finishAfterShutdown() { poller_.finishAfterShutdown(); }
+  /// Call it when the engine has been destroyed. It ends the tasks that were still pending.
   void abandon();
 
  private:
   void tick();
   void armTick();
-  /// Whether the flow has a batch due, whatever is in flight.
+  /// Whether the flow has a batch due, regardless of how many are in flight.
   bool isDue() const;
   bool wantsBatch();
-  void dropOwedTick();
+  void dropPendingTick();
   bool submitBatch();
-  /// The batch that was due lacked a buffer, or room in the engine's queue.
-  void holdBack();
-  /// `traced` gives its shape, if it is not null.
-  Task drawTask(bool probe, Duration timeout, const TracedTask* traced);
-  void batchEnded(bool completed);
+  /// Records that the batch which was due had no buffer, or no space in the engine's queue.
+  void onCannotSubmit();
+  /// If `traced` is not null, it gives the task's operation and length.
+  TaskRecord drawTask(bool probe, Duration timeout, const TracedTask* traced);
+  void onBatchEnded(bool completed);
   void pause(Duration time);
 
-  App& app_;
-  Lane& lane_;
-  History& history_;
-  Link link_;
-  Poller poller_;
-  Blockage blockage_{lane_};
+  WorkloadApp& app_;
+  FlowPair& flow_pair_;
+  RunHistory& history_;
+  SegmentOpener opener_;
+  StatusPoller poller_;
+  BlockedTimeTracker blocked_time_{flow_pair_};
   std::unique_ptr<Timer> tick_timer_;
   std::unique_ptr<Timer> pause_timer_;
   Duration probe_timeout_;
   std::vector<Request> requests_;
-  std::optional<TimePoint> owed_tick_;  ///< It came then, and waits for a handle.
-  bool owed_probe_ = false;
+  std::optional<TimePoint> pending_tick_;  ///< The time of a tick that is waiting for a handle.
+  bool probe_pending_ = false;
   bool paused_ = false;
-  bool misaims_ = false;
-  Duration lag_ = history_.lag();  ///< As of the end of the last pause.
+  bool aim_out_of_range_ = false;
+  Duration lag_ = history_.lag();  ///< The history's lag at the end of the last pause.
 };
 
 }  // namespace moonquake::harness

@@ -1,4 +1,5 @@
-// What a run's history is made of: plain facts, seen in memory or through the public API.
+// The records that make up a run's history. Each is a fact that was observed in memory or through
+// the public API.
 #pragma once
 
 #include "harness/scenario/scenario.h"
@@ -17,10 +18,11 @@
 
 namespace moonquake::harness {
 
-/// A lane is one flow between one pair of nodes. They are numbered through the flows, in order.
-using LaneIndex = std::uint32_t;
+/// A flow pair is one flow between one pair of nodes. They are numbered flow by flow, in the
+/// scenario's order.
+using FlowPairIndex = std::uint32_t;
 
-struct LaneSpec {
+struct FlowPairSpec {
   std::size_t flow = 0;
   NodePair pair{};
   // These are known once the workload has drawn them.
@@ -29,112 +31,120 @@ struct LaneSpec {
   std::span<const TracedTask> trace{};
 };
 
-/// Where a slot is.
-struct Place {
+struct SlotLocation {
   NodeIndex node = 0;
-  LaneIndex lane = 0;
+  FlowPairIndex flow_pair = 0;
   std::size_t slot = 0;
-  bool served = false;  ///< In the target's memory, not the initiator's.
-  bool shared = false;  ///< The other senders of that lane's flow use it too.
-  bool packed = false;  ///< It has no guards: other slots adjoin it.
+  bool on_target = false;  ///< True in the target's memory, false in the initiator's.
+  bool shared = false;     ///< The flow's other senders use this slot too.
+  bool packed = false;     ///< The slot has no guard bytes, and is adjacent to other slots.
 };
 
-/// Bytes that are not what they should be.
-struct Damage {
-  Place place{};
-  std::int64_t offset = 0;        ///< Of the first, from where a task's range begins.
-  std::optional<Stamp> expected;  ///< None where a write was under way, or had failed.
-  std::optional<Stamp> found;     ///< None if they are nobody's bytes.
-  std::int64_t shift = 0;         ///< How far `found` lies from the offset that it was made for.
-  bool beside = false;            ///< They adjoin the range of a task that has just ended.
-  bool intruder = false;          ///< `found` is known to have come since the task was submitted.
+/// Bytes in a slot that differ from what it should hold.
+struct Corruption {
+  SlotLocation location{};
+  std::int64_t offset = 0;  ///< Of the first wrong byte, from the start of a task's range.
+  std::optional<PatternTag> expected;  ///< Empty where a write was in flight, or had failed.
+  std::optional<PatternTag> found;     ///< Empty if the bytes match no pattern.
+  std::int64_t shift = 0;  ///< How far `found` is from the offset for which it was generated.
+  bool adjacent = false;   ///< The bytes are next to the range of a task that has just ended.
+  /// `found` is known to have been written after the task was submitted.
+  bool written_since_submit = false;
 };
 
-struct Task {
-  enum class Fate : std::uint8_t {
+/// What the application knows about one task that it has submitted.
+struct TaskRecord {
+  enum class State : std::uint8_t {
     kPending,
-    kRead,    ///< A terminal status was read.
-    kFreed,   ///< Its batch was freed first.
-    kKilled,  ///< Its node was gone first.
+    kStatusRead,  ///< A terminal status was read.
+    kFreed,       ///< Its batch was freed before that.
+    kKilled,      ///< Its node exited before that.
   };
 
-  LaneIndex lane = 0;
-  std::uint64_t number = 0;  ///< In its lane, from 1.
+  FlowPairIndex flow_pair = 0;
+  std::uint64_t number = 0;  ///< Counts from 1 within its flow pair.
   Request::OpCode op = Request::WRITE;
   std::size_t length = 0;
   TimePoint submitted{};
   Duration timeout{};
-  /// On the run's clock. At the task's end it is moved by the time that this clock has lost.
+  /// The deadline on the run's clock. When the task ends, it is adjusted by the lag that this clock
+  /// has gained meanwhile.
   TimePoint deadline{};
-  Duration lag{};      ///< The history's, when it was submitted.
-  bool probe = false;  ///< It was submitted after healing, to prove recovery.
+  Duration lag{};      ///< The history's `lag` when the task was submitted.
+  bool probe = false;  ///< It was submitted after the faults were healed, to prove recovery.
 
-  /// The latest registration of the target's that its handle can have known.
+  /// The latest of the target's registrations that the task's handle can have known.
   std::uint64_t generation = 0;
-  /// When it was submitted, that registration was gone, or it was `fenced` or `astray`.
-  bool doomed = false;
-  bool astray = false;  ///< It was aimed past the end of that registration.
-  bool fenced = false;  ///< The target's `fencePeer` had revoked its handle by then.
+  /// When the task was submitted, that registration was already gone, or the task was `fenced` or
+  /// `out_of_range`.
+  bool must_fail = false;
+  bool out_of_range = false;  ///< It was aimed past the end of that registration.
+  /// The target's `fencePeer` had revoked its handle before it was submitted.
+  bool fenced = false;
 
-  // The rest is known once it has ended.
-  Fate fate = Fate::kPending;
+  // The remaining fields are known once the task has ended.
+  State state = State::kPending;
   TransferStatusEnum status = PENDING;
   TaskReport report{};
   TimePoint ended{};
-  /// The target has had one registration from before the handle was opened until now, and has
+  /// The target has had the same registration from before the handle was opened until now, and has
   /// not fenced the handle.
   bool handle_current = false;
-  bool recalled =
+  bool aborted_by_app =
       false;  ///< Its node cancelled it, unregistered its buffer, or began to shut down.
-  /// It is a library's, and its target has had no registration from its submission until now.
-  bool met_no_memory = false;
-  bool orphaned = false;  ///< Its node did not stay alive.
-  /// For a task that read COMPLETED: what its destination lacks. Not for a doomed write.
-  std::optional<Damage> missing{};
+  /// A library submitted it, and its target has had no registration from then until now.
+  bool target_unregistered = false;
+  bool source_stopped = false;  ///< Its node was shutting down or had been killed when it ended.
+  /// For a task that read COMPLETED, what is wrong in its destination. It is not set for a write
+  /// that must fail.
+  std::optional<Corruption> missing{};
 
   bool completed() const { return status == COMPLETED; }
-  Stamp payload() const { return {Stamp::Kind::kPayload, lane, number}; }
-  Stamp scrub() const { return {Stamp::Kind::kScrub, lane, number}; }
+  PatternTag payload() const { return {PatternTag::Kind::kPayload, flow_pair, number}; }
+  PatternTag scrub() const { return {PatternTag::Kind::kScrub, flow_pair, number}; }
 };
 
-/// A status call on a batch whose tasks have all ended.
-struct BatchReading {
-  LaneIndex lane = 0;
-  std::uint64_t number = 0;  ///< In its lane, from 1.
+/// The result of a status call on a batch whose tasks have all ended.
+struct BatchStatusRecord {
+  FlowPairIndex flow_pair = 0;
+  std::uint64_t number = 0;  ///< Counts from 1 within its flow pair.
   TransferStatusEnum status = PENDING;
   std::optional<std::uint64_t> failed_task{};  ///< One of its tasks that did not complete.
-  TimePoint deadline{};                        ///< Of its notification, if it has one.
-  /// It has a notification, whose target still stands and has just emptied its queue.
-  bool target_heard = false;
+  TimePoint deadline{};                        ///< The deadline of its notification, if it has one.
+  /// The batch has a notification, and its target still has the same registration and has just
+  /// drained its notification queue.
+  bool target_drained = false;
 };
 
-/// Tasks that were due, and that their running node could never submit.
-struct Unsent {
-  LaneIndex lane = 0;
+/// Tasks that were due, but that their node could never submit although it was running.
+struct UnsentTasks {
+  FlowPairIndex flow_pair = 0;
   std::uint64_t tasks = 0;
   TimePoint due{};
-  Duration blocked_for{};  ///< How long the lane had been blocked when they were given up.
+  Duration blocked_for{};  ///< How long the flow pair had been blocked when they were dropped.
 };
 
 /// A notification that a node has received.
-struct Notice {
+struct NotificationRecord {
   NodeIndex node = 0;
-  std::optional<LaneIndex> lane{};  ///< None if no such notification was sent to this node.
+  /// Empty if no such notification was sent to this node.
+  std::optional<FlowPairIndex> flow_pair{};
   std::uint64_t batch = 0;
-  std::optional<std::uint64_t> early_for{};  ///< A task of the batch whose data is not there.
+  /// A task of the batch whose data has not arrived.
+  std::optional<std::uint64_t> task_missing_data{};
 };
 
 /// An `openSegment` that succeeded.
-struct Opening {
-  LaneIndex lane = 0;
+struct SegmentOpenRecord {
+  FlowPairIndex flow_pair = 0;
   TimePoint called{};
   bool shows_buffer = false;
-  /// Whether the target's buffer was registered, if that was the same all through the call.
+  /// Whether the target's buffer was registered. It is empty if that changed during the call.
   std::optional<bool> registered{};
 };
 
-/// The objects that one process holds.
-struct Holdings {
+/// The numbers of verbs objects and other resources that one node's process holds.
+struct NodeResources {
   std::size_t contexts = 0;
   std::size_t pds = 0;
   std::size_t mrs = 0;
@@ -145,46 +155,47 @@ struct Holdings {
   std::size_t watches = 0;
   std::size_t timers = 0;
   std::size_t executors = 0;
-  // Of a live node's whole process.
+  // These two are measured only in live runs, for the node's whole process.
   std::size_t heap_bytes = 0;
   std::size_t open_files = 0;
 
   std::size_t descriptors() const { return streams + listeners + watches; }
 };
 
-/// What a fault does to the paths that it touches, as far as the promises care.
-struct Harm {
+/// What a fault does to the paths that it affects, as far as the promises are concerned.
+struct FaultImpact {
   enum class Kind : std::uint8_t {
-    kSilence,  ///< Traffic is lost or late, so a task may have to wait.
-    kRefusal,  ///< Attempts end in errors, so a task may use up its chances.
-    kFreeze,   ///< The node does not run: a silence in which its own deadlines wait too.
-    kOwn,      ///< The application's own doing, which each task's record shows.
+    kDropOrDelay,  ///< Traffic is lost or late, so a task may have to wait.
+    kError,        ///< Attempts fail with errors, so a task may use up its failover budget.
+    kFreeze,       ///< The node does not run. Traffic waits, and so do the node's own deadlines.
+    kApplication,  ///< The application itself acts, which each task's record shows.
   };
 
-  Kind kind = Kind::kOwn;
+  Kind kind = Kind::kApplication;
   bool rdma = false;
   bool tcp = false;
   bool control = false;
-  Duration lingers{0};               ///< For how long after the fault is undone.
-  TransportType transport = UNSPEC;  ///< One that it touches, whichever that is.
+  Duration linger_time{0};           ///< How long the impact lasts after the fault is undone.
+  TransportType transport = UNSPEC;  ///< A transport of any type that the fault affects, or UNSPEC.
 };
 
-/// One time that a fault was in force on one node. A single act begins and ends at once.
-struct Spell {
+/// One period in which a fault was active on one node. A one-shot fault begins and ends at the same
+/// instant.
+struct FaultInterval {
   const Fault* fault = nullptr;
   NodeIndex node = 0;
-  Harm harm{};
+  FaultImpact impact{};
   TimePoint begin{};
   TimePoint end = TimePoint::max();
 
   bool overlaps(TimePoint from, TimePoint to) const {
-    return begin <= to && from - harm.lingers <= end;
+    return begin <= to && from - impact.linger_time <= end;
   }
-  /// Whether it is on one of the two, and its `peer` key does not leave out the other.
+  /// Whether the fault is on one of the two nodes, and its `peer` key does not exclude the other.
   bool touches(NodePair pair) const;
 };
 
-/// An event of a node's engine.
+/// An event that a node's engine has emitted.
 struct EngineEvent {
   NodeIndex node = 0;
   std::optional<NodeIndex> peer{};

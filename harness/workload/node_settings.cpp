@@ -10,7 +10,7 @@ namespace moonquake::harness {
 namespace {
 
 template <typename T>
-T read(const Config& config, std::string_view key, Status (*parse)(std::string_view, T&)) {
+T readSetting(const Config& config, std::string_view key, Status (*parse)(std::string_view, T&)) {
   std::string_view text;
   for (const Config::Setting& setting : Config::settings()) {
     if (setting.key == key) text = setting.default_value;
@@ -19,7 +19,8 @@ T read(const Config& config, std::string_view key, Status (*parse)(std::string_v
   if (given != config.values().end()) text = given->second;
 
   T value{};
-  // A scenario's settings have been checked, so this can only be a key that the engine has lost.
+  // A scenario's settings have been validated, so this fails only for a key that the engine no
+  // longer has.
   if (const Status status = parse(text, value); !status.ok()) {
     throw std::logic_error(status.withContext(key).message());
   }
@@ -52,19 +53,19 @@ bool servesFile(const Scenario& scenario, NodeIndex node) {
 std::string whyOnlyOnOneHost(const Scenario& scenario) {
   if (std::ranges::any_of(scenario.flows, &Flow::to_file)) return "it uses file segments";
   for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
-    if (Tuning(scenario, node).shm) return "it uses shared memory";
-    if (Tuning(scenario, node).nvlink) return "it uses CUDA IPC";
+    if (NodeSettings(scenario, node).shm) return "it uses shared memory";
+    if (NodeSettings(scenario, node).nvlink) return "it uses CUDA IPC";
   }
   return "";
 }
 
-Tuning::Tuning(const Scenario& scenario, NodeIndex node) {
+NodeSettings::NodeSettings(const Scenario& scenario, NodeIndex node) {
   const Config config = configOf(scenario, node);
-  const auto on = [&](std::string_view key) { return read(config, key, text::parseBool); };
-  transfer_timeout = read(config, "transfer_timeout", text::parseDuration);
+  const auto on = [&](std::string_view key) { return readSetting(config, key, text::parseBool); };
+  transfer_timeout = readSetting(config, "transfer_timeout", text::parseDuration);
   transport_order = config.values().at("transport_order");
-  max_failovers = read(config, "max_failover_attempts", text::parseCount);
-  tcp_connections = read(config, "transports/tcp/connections", text::parseCount);
+  max_failovers = readSetting(config, "max_failover_attempts", text::parseCount);
+  tcp_connections = readSetting(config, "transports/tcp/connections", text::parseCount);
   library = !scenario.nodes[node].library.empty();
   manual_failover =
       !library && !on("enable_auto_failover_on_poll") && !on("enable_progress_worker");

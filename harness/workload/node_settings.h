@@ -1,4 +1,5 @@
-// A node's engine settings, and those of them that the workload and the checkers must know.
+// Builds a node's engine configuration, and extracts the settings that the workload and the
+// checkers need.
 #pragma once
 
 #include "harness/scenario/scenario.h"
@@ -10,16 +11,18 @@
 
 namespace moonquake::harness {
 
-/// The scenario's `transports`, with the node's `engine` laid over them. It has no address.
+/// Returns the scenario's `transports`, overridden by the node's `engine` settings. No address is
+/// set.
 Config configOf(const Scenario& scenario, NodeIndex node);
 
-/// Whether the slots that others reach in that node lie in a file.
+/// Whether the slots that peers access on that node are in a file.
 bool servesFile(const Scenario& scenario, NodeIndex node);
-/// What needs the nodes to be real processes side by side, such as "it uses shared memory"; or "".
+/// Returns why the nodes must be real processes on one host, such as "it uses shared memory", or ""
+/// if they need not be.
 std::string whyOnlyOnOneHost(const Scenario& scenario);
 
-struct Tuning {
-  Tuning(const Scenario& scenario, NodeIndex node);
+struct NodeSettings {
+  NodeSettings(const Scenario& scenario, NodeIndex node);
 
   Duration transfer_timeout{};
   std::string transport_order;
@@ -27,15 +30,15 @@ struct Tuning {
   std::uint64_t tcp_connections = 0;
   /// Only `progressBatch` and the waiting calls fail a task over.
   bool manual_failover = false;
-  int rdma_nics = 0;  ///< 0 if RDMA is disabled.
+  int rdma_nics = 0;  ///< It is 0 if RDMA is disabled.
   bool tcp = false;
   bool shm = false;
-  bool nvlink = false;  ///< Only if its slots are on a GPU.
+  bool nvlink = false;  ///< It is true only if the node's slots are on a GPU.
   bool files = false;
   bool checksums = false;
-  /// Its engine is a library behind the classic C interface. That shows no peer's buffers and gives
-  /// no reason for a failure, and its handles stand for a peer and not for one of its
-  /// registrations.
+  /// The node's engine is a third-party library behind the classic C interface. That interface does
+  /// not list a peer's buffers or give a reason for a failure, and its handles refer to a peer and
+  /// not to one of its registrations.
   bool library = false;
 };
 

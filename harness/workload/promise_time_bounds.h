@@ -1,4 +1,4 @@
-// The times that the engine's promises speak of.
+// The time bounds that the engine's promises refer to.
 #pragma once
 
 #include "harness/scenario/scenario.h"
@@ -7,18 +7,20 @@
 
 namespace moonquake::harness {
 
-/// `termination`: how long after its deadline a task may still read PENDING, not counting time in
-/// which its node is frozen.
-inline constexpr Duration kGrace = std::chrono::milliseconds(100);
+/// For `termination`: how long after its deadline a task may still read PENDING, not counting time
+/// in which its node is frozen.
+inline constexpr Duration kDeadlineGrace = std::chrono::milliseconds(100);
 
-/// `freshness`: a task whose handle had not seen its range may land in a registration that replaced
-/// the one it meant, if that was withdrawn no later than this after the task was submitted.
+/// For `freshness`: a task whose handle had not seen its range may land in a registration that
+/// replaced the intended one, if that one was unregistered no later than this after the task was
+/// submitted.
 inline constexpr Duration kReplacementTolerance = std::chrono::milliseconds(1);
 
-/// `recovery`: how long a path must work for the engine to find it and use it.
+/// For `recovery`: how long a path must work for the engine to find it and use it.
 inline constexpr Duration kRecoveryTime = std::chrono::seconds(5);
 
-/// More than a sound network needs for all that the scenario's flows can have outstanding at once.
+/// Returns an upper bound on the time that a healthy network needs to carry everything that the
+/// scenario's flows can have outstanding at once.
 Duration queueingTime(const Scenario& scenario);
 
 }  // namespace moonquake::harness

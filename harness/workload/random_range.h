@@ -7,8 +7,9 @@ namespace moonquake::harness {
 
 using sim::Random;
 
+/// Returns a random value from the range, including both ends.
 template <typename T>
-T draw(Random& random, Range<T> range) {
+T draw(Random& random, ValueRange<T> range) {
   return random.between(range.low, range.high);
 }
 

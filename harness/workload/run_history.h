@@ -1,5 +1,5 @@
-// What has happened in a run so far. It passes each fact on to the witnesses, remembers what a
-// message may need, and puts it into words.
+// The history of a run. It publishes each event to the observers, keeps what a violation's message
+// may need, and formats those messages.
 #pragma once
 
 #include "harness/workload/history_records.h"
@@ -16,81 +16,85 @@
 
 namespace moonquake::harness {
 
-class History {
+class RunHistory {
  public:
   using Clock = std::function<TimePoint()>;
   using Lag = std::function<Duration(TimePoint now)>;
   using Sink = std::function<void(std::string_view line)>;
 
-  /// `origin` is when traffic starts. The timeline goes to `sink`, if there is one.
-  History(const Scenario& scenario, Clock clock, TimePoint origin, Sink sink = nullptr,
-          Lag lag = nullptr);
+  /// Each line of the timeline also goes to `sink`, if there is one.
+  RunHistory(const Scenario& scenario, Clock clock, TimePoint traffic_start, Sink sink = nullptr,
+             Lag lag = nullptr);
 
   const Scenario& scenario() const { return scenario_; }
-  std::span<const LaneSpec> lanes() const { return lanes_; }
-  LaneSpec& lane(LaneIndex lane) { return lanes_[lane]; }
-  NodePair pairOf(LaneIndex lane) const { return lanes_[lane].pair; }
+  std::span<const FlowPairSpec> flowPairs() const { return flow_pairs_; }
+  FlowPairSpec& flowPair(FlowPairIndex flowPair) { return flow_pairs_[flowPair]; }
+  NodePair pairOf(FlowPairIndex flow_pair) const { return flow_pairs_[flow_pair].pair; }
   TimePoint now() const { return clock_(); }
-  /// How far that is behind the engines' clocks. In the simulator, never at all.
+  /// How far `now` lags the engines' clocks. It is always zero in the simulator.
   Duration lag() const { return lag_ ? lag_(now()) : Duration(0); }
   bool onRealClock() const { return lag_ != nullptr; }
-  TimePoint origin() const { return origin_; }
-  /// When the node first starts, if no fault is in the way.
-  TimePoint joining(NodeIndex node) const;
-  /// When traffic and faults end.
-  TimePoint healing() const { return origin_ + scenario_.duration; }
+  TimePoint trafficStart() const { return traffic_start_; }
+  /// When the node first starts, if no fault prevents it.
+  TimePoint startTimeOf(NodeIndex node) const;
+  /// When traffic ends and all faults are healed.
+  TimePoint healTime() const { return traffic_start_ + scenario_.duration; }
 
-  /// The witness must stay for as long as anything is told.
-  void add(Witness& witness) { witnesses_.push_back(&witness); }
+  /// The observer must stay alive for as long as events are published.
+  void addObserver(RunObserver& observer) { observers_.push_back(&observer); }
 
   template <typename... Params, typename... Args>
-  void tell(void (Witness::*fact)(Params...), const Args&... args) {
+  void publish(void (RunObserver::*method)(Params...), const Args&... args) {
     if (closed_) return;
-    for (Witness* witness : witnesses_) (witness->*fact)(args...);
+    for (RunObserver* observer : observers_) (observer->*method)(args...);
   }
-  /// Nothing that is seen from now on can be trusted, so the witnesses are told no more.
+  /// Stops publishing events, because nothing observed from now on can be trusted.
   void close() { closed_ = true; }
   bool closed() const { return closed_; }
-  /// Remembers the task, and tells of its end.
-  void end(const Task& task);
-  /// Tells of a call that takes a callback, and returns its id.
-  std::uint64_t call(NodeIndex node, std::string_view name);
+  /// Stores the task, and publishes its end.
+  void recordTaskEnd(const TaskRecord& task);
+  /// Publishes a call that takes a callback, and returns the call's id.
+  std::uint64_t recordCall(NodeIndex node, std::string_view name);
 
-  /// The reference lasts; set its `end` through it.
-  Spell& begin(const Spell& spell) { return spells_.emplace_back(spell); }
-  const std::deque<Spell>& spells() const { return spells_; }
+  /// The returned reference stays valid. Use it to set the interval's `end`.
+  FaultInterval& beginFault(const FaultInterval& interval) {
+    return fault_intervals_.emplace_back(interval);
+  }
+  const std::deque<FaultInterval>& faultIntervals() const { return fault_intervals_; }
 
   /// Adds a line to the timeline.
   void note(std::string_view who, std::string_view what);
-  /// The timeline's last lines up to that time, oldest first, as far as they are remembered.
+  /// Returns the last lines of the timeline up to that time, oldest first. Old lines may have been
+  /// dropped.
   std::vector<std::string> notesBefore(TimePoint time) const;
 
   const std::string& name(NodeIndex node) const { return scenario_.nodes[node].name; }
-  /// "1.204000 s", from the start of traffic, as a scenario counts.
+  /// For example, "1.204000 s". Times count from the start of traffic, as they do in a scenario.
   std::string timeText(TimePoint time) const;
-  /// "prefill -> decode".
-  std::string laneText(LaneIndex lane) const;
-  /// "task 212's bytes".
-  std::string stampText(Stamp stamp) const;
-  /// "decode slot 3 held task 212's bytes at offset 0".
-  std::string damageText(const Damage& damage) const;
-  /// A newline, then the task's route, its end and the faults that it met.
-  std::string story(const Task& task) const;
-  /// That of the stamp's task, if it has one and it is remembered; else nothing.
-  std::string story(const std::optional<Stamp>& stamp) const;
+  /// For example, "prefill -> decode".
+  std::string flowPairText(FlowPairIndex flow_pair) const;
+  /// For example, "task 212's bytes".
+  std::string tagText(PatternTag tag) const;
+  /// For example, "decode slot 3 held task 212's bytes at offset 0".
+  std::string corruptionText(const Corruption& corruption) const;
+  /// Returns a newline, then the task's route, how it ended and the faults that were active
+  /// meanwhile.
+  std::string taskText(const TaskRecord& task) const;
+  /// Returns the same for the tag's task, or "" if the tag names no task that is still stored.
+  std::string taskText(const std::optional<PatternTag>& tag) const;
 
  private:
-  std::string spellsText(const Task& task) const;
+  std::string faultsText(const TaskRecord& task) const;
 
   const Scenario& scenario_;
   Clock clock_;
-  TimePoint origin_;
+  TimePoint traffic_start_;
   Sink sink_;
   Lag lag_;
-  std::vector<LaneSpec> lanes_;
-  std::vector<Witness*> witnesses_;
-  std::deque<Task> ended_;
-  std::deque<Spell> spells_;
+  std::vector<FlowPairSpec> flow_pairs_;
+  std::vector<RunObserver*> observers_;
+  std::deque<TaskRecord> ended_;
+  std::deque<FaultInterval> fault_intervals_;
   std::deque<std::pair<TimePoint, std::string>> notes_;
   std::uint64_t calls_ = 0;
   bool closed_ = false;

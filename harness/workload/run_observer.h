@@ -1,4 +1,5 @@
-// Whatever follows a run as it happens: the checkers, the measures, the faults' triggers.
+// The interface of everything that observes a run as it happens: checkers, metrics and fault
+// triggers.
 #pragma once
 
 #include "harness/workload/history_records.h"
@@ -8,58 +9,61 @@
 
 namespace moonquake::harness {
 
-/// Each method is called at the instant of the fact. None may call an engine.
-class Witness {
+/// Each method is called at the instant of its event, and must not call an engine.
+class RunObserver {
  public:
-  virtual ~Witness() = default;
+  virtual ~RunObserver() = default;
 
-  virtual void submitted(const Task& /*task*/) {}
-  /// A status call gave `seen`. `task.status` is still what the calls before it gave.
-  virtual void polled(const Task& /*task*/, TransferStatusEnum /*seen*/) {}
-  virtual void ended(const Task& /*task*/) {}
-  /// The task as the application counts it, once for each. With a notification that is when its
-  /// batch ends, and it has then failed if the notification has.
-  virtual void concluded(const Task& /*task*/) {}
-  /// The lane has a batch due that it cannot submit, as it has no handle; or no longer has.
-  virtual void blocked(LaneIndex /*lane*/, bool /*is_blocked*/) {}
-  /// The lane has a batch due, and its source is frozen or down.
-  virtual void missedBatch(LaneIndex /*lane*/) {}
-  virtual void neverSent(const Unsent& /*unsent*/) {}
-  virtual void batchRead(const BatchReading& /*reading*/) {}
-  virtual void notified(const Notice& /*notice*/) {}
-  virtual void opened(const Opening& /*opening*/) {}
-  /// Memory has changed where no task had leave to change it.
-  virtual void damaged(const Damage& /*damage*/) {}
+  virtual void onTaskSubmitted(const TaskRecord& /*task*/) {}
+  /// A status call returned `seen`. `task.status` still holds the result of the earlier calls.
+  virtual void onTaskPolled(const TaskRecord& /*task*/, TransferStatusEnum /*seen*/) {}
+  virtual void onTaskEnded(const TaskRecord& /*task*/) {}
+  /// Reports each task once, with its outcome as the application counts it. A task with a
+  /// notification is reported when its batch ends, and has failed if the notification has.
+  virtual void onTaskOutcome(const TaskRecord& /*task*/) {}
+  /// The flow pair has become blocked or unblocked. It is blocked while it has a batch due that it
+  /// cannot submit, for example for lack of a handle.
+  virtual void onBlocked(FlowPairIndex /*flow_pair*/, bool /*is_blocked*/) {}
+  /// The flow pair has a batch due, but its source is frozen or down.
+  virtual void onBatchMissed(FlowPairIndex /*flow_pair*/) {}
+  virtual void onUnsent(const UnsentTasks& /*unsent*/) {}
+  virtual void onBatchStatus(const BatchStatusRecord& /*batch*/) {}
+  virtual void onNotification(const NotificationRecord& /*notification*/) {}
+  virtual void onSegmentOpened(const SegmentOpenRecord& /*open_record*/) {}
+  /// Memory has changed where no task was allowed to change it.
+  virtual void onCorruption(const Corruption& /*corruption*/) {}
 
   /// A call that takes a callback was made. Each has a new `id`.
-  virtual void called(std::uint64_t /*id*/, NodeIndex /*node*/, std::string_view /*call*/) {}
-  virtual void calledBack(std::uint64_t /*id*/) {}
-  /// A call that cannot fail, as it was made, failed.
-  virtual void callFailed(NodeIndex /*node*/, std::string_view /*call*/, const Status& /*why*/) {}
-  virtual void emitted(const EngineEvent& /*event*/) {}
-  /// The node's RDMA device was used in a way that a real one would punish.
-  virtual void misused(NodeIndex /*node*/, std::string_view /*what*/) {}
+  virtual void onAsyncCall(std::uint64_t /*id*/, NodeIndex /*node*/, std::string_view /*call*/) {}
+  virtual void onCallback(std::uint64_t /*id*/) {}
+  /// A call failed although its arguments and the state of the run required it to succeed.
+  virtual void onCallFailed(NodeIndex /*node*/, std::string_view /*call*/, const Status& /*why*/) {}
+  virtual void onEngineEvent(const EngineEvent& /*event*/) {}
+  /// The node's RDMA device was used in a way that would fail or do damage on real hardware.
+  virtual void onDeviceMisuse(NodeIndex /*node*/, std::string_view /*what*/) {}
 
-  /// A process of the node's has started.
-  virtual void started(NodeIndex /*node*/) {}
-  /// What a running node holds, now and then.
-  virtual void counted(NodeIndex /*node*/, const Holdings& /*holdings*/) {}
-  /// Its engine has been destroyed, and this is left.
-  virtual void exited(NodeIndex /*node*/, const Holdings& /*left*/) {}
+  /// A new incarnation of the node has started.
+  virtual void onNodeStarted(NodeIndex /*node*/) {}
+  /// Reports the resources of a running node, periodically.
+  virtual void onResourceCounts(NodeIndex /*node*/, const NodeResources& /*resources*/) {}
+  /// The node's engine has been destroyed, and `left` is what it did not release.
+  virtual void onNodeExited(NodeIndex /*node*/, const NodeResources& /*left*/) {}
 
-  /// A live node's process has exited, and this was found.
-  virtual void leaked(NodeIndex /*node*/, std::string_view /*what*/) {}
-  /// A live node's process has ended or hung, and no fault was the cause. The run is given up.
-  virtual void died(NodeIndex /*node*/, std::string_view /*cause*/) {}
-  /// A call of the node's library has not returned, though no fault holds it up. Likewise.
-  virtual void hung(NodeIndex /*node*/, std::string_view /*call*/, Duration /*waited*/) {}
+  /// A live node's process has exited, and this leak was found.
+  virtual void onLeak(NodeIndex /*node*/, std::string_view /*what*/) {}
+  /// A live node's process has exited or hung, and no fault caused that. The run is aborted.
+  virtual void onNodeDied(NodeIndex /*node*/, std::string_view /*cause*/) {}
+  /// A call into the node's library has not returned, though no fault is blocking it. The run is
+  /// aborted.
+  virtual void onCallHung(NodeIndex /*node*/, std::string_view /*call*/, Duration /*waited*/) {}
 
-  /// So many events have run without the clock moving, and the run is given up.
-  virtual void stuck(std::uint64_t /*events*/) {}
-  /// The time to recover is over, or all is well; the nodes still run.
-  virtual void settled() {}
-  /// The nodes have had their time to shut down. Those that have not are destroyed next.
-  virtual void finished() {}
+  /// This many events have run without the clock advancing. The run is aborted.
+  virtual void onLivelock(std::uint64_t /*events*/) {}
+  /// The recovery phase has ended, because all flows recovered or the time ran out. The nodes are
+  /// still running.
+  virtual void onRecoveryEnded() {}
+  /// The time for shutting down is over. Nodes that are still running are killed next.
+  virtual void onShutdownEnded() {}
 };
 
 }  // namespace moonquake::harness

@@ -7,171 +7,182 @@
 namespace moonquake::harness {
 namespace {
 
-/// In a live run such slots have addresses that only a description of the target gives.
-bool liesElsewhere(const History& history, const Member& target) {
+/// In a live run, the addresses of such slots can be learned only from the target's segment
+/// description.
+bool hasRemoteAddresses(const RunHistory& history, const WorkloadNode& target) {
   return history.onRealClock() &&
-         (target.tuning.shm || servesFile(history.scenario(), target.index) ||
+         (target.settings.shm || servesFile(history.scenario(), target.index) ||
           history.scenario().nodes[target.index].on_gpu);
 }
 
 }  // namespace
 
-Link::Link(App& app, Lane& lane, Closure on_open)
+SegmentOpener::SegmentOpener(WorkloadApp& app, FlowPair& flow_pair, Closure on_open)
     : app_(app),
-      lane_(lane),
-      by_name_(lane.flow.by_name && !lane.source.tuning.library),
+      flow_pair_(flow_pair),
+      by_name_(flow_pair.flow.by_name && !flow_pair.source.settings.library),
       on_open_(std::move(on_open)),
       retry_timer_(app.executor().makeTimer([this] { handle_ ? on_open_() : open(); })) {
   app_.post([this] { open(); });
 }
 
-void Link::replace() {
+void SegmentOpener::reopen() {
   if (app_.stopping()) return;
   retry_timer_->cancel();
   close();
   open();
 }
 
-void Link::close() {
-  if (!by_name_) app_.insist("closeSegment", app_.engine().closeSegment(handle_->id));
+void SegmentOpener::close() {
+  if (!by_name_) app_.expectOk("closeSegment", app_.engine().closeSegment(handle_->id));
   handle_.reset();
 }
 
-bool Link::targetLivesOn(const Handle& handle) const {
-  return lane_.target.app != nullptr && lane_.target.lives == handle.life;
+bool SegmentOpener::targetStillRunning(const SegmentHandleRecord& handle) const {
+  return flow_pair_.target.app != nullptr && flow_pair_.target.incarnation == handle.incarnation;
 }
 
-bool Link::ready() {
+bool SegmentOpener::ready() {
   if (!handle_) return false;
-  const Region& buffer = lane_.target.served;
-  const bool registered = buffer.state() == Region::State::kRegistered;
-  if (&lane_.source == &lane_.target) {
+  const SlotRegion& buffer = flow_pair_.target.served_region;
+  const bool registered = buffer.state() == SlotRegion::State::kRegistered;
+  if (&flow_pair_.source == &flow_pair_.target) {
     handle_->generation = buffer.generation();
-    handle_->certain = true;
-    if (!registered) replace();
+    handle_->generation_certain = true;
+    if (!registered) reopen();
     return registered;
   }
-  if (!handle_->follows) return true;
-  if (targetLivesOn(*handle_)) {
+  if (!handle_->follows_target) return true;
+  if (targetStillRunning(*handle_)) {
     if (registered) backoff_.reset();
     if (!registered) retry_timer_->arm(app_.history().now() + backoff_.next());
     return registered;
   }
-  // Nobody has told the application of the death, so it goes on with the old addresses.
+  // The application has not been told that the target died, so it keeps using the old addresses.
   if (engine_knows_buffer_) return true;
-  replace();
+  reopen();
   return false;
 }
 
-std::uint64_t Link::generation() const {
-  if (lane_.source.tuning.library) return lane_.target.served.generation();
-  if (!handle_->follows) return handle_->generation;
-  return targetLivesOn(*handle_) ? lane_.target.served.generation() : 0;
+std::uint64_t SegmentOpener::generation() const {
+  if (flow_pair_.source.settings.library) return flow_pair_.target.served_region.generation();
+  if (!handle_->follows_target) return handle_->generation;
+  return targetStillRunning(*handle_) ? flow_pair_.target.served_region.generation() : 0;
 }
 
-bool Link::wasCurrent(const Task& task, const Handle& through) const {
-  const Region& buffer = lane_.target.served;
-  if (task.astray || !through.certain || through.fences != lane_.fences_begun ||
-      !buffer.stands(task.generation)) {
+bool SegmentOpener::wasCurrent(const TaskRecord& task,
+                               const SegmentHandleRecord& used_handle) const {
+  const SlotRegion& buffer = flow_pair_.target.served_region;
+  if (task.out_of_range || !used_handle.generation_certain ||
+      used_handle.fences != flow_pair_.fences_begun || !buffer.isCurrent(task.generation)) {
     return false;
   }
-  const bool as_opened = through.generation == task.generation;
-  if (lane_.source.tuning.library) return as_opened && handle_ && handle_->id == through.id;
-  if (!through.follows) return true;
+  const bool as_opened = used_handle.generation == task.generation;
+  if (flow_pair_.source.settings.library)
+    return as_opened && handle_ && handle_->id == used_handle.id;
+  if (!used_handle.follows_target) return true;
   if (!by_name_ && !as_opened) return false;
   if (task.report.reason != FailureReason::kStale) return true;
-  // The engine must take the buffer for newer than the task if no answer was quick enough to show
-  // that its predecessor had gone, and no answer took longer than the task did.
-  const History& history = app_.history();
+  // The engine has to treat the buffer as newer than the task if no reply was fast enough to prove
+  // that the previous registration was already gone. No reply can have taken longer than the task
+  // did.
+  const RunHistory& history = app_.history();
   const Duration slack =
-      history.onRealClock() ? kGrace + history.lag() - task.lag : -kReplacementTolerance;
-  const Duration life = task.ended - task.submitted;
-  return life + life / 1000 + slack <= task.submitted - buffer.vacated();
+      history.onRealClock() ? kDeadlineGrace + history.lag() - task.lag : -kReplacementTolerance;
+  const Duration task_duration = task.ended - task.submitted;
+  return task_duration + task_duration / 1000 + slack <= task.submitted - buffer.lastUnregistered();
 }
 
-void Link::onEnded(const Task& task, const Handle& through) {
-  if (!handle_ || handle_->id != through.id || task.fate != Task::Fate::kRead) return;
-  if (by_name_ && (handle_->life != through.life || handle_->fences != through.fences)) return;
+void SegmentOpener::onEnded(const TaskRecord& task, const SegmentHandleRecord& used_handle) {
+  if (!handle_ || handle_->id != used_handle.id || task.state != TaskRecord::State::kStatusRead)
+    return;
+  if (by_name_ &&
+      (handle_->incarnation != used_handle.incarnation || handle_->fences != used_handle.fences))
+    return;
   if (task.completed()) {
     engine_knows_buffer_ = true;
     return;
   }
   const FailureReason reason = task.report.reason;
-  // A library gives no reason.
-  bool reopens = lane_.source.tuning.library || reason == FailureReason::kFenced;
+  // A library gives no reason for a failure, so any failure reopens the segment.
+  bool reopens = flow_pair_.source.settings.library || reason == FailureReason::kFenced;
   if (!by_name_) {
     reopens |= reason == FailureReason::kStale;
-  } else if (!targetLivesOn(through)) {
+  } else if (!targetStillRunning(used_handle)) {
     reopens |= reason == FailureReason::kStale || reason == FailureReason::kOutOfRange;
   }
-  if (reopens) replace();
+  if (reopens) reopen();
 }
 
-void Link::open() {
+void SegmentOpener::open() {
   if (app_.stopping()) return;
-  const Region& buffer = lane_.target.served;
-  // A library's caller hears of the peer's name and buffer out of band, once there is one.
-  const bool told = lane_.source.tuning.library;
-  if (told && buffer.state() != Region::State::kRegistered) {
+  const SlotRegion& buffer = flow_pair_.target.served_region;
+  // A library's caller learns of the peer's name and buffer out of band, once the buffer exists.
+  const bool out_of_band = flow_pair_.source.settings.library;
+  if (out_of_band && buffer.state() != SlotRegion::State::kRegistered) {
     return retry_timer_->arm(app_.history().now() + backoff_.next());
   }
-  const auto opened = [this, &buffer, told, called = app_.history().now(), state = buffer.state(),
-                       generation = buffer.generation(), fences = lane_.fences_ended,
-                       life = lane_.target.lives](const Status& status, SegmentID id) {
-    if (by_name_) named_segment_ = id;
-    if (app_.stopping()) return;
-    if (status.ok()) {
-      const bool unchanged = buffer.state() == state && buffer.generation() == generation;
-      Opening opening{.lane = lane_.index,
-                      .called = called,
-                      .shows_buffer = told ? unchanged : showsBuffer(id)};
-      if (unchanged && state != Region::State::kWithdrawing) {
-        opening.registered = state == Region::State::kRegistered;
-      }
-      app_.history().tell(&Witness::opened, opening);
-      lane_.last_opened = called;
-      onOpened(id, opening, fences, life == lane_.target.lives);
-    }
-    if (!handle_) return retry_timer_->arm(app_.history().now() + backoff_.next());
-    backoff_.reset();
-    on_open_();
-  };
-  const std::string name = app_.segmentName(lane_.target.index);
+  const auto opened =
+      [this, &buffer, out_of_band, called = app_.history().now(), state = buffer.state(),
+       generation = buffer.generation(), fences = flow_pair_.fences_ended,
+       incarnation = flow_pair_.target.incarnation](const Status& status, SegmentID id) {
+        if (by_name_) named_segment_ = id;
+        if (app_.stopping()) return;
+        if (status.ok()) {
+          const bool unchanged = buffer.state() == state && buffer.generation() == generation;
+          SegmentOpenRecord open_record{.flow_pair = flow_pair_.index,
+                                        .called = called,
+                                        .shows_buffer = out_of_band ? unchanged : showsBuffer(id)};
+          if (unchanged && state != SlotRegion::State::kUnregistering) {
+            open_record.registered = state == SlotRegion::State::kRegistered;
+          }
+          app_.history().publish(&RunObserver::onSegmentOpened, open_record);
+          flow_pair_.last_opened = called;
+          onOpened(id, open_record, fences, incarnation == flow_pair_.target.incarnation);
+        }
+        if (!handle_) return retry_timer_->arm(app_.history().now() + backoff_.next());
+        backoff_.reset();
+        on_open_();
+      };
+  const std::string name = app_.segmentName(flow_pair_.target.index);
   if (by_name_) {
-    app_.engine().openByName(name, named_segment_, app_.reply("reopenSegment", opened));
+    app_.engine().openByName(name, named_segment_, app_.trackCallback("reopenSegment", opened));
   } else {
-    app_.engine().openSegment(name, app_.reply("openSegment", opened));
+    app_.engine().openSegment(name, app_.trackCallback("openSegment", opened));
   }
 }
 
-void Link::onOpened(SegmentID id, const Opening& opening, std::uint64_t fences, bool same_life) {
-  const History& history = app_.history();
-  const Member& target = lane_.target;
-  Handle& handle = handle_.emplace(Handle{.id = id,
-                                          .generation = target.served.generation(),
-                                          .certain = opening.registered.value_or(false),
-                                          .fences = fences,
-                                          .life = target.lives});
-  const bool remote = &lane_.source != &target;
+void SegmentOpener::onOpened(SegmentID id, const SegmentOpenRecord& open_record,
+                             std::uint64_t fences, bool same_incarnation) {
+  const RunHistory& history = app_.history();
+  const WorkloadNode& target = flow_pair_.target;
+  SegmentHandleRecord& handle = handle_.emplace(
+      SegmentHandleRecord{.id = id,
+                          .generation = target.served_region.generation(),
+                          .generation_certain = open_record.registered.value_or(false),
+                          .fences = fences,
+                          .incarnation = target.incarnation});
+  const bool remote = &flow_pair_.source != &target;
   const bool may_be_early =
-      remote && !lane_.source.tuning.library && !liesElsewhere(history, target);
+      remote && !flow_pair_.source.settings.library && !hasRemoteAddresses(history, target);
   const bool registers_late = history.scenario().nodes[target.index].register_after > Duration(0);
-  const bool early = may_be_early && !opening.shows_buffer &&
-                     (by_name_ || (registers_late && opening.registered == false));
+  const bool early = may_be_early && !open_record.shows_buffer &&
+                     (by_name_ || (registers_late && open_record.registered == false));
   if (early) ++handle.generation;
-  if (early || (by_name_ && remote)) handle.follows = handle.certain = true;
-  engine_knows_buffer_ = opening.shows_buffer || !by_name_;
+  if (early || (by_name_ && remote)) handle.follows_target = handle.generation_certain = true;
+  engine_knows_buffer_ = open_record.shows_buffer || !by_name_;
 
-  // A handle from during a fence may outlive it, and write into slots that are being reused.
-  const bool usable = (opening.shows_buffer || early) && fences == lane_.fences_begun &&
-                      (same_life || !handle.follows);
+  // A handle that was opened during a fence may survive it, and write into slots that are being
+  // reused.
+  const bool usable = (open_record.shows_buffer || early) && fences == flow_pair_.fences_begun &&
+                      (same_incarnation || !handle.follows_target);
   if (!usable) close();
 }
 
-bool Link::showsBuffer(SegmentID id) const {
+bool SegmentOpener::showsBuffer(SegmentID id) const {
   SegmentInfo info;
-  app_.insist("getSegmentInfo", app_.engine().getSegmentInfo(id, info));
-  const auto memory = lane_.target.served.memory();
+  app_.expectOk("getSegmentInfo", app_.engine().getSegmentInfo(id, info));
+  const auto memory = flow_pair_.target.served_region.memory();
   return std::ranges::any_of(info.buffers, [&](const SegmentInfo::Buffer& buffer) {
     return buffer.base == reinterpret_cast<std::uint64_t>(memory.data()) &&
            buffer.length == memory.size();

@@ -1,7 +1,8 @@
-// A lane's handle on its target: opened until it shows the buffer, and again when it goes stale.
+// Maintains a flow pair's handle on its target. It opens the segment, with backoff, until that
+// shows the target's buffer, and reopens it when the handle goes stale.
 //
-// A flow by name keeps one named segment, and reopens it only after a restart or a fence. It hears
-// of the target's buffer out of band, as does a flow whose target registers late.
+// A flow with `by_name` keeps one named segment, and reopens it only after a restart or a fence. It
+// learns of the target's buffer out of band, as does a flow whose target registers late.
 #pragma once
 
 #include "harness/workload/flow_pair.h"
@@ -13,40 +14,42 @@
 
 namespace moonquake::harness {
 
-class Link {
+class SegmentOpener {
  public:
-  /// `on_open` runs whenever a batch may have become possible.
-  Link(App& app, Lane& lane, Closure on_open);
+  /// `on_open` runs whenever it may have become possible to submit a batch.
+  SegmentOpener(WorkloadApp& app, FlowPair& flow_pair, Closure on_open);
 
-  const std::optional<Handle>& handle() const { return handle_; }
+  const std::optional<SegmentHandleRecord>& handle() const { return handle_; }
   /// Whether a batch may be submitted now. A node's handle on itself is never stale, but its engine
-  /// refuses a range that is not registered.
+  /// rejects a range that is not registered.
   bool ready();
-  /// The latest registration of the target's that a task which is submitted now can mean, or 0.
+  /// Returns the latest of the target's registrations that a task submitted now can refer to, or 0.
   std::uint64_t generation() const;
 
-  /// For a task that has just ended: whether nothing about its target excuses a failure.
-  bool wasCurrent(const Task& task, const Handle& through) const;
-  /// Opens the segment again if the task's end calls for that, unless this has been done.
-  void onEnded(const Task& task, const Handle& through);
+  /// For a task that has just ended, returns true if no change at its target justifies a failure.
+  bool wasCurrent(const TaskRecord& task, const SegmentHandleRecord& used_handle) const;
+  /// Reopens the segment if the task's result requires that, unless it has already been reopened.
+  void onEnded(const TaskRecord& task, const SegmentHandleRecord& used_handle);
 
  private:
   void open();
-  void onOpened(SegmentID id, const Opening& opening, std::uint64_t fences, bool same_life);
-  void replace();
+  void onOpened(SegmentID id, const SegmentOpenRecord& open_record, std::uint64_t fences,
+                bool same_incarnation);
+  void reopen();
   void close();
   bool showsBuffer(SegmentID id) const;
-  bool targetLivesOn(const Handle& handle) const;
+  bool targetStillRunning(const SegmentHandleRecord& handle) const;
 
-  App& app_;
-  Lane& lane_;
+  WorkloadApp& app_;
+  FlowPair& flow_pair_;
   const bool by_name_;
   Closure on_open_;
   std::unique_ptr<Timer> retry_timer_;
-  Backoff backoff_ = retrySpacing();
-  std::optional<Handle> handle_;
+  Backoff backoff_ = retryBackoff();
+  std::optional<SegmentHandleRecord> handle_;
   SegmentID named_segment_ = 0;
-  /// Whether the engine is sure to have heard of the buffer, in the handle's life of the target.
+  /// Whether the engine is certain to know of the buffer, in the target's incarnation that the
+  /// handle refers to.
   bool engine_knows_buffer_ = false;
 };
 

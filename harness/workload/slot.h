@@ -1,11 +1,12 @@
-// One task's worth of memory between guard bytes, and a record of what each of its bytes should be.
+// The memory for one task, between guard bytes, together with a model of what each byte should
+// hold.
 //
-// Nothing in it is overwritten before it has been checked, so a stray write is found even if a
-// later task covers it. Lengths are a task's; its range always begins at `data()`.
+// Nothing in a slot is overwritten before it has been verified, so a stray write is detected even
+// if a later task covers it. A `length` is the length of a task, whose range always begins at
+// `data()`.
 #pragma once
 
 #include "harness/workload/data_pattern.h"
-#include "harness/workload/destination_check.h"
 #include "harness/workload/history_records.h"
 #include "harness/workload/run_history.h"
 #include "harness/workload/slot_memory.h"
@@ -20,103 +21,107 @@ namespace moonquake::harness {
 
 /// What all of a run's slots share.
 struct SlotContext {
-  History& history;
-  Memory& memory;
-  Pattern pattern;
+  RunHistory& history;
+  SlotMemory& memory;
+  DataPattern pattern;
   std::size_t max_bytes_in_use = SIZE_MAX;
   std::size_t bytes_in_use = 0;
-  bool exhausted = false;  ///< A batch was held back, as it might have exceeded the most.
-  /// Runs the closure at that time of the run, whichever nodes are alive by then.
+  bool exhausted = false;  ///< A batch was not submitted, since it might have exceeded the limit.
+  /// Runs the closure at that time on the run's clock, whichever nodes are alive by then.
   std::function<void(TimePoint, Closure)> schedule{};
 };
 
-/// A task's data, on its way into a slot.
-struct Delivery {
-  Stamp stamp{};
+/// The data that an outstanding task is expected to write into a slot.
+struct SlotDelivery {
+  PatternTag tag{};
   std::size_t length = 0;
-  /// The stamps that the range held before; empty if that is not known.
-  std::vector<Stamp> displaced{};
-  /// The slot was wiped while the task was outstanding, and `missing` says how it was just before.
-  bool sealed = false;
-  std::optional<Damage> missing{};
-  /// What was wrong at the instant of completion, if the engine's process has looked.
-  std::optional<Glimpse> glimpse{};
+  /// The tags that the range held before. It is empty if they are not known.
+  std::vector<PatternTag> previous_tags{};
+  /// The slot was wiped while the task was outstanding. `missing` then holds the result of the
+  /// check just before the wipe.
+  bool wiped = false;
+  std::optional<Corruption> missing{};
+  /// What was wrong at the instant of completion, if the engine's process has checked.
+  std::optional<DestinationMismatch> mismatch_at_completion{};
 };
 
 class Slot {
  public:
   static constexpr std::size_t kGuard = 128;
-  /// The memory that a slot for tasks of up to `capacity` bytes takes.
-  static std::uint64_t footprint(std::uint64_t capacity);
+  /// Returns the memory needed by a slot for tasks of up to `capacity` bytes.
+  static std::uint64_t bytesNeeded(std::uint64_t capacity);
 
-  /// Memory is touched only as far as tasks reach, and is filled with `background` then. A packed
-  /// slot's memory ends with its capacity, and the first `kGuard` bytes are not its own.
-  Slot(SlotContext& context, Place place, std::span<std::byte> memory, Stamp background);
+  /// Memory is filled with `background` lazily, only as far as tasks reach. A packed slot's memory
+  /// ends at its capacity, and its first `kGuard` bytes belong to other slots.
+  Slot(SlotContext& context, SlotLocation location, std::span<std::byte> memory,
+       PatternTag background);
 
   std::byte* data() const { return memory_.data() + kGuard; }
 
-  /// The application writes the range.
-  void write(Stamp stamp, std::size_t length);
+  /// Fills the range on behalf of the application.
+  void write(PatternTag tag, std::size_t length);
 
-  /// Lets a task write the range. The delivery must stay where it is until `close`.
-  void open(Delivery& delivery, Stamp stamp, std::size_t length);
-  Destination destination(const Delivery& delivery) const;
-  /// What the range lacks of the delivery, if anything.
-  std::optional<Damage> missing(const Delivery& delivery) const;
-  /// Its task has ended. Unless it `arrived`, the range is undefined until it is next written.
-  void close(Delivery& delivery, bool arrived);
-  /// A write that did not arrive may still land until then, on the engines' clocks.
+  /// Allows a task to write the range. `delivery` must stay at the same address until `close`.
+  void open(SlotDelivery& delivery, PatternTag tag, std::size_t length);
+  DestinationCheck destination(const SlotDelivery& delivery) const;
+  /// Returns how the range differs from the delivery's data, if it does.
+  std::optional<Corruption> missing(const SlotDelivery& delivery) const;
+  /// Call it when the task has ended. Unless its data `arrived`, the range is undefined until it is
+  /// next written.
+  void close(SlotDelivery& delivery, bool arrived);
+  /// Allows a failed write to land until that time, on the engines' clocks.
   void allowLateWriteUntil(TimePoint time);
   /// Fills the undefined ranges and watches them again, unless a write may still land at `now`.
-  void reclaimUndefined(Stamp stamp, TimePoint now);
-  /// Stops watching a range whose damage has been reported, until it is next written.
-  void disregard(std::size_t length);
+  void reclaimUndefined(PatternTag tag, TimePoint now);
+  /// Stops verifying a range whose corruption has been reported, until it is next written.
+  void stopWatching(std::size_t length);
 
-  /// Whether it is known what each byte should be.
+  /// Whether the expected value of every byte is known.
   bool defined() const;
 
-  /// Checks the range and the guards on either side of it, and watches them from now on.
+  /// Verifies the range and the guards on either side of it, and watches them from now on.
   void watch(std::size_t length);
-  /// Checks all that is watched.
-  void audit() { audit(0, watched(), false); }
+  /// Verifies every watched byte.
+  void verify() { verify(0, watched(), false); }
 
-  /// Checks all of it, then fills it with a new background.
-  void wipe(Stamp background);
+  /// Verifies the whole slot, and then fills it with a new background.
+  void wipe(PatternTag background);
 
  private:
-  enum class Content : std::uint8_t {
+  enum class ContentState : std::uint8_t {
     kExact,
     kTorn,  ///< A task may have written any part of it.
     kUnknown,
   };
 
-  /// It begins where the one before it ends.
+  /// A run of bytes in the same state. It begins where the previous extent ends.
   struct Extent {
     std::size_t end = 0;
-    Content content = Content::kExact;
-    Stamp stamp{};
+    ContentState content = ContentState::kExact;
+    PatternTag tag{};
   };
 
-  std::size_t floor() const { return place_.packed ? kGuard : 0; }
-  std::size_t watched() const { return extents_.empty() ? floor() : extents_.back().end; }
-  void fill(Stamp stamp, std::size_t begin, std::size_t end);
-  std::size_t mismatch(Stamp stamp, std::size_t begin, std::size_t end) const;
-  /// The aligned one that holds `offset`; none beyond the slot.
+  std::size_t firstOwnByte() const { return location_.packed ? kGuard : 0; }
+  std::size_t watched() const { return extents_.empty() ? firstOwnByte() : extents_.back().end; }
+  void fill(PatternTag tag, std::size_t begin, std::size_t end);
+  std::size_t mismatch(PatternTag tag, std::size_t begin, std::size_t end) const;
+  /// Returns the aligned word that contains `offset`, or nullopt beyond the slot.
   std::optional<std::uint64_t> word(std::size_t offset) const;
-  std::optional<Stamp> identify(std::size_t offset) const;
+  std::optional<PatternTag> identify(std::size_t offset) const;
   void assign(std::size_t begin, Extent extent);
-  void audit(std::size_t begin, std::size_t end, bool beside);
-  std::optional<Damage> compare(Stamp stamp, std::size_t begin, std::size_t end) const;
-  std::optional<Damage> searchTorn(std::size_t begin, std::size_t end) const;
-  void nameSource(Damage& damage, std::size_t offset) const;
+  void verify(std::size_t begin, std::size_t end, bool adjacent);
+  std::optional<Corruption> compare(PatternTag tag, std::size_t begin, std::size_t end) const;
+  std::optional<Corruption> checkTornRange(std::size_t begin, std::size_t end) const;
+  void identifySource(Corruption& corruption, std::size_t offset) const;
 
   SlotContext& context_;
-  Place place_;
+  SlotLocation location_;
   std::span<std::byte> memory_;
-  Stamp background_;
+  PatternTag background_;
   std::vector<Extent> extents_;
-  Delivery* awaited_ = nullptr;
-  TimePoint late_write_until_{};  ///< Of the writes that have failed since it was last defined.
+  SlotDelivery* open_delivery_ = nullptr;
+  /// The latest limit among the writes that have failed since the slot was last fully defined.
+  TimePoint late_write_until_{};
 };
 
 }  // namespace moonquake::harness

@@ -1,5 +1,6 @@
-// Where the nodes' slots lie, and the way to them. As it is, that is this process's own memory. A
-// live run's may be on other machines, so the workload never follows a pointer into a slot itself.
+// Allocates and accesses the memory of the nodes' slots. This base class uses the harness's own
+// process. In a live run the memory may be on another machine, so the workload never dereferences a
+// pointer into a slot itself.
 #pragma once
 
 #include <cstddef>
@@ -13,27 +14,28 @@
 
 namespace moonquake::harness {
 
-class Memory {
+class SlotMemory {
  public:
-  virtual ~Memory() = default;
+  virtual ~SlotMemory() = default;
 
-  /// All of the node's, once. Throws std::bad_alloc if there is not so much address space.
+  /// Maps all of the node's memory, and is called once for each node. Throws std::bad_alloc if
+  /// there is not enough address space.
   virtual std::span<std::byte> map(NodeIndex /*node*/, std::size_t size) {
     return arenas_.emplace_back(size, Arena::kPrivate).memory();
   }
 
-  // As Pattern's.
-  virtual void fill(NodeIndex /*node*/, const Pattern& pattern, Stamp stamp,
+  // These apply the DataPattern methods to the node's memory.
+  virtual void fill(NodeIndex /*node*/, const DataPattern& pattern, PatternTag tag,
                     std::span<std::byte> memory, std::size_t begin, std::size_t end) {
-    pattern.fill(stamp, memory, begin, end);
+    pattern.fill(tag, memory, begin, end);
   }
-  virtual std::size_t mismatch(NodeIndex /*node*/, const Pattern& pattern, Stamp stamp,
+  virtual std::size_t mismatch(NodeIndex /*node*/, const DataPattern& pattern, PatternTag tag,
                                std::span<const std::byte> memory, std::size_t begin,
                                std::size_t end) {
-    return pattern.mismatch(stamp, memory, begin, end);
+    return pattern.mismatch(tag, memory, begin, end);
   }
   virtual std::uint64_t word(NodeIndex /*node*/, const std::byte* at) {
-    return Pattern::wordAt(at);
+    return DataPattern::wordAt(at);
   }
 
  private:

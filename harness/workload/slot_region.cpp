@@ -2,37 +2,38 @@
 
 namespace moonquake::harness {
 
-Slot& Region::addSlot(Place place, std::size_t offset, std::size_t size) {
-  return slots_.emplace_back(context_, place, memory_.subspan(offset, size), background());
+Slot& SlotRegion::addSlot(SlotLocation location, std::size_t offset, std::size_t size) {
+  return slots_.emplace_back(context_, location, memory_.subspan(offset, size), background());
 }
 
-void Region::renew() {
+void SlotRegion::beginRegistration() {
   ++generation_;
   enter(State::kRegistered);
 }
 
-void Region::beginWithdrawal() {
+void SlotRegion::beginUnregistration() {
   if (state_ != State::kRegistered) return;
-  state_ = State::kWithdrawing;
-  markVacated();
+  state_ = State::kUnregistering;
+  markUnregistered();
 }
 
-void Region::poison() {
-  beginWithdrawal();
-  if (state_ != State::kAbsent) enter(State::kAbsent);
+void SlotRegion::poison() {
+  beginUnregistration();
+  if (state_ != State::kUnregistered) enter(State::kUnregistered);
 }
 
-void Region::audit() {
-  for (Slot& slot : slots_) slot.audit();
+void SlotRegion::verify() {
+  for (Slot& slot : slots_) slot.verify();
 }
 
-Stamp Region::background() const {
-  return {.kind = state_ == State::kAbsent ? Stamp::Kind::kPoison : Stamp::Kind::kBlank,
+PatternTag SlotRegion::background() const {
+  return {.kind = state_ == State::kUnregistered ? PatternTag::Kind::kPoison
+                                                 : PatternTag::Kind::kFiller,
           .owner = static_cast<std::uint32_t>(node_),
           .number = generation_};
 }
 
-void Region::enter(State state) {
+void SlotRegion::enter(State state) {
   state_ = state;
   for (Slot& slot : slots_) slot.wipe(background());
 }

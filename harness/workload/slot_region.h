@@ -1,4 +1,5 @@
-// A stretch of a node's memory that is registered as a whole, always at the same address.
+// A range of a node's memory that holds slots and is registered as a whole, always at the same
+// address.
 #pragma once
 
 #include "harness/workload/slot.h"
@@ -10,53 +11,54 @@
 
 namespace moonquake::harness {
 
-class Region {
+class SlotRegion {
  public:
   enum class State : std::uint8_t {
-    kAbsent,  ///< Poisoned, and watched.
+    kUnregistered,  ///< The memory is poisoned, and any change to it is corruption.
     kRegistered,
-    kWithdrawing,  ///< Its node has asked for it back, and has had no answer yet.
+    kUnregistering,  ///< Its node has asked to unregister it, and the call has not finished.
   };
 
-  Region(SlotContext& context, NodeIndex node, std::span<std::byte> memory)
+  SlotRegion(SlotContext& context, NodeIndex node, std::span<std::byte> memory)
       : context_(context), node_(node), memory_(memory) {}
 
   std::span<std::byte> memory() const { return memory_; }
   State state() const { return state_; }
-  /// Counts its registrations, over all of the node's lives.
+  /// The number of times that it has been registered, over all of the node's incarnations.
   std::uint64_t generation() const { return generation_; }
-  /// Whether that registration is the present one, and nobody has asked for it back.
-  bool stands(std::uint64_t generation) const {
+  /// Whether that registration is the current one, and is not being unregistered.
+  bool isCurrent(std::uint64_t generation) const {
     return state_ == State::kRegistered && generation_ == generation;
   }
-  /// Whether an engine may still touch it by right of that registration.
+  /// Whether an engine may still access the memory through that registration.
   bool reachable(std::uint64_t generation) const {
-    return state_ != State::kAbsent && generation_ == generation;
+    return state_ != State::kUnregistered && generation_ == generation;
   }
 
-  /// When its last registration ceased to stand, or its node last started.
-  TimePoint vacated() const { return vacated_; }
-  void markVacated() { vacated_ = context_.history.now(); }
+  /// When its last registration began to be unregistered, or its node last started.
+  TimePoint lastUnregistered() const { return last_unregistered_; }
+  void markUnregistered() { last_unregistered_ = context_.history.now(); }
 
-  Slot& addSlot(Place place, std::size_t offset, std::size_t size);
+  Slot& addSlot(SlotLocation location, std::size_t offset, std::size_t size);
 
-  /// Just before it is registered: fills it with bytes that name the new registration.
-  void renew();
-  void beginWithdrawal();
-  /// The instant that it is given back.
+  /// Call it just before registering. It fills the region with a pattern that identifies the new
+  /// registration.
+  void beginRegistration();
+  void beginUnregistration();
+  /// Call it at the instant that the engine has released the memory.
   void poison();
-  void audit();
+  void verify();
 
  private:
-  Stamp background() const;
+  PatternTag background() const;
   void enter(State state);
 
   SlotContext& context_;
   NodeIndex node_;
   std::span<std::byte> memory_;
-  State state_ = State::kAbsent;
+  State state_ = State::kUnregistered;
   std::uint64_t generation_ = 0;
-  TimePoint vacated_{};
+  TimePoint last_unregistered_{};
   std::deque<Slot> slots_;
 };
 

@@ -8,190 +8,207 @@
 namespace moonquake::harness {
 namespace {
 
-TimePoint overdueAt(const Seat& seat) { return seat.deadline + kGrace + Duration(1); }
+TimePoint overdueAt(const BatchBuffers& buffers) {
+  return buffers.deadline + kDeadlineGrace + Duration(1);
+}
 
 }  // namespace
 
-Poller::Poller(App& app, Lane& lane, Link& link, std::function<void(bool)> on_end)
+StatusPoller::StatusPoller(WorkloadApp& app, FlowPair& flow_pair, SegmentOpener& opener,
+                           std::function<void(bool)> on_end)
     : app_(app),
-      lane_(lane),
-      link_(link),
+      flow_pair_(flow_pair),
+      opener_(opener),
       history_(app.history()),
       on_end_(std::move(on_end)),
       overdue_timer_(app.executor().makeTimer([this] { pollOverdue(); })) {}
 
-BatchID Poller::allocate(Seat& seat) {
-  seat.batch = app_.engine().allocateBatch(
-      seat, [this, &seat] { app_.post([this, &seat] { poll(seat); }); });
-  return seat.batch;
+BatchID StatusPoller::allocate(BatchBuffers& buffers) {
+  buffers.batch = app_.engine().allocateBatch(
+      buffers, [this, &buffers] { app_.post([this, &buffers] { poll(buffers); }); });
+  return buffers.batch;
 }
 
-void Poller::follow(Seat& seat, const Handle& handle) {
-  seat.accepted();
-  seat.handle = handle;
-  seat.deadline = seat.task(0).deadline;
-  wakeAt(overdueAt(seat));
-  for (std::size_t i = 0; i < seat.size(); ++i) history_.tell(&Witness::submitted, seat.task(i));
+void StatusPoller::track(BatchBuffers& buffers, const SegmentHandleRecord& handle) {
+  buffers.onAccepted();
+  buffers.handle = handle;
+  buffers.deadline = buffers.task(0).deadline;
+  wakeAt(overdueAt(buffers));
+  for (std::size_t i = 0; i < buffers.size(); ++i)
+    history_.publish(&RunObserver::onTaskSubmitted, buffers.task(i));
 }
 
-void Poller::release(Seat& seat) {
-  if (seat.batch == 0) return;
-  if (seat.size() > 0) readTasks(seat);
-  app_.insist("freeBatch", app_.engine().freeBatch(std::exchange(seat.batch, 0)));
+void StatusPoller::release(BatchBuffers& buffers) {
+  if (buffers.batch == 0) return;
+  if (buffers.size() > 0) readTasks(buffers);
+  app_.expectOk("freeBatch", app_.engine().freeBatch(std::exchange(buffers.batch, 0)));
 }
 
-void Poller::freeInFlight(Seat& seat) {
-  app_.insist("freeBatch", app_.engine().freeBatch(std::exchange(seat.batch, 0)));
-  endUnread(seat, Task::Fate::kFreed);
+void StatusPoller::freeInFlight(BatchBuffers& buffers) {
+  app_.expectOk("freeBatch", app_.engine().freeBatch(std::exchange(buffers.batch, 0)));
+  endUnread(buffers, TaskRecord::State::kFreed);
 }
 
-bool Poller::probing() const {
-  return std::ranges::any_of(lane_.seats,
-                             [](Seat& seat) { return seat.busy() && seat.task(0).probe; });
+bool StatusPoller::probing() const {
+  return std::ranges::any_of(flow_pair_.batch_buffers, [](BatchBuffers& buffers) {
+    return buffers.busy() && buffers.task(0).probe;
+  });
 }
 
-void Poller::windUp() {
-  for (Seat& seat : lane_.seats) {
-    release(seat);
-    endUnread(seat, Task::Fate::kKilled);
+void StatusPoller::finishAfterShutdown() {
+  for (BatchBuffers& buffers : flow_pair_.batch_buffers) {
+    release(buffers);
+    endUnread(buffers, TaskRecord::State::kKilled);
   }
 }
 
-void Poller::abandon() {
-  for (Seat& seat : lane_.seats) {
-    seat.batch = 0;
-    endUnread(seat, Task::Fate::kKilled);
+void StatusPoller::abandon() {
+  for (BatchBuffers& buffers : flow_pair_.batch_buffers) {
+    buffers.batch = 0;
+    endUnread(buffers, TaskRecord::State::kKilled);
   }
 }
 
-void Poller::poll(Seat& seat) {
-  if (!seat.busy()) return;
+void StatusPoller::poll(BatchBuffers& buffers) {
+  if (!buffers.busy()) return;
   // No call may overlap a library's `destroyTransferEngine`.
-  if (lane_.source.tuning.library && app_.stopping()) return;
-  if (lane_.source.tuning.manual_failover) {
-    // Here a look at a task would make a failed attempt final, so the tasks wait for the batch.
+  if (flow_pair_.source.settings.library && app_.stopping()) return;
+  if (flow_pair_.source.settings.manual_failover) {
+    // With manual failover, reading a task's status would make a failed attempt final. So the tasks
+    // are read only once the batch has ended or the deadline has passed.
     TransferStatus batch;
-    if (!app_.insist("progressBatch", app_.engine().progressBatch(seat.batch, batch))) return;
-    if (!isTerminal(batch.s) && history_.now() < seat.task(0).deadline) return;
+    if (!app_.expectOk("progressBatch", app_.engine().progressBatch(buffers.batch, batch))) return;
+    if (!isTerminal(batch.s) && history_.now() < buffers.task(0).deadline) return;
   }
 
-  const bool had_pending = seat.hasPendingTask();
-  if (!readTasks(seat) || seat.hasPendingTask()) return;
-  if (had_pending && lane_.flow.notify) {
-    seat.deadline = std::max(seat.deadline, history_.now() + lane_.source.tuning.transfer_timeout);
+  const bool had_pending = buffers.hasPendingTask();
+  if (!readTasks(buffers) || buffers.hasPendingTask()) return;
+  if (had_pending && flow_pair_.flow.notify) {
+    buffers.deadline =
+        std::max(buffers.deadline, history_.now() + flow_pair_.source.settings.transfer_timeout);
   }
-  readBatch(seat);
+  readBatch(buffers);
 }
 
-bool Poller::readTasks(Seat& seat) {
-  Status status = app_.engine().readTasks(seat, statuses_);
-  if (status.ok() && statuses_.size() != seat.size()) {
+bool StatusPoller::readTasks(BatchBuffers& buffers) {
+  Status status = app_.engine().readTasks(buffers, statuses_);
+  if (status.ok() && statuses_.size() != buffers.size()) {
     status = Status::InternalError("it gave the wrong number of statuses");
   }
-  if (!app_.insist("getTransferStatus", status)) return false;
+  if (!app_.expectOk("getTransferStatus", status)) return false;
 
-  for (std::size_t i = 0; i < seat.size(); ++i) {
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
     const TransferStatusEnum seen = statuses_[i].s;
-    history_.tell(&Witness::polled, seat.task(i), seen);
-    if (isTerminal(seen) && seat.task(i).fate == Task::Fate::kPending) {
-      endTask(seat, i, Task::Fate::kRead, seen);
+    history_.publish(&RunObserver::onTaskPolled, buffers.task(i), seen);
+    if (isTerminal(seen) && buffers.task(i).state == TaskRecord::State::kPending) {
+      endTask(buffers, i, TaskRecord::State::kStatusRead, seen);
     }
   }
   return true;
 }
 
-void Poller::readBatch(Seat& seat) {
+void StatusPoller::readBatch(BatchBuffers& buffers) {
   TransferStatus batch;
-  if (!app_.insist("getTransferStatus", app_.engine().getTransferStatus(seat.batch, batch))) return;
+  if (!app_.expectOk("getTransferStatus", app_.engine().getTransferStatus(buffers.batch, batch)))
+    return;
 
-  BatchReading reading{
-      .lane = lane_.index, .number = seat.number(), .status = batch.s, .deadline = seat.deadline};
-  for (std::size_t i = 0; i < seat.size(); ++i) {
-    if (!seat.task(i).completed()) reading.failed_task = seat.task(i).number;
+  BatchStatusRecord record{.flow_pair = flow_pair_.index,
+                           .number = buffers.number(),
+                           .status = batch.s,
+                           .deadline = buffers.deadline};
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    if (!buffers.task(i).completed()) record.failed_task = buffers.task(i).number;
   }
-  if (lane_.flow.notify && lane_.target.served.stands(seat.task(0).generation)) {
-    reading.target_heard = lane_.target.app->collectNotices();
+  if (flow_pair_.flow.notify &&
+      flow_pair_.target.served_region.isCurrent(buffers.task(0).generation)) {
+    record.target_drained = flow_pair_.target.app->drainNotifications();
   }
-  history_.tell(&Witness::batchRead, reading);
+  history_.publish(&RunObserver::onBatchStatus, record);
   if (!isTerminal(batch.s)) return;
 
-  endBatch(seat, batch.s);
-  // Every other batch is kept, and read once more before its seat is next used.
-  if (seat.number() % 2 == 0) release(seat);
+  endBatch(buffers, batch.s);
+  // Every second batch is kept, and is read once more before its buffers are reused.
+  if (buffers.number() % 2 == 0) release(buffers);
   on_end_(batch.s == COMPLETED);
 }
 
-void Poller::endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferStatusEnum status) {
-  Task& task = seat.task(index);
-  task.fate = fate;
+void StatusPoller::endTask(BatchBuffers& buffers, std::size_t index, TaskRecord::State state,
+                           TransferStatusEnum status) {
+  TaskRecord& task = buffers.task(index);
+  task.state = state;
   task.status = status;
   task.ended = history_.now();
   task.deadline -= history_.lag() - task.lag;
-  task.met_no_memory = lane_.source.tuning.library && task.doomed && !task.astray &&
-                       lane_.target.served.generation() == task.generation;
-  task.recalled |= fate != Task::Fate::kRead || seat.local().state() != Region::State::kRegistered;
-  task.orphaned = app_.stopping();
-  if (fate == Task::Fate::kRead) {
-    app_.insist("getTaskReport", app_.engine().getTaskReport(seat.batch, index, task.report));
+  task.target_unregistered = flow_pair_.source.settings.library && task.must_fail &&
+                             !task.out_of_range &&
+                             flow_pair_.target.served_region.generation() == task.generation;
+  task.aborted_by_app |= state != TaskRecord::State::kStatusRead ||
+                         buffers.local().state() != SlotRegion::State::kRegistered;
+  task.source_stopped = app_.stopping();
+  if (state == TaskRecord::State::kStatusRead) {
+    app_.expectOk("getTaskReport", app_.engine().getTaskReport(buffers.batch, index, task.report));
   } else {
     task.report.reason = FailureReason::kCanceled;
   }
-  task.handle_current = link_.wasCurrent(task, seat.handle);
-  seat.finish(index);
-  if (!lane_.flow.notify) conclude(task);
+  task.handle_current = opener_.wasCurrent(task, buffers.handle);
+  buffers.finish(index);
+  if (!flow_pair_.flow.notify) publishOutcome(task);
 
-  if (task.probe && task.completed()) lane_.recovered = true;
-  link_.onEnded(task, seat.handle);
+  if (task.probe && task.completed()) flow_pair_.recovered = true;
+  opener_.onEnded(task, buffers.handle);
 }
 
-void Poller::endUnread(Seat& seat, Task::Fate fate) {
-  for (std::size_t i = 0; i < seat.size(); ++i) {
-    if (seat.task(i).fate == Task::Fate::kPending) endTask(seat, i, fate, CANCELED);
+void StatusPoller::endUnread(BatchBuffers& buffers, TaskRecord::State state) {
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers.task(i).state == TaskRecord::State::kPending) endTask(buffers, i, state, CANCELED);
   }
-  endBatch(seat, CANCELED);
+  endBatch(buffers, CANCELED);
 }
 
-void Poller::endBatch(Seat& seat, TransferStatusEnum status) {
-  const std::size_t count = lane_.flow.notify && seat.busy() ? seat.size() : 0;
+void StatusPoller::endBatch(BatchBuffers& buffers, TransferStatusEnum status) {
+  const std::size_t count = flow_pair_.flow.notify && buffers.busy() ? buffers.size() : 0;
   bool notification_due = true;
-  for (std::size_t i = 0; i < count; ++i) notification_due &= seat.task(i).completed();
+  for (std::size_t i = 0; i < count; ++i) notification_due &= buffers.task(i).completed();
   for (std::size_t i = 0; i < count; ++i) {
-    Task task = seat.task(i);
+    TaskRecord task = buffers.task(i);
     if (notification_due) {
       task.status = status;
       task.ended = history_.now();
-      task.orphaned = app_.stopping();
-      // A batch's status gives no other reason.
+      task.source_stopped = app_.stopping();
+      // A batch's status implies a reason only in these two cases.
       if (status == TIMEOUT) task.report.reason = FailureReason::kTimeout;
       if (status == CANCELED) task.report.reason = FailureReason::kCanceled;
     }
-    conclude(task);
+    publishOutcome(task);
   }
-  seat.endBatch();
+  buffers.endBatch();
 }
 
-void Poller::conclude(const Task& task) {
+void StatusPoller::publishOutcome(const TaskRecord& task) {
   if (!task.probe) {
-    lane_.last_traffic = history_.now();
-    lane_.last_used[task.report.failovers > 0 ? UNSPEC : task.report.transport] = history_.now();
+    flow_pair_.last_traffic = history_.now();
+    flow_pair_.last_used[task.report.failovers > 0 ? UNSPEC : task.report.transport] =
+        history_.now();
   }
-  history_.tell(&Witness::concluded, task);
+  history_.publish(&RunObserver::onTaskOutcome, task);
 }
 
-void Poller::pollOverdue() {
-  wake_ = TimePoint::max();
+void StatusPoller::pollOverdue() {
+  next_wake_ = TimePoint::max();
   const TimePoint now = history_.now();
-  // By index: a poll may end in a submission, which adds a seat.
-  for (std::size_t i = 0; i < lane_.seats.size(); ++i) {  // NOLINT(modernize-loop-convert)
-    Seat& seat = lane_.seats[i];
-    if (now >= overdueAt(seat)) poll(seat);
-    if (seat.busy()) wakeAt(now >= overdueAt(seat) ? now + kGrace / 4 : overdueAt(seat));
+  // Iterate by index, since a poll may lead to a submission that adds buffers.
+  for (std::size_t i = 0; i < flow_pair_.batch_buffers.size();
+       ++i) {  // NOLINT(modernize-loop-convert)
+    BatchBuffers& buffers = flow_pair_.batch_buffers[i];
+    if (now >= overdueAt(buffers)) poll(buffers);
+    if (buffers.busy())
+      wakeAt(now >= overdueAt(buffers) ? now + kDeadlineGrace / 4 : overdueAt(buffers));
   }
 }
 
-void Poller::wakeAt(TimePoint when) {
-  if (when >= wake_) return;
-  wake_ = when;
+void StatusPoller::wakeAt(TimePoint when) {
+  if (when >= next_wake_) return;
+  next_wake_ = when;
   overdue_timer_->arm(when);
 }
 

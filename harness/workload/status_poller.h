@@ -1,5 +1,6 @@
-// Follows a lane's batches to their end. It polls one when the engine says so, and otherwise only
-// once its deadline and the grace have passed, so a lost wake-up is not papered over.
+// Polls a flow pair's batches until they end. It polls a batch when the engine reports progress,
+// and otherwise only after the deadline and `kDeadlineGrace` have passed, so that polling does not
+// hide a lost wake-up.
 #pragma once
 
 #include "harness/workload/flow_pair.h"
@@ -12,42 +13,44 @@
 
 namespace moonquake::harness {
 
-class Poller {
+class StatusPoller {
  public:
-  /// `on_end` runs when a batch has read terminal and its seat is free.
-  Poller(App& app, Lane& lane, Link& link, std::function<void(bool completed)> on_end);
+  /// `on_end` runs when a batch has returned a terminal status and its buffers are idle.
+  StatusPoller(WorkloadApp& app, FlowPair& flow_pair, SegmentOpener& opener,
+               std::function<void(bool completed)> on_end);
 
-  /// Gives the seat, which is loaded, a batch of the engine's.
-  BatchID allocate(Seat& seat);
-  /// That batch has been submitted, through `handle`.
-  void follow(Seat& seat, const Handle& handle);
-  /// Frees the batch, if any, that an idle seat has kept.
-  void release(Seat& seat);
-  void freeInFlight(Seat& seat);
+  /// Allocates an engine batch for the tasks that have been loaded into `buffers`.
+  BatchID allocate(BatchBuffers& buffers);
+  /// Starts tracking that batch, which has been submitted through `handle`.
+  void track(BatchBuffers& buffers, const SegmentHandleRecord& handle);
+  /// Frees the engine batch, if any, that idle buffers have kept.
+  void release(BatchBuffers& buffers);
+  void freeInFlight(BatchBuffers& buffers);
   bool probing() const;
 
-  void windUp();
+  void finishAfterShutdown();
   void abandon();
 
  private:
-  void poll(Seat& seat);
-  bool readTasks(Seat& seat);
-  void readBatch(Seat& seat);
-  void endTask(Seat& seat, std::size_t index, Task::Fate fate, TransferStatusEnum status);
-  void endUnread(Seat& seat, Task::Fate fate);
-  /// The seat's batch has ended, as `status`.
-  void endBatch(Seat& seat, TransferStatusEnum status);
-  void conclude(const Task& task);
+  void poll(BatchBuffers& buffers);
+  bool readTasks(BatchBuffers& buffers);
+  void readBatch(BatchBuffers& buffers);
+  void endTask(BatchBuffers& buffers, std::size_t index, TaskRecord::State state,
+               TransferStatusEnum status);
+  void endUnread(BatchBuffers& buffers, TaskRecord::State state);
+  /// Ends the batch in `buffers` with that status.
+  void endBatch(BatchBuffers& buffers, TransferStatusEnum status);
+  void publishOutcome(const TaskRecord& task);
   void pollOverdue();
   void wakeAt(TimePoint when);
 
-  App& app_;
-  Lane& lane_;
-  Link& link_;
-  History& history_;
+  WorkloadApp& app_;
+  FlowPair& flow_pair_;
+  SegmentOpener& opener_;
+  RunHistory& history_;
   std::function<void(bool completed)> on_end_;
   std::unique_ptr<Timer> overdue_timer_;
-  TimePoint wake_ = TimePoint::max();
+  TimePoint next_wake_ = TimePoint::max();
   std::vector<TransferStatus> statuses_;
 };
 

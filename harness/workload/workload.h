@@ -1,4 +1,4 @@
-// The memory and the lanes of a whole scenario. An App is started on a member to run it.
+// Owns the memory and the flow pairs of a whole scenario. A WorkloadApp runs one node's part of it.
 #pragma once
 
 #include "harness/workload/flow_pair.h"
@@ -15,23 +15,24 @@ namespace moonquake::harness {
 class Workload {
  public:
   /// Throws std::bad_alloc if the slots do not fit in the address space.
-  Workload(History& history, Memory& memory, std::uint64_t seed, std::size_t max_bytes_in_use,
-           std::function<void(TimePoint, Closure)> schedule);
+  Workload(RunHistory& history, SlotMemory& memory, std::uint64_t seed,
+           std::size_t max_bytes_in_use, std::function<void(TimePoint, Closure)> schedule);
 
-  Member& member(NodeIndex node) { return members_[node]; }
-  /// The node that a request of `node`'s is for.
+  WorkloadNode& node(NodeIndex node) { return nodes_[node]; }
+  /// Returns the target of a request that `node` has submitted.
   std::optional<NodeIndex> targetOf(NodeIndex node, const Request& request) const;
 
-  /// Every lane has completed a probe, and has no batch in flight and no buffer being withdrawn.
-  bool atRest() const;
-  /// Checks all memory.
-  void audit();
+  /// Whether every flow pair has completed a probe, and has no batch in flight and no buffer being
+  /// unregistered.
+  bool isQuiescent() const;
+  /// Verifies the memory of all slots.
+  void verify();
   bool outOfMemory() const { return context_.exhausted; }
 
  private:
   SlotContext context_;
-  std::deque<Member> members_;
-  std::deque<Lane> lanes_;
+  std::deque<WorkloadNode> nodes_;
+  std::deque<FlowPair> flow_pairs_;
 };
 
 }  // namespace moonquake::harness

@@ -11,75 +11,77 @@
 namespace moonquake::harness {
 namespace {
 
-constexpr Duration kListenEvery = std::chrono::milliseconds(1);
-constexpr Duration kRetryAfter = std::chrono::milliseconds(10);
+constexpr Duration kNotificationPollInterval = std::chrono::milliseconds(1);
+constexpr Duration kRetryDelay = std::chrono::milliseconds(10);
 
 bool includes(std::span<const NodeIndex> peers, NodeIndex node) {
   return peers.empty() || std::ranges::count(peers, node) > 0;
 }
 
-Notice readNotice(const Member& member, const Notification& notification) {
-  Notice notice{.node = member.index};
-  const auto sender = member.notifiers.find(notification.name);
+NotificationRecord parseNotification(const WorkloadNode& node, const Notification& notification) {
+  NotificationRecord record{.node = node.index};
+  const auto sender = node.notifying_pairs.find(notification.name);
   const std::string& text = notification.msg;
-  std::from_chars(text.data(), text.data() + text.size(), notice.batch);
-  if (sender == member.notifiers.end() || text != std::to_string(notice.batch)) return notice;
+  std::from_chars(text.data(), text.data() + text.size(), record.batch);
+  if (sender == node.notifying_pairs.end() || text != std::to_string(record.batch)) return record;
 
-  const Lane& lane = *sender->second;
-  if (notice.batch == 0 || notice.batch > lane.batches) return notice;
-  notice.lane = lane.index;
-  notice.early_for = lane.taskLackingData(notice.batch);
-  return notice;
+  const FlowPair& flow_pair = *sender->second;
+  if (record.batch == 0 || record.batch > flow_pair.batches) return record;
+  record.flow_pair = flow_pair.index;
+  record.task_missing_data = flow_pair.taskMissingData(record.batch);
+  return record;
 }
 
 }  // namespace
 
-App::App(History& history, Member& member, Platform platform)
+WorkloadApp::WorkloadApp(RunHistory& history, WorkloadNode& node, AppOptions app_options)
     : history_(history),
-      member_(member),
-      platform_(std::move(platform)),
-      executor_(platform_.env->makeExecutor("app")),
-      engine_(platform_.start_engine(platform_.config)),
-      serve_timer_(executor_->makeTimer([this] { serve(); })),
-      listen_timer_(executor_->makeTimer([this] { listen(); })) {
-  member_.app = this;
-  ++member_.lives;
-  member_.served.markVacated();
-  if (const Duration wait = history_.scenario().nodes[member_.index].register_after;
+      node_(node),
+      app_options_(std::move(app_options)),
+      executor_(app_options_.env->makeExecutor("app")),
+      engine_(app_options_.start_engine(app_options_.config)),
+      register_timer_(executor_->makeTimer([this] { registerServedRegion(); })),
+      notification_timer_(executor_->makeTimer([this] { pollNotifications(); })) {
+  node_.app = this;
+  ++node_.incarnation;
+  node_.served_region.markUnregistered();
+  if (const Duration wait = history_.scenario().nodes[node_.index].register_after;
       wait > Duration(0)) {
-    serves_from_ = std::min(std::max(history_.now(), history_.origin()) + wait, history_.healing());
+    register_at_ =
+        std::min(std::max(history_.now(), history_.trafficStart()) + wait, history_.healTime());
   }
-  if (insist("starting the engine", engine_->startStatus())) {
-    serve();
-    if (!member_.notifiers.empty()) listen();
-    for (Lane* lane : member_.outgoing) senders_.push_back(std::make_unique<Sender>(*this, *lane));
+  if (expectOk("starting the engine", engine_->startStatus())) {
+    registerServedRegion();
+    if (!node_.notifying_pairs.empty()) pollNotifications();
+    for (FlowPair* flow_pair : node_.outgoing)
+      senders_.push_back(std::make_unique<FlowSender>(*this, *flow_pair));
   }
   executor_->start();
 }
 
-App::~App() {
-  collectNotices();
-  member_.app = nullptr;
-  member_.last_exit = history_.now();
-  stopping_ = gone_ = true;
+WorkloadApp::~WorkloadApp() {
+  drainNotifications();
+  node_.app = nullptr;
+  node_.last_exit = history_.now();
+  stopping_ = destroyed_ = true;
   engine_.reset();
   executor_->stop();
   for (const auto& sender : senders_) sender->abandon();
-  for (Lane* lane : member_.incoming) lane->fences_ended = lane->fences_begun;
-  for (Region* region : regions()) region->poison();
+  for (FlowPair* flow_pair : node_.incoming) flow_pair->fences_ended = flow_pair->fences_begun;
+  for (SlotRegion* region : regions()) region->poison();
 }
 
-std::size_t App::reregister() {
+std::size_t WorkloadApp::reregister() {
   std::size_t count = 0;
-  for (Region* region : regions()) {
-    if (region->state() != Region::State::kRegistered) continue;
-    withdraw(*region);
+  for (SlotRegion* region : regions()) {
+    if (region->state() != SlotRegion::State::kRegistered) continue;
+    unregister(*region);
     ++count;
   }
   return count;
 }
 
-std::size_t App::cancelBatches(std::span<const NodeIndex> peers) {
+std::size_t WorkloadApp::cancelBatches(std::span<const NodeIndex> peers) {
   std::size_t count = 0;
   for (const auto& sender : senders_) {
     if (includes(peers, sender->target())) count += sender->cancelBatches();
@@ -87,7 +89,7 @@ std::size_t App::cancelBatches(std::span<const NodeIndex> peers) {
   return count;
 }
 
-std::size_t App::freeBatches(std::span<const NodeIndex> peers) {
+std::size_t WorkloadApp::freeBatches(std::span<const NodeIndex> peers) {
   std::size_t count = 0;
   for (const auto& sender : senders_) {
     if (includes(peers, sender->target())) count += sender->freeBatches();
@@ -95,68 +97,70 @@ std::size_t App::freeBatches(std::span<const NodeIndex> peers) {
   return count;
 }
 
-std::size_t App::misaim(std::span<const NodeIndex> peers) {
+std::size_t WorkloadApp::aimOutOfRange(std::span<const NodeIndex> peers) {
   std::size_t count = 0;
   for (const auto& sender : senders_) {
-    if (includes(peers, sender->target()) && sender->misaim()) ++count;
+    if (includes(peers, sender->target()) && sender->aimOutOfRange()) ++count;
   }
   return count;
 }
 
-std::size_t App::fence(std::span<const NodeIndex> peers, bool by_alias) {
-  if (member_.served.state() != Region::State::kRegistered) return 0;
+std::size_t WorkloadApp::fence(std::span<const NodeIndex> peers, bool by_alias) {
+  if (node_.served_region.state() != SlotRegion::State::kRegistered) return 0;
   std::set<NodeIndex> senders;
-  for (const Lane* lane : member_.incoming) {
-    if (includes(peers, lane->source.index)) senders.insert(lane->source.index);
+  for (const FlowPair* flow_pair : node_.incoming) {
+    if (includes(peers, flow_pair->source.index)) senders.insert(flow_pair->source.index);
   }
-  senders.erase(member_.index);
+  senders.erase(node_.index);
   for (const NodeIndex peer : senders) fenceOne(peer, by_alias);
   return senders.size();
 }
 
-void App::fenceOne(NodeIndex peer, bool by_alias) {
-  std::vector<Lane*> lanes = member_.incoming;
-  std::erase_if(lanes, [peer](const Lane* lane) { return lane->source.index != peer; });
-  for (Lane* lane : lanes) ++lane->fences_begun;
+void WorkloadApp::fenceOne(NodeIndex peer, bool by_alias) {
+  std::vector<FlowPair*> flow_pairs = node_.incoming;
+  std::erase_if(flow_pairs,
+                [peer](const FlowPair* flow_pair) { return flow_pair->source.index != peer; });
+  for (FlowPair* flow_pair : flow_pairs) ++flow_pair->fences_begun;
   std::string name = segmentName(peer);
   if (by_alias) name.insert(name.rfind(':'), ".");
-  callFence(name, lanes);
+  callFence(name, flow_pairs);
 }
 
-void App::callFence(const std::string& name, const std::vector<Lane*>& lanes) {
+void WorkloadApp::callFence(const std::string& name, const std::vector<FlowPair*>& flow_pairs) {
   if (stopping_) return;
-  const bool known =
-      std::ranges::any_of(lanes, [this](const Lane* lane) { return lane->last_opened > started_; });
-  const DriverFaults faults(history_, member_.index, history_.now());
-  const auto fenced = [this, name, lanes, known, faults](const Status& status) {
+  const bool known = std::ranges::any_of(
+      flow_pairs, [this](const FlowPair* flow_pair) { return flow_pair->last_opened > started_; });
+  const DriverFaults faults(history_, node_.index, history_.now());
+  const auto fenced = [this, name, flow_pairs, known, faults](const Status& status) {
     if (stopping_) return;
-    // That answer says that the peer has no handle on this process, so its slots are reused as they
-    // are after a fence, and `finality` finds out if it was wrong.
+    // kNotFound means that the peer has no handle on this process. Its slots are then reused as
+    // after a fence, and `finality` detects it if that status was wrong.
     const bool no_handle = status.code() == Status::Code::kNotFound && !known;
-    if (status.code() == Status::Code::kUnavailable && faults.keepQpsRunning()) {
-      return retryLater("fencePeer", status, [this, name, lanes] { callFence(name, lanes); });
+    if (status.code() == Status::Code::kUnavailable && faults.mayKeepQpsRunning()) {
+      return retryLater("fencePeer", status,
+                        [this, name, flow_pairs] { callFence(name, flow_pairs); });
     }
-    if (!no_handle && !insist("fencePeer", status)) return;
-    for (Lane* lane : lanes) {
-      ++lane->fences_ended;
-      if (member_.served.state() == Region::State::kAbsent) continue;
-      for (Seat& seat : lane->seats) seat.reclaim();
+    if (!no_handle && !expectOk("fencePeer", status)) return;
+    for (FlowPair* flow_pair : flow_pairs) {
+      ++flow_pair->fences_ended;
+      if (node_.served_region.state() == SlotRegion::State::kUnregistered) continue;
+      for (BatchBuffers& buffers : flow_pair->batch_buffers) buffers.reclaim();
     }
   };
-  engine_->fencePeer(name, reply("fencePeer", fenced));
+  engine_->fencePeer(name, trackCallback("fencePeer", fenced));
 }
 
-void App::shutdown(const Closure& done) {
-  collectNotices();
+void WorkloadApp::shutdown(const Closure& done) {
+  drainNotifications();
   stopping_ = true;
-  for (Region* region : regions()) region->beginWithdrawal();
+  for (SlotRegion* region : regions()) region->beginUnregistration();
   callShutdown(done);
 }
 
-void App::callShutdown(const Closure& done) {
-  const DriverFaults faults(history_, member_.index, history_.now());
-  engine_->shutdown(reply("shutdown", [this, done, faults](const Status& status) {
-    if (!status.ok() && faults.keepObjects()) {
+void WorkloadApp::callShutdown(const Closure& done) {
+  const DriverFaults faults(history_, node_.index, history_.now());
+  engine_->shutdown(trackCallback("shutdown", [this, done, faults](const Status& status) {
+    if (!status.ok() && faults.mayKeepObjects()) {
       return retryLater("shutdown", status, [this, done] { callShutdown(done); });
     }
     finishShutdown(status);
@@ -164,107 +168,107 @@ void App::callShutdown(const Closure& done) {
   }));
 }
 
-void App::retryLater(std::string_view call, const Status& why, Closure retry) {
-  history_.note(history_.name(member_.index), std::string(call) + ": " + why.ToString());
+void WorkloadApp::retryLater(std::string_view call, const Status& why, Closure retry) {
+  history_.note(history_.name(node_.index), std::string(call) + ": " + why.ToString());
   if (!retry_timer_) {
     retry_timer_ = executor_->makeTimer([this] {
       for (const Closure& each : std::exchange(retries_, {})) {
-        if (!gone_) each();
+        if (!destroyed_) each();
       }
     });
   }
-  if (retries_.empty()) retry_timer_->arm(history_.now() + kRetryAfter);
+  if (retries_.empty()) retry_timer_->arm(history_.now() + kRetryDelay);
   retries_.push_back(std::move(retry));
 }
 
-void App::finishShutdown(const Status& status) {
-  if (engine_->startStatus().ok()) insist("shutdown", status);
-  for (const auto& sender : senders_) sender->windUp();
-  for (Region* region : regions()) region->poison();
+void WorkloadApp::finishShutdown(const Status& status) {
+  if (engine_->startStatus().ok()) expectOk("shutdown", status);
+  for (const auto& sender : senders_) sender->finishAfterShutdown();
+  for (SlotRegion* region : regions()) region->poison();
 }
 
-bool App::collectNotices() {
+bool WorkloadApp::drainNotifications() {
   if (engine_->halted()) return false;
   std::vector<Notification> notifications;
-  if (!member_.notifiers.empty() && !stopping_) {
-    insist("receiveNotification", engine_->receiveNotification(notifications));
+  if (!node_.notifying_pairs.empty() && !stopping_) {
+    expectOk("receiveNotification", engine_->receiveNotification(notifications));
   }
   for (const Notification& notification : notifications) {
-    history_.tell(&Witness::notified, readNotice(member_, notification));
+    history_.publish(&RunObserver::onNotification, parseNotification(node_, notification));
   }
   return true;
 }
 
-void App::post(Closure closure) {
+void WorkloadApp::post(Closure closure) {
   executor_->post([this, closure = std::move(closure)] {
-    if (!gone_) closure();
+    if (!destroyed_) closure();
   });
 }
 
-bool App::insist(std::string_view call, const Status& status) {
-  if (!status.ok()) history_.tell(&Witness::callFailed, member_.index, call, status);
+bool WorkloadApp::expectOk(std::string_view call, const Status& status) {
+  if (!status.ok()) history_.publish(&RunObserver::onCallFailed, node_.index, call, status);
   return status.ok();
 }
 
-bool App::ensureRegistered(Region& region, Permission permission) {
-  if (member_.withholds > 0) return false;
-  if (region.state() == Region::State::kRegistered) return true;
-  region.renew();
-  if (&region == &member_.served) {
-    for (Lane* lane : member_.incoming) {
-      for (Seat& seat : lane->seats) seat.carryOver();
+bool WorkloadApp::ensureRegistered(SlotRegion& region, Permission permission) {
+  if (node_.keep_unregistered_depth > 0) return false;
+  if (region.state() == SlotRegion::State::kRegistered) return true;
+  region.beginRegistration();
+  if (&region == &node_.served_region) {
+    for (FlowPair* flow_pair : node_.incoming) {
+      for (BatchBuffers& buffers : flow_pair->batch_buffers) buffers.carryOver();
     }
   }
   const auto memory = region.memory();
   const Status status = engine_->registerLocalMemory(memory.data(), memory.size(), permission);
   if (!status.ok()) {
-    history_.note(history_.name(member_.index), "registerLocalMemory: " + status.ToString());
+    history_.note(history_.name(node_.index), "registerLocalMemory: " + status.ToString());
     region.poison();
   }
   return status.ok();
 }
 
-void App::withdraw(Region& region) {
-  region.beginWithdrawal();
-  const DriverFaults faults(history_, member_.index, history_.now());
-  const auto taken_back = [this, &region, faults](const Status& status) {
-    // A shutdown may overtake the call, and then it is the shutdown that frees the memory.
+void WorkloadApp::unregister(SlotRegion& region) {
+  region.beginUnregistration();
+  const DriverFaults faults(history_, node_.index, history_.now());
+  const auto on_done = [this, &region, faults](const Status& status) {
+    // A shutdown may overtake this call, and the shutdown then releases the memory.
     if (stopping_ && !status.ok()) return;
-    if (status.code() == Status::Code::kUnavailable && faults.keepMemoryReachable()) {
+    if (status.code() == Status::Code::kUnavailable && faults.mayKeepMemoryReachable()) {
       return retryLater("unregisterLocalMemory", status, [this, &region] {
-        if (!stopping_) withdraw(region);
+        if (!stopping_) unregister(region);
       });
     }
-    if (!insist("unregisterLocalMemory", status)) return;
+    if (!expectOk("unregisterLocalMemory", status)) return;
     region.poison();
     if (stopping_) return;
-    platform_.on_unregistered(region.memory());
-    if (&region == &member_.served) serve();
-    for (const auto& sender : senders_) sender->feed();
+    app_options_.on_unregistered(region.memory());
+    if (&region == &node_.served_region) registerServedRegion();
+    for (const auto& sender : senders_) sender->submitDueBatches();
   };
   engine_->unregisterLocalMemory(region.memory().data(), region.memory().size(),
-                                 reply("unregisterLocalMemory", taken_back));
+                                 trackCallback("unregisterLocalMemory", on_done));
 }
 
-void App::serve() {
-  if (stopping_ || member_.served.memory().empty()) return;
-  if (history_.now() < serves_from_) return serve_timer_->arm(serves_from_);
-  if (ensureRegistered(member_.served, kGlobalReadWrite)) {
-    serve_backoff_.reset();
+void WorkloadApp::registerServedRegion() {
+  if (stopping_ || node_.served_region.memory().empty()) return;
+  if (history_.now() < register_at_) return register_timer_->arm(register_at_);
+  if (ensureRegistered(node_.served_region, kGlobalReadWrite)) {
+    register_backoff_.reset();
   } else {
-    serve_timer_->arm(history_.now() + serve_backoff_.next());
+    register_timer_->arm(history_.now() + register_backoff_.next());
   }
 }
 
-void App::listen() {
-  collectNotices();
-  listen_timer_->arm(history_.now() + kListenEvery);
+void WorkloadApp::pollNotifications() {
+  drainNotifications();
+  notification_timer_->arm(history_.now() + kNotificationPollInterval);
 }
 
-std::vector<Region*> App::regions() const {
-  std::vector<Region*> all{&member_.served};
-  for (Lane* lane : member_.outgoing) {
-    for (Seat& seat : lane->seats) all.push_back(&seat.local());
+std::vector<SlotRegion*> WorkloadApp::regions() const {
+  std::vector<SlotRegion*> all{&node_.served_region};
+  for (FlowPair* flow_pair : node_.outgoing) {
+    for (BatchBuffers& buffers : flow_pair->batch_buffers) all.push_back(&buffers.local());
   }
   return all;
 }

@@ -1,7 +1,9 @@
-// One life of one node: an engine, and a careful application on top of it.
+// The test application of one incarnation of one node: it owns an engine, and uses it as a correct
+// program would.
 //
 // The application runs on an executor of the node's Env, so it freezes and dies with the node. The
-// methods that faults call touch no timer, and may be called from outside while nothing runs.
+// methods that faults call use no timer, and may be called from outside that executor while it is
+// idle.
 #pragma once
 
 #include "engine/util/backoff.h"
@@ -20,103 +22,109 @@
 
 namespace moonquake::harness {
 
-class Sender;
+class FlowSender;
 
-/// What a node runs on.
-struct Platform {
-  std::shared_ptr<Env> env;  ///< The application's.
+/// What an application needs from the node on which it runs.
+struct AppOptions {
+  std::shared_ptr<Env> env;  ///< The application's Env. The engine may use another.
   Config config;
-  std::function<std::unique_ptr<Engine>(const Config&)> start_engine;
+  std::function<std::unique_ptr<EngineUnderTest>(const Config&)> start_engine;
   std::function<std::string(NodeIndex)> segment_name;
-  /// Told of memory the instant that it has been unregistered.
+  /// Called at the instant that a range has been unregistered.
   std::function<void(std::span<const std::byte>)> on_unregistered;
 };
 
-inline constexpr Duration kLongestRetrySpacing = std::chrono::milliseconds(32);
+inline constexpr Duration kMaxRetryBackoff = std::chrono::milliseconds(32);
 
-/// The waits between tries of a call that keeps failing.
-inline Backoff retrySpacing() { return {std::chrono::milliseconds(1), kLongestRetrySpacing}; }
+/// Returns the backoff for retrying a call that keeps failing.
+inline Backoff retryBackoff() { return {std::chrono::milliseconds(1), kMaxRetryBackoff}; }
 
-class App {
+class WorkloadApp {
  public:
-  App(History& history, Member& member, Platform platform);
-  /// Destroys the engine, whatever is pending, and then poisons the node's memory.
-  ~App();
-  App(const App&) = delete;
-  App& operator=(const App&) = delete;
+  WorkloadApp(RunHistory& history, WorkloadNode& node, AppOptions app_options);
+  /// Destroys the engine, even with work pending, and then poisons the node's memory.
+  ~WorkloadApp();
+  WorkloadApp(const WorkloadApp&) = delete;
+  WorkloadApp& operator=(const WorkloadApp&) = delete;
 
-  // What faults make it do. Each count is of the things that there were to act on.
+  // Faults call the following methods. Each returns the number of things that it acted on.
 
   /// Unregisters every buffer. Each is registered again as soon as it is needed.
   std::size_t reregister();
-  /// For the batches in flight to `peers`, or to anyone if that is empty.
+  /// These act on the batches in flight to `peers`, or to any peer if `peers` is empty.
   std::size_t cancelBatches(std::span<const NodeIndex> peers);
   std::size_t freeBatches(std::span<const NodeIndex> peers);
-  /// For the flows to `peers` likewise: the next task of each is aimed past its target's buffer.
-  std::size_t misaim(std::span<const NodeIndex> peers);
-  /// Of those `peers` that send to it, or all. Each one's slots are overwritten once it is fenced.
-  /// `by_alias` spells each one's host in another way than its own name does.
+  /// Aims the next task of each flow to `peers` (or to any peer) past the end of its target's
+  /// buffer.
+  std::size_t aimOutOfRange(std::span<const NodeIndex> peers);
+  /// Fences those of `peers` (or of all peers) that send to this node, and overwrites each one's
+  /// slots once it is fenced. With `by_alias`, the peer's host is spelled differently from its own
+  /// name.
   std::size_t fence(std::span<const NodeIndex> peers, bool by_alias);
-  /// `done` runs on the application's executor, and must not destroy it.
+  /// `done` runs on the application's executor, and must not destroy the application.
   void shutdown(const Closure& done);
 
-  /// Empties the engine's queue of notifications, and tells the history of each. Returns false if
-  /// the engine is in a process that cannot be asked now.
-  bool collectNotices();
+  /// Empties the engine's notification queue, and publishes each notification to the history.
+  /// Returns false if the engine's process is frozen or dead.
+  bool drainNotifications();
 
-  // For its senders.
+  // The application's senders use the following methods.
 
-  History& history() const { return history_; }
-  Engine& engine() const { return *engine_; }
+  RunHistory& history() const { return history_; }
+  EngineUnderTest& engine() const { return *engine_; }
   Executor& executor() const { return *executor_; }
-  std::string segmentName(NodeIndex node) const { return platform_.segment_name(node); }
+  std::string segmentName(NodeIndex node) const { return app_options_.segment_name(node); }
   bool stopping() const { return stopping_; }
-  /// When it first tries to register the slots that its peers use.
-  TimePoint servesFrom() const { return std::max(started_, serves_from_); }
+  /// When the application first tries to register the slots that its peers use.
+  TimePoint firstRegistrationTime() const { return std::max(started_, register_at_); }
 
-  /// Thread-safe. The closure is dropped if the application is gone first.
+  /// Thread-safe. The closure is dropped if the application is destroyed first.
   void post(Closure closure);
-  /// A callback for an engine's call, which the history waits for. It posts `then`.
+  /// Records an asynchronous engine call in the history, and returns its callback. The callback
+  /// records its own invocation and posts `then`.
   template <typename Then>
-  auto reply(std::string_view call, Then then) {
-    return [this, id = history_.call(member_.index, call), then = std::move(then)](auto... args) {
-      history_.tell(&Witness::calledBack, id);
-      post([then, args...] { then(args...); });
-    };
+  auto trackCallback(std::string_view call, Then then) {
+    return
+        [this, id = history_.recordCall(node_.index, call), then = std::move(then)](auto... args) {
+          history_.publish(&RunObserver::onCallback, id);
+          post([then, args...] { then(args...); });
+        };
   }
-  /// For a call that has no right to fail. Returns whether it succeeded.
-  bool insist(std::string_view call, const Status& status);
+  /// Publishes a failure of a call that must not fail. Returns whether the call succeeded.
+  bool expectOk(std::string_view call, const Status& status);
 
-  /// Whether the region, which is not being withdrawn, is now registered.
-  bool ensureRegistered(Region& region, Permission permission);
-  void withdraw(Region& region);
+  /// Registers the region if necessary, and returns whether it is registered. It must not be in the
+  /// middle of being unregistered.
+  bool ensureRegistered(SlotRegion& region, Permission permission);
+  void unregister(SlotRegion& region);
 
  private:
   void fenceOne(NodeIndex peer, bool by_alias);
-  void callFence(const std::string& name, const std::vector<Lane*>& lanes);
+  void callFence(const std::string& name, const std::vector<FlowPair*>& flow_pairs);
   void callShutdown(const Closure& done);
-  /// For a call that the driver has made fail. What it was to give back stays untouched meanwhile.
+  /// Retries a call that failed because of a driver fault. The memory that the call was to release
+  /// is left untouched in the meantime.
   void retryLater(std::string_view call, const Status& why, Closure retry);
-  void serve();
-  void listen();
+  void registerServedRegion();
+  void pollNotifications();
   void finishShutdown(const Status& status);
-  std::vector<Region*> regions() const;
+  std::vector<SlotRegion*> regions() const;
 
-  History& history_;
-  Member& member_;
-  Platform platform_;
+  RunHistory& history_;
+  WorkloadNode& node_;
+  AppOptions app_options_;
   std::unique_ptr<Executor> executor_;
-  std::unique_ptr<Engine> engine_;
-  std::unique_ptr<Timer> serve_timer_;
-  std::unique_ptr<Timer> listen_timer_;
-  std::vector<std::unique_ptr<Sender>> senders_;
-  TimePoint serves_from_{};
-  Backoff serve_backoff_ = retrySpacing();
-  std::unique_ptr<Timer> retry_timer_;  ///< Null until it is needed.
+  std::unique_ptr<EngineUnderTest> engine_;
+  std::unique_ptr<Timer> register_timer_;
+  std::unique_ptr<Timer> notification_timer_;
+  std::vector<std::unique_ptr<FlowSender>> senders_;
+  TimePoint register_at_{};
+  Backoff register_backoff_ = retryBackoff();
+  std::unique_ptr<Timer> retry_timer_;  ///< It is created on first use.
   std::vector<Closure> retries_;
   const TimePoint started_ = history_.now();
   bool stopping_ = false;
-  bool gone_ = false;
+  bool destroyed_ = false;
 };
 
 }  // namespace moonquake::harness

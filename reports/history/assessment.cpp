@@ -11,217 +11,222 @@
 namespace moonquake::reports {
 namespace {
 
-/// kUnknown for a failure of the program.
-FailureClass classOf(Nature nature) {
-  if (nature == Nature::kProgram) return FailureClass::kUnknown;
-  return nature == Nature::kBuild ? FailureClass::kBuild : FailureClass::kInfrastructure;
+/// Returns kUnknown for a failure of the program, whose class depends on its history.
+FailureClass classOf(FailureOrigin origin) {
+  if (origin == FailureOrigin::kProgram) return FailureClass::kUnknown;
+  return origin == FailureOrigin::kBuild ? FailureClass::kBuild : FailureClass::kInfrastructure;
 }
 
-/// What one leg of one run says of a failure.
-enum class Evidence : std::uint8_t { kNone, kUntested, kClean, kSeen };
+/// What one leg of one run shows about a failure.
+enum class LegEvidence : std::uint8_t { kNoEvidence, kUntested, kClean, kSeen };
 
-Evidence evidenceOf(const FailureRecord& record, const LegRecord& leg) {
-  if (record.seenIn(leg)) return Evidence::kSeen;
-  const Nature nature = record.failure.nature;
-  // A leg that reached its tests got past what once stopped it, whatever else went wrong.
-  if (nature != Nature::kProgram && leg.tests > 0 && !leg.natures.contains(nature)) {
-    return Evidence::kClean;
+LegEvidence evidenceIn(const FailureRecord& record, const LegRecord& leg) {
+  if (record.seenIn(leg)) return LegEvidence::kSeen;
+  const FailureOrigin origin = record.failure.origin;
+  // A leg that reached its tests is clean of a build or infrastructure failure, whatever else went
+  // wrong.
+  if (origin != FailureOrigin::kProgram && leg.tests > 0 && !leg.origins.contains(origin)) {
+    return LegEvidence::kClean;
   }
-  if (!leg.ran || leg.broken() || leg.partial) return Evidence::kNone;
-  if (record.testedIn(leg)) return Evidence::kClean;
-  if (leg.unexplained || (leg.cut_short && record.tested_in.empty())) return Evidence::kNone;
+  if (!leg.ran || leg.broken() || leg.partial) return LegEvidence::kNoEvidence;
+  if (record.testedIn(leg)) return LegEvidence::kClean;
+  if (leg.has_unrecognised || (leg.crashed_or_hung && record.tested_in.empty()))
+    return LegEvidence::kNoEvidence;
   const bool tests_are_named = !record.tested_in.empty() && leg.tests > 0;
-  return tests_are_named ? Evidence::kUntested : Evidence::kClean;
+  return tests_are_named ? LegEvidence::kUntested : LegEvidence::kClean;
 }
 
 bool sameSource(const std::string& commit, const std::string& other) {
   return commit == other && !commit.empty() && commit != "unknown" && !commit.ends_with("-dirty");
 }
 
-/// The failure's past in one leg.
-struct Track {
+/// The state of one failure in one leg, as of the runs processed so far.
+struct FailureInLeg {
   std::uint64_t seen = 0;
-  bool missed = false;       ///< It was clean at some time after its first sighting.
-  bool affected = false;     ///< It was seen since the failure appeared or came back.
-  bool seeded = false;       ///< Its last sighting was on a simulated seed.
-  std::size_t last_run = 0;  ///< The latest that had this leg.
+  bool was_clean_since = false;     ///< The leg was clean at some time after its first sighting.
+  bool affected = false;            ///< The leg saw the failure since it appeared or came back.
+  bool failed_on_sim_seed = false;  ///< The last sighting was on a simulated seed.
+  std::size_t last_run = 0;         ///< The latest run that had this leg.
   std::uint64_t clean_streak = 0;
   std::uint64_t untested_streak = 0;
   const LegRecord* last_clean = nullptr;
   const LegRecord* last_untested = nullptr;
 };
 
-/// One failure followed through the runs: the rules for its class and its status.
-class Course {
+/// Follows one failure through the runs, oldest first, to determine its class and its status.
+class FailureClassifier {
  public:
-  explicit Course(const FailureRecord& record)
+  explicit FailureClassifier(const FailureRecord& record)
       : record_(record),
-        standing_{.failure = record.failure, .failure_class = classOf(record.failure.nature)} {}
+        assessed_{.failure = record.failure, .failure_class = classOf(record.failure.origin)} {}
 
-  void advance(const Ledger::RunRecord& run) {
-    standing_.current = false;
-    if (open()) standing_.status = FailureStatus::kRecurring;
+  void addRun(const HistorySnapshot::RunRecord& run) {
+    assessed_.in_this_run = false;
+    if (isOpen()) assessed_.status = FailureStatus::kRecurring;
 
     std::vector<const LegRecord*> seen;
     const LegRecord* clean = nullptr;
     for (const LegRecord& leg : run) {
-      const Evidence evidence = weigh(leg);
-      if (evidence == Evidence::kSeen) seen.push_back(&leg);
-      if (evidence == Evidence::kClean && tracks_[leg.name].affected) clean = &leg;
+      const LegEvidence evidence = addEvidence(leg);
+      if (evidence == LegEvidence::kSeen) seen.push_back(&leg);
+      if (evidence == LegEvidence::kClean && legs_[leg.name].affected) clean = &leg;
     }
     if (!seen.empty()) {
-      noteSighting(seen);
+      onSeen(seen);
     } else if (clean != nullptr) {
-      noteAbsence(*clean);
-    } else if (open()) {
-      closeIfGone(run.front());
+      onClean(*clean);
+    } else if (isOpen()) {
+      markFixedIfGone(run.front());
     }
   }
 
-  Standing finish() && {
-    for (const auto& [name, track] : tracks_) {
-      if (track.affected) standing_.legs.push_back(name);
+  FailureAssessment finish() && {
+    for (const auto& [name, in_leg] : legs_) {
+      if (in_leg.affected) assessed_.legs.push_back(name);
     }
-    return std::move(standing_);
+    return std::move(assessed_);
   }
 
  private:
-  bool open() const { return standing_.runs_seen > 0 && standing_.status != FailureStatus::kFixed; }
-  bool ofProgram() const { return record_.failure.nature == Nature::kProgram; }
+  bool isOpen() const {
+    return assessed_.runs_seen > 0 && assessed_.status != FailureStatus::kFixed;
+  }
+  bool isProgramFailure() const { return record_.failure.origin == FailureOrigin::kProgram; }
 
-  Evidence weigh(const LegRecord& leg) {
-    Track& track = tracks_[leg.name];
-    track.last_run = leg.run;
-    Evidence evidence = evidenceOf(record_, leg);
-    if (evidence == Evidence::kSeen) {
-      track.seeded = std::ranges::binary_search(record_.seeded_in, leg.id);
+  LegEvidence addEvidence(const LegRecord& leg) {
+    FailureInLeg& in_leg = legs_[leg.name];
+    in_leg.last_run = leg.run_index;
+    LegEvidence evidence = evidenceIn(record_, leg);
+    if (evidence == LegEvidence::kSeen) {
+      in_leg.failed_on_sim_seed = std::ranges::binary_search(record_.seed_failed_in, leg.id);
     }
-    // Other seeds show that it does not happen every time, but not that it is gone.
-    if (evidence == Evidence::kClean && open() && track.seeded &&
-        !std::ranges::binary_search(record_.replayed_in, leg.id)) {
-      track.missed = true;
-      evidence = Evidence::kUntested;
+    // A pass on other seeds shows that the failure does not happen every time, but not that it is
+    // gone.
+    if (evidence == LegEvidence::kClean && isOpen() && in_leg.failed_on_sim_seed &&
+        !std::ranges::binary_search(record_.seed_passed_in, leg.id)) {
+      in_leg.was_clean_since = true;
+      evidence = LegEvidence::kUntested;
     }
-    if (evidence == Evidence::kUntested) {
-      track.last_untested = &leg;
-      if (!track.affected || ++track.untested_streak < kRunsToForget) return evidence;
-      ++track.clean_streak;
-      return Evidence::kClean;
+    if (evidence == LegEvidence::kUntested) {
+      in_leg.last_untested = &leg;
+      if (!in_leg.affected || ++in_leg.untested_streak < kRunsUntilDeleted) return evidence;
+      ++in_leg.clean_streak;
+      return LegEvidence::kClean;
     }
-    if (evidence != Evidence::kNone) track.untested_streak = 0;
-    if (evidence == Evidence::kClean) {
-      track.last_clean = &leg;
-      track.missed |= track.seen > 0;
-      ++track.clean_streak;
+    if (evidence != LegEvidence::kNoEvidence) in_leg.untested_streak = 0;
+    if (evidence == LegEvidence::kClean) {
+      in_leg.last_clean = &leg;
+      in_leg.was_clean_since |= in_leg.seen > 0;
+      ++in_leg.clean_streak;
     }
     return evidence;
   }
 
-  void noteSighting(const std::vector<const LegRecord*>& legs) {
-    if (!open()) begin(legs);
+  void onSeen(const std::vector<const LegRecord*>& legs) {
+    if (!isOpen()) openFailure(legs);
     for (const LegRecord* leg : legs) {
-      Track& track = tracks_[leg->name];
-      ++track.seen;
-      track.affected = true;
-      track.clean_streak = 0;
+      FailureInLeg& in_leg = legs_[leg->name];
+      ++in_leg.seen;
+      in_leg.affected = true;
+      in_leg.clean_streak = 0;
     }
-    standing_.current = true;
-    standing_.seen_before = standing_.last_seen;
-    standing_.last_seen = legs.front()->moment;
-    ++standing_.runs_seen;
-    standing_.runs_checked += standing_.runs_clean + 1;
-    standing_.runs_clean = 0;
-    if (ofProgram()) standing_.failure_class = classByTracks();
+    assessed_.in_this_run = true;
+    assessed_.previously_seen = assessed_.last_seen;
+    assessed_.last_seen = legs.front()->run_ref;
+    ++assessed_.runs_seen;
+    assessed_.runs_checked += assessed_.runs_clean + 1;
+    assessed_.runs_clean = 0;
+    if (isProgramFailure()) assessed_.failure_class = classFromLegs();
   }
 
-  void begin(const std::vector<const LegRecord*>& legs) {
-    const bool first = standing_.runs_seen == 0;
-    standing_.status = first ? FailureStatus::kNew : FailureStatus::kRegressed;
-    standing_.first_bad = legs.front()->moment;
-    if (first) standing_.first_seen = standing_.first_bad;
-    standing_.fixed = {};
-    for (auto& [name, track] : tracks_) track.affected = false;
+  void openFailure(const std::vector<const LegRecord*>& legs) {
+    const bool first = assessed_.runs_seen == 0;
+    assessed_.status = first ? FailureStatus::kNew : FailureStatus::kRegressed;
+    assessed_.first_bad = legs.front()->run_ref;
+    if (first) assessed_.first_seen = assessed_.first_bad;
+    assessed_.fixed = {};
+    for (auto& [name, in_leg] : legs_) in_leg.affected = false;
 
-    const LegRecord* good = latest(legs, &Track::last_clean);
-    const LegRecord* untested = latest(legs, &Track::last_untested);
-    standing_.came_with_test = good == nullptr && untested != nullptr;
+    const LegRecord* good = latestOf(legs, &FailureInLeg::last_clean);
+    const LegRecord* untested = latestOf(legs, &FailureInLeg::last_untested);
+    assessed_.appeared_with_test = good == nullptr && untested != nullptr;
     if (good == nullptr) good = untested;
-    standing_.last_good = good != nullptr ? good->moment : Moment();
+    assessed_.last_good = good != nullptr ? good->run_ref : RunRef();
   }
 
-  /// The latest of what these legs' tracks hold in `member`.
-  const LegRecord* latest(const std::vector<const LegRecord*>& legs,
-                          const LegRecord* Track::* member) {
+  /// Returns the latest record that `member` holds for any of these legs.
+  const LegRecord* latestOf(const std::vector<const LegRecord*>& legs,
+                            const LegRecord* FailureInLeg::* member) {
     const LegRecord* found = nullptr;
     for (const LegRecord* leg : legs) {
-      const LegRecord* candidate = tracks_[leg->name].*member;
-      if (candidate != nullptr && (found == nullptr || candidate->run > found->run))
+      const LegRecord* candidate = legs_[leg->name].*member;
+      if (candidate != nullptr && (found == nullptr || candidate->run_index > found->run_index))
         found = candidate;
     }
     return found;
   }
 
-  FailureClass classByTracks() const {
+  FailureClass classFromLegs() const {
     FailureClass found = FailureClass::kUnknown;
-    for (const auto& [name, track] : tracks_) {
-      if (track.seen >= 2 && !track.missed) return FailureClass::kDeterministic;
-      if (track.missed) found = FailureClass::kFlaky;
+    for (const auto& [name, in_leg] : legs_) {
+      if (in_leg.seen >= 2 && !in_leg.was_clean_since) return FailureClass::kDeterministic;
+      if (in_leg.was_clean_since) found = FailureClass::kFlaky;
     }
     return found;
   }
 
-  void noteAbsence(const LegRecord& leg) {
-    ++standing_.runs_clean;
-    if (!open()) return;
-    // What goes away with no change to the source was not fixed.
-    if (ofProgram() && sameSource(leg.moment.commit, standing_.last_seen.commit)) {
-      standing_.failure_class = FailureClass::kFlaky;
+  void onClean(const LegRecord& leg) {
+    ++assessed_.runs_clean;
+    if (!isOpen()) return;
+    // A failure that goes away with no change to the source is flaky, and was not fixed.
+    if (isProgramFailure() && sameSource(leg.run_ref.commit, assessed_.last_seen.commit)) {
+      assessed_.failure_class = FailureClass::kFlaky;
     }
-    closeIfGone(leg);
+    markFixedIfGone(leg);
   }
 
-  void closeIfGone(const LegRecord& leg) {
+  void markFixedIfGone(const LegRecord& leg) {
     const std::uint64_t needed =
-        standing_.failure_class == FailureClass::kFlaky ? kCleanRunsForFlaky : 1;
-    const bool gone = std::ranges::all_of(tracks_, [&](const auto& entry) {
-      const Track& track = entry.second;
-      const bool retired = leg.run - track.last_run >= kRunsToForget;
-      return !track.affected || retired || track.clean_streak >= needed;
+        assessed_.failure_class == FailureClass::kFlaky ? kCleanRunsForFlaky : 1;
+    const bool gone = std::ranges::all_of(legs_, [&](const auto& entry) {
+      const FailureInLeg& in_leg = entry.second;
+      const bool deleted = leg.run_index - in_leg.last_run >= kRunsUntilDeleted;
+      return !in_leg.affected || deleted || in_leg.clean_streak >= needed;
     });
     if (!gone) return;
-    standing_.status = FailureStatus::kFixed;
-    standing_.fixed = leg.moment;
-    standing_.current = true;
+    assessed_.status = FailureStatus::kFixed;
+    assessed_.fixed = leg.run_ref;
+    assessed_.in_this_run = true;
   }
 
   const FailureRecord& record_;
-  Standing standing_;
-  std::map<std::string, Track> tracks_;
+  FailureAssessment assessed_;
+  std::map<std::string, FailureInLeg> legs_;
 };
 
-Standing follow(const FailureRecord& record, const Ledger& ledger) {
-  Course course(record);
-  for (const Ledger::RunRecord& run : ledger.runs) course.advance(run);
-  return std::move(course).finish();
+FailureAssessment classifyFailure(const FailureRecord& record, const HistorySnapshot& snapshot) {
+  FailureClassifier classifier(record);
+  for (const HistorySnapshot::RunRecord& run : snapshot.runs) classifier.addRun(run);
+  return std::move(classifier).finish();
 }
 
-/// A leg is missed for this many runs after its last.
-constexpr std::size_t kRunsToMissLeg = 7;
+/// A leg is reported as absent for this many runs after its last one.
+constexpr std::size_t kRunsToReportAbsentLeg = 7;
 
-std::vector<LegStanding> latestLegs(const Ledger& ledger) {
-  std::map<std::string, LegStanding> legs;
-  const std::size_t recent = std::min(ledger.runs.size(), kRunsToMissLeg + 1);
-  for (const Ledger::RunRecord& run : std::span(ledger.runs).last(recent)) {
+std::vector<LegAssessment> latestLegs(const HistorySnapshot& snapshot) {
+  std::map<std::string, LegAssessment> legs;
+  const std::size_t recent = std::min(snapshot.runs.size(), kRunsToReportAbsentLeg + 1);
+  for (const HistorySnapshot::RunRecord& run : std::span(snapshot.runs).last(recent)) {
     for (const LegRecord& leg : run) legs[leg.name].name = leg.name;
   }
-  for (const LegRecord& leg : ledger.runs.back()) {
-    LegStanding& standing = legs[leg.name];
-    standing = {leg.name, leg.outcome(), leg.tests, leg.scenario_runs, leg.inconclusive};
-    for (const FailureRecord& record : ledger.failures) {
-      if (record.seenIn(leg)) standing.signatures.push_back(record.failure.signature);
+  for (const LegRecord& leg : snapshot.runs.back()) {
+    LegAssessment& assessed = legs[leg.name];
+    assessed = {leg.name, leg.outcome(), leg.tests, leg.scenario_runs, leg.inconclusive};
+    for (const FailureRecord& record : snapshot.failures) {
+      if (record.seenIn(leg)) assessed.signatures.push_back(record.failure.signature);
     }
   }
-  std::vector<LegStanding> list;
+  std::vector<LegAssessment> list;
   list.reserve(legs.size());
   for (auto& [name, leg] : legs) list.push_back(std::move(leg));
   return list;
@@ -244,63 +249,65 @@ std::string_view toString(LegOutcome outcome) {
   return kNames.at(static_cast<std::size_t>(outcome));
 }
 
-bool Assessment::failed() const {
-  return std::ranges::any_of(failures, [](const Standing& standing) {
-    return standing.current && standing.status != FailureStatus::kFixed && !standing.excused();
+bool RunAssessment::failed() const {
+  return std::ranges::any_of(failures, [](const FailureAssessment& assessed) {
+    return assessed.in_this_run && assessed.status != FailureStatus::kFixed &&
+           !assessed.isSuppressed();
   });
 }
 
-bool Assessment::incomplete() const {
-  return std::ranges::any_of(legs, [](const LegStanding& leg) {
+bool RunAssessment::incomplete() const {
+  return std::ranges::any_of(legs, [](const LegAssessment& leg) {
     return leg.outcome != LegOutcome::kPassed && leg.outcome != LegOutcome::kFailed;
   });
 }
 
-Assessment assess(const History& history, const std::string& run) {
-  const Ledger ledger = history.ledger(run);
-  if (ledger.runs.empty()) return {};
-  Assessment assessment{.run = ledger.runs.back().front().moment, .legs = latestLegs(ledger)};
-  std::multimap<std::tuple<bool, FailureStatus, Nature>, Standing> ordered;
-  for (const FailureRecord& record : ledger.failures) {
-    Standing standing = follow(record, ledger);
-    if (standing.runs_seen == 0) continue;
-    const std::tuple rank(!standing.current, standing.status, record.failure.nature);
-    ordered.emplace(rank, std::move(standing));
+RunAssessment assess(const History& history, const std::string& run) {
+  const HistorySnapshot snapshot = history.snapshot(run);
+  if (snapshot.runs.empty()) return {};
+  RunAssessment assessment{.run = snapshot.runs.back().front().run_ref,
+                           .legs = latestLegs(snapshot)};
+  std::multimap<std::tuple<bool, FailureStatus, FailureOrigin>, FailureAssessment> ordered;
+  for (const FailureRecord& record : snapshot.failures) {
+    FailureAssessment assessed = classifyFailure(record, snapshot);
+    if (assessed.runs_seen == 0) continue;
+    const std::tuple rank(!assessed.in_this_run, assessed.status, record.failure.origin);
+    ordered.emplace(rank, std::move(assessed));
   }
-  for (auto& [rank, standing] : ordered) assessment.failures.push_back(std::move(standing));
+  for (auto& [rank, assessed] : ordered) assessment.failures.push_back(std::move(assessed));
   return assessment;
 }
 
-Assessment assess(const Findings& findings, const History* history) {
-  const Ledger ledger = history != nullptr ? history->ledger() : Ledger();
+RunAssessment assess(const TriageFindings& findings, const History* history) {
+  const HistorySnapshot snapshot = history != nullptr ? history->snapshot() : HistorySnapshot();
   std::map<std::string_view, const FailureRecord*> records;
-  for (const FailureRecord& record : ledger.failures) records[record.failure.signature] = &record;
+  for (const FailureRecord& record : snapshot.failures) records[record.failure.signature] = &record;
 
-  Assessment assessment;
+  RunAssessment assessment;
   for (const Failure& failure : findings.failures) {
     const auto record = records.find(failure.signature);
-    Standing standing = record != records.end()
-                            ? follow(*record->second, ledger)
-                            : Standing{.failure_class = classOf(failure.nature)};
-    standing.failure = failure;
-    standing.current = true;
-    if (standing.status == FailureStatus::kFixed) {
-      // It is here, so whatever the history thought, it is not gone.
-      standing.status = FailureStatus::kRegressed;
-      standing.last_good = std::exchange(standing.fixed, {});
-      standing.first_bad = {};
+    FailureAssessment assessed = record != records.end()
+                                     ? classifyFailure(*record->second, snapshot)
+                                     : FailureAssessment{.failure_class = classOf(failure.origin)};
+    assessed.failure = failure;
+    assessed.in_this_run = true;
+    if (assessed.status == FailureStatus::kFixed) {
+      // The findings contain the failure, so it is not fixed, whatever the history says.
+      assessed.status = FailureStatus::kRegressed;
+      assessed.last_good = std::exchange(assessed.fixed, {});
+      assessed.first_bad = {};
     }
-    assessment.failures.push_back(std::move(standing));
+    assessment.failures.push_back(std::move(assessed));
   }
   return assessment;
 }
 
-void markKnown(Assessment& assessment, std::span<const KnownFailure> known) {
+void markKnown(RunAssessment& assessment, std::span<const KnownFailure> known) {
   std::map<std::string_view, const KnownFailure*> entries;
   for (const KnownFailure& entry : known) entries[entry.signature] = &entry;
-  for (Standing& standing : assessment.failures) {
-    const auto entry = entries.find(standing.failure.signature);
-    if (entry != entries.end()) standing.known = *entry->second;
+  for (FailureAssessment& assessed : assessment.failures) {
+    const auto entry = entries.find(assessed.failure.signature);
+    if (entry != entries.end()) assessed.known = *entry->second;
   }
 }
 

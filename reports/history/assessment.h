@@ -1,5 +1,5 @@
-// What a history says of each failure: is it new, since when, does it happen every time, is it
-// ours?
+// Classifies each failure from the history: whether it is new, when it began, whether it is
+// deterministic, and whether the code or the infrastructure caused it.
 #pragma once
 
 #include <cstdint>
@@ -22,85 +22,94 @@ enum class FailureClass : std::uint8_t {
   kBuild,
   kInfrastructure
 };
-/// A failure is open unless it is kFixed.
+/// A failure is open unless its status is kFixed.
 enum class FailureStatus : std::uint8_t { kNew, kRegressed, kRecurring, kFixed };
-/// kBroken: its build or its infrastructure failed. kPartial: a part of it is missing.
+/// kBroken means that the leg's build or infrastructure failed, and kPartial that a part of the leg
+/// is missing.
 enum class LegOutcome : std::uint8_t { kPassed, kFailed, kBroken, kPartial, kAbsent };
 
-/// The enumerator's name in lower case.
+/// These return the enumerator's name in lower case.
 std::string_view toString(FailureClass failure_class);
 std::string_view toString(FailureStatus status);
 std::string_view toString(LegOutcome outcome);
 
-/// The clean runs, in each of its legs, after which a flaky failure is fixed. Others need one.
+/// A flaky failure is fixed after this many clean runs in each of its legs. Other failures need
+/// one.
 inline constexpr std::uint64_t kCleanRunsForFlaky = 5;
 
 struct KnownFailure {
   std::string signature;
   std::string link;
-  std::string expires;  ///< "2027-01-31", the last day on which it holds, in UTC.
+  std::string expires;  ///< The last day on which the entry applies, in UTC: "2027-01-31".
   std::string note;
   bool expired = false;
 };
 
-/// A run, as a point in the history. Its id is empty where there is none.
-struct Moment {
+/// Identifies a recorded run, with its commit and time. An empty `id` means that there is no such
+/// run.
+struct RunRef {
   std::string id;
   std::string commit;
   std::time_t time = 0;
 };
 
-struct Standing {
-  Failure failure;  ///< As it was last seen.
+/// What the history shows about one failure.
+struct FailureAssessment {
+  Failure failure;  ///< The details from its latest sighting.
   FailureClass failure_class = FailureClass::kUnknown;
   FailureStatus status = FailureStatus::kNew;
-  /// The assessed run saw it or, if it is fixed, was the one to show that.
-  bool current = true;
-  Moment first_seen;
-  Moment last_seen;
-  Moment seen_before;  ///< The sighting before the last.
-  Moment last_good;    ///< It appeared, or came back, after this run...
-  Moment first_bad;    ///< ...and no later than this one.
-  Moment fixed;
-  bool came_with_test = false;    ///< No run before `first_bad` had its test.
-  std::vector<std::string> legs;  ///< Those that have seen it since `first_bad`.
+  /// Whether the assessed run saw the failure or, if it is fixed, was the run that showed the fix.
+  bool in_this_run = true;
+  RunRef first_seen;
+  RunRef last_seen;
+  RunRef previously_seen;  ///< The sighting before `last_seen`.
+  RunRef last_good;        ///< The failure appeared or came back after this run.
+  RunRef first_bad;        ///< The first run that saw it after `last_good`.
+  RunRef fixed;
+  bool appeared_with_test = false;  ///< No run before `first_bad` had its test.
+  std::vector<std::string> legs;    ///< The legs that have seen it since `first_bad`.
   std::uint64_t runs_seen = 0;
-  std::uint64_t runs_checked = 0;  ///< Those that saw it or could have, from first to last seen.
-  std::uint64_t runs_clean = 0;    ///< Those that could have, since it was last seen.
+  /// The runs that saw it or could have, from its first sighting to its last.
+  std::uint64_t runs_checked = 0;
+  std::uint64_t runs_clean = 0;  ///< The runs since its last sighting that could have seen it.
   std::optional<KnownFailure> known;
 
-  /// Listed as known, and not expired.
-  bool excused() const { return known && !known->expired; }
+  /// Returns whether it is listed as a known failure, in an entry that has not expired.
+  bool isSuppressed() const { return known && !known->expired; }
 };
 
-struct LegStanding {
+/// How one leg did in the assessed run.
+struct LegAssessment {
   std::string name;
   LegOutcome outcome = LegOutcome::kAbsent;
-  std::uint64_t tests = 0;  ///< Tests and scenarios.
+  std::uint64_t tests = 0;  ///< This counts both tests and scenarios.
   std::uint64_t scenario_runs = 0;
-  std::uint64_t inconclusive = 0;  ///< Of the scenario runs.
+  std::uint64_t inconclusive = 0;  ///< How many of the scenario runs were inconclusive.
   std::vector<std::string> signatures;
 };
 
-struct Assessment {
-  Moment run;
-  std::vector<LegStanding> legs;  ///< In that run: its own, and those of recent runs.
-  std::vector<Standing> failures;
+/// The legs and the failures of one run, judged against the history up to that run.
+struct RunAssessment {
+  RunRef run;
+  std::vector<LegAssessment> legs;  ///< This run's legs, and those of recent runs that it lacks.
+  std::vector<FailureAssessment> failures;
 
-  /// The run saw a failure that is not excused.
+  /// Returns whether the run saw a failure that is not suppressed.
   bool failed() const;
-  /// A leg was broken, partial or absent.
+  /// Returns whether a leg was broken, partial or absent.
   bool incomplete() const;
 };
 
-/// Every signature that the history had seen by that run, or by its latest, news first.
-Assessment assess(const History& history, const std::string& run = "");
+/// Assesses every signature that the history had seen by `run`, or by its latest run. The failures
+/// of that run come first, starting with the new ones.
+RunAssessment assess(const History& history, const std::string& run = "");
 
-/// Only the failures of `findings`, in their order and with their own text, recorded or not. One
-/// that `history` lacks is new, and so is each if `history` is null. `legs` is empty.
-Assessment assess(const Findings& findings, const History* history);
+/// Assesses only the failures of `findings`, in their order and with their own text, whether or not
+/// they are recorded. A failure that `history` lacks is new, and all are new if `history` is null.
+/// The result has no `legs`.
+RunAssessment assess(const TriageFindings& findings, const History* history);
 
-/// Sets each standing's `known`.
-void markKnown(Assessment& assessment, std::span<const KnownFailure> known);
+/// Sets `known` in each failure that is listed.
+void markKnown(RunAssessment& assessment, std::span<const KnownFailure> known);
 
 }  // namespace moonquake::reports

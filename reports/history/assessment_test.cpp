@@ -1,4 +1,4 @@
-// What is made of the facts: classes, known failures, the summary and the JSON.
+// Tests failure classification, known failures, the Markdown summary and the JSON output.
 #include "reports/history/assessment.h"
 
 #include <sqlite3.h>
@@ -14,9 +14,9 @@ namespace {
 using testing::IsNotSubstring;
 using testing::IsSubstring;
 
-/// What a leg did on one night.
-Findings findingsOf(char night) {
-  Findings findings = tested();
+/// Returns a leg's findings for the one-character code of a night.
+TriageFindings findingsOf(char night) {
+  TriageFindings findings = tested();
   switch (night) {
     case 'x':
       return tested({leak()});
@@ -24,11 +24,11 @@ Findings findingsOf(char night) {
       return untested({compileError()});
     case 'd':
       return untested({failedDownload()});
-    case 'e':  // A log that shows neither a test nor a failure.
+    case 'e':  // The log shows neither a test nor a failure.
       return untested();
-    case '0':  // No input.
+    case '0':  // There is no input.
       return {};
-    case 'u':  // Without the leak's test.
+    case 'u':  // The leak's test did not run.
       findings.tests_run = {"Lane.Fences"};
       break;
     case 'i':
@@ -43,27 +43,28 @@ Findings findingsOf(char night) {
   return findings;
 }
 
-class Assessing : public HistoryBench {
+class AssessmentTest : public HistoryFixture {
  protected:
-  /// A string for each leg, with a character for each night: those of findingsOf, '.' for a pass,
-  /// '=' for a pass at the commit of the night before, and ' ' if nothing was recorded.
-  Assessment play(const std::vector<std::string>& legs) const {
+  /// Takes a string for each leg, with one character for each night: a code of findingsOf, '.' for
+  /// a pass, '=' for a pass at the previous night's commit, or ' ' if nothing was recorded.
+  RunAssessment recordNights(const std::vector<std::string>& legs) const {
     std::filesystem::remove(path_);
-    History history(path_, History::Access::kWrite);
+    History history(path_, History::OpenMode::kWrite);
     for (int night = 1; night <= std::ssize(legs.front()); ++night) {
       for (std::size_t leg = 0; leg < legs.size(); ++leg) {
-        const char what = legs[leg].at(night - 1);
-        RunKey run = key(night, "leg" + std::to_string(leg));
-        if (what == '=') run.commit = key(night - 1, "").commit;
-        if (what != ' ') history.record(run, findingsOf(what));
+        const char code = legs[leg].at(night - 1);
+        LegKey run = legKey(night, "leg" + std::to_string(leg));
+        if (code == '=') run.commit = legKey(night - 1, "").commit;
+        if (code != ' ') history.record(run, findingsOf(code));
       }
     }
     return assess(history);
   }
 
-  /// Its class, its status, the run that first saw it, and its range of commits.
-  std::string verdict(const std::vector<std::string>& legs, const Failure& failure = leak()) const {
-    for (const Standing& one : play(legs).failures) {
+  /// Returns the failure's class, its status, the run that first saw it, and its range of commits.
+  std::string assessmentText(const std::vector<std::string>& legs,
+                             const Failure& failure = leak()) const {
+    for (const FailureAssessment& one : recordNights(legs).failures) {
       if (one.failure.signature != failure.signature) continue;
       return std::string(toString(one.failure_class)) + " " + std::string(toString(one.status)) +
              " " + one.first_seen.id + " " + one.last_good.commit + ".." + one.first_bad.commit;
@@ -71,8 +72,9 @@ class Assessing : public HistoryBench {
     return "never seen";
   }
 
-  /// As GitHub's parser renders it, less the contents of code. Empty without that program.
-  std::string skeletonOf(const std::string& markdown) const {
+  /// Renders the Markdown with GitHub's parser, and removes the contents of code elements. The
+  /// result is empty if cmark-gfm is not installed.
+  std::string htmlStructureOf(const std::string& markdown) const {
     std::ofstream(folder_ + "/page.md", std::ios::binary) << markdown;
     const std::string command = "cd '" + folder_ +
                                 "' && cmark-gfm --unsafe -e autolink -e table -e strikethrough"
@@ -86,7 +88,7 @@ class Assessing : public HistoryBench {
   }
 };
 
-/// One value of a JSON text, by a parser other than the one that wrote it.
+/// Extracts one value from JSON text, using a different parser from the one that wrote it.
 std::string valueAt(const std::string& json, const char* path) {
   sqlite3* connection = nullptr;
   sqlite3_open(":memory:", &connection);
@@ -103,60 +105,62 @@ std::string valueAt(const std::string& json, const char* path) {
   return value;
 }
 
-TEST_F(Assessing, FollowsAFailureThroughTheNights) {
-  EXPECT_EQ(verdict({"x"}), "unknown new 1 ..c1");
-  EXPECT_EQ(verdict({"..x"}), "unknown new 3 c2..c3");
-  EXPECT_EQ(verdict({".xx"}), "deterministic recurring 2 c1..c2");
-  EXPECT_EQ(verdict({".xx."}), "deterministic fixed 2 c1..c2");
-  EXPECT_EQ(verdict({".xx..x"}), "flaky regressed 2 c5..c6");
-  EXPECT_EQ(verdict({"x="}), "flaky recurring 1 ..c1");
-  EXPECT_EQ(verdict({"x.x...."}), "flaky recurring 1 c2..c3");
-  EXPECT_EQ(verdict({"x.x....."}), "flaky fixed 1 c2..c3");
+TEST_F(AssessmentTest, FollowsAFailureThroughTheNights) {
+  EXPECT_EQ(assessmentText({"x"}), "unknown new 1 ..c1");
+  EXPECT_EQ(assessmentText({"..x"}), "unknown new 3 c2..c3");
+  EXPECT_EQ(assessmentText({".xx"}), "deterministic recurring 2 c1..c2");
+  EXPECT_EQ(assessmentText({".xx."}), "deterministic fixed 2 c1..c2");
+  EXPECT_EQ(assessmentText({".xx..x"}), "flaky regressed 2 c5..c6");
+  EXPECT_EQ(assessmentText({"x="}), "flaky recurring 1 ..c1");
+  EXPECT_EQ(assessmentText({"x.x...."}), "flaky recurring 1 c2..c3");
+  EXPECT_EQ(assessmentText({"x.x....."}), "flaky fixed 1 c2..c3");
 }
 
-TEST_F(Assessing, JudgesAFailureByItsOwnLegs) {
-  EXPECT_EQ(verdict({".xx", "..."}), "deterministic recurring 2 c1..c2");
-  EXPECT_EQ(verdict({"x", "x"}), "unknown new 1 ..c1");
-  EXPECT_EQ(verdict({"xxx", "x.x"}), "deterministic recurring 1 ..c1");
-  EXPECT_EQ(verdict({"xx.", "xx "}), "deterministic recurring 1 ..c1");
-  EXPECT_EQ(verdict({"xx. ", "xx ."}), "deterministic fixed 1 ..c1");
+TEST_F(AssessmentTest, JudgesAFailureByItsOwnLegs) {
+  EXPECT_EQ(assessmentText({".xx", "..."}), "deterministic recurring 2 c1..c2");
+  EXPECT_EQ(assessmentText({"x", "x"}), "unknown new 1 ..c1");
+  EXPECT_EQ(assessmentText({"xxx", "x.x"}), "deterministic recurring 1 ..c1");
+  EXPECT_EQ(assessmentText({"xx.", "xx "}), "deterministic recurring 1 ..c1");
+  EXPECT_EQ(assessmentText({"xx. ", "xx ."}), "deterministic fixed 1 ..c1");
 }
 
-TEST_F(Assessing, ALegThatDidNotRunIsNotAPass) {
+TEST_F(AssessmentTest, ALegThatDidNotRunIsNotAPass) {
   for (const char gap : std::string(" 0ebdis")) {
     SCOPED_TRACE(std::string("a night of '") + gap + "'");
-    EXPECT_EQ(verdict({{'.', gap, 'x', gap, 'x', gap}, "......"}),
+    EXPECT_EQ(assessmentText({{'.', gap, 'x', gap, 'x', gap}, "......"}),
               "deterministic recurring 3 c1..c3");
     EXPECT_TRUE(assess(reader()).incomplete());
     EXPECT_PRED_FORMAT2(IsNotSubstring, "`leg0` passed", markdownSummary(assess(reader())));
-    EXPECT_EQ(reader().totals().legs.at(0).last_success, key(1, "").time);
+    EXPECT_EQ(reader().totals().legs.at(0).last_success, legKey(1, "").time);
   }
-  EXPECT_FALSE(play({"x.", ".."}).incomplete());
+  EXPECT_FALSE(recordNights({"x.", ".."}).incomplete());
 }
 
-TEST_F(Assessing, ALegThatNeverNamesPassingTestsCanStillPass) {
-  Findings brief = untested({leak()});
-  brief.tests_run = {"Endpoint.HasNoQps"};
-  record(key(1, "asan"), brief);
-  record(key(2, "asan"), {});
+TEST_F(AssessmentTest, ALegThatNeverNamesPassingTestsCanStillPass) {
+  TriageFindings failures_only = untested({leak()});
+  failures_only.tests_run = {"Endpoint.HasNoQps"};
+  record(legKey(1, "asan"), failures_only);
+  record(legKey(2, "asan"), {});
   EXPECT_EQ(assess(reader()).failures.at(0).status, FailureStatus::kRecurring);
-  record(key(3, "asan"), untested());
+  record(legKey(3, "asan"), untested());
   EXPECT_EQ(assess(reader()).failures.at(0).status, FailureStatus::kFixed);
 }
 
-TEST_F(Assessing, ATestThatDidNotRunIsNotAPass) {
-  EXPECT_EQ(verdict({".uxuxu"}), "deterministic recurring 3 c1..c3");
+TEST_F(AssessmentTest, ATestThatDidNotRunIsNotAPass) {
+  EXPECT_EQ(assessmentText({".uxuxu"}), "deterministic recurring 3 c1..c3");
   EXPECT_PRED_FORMAT2(IsSubstring, "so red since then, when its test landed (`c2..c3`)",
-                      markdownSummary(play({"uuxx"})));
+                      markdownSummary(recordNights({"uuxx"})));
 }
 
-TEST_F(Assessing, OtherSeedsDoNotFixASeededFailure) {
+TEST_F(AssessmentTest, OtherSeedsDoNotFixASeededFailure) {
   int night = 0;
-  const auto after = [&](std::uint64_t seed, Verdict verdict, const char* mode = "sim") {
-    Findings findings = verdict == Verdict::kFail ? tested({leak()}) : tested();
-    findings.campaigns = {
-        {.runs = {{.scenario = leak().tests[0], .seed = seed, .mode = mode, .verdict = verdict}}}};
-    record(key(++night, "asan"), findings);
+  const auto after = [&](std::uint64_t seed, Verdict assessmentText, const char* mode = "sim") {
+    TriageFindings findings = assessmentText == Verdict::kFail ? tested({leak()}) : tested();
+    findings.campaigns = {{.runs = {{.scenario = leak().tests[0],
+                                     .seed = seed,
+                                     .mode = mode,
+                                     .verdict = assessmentText}}}};
+    record(legKey(++night, "asan"), findings);
     return assess(reader()).failures.at(0).status;
   };
   EXPECT_EQ(after(7, Verdict::kFail), FailureStatus::kNew);
@@ -165,32 +169,33 @@ TEST_F(Assessing, OtherSeedsDoNotFixASeededFailure) {
   EXPECT_EQ(after(7, Verdict::kPass), FailureStatus::kFixed);
 }
 
-TEST_F(Assessing, ACrashSaysNothingOfAFailureThatHasNoTest) {
+TEST_F(AssessmentTest, ACrashSaysNothingOfAFailureThatHasNoTest) {
   Failure at_exit = leak();
   at_exit.tests.clear();
-  record(key(1, "asan"), untested({at_exit}));
-  record(key(2, "asan"), untested({{.signature = "v1-00000000000000dd", .kind = "crash"}}));
-  record(key(3, "asan"), untested({at_exit}));
+  record(legKey(1, "asan"), untested({at_exit}));
+  record(legKey(2, "asan"), untested({{.signature = "v1-00000000000000dd", .kind = "crash"}}));
+  record(legKey(3, "asan"), untested({at_exit}));
   EXPECT_EQ(assess(reader()).failures.at(0).failure_class, FailureClass::kDeterministic);
 }
 
-TEST_F(Assessing, ForgetsADeletedTestOrLegAfterFourteenRuns) {
+TEST_F(AssessmentTest, ForgetsADeletedTestOrLegAfterFourteenRuns) {
   for (const std::size_t runs : {13, 14}) {
     const std::string expected = runs == 14 ? "unknown fixed 1 ..c1" : "unknown recurring 1 ..c1";
-    EXPECT_EQ(verdict({"x" + std::string(runs, 'u')}), expected);
-    EXPECT_EQ(verdict({"x" + std::string(runs, '.'), "x" + std::string(runs, ' ')}), expected);
-    EXPECT_EQ(verdict({std::string(runs + 1, '.'), "x" + std::string(runs, ' ')}), expected);
+    EXPECT_EQ(assessmentText({"x" + std::string(runs, 'u')}), expected);
+    EXPECT_EQ(assessmentText({"x" + std::string(runs, '.'), "x" + std::string(runs, ' ')}),
+              expected);
+    EXPECT_EQ(assessmentText({std::string(runs + 1, '.'), "x" + std::string(runs, ' ')}), expected);
   }
 }
 
-TEST_F(Assessing, BuildsAndInfrastructureKeepTheirClass) {
-  EXPECT_EQ(verdict({".bb"}, compileError()), "build recurring 2 c1..c2");
-  EXPECT_EQ(verdict({".bd"}, compileError()), "build recurring 2 c1..c2");
-  EXPECT_EQ(verdict({".bx"}, compileError()), "build fixed 2 c1..c2");
-  EXPECT_EQ(verdict({"d.d"}, failedDownload()), "infrastructure regressed 1 c2..c3");
+TEST_F(AssessmentTest, BuildsAndInfrastructureKeepTheirClass) {
+  EXPECT_EQ(assessmentText({".bb"}, compileError()), "build recurring 2 c1..c2");
+  EXPECT_EQ(assessmentText({".bd"}, compileError()), "build recurring 2 c1..c2");
+  EXPECT_EQ(assessmentText({".bx"}, compileError()), "build fixed 2 c1..c2");
+  EXPECT_EQ(assessmentText({"d.d"}, failedDownload()), "infrastructure regressed 1 c2..c3");
 }
 
-TEST_F(Assessing, WritesTheMorningsParagraph) {
+TEST_F(AssessmentTest, SummarisesEachLeg) {
   recordThreeNights();
   const std::string summary = markdownSummary(assess(reader()));
   EXPECT_EQ(summary.substr(0, summary.find("\n## ")),
@@ -206,38 +211,38 @@ TEST_F(Assessing, WritesTheMorningsParagraph) {
   }
 }
 
-TEST_F(Assessing, TellsOfAnEarlierRunAsItWasThen) {
+TEST_F(AssessmentTest, AssessesAnEarlierRunAsItWasThen) {
   recordThreeNights();
   EXPECT_FALSE(assess(reader(), "1").failed());
-  const Assessment second = assess(reader(), "2");
+  const RunAssessment second = assess(reader(), "2");
   ASSERT_EQ(second.failures.size(), 1U);
   EXPECT_EQ(second.failures[0].status, FailureStatus::kNew);
   EXPECT_TRUE(second.failed());
   EXPECT_EQ(errorOf([&] { assess(reader(), "4"); }), path_ + ": no leg of run \"4\" is recorded");
 }
 
-TEST_F(Assessing, AnnouncesAFixOnce) {
-  const Assessment fixed = play({"xx."});
+TEST_F(AssessmentTest, ReportsAFixOnce) {
+  const RunAssessment fixed = recordNights({"xx."});
   EXPECT_FALSE(fixed.failed());
   EXPECT_PRED_FORMAT2(IsSubstring, "fixed as of run `3` at `c3`", markdownSummary(fixed));
-  EXPECT_EQ(markdownSummary(play({"xx.."})),
+  EXPECT_EQ(markdownSummary(recordNights({"xx.."})),
             "# Failures in run `4` at `c4`: none\n\n- `leg0` passed: 2 tests.\n");
 }
 
-TEST_F(Assessing, LooksUpFindingsWithoutRecordingThem) {
-  play({".xx."});
+TEST_F(AssessmentTest, LooksUpFindingsWithoutRecordingThem) {
+  recordNights({".xx."});
   const History history = reader();
-  const Assessment found = assess(untested({compileError(), leak()}), &history);
+  const RunAssessment found = assess(untested({compileError(), leak()}), &history);
   ASSERT_EQ(found.failures.size(), 2U);
   EXPECT_EQ(found.failures[0].failure_class, FailureClass::kBuild);
   EXPECT_EQ(found.failures[1].status, FailureStatus::kRegressed);
   EXPECT_EQ(found.failures[1].first_seen.id, "2");
-  // The commits that first brought it are not the ones that brought it back.
+  // The commits that first introduced the failure are not the ones that brought it back.
   EXPECT_PRED_FORMAT2(IsNotSubstring, "..", markdownSummary(found));
   EXPECT_PRED_FORMAT2(IsSubstring, "It went away, and is back.", markdownSummary(found));
 }
 
-TEST_F(Assessing, PrintsJson) {
+TEST_F(AssessmentTest, PrintsJson) {
   recordThreeNights();
   const std::string json = toJson(assess(reader()), true);
   const std::vector<std::pair<const char*, const char*>> values = {
@@ -266,12 +271,12 @@ TEST_F(Assessing, PrintsJson) {
   EXPECT_EQ(valueAt(toJson({}), "$.failures"), "[]");
 }
 
-TEST_F(Assessing, AKnownFailureIsExcusedUntilItExpires) {
+TEST_F(AssessmentTest, AKnownFailureIsSuppressedUntilItExpires) {
   const KnownFailure known = {leak().signature, "https://example.org/issues/7", "2027-01-31"};
   KnownFailure expired = known;
   expired.expired = true;
 
-  Assessment assessment = play({"xx"});
+  RunAssessment assessment = recordNights({"xx"});
   markKnown(assessment, {&known, 1});
   EXPECT_FALSE(assessment.failed());
   EXPECT_PRED_FORMAT2(IsSubstring, ": 1 known\n", markdownSummary(assessment));
@@ -288,75 +293,76 @@ TEST_F(Assessing, AKnownFailureIsExcusedUntilItExpires) {
   EXPECT_TRUE(assessment.failed());
 }
 
-/// With `text` in every place that a log or a user can fill.
-Assessment saying(const std::string& text) {
-  const Standing standing{
-      .failure = {text, text, Nature::kProgram, text, {text}, {text}, text, {text}, text, text},
+/// Returns an assessment with `text` in every field that a log or a user can fill.
+RunAssessment assessmentWithText(const std::string& text) {
+  const FailureAssessment assessed{
+      .failure =
+          {text, text, FailureOrigin::kProgram, text, {text}, {text}, text, {text}, text, text},
       .status = FailureStatus::kRecurring,
       .first_seen = {text, text},
       .last_seen = {text, text},
-      .seen_before = {text, text},
+      .previously_seen = {text, text},
       .last_good = {text, "good" + text},
       .first_bad = {text, text},
       .legs = {text}};
-  Standing excused = standing;
-  excused.known = {text, "https://example.org", "2027-01-31", text};
-  return {{text, text}, {{text, LegOutcome::kFailed, 1, 0, 0, {text}}}, {standing, excused}};
+  FailureAssessment suppressed = assessed;
+  suppressed.known = {text, "https://example.org", "2027-01-31", text};
+  return {{text, text}, {{text, LegOutcome::kFailed, 1, 0, 0, {text}}}, {assessed, suppressed}};
 }
 
-TEST_F(Assessing, HostileTextStaysTextInMarkdown) {
-  const std::string harmless = skeletonOf(markdownSummary(saying("x")));
+TEST_F(AssessmentTest, HostileTextStaysTextInMarkdown) {
+  const std::string harmless = htmlStructureOf(markdownSummary(assessmentWithText("x")));
   if (harmless.empty()) GTEST_SKIP() << "cmark-gfm is not installed";
-  const std::vector<std::string> pieces = {"`",
-                                           "``",
-                                           "\n```\n",
-                                           "\n~~~\n",
-                                           "\r```\r",
-                                           std::string(200, '`'),
-                                           "\n",
-                                           "\n\n",
-                                           " ",
-                                           "\\",
-                                           "|",
-                                           "# ",
-                                           "- [ ] ",
-                                           "**",
-                                           "<script>",
-                                           "<!--",
-                                           "@name",
-                                           "&lt;",
-                                           "[a](b)",
-                                           "![a](b)",
-                                           "\xff",
-                                           "\x1b[1m",
-                                           "https://example.org",
-                                           {'\0'}};
+  const std::vector<std::string> fragments = {"`",
+                                              "``",
+                                              "\n```\n",
+                                              "\n~~~\n",
+                                              "\r```\r",
+                                              std::string(200, '`'),
+                                              "\n",
+                                              "\n\n",
+                                              " ",
+                                              "\\",
+                                              "|",
+                                              "# ",
+                                              "- [ ] ",
+                                              "**",
+                                              "<script>",
+                                              "<!--",
+                                              "@name",
+                                              "&lt;",
+                                              "[a](b)",
+                                              "![a](b)",
+                                              "\xff",
+                                              "\x1b[1m",
+                                              "https://example.org",
+                                              {'\0'}};
   std::mt19937 random(1);
   std::string pages;
   std::string expected;
   for (int round = 0; round < 300; ++round) {
     std::string text;
     for (auto count = 1 + random() % 6; count > 0; --count)
-      text += pieces[random() % pieces.size()];
-    pages += markdownSummary(saying(text)) + "\n";
+      text += fragments[random() % fragments.size()];
+    pages += markdownSummary(assessmentWithText(text)) + "\n";
     expected += harmless;
   }
-  EXPECT_TRUE(skeletonOf(pages) == expected);
+  EXPECT_TRUE(htmlStructureOf(pages) == expected);
 }
 
-TEST_F(Assessing, TextIsNeverAWorkflowCommand) {
+TEST_F(AssessmentTest, TextIsNeverAWorkflowCommand) {
   const std::string text = "::error::a\n \t::add-mask::b\n\u00a0::debug::c\r::group::d ##[error]e";
-  const std::string summary = markdownSummary(saying(text));
+  const std::string summary = markdownSummary(assessmentWithText(text));
   for (const char* command : {"\n::", "\t::", "\n\u00a0::", "\r", "##["}) {
     EXPECT_PRED_FORMAT2(IsNotSubstring, command, summary);
   }
-  const std::string json = toJson(saying(text), true);
+  const std::string json = toJson(assessmentWithText(text), true);
   EXPECT_PRED_FORMAT2(IsNotSubstring, "##[", json);
   EXPECT_EQ(valueAt(json, "$.failures[0].title"), text);
 }
 
-TEST_F(Assessing, AFloodOfFailuresStillFitsAnIssue) {
-  Findings flood;
+TEST_F(AssessmentTest, AFloodOfFailuresStillFitsAnIssue) {
+  TriageFindings flood;
   for (int i = 0; i < 1'000; ++i) {
     flood.failures.push_back(leak());
     flood.failures.back().title = "failure " + std::to_string(i);
@@ -367,7 +373,8 @@ TEST_F(Assessing, AFloodOfFailuresStillFitsAnIssue) {
   for (const char* part : {": 1000 new\n", "### `failure 0`", "- `failure 100`", "did not fit"}) {
     EXPECT_PRED_FORMAT2(IsSubstring, part, summary);
   }
-  EXPECT_LT(markdownIssue(saying(std::string(100'000, 'x')).failures[1]).size(), 30'000U);
+  EXPECT_LT(markdownIssue(assessmentWithText(std::string(100'000, 'x')).failures[1]).size(),
+            30'000U);
 }
 
 }  // namespace

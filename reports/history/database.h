@@ -1,4 +1,4 @@
-// The SQLite connection to a history. Every failure is a HistoryError that names the file.
+// The SQLite connection to a history file. Every failure is a HistoryError that names the file.
 #pragma once
 
 #include <cstdint>
@@ -13,74 +13,76 @@ struct sqlite3_stmt;
 
 namespace moonquake::reports {
 
-class Rows;
+class QueryRows;
 
-class Database {
+class HistoryDatabase {
  public:
-  using Value = std::variant<std::int64_t, double, std::string_view>;
-  using Values = std::initializer_list<Value>;
+  using SqlValue = std::variant<std::int64_t, double, std::string_view>;
+  using SqlValues = std::initializer_list<SqlValue>;
 
-  /// Refuses a file that is not a sound history of this version or an earlier one, and leaves it
-  /// untouched. A writer makes a history of one that is missing or empty.
-  Database(std::string path, bool writes);
+  /// Refuses a file that is not an intact history of this version or an earlier one, and leaves it
+  /// untouched. A writer creates the history if the file is missing or empty.
+  HistoryDatabase(std::string path, bool for_writing);
 
-  /// Brings the file to this version. Call it in the transaction that needs that.
+  /// Migrates the file to this version. Call it inside the transaction that needs the new schema.
   void migrate();
 
-  void script(const std::string& statements);
-  Rows query(const char* statement, Values values = {});
-  /// Returns whether it changed a row.
-  bool change(const char* statement, Values values);
-  /// The first column of the first row, or 0.
-  std::int64_t number(const char* statement, Values values = {});
+  void execute(const std::string& statements);
+  QueryRows query(const char* statement, SqlValues values = {});
+  /// Returns whether the statement changed a row.
+  bool modify(const char* statement, SqlValues values);
+  /// Returns the first column of the first row, or 0 if there is no row.
+  std::int64_t queryInt(const char* statement, SqlValues values = {});
 
-  /// Throws "PATH: WHAT".
-  [[noreturn]] void refuse(const std::string& what) const;
-  [[noreturn]] void refuseDamaged(const std::string& how) const;
+  /// Throws a HistoryError with the message "PATH: WHAT".
+  [[noreturn]] void throwError(const std::string& what) const;
+  [[noreturn]] void throwDamaged(const std::string& detail) const;
 
  private:
-  friend class Rows;
-  friend class Transaction;
+  friend class QueryRows;
+  friend class DatabaseTransaction;
 
   void check(int result) const;
   void checkHeader();
   void checkIdentity(std::int64_t application, std::int64_t version) const;
-  void adoptSchema(bool writes);
+  void checkOrCreateSchema(bool for_writing);
 
   std::string path_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
 
-class Rows {
+/// A cursor over the result of a query.
+class QueryRows {
  public:
-  /// Moves to the next row, or to the first. False at the end.
+  /// Moves to the next row, or at first to the first row. Returns false at the end.
   bool next();
-  std::int64_t number(int column) const;
-  double real(int column) const;
-  std::string text(int column) const;
+  std::int64_t intAt(int column) const;
+  double doubleAt(int column) const;
+  std::string textAt(int column) const;
 
  private:
-  friend class Database;
+  friend class HistoryDatabase;
 
-  Rows(const Database& database, sqlite3_stmt* statement);
+  QueryRows(const HistoryDatabase& database, sqlite3_stmt* statement);
 
-  const Database& database_;
+  const HistoryDatabase& database_;
   std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_;
 };
 
-/// Rolls back unless it was committed.
-class Transaction {
+/// The destructor rolls the transaction back unless it was committed.
+class DatabaseTransaction {
  public:
-  /// A writer takes its lock at once: SQLite would fail a late upgrade, rather than wait.
-  Transaction(Database& database, bool writes);
-  ~Transaction();
-  Transaction(const Transaction&) = delete;
-  Transaction& operator=(const Transaction&) = delete;
+  /// A writer takes its lock at once, because SQLite fails a later upgrade and does not wait for
+  /// it.
+  DatabaseTransaction(HistoryDatabase& database, bool for_writing);
+  ~DatabaseTransaction();
+  DatabaseTransaction(const DatabaseTransaction&) = delete;
+  DatabaseTransaction& operator=(const DatabaseTransaction&) = delete;
 
-  void commit() { database_.script("COMMIT"); }
+  void commit() { database_.execute("COMMIT"); }
 
  private:
-  Database& database_;
+  HistoryDatabase& database_;
 };
 
 }  // namespace moonquake::reports

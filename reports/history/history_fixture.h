@@ -1,4 +1,4 @@
-// A history in a scratch folder, and failures to put in it.
+// A history in a scratch folder, and sample failures to record in it.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -28,7 +28,7 @@ inline Failure leak() {
 inline Failure compileError() {
   return {.signature = "v1-00000000000000bb",
           .kind = "compile-error",
-          .nature = Nature::kBuild,
+          .origin = FailureOrigin::kBuild,
           .title = "lane.cpp: no member named 'fence'",
           .reproduce = "ci/nightly tsan"};
 }
@@ -36,18 +36,18 @@ inline Failure compileError() {
 inline Failure failedDownload() {
   return {.signature = "v1-00000000000000cc",
           .kind = "download",
-          .nature = Nature::kInfrastructure,
+          .origin = FailureOrigin::kInfrastructure,
           .title = "a download timed out",
           .reproduce = "ci/nightly release"};
 }
 
-/// A leg that ran its tests.
-inline Findings tested(std::vector<Failure> failures = {}) {
+/// Returns the findings of a leg that ran its tests.
+inline TriageFindings tested(std::vector<Failure> failures = {}) {
   return {std::move(failures), {"test.log"}, {"Endpoint.HasNoQps", "Lane.Fences"}};
 }
 
-/// A leg whose log names no test.
-inline Findings untested(std::vector<Failure> failures = {}) {
+/// Returns the findings of a leg whose log names no test.
+inline TriageFindings untested(std::vector<Failure> failures = {}) {
   return {std::move(failures), {"build.log"}};
 }
 
@@ -66,7 +66,7 @@ inline std::string bytesOf(const std::string& path) {
   return bytes.str();
 }
 
-class HistoryBench : public testing::Test {
+class HistoryFixture : public testing::Test {
  protected:
   void SetUp() override {
     ASSERT_NE(mkdtemp(folder_.data()), nullptr);
@@ -75,25 +75,26 @@ class HistoryBench : public testing::Test {
   void TearDown() override { std::filesystem::remove_all(folder_); }
 
   /// Run N is at commit "cN", on day N.
-  static RunKey key(int run, const std::string& leg) {
+  static LegKey legKey(int run, const std::string& leg) {
     return {std::to_string(run), "c" + std::to_string(run), leg, run * 86'400};
   }
-  void record(const RunKey& run, const Findings& findings) const {
-    History(path_, History::Access::kWrite).record(run, findings);
+  void record(const LegKey& run, const TriageFindings& findings) const {
+    History(path_, History::OpenMode::kWrite).record(run, findings);
   }
-  History reader() const { return {path_, History::Access::kRead}; }
+  History reader() const { return {path_, History::OpenMode::kRead}; }
 
-  /// Clean; a leak; the leak again, a broken build and a failed download.
+  /// Night 1 is clean. Night 2 has a leak. Night 3 has the leak again, a broken build and a failed
+  /// download.
   void recordThreeNights() const {
-    for (const char* leg : {"asan", "release", "tsan"}) record(key(1, leg), tested());
-    record(key(2, "asan"), tested({leak()}));
-    for (const char* leg : {"release", "tsan"}) record(key(2, leg), tested());
-    record(key(3, "asan"), tested({leak()}));
-    record(key(3, "release"), untested({failedDownload()}));
-    record(key(3, "tsan"), untested({compileError()}));
+    for (const char* leg : {"asan", "release", "tsan"}) record(legKey(1, leg), tested());
+    record(legKey(2, "asan"), tested({leak()}));
+    for (const char* leg : {"release", "tsan"}) record(legKey(2, leg), tested());
+    record(legKey(3, "asan"), tested({leak()}));
+    record(legKey(3, "release"), untested({failedDownload()}));
+    record(legKey(3, "tsan"), untested({compileError()}));
   }
 
-  /// In memory, as every recording waits for its disk several times.
+  /// The folder is in memory, since every recording syncs to disk several times.
   std::string folder_ = "/dev/shm/moonquake-history-XXXXXX";
   std::string path_;
 };

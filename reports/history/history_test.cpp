@@ -1,4 +1,4 @@
-// The file: what is stored, and what it survives.
+// Tests what the history file stores, and which crashes and damage it survives.
 #include "reports/history/history.h"
 
 #include <sqlite3.h>
@@ -14,12 +14,12 @@
 namespace moonquake::reports {
 namespace {
 
-using enum History::Access;
+using enum History::OpenMode;
 using testing::IsSubstring;
 
 /// Every seventh seed fails, and each run fires two faults.
-Findings campaign(const std::vector<std::uint64_t>& seeds, const std::string& options = "") {
-  Results results;
+TriageFindings campaign(const std::vector<std::uint64_t>& seeds, const std::string& options = "") {
+  CampaignResults results;
   for (const std::uint64_t seed : seeds) {
     results.runs.push_back({.scenario = "flap",
                             .seed = seed,
@@ -31,7 +31,7 @@ Findings campaign(const std::vector<std::uint64_t>& seeds, const std::string& op
   return {.inputs = {"results.json"}, .tests_run = {"flap"}, .campaigns = {results}};
 }
 
-std::string text(const Totals& totals) {
+std::string text(const HistoryTotals& totals) {
   std::ostringstream out;
   for (const auto& runs : totals.runs) {
     out << runs.scenario << ' ' << runs.leg << ' ' << runs.verdict << ' ' << runs.count << "; ";
@@ -58,14 +58,14 @@ int statusOf(pid_t child) {
 
 constexpr int kCrashed = 42;
 
-/// After this many of SQLite's writes, the process dies or its disk is full.
+/// After this many SQLite writes, the process dies or its disk is full.
 void limitWrites(int count, bool crash) {
   static int writes_left;
   static bool crashes;
   writes_left = count;
   crashes = crash;
-  const auto write = +[](int file, const void* bytes, size_t size, off_t place) -> ssize_t {
-    if (writes_left-- > 0) return pwrite(file, bytes, size, place);
+  const auto write = +[](int file, const void* bytes, size_t size, off_t offset) -> ssize_t {
+    if (writes_left-- > 0) return pwrite(file, bytes, size, offset);
     if (crashes) _exit(kCrashed);
     errno = ENOSPC;
     return -1;
@@ -76,7 +76,7 @@ void limitWrites(int count, bool crash) {
   }
 }
 
-class HistoryFile : public HistoryBench {
+class HistoryFile : public HistoryFixture {
  protected:
   std::string contents() const {
     const History history = reader();
@@ -97,7 +97,7 @@ class HistoryFile : public HistoryBench {
 
   void expectRefused(const std::string& cause) const {
     const std::string before = bytesOf(path_);
-    for (const std::string& error : {errorOf([&] { record(key(9, "asan"), tested({leak()})); }),
+    for (const std::string& error : {errorOf([&] { record(legKey(9, "asan"), tested({leak()})); }),
                                      errorOf([&] { contents(); })}) {
       EXPECT_TRUE(error.starts_with(path_ + ": ")) << error;
       EXPECT_PRED_FORMAT2(IsSubstring, cause, error);
@@ -108,15 +108,15 @@ class HistoryFile : public HistoryBench {
 };
 
 TEST_F(HistoryFile, RecordingARunTwiceChangesNoByte) {
-  Findings findings = campaign({1, 2, 7});
+  TriageFindings findings = campaign({1, 2, 7});
   findings.failures = {leak(), compileError()};
   findings.campaigns[0].shard = "1/2";
   findings.campaigns[0].interrupted = true;
   const std::vector<BenchmarkRatio> ratios = {{"tcp", "iperf3", 0.5}};
-  History(path_, kWrite).record(key(1, "asan"), findings, ratios);
+  History(path_, kWrite).record(legKey(1, "asan"), findings, ratios);
   Failure moved = leak();
   moved.location = "endpoint.cpp:50";
-  record(key(2, "asan"), tested({moved}));
+  record(legKey(2, "asan"), tested({moved}));
 
   const std::string before = bytesOf(path_);
   History(path_, kWrite).record({"1", "c1", "asan"}, findings, ratios);
@@ -130,13 +130,13 @@ TEST_F(HistoryFile, OverlappingShardsCountEachSeedOnce) {
   std::set<std::uint64_t> all;
   for (int shard = 0; shard < 12; ++shard) {
     std::vector<std::uint64_t> seeds(20);
-    // Around zero, so that half are the largest that there are.
+    // The seeds wrap around zero, so that half of them are the largest possible values.
     for (std::uint64_t& seed : seeds) seed = random() % 120 - 60;
     all.insert(seeds.begin(), seeds.end());
-    record(key(1, "asan"), campaign(seeds));
-    const Totals totals = reader().totals();
+    record(legKey(1, "asan"), campaign(seeds));
+    const HistoryTotals totals = reader().totals();
     std::uint64_t runs = 0;
-    for (const Totals::Runs& group : totals.runs) runs += group.count;
+    for (const HistoryTotals::RunCount& group : totals.runs) runs += group.count;
     ASSERT_EQ(runs, all.size());
     ASSERT_EQ(totals.faults.at(0).fired, 2 * all.size());
   }
@@ -144,24 +144,24 @@ TEST_F(HistoryFile, OverlappingShardsCountEachSeedOnce) {
 
 TEST_F(HistoryFile, TotalsAddUpOverRunsLegsAndOptions) {
   History history(path_, kWrite);
-  history.record(key(1, "asan"), campaign({1, 2}), {{{"tcp", "iperf3", 0.5}}});
-  history.record(key(1, "asan"), campaign({1}, " --set duration=2s"));
-  Findings failing = campaign({1, 7});
+  history.record(legKey(1, "asan"), campaign({1, 2}), {{{"tcp", "iperf3", 0.5}}});
+  history.record(legKey(1, "asan"), campaign({1}, " --set duration=2s"));
+  TriageFindings failing = campaign({1, 7});
   failing.failures = {leak()};
-  history.record(key(2, "asan"), failing, {{{"tcp", "iperf3", 0.25}}});
-  history.record(key(2, "tsan"), {});
+  history.record(legKey(2, "asan"), failing, {{{"tcp", "iperf3", 0.25}}});
+  history.record(legKey(2, "tsan"), {});
   EXPECT_EQ(text(history.totals()),
             "flap asan fail 1; flap asan pass 4; kill 10; asan day 1; tsan day 0; "
             "tcp/iperf3 0.25; ");
 }
 
 TEST_F(HistoryFile, ACrashOrAFullDiskAtAnyWriteLosesNothing) {
-  record(key(1, "asan"), tested({leak()}));
+  record(legKey(1, "asan"), tested({leak()}));
   const std::string bytes = bytesOf(path_);
   const std::string before = contents();
-  Findings findings = campaign({1, 2, 7});
+  TriageFindings findings = campaign({1, 2, 7});
   findings.failures = {compileError()};
-  record(key(2, "asan"), findings);
+  record(legKey(2, "asan"), findings);
   const std::string after = contents();
 
   for (const bool crash : {true, false}) {
@@ -170,7 +170,7 @@ TEST_F(HistoryFile, ACrashOrAFullDiskAtAnyWriteLosesNothing) {
       overwrite(bytes);
       const int status = statusOf(spawn([&] {
         limitWrites(writes, crash);
-        record(key(2, "asan"), findings);
+        record(legKey(2, "asan"), findings);
       }));
       if (status == 0) break;
       ASSERT_EQ(status, crash ? kCrashed : 1);
@@ -188,7 +188,7 @@ TEST_F(HistoryFile, ACrashWhileItIsMadeLeavesOneThatCanBeUsed) {
            limitWrites(writes, true);
            const History history(path_, kWrite);
          })) == kCrashed) {
-    record(key(1, "asan"), tested({leak()}));
+    record(legKey(1, "asan"), tested({leak()}));
     ASSERT_EQ(assess(reader()).failures.size(), 1U);
     std::filesystem::remove(path_);
     ++writes;
@@ -204,7 +204,7 @@ TEST_F(HistoryFile, WritersThatStartAtOnceLoseNothing) {
   for (std::uint64_t writer = 0; writer < kWriters; ++writer) {
     writers.push_back(spawn([&] {
       for (std::uint64_t shard = 0; shard < kShards; ++shard) {
-        record(key(1, "asan"), campaign({shard * kWriters + writer}));
+        record(legKey(1, "asan"), campaign({shard * kWriters + writer}));
         contents();
       }
     }));
@@ -213,7 +213,7 @@ TEST_F(HistoryFile, WritersThatStartAtOnceLoseNothing) {
   EXPECT_EQ(assess(reader()).legs.at(0).scenario_runs, kWriters * kShards);
 }
 
-TEST_F(HistoryFile, RefusesAStrangersFile) {
+TEST_F(HistoryFile, RefusesAnotherProgramsFile) {
   overwrite("notes, not a database\n");
   expectRefused("does not begin as a SQLite file does");
   overwrite("");
@@ -260,9 +260,9 @@ TEST_F(HistoryFile, AReaderMakesNoFile) {
 }
 
 TEST_F(HistoryFile, RefusesABadKey) {
-  record(key(1, "asan"), tested());
+  record(legKey(1, "asan"), tested());
   const std::string before = bytesOf(path_);
-  const std::vector<std::pair<RunKey, std::string>> cases = {
+  const std::vector<std::pair<LegKey, std::string>> cases = {
       {{"", "c", "asan"}, "the run's ID is empty"},
       {{"2", "c", ""}, "the leg's name is empty"},
       {{"2", "c\r", "asan"}, "the commit holds a line break"},
@@ -283,20 +283,20 @@ TEST_F(HistoryFile, Version1IsMigratedOnlyByARecordingThatEnds) {
   EXPECT_NE(errorOf([&] { record({"1", "another commit", "asan"}, tested()); }), "no error");
   EXPECT_TRUE(bytesOf(path_) == bytes);
 
-  const Build old = reader().trends().at(0).at(0).measured.build;
+  const BuildIdentity old = reader().trends().at(0).at(0).measured.build;
   const BenchmarkRatio ratio{"tcp-write", "iperf3",           0.5, 0.02, true, 0.9, "iperf 3.12",
                              "",          {"c9", "", old.leg}};
   int writes = 0;
   for (; statusOf(spawn([&] {
            limitWrites(writes, true);
-           History(path_, kWrite).record(key(9, old.leg), {}, {{ratio}});
+           History(path_, kWrite).record(legKey(9, old.leg), {}, {{ratio}});
          })) == kCrashed;
        ++writes) {
     ASSERT_EQ(contents(), before) << "after " << writes << " writes";
     ASSERT_EQ(reader().trends().at(0).size(), 1U);
   }
   EXPECT_GT(writes, 3);
-  const Trend trend = reader().trends().at(0);
+  const BenchmarkTrend trend = reader().trends().at(0);
   ASSERT_EQ(trend.size(), 2U);
   EXPECT_EQ(
       trend[0].measured,
@@ -310,7 +310,7 @@ TEST_F(HistoryFile, ReadsAndExtendsVersion1) {
   EXPECT_EQ(text(reader().totals()),
             "flap coverage pass 6; kill 12; asan day 1; coverage day 0; release day 2; "
             "tsan day 2; tcp-write/iperf3 0.75; ");
-  const Assessment third = assess(reader());
+  const RunAssessment third = assess(reader());
   ASSERT_EQ(third.failures.size(), 3U);
   EXPECT_EQ(third.failures[0].failure, compileError());
   EXPECT_EQ(third.failures[1].failure, failedDownload());
@@ -318,9 +318,9 @@ TEST_F(HistoryFile, ReadsAndExtendsVersion1) {
   EXPECT_EQ(third.failures[2].failure_class, FailureClass::kDeterministic);
   EXPECT_EQ(third.legs.at(1).outcome, LegOutcome::kPartial);
 
-  record(key(3, "coverage"), campaign({6, 8}));
+  record(legKey(3, "coverage"), campaign({6, 8}));
   EXPECT_EQ(assess(reader()).legs.at(1).scenario_runs, 7U);
-  record(key(4, "asan"), tested());
+  record(legKey(4, "asan"), tested());
   EXPECT_EQ(assess(reader()).failures.at(0).fixed.id, "4");
 }
 

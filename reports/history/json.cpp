@@ -12,13 +12,13 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kAssessmentVersion = 1;
-constexpr std::array<std::string_view, 3> kNatures = {"program", "build", "infrastructure"};
+constexpr std::array<std::string_view, 3> kOriginNames = {"program", "build", "infrastructure"};
 
 std::string dump(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-/// Calls `visit` with the name and the member of each field that is both stored and printed.
+/// Calls `visit` with the name and the value of each field that is both stored and printed.
 void forEachField(auto& failure, auto visit) {
   visit("signature", failure.signature);
   visit("kind", failure.kind);
@@ -40,29 +40,29 @@ Json jsonOf(const Failure& failure) {
 
 Json orNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json jsonOf(const Standing& standing) {
-  Json json = jsonOf(standing.failure);
-  json["class"] = toString(standing.failure_class);
-  json["status"] = toString(standing.status);
-  json["current"] = standing.current;
-  json["first_seen"] = orNull(standing.first_seen.id);
-  json["last_seen"] = orNull(standing.last_seen.id);
-  json["fixed_in"] = orNull(standing.fixed.id);
-  json["last_good_commit"] = orNull(standing.last_good.commit);
-  json["first_bad_commit"] = orNull(standing.first_bad.commit);
-  json["legs"] = standing.legs;
-  json["runs_seen"] = standing.runs_seen;
-  json["runs_checked"] = standing.runs_checked;
+Json jsonOf(const FailureAssessment& assessed) {
+  Json json = jsonOf(assessed.failure);
+  json["class"] = toString(assessed.failure_class);
+  json["status"] = toString(assessed.status);
+  json["current"] = assessed.in_this_run;
+  json["first_seen"] = orNull(assessed.first_seen.id);
+  json["last_seen"] = orNull(assessed.last_seen.id);
+  json["fixed_in"] = orNull(assessed.fixed.id);
+  json["last_good_commit"] = orNull(assessed.last_good.commit);
+  json["first_bad_commit"] = orNull(assessed.first_bad.commit);
+  json["legs"] = assessed.legs;
+  json["runs_seen"] = assessed.runs_seen;
+  json["runs_checked"] = assessed.runs_checked;
   Json& known = json["known"];
-  if (standing.known) {
-    known["link"] = standing.known->link;
-    known["expires"] = standing.known->expires;
-    known["expired"] = standing.known->expired;
+  if (assessed.known) {
+    known["link"] = assessed.known->link;
+    known["expires"] = assessed.known->expires;
+    known["expired"] = assessed.known->expired;
   }
   return json;
 }
 
-Json jsonOf(const LegStanding& leg) {
+Json jsonOf(const LegAssessment& leg) {
   Json json;
   json["name"] = leg.name;
   json["outcome"] = toString(leg.outcome);
@@ -74,16 +74,16 @@ Json jsonOf(const LegStanding& leg) {
 
 std::string encodeFailure(const Failure& failure) {
   Json json = jsonOf(failure);
-  json["nature"] = kNatures.at(static_cast<std::size_t>(failure.nature));
+  json["nature"] = kOriginNames.at(static_cast<std::size_t>(failure.origin));
   return dump(json, -1);
 }
 
 std::optional<Failure> decodeFailure(const std::string& json) {
   try {
     const Json fields = Json::parse(json);
-    const auto* nature = std::ranges::find(kNatures, fields.at("nature").get<std::string>());
-    if (nature == kNatures.end()) return std::nullopt;
-    Failure failure{.nature = static_cast<Nature>(nature - kNatures.begin())};
+    const auto* origin = std::ranges::find(kOriginNames, fields.at("nature").get<std::string>());
+    if (origin == kOriginNames.end()) return std::nullopt;
+    Failure failure{.origin = static_cast<FailureOrigin>(origin - kOriginNames.begin())};
     forEachField(failure,
                  [&fields](const char* name, auto& value) { fields.at(name).get_to(value); });
     return failure;
@@ -92,19 +92,19 @@ std::optional<Failure> decodeFailure(const std::string& json) {
   }
 }
 
-std::string toJson(const Assessment& assessment, bool issues) {
+std::string toJson(const RunAssessment& assessment, bool with_issue_bodies) {
   Json json;
   json["version"] = kAssessmentVersion;
   json["run"] = orNull(assessment.run.id);
   json["commit"] = orNull(assessment.run.commit);
   json["legs"] = Json::array();
-  for (const LegStanding& leg : assessment.legs) json["legs"].push_back(jsonOf(leg));
+  for (const LegAssessment& leg : assessment.legs) json["legs"].push_back(jsonOf(leg));
   json["failures"] = Json::array();
-  for (const Standing& standing : assessment.failures) {
-    json["failures"].push_back(jsonOf(standing));
-    if (issues) json["failures"].back()["markdown"] = markdownIssue(standing);
+  for (const FailureAssessment& assessed : assessment.failures) {
+    json["failures"].push_back(jsonOf(assessed));
+    if (with_issue_bodies) json["failures"].back()["markdown"] = markdownIssue(assessed);
   }
-  // GitHub's runner takes "##[" for a command wherever it stands in a line.
+  // GitHub's runner treats "##[" as a command anywhere in a line.
   std::string text;
   for (const char c : dump(json, 2)) {
     if (c == '[' && text.ends_with("##")) {

@@ -1,4 +1,4 @@
-// A failure as the history stores it.
+// Converts a failure to and from the JSON that the history stores.
 #pragma once
 
 #include <optional>

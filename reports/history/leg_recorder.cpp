@@ -1,4 +1,5 @@
-// History::record. Each fact is a member of a set, which is why to repeat one changes nothing.
+// Implements History::record. Each fact is stored as a member of a set, so recording it again
+// changes nothing.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,83 +12,86 @@
 #include "reports/history/json.h"
 #include "reports/history/seed_set.h"
 #include "reports/history/snapshot.h"
-#include "reports/results/shard.h"
+#include "reports/results/results.h"
 
 namespace moonquake::reports {
 namespace {
 
-constexpr std::size_t kLongestName = 200;
+constexpr std::size_t kMaxNameBytes = 200;
 
-void checkName(std::string_view what, std::string_view name, bool needed) {
-  if (needed && name.empty()) throw HistoryError(fmt::format("the {} is empty", what));
-  if (name.size() > kLongestName) {
-    throw HistoryError(fmt::format("the {} is longer than {} bytes", what, kLongestName));
+void checkName(std::string_view what, std::string_view name, bool required) {
+  if (required && name.empty()) throw HistoryError(fmt::format("the {} is empty", what));
+  if (name.size() > kMaxNameBytes) {
+    throw HistoryError(fmt::format("the {} is longer than {} bytes", what, kMaxNameBytes));
   }
   if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == 0x7F; })) {
     throw HistoryError(fmt::format("the {} holds a line break or a control character", what));
   }
 }
 
-/// What sets a run apart from others of its scenario and seed: its mode, and its replay's options.
-std::string variantOf(const Run& run) {
+/// Returns what distinguishes a run from others with the same scenario and seed: its mode and its
+/// replay options.
+std::string variantOf(const RunResult& run) {
   const std::string seed = fmt::format(" --seed {}", run.seed);
-  const std::size_t place = run.replay.find(seed);
-  return run.mode + (place == std::string::npos ? "" : run.replay.substr(place + seed.size()));
+  const std::size_t position = run.replay.find(seed);
+  return run.mode +
+         (position == std::string::npos ? "" : run.replay.substr(position + seed.size()));
 }
 
-class Recorder {
+/// Inserts the findings of one leg of one run, within the caller's transaction.
+class LegRecorder {
  public:
-  Recorder(Database& database, const RunKey& key) : database_(database) {
-    database_.change("INSERT OR IGNORE INTO runs (name) VALUES (?)", {key.id});
-    run_ = database_.number("SELECT id FROM runs WHERE name = ?", {key.id});
-    database_.change("INSERT OR IGNORE INTO legs (run, name, revision, time) VALUES (?, ?, ?, ?)",
+  LegRecorder(HistoryDatabase& database, const LegKey& key) : database_(database) {
+    database_.modify("INSERT OR IGNORE INTO runs (name) VALUES (?)", {key.id});
+    run_ = database_.queryInt("SELECT id FROM runs WHERE name = ?", {key.id});
+    database_.modify("INSERT OR IGNORE INTO legs (run, name, revision, time) VALUES (?, ?, ?, ?)",
                      {run_, key.leg, key.commit, key.time});
-    Rows leg = database_.query("SELECT id, revision FROM legs WHERE run = ? AND name = ?",
-                               {run_, key.leg});
+    QueryRows leg = database_.query("SELECT id, revision FROM legs WHERE run = ? AND name = ?",
+                                    {run_, key.leg});
     leg.next();
-    leg_ = leg.number(0);
-    if (leg.text(1) != key.commit) {
-      database_.refuse(fmt::format(
+    leg_ = leg.intAt(0);
+    if (leg.textAt(1) != key.commit) {
+      database_.throwError(fmt::format(
           R"(leg "{}" of run "{}" was recorded at commit "{}", not "{}"; give this run its own ID)",
-          key.leg, key.id, leg.text(1), key.commit));
+          key.leg, key.id, leg.textAt(1), key.commit));
     }
   }
 
-  void markRan() { database_.change("UPDATE legs SET ran = 1 WHERE id = ? AND NOT ran", {leg_}); }
+  void markRan() { database_.modify("UPDATE legs SET ran = 1 WHERE id = ? AND NOT ran", {leg_}); }
 
   void addTests(const std::set<std::string>& tests) {
     std::int64_t added = 0;
     for (const std::string& test : tests) {
-      database_.change("INSERT OR IGNORE INTO tests (name) VALUES (?)", {test});
-      added += database_.change(
+      database_.modify("INSERT OR IGNORE INTO tests (name) VALUES (?)", {test});
+      added += database_.modify(
           "INSERT OR IGNORE INTO tests_run SELECT id, ? FROM tests WHERE name = ?", {leg_, test});
     }
     if (added > 0)
-      database_.change("UPDATE legs SET tests = tests + ? WHERE id = ?", {added, leg_});
+      database_.modify("UPDATE legs SET tests = tests + ? WHERE id = ?", {added, leg_});
   }
 
   void addFailure(const Failure& failure) {
     const std::int64_t reproducible = failure.reproduce.empty() ? 0 : 1;
-    database_.change(
+    database_.modify(
         "INSERT INTO failures VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
         " SET run = ?2, reproducible = ?3, detail = ?4 WHERE (?2, ?3) > (run, reproducible)",
         {failure.signature, run_, reproducible, encodeFailure(failure)});
-    database_.change("INSERT OR IGNORE INTO sightings VALUES (?, ?)", {failure.signature, leg_});
+    database_.modify("INSERT OR IGNORE INTO sightings VALUES (?, ?)", {failure.signature, leg_});
     for (const std::string& test : failure.tests) {
-      database_.change("INSERT OR IGNORE INTO failing_tests VALUES (?, ?)",
+      database_.modify("INSERT OR IGNORE INTO failing_tests VALUES (?, ?)",
                        {failure.signature, test});
     }
   }
 
-  void addCampaigns(std::span<const Results> campaigns) {
-    std::map<Group, std::vector<const Run*>> groups;
-    for (const Results& results : campaigns) {
+  void addCampaigns(std::span<const CampaignResults> campaigns) {
+    std::map<RunGroupKey, std::vector<const RunResult*>> groups;
+    for (const CampaignResults& results : campaigns) {
       addShard(results.shard);
       if (results.interrupted) {
-        database_.change("UPDATE legs SET interrupted = 1 WHERE id = ? AND NOT interrupted",
+        database_.modify("UPDATE legs SET interrupted = 1 WHERE id = ? AND NOT interrupted",
                          {leg_});
       }
-      for (const Run& run : results.runs) {
+      for (const RunResult& run : results.runs) {
         groups[{run.scenario, variantOf(run), toString(run.verdict)}].push_back(&run);
       }
     }
@@ -96,72 +100,72 @@ class Recorder {
 
   void addBenchmark(const BenchmarkRatio& benchmark) {
     if (!std::isfinite(benchmark.ratio)) return;
-    database_.change("INSERT OR IGNORE INTO benchmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+    database_.modify("INSERT OR IGNORE INTO benchmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                      {benchmark.name, benchmark.baseline, leg_, benchmark.ratio, benchmark.noise,
                       std::int64_t{benchmark.lower_is_better}, benchmark.target, benchmark.setup});
   }
 
  private:
-  /// A scenario, a variant and a verdict.
-  using Group = std::tuple<std::string_view, std::string, std::string_view>;
+  /// The key consists of a scenario, a variant and a verdict.
+  using RunGroupKey = std::tuple<std::string_view, std::string, std::string_view>;
 
   void addShard(const std::string& text) {
     const std::optional<Shard> shard = parseShard(text);
     if (!shard) return;
-    database_.change(
+    database_.modify(
         "INSERT OR IGNORE INTO shards VALUES (?, ?, ?)",
         {leg_, static_cast<std::int64_t>(shard->count), static_cast<std::int64_t>(shard->index)});
   }
 
-  SeedSet seedsOf(const Group& group) {
+  SeedSet seedsOf(const RunGroupKey& group) {
     const auto& [scenario, variant, verdict] = group;
-    Rows row = database_.query(
+    QueryRows row = database_.query(
         "SELECT seeds FROM campaigns WHERE (leg, scenario, variant, verdict) = (?, ?, ?, ?)",
         {leg_, scenario, variant, verdict});
-    std::optional<SeedSet> seeds = SeedSet::parse(row.next() ? row.text(0) : "");
-    if (!seeds) database_.refuseDamaged("a list of seeds cannot be read");
+    std::optional<SeedSet> seeds = SeedSet::parse(row.next() ? row.textAt(0) : "");
+    if (!seeds) database_.throwDamaged("a list of seeds cannot be read");
     return *std::move(seeds);
   }
 
-  void addRuns(const Group& group, std::span<const Run* const> runs) {
+  void addRuns(const RunGroupKey& group, std::span<const RunResult* const> runs) {
     SeedSet seeds = seedsOf(group);
     std::int64_t added = 0;
     std::map<std::string_view, std::uint64_t> fired;
-    for (const Run* run : runs) {
+    for (const RunResult* run : runs) {
       if (!seeds.insert(run->seed)) continue;
       ++added;
       for (const FaultStats& fault : run->faults) fired[fault.action] += fault.fired;
     }
     if (added == 0) return;
     const auto& [scenario, variant, verdict] = group;
-    database_.change(
+    database_.modify(
         "INSERT INTO campaigns VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
         " ON CONFLICT DO UPDATE SET runs = runs + ?5, seeds = ?6",
         {leg_, scenario, variant, verdict, added, seeds.text()});
     for (const auto& [action, count] : fired) {
-      database_.change(
+      database_.modify(
           "INSERT INTO faults VALUES (?1, ?2) ON CONFLICT DO UPDATE SET fired = fired + ?2",
           {action, static_cast<std::int64_t>(count)});
     }
   }
 
-  Database& database_;
+  HistoryDatabase& database_;
   std::int64_t run_ = 0;
   std::int64_t leg_ = 0;
 };
 
 }  // namespace
 
-void History::record(const RunKey& key, const Findings& findings,
+void History::record(const LegKey& key, const TriageFindings& findings,
                      std::span<const BenchmarkRatio> benchmarks) {
   checkName("run's ID", key.id, true);
   checkName("leg's name", key.leg, true);
   checkName("commit", key.commit, false);
 
-  Transaction transaction(*database_, true);
+  DatabaseTransaction transaction(*database_, true);
   database_->migrate();
-  readTotals(*database_);  // Nothing is added to a history that could not be read afterwards.
-  Recorder recorder(*database_, key);
+  readTotals(*database_);  // This throws if the history is unreadable, so nothing is added to one.
+  LegRecorder recorder(*database_, key);
   if (!findings.inputs.empty() || !findings.tests_run.empty() || !findings.failures.empty() ||
       !findings.campaigns.empty() || !benchmarks.empty()) {
     recorder.markRan();

@@ -1,5 +1,5 @@
-// The tables of a history. Each is made as version 1 was and then migrated, so to change them,
-// add a migration.
+// The tables of a history. A new file is created as version 1 and then migrated, so to change the
+// schema, add a migration.
 #pragma once
 
 #include <array>
@@ -49,7 +49,7 @@ CREATE TABLE benchmarks (
   PRIMARY KEY (name, baseline, leg)) STRICT, WITHOUT ROWID;
 )";
 
-/// The first leads from version 1 to 2.
+/// The first entry migrates from version 1 to version 2.
 inline constexpr std::array kHistoryMigrations = {R"(
 ALTER TABLE benchmarks ADD COLUMN noise REAL NOT NULL DEFAULT 0;
 ALTER TABLE benchmarks ADD COLUMN lower_is_better INTEGER NOT NULL DEFAULT 0;

@@ -6,8 +6,8 @@
 namespace moonquake::reports {
 namespace {
 
-/// Takes a number off the front, with the separator that follows it.
-bool take(std::string_view& text, std::uint64_t& number) {
+/// Removes a number, and the separator after it, from the front of `text`.
+bool takeNumber(std::string_view& text, std::uint64_t& number) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   text.remove_prefix(end - text.data());
   if (!text.empty()) text.remove_prefix(1);
@@ -19,7 +19,7 @@ bool take(std::string_view& text, std::uint64_t& number) {
 std::optional<SeedSet> SeedSet::parse(std::string_view text) {
   SeedSet seeds;
   for (std::uint64_t first = 0, last = 0; !text.empty();) {
-    if (!take(text, first) || !take(text, last)) return std::nullopt;
+    if (!takeNumber(text, first) || !takeNumber(text, last)) return std::nullopt;
     seeds.ranges_.emplace_hint(seeds.ranges_.end(), first, last);
   }
   return seeds;

@@ -8,10 +8,11 @@
 
 namespace moonquake::reports {
 
-/// Seeds as ranges, so that a whole campaign takes one however its shards arrived.
+/// A set of seeds, stored as ranges, so that a whole campaign needs only one range in whatever
+/// order its shards arrived.
 class SeedSet {
  public:
-  /// Reads what `text` wrote.
+  /// Parses the output of `text`.
   static std::optional<SeedSet> parse(std::string_view text);
 
   /// Returns whether the seed is new.
@@ -20,7 +21,8 @@ class SeedSet {
   std::string text() const;
 
  private:
-  std::map<std::uint64_t, std::uint64_t> ranges_;  ///< From first to last. No two touch.
+  /// Maps each range's first seed to its last. No two ranges are adjacent.
+  std::map<std::uint64_t, std::uint64_t> ranges_;
 };
 
 }  // namespace moonquake::reports

@@ -1,4 +1,5 @@
-// An assessment in words. Text from logs and from users is only ever put in code spans and fences.
+// Formats an assessment as Markdown or JSON. Text from logs and from users only ever appears in
+// code spans and code blocks.
 #pragma once
 
 #include <string>
@@ -7,14 +8,14 @@
 
 namespace moonquake::reports {
 
-/// GitHub's Markdown, short enough for an issue.
-std::string markdownSummary(const Assessment& assessment);
+/// Returns GitHub Markdown that is short enough for an issue.
+std::string markdownSummary(const RunAssessment& assessment);
 
-/// The body of one failure's own issue.
-std::string markdownIssue(const Standing& standing);
+/// Returns the body of an issue about one failure.
+std::string markdownIssue(const FailureAssessment& assessed);
 
-/// {"version", "run", "legs", "failures"}, with a newline. With `issues`, each failure also has its
-/// markdownIssue as "markdown".
-std::string toJson(const Assessment& assessment, bool issues = false);
+/// Returns {"version", "run", "legs", "failures"} and a newline. With `with_issue_bodies`, each
+/// failure also has its markdownIssue under the key "markdown".
+std::string toJson(const RunAssessment& assessment, bool with_issue_bodies = false);
 
 }  // namespace moonquake::reports

@@ -1,4 +1,4 @@
-// Packs results for the page. page/model.js unpacks them, and the two must agree.
+// Packs results into the page's data. page/model.js unpacks them, so the two must agree.
 #include "reports/html/html.h"
 
 #include <algorithm>
@@ -10,7 +10,6 @@
 
 #include "reports/html/page.h"
 #include "reports/html/result_matrix.h"
-#include "reports/merge/excerpt.h"
 #include "reports/merge/missing_shards.h"
 #include "reports/merge/run_detail.h"
 #include "reports/results/json.h"
@@ -20,13 +19,13 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::size_t kMostBytes = 4'800'000;
-constexpr std::size_t kMostListed = 20'000;
-constexpr std::size_t kMostDescription = 4000;
-constexpr std::size_t kMostPoints = 120;
+constexpr std::size_t kMaxPageBytes = 4'800'000;
+constexpr std::size_t kMaxRunsListed = 20'000;
+constexpr std::size_t kMaxDescriptionBytes = 4000;
+constexpr std::size_t kMaxTrendPoints = 120;
 
-/// With no "<", nothing in the data can end its element or open a comment.
-std::string inert(std::string_view json) {
+/// Escapes every "<", so that nothing in the data can close its script element or open a comment.
+std::string escapeForScript(std::string_view json) {
   std::string text;
   for (const char c : json) {
     if (c == '<') {
@@ -39,18 +38,18 @@ std::string inert(std::string_view json) {
 }
 
 std::string pack(const Json& json) {
-  return inert(json.dump(-1, ' ', false, Json::error_handler_t::replace));
+  return escapeForScript(json.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
-std::int64_t micros(double seconds) { return std::llround(seconds * 1e6); }
+std::int64_t toMicros(double seconds) { return std::llround(seconds * 1e6); }
 
-Json statsOf(const Stats& stats) {
+Json statsOf(const RunStats& stats) {
   return {stats.submitted, stats.completed, stats.failed,
-          stats.bytes,     stats.failovers, micros(stats.stall_seconds)};
+          stats.bytes,     stats.failovers, toMicros(stats.stall_seconds)};
 }
 
-/// What many runs have in common. The replay line is cut where the seed stands in it.
-Json setupOf(const Run& run) {
+/// Returns the fields that many runs share. The replay command is split around its seed.
+Json setupOf(const RunResult& run) {
   const std::string flag = " --seed ";
   const std::string seed = std::to_string(run.seed);
   Json replay = Json::array({run.replay});
@@ -61,9 +60,9 @@ Json setupOf(const Run& run) {
   return {run.file, run.mode, run.build.commit, replay};
 }
 
-Json rowOf(const Trend& trend) {
+Json rowOf(const BenchmarkTrend& trend) {
   Json points = Json::array();
-  for (const TrendPoint& point : std::span(trend).last(std::min(trend.size(), kMostPoints))) {
+  for (const TrendPoint& point : std::span(trend).last(std::min(trend.size(), kMaxTrendPoints))) {
     const BenchmarkRatio& measured = point.measured;
     points.push_back({measured.build.commit, point.run, measured.ratio, measured.noise, point.usual,
                       point.limit, point.slow});
@@ -73,26 +72,27 @@ Json rowOf(const Trend& trend) {
           last.target, last.setup,    points};
 }
 
-/// Named lists, filled in order of importance for as long as there is room.
-class Packer {
+/// Builds the page's named lists, in order of importance, until the size limit is reached.
+class PageDataPacker {
  public:
-  explicit Packer(const Results& merged) : merged_(merged), matrix_(matrixOf(merged)) {}
+  explicit PageDataPacker(const CampaignResults& merged)
+      : merged_(merged), matrix_(buildMatrix(merged)) {}
 
-  std::string packAll(std::span<const Trend> trends) {
+  std::string packAll(std::span<const BenchmarkTrend> trends) {
     addCells();
-    allow(1, 4);
-    for (const Trend& trend : trends) add("benchmarks", pack(rowOf(trend)));
-    allow(3, 4);
+    reserveFraction(1, 4);
+    for (const BenchmarkTrend& trend : trends) add("benchmarks", pack(rowOf(trend)));
+    reserveFraction(3, 4);
     addRuns();
-    allow(1, 4);
+    reserveFraction(1, 4);
     addScenarios();
-    allow(3, 4);
+    reserveFraction(3, 4);
     addDetails();
-    allow(1, 1);
+    reserveFraction(1, 1);
     addHeadlines();
 
     std::set<std::string> commits;
-    for (const Run& run : merged_.runs) commits.insert(run.build.commit);
+    for (const RunResult& run : merged_.runs) commits.insert(run.build.commit);
     std::string json = R"({"commits":)" + pack(commits);
     json += R"(,"missing":)" + pack(describeMissing(merged_));
     json += R"(,"shard":)" + pack(merged_.shard);
@@ -102,9 +102,9 @@ class Packer {
   }
 
  private:
-  /// Lets the next lists take this fraction of the room that is left.
-  void allow(std::size_t parts, std::size_t whole) {
-    limit_ = size_ + (kMostBytes - std::min(size_, kMostBytes)) * parts / whole;
+  /// Lets the next lists use this fraction of the remaining space.
+  void reserveFraction(std::size_t numerator, std::size_t denominator) {
+    limit_ = size_ + (kMaxPageBytes - std::min(size_, kMaxPageBytes)) * numerator / denominator;
   }
 
   bool add(const std::string& list, const std::string& item) {
@@ -116,21 +116,21 @@ class Packer {
   }
 
   void addCells() {
-    for (const Cell& cell : matrix_.cells) {
+    for (const MatrixCell& cell : matrix_.cells) {
       add("cells",
           pack({cell.scenario, cell.leg, cell.verdicts, cell.promises, statsOf(cell.stats)}));
     }
   }
 
-  /// Forgets the runs that it has no room to list.
+  /// Runs that do not fit are also removed from the matrix, so that later lists skip them.
   void addRuns() {
     std::map<std::string, std::size_t> setups;
     std::size_t listed = 0;
-    for (; listed < std::min(matrix_.runs.size(), kMostListed); ++listed) {
-      const Run& run = *matrix_.runs[listed].run;
+    for (; listed < std::min(matrix_.runs.size(), kMaxRunsListed); ++listed) {
+      const RunResult& run = *matrix_.runs[listed].run;
       const auto [setup, is_new] = setups.emplace(pack(setupOf(run)), setups.size());
       if (is_new && !add("setups", setup->first)) break;
-      // JavaScript's numbers cannot hold every seed.
+      // The seed is a string, since a JavaScript number cannot hold every 64-bit value.
       const Json row = {matrix_.runs[listed].cell,
                         setup->second,
                         std::to_string(run.seed),
@@ -138,8 +138,8 @@ class Packer {
                         promiseOf(run),
                         run.trace_hash,
                         statsOf(run.stats),
-                        micros(run.simulated_seconds),
-                        micros(run.wall_seconds)};
+                        toMicros(run.simulated_seconds),
+                        toMicros(run.wall_seconds)};
       if (!add("runs", pack(row))) break;
     }
     matrix_.runs.resize(listed);
@@ -147,16 +147,17 @@ class Packer {
 
   void addScenarios() {
     for (const ScenarioInfo& info : merged_.scenarios) {
-      add("scenarios", pack({info.name, excerpt(info.description, kMostDescription), info.source}));
+      add("scenarios",
+          pack({info.name, excerpt(info.description, kMaxDescriptionBytes), info.source}));
     }
   }
 
   void addDetails() {
-    const std::set<const Run*> shown = shownInFull(merged_);
+    const std::set<const RunResult*> shown = shownInFull(merged_);
     for (std::size_t row = 0; row < matrix_.runs.size(); ++row) {
-      const Run& run = *matrix_.runs[row].run;
+      const RunResult& run = *matrix_.runs[row].run;
       if (!shown.contains(&run)) continue;
-      add("details", "[" + std::to_string(row) + "," + inert(toJson(run)) + "]");
+      add("details", "[" + std::to_string(row) + "," + escapeForScript(toJson(run)) + "]");
     }
   }
 
@@ -167,8 +168,8 @@ class Packer {
     }
   }
 
-  const Results& merged_;
-  Matrix matrix_;
+  const CampaignResults& merged_;
+  ResultMatrix matrix_;
   std::map<std::string, std::string> lists_;
   std::size_t size_ = 0;
   std::size_t limit_ = SIZE_MAX;
@@ -176,10 +177,11 @@ class Packer {
 
 }  // namespace
 
-std::string toHtml(const Results& merged, std::span<const Trend> trends) {
-  constexpr std::string_view kMark = "{{data}}";
+std::string toHtml(const CampaignResults& merged, std::span<const BenchmarkTrend> trends) {
+  constexpr std::string_view kPlaceholder = "{{data}}";
   std::string page = kPage;
-  return page.replace(page.find(kMark), kMark.size(), Packer(merged).packAll(trends));
+  return page.replace(page.find(kPlaceholder), kPlaceholder.size(),
+                      PageDataPacker(merged).packAll(trends));
 }
 
 }  // namespace moonquake::reports

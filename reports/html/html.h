@@ -8,8 +8,8 @@
 
 namespace moonquake::reports {
 
-/// A web page of merged results, which needs no other file and no network. Every run is counted in
-/// it; what it says of each gives way, failures last, to keep it under 5 MB.
-std::string toHtml(const Results& merged, std::span<const Trend> trends = {});
+/// Returns a self-contained web page of merged results, which needs no network. It counts every
+/// run. To stay under 5 MB it drops the details of runs, and those of failures last.
+std::string toHtml(const CampaignResults& merged, std::span<const BenchmarkTrend> trends = {});
 
 }  // namespace moonquake::reports

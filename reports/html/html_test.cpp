@@ -1,4 +1,4 @@
-// What holds of the page's bytes. testing/page_test.cpp opens it in a browser.
+// Tests the page's text. testing/page_test.cpp opens the page in a browser.
 #include "reports/html/html.h"
 
 #include <gtest/gtest.h>
@@ -31,7 +31,7 @@ TEST(Html, NoTextOfARunOpensATag) {
 }
 
 TEST(Html, StaysUnderFiveMegabytesHoweverMuchTheRunsPrinted) {
-  Results results;
+  CampaignResults results;
   for (int scenario = 0; scenario < 30; ++scenario) {
     results.runs.push_back({.scenario = std::to_string(scenario),
                             .verdict = Verdict::kFail,

@@ -2,7 +2,7 @@
 
 namespace moonquake::reports {
 
-/// The whole page, with "{{data}}" where its data goes. embed.cmake makes it from page/.
+/// The page's template, with "{{data}}" where its data goes. embed.cmake generates it from page/.
 extern const char* const kPage;
 
 }  // namespace moonquake::reports

@@ -8,13 +8,13 @@
 namespace moonquake::reports {
 namespace {
 
-int urgencyOf(Verdict verdict) {
+int displayPriority(Verdict verdict) {
   constexpr std::array kOrder = {Verdict::kFail, Verdict::kInconclusive, Verdict::kPass,
                                  Verdict::kSkipped};
   return static_cast<int>(std::ranges::find(kOrder, verdict) - kOrder.begin());
 }
 
-void add(Stats& sums, const Stats& stats) {
+void add(RunStats& sums, const RunStats& stats) {
   sums.submitted += stats.submitted;
   sums.completed += stats.completed;
   sums.failed += stats.failed;
@@ -25,23 +25,23 @@ void add(Stats& sums, const Stats& stats) {
 
 }  // namespace
 
-Matrix matrixOf(const Results& merged) {
-  Matrix matrix;
-  std::multimap<std::pair<int, std::uint64_t>, PlacedRun> ranked;
-  for (const Run& run : merged.runs) {
+ResultMatrix buildMatrix(const CampaignResults& merged) {
+  ResultMatrix matrix;
+  std::multimap<std::pair<int, std::uint64_t>, MatrixRun> ranked;
+  for (const RunResult& run : merged.runs) {
     const std::string leg = legOf(run.build);
     if (matrix.cells.empty() || matrix.cells.back().scenario != run.scenario ||
         matrix.cells.back().leg != leg) {
       matrix.cells.push_back({run.scenario, leg});
     }
-    Cell& cell = matrix.cells.back();
+    MatrixCell& cell = matrix.cells.back();
     add(cell.stats, run.stats);
-    std::uint64_t turn = ++cell.verdicts[static_cast<std::size_t>(run.verdict)];
-    if (run.verdict == Verdict::kFail) turn = ++cell.promises[promiseOf(run)];
-    ranked.emplace(std::pair(urgencyOf(run.verdict), turn),
-                   PlacedRun{&run, matrix.cells.size() - 1});
+    std::uint64_t nth = ++cell.verdicts[static_cast<std::size_t>(run.verdict)];
+    if (run.verdict == Verdict::kFail) nth = ++cell.promises[promiseOf(run)];
+    ranked.emplace(std::pair(displayPriority(run.verdict), nth),
+                   MatrixRun{&run, matrix.cells.size() - 1});
   }
-  for (const auto& [rank, placed] : ranked) matrix.runs.push_back(placed);
+  for (const auto& [rank, matrix_run] : ranked) matrix.runs.push_back(matrix_run);
   return matrix;
 }
 

@@ -1,4 +1,4 @@
-// The matrix: the runs of each scenario in each leg, summed.
+// The report's matrix, which sums up the runs of each scenario in each leg.
 #pragma once
 
 #include <array>
@@ -12,27 +12,29 @@
 
 namespace moonquake::reports {
 
-struct Cell {
+struct MatrixCell {
   std::string scenario;
   std::string leg;
-  std::array<std::uint64_t, 4> verdicts{};        ///< By Verdict.
-  std::map<std::string, std::uint64_t> promises;  ///< Failed runs, by `promiseOf`.
-  Stats stats;                                    ///< Sums, and the longest stall.
+  std::array<std::uint64_t, 4> verdicts{};        ///< Run counts, indexed by Verdict.
+  std::map<std::string, std::uint64_t> promises;  ///< Failed runs, counted by `promiseOf`.
+  RunStats stats;  ///< Sums over the runs, except that the stall is the longest.
 };
 
-struct PlacedRun {
-  const Run* run = nullptr;
+/// A run, and the index of its cell.
+struct MatrixRun {
+  const RunResult* run = nullptr;
   std::size_t cell = 0;
 };
 
-struct Matrix {
-  std::vector<Cell> cells;
-  /// The most telling first: the first failure of each cell and promise, then the second of each,
-  /// and so on; then inconclusive runs, passes and skips, each in the same way.
-  std::vector<PlacedRun> runs;
+struct ResultMatrix {
+  std::vector<MatrixCell> cells;
+  /// The most informative runs come first: the first failure of each cell and promise, then the
+  /// second of each, and so on. Inconclusive runs, passes and skips follow, each ordered in the
+  /// same way.
+  std::vector<MatrixRun> runs;
 };
 
-/// It points into `merged`.
-Matrix matrixOf(const Results& merged);
+/// The result points into `merged`.
+ResultMatrix buildMatrix(const CampaignResults& merged);
 
 }  // namespace moonquake::reports

@@ -6,8 +6,8 @@
 
 namespace moonquake::reports {
 
-/// JUnit XML of merged results: a suite for each scenario and leg, and a case for each run. It is
-/// well-formed whatever bytes they hold.
-std::string toJunit(const Results& merged);
+/// Returns merged results as JUnit XML, with a suite for each scenario and leg and a case for each
+/// run. The XML is well-formed whatever bytes the results hold.
+std::string toJunit(const CampaignResults& merged);
 
 }  // namespace moonquake::reports

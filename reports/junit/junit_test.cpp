@@ -5,14 +5,15 @@
 #include <pugixml.hpp>
 
 #include "reports/merge/merge.h"
-#include "reports/text/xml_text.h"
+#include "reports/text/utf8.h"
 
 namespace moonquake::reports {
 namespace {
 
-class Junit : public testing::Test {
+class JunitWriterTest : public testing::Test {
  protected:
-  void load(const std::vector<reports::Run>& runs, const std::string& shard = "", int shards = 0) {
+  void load(const std::vector<reports::RunResult>& runs, const std::string& shard = "",
+            int shards = 0) {
     const std::string xml =
         toJunit(merge({{.build = {.sanitizer = "asan"}, .shard = shard, .runs = runs}}, shards));
     ASSERT_TRUE(document_.load_buffer(xml.data(), xml.size())) << xml;
@@ -26,7 +27,7 @@ class Junit : public testing::Test {
   pugi::xml_document document_;
 };
 
-TEST_F(Junit, HasASuiteForEachCellAndACaseForEachRun) {
+TEST_F(JunitWriterTest, HasASuiteForEachCellAndACaseForEachRun) {
   load({{.scenario = "a", .seed = 1, .wall_seconds = 1.25},
         {.scenario = "a",
          .seed = 2,
@@ -51,7 +52,7 @@ TEST_F(Junit, HasASuiteForEachCellAndACaseForEachRun) {
   EXPECT_EQ(at("//testcase[@name='seed 4']/skipped/@message"), "no GPU");
 }
 
-TEST_F(Junit, GivesTheRunsOfOneSeedDifferentNames) {
+TEST_F(JunitWriterTest, GivesTheRunsOfOneSeedDifferentNames) {
   load({{.seed = 1, .mode = "live"},
         {.seed = 1, .mode = "sim"},
         {.seed = 1, .mode = "sim", .verdict = Verdict::kFail}});
@@ -59,14 +60,14 @@ TEST_F(Junit, GivesTheRunsOfOneSeedDifferentNames) {
             "seed 1, live|seed 1|seed 1 (2)");
 }
 
-TEST_F(Junit, AMissingShardIsAnError) {
+TEST_F(JunitWriterTest, AMissingShardIsAnError) {
   load({{.scenario = "a"}}, "2/3", 3);
   EXPECT_EQ(at("concat(/*/@tests, /*/@errors, ' ', //testsuite[@name='missing']/@errors)"), "32 2");
   EXPECT_EQ(at("//testcase[@name='shard 3/3']/error[@type='missing']/@message"),
             "shard 3/3 of leg asan left no results");
 }
 
-TEST_F(Junit, MarkupStaysText) {
+TEST_F(JunitWriterTest, MarkupStaysText) {
   const std::string text = "\"/><testcase name='x'/>]]>&amp;<!--";
   load({{.scenario = text,
          .verdict = Verdict::kFail,
@@ -79,14 +80,15 @@ TEST_F(Junit, MarkupStaysText) {
 }
 
 TEST(XmlText, KeepsOnlyWhatXmlAllows) {
-  EXPECT_EQ(xmlText("a\t\n µ € 🌙"), "a\t\n µ € 🌙");
-  // Cut short, too long, a surrogate, U+FFFF, and past U+10FFFF.
+  EXPECT_EQ(toXmlText("a\t\n µ € 🌙"), "a\t\n µ € 🌙");
+  // These are a truncated sequence, an overlong one, a surrogate, U+FFFF, and a value above
+  // U+10FFFF.
   for (const std::string bytes :
        {"\xE2\x82", "\xC0\xBC", "\xED\xA0\x80", "\xEF\xBF\xBF", "\xF4\x90\x80\x80"}) {
     std::string replaced;
     for (std::size_t i = 0; i < bytes.size(); ++i) replaced += "\uFFFD";
-    EXPECT_EQ(xmlText(bytes), replaced);
-    EXPECT_EQ(xmlText(bytes + "x"), replaced + "x");
+    EXPECT_EQ(toXmlText(bytes), replaced);
+    EXPECT_EQ(toXmlText(bytes + "x"), replaced + "x");
   }
 }
 

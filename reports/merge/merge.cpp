@@ -34,8 +34,9 @@ std::vector<std::string> resultsUnder(const std::string& folder, const fs::path&
   return files;
 }
 
-/// It includes the outcome, so that a repeat that ended otherwise is never hidden.
-auto identityOf(const Run& run) {
+/// The identity includes the outcome, so that a repeated run with a different outcome is never
+/// hidden.
+auto runIdentity(const RunResult& run) {
   std::vector<std::string> messages;
   messages.reserve(run.violations.size());
   for (const Violation& violation : run.violations) messages.push_back(violation.message);
@@ -44,30 +45,30 @@ auto identityOf(const Run& run) {
                     std::move(messages));
 }
 
-void keepIfSame(std::string& common, const std::string& other) {
+void clearIfDifferent(std::string& common, const std::string& other) {
   if (common != other) common.clear();
 }
 
-Results headOf(const std::vector<Results>& parts, std::uint64_t shards) {
-  Results head;
-  if (!parts.empty()) head.build = parts[0].build;
-  if (!parts.empty() && shards == 0) head.shard = parts[0].shard;
+CampaignResults mergeHeaders(const std::vector<CampaignResults>& parts, std::uint64_t shards) {
+  CampaignResults header;
+  if (!parts.empty()) header.build = parts[0].build;
+  if (!parts.empty() && shards == 0) header.shard = parts[0].shard;
   std::map<std::string, ScenarioInfo> scenarios;
-  for (const Results& part : parts) {
-    keepIfSame(head.build.commit, part.build.commit);
-    keepIfSame(head.build.sanitizer, part.build.sanitizer);
-    keepIfSame(head.build.leg, part.build.leg);
-    keepIfSame(head.shard, part.shard);
+  for (const CampaignResults& part : parts) {
+    clearIfDifferent(header.build.commit, part.build.commit);
+    clearIfDifferent(header.build.sanitizer, part.build.sanitizer);
+    clearIfDifferent(header.build.leg, part.build.leg);
+    clearIfDifferent(header.shard, part.shard);
     for (const ScenarioInfo& scenario : part.scenarios) scenarios.emplace(scenario.name, scenario);
   }
-  head.missing = missingFrom(parts, shards);
-  // One shard by itself says what it is, and claims to be no more.
-  if (!head.shard.empty()) {
-    std::erase_if(head.missing, [](const MissingShard& missing) { return !missing.partial; });
+  header.missing = findMissingShards(parts, shards);
+  // A single shard is labelled as such, so the other shards do not count as missing.
+  if (!header.shard.empty()) {
+    std::erase_if(header.missing, [](const MissingShard& missing) { return !missing.partial; });
   }
-  head.interrupted = !head.missing.empty();
-  for (auto& [name, scenario] : scenarios) head.scenarios.push_back(std::move(scenario));
-  return head;
+  header.interrupted = !header.missing.empty();
+  for (auto& [name, scenario] : scenarios) header.scenarios.push_back(std::move(scenario));
+  return header;
 }
 
 }  // namespace
@@ -77,19 +78,19 @@ std::vector<std::string> findResults(const std::string& path, const std::string&
   return fs::is_directory(path, ignored) ? resultsUnder(path, out) : std::vector{path};
 }
 
-Results merge(std::vector<Results> parts, std::uint64_t shards) {
-  std::map<decltype(identityOf(Run())), Run*> runs;
-  for (Results& part : parts) {
-    for (Run& run : part.runs) {
+CampaignResults merge(std::vector<CampaignResults> parts, std::uint64_t shards) {
+  std::map<decltype(runIdentity(RunResult())), RunResult*> runs;
+  for (CampaignResults& part : parts) {
+    for (RunResult& run : part.runs) {
       run.build = buildOf(part, run);
       run.build.leg = legOf(run.build);
-      Run*& kept = runs[identityOf(run)];
+      RunResult*& kept = runs[runIdentity(run)];
       if (kept == nullptr || (hasDetail(run) && kept->timeline == Timeline())) kept = &run;
     }
   }
-  Results merged = headOf(parts, shards);
+  CampaignResults merged = mergeHeaders(parts, shards);
   merged.runs.reserve(runs.size());
-  DetailFilter filter(runs.size());
+  RunDetailFilter filter(runs.size());
   for (const auto& [identity, run] : runs) filter.apply(merged.runs.emplace_back(std::move(*run)));
   return merged;
 }

@@ -1,4 +1,4 @@
-// Which shards of a campaign did not come back whole.
+// Finds the shards of a campaign that left no results, or only partial ones.
 #pragma once
 
 #include <cstdint>
@@ -10,16 +10,17 @@
 
 namespace moonquake::reports {
 
-inline constexpr std::uint64_t kMostShards = 100'000;
+inline constexpr std::uint64_t kMaxShards = 100'000;
 
-/// Ordered by leg and shard. Unless `shards` is 0, each leg should have that many. Throws a
-/// ResultsError for a campaign of more than kMostShards.
-std::vector<MissingShard> missingFrom(std::span<const Results> parts, std::uint64_t shards);
+/// The result is ordered by leg and shard. Unless `shards` is 0, each leg is expected to have that
+/// many. Throws a ResultsError for a campaign of more than kMaxShards.
+std::vector<MissingShard> findMissingShards(std::span<const CampaignResults> parts,
+                                            std::uint64_t shards);
 
-/// "shard 2/4 of leg asan left no results".
+/// Returns text such as "shard 2/4 of leg asan left no results".
 std::string describe(const MissingShard& missing);
 
-/// A line for each of the first few, and then one that counts the rest.
-std::vector<std::string> describeMissing(const Results& merged);
+/// Returns a line for each of the first few missing shards, and then one that counts the rest.
+std::vector<std::string> describeMissing(const CampaignResults& merged);
 
 }  // namespace moonquake::reports

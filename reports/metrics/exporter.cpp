@@ -13,23 +13,23 @@
 namespace moonquake::reports {
 namespace {
 
-class Collector final : public prometheus::Collectable {
+class HistoryCollector final : public prometheus::Collectable {
  public:
-  Collector(std::string path, Exporter::ErrorSink on_error)
+  HistoryCollector(std::string path, MetricsExporter::ErrorSink on_error)
       : path_(std::move(path)), on_error_(std::move(on_error)) {}
 
-  Families Collect() const override {
+  MetricFamilies Collect() const override {
     try {
-      return readFamilies(path_);
-    } catch (const std::exception& error) {  // The web server that calls this is C.
+      return readHistoryMetrics(path_);
+    } catch (const std::exception& error) {  // The calling web server is written in C.
       on_error_(error.what());
-      return unreadableFamilies();
+      return unreadableHistoryMetrics();
     }
   }
 
  private:
   const std::string path_;
-  const Exporter::ErrorSink on_error_;
+  const MetricsExporter::ErrorSink on_error_;
 };
 
 bool isHost(std::string_view host) {
@@ -41,7 +41,8 @@ bool isHost(std::string_view host) {
   });
 }
 
-/// The web server has a syntax of its own, in which a bare port or a list opens every interface.
+/// The address is validated here because, in the web server's own syntax, a bare port or a list
+/// opens every interface.
 std::pair<std::string, std::uint16_t> parseAddress(const std::string& address) {
   const std::size_t colon = address.rfind(':');
   const std::string host = colon == std::string::npos ? "" : address.substr(0, colon);
@@ -59,13 +60,14 @@ std::pair<std::string, std::uint16_t> parseAddress(const std::string& address) {
 
 }  // namespace
 
-Exporter::Exporter(std::string history_path, const std::string& address, ErrorSink on_error)
-    : collector_(std::make_shared<Collector>(std::move(history_path), std::move(on_error))) {
+MetricsExporter::MetricsExporter(std::string history_path, const std::string& address,
+                                 ErrorSink on_error)
+    : collector_(std::make_shared<HistoryCollector>(std::move(history_path), std::move(on_error))) {
   const auto [host, port] = parseAddress(address);
   const std::string where = fmt::format("{}:{}", host, port);
   try {
     exposer_ = std::make_unique<prometheus::Exposer>(where);
-  } catch (const std::runtime_error&) {  // It does not say why.
+  } catch (const std::runtime_error&) {  // The exception gives no reason.
     throw std::runtime_error(fmt::format(
         "cannot listen on {}: the port is taken or reserved, or the host is not this machine",
         where));
@@ -74,6 +76,6 @@ Exporter::Exporter(std::string history_path, const std::string& address, ErrorSi
   url_ = fmt::format("http://{}:{}/metrics", host, exposer_->GetListeningPorts().at(0));
 }
 
-Exporter::~Exporter() = default;
+MetricsExporter::~MetricsExporter() = default;
 
 }  // namespace moonquake::reports

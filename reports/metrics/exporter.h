@@ -11,17 +11,17 @@ class Exposer;
 
 namespace moonquake::reports {
 
-/// Serves a history's metrics over HTTP, from threads of its own, for as long as it exists. Each
-/// scrape opens the file anew, so it may be added to or replaced.
-class Exporter {
+/// Serves a history's metrics over HTTP, from its own threads, until it is destroyed. Each scrape
+/// reopens the file, so the file may be extended or replaced.
+class MetricsExporter {
  public:
-  /// Told why a scrape could not read the history, on any thread.
+  /// This is called, on any thread, with the reason why a scrape could not read the history.
   using ErrorSink = std::function<void(const std::string&)>;
 
-  /// `address` is "HOST:PORT", or "PORT" for loopback; port 0 picks a free one. Throws
+  /// `address` is "HOST:PORT", or "PORT" for loopback. Port 0 picks a free port. Throws
   /// std::runtime_error if it cannot listen there.
-  Exporter(std::string history_path, const std::string& address, ErrorSink on_error);
-  ~Exporter();
+  MetricsExporter(std::string history_path, const std::string& address, ErrorSink on_error);
+  ~MetricsExporter();
 
   const std::string& url() const { return url_; }
 

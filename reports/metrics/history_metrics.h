@@ -1,4 +1,4 @@
-// A history as Prometheus' metrics. docs/metrics.md describes them.
+// Converts a history to Prometheus metrics. docs/metrics.md describes them.
 #pragma once
 
 #include <prometheus/metric_family.h>
@@ -9,15 +9,14 @@
 
 namespace moonquake::reports {
 
-using Families = std::vector<prometheus::MetricFamily>;
+using MetricFamilies = std::vector<prometheus::MetricFamily>;
 
 /// Reads the file as it is now. Throws a HistoryError.
-Families readFamilies(const std::string& path, std::time_t now = std::time(nullptr));
+MetricFamilies readHistoryMetrics(const std::string& path, std::time_t now = std::time(nullptr));
 
-/// All that can be said of a history that `readFamilies` refuses.
-Families unreadableFamilies();
+/// Returns the metrics to serve when `readHistoryMetrics` throws.
+MetricFamilies unreadableHistoryMetrics();
 
-/// In Prometheus' text format.
-std::string toText(const Families& families);
+std::string toPrometheusText(const MetricFamilies& families);
 
 }  // namespace moonquake::reports

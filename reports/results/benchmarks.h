@@ -10,28 +10,29 @@
 
 namespace moonquake::reports {
 
+/// One benchmark's result, as a ratio to its baseline.
 struct BenchmarkRatio {
-  std::string name;  ///< The case.
+  std::string name;  ///< The name of the benchmark case.
   std::string baseline;
   double ratio = 0;
-  double noise = 0;  ///< The ratio's standard error, as a share of it; 0 if it is not known.
+  double noise = 0;  ///< The relative standard error of the ratio, or 0 if it is unknown.
   bool lower_is_better = false;
-  double target = 0;    ///< 0 if it has none.
-  std::string setup{};  ///< Only ratios with the same are compared.
+  double target = 0;    ///< This is 0 if the benchmark has no target.
+  std::string setup{};  ///< Only ratios with the same setup are compared.
   std::string reproduce{};
-  Build build{};  ///< Set in merged results only.
+  BuildIdentity build{};  ///< This is set only in merged results.
 
   bool meetsTarget() const { return lower_is_better ? ratio <= target : ratio >= target; }
   bool operator==(const BenchmarkRatio&) const = default;
 };
 
 struct BenchmarkResults {
-  Build build;
+  BuildIdentity build;
   std::vector<BenchmarkRatio> benchmarks;
 };
 
-/// Nothing if the file has `runs`, or no `benchmarks`. A case with no baseline is left out. These
-/// throw as parseResults and readResults do.
+/// These return nothing if the file has `runs`, or has no `benchmarks`. A case with no baseline is
+/// left out. They throw as parseResults and readResults do.
 std::optional<BenchmarkResults> parseBenchmarks(std::string_view json);
 std::optional<BenchmarkResults> readBenchmarks(const std::string& path);
 

@@ -1,46 +1,52 @@
-// results.json on disk. Every failure is a ResultsError that names the path and the cause.
+// Reads and writes results.json and the report's other files. Every failure is a ResultsError that
+// names the path and the cause.
 #pragma once
 
 #include <cstdio>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "reports/results/json.h"
 #include "reports/results/results.h"
 
 namespace moonquake::reports {
 
-/// The most that is read: the whole file is held in memory, several times over.
-inline constexpr std::size_t kLargestResults = 512 << 20;
+/// Larger files are refused, since parsing holds the whole file in memory several times over.
+inline constexpr std::size_t kMaxResultsBytes = 512 << 20;
 
-Results readResults(const std::string& path);
+CampaignResults readResults(const std::string& path);
 
-/// Writes FOLDER/results.json, in memory that does not grow with the runs. Until `finish` succeeds,
-/// an earlier file of that name stays as it was.
+/// Writes FOLDER/results.json, using memory that does not grow with the number of runs. Until
+/// `finish` succeeds, an earlier file of that name stays as it was.
 class ResultsWriter {
  public:
-  /// Makes the folder and proves that it can be written, so call it before the work.
+  /// Creates the folder and checks that it is writable, so construct it before the work starts.
   explicit ResultsWriter(const std::string& folder);
 
   const std::string& path() const { return path_; }
 
-  void add(const Run& run);
-  /// Writes `head`, whose `runs` are empty, with the runs that were added and, this time only, with
-  /// `more`. It may be called again.
-  void finish(const Results& head, std::span<const Run> more = {});
+  void add(const RunResult& run);
+  /// Writes the file from `header`, whose `runs` are empty, the runs that were added, and
+  /// `extra_runs`, which are not remembered. It may be called again.
+  void finish(const CampaignResults& header, std::span<const RunResult> extra_runs = {});
 
  private:
-  using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+  using FilePtr = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-  File openDraft() const;
-  void writeDraft(const Results& head, std::span<const Run> more);
+  FilePtr openTempFile() const;
+  void writeTempFile(const CampaignResults& header, std::span<const RunResult> extra_runs);
   void check(bool succeeded) const;
 
   std::string path_;
-  std::string draft_path_;
-  File spool_{nullptr, std::fclose};  ///< Has no name, so that a killed process leaves nothing.
+  std::string temp_path_;
+  FilePtr spool_{nullptr, std::fclose};  ///< It is unlinked, so a killed process leaves no file.
   bool empty_ = true;
 };
+
+/// Replaces the file atomically, so that a reader sees either the old content or the new. A failure
+/// leaves the old file as it was.
+void replaceFile(const std::string& path, std::string_view text);
 
 }  // namespace moonquake::reports

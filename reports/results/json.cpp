@@ -11,27 +11,27 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr auto kVerdicts =
+constexpr auto kVerdictNames =
     std::to_array<std::string_view>({"pass", "fail", "inconclusive", "skipped"});
 
-enum class Presence : std::uint8_t {
-  kRequired,  ///< A file without it is refused.
-  kAlways,    ///< Always written.
-  kIfSet,     ///< Left out when it is empty.
+enum class FieldPresence : std::uint8_t {
+  kRequired,  ///< A file without the field is refused.
+  kAlways,    ///< The field is always written.
+  kIfSet,     ///< The field is left out when it is empty.
 };
-using enum Presence;
+using enum FieldPresence;
 
-// Each `fields` lists one struct's fields, for writing and for reading alike.
+// Each `visitFields` lists one struct's fields, for both writing and reading.
 
 template <typename T, typename Struct>
 concept Is = std::same_as<std::remove_const_t<T>, Struct>;
 
-void fields(Is<Violation> auto& violation, auto field) {
+void visitFields(Is<Violation> auto& violation, auto field) {
   field("promise", violation.promise, kRequired);
   field("message", violation.message, kAlways);
 }
 
-void fields(Is<Stats> auto& stats, auto field) {
+void visitFields(Is<RunStats> auto& stats, auto field) {
   field("submitted", stats.submitted, kAlways);
   field("completed", stats.completed, kAlways);
   field("failed", stats.failed, kAlways);
@@ -41,37 +41,37 @@ void fields(Is<Stats> auto& stats, auto field) {
   field("unsent", stats.unsent, kIfSet);
 }
 
-void fields(Is<FaultStats> auto& fault, auto field) {
+void visitFields(Is<FaultStats> auto& fault, auto field) {
   field("do", fault.action, kRequired);
   field("fired", fault.fired, kAlways);
   field("hits", fault.hits, kAlways);
 }
 
-void fields(Is<PromiseOutcome> auto& promise, auto field) {
+void visitFields(Is<PromiseOutcome> auto& promise, auto field) {
   field("promise", promise.promise, kRequired);
   field("outcome", promise.outcome, kRequired);
   field("not_applicable", promise.not_applicable, kIfSet);
 }
 
-void fields(Is<Span> auto& span, auto field) {
+void visitFields(Is<TimelineSpan> auto& span, auto field) {
   field("from", span.from, kRequired);
   field("to", span.to, kRequired);
   field("count", span.count, kAlways);
 }
 
-void fields(Is<Track> auto& track, auto field) {
+void visitFields(Is<TimelineTrack> auto& track, auto field) {
   field("name", track.name, kRequired);
   field("spans", track.spans, kAlways);
 }
 
-void fields(Is<NodeLane> auto& lane, auto field) {
-  field("node", lane.node, kRequired);
-  field("states", lane.states, kIfSet);
-  field("faults", lane.faults, kIfSet);
-  field("events", lane.events, kIfSet);
+void visitFields(Is<NodeTimeline> auto& node_timeline, auto field) {
+  field("node", node_timeline.node, kRequired);
+  field("states", node_timeline.states, kIfSet);
+  field("faults", node_timeline.faults, kIfSet);
+  field("events", node_timeline.events, kIfSet);
 }
 
-void fields(Is<Bucket> auto& bucket, auto field) {
+void visitFields(Is<TrafficBucket> auto& bucket, auto field) {
   field("to", bucket.to, kRequired);
   field("completed", bucket.completed, kIfSet);
   field("failed", bucket.failed, kIfSet);
@@ -80,7 +80,7 @@ void fields(Is<Bucket> auto& bucket, auto field) {
   field("max_ns", bucket.max_ns, kIfSet);
 }
 
-void fields(Is<Timeline> auto& timeline, auto field) {
+void visitFields(Is<Timeline> auto& timeline, auto field) {
   field("start", timeline.start, kAlways);
   field("healing", timeline.healing, kAlways);
   field("end", timeline.end, kAlways);
@@ -89,13 +89,13 @@ void fields(Is<Timeline> auto& timeline, auto field) {
   field("violation_times", timeline.violation_times, kIfSet);
 }
 
-void fields(Is<ScenarioInfo> auto& scenario, auto field) {
+void visitFields(Is<ScenarioInfo> auto& scenario, auto field) {
   field("name", scenario.name, kRequired);
   field("description", scenario.description, kIfSet);
   field("source", scenario.source, kIfSet);
 }
 
-void fields(Is<Run> auto& run, auto field) {
+void visitFields(Is<RunResult> auto& run, auto field) {
   field("scenario", run.scenario, kRequired);
   field("file", run.file, kAlways);
   field("seed", run.seed, kRequired);
@@ -119,19 +119,19 @@ void fields(Is<Run> auto& run, auto field) {
   field("not_judged", run.not_judged, kIfSet);
 }
 
-void fields(Is<Build> auto& build, auto field) {
+void visitFields(Is<BuildIdentity> auto& build, auto field) {
   field("commit", build.commit, kAlways);
   field("sanitizer", build.sanitizer, kAlways);
   field("leg", build.leg, kIfSet);
 }
 
-void fields(Is<MissingShard> auto& missing, auto field) {
+void visitFields(Is<MissingShard> auto& missing, auto field) {
   field("leg", missing.leg, kIfSet);
   field("shard", missing.shard, kRequired);
   field("partial", missing.partial, kIfSet);
 }
 
-void fields(Is<Results> auto& results, auto field) {
+void visitFields(Is<CampaignResults> auto& results, auto field) {
   field("build", results.build, kAlways);
   field("shard", results.shard, kIfSet);
   field("interrupted", results.interrupted, kIfSet);
@@ -140,7 +140,7 @@ void fields(Is<Results> auto& results, auto field) {
   field("runs", results.runs, kRequired);
 }
 
-void fields(Is<BenchmarkRatio> auto& benchmark, auto field) {
+void visitFields(Is<BenchmarkRatio> auto& benchmark, auto field) {
   field("case", benchmark.name, kRequired);
   field("baseline", benchmark.baseline, kAlways);
   field("ratio", benchmark.ratio, benchmark.baseline.empty() ? kAlways : kRequired);
@@ -152,7 +152,7 @@ void fields(Is<BenchmarkRatio> auto& benchmark, auto field) {
   field("build", benchmark.build, kIfSet);
 }
 
-void fields(Is<BenchmarkResults> auto& results, auto field) {
+void visitFields(Is<BenchmarkResults> auto& results, auto field) {
   field("build", results.build, kAlways);
   field("benchmarks", results.benchmarks, kRequired);
 }
@@ -173,48 +173,49 @@ Json encode(const T& value, Json json = Json::object()) {
     json = Json::array();
     for (const auto& element : value) json.push_back(encode(element));
   } else {
-    fields(value, [&json]<typename F>(const char* name, const F& member, Presence presence) {
-      if (presence != kIfSet || member != F{}) json[name] = encode(member);
-    });
+    visitFields(value,
+                [&json]<typename F>(const char* name, const F& member, FieldPresence presence) {
+                  if (presence != kIfSet || member != F{}) json[name] = encode(member);
+                });
   }
   return json;
 }
 
-void demand(bool holds, const std::string& path, const char* what) {
-  if (!holds) throw ResultsError((path.empty() ? "the file" : path) + " " + what);
+void require(bool condition, const std::string& path, const char* what) {
+  if (!condition) throw ResultsError((path.empty() ? "the file" : path) + " " + what);
 }
 
 template <typename T>
 void decode(const Json& json, const std::string& path, T& value) {
   if constexpr (Scalar<T>) {
     if constexpr (std::same_as<T, std::uint64_t>) {
-      demand(json.is_number_unsigned(), path, "is not a whole number");
+      require(json.is_number_unsigned(), path, "is not a whole number");
     } else if constexpr (std::same_as<T, double>) {
-      demand(json.is_number(), path, "is not a number");
+      require(json.is_number(), path, "is not a number");
     } else {
-      demand(json.type() == Json(value).type(), path, "has the wrong type");
+      require(json.type() == Json(value).type(), path, "has the wrong type");
     }
     json.get_to(value);
   } else if constexpr (std::same_as<T, Verdict>) {
     std::string name;
     decode(json, path, name);
-    const auto* found = std::ranges::find(kVerdicts, name);
-    demand(found != kVerdicts.end(), path, "is not a verdict");
-    value = static_cast<Verdict>(found - kVerdicts.begin());
+    const auto* found = std::ranges::find(kVerdictNames, name);
+    require(found != kVerdictNames.end(), path, "is not a verdict");
+    value = static_cast<Verdict>(found - kVerdictNames.begin());
   } else if constexpr (List<T>) {
-    demand(json.is_array(), path, "is not a list");
+    require(json.is_array(), path, "is not a list");
     for (const Json& element : json) {
-      const std::string place = path + "/" + std::to_string(value.size());
-      decode(element, place, value.emplace_back());
+      const std::string child_path = path + "/" + std::to_string(value.size());
+      decode(element, child_path, value.emplace_back());
     }
   } else {
-    demand(json.is_object(), path, "is not an object");
-    fields(value, [&](const char* name, auto& member, Presence presence) {
-      const std::string place = path.empty() ? name : path + "/" + name;
+    require(json.is_object(), path, "is not an object");
+    visitFields(value, [&](const char* name, auto& member, FieldPresence presence) {
+      const std::string child_path = path.empty() ? name : path + "/" + name;
       const auto found = json.find(name);
       const bool present = found != json.end() && !found->is_null();
-      demand(present || presence != kRequired, place, "is missing");
-      if (present) decode(*found, place, member);
+      require(present || presence != kRequired, child_path, "is missing");
+      if (present) decode(*found, child_path, member);
     });
   }
 }
@@ -223,9 +224,9 @@ std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-/// The library has no such limit, and copies a value by recursion.
+/// The JSON library has no depth limit, and copies values recursively.
 void checkNesting(std::string_view text) {
-  constexpr int kDeepest = 64;
+  constexpr int kMaxDepth = 64;
   int depth = 0;
   bool quoted = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -233,8 +234,9 @@ void checkNesting(std::string_view text) {
     if (c == '\\') ++at;
     if (c == '"') quoted = !quoted;
     if (!quoted) depth += int{c == '[' || c == '{'} - int{c == ']' || c == '}'};
-    if (depth > kDeepest)
-      throw ResultsError("nested deeper than the limit of " + std::to_string(kDeepest) + " levels");
+    if (depth > kMaxDepth)
+      throw ResultsError("nested deeper than the limit of " + std::to_string(kMaxDepth) +
+                         " levels");
   }
 }
 
@@ -249,7 +251,7 @@ Json parse(std::string_view text) {
 
 Json parseFile(std::string_view json) {
   Json root = parse(json);
-  demand(root.contains("version"), "version", "is missing");
+  require(root.contains("version"), "version", "is missing");
   std::uint64_t version = 0;
   decode(root["version"], "version", version);
   if (version != kResultsVersion) {
@@ -261,28 +263,30 @@ Json parseFile(std::string_view json) {
 
 }  // namespace
 
-std::string_view toString(Verdict verdict) { return kVerdicts[static_cast<std::size_t>(verdict)]; }
+std::string_view toString(Verdict verdict) {
+  return kVerdictNames[static_cast<std::size_t>(verdict)];
+}
 
-std::string toJson(const Run& run) { return dump(encode(run)); }
+std::string toJson(const RunResult& run) { return dump(encode(run)); }
 
-std::string toJson(const Results& results) {
+std::string toJson(const CampaignResults& results) {
   return dump(encode(results, {{"version", kResultsVersion}}));
 }
 
-Run parseRun(std::string_view json) {
-  Run run;
+RunResult parseRun(std::string_view json) {
+  RunResult run;
   decode(parse(json), "", run);
   return run;
 }
 
-Results parseResults(std::string_view json) {
-  Results results;
+CampaignResults parseResults(std::string_view json) {
+  CampaignResults results;
   decode(parseFile(json), "", results);
   return results;
 }
 
 std::optional<BenchmarkResults> parseBenchmarks(std::string_view json) {
-  // Spares a large campaign a second parse.
+  // This avoids parsing a large campaign twice.
   if (json.find("\"benchmarks\"") == std::string_view::npos) return std::nullopt;
   const Json root = parseFile(json);
   if (root.contains("runs") || !root.contains("benchmarks")) return std::nullopt;
@@ -291,8 +295,8 @@ std::optional<BenchmarkResults> parseBenchmarks(std::string_view json) {
   for (std::size_t i = 0; i < results.benchmarks.size(); ++i) {
     const BenchmarkRatio& each = results.benchmarks[i];
     const std::string path = "benchmarks/" + std::to_string(i);
-    demand(each.ratio == 0 || !each.baseline.empty(), path + "/baseline", "is missing");
-    demand(std::min({each.ratio, each.noise, each.target}) >= 0, path, "has a negative number");
+    require(each.ratio == 0 || !each.baseline.empty(), path + "/baseline", "is missing");
+    require(std::min({each.ratio, each.noise, each.target}) >= 0, path, "has a negative number");
   }
   std::erase_if(results.benchmarks, [](const auto& each) { return each.baseline.empty(); });
   return results;

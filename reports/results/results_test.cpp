@@ -12,7 +12,7 @@
 namespace moonquake::reports {
 namespace {
 
-Run fullRun() {
+RunResult fullRun() {
   return {
       .scenario = "flap \"µ\"\n",
       .file = "x.yaml",
@@ -49,12 +49,12 @@ std::string errorOf(auto action) {
 }
 
 TEST(ResultsJson, WritesVersionOne) {
-  const Results results{.build = {"abc", "asan"},
-                        .runs = {{.scenario = "s",
-                                  .seed = 7,
-                                  .mode = "sim",
-                                  .violations = {{"leak", "m"}},
-                                  .faults = {{"kill", 1, 2}}}}};
+  const CampaignResults results{.build = {"abc", "asan"},
+                                .runs = {{.scenario = "s",
+                                          .seed = 7,
+                                          .mode = "sim",
+                                          .violations = {{"leak", "m"}},
+                                          .faults = {{"kill", 1, 2}}}}};
   EXPECT_EQ(toJson(results),
             R"({"version":1,"build":{"commit":"abc","sanitizer":"asan"},"runs":[{"scenario":"s",)"
             R"("file":"","seed":7,"mode":"sim","verdict":"pass","trace_hash":"","violations":[)"
@@ -64,21 +64,21 @@ TEST(ResultsJson, WritesVersionOne) {
 }
 
 TEST(ResultsJson, ReadsBackEveryField) {
-  const Results results{{"abc", ""},
-                        "2/4",
-                        true,
-                        {fullRun(), {}},
-                        {{"flap", "It flaps.", "here"}},
-                        {{"asan", "3/4", true}}};
+  const CampaignResults results{{"abc", ""},
+                                "2/4",
+                                true,
+                                {fullRun(), {}},
+                                {{"flap", "It flaps.", "here"}},
+                                {{"asan", "3/4", true}}};
   EXPECT_EQ(parseResults(toJson(results)), results);
 }
 
 TEST(ResultsJson, ReplacesBytesThatAreNotUtf8) {
-  EXPECT_EQ(parseRun(toJson(reports::Run{.output = "caf\xe9!"})).output, "caf\uFFFD!");
+  EXPECT_EQ(parseRun(toJson(reports::RunResult{.output = "caf\xe9!"})).output, "caf\uFFFD!");
 }
 
 TEST(ResultsJson, IgnoresFieldsOfLaterReleases) {
-  const Results results = parseResults(
+  const CampaignResults results = parseResults(
       R"({"version": 1, "new": 1, "runs": [{"scenario": "s", "seed": 7, "verdict": "skipped",
           "new": [], "reason": null, "stats": {"stall_seconds": 2}}]})");
   ASSERT_EQ(results.runs.size(), 1);
@@ -116,7 +116,7 @@ class ResultsFile : public testing::Test {
 };
 
 TEST_F(ResultsFile, ReplacesTheOldFileOnlyWhenFinished) {
-  const Results old{.build = {"old", ""}};
+  const CampaignResults old{.build = {"old", ""}};
   ResultsWriter(folder).finish(old);
 
   ResultsWriter writer(folder);
@@ -126,12 +126,13 @@ TEST_F(ResultsFile, ReplacesTheOldFileOnlyWhenFinished) {
   EXPECT_EQ(files(), 1);
 
   writer.finish({.build = {"]", ""}});
-  EXPECT_EQ(readResults(writer.path()), (Results{.build = {"]", ""}, .runs = {fullRun(), {}}}));
+  EXPECT_EQ(readResults(writer.path()),
+            (CampaignResults{.build = {"]", ""}, .runs = {fullRun(), {}}}));
   EXPECT_EQ(files(), 1);
 }
 
 TEST_F(ResultsFile, KeepsTheOldFileWhenThereIsNoRoom) {
-  const Results old{.build = {"old", ""}};
+  const CampaignResults old{.build = {"old", ""}};
   ResultsWriter(folder).finish(old);
   ResultsWriter writer(folder);
   writer.add(fullRun());

@@ -1,5 +1,5 @@
-// A benchmark's ratios from run to run, and which of them are slowdowns. docs/benchmarks.md gives
-// the rule.
+// A benchmark's ratios from run to run, and the detection of slowdowns among them.
+// docs/benchmarks.md gives the rule.
 #pragma once
 
 #include <ctime>
@@ -12,21 +12,22 @@ namespace moonquake::reports {
 
 struct TrendPoint {
   BenchmarkRatio measured;  ///< Its `build` has the commit and the leg.
-  std::string run{};        ///< Empty if no history has it.
+  std::string run{};        ///< The run's id. It is empty if no history has recorded it.
   std::time_t time = 0;
 
-  // Set by `judge`, from the points before. The ratios are 0 while there are too few.
+  // `markSlowdowns` sets these from the earlier points. The ratios are 0 while there are too few of
+  // those.
   double usual = 0;
-  double limit = 0;  ///< The worst that noise explains.
+  double limit = 0;  ///< The worst ratio that noise explains.
   bool slow = false;
 };
 
-/// One case and baseline in one leg, oldest first. Never empty.
-using Trend = std::vector<TrendPoint>;
+/// The points of one case and baseline in one leg, oldest first. It is never empty.
+using BenchmarkTrend = std::vector<TrendPoint>;
 
-/// Adds the point at the end of its trend, which it returns.
-Trend& extend(std::vector<Trend>& trends, TrendPoint point);
+/// Appends the point to the trend that it belongs to, and returns that trend.
+BenchmarkTrend& appendToTrend(std::vector<BenchmarkTrend>& trends, TrendPoint point);
 
-void judge(Trend& trend);
+void markSlowdowns(BenchmarkTrend& trend);
 
 }  // namespace moonquake::reports

@@ -11,56 +11,57 @@
 namespace moonquake::reports {
 namespace {
 
-Trend trendOf(const std::vector<double>& ratios, double noise, bool lower_is_better = false) {
-  Trend trend;
+BenchmarkTrend trendOf(const std::vector<double>& ratios, double noise,
+                       bool lower_is_better = false) {
+  BenchmarkTrend trend;
   for (const double ratio : ratios)
     trend.push_back({{"tcp", "ucx", ratio, noise, lower_is_better}});
   return trend;
 }
 
-/// "?" for a point that is not judged, "." for one that is fine and "S" for a slowdown.
-std::string marksOf(Trend trend) {
-  judge(trend);
+/// Returns "?" for each point that is not judged, "." for a normal one and "S" for a slowdown.
+std::string marksOf(BenchmarkTrend trend) {
+  markSlowdowns(trend);
   std::string marks;
   for (const TrendPoint& point : trend) marks += point.slow ? 'S' : point.usual > 0 ? '.' : '?';
   return marks;
 }
 
-TEST(Trend, ADropIsASlowdownOnlyBeyondTheNoise) {
+TEST(BenchmarkTrend, ADropIsASlowdownOnlyBeyondTheNoise) {
   EXPECT_EQ(marksOf(trendOf({2, 2, 2, 1.7}, 0.01)), "???S");
   EXPECT_EQ(marksOf(trendOf({2, 2, 2, 1.7}, 0.05)), "???.");
   EXPECT_EQ(marksOf(trendOf({2, 1.8, 2.2, 1.7}, 0.01)), "???.");
   EXPECT_EQ(marksOf(trendOf({2, 2, 2, 1.92}, 0.001)), "???.");
   EXPECT_EQ(marksOf(trendOf({2, 2, 2, 2, 2, 0}, 0)), "?????S");
-  Trend rough_night = trendOf({2, 2, 2, 1.7}, 0.01);
-  rough_night.back().measured.noise = 0.05;
-  EXPECT_EQ(marksOf(rough_night), "???.");
+  BenchmarkTrend noisy_night = trendOf({2, 2, 2, 1.7}, 0.01);
+  noisy_night.back().measured.noise = 0.05;
+  EXPECT_EQ(marksOf(noisy_night), "???.");
 }
 
-TEST(Trend, ACostIsJudgedTheOtherWayRound) {
+TEST(BenchmarkTrend, ACostIsJudgedTheOtherWayRound) {
   EXPECT_EQ(marksOf(trendOf({1, 1, 1, 0.5, 1.3}, 0.01, true)), "???.S");
   EXPECT_EQ(marksOf(trendOf({0.01, 0.01, 0.01, 0.03, 0, 0.9}, 0.01, true)), "???..S");
 }
 
-TEST(Trend, ASlowdownNeverBecomesUsual) {
+TEST(BenchmarkTrend, ASlowdownNeverBecomesUsual) {
   std::vector<double> ratios = {2, 2, 2};
   ratios.insert(ratios.end(), 30, 1);
   ratios.push_back(2);
   EXPECT_EQ(marksOf(trendOf(ratios, 0.01)), "???" + std::string(30, 'S') + ".");
 }
 
-TEST(Trend, AGainThatLastsIsDefendedAndAFlukeIsNot) {
+TEST(BenchmarkTrend, OnlyALastingImprovementBecomesTheReference) {
   EXPECT_EQ(marksOf(trendOf({1, 1, 1, 1, 1, 1, 2, 2, 2, 1}, 0.01)), "???......S");
   EXPECT_EQ(marksOf(trendOf({1, 1, 1, 2, 2, 1, 2, 1, 0.8}, 0.01)), "???.....S");
 }
 
-TEST(Trend, EachSetupIsComparedWithItself) {
-  Trend trend = trendOf({2, 2, 2, 1, 1, 1}, 0.01);
+TEST(BenchmarkTrend, EachSetupIsComparedWithItself) {
+  BenchmarkTrend trend = trendOf({2, 2, 2, 1, 1, 1}, 0.01);
   trend[3].measured.setup = trend[4].measured.setup = "a newer baseline";
   EXPECT_EQ(marksOf(trend), "?????S");
 }
 
-TEST(Trend, NoiseAloneSeldomRaisesAnAlarmAndAHalvingDoes) {
+TEST(BenchmarkTrend, NoiseAloneSeldomRaisesAnAlarmAndAHalvingDoes) {
   std::mt19937_64 random(1);
   std::normal_distribution<double> noise(0, 0.07);
   int alarms = 0;

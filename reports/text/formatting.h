@@ -6,10 +6,10 @@
 
 namespace moonquake::reports {
 
-/// One word for a shell, whatever the text holds. It is UTF-8, and on one line.
-std::string shellWord(std::string_view text);
+/// Quotes any text as one shell word. The result is UTF-8, on one line.
+std::string shellQuote(std::string_view text);
 
-/// "1 run", "2 runs".
-std::string counted(std::uint64_t count, std::string_view noun);
+/// Returns text such as "1 run" or "2 runs".
+std::string pluralize(std::uint64_t count, std::string_view noun);
 
 }  // namespace moonquake::reports

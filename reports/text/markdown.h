@@ -1,4 +1,5 @@
-// Text of any origin as that text in Markdown: no link, mention, HTML or workflow command.
+// Embeds untrusted text in Markdown, so that it cannot become a link, a mention, HTML or a GitHub
+// workflow command.
 #pragma once
 
 #include <cstddef>
@@ -7,11 +8,11 @@
 
 namespace moonquake::reports {
 
-/// A code span on one line, of at most `limit` bytes of the text. Not for a table's cell, nor for
-/// the start of a line.
-std::string code(std::string_view text, std::size_t limit = 200);
+/// Returns a one-line code span with at most `limit` bytes of the text. Do not use it in a table
+/// cell or at the start of a line.
+std::string codeSpan(std::string_view text, std::size_t limit = 200);
 
-/// A fenced block with its final newline, for the start of a line outside any list.
-std::string fence(std::string_view text, std::string_view language, std::size_t limit);
+/// Returns a fenced code block with its final newline. It must start a line, outside any list.
+std::string codeBlock(std::string_view text, std::string_view language, std::size_t limit);
 
 }  // namespace moonquake::reports

@@ -10,14 +10,14 @@
 namespace moonquake::reports {
 namespace {
 
-constexpr std::size_t kMostCaveats = 100;
-constexpr std::size_t kMostSignatures = 1000;
-constexpr std::size_t kMostOccasions = 20'000;
-constexpr std::size_t kMostNameBytes = 24 << 20;
-constexpr std::size_t kBytesBesideName = 100;
-constexpr std::size_t kLongestTitle = 240;
-constexpr std::size_t kLongestCommand = 4000;
-constexpr std::size_t kFew = 8;
+constexpr std::size_t kMaxCaveats = 100;
+constexpr std::size_t kMaxSignatures = 1000;
+constexpr std::size_t kMaxSightingKeys = 20'000;
+constexpr std::size_t kMaxTotalNameBytes = 24 << 20;
+constexpr std::size_t kOverheadPerName = 100;
+constexpr std::size_t kMaxTitleBytes = 240;
+constexpr std::size_t kMaxCommandBytes = 4000;
+constexpr std::size_t kMaxListEntries = 8;
 
 std::string signatureOf(std::string_view kind, std::string_view key) {
   const std::string text = fmt::format("{}\n{}", kind, key);
@@ -25,23 +25,23 @@ std::string signatureOf(std::string_view kind, std::string_view key) {
 }
 
 std::string oneLine(std::string_view bytes, std::size_t size) {
-  const std::string text = cleaned(bytes);
+  const std::string text = cleanText(bytes);
   std::string_view rest = text;
-  return std::string(clipped(trimmed(takeLine(rest)), size));
+  return std::string(truncateUtf8(trimmed(takeLine(rest)), size));
 }
 
-void addFew(std::vector<std::string>& list, const std::string& name) {
-  if (name.empty() || list.size() == kFew || std::ranges::count(list, name) > 0) return;
+void addUniqueBounded(std::vector<std::string>& list, const std::string& name) {
+  if (name.empty() || list.size() == kMaxListEntries || std::ranges::count(list, name) > 0) return;
   list.push_back(name);
 }
 
-/// A simulated run's command, which shows its failure every time.
-bool isExact(std::string_view command) {
+/// A simulated run's replay command shows its failure every time.
+bool isDeterministicReplay(std::string_view command) {
   return command.find(" --seed ") != std::string_view::npos &&
          command.find(" --mode live") == std::string_view::npos;
 }
 
-Failure overflow(std::uint64_t sightings) {
+Failure overflowFailure(std::uint64_t sightings) {
   return {.signature = signatureOf("too-many", ""),
           .kind = "too-many",
           .title = fmt::format("{} more sightings are not listed; triage fewer inputs at a time",
@@ -51,156 +51,159 @@ Failure overflow(std::uint64_t sightings) {
 
 }  // namespace
 
-/// Tells causes from their echoes.
-class Tally::Judge {
+/// Separates root causes from their symptoms.
+class FailureCollector::RootCauseFilter {
  public:
-  explicit Judge(const Tally& tally) : tally_(tally), in_input_(tally.inputs_.size()) {
-    for (const auto& [seen, count] : tally.counts_) {
-      if (tally.excused(seen)) continue;
-      raise(in_input_[seen.input], seen.rank);
-      if (endsAHang(seen)) continue;
-      raise(of_test_[seen.test], seen.rank);
-      raise(within_[seen.suite], seen.rank);
-      if (seen.rank == Rank::kUnfinished) stuck_.insert(seen.suite);
+  explicit RootCauseFilter(const FailureCollector& collector)
+      : collector_(collector), best_in_input_(collector.inputs_.size()) {
+    for (const auto& [seen, count] : collector.counts_) {
+      if (collector.isInPassingTest(seen)) continue;
+      raise(best_in_input_[seen.input_index], seen.rank);
+      if (isAbortOfHungTest(seen)) continue;
+      raise(best_of_test_[seen.test], seen.rank);
+      raise(best_in_runner_test_[seen.runner_test], seen.rank);
+      if (seen.rank == SightingRank::kTestUnfinished)
+        with_unfinished_case_.insert(seen.runner_test);
     }
   }
 
-  bool stands(const Occasion& seen) {
-    if (tally_.excused(seen) || endsAHang(seen)) return false;
-    if (seen.rank == Rank::kEnding) return true;
-    if (seen.test.empty()) return seen.rank == in_input_[seen.input];
-    if (seen.rank == Rank::kUnfinished) {
-      if (tally_.hung_.contains(seen.suite)) return true;
-      if (!seen.suite.empty() && of_test_[seen.suite] > seen.rank) return false;
-    } else if (kindOf(seen) == "hang" && stuck_.contains(seen.test)) {
-      return false;  // The case that never ended says more than its runner's timeout.
+  bool isRootCause(const SightingKey& seen) {
+    if (collector_.isInPassingTest(seen) || isAbortOfHungTest(seen)) return false;
+    if (seen.rank == SightingRank::kJobDied) return true;
+    if (seen.test.empty()) return seen.rank == best_in_input_[seen.input_index];
+    if (seen.rank == SightingRank::kTestUnfinished) {
+      if (collector_.hung_.contains(seen.runner_test)) return true;
+      if (!seen.runner_test.empty() && best_of_test_[seen.runner_test] > seen.rank) return false;
+    } else if (kindOf(seen) == "hang" && with_unfinished_case_.contains(seen.test)) {
+      return false;  // The unfinished case says more than its runner's timeout does.
     }
-    return seen.rank >= std::max(of_test_[seen.test], within_[seen.test]);
+    return seen.rank >= std::max(best_of_test_[seen.test], best_in_runner_test_[seen.test]);
   }
 
  private:
-  static void raise(Rank& best, Rank rank) { best = std::max(best, rank); }
-  const std::string& kindOf(const Occasion& seen) const {
-    return tally_.best_[seen.failure].failure.kind;
+  static void raise(SightingRank& best, SightingRank rank) { best = std::max(best, rank); }
+  const std::string& kindOf(const SightingKey& seen) const {
+    return collector_.best_[seen.failure_index].failure.kind;
   }
   /// A watchdog aborts a hung test to get its stack.
-  bool endsAHang(const Occasion& seen) const {
-    return kindOf(seen) == "abort" && tally_.hung_.contains(seen.suite);
+  bool isAbortOfHungTest(const SightingKey& seen) const {
+    return kindOf(seen) == "abort" && collector_.hung_.contains(seen.runner_test);
   }
 
-  const Tally& tally_;
-  std::vector<Rank> in_input_;
-  std::map<std::string, Rank> of_test_;
-  std::map<std::string, Rank> within_;
-  std::set<std::string> stuck_;
+  const FailureCollector& collector_;
+  std::vector<SightingRank> best_in_input_;
+  std::map<std::string, SightingRank> best_of_test_;
+  std::map<std::string, SightingRank> best_in_runner_test_;
+  std::set<std::string> with_unfinished_case_;
 };
 
-void Tally::beginInput(std::string_view name) {
-  inputs_.push_back(oneLine(name, kLongestCommand));
+void FailureCollector::beginInput(std::string_view name) {
+  inputs_.push_back(oneLine(name, kMaxCommandBytes));
   transient_.clear();
 }
 
-void Tally::add(Sighting sighting) {
+void FailureCollector::add(FailureSighting sighting) {
   sighting.failure.signature = signatureOf(sighting.failure.kind, sighting.key);
-  const bool is_new = !places_.contains(sighting.failure.signature);
-  if (is_new && best_.size() == kMostSignatures) {
-    ++left_out_;
+  const bool is_new = !index_by_signature_.contains(sighting.failure.signature);
+  if (is_new && best_.size() == kMaxSignatures) {
+    ++dropped_;
     return;
   }
-  const Occasion occasion{.failure = keep(sighting),
-                          .input = inputs_.size() - 1,
-                          .test = sighting.test,
-                          .suite = sighting.suite,
-                          .rank = sighting.rank,
-                          .firm = sighting.firm};
-  if (!is_new && counts_.size() >= kMostOccasions && !counts_.contains(occasion)) {
-    ++left_out_;
+  const SightingKey key{.failure_index = storeFailure(sighting),
+                        .input_index = inputs_.size() - 1,
+                        .test = sighting.test,
+                        .runner_test = sighting.runner_test,
+                        .rank = sighting.rank,
+                        .counts_if_passed = sighting.counts_if_passed};
+  if (!is_new && counts_.size() >= kMaxSightingKeys && !counts_.contains(key)) {
+    ++dropped_;
     return;
   }
-  ++counts_[occasion];
-  if (sighting.rank == Rank::kUnfinished) unfinished_.insert(sighting.test);
-  if (sighting.transient && sighting.test.empty()) transient_.insert(occasion);
+  ++counts_[key];
+  if (sighting.rank == SightingRank::kTestUnfinished) unfinished_.insert(sighting.test);
+  if (sighting.transient && sighting.test.empty()) transient_.insert(key);
 }
 
-std::size_t Tally::keep(Sighting& sighting) {
+std::size_t FailureCollector::storeFailure(FailureSighting& sighting) {
   Failure& failure = sighting.failure;
-  const auto [place, is_new] = places_.try_emplace(failure.signature, best_.size());
+  const auto [entry, is_new] = index_by_signature_.try_emplace(failure.signature, best_.size());
   if (is_new) best_.emplace_back();
-  Best& best = best_[place->second];
-  // Part of a command would be another command.
+  BestSighting& best = best_[entry->second];
+  // A command that would be truncated is not kept, since it would be a different command.
   std::string reproduce = best.failure.reproduce;
-  const bool better = reproduce.empty() || (isExact(failure.reproduce) && !isExact(reproduce));
-  if (better && oneLine(failure.reproduce, kLongestCommand) == failure.reproduce) {
+  const bool better = reproduce.empty() || (isDeterministicReplay(failure.reproduce) &&
+                                            !isDeterministicReplay(reproduce));
+  if (better && oneLine(failure.reproduce, kMaxCommandBytes) == failure.reproduce) {
     reproduce = failure.reproduce;
   }
   if (is_new || sighting.rank > best.rank) {
-    failure.title = oneLine(failure.title, kLongestTitle);
-    failure.location = oneLine(failure.location, kLongestTitle);
-    failure.excerpt = cleaned(failure.excerpt);
+    failure.title = oneLine(failure.title, kMaxTitleBytes);
+    failure.location = oneLine(failure.location, kMaxTitleBytes);
+    failure.excerpt = cleanText(failure.excerpt);
     best = {std::move(failure), sighting.rank};
   }
   best.failure.reproduce = std::move(reproduce);
-  return place->second;
+  return entry->second;
 }
 
-void Tally::verdict(std::string_view test, Outcome outcome) {
-  if (outcome == Outcome::kPassed) wentOn();
-  if (test.empty() || name_bytes_ > kMostNameBytes) return;
+void FailureCollector::addTestOutcome(std::string_view test, TestOutcome outcome) {
+  if (outcome == TestOutcome::kPassed) clearTransient();
+  if (test.empty() || name_bytes_ > kMaxTotalNameBytes) return;
   const auto note = [&](auto& names) {
-    if (names.emplace(test).second) name_bytes_ += test.size() + kBytesBesideName;
+    if (names.emplace(test).second) name_bytes_ += test.size() + kOverheadPerName;
   };
   note(tests_run_);
-  if (outcome != Outcome::kPassed) note(failed_);
-  if (outcome == Outcome::kHung) note(hung_);
+  if (outcome != TestOutcome::kPassed) note(failed_);
+  if (outcome == TestOutcome::kHung) note(hung_);
 }
 
-void Tally::addGap(std::string_view why) {
-  if (caveats_.gaps.size() < kMostCaveats)
-    caveats_.gaps.insert(input() + ": " + oneLine(why, kLongestTitle));
+void FailureCollector::addGap(std::string_view why) {
+  if (caveats_.gaps.size() < kMaxCaveats)
+    caveats_.gaps.insert(input() + ": " + oneLine(why, kMaxTitleBytes));
 }
 
-void Tally::addNotJudged(std::string_view names) {
-  while (!names.empty() && caveats_.not_judged.size() < kMostCaveats) {
+void FailureCollector::addNotJudged(std::string_view names) {
+  while (!names.empty() && caveats_.not_judged.size() < kMaxCaveats) {
     const std::string_view name = names.substr(0, names.find(','));
-    caveats_.not_judged.insert(oneLine(trimmed(name), kLongestTitle));
+    caveats_.not_judged.insert(oneLine(trimmed(name), kMaxTitleBytes));
     names.remove_prefix(std::min(names.size(), name.size() + 1));
   }
 }
 
-void Tally::wentOn(std::string_view kind) {
-  std::erase_if(transient_, [&](const Occasion& occasion) {
-    if (!kind.empty() && best_[occasion.failure].failure.kind != kind) return false;
-    counts_.erase(occasion);
+void FailureCollector::clearTransient(std::string_view kind) {
+  std::erase_if(transient_, [&](const SightingKey& key) {
+    if (!kind.empty() && best_[key.failure_index].failure.kind != kind) return false;
+    counts_.erase(key);
     return true;
   });
 }
 
-bool Tally::excused(const Occasion& occasion) const {
-  if (occasion.firm) return false;
-  // A test that is repeated may pass, and then hang or die.
-  return passed(occasion.suite) || (passed(occasion.test) && !unfinished_.contains(occasion.test));
+bool FailureCollector::isInPassingTest(const SightingKey& key) const {
+  if (key.counts_if_passed) return false;
+  // A repeated test may pass once, and then hang or die.
+  return passed(key.runner_test) || (passed(key.test) && !unfinished_.contains(key.test));
 }
 
-std::vector<Failure> Tally::failures() const {
+std::vector<Failure> FailureCollector::failures() const {
   std::vector<Failure> failures;
-  Judge judge(*this);
-  for (const auto& [occasion, count] : counts_) {
-    if (!judge.stands(occasion)) continue;
-    const Failure& best = best_[occasion.failure].failure;
+  RootCauseFilter root_causes(*this);
+  for (const auto& [key, count] : counts_) {
+    if (!root_causes.isRootCause(key)) continue;
+    const Failure& best = best_[key.failure_index].failure;
     if (failures.empty() || failures.back().signature != best.signature) {
       failures.emplace_back(best).count = 0;
     }
     Failure& failure = failures.back();
     failure.count += count;
-    addFew(failure.tests, occasion.test);
-    addFew(failure.tests, occasion.suite);
-    addFew(failure.files, inputs_[occasion.input]);
+    addUniqueBounded(failure.tests, key.test);
+    addUniqueBounded(failure.tests, key.runner_test);
+    addUniqueBounded(failure.files, inputs_[key.input_index]);
   }
-  if (left_out_ > 0) failures.push_back(overflow(left_out_));
+  if (dropped_ > 0) failures.push_back(overflowFailure(dropped_));
   return failures;
 }
 
-Findings Tally::finish() {
+TriageFindings FailureCollector::finish() {
   return {.failures = failures(), .inputs = std::move(inputs_), .tests_run = std::move(tests_run_)};
 }
 

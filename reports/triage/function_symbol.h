@@ -1,4 +1,5 @@
-// One spelling for a function, whichever compiler built it and whichever tool printed it.
+// Normalises a function's name, so that it is the same whichever compiler built it and whichever
+// tool printed it.
 #pragma once
 
 #include <string>
@@ -6,19 +7,19 @@
 
 namespace moonquake::reports {
 
-struct Symbol {
-  /// With its namespaces and classes, and nothing else: "shop::Shelf::fill". A lambda is
-  /// "shop::restock::lambda". Empty if the tool did not know it.
+struct FunctionSymbol {
+  /// The name with its namespaces and classes and nothing else, such as "shop::Shelf::fill". A
+  /// lambda is "shop::restock::lambda". It is empty if the tool did not know the function.
   std::string name;
-  bool local = false;  ///< Not visible outside its file.
-  bool lambda = false;
+  bool is_local = false;  ///< It is not visible outside its file.
+  bool is_lambda = false;
 
-  std::string_view lastPart() const;
-  bool scoped() const { return lastPart().size() < name.size(); }
+  std::string_view unqualifiedName() const;
+  bool isQualified() const { return unqualifiedName().size() < name.size(); }
 };
 
-/// `text` may be mangled, or have a return type, template arguments, parameters and more after
-/// them.
-Symbol parseSymbol(std::string_view text);
+/// `text` may be mangled, and may have a return type, template arguments, parameters and trailing
+/// text.
+FunctionSymbol parseSymbol(std::string_view text);
 
 }  // namespace moonquake::reports

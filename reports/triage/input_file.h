@@ -1,4 +1,4 @@
-// Finds triage's inputs, and tells their formats. Every failure is a TriageError.
+// Finds triage's input files, and detects their formats. Every failure is a TriageError.
 #pragma once
 
 #include <cstdint>
@@ -10,52 +10,52 @@
 
 namespace moonquake::reports {
 
-enum class Format : std::uint8_t {
+enum class InputFormat : std::uint8_t {
   kLog,
   kResults,
   kJunit,
   kCompressed,
-  kOther  ///< A program, a database, a web page: it may quote failures, but is no log.
+  kOther  ///< A program, a database or a web page, which may quote failures but is not a log.
 };
 
-/// A file or some text, read once from its start.
-class Input {
+/// A file, or text in memory, that is read once from its start.
+class InputFile {
  public:
-  /// "-" is standard input.
-  explicit Input(const std::string& path);
-  /// `content` must outlive it.
-  Input(std::string name, std::string_view content);
+  /// The path "-" means standard input.
+  explicit InputFile(const std::string& path);
+  /// `content` must outlive this object.
+  InputFile(std::string name, std::string_view content);
 
   const std::string& name() const { return name_; }
-  Format format() const { return format_; }
+  InputFormat format() const { return format_; }
   bool empty() const { return empty_; }
 
-  /// The next piece, valid until the next call. Empty at the end.
-  std::string_view next();
-  /// All that is left. Refuses more than `limit` bytes.
-  std::string rest(std::size_t limit);
+  /// Returns the next chunk, which is valid until the next call. It is empty at the end.
+  std::string_view nextChunk();
+  /// Returns all that is left. Throws if that is more than `limit` bytes.
+  std::string readAll(std::size_t limit);
 
  private:
-  void begin(std::string_view bytes);
-  std::string_view fill();
-  std::string_view decoded(std::string_view bytes);
+  void detectFormat(std::string_view bytes);
+  std::string_view readChunk();
+  std::string_view decode(std::string_view bytes);
 
   std::string name_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   std::string buffer_;
-  const char* encoding_ = nullptr;  ///< For iconv, if a byte order mark named one.
+  const char* encoding_ = nullptr;  ///< The iconv name, if a byte order mark gave the encoding.
   std::string decoded_;
-  std::string_view first_;
-  Format format_ = Format::kLog;
+  std::string_view first_chunk_;
+  InputFormat format_ = InputFormat::kLog;
   bool empty_ = false;
 };
 
 bool isFolder(const std::string& path);
-/// At any depth and sorted, less those that are hidden.
+/// Returns the files at any depth, sorted, except hidden ones.
 std::vector<std::string> filesUnder(const std::string& folder);
-/// The same for all paths to one file.
-std::string identityOf(const std::string& path);
-/// Comparable between files.
+/// The result is the same for all paths to one file.
+std::string canonicalPath(const std::string& path);
+/// The result is meaningful only in comparison with another file's.
 std::int64_t timeOfLastWrite(const std::string& path);
 
 }  // namespace moonquake::reports

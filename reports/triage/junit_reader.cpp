@@ -21,35 +21,35 @@ bool isFailure(pugi::xml_node element) {
          element.name() == std::string_view("error");
 }
 
-Suite suiteOf(pugi::xml_node test) {
+RunnerTest runnerTestOf(pugi::xml_node test) {
   const std::string name = test.attribute("name").value();
-  const std::string group = test.attribute("classname").value();
-  // CTest alone repeats the name.
-  if (group == name) return {testName(name), ctestCommand(testName(name), "")};
-  return {testName(group.empty() ? name : group + "." + name), ""};
+  const std::string class_name = test.attribute("classname").value();
+  // Only CTest repeats the test's name as its class name.
+  if (class_name == name) return {cleanTestName(name), ctestCommand(cleanTestName(name), "")};
+  return {cleanTestName(class_name.empty() ? name : class_name + "." + name), ""};
 }
 
 /// `moonquake report` writes a case for each run, with the class "LEG.SCENARIO".
-Run runOf(pugi::xml_node test, pugi::xml_node failure) {
-  static const Pattern kViolation(R"(^([a-z]+): (.*))");
-  const std::string_view group = test.attribute("classname").value();
-  Run run{.scenario = std::string(group.substr(group.find('.') + 1)),
-          .verdict = !failure ? Verdict::kPass : Verdict::kFail,
-          .output = textOf(test.child("system-err"))};
+RunResult runOf(pugi::xml_node test, pugi::xml_node failure) {
+  static const Regex kViolation(R"(^([a-z]+): (.*))");
+  const std::string_view class_name = test.attribute("classname").value();
+  RunResult run{.scenario = std::string(class_name.substr(class_name.find('.') + 1)),
+                .verdict = !failure ? Verdict::kPass : Verdict::kFail,
+                .output = textOf(test.child("system-err"))};
   if (!test.child("error").empty()) run.verdict = Verdict::kInconclusive;
-  static const Pattern kNotJudged("^not judged: (.*)");
+  static const Regex kNotJudged("^not judged: (.*)");
   const std::string printed = textOf(test.child("system-out"));
-  if (const Match names = kNotJudged.find(printed)) run.not_judged.emplace_back(names[1]);
+  if (const RegexMatch names = kNotJudged.find(printed)) run.not_judged.emplace_back(names[1]);
   const std::string text = textOf(failure);
   for (std::string_view rest = text; !rest.empty();) {
-    const Match named = kViolation.find(takeLine(rest));
+    const RegexMatch named = kViolation.find(takeLine(rest));
     if (named[1] == "replay") {
       run.replay = named[2];
     } else if (named) {
       run.violations.push_back({std::string(named[1]), std::string(named[2])});
     }
   }
-  // Of many runs that failed alike, only the first few are told in full.
+  // Of many runs that failed alike, the report describes only the first few in full.
   if (run.verdict == Verdict::kFail && run.violations.empty()) run.verdict = Verdict::kSkipped;
   return run;
 }
@@ -59,7 +59,8 @@ bool isOurRoot(pugi::xml_node node) {
          node.attribute("name").value() == std::string_view("moonquake");
 }
 
-struct PrefixRemover : pugi::xml_tree_walker {
+/// Removes the XML namespace prefix from each element's name.
+struct XmlPrefixRemover : pugi::xml_tree_walker {
   bool for_each(pugi::xml_node& node) override {
     const std::string name = node.name();
     if (const std::size_t colon = name.find(':'); colon != std::string::npos)
@@ -68,18 +69,20 @@ struct PrefixRemover : pugi::xml_tree_walker {
   }
 };
 
-class TestReader : public pugi::xml_tree_walker {
+class JunitTestReader : public pugi::xml_tree_walker {
  public:
-  TestReader(Tally& tally, const FrameFilter& filter) : tally_(tally), filter_(filter) {}
+  JunitTestReader(FailureCollector& collector, const StackFrameFilter& filter)
+      : collector_(collector), filter_(filter) {}
 
   bool for_each(pugi::xml_node& node) override {
     if (isOurRoot(node) &&
         node.attribute("tests").as_ullong(1) == node.attribute("skipped").as_ullong()) {
-      tally_.ran_nothing = true;
+      collector_.ran_nothing = true;
     }
-    // A suite that fails to set itself up has no case to blame.
-    const bool broke = node.name() == std::string_view("testsuite") && node.find_child(isFailure);
-    if (broke || node.name() == std::string_view("testcase")) read(node);
+    // A suite whose set-up failed has no test case to attribute the failure to.
+    const bool suite_failed =
+        node.name() == std::string_view("testsuite") && node.find_child(isFailure);
+    if (suite_failed || node.name() == std::string_view("testcase")) read(node);
     return true;
   }
 
@@ -91,13 +94,13 @@ class TestReader : public pugi::xml_tree_walker {
 
     if (test.parent().parent().attribute("name").value() == std::string_view("moonquake")) {
       if (failure.attribute("type").value() == std::string_view("missing")) {
-        return tally_.addGap(failure.attribute("message").value());
+        return collector_.addGap(failure.attribute("message").value());
       }
-      return readRun(runOf(test, failure), tally_, filter_, Rank::kCase);
+      return readRun(runOf(test, failure), collector_, filter_, SightingRank::kCaseFailed);
     }
 
-    const Suite suite = suiteOf(test);
-    Log log(tally_, filter_, suite);
+    const RunnerTest runner_test = runnerTestOf(test);
+    LogParser log(collector_, filter_, runner_test);
     for (const pugi::xml_node part : test.children()) {
       if (!isFailure(part) && !std::string_view(part.name()).starts_with("system-")) continue;
       const std::string text = textOf(part);
@@ -105,32 +108,34 @@ class TestReader : public pugi::xml_tree_walker {
       log.read("\n");
     }
     log.end();
-    if (!failure) return tally_.verdict(suite.name, Outcome::kPassed);
+    if (!failure) return collector_.addTestOutcome(runner_test.name, TestOutcome::kPassed);
 
-    static const Pattern kPlace(R"((?m)^(\S+\.\w+:\d+)\b)");
-    const std::string message = cleaned(failure.attribute("message").value());
-    const std::string text = cleaned(textOf(failure));
-    Sighting sighting = log.sight("");
-    sighting.rank = message.empty() && text.empty() ? Rank::kBare : Rank::kVerdict;
-    sighting.quote(text.empty() ? message : text);
-    if (text.empty()) sighting.quote(log.unexplained().failure.excerpt);
-    sighting.failure.location = shortPlace(kPlace.find(text)[1]);
-    tally_.verdict(suite.name, describeVerdict(sighting, message));
+    static const Regex kLocation(R"((?m)^(\S+\.\w+:\d+)\b)");
+    const std::string message = cleanText(failure.attribute("message").value());
+    const std::string text = cleanText(textOf(failure));
+    FailureSighting sighting = log.newSighting("");
+    sighting.rank =
+        message.empty() && text.empty() ? SightingRank::kNoDetail : SightingRank::kExitStatus;
+    sighting.addToExcerpt(text.empty() ? message : text);
+    if (text.empty()) sighting.addToExcerpt(log.unexplainedFailure().failure.excerpt);
+    sighting.failure.location = shortLocation(kLocation.find(text)[1]);
+    collector_.addTestOutcome(runner_test.name, describeTestStatus(sighting, message));
     log.add(std::move(sighting));
   }
 
-  Tally& tally_;
-  const FrameFilter& filter_;
+  FailureCollector& collector_;
+  const StackFrameFilter& filter_;
 };
 
 }  // namespace
 
-std::string readJunit(std::string xml, Tally& tally, const FrameFilter& filter) {
+std::string readJunit(std::string xml, FailureCollector& collector,
+                      const StackFrameFilter& filter) {
   pugi::xml_document document;
   const pugi::xml_parse_result parsed = document.load_buffer_inplace(xml.data(), xml.size());
-  PrefixRemover remover;
+  XmlPrefixRemover remover;
   document.traverse(remover);
-  TestReader reader(tally, filter);
+  JunitTestReader reader(collector, filter);
   document.traverse(reader);
   if (parsed) return "";
   return "not valid XML at byte " + std::to_string(parsed.offset) + ": " + parsed.description();

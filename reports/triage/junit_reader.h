@@ -1,4 +1,4 @@
-// JUnit XML, as GoogleTest, CTest, pytest and others write it.
+// Reads JUnit XML, as GoogleTest, CTest, pytest and others write it.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace moonquake::reports {
 
-/// Reads as far as `xml` is well formed. Returns what is wrong with the rest, or nothing.
-std::string readJunit(std::string xml, Tally& tally, const FrameFilter& filter);
+/// Reads as much of `xml` as is well-formed. Returns the parse error, or an empty string.
+std::string readJunit(std::string xml, FailureCollector& collector, const StackFrameFilter& filter);
 
 }  // namespace moonquake::reports

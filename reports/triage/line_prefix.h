@@ -1,4 +1,5 @@
-// What CI systems, test runners, launchers and people put before a program's lines.
+// Strips the prefixes that CI systems, test runners, launchers and people put before a program's
+// lines.
 #pragma once
 
 #include <string>
@@ -6,16 +7,17 @@
 
 namespace moonquake::reports {
 
-/// Ends each tag of a source.
-inline constexpr char kTagEnd = '\n';
+/// This terminates each tag in a source.
+inline constexpr char kSourceTagEnd = '\n';
 
-struct SourcedLine {
-  /// The prefixes that tell who wrote it, outermost first, such as "41:\n(pid=7)\n".
+/// A log line, split into the process that wrote it and its text.
+struct SourceAndText {
+  /// The prefixes that identify the writer, outermost first, such as "41:\n(pid=7)\n".
   std::string source;
-  /// The rest, with its own indentation.
+  /// The rest of the line, with its own indentation.
   std::string_view text;
 };
 
-SourcedLine splitPrefixes(std::string_view line);
+SourceAndText splitPrefixes(std::string_view line);
 
 }  // namespace moonquake::reports

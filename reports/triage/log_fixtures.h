@@ -1,4 +1,4 @@
-// For tests: the logs in fixtures/, and what each of them shows.
+// Lists the logs in fixtures/ for the tests, with the failures that each one contains.
 #pragma once
 
 #include <fstream>
@@ -11,18 +11,18 @@
 
 namespace moonquake::reports {
 
-struct Fixture {
+struct LogFixture {
   std::string path;
-  /// Each failure as "KIND BUG", sorted. Failures share a signature if and only if they share a
-  /// BUG.
-  std::vector<std::string> shows;
+  /// Each failure is written as "KIND BUG", in sorted order. Failures share a signature if and only
+  /// if they share a BUG.
+  std::vector<std::string> expected_failures;
 };
 
-inline const std::vector<Fixture>& fixtures() {
+inline const std::vector<LogFixture>& fixtures() {
   static const std::string kAdds = "test-failure adds";
   static const std::string kHangs = "hang hangs";
   static const std::string kPeek = "heap-use-after-free peek";
-  static const std::vector<Fixture> kFixtures = {
+  static const std::vector<LogFixture> kFixtures = {
       {"real/absl-null.log", {"crash lock-with-no-caller"}},
       {"real/asan-leak-clang.log", {"leak wrap"}},
       {"real/asan-leak-gcc.log", {"leak wrap"}},
@@ -43,7 +43,7 @@ inline const std::vector<Fixture>& fixtures() {
       {"real/ctest-on-failure.log", {"crash dies", kHangs, kPeek, kAdds}},
       {"real/ctest-quiet.log", {"crash dies", kHangs, kAdds, "test-failure reads"}},
       {"real/ctest-verbose.log", {"crash dies", kHangs, kPeek, kAdds}},
-      // This CTest's file does not say how a test ended.
+      // The JUnit file of this CTest version does not say how a test ended.
       {"real/ctest.xml", {kHangs, "hang never-ends", kPeek, kAdds}},
       {"real/disk-full.log", {"disk-full disk"}},
       {"real/gdb-assert.log", {"assertion pay"}},
@@ -90,13 +90,13 @@ inline const std::vector<Fixture>& fixtures() {
   return kFixtures;
 }
 
-inline std::string fixture(const std::string& path) {
+inline std::string readFixture(const std::string& path) {
   std::ostringstream text;
   text << std::ifstream(FIXTURES "/" + path, std::ios::binary).rdbuf();
   return text.str();
 }
 
-inline Findings triaged(std::string_view content, bool job_failed = false) {
+inline TriageFindings runTriage(std::string_view content, bool job_failed = false) {
   Triage triage;
   triage.read("job.log", content);
   return triage.finish(job_failed);
@@ -104,7 +104,7 @@ inline Findings triaged(std::string_view content, bool job_failed = false) {
 
 inline std::set<std::string> signaturesOf(std::string_view content) {
   std::set<std::string> signatures;
-  for (const Failure& failure : triaged(content).failures) signatures.insert(failure.signature);
+  for (const Failure& failure : runTriage(content).failures) signatures.insert(failure.signature);
   return signatures;
 }
 

@@ -1,4 +1,5 @@
-// Every fixture keeps its signatures however its log was dressed, and no log breaks the reader.
+// Tests that every fixture keeps its signatures however its log is decorated or interleaved, and
+// that no log breaks the parser.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -36,19 +37,19 @@ void prefix(Lines& lines, const std::string& text) {
 }
 
 void replace(Lines& lines, const std::string& pattern, const std::string& with) {
-  const Pattern compiled(pattern);
+  const Regex compiled(pattern);
   for (std::string& line : lines) line = compiled.replace(line, with);
 }
 
 void insertAnywhere(Lines& lines, Random& random, const Lines& choices) {
   for (std::string& line : lines) {
-    std::size_t place = random() % (line.size() + 1);
-    while ((line[place] & 0xC0) == 0x80) --place;
-    line.insert(place, pick(random, choices));
+    std::size_t position = random() % (line.size() + 1);
+    while ((line[position] & 0xC0) == 0x80) --position;
+    line.insert(position, pick(random, choices));
   }
 }
 
-/// Keeps the order of each, in bursts.
+/// Interleaves the two logs in bursts, keeping the order within each.
 Lines interleaved(const Lines& first, const Lines& second, Random& random) {
   Lines lines;
   std::array next = {first.begin(), second.begin()};
@@ -59,7 +60,7 @@ Lines interleaved(const Lines& first, const Lines& second, Random& random) {
   return lines;
 }
 
-void rebuild(Lines& lines, Random& random) {
+void simulateRebuild(Lines& lines, Random& random) {
   replace(lines, R"(\b0x[57][[:xdigit:]]{3})", "0x" + number(random) + number(random));
   replace(lines, R"((\.(?:cpp|h|c|py|txt)):\d+)", R"(\1:)" + number(random));
   replace(lines, "/src/shop", pick(random, {"/home/ci/work/v2", "../..", "/b"}));
@@ -67,16 +68,17 @@ void rebuild(Lines& lines, Random& random) {
   replace(lines, R"((thread T|utex M|pid=|PID |LWP )(\d+))", R"(\1)" + number(random) + R"(\2)");
 }
 
-void addChatter(Lines& lines, Random& random) {
-  Lines chatter;
-  while (chatter.size() < lines.size()) {
-    chatter.push_back(pick(random, {"served request #", "heartbeat from node ", "queue depth: "}) +
-                      number(random));
+void addUnrelatedLines(Lines& lines, Random& random) {
+  Lines unrelated;
+  while (unrelated.size() < lines.size()) {
+    unrelated.push_back(
+        pick(random, {"served request #", "heartbeat from node ", "queue depth: "}) +
+        number(random));
   }
-  lines = interleaved(lines, chatter, random);
+  lines = interleaved(lines, unrelated, random);
 }
 
-void addTimes(Lines& lines, Random& random) {
+void addTimestamps(Lines& lines, Random& random) {
   const std::string form =
       pick(random, {"2026-01-02T03:04:@.1234567Z ", "[03:04:@] ", "03:04:@ ",
                     "[2026-01-02 03:04:@.123] ", "[  @.004] ", "Jan 02 03:04:@ ",
@@ -89,20 +91,20 @@ void addTimes(Lines& lines, Random& random) {
   }
 }
 
-struct Disguise {
+struct LogMutation {
   const char* name;
   void (*apply)(Lines&, Random&);
 };
 
-// In the order in which they would happen to a log.
-const std::vector<Disguise> kDisguises = {
-    {"Rebuilt", rebuild},
-    {"Chatter", addChatter},
+// These are in the order in which they would happen to a real log.
+const std::vector<LogMutation> kMutations = {
+    {"Rebuilt", simulateRebuild},
+    {"Chatter", addUnrelatedLines},
     {"Pid",
      [](Lines& l, Random& r) { prefix(l, "(Worker pid=" + number(r) + ", ip=192.0.2.9) "); }},
     {"TestNumber", [](Lines& l, Random& r) { prefix(l, number(r) + ": "); }},
     {"Launcher", [](Lines& l, Random& r) { prefix(l, pick(r, {" 3: ", "(raylet) "})); }},
-    {"Timestamps", addTimes},
+    {"Timestamps", addTimestamps},
     {"Quotes", [](Lines& l, Random& r) { prefix(l, pick(r, {"> ", "> > ", ">> "})); }},
     {"InvalidBytes",
      [](Lines& l, Random& r) {
@@ -119,36 +121,36 @@ const std::vector<Disguise> kDisguises = {
 
 std::vector<std::string> logs() {
   std::vector<std::string> paths;
-  for (const Fixture& each : fixtures()) {
+  for (const LogFixture& each : fixtures()) {
     if (each.path.ends_with(".log")) paths.push_back(each.path);
   }
   return paths;
 }
 
-void expectUnchanged(const std::vector<Disguise>& disguises, unsigned seed) {
+void expectUnchanged(const std::vector<LogMutation>& mutations, unsigned seed) {
   Random random(seed);
   for (const std::string& path : logs()) {
-    const std::string log = fixture(path);
+    const std::string log = readFixture(path);
     Lines lines = split(log);
-    for (const Disguise& disguise : disguises) disguise.apply(lines, random);
+    for (const LogMutation& mutation : mutations) mutation.apply(lines, random);
     ASSERT_EQ(signaturesOf(join(lines)), signaturesOf(log)) << path << ", seed " << seed << ":\n"
                                                             << join(lines);
   }
 }
 
-TEST(Disguises, EachLeavesTheSignaturesAlone) {
-  for (const Disguise& disguise : kDisguises) {
-    SCOPED_TRACE(disguise.name);
-    for (unsigned seed = 1; seed <= 2; ++seed) expectUnchanged({disguise}, seed);
+TEST(LogMutations, EachLeavesTheSignaturesAlone) {
+  for (const LogMutation& mutation : kMutations) {
+    SCOPED_TRACE(mutation.name);
+    for (unsigned seed = 1; seed <= 2; ++seed) expectUnchanged({mutation}, seed);
   }
 }
 
-TEST(Disguises, AllAtOnceLeaveTheSignaturesAlone) {
-  for (unsigned seed = 1; seed <= 4; ++seed) expectUnchanged(kDisguises, seed);
+TEST(LogMutations, AllAtOnceLeaveTheSignaturesAlone) {
+  for (unsigned seed = 1; seed <= 4; ++seed) expectUnchanged(kMutations, seed);
 }
 
-TEST(Disguises, Utf16ReadsAsUtf8) {
-  // It holds half a surrogate pair, and ends in half a character.
+TEST(LogMutations, Utf16ReadsAsUtf8) {
+  // The log holds half a surrogate pair, and ends in half a character.
   const std::u16string_view log = u"\uFEFF\xD800\r\na.cpp:1:2: error: \u2018x\u2019 is unknown\r\n";
   std::string little;
   std::string big;
@@ -156,22 +158,22 @@ TEST(Disguises, Utf16ReadsAsUtf8) {
     little += {static_cast<char>(unit), static_cast<char>(unit >> 8)};
     big += {static_cast<char>(unit >> 8), static_cast<char>(unit)};
   }
-  const Findings expected = triaged("a.cpp:1:2: error: \u2018x\u2019 is unknown\n");
+  const TriageFindings expected = runTriage("a.cpp:1:2: error: \u2018x\u2019 is unknown\n");
   ASSERT_EQ(expected.failures.size(), 1U);
-  EXPECT_EQ(triaged(little + "x").failures, expected.failures);
-  EXPECT_EQ(triaged(big + "x").failures, expected.failures);
+  EXPECT_EQ(runTriage(little + "x").failures, expected.failures);
+  EXPECT_EQ(runTriage(big + "x").failures, expected.failures);
 }
 
 std::vector<std::string> reportsWithStacks() {
-  const Pattern tools("san-|gdb-|glog-|absl-|folly-|ucx-|valgrind-(?:leak|use)|compile-|link-");
+  const Regex tools("san-|gdb-|glog-|absl-|folly-|ucx-|valgrind-(?:leak|use)|compile-|link-");
   std::vector<std::string> paths = logs();
-  std::erase_if(paths, [&tools](const std::string& path) { return !tools.in(path); });
+  std::erase_if(paths, [&tools](const std::string& path) { return !tools.foundIn(path); });
   return paths;
 }
 
 void expectBoth(const std::string& first, const std::string& second, const Lines& mixed) {
-  std::set<std::string> both = signaturesOf(fixture(first));
-  both.merge(signaturesOf(fixture(second)));
+  std::set<std::string> both = signaturesOf(readFixture(first));
+  both.merge(signaturesOf(readFixture(second)));
   EXPECT_EQ(signaturesOf(join(mixed)), both) << first << " and " << second << ":\n" << join(mixed);
 }
 
@@ -181,8 +183,8 @@ TEST(Interleaving, PrefixesTellTwoProcessesApart) {
   for (const std::string& path : paths) {
     for (const auto& [one, other] : {std::pair("41: ", "7: "), {"(pid=1) ", "(pid=12) "}}) {
       const std::string second = pick(random, paths);
-      Lines lines = split(fixture(path));
-      Lines others = split(fixture(second));
+      Lines lines = split(readFixture(path));
+      Lines others = split(readFixture(second));
       prefix(lines, one);
       prefix(others, other);
       expectBoth(path, second, interleaved(lines, others, random));
@@ -208,17 +210,19 @@ TEST(Interleaving, ReportsOfDifferentToolsNeedNoPrefix) {
   for (const std::string& first : paths) {
     for (const std::string& second : paths) {
       if (first == second) continue;
-      expectBoth(first, second, interleaved(split(fixture(first)), split(fixture(second)), random));
+      expectBoth(first, second,
+                 interleaved(split(readFixture(first)), split(readFixture(second)), random));
     }
   }
 }
 
-// Both faults are in their programs' own code, so each report's first line tells where that lies.
+// Both bugs are in their programs' own code, so each report's first line gives that code's address
+// range.
 TEST(Interleaving, AddressesTellTwoSanitizersReportsApart) {
   const std::string first = "real/asan-overflow-clang.log";
   const std::string second = "real/asan-use-after-free-clang.log";
-  const Lines one = split(fixture(first));
-  const Lines other = split(fixture(second));
+  const Lines one = split(readFixture(first));
+  const Lines other = split(readFixture(second));
   for (std::size_t lead = 0; lead < 5; ++lead) {
     Lines lines;
     for (std::size_t i = 0; i < other.size() + lead; ++i) {
@@ -229,25 +233,25 @@ TEST(Interleaving, AddressesTellTwoSanitizersReportsApart) {
   }
 }
 
-void expectShowable(const Findings& findings) {
+void expectPrintable(const TriageFindings& findings) {
   for (const Failure& failure : findings.failures) {
     Lines texts = {failure.kind, failure.title, failure.location, failure.reproduce};
     texts.insert(texts.end(), failure.frames.begin(), failure.frames.end());
     texts.insert(texts.end(), failure.tests.begin(), failure.tests.end());
     EXPECT_EQ(std::ranges::count(join(texts), '\n'), texts.size());
     texts.push_back(failure.excerpt);
-    EXPECT_EQ(cleaned(join(texts)), join(texts));
+    EXPECT_EQ(cleanText(join(texts)), join(texts));
     EXPECT_LT(join(texts).size(), 16'000U);
   }
 }
 
 TEST(BadLogs, CutOrDamagedOnesGiveTextThatCanBeShown) {
   Random random(1);
-  for (const Fixture& each : fixtures()) {
-    std::string log = fixture(each.path);
+  for (const LogFixture& each : fixtures()) {
+    std::string log = readFixture(each.path);
     for (int round = 0; round < 3; ++round) {
-      expectShowable(triaged(log.substr(0, random() % log.size()), true));
-      expectShowable(triaged(log.substr(random() % log.size()), true));
+      expectPrintable(runTriage(log.substr(0, random() % log.size()), true));
+      expectPrintable(runTriage(log.substr(random() % log.size()), true));
       for (std::size_t i = 0; i < log.size() / 60; ++i) {
         log[random() % log.size()] = static_cast<char>(random());
       }
@@ -259,12 +263,12 @@ TEST(BadLogs, AReportIsFoundAfterBinaryJunk) {
   Random random(1);
   std::string junk(200'000, '\0');
   for (char& byte : junk) byte = static_cast<char>(random());
-  const std::string log = fixture("real/asan-leak-gcc.log");
+  const std::string log = readFixture("real/asan-leak-gcc.log");
   EXPECT_EQ(signaturesOf(junk + log), signaturesOf(log));
 }
 
-TEST(BadLogs, ACueIsFoundWhereverALongLineIsCut) {
-  const std::string log = fixture("real/asan-use-after-free-gcc.log");
+TEST(BadLogs, AMarkerIsFoundWhereverALongLineIsCut) {
+  const std::string log = readFixture("real/asan-use-after-free-gcc.log");
   const std::string report = log.substr(log.find('\n') + 1);
   for (const std::size_t dots : {(64 << 10) - 20, 2 << 20}) {
     EXPECT_EQ(signaturesOf(std::string(dots, '.') + report), signaturesOf(log)) << dots;
@@ -273,14 +277,14 @@ TEST(BadLogs, ACueIsFoundWhereverALongLineIsCut) {
 
 TEST(BadLogs, HugeNamesAreCut) {
   for (const char filler : {'x', '<', '(', '/'}) {
-    Lines lines = split(fixture("real/ctest-on-failure.log"));
+    Lines lines = split(readFixture("real/ctest-on-failure.log"));
     for (std::string& line : lines) {
-      const std::size_t place = std::min(line.find("peek"), line.find("Till.Dies"));
-      if (place != std::string::npos) line.insert(place + 4, 30'000, filler);
+      const std::size_t position = std::min(line.find("peek"), line.find("Till.Dies"));
+      if (position != std::string::npos) line.insert(position + 4, 30'000, filler);
     }
-    const Findings findings = triaged(join(lines));
+    const TriageFindings findings = runTriage(join(lines));
     EXPECT_GE(findings.failures.size(), 4U);
-    expectShowable(findings);
+    expectPrintable(findings);
   }
 }
 

@@ -9,197 +9,207 @@
 namespace moonquake::reports {
 namespace {
 
-/// A longer line is read in pieces, which overlap so that no cue falls between two.
-constexpr std::size_t kLongestLine = 64 << 10;
-constexpr std::size_t kOverlap = 512;
+/// A longer line is read in chunks, which overlap so that no marker is split between two.
+constexpr std::size_t kMaxLineBytes = 64 << 10;
+constexpr std::size_t kOverlapBytes = 512;
 constexpr std::size_t kTailWidth = 400;
-constexpr std::size_t kLongestTestName = 300;
-constexpr std::size_t kMostSources = 512;
+constexpr std::size_t kMaxTestNameBytes = 300;
+constexpr std::size_t kMaxSources = 512;
 
-const Pattern kComplaint(R"((?i)error|fail|fatal|cannot|can't|unable|denied|not found|no such)");
-const Pattern kEcho(R"(\*\*\* |exit (?:code|status)|ninja: build stopped|FAILED: )");
+const Regex kErrorLine(R"((?i)error|fail|fatal|cannot|can't|unable|denied|not found|no such)");
+const Regex kSymptomLine(R"(\*\*\* |exit (?:code|status)|ninja: build stopped|FAILED: )");
 
-const Pattern kRaised(R"(^[\w.]+(?:Error|Exception): )");
-const Pattern kOfSurroundings("Connect|Time[Oo]ut|URL|HTTP|SSL|OSError|Process");
+const Regex kPythonException(R"(^[\w.]+(?:Error|Exception): )");
+const Regex kEnvironmentException("Connect|Time[Oo]ut|URL|HTTP|SSL|OSError|Process");
 
-/// The last line that reads like a cause.
-std::string_view complaintIn(std::string_view lines) {
-  std::string_view complaint;
+/// Returns the last line that looks like the cause of a failure.
+std::string_view lastErrorLineIn(std::string_view lines) {
+  std::string_view error_line;
   while (!lines.empty()) {
     const std::string_view line = takeLine(lines);
-    if (kComplaint.in(line) && !kEcho.in(line)) complaint = trimmed(line);
+    if (kErrorLine.foundIn(line) && !kSymptomLine.foundIn(line)) error_line = trimmed(line);
   }
-  return complaint;
+  return error_line;
 }
 
-const PatternSet& cues() {
-  static const PatternSet kCues([] {
+const RegexSet& shapeMarkers() {
+  static const RegexSet kMarkers([] {
     std::vector<std::string_view> sources;
-    for (const Shape& shape : shapes()) sources.push_back(shape.cue);
+    for (const LogShape& shape : logShapes()) sources.push_back(shape.marker);
     return sources;
   }());
-  return kCues;
+  return kMarkers;
 }
 
 }  // namespace
 
-std::string testName(std::string_view name) {
-  if (isPlain(name)) return std::string(clipped(trimmed(name), kLongestTestName));
-  std::string text = cleaned(name);
+std::string cleanTestName(std::string_view name) {
+  if (isPlain(name)) return std::string(truncateUtf8(trimmed(name), kMaxTestNameBytes));
+  std::string text = cleanText(name);
   std::ranges::replace(text, '\n', ' ');
-  return std::string(clipped(trimmed(text), kLongestTestName));
+  return std::string(truncateUtf8(trimmed(text), kMaxTestNameBytes));
 }
 
-Log::Log(Tally& tally, const FrameFilter& filter, Suite suite, Rank ceiling)
-    : tally_(tally), filter_(filter), suite_(std::move(suite)), ceiling_(ceiling) {}
+LogParser::LogParser(FailureCollector& collector, const StackFrameFilter& filter,
+                     RunnerTest runner_test, SightingRank max_rank)
+    : collector_(collector),
+      filter_(filter),
+      runner_test_(std::move(runner_test)),
+      max_rank_(max_rank) {}
 
-void Log::read(std::string_view bytes) {
+void LogParser::read(std::string_view bytes) {
   while (!bytes.empty()) {
-    const std::string_view room = bytes.substr(0, kLongestLine - partial_.size());
-    const std::size_t end = room.find('\n');
+    const std::string_view chunk = bytes.substr(0, kMaxLineBytes - partial_line_.size());
+    const std::size_t end = chunk.find('\n');
     if (end == std::string_view::npos) {
-      partial_ += room;
-      bytes.remove_prefix(room.size());
-      if (partial_.size() < kLongestLine) return;
-      const std::size_t last_return = partial_.rfind('\r');
+      partial_line_ += chunk;
+      bytes.remove_prefix(chunk.size());
+      if (partial_line_.size() < kMaxLineBytes) return;
+      const std::size_t last_return = partial_line_.rfind('\r');
       const bool splits = last_return != std::string::npos;
-      readBytesOfLine(std::string_view(partial_).substr(0, last_return));
-      partial_.erase(0, splits ? last_return + 1 : kLongestLine - kOverlap);
+      readRawLine(std::string_view(partial_line_).substr(0, last_return));
+      partial_line_.erase(0, splits ? last_return + 1 : kMaxLineBytes - kOverlapBytes);
       continue;
     }
-    readBytesOfLine(partial_.empty() ? room.substr(0, end) : partial_.append(room, 0, end));
-    partial_.clear();
+    readRawLine(partial_line_.empty() ? chunk.substr(0, end) : partial_line_.append(chunk, 0, end));
+    partial_line_.clear();
     bytes.remove_prefix(end + 1);
   }
 }
 
-void Log::readBytesOfLine(std::string_view bytes) {
+void LogParser::readRawLine(std::string_view bytes) {
   if (bytes.ends_with('\r')) bytes.remove_suffix(1);
   if (isPlain(bytes)) return readLine(bytes);
-  const std::string text = cleaned(bytes);
+  const std::string text = cleanText(bytes);
   for (std::string_view rest = text; !rest.empty();) readLine(takeLine(rest));
 }
 
-void Log::readLine(std::string_view text) {
+void LogParser::readLine(std::string_view text) {
   text = text.substr(0, text.find_last_not_of(" \t") + 1);
   if (text.empty()) return;
-  tail_[lines_++ % tail_.size()] = clipped(text, kTailWidth);
-  const std::vector<int> found = cues().in(text);
-  if (reading_ || !found.empty()) dispatch(text, found);
+  tail_[line_count_++ % tail_.size()] = truncateUtf8(text, kTailWidth);
+  const std::vector<int> found = shapeMarkers().matchingIndices(text);
+  if (any_report_open_ || !found.empty()) dispatch(text, found);
 }
 
-void Log::dispatch(std::string_view text, const std::vector<int>& cues) {
-  const SourcedLine line = splitPrefixes(text);
-  if (line.text.empty() || (cues.empty() && !processes_.contains(line.source))) return;
-  if (processes_.size() == kMostSources && !processes_.contains(line.source)) {
-    processes_.extract(processes_.begin()).mapped().flush();
+void LogParser::dispatch(std::string_view text, const std::vector<int>& markers) {
+  const SourceAndText line = splitPrefixes(text);
+  if (line.text.empty() || (markers.empty() && !processes_.contains(line.source))) return;
+  if (processes_.size() == kMaxSources && !processes_.contains(line.source)) {
+    processes_.extract(processes_.begin()).mapped().finishReports();
   }
-  Process& process = processes_.try_emplace(line.source, *this, line.source).first->second;
-  if (!process.continues({line.text, !cues.empty()})) {
-    for (const int shape : cues) {
-      if (shapes()[shape].begin(line.text, process)) break;
+  ProcessLog& process = processes_.try_emplace(line.source, *this, line.source).first->second;
+  if (!process.offerToReports({line.text, !markers.empty()})) {
+    for (const int shape : markers) {
+      if (logShapes()[shape].begin(line.text, process)) break;
     }
   }
-  if (cues.empty() && process.reading()) return;
-  // A runner's line may have ended other processes than its own.
-  std::erase_if(processes_, [](auto& entry) { return entry.second.idle(); });
-  reading_ = std::ranges::any_of(processes_, [](auto& entry) { return entry.second.reading(); });
+  if (markers.empty() && process.hasOpenReport()) return;
+  // A runner's line may have ended processes other than its own.
+  std::erase_if(processes_, [](auto& entry) { return entry.second.isIdle(); });
+  any_report_open_ =
+      std::ranges::any_of(processes_, [](auto& entry) { return entry.second.hasOpenReport(); });
 }
 
-void Log::end() {
-  readBytesOfLine(partial_);
-  cut_ = !trimmed(cleaned(partial_)).empty();
+void LogParser::end() {
+  readRawLine(partial_line_);
+  truncated_ = !trimmed(cleanText(partial_line_)).empty();
   for (auto& [source, process] : processes_) process.end();
-  // A runner always gives a verdict for a test that it has started, unless it is killed.
-  if (std::ranges::any_of(suites_,
-                          [this](auto& entry) { return !tally_.ran(entry.second.name); })) {
-    cut_ = true;
-    jobFailed();
+  // A runner prints a result for every test that it has started, unless it is killed.
+  if (std::ranges::any_of(runner_tests_,
+                          [this](auto& entry) { return !collector_.hasRun(entry.second.name); })) {
+    truncated_ = true;
+    onJobFailed();
   }
 }
 
-const Suite& Log::suiteOf(const std::string& source) const {
-  const Suite* suite = &suite_;
-  for (std::size_t size = 0; !suites_.empty(); size = source.find(kTagEnd, size) + 1) {
-    const auto found = suites_.find(source.substr(0, size));
-    if (found != suites_.end()) suite = &found->second;
+const RunnerTest& LogParser::runnerTestOf(const std::string& source) const {
+  const RunnerTest* runner_test = &runner_test_;
+  for (std::size_t size = 0; !runner_tests_.empty(); size = source.find(kSourceTagEnd, size) + 1) {
+    const auto found = runner_tests_.find(source.substr(0, size));
+    if (found != runner_tests_.end()) runner_test = &found->second;
     if (size == source.size()) break;
   }
-  return *suite;
+  return *runner_test;
 }
 
-Sighting Log::sight(const std::string& source) const {
-  const Suite& suite = suiteOf(source);
-  return {.failure = {.reproduce = suite.reproduce},
-          .test = suite.name,
-          .suite = suite.name,
-          .line = lines_};
+FailureSighting LogParser::newSighting(const std::string& source) const {
+  const RunnerTest& runner_test = runnerTestOf(source);
+  return {.failure = {.reproduce = runner_test.reproduce},
+          .test = runner_test.name,
+          .runner_test = runner_test.name,
+          .line_number = line_count_};
 }
 
-void Log::add(Sighting sighting) {
-  if (sighting.rank == Rank::kCause) ++causes_;
-  if (sighting.suite.empty() && sighting.rank > Rank::kEnding) last_kind_ = sighting.failure.kind;
-  sighting.rank = std::min(sighting.rank, ceiling_);
-  tally_.add(std::move(sighting));
+void LogParser::add(FailureSighting sighting) {
+  if (sighting.rank == SightingRank::kRootCause) ++root_cause_count_;
+  if (sighting.runner_test.empty() && sighting.rank > SightingRank::kJobDied)
+    last_kind_ = sighting.failure.kind;
+  sighting.rank = std::min(sighting.rank, max_rank_);
+  collector_.add(std::move(sighting));
 }
 
-void Log::beginSuite(const std::string& source, Suite suite) {
-  if (suites_.size() < kMostSources) suites_[source] = std::move(suite);
+void LogParser::beginRunnerTest(const std::string& source, RunnerTest runner_test) {
+  if (runner_tests_.size() < kMaxSources) runner_tests_[source] = std::move(runner_test);
 }
 
-void Log::endSuite(const std::string& source) {
-  const auto ending = suites_.find(source);
-  if (ending == suites_.end()) return;
+void LogParser::endRunnerTest(const std::string& source) {
+  const auto ending = runner_tests_.find(source);
+  if (ending == runner_tests_.end()) return;
   for (auto entry = processes_.lower_bound(source);
        entry != processes_.end() && entry->first.starts_with(source); ++entry) {
-    if (&suiteOf(entry->first) == &ending->second) entry->second.end();
+    if (&runnerTestOf(entry->first) == &ending->second) entry->second.end();
   }
-  suites_.erase(ending);
+  runner_tests_.erase(ending);
 }
 
-std::string Log::lastKind() {
-  for (auto& [source, process] : processes_) process.flush();
+std::string LogParser::lastFailureKind() {
+  for (auto& [source, process] : processes_) process.finishReports();
   const bool busy =
-      std::ranges::any_of(processes_, [](auto& entry) { return !entry.second.idle(); });
+      std::ranges::any_of(processes_, [](auto& entry) { return !entry.second.isIdle(); });
   return busy ? "hang" : last_kind_;
 }
 
-void Log::jobFailed() {
-  if (std::exchange(failed_, true)) return;
-  // A program that lived to raise an error of its own had got past its downloads.
+void LogParser::onJobFailed() {
+  if (std::exchange(job_failed_, true)) return;
+  // A program that ran far enough to raise its own error had finished its downloads.
   const std::string lines = lastLines();
-  const std::string_view complaint = complaintIn(lines);
-  if (kRaised.in(complaint) && !kOfSurroundings.in(complaint) && cues().in(complaint).empty()) {
-    tally_.wentOn("download");
+  const std::string_view error_line = lastErrorLineIn(lines);
+  if (kPythonException.foundIn(error_line) && !kEnvironmentException.foundIn(error_line) &&
+      shapeMarkers().matchingIndices(error_line).empty()) {
+    collector_.clearTransient("download");
   }
-  add(unexplained());
+  add(unexplainedFailure());
 }
 
-std::string Log::lastLines() const {
+std::string LogParser::lastLines() const {
   std::string text;
-  for (std::uint64_t i = lines_ - std::min<std::uint64_t>(lines_, tail_.size()); i < lines_; ++i) {
+  for (std::uint64_t i = line_count_ - std::min<std::uint64_t>(line_count_, tail_.size());
+       i < line_count_; ++i) {
     const std::string_view line = splitPrefixes(tail_[i % tail_.size()]).text;
-    if (!line.empty()) text.append(clipped(line, kTailWidth / 2 - 4)).push_back('\n');
+    if (!line.empty()) text.append(truncateUtf8(line, kTailWidth / 2 - 4)).push_back('\n');
   }
   return text;
 }
 
-Sighting Log::unexplained() const {
-  Sighting sighting{.test = suite_.name, .suite = suite_.name, .rank = Rank::kExit};
+FailureSighting LogParser::unexplainedFailure() const {
+  FailureSighting sighting{.test = runner_test_.name,
+                           .runner_test = runner_test_.name,
+                           .rank = SightingRank::kJobFailed};
   const std::string lines = lastLines();
-  sighting.quote(lines);
-  if (cut_) {
+  sighting.addToExcerpt(lines);
+  if (truncated_) {
     sighting.failure.kind = "log-stops";
-    sighting.failure.nature = Nature::kInfrastructure;
+    sighting.failure.origin = FailureOrigin::kInfrastructure;
     sighting.failure.title = "the log stops before the job's end";
     return sighting;
   }
   sighting.failure.kind = "unrecognised";
-  const std::string_view complaint = complaintIn(lines);
-  const std::string name = fileOf(tally_.input());
-  sighting.key = generalised(complaint.empty() ? name : complaint);
+  const std::string_view error_line = lastErrorLineIn(lines);
+  const std::string name = fileNameOf(collector_.input());
+  sighting.key = normalizeMessage(error_line.empty() ? name : error_line);
   sighting.failure.title = "an unrecognised failure in " + name;
-  if (!complaint.empty()) sighting.failure.title.append(": ").append(complaint);
+  if (!error_line.empty()) sighting.failure.title.append(": ").append(error_line);
   return sighting;
 }
 

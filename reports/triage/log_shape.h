@@ -1,4 +1,5 @@
-// What a log shape is written against. To add one, put a file in shapes/ and a line in its table.
+// The interface of a log shape, which recognises the output of one tool. To add a shape, put a file
+// in shapes/ and a line in its table.
 #pragma once
 
 #include <cstdint>
@@ -10,44 +11,46 @@
 
 namespace moonquake::reports {
 
-class Process;
+class ProcessLog;
 
-struct Line {
-  std::string_view text;  ///< Clean and not blank, less the prefixes that are known.
-  bool cued = false;      ///< It has the cue of some shape.
+struct LogLine {
+  std::string_view text;    ///< Cleaned, not blank, and without the known prefixes.
+  bool has_marker = false;  ///< The line contains the marker of some shape.
 };
 
-/// A report of several lines, while it is being read. Other lines may come between its own.
-class Report {
+/// Parses one multi-line report, such as a sanitizer's. Unrelated lines may come between its own.
+class ReportParser {
  public:
-  enum class Step : std::uint8_t {
-    kNotMine,
-    kMine,
-    kLast,  ///< Mine, and the report is over.
-    kPast   ///< Not mine, and the report is over.
+  enum class LineResult : std::uint8_t {
+    kIgnored,
+    kConsumed,
+    kConsumedAndEnded,  ///< The line was the report's last.
+    kIgnoredAndEnded    ///< The line shows that the report was already over.
   };
 
-  virtual ~Report() = default;
+  virtual ~ReportParser() = default;
 
-  virtual Step take(const Line& line) = 0;
-  /// Called once, also if the report was cut short. Gives the process what was found.
-  virtual void finish(Process& process) = 0;
+  virtual LineResult parseLine(const LogLine& line) = 0;
+  /// This is called once, even if the report was truncated. It passes what it found to the process.
+  virtual void finish(ProcessLog& process) = 0;
 
-  /// A brief report is over when another begins.
-  virtual bool brief() const { return false; }
-  /// Settles which of several open reports is asked first.
-  virtual bool recognises(const Line& /*line*/) const { return false; }
+  /// An interruptible report ends when another report begins.
+  virtual bool isInterruptible() const { return false; }
+  /// If several reports are open, one that recognises the line is offered it first.
+  virtual bool recognises(const LogLine& /*line*/) const { return false; }
 };
 
-struct Shape {
-  /// Occurs in every line that `begin` wants. One pass looks for all cues before any prefix is
-  /// removed, so it cannot use `^`, and should be mostly literal.
-  std::string_view cue;
-  /// Tells the process of a sighting, a test or a report to open. False leaves the line to others.
-  bool (*begin)(std::string_view line, Process& process);
+struct LogShape {
+  /// A regular expression that occurs in every line that `begin` accepts. One pass searches for all
+  /// markers before any prefix is removed, so a marker cannot use `^`, and should be mostly
+  /// literal.
+  std::string_view marker;
+  /// Gives the process a sighting, a test or a report to open. Returning false leaves the line to
+  /// the other shapes.
+  bool (*begin)(std::string_view line, ProcessLog& process);
 };
 
-/// In the order in which they are asked.
-const std::vector<Shape>& shapes();
+/// Returns the shapes in the order in which they are offered a line.
+const std::vector<LogShape>& logShapes();
 
 }  // namespace moonquake::reports

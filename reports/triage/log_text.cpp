@@ -13,10 +13,11 @@ constexpr std::string_view kReplacement = "\uFFFD";
 
 bool isPlainByte(unsigned char byte) { return (byte >= ' ' && byte < 0x7F) || byte == '\t'; }
 
-/// The size of the terminal's command that follows an escape: a colour, a link or a timestamp.
-std::size_t commandSize(std::string_view text) {
-  constexpr std::size_t kLongest = 512;
-  text = text.substr(0, kLongest);
+/// Returns the size of the terminal sequence that follows an escape character: a colour, a link or
+/// a timestamp.
+std::size_t escapeSequenceSize(std::string_view text) {
+  constexpr std::size_t kMaxBytes = 512;
+  text = text.substr(0, kMaxBytes);
   if (text.starts_with("(B")) return 2;
   if (text.starts_with('\\')) return 1;
   if (text.starts_with(']') || text.starts_with('_')) {
@@ -40,7 +41,7 @@ bool isPlain(std::string_view bytes) {
   return std::ranges::all_of(bytes, [](char byte) { return isPlainByte(byte); });
 }
 
-std::string cleaned(std::string_view bytes) {
+std::string cleanText(std::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());
   while (true) {
@@ -52,11 +53,11 @@ std::string cleaned(std::string_view bytes) {
 
     const std::string_view character = bytes.substr(0, characterSize(bytes));
     bytes.remove_prefix(std::max<std::size_t>(character.size(), 1));
-    // A browser turns the escape of a pasted log into the replacement character.
+    // A browser turns the escape character of a pasted log into the replacement character.
     const bool pasted = character == kReplacement && bytes.size() > 1 && bytes[0] == '[' &&
                         bytes[1] >= '0' && bytes[1] <= '9';
     if (character == kEscape || pasted) {
-      bytes.remove_prefix(commandSize(bytes));
+      bytes.remove_prefix(escapeSequenceSize(bytes));
     } else if (character == "\n" || (character == "\r" && !bytes.starts_with('\n'))) {
       text += '\n';
     } else if (character == "\u00A0") {
@@ -78,31 +79,30 @@ std::string_view takeLine(std::string_view& text) {
   return line;
 }
 
-std::string shortPlace(std::string_view place) {
-  place.remove_prefix(place.find_last_of("/\\") + 1);
-  const std::size_t line = place.find(':');
-  return std::string(line == std::string_view::npos ? place
-                                                    : place.substr(0, place.find(':', line + 1)));
+std::string shortLocation(std::string_view location) {
+  location.remove_prefix(location.find_last_of("/\\") + 1);
+  const std::size_t line = location.find(':');
+  return std::string(
+      line == std::string_view::npos ? location : location.substr(0, location.find(':', line + 1)));
 }
 
-std::string fileOf(std::string_view place) {
-  const std::string name = shortPlace(place);
+std::string fileNameOf(std::string_view location) {
+  const std::string name = shortLocation(location);
   return name.substr(0, name.find(':'));
 }
 
-std::string generalised(std::string_view message) {
-  static const Pattern kQuote(R"(\xe2\x80[\x98\x99]|[`"])");
-  static const Pattern kFolder(R"((?:[\w.~+-]*/)+)");
-  static const Pattern kNumber(
-      R"(-?\b(?:0x[[:xdigit:]]+|[[:xdigit:]]{8,}(?:-[[:xdigit:]]{4,})*)\b)"
-      R"(|-?\d+(?:[.,:]\d+)*(?:e[+-]\d+)?(?: ?(?:[mun]?s|[KMGT]i?B|B)\b)?)");
-  static const Pattern kSpace(R"(\s+)");
-  constexpr std::size_t kLongest = 500;
-  const std::string quoted = kQuote.replace(clipped(trimmed(message), kLongest), "'");
+std::string normalizeMessage(std::string_view message) {
+  static const Regex kQuote(R"(\xe2\x80[\x98\x99]|[`"])");
+  static const Regex kFolder(R"((?:[\w.~+-]*/)+)");
+  static const Regex kNumber(R"(-?\b(?:0x[[:xdigit:]]+|[[:xdigit:]]{8,}(?:-[[:xdigit:]]{4,})*)\b)"
+                             R"(|-?\d+(?:[.,:]\d+)*(?:e[+-]\d+)?(?: ?(?:[mun]?s|[KMGT]i?B|B)\b)?)");
+  static const Regex kSpace(R"(\s+)");
+  constexpr std::size_t kMaxBytes = 500;
+  const std::string quoted = kQuote.replace(truncateUtf8(trimmed(message), kMaxBytes), "'");
   return kSpace.replace(kNumber.replace(kFolder.replace(quoted, ""), "N"), " ");
 }
 
-std::uint64_t numberOf(std::string_view digits, int base) {
+std::uint64_t parseNumber(std::string_view digits, int base) {
   std::uint64_t number = 0;
   std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
   return number;

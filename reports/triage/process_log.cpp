@@ -8,96 +8,100 @@
 namespace moonquake::reports {
 namespace {
 
-constexpr std::size_t kMostOpen = 6;
-constexpr std::size_t kMostCases = 32;
-/// How many lines of others may come between two of one report.
-constexpr int kPatience = 200;
+constexpr std::size_t kMaxOpenReports = 6;
+constexpr std::size_t kMaxSuspendedCases = 32;
+/// At most this many unrelated lines may come between two lines of one report.
+constexpr int kMaxLineGap = 200;
 
 }  // namespace
 
-Stack Process::newStack() const { return Stack(log_.filter()); }
+StackTrace ProcessLog::newStack() const { return StackTrace(log_.filter()); }
 
-Sighting Process::sight(std::string_view line, std::string_view kind) const {
-  Sighting sighting = log_.sight(source_);
-  if (!case_.empty()) sighting.test = case_;
+FailureSighting ProcessLog::newSighting(std::string_view line, std::string_view kind) const {
+  FailureSighting sighting = log_.newSighting(source_);
+  if (!current_case_.empty()) sighting.test = current_case_;
   sighting.failure.kind = kind;
   sighting.failure.title = line;
-  sighting.quote(line);
+  sighting.addToExcerpt(line);
   return sighting;
 }
 
-void Process::add(Sighting sighting) {
-  if (completesLastWords(sighting)) return;
-  if (!sighting.aborts) return log_.add(std::move(sighting));
-  if (last_words_) log_.add(std::move(*last_words_));
-  last_words_ = std::move(sighting);
+void ProcessLog::add(FailureSighting sighting) {
+  if (mergeIntoAbortMessage(sighting)) return;
+  if (!sighting.precedes_abort) return log_.add(std::move(sighting));
+  if (abort_message_) log_.add(std::move(*abort_message_));
+  abort_message_ = std::move(sighting);
 }
 
-bool Process::completesLastWords(const Sighting& sighting) {
-  if (!last_words_ || sighting.failure.kind != "abort") return false;
-  Sighting& words = *last_words_;
-  if (sighting.test != words.test || sighting.line > words.line + kPatience) return false;
-  if (sighting.failure.frames.size() <= words.failure.frames.size()) return true;
-  // Words that name no place of the program's, such as a library's assertion, need the stack's.
-  if (words.failure.location.empty()) {
-    words.key += sighting.key;
-    words.failure.location = sighting.failure.location;
+bool ProcessLog::mergeIntoAbortMessage(const FailureSighting& sighting) {
+  if (!abort_message_ || sighting.failure.kind != "abort") return false;
+  FailureSighting& message = *abort_message_;
+  if (sighting.test != message.test || sighting.line_number > message.line_number + kMaxLineGap)
+    return false;
+  if (sighting.failure.frames.size() <= message.failure.frames.size()) return true;
+  // A message with no location in the program, such as a library's assertion, needs the stack's
+  // location and key.
+  if (message.failure.location.empty()) {
+    message.key += sighting.key;
+    message.failure.location = sighting.failure.location;
   }
-  words.failure.frames = sighting.failure.frames;
-  words.quote(sighting.failure.excerpt);
+  message.failure.frames = sighting.failure.frames;
+  message.addToExcerpt(sighting.failure.excerpt);
   return true;
 }
 
-void Process::open(std::unique_ptr<Report> report) {
-  closeBrief();
-  if (reports_.size() == kMostOpen) close(kMostOpen - 1);
+void ProcessLog::openReport(std::unique_ptr<ReportParser> report) {
+  closeInterruptible();
+  if (reports_.size() == kMaxOpenReports) closeReport(kMaxOpenReports - 1);
   reports_.insert(reports_.begin(), {std::move(report)});
 }
 
-void Process::beginCase(std::string_view name) {
-  setCaseAside();
-  case_ = testName(name);
+void ProcessLog::beginCase(std::string_view name) {
+  suspendCase();
+  current_case_ = cleanTestName(name);
 }
 
-void Process::endCase(std::string_view name) {
-  closeBrief();
-  if (name == case_) return case_.clear();
-  const auto aside = std::ranges::find(set_aside_, name, &Sighting::test);
-  if (aside != set_aside_.end()) set_aside_.erase(aside);
+void ProcessLog::endCase(std::string_view name) {
+  closeInterruptible();
+  if (name == current_case_) return current_case_.clear();
+  const auto suspended = std::ranges::find(suspended_cases_, name, &FailureSighting::test);
+  if (suspended != suspended_cases_.end()) suspended_cases_.erase(suspended);
 }
 
-void Process::setCaseAside() {
-  closeBrief();
-  if (case_.empty()) return;
-  if (set_aside_.size() == kMostCases) {
-    add(std::move(set_aside_.front()));
-    set_aside_.erase(set_aside_.begin());
+void ProcessLog::suspendCase() {
+  closeInterruptible();
+  if (current_case_.empty()) return;
+  if (suspended_cases_.size() == kMaxSuspendedCases) {
+    add(std::move(suspended_cases_.front()));
+    suspended_cases_.erase(suspended_cases_.begin());
   }
-  Sighting& hang = set_aside_.emplace_back(sight(case_ + " began, and no line says that it ended"));
-  hang.blameTest("hang");
-  hang.rank = Rank::kUnfinished;
-  case_.clear();
+  FailureSighting& hang = suspended_cases_.emplace_back(
+      newSighting(current_case_ + " began, and no line says that it ended"));
+  hang.describeByTest("hang");
+  hang.rank = SightingRank::kTestUnfinished;
+  current_case_.clear();
 }
 
-bool Process::continues(const Line& line) {
+bool ProcessLog::offerToReports(const LogLine& line) {
   if (reports_.size() > 1) {
-    const auto sure = std::ranges::find_if(
-        reports_, [&line](const Open& open) { return open.report->recognises(line); });
-    if (sure != reports_.end()) std::rotate(reports_.begin(), sure, sure + 1);
+    const auto owner = std::ranges::find_if(
+        reports_, [&line](const OpenReport& open) { return open.report->recognises(line); });
+    if (owner != reports_.end()) std::rotate(reports_.begin(), owner, owner + 1);
   }
   for (std::size_t i = 0; i < reports_.size();) {
-    const Report::Step step = reports_[i].report->take(line);
-    if (step == Report::Step::kLast) {
-      close(i);
+    const ReportParser::LineResult result = reports_[i].report->parseLine(line);
+    if (result == ReportParser::LineResult::kConsumedAndEnded) {
+      closeReport(i);
       return true;
     }
-    if (step == Report::Step::kMine) {
-      reports_[i].lines_missed = 0;
+    if (result == ReportParser::LineResult::kConsumed) {
+      reports_[i].lines_since_match = 0;
       std::rotate(reports_.begin(), reports_.begin() + i, reports_.begin() + i + 1);
       return true;
     }
-    if (step == Report::Step::kPast || ++reports_[i].lines_missed > kPatience) {
-      close(i);
+    if (result == ReportParser::LineResult::kIgnoredAndEnded ||
+        ++reports_[i].lines_since_match > kMaxLineGap) {
+      closeReport(i);
     } else {
       ++i;
     }
@@ -105,27 +109,27 @@ bool Process::continues(const Line& line) {
   return false;
 }
 
-void Process::close(std::size_t index) {
-  const std::unique_ptr<Report> report = std::move(reports_[index].report);
+void ProcessLog::closeReport(std::size_t index) {
+  const std::unique_ptr<ReportParser> report = std::move(reports_[index].report);
   reports_.erase(reports_.begin() + index);
   report->finish(*this);
 }
 
-void Process::closeBrief() {
+void ProcessLog::closeInterruptible() {
   for (std::size_t i = reports_.size(); i-- > 0;) {
-    if (reports_[i].report->brief()) close(i);
+    if (reports_[i].report->isInterruptible()) closeReport(i);
   }
 }
 
-void Process::flush() {
-  while (reading()) close(reports_.size() - 1);
-  if (last_words_) log_.add(*std::exchange(last_words_, std::nullopt));
+void ProcessLog::finishReports() {
+  while (hasOpenReport()) closeReport(reports_.size() - 1);
+  if (abort_message_) log_.add(*std::exchange(abort_message_, std::nullopt));
 }
 
-void Process::end() {
-  flush();
-  setCaseAside();
-  for (Sighting& hang : std::exchange(set_aside_, {})) add(std::move(hang));
+void ProcessLog::end() {
+  finishReports();
+  suspendCase();
+  for (FailureSighting& hang : std::exchange(suspended_cases_, {})) add(std::move(hang));
 }
 
 }  // namespace moonquake::reports

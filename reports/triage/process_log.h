@@ -1,4 +1,4 @@
-// The lines of one writer within a log: its open reports, and the test that it is running.
+// The part of a log that one process wrote: its open reports, and the test case that it is running.
 #pragma once
 
 #include <memory>
@@ -12,52 +12,55 @@
 
 namespace moonquake::reports {
 
-class Log;
+class LogParser;
 
-class Process {
+class ProcessLog {
  public:
-  Process(Log& log, std::string source) : log_(log), source_(std::move(source)) {}
+  ProcessLog(LogParser& log, std::string source) : log_(log), source_(std::move(source)) {}
 
-  Log& log() const { return log_; }
+  LogParser& log() const { return log_; }
   const std::string& source() const { return source_; }
-  Stack newStack() const;
+  StackTrace newStack() const;
 
-  /// A sighting that begins with `line`, in the test that is running.
-  Sighting sight(std::string_view line, std::string_view kind = {}) const;
-  void add(Sighting sighting);
-  void open(std::unique_ptr<Report> report);
+  /// Returns a sighting that begins with `line`, in the test that is running.
+  FailureSighting newSighting(std::string_view line, std::string_view kind = {}) const;
+  void add(FailureSighting sighting);
+  void openReport(std::unique_ptr<ReportParser> report);
 
-  /// A case that has no end when the process ends is reported as a hang.
+  /// A case that has not ended when the process ends is reported as a hang.
   void beginCase(std::string_view name);
   void endCase(std::string_view name);
-  bool inCase() const { return !case_.empty(); }
+  bool inCase() const { return !current_case_.empty(); }
 
-  /// Offers the line to the open reports. True if one took it.
-  bool continues(const Line& line);
-  bool reading() const { return !reports_.empty(); }
-  bool idle() const { return !reading() && case_.empty() && set_aside_.empty() && !last_words_; }
-  /// Ends its reports, as they are.
-  void flush();
+  /// Offers the line to the open reports. Returns true if one consumed it.
+  bool offerToReports(const LogLine& line);
+  bool hasOpenReport() const { return !reports_.empty(); }
+  bool isIdle() const {
+    return !hasOpenReport() && current_case_.empty() && suspended_cases_.empty() && !abort_message_;
+  }
+  /// Finishes the open reports with the lines that they have so far.
+  void finishReports();
   void end();
 
  private:
-  struct Open {
-    std::unique_ptr<Report> report;
-    int lines_missed = 0;
+  struct OpenReport {
+    std::unique_ptr<ReportParser> report;
+    int lines_since_match = 0;
   };
 
-  void close(std::size_t index);
-  void closeBrief();
-  void setCaseAside();
-  bool completesLastWords(const Sighting& sighting);
+  void closeReport(std::size_t index);
+  void closeInterruptible();
+  void suspendCase();
+  bool mergeIntoAbortMessage(const FailureSighting& sighting);
 
-  Log& log_;
+  LogParser& log_;
   std::string source_;
-  std::string case_;
-  /// Cases that were running when another began, perhaps in another process, as hangs.
-  std::vector<Sighting> set_aside_;
-  std::vector<Open> reports_;  ///< The last to take a line is first.
-  std::optional<Sighting> last_words_;
+  std::string current_case_;
+  /// Cases that were still running when another began, perhaps in another process. Each is stored
+  /// as a hang, in case it never ends.
+  std::vector<FailureSighting> suspended_cases_;
+  std::vector<OpenReport> reports_;  ///< The report that consumed a line most recently is first.
+  std::optional<FailureSighting> abort_message_;
 };
 
 }  // namespace moonquake::reports

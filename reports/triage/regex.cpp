@@ -9,7 +9,7 @@
 namespace moonquake::reports {
 namespace {
 
-RE2::Options bytewise() {
+RE2::Options bytewiseOptions() {
   RE2::Options options(RE2::Latin1);
   options.set_log_errors(false);
   return options;
@@ -17,28 +17,29 @@ RE2::Options bytewise() {
 
 }  // namespace
 
-struct Pattern::Compiled : RE2 {
+struct Regex::Compiled : RE2 {
   using RE2::RE2;
 };
 
-Pattern::Pattern(std::string source) : source_(std::move(source)) {}
-Pattern::~Pattern() = default;
+Regex::Regex(std::string source) : source_(std::move(source)) {}
+Regex::~Regex() = default;
 
-const Pattern::Compiled& Pattern::compiled() const {
-  std::call_once(once_, [this] { compiled_ = std::make_unique<Compiled>(source_, bytewise()); });
-  // RE2 would only fail to match.
+const Regex::Compiled& Regex::compiled() const {
+  std::call_once(once_,
+                 [this] { compiled_ = std::make_unique<Compiled>(source_, bytewiseOptions()); });
+  // RE2 itself would silently fail to match.
   if (!compiled_->ok()) throw std::logic_error(source_ + ": " + compiled_->error());
   return *compiled_;
 }
 
-std::string Pattern::error() const { return RE2(source_, bytewise()).error(); }
+std::string Regex::error() const { return RE2(source_, bytewiseOptions()).error(); }
 
-bool Pattern::in(std::string_view text) const {
+bool Regex::foundIn(std::string_view text) const {
   return compiled().Match(text, 0, text.size(), RE2::UNANCHORED, nullptr, 0);
 }
 
-Match Pattern::find(std::string_view text) const {
-  Match match;
+RegexMatch Regex::find(std::string_view text) const {
+  RegexMatch match;
   std::array<re2::StringPiece, std::tuple_size_v<decltype(match.groups)>> groups;
   const int count = std::min<int>(compiled().NumberOfCapturingGroups() + 1, groups.size());
   match.found = compiled().Match(text, 0, text.size(), RE2::UNANCHORED, groups.data(), count);
@@ -48,18 +49,18 @@ Match Pattern::find(std::string_view text) const {
   return match;
 }
 
-std::string Pattern::replace(std::string_view text, std::string_view with) const {
+std::string Regex::replace(std::string_view text, std::string_view replacement) const {
   std::string result(text);
-  RE2::GlobalReplace(&result, compiled(), with);
+  RE2::GlobalReplace(&result, compiled(), replacement);
   return result;
 }
 
-struct PatternSet::Compiled : RE2::Set {
+struct RegexSet::Compiled : RE2::Set {
   using Set::Set;
 };
 
-PatternSet::PatternSet(const std::vector<std::string_view>& sources)
-    : compiled_(std::make_unique<Compiled>(bytewise(), RE2::UNANCHORED)) {
+RegexSet::RegexSet(const std::vector<std::string_view>& sources)
+    : compiled_(std::make_unique<Compiled>(bytewiseOptions(), RE2::UNANCHORED)) {
   std::string error;
   for (const std::string_view source : sources) {
     if (compiled_->Add(source, &error) < 0) throw std::logic_error(error);
@@ -67,11 +68,11 @@ PatternSet::PatternSet(const std::vector<std::string_view>& sources)
   if (!compiled_->Compile()) throw std::bad_alloc();
 }
 
-PatternSet::~PatternSet() = default;
+RegexSet::~RegexSet() = default;
 
-std::vector<int> PatternSet::in(std::string_view text) const {
+std::vector<int> RegexSet::matchingIndices(std::string_view text) const {
   std::vector<int> found;
-  // Asking which ones costs allocations, and most lines have none.
+  // Asking which expressions match costs allocations, and most lines match none.
   if (compiled_->Match(text, nullptr)) compiled_->Match(text, &found);
   std::ranges::sort(found);
   return found;

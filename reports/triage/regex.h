@@ -1,4 +1,5 @@
-// RE2's regular expressions, over bytes, without its header. Matching takes linear time.
+// Wraps RE2's regular expressions, over bytes, without exposing its header. Matching takes linear
+// time.
 #pragma once
 
 #include <array>
@@ -10,8 +11,8 @@
 
 namespace moonquake::reports {
 
-/// Group 0 is the whole match. A group that took no part is empty.
-struct Match {
+/// Group 0 is the whole match. A group that did not participate is empty.
+struct RegexMatch {
   std::array<std::string_view, 8> groups;
   bool found = false;
 
@@ -19,19 +20,20 @@ struct Match {
   std::string_view operator[](std::size_t group) const { return groups.at(group); }
 };
 
-/// Compiled at its first use, so a constant costs nothing in a command that never reads a log.
-class Pattern {
+/// A Regex is compiled at its first use, so a constant costs nothing in a command that never reads
+/// a log.
+class Regex {
  public:
-  explicit Pattern(std::string source);
-  ~Pattern();
+  explicit Regex(std::string source);
+  ~Regex();
 
-  /// Why it does not compile, or nothing. To use one that does not throws std::logic_error.
+  /// Returns the compile error, or an empty string. Using an invalid Regex throws std::logic_error.
   std::string error() const;
 
-  bool in(std::string_view text) const;
-  Match find(std::string_view text) const;
-  /// Replaces every match. `with` may name groups, as `\1`.
-  std::string replace(std::string_view text, std::string_view with) const;
+  bool foundIn(std::string_view text) const;
+  RegexMatch find(std::string_view text) const;
+  /// Replaces every match. `replacement` may refer to groups, as in `\1`.
+  std::string replace(std::string_view text, std::string_view replacement) const;
 
  private:
   struct Compiled;
@@ -42,14 +44,14 @@ class Pattern {
   mutable std::unique_ptr<Compiled> compiled_;
 };
 
-/// Looks for many patterns in one pass.
-class PatternSet {
+/// Searches for many regular expressions in one pass.
+class RegexSet {
  public:
-  explicit PatternSet(const std::vector<std::string_view>& sources);
-  ~PatternSet();
+  explicit RegexSet(const std::vector<std::string_view>& sources);
+  ~RegexSet();
 
-  /// The places in `sources` of those that occur, in order.
-  std::vector<int> in(std::string_view text) const;
+  /// Returns the indices in `sources` of the expressions that occur in `text`, in ascending order.
+  std::vector<int> matchingIndices(std::string_view text) const;
 
  private:
   struct Compiled;

@@ -1,4 +1,4 @@
-// The failures of one run of a scenario. They are keyed by what broke, never by the seed.
+// Finds the failures in one run of a scenario. They are keyed by what broke, never by the seed.
 #pragma once
 
 #include "reports/results/results.h"
@@ -7,7 +7,8 @@
 
 namespace moonquake::reports {
 
-/// No sighting gets a rank above `ceiling`.
-void readRun(const Run& run, Tally& tally, const FrameFilter& filter, Rank ceiling = Rank::kCause);
+/// No sighting gets a rank above `max_rank`.
+void readRun(const RunResult& run, FailureCollector& collector, const StackFrameFilter& filter,
+             SightingRank max_rank = SightingRank::kRootCause);
 
 }  // namespace moonquake::reports

@@ -5,18 +5,19 @@
 
 namespace moonquake::reports {
 
-void Sighting::quote(std::string_view text) {
-  constexpr std::size_t kRoom = 4000;
-  constexpr std::size_t kWidth = 240;
+void FailureSighting::addToExcerpt(std::string_view text) {
+  constexpr std::size_t kMaxExcerptBytes = 4000;
+  constexpr std::size_t kMaxLineWidth = 240;
   std::string& excerpt = failure.excerpt;
-  while (!text.empty() && excerpt.size() < kRoom) {
+  while (!text.empty() && excerpt.size() < kMaxExcerptBytes) {
     const std::string_view next = takeLine(text);
     if (!excerpt.empty()) excerpt += '\n';
-    excerpt.append(clipped(next, kWidth)).append(next.size() > kWidth ? "..." : "");
+    excerpt.append(truncateUtf8(next, kMaxLineWidth))
+        .append(next.size() > kMaxLineWidth ? "..." : "");
   }
 }
 
-void Sighting::blameTest(std::string_view kind) {
+void FailureSighting::describeByTest(std::string_view kind) {
   key = withoutParameters(test);
   failure.kind = kind;
   failure.title = key + (kind == "hang"    ? " did not end"
@@ -25,8 +26,9 @@ void Sighting::blameTest(std::string_view kind) {
 }
 
 std::string withoutParameters(std::string_view test) {
-  static const Pattern kGoogleTest(R"(^(?:\w+/)?(\w+)(?:/\w+)?(\.\w+)(?:[/<].*)?$)");
-  if (const Match parts = kGoogleTest.find(test)) return std::string(parts[1]).append(parts[2]);
+  static const Regex kGoogleTest(R"(^(?:\w+/)?(\w+)(?:/\w+)?(\.\w+)(?:[/<].*)?$)");
+  if (const RegexMatch parts = kGoogleTest.find(test))
+    return std::string(parts[1]).append(parts[2]);
   return std::string(test.substr(0, test.find('[', 1)));
 }
 

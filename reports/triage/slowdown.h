@@ -1,4 +1,4 @@
-// Benchmarks that have become worse than their noise explains, as failures.
+// Reports a benchmark as a failure when it has become worse than its noise explains.
 #pragma once
 
 #include <string>
@@ -9,12 +9,14 @@
 
 namespace moonquake::reports {
 
-/// Adds one for each of the findings' benchmarks that is slow, by the trends up to this run. If
-/// they already have it for this run, as after an earlier recording, that ratio is the one judged.
-void addSlowdowns(Findings& findings, std::vector<Trend> trends, const std::string& run,
-                  const std::string& leg);
+/// Adds a failure for each benchmark in `findings` that is slow according to the trends up to this
+/// run. If a trend already has a ratio for this run, as after an earlier recording, that ratio is
+/// the one judged.
+void addSlowdowns(TriageFindings& findings, std::vector<BenchmarkTrend> trends,
+                  const std::string& run, const std::string& leg);
 
-/// Its name among a leg's tests, by which the history knows that a run has checked it.
+/// Returns the benchmark's name among a leg's tests, by which the history knows that a run has
+/// checked it.
 std::string testNameOf(const BenchmarkRatio& benchmark);
 
 }  // namespace moonquake::reports

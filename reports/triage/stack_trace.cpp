@@ -8,12 +8,12 @@
 namespace moonquake::reports {
 namespace {
 
-constexpr std::size_t kFramesKept = 40;
-constexpr std::size_t kFramesShown = 12;
-constexpr std::size_t kForeignKept = 3;
-constexpr std::size_t kLongestPlace = 200;
+constexpr std::size_t kMaxFramesKept = 40;
+constexpr std::size_t kMaxFramesShown = 12;
+constexpr std::size_t kMaxExternalFrames = 3;
+constexpr std::size_t kMaxLocationBytes = 200;
 
-const Pattern kForeignFunction(
+const Regex kExternalFunction(
     R"(^(?:std|testing|google|absl|folly|boost|asio|fmt|spdlog|pybind11|Catch|doctest)::)"
     R"(|^(?:_[_A-Z]|_dl_|_IO_|_int_|_?Py[A-Z_]|pthread_|operator (?:new|delete)))"
     R"(|^(?:_start|start_thread|clone3?|raise|gsignal|killpg|abort|exit|syscall|RUN_ALL_TESTS)"
@@ -21,121 +21,125 @@ const Pattern kForeignFunction(
     R"(|mem(?:cpy|move|set|cmp|chr)|bcmp|strn?(?:len|cpy|cat|cmp|dup)|strr?chr|v?[fs]?n?printf)$)"
     R"(|(?i:(?:signal|failure|crash)_?handler)$|^ucs_(?:handle_error|error_|debug_|fatal_))");
 
-const Pattern kForeignPlace(
+const Regex kExternalLocation(
     R"(^/usr/(?:include|lib/gcc)/|/include/c\+\+/|libsanitizer/|compiler-rt/|/libstdc\+\+-v3/)"
     R"(|^[./]*(?:sysdeps|nptl|csu|stdlib|malloc|assert|libio)/|/glibc-|/googletest/)"
     R"(|(?:^|/)(?:lib(?:c|m|pthread|dl|stdc\+\+|c\+\+(?:abi)?|gcc_s|[almt]san|ubsan)[-.\d]*\.so)"
     R"(|ld-linux|libclang_rt|vgpreload_|vg_replace_))"
-    // Valgrind gives no folder, and no namespace for what was inlined.
+    // Valgrind prints no folder, and no namespace for inlined functions.
     R"(|^(?:stl_\w+|std_\w+|new_allocator|alloc_traits|allocator|basic_string|unique_ptr)"
     R"(|shared_ptr\w*|invoke|hashtable\w*)\.h:|^\w+\.tcc:)");
 
-const Pattern kAllocator(R"((?i)alloc(?:ate)?(?:_?(?:aligned|bytes|array))?$|(?:str|mem)n?dup$)");
+const Regex kAllocator(R"((?i)alloc(?:ate)?(?:_?(?:aligned|bytes|array))?$|(?:str|mem)n?dup$)");
 
-/// Says which test reached a bug, not which bug it is.
-bool isEntry(const Symbol& symbol) {
-  return symbol.name == "main" || symbol.lastPart() == "TestBody";
+/// An entry point shows which test reached a bug, but not which bug it is.
+bool isEntryPoint(const FunctionSymbol& symbol) {
+  return symbol.name == "main" || symbol.unqualifiedName() == "TestBody";
 }
 
 }  // namespace
 
-std::string FrameFilter::ignore(std::string_view pattern) {
+std::string StackFrameFilter::ignore(std::string_view pattern) {
   return ignored_.emplace_back(std::string(pattern)).error();
 }
 
-bool FrameFilter::isForeign(std::string_view function, std::string_view place) const {
-  return kForeignFunction.in(function) || kForeignPlace.in(place) ||
-         std::ranges::any_of(ignored_, [&](const Pattern& pattern) {
-           return pattern.in(function) || (!place.empty() && pattern.in(place));
+bool StackFrameFilter::isExternal(std::string_view function, std::string_view location) const {
+  return kExternalFunction.foundIn(function) || kExternalLocation.foundIn(location) ||
+         std::ranges::any_of(ignored_, [&](const Regex& pattern) {
+           return pattern.foundIn(function) || (!location.empty() && pattern.foundIn(location));
          });
 }
 
-void Stack::add(std::string_view function, std::string_view place) {
-  if (own_.size() == kFramesKept) return;
-  Symbol symbol = parseSymbol(function);
+void StackTrace::add(std::string_view function, std::string_view location) {
+  if (own_frames_.size() == kMaxFramesKept) return;
+  FunctionSymbol symbol = parseSymbol(function);
   if (symbol.name.empty()) return;
   if (symbol.name == "__restore_rt") return clear();
-  if (!filter_->isForeign(symbol.name, place)) {
-    own_.push_back({std::move(symbol), std::string(clipped(shortPlace(place), kLongestPlace))});
-  } else if (foreign_.size() < kForeignKept) {
-    foreign_.push_back(symbol.name);
+  if (!filter_->isExternal(symbol.name, location)) {
+    own_frames_.push_back(
+        {std::move(symbol), std::string(truncateUtf8(shortLocation(location), kMaxLocationBytes))});
+  } else if (external_.size() < kMaxExternalFrames) {
+    external_.push_back(symbol.name);
   }
 }
 
-std::string Stack::top() const {
-  if (hasOwnFrames()) return own_[0].symbol.name;
-  return foreign_.empty() ? "code that has no symbols" : foreign_[0];
+std::string StackTrace::topFunction() const {
+  if (hasOwnFrames()) return own_frames_[0].symbol.name;
+  return external_.empty() ? "code that has no symbols" : external_[0];
 }
 
-// Of a caller, only as much is kept as every compiler gives. g++'s sanitizers give no scope for a
-// lambda or for a function that is local to its file, so the file stands in for it.
-std::string Stack::keyOf(const Frame& frame, bool innermost) {
-  const Symbol& symbol = frame.symbol;
-  const std::string file = "@" + fileOf(frame.place) + " ";
-  if (symbol.lastPart() == "TestBody") return "TestBody" + file;
-  if (!innermost) return symbol.lambda ? "lambda" + file : std::string(symbol.lastPart()) + " ";
-  return symbol.name + (symbol.local || !symbol.scoped() ? file : " ");
+// For a caller, the key keeps only what every compiler prints. g++'s sanitizers print no scope for
+// a lambda or a file-local function, so the file name is used instead.
+std::string StackTrace::keyOf(const Frame& frame, bool innermost) {
+  const FunctionSymbol& symbol = frame.symbol;
+  const std::string file = "@" + fileNameOf(frame.location) + " ";
+  if (symbol.unqualifiedName() == "TestBody") return "TestBody" + file;
+  if (!innermost)
+    return symbol.is_lambda ? "lambda" + file : std::string(symbol.unqualifiedName()) + " ";
+  return symbol.name + (symbol.is_local || !symbol.isQualified() ? file : " ");
 }
 
-std::string Stack::key(std::size_t depth) const {
+std::string StackTrace::key(std::size_t depth) const {
   std::string key;
   if (!hasOwnFrames()) {
-    for (const std::string& name : foreign_) key += name + " ";
+    for (const std::string& name : external_) key += name + " ";
     return key;
   }
-  key = keyOf(own_[0], true);
-  if (own_[0].symbol.lambda && !own_[0].symbol.scoped()) ++depth;
-  for (std::size_t i = 1; i < own_.size() && depth > 1 && !isEntry(own_[i].symbol); ++i) {
-    if (own_[i].symbol.name == own_[i - 1].symbol.name) continue;
-    key += keyOf(own_[i], false);
+  key = keyOf(own_frames_[0], true);
+  if (own_frames_[0].symbol.is_lambda && !own_frames_[0].symbol.isQualified()) ++depth;
+  for (std::size_t i = 1;
+       i < own_frames_.size() && depth > 1 && !isEntryPoint(own_frames_[i].symbol); ++i) {
+    if (own_frames_[i].symbol.name == own_frames_[i - 1].symbol.name) continue;
+    key += keyOf(own_frames_[i], false);
     --depth;
   }
   return key;
 }
 
-std::string Stack::allocationKey() const {
-  const auto user = std::ranges::find_if(
-      own_, [](const Frame& frame) { return !kAllocator.in(frame.symbol.name); });
-  return key(user - own_.begin() + 1);
+std::string StackTrace::allocationKey() const {
+  const auto first_caller = std::ranges::find_if(
+      own_frames_, [](const Frame& frame) { return !kAllocator.foundIn(frame.symbol.name); });
+  return key(first_caller - own_frames_.begin() + 1);
 }
 
-std::string Stack::recursionKey() const {
-  std::map<std::string, int> times;
-  for (const Frame& frame : own_) ++times[keyOf(frame, false)];
+std::string StackTrace::recursionKey() const {
+  std::map<std::string, int> counts;
+  for (const Frame& frame : own_frames_) ++counts[keyOf(frame, false)];
   std::string cycle;
-  for (const auto& [name, count] : times) {
+  for (const auto& [name, count] : counts) {
     if (count > 2) cycle += name;
   }
   return cycle.empty() ? key(2) : cycle;
 }
 
-void Stack::describe(Sighting& sighting, std::string_view what, std::string_view key) const {
+void StackTrace::describe(FailureSighting& sighting, std::string_view what,
+                          std::string_view key) const {
   Failure& failure = sighting.failure;
-  failure.title = std::string(what) + " in " + top();
-  for (const Frame& frame : own_) {
-    if (failure.frames.size() == kFramesShown) break;
+  failure.title = std::string(what) + " in " + topFunction();
+  for (const Frame& frame : own_frames_) {
+    if (failure.frames.size() == kMaxFramesShown) break;
     if (failure.frames.empty() || failure.frames.back() != frame.symbol.name) {
       failure.frames.push_back(frame.symbol.name);
     }
   }
-  if (hasOwnFrames() && own_[0].place.find(':') != std::string::npos) {
-    failure.location = own_[0].place;
+  if (hasOwnFrames() && own_frames_[0].location.find(':') != std::string::npos) {
+    failure.location = own_frames_[0].location;
   }
   sighting.key += key;
-  // With no code of the program's to go by, the test is the best sign of which bug it is.
-  if (!hasOwnFrames() || own_[0].symbol.lastPart() == "TestBody") {
-    sighting.key += sighting.test.empty() ? top() : withoutParameters(sighting.test);
+  // With none of the program's code in the stack, the test is the best sign of which bug it is.
+  if (!hasOwnFrames() || own_frames_[0].symbol.unqualifiedName() == "TestBody") {
+    sighting.key += sighting.test.empty() ? topFunction() : withoutParameters(sighting.test);
   }
 }
 
-void describeSignal(Sighting& sighting, std::string_view signal, const Stack& stack) {
+void describeSignal(FailureSighting& sighting, std::string_view signal, const StackTrace& stack) {
   const std::string name = signal.empty() ? "fatal signal" : "SIG" + std::string(signal);
   if (signal == "TERM" || signal == "INT" || signal == "QUIT" || signal == "ALRM") {
-    // It was stopped from outside, and its stack is wherever it happened to wait.
+    // The process was stopped from outside, so its stack shows only where it happened to wait.
     stack.describe(sighting, "stopped by " + name, "");
     sighting.failure.kind = "hang";
     sighting.key = withoutParameters(sighting.test);
-    sighting.rank = Rank::kBare;
+    sighting.rank = SightingRank::kNoDetail;
     sighting.transient = true;
     return;
   }

@@ -12,54 +12,57 @@
 
 namespace moonquake::reports {
 
-/// Knows the frames of runtimes, standard libraries and test frameworks, and those that a user
-/// adds.
-class FrameFilter {
+/// Recognises external frames: those of runtimes, standard libraries and test frameworks, and those
+/// that a user lists.
+class StackFrameFilter {
  public:
-  /// Returns why `pattern` is not a regular expression, or nothing.
+  /// Returns why `pattern` is not a valid regular expression, or an empty string.
   std::string ignore(std::string_view pattern);
-  bool isForeign(std::string_view function, std::string_view place) const;
+  bool isExternal(std::string_view function, std::string_view location) const;
 
  private:
-  std::deque<Pattern> ignored_;
+  std::deque<Regex> ignored_;
 };
 
-class Stack {
+class StackTrace {
  public:
-  explicit Stack(const FrameFilter& filter) : filter_(&filter) {}
+  explicit StackTrace(const StackFrameFilter& filter) : filter_(&filter) {}
 
-  /// Innermost first. `place` is a source file with its line, a library, or empty.
-  void add(std::string_view function, std::string_view place);
-  /// Forgets the frames so far, which were a signal handler's.
-  void clear() { *this = Stack(*filter_); }
+  /// Add the innermost frame first. `location` is a source file with its line, a library, or empty.
+  void add(std::string_view function, std::string_view location);
+  /// Discards the frames so far, for example because they were a signal handler's.
+  void clear() { *this = StackTrace(*filter_); }
 
-  bool hasOwnFrames() const { return !own_.empty(); }
-  /// The innermost own function, or else the innermost that has a name.
-  std::string top() const;
+  bool hasOwnFrames() const { return !own_frames_.empty(); }
+  /// Returns the innermost of the program's own functions, or else the innermost function that has
+  /// a name.
+  std::string topFunction() const;
 
-  /// Stands for the innermost `depth` own functions in a signature.
+  /// Returns a signature key for the innermost `depth` of the program's own functions.
   std::string key(std::size_t depth) const;
-  /// Stands for the function that wanted the memory, past any wrappers of the allocator.
+  /// Returns a key for the function that requested the memory, skipping wrappers of the allocator.
   std::string allocationKey() const;
-  /// Stands for the functions that recur, wherever among them the stack ran out.
+  /// Returns a key for the recursing functions, which does not depend on where the stack ran out.
   std::string recursionKey() const;
 
-  /// Sets the frames, the location, the title "`what` in top()", and adds `key` to the key.
-  void describe(Sighting& sighting, std::string_view what, std::string_view key) const;
+  /// Sets the sighting's frames, its location and the title "WHAT in FUNCTION", and appends `key`
+  /// to its key.
+  void describe(FailureSighting& sighting, std::string_view what, std::string_view key) const;
 
  private:
   struct Frame {
-    Symbol symbol;
-    std::string place;
+    FunctionSymbol symbol;
+    std::string location;
   };
   static std::string keyOf(const Frame& frame, bool innermost);
 
-  const FrameFilter* filter_;
-  std::vector<Frame> own_;
-  std::vector<std::string> foreign_;
+  const StackFrameFilter* filter_;
+  std::vector<Frame> own_frames_;
+  std::vector<std::string> external_;
 };
 
-/// Describes death by `signal` ("SEGV", "ABRT", or empty if unknown), the same for every tool.
-void describeSignal(Sighting& sighting, std::string_view signal, const Stack& stack);
+/// Describes a process that `signal` killed, in the same way for every tool. `signal` is like
+/// "SEGV" or "ABRT", or empty if it is unknown.
+void describeSignal(FailureSighting& sighting, std::string_view signal, const StackTrace& stack);
 
 }  // namespace moonquake::reports

@@ -1,4 +1,4 @@
-// How a process or a test ended, in the words that logs, JUnit files and results share.
+// Describes how a process or a test ended, in the same terms for logs, JUnit files and results.
 #pragma once
 
 #include <string>
@@ -12,15 +12,18 @@ namespace moonquake::reports {
 inline constexpr std::string_view kKilledKind = "killed";
 inline constexpr std::string_view kKilledTitle = "a process was killed, perhaps for memory";
 
-/// Trouble with the machine or the network. Each kind has one signature, whatever it hit.
-void describeAccident(Sighting& sighting, std::string_view kind, std::string_view title);
-/// SIGKILL, whoever tells of it.
-void describeKill(Sighting& sighting);
+/// Describes a problem with the machine or the network. Each kind has one signature, whatever it
+/// affected.
+void describeInfrastructureError(FailureSighting& sighting, std::string_view kind,
+                                 std::string_view title);
+/// Describes a SIGKILL, whichever tool reported it.
+void describeKill(FailureSighting& sighting);
 
-/// `status` is CTest's, such as "Failed", "Timeout" or "Exception: SegFault". Others mean "Failed".
-Outcome describeVerdict(Sighting& sighting, std::string_view status);
+/// `status` is CTest's, such as "Failed", "Timeout" or "Exception: SegFault". An unknown status
+/// means "Failed".
+TestOutcome describeTestStatus(FailureSighting& sighting, std::string_view status);
 
-/// The command that runs one test. `folder` may be empty.
+/// Returns the command that runs one test. `folder` may be empty.
 std::string ctestCommand(std::string_view test, std::string_view folder);
 
 }  // namespace moonquake::reports

@@ -20,16 +20,16 @@
 namespace moonquake::reports {
 namespace {
 
-/// Results and JUnit files are held in memory. Logs are not, and have no limit.
-constexpr std::size_t kLargestDocument = kLargestResults;
-constexpr std::size_t kLargestList = 1 << 20;
+/// Results and JUnit files are held in memory. Logs are streamed, and have no limit.
+constexpr std::size_t kMaxDocumentBytes = kMaxResultsBytes;
+constexpr std::size_t kMaxIgnoreListBytes = 1 << 20;
 
 }  // namespace
 
-class Triage::Reader {
+class Triage::Impl {
  public:
   void ignoreFrames(const std::string& path) {
-    const std::string text = cleaned(Input(path).rest(kLargestList));
+    const std::string text = cleanText(InputFile(path).readAll(kMaxIgnoreListBytes));
     std::string_view rest = text;
     for (int number = 1; !rest.empty(); ++number) {
       const std::string_view line = trimmed(takeLine(rest));
@@ -37,100 +37,105 @@ class Triage::Reader {
       const std::string error = filter_.ignore(line);
       if (error.empty()) continue;
       throw TriageError(
-          cleaned(fmt::format("{}:{}: not a regular expression: {}", path, number, error)));
+          cleanText(fmt::format("{}:{}: not a regular expression: {}", path, number, error)));
     }
   }
 
   void readPath(const std::string& path) {
     const bool folder = isFolder(path);
     for (const std::string& file : folder ? filesUnder(path) : std::vector{path}) {
-      if (!seen_.insert(identityOf(file)).second) continue;
-      Input input(file);
+      if (!seen_paths_.insert(canonicalPath(file)).second) continue;
+      InputFile input(file);
       read(input, folder, timeOfLastWrite(file));
     }
   }
 
-  /// A file that the user did not name must not keep the others from being read.
-  void read(Input& input, bool in_folder, std::int64_t written) {
-    const Format format = input.format();
-    if (in_folder && format == Format::kCompressed) passed_over_.push_back(cleaned(input.name()));
+  /// A bad file that was only found in a folder must not keep the others from being read.
+  void read(InputFile& input, bool in_folder, std::int64_t write_time) {
+    const InputFormat format = input.format();
+    if (in_folder && format == InputFormat::kCompressed)
+      skipped_files_.push_back(cleanText(input.name()));
     // A campaign that cannot write its results leaves the file empty.
-    if (input.empty() && format == Format::kResults)
-      emptied_.insert(cleaned(input.name()) + ": it is empty");
-    if (input.empty() || (in_folder && format >= Format::kCompressed)) return;
-    if (format == Format::kCompressed) {
+    if (input.empty() && format == InputFormat::kResults)
+      empty_results_.insert(cleanText(input.name()) + ": it is empty");
+    if (input.empty() || (in_folder && format >= InputFormat::kCompressed)) return;
+    if (format == InputFormat::kCompressed) {
       throw TriageError(input.name() + ": is compressed; unpack it, or pipe it in");
     }
-    tally_.beginInput(input.name());
-    if (format == Format::kJunit) {
-      addDamage(readJunit(input.rest(kLargestDocument), tally_, filter_));
-    } else if (format == Format::kResults) {
-      const std::string damage = readCampaign(input.rest(kLargestDocument));
-      if (!damage.empty() && !in_folder) throw TriageError(input.name() + ": " + damage);
-      addDamage(damage);
+    collector_.beginInput(input.name());
+    if (format == InputFormat::kJunit) {
+      addDamagedFile(readJunit(input.readAll(kMaxDocumentBytes), collector_, filter_));
+    } else if (format == InputFormat::kResults) {
+      const std::string parse_error = readCampaign(input.readAll(kMaxDocumentBytes));
+      if (!parse_error.empty() && !in_folder) throw TriageError(input.name() + ": " + parse_error);
+      addDamagedFile(parse_error);
     } else {
-      readLog(input, written);
+      readLog(input, write_time);
     }
   }
 
-  Findings finish(bool job_failed) {
-    const bool unexplained = job_failed && tally_.failures().empty();
+  TriageFindings finish(bool job_failed) {
+    const bool unexplained = job_failed && collector_.failures().empty();
     if (unexplained) {
-      tally_.beginInput(newest_ ? newest_->name : "its results");
-      tally_.add(newest_ ? newest_->ending : Log(tally_, filter_).unexplained());
+      collector_.beginInput(newest_log_ ? newest_log_->name : "its results");
+      collector_.add(newest_log_ ? newest_log_->fallback
+                                 : LogParser(collector_, filter_).unexplainedFailure());
     }
-    Findings findings = tally_.finish();
+    TriageFindings findings = collector_.finish();
     if (unexplained) findings.inputs.pop_back();
     findings.campaigns = std::move(campaigns_);
     findings.benchmarks = std::move(benchmarks_);
     return findings;
   }
 
-  std::map<std::string, Findings> finishLegs() {
-    std::map<std::string, Findings> all;
+  std::map<std::string, TriageFindings> finishLegs() {
+    std::map<std::string, TriageFindings> all;
     for (auto& [name, leg] : legs_) {
-      Findings& findings = all[name] = leg.tally.finish();
+      TriageFindings& findings = all[name] = leg.collector.finish();
       findings.campaigns = std::move(leg.campaigns);
     }
     return all;
   }
 
-  Caveats caveats(bool all_shards) const {
-    Caveats caveats = tally_.caveats();
-    caveats.gaps.insert(emptied_.begin(), emptied_.end());
+  TriageCaveats caveats(bool all_shards) const {
+    TriageCaveats caveats = collector_.caveats();
+    caveats.gaps.insert(empty_results_.begin(), empty_results_.end());
     if (all_shards) {
-      for (std::string& line : describeMissing(merge(heads_, 0)))
-        caveats.gaps.insert(cleaned(line));
+      for (std::string& line : describeMissing(merge(headers_, 0)))
+        caveats.gaps.insert(cleanText(line));
     }
     // With more shards than runs, some shards rightly have none.
-    if (tally_.ran_nothing && !tally_.ran_something) caveats.gaps.insert("no run was judged");
+    if (collector_.ran_nothing && !collector_.ran_something)
+      caveats.gaps.insert("no run was judged");
     return caveats;
   }
 
-  const std::vector<std::string>& passedOver() const { return passed_over_; }
+  const std::vector<std::string>& skippedFiles() const { return skipped_files_; }
 
  private:
-  struct Newest {
+  /// The most recently written log, whose last lines are reported if a failed job shows nothing
+  /// else.
+  struct NewestLog {
     std::string name;
-    std::int64_t written = 0;
-    Sighting ending;
+    std::int64_t write_time = 0;
+    FailureSighting fallback;
   };
 
-  struct Leg {
-    Tally tally;
-    std::vector<Results> campaigns;
+  struct LegResults {
+    FailureCollector collector;
+    std::vector<CampaignResults> campaigns;
   };
 
-  void readLog(Input& input, std::int64_t written) {
-    Log log(tally_, filter_);
-    for (std::string_view piece = input.next(); !piece.empty(); piece = input.next()) {
-      log.read(piece);
+  void readLog(InputFile& input, std::int64_t write_time) {
+    LogParser log(collector_, filter_);
+    for (std::string_view chunk = input.nextChunk(); !chunk.empty(); chunk = input.nextChunk()) {
+      log.read(chunk);
     }
     log.end();
-    if (std::exchange(tally_.in_campaign, false))
-      tally_.addGap("it stops before the campaign's end");
-    if (!newest_ || written >= newest_->written) {
-      newest_ = {input.name(), written, log.unexplained()};
+    if (std::exchange(collector_.in_campaign, false))
+      collector_.addGap("it stops before the campaign's end");
+    if (!newest_log_ || write_time >= newest_log_->write_time) {
+      newest_log_ = {input.name(), write_time, log.unexplainedFailure()};
     }
   }
 
@@ -138,29 +143,29 @@ class Triage::Reader {
     try {
       if (std::optional<BenchmarkResults> measured = parseBenchmarks(json)) {
         campaigns_.push_back({.build = measured->build});
-        tally_.ran_something = true;
+        collector_.ran_something = true;
         for (const BenchmarkRatio& benchmark : measured->benchmarks) {
-          tally_.verdict(testNameOf(benchmark), Outcome::kPassed);
+          collector_.addTestOutcome(testNameOf(benchmark), TestOutcome::kPassed);
         }
         std::ranges::move(measured->benchmarks, std::back_inserter(benchmarks_));
         return "";
       }
       campaigns_.push_back(parseResults(json));
     } catch (const ResultsError& error) {
-      return cleaned(error.what());
+      return cleanText(error.what());
     }
-    Results& results = campaigns_.back();
-    addHead(results);
-    std::set<const Leg*> begun;
-    for (Run& run : results.runs) {
-      const Build& build = buildOf(results, run);
-      Leg& leg = legs_[legOf(build)];
+    CampaignResults& results = campaigns_.back();
+    addHeader(results);
+    std::set<const LegResults*> begun;
+    for (RunResult& run : results.runs) {
+      const BuildIdentity& build = buildOf(results, run);
+      LegResults& leg = legs_[legOf(build)];
       if (begun.insert(&leg).second) {
-        leg.tally.beginInput(tally_.input());
+        leg.collector.beginInput(collector_.input());
         leg.campaigns.push_back({build, results.shard, results.interrupted});
       }
-      readRun(run, tally_, filter_);
-      readRun(run, leg.tally, filter_);
+      readRun(run, collector_, filter_);
+      readRun(run, leg.collector, filter_);
       run.events = std::vector<std::string>();
       run.timeline = {};
       std::string().swap(run.output);
@@ -169,57 +174,57 @@ class Triage::Reader {
     return "";
   }
 
-  void addHead(const Results& results) {
-    heads_.push_back({.build = results.build,
-                      .shard = results.shard,
-                      .interrupted = results.interrupted,
-                      .missing = results.missing});
-    if (results.interrupted) tally_.addGap("runs are missing");
+  void addHeader(const CampaignResults& results) {
+    headers_.push_back({.build = results.build,
+                        .shard = results.shard,
+                        .interrupted = results.interrupted,
+                        .missing = results.missing});
+    if (results.interrupted) collector_.addGap("runs are missing");
     if (results.runs.empty()) {
-      tally_.ran_nothing = true;
-    } else if (std::ranges::count(results.runs, Verdict::kSkipped, &Run::verdict) ==
+      collector_.ran_nothing = true;
+    } else if (std::ranges::count(results.runs, Verdict::kSkipped, &RunResult::verdict) ==
                std::ssize(results.runs)) {
-      tally_.addGap("every run was skipped");
+      collector_.addGap("every run was skipped");
     }
   }
 
-  void addDamage(const std::string& why) {
+  void addDamagedFile(const std::string& why) {
     if (why.empty()) return;
-    const std::string name = fileOf(tally_.input());
-    Sighting sighting{.failure = {.kind = "damaged-file",
-                                  .nature = Nature::kInfrastructure,
-                                  .title = "a damaged " + name},
-                      .key = generalised(name)};
-    sighting.quote(why);
-    tally_.add(std::move(sighting));
+    const std::string name = fileNameOf(collector_.input());
+    FailureSighting sighting{.failure = {.kind = "damaged-file",
+                                         .origin = FailureOrigin::kInfrastructure,
+                                         .title = "a damaged " + name},
+                             .key = normalizeMessage(name)};
+    sighting.addToExcerpt(why);
+    collector_.add(std::move(sighting));
   }
 
-  FrameFilter filter_;
-  Tally tally_;
-  std::vector<Results> campaigns_;
-  std::vector<Results> heads_;  ///< Of the campaigns, without their runs.
-  std::set<std::string> emptied_;
+  StackFrameFilter filter_;
+  FailureCollector collector_;
+  std::vector<CampaignResults> campaigns_;
+  std::vector<CampaignResults> headers_;  ///< The campaigns without their runs.
+  std::set<std::string> empty_results_;
   std::vector<BenchmarkRatio> benchmarks_;
-  std::map<std::string, Leg> legs_;
-  std::vector<std::string> passed_over_;
-  std::set<std::string> seen_;
-  std::optional<Newest> newest_;
+  std::map<std::string, LegResults> legs_;
+  std::vector<std::string> skipped_files_;
+  std::set<std::string> seen_paths_;
+  std::optional<NewestLog> newest_log_;
 };
 
-Triage::Triage() : reader_(std::make_unique<Reader>()) {}
+Triage::Triage() : impl_(std::make_unique<Impl>()) {}
 Triage::~Triage() = default;
 
-void Triage::ignoreFrames(const std::string& path) { reader_->ignoreFrames(path); }
-void Triage::read(const std::string& path) { reader_->readPath(path); }
+void Triage::ignoreFrames(const std::string& path) { impl_->ignoreFrames(path); }
+void Triage::read(const std::string& path) { impl_->readPath(path); }
 
 void Triage::read(const std::string& name, std::string_view content) {
-  Input input(name, content);
-  reader_->read(input, false, 0);
+  InputFile input(name, content);
+  impl_->read(input, false, 0);
 }
 
-Findings Triage::finish(bool job_failed) { return reader_->finish(job_failed); }
-std::map<std::string, Findings> Triage::finishLegs() { return reader_->finishLegs(); }
-Caveats Triage::caveats(bool all_shards) const { return reader_->caveats(all_shards); }
-const std::vector<std::string>& Triage::passedOver() const { return reader_->passedOver(); }
+TriageFindings Triage::finish(bool job_failed) { return impl_->finish(job_failed); }
+std::map<std::string, TriageFindings> Triage::finishLegs() { return impl_->finishLegs(); }
+TriageCaveats Triage::caveats(bool all_shards) const { return impl_->caveats(all_shards); }
+const std::vector<std::string>& Triage::skippedFiles() const { return impl_->skippedFiles(); }
 
 }  // namespace moonquake::reports

@@ -1,4 +1,4 @@
-// From a job's results and logs to its failures. docs/triage.md describes it.
+// Finds the failures in a job's results and logs. docs/triage.md describes it.
 #pragma once
 
 #include <map>
@@ -7,43 +7,45 @@
 #include <string>
 #include <string_view>
 
-#include "reports/triage/caveats.h"
 #include "reports/triage/failure.h"
 
 namespace moonquake::reports {
 
-/// Bad input. The message names the file and the cause, for the user.
+/// Thrown for bad input. Its message, for the user, names the file and the cause.
 class TriageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// Belongs to one thread.
+/// Reads a job's inputs and reduces them to root causes. An object belongs to one thread.
 class Triage {
  public:
   Triage();
   ~Triage();
 
-  /// Reads a file of regular expressions, one a line, for more frames that are not the program's
-  /// own. Call it before reading inputs.
+  /// Reads a file with one regular expression on each line, for more frames that are not the
+  /// program's own. Call it before reading any input.
   void ignoreFrames(const std::string& path);
 
-  /// A file, a folder, or "-" for standard input. Its content tells its format.
+  /// Reads a file, a folder, or "-" for standard input. The format is detected from the content.
   void read(const std::string& path);
   void read(const std::string& name, std::string_view content);
 
-  /// Call it once, last. If the job is known to have failed, there is at least one failure.
-  Findings finish(bool job_failed = false);
-  /// Likewise, but only what results.json files hold, by the leg that each run names.
-  std::map<std::string, Findings> finishLegs();
-  /// Of all inputs. With `all_shards`, a shard that `moonquake report` would miss is a gap.
-  Caveats caveats(bool all_shards) const;
-  /// The compressed files that folders held.
-  const std::vector<std::string>& passedOver() const;
+  /// Call this once, after all inputs are read. With `job_failed`, the result has at least one
+  /// failure.
+  TriageFindings finish(bool job_failed = false);
+  /// Like `finish`, but returns only the contents of results.json files, split by the leg that each
+  /// run names.
+  std::map<std::string, TriageFindings> finishLegs();
+  /// Returns the caveats of all inputs. With `all_shards`, a shard that `moonquake report` would
+  /// list as missing is a gap.
+  TriageCaveats caveats(bool all_shards) const;
+  /// Returns the compressed files that were found in folders and not read.
+  const std::vector<std::string>& skippedFiles() const;
 
  private:
-  class Reader;
-  std::unique_ptr<Reader> reader_;
+  class Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace moonquake::reports

@@ -15,13 +15,13 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-Failure only(std::string_view content, bool job_failed = false) {
-  const Findings findings = triaged(content, job_failed);
+Failure onlyFailure(std::string_view content, bool job_failed = false) {
+  const TriageFindings findings = runTriage(content, job_failed);
   EXPECT_EQ(findings.failures.size(), 1U) << content;
   return findings.failures.empty() ? Failure() : findings.failures[0];
 }
 
-Names kindsOf(const Findings& findings) {
+Names kindsOf(const TriageFindings& findings) {
   Names kinds;
   for (const Failure& failure : findings.failures) kinds.push_back(failure.kind);
   return kinds;
@@ -52,9 +52,9 @@ TEST(Fixtures, AreAllListed) {
 TEST(Fixtures, ShareASignatureOnlyWhereTheyShareABug) {
   std::map<std::string, std::string> bugs;
   std::set<std::string> named;
-  for (const Fixture& each : fixtures()) {
-    const std::vector<Failure> failures = triaged(fixture(each.path)).failures;
-    Names unclaimed = each.shows;
+  for (const LogFixture& each : fixtures()) {
+    const std::vector<Failure> failures = runTriage(readFixture(each.path)).failures;
+    Names unclaimed = each.expected_failures;
     std::erase_if(unclaimed, [&named](const std::string& bug) { return named.contains(bug); });
     Names found;
     for (const Failure& failure : failures) {
@@ -68,16 +68,16 @@ TEST(Fixtures, ShareASignatureOnlyWhereTheyShareABug) {
       found.push_back(bugs.contains(failure.signature) ? bugs[failure.signature] : failure.title);
     }
     std::ranges::sort(found);
-    EXPECT_EQ(found, each.shows) << each.path;
+    EXPECT_EQ(found, each.expected_failures) << each.path;
   }
 }
 
-// Histories hold these. A change here needs a new kSignatureVersion.
+// Existing histories hold these signatures, so a change here needs a new kSignatureVersion.
 TEST(Signatures, AreThoseOfTheirVersion) {
   std::string all;
   for (const char* name :
        {"asan-leak-gcc", "asan-use-after-free-gcc", "tsan-race-gcc", "gtest-hang", "compile-gcc"}) {
-    all += only(fixture("real/" + std::string(name) + ".log")).signature + " ";
+    all += onlyFailure(readFixture("real/" + std::string(name) + ".log")).signature + " ";
   }
   EXPECT_EQ(all,
             "v1-376500a4eab0b029 v1-d5c9a11784231665 v1-273e7aabf9b2fc20 v1-be462122b327b45a "
@@ -85,33 +85,34 @@ TEST(Signatures, AreThoseOfTheirVersion) {
 }
 
 TEST(Failures, NameTheProgramsOwnFramesAndTheirTest) {
-  const Failure lost = only(fixture("real/asan-leak-clang.log"));
-  EXPECT_EQ(lost.title, "1-byte leak in shop::wrap");
-  EXPECT_EQ(lost.frames, (Names{"shop::wrap", "shop::serve", "main"}));
-  EXPECT_EQ(lost.location, "faulty.cpp:61");
-  EXPECT_TRUE(lost.excerpt.starts_with("Direct leak of 1 byte(s)"));
-  EXPECT_EQ(only(fixture("written/gdb-wrapped.log")).location, "roster.cpp:88");
+  const Failure leaked = onlyFailure(readFixture("real/asan-leak-clang.log"));
+  EXPECT_EQ(leaked.title, "1-byte leak in shop::wrap");
+  EXPECT_EQ(leaked.frames, (Names{"shop::wrap", "shop::serve", "main"}));
+  EXPECT_EQ(leaked.location, "faulty.cpp:61");
+  EXPECT_TRUE(leaked.excerpt.starts_with("Direct leak of 1 byte(s)"));
+  EXPECT_EQ(onlyFailure(readFixture("written/gdb-wrapped.log")).location, "roster.cpp:88");
 
-  const Findings suite = triaged(fixture("real/ctest-verbose.log"));
-  const auto freed = std::ranges::find(suite.failures, "heap-use-after-free", &Failure::kind);
-  ASSERT_NE(freed, suite.failures.end());
+  const TriageFindings findings = runTriage(readFixture("real/ctest-verbose.log"));
+  const auto freed = std::ranges::find(findings.failures, "heap-use-after-free", &Failure::kind);
+  ASSERT_NE(freed, findings.failures.end());
   EXPECT_EQ(freed->tests, Names{"Till.ReadsAFreedPrice"});
   EXPECT_EQ(freed->reproduce,
             R"(ctest --test-dir /src/shop --output-on-failure -R '^Till\.ReadsAFreedPrice$')");
-  EXPECT_EQ(suite.tests_run.size(), 5U);
-  EXPECT_FALSE(triaged(fixture("real/gtest.xml")).tests_run.contains("Good.IsSkipped"));
+  EXPECT_EQ(findings.tests_run.size(), 5U);
+  EXPECT_FALSE(runTriage(readFixture("real/gtest.xml")).tests_run.contains("Good.IsSkipped"));
 }
 
-TEST(Failures, SayWhoseFaultTheyAre) {
-  EXPECT_EQ(only(fixture("real/link-gcc.log")).nature, Nature::kBuild);
-  EXPECT_EQ(only(fixture("written/download-cmake.log")).nature, Nature::kInfrastructure);
-  EXPECT_EQ(only(fixture("written/unrecognised.log")).nature, Nature::kProgram);
+TEST(Failures, HaveTheRightOrigin) {
+  EXPECT_EQ(onlyFailure(readFixture("real/link-gcc.log")).origin, FailureOrigin::kBuild);
+  EXPECT_EQ(onlyFailure(readFixture("written/download-cmake.log")).origin,
+            FailureOrigin::kInfrastructure);
+  EXPECT_EQ(onlyFailure(readFixture("written/unrecognised.log")).origin, FailureOrigin::kProgram);
 }
 
 TEST(Failures, ALeakAtExitNamesTheTestInItsStack) {
   const std::string log = "[ RUN      ] A.B\n[       OK ] A.B (1 ms)\n" +
                           leak({"f() a.cpp:1", "ns::A_B_Test::TestBody() a_test.cpp:2"});
-  EXPECT_EQ(only(log).tests, Names{"A.B"});
+  EXPECT_EQ(onlyFailure(log).tests, Names{"A.B"});
 }
 
 TEST(Symbols, HaveOneSpelling) {
@@ -179,7 +180,8 @@ TEST(Signatures, KeepDifferentBugsApart) {
       "cannot pack\nProcess completed with exit code 1.\n",
   };
   std::set<std::string> seen;
-  for (const std::string& log : logs) EXPECT_TRUE(seen.insert(only(log).signature).second) << log;
+  for (const std::string& log : logs)
+    EXPECT_TRUE(seen.insert(onlyFailure(log).signature).second) << log;
 }
 
 TEST(Signatures, KeepOneBugTogether) {
@@ -201,32 +203,34 @@ TEST(Signatures, KeepOneBugTogether) {
        "a.cpp:1:2: fatal error: 'b/c.h' file not found\n"},
   };
   for (const auto& [one, other] : pairs)
-    EXPECT_EQ(only(one).signature, only(other).signature) << one;
+    EXPECT_EQ(onlyFailure(one).signature, onlyFailure(other).signature) << one;
 }
 
-TEST(Echoes, AHangIsKeyedByItsTestAndNotByItsStack) {
+TEST(Symptoms, AHangIsKeyedByItsTestAndNotByItsStack) {
   const std::string began = "[ RUN      ] Till.Hangs\n";
-  const std::string hang = only(began).signature;
-  EXPECT_EQ(only(began + "*** SIGTERM (@0x0) received by PID 1; stack trace: ***\n @ 0x55d0 f()\n")
-                .signature,
-            hang);
-  EXPECT_EQ(only(began + "Process completed with exit code 124.\n").signature, hang);
-  EXPECT_EQ(only("[ RUN      ] Till.Hangs\n[       OK ] Till.Hangs (1 ms)\n" + began).signature,
-            hang);
-  const Failure inner = only("1/1 Test #1: all_tests ....***Timeout   3.02 sec\n" + began +
-                             asan("ABRT", {"f() a.cpp:1"}));
+  const std::string hang = onlyFailure(began).signature;
+  EXPECT_EQ(
+      onlyFailure(began + "*** SIGTERM (@0x0) received by PID 1; stack trace: ***\n @ 0x55d0 f()\n")
+          .signature,
+      hang);
+  EXPECT_EQ(onlyFailure(began + "Process completed with exit code 124.\n").signature, hang);
+  EXPECT_EQ(
+      onlyFailure("[ RUN      ] Till.Hangs\n[       OK ] Till.Hangs (1 ms)\n" + began).signature,
+      hang);
+  const Failure inner = onlyFailure("1/1 Test #1: all_tests ....***Timeout   3.02 sec\n" + began +
+                                    asan("ABRT", {"f() a.cpp:1"}));
   EXPECT_EQ(inner.signature, hang);
   EXPECT_EQ(inner.tests, (Names{"Till.Hangs", "all_tests"}));
 }
 
-TEST(Echoes, OnlyASanitizerCountsInATestThatPasses) {
+TEST(Symptoms, OnlyASanitizerCountsInATestThatPasses) {
   const std::string log =
       "    Start 1: T\n1: a.cpp:1:2: error: expected\n1: [ RUN      ] A.B\n"
       "1: a.cpp:1:2: runtime error: division by zero\n1/1 Test #1: T ....   Passed    0.08 sec\n";
-  EXPECT_EQ(only(log).kind, "undefined-behavior");
+  EXPECT_EQ(onlyFailure(log).kind, "undefined-behavior");
 }
 
-TEST(Echoes, ALogAndItsJunitFileCompleteEachOther) {
+TEST(Symptoms, ALogAndItsJunitFileCompleteEachOther) {
   Triage triage;
   triage.read(FIXTURES "/real/ctest-quiet.log");
   triage.read(FIXTURES "/real/ctest.xml");
@@ -234,7 +238,7 @@ TEST(Echoes, ALogAndItsJunitFileCompleteEachOther) {
             (Names{"test-failure", "hang", "crash", "heap-use-after-free"}));
 }
 
-TEST(Echoes, AreToldFromCauses) {
+TEST(Symptoms, AreSeparatedFromRootCauses) {
   const auto ended = [](int status) {
     return "Process completed with exit code " + std::to_string(status) + ".\n";
   };
@@ -264,35 +268,36 @@ TEST(Echoes, AreToldFromCauses) {
        {"compile-error", "compile-error"}},
       {"{}\n{\"runs\": [1]}\n" + assertion, {"assertion"}},
   };
-  for (const auto& [log, kinds] : cases) EXPECT_EQ(kindsOf(triaged(log)), kinds) << log;
-  EXPECT_EQ(only(leak({" (/bin/shop+0x10)"})).title, "1-byte leak in code that has no symbols");
+  for (const auto& [log, kinds] : cases) EXPECT_EQ(kindsOf(runTriage(log)), kinds) << log;
+  EXPECT_EQ(onlyFailure(leak({" (/bin/shop+0x10)"})).title,
+            "1-byte leak in code that has no symbols");
 }
 
 TEST(FailedJobs, AreReportedWithTheirLastLinesIfNothingIsRecognised) {
   std::string log;
   for (int i = 0; i < 50; ++i) log += "03:04:05 step " + std::to_string(i) + "\n";
-  EXPECT_TRUE(triaged(log).failures.empty());
-  const Failure failure = only(log, true);
+  EXPECT_TRUE(runTriage(log).failures.empty());
+  const Failure failure = onlyFailure(log, true);
   EXPECT_EQ(failure.kind, "unrecognised");
   EXPECT_TRUE(failure.excerpt.starts_with("step 30\n") && failure.excerpt.ends_with("\nstep 49"));
-  EXPECT_EQ(only(log + "Process completed with exit code 1.").kind, "unrecognised");
-  EXPECT_EQ(only(log + "ste", true).nature, Nature::kInfrastructure);
-  EXPECT_EQ(only("cannot sign\n" + log.substr(0, 16), true).title,
+  EXPECT_EQ(onlyFailure(log + "Process completed with exit code 1.").kind, "unrecognised");
+  EXPECT_EQ(onlyFailure(log + "ste", true).origin, FailureOrigin::kInfrastructure);
+  EXPECT_EQ(onlyFailure("cannot sign\n" + log.substr(0, 16), true).title,
             "an unrecognised failure in job.log: cannot sign");
-  EXPECT_EQ(only("", true).kind, "unrecognised");
-  EXPECT_EQ(only(fixture("real/assert.log"), true).kind, "assertion");
+  EXPECT_EQ(onlyFailure("", true).kind, "unrecognised");
+  EXPECT_EQ(onlyFailure(readFixture("real/assert.log"), true).kind, "assertion");
 }
 
 TEST(Limits, SignaturesPastTheLimitAreCounted) {
   std::string log;
   for (int i = 0; i < 1005; ++i) log += "[  FAILED  ] A.T" + std::to_string(i) + " (0 ms)\n";
-  const Findings findings = triaged(log);
+  const TriageFindings findings = runTriage(log);
   ASSERT_EQ(findings.failures.size(), 1001U);
   EXPECT_EQ(findings.failures.back().kind, "too-many");
   EXPECT_EQ(findings.failures.back().count, 5U);
 }
 
-TEST(Junit, AFailureIsFoundHoweverItsWriterWrapsIt) {
+TEST(JunitReader, AFailureIsFoundHoweverItsWriterWrapsIt) {
   const std::string test = R"(<testcase name="a"><failure message="x"/></testcase>)";
   for (const std::string& xml :
        {"<?xml version=\"1.0\"?>\n<!DOCTYPE testsuite>\n<testsuite>" + test + "</testsuite>",
@@ -300,18 +305,18 @@ TEST(Junit, AFailureIsFoundHoweverItsWriterWrapsIt) {
         "<report><meta>x</meta><testsuite>" + test + "</testsuite></report>",
         std::string(R"(<j:testsuite><j:testcase name="a"><j:error/></j:testcase></j:testsuite>)"),
         std::string(R"(<testsuite name="a" tests="0"><error message="set-up"/></testsuite>)")}) {
-    EXPECT_EQ(only(xml).tests, Names{"a"}) << xml;
+    EXPECT_EQ(onlyFailure(xml).tests, Names{"a"}) << xml;
   }
 }
 
-TEST(Junit, ACutFileGivesWhatItHoldsAndSaysSo) {
-  const std::string xml = fixture("real/gtest.xml");
-  EXPECT_EQ(kindsOf(triaged(xml.substr(0, xml.find("Small/Coins")))),
+TEST(JunitReader, ACutFileGivesWhatItHoldsAndSaysSo) {
+  const std::string xml = readFixture("real/gtest.xml");
+  EXPECT_EQ(kindsOf(runTriage(xml.substr(0, xml.find("Small/Coins")))),
             (Names{"test-failure", "damaged-file"}));
 }
 
-reports::Run failedRun(const std::string& scenario, std::vector<Violation> violations,
-                       const std::string& output = "") {
+reports::RunResult failedRun(const std::string& scenario, std::vector<Violation> violations,
+                             const std::string& output = "") {
   return {.scenario = scenario,
           .verdict = Verdict::kFail,
           .violations = std::move(violations),
@@ -319,12 +324,12 @@ reports::Run failedRun(const std::string& scenario, std::vector<Violation> viola
           .replay = "moonquake run " + scenario};
 }
 
-std::string campaign(std::vector<reports::Run> runs) {
-  return toJson(Results{.runs = std::move(runs)});
+std::string campaign(std::vector<reports::RunResult> runs) {
+  return toJson(CampaignResults{.runs = std::move(runs)});
 }
 
 TEST(Campaigns, AViolationIsKeyedByWhatBroke) {
-  const std::vector<std::array<std::string, 3>> alike = {
+  const std::vector<std::array<std::string, 3>> equivalent = {
       {"integrity",
        "at 0.1 s, task 1 read COMPLETED, but b slot 0 held damaged bytes at offset 7\nx",
        "at 2.5 s, task 99 read COMPLETED, but decode-2 local buffer 3 held the filler of p's "
@@ -352,10 +357,10 @@ TEST(Campaigns, AViolationIsKeyedByWhatBroke) {
       {"crash", "no end after 5m of wall time; if", "no end after 20s of wall time; if"},
   };
   std::set<std::string> seen;
-  for (const auto& [promise, one, other] : alike) {
-    const Failure failure =
-        only(campaign({failedRun("x", {{promise, one}}),
-                       failedRun("y", {{promise, other}, {"expect", "failed is 1; expected 0"}})}));
+  for (const auto& [promise, one, other] : equivalent) {
+    const Failure failure = onlyFailure(
+        campaign({failedRun("x", {{promise, one}}),
+                  failedRun("y", {{promise, other}, {"expect", "failed is 1; expected 0"}})}));
     EXPECT_EQ(failure.tests, (Names{"x", "y"}));
     EXPECT_EQ(failure.reproduce, "moonquake run x");
     EXPECT_TRUE(seen.insert(failure.signature).second) << one;
@@ -363,7 +368,7 @@ TEST(Campaigns, AViolationIsKeyedByWhatBroke) {
 }
 
 TEST(Campaigns, AnExpectationIsItsScenariosOwn) {
-  const Findings findings = triaged(campaign(
+  const TriageFindings findings = runTriage(campaign(
       {failedRun("x", {{"expect", "stall is 900ms; expected <= 50ms"}}),
        failedRun("x", {{"expect", "in flow 2, between 1s and 2s, stall is 1.5s; expected < 1s"}}),
        failedRun("x", {{"expect", "completed is 1; expected >= 5"}}),
@@ -382,23 +387,24 @@ TEST(Campaigns, ASimulatedSeedIsTheBestWayToReproduce) {
 }
 
 TEST(Campaigns, ASanitizersReportHasTheSignatureOfTheSameInALog) {
-  const std::string report = fixture("real/asan-leak-clang.log");
-  const Findings findings = triaged(campaign({failedRun(
+  const std::string report = readFixture("real/asan-leak-clang.log");
+  const TriageFindings findings = runTriage(campaign({failedRun(
       "x", {{"leak", "AddressSanitizer: 1 byte(s) leaked in 1 allocation(s)."}}, report)}));
   ASSERT_EQ(findings.failures.size(), 1U);
-  EXPECT_EQ(findings.failures[0].signature, only(report).signature);
+  EXPECT_EQ(findings.failures[0].signature, onlyFailure(report).signature);
   EXPECT_EQ(findings.failures[0].reproduce, "moonquake run x");
   EXPECT_EQ(findings.campaigns.at(0).runs.at(0).output, "");
 }
 
-TEST(Campaigns, ALiveNodesEndIsToldOnceAndAsASimulatedRunsIs) {
-  const std::string report = fixture("real/asan-leak-clang.log");
+TEST(Campaigns, ALiveNodesExitIsReportedOnceLikeASimulatedRuns) {
+  const std::string report = readFixture("real/asan-leak-clang.log");
   const Violation leaked = {"leak", "at 1 s, as b exited, AddressSanitizer: 1 byte(s) leaked"};
-  EXPECT_EQ(only(campaign({failedRun("x", {leaked}, report)})).signature, only(report).signature);
+  EXPECT_EQ(onlyFailure(campaign({failedRun("x", {leaked}, report)})).signature,
+            onlyFailure(report).signature);
   const Violation overtaken = {"crash", "at 1 s, b was lost: ==12==ERROR: LeakSanitizer: leaks"};
-  EXPECT_EQ(only(campaign({failedRun("x", {overtaken}, report)})).kind, "leak");
+  EXPECT_EQ(onlyFailure(campaign({failedRun("x", {overtaken}, report)})).kind, "leak");
   const Violation killed = {"crash", "at 1 s, b was lost: the process died of signal 9 (Killed)"};
-  EXPECT_EQ(only(campaign({failedRun("x", {killed})})).kind, "killed");
+  EXPECT_EQ(onlyFailure(campaign({failedRun("x", {killed})})).kind, "killed");
 }
 
 TEST(Campaigns, CrashesWithNoSanitizerAreToldApartByTheirStacks) {
@@ -408,25 +414,25 @@ TEST(Campaigns, CrashesWithNoSanitizerAreToldApartByTheirStacks) {
         "SIGSEGV in thread \"network\":\n    #0 0x55d7a0 in " + function +
             " (bin/moonquake+0x7a0)\n    #1 0x55d8b0 in shop::run() (bin/moonquake+0x8b0)\n\n");
   };
-  const Findings findings =
-      triaged(campaign({crash_in("shop::Till::open()"), crash_in("shop::wrap(int)")}));
+  const TriageFindings findings =
+      runTriage(campaign({crash_in("shop::Till::open()"), crash_in("shop::wrap(int)")}));
   ASSERT_EQ(findings.failures.size(), 2U);
   EXPECT_EQ(findings.failures[0].frames.at(1), "shop::run");
 }
 
 TEST(Campaigns, AHungRunIgnoresTheStackOfItsAbort) {
   const Violation hang = {"crash", "no end after 5m of wall time"};
-  EXPECT_EQ(only(campaign({failedRun("x", {hang}, asan("ABRT", {"f() a.cpp:1"})),
-                           failedRun("x", {hang}, asan("ABRT", {"g() a.cpp:1"}))}))
+  EXPECT_EQ(onlyFailure(campaign({failedRun("x", {hang}, asan("ABRT", {"f() a.cpp:1"})),
+                                  failedRun("x", {hang}, asan("ABRT", {"g() a.cpp:1"}))}))
                 .kind,
             "hang");
 }
 
 TEST(Campaigns, OnlyRunsWithAVerdictCount) {
-  const Findings findings =
-      triaged(campaign({{.scenario = "demands", .violations = {{"integrity", "x"}}},
-                        {.scenario = "idle", .verdict = Verdict::kInconclusive},
-                        {.scenario = "live", .verdict = Verdict::kSkipped}}));
+  const TriageFindings findings =
+      runTriage(campaign({{.scenario = "demands", .violations = {{"integrity", "x"}}},
+                          {.scenario = "idle", .verdict = Verdict::kInconclusive},
+                          {.scenario = "live", .verdict = Verdict::kSkipped}}));
   EXPECT_TRUE(findings.failures.empty());
   EXPECT_EQ(findings.tests_run, std::set<std::string>{"demands"});
 }

@@ -1,4 +1,4 @@
-// The transports that the contract suite runs on. To add one, add a row.
+// The transports that the contract suite runs on. To add one, add a row to `backEnds`.
 #pragma once
 
 #include <moonquake/engine.h>
@@ -16,24 +16,24 @@
 
 namespace moonquake::test {
 
-/// What one test's two engines run on, made anew for each test.
-class Ground {
+/// The devices that one test's two engines run on. Each test gets a new instance.
+class BackEndEnvironment {
  public:
-  virtual ~Ground() = default;
+  virtual ~BackEndEnvironment() = default;
 
-  /// Why the back end cannot run on this machine, or "".
-  virtual std::string lack() { return ""; }
-  /// For each start of an engine: 0 is the initiator, and 1 its target.
-  virtual void equip(std::uint16_t /*host*/, EngineOptions& /*options*/) {}
-  /// How the test reaches a buffer. One end is host memory.
+  /// Returns why the back end cannot run on this machine, or "".
+  virtual std::string skipReason() { return ""; }
+  /// This is called each time an engine starts. Host 0 is the initiator, and host 1 its target.
+  virtual void configure(std::uint16_t /*host*/, EngineOptions& /*options*/) {}
+  /// Copies to or from a test buffer. One side of the copy is always host memory.
   virtual void copy(void* to, const void* from, std::size_t size) { std::memcpy(to, from, size); }
-  /// Once the engines are gone.
-  virtual void expectNothingLeft() {}
+  /// This is called once the engines have been destroyed.
+  virtual void expectNoLeaks() {}
 };
 
-class SoftRdmaGround : public Ground {
+class SoftRdmaEnvironment : public BackEndEnvironment {
  public:
-  void equip(std::uint16_t host, EngineOptions& options) override {
+  void configure(std::uint16_t host, EngineOptions& options) override {
     const auto fail = [](const std::string& what) { ADD_FAILURE() << "misuse: " << what; };
     std::shared_ptr<SoftRdma>& device = devices_[host];
     if (!device) {
@@ -42,7 +42,7 @@ class SoftRdmaGround : public Ground {
     options.verbs = device;
   }
 
-  void expectNothingLeft() override {
+  void expectNoLeaks() override {
     for (const auto& [host, device] : devices_) EXPECT_EQ(device->counts(), VerbsCounts{});
   }
 
@@ -51,11 +51,11 @@ class SoftRdmaGround : public Ground {
   std::map<std::uint16_t, std::shared_ptr<SoftRdma>> devices_;
 };
 
-/// Each engine also has a stand-in for CUDA.
-class SoftCudaGround final : public SoftRdmaGround {
+/// Gives each engine a software CUDA as well.
+class SoftCudaEnvironment final : public SoftRdmaEnvironment {
  public:
-  void equip(std::uint16_t host, EngineOptions& options) override {
-    SoftRdmaGround::equip(host, options);
+  void configure(std::uint16_t host, EngineOptions& options) override {
+    SoftRdmaEnvironment::configure(host, options);
     const auto fail = [](const std::string& what) { ADD_FAILURE() << "misuse: " << what; };
     if (!cudas_[host]) cudas_[host] = SoftCuda::create({.on_misuse = fail});
     options.cuda = cudas_[host];
@@ -74,8 +74,8 @@ class SoftCudaGround final : public SoftRdmaGround {
     std::memcpy(to, from, size);
   }
 
-  void expectNothingLeft() override {
-    SoftRdmaGround::expectNothingLeft();
+  void expectNoLeaks() override {
+    SoftRdmaEnvironment::expectNoLeaks();
     for (const auto& [host, cuda] : cudas_) EXPECT_EQ(cuda->counts(), SoftCudaCounts{});
   }
 
@@ -83,40 +83,40 @@ class SoftCudaGround final : public SoftRdmaGround {
   std::map<std::uint16_t, std::shared_ptr<SoftCuda>> cudas_;
 };
 
-class FileGround final : public Ground {
+class FileEnvironment final : public BackEndEnvironment {
  public:
-  std::string lack() override { return whyNoFileSegments(); }
+  std::string skipReason() override { return whyNoFileSegments(); }
 };
 
-template <typename Kind>
-std::unique_ptr<Ground> makeGround() {
-  return std::make_unique<Kind>();
+template <typename Environment>
+std::unique_ptr<BackEndEnvironment> makeEnvironment() {
+  return std::make_unique<Environment>();
 }
 
-struct BackEnd {
+struct TransportBackEnd {
   std::string name;
-  TransportType type;  ///< The only one that is enabled. With IOURING the target is a file.
-  std::unique_ptr<Ground> (*ground)() = makeGround<Ground>;
-  std::string near_memory = "*";  ///< Locations, for `allocateLocalMemory`.
-  std::string far_memory = "*";
-  Settings settings{};
+  TransportType type;  ///< The only transport that is enabled. With IOURING, the target is a file.
+  std::unique_ptr<BackEndEnvironment> (*make_environment)() = makeEnvironment<BackEndEnvironment>;
+  std::string initiator_location = "*";  ///< These are passed to `allocateLocalMemory`.
+  std::string target_location = "*";
+  SettingsMap settings{};
 };
 
-inline std::vector<BackEnd> backEnds() {
+inline std::vector<TransportBackEnd> backEnds() {
   return {
-      {"rdma", RDMA, makeGround<SoftRdmaGround>},
+      {"rdma", RDMA, makeEnvironment<SoftRdmaEnvironment>},
       {"tcp", TCP},
       {"shm", SHM},
-      {"file", IOURING, makeGround<FileGround>},
-      {"cuda_ipc", NVLINK, makeGround<SoftCudaGround>, "cuda:0", "cuda:0"},
-      {"cuda_direct", RDMA, makeGround<SoftCudaGround>, "cuda:0", "cuda:0"},
+      {"file", IOURING, makeEnvironment<FileEnvironment>},
+      {"cuda_ipc", NVLINK, makeEnvironment<SoftCudaEnvironment>, "cuda:0", "cuda:0"},
+      {"cuda_direct", RDMA, makeEnvironment<SoftCudaEnvironment>, "cuda:0", "cuda:0"},
       {"cuda_staged",
        RDMA,
-       makeGround<SoftCudaGround>,
+       makeEnvironment<SoftCudaEnvironment>,
        "cuda:0",
        "cuda:0",
        {{"transports/rdma/gpu_direct", "false"}}},
-      {"cuda_tcp", TCP, makeGround<SoftCudaGround>, "cuda:0", "cuda:0"},
+      {"cuda_tcp", TCP, makeEnvironment<SoftCudaEnvironment>, "cuda:0", "cuda:0"},
   };
 }
 

@@ -1,4 +1,5 @@
-// An initiator and its target, a second engine or a file, on one back end.
+// The contract suite's fixture: an initiator and its target, which is a second engine or a file, on
+// one back end.
 #pragma once
 
 #include <moonquake/fault_proxy_transport.h>
@@ -13,34 +14,35 @@
 
 namespace moonquake::test {
 
-struct Case {
-  BackEnd back_end;
-  /// Behind a FaultProxyTransport that delays each submission, which so comes from another thread.
+struct ContractCase {
+  TransportBackEnd back_end;
+  /// If set, the transport is behind a FaultProxyTransport that delays each submission, and so
+  /// submits from another thread.
   bool proxied = false;
 };
 
-inline void PrintTo(const Case& each, std::ostream* out) {
+inline void PrintTo(const ContractCase& each, std::ostream* out) {
   *out << each.back_end.name << (each.proxied ? "_proxied" : "");
 }
 
-/// Those that pass the test.
-inline auto casesWhere(bool (*test)(const Case&)) {
-  std::vector<Case> cases;
-  for (const BackEnd& back_end : backEnds()) {
+/// Returns the cases that satisfy the predicate.
+inline auto casesWhere(bool (*predicate)(const ContractCase&)) {
+  std::vector<ContractCase> cases;
+  for (const TransportBackEnd& back_end : backEnds()) {
     for (const bool proxied : {false, true}) {
-      if (const Case each{back_end, proxied}; test(each)) cases.push_back(each);
+      if (const ContractCase each{back_end, proxied}; predicate(each)) cases.push_back(each);
     }
   }
   return testing::ValuesIn(cases);
 }
 
-class Contract : public testing::TestWithParam<Case> {
+class Contract : public testing::TestWithParam<ContractCase> {
  protected:
   static constexpr std::size_t kBytes = 256 << 10;
   static constexpr std::size_t kFloodedBytes = kBytes / 4 * 3;
   static constexpr FaultPolicy kDelay{.submit_delay_us = 50};
 
-  struct End {
+  struct EngineWithBuffer {
     std::uint16_t host = 0;
     std::unique_ptr<TransferEngine> engine{};
     std::shared_ptr<FaultProxyTransport> proxy{};
@@ -51,8 +53,8 @@ class Contract : public testing::TestWithParam<Case> {
   };
 
   static TransportType type() { return GetParam().back_end.type; }
-  static bool toFile() { return type() == IOURING; }
-  /// One letter all through, which no pattern is.
+  static bool targetIsFile() { return type() == IOURING; }
+  /// Returns one repeated letter, which differs from every `pattern`.
   static std::string filled(char letter, std::size_t size = kBytes) {
     std::string bytes(size, letter);
     return bytes;
@@ -60,39 +62,40 @@ class Contract : public testing::TestWithParam<Case> {
 
   void SetUp() override {
     descriptors_ = openDescriptors();
-    ground_ = GetParam().back_end.ground();
-    if (const std::string lack = ground_->lack(); !lack.empty()) GTEST_SKIP() << lack;
+    environment_ = GetParam().back_end.make_environment();
+    if (const std::string skip_reason = environment_->skipReason(); !skip_reason.empty())
+      GTEST_SKIP() << skip_reason;
     proxy_executor_ = Env::system()->makeExecutor("proxy");
     proxy_executor_->start();
     startBoth(kBytes);
   }
 
   void TearDown() override {
-    for (End* end : {&near, &far}) *end = {};
+    for (EngineWithBuffer* node : {&initiator, &target}) *node = {};
     file_.reset();
     proxy_executor_.reset();
-    ground_->expectNothingLeft();
-    ground_.reset();
+    environment_->expectNoLeaks();
+    environment_.reset();
     EXPECT_EQ(openDescriptors(), descriptors_);
     EXPECT_EQ(mappingsWith("memfd:moonquake"), std::vector<std::string>());
   }
 
-  /// The initiator holds `pattern(size, 0)`, and the target zeros.
-  void startBoth(std::size_t size, const Settings& settings = {}) {
-    start(near, size, settings);
-    setNear(pattern(size, 0));
-    if (toFile()) {
+  /// The initiator starts with `pattern(size, 0)`, and the target with zeros.
+  void startBoth(std::size_t size, const SettingsMap& settings = {}) {
+    start(initiator, size, settings);
+    setInitiatorBytes(pattern(size, 0));
+    if (targetIsFile()) {
       file_.emplace(filled(0, size));
     } else {
-      start(far, size, settings);
+      start(target, size, settings);
     }
     reopen();
   }
 
-  void start(End& end, std::size_t size, Settings settings = {}) {
-    const BackEnd& back_end = GetParam().back_end;
-    // The times leave room for a sanitizer on a busy machine.
-    Settings defaults = back_end.settings;
+  void start(EngineWithBuffer& node, std::size_t size, SettingsMap settings = {}) {
+    const TransportBackEnd& back_end = GetParam().back_end;
+    // The timeouts leave room for a sanitizer on a busy machine.
+    SettingsMap defaults = back_end.settings;
     defaults.insert({{"transports/rdma/watchdog", "1s"},
                      {"transfer_timeout", "60s"},
                      {"control_timeout", "30s"},
@@ -101,80 +104,84 @@ class Contract : public testing::TestWithParam<Case> {
       defaults.emplace("transports/" + std::string(toString(each)) + "/enable",
                        each == type() ? "true" : "false");
     }
-    end = {.host = end.host, .size = size};
+    node = {.host = node.host, .size = size};
     EngineOptions options;
-    ground_->equip(end.host, options);
+    environment_->configure(node.host, options);
     if (GetParam().proxied) {
       options.wrap_transport = [&](TransportType, std::shared_ptr<Transport> inner) {
-        return end.proxy = std::make_shared<FaultProxyTransport>(std::move(inner), kDelay,
-                                                                 *Env::system(), *proxy_executor_);
+        return node.proxy = std::make_shared<FaultProxyTransport>(std::move(inner), kDelay,
+                                                                  *Env::system(), *proxy_executor_);
       };
     }
-    end.engine =
+    node.engine =
         std::make_unique<TransferEngine>(makeConfig(std::move(settings), defaults), options);
-    ASSERT_OK(end->startStatus());
+    ASSERT_OK(node->startStatus());
     void* memory = nullptr;
-    ASSERT_OK(end->allocateLocalMemory(&memory, size,
-                                       &end == &near ? back_end.near_memory : back_end.far_memory));
-    end.memory = static_cast<char*>(memory);
-    ground_->copy(memory, filled(0, size).data(), size);
-    ASSERT_OK(end->registerLocalMemory(memory, size));
+    ASSERT_OK(node->allocateLocalMemory(
+        &memory, size,
+        &node == &initiator ? back_end.initiator_location : back_end.target_location));
+    node.memory = static_cast<char*>(memory);
+    environment_->copy(memory, filled(0, size).data(), size);
+    ASSERT_OK(node->registerLocalMemory(memory, size));
   }
 
   void reopen() {
-    ASSERT_OK(near->openSegment(segment, toFile() ? file_->segment() : far->getSegmentName()));
-    far_base = addressOf(far.memory);
+    ASSERT_OK(initiator->openSegment(segment,
+                                     targetIsFile() ? file_->segment() : target->getSegmentName()));
+    target_base = addressOf(target.memory);
   }
 
-  /// The target's buffer gives way to another at the same place, which holds `bytes`.
-  void replaceFar(const std::string& bytes, Permission perm = kGlobalReadWrite) {
-    if (toFile()) return file_->replace(bytes);
-    ASSERT_OK(far->unregisterLocalMemory(far.memory));
-    setFar(bytes);
-    ASSERT_OK(far->registerLocalMemory(far.memory, far.size, perm));
+  /// Replaces the target's buffer with a new one at the same address, which holds `bytes`.
+  void replaceTargetBuffer(const std::string& bytes, Permission perm = kGlobalReadWrite) {
+    if (targetIsFile()) return file_->replace(bytes);
+    ASSERT_OK(target->unregisterLocalMemory(target.memory));
+    setTargetBytes(bytes);
+    ASSERT_OK(target->registerLocalMemory(target.memory, target.size, perm));
   }
 
-  std::string nearBytes() { return bytesOf(near); }
-  std::string farBytes() { return toFile() ? file_->bytes() : bytesOf(far); }
-  void setNear(const std::string& bytes) { ground_->copy(near.memory, bytes.data(), bytes.size()); }
-  void setFar(const std::string& bytes) {
-    if (toFile()) return file_->write(bytes);
-    ground_->copy(far.memory, bytes.data(), bytes.size());
+  std::string initiatorBytes() { return bytesOf(initiator); }
+  std::string targetBytes() { return targetIsFile() ? file_->bytes() : bytesOf(target); }
+  void setInitiatorBytes(const std::string& bytes) {
+    environment_->copy(initiator.memory, bytes.data(), bytes.size());
+  }
+  void setTargetBytes(const std::string& bytes) {
+    if (targetIsFile()) return file_->write(bytes);
+    environment_->copy(target.memory, bytes.data(), bytes.size());
   }
 
-  /// Between the same offset at both ends.
+  /// Returns a request that uses the same offset at both ends.
   Request request(Request::OpCode opcode, std::size_t offset = 0,
                   std::size_t length = kBytes) const {
-    return {opcode, near.memory + offset, segment, far_base + offset, length};
+    return {opcode, initiator.memory + offset, segment, target_base + offset, length};
   }
 
   BatchID submit(const std::vector<Request>& requests) const {
-    const BatchID batch = near->allocateBatch(requests.size());
-    EXPECT_OK(near->submitTransfer(batch, requests));
+    const BatchID batch = initiator->allocateBatch(requests.size());
+    EXPECT_OK(initiator->submitTransfer(batch, requests));
     return batch;
   }
 
   /// Waits for the batch, and frees it.
   std::vector<TaskReport> finish(BatchID batch) const {
-    near->waitTransferCompletion(batch);
+    initiator->waitTransferCompletion(batch);
     std::vector<TransferStatus> statuses;
-    EXPECT_OK(near->getTransferStatus(batch, statuses));
+    EXPECT_OK(initiator->getTransferStatus(batch, statuses));
     std::vector<TaskReport> reports(statuses.size());
     for (std::size_t task = 0; task < reports.size(); ++task) {
-      EXPECT_OK(near->getTaskReport(batch, task, reports[task]));
+      EXPECT_OK(initiator->getTaskReport(batch, task, reports[task]));
       EXPECT_TRUE(isTerminal(statuses[task].s));
       EXPECT_EQ(statuses[task].s == COMPLETED, reports[task].reason == Reason::kNone);
       if (statuses[task].s != COMPLETED) continue;
       EXPECT_EQ(reports[task].transport, type());
     }
-    EXPECT_OK(near->freeBatch(batch));
+    EXPECT_OK(initiator->freeBatch(batch));
     return reports;
   }
 
-  /// Why the task failed, or kNone.
+  /// Runs one request. Returns why it failed, or kNone.
   Reason run(const Request& one) const { return finish(submit({one})).front().reason; }
 
-  /// More than any transport moves at once, on a path that is in use.
+  /// Submits more than any transport can move at once, on a path that is already connected.
   BatchID flood(Request::OpCode opcode, Duration timeout = {}) const {
     EXPECT_EQ(run(request(opcode, 0, 1)), Reason::kNone);
     Request each = request(opcode, 0, kFloodedBytes);
@@ -182,8 +189,9 @@ class Contract : public testing::TestWithParam<Case> {
     return submit(std::vector(kFloodTasks, each));
   }
 
-  /// Expects each task to have completed or to have ended for that reason. False if all completed.
-  static bool expectCutShort(const std::vector<TaskReport>& reports, Reason reason) {
+  /// Expects each task to have completed or to have failed for `reason`. Returns false if all
+  /// completed.
+  static bool expectCompletedOr(const std::vector<TaskReport>& reports, Reason reason) {
     bool any = false;
     for (const TaskReport& report : reports) {
       if (report.reason == Reason::kNone) continue;
@@ -194,19 +202,19 @@ class Contract : public testing::TestWithParam<Case> {
     return any;
   }
 
-  /// Makes one transfer after another on a thread of its own, until one does not complete.
-  class Stream {
+  /// Repeats one transfer on a thread of its own, until one does not complete.
+  class TransferLoop {
    public:
-    /// Returns once the first has completed.
-    Stream(const End& end, const Request& each)
-        : thread_([this, &end, each] {
-            while ((last_ = end->transferSync({each})).ok()) ++completed_;
+    /// Returns once the first transfer has ended.
+    TransferLoop(const EngineWithBuffer& node, const Request& each)
+        : thread_([this, &node, each] {
+            while ((last_ = node->transferSync({each})).ok()) ++completed_;
             ++completed_;
           }) {
       EXPECT_TRUE(eventually([this] { return completed_ > 0; }));
     }
 
-    /// Waits for the one that fails.
+    /// Waits for the transfer that fails, and returns its status.
     Status failure() {
       thread_.join();
       return last_;
@@ -218,21 +226,21 @@ class Contract : public testing::TestWithParam<Case> {
     std::jthread thread_;
   };
 
-  End near{.host = 0}, far{.host = 1};
+  EngineWithBuffer initiator{.host = 0}, target{.host = 1};
   SegmentID segment = 0;
-  std::uint64_t far_base = 0;
+  std::uint64_t target_base = 0;
 
  private:
   static constexpr std::size_t kFloodTasks = 400;
 
-  std::string bytesOf(const End& end) {
-    std::string bytes(end.size, 0);
-    ground_->copy(bytes.data(), end.memory, end.size);
+  std::string bytesOf(const EngineWithBuffer& node) {
+    std::string bytes(node.size, 0);
+    environment_->copy(bytes.data(), node.memory, node.size);
     return bytes;
   }
 
   std::vector<int> descriptors_;
-  std::unique_ptr<Ground> ground_;
+  std::unique_ptr<BackEndEnvironment> environment_;
   std::unique_ptr<Executor> proxy_executor_;
   std::optional<TempFile> file_;
 };

@@ -1,5 +1,5 @@
-// What every transport must do, by the promise that asks for it. Each test also ends with a search
-// for descriptors and mappings that were left.
+// What every transport must do, grouped by the promise that requires it. Each test also ends with a
+// check for leaked descriptors and mappings.
 #include "tests/contract/contract_fixture.h"
 
 namespace moonquake::test {
@@ -10,63 +10,64 @@ using namespace std::chrono_literals;
 constexpr Request::OpCode kRead = Request::READ;
 constexpr Request::OpCode kWrite = Request::WRITE;
 
-/// For targets that are engines.
+/// Tests for back ends whose target is an engine.
 class PeerContract : public Contract {};
 class ProxyContract : public Contract {};
 
-INSTANTIATE_TEST_SUITE_P(On, Contract, casesWhere([](const Case&) { return true; }),
+INSTANTIATE_TEST_SUITE_P(On, Contract, casesWhere([](const ContractCase&) { return true; }),
                          testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(On, PeerContract,
-                         casesWhere([](const Case& each) { return each.back_end.type != IOURING; }),
+INSTANTIATE_TEST_SUITE_P(On, PeerContract, casesWhere([](const ContractCase& each) {
+                           return each.back_end.type != IOURING;
+                         }),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(On, ProxyContract,
-                         casesWhere([](const Case& each) { return each.proxied; }),
+                         casesWhere([](const ContractCase& each) { return each.proxied; }),
                          testing::PrintToStringParamName());
 
 // Integrity and containment
 
 TEST_P(Contract, MovesExactlyTheRangeThatWasAskedFor) {
-  constexpr std::size_t kLarge = (4 << 20) + 4099;  // More than any transport's slice.
+  constexpr std::size_t kLarge = (4 << 20) + 4099;  // This exceeds every transport's slice size.
   startBoth(kLarge + 8);
   for (const std::size_t length : {std::size_t{1}, std::size_t{65537}, kLarge}) {
     SCOPED_TRACE(length);
-    const std::string sent = pattern(near.size, length);
+    const std::string sent = pattern(initiator.size, length);
     const std::string expected =
         filled(0, 3) + sent.substr(3, length) + filled(0, kLarge + 5 - length);
-    setNear(sent);
+    setInitiatorBytes(sent);
     ASSERT_EQ(run(request(kWrite, 3, length)), Reason::kNone);
-    EXPECT_TRUE(farBytes() == expected);
+    EXPECT_TRUE(targetBytes() == expected);
 
-    setNear(filled('-', near.size));
+    setInitiatorBytes(filled('-', initiator.size));
     ASSERT_EQ(run(request(kRead, 2, length + 2)), Reason::kNone);
-    EXPECT_TRUE(nearBytes() ==
+    EXPECT_TRUE(initiatorBytes() ==
                 "--" + expected.substr(2, length + 2) + filled('-', kLarge + 4 - length));
   }
 }
 
 TEST_P(Contract, ABatchMixesReadsAndWritesAndCountsTheirBytes) {
-  const std::string theirs = pattern(kBytes, 100);
-  setFar(theirs);
-  std::string near_expected = nearBytes();
-  std::string far_expected = theirs;
+  const std::string target_bytes = pattern(kBytes, 100);
+  setTargetBytes(target_bytes);
+  std::string initiator_expected = initiatorBytes();
+  std::string target_expected = target_bytes;
   std::vector<Request> requests;
   std::size_t total = 0;
   for (std::size_t i = 0; i < 200; ++i) {
     const std::size_t offset = 1000 * i;
     const std::size_t length = 1 + 4 * i;
     requests.push_back(request(i % 3 == 0 ? kRead : kWrite, offset, length));
-    if (i % 3 == 0) near_expected.replace(offset, length, theirs, offset, length);
-    far_expected.replace(offset, length, near_expected, offset, length);
+    if (i % 3 == 0) initiator_expected.replace(offset, length, target_bytes, offset, length);
+    target_expected.replace(offset, length, initiator_expected, offset, length);
     total += length;
   }
   const BatchID batch = submit(requests);
-  ASSERT_OK(near->waitTransferCompletion(batch));
+  ASSERT_OK(initiator->waitTransferCompletion(batch));
   TransferStatus status;
-  ASSERT_OK(near->getTransferStatus(batch, status));
+  ASSERT_OK(initiator->getTransferStatus(batch, status));
   EXPECT_EQ(status.transferred_bytes, total);
-  EXPECT_TRUE(nearBytes() == near_expected);
-  EXPECT_TRUE(farBytes() == far_expected);
-  const EngineMetrics::PerTransport counted = near->metricsReader()().transports.at(type());
+  EXPECT_TRUE(initiatorBytes() == initiator_expected);
+  EXPECT_TRUE(targetBytes() == target_expected);
+  const EngineMetrics::PerTransport counted = initiator->metricsReader()().transports.at(type());
   EXPECT_EQ(counted.reads.bytes + counted.writes.bytes, total);
 }
 
@@ -83,217 +84,218 @@ TEST_P(Contract, ThreadsShareOneHandle) {
       });
     }
   }
-  EXPECT_TRUE(farBytes() == pattern(kBytes, 0));
+  EXPECT_TRUE(targetBytes() == pattern(kBytes, 0));
 }
 
 TEST_P(Contract, ARangeThatTheTargetLacksIsNotRead) {
   Request beyond = request(kRead, 0, 100);
   beyond.target_offset += 16 * kBytes;
   EXPECT_EQ(run(beyond), Reason::kOutOfRange);
-  EXPECT_TRUE(nearBytes() == pattern(kBytes, 0));
+  EXPECT_TRUE(initiatorBytes() == pattern(kBytes, 0));
 }
 
 TEST_P(Contract, AnUnregisteredLocalBufferIsLeftAlone) {
-  setFar(filled('f'));
+  setTargetBytes(filled('f'));
   const BatchID batch = flood(kRead);
-  Stream stream(near, request(kRead, kFloodedBytes, kBytes - kFloodedBytes));
-  ASSERT_OK(near->unregisterLocalMemory(near.memory));
-  setNear(filled('p'));
-  expectCutShort(finish(batch), Reason::kUnregistered);
-  EXPECT_TRUE(failsWith(stream.failure(), "registered"));
-  linger();
-  EXPECT_TRUE(nearBytes() == filled('p'));
+  TransferLoop loop(initiator, request(kRead, kFloodedBytes, kBytes - kFloodedBytes));
+  ASSERT_OK(initiator->unregisterLocalMemory(initiator.memory));
+  setInitiatorBytes(filled('p'));
+  expectCompletedOr(finish(batch), Reason::kUnregistered);
+  EXPECT_TRUE(failsWith(loop.failure(), "registered"));
+  sleepBriefly();
+  EXPECT_TRUE(initiatorBytes() == filled('p'));
 }
 
-TEST_P(Contract, AFreedBatchLetsGoOfItsBufferAtUnregister) {
-  ASSERT_OK(near->freeBatch(flood(kWrite)));
-  ASSERT_OK(near->unregisterLocalMemory(near.memory));
-  setNear(filled('\xff'));
-  ASSERT_OK(near->registerLocalMemory(near.memory, kBytes));
-  // It follows whatever was still on its way.
+TEST_P(Contract, AFreedBatchReleasesItsBufferAtUnregister) {
+  ASSERT_OK(initiator->freeBatch(flood(kWrite)));
+  ASSERT_OK(initiator->unregisterLocalMemory(initiator.memory));
+  setInitiatorBytes(filled('\xff'));
+  ASSERT_OK(initiator->registerLocalMemory(initiator.memory, kBytes));
+  // This read is ordered after any write that was still in flight.
   ASSERT_EQ(run(request(kRead, 0, 1)), Reason::kNone);
-  ASSERT_OK(near->shutdown());
-  EXPECT_OK(toFile() ? Status() : far->shutdown());
-  EXPECT_EQ(farBytes().find('\xff'), std::string::npos);
+  ASSERT_OK(initiator->shutdown());
+  EXPECT_OK(targetIsFile() ? Status() : target->shutdown());
+  EXPECT_EQ(targetBytes().find('\xff'), std::string::npos);
 }
 
 TEST_P(Contract, ShutdownEndsEveryTaskAndLeavesTheBufferAlone) {
-  setFar(filled('f'));
+  setTargetBytes(filled('f'));
   const BatchID batch = flood(kRead);
-  ASSERT_OK(near->shutdown());
-  setNear(filled('p'));
+  ASSERT_OK(initiator->shutdown());
+  setInitiatorBytes(filled('p'));
   TransferStatus status;
-  ASSERT_OK(near->getTransferStatus(batch, status));
+  ASSERT_OK(initiator->getTransferStatus(batch, status));
   EXPECT_TRUE(isTerminal(status.s));
-  expectCutShort(finish(batch), Reason::kCanceled);
-  linger();
-  EXPECT_TRUE(nearBytes() == filled('p'));
+  expectCompletedOr(finish(batch), Reason::kCanceled);
+  sleepBriefly();
+  EXPECT_TRUE(initiatorBytes() == filled('p'));
 }
 
 TEST_P(PeerContract, AnUnregisteredTargetKeepsItsBytesAndGetsNoMore) {
-  Stream stream(near, request(kWrite));
-  ASSERT_OK(far->unregisterLocalMemory(far.memory));
-  EXPECT_TRUE(farBytes() == pattern(kBytes, 0));
-  setFar(filled('p'));
-  EXPECT_TRUE(failsWith(stream.failure(), "stale"));
+  TransferLoop loop(initiator, request(kWrite));
+  ASSERT_OK(target->unregisterLocalMemory(target.memory));
+  EXPECT_TRUE(targetBytes() == pattern(kBytes, 0));
+  setTargetBytes(filled('p'));
+  EXPECT_TRUE(failsWith(loop.failure(), "stale"));
   EXPECT_EQ(run(request(kRead)), Reason::kStale);
-  EXPECT_TRUE(farBytes() == filled('p'));
-  EXPECT_TRUE(nearBytes() == pattern(kBytes, 0));
+  EXPECT_TRUE(targetBytes() == filled('p'));
+  EXPECT_TRUE(initiatorBytes() == pattern(kBytes, 0));
 }
 
 TEST_P(PeerContract, ATargetThatHasShutDownKeepsItsBytesAndGetsNoMore) {
-  Stream stream(near, request(kWrite));
-  ASSERT_OK(far->shutdown());
-  EXPECT_TRUE(farBytes() == pattern(kBytes, 0));
-  setFar(filled('p'));
-  EXPECT_TRUE(failsWith(stream.failure(), "peer_down"));
-  EXPECT_TRUE(farBytes() == filled('p'));
+  TransferLoop loop(initiator, request(kWrite));
+  ASSERT_OK(target->shutdown());
+  EXPECT_TRUE(targetBytes() == pattern(kBytes, 0));
+  setTargetBytes(filled('p'));
+  EXPECT_TRUE(failsWith(loop.failure(), "peer_down"));
+  EXPECT_TRUE(targetBytes() == filled('p'));
 }
 
 TEST_P(PeerContract, PermissionsHold) {
-  replaceFar(filled('r'), kGlobalReadOnly);
+  replaceTargetBuffer(filled('r'), kGlobalReadOnly);
   reopen();
   EXPECT_EQ(run(request(kWrite)), Reason::kDenied);
-  // CUDA IPC could not keep a reader from writing, so it leaves such memory to the others.
+  // CUDA IPC cannot stop a reader from writing, so it leaves read-only memory to other transports.
   EXPECT_EQ(run(request(kRead)), type() == NVLINK ? Reason::kNoTransport : Reason::kNone);
-  if (type() == NVLINK) setNear(filled('r'));
-  EXPECT_TRUE(nearBytes() == filled('r'));
+  if (type() == NVLINK) setInitiatorBytes(filled('r'));
+  EXPECT_TRUE(initiatorBytes() == filled('r'));
 
-  replaceFar(filled('l'), kLocalReadWrite);
+  replaceTargetBuffer(filled('l'), kLocalReadWrite);
   reopen();
   EXPECT_EQ(run(request(kRead)), Reason::kDenied);
   EXPECT_EQ(run(request(kWrite)), Reason::kDenied);
-  EXPECT_TRUE(nearBytes() == filled('r'));
-  EXPECT_TRUE(farBytes() == filled('l'));
+  EXPECT_TRUE(initiatorBytes() == filled('r'));
+  EXPECT_TRUE(targetBytes() == filled('l'));
 
-  replaceFar(filled('w'));
+  replaceTargetBuffer(filled('w'));
   reopen();
   EXPECT_EQ(run(request(kWrite)), Reason::kNone);
-  EXPECT_TRUE(farBytes() == filled('r'));
+  EXPECT_TRUE(targetBytes() == filled('r'));
 }
 
 // Termination and finality
 
 TEST_P(Contract, TheCallbackSaysWhenToPoll) {
-  // The first task finds no path, and the second has one.
+  // The first task has to wait for a connection, and the second finds one.
   for (int round = 0; round < 2; ++round) {
-    const auto told = std::make_shared<std::atomic<int>>(0);
-    const BatchID batch = near->allocateBatch(1, [told] { ++*told; });
-    ASSERT_OK(near->submitTransfer(batch, {request(kWrite)}));
+    const auto callbacks = std::make_shared<std::atomic<int>>(0);
+    const BatchID batch = initiator->allocateBatch(1, [callbacks] { ++*callbacks; });
+    ASSERT_OK(initiator->submitTransfer(batch, {request(kWrite)}));
     for (TransferStatus status; status.s != COMPLETED;) {
-      ASSERT_TRUE(eventually([&] { return told->exchange(0) > 0; }));
-      ASSERT_OK(near->getTransferStatus(batch, status));
+      ASSERT_TRUE(eventually([&] { return callbacks->exchange(0) > 0; }));
+      ASSERT_OK(initiator->getTransferStatus(batch, status));
     }
   }
 }
 
 TEST_P(Contract, ACancelledReadLeavesItsBufferAlone) {
-  setFar(filled('f'));
-  // A flood may outrun the cancel, and then proves nothing.
+  setTargetBytes(filled('f'));
+  // The tasks may all finish before the cancel, which proves nothing, so retry until one does not.
   ASSERT_TRUE(eventually([this] {
     const BatchID batch = flood(kRead);
-    EXPECT_OK(near->cancelTransfer(batch));
-    return expectCutShort(finish(batch), Reason::kCanceled);
+    EXPECT_OK(initiator->cancelTransfer(batch));
+    return expectCompletedOr(finish(batch), Reason::kCanceled);
   }));
-  setNear(filled('p'));
+  setInitiatorBytes(filled('p'));
   EXPECT_EQ(run(request(kWrite, 0, 1)), Reason::kNone);
-  linger();
-  EXPECT_TRUE(nearBytes() == filled('p'));
+  sleepBriefly();
+  EXPECT_TRUE(initiatorBytes() == filled('p'));
 }
 
 TEST_P(Contract, AWriteThatTimedOutNeverLandsOnALaterOne) {
   ASSERT_TRUE(eventually(
-      [this] { return expectCutShort(finish(flood(kWrite, 200us)), Reason::kTimeout); }));
-  setNear(filled('n'));
+      [this] { return expectCompletedOr(finish(flood(kWrite, 200us)), Reason::kTimeout); }));
+  setInitiatorBytes(filled('n'));
   ASSERT_EQ(run(request(kWrite)), Reason::kNone);
-  setNear(filled('s'));
-  linger();
-  EXPECT_TRUE(farBytes() == filled('n'));
+  setInitiatorBytes(filled('s'));
+  sleepBriefly();
+  EXPECT_TRUE(targetBytes() == filled('n'));
 }
 
 TEST_P(PeerContract, NothingLandsAfterAFence) {
-  Stream stream(near, request(kWrite));
-  ASSERT_OK(far->fencePeer(near->getSegmentName()));
-  setFar(filled('p'));
-  EXPECT_TRUE(failsWith(stream.failure(), "fenced"));
+  TransferLoop loop(initiator, request(kWrite));
+  ASSERT_OK(target->fencePeer(initiator->getSegmentName()));
+  setTargetBytes(filled('p'));
+  EXPECT_TRUE(failsWith(loop.failure(), "fenced"));
   const Request through_old_handle = request(kWrite);
 
-  // A new handle works, and does not bring the old one back.
+  // A new handle works, and does not make the old one valid again.
   reopen();
   EXPECT_EQ(run(request(kRead, 0, 1)), Reason::kNone);
   EXPECT_EQ(run(through_old_handle), Reason::kFenced);
-  EXPECT_TRUE(farBytes() == filled('p'));
+  EXPECT_TRUE(targetBytes() == filled('p'));
 }
 
 // Freshness and recovery
 
 TEST_P(Contract, AHandleNeverReachesTheSuccessorOfWhatItKnew) {
   ASSERT_EQ(run(request(kWrite)), Reason::kNone);
-  replaceFar(filled('n'));
+  replaceTargetBuffer(filled('n'));
   const Request through_old_handle = request(kWrite);
   EXPECT_EQ(run(through_old_handle), Reason::kStale);
   EXPECT_EQ(run(request(kRead)), Reason::kStale);
-  EXPECT_TRUE(nearBytes() == pattern(kBytes, 0));
+  EXPECT_TRUE(initiatorBytes() == pattern(kBytes, 0));
 
   reopen();
   EXPECT_EQ(run(request(kRead, 0, 2)), Reason::kNone);
-  EXPECT_EQ(nearBytes().substr(0, 2), "nn");
+  EXPECT_EQ(initiatorBytes().substr(0, 2), "nn");
   EXPECT_EQ(run(through_old_handle), Reason::kStale);
-  EXPECT_TRUE(farBytes() == filled('n'));
+  EXPECT_TRUE(targetBytes() == filled('n'));
 }
 
 TEST_P(PeerContract, ADeadPeerIsDownAndItsSuccessorIsAnother) {
   ASSERT_EQ(run(request(kWrite)), Reason::kNone);
   const Request through_old_handle = request(kWrite);
-  const std::string port = std::to_string(far->getRpcServerAddress().port);
-  far.engine.reset();
+  const std::string port = std::to_string(target->getRpcServerAddress().port);
+  target.engine.reset();
   EXPECT_EQ(run(through_old_handle), Reason::kPeerDown);
 
-  start(far, kBytes, {{"rpc_server_port", port}});
+  start(target, kBytes, {{"rpc_server_port", port}});
   reopen();
   EXPECT_EQ(run(request(kRead, 0, 1)), Reason::kNone);
   EXPECT_EQ(run(through_old_handle), Reason::kStale);
-  EXPECT_TRUE(farBytes() == filled(0));
+  EXPECT_TRUE(targetBytes() == filled(0));
   EXPECT_EQ(run(request(kWrite)), Reason::kNone);
-  EXPECT_TRUE(farBytes() == nearBytes());
+  EXPECT_TRUE(targetBytes() == initiatorBytes());
 }
 
-TEST_P(ProxyContract, InjectedFaultsShowAndThenPass) {
-  near.proxy->resetPolicy({.submit_fail_rate = 1});
+TEST_P(ProxyContract, InjectedFaultsAppearAndThenClear) {
+  initiator.proxy->resetPolicy({.submit_fail_rate = 1});
   EXPECT_EQ(run(request(kWrite)), Reason::kRefused);
-  EXPECT_TRUE(farBytes() == filled(0));
-  near.proxy->resetPolicy({.status_corrupt_rate = 1});
+  EXPECT_TRUE(targetBytes() == filled(0));
+  initiator.proxy->resetPolicy({.status_corrupt_rate = 1});
   EXPECT_EQ(run(request(kWrite)), Reason::kTransport);
-  near.proxy->resetPolicy({});
-  setNear(filled('n'));
+  initiator.proxy->resetPolicy({});
+  setInitiatorBytes(filled('n'));
   EXPECT_EQ(run(request(kWrite)), Reason::kNone);
-  EXPECT_TRUE(farBytes() == filled('n'));
+  EXPECT_TRUE(targetBytes() == filled('n'));
 }
 
 // Notifications and checksums
 
 TEST_P(PeerContract, ANotificationComesOnceAndAfterItsData) {
   for (const char letter : {'a', 'b'}) {
-    setNear(filled(letter));
-    const BatchID batch = near->allocateBatch(2);
-    ASSERT_OK(near->submitTransfer(batch,
-                                   {request(kWrite, 0, 100), request(kWrite, 100, kBytes - 100)},
-                                   {"letter", {letter}}));
-    std::vector<Notification> heard;
-    ASSERT_TRUE(eventually([&] { return far->receiveNotification(heard).ok() && !heard.empty(); }));
-    EXPECT_TRUE(farBytes() == filled(letter));
-    ASSERT_EQ(heard.size(), 1);
-    EXPECT_EQ(heard.front().msg, std::string{letter});
-    EXPECT_OK(near->waitTransferCompletion(batch));
+    setInitiatorBytes(filled(letter));
+    const BatchID batch = initiator->allocateBatch(2);
+    ASSERT_OK(initiator->submitTransfer(
+        batch, {request(kWrite, 0, 100), request(kWrite, 100, kBytes - 100)},
+        {"letter", {letter}}));
+    std::vector<Notification> received;
+    ASSERT_TRUE(eventually(
+        [&] { return target->receiveNotification(received).ok() && !received.empty(); }));
+    EXPECT_TRUE(targetBytes() == filled(letter));
+    ASSERT_EQ(received.size(), 1);
+    EXPECT_EQ(received.front().msg, std::string{letter});
+    EXPECT_OK(initiator->waitTransferCompletion(batch));
   }
 }
 
 TEST_P(Contract, TasksCompleteWithChecksumsOn) {
   startBoth(kBytes, {{"verify_checksums", "true"}});
   EXPECT_EQ(run(request(kWrite)), Reason::kNone);
-  setNear(filled('-'));
+  setInitiatorBytes(filled('-'));
   EXPECT_EQ(run(request(kRead)), Reason::kNone);
-  EXPECT_TRUE(nearBytes() == pattern(kBytes, 0));
+  EXPECT_TRUE(initiatorBytes() == pattern(kBytes, 0));
 }
 
 }  // namespace

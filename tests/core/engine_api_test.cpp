@@ -1,5 +1,5 @@
-// The engine's calls, through the public API and over fake transports: starting and stopping, wrong
-// arguments, memory, and the rules for callbacks.
+// The public API, tested over fake transports: start-up and shutdown, invalid arguments, memory,
+// and the rules for callbacks.
 #include <moonquake/fault_proxy_transport.h>
 
 #include <atomic>
@@ -16,22 +16,22 @@ using Code = Status::Code;
 
 constexpr auto kHuge = std::numeric_limits<std::size_t>::max();
 
-struct Refusal {
+struct ExpectedError {
   Status status;
   Code code;
   const char* cause;
 };
 
-void expectRefused(const std::vector<Refusal>& refusals) {
+void expectErrors(const std::vector<ExpectedError>& errors) {
   int row = 0;
-  for (const auto& [status, code, cause] : refusals) {
+  for (const auto& [status, code, cause] : errors) {
     EXPECT_TRUE(failsWith(status, cause)) << "row " << row;
     EXPECT_EQ(status.code(), code) << "row " << row << ": " << status;
     ++row;
   }
 }
 
-TEST(Starting, TentsSettingsAreAcceptedWithEveryTransportDisabled) {
+TEST(StartUp, TentsSettingsAreAcceptedWithEveryTransportDisabled) {
   const auto config = std::make_shared<Config>();
   config->set("metadata_type", "p2p");
   config->set("metadata_servers", "");
@@ -52,10 +52,10 @@ TEST(Starting, TentsSettingsAreAcceptedWithEveryTransportDisabled) {
   EXPECT_EQ(own, LOCAL_SEGMENT_ID);
 }
 
-TEST(Starting, AnEngineThatCouldNotStartSaysWhyAndRefusesWork) {
+TEST(StartUp, AnEngineThatCouldNotStartSaysWhyAndRefusesWork) {
   const TransferEngine first(makeConfig({{"transports/rdma/enable", "false"}}));
   const std::string port = first.getSegmentName().substr(std::string("127.0.0.1:").size());
-  const std::vector<std::pair<Settings, std::string>> cases = {
+  const std::vector<std::pair<SettingsMap, std::string>> cases = {
       {{{"transfer_timeot", "1s"}}, "transfer_timeout"},
       {{{"max_failover_attempts", "many"}}, "max_failover_attempts"},
       {{{"rpc_server_port", port}}, port},
@@ -73,7 +73,7 @@ TEST(Starting, AnEngineThatCouldNotStartSaysWhyAndRefusesWork) {
   }
 }
 
-TEST(Starting, AFailedInstallIsRetriedAndTheTransportThenServesEarlierBuffers) {
+TEST(StartUp, AFailedInstallIsRetriedAndTheTransportThenServesEarlierBuffers) {
   std::string bytes = "x-";
   std::shared_ptr<FaultProxyTransport> proxy;
   const auto wrap = [&](TransportType type, std::shared_ptr<Transport> inner) {
@@ -93,10 +93,10 @@ TEST(Starting, AFailedInstallIsRetriedAndTheTransportThenServesEarlierBuffers) {
   EXPECT_EQ(bytes, "xx");
 }
 
-using Stopping = FakedEngine;
+using ShutdownTest = FakeTransportEngineTest;
 
-TEST_F(Stopping, ShutdownCancelsTasksAndLeavesThemReadable) {
-  rdma->script({.outcome = PENDING, .quiet_on_abort = false});
+TEST_F(ShutdownTest, ShutdownCancelsTasksAndLeavesThemReadable) {
+  rdma->setBehaviour({.outcome = PENDING, .quiesces_on_abort = false});
   start();
   const BatchID batch = submit();
   const BatchID empty = engine->allocateBatch(1);
@@ -112,54 +112,60 @@ TEST_F(Stopping, ShutdownCancelsTasksAndLeavesThemReadable) {
   engine->shutdown();
   engine.reset();
   EXPECT_EQ(rdma->calls("uninstall"), 1);
-  EXPECT_EQ(tcp->lengths(), Lengths{});
+  EXPECT_EQ(tcp->lengths(), RequestLengths{});
 }
 
-using BadInput = FakedEngine;
+using BadInputTest = FakeTransportEngineTest;
 
-TEST_F(BadInput, AWrongRequestIsNamedAndItsWholeSubmissionChangesNothing) {
+TEST_F(BadInputTest, AWrongRequestIsNamedAndItsWholeSubmissionChangesNothing) {
   start({{"max_pending_tasks", "3"}});
-  char stranger = 0;
+  char unregistered = 0;
   const BatchID batch = engine->allocateBatch(4);
-  const auto with = [&](const std::function<void(Request&)>& spoil) {
+  const auto submit_mutated = [&](const std::function<void(Request&)>& mutate) {
     Request request = write(16);
-    spoil(request);
+    mutate(request);
     return engine->submitTransfer(batch, {write(), request});
   };
   const std::uint64_t end = addressOf(buffer.data()) + buffer.size();
 
-  expectRefused({
-      {with([&](Request& r) { r.source = &stranger; }), Code::kInvalidArgument, "registered"},
-      {with([](Request& r) { r.source = nullptr; }), Code::kInvalidArgument, "registered"},
-      {with([&](Request& r) { r.source = &buffer[4081]; }), Code::kInvalidArgument, "past the end"},
-      {with([&](Request& r) { r.target_offset = end - 15; }), Code::kInvalidArgument,
+  expectErrors({
+      {submit_mutated([&](Request& r) { r.source = &unregistered; }), Code::kInvalidArgument,
+       "registered"},
+      {submit_mutated([](Request& r) { r.source = nullptr; }), Code::kInvalidArgument,
+       "registered"},
+      {submit_mutated([&](Request& r) { r.source = &buffer[4081]; }), Code::kInvalidArgument,
        "past the end"},
-      {with([](Request& r) { r.target_offset = 8; }), Code::kInvalidArgument, "registered"},
-      {with([](Request& r) { r.length = kHuge; }), Code::kInvalidArgument, "overflow"},
-      {with([](Request& r) { r.target_offset = kHuge - 3; }), Code::kInvalidArgument, "overflow"},
-      {with([](Request& r) { r.timeout = -1s; }), Code::kInvalidArgument, "timeout"},
-      {with([](Request& r) { r.opcode = Request::OpCode{7}; }), Code::kInvalidArgument, "opcode"},
-      {with([](Request& r) { r.target_id = 4711; }), Code::kNotFound, "4711"},
+      {submit_mutated([&](Request& r) { r.target_offset = end - 15; }), Code::kInvalidArgument,
+       "past the end"},
+      {submit_mutated([](Request& r) { r.target_offset = 8; }), Code::kInvalidArgument,
+       "registered"},
+      {submit_mutated([](Request& r) { r.length = kHuge; }), Code::kInvalidArgument, "overflow"},
+      {submit_mutated([](Request& r) { r.target_offset = kHuge - 3; }), Code::kInvalidArgument,
+       "overflow"},
+      {submit_mutated([](Request& r) { r.timeout = -1s; }), Code::kInvalidArgument, "timeout"},
+      {submit_mutated([](Request& r) { r.opcode = Request::OpCode{7}; }), Code::kInvalidArgument,
+       "opcode"},
+      {submit_mutated([](Request& r) { r.target_id = 4711; }), Code::kNotFound, "4711"},
       {engine->submitTransfer(batch, std::vector(5, write())), Code::kTooManyRequests, "batch"},
       {engine->submitTransfer(batch, std::vector(4, write())), Code::kInvalidArgument,
        "max_pending_tasks"},
-      {with([&](Request& r) { r.target_offset = addressOf(&buffer[15]); }), Code::kInvalidArgument,
-       "overlaps"},
+      {submit_mutated([&](Request& r) { r.target_offset = addressOf(&buffer[15]); }),
+       Code::kInvalidArgument, "overlaps"},
   });
-  EXPECT_EQ(pollTasks(batch), Statuses{});
+  EXPECT_EQ(pollTasks(batch), TaskStatuses{});
   EXPECT_EQ(rdma->calls("submitTransferTasks"), 0);
 
   Request last_byte = write();
   last_byte.target_offset = end - 1;
   EXPECT_OK(engine->submitTransfer(batch, {write(), write(), last_byte}));
-  expectRefused(
+  expectErrors(
       {{engine->submitTransfer(batch, {write()}), Code::kTooManyRequests, "max_pending_tasks"}});
   EXPECT_EQ(poll(batch), COMPLETED);
   EXPECT_OK(engine->submitTransfer(batch, {write()}));
-  expectRefused({{engine->submitTransfer(batch, {write()}), Code::kTooManyRequests, "batch"}});
+  expectErrors({{engine->submitTransfer(batch, {write()}), Code::kTooManyRequests, "batch"}});
 }
 
-TEST_F(BadInput, ARequestMayNotSpanTwoRegistrations) {
+TEST_F(BadInputTest, ARequestMayNotSpanTwoRegistrations) {
   start();
   std::vector<char> pair(32);
   ASSERT_OK(engine->registerLocalMemory(pair.data(), 16));
@@ -169,7 +175,7 @@ TEST_F(BadInput, ARequestMayNotSpanTwoRegistrations) {
   EXPECT_TRUE(failsWith(engine->transferSync({across}), "past the end"));
 }
 
-TEST_F(BadInput, AMadeUpOrFreedBatchIsNamed) {
+TEST_F(BadInputTest, AMadeUpOrFreedBatchIsNamed) {
   start();
   const BatchID freed = submit();
   ASSERT_OK(engine->freeBatch(freed));
@@ -184,20 +190,20 @@ TEST_F(BadInput, AMadeUpOrFreedBatchIsNamed) {
           engine->getTaskReport(id, 0, task), engine->progressBatch(id, status),
           engine->waitTransferCompletion(id), engine->cancelTransfer(id),
           engine->cancelTransfer(id, 0), engine->freeBatch(id)}) {
-      expectRefused({{result, Code::kNotFound, name.c_str()}});
+      expectErrors({{result, Code::kNotFound, name.c_str()}});
     }
   }
   EXPECT_EQ(engine->allocateBatch(0), 0U);
 }
 
-TEST_F(BadInput, AMadeUpTaskSegmentOrTransportIsNamed) {
+TEST_F(BadInputTest, AMadeUpTaskSegmentOrTransportIsNamed) {
   start();
   const BatchID batch = submit();
   TransferStatus status;
   TaskReport task;
   SegmentInfo info;
   SegmentID handle = 99;
-  expectRefused({
+  expectErrors({
       {engine->getTransferStatus(batch, 1, status), Code::kInvalidArgument, "task 1"},
       {engine->getTaskReport(batch, 1, task), Code::kInvalidArgument, "task 1"},
       {engine->cancelTransfer(batch, 1), Code::kInvalidArgument, "task 1"},
@@ -215,7 +221,7 @@ TEST_F(BadInput, AMadeUpTaskSegmentOrTransportIsNamed) {
   EXPECT_EQ(report(submit()).transport, RDMA);
 }
 
-TEST_F(BadInput, AHugeBatchCostsNothingUntilItIsFilled) {
+TEST_F(BadInputTest, AHugeBatchCostsNothingUntilItIsFilled) {
   start();
   EXPECT_EQ(engine->allocateBatch(kHuge), 0U);
   const BatchID batch = engine->allocateBatch(std::numeric_limits<int>::max());
@@ -223,12 +229,12 @@ TEST_F(BadInput, AHugeBatchCostsNothingUntilItIsFilled) {
   EXPECT_EQ(poll(batch), COMPLETED);
 }
 
-TEST_F(BadInput, WrongMemoryIsNamedAndTheRegistrationsStay) {
+TEST_F(BadInputTest, WrongMemoryIsNamedAndTheRegistrationsStay) {
   start();
   std::vector<char> other(64);
   ASSERT_OK(engine->registerLocalMemory(&other[16], 16, kGlobalReadOnly));
   void* block = nullptr;
-  expectRefused({
+  expectErrors({
       {engine->registerLocalMemory(&other[16], 16), Code::kInvalidArgument, "overlaps"},
       {engine->registerLocalMemory(&other[1], 16), Code::kInvalidArgument, "overlaps"},
       {engine->registerLocalMemory(&other[31], 16), Code::kInvalidArgument, "overlaps"},
@@ -255,9 +261,9 @@ TEST_F(BadInput, WrongMemoryIsNamedAndTheRegistrationsStay) {
   EXPECT_EQ(rdma->calls("removeMemoryBuffer"), 1);
 }
 
-using Memory = FakedEngine;
+using MemoryApiTest = FakeTransportEngineTest;
 
-TEST_F(Memory, AnAllocationIsAlignedAndCannotBeFreedWhileRegistered) {
+TEST_F(MemoryApiTest, AnAllocationIsAlignedAndCannotBeFreedWhileRegistered) {
   start();
   void* block = nullptr;
   ASSERT_OK(engine->allocateLocalMemory(&block, 5000));
@@ -271,65 +277,65 @@ TEST_F(Memory, AnAllocationIsAlignedAndCannotBeFreedWhileRegistered) {
   EXPECT_FALSE(engine->freeLocalMemory(block).ok());
 }
 
-TEST_F(Memory, RegisteringFailsOnlyIfNoTransportTakesTheBuffer) {
+TEST_F(MemoryApiTest, RegisteringFailsOnlyIfNoTransportTakesTheBuffer) {
   start();
   std::vector<char> other(16);
-  rdma->script({.add_memory = Status::InternalError("cannot pin")});
-  tcp->script({.claims_buffers = false});
+  rdma->setBehaviour({.add_memory = Status::InternalError("cannot pin")});
+  tcp->setBehaviour({.claims_buffers = false});
   EXPECT_TRUE(failsWith(engine->registerLocalMemory(other.data(), 16), "cannot pin"));
 
-  tcp->script({});
+  tcp->setBehaviour({});
   ASSERT_OK(engine->registerLocalMemory(other.data(), 16));
   Request request = write();
   request.source = other.data();
   EXPECT_OK(engine->transferSync({request}));
-  EXPECT_EQ(rdma->lengths(), Lengths{});
+  EXPECT_EQ(rdma->lengths(), RequestLengths{});
 
-  rdma->script({});
+  rdma->setBehaviour({});
   EXPECT_TRUE(
       eventually([&] { return engine->transferSync({request}).ok() && !rdma->lengths().empty(); }));
   engine.reset();
 }
 
-TEST_F(Memory, UnregisteringFailsItsTasksWithoutWaitingOnTheirStatus) {
-  rdma->script({.outcome = PENDING});
+TEST_F(MemoryApiTest, UnregisteringFailsItsTasksWithoutWaitingOnTheirStatus) {
+  rdma->setBehaviour({.outcome = PENDING});
   start();
   std::vector<char> other(16);
   ASSERT_OK(engine->registerLocalMemory(other.data(), 16));
-  Request doomed = write();
-  doomed.source = other.data();
+  Request on_other = write();
+  on_other.source = other.data();
   const BatchID batch = engine->allocateBatch(2);
-  ASSERT_OK(engine->submitTransfer(batch, {doomed, write()}));
+  ASSERT_OK(engine->submitTransfer(batch, {on_other, write()}));
 
   ASSERT_OK(engine->unregisterLocalMemory(other.data(), 16));
   EXPECT_EQ(rdma->calls("removeMemoryBuffer"), 1);
   EXPECT_EQ(tcp->calls("removeMemoryBuffer"), 1);
   EXPECT_TRUE(eventually([&] { return pollTasks(batch)[0] != PENDING; }));
-  EXPECT_EQ(pollTasks(batch), (Statuses{FAILED, PENDING}));
+  EXPECT_EQ(pollTasks(batch), (TaskStatuses{FAILED, PENDING}));
   EXPECT_EQ(report(batch).reason, FailureReason::kUnregistered);
-  EXPECT_EQ(tcp->lengths(), Lengths{});
-  EXPECT_TRUE(failsWith(engine->transferSync({doomed}), "registered"));
+  EXPECT_EQ(tcp->lengths(), RequestLengths{});
+  EXPECT_TRUE(failsWith(engine->transferSync({on_other}), "registered"));
 }
 
-TEST_F(Memory, UnregisteringEndsOnlyWhenEveryTransportHasLetGo) {
-  tcp->script({.holds_withdrawals = true});
+TEST_F(MemoryApiTest, UnregisteringEndsOnlyWhenEveryTransportHasReleasedIt) {
+  tcp->setBehaviour({.holds_withdrawals = true});
   start();
-  std::atomic<int> answers = 0;
-  engine->unregisterLocalMemory(buffer.data(), 0, [&](const Status& s) { answers += s.ok(); });
+  std::atomic<int> callbacks = 0;
+  engine->unregisterLocalMemory(buffer.data(), 0, [&](const Status& s) { callbacks += s.ok(); });
   EXPECT_TRUE(eventually([&] { return tcp->calls("withdrawMemoryBuffer") == 1; }));
-  linger();
-  EXPECT_EQ(answers, 0);
+  sleepBriefly();
+  EXPECT_EQ(callbacks, 0);
   EXPECT_FALSE(engine->transferSync({write()}).ok());
 
   tcp->finishWithdrawals();
-  EXPECT_TRUE(eventually([&] { return answers == 1; }));
+  EXPECT_TRUE(eventually([&] { return callbacks == 1; }));
   EXPECT_OK(engine->registerLocalMemory(buffer.data(), buffer.size()));
 }
 
-using Callbacks = FakedEngine;
+using CallbackTest = FakeTransportEngineTest;
 
-TEST_F(Callbacks, OnProgressRunsOnTheEnginesThreadAndMayPollAndFree) {
-  rdma->script({.outcome = PENDING});
+TEST_F(CallbackTest, OnProgressRunsOnTheEnginesThreadAndMayPollAndFree) {
+  rdma->setBehaviour({.outcome = PENDING});
   start();
   std::promise<std::thread::id> freed_on;
   std::atomic<BatchID> batch = 0;
@@ -343,12 +349,12 @@ TEST_F(Callbacks, OnProgressRunsOnTheEnginesThreadAndMayPollAndFree) {
   rdma->notify(0);
   EXPECT_NE(freed_on.get_future().get(), std::this_thread::get_id());
 
-  // A second call would find no batch, and fail the test.
+  // A second callback would find that the batch is gone, and fail the test.
   rdma->notify(0);
   engine.reset();
 }
 
-TEST_F(Callbacks, TheBlockingFormsAreRefusedInOneAndDoNothing) {
+TEST_F(CallbackTest, TheBlockingFormsAreRefusedInOneAndDoNothing) {
   start();
   const BatchID batch = submit();
   std::promise<std::vector<Status>> results;
@@ -363,12 +369,12 @@ TEST_F(Callbacks, TheBlockingFormsAreRefusedInOneAndDoNothing) {
   for (const Status& status : results.get_future().get()) EXPECT_TRUE(failsWith(status, "block"));
 
   EXPECT_OK(engine->transferSync({write(3)}));
-  EXPECT_EQ(rdma->lengths(), (Lengths{1, 3}));
+  EXPECT_EQ(rdma->lengths(), (RequestLengths{1, 3}));
   EXPECT_EQ(rdma->calls("fencePeer"), 1);
 }
 
-TEST_F(Callbacks, EachRunsOnceBeforeTheDestructorReturns) {
-  tcp->script({.holds_withdrawals = true});
+TEST_F(CallbackTest, EachRunsOnceBeforeTheDestructorReturns) {
+  tcp->setBehaviour({.holds_withdrawals = true});
   start();
   std::vector<int> runs(6);
   const auto count = [&](int which) { return [&runs, which](auto&&...) { ++runs[which]; }; };

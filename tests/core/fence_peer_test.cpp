@@ -1,4 +1,4 @@
-// The names that `fencePeer` takes.
+// Tests of the names and aliases that `fencePeer` accepts.
 #include <future>
 
 #include "engine/testing/protocol_socket.h"
@@ -8,79 +8,81 @@
 namespace moonquake::test {
 namespace {
 
-class FenceNames : public Peers {
+class FencePeerNameTest : public EnginePairTest {
  protected:
-  std::string nearAt(const std::string& host) const {
-    return host + ":" + std::to_string(near->getRpcServerAddress().port);
+  std::string initiatorAt(const std::string& host) const {
+    return host + ":" + std::to_string(initiator->getRpcServerAddress().port);
   }
 };
-INSTANTIATE_TEST_SUITE_P(Over, FenceNames, testing::Values(TCP), [](const auto&) { return "tcp"; });
+INSTANTIATE_TEST_SUITE_P(Over, FencePeerNameTest, testing::Values(TCP),
+                         [](const auto&) { return "tcp"; });
 
-TEST_P(FenceNames, AnAliasFencesThePeer) {
+TEST_P(FencePeerNameTest, AnAliasFencesThePeer) {
   for (const char* host : {"localhost", "LOCALHOST", "127.1", "[::ffff:127.0.0.1]"}) {
     SCOPED_TRACE(host);
     reopen();
-    ASSERT_OK(far->fencePeer(nearAt(host)));
+    ASSERT_OK(target->fencePeer(initiatorAt(host)));
     EXPECT_EQ(write(), Reason::kFenced);
   }
-  EXPECT_TRUE(farIsBlank());
+  EXPECT_TRUE(targetIsZero());
 }
 
-TEST_P(FenceNames, AnAddressFencesAPeerThatIsNamedAfterItsHost) {
-  const std::string name = nearAt("127.0.0.1");
-  // So the name is also that of an earlier initiator, which has gone.
-  start(near, {{"rpc_server_hostname", "localhost"},
-               {"rpc_server_port", std::to_string(near->getRpcServerAddress().port)}});
+TEST_P(FencePeerNameTest, AnAddressFencesAPeerThatIsNamedAfterItsHost) {
+  const std::string name = initiatorAt("127.0.0.1");
+  // After this restart, `name` is also the name of an earlier initiator that has exited.
+  start(initiator, {{"rpc_server_hostname", "localhost"},
+                    {"rpc_server_port", std::to_string(initiator->getRpcServerAddress().port)}});
   reopen();
-  ASSERT_OK(far->fencePeer(name));
+  ASSERT_OK(target->fencePeer(name));
   EXPECT_EQ(write(), Reason::kFenced);
 }
 
-TEST_P(FenceNames, APeerThatDoesNotAnswerIsFencedByAliasAndAgain) {
-  // Its executor never runs, so it is as silent as a stopped process.
+TEST_P(FencePeerNameTest, APeerThatDoesNotAnswerIsFencedByAliasAndAgain) {
+  // The executor never runs, so the peer is as unresponsive as a stopped process.
   const auto stopped = Env::system()->makeExecutor("stopped");
   std::unique_ptr<Listener> listener;
   ASSERT_OK(stopped->listen({"127.0.0.1"}, Purpose::kControl, [](auto) {}, listener));
   const std::string port = std::to_string(listener->port());
-  const Socket control(far->getRpcServerAddress().port);
-  control.call(Hello{{}, "127.0.0.1:" + port, 1, far->getSegmentName()});
-  ASSERT_OK(far->fencePeer("localhost:" + port));
+  const ProtocolSocket control(target->getRpcServerAddress().port);
+  control.call(HelloRequest{{}, "127.0.0.1:" + port, 1, target->getSegmentName()});
+  ASSERT_OK(target->fencePeer("localhost:" + port));
   EXPECT_TRUE(control.closedByPeer());
-  EXPECT_OK(far->fencePeer("localhost:" + port));
-  EXPECT_OK(far->fencePeer("127.0.0.1:" + port));
+  EXPECT_OK(target->fencePeer("localhost:" + port));
+  EXPECT_OK(target->fencePeer("127.0.0.1:" + port));
 }
 
-TEST_P(FenceNames, ANameThatMatchesNoInitiatorIsAnError) {
-  const TransferEngine stranger(makeConfig({{"transports/rdma/enable", "false"}}));
-  for (const std::string& name : {stranger.getSegmentName(), far->getSegmentName()}) {
-    const Status status = far->fencePeer(name);
+TEST_P(FencePeerNameTest, ANameThatMatchesNoInitiatorIsAnError) {
+  const TransferEngine unrelated(makeConfig({{"transports/rdma/enable", "false"}}));
+  for (const std::string& name : {unrelated.getSegmentName(), target->getSegmentName()}) {
+    const Status status = target->fencePeer(name);
     EXPECT_EQ(status.code(), Status::Code::kNotFound);
     EXPECT_TRUE(failsWith(status, name));
   }
-  EXPECT_EQ(near->fencePeer(far->getSegmentName()).code(), Status::Code::kNotFound);
+  EXPECT_EQ(initiator->fencePeer(target->getSegmentName()).code(), Status::Code::kNotFound);
   EXPECT_EQ(write(), Reason::kNone);
 }
 
-TEST_P(FenceNames, AForwardedPortFencesThePeerBehindItAlsoOnceItHasClosed) {
+TEST_P(FencePeerNameTest, AForwardedPortFencesThePeerBehindItAlsoOnceItHasClosed) {
   std::promise<Status> fenced;
   std::string alias;
   {
-    const Socket forwarder([&](std::uint16_t port) {
+    const ProtocolSocket forwarder([&](std::uint16_t port) {
       alias = "127.0.0.1:" + std::to_string(port);
-      far->fencePeer(alias, [&](const Status& status) { fenced.set_value(status); });
+      target->fencePeer(alias, [&](const Status& status) { fenced.set_value(status); });
     });
     const std::string hello =
         forwarder.read(frameLength(forwarder.read(kFrameLengthBytes)).value_or(0));
-    forwarder.write(encodeFrame(MessageType::kReply, decodeFrame(hello).value_or(Frame{}).call,
-                                Hello::Reply{near->getSegmentName(), {.incarnation = 7}}));
+    forwarder.write(
+        encodeFrame(MessageType::kReply, decodeFrame(hello).value_or(ControlFrame{}).call_id,
+                    HelloRequest::Reply{initiator->getSegmentName(), {.incarnation = 7}}));
     ASSERT_OK(fenced.get_future().get());
   }
   EXPECT_EQ(write(), Reason::kFenced);
-  EXPECT_OK(far->fencePeer(alias));
+  EXPECT_OK(target->fencePeer(alias));
 }
 
-struct SilentResolverEnv final : ForwardingEnv {
-  struct SilentExecutor final : ForwardingExecutor {
+struct HangingResolverEnv final : ForwardingEnv {
+  struct HangingResolverExecutor final : ForwardingExecutor {
     using ForwardingExecutor::ForwardingExecutor;
     Status listen(const Address& address, Purpose purpose, AcceptHandler on_accept,
                   std::unique_ptr<Listener>& listener) override {
@@ -94,26 +96,27 @@ struct SilentResolverEnv final : ForwardingEnv {
     }
   };
 
-  SilentResolverEnv() : ForwardingEnv(Env::system()) {}
+  HangingResolverEnv() : ForwardingEnv(Env::system()) {}
   std::unique_ptr<Executor> makeExecutor(std::string_view name) override {
-    return std::make_unique<SilentExecutor>(inner_, name);
+    return std::make_unique<HangingResolverExecutor>(inner_, name);
   }
 };
 
-TEST_P(FenceNames, AResolverThatHangsHoldsUpNothingElse) {
-  far.env = std::make_shared<SilentResolverEnv>();
-  start(far);
+TEST_P(FencePeerNameTest, AResolverThatHangsHoldsUpNothingElse) {
+  target.env = std::make_shared<HangingResolverEnv>();
+  start(target);
   reopen();
   std::promise<Status> fenced;
-  far->fencePeer(nearAt("localhost"), [&](const Status& status) { fenced.set_value(status); });
+  target->fencePeer(initiatorAt("localhost"),
+                    [&](const Status& status) { fenced.set_value(status); });
   EXPECT_EQ(write(), Reason::kNone);
-  EXPECT_OK(far->fencePeer(near->getSegmentName()));
-  EXPECT_OK(far->shutdown());
+  EXPECT_OK(target->fencePeer(initiator->getSegmentName()));
+  EXPECT_OK(target->shutdown());
   EXPECT_TRUE(failsWith(fenced.get_future().get(), "shut down"));
 
-  start(far, {{"control_timeout", "500ms"}});
+  start(target, {{"control_timeout", "500ms"}});
   reopen();
-  EXPECT_EQ(far->fencePeer(nearAt("localhost")).code(), Status::Code::kTimeout);
+  EXPECT_EQ(target->fencePeer(initiatorAt("localhost")).code(), Status::Code::kTimeout);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Where an engine agrees to listen, and what is left of its sockets when its process has died.
+// Tests of which addresses an engine agrees to listen on, and of what happens to its sockets when
+// its process dies.
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -12,23 +13,23 @@
 #include <string>
 
 #include "engine/testing/engine_fixture.h"
+#include "engine/testing/files.h"
 #include "engine/testing/forked_process.h"
-#include "engine/testing/sockets.h"
 #include "faultproxy/decorators/env/forwarding_env.h"
 
 namespace moonquake::test {
 namespace {
 
-/// Stands for a resolver with surprising answers.
-class RenamingEnv : public ForwardingEnv {
+/// An Env whose host names resolve to surprising addresses.
+class FakeResolverEnv : public ForwardingEnv {
  public:
-  RenamingEnv() : ForwardingEnv(Env::system()) {}
+  FakeResolverEnv() : ForwardingEnv(Env::system()) {}
   std::unique_ptr<Executor> makeExecutor(std::string_view name) override {
-    return std::make_unique<Renamer>(inner_, name);
+    return std::make_unique<FakeResolverExecutor>(inner_, name);
   }
 
  private:
-  struct Renamer : ForwardingExecutor {
+  struct FakeResolverExecutor : ForwardingExecutor {
     using ForwardingExecutor::ForwardingExecutor;
     Status listen(const Address& address, Purpose purpose, AcceptHandler on_accept,
                   std::unique_ptr<Listener>& listener) override {
@@ -44,71 +45,73 @@ class RenamingEnv : public ForwardingEnv {
   };
 };
 
-/// In a network namespace with no link, where any address can be bound and none can be reached.
-class OffLoopback : public testing::Test {
+/// Starts engines in a network namespace with no link, where any address can be bound and none can
+/// be reached.
+class NonLoopbackListenTest : public testing::Test {
  protected:
   void SetUp() override {
-    const std::string obstacle = child_.run([](int&, const std::string&) -> std::string {
+    const std::string skip_reason = child_.run([](int&, const std::string&) -> std::string {
       if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) return "namespaces are not allowed here";
       std::ofstream any_address("/proc/sys/net/ipv4/ip_nonlocal_bind");
       return any_address << "1" << std::flush ? "" : "/proc/sys is read-only here";
     });
-    if (!obstacle.empty()) GTEST_SKIP() << obstacle;
+    if (!skip_reason.empty()) GTEST_SKIP() << skip_reason;
   }
 
-  /// Takes a host, and perhaps a key and a value. Gives why the engine did not start, or "".
-  std::string start(const std::string& words) {
+  /// `args` is a host, optionally followed by a setting's key and value. Returns why the engine did
+  /// not start, or "".
+  std::string start(const std::string& args) {
     return child_.run(
         [](int&, const std::string& given) {
           std::istringstream in(given);
-          Settings settings;
+          SettingsMap settings;
           in >> settings["rpc_server_hostname"];
           if (std::string key; in >> key) in >> settings[key];
           const TransferEngine engine(makeConfig(settings, {{"log_level", "off"}}),
-                                      {.env = std::make_shared<RenamingEnv>()});
+                                      {.env = std::make_shared<FakeResolverEnv>()});
           return std::string(engine.startStatus().message());
         },
-        words);
+        args);
   }
 
  private:
-  Child<int> child_;
+  ForkedProcess<int> child_;
 };
 
-TEST_F(OffLoopback, AnEngineWithNoTokenRefusesToStartAndNamesBothCures) {
-  const std::string refusal = start("192.0.2.1");
-  EXPECT_NE(refusal.find("auth_token"), std::string::npos) << refusal;
-  EXPECT_NE(refusal.find("allow_unauthenticated: true"), std::string::npos) << refusal;
-  EXPECT_EQ(start("192.0.2.1 allow_unauthenticated false"), refusal);
+TEST_F(NonLoopbackListenTest, AnEngineWithNoTokenRefusesToStartAndNamesBothFixes) {
+  const std::string error = start("192.0.2.1");
+  EXPECT_NE(error.find("auth_token"), std::string::npos) << error;
+  EXPECT_NE(error.find("allow_unauthenticated: true"), std::string::npos) << error;
+  EXPECT_EQ(start("192.0.2.1 allow_unauthenticated false"), error);
   EXPECT_EQ(start("192.0.2.1 allow_unauthenticated true"), "");
   EXPECT_EQ(start("192.0.2.1 auth_token long-enough-to-be-a-token"), "");
 }
 
-TEST_F(OffLoopback, TheAddressThatIsBoundCountsAndNotItsName) {
+TEST_F(NonLoopbackListenTest, TheAddressThatIsBoundCountsAndNotItsName) {
   EXPECT_TRUE(start("localhost").starts_with("localhost (192.0.2.1) is not a loopback address"));
   EXPECT_TRUE(start("wildcard").starts_with("wildcard (0.0.0.0) is not a loopback address"));
   EXPECT_EQ(start("node7"), "");
 }
 
-/// A process with an engine, whose forked child outlives it.
-class ForkedChild : public testing::Test {
+/// Runs an engine in a process whose forked child outlives it.
+class ForkedChildTest : public testing::Test {
  protected:
-  struct Parent {
+  struct ParentState {
     std::unique_ptr<TransferEngine> engine;
     std::string memory = "....";
   };
 
-  static std::unique_ptr<TransferEngine> startEngine(const Settings& settings = {}) {
+  static std::unique_ptr<TransferEngine> startEngine(const SettingsMap& settings = {}) {
     return std::make_unique<TransferEngine>(makeConfig(
         settings, {{"transfer_timeout", "60s"}, {"control_timeout", "60s"}, {"log_level", "off"}}));
   }
 
   void SetUp() override {
-    // So that the orphan becomes this process's to reap.
+    // As a subreaper, this process inherits the orphan and can reap it.
     ASSERT_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
-    parent.run([](Parent&, const std::string&) { return std::string(); });
-    sockets_of_the_test = socketsOf(parent.pid());
-    name = parent.run([](Parent& state, const std::string&) {
+    parent.run([](ParentState&, const std::string&) { return std::string(); });
+    inherited_sockets = socketsOf(parent.pid());
+    name = parent.run([](ParentState& state, const std::string&) {
       state.engine = startEngine({{"transports/rdma/enable", "false"}});
       state.engine->registerLocalMemory(state.memory.data(), state.memory.size());
       return state.engine->getSegmentName();
@@ -123,12 +126,12 @@ class ForkedChild : public testing::Test {
   }
 
   void forkAndDie() {
-    orphan = std::stoi(parent.run([](Parent&, const std::string&) {
+    orphan = std::stoi(parent.run([](ParentState&, const std::string&) {
       std::array<int, 2> ready{};
       if (pipe(ready.data()) != 0) return std::string("0");
       const pid_t child = fork();
       if (child == 0) {
-        // Its end of the pipe closes after the fork handlers have run.
+        // The child closes its end of the pipe only after the fork handlers have run.
         close(ready[1]);
         _exit(static_cast<int>(sleep(120)));
       }
@@ -140,20 +143,21 @@ class ForkedChild : public testing::Test {
     parent.kill();
   }
 
-  Child<Parent> parent;
-  std::set<std::string> sockets_of_the_test;
+  ForkedProcess<ParentState> parent;
+  std::set<std::string> inherited_sockets;
   std::string name;
   pid_t orphan = 0;
 };
 
-TEST_F(ForkedChild, KeepsNoPortOfItsDeadParentBusy) {
+TEST_F(ForkedChildTest, KeepsNoPortOfItsDeadParentBusy) {
   forkAndDie();
   EXPECT_OK(startEngine({{"rpc_server_port", name.substr(name.find(':') + 1)}})->startStatus());
-  // That also covers the data port and the Unix socket, whose addresses this test does not know.
-  EXPECT_EQ(socketsOf(orphan), sockets_of_the_test);
+  // Comparing sockets also covers the data port and the Unix socket, whose addresses this test does
+  // not know.
+  EXPECT_EQ(socketsOf(orphan), inherited_sockets);
 }
 
-TEST_F(ForkedChild, DoesNotHideItsParentsDeathFromPeers) {
+TEST_F(ForkedChildTest, DoesNotHideItsParentsDeathFromPeers) {
   std::string bytes = "abcd";
   const auto peer = startEngine();
   SegmentID segment = 0;
@@ -164,7 +168,7 @@ TEST_F(ForkedChild, DoesNotHideItsParentsDeathFromPeers) {
   const Request write{Request::WRITE, bytes.data(), segment, info.buffers.at(0).base, bytes.size()};
   ASSERT_OK(peer->transferSync({write}));
   forkAndDie();
-  EXPECT_EQ(socketsOf(orphan), sockets_of_the_test);
+  EXPECT_EQ(socketsOf(orphan), inherited_sockets);
   EXPECT_TRUE(failsWith(peer->transferSync({write}), "peer_down"));
 }
 

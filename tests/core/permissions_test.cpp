@@ -1,4 +1,5 @@
-// The target enforces permissions itself. A script plays an initiator that skips its own checks.
+// The target must enforce permissions itself. These tests act as an initiator that skips its own
+// checks.
 #include <moonquake/forwarding_verbs.h>
 
 #include "engine/testing/protocol_socket.h"
@@ -8,52 +9,52 @@
 namespace moonquake::test {
 namespace {
 
-class Permissions : public Peers {
+class TargetPermissionTest : public EnginePairTest {
  protected:
-  /// `far` gets a buffer of each permission, in that order.
-  void serve(std::shared_ptr<Verbs> verbs) {
-    start(far, {}, std::move(verbs));
-    ASSERT_OK(far->unregisterLocalMemory(far.memory.data()));
+  /// Starts the target with one buffer for each permission, in the order of the enum.
+  void startTarget(std::shared_ptr<Verbs> verbs) {
+    start(target, {}, std::move(verbs));
+    ASSERT_OK(target->unregisterLocalMemory(target.memory.data()));
     for (const Permission perm : {kLocalReadWrite, kGlobalReadOnly, kGlobalReadWrite}) {
-      ASSERT_OK(far->registerLocalMemory(&far.memory[perm * kBytes], kBytes, perm));
+      ASSERT_OK(target->registerLocalMemory(&target.memory[perm * kBytes], kBytes, perm));
     }
-    control.emplace(far->getRpcServerAddress().port);
-    token = control->call(Hello{{}, "127.0.0.1:1", 1, far->getSegmentName()}).token;
-    regions = control->call(Describe{}).regions;
+    control.emplace(target->getRpcServerAddress().port);
+    token = control->call(HelloRequest{{}, "127.0.0.1:1", 1, target->getSegmentName()}).token;
+    regions = control->call(DescribeRequest{}).regions;
     ASSERT_EQ(regions.size(), 3U);
   }
 
   bool overTcp(Request::OpCode opcode, const RegionInfo& region, std::uint64_t address) {
-    const Socket data(control->call(tcp::AskPort{}).port);
-    data.say(tcp::Join::kType, 0, tcp::Join{token, ++connections});
-    EXPECT_EQ(data.readOp(), tcp::Op::kJoined);
-    data.writeHeader(
-        {opcode == Request::WRITE ? tcp::Op::kWrite : tcp::Op::kRead, kBytes, region.id, address});
-    if (opcode == Request::WRITE) data.write(near.memory.substr(0, kBytes));
-    return data.readOp() == tcp::Op::kDone;
+    const ProtocolSocket data(control->call(tcp::DataPortRequest{}).port);
+    data.sendFrame(tcp::JoinRequest::kType, 0, tcp::JoinRequest{token, ++connections});
+    EXPECT_EQ(data.readOp(), tcp::MessageOp::kJoined);
+    data.writeHeader({opcode == Request::WRITE ? tcp::MessageOp::kWrite : tcp::MessageOp::kRead,
+                      kBytes, region.id, address});
+    if (opcode == Request::WRITE) data.write(initiator.memory.substr(0, kBytes));
+    return data.readOp() == tcp::MessageOp::kDone;
   }
 
-  /// On a QP of its own, since a refusal ends one.
+  /// Each request uses a new QP, since an access error puts the QP into the error state.
   bool overRdma(Request::OpCode opcode, std::uint32_t rkey, std::uint64_t address) {
-    Verbs& verbs = *near.device;
+    Verbs& verbs = *initiator.device;
     ibv_context* context = verbs.openDevice(verbs.deviceNames().at(0));
     ibv_pd* pd = verbs.allocPd(context);
     ibv_cq* cq = verbs.createCq(context, 1);
     std::string bytes(kBytes, 'x');
     ibv_mr* mr = verbs.regMr(pd, bytes.data(), kBytes, IBV_ACCESS_LOCAL_WRITE);
-    ibv_qp_init_attr shape{
+    ibv_qp_init_attr init_attr{
         .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
-    ibv_qp* qp = verbs.createQp(pd, &shape);
+    ibv_qp* qp = verbs.createQp(pd, &init_attr);
     connect(qp);
 
     ibv_sge local{addressOf(bytes.data()), kBytes, mr->lkey};
-    ibv_send_wr work{.sg_list = &local,
-                     .num_sge = 1,
-                     .opcode = opcode == Request::WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
-                     .send_flags = IBV_SEND_SIGNALED};
-    work.wr.rdma = {address, rkey};
-    ibv_send_wr* refused = nullptr;
-    EXPECT_EQ(verbs.postSend(qp, &work, &refused), 0);
+    ibv_send_wr wr{.sg_list = &local,
+                   .num_sge = 1,
+                   .opcode = opcode == Request::WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+                   .send_flags = IBV_SEND_SIGNALED};
+    wr.wr.rdma = {address, rkey};
+    ibv_send_wr* bad_wr = nullptr;
+    EXPECT_EQ(verbs.postSend(qp, &wr, &bad_wr), 0);
     ibv_wc completion{};
     EXPECT_TRUE(eventually([&] { return verbs.pollCq(cq, 1, &completion) == 1; }));
     EXPECT_TRUE(completion.status == IBV_WC_SUCCESS || completion.status == IBV_WC_REM_ACCESS_ERR);
@@ -66,21 +67,22 @@ class Permissions : public Peers {
   }
 
   void connect(ibv_qp* qp) {
-    const rdma::QpAddress ours{softGid(0, 0), 0, qp->qp_num, 0, IBV_MTU_1024, 1};
-    // An access error makes the target close its end, so each try has a session of its own.
-    control.emplace(far->getRpcServerAddress().port);
-    control->call(Hello{{}, "127.0.0.1:1", 1, far->getSegmentName()});
-    const rdma::QpAddress theirs = control->call(rdma::Connect{++connections, 0, ours}).to;
+    const rdma::QpAddress local_address{softGid(0, 0), 0, qp->qp_num, 0, IBV_MTU_1024, 1};
+    // An access error makes the target close its end, so each request also uses a new session.
+    control.emplace(target->getRpcServerAddress().port);
+    control->call(HelloRequest{{}, "127.0.0.1:1", 1, target->getSegmentName()});
+    const rdma::QpAddress remote_address =
+        control->call(rdma::ConnectRequest{++connections, 0, local_address}).to;
     ibv_qp_attr attr{.path_mtu = IBV_MTU_1024,
-                     .rq_psn = theirs.first_psn,
-                     .dest_qp_num = theirs.qp_number,
+                     .rq_psn = remote_address.first_psn,
+                     .dest_qp_num = remote_address.qp_number,
                      .ah_attr = {.grh = {.hop_limit = 1}, .is_global = 1, .port_num = 1},
                      .max_rd_atomic = 1,
                      .max_dest_rd_atomic = 1,
                      .port_num = 1,
                      .timeout = 22,
                      .retry_cnt = 6};
-    std::ranges::copy(theirs.gid, attr.ah_attr.grh.dgid.raw);
+    std::ranges::copy(remote_address.gid, attr.ah_attr.grh.dgid.raw);
     const std::vector<std::pair<ibv_qp_state, int>> steps = {
         {IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS},
         {IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
@@ -89,73 +91,74 @@ class Permissions : public Peers {
                           IBV_QP_MAX_QP_RD_ATOMIC}};
     for (const auto& [state, mask] : steps) {
       attr.qp_state = state;
-      EXPECT_EQ(near.device->modifyQp(qp, &attr, mask | IBV_QP_STATE), 0);
+      EXPECT_EQ(initiator.device->modifyQp(qp, &attr, mask | IBV_QP_STATE), 0);
     }
   }
 
   static constexpr std::uint32_t kBytes = 64;
-  std::optional<Socket> control;
+  std::optional<ProtocolSocket> control;
   std::uint64_t token = 0;
   std::uint64_t connections = 0;
   std::vector<RegionInfo> regions;
 };
-INSTANTIATE_TEST_SUITE_P(Over, Permissions, testing::Values(RDMA, TCP),
+INSTANTIATE_TEST_SUITE_P(Over, TargetPermissionTest, testing::Values(RDMA, TCP),
                          [](const auto& type) { return std::string(toString(type.param)); });
 
-TEST_P(Permissions, HoldEvenAgainstOneThatHasGuessedEveryKey) {
-  struct Spy : ForwardingVerbs {
+TEST_P(TargetPermissionTest, HoldEvenAgainstOneThatHasGuessedEveryKey) {
+  struct RkeyRecordingVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     ibv_mr* regMr(ibv_pd* pd, void* addr, std::size_t length, int access) override {
       ibv_mr* mr = ForwardingVerbs::regMr(pd, addr, length, access);
       if (mr != nullptr && length == kBytes) {
-        rkeys.try_emplace(addressOf(addr), mr->rkey);  // The first NIC's.
+        rkeys.try_emplace(addressOf(addr), mr->rkey);  // This keeps the first NIC's rkey.
       }
       return mr;
     }
     std::map<std::uint64_t, std::uint32_t> rkeys;
   };
-  const auto spy = std::make_shared<Spy>(far.device);
-  serve(spy);
+  const auto recorder = std::make_shared<RkeyRecordingVerbs>(target.device);
+  startTarget(recorder);
 
   for (const RegionInfo& key : regions) {
-    for (const RegionInfo& place : regions) {
+    for (const RegionInfo& region : regions) {
       for (const Request::OpCode opcode : {Request::READ, Request::WRITE}) {
-        const bool done = GetParam() == TCP ? overTcp(opcode, key, place.base)
-                                            : overRdma(opcode, spy->rkeys.at(key.base), place.base);
+        const bool done = GetParam() == TCP
+                              ? overTcp(opcode, key, region.base)
+                              : overRdma(opcode, recorder->rkeys.at(key.base), region.base);
         const Permission needed = opcode == Request::READ ? kGlobalReadOnly : kGlobalReadWrite;
-        EXPECT_EQ(done, key.id == place.id && place.perm >= needed)
-            << "opcode " << opcode << " on " << place.perm << " with the key of " << key.perm;
+        EXPECT_EQ(done, key.id == region.id && region.perm >= needed)
+            << "opcode " << opcode << " on " << region.perm << " with the key of " << key.perm;
       }
     }
   }
-  ASSERT_OK(far->shutdown());
-  EXPECT_TRUE(farIsBlank(0, 2 * kBytes));
-  EXPECT_FALSE(farIsBlank(2 * kBytes));
+  ASSERT_OK(target->shutdown());
+  EXPECT_TRUE(targetIsZero(0, 2 * kBytes));
+  EXPECT_FALSE(targetIsZero(2 * kBytes));
 }
 
-TEST_P(Permissions, LocalMemoryYieldsNoKeyAndNoChecksum) {
-  serve(far.device);
+TEST_P(TargetPermissionTest, LocalMemoryYieldsNoKeyAndNoChecksum) {
+  startTarget(target.device);
   for (const RegionInfo& named : regions) {
-    for (const RegionInfo& place : regions) {
-      const Checksum::Reply sum = control->call(Checksum{named.id, place.base, 1});
-      EXPECT_EQ(sum.found, named.id == place.id && place.perm != kLocalReadWrite);
+    for (const RegionInfo& region : regions) {
+      const ChecksumRequest::Reply sum = control->call(ChecksumRequest{named.id, region.base, 1});
+      EXPECT_EQ(sum.found, named.id == region.id && region.perm != kLocalReadWrite);
       EXPECT_EQ(sum.found, sum.hash != 0);
     }
-    control->say(rdma::AskKeys::kType, 1, rdma::AskKeys{named.id});
-    Empty answer;
-    EXPECT_EQ(control->hear(answer) == MessageType::kReply,
+    control->sendFrame(rdma::RkeyRequest::kType, 1, rdma::RkeyRequest{named.id});
+    EmptyMessage reply;
+    EXPECT_EQ(control->receiveFrame(reply) == MessageType::kReply,
               GetParam() == RDMA && named.perm != kLocalReadWrite);
   }
 }
 
-TEST_P(Permissions, BytesMoveBetweenHoldersOfAToken) {
-  for (Node* node : {&near, &far}) {
+TEST_P(TargetPermissionTest, BytesMoveBetweenHoldersOfAToken) {
+  for (EnginePairNode* node : {&initiator, &target}) {
     start(*node, {{"auth_token", "the same at both ends"}, {"verify_checksums", "true"}});
   }
   reopen();
   EXPECT_EQ(run(request(Request::WRITE, 0, kSize)), Reason::kNone);
-  EXPECT_TRUE(far.memory == near.memory);
-  EXPECT_OK(near->sendNotification(segment, {"", std::string(kMaxNotificationBytes, 'n')}));
+  EXPECT_TRUE(target.memory == initiator.memory);
+  EXPECT_OK(initiator->sendNotification(segment, {"", std::string(kMaxNotificationBytes, 'n')}));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What a process may do around its engines: fork, exit, and be told to end.
+// Tests of what a process may do while it has engines: fork, exit, or receive SIGTERM.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,11 +12,11 @@
 namespace moonquake::test {
 namespace {
 
-class Process : public Peers {
+class ProcessLifecycleTest : public EnginePairTest {
  protected:
-  Process() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
+  ProcessLifecycleTest() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
 
-  /// Threads that transfer until a transfer fails. All have begun when this returns.
+  /// Starts threads that transfer until a transfer fails. Each has completed one when this returns.
   std::vector<std::thread> startPollers() {
     constexpr std::size_t kPollers = 3;
     std::vector<std::thread> pollers;
@@ -24,11 +24,11 @@ class Process : public Peers {
     for (std::size_t i = 0; i < kPollers; ++i) {
       pollers.emplace_back([this, i] {
         const std::vector requests = {request(Request::WRITE, 1000 * i)};
-        if (near->transferSync(requests).ok()) ++begun_;
-        while (near->transferSync(requests).ok()) continue;
+        if (initiator->transferSync(requests).ok()) ++started_;
+        while (initiator->transferSync(requests).ok()) continue;
       });
     }
-    EXPECT_TRUE(eventually([this] { return begun_ == kPollers; }));
+    EXPECT_TRUE(eventually([this] { return started_ == kPollers; }));
     return pollers;
   }
 
@@ -39,66 +39,67 @@ class Process : public Peers {
   }
 
  private:
-  std::atomic<std::size_t> begun_{0};
+  std::atomic<std::size_t> started_{0};
 };
 
-INSTANTIATE_TEST_SUITE_P(Over, Process, testing::Values(TCP, RDMA),
+INSTANTIATE_TEST_SUITE_P(Over, ProcessLifecycleTest, testing::Values(TCP, RDMA),
                          [](const auto& test) { return std::string(toString(test.param)); });
 
-TEST_P(Process, ExitsCleanlyWhileThreadsPoll) {
+TEST_P(ProcessLifecycleTest, ExitsCleanlyWhileThreadsPoll) {
   EXPECT_EXIT(endUnderPollers([] { std::exit(0); }), testing::ExitedWithCode(0), "");
 }
 
-TEST_P(Process, EndsAtSigtermWhileThreadsPoll) {
+TEST_P(ProcessLifecycleTest, EndsAtSigtermWhileThreadsPoll) {
   EXPECT_EXIT(endUnderPollers([] { std::raise(SIGTERM); }), testing::KilledBySignal(SIGTERM), "");
 }
 
-TEST_P(Process, ShutdownReleasesThreadsThatPoll) {
+TEST_P(ProcessLifecycleTest, ShutdownReleasesThreadsThatPoll) {
   std::vector<std::thread> pollers = startPollers();
-  EXPECT_OK(near->shutdown());
+  EXPECT_OK(initiator->shutdown());
   for (std::thread& poller : pollers) poller.join();
 }
 
-TEST_P(Process, AForkedChildKeepsNoStoppedEngineAlive) {
+TEST_P(ProcessLifecycleTest, AForkedChildKeepsNoStoppedEngineAlive) {
   ASSERT_EQ(write(), Reason::kNone);
   const pid_t child = fork();
   ASSERT_GE(child, 0);
   if (child == 0) _exit(static_cast<int>(sleep(120)));
-  far.engine.reset();
+  target.engine.reset();
   EXPECT_EQ(write(), Reason::kPeerDown);
   kill(child, SIGKILL);
   waitpid(child, nullptr, 0);
 }
 
-TEST_P(Process, AForkedChildIsRefusedAndLeavesItsParentWhole) {
+TEST_P(ProcessLifecycleTest, AForkedChildIsRefusedAndLeavesItsParentIntact) {
   ASSERT_EQ(write(), Reason::kNone);
-  const BatchID batch = near->allocateBatch(1);
+  const BatchID batch = initiator->allocateBatch(1);
   const pid_t child = fork();
   ASSERT_GE(child, 0);
   if (child == 0) {
     alarm(60);
     TransferStatus progress;
     std::vector<Notification> notifications;
-    int unclear = 0;
+    int wrong_messages = 0;
     for (const Status& status :
-         {near->transferSync({request(Request::WRITE)}),
-          near->submitTransfer(batch, {request(Request::WRITE)}),
-          near->getTransferStatus(batch, progress), near->freeBatch(batch),
-          near->openSegment(segment, far->getSegmentName()), near->closeSegment(segment),
-          near->unregisterLocalMemory(near.memory.data()), near->sendNotification(segment, {}),
-          near->receiveNotification(notifications), near->fencePeer(far->getSegmentName()),
-          near->shutdown()}) {
-      unclear += status.message().find("after a fork") == std::string::npos ? 1 : 0;
+         {initiator->transferSync({request(Request::WRITE)}),
+          initiator->submitTransfer(batch, {request(Request::WRITE)}),
+          initiator->getTransferStatus(batch, progress), initiator->freeBatch(batch),
+          initiator->openSegment(segment, target->getSegmentName()),
+          initiator->closeSegment(segment),
+          initiator->unregisterLocalMemory(initiator.memory.data()),
+          initiator->sendNotification(segment, {}), initiator->receiveNotification(notifications),
+          initiator->fencePeer(target->getSegmentName()), initiator->shutdown()}) {
+      wrong_messages += status.message().find("after a fork") == std::string::npos ? 1 : 0;
     }
-    near.engine.reset();
-    far.engine.reset();
-    _exit(unclear);
+    initiator.engine.reset();
+    target.engine.reset();
+    _exit(wrong_messages);
   }
-  int ending = -1;
-  ASSERT_EQ(waitpid(child, &ending, 0), child);
-  EXPECT_EQ(ending, 0);
+  int wait_status = -1;
+  ASSERT_EQ(waitpid(child, &wait_status, 0), child);
+  EXPECT_EQ(wait_status, 0);
   EXPECT_EQ(write(), Reason::kNone);
-  EXPECT_EQ(near.events[EventType::kConnectionClosed], 0);
+  EXPECT_EQ(initiator.events[EventType::kConnectionClosed], 0);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Transport hints, and the merging of adjacent requests.
+// Tests of transport hints, and of the merging of adjacent requests.
 #include <random>
 #include <thread>
 
@@ -7,7 +7,7 @@
 namespace moonquake::test {
 namespace {
 
-class Hints : public FakedEngine {
+class TransportHintTest : public FakeTransportEngineTest {
  protected:
   BatchID submitWith(TransportType hint) {
     Request request = write();
@@ -18,56 +18,56 @@ class Hints : public FakedEngine {
   }
 };
 
-TEST_F(Hints, ChooseTheFirstTransportButLeaveFailover) {
+TEST_F(TransportHintTest, ChoosesTheFirstTransportButAllowsFailover) {
   start();
-  EXPECT_EQ(settle(submitWith(TCP)), COMPLETED);
-  EXPECT_EQ(rdma->lengths(), Lengths{});
+  EXPECT_EQ(pollUntilTerminal(submitWith(TCP)), COMPLETED);
+  EXPECT_EQ(rdma->lengths(), RequestLengths{});
 
-  tcp->script({.outcome = FAILED});
+  tcp->setBehaviour({.outcome = FAILED});
   const BatchID batch = submitWith(TCP);
-  EXPECT_EQ(settle(batch), COMPLETED);
+  EXPECT_EQ(pollUntilTerminal(batch), COMPLETED);
   EXPECT_EQ(report(batch).transport, RDMA);
   EXPECT_EQ(report(batch).failovers, 1);
 }
 
-TEST_F(FakedEngine, AWaitFailsATaskOverThoughAnEarlierOneIsStillRunning) {
+TEST_F(FakeTransportEngineTest, AWaitFailsATaskOverThoughAnEarlierOneIsStillRunning) {
   start();
-  rdma->script({.outcome = PENDING});
+  rdma->setBehaviour({.outcome = PENDING});
   const BatchID batch = submit({1, 2});
   const std::jthread device([this] {
     eventually([this] { return rdma->calls("getTransferStatus") > 2; });
     rdma->finish(1, FAILED);
     rdma->notify(1);
-    EXPECT_TRUE(eventually([this] { return tcp->lengths() == Lengths{2}; }));
+    EXPECT_TRUE(eventually([this] { return tcp->lengths() == RequestLengths{2}; }));
     rdma->finish(0, COMPLETED);
   });
   EXPECT_OK(engine->waitTransferCompletion(batch));
 }
 
-TEST_F(Hints, OneThatCannotServeIsPassedOver) {
+TEST_F(TransportHintTest, AHintThatCannotServeIsIgnored) {
   start();
   const BatchID batch = submitWith(NVLINK);
-  EXPECT_EQ(settle(batch), COMPLETED);
+  EXPECT_EQ(pollUntilTerminal(batch), COMPLETED);
   EXPECT_EQ(report(batch).transport, RDMA);
   EXPECT_EQ(report(batch).failovers, 0);
 }
 
-TEST_F(Hints, ThatNameNothingAreRefusedLikeSuchPriorities) {
+TEST_F(TransportHintTest, AnInvalidHintOrPriorityIsRefused) {
   start();
   Request hinted = write();
-  Request ranked = write();
+  Request prioritised = write();
   hinted.transport_hint = static_cast<TransportType>(99);  // NOLINT(*EnumCastOutOfRange)
-  ranked.priority = static_cast<Priority>(3);              // NOLINT(*EnumCastOutOfRange)
+  prioritised.priority = static_cast<Priority>(3);         // NOLINT(*EnumCastOutOfRange)
   EXPECT_NE(engine->transferSync({hinted}).message().find("transport_hint"), std::string::npos);
-  EXPECT_NE(engine->transferSync({ranked}).message().find("priority"), std::string::npos);
+  EXPECT_NE(engine->transferSync({prioritised}).message().find("priority"), std::string::npos);
 }
 
-/// The fakes carry requests to a real peer, which only describes its buffer.
-class Merging : public FakedEngine {
+/// The fake transports take requests for a real peer, which only describes its buffers.
+class RequestMergingTest : public FakeTransportEngineTest {
  protected:
   void SetUp() override { connect({{"merge_requests", "true"}}); }
 
-  void connect(const Settings& settings) {
+  void connect(const SettingsMap& settings) {
     start(settings);
     peer.emplace(makeConfig({{"transports/rdma/enable", "false"}, {"log_level", "off"}}));
     ASSERT_OK(peer->swapTransport(RDMA, std::make_shared<FakeTransport>(RDMA)));
@@ -76,8 +76,8 @@ class Merging : public FakedEngine {
     ASSERT_OK(engine->openSegment(segment, peer->getSegmentName()));
   }
 
-  /// Writes that follow one another at both ends.
-  std::vector<Request> adjacent(const Lengths& lengths) {
+  /// Returns writes that are contiguous at both ends.
+  std::vector<Request> adjacent(const RequestLengths& lengths) {
     std::vector<Request> requests;
     for (std::size_t at = 0; const std::size_t length : lengths) {
       requests.push_back({Request::WRITE, &buffer[at], segment, addressOf(&remote[at]), length});
@@ -97,9 +97,9 @@ class Merging : public FakedEngine {
   SegmentID segment = 0;
 };
 
-TEST_F(Merging, AdjacentRequestsTravelAsOneAndEndOneByOne) {
+TEST_F(RequestMergingTest, AdjacentRequestsTravelAsOneAndEndOneByOne) {
   const BatchID batch = send(adjacent({1, 2, 4}));
-  EXPECT_EQ(rdma->lengths(), Lengths{7});
+  EXPECT_EQ(rdma->lengths(), RequestLengths{7});
   std::vector<TransferStatus> statuses;
   ASSERT_OK(engine->getTransferStatus(batch, statuses));
   ASSERT_EQ(statuses.size(), 3);
@@ -107,31 +107,31 @@ TEST_F(Merging, AdjacentRequestsTravelAsOneAndEndOneByOne) {
   EXPECT_EQ(statuses[1].transferred_bytes, 2);
 }
 
-TEST_F(Merging, ARequestTakesNothingOnTrustFromTheOneBeforeIt) {
+TEST_F(RequestMergingTest, EachRequestIsValidatedWhateverPrecedesIt) {
   connect({});
-  const auto refusal = [this](const std::function<void(Request&)>& spoil) {
+  const auto error_after = [this](const std::function<void(Request&)>& mutate) {
     std::vector<Request> requests = adjacent({1, 1, 8});
-    spoil(requests[2]);
+    mutate(requests[2]);
     return engine->transferSync(requests).message().substr(0, 17);
   };
-  EXPECT_EQ(refusal([](Request& r) { r.target_offset += 2040; }), "request 2: target");
-  EXPECT_EQ(refusal([this](Request& r) { r.source = &buffer[4090]; }), "request 2: source");
-  EXPECT_EQ(refusal([](Request& r) { r.length = SIZE_MAX; }), "request 2: its ra");
-  EXPECT_EQ(refusal([](Request& r) { r.timeout = Duration(-1); }), "request 2: its ti");
-  EXPECT_EQ(refusal([](Request& r) { ++r.target_id; }).substr(0, 10), "request 2:");
-  EXPECT_EQ(rdma->lengths(), Lengths{});
+  EXPECT_EQ(error_after([](Request& r) { r.target_offset += 2040; }), "request 2: target");
+  EXPECT_EQ(error_after([this](Request& r) { r.source = &buffer[4090]; }), "request 2: source");
+  EXPECT_EQ(error_after([](Request& r) { r.length = SIZE_MAX; }), "request 2: its ra");
+  EXPECT_EQ(error_after([](Request& r) { r.timeout = Duration(-1); }), "request 2: its ti");
+  EXPECT_EQ(error_after([](Request& r) { ++r.target_id; }).substr(0, 10), "request 2:");
+  EXPECT_EQ(rdma->lengths(), RequestLengths{});
 
   send(adjacent({1, 0, 2, 3}));
-  EXPECT_EQ(rdma->lengths(), (Lengths{1, 2, 3}));
+  EXPECT_EQ(rdma->lengths(), (RequestLengths{1, 2, 3}));
 }
 
-TEST_F(Merging, IsOffByDefault) {
+TEST_F(RequestMergingTest, IsOffByDefault) {
   connect({});
   send(adjacent({1, 2}));
-  EXPECT_EQ(rdma->lengths(), (Lengths{1, 2}));
+  EXPECT_EQ(rdma->lengths(), (RequestLengths{1, 2}));
 }
 
-TEST_F(Merging, AnyDifferenceKeepsTwoApart) {
+TEST_F(RequestMergingTest, AnyDifferenceKeepsTwoApart) {
   const std::vector<void (*)(Request&)> changes = {
       [](Request& r) { r.opcode = Request::READ; },
       [](Request& r) { r.source = static_cast<char*>(r.source) + 1; },
@@ -143,88 +143,89 @@ TEST_F(Merging, AnyDifferenceKeepsTwoApart) {
     send(requests);
     EXPECT_EQ(rdma->lengths().back(), 2);
   }
-  send(adjacent({2048, 2}));  // Two registrations at the peer.
+  send(adjacent({2048, 2}));  // These span two registrations at the peer.
   EXPECT_EQ(rdma->lengths().back(), 2);
 }
 
-TEST_F(Merging, TasksFailOverTogetherAndAPartialRefusalSplitsThem) {
-  rdma->script({.accept_at_most = 1});
+TEST_F(RequestMergingTest, TasksFailOverTogetherAndAPartialRefusalSplitsThem) {
+  rdma->setBehaviour({.accept_at_most = 1});
   std::vector<Request> requests = adjacent({1, 2, 4, 8, 16});
   requests.erase(requests.begin() + 2);
   const BatchID batch = send(requests);
-  EXPECT_EQ(settle(batch), COMPLETED);
-  EXPECT_EQ(rdma->lengths(), Lengths{3});
-  EXPECT_EQ(tcp->lengths(), Lengths{24});
+  EXPECT_EQ(pollUntilTerminal(batch), COMPLETED);
+  EXPECT_EQ(rdma->lengths(), RequestLengths{3});
+  EXPECT_EQ(tcp->lengths(), RequestLengths{24});
   EXPECT_EQ(report(batch, 1).failovers, 0);
   EXPECT_EQ(report(batch, 3).failovers, 1);
 }
 
-TEST_F(Merging, CancellingOneTaskCostsItsNeighboursNothing) {
-  for (const bool quiet : {true, false}) {
-    rdma->script({.outcome = PENDING, .quiet_on_abort = quiet});
+TEST_F(RequestMergingTest, CancellingOneTaskDoesNotFailThoseMergedWithIt) {
+  for (const bool quiescent : {true, false}) {
+    rdma->setBehaviour({.outcome = PENDING, .quiesces_on_abort = quiescent});
     const BatchID batch = send(adjacent({1, 2, 4, 8}));
     ASSERT_OK(engine->cancelTransfer(batch, 1));
-    rdma->script({});
-    if (!quiet) {
-      EXPECT_EQ(pollTasks(batch), Statuses(4, PENDING));
+    rdma->setBehaviour({});
+    if (!quiescent) {
+      EXPECT_EQ(pollTasks(batch), TaskStatuses(4, PENDING));
       rdma->finish(rdma->lengths().size() - 1, CANCELED);
     }
-    settle(batch);
-    EXPECT_EQ(pollTasks(batch), (Statuses{COMPLETED, CANCELED, COMPLETED, COMPLETED}));
+    pollUntilTerminal(batch);
+    EXPECT_EQ(pollTasks(batch), (TaskStatuses{COMPLETED, CANCELED, COMPLETED, COMPLETED}));
     EXPECT_EQ(report(batch, 3).failovers, 0);
   }
-  EXPECT_EQ(rdma->lengths(), (Lengths{15, 1, 12, 15, 1, 12}));
+  EXPECT_EQ(rdma->lengths(), (RequestLengths{15, 1, 12, 15, 1, 12}));
 }
 
-TEST_F(Merging, ACancelOrADeadlineOfAllSendsNothingAgain) {
-  rdma->script({.outcome = PENDING});
+TEST_F(RequestMergingTest, ACancelOrADeadlineOfAllSendsNothingAgain) {
+  rdma->setBehaviour({.outcome = PENDING});
   std::vector<Request> requests = adjacent({1, 2});
   const BatchID canceled = send(requests);
   ASSERT_OK(engine->cancelTransfer(canceled));
-  EXPECT_EQ(pollTasks(canceled), Statuses(2, CANCELED));
+  EXPECT_EQ(pollTasks(canceled), TaskStatuses(2, CANCELED));
 
   for (Request& request : requests) request.timeout = std::chrono::milliseconds(1);
   const BatchID late = send(requests);
-  settle(late);
-  EXPECT_EQ(pollTasks(late), Statuses(2, TIMEOUT));
-  EXPECT_EQ(rdma->lengths(), (Lengths{3, 3}));
+  pollUntilTerminal(late);
+  EXPECT_EQ(pollTasks(late), TaskStatuses(2, TIMEOUT));
+  EXPECT_EQ(rdma->lengths(), (RequestLengths{3, 3}));
 }
 
-class MergingPeers : public Peers {};
-INSTANTIATE_TEST_SUITE_P(Over, MergingPeers, testing::Values(RDMA, TCP),
+class MergingEnginePairTest : public EnginePairTest {};
+INSTANTIATE_TEST_SUITE_P(Over, MergingEnginePairTest, testing::Values(RDMA, TCP),
                          [](const auto& test) { return std::string(toString(test.param)); });
 
-TEST_P(MergingPeers, EveryTaskButTheCancelledOneLandsAndGapsStayBlank) {
-  start(near, {{"merge_requests", "true"}, {"max_failover_attempts", "0"}});
+TEST_P(MergingEnginePairTest, EveryTaskButTheCancelledOneLandsAndGapsStayZero) {
+  start(initiator, {{"merge_requests", "true"}, {"max_failover_attempts", "0"}});
   reopen();
   std::mt19937 random(1);  // NOLINT(cert-msc*): the same cases each time.
   for (int round = 0; round < 10; ++round) {
-    std::ranges::fill(far.memory, '\0');
+    std::ranges::fill(target.memory, '\0');
     std::vector<Request> requests;
     for (std::size_t at = 0; requests.size() < 40; at += requests.back().length) {
       at += random() % 8 == 0 ? 1 : 0;
       requests.push_back(request(Request::WRITE, at, 1 + random() % 40000));
     }
     const std::size_t victim = random() % requests.size();
-    const BatchID batch = near->allocateBatch(requests.size());
-    ASSERT_OK(near->submitTransfer(batch, requests));
-    ASSERT_OK(near->cancelTransfer(batch, victim));
-    std::ignore = near->waitTransferCompletion(batch);
-    EXPECT_EQ(write(kSize - 100), Reason::kNone);  // Behind any fence that is owed.
+    const BatchID batch = initiator->allocateBatch(requests.size());
+    ASSERT_OK(initiator->submitTransfer(batch, requests));
+    ASSERT_OK(initiator->cancelTransfer(batch, victim));
+    std::ignore = initiator->waitTransferCompletion(batch);
+    // This write completes only after any pending fence.
+    EXPECT_EQ(write(kSize - 100), Reason::kNone);
 
     std::size_t end = 0;
     for (std::size_t i = 0; i < requests.size(); ++i) {
-      const std::size_t at = static_cast<char*>(requests[i].source) - near.memory.data();
-      EXPECT_TRUE(at == end || far.memory[end] == '\0');
+      const std::size_t at = static_cast<char*>(requests[i].source) - initiator.memory.data();
+      EXPECT_TRUE(at == end || target.memory[end] == '\0');
       end = at + requests[i].length;
       if (i == victim) continue;
       TransferStatus status;
-      ASSERT_OK(near->getTransferStatus(batch, i, status));
+      ASSERT_OK(initiator->getTransferStatus(batch, i, status));
       EXPECT_EQ(status.s, COMPLETED);
-      EXPECT_EQ(far.memory.compare(at, end - at, near.memory, at, end - at), 0);
+      EXPECT_EQ(target.memory.compare(at, end - at, initiator.memory, at, end - at), 0);
     }
   }
-  EXPECT_LT(near.events[EventType::kTaskSubmitted], 200);
+  EXPECT_LT(initiator.events[EventType::kTaskSubmitted], 200);
 }
 
 }  // namespace

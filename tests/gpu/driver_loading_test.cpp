@@ -1,4 +1,4 @@
-// How an engine meets NVIDIA's driver, each time in a process of its own.
+// Tests of how an engine loads NVIDIA's driver. Each runs in a process of its own.
 #include <dlfcn.h>
 #include <moonquake/internal/cuda.h>
 
@@ -10,7 +10,7 @@
 namespace moonquake::test {
 namespace {
 
-void moveHostMemory() {
+void transferHostMemory() {
   std::string memory(200, 1);
   TransferEngine engine(makeConfig({{"log_level", "off"}}));
   const Request copy{Request::WRITE, memory.data(), 0, addressOf(&memory[100]), 100};
@@ -30,24 +30,25 @@ void moveHostMemory() {
                              : "no context");
 }
 
-void moveAtEachStage() {
-  moveHostMemory();
+void transferInEachDriverState() {
+  transferHostMemory();
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  moveHostMemory();
+  transferHostMemory();
   reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"))(0);
-  moveHostMemory();
+  transferHostMemory();
   std::_Exit(0);
 }
 
 TEST(RealGpu, HostMemoryLoadsNoDriverStartsNoCudaAndMakesNoContext) {
-  // The child is this program run anew, which comes this way too.
+  // The death test's child runs this program from the start, and so also gets here.
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   if (!testing::internal::InDeathTestChild()) {
     Cuda::Device description;
     const Status status = Cuda::system()->describe(0, description);
     if (!status.ok()) GTEST_SKIP() << "it needs a GPU: " << status.message();
   }
-  EXPECT_EXIT(moveAtEachStage(), testing::ExitedWithCode(0), R"(^\[not started\]\[no context\]$)");
+  EXPECT_EXIT(transferInEachDriverState(), testing::ExitedWithCode(0),
+              R"(^\[not started\]\[no context\]$)");
 }
 
 [[maybe_unused]] void registerWith(const char* driver) {

@@ -1,4 +1,4 @@
-// A GPU that is slow or broken, on the stand-in.
+// Tests with a slow or broken GPU, on the software CUDA.
 #include <moonquake/fault_env.h>
 #include <moonquake/fault_verbs.h>
 
@@ -10,494 +10,506 @@
 namespace moonquake::test {
 namespace {
 
-/// `source` on near's second GPU, and `target` on far's.
-class TwoGpus : public GpuPeers {
+/// `source` is on the initiator's second GPU, and `destination` is on the target's.
+class GpuFaultTest : public GpuEnginePairTest {
  protected:
   void connect(std::size_t size = 100'000) {
-    source = &offer(near, 1, pattern(size, 0));
-    target = &offer(far, 1, zeros(size));
+    source = &allocateAndRegister(initiator, 1, pattern(size, 0));
+    destination = &allocateAndRegister(target, 1, zeros(size));
     open();
   }
-  Request write() const { return whole(Request::WRITE, *source, *target); }
-  Request read() const { return whole(Request::READ, *source, *target); }
+  Request write() const { return wholeBufferRequest(Request::WRITE, *source, *destination); }
+  Request read() const { return wholeBufferRequest(Request::READ, *source, *destination); }
 
-  /// Whether the call returns only once the GPU has been let go.
-  static bool waitsFor(GpuNode& node, const std::function<Status()>& call) {
+  /// Returns whether the call blocks until the node's GPU is released.
+  static bool blocksOnGpu(GpuEngineNode& node, const std::function<Status()>& call) {
     auto result = std::async(std::launch::async, call);
     const bool waited = result.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready;
-    node.controls.mend();
+    node.controls.reset();
     EXPECT_OK(result.get());
     return waited;
   }
 
-  /// A write with a notification is not complete, or announced, while far's call is held up.
+  /// Checks that a write is not complete, and its notification not sent, while that CUDA call is
+  /// blocked at the target.
   void expectWriteToWaitFor(CudaCall call) {
-    far.controls.hold(call);
-    const BatchID batch = near->allocateBatch(1);
-    ASSERT_OK(near->submitTransfer(batch, {write()}, {"kv", "ready"}));
-    ASSERT_TRUE(far.controls.reaches(call));
-    linger();
+    target.controls.hold(call);
+    const BatchID batch = initiator->allocateBatch(1);
+    ASSERT_OK(initiator->submitTransfer(batch, {write()}, {"kv", "ready"}));
+    ASSERT_TRUE(target.controls.awaitCall(call));
+    sleepBriefly();
     TransferStatus task;
-    EXPECT_OK(near->getTransferStatus(batch, 0, task));
+    EXPECT_OK(initiator->getTransferStatus(batch, 0, task));
     EXPECT_EQ(task.s, PENDING);
-    EXPECT_EQ(near.events[EventType::kNotificationSent], 0);
-    far.controls.mend();
+    EXPECT_EQ(initiator.events[EventType::kNotificationSent], 0);
+    target.controls.reset();
     EXPECT_EQ(finish(batch).reason, Reason::kNone);
-    EXPECT_EQ(near.events[EventType::kNotificationSent], 1);
-    EXPECT_TRUE(target->read() == source->read());
+    EXPECT_EQ(initiator.events[EventType::kNotificationSent], 1);
+    EXPECT_TRUE(destination->read() == source->read());
   }
 
   void expectReadToWaitFor(CudaCall call) {
-    near.controls.hold(call);
+    initiator.controls.hold(call);
     const BatchID batch = submit({read()});
-    ASSERT_TRUE(near.controls.reaches(call));
-    linger();
+    ASSERT_TRUE(initiator.controls.awaitCall(call));
+    sleepBriefly();
     EXPECT_EQ(poll(batch), PENDING);
-    near.controls.mend();
+    initiator.controls.reset();
     EXPECT_EQ(finish(batch).reason, Reason::kNone);
-    EXPECT_TRUE(source->blank());
+    EXPECT_TRUE(source->allZero());
   }
 
-  void expectToFailUntilMended(GpuNode& node, CudaCall call, const Request& request) {
+  void expectToFailUntilReset(GpuEngineNode& node, CudaCall call, const Request& request) {
     node.controls.fail(call);
     const TaskReport report = finish(submit({request}));
     EXPECT_EQ(report.reason, Reason::kTransport);
     EXPECT_EQ(report.detail,
-              &node == &far ? "at the peer, the GPU is broken" : "the GPU is broken");
-    node.controls.mend();
+              &node == &target ? "at the peer, the GPU is broken" : "the GPU is broken");
+    node.controls.reset();
     EXPECT_EQ(run(request), Reason::kNone);
   }
 
-  /// The session goes silent once far has answered every call, and owes only the news of this one.
+  /// The session goes silent once the target has replied to every request, and only the notice that
+  /// follows this CUDA call is pending.
   void expectSilenceToBeNoticedDuring(CudaCall call) {
     const auto env = std::make_shared<FaultEnv>(Env::system());
-    near.env = env;
-    start(near, {{"control_timeout", "300ms"}});
+    initiator.env = env;
+    start(initiator, {{"control_timeout", "300ms"}});
     connect();
-    far.controls.hold(call);
+    target.controls.hold(call);
     const BatchID batch = submit({write()});
-    ASSERT_TRUE(far.controls.reaches(call));
-    linger();
+    ASSERT_TRUE(target.controls.awaitCall(call));
+    sleepBriefly();
     const auto silence = env->add({.purpose = Purpose::kControl});
-    EXPECT_TRUE(eventually([&] { return near.events[EventType::kSessionClosed] > 0; }));
-    far.controls.mend();
+    EXPECT_TRUE(eventually([&] { return initiator.events[EventType::kSessionClosed] > 0; }));
+    target.controls.reset();
     env->remove(silence);
     EXPECT_EQ(finish(batch).reason, Reason::kNone);
-    EXPECT_TRUE(target->read() == source->read());
+    EXPECT_TRUE(destination->read() == source->read());
   }
 
-  Patch* source = nullptr;
-  Patch* target = nullptr;
+  TestBuffer* source = nullptr;
+  TestBuffer* destination = nullptr;
 };
 
-class Staging : public TwoGpus {};
-INSTANTIATE_TEST_SUITE_P(Over, Staging, testing::Values(kOverTcp, kStagedRdma), nameOfPath);
+class StagingTest : public GpuFaultTest {};
+INSTANTIATE_TEST_SUITE_P(Over, StagingTest, testing::Values(kOverTcp, kStagedRdma), nameOfPath);
 
-TEST_P(Staging, ATaskIsCompleteOnlyOnceItsBytesAreOnTheGpu) {
+TEST_P(StagingTest, ATaskIsCompleteOnlyOnceItsBytesAreOnTheGpu) {
   connect();
   expectWriteToWaitFor(CudaCall::kMakeCopies);
-  target = &offer(far, 0, zeros(source->size()));
+  destination = &allocateAndRegister(target, 0, zeros(source->size()));
   expectReadToWaitFor(CudaCall::kMakeCopies);
 }
 
-TEST_P(Staging, ThousandsOfPagesTakeAFewBatchesFromPinnedMemory) {
+TEST_P(StagingTest, ThousandsOfPagesTakeAFewBatchesFromPinnedMemory) {
   connect(1000 * 1024);
   std::vector<Request> pages;
   for (std::size_t offset = 0; offset < source->size(); offset += 1024) {
-    pages.push_back({Request::WRITE, source->pointer(offset), segment, target->at(offset), 512});
+    pages.push_back(
+        {Request::WRITE, source->pointer(offset), segment, destination->at(offset), 512});
   }
-  near.controls.fail(CudaCall::kCopyPageable);
-  far.controls.fail(CudaCall::kCopyPageable);
-  const int before = near.controls[CudaCall::kStartCopies];
-  EXPECT_OK(near->transferSync(pages));
-  EXPECT_LE(near.controls[CudaCall::kStartCopies] - before, 2);
+  initiator.controls.fail(CudaCall::kCopyPageable);
+  target.controls.fail(CudaCall::kCopyPageable);
+  const int before = initiator.controls[CudaCall::kStartCopies];
+  EXPECT_OK(initiator->transferSync(pages));
+  EXPECT_LE(initiator.controls[CudaCall::kStartCopies] - before, 2);
 }
 
-TEST_P(Staging, MemoryThatCannotBePinnedStillServes) {
+TEST_P(StagingTest, MemoryThatCannotBePinnedStillServes) {
   connect();
-  near.controls.fail(CudaCall::kPin);
-  far.controls.fail(CudaCall::kPin);
+  initiator.controls.fail(CudaCall::kPin);
+  target.controls.fail(CudaCall::kPin);
   EXPECT_EQ(run(write()), Reason::kNone);
-  EXPECT_EQ(far.controls[CudaCall::kPin], 1);
-  EXPECT_TRUE(target->read() == source->read());
+  EXPECT_EQ(target.controls[CudaCall::kPin], 1);
+  EXPECT_TRUE(destination->read() == source->read());
 }
 
-TEST_P(Staging, AFailedCopyAtEitherEndFailsItsTaskAndNoLaterOne) {
+TEST_P(StagingTest, AFailedCopyAtEitherEndFailsItsTaskAndNoLaterOne) {
   connect();
   for (const CudaCall call : {CudaCall::kStartCopies, CudaCall::kMakeCopies}) {
     for (const Request& request : {write(), read()}) {
-      expectToFailUntilMended(near, call, request);
-      expectToFailUntilMended(far, call, request);
+      expectToFailUntilReset(initiator, call, request);
+      expectToFailUntilReset(target, call, request);
     }
   }
 }
 
-TEST_P(Staging, ASlowGpuAtTheTargetDelaysNoHostTrafficAndNoDeadline) {
-  const Patch& here = offer(near, kHost, pattern(100, 0));
-  const Patch& there = offer(far, kHost, zeros(100));
+TEST_P(StagingTest, ASlowGpuAtTheTargetDelaysNoHostTrafficAndNoDeadline) {
+  const TestBuffer& host_source = allocateAndRegister(initiator, kHost, pattern(100, 0));
+  const TestBuffer& host_destination = allocateAndRegister(target, kHost, zeros(100));
   connect();
-  far.controls.hold(CudaCall::kMakeCopies);
+  target.controls.hold(CudaCall::kMakeCopies);
   const BatchID batch = submit({write()});
-  ASSERT_TRUE(far.controls.reaches(CudaCall::kMakeCopies));
-  EXPECT_EQ(run(whole(Request::WRITE, here, there)), Reason::kNone);
+  ASSERT_TRUE(target.controls.awaitCall(CudaCall::kMakeCopies));
+  EXPECT_EQ(run(wholeBufferRequest(Request::WRITE, host_source, host_destination)), Reason::kNone);
   EXPECT_EQ(poll(batch), PENDING);
 
-  Request hurried = write();
-  hurried.timeout = std::chrono::milliseconds(20);
-  EXPECT_EQ(run(hurried), Reason::kTimeout);
+  Request urgent = write();
+  urgent.timeout = std::chrono::milliseconds(20);
+  EXPECT_EQ(run(urgent), Reason::kTimeout);
 }
 
-TEST_P(Staging, ASessionThatGoesSilentWhileAStageIsMadeIsReplaced) {
+TEST_P(StagingTest, ASessionThatGoesSilentWhileABounceBufferIsAllocatedIsReplaced) {
   expectSilenceToBeNoticedDuring(CudaCall::kPin);
 }
 
-TEST_P(Staging, ASessionThatGoesSilentWhileTheTargetCopiesIsReplaced) {
+TEST_P(StagingTest, ASessionThatGoesSilentWhileTheTargetCopiesIsReplaced) {
   expectSilenceToBeNoticedDuring(CudaCall::kMakeCopies);
 }
 
-TEST_P(Staging, AStageThatIsSlowToMakeIsWaitedFor) {
+TEST_P(StagingTest, ABounceBufferThatIsSlowToAllocateIsWaitedFor) {
   connect();
-  far.controls.hold(CudaCall::kPin);
-  Request hurried = write();
-  hurried.timeout = std::chrono::milliseconds(400);
-  EXPECT_EQ(run(hurried), Reason::kTimeout);
-  EXPECT_EQ(near.events[EventType::kConnectionClosed], 0);
-  far.controls.mend();
+  target.controls.hold(CudaCall::kPin);
+  Request urgent = write();
+  urgent.timeout = std::chrono::milliseconds(400);
+  EXPECT_EQ(run(urgent), Reason::kTimeout);
+  EXPECT_EQ(initiator.events[EventType::kConnectionClosed], 0);
+  target.controls.reset();
   EXPECT_EQ(run(write()), Reason::kNone);
 }
 
-TEST_P(Staging, NothingIsSentAfterACancelledWriteUntilItsCopyHasEnded) {
-  const Patch& here = offer(near, kHost, pattern(100, 0));
-  Patch& there = offer(far, kHost, zeros(100));
+TEST_P(StagingTest, NothingIsSentAfterACancelledWriteUntilItsCopyHasEnded) {
+  const TestBuffer& host_source = allocateAndRegister(initiator, kHost, pattern(100, 0));
+  TestBuffer& host_destination = allocateAndRegister(target, kHost, zeros(100));
   connect();
-  ASSERT_EQ(run(whole(Request::WRITE, here, there)), Reason::kNone);
-  far.controls.hold(CudaCall::kMakeCopies);
+  ASSERT_EQ(run(wholeBufferRequest(Request::WRITE, host_source, host_destination)), Reason::kNone);
+  target.controls.hold(CudaCall::kMakeCopies);
   const BatchID cancelled = submit({write()});
-  ASSERT_TRUE(far.controls.reaches(CudaCall::kMakeCopies));
-  ASSERT_OK(near->cancelTransfer(cancelled));
+  ASSERT_TRUE(target.controls.awaitCall(CudaCall::kMakeCopies));
+  ASSERT_OK(initiator->cancelTransfer(cancelled));
   EXPECT_EQ(finish(cancelled).reason, Reason::kCanceled);
 
-  const BatchID later = submit({whole(Request::WRITE, here, there)});
-  EXPECT_TRUE(waitsFor(far, [&] { return near->waitTransferCompletion(later); }));
+  const BatchID later = submit({wholeBufferRequest(Request::WRITE, host_source, host_destination)});
+  EXPECT_TRUE(blocksOnGpu(target, [&] { return initiator->waitTransferCompletion(later); }));
 }
 
-TEST_P(Staging, ACancelledReadEndsOnlyOnceItsCopyHas) {
+TEST_P(StagingTest, ACancelledReadEndsOnlyOnceItsCopyHas) {
   connect();
-  near.controls.hold(CudaCall::kMakeCopies);
+  initiator.controls.hold(CudaCall::kMakeCopies);
   const BatchID batch = submit({read()});
-  ASSERT_TRUE(near.controls.reaches(CudaCall::kMakeCopies));
-  ASSERT_OK(near->cancelTransfer(batch));
-  EXPECT_TRUE(waitsFor(near, [&] { return finish(batch), Status(); }));
+  ASSERT_TRUE(initiator.controls.awaitCall(CudaCall::kMakeCopies));
+  ASSERT_OK(initiator->cancelTransfer(batch));
+  EXPECT_TRUE(blocksOnGpu(initiator, [&] { return finish(batch), Status(); }));
 }
 
-TEST_P(Staging, UnregisteringAtEitherEndWaitsForACopy) {
-  for (GpuNode* node : {&near, &far}) {
+TEST_P(StagingTest, UnregisteringAtEitherEndWaitsForACopy) {
+  for (GpuEngineNode* node : {&initiator, &target}) {
     connect();
     node->controls.hold(CudaCall::kMakeCopies);
     const BatchID batch = submit({write()});
-    ASSERT_TRUE(node->controls.reaches(CudaCall::kMakeCopies));
-    void* const address = (node == &near ? source : target)->pointer();
-    EXPECT_TRUE(waitsFor(*node, [&] { return (*node)->unregisterLocalMemory(address); }));
+    ASSERT_TRUE(node->controls.awaitCall(CudaCall::kMakeCopies));
+    void* const address = (node == &initiator ? source : destination)->pointer();
+    EXPECT_TRUE(blocksOnGpu(*node, [&] { return (*node)->unregisterLocalMemory(address); }));
     EXPECT_TRUE(eventually([&] { return isTerminal(poll(batch)); }));
   }
 }
 
-TEST_P(Staging, AFenceWaitsForACopy) {
+TEST_P(StagingTest, AFenceWaitsForACopy) {
   connect();
-  far.controls.hold(CudaCall::kMakeCopies);
+  target.controls.hold(CudaCall::kMakeCopies);
   submit({write()});
-  ASSERT_TRUE(far.controls.reaches(CudaCall::kMakeCopies));
-  EXPECT_TRUE(waitsFor(far, [&] { return far->fencePeer(near->getSegmentName()); }));
+  ASSERT_TRUE(target.controls.awaitCall(CudaCall::kMakeCopies));
+  EXPECT_TRUE(blocksOnGpu(target, [&] { return target->fencePeer(initiator->getSegmentName()); }));
 }
 
-TEST_P(Staging, UnregisteringWaitsForALocalCopyAndSparesTheOthers) {
-  const Patch& first = offer(near, 0, pattern(100, 0));
-  Patch& second = offer(near, 0, zeros(100));
-  const Patch& doomed = offer(near, 0, zeros(100));
-  near.controls.hold(CudaCall::kMakeCopies);
-  const BatchID batch =
-      submit({whole(Request::WRITE, first, second), whole(Request::WRITE, first, doomed)});
-  ASSERT_TRUE(near.controls.reaches(CudaCall::kMakeCopies));
-  EXPECT_TRUE(waitsFor(near, [&] { return near->unregisterLocalMemory(doomed.pointer()); }));
-  near->waitTransferCompletion(batch);
+TEST_P(StagingTest, UnregisteringWaitsForALocalCopyAndSparesTheOthers) {
+  const TestBuffer& first = allocateAndRegister(initiator, 0, pattern(100, 0));
+  TestBuffer& second = allocateAndRegister(initiator, 0, zeros(100));
+  const TestBuffer& unregistered_buffer = allocateAndRegister(initiator, 0, zeros(100));
+  initiator.controls.hold(CudaCall::kMakeCopies);
+  const BatchID batch = submit({wholeBufferRequest(Request::WRITE, first, second),
+                                wholeBufferRequest(Request::WRITE, first, unregistered_buffer)});
+  ASSERT_TRUE(initiator.controls.awaitCall(CudaCall::kMakeCopies));
+  EXPECT_TRUE(blocksOnGpu(
+      initiator, [&] { return initiator->unregisterLocalMemory(unregistered_buffer.pointer()); }));
+  initiator->waitTransferCompletion(batch);
   TransferStatus task;
-  ASSERT_OK(near->getTransferStatus(batch, 0, task));
+  ASSERT_OK(initiator->getTransferStatus(batch, 0, task));
   EXPECT_EQ(task.s, COMPLETED);
   EXPECT_TRUE(second.read() == pattern(100, 0));
 }
 
-TEST_P(Staging, ManyTinyLocalCopiesGoInSeveralBatches) {
+TEST_P(StagingTest, ManyTinyLocalCopiesGoInSeveralBatches) {
   constexpr std::size_t kCount = 20'000;
-  const Patch& from = offer(near, 0, pattern(kCount, 0));
-  Patch& to = offer(near, 0, zeros(kCount));
+  const TestBuffer& from = allocateAndRegister(initiator, 0, pattern(kCount, 0));
+  TestBuffer& to = allocateAndRegister(initiator, 0, zeros(kCount));
   std::vector<Request> bytes(kCount);
   for (std::size_t i = 0; i < kCount; ++i) {
     bytes[i] = {Request::WRITE, from.pointer(i), LOCAL_SEGMENT_ID, to.at(i), 1};
   }
-  const int before = near.controls[CudaCall::kStartCopies];
-  EXPECT_OK(near->transferSync(bytes));
-  EXPECT_GE(near.controls[CudaCall::kStartCopies] - before, 3);
+  const int before = initiator.controls[CudaCall::kStartCopies];
+  EXPECT_OK(initiator->transferSync(bytes));
+  EXPECT_GE(initiator.controls[CudaCall::kStartCopies] - before, 3);
   EXPECT_TRUE(to.read() == pattern(kCount, 0));
 }
 
-TEST_P(Staging, AnEngineWithOnlyHostMemoryNeverCallsCuda) {
+TEST_P(StagingTest, AnEngineWithOnlyHostMemoryNeverCallsCuda) {
   std::atomic<int> calls{0};
-  near.soft->setHook([&calls](CudaCall) { return ++calls, Status(); });
-  const Patch& here = offer(near, kHost, pattern(100, 0));
-  Patch& there = offer(far, 0, zeros(100));
+  initiator.soft->setHook([&calls](CudaCall) { return ++calls, Status(); });
+  const TestBuffer& host_source = allocateAndRegister(initiator, kHost, pattern(100, 0));
+  TestBuffer& host_destination = allocateAndRegister(target, 0, zeros(100));
   open();
-  EXPECT_EQ(run(whole(Request::WRITE, here, there)), Reason::kNone);
-  near.engine.reset();
+  EXPECT_EQ(run(wholeBufferRequest(Request::WRITE, host_source, host_destination)), Reason::kNone);
+  initiator.engine.reset();
   EXPECT_EQ(calls, 0);
 }
 
-TEST_P(Staging, AGpuThatCannotBeOpenedRefusesRegistrationUntilItCan) {
-  const Patch& patch = allocate(near, 0, zeros(100));
+TEST_P(StagingTest, AGpuThatCannotBeOpenedRefusesRegistrationUntilItCan) {
+  const TestBuffer& buffer = allocate(initiator, 0, zeros(100));
   for (const CudaCall call : {CudaCall::kDescribe, CudaCall::kMakeStream}) {
-    near.controls.fail(call);
-    EXPECT_TRUE(failsWith(near->registerLocalMemory(patch.pointer(), 100), "cuda:0: the GPU is"));
-    near.controls.mend();
+    initiator.controls.fail(call);
+    EXPECT_TRUE(
+        failsWith(initiator->registerLocalMemory(buffer.pointer(), 100), "cuda:0: the GPU is"));
+    initiator.controls.reset();
   }
-  EXPECT_OK(near->registerLocalMemory(patch.pointer(), 100));
+  EXPECT_OK(initiator->registerLocalMemory(buffer.pointer(), 100));
 }
 
-class GpuDirect : public TwoGpus {};
-INSTANTIATE_TEST_SUITE_P(Over, GpuDirect,
-                         testing::Values(kDmabufRdma,
-                                         GpuPath{"rdma_peermem", RDMA, GpuPath::kPeermem}),
+class GpuDirectTest : public GpuFaultTest {};
+INSTANTIATE_TEST_SUITE_P(Over, GpuDirectTest,
+                         testing::Values(kDmabufRdma, GpuTransferPath{"rdma_peermem", RDMA,
+                                                                      GpuTransferPath::kPeermem}),
                          nameOfPath);
 
-TEST_P(GpuDirect, ItNeedsNoCopyAndATaskIsCompleteOnlyOnceFlushed) {
+TEST_P(GpuDirectTest, ItNeedsNoCopyAndATaskIsCompleteOnlyOnceFlushed) {
   connect();
   expectWriteToWaitFor(CudaCall::kFlush);
-  target = &offer(far, 0, zeros(source->size()));
+  destination = &allocateAndRegister(target, 0, zeros(source->size()));
   expectReadToWaitFor(CudaCall::kFlush);
-  EXPECT_EQ(near.controls[CudaCall::kPin] + far.controls[CudaCall::kPin], 0);
+  EXPECT_EQ(initiator.controls[CudaCall::kPin] + target.controls[CudaCall::kPin], 0);
 }
 
-TEST_P(GpuDirect, TheFaultProxyCountsItsRegions) {
-  const auto proxy = std::make_shared<FaultVerbs>(near.device);
-  near.verbs = proxy;
-  start(near);
-  offer(near, 0, zeros(100));
-  EXPECT_EQ(proxy->counts().mrs, near.device->counts().mrs);
+TEST_P(GpuDirectTest, TheFaultProxyCountsItsRegions) {
+  const auto proxy = std::make_shared<FaultVerbs>(initiator.device);
+  initiator.verbs = proxy;
+  start(initiator);
+  allocateAndRegister(initiator, 0, zeros(100));
+  EXPECT_EQ(proxy->counts().mrs, initiator.device->counts().mrs);
 }
 
-TEST_P(GpuDirect, AGpuThatOrdersWritesIsNotFlushed) {
-  for (GpuNode* node : {&near, &far}) plugIn(*node, Cuda::NicWrites::kOrdered);
+TEST_P(GpuDirectTest, AGpuThatOrdersWritesIsNotFlushed) {
+  for (GpuEngineNode* node : {&initiator, &target}) installGpus(*node, Cuda::NicWrites::kOrdered);
   connect();
-  EXPECT_OK(near->transferSync({write()}));
-  EXPECT_OK(near->transferSync({read()}));
+  EXPECT_OK(initiator->transferSync({write()}));
+  EXPECT_OK(initiator->transferSync({read()}));
   for (const CudaCall call : {CudaCall::kFlush, CudaCall::kPin}) {
-    EXPECT_EQ(near.controls[call] + far.controls[call], 0);
+    EXPECT_EQ(initiator.controls[call] + target.controls[call], 0);
   }
 }
 
-TEST_P(GpuDirect, AGpuThatCannotFlushIsStagedWhileTheOtherEndIsNot) {
-  plugIn(far, Cuda::NicWrites::kUnsupported);
+TEST_P(GpuDirectTest, AGpuThatCannotFlushIsStagedWhileTheOtherEndIsNot) {
+  installGpus(target, Cuda::NicWrites::kUnsupported);
   connect();
   expectWriteToWaitFor(CudaCall::kMakeCopies);
-  target = &offer(far, 0, zeros(source->size()));
+  destination = &allocateAndRegister(target, 0, zeros(source->size()));
   expectReadToWaitFor(CudaCall::kFlush);
-  EXPECT_EQ(near.controls[CudaCall::kPin], 0);
+  EXPECT_EQ(initiator.controls[CudaCall::kPin], 0);
 }
 
-TEST_P(GpuDirect, AFailedFlushFailsItsTask) {
+TEST_P(GpuDirectTest, AFailedFlushFailsItsTask) {
   connect();
-  expectToFailUntilMended(far, CudaCall::kFlush, write());
-  expectToFailUntilMended(near, CudaCall::kFlush, read());
+  expectToFailUntilReset(target, CudaCall::kFlush, write());
+  expectToFailUntilReset(initiator, CudaCall::kFlush, read());
 }
 
-TEST_P(GpuDirect, ATaskEndsInTimeThoughItsFlushDoesNot) {
+TEST_P(GpuDirectTest, ATaskEndsInTimeThoughItsFlushDoesNot) {
   connect();
   ASSERT_EQ(run(write()), Reason::kNone);
-  far.controls.hold(CudaCall::kFlush);
+  target.controls.hold(CudaCall::kFlush);
   const BatchID batch = submit({write()});
-  ASSERT_TRUE(far.controls.reaches(CudaCall::kFlush));
-  ASSERT_OK(near->cancelTransfer(batch));
+  ASSERT_TRUE(target.controls.awaitCall(CudaCall::kFlush));
+  ASSERT_OK(initiator->cancelTransfer(batch));
   EXPECT_EQ(finish(batch).reason, Reason::kCanceled);
-  far.controls.mend();
+  target.controls.reset();
   EXPECT_EQ(run(write()), Reason::kNone);
 }
 
-class Ipc : public TwoGpus {
+class CudaIpcTest : public GpuFaultTest {
  protected:
-  /// A write that near's GPU has begun, and does not finish.
-  BatchID stuckWrite() {
-    near.controls.hold(CudaCall::kMakeCopies);
+  /// Submits a write that the initiator's GPU begins but does not finish.
+  BatchID startBlockedWrite() {
+    initiator.controls.hold(CudaCall::kMakeCopies);
     const BatchID batch = submit({write()});
-    EXPECT_TRUE(near.controls.reaches(CudaCall::kMakeCopies));
+    EXPECT_TRUE(initiator.controls.awaitCall(CudaCall::kMakeCopies));
     return batch;
   }
 };
-INSTANTIATE_TEST_SUITE_P(Over, Ipc, testing::Values(kOverIpc), nameOfPath);
+INSTANTIATE_TEST_SUITE_P(Over, CudaIpcTest, testing::Values(kOverIpc), nameOfPath);
 
-TEST_P(Ipc, ItIsChosenByItselfAndThousandsOfPagesAreOneBatch) {
-  for (GpuNode* node : {&near, &far}) {
+TEST_P(CudaIpcTest, ItIsChosenByItselfAndThousandsOfPagesAreOneBatch) {
+  for (GpuEngineNode* node : {&initiator, &target}) {
     start(*node, {{"transports/tcp/enable", "true"}, {"transports/rdma/enable", "true"}});
   }
   connect(4096 * 256);
-  ASSERT_EQ(
-      finish(submit({{Request::WRITE, source->pointer(), segment, target->at(), 1}})).transport,
-      NVLINK);
+  ASSERT_EQ(finish(submit({{Request::WRITE, source->pointer(), segment, destination->at(), 1}}))
+                .transport,
+            NVLINK);
   std::vector<Request> pages;
   std::string expected = zeros(source->size());
   const std::string bytes = source->read();
   for (std::size_t offset = 0; offset < bytes.size(); offset += 256) {
-    pages.push_back({Request::WRITE, source->pointer(offset), segment, target->at(offset), 100});
+    pages.push_back(
+        {Request::WRITE, source->pointer(offset), segment, destination->at(offset), 100});
     expected.replace(offset, 100, bytes, offset, 100);
   }
-  const int before = near.controls[CudaCall::kStartCopies];
-  EXPECT_OK(near->transferSync(pages));
-  EXPECT_EQ(near.controls[CudaCall::kStartCopies] - before, 1);
-  EXPECT_EQ(near.controls[CudaCall::kOpenIpc], 1);
-  EXPECT_TRUE(target->read() == expected);
+  const int before = initiator.controls[CudaCall::kStartCopies];
+  EXPECT_OK(initiator->transferSync(pages));
+  EXPECT_EQ(initiator.controls[CudaCall::kStartCopies] - before, 1);
+  EXPECT_EQ(initiator.controls[CudaCall::kOpenIpc], 1);
+  EXPECT_TRUE(destination->read() == expected);
 }
 
-TEST_P(Ipc, ATaskIsCompleteOnlyOnceItsCopyIs) {
+TEST_P(CudaIpcTest, ATaskIsCompleteOnlyOnceItsCopyIs) {
   connect();
   expectReadToWaitFor(CudaCall::kMakeCopies);
 }
 
-TEST_P(Ipc, AFailedCopyFailsItsTaskAndNoLaterOne) {
+TEST_P(CudaIpcTest, AFailedCopyFailsItsTaskAndNoLaterOne) {
   connect();
-  expectToFailUntilMended(near, CudaCall::kStartCopies, write());
-  expectToFailUntilMended(near, CudaCall::kMakeCopies, read());
+  expectToFailUntilReset(initiator, CudaCall::kStartCopies, write());
+  expectToFailUntilReset(initiator, CudaCall::kMakeCopies, read());
 }
 
-TEST_P(Ipc, MemoryThatCannotBeExportedOrOpenedGoesAnotherWay) {
-  for (GpuNode* node : {&near, &far}) start(*node, {{"transports/tcp/enable", "true"}});
-  far.controls.fail(CudaCall::kExportIpc);
+TEST_P(CudaIpcTest, MemoryThatCannotBeExportedOrOpenedGoesAnotherWay) {
+  for (GpuEngineNode* node : {&initiator, &target})
+    start(*node, {{"transports/tcp/enable", "true"}});
+  target.controls.fail(CudaCall::kExportIpc);
   connect();
   TaskReport report = finish(submit({write()}));
   EXPECT_EQ(std::tuple(report.reason, report.transport, report.failovers),
             std::tuple(Reason::kNone, TCP, 0));
 
-  far.controls.mend();
-  near.controls.fail(CudaCall::kOpenIpc);
+  target.controls.reset();
+  initiator.controls.fail(CudaCall::kOpenIpc);
   connect();
   report = finish(submit({write()}));
   EXPECT_EQ(std::tuple(report.reason, report.transport, report.failovers),
             std::tuple(Reason::kNone, TCP, 1));
-  EXPECT_TRUE(target->read() == source->read());
-  near.controls.mend();
+  EXPECT_TRUE(destination->read() == source->read());
+  initiator.controls.reset();
   EXPECT_TRUE(eventually([&] { return finish(submit({write()})).transport == NVLINK; }));
 }
 
-TEST_P(Ipc, NoHandleIsMadeForMemoryThatPeersMayNotWrite) {
-  offer(far, 0, zeros(100), kGlobalReadOnly);
-  offer(far, 0, zeros(100), kLocalReadWrite);
-  EXPECT_EQ(far.controls[CudaCall::kExportIpc], 0);
+TEST_P(CudaIpcTest, NoHandleIsMadeForMemoryThatPeersMayNotWrite) {
+  allocateAndRegister(target, 0, zeros(100), kGlobalReadOnly);
+  allocateAndRegister(target, 0, zeros(100), kLocalReadWrite);
+  EXPECT_EQ(target.controls[CudaCall::kExportIpc], 0);
 }
 
-TEST_P(Ipc, UnregisteringWaitsForAPeersCopyWhichThenDoesNotCount) {
+TEST_P(CudaIpcTest, UnregisteringWaitsForAPeersCopyWhichThenDoesNotCount) {
   connect();
-  const BatchID batch = stuckWrite();
+  const BatchID batch = startBlockedWrite();
   std::promise<Status> unregistered;
-  far->unregisterLocalMemory(target->pointer(), 0,
-                             [&](const Status& status) { unregistered.set_value(status); });
-  // The target's executor has dealt with that before it answers this.
+  target->unregisterLocalMemory(destination->pointer(), 0,
+                                [&](const Status& status) { unregistered.set_value(status); });
+  // The target's executor handles the unregistration before it replies to this call.
   open();
-  EXPECT_TRUE(waitsFor(near, [&] { return unregistered.get_future().get(); }));
+  EXPECT_TRUE(blocksOnGpu(initiator, [&] { return unregistered.get_future().get(); }));
   EXPECT_EQ(finish(batch).reason, Reason::kStale);
-  EXPECT_TRUE(eventually([&] { return near.soft->counts().mappings == 0; }));
+  EXPECT_TRUE(eventually([&] { return initiator.soft->counts().mappings == 0; }));
 }
 
-TEST_P(Ipc, AFenceAndAShutdownWaitForAPeersCopy) {
+TEST_P(CudaIpcTest, AFenceAndAShutdownWaitForAPeersCopy) {
   connect();
-  stuckWrite();
-  EXPECT_TRUE(waitsFor(near, [&] { return far->fencePeer(near->getSegmentName()); }));
-  ASSERT_TRUE(eventually([&] { return near.events[EventType::kSessionClosed] > 0; }));
+  startBlockedWrite();
+  EXPECT_TRUE(
+      blocksOnGpu(initiator, [&] { return target->fencePeer(initiator->getSegmentName()); }));
+  ASSERT_TRUE(eventually([&] { return initiator.events[EventType::kSessionClosed] > 0; }));
   open();
-  stuckWrite();
-  EXPECT_TRUE(waitsFor(near, [&] { return far->shutdown(); }));
+  startBlockedWrite();
+  EXPECT_TRUE(blocksOnGpu(initiator, [&] { return target->shutdown(); }));
 }
 
-TEST_P(Ipc, UnregisteringAndShutdownFailUntilAPeersCopyEnds) {
-  start(far, {{"control_timeout", "20ms"}});
+TEST_P(CudaIpcTest, UnregisteringAndShutdownFailUntilAPeersCopyEnds) {
+  start(target, {{"control_timeout", "20ms"}});
   connect();
-  stuckWrite();
-  EXPECT_TRUE(failsWith(far->unregisterLocalMemory(target->pointer()), "in the middle of a copy"));
-  EXPECT_TRUE(failsWith(far->unregisterLocalMemory(target->pointer()), "in the middle of a copy"));
-  EXPECT_TRUE(failsWith(far->shutdown(), "in the middle of a copy"));
-  near.controls.mend();
-  EXPECT_TRUE(eventually([&] { return far->unregisterLocalMemory(target->pointer()).ok(); }));
-  EXPECT_OK(far->shutdown());
+  startBlockedWrite();
+  EXPECT_TRUE(
+      failsWith(target->unregisterLocalMemory(destination->pointer()), "in the middle of a copy"));
+  EXPECT_TRUE(
+      failsWith(target->unregisterLocalMemory(destination->pointer()), "in the middle of a copy"));
+  EXPECT_TRUE(failsWith(target->shutdown(), "in the middle of a copy"));
+  initiator.controls.reset();
+  EXPECT_TRUE(
+      eventually([&] { return target->unregisterLocalMemory(destination->pointer()).ok(); }));
+  EXPECT_OK(target->shutdown());
 }
 
-TEST_P(Ipc, TheDestructorDoesNotFreeWhatAPeersCopyMayStillReach) {
-  start(far, {{"control_timeout", "20ms"}});
+TEST_P(CudaIpcTest, TheDestructorDoesNotFreeWhatAPeersCopyMayStillReach) {
+  start(target, {{"control_timeout", "20ms"}});
   connect();
   void* memory = nullptr;
-  ASSERT_OK(far->allocateLocalMemory(&memory, source->size(), "cuda:0"));
-  ASSERT_OK(far->registerLocalMemory(memory, source->size()));
+  ASSERT_OK(target->allocateLocalMemory(&memory, source->size(), "cuda:0"));
+  ASSERT_OK(target->registerLocalMemory(memory, source->size()));
   open();
-  near.controls.hold(CudaCall::kMakeCopies);
+  initiator.controls.hold(CudaCall::kMakeCopies);
   submit({{Request::WRITE, source->pointer(), segment, addressOf(memory), source->size()}});
-  ASSERT_TRUE(near.controls.reaches(CudaCall::kMakeCopies));
-  far.engine.reset();
-  ASSERT_TRUE(far.cuda->find(addressOf(memory)));
+  ASSERT_TRUE(initiator.controls.awaitCall(CudaCall::kMakeCopies));
+  target.engine.reset();
+  ASSERT_TRUE(target.cuda->find(addressOf(memory)));
 
-  near.controls.mend();
-  near.engine.reset();
-  EXPECT_OK(far.cuda->free(0, addressOf(memory)));
+  initiator.controls.reset();
+  initiator.engine.reset();
+  EXPECT_OK(target.cuda->free(0, addressOf(memory)));
 }
 
-TEST_P(Ipc, ACopyThatWasOnlyQueuedDelaysNoUnregisteringAndNeverLands) {
+TEST_P(CudaIpcTest, ACopyThatWasOnlyQueuedDelaysNoUnregisteringAndNeverLands) {
   connect();
-  Patch& other = offer(far, 1, zeros(source->size()));
+  TestBuffer& other = allocateAndRegister(target, 1, zeros(source->size()));
   ASSERT_EQ(run({Request::READ, source->pointer(), segment, other.at(), 1}), Reason::kNone);
-  stuckWrite();
-  const BatchID queued = submit({whole(Request::WRITE, *source, other)});
-  linger();
-  ASSERT_OK(far->unregisterLocalMemory(other.pointer()));
-  near.controls.mend();
+  startBlockedWrite();
+  const BatchID queued = submit({wholeBufferRequest(Request::WRITE, *source, other)});
+  sleepBriefly();
+  ASSERT_OK(target->unregisterLocalMemory(other.pointer()));
+  initiator.controls.reset();
   EXPECT_EQ(finish(queued).reason, Reason::kStale);
-  EXPECT_TRUE(other.blank());
+  EXPECT_TRUE(other.allZero());
 }
 
-class StagedRdma : public TwoGpus {};
-INSTANTIATE_TEST_SUITE_P(Over, StagedRdma, testing::Values(kStagedRdma), nameOfPath);
+class StagedRdmaTest : public GpuFaultTest {};
+INSTANTIATE_TEST_SUITE_P(Over, StagedRdmaTest, testing::Values(kStagedRdma), nameOfPath);
 
-TEST_P(StagedRdma, ItMovesToAnotherRailWhenAPortGoesDown) {
-  start(near, {{"transports/rdma/watchdog", "50ms"}});
+TEST_P(StagedRdmaTest, ItMovesToAnotherRailWhenAPortGoesDown) {
+  start(initiator, {{"transports/rdma/watchdog", "50ms"}});
   connect(4 << 20);
-  ASSERT_EQ(run({Request::WRITE, source->pointer(), segment, target->at(), 1}), Reason::kNone);
+  ASSERT_EQ(run({Request::WRITE, source->pointer(), segment, destination->at(), 1}), Reason::kNone);
   const BatchID batch = submit({write()});
-  far.device->setPortUp(0, false, true);
+  target.device->setPortUp(0, false, true);
   EXPECT_EQ(finish(batch).reason, Reason::kNone);
-  EXPECT_TRUE(target->read() == source->read());
+  EXPECT_TRUE(destination->read() == source->read());
 }
 
-TEST_P(StagedRdma, ItMovesToTcpWhenTheWireIsCut) {
-  start(far, {{"transports/tcp/enable", "true"}});
-  start(near, {{"transports/tcp/enable", "true"}, {"transports/rdma/watchdog", "20ms"}});
+TEST_P(StagedRdmaTest, ItMovesToTcpWhenTheWireIsCut) {
+  start(target, {{"transports/tcp/enable", "true"}});
+  start(initiator, {{"transports/tcp/enable", "true"}, {"transports/rdma/watchdog", "20ms"}});
   connect();
   network->setFilter([](SoftPacket&) { return false; });
   EXPECT_EQ(finish(submit({write()})).transport, TCP);
-  EXPECT_TRUE(target->read() == source->read());
+  EXPECT_TRUE(destination->read() == source->read());
 }
 
-TEST_P(StagedRdma, AStageThatNoNicWillTakeIsTriedAgainOrLeftForTcp) {
-  struct Full : ForwardingVerbs {
+TEST_P(StagedRdmaTest, ABounceBufferThatNoNicRegistersIsRetriedOrFailsOverToTcp) {
+  struct OutOfMemoryVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     ibv_mr* regMr(ibv_pd* pd, void* address, std::size_t length, int access) override {
-      if (length < (1 << 20) || refusals-- <= 0) return inner().regMr(pd, address, length, access);
+      if (length < (1 << 20) || failures_left-- <= 0)
+        return inner().regMr(pd, address, length, access);
       errno = ENOMEM;
       return nullptr;
     }
-    std::atomic<int> refusals{10};
+    std::atomic<int> failures_left{10};
   };
   for (const bool tcp : {false, true}) {
-    const auto full = std::make_shared<Full>(far.device);
-    far.verbs = full;
-    for (GpuNode* node : {&near, &far})
+    const auto failing_verbs = std::make_shared<OutOfMemoryVerbs>(target.device);
+    target.verbs = failing_verbs;
+    for (GpuEngineNode* node : {&initiator, &target})
       start(*node, {{"transports/tcp/enable", tcp ? "true" : "false"}});
     connect();
     const TaskReport report = finish(submit({write()}));
     EXPECT_EQ(report.reason, Reason::kNone);
     EXPECT_EQ(report.transport, tcp ? TCP : RDMA);
-    EXPECT_TRUE(target->read() == source->read());
+    EXPECT_TRUE(destination->read() == source->read());
   }
 }
 

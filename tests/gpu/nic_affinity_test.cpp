@@ -1,5 +1,6 @@
-// Engines on a described machine: two sockets, each with four PCIe switches, and under each switch
-// a GPU and a NIC. The first two switches of a socket hang from a third.
+// Tests of NIC affinity on a machine that is described in XML. It has two sockets with four PCIe
+// switches each, and a GPU and a NIC under each switch. The first two switches of a socket share a
+// parent switch.
 #include <fmt/core.h>
 #include <linux/mempolicy.h>
 #include <moonquake/internal/soft_wire.h>
@@ -27,7 +28,7 @@ std::string bridge(int bus, int slot, int first, int last, const std::string& be
       first, last, bus, slot, below);
 }
 
-/// With the port that it hangs from.
+/// The XML includes the upstream port to which the switch is attached.
 std::string leafSwitch(int number, int bus) {
   const int base = 0x18 + 0x10 * number;
   const std::string gpu = fmt::format(
@@ -45,7 +46,7 @@ std::string leafSwitch(int number, int bus) {
   return bridge(bus, number, base - 2, base + 1, bridge(base - 2, 0, base - 1, base + 1, ports));
 }
 
-std::string describedMachine() {
+std::string twoSocketMachineXml() {
   const auto sets = [](int mask) {
     return fmt::format(
         R"(cpuset="{0:#x}" complete_cpuset="{0:#x}" nodeset="{0:#x}" complete_nodeset="{0:#x}")",
@@ -78,43 +79,44 @@ std::string describedMachine() {
                      sets(3), sockets);
 }
 
-class XmlFile {
+class TempXmlFile {
  public:
-  explicit XmlFile(const std::string& content) { std::ofstream(path) << content; }
-  ~XmlFile() { std::remove(path.c_str()); }
+  explicit TempXmlFile(const std::string& content) { std::ofstream(path) << content; }
+  ~TempXmlFile() { std::remove(path.c_str()); }
 
   const std::string path = fmt::format("{}machine-{}.xml", testing::TempDir(), getpid());
 };
 
-std::vector<Distance> distances(const std::function<Distance(const std::string&)>& measure) {
-  std::vector<Distance> all(kNics);
+std::vector<NicDistance> distances(const std::function<NicDistance(const std::string&)>& measure) {
+  std::vector<NicDistance> all(kNics);
   for (int nic = 0; nic < kNics; ++nic) all[nic] = measure(fmt::format("soft{}", nic));
   return all;
 }
 
 TEST(Machine, DistancesFollowThePcieTreeHoweverTheFileWasSaved) {
-  using enum Distance;
+  using enum NicDistance;
   std::string windows = "\xef\xbb\xbf";
-  for (const char c : describedMachine()) windows += c == '\n' ? "\r\n" : std::string(1, c);
-  for (const std::string& content : {describedMachine(), windows}) {
-    const XmlFile file(content);
-    std::unique_ptr<Machine> machine;
-    ASSERT_OK(Machine::load(file.path, machine));
-    EXPECT_EQ(distances([&](const auto& nic) { return machine->fromGpu(busIdOfGpu(5), nic); }),
-              (std::vector{kOtherSocket, kOtherSocket, kOtherSocket, kOtherSocket, kSwitches,
-                           kOneSwitch, kSameNode, kSameNode}));
-    EXPECT_EQ(distances([&](const auto& nic) { return machine->fromNode(0, nic); }),
+  for (const char c : twoSocketMachineXml()) windows += c == '\n' ? "\r\n" : std::string(1, c);
+  for (const std::string& content : {twoSocketMachineXml(), windows}) {
+    const TempXmlFile file(content);
+    std::unique_ptr<HwlocMachine> machine;
+    ASSERT_OK(HwlocMachine::load(file.path, machine));
+    EXPECT_EQ(
+        distances([&](const auto& nic) { return machine->distanceFromGpu(busIdOfGpu(5), nic); }),
+        (std::vector{kOtherSocket, kOtherSocket, kOtherSocket, kOtherSocket, kSwitches, kOneSwitch,
+                     kSameNode, kSameNode}));
+    EXPECT_EQ(distances([&](const auto& nic) { return machine->distanceFromNode(0, nic); }),
               (std::vector{kSameNode, kSameNode, kSameNode, kSameNode, kOtherSocket, kOtherSocket,
                            kOtherSocket, kOtherSocket}));
-    EXPECT_EQ(machine->fromNode(9, "soft0"), kOtherSocket);
-    EXPECT_EQ(machine->fromGpu("0000:ff:00.0", "soft0"), kOtherSocket);
-    EXPECT_EQ(machine->fromGpu(busIdOfGpu(0), "mlx5_0"), kOtherSocket);
+    EXPECT_EQ(machine->distanceFromNode(9, "soft0"), kOtherSocket);
+    EXPECT_EQ(machine->distanceFromGpu("0000:ff:00.0", "soft0"), kOtherSocket);
+    EXPECT_EQ(machine->distanceFromGpu(busIdOfGpu(0), "mlx5_0"), kOtherSocket);
   }
 }
 
 /// Socket 0 has NUMA nodes 0 and 1, and socket 1 has node 2, each with a GPU and a NIC. Node 3 is a
-/// memory expander of the whole machine's, which hwloc counts among the nodes of every part.
-std::string machineWithAnExpander() {
+/// memory expander for the whole machine, which hwloc counts among the nodes of every part.
+std::string expanderMachineXml() {
   const auto object = [](const char* type, int index, int cpus, int nodes,
                          const std::string& below = "") {
     return fmt::format(
@@ -139,20 +141,20 @@ std::string machineWithAnExpander() {
 }
 
 TEST(Machine, MemoryThatAllSocketsShareBringsThemNoNearer) {
-  using enum Distance;
-  std::unique_ptr<Machine> machine;
-  ASSERT_OK(Machine::load(XmlFile(machineWithAnExpander()).path, machine));
-  EXPECT_EQ(machine->fromGpu(busIdOfGpu(0), "soft1"), kSameSocket);
-  EXPECT_EQ(machine->fromGpu(busIdOfGpu(0), "soft2"), kOtherSocket);
-  EXPECT_EQ(machine->fromNode(1, "soft0"), kSameSocket);
-  EXPECT_EQ(machine->fromNode(1, "soft1"), kSameNode);
-  EXPECT_EQ(machine->fromNode(1, "soft2"), kOtherSocket);
+  using enum NicDistance;
+  std::unique_ptr<HwlocMachine> machine;
+  ASSERT_OK(HwlocMachine::load(TempXmlFile(expanderMachineXml()).path, machine));
+  EXPECT_EQ(machine->distanceFromGpu(busIdOfGpu(0), "soft1"), kSameSocket);
+  EXPECT_EQ(machine->distanceFromGpu(busIdOfGpu(0), "soft2"), kOtherSocket);
+  EXPECT_EQ(machine->distanceFromNode(1, "soft0"), kSameSocket);
+  EXPECT_EQ(machine->distanceFromNode(1, "soft1"), kSameNode);
+  EXPECT_EQ(machine->distanceFromNode(1, "soft2"), kOtherSocket);
 }
 
-TEST(Machine, ThisOneCanBeExplored) {
-  std::unique_ptr<Machine> machine;
-  ASSERT_OK(Machine::load("", machine));
-  EXPECT_EQ(machine->fromNode(0, "no such NIC"), Distance::kOtherSocket);
+TEST(Machine, ThisOneCanBeDiscovered) {
+  std::unique_ptr<HwlocMachine> machine;
+  ASSERT_OK(HwlocMachine::load("", machine));
+  EXPECT_EQ(machine->distanceFromNode(0, "no such NIC"), NicDistance::kOtherSocket);
 }
 
 TEST(Machine, ABadDescriptionKeepsTheEngineFromStartingAndSaysWhy) {
@@ -161,8 +163,8 @@ TEST(Machine, ABadDescriptionKeepsTheEngineFromStartingAndSaysWhy) {
   };
   EXPECT_TRUE(failsWith(start("/no/such.xml"), "topology: /no/such.xml: "));
   for (const std::string& content :
-       {std::string(), std::string("{\"cpu:0\": []}"), describedMachine().substr(0, 900)}) {
-    EXPECT_TRUE(failsWith(start(XmlFile(content).path), "not XML that lstopo wrote"));
+       {std::string(), std::string("{\"cpu:0\": []}"), twoSocketMachineXml().substr(0, 900)}) {
+    EXPECT_TRUE(failsWith(start(TempXmlFile(content).path), "not XML that lstopo wrote"));
   }
 }
 
@@ -174,24 +176,24 @@ TEST(Location, NamesANodeOrAGpuOnlyInFull) {
   }
 }
 
-std::string locationGiven(const std::string& asked, const Settings& settings = {}) {
+std::string reportedLocation(const std::string& requested, const SettingsMap& settings = {}) {
   std::string memory(100, 1);
   TransferEngine engine(makeConfig(settings, {{"log_level", "off"}}));
-  EXPECT_OK(engine.registerLocalMemory(memory.data(), 100, MemoryOptions{.location = asked}));
+  EXPECT_OK(engine.registerLocalMemory(memory.data(), 100, MemoryOptions{.location = requested}));
   SegmentInfo info;
   EXPECT_OK(engine.getSegmentInfo(LOCAL_SEGMENT_ID, info));
   return info.buffers.at(0).location;
 }
 
 TEST(Location, AStarBecomesTheNodeThatHoldsThePages) {
-  EXPECT_EQ(locationGiven("cpu:7"), "cpu:7");
-  EXPECT_EQ(locationGiven("*", {{"topology", "none"}}), "*");
+  EXPECT_EQ(reportedLocation("cpu:7"), "cpu:7");
+  EXPECT_EQ(reportedLocation("*", {{"topology", "none"}}), "*");
   int node = -1;
   void* page = &node;
   if (syscall(SYS_move_pages, 0, 1, &page, nullptr, &node, 0) != 0) {
     GTEST_SKIP() << "this kernel, or its sandbox, does not say where a page lies";
   }
-  EXPECT_GE(numaNodeOf(locationGiven("*")), 0);
+  EXPECT_GE(numaNodeOf(reportedLocation("*")), 0);
 }
 
 TEST(Location, AnAllocationPrefersTheNodeThatItNames) {
@@ -208,10 +210,10 @@ TEST(Location, AnAllocationPrefersTheNodeThatItNames) {
   }
 }
 
-/// Notes which NICs carry data, which unlike a probe is 1000 bytes long.
-class Nearest : public testing::Test {
+/// Records which pairs of NICs carry data. A data packet, unlike a probe, is 1000 bytes long.
+class NicAffinityTest : public testing::Test {
  protected:
-  using Pairs = std::set<std::pair<int, int>>;
+  using NicPairs = std::set<std::pair<int, int>>;
 
   void SetUp() override {
     SoftCudaOptions gpus{{}, nullptr};
@@ -219,7 +221,7 @@ class Nearest : public testing::Test {
       gpus.devices.push_back({busIdOfGpu(gpu), Cuda::NicWrites::kOrdered});
     }
     std::uint16_t host = 0;
-    for (GpuNode* node : {&near, &far}) {
+    for (GpuEngineNode* node : {&initiator, &target}) {
       SoftRdmaOptions nics;
       for (int nic = 0; nic < kNics; ++nic) nics.gids.push_back(softGid(host, nic));
       ++host;
@@ -244,32 +246,32 @@ class Nearest : public testing::Test {
 
   static int nicOf(const SoftGid& gid) { return gid.back() - softGid(0, 0).back(); }
 
-  static const Patch& place(GpuNode& node, const std::string& location) {
-    const Patch& patch = *node.patches.emplace_back(
-        std::make_unique<Patch>(*node.cuda, gpuOf(location), pattern(64'000, 0)));
-    EXPECT_OK(node->registerLocalMemory(patch.pointer(), patch.size(),
+  static const TestBuffer& addBuffer(GpuEngineNode& node, const std::string& location) {
+    const TestBuffer& buffer = *node.buffers.emplace_back(
+        std::make_unique<TestBuffer>(*node.cuda, gpuOf(location), pattern(64'000, 0)));
+    EXPECT_OK(node->registerLocalMemory(buffer.pointer(), buffer.size(),
                                         MemoryOptions{gpuOf(location) < 0 ? location : "*"}));
-    return patch;
+    return buffer;
   }
 
-  void connect(const std::string& here, const std::string& there) {
-    const Patch& local = place(near, here);
-    const Patch& remote = place(far, there);
+  void connect(const std::string& local_location, const std::string& remote_location) {
+    const TestBuffer& local = addBuffer(initiator, local_location);
+    const TestBuffer& remote = addBuffer(target, remote_location);
     SegmentID segment = 0;
-    ASSERT_OK(near->openSegment(segment, far->getSegmentName()));
+    ASSERT_OK(initiator->openSegment(segment, target->getSegmentName()));
     requests.clear();
     for (std::size_t offset = 0; offset < 64'000; offset += 2000) {
       requests.push_back({Request::WRITE, local.pointer(offset), segment, remote.at(offset), 1000});
     }
   }
 
-  /// Whether, once the rails have connected, rounds of traffic use each of these pairs and no
+  /// Checks that, once the rails have connected, rounds of traffic use each of these pairs and no
   /// other.
-  testing::AssertionResult settlesOn(const Pairs& expected) {
-    Pairs seen;
+  testing::AssertionResult settlesOn(const NicPairs& expected) {
+    NicPairs seen;
     int rounds = 0;
     const auto settled = [&] {
-      EXPECT_OK(near->transferSync(requests));
+      EXPECT_OK(initiator->transferSync(requests));
       const std::lock_guard lock(mutex);
       if (!std::ranges::includes(expected, seen)) seen.clear(), rounds = 0;
       seen.merge(std::exchange(used, {}));
@@ -279,15 +281,15 @@ class Nearest : public testing::Test {
     return testing::AssertionFailure() << testing::PrintToString(seen);
   }
 
-  const XmlFile file{describedMachine()};
+  const TempXmlFile file{twoSocketMachineXml()};
   std::mutex mutex;
-  Pairs used;
+  NicPairs used;
   std::shared_ptr<SoftSwitch> network = SoftSwitch::create(Env::system());
-  GpuNode near, far;
+  GpuEngineNode initiator, target;
   std::vector<Request> requests;
 };
 
-TEST_F(Nearest, HostMemoryUsesTheNicsOfItsSocket) {
+TEST_F(NicAffinityTest, HostMemoryUsesTheNicsOfItsSocket) {
   connect("cpu:1", "cpu:1");
   EXPECT_TRUE(settlesOn({{4, 4}, {5, 5}, {6, 6}, {7, 7}}));
   connect("cpu:0", "cpu:1");
@@ -296,9 +298,9 @@ TEST_F(Nearest, HostMemoryUsesTheNicsOfItsSocket) {
   EXPECT_TRUE(settlesOn({{0, 0}, {1, 1}, {2, 2}, {3, 3}}));
 }
 
-TEST_F(Nearest, TheReportsNameTheNicsThatTrafficUses) {
+TEST_F(NicAffinityTest, TheReportsNameTheNicsThatTrafficUses) {
   TopologyReport topology;
-  ASSERT_OK(near->getTopologyReport(topology));
+  ASSERT_OK(initiator->getTopologyReport(topology));
   EXPECT_EQ(topology.locations.size(), 2U + kNics);
   EXPECT_EQ(topology.locations["cpu:1"].nearest,
             (std::vector<std::string>{"soft4", "soft5", "soft6", "soft7"}));
@@ -308,9 +310,9 @@ TEST_F(Nearest, TheReportsNameTheNicsThatTrafficUses) {
 
   connect("cuda:5", "cuda:5");
   ASSERT_TRUE(settlesOn({{5, 5}}));
-  near.device->setPortUp(2, false);
+  initiator.device->setPortUp(2, false);
   std::vector<NicReport> nics;
-  ASSERT_OK(near->getNicReports(nics));
+  ASSERT_OK(initiator->getNicReports(nics));
   ASSERT_EQ(nics.size(), std::size_t{kNics});
   EXPECT_EQ(nics[5].name, "soft5");
   EXPECT_GT(nics[5].bytes_per_second, 0);
@@ -318,7 +320,7 @@ TEST_F(Nearest, TheReportsNameTheNicsThatTrafficUses) {
   EXPECT_FALSE(nics[2].up);
 }
 
-TEST_F(Nearest, EachGpuUsesTheNicUnderItsSwitch) {
+TEST_F(NicAffinityTest, EachGpuUsesTheNicUnderItsSwitch) {
   for (int gpu = 0; gpu < kNics; ++gpu) {
     const int other = gpu * 3 % kNics;
     connect(gpuLocation(gpu), gpuLocation(other));
@@ -326,19 +328,19 @@ TEST_F(Nearest, EachGpuUsesTheNicUnderItsSwitch) {
   }
 }
 
-TEST_F(Nearest, EverFartherNicsServeWhileTheNearOnesAreDown) {
+TEST_F(NicAffinityTest, EverFartherNicsServeWhileTheNearOnesAreDown) {
   connect("cuda:5", "cuda:5");
-  near.device->setPortUp(5, false);
+  initiator.device->setPortUp(5, false);
   EXPECT_TRUE(settlesOn({{4, 4}}));
-  far.device->setPortUp(4, false);
+  target.device->setPortUp(4, false);
   EXPECT_TRUE(settlesOn({{6, 6}, {7, 7}}));
-  for (const int nic : {6, 7}) near.device->setPortUp(nic, false);
+  for (const int nic : {6, 7}) initiator.device->setPortUp(nic, false);
   EXPECT_TRUE(settlesOn({{0, 0}, {1, 1}, {2, 2}, {3, 3}}));
-  near.device->setPortUp(5, true);
+  initiator.device->setPortUp(5, true);
   EXPECT_TRUE(settlesOn({{5, 5}}));
 }
 
-TEST_F(Nearest, WhereRailsDoNotCrossEachEndIsNearOnOneOfThem) {
+TEST_F(NicAffinityTest, WhereRailsDoNotCrossEachEndIsNearOnOneOfThem) {
   network->setFilter([this](SoftPacket& packet) {
     const std::pair pair(nicOf(packet.source), nicOf(packet.destination));
     const std::lock_guard lock(mutex);

@@ -1,4 +1,4 @@
-// Two real engines with real threads: over loopback TCP, or over the software RDMA device.
+// A fixture of two real engines with real threads, over loopback TCP or the software RDMA device.
 #pragma once
 
 #include <moonquake/soft_rdma.h>
@@ -18,7 +18,7 @@ inline std::string pattern(std::size_t size, std::size_t salt) {
   return bytes.substr(0, size);
 }
 
-struct Node {
+struct EnginePairNode {
   std::string memory;
   std::shared_ptr<SoftRdma> device;
   std::shared_ptr<Env> env;
@@ -29,12 +29,12 @@ struct Node {
   TransferEngine* operator->() const { return engine.get(); }
 };
 
-/// `near` has a handle on `far`. Only the transport under test is enabled.
-class Peers : public testing::TestWithParam<TransportType> {
+/// `initiator` has a handle on `target`. Only the transport under test is enabled.
+class EnginePairTest : public testing::TestWithParam<TransportType> {
  protected:
   void SetUp() override {
     std::uint16_t host = 0;
-    for (Node* node : {&near, &far}) {
+    for (EnginePairNode* node : {&initiator, &target}) {
       const auto fail = [](const std::string& what) { ADD_FAILURE() << "misuse: " << what; };
       node->device =
           network->addHost({.gids = {softGid(host, 0), softGid(host, 1)}, .on_misuse = fail});
@@ -45,20 +45,21 @@ class Peers : public testing::TestWithParam<TransportType> {
   }
 
   void TearDown() override {
-    for (Node* node : {&near, &far}) {
+    for (EnginePairNode* node : {&initiator, &target}) {
       node->engine.reset();
       EXPECT_EQ(node->device->counts(), VerbsCounts{});
     }
   }
 
-  void start(Node& node, const Settings& settings = {}, std::shared_ptr<Verbs> verbs = nullptr) {
-    // The times leave room for a sanitizer on a busy machine.
-    const Settings defaults = {{"transports/rdma/enable", GetParam() == RDMA ? "true" : "false"},
-                               {"transports/tcp/enable", GetParam() == TCP ? "true" : "false"},
-                               {"transports/rdma/watchdog", "1s"},
-                               {"transfer_timeout", "60s"},
-                               {"control_timeout", "30s"},
-                               {"log_level", "off"}};
+  void start(EnginePairNode& node, const SettingsMap& settings = {},
+             std::shared_ptr<Verbs> verbs = nullptr) {
+    // The timeouts leave room for a sanitizer on a busy machine.
+    const SettingsMap defaults = {{"transports/rdma/enable", GetParam() == RDMA ? "true" : "false"},
+                                  {"transports/tcp/enable", GetParam() == TCP ? "true" : "false"},
+                                  {"transports/rdma/watchdog", "1s"},
+                                  {"transfer_timeout", "60s"},
+                                  {"control_timeout", "30s"},
+                                  {"log_level", "off"}};
     node.engine.reset();
     node.engine = std::make_unique<TransferEngine>(
         makeConfig(settings, defaults),
@@ -69,21 +70,21 @@ class Peers : public testing::TestWithParam<TransportType> {
     ASSERT_OK(node->registerLocalMemory(node.memory.data(), kSize));
   }
 
-  void reopen() { ASSERT_OK(near->openSegment(segment, far->getSegmentName())); }
+  void reopen() { ASSERT_OK(initiator->openSegment(segment, target->getSegmentName())); }
 
-  /// Between the same offset at both ends.
+  /// Returns a request that uses the same offset at both ends.
   Request request(Request::OpCode opcode, std::size_t offset = 0, std::size_t length = 100) {
-    return {opcode, &near.memory[offset], segment, addressOf(&far.memory[offset]), length};
+    return {opcode, &initiator.memory[offset], segment, addressOf(&target.memory[offset]), length};
   }
 
-  /// Why the task failed, or kNone.
+  /// Runs one request. Returns why it failed, or kNone.
   Reason run(const Request& request) {
-    const BatchID batch = near->allocateBatch(1);
-    EXPECT_OK(near->submitTransfer(batch, {request}));
-    const bool completed = near->waitTransferCompletion(batch).ok();
+    const BatchID batch = initiator->allocateBatch(1);
+    EXPECT_OK(initiator->submitTransfer(batch, {request}));
+    const bool completed = initiator->waitTransferCompletion(batch).ok();
     TaskReport report;
-    EXPECT_OK(near->getTaskReport(batch, 0, report));
-    EXPECT_OK(near->freeBatch(batch));
+    EXPECT_OK(initiator->getTaskReport(batch, 0, report));
+    EXPECT_OK(initiator->freeBatch(batch));
     EXPECT_EQ(completed, report.reason == Reason::kNone);
     if (completed) {
       EXPECT_EQ(report.transport, GetParam());
@@ -93,20 +94,20 @@ class Peers : public testing::TestWithParam<TransportType> {
 
   Reason write(std::size_t offset = 0) { return run(request(Request::WRITE, offset)); }
 
-  /// Writes of the whole memory, some of which are under way when this returns.
+  /// Submits many writes of the whole memory, so that some are in flight when this returns.
   BatchID flood() {
     EXPECT_EQ(write(), Reason::kNone);
-    const BatchID batch = near->allocateBatch(16);
-    EXPECT_OK(near->submitTransfer(batch, std::vector(16, request(Request::WRITE, 0, kSize))));
+    const BatchID batch = initiator->allocateBatch(16);
+    EXPECT_OK(initiator->submitTransfer(batch, std::vector(16, request(Request::WRITE, 0, kSize))));
     return batch;
   }
 
-  bool farIsBlank(std::size_t from = 0, std::size_t to = kSize) const {
-    return far.memory.find_first_not_of('\0', from) >= to;
+  bool targetIsZero(std::size_t from = 0, std::size_t to = kSize) const {
+    return target.memory.find_first_not_of('\0', from) >= to;
   }
 
   std::shared_ptr<SoftSwitch> network = SoftSwitch::create(Env::system());
-  Node near, far;
+  EnginePairNode initiator, target;
   SegmentID segment = 0;
 };
 

@@ -1,4 +1,5 @@
-// Two real engines whose memory is on GPUs: the stand-in's, or the machine's own.
+// A fixture of two real engines whose memory is on GPUs, either software CUDA's or the machine's
+// own.
 #pragma once
 
 #include <moonquake/forwarding_verbs.h>
@@ -14,8 +15,8 @@ namespace moonquake::test {
 
 using CudaCall = SoftCuda::Call;
 
-/// Counts the stand-in's calls, and holds up or fails those of a kind.
-class CudaControls {
+/// Counts the calls to software CUDA, and can block or fail those of one kind.
+class CudaFaultControls {
  public:
   SoftCuda::Hook hook() {
     return [this](CudaCall call) {
@@ -26,10 +27,10 @@ class CudaControls {
     };
   }
 
-  /// Until `mend`. The count of such calls starts again.
+  /// `hold` and `fail` last until `reset`. Each restarts the count of such calls.
   void hold(CudaCall call) { change(held_, call); }
   void fail(CudaCall call) { change(failing_, call); }
-  void mend() {
+  void reset() {
     const std::lock_guard lock(mutex_);
     held_.clear();
     failing_.clear();
@@ -40,7 +41,7 @@ class CudaControls {
     const std::lock_guard lock(mutex_);
     return counts_[call];
   }
-  bool reaches(CudaCall call) {
+  bool awaitCall(CudaCall call) {
     return eventually([&] { return (*this)[call] > 0; });
   }
 
@@ -57,21 +58,22 @@ class CudaControls {
   std::map<CudaCall, int> counts_;
 };
 
-/// Memory on a GPU, or for -1 on the host, which a test reaches only by copying.
-class Patch {
+/// A buffer on a GPU, or on the host if `gpu` is -1. A test accesses it only by copying.
+class TestBuffer {
  public:
-  Patch(Cuda& cuda, int gpu, const std::string& content) : cuda_(cuda), gpu_(gpu), host_(content) {
+  TestBuffer(Cuda& cuda, int gpu, const std::string& content)
+      : cuda_(cuda), gpu_(gpu), host_(content) {
     base_ = addressOf(host_.data());
     if (gpu < 0) return;
     EXPECT_OK(cuda.allocate(gpu, size(), base_));
     copy({base_, addressOf(host_.data()), size()});
   }
-  ~Patch() {
+  ~TestBuffer() {
     if (gpu_ < 0) return;
     EXPECT_OK(cuda_.free(gpu_, base_));
   }
-  Patch(const Patch&) = delete;
-  Patch& operator=(const Patch&) = delete;
+  TestBuffer(const TestBuffer&) = delete;
+  TestBuffer& operator=(const TestBuffer&) = delete;
 
   std::uint64_t at(std::size_t offset = 0) const { return base_ + offset; }
   void* pointer(std::size_t offset = 0) const { return reinterpret_cast<void*>(at(offset)); }
@@ -81,7 +83,7 @@ class Patch {
     if (gpu_ >= 0) copy({addressOf(host_.data()), base_, size()});
     return host_;
   }
-  bool blank() { return read().find_first_not_of('\0') == std::string::npos; }
+  bool allZero() { return read().find_first_not_of('\0') == std::string::npos; }
 
  private:
   void copy(const CudaCopy& what) {
@@ -97,10 +99,10 @@ class Patch {
   std::uint64_t base_ = 0;
 };
 
-/// A driver with no dmabuf, whose ordinary registration takes a GPU's address if `peermem`.
-class OlderVerbs final : public ForwardingVerbs {
+/// A driver without dmabuf support. If `peermem` is set, its `regMr` accepts GPU addresses.
+class NoDmabufVerbs final : public ForwardingVerbs {
  public:
-  OlderVerbs(std::shared_ptr<Verbs> inner, Cuda& cuda, bool peermem)
+  NoDmabufVerbs(std::shared_ptr<Verbs> inner, Cuda& cuda, bool peermem)
       : ForwardingVerbs(std::move(inner)), cuda_(cuda), peermem_(peermem) {}
 
   ibv_mr* regDmabufMr(ibv_pd*, std::uint64_t, std::size_t, std::uint64_t, int, int) override {
@@ -108,11 +110,11 @@ class OlderVerbs final : public ForwardingVerbs {
     return nullptr;
   }
   ibv_mr* regMr(ibv_pd* pd, void* address, std::size_t length, int access) override {
-    const auto whole = peermem_ ? cuda_.find(addressOf(address)) : std::nullopt;
-    if (!whole) return inner().regMr(pd, address, length, access);
+    const auto allocation = peermem_ ? cuda_.find(addressOf(address)) : std::nullopt;
+    if (!allocation) return inner().regMr(pd, address, length, access);
     int fd = -1;
-    EXPECT_OK(cuda_.exportDmabuf(whole->device, whole->base, whole->length, fd));
-    ibv_mr* mr = inner().regDmabufMr(pd, addressOf(address) - whole->base, length,
+    EXPECT_OK(cuda_.exportDmabuf(allocation->device, allocation->base, allocation->length, fd));
+    ibv_mr* mr = inner().regDmabufMr(pd, addressOf(address) - allocation->base, length,
                                      addressOf(address), fd, access);
     close(fd);
     return mr;
@@ -123,42 +125,43 @@ class OlderVerbs final : public ForwardingVerbs {
   const bool peermem_;
 };
 
-struct GpuPath {
-  enum Nic : std::uint8_t { kDmabuf, kPeermem, kNeither, kHardware };
+/// One way of moving GPU memory between two engines: a transport, and what its NIC supports.
+struct GpuTransferPath {
+  enum GpuDirectMode : std::uint8_t { kDmabuf, kPeermem, kNeither, kHardware };
 
   const char* name;
   TransportType transport;
-  Nic nic = kNeither;
+  GpuDirectMode nic = kNeither;
   bool real_gpu = false;
 };
 
-inline void PrintTo(const GpuPath& path, std::ostream* out) { *out << path.name; }
-inline std::string nameOfPath(const testing::TestParamInfo<GpuPath>& info) {
+inline void PrintTo(const GpuTransferPath& path, std::ostream* out) { *out << path.name; }
+inline std::string nameOfPath(const testing::TestParamInfo<GpuTransferPath>& info) {
   return info.param.name;
 }
 
-inline constexpr GpuPath kOverTcp{"tcp", TCP};
-inline constexpr GpuPath kStagedRdma{"rdma_staged", RDMA};
-inline constexpr GpuPath kDmabufRdma{"rdma_dmabuf", RDMA, GpuPath::kDmabuf};
-inline constexpr GpuPath kOverIpc{"ipc", NVLINK};
+inline constexpr GpuTransferPath kOverTcp{"tcp", TCP};
+inline constexpr GpuTransferPath kStagedRdma{"rdma_staged", RDMA};
+inline constexpr GpuTransferPath kDmabufRdma{"rdma_dmabuf", RDMA, GpuTransferPath::kDmabuf};
+inline constexpr GpuTransferPath kOverIpc{"ipc", NVLINK};
 
-struct GpuNode {
-  CudaControls controls;
+struct GpuEngineNode {
+  CudaFaultControls controls;
   std::shared_ptr<SoftCuda> soft;  ///< Null on a real GPU.
   std::shared_ptr<Cuda> cuda;
-  std::shared_ptr<Env> env;  ///< In place of the system's, if set.
+  std::shared_ptr<Env> env;  ///< If set, it replaces the system's Env.
   std::shared_ptr<SoftRdma> device;
-  std::shared_ptr<Verbs> verbs;  ///< In place of the device, if set.
+  std::shared_ptr<Verbs> verbs;  ///< If set, it replaces `device`.
   EventCounts events;
-  std::vector<std::unique_ptr<Patch>> patches;
+  std::vector<std::unique_ptr<TestBuffer>> buffers;
   std::unique_ptr<TransferEngine> engine;
   decltype(EngineOptions::wrap_transport) wrap;
 
   TransferEngine* operator->() const { return engine.get(); }
 };
 
-/// Only the path's transport is enabled.
-class GpuPeers : public testing::TestWithParam<GpuPath> {
+/// Only the transport of the test's GpuTransferPath is enabled.
+class GpuEnginePairTest : public testing::TestWithParam<GpuTransferPath> {
  protected:
   static constexpr int kHost = -1;
 
@@ -168,23 +171,23 @@ class GpuPeers : public testing::TestWithParam<GpuPath> {
       const Status status = Cuda::system()->describe(0, description);
       if (!status.ok()) GTEST_SKIP() << "it needs a GPU: " << status.message();
     }
-    if (GetParam().nic == GpuPath::kHardware && Verbs::system()->deviceNames().empty()) {
+    if (GetParam().nic == GpuTransferPath::kHardware && Verbs::system()->deviceNames().empty()) {
       GTEST_SKIP() << "it needs an RDMA device";
     }
     std::uint16_t host = 0;
-    for (GpuNode* node : {&near, &far}) {
+    for (GpuEngineNode* node : {&initiator, &target}) {
       node->device =
           network->addHost({.gids = {softGid(host, 0), softGid(host, 1)}, .on_misuse = misuse});
       ++host;
-      plugIn(*node, Cuda::NicWrites::kNeedFlush);
+      installGpus(*node, Cuda::NicWrites::kNeedFlush);
     }
   }
 
   void TearDown() override {
-    for (GpuNode* node : {&near, &far}) node->controls.mend();
-    for (GpuNode* node : {&near, &far}) node->engine.reset();
-    for (GpuNode* node : {&near, &far}) {
-      node->patches.clear();
+    for (GpuEngineNode* node : {&initiator, &target}) node->controls.reset();
+    for (GpuEngineNode* node : {&initiator, &target}) node->engine.reset();
+    for (GpuEngineNode* node : {&initiator, &target}) {
+      node->buffers.clear();
       if (!node->soft) continue;
       EXPECT_EQ(node->device->counts(), VerbsCounts{});
       EXPECT_EQ(node->soft->counts(), SoftCudaCounts{});
@@ -193,8 +196,8 @@ class GpuPeers : public testing::TestWithParam<GpuPath> {
 
   static void misuse(const std::string& what) { ADD_FAILURE() << "misuse: " << what; }
 
-  /// Gives it two GPUs, and starts it. It must have no memory yet.
-  void plugIn(GpuNode& node, Cuda::NicWrites writes) {
+  /// Gives the node two GPUs, and starts its engine. The node must have no buffers yet.
+  void installGpus(GpuEngineNode& node, Cuda::NicWrites writes) {
     node.engine.reset();
     node.cuda = Cuda::system();
     if (!GetParam().real_gpu) {
@@ -205,20 +208,21 @@ class GpuPeers : public testing::TestWithParam<GpuPath> {
     start(node);
   }
 
-  void start(GpuNode& node, const Settings& settings = {}) {
-    Settings defaults = {{"transports/rdma/watchdog", "1s"},
-                         {"transfer_timeout", "60s"},
-                         {"control_timeout", "30s"},
-                         {"log_level", "off"}};
+  void start(GpuEngineNode& node, const SettingsMap& settings = {}) {
+    SettingsMap defaults = {{"transports/rdma/watchdog", "1s"},
+                            {"transfer_timeout", "60s"},
+                            {"control_timeout", "30s"},
+                            {"log_level", "off"}};
     for (const TransportType type : {RDMA, TCP, NVLINK}) {
       defaults["transports/" + std::string(toString(type)) + "/enable"] =
           type == GetParam().transport ? "true" : "false";
     }
     std::shared_ptr<Verbs> verbs = node.verbs ? node.verbs : node.device;
-    if (GetParam().nic == GpuPath::kHardware) {
+    if (GetParam().nic == GpuTransferPath::kHardware) {
       verbs = Verbs::system();
-    } else if (GetParam().nic != GpuPath::kDmabuf) {
-      verbs = std::make_shared<OlderVerbs>(verbs, *node.cuda, GetParam().nic == GpuPath::kPeermem);
+    } else if (GetParam().nic != GpuTransferPath::kDmabuf) {
+      verbs = std::make_shared<NoDmabufVerbs>(verbs, *node.cuda,
+                                              GetParam().nic == GpuTransferPath::kPeermem);
     }
     node.engine.reset();
     node.engine = std::make_unique<TransferEngine>(makeConfig(settings, defaults),
@@ -230,51 +234,52 @@ class GpuPeers : public testing::TestWithParam<GpuPath> {
     ASSERT_OK(node->startStatus());
   }
 
-  static Patch& allocate(GpuNode& node, int gpu, const std::string& content) {
-    return *node.patches.emplace_back(std::make_unique<Patch>(*node.cuda, gpu, content));
+  static TestBuffer& allocate(GpuEngineNode& node, int gpu, const std::string& content) {
+    return *node.buffers.emplace_back(std::make_unique<TestBuffer>(*node.cuda, gpu, content));
   }
-  static Patch& offer(GpuNode& node, int gpu, const std::string& content,
-                      Permission perm = kGlobalReadWrite) {
-    Patch& patch = allocate(node, gpu, content);
-    EXPECT_OK(node->registerLocalMemory(patch.pointer(), patch.size(), perm));
-    return patch;
+  static TestBuffer& allocateAndRegister(GpuEngineNode& node, int gpu, const std::string& content,
+                                         Permission perm = kGlobalReadWrite) {
+    TestBuffer& buffer = allocate(node, gpu, content);
+    EXPECT_OK(node->registerLocalMemory(buffer.pointer(), buffer.size(), perm));
+    return buffer;
   }
   static std::string zeros(std::size_t size) {
     std::string bytes(size, 0);
     return bytes;
   }
 
-  void open() { ASSERT_OK(near->openSegment(segment, far->getSegmentName())); }
+  void open() { ASSERT_OK(initiator->openSegment(segment, target->getSegmentName())); }
 
-  Request whole(Request::OpCode opcode, const Patch& local, const Patch& remote) const {
+  Request wholeBufferRequest(Request::OpCode opcode, const TestBuffer& local,
+                             const TestBuffer& remote) const {
     return {opcode, local.pointer(), segment, remote.at(), local.size()};
   }
 
   BatchID submit(const std::vector<Request>& requests) {
-    const BatchID batch = near->allocateBatch(requests.size());
-    EXPECT_OK(near->submitTransfer(batch, requests));
+    const BatchID batch = initiator->allocateBatch(requests.size());
+    EXPECT_OK(initiator->submitTransfer(batch, requests));
     return batch;
   }
 
   TransferStatusEnum poll(BatchID batch) {
     TransferStatus status;
-    EXPECT_OK(near->getTransferStatus(batch, status));
+    EXPECT_OK(initiator->getTransferStatus(batch, status));
     return status.s;
   }
 
-  /// Of its first task, once the batch has ended.
+  /// Waits for the batch, frees it, and returns the report of its first task.
   TaskReport finish(BatchID batch) {
-    const bool completed = near->waitTransferCompletion(batch).ok();
+    const bool completed = initiator->waitTransferCompletion(batch).ok();
     TaskReport report;
-    EXPECT_OK(near->getTaskReport(batch, 0, report));
-    EXPECT_OK(near->freeBatch(batch));
+    EXPECT_OK(initiator->getTaskReport(batch, 0, report));
+    EXPECT_OK(initiator->freeBatch(batch));
     EXPECT_EQ(completed, report.reason == Reason::kNone) << toString(report);
     return report;
   }
   Reason run(const Request& request) { return finish(submit({request})).reason; }
 
   std::shared_ptr<SoftSwitch> network = SoftSwitch::create(Env::system());
-  GpuNode near, far;
+  GpuEngineNode initiator, target;
   SegmentID segment = 0;
 };
 

@@ -1,4 +1,4 @@
-// Shared memory between real processes, which are killed, stopped and started again.
+// Tests of shared memory between real processes, which are killed, stopped and restarted.
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
@@ -25,40 +25,41 @@ namespace moonquake::test {
 namespace {
 
 using namespace std::chrono_literals;
-using Text = const std::string&;
+using StringArg = const std::string&;
 
-constexpr std::size_t kShared = 64 << 10;
+constexpr std::size_t kSharedBytes = 64 << 10;
 constexpr std::size_t kShmPage = 4096;
 constexpr const char* kCannotCopy = "this process cannot copy its child's descriptors";
 
-/// An engine with default transports, a buffer that it allocated and one that it did not.
-struct Tenant {
-  std::string start(const Settings& settings = {}) {
+/// An engine with the default transports and two buffers: one that it allocated, and one on the
+/// heap.
+struct ShmTestEngine {
+  std::string start(const SettingsMap& settings = {}) {
     engine.emplace(makeConfig(settings, {{"transports/rdma/enable", "false"},
                                          {"transfer_timeout", "60s"},
                                          {"control_timeout", "30s"},
                                          {"log_level", "off"}}),
                    EngineOptions{.env = env});
     void* memory = nullptr;
-    Status status = engine->allocateLocalMemory(&memory, kShared);
+    Status status = engine->allocateLocalMemory(&memory, kSharedBytes);
     shared = static_cast<char*>(memory);
-    if (status.ok()) status = engine->registerLocalMemory(shared, kShared);
+    if (status.ok()) status = engine->registerLocalMemory(shared, kSharedBytes);
     if (status.ok()) status = engine->registerLocalMemory(heap.data(), heap.size());
     return status.ok() ? engine->getSegmentName() : status.ToString();
   }
 
-  Status open(Text name) {
+  Status open(StringArg name) {
     SegmentInfo info;
     Status status = engine->openSegment(segment, name);
     if (status.ok()) status = engine->getSegmentInfo(segment, info);
     for (const SegmentInfo::Buffer& buffer : info.buffers) {
-      (buffer.length == heap.size() ? far_heap : far_shared) = buffer.base;
+      (buffer.length == heap.size() ? remote_heap : remote_shared) = buffer.base;
     }
     return status;
   }
 
-  /// From the heap.
-  Request write(Text bytes, std::uint64_t to) {
+  /// Makes a request that writes these bytes from the heap buffer.
+  Request write(StringArg bytes, std::uint64_t to) {
     bytes.copy(heap.data(), bytes.size());
     return {Request::WRITE, heap.data(), segment, to, bytes.size()};
   }
@@ -69,22 +70,22 @@ struct Tenant {
     return batch;
   }
 
-  /// The transport that completed it, or why it failed.
+  /// Returns the transport that completed the batch, or the reason why it failed.
   std::string outcome(BatchID batch) {
     const bool completed = engine->waitTransferCompletion(batch).ok();
     EXPECT_OK(engine->getTaskReport(batch, 0, report));
     return std::string(completed ? toString(report.transport) : toString(report.reason));
   }
 
-  std::string send(Text bytes) { return outcome(submit(write(bytes, far_shared))); }
+  std::string send(StringArg bytes) { return outcome(submit(write(bytes, remote_shared))); }
 
   /// Runs `work` on the thread that owns the engine's sessions.
   void onNetworkThread(const Closure& work) {
     engine->sendNotification(LOCAL_SEGMENT_ID, {}, [work](const Status&) { work(); });
   }
 
-  /// Read by the thread that TCP writes with: what orders the two lies in another process, where
-  /// ThreadSanitizer cannot see it.
+  /// Reads on the thread with which TCP writes, because what orders the write and the read lies in
+  /// another process, where ThreadSanitizer cannot see it.
   std::string peek(const char* memory) {
     const auto bytes = std::make_shared<std::promise<std::string>>();
     onNetworkThread([bytes, memory] { bytes->set_value({memory, 3}); });
@@ -96,19 +97,19 @@ struct Tenant {
   std::optional<TransferEngine> engine;
   char* shared = nullptr;
   SegmentID segment = 0;
-  std::uint64_t far_shared = 0;
-  std::uint64_t far_heap = 0;
+  std::uint64_t remote_shared = 0;
+  std::uint64_t remote_heap = 0;
   TaskReport report;
-  std::optional<Limit> limit;
+  std::optional<ScopedResourceLimit> limit;
 };
 
-std::string startTenant(Tenant& tenant, Text port) {
-  return tenant.start({{"rpc_server_port", port.empty() ? "0" : port}});
+std::string startEngine(ShmTestEngine& node, StringArg port) {
+  return node.start({{"rpc_server_port", port.empty() ? "0" : port}});
 }
-std::string firstBytes(Tenant& tenant, Text) { return tenant.peek(tenant.shared); }
+std::string firstBytes(ShmTestEngine& node, StringArg) { return node.peek(node.shared); }
 
 /// Afterwards the thread copies as it would on a system with no restartable sequences.
-std::string dropRseq(Tenant&, Text) {
+std::string dropRseq(ShmTestEngine&, StringArg) {
 #if __has_include(<sys/rseq.h>)
   void* area = static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset;
   syscall(SYS_rseq, area, std::max(__rseq_size, 32U), RSEQ_FLAG_UNREGISTER, RSEQ_SIG);
@@ -116,45 +117,45 @@ std::string dropRseq(Tenant&, Text) {
   return os::restartableCpu() < 0 ? "" : "still registered";
 }
 
-std::string becomeNobody(Tenant&, Text) {
+std::string becomeNobody(ShmTestEngine&, StringArg) {
   const bool done = setuid(65534) == 0;
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // A change of user clears it.
   return done ? "" : "only root can start a process of another user";
 }
 
-class SharedMemory : public testing::Test {
+class SharedMemoryTest : public testing::Test {
  protected:
-  /// `here` has written "one" to `there`.
-  void connect(const Settings& settings = {}) {
-    name = there.run(startTenant);
-    here.start(settings);
-    ASSERT_OK(here.open(name));
-    ASSERT_EQ(here.send("one"), "shm");
+  /// Afterwards `local` has written "one" to `remote`.
+  void connect(const SettingsMap& settings = {}) {
+    name = remote.run(startEngine);
+    local.start(settings);
+    ASSERT_OK(local.open(name));
+    ASSERT_EQ(local.send("one"), "shm");
   }
 
-  /// Submits a write while this engine can hear nothing from its peer, having first run `event`.
-  /// Returns the status that it had at once, and then its outcome.
-  std::string sendUnaware(const Closure& event) {
+  /// Runs `event` and then submits a write, while this engine's network thread is blocked and can
+  /// receive nothing from its peer. Returns the write's initial status, followed by its outcome.
+  std::string sendWhileExecutorBlocked(const Closure& event) {
     const auto stalled = std::make_shared<std::promise<void>>();
     std::promise<void> released;
-    here.onNetworkThread([stalled, release = released.get_future().share()] {
+    local.onNetworkThread([stalled, release = released.get_future().share()] {
       stalled->set_value();
       release.wait();
     });
     stalled->get_future().wait();
     event();
-    const BatchID batch = here.submit(here.write("two", here.far_shared));
-    TransferStatus at_once;
-    EXPECT_OK(here.engine->getTransferStatus(batch, at_once));
+    const BatchID batch = local.submit(local.write("two", local.remote_shared));
+    TransferStatus initial_status;
+    EXPECT_OK(local.engine->getTransferStatus(batch, initial_status));
     released.set_value();
-    return std::string(toString(at_once.s)) + " " + here.outcome(batch);
+    return std::string(toString(initial_status.s)) + " " + local.outcome(batch);
   }
 
-  /// `there` has stopped in the middle of a write of two pages to `here`.
-  void stopAWriterInMidCopy(const Settings& settings) {
-    name = there.run(startTenant);
-    there.begin(
-        [](Tenant& writer, Text target) {
+  /// Afterwards `remote` is stopped in the middle of a write of two pages to `local`.
+  void stopAWriterInMidCopy(const SettingsMap& settings) {
+    name = remote.run(startEngine);
+    remote.begin(
+        [](ShmTestEngine& writer, StringArg target) {
           if (!writer.open(target).ok() || !eventually([&] { return writer.send("one") == "shm"; }))
             return std::string("no path");
           static char* page = writer.shared + kShmPage;
@@ -165,71 +166,72 @@ class SharedMemory : public testing::Test {
             mprotect(page, kShmPage, PROT_READ);
           });
           return writer.outcome(writer.submit(
-              {Request::WRITE, writer.shared, writer.segment, writer.far_shared, 2 * kShmPage}));
+              {Request::WRITE, writer.shared, writer.segment, writer.remote_shared, 2 * kShmPage}));
         },
-        here.start(settings));
-    there.awaitFrozen();
+        local.start(settings));
+    remote.awaitFrozen();
   }
 
-  /// `successor` writes two pages of 's' to `here`.
+  /// Makes `successor` write two pages of 's' to `local`.
   std::string writeFromSuccessor() {
-    const auto order = [](Tenant& t, Text target) {
+    const auto command = [](ShmTestEngine& t, StringArg target) {
       if (const Status status = t.open(target); !status.ok()) return status.ToString();
       std::memset(t.shared, 's', 2 * kShmPage);
-      return t.outcome(t.submit({Request::WRITE, t.shared, t.segment, t.far_shared, 2 * kShmPage}));
+      return t.outcome(
+          t.submit({Request::WRITE, t.shared, t.segment, t.remote_shared, 2 * kShmPage}));
     };
-    return successor.run(order, here.engine->getSegmentName());
+    return successor.run(command, local.engine->getSegmentName());
   }
 
-  /// Copies of the descriptors of `there`. Empty if the kernel refuses.
-  std::vector<os::Descriptor> copyItsDescriptors() const {
-    const os::Descriptor process(static_cast<int>(syscall(SYS_pidfd_open, there.pid(), 0)));
-    std::vector<os::Descriptor> copies;
+  /// Returns duplicates of the descriptors of `remote`, or none if the kernel refuses.
+  std::vector<os::FileDescriptor> copyRemoteDescriptors() const {
+    const os::FileDescriptor process(static_cast<int>(syscall(SYS_pidfd_open, remote.pid(), 0)));
+    std::vector<os::FileDescriptor> copies;
     for (int fd = 3; fd < 256; ++fd) {
-      os::Descriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, process.fd(), fd, 0)));
+      os::FileDescriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, process.fd(), fd, 0)));
       if (copy) copies.push_back(std::move(copy));
     }
     return copies;
   }
 
-  /// `successor` takes the port of `there`, which is stopped, and so its name.
+  /// Starts `successor` on the port, and so with the name, of `remote`, which is stopped.
   bool startSuccessor() {
-    const std::vector<os::Descriptor> copies = copyItsDescriptors();
-    for (const os::Descriptor& copy : copies) {
+    const std::vector<os::FileDescriptor> copies = copyRemoteDescriptors();
+    for (const os::FileDescriptor& copy : copies) {
       int listens = 0;
       socklen_t size = sizeof listens;
       getsockopt(copy.fd(), SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
       if (listens != 0) shutdown(copy.fd(), SHUT_RD);
     }
     if (copies.empty()) return false;
-    EXPECT_EQ(successor.run(startTenant, name.substr(name.rfind(':') + 1)), name);
+    EXPECT_EQ(successor.run(startEngine, name.substr(name.rfind(':') + 1)), name);
     return true;
   }
 
   bool holdsOnly(char byte) const {
-    return std::string(here.shared, kShared) == std::string(kShared, byte);
+    return std::string(local.shared, kSharedBytes) == std::string(kSharedBytes, byte);
   }
 
-  Child<Tenant> there, successor;
-  Tenant here;
+  ForkedProcess<ShmTestEngine> remote, successor;
+  ShmTestEngine local;
   std::string name;
 };
 
-TEST_F(SharedMemory, ServesWhatTheEngineAllocatedAndLeavesTheRestToTheNetwork) {
+TEST_F(SharedMemoryTest, ServesWhatTheEngineAllocatedAndLeavesTheRestToTheNetwork) {
   connect({{"max_failover_attempts", "0"}});
-  EXPECT_EQ(there.run(firstBytes), "one");
-  EXPECT_EQ(here.outcome(here.submit(here.write("two", here.far_heap))), "tcp");
-  EXPECT_EQ(there.run([](Tenant& t, Text) { return t.peek(t.heap.data()); }), "two");
+  EXPECT_EQ(remote.run(firstBytes), "one");
+  EXPECT_EQ(local.outcome(local.submit(local.write("two", local.remote_heap))), "tcp");
+  EXPECT_EQ(remote.run([](ShmTestEngine& t, StringArg) { return t.peek(t.heap.data()); }), "two");
 }
 
-TEST_F(SharedMemory, ARequestNeedsNoThreadOfEitherEngine) {
+TEST_F(SharedMemoryTest, ARequestNeedsNoThreadOfEitherEngine) {
   connect();
-  EXPECT_EQ(sendUnaware([this] { there.freeze(); }), "COMPLETED shm");
-  there.thaw();
-  EXPECT_EQ(there.run(firstBytes), "two");
+  EXPECT_EQ(sendWhileExecutorBlocked([this] { remote.freeze(); }), "COMPLETED shm");
+  remote.thaw();
+  EXPECT_EQ(remote.run(firstBytes), "two");
 }
 
-/// Runs `event` while all the executor's work is done by a borrowed thread, which then ends.
+/// Runs `event` while a borrowed thread does all the executor's work. That thread then exits.
 void whileAThreadIsBorrowed(Executor& executor, const Closure& event) {
   const auto ran_on = std::make_shared<std::atomic<std::thread::id>>();
   const std::jthread helper([&](const std::stop_token& stop) {
@@ -249,297 +251,304 @@ void whileAThreadIsBorrowed(Executor& executor, const Closure& event) {
   event();
 }
 
-TEST_F(SharedMemory, AnOwnerOutlivesTheThreadThatItBorrowedToAnswerItsFirstPeer) {
-  const auto env = std::make_shared<NetworkKeepingEnv>();
-  here.env = env;
-  there.run(startTenant);
-  name = here.start();
+TEST_F(SharedMemoryTest, AnOwnerOutlivesTheThreadThatItBorrowedToAnswerItsFirstPeer) {
+  const auto env = std::make_shared<ExecutorCapturingEnv>();
+  local.env = env;
+  remote.run(startEngine);
+  name = local.start();
   whileAThreadIsBorrowed(*env->network, [this] {
-    const auto open = [](Tenant& peer, Text owner) { return peer.open(owner).ToString(); };
-    EXPECT_EQ(there.run(open, name), "OK");
+    const auto open = [](ShmTestEngine& peer, StringArg owner) {
+      return peer.open(owner).ToString();
+    };
+    EXPECT_EQ(remote.run(open, name), "OK");
   });
-  EXPECT_EQ(there.run([](Tenant& peer, Text) { return peer.send("one"); }), "shm");
+  EXPECT_EQ(remote.run([](ShmTestEngine& peer, StringArg) { return peer.send("one"); }), "shm");
 }
 
-TEST_F(SharedMemory, NothingCompletesToAKilledPeer) {
+TEST_F(SharedMemoryTest, NothingCompletesToAKilledPeer) {
   connect();
-  EXPECT_EQ(sendUnaware([this] { there.kill(); }), "PENDING peer_down");
+  EXPECT_EQ(sendWhileExecutorBlocked([this] { remote.kill(); }), "PENDING peer_down");
   EXPECT_TRUE(eventually([] { return mappingsWith("memfd:moonquake-ledger").empty(); }));
 }
 
-TEST_F(SharedMemory, NothingCompletesToARestartedPeerUntilItIsOpenedAgain) {
+TEST_F(SharedMemoryTest, NothingCompletesToARestartedPeerUntilItIsOpenedAgain) {
   connect();
   const auto restart = [this] {
-    there.kill();
-    EXPECT_EQ(successor.run(startTenant, name.substr(name.rfind(':') + 1)), name);
+    remote.kill();
+    EXPECT_EQ(successor.run(startEngine, name.substr(name.rfind(':') + 1)), name);
   };
-  EXPECT_EQ(sendUnaware(restart), "PENDING stale");
+  EXPECT_EQ(sendWhileExecutorBlocked(restart), "PENDING stale");
   EXPECT_EQ(successor.run(firstBytes), std::string(3, 0));
-  ASSERT_OK(here.open(name));
-  EXPECT_EQ(here.send("new"), "shm");
+  ASSERT_OK(local.open(name));
+  EXPECT_EQ(local.send("new"), "shm");
   EXPECT_EQ(successor.run(firstBytes), "new");
 }
 
-TEST_F(SharedMemory, NothingCompletesToARegistrationThatWasReplaced) {
+TEST_F(SharedMemoryTest, NothingCompletesToARegistrationThatWasReplaced) {
   connect();
   const auto reregister = [this] {
-    const auto order = [](Tenant& t, Text) {
+    const auto command = [](ShmTestEngine& t, StringArg) {
       t.engine->unregisterLocalMemory(t.shared);
-      return t.engine->registerLocalMemory(t.shared, kShared).ToString();
+      return t.engine->registerLocalMemory(t.shared, kSharedBytes).ToString();
     };
-    EXPECT_EQ(there.run(order), "OK");
+    EXPECT_EQ(remote.run(command), "OK");
   };
-  EXPECT_EQ(sendUnaware(reregister), "PENDING stale");
-  EXPECT_EQ(there.run(firstBytes), "one");
-  ASSERT_OK(here.open(name));
-  EXPECT_EQ(here.send("new"), "shm");
-  EXPECT_EQ(there.run(firstBytes), "new");
+  EXPECT_EQ(sendWhileExecutorBlocked(reregister), "PENDING stale");
+  EXPECT_EQ(remote.run(firstBytes), "one");
+  ASSERT_OK(local.open(name));
+  EXPECT_EQ(local.send("new"), "shm");
+  EXPECT_EQ(remote.run(firstBytes), "new");
 }
 
-TEST_F(SharedMemory, NothingCompletesAfterAFence) {
+TEST_F(SharedMemoryTest, NothingCompletesAfterAFence) {
   connect();
   const auto fence = [this] {
-    const auto order = [](Tenant& t, Text peer) { return t.engine->fencePeer(peer).ToString(); };
-    EXPECT_EQ(there.run(order, here.engine->getSegmentName()), "OK");
+    const auto command = [](ShmTestEngine& t, StringArg peer) {
+      return t.engine->fencePeer(peer).ToString();
+    };
+    EXPECT_EQ(remote.run(command, local.engine->getSegmentName()), "OK");
   };
-  EXPECT_EQ(sendUnaware(fence), "PENDING fenced");
-  EXPECT_EQ(there.run(firstBytes), "one");
+  EXPECT_EQ(sendWhileExecutorBlocked(fence), "PENDING fenced");
+  EXPECT_EQ(remote.run(firstBytes), "one");
 }
 
-TEST_F(SharedMemory, WaitsForTheFenceOfAWriteThatAnotherTransportAbandoned) {
+TEST_F(SharedMemoryTest, WaitsForTheFenceOfAWriteThatAnotherTransportAbandoned) {
   connect();
-  ASSERT_EQ(here.outcome(here.submit(here.write("tcp", here.far_heap))), "tcp");
-  there.freeze();
-  for (const std::uint64_t address : {here.far_heap, here.far_shared}) {
-    Request request = here.write("two", address);
+  ASSERT_EQ(local.outcome(local.submit(local.write("tcp", local.remote_heap))), "tcp");
+  remote.freeze();
+  for (const std::uint64_t address : {local.remote_heap, local.remote_shared}) {
+    Request request = local.write("two", address);
     request.timeout = 100ms;
-    EXPECT_EQ(here.outcome(here.submit(request)), "timeout");
+    EXPECT_EQ(local.outcome(local.submit(request)), "timeout");
   }
-  there.thaw();
-  EXPECT_EQ(there.run(firstBytes), "one");
-  EXPECT_EQ(here.send("new"), "shm");
+  remote.thaw();
+  EXPECT_EQ(remote.run(firstBytes), "one");
+  EXPECT_EQ(local.send("new"), "shm");
 }
 
-/// A writer whose copy is in a restartable sequence.
-class StoppedWriter : public SharedMemory {
+/// The writer is stopped in a copy that is a restartable sequence.
+class StoppedWriterTest : public SharedMemoryTest {
  protected:
   void SetUp() override {
     if (os::restartableCpu() < 0) GTEST_SKIP() << "this system has no restartable sequences";
     stopAWriterInMidCopy({});
   }
 
-  /// The outcome of its write, none of which may land now.
+  /// Resumes the writer and returns the outcome of its write, of which no more may land.
   std::string resume() {
-    std::memset(here.shared, 'p', kShared);
-    there.thaw();
-    std::string outcome = there.answer();
+    std::memset(local.shared, 'p', kSharedBytes);
+    remote.thaw();
+    std::string outcome = remote.awaitResult();
     EXPECT_TRUE(holdsOnly('p'));
     return outcome;
   }
 };
 
-TEST_F(StoppedWriter, IsFenced) {
-  ASSERT_OK(here.engine->fencePeer(name));
+TEST_F(StoppedWriterTest, IsFenced) {
+  ASSERT_OK(local.engine->fencePeer(name));
   EXPECT_EQ(resume(), "fenced");
 }
 
-TEST_F(StoppedWriter, CannotReachMemoryThatWasUnregistered) {
-  ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
+TEST_F(StoppedWriterTest, CannotReachMemoryThatWasUnregistered) {
+  ASSERT_OK(local.engine->unregisterLocalMemory(local.shared));
   EXPECT_EQ(resume(), "stale");
 }
 
-TEST_F(StoppedWriter, CannotReachTheNextRegistrationOfThatMemory) {
-  ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
-  ASSERT_OK(here.engine->registerLocalMemory(here.shared, kShared));
+TEST_F(StoppedWriterTest, CannotReachTheNextRegistrationOfThatMemory) {
+  ASSERT_OK(local.engine->unregisterLocalMemory(local.shared));
+  ASSERT_OK(local.engine->registerLocalMemory(local.shared, kSharedBytes));
   EXPECT_EQ(resume(), "stale");
 }
 
-TEST_F(StoppedWriter, CannotReachAnEngineThatHasShutDown) {
-  ASSERT_OK(here.engine->shutdown());
+TEST_F(StoppedWriterTest, CannotReachAnEngineThatHasShutDown) {
+  ASSERT_OK(local.engine->shutdown());
   EXPECT_EQ(resume(), "peer_down");
 }
 
-TEST_F(StoppedWriter, FinishesItsCopyIfNothingForbidsIt) {
-  there.thaw();
-  EXPECT_EQ(there.answer(), "shm");
-  EXPECT_TRUE(std::string(here.shared, 2 * kShmPage) == std::string(2 * kShmPage, 'w'));
+TEST_F(StoppedWriterTest, FinishesItsCopyIfNothingForbidsIt) {
+  remote.thaw();
+  EXPECT_EQ(remote.awaitResult(), "shm");
+  EXPECT_TRUE(std::string(local.shared, 2 * kShmPage) == std::string(2 * kShmPage, 'w'));
 }
 
-TEST_F(StoppedWriter, DoesNotResumeItsCopyOverItsSuccessorsBytes) {
+TEST_F(StoppedWriterTest, DoesNotResumeItsCopyOverItsSuccessorsBytes) {
   if (!startSuccessor()) GTEST_SKIP() << kCannotCopy;
   ASSERT_EQ(writeFromSuccessor(), "shm");
-  // The owner does not answer meanwhile, so the writer cannot send its task again as a namesake.
-  here.onNetworkThread([this] {
-    there.thaw();
+  // The owner does not reply meanwhile, so the writer cannot reconnect under the same name and send
+  // its task again.
+  local.onNetworkThread([this] {
+    remote.thaw();
     std::this_thread::sleep_for(200ms);
-    there.kill();
+    remote.kill();
   });
-  here.peek(here.shared);
-  EXPECT_TRUE(std::string(here.shared, 2 * kShmPage) == std::string(2 * kShmPage, 's'));
+  local.peek(local.shared);
+  EXPECT_TRUE(std::string(local.shared, 2 * kShmPage) == std::string(2 * kShmPage, 's'));
 }
 
-/// A writer with no restartable sequences, whose copy goes on when it runs again.
-class UnstoppableWriter : public SharedMemory {
+/// The writer has no restartable sequences, so its copy continues when it runs again.
+class UnstoppableWriterTest : public SharedMemoryTest {
  protected:
-  void SetUp() override { ASSERT_EQ(there.run(dropRseq), ""); }
+  void SetUp() override { ASSERT_EQ(remote.run(dropRseq), ""); }
   void stop() { stopAWriterInMidCopy({{"control_timeout", "1s"}}); }
-  static testing::AssertionResult saysSo(const Status& status) {
+  static testing::AssertionResult failsMidCopy(const Status& status) {
     return failsWith(status, "in the middle of a copy");
   }
 };
 
-TEST_F(UnstoppableWriter, FailsAFenceUntilItHasRun) {
+TEST_F(UnstoppableWriterTest, FailsAFenceUntilItHasRun) {
   stop();
-  EXPECT_TRUE(saysSo(here.engine->fencePeer(name)));
-  there.thaw();
-  EXPECT_EQ(there.answer(), "fenced");
-  EXPECT_OK(here.engine->fencePeer(name));
+  EXPECT_TRUE(failsMidCopy(local.engine->fencePeer(name)));
+  remote.thaw();
+  EXPECT_EQ(remote.awaitResult(), "fenced");
+  EXPECT_OK(local.engine->fencePeer(name));
 }
 
-TEST_F(UnstoppableWriter, HoldsUpAFenceUntilItDies) {
+TEST_F(UnstoppableWriterTest, HoldsUpAFenceUntilItDies) {
   stopAWriterInMidCopy({});
-  auto fenced = std::async(std::launch::async, [this] { return here.engine->fencePeer(name); });
+  auto fenced = std::async(std::launch::async, [this] { return local.engine->fencePeer(name); });
   EXPECT_EQ(fenced.wait_for(30ms), std::future_status::timeout);
-  there.kill();
+  remote.kill();
   EXPECT_OK(fenced.get());
 }
 
-TEST_F(UnstoppableWriter, IsKnownToBeDeadThoughAnotherProcessHoldsItsSockets) {
+TEST_F(UnstoppableWriterTest, IsKnownToBeDeadThoughAnotherProcessHoldsItsSockets) {
   stop();
-  const std::vector<os::Descriptor> held = copyItsDescriptors();
+  const std::vector<os::FileDescriptor> held = copyRemoteDescriptors();
   if (held.empty()) GTEST_SKIP() << kCannotCopy;
-  there.kill();
-  EXPECT_OK(here.engine->fencePeer(name));
+  remote.kill();
+  EXPECT_OK(local.engine->fencePeer(name));
 }
 
-TEST_F(UnstoppableWriter, FailsUnregisteringAndKeepsTheMemoryUntilItHasRun) {
+TEST_F(UnstoppableWriterTest, FailsUnregisteringAndKeepsTheMemoryUntilItHasRun) {
   stop();
   for (int tries = 0; tries < 2; ++tries) {
-    ASSERT_TRUE(saysSo(here.engine->unregisterLocalMemory(here.shared)));
+    ASSERT_TRUE(failsMidCopy(local.engine->unregisterLocalMemory(local.shared)));
   }
-  EXPECT_FALSE(here.engine->freeLocalMemory(here.shared).ok());
-  EXPECT_FALSE(here.engine->registerLocalMemory(here.shared, kShared).ok());
-  EXPECT_OK(here.engine->unregisterLocalMemory(here.heap.data()));
-  there.thaw();
-  EXPECT_EQ(there.answer(), "stale");
-  EXPECT_OK(here.engine->unregisterLocalMemory(here.shared));
-  EXPECT_OK(here.engine->freeLocalMemory(here.shared));
+  EXPECT_FALSE(local.engine->freeLocalMemory(local.shared).ok());
+  EXPECT_FALSE(local.engine->registerLocalMemory(local.shared, kSharedBytes).ok());
+  EXPECT_OK(local.engine->unregisterLocalMemory(local.heap.data()));
+  remote.thaw();
+  EXPECT_EQ(remote.awaitResult(), "stale");
+  EXPECT_OK(local.engine->unregisterLocalMemory(local.shared));
+  EXPECT_OK(local.engine->freeLocalMemory(local.shared));
 }
 
-TEST_F(UnstoppableWriter, FailsShutdownAndLaterUnregisteringUntilItHasDied) {
+TEST_F(UnstoppableWriterTest, FailsShutdownAndLaterUnregisteringUntilItHasDied) {
   stop();
-  for (int tries = 0; tries < 2; ++tries) ASSERT_TRUE(saysSo(here.engine->shutdown()));
-  EXPECT_TRUE(saysSo(here.engine->unregisterLocalMemory(here.shared)));
-  EXPECT_FALSE(here.engine->freeLocalMemory(here.shared).ok());
-  there.kill();
-  EXPECT_OK(here.engine->shutdown());
-  EXPECT_OK(here.engine->unregisterLocalMemory(here.shared));
-  EXPECT_OK(here.engine->freeLocalMemory(here.shared));
+  for (int tries = 0; tries < 2; ++tries) ASSERT_TRUE(failsMidCopy(local.engine->shutdown()));
+  EXPECT_TRUE(failsMidCopy(local.engine->unregisterLocalMemory(local.shared)));
+  EXPECT_FALSE(local.engine->freeLocalMemory(local.shared).ok());
+  remote.kill();
+  EXPECT_OK(local.engine->shutdown());
+  EXPECT_OK(local.engine->unregisterLocalMemory(local.shared));
+  EXPECT_OK(local.engine->freeLocalMemory(local.shared));
 }
 
-TEST_F(UnstoppableWriter, FailsAnUnregisteringThatTheDestructorCutsShort) {
+TEST_F(UnstoppableWriterTest, FailsAnUnregisteringThatTheDestructorCutsShort) {
   stop();
   std::promise<Status> outcome;
-  here.engine->unregisterLocalMemory(here.shared, 0,
-                                     [&](const Status& status) { outcome.set_value(status); });
-  here.engine.reset();
-  EXPECT_TRUE(saysSo(outcome.get_future().get()));
+  local.engine->unregisterLocalMemory(local.shared, 0,
+                                      [&](const Status& status) { outcome.set_value(status); });
+  local.engine.reset();
+  EXPECT_TRUE(failsMidCopy(outcome.get_future().get()));
 }
 
-TEST_F(UnstoppableWriter, KeepsItsSuccessorOutUntilItHasDied) {
+TEST_F(UnstoppableWriterTest, KeepsItsSuccessorOutUntilItHasDied) {
   stop();
   if (!startSuccessor()) GTEST_SKIP() << kCannotCopy;
-  const std::string refusal = writeFromSuccessor();
-  EXPECT_NE(refusal.find("in the middle of a copy"), std::string::npos) << refusal;
-  there.kill();
+  const std::string error = writeFromSuccessor();
+  EXPECT_NE(error.find("in the middle of a copy"), std::string::npos) << error;
+  remote.kill();
   EXPECT_EQ(writeFromSuccessor(), "shm");
 }
 
-TEST_F(SharedMemory, NothingLandsAfterUnregisteringWhereverAWriterIsStoppedOrRunning) {
+TEST_F(SharedMemoryTest, NothingLandsAfterUnregisteringWhereverAWriterIsStoppedOrRunning) {
   if (os::restartableCpu() < 0) GTEST_SKIP() << "this system has no restartable sequences";
   static constexpr std::size_t kLarge = 4 << 20;
-  static const auto kEnlarge = [](Tenant& t) {
+  static const auto kEnlarge = [](ShmTestEngine& t) {
     void* memory = nullptr;
     t.engine->unregisterLocalMemory(t.shared);
     t.engine->allocateLocalMemory(&memory, kLarge);
     t.shared = static_cast<char*>(std::memset(memory, 'w', kLarge));
     return t.engine->registerLocalMemory(memory, kLarge).ToString();
   };
-  there.run(startTenant);
-  name = here.start();
-  ASSERT_EQ(there.run([](Tenant& t, Text) { return kEnlarge(t); }), "OK");
-  ASSERT_EQ(kEnlarge(here), "OK");
-  const auto write_until_refused = [](Tenant& t, Text target) {
+  remote.run(startEngine);
+  name = local.start();
+  ASSERT_EQ(remote.run([](ShmTestEngine& t, StringArg) { return kEnlarge(t); }), "OK");
+  ASSERT_EQ(kEnlarge(local), "OK");
+  const auto write_until_refused = [](ShmTestEngine& t, StringArg target) {
     Status status = t.open(target);
     while (status.ok()) {
       status =
-          t.engine->transferSync({{Request::WRITE, t.shared, t.segment, t.far_shared, kLarge}});
+          t.engine->transferSync({{Request::WRITE, t.shared, t.segment, t.remote_shared, kLarge}});
     }
     return status.ToString();
   };
   const std::string poison(kLarge, 'p');
   for (int round = 0; round < 20; ++round) {
-    there.begin(write_until_refused, name);
-    here.shared[0] = 'p';
-    ASSERT_TRUE(eventually([this] { return std::atomic_ref(here.shared[0]) == 'w'; }));
-    if (round % 2 == 0) there.freeze();
-    ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
-    poison.copy(here.shared, kLarge);
-    there.thaw();
-    EXPECT_NE(there.answer().find("stale"), std::string::npos);
-    ASSERT_TRUE(std::string_view(here.shared, kLarge) == poison) << round;
-    ASSERT_OK(here.engine->registerLocalMemory(here.shared, kLarge));
+    remote.begin(write_until_refused, name);
+    local.shared[0] = 'p';
+    ASSERT_TRUE(eventually([this] { return std::atomic_ref(local.shared[0]) == 'w'; }));
+    if (round % 2 == 0) remote.freeze();
+    ASSERT_OK(local.engine->unregisterLocalMemory(local.shared));
+    poison.copy(local.shared, kLarge);
+    remote.thaw();
+    EXPECT_NE(remote.awaitResult().find("stale"), std::string::npos);
+    ASSERT_TRUE(std::string_view(local.shared, kLarge) == poison) << round;
+    ASSERT_OK(local.engine->registerLocalMemory(local.shared, kLarge));
   }
 }
 
-TEST_F(SharedMemory, ACopyEndsUnderADebuggerThatSingleSteps) {
+TEST_F(SharedMemoryTest, ACopyEndsUnderADebuggerThatSingleSteps) {
   stopAWriterInMidCopy({});
-  if (ptrace(PTRACE_SEIZE, there.pid(), 0, 0) != 0) GTEST_SKIP() << "ptrace is refused here";
+  if (ptrace(PTRACE_SEIZE, remote.pid(), 0, 0) != 0) GTEST_SKIP() << "ptrace is refused here";
   int steps = 0;
-  for (; steps < 1'000'000 && here.shared[2 * kShmPage - 1] != 'w'; ++steps) {
-    ASSERT_EQ(waitpid(there.pid(), nullptr, 0), there.pid());
-    ASSERT_EQ(ptrace(PTRACE_SINGLESTEP, there.pid(), 0, 0), 0);
+  for (; steps < 1'000'000 && local.shared[2 * kShmPage - 1] != 'w'; ++steps) {
+    ASSERT_EQ(waitpid(remote.pid(), nullptr, 0), remote.pid());
+    ASSERT_EQ(ptrace(PTRACE_SINGLESTEP, remote.pid(), 0, 0), 0);
   }
-  EXPECT_EQ(here.shared[2 * kShmPage - 1], 'w') << steps;
-  ASSERT_EQ(waitpid(there.pid(), nullptr, 0), there.pid());
-  there.kill();
+  EXPECT_EQ(local.shared[2 * kShmPage - 1], 'w') << steps;
+  ASSERT_EQ(waitpid(remote.pid(), nullptr, 0), remote.pid());
+  remote.kill();
 }
 
-/// An allocation of `here`, of which a peer may have mapped some, and the calls that change that.
-class NoLostStores : public SharedMemory {
+/// Checks that no store to an allocation of `local` is lost while it is registered, mapped by a
+/// peer, and unregistered.
+class NoLostStoresTest : public SharedMemoryTest {
  protected:
   static constexpr std::size_t kPages = 4096;
   static constexpr std::size_t kSize = kPages * kShmPage;
 
   void SetUp() override {
-    there.run(startTenant);
-    name = here.start();
-    ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
+    remote.run(startEngine);
+    name = local.start();
+    ASSERT_OK(local.engine->unregisterLocalMemory(local.shared));
     void* memory = nullptr;
-    ASSERT_OK(here.engine->allocateLocalMemory(&memory, kSize));
+    ASSERT_OK(local.engine->allocateLocalMemory(&memory, kSize));
     pool = static_cast<char*>(std::memset(memory, 0, kSize));
   }
 
-  /// `check` runs after each call. The peer uses the first three bytes.
+  /// Registers, unregisters and shuts down, and runs `check` after each call. The peer uses the
+  /// first three bytes.
   void makeEachCall(const std::function<void(const char* call)>& check) {
     const auto map = [this] {
-      const auto order = [](Tenant& t, Text owner) {
+      const auto command = [](ShmTestEngine& t, StringArg owner) {
         return t.open(owner).ok() ? t.send("one") : "";
       };
-      EXPECT_EQ(there.run(order, name), "shm");
+      EXPECT_EQ(remote.run(command, name), "shm");
     };
-    EXPECT_OK(here.engine->registerLocalMemory(pool, kSize / 2));
+    EXPECT_OK(local.engine->registerLocalMemory(pool, kSize / 2));
     check("registering half");
     map();
-    EXPECT_OK(here.engine->unregisterLocalMemory(pool));
+    EXPECT_OK(local.engine->unregisterLocalMemory(pool));
     check("unregistering half");
-    EXPECT_OK(here.engine->registerLocalMemory(pool, kSize));
+    EXPECT_OK(local.engine->registerLocalMemory(pool, kSize));
     map();
-    EXPECT_OK(here.engine->unregisterLocalMemory(pool));
+    EXPECT_OK(local.engine->unregisterLocalMemory(pool));
     check("unregistering all");
-    EXPECT_OK(here.engine->registerLocalMemory(pool, kSize));
+    EXPECT_OK(local.engine->registerLocalMemory(pool, kSize));
     map();
-    EXPECT_OK(here.engine->shutdown());
+    EXPECT_OK(local.engine->shutdown());
     check("shutting down");
   }
 
@@ -547,8 +556,8 @@ class NoLostStores : public SharedMemory {
     return *reinterpret_cast<std::uint64_t*>(pool + page * kShmPage + 64);
   }
 
-  /// Meanwhile a thread has `store` put a rising number in the counter of every page, round after
-  /// round. Each counter must still hold the number of the round before.
+  /// While the calls are made, a thread uses `store` to put an increasing number in every page's
+  /// counter, round after round. Each counter must still hold the previous round's number.
   void storeDuringEachCall(
       const std::function<void(std::size_t page, std::uint64_t value)>& store) {
     std::atomic<std::uint64_t> rounds = 0;
@@ -571,12 +580,12 @@ class NoLostStores : public SharedMemory {
   char* pool = nullptr;
 };
 
-TEST_F(NoLostStores, OfAThread) {
+TEST_F(NoLostStoresTest, OfAThread) {
   storeDuringEachCall([this](std::size_t page, std::uint64_t value) { counter(page) = value; });
 }
 
-TEST_F(NoLostStores, OfASystemCall) {
-  const os::Descriptor file(memfd_create("source", MFD_CLOEXEC));
+TEST_F(NoLostStoresTest, OfASystemCall) {
+  const os::FileDescriptor file(memfd_create("source", MFD_CLOEXEC));
   storeDuringEachCall([&](std::size_t page, std::uint64_t value) {
     if (page == 0) {
       EXPECT_EQ(pwrite(file.fd(), &value, sizeof value, 0), 8);
@@ -585,8 +594,8 @@ TEST_F(NoLostStores, OfASystemCall) {
   });
 }
 
-TEST_F(NoLostStores, OfASecondEngine) {
-  Tenant second;
+TEST_F(NoLostStoresTest, OfASecondEngine) {
+  ShmTestEngine second;
   second.start();
   ASSERT_OK(second.engine->registerLocalMemory(pool, kSize));
   std::vector<Request> requests;
@@ -599,8 +608,8 @@ TEST_F(NoLostStores, OfASecondEngine) {
   });
 }
 
-// A second mapping holds on to the pages as a NIC's or a GPU's pin does.
-TEST_F(NoLostStores, ThroughAPin) {
+// A second mapping keeps a reference to the pages, as a NIC's or a GPU's pin does.
+TEST_F(NoLostStoresTest, ThroughAPin) {
   void* const pin = mremap(pool, 0, kSize, MREMAP_MAYMOVE);
   ASSERT_NE(pin, MAP_FAILED);
   char mark = 'a';
@@ -611,14 +620,14 @@ TEST_F(NoLostStores, ThroughAPin) {
   munmap(pin, kSize);
 }
 
-TEST_F(SharedMemory, AForkedChildsStoresDoNotReachItsParent) {
-  here.start();
-  std::memset(here.shared, 'p', kShared);
+TEST_F(SharedMemoryTest, AForkedChildsStoresDoNotReachItsParent) {
+  local.start();
+  std::memset(local.shared, 'p', kSharedBytes);
   const pid_t child = fork();
   if (child == 0) {
-    const bool inherited = here.shared[kShared - 1] == 'p';
-    std::memset(here.shared, 'c', kShared);
-    if (fork() == 0) _exit(here.shared[0] == 'c' ? 0 : 1);
+    const bool inherited = local.shared[kSharedBytes - 1] == 'p';
+    std::memset(local.shared, 'c', kSharedBytes);
+    if (fork() == 0) _exit(local.shared[0] == 'c' ? 0 : 1);
     int grandchild = -1;
     wait(&grandchild);
     _exit(inherited && grandchild == 0 ? 0 : 1);
@@ -629,92 +638,94 @@ TEST_F(SharedMemory, AForkedChildsStoresDoNotReachItsParent) {
   EXPECT_TRUE(holdsOnly('p'));
 }
 
-TEST_F(SharedMemory, UnregisteringASourceWaitsForTheCopyThatUsesIt) {
-  there.run(startTenant);
-  here.start();
-  const auto order = [](Tenant& writer, Text target) {
+TEST_F(SharedMemoryTest, UnregisteringASourceWaitsForTheCopyThatUsesIt) {
+  remote.run(startEngine);
+  local.start();
+  const auto command = [](ShmTestEngine& writer, StringArg target) {
     if (!writer.open(target).ok() || writer.send("one") != "shm") return std::string("no path");
     static std::atomic<bool> copying = false;
-    static std::atomic<bool> may_go_on = false;
+    static std::atomic<bool> may_continue = false;
     static char* source = writer.shared;
     mprotect(source, kShmPage, PROT_NONE);
     std::signal(SIGSEGV, [](int) {
-      for (copying = true; !may_go_on;) continue;
+      for (copying = true; !may_continue;) continue;
       mprotect(source, kShmPage, PROT_READ);
     });
     const std::jthread copier([&writer] {
-      writer.submit({Request::WRITE, source, writer.segment, writer.far_shared, kShmPage});
+      writer.submit({Request::WRITE, source, writer.segment, writer.remote_shared, kShmPage});
     });
     eventually([] { return copying.load(); });
-    auto gone = std::async(std::launch::async,
-                           [&writer] { return writer.engine->unregisterLocalMemory(source); });
-    const bool waited = gone.wait_for(30ms) == std::future_status::timeout;
-    may_go_on = true;
-    return (waited ? "waited: " : "did not wait: ") + gone.get().ToString();
+    auto unregistered = std::async(
+        std::launch::async, [&writer] { return writer.engine->unregisterLocalMemory(source); });
+    const bool waited = unregistered.wait_for(30ms) == std::future_status::timeout;
+    may_continue = true;
+    return (waited ? "waited: " : "did not wait: ") + unregistered.get().ToString();
   };
-  EXPECT_EQ(there.run(order, here.engine->getSegmentName()), "waited: OK");
+  EXPECT_EQ(remote.run(command, local.engine->getSegmentName()), "waited: OK");
 }
 
-TEST_F(SharedMemory, ReachesAnotherUsersProcess) {
-  if (const std::string why = there.run(becomeNobody); !why.empty()) GTEST_SKIP() << why;
+TEST_F(SharedMemoryTest, ReachesAnotherUsersProcess) {
+  if (const std::string why = remote.run(becomeNobody); !why.empty()) GTEST_SKIP() << why;
   connect();
-  EXPECT_EQ(there.run(firstBytes), "one");
+  EXPECT_EQ(remote.run(firstBytes), "one");
 }
 
-TEST_F(SharedMemory, AnotherUserMapsWholeAllocationsAndReachesPartsByTcpWithNoFailover) {
-  if (const std::string why = there.run(becomeNobody); !why.empty()) GTEST_SKIP() << why;
-  there.run([](Tenant& t, Text) { return t.start({{"max_failover_attempts", "0"}}); });
-  name = here.start();
-  const auto send = [](Tenant& t, Text owner) { return t.open(owner).ok() ? t.send("one") : ""; };
-  EXPECT_EQ(there.run(send, name), "shm");
-  ASSERT_OK(here.engine->unregisterLocalMemory(here.shared));
-  ASSERT_OK(here.engine->registerLocalMemory(here.shared + kShmPage, kShmPage));
-  EXPECT_EQ(there.run(send, name), "tcp");
-  EXPECT_EQ(here.peek(here.shared + kShmPage), "one");
+TEST_F(SharedMemoryTest, AnotherUserMapsWholeAllocationsAndReachesPartsByTcpWithNoFailover) {
+  if (const std::string why = remote.run(becomeNobody); !why.empty()) GTEST_SKIP() << why;
+  remote.run([](ShmTestEngine& t, StringArg) { return t.start({{"max_failover_attempts", "0"}}); });
+  name = local.start();
+  const auto send = [](ShmTestEngine& t, StringArg owner) {
+    return t.open(owner).ok() ? t.send("one") : "";
+  };
+  EXPECT_EQ(remote.run(send, name), "shm");
+  ASSERT_OK(local.engine->unregisterLocalMemory(local.shared));
+  ASSERT_OK(local.engine->registerLocalMemory(local.shared + kShmPage, kShmPage));
+  EXPECT_EQ(remote.run(send, name), "tcp");
+  EXPECT_EQ(local.peek(local.shared + kShmPage), "one");
 }
 
-TEST_F(SharedMemory, APeerInAnotherNetworkNamespaceIsReachedByTcpWithNoFailover) {
-  name = there.run(startTenant);
-  // Its TCP sockets stay where they were made, so it can still be dialled.
-  const auto move_away = [](Tenant& t, Text) {
+TEST_F(SharedMemoryTest, APeerInAnotherNetworkNamespaceIsReachedByTcpWithNoFailover) {
+  name = remote.run(startEngine);
+  // Its TCP sockets stay in the namespace where they were created, so it is still reachable.
+  const auto move_away = [](ShmTestEngine& t, StringArg) {
     const auto moved = std::make_shared<std::promise<bool>>();
     t.onNetworkThread([moved] { moved->set_value(unshare(CLONE_NEWNET) == 0); });
     return std::string(moved->get_future().get() ? ""
                                                  : "this user cannot make a network namespace");
   };
-  if (const std::string why = there.run(move_away); !why.empty()) GTEST_SKIP() << why;
-  here.start({{"max_failover_attempts", "0"}});
-  ASSERT_OK(here.open(name));
-  EXPECT_EQ(here.send("one"), "tcp");
-  EXPECT_EQ(there.run(firstBytes), "one");
+  if (const std::string why = remote.run(move_away); !why.empty()) GTEST_SKIP() << why;
+  local.start({{"max_failover_attempts", "0"}});
+  ASSERT_OK(local.open(name));
+  EXPECT_EQ(local.send("one"), "tcp");
+  EXPECT_EQ(remote.run(firstBytes), "one");
 }
 
-TEST_F(SharedMemory, FailsOverWhileThePeerCannotShareAndThenReturns) {
-  name = there.run(startTenant);
-  here.start();
-  ASSERT_OK(here.open(name));
-  ASSERT_EQ(here.outcome(here.submit(here.write("tcp", here.far_heap))), "tcp");
-  // The next session's ledger is larger than that.
-  there.run([](Tenant& t, Text) {
+TEST_F(SharedMemoryTest, FailsOverWhileThePeerCannotShareAndThenReturns) {
+  name = remote.run(startEngine);
+  local.start();
+  ASSERT_OK(local.open(name));
+  ASSERT_EQ(local.outcome(local.submit(local.write("tcp", local.remote_heap))), "tcp");
+  // The next session's SessionPage is larger than this limit.
+  remote.run([](ShmTestEngine& t, StringArg) {
     t.limit.emplace(RLIMIT_FSIZE, 4096);
     return std::string();
   });
-  there.run([](Tenant& t, Text peer) { return t.engine->fencePeer(peer).ToString(); },
-            here.engine->getSegmentName());
-  ASSERT_OK(here.open(name));
-  EXPECT_EQ(here.send("one"), "tcp");
-  there.run([](Tenant& t, Text) {
+  remote.run([](ShmTestEngine& t, StringArg peer) { return t.engine->fencePeer(peer).ToString(); },
+             local.engine->getSegmentName());
+  ASSERT_OK(local.open(name));
+  EXPECT_EQ(local.send("one"), "tcp");
+  remote.run([](ShmTestEngine& t, StringArg) {
     t.limit.reset();
     return std::string();
   });
-  EXPECT_TRUE(eventually([this] { return here.send("two") == "shm"; }));
-  EXPECT_EQ(there.run(firstBytes), "two");
+  EXPECT_TRUE(eventually([this] { return local.send("two") == "shm"; }));
+  EXPECT_EQ(remote.run(firstBytes), "two");
 }
 
-TEST_F(SharedMemory, ABatchReachesManyPartsOfOneAllocation) {
+TEST_F(SharedMemoryTest, ABatchReachesManyPartsOfOneAllocation) {
   constexpr std::size_t kParts = 100;
-  name = there.run(startTenant);
-  const std::uint64_t pool = std::stoull(there.run([](Tenant& t, Text) {
+  name = remote.run(startEngine);
+  const std::uint64_t pool = std::stoull(remote.run([](ShmTestEngine& t, StringArg) {
     void* memory = nullptr;
     t.engine->allocateLocalMemory(&memory, kParts * kShmPage);
     t.shared = static_cast<char*>(memory);
@@ -722,20 +733,20 @@ TEST_F(SharedMemory, ABatchReachesManyPartsOfOneAllocation) {
       t.engine->registerLocalMemory(t.shared + i * kShmPage, kShmPage);
     return std::to_string(addressOf(memory));
   }));
-  here.start({{"transports/tcp/enable", "false"}});
-  ASSERT_OK(here.open(name));
+  local.start({{"transports/tcp/enable", "false"}});
+  ASSERT_OK(local.open(name));
   std::vector<Request> requests(kParts);
-  for (std::size_t i = 0; i < kParts; ++i) requests[i] = here.write("x", pool + i * kShmPage + i);
-  ASSERT_OK(here.engine->transferSync(requests));
-  const auto count_marks = [](Tenant& t, Text) {
+  for (std::size_t i = 0; i < kParts; ++i) requests[i] = local.write("x", pool + i * kShmPage + i);
+  ASSERT_OK(local.engine->transferSync(requests));
+  const auto count_marks = [](ShmTestEngine& t, StringArg) {
     std::size_t marks = 0;
     for (std::size_t i = 0; i < kParts; ++i) marks += t.shared[i * kShmPage + i] == 'x' ? 1 : 0;
     return std::to_string(marks);
   };
-  EXPECT_EQ(there.run(count_marks), std::to_string(kParts));
+  EXPECT_EQ(remote.run(count_marks), std::to_string(kParts));
 }
 
-TEST_F(SharedMemory, HasNoNameInAnyFileSystem) {
+TEST_F(SharedMemoryTest, HasNoNameInAnyFileSystem) {
   connect();
   const std::vector<std::string> shared = mappingsWith("-s ");
   EXPECT_GE(mappingsWith("/memfd:moonquake").size(), 4);
@@ -743,19 +754,19 @@ TEST_F(SharedMemory, HasNoNameInAnyFileSystem) {
     EXPECT_EQ(line.find("/dev/shm"), std::string::npos) << line;
 }
 
-TEST_F(SharedMemory, AReadOnlyPeersMappingCannotBeMadeWritable) {
-  name = there.run(startTenant);
-  there.run([](Tenant& t, Text) {
+TEST_F(SharedMemoryTest, AReadOnlyPeersMappingCannotBeMadeWritable) {
+  name = remote.run(startEngine);
+  remote.run([](ShmTestEngine& t, StringArg) {
     t.engine->unregisterLocalMemory(t.shared);
     std::memcpy(t.shared, "old", 4);
-    return t.engine->registerLocalMemory(t.shared, kShared, kGlobalReadOnly).ToString();
+    return t.engine->registerLocalMemory(t.shared, kSharedBytes, kGlobalReadOnly).ToString();
   });
-  here.start();
-  ASSERT_OK(here.open(name));
-  Request read = here.write("...", here.far_shared);
+  local.start();
+  ASSERT_OK(local.open(name));
+  Request read = local.write("...", local.remote_shared);
   read.opcode = Request::READ;
-  ASSERT_EQ(here.outcome(here.submit(read)), "shm");
-  EXPECT_EQ(here.heap.substr(0, 3), "old");
+  ASSERT_EQ(local.outcome(local.submit(read)), "shm");
+  EXPECT_EQ(local.heap.substr(0, 3), "old");
 
   int refused = 0;
   for (const std::string& line : mappingsWith("/memfd:moonquake")) {
@@ -763,7 +774,7 @@ TEST_F(SharedMemory, AReadOnlyPeersMappingCannotBeMadeWritable) {
     void* start = reinterpret_cast<void*>(std::stoull(line, nullptr, 16));
     refused += mprotect(start, kShmPage, PROT_READ | PROT_WRITE) != 0 ? 1 : 0;
   }
-  EXPECT_EQ(refused, 2);  // The buffer and the board.
+  EXPECT_EQ(refused, 2);  // These are the buffer and the owner page.
 }
 
 }  // namespace

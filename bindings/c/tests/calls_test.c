@@ -1,4 +1,4 @@
-/* Engines in one process. */
+/* Tests of the C interface with all engines in one process. */
 #include <glob.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -18,108 +18,110 @@ TEST(HasTheLayoutsThatNixlWasBuiltWith) {
 }
 
 TEST(OneBatchReachesSeveralTargetsAndFailsOnlyWhatIsWrong) {
-  struct End end = startEnd("127.0.0.1");
-  struct End other = startEnd("127.0.0.1");
-  const segment_id_t segment = openSegment(end.engine, other.name);
-  CHECK(openSegment(end.engine, end.name) == LOCAL_SEGMENT);
+  struct TestEngine local = startEngine("127.0.0.1");
+  struct TestEngine remote = startEngine("127.0.0.1");
+  const segment_id_t segment = openSegment(local.engine, remote.name);
+  CHECK(openSegment(local.engine, local.name) == LOCAL_SEGMENT);
 
-  // Both are registered after the segment was opened.
+  // Both buffers are registered after the segment was opened.
   static unsigned char late[2][256];
   buffer_entry_t entry = {late[0], sizeof late[0]};
-  CHECK(registerLocalMemoryBatch(other.engine, &entry, 1, "*") == 0);
-  CHECK(registerLocalMemory(other.engine, late[1], sizeof late[1], NULL, 0) == 0);
+  CHECK(registerLocalMemoryBatch(remote.engine, &entry, 1, "*") == 0);
+  CHECK(registerLocalMemory(remote.engine, late[1], sizeof late[1], NULL, 0) == 0);
 
-  fill(end.buffer, 256, 1);
+  fillPattern(local.buffer, 256, 1);
   transfer_request_t requests[] = {
-      requestFor(OPCODE_WRITE, &end, segment, (uint64_t)late[1], 0, 256),
-      requestFor(OPCODE_WRITE, &end, LOCAL_SEGMENT, (uint64_t)end.buffer + 4096, 0, 256),
-      requestFor(OPCODE_WRITE, &end, segment, (uint64_t)late[0], 0, 256),
-      requestFor(OPCODE_WRITE, &end, segment, (uint64_t)other.buffer, kBufferBytes - 1, 1),
+      requestFor(OPCODE_WRITE, &local, segment, (uint64_t)late[1], 0, 256),
+      requestFor(OPCODE_WRITE, &local, LOCAL_SEGMENT, (uint64_t)local.buffer + 4096, 0, 256),
+      requestFor(OPCODE_WRITE, &local, segment, (uint64_t)late[0], 0, 256),
+      requestFor(OPCODE_WRITE, &local, segment, (uint64_t)remote.buffer, kBufferBytes - 1, 1),
   };
-  const batch_id_t batch = allocateBatchID(end.engine, 4);
-  CHECK(submitTransfer(end.engine, batch, requests, 3) == 0);
-  CHECK(submitTransfer(end.engine, batch, requests, 2) > 0);
+  const batch_id_t batch = allocateBatchID(local.engine, 4);
+  CHECK(submitTransfer(local.engine, batch, requests, 3) == 0);
+  CHECK(submitTransfer(local.engine, batch, requests, 2) > 0);
   requests[3].target_offset += 1;
-  CHECK(submitTransfer(end.engine, batch, requests + 3, 1) == 0);
+  CHECK(submitTransfer(local.engine, batch, requests + 3, 1) == 0);
   const int expected[] = {STATUS_FAILED, STATUS_COMPLETED, STATUS_COMPLETED, STATUS_FAILED};
-  for (size_t i = 0; i < 4; ++i) CHECK(awaitTask(end.engine, batch, i) == expected[i]);
+  for (size_t i = 0; i < 4; ++i) CHECK(awaitTask(local.engine, batch, i) == expected[i]);
 
   void* addresses[] = {late[0], late[1]};
-  CHECK(unregisterLocalMemoryBatch(other.engine, addresses, 2) == 0);
-  CHECK(holds(late[0], 256, 1) && holds(end.buffer + 4096, 256, 1) && !holds(late[1], 256, 1));
-  stopEnd(&end);  // With the batch still there.
-  stopEnd(&other);
+  CHECK(unregisterLocalMemoryBatch(remote.engine, addresses, 2) == 0);
+  CHECK(holdsPattern(late[0], 256, 1) && holdsPattern(local.buffer + 4096, 256, 1) &&
+        !holdsPattern(late[1], 256, 1));
+  stopEngine(&local);  // The batch is deliberately not freed.
+  stopEngine(&remote);
 }
 
 TEST(NotificationsComeWholeAndInOrder) {
-  struct End end = startEnd("127.0.0.1");
+  struct TestEngine local = startEngine("127.0.0.1");
   int count = -1;
-  CHECK(getNotifsFromEngine(end.engine, &count) == NULL && count == 0);
+  CHECK(getNotifsFromEngine(local.engine, &count) == NULL && count == 0);
   CHECK(freeNotifsMsgBuf(NULL, 0) == 0);
-  CHECK(genNotifyInEngine(end.engine, LOCAL_SEGMENT, (notify_msg_t){"a", "first"}) == 0);
-  CHECK(genNotifyInEngine(end.engine, LOCAL_SEGMENT, (notify_msg_t){"", "second"}) == 0);
-  notify_msg_t* list = getNotifsFromEngine(end.engine, &count);
+  CHECK(genNotifyInEngine(local.engine, LOCAL_SEGMENT, (notify_msg_t){"a", "first"}) == 0);
+  CHECK(genNotifyInEngine(local.engine, LOCAL_SEGMENT, (notify_msg_t){"", "second"}) == 0);
+  notify_msg_t* list = getNotifsFromEngine(local.engine, &count);
   CHECK(count == 2 && strcmp(list[0].name, "a") == 0 && strcmp(list[0].msg, "first") == 0);
   CHECK(strcmp(list[1].name, "") == 0 && strcmp(list[1].msg, "second") == 0);
   CHECK(freeNotifsMsgBuf(list, count) == 0);
-  stopEnd(&end);
+  stopEngine(&local);
 }
 
 TEST(ASegmentIsClosedAsOftenAsOpened) {
-  struct End end = startEnd("127.0.0.1");
-  struct End other = startEnd("127.0.0.1");
-  const segment_id_t segment = openSegment(end.engine, other.name);
+  struct TestEngine local = startEngine("127.0.0.1");
+  struct TestEngine remote = startEngine("127.0.0.1");
+  const segment_id_t segment = openSegment(local.engine, remote.name);
   const transfer_request_t request =
-      requestFor(OPCODE_READ, &end, segment, (uint64_t)other.buffer, 0, 1);
-  CHECK(openSegmentNoCache(end.engine, other.name) == segment);
-  CHECK(closeSegment(end.engine, segment) == 0);
-  CHECK(transfer(end.engine, request) == STATUS_COMPLETED);
-  CHECK(closeSegment(end.engine, segment) == 0);
-  CHECK(transfer(end.engine, request) == -1);
-  CHECK(closeSegment(end.engine, segment) < 0);
-  stopEnd(&end);
-  stopEnd(&other);
+      requestFor(OPCODE_READ, &local, segment, (uint64_t)remote.buffer, 0, 1);
+  CHECK(openSegmentNoCache(local.engine, remote.name) == segment);
+  CHECK(closeSegment(local.engine, segment) == 0);
+  CHECK(transfer(local.engine, request) == STATUS_COMPLETED);
+  CHECK(closeSegment(local.engine, segment) == 0);
+  CHECK(transfer(local.engine, request) == -1);
+  CHECK(closeSegment(local.engine, segment) < 0);
+  stopEngine(&local);
+  stopEngine(&remote);
 }
 
 TEST(RemovingASegmentClosesItHoweverOftenItWasOpened) {
-  struct End end = startEnd("127.0.0.1");
-  struct End other = startEnd("127.0.0.1");
-  CHECK(warmupEfaSegment(end.engine, other.name) == 0);
-  const segment_id_t segment = openSegment(end.engine, other.name);
-  CHECK(segment > 0 && openSegment(end.engine, other.name) == segment);
-  CHECK(removeLocalSegment(end.engine, other.name) == 0);
-  CHECK(closeSegment(end.engine, segment) < 0);
-  CHECK(removeLocalSegment(end.engine, other.name) == 0);
-  CHECK(removeLocalSegment(end.engine, "") < 0 && removeLocalSegment(end.engine, NULL) < 0);
+  struct TestEngine local = startEngine("127.0.0.1");
+  struct TestEngine remote = startEngine("127.0.0.1");
+  CHECK(warmupEfaSegment(local.engine, remote.name) == 0);
+  const segment_id_t segment = openSegment(local.engine, remote.name);
+  CHECK(segment > 0 && openSegment(local.engine, remote.name) == segment);
+  CHECK(removeLocalSegment(local.engine, remote.name) == 0);
+  CHECK(closeSegment(local.engine, segment) < 0);
+  CHECK(removeLocalSegment(local.engine, remote.name) == 0);
+  CHECK(removeLocalSegment(local.engine, "") < 0 && removeLocalSegment(local.engine, NULL) < 0);
 
-  /* Warming up is no opening. */
-  const segment_id_t again = openSegment(end.engine, other.name);
-  CHECK(again > 0 && again != segment && warmupEfaSegment(end.engine, other.name) == 0);
-  CHECK(closeSegment(end.engine, again) == 0);
-  CHECK(closeSegment(end.engine, again) < 0);
-  stopEnd(&other);
-  CHECK(warmupEfaSegment(end.engine, other.name) < 0 && warmupEfaSegment(end.engine, NULL) < 0);
-  stopEnd(&end);
+  /* A warm-up does not count as an open. */
+  const segment_id_t again = openSegment(local.engine, remote.name);
+  CHECK(again > 0 && again != segment && warmupEfaSegment(local.engine, remote.name) == 0);
+  CHECK(closeSegment(local.engine, again) == 0);
+  CHECK(closeSegment(local.engine, again) < 0);
+  stopEngine(&remote);
+  CHECK(warmupEfaSegment(local.engine, remote.name) < 0 &&
+        warmupEfaSegment(local.engine, NULL) < 0);
+  stopEngine(&local);
 }
 
 TEST(AFencedPeerWritesNothingUntilItOpensTheSegmentAgain) {
-  struct End end = startEnd("127.0.0.1");
-  struct End other = startEnd("127.0.0.1");
-  const segment_id_t segment = openSegment(end.engine, other.name);
+  struct TestEngine local = startEngine("127.0.0.1");
+  struct TestEngine remote = startEngine("127.0.0.1");
+  const segment_id_t segment = openSegment(local.engine, remote.name);
   const transfer_request_t request =
-      requestFor(OPCODE_WRITE, &end, segment, (uint64_t)other.buffer, 0, 256);
-  fill(end.buffer, 256, 1);
-  CHECK(transfer(end.engine, request) == STATUS_COMPLETED);
+      requestFor(OPCODE_WRITE, &local, segment, (uint64_t)remote.buffer, 0, 256);
+  fillPattern(local.buffer, 256, 1);
+  CHECK(transfer(local.engine, request) == STATUS_COMPLETED);
 
-  CHECK(fencePeer(other.engine, end.name) == 0);
-  fill(end.buffer, 256, 2);
-  CHECK(warmupEfaSegment(end.engine, other.name) < 0);
-  CHECK(transfer(end.engine, request) == STATUS_FAILED && holds(other.buffer, 256, 1));
-  CHECK(openSegment(end.engine, other.name) == segment);
-  CHECK(transfer(end.engine, request) == STATUS_COMPLETED);
-  CHECK(fencePeer(other.engine, NULL) < 0 && fencePeer(end.engine, other.name) < 0);
-  stopEnd(&end);
-  stopEnd(&other);
+  CHECK(fencePeer(remote.engine, local.name) == 0);
+  fillPattern(local.buffer, 256, 2);
+  CHECK(warmupEfaSegment(local.engine, remote.name) < 0);
+  CHECK(transfer(local.engine, request) == STATUS_FAILED && holdsPattern(remote.buffer, 256, 1));
+  CHECK(openSegment(local.engine, remote.name) == segment);
+  CHECK(transfer(local.engine, request) == STATUS_COMPLETED);
+  CHECK(fencePeer(remote.engine, NULL) < 0 && fencePeer(local.engine, remote.name) < 0);
+  stopEngine(&local);
+  stopEngine(&remote);
 }
 
 TEST(TakesItsSettingsFromTheEnvironment) {
@@ -142,9 +144,9 @@ TEST(TakesItsSettingsFromTheEnvironment) {
 TEST(InstallingRdmaWarnsIfThereIsNone) {
   transfer_engine_t engine = createTransferEngine("P2PHANDSHAKE", "127.0.0.1", "", 0, 0);
   char text[kLogBytes];
-  const struct Log log = beginLog();
+  const struct StderrCapture capture = beginCapture();
   const bool installed = installTransport(engine, "rdma", NULL) != NULL;
-  endLog(log, text);
+  endCapture(capture, text);
   CHECK(installed);
 
   glob_t devices;
@@ -186,44 +188,45 @@ static void checkEveryCallFails(transfer_engine_t engine) {
 }
 
 TEST(AWrongEngineIsAnError) {
-  struct End end = startEnd("127.0.0.1");
+  struct TestEngine local = startEngine("127.0.0.1");
   checkEveryCallFails(NULL);
-  checkEveryCallFails(&end);
-  CHECK(createTransferEngine("P2PHANDSHAKE", end.name, "", 0, 1) == NULL);
+  checkEveryCallFails(&local);
+  CHECK(createTransferEngine("P2PHANDSHAKE", local.name, "", 0, 1) == NULL);
   CHECK(createTransferEngine("P2PHANDSHAKE", "127.0.0.1", "", 65536, 1) == NULL);
   CHECK(createTransferEngine("P2P", "127.0.0.1", "", 0, 1) == NULL);
-  stopEnd(&end);
-  checkEveryCallFails(end.engine);
+  stopEngine(&local);
+  checkEveryCallFails(local.engine);
 }
 
 TEST(WrongMemoryIsAnError) {
-  struct End end = startEnd("127.0.0.1");
+  struct TestEngine local = startEngine("127.0.0.1");
   const size_t page = sysconf(_SC_PAGESIZE);
   char* pages = mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   CHECK(mprotect(pages + page, page, PROT_READ) == 0);
-  CHECK(registerLocalMemory(end.engine, NULL, 1, "*", 1) < 0);
-  CHECK(registerLocalMemory(end.engine, (void*)4096, 1, "*", 1) < 0);
-  CHECK(registerLocalMemory(end.engine, pages, 0, "*", 1) < 0);
-  CHECK(registerLocalMemory(end.engine, pages, 3 * page, "*", 1) < 0);
-  CHECK(registerLocalMemory(end.engine, pages, SIZE_MAX, "*", 1) < 0);
-  CHECK(unregisterLocalMemory(end.engine, pages) < 0);
+  CHECK(registerLocalMemory(local.engine, NULL, 1, "*", 1) < 0);
+  CHECK(registerLocalMemory(local.engine, (void*)4096, 1, "*", 1) < 0);
+  CHECK(registerLocalMemory(local.engine, pages, 0, "*", 1) < 0);
+  CHECK(registerLocalMemory(local.engine, pages, 3 * page, "*", 1) < 0);
+  CHECK(registerLocalMemory(local.engine, pages, SIZE_MAX, "*", 1) < 0);
+  CHECK(unregisterLocalMemory(local.engine, pages) < 0);
 
-  buffer_entry_t entries[] = {{pages, page}, {end.buffer, 1}};
-  CHECK(registerLocalMemoryBatch(end.engine, NULL, 1, "*") < 0);
-  CHECK(registerLocalMemoryBatch(end.engine, entries, SIZE_MAX, "*") < 0);
-  CHECK(registerLocalMemoryBatch(end.engine, entries, 2, "*") < 0);
-  CHECK(registerLocalMemoryBatch(end.engine, entries, 1, "*") == 0);  // So that was undone.
+  buffer_entry_t entries[] = {{pages, page}, {local.buffer, 1}};
+  CHECK(registerLocalMemoryBatch(local.engine, NULL, 1, "*") < 0);
+  CHECK(registerLocalMemoryBatch(local.engine, entries, SIZE_MAX, "*") < 0);
+  CHECK(registerLocalMemoryBatch(local.engine, entries, 2, "*") < 0);
+  // The failed batch was rolled back.
+  CHECK(registerLocalMemoryBatch(local.engine, entries, 1, "*") == 0);
 
   void* addresses[] = {NULL, pages};
-  CHECK(unregisterLocalMemoryBatch(end.engine, NULL, 1) < 0);
-  CHECK(unregisterLocalMemoryBatch(end.engine, addresses, 2) < 0);
-  CHECK(unregisterLocalMemory(end.engine, pages) < 0);  // So that went on.
-  stopEnd(&end);
+  CHECK(unregisterLocalMemoryBatch(local.engine, NULL, 1) < 0);
+  CHECK(unregisterLocalMemoryBatch(local.engine, addresses, 2) < 0);
+  CHECK(unregisterLocalMemory(local.engine, pages) < 0);  // The batch went on past its error.
+  stopEngine(&local);
 }
 
 TEST(WrongRequestsAreErrors) {
-  struct End end = startEnd("127.0.0.1");
-  transfer_engine_t engine = end.engine;
+  struct TestEngine local = startEngine("127.0.0.1");
+  transfer_engine_t engine = local.engine;
   char name[4];
   CHECK(getLocalIpAndPort(engine, name, sizeof name) < 0 && getLocalIpAndPort(engine, NULL, 9) < 0);
   CHECK(openSegment(engine, NULL) < 0 && openSegment(engine, "") < 0);
@@ -235,50 +238,51 @@ TEST(WrongRequestsAreErrors) {
   CHECK(genNotifyInEngine(engine, LOCAL_SEGMENT, (notify_msg_t){"a", NULL}) < 0);
 
   const batch_id_t batch = allocateBatchID(engine, 1);
-  const uint64_t base = (uint64_t)end.buffer;
-  transfer_request_t wrong[] = {
-      {2, end.buffer, LOCAL_SEGMENT, base + 8, 1},
+  const uint64_t base = (uint64_t)local.buffer;
+  transfer_request_t invalid[] = {
+      {2, local.buffer, LOCAL_SEGMENT, base + 8, 1},
       {OPCODE_WRITE, NULL, LOCAL_SEGMENT, base, 1},
-      {OPCODE_WRITE, end.buffer, -1, base + 8, 1},
-      {OPCODE_WRITE, end.buffer, LOCAL_SEGMENT, base + kBufferBytes - 1, 2},
-      {OPCODE_WRITE, end.buffer, LOCAL_SEGMENT, base + 8, UINT64_MAX},
+      {OPCODE_WRITE, local.buffer, -1, base + 8, 1},
+      {OPCODE_WRITE, local.buffer, LOCAL_SEGMENT, base + kBufferBytes - 1, 2},
+      {OPCODE_WRITE, local.buffer, LOCAL_SEGMENT, base + 8, UINT64_MAX},
   };
-  for (size_t i = 0; i < sizeof wrong / sizeof *wrong; ++i) {
-    CHECK(submitTransfer(engine, batch, &wrong[i], 1) > 0);
+  for (size_t i = 0; i < sizeof invalid / sizeof *invalid; ++i) {
+    CHECK(submitTransfer(engine, batch, &invalid[i], 1) > 0);
   }
-  transfer_request_t right = {OPCODE_WRITE, end.buffer, LOCAL_SEGMENT, base + 8, 1};
+  transfer_request_t valid = {OPCODE_WRITE, local.buffer, LOCAL_SEGMENT, base + 8, 1};
   transfer_status_t status;
   CHECK(submitTransfer(engine, batch, NULL, 1) > 0);
-  CHECK(submitTransfer(engine, batch, &right, SIZE_MAX) > 0);
-  CHECK(submitTransferWithNotify(engine, batch, &right, 1, (notify_msg_t){NULL, "b"}) > 0);
+  CHECK(submitTransfer(engine, batch, &valid, SIZE_MAX) > 0);
+  CHECK(submitTransferWithNotify(engine, batch, &valid, 1, (notify_msg_t){NULL, "b"}) > 0);
   CHECK(getTransferStatus(engine, batch, 0, &status) > 0);
 
-  CHECK(submitTransfer(engine, batch, &right, 1) == 0);  // So none of those took its room.
+  // None of the refused requests used up the batch's capacity.
+  CHECK(submitTransfer(engine, batch, &valid, 1) == 0);
   CHECK(getTransferStatus(engine, batch, 0, NULL) > 0);
   CHECK(awaitTask(engine, batch, 0) == STATUS_COMPLETED);
   CHECK(freeBatchID(engine, batch) == 0);
   CHECK(freeBatchID(engine, batch) > 0);
-  stopEnd(&end);
+  stopEngine(&local);
 }
 
-enum { kThreads = 4, kShareBytes = 4096 };
+enum { kThreads = 4, kBytesPerThread = 4096 };
 
-struct Writer {
+struct WriterThread {
   pthread_t thread;
-  struct End* from;
-  const struct End* to;
+  struct TestEngine* from;
+  const struct TestEngine* to;
   size_t offset;
   atomic_int completed;
 };
 
-/* Until its engine is gone. */
-static void* writeOn(void* argument) {
-  struct Writer* writer = argument;
+/* Writes until its engine is destroyed. */
+static void* writeInLoop(void* argument) {
+  struct WriterThread* writer = argument;
   transfer_engine_t engine = writer->from->engine;
   for (segment_id_t segment = 0; (segment = openSegment(engine, writer->to->name)) >= 0;) {
     transfer_request_t request =
         requestFor(OPCODE_WRITE, writer->from, segment, (uint64_t)writer->to->buffer,
-                   writer->offset, kShareBytes);
+                   writer->offset, kBytesPerThread);
     const batch_id_t batch = allocateBatchID(engine, 1);
     transfer_status_t status = {STATUS_PENDING, 0};
     submitTransfer(engine, batch, &request, 1);
@@ -293,22 +297,23 @@ static void* writeOn(void* argument) {
 }
 
 TEST(AnEngineMayBeDestroyedUnderItsThreads) {
-  struct End end = startEnd("127.0.0.1");
-  struct End other = startEnd("127.0.0.1");
-  const size_t length = (size_t)kThreads * kShareBytes;
-  fill(end.buffer, length, 1);
-  struct Writer writers[kThreads];
+  struct TestEngine local = startEngine("127.0.0.1");
+  struct TestEngine remote = startEngine("127.0.0.1");
+  const size_t length = (size_t)kThreads * kBytesPerThread;
+  fillPattern(local.buffer, length, 1);
+  struct WriterThread writers[kThreads];
   for (size_t i = 0; i < kThreads; ++i) {
-    writers[i] = (struct Writer){.from = &end, .to = &other, .offset = i * kShareBytes};
-    CHECK(pthread_create(&writers[i].thread, NULL, writeOn, &writers[i]) == 0);
+    writers[i] =
+        (struct WriterThread){.from = &local, .to = &remote, .offset = i * kBytesPerThread};
+    CHECK(pthread_create(&writers[i].thread, NULL, writeInLoop, &writers[i]) == 0);
   }
   for (size_t i = 0; i < kThreads; ++i) {
     while (writers[i].completed < 20) usleep(1000);
   }
-  destroyTransferEngine(end.engine);
+  destroyTransferEngine(local.engine);
   for (size_t i = 0; i < kThreads; ++i) pthread_join(writers[i].thread, NULL);
-  free(end.buffer);
-  destroyTransferEngine(other.engine);
-  CHECK(holds(other.buffer, length, 1));
-  free(other.buffer);
+  free(local.buffer);
+  destroyTransferEngine(remote.engine);
+  CHECK(holdsPattern(remote.buffer, length, 1));
+  free(remote.buffer);
 }

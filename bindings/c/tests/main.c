@@ -4,16 +4,16 @@
 
 #include "testing.h"
 
-enum { kMostTests = 64 };
+enum { kMaxTests = 64 };
 
 static struct {
   const char* name;
   void (*run)(void);
-} tests[kMostTests];
+} tests[kMaxTests];
 static size_t test_count;
 
 void addTest(const char* name, void (*run)(void)) {
-  CHECK(test_count < kMostTests);
+  CHECK(test_count < kMaxTests);
   tests[test_count].name = name;
   tests[test_count++].run = run;
 }
@@ -23,24 +23,24 @@ void failAt(const char* file, int line, const char* condition) {
   _Exit(1);
 }
 
-struct Log beginLog(void) {
-  const struct Log log = {tmpfile(), dup(STDERR_FILENO)};
-  CHECK(log.file != NULL && dup2(fileno(log.file), STDERR_FILENO) >= 0);
-  return log;
+struct StderrCapture beginCapture(void) {
+  const struct StderrCapture capture = {tmpfile(), dup(STDERR_FILENO)};
+  CHECK(capture.file != NULL && dup2(fileno(capture.file), STDERR_FILENO) >= 0);
+  return capture;
 }
 
-void endLog(struct Log log, char text[kLogBytes]) {
-  CHECK(dup2(log.real_stderr, STDERR_FILENO) >= 0 && close(log.real_stderr) == 0);
+void endCapture(struct StderrCapture capture, char text[kLogBytes]) {
+  CHECK(dup2(capture.real_stderr, STDERR_FILENO) >= 0 && close(capture.real_stderr) == 0);
   memset(text, 0, kLogBytes);
-  CHECK(pread(fileno(log.file), text, kLogBytes - 1, 0) >= 0 && fclose(log.file) == 0);
+  CHECK(pread(fileno(capture.file), text, kLogBytes - 1, 0) >= 0 && fclose(capture.file) == 0);
 }
 
 static bool startsWith(const char* text, const char* start) {
   return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* Those of whoever runs the tests. */
-static void dropSettings(void) {
+/* Removes the engine settings that the environment of the test run may hold. */
+static void clearSettingVariables(void) {
   for (char** entry = environ; *entry != NULL;) {
     if (!startsWith(*entry, "MOONQUAKE_SET_") && !startsWith(*entry, "MOONQUAKE_CONFIG") &&
         !startsWith(*entry, "MC_")) {
@@ -55,7 +55,7 @@ static void dropSettings(void) {
 }
 
 int main(int argc, char** argv) {
-  dropSettings();
+  clearSettingVariables();
   if (argc == 3 && strcmp(argv[1], "--peer") == 0) return runPeer(argv[2]);
   for (size_t i = 0; argc == 2 && i < test_count; ++i) {
     if (strcmp(argv[1], tests[i].name) != 0) continue;

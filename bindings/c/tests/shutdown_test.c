@@ -1,4 +1,4 @@
-/* The ways in which an engine ends. */
+/* Tests of the ways in which an engine shuts down. */
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -9,30 +9,30 @@
 #include "testing.h"
 
 TEST(AnEngineThatIsShutDownAdmitsNobody) {
-  struct End end = startEnd("127.0.0.1");
-  struct End other = startEnd("127.0.0.1");
-  CHECK(shutdownTransferEngine(other.engine) == 0 && shutdownTransferEngine(other.engine) == 0);
-  CHECK(openSegment(end.engine, other.name) < 0 && discoverTopology(other.engine) < 0);
-  stopEnd(&other);
-  stopEnd(&end);
+  struct TestEngine local = startEngine("127.0.0.1");
+  struct TestEngine remote = startEngine("127.0.0.1");
+  CHECK(shutdownTransferEngine(remote.engine) == 0 && shutdownTransferEngine(remote.engine) == 0);
+  CHECK(openSegment(local.engine, remote.name) < 0 && discoverTopology(remote.engine) < 0);
+  stopEngine(&remote);
+  stopEngine(&local);
 }
 
-static struct End graceful;
-static struct End ordinary;
+static struct TestEngine graceful;
+static struct TestEngine ordinary;
 
-static bool runs(const struct End* end) {
-  return openSegment(end->engine, end->name) == LOCAL_SEGMENT;
+static bool isRunning(const struct TestEngine* local) {
+  return openSegment(local->engine, local->name) == LOCAL_SEGMENT;
 }
 
 static void checkOnlyOneHasStopped(void) {
-  CHECK(!runs(&graceful) && runs(&ordinary));
+  CHECK(!isRunning(&graceful) && isRunning(&ordinary));
   _Exit(0);
 }
 
 TEST(ExitStopsTheEnginesThatAskedForIt) {
-  graceful = startEnd("127.0.0.1");
-  ordinary = startEnd("127.0.0.1");
-  CHECK(atexit(checkOnlyOneHasStopped) == 0); /* So it runs after the library's. */
+  graceful = startEngine("127.0.0.1");
+  ordinary = startEngine("127.0.0.1");
+  CHECK(atexit(checkOnlyOneHasStopped) == 0); /* It runs after the library's handler. */
   enableGracefulShutdown(graceful.engine);
   exit(1);
 }
@@ -48,12 +48,12 @@ TEST(ASignalEndsTheProcessWithItsCode) {
   for (size_t i = 0; i < 2; ++i) {
     const pid_t child = fork();
     if (child == 0) {
-      struct End end = startEnd("127.0.0.1");
-      enableGracefulShutdown(end.engine);
-      enableGracefulShutdown(end.engine);
+      struct TestEngine local = startEngine("127.0.0.1");
+      enableGracefulShutdown(local.engine);
+      enableGracefulShutdown(local.engine);
       CHECK(raise(signals[i]) == 0);
       /* One program waits, and the other gives up as soon as its calls fail. */
-      while (i == 0 || runs(&end)) sched_yield();
+      while (i == 0 || isRunning(&local)) sched_yield();
       exit(1);
     }
     CHECK(exitCodeOf(child) == 128 + signals[i]);
@@ -61,27 +61,27 @@ TEST(ASignalEndsTheProcessWithItsCode) {
 }
 
 TEST(ASignalToAForkedChildLeavesTheParentsEngineAlone) {
-  struct End end = startEnd("127.0.0.1");
-  enableGracefulShutdown(end.engine);
+  struct TestEngine local = startEngine("127.0.0.1");
+  enableGracefulShutdown(local.engine);
   const pid_t child = fork();
   if (child == 0) {
     raise(SIGTERM);
     _exit(1);
   }
   CHECK(exitCodeOf(child) == 128 + SIGTERM);
-  CHECK(runs(&end));
-  stopEnd(&end);
+  CHECK(isRunning(&local));
+  stopEngine(&local);
 }
 
-/* The device keeps every MR, so the buffer may still be written. */
+/* The device refuses to deregister any MR, so the buffer may still be written. */
 TEST(OnStuckRdmaAFailedShutdownIsReported) {
   setenv("MOONQUAKE_SET_LOG_LEVEL", "off", 1);
-  struct End end = startEnd("127.0.0.1");
-  CHECK(shutdownTransferEngine(end.engine) < 0);
+  struct TestEngine local = startEngine("127.0.0.1");
+  CHECK(shutdownTransferEngine(local.engine) < 0);
 
   char text[kLogBytes];
-  const struct Log log = beginLog();
-  destroyTransferEngine(end.engine);
-  endLog(log, text);
+  const struct StderrCapture capture = beginCapture();
+  destroyTransferEngine(local.engine);
+  endCapture(capture, text);
   CHECK(strstr(text, "destroyTransferEngine: registered memory may still be written") != NULL);
 }

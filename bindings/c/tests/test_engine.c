@@ -3,38 +3,38 @@
 
 #include "testing.h"
 
-static unsigned char patternAt(size_t place, unsigned seed) {
-  return (unsigned char)(((place + seed * 7919U) * 2654435761U) >> 13);
+static unsigned char patternAt(size_t offset, unsigned seed) {
+  return (unsigned char)(((offset + seed * 7919U) * 2654435761U) >> 13);
 }
 
-void fill(unsigned char* bytes, size_t length, unsigned seed) {
+void fillPattern(unsigned char* bytes, size_t length, unsigned seed) {
   for (size_t i = 0; i < length; ++i) bytes[i] = patternAt(i, seed);
 }
 
-bool holds(const unsigned char* bytes, size_t length, unsigned seed) {
+bool holdsPattern(const unsigned char* bytes, size_t length, unsigned seed) {
   for (size_t i = 0; i < length; ++i) {
     if (bytes[i] != patternAt(i, seed)) return false;
   }
   return true;
 }
 
-struct End startEnd(const char* name) {
-  struct End end = {.engine = createTransferEngine("P2PHANDSHAKE", name, "", 0, 1),
-                    .buffer = calloc(1, kBufferBytes)};
-  CHECK(end.engine != NULL);
-  CHECK(getLocalIpAndPort(end.engine, end.name, sizeof end.name) == 0);
-  CHECK(registerLocalMemory(end.engine, end.buffer, kBufferBytes, "*", 1) == 0);
-  return end;
+struct TestEngine startEngine(const char* name) {
+  struct TestEngine local = {.engine = createTransferEngine("P2PHANDSHAKE", name, "", 0, 1),
+                             .buffer = calloc(1, kBufferBytes)};
+  CHECK(local.engine != NULL);
+  CHECK(getLocalIpAndPort(local.engine, local.name, sizeof local.name) == 0);
+  CHECK(registerLocalMemory(local.engine, local.buffer, kBufferBytes, "*", 1) == 0);
+  return local;
 }
 
-void stopEnd(struct End* end) {
-  CHECK(unregisterLocalMemory(end->engine, end->buffer) == 0);
-  free(end->buffer);
-  destroyTransferEngine(end->engine);
+void stopEngine(struct TestEngine* local) {
+  CHECK(unregisterLocalMemory(local->engine, local->buffer) == 0);
+  free(local->buffer);
+  destroyTransferEngine(local->engine);
 }
 
-transfer_request_t requestFor(int opcode, const struct End* from, segment_id_t to, uint64_t base,
-                              size_t offset, size_t length) {
+transfer_request_t requestFor(int opcode, const struct TestEngine* from, segment_id_t to,
+                              uint64_t base, size_t offset, size_t length) {
   return (transfer_request_t){opcode, from->buffer + offset, to, base + offset, length};
 }
 

@@ -1,4 +1,4 @@
-/* What the C tests share: registration, checks, patterns, and a peer in another process. */
+/* Helpers for the C tests: test registration, checks, data patterns and a peer process. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,47 +18,47 @@ _Noreturn void failAt(const char* file, int line, const char* condition);
 
 enum { kBufferBytes = 1 << 20, kNameBytes = 64, kLogBytes = 1024 };
 
-/* Between these two, standard error goes to a file, whose start is then put in `text`. */
-struct Log {
+/* Redirects standard error to a file. endCapture copies the start of that file to `text`. */
+struct StderrCapture {
   FILE* file;
   int real_stderr;
 };
-struct Log beginLog(void);
-void endLog(struct Log log, char text[kLogBytes]);
+struct StderrCapture beginCapture(void);
+void endCapture(struct StderrCapture capture, char text[kLogBytes]);
 
-void fill(unsigned char* bytes, size_t length, unsigned seed);
-bool holds(const unsigned char* bytes, size_t length, unsigned seed);
+void fillPattern(unsigned char* bytes, size_t length, unsigned seed);
+bool holdsPattern(const unsigned char* bytes, size_t length, unsigned seed);
 
 /* An engine on loopback, made as NIXL makes one, with one registered buffer of zeros. */
-struct End {
+struct TestEngine {
   transfer_engine_t engine;
   char name[kNameBytes];
   unsigned char* buffer;
 };
-struct End startEnd(const char* name);
-void stopEnd(struct End* end);
+struct TestEngine startEngine(const char* name);
+void stopEngine(struct TestEngine* local);
 
-/* For `length` bytes at `offset` of both buffers. */
-transfer_request_t requestFor(int opcode, const struct End* from, segment_id_t to, uint64_t base,
-                              size_t offset, size_t length);
+/* Returns a request for `length` bytes at `offset` of both buffers. */
+transfer_request_t requestFor(int opcode, const struct TestEngine* from, segment_id_t to,
+                              uint64_t base, size_t offset, size_t length);
 /* Polls until the task is terminal. */
 int awaitTask(transfer_engine_t engine, batch_id_t batch, size_t task);
-/* In a batch of its own. Its status, or -1 if it was refused. */
+/* Runs the request in a batch of its own. Returns its status, or -1 if it was refused. */
 int transfer(transfer_engine_t engine, transfer_request_t request);
 
-/* An End in another process. It takes each notification's message for a seed, and says whether its
+/* A TestEngine in another process. It reads a seed from each notification, and reports whether its
  * buffer held that pattern when the notification came. */
-struct Peer {
+struct PeerProcess {
   pid_t pid;
-  FILE* says;
-  int lifeline;
+  FILE* stdout_pipe;
+  int stdin_pipe;
   char name[kNameBytes];
   uint64_t buffer;
 };
-struct Peer startPeer(const char* name);
-bool peerFoundPattern(struct Peer* peer);
-void freezePeer(struct Peer* peer);
-void killPeer(struct Peer* peer);
-/* Checks that it exits cleanly, so also that no sanitizer objected. */
-void stopPeer(struct Peer* peer);
+struct PeerProcess startPeer(const char* name);
+bool peerFoundPattern(struct PeerProcess* peer);
+void freezePeer(struct PeerProcess* peer);
+void killPeer(struct PeerProcess* peer);
+/* Checks that the peer exits cleanly, which also shows that no sanitizer reported an error. */
+void stopPeer(struct PeerProcess* peer);
 int runPeer(const char* name);

@@ -43,7 +43,7 @@ _WRONG_TYPE = (
 )
 
 # What engines are started on while a `moonquake.testing.Faults` block is open; the last counts.
-_fault_hosts: list[_native.FaultHost] = []
+_fault_layers: list[_native.FaultInjectionLayer] = []
 
 _Value = TypeVar("_Value")
 
@@ -85,7 +85,7 @@ def _batch_id(given: int) -> int:
         return 0
 
 
-def _stop_unasked(engine: _native.Engine, owner: int) -> None:
+def _stop_on_finalize(engine: _native.Engine, owner: int) -> None:
     if os.getpid() == owner and (error := engine.stop()):
         _log.error("registered memory may still be written: %r", error.decode(errors="replace"))
 
@@ -119,7 +119,7 @@ class TransferEngine:
         """
 
         def start() -> tuple[bytes, int]:
-            faults = next(reversed(_fault_hosts), None)
+            faults = next(reversed(_fault_layers), None)
             return engine.start(local_hostname, metadata_server, protocol, device_name, faults), 0
 
         with self._starting:
@@ -129,7 +129,7 @@ class TransferEngine:
             if self._run("initialize", start, -1) != 0:
                 return -1
             # Also at exit, before the interpreter frees memory that peers may still write to.
-            weakref.finalize(self, _stop_unasked, engine, os.getpid())
+            weakref.finalize(self, _stop_on_finalize, engine, os.getpid())
             self._engine = engine
         return 0
 
@@ -172,7 +172,7 @@ class TransferEngine:
 
         It describes the machine under the environment's settings, and needs no `initialize`.
         """
-        faults = next(reversed(_fault_hosts), None)
+        faults = next(reversed(_fault_layers), None)
         return self._run(
             "get_local_topology", lambda: _native.describe_topology(device_name or "", faults), ""
         )

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, fields
 
 from moonquake import _native
-from moonquake.engine import _fault_hosts
+from moonquake.engine import _fault_layers
 
 __all__ = ["Counters", "Faults"]
 
@@ -41,21 +41,21 @@ class Faults:
         if rails < 0:
             raise ValueError(f"rails is {rails}, which is negative")
         self._process = os.getpid()
-        self._native = _native.FaultHost(rails, fabric)
+        self._native = _native.FaultInjectionLayer(rails, fabric)
 
     def __enter__(self) -> Faults:
-        _fault_hosts.append(self._host())
+        _fault_layers.append(self._layer())
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._native in _fault_hosts:
-            _fault_hosts.remove(self._native)
+        if self._native in _fault_layers:
+            _fault_layers.remove(self._native)
 
     def set_rail(self, rail: int, *, up: bool, silent: bool = False) -> None:
         """Takes a NIC's port down or up. If `silent`, no event tells the engine."""
         if rail < 0:
             raise ValueError(f"there is no rail {rail}")
-        self._host().set_rail(rail, up, silent)
+        self._layer().set_rail(rail, up, silent)
 
     def set_policy(
         self,
@@ -75,20 +75,20 @@ class Faults:
             raise ValueError("a rate is between 0 and 1")
         if not 0 <= submit_delay_us <= 60_000_000:
             raise ValueError("submit_delay_us is between 0 and a minute")
-        self._host().set_policy(
+        self._layer().set_policy(
             transport, submit_fail_rate, status_corrupt_rate, submit_delay_us, seed % 2**64
         )
 
     def counters(self) -> Counters:
         """By which a test shows that its fault met traffic."""
-        sums = self._host().counters()
+        sums = self._layer().counters()
         return Counters(**{field.name: sums.get(field.name, 0) for field in fields(Counters)})
 
-    def _host(self) -> _native.FaultHost:
+    def _layer(self) -> _native.FaultInjectionLayer:
         if os.getpid() != self._process:
             raise RuntimeError("these faults belong to the parent process; make new ones")
         return self._native
 
 
 # The device's threads do not survive a fork.
-os.register_at_fork(after_in_child=_fault_hosts.clear)
+os.register_at_fork(after_in_child=_fault_layers.clear)

@@ -7,28 +7,28 @@
 namespace moonquake::bindings {
 
 void AsyncBatches::add(BatchID batch) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   batches_.insert(batch);
 }
 
 Status AsyncBatches::checkKnown(BatchID batch) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (batches_.contains(batch)) return {};
   return Status::NotFound(
       fmt::format("batch {} is unknown: its end was reported, or it was never submitted", batch));
 }
 
-std::optional<Status> AsyncBatches::check(Node& node, BatchID batch) {
+std::optional<Status> AsyncBatches::poll(EngineAdapter& adapter, BatchID batch) {
   TransferStatus progress;
   Status status = checkKnown(batch);
-  if (status.ok()) status = node.engine().getTransferStatus(batch, progress);
+  if (status.ok()) status = adapter.engine().getTransferStatus(batch, progress);
   if (!status.ok()) return status;
   if (!isTerminal(progress.s)) return std::nullopt;
-  return finish(node, {batch}, nullptr);
+  return waitAndFree(adapter, {batch}, nullptr);
 }
 
-Status AsyncBatches::finish(Node& node, const std::vector<BatchID>& batches,
-                            const Interrupted& interrupted) {
+Status AsyncBatches::waitAndFree(EngineAdapter& adapter, const std::vector<BatchID>& batches,
+                                 const InterruptCheck& interrupted) {
   Status first_error;
   std::set<BatchID> waiting;
   for (const BatchID batch : batches) {
@@ -37,15 +37,15 @@ Status AsyncBatches::finish(Node& node, const std::vector<BatchID>& batches,
     if (first_error.ok()) first_error = std::move(status);
   }
   bool canceled = false;
-  const Interrupted cancel_all = [&] {
+  const InterruptCheck cancel_all = [&] {
     if (canceled || !interrupted || !interrupted()) return false;
-    for (const BatchID batch : waiting) node.engine().cancelTransfer(batch);
+    for (const BatchID batch : waiting) adapter.engine().cancelTransfer(batch);
     return canceled = true;
   };
   for (const BatchID batch : waiting) {
-    const Status status = node.finish(batch, cancel_all);
+    const Status status = adapter.waitAndFree(batch, cancel_all);
     if (first_error.ok()) first_error = status.withContext(fmt::format("batch {}", batch));
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     batches_.erase(batch);
   }
   return first_error;

@@ -11,15 +11,19 @@
 
 namespace moonquake::bindings {
 
-/// The batches whose ids a Python caller holds. A wrong id must not reach the batch of a blocking
-/// call, which would then return while its buffers are in use. Thread-safe.
+/// The batches whose ids a Python caller holds. Ids are checked against this set, because a wrong
+/// id could otherwise free the batch of a blocking call, which would then return while its buffers
+/// are in use. It is thread-safe.
 class AsyncBatches {
  public:
   void add(BatchID batch);
-  /// Nothing while it is under way. Otherwise its outcome, and it is freed.
-  std::optional<Status> check(Node& node, BatchID batch);
-  /// Waits for all of them and frees them, also after an error. An interruption cancels them.
-  Status finish(Node& node, const std::vector<BatchID>& batches, const Interrupted& interrupted);
+  /// Returns nothing while the batch is in progress. Otherwise it frees the batch and returns its
+  /// outcome.
+  std::optional<Status> poll(EngineAdapter& adapter, BatchID batch);
+  /// Waits for all of the batches and frees them, even after an error. An interruption cancels
+  /// them.
+  Status waitAndFree(EngineAdapter& adapter, const std::vector<BatchID>& batches,
+                     const InterruptCheck& interrupted);
 
  private:
   Status checkKnown(BatchID batch);

@@ -13,13 +13,13 @@
 namespace moonquake::bindings {
 namespace {
 
-Status copyByKernel(bool write, const Range& range, const char* bytes) {
-  // One call moves at most 2 GiB, and stops short at the first page that it cannot use.
+Status copyByKernel(bool write, const AddressRange& range, const char* bytes) {
+  // One call copies at most 2 GiB, and stops at the first page that it cannot access.
   for (std::uint64_t done = 0; done < range.length;) {
-    const iovec ours{const_cast<char*>(bytes) + done, range.length - done};
-    const iovec given{reinterpret_cast<void*>(range.base + done), range.length - done};
+    const iovec local{const_cast<char*>(bytes) + done, range.length - done};
+    const iovec remote{reinterpret_cast<void*>(range.base + done), range.length - done};
     const ssize_t copied =
-        (write ? process_vm_writev : process_vm_readv)(getpid(), &ours, 1, &given, 1, 0);
+        (write ? process_vm_writev : process_vm_readv)(getpid(), &local, 1, &remote, 1, 0);
     if (copied <= 0) {
       const int error = copied == 0 ? EFAULT : errno;
       const char* const verb = write ? "write" : "read";
@@ -33,11 +33,11 @@ Status copyByKernel(bool write, const Range& range, const char* bytes) {
 
 }  // namespace
 
-Status writeOwnMemory(std::uint64_t address, std::span<const char> bytes) {
+Status checkedWrite(std::uint64_t address, std::span<const char> bytes) {
   return copyByKernel(true, {address, bytes.size()}, bytes.data());
 }
 
-Status readOwnMemory(std::uint64_t address, std::span<char> bytes) {
+Status checkedRead(std::uint64_t address, std::span<char> bytes) {
   return copyByKernel(false, {address, bytes.size()}, bytes.data());
 }
 

@@ -1,5 +1,6 @@
-// Copies to and from an address that a caller gave as a number. The kernel makes them, so a wrong
-// address is an error and not a fault. After an error, a first part may have been copied.
+// Copies to and from an address in this process that a caller gave as an integer. The kernel does
+// the copy, so a bad address is an error and not a segfault. After an error, a prefix may have been
+// copied.
 #pragma once
 
 #include <moonquake/status.h>
@@ -9,7 +10,7 @@
 
 namespace moonquake::bindings {
 
-Status writeOwnMemory(std::uint64_t address, std::span<const char> bytes);
-Status readOwnMemory(std::uint64_t address, std::span<char> bytes);
+Status checkedWrite(std::uint64_t address, std::span<const char> bytes);
+Status checkedRead(std::uint64_t address, std::span<char> bytes);
 
 }  // namespace moonquake::bindings

@@ -12,93 +12,96 @@
 namespace moonquake::bindings {
 namespace {
 
-constexpr std::size_t kMostRails = 16;
-constexpr std::uint16_t kMostHosts = 1024;
+constexpr std::size_t kMaxRails = 16;
+constexpr std::uint16_t kMaxHosts = 1024;
 
-/// As the first host that no other process is.
+/// Joins the fabric with the first host number that no other process has taken.
 std::shared_ptr<SoftFabric> joinFabric(std::size_t rails, const std::string& name) {
   if (rails == 0) return nullptr;
-  if (rails > kMostRails) {
-    throw std::invalid_argument(fmt::format("{} rails is past the limit of {}", rails, kMostRails));
+  if (rails > kMaxRails) {
+    throw std::invalid_argument(fmt::format("{} rails is past the limit of {}", rails, kMaxRails));
   }
   for (std::uint16_t host = 0;; ++host) {
-    SoftRdmaOptions options{.seed = Env::system()->random()};
-    for (std::size_t rail = 0; rail < rails; ++rail) options.gids.push_back(softGid(host, rail));
+    SoftRdmaOptions device_options{.seed = Env::system()->random()};
+    for (std::size_t rail = 0; rail < rails; ++rail)
+      device_options.gids.push_back(softGid(host, rail));
     try {
-      return SoftFabric::join(Env::system(), name, std::move(options));
+      return SoftFabric::join(Env::system(), name, std::move(device_options));
     } catch (const std::system_error& error) {
-      if (error.code() != std::errc::address_in_use || host + 1 == kMostHosts) throw;
+      if (error.code() != std::errc::address_in_use || host + 1 == kMaxHosts) throw;
     }
   }
 }
 
 }  // namespace
 
-FaultHost::FaultHost(std::size_t rails, const std::string& fabric)
+FaultInjectionLayer::FaultInjectionLayer(std::size_t rails, const std::string& fabric)
     : rails_(rails), fork_depth_(forkDepth()), fabric_(joinFabric(rails, fabric)) {}
 
-FaultHost::~FaultHost() {
+FaultInjectionLayer::~FaultInjectionLayer() {
   if (forkDepth() == fork_depth_) return;
-  // A forked child lacks the device's threads, and shares its sockets with the parent.
-  [[maybe_unused]] const auto* abandoned =
+  // A forked child lacks the device's threads and shares its sockets with the parent, so it leaks
+  // the fabric and does not destroy it.
+  [[maybe_unused]] const auto* leaked =
       new (std::nothrow) std::shared_ptr<SoftFabric>(std::move(fabric_));
 }
 
-EngineOptions FaultHost::options() {
+EngineOptions FaultInjectionLayer::engineOptions() {
   return {.verbs = fabric_ ? fabric_->device() : nullptr,
           .wrap_transport = [self = shared_from_this()](TransportType type, auto inner) {
             return self->wrap(type, std::move(inner));
           }};
 }
 
-std::shared_ptr<Transport> FaultHost::wrap(TransportType type, std::shared_ptr<Transport> inner) {
-  const Lock lock(mutex_);
+std::shared_ptr<Transport> FaultInjectionLayer::wrap(TransportType type,
+                                                     std::shared_ptr<Transport> inner) {
+  const MutexLock lock(mutex_);
   auto proxy = std::make_shared<FaultProxyTransport>(std::move(inner), policies_[type]);
   proxies_.emplace(type, proxy);
   return proxy;
 }
 
-void FaultHost::count(MetricsReader reader) {
-  const Lock lock(mutex_);
+void FaultInjectionLayer::addMetricsReader(MetricsReader reader) {
+  const MutexLock lock(mutex_);
   readers_.push_back(std::move(reader));
 }
 
-void FaultHost::setRail(std::size_t rail, bool up, bool silent) {
+void FaultInjectionLayer::setRail(std::size_t rail, bool up, bool silent) {
   if (rail >= rails_) {
     throw std::invalid_argument(fmt::format("there is no rail {}: it has {}", rail, rails_));
   }
   fabric_->device()->setPortUp(rail, up, silent);
 }
 
-void FaultHost::setPolicy(const std::string& transport, const FaultPolicy& policy) {
+void FaultInjectionLayer::setPolicy(const std::string& transport, const FaultPolicy& policy) {
   TransportType type = UNSPEC;
   if (const Status status = parseProtocol(transport, type); !status.ok()) {
     throw std::invalid_argument(status.message());
   }
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   policies_[type] = policy;
   for (auto [entry, end] = proxies_.equal_range(type); entry != end; ++entry) {
     if (const auto proxy = entry->second.lock()) proxy->resetPolicy(policy);
   }
 }
 
-std::map<std::string, std::uint64_t> FaultHost::counters() const {
-  std::map<std::string, std::uint64_t> sums;
-  const Lock lock(mutex_);
+std::map<std::string, std::uint64_t> FaultInjectionLayer::counters() const {
+  std::map<std::string, std::uint64_t> totals;
+  const MutexLock lock(mutex_);
   for (const MetricsReader& read : readers_) {
     const EngineMetrics metrics = read();
     for (const auto& [type, counts] : metrics.transports) {
-      sums["transport_failovers"] += counts.failovers;
-      sums[fmt::format("{}_bytes", toString(type))] += counts.reads.bytes + counts.writes.bytes;
+      totals["transport_failovers"] += counts.failovers;
+      totals[fmt::format("{}_bytes", toString(type))] += counts.reads.bytes + counts.writes.bytes;
     }
     for (const auto& [index, nic] : metrics.nics) {
-      sums["rails_up"] += nic.rails_up;
-      sums["rail_faults"] += nic.faults;
-      sums["rail_failovers"] += nic.failovers;
+      totals["rails_up"] += nic.rails_up;
+      totals["rail_faults"] += nic.faults;
+      totals["rail_failovers"] += nic.failovers;
     }
-    for (const auto& [reason, tasks] : metrics.failed_tasks) sums["failed_attempts"] += tasks;
+    for (const auto& [reason, tasks] : metrics.failed_tasks) totals["failed_attempts"] += tasks;
   }
-  return sums;
+  return totals;
 }
 
 }  // namespace moonquake::bindings

@@ -14,21 +14,22 @@
 
 namespace moonquake::bindings {
 
-/// What `moonquake.testing` puts under engines: a fault proxy round each transport and, if it has
-/// rails, a software RDMA device. Thread-safe. A wrong argument throws std::invalid_argument.
-class FaultHost : public std::enable_shared_from_this<FaultHost> {
+/// What `moonquake.testing` puts under engines: a fault proxy around each transport and, if `rails`
+/// is not 0, a software RDMA device. It is thread-safe. A bad argument throws
+/// std::invalid_argument.
+class FaultInjectionLayer : public std::enable_shared_from_this<FaultInjectionLayer> {
  public:
-  FaultHost(std::size_t rails, const std::string& fabric);
-  ~FaultHost();
+  FaultInjectionLayer(std::size_t rails, const std::string& fabric);
+  ~FaultInjectionLayer();
 
-  /// For one engine, which keeps this alive.
-  EngineOptions options();
-  void count(MetricsReader reader);
+  /// Returns the options for one engine, which keep this object alive.
+  EngineOptions engineOptions();
+  void addMetricsReader(MetricsReader reader);
 
   void setRail(std::size_t rail, bool up, bool silent);
-  /// For the transports of that name, now and later.
+  /// Sets the policy of all transports with that name, including those that are created later.
   void setPolicy(const std::string& transport, const FaultPolicy& policy);
-  /// Sums over its engines.
+  /// Returns each counter, summed over all engines on this layer.
   std::map<std::string, std::uint64_t> counters() const;
 
  private:

@@ -1,4 +1,4 @@
-// Leaving and re-entering the interpreter, on threads that may outlive it.
+// Releases and reacquires Python's GIL, on threads that may outlive the interpreter.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -8,37 +8,38 @@
 
 namespace moonquake::bindings {
 
-/// Releases the GIL while it exists.
-class WithoutGil {
+/// Releases the GIL for its lifetime.
+class ScopedGilRelease {
  public:
-  WithoutGil() = default;
-  ~WithoutGil() { enter(); }
+  ScopedGilRelease() = default;
+  ~ScopedGilRelease() { reacquire(); }
 
-  WithoutGil(const WithoutGil&) = delete;
-  WithoutGil& operator=(const WithoutGil&) = delete;
+  ScopedGilRelease(const ScopedGilRelease&) = delete;
+  ScopedGilRelease& operator=(const ScopedGilRelease&) = delete;
 
-  /// Runs Python's signal handlers, and says whether one raised. Its exception stays pending.
-  Interrupted interrupted() {
+  /// Returns a check that runs Python's signal handlers, and is true if one raised. The exception
+  /// stays pending.
+  InterruptCheck interruptCheck() {
     return [this] {
-      enter();
+      reacquire();
       const bool raised = PyErr_CheckSignals() != 0;
-      thread_ = PyEval_SaveThread();
+      thread_state_ = PyEval_SaveThread();
       return raised;
     };
   }
 
  private:
-  /// Python ends a thread that asks for the GIL while it exits, by unwinding its stack. Through C++
-  /// that would abort the process, so the thread stops here instead.
-  void enter() {
+  /// An exiting interpreter ends a thread that asks for the GIL by unwinding its stack. Unwinding
+  /// through C++ would abort the process, so the thread blocks here forever instead.
+  void reacquire() {
     try {
-      PyEval_RestoreThread(thread_);
+      PyEval_RestoreThread(thread_state_);
     } catch (...) {
       for (;;) pause();
     }
   }
 
-  PyThreadState* thread_ = PyEval_SaveThread();
+  PyThreadState* thread_state_ = PyEval_SaveThread();
 };
 
 }  // namespace moonquake::bindings

@@ -1,4 +1,4 @@
-"""A host name that is slow to resolve, or that moves. stand_in_resolver.cpp answers for it."""
+"""A host name that is slow to resolve, or that moves. fake_resolver.cpp answers for it."""
 
 import ctypes
 import os
@@ -9,7 +9,7 @@ from unittest import mock
 
 from support import End, eventually
 
-HOST = "stand-in.invalid"
+HOST = "fake.invalid"
 RESOLVER = ctypes.CDLL(None)
 SETTINGS = {
     "MOONQUAKE_SET_CONTROL_TIMEOUT": "500ms",
@@ -28,7 +28,7 @@ class EmptyStore(BaseHTTPRequestHandler):
         self.server.written.set()
 
 
-@unittest.skipUnless(hasattr(RESOLVER, "standInAnswer"), "run it by ctest, for its resolver")
+@unittest.skipUnless(hasattr(RESOLVER, "fakeResolverAnswer"), "run it by ctest, for its resolver")
 @mock.patch.dict(os.environ, SETTINGS)
 class HostNames(unittest.TestCase):
     def setUp(self):
@@ -39,35 +39,35 @@ class HostNames(unittest.TestCase):
         self.addCleanup(self.server.shutdown)
         self.address = f"{HOST}:{self.server.server_port}"
 
-        RESOLVER.standInAnswer(0)
-        self.addCleanup(RESOLVER.standInAnswer, 2)
-        self.begun = RESOLVER.standInLookUpsBegun()
-        self.given_up = RESOLVER.standInLookUpsGivenUp()
+        RESOLVER.fakeResolverAnswer(0)
+        self.addCleanup(RESOLVER.fakeResolverAnswer, 2)
+        self.begun = RESOLVER.fakeLookupsBegun()
+        self.given_up = RESOLVER.fakeLookupsTimedOut()
 
     def test_a_store_is_followed_to_its_new_address(self):
-        RESOLVER.standInAnswer(2)
+        RESOLVER.fakeResolverAnswer(2)
         end = End(metadata=f"http://{self.address}/metadata")
-        eventually(lambda: RESOLVER.standInLookUpsBegun() > self.begun)
+        eventually(lambda: RESOLVER.fakeLookupsBegun() > self.begun)
         self.assertFalse(self.server.written.wait(0.2))
-        RESOLVER.standInAnswer(1)
+        RESOLVER.fakeResolverAnswer(1)
         self.assertTrue(self.server.written.wait(30))
         del end
 
     def test_a_stuck_look_up_of_the_store_holds_up_neither_the_next_nor_the_end(self):
         end = End(metadata=f"http://{self.address}/metadata")
-        eventually(lambda: RESOLVER.standInLookUpsBegun() >= self.begun + 2)
+        eventually(lambda: RESOLVER.fakeLookupsBegun() >= self.begun + 2)
         del end
-        self.assertEqual(RESOLVER.standInLookUpsGivenUp(), self.given_up)
+        self.assertEqual(RESOLVER.fakeLookupsTimedOut(), self.given_up)
 
     def test_other_threads_run_while_a_dropped_engine_waits_for_a_look_up(self):
         end = End()
         self.assertEqual(end.engine.send_probe(self.address), -1)
-        eventually(lambda: RESOLVER.standInLookUpsBegun() > self.begun)
-        answering = threading.Timer(0.5, RESOLVER.standInAnswer, [2])
+        eventually(lambda: RESOLVER.fakeLookupsBegun() > self.begun)
+        answering = threading.Timer(0.5, RESOLVER.fakeResolverAnswer, [2])
         answering.start()
         del end
         answering.join()
-        self.assertEqual(RESOLVER.standInLookUpsGivenUp(), self.given_up)
+        self.assertEqual(RESOLVER.fakeLookupsTimedOut(), self.given_up)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-// The two halves of Config::loadEnvironment, for callers that set something between them.
+// The two steps of Config::loadEnvironment, for callers that set something between them.
 #pragma once
 
 #include <moonquake/config.h>
@@ -9,18 +9,18 @@
 
 namespace moonquake {
 
-/// The file that MOONQUAKE_CONFIG names, and then the MOONQUAKE_SET_ variables.
-Status loadOwnVariables(Config& config);
+/// Loads the file that MOONQUAKE_CONFIG names, and then the MOONQUAKE_SET_ variables.
+Status loadMoonquakeVariables(Config& config);
 
-/// Gives the settings that `config` leaves unset the values of Mooncake's MC_ variables. As in
-/// Mooncake, one that cannot be used is no error. It is logged, once in a process.
+/// Fills in the settings that `config` leaves unset from Mooncake's MC_ variables. As in Mooncake,
+/// an unusable variable is not an error. It is logged, once per process.
 void loadMooncakeVariables(Config& config);
 
-/// Values by name, trimmed.
+/// Returns the trimmed values of the matching environment variables, by name.
 std::map<std::string, std::string> variablesStartingWith(std::string_view prefix);
 
-/// The name up to its first character that a shell would refuse. After a slip such as
-/// `MOONQUAKE_SET_AUTH_TOKEN:abc==`, what follows that is a secret.
+/// Returns the name up to the first character that a shell would reject. After a typo such as
+/// `MOONQUAKE_SET_AUTH_TOKEN:abc==`, the rest of the name is a secret.
 std::string_view printableVariableName(std::string_view name);
 
 }  // namespace moonquake

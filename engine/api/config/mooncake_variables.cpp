@@ -1,4 +1,4 @@
-// Mooncake's MC_ variables, as settings. docs/configuration.md lists the table.
+// Translates Mooncake's MC_ variables into settings. docs/configuration.md lists the mappings.
 #include <fmt/core.h>
 #include <moonquake/env.h>
 
@@ -26,7 +26,7 @@ Status sameValue(std::string_view given, std::string& value) {
   return {};
 }
 
-/// Mooncake asks only whether the variable exists, so even "0" counts.
+/// Mooncake checks only whether the variable exists, so even "0" takes effect.
 Status alwaysFalse(std::string_view /*given*/, std::string& value) {
   value = "false";
   return {};
@@ -39,14 +39,14 @@ Status oppositeFlag(std::string_view given, std::string& value) {
   return status;
 }
 
-/// Mooncake reads the leading digits, and waits at least 5 s.
+/// Mooncake reads the leading digits, and enforces a minimum of 5 s.
 Status timeoutInSeconds(std::string_view given, std::string& value) {
-  constexpr std::int64_t kLongest = std::int64_t{24} * 3600;
+  constexpr std::int64_t kMaxSeconds = std::int64_t{24} * 3600;
   std::int64_t seconds = 0;
   if (std::from_chars(given.data(), given.data() + given.size(), seconds).ec != std::errc()) {
     return Status::InvalidArgument("it is not a number of seconds");
   }
-  value = fmt::format("{}s", std::clamp<std::int64_t>(seconds, 5, kLongest));
+  value = fmt::format("{}s", std::clamp<std::int64_t>(seconds, 5, kMaxSeconds));
   return {};
 }
 
@@ -56,14 +56,15 @@ Status glogLevel(std::string_view given, std::string& value) {
   return {};
 }
 
-struct Equivalent {
+/// Maps one of Mooncake's environment variables to a setting.
+struct VariableMapping {
   std::string_view variable;
   std::string_view key;
   Status (*convert)(std::string_view given, std::string& value) = sameValue;
 };
 
-/// Of two rows for one key, the first wins.
-constexpr auto kEquivalents = std::to_array<Equivalent>({
+/// If two mappings set the same key, the first wins.
+constexpr auto kVariableMappings = std::to_array<VariableMapping>({
     {"MC_FORCE_TCP", "transports/rdma/enable", alwaysFalse},
     {"MC_FORCE_TCP", "transports/shm/enable", alwaysFalse},
     {"MC_FORCE_TCP", "transports/nvlink/enable", alwaysFalse},
@@ -91,17 +92,17 @@ std::string valueOr(const Config& config, const std::string& key, const std::str
   return found == config.values().end() ? fallback : found->second;
 }
 
-Status applyEquivalent(const Equivalent& row, const std::string& given, Config& config) {
-  if (config.values().contains(std::string(row.key))) return {};
-  if (given.empty() && row.convert != alwaysFalse) return {};
-  if (row.key == "rpc_server_hostname" && valueOr(config, "metadata_type", "p2p") == "p2p") {
+Status applyMapping(const VariableMapping& mapping, const std::string& given, Config& config) {
+  if (config.values().contains(std::string(mapping.key))) return {};
+  if (given.empty() && mapping.convert != alwaysFalse) return {};
+  if (mapping.key == "rpc_server_hostname" && valueOr(config, "metadata_type", "p2p") == "p2p") {
     return Status::InvalidArgument("it counts only with a metadata store");
   }
-  const text::Redaction redaction(text::mayHoldSecret(given));
+  const text::ScopedRedaction redaction(text::mayHoldSecret(given));
   std::string value;
-  Status status = row.convert(given, value);
-  if (status.ok()) status = Config::check(row.key, value);
-  if (status.ok()) config.set(row.key, value);
+  Status status = mapping.convert(given, value);
+  if (status.ok()) status = Config::check(mapping.key, value);
+  if (status.ok()) config.set(mapping.key, value);
   return status;
 }
 
@@ -133,12 +134,13 @@ void completeRedisUrl(MooncakeVariables& unused, Config& config) {
   config.set("metadata_servers", url);
 }
 
-/// False if this process has seen `text` before. A program may start an engine for each GPU.
-bool isFirstMention(const std::string& text) {
+/// Returns false if this process has passed `text` before. A program may start an engine for each
+/// GPU, and should get each warning only once.
+bool isFirstOccurrence(const std::string& text) {
   static Mutex mutex;
-  static auto& mentioned = *new std::set<std::string>;
-  const Lock lock(mutex);
-  return mentioned.insert(text).second;
+  static auto& logged = *new std::set<std::string>;
+  const MutexLock lock(mutex);
+  return logged.insert(text).second;
 }
 
 }  // namespace
@@ -148,12 +150,12 @@ void loadMooncakeVariables(Config& config) {
   if (given.empty()) return;
   MooncakeVariables unused = given;
   std::vector<std::string> warnings;
-  for (const Equivalent& row : kEquivalents) {
-    const auto found = given.find(std::string(row.variable));
+  for (const VariableMapping& mapping : kVariableMappings) {
+    const auto found = given.find(std::string(mapping.variable));
     if (found == given.end()) continue;
     unused.erase(found->first);
-    if (const Status status = applyEquivalent(row, found->second, config); !status.ok()) {
-      warnings.push_back(fmt::format("{} is ignored: {}", row.variable, status.message()));
+    if (const Status status = applyMapping(mapping, found->second, config); !status.ok()) {
+      warnings.push_back(fmt::format("{} is ignored: {}", mapping.variable, status.message()));
     }
   }
   completeRedisUrl(unused, config);
@@ -163,11 +165,11 @@ void loadMooncakeVariables(Config& config) {
                                    printableVariableName(name)));
   }
 
-  Settings settings;
+  EngineSettings settings;
   if (!parseSettings(config, settings).ok()) return;
   if (!settings.log_level || *settings.log_level > LogLevel::kWarning) return;
   for (const std::string& warning : warnings) {
-    if (isFirstMention(warning)) Env::system()->log(LogLevel::kWarning, warning);
+    if (isFirstOccurrence(warning)) Env::system()->log(LogLevel::kWarning, warning);
   }
 }
 

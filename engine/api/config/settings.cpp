@@ -1,4 +1,5 @@
-// The table of settings: each key, its default, its help and how its value is read.
+// The table of settings: each key with its default, its help text and the function that parses its
+// value.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -43,7 +44,7 @@ Status readSliceSize(Text value, std::uint32_t& out) {
   return {};
 }
 
-Status readTime(Text value, Duration& out) {
+Status readDuration(Text value, Duration& out) {
   if (Status status = text::parseDuration(value, out); !status.ok()) return status;
   if (out < 1us || out > 24h) {
     return Status::InvalidArgument(
@@ -52,7 +53,7 @@ Status readTime(Text value, Duration& out) {
   return {};
 }
 
-Status readHost(Text value, Settings& settings) {
+Status readHost(Text value, EngineSettings& settings) {
   if (!isPlainHost(value) || isWildcard(std::string(value))) {
     return Status::InvalidArgument(text::quote(value) +
                                    " cannot name this engine; give the address that peers reach");
@@ -61,7 +62,7 @@ Status readHost(Text value, Settings& settings) {
   return {};
 }
 
-Status readStoreType(Text value, Settings& settings) {
+Status readStoreType(Text value, EngineSettings& settings) {
   constexpr auto kNames = std::to_array<Text>({"p2p", "etcd", "redis", "http"});
   const auto* name = std::ranges::find(kNames, value);
   if (name == kNames.end()) {
@@ -71,24 +72,24 @@ Status readStoreType(Text value, Settings& settings) {
   return {};
 }
 
-Status readTtl(Text value, Settings& settings) {
-  if (Status status = readTime(value, settings.store.ttl); !status.ok()) return status;
+Status readTtl(Text value, EngineSettings& settings) {
+  if (Status status = readDuration(value, settings.store.ttl); !status.ok()) return status;
   if (settings.store.ttl >= 100ms) return {};
   return Status::InvalidArgument(fmt::format("{} is less than 100ms", text::quote(value)));
 }
 
-Status readToken(Text value, Settings& settings) {
+Status readToken(Text value, EngineSettings& settings) {
   settings.auth_token = text::trim(value);
   if (value.empty() || !settings.auth_token.empty()) return {};
   return Status::InvalidArgument("it holds only white space; leave it empty to have no token");
 }
 
-Status keep(Text value, std::string& out) {
+Status readString(Text value, std::string& out) {
   out = value;
   return {};
 }
 
-Status readLogLevel(Text value, Settings& settings) {
+Status readLogLevel(Text value, EngineSettings& settings) {
   constexpr auto kNames = std::to_array<Text>({"debug", "info", "warning", "error", "off"});
   const auto* name = std::ranges::find(kNames, value);
   if (name == kNames.end()) {
@@ -99,7 +100,7 @@ Status readLogLevel(Text value, Settings& settings) {
   return {};
 }
 
-std::vector<Text> wordsOf(Text list) {
+std::vector<Text> splitList(Text list) {
   constexpr Text kSeparators = ", ";
   std::vector<Text> words;
   for (auto at = list.find_first_not_of(kSeparators); at != Text::npos;) {
@@ -109,21 +110,21 @@ std::vector<Text> wordsOf(Text list) {
   return words;
 }
 
-Status readDevices(Text value, Settings& settings) {
+Status readDevices(Text value, EngineSettings& settings) {
   std::vector<std::string>& devices = settings.rdma.devices;
   devices.clear();
-  for (const Text name : wordsOf(value)) {
+  for (const Text name : splitList(value)) {
     if (std::ranges::find(devices, name) == devices.end()) devices.emplace_back(name);
   }
   return {};
 }
 
-Status readOrder(Text value, Settings& settings) {
+Status readTransportOrder(Text value, EngineSettings& settings) {
   std::vector<TransportType> order;
   const auto add = [&order](TransportType type) {
     if (std::ranges::find(order, type) == order.end()) order.push_back(type);
   };
-  for (const Text name : wordsOf(value)) {
+  for (const Text name : splitList(value)) {
     const auto type = parseTransportType(name);
     if (!type) {
       return Status::InvalidArgument(text::unknownWord("transport", name, kTransportNames));
@@ -135,25 +136,25 @@ Status readOrder(Text value, Settings& settings) {
   return {};
 }
 
-Status readTopology(Text value, Settings& settings) {
+Status readTopology(Text value, EngineSettings& settings) {
   settings.topology = value;
   return value.empty() ? Status::InvalidArgument("give auto, none or the path of a file")
                        : Status();
 }
 
-Status readFileRoot(Text value, Settings& settings) {
+Status readFileRoot(Text value, EngineSettings& settings) {
   settings.file.root = value;
   if (value.empty() || value.starts_with('/')) return {};
   return Status::InvalidArgument(text::quote(value) + " is not an absolute path");
 }
 
-Status readGidIndex(Text value, Settings& settings) {
+Status readGidIndex(Text value, EngineSettings& settings) {
   settings.rdma.gid_index.reset();
   return value == "auto" ? Status() : readCount(value, 0, 255, settings.rdma.gid_index.emplace());
 }
 
 template <TransportType type>
-Status readEnable(Text value, Settings& settings) {
+Status readEnable(Text value, EngineSettings& settings) {
   return text::parseBool(value, settings.enabled[type]);
 }
 
@@ -161,54 +162,54 @@ Status unsupported(Text value) {
   return Status::NotImplemented(text::quote(value) + " is not supported by this release");
 }
 
-Status onlyFalse(Text value, Settings&) {
+Status acceptOnlyFalse(Text value, EngineSettings&) {
   bool on = false;
   if (Status status = text::parseBool(value, on); !status.ok()) return status;
   return on ? unsupported(value) : Status();
 }
 
-struct Row {
+struct SettingSpec {
   Config::Setting setting;
-  Status (*read)(Text value, Settings& settings);
+  Status (*read)(Text value, EngineSettings& settings);
 };
 
-constexpr Text kAbsent = "A transport that this release lacks; it can only be disabled.";
+constexpr Text kUnsupportedHelp = "A transport that this release lacks; it can only be disabled.";
 
-constexpr auto kRows = std::to_array<Row>({
+constexpr auto kSettingSpecs = std::to_array<SettingSpec>({
     {{"metadata_type", "p2p", "How names are found: etcd, redis, http, or p2p for addresses."},
      readStoreType},
     {{"metadata_servers", "", "The store's host:port or URL; for etcd, a list of them."},
-     [](Text v, Settings& s) { return keep(v, s.store.servers); }},
+     [](Text v, EngineSettings& s) { return readString(v, s.store.servers); }},
     {{"metadata_ttl", "10s", "How long a dead engine's name stays in the store."}, readTtl},
     {{"local_segment_name", "", "This engine's name in the store; without it, its address."},
-     [](Text v, Settings& s) { return keep(v, s.store.name); }},
+     [](Text v, EngineSettings& s) { return readString(v, s.store.name); }},
     {{"auth_token", "", "A secret that peers must share; off loopback, one is needed."}, readToken},
     {{"allow_unauthenticated", "false", "Whether it may listen off loopback with no auth_token."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.allow_unauthenticated); }},
+     [](Text v, EngineSettings& s) { return text::parseBool(v, s.allow_unauthenticated); }},
     {{"rpc_server_hostname", "127.0.0.1", "The address to listen on, and by which peers call."},
      readHost},
     {{"rpc_server_port", "0", "The control port; 0 picks a free one."},
-     [](Text v, Settings& s) { return readCount(v, 0, 65535, s.listen.port); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 0, 65535, s.listen.port); }},
     {{"log_level", "warning", "debug (every event), info, warning, error or off."}, readLogLevel},
     {{"transfer_timeout", "10s", "The deadline of a task, a notification or an openSegment."},
-     [](Text v, Settings& s) { return readTime(v, s.transfer_timeout); }},
+     [](Text v, EngineSettings& s) { return readDuration(v, s.transfer_timeout); }},
     {{"control_timeout", "2s", "How long a peer may leave a call unanswered before we redial."},
-     [](Text v, Settings& s) { return readTime(v, s.control_timeout); }},
+     [](Text v, EngineSettings& s) { return readDuration(v, s.control_timeout); }},
     {{"max_pending_tasks", "65536", "The most unfinished tasks for one peer."},
-     [](Text v, Settings& s) { return readCount(v, 1, 16 * kMiB, s.max_pending_tasks); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 1, 16 * kMiB, s.max_pending_tasks); }},
     {{"max_failover_attempts", "3", "How often a task may move between transports."},
-     [](Text v, Settings& s) { return readCount(v, 0, 100, s.max_failover_attempts); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 0, 100, s.max_failover_attempts); }},
     {{"enable_auto_failover_on_poll", "true", "Whether getTransferStatus fails tasks over."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.failover_on_poll); }},
+     [](Text v, EngineSettings& s) { return text::parseBool(v, s.failover_on_poll); }},
     {{"enable_progress_worker", "false", "Whether a thread fails tasks over unasked."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.progress_worker); }},
+     [](Text v, EngineSettings& s) { return text::parseBool(v, s.progress_worker); }},
     {{"merge_requests", "false", "Whether adjacent requests of one submission travel as one."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.merge_requests); }},
+     [](Text v, EngineSettings& s) { return text::parseBool(v, s.merge_requests); }},
     {{"verify_checksums", "false", "Whether both ends hash a task's bytes before it completes."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.verify_checksums); }},
+     [](Text v, EngineSettings& s) { return text::parseBool(v, s.verify_checksums); }},
     {{"transport_order", "nvlink,shm,rdma,tcp",
       "Transports by preference; those left out come last."},
-     readOrder},
+     readTransportOrder},
     {{"topology", "auto", "auto explores this machine, none prefers no NIC, or an hwloc XML file."},
      readTopology},
     {{"transports/rdma/enable", "true", "Whether to use RDMA where there is a device."},
@@ -216,78 +217,78 @@ constexpr auto kRows = std::to_array<Row>({
     {{"transports/rdma/devices", "", "The devices to use, such as mlx5_0,mlx5_1; without it, all."},
      readDevices},
     {{"transports/rdma/slice_size", "64KiB", "The most bytes in one work request."},
-     [](Text v, Settings& s) { return readSliceSize(v, s.rdma.slice_bytes); }},
+     [](Text v, EngineSettings& s) { return readSliceSize(v, s.rdma.slice_bytes); }},
     {{"transports/rdma/queue_depth", "64", "The most slices in flight on one rail to one peer."},
-     [](Text v, Settings& s) { return readCount(v, 1, 4096, s.rdma.queue_depth); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 1, 4096, s.rdma.queue_depth); }},
     {{"transports/rdma/cq_size", "4096", "The most slices in flight on one NIC."},
-     [](Text v, Settings& s) { return readCount(v, 1, kMiB, s.rdma.cq_size); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 1, kMiB, s.rdma.cq_size); }},
     {{"transports/rdma/max_endpoints", "4096", "The most QPs that this engine opens to its peers."},
-     [](Text v, Settings& s) { return readCount(v, 1, kMiB, s.rdma.max_endpoints); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 1, kMiB, s.rdma.max_endpoints); }},
     {{"transports/rdma/watchdog", "20ms", "The shortest silence for which a QP is abandoned."},
-     [](Text v, Settings& s) { return readTime(v, s.rdma.watchdog); }},
+     [](Text v, EngineSettings& s) { return readDuration(v, s.rdma.watchdog); }},
     {{"transports/rdma/port", "1", "The port to use on each device."},
-     [](Text v, Settings& s) { return readCount(v, 1, 255, s.rdma.port); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 1, 255, s.rdma.port); }},
     {{"transports/rdma/pkey_index", "0", "The place of the partition's key in the port's table."},
-     [](Text v, Settings& s) { return readCount(v, 0, 65535, s.rdma.pkey_index); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 0, 65535, s.rdma.pkey_index); }},
     {{"transports/rdma/gid_index", "auto", "The GID to use; auto prefers RoCE v2 over IPv4."},
      readGidIndex},
     {{"transports/rdma/traffic_class", "0", "On RoCE, four times the DSCP, plus the ECN bits."},
-     [](Text v, Settings& s) { return readCount(v, 0, 255, s.rdma.traffic_class); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 0, 255, s.rdma.traffic_class); }},
     {{"transports/rdma/service_level", "0", "InfiniBand's service level, or a VLAN's priority."},
-     [](Text v, Settings& s) { return readCount(v, 0, 15, s.rdma.service_level); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 0, 15, s.rdma.service_level); }},
     {{"transports/rdma/gpu_direct", "true",
       "Whether NICs may reach GPU memory; if not, it is staged."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.rdma.gpu_direct); }},
+     [](Text v, EngineSettings& s) { return text::parseBool(v, s.rdma.gpu_direct); }},
     {{"transports/tcp/enable", "true", "Whether to use TCP."}, readEnable<TCP>},
     {{"transports/tcp/port", "0", "The data port; 0 picks a free one."},
-     [](Text v, Settings& s) { return readCount(v, 0, 65535, s.tcp.port); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 0, 65535, s.tcp.port); }},
     {{"transports/tcp/connections", "2", "The most data connections to one peer."},
-     [](Text v, Settings& s) { return readCount(v, 1, 64, s.tcp.connections); }},
+     [](Text v, EngineSettings& s) { return readCount(v, 1, 64, s.tcp.connections); }},
     {{"transports/tcp/slice_size", "1MiB", "The most bytes in one message."},
-     [](Text v, Settings& s) { return readSliceSize(v, s.tcp.slice_bytes); }},
+     [](Text v, EngineSettings& s) { return readSliceSize(v, s.tcp.slice_bytes); }},
     {{"transports/shm/enable", "true", "Whether to use shared memory with peers on this host."},
      readEnable<SHM>},
     {{"transports/nvlink/enable", "true", "Whether to use CUDA IPC with peers on this host."},
      readEnable<NVLINK>},
-    {{"transports/mnnvl/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/mnnvl/enable", "false", kUnsupportedHelp}, acceptOnlyFalse},
     {{"transports/io_uring/enable", "true", "Whether file segments can be opened."},
      readEnable<IOURING>},
     {{"transports/io_uring/sync", "true", "Whether a write is on the disk before it completes."},
-     [](Text v, Settings& s) { return text::parseBool(v, s.file.sync); }},
+     [](Text v, EngineSettings& s) { return text::parseBool(v, s.file.sync); }},
     {{"transports/io_uring/root", "",
       "The folder whose files can be used by name; without it, none."},
      readFileRoot},
-    {{"transports/gds/enable", "false", kAbsent}, onlyFalse},
-    {{"transports/ascend_direct/enable", "false", kAbsent}, onlyFalse},
+    {{"transports/gds/enable", "false", kUnsupportedHelp}, acceptOnlyFalse},
+    {{"transports/ascend_direct/enable", "false", kUnsupportedHelp}, acceptOnlyFalse},
 });
 
-bool runsOnIntoSecret(Text key, Text value) {
+bool valueIncludesSecret(Text key, Text value) {
   if (key == "auth_token") return false;
   if (text::containsSecretSetting(value)) return true;
-  // The secret's key may be misspelt.
+  // The secret's key may be misspelt, so any text that looks like further settings is suspect.
   const bool has_keys =
       value.find_first_of(":=") != Text::npos && value.find_first_of(" \n") != Text::npos;
   return key != "metadata_servers" && has_keys && text::mayHoldSecret(value);
 }
 
-Status applyValue(const Row& row, Text value, Settings& settings) {
-  // A name or a path would take any text, and then show it in the log.
-  if (runsOnIntoSecret(row.setting.key, value)) {
+Status applyValue(const SettingSpec& spec, Text value, EngineSettings& settings) {
+  // A setting that holds a name or a path would accept the text, and then reveal it in the log.
+  if (valueIncludesSecret(spec.setting.key, value)) {
     return Status::InvalidArgument(
         "its value runs on into another setting; check the indentation and the quotes");
   }
-  const text::Redaction redaction(text::mayHoldSecret(value));
-  return row.read(value, settings);
+  const text::ScopedRedaction redaction(text::mayHoldSecret(value));
+  return spec.read(value, settings);
 }
 
-Status applySetting(Text key, Text value, Settings& settings) {
-  for (const Row& row : kRows) {
-    if (row.setting.key == key) return applyValue(row, value, settings).withContext(key);
+Status applySetting(Text key, Text value, EngineSettings& settings) {
+  for (const SettingSpec& spec : kSettingSpecs) {
+    if (spec.setting.key == key) return applyValue(spec, value, settings).withContext(key);
   }
-  const text::Redaction redaction(text::mayHoldSecret(key));
+  const text::ScopedRedaction redaction(text::mayHoldSecret(key));
   std::vector<Text> keys;
-  keys.reserve(kRows.size());
-  for (const Row& row : kRows) keys.push_back(row.setting.key);
+  keys.reserve(kSettingSpecs.size());
+  for (const SettingSpec& spec : kSettingSpecs) keys.push_back(spec.setting.key);
   return Status::InvalidArgument(text::unknownWord("setting", key, keys));
 }
 
@@ -295,19 +296,20 @@ Status applySetting(Text key, Text value, Settings& settings) {
 
 std::vector<Config::Setting> Config::settings() {
   std::vector<Setting> settings;
-  settings.reserve(kRows.size());
-  for (const Row& row : kRows) settings.push_back(row.setting);
+  settings.reserve(kSettingSpecs.size());
+  for (const SettingSpec& spec : kSettingSpecs) settings.push_back(spec.setting);
   return settings;
 }
 
 Status Config::check(std::string_view key, std::string_view value) {
-  Settings scratch;
+  EngineSettings scratch;
   return applySetting(key, value, scratch);
 }
 
-Status parseSettings(const Config& config, Settings& settings) {
-  for (const Row& row : kRows) {
-    if (Status status = row.read(row.setting.default_value, settings); !status.ok()) return status;
+Status parseSettings(const Config& config, EngineSettings& settings) {
+  for (const SettingSpec& spec : kSettingSpecs) {
+    if (Status status = spec.read(spec.setting.default_value, settings); !status.ok())
+      return status;
   }
   for (const auto& [key, value] : config.values()) {
     if (Status status = applySetting(key, value, settings); !status.ok()) return status;

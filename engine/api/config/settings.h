@@ -1,4 +1,4 @@
-// A Config, parsed. The defaults are in the table in config.cpp.
+// The typed form of a Config. The defaults are in the table in settings.cpp.
 #pragma once
 
 #include <moonquake/config.h>
@@ -16,10 +16,11 @@
 namespace moonquake {
 
 inline constexpr std::uint32_t kMaxSliceBytes = 8 << 20;
-inline constexpr std::size_t kMaxRegions = 1 << 19;  ///< So that a description fits a message.
+/// This limit keeps a segment's description within one control message.
+inline constexpr std::size_t kMaxRegions = 1 << 19;
 
 struct RdmaSettings {
-  std::vector<std::string> devices;  ///< None means all.
+  std::vector<std::string> devices;  ///< If empty, all devices are used.
   std::uint32_t slice_bytes{};
   std::uint32_t queue_depth{};
   std::uint32_t cq_size{};
@@ -41,23 +42,23 @@ struct TcpSettings {
 
 struct FileSettings {
   bool sync{};
-  std::string root;  ///< Empty if no file can be used by name.
+  std::string root;  ///< Empty if files cannot be opened as named segments.
 };
 
 enum class StoreType : std::uint8_t { kNone, kEtcd, kRedis, kHttp };
 
 struct StoreSettings {
   StoreType type{};
-  std::string servers;  ///< May hold a password, so it goes into no message.
-  std::string name;     ///< Empty for the engine's address.
+  std::string servers;  ///< May hold a password, so it must not appear in messages.
+  std::string name;     ///< If empty, the engine is named after its address.
   Duration ttl{};
 };
 
-struct Settings {
+struct EngineSettings {
   Address listen;
   StoreSettings store;
-  std::string auth_token;             ///< Empty for none. It goes into no message.
-  std::optional<LogLevel> log_level;  ///< None when the log is off.
+  std::string auth_token;  ///< Empty if there is no token. It must not appear in messages.
+  std::optional<LogLevel> log_level;  ///< Unset if logging is off.
   bool allow_unauthenticated{};
   int max_failover_attempts{};
   bool failover_on_poll{};
@@ -68,13 +69,13 @@ struct Settings {
   Duration control_timeout{};
   std::uint32_t max_pending_tasks{};
   std::array<bool, kTransportTypeCount> enabled{};
-  std::vector<TransportType> transport_order;  ///< Every type, once.
+  std::vector<TransportType> transport_order;  ///< Lists every type exactly once.
   std::string topology;
   RdmaSettings rdma;
   TcpSettings tcp;
   FileSettings file;
 };
 
-Status parseSettings(const Config& config, Settings& settings);
+Status parseSettings(const Config& config, EngineSettings& settings);
 
 }  // namespace moonquake

@@ -18,7 +18,7 @@ TEST(Config, TakesNumbersAndBooleansAsThemselvesOrAsText) {
   config.set("transports/tcp/enable", "false");
   config.set("transfer_timeout", std::string("1.5s"));
   config.set("transport_order", " tcp ");
-  Settings settings;
+  EngineSettings settings;
   ASSERT_TRUE(parseSettings(config, settings).ok());
   EXPECT_EQ(settings.max_failover_attempts, 7);
   EXPECT_EQ(settings.listen.port, 7000);
@@ -58,8 +58,9 @@ TEST(Config, TheManualListsEverySettingWithItsDefault) {
   std::ostringstream manual;
   manual << std::ifstream(MOONQUAKE_SOURCE_DIR "/docs/settings.md").rdbuf();
   for (const auto& [key, value, help] : Config::settings()) {
-    const std::string shown = value.empty() ? "" : "`" + std::string(value) + "` ";
-    const std::string row = "| `" + std::string(key) + "` | " + shown + "| " + std::string(help);
+    const std::string default_cell = value.empty() ? "" : "`" + std::string(value) + "` ";
+    const std::string row =
+        "| `" + std::string(key) + "` | " + default_cell + "| " + std::string(help);
     EXPECT_NE(manual.str().find(row), std::string::npos) << "missing: " << row;
   }
 }

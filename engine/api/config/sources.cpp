@@ -1,4 +1,4 @@
-// Where a Config's settings may come from: a YAML file, and the environment.
+// Loads a Config's settings from a YAML file and from the environment.
 #include <fmt/core.h>
 #include <moonquake/config.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #include "engine/util/text/secrets.h"
 #include "engine/util/text/strings.h"
 #include "engine/util/text/suggest.h"
-#include "engine/util/yaml/file.h"
+#include "engine/util/yaml/document.h"
 
 namespace moonquake {
 namespace {
@@ -20,13 +20,13 @@ constexpr std::string_view kProjectPrefix = "MOONQUAKE_";
 constexpr std::string_view kSettingPrefix = "MOONQUAKE_SET_";
 constexpr std::string_view kFileVariable = "MOONQUAKE_CONFIG";
 
-Status statusOf(const std::vector<std::string>& mistakes) {
+Status statusOf(const std::vector<std::string>& messages) {
   std::string message;
-  for (const std::string& mistake : mistakes) message += (message.empty() ? "" : "\n") + mistake;
-  return mistakes.empty() ? Status() : Status::InvalidArgument(message);
+  for (const std::string& line : messages) message += (message.empty() ? "" : "\n") + line;
+  return messages.empty() ? Status() : Status::InvalidArgument(message);
 }
 
-void readConfigFile(std::string_view bytes, Config& config, yaml::Errors& errors) {
+void readConfigFile(std::string_view bytes, Config& config, yaml::ErrorList& errors) {
   std::optional<yaml::Item> root = yaml::parseFile(bytes, errors);
   if (!root || !yaml::checkVersion(*root, kFileVersion, errors)) return;
   if (const yaml::Item* version = root->find("version")) {
@@ -39,7 +39,7 @@ void readConfigFile(std::string_view bytes, Config& config, yaml::Errors& errors
   for (const SettingEntry& entry : readSettings(*root, errors)) config.set(entry.key, entry.value);
 }
 
-/// MOONQUAKE_SET_TRANSPORTS_TCP_PORT, for transports/tcp/port.
+/// Returns a key's variable, such as MOONQUAKE_SET_TRANSPORTS_TCP_PORT for transports/tcp/port.
 std::string variableOf(std::string_view key) {
   std::string name(kSettingPrefix);
   for (const char c : key) {
@@ -49,15 +49,17 @@ std::string variableOf(std::string_view key) {
   return name;
 }
 
-class Variables {
+/// Applies MOONQUAKE_SET_ environment variables to a Config, and diagnoses misspelt ones.
+class SettingVariables {
  public:
-  Variables() {
+  SettingVariables() {
     for (const Config::Setting& setting : Config::settings()) {
       keys_.emplace(variableOf(setting.key), setting.key);
     }
   }
 
-  /// Other MOONQUAKE_ variables belong to scripts and tests, unless they can only be a slip.
+  /// Other MOONQUAKE_ variables belong to scripts and tests. They are ignored, unless they can only
+  /// be a typo.
   Status apply(const std::string& name, std::string_view value, Config& config) const {
     if (const auto known = keys_.find(name); known != keys_.end()) {
       // A shell or a pod's template leaves a variable empty when it has nothing to put there.
@@ -71,39 +73,39 @@ class Variables {
           fmt::format("{} needs \"=\" straight after its name", printable));
     }
     if (name.starts_with(kSettingPrefix)) return unknown(printable);
-    const std::string in_full = variableOf(name.substr(kProjectPrefix.size()));
-    if (keys_.contains(in_full)) return slip(name, in_full);
+    const std::string full_name = variableOf(name.substr(kProjectPrefix.size()));
+    if (keys_.contains(full_name)) return misspelt(name, full_name);
     if (name.starts_with("MOONQUAKE_CONF") && name != kFileVariable) {
-      return slip(printable, kFileVariable);
+      return misspelt(printable, kFileVariable);
     }
     return {};
   }
 
  private:
   Status unknown(std::string_view name) const {
-    // Without the prefix, by which every name would be near to every other.
-    std::vector<std::string_view> tails;
-    tails.reserve(keys_.size());
+    // Names are compared without the shared prefix, which would make them all look similar.
+    std::vector<std::string_view> suffixes;
+    suffixes.reserve(keys_.size());
     for (const auto& [variable, key] : keys_) {
-      tails.push_back(std::string_view(variable).substr(kSettingPrefix.size()));
+      suffixes.push_back(std::string_view(variable).substr(kSettingPrefix.size()));
     }
-    const auto nearest = text::nearestWord(name.substr(kSettingPrefix.size()), tails);
-    if (nearest) return slip(name, variableOf(*nearest));
+    const auto nearest = text::nearestWord(name.substr(kSettingPrefix.size()), suffixes);
+    if (nearest) return misspelt(name, variableOf(*nearest));
     return Status::InvalidArgument(
         fmt::format("unknown variable {}; after {} comes a setting's key, as in {}",
                     text::quote(name), kSettingPrefix, variableOf("transports/tcp/port")));
   }
 
-  static Status slip(std::string_view name, std::string_view meant) {
+  static Status misspelt(std::string_view name, std::string_view suggestion) {
     return Status::InvalidArgument(
-        fmt::format("unknown variable {}; did you mean \"{}\"?", text::quote(name), meant));
+        fmt::format("unknown variable {}; did you mean \"{}\"?", text::quote(name), suggestion));
   }
 
-  std::map<std::string, std::string_view> keys_;  ///< By variable.
+  std::map<std::string, std::string_view> keys_;  ///< The setting's key for each variable.
 };
 
 Status loadNamedFile(const std::string& path, Config& config) {
-  // An error about the file would repeat its path.
+  // An error about the file would repeat its path, and so reveal the secret.
   if (text::containsSecretSetting(path)) {
     return Status::InvalidArgument("it holds settings; give the path of a file that holds them");
   }
@@ -116,9 +118,9 @@ std::map<std::string, std::string> variablesStartingWith(std::string_view prefix
   std::map<std::string, std::string> variables;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view line = *entry;
-    const std::size_t sign = line.find('=');
-    if (!line.starts_with(prefix) || sign == std::string_view::npos) continue;
-    variables.emplace(line.substr(0, sign), text::trim(line.substr(sign + 1)));
+    const std::size_t equals = line.find('=');
+    if (!line.starts_with(prefix) || equals == std::string_view::npos) continue;
+    variables.emplace(line.substr(0, equals), text::trim(line.substr(equals + 1)));
   }
   return variables;
 }
@@ -131,32 +133,32 @@ std::string_view printableVariableName(std::string_view name) {
 Status Config::loadFile(const std::string& path) {
   std::string bytes;
   if (Status status = yaml::readFile(path, bytes); !status.ok()) return status;
-  const text::Redaction redaction(text::mayHoldSecret(bytes));
+  const text::ScopedRedaction redaction(text::mayHoldSecret(bytes));
   Config loaded = *this;
-  Status status = statusOf(yaml::Errors::gather(
-      path, [&](yaml::Errors& errors) { readConfigFile(bytes, loaded, errors); }));
+  Status status = statusOf(yaml::ErrorList::collect(
+      path, [&](yaml::ErrorList& errors) { readConfigFile(bytes, loaded, errors); }));
   if (status.ok()) *this = std::move(loaded);
   return status;
 }
 
-Status loadOwnVariables(Config& config) {
-  std::map<std::string, std::string> given = variablesStartingWith(kProjectPrefix);
+Status loadMoonquakeVariables(Config& config) {
+  std::map<std::string, std::string> environment = variablesStartingWith(kProjectPrefix);
   Config loaded = config;
-  std::vector<std::string> mistakes;
-  const auto note = [&mistakes](const Status& status) {
-    if (!status.ok()) mistakes.push_back(status.message());
+  std::vector<std::string> messages;
+  const auto record = [&messages](const Status& status) {
+    if (!status.ok()) messages.push_back(status.message());
   };
-  if (const std::string& file = given[std::string(kFileVariable)]; !file.empty()) {
-    note(loadNamedFile(file, loaded).withContext(kFileVariable));
+  if (const std::string& file = environment[std::string(kFileVariable)]; !file.empty()) {
+    record(loadNamedFile(file, loaded).withContext(kFileVariable));
   }
-  const Variables variables;
-  for (const auto& [name, value] : given) note(variables.apply(name, value, loaded));
-  if (mistakes.empty()) config = std::move(loaded);
-  return statusOf(mistakes);
+  const SettingVariables variables;
+  for (const auto& [name, value] : environment) record(variables.apply(name, value, loaded));
+  if (messages.empty()) config = std::move(loaded);
+  return statusOf(messages);
 }
 
 Status Config::loadEnvironment() {
-  Status status = loadOwnVariables(*this);
+  Status status = loadMoonquakeVariables(*this);
   if (status.ok()) loadMooncakeVariables(*this);
   return status;
 }

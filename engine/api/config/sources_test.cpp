@@ -16,12 +16,12 @@ namespace moonquake {
 namespace {
 
 using test::failsWith;
-using Values = std::map<std::string, std::string>;
+using ValueMap = std::map<std::string, std::string>;
 
-class ConfigSources : public testing::Test {
+class ConfigSourcesTest : public testing::Test {
  protected:
   void SetUp() override {
-    // Those of whoever runs the tests.
+    // Variables that are set in the environment of the test run must not interfere.
     for (char** entry = environ; *entry != nullptr; ++entry) {
       const std::string line = *entry;
       if (line.starts_with("MOONQUAKE_") || line.starts_with("MC_")) {
@@ -58,7 +58,7 @@ std::string inUtf16(const std::string& ascii) {
   return wide;
 }
 
-TEST_F(ConfigSources, AFileMeansTheSameHoweverItIsWrittenOrSaved) {
+TEST_F(ConfigSourcesTest, AFileMeansTheSameHoweverItIsWrittenOrSaved) {
   const std::string flat =
       "transfer_timeout: 3s\ncontrol_timeout: 3s\ntransports/rdma/devices: a,b\n";
   const std::string nested =
@@ -72,7 +72,7 @@ TEST_F(ConfigSources, AFileMeansTheSameHoweverItIsWrittenOrSaved) {
       nested,
       R"({"transfer_timeout": "3s", "control_timeout": "3s", "transports": {"rdma/devices": "a,b"}})",
   };
-  const Values expected = {
+  const ValueMap expected = {
       {"transfer_timeout", "3s"}, {"control_timeout", "3s"}, {"transports/rdma/devices", "a,b"}};
   for (const std::string& file : files) {
     Config config;
@@ -81,7 +81,7 @@ TEST_F(ConfigSources, AFileMeansTheSameHoweverItIsWrittenOrSaved) {
   }
 }
 
-TEST_F(ConfigSources, AnEmptyFileSetsNothing) {
+TEST_F(ConfigSourcesTest, AnEmptyFileSetsNothing) {
   for (const char* file : {"", "# log_level: debug\n", "---\n"}) {
     Config config;
     EXPECT_OK(config.loadFile(write(file)));
@@ -100,7 +100,7 @@ std::string aliasBomb() {
   return file;
 }
 
-TEST_F(ConfigSources, AWrongFileIsRefusedWithItsLineAndChangesNothing) {
+TEST_F(ConfigSourcesTest, AWrongFileIsRefusedWithItsLineAndChangesNothing) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"transports:\n  rdma:\n    wachdog: 5ms\n",
        R"(.yaml:4:5: unknown setting "transports/rdma/wachdog"; did you mean "transports/rdma/watchdog"?)"},
@@ -124,13 +124,13 @@ TEST_F(ConfigSources, AWrongFileIsRefusedWithItsLineAndChangesNothing) {
     Config config;
     config.set("log_level", "error");
     EXPECT_TRUE(failsWith(config.loadFile(write("log_level: debug\n" + rest)), cause));
-    EXPECT_EQ(config.values(), (Values{{"log_level", "error"}})) << cause;
+    EXPECT_EQ(config.values(), (ValueMap{{"log_level", "error"}})) << cause;
   }
   EXPECT_TRUE(failsWith(Config().loadFile(write("log_level=debug")), "as keys and values"));
   EXPECT_TRUE(failsWith(Config().loadFile("/"), "/: cannot be read: Is a directory"));
 }
 
-TEST_F(ConfigSources, ASecretThatHasRunIntoItsKeyIsNotShown) {
+TEST_F(ConfigSourcesTest, ASecretThatHasRunIntoItsKeyIsNotShown) {
   for (const char* file :
        {"{auth_token:s3cret}", "{auth_token=s3cret}", "{auth_token s3cret}",
         "{metadata_servers:redis://me:s3cret@a}", "{authtoken:s3cret: {a: 1}}"}) {
@@ -140,14 +140,14 @@ TEST_F(ConfigSources, ASecretThatHasRunIntoItsKeyIsNotShown) {
   }
 }
 
-TEST_F(ConfigSources, NoSlipAroundASecretShowsIt) {
+TEST_F(ConfigSourcesTest, NoTypoAroundASecretShowsIt) {
   const std::string file =
       "log_level: info\ntransfer_timeout: 3s\nrpc_server_port: 7000\nlocal_segment_name: a\n"
       "topology: |\n  none\ntransport_order:\n  - tcp\ntransports:\n  rdma:\n    devices: b\n";
   for (const std::string& text : test::withMisplacedSecrets(file)) {
     Config config;
     std::string shown(config.loadFile(write(text)).message());
-    // The engine logs these, or publishes them.
+    // The engine logs or publishes all the other values.
     for (const auto& [key, value] : config.values()) {
       if (key != "auth_token" && key != "metadata_servers") shown += value;
     }
@@ -155,7 +155,7 @@ TEST_F(ConfigSources, NoSlipAroundASecretShowsIt) {
   }
 }
 
-TEST_F(ConfigSources, AnErrorBesideASecretStillGivesItsPlaceAndCause) {
+TEST_F(ConfigSourcesTest, AnErrorBesideASecretStillGivesItsPlaceAndCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"{auth_token: abc,s3cret}", ".yaml:1:18: unknown setting [redacted]"},
       {"auth_token: *s3cret", ".yaml:1:13: not valid YAML (the referenced anchor is not defined)"},
@@ -176,7 +176,7 @@ TEST_F(ConfigSources, AnErrorBesideASecretStillGivesItsPlaceAndCause) {
   EXPECT_FALSE(failsWith(Config().loadFile(write("{auth_token: abc,port}")), "did you mean"));
 }
 
-TEST_F(ConfigSources, NoSlipInAVariableShowsASecret) {
+TEST_F(ConfigSourcesTest, NoTypoInAVariableShowsASecret) {
   const std::vector<std::array<std::string, 3>> cases = {
       {"MOONQUAKE_SET_AUTH_TOKEN:s3cret", "=", "MOONQUAKE_SET_AUTH_TOKEN needs \"=\""},
       {"MOONQUAKE_SET_AUTH_TOKN s3cret", "=", "did you mean \"MOONQUAKE_SET_AUTH_TOKEN\""},
@@ -194,11 +194,11 @@ TEST_F(ConfigSources, NoSlipInAVariableShowsASecret) {
   }
 }
 
-TEST_F(ConfigSources, MooncakesVariablesGiveTheirEquivalents) {
-  const Values only_tcp = {{"transports/rdma/enable", "false"},
-                           {"transports/shm/enable", "false"},
-                           {"transports/nvlink/enable", "false"}};
-  const std::vector<std::tuple<std::string, std::string, Values>> cases = {
+TEST_F(ConfigSourcesTest, MooncakesVariablesGiveTheirEquivalents) {
+  const ValueMap only_tcp = {{"transports/rdma/enable", "false"},
+                             {"transports/shm/enable", "false"},
+                             {"transports/nvlink/enable", "false"}};
+  const std::vector<std::tuple<std::string, std::string, ValueMap>> cases = {
       {"MC_FORCE_TCP", "1", only_tcp},
       {"MC_FORCE_TCP", "", only_tcp},
       {"MC_TRANSFER_TIMEOUT", "60", {{"transfer_timeout", "60s"}}},
@@ -231,7 +231,7 @@ TEST_F(ConfigSources, MooncakesVariablesGiveTheirEquivalents) {
   }
 }
 
-TEST_F(ConfigSources, OurOwnSettingsWinOverMooncakesVariables) {
+TEST_F(ConfigSourcesTest, OurOwnSettingsWinOverMooncakesVariables) {
   for (const char* name : {"MC_GID_INDEX", "MC_IB_TC", "MC_IB_SL", "MC_IB_PORT"}) {
     setVariable(name, "9");
   }
@@ -240,14 +240,14 @@ TEST_F(ConfigSources, OurOwnSettingsWinOverMooncakesVariables) {
   Config config;
   config.set("transports/rdma/gid_index", 1);
   ASSERT_OK(config.loadEnvironment());
-  EXPECT_EQ(config.values(), (Values{{"transports/rdma/gid_index", "1"},
-                                     {"transports/rdma/traffic_class", "2"},
-                                     {"transports/rdma/service_level", "3"},
-                                     {"transports/rdma/port", "9"}}));
+  EXPECT_EQ(config.values(), (ValueMap{{"transports/rdma/gid_index", "1"},
+                                       {"transports/rdma/traffic_class", "2"},
+                                       {"transports/rdma/service_level", "3"},
+                                       {"transports/rdma/port", "9"}}));
 }
 
-TEST_F(ConfigSources, MooncakesVariablesThatCannotBeUsedAreLoggedOnce) {
-  // What has been logged is remembered by the process, which may repeat this test.
+TEST_F(ConfigSourcesTest, MooncakesVariablesThatCannotBeUsedAreLoggedOnce) {
+  // The process remembers what it has logged, and may repeat this test, so each run uses new text.
   static int runs = 0;
   const std::string run = std::to_string(++runs + 15);
   setVariable("MC_UNHEARD_OF_" + run, "s3cret");
@@ -268,7 +268,7 @@ TEST_F(ConfigSources, MooncakesVariablesThatCannotBeUsedAreLoggedOnce) {
   EXPECT_EQ(log_at("warning"), "");
 }
 
-TEST_F(ConfigSources, VariablesOverrideTheFileWhichOverridesWhatWasSet) {
+TEST_F(ConfigSourcesTest, VariablesOverrideTheFileWhichOverridesWhatWasSet) {
   Config config;
   for (const char* key : {"transfer_timeout", "control_timeout", "transports/rdma/watchdog"}) {
     config.set(key, "1s");
@@ -278,12 +278,12 @@ TEST_F(ConfigSources, VariablesOverrideTheFileWhichOverridesWhatWasSet) {
   setVariable("MOONQUAKE_SET_CONTROL_TIMEOUT", "");
   setVariable("MOONQUAKE_OTHER_BUILD", "not a setting");
   ASSERT_OK(config.loadEnvironment());
-  EXPECT_EQ(config.values(), (Values{{"transfer_timeout", "1s"},
-                                     {"control_timeout", "2s"},
-                                     {"transports/rdma/watchdog", "3s"}}));
+  EXPECT_EQ(config.values(), (ValueMap{{"transfer_timeout", "1s"},
+                                       {"control_timeout", "2s"},
+                                       {"transports/rdma/watchdog", "3s"}}));
 }
 
-TEST_F(ConfigSources, AWrongVariableIsNamedAndChangesNothing) {
+TEST_F(ConfigSourcesTest, AWrongVariableIsNamedAndChangesNothing) {
   const std::vector<std::array<std::string, 3>> cases = {
       {"MOONQUAKE_SET_TRANSFER_TIMOUT", "1s", "did you mean \"MOONQUAKE_SET_TRANSFER_TIMEOUT\"?"},
       {"MOONQUAKE_SET_transfer_timeout", "1s", "did you mean \"MOONQUAKE_SET_TRANSFER_TIMEOUT\"?"},
@@ -305,7 +305,7 @@ TEST_F(ConfigSources, AWrongVariableIsNamedAndChangesNothing) {
   }
 }
 
-TEST_F(ConfigSources, NoTwoSettingsShareAVariable) {
+TEST_F(ConfigSourcesTest, NoTwoSettingsShareAVariable) {
   std::set<std::string> names;
   for (const Config::Setting& setting : Config::settings()) {
     std::string name(setting.key);
@@ -314,7 +314,7 @@ TEST_F(ConfigSources, NoTwoSettingsShareAVariable) {
   }
 }
 
-TEST_F(ConfigSources, AnEngineIgnoresTheEnvironment) {
+TEST_F(ConfigSourcesTest, AnEngineIgnoresTheEnvironment) {
   setVariable("MOONQUAKE_SET_TRANSFER_TIMEOUT", "wrong");
   setVariable("MOONQUAKE_CONFIG", "/nowhere/a.yaml");
   EXPECT_OK(TransferEngine().startStatus());

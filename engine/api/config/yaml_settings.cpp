@@ -13,11 +13,11 @@
 namespace moonquake {
 namespace {
 
-constexpr std::size_t kSettingBytes = 1024;  // Of a key, or of a value.
+constexpr std::size_t kMaxSettingBytes = 1024;  // The limit for a key, and for a value.
 
 class SettingsReader {
  public:
-  explicit SettingsReader(yaml::Errors& errors) : errors_(errors) {}
+  explicit SettingsReader(yaml::ErrorList& errors) : errors_(errors) {}
 
   std::vector<SettingEntry> take() { return std::move(entries_); }
 
@@ -37,14 +37,14 @@ class SettingsReader {
   }
 
   void read(const std::string& key, const yaml::Item& entry) {
-    if (key.size() > kSettingBytes) return refuseLength(entry.key_position);
+    if (key.size() > kMaxSettingBytes) return reportTooLong(entry.key_position);
     if (isKnown(key)) {
       if (const auto value = valueOf(entry, key)) set(key, *value, entry);
       return;
     }
-    // A word that stands alone may be a token that was pasted into the file with no key.
-    const text::Redaction redaction(entry.isNull() && !resemblesSetting(key));
-    // YAML takes `{auth_token:secret}` for one key, and no message may show the rest of that.
+    // A word with no value may be a token that was pasted into the file without its key.
+    const text::ScopedRedaction redaction(entry.isNull() && !resemblesSetting(key));
+    // YAML parses `{auth_token:secret}` as one key, so no message may show what follows the colon.
     if (const auto end = key.find_first_of(entry.isNull() ? ":= " : ":=");
         end != std::string::npos) {
       const std::string name = key.substr(0, end);
@@ -65,7 +65,7 @@ class SettingsReader {
     }
   }
 
-  /// A list, as for `transport_order`, is its words with commas between them.
+  /// Returns the entry's value as text. A list, as for `transport_order`, is joined with commas.
   std::optional<std::string> valueOf(const yaml::Item& entry, const std::string& key) {
     std::string value;
     for (const yaml::Item& word : entry.isList() ? entry.asList() : std::span(&entry, 1)) {
@@ -77,14 +77,15 @@ class SettingsReader {
   }
 
   void set(const std::string& key, const std::string& value, const yaml::Item& entry) {
-    // YAML joins an indented line to the value above it, with a space between them.
-    const text::Redaction redaction(value.find_first_of(" \n") != std::string::npos);
-    const auto [first, fresh] = lines_.emplace(key, entry.key_position.line);
-    if (!fresh && entry.position.line > 0) {
+    // YAML appends an indented line to the value above it, so a value with white space may include
+    // a secret.
+    const text::ScopedRedaction redaction(value.find_first_of(" \n") != std::string::npos);
+    const auto [first, inserted] = line_by_key_.emplace(key, entry.key_position.line);
+    if (!inserted && entry.position.line > 0) {
       errors_.add(entry.key_position, fmt::format("duplicate setting \"{}\"; it is also on line {}",
                                                   key, first->second));
-    } else if (value.size() > kSettingBytes) {
-      refuseLength(entry.position);
+    } else if (value.size() > kMaxSettingBytes) {
+      reportTooLong(entry.position);
     } else if (const Status status = Config::check(key, value); !status.ok()) {
       errors_.add(entry.position, status.message());
     } else {
@@ -92,19 +93,19 @@ class SettingsReader {
     }
   }
 
-  void refuseLength(yaml::Position position) {
-    errors_.add(position, fmt::format("longer than the limit of {} bytes", kSettingBytes));
+  void reportTooLong(yaml::Position position) {
+    errors_.add(position, fmt::format("longer than the limit of {} bytes", kMaxSettingBytes));
   }
 
   const std::vector<Config::Setting> known_ = Config::settings();
-  yaml::Errors& errors_;
-  std::map<std::string, int> lines_;
+  yaml::ErrorList& errors_;
+  std::map<std::string, int> line_by_key_;
   std::vector<SettingEntry> entries_;
 };
 
 }  // namespace
 
-std::vector<SettingEntry> readSettings(const yaml::Item& item, yaml::Errors& errors) {
+std::vector<SettingEntry> readSettings(const yaml::Item& item, yaml::ErrorList& errors) {
   SettingsReader reader(errors);
   if (item.isMap()) {
     reader.readMap(item, "");

@@ -1,4 +1,5 @@
-// Settings as a configuration file or a scenario writes them: nested, or with `a/b/c` keys.
+// Reads settings from the YAML of a configuration file or a scenario, where they may be nested or
+// use `a/b/c` keys.
 #pragma once
 
 #include <string>
@@ -14,8 +15,8 @@ struct SettingEntry {
   yaml::Position key_position;
 };
 
-/// The entries that an engine would accept, in the order written; the rest go to `errors`. Only a
-/// value from outside the file may repeat a key.
-std::vector<SettingEntry> readSettings(const yaml::Item& item, yaml::Errors& errors);
+/// Returns the entries that an engine would accept, in the order written, and reports the others to
+/// `errors`. Only a value from outside the file may repeat a key.
+std::vector<SettingEntry> readSettings(const yaml::Item& item, yaml::ErrorList& errors);
 
 }  // namespace moonquake

@@ -12,8 +12,9 @@ using prometheus::MetricFamily;
 using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
 
-/// Gathers samples under their families, each of which may appear only once in a scrape.
-class Scrape {
+/// Builds the result of one scrape. It groups samples by metric family, since a family may appear
+/// only once.
+class ScrapeBuilder {
  public:
   void counter(std::string_view name, std::string_view help, std::uint64_t value,
                Labels labels = {}) {
@@ -35,21 +36,22 @@ class Scrape {
     return family->metric.emplace_back(ClientMetric{.label = std::move(labels)});
   }
 
-  std::string engine;  ///< Of the samples that follow.
+  std::string engine;  ///< The `engine` label for the samples that are added next.
   std::vector<MetricFamily> families;
 };
 
 ClientMetric::Histogram histogramOf(const EngineMetrics::Traffic& traffic) {
   ClientMetric::Histogram histogram{traffic.tasks, traffic.latency_nanoseconds / 1e9, {}};
-  std::uint64_t within = 0;
+  std::uint64_t cumulative = 0;
   for (std::size_t i = 0; i < kLatencyBoundsMicroseconds.size(); ++i) {
-    within += traffic.latency_buckets[i];
-    histogram.bucket.push_back({within, kLatencyBoundsMicroseconds[i] / 1e6});
+    cumulative += traffic.latency_buckets[i];
+    histogram.bucket.push_back({cumulative, kLatencyBoundsMicroseconds[i] / 1e6});
   }
   return histogram;
 }
 
-void addTransport(Scrape& scrape, TransportType type, const EngineMetrics::PerTransport& counts) {
+void addTransport(ScrapeBuilder& scrape, TransportType type,
+                  const EngineMetrics::PerTransport& counts) {
   const ClientMetric::Label transport{"transport", std::string(toString(type))};
   for (const auto& [op, traffic] : {std::pair("read", &counts.reads), {"write", &counts.writes}}) {
     const Labels labels = {transport, {"op", op}};
@@ -68,7 +70,7 @@ void addTransport(Scrape& scrape, TransportType type, const EngineMetrics::PerTr
                  {transport});
 }
 
-void addNic(Scrape& scrape, int index, const EngineMetrics::PerNic& counts) {
+void addNic(ScrapeBuilder& scrape, int index, const EngineMetrics::PerNic& counts) {
   const ClientMetric::Label nic{"nic", std::to_string(index)};
   for (const auto& [state, n] : {std::pair("up", counts.rails_up), {"down", counts.rails_down}}) {
     scrape.gauge("rails", "Rails from this NIC to peers.", n, {nic, {"state", state}});
@@ -79,7 +81,7 @@ void addNic(Scrape& scrape, int index, const EngineMetrics::PerNic& counts) {
                  counts.failovers, {nic});
 }
 
-void addEngine(Scrape& scrape, const EngineMetrics& metrics) {
+void addEngine(ScrapeBuilder& scrape, const EngineMetrics& metrics) {
   scrape.gauge("available", "1 from its start until it shuts down.", metrics.available ? 1 : 0);
   scrape.counter("tasks_submitted_total", "Tasks that were accepted.", metrics.submitted_tasks);
   scrape.gauge("tasks_pending", "Tasks that have not been seen to end.", metrics.pending_tasks);
@@ -102,15 +104,17 @@ void addEngine(Scrape& scrape, const EngineMetrics& metrics) {
   }
 }
 
-class Collector final : public prometheus::Collectable {
+class EngineCollector final : public prometheus::Collectable {
  public:
-  explicit Collector(std::map<std::string, MetricsReader> engines) : engines_(std::move(engines)) {}
+  explicit EngineCollector(std::map<std::string, MetricsReader> engines)
+      : engines_(std::move(engines)) {}
 
   std::vector<MetricFamily> Collect() const override {
-    Scrape scrape;
+    ScrapeBuilder scrape;
     for (const auto& [name, read] : engines_) {
       scrape.engine = name;
-      // An exception would end the process, from the thread of the web server.
+      // Calling an empty reader would throw on the web server's thread, which would end the
+      // process.
       addEngine(scrape, read ? read() : EngineMetrics());
     }
     return std::move(scrape.families);
@@ -128,7 +132,7 @@ std::shared_ptr<prometheus::Collectable> makePrometheusCollector(MetricsReader e
 
 std::shared_ptr<prometheus::Collectable> makePrometheusCollector(
     std::map<std::string, MetricsReader> engines) {
-  return std::make_shared<Collector>(std::move(engines));
+  return std::make_shared<EngineCollector>(std::move(engines));
 }
 
 }  // namespace moonquake

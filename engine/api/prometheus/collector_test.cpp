@@ -5,8 +5,8 @@
 namespace moonquake {
 namespace {
 
-/// Every value differs, so that none can stand in for another.
-EngineMetrics sample() {
+/// Every value is distinct, so a test notices if two are swapped.
+EngineMetrics sampleMetrics() {
   EngineMetrics metrics{
       .available = true,
       .submitted_tasks = 100,
@@ -44,7 +44,7 @@ testing::AssertionResult hasSample(const std::string& text, const std::string& l
 }
 
 TEST(PrometheusCollector, ExportsEachValueUnderItsName) {
-  const std::string text = textOf(makePrometheusCollector(sample));
+  const std::string text = textOf(makePrometheusCollector(sampleMetrics));
   for (const char* line : {
            "available 1",
            "tasks_submitted_total 100",
@@ -79,7 +79,8 @@ TEST(PrometheusCollector, ExportsEachValueUnderItsName) {
 }
 
 TEST(PrometheusCollector, PutsSeveralEnginesInOneFamilyEach) {
-  const std::string text = textOf(makePrometheusCollector({{"a\"\n\\", sample}, {"b", nullptr}}));
+  const std::string text =
+      textOf(makePrometheusCollector({{"a\"\n\\", sampleMetrics}, {"b", nullptr}}));
   EXPECT_TRUE(hasSample(text, R"(available{engine="a\"\n\\"} 1)"));
   EXPECT_TRUE(hasSample(text, R"(available{engine="b"} 0)"));
   const std::string type = "# TYPE moonquake_engine_available ";

@@ -5,6 +5,7 @@
 
 namespace moonquake::store {
 
-std::unique_ptr<Store> makeEtcdStore(const Context& context, const std::vector<Server>& servers);
+std::unique_ptr<MetadataStore> makeEtcdStore(const StoreContext& context,
+                                             const std::vector<ServerUrl>& servers);
 
 }  // namespace moonquake::store

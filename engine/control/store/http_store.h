@@ -5,7 +5,7 @@
 
 namespace moonquake::store {
 
-/// For a server that answers GET, PUT and DELETE on `URL?key=KEY`, and can do no more.
-std::unique_ptr<Store> makeHttpStore(const Context& context, const Server& server);
+/// Makes a client for a server that supports only GET, PUT and DELETE on `URL?key=KEY`.
+std::unique_ptr<MetadataStore> makeHttpStore(const StoreContext& context, const ServerUrl& server);
 
 }  // namespace moonquake::store

@@ -6,10 +6,10 @@
 
 namespace moonquake::store {
 
-Status makeStore(const Context& context, std::unique_ptr<Store>& store) {
+Status makeStore(const StoreContext& context, std::unique_ptr<MetadataStore>& store) {
   const StoreSettings& settings = context.settings.store;
   if (settings.type == StoreType::kNone) return {};
-  std::vector<Server> servers;
+  std::vector<ServerUrl> servers;
   if (Status status = parseServers(settings, servers); !status.ok()) {
     return status.withContext("metadata_servers");
   }

@@ -1,4 +1,4 @@
-// A metadata store, as the engine needs it: small values that expire unless they are written again.
+// The engine's interface to a metadata store: small values that expire unless they are rewritten.
 #pragma once
 
 #include <moonquake/env.h>
@@ -13,45 +13,46 @@
 
 namespace moonquake::store {
 
-/// None for a key that is absent.
-using Value = std::optional<std::string>;
+/// It is empty for a key that is absent.
+using OptionalValue = std::optional<std::string>;
 
-/// A longer value is not ours, and a store may cut it short.
+/// A longer value cannot be one of our records, and a store may truncate it.
 inline constexpr std::size_t kMaxValueBytes = 2048;
-inline constexpr std::size_t kMaxAnswerBytes = 64 << 10;
+inline constexpr std::size_t kMaxResponseBytes = 64 << 10;
 
-/// Belongs to the executor that it was made with, and never blocks it. A callback runs there, once,
-/// on a later turn, unless the store is destroyed first. Each exchange with a server has
-/// `control_timeout`. An error is kInvalidArgument if it would only happen again.
-class Store {
+/// Belongs to the executor that it was made with, and never blocks it. Each callback runs there
+/// once, on a later turn, unless the store is destroyed first. Each request to a server times out
+/// after `control_timeout`. A permanent error, which a retry would only repeat, is
+/// kInvalidArgument.
+class MetadataStore {
  public:
-  using OnValue = std::function<void(const Status&, const Value&)>;
-  using OnWritten = std::function<void(const Status&, bool written)>;
+  using GetCallback = std::function<void(const Status&, const OptionalValue&)>;
+  using PutCallback = std::function<void(const Status&, bool written)>;
 
-  virtual ~Store() = default;
+  virtual ~MetadataStore() = default;
 
-  /// Such as "the Redis store at 10.0.0.1:6379". It holds no password.
-  virtual std::string title() const = 0;
-  virtual void get(const std::string& key, OnValue done) = 0;
-  /// Writes `value`, to last for `metadata_ttl`, if the key still holds what `get` has just given.
-  /// One store writes one key.
-  virtual void put(const std::string& key, const Value& seen, const std::string& value,
-                   OnWritten done) = 0;
-  /// If the key still holds the value that was put.
+  /// A name for messages, such as "the Redis store at 10.0.0.1:6379". It contains no password.
+  virtual std::string displayName() const = 0;
+  virtual void get(const std::string& key, GetCallback done) = 0;
+  /// Writes `value` with a TTL of `metadata_ttl`, if the key still holds `expected`, which `get`
+  /// has just returned. One instance may write only one key.
+  virtual void put(const std::string& key, const OptionalValue& expected, const std::string& value,
+                   PutCallback done) = 0;
+  /// Removes the key, if it still holds the value that was put.
   virtual void remove(const std::string& key, const std::string& value, Closure done) = 0;
 
-  /// For a store that can tell, between calls, that its server has gone away.
-  virtual void onHangUp(Closure /*handler*/) {}
+  /// The handler runs if the store detects, between calls, that its server has disconnected.
+  virtual void onDisconnect(Closure /*handler*/) {}
 };
 
-/// `settings` outlives the store.
-struct Context {
+/// What a store needs from its engine. `settings` must outlive the store.
+struct StoreContext {
   Env& env;
   Executor& executor;
-  const Settings& settings;
+  const EngineSettings& settings;
 };
 
-/// Leaves `store` null for p2p.
-Status makeStore(const Context& context, std::unique_ptr<Store>& store);
+/// Leaves `store` null if `metadata_type` is p2p.
+Status makeStore(const StoreContext& context, std::unique_ptr<MetadataStore>& store);
 
 }  // namespace moonquake::store

@@ -1,4 +1,4 @@
-// What a store holds under an engine's name.
+// The record that a metadata store holds under an engine's name.
 #pragma once
 
 #include <moonquake/env.h>
@@ -8,14 +8,14 @@
 
 namespace moonquake::store {
 
-struct Record {
-  std::string address;  ///< "host:port"
+struct NameRecord {
+  std::string address;  ///< It has the form "host:port".
   std::uint64_t incarnation = 0;
 };
 
 std::string keyOf(const std::string& name);
-std::string encodeRecord(const Record& record);
-/// kNotImplemented for a record of a later release.
-Status decodeRecord(const std::string& text, Record& record);
+std::string encodeRecord(const NameRecord& record);
+/// Returns kNotImplemented for a record that a later release wrote.
+Status decodeRecord(const std::string& text, NameRecord& record);
 
 }  // namespace moonquake::store

@@ -12,13 +12,13 @@
 namespace moonquake::store {
 namespace {
 
-struct Spelling {
+struct UrlSyntax {
   std::string_view scheme;
-  std::uint16_t port;  ///< 0 for the scheme's own.
-  std::string_view form;
+  std::uint16_t port;  ///< The default port, or 0 for the scheme's own default.
+  std::string_view usage;
 };
 
-Spelling spellingOf(StoreType type) {
+UrlSyntax syntaxOf(StoreType type) {
   if (type == StoreType::kEtcd) {
     return {"etcd", 2379, "[etcd://|https://][user:password@]host[:port],..."};
   }
@@ -35,27 +35,28 @@ std::string partOf(CURLU* url, CURLUPart part, unsigned flags = 0) {
   return text;
 }
 
-/// Returns what is wrong, or "". `scheme` is what an entry with none has; the next inherits it.
-std::string parseServer(std::string text, StoreType type, std::string& scheme, Server& server) {
+/// Returns an error message, or "". `scheme` is the default for an entry that has none, and is
+/// updated so that the next entry inherits this one's.
+std::string parseServer(std::string text, StoreType type, std::string& scheme, ServerUrl& server) {
   if (text.find("://") == std::string::npos) text = scheme + "://" + text;
   const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
   const CURLUcode code =
       curl_url_set(url.get(), CURLUPART_URL, text.c_str(), CURLU_NON_SUPPORT_SCHEME);
   if (code != CURLUE_OK) return text::lowerCase(curl_url_strerror(code));
 
-  const Spelling spelling = spellingOf(type);
+  const UrlSyntax syntax = syntaxOf(type);
   scheme = partOf(url.get(), CURLUPART_SCHEME);
-  const bool web = type != StoreType::kRedis && (scheme == "http" || scheme == "https");
+  const bool is_http = type != StoreType::kRedis && (scheme == "http" || scheme == "https");
   if (scheme == "rediss") return "Redis over TLS is not supported";
-  if (!web && scheme != spelling.scheme) return "its scheme does not fit metadata_type";
+  if (!is_http && scheme != syntax.scheme) return "its scheme does not fit metadata_type";
 
   const std::string port =
-      partOf(url.get(), CURLUPART_PORT, spelling.port == 0 ? CURLU_DEFAULT_PORT : 0);
+      partOf(url.get(), CURLUPART_PORT, syntax.port == 0 ? CURLU_DEFAULT_PORT : 0);
   const std::string host = partOf(url.get(), CURLUPART_HOST);
   if (host.empty() || port == "0") return "it needs a host, and a port above 0";
   if (host.find(',') != std::string::npos) return "only etcd takes a list";
   server.address = {host.starts_with('[') ? host.substr(1, host.size() - 2) : host,
-                    port.empty() ? spelling.port : static_cast<std::uint16_t>(std::stoi(port))};
+                    port.empty() ? syntax.port : static_cast<std::uint16_t>(std::stoi(port))};
   server.authority = fmt::format("{}:{}", host, server.address.port);
   server.tls = scheme == "https";
   server.user = partOf(url.get(), CURLUPART_USER, CURLU_URLDECODE);
@@ -69,9 +70,9 @@ std::string parseServer(std::string text, StoreType type, std::string& scheme, S
   return plain && server.query.empty() ? "" : "it has a path that means nothing here";
 }
 
-/// Punctuation in a password can end the URL's authority or the list's entry. A part of the
-/// password then reads as a host or a port, which messages show. The "@" that follows it gives that
-/// away.
+/// Detects unescaped punctuation in a password, which can end the URL's authority or the list's
+/// entry early. Part of the password would then be parsed as a host or a port, and appear in
+/// messages. The "@" that follows reveals the mistake.
 bool passwordIsSplit(std::string_view list, std::string_view separators) {
   for (bool first = true, first_has_user = false; !list.empty(); first = false) {
     std::string_view entry = list.substr(0, list.find_first_of(separators));
@@ -89,10 +90,10 @@ bool passwordIsSplit(std::string_view list, std::string_view separators) {
 
 }  // namespace
 
-Status parseServers(const StoreSettings& settings, std::vector<Server>& servers) {
-  const Spelling spelling = spellingOf(settings.type);
+Status parseServers(const StoreSettings& settings, std::vector<ServerUrl>& servers) {
+  const UrlSyntax syntax = syntaxOf(settings.type);
   const std::string_view separators = settings.type == StoreType::kEtcd ? ",;" : "";
-  std::string scheme(spelling.scheme);
+  std::string scheme(syntax.scheme);
   std::string why;
   if (passwordIsSplit(settings.servers, separators)) {
     why = "a password's punctuation, and any other \"@\", must be percent-encoded";
@@ -106,7 +107,7 @@ Status parseServers(const StoreSettings& settings, std::vector<Server>& servers)
   }
   if (servers.empty() && why.empty()) why = "it is empty";
   if (why.empty()) return {};
-  return Status::InvalidArgument(fmt::format("{}; write it as {}", why, spelling.form));
+  return Status::InvalidArgument(fmt::format("{}; write it as {}", why, syntax.usage));
 }
 
 }  // namespace moonquake::store

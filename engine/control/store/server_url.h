@@ -1,4 +1,4 @@
-// The setting `metadata_servers`, taken apart.
+// Parses the setting `metadata_servers`.
 #pragma once
 
 #include <moonquake/env.h>
@@ -10,20 +10,21 @@
 
 namespace moonquake::store {
 
-struct Server {
+struct ServerUrl {
   Address address;
-  std::string authority;  ///< "host:port", fit for a message.
+  std::string authority;  ///< "host:port", which is safe to show in a message.
   bool tls = false;
   std::string user;
   std::string password;
-  std::string path;  ///< As it was written, from its "/".
+  std::string path;  ///< The path as it was written, with its leading "/".
   std::string query;
 
-  /// Of an HTTP server, with no path.
+  /// The scheme and authority of an HTTP server's URL.
   std::string origin() const { return (tls ? "https://" : "http://") + authority; }
 };
 
-/// Gives at least one. An error quotes nothing of the text, which may hold a password.
-Status parseServers(const StoreSettings& settings, std::vector<Server>& servers);
+/// On success there is at least one server. An error never quotes the setting, which may hold a
+/// password.
+Status parseServers(const StoreSettings& settings, std::vector<ServerUrl>& servers);
 
 }  // namespace moonquake::store

@@ -5,7 +5,7 @@
 namespace moonquake::store {
 namespace {
 
-TEST(Servers, AreReadAsPeopleWriteThem) {
+TEST(ServerUrls, AreReadAsPeopleWriteThem) {
   const std::vector<std::tuple<StoreType, std::string, std::string>> cases = {
       {StoreType::kEtcd, "etcd://a:1, b;[::1]:3,", "http://a:1/ http://b:2379/ http://[::1]:3/ "},
       {StoreType::kEtcd, "HTTPS://a,b:2", "https://a:2379/ https://b:2/ "},
@@ -15,10 +15,10 @@ TEST(Servers, AreReadAsPeopleWriteThem) {
       {StoreType::kHttp, "https://a/m", "https://a:443/m "},
   };
   for (const auto& [type, text, expected] : cases) {
-    std::vector<Server> servers;
+    std::vector<ServerUrl> servers;
     EXPECT_OK(parseServers({type, text}, servers)) << text;
     std::string seen;
-    for (const Server& s : servers) {
+    for (const ServerUrl& s : servers) {
       if (!s.user.empty()) seen += s.user + ":" + s.password + " ";
       seen += s.origin() + s.path + (s.query.empty() ? "" : "?" + s.query) + " ";
     }
@@ -26,7 +26,7 @@ TEST(Servers, AreReadAsPeopleWriteThem) {
   }
 }
 
-TEST(Servers, AMistakeIsNamedAndThePasswordIsNot) {
+TEST(ServerUrls, AMistakeIsNamedAndThePasswordIsNot) {
   const std::vector<std::tuple<StoreType, std::string, std::string>> cases = {
       {StoreType::kEtcd, " , ", "it is empty"},
       {StoreType::kEtcd, "redis://:s3cret@a", "does not fit metadata_type"},
@@ -41,7 +41,7 @@ TEST(Servers, AMistakeIsNamedAndThePasswordIsNot) {
       {StoreType::kHttp, "file:///s3cret", "does not fit metadata_type"},
   };
   for (const auto& [type, text, cause] : cases) {
-    std::vector<Server> servers;
+    std::vector<ServerUrl> servers;
     const Status status = parseServers({type, text}, servers);
     EXPECT_TRUE(test::failsWith(status, cause));
     EXPECT_FALSE(test::failsWith(status, "s3cret"));

@@ -1,5 +1,5 @@
-// Engine settings, as `a/b/c` keys. An engine reads its Config once, when it is constructed.
-// Not thread-safe.
+// Engine settings, as `a/b/c` keys with text values. An engine reads its Config once, when it is
+// constructed. A Config is not thread-safe.
 #pragma once
 
 #include <moonquake/status.h>
@@ -14,18 +14,20 @@ namespace moonquake {
 
 class Config {
  public:
+  /// One entry of the table of known settings.
   struct Setting {
     std::string_view key;
     std::string_view default_value;
     std::string_view help;
   };
 
-  /// Every key that an engine knows.
+  /// Returns every setting that an engine knows.
   static std::vector<Setting> settings();
-  /// Whether an engine would accept this pair. The message names the nearest key to an unknown one.
+  /// Checks whether an engine would accept this key and value. For an unknown key, the message
+  /// suggests the nearest known one.
   static Status check(std::string_view key, std::string_view value);
 
-  /// A wrong key or value is reported by the engine's `startStatus()`.
+  /// Sets a value without checking it. The engine's `startStatus()` reports a wrong key or value.
   void set(std::string_view key, std::string_view value) { values_[std::string(key)] = value; }
 
   template <std::integral T>
@@ -37,15 +39,15 @@ class Config {
     }
   }
 
-  /// Sets what a YAML file says, over what was set before. An error lists each mistake with its
-  /// line, and changes nothing.
+  /// Loads a YAML file, whose values override those already set. On failure the Config is
+  /// unchanged, and the message lists each mistake with its line.
   Status loadFile(const std::string& path);
-  /// The same for the file that MOONQUAKE_CONFIG names, and then for each variable such as
-  /// MOONQUAKE_SET_TRANSPORTS_TCP_PORT. Mooncake's MC_ variables then give what is still unset. An
-  /// engine never reads the environment by itself.
+  /// Loads the file that MOONQUAKE_CONFIG names, as `loadFile` does, and then each variable such as
+  /// MOONQUAKE_SET_TRANSPORTS_TCP_PORT. Mooncake's MC_ variables then fill in the settings that are
+  /// still unset. An engine never reads the environment by itself.
   Status loadEnvironment();
 
-  /// What has been set, as text.
+  /// Returns the settings that have been set, as text. Defaults are not included.
   const std::map<std::string, std::string>& values() const { return values_; }
 
  private:

@@ -1,4 +1,4 @@
-// What an engine tells its observer, for logs, metrics and fault triggers.
+// The events that an engine reports to its observer, for logs, metrics and fault triggers.
 #pragma once
 
 #include <moonquake/env.h>
@@ -16,25 +16,26 @@ namespace moonquake {
 /// Later releases add values at the end.
 enum class EventType : std::uint8_t {
   kSegmentOpened,
-  kSessionOpened,      ///< The peer accepted our control connection.
-  kSessionClosed,      ///< Our control connection to the peer ended, and its data connections too.
-  kConnectStarted,     ///< An initiator begins to set up a data connection.
-  kHandshakeSent,      ///< By the initiator of a data connection.
-  kHandshakeReceived,  ///< By its target.
-  kConnected,          ///< The initiator has the target's answer.
-  kConnectionClosed,   ///< The initiator gave a data connection up.
-  kFenceSent,          ///< The initiator asks the target to close an abandoned connection.
+  kSessionOpened,   ///< The peer accepted our control connection.
+  kSessionClosed,   ///< Our control connection to the peer closed, along with its data connections.
+  kConnectStarted,  ///< An initiator started to set up a data connection.
+  kHandshakeSent,   ///< The initiator sent a data connection's handshake.
+  kHandshakeReceived,  ///< The target received that handshake.
+  kConnected,          ///< The initiator received the target's reply.
+  kConnectionClosed,   ///< The initiator abandoned a data connection.
+  kFenceSent,          ///< The initiator asked the target to close an abandoned connection.
   kFenceConfirmed,
-  kTaskSubmitted,  ///< The first work of an attempt has been posted.
-  kTaskFailed,     ///< A task ended in any way but COMPLETED.
-  kFailover,       ///< Work moves off `transport`, or off the rail on `nic` if that is not -1.
+  kTaskSubmitted,  ///< The first slice of an attempt was posted.
+  kTaskFailed,     ///< A task ended with any status other than COMPLETED.
+  kFailover,       ///< Work moved off `transport`, or off the rail on `nic` if that is not -1.
   kRailDown,
   kRailUp,
   kNotificationSent,
-  kMessageRejected,  ///< A connection was closed for breaking the protocol.
+  kMessageRejected,  ///< A connection was closed for violating the protocol.
 };
 
-/// Fields that do not apply keep their defaults. The views last only as long as the call.
+/// One event. Fields that do not apply keep their defaults. The string views are valid only during
+/// the call to the observer.
 struct Event {
   EventType type{};
   TimePoint time{};
@@ -44,16 +45,17 @@ struct Event {
   BatchID batch = 0;
   std::size_t task = 0;
   FailureReason reason = FailureReason::kNone;
-  std::string_view detail{};  ///< For people; its wording may change.
+  std::string_view detail{};  ///< Human-readable text, whose wording may change.
 };
 
-/// Called on any thread, perhaps under the engine's locks: it must be quick, and must not call the
-/// engine, its Env or its Verbs, other than to post to an executor.
+/// Receives an engine's events. It is called on any thread, possibly under the engine's locks, so
+/// it must return quickly. It must not call the engine, its Env or its Verbs, except to post to an
+/// executor.
 using Observer = std::function<void(const Event&)>;
 
-/// Such as "handshake_sent".
+/// Returns the type's name, such as "handshake_sent".
 std::string_view toString(EventType type);
-/// One line, without the time.
+/// Formats the event on one line, without its time.
 std::string toString(const Event& event);
 std::vector<EventType> eventTypes();
 

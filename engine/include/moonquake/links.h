@@ -1,4 +1,4 @@
-// An engine's RDMA devices, their load, and the memory that they lie near, as plain values.
+// Plain values that describe an engine's RDMA devices, their load, and their memory affinity.
 #pragma once
 
 #include <cstdint>
@@ -11,28 +11,33 @@ namespace moonquake {
 struct NicReport {
   std::string name;
   int port = 0;
-  /// Whether the device is open and its port can carry traffic. If not, the next three are unset.
+  /// Whether the device is open and its port can carry traffic. If not, the GID and the speed are
+  /// unset.
   bool up = false;
   std::string gid{};
   int gid_index = -1;
-  double speed_gbps = 0;  ///< The link's nominal rate, or 0 if the port gives none that is known.
+  double speed_gbps = 0;  ///< The link's nominal rate, or 0 if the port reports no known rate.
 
-  /// Of the tasks that this engine started: posted to the NIC, and not yet completed.
+  /// Bytes of this engine's own tasks that are posted to the NIC and have not completed.
   std::uint64_t inflight_bytes = 0;
-  /// The moving average by which rails are chosen: the sum over this NIC's busy rails, or its
-  /// fastest rail's if that is more. It is 0 while no rail is up that has carried anything.
+  /// The moving average of throughput that rail selection uses: the sum over this NIC's busy rails,
+  /// or the rate of its fastest rail if that is higher. It is 0 unless some rail is up and has
+  /// carried data.
   double bytes_per_second = 0;
 };
 
+/// The NICs that the engine prefers for memory at each location.
 struct TopologyReport {
   struct Nics {
     std::vector<std::string> nearest;
-    std::vector<std::string> others;  ///< They serve while the nearest are down.
+    std::vector<std::string> others;  ///< These are used while the nearest are down.
   };
 
-  /// For each "cpu:N" and "cuda:N". With the `topology` setting `none`, only for "*".
+  /// Has an entry for each "cpu:N" and "cuda:N", or only for "*" if the `topology` setting is
+  /// `none`.
   std::map<std::string, Nics> locations;
-  std::map<std::string, int> numa_nodes;  ///< By NIC, for those that the machine lists.
+  /// The NUMA node of each NIC that the machine's topology lists.
+  std::map<std::string, int> numa_nodes;
 };
 
 }  // namespace moonquake

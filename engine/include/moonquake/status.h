@@ -9,8 +9,8 @@
 #define MOONQUAKE_TEXT_OF_(token) #token
 #define MOONQUAKE_TEXT_(token) MOONQUAKE_TEXT_OF_(token)
 
-/// A string literal that names this file and line: `Status::InternalError("no QP" LOC_MARK)`.
-/// It is for code that was written for TENT.
+/// Expands to a string literal that names the current file and line, as in
+/// `Status::InternalError("no QP" LOC_MARK)`. It exists for code that was written for TENT.
 #ifndef LOC_MARK
 #define LOC_MARK " (at " __FILE__ ":" MOONQUAKE_TEXT_(__LINE__) ")"
 #endif
@@ -21,10 +21,10 @@ class Status {
  public:
   enum class Code : std::uint8_t {
     kOk,
-    kInvalidArgument,  ///< The call was wrong, and would be wrong again.
-    kNotFound,         ///< No such batch, segment, buffer or device.
+    kInvalidArgument,  ///< The call was wrong, and retrying it will not help.
+    kNotFound,         ///< The batch, segment, buffer or device does not exist.
     kTooManyRequests,  ///< A batch or a queue is full.
-    kUnavailable,      ///< The peer or the engine is not there; a later call may work.
+    kUnavailable,      ///< The peer or the engine is unavailable; a retry may succeed.
     kTimeout,
     kNotImplemented,
     kInternalError,
@@ -43,7 +43,7 @@ class Status {
   static Status NotImplemented(std::string_view text) { return {Code::kNotImplemented, text}; }
   static Status InternalError(std::string_view text) { return {Code::kInternalError, text}; }
 
-  /// "OK", or the code's name and the message.
+  /// Returns "OK", or the code's name followed by the message.
   std::string ToString() const;
   // NOLINTEND(readability-identifier-naming)
 
@@ -51,7 +51,7 @@ class Status {
   Code code() const { return code_; }
   const std::string& message() const { return message_; }
 
-  /// The same error with "context: " before its message. OK stays OK.
+  /// Returns the same error with "context: " before its message. OK is returned unchanged.
   Status withContext(std::string_view context) const;
 
  private:

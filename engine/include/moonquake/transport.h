@@ -1,7 +1,9 @@
-// A way of moving bytes. The engine drives each of its transports through this interface.
+// The interface through which the engine drives a transport, such as RDMA or TCP.
 //
-// Threading. Calls come on any thread, one at a time for each sub-batch. None may block, but for
-// installing and for adding memory.
+// Threading. Calls may come on any thread, but only one at a time for each sub-batch. No call may
+// block, except those that install the transport or add memory.
+//
+// A task is quiescent once the transport will never again touch its local buffer.
 #pragma once
 
 #include <moonquake/config.h>
@@ -17,20 +19,24 @@
 
 namespace moonquake {
 
-// The engine's insides, which a wrapper passes on. The topology is always null.
+// These are internal to the engine, and a decorator only passes them on. The topology is always
+// null.
 class ControlService;
 class Topology;
 
+/// A registered buffer, as the engine offers it to a transport.
 struct BufferDesc {
   std::uint64_t addr = 0;
   std::uint64_t length = 0;
   std::string location;
   std::vector<TransportType> transports;  ///< A transport claims the buffer by adding its type.
-  std::uint64_t id = 0;                   ///< Of this registration; never reused.
+  std::uint64_t id = 0;                   ///< Identifies this registration, and is never reused.
   Permission perm = kGlobalReadWrite;
-  /// A lesser claim: these can use it as a request's `source`, but not as a target.
+  /// A weaker claim: these transports can use the buffer as a request's `source`, but not as its
+  /// target.
   std::vector<TransportType> source_only{};
-  /// Set by a transport with its claim, if it reaches this GPU's buffer only through host memory.
+  /// A transport that claims a GPU buffer sets this if it reaches the buffer only by staging
+  /// through host memory.
   bool staged = false;
 };
 
@@ -40,54 +46,61 @@ struct Capabilities {
 
 class Transport {
  public:
-  /// One batch's tasks on one transport, numbered from 0 in the order in which it accepted them.
+  /// The tasks of one batch on one transport. They are numbered from 0, in the order in which the
+  /// transport accepted them.
   struct SubBatch {
     virtual ~SubBatch() = default;
     virtual std::size_t size() const = 0;
 
-    /// Set by the engine before the first submission. A transport may copy it, and call it from any
-    /// thread and at any time to say that a task has ended.
+    /// The engine sets this before the first submission. A transport may copy it, and may call it
+    /// from any thread at any time to signal that a task has ended.
     Closure on_progress;
   };
   using SubBatchRef = SubBatch*;
 
   virtual ~Transport() = default;
 
-  /// NotFound or NotImplemented means that this machine lacks the hardware. After any other error
-  /// the engine tries again later.
+  /// Starts the transport. NotFound or NotImplemented means that this machine lacks the hardware.
+  /// After any other error the engine retries later.
   virtual Status install(std::string& local_segment_name, std::shared_ptr<ControlService> control,
                          std::shared_ptr<Topology> topology,
                          std::shared_ptr<Config> config = nullptr);
-  /// On return the transport touches no registered memory, and has ended all its tasks. An error
-  /// says that this is not so: `shutdown` returns it, and the next `shutdown` calls this again.
+  /// After OK, the transport touches no registered memory and has ended all its tasks. An error
+  /// means that it cannot guarantee this: `shutdown` returns the error, and the next `shutdown`
+  /// calls this method again.
   virtual Status uninstall();
 
   virtual Status allocateSubBatch(SubBatchRef& batch, std::size_t max_size);
-  /// Called only when each of its tasks is terminal or quiet.
+  /// The engine calls this only when every task in the sub-batch is terminal or quiescent.
   virtual Status freeSubBatch(SubBatchRef& batch);
 
-  /// After an error, the tasks accepted are the first ones, by which the sub-batch grew.
+  /// After an error, the transport may have accepted a prefix of the requests. The growth of the
+  /// sub-batch's `size()` tells how many.
   virtual Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests);
-  /// A terminal status promises that the task's local buffer is not touched again.
+  /// A terminal status guarantees that the task's local buffer is not touched again.
   virtual Status getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status);
-  /// Fills in what it knows of why a task did not complete.
+  /// Fills in whatever the transport knows about why a task did not complete.
   virtual void explainTask(SubBatchRef batch, int task_id, TaskReport& report);
-  /// Stops a task. True means that it is quiet now; false that its status soon turns terminal.
+  /// Aborts a task. Returns true if the task is already quiescent, or false if its status will soon
+  /// become terminal.
   virtual bool abortTask(SubBatchRef batch, int task_id);
 
+  /// Offers buffers to the transport, which claims those that it can serve in their BufferDesc.
   virtual Status addMemoryBuffer(BufferDesc& desc, const MemoryOptions& options);
   virtual Status addMemoryBuffer(std::vector<BufferDesc>& descs, const MemoryOptions& options);
-  /// On return, neither this transport nor any peer through it touches the buffer. After an error
-  /// from any transport, the next `unregisterLocalMemory` calls this again on each.
+  /// After OK, neither this transport nor any peer that uses it touches the buffer. If any
+  /// transport fails, the next `unregisterLocalMemory` calls this method again on every transport.
   virtual Status removeMemoryBuffer(BufferDesc& desc);
-  /// The form that the engine calls, for a transport that must wait to keep that promise. `done`
-  /// runs once, on any thread. By default it calls `removeMemoryBuffer`.
+  /// The asynchronous form of `removeMemoryBuffer`, and the one that the engine calls. Override it
+  /// if the transport must wait before it can give that guarantee. `done` must run once, on any
+  /// thread. The default calls `removeMemoryBuffer`.
   virtual void withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done);
 
-  /// Runs `done` once nothing that the peer has sent can land. By default, at once.
+  /// Runs `done` once nothing that the peer has sent can still land. The default runs it
+  /// immediately.
   virtual void fencePeer(const std::string& peer_name, Closure done);
 
-  // So that a transport which was written for TENT compiles. This engine calls none of these.
+  // These exist so that a transport written for TENT compiles. This engine never calls them.
   virtual Status allocateLocalMemory(void** addr, std::size_t size, MemoryOptions& options);
   virtual Status freeLocalMemory(void* addr, std::size_t size);
   virtual bool warmupMemory(void* addr, std::size_t length);

@@ -1,9 +1,10 @@
-// The engine's seam to RDMA devices: the part of libibverbs that it uses, on libibverbs' structs.
+// The engine's interface to RDMA devices: the subset of libibverbs that it uses, with libibverbs'
+// own structs.
 //
-// Each method behaves as the `ibv_` function of the same name, with one rule for failures: a method
-// that returns a pointer returns null and sets errno, and one that returns an int returns a
-// positive errno (but see `pollCq`). Callers read the structs' fields, and never pass them to
-// libibverbs. All methods are thread-safe.
+// Each method behaves like the `ibv_` function of the same name, with one rule for failures: a
+// method that returns a pointer returns null and sets errno, and one that returns an int returns a
+// positive errno (except `pollCq`). Callers may read the structs' fields, but must never pass the
+// structs to libibverbs. All methods are thread-safe.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -21,16 +22,16 @@ class Verbs {
  public:
   virtual ~Verbs() = default;
 
-  /// rdma-core. It has no devices on a machine with no RDMA driver.
+  /// Returns the implementation on rdma-core. It lists no devices on a machine with no RDMA driver.
   static std::shared_ptr<Verbs> system();
 
-  /// In a stable order. A device's place in this list is its NIC index.
+  /// Lists the devices in a stable order. A device's position in this list is its NIC index.
   virtual std::vector<std::string> deviceNames() = 0;
   virtual ibv_context* openDevice(const std::string& name) = 0;
   virtual int closeDevice(ibv_context* context) = 0;
   virtual int queryDevice(ibv_context* context, ibv_device_attr* attr) = 0;
   virtual int queryPort(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) = 0;
-  /// As `ibv_query_gid_ex`: ENODATA for an empty index.
+  /// Works like `ibv_query_gid_ex`, and returns ENODATA for an unused index.
   virtual int queryGid(ibv_context* context, std::uint8_t port, int index, ibv_gid_entry* gid) = 0;
 
   virtual ibv_pd* allocPd(ibv_context* context) = 0;
@@ -42,25 +43,27 @@ class Verbs {
 
   virtual ibv_cq* createCq(ibv_context* context, int entries) = 0;
   virtual int destroyCq(ibv_cq* cq) = 0;
-  /// The number of completions, or a negative number.
+  /// Returns the number of completions, or a negative number on failure.
   virtual int pollCq(ibv_cq* cq, int max_entries, ibv_wc* completions) = 0;
-  /// Asks for one wake-up, at the next completion to be added. Poll once more after it.
+  /// Arms the CQ for one wake-up, at the next completion that is added. Poll once more afterwards,
+  /// since a completion may have arrived just before.
   virtual int reqNotifyCq(ibv_cq* cq) = 0;
 
   virtual ibv_qp* createQp(ibv_pd* pd, ibv_qp_init_attr* attr) = 0;
   virtual int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) = 0;
   virtual int queryQp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init_attr) = 0;
   virtual int destroyQp(ibv_qp* qp) = 0;
-  virtual int postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) = 0;
-  virtual int postRecv(ibv_qp* qp, ibv_recv_wr* work, ibv_recv_wr** refused) = 0;
+  virtual int postSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) = 0;
+  virtual int postRecv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) = 0;
 
-  /// Takes one event, already acknowledged, or returns EAGAIN. The object that it names may since
-  /// have been destroyed: compare the pointer, and do not follow it.
+  /// Takes one event, which is already acknowledged, or returns EAGAIN. The object that the event
+  /// names may have been destroyed since, so compare the pointer but never dereference it.
   virtual int getAsyncEvent(ibv_context* context, ibv_async_event* event) = 0;
 
-  /// These run `handler` on `executor`: for each wake-up that `reqNotifyCq` asked for, and when the
-  /// device has new events or its link may have changed. A watch belongs to the executor, as a
-  /// Timer does. An object has at most one, which is destroyed before it.
+  /// These run `handler` on `executor`. `watchCq` does so for each wake-up that `reqNotifyCq`
+  /// requested, and `watchDevice` when the device has new async events or its link may have
+  /// changed. A watch belongs to the executor, as a Timer does. A CQ or device has at most one
+  /// watch, which must be destroyed first.
   virtual std::unique_ptr<Watch> watchCq(ibv_cq* cq, Executor& executor, Closure handler) = 0;
   virtual std::unique_ptr<Watch> watchDevice(ibv_context* context, Executor& executor,
                                              Closure handler) = 0;

@@ -6,17 +6,18 @@
 
 namespace moonquake {
 
-void GpuCopier::start(int gpu, std::vector<CudaCopy> copies,
-                      std::function<void(const Status&)> done, std::shared_ptr<CopyPermit> permit) {
-  used_.insert(gpu);
-  auto report = [&executor = executor_, done = lifetime_.guard(std::move(done))](
-                    const Status& status) { executor.post([done, status] { done(status); }); };
-  gpus_.at(gpu).start({this, std::move(copies), std::move(report), std::move(permit)});
+void GpuCopier::submit(int gpu, std::vector<CudaCopy> copies,
+                       std::function<void(const Status&)> done,
+                       std::shared_ptr<GpuCopyPermit> permit) {
+  used_gpus_.insert(gpu);
+  auto post_result = [&executor = executor_, done = lifetime_.guard(std::move(done))](
+                         const Status& status) { executor.post([done, status] { done(status); }); };
+  gpus_.at(gpu).submit({this, std::move(copies), std::move(post_result), std::move(permit)});
 }
 
-void GpuCopier::quiet() {
-  for (const int gpu : std::exchange(used_, {})) gpus_.at(gpu).quiet(this);
-  lifetime_.renew();
+void GpuCopier::cancelAndWait() {
+  for (const int gpu : std::exchange(used_gpus_, {})) gpus_.at(gpu).cancelAndWait(this);
+  lifetime_.invalidate();
 }
 
 }  // namespace moonquake

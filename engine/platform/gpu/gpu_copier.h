@@ -8,30 +8,33 @@
 #include <set>
 #include <vector>
 
-#include "engine/platform/gpu/copy_permit.h"
+#include "engine/platform/gpu/gpu_device.h"
 #include "engine/util/lifetime_guard.h"
 
 namespace moonquake {
 
-class Gpus;
+class GpuSet;
 
-/// One owner's copies, on any of the GPUs. Belongs to its executor.
+/// Submits one component's copies to any GPU, and delivers the results on that component's
+/// executor, to which it belongs.
 class GpuCopier {
  public:
-  GpuCopier(Gpus& gpus, Executor& executor) : gpus_(gpus), executor_(executor) {}
-  ~GpuCopier() { quiet(); }
+  GpuCopier(GpuSet& gpus, Executor& executor) : gpus_(gpus), executor_(executor) {}
+  ~GpuCopier() { cancelAndWait(); }
 
-  /// `done` runs on the executor, unless `quiet` comes first. It may destroy this object.
-  void start(int gpu, std::vector<CudaCopy> copies, std::function<void(const Status&)> done,
-             std::shared_ptr<CopyPermit> permit = nullptr);
-  /// Afterwards none of its copies touches memory. It may wait for a round of the GPU's.
-  void quiet();
+  /// `done` runs on the executor, unless `cancelAndWait` is called first. It may destroy this
+  /// object.
+  void submit(int gpu, std::vector<CudaCopy> copies, std::function<void(const Status&)> done,
+              std::shared_ptr<GpuCopyPermit> permit = nullptr);
+  /// Afterwards none of this object's copies touches memory. It may block until the GPU's current
+  /// round of copies has finished.
+  void cancelAndWait();
 
  private:
-  Gpus& gpus_;
+  GpuSet& gpus_;
   Executor& executor_;
-  std::set<int> used_;
-  Lifetime lifetime_;
+  std::set<int> used_gpus_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake

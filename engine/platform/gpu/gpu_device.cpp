@@ -6,13 +6,13 @@
 namespace moonquake {
 namespace {
 
-// A round takes no further order after this much, which bounds the wait in `quiet`.
+// A round takes no further batch after this many bytes, which bounds the wait in `cancelAndWait`.
 constexpr std::uint64_t kBytesPerRound = 64 << 20;
 
 }  // namespace
 
-Status Gpu::open(Cuda& cuda, Env& env, int device, std::unique_ptr<Gpu>& gpu) {
-  auto opened = std::make_unique<Gpu>();
+Status GpuDevice::open(Cuda& cuda, Env& env, int device, std::unique_ptr<GpuDevice>& gpu) {
+  auto opened = std::make_unique<GpuDevice>();
   Status status = cuda.describe(device, opened->description_);
   if (status.ok()) status = cuda.makeStream(device, opened->stream_);
   if (status.ok()) status = cuda.makeStream(device, opened->read_stream_);
@@ -23,65 +23,65 @@ Status Gpu::open(Cuda& cuda, Env& env, int device, std::unique_ptr<Gpu>& gpu) {
   return {};
 }
 
-Gpu::~Gpu() {
+GpuDevice::~GpuDevice() {
   if (executor_) executor_->stop();
 }
 
-void Gpu::start(Order order) {
+void GpuDevice::submit(CopyBatch batch) {
   {
-    const Lock lock(mutex_);
-    waiting_.push_back(std::move(order));
+    const MutexLock lock(mutex_);
+    queued_.push_back(std::move(batch));
   }
   executor_->post([this] { runRound(); });
 }
 
-void Gpu::quiet(const void* owner) {
-  const Lock lock(mutex_);
-  std::erase_if(waiting_, [owner](const Order& order) { return order.owner == owner; });
-  while (std::ranges::count(running_, owner) > 0) round_ended_.wait(mutex_);
+void GpuDevice::cancelAndWait(const void* owner) {
+  const MutexLock lock(mutex_);
+  std::erase_if(queued_, [owner](const CopyBatch& batch) { return batch.owner == owner; });
+  while (std::ranges::count(running_owners_, owner) > 0) round_ended_.wait(mutex_);
 }
 
-void Gpu::runRound() {
-  std::vector<Order> round;
+void GpuDevice::runRound() {
+  std::vector<CopyBatch> round;
   {
-    const Lock lock(mutex_);
-    for (std::uint64_t bytes = 0; !waiting_.empty() && bytes < kBytesPerRound;) {
-      const Order& order = round.emplace_back(std::move(waiting_.front()));
-      waiting_.pop_front();
-      running_.push_back(order.owner);
-      for (const CudaCopy& copy : order.copies) bytes += copy.length;
+    const MutexLock lock(mutex_);
+    for (std::uint64_t bytes = 0; !queued_.empty() && bytes < kBytesPerRound;) {
+      const CopyBatch& batch = round.emplace_back(std::move(queued_.front()));
+      queued_.pop_front();
+      running_owners_.push_back(batch.owner);
+      for (const CudaCopy& copy : batch.copies) bytes += copy.length;
     }
   }
   if (round.empty()) return;
 
-  // A call each, so that one which CUDA refuses does not fail the others.
-  std::vector<Status> started;
-  started.reserve(round.size());
-  for (Order& order : round) {
-    const bool permitted = !order.permit || order.permit->begin();
-    if (!permitted) order.permit.reset();
-    started.push_back(permitted ? stream_->copy(order.copies)
-                                : Status::Unavailable("not permitted"));
+  // Each batch gets its own call, so that one which CUDA rejects does not fail the others.
+  std::vector<Status> submitted;
+  submitted.reserve(round.size());
+  for (CopyBatch& batch : round) {
+    const bool permitted = !batch.permit || batch.permit->begin();
+    if (!permitted) batch.permit.reset();
+    submitted.push_back(permitted ? stream_->copy(batch.copies)
+                                  : Status::Unavailable("not permitted"));
   }
-  const Status ended = stream_->synchronize();
+  const Status synchronized = stream_->synchronize();
   for (std::size_t i = 0; i < round.size(); ++i) {
     if (round[i].permit) round[i].permit->end();
-    round[i].done(started[i].ok() ? ended : started[i]);
+    round[i].done(submitted[i].ok() ? synchronized : submitted[i]);
   }
   round.clear();
 
-  const Lock lock(mutex_);
-  running_.clear();
+  const MutexLock lock(mutex_);
+  running_owners_.clear();
   round_ended_.notify_all();
 }
 
-Status Gpu::read(std::uint64_t address, std::span<std::byte> into) {
+Status GpuDevice::read(std::uint64_t address, std::span<std::byte> into) {
   const std::array copy = {
       CudaCopy{reinterpret_cast<std::uint64_t>(into.data()), address, into.size()}};
-  const Lock lock(read_mutex_);
-  const Status started = read_stream_->copy(copy);
-  const Status ended = read_stream_->synchronize();
-  return started.ok() ? ended : started;
+  const MutexLock lock(read_mutex_);
+  const Status submitted = read_stream_->copy(copy);
+  const Status synchronized = read_stream_->synchronize();
+  return submitted.ok() ? synchronized : submitted;
 }
 
 }  // namespace moonquake

@@ -10,17 +10,17 @@
 namespace moonquake::os {
 namespace {
 
-enum class Role : std::uint8_t { kNone, kHelper, kDismissed };
-thread_local Role role = Role::kNone;
-thread_local Relief* helped = nullptr;
+enum class ThreadRole : std::uint8_t { kNone, kBorrowed, kReleased };
+thread_local ThreadRole thread_role = ThreadRole::kNone;
+thread_local CallerProgress* borrowed_by = nullptr;
 
-struct Stack {
+struct StackBounds {
   void* lowest = nullptr;
   std::size_t size = 0;
 };
 
-Stack stackOfThisThread() {
-  Stack stack;
+StackBounds stackOfThisThread() {
+  StackBounds stack;
   pthread_attr_t attributes;
   if (pthread_getattr_np(pthread_self(), &attributes) != 0) return stack;
   pthread_attr_getstack(&attributes, &stack.lowest, &stack.size);
@@ -28,90 +28,94 @@ Stack stackOfThisThread() {
   return stack;
 }
 
-// Handlers are written for a thread's stack. A fibre's is elsewhere, and may be tiny.
-bool hasStackToSpare() {
+// Handlers assume a thread's full stack. A fibre's stack lies elsewhere, and may be tiny.
+bool hasEnoughStack() {
   constexpr std::uintptr_t kNeeded = 1 << 20;
-  thread_local const Stack kStack = stackOfThisThread();
-  const std::uintptr_t room = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) -
-                              reinterpret_cast<std::uintptr_t>(kStack.lowest);
-  return room >= kNeeded && room <= kStack.size;
+  thread_local const StackBounds kStack = stackOfThisThread();
+  const std::uintptr_t free_bytes = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) -
+                                    reinterpret_cast<std::uintptr_t>(kStack.lowest);
+  return free_bytes >= kNeeded && free_bytes <= kStack.size;
 }
 
 }  // namespace
 
-void Relief::standByIfAsked() {
-  if (!asked()) return;
-  vacant_since_ = Clock::now();
-  if (!change(State::kAsked, State::kVacant)) return;
+void CallerProgress::parkIfRequested() {
+  if (!handoverRequested()) return;
+  idle_since_ = Clock::now();
+  if (!transition(LoopState::kHandoverRequested, LoopState::kIdle)) return;
   std::unique_lock lock(mutex_);
-  for (State state = state_; state == State::kVacant || state == State::kHelped; state = state_) {
-    if (errand_ != nullptr) {
-      (*std::exchange(errand_, nullptr))();
-      errand_done_.notify_one();
+  for (LoopState state = state_; state == LoopState::kIdle || state == LoopState::kCallerRuns;
+       state = state_) {
+    if (delegated_call_ != nullptr) {
+      (*std::exchange(delegated_call_, nullptr))();
+      delegated_call_done_.notify_one();
     }
     const Clock::time_point now = Clock::now();
-    const Clock::time_point due = (state == State::kVacant ? vacant_since_.load() : now) + kLease;
+    const Clock::time_point due =
+        (state == LoopState::kIdle ? idle_since_.load() : now) + kIdleTimeout;
     if (now < due) {
-      sent_for_.wait_until(lock, due);
+      wake_loop_thread_.wait_until(lock, due);
     } else {
-      change(State::kVacant, State::kOwn);
+      transition(LoopState::kIdle, LoopState::kLoopThreadRuns);
     }
   }
 }
 
-bool Relief::help(const std::function<bool()>& run_one,
-                  const std::function<bool()>& done) noexcept {
-  if (state_ == State::kHelped || !hasStackToSpare()) return false;
-  thread_local Spinner spinner;
+bool CallerProgress::runOnCaller(const std::function<bool()>& run_one,
+                                 const std::function<bool()>& done) noexcept {
+  if (state_ == LoopState::kCallerRuns || !hasEnoughStack()) return false;
+  thread_local SpinWaiter waiter;
   bool finished = false;
-  bool in_charge = false;
-  spinner.spin([&] {
-    in_charge = change(State::kVacant, State::kHelped);
-    if (in_charge) return true;
-    change(State::kOwn, State::kAsked);
+  bool acquired = false;
+  waiter.spin([&] {
+    acquired = transition(LoopState::kIdle, LoopState::kCallerRuns);
+    if (acquired) return true;
+    transition(LoopState::kLoopThreadRuns, LoopState::kHandoverRequested);
     finished = done();
-    return finished || state_ == State::kHelped;
+    return finished || state_ == LoopState::kCallerRuns;
   });
-  if (!in_charge) {
-    if (!finished && !change(State::kAsked, State::kOwn)) sendForOwner(State::kVacant);
+  if (!acquired) {
+    if (!finished && !transition(LoopState::kHandoverRequested, LoopState::kLoopThreadRuns))
+      wakeLoopThread(LoopState::kIdle);
     return finished;
   }
 
-  role = Role::kHelper;
-  helped = this;
+  thread_role = ThreadRole::kBorrowed;
+  borrowed_by = this;
   const auto step = [&] {
     const bool ran = run_one();
     finished = done();
     return ran || finished;
   };
-  while (spinner.spin(step) && !finished && role == Role::kHelper) continue;
-  if (finished && role == Role::kHelper) {
-    vacant_since_ = Clock::now();
-    state_ = State::kVacant;
+  while (waiter.spin(step) && !finished && thread_role == ThreadRole::kBorrowed) continue;
+  if (finished && thread_role == ThreadRole::kBorrowed) {
+    idle_since_ = Clock::now();
+    state_ = LoopState::kIdle;
   } else {
-    sendForOwner(State::kHelped);
+    wakeLoopThread(LoopState::kCallerRuns);
   }
-  role = Role::kNone;
-  helped = nullptr;
+  thread_role = ThreadRole::kNone;
+  borrowed_by = nullptr;
   return finished;
 }
 
-bool Relief::dismissHelper() {
-  if (role != Role::kNone) role = Role::kDismissed;
-  return role == Role::kDismissed;
+bool CallerProgress::releaseBorrowedThread() {
+  if (thread_role != ThreadRole::kNone) thread_role = ThreadRole::kReleased;
+  return thread_role == ThreadRole::kReleased;
 }
 
-void Relief::onOwnThread(const std::function<void()>& errand) {
-  if (helped == nullptr) return errand();
-  std::unique_lock lock(helped->mutex_);
-  helped->errand_ = &errand;
-  helped->sent_for_.notify_one();
-  helped->errand_done_.wait(lock, [] { return helped->errand_ == nullptr; });
+void CallerProgress::runOnLoopThread(const std::function<void()>& function) {
+  if (borrowed_by == nullptr) return function();
+  std::unique_lock lock(borrowed_by->mutex_);
+  borrowed_by->delegated_call_ = &function;
+  borrowed_by->wake_loop_thread_.notify_one();
+  borrowed_by->delegated_call_done_.wait(lock,
+                                         [] { return borrowed_by->delegated_call_ == nullptr; });
 }
 
-void Relief::sendForOwner(State from) {
+void CallerProgress::wakeLoopThread(LoopState from) {
   const std::lock_guard lock(mutex_);
-  if (change(from, State::kOwn)) sent_for_.notify_one();
+  if (transition(from, LoopState::kLoopThreadRuns)) wake_loop_thread_.notify_one();
 }
 
 }  // namespace moonquake::os

@@ -11,11 +11,12 @@
 namespace moonquake::os {
 namespace {
 
-class Borrowing : public testing::Test {
+class BorrowThreadTest : public testing::Test {
  protected:
-  Borrowing() { executor->start(); }
+  BorrowThreadTest() { executor->start(); }
 
-  /// Posts `work`, and offers this thread until it has run. Returns whether it ran here.
+  /// Posts `work`, and lets the executor borrow this thread until it has run. Returns whether it
+  /// ran on this thread.
   bool runsHere(const Closure& work = [] {}) {
     std::atomic<std::thread::id> ran_on;
     const auto done = [&] { return ran_on != std::thread::id(); };
@@ -28,8 +29,8 @@ class Borrowing : public testing::Test {
     return ran_on == std::this_thread::get_id();
   }
 
-  /// The loop's own thread may well be quicker, a few times.
-  bool comesToRunHere(const Closure& work = [] {}) {
+  /// Retries `runsHere`, since the loop thread may win the race a few times.
+  bool eventuallyRunsHere(const Closure& work = [] {}) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
     while (std::chrono::steady_clock::now() < deadline) {
       executor->borrowThread([] { return true; });
@@ -48,57 +49,57 @@ class Borrowing : public testing::Test {
   const std::unique_ptr<Executor> executor = env->makeExecutor("borrower");
 };
 
-TEST_F(Borrowing, WorkRunsOnTheCallerWhichMayNotBlockMeanwhile) {
+TEST_F(BorrowThreadTest, WorkRunsOnTheCallerWhichMayNotBlockMeanwhile) {
   bool may_block = true;
-  ASSERT_TRUE(comesToRunHere([&] { may_block = env->mayBlock(); }));
+  ASSERT_TRUE(eventuallyRunsHere([&] { may_block = env->mayBlock(); }));
   EXPECT_FALSE(may_block);
   EXPECT_TRUE(env->mayBlock());
 }
 
-TEST_F(Borrowing, TheLoopGoesOnByItselfWhenTheCallerNeverReturns) {
-  ASSERT_TRUE(comesToRunHere());
+TEST_F(BorrowThreadTest, TheLoopGoesOnByItselfWhenTheCallerNeverReturns) {
+  ASSERT_TRUE(eventuallyRunsHere());
   EXPECT_NE(threadOfNextClosure(), std::this_thread::get_id());
 }
 
-TEST_F(Borrowing, TheThreadIsGivenBackWhenThereIsNoWork) {
-  ASSERT_TRUE(comesToRunHere());
+TEST_F(BorrowThreadTest, TheThreadIsGivenBackWhenThereIsNoWork) {
+  ASSERT_TRUE(eventuallyRunsHere());
   EXPECT_FALSE(executor->borrowThread([] { return false; }));
 }
 
-TEST_F(Borrowing, ADismissedHelperRunsNoMore) {
+TEST_F(BorrowThreadTest, AReleasedThreadRunsNoMoreHandlers) {
   std::atomic<std::thread::id> next;
-  std::atomic<bool> dismissed{false};
+  std::atomic<bool> released{false};
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
-  while (!dismissed && std::chrono::steady_clock::now() < deadline) {
-    ASSERT_TRUE(comesToRunHere());
+  while (!released && std::chrono::steady_clock::now() < deadline) {
+    ASSERT_TRUE(eventuallyRunsHere());
     next = std::thread::id();
     executor->post([&] {
-      dismissed = Relief::dismissHelper();
+      released = CallerProgress::releaseBorrowedThread();
       executor->post([&] { next = std::this_thread::get_id(); });
     });
     const auto done = [&] { return next != std::thread::id(); };
     executor->borrowThread(done);
     while (!done()) std::this_thread::yield();
   }
-  EXPECT_TRUE(dismissed);
+  EXPECT_TRUE(released);
   EXPECT_NE(next, std::this_thread::get_id());
 }
 
-TEST_F(Borrowing, AnErrandRunsOnTheLoopsOwnThreadWhoeverRunsTheLoop) {
-  const std::thread::id own = threadOfNextClosure();
-  ASSERT_TRUE(comesToRunHere([own] {
+TEST_F(BorrowThreadTest, ADelegatedCallRunsOnTheLoopThreadWhoeverRunsTheLoop) {
+  const std::thread::id loop_thread = threadOfNextClosure();
+  ASSERT_TRUE(eventuallyRunsHere([loop_thread] {
     std::thread::id ran_on;
-    Relief::onOwnThread([&ran_on] { ran_on = std::this_thread::get_id(); });
-    EXPECT_EQ(ran_on, own);
+    CallerProgress::runOnLoopThread([&ran_on] { ran_on = std::this_thread::get_id(); });
+    EXPECT_EQ(ran_on, loop_thread);
   }));
 }
 
-TEST_F(Borrowing, AThreadWithASmallStackIsDeclined) {
+TEST_F(BorrowThreadTest, AThreadWithASmallStackIsDeclined) {
   const auto offer = [](void* offered_to) -> void* {
     const bool taken = static_cast<Executor*>(offered_to)->borrowThread([] { return true; });
     return taken ? offered_to : nullptr;
   };
-  // A sanitizer enlarges any stack that it allocates itself.
+  // The test supplies the stack, since a sanitizer enlarges any that it allocates itself.
   std::vector<std::byte> stack(1 << 20);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -112,8 +113,8 @@ TEST_F(Borrowing, AThreadWithASmallStackIsDeclined) {
   EXPECT_NE(offer(executor.get()), nullptr);
 }
 
-TEST_F(Borrowing, WorkStillRunsOnePieceAtATime) {
-  ASSERT_TRUE(comesToRunHere());
+TEST_F(BorrowThreadTest, WorkStillRunsOnePieceAtATime) {
+  ASSERT_TRUE(eventuallyRunsHere());
   bool in_closure = false;
   int overlaps = 0;
   std::unique_ptr<Timer> timer;
@@ -135,27 +136,27 @@ TEST_F(Borrowing, WorkStillRunsOnePieceAtATime) {
   EXPECT_EQ(overlaps, 0);
 }
 
-TEST(BorrowingEarly, NothingRunsBeforeTheStart) {
+TEST(BorrowThreadBeforeStart, NothingRunsBeforeTheStart) {
   bool ran = false;
   const auto executor = Env::system()->makeExecutor("unstarted");
   executor->post([&ran] { ran = true; });
   EXPECT_FALSE(executor->borrowThread([&ran] { return ran; }));
 }
 
-TEST(WaitStreak, APauseOrACutBeginsItAgain) {
-  WaitStreak streak;
-  const auto grow = [&streak] {
+TEST(WaitStreak, APauseOrAResetRestartsTheCount) {
+  BackToBackWaitCounter counter;
+  const auto grow = [&counter] {
     int waits = 0;
-    for (; waits < 1'000'000 && !streak.begin(); ++waits) streak.end();
-    streak.end();
+    for (; waits < 1'000'000 && !counter.begin(); ++waits) counter.end();
+    counter.end();
     return waits;
   };
   EXPECT_GT(grow(), 1);
-  streak.cut();
-  EXPECT_FALSE(streak.begin());
+  counter.reset();
+  EXPECT_FALSE(counter.begin());
   EXPECT_LT(grow(), 1'000'000);
   std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  EXPECT_FALSE(streak.begin());
+  EXPECT_FALSE(counter.begin());
 }
 
 }  // namespace

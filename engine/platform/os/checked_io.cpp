@@ -17,7 +17,7 @@
 // is then interrupted outside the sequence, the kernel clears that field, and the sequence's first
 // instruction sees it. If it is interrupted inside, the kernel resumes it at the abort label.
 extern "C" {
-/// Returns how many bytes are left.
+/// Returns how many bytes remain to be copied.
 std::size_t moonquakeCheckedCopy(void* to, const void* from, const volatile void* rseq_cs,
                                  std::size_t length);
 /// Returns the system call's result, or -ECANCELED if it was not made.
@@ -98,7 +98,7 @@ std::optional<ssize_t> checkThenReceive(int fd, msghdr* message,
 
 }  // namespace
 
-bool copyNoticesStops() { return restartableCpu() >= 0; }
+bool copyDetectsPreemption() { return restartableCpu() >= 0; }
 
 #ifdef MOONQUAKE_CHECKED_IO_RSEQ
 
@@ -109,15 +109,15 @@ volatile rseq& threadRseq() {
                                            __rseq_offset);
 }
 
-/// Holds the thread's `rseq_cs`, which must not be left pointing into a library that may be
-/// unloaded.
-class SequenceScope {
+/// Sets the thread's `rseq_cs`, and clears it on exit, since it must not be left pointing into a
+/// library that may be unloaded.
+class RseqScope {
  public:
-  explicit SequenceScope(const char* descriptor) : descriptor_(descriptor) {}
-  ~SequenceScope() { area_.rseq_cs = 0; }
+  explicit RseqScope(const char* descriptor) : descriptor_(descriptor) {}
+  ~RseqScope() { area_.rseq_cs = 0; }
 
-  SequenceScope(const SequenceScope&) = delete;
-  SequenceScope& operator=(const SequenceScope&) = delete;
+  RseqScope(const RseqScope&) = delete;
+  RseqScope& operator=(const RseqScope&) = delete;
 
   bool check(const std::function<bool()>& allowed) {
     area_.rseq_cs = reinterpret_cast<std::uintptr_t>(descriptor_);
@@ -137,15 +137,15 @@ const void* libraryDefining(const char* symbol) {
 
 }  // namespace
 
-bool receiveNoticesStops() {
+bool receiveDetectsPreemption() {
   static const bool kFromLibc =
       libraryDefining("recvmsg") == libraryDefining("gnu_get_libc_version");
-  return kFromLibc && copyNoticesStops();
+  return kFromLibc && copyDetectsPreemption();
 }
 
 bool copyIf(std::span<const MemoryCopy> copies, const std::function<bool()>& allowed) {
-  if (!copyNoticesStops()) return checkThenCopy(copies, allowed);
-  SequenceScope scope(kMoonquakeCheckedCopySequence);
+  if (!copyDetectsPreemption()) return checkThenCopy(copies, allowed);
+  RseqScope scope(kMoonquakeCheckedCopySequence);
   if (!scope.check(allowed)) return false;
   for (const MemoryCopy& copy : copies) {
     for (std::size_t left = copy.length; left > 0;) {
@@ -158,8 +158,8 @@ bool copyIf(std::span<const MemoryCopy> copies, const std::function<bool()>& all
 }
 
 std::optional<ssize_t> receiveIf(int fd, msghdr* message, const std::function<bool()>& allowed) {
-  if (!receiveNoticesStops()) return checkThenReceive(fd, message, allowed);
-  SequenceScope scope(kMoonquakeCheckedReceiveSequence);
+  if (!receiveDetectsPreemption()) return checkThenReceive(fd, message, allowed);
+  RseqScope scope(kMoonquakeCheckedReceiveSequence);
   long result = -ECANCELED;
   while (result == -ECANCELED) {
     if (!scope.check(allowed)) return std::nullopt;
@@ -172,7 +172,7 @@ std::optional<ssize_t> receiveIf(int fd, msghdr* message, const std::function<bo
 
 #else
 
-bool receiveNoticesStops() { return false; }
+bool receiveDetectsPreemption() { return false; }
 
 bool copyIf(std::span<const MemoryCopy> copies, const std::function<bool()>& allowed) {
   return checkThenCopy(copies, allowed);

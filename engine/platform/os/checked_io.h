@@ -1,10 +1,11 @@
-// Writes to memory that follow a check with no stop in between. A thread can be stopped for any
-// time after it has read a clock, so a plain check of a deadline proves nothing about the next
-// instruction. These use Linux's restartable sequences: if the thread is preempted or stopped once
-// `allowed` has been called, the write does not go on until `allowed` has been called again.
+// Memory writes that follow a check with no preemption in between. A thread can be descheduled for
+// any length of time after it reads a clock, so a plain deadline check proves nothing about the
+// next instruction. These functions use Linux's restartable sequences (rseq): if the thread is
+// preempted or stopped after `allowed` was called, the write does not continue until `allowed` has
+// been called again.
 //
-// `allowed` should make no system call, since the kernel may overlook a stop at the end of one.
-// Without restartable sequences, it is called once. Thread-safe.
+// `allowed` should make no system call, since the kernel may miss a stop at the end of one. Without
+// restartable sequences, it is called only once. Thread-safe.
 #pragma once
 
 #include <sys/socket.h>
@@ -22,15 +23,18 @@ struct MemoryCopy {
   std::size_t length = 0;
 };
 
-/// Makes the copies in order. False if `allowed` refused, perhaps after some bytes were copied.
+/// Makes the copies in order. Returns false if `allowed` did, possibly after some bytes were
+/// copied.
 bool copyIf(std::span<const MemoryCopy> copies, const std::function<bool()>& allowed);
 
-/// `recvmsg` on a socket that does not block, with its result and errno. None if `allowed` refused.
+/// Calls `recvmsg` on a non-blocking socket, and passes on its result and errno. Returns nothing if
+/// `allowed` returned false.
 std::optional<ssize_t> receiveIf(int fd, msghdr* message, const std::function<bool()>& allowed);
 
-/// Whether each of those notices a stop. Both need x86-64 and glibc 2.35. `receiveIf` also needs
-/// that no library, such as a sanitizer or a user-space TCP stack, has replaced `recvmsg`.
-bool copyNoticesStops();
-bool receiveNoticesStops();
+/// Whether `copyIf` and `receiveIf` can detect preemption. Both need x86-64 and glibc 2.35.
+/// `receiveIf` also needs libc's own `recvmsg`, which a sanitizer or a user-space TCP stack may
+/// have replaced.
+bool copyDetectsPreemption();
+bool receiveDetectsPreemption();
 
 }  // namespace moonquake::os

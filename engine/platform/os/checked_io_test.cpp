@@ -14,20 +14,20 @@
 namespace moonquake::os {
 namespace {
 
-/// A process whose check passes, and which is stopped before it can act on that. Meanwhile the
-/// check's answer changes.
-class CheckedIo : public testing::Test {
+/// Runs a process whose check passes, and stops it before it can act on the result. While it is
+/// stopped, the check's result changes.
+class CheckedIoTest : public testing::Test {
  protected:
-  struct Flags {
+  struct SharedFlags {
     std::atomic<bool> checked = false;
     std::atomic<bool> expired = false;
   };
 
-  CheckedIo() {
-    flags = new (mmap(nullptr, sizeof(Flags), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
-                      -1, 0)) Flags;
+  CheckedIoTest() {
+    flags = new (mmap(nullptr, sizeof(SharedFlags), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS, -1, 0)) SharedFlags;
   }
-  ~CheckedIo() override { munmap(flags, sizeof(Flags)); }
+  ~CheckedIoTest() override { munmap(flags, sizeof(SharedFlags)); }
 
   static bool allowed() {
     if (flags->expired) return false;
@@ -37,25 +37,25 @@ class CheckedIo : public testing::Test {
     return true;
   }
 
-  static std::string runAcrossAStop(test::Child<int>::Order order) {
-    test::Child<int> child;
-    child.begin(order);
+  static std::string runAcrossAStop(test::ForkedProcess<int>::Command command) {
+    test::ForkedProcess<int> child;
+    child.begin(command);
     EXPECT_TRUE(test::eventually([] { return flags->checked.load(); }));
     child.freeze();
     flags->expired = true;
     child.thaw();
-    return child.answer();
+    return child.awaitResult();
   }
 
-  static inline Flags* flags = nullptr;
+  static inline SharedFlags* flags = nullptr;
 };
 
-/// What a receive leaves in a buffer of four dots, from a socket that holds `sent`.
+/// Receives into a buffer of four dots from a socket that holds `sent`, and returns the buffer.
 std::string receiveInto(std::string_view sent, const std::function<bool()>& allowed) {
   std::array<int, 2> ends{};
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data());
-  const Descriptor reader(ends[0]);
-  const Descriptor writer(ends[1]);
+  const FileDescriptor reader(ends[0]);
+  const FileDescriptor writer(ends[1]);
   send(writer.fd(), sent.data(), sent.size(), 0);
   std::string text = "....";
   iovec part{text.data(), text.size()};
@@ -65,17 +65,17 @@ std::string receiveInto(std::string_view sent, const std::function<bool()>& allo
   return text + (*result < 0 && errno == EAGAIN ? " would block" : "");
 }
 
-/// What a copy leaves in a buffer of four dots.
+/// Copies into a buffer of four dots, and returns the buffer.
 std::string copyInto(const std::function<bool()>& allowed) {
   std::string text = "....";
   auto* to = reinterpret_cast<std::byte*>(text.data());
   const auto* from = reinterpret_cast<const std::byte*>("data");
   const std::array copies = {MemoryCopy{to, from, 1}, MemoryCopy{to + 1, from + 1, 3}};
-  const bool made = copyIf(copies, allowed);
-  return made ? text : text + " refused";
+  const bool copied = copyIf(copies, allowed);
+  return copied ? text : text + " refused";
 }
 
-TEST_F(CheckedIo, WritesOnlyIfAllowed) {
+TEST_F(CheckedIoTest, WritesOnlyIfAllowed) {
   EXPECT_EQ(copyInto([] { return true; }), "data");
   EXPECT_EQ(copyInto([] { return false; }), ".... refused");
   EXPECT_EQ(receiveInto("data", [] { return true; }), "data");
@@ -83,14 +83,15 @@ TEST_F(CheckedIo, WritesOnlyIfAllowed) {
   EXPECT_EQ(receiveInto("data", [] { return false; }), ".... refused");
 }
 
-TEST_F(CheckedIo, CopyChecksAgainAfterAStop) {
-  if (!copyNoticesStops()) GTEST_SKIP() << "needs restartable sequences";
+TEST_F(CheckedIoTest, CopyChecksAgainAfterAStop) {
+  if (!copyDetectsPreemption()) GTEST_SKIP() << "needs restartable sequences";
   EXPECT_EQ(runAcrossAStop([](int&, const std::string&) { return copyInto(allowed); }),
             ".... refused");
 }
 
-TEST_F(CheckedIo, ReceiveChecksAgainAfterAStop) {
-  if (!receiveNoticesStops()) GTEST_SKIP() << "needs restartable sequences, and libc's recvmsg";
+TEST_F(CheckedIoTest, ReceiveChecksAgainAfterAStop) {
+  if (!receiveDetectsPreemption())
+    GTEST_SKIP() << "needs restartable sequences, and libc's recvmsg";
   EXPECT_EQ(runAcrossAStop([](int&, const std::string&) { return receiveInto("data", allowed); }),
             ".... refused");
 }

@@ -17,12 +17,12 @@ namespace {
 /// each descriptor either marked or closed.
 struct CloseOnForkTable {
   std::mutex mutex;
-  std::vector<bool> marked;  ///< By descriptor.
+  std::vector<bool> marked;  ///< Indexed by descriptor.
 
   void replaceAll() {
     for (int fd = 0; std::cmp_less(fd, marked.size()); ++fd) {
       if (!marked[fd]) continue;
-      const Descriptor placeholder(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+      const FileDescriptor placeholder(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
       if (!placeholder || dup3(placeholder.fd(), fd, O_CLOEXEC) < 0) ::close(fd);
       // A daemon may close every descriptor, reuse the numbers and fork again.
       marked[fd] = false;
@@ -30,10 +30,10 @@ struct CloseOnForkTable {
   }
 };
 
-/// Never destroyed, since an engine's threads may still run while the program exits.
+/// The table is never destroyed, since an engine's threads may still run while the program exits.
 CloseOnForkTable& closeOnForkTable() {
   static auto& table = *new CloseOnForkTable;
-  [[maybe_unused]] static const int kWatching =
+  [[maybe_unused]] static const int kForkHandlers =
       pthread_atfork([] { table.mutex.lock(); }, [] { table.mutex.unlock(); },
                      [] {
                        table.replaceAll();

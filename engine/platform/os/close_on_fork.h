@@ -1,5 +1,5 @@
 // Descriptors that a forked child does not keep, as with the FD_CLOFORK that Linux lacks. A child's
-// copy of a socket would hold its dead parent's port, and hide the death from peers.
+// copy of a socket would keep its dead parent's port in use, and hide the parent's exit from peers.
 #pragma once
 
 #include <functional>
@@ -7,13 +7,14 @@
 
 namespace moonquake::os {
 
-/// Owns a file descriptor. False if it has none. In a child of `fork`, the number stands for a
-/// placeholder, so that an inherited object cannot close a file that the child has opened.
+/// Owns a file descriptor, and converts to false if it has none. In a forked child the number
+/// refers to a placeholder, so that an inherited object cannot close a file that the child has
+/// opened.
 class CloseOnForkDescriptor {
  public:
   CloseOnForkDescriptor() = default;
-  /// `open` gives a descriptor, or -1 and an errno, which is kept. It must not block, as `fork`
-  /// waits for it.
+  /// `open` returns a descriptor, or -1 with errno set, which is preserved. It must not block,
+  /// since `fork` waits for it.
   explicit CloseOnForkDescriptor(const std::function<int()>& open);
   CloseOnForkDescriptor(CloseOnForkDescriptor&& other) noexcept
       : fd_(std::exchange(other.fd_, -1)) {}

@@ -16,7 +16,6 @@
 #include <utility>
 
 #include "engine/platform/os/caller_progress.h"
-#include "engine/platform/os/socket_listener.h"
 #include "engine/platform/os/socket_stream.h"
 #include "engine/platform/os/spin_waiter.h"
 #include "engine/util/mutex.h"
@@ -28,57 +27,60 @@ thread_local bool on_loop_thread = false;
 
 // Asio delivers a completion that is already queued even if its object is then cancelled or
 // destroyed. So each object keeps its handler in a shared state, to which completions hold only a
-// weak pointer. Locked, that also keeps the handler alive while it destroys its own object.
+// weak pointer. Locking that pointer also keeps the handler alive while it destroys its own object.
 
 class AsioTimer final : public Timer {
  public:
   AsioTimer(asio::io_context& io, Closure handler)
-      : timer_(io), state_(std::make_shared<State>(State{std::move(handler)})) {}
+      : timer_(io), state_(std::make_shared<HandlerState>(HandlerState{std::move(handler)})) {}
 
   void arm(TimePoint when) override {
     timer_.expires_at(when);
-    timer_.async_wait([weak = std::weak_ptr(state_), arming = ++state_->arming](asio::error_code) {
-      if (const auto state = weak.lock(); state && state->arming == arming) state->handler();
-    });
+    timer_.async_wait(
+        [weak = std::weak_ptr(state_), generation = ++state_->generation](asio::error_code) {
+          if (const auto state = weak.lock(); state && state->generation == generation)
+            state->handler();
+        });
   }
 
   void cancel() override {
-    ++state_->arming;
+    ++state_->generation;
     timer_.cancel();
   }
 
  private:
-  struct State {
+  struct HandlerState {
     Closure handler;
-    std::uint64_t arming = 0;
+    std::uint64_t generation = 0;
   };
 
   asio::steady_timer timer_;
-  std::shared_ptr<State> state_;
+  std::shared_ptr<HandlerState> state_;
 };
 
-// Asio's epoll set is edge-triggered, and forgets an edge that finds no wait. But it registers the
-// descriptor anew for each first wait, at which the kernel reports its present state.
-class AsioReadiness final : public Readiness {
+// Asio's epoll set is edge-triggered, and drops an edge that arrives while nothing waits. But Asio
+// registers the descriptor again for each first wait, and the kernel then reports its current
+// state.
+class AsioReadinessWatch final : public ReadinessWatch {
  public:
-  using Descriptor = asio::posix::stream_descriptor;
+  using AsioDescriptor = asio::posix::stream_descriptor;
 
-  AsioReadiness(Descriptor descriptor, Closure handler)
+  AsioReadinessWatch(AsioDescriptor descriptor, Closure handler)
       : descriptor_(std::move(descriptor)),
-        state_(std::make_shared<State>(State{std::move(handler)})) {}
-  ~AsioReadiness() override { descriptor_.release(); }
+        state_(std::make_shared<HandlerState>(HandlerState{std::move(handler)})) {}
+  ~AsioReadinessWatch() override { descriptor_.release(); }
 
-  void awaitReadable() override { await(Descriptor::wait_read, &State::awaits_read); }
-  void awaitWritable() override { await(Descriptor::wait_write, &State::awaits_write); }
+  void awaitReadable() override { await(AsioDescriptor::wait_read, &HandlerState::awaits_read); }
+  void awaitWritable() override { await(AsioDescriptor::wait_write, &HandlerState::awaits_write); }
 
  private:
-  struct State {
+  struct HandlerState {
     Closure handler;
     bool awaits_read = false;
     bool awaits_write = false;
   };
 
-  void await(Descriptor::wait_type type, bool State::* awaits) {
+  void await(AsioDescriptor::wait_type type, bool HandlerState::* awaits) {
     if (std::exchange(*state_.*awaits, true)) return;
     descriptor_.async_wait(type, [weak = std::weak_ptr(state_), awaits](asio::error_code) {
       const auto state = weak.lock();
@@ -88,15 +90,15 @@ class AsioReadiness final : public Readiness {
     });
   }
 
-  Descriptor descriptor_;
-  std::shared_ptr<State> state_;
+  AsioDescriptor descriptor_;
+  std::shared_ptr<HandlerState> state_;
 };
 
-class AsioLookup final : public Watch {
+class AsioHostLookup final : public Watch {
  public:
   using Resolver = asio::ip::tcp::resolver;
 
-  AsioLookup(asio::io_context& io, const Address& address, EventLoop::ResolveHandler on_done)
+  AsioHostLookup(asio::io_context& io, const Address& address, EventLoop::ResolveHandler on_done)
       : resolver_(io), handler_(std::make_shared<EventLoop::ResolveHandler>(std::move(on_done))) {
     resolver_.async_resolve(
         address.host, std::to_string(address.port), Resolver::numeric_service,
@@ -119,7 +121,7 @@ class ReadableWatch final : public Watch {
  public:
   static std::unique_ptr<Watch> create(EventLoop& loop, int fd, Closure handler) {
     auto watch = std::make_unique<ReadableWatch>();
-    watch->readiness_ = loop.track(fd, [&self = *watch, fd, handler = std::move(handler)] {
+    watch->readiness_ = loop.watchReadiness(fd, [&self = *watch, fd, handler = std::move(handler)] {
       if (!hungUp(fd)) self.readiness_->awaitReadable();
       handler();
     });
@@ -129,46 +131,49 @@ class ReadableWatch final : public Watch {
   }
 
  private:
-  // Such a descriptor, as an unplugged RDMA device's, is ready for ever and would spin the loop.
+  // A descriptor that has hung up, such as an unplugged RDMA device's, is always ready and would
+  // spin the loop.
   static bool hungUp(int fd) {
     pollfd query{.fd = fd, .events = POLLRDHUP};
     return ::poll(&query, 1, 0) > 0;
   }
 
-  std::unique_ptr<Readiness> readiness_;
+  std::unique_ptr<ReadinessWatch> readiness_;
 };
 
-class AsioLoop final : public EventLoop {
+class AsioEventLoop final : public EventLoop {
  public:
-  AsioLoop(Env& env, std::string_view name) : env_(env), name_(name.substr(0, kLongestName)) {}
-  ~AsioLoop() override { stop(); }
+  AsioEventLoop(Env& env, std::string_view name)
+      : env_(env), name_(name.substr(0, kMaxThreadNameLength)) {}
+  ~AsioEventLoop() override { stop(); }
 
   void start() override {
-    const Lock thread_lock(thread_mutex_);
-    const Lock lock(mutex_);
-    if (state_ != State::kNew) return;
+    const MutexLock thread_lock(thread_mutex_);
+    const MutexLock lock(mutex_);
+    if (state_ != RunState::kNew) return;
     thread_ = std::thread([this] {
       pthread_setname_np(pthread_self(), name_.c_str());
       on_loop_thread = true;
       const auto keep_running = asio::make_work_guard(io_);
-      for (Spinner spinner; !io_.stopped(); relief_.standByIfAsked()) {
-        spinner.wait([this] { return relief_.asked() || io_.poll_one() > 0; },
-                     [this] { io_.run_one(); });
+      for (SpinWaiter waiter; !io_.stopped(); caller_progress_.parkIfRequested()) {
+        waiter.wait([this] { return caller_progress_.handoverRequested() || io_.poll_one() > 0; },
+                    [this] { io_.run_one(); });
       }
     });
-    state_ = State::kRunning;
+    state_ = RunState::kRunning;
   }
 
   void stop() override {
-    std::vector<Closure> never_run;  // Destroyed under no lock, since that may post.
-    const Lock thread_lock(thread_mutex_);
+    // These are destroyed outside the locks, since a destructor may post.
+    std::vector<Closure> never_run;
+    const MutexLock thread_lock(thread_mutex_);
     {
-      const Lock lock(mutex_);
-      if (state_ == State::kRunning) {
-        state_ = State::kStopping;
+      const MutexLock lock(mutex_);
+      if (state_ == RunState::kRunning) {
+        state_ = RunState::kStopping;
         scheduleBatch();
       } else {
-        state_ = State::kStopped;
+        state_ = RunState::kStopped;
         never_run.swap(posted_);
       }
     }
@@ -176,15 +181,15 @@ class AsioLoop final : public EventLoop {
   }
 
   void post(Closure closure) override {
-    const Lock lock(mutex_);
-    if (state_ == State::kStopped) return;
+    const MutexLock lock(mutex_);
+    if (state_ == RunState::kStopped) return;
     posted_.push_back(std::move(closure));
     scheduleBatch();
   }
 
   bool borrowThread(const std::function<bool()>& done) override {
     on_loop_thread = true;
-    const bool finished = relief_.help([this] { return io_.poll_one() > 0; }, done);
+    const bool finished = caller_progress_.runOnCaller([this] { return io_.poll_one() > 0; }, done);
     on_loop_thread = false;
     return finished;
   }
@@ -195,11 +200,11 @@ class AsioLoop final : public EventLoop {
 
   Status listen(const Address& address, Purpose /*purpose*/, AcceptHandler on_accept,
                 std::unique_ptr<Listener>& listener) override {
-    // The answer is due at once, so the look-up cannot move to another thread. A running loop at
-    // least never waits for a name at which it has listened before.
-    std::vector<SocketAddress>& known = listened_at_[address.host];
-    if (known.empty() || !onLoopThread()) known = lookUpToListen(address.host);
-    return listenOn(*this, env_, address, known, std::move(on_accept), listener);
+    // This call is synchronous, so the DNS lookup cannot move to another thread. The cache at least
+    // keeps a running loop from blocking on a name at which it has listened before.
+    std::vector<SocketAddress>& cached = listen_address_cache_[address.host];
+    if (cached.empty() || !onLoopThread()) cached = resolveForListen(address.host);
+    return listenOn(*this, env_, address, cached, std::move(on_accept), listener);
   }
 
   std::unique_ptr<Stream> connect(const Address& address, Purpose purpose) override {
@@ -210,18 +215,18 @@ class AsioLoop final : public EventLoop {
     return ReadableWatch::create(*this, fd, std::move(handler));
   }
 
-  std::unique_ptr<Readiness> track(int fd, Closure on_ready) override {
-    AsioReadiness::Descriptor descriptor(io_);
+  std::unique_ptr<ReadinessWatch> watchReadiness(int fd, Closure on_ready) override {
+    AsioReadinessWatch::AsioDescriptor descriptor(io_);
     asio::error_code error;
     if (descriptor.assign(fd, error)) {
       errno = error.value();
       return nullptr;
     }
-    return std::make_unique<AsioReadiness>(std::move(descriptor), std::move(on_ready));
+    return std::make_unique<AsioReadinessWatch>(std::move(descriptor), std::move(on_ready));
   }
 
   std::unique_ptr<Watch> resolve(const Address& address, ResolveHandler on_done) override {
-    return std::make_unique<AsioLookup>(io_, address, std::move(on_done));
+    return std::make_unique<AsioHostLookup>(io_, address, std::move(on_done));
   }
 
   std::unique_ptr<Watch> lookUpHost(const std::string& host, HostHandler on_done) override {
@@ -233,42 +238,42 @@ class AsioLoop final : public EventLoop {
   }
 
  private:
-  enum class State : std::uint8_t { kNew, kRunning, kStopping, kStopped };
-  static constexpr std::size_t kLongestName = 15;
+  enum class RunState : std::uint8_t { kNew, kRunning, kStopping, kStopped };
+  static constexpr std::size_t kMaxThreadNameLength = 15;
 
   void scheduleBatch() REQUIRES(mutex_) {
     if (!std::exchange(batch_scheduled_, true)) asio::post(io_, [this] { runBatch(); });
   }
 
-  // What a batch posts waits for the next, so that timers and sockets get their turn in between.
+  // Closures that a batch posts wait for the next batch, so that timers and sockets run in between.
   void runBatch() {
     {
-      const Lock lock(mutex_);
+      const MutexLock lock(mutex_);
       batch_.swap(posted_);
     }
     for (Closure& closure : batch_) std::exchange(closure, nullptr)();
     batch_.clear();
 
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     batch_scheduled_ = false;
     if (!posted_.empty()) return scheduleBatch();
-    if (state_ != State::kStopping) return;
-    state_ = State::kStopped;
+    if (state_ != RunState::kStopping) return;
+    state_ = RunState::kStopped;
     io_.stop();
   }
 
   Env& env_;
   const std::string name_;
   asio::io_context io_{1};
-  Relief relief_;
+  CallerProgress caller_progress_;
   std::vector<Closure> batch_;
-  std::map<std::string, std::vector<SocketAddress>> listened_at_;
+  std::map<std::string, std::vector<SocketAddress>> listen_address_cache_;
 
-  Mutex thread_mutex_;  ///< Taken before `mutex_`, and never by the loop.
+  Mutex thread_mutex_;  ///< It is taken before `mutex_`, and never by the loop.
   std::thread thread_ GUARDED_BY(thread_mutex_);
 
   Mutex mutex_;
-  State state_ GUARDED_BY(mutex_) = State::kNew;
+  RunState state_ GUARDED_BY(mutex_) = RunState::kNew;
   std::vector<Closure> posted_ GUARDED_BY(mutex_);
   bool batch_scheduled_ GUARDED_BY(mutex_) = false;
 };
@@ -276,7 +281,7 @@ class AsioLoop final : public EventLoop {
 }  // namespace
 
 std::unique_ptr<EventLoop> EventLoop::create(Env& env, std::string_view name) {
-  return std::make_unique<AsioLoop>(env, name);
+  return std::make_unique<AsioEventLoop>(env, name);
 }
 
 bool EventLoop::onLoopThread() { return on_loop_thread; }

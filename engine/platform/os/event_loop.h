@@ -1,5 +1,6 @@
-// The real executor, with what sockets need from it. Asio is behind this header, in one file,
-// because every file that includes it takes several times as long to compile.
+// The real Executor, with the extra methods that sockets need. Asio is confined to the one source
+// file behind this header, because every file that includes it takes several times as long to
+// compile.
 #pragma once
 
 #include <moonquake/env.h>
@@ -13,12 +14,12 @@
 
 namespace moonquake::os {
 
-/// Tells when a descriptor is ready. Destroy it before closing the descriptor.
-class Readiness {
+/// Reports when a descriptor is ready. Destroy it before closing the descriptor.
+class ReadinessWatch {
  public:
-  virtual ~Readiness() = default;
-  /// Each runs the handler once, when the descriptor is ready in that way (it may be already) or
-  /// has failed. Asking again before that changes nothing.
+  virtual ~ReadinessWatch() = default;
+  /// Each runs the handler once, when the descriptor is ready in that direction (it may be already)
+  /// or has an error. A second call before then has no effect.
   virtual void awaitReadable() = 0;
   virtual void awaitWritable() = 0;
 };
@@ -26,19 +27,19 @@ class Readiness {
 /// Its objects and handlers follow the rules at the top of env.h.
 class EventLoop : public Executor {
  public:
-  /// With no addresses, the name is unknown.
+  /// An empty list means that the name did not resolve.
   using ResolveHandler = std::function<void(std::vector<SocketAddress>)>;
 
-  /// Its thread takes `name`, as far as the kernel has room.
+  /// The loop's thread is given `name`, truncated to the kernel's limit.
   static std::unique_ptr<EventLoop> create(Env& env, std::string_view name);
   /// Whether the caller runs on any event loop.
   static bool onLoopThread();
 
-  /// Null, with errno set, if the kernel will not watch `fd`.
-  virtual std::unique_ptr<Readiness> track(int fd, Closure on_ready) = 0;
+  /// Returns null, with errno set, if the kernel cannot watch `fd`.
+  virtual std::unique_ptr<ReadinessWatch> watchReadiness(int fd, Closure on_ready) = 0;
 
-  /// Asks the system's resolver, on another thread. Nothing can interrupt it there, so the loop's
-  /// destructor waits for a look-up that has begun.
+  /// Calls the system's resolver on another thread. That call cannot be interrupted, so the loop's
+  /// destructor waits for a lookup that has begun.
   virtual std::unique_ptr<Watch> resolve(const Address& address, ResolveHandler on_done) = 0;
 };
 

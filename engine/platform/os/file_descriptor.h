@@ -6,16 +6,16 @@
 
 namespace moonquake::os {
 
-/// Owns a file descriptor. False if it has none.
-class Descriptor {
+/// Owns a file descriptor, and converts to false if it has none.
+class FileDescriptor {
  public:
-  explicit Descriptor(int fd = -1) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor& operator=(Descriptor other) noexcept {
+  explicit FileDescriptor(int fd = -1) : fd_(fd) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  FileDescriptor& operator=(FileDescriptor other) noexcept {
     std::swap(fd_, other.fd_);
     return *this;
   }
-  ~Descriptor() {
+  ~FileDescriptor() {
     if (fd_ >= 0) ::close(fd_);
   }
 

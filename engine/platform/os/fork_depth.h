@@ -6,10 +6,10 @@
 
 namespace moonquake {
 
-/// How many forks lie between this process and the one that first called this.
+/// The number of forks between this process and the ancestor that first called this function.
 std::uint32_t forkDepth();
 
-/// Whether an engine that was made at `depth` may be used here.
+/// Fails if an engine that was created at `depth` belongs to a parent process.
 inline Status checkForkDepth(std::uint32_t depth) {
   if (forkDepth() == depth) return {};
   return Status::Unavailable(

@@ -11,9 +11,9 @@
 namespace moonquake {
 namespace {
 
-class LinkWatch final : public Watch {
+class NetlinkLinkWatch final : public Watch {
  public:
-  explicit LinkWatch(Closure handler) : handler_(std::move(handler)) {}
+  explicit NetlinkLinkWatch(Closure handler) : handler_(std::move(handler)) {}
 
   bool start(Executor& executor) {
     nl_sock* socket = socket_.get();
@@ -33,13 +33,13 @@ class LinkWatch final : public Watch {
   static int onMessage(nl_msg* message, void* self) {
     nlmsghdr* header = nlmsg_hdr(message);
     if (nlmsg_valid_hdr(header, sizeof(ifinfomsg)) != 0) {
-      static_cast<LinkWatch*>(self)->note(header->nlmsg_type,
-                                          *static_cast<const ifinfomsg*>(nlmsg_data(header)));
+      static_cast<NetlinkLinkWatch*>(self)->recordLinkState(
+          header->nlmsg_type, *static_cast<const ifinfomsg*>(nlmsg_data(header)));
     }
     return NL_OK;
   }
 
-  void note(int type, const ifinfomsg& link) {
+  void recordLinkState(int type, const ifinfomsg& link) {
     const bool running = type == RTM_NEWLINK && (link.ifi_flags & IFF_RUNNING) != 0;
     const auto [known, is_new] = running_.try_emplace(link.ifi_index, running);
     changed_ |= std::exchange(known->second, running) != running || is_new;
@@ -49,19 +49,19 @@ class LinkWatch final : public Watch {
   void read() {
     for (int result = 0; result >= 0 || result == -NLE_NOMEM;) {
       result = nl_recvmsgs_default(socket_.get());
-      // The kernel has dropped messages, so what we know of each link may be wrong.
+      // The kernel has dropped messages, so the recorded state of any link may be wrong.
       if (result == -NLE_NOMEM) {
         running_.clear();
         changed_ = true;
       }
     }
-    const Closure handler = handler_;  // It may destroy this watch.
+    const Closure handler = handler_;  // The handler may destroy this watch.
     if (std::exchange(changed_, false)) handler();
   }
 
   Closure handler_;
   std::unique_ptr<nl_sock, void (*)(nl_sock*)> socket_{nl_socket_alloc(), nl_socket_free};
-  std::map<int, bool> running_;  ///< By interface index.
+  std::map<int, bool> running_;  ///< Keyed by interface index.
   bool changed_ = false;
   std::unique_ptr<Watch> watch_;
 };
@@ -69,7 +69,7 @@ class LinkWatch final : public Watch {
 }  // namespace
 
 std::unique_ptr<Watch> watchLinks(Executor& executor, Closure handler) {
-  auto watch = std::make_unique<LinkWatch>(std::move(handler));
+  auto watch = std::make_unique<NetlinkLinkWatch>(std::move(handler));
   if (!watch->start(executor)) return nullptr;
   return watch;
 }

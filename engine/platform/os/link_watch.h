@@ -6,8 +6,8 @@
 
 namespace moonquake {
 
-/// Runs `handler` on `executor` when one of this network namespace's links starts or stops running,
-/// and perhaps at other times. Null if the kernel will not tell.
+/// Runs `handler` on `executor` when a link of this network namespace goes up or down, and possibly
+/// at other times. Returns null if netlink is not available.
 std::unique_ptr<Watch> watchLinks(Executor& executor, Closure handler);
 
 }  // namespace moonquake

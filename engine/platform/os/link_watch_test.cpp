@@ -22,9 +22,9 @@ void setLoopbackUp(bool up) {
   close(fd);
 }
 
-TEST(LinkWatch, HearsALinkComeAndGoAndLetsItsExecutorGoOn) {
+TEST(LinkWatch, ReportsLinkUpAndDownWithoutBlockingItsExecutor) {
   bool allowed = false;
-  // A thread can have a network namespace to itself, in which no link is anyone else's.
+  // The thread gets a private network namespace, so that the test disturbs nobody else's links.
   std::thread([&allowed] {
     allowed = unshare(CLONE_NEWNET) == 0;
     if (!allowed) return;

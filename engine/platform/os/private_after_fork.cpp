@@ -9,23 +9,24 @@
 namespace moonquake::os {
 namespace {
 
-struct SharedMappings {
+struct SharedMappingRegistry {
   struct Entry {
     std::size_t size = 0;
-    int fd = -1;  ///< -1 once it is private, so that a grandchild inherits the child's stores.
+    /// It is -1 once the mapping is private, so that a grandchild inherits the child's stores.
+    int fd = -1;
   };
 
-  /// Never destroyed, since a process may exit while its threads are in the engine.
-  static SharedMappings& all() {
-    static SharedMappings* const kAll = [] {
-      pthread_atfork([] { all().mutex.lock(); }, [] { all().mutex.unlock(); },
+  /// The registry is never destroyed, since a process may exit while its threads are in the engine.
+  static SharedMappingRegistry& instance() {
+    static SharedMappingRegistry* const kInstance = [] {
+      pthread_atfork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); },
                      [] {
-                       all().makePrivate();
-                       all().mutex.unlock();
+                       instance().makePrivate();
+                       instance().mutex.unlock();
                      });
-      return new SharedMappings;
+      return new SharedMappingRegistry;
     }();
-    return *kAll;
+    return *kInstance;
   }
 
   void makePrivate() {
@@ -39,22 +40,23 @@ struct SharedMappings {
     }
   }
 
-  std::mutex mutex;  ///< Held across a fork.
+  std::mutex mutex;  ///< It is held across a fork.
   std::map<void*, Entry> entries;
 };
 
 }  // namespace
 
-PrivateAfterFork::PrivateAfterFork(void* address, std::size_t size, int fd) : address_(address) {
-  SharedMappings& all = SharedMappings::all();
-  const std::lock_guard lock(all.mutex);
-  all.entries[address] = {size, fd};
+PrivateAfterForkGuard::PrivateAfterForkGuard(void* address, std::size_t size, int fd)
+    : address_(address) {
+  SharedMappingRegistry& registry = SharedMappingRegistry::instance();
+  const std::lock_guard lock(registry.mutex);
+  registry.entries[address] = {size, fd};
 }
 
-PrivateAfterFork::~PrivateAfterFork() {
-  SharedMappings& all = SharedMappings::all();
-  const std::lock_guard lock(all.mutex);
-  all.entries.erase(address_);
+PrivateAfterForkGuard::~PrivateAfterForkGuard() {
+  SharedMappingRegistry& registry = SharedMappingRegistry::instance();
+  const std::lock_guard lock(registry.mutex);
+  registry.entries.erase(address_);
 }
 
 }  // namespace moonquake::os

@@ -46,12 +46,13 @@ int restartableCpu() {
   return cpu < kMaxCpus ? static_cast<int>(cpu) : -1;
 }
 
-// It is not inlined, since `vzeroupper` changes registers that a caller could be using.
+// This is not inlined, since `vzeroupper` changes registers that a caller could be using.
 [[gnu::noinline]] std::size_t copyRestartably(std::byte* to, const std::byte* from,
                                               std::size_t length, int cpu,
                                               const CopyCondition& condition) {
 #ifdef MOONQUAKE_COPY_UNDER_ASAN
-  // AddressSanitizer does not see into assembly, so a bad range is given to memcpy to report.
+  // AddressSanitizer cannot see into assembly, so a bad range is passed to memcpy, which reports
+  // it.
   if (__asan_region_is_poisoned(to, length) != nullptr ||
       __asan_region_is_poisoned(const_cast<std::byte*>(from), length) != nullptr) {
     std::memcpy(to, from, length);
@@ -60,8 +61,9 @@ int restartableCpu() {
   rseq& area = rseqArea();
   const int vectors = prefersVectors(to, from, length) ? 1 : 0;
   std::size_t left = length;
-  // The sequence runs from 1 to 5, and is aborted to 6. It can call nothing, as the kernel knows it
-  // by its addresses. `left` falls only after the stores that it counts.
+  // The sequence runs from label 1 to label 5, and aborts to label 6. It can call nothing, since
+  // the kernel identifies it by its address range. `left` is decremented only after the stores that
+  // it counts.
   asm volatile(
       ".pushsection __rseq_cs, \"aw\"\n"
       ".balign 32\n"
@@ -111,8 +113,8 @@ int restartableCpu() {
       "jmp 8b\n"
       "4: rep movsb\n"
       "5: jmp 6f\n"
-      // The kernel demands the signature before an abort handler. These bytes make it an operand of
-      // an undefined instruction.
+      // The kernel requires the signature before an abort handler. These bytes make it the operand
+      // of an undefined instruction.
       ".byte 0x0f, 0xb9, 0x3d\n"
       ".long %c[signature]\n"
       "6: movq $0, %[sequence]\n"

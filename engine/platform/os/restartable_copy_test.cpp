@@ -9,7 +9,7 @@
 namespace moonquake::test {
 namespace {
 
-class RestartableCopy : public testing::Test {
+class RestartableCopyTest : public testing::Test {
  protected:
   void SetUp() override {
     if (os::restartableCpu() < 0) GTEST_SKIP() << "this system has no restartable sequences";
@@ -20,7 +20,7 @@ class RestartableCopy : public testing::Test {
   const os::CopyCondition condition{word, 7, flag};
 };
 
-TEST_F(RestartableCopy, CopiesExactlyItsRangeAtEveryLengthAndDistance) {
+TEST_F(RestartableCopyTest, CopiesExactlyItsRangeAtEveryLengthAndDistance) {
   constexpr std::size_t kHalf = 8192;
   std::vector<std::byte> blank(2 * kHalf);
   for (std::size_t i = 0; i < kHalf; ++i) blank[i] = std::byte(i % 251 + 1);
@@ -38,7 +38,7 @@ TEST_F(RestartableCopy, CopiesExactlyItsRangeAtEveryLengthAndDistance) {
   }
 }
 
-TEST_F(RestartableCopy, CopiesNothingOnAnotherCpuOrWithoutItsCondition) {
+TEST_F(RestartableCopyTest, CopiesNothingOnAnotherCpuOrWithoutItsCondition) {
   const std::byte from{1};
   std::byte to{0};
   EXPECT_EQ(os::copyRestartably(&to, &from, 1, os::kMaxCpus, condition), 0U);
@@ -50,7 +50,7 @@ TEST_F(RestartableCopy, CopiesNothingOnAnotherCpuOrWithoutItsCondition) {
   EXPECT_EQ(to, std::byte{0});
 }
 
-TEST_F(RestartableCopy, ARunningCopyHasEndedOnceItsCpuWasPreempted) {
+TEST_F(RestartableCopyTest, ARunningCopyHasEndedOnceItsCpuWasPreempted) {
   constexpr std::size_t kSize = 32 << 20;
   const std::vector<std::byte> from(kSize, std::byte{1});
   std::vector<std::byte> to(kSize);
@@ -75,7 +75,7 @@ TEST_F(RestartableCopy, ARunningCopyHasEndedOnceItsCpuWasPreempted) {
   }
 }
 
-TEST_F(RestartableCopy, ACpuThatCannotBeReachedIsNotReportedAsPreempted) {
+TEST_F(RestartableCopyTest, ACpuThatCannotBeReachedIsNotReportedAsPreempted) {
   os::CpuSet cpus;
   cpus[os::kMaxCpus - 1] = true;
   std::thread([&] { EXPECT_TRUE(os::preemptCpus(cpus).none()); }).join();

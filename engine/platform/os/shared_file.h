@@ -1,4 +1,4 @@
-// Memory that processes share: a file with no name, whose size nobody can change, and its mappings.
+// Memory that processes share: a memfd whose size is sealed, and its mappings.
 #pragma once
 
 #include <moonquake/status.h>
@@ -7,42 +7,56 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "engine/platform/os/file_descriptor.h"
-#include "engine/platform/os/file_reference.h"
 
 namespace moonquake::os {
 
-/// Its pages are zero, and cost nothing until they are touched.
-Status createSharedFile(const char* label, std::size_t size, Descriptor& file);
+/// Identifies a file that a process has open, so that another process on its host can open it
+/// through /proc.
+struct ProcFileReference {
+  std::uint32_t fd = 0;
+  /// These distinguish the file from a later one that reuses the descriptor number.
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
 
-/// Before a file is given to another process, and for good. Unless `writable`, no descriptor or
-/// later mapping of it can write, whoever holds or reopens it; those that exist still can.
-Status sealSharedFile(const Descriptor& file, bool writable);
+  static auto fields(auto& m) { return std::tie(m.fd, m.device, m.inode); }
+};
 
-FileReference referTo(int fd);
-/// Opens another process's file through /proc. The kernel allows that to a process that may inspect
-/// the other: as a rule, one of the same user that can see it, or root's.
-Status openSharedFile(pid_t owner, const FileReference& reference, bool writable, Descriptor& file);
+/// The file's pages are zero, and use no memory until they are touched.
+Status createSharedFile(const char* label, std::size_t size, FileDescriptor& file);
 
-/// Owns a range of the address space.
-class Mapping {
+/// Seals the file permanently, before it is given to another process. Unless `writable` is set,
+/// nobody can write through a descriptor or a new mapping, even after reopening it. Existing
+/// mappings stay writable.
+Status sealSharedFile(const FileDescriptor& file, bool writable);
+
+ProcFileReference procReferenceTo(int fd);
+/// Opens another process's file through /proc. The kernel allows that if we may inspect that
+/// process: as a rule, if we can see it and have the same user, or are root.
+Status openSharedFile(pid_t owner, const ProcFileReference& reference, bool writable,
+                      FileDescriptor& file);
+
+/// Owns a range of the address space, and unmaps it when destroyed.
+class MemoryMapping {
  public:
-  Mapping() = default;
-  Mapping(Mapping&& other) noexcept : bytes_(other.release()) {}
-  Mapping& operator=(Mapping other) noexcept {
+  MemoryMapping() = default;
+  MemoryMapping(MemoryMapping&& other) noexcept : bytes_(other.release()) {}
+  MemoryMapping& operator=(MemoryMapping other) noexcept {
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  ~Mapping();
+  ~MemoryMapping();
 
-  /// Writable. With no file, the memory is private.
-  static Status ofOwn(const Descriptor& file, std::size_t size, Mapping& mapping);
-  /// Of a file from another process, which is refused if touching it could raise SIGBUS. A forked
-  /// child does not inherit it, and a core dump leaves it out. `offset` is whole pages.
-  static Status ofReceived(const Descriptor& file, std::size_t size, bool writable,
-                           Mapping& mapping, std::uint64_t offset = 0);
+  /// Maps a file of our own, writable. With no file, it maps private anonymous memory.
+  static Status mapOwn(const FileDescriptor& file, std::size_t size, MemoryMapping& mapping);
+  /// Maps a file from another process, and refuses one that could raise SIGBUS when touched. A
+  /// forked child does not inherit the mapping, and a core dump omits it. `offset` must be
+  /// page-aligned.
+  static Status mapReceived(const FileDescriptor& file, std::size_t size, bool writable,
+                            MemoryMapping& mapping, std::uint64_t offset = 0);
 
   explicit operator bool() const { return !bytes_.empty(); }
   std::byte* data() const { return bytes_.data(); }
@@ -53,7 +67,7 @@ class Mapping {
 
  private:
   static Status make(int fd, std::uint64_t offset, std::size_t size, int protection,
-                     Mapping& mapping);
+                     MemoryMapping& mapping);
   std::span<std::byte> release() { return std::exchange(bytes_, {}); }
 
   std::span<std::byte> bytes_;

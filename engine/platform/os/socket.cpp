@@ -13,28 +13,29 @@
 namespace moonquake::os {
 namespace {
 
-struct Option {
+struct SocketOption {
   int level;
   int name;
   int value;
 };
 
-constexpr std::array<Option, 6> kOptions = {{
+constexpr std::array<SocketOption, 6> kSocketOptions = {{
     {IPPROTO_TCP, TCP_NODELAY, 1},
-    // A restarted engine takes its port again while the old connections linger. That needs the
-    // option on them too.
+    // A restarted engine must be able to bind its port while the old connections are in TIME_WAIT.
+    // That needs the option on those connections too.
     {SOL_SOCKET, SO_REUSEADDR, 1},
     {SOL_SOCKET, SO_KEEPALIVE, 1},
     {IPPROTO_TCP, TCP_KEEPIDLE, 15},
     {IPPROTO_TCP, TCP_KEEPINTVL, 5},
-    // Keepalive probes only an idle connection. This ends both it and one with data outstanding.
+    // Keepalive probes only an idle connection. This timeout also covers one with unacknowledged
+    // data.
     {IPPROTO_TCP, TCP_USER_TIMEOUT, 40'000},
 }};
 
 constexpr std::size_t kPortOffset = offsetof(sockaddr_in, sin_port);
 static_assert(kPortOffset == offsetof(sockaddr_in6, sin6_port));
 
-std::vector<SocketAddress> lookUp(const char* host, std::uint16_t port, int flags) {
+std::vector<SocketAddress> getAddresses(const char* host, std::uint16_t port, int flags) {
   const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* list = nullptr;
   if (getaddrinfo(host, std::to_string(port).c_str(), &hints, &list) != 0) return {};
@@ -52,7 +53,7 @@ SocketAddress::SocketAddress(const sockaddr* address, socklen_t size) : size_(si
   std::memcpy(&storage_, address, size);
 }
 
-SocketAddress SocketAddress::localTo(int fd) {
+SocketAddress SocketAddress::localAddressOf(int fd) {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
   getsockname(fd, reinterpret_cast<sockaddr*>(&storage), &size);
@@ -83,25 +84,26 @@ bool SocketAddress::operator==(const SocketAddress& other) const {
 }
 
 std::vector<SocketAddress> parseAddress(const Address& address) {
-  return lookUp(address.host.c_str(), address.port, AI_NUMERICHOST);
+  return getAddresses(address.host.c_str(), address.port, AI_NUMERICHOST);
 }
 
-std::vector<SocketAddress> lookUpToListen(const std::string& host) {
-  return lookUp(host.empty() ? nullptr : host.c_str(), 0, AI_PASSIVE);
+std::vector<SocketAddress> resolveForListen(const std::string& host) {
+  return getAddresses(host.empty() ? nullptr : host.c_str(), 0, AI_PASSIVE);
 }
 
 Socket::~Socket() {
   if (!*this) return;
-  // A child that ran no fork handlers, as one of `vfork`, may hold a copy that keeps it open.
-  // Connecting to no address is how Linux resets a connection without closing the descriptor.
-  const sockaddr nowhere{.sa_family = AF_UNSPEC};
-  if (!resets_ || ::connect(fd(), &nowhere, sizeof nowhere) != 0) ::shutdown(fd(), SHUT_RDWR);
+  // A child that ran no fork handlers, as after `vfork`, may hold a copy that keeps the socket
+  // open. Connecting to AF_UNSPEC is how Linux resets a connection without closing the descriptor.
+  const sockaddr unspecified{.sa_family = AF_UNSPEC};
+  if (!reset_on_close_ || ::connect(fd(), &unspecified, sizeof unspecified) != 0)
+    ::shutdown(fd(), SHUT_RDWR);
 }
 
 bool Socket::resetOnClose() {
   const linger no_wait{.l_onoff = 1, .l_linger = 0};
-  resets_ = setsockopt(fd(), SOL_SOCKET, SO_LINGER, &no_wait, sizeof no_wait) == 0;
-  return resets_;
+  reset_on_close_ = setsockopt(fd(), SOL_SOCKET, SO_LINGER, &no_wait, sizeof no_wait) == 0;
+  return reset_on_close_;
 }
 
 Socket Socket::open(const SocketAddress& address) {
@@ -109,7 +111,7 @@ Socket Socket::open(const SocketAddress& address) {
     return ::socket(address.get()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   });
   if (!socket) return socket;
-  for (const Option& option : kOptions) {
+  for (const SocketOption& option : kSocketOptions) {
     setsockopt(socket.fd(), option.level, option.name, &option.value, sizeof option.value);
   }
   return socket;

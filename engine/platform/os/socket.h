@@ -1,4 +1,4 @@
-// TCP sockets as the engine wants them, and their addresses.
+// TCP sockets with the options that the engine needs, and their addresses.
 #pragma once
 
 #include <moonquake/env.h>
@@ -15,17 +15,17 @@
 
 namespace moonquake::os {
 
-/// IPv4 or IPv6.
+/// An IPv4 or IPv6 address, with a port.
 class SocketAddress {
  public:
   SocketAddress(const sockaddr* address, socklen_t size);
 
-  /// Of this end of a socket.
-  static SocketAddress localTo(int fd);
+  /// Returns the address to which the socket is bound.
+  static SocketAddress localAddressOf(int fd);
 
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
   socklen_t size() const { return size_; }
-  /// As numbers.
+  /// The host in numeric form.
   std::string host() const;
   std::uint16_t port() const;
   SocketAddress withPort(std::uint16_t port) const;
@@ -36,33 +36,35 @@ class SocketAddress {
   socklen_t size_;
 };
 
-/// Empty unless the host is written as numbers. Never blocks.
+/// Returns an empty list unless the host is numeric. Never blocks.
 std::vector<SocketAddress> parseAddress(const Address& address);
 
-/// With port 0. An empty host means every interface. May block, unless the host is numbers.
-std::vector<SocketAddress> lookUpToListen(const std::string& host);
+/// Returns the host's addresses, with port 0. An empty host means every interface. May block,
+/// unless the host is numeric.
+std::vector<SocketAddress> resolveForListen(const std::string& host);
 
-/// Owns a descriptor, which a forked child does not keep. False if it has none.
+/// Owns a socket's descriptor, which a forked child does not keep. It converts to false if it has
+/// none.
 class Socket {
  public:
   Socket() = default;
-  /// `open` is a call of `socket` or `accept4` that does not block.
+  /// `open` must be a non-blocking call of `socket` or `accept4`.
   explicit Socket(const std::function<int()>& open) : descriptor_(open) {}
   Socket(Socket&&) noexcept = default;
   Socket& operator=(Socket other) noexcept {
     std::swap(descriptor_, other.descriptor_);
-    std::swap(resets_, other.resets_);
+    std::swap(reset_on_close_, other.reset_on_close_);
     return *this;
   }
   ~Socket();
 
-  /// Non-blocking, closed on exec, with no Nagle delay, and failing after 40 s in which the peer's
-  /// kernel has answered nothing or taken nothing. A listener passes all that on to what it accepts
-  /// but the first two. On failure errno says why.
+  /// Opens a socket that is non-blocking and close-on-exec, has Nagle's algorithm off, and times
+  /// out after 40 s in which the peer's kernel acknowledges nothing or accepts no data. Accepted
+  /// sockets inherit all but the first two from their listener. On failure, errno is set.
   static Socket open(const SocketAddress& address);
 
-  /// From now on its end, or its process's, drops what is unsent and resets the connection. On
-  /// failure errno says why.
+  /// From now on, closing the socket or exiting the process drops unsent data and resets the
+  /// connection. On failure, errno is set.
   bool resetOnClose();
 
   explicit operator bool() const { return static_cast<bool>(descriptor_); }
@@ -70,7 +72,7 @@ class Socket {
 
  private:
   CloseOnForkDescriptor descriptor_;
-  bool resets_ = false;
+  bool reset_on_close_ = false;
 };
 
 }  // namespace moonquake::os

@@ -7,48 +7,50 @@
 
 namespace moonquake::os {
 
-/// One thread's way of waiting. To sleep and be woken takes longer than a round trip within a rack,
-/// so while its waits are short it looks again and again instead, and lets any other thread go
-/// first in between. A thread whose waits are long never spins.
-class Spinner {
+/// An adaptive spin-then-sleep wait for one thread. Sleeping and being woken takes longer than a
+/// round trip within a rack, so while the thread's waits are short it polls instead, and yields
+/// between polls. A thread whose waits are long never spins.
+class SpinWaiter {
  public:
-  /// `look` says whether the wait is over. `sleep` blocks until it is, and is the last resort.
-  template <typename Look, typename Sleep>
-  void wait(Look look, Sleep sleep) {
+  /// `poll` returns whether the wait is over. `sleep` blocks until it is, and is the fallback.
+  template <typename Poll, typename Sleep>
+  void wait(Poll poll, Sleep sleep) {
     const Clock::time_point start = Clock::now();
-    if (!hopeful_ || !spin(look, start)) sleep();
-    hopeful_ = Clock::now() - start < 2 * kLongestSpin;
+    if (!last_wait_short_ || !spin(poll, start)) sleep();
+    last_wait_short_ = Clock::now() - start < 2 * kMaxSpin;
   }
 
-  /// For a thread that cannot sleep here. False if the wait is not soon over.
-  template <typename Look>
-  bool spin(Look look) {
-    return look() || spin(look, Clock::now());
+  /// Spins without the fallback, for a thread that cannot sleep here. Returns false if the wait
+  /// does not end soon.
+  template <typename Poll>
+  bool spin(Poll poll) {
+    return poll() || spin(poll, Clock::now());
   }
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr Clock::duration kLongestSpin = std::chrono::microseconds(100);
+  static constexpr Clock::duration kMaxSpin = std::chrono::microseconds(100);
   static constexpr Clock::duration kTimeSlice = std::chrono::microseconds(700);
-  static constexpr Clock::duration kLongestRest = std::chrono::seconds(1);
+  static constexpr Clock::duration kMaxBackoff = std::chrono::seconds(1);
 
-  template <typename Look>
-  bool spin(Look& look, Clock::time_point start) {
-    if (start < rest_until_) return false;
-    while (!look()) {
+  template <typename Poll>
+  bool spin(Poll& poll, Clock::time_point start) {
+    if (start < backoff_until_) return false;
+    while (!poll()) {
       const Clock::time_point before = Clock::now();
-      if (before - start > kLongestSpin) return false;
+      if (before - start > kMaxSpin) return false;
       sched_yield();
-      // On a crowded core a sleeper is woken at once, but one that yields waits its turn.
-      if (const Clock::duration away = Clock::now() - before; away > kTimeSlice) {
-        rest_until_ = before + std::min(64 * away, kLongestRest);
+      // On an oversubscribed core a sleeper is woken at once, but a thread that yields waits for
+      // its turn. So back off from spinning.
+      if (const Clock::duration descheduled = Clock::now() - before; descheduled > kTimeSlice) {
+        backoff_until_ = before + std::min(64 * descheduled, kMaxBackoff);
       }
     }
     return true;
   }
 
-  bool hopeful_ = false;
-  Clock::time_point rest_until_;
+  bool last_wait_short_ = false;
+  Clock::time_point backoff_until_;
 };
 
 }  // namespace moonquake::os

@@ -8,18 +8,18 @@ namespace moonquake::os {
 namespace {
 
 TEST(Spinner, SpinsOnlyAfterAShortWaitAndThenNotForEver) {
-  Spinner spinner;
-  int looks = 0;
+  SpinWaiter waiter;
+  int polls = 0;
   int sleeps = 0;
-  const auto in_vain = [&looks] { return ++looks < 0; };
+  const auto never_ready = [&polls] { return ++polls < 0; };
   for (int i = 0; i < 3; ++i) {
-    spinner.wait(in_vain, [] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+    waiter.wait(never_ready, [] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
   }
-  EXPECT_EQ(looks, 0);
+  EXPECT_EQ(polls, 0);
 
   int waits = 0;
-  for (; looks == 0 && waits < 1000; ++waits) spinner.wait(in_vain, [&sleeps] { ++sleeps; });
-  EXPECT_GT(looks, 0);
+  for (; polls == 0 && waits < 1000; ++waits) waiter.wait(never_ready, [&sleeps] { ++sleeps; });
+  EXPECT_GT(polls, 0);
   EXPECT_EQ(sleeps, waits);
 }
 

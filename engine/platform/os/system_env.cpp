@@ -14,13 +14,13 @@ namespace {
 
 class SystemEnv final : public Env {
  public:
-  // The engine has filtered by its own log_level already.
+  // The engine has already filtered by its own `log_level`.
   SystemEnv() { logger_.set_level(spdlog::level::debug); }
 
   TimePoint now() override { return std::chrono::steady_clock::now(); }
 
-  // From the kernel each time: a generator's state would be shared with a forked child, and the two
-  // would draw the same incarnation.
+  // This asks the kernel each time. A generator's state would be shared with a forked child, and
+  // both processes would pick the same incarnation.
   std::uint64_t random() override {
     std::uint64_t value = 0;
     if (getentropy(&value, sizeof value) != 0) {
@@ -43,14 +43,14 @@ class SystemEnv final : public Env {
   }
 
  private:
-  // Not in spdlog's registry, which belongs to the program.
+  // The logger is kept out of spdlog's registry, which belongs to the application.
   spdlog::logger logger_{"moonquake", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
 };
 
 }  // namespace
 
 std::shared_ptr<Env> Env::system() {
-  // Never destroyed, since an engine's threads may still log while the program exits.
+  // It is never destroyed, since an engine's threads may still log while the program exits.
   static const auto& env = *new std::shared_ptr<Env>(std::make_shared<SystemEnv>());
   return env;
 }

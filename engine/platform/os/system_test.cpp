@@ -1,4 +1,5 @@
-// What only the real Env and Verbs do. What every Env does is in harness/sim/env_contract_test.cpp.
+// Tests of behaviour that only the real Env and Verbs have. The contract of every Env is tested in
+// harness/sim/env_contract_test.cpp.
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <moonquake/verbs.h>
@@ -17,8 +18,8 @@ namespace moonquake::os {
 namespace {
 
 using namespace std::chrono_literals;
-using test::Bench;
-using test::Talker;
+using test::EnvTestDriver;
+using test::TestStream;
 
 constexpr int kDescriptorsToScan = 256;
 
@@ -43,9 +44,10 @@ TEST(SystemEnv, ManyThreadsPostAndEachKeepsItsOrder) {
   executor->start();
   std::vector<std::thread> threads;
   threads.reserve(next.size());
-  for (int& mine : next) {
+  for (int& counter : next) {
     threads.emplace_back([&] {
-      for (int i = 0; i < 5000; ++i) executor->post([&mine, i] { mine += mine == i ? 1 : 0; });
+      for (int i = 0; i < 5000; ++i)
+        executor->post([&counter, i] { counter += counter == i ? 1 : 0; });
     });
   }
   for (std::thread& thread : threads) thread.join();
@@ -72,8 +74,8 @@ TEST(SystemEnv, LogsALineAsItIs) {
 TEST(SystemEnv, TunesBothEndsClosesAllOnExecAndLeavesNoDescriptor) {
   const std::vector<int> before = openDescriptors();
   {
-    Bench bench(Env::system());
-    bench.pair(bench, bench.listen());
+    EnvTestDriver driver(Env::system());
+    driver.connectPair(driver, driver.listen());
     int sockets = 0;
     for (const int fd : openDescriptors()) {
       if (std::count(before.begin(), before.end(), fd) != 0) continue;
@@ -91,18 +93,19 @@ TEST(SystemEnv, TunesBothEndsClosesAllOnExecAndLeavesNoDescriptor) {
 }
 
 TEST(SystemEnv, ListensAndConnectsByName) {
-  Bench bench(Env::system());
-  const Address address = bench.listen({"localhost", 0});
-  bench.connect(address, "hello");
-  EXPECT_TRUE(
-      bench.until([&] { return !bench.accepted.empty() && bench.accepted[0].heard == "hello"; }));
+  EnvTestDriver driver(Env::system());
+  const Address address = driver.listen({"localhost", 0});
+  driver.connect(address, "hello");
+  EXPECT_TRUE(driver.waitUntil(
+      [&] { return !driver.accepted.empty() && driver.accepted[0].received == "hello"; }));
 
-  bench.run([&] {
-    bench.executor->connect(address, Purpose::kData);  // Destroyed in the middle of its look-up.
-    bench.listeners.clear();
+  driver.run([&] {
+    // This stream is destroyed during its DNS lookup.
+    driver.executor->connect(address, Purpose::kData);
+    driver.listeners.clear();
   });
-  Talker& refused = bench.connect(address);
-  EXPECT_TRUE(bench.until([&] { return refused.error == ECONNREFUSED; }));
+  TestStream& refused = driver.connect(address);
+  EXPECT_TRUE(driver.waitUntil([&] { return refused.error == ECONNREFUSED; }));
 }
 
 TEST(SystemEnv, SpeaksIpv6) {
@@ -111,32 +114,32 @@ TEST(SystemEnv, SpeaksIpv6) {
   if (!probe || bind(probe.fd(), loopback.get(), loopback.size()) != 0) {
     GTEST_SKIP() << "this machine's loopback has no IPv6 address";
   }
-  Bench bench(Env::system());
-  bench.connect(bench.listen({"::1", 0}), "hello");
-  EXPECT_TRUE(
-      bench.until([&] { return !bench.accepted.empty() && bench.accepted[0].heard == "hello"; }));
+  EnvTestDriver driver(Env::system());
+  driver.connect(driver.listen({"::1", 0}), "hello");
+  EXPECT_TRUE(driver.waitUntil(
+      [&] { return !driver.accepted.empty() && driver.accepted[0].received == "hello"; }));
 }
 
-// The resolver rejects this name by itself, without asking a server.
+// The resolver rejects this name locally, without asking a DNS server.
 TEST(SystemEnv, ReportsANameThatDoesNotResolve) {
-  const Address nowhere{"not a name..", 1};
-  Bench bench(Env::system());
-  Talker& caller = bench.connect(nowhere);
-  EXPECT_TRUE(bench.until([&] { return caller.error == ENXIO; }));
-  bench.run([&] {
+  const Address unresolvable{"not a name..", 1};
+  EnvTestDriver driver(Env::system());
+  TestStream& caller = driver.connect(unresolvable);
+  EXPECT_TRUE(driver.waitUntil([&] { return caller.error == ENXIO; }));
+  driver.run([&] {
     std::unique_ptr<Listener> listener;
-    EXPECT_EQ(bench.executor->listen(nowhere, Purpose::kData, nullptr, listener).message(),
+    EXPECT_EQ(driver.executor->listen(unresolvable, Purpose::kData, nullptr, listener).message(),
               "cannot listen at not a name..:1: no host has that name");
   });
 }
 
-// The peer's end then resets, after which a write raises SIGPIPE unless it is asked not to.
+// The peer's kernel resets the connection, after which a write without MSG_NOSIGNAL raises SIGPIPE.
 TEST(SystemEnv, WritingToAClosedPeerRaisesNoSignal) {
-  Bench bench(Env::system());
-  const auto ends = bench.pair(bench, bench.listen());
-  bench.run([&] { ends.first.reading = false, ends.second.stream.reset(); });
-  EXPECT_TRUE(bench.until([&] {
-    ends.first.say("x");
+  EnvTestDriver driver(Env::system());
+  const auto ends = driver.connectPair(driver, driver.listen());
+  driver.run([&] { ends.first.reading = false, ends.second.stream.reset(); });
+  EXPECT_TRUE(driver.waitUntil([&] {
+    ends.first.send("x");
     return ends.first.error == EPIPE;
   }));
 }
@@ -147,12 +150,12 @@ TEST(SystemEnv, AcceptWaitsOutALackOfDescriptorsWithoutSpinning) {
   GTEST_SKIP() << "UBSan opens a pipe to check a virtual call, and reports a bad vptr if it cannot";
 #endif
 #endif
-  Bench bench(Env::system());
-  const SocketAddress address = parseAddress(bench.listen()).at(0);
+  EnvTestDriver driver(Env::system());
+  const SocketAddress address = parseAddress(driver.listen()).at(0);
   const Socket caller = Socket::open(address);
   const auto loop_cpu_time = [&] {
     timespec used{};
-    bench.run([&] { clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used); });
+    driver.run([&] { clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used); });
     return std::chrono::seconds(used.tv_sec) + Duration(used.tv_nsec);
   };
 
@@ -167,18 +170,18 @@ TEST(SystemEnv, AcceptWaitsOutALackOfDescriptorsWithoutSpinning) {
   setrlimit(RLIMIT_NOFILE, &limit);
   EXPECT_LT(loop_cpu_time() - before, 100ms);
 
-  EXPECT_TRUE(bench.until([&] { return bench.accepted.size() == 1; }));
+  EXPECT_TRUE(driver.waitUntil([&] { return driver.accepted.size() == 1; }));
   const std::string log = testing::internal::GetCapturedStderr();
   EXPECT_NE(log.find("Too many open files"), std::string::npos) << log;
   EXPECT_EQ(std::count(log.begin(), log.end(), '\n'), 1) << log;
 }
 
-TEST(SystemEnv, WatchSeesEarlyAndLaterDataAndRestsAfterAHangUp) {
+TEST(SystemEnv, WatchSeesEarlyAndLaterDataAndStopsAfterAHangUp) {
   std::array<int, 2> pipe_ends{};
   ASSERT_EQ(pipe2(pipe_ends.data(), O_NONBLOCK), 0);
-  const Descriptor reader(pipe_ends[0]);
-  Descriptor writer(pipe_ends[1]);
-  Bench bench(Env::system());
+  const FileDescriptor reader(pipe_ends[0]);
+  FileDescriptor writer(pipe_ends[1]);
+  EnvTestDriver driver(Env::system());
   int bytes = 0;
   int ends_seen = 0;
   std::unique_ptr<Watch> watch;
@@ -190,14 +193,14 @@ TEST(SystemEnv, WatchSeesEarlyAndLaterDataAndRestsAfterAHangUp) {
   };
 
   ASSERT_EQ(write(writer.fd(), "ab", 2), 2);
-  bench.run([&] { watch = bench.executor->watchReadable(reader.fd(), drain); });
-  EXPECT_TRUE(bench.until([&] { return bytes == 2; }));
+  driver.run([&] { watch = driver.executor->watchReadable(reader.fd(), drain); });
+  EXPECT_TRUE(driver.waitUntil([&] { return bytes == 2; }));
   EXPECT_EQ(write(writer.fd(), "c", 1), 1);
-  EXPECT_TRUE(bench.until([&] { return bytes == 3; }));
-  writer = Descriptor();
-  EXPECT_TRUE(bench.until([&] { return ends_seen > 0; }));
-  for (int i = 0; i < 20; ++i) bench.run([] {});
-  bench.run([&] { watch.reset(); });
+  EXPECT_TRUE(driver.waitUntil([&] { return bytes == 3; }));
+  writer = FileDescriptor();
+  EXPECT_TRUE(driver.waitUntil([&] { return ends_seen > 0; }));
+  for (int i = 0; i < 20; ++i) driver.run([] {});
+  driver.run([&] { watch.reset(); });
   EXPECT_LE(ends_seen, 2);
   EXPECT_GE(fcntl(reader.fd(), F_GETFD), 0) << "the caller keeps its descriptor";
 }
@@ -207,7 +210,7 @@ TEST(SystemVerbs, UnknownDeviceIsEnodev) {
   EXPECT_EQ(errno, ENODEV);
 }
 
-// Work that is posted to a QP in the error state completes at once, with no peer.
+// A work request posted to a QP in the error state completes at once, so the test needs no peer.
 TEST(SystemVerbs, WakesForCompletionsNeverBlocksAndReturnsErrnos) {
   const auto verbs = Verbs::system();
   if (verbs->deviceNames().empty()) GTEST_SKIP() << "no RDMA device; try ci/softroce";
@@ -234,11 +237,11 @@ TEST(SystemVerbs, WakesForCompletionsNeverBlocksAndReturnsErrnos) {
   attr.qp_state = IBV_QPS_ERR;
   ASSERT_EQ(verbs->modifyQp(qp, &attr, IBV_QP_STATE), 0);
   {
-    Bench bench(Env::system());
+    EnvTestDriver driver(Env::system());
     int completions = 0;
     std::unique_ptr<Watch> watch;
-    bench.run([&] {
-      watch = verbs->watchCq(cq, *bench.executor, [&] {
+    driver.run([&] {
+      watch = verbs->watchCq(cq, *driver.executor, [&] {
         ibv_wc completion{};
         completions += verbs->pollCq(cq, 1, &completion);
       });
@@ -248,9 +251,9 @@ TEST(SystemVerbs, WakesForCompletionsNeverBlocksAndReturnsErrnos) {
       ibv_send_wr* refused = nullptr;
       EXPECT_EQ(verbs->reqNotifyCq(cq), 0);
       EXPECT_EQ(verbs->postSend(qp, &work, &refused), 0);
-      EXPECT_TRUE(bench.until([&] { return completions == round; }));
+      EXPECT_TRUE(driver.waitUntil([&] { return completions == round; }));
     }
-    bench.run([&] { watch.reset(); });
+    driver.run([&] { watch.reset(); });
   }
   EXPECT_EQ(verbs->destroyQp(qp), 0);
   EXPECT_EQ(verbs->destroyCq(cq), 0);

@@ -15,7 +15,7 @@ namespace moonquake {
 namespace {
 
 // Most of libibverbs returns an errno. ibv_close_device and ibv_get_async_event return -1 and set
-// errno, and some providers return a negated one.
+// errno, and some providers return a negated errno.
 int errorOf(int result) {
   if (result == -1) return errno != 0 ? errno : EIO;
   return result < 0 ? -result : result;
@@ -23,18 +23,18 @@ int errorOf(int result) {
 
 bool makeNonBlocking(int fd) { return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) == 0; }
 
-// Undoes a half-made object, and keeps the errno that says why it failed.
+// Destroys a partly initialised object, and preserves the errno of the step that failed.
 template <typename Object>
-std::nullptr_t abandon(Object* object, int (*destroy)(Object*)) {
+std::nullptr_t destroyKeepingErrno(Object* object, int (*destroy)(Object*)) {
   const int error = errno;
   destroy(object);
   errno = error;
   return nullptr;
 }
 
-class DeviceList {
+class IbvDeviceList {
  public:
-  DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {}
+  IbvDeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {}
 
   std::span<ibv_device*> devices() const {
     return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
@@ -45,8 +45,9 @@ class DeviceList {
   std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
 };
 
-// Not every RoCE driver raises an event when its link goes, but the kernel always says so.
-struct DeviceWatch final : Watch {
+// Watches netlink as well as async events, since not every RoCE driver raises an event when its
+// link goes down.
+struct DeviceEventWatch final : Watch {
   std::unique_ptr<Watch> events;
   std::unique_ptr<Watch> links;
 };
@@ -54,10 +55,10 @@ struct DeviceWatch final : Watch {
 class SystemVerbs final : public Verbs {
  public:
   std::vector<std::string> deviceNames() override {
-    const DeviceList list;
+    const IbvDeviceList list;
     std::vector<std::string> names;
     for (ibv_device* device : list.devices()) names.emplace_back(ibv_get_device_name(device));
-    // So that mlx5_2 comes before mlx5_10.
+    // Sort by version order, so that mlx5_2 comes before mlx5_10.
     std::sort(names.begin(), names.end(), [](const std::string& a, const std::string& b) {
       return strverscmp(a.c_str(), b.c_str()) < 0;
     });
@@ -65,15 +66,16 @@ class SystemVerbs final : public Verbs {
   }
 
   ibv_context* openDevice(const std::string& name) override {
-    // Before Linux 5.12, a store after a fork would move the parent off the pages that the NIC
-    // writes. This does nothing on later kernels, or once any memory has been registered.
+    // Before Linux 5.12, a store after a fork would trigger copy-on-write, and move the parent off
+    // the pages that the NIC writes. This call does nothing on later kernels, or once any memory
+    // has been registered.
     [[maybe_unused]] static const int kForkProtection = ibv_fork_init();
-    const DeviceList list;
+    const IbvDeviceList list;
     for (ibv_device* device : list.devices()) {
       if (name != ibv_get_device_name(device)) continue;
       ibv_context* context = ibv_open_device(device);
       if (context == nullptr || makeNonBlocking(context->async_fd)) return context;
-      return abandon(context, ibv_close_device);
+      return destroyKeepingErrno(context, ibv_close_device);
     }
     errno = ENODEV;
     return nullptr;
@@ -106,15 +108,17 @@ class SystemVerbs final : public Verbs {
   ibv_cq* createCq(ibv_context* context, int entries) override {
     ibv_comp_channel* channel = ibv_create_comp_channel(context);
     if (channel == nullptr) return nullptr;
-    if (!makeNonBlocking(channel->fd)) return abandon(channel, ibv_destroy_comp_channel);
+    if (!makeNonBlocking(channel->fd))
+      return destroyKeepingErrno(channel, ibv_destroy_comp_channel);
     ibv_cq* cq = ibv_create_cq(context, entries, nullptr, channel, 0);
-    return cq != nullptr ? cq : abandon(channel, ibv_destroy_comp_channel);
+    return cq != nullptr ? cq : destroyKeepingErrno(channel, ibv_destroy_comp_channel);
   }
 
   int destroyCq(ibv_cq* cq) override {
     ibv_comp_channel* channel = cq->channel;
     const int error = errorOf(ibv_destroy_cq(cq));
-    // On a device that has been removed, libibverbs keeps the CQ, and so its channel, for ever.
+    // After a device is removed, libibverbs never frees the CQ, so its channel cannot be destroyed
+    // either.
     if (error == EIO) close(channel->fd);
     return error != 0 ? error : errorOf(ibv_destroy_comp_channel(channel));
   }
@@ -139,8 +143,8 @@ class SystemVerbs final : public Verbs {
     return errorOf(ibv_post_recv(qp, work, refused));
   }
 
-  // Events are acknowledged at once, here and in `watchCq`: destroying an object waits for ever on
-  // one that is not.
+  // Events are acknowledged at once, here and in `watchCq`, because destroying an object blocks
+  // until all of its events have been.
   int getAsyncEvent(ibv_context* context, ibv_async_event* event) override {
     const int error = errorOf(ibv_get_async_event(context, event));
     if (error == 0) ibv_ack_async_event(event);
@@ -160,7 +164,7 @@ class SystemVerbs final : public Verbs {
 
   std::unique_ptr<Watch> watchDevice(ibv_context* context, Executor& executor,
                                      Closure handler) override {
-    auto watch = std::make_unique<DeviceWatch>();
+    auto watch = std::make_unique<DeviceEventWatch>();
     watch->events = executor.watchReadable(context->async_fd, handler);
     watch->links = watchLinks(executor, std::move(handler));
     return watch;

@@ -1,5 +1,5 @@
-// Unix sockets in the abstract namespace, which carry descriptors between the processes of one
-// network namespace and leave no name behind. None of these blocks.
+// Unix sockets in the abstract namespace. They pass descriptors between the processes of one
+// network namespace, and leave no file behind. None of these functions blocks.
 #pragma once
 
 #include <moonquake/status.h>
@@ -15,29 +15,31 @@
 
 namespace moonquake::os {
 
-/// Names this boot of this kernel, and the calling thread's network namespace. Empty without /proc.
-std::string localSocketRealm();
+/// Identifies where an abstract socket's name is valid: the kernel's boot id and the calling
+/// thread's network namespace. It is empty without /proc.
+std::string unixSocketScope();
 
-Status listenLocally(std::string_view name, Socket& listener);
-/// None if nobody waits.
-Socket acceptLocally(const Socket& listener);
-/// It succeeds before the listener accepts, and `greeting` is then waiting for it.
-Status connectLocally(std::string_view name, std::span<const std::byte> greeting, Socket& socket);
-/// Whether a message of exactly that size was waiting.
-bool receiveGreeting(const Socket& socket, std::span<std::byte> greeting);
+Status listenUnix(std::string_view name, Socket& listener);
+/// Returns an empty socket if no connection is pending.
+Socket acceptUnix(const Socket& listener);
+/// Connects and sends `hello`. It succeeds before the listener accepts, which then finds `hello`
+/// waiting.
+Status connectUnix(std::string_view name, std::span<const std::byte> hello, Socket& socket);
+/// Returns whether a message of exactly that size was waiting.
+bool receiveHello(const Socket& socket, std::span<std::byte> hello);
 
 Status sendDescriptor(const Socket& socket, int fd);
-/// One that has been sent already.
-Status receiveDescriptor(const Socket& socket, Descriptor& descriptor);
+/// The descriptor must already have been sent.
+Status receiveDescriptor(const Socket& socket, FileDescriptor& descriptor);
 
-/// Whether the other end has been closed, as it is when its process ends.
-bool otherEndClosed(const Socket& socket);
+/// Whether the other end has been closed, as happens when its process exits.
+bool peerClosed(const Socket& socket);
 
-/// The id of the process that made the other end, or 0 if this one cannot see it.
-pid_t processAtOtherEnd(const Socket& socket);
-/// A pidfd for that process, or none if the kernel gives none.
-Descriptor openProcessAtOtherEnd(const Socket& socket);
-/// Whether all of its threads have exited, and so have closed their files.
-bool processEnded(const Descriptor& process);
+/// The id of the process that created the other end, or 0 if that is not visible to this process.
+pid_t peerPid(const Socket& socket);
+/// Returns a pidfd for that process, or an empty descriptor if the kernel cannot provide one.
+FileDescriptor openPeerPidfd(const Socket& socket);
+/// Whether all threads of the pidfd's process have exited, and so have closed their files.
+bool processExited(const FileDescriptor& process);
 
 }  // namespace moonquake::os

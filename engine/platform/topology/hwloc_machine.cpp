@@ -26,7 +26,7 @@ bool isSwitchPort(hwloc_obj_t object) {
          object->attr->bridge.upstream_type == HWLOC_OBJ_BRIDGE_PCI;
 }
 
-/// How many bridges lie between two PCI devices; none if the way leads through the processor.
+/// Counts the bridges between two PCI devices. Returns nothing if the path goes through the CPU.
 std::optional<int> bridgesBetween(hwloc_obj_t a, hwloc_obj_t b) {
   int up = 1;
   for (hwloc_obj_t above_a = a->parent; isSwitchPort(above_a); above_a = above_a->parent, ++up) {
@@ -39,27 +39,28 @@ std::optional<int> bridgesBetween(hwloc_obj_t a, hwloc_obj_t b) {
   return std::nullopt;
 }
 
-Distance throughProcessor(hwloc_topology_t topology, hwloc_obj_t memory, hwloc_obj_t nic) {
-  if (memory == nullptr || nic == nullptr) return Distance::kOtherSocket;
-  // By their processors. Sets of nodes would meet in any memory that the whole machine shares.
+NicDistance distanceThroughCpu(hwloc_topology_t topology, hwloc_obj_t memory, hwloc_obj_t nic) {
+  if (memory == nullptr || nic == nullptr) return NicDistance::kOtherSocket;
+  // Compare CPU sets, since node sets would intersect in any memory that the whole machine shares.
   const hwloc_const_cpuset_t from = hwloc_get_non_io_ancestor_obj(topology, memory)->cpuset;
   const hwloc_const_cpuset_t to = hwloc_get_non_io_ancestor_obj(topology, nic)->cpuset;
-  if (hwloc_bitmap_intersects(from, to) != 0) return Distance::kSameNode;
+  if (hwloc_bitmap_intersects(from, to) != 0) return NicDistance::kSameNode;
   for (hwloc_obj_t socket = nullptr;
        (socket = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PACKAGE, socket));) {
     if (hwloc_bitmap_intersects(socket->cpuset, from) != 0 &&
         hwloc_bitmap_intersects(socket->cpuset, to) != 0) {
-      return Distance::kSameSocket;
+      return NicDistance::kSameSocket;
     }
   }
-  return Distance::kOtherSocket;
+  return NicDistance::kOtherSocket;
 }
 
-Status loadDescription(hwloc_topology_t topology, const std::string& path) {
+Status loadXml(hwloc_topology_t topology, const std::string& path) {
   constexpr std::size_t kMaxBytes = 16 << 20;
   std::string xml;
   if (Status status = text::readTextFile(path, kMaxBytes, xml); !status.ok()) return status;
-  // hwloc's own parser leaks the object at which a file is cut short. It counts the final zero.
+  // hwloc's parser leaks memory on a truncated file, so check for the end tag. The length that it
+  // takes includes the final null byte.
   if (xml.find("</topology>") == std::string::npos ||
       hwloc_topology_set_xmlbuffer(topology, xml.c_str(), static_cast<int>(xml.size() + 1)) != 0 ||
       hwloc_topology_load(topology) != 0) {
@@ -70,33 +71,33 @@ Status loadDescription(hwloc_topology_t topology, const std::string& path) {
 
 }  // namespace
 
-void Machine::Destroy::operator()(hwloc_topology* topology) const {
+void HwlocMachine::TopologyDeleter::operator()(hwloc_topology* topology) const {
   hwloc_topology_destroy(topology);
 }
 
-Status Machine::load(const std::string& xml_path, std::unique_ptr<Machine>& machine) {
+Status HwlocMachine::load(const std::string& xml_path, std::unique_ptr<HwlocMachine>& machine) {
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) return Status::Unavailable("hwloc: " + errorText(errno));
-  auto loaded = std::make_unique<Machine>();
+  auto loaded = std::make_unique<HwlocMachine>();
   loaded->topology_.reset(topology);
 
   hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-  // The first would move this thread from core to core, and the others start their GPU runtimes.
+  // The x86 component would move this thread from core to core, and the others start GPU runtimes.
   for (const char* part : {"x86", "cuda", "nvml", "opencl", "gl", "rsmi", "levelzero"}) {
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, part);
   }
   if (xml_path.empty()) {
     if (hwloc_topology_load(topology) != 0)
       return Status::Unavailable("hwloc: " + errorText(errno));
-  } else if (Status status = loadDescription(topology, xml_path); !status.ok()) {
+  } else if (Status status = loadXml(topology, xml_path); !status.ok()) {
     return status.withContext(xml_path);
   }
   machine = std::move(loaded);
   return {};
 }
 
-std::vector<int> Machine::numaNodes() const {
+std::vector<int> HwlocMachine::numaNodes() const {
   std::vector<int> nodes;
   for (hwloc_obj_t node = nullptr;
        (node = hwloc_get_next_obj_by_type(topology_.get(), HWLOC_OBJ_NUMANODE, node));) {
@@ -105,24 +106,24 @@ std::vector<int> Machine::numaNodes() const {
   return nodes;
 }
 
-Distance Machine::fromNode(int numa_node, const std::string& nic) const {
+NicDistance HwlocMachine::distanceFromNode(int numa_node, const std::string& nic) const {
   hwloc_topology_t topology = topology_.get();
-  return throughProcessor(topology, hwloc_get_numanode_obj_by_os_index(topology, numa_node),
-                          findNic(topology, nic));
+  return distanceThroughCpu(topology, hwloc_get_numanode_obj_by_os_index(topology, numa_node),
+                            findNic(topology, nic));
 }
 
-Distance Machine::fromGpu(const std::string& bus_id, const std::string& nic) const {
-  // A switch is its upstream port, and a downstream port on either side of that.
+NicDistance HwlocMachine::distanceFromGpu(const std::string& bus_id, const std::string& nic) const {
+  // A path through one switch crosses three bridges: its upstream port and two downstream ports.
   constexpr int kBridgesInASwitch = 3;
   hwloc_topology_t topology = topology_.get();
   hwloc_obj_t gpu = hwloc_get_pcidev_by_busidstring(topology, bus_id.c_str());
   hwloc_obj_t device = findNic(topology, nic);
   if (gpu != nullptr && device != nullptr) {
     if (const auto bridges = bridgesBetween(gpu, device->parent)) {
-      return *bridges <= kBridgesInASwitch ? Distance::kOneSwitch : Distance::kSwitches;
+      return *bridges <= kBridgesInASwitch ? NicDistance::kOneSwitch : NicDistance::kSwitches;
     }
   }
-  return throughProcessor(topology, gpu, device);
+  return distanceThroughCpu(topology, gpu, device);
 }
 
 }  // namespace moonquake

@@ -26,7 +26,7 @@ int numaNodeOf(std::string_view location) { return numberAfter("cpu:", location)
 int gpuOf(std::string_view location) { return numberAfter("cuda:", location); }
 std::string gpuLocation(int gpu) { return "cuda:" + std::to_string(gpu); }
 
-// hwloc's own call needs a loaded topology, and asks about every page.
+// hwloc's equivalent call needs a loaded topology, and queries every page.
 std::string findHostLocation(std::uint64_t base, std::uint64_t length) {
   constexpr std::uint64_t kSamples = 16;
   const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
@@ -34,7 +34,7 @@ std::string findHostLocation(std::uint64_t base, std::uint64_t length) {
   const std::uint64_t pages = (base + length - 1) / page - first + 1;
   const std::uint64_t count = std::min(pages, kSamples);
   std::array<void*, kSamples> addresses{};
-  // Neighbouring samples differ by one more page, so that interleaving cannot hide in the stride.
+  // Each sample is offset by one more page, so that the stride cannot hide an interleaved policy.
   for (std::uint64_t i = 0; i < count; ++i) {
     const std::uint64_t stride = pages / count;
     addresses[i] = reinterpret_cast<void*>((first + i * stride + i % stride) * page);
@@ -58,7 +58,7 @@ void preferNumaNode(int node, void* pages, std::uint64_t length) {
   if (node >= kMaxNodes) return;
   std::array<std::uint64_t, kMaxNodes / kBitsInAWord> nodes{};
   nodes[node / kBitsInAWord] = std::uint64_t{1} << (node % kBitsInAWord);
-  // The kernel reads one bit fewer than it is told.
+  // The kernel reads one bit fewer than `maxnode` says.
   syscall(SYS_mbind, pages, length, MPOL_PREFERRED, nodes.data(), std::uint64_t{kMaxNodes + 1}, 0);
 }
 

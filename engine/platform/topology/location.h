@@ -9,16 +9,17 @@ namespace moonquake {
 
 inline constexpr std::string_view kAnyLocation = "*";
 
-/// Each is -1 for a location that does not name one.
+/// Each returns -1 for a location of another kind.
 int numaNodeOf(std::string_view location);
 int gpuOf(std::string_view location);
 
 std::string gpuLocation(int gpu);
 
-/// Asks the kernel about a sample of the pages, and touches none. It is `kAnyLocation` if they lie
-/// on several nodes, or none is in memory yet.
+/// Asks the kernel where a sample of the pages lie, without touching them. Returns `kAnyLocation`
+/// if they lie on several nodes, or if none is resident yet.
 std::string findHostLocation(std::uint64_t base, std::uint64_t length);
-/// Pages that are not yet in memory will come from that node, if it exists and has room.
+/// Pages that are not yet resident will be allocated on that node, if it exists and has free
+/// memory.
 void preferNumaNode(int node, void* pages, std::uint64_t length);
 
 }  // namespace moonquake

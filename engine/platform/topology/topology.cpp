@@ -14,8 +14,8 @@ constexpr std::string_view kThisMachine = "auto";
 constexpr std::string_view kNoMachine = "none";
 
 template <typename Measure>
-Detours detoursOf(std::span<const std::string> nics, Measure measure) {
-  Detours detours;
+NicDetours detoursOf(std::span<const std::string> nics, Measure measure) {
+  NicDetours detours;
   for (const std::string& nic : nics) detours.push_back(static_cast<std::uint8_t>(measure(nic)));
   const auto [least, most] = std::ranges::minmax(detours);
   if (least == most) return {};
@@ -23,7 +23,7 @@ Detours detoursOf(std::span<const std::string> nics, Measure measure) {
   return detours;
 }
 
-TopologyReport::Nics rank(std::span<const std::string> nics, const Detours& detours) {
+TopologyReport::Nics rank(std::span<const std::string> nics, const NicDetours& detours) {
   TopologyReport::Nics ranked;
   for (std::size_t i = 0; i < nics.size(); ++i) {
     (detours.empty() || detours[i] == 0 ? ranked.nearest : ranked.others).push_back(nics[i]);
@@ -35,39 +35,43 @@ TopologyReport::Nics rank(std::span<const std::string> nics, const Detours& deto
 
 Status Topology::open() {
   if (source_ == kThisMachine || source_ == kNoMachine) return {};
-  const Lock lock(mutex_);
-  return Machine::load(source_, machine_).withContext("topology");
+  const MutexLock lock(mutex_);
+  return HwlocMachine::load(source_, machine_).withContext("topology");
 }
 
 std::string Topology::locate(std::uint64_t base, std::uint64_t length) const {
   return source_ == kThisMachine ? findHostLocation(base, length) : std::string(kAnyLocation);
 }
 
-void Topology::prefer(int numa_node, void* pages, std::uint64_t length) const {
+void Topology::preferNode(int numa_node, void* pages, std::uint64_t length) const {
   if (source_ == kThisMachine) preferNumaNode(numa_node, pages, length);
 }
 
-const Machine* Topology::machine(bool explore) {
-  const Lock lock(mutex_);
-  if (explore && source_ == kThisMachine && !std::exchange(explored_, true)) {
-    if (const Status status = Machine::load("", machine_); !status.ok()) {
+const HwlocMachine* Topology::machine(bool discover) {
+  const MutexLock lock(mutex_);
+  if (discover && source_ == kThisMachine && !std::exchange(discovered_, true)) {
+    if (const Status status = HwlocMachine::load("", machine_); !status.ok()) {
       reporter_.log(LogLevel::kWarning, "no NIC is preferred: " + status.message());
     }
   }
   return machine_.get();
 }
 
-Detours Topology::fromNode(int numa_node, std::span<const std::string> nics, bool on_bus) {
-  const Machine* known = numa_node >= 0 && nics.size() > 1 ? machine(on_bus) : nullptr;
-  if (known == nullptr) return {};
-  return detoursOf(nics, [&](const std::string& nic) { return known->fromNode(numa_node, nic); });
+NicDetours Topology::detoursFromNode(int numa_node, std::span<const std::string> nics,
+                                     bool any_hardware) {
+  const HwlocMachine* hardware =
+      numa_node >= 0 && nics.size() > 1 ? machine(any_hardware) : nullptr;
+  if (hardware == nullptr) return {};
+  return detoursOf(
+      nics, [&](const std::string& nic) { return hardware->distanceFromNode(numa_node, nic); });
 }
 
-Detours Topology::fromGpu(const std::string& bus_id, std::span<const std::string> nics,
-                          bool on_bus) {
-  const Machine* known = nics.size() > 1 ? machine(on_bus) : nullptr;
-  if (known == nullptr) return {};
-  return detoursOf(nics, [&](const std::string& nic) { return known->fromGpu(bus_id, nic); });
+NicDetours Topology::detoursFromGpu(const std::string& bus_id, std::span<const std::string> nics,
+                                    bool any_hardware) {
+  const HwlocMachine* hardware = nics.size() > 1 ? machine(any_hardware) : nullptr;
+  if (hardware == nullptr) return {};
+  return detoursOf(nics,
+                   [&](const std::string& nic) { return hardware->distanceFromGpu(bus_id, nic); });
 }
 
 Status Topology::describe(std::span<const std::string> nics, Cuda& cuda, TopologyReport& report) {
@@ -76,18 +80,20 @@ Status Topology::describe(std::span<const std::string> nics, Cuda& cuda, Topolog
     report.locations.emplace(kAnyLocation, rank(nics, {}));
     return {};
   }
-  const Machine* known = machine(true);
-  if (known == nullptr) return Status::Unavailable("hwloc cannot explore this machine");
-  for (const int node : known->numaNodes()) {
-    report.locations["cpu:" + std::to_string(node)] = rank(nics, fromNode(node, nics, true));
+  const HwlocMachine* hardware = machine(true);
+  if (hardware == nullptr) return Status::Unavailable("hwloc cannot explore this machine");
+  for (const int node : hardware->numaNodes()) {
+    report.locations["cpu:" + std::to_string(node)] = rank(nics, detoursFromNode(node, nics, true));
     for (const std::string& nic : nics) {
-      // Memory that the whole machine shares is as near, but hwloc lists it after local nodes.
-      if (known->fromNode(node, nic) == Distance::kSameNode) report.numa_nodes.emplace(nic, node);
+      // Machine-wide memory is equally near, but hwloc lists it after the local nodes, so those
+      // win.
+      if (hardware->distanceFromNode(node, nic) == NicDistance::kSameNode)
+        report.numa_nodes.emplace(nic, node);
     }
   }
   int gpu = 0;
   for (const std::string& bus_id : cuda.busIds()) {
-    report.locations[gpuLocation(gpu++)] = rank(nics, fromGpu(bus_id, nics, true));
+    report.locations[gpuLocation(gpu++)] = rank(nics, detoursFromGpu(bus_id, nics, true));
   }
   return {};
 }

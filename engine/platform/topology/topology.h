@@ -16,38 +16,41 @@ namespace moonquake {
 
 class Cuda;
 
-/// For each NIC, how much farther from a buffer it is than the nearest. Empty if all are alike.
-using Detours = std::vector<std::uint8_t>;
+/// For each NIC, how many NicDistance steps farther from a buffer it is than the nearest NIC. It is
+/// empty if all are equally near.
+using NicDetours = std::vector<std::uint8_t>;
 
-/// Where memory lies, and which NICs are near it. Thread-safe.
+/// Finds where memory lies, and which NICs are near it. Thread-safe.
 class Topology {
  public:
-  /// `source` is the setting: "auto", "none", or the path of a description.
-  Topology(std::string source, const Reporter& reporter)
+  /// `source` is the setting `topology`: "auto", "none", or the path of an hwloc XML file.
+  Topology(std::string source, const EventReporter& reporter)
       : source_(std::move(source)), reporter_(reporter) {}
 
-  /// Reads a description. This machine is explored later, and only if there is a choice of NIC.
+  /// Loads the XML file, if `source` names one. With "auto", discovery happens later, and only if
+  /// there is more than one NIC.
   Status open();
 
-  /// The location of host memory, if it can be told.
+  /// Returns the location of host memory, or `kAnyLocation` if it is unknown.
   std::string locate(std::uint64_t base, std::uint64_t length) const;
-  void prefer(int numa_node, void* pages, std::uint64_t length) const;
+  void preferNode(int numa_node, void* pages, std::uint64_t length) const;
 
-  /// `on_bus` says whether any of the NICs is hardware, which exploring could find.
-  Detours fromNode(int numa_node, std::span<const std::string> nics, bool on_bus);
-  Detours fromGpu(const std::string& bus_id, std::span<const std::string> nics, bool on_bus);
-  /// Explores this machine whatever the NICs are, and fails if it cannot.
+  /// `any_hardware` says whether any of the NICs is a real device, which discovery could find.
+  NicDetours detoursFromNode(int numa_node, std::span<const std::string> nics, bool any_hardware);
+  NicDetours detoursFromGpu(const std::string& bus_id, std::span<const std::string> nics,
+                            bool any_hardware);
+  /// Runs discovery whatever the NICs are, and fails if discovery does.
   Status describe(std::span<const std::string> nics, Cuda& cuda, TopologyReport& report);
 
  private:
-  /// Null if nothing is known.
-  const Machine* machine(bool explore);
+  /// Returns null if the topology is unknown.
+  const HwlocMachine* machine(bool discover);
 
   const std::string source_;
-  const Reporter& reporter_;
+  const EventReporter& reporter_;
   Mutex mutex_;
-  bool explored_ GUARDED_BY(mutex_) = false;
-  std::unique_ptr<Machine> machine_ GUARDED_BY(mutex_);
+  bool discovered_ GUARDED_BY(mutex_) = false;
+  std::unique_ptr<HwlocMachine> machine_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake

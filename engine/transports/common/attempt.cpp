@@ -5,7 +5,7 @@
 
 namespace moonquake {
 
-Job::Job(const Request& request, std::shared_ptr<const Closure> on_end)
+Attempt::Attempt(const Request& request, std::shared_ptr<const Closure> on_end)
     : opcode(request.opcode),
       local(static_cast<std::byte*>(request.source)),
       remote(request.target_offset),
@@ -15,37 +15,37 @@ Job::Job(const Request& request, std::shared_ptr<const Closure> on_end)
       peer_(route.peer == nullptr ? nullptr : route.peer->shared_from_this()),
       on_end_(std::move(on_end)) {}
 
-TransferStatus Job::status() const {
+TransferStatus Attempt::status() const {
   const TransferStatusEnum status = status_;
-  return {status, landed_bytes_.load(std::memory_order_relaxed)};
+  return {status, completed_bytes_.load(std::memory_order_relaxed)};
 }
 
-void Job::doom(const Failure& cause) {
-  if (!wanted()) return;
+void Attempt::fail(const TaskFailure& cause) {
+  if (!active()) return;
   failure_ = cause;
-  endIfDue();
+  finishIfDrained();
 }
 
-bool Job::sliceSent() {
-  assert(wanted());
-  ++in_flight_;
+bool Attempt::onSliceSent() {
+  assert(active());
+  ++slices_in_flight_;
   return !std::exchange(started_, true);
 }
 
-void Job::sliceLanded(std::uint64_t bytes) {
-  landed_bytes_.fetch_add(bytes, std::memory_order_relaxed);
-  sliceReturned();
+void Attempt::onSliceCompleted(std::uint64_t bytes) {
+  completed_bytes_.fetch_add(bytes, std::memory_order_relaxed);
+  onSliceReturned();
 }
 
-void Job::sliceReturned() {
-  assert(in_flight_ > 0);
-  --in_flight_;
-  endIfDue();
+void Attempt::onSliceReturned() {
+  assert(slices_in_flight_ > 0);
+  --slices_in_flight_;
+  finishIfDrained();
 }
 
-void Job::endIfDue() {
-  if (in_flight_ > 0) return;
-  if (landed_bytes_.load(std::memory_order_relaxed) == length) {
+void Attempt::finishIfDrained() {
+  if (slices_in_flight_ > 0) return;
+  if (completed_bytes_.load(std::memory_order_relaxed) == length) {
     status_ = COMPLETED;
   } else if (failure_.reason == FailureReason::kTimeout) {
     status_ = TIMEOUT;

@@ -11,20 +11,21 @@
 
 namespace moonquake {
 
-/// Whether a peer may read it or, with `writes`, write it.
-constexpr bool permits(Permission perm, bool writes) {
-  return perm == kGlobalReadWrite || (perm == kGlobalReadOnly && !writes);
+/// Returns whether a peer may read a buffer with this permission or, if `is_write`, write it.
+constexpr bool permits(Permission perm, bool is_write) {
+  return perm == kGlobalReadWrite || (perm == kGlobalReadOnly && !is_write);
 }
 
-/// A registered buffer, as one transport holds it. A transport that pins memory derives from it.
-struct ServedBuffer {
-  explicit ServedBuffer(const BufferDesc& desc)
+/// One transport's record of a registered buffer. A transport that pins memory derives from it.
+struct TransportBuffer {
+  explicit TransportBuffer(const BufferDesc& desc)
       : base(desc.addr), length(desc.length), perm(desc.perm), gpu(gpuOf(desc.location)) {}
-  virtual ~ServedBuffer() = default;
-  /// Takes it from the devices, before it is destroyed. After an error it is called again later.
+  virtual ~TransportBuffer() = default;
+  /// Deregisters the buffer from the devices, before it is destroyed. After an error it is called
+  /// again later.
   virtual Status unpin() { return {}; }
 
-  bool holds(std::uint64_t address, std::uint64_t bytes) const {
+  bool contains(std::uint64_t address, std::uint64_t bytes) const {
     const std::uint64_t offset = address - base;
     return offset < length && bytes <= length - offset;
   }
@@ -32,68 +33,72 @@ struct ServedBuffer {
   std::uint64_t base;
   std::uint64_t length;
   Permission perm;
-  int gpu;                   ///< -1 for the host's memory.
-  bool staged = false;       ///< As in BufferDesc.
-  bool source_only = false;  ///< Whether it can only be a request's local end.
+  int gpu;                   ///< The GPU that holds it, or -1 for host memory.
+  bool staged = false;       ///< Whether transfers reach it only through a bounce buffer.
+  bool source_only = false;  ///< Whether it can only be the local end of a request.
 };
 
-/// One attempt at a task, in a network transport. It ends only when none of its slices is in
+/// One attempt at a task, on one built-in transport. It ends only when none of its slices is in
 /// flight, which is what makes a terminal status final.
 ///
-/// Any thread may read the constants and `status`, and `failure` once the status is terminal. The
-/// rest belongs to the network executor.
-class Job {
+/// Any thread may read the constant members and `status`, and `failure` once the status is
+/// terminal. Everything else belongs to the network executor.
+class Attempt {
  public:
-  Job(const Request& request, std::shared_ptr<const Closure> on_end);
+  Attempt(const Request& request, std::shared_ptr<const Closure> on_end);
 
   const Request::OpCode opcode;
   std::byte* const local;
   const std::uint64_t remote;
   const std::uint64_t length;
   const Priority priority;
-  const Route route;
-  /// Valid until the job is doomed or has ended.
-  const ServedBuffer* buffer = nullptr;
-  int flush_gpu = -1;  ///< Its destination's, if that may not yet show what a NIC wrote.
+  const TaskRoute route;
+  /// The local buffer. The pointer is valid until the attempt has failed or ended.
+  const TransportBuffer* buffer = nullptr;
+  /// The destination GPU if it needs a flush to see what a NIC wrote, or else -1.
+  int flush_gpu = -1;
 
   TransferStatus status() const;
-  const Failure& failure() const { return failure_; }
+  const TaskFailure& failure() const { return failure_; }
 
-  /// Whether more of it should be sent.
-  bool wanted() const { return !failure_ && status_ == PENDING; }
-  /// Whether it has failed, and waits for its slices to come back.
+  /// Returns whether more of its slices should be sent.
+  bool active() const { return !failure_ && status_ == PENDING; }
+  /// Returns whether it has failed and is waiting for its slices in flight.
   bool draining() const { return failure_ && status_ == PENDING; }
-  /// Fails it, as soon as no slice is in flight. The first cause sticks.
-  void doom(const Failure& cause);
+  /// Fails the attempt, which ends as soon as no slice is in flight. The first cause sticks.
+  void fail(const TaskFailure& cause);
 
-  /// For a step of another job, whose start has been reported.
+  /// Suppresses the start event, for an attempt that is one step of another whose start has been
+  /// reported.
   void markStarted() { started_ = true; }
-  /// True the first time.
-  bool sliceSent();
-  void sliceLanded(std::uint64_t bytes);
-  void sliceReturned();
+  /// Counts a slice as in flight. Returns true for the attempt's first slice.
+  bool onSliceSent();
+  /// The slice's bytes have reached their destination.
+  void onSliceCompleted(std::uint64_t bytes);
+  /// The slice is no longer in flight, and did not complete.
+  void onSliceReturned();
 
  private:
-  void endIfDue();
+  void finishIfDrained();
 
   const std::shared_ptr<PeerRef> peer_;
   const std::shared_ptr<const Closure> on_end_;
   std::atomic<TransferStatusEnum> status_{PENDING};
-  std::atomic<std::uint64_t> landed_bytes_{0};
-  Failure failure_;
-  std::uint32_t in_flight_ = 0;
+  std::atomic<std::uint64_t> completed_bytes_{0};
+  TaskFailure failure_;
+  std::uint32_t slices_in_flight_ = 0;
   bool started_ = false;
 };
 
-/// A part of a job.
+/// A contiguous byte range of an attempt: the unit that a connection sends.
 struct Slice {
-  std::shared_ptr<Job> job;
+  std::shared_ptr<Attempt> attempt;
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
 
-  std::byte* local() const { return job->local + offset; }
-  std::uint64_t remote() const { return job->remote + offset; }
-  bool writes() const { return job->opcode == Request::WRITE; }
+  std::byte* local() const { return attempt->local + offset; }
+  std::uint64_t remote() const { return attempt->remote + offset; }
+  bool isWrite() const { return attempt->opcode == Request::WRITE; }
 };
 
 }  // namespace moonquake

@@ -7,312 +7,326 @@
 namespace moonquake {
 namespace {
 
-struct JobList final : Transport::SubBatch {
-  struct Entry {
-    std::shared_ptr<Job> job;  ///< Null if it was finished at once.
+struct AttemptSubBatch final : Transport::SubBatch {
+  struct TaskEntry {
+    std::shared_ptr<Attempt> attempt;  ///< Null if the task was completed inline.
     std::size_t length = 0;
   };
 
   std::size_t size() const override { return entries.size(); }
 
-  std::vector<Entry> entries;
-  std::shared_ptr<const Closure> on_end;  ///< A copy of `on_progress` that the jobs can share.
+  std::vector<TaskEntry> entries;
+  std::shared_ptr<const Closure> on_end;  ///< A copy of `on_progress` that the attempts can share.
 };
 
-const JobList::Entry* findEntry(Transport::SubBatchRef batch, int task_id) {
-  const auto& entries = static_cast<JobList*>(batch)->entries;
+const AttemptSubBatch::TaskEntry* findEntry(Transport::SubBatchRef batch, int task_id) {
+  const auto& entries = static_cast<AttemptSubBatch*>(batch)->entries;
   return static_cast<std::size_t>(task_id) < entries.size() ? &entries[task_id] : nullptr;
 }
 
-bool sameBufferAndLane(const Route& a, const Route& b) {
-  return a.peer == b.peer && a.local_region == b.local_region && a.staged_here == b.staged_here &&
-         a.staged_there == b.staged_there;
+bool sameBufferAndChannel(const TaskRoute& a, const TaskRoute& b) {
+  return a.peer == b.peer && a.local_region == b.local_region && a.staged_local == b.staged_local &&
+         a.staged_remote == b.staged_remote;
 }
 
 Status notInstalled() { return Status::Unavailable("the transport is not installed"); }
 
 }  // namespace
 
-NetTransport::NetTransport(TransportType type) : type_(type) { caps.dram_to_dram = true; }
+BuiltinTransport::BuiltinTransport(TransportType type) : type_(type) { caps.dram_to_dram = true; }
 
-Status NetTransport::install(std::string&, std::shared_ptr<ControlService> control,
-                             std::shared_ptr<Topology>, std::shared_ptr<Config>) {
-  if (const Lock lock(mutex_); installed_) return {};
+Status BuiltinTransport::install(std::string&, std::shared_ptr<ControlService> control,
+                                 std::shared_ptr<Topology>, std::shared_ptr<Config>) {
+  if (const MutexLock lock(mutex_); installed_) return {};
   if (!control) return Status::InvalidArgument("only its engine can install a built-in transport");
   control_ = control.get();
   if (Status status = start(); !status.ok()) return status;
-  copier_.emplace(runtime().network);
-  device_copier_.emplace(runtime());
-  const Lock lock(mutex_);
+  host_copier_.emplace(runtime().network);
+  gpu_copier_.emplace(runtime());
+  const MutexLock lock(mutex_);
   installed_ = true;
   return {};
 }
 
-Status NetTransport::uninstall() {
-  const Lock pinning(pin_mutex_);
+Status BuiltinTransport::uninstall() {
+  const MutexLock pin_lock(pin_mutex_);
   bool was_installed = false;
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     was_installed = installed_;
   }
-  if (!was_installed && !release_due_) return {};
-  if (was_installed) closeEverything();
+  if (!was_installed && !release_pending_) return {};
+  if (was_installed) closeAllChannels();
   const Status unpinned = unpinAll();
   if (was_installed) stop();
 
-  const bool last = control_->last_uninstall;
-  if (last && !unpinned.ok()) {
+  const bool is_final = control_->final_uninstall;
+  if (is_final && !unpinned.ok()) {
     left_buffers_pinned_ = true;
-    const Lock lock(mutex_);
-    leaving_.clear();
+    const MutexLock lock(mutex_);
+    withdrawn_.clear();
   }
-  const Status released = unpinned.ok() || last ? release(last) : Status();
-  if (last) runtime().stuck.forget(type_);
+  const Status released = unpinned.ok() || is_final ? release(is_final) : Status();
+  if (is_final) runtime().stuck_connections.forget(type_);
   const Status& status = unpinned.ok() ? released : unpinned;
-  release_due_ = !status.ok() && !last;
+  release_pending_ = !status.ok() && !is_final;
   return status;
 }
 
-void NetTransport::closeEverything() {
-  const Failure cause = shutDownFailure();
-  forEachLaneAndRelay([&cause](Lane& lane) { lane.abandon(cause); });
+void BuiltinTransport::closeAllChannels() {
+  const TaskFailure cause = shutDownFailure();
+  forEachChannelWithStaging([&cause](PeerChannel& channel) { channel.failAll(cause); });
   control_->peers.forEach([this](Peer& peer) {
-    peer.relay(type_).reset();
-    peer.link(type_).reset();
+    peer.stagingState(type_).reset();
+    peer.transportState(type_).reset();
   });
-  control_->stagers.at(type_) = nullptr;
-  control_->reception.forEachVisitor([this](Visitor& visitor) { visitor.closeAll(type_); });
-  copier_->abandon(cause);
-  copier_.reset();
-  device_copier_->abandon(cause);
-  device_copier_.reset();
+  control_->staging_transports.at(type_) = nullptr;
+  control_->server.forEachSession(
+      [this](ServerSession& session) { session.closeConnections(type_); });
+  host_copier_->failAll(cause);
+  host_copier_.reset();
+  gpu_copier_->failAll(cause);
+  gpu_copier_.reset();
 
-  std::vector<Order> unseen;
+  std::vector<Command> unstarted;
   {
-    const Lock lock(mutex_);
-    index_.clear();
-    leaving_.merge(buffers_);
+    const MutexLock lock(mutex_);
+    buffer_index_.clear();
+    withdrawn_.merge(buffers_);
     installed_ = false;
-    installation_.renew();
-    unseen.swap(orders_);
+    installation_.invalidate();
+    unstarted.swap(commands_);
   }
-  for (const Order& order : unseen) order.job->doom(cause);
+  for (const Command& command : unstarted) command.attempt->fail(cause);
 }
 
-void NetTransport::forEachLane(const std::function<void(Lane&)>& visit) {
+void BuiltinTransport::forEachChannel(const std::function<void(PeerChannel&)>& visit) {
   control_->peers.forEach([&](Peer& peer) {
-    if (const auto& link = peer.link(type_)) visit(static_cast<Lane&>(*link));
+    if (const auto& state = peer.transportState(type_)) visit(static_cast<PeerChannel&>(*state));
   });
 }
 
-void NetTransport::forEachLaneAndRelay(const std::function<void(Lane&)>& visit) {
+void BuiltinTransport::forEachChannelWithStaging(const std::function<void(PeerChannel&)>& visit) {
   control_->peers.forEach([&](Peer& peer) {
-    if (const auto& relay = peer.relay(type_)) visit(static_cast<Lane&>(*relay));
+    if (const auto& staging_state = peer.stagingState(type_))
+      visit(static_cast<PeerChannel&>(*staging_state));
   });
-  forEachLane(visit);
+  forEachChannel(visit);
 }
 
-Lane& NetTransport::laneFor(Peer& peer, const Route&) {
-  std::unique_ptr<PeerLink>& link = peer.link(type_);
-  if (!link) link = makeLane(peer);
-  return static_cast<Lane&>(*link);
+PeerChannel& BuiltinTransport::channelFor(Peer& peer, const TaskRoute&) {
+  std::unique_ptr<PeerTransportState>& state = peer.transportState(type_);
+  if (!state) state = makeChannel(peer);
+  return static_cast<PeerChannel&>(*state);
 }
 
-Status NetTransport::allocateSubBatch(SubBatchRef& batch, std::size_t) {
-  batch = new JobList;
+Status BuiltinTransport::allocateSubBatch(SubBatchRef& batch, std::size_t) {
+  batch = new AttemptSubBatch;
   return {};
 }
 
-Status NetTransport::freeSubBatch(SubBatchRef& batch) {
-  // For a wrapper that does not pass `abortTask` on.
-  const auto& entries = static_cast<JobList*>(batch)->entries;
+Status BuiltinTransport::freeSubBatch(SubBatchRef& batch) {
+  // A wrapping transport may not have forwarded `abortTask`, so attempts could still be running.
+  const auto& entries = static_cast<AttemptSubBatch*>(batch)->entries;
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (entries[i].job) abortTask(batch, static_cast<int>(i));
+    if (entries[i].attempt) abortTask(batch, static_cast<int>(i));
   }
   delete std::exchange(batch, nullptr);
   return {};
 }
 
-Status NetTransport::submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) {
+Status BuiltinTransport::submitTransferTasks(SubBatchRef batch,
+                                             const std::vector<Request>& requests) {
   if (!std::ranges::all_of(requests, [](const Request& r) { return r.route != nullptr; })) {
     return Status::InvalidArgument("a built-in transport takes only its engine's requests");
   }
-  auto& list = *static_cast<JobList*>(batch);
-  if (list.entries.empty()) list.entries.reserve(requests.size());
-  const std::size_t finished = finishAtOnce(requests);
-  for (std::size_t i = 0; i < finished; ++i)
-    list.entries.emplace_back().length = requests[i].length;
-  if (finished > 0 && list.on_progress) list.on_progress();
-  if (finished == requests.size()) return {};
+  auto& sub_batch = *static_cast<AttemptSubBatch*>(batch);
+  if (sub_batch.entries.empty()) sub_batch.entries.reserve(requests.size());
+  const std::size_t completed = completeInline(requests);
+  for (std::size_t i = 0; i < completed; ++i)
+    sub_batch.entries.emplace_back().length = requests[i].length;
+  if (completed > 0 && sub_batch.on_progress) sub_batch.on_progress();
+  if (completed == requests.size()) return {};
 
-  if (!list.on_end) list.on_end = std::make_shared<const Closure>(list.on_progress);
-  const std::size_t first = list.size();
-  // The list holds them all to its end, so they may as well share one allocation.
-  const auto jobs = std::make_shared<std::vector<std::optional<Job>>>(requests.size() - finished);
-  for (auto place = jobs->begin(); const Request& request : std::span(requests).subspan(finished)) {
-    list.entries.push_back({{jobs, &place++->emplace(request, list.on_end)}, request.length});
+  if (!sub_batch.on_end) sub_batch.on_end = std::make_shared<const Closure>(sub_batch.on_progress);
+  const std::size_t first = sub_batch.size();
+  // The sub-batch holds all its attempts until it is freed, so they can share one allocation.
+  const auto attempts =
+      std::make_shared<std::vector<std::optional<Attempt>>>(requests.size() - completed);
+  for (auto storage = attempts->begin();
+       const Request& request : std::span(requests).subspan(completed)) {
+    sub_batch.entries.push_back(
+        {{attempts, &storage++->emplace(request, sub_batch.on_end)}, request.length});
   }
 
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!installed_) {
-    list.entries.resize(first);
+    sub_batch.entries.resize(first);
     return notInstalled();
   }
-  postOrders();
-  if (orders_.empty()) orders_.reserve(list.size() - first);
-  for (std::size_t i = first; i < list.size(); ++i) orders_.push_back({list.entries[i].job});
+  scheduleCommands();
+  if (commands_.empty()) commands_.reserve(sub_batch.size() - first);
+  for (std::size_t i = first; i < sub_batch.size(); ++i)
+    commands_.push_back({sub_batch.entries[i].attempt});
   return {};
 }
 
-Status NetTransport::getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status) {
-  const JobList::Entry* entry = findEntry(batch, task_id);
+Status BuiltinTransport::getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status) {
+  const AttemptSubBatch::TaskEntry* entry = findEntry(batch, task_id);
   if (entry == nullptr) return Status::InvalidArgument("the sub-batch has no such task");
-  status = entry->job ? entry->job->status() : TransferStatus{COMPLETED, entry->length};
+  status = entry->attempt ? entry->attempt->status() : TransferStatus{COMPLETED, entry->length};
   return {};
 }
 
-void NetTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& report) {
-  const JobList::Entry* entry = findEntry(batch, task_id);
-  if (entry == nullptr || !entry->job) return;
-  const TransferStatusEnum status = entry->job->status().s;
+void BuiltinTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& report) {
+  const AttemptSubBatch::TaskEntry* entry = findEntry(batch, task_id);
+  if (entry == nullptr || !entry->attempt) return;
+  const TransferStatusEnum status = entry->attempt->status().s;
   if (status == PENDING || status == COMPLETED) return;
-  const Failure& failure = entry->job->failure();
+  const TaskFailure& failure = entry->attempt->failure();
   report.reason = failure.reason;
   report.detail = failure.detail;
   report.nic = failure.nic;
   report.completion_status = failure.completion_status;
 }
 
-bool NetTransport::abortTask(SubBatchRef batch, int task_id) {
-  const JobList::Entry* entry = findEntry(batch, task_id);
+bool BuiltinTransport::abortTask(SubBatchRef batch, int task_id) {
+  const AttemptSubBatch::TaskEntry* entry = findEntry(batch, task_id);
   if (entry == nullptr) return true;
-  // So that the engine reads how it ended.
-  if (!entry->job || isTerminal(entry->job->status().s)) return false;
-  const Lock lock(mutex_);
-  if (!installed_) return false;  // It is about to end, or has a slice on a stuck connection.
-  postOrders();
-  orders_.push_back({entry->job, true});
+  // Returning false makes the engine read the status with which the task ended.
+  if (!entry->attempt || isTerminal(entry->attempt->status().s)) return false;
+  const MutexLock lock(mutex_);
+  // Once uninstalled, the attempt is about to end or has a slice on a stuck connection.
+  if (!installed_) return false;
+  scheduleCommands();
+  commands_.push_back({entry->attempt, true});
   return false;
 }
 
-void NetTransport::postOrders() {
-  if (orders_.empty()) runtime().network.post(installation_.guard([this] { carryOutOrders(); }));
+void BuiltinTransport::scheduleCommands() {
+  if (commands_.empty()) runtime().network.post(installation_.guard([this] { runCommands(); }));
 }
 
-void NetTransport::carryOutOrders() {
-  std::vector<Order> orders;
+void BuiltinTransport::runCommands() {
+  std::vector<Command> commands;
   {
-    const Lock lock(mutex_);
-    orders.swap(orders_);
+    const MutexLock lock(mutex_);
+    commands.swap(commands_);
   }
-  std::vector<Lane*> touched;
-  const Job* last_started = nullptr;
-  for (const Order& order : orders) {
-    // Most jobs are like the one before, and need no look-up of their own.
-    if (last_started != nullptr && !order.abort &&
-        sameBufferAndLane(order.job->route, last_started->route)) {
-      order.job->buffer = last_started->buffer;
-      touched.back()->add(order.job);
+  std::vector<PeerChannel*> touched;
+  const Attempt* last_started = nullptr;
+  for (const Command& command : commands) {
+    // Most attempts use the same buffer and channel as the previous one, and skip the lookups.
+    if (last_started != nullptr && !command.abort &&
+        sameBufferAndChannel(command.attempt->route, last_started->route)) {
+      command.attempt->buffer = last_started->buffer;
+      touched.back()->add(command.attempt);
       continue;
     }
-    Lane* lane = order.abort ? abortJob(*order.job) : startJob(order.job);
-    last_started = order.abort || lane == nullptr ? nullptr : order.job.get();
-    if (lane != nullptr && (touched.empty() || touched.back() != lane)) touched.push_back(lane);
+    PeerChannel* channel =
+        command.abort ? abortAttempt(*command.attempt) : startAttempt(command.attempt);
+    last_started = command.abort || channel == nullptr ? nullptr : command.attempt.get();
+    if (channel != nullptr && (touched.empty() || touched.back() != channel))
+      touched.push_back(channel);
   }
-  for (Lane* lane : touched) lane->advance();
+  for (PeerChannel* channel : touched) channel->advance();
 }
 
-Lane* NetTransport::startJob(const std::shared_ptr<Job>& job) {
-  const Route& route = job->route;
-  const bool local = route.peer->isSelf();
-  job->buffer = findBuffer(route.local_region);
-  const ServedBuffer* other = local ? findBuffer(route.remote_region) : nullptr;
-  if (job->buffer == nullptr || (local && other == nullptr)) {
-    job->doom(unregisteredFailure());
+PeerChannel* BuiltinTransport::startAttempt(const std::shared_ptr<Attempt>& attempt) {
+  const TaskRoute& route = attempt->route;
+  const bool is_local = route.peer->isSelf();
+  attempt->buffer = findBuffer(route.local_region);
+  const TransportBuffer* remote_buffer = is_local ? findBuffer(route.remote_region) : nullptr;
+  if (attempt->buffer == nullptr || (is_local && remote_buffer == nullptr)) {
+    attempt->fail(unregisteredFailure());
     return nullptr;
   }
-  if (carryWithoutLane(job)) return nullptr;
-  if (local) {
+  if (startWithoutChannel(attempt)) return nullptr;
+  if (is_local) {
     runtime().reporter.emit(route.startEvent(type_));
-    if (const int gpu = job->buffer->gpu >= 0 ? job->buffer->gpu : other->gpu; gpu >= 0) {
-      device_copier_->add(job, gpu);
+    if (const int gpu = attempt->buffer->gpu >= 0 ? attempt->buffer->gpu : remote_buffer->gpu;
+        gpu >= 0) {
+      gpu_copier_->add(attempt, gpu);
     } else {
-      copier_->add(job);
+      host_copier_->add(attempt);
     }
     return nullptr;
   }
   Peer* peer = control_->peers.find(*route.peer);
   if (peer == nullptr) {
-    job->doom(shutDownFailure());
+    attempt->fail(shutDownFailure());
     return nullptr;
   }
-  Lane* lane = &laneFor(*peer, route);
-  lane->add(job);
-  return lane;
+  PeerChannel* channel = &channelFor(*peer, route);
+  channel->add(attempt);
+  return channel;
 }
 
-Lane* NetTransport::abortJob(Job& job) {
-  const Failure cause{FailureReason::kCanceled, "the task was stopped"};
-  Peer* peer = control_->peers.find(*job.route.peer);
-  Lane* lane = peer == nullptr || !peer->link(type_) ? nullptr : &laneFor(*peer, job.route);
-  if (lane == nullptr) {
-    job.doom(cause);
+PeerChannel* BuiltinTransport::abortAttempt(Attempt& attempt) {
+  const TaskFailure cause{FailureReason::kCanceled, "the task was stopped"};
+  Peer* peer = control_->peers.find(*attempt.route.peer);
+  PeerChannel* channel =
+      peer == nullptr || !peer->transportState(type_) ? nullptr : &channelFor(*peer, attempt.route);
+  if (channel == nullptr) {
+    attempt.fail(cause);
   } else {
-    lane->doom(job, cause);
+    channel->failAttempt(attempt, cause);
   }
-  return lane;
+  return channel;
 }
 
-const ServedBuffer* NetTransport::findBuffer(std::uint64_t region) {
-  const Lock lock(mutex_);
-  const auto buffer = index_.find(region);
-  return buffer == index_.end() ? nullptr : buffer->second;
+const TransportBuffer* BuiltinTransport::findBuffer(std::uint64_t region) {
+  const MutexLock lock(mutex_);
+  const auto buffer = buffer_index_.find(region);
+  return buffer == buffer_index_.end() ? nullptr : buffer->second;
 }
 
-void NetTransport::withAllBuffers(std::function<void(std::span<ServedBuffer* const>)> visit) {
+void BuiltinTransport::withAllBuffers(
+    std::function<void(std::span<TransportBuffer* const>)> visit) {
   runtime().memory.post(lifetime_.guard([this, visit = installation_.guard(std::move(visit))] {
-    const Lock pinning(pin_mutex_);
-    std::vector<ServedBuffer*> all;
+    const MutexLock pin_lock(pin_mutex_);
+    std::vector<TransportBuffer*> all;
     {
-      const Lock lock(mutex_);
+      const MutexLock lock(mutex_);
       for (const auto& [region, buffer] : buffers_) all.push_back(buffer.get());
-      for (const auto& [region, buffer] : leaving_) all.push_back(buffer.get());
+      for (const auto& [region, buffer] : withdrawn_) all.push_back(buffer.get());
     }
     visit(all);
   }));
 }
 
-Status NetTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions&) {
-  const Lock pinning(pin_mutex_);
-  if (const Lock lock(mutex_); !installed_) return notInstalled();
-  const ServedBuffer* served = findBuffer(desc.id);
-  if (served == nullptr) {
-    std::unique_ptr<ServedBuffer> buffer;
+Status BuiltinTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions&) {
+  const MutexLock pin_lock(pin_mutex_);
+  if (const MutexLock lock(mutex_); !installed_) return notInstalled();
+  const TransportBuffer* registered = findBuffer(desc.id);
+  if (registered == nullptr) {
+    std::unique_ptr<TransportBuffer> buffer;
     if (Status status = pin(desc, buffer); !status.ok() || !buffer) return status;
-    served = buffer.get();
-    const Lock lock(mutex_);
-    index_.emplace(desc.id, served);
+    registered = buffer.get();
+    const MutexLock lock(mutex_);
+    buffer_index_.emplace(desc.id, registered);
     buffers_.emplace(desc.id, std::move(buffer));
   }
-  (served->source_only ? desc.source_only : desc.transports).push_back(type_);
-  desc.staged = served->staged;
+  (registered->source_only ? desc.source_only : desc.transports).push_back(type_);
+  desc.staged = registered->staged;
   return {};
 }
 
-Status NetTransport::removeMemoryBuffer(BufferDesc& desc) {
-  if (findBuffer(desc.id) == nullptr && findLeaving(desc.id) == nullptr) return {};
+Status BuiltinTransport::removeMemoryBuffer(BufferDesc& desc) {
+  if (findBuffer(desc.id) == nullptr && findWithdrawn(desc.id) == nullptr) return {};
   return await(runtime().env, [&](auto done) { withdrawMemoryBuffer(desc, std::move(done)); });
 }
 
-void NetTransport::withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done) {
-  if (const Lock lock(mutex_); installed_ || leaving_.contains(desc.id)) {
+void BuiltinTransport::withdrawMemoryBuffer(const BufferDesc& desc,
+                                            std::function<void(Status)> done) {
+  if (const MutexLock lock(mutex_); installed_ || withdrawn_.contains(desc.id)) {
     runtime().network.post(lifetime_.guard([this, region = desc.id, done = std::move(done)] {
       withdraw(region);
-      const Status stopped = runtime().stuck.stopTouching(type_, region);
+      const Status stopped = runtime().stuck_connections.stopForRegion(type_, region);
       runtime().memory.post(lifetime_.guard([this, region, done, stopped] {
         Status status = stopped;
         if (status.ok()) {
-          const Lock pinning(pin_mutex_);
+          const MutexLock pin_lock(pin_mutex_);
           status = unpin(region);
         }
         done(status);
@@ -323,46 +337,47 @@ void NetTransport::withdrawMemoryBuffer(const BufferDesc& desc, std::function<vo
   done(Status());
 }
 
-void NetTransport::withdraw(std::uint64_t region) {
+void BuiltinTransport::withdraw(std::uint64_t region) {
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     auto entry = buffers_.extract(region);
     if (entry.empty()) return;
-    index_.erase(region);
-    leaving_.insert(std::move(entry));
+    buffer_index_.erase(region);
+    withdrawn_.insert(std::move(entry));
   }
-  control_->reception.forEachVisitor([region](Visitor& visitor) { visitor.withdraw(region); });
-  forEachLaneAndRelay([region](Lane& lane) { lane.withdraw(region); });
-  copier_->withdraw(region);
+  control_->server.forEachSession(
+      [region](ServerSession& session) { session.revokeRegion(region); });
+  forEachChannelWithStaging([region](PeerChannel& channel) { channel.withdraw(region); });
+  host_copier_->withdraw(region);
   onWithdrawn(region);
-  device_copier_->withdraw(region);
+  gpu_copier_->withdraw(region);
 }
 
-ServedBuffer* NetTransport::findLeaving(std::uint64_t region) {
-  const Lock lock(mutex_);
-  const auto buffer = leaving_.find(region);
-  return buffer == leaving_.end() ? nullptr : buffer->second.get();
+TransportBuffer* BuiltinTransport::findWithdrawn(std::uint64_t region) {
+  const MutexLock lock(mutex_);
+  const auto buffer = withdrawn_.find(region);
+  return buffer == withdrawn_.end() ? nullptr : buffer->second.get();
 }
 
-Status NetTransport::unpin(std::uint64_t region) {
-  ServedBuffer* leaving = findLeaving(region);
-  if (leaving == nullptr) return {};
-  if (Status status = leaving->unpin(); !status.ok()) return status;
-  std::unique_ptr<ServedBuffer> buffer;  // Destroyed after `mutex_` is let go.
-  const Lock lock(mutex_);
-  buffer = std::move(leaving_.extract(region).mapped());
+Status BuiltinTransport::unpin(std::uint64_t region) {
+  TransportBuffer* withdrawn = findWithdrawn(region);
+  if (withdrawn == nullptr) return {};
+  if (Status status = withdrawn->unpin(); !status.ok()) return status;
+  std::unique_ptr<TransportBuffer> buffer;  // It is destroyed after `mutex_` is unlocked.
+  const MutexLock lock(mutex_);
+  buffer = std::move(withdrawn_.extract(region).mapped());
   return {};
 }
 
-Status NetTransport::unpinAll() {
+Status BuiltinTransport::unpinAll() {
   std::vector<std::uint64_t> regions;
   {
-    const Lock lock(mutex_);
-    for (const auto& [region, buffer] : leaving_) regions.push_back(region);
+    const MutexLock lock(mutex_);
+    for (const auto& [region, buffer] : withdrawn_) regions.push_back(region);
   }
   Status first_error;
   for (const std::uint64_t region : regions) {
-    Status status = runtime().stuck.stopTouching(type_, region);
+    Status status = runtime().stuck_connections.stopForRegion(type_, region);
     if (status.ok()) status = unpin(region);
     if (first_error.ok()) first_error = status;
   }

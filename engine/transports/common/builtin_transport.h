@@ -17,13 +17,14 @@
 
 namespace moonquake {
 
-/// What the built-in transports share: taking tasks from any thread to the network executor,
-/// where each peer has a Lane, and withdrawing memory from both ends of every connection.
+/// The base class of the built-in transports. It hands tasks from any thread to the network
+/// executor, where each peer has a PeerChannel, and it withdraws unregistered memory from both ends
+/// of every connection.
 ///
 /// The engine installs and uninstalls it on that executor, or before the executor starts.
-class NetTransport : public Transport {
+class BuiltinTransport : public Transport {
  public:
-  explicit NetTransport(TransportType type);
+  explicit BuiltinTransport(TransportType type);
 
   Status install(std::string& local_segment_name, std::shared_ptr<ControlService> control,
                  std::shared_ptr<Topology> topology, std::shared_ptr<Config> config) final;
@@ -43,80 +44,86 @@ class NetTransport : public Transport {
 
   const char* getName() const final { return toString(type_).data(); }
 
-  /// Null if it is not registered. Valid until the network executor's turn ends.
-  const ServedBuffer* findBuffer(std::uint64_t region);
-  /// Whether the engine has ended while a device could still touch the buffers that it had.
+  /// Returns null if the region is not registered. The pointer is valid until the network
+  /// executor's turn ends.
+  const TransportBuffer* findBuffer(std::uint64_t region);
+  /// Returns whether the engine was destroyed while a device could still touch its buffers.
   bool leftBuffersPinned() const { return left_buffers_pinned_; }
-  /// For the network executor. `visit` runs on the memory executor, unless the transport is
-  /// uninstalled first. Meanwhile no other buffer is pinned, and none of these is destroyed.
-  void withAllBuffers(std::function<void(std::span<ServedBuffer* const>)> visit);
+  /// Call this on the network executor. `visit` runs on the memory executor, unless the transport
+  /// is uninstalled first. While it runs, no other buffer is pinned and none of these is destroyed.
+  void withAllBuffers(std::function<void(std::span<TransportBuffer* const>)> visit);
 
  protected:
-  /// After an error, nothing is left to stop.
+  /// After an error it must leave nothing to stop.
   virtual Status start() = 0;
-  /// Every connection and buffer is already gone, unless a device would not let it go.
+  /// When this is called, every connection and buffer is already gone, except those that a device
+  /// refused to release.
   virtual void stop() = 0;
-  /// After `stop`, for what can fail. It is called again at each `uninstall` until it succeeds, or
-  /// until the `last` time, after which nothing of the transport may refer to the engine.
-  virtual Status release(bool /*last*/) { return {}; }
-  virtual std::unique_ptr<Lane> makeLane(Peer& peer) = 0;
-  /// It is made if need be.
-  virtual Lane& laneFor(Peer& peer, const Route& route);
-  /// On any thread, but never at the same time as `stop`. No buffer means that it has no use for
-  /// it.
-  virtual Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) = 0;
-  /// On the submitter's thread, perhaps after `stop`: how many of the first requests it has
-  /// completed there and then. They become no jobs.
-  virtual std::size_t finishAtOnce(std::span<const Request> /*requests*/) { return 0; }
-  /// For a transport whose targets are not peers: whether it has taken the job. It dooms those of
-  /// its jobs that use a buffer in `onWithdrawn`, and the rest in `stop`.
-  virtual bool carryWithoutLane(const std::shared_ptr<Job>& /*job*/) { return false; }
+  /// Does the part of the teardown that can fail, after `stop`. Each `uninstall` calls it again
+  /// until it succeeds or is the final one, after which no part of the transport may refer to the
+  /// engine.
+  virtual Status release(bool /*is_final*/) { return {}; }
+  virtual std::unique_ptr<PeerChannel> makeChannel(Peer& peer) = 0;
+  /// Returns the channel that carries this route to the peer, and creates it if necessary.
+  virtual PeerChannel& channelFor(Peer& peer, const TaskRoute& route);
+  /// Prepares a buffer for this transport. It runs on any thread, but never at the same time as
+  /// `stop`. Leaving `buffer` null means that the transport cannot serve this memory.
+  virtual Status pin(const BufferDesc& desc, std::unique_ptr<TransportBuffer>& buffer) = 0;
+  /// Lets a transport complete the leading requests on the submitter's thread, and returns how many
+  /// it completed. Those do not become attempts. It may be called after `stop`.
+  virtual std::size_t completeInline(std::span<const Request> /*requests*/) { return 0; }
+  /// Lets a transport whose targets are not peers take an attempt, and returns whether it did. Such
+  /// a transport fails the attempts that use a buffer in `onWithdrawn`, and all others in `stop`.
+  virtual bool startWithoutChannel(const std::shared_ptr<Attempt>& /*attempt*/) { return false; }
   virtual void onWithdrawn(std::uint64_t /*region*/) {}
 
   TransportType type() const { return type_; }
   ControlService& control() const { return *control_; }
-  const Runtime& runtime() const { return control_->runtime; }
-  /// Ends at `uninstall`.
-  const Lifetime& installation() const { return installation_; }
-  /// Not the relays.
-  void forEachLane(const std::function<void(Lane&)>& visit);
+  const EngineRuntime& runtime() const { return control_->runtime; }
+  /// This guard is invalidated by `uninstall`.
+  const LifetimeGuard& installation() const { return installation_; }
+  /// Skips the staging channels.
+  void forEachChannel(const std::function<void(PeerChannel&)>& visit);
 
  private:
-  struct Order {
-    std::shared_ptr<Job> job;
+  /// A request from a caller's thread to the network executor, to start or to abort an attempt.
+  struct Command {
+    std::shared_ptr<Attempt> attempt;
     bool abort = false;
   };
 
-  void postOrders() REQUIRES(mutex_);
-  void carryOutOrders();
-  void forEachLaneAndRelay(const std::function<void(Lane&)>& visit);
-  Lane* startJob(const std::shared_ptr<Job>& job);
-  Lane* abortJob(Job& job);
+  void scheduleCommands() REQUIRES(mutex_);
+  void runCommands();
+  void forEachChannelWithStaging(const std::function<void(PeerChannel&)>& visit);
+  PeerChannel* startAttempt(const std::shared_ptr<Attempt>& attempt);
+  PeerChannel* abortAttempt(Attempt& attempt);
   void withdraw(std::uint64_t region);
-  /// Null unless it has been withdrawn, and is still pinned.
-  ServedBuffer* findLeaving(std::uint64_t region);
+  /// Returns null unless the buffer has been withdrawn and is still pinned.
+  TransportBuffer* findWithdrawn(std::uint64_t region);
   Status unpin(std::uint64_t region) REQUIRES(pin_mutex_);
   Status unpinAll() REQUIRES(pin_mutex_);
-  void closeEverything();
+  void closeAllChannels();
 
   const TransportType type_;
-  ControlService* control_ = nullptr;  ///< The engine uninstalls before it destroys this.
-  std::optional<LocalCopier> copier_;
-  std::optional<DeviceCopier> device_copier_;
-  bool release_due_ = false;
+  /// The engine uninstalls its transports before it destroys the service.
+  ControlService* control_ = nullptr;
+  std::optional<LocalHostCopier> host_copier_;
+  std::optional<LocalGpuCopier> gpu_copier_;
+  bool release_pending_ = false;
   bool left_buffers_pinned_ = false;
-  Lifetime installation_;
-  Lifetime lifetime_;
+  LifetimeGuard installation_;
+  LifetimeGuard lifetime_;
 
-  Mutex pin_mutex_;  ///< Pinning is slow, so it does not hold `mutex_`. Taken before that one.
+  /// Pinning is slow, so it holds this mutex and not `mutex_`. Lock this one first.
+  Mutex pin_mutex_;
   Mutex mutex_;
   bool installed_ GUARDED_BY(mutex_) = false;
-  std::vector<Order> orders_ GUARDED_BY(mutex_);
-  std::map<std::uint64_t, std::unique_ptr<ServedBuffer>> buffers_ GUARDED_BY(mutex_);
-  /// The same, since a tree of thousands is slow to search.
-  std::unordered_map<std::uint64_t, const ServedBuffer*> index_ GUARDED_BY(mutex_);
-  /// Withdrawn, and not yet unpinned.
-  std::map<std::uint64_t, std::unique_ptr<ServedBuffer>> leaving_ GUARDED_BY(mutex_);
+  std::vector<Command> commands_ GUARDED_BY(mutex_);
+  std::map<std::uint64_t, std::unique_ptr<TransportBuffer>> buffers_ GUARDED_BY(mutex_);
+  /// A hash index of `buffers_`, because a tree of thousands of buffers is slow to search.
+  std::unordered_map<std::uint64_t, const TransportBuffer*> buffer_index_ GUARDED_BY(mutex_);
+  /// The buffers that have been withdrawn but not yet unpinned.
+  std::map<std::uint64_t, std::unique_ptr<TransportBuffer>> withdrawn_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake

@@ -9,7 +9,6 @@
 #include "engine/control/control_server.h"
 #include "engine/control/engine_runtime.h"
 #include "engine/control/name_resolver.h"
-#include "engine/control/notification_inbox.h"
 #include "engine/control/peer_table.h"
 #include "engine/control/range_history_publisher.h"
 #include "engine/transports/intranode/target/region_exporter.h"
@@ -17,7 +16,7 @@
 
 namespace moonquake {
 
-class Job;
+class Attempt;
 namespace staging {
 class StagingTransport;
 }
@@ -27,29 +26,36 @@ using OpenFileCallback = std::function<void(const Status&, std::shared_ptr<const
 /// The control plane of one engine, as its transports and its core see it.
 class ControlService {
  public:
-  explicit ControlService(const Runtime& shared)
-      : runtime(shared), reception(shared, mailbox), peers(shared), lender(shared, reception) {}
+  explicit ControlService(const EngineRuntime& engine_runtime)
+      : runtime(engine_runtime),
+        server(engine_runtime, inbox),
+        peers(engine_runtime),
+        exporter(engine_runtime, server) {}
 
-  const Runtime& runtime;
-  Mailbox mailbox;
-  Reception reception;
+  const EngineRuntime& runtime;
+  NotificationInbox inbox;
+  ControlServer server;
   PeerTable peers;
-  FootprintService footprint{runtime, reception};
-  std::array<staging::StagingTransport*, kTransportTypeCount> stagers{};  ///< Those installed.
-  nearby::Lender lender;
-  nearby::Backings backings;
-  /// The file transport's, while it is installed. For the network executor. Unless `root` is empty,
-  /// the file must lie beneath that folder.
+  /// Publishes every range that this process has registered.
+  RangeHistoryPublisher range_history{runtime, server};
+  /// The installed transports that can stage GPU memory, by transport type.
+  std::array<staging::StagingTransport*, kTransportTypeCount> staging_transports{};
+  intranode::RegionExporter exporter;
+  intranode::ShareableMemory shareable_memory;
+  /// The file transport sets this while it is installed. Call it on the network executor. Unless
+  /// `root` is empty, the file must lie under that folder.
   std::function<void(const std::string& path, const std::string& root, TimePoint deadline,
                      OpenFileCallback)>
       open_file;
-  /// The RDMA transport's, likewise.
+  /// The RDMA transport sets this while it is installed. Call it on the network executor.
   std::function<std::vector<NicReport>()> report_nics;
-  /// Likewise the file transport's. It takes a job that no task waits for.
-  std::function<void(const std::shared_ptr<Job>&)> start_file_job;
-  /// The engine is being destroyed, so a transport must let go even of what it cannot stop.
-  bool last_uninstall = false;
-  std::unique_ptr<Directory> directory;  ///< Null without a metadata store.
+  /// The file transport sets this while it is installed. It runs an attempt that belongs to no
+  /// task.
+  std::function<void(const std::shared_ptr<Attempt>&)> start_file_attempt;
+  /// True while the engine is being destroyed, when a transport must give up even the resources
+  /// that it cannot stop.
+  bool final_uninstall = false;
+  std::unique_ptr<NameResolver> name_resolver;  ///< Null without a metadata store.
 };
 
 }  // namespace moonquake

@@ -6,76 +6,78 @@ namespace moonquake {
 namespace {
 
 constexpr std::uint64_t kBytesPerLocalBatch = 64 << 20;
-// Drivers have been reported to crash on tens of thousands.
+// Drivers have been reported to crash on batches of tens of thousands of copies.
 constexpr std::size_t kCopiesPerLocalBatch = 8192;
 
 }  // namespace
 
-void DeviceCopier::add(const std::shared_ptr<Job>& job, int gpu) {
-  by_gpu_[gpu].queue.add(job);
-  turn_.schedule();
+void LocalGpuCopier::add(const std::shared_ptr<Attempt>& attempt, int gpu) {
+  by_gpu_[gpu].queue.add(attempt);
+  next_copy_.schedule();
 }
 
-void DeviceCopier::copySome() {
+void LocalGpuCopier::startCopies() {
   for (auto& entry : by_gpu_) {
-    Work& work = entry.second;
-    if (!work.in_flight.empty()) continue;
+    PerGpuQueue& per_gpu = entry.second;
+    if (!per_gpu.in_flight.empty()) continue;
     std::vector<CudaCopy> copies;
     for (std::uint64_t budget = kBytesPerLocalBatch;
-         budget > 0 && copies.size() < kCopiesPerLocalBatch && work.queue.front() != nullptr;) {
-      const Slice& slice = work.in_flight.emplace_back(work.queue.take(budget));
-      slice.job->sliceSent();
+         budget > 0 && copies.size() < kCopiesPerLocalBatch && per_gpu.queue.front() != nullptr;) {
+      const Slice& slice = per_gpu.in_flight.emplace_back(per_gpu.queue.take(budget));
+      slice.attempt->onSliceSent();
       budget -= slice.length;
-      const auto near = reinterpret_cast<std::uint64_t>(slice.local());
-      if (near == slice.remote()) continue;
-      copies.push_back(slice.writes() ? CudaCopy{slice.remote(), near, slice.length}
-                                      : CudaCopy{near, slice.remote(), slice.length});
+      const auto local = reinterpret_cast<std::uint64_t>(slice.local());
+      if (local == slice.remote()) continue;
+      copies.push_back(slice.isWrite() ? CudaCopy{slice.remote(), local, slice.length}
+                                       : CudaCopy{local, slice.remote(), slice.length});
     }
-    if (work.in_flight.empty()) continue;
-    copier_.start(entry.first, std::move(copies),
-                  [this, &work](const Status& status) { onCopied(work, status); });
+    if (per_gpu.in_flight.empty()) continue;
+    copier_.submit(entry.first, std::move(copies),
+                   [this, &per_gpu](const Status& status) { onCopied(per_gpu, status); });
   }
 }
 
-void DeviceCopier::onCopied(Work& work, const Status& status) {
-  for (const Slice& slice : std::exchange(work.in_flight, {})) {
+void LocalGpuCopier::onCopied(PerGpuQueue& per_gpu, const Status& status) {
+  for (const Slice& slice : std::exchange(per_gpu.in_flight, {})) {
     if (status.ok()) {
-      slice.job->sliceLanded(slice.length);
+      slice.attempt->onSliceCompleted(slice.length);
     } else {
-      slice.job->doom({FailureReason::kTransport, status.message()});
-      slice.job->sliceReturned();
+      slice.attempt->fail({FailureReason::kTransport, status.message()});
+      slice.attempt->onSliceReturned();
     }
   }
-  copySome();
+  startCopies();
 }
 
-void DeviceCopier::withdraw(std::uint64_t region) {
-  stop(
-      [region](const Job& job) {
-        return job.route.local_region == region || job.route.remote_region == region;
+void LocalGpuCopier::withdraw(std::uint64_t region) {
+  failIf(
+      [region](const Attempt& attempt) {
+        return attempt.route.local_region == region || attempt.route.remote_region == region;
       },
       unregisteredFailure());
 }
 
-void DeviceCopier::abandon(const Failure& cause) {
-  stop([](const Job&) { return true; }, cause);
+void LocalGpuCopier::failAll(const TaskFailure& cause) {
+  failIf([](const Attempt&) { return true; }, cause);
 }
 
-void DeviceCopier::stop(const std::function<bool(const Job&)>& test, const Failure& cause) {
-  const bool under_way = std::ranges::any_of(by_gpu_, [&test](const auto& entry) {
-    return std::ranges::any_of(entry.second.in_flight,
-                               [&test](const Slice& slice) { return test(*slice.job); });
+void LocalGpuCopier::failIf(const std::function<bool(const Attempt&)>& predicate,
+                            const TaskFailure& cause) {
+  const bool any_in_flight = std::ranges::any_of(by_gpu_, [&predicate](const auto& entry) {
+    return std::ranges::any_of(entry.second.in_flight, [&predicate](const Slice& slice) {
+      return predicate(*slice.attempt);
+    });
   });
-  if (under_way) {
-    copier_.quiet();
-    turn_.schedule();
+  if (any_in_flight) {
+    copier_.cancelAndWait();
+    next_copy_.schedule();
   }
-  for (auto& [gpu, work] : by_gpu_) {
-    for (; under_way && !work.in_flight.empty(); work.in_flight.pop_back()) {
-      work.queue.giveBack(std::move(work.in_flight.back()));
+  for (auto& [gpu, per_gpu] : by_gpu_) {
+    for (; any_in_flight && !per_gpu.in_flight.empty(); per_gpu.in_flight.pop_back()) {
+      per_gpu.queue.requeue(std::move(per_gpu.in_flight.back()));
     }
-    work.queue.review([&](Job& job) {
-      if (test(job)) job.doom(cause);
+    per_gpu.queue.visitAndPrune([&](Attempt& attempt) {
+      if (predicate(attempt)) attempt.fail(cause);
     });
   }
 }

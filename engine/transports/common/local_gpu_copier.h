@@ -11,30 +11,32 @@
 
 namespace moonquake {
 
-/// Serves the local segment where either end is on a GPU, with one batch of copies at a time for
-/// each. Belongs to the network executor.
-class DeviceCopier {
+/// Runs transfers within the local segment that have GPU memory at either end. Each GPU has one
+/// batch of copies in flight at a time. Belongs to the network executor.
+class LocalGpuCopier {
  public:
-  explicit DeviceCopier(const Runtime& runtime)
-      : copier_(runtime.gpus, runtime.network), turn_(runtime.network, [this] { copySome(); }) {}
+  explicit LocalGpuCopier(const EngineRuntime& runtime)
+      : copier_(runtime.gpus, runtime.network),
+        next_copy_(runtime.network, [this] { startCopies(); }) {}
 
-  void add(const std::shared_ptr<Job>& job, int gpu);
+  void add(const std::shared_ptr<Attempt>& attempt, int gpu);
+  /// Fails the attempts that use that registration. Afterwards no copy touches it.
   void withdraw(std::uint64_t region);
-  void abandon(const Failure& cause);
+  void failAll(const TaskFailure& cause);
 
  private:
-  struct Work {
+  struct PerGpuQueue {
     SliceQueue queue;
     std::vector<Slice> in_flight;
   };
 
-  void copySome();
-  void onCopied(Work& work, const Status& status);
-  void stop(const std::function<bool(const Job&)>& test, const Failure& cause);
+  void startCopies();
+  void onCopied(PerGpuQueue& per_gpu, const Status& status);
+  void failIf(const std::function<bool(const Attempt&)>& predicate, const TaskFailure& cause);
 
-  std::map<int, Work> by_gpu_;
+  std::map<int, PerGpuQueue> by_gpu_;
   GpuCopier copier_;
-  Deferred turn_;
+  DeferredWork next_copy_;
 };
 
 }  // namespace moonquake

@@ -8,27 +8,28 @@
 
 namespace moonquake {
 
-/// Serves the local segment, which needs no network. It copies a little on each turn of the network
-/// executor, to which it belongs, so that a large copy delays no deadline.
-class LocalCopier {
+/// Runs transfers within the local segment's host memory, which need no network. It belongs to the
+/// network executor and copies a bounded amount on each turn, so that a large copy delays no
+/// deadline.
+class LocalHostCopier {
  public:
-  explicit LocalCopier(Executor& executor) : turn_(executor, [this] { copySome(); }) {}
+  explicit LocalHostCopier(Executor& executor) : next_copy_(executor, [this] { copySome(); }) {}
 
-  void add(const std::shared_ptr<Job>& job) {
-    queue_.add(job);
-    turn_.schedule();
+  void add(const std::shared_ptr<Attempt>& attempt) {
+    queue_.add(attempt);
+    next_copy_.schedule();
   }
 
   void withdraw(std::uint64_t region) {
-    queue_.review([region](Job& job) {
-      if (job.route.local_region == region || job.route.remote_region == region) {
-        job.doom(unregisteredFailure());
+    queue_.visitAndPrune([region](Attempt& attempt) {
+      if (attempt.route.local_region == region || attempt.route.remote_region == region) {
+        attempt.fail(unregisteredFailure());
       }
     });
   }
 
-  void abandon(const Failure& cause) {
-    queue_.review([&cause](Job& job) { job.doom(cause); });
+  void failAll(const TaskFailure& cause) {
+    queue_.visitAndPrune([&cause](Attempt& attempt) { attempt.fail(cause); });
   }
 
  private:
@@ -37,19 +38,20 @@ class LocalCopier {
   void copySome() {
     std::uint64_t budget = kBytesPerTurn;
     while (queue_.front() != nullptr) {
-      if (budget == 0) return turn_.schedule();
+      if (budget == 0) return next_copy_.schedule();
       const Slice slice = queue_.take(budget);
-      void* const near = slice.local();
-      void* const far = reinterpret_cast<void*>(slice.remote());
-      slice.job->sliceSent();
-      std::memmove(slice.writes() ? far : near, slice.writes() ? near : far, slice.length);
-      slice.job->sliceLanded(slice.length);
+      void* const local = slice.local();
+      void* const remote = reinterpret_cast<void*>(slice.remote());
+      slice.attempt->onSliceSent();
+      std::memmove(slice.isWrite() ? remote : local, slice.isWrite() ? local : remote,
+                   slice.length);
+      slice.attempt->onSliceCompleted(slice.length);
       budget -= slice.length;
     }
   }
 
   SliceQueue queue_;
-  Deferred turn_;
+  DeferredWork next_copy_;
 };
 
 }  // namespace moonquake

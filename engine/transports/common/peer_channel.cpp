@@ -5,21 +5,21 @@
 namespace moonquake {
 namespace {
 
-// How long a doomed job's slices may take to finish before their connection is closed under them.
-// On a healthy path they do, so a cancel costs the other jobs nothing.
-constexpr Duration kDrainTime = std::chrono::milliseconds(10);
-constexpr Duration kPostponeFor = std::chrono::milliseconds(20);
+// How long a failed attempt's slices may take to finish before their connection is closed. On a
+// healthy path they finish in time, so a cancellation does not disturb other attempts.
+constexpr Duration kDrainTimeout = std::chrono::milliseconds(10);
+constexpr Duration kPostponeDelay = std::chrono::milliseconds(20);
 
 }  // namespace
 
-Lane::Lane(const Runtime& runtime, Peer& peer, TransportType type)
+PeerChannel::PeerChannel(const EngineRuntime& runtime, Peer& peer, TransportType type)
     : runtime_(runtime),
       peer_(peer),
       type_(type),
       drain_timer_(runtime.network.makeTimer([this] {
         drain_timer_armed_ = false;
-        closeCarriersOf([](const Job& job) { return job.draining(); },
-                        {FailureReason::kCanceled, "a stopped task did not drain"});
+        closeConnectionsUsedBy([](const Attempt& attempt) { return attempt.draining(); },
+                               {FailureReason::kCanceled, "a stopped task did not drain"});
       })),
       postpone_timer_(runtime.network.makeTimer([this] {
         postpone_timer_armed_ = false;
@@ -27,164 +27,169 @@ Lane::Lane(const Runtime& runtime, Peer& peer, TransportType type)
       })),
       advance_(runtime.network, [this] { advance(); }) {}
 
-void Lane::emit(EventType event, int nic, std::string_view detail) const {
+void PeerChannel::emit(EventType event, int nic, std::string_view detail) const {
   runtime_.reporter.emit(
       {.type = event, .peer = peer_.name(), .transport = type_, .nic = nic, .detail = detail});
 }
 
-void Lane::add(const std::shared_ptr<Job>& job) {
-  judge(*job);
-  if (!job->wanted()) return;
-  queue_.add(job);
-  onAdded(*job);
+void PeerChannel::add(const std::shared_ptr<Attempt>& attempt) {
+  failIfUnsendable(*attempt);
+  if (!attempt->active()) return;
+  queue_.add(attempt);
+  onAdded(*attempt);
 }
 
-void Lane::doom(Job& job, const Failure& cause) {
-  job.doom(cause);
-  review_due_ = true;
-  if (job.draining() && !std::exchange(drain_timer_armed_, true)) {
-    drain_timer_->arm(runtime_.env.now() + kDrainTime);
+void PeerChannel::failAttempt(Attempt& attempt, const TaskFailure& cause) {
+  attempt.fail(cause);
+  recheck_queue_ = true;
+  if (attempt.draining() && !std::exchange(drain_timer_armed_, true)) {
+    drain_timer_->arm(runtime_.env.now() + kDrainTimeout);
   }
 }
 
-void Lane::judge(Job& job) {
+void PeerChannel::failIfUnsendable(Attempt& attempt) {
   if (peer_.hasSession()) {
-    if (const Failure failure = checkIdentity(job.route.identity, peer_.identity())) {
-      return doom(job, failure);
+    if (const TaskFailure failure = checkIdentity(attempt.route.identity, peer_.identity())) {
+      return failAttempt(attempt, failure);
     }
   }
-  if (path_down_ && peer_.ref()->anyPathUp(job.route.fallbacks)) doom(job, path_down_);
+  if (path_down_cause_ && peer_.ref()->anyPathUp(attempt.route.fallbacks))
+    failAttempt(attempt, path_down_cause_);
 }
 
-void Lane::advance() {
-  if (review_due_) {
-    queue_.review([this](Job& job) { judge(job); });
-    review_due_ = false;
+void PeerChannel::advance() {
+  if (recheck_queue_) {
+    queue_.visitAndPrune([this](Attempt& attempt) { failIfUnsendable(attempt); });
+    recheck_queue_ = false;
   }
-  if (peer_.hasSession()) return pump();
-  if (hasWaitingWork()) peer_.needSession();
+  if (peer_.hasSession()) return driveConnections();
+  if (hasWaitingWork()) peer_.ensureSession();
 }
 
-void Lane::onPeerChanged() {
-  review_due_ = true;
-  advanceSoon();
+void PeerChannel::onPeerChanged() {
+  recheck_queue_ = true;
+  scheduleAdvance();
 }
 
-const Slice& Lane::load(Carrier& carrier, std::uint64_t max_bytes) {
-  const Slice& slice = carrier.in_flight.emplace_back(queue_.take(max_bytes));
-  if (slice.job->sliceSent() && runtime_.reporter.followsTasks()) {
-    runtime_.reporter.emit(slice.job->route.startEvent(type_, carrier.nic));
+const Slice& PeerChannel::takeSlice(DataConnection& connection, std::uint64_t max_bytes) {
+  const Slice& slice = connection.in_flight.emplace_back(queue_.take(max_bytes));
+  if (slice.attempt->onSliceSent() && runtime_.reporter.wantsTaskEvents()) {
+    runtime_.reporter.emit(slice.attempt->route.startEvent(type_, connection.nic));
   }
   return slice;
 }
 
-void Lane::resumePostponed() {
-  queue_.takeBack();
-  advanceSoon();
+void PeerChannel::resumePostponed() {
+  queue_.resumePostponed();
+  scheduleAdvance();
 }
 
-void Lane::postpone() {
-  queue_.setAside();
+void PeerChannel::postpone() {
+  queue_.postponeFront();
   if (!std::exchange(postpone_timer_armed_, true))
-    postpone_timer_->arm(runtime_.env.now() + kPostponeFor);
+    postpone_timer_->arm(runtime_.env.now() + kPostponeDelay);
 }
 
-void Lane::retire(std::unique_ptr<Carrier> carrier, const std::string& why) {
-  emit(EventType::kConnectionClosed, carrier->nic, why);
-  std::deque<Slice> slices = std::exchange(carrier->in_flight, {});
-  const std::uint64_t id = carrier->id;
-  const bool known_to_target = carrier->known_to_target;
+void PeerChannel::closeAndRequeue(std::unique_ptr<DataConnection> connection,
+                                  const std::string& why) {
+  emit(EventType::kConnectionClosed, connection->nic, why);
+  std::deque<Slice> slices = std::exchange(connection->in_flight, {});
+  const std::uint64_t id = connection->id;
+  const bool known_to_target = connection->known_to_target;
 
-  // In this order: a job may end as its last slice comes back, and by then the local buffer must be
-  // quiet and the fence owed.
-  RetryStop retry = carrier->stop();
-  carrier.reset();
+  // The order matters. An attempt may end as soon as its last slice is returned, and by then the
+  // device must have stopped using the local buffer and the fence must be pending.
+  StopRetrier retry = connection->stop();
+  connection.reset();
   if (known_to_target) {
-    peer_.closeConnection(id, type_, std::ranges::any_of(slices, &Slice::writes));
+    peer_.closeConnection(id, type_, std::ranges::any_of(slices, &Slice::isWrite));
   }
   if (retry && !slices.empty()) return holdUntilStopped(std::move(slices), std::move(retry));
   requeue(std::move(slices));
 }
 
-void Lane::requeue(std::deque<Slice> slices) {
-  for (; !slices.empty(); slices.pop_back()) queue_.giveBack(std::move(slices.back()));
-  advanceSoon();
+void PeerChannel::requeue(std::deque<Slice> slices) {
+  for (; !slices.empty(); slices.pop_back()) queue_.requeue(std::move(slices.back()));
+  scheduleAdvance();
 }
 
-void Lane::holdUntilStopped(std::deque<Slice> slices, RetryStop retry) {
-  StuckConnections::Connection stuck{.transport = type_, .retry = std::move(retry)};
-  for (const Slice& slice : slices) stuck.regions.insert(slice.job->route.local_region);
-  const auto held = held_.insert(held_.end(), slices);
-  stuck.on_stopped = [this, lane = held_lifetime_.witness(), held, slices = std::move(slices)] {
-    if (lane.alive()) {
-      held_.erase(held);
-      review_due_ = true;  // The peer may have changed meanwhile.
+void PeerChannel::holdUntilStopped(std::deque<Slice> slices, StopRetrier retry) {
+  StuckConnections::StuckConnection stuck{.transport = type_, .retry = std::move(retry)};
+  for (const Slice& slice : slices) stuck.regions.insert(slice.attempt->route.local_region);
+  const auto position = stuck_slices_.insert(stuck_slices_.end(), slices);
+  stuck.on_stopped = [this, self = stuck_lifetime_.weakRef(), position,
+                      slices = std::move(slices)] {
+    if (self.alive()) {
+      stuck_slices_.erase(position);
+      recheck_queue_ = true;  // The peer may have changed in the meantime.
       return requeue(slices);
     }
     for (const Slice& slice : slices) {
-      slice.job->doom(shutDownFailure());
-      slice.job->sliceReturned();
+      slice.attempt->fail(shutDownFailure());
+      slice.attempt->onSliceReturned();
     }
   };
-  runtime_.stuck.add(std::move(stuck));
-  advanceSoon();
+  runtime_.stuck_connections.add(std::move(stuck));
+  scheduleAdvance();
 }
 
-void Lane::closeCarriersOf(const std::function<bool(const Job&)>& test, const Failure& cause) {
+void PeerChannel::closeConnectionsUsedBy(const std::function<bool(const Attempt&)>& predicate,
+                                         const TaskFailure& cause) {
   closeIf(
-      [&](const Carrier& carrier) {
-        bool carries = false;
-        for (const Slice& slice : carrier.in_flight) {
-          if (!test(*slice.job)) continue;
-          slice.job->doom(cause);
-          carries = true;
+      [&](const DataConnection& connection) {
+        bool affected = false;
+        for (const Slice& slice : connection.in_flight) {
+          if (!predicate(*slice.attempt)) continue;
+          slice.attempt->fail(cause);
+          affected = true;
         }
-        return carries;
+        return affected;
       },
       cause.detail);
 }
 
-void Lane::withdraw(std::uint64_t region) {
-  recall([region](const Job& job) { return job.route.local_region == region; },
+void PeerChannel::withdraw(std::uint64_t region) {
+  failIf([region](const Attempt& attempt) { return attempt.route.local_region == region; },
          unregisteredFailure());
 }
 
-void Lane::recall(const std::function<bool(const Job&)>& test, const Failure& cause) {
-  closeCarriersOf(test, cause);
-  for (const std::deque<Slice>& slices : held_) {
+void PeerChannel::failIf(const std::function<bool(const Attempt&)>& predicate,
+                         const TaskFailure& cause) {
+  closeConnectionsUsedBy(predicate, cause);
+  for (const std::deque<Slice>& slices : stuck_slices_) {
     for (const Slice& slice : slices) {
-      if (test(*slice.job)) slice.job->doom(cause);
+      if (predicate(*slice.attempt)) slice.attempt->fail(cause);
     }
   }
-  queue_.review([&](Job& job) {
-    if (test(job)) job.doom(cause);
+  queue_.visitAndPrune([&](Attempt& attempt) {
+    if (predicate(attempt)) attempt.fail(cause);
   });
 }
 
-void Lane::abandon(const Failure& cause) {
-  closeIf([](const Carrier&) { return true; }, cause.detail);
+void PeerChannel::failAll(const TaskFailure& cause) {
+  closeIf([](const DataConnection&) { return true; }, cause.detail);
   failWaiting(cause);
   setPathUp();
 }
 
-void Lane::failWaiting(const Failure& failure) {
-  queue_.review([&failure](Job& job) { job.doom(failure); });
+void PeerChannel::failWaiting(const TaskFailure& failure) {
+  queue_.visitAndPrune([&failure](Attempt& attempt) { attempt.fail(failure); });
 }
 
-void Lane::doomWaitingFor(std::uint64_t remote_region, const Failure& cause) {
-  queue_.review([&](Job& job) {
-    if (job.route.remote_region == remote_region) doom(job, cause);
+void PeerChannel::failQueuedFor(std::uint64_t remote_region, const TaskFailure& cause) {
+  queue_.visitAndPrune([&](Attempt& attempt) {
+    if (attempt.route.remote_region == remote_region) failAttempt(attempt, cause);
   });
 }
 
-void Lane::setPathDown(const Failure& cause) {
-  path_down_ = cause;
-  path_down_.reason = FailureReason::kUnreachable;
+void PeerChannel::setPathDown(const TaskFailure& cause) {
+  path_down_cause_ = cause;
+  path_down_cause_.reason = FailureReason::kUnreachable;
   peer_.setPathDown(type_, true);
 }
 
-void Lane::setPathUp() {
-  path_down_.reason = FailureReason::kNone;
+void PeerChannel::setPathUp() {
+  path_down_cause_.reason = FailureReason::kNone;
   peer_.setPathDown(type_, false);
 }
 

@@ -13,105 +13,118 @@
 
 namespace moonquake {
 
-/// The initiator's end of a data connection, as far as the promises are concerned.
-class Carrier {
+/// The initiator's end of a data connection, as PeerChannel sees it: its id and its slices in
+/// flight. Each transport derives from it.
+class DataConnection {
  public:
-  explicit Carrier(std::uint64_t connection_id) : id(connection_id) {}
-  virtual ~Carrier() = default;
-  /// Just before it is destroyed. Null if the local buffers of its slices are not touched after
-  /// that.
-  virtual RetryStop stop() { return nullptr; }
+  explicit DataConnection(std::uint64_t connection_id) : id(connection_id) {}
+  virtual ~DataConnection() = default;
+  /// The channel calls this just before it destroys the connection. Returns null if the local
+  /// buffers of its slices are no longer touched, or else a function that tries again to stop it.
+  virtual StopRetrier stop() { return nullptr; }
 
   const std::uint64_t id;
   int nic = -1;
+  /// Whether the target has state for this connection, and so must be told when it closes.
   bool known_to_target = false;
-  std::deque<Slice> in_flight;  ///< Oldest first.
+  std::deque<Slice> in_flight;  ///< The oldest slice is first.
 };
 
-/// One transport's work for one peer. This half keeps the promises: it decides what may be sent,
-/// and what becomes of a connection's slices when it closes. A derived class moves the bytes.
-/// Belongs to the network executor.
-class Lane : public PeerLink {
+/// One transport's queue of work and data connections to one peer. This base class keeps the
+/// engine's promises: it decides what may be sent, and what happens to a connection's slices when
+/// it closes. A derived class moves the bytes. Belongs to the network executor.
+class PeerChannel : public PeerTransportState {
  public:
-  Lane(const Runtime& runtime, Peer& peer, TransportType type);
+  PeerChannel(const EngineRuntime& runtime, Peer& peer, TransportType type);
 
-  const Runtime& runtime() const { return runtime_; }
+  const EngineRuntime& runtime() const { return runtime_; }
   Peer& peer() const { return peer_; }
   TransportType type() const { return type_; }
   void emit(EventType event, int nic = -1, std::string_view detail = {}) const;
 
-  /// Neither sends anything; `advance` does.
-  void add(const std::shared_ptr<Job>& job);
-  void doom(Job& job, const Failure& cause);
+  /// Neither `add` nor `failAttempt` sends anything.
+  void add(const std::shared_ptr<Attempt>& attempt);
+  void failAttempt(Attempt& attempt, const TaskFailure& cause);
+  /// Makes progress: drops queued attempts that can no longer be sent, and then sends what it can,
+  /// or asks for a session if there is none.
   void advance();
-  void advanceSoon() { advance_.schedule(); }
+  void scheduleAdvance() { advance_.schedule(); }
 
-  /// Advances soon, with what was postponed.
+  /// Puts the postponed slices back in the queue, and schedules an `advance`.
   void resumePostponed();
 
-  // These three cannot end a job that has a slice on a stuck connection. It ends when that stops.
+  // The next three cannot end an attempt that has a slice on a stuck connection. Such an attempt
+  // ends when that connection stops.
 
-  /// Afterwards nothing here touches that local buffer.
+  /// Fails the attempts that use that local buffer. Afterwards this channel does not touch it.
   void withdraw(std::uint64_t region);
-  /// Afterwards the jobs that pass the test have ended.
-  void recall(const std::function<bool(const Job&)>& test, const Failure& cause);
-  /// Afterwards every job has ended.
-  void abandon(const Failure& cause);
+  /// Fails the attempts that match. Afterwards they have ended.
+  void failIf(const std::function<bool(const Attempt&)>& predicate, const TaskFailure& cause);
+  /// Fails every attempt and closes every connection. Afterwards the attempts have ended.
+  void failAll(const TaskFailure& cause);
 
-  /// For a slice that has left its carrier, and is in its destination.
-  virtual void land(Slice slice) { slice.job->sliceLanded(slice.length); }
-  /// For a slice that has left its carrier, and that the target will apply no more of.
-  void requeue(Slice slice) { queue_.giveBack(std::move(slice)); }
-  /// Closes a connection, owes the target a fence if need be, and queues its slices again.
-  void retire(std::unique_ptr<Carrier> carrier, const std::string& why);
+  /// Takes a slice that has left its connection and whose bytes have reached their destination.
+  virtual void completeSlice(Slice slice) { slice.attempt->onSliceCompleted(slice.length); }
+  /// Queues a slice again. It must have left its connection, and the target must apply no more of
+  /// it.
+  void requeue(Slice slice) { queue_.requeue(std::move(slice)); }
+  /// Closes a connection, requests a fence from the target if writes were in flight, and queues the
+  /// connection's slices again.
+  void closeAndRequeue(std::unique_ptr<DataConnection> connection, const std::string& why);
 
   bool hasWaitingWork() const final { return !queue_.empty(); }
   void onPeerChanged() final;
-  void onFencesConfirmed() final { advanceSoon(); }
-  void failWaiting(const Failure& failure) final;
+  void onFencesConfirmed() final { scheduleAdvance(); }
+  void failWaiting(const TaskFailure& failure) final;
 
  protected:
-  using CarrierTest = std::function<bool(const Carrier&)>;
+  using ConnectionPredicate = std::function<bool(const DataConnection&)>;
 
-  /// Tends the connections and, if the peer allows, fills them. There is a session.
-  virtual void pump() = 0;
-  /// Retires the connections that pass the test, and holds nothing against their paths.
-  virtual void closeIf(const CarrierTest& test, const std::string& why) = 0;
-  virtual void onAdded(const Job&) {}
+  /// Opens and maintains the connections and, if the peer allows it, sends queued slices on them.
+  /// It is called only while there is a session.
+  virtual void driveConnections() = 0;
+  /// Closes the connections that match and queues their slices again. This does not count as a
+  /// failure of their paths.
+  virtual void closeIf(const ConnectionPredicate& predicate, const std::string& why) = 0;
+  virtual void onAdded(const Attempt&) {}
 
-  /// The next slice, if the peer allows any to be sent.
-  const Slice* next() { return peer_.maySend() ? queue_.front() : nullptr; }
-  std::size_t waitingPieces() const { return queue_.size(); }
-  /// Moves up to `max_bytes` of `next()` onto the carrier.
-  const Slice& load(Carrier& carrier, std::uint64_t max_bytes);
-  /// For a `next()` that cannot be sent now, though others can. It comes up again shortly.
+  /// Returns the next queued slice, or null if there is none or nothing may be sent to the peer
+  /// now.
+  const Slice* nextSlice() { return peer_.maySend() ? queue_.front() : nullptr; }
+  std::size_t queuedCount() const { return queue_.size(); }
+  /// Moves up to `max_bytes` of `nextSlice()` into the connection's slices in flight.
+  const Slice& takeSlice(DataConnection& connection, std::uint64_t max_bytes);
+  /// Sets `nextSlice()` aside because it cannot be sent now, though others can. It returns to the
+  /// queue after a short delay.
   void postpone();
-  void doomWaitingFor(std::uint64_t remote_region, const Failure& cause);
+  void failQueuedFor(std::uint64_t remote_region, const TaskFailure& cause);
 
-  /// While the path is down, jobs that have somewhere else to go fail with `cause`.
-  void setPathDown(const Failure& cause);
+  /// While the path is down, attempts that can fail over to another transport fail with `cause`.
+  void setPathDown(const TaskFailure& cause);
   void setPathUp();
 
  private:
-  void judge(Job& job);
-  void closeCarriersOf(const std::function<bool(const Job&)>& test, const Failure& cause);
+  void failIfUnsendable(Attempt& attempt);
+  void closeConnectionsUsedBy(const std::function<bool(const Attempt&)>& predicate,
+                              const TaskFailure& cause);
   void requeue(std::deque<Slice> slices);
-  /// So that their jobs neither end nor are sent again while the device may use their buffers.
-  void holdUntilStopped(std::deque<Slice> slices, RetryStop retry);
+  /// Keeps the slices of a stuck connection, so that their attempts neither end nor are sent again
+  /// while the device may still use their buffers.
+  void holdUntilStopped(std::deque<Slice> slices, StopRetrier retry);
 
-  const Runtime& runtime_;
+  const EngineRuntime& runtime_;
   Peer& peer_;
   const TransportType type_;
   SliceQueue queue_;
-  std::list<std::deque<Slice>> held_;  ///< For each stuck connection.
-  Failure path_down_;
-  bool review_due_ = false;
+  std::list<std::deque<Slice>> stuck_slices_;  ///< The slices of each stuck connection.
+  TaskFailure path_down_cause_;
+  bool recheck_queue_ = false;
   bool drain_timer_armed_ = false;
   std::unique_ptr<Timer> drain_timer_;
   bool postpone_timer_armed_ = false;
   std::unique_ptr<Timer> postpone_timer_;
-  Deferred advance_;
-  Lifetime held_lifetime_;
+  DeferredWork advance_;
+  LifetimeGuard stuck_lifetime_;
 };
 
 }  // namespace moonquake

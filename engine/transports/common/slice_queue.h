@@ -9,115 +9,122 @@
 
 namespace moonquake {
 
-/// Work that waits for a connection. A job waits in one piece, and is cut as it leaves, so its cost
-/// here does not grow with its size. Jobs of one priority leave in order, and the priorities that
-/// have work share the bytes 16 to 4 to 1.
+/// The work that is waiting for a connection. An attempt is queued whole and is cut into slices as
+/// it leaves, so its cost here does not grow with its size. Attempts of one priority leave in
+/// order, and the priorities that have work share the bytes in the ratio 16:4:1.
 class SliceQueue {
  public:
   bool empty() const {
-    return std::ranges::all_of(lines_, [](const Line& line) { return line.waiting.empty(); });
+    return std::ranges::all_of(classes_,
+                               [](const PriorityClass& cls) { return cls.slices.empty(); });
   }
 
-  /// How many pieces wait, of which some may no longer be wanted.
+  /// Returns the number of queued entries, some of which may belong to attempts that have failed.
   std::size_t size() const {
     std::size_t count = 0;
-    for (const Line& line : lines_) count += line.waiting.size();
+    for (const PriorityClass& cls : classes_) count += cls.slices.size();
     return count;
   }
 
-  void add(const std::shared_ptr<Job>& job) {
-    if (spare_.empty()) spare_.emplace_back();
-    spare_.front() = {job, 0, job->length};
-    join(*job).splice(join(*job).end(), spare_, spare_.begin());
+  void add(const std::shared_ptr<Attempt>& attempt) {
+    if (free_nodes_.empty()) free_nodes_.emplace_back();
+    free_nodes_.front() = {attempt, 0, attempt->length};
+    queueOf(*attempt).splice(queueOf(*attempt).end(), free_nodes_, free_nodes_.begin());
   }
 
-  /// For a slice that was taken and did not land. It goes before the rest of its priority.
-  void giveBack(Slice slice) {
-    slice.job->sliceReturned();
-    if (slice.job->wanted()) join(*slice.job).push_front(std::move(slice));
+  /// Takes back a slice that did not complete. It goes ahead of the others of its priority.
+  void requeue(Slice slice) {
+    slice.attempt->onSliceReturned();
+    if (slice.attempt->active()) queueOf(*slice.attempt).push_front(std::move(slice));
   }
 
-  /// What would leave next, or null.
+  /// Returns the entry that would leave next, or null.
   const Slice* front() {
-    for (auto& [waiting, finish] : lines_) {
-      while (!waiting.empty() && !waiting.front().job->wanted()) waiting.pop_front();
+    for (auto& [slices, finish_time] : classes_) {
+      while (!slices.empty() && !slices.front().attempt->active()) slices.pop_front();
     }
-    return empty() ? nullptr : &due().waiting.front();
+    return empty() ? nullptr : &nextClass().slices.front();
   }
 
-  /// Cuts up to `max_bytes` off `front()`.
+  /// Removes and returns up to `max_bytes` of `front()`.
   Slice take(std::uint64_t max_bytes) {
-    Line& line = due();
-    Slice& rest = line.waiting.front();
-    clock_ = line.finish;
-    line.finish += (std::min(rest.length, max_bytes) + kSliceCost) << (2 * rest.job->priority);
-    // A priority that is idle saves nothing up, and so is never half the clock's round behind.
-    for (Line& other : lines_) {
-      if (debt(other) < 0) other.finish = clock_;
+    PriorityClass& cls = nextClass();
+    Slice& remainder = cls.slices.front();
+    virtual_time_ = cls.finish_time;
+    cls.finish_time += (std::min(remainder.length, max_bytes) + kSliceOverheadBytes)
+                       << (2 * remainder.attempt->priority);
+    // An idle priority accumulates no credit, so it never lags far enough for the virtual time to
+    // wrap around.
+    for (PriorityClass& other : classes_) {
+      if (lead(other) < 0) other.finish_time = virtual_time_;
     }
-    if (rest.length > max_bytes) {
-      Slice cut{rest.job, rest.offset, max_bytes};
-      rest.offset += max_bytes;
-      rest.length -= max_bytes;
-      return cut;
+    if (remainder.length > max_bytes) {
+      Slice head{remainder.attempt, remainder.offset, max_bytes};
+      remainder.offset += max_bytes;
+      remainder.length -= max_bytes;
+      return head;
     }
-    Slice whole = std::move(rest);
-    spare_.splice(spare_.begin(), line.waiting, line.waiting.begin());
-    if (spare_.size() > kMostSpare) spare_.pop_front();
+    Slice whole = std::move(remainder);
+    free_nodes_.splice(free_nodes_.begin(), cls.slices, cls.slices.begin());
+    if (free_nodes_.size() > kMaxFreeNodes) free_nodes_.pop_front();
     return whole;
   }
 
-  /// Takes `front()` out of the way of the rest, until `takeBack` or `review`.
-  void setAside() {
-    std::list<Slice>& waiting = due().waiting;
-    aside_.splice(aside_.begin(), waiting, waiting.begin());
+  /// Moves `front()` out of the way of the others, until `resumePostponed` or `visitAndPrune`.
+  void postponeFront() {
+    std::list<Slice>& slices = nextClass().slices;
+    postponed_.splice(postponed_.begin(), slices, slices.begin());
   }
 
-  void takeBack() {
-    while (!aside_.empty()) {
-      std::list<Slice>& waiting = join(*aside_.front().job);
-      waiting.splice(waiting.begin(), aside_, aside_.begin());
+  void resumePostponed() {
+    while (!postponed_.empty()) {
+      std::list<Slice>& slices = queueOf(*postponed_.front().attempt);
+      slices.splice(slices.begin(), postponed_, postponed_.begin());
     }
   }
 
-  /// Shows `visit` every waiting job, and drops those that are then no longer wanted.
+  /// Calls `visit` on every queued attempt, and then drops those that are no longer active.
   template <typename Visit>
-  void review(Visit visit) {
-    takeBack();
-    for (auto& [waiting, finish] : lines_) {
-      for (const Slice& slice : waiting) visit(*slice.job);
-      waiting.remove_if([](const Slice& slice) { return !slice.job->wanted(); });
+  void visitAndPrune(Visit visit) {
+    resumePostponed();
+    for (auto& [slices, finish_time] : classes_) {
+      for (const Slice& slice : slices) visit(*slice.attempt);
+      slices.remove_if([](const Slice& slice) { return !slice.attempt->active(); });
     }
   }
 
  private:
-  /// In bytes, so that a flood of tiny tasks uses up its share too.
-  static constexpr std::uint64_t kSliceCost = 1024;
-  static constexpr std::size_t kMostSpare = 256;
+  /// Each slice is charged this much on top of its length, so that a flood of tiny tasks also uses
+  /// up its share.
+  static constexpr std::uint64_t kSliceOverheadBytes = 1024;
+  static constexpr std::size_t kMaxFreeNodes = 256;
 
-  /// Start-time fair queueing. The clock counts weighted bytes, and may wrap round.
-  struct Line {
-    std::list<Slice> waiting;  // Not a deque, which allocates even while it is empty.
-    std::uint64_t finish = 0;  ///< When its last slice has been paid for.
+  /// One priority's queue in start-time fair queueing. Virtual time counts weighted bytes, and may
+  /// wrap around.
+  struct PriorityClass {
+    std::list<Slice> slices;        // A deque would allocate even while it is empty.
+    std::uint64_t finish_time = 0;  ///< The virtual time at which its last slice finishes.
   };
 
-  std::int64_t debt(const Line& line) const {
-    return static_cast<std::int64_t>(line.finish - clock_);
+  /// Returns how far the class is ahead of the virtual time.
+  std::int64_t lead(const PriorityClass& cls) const {
+    return static_cast<std::int64_t>(cls.finish_time - virtual_time_);
   }
 
-  std::list<Slice>& join(const Job& job) { return lines_[job.priority].waiting; }
+  std::list<Slice>& queueOf(const Attempt& attempt) { return classes_[attempt.priority].slices; }
 
-  /// Some line has work.
-  Line& due() {
-    return *std::ranges::min_element(lines_, {}, [this](const Line& line) {
-      return line.waiting.empty() ? INT64_MAX : debt(line);
+  /// Returns the class to serve next. At least one must have work.
+  PriorityClass& nextClass() {
+    return *std::ranges::min_element(classes_, {}, [this](const PriorityClass& cls) {
+      return cls.slices.empty() ? INT64_MAX : lead(cls);
     });
   }
 
-  std::array<Line, PRIO_LOW + 1> lines_;
-  std::list<Slice> aside_;  ///< The latest first.
-  std::list<Slice> spare_;  ///< Empty places, so that a steady flow allocates none.
-  std::uint64_t clock_ = 0;
+  std::array<PriorityClass, PRIO_LOW + 1> classes_;
+  std::list<Slice> postponed_;  ///< The most recently postponed slice is first.
+  /// Unused list nodes, kept so that a steady flow allocates nothing.
+  std::list<Slice> free_nodes_;
+  std::uint64_t virtual_time_ = 0;
 };
 
 }  // namespace moonquake

@@ -15,123 +15,123 @@ namespace {
 
 constexpr std::uint64_t kSliceBytes = 1 << 20;
 constexpr std::uint64_t kMaxBytesInFlight = 8 << 20;
-constexpr std::size_t kMaxFlights = 64;
-constexpr std::uint64_t kLeastCost = 16 << 10;
+constexpr std::size_t kMaxSlicesInFlight = 64;
+constexpr std::uint64_t kMinSliceCost = 16 << 10;
 
 bool isError(std::int64_t result) { return result < 0 && result != -EINTR && result != -EAGAIN; }
 
-void land(Job& job, std::uint64_t bytes) {
-  job.sliceSent();
-  job.sliceLanded(bytes);
+void completeBytes(Attempt& attempt, std::uint64_t bytes) {
+  attempt.onSliceSent();
+  attempt.onSliceCompleted(bytes);
 }
 
-Failure failureOf(const Slice& slice, std::int64_t result) {
-  const Job& job = *slice.job;
-  if (job.route.peer->file->removed()) {
+TaskFailure failureOf(const Slice& slice, std::int64_t result) {
+  const Attempt& attempt = *slice.attempt;
+  if (attempt.route.peer->file->removed()) {
     return {FailureReason::kStale, "the file was removed or replaced; open its segment again"};
   }
   if (result > 0 || result == -EINTR || result == -EAGAIN) return {};
-  if (result == 0 && !slice.writes()) {
+  if (result == 0 && !slice.isWrite()) {
     return {FailureReason::kOutOfRange,
             fmt::format("short read: {} bytes were asked for at offset {}, and the file has none "
                         "at offset {}",
-                        job.length, job.remote, slice.remote())};
+                        attempt.length, attempt.remote, slice.remote())};
   }
   return {FailureReason::kTransport,
-          fmt::format("cannot {} at offset {}: {}", slice.writes() ? "write" : "read",
+          fmt::format("cannot {} at offset {}: {}", slice.isWrite() ? "write" : "read",
                       slice.remote(), errorText(result == 0 ? ENOSPC : static_cast<int>(-result)))};
 }
 
 }  // namespace
 
-FileQueue::FileQueue(const Runtime& runtime, Ring& ring)
+FileIoQueue::FileIoQueue(const EngineRuntime& runtime, IoRing& ring)
     : runtime_(runtime),
       ring_(ring),
       sync_(
           runtime.env, ring, [this](const Slice& slice) { onSynced(slice); },
-          [this](const Failure& cause) {
-            for (const Slice& slice : flights_) {
-              if (slice.writes()) slice.job->doom(cause);
+          [this](const TaskFailure& cause) {
+            for (const Slice& slice : in_flight_) {
+              if (slice.isWrite()) slice.attempt->fail(cause);
             }
           }) {}
 
-void FileQueue::add(const std::shared_ptr<Job>& job) {
-  // The kernel would take such an offset for a negative one, and -1 for the file's own position.
-  if (job->remote + job->length > std::numeric_limits<std::int64_t>::max()) {
-    return job->doom({FailureReason::kOutOfRange, "no file has an offset so large"});
+void FileIoQueue::add(const std::shared_ptr<Attempt>& attempt) {
+  // The kernel would read such an offset as negative, and -1 as the file's current position.
+  if (attempt->remote + attempt->length > std::numeric_limits<std::int64_t>::max()) {
+    return attempt->fail({FailureReason::kOutOfRange, "no file has an offset so large"});
   }
-  waiting_.add(job);
+  waiting_.add(attempt);
 }
 
-std::uint64_t FileQueue::advance(std::uint64_t budget) {
-  if (std::exchange(held_up_, false)) waiting_.takeBack();
-  // Before as well, or a file that keeps the ring full would never find room for its sync.
-  if (!flights_.empty()) sync_.advance();
+std::uint64_t FileIoQueue::advance(std::uint64_t budget) {
+  if (std::exchange(has_deferred_, false)) waiting_.resumePostponed();
+  // Advance the sync first too, or a file that keeps the ring full would never have room for it.
+  if (!in_flight_.empty()) sync_.advance();
   std::uint64_t spent = 0;
   while (const Slice* next = waiting_.front()) {
-    if (spent >= budget || !ring_.hasRoom() || flights_.size() == kMaxFlights ||
+    if (spent >= budget || !ring_.hasRoom() || in_flight_.size() == kMaxSlicesInFlight ||
         bytes_in_flight_ >= kMaxBytesInFlight) {
       break;
     }
     if (overlapsAbandonedWrite(*next)) {
-      waiting_.setAside();
-      held_up_ = true;
+      waiting_.postponeFront();
+      has_deferred_ = true;
       continue;
     }
     Slice slice = waiting_.take(kSliceBytes);
-    spent += std::max(slice.length, kLeastCost);
+    spent += std::max(slice.length, kMinSliceCost);
     start(std::move(slice));
   }
   sync_.advance();
   return spent;
 }
 
-bool FileQueue::overlapsAbandonedWrite(const Slice& slice) const {
-  return std::ranges::any_of(flights_, [&slice](const Slice& other) {
-    return other.writes() && !other.job->wanted() &&
+bool FileIoQueue::overlapsAbandonedWrite(const Slice& slice) const {
+  return std::ranges::any_of(in_flight_, [&slice](const Slice& other) {
+    return other.isWrite() && !other.attempt->active() &&
            other.remote() < slice.remote() + slice.length &&
            slice.remote() < other.remote() + other.length;
   });
 }
 
-void FileQueue::start(Slice slice) {
-  Job& job = *slice.job;
-  if (job.sliceSent()) {
-    runtime_.reporter.emit(job.route.startEvent(IOURING));
+void FileIoQueue::start(Slice slice) {
+  Attempt& attempt = *slice.attempt;
+  if (attempt.onSliceSent()) {
+    runtime_.reporter.emit(attempt.route.startEvent(IOURING));
   }
-  job.sliceReturned();
-  const int fd = job.route.peer->file->fd();
-  if (!slice.writes()) {
+  attempt.onSliceReturned();
+  const int fd = attempt.route.peer->file->fd();
+  if (!slice.isWrite()) {
     const iovec into{slice.local(), slice.length};
     const ssize_t cached = preadv2(fd, &into, 1, static_cast<off_t>(slice.remote()), RWF_NOWAIT);
-    if (cached > 0) return settle(std::move(slice), cached);
+    if (cached > 0) return onIoCompleted(std::move(slice), cached);
   }
 
   const std::shared_ptr<std::byte[]> bytes(new std::byte[slice.length]);
-  if (slice.writes()) std::memcpy(bytes.get(), slice.local(), slice.length);
+  if (slice.isWrite()) std::memcpy(bytes.get(), slice.local(), slice.length);
   bytes_in_flight_ += slice.length;
-  const auto flight = flights_.insert(flights_.end(), slice);
-  const auto prepare = [&](io_uring_sqe* entry) {
+  const auto position = in_flight_.insert(in_flight_.end(), slice);
+  const auto prepare = [&](io_uring_sqe* sqe) {
     const auto length = static_cast<unsigned>(slice.length);
-    if (slice.writes()) {
-      io_uring_prep_write(entry, fd, bytes.get(), length, slice.remote());
+    if (slice.isWrite()) {
+      io_uring_prep_write(sqe, fd, bytes.get(), length, slice.remote());
     } else {
-      io_uring_prep_read(entry, fd, bytes.get(), length, slice.remote());
+      io_uring_prep_read(sqe, fd, bytes.get(), length, slice.remote());
     }
-    // On the kernel's own thread. On ours, a read of FUSE would block, and a write past the limit
-    // on a file's size would raise a signal.
-    io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
+    // Force the operation onto a kernel worker. On our thread, a read from FUSE would block, and a
+    // write beyond RLIMIT_FSIZE would raise a signal.
+    io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
   };
-  const bool syncs = slice.writes() && runtime_.settings.file.sync;
+  const bool syncs = slice.isWrite() && runtime_.settings.file.sync;
   const std::uint64_t number = syncs ? sync_.beginWrite() : 0;
-  ring_.add(prepare, [this, flight, bytes, syncs, number](int result) {
-    Slice landed = std::move(*flight);
-    flights_.erase(flight);
-    bytes_in_flight_ -= landed.length;
+  ring_.add(prepare, [this, position, bytes, syncs, number](int result) {
+    Slice completed = std::move(*position);
+    in_flight_.erase(position);
+    bytes_in_flight_ -= completed.length;
     sync_.endWrite(number);
-    if (landed.job->wanted()) {
-      if (!landed.writes() && result > 0) std::memcpy(landed.local(), bytes.get(), result);
-      settle(std::move(landed), result);
+    if (completed.attempt->active()) {
+      if (!completed.isWrite() && result > 0) std::memcpy(completed.local(), bytes.get(), result);
+      onIoCompleted(std::move(completed), result);
     }
     if (syncs && isError(result)) {
       sync_.fail(
@@ -141,36 +141,37 @@ void FileQueue::start(Slice slice) {
   });
 }
 
-void FileQueue::settle(Slice slice, std::int64_t result) {
-  const std::shared_ptr<Job> job = slice.job;
-  if (const Failure failure = failureOf(slice, result)) return job->doom(failure);
+void FileIoQueue::onIoCompleted(Slice slice, std::int64_t result) {
+  const std::shared_ptr<Attempt> attempt = slice.attempt;
+  if (const TaskFailure failure = failureOf(slice, result)) return attempt->fail(failure);
   const std::uint64_t moved = std::max<std::int64_t>(result, 0);
-  if (!slice.writes() || !runtime_.settings.file.sync) {
-    land(*job, moved);
+  if (!slice.isWrite() || !runtime_.settings.file.sync) {
+    completeBytes(*attempt, moved);
   } else if (moved > 0) {
-    sync_.add({job, slice.offset, moved});
+    sync_.add({attempt, slice.offset, moved});
   }
   if (moved == slice.length) return;
   slice.offset += moved;
   slice.length -= moved;
-  job->sliceSent();
-  waiting_.giveBack(std::move(slice));
+  attempt->onSliceSent();
+  waiting_.requeue(std::move(slice));
 }
 
-void FileQueue::onSynced(const Slice& slice) {
+void FileIoQueue::onSynced(const Slice& slice) {
   // The file may have been removed during the sync.
-  const Failure failure = failureOf(slice, static_cast<std::int64_t>(slice.length));
-  if (failure) return slice.job->doom(failure);
-  land(*slice.job, slice.length);
+  const TaskFailure failure = failureOf(slice, static_cast<std::int64_t>(slice.length));
+  if (failure) return slice.attempt->fail(failure);
+  completeBytes(*slice.attempt, slice.length);
 }
 
-void FileQueue::doomIf(const std::function<bool(const Job&)>& test, const Failure& cause) {
-  const auto judge = [&](Job& job) {
-    if (test(job)) job.doom(cause);
+void FileIoQueue::failIf(const std::function<bool(const Attempt&)>& condition,
+                         const TaskFailure& cause) {
+  const auto fail_if_matching = [&](Attempt& attempt) {
+    if (condition(attempt)) attempt.fail(cause);
   };
-  for (const Slice& slice : flights_) judge(*slice.job);
-  sync_.forEachJob(judge);
-  waiting_.review(judge);
+  for (const Slice& slice : in_flight_) fail_if_matching(*slice.attempt);
+  sync_.forEachAttempt(fail_if_matching);
+  waiting_.visitAndPrune(fail_if_matching);
 }
 
 }  // namespace moonquake::file

@@ -11,41 +11,45 @@
 
 namespace moonquake::file {
 
-/// The work for one file, through whatever handles. Belongs to the network executor.
+/// Queues the reads and writes of one file, from all of its handles. Belongs to the network
+/// executor.
 ///
-/// The kernel cannot be made to give up a disk operation, so it is never lent a task's buffer for
-/// one: only a read that the page cache answers at once goes there directly. A task can therefore
-/// end at any moment. A write that it leaves behind holds up whatever overlaps it.
-class FileQueue {
+/// The kernel cannot be forced to abandon a disk operation, so such operations use a temporary
+/// buffer, and never a task's own. Only a read that the page cache serves at once goes directly to
+/// the task's buffer. A task can therefore end at any moment. A write that it leaves in flight
+/// blocks every slice that overlaps it.
+class FileIoQueue {
  public:
-  FileQueue(const Runtime& runtime, Ring& ring);
+  FileIoQueue(const EngineRuntime& runtime, IoRing& ring);
 
-  void add(const std::shared_ptr<Job>& job);
-  /// Starts what it can, until that has cost `budget`. Returns the cost, which counts bytes.
+  void add(const std::shared_ptr<Attempt>& attempt);
+  /// Starts slices until their cost, in bytes, reaches `budget`. Returns that cost.
   std::uint64_t advance(std::uint64_t budget);
-  void doomIf(const std::function<bool(const Job&)>& test, const Failure& cause);
-  /// It must not be destroyed otherwise, unless the ring has been.
+  void failIf(const std::function<bool(const Attempt&)>& condition, const TaskFailure& cause);
+  /// The queue may be destroyed only when it is idle, or after the ring has been destroyed.
   bool idle() {
-    return flights_.empty() && sync_.idle() && !held_up_ && waiting_.front() == nullptr;
+    return in_flight_.empty() && sync_.idle() && !has_deferred_ && waiting_.front() == nullptr;
   }
-  /// Whether the kernel has a write that may yet change the file.
-  bool writing() const { return std::ranges::any_of(flights_, &Slice::writes); }
+  /// Whether the kernel has a write in flight, which may still change the file.
+  bool writing() const { return std::ranges::any_of(in_flight_, &Slice::isWrite); }
 
  private:
   bool overlapsAbandonedWrite(const Slice& slice) const;
   void start(Slice slice);
-  /// `result` is a count of bytes, or minus an errno.
-  void settle(Slice slice, std::int64_t result);
+  /// `result` is a byte count, or a negated errno.
+  void onIoCompleted(Slice slice, std::int64_t result);
   void onSynced(const Slice& slice);
 
-  const Runtime& runtime_;
-  Ring& ring_;
+  const EngineRuntime& runtime_;
+  IoRing& ring_;
   SliceQueue waiting_;
-  bool held_up_ = false;  ///< Some are set aside.
-  /// With the kernel. Their jobs do not count them, since they have no hold on a job's buffer.
-  std::list<Slice> flights_;
+  /// Whether some slices wait for an abandoned write that they overlap.
+  bool has_deferred_ = false;
+  /// The slices that the kernel has. Their attempts do not count them as in flight, since the
+  /// kernel has no access to an attempt's buffer.
+  std::list<Slice> in_flight_;
   std::uint64_t bytes_in_flight_ = 0;
-  GroupSync sync_;
+  GroupFsync sync_;
 };
 
 }  // namespace moonquake::file

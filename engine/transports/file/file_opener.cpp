@@ -14,11 +14,11 @@
 namespace moonquake::file {
 namespace {
 
-/// What the kernel reads and writes for one step, which may outlast the opening.
-struct Lookup {
+/// The memory that the kernel reads and writes during one step. It may outlive its PendingOpen.
+struct OpenSyscallArgs {
   std::string path;
-  std::shared_ptr<const os::Descriptor> folder{};
-  struct statx facts{};
+  std::shared_ptr<const os::FileDescriptor> folder{};
+  struct statx info{};
   open_how how{};
 };
 
@@ -26,7 +26,8 @@ Status outsideRoot() {
   return Status::InvalidArgument("it lies outside the folder that transports/io_uring/root names");
 }
 
-/// What follows `root` in `path`. The kernel judges the `..` and the links in that.
+/// Returns the part of `path` that follows `root`. The kernel checks any `..` and symbolic links in
+/// it.
 std::optional<std::string> pathBelow(std::filesystem::path root,
                                      const std::filesystem::path& path) {
   if (!root.has_filename()) root = root.parent_path();
@@ -45,106 +46,106 @@ Status openError(int error) {
 
 }  // namespace
 
-void Opener::open(const std::string& path, const std::string& root, TimePoint deadline,
-                  OpenFileCallback done) {
+void FileOpener::open(const std::string& path, const std::string& root, TimePoint deadline,
+                      OpenFileCallback done) {
   if (path.empty() || path.find('\0') != std::string::npos) {
     return done(Status::InvalidArgument("the path is empty, or holds a null byte"), nullptr);
   }
   const std::optional<std::string> below_root = root.empty() ? path : pathBelow(root, path);
   if (!below_root) return done(outsideRoot(), nullptr);
   if (Status status = ring_.open(); !status.ok()) return done(status, nullptr);
-  const std::uint64_t number = ++begun_;
+  const std::uint64_t number = ++last_number_;
   auto timer = runtime_.network.makeTimer(
       [this, number] { finish(number, Status::Timeout("its file system did not answer")); });
   timer->arm(deadline);
-  openings_.emplace(
-      number, Opening{path, std::move(done), std::move(timer), Step::kLook, root, *below_root});
-  proceed(number, Step::kLook);
+  pending_opens_.emplace(
+      number, PendingOpen{path, std::move(done), std::move(timer), Step::kStat, root, *below_root});
+  proceed(number, Step::kStat);
 }
 
-void Opener::advance() {
-  for (auto& [number, opening] : openings_) {
-    if (opening.step != Step::kWait && ring_.hasRoom()) start(number, opening);
+void FileOpener::advance() {
+  for (auto& [number, pending] : pending_opens_) {
+    if (pending.step != Step::kWait && ring_.hasRoom()) start(number, pending);
   }
 }
 
-void Opener::proceed(std::uint64_t number, Step step) {
-  const auto opening = openings_.find(number);
-  if (opening == openings_.end()) return;
-  opening->second.step = step;
-  if (ring_.hasRoom()) start(number, opening->second);
+void FileOpener::proceed(std::uint64_t number, Step step) {
+  const auto pending = pending_opens_.find(number);
+  if (pending == pending_opens_.end()) return;
+  pending->second.step = step;
+  if (ring_.hasRoom()) start(number, pending->second);
 }
 
-void Opener::start(std::uint64_t number, Opening& opening) {
-  const auto lookup = std::make_shared<Lookup>(Lookup{opening.path});
-  const Step step = std::exchange(opening.step, Step::kWait);
-  if (step == Step::kLook) {
-    const Step next = opening.root.empty() ? Step::kOpenToWrite : Step::kOpenRoot;
-    // To open a pipe or a device is already to act on it.
+void FileOpener::start(std::uint64_t number, PendingOpen& pending) {
+  const auto args = std::make_shared<OpenSyscallArgs>(OpenSyscallArgs{pending.path});
+  const Step step = std::exchange(pending.step, Step::kWait);
+  if (step == Step::kStat) {
+    const Step next = pending.root.empty() ? Step::kOpenToWrite : Step::kOpenRoot;
+    // Check the file's type first, since merely opening a pipe or a device has side effects.
     return ring_.add(
-        [&](io_uring_sqe* entry) {
-          io_uring_prep_statx(entry, AT_FDCWD, lookup->path.c_str(), 0, STATX_TYPE, &lookup->facts);
+        [&](io_uring_sqe* sqe) {
+          io_uring_prep_statx(sqe, AT_FDCWD, args->path.c_str(), 0, STATX_TYPE, &args->info);
         },
-        [this, number, lookup, next](int result) {
+        [this, number, args, next](int result) {
           const Status status =
-              result < 0 ? openError(-result) : OpenFile::checkKind(lookup->facts.stx_mode);
+              result < 0 ? openError(-result) : OpenFile::checkFileType(args->info.stx_mode);
           return status.ok() ? proceed(number, next) : finish(number, status);
         });
   }
 
   const bool writable = step == Step::kOpenToWrite;
   if (step == Step::kOpenRoot) {
-    lookup->path = opening.root;
-    lookup->how.flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+    args->path = pending.root;
+    args->how.flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
   } else {
-    lookup->path = opening.below_root;
-    lookup->folder = opening.root_folder;
-    lookup->how.flags = (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOCTTY;
-    if (lookup->folder) lookup->how.resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS;
+    args->path = pending.below_root;
+    args->folder = pending.root_folder;
+    args->how.flags = (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOCTTY;
+    if (args->folder) args->how.resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS;
   }
   ring_.add(
-      [&](io_uring_sqe* entry) {
-        io_uring_prep_openat2(entry, lookup->folder ? lookup->folder->fd() : AT_FDCWD,
-                              lookup->path.c_str(), &lookup->how);
-        io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
+      [&](io_uring_sqe* sqe) {
+        io_uring_prep_openat2(sqe, args->folder ? args->folder->fd() : AT_FDCWD, args->path.c_str(),
+                              &args->how);
+        io_uring_sqe_set_flags(sqe, IOSQE_ASYNC);
       },
-      [this, number, lookup, step, writable](int result) {
+      [this, number, args, step, writable](int result) {
         if (step == Step::kOpenRoot) return onRootOpened(number, result);
-        // The kernel could not rule out that a rename elsewhere let `..` escape.
-        if (result == -EAGAIN && lookup->folder) return proceed(number, step);
+        // EAGAIN means that the kernel could not rule out that a concurrent rename let `..` escape.
+        if (result == -EAGAIN && args->folder) return proceed(number, step);
         onOpened(number, result, writable);
       });
 }
 
-void Opener::onRootOpened(std::uint64_t number, int result) {
+void FileOpener::onRootOpened(std::uint64_t number, int result) {
   if (result < 0) return finish(number, openError(-result));
-  auto folder = std::make_shared<const os::Descriptor>(result);
-  if (const auto opening = openings_.find(number); opening != openings_.end()) {
-    opening->second.root_folder = std::move(folder);
+  auto folder = std::make_shared<const os::FileDescriptor>(result);
+  if (const auto pending = pending_opens_.find(number); pending != pending_opens_.end()) {
+    pending->second.root_folder = std::move(folder);
   }
   proceed(number, Step::kOpenToWrite);
 }
 
-void Opener::onOpened(std::uint64_t number, int result, bool writable) {
+void FileOpener::onOpened(std::uint64_t number, int result, bool writable) {
   if (writable &&
       (result == -EACCES || result == -EPERM || result == -EROFS || result == -ETXTBSY)) {
     return proceed(number, Step::kOpenToRead);
   }
   std::shared_ptr<const OpenFile> file;
   const Status status =
-      result < 0 ? openError(-result) : OpenFile::adopt(os::Descriptor(result), writable, file);
+      result < 0 ? openError(-result) : OpenFile::adopt(os::FileDescriptor(result), writable, file);
   finish(number, status, file);
 }
 
-void Opener::finish(std::uint64_t number, const Status& status,
-                    const std::shared_ptr<const OpenFile>& file) {
-  if (const auto opening = openings_.extract(number)) opening.mapped().done(status, file);
+void FileOpener::finish(std::uint64_t number, const Status& status,
+                        const std::shared_ptr<const OpenFile>& file) {
+  if (const auto pending = pending_opens_.extract(number)) pending.mapped().done(status, file);
 }
 
-void Opener::failAll(const Status& why) {
-  // Later, since a transport is stopped under its locks.
-  for (auto& [number, opening] : std::exchange(openings_, {})) {
-    runtime_.network.post([done = std::move(opening.done), why] { done(why, nullptr); });
+void FileOpener::failAll(const Status& why) {
+  // The callbacks are posted, since a transport is stopped while its locks are held.
+  for (auto& [number, pending] : std::exchange(pending_opens_, {})) {
+    runtime_.network.post([done = std::move(pending.done), why] { done(why, nullptr); });
   }
 }
 

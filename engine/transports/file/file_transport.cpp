@@ -9,12 +9,12 @@
 namespace moonquake::file {
 namespace {
 
-// For all files together, so that deadlines and the network do not wait for their copies.
+// This budget covers all files together, so that their copies do not delay timers and the network.
 constexpr std::uint64_t kBytesPerTurn = 2 << 20;
 
-class FileTransport final : public NetTransport {
+class FileTransport final : public BuiltinTransport {
  public:
-  FileTransport() : NetTransport(IOURING) {}
+  FileTransport() : BuiltinTransport(IOURING) {}
 
  private:
   Status start() override {
@@ -25,22 +25,25 @@ class FileTransport final : public NetTransport {
                                  TimePoint deadline, OpenFileCallback done) {
       opener_->open(path, root, deadline, std::move(done));
     };
-    control().start_file_job = [this](const std::shared_ptr<Job>& job) { carryWithoutLane(job); };
+    control().start_file_attempt = [this](const std::shared_ptr<Attempt>& attempt) {
+      startWithoutChannel(attempt);
+    };
     return {};
   }
 
   void stop() override {
     control().open_file = nullptr;
-    control().start_file_job = nullptr;
-    const Failure cause = shutDownFailure();
+    control().start_file_attempt = nullptr;
+    const TaskFailure cause = shutDownFailure();
     opener_->failAll(cause.toStatus());
-    for (auto& [inode, queue] : queues_) queue.doomIf([](const Job&) { return true; }, cause);
+    for (auto& [inode, queue] : queues_) queue.failIf([](const Attempt&) { return true; }, cause);
   }
 
   Status release(bool last) override {
     ring_->cancelAll();
     const auto writing = [](const auto& entry) { return entry.second.writing(); };
-    // At the last, joining the network thread waits for the write, which Linux ties to that thread.
+    // On the last call there is no need to fail: joining the network thread waits for the write,
+    // which Linux ties to that thread.
     if (!last && std::ranges::any_of(queues_, writing)) {
       return Status::Timeout("the kernel still holds a write to a file, which may land later");
     }
@@ -51,30 +54,31 @@ class FileTransport final : public NetTransport {
     return {};
   }
 
-  // It offers no buffer to peers, so no job is for one.
-  std::unique_ptr<Lane> makeLane(Peer&) override { return nullptr; }
+  // This transport offers no buffer to peers, so it never needs a channel.
+  std::unique_ptr<PeerChannel> makeChannel(Peer&) override { return nullptr; }
 
-  Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
-    auto source = std::make_unique<ServedBuffer>(desc);
+  Status pin(const BufferDesc& desc, std::unique_ptr<TransportBuffer>& buffer) override {
+    auto source = std::make_unique<TransportBuffer>(desc);
     source->source_only = true;
     if (source->gpu < 0) buffer = std::move(source);
     return {};
   }
 
-  bool carryWithoutLane(const std::shared_ptr<Job>& job) override {
-    if (const auto& file = job->route.peer->file) {
-      queues_.try_emplace(file->inode(), runtime(), *ring_).first->second.add(job);
+  bool startWithoutChannel(const std::shared_ptr<Attempt>& attempt) override {
+    if (const auto& file = attempt->route.peer->file) {
+      queues_.try_emplace(file->inode(), runtime(), *ring_).first->second.add(attempt);
       advance_->schedule();
     } else {
-      job->doom({FailureReason::kTransport, "the segment is not a file"});
+      attempt->fail({FailureReason::kTransport, "the segment is not a file"});
     }
     return true;
   }
 
   void onWithdrawn(std::uint64_t region) override {
     for (auto& [inode, queue] : queues_) {
-      queue.doomIf([region](const Job& job) { return job.route.local_region == region; },
-                   unregisteredFailure());
+      queue.failIf(
+          [region](const Attempt& attempt) { return attempt.route.local_region == region; },
+          unregisteredFailure());
     }
   }
 
@@ -92,11 +96,11 @@ class FileTransport final : public NetTransport {
     }
   }
 
-  std::optional<Deferred> advance_;
-  std::optional<Opener> opener_;
-  std::map<OpenFile::Inode, FileQueue> queues_;
-  OpenFile::Inode last_served_;  ///< The files take turns, from the one after this.
-  std::optional<Ring> ring_;
+  std::optional<DeferredWork> advance_;
+  std::optional<FileOpener> opener_;
+  std::map<OpenFile::Inode, FileIoQueue> queues_;
+  OpenFile::Inode last_served_;  ///< Files are served round-robin, from the one after this.
+  std::optional<IoRing> ring_;
 };
 
 }  // namespace

@@ -6,7 +6,8 @@
 
 namespace moonquake {
 
-/// Reads and writes file segments, on io_uring. It opens nothing until one is opened.
+/// Makes the transport that reads and writes file segments through io_uring. It creates no ring
+/// until a file segment is opened.
 std::shared_ptr<Transport> makeFileTransport();
 
 }  // namespace moonquake

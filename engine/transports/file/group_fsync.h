@@ -12,38 +12,40 @@
 
 namespace moonquake::file {
 
-/// Holds one file's writes from the page cache until an `fdatasync` has covered them. One sync is
-/// under way at a time, for all the writes that had gathered through one handle.
+/// Group commit for one file: it delays the completion of writes that are in the page cache until
+/// an `fdatasync` has covered them. One sync runs at a time, for all the writes that have
+/// accumulated through one handle.
 ///
 /// Linux reports a write-back error once for each open file, to whichever sync or (on NFS) write
-/// asks first, and does not say which pages it lost. So a write is synced through the descriptor
+/// comes first, and does not say which pages were lost. So a write is synced through the descriptor
 /// that made it, and any error fails every write that has begun and is not complete. Belongs to the
 /// network executor.
-class GroupSync {
+class GroupFsync {
  public:
-  /// `on_synced` gets each slice that is safe. `on_error` must fail the jobs of the writes that the
-  /// kernel still has.
-  GroupSync(Env& env, Ring& ring, std::function<void(Slice)> on_synced,
-            std::function<void(const Failure&)> on_error)
+  /// `on_synced` gets each slice once it is durable. `on_error` must fail the attempts whose writes
+  /// the kernel still has.
+  GroupFsync(Env& env, IoRing& ring, std::function<void(Slice)> on_synced,
+             std::function<void(const TaskFailure&)> on_error)
       : env_(env), ring_(ring), on_synced_(std::move(on_synced)), on_error_(std::move(on_error)) {}
 
-  /// For each write that the kernel is given. Its number goes to `endWrite`.
+  /// Call this for each write that is submitted to the kernel, and pass its result to `endWrite`.
   std::uint64_t beginWrite();
   void endWrite(std::uint64_t number) { writing_.erase(number); }
-  /// For bytes that are now in the page cache.
+  /// Adds a slice whose bytes are now in the page cache.
   void add(Slice slice) { unsynced_.push_back({std::move(slice), env_.now()}); }
-  void fail(const Failure& cause);
+  void fail(const TaskFailure& cause);
 
-  /// Hands on what is safe, and starts a sync if one is due.
+  /// Reports the slices that are durable, and starts a sync if one is due.
   void advance();
-  void forEachJob(const std::function<void(Job&)>& visit) const;
+  void forEachAttempt(const std::function<void(Attempt&)>& visit) const;
   bool idle() const { return !syncing_ && unsynced_.empty() && synced_.empty(); }
 
  private:
-  struct Write {
+  struct CachedWrite {
     Slice slice;
     TimePoint written_at;
-    /// Once synced: the last write that had begun by then, and so might have taken its error.
+    /// The last write that had begun when this one's sync ended. Any up to it may have consumed
+    /// this one's error.
     std::uint64_t last_concurrent = 0;
   };
 
@@ -51,15 +53,15 @@ class GroupSync {
   void onSynced(int result);
 
   Env& env_;
-  Ring& ring_;
+  IoRing& ring_;
   const std::function<void(Slice)> on_synced_;
-  const std::function<void(const Failure&)> on_error_;
+  const std::function<void(const TaskFailure&)> on_error_;
   std::set<std::uint64_t> writing_;
   std::uint64_t writes_begun_ = 0;
-  std::list<Write> unsynced_;
+  std::list<CachedWrite> unsynced_;
   bool syncing_ = false;
-  std::list<Write> group_;  ///< Those of the sync that is under way.
-  std::list<Write> synced_;
+  std::list<CachedWrite> group_;  ///< The writes that the running sync covers.
+  std::list<CachedWrite> synced_;
 };
 
 }  // namespace moonquake::file

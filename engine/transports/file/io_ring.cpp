@@ -14,26 +14,26 @@ namespace {
 constexpr unsigned kSubmissionEntries = 128;
 constexpr unsigned kMaxOperations = 1024;
 
-Status refusedRing(int error) {
+Status setupError(int error) {
   const char* cause = "";
   if (error == ENOSYS) cause = "; the kernel is too old, or a sandbox hides the call";
   if (error == EPERM || error == EACCES) {
     cause = "; a seccomp profile such as Docker's, or sysctl kernel.io_uring_disabled, forbids it";
   }
-  const bool lasts = *cause != 0;
+  const bool permanent = *cause != 0;
   if (error == ENOMEM) cause = "; an older kernel counts a ring against ulimit -l";
-  return {lasts ? Status::Code::kNotImplemented : Status::Code::kUnavailable,
+  return {permanent ? Status::Code::kNotImplemented : Status::Code::kUnavailable,
           fmt::format("io_uring is not available here: {}{}", errorText(error), cause)};
 }
 
 }  // namespace
 
-Ring::Ring(const Runtime& runtime, Closure on_room)
+IoRing::IoRing(const EngineRuntime& runtime, Closure on_room)
     : runtime_(runtime),
       on_room_(std::move(on_room)),
       submit_(runtime.network, [this] { submit(); }) {}
 
-Ring::~Ring() {
+IoRing::~IoRing() {
   if (!watch_) return;
   watch_.reset();
   io_uring_queue_exit(&ring_);
@@ -45,14 +45,14 @@ Ring::~Ring() {
   leak(std::make_shared<decltype(handlers_)>(std::move(handlers_)));
 }
 
-Status Ring::open() {
+Status IoRing::open() {
   if (watch_) return {};
   io_uring_params params{};
   params.flags = IORING_SETUP_CQSIZE;
-  params.cq_entries = 2 * kMaxOperations;  // Each may have its cancellation.
+  params.cq_entries = 2 * kMaxOperations;  // Each operation may also have a cancel request.
   if (const int result = io_uring_queue_init_params(kSubmissionEntries, &ring_, &params);
       result < 0) {
-    return refusedRing(-result);
+    return setupError(-result);
   }
   watch_ = runtime_.network.watchReadable(ring_.ring_fd, [this] {
     reap();
@@ -66,57 +66,58 @@ Status Ring::open() {
   return {};
 }
 
-bool Ring::hasRoom() const {
+bool IoRing::hasRoom() const {
   return handlers_.size() < kMaxOperations && io_uring_sq_space_left(&ring_) > 0;
 }
 
-void Ring::add(const std::function<void(io_uring_sqe*)>& prepare, Handler handler) {
-  io_uring_sqe* entry = io_uring_get_sqe(&ring_);
-  prepare(entry);
-  io_uring_sqe_set_data64(entry, ++added_);
-  handlers_.emplace_hint(handlers_.end(), added_, std::move(handler));
+void IoRing::add(const std::function<void(io_uring_sqe*)>& prepare, CompletionHandler handler) {
+  io_uring_sqe* sqe = io_uring_get_sqe(&ring_);
+  prepare(sqe);
+  io_uring_sqe_set_data64(sqe, ++last_user_data_);
+  handlers_.emplace_hint(handlers_.end(), last_user_data_, std::move(handler));
   submit_.schedule();
 }
 
-void Ring::submit() {
-  // The kernel ties an operation to the thread that submits it, and cancels it when that one ends.
-  if (os::Relief::dismissHelper()) return submit_.schedule();
+void IoRing::submit() {
+  // The kernel ties an operation to the thread that submits it, and cancels it when that thread
+  // exits.
+  if (os::CallerProgress::releaseBorrowedThread()) return submit_.schedule();
   const bool was_full = !hasRoom();
   io_uring_submit(&ring_);
-  // The kernel leaves entries in the queue when it is short of memory.
+  // The kernel leaves entries in the submission queue when it is short of memory.
   if (io_uring_sq_ready(&ring_) > 0) {
     retry_timer_->arm(runtime_.env.now() + std::chrono::milliseconds(1));
   }
   if (was_full && hasRoom()) on_room_();
 }
 
-void Ring::reap() {
-  for (io_uring_cqe* done = nullptr; io_uring_peek_cqe(&ring_, &done) == 0;) {
-    const auto handler = handlers_.extract(io_uring_cqe_get_data64(done));
-    const int result = done->res;
-    io_uring_cqe_seen(&ring_, done);
+void IoRing::reap() {
+  for (io_uring_cqe* cqe = nullptr; io_uring_peek_cqe(&ring_, &cqe) == 0;) {
+    const auto handler = handlers_.extract(io_uring_cqe_get_data64(cqe));
+    const int result = cqe->res;
+    io_uring_cqe_seen(&ring_, cqe);
     if (handler) handler.mapped()(result);
   }
 }
 
-void Ring::cancelAll() {
-  if (watch_) os::Relief::onOwnThread([this] { cancelAndWait(); });
+void IoRing::cancelAll() {
+  if (watch_) os::CallerProgress::runOnLoopThread([this] { cancelAndWait(); });
 }
 
-void Ring::cancelAndWait() {
+void IoRing::cancelAndWait() {
   for (const auto& [number, handler] : handlers_) {
     if (io_uring_sq_space_left(&ring_) == 0) io_uring_submit(&ring_);
-    io_uring_sqe* entry = io_uring_get_sqe(&ring_);
-    if (entry == nullptr) break;
-    io_uring_prep_cancel64(entry, number, 0);
-    io_uring_sqe_set_data64(entry, 0);
+    io_uring_sqe* sqe = io_uring_get_sqe(&ring_);
+    if (sqe == nullptr) break;
+    io_uring_prep_cancel64(sqe, number, 0);
+    io_uring_sqe_set_data64(sqe, 0);
   }
   const TimePoint deadline = runtime_.env.now() + runtime_.settings.control_timeout;
   while (!handlers_.empty() && runtime_.env.now() < deadline) {
-    io_uring_cqe* done = nullptr;
-    __kernel_timespec pause{.tv_sec = 0, .tv_nsec = 10'000'000};
+    io_uring_cqe* cqe = nullptr;
+    __kernel_timespec timeout{.tv_sec = 0, .tv_nsec = 10'000'000};
     io_uring_submit(&ring_);
-    io_uring_wait_cqe_timeout(&ring_, &done, &pause);
+    io_uring_wait_cqe_timeout(&ring_, &cqe, &timeout);
     reap();
   }
 }

@@ -13,27 +13,28 @@
 namespace moonquake::file {
 
 /// An io_uring instance. Belongs to the network executor.
-class Ring {
+class IoRing {
  public:
-  /// Gets the operation's result: a count or a descriptor, or minus an errno. It owns whatever the
-  /// kernel touches for the operation.
-  using Handler = std::function<void(int result)>;
+  /// Gets the operation's result: a byte count, a descriptor, or a negated errno. The handler must
+  /// own all the memory that the kernel accesses for the operation.
+  using CompletionHandler = std::function<void(int result)>;
 
-  /// `on_room` runs when there may be room again.
-  Ring(const Runtime& runtime, Closure on_room);
-  /// The memory of operations that `cancelAll` has not ended is left to the kernel.
-  ~Ring();
+  /// `on_room` runs whenever the ring may have room again.
+  IoRing(const EngineRuntime& runtime, Closure on_room);
+  /// Leaks the memory of operations that `cancelAll` could not end, since the kernel may still use
+  /// it.
+  ~IoRing();
 
-  Ring(const Ring&) = delete;
-  Ring& operator=(const Ring&) = delete;
+  IoRing(const IoRing&) = delete;
+  IoRing& operator=(const IoRing&) = delete;
 
-  /// Harmless if it is open. Nothing is held until this has succeeded.
+  /// Does nothing if the ring is already open. No resource is held until this succeeds.
   Status open();
   bool hasRoom() const;
-  /// There must be room. The operation starts at the end of this turn.
-  void add(const std::function<void(io_uring_sqe*)>& prepare, Handler handler);
-  /// Cancels every operation and waits for it, for at most `control_timeout`. The handlers of those
-  /// that return are run, and must add nothing.
+  /// Requires `hasRoom()`. The operation is submitted at the end of the executor's current turn.
+  void add(const std::function<void(io_uring_sqe*)>& prepare, CompletionHandler handler);
+  /// Cancels every operation, and waits for them for at most `control_timeout`. The handlers of
+  /// those that complete are run, and must not add operations.
   void cancelAll();
 
  private:
@@ -41,14 +42,14 @@ class Ring {
   void reap();
   void cancelAndWait();
 
-  const Runtime& runtime_;
+  const EngineRuntime& runtime_;
   const Closure on_room_;
   io_uring ring_{};
-  std::unique_ptr<Watch> watch_;  ///< Null until it is open.
+  std::unique_ptr<Watch> watch_;  ///< Null until the ring is open.
   std::unique_ptr<Timer> retry_timer_;
-  std::map<std::uint64_t, Handler> handlers_;
-  std::uint64_t added_ = 0;
-  Deferred submit_;
+  std::map<std::uint64_t, CompletionHandler> handlers_;
+  std::uint64_t last_user_data_ = 0;
+  DeferredWork submit_;
 };
 
 }  // namespace moonquake::file

@@ -12,36 +12,36 @@
 
 namespace moonquake::file {
 
-/// What a segment's name starts with if it is a file's path.
+/// The prefix of a segment name that is a file's path.
 inline constexpr std::string_view kScheme = "file://";
 
-/// The file that one `openSegment` found. Thread-safe.
+/// The file that one `openSegment` call opened. Thread-safe.
 class OpenFile {
  public:
-  /// The same for every path and descriptor of one file.
+  /// Identifies a file, whichever path or descriptor leads to it.
   struct Inode {
     std::uint64_t device = 0;
     std::uint64_t number = 0;
     auto operator<=>(const Inode&) const = default;
   };
 
-  /// Only regular files and block devices have bytes at offsets.
-  static Status checkKind(std::uint32_t mode);
-  static Status adopt(os::Descriptor descriptor, bool writable,
+  /// Accepts only regular files and block devices, since nothing else can be accessed by offset.
+  static Status checkFileType(std::uint32_t mode);
+  static Status adopt(os::FileDescriptor descriptor, bool writable,
                       std::shared_ptr<const OpenFile>& file);
 
   int fd() const { return descriptor_.fd(); }
   bool writable() const { return writable_; }
   const Inode& inode() const { return inode_; }
-  /// As it is now.
+  /// Returns the file's current size.
   std::uint64_t size() const;
-  /// Whether it has lost its last name since it was opened.
+  /// Whether the file's last link has been removed since it was opened.
   bool removed() const;
 
  private:
-  os::Descriptor descriptor_;
+  os::FileDescriptor descriptor_;
   bool writable_ = false;
-  bool named_ = false;
+  bool was_linked_ = false;
   Inode inode_;
 };
 

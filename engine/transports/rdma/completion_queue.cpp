@@ -14,13 +14,13 @@ constexpr int kPollsPerTurn = 32;
 }  // namespace
 
 CompletionQueue::CompletionQueue(Verbs& verbs, Executor& executor, ibv_cq* cq,
-                                 std::uint32_t capacity, Consumer consumer,
-                                 TroubleHandler on_trouble)
+                                 std::uint32_t capacity, CompletionHandler on_completion,
+                                 ErrorHandler on_error)
     : verbs_(verbs),
       cq_(cq),
-      room_(capacity),
-      consumer_(std::move(consumer)),
-      on_trouble_(std::move(on_trouble)),
+      credits_(capacity),
+      on_completion_(std::move(on_completion)),
+      on_error_(std::move(on_error)),
       next_service_(executor, [this] { serveWaiters(); }),
       next_poll_(executor, [this] { poll(); }),
       watch_(verbs.watchCq(cq_, executor, [this] {
@@ -32,37 +32,38 @@ CompletionQueue::CompletionQueue(Verbs& verbs, Executor& executor, ibv_cq* cq,
 
 void CompletionQueue::releaseWhenDrained(std::uint32_t count) {
   if (count == 0) return;
-  orphaned_ += count;
+  orphaned_credits_ += count;
   next_poll_.schedule();
 }
 
 void CompletionQueue::poll() {
-  // Armed first, so that what completes after the last poll still wakes us.
+  // The CQ is armed before it is polled, so that a completion after the last poll still raises an
+  // event.
   if (!std::exchange(armed_, true)) {
     if (const int error = verbs_.reqNotifyCq(cq_); error != 0) {
       armed_ = false;
-      return on_trouble_(verbsError("req_notify_cq", error));
+      return on_error_(verbsError("req_notify_cq", error));
     }
   }
-  Polled polled = Polled::kMore;
-  for (int i = 0; i < kPollsPerTurn && polled == Polled::kMore; ++i) polled = pollOnce();
-  if (polled == Polled::kFailed) return on_trouble_(Status::Unavailable("poll_cq failed"));
-  if (polled == Polled::kMore) next_poll_.schedule();
-  if (dueLine() != nullptr) next_service_.schedule();
+  PollResult result = PollResult::kMore;
+  for (int i = 0; i < kPollsPerTurn && result == PollResult::kMore; ++i) result = pollOnce();
+  if (result == PollResult::kFailed) return on_error_(Status::Unavailable("poll_cq failed"));
+  if (result == PollResult::kMore) next_poll_.schedule();
+  if (nextWaitQueue() != nullptr) next_service_.schedule();
 }
 
-std::deque<Closure>* CompletionQueue::dueLine() {
-  for (const Need need : {kProbe, kFirst, kMore}) {
-    if (mayServe(need)) return &waiting_[need];
+std::deque<Closure>* CompletionQueue::nextWaitQueue() {
+  for (const CreditClass credit_class : {kProbe, kIdleQp, kBusyQp}) {
+    if (canServe(credit_class)) return &waiters_[credit_class];
   }
   return nullptr;
 }
 
 void CompletionQueue::serveWaiters() {
-  const Lifetime::Witness self = lifetime_.witness();
-  while (std::deque<Closure>* line = dueLine()) {
-    const Closure retry = std::move(line->front());
-    line->pop_front();
+  const LifetimeGuard::WeakRef self = lifetime_.weakRef();
+  while (std::deque<Closure>* waiters = nextWaitQueue()) {
+    const Closure retry = std::move(waiters->front());
+    waiters->pop_front();
     serving_ = true;
     retry();
     if (!self.alive()) return;
@@ -70,14 +71,14 @@ void CompletionQueue::serveWaiters() {
   }
 }
 
-CompletionQueue::Polled CompletionQueue::pollOnce() {
+CompletionQueue::PollResult CompletionQueue::pollOnce() {
   std::array<ibv_wc, kCompletionsPerPoll> completions;
   const int count = verbs_.pollCq(cq_, kCompletionsPerPoll, completions.data());
-  if (count < 0) return Polled::kFailed;
+  if (count < 0) return PollResult::kFailed;
   const bool drained = count < kCompletionsPerPoll;
-  if (drained) room_ += std::exchange(orphaned_, 0);
-  for (const ibv_wc& completion : std::span(completions).first(count)) consumer_(completion);
-  return drained ? Polled::kEmpty : Polled::kMore;
+  if (drained) credits_ += std::exchange(orphaned_credits_, 0);
+  for (const ibv_wc& completion : std::span(completions).first(count)) on_completion_(completion);
+  return drained ? PollResult::kEmpty : PollResult::kMore;
 }
 
 }  // namespace moonquake::rdma

@@ -12,72 +12,82 @@
 
 namespace moonquake::rdma {
 
-/// A CQ that cannot overrun: each work request reserves its room first, since even an unsignalled
-/// one completes when it is flushed. Belongs to its executor.
+/// A CQ with credit-based flow control, so that it cannot overrun. Every work request reserves a
+/// credit before it is posted, because even an unsignalled one generates a CQE when it is flushed.
+/// Belongs to its executor.
 class CompletionQueue {
  public:
-  using Consumer = std::function<void(const ibv_wc&)>;
-  /// Must not destroy the queue.
-  using TroubleHandler = std::function<void(const Status&)>;
+  using CompletionHandler = std::function<void(const ibv_wc&)>;
+  /// The handler must not destroy the queue.
+  using ErrorHandler = std::function<void(const Status&)>;
 
-  /// `cq` must outlive it.
+  /// `cq` must outlive this object.
   CompletionQueue(Verbs& verbs, Executor& executor, ibv_cq* cq, std::uint32_t capacity,
-                  Consumer consumer, TroubleHandler on_trouble);
+                  CompletionHandler on_completion, ErrorHandler on_error);
 
-  /// Hands on what has completed, without waiting to be woken.
+  /// Polls the CQ now, without waiting for a completion event, and dispatches what it finds.
   void poll();
 
-  /// So that dead peers and rails cannot hold all the room, an eighth of it is kept for QPs that
-  /// have no work yet, and probes get at most half.
-  enum Need : std::uint8_t { kProbe, kFirst, kMore };
-  static constexpr int kLeastCapacity = 2;
+  /// Who is asking for credit. So that dead peers and rails cannot hold all the credits, an eighth
+  /// of them is reserved for QPs that have no work outstanding, and probes get at most half.
+  enum CreditClass : std::uint8_t { kProbe, kIdleQp, kBusyQp };
+  static constexpr int kMinCapacity = 2;
 
-  /// While some wait for room, only the one whose turn it is has any.
-  bool hasRoom(Need need) const {
-    return suffices(need) && (serving_ || (waiting_[need].empty() && !mayServe(kProbe)));
+  /// While there are waiters, only the one that is being served has credit.
+  bool hasCredit(CreditClass credit_class) const {
+    return hasCreditFor(credit_class) &&
+           (serving_ || (waiters_[credit_class].empty() && !canServe(kProbe)));
   }
-  /// What is left for a QP that has work already, if nobody else is waiting.
-  std::uint32_t spareRoom() const {
-    const bool contested = std::ranges::any_of(waiting_, [](auto& line) { return !line.empty(); });
-    return contested || room_ < kept_ ? 0 : room_ - kept_;
+  /// Returns how many credits a QP that already has work may take, which is 0 if anyone is waiting.
+  std::uint32_t spareCredits() const {
+    const bool contended =
+        std::ranges::any_of(waiters_, [](auto& waiters) { return !waiters.empty(); });
+    return contended || credits_ < idle_qp_reserve_ ? 0 : credits_ - idle_qp_reserve_;
   }
-  void reserve(std::uint32_t count) { room_ -= count; }
-  /// Call it with 1 as a probe reserves its room, and with -1 as it gives that back.
-  void countProbes(int change) { probes_left_ -= change; }
-  /// For work requests of which the last one's completion has been polled.
-  void release(std::uint32_t count) { room_ += count; }
-  /// For the work of a destroyed QP, whose completions may still be in the queue.
+  void reserve(std::uint32_t count) { credits_ -= count; }
+  /// Call this with 1 when a probe reserves its credit, and with -1 when the probe ends.
+  void adjustProbeCount(int delta) { probe_credits_ -= delta; }
+  /// Gives back the credits of a chain of work requests whose last completion has been polled.
+  void release(std::uint32_t count) { credits_ += count; }
+  /// Gives back the credits of a destroyed QP once the CQ has been drained, since its CQEs may
+  /// still be in the queue.
   void releaseWhenDrained(std::uint32_t count);
-  /// Runs `retry` once, in its turn. The room is its own only until it returns.
-  void whenRoom(Need need, Closure retry) { waiting_[need].push_back(std::move(retry)); }
+  /// Runs `retry` once, when its turn comes. It must reserve its credits before it returns.
+  void waitForCredit(CreditClass credit_class, Closure retry) {
+    waiters_[credit_class].push_back(std::move(retry));
+  }
 
  private:
-  enum class Polled : std::uint8_t { kEmpty, kMore, kFailed };
+  enum class PollResult : std::uint8_t { kEmpty, kMore, kFailed };
 
-  Polled pollOnce();
-  bool suffices(Need need) const {
-    return room_ > (need == kMore ? kept_ : 0) && (need != kProbe || probes_left_ > 0);
+  PollResult pollOnce();
+  bool hasCreditFor(CreditClass credit_class) const {
+    return credits_ > (credit_class == kBusyQp ? idle_qp_reserve_ : 0) &&
+           (credit_class != kProbe || probe_credits_ > 0);
   }
-  bool mayServe(Need need) const { return suffices(need) && !waiting_[need].empty(); }
-  /// The first line that has a waiter and room for it, or null.
-  std::deque<Closure>* dueLine();
+  bool canServe(CreditClass credit_class) const {
+    return hasCreditFor(credit_class) && !waiters_[credit_class].empty();
+  }
+  /// Returns the first wait queue that has a waiter and credit for it, or null.
+  std::deque<Closure>* nextWaitQueue();
   void serveWaiters();
 
   Verbs& verbs_;
   ibv_cq* const cq_;
-  std::uint32_t room_;
-  const std::uint32_t kept_ = room_ / 8;
-  int probes_left_ = static_cast<int>((room_ + 1) / 2);
-  std::uint32_t orphaned_ = 0;
+  std::uint32_t credits_;
+  const std::uint32_t idle_qp_reserve_ = credits_ / 8;
+  int probe_credits_ = static_cast<int>((credits_ + 1) / 2);
+  /// The credits of destroyed QPs, which are returned when the CQ is next drained.
+  std::uint32_t orphaned_credits_ = 0;
   bool armed_ = false;
-  Consumer consumer_;
-  TroubleHandler on_trouble_;
-  std::array<std::deque<Closure>, 3> waiting_;  ///< By need.
+  CompletionHandler on_completion_;
+  ErrorHandler on_error_;
+  std::array<std::deque<Closure>, 3> waiters_;  ///< One wait queue for each credit class.
   bool serving_ = false;
-  Deferred next_service_;
-  Deferred next_poll_;
+  DeferredWork next_service_;
+  DeferredWork next_poll_;
   std::unique_ptr<Watch> watch_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma

@@ -7,205 +7,216 @@
 namespace moonquake::rdma {
 namespace {
 
-constexpr std::uint32_t kMostInTrain = 16;
-constexpr std::uint64_t kMostBytesInTrain = 1 << 30;
-// A train is silent until its end, and must not look like a dead rail.
-constexpr int kTrainsInWatchdog = 16;
+constexpr std::uint32_t kMaxChainLength = 16;
+constexpr std::uint64_t kMaxChainBytes = 1 << 30;
+// A chain generates no completion until its end, so it must be short enough not to look like a dead
+// rail.
+constexpr int kChainsPerWatchdogPeriod = 16;
 
 }  // namespace
 
-Endpoint::Endpoint(Lane& lane, Nic& device, Owner& owner, const Plan& plan)
-    : Carrier(lane.peer().newConnectionId()),
-      lane_(lane),
+Endpoint::Endpoint(PeerChannel& channel, Nic& device, Delegate& delegate, const Options& options)
+    : DataConnection(channel.peer().newConnectionId()),
+      channel_(channel),
       device_(device),
-      owner_(owner),
-      plan_(plan),
-      depth_(device.queueDepth()),
-      slice_bytes_(lane.runtime().settings.rdma.slice_bytes),
+      delegate_(delegate),
+      options_(options),
+      send_queue_depth_(device.queueDepth()),
+      slice_bytes_(channel.runtime().settings.rdma.slice_bytes),
       qp_(device),
-      probe_spacing_(std::chrono::milliseconds(10), std::chrono::milliseconds(500)),
-      watchdog_(lane.runtime().settings.rdma.watchdog),
-      check_timer_(lane.runtime().network.makeTimer([this] { checkProgress(); })) {
+      probe_backoff_(std::chrono::milliseconds(10), std::chrono::milliseconds(500)),
+      watchdog_(channel.runtime().settings.rdma.watchdog),
+      watchdog_timer_(channel.runtime().network.makeTimer([this] { checkWatchdog(); })) {
   nic = device.index();
 }
 
 void Endpoint::connect() {
-  lane_.emit(EventType::kConnectStarted, nic);
-  if (Status status = qp_.create(*this, depth_, 0); !status.ok()) {
-    return owner_.onFault({status.message()});
+  channel_.emit(EventType::kConnectStarted, nic);
+  if (Status status = qp_.create(*this, send_queue_depth_, 0); !status.ok()) {
+    return delegate_.onError({status.message()});
   }
   known_to_target = true;
   handshake_sent_at_ = now();
-  lane_.peer().session().call(
-      Connect{id, plan_.remote_nic, qp_.address()}, lifetime_,
-      [this](const Status& status, const Connect::Reply& reply) { onHandshake(status, reply); });
-  lane_.emit(EventType::kHandshakeSent, nic);
+  channel_.peer().session().call(ConnectRequest{id, options_.remote_nic, qp_.address()}, lifetime_,
+                                 [this](const Status& status, const ConnectRequest::Reply& reply) {
+                                   onHandshake(status, reply);
+                                 });
+  channel_.emit(EventType::kHandshakeSent, nic);
 }
 
-void Endpoint::onHandshake(const Status& status, const Connect::Reply& reply) {
-  if (!status.ok() || reply.nics.count == 0) return owner_.onFault({"the peer has no RDMA"});
-  owner_.onPeerNics(reply.nics);
-  if (!reply.error.empty()) return owner_.onFault({"at the peer, " + reply.error});
+void Endpoint::onHandshake(const Status& status, const ConnectRequest::Reply& reply) {
+  if (!status.ok() || reply.nics.count == 0) return delegate_.onError({"the peer has no RDMA"});
+  delegate_.onPeerNicInfo(reply.nics);
+  if (!reply.error.empty()) return delegate_.onError({"at the peer, " + reply.error});
 
-  plan_.remote_nic %= reply.nics.count;
-  // The handshake is the only measure of the distance so far.
-  watchdog_.grant(std::max(
-      {plan_.patience, plan_.slice_patience, Watchdog::patienceFor(now() - handshake_sent_at_)}));
-  watchdog_.setCrowd(reply.other_peers + plan_.other_peers);
-  if (Status connected = qp_.sendTo(reply.to, watchdog_.forbearance()); !connected.ok()) {
-    return owner_.onFault({connected.message()});
+  options_.remote_nic %= reply.nics.count;
+  // The handshake's round trip is the only measure of the path's latency so far.
+  watchdog_.setMinTimeout(std::max({options_.min_timeout, options_.min_slice_timeout,
+                                    QpWatchdog::timeoutFor(now() - handshake_sent_at_)}));
+  watchdog_.setOtherPeers(reply.other_peers + options_.other_peers);
+  if (Status connected = qp_.modifyToRts(reply.to, watchdog_.hardTimeout()); !connected.ok()) {
+    return delegate_.onError({connected.message()});
   }
-  lane_.emit(EventType::kConnected, nic);
+  channel_.emit(EventType::kConnected, nic);
   probe_target_ = reply.probe;
-  state_ = plan_.probe_first ? State::kProbing : State::kReady;
-  if (ready()) return owner_.onReady();
-  probe();
+  state_ = options_.probe_first ? State::kProbing : State::kReady;
+  if (ready()) return delegate_.onReady();
+  postProbe();
 }
 
-void Endpoint::probe() {
-  if (!device_.cq().hasRoom(need())) return retryWhenRoom();
+void Endpoint::postProbe() {
+  if (!device_.cq().hasCredit(creditClass())) return retryOnCredit();
   ibv_sge source = device_.probeSource();
   source.length = std::min({source.length, probe_target_.length, slice_bytes_});
-  stage(IBV_WR_RDMA_WRITE, source, probe_target_.address, probe_target_.rkey);
-  pace_.add(source.length, now());
+  appendChain(IBV_WR_RDMA_WRITE, source, probe_target_.address, probe_target_.rkey);
+  rate_.onPosted(source.length, now());
   post();
 }
 
-bool Endpoint::hasRoom() {
-  if (!ready() || qp_.reserved() == depth_) return false;
-  // Or the first rail to connect would get all the work, from every peer that starts just then.
-  if (!pace_.measured() && pace_.queued() >= slice_bytes_) return false;
-  if (device_.cq().hasRoom(need())) return true;
-  retryWhenRoom();
+bool Endpoint::canAcceptSlice() {
+  if (!ready() || qp_.reservedCredits() == send_queue_depth_) return false;
+  // An endpoint takes only one slice until its rate has been measured. Otherwise the first rail to
+  // connect would get all the work, from every peer that starts at that moment.
+  if (!rate_.measured() && rate_.queuedCost() >= slice_bytes_) return false;
+  if (device_.cq().hasCredit(creditClass())) return true;
+  retryOnCredit();
   return false;
 }
 
-std::uint64_t Endpoint::longestTrain() const {
-  if (!pace_.measured()) return slice_bytes_;
-  const Duration each = std::max(pace_.toCarry(slice_bytes_), Duration(1));
-  const auto in_time = lane_.runtime().settings.rdma.watchdog / kTrainsInWatchdog / each;
-  const auto count = std::min<std::uint64_t>({kMostInTrain, static_cast<std::uint64_t>(in_time),
-                                              depth_ - qp_.reserved(), device_.cq().spareRoom()});
-  return std::max<std::uint64_t>(std::min(count * slice_bytes_, kMostBytesInTrain), slice_bytes_);
+std::uint64_t Endpoint::maxChainBytes() const {
+  if (!rate_.measured()) return slice_bytes_;
+  const Duration time_per_slice = std::max(rate_.timeToSend(slice_bytes_), Duration(1));
+  const auto slices_in_time =
+      channel_.runtime().settings.rdma.watchdog / kChainsPerWatchdogPeriod / time_per_slice;
+  const auto count = std::min<std::uint64_t>(
+      {kMaxChainLength, static_cast<std::uint64_t>(slices_in_time),
+       send_queue_depth_ - qp_.reservedCredits(), device_.cq().spareCredits()});
+  return std::max<std::uint64_t>(std::min(count * slice_bytes_, kMaxChainBytes), slice_bytes_);
 }
 
-void Endpoint::retryWhenRoom() {
-  if (std::exchange(waiting_for_room_[need()], true)) return;
-  device_.cq().whenRoom(need(), lifetime_.guard([this, asked = need()] {
-    waiting_for_room_[asked] = false;
-    if (ready()) return lane_.advance();
-    if (watchdog_.idle()) probe();
+void Endpoint::retryOnCredit() {
+  if (std::exchange(waiting_for_credit_[creditClass()], true)) return;
+  device_.cq().waitForCredit(creditClass(), lifetime_.guard([this, credit_class = creditClass()] {
+    waiting_for_credit_[credit_class] = false;
+    if (ready()) return channel_.advance();
+    if (watchdog_.idle()) postProbe();
   }));
 }
 
-void Endpoint::stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey, TimePoint now) {
-  pace_.add(slice.length, now);
+void Endpoint::appendSlice(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey,
+                           TimePoint now) {
+  rate_.onPosted(slice.length, now);
   const ibv_sge local{reinterpret_cast<std::uint64_t>(slice.local()),
                       static_cast<std::uint32_t>(slice.length), lkey};
-  stage(slice.writes() ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, local, slice.remote(), rkey);
-  // That saves the NIC a trip to memory. It is the CPU that copies, so not from a GPU.
-  if (slice.length <= device_.inlineBytes() && slice.writes() && slice.job->buffer->gpu < 0) {
-    staged_.back().send_flags |= IBV_SEND_INLINE;
+  appendChain(slice.isWrite() ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, local, slice.remote(), rkey);
+  // Sending inline saves the NIC a DMA read. The CPU copies the payload, so it cannot be GPU
+  // memory.
+  if (slice.length <= device_.maxInlineBytes() && slice.isWrite() &&
+      slice.attempt->buffer->gpu < 0) {
+    pending_wrs_.back().send_flags |= IBV_SEND_INLINE;
   }
 }
 
-void Endpoint::stage(ibv_wr_opcode opcode, ibv_sge local, std::uint64_t remote,
-                     std::uint32_t rkey) {
-  const std::uint32_t count = std::max(requestsFor(local.length), 1U);
+void Endpoint::appendChain(ibv_wr_opcode opcode, ibv_sge local, std::uint64_t remote,
+                           std::uint32_t rkey) {
+  const std::uint32_t count = std::max(wrCountFor(local.length), 1U);
   qp_.reserve(count, state_ == State::kProbing);
-  ++staged_trains_;
-  ibv_send_wr request{.num_sge = 1, .opcode = opcode, .wr = {.rdma = {remote, rkey}}};
+  ++pending_chains_;
+  ibv_send_wr wr{.num_sge = 1, .opcode = opcode, .wr = {.rdma = {remote, rkey}}};
   for (std::uint32_t i = 1; i < count; ++i) {
-    staged_buffers_.push_back({local.addr, slice_bytes_, local.lkey});
-    staged_.push_back(request);
+    pending_sges_.push_back({local.addr, slice_bytes_, local.lkey});
+    pending_wrs_.push_back(wr);
     local.addr += slice_bytes_;
     local.length -= slice_bytes_;
-    request.wr.rdma.remote_addr += slice_bytes_;
+    wr.wr.rdma.remote_addr += slice_bytes_;
   }
-  request.send_flags = IBV_SEND_SIGNALED;
-  staged_buffers_.push_back(local);
-  staged_.push_back(request);
+  wr.send_flags = IBV_SEND_SIGNALED;
+  pending_sges_.push_back(local);
+  pending_wrs_.push_back(wr);
 }
 
-void Endpoint::sound() {
+void Endpoint::requestProbe() {
   if (!ready() || !watchdog_.idle()) return;
-  sounding_due_ = true;
-  lane_.advanceSoon();
+  probe_requested_ = true;
+  channel_.scheduleAdvance();
 }
 
-void Endpoint::postStaged() {
-  const bool passed_over = std::exchange(passed_over_, false);
-  const bool sounding_due = std::exchange(sounding_due_, false);
-  if (!staged_.empty()) return post();
+void Endpoint::postPending() {
+  const bool skipped = std::exchange(skipped_, false);
+  const bool probe_requested = std::exchange(probe_requested_, false);
+  if (!pending_wrs_.empty()) return post();
   if (!in_flight.empty()) return;
-  if (!sounding_due) {
-    if (!passed_over || now() < pace_.since() + probe_spacing_.wait()) return;
-    probe_spacing_.grow();
+  if (!probe_requested) {
+    if (!skipped || now() < rate_.lastProgressAt() + probe_backoff_.delay()) return;
+    probe_backoff_.grow();
   }
   state_ = State::kProbing;
-  probe();
+  postProbe();
 }
 
 void Endpoint::post() {
-  for (std::size_t i = 0; i < staged_.size(); ++i) staged_[i].sg_list = &staged_buffers_[i];
-  if (Status status = qp_.post(staged_); !status.ok()) return owner_.onFault({status.message()});
+  for (std::size_t i = 0; i < pending_wrs_.size(); ++i) pending_wrs_[i].sg_list = &pending_sges_[i];
+  if (Status status = qp_.post(pending_wrs_); !status.ok())
+    return delegate_.onError({status.message()});
 
-  watchdog_.onPosted(std::exchange(staged_trains_, 0), now());
-  staged_.clear();
-  staged_buffers_.clear();
-  watchUntil(watchdog_.quietSince() + watchdog_.patience());
+  watchdog_.onPosted(std::exchange(pending_chains_, 0), now());
+  pending_wrs_.clear();
+  pending_sges_.clear();
+  armWatchdog(watchdog_.silentSince() + watchdog_.softTimeout());
 }
 
-void Endpoint::onCompletion(const ibv_wc& completion) {
-  if (completion.status != IBV_WC_SUCCESS) {
-    // The device's own patience was set at the handshake, and the path may have slowed since.
-    const Duration silence = now() - watchdog_.quietSince();
-    const bool gave_up = completion.status == IBV_WC_RETRY_EXC_ERR &&
-                         silence > lane_.runtime().settings.rdma.watchdog;
-    return owner_.onFault({ibv_wc_status_str(completion.status), completion.status,
-                           gave_up ? watchdog_.patience() : Duration::zero()});
+void Endpoint::onCompletion(const ibv_wc& wc) {
+  if (wc.status != IBV_WC_SUCCESS) {
+    // The QP's ACK timeout was set at the handshake, and the path may have slowed since. So running
+    // out of retries after a long silence counts as a timeout.
+    const Duration silence = now() - watchdog_.silentSince();
+    const bool timed_out =
+        wc.status == IBV_WC_RETRY_EXC_ERR && silence > channel_.runtime().settings.rdma.watchdog;
+    return delegate_.onError({ibv_wc_status_str(wc.status), wc.status,
+                              timed_out ? watchdog_.softTimeout() : Duration::zero()});
   }
-  qp_.completed(state_ == State::kProbing ? 1 : requestsFor(in_flight.front().length));
+  qp_.onCompleted(state_ == State::kProbing ? 1 : wrCountFor(in_flight.front().length));
   const TimePoint completed = now();
   const Duration latency = watchdog_.onCompleted(completed);
-  if (state_ == State::kProbing) pace_.forget();
-  pace_.finish(completed);
+  if (state_ == State::kProbing) rate_.reset();
+  rate_.onCompleted(completed);
 
   if (state_ == State::kProbing) {
-    // A probe often waits out the end of an outage, so its time counts only until there is another.
-    watchdog_.grant(std::max(plan_.slice_patience, Watchdog::patienceFor(latency)));
+    // A probe often waits for the end of an outage, so its latency counts only until a slice has
+    // been measured.
+    watchdog_.setMinTimeout(std::max(options_.min_slice_timeout, QpWatchdog::timeoutFor(latency)));
     state_ = State::kReady;
-    return owner_.onReady();
+    return delegate_.onReady();
   }
-  watchdog_.onLanded();
-  plan_.slice_patience = Duration::zero();
+  watchdog_.sampleLastCompletion();
+  options_.min_slice_timeout = Duration::zero();
   Slice slice = std::move(in_flight.front());
   in_flight.pop_front();
-  lane_.land(std::move(slice));
-  owner_.onSliceLanded();
+  channel_.completeSlice(std::move(slice));
+  delegate_.onSliceCompleted();
 }
 
-void Endpoint::watchUntil(TimePoint due) {
-  if (due < check_due_) check_timer_->arm(check_due_ = due);
+void Endpoint::armWatchdog(TimePoint due) {
+  if (due < watchdog_due_) watchdog_timer_->arm(watchdog_due_ = due);
 }
 
-void Endpoint::checkProgress() {
-  check_due_ = TimePoint::max();
+void Endpoint::checkWatchdog() {
+  watchdog_due_ = TimePoint::max();
   if (watchdog_.idle()) return;
-  // If it is this process that stalled, the completions are already waiting.
-  const Lifetime::Witness self = lifetime_.witness();
-  const TimePoint looked = now();
+  // If this process was the one that stalled, the completions are already in the CQ.
+  const LifetimeGuard::WeakRef self = lifetime_.weakRef();
+  const TimePoint polled_at = now();
   device_.cq().poll();
   if (!self.alive() || watchdog_.idle()) return;
 
-  const Duration patience = watchdog_.patience();
-  const Duration silence = looked - watchdog_.quietSince();
-  if (silence < patience) return watchUntil(watchdog_.quietSince() + patience);
-  if (silence < watchdog_.forbearance() && !owner_.overtaken())
-    return watchUntil(looked + patience / 8);
-  owner_.onFault({.why = "no completion in " +
-                         text::formatDuration(silence - silence % std::chrono::milliseconds(1)),
-                  .silence = patience});
+  const Duration soft_timeout = watchdog_.softTimeout();
+  const Duration silence = polled_at - watchdog_.silentSince();
+  if (silence < soft_timeout) return armWatchdog(watchdog_.silentSince() + soft_timeout);
+  if (silence < watchdog_.hardTimeout() && !delegate_.isOvertaken())
+    return armWatchdog(polled_at + soft_timeout / 8);
+  delegate_.onError({.why = "no completion in " +
+                            text::formatDuration(silence - silence % std::chrono::milliseconds(1)),
+                     .expired_timeout = soft_timeout});
 }
 
 }  // namespace moonquake::rdma

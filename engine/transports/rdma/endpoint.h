@@ -12,112 +12,119 @@
 
 namespace moonquake::rdma {
 
-/// Why an endpoint is of no more use.
-struct Fault {
+/// The error that ended an endpoint.
+struct EndpointError {
   std::string why;
   int completion_status = 0;
-  /// If the watchdog gave up, the patience that it had. Else zero.
-  Duration silence{0};
+  /// If the endpoint timed out, the soft timeout that it had. Otherwise zero.
+  Duration expired_timeout{0};
 };
 
-/// The initiator's end of an RDMA connection: the handshake, the probe, posting, and the watchdog.
-/// Its first fault ends it. Belongs to the network executor.
-class Endpoint final : public Carrier, private QpUser {
+/// The initiator's end of an RDMA connection. It owns one RC QP, and does the handshake, the probe,
+/// the posting of work requests and the watchdog. Its first error ends it. Belongs to the network
+/// executor.
+class Endpoint final : public DataConnection, private QpEventHandler {
  public:
-  class Owner {
+  /// Receives the endpoint's events. Its rail implements this.
+  class Delegate {
    public:
-    virtual ~Owner() = default;
-    virtual void onPeerNics(const PeerNics& nics) = 0;
+    virtual ~Delegate() = default;
+    virtual void onPeerNicInfo(const PeerNicInfo& nics) = 0;
     virtual void onReady() = 0;
-    /// May destroy the endpoint.
-    virtual void onSliceLanded() = 0;
-    /// Whether another rail to the peer has overtaken this one. If none has, the idle ones are
-    /// probed.
-    virtual bool overtaken() = 0;
-    /// Must destroy the endpoint.
-    virtual void onFault(const Fault& fault) = 0;
+    /// This may destroy the endpoint.
+    virtual void onSliceCompleted() = 0;
+    /// Returns whether another rail to the peer has completed newer work while this one was silent.
+    /// If none has, the idle rails are probed.
+    virtual bool isOvertaken() = 0;
+    /// This must destroy the endpoint.
+    virtual void onError(const EndpointError& error) = 0;
   };
 
-  struct Plan {
-    std::uint32_t remote_nic = 0;  ///< Modulo the peer's number of NICs.
+  struct Options {
+    std::uint32_t remote_nic = 0;  ///< The peer takes this index modulo its number of NICs.
+    /// Whether a probe must succeed before the endpoint carries data.
     bool probe_first = false;
-    std::uint32_t other_peers = 0;  ///< That this engine has.
-    Duration patience{};            ///< The least that the watchdog waits, until it has a measure.
-    Duration slice_patience{};      ///< Likewise, until a slice has landed: a probe may be smaller.
+    std::uint32_t other_peers = 0;  ///< How many other peers this engine has.
+    Duration min_timeout{};  ///< A lower bound on the soft timeout, until the first completion.
+    /// A lower bound on the soft timeout until the first slice completes, since a probe may be
+    /// smaller than a slice.
+    Duration min_slice_timeout{};
   };
 
-  Endpoint(Lane& lane, Nic& device, Owner& owner, const Plan& plan);
+  Endpoint(PeerChannel& channel, Nic& device, Delegate& delegate, const Options& options);
 
-  /// Both may end in `onFault`.
+  /// `connect` and `postPending` may each call `Delegate::onError`.
   void connect();
-  void postStaged();
+  void postPending();
 
-  RetryStop stop() override { return qp_.close(); }
+  StopRetrier stop() override { return qp_.close(); }
 
   bool ready() const { return state_ == State::kReady; }
-  std::uint32_t remoteNic() const { return plan_.remote_nic; }
-  const Pace& pace() const { return pace_; }
-  const Watchdog& watchdog() const { return watchdog_; }
-  /// Soon, if it is idle, for a measure of the path as it is now.
-  void sound();
-  /// It was too slow to be given work, so only a probe can show that this has changed. One goes
-  /// with the next `postStaged`, if it is due; until it is back, the endpoint is not ready.
-  void passOver() { passed_over_ = true; }
+  std::uint32_t remoteNic() const { return options_.remote_nic; }
+  const RateEstimator& rate() const { return rate_; }
+  const QpWatchdog& watchdog() const { return watchdog_; }
+  /// Schedules a probe if the endpoint is idle, to measure the path as it is now.
+  void requestProbe();
+  /// Notes that the endpoint was too slow to be given work, so that only a probe can show that it
+  /// has recovered. The next `postPending` sends one if its backoff has elapsed. The endpoint is
+  /// not ready until that probe completes.
+  void markSkipped() { skipped_ = true; }
 
-  /// Whether it can take another slice now. If the CQ is why not, the lane advances when it can.
-  bool hasRoom();
-  /// With room: the most bytes to load at once. They go as a train of work requests, of which only
-  /// the last is signalled.
-  std::uint64_t longestTrain() const;
-  /// For the slice that was just loaded.
-  void stage(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey, TimePoint now);
+  /// Returns whether it can take another slice now. If it lacks only CQ credit, the channel
+  /// advances when there is some.
+  bool canAcceptSlice();
+  /// Returns the most bytes to append at once, given that `canAcceptSlice` is true. They are posted
+  /// as a chain of work requests, of which only the last is signalled.
+  std::uint64_t maxChainBytes() const;
+  /// Builds the work requests for the slice that was just taken. `postPending` posts them.
+  void appendSlice(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey, TimePoint now);
 
  private:
   enum class State : std::uint8_t { kHandshaking, kProbing, kReady };
 
-  void onHandshake(const Status& status, const Connect::Reply& reply);
-  void probe();
+  void onHandshake(const Status& status, const ConnectRequest::Reply& reply);
+  void postProbe();
   void post();
-  /// In parts of at most `transports/rdma/slice_size`.
-  void stage(ibv_wr_opcode opcode, ibv_sge local, std::uint64_t remote, std::uint32_t rkey);
-  std::uint32_t requestsFor(std::uint64_t bytes) const {
+  /// Builds one chain, in work requests of at most `transports/rdma/slice_size` bytes.
+  void appendChain(ibv_wr_opcode opcode, ibv_sge local, std::uint64_t remote, std::uint32_t rkey);
+  std::uint32_t wrCountFor(std::uint64_t bytes) const {
     return static_cast<std::uint32_t>((bytes + slice_bytes_ - 1) / slice_bytes_);
   }
-  CompletionQueue::Need need() const {
+  CompletionQueue::CreditClass creditClass() const {
     if (state_ == State::kProbing) return CompletionQueue::kProbe;
-    return in_flight.empty() ? CompletionQueue::kFirst : CompletionQueue::kMore;
+    return in_flight.empty() ? CompletionQueue::kIdleQp : CompletionQueue::kBusyQp;
   }
-  void retryWhenRoom();
-  void onCompletion(const ibv_wc& completion) override;
-  void onNicFault(const std::string& why) override { owner_.onFault({why}); }
+  void retryOnCredit();
+  void onCompletion(const ibv_wc& wc) override;
+  void onNicError(const std::string& why) override { delegate_.onError({why}); }
 
-  TimePoint now() const { return lane_.runtime().env.now(); }
-  void watchUntil(TimePoint due);
-  void checkProgress();
+  TimePoint now() const { return channel_.runtime().env.now(); }
+  void armWatchdog(TimePoint due);
+  void checkWatchdog();
 
-  Lane& lane_;
+  PeerChannel& channel_;
   Nic& device_;
-  Owner& owner_;
-  Plan plan_;
-  const std::uint32_t depth_;
+  Delegate& delegate_;
+  Options options_;
+  const std::uint32_t send_queue_depth_;
   const std::uint32_t slice_bytes_;
   State state_ = State::kHandshaking;
   QueuePair qp_;
   ProbeTarget probe_target_;
-  std::vector<ibv_sge> staged_buffers_;
-  std::vector<ibv_send_wr> staged_;
-  std::size_t staged_trains_ = 0;
-  std::array<bool, 3> waiting_for_room_{};  ///< By need.
-  Pace pace_;
-  bool passed_over_ = false;
-  bool sounding_due_ = false;
-  Backoff probe_spacing_;
+  std::vector<ibv_sge> pending_sges_;
+  std::vector<ibv_send_wr> pending_wrs_;
+  std::size_t pending_chains_ = 0;
+  std::array<bool, 3> waiting_for_credit_{};  ///< One flag for each credit class.
+  RateEstimator rate_;
+  bool skipped_ = false;
+  bool probe_requested_ = false;
+  Backoff probe_backoff_;
 
   TimePoint handshake_sent_at_;
-  Watchdog watchdog_;
-  TimePoint check_due_ = TimePoint::max();
-  std::unique_ptr<Timer> check_timer_;
-  Lifetime lifetime_;
+  QpWatchdog watchdog_;
+  TimePoint watchdog_due_ = TimePoint::max();
+  std::unique_ptr<Timer> watchdog_timer_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma

@@ -8,137 +8,143 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Long against a handshake, and short against a deadline.
-constexpr Duration kTurn = 10ms;
-// A further rail to one peer is not worth another peer's endpoint that is still in use.
-constexpr Duration kDisused = 100ms;
-constexpr Duration kReviewEvery = 1ms;
+// The quantum is long compared with a handshake, and short compared with a task's deadline.
+constexpr Duration kTimeQuantum = 10ms;
+// An additional rail to one peer does not justify evicting an endpoint that another peer used more
+// recently than this.
+constexpr Duration kMinIdleToEvict = 100ms;
+constexpr Duration kServeInterval = 1ms;
 
 }  // namespace
 
-EndpointCache::EndpointCache(const Runtime& runtime)
+EndpointCache::EndpointCache(const EngineRuntime& runtime)
     : runtime_(runtime), timer_(runtime.network.makeTimer([this] { serveWaiters(); })) {}
 
-void EndpointCache::move(Tenant& tenant, std::list<Tenant*>* to) {
-  if (tenant.list_ != nullptr) tenant.list_->erase(tenant.place_);
-  tenant.list_ = to;
-  if (to != nullptr) tenant.place_ = to->insert(to->end(), &tenant);
-  tenant.leaving_ = false;
+void EndpointCache::moveToList(Entry& entry, std::list<Entry*>* to) {
+  if (entry.list_ != nullptr) entry.list_->erase(entry.position_);
+  entry.list_ = to;
+  if (to != nullptr) entry.position_ = to->insert(to->end(), &entry);
+  entry.evicting_ = false;
 }
 
-void EndpointCache::ask(Tenant& tenant) {
-  if (tenant.list_ != nullptr) return;
-  if (!tenant.starving()) {
-    if (mayTakePlace(tenant)) admit(tenant);
+void EndpointCache::requestSlot(Entry& entry) {
+  if (entry.list_ != nullptr) return;
+  if (!entry.peerStarved()) {
+    if (mayTakeSlot(entry)) grantSlot(entry);
     return;
   }
-  if (waiters_.empty() && makeRoom(0ms)) return admit(tenant);
-  move(tenant, &waiters_);
+  if (waiters_.empty() && freeSlot(0ms)) return grantSlot(entry);
+  moveToList(entry, &waiters_);
   timer_->arm(runtime_.env.now());
 }
 
-// The last place is kept for whoever has been asking longest. A dead rail would otherwise take its
-// own place back after each probe, and one that works would never be tried.
-bool EndpointCache::mayTakePlace(Tenant& tenant) {
+// The last slot is reserved for the entry that has been requesting longest. Otherwise a dead rail
+// would take its own slot back after each probe, and a working rail would never be tried.
+bool EndpointCache::mayTakeSlot(Entry& entry) {
   const TimePoint now = runtime_.env.now();
-  if (now - last_asked_ > 2 * kAskEvery) longest_asking_ = TimePoint::max();
-  const bool first = tenant.asking_since_ <= longest_asking_;
-  const bool plenty = tenants_.size() + 1 < runtime_.settings.rdma.max_endpoints;
-  if (waiters_.empty() && (first || plenty) && makeRoom(kDisused)) return true;
+  if (now - oldest_request_renewed_at_ > 2 * kRequestInterval)
+    oldest_request_since_ = TimePoint::max();
+  const bool is_oldest = entry.requesting_since_ <= oldest_request_since_;
+  const bool several_free = lru_.size() + 1 < runtime_.settings.rdma.max_endpoints;
+  if (waiters_.empty() && (is_oldest || several_free) && freeSlot(kMinIdleToEvict)) return true;
 
-  tenant.asking_since_ = std::min(tenant.asking_since_, now);
-  if (first) {
-    longest_asking_ = tenant.asking_since_;
-    last_asked_ = now;
+  entry.requesting_since_ = std::min(entry.requesting_since_, now);
+  if (is_oldest) {
+    oldest_request_since_ = entry.requesting_since_;
+    oldest_request_renewed_at_ = now;
   }
   return false;
 }
 
-void EndpointCache::remove(Tenant& tenant) {
+void EndpointCache::remove(Entry& entry) {
   onDrained();
-  move(tenant, nullptr);
+  moveToList(entry, nullptr);
 }
 
-void EndpointCache::onUsed(Tenant& tenant, TimePoint now) {
-  tenant.used_at_ = now;
-  tenants_.splice(tenants_.end(), tenants_, tenant.place_);
+void EndpointCache::onUsed(Entry& entry, TimePoint now) {
+  entry.last_used_at_ = now;
+  lru_.splice(lru_.end(), lru_, entry.position_);
 }
 
 void EndpointCache::onDrained() {
   if (!waiters_.empty()) timer_->arm(runtime_.env.now());
 }
 
-bool EndpointCache::makeRoom(Duration idle_for) {
-  if (tenants_.size() < runtime_.settings.rdma.max_endpoints) return true;
-  const auto idle = std::ranges::find_if(tenants_, [](const Tenant* t) { return t->idle(); });
+bool EndpointCache::freeSlot(Duration min_idle_time) {
+  if (lru_.size() < runtime_.settings.rdma.max_endpoints) return true;
+  const auto idle =
+      std::ranges::find_if(lru_, [](const Entry* candidate) { return candidate->idle(); });
   const TimePoint now = runtime_.env.now();
-  if (idle != tenants_.end() && now - (*idle)->used_at_ >= idle_for) {
-    (*idle)->moveOut();
+  if (idle != lru_.end() && now - (*idle)->last_used_at_ >= min_idle_time) {
+    (*idle)->evict();
     return true;
   }
-  return !waiters_.empty() && removeUnconnected(now);
+  return !waiters_.empty() && evictUnconnected(now);
 }
 
-bool EndpointCache::removeUnconnected(TimePoint now) {
-  // A suspect's turn may be long, so only one at a time may make others wait.
-  const bool sound_one_waits = !std::ranges::all_of(waiters_, &Tenant::suspect);
-  bool saw_suspect = false;
-  for (Tenant* tenant : tenants_) {
-    if (tenant->overdue(now)) {
-      tenant->throwOut();
+bool EndpointCache::evictUnconnected(TimePoint now) {
+  // A rail that has failed may have a long connect timeout, so only one at a time may keep healthy
+  // rails waiting.
+  const bool healthy_entry_waits = !std::ranges::all_of(waiters_, &Entry::recentlyFailed);
+  bool saw_failed = false;
+  for (Entry* entry : lru_) {
+    if (entry->connectTimedOut(now)) {
+      entry->evictOnConnectTimeout();
       return true;
     }
-    if (sound_one_waits && tenant->suspect() && std::exchange(saw_suspect, true)) {
-      suspects_turn_ = false;
-      tenant->moveOut();
+    if (healthy_entry_waits && entry->recentlyFailed() && std::exchange(saw_failed, true)) {
+      prefer_failed_ = false;
+      entry->evict();
       return true;
     }
   }
   return false;
 }
 
-void EndpointCache::admit(Tenant& tenant) {
-  if (std::exchange(tenant.asking_since_, TimePoint::max()) <= longest_asking_) {
-    longest_asking_ = TimePoint::max();
+void EndpointCache::grantSlot(Entry& entry) {
+  if (std::exchange(entry.requesting_since_, TimePoint::max()) <= oldest_request_since_) {
+    oldest_request_since_ = TimePoint::max();
   }
-  move(tenant, &tenants_);
-  tenant.used_at_ = runtime_.env.now();
-  tenant.moveIn(!waiters_.empty());
+  moveToList(entry, &lru_);
+  entry.last_used_at_ = runtime_.env.now();
+  entry.onSlotGranted(!waiters_.empty());
 }
 
-EndpointCache::Tenant& EndpointCache::nextWaiter() {
-  const auto due = std::ranges::find_if(
-      waiters_, [this](const Tenant* t) { return t->suspect() == suspects_turn_; });
-  Tenant& next = due == waiters_.end() ? *waiters_.front() : **due;
-  suspects_turn_ = !next.suspect();
+EndpointCache::Entry& EndpointCache::nextWaiter() {
+  const auto preferred = std::ranges::find_if(waiters_, [this](const Entry* candidate) {
+    return candidate->recentlyFailed() == prefer_failed_;
+  });
+  Entry& next = preferred == waiters_.end() ? *waiters_.front() : **preferred;
+  prefer_failed_ = !next.recentlyFailed();
   return next;
 }
 
 void EndpointCache::serveWaiters() {
   for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
-    Tenant& tenant = **waiter++;
-    if (!tenant.starving()) move(tenant, nullptr);
+    Entry& entry = **waiter++;
+    if (!entry.peerStarved()) moveToList(entry, nullptr);
   }
-  while (!waiters_.empty() && makeRoom(0ms)) admit(nextWaiter());
+  while (!waiters_.empty() && freeSlot(0ms)) grantSlot(nextWaiter());
 
-  // Those that are leaving already go on, so that a busy cache cannot keep changing its mind.
+  // Entries that are already evicting are chosen first, so that a busy cache does not keep
+  // switching victims.
   const TimePoint now = runtime_.env.now();
-  std::size_t wanted = waiters_.size();
-  for (Tenant* tenant : tenants_) {
-    if (!tenant->leaving_) continue;
-    if (wanted > 0) {
-      --wanted;
+  std::size_t slots_needed = waiters_.size();
+  for (Entry* entry : lru_) {
+    if (!entry->evicting_) continue;
+    if (slots_needed > 0) {
+      --slots_needed;
     } else {
-      tenant->leaving_ = false;
-      tenant->stay();
+      entry->evicting_ = false;
+      entry->onEvictionCanceled();
     }
   }
-  for (Tenant* tenant : tenants_) {
-    if (wanted == 0 || tenant->leaving_ || tenant->readySince() > now - kTurn) continue;
-    tenant->leaving_ = true;
-    --wanted;
+  for (Entry* entry : lru_) {
+    if (slots_needed == 0 || entry->evicting_ || entry->readySince() > now - kTimeQuantum) continue;
+    entry->evicting_ = true;
+    --slots_needed;
   }
-  if (!waiters_.empty()) timer_->arm(now + kReviewEvery);
+  if (!waiters_.empty()) timer_->arm(now + kServeInterval);
 }
 
 }  // namespace moonquake::rdma

@@ -7,78 +7,85 @@
 
 namespace moonquake::rdma {
 
-/// Keeps an initiator's endpoints within `max_endpoints`. It closes only those that are idle, least
-/// recently used first. When none is and work is waiting, peers take turns: an endpoint that has
-/// had its turn is given no more, and closes when it has finished. One that does not even connect
-/// in its turn is closed, and such rails get only every other place. Belongs to the network
-/// executor.
+/// Limits an initiator to `max_endpoints` endpoints, each of which occupies a cache slot. It evicts
+/// only idle endpoints, least recently used first.
+///
+/// When none is idle and work is waiting, peers share the slots round-robin: an endpoint that has
+/// had its time quantum gets no more work, and is evicted when it has drained. An endpoint that
+/// does not connect in time is evicted too, and rails that have failed get only every other slot.
+/// Belongs to the network executor.
 class EndpointCache {
  public:
-  /// Holds at most one endpoint.
-  class Tenant {
+  /// A rail as the cache sees it. It occupies at most one slot.
+  class Entry {
    public:
-    virtual ~Tenant() = default;
-    /// Whether it should be given no more work, so that it can be closed.
-    bool leaving() const { return leaving_; }
+    virtual ~Entry() = default;
+    /// Returns whether it should get no more work, so that it can drain and be evicted.
+    bool evicting() const { return evicting_; }
 
    private:
     friend EndpointCache;
 
-    /// Whether its peer has work and no endpoint that could take it.
-    virtual bool starving() const = 0;
-    /// Whether closing it would cost no work, given `leaving`.
+    /// Returns whether its peer has work and no endpoint that could take it.
+    virtual bool peerStarved() const = 0;
+    /// Returns whether evicting it would delay no work. Queued work does not count while it is
+    /// `evicting`.
     virtual bool idle() const = 0;
-    /// When it became able to take work; the end of time if it is not.
+    /// Returns when it became ready for work, or TimePoint::max() if it is not ready.
     virtual TimePoint readySince() const = 0;
-    /// Whether it has had its turn, and has not connected.
-    virtual bool overdue(TimePoint now) const = 0;
-    /// Whether its last endpoint failed.
-    virtual bool suspect() const = 0;
-    /// If it is `contested`, it must prove its path before it takes work, which would keep it in.
-    virtual void moveIn(bool contested) = 0;
-    /// It need not leave after all.
-    virtual void stay() = 0;
-    /// Must call `remove`.
-    virtual void moveOut() = 0;
-    /// Likewise, for one that is overdue.
-    virtual void throwOut() = 0;
+    /// Returns whether it has held its slot for its whole connect timeout without connecting.
+    virtual bool connectTimedOut(TimePoint now) const = 0;
+    /// Returns whether its last endpoint failed.
+    virtual bool recentlyFailed() const = 0;
+    /// Tells it to create its endpoint. If the cache is `contended`, it must probe its path before
+    /// it takes work, because work on a dead path would keep it from being evicted.
+    virtual void onSlotGranted(bool contended) = 0;
+    /// Tells it that it is no longer `evicting`.
+    virtual void onEvictionCanceled() = 0;
+    /// Closes its endpoint. This must call `remove`.
+    virtual void evict() = 0;
+    /// Does the same as `evict`, for an entry whose connect timeout has expired.
+    virtual void evictOnConnectTimeout() = 0;
 
-    std::list<Tenant*>* list_ = nullptr;
-    std::list<Tenant*>::iterator place_;
-    TimePoint used_at_{};
-    TimePoint asking_since_ = TimePoint::max();  ///< Without starving, and in vain.
-    bool leaving_ = false;
+    std::list<Entry*>* list_ = nullptr;
+    std::list<Entry*>::iterator position_;
+    TimePoint last_used_at_{};
+    /// When this rail first asked for a cache slot that it has not yet been given, while its peer
+    /// was not starved.
+    TimePoint requesting_since_ = TimePoint::max();
+    bool evicting_ = false;
   };
 
-  static constexpr Duration kAskEvery = std::chrono::milliseconds(50);
+  static constexpr Duration kRequestInterval = std::chrono::milliseconds(50);
 
-  explicit EndpointCache(const Runtime& runtime);
+  explicit EndpointCache(const EngineRuntime& runtime);
 
-  /// Calls `moveIn` if there is a place. Else a starving tenant is given one in its turn, and any
-  /// other must ask again, within `kAskEvery`.
-  void ask(Tenant& tenant);
-  /// Gives up its place, or its wait for one.
-  void remove(Tenant& tenant);
-  void onUsed(Tenant& tenant, TimePoint now);
-  /// An endpoint has finished all its work.
+  /// Calls `onSlotGranted` if a slot is available. Otherwise an entry whose peer is starved joins
+  /// the wait queue, and any other must ask again within `kRequestInterval`.
+  void requestSlot(Entry& entry);
+  /// Releases the entry's slot, or takes it out of the wait queue.
+  void remove(Entry& entry);
+  void onUsed(Entry& entry, TimePoint now);
+  /// Call this when an endpoint has finished all its work.
   void onDrained();
 
  private:
-  static void move(Tenant& tenant, std::list<Tenant*>* to);
-  bool mayTakePlace(Tenant& tenant);
-  bool makeRoom(Duration idle_for);
-  bool removeUnconnected(TimePoint now);
-  void admit(Tenant& tenant);
-  Tenant& nextWaiter();
+  static void moveToList(Entry& entry, std::list<Entry*>* to);
+  bool mayTakeSlot(Entry& entry);
+  bool freeSlot(Duration min_idle_time);
+  bool evictUnconnected(TimePoint now);
+  void grantSlot(Entry& entry);
+  Entry& nextWaiter();
   void serveWaiters();
 
-  const Runtime& runtime_;
-  std::list<Tenant*> tenants_;  ///< Least recently used first.
-  std::list<Tenant*> waiters_;
-  bool suspects_turn_ = false;
-  /// Of the tenant that has been asking longest, and when it last did.
-  TimePoint longest_asking_ = TimePoint::max();
-  TimePoint last_asked_{};
+  const EngineRuntime& runtime_;
+  std::list<Entry*> lru_;  ///< The entries that hold a slot, least recently used first.
+  std::list<Entry*> waiters_;
+  /// Whether the next slot goes to a waiter that has recently failed. The two kinds alternate.
+  bool prefer_failed_ = false;
+  /// When the entry that has been requesting longest first asked, and when it last asked.
+  TimePoint oldest_request_since_ = TimePoint::max();
+  TimePoint oldest_request_renewed_at_{};
   std::unique_ptr<Timer> timer_;
 };
 

@@ -7,41 +7,47 @@
 
 namespace moonquake::rdma {
 
-Flusher::Flusher(Lane& lane)
-    : Carrier(0), lane_(lane), next_flush_(lane.runtime().network, [this] { flush(); }) {}
+GpuFlushQueue::GpuFlushQueue(PeerChannel& channel)
+    : DataConnection(0),
+      channel_(channel),
+      next_flush_(channel.runtime().network, [this] { flush(); }) {}
 
-void Flusher::add(Slice slice) {
+void GpuFlushQueue::add(Slice slice) {
   in_flight.push_back(std::move(slice));
-  if (!asking_) next_flush_.schedule();
+  if (!flush_in_flight_) next_flush_.schedule();
 }
 
-void Flusher::flush() {
+void GpuFlushQueue::flush() {
   const std::size_t count = in_flight.size();
-  std::set<int> here;
-  std::set<int> there;
-  for (const Slice& slice : in_flight) (slice.writes() ? there : here).insert(slice.job->flush_gpu);
-  const Status reads = lane_.runtime().gpus.flush(here);
-  if (there.empty()) return release(count, reads, {});
-  asking_ = true;
-  lane_.peer().session().call(Flush{{there.begin(), there.end()}}, lifetime_,
-                              [this, count, reads](const Status& writes, Empty) {
-                                asking_ = false;
-                                release(count, reads, writes);
-                              });
+  std::set<int> local_gpus;
+  std::set<int> remote_gpus;
+  for (const Slice& slice : in_flight)
+    (slice.isWrite() ? remote_gpus : local_gpus).insert(slice.attempt->flush_gpu);
+  const Status local_status = channel_.runtime().gpus.flushNicWrites(local_gpus);
+  if (remote_gpus.empty()) return finishSlices(count, local_status, {});
+  flush_in_flight_ = true;
+  channel_.peer().session().call(
+      GpuFlushRequest{{remote_gpus.begin(), remote_gpus.end()}}, lifetime_,
+      [this, count, local_status](const Status& remote_status, EmptyMessage) {
+        flush_in_flight_ = false;
+        finishSlices(count, local_status, remote_status);
+      });
 }
 
-void Flusher::release(std::size_t count, const Status& reads, const Status& writes) {
+void GpuFlushQueue::finishSlices(std::size_t count, const Status& local_status,
+                                 const Status& remote_status) {
   for (; count > 0; --count) {
     const Slice slice = std::move(in_flight.front());
     in_flight.pop_front();
-    if (const Status& status = slice.writes() ? writes : reads; !status.ok()) {
-      lane_.doom(*slice.job, {FailureReason::kTransport,
-                              (slice.writes() ? "at the peer, " : "") + status.message()});
+    if (const Status& status = slice.isWrite() ? remote_status : local_status; !status.ok()) {
+      channel_.failAttempt(
+          *slice.attempt,
+          {FailureReason::kTransport, (slice.isWrite() ? "at the peer, " : "") + status.message()});
     }
-    if (slice.job->wanted()) {
-      slice.job->sliceLanded(slice.length);
+    if (slice.attempt->active()) {
+      slice.attempt->onSliceCompleted(slice.length);
     } else {
-      slice.job->sliceReturned();
+      slice.attempt->onSliceReturned();
     }
   }
   if (!in_flight.empty()) next_flush_.schedule();

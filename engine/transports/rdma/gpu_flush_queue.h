@@ -4,23 +4,24 @@
 
 namespace moonquake::rdma {
 
-/// Holds back slices that a NIC has written to a GPU, until that GPU has flushed them: a read's
-/// here, and a write's at the peer. Before then, a kernel might not see them. One flush serves all
-/// that have gathered during the one before. Belongs to the network executor.
-class Flusher final : public Carrier {
+/// Delays the completion of slices that a NIC has written to GPU memory until that GPU has flushed
+/// the writes, because a kernel might not see them before then. A read is flushed locally, and a
+/// write at the peer. One flush covers all the slices that arrived during the previous one. Belongs
+/// to the network executor.
+class GpuFlushQueue final : public DataConnection {
  public:
-  explicit Flusher(Lane& lane);
+  explicit GpuFlushQueue(PeerChannel& channel);
 
   void add(Slice slice);
 
  private:
   void flush();
-  void release(std::size_t count, const Status& reads, const Status& writes);
+  void finishSlices(std::size_t count, const Status& local_status, const Status& remote_status);
 
-  Lane& lane_;
-  bool asking_ = false;
-  Deferred next_flush_;
-  Lifetime lifetime_;
+  PeerChannel& channel_;
+  bool flush_in_flight_ = false;
+  DeferredWork next_flush_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma

@@ -1,4 +1,4 @@
-// The RDMA transport's requests on the control channel.
+// The RDMA transport's requests on the control connection.
 #pragma once
 
 #include <array>
@@ -11,21 +11,21 @@
 
 namespace moonquake::rdma {
 
-/// All that one end of a reliable connection must know of the other.
+/// Everything that one end of a reliable connection must know about the other.
 struct QpAddress {
   std::array<std::uint8_t, 16> gid{};
   std::uint16_t lid = 0;
   std::uint32_t qp_number = 0;
   std::uint32_t first_psn = 0;
-  std::uint8_t mtu = 0;           ///< An `ibv_mtu`. Both ends use the smaller.
-  std::uint8_t reads_served = 0;  ///< At once.
+  std::uint8_t mtu = 0;                  ///< An `ibv_mtu`. Both ends use the smaller value.
+  std::uint8_t responder_resources = 0;  ///< How many RDMA reads this end can serve at once.
 
   static auto fields(auto& m) {
-    return std::tie(m.gid, m.lid, m.qp_number, m.first_psn, m.mtu, m.reads_served);
+    return std::tie(m.gid, m.lid, m.qp_number, m.first_psn, m.mtu, m.responder_resources);
   }
 };
 
-/// Memory that holds nothing, to which a rail writes before it is trusted with data.
+/// Scratch memory at the target, to which a rail writes a probe before it is trusted with data.
 struct ProbeTarget {
   std::uint64_t address = 0;
   std::uint32_t length = 0;
@@ -34,61 +34,67 @@ struct ProbeTarget {
   static auto fields(auto& m) { return std::tie(m.address, m.length, m.rkey); }
 };
 
-struct PeerNics {
+struct PeerNicInfo {
   std::uint32_t count = 0;
-  /// How often one has been opened again. Keys from before that may be void.
-  std::uint64_t reopenings = 0;
+  /// How many times a NIC has been reopened. When this changes, earlier rkeys may be invalid.
+  std::uint64_t reopen_count = 0;
 
-  static auto fields(auto& m) { return std::tie(m.count, m.reopenings); }
+  static auto fields(auto& m) { return std::tie(m.count, m.reopen_count); }
 };
 
-struct Connect {
+/// The QP handshake: each end sends the other its QpAddress.
+struct ConnectRequest {
   static constexpr MessageType kType = MessageType::kRdmaConnect;
   std::uint64_t connection = 0;
-  std::uint32_t nic = 0;  ///< The target takes it modulo its number of NICs.
+  std::uint32_t nic = 0;  ///< The target takes this index modulo its number of NICs.
   QpAddress from;
   static auto fields(auto& m) { return std::tie(m.connection, m.nic, m.from); }
 
   struct Reply {
-    PeerNics nics;
-    std::string error;  ///< Not a refusal, so that the initiator still learns of the other NICs.
+    PeerNicInfo nics;
+    /// An error is reported here and not as an error reply, so that the initiator still learns
+    /// about the other NICs.
+    std::string error;
     QpAddress to;
     ProbeTarget probe;
-    std::uint32_t other_peers = 0;  ///< That the target has a session with.
+    std::uint32_t other_peers = 0;  ///< How many other peers have a session with the target.
     static auto fields(auto& m) { return std::tie(m.nics, m.error, m.to, m.probe, m.other_peers); }
   };
 };
 
-/// A buffer is registered with a NIC in chunks, each no larger than that device allows.
-struct NicKeys {
-  std::uint64_t chunk_bytes = 0;
-  std::vector<std::uint32_t> rkeys;  ///< None while that NIC does not have it.
+/// A buffer's rkeys on one NIC. The buffer is registered as consecutive MRs of `mr_bytes` each,
+/// because a device limits the size of an MR.
+struct NicRkeys {
+  std::uint64_t mr_bytes = 0;
+  std::vector<std::uint32_t> rkeys;  ///< Empty while the buffer is not registered with that NIC.
 
-  static auto fields(auto& m) { return std::tie(m.chunk_bytes, m.rkeys); }
+  static auto fields(auto& m) { return std::tie(m.mr_bytes, m.rkeys); }
 };
 
-/// Validates a registration with its owner. It is refused if the registration is gone.
-struct AskKeys {
+/// Asks for a registration's rkeys, which also validates it. The reply is an error if the
+/// registration is gone.
+struct RkeyRequest {
   static constexpr MessageType kType = MessageType::kRdmaKeys;
   std::uint64_t region = 0;
   static auto fields(auto& m) { return std::tie(m.region); }
 
   struct Reply {
     std::uint64_t base = 0;
-    std::vector<NicKeys> nics;
-    std::vector<std::uint8_t> detours{};  ///< As Topology gives them.
-    std::int32_t flush_gpu = -1;  ///< Unless -1, a write is complete only after a Flush of this.
+    std::vector<NicRkeys> nics;
+    std::vector<std::uint8_t> detours{};  ///< The buffer's NicDetours at the target.
+    /// Unless this is -1, a write is complete only after a GpuFlushRequest for this GPU.
+    std::int32_t flush_gpu = -1;
     static auto fields(auto& m) { return std::tie(m.base, m.nics, m.detours, m.flush_gpu); }
   };
 };
 
-/// After the reply, these GPUs show all that NICs had written to them.
-struct Flush {
+/// After the reply, everything that NICs had written to these GPUs is visible on them.
+struct GpuFlushRequest {
   static constexpr MessageType kType = MessageType::kRdmaFlush;
   std::vector<std::int32_t> gpus;
   static auto fields(auto& m) { return std::tie(m.gpus); }
 
-  using Reply = Empty;
+  using Reply = EmptyMessage;
 };
 
 }  // namespace moonquake::rdma

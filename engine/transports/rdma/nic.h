@@ -17,122 +17,130 @@
 
 namespace moonquake::rdma {
 
-/// The owner of a QP, to which its NIC reports. Either method may destroy it.
-class QpUser {
+/// The owner of a QP, to which the NIC reports completions and errors. Either method may destroy
+/// the handler.
+class QpEventHandler {
  public:
-  virtual ~QpUser() = default;
-  virtual void onCompletion(const ibv_wc& completion) = 0;
-  /// Must destroy the QP.
-  virtual void onNicFault(const std::string& why) = 0;
+  virtual ~QpEventHandler() = default;
+  virtual void onCompletion(const ibv_wc& wc) = 0;
+  /// This must destroy the QP.
+  virtual void onNicError(const std::string& why) = 0;
 };
 
-/// One device: its protection domain, its one CQ, and its events. Belongs to the network executor,
-/// but for the methods under "Opening", which can be slow.
+/// One RDMA device, with its protection domain, its single CQ and its async events. Belongs to the
+/// network executor, except for the methods under "Opening and registering", which can be slow.
 class Nic {
  public:
-  class Owner {
+  /// Receives the NIC's state changes. NicSet implements this.
+  class Delegate {
    public:
-    virtual ~Owner() = default;
+    virtual ~Delegate() = default;
     virtual void onPortUp(const Nic& nic) = 0;
-    /// Its QPs are gone, and all else that was made on it is void. Must not close it yet.
+    /// The NIC's QPs are gone, and all its other verbs objects are invalid. The delegate must not
+    /// close the NIC inside this call.
     virtual void onNicLost(const Nic& nic, const std::string& why) = 0;
   };
 
-  Nic(const Runtime& runtime, Verbs& verbs, Owner& owner, int index, std::string name);
+  Nic(const EngineRuntime& runtime, Verbs& verbs, Delegate& delegate, int index, std::string name);
 
-  // Opening. On any thread, one at a time; the first two only while it is stopped.
+  // Opening and registering. These run on any thread, one at a time. `open` and `close` may be
+  // called only while the NIC is stopped.
 
-  /// Closes it first. After an error it is not open.
+  /// Closes the device if necessary, and opens it. After an error it is not open.
   Status open();
-  /// It must have no memory but its own. After an error it is not open, but keeps what the driver
-  /// would not destroy, for the next call.
+  /// No buffer may still be registered with it. After an error it is not open, but it keeps the
+  /// objects that the driver refused to destroy, for the next call.
   Status close();
   bool isOpen() const { return open_; }
-  Status registerMemory(std::uint64_t address, std::uint64_t length, int access, Mr& mr) const;
-  /// `address` is what work requests call the byte at `offset`.
+  Status registerMemory(std::uint64_t address, std::uint64_t length, int access,
+                        MrHandle& mr) const;
+  /// `address` is the iova by which work requests refer to the byte at `offset`.
   Status registerDmabuf(int fd, std::uint64_t offset, std::uint64_t address, std::uint64_t length,
-                        int access, Mr& mr) const;
-  /// Whether it is open, and the kernel lists it, as it does not a software device.
+                        int access, MrHandle& mr) const;
+  /// Returns whether it is open and listed in sysfs, which a software device is not.
   bool inSysfs() const { return isOpen() && context_->device->ibdev_path[0] != 0; }
-  /// Also for one who has a QP on it.
-  const ibv_device_attr& limits() const { return limits_; }
+  /// The owner of a QP on this NIC may also call this, on the network executor.
+  const ibv_device_attr& deviceAttr() const { return device_attr_; }
 
-  /// It must be open.
+  /// Starts handling events, and makes the NIC usable. It must be open.
   void start();
-  /// Its users must have closed their QPs. It fails, and can be called again, while the driver
-  /// refuses to destroy one.
+  /// All QPs must have been closed. It fails, and can be called again, while the driver refuses to
+  /// destroy one of them.
   Status stop();
-  /// In place of closing, for a NIC that is about to be destroyed and could not be stopped or
-  /// closed.
-  void abandon();
+  /// Leaves the verbs objects to the kernel. This replaces `close` for a NIC that is about to be
+  /// destroyed and could not be stopped or closed.
+  void leakResources();
   bool usable() const { return usable_; }
   std::uint32_t queueDepth() const { return queue_depth_; }
-  /// The longest payload that any of its QPs takes within a work request.
-  std::uint32_t inlineBytes() const { return inline_bytes_; }
+  /// Returns the longest payload that its QPs can send inline.
+  std::uint32_t maxInlineBytes() const { return max_inline_bytes_; }
 
   int index() const { return index_; }
   const std::string& name() const { return name_; }
-  const Runtime& runtime() const { return runtime_; }
+  const EngineRuntime& runtime() const { return runtime_; }
   Verbs& verbs() const { return verbs_; }
-  /// Only while it is usable.
+  /// The context is valid only while the NIC is usable.
   ibv_context* context() const { return context_.get(); }
-  Absentees& absentees() { return absentees_; }
+  UnreachableGids& unreachableGids() { return unreachable_gids_; }
 
-  /// Until `detach`, the user gets the completions whose `wr_id` is `tag`. The QP is for `port`.
-  Status createQp(QpUser& user, std::uint32_t depth, Qp& qp, Port& port, std::uint64_t& tag);
-  void detach(std::uint64_t tag) { users_.erase(tag); }
+  /// Creates an RC QP, and sets `port` to the address for which it was made. Until `detach`, the
+  /// handler gets the completions that carry `wr_id`.
+  Status createQp(QpEventHandler& handler, std::uint32_t depth, QpHandle& qp, PortAddress& port,
+                  std::uint64_t& wr_id);
+  void detach(std::uint64_t wr_id) { qps_.erase(wr_id); }
   QpReaper& reaper() { return reaper_; }
-  /// Exists while a QP does.
+  /// The CQ exists for as long as any QP does.
   CompletionQueue& cq() { return *cq_; }
 
   ProbeTarget probeTarget() const;
   ibv_sge probeSource() const;
 
  private:
-  struct Attachment {
-    QpUser* user;
+  struct QpEntry {
+    QpEventHandler* handler;
     const ibv_qp* qp;
-    Port port;
+    PortAddress port;
   };
 
   template <typename Handle>
-  Status own(typename Handle::pointer object, std::string_view call, Handle& handle) const;
-  Status makeObjects();
+  Status wrapHandle(typename Handle::pointer object, std::string_view call, Handle& handle) const;
+  Status createResources();
   Status ensureCq();
-  void dispatch(const ibv_wc& completion);
+  void dispatch(const ibv_wc& wc);
   void handleEvents();
   void handleEvent(const ibv_async_event& event);
   void checkPort();
-  void failUsers(const std::string& why,
-                 const std::function<bool(const Attachment&)>& chosen = nullptr);
-  void loseCq(const std::string& why);
-  void lose(const std::string& why);
+  void failQps(const std::string& why,
+               const std::function<bool(const QpEntry&)>& predicate = nullptr);
+  void onCqError(const std::string& why);
+  void onDeviceLost(const std::string& why);
 
-  const Runtime& runtime_;
+  const EngineRuntime& runtime_;
   Verbs& verbs_;
-  Owner& owner_;
+  Delegate& delegate_;
   const int index_;
   const std::string name_;
   bool open_ = false;
   bool usable_ = false;
   std::uint32_t queue_depth_ = 0;
-  std::uint32_t inline_bytes_ = 64;
+  std::uint32_t max_inline_bytes_ = 64;
   bool port_up_ = true;
-  Context context_;
-  ibv_device_attr limits_{};
-  Pd pd_;
-  /// Probes are read from one half, and land in the other. It shares no page, since libibverbs may
-  /// keep registered pages from a forked child.
-  os::Mapping probe_memory_;
+  ContextHandle context_;
+  ibv_device_attr device_attr_{};
+  PdHandle pd_;
+  /// Probes are sent from one half of this memory, and received in the other. It has its own pages,
+  /// because libibverbs may hide registered pages from a forked child.
+  os::MemoryMapping probe_memory_;
   std::uint32_t probe_bytes_ = 0;
-  Mr probe_mr_;
-  Cq device_cq_;
+  MrHandle probe_mr_;
+  CqHandle device_cq_;
   std::unique_ptr<CompletionQueue> cq_;
-  bool cq_lost_ = false;
+  bool cq_failed_ = false;
   QpReaper reaper_{verbs_, runtime_.reporter};
-  std::map<std::uint64_t, Attachment> users_;
-  std::uint64_t tags_issued_ = 0;
-  Absentees absentees_{runtime_.env};
+  /// The key is the `wr_id` that all of a QP's work requests carry.
+  std::map<std::uint64_t, QpEntry> qps_;
+  std::uint64_t last_wr_id_ = 0;
+  UnreachableGids unreachable_gids_{runtime_.env};
   std::unique_ptr<Watch> watch_;
   std::unique_ptr<Timer> poll_timer_;
 };

@@ -11,7 +11,7 @@
 namespace moonquake::rdma {
 namespace {
 
-/// Both fields are codes from the InfiniBand specification's PortInfo.
+/// The width and the speed are codes from the InfiniBand specification's PortInfo.
 double nominalGbps(const ibv_port_attr& port) {
   const std::map<int, int> lanes = {{1, 1}, {2, 4}, {4, 8}, {8, 12}, {16, 2}};
   const std::map<int, double> lane_gbps = {{1, 2.5}, {2, 5},   {4, 10},  {8, 10},
@@ -25,38 +25,40 @@ void addPort(const Nic& nic, NicReport& report) {
   const RdmaSettings& settings = nic.runtime().settings.rdma;
   report.port = settings.port;
   if (!nic.usable()) return;
-  const PortReading reading =
-      readPort(nic.verbs(), nic.context(), settings.port, settings.gid_index);
+  const PortQueryResult query =
+      queryPortAddress(nic.verbs(), nic.context(), settings.port, settings.gid_index);
   ibv_port_attr attr{};
-  if (!reading.status.ok() || nic.verbs().queryPort(nic.context(), settings.port, &attr) != 0) {
+  if (!query.status.ok() || nic.verbs().queryPort(nic.context(), settings.port, &attr) != 0) {
     return;
   }
   report.up = true;
-  report.gid = fmt::format("{:02x}", fmt::join(reading.port.gid.raw, ":"));
-  report.gid_index = reading.port.gid_index;
+  report.gid = fmt::format("{:02x}", fmt::join(query.port.gid.raw, ":"));
+  report.gid_index = query.port.gid_index;
   report.speed_gbps = nominalGbps(attr);
 }
 
-double bytesPerSecond(const Pace& pace) {
+double bytesPerSecond(const RateEstimator& estimator) {
   constexpr std::uint64_t kSampleBytes = 1 << 20;
-  const std::chrono::duration<double> time = std::max(pace.toCarry(kSampleBytes), Duration(1));
-  return pace.measured() ? kSampleBytes / time.count() : 0;
+  const std::chrono::duration<double> time =
+      std::max(estimator.timeToSend(kSampleBytes), Duration(1));
+  return estimator.measured() ? kSampleBytes / time.count() : 0;
 }
 
 }  // namespace
 
-NicReport reportOn(const Nic& nic, std::span<const Rail* const> rails) {
+NicReport makeNicReport(const Nic& nic, std::span<const Rail* const> rails) {
   NicReport report{.name = nic.name()};
   addPort(nic, report);
-  // Idle rails were measured at other times, each perhaps with the whole NIC to itself.
-  double of_busy_rails = 0;
+  // Only the rates of busy rails are added up. Idle rails were measured at other times, each
+  // perhaps with the whole NIC to itself.
+  double busy_rate_sum = 0;
   for (const Rail* rail : rails) {
     const Endpoint* endpoint = rail->endpoint();
     if (&rail->nic() != &nic || endpoint == nullptr) continue;
     for (const Slice& slice : endpoint->in_flight) report.inflight_bytes += slice.length;
-    const double rate = bytesPerSecond(endpoint->pace());
-    if (!endpoint->in_flight.empty()) of_busy_rails += rate;
-    report.bytes_per_second = std::max({report.bytes_per_second, rate, of_busy_rails});
+    const double rate = bytesPerSecond(endpoint->rate());
+    if (!endpoint->in_flight.empty()) busy_rate_sum += rate;
+    report.bytes_per_second = std::max({report.bytes_per_second, rate, busy_rate_sum});
   }
   return report;
 }

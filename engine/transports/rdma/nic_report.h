@@ -1,4 +1,3 @@
-// What `getNicReports` says of one NIC. For the network executor.
 #pragma once
 
 #include <moonquake/links.h>
@@ -10,7 +9,8 @@
 
 namespace moonquake::rdma {
 
-/// `rails` may include those of other NICs.
-NicReport reportOn(const Nic& nic, std::span<const Rail* const> rails);
+/// Builds one NIC's entry for `getNicReports`, on the network executor. `rails` may include those
+/// of other NICs.
+NicReport makeNicReport(const Nic& nic, std::span<const Rail* const> rails);
 
 }  // namespace moonquake::rdma

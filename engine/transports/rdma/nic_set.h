@@ -10,51 +10,57 @@
 
 namespace moonquake::rdma {
 
-/// The NICs that an engine uses. One that is broken, or refuses a buffer, does not cost it the
-/// others: it is opened again, and offered every buffer, until it obliges. Belongs to the network
-/// executor, but for `pin`.
-class NicSet final : private Nic::Owner {
+/// The NICs that an engine uses. A NIC that fails, or that cannot register a buffer, does not
+/// affect the others. It is reopened and given every buffer again, with backoff, until that
+/// succeeds. Belongs to the network executor, except for `pin`.
+class NicSet final : private Nic::Delegate {
  public:
-  /// `on_up` runs when a NIC is worth trying again.
-  NicSet(const Runtime& runtime, NetTransport& transport, std::function<void(const Nic&)> on_up);
+  /// `on_up` runs when a NIC's port comes up or the NIC has been reopened.
+  NicSet(const EngineRuntime& runtime, BuiltinTransport& transport,
+         std::function<void(const Nic&)> on_up);
 
-  /// An error if none could be opened.
+  /// Fails only if no NIC could be opened.
   Status open(Verbs& verbs);
-  /// No NIC is opened again, and no buffer pinned again.
-  void stopMending();
-  /// With no connection or buffer left. After an error it can be called again.
+  /// Afterwards no NIC is reopened, and no registration is retried.
+  void stopRecovery();
+  /// No connection or buffer may be left. After an error it can be called again.
   Status close();
-  /// Leaves to the kernel the NICs that have not been closed.
-  void abandon();
+  /// Leaves the NICs that have not been closed to the kernel.
+  void leakResources();
 
   NicList list() const { return nics_; }
-  PeerNics describe() const { return {static_cast<std::uint32_t>(nics_.size()), reopenings_}; }
-  /// Under the transport's lock for pinning. An error if every NIC that is open refused it.
-  Status pin(PinnedBuffer& buffer);
+  PeerNicInfo describe() const { return {static_cast<std::uint32_t>(nics_.size()), reopen_count_}; }
+  /// Registers the buffer with every open NIC, and fails only if all of them refuse it. The caller
+  /// holds the transport's pin mutex.
+  Status pin(RdmaBuffer& buffer);
 
  private:
-  using Buffers = std::span<ServedBuffer* const>;
+  using BufferList = std::span<TransportBuffer* const>;
 
   void onPortUp(const Nic& nic) override { on_up_(nic); }
   void onNicLost(const Nic& nic, const std::string& why) override;
-  void mendLater();
-  void mend();
-  /// On the memory executor. It leaves in `broken` those that it has opened again. False if a
-  /// buffer is still missing from a NIC that is open.
-  bool repair(std::vector<Nic*>& broken, Buffers buffers) const;
-  static Status reopen(Nic& nic, Buffers buffers);
-  void onRepaired(const std::vector<Nic*>& reopened, bool all_pinned);
+  void scheduleRecovery();
+  void startRecovery();
+  /// Runs on the memory executor. It reopens the NICs in `broken`, and leaves there those for which
+  /// that succeeded. Returns false if a buffer is still missing from an open NIC.
+  bool recoverNics(std::vector<Nic*>& broken, BufferList buffers) const;
+  static Status reopen(Nic& nic, BufferList buffers);
+  void onRecoveryDone(const std::vector<Nic*>& reopened, bool all_pinned);
 
-  const Runtime& runtime_;
-  NetTransport& transport_;
+  const EngineRuntime& runtime_;
+  BuiltinTransport& transport_;
   const std::function<void(const Nic&)> on_up_;
   std::vector<std::unique_ptr<Nic>> nics_;
-  std::uint64_t reopenings_ = 0;
-  enum class Mending : std::uint8_t { kNo, kLater, kNow } mending_ = Mending::kNo;
+  std::uint64_t reopen_count_ = 0;
+  enum class RecoveryState : std::uint8_t {
+    kIdle,
+    kScheduled,
+    kRunning
+  } recovery_ = RecoveryState::kIdle;
   bool pins_missing_ = false;
-  Backoff mend_spacing_;
-  std::unique_ptr<Timer> mend_timer_;
-  Lifetime lifetime_;
+  Backoff recovery_backoff_;
+  std::unique_ptr<Timer> recovery_timer_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma

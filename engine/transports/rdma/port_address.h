@@ -7,33 +7,35 @@
 
 namespace moonquake::rdma {
 
-/// How a NIC can be reached now. A GID can come back at another index, so this is never cached.
-struct Port {
+/// The address at which a NIC's port can be reached now. A GID can come back at another index, so
+/// this is never cached.
+struct PortAddress {
   ibv_gid gid{};
   int gid_index = 0;
   std::uint16_t lid = 0;
   ibv_mtu mtu{};
-  bool routed = false;  ///< Whether packets need the GID, as on Ethernet.
+  bool needs_grh = false;  ///< Whether packets need a global route header, as on RoCE.
 
-  /// Whether a QP that was made for one works on the other.
-  bool operator==(const Port& other) const;
+  /// Two addresses are equal if a QP that was made for one works on the other.
+  bool operator==(const PortAddress& other) const;
 };
 
-/// Either the port, or why there is none.
-struct PortReading {
+/// A port's address, or the reason why it has none.
+struct PortQueryResult {
   Status status;
-  int error = 0;  ///< Of a query that failed. With none, the port is down or has no address.
-  Port port{};
+  /// The errno of a query that failed. It is 0 if the port is merely down or has no GID.
+  int error = 0;
+  PortAddress port{};
 };
 
-PortReading readPort(Verbs& verbs, ibv_context* context, std::uint8_t number,
-                     std::optional<int> gid_index);
+PortQueryResult queryPortAddress(Verbs& verbs, ibv_context* context, std::uint8_t port_num,
+                                 std::optional<int> gid_index);
 
-/// Every call on such a device fails with EIO. One EIO is no proof, since a driver also gives that
-/// for a command that the firmware has failed.
+/// Returns whether the device has been removed, after which every call on it fails with EIO. One
+/// EIO is no proof, because a driver also returns that when a firmware command fails.
 bool deviceRemoved(Verbs& verbs, ibv_context* context);
 
-/// "call: what the errno means".
+/// Makes a status whose message is "call: description of the errno".
 Status verbsError(std::string_view call, int error);
 
 }  // namespace moonquake::rdma

@@ -10,40 +10,42 @@
 
 namespace moonquake::rdma {
 
-/// Destroys one NIC's QPs, and keeps those that the driver refuses to destroy until it does.
+/// Destroys one NIC's QPs. If the driver refuses to destroy one, the reaper keeps it and retries.
 ///
-/// Such a QP has *stopped* once it can touch no memory: it has been reset, it has failed, its
-/// device is gone, or it only sends and all its work has completed. Belongs to the network
+/// Such a QP has *stopped* once it can touch no memory: it is in the RESET or ERR state, its device
+/// is gone, or it is only a requester and all its work has completed. Belongs to the network
 /// executor.
 class QpReaper {
  public:
-  struct Closing {
-    Qp qp;
-    /// The signalled work requests that have not completed. None for a QP that answers a peer.
-    std::optional<std::uint32_t> unfinished;
-    Closure on_stopped;  ///< Runs once, and is null afterwards.
+  struct ClosingQp {
+    QpHandle qp;
+    /// The number of signalled work requests that have not completed. It is empty for a responder's
+    /// QP.
+    std::optional<std::uint32_t> outstanding;
+    Closure on_stopped;  ///< It runs once, and is null afterwards.
   };
 
-  QpReaper(Verbs& verbs, const Reporter& reporter) : verbs_(verbs), reporter_(reporter) {}
+  QpReaper(Verbs& verbs, const EventReporter& reporter) : verbs_(verbs), reporter_(reporter) {}
 
-  /// Null if the QP has stopped. `tag` is its work's `wr_id`.
-  RetryStop add(std::uint64_t tag, Closing closing);
-  void onCompletion(const ibv_wc& completion);
-  /// OK if none is left.
+  /// Returns null if the QP has stopped, or else a function that tries again. `wr_id` is the one
+  /// that its work requests carry.
+  StopRetrier add(std::uint64_t wr_id, ClosingQp closing);
+  void onCompletion(const ibv_wc& wc);
+  /// Returns OK if no QP is left.
   Status retryAll();
-  /// For a NIC that ends with some left.
-  void abandonAll();
+  /// Leaves the remaining QPs to the kernel, when their NIC is about to be destroyed.
+  void leakAll();
 
  private:
-  /// OK if the QP has stopped, whether or not it is destroyed.
-  Status retry(Closing& closing);
-  bool stop(const Closing& closing) const;
+  /// Returns OK if the QP has stopped, whether or not it could be destroyed.
+  Status tryClose(ClosingQp& closing);
+  bool tryStop(const ClosingQp& closing) const;
 
   Verbs& verbs_;
-  const Reporter& reporter_;
-  std::map<std::uint64_t, Closing> undestroyed_;
-  Status last_refusal_;
-  Lifetime lifetime_;
+  const EventReporter& reporter_;
+  std::map<std::uint64_t, ClosingQp> undestroyed_;
+  Status last_error_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma

@@ -9,76 +9,81 @@
 
 namespace moonquake::rdma {
 
-/// Tells a dead connection from a congested one, by the times of its work.
+/// Computes a QP's adaptive timeouts from the timing of its completions, to tell a dead path from a
+/// congested one.
 ///
-/// Past its `patience`, which is several of its usual waits for a completion, silence is suspect.
-/// But a burst from other nodes looks just like death, except that it holds up the peer's other
-/// rails too. So unless one of those has overtaken it, a connection has the longer `forbearance`,
-/// which grows with its latency and with the number of nodes that could be the cause.
-class Watchdog {
+/// The soft timeout is several times the usual gap between completions. Silence beyond it is
+/// suspicious, but incast from other nodes looks just like a dead path, except that it also delays
+/// the peer's other rails. So the QP fails at the soft timeout only if another rail has overtaken
+/// it. Otherwise it fails at the hard timeout, which grows with its latency and with the number of
+/// nodes that could cause incast.
+class QpWatchdog {
  public:
-  explicit Watchdog(Duration period) : period_(period) {}
+  explicit QpWatchdog(Duration period) : period_(period) {}
 
-  /// How many other peers the two ends have.
-  void setCrowd(std::uint32_t others) { crowd_ = others; }
-  /// The least patience, until `onLanded`.
-  void grant(Duration patience) { granted_ = patience; }
+  /// Sets how many other peers the two ends have in total.
+  void setOtherPeers(std::uint32_t count) { other_peers_ = count; }
+  /// Sets a lower bound on the soft timeout, which holds until `sampleLastCompletion`.
+  void setMinTimeout(Duration timeout) { min_timeout_ = timeout; }
 
   void onPosted(std::size_t count, TimePoint now) {
-    if (idle()) quiet_since_ = now;
+    if (idle()) silent_since_ = now;
     posted_at_.insert(posted_at_.end(), count, now);
   }
-  /// The oldest work request. Returns its latency.
+  /// Records the completion of the oldest signalled work request, and returns its latency.
   Duration onCompleted(TimePoint now) {
     last_posted_at_ = posted_at_.front();
     posted_at_.pop_front();
-    last_gap_ = now - std::exchange(quiet_since_, now);
+    last_gap_ = now - std::exchange(silent_since_, now);
     return last_latency_ = now - last_posted_at_;
   }
-  /// What has just completed was data, and so is a fair measure.
-  void onLanded() {
-    follow(latency_, last_latency_);
-    follow(gap_, last_gap_);
-    granted_ = Duration::zero();
+  /// Adds the last completion to the estimates. Call this only for data, since a probe is not a
+  /// representative sample.
+  void sampleLastCompletion() {
+    trackPeak(latency_, last_latency_);
+    trackPeak(gap_, last_gap_);
+    min_timeout_ = Duration::zero();
   }
 
   bool idle() const { return posted_at_.empty(); }
   Duration latency() const { return latency_; }
-  TimePoint quietSince() const { return quiet_since_; }
+  TimePoint silentSince() const { return silent_since_; }
 
-  static Duration patienceFor(Duration latency) { return kLatenciesOfPatience * latency; }
-  Duration patience() const {
-    return std::max(period_, std::min(std::max(granted_, patienceFor(gap_)), kMaxPatience));
+  static Duration timeoutFor(Duration latency) { return kTimeoutMultiplier * latency; }
+  Duration softTimeout() const {
+    return std::max(period_, std::min(std::max(min_timeout_, timeoutFor(gap_)), kMaxTimeout));
   }
-  Duration forbearance() const {
-    const Duration for_crowd = period_ * (1 + 2 * std::min(crowd_, 1000U));
-    return std::max({patience(), std::min(patienceFor(latency_), kMaxPatience),
-                     std::min(for_crowd, kMaxForbearance)});
+  Duration hardTimeout() const {
+    const Duration incast_allowance = period_ * (1 + 2 * std::min(other_peers_, 1000U));
+    return std::max({softTimeout(), std::min(timeoutFor(latency_), kMaxTimeout),
+                     std::min(incast_allowance, kMaxIncastAllowance)});
   }
-  /// Whether work that was posted well into this silence has come back there in a small part of it.
-  /// Earlier work may only have been at the front of a burst.
-  bool overtakenBy(const Watchdog& other, TimePoint now) const {
-    return other.last_posted_at_ >= quiet_since_ + patience() / 2 &&
-           patienceFor(other.last_latency_) < now - quiet_since_;
+  /// Returns whether the other QP has completed work that was posted well into this one's silence,
+  /// in a small fraction of that silence. Work that was posted earlier may just have been at the
+  /// front of a burst.
+  bool overtakenBy(const QpWatchdog& other, TimePoint now) const {
+    return other.last_posted_at_ >= silent_since_ + softTimeout() / 2 &&
+           timeoutFor(other.last_latency_) < now - silent_since_;
   }
 
  private:
-  static constexpr int kLatenciesOfPatience = 4;
-  static constexpr Duration kMaxPatience = std::chrono::seconds(1);
-  static constexpr Duration kMaxForbearance = std::chrono::milliseconds(500);
+  static constexpr int kTimeoutMultiplier = 4;
+  static constexpr Duration kMaxTimeout = std::chrono::seconds(1);
+  static constexpr Duration kMaxIncastAllowance = std::chrono::milliseconds(500);
 
-  /// Quick to rise and slow to fall.
-  static void follow(Duration& recent, Duration sample) {
-    recent = std::max(sample, recent - (recent - sample) / 8);
+  /// Updates an estimate that rises at once and decays slowly.
+  static void trackPeak(Duration& estimate, Duration sample) {
+    estimate = std::max(sample, estimate - (estimate - sample) / 8);
   }
 
   const Duration period_;
-  std::uint32_t crowd_ = 0;
-  Duration granted_{0};
-  Duration latency_{0};              ///< From post to completion.
-  Duration gap_{0};                  ///< The silence before a completion.
-  std::deque<TimePoint> posted_at_;  ///< For each work request that has not completed.
-  TimePoint quiet_since_;
+  std::uint32_t other_peers_ = 0;
+  Duration min_timeout_{0};
+  Duration latency_{0};  ///< The recent time from a post to its completion.
+  Duration gap_{0};      ///< The recent length of the silence before a completion.
+  /// One entry for each signalled work request that has not completed.
+  std::deque<TimePoint> posted_at_;
+  TimePoint silent_since_;
   TimePoint last_posted_at_ = TimePoint::min();
   Duration last_latency_{0};
   Duration last_gap_{0};

@@ -7,8 +7,8 @@
 
 namespace moonquake::rdma {
 
-/// One end of a reliable connection. A QP is never reset and used again: a late packet of its old
-/// life could land in the new one.
+/// One RC QP, and its CQ credits. A QP is never reset and reused, because a late packet of the old
+/// connection could be accepted by the new one.
 class QueuePair {
  public:
   explicit QueuePair(Nic& nic) : nic_(nic) {}
@@ -17,40 +17,42 @@ class QueuePair {
   QueuePair(const QueuePair&) = delete;
   QueuePair& operator=(const QueuePair&) = delete;
 
-  /// `depth` is the most work requests that it will hold.
-  Status create(QpUser& user, std::uint32_t depth, int remote_access);
+  /// Creates the QP and moves it to INIT. `depth` is the size of its send queue.
+  Status create(QpEventHandler& handler, std::uint32_t depth, int remote_access);
   const QpAddress& address() const { return address_; }
-  /// Afterwards no completion reaches its user. Null if the device touches no more memory for it.
-  RetryStop close();
+  /// Afterwards no completion reaches its handler. Returns null if the device touches no more
+  /// memory for this QP, or else a function that tries again to stop it.
+  StopRetrier close();
 
-  /// Enough for a target, which only answers.
-  Status receiveFrom(const QpAddress& remote);
-  /// The device gives up some time after `patience`.
-  Status sendTo(const QpAddress& remote, Duration patience);
+  /// RTR is enough for a target, which only responds.
+  Status modifyToRtr(const QpAddress& remote);
+  /// Moves the QP through RTR to RTS. The device runs out of retries some time after `timeout`.
+  Status modifyToRts(const QpAddress& remote, Duration timeout);
 
-  /// Takes the CQ room for so many work requests, which the caller has seen to be there.
-  /// A probe is its QP's only work.
-  void reserve(std::uint32_t count, bool probe);
-  std::uint32_t reserved() const { return reserved_; }
-  /// Sets each request's `wr_id` and `next`. After an error, some may have been posted.
-  Status post(std::span<ibv_send_wr> work);
-  /// For each completion, in order, with the number of work requests that it ends.
-  void completed(std::uint32_t count);
+  /// Takes CQ credits for `count` work requests. The caller must have checked that they are
+  /// available. A probe must be its QP's only work.
+  void reserve(std::uint32_t count, bool is_probe);
+  std::uint32_t reservedCredits() const { return reserved_credits_; }
+  /// Sets each work request's `wr_id` and `next`, and posts them. After an error, some of them may
+  /// have been posted.
+  Status post(std::span<ibv_send_wr> wrs);
+  /// Call this for each completion, in order, with the number of work requests in its chain.
+  void onCompleted(std::uint32_t count);
 
  private:
   void endProbe();
   Status modify(ibv_qp_attr attr, int mask);
 
   Nic& nic_;
-  Qp qp_;
-  std::uint64_t tag_ = 0;
-  Port port_;
+  QpHandle qp_;
+  std::uint64_t wr_id_ = 0;
+  PortAddress port_;
   QpAddress address_;
-  std::uint32_t reserved_ = 0;
-  std::uint32_t unfinished_ = 0;  ///< Of its signalled work requests.
-  bool answers_peer_ = false;
+  std::uint32_t reserved_credits_ = 0;
+  std::uint32_t outstanding_signaled_ = 0;
+  bool is_responder_ = false;
   bool probing_ = false;
-  Share counted_{nic_.runtime().reporter.counters().queue_pairs, 0};
+  GaugeContribution qp_gauge_{nic_.runtime().reporter.counters().queue_pairs, 0};
 };
 
 }  // namespace moonquake::rdma

@@ -8,96 +8,99 @@
 
 namespace moonquake::rdma {
 
-/// A path from one local NIC to one of the peer's, and how far it is trusted. After a fault it
-/// rests, and then passes a probe on a new endpoint before it carries data again. Belongs to the
+/// A path from one local NIC to one of the peer's NICs, and its health. After a failure it backs
+/// off, and must then pass a probe on a new endpoint before it carries data again. Belongs to the
 /// network executor.
-class Rail final : public EndpointCache::Tenant, private Endpoint::Owner {
+class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
  public:
-  /// No method may destroy a rail.
-  class Owner {
+  /// The rail's view of its RdmaChannel. No method may destroy a rail.
+  class Delegate {
    public:
-    virtual ~Owner() = default;
-    virtual void onPeerNics(const PeerNics& nics) = 0;
+    virtual ~Delegate() = default;
+    virtual void onPeerNicInfo(const PeerNicInfo& nics) = 0;
     virtual std::uint32_t otherPeers() const = 0;
-    /// Whether work waits, and no rail is up.
-    virtual bool starving() const = 0;
-    /// Whether some other rail would finish this one's work far sooner.
-    virtual bool outpaced(const Rail& rail) const = 0;
-    /// As `Endpoint::Owner::overtaken`.
-    virtual bool overtaken(const Rail& rail) = 0;
-    virtual void onRailFault(const Rail& rail, const Failure& failure, bool had_work) = 0;
+    /// Returns whether work is waiting that no rail can take.
+    virtual bool peerStarved() const = 0;
+    /// Returns whether another rail would finish this one's work much sooner.
+    virtual bool isOutpaced(const Rail& rail) const = 0;
+    /// See `Endpoint::Delegate::isOvertaken`.
+    virtual bool isOvertaken(const Rail& rail) = 0;
+    virtual void onRailFailure(const Rail& rail, const TaskFailure& failure, bool had_work) = 0;
   };
 
-  /// A spare rail tries another of the peer's NICs after each fault. A crossing joins two NICs
-  /// that lie near a task's buffers, and that no main rail joins.
-  enum class Kind : std::uint8_t { kMain, kSpare, kCrossing };
+  /// Primary rails pair the NICs of the two ends in order. A backup rail tries another of the
+  /// peer's NICs after each failure. A cross rail joins two NICs that are nearest to a task's
+  /// buffers and that no primary rail joins.
+  enum class Role : std::uint8_t { kPrimary, kBackup, kCross };
 
-  /// What the lane has for its rails.
-  enum class Demand : std::uint8_t { kNone, kWork, kStarving };
+  /// How urgently the channel needs its rails: it has no work, it has queued work, or it has work
+  /// that no rail can take.
+  enum class WorkDemand : std::uint8_t { kNone, kQueued, kStarved };
 
-  Rail(Lane& lane, Rail::Owner& owner, EndpointCache& cache, Nic& nic, std::uint32_t remote_nic,
-       Kind kind);
+  Rail(PeerChannel& channel, Rail::Delegate& delegate, EndpointCache& cache, Nic& nic,
+       std::uint32_t remote_nic, Role role);
   ~Rail() override { cache_.remove(*this); }
 
-  Kind kind() const { return kind_; }
+  Role role() const { return role_; }
   const Nic& nic() const { return nic_; }
-  /// Modulo the peer's number of NICs.
-  std::uint32_t remoteNic() const { return plan_.remote_nic; }
-  /// Null while it has none.
+  /// The peer takes this index modulo its number of NICs.
+  std::uint32_t remoteNic() const { return options_.remote_nic; }
+  /// Returns null while the rail has no endpoint.
   Endpoint* endpoint() const { return endpoint_.get(); }
   bool up() const { return endpoint_ && endpoint_->ready(); }
-  /// Whether it has failed, and not been up since.
-  bool resting() const { return resting_; }
-  /// Whether it has failed too often in a row for work to wait for it.
+  /// Returns whether it has failed and has not been up since.
+  bool failed() const { return failed_; }
+  /// Returns whether it has failed so many times in a row that work should not wait for it.
   bool down() const;
 
-  /// Connects if that is due, or else arranges for the lane to advance when it is.
-  void tend(Demand demand);
-  void endRest() { rested_at_ = {}; }
-  /// Whether it is on its way up, and has not failed lately.
-  bool promising() const { return endpoint_ && !up() && !resting_; }
-  /// For a spare that leads to a NIC which is of no use.
+  /// Connects if its backoff has elapsed, or else sets a timer that advances the channel then.
+  void maintain(WorkDemand demand);
+  void cancelBackoff() { backoff_until_ = {}; }
+  /// Returns whether it is connecting or probing, and has not failed since it was last up.
+  bool connecting() const { return endpoint_ && !up() && !failed_; }
+  /// Moves a backup rail to the peer's next NIC, because the current one lacks a buffer.
   void tryNextRemoteNic();
-  /// Holds nothing against the path.
+  /// Closes the endpoint. This does not count as a failure of the path.
   void close(const std::string& why);
-  void onFault(const Fault& fault) override;
+  void onError(const EndpointError& error) override;
 
  private:
-  bool starving() const override { return owner_.starving(); }
+  bool peerStarved() const override { return delegate_.peerStarved(); }
   bool idle() const override;
   TimePoint readySince() const override { return up() ? ready_since_ : TimePoint::max(); }
-  bool overdue(TimePoint now) const override;
-  bool suspect() const override { return resting_; }
-  void moveIn(bool contested) override;
-  void throwOut() override;
-  void stay() override { lane_.advanceSoon(); }
-  void moveOut() override { close("its place in the cache is needed"); }
+  bool connectTimedOut(TimePoint now) const override;
+  bool recentlyFailed() const override { return failed_; }
+  void onSlotGranted(bool contended) override;
+  void evictOnConnectTimeout() override;
+  void onEvictionCanceled() override { channel_.scheduleAdvance(); }
+  void evict() override { close("its place in the cache is needed"); }
 
-  void onPeerNics(const PeerNics& nics) override { owner_.onPeerNics(nics); }
-  bool overtaken() override { return owner_.overtaken(*this); }
+  void onPeerNicInfo(const PeerNicInfo& nics) override { delegate_.onPeerNicInfo(nics); }
+  bool isOvertaken() override { return delegate_.isOvertaken(*this); }
   void onReady() override;
-  void onSliceLanded() override;
-  TimePoint nextAttempt(Demand demand) const;
+  void onSliceCompleted() override;
+  TimePoint nextConnectTime(WorkDemand demand) const;
 
-  Lane& lane_;
-  Rail::Owner& owner_;
+  PeerChannel& channel_;
+  Rail::Delegate& delegate_;
   EndpointCache& cache_;
   Nic& nic_;
-  const Kind kind_;
-  Endpoint::Plan plan_;
-  int strikes_ = 0;  ///< Since it last carried data.
+  const Role role_;
+  Endpoint::Options options_;
+  int consecutive_failures_ = 0;  ///< The failures since a slice last completed.
   int slow_slices_ = 0;
-  bool resting_ = false;
-  Share counted_up_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_up, 0};
-  Share counted_down_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_down, 0};
-  Backoff rest_;
-  Backoff time_to_connect_;  ///< While others wait for its place in the cache.
-  TimePoint attempted_at_{};
+  bool failed_ = false;
+  GaugeContribution up_gauge_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_up, 0};
+  GaugeContribution down_gauge_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_down, 0};
+  Backoff backoff_;
+  /// How long it may take to connect while other rails wait for its cache slot.
+  Backoff connect_timeout_;
+  TimePoint connect_started_at_{};
   TimePoint ready_since_{};
   TimePoint failed_at_{};
-  TimePoint rested_at_{};
-  TimePoint next_search_at_{};
-  TimePoint ask_cache_at_{};
+  TimePoint backoff_until_{};
+  TimePoint next_nic_search_at_{};
+  TimePoint next_slot_request_at_{};
   std::unique_ptr<Timer> timer_;
   std::unique_ptr<Endpoint> endpoint_;
 };

@@ -1,66 +1,114 @@
 #include "engine/transports/rdma/rail_selection.h"
 
 #include <algorithm>
+#include <climits>
 
 namespace moonquake::rdma {
 namespace {
 
-constexpr int kTimesQuickerToTakeOver = 16;
-constexpr Duration kPaceKeepsFor = std::chrono::seconds(1);
+int detourAt(const NicDetours& detours, std::size_t nic) {
+  return nic < detours.size() ? detours[nic] : 0;
+}
 
-/// Estimates within a quarter of each other are taken for equal.
-bool clearlyBefore(Duration a, Duration b) { return a + a / 4 < b; }
+std::vector<std::size_t> nearestNics(const NicDetours& detours, std::size_t count) {
+  std::vector<std::size_t> nics;
+  for (std::size_t nic = 0; nic < count; ++nic) {
+    if (detourAt(detours, nic) == 0) nics.push_back(nic);
+  }
+  return nics;
+}
 
-struct Choice {
-  void consider(std::size_t its_number, Duration its_time) {
-    if (number != SIZE_MAX && !clearlyBefore(its_time, time)) return;
-    number = its_number;
-    time = its_time;
+}  // namespace
+
+int detourOf(const NicAffinity& affinity, std::size_t local_nic, std::size_t remote_nic) {
+  return detourAt(affinity.local, local_nic) + detourAt(affinity.remote, remote_nic);
+}
+
+bool keepNearestRails(std::vector<Rail*>& rails, const NicAffinity& affinity) {
+  const auto rank = [&affinity](const Rail* rail) {
+    return std::pair(detourOf(affinity, rail->nic().index(), rail->endpoint()->remoteNic()),
+                     rail->role() == Rail::Role::kCross);
+  };
+  std::pair best(INT_MAX, true);
+  for (const Rail* rail : rails) best = std::min(best, rank(rail));
+  std::erase_if(rails, [&](const Rail* rail) { return rank(rail) != best; });
+  return best.first > 0;
+}
+
+std::vector<std::pair<std::size_t, std::size_t>> nearestNicPairs(const NicAffinity& affinity,
+                                                                 std::size_t local_nics,
+                                                                 std::size_t remote_nics) {
+  const std::vector<std::size_t> local = nearestNics(affinity.local, local_nics);
+  const std::vector<std::size_t> remote = nearestNics(affinity.remote, remote_nics);
+  std::vector<std::pair<std::size_t, std::size_t>> pairs;
+  if (local.empty() || remote.empty()) return pairs;
+  for (std::size_t i = 0; i < std::max(local.size(), remote.size()); ++i) {
+    pairs.emplace_back(local[i % local.size()], remote[i % remote.size()]);
+  }
+  return pairs;
+}
+
+namespace {
+
+constexpr int kTakeoverSpeedup = 16;
+constexpr Duration kMaxRateAge = std::chrono::seconds(1);
+
+/// Estimates within a quarter of each other count as equal.
+bool clearlyFaster(Duration a, Duration b) { return a + a / 4 < b; }
+
+/// Tracks the rail with the shortest estimate so far. On a tie the earlier one wins.
+struct FastestRail {
+  void consider(std::size_t candidate_index, Duration candidate_time) {
+    if (index != SIZE_MAX && !clearlyFaster(candidate_time, time)) return;
+    index = candidate_index;
+    time = candidate_time;
   }
 
-  std::size_t number = SIZE_MAX;
+  std::size_t index = SIZE_MAX;
   Duration time{0};
 };
 
 }  // namespace
 
-Rail* quickestRail(std::span<Rail* const> rails, std::uint64_t bytes, TimePoint now,
-                   std::size_t& turn) {
-  Choice best;
-  Choice with_room;
+Rail* pickFastestRail(std::span<Rail* const> rails, std::uint64_t bytes, TimePoint now,
+                      std::size_t& round_robin) {
+  FastestRail best;
+  FastestRail best_available;
   for (std::size_t i = 0; i < rails.size(); ++i) {
-    const std::size_t number = (turn + i) % rails.size();
-    Endpoint& endpoint = *rails[number]->endpoint();
-    const Duration time = endpoint.pace().toFinish(bytes, now);
-    best.consider(number, time);
-    if (endpoint.hasRoom()) with_room.consider(number, time);
+    const std::size_t index = (round_robin + i) % rails.size();
+    Endpoint& endpoint = *rails[index]->endpoint();
+    const Duration time = endpoint.rate().timeToFinish(bytes, now);
+    best.consider(index, time);
+    if (endpoint.canAcceptSlice()) best_available.consider(index, time);
   }
-  if (with_room.number == SIZE_MAX) return nullptr;
+  if (best_available.index == SIZE_MAX) return nullptr;
 
   for (const Rail* rail : rails) {
     Endpoint& endpoint = *rail->endpoint();
     if (endpoint.in_flight.empty() &&
-        clearlyBefore(best.time, endpoint.pace().toFinish(bytes, now)))
-      endpoint.passOver();
+        clearlyFaster(best.time, endpoint.rate().timeToFinish(bytes, now)))
+      endpoint.markSkipped();
   }
-  Rail* rail = rails[with_room.number];
-  const bool best_has_room = rails[best.number]->endpoint()->hasRoom();
-  if (!best_has_room &&
-      clearlyBefore(best.time, rail->endpoint()->pace().toFinishIfFar(bytes, now)))
+  Rail* rail = rails[best_available.index];
+  const bool best_can_accept = rails[best.index]->endpoint()->canAcceptSlice();
+  if (!best_can_accept &&
+      clearlyFaster(best.time, rail->endpoint()->rate().timeToFinishIfLatencyBound(bytes, now)))
     return nullptr;
-  turn = with_room.number + 1;
+  round_robin = best_available.index + 1;
   return rail;
 }
 
-bool isOutpaced(RailList rails, const Rail& slow, TimePoint now) {
-  const Pace& slow_pace = slow.endpoint()->pace();
+bool anyRailOutpaces(RailList rails, const Rail& slow, TimePoint now) {
+  const RateEstimator& slow_rate = slow.endpoint()->rate();
   return std::ranges::any_of(rails, [&](const auto& other) {
     if (other.get() == &slow || !other->up()) return false;
-    const Pace& pace = other->endpoint()->pace();
-    // Under congestion a pace can be quick by luck, but not a latency.
-    const Duration needs = pace.toTakeOver(slow_pace) + other->endpoint()->watchdog().latency();
-    return pace.measured() && now - pace.since() < kPaceKeepsFor &&
-           kTimesQuickerToTakeOver * needs < slow_pace.toDrain();
+    const RateEstimator& rate = other->endpoint()->rate();
+    // The latency is added because under congestion a rate can look high by chance, but a latency
+    // cannot look low.
+    const Duration takeover_time =
+        rate.timeToTakeOver(slow_rate) + other->endpoint()->watchdog().latency();
+    return rate.measured() && now - rate.lastProgressAt() < kMaxRateAge &&
+           kTakeoverSpeedup * takeover_time < slow_rate.timeToDrain();
   });
 }
 

@@ -8,64 +8,73 @@
 
 namespace moonquake::rdma {
 
-/// How fast one connection has lately finished its work, and so when it would finish more. Only
-/// time in which it had work counts.
-class Pace {
+/// Estimates one connection's throughput from its recent completions, and from that how long more
+/// work would take. Only the time during which it had work counts.
+class RateEstimator {
  public:
   bool measured() const { return measured_; }
-  std::uint64_t queued() const { return queued_; }
-  /// When it last finished something, or began after being idle.
-  TimePoint since() const { return since_; }
+  std::uint64_t queuedCost() const { return queued_cost_; }
+  /// Returns when it last completed work, or got work after being idle.
+  TimePoint lastProgressAt() const { return last_progress_at_; }
 
-  void add(std::uint64_t bytes, TimePoint now) {
-    if (queue_.empty()) since_ = now;
-    queued_ += queue_.emplace_back(weightOf(bytes));
+  void onPosted(std::uint64_t bytes, TimePoint now) {
+    if (costs_.empty()) last_progress_at_ = now;
+    queued_cost_ += costs_.emplace_back(costOf(bytes));
   }
 
-  /// The oldest. Old samples fade with time, not with count, as one poll finds many at once.
-  void finish(TimePoint now) {
-    const auto nanos = static_cast<double>((now - since_).count());
-    const double kept = measured_ ? kMemoryNanos / (kMemoryNanos + nanos) : 0;
-    nanos_ = kept * nanos_ + std::max(nanos, measured_ ? 0.0 : 1.0);
-    weight_ = kept * weight_ + static_cast<double>(queue_.front());
-    queued_ -= queue_.front();
-    queue_.pop_front();
-    since_ = now;
+  /// Takes the completion of the oldest work as a sample. Old samples decay with time and not with
+  /// their number, because one poll finds many completions at once.
+  void onCompleted(TimePoint now) {
+    const auto nanos = static_cast<double>((now - last_progress_at_).count());
+    const double decay = measured_ ? kDecayNanos / (kDecayNanos + nanos) : 0;
+    sampled_nanos_ = decay * sampled_nanos_ + std::max(nanos, measured_ ? 0.0 : 1.0);
+    sampled_cost_ = decay * sampled_cost_ + static_cast<double>(costs_.front());
+    queued_cost_ -= costs_.front();
+    costs_.pop_front();
+    last_progress_at_ = now;
     measured_ = true;
   }
 
-  /// The next sample stands alone.
-  void forget() { measured_ = false; }
+  /// Makes the next sample replace all earlier ones.
+  void reset() { measured_ = false; }
 
-  Duration toCarry(std::uint64_t bytes) const { return timeFor(weightOf(bytes)); }
-  Duration toDrain() const { return timeFor(queued_); }
-  /// Until so many more bytes would be done. A connection that has gone quiet looks ever slower.
-  Duration toFinish(std::uint64_t bytes, TimePoint now) const {
-    return timeFor(queued_ + weightOf(bytes)) + quietFor(now);
+  Duration timeToSend(std::uint64_t bytes) const { return timeFor(costOf(bytes)); }
+  Duration timeToDrain() const { return timeFor(queued_cost_); }
+  /// Returns the time until `bytes` more would complete. The estimate grows for as long as the
+  /// connection is silent.
+  Duration timeToFinish(std::uint64_t bytes, TimePoint now) const {
+    return timeFor(queued_cost_ + costOf(bytes)) + silentFor(now);
   }
-  /// The same, if it is distance and not bandwidth that bounds it, so that more in flight is free.
-  Duration toFinishIfFar(std::uint64_t bytes, TimePoint now) const {
-    return timeFor(std::max(queued_, weightOf(bytes))) + quietFor(now);
+  /// Does the same for a path that is bound by latency and not by bandwidth, on which more work in
+  /// flight costs no time.
+  Duration timeToFinishIfLatencyBound(std::uint64_t bytes, TimePoint now) const {
+    return timeFor(std::max(queued_cost_, costOf(bytes))) + silentFor(now);
   }
-  Duration toTakeOver(const Pace& other) const { return timeFor(queued_ + other.queued_); }
+  /// Returns the time in which it would finish its own work and the other connection's.
+  Duration timeToTakeOver(const RateEstimator& other) const {
+    return timeFor(queued_cost_ + other.queued_cost_);
+  }
 
  private:
-  static constexpr double kMemoryNanos = 250'000;
+  static constexpr double kDecayNanos = 250'000;
 
-  /// A work request costs about as much as 4 KiB of payload.
-  static std::uint64_t weightOf(std::uint64_t bytes) { return bytes + 4096; }
+  /// A work request costs about as much time as 4 KiB of payload.
+  static std::uint64_t costOf(std::uint64_t bytes) { return bytes + 4096; }
 
-  Duration timeFor(std::uint64_t weight) const {
-    return Duration(static_cast<Duration::rep>(static_cast<double>(weight) * nanos_ / weight_));
+  Duration timeFor(std::uint64_t cost) const {
+    return Duration(
+        static_cast<Duration::rep>(static_cast<double>(cost) * sampled_nanos_ / sampled_cost_));
   }
-  Duration quietFor(TimePoint now) const { return queue_.empty() ? Duration(0) : now - since_; }
+  Duration silentFor(TimePoint now) const {
+    return costs_.empty() ? Duration(0) : now - last_progress_at_;
+  }
 
-  std::deque<std::uint64_t> queue_;
-  std::uint64_t queued_ = 0;
-  TimePoint since_;
-  // Until it is measured, it is taken for a link of 80 Gb/s.
-  double nanos_ = 1;
-  double weight_ = 10;
+  std::deque<std::uint64_t> costs_;
+  std::uint64_t queued_cost_ = 0;
+  TimePoint last_progress_at_;
+  // Until the first sample, the link is assumed to run at 80 Gb/s.
+  double sampled_nanos_ = 1;
+  double sampled_cost_ = 10;
   bool measured_ = false;
 };
 

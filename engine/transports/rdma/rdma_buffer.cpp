@@ -18,52 +18,53 @@ int accessFor(Permission perm) {
 
 }  // namespace
 
-Status PinnedBuffer::pin(const Nic& nic) {
-  if (const Lock lock(mutex_); staged || leaving_ || !pins_[nic.index()].mrs.empty()) return {};
+Status RdmaBuffer::pin(const Nic& nic) {
+  if (const MutexLock lock(mutex_); staged || unregistering_ || !nic_mrs_[nic.index()].mrs.empty())
+    return {};
   if (Status status = deregister(nic.index(), {}); !status.ok()) return status;
-  Pin pin{std::min(length, nic.limits().max_mr_size), {}};
-  for (std::uint64_t offset = 0; offset < length; offset += pin.chunk_bytes) {
-    const std::uint64_t bytes = std::min(pin.chunk_bytes, length - offset);
-    Status status = registerChunk(nic, base + offset, bytes, pin.mrs.emplace_back());
+  NicMrs on_nic{std::min(length, nic.deviceAttr().max_mr_size), {}};
+  for (std::uint64_t offset = 0; offset < length; offset += on_nic.mr_bytes) {
+    const std::uint64_t bytes = std::min(on_nic.mr_bytes, length - offset);
+    Status status = registerMr(nic, base + offset, bytes, on_nic.mrs.emplace_back());
     if (status.ok()) continue;
-    deregister(nic.index(), std::move(pin.mrs));
+    deregister(nic.index(), std::move(on_nic.mrs));
     return status;
   }
-  const Lock lock(mutex_);
-  pins_[nic.index()] = std::move(pin);
+  const MutexLock lock(mutex_);
+  nic_mrs_[nic.index()] = std::move(on_nic);
   return {};
 }
 
-Status PinnedBuffer::registerChunk(const Nic& nic, std::uint64_t address, std::uint64_t bytes,
-                                   Mr& mr) const {
+Status RdmaBuffer::registerMr(const Nic& nic, std::uint64_t address, std::uint64_t bytes,
+                              MrHandle& mr) const {
   if (gpu < 0) return nic.registerMemory(address, bytes, accessFor(perm), mr);
 
   const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
-  const std::uint64_t skip = address % page;
+  const std::uint64_t page_offset = address % page;
   int fd = -1;
   Status dmabuf = nic.runtime().gpus.cuda()->exportDmabuf(
-      gpu, address - skip, (skip + bytes + page - 1) / page * page, fd);
+      gpu, address - page_offset, (page_offset + bytes + page - 1) / page * page, fd);
   if (dmabuf.ok()) {
-    dmabuf = nic.registerDmabuf(fd, skip, address, bytes, accessFor(perm), mr);
-    close(fd);  // The region keeps its own reference.
+    dmabuf = nic.registerDmabuf(fd, page_offset, address, bytes, accessFor(perm), mr);
+    close(fd);  // The MR keeps its own reference to the dmabuf.
   }
   if (dmabuf.ok()) return {};
-  // With nvidia-peermem loaded, the ordinary call takes a GPU's address.
+  // With nvidia-peermem loaded, the ordinary ibv_reg_mr accepts a GPU address.
   return nic.registerMemory(address, bytes, accessFor(perm), mr)
       .withContext(dmabuf.message() + "; without dmabuf");
 }
 
-Status PinnedBuffer::unpinFrom(std::size_t nic) {
-  Pin old;
+Status RdmaBuffer::unpinFrom(std::size_t nic) {
+  NicMrs old;
   {
-    const Lock lock(mutex_);
-    std::swap(old, pins_[nic]);
+    const MutexLock lock(mutex_);
+    std::swap(old, nic_mrs_[nic]);
   }
   return deregister(nic, std::move(old.mrs));
 }
 
-Status PinnedBuffer::unpin() {
-  leaving_ = true;
+Status RdmaBuffer::unpin() {
+  unregistering_ = true;
   Status first_error;
   for (std::size_t nic = 0; nic < nic_count_; ++nic) {
     const Status status = unpinFrom(nic);
@@ -72,10 +73,10 @@ Status PinnedBuffer::unpin() {
   return first_error.withContext("a NIC may still reach the buffer");
 }
 
-Status PinnedBuffer::deregister(std::size_t nic, std::vector<Mr> mrs) {
+Status RdmaBuffer::deregister(std::size_t nic, std::vector<MrHandle> mrs) {
   while (auto entry = undestroyed_.extract(nic)) mrs.push_back(std::move(entry.mapped()));
   Status error;
-  for (Mr& mr : mrs) {
+  for (MrHandle& mr : mrs) {
     if (Status status = destroy(mr); !status.ok()) {
       error = std::move(status);
       undestroyed_.emplace(nic, std::move(mr));
@@ -84,30 +85,32 @@ Status PinnedBuffer::deregister(std::size_t nic, std::vector<Mr> mrs) {
   return error;
 }
 
-std::optional<Key> PinnedBuffer::localKey(std::size_t nic, const std::byte* address) const {
-  const Lock lock(mutex_);
-  const Pin& pin = pins_[nic];
-  if (pin.mrs.empty()) return std::nullopt;
+std::optional<MrKey> RdmaBuffer::localKey(std::size_t nic, const std::byte* address) const {
+  const MutexLock lock(mutex_);
+  const NicMrs& on_nic = nic_mrs_[nic];
+  if (on_nic.mrs.empty()) return std::nullopt;
   const std::uint64_t offset = reinterpret_cast<std::uint64_t>(address) - base;
-  return Key{pin.mrs[offset / pin.chunk_bytes]->lkey, pin.chunk_bytes - offset % pin.chunk_bytes};
+  return MrKey{on_nic.mrs[offset / on_nic.mr_bytes]->lkey,
+               on_nic.mr_bytes - offset % on_nic.mr_bytes};
 }
 
-AskKeys::Reply PinnedBuffer::remoteKeys() const {
-  AskKeys::Reply keys{base, {}, detours, flush_gpu};
-  const Lock lock(mutex_);
-  for (const Pin& pin : pins_) {
-    NicKeys& nic = keys.nics.emplace_back(NicKeys{pin.chunk_bytes, {}});
-    for (const Mr& mr : pin.mrs) nic.rkeys.push_back(mr->rkey);
+RkeyRequest::Reply RdmaBuffer::remoteKeys() const {
+  RkeyRequest::Reply keys{base, {}, detours, flush_gpu};
+  const MutexLock lock(mutex_);
+  for (const NicMrs& on_nic : nic_mrs_) {
+    NicRkeys& nic = keys.nics.emplace_back(NicRkeys{on_nic.mr_bytes, {}});
+    for (const MrHandle& mr : on_nic.mrs) nic.rkeys.push_back(mr->rkey);
   }
   return keys;
 }
 
-std::optional<Key> remoteKey(const AskKeys::Reply& keys, std::size_t nic, std::uint64_t address) {
+std::optional<MrKey> remoteKey(const RkeyRequest::Reply& keys, std::size_t nic,
+                               std::uint64_t address) {
   if (nic >= keys.nics.size()) return std::nullopt;
-  const auto& [chunk_bytes, rkeys] = keys.nics[nic];
+  const auto& [mr_bytes, rkeys] = keys.nics[nic];
   const std::uint64_t offset = address - keys.base;
-  if (chunk_bytes == 0 || offset / chunk_bytes >= rkeys.size()) return std::nullopt;
-  return Key{rkeys[offset / chunk_bytes], chunk_bytes - offset % chunk_bytes};
+  if (mr_bytes == 0 || offset / mr_bytes >= rkeys.size()) return std::nullopt;
+  return MrKey{rkeys[offset / mr_bytes], mr_bytes - offset % mr_bytes};
 }
 
 }  // namespace moonquake::rdma

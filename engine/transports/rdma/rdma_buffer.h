@@ -15,54 +15,59 @@ namespace moonquake::rdma {
 
 using NicList = std::span<const std::unique_ptr<Nic>>;
 
-/// The key for an address, and how many bytes from there it covers at most.
-struct Key {
+/// The lkey or rkey for an address, and how many bytes from that address it covers at most.
+struct MrKey {
   std::uint32_t key = 0;
-  std::uint64_t reach = 0;
+  std::uint64_t max_length = 0;
 };
 
-/// A buffer, registered with the NICs that will have it, in chunks that each can take. Thread-safe,
-/// if one thread at a time pins and unpins.
-class PinnedBuffer final : public ServedBuffer {
+/// A buffer and its MRs on each NIC that accepted it. It is split into several MRs if it is larger
+/// than a NIC allows. Thread-safe, provided that one thread at a time pins and unpins.
+class RdmaBuffer final : public TransportBuffer {
  public:
-  PinnedBuffer(const BufferDesc& desc, std::size_t nic_count)
-      : ServedBuffer(desc), nic_count_(nic_count), pins_(nic_count) {}
+  RdmaBuffer(const BufferDesc& desc, std::size_t nic_count)
+      : TransportBuffer(desc), nic_count_(nic_count), nic_mrs_(nic_count) {}
 
-  /// It has keys for all of it or for none. Harmless a second time.
+  /// Registers all of the buffer with the NIC, or none of it. A second call does nothing.
   Status pin(const Nic& nic);
-  /// Afterwards it has no keys there. An MR that cannot be deregistered is kept for the next call.
+  /// Afterwards it has no keys on that NIC. An MR that cannot be deregistered is kept for the next
+  /// call.
   Status unpinFrom(std::size_t nic);
-  /// From every NIC, and for good.
+  /// Deregisters it from every NIC, permanently.
   Status unpin() override;
-  /// Whether it keeps such an MR. For the thread that pins.
+  /// Returns whether it holds an MR that could not be deregistered. Only the thread that pins may
+  /// call this.
   bool hasUndestroyedMrs() const { return !undestroyed_.empty(); }
 
-  /// None if it is not pinned on that NIC.
-  std::optional<Key> localKey(std::size_t nic, const std::byte* address) const;
-  AskKeys::Reply remoteKeys() const;
+  /// Returns nothing if the buffer is not registered with that NIC.
+  std::optional<MrKey> localKey(std::size_t nic, const std::byte* address) const;
+  RkeyRequest::Reply remoteKeys() const;
 
-  // Set before any other thread sees the buffer.
-  Detours detours;
-  int flush_gpu = -1;  ///< Its own, if that must flush what a NIC writes.
+  // These two are set before any other thread sees the buffer.
+  NicDetours detours;
+  /// The buffer's GPU if it needs a flush to see what a NIC wrote, or else -1.
+  int flush_gpu = -1;
 
  private:
-  struct Pin {
-    std::uint64_t chunk_bytes = 0;
-    std::vector<Mr> mrs;
+  struct NicMrs {
+    std::uint64_t mr_bytes = 0;
+    std::vector<MrHandle> mrs;
   };
 
-  /// Together with those that are left from earlier calls.
-  Status deregister(std::size_t nic, std::vector<Mr> mrs);
-  Status registerChunk(const Nic& nic, std::uint64_t address, std::uint64_t bytes, Mr& mr) const;
+  /// Deregisters these MRs, and those that earlier calls failed to deregister.
+  Status deregister(std::size_t nic, std::vector<MrHandle> mrs);
+  Status registerMr(const Nic& nic, std::uint64_t address, std::uint64_t bytes, MrHandle& mr) const;
 
   const std::size_t nic_count_;
-  mutable Mutex mutex_;                         ///< Never held over a verbs call.
-  std::vector<Pin> pins_ GUARDED_BY(mutex_);    ///< By NIC.
-  std::multimap<std::size_t, Mr> undestroyed_;  ///< Likewise.
-  bool leaving_ = false;
+  mutable Mutex mutex_;                             ///< It is never held across a verbs call.
+  std::vector<NicMrs> nic_mrs_ GUARDED_BY(mutex_);  ///< One entry for each NIC.
+  /// The MRs that could not be deregistered, by NIC.
+  std::multimap<std::size_t, MrHandle> undestroyed_;
+  bool unregistering_ = false;
 };
 
-/// None if the peer's keys do not cover that address and NIC.
-std::optional<Key> remoteKey(const AskKeys::Reply& keys, std::size_t nic, std::uint64_t address);
+/// Returns nothing if the peer's rkeys do not cover that address on that NIC.
+std::optional<MrKey> remoteKey(const RkeyRequest::Reply& keys, std::size_t nic,
+                               std::uint64_t address);
 
 }  // namespace moonquake::rdma

@@ -8,263 +8,276 @@ namespace moonquake::rdma {
 namespace {
 
 constexpr std::size_t kMaxPeerNics = 64;
-// Several times as long as a task is postponed.
-constexpr Duration kStrandedFor = std::chrono::milliseconds(100);
+// This is several times as long as a slice is postponed.
+constexpr Duration kUnroutableHoldTime = std::chrono::milliseconds(100);
 
-// A crossing is tended as a main rail is.
-bool isMain(const Rail& rail) { return rail.kind() != Rail::Kind::kSpare; }
+// Primary and cross rails are maintained alike, and both are preferred to backup rails.
+bool isPreferred(const Rail& rail) { return rail.role() != Rail::Role::kBackup; }
 
-bool anyMainUp(RailList rails) {
-  return std::ranges::any_of(rails, [](const auto& rail) { return isMain(*rail) && rail->up(); });
+bool anyPreferredUp(RailList rails) {
+  return std::ranges::any_of(rails,
+                             [](const auto& rail) { return isPreferred(*rail) && rail->up(); });
 }
 
-Rail* mainRail(RailList rails, std::size_t number) {
+Rail* primaryRail(RailList rails, std::size_t index) {
   return std::ranges::find_if(rails,
-                              [&number](const auto& rail) {
-                                return rail->kind() == Rail::Kind::kMain && number-- == 0;
+                              [&index](const auto& rail) {
+                                return rail->role() == Rail::Role::kPrimary && index-- == 0;
                               })
       ->get();
 }
 
 }  // namespace
 
-RdmaLane::RdmaLane(const Runtime& runtime, Peer& peer, NicList nics, EndpointCache& cache,
-                   const PeerTable& all_peers)
-    : Lane(runtime, peer, RDMA),
+RdmaChannel::RdmaChannel(const EngineRuntime& runtime, Peer& peer, NicList nics,
+                         EndpointCache& cache, const PeerTable& all_peers)
+    : PeerChannel(runtime, peer, RDMA),
       nics_(nics),
       cache_(cache),
       all_peers_(all_peers),
-      keys_(runtime, peer, [this](std::uint64_t region, bool granted) {
-        if (!granted) doomWaitingFor(region, withdrawnByPeerFailure());
-        advanceSoon();
+      rkeys_(runtime, peer, [this](std::uint64_t region, bool granted) {
+        if (!granted) failQueuedFor(region, unregisteredByPeerFailure());
+        scheduleAdvance();
       }) {}
 
-void RdmaLane::pump() {
+void RdmaChannel::driveConnections() {
   addRails();
-  tendRails();
-  updatePath();
-  stageSlices();
+  maintainRails();
+  updatePathState();
+  assignSlices();
   for (const auto& rail : rails_) {
-    if (rail->up()) rail->endpoint()->postStaged();
+    if (rail->up()) rail->endpoint()->postPending();
   }
 }
 
-void RdmaLane::addRails() {
-  // What we held against the rails of a peer's earlier life says nothing of this one.
+void RdmaChannel::addRails() {
+  // The failures of rails to a peer's earlier incarnation say nothing about this one.
   const std::uint64_t incarnation = peer().identity().incarnation;
   if (std::exchange(peer_incarnation_, incarnation) != incarnation) {
     rails_.clear();
-    main_rail_count_ = 0;
+    primary_rail_count_ = 0;
     peer_nic_count_ = 1;
   }
-  const auto add = [this](std::size_t number, std::size_t remote_nic, Rail::Kind kind) {
-    Nic& nic = *nics_[number % nics_.size()];
-    Rail::Owner& owner = *this;
-    rails_.push_back(std::make_unique<Rail>(*this, owner, cache_, nic, remote_nic, kind));
+  const auto add = [this](std::size_t index, std::size_t remote_nic, Rail::Role role) {
+    Nic& nic = *nics_[index % nics_.size()];
+    Rail::Delegate& delegate = *this;
+    rails_.push_back(std::make_unique<Rail>(*this, delegate, cache_, nic, remote_nic, role));
   };
-  for (; main_rail_count_ < std::max(nics_.size(), peer_nic_count_); ++main_rail_count_) {
-    add(main_rail_count_, main_rail_count_, Rail::Kind::kMain);
+  for (; primary_rail_count_ < std::max(nics_.size(), peer_nic_count_); ++primary_rail_count_) {
+    add(primary_rail_count_, primary_rail_count_, Rail::Role::kPrimary);
   }
-  // With one NIC at either end, the main rails are every pair that there is.
-  if (rails_.size() == main_rail_count_ && nics_.size() > 1 && peer_nic_count_ > 1) {
-    for (std::size_t i = 0; i < nics_.size(); ++i) add(i, i + 1, Rail::Kind::kSpare);
+  // If either end has only one NIC, the primary rails already cover every pair.
+  if (rails_.size() == primary_rail_count_ && nics_.size() > 1 && peer_nic_count_ > 1) {
+    for (std::size_t i = 0; i < nics_.size(); ++i) add(i, i + 1, Rail::Role::kBackup);
   }
 }
 
-void RdmaLane::addCrossings(const Ends& ends) {
+void RdmaChannel::addCrossRails(const NicAffinity& affinity) {
   const auto remote_nic = [this](const Rail& rail) { return rail.remoteNic() % peer_nic_count_; };
   if (std::ranges::any_of(rails_, [&](const auto& rail) {
-        return isMain(*rail) && detourOf(ends, rail->nic().index(), remote_nic(*rail)) == 0;
+        return isPreferred(*rail) &&
+               detourOf(affinity, rail->nic().index(), remote_nic(*rail)) == 0;
       })) {
     return;
   }
-  for (const auto& [local, remote] : nearestPairs(ends, nics_.size(), peer_nic_count_)) {
-    Rail::Owner& owner = *this;
+  for (const auto& [local, remote] : nearestNicPairs(affinity, nics_.size(), peer_nic_count_)) {
+    Rail::Delegate& delegate = *this;
     rails_.push_back(
-        std::make_unique<Rail>(*this, owner, cache_, *nics_[local], remote, Rail::Kind::kCrossing));
-    advanceSoon();
+        std::make_unique<Rail>(*this, delegate, cache_, *nics_[local], remote, Rail::Role::kCross));
+    scheduleAdvance();
   }
 }
 
-void RdmaLane::tendRails() {
+void RdmaChannel::maintainRails() {
   const bool any_up = std::ranges::any_of(rails_, &Rail::up);
-  const bool main_up = anyMainUp(rails_);
-  Rail::Demand demand = Rail::Demand::kNone;
+  const bool preferred_up = anyPreferredUp(rails_);
+  Rail::WorkDemand demand = Rail::WorkDemand::kNone;
   if (hasWaitingWork())
-    demand = any_up && !stranded() ? Rail::Demand::kWork : Rail::Demand::kStarving;
+    demand =
+        any_up && !hasUnroutableWork() ? Rail::WorkDemand::kQueued : Rail::WorkDemand::kStarved;
 
   for (const auto& rail : rails_) {
-    if (isMain(*rail)) rail->tend(demand);
+    if (isPreferred(*rail)) rail->maintain(demand);
   }
-  const bool mains_down =
-      std::ranges::all_of(rails_, [&](auto& rail) { return !isMain(*rail) || rail->down(); });
+  const bool preferred_down =
+      std::ranges::all_of(rails_, [&](auto& rail) { return !isPreferred(*rail) || rail->down(); });
   for (const auto& rail : rails_) {
-    if (isMain(*rail)) continue;
-    if (mains_down || stranded()) {
-      rail->tend(std::max(demand, Rail::Demand::kWork));
-    } else if (main_up && rail->endpoint() != nullptr && rail->endpoint()->in_flight.empty()) {
+    if (isPreferred(*rail)) continue;
+    if (preferred_down || hasUnroutableWork()) {
+      rail->maintain(std::max(demand, Rail::WorkDemand::kQueued));
+    } else if (preferred_up && rail->endpoint() != nullptr && rail->endpoint()->in_flight.empty()) {
       rail->close("a main rail is back");
     }
   }
 }
 
-void RdmaLane::updatePath() {
-  peer().ref()->rails = static_cast<int>(main_rail_count_);
-  if (std::ranges::all_of(rails_, &Rail::down)) return setPathDown(last_fault_);
+void RdmaChannel::updatePathState() {
+  peer().ref()->rails = static_cast<int>(primary_rail_count_);
+  if (std::ranges::all_of(rails_, &Rail::down)) return setPathDown(last_failure_);
   setPathUp();
 }
 
-std::vector<Rail*> RdmaLane::railsInService() const {
-  const bool main_up = anyMainUp(rails_);
+std::vector<Rail*> RdmaChannel::railsInService() const {
+  const bool preferred_up = anyPreferredUp(rails_);
   std::vector<Rail*> in_service;
   for (const auto& rail : rails_) {
-    if (rail->up() && !rail->leaving() && (isMain(*rail) || !main_up || stranded()))
+    if (rail->up() && !rail->evicting() &&
+        (isPreferred(*rail) || !preferred_up || hasUnroutableWork()))
       in_service.push_back(rail.get());
   }
   return in_service;
 }
 
-void RdmaLane::stageSlices() {
-  if (next() == nullptr) return;
+void RdmaChannel::assignSlices() {
+  if (nextSlice() == nullptr) return;
   const TimePoint now = runtime().env.now();
   const std::vector<Rail*> in_service = railsInService();
   if (in_service.empty()) return;
 
-  std::vector<Rail*> able;
-  std::vector<Rail*> misled;
-  while (const Slice* waiting = next()) {
-    const AskKeys::Reply* keys = keys_.find(waiting->job->route.remote_region);
-    if (keys == nullptr) break;
-    const auto& buffer = static_cast<const PinnedBuffer&>(*waiting->job->buffer);
+  std::vector<Rail*> candidates;
+  std::vector<Rail*> wrong_remote_nic;
+  while (const Slice* slice = nextSlice()) {
+    const RkeyRequest::Reply* rkeys = rkeys_.find(slice->attempt->route.remote_region);
+    if (rkeys == nullptr) break;
+    const auto& buffer = static_cast<const RdmaBuffer&>(*slice->attempt->buffer);
     const auto local_key = [&](const Rail* rail) {
-      return buffer.localKey(rail->nic().index(), waiting->local());
+      return buffer.localKey(rail->nic().index(), slice->local());
     };
     const auto remote_key = [&](const Rail* rail) {
-      return remoteKey(*keys, rail->endpoint()->remoteNic(), waiting->remote());
+      return remoteKey(*rkeys, rail->endpoint()->remoteNic(), slice->remote());
     };
 
-    able.clear();
-    std::ranges::copy_if(in_service, std::back_inserter(able),
+    candidates.clear();
+    std::ranges::copy_if(in_service, std::back_inserter(candidates),
                          [&](const Rail* rail) { return local_key(rail) && remote_key(rail); });
-    if (able.empty()) {
+    if (candidates.empty()) {
       for (Rail* rail : in_service) {
-        if (rail->kind() == Rail::Kind::kSpare && local_key(rail)) misled.push_back(rail);
+        if (rail->role() == Rail::Role::kBackup && local_key(rail))
+          wrong_remote_nic.push_back(rail);
       }
-      strand(*waiting->job);
+      deferUnroutable(*slice->attempt);
       continue;
     }
-    // The first attempt was damaged on some rail, so the others try one rail each, in turn. They
-    // wait for one that is sound but not connected, as when the cache has had no room for it.
-    if (const int damaged = waiting->job->route.damaged_attempts; damaged > 0) {
-      Rail* due = mainRail(rails_, damaged % main_rail_count_);
-      if (!due->resting() && local_key(due) && std::ranges::count(in_service, due) == 0) {
-        strand(*waiting->job);
+    // An earlier attempt was corrupted on some rail, so each retry uses a single rail, in turn. It
+    // waits for a rail that is healthy but not connected, such as one that has had no cache slot.
+    if (const int corrupt_attempts = slice->attempt->route.corrupt_attempts; corrupt_attempts > 0) {
+      Rail* next_in_turn = primaryRail(rails_, corrupt_attempts % primary_rail_count_);
+      if (!next_in_turn->failed() && local_key(next_in_turn) &&
+          std::ranges::count(in_service, next_in_turn) == 0) {
+        deferUnroutable(*slice->attempt);
         continue;
       }
-      able = {std::ranges::count(able, due) > 0 ? due : able[damaged % able.size()]};
+      candidates = {std::ranges::count(candidates, next_in_turn) > 0
+                        ? next_in_turn
+                        : candidates[corrupt_attempts % candidates.size()]};
     }
-    const Ends ends{buffer.detours, keys->detours};
-    if (keepNearest(able, ends)) addCrossings(ends);
-    waiting->job->flush_gpu = waiting->writes() ? keys->flush_gpu : buffer.flush_gpu;
+    const NicAffinity affinity{buffer.detours, rkeys->detours};
+    if (keepNearestRails(candidates, affinity)) addCrossRails(affinity);
+    slice->attempt->flush_gpu = slice->isWrite() ? rkeys->flush_gpu : buffer.flush_gpu;
     const std::uint64_t slice_bytes = runtime().settings.rdma.slice_bytes;
-    std::uint64_t bytes = std::min(waiting->length, slice_bytes);
-    Rail* rail = quickestRail(able, bytes, now, next_rail_);
+    std::uint64_t bytes = std::min(slice->length, slice_bytes);
+    Rail* rail = pickFastestRail(candidates, bytes, now, next_rail_);
     if (rail == nullptr) break;
-    // As far as there is enough left for every other rail to get as much.
-    const std::uint64_t share = waiting->length / able.size() * waitingPieces();
-    if (share >= 2 * slice_bytes) {
-      bytes = std::min(share - share % slice_bytes, rail->endpoint()->longestTrain());
+    // A chain is used only as far as it leaves an equal share of the queued work for every other
+    // rail.
+    const std::uint64_t fair_share = slice->length / candidates.size() * queuedCount();
+    if (fair_share >= 2 * slice_bytes) {
+      bytes = std::min(fair_share - fair_share % slice_bytes, rail->endpoint()->maxChainBytes());
     }
-    const Key local = *local_key(rail);
-    const Key remote = *remote_key(rail);
+    const MrKey local = *local_key(rail);
+    const MrKey remote = *remote_key(rail);
     Endpoint& endpoint = *rail->endpoint();
-    endpoint.stage(load(endpoint, std::min({bytes, local.reach, remote.reach})), local.key,
-                   remote.key, now);
+    endpoint.appendSlice(
+        takeSlice(endpoint, std::min({bytes, local.max_length, remote.max_length})), local.key,
+        remote.key, now);
     cache_.onUsed(*rail, now);
   }
-  // With two NICs at the peer, the rails are already every pair that there is.
-  for (Rail* rail : misled) {
+  // If the peer has only two NICs, the rails already cover every pair.
+  for (Rail* rail : wrong_remote_nic) {
     if (peer_nic_count_ > 2 && rail->up() && rail->endpoint()->in_flight.empty())
       rail->tryNextRemoteNic();
   }
 }
 
-void RdmaLane::land(Slice slice) {
-  if (slice.job->flush_gpu < 0) return slice.job->sliceLanded(slice.length);
-  if (!flusher_) flusher_ = std::make_unique<Flusher>(*this);
-  flusher_->add(std::move(slice));
+void RdmaChannel::completeSlice(Slice slice) {
+  if (slice.attempt->flush_gpu < 0) return slice.attempt->onSliceCompleted(slice.length);
+  if (!gpu_flush_queue_) gpu_flush_queue_ = std::make_unique<GpuFlushQueue>(*this);
+  gpu_flush_queue_->add(std::move(slice));
 }
 
-void RdmaLane::strand(Job& job) {
-  if (std::ranges::none_of(rails_, &Rail::promising)) {
-    if (peer().ref()->anyPathUp(job.route.fallbacks)) {
-      return doom(job, {FailureReason::kUnreachable, "no rail that is up has both buffers"});
+void RdmaChannel::deferUnroutable(Attempt& attempt) {
+  if (std::ranges::none_of(rails_, &Rail::connecting)) {
+    if (peer().ref()->anyPathUp(attempt.route.fallbacks)) {
+      return failAttempt(attempt,
+                         {FailureReason::kUnreachable, "no rail that is up has both buffers"});
     }
-    stranded_until_ = runtime().env.now() + kStrandedFor;
+    unroutable_until_ = runtime().env.now() + kUnroutableHoldTime;
   }
   postpone();
 }
 
-void RdmaLane::onAdded(const Job& job) {
-  if (peer().hasSession()) keys_.find(job.route.remote_region);
+void RdmaChannel::onAdded(const Attempt& attempt) {
+  if (peer().hasSession()) rkeys_.find(attempt.route.remote_region);
 }
 
-void RdmaLane::onRegionRevoked(std::uint64_t region) { keys_.forget(region); }
+void RdmaChannel::onRegionRevoked(std::uint64_t region) { rkeys_.invalidate(region); }
 
-void RdmaLane::closeIf(const CarrierTest& test, const std::string& why) {
+void RdmaChannel::closeIf(const ConnectionPredicate& predicate, const std::string& why) {
   for (const auto& rail : rails_) {
-    if (rail->endpoint() != nullptr && test(*rail->endpoint())) rail->close(why);
+    if (rail->endpoint() != nullptr && predicate(*rail->endpoint())) rail->close(why);
   }
-  if (flusher_ && test(*flusher_)) retire(std::move(flusher_), why);
+  if (gpu_flush_queue_ && predicate(*gpu_flush_queue_))
+    closeAndRequeue(std::move(gpu_flush_queue_), why);
 }
 
-void RdmaLane::onSessionClosed() {
-  keys_.clear();
+void RdmaChannel::onSessionClosed() {
+  rkeys_.clear();
   for (const auto& rail : rails_) rail->close("the session ended");
-  if (flusher_) retire(std::move(flusher_), "the session ended");
+  if (gpu_flush_queue_) closeAndRequeue(std::move(gpu_flush_queue_), "the session ended");
 }
 
-void RdmaLane::onConnectionClosed(const ConnectionClosed& notice) {
+void RdmaChannel::onConnectionClosed(const ConnectionClosedNotice& notice) {
   for (const auto& rail : rails_) {
     Endpoint* endpoint = rail->endpoint();
     if (endpoint == nullptr || endpoint->id != notice.connection) continue;
     endpoint->known_to_target = notice.stuck;
-    if (notice.faulty) return rail->onFault({"at the peer, " + notice.why});
+    if (notice.path_error) return rail->onError({"at the peer, " + notice.why});
     return rail->close(notice.why);
   }
 }
 
-void RdmaLane::onPeerNics(const PeerNics& nics) {
+void RdmaChannel::onPeerNicInfo(const PeerNicInfo& nics) {
   peer_nic_count_ = std::min<std::size_t>(nics.count, kMaxPeerNics);
-  if (std::exchange(peer_reopenings_, nics.reopenings) != nics.reopenings) keys_.forgetAnswers();
+  if (std::exchange(peer_reopen_count_, nics.reopen_count) != nics.reopen_count)
+    rkeys_.invalidateAll();
 }
 
-bool RdmaLane::starving() const {
+bool RdmaChannel::peerStarved() const {
   return peer().hasSession() &&
-         (stranded() || (hasWaitingWork() && std::ranges::none_of(rails_, &Rail::up)));
+         (hasUnroutableWork() || (hasWaitingWork() && std::ranges::none_of(rails_, &Rail::up)));
 }
 
-bool RdmaLane::outpaced(const Rail& rail) const {
-  return isOutpaced(rails_, rail, runtime().env.now());
+bool RdmaChannel::isOutpaced(const Rail& rail) const {
+  return anyRailOutpaces(rails_, rail, runtime().env.now());
 }
 
-bool RdmaLane::overtaken(const Rail& rail) {
+bool RdmaChannel::isOvertaken(const Rail& rail) {
   const TimePoint now = runtime().env.now();
-  const Watchdog& quiet = rail.endpoint()->watchdog();
+  const QpWatchdog& watchdog = rail.endpoint()->watchdog();
   const auto overtakes = [&](const auto& other) {
-    return other->endpoint() != nullptr && quiet.overtakenBy(other->endpoint()->watchdog(), now);
+    return other->endpoint() != nullptr && watchdog.overtakenBy(other->endpoint()->watchdog(), now);
   };
   if (std::ranges::any_of(rails_, overtakes)) return true;
   for (const auto& other : rails_) {
-    if (other->up()) other->endpoint()->sound();
+    if (other->up()) other->endpoint()->requestProbe();
   }
   return false;
 }
 
-void RdmaLane::onRailFault(const Rail& rail, const Failure& failure, bool had_work) {
-  // A failed probe says less about a task than the completion that failed it.
-  if (had_work || failure.completion_status != 0 || last_fault_.completion_status == 0) {
-    last_fault_ = failure;
+void RdmaChannel::onRailFailure(const Rail& rail, const TaskFailure& failure, bool had_work) {
+  // A failed probe says less about a task than the error completion that failed the task.
+  if (had_work || failure.completion_status != 0 || last_failure_.completion_status == 0) {
+    last_failure_ = failure;
   }
   const auto takes_over = [&rail](const auto& other) {
     return other.get() != &rail && other->up();
@@ -274,11 +287,11 @@ void RdmaLane::onRailFault(const Rail& rail, const Failure& failure, bool had_wo
   }
 }
 
-void RdmaLane::onNicUp(const Nic& nic) {
+void RdmaChannel::onNicUp(const Nic& nic) {
   for (const auto& rail : rails_) {
-    if (&rail->nic() == &nic) rail->endRest();
+    if (&rail->nic() == &nic) rail->cancelBackoff();
   }
-  advanceSoon();
+  scheduleAdvance();
 }
 
 }  // namespace moonquake::rdma

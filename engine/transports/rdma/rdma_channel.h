@@ -7,65 +7,70 @@
 #include "engine/control/peer_table.h"
 #include "engine/transports/common/peer_channel.h"
 #include "engine/transports/rdma/gpu_flush_queue.h"
-#include "engine/transports/rdma/nic_affinity.h"
 #include "engine/transports/rdma/rail.h"
+#include "engine/transports/rdma/rail_selection.h"
 #include "engine/transports/rdma/rdma_buffer.h"
 #include "engine/transports/rdma/rkey_cache.h"
 
 namespace moonquake::rdma {
 
-/// RDMA to one peer: it spreads slices over the rails that are up.
+/// RDMA transfers to one peer. It spreads slices over the rails that are up.
 ///
-/// Main rails pair the NICs of both ends in order. If they are all out, each local NIC also tries
-/// the peer's others, on a spare rail. Of the rails that are up, only those nearest to a task's
-/// buffers carry it.
-class RdmaLane final : public Lane, private Rail::Owner {
+/// Primary rails pair the NICs of the two ends in order. If they are all down, each local NIC also
+/// tries the peer's other NICs, on a backup rail. Among the rails that are up, only those nearest
+/// to a task's buffers carry it.
+class RdmaChannel final : public PeerChannel, private Rail::Delegate {
  public:
-  RdmaLane(const Runtime& runtime, Peer& peer, NicList nics, EndpointCache& cache,
-           const PeerTable& all_peers);
+  RdmaChannel(const EngineRuntime& runtime, Peer& peer, NicList nics, EndpointCache& cache,
+              const PeerTable& all_peers);
 
   void onNicUp(const Nic& nic);
   const std::vector<std::unique_ptr<Rail>>& rails() const { return rails_; }
 
  private:
-  void pump() override;
-  void land(Slice slice) override;
-  void closeIf(const CarrierTest& test, const std::string& why) override;
-  void onAdded(const Job& job) override;
+  void driveConnections() override;
+  void completeSlice(Slice slice) override;
+  void closeIf(const ConnectionPredicate& predicate, const std::string& why) override;
+  void onAdded(const Attempt& attempt) override;
   void onSessionClosed() override;
-  void onConnectionClosed(const ConnectionClosed& notice) override;
+  void onConnectionClosed(const ConnectionClosedNotice& notice) override;
   void onRegionRevoked(std::uint64_t region) override;
-  void onPeerNics(const PeerNics& nics) override;
+  void onPeerNicInfo(const PeerNicInfo& nics) override;
   std::uint32_t otherPeers() const override { return all_peers_.size() - 1; }
-  bool starving() const override;
-  bool outpaced(const Rail& rail) const override;
-  bool overtaken(const Rail& rail) override;
-  void onRailFault(const Rail& rail, const Failure& failure, bool had_work) override;
+  bool peerStarved() const override;
+  bool isOutpaced(const Rail& rail) const override;
+  bool isOvertaken(const Rail& rail) override;
+  void onRailFailure(const Rail& rail, const TaskFailure& failure, bool had_work) override;
 
   void addRails();
-  void addCrossings(const Ends& ends);
-  void tendRails();
-  void updatePath();
+  void addCrossRails(const NicAffinity& affinity);
+  void maintainRails();
+  void updatePathState();
   std::vector<Rail*> railsInService() const;
-  void stageSlices();
-  /// For a job whose buffers no rail that is up has.
-  void strand(Job& job);
-  /// Whether such a job has lately had to wait, so that every other pair of NICs is worth trying.
-  bool stranded() const { return runtime().env.now() < stranded_until_; }
+  /// Distributes the queued slices over the rails, and builds their work requests.
+  void assignSlices();
+  /// Handles an attempt that no rail can carry now, because none that is up has both its buffers
+  /// registered. It fails over or is postponed.
+  void deferUnroutable(Attempt& attempt);
+  /// Returns whether such an attempt has recently had to wait, in which case every other pair of
+  /// NICs is worth trying.
+  bool hasUnroutableWork() const { return runtime().env.now() < unroutable_until_; }
 
   const NicList nics_;
   EndpointCache& cache_;
   const PeerTable& all_peers_;
   std::size_t peer_nic_count_ = 1;
-  std::uint64_t peer_reopenings_ = 0;
+  std::uint64_t peer_reopen_count_ = 0;
   std::vector<std::unique_ptr<Rail>> rails_;
-  std::size_t main_rail_count_ = 0;
+  std::size_t primary_rail_count_ = 0;
   std::size_t next_rail_ = 0;
-  std::optional<std::uint64_t> peer_incarnation_;  ///< Whose NICs the rails lead to.
-  TimePoint stranded_until_ = TimePoint::min();
-  Failure last_fault_;
-  KeyRing keys_;
-  std::unique_ptr<Flusher> flusher_;  ///< Null until a GPU needs it.
+  /// The incarnation of the peer for whose NICs the rails were made.
+  std::optional<std::uint64_t> peer_incarnation_;
+  TimePoint unroutable_until_ = TimePoint::min();
+  TaskFailure last_failure_;
+  RkeyCache rkeys_;
+  /// It is created when a GPU first needs a flush.
+  std::unique_ptr<GpuFlushQueue> gpu_flush_queue_;
 };
 
 }  // namespace moonquake::rdma

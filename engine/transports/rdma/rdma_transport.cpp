@@ -24,46 +24,49 @@ class RdmaTransport final : public staging::StagingTransport {
       nics_.reset();
       return status;
     }
-    cache_.emplace(runtime());
-    control().reception.serve<Connect>(
-        installation(), [this](Visitor& visitor, const Connect& request, Connect::Reply& reply) {
+    endpoint_cache_.emplace(runtime());
+    control().server.serve<ConnectRequest>(
+        installation(), [this](ServerSession& session, const ConnectRequest& request,
+                               ConnectRequest::Reply& reply) {
           reply.nics = nics_->describe();
-          reply.error = accept(visitor, request, reply).message();
+          reply.error = acceptConnection(session, request, reply).message();
           return Status();
         });
-    control().reception.serve<AskKeys>(
-        installation(), [this](Visitor& visitor, const AskKeys& request, AskKeys::Reply& reply) {
-          return grant(visitor, request.region, reply);
+    control().server.serve<RkeyRequest>(
+        installation(),
+        [this](ServerSession& session, const RkeyRequest& request, RkeyRequest::Reply& reply) {
+          return grantRkeys(session, request.region, reply);
         });
-    control().reception.serve<Flush>(
-        installation(), [this](Visitor&, const Flush& request, Empty&) {
-          return runtime().gpus.flush({request.gpus.begin(), request.gpus.end()});
+    control().server.serve<GpuFlushRequest>(
+        installation(), [this](ServerSession&, const GpuFlushRequest& request, EmptyMessage&) {
+          return runtime().gpus.flushNicWrites({request.gpus.begin(), request.gpus.end()});
         });
-    serveStages();
+    registerStagingHandlers();
     control().report_nics = [this] { return reportNics(); };
     return {};
   }
 
   void stop() override {
     control().report_nics = nullptr;
-    cache_.reset();
-    nics_->stopMending();
+    endpoint_cache_.reset();
+    nics_->stopRecovery();
   }
 
-  Status release(bool last) override {
+  Status release(bool is_final) override {
     Status status = leftBuffersPinned() ? Status() : nics_->close();
-    if (!status.ok() && !last) return status;
-    if (!status.ok() || leftBuffersPinned()) nics_->abandon();
+    if (!status.ok() && !is_final) return status;
+    if (!status.ok() || leftBuffersPinned()) nics_->leakResources();
     nics_.reset();
     return status;
   }
 
-  std::unique_ptr<Lane> makeLane(Peer& peer) override {
-    return std::make_unique<RdmaLane>(runtime(), peer, nics_->list(), *cache_, control().peers);
+  std::unique_ptr<PeerChannel> makeChannel(Peer& peer) override {
+    return std::make_unique<RdmaChannel>(runtime(), peer, nics_->list(), *endpoint_cache_,
+                                         control().peers);
   }
 
-  Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
-    auto pinned = std::make_unique<PinnedBuffer>(desc, nics_->list().size());
+  Status pin(const BufferDesc& desc, std::unique_ptr<TransportBuffer>& buffer) override {
+    auto pinned = std::make_unique<RdmaBuffer>(desc, nics_->list().size());
     if (pinned->gpu >= 0) {
       pinOrStage(*pinned);
     } else if (Status status = nics_->pin(*pinned); !status.ok()) {
@@ -74,10 +77,10 @@ class RdmaTransport final : public staging::StagingTransport {
     return {};
   }
 
-  void pinOrStage(PinnedBuffer& buffer) {
+  void pinOrStage(RdmaBuffer& buffer) {
     buffer.staged = !runtime().settings.rdma.gpu_direct;
     if (buffer.staged) return;
-    Gpus& gpus = runtime().gpus;
+    GpuSet& gpus = runtime().gpus;
     const Cuda::NicWrites writes = gpus.at(buffer.gpu).description().nic_writes;
     const auto allocation = gpus.cuda()->find(buffer.base);
     Status status;
@@ -98,63 +101,67 @@ class RdmaTransport final : public staging::StagingTransport {
         "RDMA stages a GPU's buffer through host memory: " + status.message());
   }
 
-  Detours detoursTo(const BufferDesc& desc) {
+  NicDetours detoursTo(const BufferDesc& desc) {
     if (nics_->list().size() < 2) return {};
     std::vector<std::string> names;
     for (const auto& nic : nics_->list()) names.push_back(nic->name());
-    const bool on_bus = std::ranges::any_of(nics_->list(), &Nic::inSysfs);
+    const bool any_hardware = std::ranges::any_of(nics_->list(), &Nic::inSysfs);
     Topology& topology = runtime().topology;
     if (const int gpu = gpuOf(desc.location); gpu >= 0) {
-      return topology.fromGpu(runtime().gpus.at(gpu).description().bus_id, names, on_bus);
+      return topology.detoursFromGpu(runtime().gpus.at(gpu).description().bus_id, names,
+                                     any_hardware);
     }
-    // Pages that had never been touched have a node by now, as they are pinned.
+    // Pages that had never been touched have a NUMA node by now, because they are pinned.
     const std::string location =
         desc.location == kAnyLocation ? topology.locate(desc.addr, desc.length) : desc.location;
-    return topology.fromNode(numaNodeOf(location), names, on_bus);
+    return topology.detoursFromNode(numaNodeOf(location), names, any_hardware);
   }
 
   std::vector<NicReport> reportNics() {
     std::vector<const Rail*> rails;
-    forEachLane([&rails](Lane& lane) {
-      for (const auto& rail : static_cast<RdmaLane&>(lane).rails()) rails.push_back(rail.get());
+    forEachChannel([&rails](PeerChannel& channel) {
+      for (const auto& rail : static_cast<RdmaChannel&>(channel).rails())
+        rails.push_back(rail.get());
     });
     std::vector<NicReport> reports;
-    for (const auto& nic : nics_->list()) reports.push_back(reportOn(*nic, rails));
+    for (const auto& nic : nics_->list()) reports.push_back(makeNicReport(*nic, rails));
     return reports;
   }
 
   void onNicUp(const Nic& nic) {
-    forEachLane([&nic](Lane& lane) { static_cast<RdmaLane&>(lane).onNicUp(nic); });
+    forEachChannel(
+        [&nic](PeerChannel& channel) { static_cast<RdmaChannel&>(channel).onNicUp(nic); });
   }
 
-  Status accept(Visitor& visitor, const Connect& request, Connect::Reply& reply) {
+  Status acceptConnection(ServerSession& session, const ConnectRequest& request,
+                          ConnectRequest::Reply& reply) {
     Nic& nic = *nics_->list()[request.nic % nics_->list().size()];
     runtime().reporter.emit({.type = EventType::kHandshakeReceived,
-                             .peer = visitor.name(),
+                             .peer = session.name(),
                              .transport = RDMA,
                              .nic = nic.index()});
-    auto responder = std::make_unique<Responder>(nic, visitor, request.connection);
+    auto responder = std::make_unique<RdmaResponder>(nic, session, request.connection);
     if (Status status = responder->connect(request.from); !status.ok()) return status;
     reply.to = responder->address();
     reply.probe = nic.probeTarget();
-    reply.other_peers = control().reception.visitorCount() - 1;
-    return visitor.adopt(request.connection, std::move(responder));
+    reply.other_peers = control().server.sessionCount() - 1;
+    return session.addConnection(request.connection, std::move(responder));
   }
 
-  Status grant(Visitor& visitor, std::uint64_t region, AskKeys::Reply& keys) {
-    const auto* buffer = static_cast<const PinnedBuffer*>(findBuffer(region));
+  Status grantRkeys(ServerSession& session, std::uint64_t region, RkeyRequest::Reply& keys) {
+    const auto* buffer = static_cast<const RdmaBuffer*>(findBuffer(region));
     if (buffer == nullptr || buffer->perm == kLocalReadWrite) {
       return Status::NotFound("no such registration");
     }
-    visitor.grant(region);
+    session.recordKeyGrant(region);
     keys = buffer->remoteKeys();
     return {};
   }
 
   const std::shared_ptr<Verbs> verbs_;
   std::optional<NicSet> nics_;
-  std::optional<EndpointCache> cache_;
-  bool warned_of_staging_ = false;  ///< Under the lock for pinning.
+  std::optional<EndpointCache> endpoint_cache_;
+  bool warned_of_staging_ = false;  ///< The pin mutex guards this.
 };
 
 }  // namespace

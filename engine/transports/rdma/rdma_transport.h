@@ -8,7 +8,8 @@ namespace moonquake {
 
 class Verbs;
 
-/// One-sided reads and writes over reliable-connection QPs. A null `verbs` means rdma-core.
+/// Creates the RDMA transport, which does one-sided reads and writes over RC QPs. A null `verbs`
+/// means rdma-core.
 std::shared_ptr<Transport> makeRdmaTransport(std::shared_ptr<Verbs> verbs);
 
 }  // namespace moonquake

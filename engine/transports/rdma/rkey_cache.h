@@ -9,36 +9,39 @@
 
 namespace moonquake::rdma {
 
-/// The keys that a peer has given in this session. Asking for them is also how a registration is
-/// validated with its owner. Belongs to the network executor.
-class KeyRing {
+/// The rkeys that a peer has given us in this session. Requesting them also validates the
+/// registration with its owner. Belongs to the network executor.
+class RkeyCache {
  public:
-  using AnswerHandler = std::function<void(std::uint64_t region, bool granted)>;
+  using ReplyHandler = std::function<void(std::uint64_t region, bool granted)>;
 
-  KeyRing(const Runtime& runtime, Peer& peer, AnswerHandler on_answer)
-      : runtime_(runtime), peer_(peer), on_answer_(std::move(on_answer)) {}
+  RkeyCache(const EngineRuntime& runtime, Peer& peer, ReplyHandler on_reply)
+      : runtime_(runtime), peer_(peer), on_reply_(std::move(on_reply)) {}
 
-  /// Null until the peer has answered; it is asked if need be. There must be a session.
-  const AskKeys::Reply* find(std::uint64_t region);
+  /// Returns null until the peer has replied, and sends the request if necessary. There must be a
+  /// session.
+  const RkeyRequest::Reply* find(std::uint64_t region);
 
-  void forget(std::uint64_t region) { entries_.erase(region); }
-  /// Answers come in order, so those that are still awaited are newer than the cause of this.
-  void forgetAnswers();
+  void invalidate(std::uint64_t region) { entries_.erase(region); }
+  /// Drops the cached rkeys but keeps the requests in flight. Replies come in order, so theirs will
+  /// be newer than whatever caused this call.
+  void invalidateAll();
   void clear() { entries_.clear(); }
 
  private:
   struct Entry {
-    std::optional<AskKeys::Reply> keys;
-    std::optional<TimePoint> ask_at;  ///< For keys that lack a NIC.
+    std::optional<RkeyRequest::Reply> keys;
+    /// When to ask again. It is set only if some NIC of the peer had no rkeys.
+    std::optional<TimePoint> refresh_at;
   };
 
-  void ask(std::uint64_t region);
+  void request(std::uint64_t region);
 
-  const Runtime& runtime_;
+  const EngineRuntime& runtime_;
   Peer& peer_;
-  const AnswerHandler on_answer_;
+  const ReplyHandler on_reply_;
   std::map<std::uint64_t, Entry> entries_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma

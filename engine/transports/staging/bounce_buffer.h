@@ -9,48 +9,50 @@
 
 namespace moonquake::staging {
 
-/// The memory of one transport's stages. Pinning it and letting it go are slow, so both happen on
-/// the memory executor. It must outlive the executors' work.
-class StageStore {
+/// Allocates and pins the memory of one transport's bounce buffers. Pinning and releasing are slow,
+/// so both run on the memory executor. It must outlive the work that is queued on the executors.
+class BounceBufferAllocator {
  public:
-  StageStore(const Runtime& runtime, NetTransport& transport);
-  ~StageStore();
+  BounceBufferAllocator(const EngineRuntime& runtime, BuiltinTransport& transport);
+  ~BounceBufferAllocator();
 
  private:
-  friend class Stage;
-  class Memory;
+  friend class BounceBuffer;
+  class PinnedPages;
 
-  Status add(std::uint64_t region, std::uint64_t& base);
-  /// Also retries the earlier ones that failed.
-  void drop(std::uint64_t region);
+  Status allocate(std::uint64_t region, std::uint64_t& base);
+  /// Also retries the earlier releases that failed.
+  void release(std::uint64_t region);
 
-  const Runtime& runtime_;
-  NetTransport& transport_;
-  std::map<std::uint64_t, std::unique_ptr<Memory>> memory_;  ///< By region.
-  std::vector<std::uint64_t> still_pinned_;  ///< Dropped, but a NIC may still write them.
+  const EngineRuntime& runtime_;
+  BuiltinTransport& transport_;
+  std::map<std::uint64_t, std::unique_ptr<PinnedPages>> pages_by_region_;
+  /// The regions that were released, but that a NIC may still write.
+  std::vector<std::uint64_t> still_pinned_;
 };
 
-/// `kStageBytes` of pinned host memory, which a transport serves as it does a registered buffer,
-/// though no segment shows it. Belongs to the network executor.
-class Stage {
+/// Pinned host memory through which GPU data is staged. The transport serves it like a registered
+/// buffer, but no segment lists it. Belongs to the network executor.
+class BounceBuffer {
  public:
-  /// `on_ready` runs once, later, and may destroy the stage. After an error it is never ready.
-  Stage(StageStore& store, std::function<void(const Status&)> on_ready);
-  /// No copy may be using it.
-  ~Stage();
+  /// `on_ready` runs once, asynchronously, and may destroy the buffer. After an error the buffer
+  /// never becomes ready.
+  BounceBuffer(BounceBufferAllocator& allocator, std::function<void(const Status&)> on_ready);
+  /// No copy may still be using the buffer.
+  ~BounceBuffer();
 
-  Stage(const Stage&) = delete;
-  Stage& operator=(const Stage&) = delete;
+  BounceBuffer(const BounceBuffer&) = delete;
+  BounceBuffer& operator=(const BounceBuffer&) = delete;
 
   bool ready() const { return base_ != 0; }
   std::uint64_t region() const { return region_; }
   std::uint64_t base() const { return base_; }
 
  private:
-  StageStore& store_;
+  BounceBufferAllocator& allocator_;
   const std::uint64_t region_;
   std::uint64_t base_ = 0;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::staging

@@ -1,5 +1,5 @@
-// Staging's messages on the control channel. A stage is host memory that a target lends to one
-// session. The initiator reads and writes it as any buffer, and has the target move the bytes
+// The control messages for staging. A bounce buffer is host memory that a target allocates for one
+// session. The initiator reads and writes it like any buffer, and asks the target to copy the bytes
 // between it and a GPU.
 #pragma once
 
@@ -13,66 +13,69 @@
 
 namespace moonquake::staging {
 
-inline constexpr std::uint64_t kStageBytes = 8 << 20;
-/// The most pieces that are on their way through one stage.
-inline constexpr std::size_t kMaxPieces = 1024;
+inline constexpr std::uint64_t kBounceBufferBytes = 8 << 20;
+/// The most chunks that can be in flight through one bounce buffer.
+inline constexpr std::size_t kMaxChunks = 1024;
 
-/// The stage is a data connection, which CloseConnection closes. A StageNews follows.
-struct OpenStage {
-  static constexpr MessageType kType = MessageType::kOpenStage;
+/// Asks the target for a bounce buffer. It counts as a data connection, so a CloseConnectionRequest
+/// closes it. A BounceBufferNotice follows.
+struct OpenBounceBufferRequest {
+  static constexpr MessageType kType = MessageType::kOpenBounceBuffer;
   std::uint64_t connection = 0;
   TransportType transport = UNSPEC;
   static auto fields(auto& m) { return std::tie(m.connection, m.transport); }
 
-  using Reply = Empty;
+  using Reply = EmptyMessage;
 };
 
-/// Each item is refused in the reply, or later named in a StageNews. With no items it only asks for
-/// a sign of life, and may be sent before the stage is ready.
-struct MovePieces {
-  static constexpr MessageType kType = MessageType::kMovePieces;
+/// Asks the target to copy chunks between its bounce buffer and its GPUs. Each chunk is either
+/// refused in the reply or listed in a later BounceBufferNotice. A request with no chunks is a
+/// heartbeat, and may be sent before the bounce buffer is ready.
+struct CopyChunksRequest {
+  static constexpr MessageType kType = MessageType::kCopyChunks;
 
-  struct Item {
+  struct Chunk {
     std::uint64_t number = 0;
     bool to_gpu = false;
     std::uint64_t region = 0;
     std::uint64_t address = 0;
-    std::uint64_t offset = 0;  ///< In the stage.
+    std::uint64_t offset = 0;  ///< The chunk's offset in the bounce buffer.
     std::uint64_t length = 0;
-    TargetTime expiry = kNeverExpires;  ///< From then on its copy is not started.
+    TargetTime expiry = kNeverExpires;  ///< The target does not start the copy after this time.
     static auto fields(auto& m) {
       return std::tie(m.number, m.to_gpu, m.region, m.address, m.offset, m.length, m.expiry);
     }
   };
-  struct Refused {
+  struct RefusedChunk {
     std::uint64_t number = 0;
     FailureReason reason = FailureReason::kNone;
     static auto fields(auto& m) { return std::tie(m.number, m.reason); }
   };
 
   std::uint64_t connection = 0;
-  std::vector<Item> items;
-  static auto fields(auto& m) { return std::tie(m.connection, m.items); }
+  std::vector<Chunk> chunks;
+  static auto fields(auto& m) { return std::tie(m.connection, m.chunks); }
 
   struct Reply {
-    std::vector<Refused> refused;
+    std::vector<RefusedChunk> refused;
     static auto fields(auto& m) { return std::tie(m.refused); }
   };
 };
 
-/// From the target, unasked: answers come in order, and must not wait for a GPU. The first news of
-/// a stage says where it is, and each later one which pieces have been moved.
-struct StageNews {
-  static constexpr MessageType kType = MessageType::kStageNews;
+/// The target sends this as a notice, because replies come in order and must not wait for a GPU.
+/// The first notice for a bounce buffer gives its address, and each later one lists chunks that
+/// have been copied.
+struct BounceBufferNotice {
+  static constexpr MessageType kType = MessageType::kBounceBufferNotice;
   std::uint64_t connection = 0;
-  std::string error{};  ///< Why it could not be opened, or the pieces moved.
+  std::string error{};  ///< Why the buffer could not be opened, or the chunks could not be copied.
   std::uint64_t region = 0;
   std::uint64_t base = 0;
-  std::vector<std::uint64_t> pieces{};
-  bool expired = false;  ///< Those pieces were not moved, since their time had come.
+  std::vector<std::uint64_t> chunks{};
+  bool expired = false;  ///< Whether those chunks expired and so were not copied.
   TargetTime time = 0;   ///< A reading of the target's clock.
   static auto fields(auto& m) {
-    return std::tie(m.connection, m.error, m.region, m.base, m.pieces, m.expired, m.time);
+    return std::tie(m.connection, m.error, m.region, m.base, m.chunks, m.expired, m.time);
   }
 };
 

@@ -6,270 +6,281 @@
 namespace moonquake::staging {
 namespace {
 
-constexpr std::uint64_t kPieceBytes = 512 << 10;
-constexpr std::uint64_t kPieceAlignment = 256;
-constexpr Duration kAskWhileNewsIsOwed = std::chrono::milliseconds(250);
+constexpr std::uint64_t kChunkBytes = 512 << 10;
+constexpr std::uint64_t kChunkAlignment = 256;
+constexpr Duration kHeartbeatInterval = std::chrono::milliseconds(250);
 
 }  // namespace
 
-Relay::Relay(Lane& lane, Owner& owner, Lane& wire, NetTransport& transport, StageStore& store)
-    : Carrier(lane.peer().newConnectionId()),
-      lane_(lane),
-      owner_(owner),
-      wire_(wire),
+StagedCopyPipeline::StagedCopyPipeline(PeerChannel& channel, Delegate& delegate,
+                                       PeerChannel& wire_channel, BuiltinTransport& transport,
+                                       BounceBufferAllocator& allocator)
+    : DataConnection(channel.peer().newConnectionId()),
+      channel_(channel),
+      delegate_(delegate),
+      wire_channel_(wire_channel),
       transport_(transport),
-      store_(store),
-      on_hop_end_(
-          std::make_shared<const Closure>(lifetime_.guard([this] { lane_.advanceSoon(); }))),
-      news_timer_(lane.runtime().network.makeTimer([this] { askForSignOfLife(); })),
-      copier_(lane.runtime().gpus, lane.runtime().network) {}
+      allocator_(allocator),
+      on_wire_attempt_end_(
+          std::make_shared<const Closure>(lifetime_.guard([this] { channel_.scheduleAdvance(); }))),
+      heartbeat_timer_(channel.runtime().network.makeTimer([this] { sendHeartbeat(); })),
+      copier_(channel.runtime().gpus, channel.runtime().network) {}
 
-Relay::~Relay() { stop(); }
+StagedCopyPipeline::~StagedCopyPipeline() { stop(); }
 
-RetryStop Relay::stop() {
-  std::vector<std::shared_ptr<Job>> hops;
-  std::set<const Job*> ours;
-  for (Piece& piece : pieces_) {
-    if (piece.hop) ours.insert(hops.emplace_back(std::move(piece.hop)).get());
+StopRetrier StagedCopyPipeline::stop() {
+  std::vector<std::shared_ptr<Attempt>> wire_attempts;
+  std::set<const Attempt*> to_cancel;
+  for (Chunk& chunk : chunks_) {
+    if (chunk.wire_attempt)
+      to_cancel.insert(wire_attempts.emplace_back(std::move(chunk.wire_attempt)).get());
   }
-  if (hops.empty()) return nullptr;
-  wire_.recall([&ours](const Job& job) { return ours.contains(&job); },
-               {FailureReason::kCanceled, "its stage was closed"});
-  // A hop that is not staged at this end uses the task's own buffer.
-  const RetryStop retry = [hops = std::move(hops)] {
-    const bool ended = std::ranges::none_of(hops, &Job::draining);
+  if (wire_attempts.empty()) return nullptr;
+  wire_channel_.failIf(
+      [&to_cancel](const Attempt& attempt) { return to_cancel.contains(&attempt); },
+      {FailureReason::kCanceled, "its stage was closed"});
+  // A wire attempt that is not staged at this end uses the task's own buffer.
+  const StopRetrier retry = [wire_attempts = std::move(wire_attempts)] {
+    const bool ended = std::ranges::none_of(wire_attempts, &Attempt::draining);
     return ended ? Status() : Status::Unavailable("a staged transfer is on a stuck connection");
   };
   return retry().ok() ? nullptr : retry;
 }
 
-std::uint64_t Relay::roomFor(const Job& job) {
-  const bool here = job.route.stagedHere(lane_.type());
-  const bool there = job.route.stagedThere(lane_.type());
-  if (here && !near_) {
-    near_.emplace(store_, [this](const Status& status) {
-      if (!status.ok()) return owner_.onFault(status.message());
-      lane_.advanceSoon();
+std::uint64_t StagedCopyPipeline::maxChunkBytes(const Attempt& attempt) {
+  const bool staged_local = attempt.route.isStagedLocal(channel_.type());
+  const bool staged_remote = attempt.route.isStagedRemote(channel_.type());
+  if (staged_local && !local_buffer_) {
+    local_buffer_.emplace(allocator_, [this](const Status& status) {
+      if (!status.ok()) return delegate_.onError(status.message());
+      channel_.scheduleAdvance();
     });
   }
-  if (there && !known_to_target) openFarStage();
-  if ((here && !near_->ready()) || (there && !far_)) return 0;
-  // Enough for a piece, even if the end of the stage must be skipped.
-  const bool fits = pieces_.size() < kMaxPieces && bytes_taken_ + 2 * kPieceBytes <= kStageBytes;
-  return fits ? kPieceBytes : 0;
+  if (staged_remote && !known_to_target) openRemoteBuffer();
+  if ((staged_local && !local_buffer_->ready()) || (staged_remote && !remote_buffer_)) return 0;
+  // There must be space for a chunk even if the end of the bounce buffer has to be skipped.
+  const bool fits =
+      chunks_.size() < kMaxChunks && bytes_in_use_ + 2 * kChunkBytes <= kBounceBufferBytes;
+  return fits ? kChunkBytes : 0;
 }
 
-void Relay::openFarStage() {
+void StagedCopyPipeline::openRemoteBuffer() {
   known_to_target = true;
-  expectNews();
-  lane_.peer().session().call(OpenStage{id, lane_.type()}, lifetime_,
-                              [this](const Status& status, Empty) {
-                                if (!status.ok())
-                                  owner_.onFault("at the peer, " + status.message());
-                              });
+  armHeartbeat();
+  channel_.peer().session().call(OpenBounceBufferRequest{id, channel_.type()}, lifetime_,
+                                 [this](const Status& status, EmptyMessage) {
+                                   if (!status.ok())
+                                     delegate_.onError("at the peer, " + status.message());
+                                 });
 }
 
-void Relay::add(const Slice& slice) {
-  const std::uint64_t length = (slice.length + kPieceAlignment - 1) & ~(kPieceAlignment - 1);
-  if (pieces_.empty()) next_offset_ = 0;
-  const bool wraps = next_offset_ + length > kStageBytes;
-  Piece piece{.offset = wraps ? 0 : next_offset_,
-              .span = length + (wraps ? kStageBytes - next_offset_ : 0)};
-  next_offset_ = piece.offset + length;
-  bytes_taken_ += piece.span;
+void StagedCopyPipeline::add(const Slice& slice) {
+  const std::uint64_t length = (slice.length + kChunkAlignment - 1) & ~(kChunkAlignment - 1);
+  if (chunks_.empty()) next_offset_ = 0;
+  const bool wraps = next_offset_ + length > kBounceBufferBytes;
+  Chunk chunk{.offset = wraps ? 0 : next_offset_,
+              .reserved_bytes = length + (wraps ? kBounceBufferBytes - next_offset_ : 0)};
+  next_offset_ = chunk.offset + length;
+  bytes_in_use_ += chunk.reserved_bytes;
 
-  const Route& route = slice.job->route;
-  if (slice.writes() && route.stagedHere(lane_.type())) piece.step = Step::kHere;
-  if (!slice.writes() && route.stagedThere(lane_.type())) piece.step = Step::kThere;
-  pieces_.push_back(piece);
+  const TaskRoute& route = slice.attempt->route;
+  if (slice.isWrite() && route.isStagedLocal(channel_.type())) chunk.step = Step::kLocalCopy;
+  if (!slice.isWrite() && route.isStagedRemote(channel_.type())) chunk.step = Step::kRemoteCopy;
+  chunks_.push_back(chunk);
 }
 
-void Relay::endStep(std::size_t index, const Failure& failure) {
-  Piece& piece = pieces_[index];
+void StagedCopyPipeline::endStep(std::size_t index, const TaskFailure& failure) {
+  Chunk& chunk = chunks_[index];
   const Slice& slice = in_flight[index];
-  const Route& route = slice.job->route;
-  piece.started = false;
-  piece.hop.reset();
-  lane_.advanceSoon();
+  const TaskRoute& route = slice.attempt->route;
+  chunk.step_started = false;
+  chunk.wire_attempt.reset();
+  channel_.scheduleAdvance();
   if (failure) {
-    piece.step = Step::kDropped;
-    return lane_.doom(*slice.job, failure);
+    chunk.step = Step::kDropped;
+    return channel_.failAttempt(*slice.attempt, failure);
   }
-  const Step last = slice.writes() ? Step::kThere : Step::kHere;
-  if (piece.step == Step::kWire) {
-    const bool staged =
-        slice.writes() ? route.stagedThere(lane_.type()) : route.stagedHere(lane_.type());
-    piece.step = staged ? last : Step::kThrough;
+  const Step last = slice.isWrite() ? Step::kRemoteCopy : Step::kLocalCopy;
+  if (chunk.step == Step::kWire) {
+    const bool staged = slice.isWrite() ? route.isStagedRemote(channel_.type())
+                                        : route.isStagedLocal(channel_.type());
+    chunk.step = staged ? last : Step::kDone;
   } else {
-    piece.step = piece.step == last ? Step::kThrough : Step::kWire;
+    chunk.step = chunk.step == last ? Step::kDone : Step::kWire;
   }
 }
 
-void Relay::advance() {
-  for (std::size_t i = 0; i < pieces_.size(); ++i) {
-    Piece& piece = pieces_[i];
-    if (piece.hop && !watchHop(i)) return;
-    if (!piece.started && piece.step < Step::kThrough && !in_flight[i].job->wanted()) {
-      piece.step = Step::kDropped;
+void StagedCopyPipeline::advance() {
+  for (std::size_t i = 0; i < chunks_.size(); ++i) {
+    Chunk& chunk = chunks_[i];
+    if (chunk.wire_attempt && !checkWireAttempt(i)) return;
+    if (!chunk.step_started && chunk.step < Step::kDone && !in_flight[i].attempt->active()) {
+      chunk.step = Step::kDropped;
     }
   }
   startSteps();
 
-  for (; !pieces_.empty() && pieces_.front().step >= Step::kThrough; ++first_number_) {
+  for (; !chunks_.empty() && chunks_.front().step >= Step::kDone; ++first_number_) {
     const Slice slice = std::move(in_flight.front());
-    const bool through = pieces_.front().step == Step::kThrough;
-    bytes_taken_ -= pieces_.front().span;
+    const bool done = chunks_.front().step == Step::kDone;
+    bytes_in_use_ -= chunks_.front().reserved_bytes;
     in_flight.pop_front();
-    pieces_.pop_front();
-    if (through) {
-      slice.job->sliceLanded(slice.length);
+    chunks_.pop_front();
+    if (done) {
+      slice.attempt->onSliceCompleted(slice.length);
     } else {
-      slice.job->sliceReturned();
+      slice.attempt->onSliceReturned();
     }
-    if (lane_.hasWaitingWork()) lane_.advanceSoon();
+    if (channel_.hasWaitingWork()) channel_.scheduleAdvance();
   }
 }
 
-bool Relay::watchHop(std::size_t index) {
-  Job& hop = *pieces_[index].hop;
-  const Job& job = *in_flight[index].job;
-  if (hop.wanted() && !job.wanted()) {
-    wire_.doom(hop, job.failure());
-    wire_.advanceSoon();
+bool StagedCopyPipeline::checkWireAttempt(std::size_t index) {
+  Attempt& wire_attempt = *chunks_[index].wire_attempt;
+  const Attempt& attempt = *in_flight[index].attempt;
+  if (wire_attempt.active() && !attempt.active()) {
+    wire_channel_.failAttempt(wire_attempt, attempt.failure());
+    wire_channel_.scheduleAdvance();
   }
-  const TransferStatusEnum status = hop.status().s;
+  const TransferStatusEnum status = wire_attempt.status().s;
   if (status == PENDING) return true;
-  // It is the stage that is gone. Only the peer's answer to a move can speak for the buffer.
-  if (status != COMPLETED && hop.failure().reason == FailureReason::kStale && job.wanted() &&
-      job.route.stagedThere(lane_.type())) {
-    owner_.onFault("the peer has closed its stage");
+  // It is the bounce buffer that is stale. Only the peer's reply to a copy request can say that the
+  // task's buffer is.
+  if (status != COMPLETED && wire_attempt.failure().reason == FailureReason::kStale &&
+      attempt.active() && attempt.route.isStagedRemote(channel_.type())) {
+    delegate_.onError("the peer has closed its stage");
     return false;
   }
-  endStep(index, status == COMPLETED ? Failure{} : Failure(hop.failure()));
+  endStep(index, status == COMPLETED ? TaskFailure{} : TaskFailure(wire_attempt.failure()));
   return true;
 }
 
-void Relay::startSteps() {
-  std::map<int, std::vector<std::uint64_t>> here;
-  MovePieces there{id, {}};
-  bool any_hop = false;
-  for (std::size_t i = 0; i < pieces_.size(); ++i) {
-    Piece& piece = pieces_[i];
-    if (piece.step >= Step::kThrough || std::exchange(piece.started, true)) continue;
+void StagedCopyPipeline::startSteps() {
+  std::map<int, std::vector<std::uint64_t>> local_copies;
+  CopyChunksRequest remote_copies{id, {}};
+  bool any_wire_attempt = false;
+  for (std::size_t i = 0; i < chunks_.size(); ++i) {
+    Chunk& chunk = chunks_[i];
+    if (chunk.step >= Step::kDone || std::exchange(chunk.step_started, true)) continue;
     const Slice& slice = in_flight[i];
     const std::uint64_t number = first_number_ + i;
-    if (piece.step == Step::kHere) {
-      here[slice.job->buffer->gpu].push_back(number);
-    } else if (piece.step == Step::kThere) {
-      const Route& route = slice.job->route;
-      there.items.push_back(
-          {number, slice.writes(), route.remote_region, slice.remote(), piece.offset, slice.length,
-           slice.writes() ? lane_.peer().clock().expiryFor(route.deadline) : kNeverExpires});
+    if (chunk.step == Step::kLocalCopy) {
+      local_copies[slice.attempt->buffer->gpu].push_back(number);
+    } else if (chunk.step == Step::kRemoteCopy) {
+      const TaskRoute& route = slice.attempt->route;
+      remote_copies.chunks.push_back(
+          {number, slice.isWrite(), route.remote_region, slice.remote(), chunk.offset, slice.length,
+           slice.isWrite() ? channel_.peer().clock().expiryFor(route.deadline) : kNeverExpires});
     } else {
-      startHop(i);
-      any_hop = true;
+      startWireAttempt(i);
+      any_wire_attempt = true;
     }
   }
-  for (auto& [gpu, numbers] : here) copyHere(gpu, std::move(numbers));
-  if (!there.items.empty()) moveThere(there);
-  if (any_hop) wire_.advanceSoon();
+  for (auto& [gpu, numbers] : local_copies) startLocalCopies(gpu, std::move(numbers));
+  if (!remote_copies.chunks.empty()) requestRemoteCopies(remote_copies);
+  if (any_wire_attempt) wire_channel_.scheduleAdvance();
 }
 
-void Relay::startHop(std::size_t index) {
-  Piece& piece = pieces_[index];
+void StagedCopyPipeline::startWireAttempt(std::size_t index) {
+  Chunk& chunk = chunks_[index];
   const Slice& slice = in_flight[index];
-  Route route = slice.job->route;
-  Request request{.opcode = slice.job->opcode,
+  TaskRoute route = slice.attempt->route;
+  Request request{.opcode = slice.attempt->opcode,
                   .source = slice.local(),
                   .target_offset = slice.remote(),
                   .length = slice.length,
-                  .priority = slice.job->priority,
+                  .priority = slice.attempt->priority,
                   .route = &route};
-  if (route.stagedHere(lane_.type())) {
-    route.local_region = near_->region();
-    request.source = reinterpret_cast<void*>(near_->base() + piece.offset);
+  if (route.isStagedLocal(channel_.type())) {
+    route.local_region = local_buffer_->region();
+    request.source = reinterpret_cast<void*>(local_buffer_->base() + chunk.offset);
   }
-  if (route.stagedThere(lane_.type())) {
-    route.remote_region = far_->region;
-    request.target_offset = far_->base + piece.offset;
+  if (route.isStagedRemote(channel_.type())) {
+    route.remote_region = remote_buffer_->region;
+    request.target_offset = remote_buffer_->base + chunk.offset;
   }
-  piece.hop = std::make_shared<Job>(request, on_hop_end_);
-  piece.hop->markStarted();
-  piece.hop->buffer = transport_.findBuffer(route.local_region);
-  if (piece.hop->buffer == nullptr) return piece.hop->doom(unregisteredFailure());
-  wire_.add(piece.hop);
+  chunk.wire_attempt = std::make_shared<Attempt>(request, on_wire_attempt_end_);
+  chunk.wire_attempt->markStarted();
+  chunk.wire_attempt->buffer = transport_.findBuffer(route.local_region);
+  if (chunk.wire_attempt->buffer == nullptr) return chunk.wire_attempt->fail(unregisteredFailure());
+  wire_channel_.add(chunk.wire_attempt);
 }
 
-void Relay::copyHere(int gpu, std::vector<std::uint64_t> numbers) {
+void StagedCopyPipeline::startLocalCopies(int gpu, std::vector<std::uint64_t> numbers) {
   std::vector<CudaCopy> copies;
   copies.reserve(numbers.size());
   for (const std::uint64_t number : numbers) {
     const Slice& slice = in_flight[number - first_number_];
-    const std::uint64_t staged = near_->base() + pieces_[number - first_number_].offset;
+    const std::uint64_t staged = local_buffer_->base() + chunks_[number - first_number_].offset;
     const auto device = reinterpret_cast<std::uint64_t>(slice.local());
-    copies.push_back(slice.writes() ? CudaCopy{staged, device, slice.length}
-                                    : CudaCopy{device, staged, slice.length});
+    copies.push_back(slice.isWrite() ? CudaCopy{staged, device, slice.length}
+                                     : CudaCopy{device, staged, slice.length});
   }
-  copier_.start(gpu, std::move(copies), [this, numbers = std::move(numbers)](const Status& status) {
-    const Failure failure = failureUnless(status, FailureReason::kTransport);
-    for (const std::uint64_t number : numbers) endStep(number - first_number_, failure);
-  });
+  copier_.submit(gpu, std::move(copies),
+                 [this, numbers = std::move(numbers)](const Status& status) {
+                   const TaskFailure failure = failureUnless(status, FailureReason::kTransport);
+                   for (const std::uint64_t number : numbers)
+                     endStep(number - first_number_, failure);
+                 });
 }
 
-void Relay::moveThere(const MovePieces& request) {
-  expectNews();
-  lane_.peer().session().call(
-      request, lifetime_, [this](const Status& status, const MovePieces::Reply& reply) {
-        if (!status.ok()) return owner_.onFault("at the peer, " + status.message());
-        for (const MovePieces::Refused& refused : reply.refused) {
-          if (!endStepThere(refused.number, refusedByPeerFailure(refused.reason))) {
-            return owner_.onFault("the peer refused a piece that it was not given");
+void StagedCopyPipeline::requestRemoteCopies(const CopyChunksRequest& request) {
+  armHeartbeat();
+  channel_.peer().session().call(
+      request, lifetime_, [this](const Status& status, const CopyChunksRequest::Reply& reply) {
+        if (!status.ok()) return delegate_.onError("at the peer, " + status.message());
+        for (const CopyChunksRequest::RefusedChunk& refused : reply.refused) {
+          if (!endRemoteCopy(refused.number, refusedByPeerFailure(refused.reason))) {
+            return delegate_.onError("the peer refused a piece that it was not given");
           }
         }
       });
 }
 
-void Relay::expectNews() {
-  if (std::exchange(news_timer_armed_, true)) return;
-  news_timer_->arm(lane_.runtime().env.now() + kAskWhileNewsIsOwed);
+void StagedCopyPipeline::armHeartbeat() {
+  if (std::exchange(heartbeat_armed_, true)) return;
+  heartbeat_timer_->arm(channel_.runtime().env.now() + kHeartbeatInterval);
 }
 
-void Relay::askForSignOfLife() {
-  news_timer_armed_ = false;
-  const auto with_peer = [](const Piece& piece) { return piece.step == Step::kThere; };
-  if (!far_ || std::ranges::any_of(pieces_, with_peer)) moveThere({id, {}});
+void StagedCopyPipeline::sendHeartbeat() {
+  heartbeat_armed_ = false;
+  const auto at_peer = [](const Chunk& chunk) { return chunk.step == Step::kRemoteCopy; };
+  if (!remote_buffer_ || std::ranges::any_of(chunks_, at_peer)) requestRemoteCopies({id, {}});
 }
 
-bool Relay::endStepThere(std::uint64_t number, const Failure& failure) {
+bool StagedCopyPipeline::endRemoteCopy(std::uint64_t number, const TaskFailure& failure) {
   const std::uint64_t index = number - first_number_;
-  if (index >= pieces_.size() || pieces_[index].step != Step::kThere || !pieces_[index].started) {
+  if (index >= chunks_.size() || chunks_[index].step != Step::kRemoteCopy ||
+      !chunks_[index].step_started) {
     return false;
   }
   if (failure.reason == FailureReason::kTimeout &&
-      lane_.runtime().env.now() < in_flight[index].job->route.deadline) {
-    // An expiry errs early. The piece is still in the stage, and there is now a newer reading.
-    pieces_[index].started = false;
-    lane_.advanceSoon();
+      channel_.runtime().env.now() < in_flight[index].attempt->route.deadline) {
+    // An expiry is conservative. The chunk is still in the bounce buffer, and we now have a newer
+    // reading of the target's clock, so the copy is requested again.
+    chunks_[index].step_started = false;
+    channel_.scheduleAdvance();
   } else {
     endStep(index, failure);
   }
   return true;
 }
 
-bool Relay::onNews(const StageNews& news) {
-  lane_.peer().clock().note(news.time, lane_.runtime().env.now());
-  const std::string error = "at the peer, " + news.error;
-  if (far_) {
-    Failure failure = news.error.empty() ? Failure{} : Failure{FailureReason::kTransport, error};
-    if (news.expired) failure = timeoutFailure();
-    return std::ranges::all_of(news.pieces,
-                               [&](std::uint64_t number) { return endStepThere(number, failure); });
+bool StagedCopyPipeline::onNotice(const BounceBufferNotice& notice) {
+  channel_.peer().clock().recordReading(notice.time, channel_.runtime().env.now());
+  const std::string error = "at the peer, " + notice.error;
+  if (remote_buffer_) {
+    TaskFailure failure =
+        notice.error.empty() ? TaskFailure{} : TaskFailure{FailureReason::kTransport, error};
+    if (notice.expired) failure = timeoutFailure();
+    return std::ranges::all_of(
+        notice.chunks, [&](std::uint64_t number) { return endRemoteCopy(number, failure); });
   }
-  if (news.error.empty()) {
-    far_ = {news.region, news.base};
-    lane_.advanceSoon();
+  if (notice.error.empty()) {
+    remote_buffer_ = {notice.region, notice.base};
+    channel_.scheduleAdvance();
   } else {
-    owner_.onFault(error);
+    delegate_.onError(error);
   }
   return true;
 }

@@ -13,79 +13,84 @@
 
 namespace moonquake::staging {
 
-/// The initiator's end of staging. Each slice is a piece, which takes up to three steps: between a
-/// GPU here and our stage; over the wire; between the peer's stage and its GPU. The step over the
-/// wire is a job of the transport's own lane, with all its rails and retries. A piece has the same
-/// place in both stages, and many are at different steps at once. Belongs to the network executor.
-class Relay final : public Carrier {
+/// The initiator's end of staging. Each slice becomes a chunk, which takes up to three steps: a
+/// copy between a local GPU and our bounce buffer, a transfer over the wire, and a copy between the
+/// peer's bounce buffer and its GPU. The wire step is an attempt on the transport's ordinary
+/// channel, with all its rails and retries. A chunk has the same offset in both bounce buffers, and
+/// many chunks are at different steps at once. Belongs to the network executor.
+class StagedCopyPipeline final : public DataConnection {
  public:
-  class Owner {
+  class Delegate {
    public:
-    virtual ~Owner() = default;
-    /// Must destroy the relay. Its pieces are worth sending again.
-    virtual void onFault(const std::string& why) = 0;
+    virtual ~Delegate() = default;
+    /// This must destroy the pipeline. Its slices can be sent again.
+    virtual void onError(const std::string& why) = 0;
   };
 
-  Relay(Lane& lane, Owner& owner, Lane& wire, NetTransport& transport, StageStore& store);
-  ~Relay() override;
-  RetryStop stop() final;
+  StagedCopyPipeline(PeerChannel& channel, Delegate& delegate, PeerChannel& wire_channel,
+                     BuiltinTransport& transport, BounceBufferAllocator& allocator);
+  ~StagedCopyPipeline() override;
+  StopRetrier stop() final;
 
-  /// The most that a piece of this job could be now. It opens the stages that the job needs.
-  std::uint64_t roomFor(const Job& job);
-  /// For the slice that was just loaded.
+  /// Returns the largest chunk of this attempt that could be added now, which may be 0. It opens
+  /// the bounce buffers that the attempt needs.
+  std::uint64_t maxChunkBytes(const Attempt& attempt);
+  /// Adds the slice that was just taken, as a chunk.
   void add(const Slice& slice);
-  /// Starts each step that is due, and ends the pieces that are through. May end in `onFault`.
+  /// Starts every step that is due, and finishes the chunks that are done. It may call
+  /// `Delegate::onError`.
   void advance();
-  /// False if it breaks the protocol. May end in `onFault`.
-  bool onNews(const StageNews& news);
+  /// Returns false if the notice violates the protocol. It may call `Delegate::onError`.
+  bool onNotice(const BounceBufferNotice& notice);
 
  private:
-  enum class Step : std::uint8_t { kHere, kWire, kThere, kThrough, kDropped };
+  enum class Step : std::uint8_t { kLocalCopy, kWire, kRemoteCopy, kDone, kDropped };
 
-  struct Piece {
-    std::uint64_t offset = 0;  ///< In the stages.
-    std::uint64_t span = 0;    ///< What it takes of them, with what was skipped before it.
+  struct Chunk {
+    std::uint64_t offset = 0;  ///< Its offset in both bounce buffers.
+    /// Its aligned length, plus any space that was skipped to wrap around.
+    std::uint64_t reserved_bytes = 0;
     Step step = Step::kWire;
-    bool started = false;  ///< That step.
-    std::shared_ptr<Job> hop{};
+    bool step_started = false;
+    std::shared_ptr<Attempt> wire_attempt{};
   };
 
-  struct FarStage {
+  struct RemoteBounceBuffer {
     std::uint64_t region = 0;
     std::uint64_t base = 0;
   };
 
-  void openFarStage();
-  void endStep(std::size_t index, const Failure& failure);
-  /// False if the relay has been destroyed.
-  bool watchHop(std::size_t index);
+  void openRemoteBuffer();
+  void endStep(std::size_t index, const TaskFailure& failure);
+  /// Returns false if the pipeline has been destroyed.
+  bool checkWireAttempt(std::size_t index);
   void startSteps();
-  void startHop(std::size_t index);
-  void copyHere(int gpu, std::vector<std::uint64_t> numbers);
-  void moveThere(const MovePieces& request);
-  /// A session notices silence only while a call is unanswered. So for as long as the peer owes
-  /// news, it is called now and then.
-  void expectNews();
-  void askForSignOfLife();
-  /// False if no such piece waits for the peer.
-  bool endStepThere(std::uint64_t number, const Failure& failure);
+  void startWireAttempt(std::size_t index);
+  void startLocalCopies(int gpu, std::vector<std::uint64_t> numbers);
+  void requestRemoteCopies(const CopyChunksRequest& request);
+  /// A session notices a silent peer only while a call is unanswered. So heartbeats are sent for as
+  /// long as a notice from the peer is pending.
+  void armHeartbeat();
+  void sendHeartbeat();
+  /// Returns false if no such chunk is waiting for the peer's copy.
+  bool endRemoteCopy(std::uint64_t number, const TaskFailure& failure);
 
-  Lane& lane_;
-  Owner& owner_;
-  Lane& wire_;
-  NetTransport& transport_;
-  StageStore& store_;
-  Lifetime lifetime_;
-  const std::shared_ptr<const Closure> on_hop_end_;
+  PeerChannel& channel_;
+  Delegate& delegate_;
+  PeerChannel& wire_channel_;
+  BuiltinTransport& transport_;
+  BounceBufferAllocator& allocator_;
+  LifetimeGuard lifetime_;
+  const std::shared_ptr<const Closure> on_wire_attempt_end_;
 
-  std::optional<Stage> near_;
-  std::optional<FarStage> far_;
-  std::deque<Piece> pieces_;  ///< For each slice in flight.
+  std::optional<BounceBuffer> local_buffer_;
+  std::optional<RemoteBounceBuffer> remote_buffer_;
+  std::deque<Chunk> chunks_;  ///< One chunk for each slice in flight.
   std::uint64_t first_number_ = 0;
   std::uint64_t next_offset_ = 0;
-  std::uint64_t bytes_taken_ = 0;
-  bool news_timer_armed_ = false;
-  const std::unique_ptr<Timer> news_timer_;
+  std::uint64_t bytes_in_use_ = 0;
+  bool heartbeat_armed_ = false;
+  const std::unique_ptr<Timer> heartbeat_timer_;
   GpuCopier copier_;
 };
 

@@ -5,78 +5,81 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kKeepStagesFor = 10s;
-constexpr int kStrikesToFailOver = 3;
+constexpr Duration kIdleTimeout = 10s;
+constexpr int kFailuresUntilFailover = 3;
 
 }  // namespace
 
-RelayLane::RelayLane(Lane& wire, NetTransport& transport, StageStore& store)
-    : Lane(wire.runtime(), wire.peer(), wire.type()),
-      wire_(wire),
+StagingChannel::StagingChannel(PeerChannel& wire_channel, BuiltinTransport& transport,
+                               BounceBufferAllocator& allocator)
+    : PeerChannel(wire_channel.runtime(), wire_channel.peer(), wire_channel.type()),
+      wire_channel_(wire_channel),
       transport_(transport),
-      store_(store),
-      rest_(1ms, 250ms),
+      allocator_(allocator),
+      backoff_(1ms, 250ms),
       timer_(runtime().network.makeTimer([this] { advance(); })) {}
 
-void RelayLane::pump() {
+void StagingChannel::driveConnections() {
   const TimePoint now = runtime().env.now();
-  if (next() != nullptr || (relay_ && !relay_->in_flight.empty())) busy_at_ = now;
-  if (!relay_) {
-    if (next() == nullptr) return;
-    if (now < rested_at_) return timer_->arm(rested_at_);
-    Relay::Owner& owner = *this;
-    relay_ = std::make_unique<Relay>(*this, owner, wire_, transport_, store_);
+  if (nextSlice() != nullptr || (pipeline_ && !pipeline_->in_flight.empty())) last_busy_at_ = now;
+  if (!pipeline_) {
+    if (nextSlice() == nullptr) return;
+    if (now < backoff_until_) return timer_->arm(backoff_until_);
+    StagedCopyPipeline::Delegate& delegate = *this;
+    pipeline_ = std::make_unique<StagedCopyPipeline>(*this, delegate, wire_channel_, transport_,
+                                                     allocator_);
   }
-  while (const Slice* waiting = next()) {
-    const std::uint64_t room = relay_->roomFor(*waiting->job);
-    if (room == 0) break;
-    relay_->add(load(*relay_, room));
+  while (const Slice* slice = nextSlice()) {
+    const std::uint64_t max_bytes = pipeline_->maxChunkBytes(*slice->attempt);
+    if (max_bytes == 0) break;
+    pipeline_->add(takeSlice(*pipeline_, max_bytes));
   }
-  relay_->advance();
+  pipeline_->advance();
 
-  if (!relay_ || !relay_->in_flight.empty()) return;
-  if (now < busy_at_ + kKeepStagesFor) return timer_->arm(busy_at_ + kKeepStagesFor);
+  if (!pipeline_ || !pipeline_->in_flight.empty()) return;
+  if (now < last_busy_at_ + kIdleTimeout) return timer_->arm(last_busy_at_ + kIdleTimeout);
   close("its stages are idle");
 }
 
-void RelayLane::close(const std::string& why) {
-  if (relay_) retire(std::move(relay_), why);
+void StagingChannel::close(const std::string& why) {
+  if (pipeline_) closeAndRequeue(std::move(pipeline_), why);
 }
 
-void RelayLane::closeIf(const CarrierTest& test, const std::string& why) {
-  if (relay_ && test(*relay_)) close(why);
+void StagingChannel::closeIf(const ConnectionPredicate& predicate, const std::string& why) {
+  if (pipeline_ && predicate(*pipeline_)) close(why);
 }
 
-void RelayLane::onConnectionClosed(const ConnectionClosed& notice) {
-  if (!relay_ || relay_->id != notice.connection) return;
-  relay_->known_to_target = notice.stuck;
+void StagingChannel::onConnectionClosed(const ConnectionClosedNotice& notice) {
+  if (!pipeline_ || pipeline_->id != notice.connection) return;
+  pipeline_->known_to_target = notice.stuck;
   close(notice.why);
 }
 
-bool RelayLane::onNotice(const Frame& frame) {
-  StageNews news;
-  if (frame.type != StageNews::kType || !wire::decode(frame.body, news)) return false;
-  // News of a stage that we have since closed is of no use, and no offence.
-  if (relay_ && relay_->id == news.connection && !relay_->onNews(news)) {
+bool StagingChannel::onNotice(const ControlFrame& frame) {
+  BounceBufferNotice notice;
+  if (frame.type != BounceBufferNotice::kType || !wire::decode(frame.body, notice)) return false;
+  // A notice for a bounce buffer that we have since closed is ignored, and is no protocol error.
+  if (pipeline_ && pipeline_->id == notice.connection && !pipeline_->onNotice(notice)) {
     emit(EventType::kMessageRejected, -1, "news of a piece that was not sent");
-    onFault("the peer moved a piece that it was not given");
+    onError("the peer moved a piece that it was not given");
   }
   return true;
 }
 
-void RelayLane::onFault(const std::string& why) {
+void StagingChannel::onError(const std::string& why) {
   const TimePoint now = runtime().env.now();
   if (now - std::exchange(failed_at_, now) > 1s) {
-    strikes_ = 0;
-    rest_.reset();
+    consecutive_failures_ = 0;
+    backoff_.reset();
   }
-  rested_at_ = now + rest_.wait();
-  rest_.grow();
+  backoff_until_ = now + backoff_.delay();
+  backoff_.grow();
   close(why);
-  if (++strikes_ < kStrikesToFailOver) return;
-  // The path itself is not down: work that needs no stage still takes it.
-  recall([this](const Job& job) { return peer().ref()->anyPathUp(job.route.fallbacks); },
-         {FailureReason::kTransport, why});
+  if (++consecutive_failures_ < kFailuresUntilFailover) return;
+  // The path is not marked as down, because work that needs no staging can still use it.
+  failIf(
+      [this](const Attempt& attempt) { return peer().ref()->anyPathUp(attempt.route.fallbacks); },
+      {FailureReason::kTransport, why});
 }
 
 }  // namespace moonquake::staging

@@ -7,33 +7,35 @@
 
 namespace moonquake::staging {
 
-/// One transport's work for one peer that has a staged buffer at either end. It keeps a relay while
-/// there is such work, and for a while after.
-class RelayLane final : public Lane, private Relay::Owner {
+/// The channel for one transport's transfers to one peer that have a staged buffer at either end.
+/// It keeps a StagedCopyPipeline while there is such work, and until an idle timeout afterwards.
+class StagingChannel final : public PeerChannel, private StagedCopyPipeline::Delegate {
  public:
-  /// `wire` is the same transport's lane to that peer, and outlives this one.
-  RelayLane(Lane& wire, NetTransport& transport, StageStore& store);
+  /// `wire_channel` is the same transport's ordinary channel to that peer. It must outlive this
+  /// one.
+  StagingChannel(PeerChannel& wire_channel, BuiltinTransport& transport,
+                 BounceBufferAllocator& allocator);
 
  private:
-  void pump() override;
-  void closeIf(const CarrierTest& test, const std::string& why) override;
+  void driveConnections() override;
+  void closeIf(const ConnectionPredicate& predicate, const std::string& why) override;
   void onSessionClosed() override { close("the session ended"); }
-  void onConnectionClosed(const ConnectionClosed& notice) override;
-  void onRegionRevoked(std::uint64_t) override {}  // The target checks every piece.
-  bool onNotice(const Frame& frame) override;
-  void onFault(const std::string& why) override;
+  void onConnectionClosed(const ConnectionClosedNotice& notice) override;
+  void onRegionRevoked(std::uint64_t) override {}  // The target validates every chunk.
+  bool onNotice(const ControlFrame& frame) override;
+  void onError(const std::string& why) override;
   void close(const std::string& why);
 
-  Lane& wire_;
-  NetTransport& transport_;
-  StageStore& store_;
-  Backoff rest_;
-  int strikes_ = 0;  ///< Faults with less than a second between them.
+  PeerChannel& wire_channel_;
+  BuiltinTransport& transport_;
+  BounceBufferAllocator& allocator_;
+  Backoff backoff_;
+  int consecutive_failures_ = 0;  ///< It counts failures that are at most a second apart.
   TimePoint failed_at_{};
-  TimePoint rested_at_{};
-  TimePoint busy_at_{};
+  TimePoint backoff_until_{};
+  TimePoint last_busy_at_{};
   std::unique_ptr<Timer> timer_;
-  std::unique_ptr<Relay> relay_;
+  std::unique_ptr<StagedCopyPipeline> pipeline_;
 };
 
 }  // namespace moonquake::staging

@@ -7,8 +7,8 @@
 namespace moonquake::staging {
 namespace {
 
-/// Copies can wait long for a GPU's executor, so their expiry is checked there.
-class ExpiryPermit final : public CopyPermit {
+/// Checks a copy's expiry on the GPU's executor, because a copy can wait there for a long time.
+class ExpiryPermit final : public GpuCopyPermit {
  public:
   ExpiryPermit(Env& env, TargetTime expiry) : env_(env), expiry_(expiry) {}
 
@@ -27,76 +27,82 @@ class ExpiryPermit final : public CopyPermit {
 
 }  // namespace
 
-StageHost::StageHost(const Runtime& runtime, NetTransport& transport, StageStore& store,
-                     Visitor& visitor, const OpenStage& request)
+StagingResponder::StagingResponder(const EngineRuntime& runtime, BuiltinTransport& transport,
+                                   BounceBufferAllocator& allocator, ServerSession& session,
+                                   const OpenBounceBufferRequest& request)
     : env_(runtime.env),
       transport_(transport),
-      visitor_(visitor),
+      session_(session),
       id_(request.connection),
       type_(request.transport),
-      stage_(store,
-             [this](const Status& status) {
-               tell({id_, status.message(), stage_.region(), stage_.base()});
-             }),
+      bounce_buffer_(
+          allocator,
+          [this](const Status& status) {
+            sendNotice({id_, status.message(), bounce_buffer_.region(), bounce_buffer_.base()});
+          }),
       copier_(runtime.gpus, runtime.network) {}
 
-Status StageHost::move(const MovePieces& request, MovePieces::Reply& reply) {
-  if (request.items.empty()) return {};
-  const auto in_stage = [](const MovePieces::Item& item) {
-    return item.length > 0 && item.offset < kStageBytes && item.length <= kStageBytes - item.offset;
+Status StagingResponder::copyChunks(const CopyChunksRequest& request,
+                                    CopyChunksRequest::Reply& reply) {
+  if (request.chunks.empty()) return {};
+  const auto in_bounds = [](const CopyChunksRequest::Chunk& chunk) {
+    return chunk.length > 0 && chunk.offset < kBounceBufferBytes &&
+           chunk.length <= kBounceBufferBytes - chunk.offset;
   };
-  if (!stage_.ready() || moving_count_ + request.items.size() > kMaxPieces ||
-      !std::ranges::all_of(request.items, in_stage)) {
+  if (!bounce_buffer_.ready() || chunks_in_flight_ + request.chunks.size() > kMaxChunks ||
+      !std::ranges::all_of(request.chunks, in_bounds)) {
     return Status::InvalidArgument("the pieces do not fit the stage");
   }
-  std::map<std::pair<int, TargetTime>, Items> by_gpu_and_expiry;
-  for (const MovePieces::Item& item : request.items) {
+  std::map<std::pair<int, TargetTime>, ChunkList> by_gpu_and_expiry;
+  for (const CopyChunksRequest::Chunk& chunk : request.chunks) {
     int gpu = -1;
-    if (const FailureReason reason = judge(item, gpu); reason != FailureReason::kNone) {
-      reply.refused.push_back({item.number, reason});
+    if (const FailureReason reason = validate(chunk, gpu); reason != FailureReason::kNone) {
+      reply.refused.push_back({chunk.number, reason});
     } else {
-      by_gpu_and_expiry[{gpu, item.expiry}].push_back(item);
+      by_gpu_and_expiry[{gpu, chunk.expiry}].push_back(chunk);
     }
   }
-  for (auto& [key, items] : by_gpu_and_expiry) copy(key.first, key.second, std::move(items));
+  for (auto& [key, chunks] : by_gpu_and_expiry)
+    startCopies(key.first, key.second, std::move(chunks));
   return {};
 }
 
-FailureReason StageHost::judge(const MovePieces::Item& item, int& gpu) const {
-  const ServedBuffer* buffer = transport_.findBuffer(item.region);
+FailureReason StagingResponder::validate(const CopyChunksRequest::Chunk& chunk, int& gpu) const {
+  const TransportBuffer* buffer = transport_.findBuffer(chunk.region);
   if (buffer == nullptr) return FailureReason::kStale;
-  if (!buffer->holds(item.address, item.length)) return FailureReason::kOutOfRange;
+  if (!buffer->contains(chunk.address, chunk.length)) return FailureReason::kOutOfRange;
   gpu = buffer->gpu;
-  const bool allowed = permits(buffer->perm, item.to_gpu);
+  const bool allowed = permits(buffer->perm, chunk.to_gpu);
   return allowed && gpu >= 0 ? FailureReason::kNone : FailureReason::kDenied;
 }
 
-void StageHost::copy(int gpu, TargetTime expiry, Items items) {
+void StagingResponder::startCopies(int gpu, TargetTime expiry, ChunkList chunks) {
   std::vector<CudaCopy> copies;
-  copies.reserve(items.size());
-  for (const MovePieces::Item& item : items) {
-    const std::uint64_t staged = stage_.base() + item.offset;
-    copies.push_back(item.to_gpu ? CudaCopy{item.address, staged, item.length}
-                                 : CudaCopy{staged, item.address, item.length});
-    ++moving_[item.region];
+  copies.reserve(chunks.size());
+  for (const CopyChunksRequest::Chunk& chunk : chunks) {
+    const std::uint64_t staged = bounce_buffer_.base() + chunk.offset;
+    copies.push_back(chunk.to_gpu ? CudaCopy{chunk.address, staged, chunk.length}
+                                  : CudaCopy{staged, chunk.address, chunk.length});
+    ++chunks_by_region_[chunk.region];
   }
-  moving_count_ += items.size();
+  chunks_in_flight_ += chunks.size();
   const auto permit = std::make_shared<ExpiryPermit>(env_, expiry);
-  auto report = [this, permit, items = std::move(items)](const Status& status) {
-    StageNews news{.connection = id_, .error = status.message(), .expired = permit->expired()};
-    for (const MovePieces::Item& item : items) {
-      news.pieces.push_back(item.number);
-      if (--moving_[item.region] == 0) moving_.erase(item.region);
+  auto on_copied = [this, permit, chunks = std::move(chunks)](const Status& status) {
+    BounceBufferNotice notice{
+        .connection = id_, .error = status.message(), .expired = permit->expired()};
+    for (const CopyChunksRequest::Chunk& chunk : chunks) {
+      notice.chunks.push_back(chunk.number);
+      if (--chunks_by_region_[chunk.region] == 0) chunks_by_region_.erase(chunk.region);
     }
-    moving_count_ -= items.size();
-    tell(std::move(news));
+    chunks_in_flight_ -= chunks.size();
+    sendNotice(std::move(notice));
   };
-  copier_.start(gpu, std::move(copies), std::move(report), permit);
+  copier_.submit(gpu, std::move(copies), std::move(on_copied), permit);
 }
 
-void StageHost::tell(StageNews news) {
-  news.time = toTargetTime(env_.now());
-  visitor_.send(encodeFrame(StageNews::kType, 0, news));
+void StagingResponder::sendNotice(BounceBufferNotice notice) {
+  notice.time = toTargetTime(env_.now());
+  session_.send(encodeFrame(BounceBufferNotice::kType, 0, notice));
 }
 
 }  // namespace moonquake::staging

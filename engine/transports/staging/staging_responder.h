@@ -9,33 +9,36 @@
 
 namespace moonquake::staging {
 
-/// The target's end of a stage. It checks every piece against the registration that it names, and
-/// against its expiry. Belongs to the network executor.
-class StageHost final : public InboundConnection {
+/// The target's end of staging. It owns one session's bounce buffer and copies chunks between it
+/// and GPUs. It checks every chunk against the registration that it names, and against its expiry.
+/// Belongs to the network executor.
+class StagingResponder final : public InboundConnection {
  public:
-  StageHost(const Runtime& runtime, NetTransport& transport, StageStore& store, Visitor& visitor,
-            const OpenStage& request);
+  StagingResponder(const EngineRuntime& runtime, BuiltinTransport& transport,
+                   BounceBufferAllocator& allocator, ServerSession& session,
+                   const OpenBounceBufferRequest& request);
 
-  Status move(const MovePieces& request, MovePieces::Reply& reply);
+  Status copyChunks(const CopyChunksRequest& request, CopyChunksRequest::Reply& reply);
 
   TransportType transport() const override { return type_; }
-  bool mayTouch(std::uint64_t region) const override { return moving_.contains(region); }
+  bool mayAccess(std::uint64_t region) const override { return chunks_by_region_.contains(region); }
 
  private:
-  using Items = std::vector<MovePieces::Item>;
+  using ChunkList = std::vector<CopyChunksRequest::Chunk>;
 
-  FailureReason judge(const MovePieces::Item& item, int& gpu) const;
-  void copy(int gpu, TargetTime expiry, Items items);
-  void tell(StageNews news);
+  FailureReason validate(const CopyChunksRequest::Chunk& chunk, int& gpu) const;
+  void startCopies(int gpu, TargetTime expiry, ChunkList chunks);
+  void sendNotice(BounceBufferNotice notice);
 
   Env& env_;
-  NetTransport& transport_;
-  Visitor& visitor_;
+  BuiltinTransport& transport_;
+  ServerSession& session_;
   const std::uint64_t id_;
   const TransportType type_;
-  std::map<std::uint64_t, std::size_t> moving_;  ///< Pieces, by region.
-  std::size_t moving_count_ = 0;
-  Stage stage_;
+  /// The number of chunks in flight for each region.
+  std::map<std::uint64_t, std::size_t> chunks_by_region_;
+  std::size_t chunks_in_flight_ = 0;
+  BounceBuffer bounce_buffer_;
   GpuCopier copier_;
 };
 

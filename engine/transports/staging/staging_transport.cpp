@@ -5,44 +5,50 @@
 
 namespace moonquake::staging {
 
-void StagingTransport::serveStages() {
-  if (!store_) store_.emplace(runtime(), *this);
+void StagingTransport::registerStagingHandlers() {
+  if (!allocator_) allocator_.emplace(runtime(), *this);
   ControlService& service = control();
-  service.stagers.at(type()) = this;
-  // Every transport offers these two alike, and the last to do so answers for all.
-  service.reception.serve<OpenStage>(
-      installation(), [&service](Visitor& visitor, const OpenStage& request, Empty&) {
+  service.staging_transports.at(type()) = this;
+  // Every staging transport registers these same two handlers, and the last registration serves all
+  // of them.
+  service.server.serve<OpenBounceBufferRequest>(
+      installation(),
+      [&service](ServerSession& session, const OpenBounceBufferRequest& request, EmptyMessage&) {
         StagingTransport* transport =
-            isKnown(request.transport) ? service.stagers.at(request.transport) : nullptr;
+            isKnown(request.transport) ? service.staging_transports.at(request.transport) : nullptr;
         return transport == nullptr ? Status::NotFound("that transport is not installed")
-                                    : transport->openStage(visitor, request);
+                                    : transport->openBounceBuffer(session, request);
       });
-  service.reception.serve<MovePieces>(
-      installation(), [](Visitor& visitor, const MovePieces& request, MovePieces::Reply& reply) {
-        auto* host = dynamic_cast<StageHost*>(visitor.connection(request.connection));
-        return host == nullptr ? Status::NotFound("there is no such stage")
-                               : host->move(request, reply);
+  service.server.serve<CopyChunksRequest>(
+      installation(), [](ServerSession& session, const CopyChunksRequest& request,
+                         CopyChunksRequest::Reply& reply) {
+        auto* responder = dynamic_cast<StagingResponder*>(session.connection(request.connection));
+        return responder == nullptr ? Status::NotFound("there is no such stage")
+                                    : responder->copyChunks(request, reply);
       });
 }
 
-Status StagingTransport::openStage(Visitor& visitor, const OpenStage& request) {
-  // An initiator closes one before it opens the next, so this bounds what a session can pin.
-  if (visitor.any([this](const InboundConnection& connection) {
+Status StagingTransport::openBounceBuffer(ServerSession& session,
+                                          const OpenBounceBufferRequest& request) {
+  // An initiator closes one bounce buffer before it opens the next, so this check bounds the memory
+  // that a session can pin.
+  if (session.anyConnection([this](const InboundConnection& connection) {
         return connection.transport() == type() &&
-               dynamic_cast<const StageHost*>(&connection) != nullptr;
+               dynamic_cast<const StagingResponder*>(&connection) != nullptr;
       })) {
     return Status::TooManyRequests("the session already has a stage");
   }
-  return visitor.adopt(request.connection,
-                       std::make_unique<StageHost>(runtime(), *this, *store_, visitor, request));
+  return session.addConnection(
+      request.connection,
+      std::make_unique<StagingResponder>(runtime(), *this, *allocator_, session, request));
 }
 
-Lane& StagingTransport::laneFor(Peer& peer, const Route& route) {
-  Lane& wire = NetTransport::laneFor(peer, route);
-  if (!route.stagedHere(type()) && !route.stagedThere(type())) return wire;
-  std::unique_ptr<PeerLink>& link = peer.relay(type());
-  if (!link) link = std::make_unique<RelayLane>(wire, *this, *store_);
-  return static_cast<Lane&>(*link);
+PeerChannel& StagingTransport::channelFor(Peer& peer, const TaskRoute& route) {
+  PeerChannel& wire_channel = BuiltinTransport::channelFor(peer, route);
+  if (!route.isStagedLocal(type()) && !route.isStagedRemote(type())) return wire_channel;
+  std::unique_ptr<PeerTransportState>& state = peer.stagingState(type());
+  if (!state) state = std::make_unique<StagingChannel>(wire_channel, *this, *allocator_);
+  return static_cast<PeerChannel&>(*state);
 }
 
 }  // namespace moonquake::staging

@@ -8,21 +8,22 @@
 
 namespace moonquake::staging {
 
-/// A network transport that also serves GPU memory which it cannot reach, by way of host memory.
-/// Its `pin` marks such a buffer as staged.
-class StagingTransport : public NetTransport {
+/// The base class of the network transports that serve GPU memory which they cannot reach directly,
+/// by staging it through bounce buffers in host memory. A derived class's `pin` marks such a buffer
+/// as staged.
+class StagingTransport : public BuiltinTransport {
  public:
-  using NetTransport::NetTransport;
+  using BuiltinTransport::BuiltinTransport;
 
  protected:
-  /// For a `start` that has succeeded.
-  void serveStages();
+  /// Call this from `start`, once that can no longer fail.
+  void registerStagingHandlers();
 
  private:
-  Lane& laneFor(Peer& peer, const Route& route) final;
-  Status openStage(Visitor& visitor, const OpenStage& request);
+  PeerChannel& channelFor(Peer& peer, const TaskRoute& route) final;
+  Status openBounceBuffer(ServerSession& session, const OpenBounceBufferRequest& request);
 
-  std::optional<StageStore> store_;
+  std::optional<BounceBufferAllocator> allocator_;
 };
 
 }  // namespace moonquake::staging

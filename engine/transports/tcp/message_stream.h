@@ -16,102 +16,105 @@
 
 namespace moonquake::tcp {
 
-/// Headers and payloads over a stream. A payload moves straight between the socket and its place in
-/// registered memory, except that small ones are read many at a time and then copied. One lands
-/// only inside `service`. Belongs to its executor.
-class Pipe {
+/// Sends and receives headers and payloads over a byte stream. A payload moves directly between the
+/// socket and registered memory, except that small ones are read many at a time and then copied.
+/// Memory is written only inside `service`. Belongs to its executor.
+class MessageStream {
  public:
-  /// Where an incoming payload goes. With no address it is read and dropped.
-  struct Landing {
+  /// Where an incoming payload goes. With a null address it is read and discarded.
+  struct PayloadDestination {
     std::byte* address = nullptr;
     std::size_t length = 0;
-    /// From this time on our own clock, no more of it lands: the rest is dropped. With one, the
-    /// payload may not be in place by `onMessage`, but it is before anything more is sent.
+    /// From this time on our own clock, the rest of the payload is discarded. With an expiry, the
+    /// payload may not be in place when `onMessage` runs, but it is before anything more is sent.
     std::optional<TargetTime> expiry{};
   };
 
-  /// Only `onBroken` may destroy the pipe, and it must.
-  class Owner {
+  /// Receives the stream's messages. Only `onStreamError` may destroy the stream, and it must.
+  class Delegate {
    public:
-    virtual ~Owner() = default;
-    /// None if the header breaks the protocol.
-    virtual std::optional<Landing> onHeader(const Header& header) = 0;
-    /// The last header's payload, if it had one, has landed.
-    virtual void onMessage(const Header& header) = 0;
-    /// `error` is EPROTO if the peer broke the protocol.
-    virtual void onBroken(int error, const std::string& why) = 0;
+    virtual ~Delegate() = default;
+    /// Returns nothing if the header violates the protocol.
+    virtual std::optional<PayloadDestination> onHeader(const MessageHeader& header) = 0;
+    /// The last header's payload, if it had one, has been received.
+    virtual void onMessage(const MessageHeader& header) = 0;
+    /// `error` is EPROTO if the peer violated the protocol.
+    virtual void onStreamError(int error, const std::string& why) = 0;
   };
 
-  /// `greeting` is sent before anything else.
-  Pipe(Env& env, Executor& executor, std::unique_ptr<Stream> stream, Owner& owner,
-       std::string greeting = {});
+  /// `handshake` is sent before anything else.
+  MessageStream(Env& env, Executor& executor, std::unique_ptr<Stream> stream, Delegate& delegate,
+                std::string handshake = {});
 
-  /// More of the greeting, for before the first `queue`.
-  void greet(std::string_view bytes) { greeting_ += bytes; }
+  /// Call this only before the first `queue`.
+  void appendHandshake(std::string_view bytes) { handshake_ += bytes; }
 
-  /// The payload must stay in place until it has been sent or the pipe destroyed. Returns what
-  /// `sentBytes` will be by then.
-  std::uint64_t queue(const Header& header, std::span<const std::byte> payload = {});
-  /// Sends what it can now. A failure is reported later.
+  /// Queues a message. The payload must stay valid until it has been sent or the stream is
+  /// destroyed. Returns the value that `sentBytes` will have once it is sent.
+  std::uint64_t queue(const MessageHeader& header, std::span<const std::byte> payload = {});
+  /// Sends as much as it can now. An error is reported later.
   void flush();
-  /// Reads and writes what it can now. May destroy the pipe.
+  /// Reads and writes as much as it can now. This may destroy the stream.
   void service();
 
-  /// For `onMessage`: a time just after the message's last byte was read, and whether its payload
-  /// expired before that.
+  /// Inside `onMessage`, these return a time just after the message's last byte was read, and
+  /// whether its payload expired before that.
   TimePoint readAt() const { return read_at_; }
   bool payloadExpired() const { return expired_; }
 
-  std::size_t unsentMessages() const { return outbox_.size(); }
-  /// Whether an unsent payload lies in that region.
+  std::size_t unsentMessages() const { return send_queue_.size(); }
+  /// Returns whether an unsent payload lies in that region.
   bool sendsFrom(std::uint64_t region) const;
   std::uint64_t sentBytes() const { return sent_bytes_; }
   std::uint64_t receivedBytes() const { return received_bytes_; }
 
  private:
-  struct Outgoing {
-    Header header;
+  struct OutgoingMessage {
+    MessageHeader header;
     std::span<const std::byte> payload;
   };
 
   std::size_t writeOnce();
-  /// How many bytes of the present payload may be read straight into place.
-  std::size_t directBytes() const { return landing_.address == nullptr ? 0 : landing_.length; }
-  /// Those, and what follows them into `spare`.
-  IoResult readOnce(std::span<std::byte> spare);
+  /// Returns how many bytes of the current payload may be read directly into their destination.
+  std::size_t directBytes() const {
+    return destination_.address == nullptr ? 0 : destination_.length;
+  }
+  /// Reads those bytes, and whatever follows them into `scratch`.
+  IoResult readOnce(std::span<std::byte> scratch);
   void dropExpiredPayload();
   void copyPayload(std::span<const std::byte> bytes);
-  /// False if a write expired during the copies, though its answer has been queued.
-  bool makePendingCopies();
-  void noteLanded(std::size_t bytes);
-  /// Both are false if a header broke the protocol.
-  bool absorb(std::span<const std::byte> bytes);
+  /// Returns false if a write expired during the copies, although its response has already been
+  /// queued.
+  bool flushPendingCopies();
+  void advancePayload(std::size_t bytes);
+  /// `parse` and `beginMessage` return false if a header violated the protocol.
+  bool parse(std::span<const std::byte> bytes);
   bool beginMessage();
 
   Env& env_;
   std::unique_ptr<Stream> stream_;
-  Owner& owner_;
+  Delegate& delegate_;
 
-  std::string greeting_;
-  std::deque<Outgoing> outbox_;
-  std::size_t front_sent_ = 0;
+  std::string handshake_;
+  std::deque<OutgoingMessage> send_queue_;
+  std::size_t front_sent_bytes_ = 0;
   std::uint64_t queued_bytes_ = 0;
   std::uint64_t sent_bytes_ = 0;
   int write_error_ = 0;
 
-  Header current_;  ///< Whose payload is landing.
-  Landing landing_;
+  MessageHeader current_;  ///< The header whose payload is being received.
+  PayloadDestination destination_;
   bool expired_ = false;
-  bool after_large_ = false;
-  Header incoming_;
+  bool after_large_payload_ = false;
+  MessageHeader incoming_;
   std::size_t incoming_bytes_ = 0;
   std::uint64_t received_bytes_ = 0;
   TimePoint read_at_{};
-  /// The copies of one read's small writes wait for each other, so that one check serves them all.
+  /// The small writes from one read are copied together, so that one expiry check covers them all.
   std::vector<os::MemoryCopy> pending_copies_;
-  TargetTime pending_expiry_ = kNeverExpires;  ///< The earliest of theirs.
+  TargetTime pending_expiry_ = kNeverExpires;  ///< The earliest expiry among those copies.
 
-  Deferred resume_;
+  DeferredWork resume_;
 };
 
 }  // namespace moonquake::tcp

@@ -1,6 +1,7 @@
-// The TCP transport's protocol. A data stream opens with a Join frame. After that each side sends
-// Headers, and the target answers the Join and then each request, in order. With an `auth_token`,
-// a kChallenge and a Proof come between the Join and its answer.
+// The TCP transport's wire protocol. A data connection opens with a JoinRequest frame. After that
+// each side sends MessageHeaders, and the target responds to the join and then to each request, in
+// order. With an `auth_token`, a kChallenge and a JoinProof come between the JoinRequest and its
+// response.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +15,8 @@
 
 namespace moonquake::tcp {
 
-/// On the control channel.
-struct AskPort : Empty {
+/// Asks on the control connection for the port on which the target accepts data connections.
+struct DataPortRequest : EmptyMessage {
   static constexpr MessageType kType = MessageType::kTcpPort;
 
   struct Reply {
@@ -24,54 +25,60 @@ struct AskPort : Empty {
   };
 };
 
-/// No payload follows until it is answered. So a stream that was abandoned before then owes no
-/// fence, however late it arrives.
-struct Join {
+/// Adds a new data connection to a session. No payload is sent until the target has responded, so a
+/// connection that was abandoned before then needs no fence, however late it arrives.
+struct JoinRequest {
   static constexpr MessageType kType = MessageType::kTcpJoin;
-  std::uint64_t token = 0;  ///< Of the session.
+  std::uint64_t token = 0;  ///< The session's token.
   std::uint64_t connection = 0;
   static auto fields(auto& m) { return std::tie(m.token, m.connection); }
 };
 
-struct Proof {
+/// The initiator's response to a kChallenge, which proves that it has the session's keys.
+struct JoinProof {
   static constexpr MessageType kType = MessageType::kTcpProof;
-  Word128 proof{};
+  ChallengeOrProof proof{};
   static auto fields(auto& m) { return std::tie(m.proof[0], m.proof[1]); }
 };
 
-enum class Op : std::uint32_t {
+enum class MessageOp : std::uint32_t {
   kWrite = 1,  ///< The payload follows.
   kRead = 2,
-  kJoined = 3,  ///< Carries the target's proof, if it made a challenge.
-  kDone = 4,    ///< A write has been applied; for a read, the payload follows.
+  kJoined = 3,  ///< It carries the target's proof, if the target sent a challenge.
+  kDone = 4,    ///< A write has been applied. For a read, the payload follows.
   kStale = 5,
   kOutOfRange = 6,
   kDenied = 7,
   kChallenge = 8,
-  kExpired = 9,  ///< The write's time came before all of it had been applied.
-  /// Takes the place of a write that would expire on its way, for want of a recent reading of the
-  /// target's clock. No payload follows, and the answer is kExpired.
-  kAskTime = 10,
+  kExpired = 9,  ///< The write expired before all of it had been applied.
+  /// Replaces a write that would expire on its way because the initiator has no recent reading of
+  /// the target's clock. No payload follows, and the response is kExpired.
+  kReadClock = 10,
 };
 
-/// Sent as it lies in memory.
-struct Header {
-  Op op{};
+/// The header of every request and response. It is sent exactly as it is laid out in memory.
+struct MessageHeader {
+  MessageOp op{};
   std::uint32_t length = 0;
   std::uint64_t region = 0;
   std::uint64_t address = 0;
-  /// In a write, when it expires. In kJoined and in each answer, a reading of the target's clock.
+  /// In a write, this is its expiry. In kJoined and in each response, it is a reading of the
+  /// target's clock.
   TargetTime time = kNeverExpires;
 };
-static_assert(std::has_unique_object_representations_v<Header>);
+static_assert(std::has_unique_object_representations_v<MessageHeader>);
 
-/// kChallenge and kJoined carry a word in place of a region and an address.
-inline Header headerWith(Op op, const Word128& word) { return {op, 0, word[0], word[1]}; }
-inline Word128 wordOf(const Header& header) { return {header.region, header.address}; }
+/// kChallenge and kJoined carry a 128-bit value in place of the region and the address.
+inline MessageHeader headerWith(MessageOp op, const ChallengeOrProof& word) {
+  return {op, 0, word[0], word[1]};
+}
+inline ChallengeOrProof wordOf(const MessageHeader& header) {
+  return {header.region, header.address};
+}
 
 inline constexpr std::uint32_t kMaxPayloadBytes = 8 << 20;
 static_assert(kMaxSliceBytes <= kMaxPayloadBytes);
-/// The most requests that an initiator leaves unanswered on one stream.
-inline constexpr std::size_t kMaxUnanswered = 256;
+/// The most requests that an initiator has outstanding on one connection.
+inline constexpr std::size_t kMaxOutstandingRequests = 256;
 
 }  // namespace moonquake::tcp

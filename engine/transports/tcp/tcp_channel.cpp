@@ -7,57 +7,59 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kStrikesToBeDown = 3;
-// Longer than Linux waits to send a lost segment again, which is at least 200 ms.
-constexpr Duration kFirstPatience = 250ms;
-constexpr Duration kLongestPatience = 2s;
-constexpr Duration kFirstRest = 1ms;
-constexpr Duration kLongestRest = 250ms;
-// A second stream pays only when the first has this much to do.
+constexpr int kFailuresUntilDown = 3;
+// This is longer than Linux's minimum retransmission timeout of 200 ms.
+constexpr Duration kInitialStallTimeout = 250ms;
+constexpr Duration kMaxStallTimeout = 2s;
+constexpr Duration kInitialBackoff = 1ms;
+constexpr Duration kMaxBackoff = 250ms;
+// Another connection pays off only when each existing one has this many bytes in flight.
 constexpr std::uint64_t kBusyBytes = 256 << 10;
 
 }  // namespace
 
-TcpLane::TcpLane(const Runtime& runtime, Peer& peer)
-    : Lane(runtime, peer, TCP),
-      patience_(kFirstPatience, kLongestPatience),
-      rest_(kFirstRest, kLongestRest),
+TcpChannel::TcpChannel(const EngineRuntime& runtime, Peer& peer)
+    : PeerChannel(runtime, peer, TCP),
+      stall_timeout_(kInitialStallTimeout, kMaxStallTimeout),
+      backoff_(kInitialBackoff, kMaxBackoff),
       timer_(runtime.network.makeTimer([this] { advance(); })) {}
 
-void TcpLane::pump() {
+void TcpChannel::driveConnections() {
   sendSlices();
-  if (!wantsConnection()) return;
+  if (!needsConnection()) return;
   const TimePoint now = runtime().env.now();
-  if (const TimePoint due = attempted_at_ + rest_.wait(); strikes_ > 0 && now < due) {
+  if (const TimePoint due = connect_started_at_ + backoff_.delay();
+      consecutive_failures_ > 0 && now < due) {
     return timer_->arm(due);
   }
-  if (!port_) return askPort();
+  if (!port_) return requestPort();
   connect();
 }
 
-void TcpLane::sendSlices() {
+void TcpChannel::sendSlices() {
   const TimePoint now = runtime().env.now();
-  while (const Slice* waiting = next()) {
-    Connection* idlest = nullptr;
+  while (const Slice* slice = nextSlice()) {
+    TcpConnection* least_loaded = nullptr;
     for (const auto& connection : connections_) {
-      if (!connection->hasRoom()) continue;
-      if (idlest == nullptr || connection->bytesInFlight() < idlest->bytesInFlight()) {
-        idlest = connection.get();
+      if (!connection->canAcceptSlice()) continue;
+      if (least_loaded == nullptr || connection->bytesInFlight() < least_loaded->bytesInFlight()) {
+        least_loaded = connection.get();
       }
     }
-    if (idlest == nullptr) break;
-    if (waiting->writes() && now >= waiting->job->route.deadline) {
-      doom(*waiting->job, timeoutFailure());
+    if (least_loaded == nullptr) break;
+    if (slice->isWrite() && now >= slice->attempt->route.deadline) {
+      failAttempt(*slice->attempt, timeoutFailure());
     } else {
-      idlest->queue(load(*idlest, runtime().settings.tcp.slice_bytes), now);
+      least_loaded->appendSlice(takeSlice(*least_loaded, runtime().settings.tcp.slice_bytes), now);
     }
   }
   for (const auto& connection : connections_) connection->flush();
 }
 
-bool TcpLane::wantsConnection() const {
-  if (asking_port_) return false;
-  // A path that is down reconnects unasked: work that has moved elsewhere would never ask.
+bool TcpChannel::needsConnection() const {
+  if (port_requested_) return false;
+  // A path that is down reconnects even without demand, because work that has failed over would
+  // never ask for it.
   if (connections_.empty()) return down_ || hasWaitingWork();
   return connections_.size() < runtime().settings.tcp.connections &&
          std::ranges::all_of(
@@ -65,74 +67,75 @@ bool TcpLane::wantsConnection() const {
              [](const auto& connection) { return connection->bytesInFlight() >= kBusyBytes; });
 }
 
-void TcpLane::askPort() {
-  asking_port_ = true;
-  peer().session().call(AskPort{}, lifetime_, [this](const Status& status, AskPort::Reply reply) {
-    asking_port_ = false;
-    if (status.ok()) {
-      port_ = reply.port;
-    } else {
-      attempted_at_ = runtime().env.now();
-      strike(kStrikesToBeDown, "the peer has no TCP transport");
-    }
-    advanceSoon();
-  });
+void TcpChannel::requestPort() {
+  port_requested_ = true;
+  peer().session().call(DataPortRequest{}, lifetime_,
+                        [this](const Status& status, DataPortRequest::Reply reply) {
+                          port_requested_ = false;
+                          if (status.ok()) {
+                            port_ = reply.port;
+                          } else {
+                            connect_started_at_ = runtime().env.now();
+                            recordFailures(kFailuresUntilDown, "the peer has no TCP transport");
+                          }
+                          scheduleAdvance();
+                        });
 }
 
-void TcpLane::connect() {
-  attempted_at_ = runtime().env.now();
-  Connection::Owner& owner = *this;
+void TcpChannel::connect() {
+  connect_started_at_ = runtime().env.now();
+  TcpConnection::Delegate& delegate = *this;
   const Address address{peer().ref()->address.host, *port_};
-  connections_.push_back(std::make_unique<Connection>(*this, owner, address));
+  connections_.push_back(std::make_unique<TcpConnection>(*this, delegate, address));
 }
 
-void TcpLane::onJoined() {
+void TcpChannel::onJoined() {
   down_ = false;
   setPathUp();
-  advanceSoon();
+  scheduleAdvance();
 }
 
-void TcpLane::onAnswered(Duration latency) {
-  strikes_ = 0;
-  rest_.reset();
-  if (latency < patience() / 8) patience_.shrink();
+void TcpChannel::onResponse(Duration latency) {
+  consecutive_failures_ = 0;
+  backoff_.reset();
+  if (latency < stallTimeout() / 8) stall_timeout_.shrink();
   if (down_) onJoined();
-  if (hasWaitingWork()) advanceSoon();
+  if (hasWaitingWork()) scheduleAdvance();
 }
 
-void TcpLane::onFault(Connection& connection, std::string why, bool stalled) {
-  // A stall is the path's, and the rest of the pool would only repeat it.
-  closeIf([&](const Carrier& other) { return stalled || &other == &connection; }, why);
-  if (stalled) patience_.grow();
-  strike(stalled ? kStrikesToBeDown : 1, why);
+void TcpChannel::onError(TcpConnection& connection, std::string why, bool stalled) {
+  // A stall is a problem of the path, and the other connections would only stall in turn.
+  closeIf([&](const DataConnection& other) { return stalled || &other == &connection; }, why);
+  if (stalled) stall_timeout_.grow();
+  recordFailures(stalled ? kFailuresUntilDown : 1, why);
 }
 
-void TcpLane::strike(int count, const std::string& why) {
-  strikes_ = std::min(strikes_ + count, kStrikesToBeDown);
-  rest_.grow();
-  if (strikes_ < kStrikesToBeDown || !connections_.empty()) return;
+void TcpChannel::recordFailures(int count, const std::string& why) {
+  consecutive_failures_ = std::min(consecutive_failures_ + count, kFailuresUntilDown);
+  backoff_.grow();
+  if (consecutive_failures_ < kFailuresUntilDown || !connections_.empty()) return;
   down_ = true;
   setPathDown({FailureReason::kUnreachable, why});
 }
 
-void TcpLane::closeIf(const CarrierTest& test, const std::string& why) {
+void TcpChannel::closeIf(const ConnectionPredicate& predicate, const std::string& why) {
   for (auto& connection : connections_) {
-    if (test(*connection)) retire(std::move(connection), why);
+    if (predicate(*connection)) closeAndRequeue(std::move(connection), why);
   }
   std::erase(connections_, nullptr);
 }
 
-void TcpLane::onSessionClosed() {
+void TcpChannel::onSessionClosed() {
   port_.reset();
-  asking_port_ = false;
-  closeIf([](const Carrier&) { return true; }, "the session ended");
+  port_requested_ = false;
+  closeIf([](const DataConnection&) { return true; }, "the session ended");
 }
 
-void TcpLane::onConnectionClosed(const ConnectionClosed& notice) {
+void TcpChannel::onConnectionClosed(const ConnectionClosedNotice& notice) {
   for (const auto& connection : connections_) {
     if (connection->id == notice.connection) connection->known_to_target = false;
   }
-  closeIf([&notice](const Carrier& carrier) { return carrier.id == notice.connection; },
+  closeIf([&notice](const DataConnection& other) { return other.id == notice.connection; },
           notice.why);
 }
 

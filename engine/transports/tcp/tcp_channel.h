@@ -10,39 +10,40 @@
 
 namespace moonquake::tcp {
 
-/// TCP to one peer: a pool of connections that grows, up to a bound, while all are busy.
-class TcpLane final : public Lane, private Connection::Owner {
+/// TCP transfers to one peer, over a pool of connections that grows, up to a limit, while all of
+/// them are busy.
+class TcpChannel final : public PeerChannel, private TcpConnection::Delegate {
  public:
-  TcpLane(const Runtime& runtime, Peer& peer);
+  TcpChannel(const EngineRuntime& runtime, Peer& peer);
 
  private:
-  void pump() override;
-  void closeIf(const CarrierTest& test, const std::string& why) override;
+  void driveConnections() override;
+  void closeIf(const ConnectionPredicate& predicate, const std::string& why) override;
   void onSessionClosed() override;
-  void onConnectionClosed(const ConnectionClosed& notice) override;
-  void onRegionRevoked(std::uint64_t) override {}  // The target checks every request.
+  void onConnectionClosed(const ConnectionClosedNotice& notice) override;
+  void onRegionRevoked(std::uint64_t) override {}  // The target validates every request.
 
   void onJoined() override;
-  void onAnswered(Duration latency) override;
-  Duration patience() const override { return patience_.wait(); }
-  void onFault(Connection& connection, std::string why, bool stalled) override;
+  void onResponse(Duration latency) override;
+  Duration stallTimeout() const override { return stall_timeout_.delay(); }
+  void onError(TcpConnection& connection, std::string why, bool stalled) override;
 
   void sendSlices();
-  bool wantsConnection() const;
+  bool needsConnection() const;
   void connect();
-  void askPort();
-  void strike(int count, const std::string& why);
+  void requestPort();
+  void recordFailures(int count, const std::string& why);
 
   std::optional<std::uint16_t> port_;
-  bool asking_port_ = false;
-  std::vector<std::unique_ptr<Connection>> connections_;
-  int strikes_ = 0;  ///< Since a slice last landed.
+  bool port_requested_ = false;
+  std::vector<std::unique_ptr<TcpConnection>> connections_;
+  int consecutive_failures_ = 0;  ///< The failures since the last response.
   bool down_ = false;
-  Backoff patience_;
-  Backoff rest_;
-  TimePoint attempted_at_{};
+  Backoff stall_timeout_;
+  Backoff backoff_;
+  TimePoint connect_started_at_{};
   std::unique_ptr<Timer> timer_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::tcp

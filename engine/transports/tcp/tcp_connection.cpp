@@ -10,13 +10,13 @@ namespace {
 
 constexpr std::uint64_t kMaxBytesInFlight = 8 << 20;
 
-Failure failureOf(Op answer) {
-  switch (answer) {
-    case Op::kStale:
-      return withdrawnByPeerFailure();
-    case Op::kOutOfRange:
+TaskFailure failureOf(MessageOp response) {
+  switch (response) {
+    case MessageOp::kStale:
+      return unregisteredByPeerFailure();
+    case MessageOp::kOutOfRange:
       return refusedByPeerFailure(FailureReason::kOutOfRange);
-    case Op::kDenied:
+    case MessageOp::kDenied:
       return refusedByPeerFailure(FailureReason::kDenied);
     default:
       return {};
@@ -25,122 +25,134 @@ Failure failureOf(Op answer) {
 
 }  // namespace
 
-Connection::Connection(Lane& lane, Connection::Owner& owner, const Address& address)
-    : Carrier(lane.peer().newConnectionId()),
-      lane_(lane),
-      owner_(owner),
-      pipe_(lane.runtime().env, lane.runtime().network,
-            lane.runtime().network.connect(address, Purpose::kData), *this,
-            encodeFrame(Join::kType, 0, Join{lane.peer().token(), id})),
-      watchdog_(lane.runtime().network.makeTimer([this] { checkProgress(); })) {
-  noteProgress(now());
-  lane_.emit(EventType::kConnectStarted);
-  lane_.emit(EventType::kHandshakeSent);
+TcpConnection::TcpConnection(PeerChannel& channel, TcpConnection::Delegate& delegate,
+                             const Address& address)
+    : DataConnection(channel.peer().newConnectionId()),
+      channel_(channel),
+      delegate_(delegate),
+      stream_(channel.runtime().env, channel.runtime().network,
+              channel.runtime().network.connect(address, Purpose::kData), *this,
+              encodeFrame(JoinRequest::kType, 0, JoinRequest{channel.peer().token(), id})),
+      watchdog_(channel.runtime().network.makeTimer([this] { checkWatchdog(); })) {
+  recordProgress(now());
+  channel_.emit(EventType::kConnectStarted);
+  channel_.emit(EventType::kHandshakeSent);
 }
 
-bool Connection::hasRoom() const {
-  return joined() && in_flight.size() < kMaxUnanswered && bytes_in_flight_ < kMaxBytesInFlight;
+bool TcpConnection::canAcceptSlice() const {
+  return joined() && in_flight.size() < kMaxOutstandingRequests &&
+         bytes_in_flight_ < kMaxBytesInFlight;
 }
 
-void Connection::queue(const Slice& slice, TimePoint time) {
-  const Route& route = slice.job->route;
-  Header request{Op::kRead, static_cast<std::uint32_t>(slice.length), route.remote_region,
-                 slice.remote()};
-  if (slice.writes()) {
-    const TargetClock& clock = lane_.peer().clock();
-    request.op = clock.tooOldFor(route.deadline, time) ? Op::kAskTime : Op::kWrite;
+void TcpConnection::appendSlice(const Slice& slice, TimePoint time) {
+  const TaskRoute& route = slice.attempt->route;
+  MessageHeader request{MessageOp::kRead, static_cast<std::uint32_t>(slice.length),
+                        route.remote_region, slice.remote()};
+  if (slice.isWrite()) {
+    const TargetClock& clock = channel_.peer().clock();
+    request.op = clock.tooOldFor(route.deadline, time) ? MessageOp::kReadClock : MessageOp::kWrite;
     request.time = clock.expiryFor(route.deadline);
   }
-  const std::uint64_t end =
-      pipe_.queue(request, {slice.local(), request.op == Op::kWrite ? slice.length : 0});
-  sent_.push_back({end, time});
+  const std::uint64_t end_offset =
+      stream_.queue(request, {slice.local(), request.op == MessageOp::kWrite ? slice.length : 0});
+  sent_.push_back({end_offset, time});
   bytes_in_flight_ += slice.length;
-  if (sent_.size() == 1) noteProgress(time);
+  if (sent_.size() == 1) recordProgress(time);
 }
 
-std::optional<Pipe::Landing> Connection::onHeader(const Header& answer) {
-  if (!joined()) return hearGreeting(answer) ? std::optional(Pipe::Landing{}) : std::nullopt;
-  // An answer to what we are still sending would end a job whose buffer the pipe still reads.
-  if (sent_.empty() || pipe_.sentBytes() < sent_.front().end) return std::nullopt;
+std::optional<MessageStream::PayloadDestination> TcpConnection::onHeader(
+    const MessageHeader& response) {
+  if (!joined())
+    return handleHandshake(response) ? std::optional(MessageStream::PayloadDestination{})
+                                     : std::nullopt;
+  // A response to a request that is still being sent would end an attempt whose buffer the stream
+  // is still reading.
+  if (sent_.empty() || stream_.sentBytes() < sent_.front().end_offset) return std::nullopt;
   const Slice& slice = in_flight.front();
-  if (answer.length != slice.length || answer.address != slice.remote()) return std::nullopt;
-  if (failureOf(answer.op) || (answer.op == Op::kExpired && slice.writes())) return Pipe::Landing{};
-  if (answer.op != Op::kDone) return std::nullopt;
-  return slice.writes() ? Pipe::Landing{} : Pipe::Landing{slice.local(), slice.length};
+  if (response.length != slice.length || response.address != slice.remote()) return std::nullopt;
+  if (failureOf(response.op) || (response.op == MessageOp::kExpired && slice.isWrite()))
+    return MessageStream::PayloadDestination{};
+  if (response.op != MessageOp::kDone) return std::nullopt;
+  return slice.isWrite() ? MessageStream::PayloadDestination{}
+                         : MessageStream::PayloadDestination{slice.local(), slice.length};
 }
 
-bool Connection::hearGreeting(const Header& answer) {
-  const std::optional<Seal>& seal = lane_.peer().session().seal();
-  if (!seal) return answer.op == Op::kJoined;
+bool TcpConnection::handleHandshake(const MessageHeader& response) {
+  const std::optional<SessionKeys>& keys = channel_.peer().session().sessionKeys();
+  if (!keys) return response.op == MessageOp::kJoined;
   if (challenge_) {
-    return answer.op == Op::kJoined &&
-           seal->accepts(wordOf(answer), Side::kTarget, id, *challenge_);
+    return response.op == MessageOp::kJoined &&
+           keys->verifyProof(wordOf(response), SessionSide::kTarget, id, *challenge_);
   }
-  if (answer.op != Op::kChallenge) return false;
-  challenge_ = wordOf(answer);
-  pipe_.greet(encodeFrame(Proof::kType, 0, Proof{seal->proof(Side::kInitiator, id, *challenge_)}));
+  if (response.op != MessageOp::kChallenge) return false;
+  challenge_ = wordOf(response);
+  stream_.appendHandshake(encodeFrame(
+      JoinProof::kType, 0, JoinProof{keys->proof(SessionSide::kInitiator, id, *challenge_)}));
   return true;
 }
 
-void Connection::onMessage(const Header& answer) {
-  if (answer.op == Op::kChallenge) return;
-  lane_.peer().clock().note(answer.time, pipe_.readAt());
+void TcpConnection::onMessage(const MessageHeader& response) {
+  if (response.op == MessageOp::kChallenge) return;
+  channel_.peer().clock().recordReading(response.time, stream_.readAt());
   if (!std::exchange(known_to_target, true)) {
-    lane_.emit(EventType::kConnected);
-    return owner_.onJoined();
+    channel_.emit(EventType::kConnected);
+    return delegate_.onJoined();
   }
   Slice slice = std::move(in_flight.front());
   const TimePoint sent_at = sent_.front().at;
   in_flight.pop_front();
   sent_.pop_front();
   bytes_in_flight_ -= slice.length;
-  if (const Failure failure = failureOf(answer.op)) {
-    lane_.doom(*slice.job, failure);
-    slice.job->sliceReturned();
-  } else if (answer.op == Op::kExpired) {
-    // An expiry errs early, so the task may have time left, and this answer has a newer reading.
-    lane_.requeue(std::move(slice));
+  if (const TaskFailure failure = failureOf(response.op)) {
+    channel_.failAttempt(*slice.attempt, failure);
+    slice.attempt->onSliceReturned();
+  } else if (response.op == MessageOp::kExpired) {
+    // An expiry is conservative, so the task may have time left, and this response has a newer
+    // reading of the target's clock.
+    channel_.requeue(std::move(slice));
   } else {
-    slice.job->sliceLanded(slice.length);
+    slice.attempt->onSliceCompleted(slice.length);
   }
-  noteProgress(pipe_.readAt());
-  owner_.onAnswered(last_progress_at_ - sent_at);
+  recordProgress(stream_.readAt());
+  delegate_.onResponse(last_progress_at_ - sent_at);
 }
 
-void Connection::onBroken(int error, const std::string& why) {
-  if (error == EPROTO) lane_.emit(EventType::kMessageRejected, -1, why);
-  if (error == EPIPE || error == ECONNRESET) lane_.peer().onClosedByPeer();
-  owner_.onFault(*this, why, false);
+void TcpConnection::onStreamError(int error, const std::string& why) {
+  if (error == EPROTO) channel_.emit(EventType::kMessageRejected, -1, why);
+  if (error == EPIPE || error == ECONNRESET) channel_.peer().onDataConnectionClosedByPeer();
+  delegate_.onError(*this, why, false);
 }
 
-/// A socket takes bytes whether or not the peer is there, so only the oldest request's bytes count.
-std::uint64_t Connection::progress() const {
-  const std::uint64_t sent = sent_.empty() ? 0 : std::min(pipe_.sentBytes(), sent_.front().end);
-  return pipe_.receivedBytes() + sent;
+/// A socket accepts bytes whether or not the peer is alive, so of the bytes sent only the oldest
+/// request's count as progress.
+std::uint64_t TcpConnection::progressBytes() const {
+  const std::uint64_t sent =
+      sent_.empty() ? 0 : std::min(stream_.sentBytes(), sent_.front().end_offset);
+  return stream_.receivedBytes() + sent;
 }
 
-void Connection::noteProgress(TimePoint time) {
-  last_progress_ = progress();
+void TcpConnection::recordProgress(TimePoint time) {
+  last_progress_ = progressBytes();
   last_progress_at_ = time;
-  // Bytes move unseen between two looks, so it looks several times in each span of patience.
+  // Progress is only sampled, so the watchdog checks several times within each stall timeout.
   if (!std::exchange(watchdog_armed_, true)) {
-    watchdog_->arm(last_progress_at_ + owner_.patience() / 4);
+    watchdog_->arm(last_progress_at_ + delegate_.stallTimeout() / 4);
   }
 }
 
-void Connection::checkProgress() {
-  // If it is this process that stalled, the answers are already waiting.
-  const Lifetime::Witness self = lifetime_.witness();
-  const TimePoint looked = now();
-  pipe_.service();
+void TcpConnection::checkWatchdog() {
+  // If this process was the one that stalled, the responses are already in the socket.
+  const LifetimeGuard::WeakRef self = lifetime_.weakRef();
+  const TimePoint polled_at = now();
+  stream_.service();
   if (!self.alive()) return;
 
   watchdog_armed_ = joined() ? !in_flight.empty() : true;
   if (!watchdog_armed_) return;
-  if (progress() != last_progress_) noteProgress(now());
-  const Duration patience = owner_.patience();
-  if (looked < last_progress_at_ + patience) return watchdog_->arm(now() + patience / 4);
-  owner_.onFault(*this, "no progress in " + text::formatDuration(patience), true);
+  if (progressBytes() != last_progress_) recordProgress(now());
+  const Duration timeout = delegate_.stallTimeout();
+  if (polled_at < last_progress_at_ + timeout) return watchdog_->arm(now() + timeout / 4);
+  delegate_.onError(*this, "no progress in " + text::formatDuration(timeout), true);
 }
 
 }  // namespace moonquake::tcp

@@ -8,61 +8,62 @@
 
 namespace moonquake::tcp {
 
-/// The initiator's end of a data stream. A slice lands when the target says that it has applied it,
-/// never sooner. Belongs to the network executor.
-class Connection final : public Carrier, private Pipe::Owner {
+/// The initiator's end of a TCP data connection. A slice completes only when the target has
+/// responded that it applied it. Belongs to the network executor.
+class TcpConnection final : public DataConnection, private MessageStream::Delegate {
  public:
-  class Owner {
+  /// Receives the connection's events. TcpChannel implements this.
+  class Delegate {
    public:
-    virtual ~Owner() = default;
+    virtual ~Delegate() = default;
     virtual void onJoined() = 0;
-    virtual void onAnswered(Duration latency) = 0;
-    /// How long a connection may make no progress.
-    virtual Duration patience() const = 0;
-    /// Must destroy the connection.
-    virtual void onFault(Connection& connection, std::string why, bool stalled) = 0;
+    virtual void onResponse(Duration latency) = 0;
+    /// Returns how long a connection may go without progress.
+    virtual Duration stallTimeout() const = 0;
+    /// This must destroy the connection.
+    virtual void onError(TcpConnection& connection, std::string why, bool stalled) = 0;
   };
 
-  Connection(Lane& lane, Connection::Owner& owner, const Address& address);
+  TcpConnection(PeerChannel& channel, TcpConnection::Delegate& delegate, const Address& address);
 
   bool joined() const { return known_to_target; }
-  bool hasRoom() const;
+  bool canAcceptSlice() const;
   std::uint64_t bytesInFlight() const { return bytes_in_flight_; }
 
-  /// For the slice that was just loaded.
-  void queue(const Slice& slice, TimePoint time);
-  void flush() { pipe_.flush(); }
+  /// Queues the request for the slice that was just taken. `flush` sends it.
+  void appendSlice(const Slice& slice, TimePoint time);
+  void flush() { stream_.flush(); }
 
  private:
-  struct Sent {
-    std::uint64_t end = 0;  ///< Where in the stream its request ends.
+  struct SentRequest {
+    std::uint64_t end_offset = 0;  ///< The offset in the stream at which the request ends.
     TimePoint at;
   };
 
-  std::optional<Pipe::Landing> onHeader(const Header& answer) override;
-  void onMessage(const Header& answer) override;
-  void onBroken(int error, const std::string& why) override;
+  std::optional<MessageStream::PayloadDestination> onHeader(const MessageHeader& response) override;
+  void onMessage(const MessageHeader& response) override;
+  void onStreamError(int error, const std::string& why) override;
 
-  /// False if the header is not the next step of joining.
-  bool hearGreeting(const Header& answer);
+  /// Returns false if the header is not the next step of the handshake.
+  bool handleHandshake(const MessageHeader& response);
 
-  TimePoint now() const { return lane_.runtime().env.now(); }
-  std::uint64_t progress() const;
-  void noteProgress(TimePoint time);
-  void checkProgress();
+  TimePoint now() const { return channel_.runtime().env.now(); }
+  std::uint64_t progressBytes() const;
+  void recordProgress(TimePoint time);
+  void checkWatchdog();
 
-  Lane& lane_;
-  Connection::Owner& owner_;
-  const Share counted_{lane_.runtime().reporter.counters().tcp_streams, 1};
-  Pipe pipe_;
-  std::optional<Word128> challenge_;
-  std::deque<Sent> sent_;  ///< For each slice in flight.
+  PeerChannel& channel_;
+  TcpConnection::Delegate& delegate_;
+  const GaugeContribution stream_gauge_{channel_.runtime().reporter.counters().tcp_streams, 1};
+  MessageStream stream_;
+  std::optional<ChallengeOrProof> challenge_;
+  std::deque<SentRequest> sent_;  ///< One entry for each slice in flight.
   std::uint64_t bytes_in_flight_ = 0;
   std::uint64_t last_progress_ = 0;
   TimePoint last_progress_at_;
   bool watchdog_armed_ = false;
   std::unique_ptr<Timer> watchdog_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::tcp

@@ -4,61 +4,66 @@
 
 namespace moonquake::tcp {
 
-Responder::Responder(const Runtime& runtime, NetTransport& transport, Visitor& visitor,
-                     std::uint64_t id, std::unique_ptr<Stream> stream, const Word128& proof)
+TcpResponder::TcpResponder(const EngineRuntime& runtime, BuiltinTransport& transport,
+                           ServerSession& session, std::uint64_t id, std::unique_ptr<Stream> stream,
+                           const ChallengeOrProof& proof)
     : runtime_(runtime),
       transport_(transport),
-      visitor_(visitor),
+      session_(session),
       id_(id),
-      pipe_(runtime.env, runtime.network, std::move(stream), *this) {
-  Header joined = headerWith(Op::kJoined, proof);
+      stream_(runtime.env, runtime.network, std::move(stream), *this) {
+  MessageHeader joined = headerWith(MessageOp::kJoined, proof);
   joined.time = toTargetTime(runtime.env.now());
-  pipe_.queue(joined);
+  stream_.queue(joined);
 }
 
-bool Responder::mayTouch(std::uint64_t region) const {
-  return writing_to_ == region || pipe_.sendsFrom(region);
+bool TcpResponder::mayAccess(std::uint64_t region) const {
+  return writing_to_ == region || stream_.sendsFrom(region);
 }
 
-Op Responder::judge(const Header& request) const {
-  const ServedBuffer* buffer = transport_.findBuffer(request.region);
-  if (buffer == nullptr) return Op::kStale;
-  if (!buffer->holds(request.address, request.length)) return Op::kOutOfRange;
-  const bool allowed = permits(buffer->perm, request.op != Op::kRead);
-  return allowed && !buffer->staged ? Op::kDone : Op::kDenied;
+MessageOp TcpResponder::validate(const MessageHeader& request) const {
+  const TransportBuffer* buffer = transport_.findBuffer(request.region);
+  if (buffer == nullptr) return MessageOp::kStale;
+  if (!buffer->contains(request.address, request.length)) return MessageOp::kOutOfRange;
+  const bool allowed = permits(buffer->perm, request.op != MessageOp::kRead);
+  return allowed && !buffer->staged ? MessageOp::kDone : MessageOp::kDenied;
 }
 
-std::optional<Pipe::Landing> Responder::onHeader(const Header& request) {
-  if (request.op != Op::kWrite && request.op != Op::kRead && request.op != Op::kAskTime)
+std::optional<MessageStream::PayloadDestination> TcpResponder::onHeader(
+    const MessageHeader& request) {
+  if (request.op != MessageOp::kWrite && request.op != MessageOp::kRead &&
+      request.op != MessageOp::kReadClock)
     return std::nullopt;
-  if (request.length > kMaxPayloadBytes || pipe_.unsentMessages() > kMaxUnanswered) {
+  if (request.length > kMaxPayloadBytes || stream_.unsentMessages() > kMaxOutstandingRequests) {
     return std::nullopt;
   }
-  verdict_ = request.op == Op::kAskTime ? Op::kExpired : judge(request);
-  if (request.op != Op::kWrite) return Pipe::Landing{};
-  if (verdict_ != Op::kDone) return Pipe::Landing{nullptr, request.length};
+  response_op_ = request.op == MessageOp::kReadClock ? MessageOp::kExpired : validate(request);
+  if (request.op != MessageOp::kWrite) return MessageStream::PayloadDestination{};
+  if (response_op_ != MessageOp::kDone)
+    return MessageStream::PayloadDestination{nullptr, request.length};
   writing_to_ = request.region;
-  return Pipe::Landing{reinterpret_cast<std::byte*>(request.address), request.length, request.time};
+  return MessageStream::PayloadDestination{reinterpret_cast<std::byte*>(request.address),
+                                           request.length, request.time};
 }
 
-void Responder::onMessage(const Header& request) {
+void TcpResponder::onMessage(const MessageHeader& request) {
   writing_to_.reset();
-  Header answer = request;
-  answer.op = pipe_.payloadExpired() ? Op::kExpired : verdict_;
-  answer.time = toTargetTime(pipe_.readAt());
-  const bool sends_payload = request.op == Op::kRead && verdict_ == Op::kDone;
-  pipe_.queue(answer, {reinterpret_cast<const std::byte*>(request.address),
-                       sends_payload ? request.length : 0});
+  MessageHeader response = request;
+  response.op = stream_.payloadExpired() ? MessageOp::kExpired : response_op_;
+  response.time = toTargetTime(stream_.readAt());
+  const bool sends_payload = request.op == MessageOp::kRead && response_op_ == MessageOp::kDone;
+  stream_.queue(response, {reinterpret_cast<const std::byte*>(request.address),
+                           sends_payload ? request.length : 0});
 }
 
-void Responder::onBroken(int error, const std::string& why) {
+void TcpResponder::onStreamError(int error, const std::string& why) {
   if (error == EPROTO) {
     runtime_.reporter.emit({.type = EventType::kMessageRejected,
-                            .peer = visitor_.name(),
+                            .peer = session_.name(),
                             .transport = TCP,
                             .detail = why});
   }
-  visitor_.forget(std::uint64_t{id_});
+  session_.removeConnection(std::uint64_t{id_});
 }
 
 }  // namespace moonquake::tcp

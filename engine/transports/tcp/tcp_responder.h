@@ -8,30 +8,30 @@
 
 namespace moonquake::tcp {
 
-/// The target's end of a data stream. It checks every request against the registration that it
-/// names, and every write against its expiry. Belongs to the network executor.
-class Responder final : public InboundConnection, private Pipe::Owner {
+/// The target's end of a TCP data connection. It checks every request against the registration that
+/// it names, and every write against its expiry. Belongs to the network executor.
+class TcpResponder final : public InboundConnection, private MessageStream::Delegate {
  public:
-  Responder(const Runtime& runtime, NetTransport& transport, Visitor& visitor, std::uint64_t id,
-            std::unique_ptr<Stream> stream, const Word128& proof);
+  TcpResponder(const EngineRuntime& runtime, BuiltinTransport& transport, ServerSession& session,
+               std::uint64_t id, std::unique_ptr<Stream> stream, const ChallengeOrProof& proof);
 
   TransportType transport() const override { return TCP; }
-  bool mayTouch(std::uint64_t region) const override;
+  bool mayAccess(std::uint64_t region) const override;
 
  private:
-  std::optional<Pipe::Landing> onHeader(const Header& request) override;
-  void onMessage(const Header& request) override;
-  void onBroken(int error, const std::string& why) override;
-  Op judge(const Header& request) const;
+  std::optional<MessageStream::PayloadDestination> onHeader(const MessageHeader& request) override;
+  void onMessage(const MessageHeader& request) override;
+  void onStreamError(int error, const std::string& why) override;
+  MessageOp validate(const MessageHeader& request) const;
 
-  const Runtime& runtime_;
-  NetTransport& transport_;
-  Visitor& visitor_;
+  const EngineRuntime& runtime_;
+  BuiltinTransport& transport_;
+  ServerSession& session_;
   const std::uint64_t id_;
-  Op verdict_{};  ///< On the request that is arriving.
+  MessageOp response_op_{};  ///< The response to the request that is being received.
   std::optional<std::uint64_t> writing_to_;
-  const Share counted_{runtime_.reporter.counters().tcp_streams, 1};
-  Pipe pipe_;
+  const GaugeContribution stream_gauge_{runtime_.reporter.counters().tcp_streams, 1};
+  MessageStream stream_;
 };
 
 }  // namespace moonquake::tcp

@@ -14,79 +14,83 @@ class TcpTransport final : public staging::StagingTransport {
 
  private:
   Status start() override {
-    auto lobby = std::make_unique<Lobby>(
-        runtime(), [this](std::unique_ptr<Stream> stream, const Frame& frame) {
-          return admit(std::move(stream), frame);
+    auto pending_accepts = std::make_unique<PendingAccepts>(
+        runtime(), [this](std::unique_ptr<Stream> stream, const ControlFrame& frame) {
+          return handleJoin(std::move(stream), frame);
         });
-    const Settings& settings = runtime().settings;
-    if (Status s = lobby->open({settings.listen.host, settings.tcp.port}, Purpose::kData);
+    const EngineSettings& settings = runtime().settings;
+    if (Status s = pending_accepts->open({settings.listen.host, settings.tcp.port}, Purpose::kData);
         !s.ok()) {
       return Status::Unavailable(s.message());
     }
-    lobby_ = std::move(lobby);
-    serveStages();
-    control().reception.serve<AskPort>(installation(),
-                                       [this](Visitor&, const AskPort&, AskPort::Reply& reply) {
-                                         reply.port = lobby_->port();
-                                         return Status();
-                                       });
+    pending_accepts_ = std::move(pending_accepts);
+    registerStagingHandlers();
+    control().server.serve<DataPortRequest>(
+        installation(),
+        [this](ServerSession&, const DataPortRequest&, DataPortRequest::Reply& reply) {
+          reply.port = pending_accepts_->port();
+          return Status();
+        });
     return {};
   }
 
-  void stop() override { lobby_.reset(); }
+  void stop() override { pending_accepts_.reset(); }
 
-  std::unique_ptr<Lane> makeLane(Peer& peer) override {
-    return std::make_unique<TcpLane>(runtime(), peer);
+  std::unique_ptr<PeerChannel> makeChannel(Peer& peer) override {
+    return std::make_unique<TcpChannel>(runtime(), peer);
   }
 
-  Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
-    buffer = std::make_unique<ServedBuffer>(desc);
+  Status pin(const BufferDesc& desc, std::unique_ptr<TransportBuffer>& buffer) override {
+    buffer = std::make_unique<TransportBuffer>(desc);
     buffer->staged = buffer->gpu >= 0;
     return {};
   }
 
-  Status admit(std::unique_ptr<Stream> stream, const Frame& frame) {
-    Join join;
-    if (frame.type != Join::kType || !wire::decode(frame.body, join)) {
+  Status handleJoin(std::unique_ptr<Stream> stream, const ControlFrame& frame) {
+    JoinRequest join;
+    if (frame.type != JoinRequest::kType || !wire::decode(frame.body, join)) {
       return Status::InvalidArgument("a malformed greeting on the TCP data port");
     }
-    Visitor* visitor = control().reception.findByToken(join.token);
-    if (visitor == nullptr) return {};  // Its session ended while it was on its way.
-    if (!visitor->seal()) return adopt(*visitor, join.connection, std::move(stream), {});
+    ServerSession* session = control().server.findByToken(join.token);
+    if (session == nullptr) return {};  // Its session ended while the request was in flight.
+    if (!session->sessionKeys())
+      return addResponder(*session, join.connection, std::move(stream), {});
 
-    const Word128 challenge = {runtime().env.random(), runtime().env.random()};
-    const Header question = headerWith(Op::kChallenge, challenge);
-    lobby_->ask(std::move(stream), {reinterpret_cast<const char*>(&question), sizeof question},
-                [this, join, challenge](std::unique_ptr<Stream> same, const Frame& answer) {
-                  return checkProof(std::move(same), answer, join, challenge);
-                });
+    const ChallengeOrProof challenge = {runtime().env.random(), runtime().env.random()};
+    const MessageHeader challenge_header = headerWith(MessageOp::kChallenge, challenge);
+    pending_accepts_->sendAndAwaitFrame(
+        std::move(stream),
+        {reinterpret_cast<const char*>(&challenge_header), sizeof challenge_header},
+        [this, join, challenge](std::unique_ptr<Stream> same_stream, const ControlFrame& response) {
+          return checkProof(std::move(same_stream), response, join, challenge);
+        });
     return {};
   }
 
-  Status checkProof(std::unique_ptr<Stream> stream, const Frame& frame, const Join& join,
-                    const Word128& challenge) {
-    Visitor* visitor = control().reception.findByToken(join.token);
-    if (visitor == nullptr) return {};
-    const Seal& seal = *visitor->seal();
-    Proof given;
-    if (frame.type != Proof::kType || !wire::decode(frame.body, given) ||
-        !seal.accepts(given.proof, Side::kInitiator, join.connection, challenge)) {
+  Status checkProof(std::unique_ptr<Stream> stream, const ControlFrame& frame,
+                    const JoinRequest& join, const ChallengeOrProof& challenge) {
+    ServerSession* session = control().server.findByToken(join.token);
+    if (session == nullptr) return {};
+    const SessionKeys& keys = *session->sessionKeys();
+    JoinProof received;
+    if (frame.type != JoinProof::kType || !wire::decode(frame.body, received) ||
+        !keys.verifyProof(received.proof, SessionSide::kInitiator, join.connection, challenge)) {
       return Status::InvalidArgument("a data stream that did not prove the auth_token");
     }
-    return adopt(*visitor, join.connection, std::move(stream),
-                 seal.proof(Side::kTarget, join.connection, challenge));
+    return addResponder(*session, join.connection, std::move(stream),
+                        keys.proof(SessionSide::kTarget, join.connection, challenge));
   }
 
-  Status adopt(Visitor& visitor, std::uint64_t connection, std::unique_ptr<Stream> stream,
-               const Word128& proof) {
+  Status addResponder(ServerSession& session, std::uint64_t connection,
+                      std::unique_ptr<Stream> stream, const ChallengeOrProof& proof) {
     runtime().reporter.emit(
-        {.type = EventType::kHandshakeReceived, .peer = visitor.name(), .transport = TCP});
-    return visitor.adopt(connection,
-                         std::make_unique<Responder>(runtime(), *this, visitor, connection,
-                                                     std::move(stream), proof));
+        {.type = EventType::kHandshakeReceived, .peer = session.name(), .transport = TCP});
+    return session.addConnection(
+        connection, std::make_unique<TcpResponder>(runtime(), *this, session, connection,
+                                                   std::move(stream), proof));
   }
 
-  std::unique_ptr<Lobby> lobby_;
+  std::unique_ptr<PendingAccepts> pending_accepts_;
 };
 
 }  // namespace

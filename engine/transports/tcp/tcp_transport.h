@@ -6,7 +6,8 @@
 
 namespace moonquake {
 
-/// Reads and writes over pooled streams, which the target's engine applies.
+/// Creates the TCP transport, which sends reads and writes over pooled connections for the target's
+/// engine to apply.
 std::shared_ptr<Transport> makeTcpTransport();
 
 }  // namespace moonquake

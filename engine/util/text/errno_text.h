@@ -4,9 +4,9 @@
 
 namespace moonquake {
 
-/// What an errno means.
+/// Returns the message for an errno.
 std::string errorText(int error);
-/// What it means when a Stream gives it.
+/// Returns the message for an errno from a Stream, which gives ENXIO and EPIPE special meanings.
 std::string streamErrorText(int error);
 
 }  // namespace moonquake

@@ -13,7 +13,7 @@
 namespace moonquake::text {
 namespace {
 
-__extension__ using Wide = unsigned __int128;
+__extension__ using Uint128 = unsigned __int128;
 
 constexpr std::uint64_t kSecond = 1'000'000'000;
 constexpr auto kTimeUnits = std::to_array<Unit>({{"ns", 1},
@@ -23,7 +23,7 @@ constexpr auto kTimeUnits = std::to_array<Unit>({{"ns", 1},
                                                  {"s", kSecond},
                                                  {"m", 60 * kSecond},
                                                  {"h", 3600 * kSecond}});
-constexpr Dimension kTime{"a duration", "1.5s or 200ms", "1ns", kTimeUnits, INT64_MAX};
+constexpr QuantityKind kTime{"a duration", "1.5s or 200ms", "1ns", kTimeUnits, INT64_MAX};
 
 constexpr auto kSizeUnits = std::to_array<Unit>({{"", 1},
                                                  {"B", 1},
@@ -35,20 +35,20 @@ constexpr auto kSizeUnits = std::to_array<Unit>({{"", 1},
                                                  {"MiB", 1ULL << 20},
                                                  {"GiB", 1ULL << 30},
                                                  {"TiB", 1ULL << 40}});
-constexpr Dimension kSize{"a size", "4096 or 64KiB", "1B", kSizeUnits};
+constexpr QuantityKind kSize{"a size", "4096 or 64KiB", "1B", kSizeUnits};
 
 constexpr auto kCountUnits = std::to_array<Unit>({{"", 1}});
-constexpr Dimension kCount{"a whole number", "8 or 1_000", "1", kCountUnits};
+constexpr QuantityKind kCount{"a whole number", "8 or 1_000", "1", kCountUnits};
 
-/// digits * 10^exponent. `digits` stops growing once it is past 64 bits.
+/// The number digits * 10^exponent. `digits` stops growing once it exceeds 64 bits.
 struct Decimal {
-  Wide digits = 0;
+  Uint128 digits = 0;
   long exponent = 0;
 };
 
 bool isDigit(char c) { return c >= '0' && c <= '9'; }
 
-/// Takes "e-3" off the front of `text`, if it is there.
+/// Consumes an exponent such as "e-3" from the front of `text`, if there is one.
 int takeExponent(std::string_view& text) {
   if (!text.starts_with('e') && !text.starts_with('E')) return 0;
   const char* first = text.data() + (text.substr(1).starts_with('+') ? 2 : 1);
@@ -79,51 +79,52 @@ std::optional<Decimal> takeDecimal(std::string_view& text) {
   return number;
 }
 
-std::string unitNames(const Dimension& dimension) {
+std::string unitNames(const QuantityKind& kind) {
   std::vector<std::string_view> names;
-  for (const Unit& unit : dimension.units) {
+  for (const Unit& unit : kind.units) {
     if (!unit.name.empty()) names.push_back(unit.name);
   }
   return listOf(names);
 }
 
-Status refuse(std::string_view text, std::string_view cause) {
+Status quantityError(std::string_view text, std::string_view cause) {
   return Status::InvalidArgument(fmt::format("{} {}", quote(text), cause));
 }
 
-Status refuseForm(std::string_view text, const Dimension& dimension) {
+Status syntaxError(std::string_view text, const QuantityKind& kind) {
   if (text.starts_with("“") || text.starts_with("‘"))
-    return refuse(text, "has curly quotes; YAML needs straight ones");
-  return refuse(text, fmt::format("is not {}, such as {}", dimension.noun, dimension.example));
+    return quantityError(text, "has curly quotes; YAML needs straight ones");
+  return quantityError(text, fmt::format("is not {}, such as {}", kind.noun, kind.example));
 }
 
-Status refuseUnit(std::string_view text, std::string_view unit, const Dimension& dimension) {
-  const std::string names = unitNames(dimension);
-  if (unit.empty()) return refuse(text, "needs a unit: " + names);
+Status unitError(std::string_view text, std::string_view unit, const QuantityKind& kind) {
+  const std::string names = unitNames(kind);
+  if (unit.empty()) return quantityError(text, "needs a unit: " + names);
   if (unit.starts_with(',')) {
-    return refuse(text, "has a comma; write a fraction as 1.5, and a thousand as 1000 or 1_000");
+    return quantityError(text,
+                         "has a comma; write a fraction as 1.5, and a thousand as 1000 or 1_000");
   }
-  if (names.empty() || std::ranges::any_of(unit, isDigit)) return refuseForm(text, dimension);
-  return refuse(text, fmt::format("has the unknown unit {}; use {}", quote(unit), names));
+  if (names.empty() || std::ranges::any_of(unit, isDigit)) return syntaxError(text, kind);
+  return quantityError(text, fmt::format("has the unknown unit {}; use {}", quote(unit), names));
 }
 
-Status scale(std::string_view text, Decimal number, const Unit& unit, const Dimension& dimension,
+Status scale(std::string_view text, Decimal number, const Unit& unit, const QuantityKind& kind,
              std::uint64_t& value) {
-  if (number.digits > UINT64_MAX) return refuse(text, "has too many digits");
-  Wide product = number.digits * unit.factor;
+  if (number.digits > UINT64_MAX) return quantityError(text, "has too many digits");
+  Uint128 product = number.digits * unit.factor;
   for (; number.exponent < 0 && product != 0; ++number.exponent, product /= 10) {
     if (product % 10 == 0) continue;
-    if (dimension.units.size() == 1) return refuseForm(text, dimension);
-    return refuse(text, fmt::format("is not a multiple of {}", dimension.grain));
+    if (kind.units.size() == 1) return syntaxError(text, kind);
+    return quantityError(text, fmt::format("is not a multiple of {}", kind.resolution));
   }
-  for (; number.exponent > 0 && product <= dimension.most; --number.exponent) product *= 10;
-  if (product > dimension.most)
-    return refuse(text, fmt::format("is too large for {}", dimension.noun));
+  for (; number.exponent > 0 && product <= kind.max_value; --number.exponent) product *= 10;
+  if (product > kind.max_value)
+    return quantityError(text, fmt::format("is too large for {}", kind.noun));
   value = static_cast<std::uint64_t>(product);
   return Status::OK();
 }
 
-/// `unit.factor` is a power of ten.
+/// `unit.factor` must be a power of ten.
 std::string formatDecimal(std::uint64_t value, const Unit& unit) {
   std::string fraction = std::to_string(unit.factor + value % unit.factor);
   fraction.front() = '.';
@@ -133,21 +134,21 @@ std::string formatDecimal(std::uint64_t value, const Unit& unit) {
 
 }  // namespace
 
-Status parseQuantity(std::string_view text, const Dimension& dimension, std::uint64_t& value) {
+Status parseQuantity(std::string_view text, const QuantityKind& kind, std::uint64_t& value) {
   std::string_view rest = trim(text);
   const bool negative = rest.starts_with('-');
   if (negative || rest.starts_with('+')) rest.remove_prefix(1);
   const std::optional<Decimal> number = takeDecimal(rest);
-  if (!number) return refuseForm(text, dimension);
-  if (negative) return refuse(text, "is negative");
+  if (!number) return syntaxError(text, kind);
+  if (negative) return quantityError(text, "is negative");
 
   rest = trim(rest);
-  if (rest.empty() && number->digits == 0) return scale(text, *number, {}, dimension, value);
+  if (rest.empty() && number->digits == 0) return scale(text, *number, {}, kind, value);
   const std::string name = lowerCase(rest);
-  for (const Unit& unit : dimension.units) {
-    if (lowerCase(unit.name) == name) return scale(text, *number, unit, dimension, value);
+  for (const Unit& unit : kind.units) {
+    if (lowerCase(unit.name) == name) return scale(text, *number, unit, kind, value);
   }
-  return refuseUnit(text, rest, dimension);
+  return unitError(text, rest, kind);
 }
 
 Status parseDuration(std::string_view text, Duration& duration) {
@@ -172,7 +173,7 @@ Status parseBool(std::string_view text, bool& value) {
   } else if (word == "false" || word == "no" || word == "off" || word == "0") {
     value = false;
   } else {
-    return refuse(text, "is neither true nor false");
+    return quantityError(text, "is neither true nor false");
   }
   return Status::OK();
 }

@@ -1,6 +1,8 @@
-// Quantities as people type them: "1.5s", "64 KiB", "1_000". Settings and scenarios share these.
+// Parses and formats quantities as people type them: "1.5s", "64 KiB", "1_000". Settings and
+// scenarios share these functions.
 //
-// Units ignore case and may follow a space. A message quotes the text and says what would do.
+// Units are case-insensitive and may follow a space. An error message quotes the text and says what
+// is accepted.
 #pragma once
 
 #include <moonquake/status.h>
@@ -14,32 +16,33 @@
 namespace moonquake::text {
 
 struct Unit {
-  std::string_view name;  ///< Empty if a bare number will do.
+  std::string_view name;  ///< Empty for a number with no unit.
   std::uint64_t factor = 1;
 };
 
-/// A kind of quantity, and the words of its messages.
-struct Dimension {
-  std::string_view noun;     ///< "a duration"
-  std::string_view example;  ///< "1.5s or 200ms"
-  std::string_view grain;    ///< What a factor of 1 stands for: "1ns".
+/// A kind of quantity, such as duration or size: its units, and the wording of its error messages.
+struct QuantityKind {
+  std::string_view noun;        ///< For example, "a duration".
+  std::string_view example;     ///< For example, "1.5s or 200ms".
+  std::string_view resolution;  ///< The base unit, whose factor is 1, such as "1ns".
   std::span<const Unit> units;
-  std::uint64_t most = UINT64_MAX;
+  std::uint64_t max_value = UINT64_MAX;
 };
 
-/// A decimal number times its unit's factor, with no rounding. An error leaves `value` as it was.
-Status parseQuantity(std::string_view text, const Dimension& dimension, std::uint64_t& value);
+/// Parses a decimal number and multiplies it by its unit's factor, without rounding. An error
+/// leaves `value` unchanged.
+Status parseQuantity(std::string_view text, const QuantityKind& kind, std::uint64_t& value);
 
-/// ns, us, ms, s, m or h. Only 0 may go without a unit.
+/// Accepts the units ns, us, ms, s, m and h. Only 0 may omit the unit.
 Status parseDuration(std::string_view text, Duration& duration);
-/// B (or no unit), KB, MB, GB, TB, KiB, MiB, GiB or TiB.
+/// Accepts the units B (or none), KB, MB, GB, TB, KiB, MiB, GiB and TiB.
 Status parseSize(std::string_view text, std::uint64_t& bytes);
-/// A whole number, zero or more.
+/// Accepts a non-negative whole number.
 Status parseCount(std::string_view text, std::uint64_t& count);
-/// true, yes, on or 1; false, no, off or 0.
+/// Accepts true, yes, on or 1, and false, no, off or 0.
 Status parseBool(std::string_view text, bool& value);
 
-/// Short forms that parse back to the same value: "1.5s", "64KiB".
+/// These return short forms that parse back to the same value, such as "1.5s" and "64KiB".
 std::string formatDuration(Duration duration);
 std::string formatSize(std::uint64_t bytes);
 

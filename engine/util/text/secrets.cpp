@@ -16,16 +16,17 @@ thread_local bool redaction_active = false;
 bool mayHoldSecret(std::string_view text) {
   std::string lower = lowerCase(text);
   std::erase(lower, '\0');
-  // A language model's tokens, as in a trace's bytes_per_token, are no secret.
-  constexpr std::string_view kOfAModel = "per_token";
-  for (std::size_t at = 0; (at = lower.find(kOfAModel, at)) != std::string::npos;) {
-    lower.replace(at, kOfAModel.size(), kOfAModel.size(), ' ');
+  // A language model's tokens, as in a trace's bytes_per_token, are not secrets.
+  constexpr std::string_view kModelTokens = "per_token";
+  for (std::size_t at = 0; (at = lower.find(kModelTokens, at)) != std::string::npos;) {
+    lower.replace(at, kModelTokens.size(), kModelTokens.size(), ' ');
   }
   // In a URL, "@" follows a password.
-  constexpr auto kSigns =
+  constexpr auto kKeywords =
       std::to_array<std::string_view>({"auth", "token", "secret", "passw", "metadata_s", "@"});
-  return std::ranges::any_of(
-      kSigns, [&lower](std::string_view sign) { return lower.find(sign) != std::string::npos; });
+  return std::ranges::any_of(kKeywords, [&lower](std::string_view keyword) {
+    return lower.find(keyword) != std::string::npos;
+  });
 }
 
 bool containsSecretSetting(std::string_view value) {
@@ -39,8 +40,10 @@ bool containsSecretSetting(std::string_view value) {
   return false;
 }
 
-Redaction::Redaction(bool on) : was_active_(redaction_active) { redaction_active |= on; }
-Redaction::~Redaction() { redaction_active = was_active_; }
-bool Redaction::active() { return redaction_active; }
+ScopedRedaction::ScopedRedaction(bool enabled) : was_active_(redaction_active) {
+  redaction_active |= enabled;
+}
+ScopedRedaction::~ScopedRedaction() { redaction_active = was_active_; }
+bool ScopedRedaction::active() { return redaction_active; }
 
 }  // namespace moonquake::text

@@ -1,24 +1,25 @@
-// Keeps tokens and passwords out of messages. One slip in a file, such as a comma or an indent,
-// turns a secret into a key or into part of another value, so no part of such a file is quoted.
+// Keeps tokens and passwords out of messages. One typo in a file, such as a stray comma or indent,
+// can turn a secret into a key or into part of another value, so no part of such a file is quoted.
 #pragma once
 
 #include <string_view>
 
 namespace moonquake::text {
 
-/// Whether it names a token, a password or a store, even misspelt. UTF-16 is understood.
+/// Returns whether the text mentions a token, a password or a metadata store, even under a misspelt
+/// key. It also understands UTF-16.
 bool mayHoldSecret(std::string_view text);
 
-/// Whether a value has taken in the setting of a secret, as "info auth_token:abc" has.
+/// Returns whether a value includes the setting of a secret, as "info auth_token:abc" does.
 bool containsSecretSetting(std::string_view value);
 
-/// While one that is `on` exists, `quote` on this thread gives "[redacted]" for any text.
-class Redaction {
+/// While an enabled instance exists, `quote` on this thread returns "[redacted]" for any text.
+class ScopedRedaction {
  public:
-  explicit Redaction(bool on);
-  ~Redaction();
-  Redaction(const Redaction&) = delete;
-  Redaction& operator=(const Redaction&) = delete;
+  explicit ScopedRedaction(bool enabled);
+  ~ScopedRedaction();
+  ScopedRedaction(const ScopedRedaction&) = delete;
+  ScopedRedaction& operator=(const ScopedRedaction&) = delete;
 
   static bool active();
 

@@ -7,9 +7,9 @@
 namespace moonquake::text {
 namespace {
 
-constexpr std::size_t kLongestQuote = 60;
+constexpr std::size_t kMaxQuoteLength = 60;
 
-bool continuesCharacter(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
+bool isUtf8Continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 
 }  // namespace
 
@@ -29,9 +29,9 @@ std::string lowerCase(std::string_view text) {
 }
 
 std::string quote(std::string_view text) {
-  if (Redaction::active()) return "[redacted]";
-  std::size_t shown = std::min(text.size(), kLongestQuote);
-  while (shown > 0 && shown < text.size() && continuesCharacter(text[shown])) --shown;
+  if (ScopedRedaction::active()) return "[redacted]";
+  std::size_t shown = std::min(text.size(), kMaxQuoteLength);
+  while (shown > 0 && shown < text.size() && isUtf8Continuation(text[shown])) --shown;
 
   std::string quoted = "\"";
   for (const char c : text.substr(0, shown)) {

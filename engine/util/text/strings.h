@@ -1,4 +1,4 @@
-// Small operations on text that people typed. None depends on the locale.
+// String helpers for text that people typed. None depends on the locale.
 #pragma once
 
 #include <span>
@@ -7,16 +7,16 @@
 
 namespace moonquake::text {
 
-/// ASCII that shows, so no space.
+/// Returns whether `c` is printable ASCII other than a space.
 constexpr bool isGraphic(char c) { return c > ' ' && c <= '~'; }
 constexpr bool isControl(char c) { return static_cast<unsigned char>(c) < ' ' || c == 0x7f; }
 
-/// Without white space at either end.
+/// Removes white space from both ends.
 std::string_view trim(std::string_view text);
 std::string lowerCase(std::string_view text);
-/// In double quotes, on one line and cut if long: fit for a message, whatever the text holds.
+/// Makes any text safe for a message: double-quoted, escaped to one line, and truncated if long.
 std::string quote(std::string_view text);
-/// "a, b or c".
+/// Joins the words as "a, b or c".
 std::string listOf(std::span<const std::string_view> words);
 
 }  // namespace moonquake::text

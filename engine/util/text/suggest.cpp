@@ -13,10 +13,10 @@
 namespace moonquake::text {
 namespace {
 
-constexpr std::size_t kLongestList = 32;
-constexpr std::size_t kMostSlips = 4;
+constexpr std::size_t kMaxListedWords = 32;
+constexpr std::size_t kMaxTypos = 4;
 
-/// Insertions, deletions, substitutions and swaps of neighbours.
+/// Counts insertions, deletions, substitutions and swaps of adjacent characters.
 std::size_t editDistance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> older(b.size() + 1);
   std::vector<std::size_t> old(b.size() + 1);
@@ -36,18 +36,19 @@ std::size_t editDistance(std::string_view a, std::string_view b) {
   return row[b.size()];
 }
 
-/// How far `typed` is from `valid`, or nothing if it can hardly have been meant for it. A part of
-/// a word ("timeout" for "transfer_timeout") counts, but as further than any slip of the finger.
-std::optional<std::size_t> nearness(std::string_view typed, std::string_view valid) {
+/// Returns how far `typed` is from `valid`, or nullopt if they are too different. A substring
+/// ("timeout" for "transfer_timeout") also matches, but ranks behind any typo.
+std::optional<std::size_t> matchDistance(std::string_view typed, std::string_view valid) {
   const auto [shorter, longer] = std::minmax(
       typed, valid, [](std::string_view a, std::string_view b) { return a.size() < b.size(); });
-  const std::size_t slips = std::min((longer.size() + 1) / 3, kMostSlips);
+  const std::size_t max_typos = std::min((longer.size() + 1) / 3, kMaxTypos);
   const std::size_t extra = longer.size() - shorter.size();
-  if (extra <= slips) {
-    if (const std::size_t distance = editDistance(typed, valid); distance <= slips) return distance;
+  if (extra <= max_typos) {
+    if (const std::size_t distance = editDistance(typed, valid); distance <= max_typos)
+      return distance;
   }
-  // A suggestion that is made for a part of a word would give away that part.
-  if (Redaction::active()) return std::nullopt;
+  // A suggestion based on a substring would reveal that substring.
+  if (ScopedRedaction::active()) return std::nullopt;
   if (shorter.size() >= 3 && longer.find(shorter) != std::string_view::npos) return 100 + extra;
   return std::nullopt;
 }
@@ -58,11 +59,11 @@ std::optional<std::string_view> nearestWord(std::string_view word,
                                             std::span<const std::string_view> valid) {
   const std::string typed = lowerCase(word);
   std::optional<std::string_view> nearest;
-  std::size_t least = SIZE_MAX;
+  std::size_t best_distance = SIZE_MAX;
   for (const std::string_view candidate : valid) {
-    const auto distance = nearness(typed, lowerCase(candidate));
-    if (distance && *distance < least) {
-      least = *distance;
+    const auto distance = matchDistance(typed, lowerCase(candidate));
+    if (distance && *distance < best_distance) {
+      best_distance = *distance;
       nearest = candidate;
     }
   }
@@ -76,9 +77,9 @@ std::string unknownWord(std::string_view kind, std::string_view word,
     return fmt::format("{}; did you mean \"{}\"?", message, *nearest);
   }
   if (valid.empty()) return message + "; there are none";
-  if (valid.size() <= kLongestList) return fmt::format("{}; use {}", message, listOf(valid));
-  return fmt::format("{}; use {}, or one of {} more", message, listOf(valid.first(kLongestList)),
-                     valid.size() - kLongestList);
+  if (valid.size() <= kMaxListedWords) return fmt::format("{}; use {}", message, listOf(valid));
+  return fmt::format("{}; use {}, or one of {} more", message, listOf(valid.first(kMaxListedWords)),
+                     valid.size() - kMaxListedWords);
 }
 
 }  // namespace moonquake::text

@@ -1,4 +1,4 @@
-// Messages for a word that is not among the valid ones.
+// Builds "did you mean" messages for a word that is not among the valid ones.
 #pragma once
 
 #include <optional>
@@ -8,12 +8,12 @@
 
 namespace moonquake::text {
 
-/// The valid word that was most likely meant, if any is near.
+/// Returns the valid word that was most likely meant, or nullopt if none is similar.
 std::optional<std::string_view> nearestWord(std::string_view word,
                                             std::span<const std::string_view> valid);
 
-/// `unknown action "qp_tear_down"; did you mean "qp_teardown"?`, where `kind` is "action". When no
-/// valid word is near, the message lists them.
+/// Returns a message such as `unknown action "qp_tear_down"; did you mean "qp_teardown"?`, where
+/// `kind` is "action". If no valid word is similar, the message lists the valid words.
 std::string unknownWord(std::string_view kind, std::string_view word,
                         std::span<const std::string_view> valid);
 

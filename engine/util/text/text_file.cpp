@@ -58,8 +58,8 @@ Status readBytes(const std::string& path, std::size_t max_bytes, std::string& by
 }
 
 Status decodeText(std::string_view bytes, std::string& text) {
-  constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
-  if (bytes.starts_with(kUtf8Mark)) bytes.remove_prefix(kUtf8Mark.size());
+  constexpr std::string_view kUtf8Bom = "\xef\xbb\xbf";
+  if (bytes.starts_with(kUtf8Bom)) bytes.remove_prefix(kUtf8Bom.size());
   const bool wide = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
   const std::optional<std::string> raw = wide ? fromUtf16(std::string(bytes)) : std::string(bytes);
   if (!raw || raw->find('\0') != std::string::npos) {
@@ -71,7 +71,7 @@ Status decodeText(std::string_view bytes, std::string& text) {
     if (c != '\n' || previous != '\r') lines += c == '\r' ? '\n' : c;
     previous = c;
   }
-  // Web pages and chat programs put no-break spaces where spaces were.
+  // Text that was copied from a web page or a chat program may have no-break spaces.
   text = withPlainSpaces(lines);
   return {};
 }

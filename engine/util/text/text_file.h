@@ -1,4 +1,5 @@
-// From a file as a user saved it to plain text. No message names the file; the caller does.
+// Reads text files in whatever form a user saved them. No error message names the file; the caller
+// adds that.
 #pragma once
 
 #include <moonquake/status.h>
@@ -9,14 +10,14 @@
 
 namespace moonquake::text {
 
-/// Stops soon after `max_bytes`, so that a file of any size is refused quickly.
+/// Reads a whole file. It stops soon after `max_bytes`, so a file of any size is rejected quickly.
 Status readBytes(const std::string& path, std::size_t max_bytes, std::string& bytes);
 
-/// UTF-8 with LF line ends, plain spaces and no byte-order mark, from UTF-8 or from UTF-16 with its
-/// mark.
+/// Converts UTF-8, or UTF-16 with a byte-order mark, to UTF-8 with LF line endings, plain spaces
+/// and no byte-order mark.
 Status decodeText(std::string_view bytes, std::string& text);
 
-/// Both of those.
+/// Combines `readBytes` and `decodeText`.
 Status readTextFile(const std::string& path, std::size_t max_bytes, std::string& text);
 
 }  // namespace moonquake::text

@@ -9,9 +9,9 @@
 namespace moonquake::text {
 namespace {
 
-struct Case {
+struct TextCase {
   std::string_view text;
-  std::string_view result;  ///< The value in base units, or the message.
+  std::string_view result;  ///< The expected value in base units, or the expected message.
 };
 
 std::string resultOf(const Status& status, std::uint64_t value) {
@@ -19,7 +19,7 @@ std::string resultOf(const Status& status, std::uint64_t value) {
 }
 
 TEST(Quantity, ReadsDurationsExactlyOrNamesTheCause) {
-  for (const auto& [text, result] : std::to_array<Case>({
+  for (const auto& [text, result] : std::to_array<TextCase>({
            {"1.5s", "1500000000"},
            {" 200 MS ", "200000000"},
            {".001us", "1"},
@@ -43,7 +43,7 @@ TEST(Quantity, ReadsDurationsExactlyOrNamesTheCause) {
 }
 
 TEST(Quantity, ReadsSizesExactlyOrNamesTheCause) {
-  for (const auto& [text, result] : std::to_array<Case>({
+  for (const auto& [text, result] : std::to_array<TextCase>({
            {"4096", "4096"},
            {"64 kib", "65536"},
            {"64KB", "64000"},
@@ -61,7 +61,7 @@ TEST(Quantity, ReadsSizesExactlyOrNamesTheCause) {
 }
 
 TEST(Quantity, ReadsCountsExactlyOrNamesTheCause) {
-  for (const auto& [text, result] : std::to_array<Case>({
+  for (const auto& [text, result] : std::to_array<TextCase>({
            {"1_000", "1000"},
            {"+8.0", "8"},
            {"18446744073709551615", "18446744073709551615"},
@@ -100,7 +100,7 @@ TEST(Quantity, ShortFormsParseBack) {
 
 TEST(Suggest, NamesTheNearestWordOrListsThem) {
   constexpr auto kWords = std::to_array<std::string_view>({"qp_teardown", "kill", "hold", "to"});
-  for (const auto& [text, result] : std::to_array<Case>({
+  for (const auto& [text, result] : std::to_array<TextCase>({
            {"qp_tear_down", R"(unknown action "qp_tear_down"; did you mean "qp_teardown"?)"},
            {"KILL", R"(unknown action "KILL"; did you mean "kill"?)"},
            {"hlod", R"(unknown action "hlod"; did you mean "hold"?)"},

@@ -1,5 +1,5 @@
 // yaml-cpp's own tree keeps duplicate keys, ignores merge keys and lets aliases form cycles, so
-// ours is built from its parser's events.
+// this tree is built from its parser's events.
 #include "engine/util/yaml/document.h"
 
 #include <fmt/core.h>
@@ -15,6 +15,7 @@
 
 #include "engine/util/text/quantity.h"
 #include "engine/util/text/strings.h"
+#include "engine/util/text/text_file.h"
 #include "engine/util/yaml/limits.h"
 
 namespace moonquake::yaml {
@@ -22,10 +23,10 @@ namespace {
 
 constexpr std::string_view kMergeKey = "<<";
 constexpr std::size_t kBytesPerItem = 16;
-constexpr std::string_view kQuoteIt =
+constexpr std::string_view kQuotingHint =
     "a value that starts with >, | or ! needs quotes, as in \">= 100\"";
 
-/// Causes that do not show on the screen, or that yaml-cpp's message hides.
+/// Looks in the line for a cause that is invisible on screen, or that yaml-cpp's message obscures.
 std::string_view hintFromLine(std::string_view text, int number) {
   for (; number > 0; --number) text.remove_prefix(text.find('\n') + 1);
   const std::string_view line = text.substr(0, text.find('\n'));
@@ -34,17 +35,17 @@ std::string_view hintFromLine(std::string_view text, int number) {
   return "";
 }
 
-/// What the user most likely did, for each of yaml-cpp's messages.
+/// Maps each of yaml-cpp's messages to the user's most likely mistake.
 std::string_view hintFromMessage(std::string_view message) {
   namespace msg = YAML::ErrorMsg;
-  constexpr std::string_view kIndent = "check the indentation, and the line before";
+  constexpr std::string_view kIndentHint = "check the indentation, and the line before";
   const auto hints = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {msg::CHAR_IN_BLOCK, kQuoteIt},
-      {msg::ZERO_INDENT_IN_BLOCK, kQuoteIt},
+      {msg::CHAR_IN_BLOCK, kQuotingHint},
+      {msg::ZERO_INDENT_IN_BLOCK, kQuotingHint},
       {msg::TAB_IN_INDENTATION, "indent with spaces"},
-      {msg::END_OF_MAP, kIndent},
-      {msg::END_OF_SEQ, kIndent},
-      {msg::BLOCK_ENTRY, kIndent},
+      {msg::END_OF_MAP, kIndentHint},
+      {msg::END_OF_SEQ, kIndentHint},
+      {msg::BLOCK_ENTRY, kIndentHint},
       {msg::MAP_VALUE, "check the indentation, and quote text that holds \": \""},
       {msg::END_OF_MAP_FLOW, "a \",\" or \"}\" is missing"},
       {msg::END_OF_SEQ_FLOW, "a \",\" or \"]\" is missing"},
@@ -66,8 +67,8 @@ std::string explain(const YAML::Exception& error, std::string_view text) {
   return fmt::format("not valid YAML ({}){}{}", cause, hint.empty() ? "" : "; ", hint);
 }
 
-/// An error at the very end belongs to the last line.
-YAML::Mark withinText(YAML::Mark mark, std::string_view text) {
+/// Moves the position of an error at the very end of the text onto the last line.
+YAML::Mark clampToText(YAML::Mark mark, std::string_view text) {
   const std::string_view body = text.substr(0, text.find_last_not_of('\n') + 1);
   const auto last_line = static_cast<int>(std::ranges::count(body, '\n'));
   if (mark.line > last_line) {
@@ -77,23 +78,23 @@ YAML::Mark withinText(YAML::Mark mark, std::string_view text) {
   return mark;
 }
 
-std::size_t weigh(const Item& item) {
+std::size_t expandedSize(const Item& item) {
   std::size_t bytes = kBytesPerItem + item.text.size();
   for (const Item& child : item.children) {
-    bytes += weigh(child) + (item.isMap() ? kBytesPerItem + child.key.size() : 0);
+    bytes += expandedSize(child) + (item.isMap() ? kBytesPerItem + child.key.size() : 0);
   }
   return bytes;
 }
 
-/// Ends the parse at once.
-struct Refusal {
+/// Thrown to abort the parse.
+struct FatalParseError {
   Position position;
   std::string message;
 };
 
 class TreeBuilder final : public YAML::EventHandler {
  public:
-  TreeBuilder(Errors& errors, std::optional<Position> position)
+  TreeBuilder(ErrorList& errors, std::optional<Position> position)
       : errors_(errors), position_(position) {}
 
   Item takeRoot() { return std::move(root_); }
@@ -103,9 +104,10 @@ class TreeBuilder final : public YAML::EventHandler {
   }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
-    // At a token that can start no node, such as a stray comma, yaml-cpp reports empty documents
-    // without end.
-    if (mark.pos == document_start_) throw Refusal{at(mark), "not valid YAML (stray character)"};
+    // At a token that cannot start a node, such as a stray comma, yaml-cpp reports empty documents
+    // forever.
+    if (mark.pos == document_start_)
+      throw FatalParseError{at(mark), "not valid YAML (stray character)"};
     document_start_ = mark.pos;
   }
   void OnDocumentEnd() override {}
@@ -117,15 +119,16 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     Item item = make(Item::Kind::kText, mark, tag);
-    charge(value.size(), mark);
+    countBytes(value.size(), mark);
     item.text = value;
     add(std::move(item), anchor);
   }
 
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
-    if (found == anchors_.end()) throw Refusal{at(mark), "this alias is inside what it stands for"};
-    charge(weigh(found->second), mark);
+    if (found == anchors_.end())
+      throw FatalParseError{at(mark), "this alias is inside what it stands for"};
+    countBytes(expandedSize(found->second), mark);
     add(found->second, YAML::NullAnchor);
   }
 
@@ -142,40 +145,41 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnMapEnd() override { close(); }
 
  private:
-  /// While a map is open, its children are keys and values in turn.
-  struct Open {
+  /// A list or map that is still being parsed. Until a map is closed, its children alternate
+  /// between keys and values.
+  struct OpenCollection {
     Item item;
     YAML::anchor_t anchor;
   };
 
   Item make(Item::Kind kind, const YAML::Mark& mark, const std::string& tag) {
-    // YAML takes a bare `!= 0` for the value 0 with a tag, which would turn the comparison round.
-    // The message leaves the text out, as it may be a secret.
+    // YAML parses a bare `!= 0` as the value 0 with a tag, which would invert the comparison. The
+    // message omits the text, as it may be a secret.
     if (tag != "?" && tag != "!" && !tag.starts_with("tag:yaml.org,2002:")) {
-      errors_.add(at(mark), fmt::format("this reads as a YAML tag; {}", kQuoteIt));
+      errors_.add(at(mark), fmt::format("this reads as a YAML tag; {}", kQuotingHint));
     }
-    charge(kBytesPerItem, mark);
+    countBytes(kBytesPerItem, mark);
     return {.kind = kind, .position = at(mark)};
   }
 
-  void charge(std::size_t bytes, const YAML::Mark& mark) {
-    weight_ += bytes;
-    if (weight_ <= limits::kExpandedBytes) return;
-    throw Refusal{at(mark),
-                  fmt::format("with its aliases written out, the file is past the limit of {}",
+  void countBytes(std::size_t bytes, const YAML::Mark& mark) {
+    expanded_bytes_ += bytes;
+    if (expanded_bytes_ <= limits::kExpandedBytes) return;
+    throw FatalParseError{
+        at(mark), fmt::format("with its aliases written out, the file is past the limit of {}",
                               text::formatSize(limits::kExpandedBytes))};
   }
 
   void open(Item item, YAML::anchor_t anchor) {
     if (open_.size() == limits::kNesting) {
-      throw Refusal{item.position,
-                    fmt::format("nested deeper than the limit of {} levels", limits::kNesting)};
+      throw FatalParseError{item.position, fmt::format("nested deeper than the limit of {} levels",
+                                                       limits::kNesting)};
     }
     open_.push_back({std::move(item), anchor});
   }
 
   void close() {
-    Open closed = std::move(open_.back());
+    OpenCollection closed = std::move(open_.back());
     open_.pop_back();
     if (closed.item.isMap()) closed.item.children = merge(pairUp(std::move(closed.item.children)));
     add(std::move(closed.item), closed.anchor);
@@ -188,9 +192,10 @@ class TreeBuilder final : public YAML::EventHandler {
     } else if (root_.isNull()) {
       root_ = std::move(item);
     } else if (!item.isNull()) {
-      throw Refusal{item.position,
-                    "a second YAML document starts here, by \"---\" or by the indentation; a file "
-                    "holds only one"};
+      throw FatalParseError{
+          item.position,
+          "a second YAML document starts here, by \"---\" or by the indentation; a file "
+          "holds only one"};
     }
   }
 
@@ -201,7 +206,7 @@ class TreeBuilder final : public YAML::EventHandler {
       const Item& key = keys_and_values[i];
       if (!key.isText()) {
         errors_.add(key.position, "a key is missing here, or is not a plain word");
-      } else if (const auto [first, fresh] = seen.emplace(key.text, key.position); !fresh) {
+      } else if (const auto [first, inserted] = seen.emplace(key.text, key.position); !inserted) {
         errors_.add(key.position, fmt::format("duplicate key {}; it is also on line {}",
                                               text::quote(key.text), first->second.line));
       } else {
@@ -214,7 +219,8 @@ class TreeBuilder final : public YAML::EventHandler {
     return entries;
   }
 
-  /// A map's own keys win over merged ones, and an earlier source over a later.
+  /// Expands merge keys. A map's own keys override merged ones, and an earlier source overrides a
+  /// later one.
   std::vector<Item> merge(std::vector<Item> entries) {
     std::set<std::string> keys;
     for (const Item& entry : entries) keys.insert(entry.key);
@@ -237,11 +243,11 @@ class TreeBuilder final : public YAML::EventHandler {
     return merged;
   }
 
-  Errors& errors_;
+  ErrorList& errors_;
   std::optional<Position> position_;
-  std::vector<Open> open_;
+  std::vector<OpenCollection> open_;
   std::map<YAML::anchor_t, Item> anchors_;
-  std::size_t weight_ = 0;
+  std::size_t expanded_bytes_ = 0;
   int document_start_ = -1;
   Item root_;
 };
@@ -261,7 +267,8 @@ std::span<const Item> Item::asList() const {
   return {this, 1};
 }
 
-std::optional<std::string_view> readText(const Item& item, std::string_view key, Errors& errors) {
+std::optional<std::string_view> readText(const Item& item, std::string_view key,
+                                         ErrorList& errors) {
   if (item.isText()) return text::trim(item.text);
   errors.add(item.position, item.isNull() ? fmt::format("{}: the value is missing", key)
                                           : fmt::format("{}: expected one value, not a {}", key,
@@ -269,10 +276,10 @@ std::optional<std::string_view> readText(const Item& item, std::string_view key,
   return std::nullopt;
 }
 
-std::optional<Item> parseDocument(std::string_view text, Errors& errors,
+std::optional<Item> parseDocument(std::string_view text, ErrorList& errors,
                                   std::optional<Position> position) {
-  // yaml-cpp overlooks a quote that is never closed if the text ends with a line break, and takes
-  // the rest of the file for that one value. So the text is made to end with a comment.
+  // If the text ends with a line break, yaml-cpp overlooks an unclosed quote and takes the rest of
+  // the file as that one value. Appending a comment prevents this.
   std::istringstream stream(std::string(text) + "\n#");
   TreeBuilder builder(errors, position);
   try {
@@ -281,11 +288,35 @@ std::optional<Item> parseDocument(std::string_view text, Errors& errors,
     }
     return builder.takeRoot();
   } catch (const YAML::Exception& error) {
-    errors.add(builder.at(withinText(error.mark, text)), explain(error, text));
-  } catch (const Refusal& refusal) {
-    errors.add(refusal.position, refusal.message);
+    errors.add(builder.at(clampToText(error.mark, text)), explain(error, text));
+  } catch (const FatalParseError& fatal) {
+    errors.add(fatal.position, fatal.message);
   }
   return std::nullopt;
+}
+
+Status readFile(const std::string& path, std::string& bytes) {
+  return text::readBytes(path, limits::kFileBytes, bytes).withContext(path);
+}
+
+std::optional<Item> parseFile(std::string_view bytes, ErrorList& errors) {
+  std::string decoded;
+  const Status status = text::decodeText(bytes, decoded);
+  if (status.ok()) return parseDocument(decoded, errors);
+  errors.add({}, status.message());
+  return std::nullopt;
+}
+
+bool checkVersion(const Item& root, std::uint64_t max_version, ErrorList& errors) {
+  const Item* item = root.find("version");
+  std::uint64_t version = 0;
+  if (item == nullptr || !text::parseCount(item->text, version).ok() || version <= max_version) {
+    return true;
+  }
+  errors.add(item->position,
+             fmt::format("version {} is newer than this release, which reads version {}", version,
+                         max_version));
+  return false;
 }
 
 }  // namespace moonquake::yaml

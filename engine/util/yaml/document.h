@@ -1,5 +1,8 @@
-// A YAML document as a plain tree, with aliases and merge keys written out, and no key twice.
+// Parses a YAML file or string into a plain tree, with aliases and merge keys expanded and no
+// duplicate keys.
 #pragma once
+
+#include <moonquake/status.h>
 
 #include <cstdint>
 #include <optional>
@@ -9,10 +12,10 @@
 #include <vector>
 
 #include "engine/util/yaml/error_list.h"
-#include "engine/util/yaml/position.h"
 
 namespace moonquake::yaml {
 
+/// One node of a document: null, a scalar, a list or a map.
 struct Item {
   enum class Kind : std::uint8_t { kNull, kText, kList, kMap };
 
@@ -21,7 +24,7 @@ struct Item {
   std::string text{};
   std::vector<Item> children{};
 
-  /// Set in the children of a map.
+  /// The key and its position are set only in the children of a map.
   std::string key{};
   Position key_position{};
 
@@ -31,16 +34,28 @@ struct Item {
   bool isMap() const { return kind == Kind::kMap; }
 
   const Item* find(std::string_view name) const;
-  /// Nothing counts as an empty list, and a lone item as a list of one.
+  /// Views the item as a list. Null counts as an empty list, and a scalar or a map as a list of
+  /// one.
   std::span<const Item> asList() const;
 };
 
-/// The item's text, trimmed, or an error about `key` if it is not one value.
-std::optional<std::string_view> readText(const Item& item, std::string_view key, Errors& errors);
+/// Returns a scalar's trimmed text. For any other item it reports an error about `key`.
+std::optional<std::string_view> readText(const Item& item, std::string_view key, ErrorList& errors);
 
-/// Gives nothing if the text is not one YAML document within the limits. With `position`, that
-/// stands in for every place in the text.
-std::optional<Item> parseDocument(std::string_view text, Errors& errors,
+/// Returns nullopt unless the text is exactly one YAML document within the limits. If `position` is
+/// given, it replaces every position in the text.
+std::optional<Item> parseDocument(std::string_view text, ErrorList& errors,
                                   std::optional<Position> position = std::nullopt);
+
+/// Reads a file, and rejects one that exceeds the size limit. An error message names the file.
+Status readFile(const std::string& path, std::string& bytes);
+
+/// Decodes and parses a file's bytes. Returns nullopt unless they are exactly one YAML document
+/// within the limits.
+std::optional<Item> parseFile(std::string_view bytes, ErrorList& errors);
+
+/// Returns false, with an error, if `root` has a `version` above `max_version`. The caller should
+/// then stop, since any further errors would only mislead.
+bool checkVersion(const Item& root, std::uint64_t max_version, ErrorList& errors);
 
 }  // namespace moonquake::yaml

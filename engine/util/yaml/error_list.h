@@ -1,6 +1,6 @@
-// What is wrong with one file. Readers add to it and go on, so that a user sees it all.
 #pragma once
 
+#include <compare>
 #include <functional>
 #include <set>
 #include <span>
@@ -8,26 +8,35 @@
 #include <utility>
 #include <vector>
 
-#include "engine/util/yaml/position.h"
-
 namespace moonquake::yaml {
 
-class Errors {
- public:
-  /// Runs `read`, and gives what it found wrong in the file's order, as "flap.yaml:14:10: ...". An
-  /// error that aliases repeated appears once. `outside` names the places outside the file.
-  static std::vector<std::string> gather(const std::string& file,
-                                         const std::function<void(Errors&)>& read,
-                                         std::span<const std::string> outside = {});
+/// A line and column in a file, counted from 1. Line 0 means outside the file: the column then
+/// numbers the external source of the value, or is also 0 if there is none.
+struct Position {
+  int line = 0;
+  int column = 0;
 
-  /// Past the limit, ends the reading with an exception that `gather` catches.
+  auto operator<=>(const Position&) const = default;
+};
+
+/// The errors in one file. Readers add to it and continue, so that a user sees all of them at once.
+class ErrorList {
+ public:
+  /// Runs `read`, and returns the errors that it added, in file order and formatted as
+  /// "flap.yaml:14:10: ...". An error that aliases repeated appears once. `external_sources` names
+  /// the sources of values from outside the file.
+  static std::vector<std::string> collect(const std::string& file,
+                                          const std::function<void(ErrorList&)>& read,
+                                          std::span<const std::string> external_sources = {});
+
+  /// Adds an error. Past the limit, it aborts the reading with an exception that `collect` catches.
   void add(Position position, std::string message);
 
-  /// With repeats.
+  /// Returns the number of errors added, including duplicates.
   std::size_t count() const { return count_; }
 
  private:
-  struct TooMany {};
+  struct LimitReached {};
 
   std::set<std::pair<Position, std::string>> errors_;
   std::size_t count_ = 0;

@@ -1,4 +1,4 @@
-// The most that a YAML file may hold. docs/scenarios.md and docs/configuration.md state these.
+// The limits on a YAML file. docs/scenarios.md and docs/configuration.md state them.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +7,8 @@ namespace moonquake::yaml::limits {
 
 inline constexpr std::size_t kFileBytes = 1 << 20;
 inline constexpr std::size_t kNesting = 16;
-/// Of the document with its aliases written out, where each value counts as its text plus 16.
+/// The size of the document with its aliases expanded, where each value counts as its text plus 16
+/// bytes.
 inline constexpr std::size_t kExpandedBytes = 4 << 20;
 inline constexpr std::size_t kErrors = 100;
 

@@ -10,37 +10,40 @@
 namespace moonquake {
 namespace {
 
+/// The `Stream` that the user owns. It forwards to a `FaultyConnection`, which may outlive it.
 class FaultyStream final : public Stream {
  public:
-  explicit FaultyStream(FaultyChannel& channel) : channel_(channel) {}
-  ~FaultyStream() override { channel_.close(); }
+  explicit FaultyStream(FaultyConnection& connection) : connection_(connection) {}
+  ~FaultyStream() override { connection_.close(); }
 
-  void setHandler(Closure on_ready) override { channel_.setHandler(std::move(on_ready)); }
+  void setHandler(Closure on_ready) override { connection_.setHandler(std::move(on_ready)); }
   IoResult read(std::span<const std::span<std::byte>> buffers) override {
-    return channel_.read(buffers, nullptr);
+    return connection_.read(buffers, nullptr);
   }
   IoResult readIf(std::span<const std::span<std::byte>> buffers,
                   const std::function<bool()>& allowed) override {
-    return channel_.read(buffers, allowed);
+    return connection_.read(buffers, allowed);
   }
   IoResult write(std::span<const std::span<const std::byte>> buffers) override {
-    return channel_.write(buffers);
+    return connection_.write(buffers);
   }
 
  private:
-  FaultyChannel& channel_;
+  FaultyConnection& connection_;
 };
 
+/// An executor whose accepted and connected streams are all subject to the faults in a table.
 class FaultyExecutor final : public ForwardingExecutor {
  public:
-  FaultyExecutor(std::shared_ptr<Env> env, std::shared_ptr<NetworkPolicy> policy,
+  FaultyExecutor(std::shared_ptr<Env> env, std::shared_ptr<StreamFaultTable> faults,
                  std::string_view name)
       : ForwardingExecutor(std::move(env), name),
-        policy_(std::move(policy)),
-        subscription_(policy_->subscribe([this] { inner_->post([this] { wakeChannels(); }); })) {}
+        faults_(std::move(faults)),
+        subscription_(faults_->subscribe([this] { inner_->post([this] { wakeConnections(); }); })) {
+  }
 
   ~FaultyExecutor() override {
-    policy_->unsubscribe(subscription_);
+    faults_->unsubscribe(subscription_);
     inner_->stop();
   }
 
@@ -57,26 +60,27 @@ class FaultyExecutor final : public ForwardingExecutor {
   }
 
  private:
-  std::unique_ptr<Stream> open(NetworkPolicy::Site site, std::unique_ptr<Stream> accepted) {
+  std::unique_ptr<Stream> open(StreamFaultTable::StreamInfo info,
+                               std::unique_ptr<Stream> accepted) {
     const std::uint64_t id = ++last_id_;
-    const auto made = channels_.try_emplace(
-        id, FaultyChannel::Context{*inner_env_, *inner_, *policy_}, std::move(site),
-        std::move(accepted), [this, id] { channels_.erase(id); });
-    return std::make_unique<FaultyStream>(made.first->second);
+    const auto inserted = connections_.try_emplace(
+        id, FaultyConnection::Dependencies{*inner_env_, *inner_, *faults_}, std::move(info),
+        std::move(accepted), [this, id] { connections_.erase(id); });
+    return std::make_unique<FaultyStream>(inserted.first->second);
   }
 
-  // By id, because each handler may open and destroy any of them.
-  void wakeChannels() {
+  // The loop goes by id, not by iterator, because a handler may open or destroy any connection.
+  void wakeConnections() {
     const std::uint64_t newest = last_id_;
-    for (auto next = channels_.begin(); next != channels_.end() && next->first <= newest;) {
+    for (auto next = connections_.begin(); next != connections_.end() && next->first <= newest;) {
       const std::uint64_t id = next->first;
       next->second.wake();
-      next = channels_.upper_bound(id);
+      next = connections_.upper_bound(id);
     }
   }
 
-  std::shared_ptr<NetworkPolicy> policy_;
-  std::map<std::uint64_t, FaultyChannel> channels_;
+  std::shared_ptr<StreamFaultTable> faults_;
+  std::map<std::uint64_t, FaultyConnection> connections_;
   std::uint64_t last_id_ = 0;
   std::uint64_t subscription_;
 };
@@ -84,21 +88,21 @@ class FaultyExecutor final : public ForwardingExecutor {
 }  // namespace
 
 FaultEnv::FaultEnv(std::shared_ptr<Env> inner, std::uint64_t seed)
-    : inner_(std::move(inner)), policy_(std::make_shared<NetworkPolicy>(seed)) {}
+    : inner_(std::move(inner)), faults_(std::make_shared<StreamFaultTable>(seed)) {}
 
-FaultEnv::FaultId FaultEnv::add(const NetworkFault& fault) { return policy_->add(fault); }
+FaultEnv::FaultId FaultEnv::add(const NetworkFault& fault) { return faults_->add(fault); }
 
-void FaultEnv::remove(FaultId id) { policy_->remove(id); }
+void FaultEnv::remove(FaultId id) { faults_->remove(id); }
 
-std::uint64_t FaultEnv::hits(FaultId id) const { return policy_->hits(id); }
+std::uint64_t FaultEnv::hits(FaultId id) const { return faults_->hits(id); }
 
 std::size_t FaultEnv::resetStreams(std::optional<Purpose> purpose,
                                    const std::optional<Address>& remote) {
-  return policy_->reset({.purpose = purpose, .remote = remote});
+  return faults_->resetStreams({.purpose = purpose, .remote = remote});
 }
 
 std::unique_ptr<Executor> FaultEnv::makeExecutor(std::string_view name) {
-  return std::make_unique<FaultyExecutor>(inner_, policy_, name);
+  return std::make_unique<FaultyExecutor>(inner_, faults_, name);
 }
 
 }  // namespace moonquake

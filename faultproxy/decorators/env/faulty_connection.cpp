@@ -14,131 +14,134 @@ constexpr auto kReceived = NetworkFault::kReceived;
 
 }  // namespace
 
-FaultyChannel::FaultyChannel(Context context, NetworkPolicy::Site site,
-                             std::unique_ptr<Stream> accepted, Closure discard)
-    : context_(context), site_(std::move(site)), discard_(std::move(discard)) {
-  entrant_.emplace(context_.policy, site_);
+FaultyConnection::FaultyConnection(Dependencies deps, StreamFaultTable::StreamInfo info,
+                                   std::unique_ptr<Stream> accepted, Closure destroy)
+    : deps_(deps), info_(std::move(info)), destroy_(std::move(destroy)) {
+  open_stream_.emplace(deps_.faults, info_);
   if (accepted) {
-    use(std::move(accepted));
+    attach(std::move(accepted));
   } else {
-    connect_due_ = hit(kSent);
-    dial();
+    connect_due_ = recordHit(kSent);
+    tryConnect();
   }
 }
 
-void FaultyChannel::setHandler(Closure on_ready) {
+void FaultyConnection::setHandler(Closure on_ready) {
   handler_ = on_ready ? std::make_shared<Closure>(std::move(on_ready)) : nullptr;
-  if (handler_ && wakeup_owed_) wakeAt(context_.env.now());
+  if (handler_ && wakeup_pending_) wakeAt(deps_.env.now());
 }
 
-IoResult FaultyChannel::read(std::span<const std::span<std::byte>> buffers,
-                             const std::function<bool()>& allowed) {
+IoResult FaultyConnection::read(std::span<const std::span<std::byte>> buffers,
+                                const std::function<bool()>& allowed) {
   if (!usable()) return {.error = final_error_};
-  const NetworkPolicy::Condition faults = condition(kReceived);
-  if (faults.faulty) pull();
-  if (faults.stalled) return {};
+  const StreamFaultTable::CombinedEffect effect = effectOn(kReceived);
+  if (effect.faulty) readAhead();
+  if (effect.stalled) return {};
 
   if (received_.empty()) {
     IoResult result;
-    if (!faults.faulty && inner_error_ == 0) {
-      result = screen(allowed ? inner_->readIf(buffers, allowed) : inner_->read(buffers));
+    if (!effect.faulty && inner_error_ == 0) {
+      result = deferError(allowed ? inner_->readIf(buffers, allowed) : inner_->read(buffers));
     }
     return inner_error_ == 0 ? result : reportError();
   }
   if (allowed && !allowed()) return {};
-  const TimePoint now = context_.env.now();
+  const TimePoint now = deps_.env.now();
   std::size_t bytes = 0;
   for (const std::span<std::byte> buffer : buffers) bytes += received_.take(buffer, now);
   if (bytes == 0) wakeAt(*received_.due());
   return {.bytes = bytes};
 }
 
-IoResult FaultyChannel::write(std::span<const std::span<const std::byte>> buffers) {
+IoResult FaultyConnection::write(std::span<const std::span<const std::byte>> buffers) {
   if (!usable()) return {.error = final_error_};
   flush();
-  if (inner_error_ == 0 && sent_.empty() && !condition(kSent).faulty) {
-    const IoResult result = screen(inner_->write(buffers));
+  if (inner_error_ == 0 && sent_.empty() && !effectOn(kSent).faulty) {
+    const IoResult result = deferError(inner_->write(buffers));
     if (inner_error_ == 0) return result;
   }
-  // An error is final, so reporting it would lose what was received before it. A writer that does
-  // not read hears of it when it can write no more.
-  if (inner_error_ != 0 && (received_.empty() || sent_.room() == 0)) {
+  // An error is final, so reporting it now would lose the bytes that were received before it. A
+  // writer that never reads gets the error once the send buffer is full.
+  if (inner_error_ != 0 && (received_.empty() || sent_.freeSpace() == 0)) {
     if (const IoResult result = reportError(); result.error != 0) return result;
   }
 
-  std::vector<std::byte> piece;
+  std::vector<std::byte> chunk;
   for (const std::span<const std::byte> buffer : buffers) {
-    const auto part = buffer.first(std::min(buffer.size(), sent_.room() - piece.size()));
-    piece.insert(piece.end(), part.begin(), part.end());
+    const auto part = buffer.first(std::min(buffer.size(), sent_.freeSpace() - chunk.size()));
+    chunk.insert(chunk.end(), part.begin(), part.end());
   }
-  const std::size_t bytes = piece.size();
+  const std::size_t bytes = chunk.size();
   if (bytes == 0) return {};
-  sent_.push(std::move(piece), hit(kSent, bytes));
+  sent_.push(std::move(chunk), recordHit(kSent, bytes));
   flush();
   return {.bytes = bytes};
 }
 
-void FaultyChannel::close() {
-  noticeReset();
-  entrant_.reset();
+void FaultyConnection::close() {
+  checkForReset();
+  open_stream_.reset();
   handler_ = nullptr;
   received_ = {};
-  // What a partition stalls would still be in the kernel, which a reset empties and a close does
-  // not.
-  const bool resets = site_.remote && site_.purpose == Purpose::kData;
-  if (resets && condition(kSent).partitioned) sent_ = {};
-  close_due_ = hit(kSent);
+  // Bytes that a partition stalls would still be in the kernel's send buffer. A reset discards that
+  // buffer, and an orderly close does not.
+  const bool resets = info_.remote && info_.purpose == Purpose::kData;
+  if (resets && effectOn(kSent).partitioned) sent_ = {};
+  close_due_ = recordHit(kSent);
   finishClosing();
 }
 
-void FaultyChannel::wake() {
+void FaultyConnection::wake() {
   if (close_due_) return finishClosing();
   if (usable()) {
     flush();
-    if (condition(kReceived).faulty) pull();
+    if (effectOn(kReceived).faulty) readAhead();
   }
-  const std::shared_ptr<Closure> handler = handler_;  // It may destroy this channel.
-  wakeup_owed_ = !handler;
+  // Copied, because the handler may destroy this connection.
+  const std::shared_ptr<Closure> handler = handler_;
+  wakeup_pending_ = !handler;
   if (handler) (*handler)();
 }
 
-NetworkPolicy::Condition FaultyChannel::condition(Direction direction) const {
-  return context_.policy.condition(site_, direction);
+StreamFaultTable::CombinedEffect FaultyConnection::effectOn(Direction direction) const {
+  return deps_.faults.effectOn(info_, direction);
 }
 
-// Tells the policy that something is passing now, and returns when it may go on.
-TimePoint FaultyChannel::hit(Direction direction, std::size_t bytes) {
-  return context_.env.now() + context_.policy.hit(site_, direction, bytes);
+// Counts a hit on each fault that applies, and returns when the delayed traffic is due.
+TimePoint FaultyConnection::recordHit(Direction direction, std::size_t bytes) {
+  return deps_.env.now() + deps_.faults.recordHit(info_, direction, bytes);
 }
 
-// What the throttles let move now. If that is nothing, a wake-up will come. They keep no bytes of
-// their own, so a stream is at full speed as soon as they go.
-std::size_t FaultyChannel::allowance(Direction direction) {
-  const NetworkPolicy::Condition faults = condition(direction);
-  const NetworkPolicy::Turn turn = turns_[direction];
-  const bool lapsed = !faults.faulty || faults.removals != turn.removals;
-  if (lapsed || turn.at <= context_.env.now()) return faults.quantum;
-  wakeAt(turn.at);
+// Returns how many bytes the throttles allow now, and schedules a wake-up if that is 0. Throttles
+// buffer no bytes, so a stream is back at full speed as soon as they are removed.
+std::size_t FaultyConnection::throttleAllowance(Direction direction) {
+  const StreamFaultTable::CombinedEffect effect = effectOn(direction);
+  const StreamFaultTable::ThrottleWait wait = throttle_waits_[direction];
+  const bool throttle_lifted = !effect.faulty || effect.removals != wait.removals;
+  if (throttle_lifted || wait.at <= deps_.env.now()) return effect.quantum;
+  wakeAt(wait.at);
   return 0;
 }
 
-void FaultyChannel::charge(Direction direction, std::size_t bytes) {
-  turns_[direction] = context_.policy.charge(site_, direction, bytes, context_.env.now());
+void FaultyConnection::chargeThrottles(Direction direction, std::size_t bytes) {
+  throttle_waits_[direction] =
+      deps_.faults.chargeThrottles(info_, direction, bytes, deps_.env.now());
 }
 
-// If not, a wake-up will come when that may have changed.
-bool FaultyChannel::mayPass(Direction direction, TimePoint due) {
-  if (condition(direction).stalled) return false;
-  if (due <= context_.env.now()) return true;
+// If this returns false, a wake-up comes when the answer may have changed.
+bool FaultyConnection::mayPass(Direction direction, TimePoint due) {
+  if (effectOn(direction).stalled) return false;
+  if (due <= deps_.env.now()) return true;
   wakeAt(due);
   return false;
 }
 
-// Only the earliest time is kept. Each wake-up retries all that waits, which then asks again.
-void FaultyChannel::wakeAt(TimePoint when) {
+// Only the earliest time is stored. A wake-up retries everything that is waiting, and whatever must
+// wait longer sets the timer again.
+void FaultyConnection::wakeAt(TimePoint when) {
   if (timer_due_ && *timer_due_ <= when) return;
   if (!timer_) {
-    timer_ = context_.executor.makeTimer([this] {
+    timer_ = deps_.executor.makeTimer([this] {
       timer_due_.reset();
       wake();
     });
@@ -147,81 +150,82 @@ void FaultyChannel::wakeAt(TimePoint when) {
   timer_->arm(when);
 }
 
-void FaultyChannel::use(std::unique_ptr<Stream> stream) {
+void FaultyConnection::attach(std::unique_ptr<Stream> stream) {
   inner_ = std::move(stream);
   inner_->setHandler([this] { wake(); });
 }
 
-bool FaultyChannel::usable() {
-  noticeReset();
-  return final_error_ == 0 && dial();
+bool FaultyConnection::usable() {
+  checkForReset();
+  return final_error_ == 0 && tryConnect();
 }
 
-void FaultyChannel::noticeReset() {
-  if (!entrant_ || !entrant_->wasReset()) return;
-  entrant_.reset();
+void FaultyConnection::checkForReset() {
+  if (!open_stream_ || !open_stream_->wasReset()) return;
+  open_stream_.reset();
   inner_.reset();
   sent_ = {};
   received_ = {};
   final_error_ = ECONNRESET;
 }
 
-// Whether there is an inner stream by now.
-bool FaultyChannel::dial() {
+// Returns whether the inner stream exists now.
+bool FaultyConnection::tryConnect() {
   if (!inner_ && mayPass(kSent, connect_due_)) {
-    use(context_.executor.connect(*site_.remote, site_.purpose));
+    attach(deps_.executor.connect(*info_.remote, info_.purpose));
   }
   return inner_ != nullptr;
 }
 
-void FaultyChannel::flush() {
+void FaultyConnection::flush() {
   while (inner_error_ == 0 && !sent_.empty() && mayPass(kSent, *sent_.due())) {
-    std::span<const std::byte> piece = sent_.front(TimePoint::max());
-    piece = piece.first(std::min(piece.size(), allowance(kSent)));
-    if (piece.empty()) return;
-    const IoResult result = screen(inner_->write({&piece, 1}));
+    std::span<const std::byte> chunk = sent_.front(TimePoint::max());
+    chunk = chunk.first(std::min(chunk.size(), throttleAllowance(kSent)));
+    if (chunk.empty()) return;
+    const IoResult result = deferError(inner_->write({&chunk, 1}));
     if (result.bytes == 0) return;
     sent_.consume(result.bytes);
-    charge(kSent, result.bytes);
+    chargeThrottles(kSent, result.bytes);
   }
 }
 
-// Reads ahead of the user, because a delay counts from arrival.
-void FaultyChannel::pull() {
+// Reads before the user asks, because a delay counts from the arrival of the bytes.
+void FaultyConnection::readAhead() {
   std::array<std::byte, 16 << 10> scratch;
-  while (inner_error_ == 0 && received_.room() > 0) {
+  while (inner_error_ == 0 && received_.freeSpace() > 0) {
     const auto buffer = std::span(scratch).first(
-        std::min({scratch.size(), received_.room(), allowance(kReceived)}));
+        std::min({scratch.size(), received_.freeSpace(), throttleAllowance(kReceived)}));
     if (buffer.empty()) return;
-    const IoResult result = screen(inner_->read({&buffer, 1}));
+    const IoResult result = deferError(inner_->read({&buffer, 1}));
     if (result.bytes == 0) return;
-    received_.push({scratch.begin(), scratch.begin() + result.bytes}, hit(kReceived, result.bytes));
-    charge(kReceived, result.bytes);
+    received_.push({scratch.begin(), scratch.begin() + result.bytes},
+                   recordHit(kReceived, result.bytes));
+    chargeThrottles(kReceived, result.bytes);
   }
 }
 
-// An error is news from the peer, so it waits as the peer's bytes do.
-IoResult FaultyChannel::screen(IoResult result) {
+// An error comes from the peer, so the faults delay it as they delay the peer's bytes.
+IoResult FaultyConnection::deferError(IoResult result) {
   if (result.error == 0) return result;
   inner_error_ = result.error;
-  if (entrant_ && !entrant_->wasReset()) entrant_.reset();
-  error_due_ = hit(kReceived);
-  // Whoever waits in the other direction has no inner wake-up to expect any more.
+  if (open_stream_ && !open_stream_->wasReset()) open_stream_.reset();
+  error_due_ = recordHit(kReceived);
+  // The inner stream gives no more wake-ups, so a waiter in the other direction needs one from us.
   if (!close_due_) wakeAt(error_due_);
   return {};
 }
 
-IoResult FaultyChannel::reportError() {
+IoResult FaultyConnection::reportError() {
   if (mayPass(kReceived, error_due_)) final_error_ = inner_error_;
   return {.error = final_error_};
 }
 
-void FaultyChannel::finishClosing() {
+void FaultyConnection::finishClosing() {
   if (inner_) {
     flush();
     if (inner_error_ == 0 && (!sent_.empty() || !mayPass(kSent, *close_due_))) return;
   }
-  std::exchange(discard_, nullptr)();
+  std::exchange(destroy_, nullptr)();
 }
 
 }  // namespace moonquake

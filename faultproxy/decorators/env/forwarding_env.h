@@ -1,4 +1,4 @@
-// An Env and an Executor that pass every call on, as bases for those that change a few.
+// An Env and an Executor that forward every call. Decorators derive from them and override a few.
 #pragma once
 
 #include <moonquake/env.h>
@@ -30,7 +30,7 @@ class ForwardingExecutor : public Executor {
   }
 
  protected:
-  std::shared_ptr<Env> inner_env_;  ///< It must outlive the executor.
+  std::shared_ptr<Env> inner_env_;  ///< Declared first, since it must outlive the executor.
   std::unique_ptr<Executor> inner_;
 };
 

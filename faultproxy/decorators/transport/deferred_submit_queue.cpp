@@ -7,62 +7,64 @@
 
 namespace moonquake::faultproxy {
 
-/// Shared with posted closures, because the timer has to die on its executor.
-struct DelayLine::State {
-  State(Env& clock, Executor& runner) : env(clock), executor(runner) {}
+/// Posted closures share this state, because the timer must be destroyed on its executor.
+struct DeferredSubmitQueue::SharedState {
+  SharedState(Env& clock, Executor& delay_executor) : env(clock), executor(delay_executor) {}
 
-  /// On the executor.
-  void releaseDue() {
+  /// Runs on the executor.
+  void submitDue() {
     std::unique_lock lock(mutex);
     while (!waiting.empty() && waiting.begin()->first <= env.now()) {
-      // It stays listed meanwhile, so that `end` finds it and waits for its batch's lock.
+      // The entry stays in the map meanwhile, so that `failTasks` finds it and waits for its
+      // batch's lock.
       const auto due = waiting.begin();
       lock.unlock();
-      due->second.batch->release(due->second);
+      due->second.batch->submitDeferred(due->second);
       lock.lock();
       waiting.erase(due);
     }
     if (waiting.empty()) return;
-    if (!timer) timer = executor.makeTimer([this] { releaseDue(); });
+    if (!timer) timer = executor.makeTimer([this] { submitDue(); });
     timer->arm(waiting.begin()->first);
   }
 
   Env& env;
   Executor& executor;
   std::mutex mutex;
-  std::multimap<TimePoint, ProxyBatch::Deferred> waiting;
+  std::multimap<TimePoint, ProxySubBatch::DeferredSubmit> waiting;
   std::unique_ptr<Timer> timer;
 };
 
-DelayLine::DelayLine(Env& env, Executor& executor)
-    : state_(std::make_shared<State>(env, executor)) {}
+DeferredSubmitQueue::DeferredSubmitQueue(Env& env, Executor& executor)
+    : state_(std::make_shared<SharedState>(env, executor)) {}
 
-DelayLine::~DelayLine() {
+DeferredSubmitQueue::~DeferredSubmitQueue() {
   cancelAll();
   Executor& executor = state_->executor;
   executor.post([state = std::move(state_)] { state->timer.reset(); });
 }
 
-void DelayLine::add(Duration delay, ProxyBatch::Deferred deferred) {
+void DeferredSubmitQueue::add(Duration delay, ProxySubBatch::DeferredSubmit deferred) {
   {
     const std::lock_guard lock(state_->mutex);
     state_->waiting.emplace(state_->env.now() + delay, std::move(deferred));
   }
-  state_->executor.post([state = state_] { state->releaseDue(); });
+  state_->executor.post([state = state_] { state->submitDue(); });
 }
 
-void DelayLine::end(const ProxyBatch::Verdict& verdict) {
-  std::vector<ProxyBatch::Deferred> all;
+void DeferredSubmitQueue::failTasks(const ProxySubBatch::FailureSelector& selector) {
+  std::vector<ProxySubBatch::DeferredSubmit> all;
   {
     const std::lock_guard lock(state_->mutex);
     all.reserve(state_->waiting.size());
     for (const auto& [when, deferred] : state_->waiting) all.push_back(deferred);
   }
-  for (const ProxyBatch::Deferred& deferred : all) deferred.batch->end(deferred, verdict);
+  for (const ProxySubBatch::DeferredSubmit& deferred : all)
+    deferred.batch->failDeferred(deferred, selector);
 }
 
-void DelayLine::cancelAll() {
-  end([](const Request&) { return FailureReason::kCanceled; });
+void DeferredSubmitQueue::cancelAll() {
+  failTasks([](const Request&) { return FailureReason::kCanceled; });
 }
 
 }  // namespace moonquake::faultproxy

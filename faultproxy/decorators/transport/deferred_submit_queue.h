@@ -1,5 +1,5 @@
-// Holds deferred submissions, and releases each from an executor when its time comes.
-// It may be used and destroyed on any thread.
+// Holds the submissions that an injected delay has deferred, and submits each from an executor when
+// it is due. It may be used and destroyed on any thread.
 #pragma once
 
 #include <moonquake/env.h>
@@ -10,23 +10,23 @@
 
 namespace moonquake::faultproxy {
 
-class DelayLine {
+class DeferredSubmitQueue {
  public:
-  DelayLine(Env& env, Executor& executor);
-  /// Cancels what is still deferred.
-  ~DelayLine();
+  DeferredSubmitQueue(Env& env, Executor& executor);
+  /// Cancels the tasks that are still deferred.
+  ~DeferredSubmitQueue();
 
-  DelayLine(const DelayLine&) = delete;
-  DelayLine& operator=(const DelayLine&) = delete;
+  DeferredSubmitQueue(const DeferredSubmitQueue&) = delete;
+  DeferredSubmitQueue& operator=(const DeferredSubmitQueue&) = delete;
 
-  void add(Duration delay, ProxyBatch::Deferred deferred);
-  /// On return, each task that `verdict` names has ended or is with the inner transport.
-  void end(const ProxyBatch::Verdict& verdict);
+  void add(Duration delay, ProxySubBatch::DeferredSubmit deferred);
+  /// On return, each task that `selector` picks has either ended or reached the inner transport.
+  void failTasks(const ProxySubBatch::FailureSelector& selector);
   void cancelAll();
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  struct SharedState;
+  std::shared_ptr<SharedState> state_;
 };
 
 }  // namespace moonquake::faultproxy

@@ -9,8 +9,8 @@
 namespace moonquake::faultproxy {
 namespace {
 
-bool happens(double chance, std::uint64_t& stream) {
-  return static_cast<double>(splitMix(stream) >> 11) * 0x1p-53 < chance;
+bool withProbability(double chance, std::uint64_t& rng_state) {
+  return static_cast<double>(splitMix(rng_state) >> 11) * 0x1p-53 < chance;
 }
 
 }  // namespace
@@ -21,8 +21,8 @@ void FaultChooser::resetPolicy(const FaultPolicy& policy) {
   may_corrupt_ = faults_ || policy_.status_corrupt_rate > 0;
   submits_ = 0;
   std::uint64_t seeder = policy.seed;
-  submit_stream_ = splitMix(seeder);
-  status_stream_ = splitMix(seeder);
+  submit_rng_ = splitMix(seeder);
+  status_rng_ = splitMix(seeder);
 }
 
 void FaultChooser::setFaults(std::shared_ptr<TransportFaults> faults) {
@@ -44,8 +44,9 @@ bool FaultChooser::failInstall() {
 std::optional<std::size_t> FaultChooser::refuseSubmit(const std::vector<Request>& requests) {
   const std::lock_guard lock(mutex_);
   ++submits_;
-  const bool spent = policy_.fail_after_n_submits >= 0 && submits_ > policy_.fail_after_n_submits;
-  if (spent || happens(policy_.submit_fail_rate, submit_stream_)) return 0;
+  const bool over_limit =
+      policy_.fail_after_n_submits >= 0 && submits_ > policy_.fail_after_n_submits;
+  if (over_limit || withProbability(policy_.submit_fail_rate, submit_rng_)) return 0;
   const auto accepted = faults_ ? faults_->refuseSubmit(requests) : std::nullopt;
   if (!accepted) return std::nullopt;
   return std::min(*accepted, requests.size());
@@ -60,7 +61,8 @@ Duration FaultChooser::delaySubmit(const std::vector<Request>& requests) {
 TransferStatusEnum FaultChooser::corruptStatus(const Request& request, TransferStatusEnum actual) {
   if (!may_corrupt_) return actual;
   const std::lock_guard lock(mutex_);
-  if (actual == COMPLETED && happens(policy_.status_corrupt_rate, status_stream_)) return FAILED;
+  if (actual == COMPLETED && withProbability(policy_.status_corrupt_rate, status_rng_))
+    return FAILED;
   const TransferStatusEnum chosen = faults_ ? faults_->corruptStatus(request, actual) : actual;
   return isTerminal(chosen) ? chosen : actual;
 }

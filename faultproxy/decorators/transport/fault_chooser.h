@@ -1,4 +1,5 @@
-// Decides a proxy's faults, from its policy and its TransportFaults together. Thread-safe.
+// Decides which faults a FaultProxyTransport injects, by combining its FaultPolicy and its
+// TransportFaults. Thread-safe.
 #pragma once
 
 #include <moonquake/fault_proxy_transport.h>
@@ -21,7 +22,8 @@ class FaultChooser {
   void setFaults(std::shared_ptr<TransportFaults> faults);
   std::int64_t submitCount() const;
 
-  // As in TransportFaults. `refuseSubmit` also counts the submission.
+  // These have the meanings that TransportFaults gives them. `refuseSubmit` also counts the
+  // submission.
   bool failInstall();
   std::optional<std::size_t> refuseSubmit(const std::vector<Request>& requests);
   Duration delaySubmit(const std::vector<Request>& requests);
@@ -31,11 +33,13 @@ class FaultChooser {
   mutable std::mutex mutex_;
   FaultPolicy policy_;
   std::shared_ptr<TransportFaults> faults_;
-  std::atomic<bool> may_corrupt_{false};  ///< So that an idle proxy takes no lock for each task.
+  /// Lets a proxy with no faults skip the lock for each task.
+  std::atomic<bool> may_corrupt_{false};
   std::int64_t submits_ = 0;
-  // Two random streams, so that the moments at which a caller polls do not move the refusals.
-  std::uint64_t submit_stream_ = 0;
-  std::uint64_t status_stream_ = 0;
+  // The generators are separate, so that the timing of a caller's polls does not change which
+  // submissions are refused.
+  std::uint64_t submit_rng_ = 0;
+  std::uint64_t status_rng_ = 0;
 };
 
 }  // namespace moonquake::faultproxy

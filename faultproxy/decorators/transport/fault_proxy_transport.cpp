@@ -10,11 +10,11 @@
 namespace moonquake {
 namespace {
 
-using faultproxy::ProxyBatch;
+using faultproxy::ProxySubBatch;
 
-ProxyBatch& own(Transport::SubBatchRef batch) { return *static_cast<ProxyBatch*>(batch); }
+ProxySubBatch& asProxy(Transport::SubBatchRef batch) { return *static_cast<ProxySubBatch*>(batch); }
 
-FailureReason loseBuffer(const BufferDesc& desc, const Request& request) {
+FailureReason reasonIfUsesBuffer(const BufferDesc& desc, const Request& request) {
   const auto inside = [&desc](std::uint64_t addr) { return addr - desc.addr < desc.length; };
   if (inside(reinterpret_cast<std::uintptr_t>(request.source))) return FailureReason::kUnregistered;
   const bool is_target = request.target_id == LOCAL_SEGMENT_ID && inside(request.target_offset);
@@ -23,78 +23,79 @@ FailureReason loseBuffer(const BufferDesc& desc, const Request& request) {
 
 }  // namespace
 
-struct FaultProxyTransport::Parts {
-  explicit Parts(const FaultPolicy& policy) : chooser(policy) {}
+struct FaultProxyTransport::Impl {
+  explicit Impl(const FaultPolicy& policy) : chooser(policy) {}
 
-  Status submit(ProxyBatch& batch, const std::vector<Request>& requests) {
+  Status submit(ProxySubBatch& batch, const std::vector<Request>& requests) {
     const Duration delay = chooser.delaySubmit(requests);
     if (delay <= Duration::zero()) return batch.submit(requests);
-    if (delay_line) {
-      delay_line->add(delay, batch.defer(requests));
+    if (deferred_submits) {
+      deferred_submits->add(delay, batch.defer(requests));
       return {};
     }
     std::this_thread::sleep_for(delay);
     return batch.submit(requests);
   }
 
-  /// The inner transport cannot stop the tasks that it has not yet seen.
-  void endDeferredTasksOn(const BufferDesc& desc) {
-    if (!delay_line) return;
-    delay_line->end([&desc](const Request& request) { return loseBuffer(desc, request); });
+  /// The proxy must fail these itself, since the inner transport has not seen them yet.
+  void failDeferredTasksUsing(const BufferDesc& desc) {
+    if (!deferred_submits) return;
+    deferred_submits->failTasks(
+        [&desc](const Request& request) { return reasonIfUsesBuffer(desc, request); });
   }
 
   faultproxy::FaultChooser chooser;
-  std::optional<faultproxy::DelayLine> delay_line;
+  std::optional<faultproxy::DeferredSubmitQueue> deferred_submits;
 };
 
 FaultProxyTransport::FaultProxyTransport(std::shared_ptr<Transport> inner,
                                          const FaultPolicy& policy)
-    : inner_(std::move(inner)), parts_(std::make_unique<Parts>(policy)) {}
+    : inner_(std::move(inner)), impl_(std::make_unique<Impl>(policy)) {}
 
 FaultProxyTransport::FaultProxyTransport(std::shared_ptr<Transport> inner,
                                          const FaultPolicy& policy, Env& env, Executor& executor)
     : FaultProxyTransport(std::move(inner), policy) {
-  parts_->delay_line.emplace(env, executor);
+  impl_->deferred_submits.emplace(env, executor);
 }
 
 FaultProxyTransport::~FaultProxyTransport() = default;
 
 void FaultProxyTransport::resetPolicy(const FaultPolicy& policy) {
-  parts_->chooser.resetPolicy(policy);
+  impl_->chooser.resetPolicy(policy);
 }
 
 void FaultProxyTransport::setFaults(std::shared_ptr<TransportFaults> faults) {
-  parts_->chooser.setFaults(std::move(faults));
+  impl_->chooser.setFaults(std::move(faults));
 }
 
 int FaultProxyTransport::submitCount() const {
-  return static_cast<int>(parts_->chooser.submitCount());
+  return static_cast<int>(impl_->chooser.submitCount());
 }
 
 Status FaultProxyTransport::install(std::string& local_segment_name,
                                     std::shared_ptr<ControlService> control,
                                     std::shared_ptr<Topology> topology,
                                     std::shared_ptr<Config> config) {
-  if (parts_->chooser.failInstall()) return Status::InternalError("injected fault: install failed");
+  if (impl_->chooser.failInstall()) return Status::InternalError("injected fault: install failed");
   return inner_->install(local_segment_name, std::move(control), std::move(topology),
                          std::move(config));
 }
 
 Status FaultProxyTransport::uninstall() {
-  if (parts_->delay_line) parts_->delay_line->cancelAll();
+  if (impl_->deferred_submits) impl_->deferred_submits->cancelAll();
   return inner_->uninstall();
 }
 
 Status FaultProxyTransport::allocateSubBatch(SubBatchRef& batch, std::size_t max_size) {
   SubBatchRef inner_batch = nullptr;
   Status status = inner_->allocateSubBatch(inner_batch, max_size);
-  if (status.ok()) batch = ProxyBatch::create(*inner_, inner_batch);
+  if (status.ok()) batch = ProxySubBatch::create(*inner_, inner_batch);
   return status;
 }
 
 Status FaultProxyTransport::freeSubBatch(SubBatchRef& batch) {
   if (!batch) return Status::InvalidArgument("the sub-batch is null");
-  Status status = own(batch).free();
+  Status status = asProxy(batch).free();
   if (status.ok()) batch = nullptr;
   return status;
 }
@@ -102,11 +103,11 @@ Status FaultProxyTransport::freeSubBatch(SubBatchRef& batch) {
 Status FaultProxyTransport::submitTransferTasks(SubBatchRef batch,
                                                 const std::vector<Request>& requests) {
   if (!batch) return Status::InvalidArgument("the sub-batch is null");
-  const std::optional<std::size_t> accepted = parts_->chooser.refuseSubmit(requests);
-  if (!accepted) return parts_->submit(own(batch), requests);
+  const std::optional<std::size_t> accepted = impl_->chooser.refuseSubmit(requests);
+  if (!accepted) return impl_->submit(asProxy(batch), requests);
   if (*accepted > 0) {
     const std::vector<Request> first(requests.begin(), requests.begin() + *accepted);
-    if (Status status = parts_->submit(own(batch), first); !status.ok()) return status;
+    if (Status status = impl_->submit(asProxy(batch), first); !status.ok()) return status;
   }
   return Status::InternalError("injected fault: submission refused");
 }
@@ -114,15 +115,15 @@ Status FaultProxyTransport::submitTransferTasks(SubBatchRef batch,
 Status FaultProxyTransport::getTransferStatus(SubBatchRef batch, int task_id,
                                               TransferStatus& status) {
   if (!batch) return Status::InvalidArgument("the sub-batch is null");
-  return own(batch).getStatus(task_id, parts_->chooser, status);
+  return asProxy(batch).getStatus(task_id, impl_->chooser, status);
 }
 
 void FaultProxyTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& report) {
-  if (batch) own(batch).explain(task_id, report);
+  if (batch) asProxy(batch).explain(task_id, report);
 }
 
 bool FaultProxyTransport::abortTask(SubBatchRef batch, int task_id) {
-  return !batch || own(batch).abort(task_id);
+  return !batch || asProxy(batch).abortTask(task_id);
 }
 
 Status FaultProxyTransport::addMemoryBuffer(BufferDesc& desc, const MemoryOptions& options) {
@@ -135,13 +136,13 @@ Status FaultProxyTransport::addMemoryBuffer(std::vector<BufferDesc>& descs,
 }
 
 Status FaultProxyTransport::removeMemoryBuffer(BufferDesc& desc) {
-  parts_->endDeferredTasksOn(desc);
+  impl_->failDeferredTasksUsing(desc);
   return inner_->removeMemoryBuffer(desc);
 }
 
 void FaultProxyTransport::withdrawMemoryBuffer(const BufferDesc& desc,
                                                std::function<void(Status)> done) {
-  parts_->endDeferredTasksOn(desc);
+  impl_->failDeferredTasksUsing(desc);
   inner_->withdrawMemoryBuffer(desc, std::move(done));
 }
 

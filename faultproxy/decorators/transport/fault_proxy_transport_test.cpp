@@ -13,28 +13,28 @@ namespace {
 using namespace std::chrono_literals;
 using Lengths = std::vector<std::size_t>;
 
-struct ScriptedFaults : TransportFaults {
+struct ScriptedTransportFaults : TransportFaults {
   bool failInstall() override { return fail_install; }
   std::optional<std::size_t> refuseSubmit(const std::vector<Request>&) override { return accept; }
   Duration delaySubmit(const std::vector<Request>&) override { return delay; }
   TransferStatusEnum corruptStatus(const Request& request, TransferStatusEnum actual) override {
-    judged.push_back(request);
-    return lie.value_or(actual);
+    corrupt_calls.push_back(request);
+    return injected.value_or(actual);
   }
 
   bool fail_install = false;
   std::optional<std::size_t> accept;
   Duration delay{};
-  std::optional<TransferStatusEnum> lie;
-  std::vector<Request> judged;
+  std::optional<TransferStatusEnum> injected;
+  std::vector<Request> corrupt_calls;
 };
 
-class FaultProxy : public testing::Test {
+class FaultProxyTest : public testing::Test {
  protected:
-  void SetUp() override { adopt(std::make_unique<FaultProxyTransport>(fake)); }
+  void SetUp() override { setProxy(std::make_unique<FaultProxyTransport>(fake)); }
   void TearDown() override { freeBatch(); }
 
-  void adopt(std::unique_ptr<FaultProxyTransport> next) {
+  void setProxy(std::unique_ptr<FaultProxyTransport> next) {
     freeBatch();
     proxy = std::move(next);
     proxy->setFaults(faults);
@@ -48,7 +48,8 @@ class FaultProxy : public testing::Test {
     EXPECT_EQ(batch, nullptr);
   }
 
-  /// The request of length n has its local buffer at `memory[n]`.
+  /// Submits one write for each length. The request of length n has its local buffer at
+  /// `memory[n]`.
   Status submit(const Lengths& lengths) {
     std::vector<Request> requests;
     for (const std::size_t length : lengths) {
@@ -69,7 +70,8 @@ class FaultProxy : public testing::Test {
     return report;
   }
 
-  /// A letter for each of 200 submissions: refused, failed or completed.
+  /// Makes 200 submissions, and returns a letter for each: r (refused), f (failed) or c
+  /// (completed).
   std::string outcomes(const FaultPolicy& policy) {
     proxy->resetPolicy(policy);
     std::string letters;
@@ -86,13 +88,13 @@ class FaultProxy : public testing::Test {
   std::shared_ptr<Env> env = Env::system();
   std::unique_ptr<Executor> executor = env->makeExecutor("delays");
   std::shared_ptr<FakeTransport> fake = std::make_shared<FakeTransport>(RDMA);
-  std::shared_ptr<ScriptedFaults> faults = std::make_shared<ScriptedFaults>();
+  std::shared_ptr<ScriptedTransportFaults> faults = std::make_shared<ScriptedTransportFaults>();
   std::unique_ptr<FaultProxyTransport> proxy;
   Transport::SubBatchRef batch = nullptr;
 };
 
-TEST_F(FaultProxy, ForwardsEveryCall) {
-  fake->script({.outcome = PENDING, .quiet_on_abort = false});
+TEST_F(FaultProxyTest, ForwardsEveryCall) {
+  fake->setBehaviour({.outcome = PENDING, .quiesces_on_abort = false});
   EXPECT_OK(proxy->install(name, nullptr, nullptr));
   EXPECT_OK(submit({5}));
   EXPECT_EQ(poll(0).s, PENDING);
@@ -105,16 +107,16 @@ TEST_F(FaultProxy, ForwardsEveryCall) {
 
   std::vector<BufferDesc> descs(1);
   MemoryOptions options;
-  int answers = 0;
+  int callbacks = 0;
   void* addr = nullptr;
   EXPECT_OK(proxy->addMemoryBuffer(descs, options));
   EXPECT_OK(proxy->addMemoryBuffer(descs[0], options));
   EXPECT_EQ(descs[0].transports, (std::vector{RDMA, RDMA}));
   EXPECT_OK(proxy->removeMemoryBuffer(descs[0]));
   EXPECT_EQ(fake->calls("removeMemoryBuffer"), 1);
-  proxy->withdrawMemoryBuffer(descs[0], [&](const Status&) { ++answers; });
-  proxy->fencePeer("there:2", [&] { ++answers; });
-  EXPECT_EQ(answers, 2);
+  proxy->withdrawMemoryBuffer(descs[0], [&](const Status&) { ++callbacks; });
+  proxy->fencePeer("there:2", [&] { ++callbacks; });
+  EXPECT_EQ(callbacks, 2);
   EXPECT_TRUE(failsWith(proxy->allocateLocalMemory(&addr, 1, options), "the fake has no memory"));
   EXPECT_OK(proxy->freeLocalMemory(addr, 1));
   EXPECT_TRUE(proxy->warmupMemory(addr, 1));
@@ -128,7 +130,7 @@ TEST_F(FaultProxy, ForwardsEveryCall) {
   }
 }
 
-TEST_F(FaultProxy, FailsInstallWithoutCallingTheInnerTransport) {
+TEST_F(FaultProxyTest, FailsInstallWithoutCallingTheInnerTransport) {
   proxy->resetPolicy({.fail_install = true});
   EXPECT_TRUE(failsWith(proxy->install(name, nullptr, nullptr), "injected"));
   proxy->resetPolicy({});
@@ -138,7 +140,7 @@ TEST_F(FaultProxy, FailsInstallWithoutCallingTheInnerTransport) {
   EXPECT_EQ(fake->calls("install"), 0);
 }
 
-TEST_F(FaultProxy, RefusesEverySubmissionAfterTheNthUntilReset) {
+TEST_F(FaultProxyTest, RefusesEverySubmissionAfterTheNthUntilReset) {
   proxy->resetPolicy({.fail_after_n_submits = 2});
   EXPECT_OK(submit({1}));
   EXPECT_OK(submit({2}));
@@ -152,7 +154,7 @@ TEST_F(FaultProxy, RefusesEverySubmissionAfterTheNthUntilReset) {
   EXPECT_EQ(fake->lengths(), (Lengths{1, 2, 5}));
 }
 
-TEST_F(FaultProxy, FaultsFollowTheRatesAndTheSeed) {
+TEST_F(FaultProxyTest, FaultsFollowTheRatesAndTheSeed) {
   EXPECT_EQ(outcomes({}), std::string(200, 'c'));
   EXPECT_EQ(outcomes({.submit_fail_rate = 1}), std::string(200, 'r'));
   EXPECT_EQ(outcomes({.status_corrupt_rate = 1}), std::string(200, 'f'));
@@ -166,13 +168,13 @@ TEST_F(FaultProxy, FaultsFollowTheRatesAndTheSeed) {
   EXPECT_NE(outcomes(policy), first);
 }
 
-TEST_F(FaultProxy, ARefusedSubmissionGrowsTheSubBatchByWhatWasAccepted) {
+TEST_F(FaultProxyTest, ARefusedSubmissionGrowsTheSubBatchByWhatWasAccepted) {
   faults->accept = 2;
   EXPECT_TRUE(failsWith(submit({1, 2, 3}), "injected"));
   EXPECT_EQ(batch->size(), 2U);
 
   faults->accept.reset();
-  fake->script({.accept_at_most = 1});
+  fake->setBehaviour({.accept_at_most = 1});
   EXPECT_TRUE(failsWith(submit({4, 5}), "the fake refuses"));
   EXPECT_EQ(batch->size(), 3U);
   EXPECT_EQ(poll(2).transferred_bytes, 4U);
@@ -180,42 +182,43 @@ TEST_F(FaultProxy, ARefusedSubmissionGrowsTheSubBatchByWhatWasAccepted) {
   EXPECT_TRUE(failsWith(proxy->getTransferStatus(batch, 3, status), "no task 3"));
 }
 
-TEST_F(FaultProxy, OnlyATerminalStatusIsCorruptedAndOnlyOnce) {
-  struct Case {
-    TransferStatusEnum actual, lie, seen;
+TEST_F(FaultProxyTest, OnlyATerminalStatusIsCorruptedAndOnlyOnce) {
+  struct StatusCase {
+    TransferStatusEnum actual, injected, seen;
   };
-  fake->script({.outcome = PENDING});
+  fake->setBehaviour({.outcome = PENDING});
   int task = 0;
-  for (const Case& each : {Case{COMPLETED, FAILED, FAILED}, Case{COMPLETED, TIMEOUT, TIMEOUT},
-                           Case{FAILED, COMPLETED, COMPLETED}, Case{FAILED, PENDING, FAILED},
-                           Case{COMPLETED, COMPLETED, COMPLETED}}) {
+  for (const StatusCase& each :
+       {StatusCase{COMPLETED, FAILED, FAILED}, StatusCase{COMPLETED, TIMEOUT, TIMEOUT},
+        StatusCase{FAILED, COMPLETED, COMPLETED}, StatusCase{FAILED, PENDING, FAILED},
+        StatusCase{COMPLETED, COMPLETED, COMPLETED}}) {
     SCOPED_TRACE(task);
-    faults->lie = each.lie;
+    faults->injected = each.injected;
     ASSERT_OK(submit({9}));
     EXPECT_EQ(poll(task).s, PENDING);
     fake->finish(task, each.actual);
     EXPECT_EQ(poll(task).s, each.seen);
 
-    faults->lie = CANCELED;
+    faults->injected = CANCELED;
     EXPECT_EQ(poll(task).s, each.seen);
     EXPECT_EQ(poll(task).transferred_bytes, each.seen == COMPLETED ? 9U : 0U);
     ++task;
   }
-  EXPECT_EQ(faults->judged.size(), 5U);
+  EXPECT_EQ(faults->corrupt_calls.size(), 5U);
   EXPECT_EQ(explain(0).detail, "injected fault: the true status was COMPLETED");
 }
 
-TEST_F(FaultProxy, TheRouteOfAQuietTaskIsNotShown) {
-  const auto* route = reinterpret_cast<const Route*>(memory.data());
+TEST_F(FaultProxyTest, TheRouteOfAQuiescentTaskIsNotShown) {
+  const auto* route = reinterpret_cast<const TaskRoute*>(memory.data());
   ASSERT_OK(proxy->submitTransferTasks(batch, {{.route = route}, {.route = route}}));
   EXPECT_TRUE(proxy->abortTask(batch, 1));
   poll(0);
   poll(1);
-  EXPECT_EQ(faults->judged.at(0).route, route);
-  EXPECT_EQ(faults->judged.at(1).route, nullptr);
+  EXPECT_EQ(faults->corrupt_calls.at(0).route, route);
+  EXPECT_EQ(faults->corrupt_calls.at(1).route, nullptr);
 }
 
-TEST_F(FaultProxy, WithNoExecutorADelaySleeps) {
+TEST_F(FaultProxyTest, WithNoExecutorADelaySleeps) {
   proxy->resetPolicy({.submit_delay_us = 20'000});
   const TimePoint start = env->now();
   EXPECT_OK(submit({1}));
@@ -223,12 +226,12 @@ TEST_F(FaultProxy, WithNoExecutorADelaySleeps) {
   EXPECT_EQ(fake->lengths(), Lengths{1});
 }
 
-/// Nothing is released until a test starts the executor.
-class DeferringProxy : public FaultProxy {
+/// Deferred tasks are not submitted until a test starts the executor.
+class DeferringProxyTest : public FaultProxyTest {
  protected:
   void SetUp() override {
     faults->delay = 1ms;
-    adopt(std::make_unique<FaultProxyTransport>(fake, FaultPolicy{}, *env, *executor));
+    setProxy(std::make_unique<FaultProxyTransport>(fake, FaultPolicy{}, *env, *executor));
   }
 
   void runPastTheDelay() {
@@ -241,7 +244,7 @@ class DeferringProxy : public FaultProxy {
   }
 };
 
-TEST_F(DeferringProxy, TasksKeepTheirNumbersWhenOthersOvertakeThem) {
+TEST_F(DeferringProxyTest, TasksKeepTheirNumbersWhenOthersOvertakeThem) {
   ASSERT_OK(submit({1, 2}));
   faults->delay = 1h;
   ASSERT_OK(submit({3}));
@@ -258,8 +261,8 @@ TEST_F(DeferringProxy, TasksKeepTheirNumbersWhenOthersOvertakeThem) {
   EXPECT_EQ(poll(2).s, PENDING);
 }
 
-TEST_F(DeferringProxy, AnAbortedTaskIsQuietAndNeverSubmitted) {
-  fake->script({.quiet_on_abort = false});
+TEST_F(DeferringProxyTest, AnAbortedTaskIsQuiescentAndNeverSubmitted) {
+  fake->setBehaviour({.quiesces_on_abort = false});
   ASSERT_OK(submit({1, 2, 3}));
   EXPECT_TRUE(proxy->abortTask(batch, 1));
   EXPECT_EQ(poll(1).s, CANCELED);
@@ -268,8 +271,8 @@ TEST_F(DeferringProxy, AnAbortedTaskIsQuietAndNeverSubmitted) {
   EXPECT_EQ(poll(2).transferred_bytes, 3U);
 }
 
-TEST_F(DeferringProxy, ALateRefusalFailsTheTaskAndSaysSo) {
-  fake->script({.accept_at_most = 1});
+TEST_F(DeferringProxyTest, ALateRefusalFailsTheTaskAndSaysSo) {
+  fake->setBehaviour({.accept_at_most = 1});
   ASSERT_OK(submit({1, 2}));
   runPastTheDelay();
   EXPECT_EQ(progress, 1);
@@ -278,7 +281,7 @@ TEST_F(DeferringProxy, ALateRefusalFailsTheTaskAndSaysSo) {
   EXPECT_EQ(explain(1).reason, FailureReason::kRefused);
 }
 
-TEST_F(DeferringProxy, WithdrawingMemoryEndsTheTasksThatUseIt) {
+TEST_F(DeferringProxyTest, WithdrawingMemoryEndsTheTasksThatUseIt) {
   const auto at = [&](int index) { return reinterpret_cast<std::uintptr_t>(&memory[index]); };
   ASSERT_OK(submit({1, 2, 3}));
   const Request to_self{Request::WRITE, &memory[9], LOCAL_SEGMENT_ID, at(20), 1};
@@ -295,7 +298,7 @@ TEST_F(DeferringProxy, WithdrawingMemoryEndsTheTasksThatUseIt) {
   EXPECT_EQ(fake->lengths(), (Lengths{1, 3}));
 }
 
-TEST_F(DeferringProxy, UninstallingEndsEveryTask) {
+TEST_F(DeferringProxyTest, UninstallingEndsEveryTask) {
   ASSERT_OK(submit({1}));
   EXPECT_OK(proxy->uninstall());
   EXPECT_EQ(poll(0).s, CANCELED);
@@ -303,14 +306,14 @@ TEST_F(DeferringProxy, UninstallingEndsEveryTask) {
   EXPECT_EQ(fake->calls("submitTransferTasks"), 0);
 }
 
-TEST_F(DeferringProxy, NothingIsSubmittedForAFreedSubBatch) {
+TEST_F(DeferringProxyTest, NothingIsSubmittedForAFreedSubBatch) {
   ASSERT_OK(submit({1}));
   freeBatch();
   runPastTheDelay();
   EXPECT_EQ(fake->calls("submitTransferTasks"), 0);
 }
 
-TEST_F(DeferringProxy, ThePolicyChangesWhileManyThreadsSubmit) {
+TEST_F(DeferringProxyTest, ThePolicyChangesWhileManyThreadsSubmit) {
   faults->delay = {};
   executor->start();
   std::atomic<int> accepted = 0;
@@ -318,16 +321,17 @@ TEST_F(DeferringProxy, ThePolicyChangesWhileManyThreadsSubmit) {
   const auto traffic = [&] {
     for (std::uint64_t i = 0; i < 100; ++i) {
       proxy->resetPolicy({0.2, 0.5, i % 2 * 50, -1, false, i});
-      Transport::SubBatchRef own = nullptr;
-      ASSERT_OK(proxy->allocateSubBatch(own, 2));
-      if (proxy->submitTransferTasks(own, {{}, {}}).ok()) {
+      Transport::SubBatchRef own_batch = nullptr;
+      ASSERT_OK(proxy->allocateSubBatch(own_batch, 2));
+      if (proxy->submitTransferTasks(own_batch, {{}, {}}).ok()) {
         ++accepted;
-        proxy->abortTask(own, 1);
+        proxy->abortTask(own_batch, 1);
         TransferStatus status;
-        ended += eventually(
-            [&] { return proxy->getTransferStatus(own, 0, status).ok() && isTerminal(status.s); });
+        ended += eventually([&] {
+          return proxy->getTransferStatus(own_batch, 0, status).ok() && isTerminal(status.s);
+        });
       }
-      EXPECT_OK(proxy->freeSubBatch(own));
+      EXPECT_OK(proxy->freeSubBatch(own_batch));
     }
   };
   std::array threads = {std::thread(traffic), std::thread(traffic), std::thread(traffic)};

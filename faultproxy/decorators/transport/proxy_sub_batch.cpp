@@ -7,30 +7,31 @@
 
 namespace moonquake::faultproxy {
 
-ProxyBatch* ProxyBatch::create(Transport& inner, Transport::SubBatchRef inner_batch) {
-  auto batch = std::make_shared<ProxyBatch>(inner, inner_batch);
+ProxySubBatch* ProxySubBatch::create(Transport& inner, Transport::SubBatchRef inner_batch) {
+  auto batch = std::make_shared<ProxySubBatch>(inner, inner_batch);
   batch->self_ = batch;
   return batch.get();
 }
 
-Status ProxyBatch::free() {
-  std::shared_ptr<ProxyBatch> self;  // Outlives the lock, which is part of it.
+Status ProxySubBatch::free() {
+  // Declared before the lock guard, so that the mutex outlives it.
+  std::shared_ptr<ProxySubBatch> self;
   const std::lock_guard lock(mutex_);
   if (Status status = inner_.freeSubBatch(inner_batch_); !status.ok()) return status;
-  for (Task& task : tasks_) {
-    if (task.deferred()) task.end({CANCELED}, FailureReason::kCanceled);
+  for (ProxiedTask& task : tasks_) {
+    if (task.deferred()) task.setResult({CANCELED}, FailureReason::kCanceled);
   }
   on_progress = nullptr;
   self = std::move(self_);
   return {};
 }
 
-std::size_t ProxyBatch::size() const {
+std::size_t ProxySubBatch::size() const {
   const std::lock_guard lock(mutex_);
   return tasks_.size();
 }
 
-Status ProxyBatch::submit(const std::vector<Request>& requests) {
+Status ProxySubBatch::submit(const std::vector<Request>& requests) {
   const std::lock_guard lock(mutex_);
   std::vector<int> accepted;
   Status status = submitInner(requests, accepted);
@@ -39,61 +40,62 @@ Status ProxyBatch::submit(const std::vector<Request>& requests) {
   return status;
 }
 
-Status ProxyBatch::getStatus(int task_id, FaultChooser& chooser, TransferStatus& status) {
+Status ProxySubBatch::getStatus(int task_id, FaultChooser& chooser, TransferStatus& status) {
   const std::lock_guard lock(mutex_);
-  Task* task = find(task_id);
+  ProxiedTask* task = find(task_id);
   if (!task) return Status::InvalidArgument("no task " + std::to_string(task_id) + " here");
-  if (task->ending || task->deferred()) {
-    status = task->ending ? task->ending->status : TransferStatus{PENDING};
+  if (task->injected_result || task->deferred()) {
+    status = task->injected_result ? task->injected_result->status : TransferStatus{PENDING};
     return {};
   }
 
   Status result = inner_.getTransferStatus(inner_batch_, *task->inner_id, status);
-  if (!result.ok() || !isTerminal(status.s) || std::exchange(task->judged, true)) return result;
-  const TransferStatusEnum lie = chooser.corruptStatus(task->request, status.s);
-  if (lie == status.s) return {};
+  if (!result.ok() || !isTerminal(status.s) || std::exchange(task->corruption_decided, true))
+    return result;
+  const TransferStatusEnum injected = chooser.corruptStatus(task->request, status.s);
+  if (injected == status.s) return {};
 
   std::string detail = "injected fault: the true status was " + std::string(toString(status.s));
-  status = {lie, lie == COMPLETED ? task->request.length : 0};
-  task->end(status, FailureReason::kTransport, std::move(detail));
+  status = {injected, injected == COMPLETED ? task->request.length : 0};
+  task->setResult(status, FailureReason::kTransport, std::move(detail));
   return {};
 }
 
-void ProxyBatch::explain(int task_id, TaskReport& report) {
+void ProxySubBatch::explain(int task_id, TaskReport& report) {
   const std::lock_guard lock(mutex_);
-  const Task* task = find(task_id);
+  const ProxiedTask* task = find(task_id);
   if (!task || task->deferred()) return;
-  if (!task->ending) {
+  if (!task->injected_result) {
     inner_.explainTask(inner_batch_, *task->inner_id, report);
-  } else if (task->ending->status.s != COMPLETED) {
-    report.reason = task->ending->reason;
-    report.detail = task->ending->detail;
+  } else if (task->injected_result->status.s != COMPLETED) {
+    report.reason = task->injected_result->reason;
+    report.detail = task->injected_result->detail;
   }
 }
 
-bool ProxyBatch::abort(int task_id) {
+bool ProxySubBatch::abortTask(int task_id) {
   const std::lock_guard lock(mutex_);
-  Task* task = find(task_id);
+  ProxiedTask* task = find(task_id);
   if (!task) return true;
-  if (task->deferred()) task->end({CANCELED}, FailureReason::kCanceled);
-  const bool quiet = task->ending || inner_.abortTask(inner_batch_, *task->inner_id);
-  // A quiet task's route may be gone by the time its request is shown to a TransportFaults.
-  if (quiet) task->request.route = nullptr;
-  return quiet;
+  if (task->deferred()) task->setResult({CANCELED}, FailureReason::kCanceled);
+  const bool quiescent = task->injected_result || inner_.abortTask(inner_batch_, *task->inner_id);
+  // The route of a quiescent task may be freed before its request is passed to a TransportFaults.
+  if (quiescent) task->request.route = nullptr;
+  return quiescent;
 }
 
-ProxyBatch::Deferred ProxyBatch::defer(const std::vector<Request>& requests) {
+ProxySubBatch::DeferredSubmit ProxySubBatch::defer(const std::vector<Request>& requests) {
   const std::lock_guard lock(mutex_);
   const std::size_t first = tasks_.size();
   for (const Request& request : requests) tasks_.push_back({request});
   return {self_, first, requests.size()};
 }
 
-void ProxyBatch::release(const Deferred& deferred) {
+void ProxySubBatch::submitDeferred(const DeferredSubmit& deferred) {
   std::unique_lock lock(mutex_);
-  std::vector<Task*> waiting;
+  std::vector<ProxiedTask*> waiting;
   std::vector<Request> requests;
-  for (Task& task : std::span(tasks_).subspan(deferred.first, deferred.count)) {
+  for (ProxiedTask& task : std::span(tasks_).subspan(deferred.first, deferred.count)) {
     if (!task.deferred()) continue;
     waiting.push_back(&task);
     requests.push_back(task.request);
@@ -106,31 +108,32 @@ void ProxyBatch::release(const Deferred& deferred) {
     if (i < accepted.size()) {
       waiting[i]->inner_id = accepted[i];
     } else {
-      waiting[i]->end({FAILED}, FailureReason::kRefused, status.message());
+      waiting[i]->setResult({FAILED}, FailureReason::kRefused, status.message());
     }
   }
   if (accepted.size() < waiting.size()) reportProgress(std::move(lock));
 }
 
-void ProxyBatch::end(const Deferred& deferred, const Verdict& verdict) {
+void ProxySubBatch::failDeferred(const DeferredSubmit& deferred, const FailureSelector& selector) {
   std::unique_lock lock(mutex_);
   bool ended = false;
-  for (Task& task : std::span(tasks_).subspan(deferred.first, deferred.count)) {
-    const FailureReason reason = task.deferred() ? verdict(task.request) : FailureReason::kNone;
+  for (ProxiedTask& task : std::span(tasks_).subspan(deferred.first, deferred.count)) {
+    const FailureReason reason = task.deferred() ? selector(task.request) : FailureReason::kNone;
     if (reason == FailureReason::kNone) continue;
     const TransferStatusEnum status = reason == FailureReason::kCanceled ? CANCELED : FAILED;
-    task.end({status}, reason, "it ended during an injected delay");
+    task.setResult({status}, reason, "it ended during an injected delay");
     ended = true;
   }
   if (ended) reportProgress(std::move(lock));
 }
 
-ProxyBatch::Task* ProxyBatch::find(int task_id) {
+ProxySubBatch::ProxiedTask* ProxySubBatch::find(int task_id) {
   return task_id >= 0 && std::cmp_less(task_id, tasks_.size()) ? &tasks_[task_id] : nullptr;
 }
 
-Status ProxyBatch::submitInner(const std::vector<Request>& requests, std::vector<int>& accepted) {
-  // Only once, since from then on the inner transport may read it on any thread.
+Status ProxySubBatch::submitInner(const std::vector<Request>& requests,
+                                  std::vector<int>& accepted) {
+  // The callback is set only once, since the inner transport may then read it on any thread.
   if (!std::exchange(progress_forwarded_, true)) inner_batch_->on_progress = on_progress;
   const std::size_t first = inner_batch_->size();
   Status status = inner_.submitTransferTasks(inner_batch_, requests);
@@ -140,7 +143,7 @@ Status ProxyBatch::submitInner(const std::vector<Request>& requests, std::vector
   return status;
 }
 
-void ProxyBatch::reportProgress(std::unique_lock<std::mutex> lock) const {
+void ProxySubBatch::reportProgress(std::unique_lock<std::mutex> lock) const {
   const Closure report = on_progress;
   lock.unlock();
   if (report) report();

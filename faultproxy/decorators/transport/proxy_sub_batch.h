@@ -1,8 +1,8 @@
-// A proxy's sub-batch. It numbers tasks itself, because a deferred task reaches the inner sub-batch
-// late or never.
+// The sub-batch of a FaultProxyTransport. It numbers its tasks itself, because a deferred task
+// reaches the inner sub-batch late or never.
 //
-// Thread-safe: its lock keeps the calls on the inner sub-batch one at a time, although those for
-// deferred tasks come from an executor.
+// Thread-safe. Its lock serializes the calls on the inner sub-batch, including those that an
+// executor makes for deferred tasks.
 #pragma once
 
 #include <moonquake/transport.h>
@@ -19,20 +19,21 @@
 
 namespace moonquake::faultproxy {
 
-class ProxyBatch final : public Transport::SubBatch {
+class ProxySubBatch final : public Transport::SubBatch {
  public:
-  /// The tasks of one deferred submission. It keeps the object, but not the inner sub-batch, alive.
-  struct Deferred {
-    std::shared_ptr<ProxyBatch> batch;
+  /// The tasks of one deferred submission. It keeps the `ProxySubBatch` alive, but not the inner
+  /// sub-batch.
+  struct DeferredSubmit {
+    std::shared_ptr<ProxySubBatch> batch;
     std::size_t first = 0;
     std::size_t count = 0;
   };
-  /// Why a deferred request must now end, or kNone.
-  using Verdict = std::function<FailureReason(const Request&)>;
+  /// Returns the reason for which a deferred request must fail now, or kNone to leave it waiting.
+  using FailureSelector = std::function<FailureReason(const Request&)>;
 
-  /// The result lives until `free` succeeds.
-  static ProxyBatch* create(Transport& inner, Transport::SubBatchRef inner_batch);
-  ProxyBatch(Transport& inner, Transport::SubBatchRef inner_batch)
+  /// The returned object lives until `free` succeeds.
+  static ProxySubBatch* create(Transport& inner, Transport::SubBatchRef inner_batch);
+  ProxySubBatch(Transport& inner, Transport::SubBatchRef inner_batch)
       : inner_(inner), inner_batch_(inner_batch) {}
   Status free();
 
@@ -40,35 +41,37 @@ class ProxyBatch final : public Transport::SubBatch {
   Status submit(const std::vector<Request>& requests);
   Status getStatus(int task_id, FaultChooser& chooser, TransferStatus& status);
   void explain(int task_id, TaskReport& report);
-  bool abort(int task_id);
+  bool abortTask(int task_id);
 
-  Deferred defer(const std::vector<Request>& requests);
-  /// Submits those of the tasks that are still deferred.
-  void release(const Deferred& deferred);
-  void end(const Deferred& deferred, const Verdict& verdict);
+  DeferredSubmit defer(const std::vector<Request>& requests);
+  /// Passes those of the tasks that are still deferred to the inner transport.
+  void submitDeferred(const DeferredSubmit& deferred);
+  void failDeferred(const DeferredSubmit& deferred, const FailureSelector& selector);
 
  private:
-  /// An end that the proxy reports by itself.
-  struct Ending {
+  /// A terminal status that the proxy reports in place of the inner transport's.
+  struct InjectedResult {
     TransferStatus status;
     FailureReason reason = FailureReason::kNone;
     std::string detail;
   };
 
-  struct Task {
-    bool deferred() const { return !inner_id && !ending; }
-    void end(TransferStatus status, FailureReason reason, std::string detail = {}) {
-      ending = std::make_unique<Ending>(Ending{status, reason, std::move(detail)});
+  struct ProxiedTask {
+    bool deferred() const { return !inner_id && !injected_result; }
+    void setResult(TransferStatus status, FailureReason reason, std::string detail = {}) {
+      injected_result =
+          std::make_unique<InjectedResult>(InjectedResult{status, reason, std::move(detail)});
     }
 
     Request request;
     std::optional<int> inner_id{};
-    std::unique_ptr<Ending> ending{};
-    bool judged = false;  ///< Whether to corrupt its status has been decided.
+    std::unique_ptr<InjectedResult> injected_result{};
+    bool corruption_decided = false;  ///< Set once the chooser has been asked about its status.
   };
 
-  Task* find(int task_id);
-  /// Sets `accepted` to the inner numbers of the first requests, those that were accepted.
+  ProxiedTask* find(int task_id);
+  /// Sets `accepted` to the inner task ids of the leading requests that the inner transport
+  /// accepted.
   Status submitInner(const std::vector<Request>& requests, std::vector<int>& accepted);
   void reportProgress(std::unique_lock<std::mutex> lock) const;
 
@@ -76,8 +79,8 @@ class ProxyBatch final : public Transport::SubBatch {
   mutable std::mutex mutex_;
   Transport::SubBatchRef inner_batch_;
   bool progress_forwarded_ = false;
-  std::vector<Task> tasks_;
-  std::shared_ptr<ProxyBatch> self_;
+  std::vector<ProxiedTask> tasks_;
+  std::shared_ptr<ProxySubBatch> self_;
 };
 
 }  // namespace moonquake::faultproxy

@@ -1,4 +1,4 @@
-// Which kind of object an asynchronous event names.
+// Tells which member of `ibv_async_event::element` is valid for an event.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -7,12 +7,12 @@
 
 namespace moonquake::faultproxy {
 
-enum class Subject : std::uint8_t { kOther, kQp, kCq, kSrq };
+enum class AsyncEventElement : std::uint8_t { kOther, kQp, kCq, kSrq };
 
-inline Subject subjectOf(const ibv_async_event& event) {
+inline AsyncEventElement elementOf(const ibv_async_event& event) {
   switch (event.event_type) {
     case IBV_EVENT_CQ_ERR:
-      return Subject::kCq;
+      return AsyncEventElement::kCq;
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
@@ -21,12 +21,12 @@ inline Subject subjectOf(const ibv_async_event& event) {
     case IBV_EVENT_PATH_MIG:
     case IBV_EVENT_PATH_MIG_ERR:
     case IBV_EVENT_QP_LAST_WQE_REACHED:
-      return Subject::kQp;
+      return AsyncEventElement::kQp;
     case IBV_EVENT_SRQ_ERR:
     case IBV_EVENT_SRQ_LIMIT_REACHED:
-      return Subject::kSrq;
+      return AsyncEventElement::kSrq;
     default:
-      return Subject::kOther;
+      return AsyncEventElement::kOther;
   }
 }
 

@@ -1,7 +1,9 @@
-// A handle that is not known here goes to the inner Verbs as it is, which may report the misuse.
+// FaultVerbs passes a handle that it does not know to the inner Verbs unchanged, so that the inner
+// Verbs can report the misuse.
 #include <moonquake/fault_verbs.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <mutex>
 #include <unordered_map>
@@ -20,17 +22,18 @@ using faultproxy::ShadowQp;
 using Lock = std::lock_guard<std::mutex>;
 
 template <typename Handle>
-using NicOf = std::unordered_map<const Handle*, int>;
+// Maps a verbs handle to the index of its NIC.
+using NicIndexMap = std::unordered_map<const Handle*, int>;
 
 template <typename Handle>
-int nicOf(const NicOf<Handle>& nics, const Handle* handle) {
+int nicOf(const NicIndexMap<Handle>& nics, const Handle* handle) {
   const auto entry = nics.find(handle);
   return entry == nics.end() ? -1 : entry->second;
 }
 
 }  // namespace
 
-struct FaultVerbs::Parts {
+struct FaultVerbs::Impl {
   int errorFor(VerbsCall call, int nic) { return faults->failCall(call, {nic}); }
 
   int errorFor(VerbsCall call, const ibv_context* context) {
@@ -38,8 +41,8 @@ struct FaultVerbs::Parts {
     return errorFor(call, nicOf(contexts, context));
   }
 
-  /// For the calls that return a pointer.
-  bool refuses(VerbsCall call, int nic) {
+  /// Sets errno if a fault fails the call. This is for the calls that return a pointer.
+  bool failsWithErrno(VerbsCall call, int nic) {
     const int error = errorFor(call, nic);
     if (error) errno = error;
     return error != 0;
@@ -47,7 +50,7 @@ struct FaultVerbs::Parts {
 
   ibv_mr* registerWith(const ibv_pd* pd, const std::function<ibv_mr*()>& call) {
     std::unique_lock lock(mutex);
-    if (refuses(VerbsCall::kRegMr, nicOf(pds, pd))) return nullptr;
+    if (failsWithErrno(VerbsCall::kRegMr, nicOf(pds, pd))) return nullptr;
     lock.unlock();  // Pinning pages can take seconds, and must not stall the traffic.
     ibv_mr* mr = call();
     if (!mr) return nullptr;
@@ -58,212 +61,231 @@ struct FaultVerbs::Parts {
 
   std::mutex mutex;
   std::shared_ptr<VerbsFaults> faults;
-  NicOf<ibv_context> contexts;
-  NicOf<ibv_pd> pds;
+  NicIndexMap<ibv_context> contexts;
+  NicIndexMap<ibv_pd> pds;
   std::unordered_map<const ibv_mr*, std::uint32_t> lkeys;
-  faultproxy::Shadows<ibv_cq, ShadowCq> cqs;
-  faultproxy::Shadows<ibv_qp, ShadowQp> qps;
+  faultproxy::ShadowTable<ibv_cq, ShadowCq> cqs;
+  faultproxy::ShadowTable<ibv_qp, ShadowQp> qps;
 };
 
 FaultVerbs::FaultVerbs(std::shared_ptr<Verbs> inner, std::shared_ptr<VerbsFaults> faults)
-    : ForwardingVerbs(std::move(inner)), parts_(std::make_unique<Parts>()) {
-  parts_->faults = faults ? std::move(faults) : std::make_shared<VerbsFaults>();
+    : ForwardingVerbs(std::move(inner)), impl_(std::make_unique<Impl>()) {
+  impl_->faults = faults ? std::move(faults) : std::make_shared<VerbsFaults>();
 }
 
 FaultVerbs::~FaultVerbs() = default;
 
 std::size_t FaultVerbs::tearDownQps(QpTeardown how,
-                                    const std::function<bool(const VerbsSite&)>& chosen) {
-  const Lock lock(parts_->mutex);
-  std::size_t hit = 0;
-  for (const auto& qp : parts_->qps) {
-    if (qp->connected() && (!chosen || chosen(qp->site())) && qp->tearDown(how)) ++hit;
+                                    const std::function<bool(const VerbsSite&)>& filter) {
+  const Lock lock(impl_->mutex);
+  std::size_t count = 0;
+  for (const auto& qp : impl_->qps) {
+    if (qp->connected() && (!filter || filter(qp->site())) && qp->tearDown(how)) ++count;
   }
-  return hit;
+  return count;
 }
 
 void FaultVerbs::releaseCompletions() {
-  const Lock lock(parts_->mutex);
-  for (const auto& cq : parts_->cqs) cq->releaseHeld();
+  const Lock lock(impl_->mutex);
+  for (const auto& cq : impl_->cqs) cq->releaseHeld();
 }
 
 VerbsCounts FaultVerbs::counts() const {
-  const Lock lock(parts_->mutex);
-  return {parts_->contexts.size(), parts_->pds.size(), parts_->lkeys.size(), parts_->cqs.size(),
-          parts_->qps.size()};
+  const Lock lock(impl_->mutex);
+  return {impl_->contexts.size(), impl_->pds.size(), impl_->lkeys.size(), impl_->cqs.size(),
+          impl_->qps.size()};
 }
 
 ibv_context* FaultVerbs::openDevice(const std::string& name) {
   const std::vector<std::string> names = deviceNames();
-  const auto place = std::ranges::find(names, name);
-  const int nic = place == names.end() ? -1 : static_cast<int>(place - names.begin());
+  const auto position = std::ranges::find(names, name);
+  const int nic = position == names.end() ? -1 : static_cast<int>(position - names.begin());
 
-  const Lock lock(parts_->mutex);
-  if (parts_->refuses(VerbsCall::kOpenDevice, nic)) return nullptr;
+  const Lock lock(impl_->mutex);
+  if (impl_->failsWithErrno(VerbsCall::kOpenDevice, nic)) return nullptr;
   ibv_context* context = inner().openDevice(name);
-  if (context) parts_->contexts[context] = nic;
+  if (context) impl_->contexts[context] = nic;
   return context;
 }
 
 int FaultVerbs::closeDevice(ibv_context* context) {
-  const Lock lock(parts_->mutex);
+  const Lock lock(impl_->mutex);
   const int error = inner().closeDevice(context);
-  if (!error) parts_->contexts.erase(context);
+  if (!error) impl_->contexts.erase(context);
   return error;
 }
 
 int FaultVerbs::queryDevice(ibv_context* context, ibv_device_attr* attr) {
-  if (const int error = parts_->errorFor(VerbsCall::kQueryDevice, context)) return error;
+  if (const int error = impl_->errorFor(VerbsCall::kQueryDevice, context)) return error;
   return inner().queryDevice(context, attr);
 }
 
 int FaultVerbs::queryPort(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) {
-  if (const int error = parts_->errorFor(VerbsCall::kQueryPort, context)) return error;
+  if (const int error = impl_->errorFor(VerbsCall::kQueryPort, context)) return error;
   return inner().queryPort(context, port, attr);
 }
 
 int FaultVerbs::queryGid(ibv_context* context, std::uint8_t port, int index, ibv_gid_entry* gid) {
-  if (const int error = parts_->errorFor(VerbsCall::kQueryGid, context)) return error;
+  if (const int error = impl_->errorFor(VerbsCall::kQueryGid, context)) return error;
   return inner().queryGid(context, port, index, gid);
 }
 
 ibv_pd* FaultVerbs::allocPd(ibv_context* context) {
-  const Lock lock(parts_->mutex);
-  const int nic = nicOf(parts_->contexts, context);
-  if (parts_->refuses(VerbsCall::kAllocPd, nic)) return nullptr;
+  const Lock lock(impl_->mutex);
+  const int nic = nicOf(impl_->contexts, context);
+  if (impl_->failsWithErrno(VerbsCall::kAllocPd, nic)) return nullptr;
   ibv_pd* pd = inner().allocPd(context);
-  if (pd) parts_->pds[pd] = nic;
+  if (pd) impl_->pds[pd] = nic;
   return pd;
 }
 
 int FaultVerbs::deallocPd(ibv_pd* pd) {
-  const Lock lock(parts_->mutex);
+  const Lock lock(impl_->mutex);
   const int error = inner().deallocPd(pd);
-  if (!error) parts_->pds.erase(pd);
+  if (!error) impl_->pds.erase(pd);
   return error;
 }
 
 ibv_mr* FaultVerbs::regMr(ibv_pd* pd, void* addr, std::size_t length, int access) {
-  return parts_->registerWith(pd, [&] { return inner().regMr(pd, addr, length, access); });
+  return impl_->registerWith(pd, [&] { return inner().regMr(pd, addr, length, access); });
 }
 
 ibv_mr* FaultVerbs::regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t length,
                                 std::uint64_t iova, int fd, int access) {
-  return parts_->registerWith(
+  return impl_->registerWith(
       pd, [&] { return inner().regDmabufMr(pd, offset, length, iova, fd, access); });
 }
 
 int FaultVerbs::deregMr(ibv_mr* mr) {
-  const Lock lock(parts_->mutex);
-  if (parts_->lkeys.contains(mr) && !faultproxy::deviceHasFailed(inner(), mr->context)) {
-    const int nic = nicOf(parts_->pds, mr->pd);
-    if (const int error = parts_->errorFor(VerbsCall::kDeregMr, nic)) return error;
+  const Lock lock(impl_->mutex);
+  if (impl_->lkeys.contains(mr) && !faultproxy::deviceHasFailed(inner(), mr->context)) {
+    const int nic = nicOf(impl_->pds, mr->pd);
+    if (const int error = impl_->errorFor(VerbsCall::kDeregMr, nic)) return error;
   }
   if (const int error = inner().deregMr(mr)) return error;
-  if (const auto entry = parts_->lkeys.extract(mr)) {
-    for (const auto& qp : parts_->qps) qp->spareRegion(entry.mapped());
+  if (const auto entry = impl_->lkeys.extract(mr)) {
+    for (const auto& qp : impl_->qps) qp->cancelBitFlipsIn(entry.mapped());
   }
   return 0;
 }
 
 ibv_cq* FaultVerbs::createCq(ibv_context* context, int entries) {
-  const Lock lock(parts_->mutex);
-  const int nic = nicOf(parts_->contexts, context);
-  if (parts_->refuses(VerbsCall::kCreateCq, nic)) return nullptr;
+  const Lock lock(impl_->mutex);
+  const int nic = nicOf(impl_->contexts, context);
+  if (impl_->failsWithErrno(VerbsCall::kCreateCq, nic)) return nullptr;
   ibv_cq* cq = inner().createCq(context, entries);
-  if (cq) parts_->cqs.add(cq, std::make_unique<ShadowCq>(inner(), *parts_->faults, cq, nic));
+  if (cq) impl_->cqs.add(cq, std::make_unique<ShadowCq>(inner(), *impl_->faults, cq, nic));
   return cq;
 }
 
 int FaultVerbs::destroyCq(ibv_cq* cq) {
-  const Lock lock(parts_->mutex);
+  const Lock lock(impl_->mutex);
   const int error = inner().destroyCq(cq);
-  if (!error) parts_->cqs.remove(cq);
+  if (!error) impl_->cqs.remove(cq);
   return error;
 }
 
 int FaultVerbs::pollCq(ibv_cq* cq, int max_entries, ibv_wc* completions) {
-  const Lock lock(parts_->mutex);
-  ShadowCq* shadow = parts_->cqs.find(cq);
+  const Lock lock(impl_->mutex);
+  ShadowCq* shadow = impl_->cqs.find(cq);
   if (!shadow || max_entries <= 0) return inner().pollCq(cq, max_entries, completions);
-  if (const int error = parts_->errorFor(VerbsCall::kPollCq, shadow->nic())) return -error;
+  if (const int error = impl_->errorFor(VerbsCall::kPollCq, shadow->nic())) return -error;
   return shadow->poll({completions, static_cast<std::size_t>(max_entries)});
 }
 
 int FaultVerbs::reqNotifyCq(ibv_cq* cq) {
-  const Lock lock(parts_->mutex);
-  if (ShadowCq* shadow = parts_->cqs.find(cq)) {
-    if (const int error = parts_->errorFor(VerbsCall::kReqNotifyCq, shadow->nic())) return error;
+  const Lock lock(impl_->mutex);
+  if (ShadowCq* shadow = impl_->cqs.find(cq)) {
+    if (const int error = impl_->errorFor(VerbsCall::kReqNotifyCq, shadow->nic())) return error;
     shadow->waker().arm();
   }
   return inner().reqNotifyCq(cq);
 }
 
 ibv_qp* FaultVerbs::createQp(ibv_pd* pd, ibv_qp_init_attr* attr) {
-  const Lock lock(parts_->mutex);
-  if (parts_->refuses(VerbsCall::kCreateQp, nicOf(parts_->pds, pd))) return nullptr;
+  const Lock lock(impl_->mutex);
+  if (impl_->failsWithErrno(VerbsCall::kCreateQp, nicOf(impl_->pds, pd))) return nullptr;
   ibv_qp* qp = inner().createQp(pd, attr);
-  ShadowCq* send_cq = parts_->cqs.find(attr->send_cq);
-  ShadowCq* recv_cq = parts_->cqs.find(attr->recv_cq);
+  ShadowCq* send_cq = impl_->cqs.find(attr->send_cq);
+  ShadowCq* recv_cq = impl_->cqs.find(attr->recv_cq);
   if (!qp || !send_cq || !recv_cq) return qp;
 
-  auto shadow = std::make_unique<ShadowQp>(inner(), *parts_->faults, qp, attr->sq_sig_all != 0,
+  auto shadow = std::make_unique<ShadowQp>(inner(), *impl_->faults, qp, attr->sq_sig_all != 0,
                                            *send_cq, *recv_cq);
   ibv_qp* handle = shadow->handle();
-  parts_->qps.add(handle, std::move(shadow));
+  impl_->qps.add(handle, std::move(shadow));
   return handle;
 }
 
 int FaultVerbs::modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
-  const Lock lock(parts_->mutex);
-  ShadowQp* shadow = parts_->qps.find(qp);
+  const Lock lock(impl_->mutex);
+  ShadowQp* shadow = impl_->qps.find(qp);
   return shadow ? shadow->modify(attr, mask) : inner().modifyQp(qp, attr, mask);
 }
 
 int FaultVerbs::queryQp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init_attr) {
-  const Lock lock(parts_->mutex);
-  ShadowQp* shadow = parts_->qps.find(qp);
+  const Lock lock(impl_->mutex);
+  ShadowQp* shadow = impl_->qps.find(qp);
   return shadow ? shadow->query(attr, mask, init_attr) : inner().queryQp(qp, attr, mask, init_attr);
 }
 
 int FaultVerbs::destroyQp(ibv_qp* qp) {
-  const Lock lock(parts_->mutex);
-  ShadowQp* shadow = parts_->qps.find(qp);
+  const Lock lock(impl_->mutex);
+  ShadowQp* shadow = impl_->qps.find(qp);
   const int error = shadow ? shadow->destroy() : inner().destroyQp(qp);
-  if (!error) parts_->qps.remove(qp);
+  if (!error) impl_->qps.remove(qp);
   return error;
 }
 
-int FaultVerbs::postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) {
-  const Lock lock(parts_->mutex);
-  ShadowQp* shadow = parts_->qps.find(qp);
-  return shadow ? shadow->postSend(work, refused) : inner().postSend(qp, work, refused);
+int FaultVerbs::postSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+  const Lock lock(impl_->mutex);
+  ShadowQp* shadow = impl_->qps.find(qp);
+  return shadow ? shadow->postSend(wr, bad_wr) : inner().postSend(qp, wr, bad_wr);
 }
 
-int FaultVerbs::postRecv(ibv_qp* qp, ibv_recv_wr* work, ibv_recv_wr** refused) {
-  const Lock lock(parts_->mutex);
-  ShadowQp* shadow = parts_->qps.find(qp);
-  return shadow ? shadow->postRecv(work, refused) : inner().postRecv(qp, work, refused);
+int FaultVerbs::postRecv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  const Lock lock(impl_->mutex);
+  ShadowQp* shadow = impl_->qps.find(qp);
+  return shadow ? shadow->postRecv(wr, bad_wr) : inner().postRecv(qp, wr, bad_wr);
 }
 
 int FaultVerbs::getAsyncEvent(ibv_context* context, ibv_async_event* event) {
-  if (const int error = parts_->errorFor(VerbsCall::kGetAsyncEvent, context)) return error;
-  const Lock lock(parts_->mutex);
+  if (const int error = impl_->errorFor(VerbsCall::kGetAsyncEvent, context)) return error;
+  const Lock lock(impl_->mutex);
   if (const int error = inner().getAsyncEvent(context, event)) return error;
-  if (faultproxy::subjectOf(*event) == faultproxy::Subject::kQp) {
+  if (faultproxy::elementOf(*event) == faultproxy::AsyncEventElement::kQp) {
     const ibv_qp* device_qp = std::exchange(event->element.qp, nullptr);
-    for (const auto& qp : parts_->qps) {
-      if (qp->shadows(device_qp)) event->element.qp = qp->handle();
+    for (const auto& qp : impl_->qps) {
+      if (qp->wraps(device_qp)) event->element.qp = qp->handle();
     }
   }
   return 0;
 }
 
 std::unique_ptr<Watch> FaultVerbs::watchCq(ibv_cq* cq, Executor& executor, Closure handler) {
-  const Lock lock(parts_->mutex);
-  ShadowCq* shadow = parts_->cqs.find(cq);
+  const Lock lock(impl_->mutex);
+  ShadowCq* shadow = impl_->cqs.find(cq);
   if (!shadow) return inner().watchCq(cq, executor, std::move(handler));
   return shadow->waker().watch(inner(), cq, executor, std::move(handler));
+}
+
+namespace {
+
+/// The names of the calls that can be made to fail, in the order of VerbsCall.
+constexpr auto kCallNames = std::to_array<std::string_view>(
+    {"open_device", "query_device", "query_port", "query_gid", "alloc_pd", "reg_mr", "create_cq",
+     "poll_cq", "req_notify_cq", "create_qp", "modify_qp", "query_qp", "post_send", "post_recv",
+     "get_async_event", "dereg_mr", "destroy_qp"});
+static_assert(kCallNames.size() == static_cast<std::size_t>(VerbsCall::kDestroyQp) + 1);
+
+}  // namespace
+
+std::string_view toString(VerbsCall call) { return kCallNames.at(static_cast<std::size_t>(call)); }
+
+std::vector<VerbsCall> verbsCalls() {
+  std::vector<VerbsCall> calls(kCallNames.size());
+  for (std::size_t i = 0; i < calls.size(); ++i) calls[i] = static_cast<VerbsCall>(i);
+  return calls;
 }
 
 }  // namespace moonquake

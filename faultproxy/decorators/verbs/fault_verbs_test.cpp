@@ -1,4 +1,5 @@
-// FaultVerbs over the software device, which also reports any misuse that the decorator commits.
+// Tests FaultVerbs over the software device, which also reports any misuse of verbs by the
+// decorator.
 #include <moonquake/fault_verbs.h>
 #include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_rdma.h>
@@ -21,39 +22,39 @@ constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_AC
 constexpr ibv_wc_status kOk = IBV_WC_SUCCESS;
 constexpr ibv_wc_status kFlushed = IBV_WC_WR_FLUSH_ERR;
 
-bool leadsTo(const VerbsSite& site, std::uint16_t host) {
+bool peerIsHost(const VerbsSite& site, std::uint16_t host) {
   return site.peer && std::memcmp(site.peer->raw, softGid(host, 0).data(), sizeof(ibv_gid)) == 0;
 }
 
-struct ScriptedFaults : VerbsFaults {
+struct ScriptedVerbsFaults : VerbsFaults {
   int failCall(VerbsCall call, const VerbsSite& site) override {
     if (call != failing) return 0;
     failed_at = site;
-    return spare-- > 0 ? 0 : EDQUOT;
+    return calls_to_allow-- > 0 ? 0 : EDQUOT;
   }
-  ibv_wc_status failWork(const ibv_send_wr& work, const VerbsSite&) override {
-    return work.wr_id == failing_work ? IBV_WC_LOC_LEN_ERR : kOk;
+  ibv_wc_status failWork(const ibv_send_wr& wr, const VerbsSite&) override {
+    return wr.wr_id == failing_wr_id ? IBV_WC_LOC_LEN_ERR : kOk;
   }
   std::optional<std::uint64_t> flipBit(const ibv_send_wr&, const VerbsSite&) override {
     return bit;
   }
   bool holdCompletion(const VerbsSite& site) override {
-    const bool hold = held_host && leadsTo(site, *held_host);
+    const bool hold = held_host && peerIsHost(site, *held_host);
     holds += hold;
     return hold;
   }
 
   std::optional<VerbsCall> failing;
-  int spare = 0;
+  int calls_to_allow = 0;
   VerbsSite failed_at;
-  std::optional<std::uint64_t> failing_work, bit;
+  std::optional<std::uint64_t> failing_wr_id, bit;
   std::optional<std::uint16_t> held_host;
   int holds = 0;
 };
 
-/// A host's open NIC, with one registered buffer of ten slots.
-struct Port {
-  Port(Verbs& device, std::uint16_t number, const std::string& name, char fill)
+/// One open NIC of a host, with a PD, a CQ and one registered buffer of ten slots.
+struct NicFixture {
+  NicFixture(Verbs& device, std::uint16_t number, const std::string& name, char fill)
       : verbs(device), host(number), memory(10 * kSlot, fill) {
     context = verbs.openDevice(name);
     pd = verbs.allocPd(context);
@@ -61,7 +62,7 @@ struct Port {
     mr = verbs.regMr(pd, memory.data(), memory.size(), kAccess);
   }
 
-  ~Port() {
+  ~NicFixture() {
     for (ibv_qp* qp : qps) EXPECT_EQ(verbs.destroyQp(qp), 0);
     EXPECT_EQ(mr ? verbs.deregMr(mr) : 0, 0);
     EXPECT_EQ(verbs.destroyCq(cq), 0);
@@ -80,15 +81,15 @@ struct Port {
   int gidIndex() {
     ibv_gid_entry entry{};
     for (int index = 0; index < 8; ++index) {
-      if (verbs.queryGid(context, 1, index, &entry) == 0 && leadsTo({0, entry.gid}, host)) {
+      if (verbs.queryGid(context, 1, index, &entry) == 0 && peerIsHost({0, entry.gid}, host)) {
         return index;
       }
     }
     return -1;
   }
 
-  /// With no timeout, so that its work waits for as long as the wire is cut.
-  void connect(ibv_qp* qp, const Port& peer, const ibv_qp* peer_qp) {
+  /// The QP gets no ACK timeout, so its work requests wait for as long as packets are dropped.
+  void connect(ibv_qp* qp, const NicFixture& peer, const ibv_qp* peer_qp) {
     ibv_qp_attr attr{.path_mtu = IBV_MTU_1024, .dest_qp_num = peer_qp->qp_num};
     attr.qp_access_flags = kAccess;
     attr.port_num = attr.ah_attr.port_num = attr.ah_attr.is_global = attr.ah_attr.grh.hop_limit = 1;
@@ -121,23 +122,23 @@ struct Port {
   std::vector<ibv_qp*> qps;
 };
 
-/// Host 0 is under test, on its second NIC, and has a QP to each of hosts 1 and 2.
-class VerbsFaulting : public testing::Test {
+/// Host 0 is under test. It uses its second NIC, and has a QP to each of hosts 1 and 2.
+class FaultVerbsTest : public testing::Test {
  protected:
-  VerbsFaulting() {
-    ports[0].emplace(verbs, 0, "soft1", 'a');
+  FaultVerbsTest() {
+    nics[0].emplace(verbs, 0, "soft1", 'a');
     for (const std::uint16_t host : {1, 2}) {
-      ports[host].emplace(*addHost({softGid(host, 0)}), host, "soft0", 'b');
-      qps[host] = ports[0]->createQp();
-      ibv_qp* far = ports[host]->createQp();
-      ports[0]->connect(qps[host], *ports[host], far);
-      ports[host]->connect(far, *ports[0], qps[host]);
+      nics[host].emplace(*addHost({softGid(host, 0)}), host, "soft0", 'b');
+      qps[host] = nics[0]->createQp();
+      ibv_qp* remote_qp = nics[host]->createQp();
+      nics[0]->connect(qps[host], *nics[host], remote_qp);
+      nics[host]->connect(remote_qp, *nics[0], qps[host]);
     }
   }
 
-  ~VerbsFaulting() override {
+  ~FaultVerbsTest() override {
     network->setFilter(nullptr);
-    ports[0].reset();
+    nics[0].reset();
     EXPECT_EQ(verbs.counts(), VerbsCounts{});
     EXPECT_EQ(device->counts(), VerbsCounts{});
   }
@@ -147,29 +148,29 @@ class VerbsFaulting : public testing::Test {
     return network->addHost({.gids = std::move(gids), .on_misuse = fail});
   }
 
-  /// One chain, in which the work with id n moves slot n, in two pieces.
+  /// Posts one chain, in which the work request with id n moves slot n with two SGEs.
   int post(int host, ibv_wr_opcode opcode, const std::vector<std::uint64_t>& ids,
            unsigned flags = IBV_SEND_SIGNALED) {
     std::vector<ibv_send_wr> chain(ids.size());
-    std::vector<std::array<ibv_sge, 2>> pieces(ids.size());
+    std::vector<std::array<ibv_sge, 2>> sges(ids.size());
     for (std::size_t i = 0; i < ids.size(); ++i) {
-      const std::uint64_t addr = ports[0]->addr(ids[i]);
-      const std::uint32_t lkey = ports[0]->mr->lkey;
-      pieces[i] = {{{addr, 10, lkey}, {addr + 10, kSlot - 10, lkey}}};
-      chain[i] = {ids[i], i + 1 < ids.size() ? &chain[i + 1] : nullptr, pieces[i].data(), 2, opcode,
+      const std::uint64_t addr = nics[0]->addr(ids[i]);
+      const std::uint32_t lkey = nics[0]->mr->lkey;
+      sges[i] = {{{addr, 10, lkey}, {addr + 10, kSlot - 10, lkey}}};
+      chain[i] = {ids[i], i + 1 < ids.size() ? &chain[i + 1] : nullptr, sges[i].data(), 2, opcode,
                   flags};
-      chain[i].wr.rdma = {ports[host]->addr(ids[i]), ports[host]->mr->rkey};
+      chain[i].wr.rdma = {nics[host]->addr(ids[i]), nics[host]->mr->rkey};
     }
-    ibv_send_wr* refused = nullptr;
-    const int error = verbs.postSend(qps[host], chain.data(), &refused);
-    refused_id = refused ? refused->wr_id : 0;
+    ibv_send_wr* bad_wr = nullptr;
+    const int error = verbs.postSend(qps[host], chain.data(), &bad_wr);
+    bad_wr_id = bad_wr ? bad_wr->wr_id : 0;
     return error;
   }
 
-  /// One completion at a time, which is the hardest way for a decorator that adds its own.
+  /// Polls one completion at a time, which is the hardest case for a decorator that adds its own.
   Completions pollNow() {
     Completions completions;
-    for (ibv_wc wc; verbs.pollCq(ports[0]->cq, 1, &wc) == 1;) {
+    for (ibv_wc wc; verbs.pollCq(nics[0]->cq, 1, &wc) == 1;) {
       completions.emplace_back(wc.wr_id, wc.status);
     }
     return completions;
@@ -184,8 +185,8 @@ class VerbsFaulting : public testing::Test {
     return all;
   }
 
-  /// Returns once the completion of the work lies in the device's CQ, not yet polled.
-  void completeUnseen(ibv_wr_opcode opcode, std::uint64_t id) {
+  /// Returns once the completion is in the device's CQ, without polling it.
+  void completeWithoutPolling(ibv_wr_opcode opcode, std::uint64_t id) {
     const auto before = watch();
     ASSERT_EQ(post(1, opcode, {id}), 0);
     ASSERT_TRUE(eventually([&] { return wakeups > 0; }));
@@ -194,9 +195,9 @@ class VerbsFaulting : public testing::Test {
 
   /// The executor must be stopped before the result is destroyed.
   std::unique_ptr<Watch> watch() {
-    auto watch = verbs.watchCq(ports[0]->cq, *executor, [this] { ++wakeups; });
+    auto watch = verbs.watchCq(nics[0]->cq, *executor, [this] { ++wakeups; });
     executor->start();
-    EXPECT_EQ(verbs.reqNotifyCq(ports[0]->cq), 0);
+    EXPECT_EQ(verbs.reqNotifyCq(nics[0]->cq), 0);
     return watch;
   }
 
@@ -207,67 +208,67 @@ class VerbsFaulting : public testing::Test {
     return attr.qp_state;
   }
 
-  void cutTheWire() {
+  void dropAllPackets() {
     network->setFilter([](SoftPacket&) { return false; });
   }
 
   std::size_t tearDownToHost1(QpTeardown how) {
-    return verbs.tearDownQps(how, [](const VerbsSite& site) { return leadsTo(site, 1); });
+    return verbs.tearDownQps(how, [](const VerbsSite& site) { return peerIsHost(site, 1); });
   }
 
-  const std::string ours = std::string(kSlot, 'a');
-  const std::string theirs = std::string(kSlot, 'b');
+  const std::string local_bytes = std::string(kSlot, 'a');
+  const std::string remote_bytes = std::string(kSlot, 'b');
   std::shared_ptr<Env> env = Env::system();
   std::unique_ptr<Executor> executor = env->makeExecutor("poller");
   std::shared_ptr<SoftSwitch> network = SoftSwitch::create(env);
   std::shared_ptr<SoftRdma> device = addHost({softGid(0, 1), softGid(0, 0)});
-  std::shared_ptr<ScriptedFaults> faults = std::make_shared<ScriptedFaults>();
+  std::shared_ptr<ScriptedVerbsFaults> faults = std::make_shared<ScriptedVerbsFaults>();
   FaultVerbs verbs{device, faults};
-  std::array<std::optional<Port>, 3> ports;
+  std::array<std::optional<NicFixture>, 3> nics;
   std::array<ibv_qp*, 3> qps{};
-  std::uint64_t refused_id = 0;
+  std::uint64_t bad_wr_id = 0;
   std::atomic<int> wakeups = 0;
 };
 
-TEST_F(VerbsFaulting, WithNoFaultWorkPassesThroughAndObjectsAreCounted) {
+TEST_F(FaultVerbsTest, WithNoFaultWrsPassThroughAndObjectsAreCounted) {
   EXPECT_EQ(verbs.counts(), (VerbsCounts{.contexts = 1, .pds = 1, .mrs = 1, .cqs = 1, .qps = 2}));
   ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {1, 2}), 0);
   ASSERT_EQ(post(1, IBV_WR_RDMA_READ, {3}), 0);
   EXPECT_EQ(await(3), (Completions{{1, kOk}, {2, kOk}, {3, kOk}}));
-  EXPECT_EQ(ports[1]->slot(2), ours);
-  EXPECT_EQ(ports[0]->slot(3), theirs);
+  EXPECT_EQ(nics[1]->slot(2), local_bytes);
+  EXPECT_EQ(nics[0]->slot(3), remote_bytes);
   EXPECT_EQ(qps[1]->state, IBV_QPS_RTS);
 }
 
-TEST_F(VerbsFaulting, EachCallFailsByNameWithItsErrnoAndDoesNothing) {
-  Port& port = *ports[0];
-  const auto made = [](const void* object) { return object ? 0 : errno; };
+TEST_F(FaultVerbsTest, EachCallFailsByNameWithItsErrnoAndDoesNothing) {
+  NicFixture& nic = *nics[0];
+  const auto errnoOf = [](const void* object) { return object ? 0 : errno; };
   ibv_device_attr device_attr{};
   ibv_port_attr port_attr{};
   ibv_gid_entry gid{};
   ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
   ibv_qp_init_attr init_attr{};
   ibv_recv_wr receive{};
-  ibv_recv_wr* refused = nullptr;
+  ibv_recv_wr* bad_wr = nullptr;
   ibv_async_event event{};
   ibv_wc wc{};
-  ibv_mr* mr = verbs.regMr(port.pd, &wc, 1, 0);
+  ibv_mr* mr = verbs.regMr(nic.pd, &wc, 1, 0);
   const std::map<std::string_view, std::function<int()>> calls = {
-      {"open_device", [&] { return made(verbs.openDevice("soft1")); }},
-      {"query_device", [&] { return verbs.queryDevice(port.context, &device_attr); }},
-      {"query_port", [&] { return verbs.queryPort(port.context, 1, &port_attr); }},
-      {"query_gid", [&] { return verbs.queryGid(port.context, 1, 0, &gid); }},
-      {"alloc_pd", [&] { return made(verbs.allocPd(port.context)); }},
-      {"reg_mr", [&] { return made(verbs.regMr(port.pd, &wc, 1, 0)); }},
-      {"create_cq", [&] { return made(verbs.createCq(port.context, 1)); }},
-      {"poll_cq", [&] { return -verbs.pollCq(port.cq, 1, &wc); }},
-      {"req_notify_cq", [&] { return verbs.reqNotifyCq(port.cq); }},
-      {"create_qp", [&] { return made(port.createQp()); }},
+      {"open_device", [&] { return errnoOf(verbs.openDevice("soft1")); }},
+      {"query_device", [&] { return verbs.queryDevice(nic.context, &device_attr); }},
+      {"query_port", [&] { return verbs.queryPort(nic.context, 1, &port_attr); }},
+      {"query_gid", [&] { return verbs.queryGid(nic.context, 1, 0, &gid); }},
+      {"alloc_pd", [&] { return errnoOf(verbs.allocPd(nic.context)); }},
+      {"reg_mr", [&] { return errnoOf(verbs.regMr(nic.pd, &wc, 1, 0)); }},
+      {"create_cq", [&] { return errnoOf(verbs.createCq(nic.context, 1)); }},
+      {"poll_cq", [&] { return -verbs.pollCq(nic.cq, 1, &wc); }},
+      {"req_notify_cq", [&] { return verbs.reqNotifyCq(nic.cq); }},
+      {"create_qp", [&] { return errnoOf(nic.createQp()); }},
       {"modify_qp", [&] { return verbs.modifyQp(qps[1], &attr, IBV_QP_STATE); }},
       {"query_qp", [&] { return verbs.queryQp(qps[1], &attr, IBV_QP_STATE, &init_attr); }},
       {"post_send", [&] { return post(1, IBV_WR_RDMA_WRITE, {1}); }},
-      {"post_recv", [&] { return verbs.postRecv(qps[1], &receive, &refused); }},
-      {"get_async_event", [&] { return verbs.getAsyncEvent(port.context, &event); }},
+      {"post_recv", [&] { return verbs.postRecv(qps[1], &receive, &bad_wr); }},
+      {"get_async_event", [&] { return verbs.getAsyncEvent(nic.context, &event); }},
       {"dereg_mr", [&] { return verbs.deregMr(mr); }},
       {"destroy_qp", [&] { return verbs.destroyQp(qps[1]); }},
   };
@@ -280,82 +281,83 @@ TEST_F(VerbsFaulting, EachCallFailsByNameWithItsErrnoAndDoesNothing) {
     errno = 0;
     EXPECT_EQ(calls.at(toString(call))(), EDQUOT);
     EXPECT_EQ(faults->failed_at.nic, 1);
-    EXPECT_EQ(leadsTo(faults->failed_at, 1),
+    EXPECT_EQ(peerIsHost(faults->failed_at, 1),
               (call >= VerbsCall::kModifyQp && call <= VerbsCall::kPostRecv) ||
                   call == VerbsCall::kDestroyQp);
   }
-  EXPECT_EQ(refused, &receive);
+  EXPECT_EQ(bad_wr, &receive);
   EXPECT_EQ(device->counts(), before);
   EXPECT_EQ(state(1), IBV_QPS_RTS);
   faults->failing.reset();
   EXPECT_EQ(verbs.deregMr(mr), 0);
 }
 
-TEST_F(VerbsFaulting, AChainIsRefusedInTheMiddle) {
+TEST_F(FaultVerbsTest, AChainIsRefusedInTheMiddle) {
   faults->failing = VerbsCall::kPostSend;
-  faults->spare = 1;
+  faults->calls_to_allow = 1;
   EXPECT_EQ(post(1, IBV_WR_RDMA_WRITE, {1, 2, 3}), EDQUOT);
-  EXPECT_EQ(refused_id, 2U);
+  EXPECT_EQ(bad_wr_id, 2U);
   faults->failing.reset();
   ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {4}), 0);
   EXPECT_EQ(await(2), (Completions{{1, kOk}, {4, kOk}}));
 }
 
-TEST_F(VerbsFaulting, FailedWorkKeepsItsPlaceAndFlushesWhatFollows) {
-  faults->failing_work = 2;
+TEST_F(FaultVerbsTest, AFailedWrKeepsItsPlaceAndFlushesWhatFollows) {
+  faults->failing_wr_id = 2;
   ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {1}), 0);
   ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {2, 3}, 0), 0);
   EXPECT_EQ(await(3), (Completions{{1, kOk}, {2, IBV_WC_LOC_LEN_ERR}, {3, kFlushed}}));
   EXPECT_EQ(state(1), IBV_QPS_ERR);
   ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {4}), 0);
   EXPECT_EQ(await(1), (Completions{{4, kFlushed}}));
-  EXPECT_EQ(ports[1]->slot(1) + ports[1]->slot(2) + ports[1]->slot(3), ours + theirs + theirs);
+  EXPECT_EQ(nics[1]->slot(1) + nics[1]->slot(2) + nics[1]->slot(3),
+            local_bytes + remote_bytes + remote_bytes);
   EXPECT_EQ(state(2), IBV_QPS_RTS);
 }
 
-TEST_F(VerbsFaulting, AFailureThatCompletedBeforeItsQpWasDestroyedHasItsOwnId) {
-  faults->failing_work = 2;
-  completeUnseen(IBV_WR_RDMA_READ, 2);
+TEST_F(FaultVerbsTest, AFailureThatCompletedBeforeItsQpWasDestroyedHasItsOwnId) {
+  faults->failing_wr_id = 2;
+  completeWithoutPolling(IBV_WR_RDMA_READ, 2);
   EXPECT_EQ(tearDownToHost1(QpTeardown::kDestroy), 1U);
   EXPECT_EQ(pollNow(), (Completions{{2, IBV_WC_LOC_LEN_ERR}}));
 }
 
-TEST_F(VerbsFaulting, ABitFlipsInTheDestinationAlone) {
+TEST_F(FaultVerbsTest, ABitFlipsInTheDestinationAlone) {
   faults->bit = 8 * (kSlot + 42) + 2;
   ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {1}, 0), 0);
   ASSERT_EQ(post(1, IBV_WR_RDMA_READ, {2}), 0);
   EXPECT_EQ(await(1), (Completions{{2, kOk}}));
 
-  EXPECT_EQ(ports[0]->slot(1), ours);
-  EXPECT_EQ(ports[1]->slot(1), std::string(ours).replace(42, 1, 1, 'a' ^ 4));
-  EXPECT_EQ(ports[1]->slot(2), theirs);
-  EXPECT_EQ(ports[0]->slot(2), std::string(theirs).replace(42, 1, 1, 'b' ^ 4));
+  EXPECT_EQ(nics[0]->slot(1), local_bytes);
+  EXPECT_EQ(nics[1]->slot(1), std::string(local_bytes).replace(42, 1, 1, 'a' ^ 4));
+  EXPECT_EQ(nics[1]->slot(2), remote_bytes);
+  EXPECT_EQ(nics[0]->slot(2), std::string(remote_bytes).replace(42, 1, 1, 'b' ^ 4));
   EXPECT_EQ(device->counts().mrs, 1U);
 }
 
-TEST_F(VerbsFaulting, NoBitFlipsInMemoryThatWasTakenBack) {
+TEST_F(FaultVerbsTest, NoBitFlipsInMemoryThatWasDeregistered) {
   faults->bit = 0;
-  completeUnseen(IBV_WR_RDMA_READ, 2);
-  ASSERT_EQ(verbs.deregMr(std::exchange(ports[0]->mr, nullptr)), 0);
+  completeWithoutPolling(IBV_WR_RDMA_READ, 2);
+  ASSERT_EQ(verbs.deregMr(std::exchange(nics[0]->mr, nullptr)), 0);
   EXPECT_EQ(pollNow(), (Completions{{2, kOk}}));
-  EXPECT_EQ(ports[0]->slot(2), theirs);
+  EXPECT_EQ(nics[0]->slot(2), remote_bytes);
 }
 
-TEST_F(VerbsFaulting, TeardownByErrorFlushesTheChosenQps) {
-  cutTheWire();
-  ports[0]->createQp();
-  faults->failing_work = 2;
+TEST_F(FaultVerbsTest, TeardownByErrorFlushesTheChosenQps) {
+  dropAllPackets();
+  nics[0]->createQp();
+  faults->failing_wr_id = 2;
   ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {1, 2, 3}), 0);
   EXPECT_EQ(tearDownToHost1(QpTeardown::kError), 1U);
   EXPECT_EQ(await(3), (Completions{{1, kFlushed}, {2, kFlushed}, {3, kFlushed}}));
   EXPECT_EQ(state(2), IBV_QPS_RTS);
-  // Neither the QP that is already dead nor the one that was never connected counts.
+  // Neither the QP that is already in the error state nor the one that was never connected counts.
   EXPECT_EQ(verbs.tearDownQps(QpTeardown::kError), 1U);
   EXPECT_EQ(verbs.tearDownQps(QpTeardown::kError), 0U);
 }
 
-TEST_F(VerbsFaulting, TeardownByResetOrDestroyLosesWorkAndLeavesTheHandle) {
-  cutTheWire();
+TEST_F(FaultVerbsTest, TeardownByResetOrDestroyLosesWrsAndLeavesTheHandle) {
+  dropAllPackets();
   faults->bit = 0;
   ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {1}), 0);
   ASSERT_EQ(post(2, IBV_WR_RDMA_WRITE, {2}), 0);
@@ -365,7 +367,7 @@ TEST_F(VerbsFaulting, TeardownByResetOrDestroyLosesWorkAndLeavesTheHandle) {
 
   EXPECT_EQ(post(1, IBV_WR_RDMA_WRITE, {3}), EINVAL);
   EXPECT_EQ(post(2, IBV_WR_RDMA_WRITE, {4}), EINVAL);
-  EXPECT_EQ(refused_id, 4U);
+  EXPECT_EQ(bad_wr_id, 4U);
   EXPECT_EQ(pollNow(), Completions{});
   EXPECT_EQ(state(1), IBV_QPS_RESET);
   EXPECT_EQ(state(2), std::nullopt);
@@ -375,11 +377,11 @@ TEST_F(VerbsFaulting, TeardownByResetOrDestroyLosesWorkAndLeavesTheHandle) {
   EXPECT_EQ(device->counts().mrs, 1U);
 }
 
-TEST_F(VerbsFaulting, HeldCompletionsComeLateInOrderAndWakeThePoller) {
+TEST_F(FaultVerbsTest, HeldCompletionsComeLateInOrderAndWakeThePoller) {
   faults->held_host = 1;
   ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {1, 2}), 0);
   ASSERT_TRUE(eventually([&] { return pollNow().empty() && faults->holds == 2; }));
-  EXPECT_EQ(ports[1]->slot(2), ours);
+  EXPECT_EQ(nics[1]->slot(2), local_bytes);
   verbs.releaseCompletions();
   ASSERT_EQ(post(2, IBV_WR_RDMA_WRITE, {3}), 0);
   EXPECT_EQ(await(1), (Completions{{3, kOk}}));
@@ -396,8 +398,8 @@ TEST_F(VerbsFaulting, HeldCompletionsComeLateInOrderAndWakeThePoller) {
   EXPECT_EQ(await(3), (Completions{{1, kOk}, {2, kOk}, {4, kOk}}));
 }
 
-TEST_F(VerbsFaulting, AnEventNamesTheOwnersHandle) {
-  struct Alarmist : ForwardingVerbs {
+TEST_F(FaultVerbsTest, AnEventNamesTheOwnersHandle) {
+  struct QpFatalEventVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     ibv_qp* createQp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
       return last = inner().createQp(pd, attr);
@@ -408,11 +410,11 @@ TEST_F(VerbsFaulting, AnEventNamesTheOwnersHandle) {
     }
     ibv_qp* last = nullptr;
   };
-  FaultVerbs decorated(std::make_shared<Alarmist>(device));
-  Port port(decorated, 0, "soft1", 'c');
-  const ibv_qp* qp = port.createQp();
+  FaultVerbs decorated(std::make_shared<QpFatalEventVerbs>(device));
+  NicFixture nic(decorated, 0, "soft1", 'c');
+  const ibv_qp* qp = nic.createQp();
   ibv_async_event event{};
-  ASSERT_EQ(decorated.getAsyncEvent(port.context, &event), 0);
+  ASSERT_EQ(decorated.getAsyncEvent(nic.context, &event), 0);
   EXPECT_EQ(event.element.qp, qp);
 }
 

@@ -1,4 +1,4 @@
-// Inverts one bit in the destination of a read or a write, with no help from the device.
+// Flips one bit in the destination of an RDMA read or write, with no help from the device.
 #pragma once
 
 #include <moonquake/verbs.h>
@@ -10,21 +10,23 @@
 
 namespace moonquake::faultproxy {
 
-std::uint64_t payloadBytes(const ibv_send_wr& work);
-/// Whether the CPU can reach its local buffers, as it cannot a GPU's.
-bool inHostMemory(const ibv_send_wr& work);
+std::uint64_t payloadBytes(const ibv_send_wr& wr);
+/// Returns whether the CPU can access the request's local buffers, which it cannot if they are in
+/// GPU memory.
+bool inHostMemory(const ibv_send_wr& wr);
 
-/// A registered copy of a write's payload, with the bit inverted, to be sent in its place.
-class DamagedCopy {
+/// A registered copy of an RDMA write's payload with one bit flipped, which is sent in place of the
+/// original.
+class CorruptedWritePayload {
  public:
-  /// Null if the device will not register it.
-  static std::unique_ptr<DamagedCopy> make(Verbs& verbs, ibv_pd* pd, const ibv_send_wr& write,
-                                           std::uint64_t bit);
-  explicit DamagedCopy(Verbs& verbs) : verbs_(verbs) {}
-  ~DamagedCopy();
+  /// Returns null if the device fails to register the copy.
+  static std::unique_ptr<CorruptedWritePayload> make(Verbs& verbs, ibv_pd* pd,
+                                                     const ibv_send_wr& write, std::uint64_t bit);
+  explicit CorruptedWritePayload(Verbs& verbs) : verbs_(verbs) {}
+  ~CorruptedWritePayload();
 
-  DamagedCopy(const DamagedCopy&) = delete;
-  DamagedCopy& operator=(const DamagedCopy&) = delete;
+  CorruptedWritePayload(const CorruptedWritePayload&) = delete;
+  CorruptedWritePayload& operator=(const CorruptedWritePayload&) = delete;
 
   void replacePayloadOf(ibv_send_wr& write);
 
@@ -35,9 +37,9 @@ class DamagedCopy {
   ibv_sge sge_{};
 };
 
-/// A bit of a read's local buffer, to be inverted once the read has completed.
-struct ReadDamage {
-  static ReadDamage locate(const ibv_send_wr& read, std::uint64_t bit);
+/// The bit of an RDMA read's local buffer that is to be flipped once the read has completed.
+struct ReadBitFlip {
+  static ReadBitFlip locate(const ibv_send_wr& read, std::uint64_t bit);
   void apply() const { *byte ^= mask; }
 
   std::byte* byte = nullptr;

@@ -9,6 +9,57 @@
 namespace moonquake::faultproxy {
 namespace {
 
+void runIfAlive(const std::weak_ptr<Closure>& handler) {
+  if (const auto alive = handler.lock()) (*alive)();
+}
+
+}  // namespace
+
+struct CqWaker::CqWatch final : Watch {
+  ~CqWatch() override {
+    if (!inner) return;
+    const std::lock_guard lock(waker->mutex_);
+    waker->executor_ = nullptr;
+  }
+
+  std::shared_ptr<CqWaker> waker;
+  std::shared_ptr<Closure> handler;
+  std::unique_ptr<Watch> inner;
+};
+
+std::unique_ptr<Watch> CqWaker::watch(Verbs& inner, ibv_cq* cq, Executor& executor,
+                                      Closure handler) {
+  auto watch = std::make_unique<CqWatch>();
+  watch->waker = shared_from_this();
+  watch->handler = std::make_shared<Closure>(std::move(handler));
+  watch->inner = inner.watchCq(cq, executor, [this, weak = std::weak_ptr(watch->handler)] {
+    {
+      const std::lock_guard lock(mutex_);
+      armed_ = false;
+    }
+    runIfAlive(weak);
+  });
+  if (!watch->inner) return nullptr;
+
+  const std::lock_guard lock(mutex_);
+  executor_ = &executor;
+  handler_ = watch->handler;
+  return watch;
+}
+
+void CqWaker::arm() {
+  const std::lock_guard lock(mutex_);
+  armed_ = true;
+}
+
+void CqWaker::wake() {
+  const std::lock_guard lock(mutex_);
+  if (executor_ && std::exchange(armed_, false))
+    executor_->post([weak = handler_] { runIfAlive(weak); });
+}
+
+namespace {
+
 constexpr std::size_t kFetchSize = 32;
 
 }  // namespace
@@ -41,14 +92,14 @@ void ShadowCq::add(const ibv_wc& completion, const VerbsSite& site) {
 void ShadowCq::releaseHeld() {
   const std::size_t were_ready = ready_.size();
   blocked_qps_.clear();
-  for (const Held& held : std::exchange(held_, {})) add(held.completion, held.site);
+  for (const HeldCompletion& held : std::exchange(held_, {})) add(held.completion, held.site);
   if (ready_.size() > were_ready) waker_->wake();
 }
 
-int ShadowCq::fetch(std::size_t most) {
+int ShadowCq::fetch(std::size_t max_entries) {
   std::array<ibv_wc, kFetchSize> fetched;
   const int count =
-      inner_.pollCq(cq_, static_cast<int>(std::min(most, kFetchSize)), fetched.data());
+      inner_.pollCq(cq_, static_cast<int>(std::min(max_entries, kFetchSize)), fetched.data());
   for (int i = 0; i < count; ++i) {
     if (const auto qp = qps_.find(fetched[i].qp_num); qp != qps_.end()) {
       qp->second->complete(fetched[i], *this);

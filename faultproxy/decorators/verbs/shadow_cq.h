@@ -1,23 +1,43 @@
-// What stands between a device's CQ and its poller: completions are rewritten by their QP, and then
-// held or passed on. The caller holds the FaultVerbs' lock.
+// The CQ side of FaultVerbs: completions can be rewritten, held back and released later.
 #pragma once
 
 #include <moonquake/fault_verbs.h>
+#include <moonquake/verbs.h>
 
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <set>
 #include <span>
 #include <vector>
 
-#include "faultproxy/decorators/verbs/cq_waker.h"
-
 namespace moonquake::faultproxy {
+
+/// Wakes the watcher of a CQ when held completions are released, which the device knows nothing
+/// about. Thread-safe.
+class CqWaker : public std::enable_shared_from_this<CqWaker> {
+ public:
+  /// Acts as `Verbs::watchCq`. The handler runs for the device's completion events and for `wake`.
+  std::unique_ptr<Watch> watch(Verbs& inner, ibv_cq* cq, Executor& executor, Closure handler);
+  void arm();
+  /// Does nothing unless `arm` has been called since the last wake-up.
+  void wake();
+
+ private:
+  struct CqWatch;
+
+  std::mutex mutex_;
+  bool armed_ = false;
+  Executor* executor_ = nullptr;    ///< Null while there is no watch.
+  std::weak_ptr<Closure> handler_;  ///< Locked only on the executor, which also destroys the watch.
+};
 
 class ShadowQp;
 
+/// Sits between a device's CQ and its poller. Each completion is rewritten by its `ShadowQp`, and
+/// then held or passed on. The caller must hold the FaultVerbs lock.
 class ShadowCq {
  public:
   ShadowCq(Verbs& inner, VerbsFaults& faults, ibv_cq* cq, int nic)
@@ -29,21 +49,22 @@ class ShadowCq {
   void attach(std::uint32_t qp_num, ShadowQp& qp) { qps_[qp_num] = &qp; }
   void detach(std::uint32_t qp_num) { qps_.erase(qp_num); }
 
-  /// As `Verbs::pollCq`.
+  /// Acts as `Verbs::pollCq`.
   int poll(std::span<ibv_wc> out);
-  /// Takes in all that the device has, for a QP that is about to forget its work.
+  /// Fetches all of the device's completions. A QP calls this before it discards its faulted WRs.
   void drain();
   void add(const ibv_wc& completion, const VerbsSite& site);
   void releaseHeld();
 
  private:
-  struct Held {
+  struct HeldCompletion {
     ibv_wc completion;
     VerbsSite site;
   };
 
-  /// Takes in at most `most` of the device's completions. Returns as `Verbs::pollCq`.
-  int fetch(std::size_t most);
+  /// Fetches at most `max_entries` completions from the device. The result is that of
+  /// `Verbs::pollCq`.
+  int fetch(std::size_t max_entries);
 
   Verbs& inner_;
   VerbsFaults& faults_;
@@ -52,8 +73,8 @@ class ShadowCq {
   std::shared_ptr<CqWaker> waker_ = std::make_shared<CqWaker>();
   std::map<std::uint32_t, ShadowQp*> qps_;
   std::deque<ibv_wc> ready_;
-  std::vector<Held> held_;
-  std::set<std::uint32_t> blocked_qps_;  ///< Those with a completion in `held_`.
+  std::vector<HeldCompletion> held_;
+  std::set<std::uint32_t> blocked_qps_;  ///< The QPs that have a completion in `held_`.
 };
 
 }  // namespace moonquake::faultproxy

@@ -6,23 +6,23 @@
 namespace moonquake::faultproxy {
 namespace {
 
-/// Neither a pointer nor a small counter, which is what programs use as ids.
-constexpr std::uint64_t kFirstStandInId = 0xfa17'd1ce'0000'0000;
+/// This is neither a pointer nor a small counter, so it cannot collide with a program's wr_id.
+constexpr std::uint64_t kFirstFaultedWrId = 0xfa17'd1ce'0000'0000;
 
-bool movesPayload(const ibv_send_wr& work) {
-  const bool one_sided = work.opcode == IBV_WR_RDMA_READ || work.opcode == IBV_WR_RDMA_WRITE ||
-                         work.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
-  return one_sided && payloadBytes(work) > 0;
+bool movesPayload(const ibv_send_wr& wr) {
+  const bool one_sided = wr.opcode == IBV_WR_RDMA_READ || wr.opcode == IBV_WR_RDMA_WRITE ||
+                         wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+  return one_sided && payloadBytes(wr) > 0;
 }
 
-/// Posts a chain one request at a time, as far as the first error.
-template <typename Work, typename Post>
-int postEach(Work* work, Work** refused, const Post& post) {
-  for (; work; work = work->next) {
-    Work single = *work;
+/// Posts a chain one WR at a time, and stops at the first error.
+template <typename Wr, typename Post>
+int postEach(Wr* wr, Wr** bad_wr, const Post& post) {
+  for (; wr; wr = wr->next) {
+    Wr single = *wr;
     single.next = nullptr;
     if (const int error = post(single)) {
-      *refused = work;
+      *bad_wr = wr;
       return error;
     }
   }
@@ -36,13 +36,13 @@ bool deviceHasFailed(Verbs& verbs, ibv_context* context) {
   return verbs.queryPort(context, 1, &unused) == EIO;
 }
 
-ShadowQp::ShadowQp(Verbs& inner, VerbsFaults& faults, ibv_qp* qp, bool signals_all,
+ShadowQp::ShadowQp(Verbs& inner, VerbsFaults& faults, ibv_qp* qp, bool sq_sig_all,
                    ShadowCq& send_cq, ShadowCq& recv_cq)
     : inner_(inner),
       faults_(faults),
       qp_(qp),
       handle_(*qp),
-      signals_all_(signals_all),
+      sq_sig_all_(sq_sig_all),
       send_cq_(send_cq),
       recv_cq_(recv_cq),
       site_{send_cq.nic()} {
@@ -60,9 +60,9 @@ int ShadowQp::modify(ibv_qp_attr* attr, int mask) {
 
   handle_.state = attr->qp_state;
   torn_down_ = false;
-  if (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET) spareAllRegions();
+  if (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET) cancelAllBitFlips();
   if (attr->qp_state == IBV_QPS_RESET) {
-    forgetWork();
+    discardFaultedWrs();
     site_.peer.reset();
   }
   return 0;
@@ -79,16 +79,16 @@ int ShadowQp::destroy() {
   if (qp_ && !deviceHasFailed(inner_, qp_->context)) {
     if (const int error = faults_.failCall(VerbsCall::kDestroyQp, site_)) return error;
   }
-  spareAllRegions();
+  cancelAllBitFlips();
   return qp_ ? destroyOnDevice() : 0;
 }
 
-int ShadowQp::postSend(ibv_send_wr* work, ibv_send_wr** refused) {
-  return postEach(work, refused, [this](const ibv_send_wr& single) { return postOne(single); });
+int ShadowQp::postSend(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+  return postEach(wr, bad_wr, [this](const ibv_send_wr& single) { return postOne(single); });
 }
 
-int ShadowQp::postRecv(ibv_recv_wr* work, ibv_recv_wr** refused) {
-  return postEach(work, refused, [this](ibv_recv_wr& single) {
+int ShadowQp::postRecv(ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  return postEach(wr, bad_wr, [this](ibv_recv_wr& single) {
     if (const int error = faults_.failCall(VerbsCall::kPostRecv, site_)) return error;
     ibv_recv_wr* ignored = nullptr;
     return torn_down_ ? EINVAL : inner_.postRecv(qp_, &single, &ignored);
@@ -96,25 +96,25 @@ int ShadowQp::postRecv(ibv_recv_wr* work, ibv_recv_wr** refused) {
 }
 
 void ShadowQp::complete(ibv_wc completion, ShadowCq& cq) {
-  const auto node = stand_ins_.extract(completion.wr_id);
+  const auto node = faulted_wrs_.extract(completion.wr_id);
   if (node.empty()) {
     cq.add(completion, site_);
     return;
   }
 
-  const StandIn& stand_in = node.mapped();
-  const bool fails = stand_in.failure != IBV_WC_SUCCESS;
-  completion.wr_id = stand_in.wr_id;
-  // If earlier work has failed, that is the first error, and this is only flushed.
-  if (fails && completion.status != IBV_WC_WR_FLUSH_ERR) completion.status = stand_in.failure;
-  if (stand_in.damage && completion.status == IBV_WC_SUCCESS) stand_in.damage->apply();
-  if (stand_in.signaled || completion.status != IBV_WC_SUCCESS) cq.add(completion, site_);
-  if (fails) flushBehindFailure();
+  const FaultedWr& faulted = node.mapped();
+  const bool fails = faulted.failure != IBV_WC_SUCCESS;
+  completion.wr_id = faulted.wr_id;
+  // If an earlier WR has failed, that one reports the error and this one is only flushed.
+  if (fails && completion.status != IBV_WC_WR_FLUSH_ERR) completion.status = faulted.failure;
+  if (faulted.bit_flip && completion.status == IBV_WC_SUCCESS) faulted.bit_flip->apply();
+  if (faulted.signaled || completion.status != IBV_WC_SUCCESS) cq.add(completion, site_);
+  if (fails) flushAfterFailure();
 }
 
-void ShadowQp::spareRegion(std::uint32_t lkey) {
-  for (auto& [id, stand_in] : stand_ins_) {
-    if (stand_in.damage && stand_in.damage->lkey == lkey) stand_in.damage.reset();
+void ShadowQp::cancelBitFlipsIn(std::uint32_t lkey) {
+  for (auto& [id, faulted] : faulted_wrs_) {
+    if (faulted.bit_flip && faulted.bit_flip->lkey == lkey) faulted.bit_flip.reset();
   }
 }
 
@@ -126,94 +126,94 @@ bool ShadowQp::connected() {
 }
 
 bool ShadowQp::tearDown(QpTeardown how) {
-  if (how == QpTeardown::kError) return moveTo(IBV_QPS_ERR);
-  torn_down_ = how == QpTeardown::kReset ? moveTo(IBV_QPS_RESET) : destroyOnDevice() == 0;
-  if (torn_down_) forgetWork();
+  if (how == QpTeardown::kError) return modifyState(IBV_QPS_ERR);
+  torn_down_ = how == QpTeardown::kReset ? modifyState(IBV_QPS_RESET) : destroyOnDevice() == 0;
+  if (torn_down_) discardFaultedWrs();
   return torn_down_;
 }
 
-int ShadowQp::postOne(ibv_send_wr work) {
+int ShadowQp::postOne(ibv_send_wr wr) {
   if (const int error = faults_.failCall(VerbsCall::kPostSend, site_)) return error;
   if (torn_down_) return EINVAL;
-  if (behind_failure_) {
-    behind_failure_->push_back(work.wr_id);
+  if (wrs_to_flush_) {
+    wrs_to_flush_->push_back(wr.wr_id);
     return 0;
   }
-  if (const auto failure = faults_.failWork(work, site_); failure != IBV_WC_SUCCESS) {
-    return postFailure(work, failure);
+  if (const auto failure = faults_.failWork(wr, site_); failure != IBV_WC_SUCCESS) {
+    return postFailure(wr, failure);
   }
-  const auto bit = movesPayload(work) ? faults_.flipBit(work, site_) : std::nullopt;
-  return bit && inHostMemory(work) ? postDamaged(work, *bit) : postToDevice(work);
+  const auto bit = movesPayload(wr) ? faults_.flipBit(wr, site_) : std::nullopt;
+  return bit && inHostMemory(wr) ? postCorrupted(wr, *bit) : postToDevice(wr);
 }
 
-int ShadowQp::postFailure(ibv_send_wr work, ibv_wc_status failure) {
-  // An empty read or write needs no key and no receive, and changes nothing.
-  if (work.opcode != IBV_WR_RDMA_READ) work.opcode = IBV_WR_RDMA_WRITE;
-  work.num_sge = 0;
-  work.send_flags = 0;
-  const int error = postStandIn(work, {.failure = failure});
-  if (!error) behind_failure_.emplace();
+int ShadowQp::postFailure(ibv_send_wr wr, ibv_wc_status failure) {
+  // A zero-length read or write needs no key and no posted receive, and changes no memory.
+  if (wr.opcode != IBV_WR_RDMA_READ) wr.opcode = IBV_WR_RDMA_WRITE;
+  wr.num_sge = 0;
+  wr.send_flags = 0;
+  const int error = postFaulted(wr, {.failure = failure});
+  if (!error) wrs_to_flush_.emplace();
   return error;
 }
 
-int ShadowQp::postDamaged(ibv_send_wr work, std::uint64_t bit) {
-  if (work.opcode == IBV_WR_RDMA_READ) {
-    return postStandIn(work, {.damage = ReadDamage::locate(work, bit)});
+int ShadowQp::postCorrupted(ibv_send_wr wr, std::uint64_t bit) {
+  if (wr.opcode == IBV_WR_RDMA_READ) {
+    return postFaulted(wr, {.bit_flip = ReadBitFlip::locate(wr, bit)});
   }
-  auto copy = DamagedCopy::make(inner_, handle_.pd, work, bit);
+  auto copy = CorruptedWritePayload::make(inner_, handle_.pd, wr, bit);
   if (!copy) return ENOMEM;
-  copy->replacePayloadOf(work);
-  return postStandIn(work, {.copy = std::move(copy)});
+  copy->replacePayloadOf(wr);
+  return postFaulted(wr, {.copy = std::move(copy)});
 }
 
-int ShadowQp::postStandIn(ibv_send_wr work, StandIn stand_in) {
-  stand_in.wr_id = std::exchange(work.wr_id, kFirstStandInId + stand_ins_posted_++);
-  stand_in.signaled = signals_all_ || (work.send_flags & IBV_SEND_SIGNALED);
-  work.send_flags |= IBV_SEND_SIGNALED;
-  const int error = postToDevice(work);
-  if (!error) stand_ins_.emplace(work.wr_id, std::move(stand_in));
+int ShadowQp::postFaulted(ibv_send_wr wr, FaultedWr faulted) {
+  faulted.wr_id = std::exchange(wr.wr_id, kFirstFaultedWrId + faulted_wrs_posted_++);
+  faulted.signaled = sq_sig_all_ || (wr.send_flags & IBV_SEND_SIGNALED);
+  wr.send_flags |= IBV_SEND_SIGNALED;
+  const int error = postToDevice(wr);
+  if (!error) faulted_wrs_.emplace(wr.wr_id, std::move(faulted));
   return error;
 }
 
-int ShadowQp::postToDevice(ibv_send_wr& work) {
+int ShadowQp::postToDevice(ibv_send_wr& wr) {
   ibv_send_wr* ignored = nullptr;
-  return inner_.postSend(qp_, &work, &ignored);
+  return inner_.postSend(qp_, &wr, &ignored);
 }
 
-bool ShadowQp::moveTo(ibv_qp_state state) {
+bool ShadowQp::modifyState(ibv_qp_state state) {
   ibv_qp_attr attr{};
   attr.qp_state = state;
   return inner_.modifyQp(qp_, &attr, IBV_QP_STATE) == 0;
 }
 
-void ShadowQp::flushBehindFailure() {
-  const auto behind = std::exchange(behind_failure_, std::nullopt);
-  if (!behind) return;
-  moveTo(IBV_QPS_ERR);
+void ShadowQp::flushAfterFailure() {
+  const auto wr_ids = std::exchange(wrs_to_flush_, std::nullopt);
+  if (!wr_ids) return;
+  modifyState(IBV_QPS_ERR);
   ibv_wc flushed{};
   flushed.status = IBV_WC_WR_FLUSH_ERR;
   flushed.qp_num = handle_.qp_num;
-  for (const std::uint64_t wr_id : *behind) {
+  for (const std::uint64_t wr_id : *wr_ids) {
     flushed.wr_id = wr_id;
     send_cq_.add(flushed, site_);
   }
 }
 
-void ShadowQp::spareAllRegions() {
-  for (auto& [id, stand_in] : stand_ins_) stand_in.damage.reset();
+void ShadowQp::cancelAllBitFlips() {
+  for (auto& [id, faulted] : faulted_wrs_) faulted.bit_flip.reset();
 }
 
-void ShadowQp::forgetWork() {
-  behind_failure_.reset();
-  // A stand-in that has already completed must not reach the owner under our id.
-  if (!stand_ins_.empty()) send_cq_.drain();
-  stand_ins_.clear();
+void ShadowQp::discardFaultedWrs() {
+  wrs_to_flush_.reset();
+  // A substitute that has already completed must not reach the user under our wr_id.
+  if (!faulted_wrs_.empty()) send_cq_.drain();
+  faulted_wrs_.clear();
 }
 
 int ShadowQp::destroyOnDevice() {
   if (const int error = inner_.destroyQp(qp_)) return error;
   qp_ = nullptr;
-  forgetWork();
+  discardFaultedWrs();
   send_cq_.detach(handle_.qp_num);
   recv_cq_.detach(handle_.qp_num);
   return 0;

@@ -1,8 +1,8 @@
-// A QP as its owner sees it: a handle that outlives the device's QP, and the work posted through
-// it. The caller holds the FaultVerbs' lock.
+// The QP that the user of a FaultVerbs sees: a handle that outlives the device's QP, and the work
+// requests (WRs) posted through it. The caller must hold the FaultVerbs lock.
 //
-// Work with a fault is posted as a signalled stand-in under an id of ours, and the fault takes
-// effect when that completes. So it keeps its place among the QP's other completions.
+// A WR with a fault is replaced by a signalled substitute with a wr_id of ours, and the fault takes
+// effect when the substitute completes. The fault thus keeps its place among the QP's completions.
 #pragma once
 
 #include <moonquake/fault_verbs.h>
@@ -18,75 +18,77 @@
 
 namespace moonquake::faultproxy {
 
-/// The kernel frees a failed device's objects, so no fault can keep one of them working.
+/// The kernel frees the objects of a failed device, so no fault may make their destruction fail.
 bool deviceHasFailed(Verbs& verbs, ibv_context* context);
 
 class ShadowQp {
  public:
-  /// The CQs outlive it.
-  ShadowQp(Verbs& inner, VerbsFaults& faults, ibv_qp* qp, bool signals_all, ShadowCq& send_cq,
+  /// The CQs must outlive this object.
+  ShadowQp(Verbs& inner, VerbsFaults& faults, ibv_qp* qp, bool sq_sig_all, ShadowCq& send_cq,
            ShadowCq& recv_cq);
 
   ShadowQp(const ShadowQp&) = delete;
   ShadowQp& operator=(const ShadowQp&) = delete;
 
   ibv_qp* handle() { return &handle_; }
-  bool shadows(const ibv_qp* device_qp) const { return qp_ && qp_ == device_qp; }
+  bool wraps(const ibv_qp* device_qp) const { return qp_ && qp_ == device_qp; }
   const VerbsSite& site() const { return site_; }
 
-  // The owner's calls, as in Verbs.
+  // The user's calls, which behave as in `Verbs`.
   int modify(ibv_qp_attr* attr, int mask);
   int query(ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init_attr);
   int destroy();
-  int postSend(ibv_send_wr* work, ibv_send_wr** refused);
-  int postRecv(ibv_recv_wr* work, ibv_recv_wr** refused);
+  int postSend(ibv_send_wr* wr, ibv_send_wr** bad_wr);
+  int postRecv(ibv_recv_wr* wr, ibv_recv_wr** bad_wr);
 
-  /// Adds to `cq` what the owner is to see of one of the device's completions.
+  /// Translates one of the device's completions into what the user is to see, and adds that to
+  /// `cq`.
   void complete(ibv_wc completion, ShadowCq& cq);
-  /// The owner has taken memory back, so a read into it can no longer be damaged.
-  void spareRegion(std::uint32_t lkey);
+  /// The user has deregistered this region, so a read into it must no longer be corrupted.
+  void cancelBitFlipsIn(std::uint32_t lkey);
 
   bool connected();
   bool tearDown(QpTeardown how);
 
  private:
-  struct StandIn {
+  /// The user's original of a substituted WR, and the fault to apply when the substitute completes.
+  struct FaultedWr {
     std::uint64_t wr_id = 0;
     bool signaled = false;
     ibv_wc_status failure = IBV_WC_SUCCESS;
-    std::unique_ptr<DamagedCopy> copy{};
-    std::optional<ReadDamage> damage{};
+    std::unique_ptr<CorruptedWritePayload> copy{};
+    std::optional<ReadBitFlip> bit_flip{};
   };
 
-  int postOne(ibv_send_wr work);
-  int postFailure(ibv_send_wr work, ibv_wc_status failure);
-  int postDamaged(ibv_send_wr work, std::uint64_t bit);
-  int postStandIn(ibv_send_wr work, StandIn stand_in);
-  int postToDevice(ibv_send_wr& work);
+  int postOne(ibv_send_wr wr);
+  int postFailure(ibv_send_wr wr, ibv_wc_status failure);
+  int postCorrupted(ibv_send_wr wr, std::uint64_t bit);
+  int postFaulted(ibv_send_wr wr, FaultedWr faulted);
+  int postToDevice(ibv_send_wr& wr);
 
-  bool moveTo(ibv_qp_state state);
-  void flushBehindFailure();
-  void spareAllRegions();
-  /// After the device has dropped the QP's work.
-  void forgetWork();
+  bool modifyState(ibv_qp_state state);
+  void flushAfterFailure();
+  void cancelAllBitFlips();
+  /// Call this after the device has dropped the QP's outstanding WRs.
+  void discardFaultedWrs();
   int destroyOnDevice();
 
   Verbs& inner_;
   VerbsFaults& faults_;
-  ibv_qp* qp_;  ///< Null once destroyed.
+  ibv_qp* qp_;  ///< The device's QP, or null once it is destroyed.
   ibv_qp handle_{};
-  bool signals_all_;
+  bool sq_sig_all_;
   ShadowCq& send_cq_;
   ShadowCq& recv_cq_;
   VerbsSite site_;
-  /// Reset or destroyed behind its owner's back. Posts are then refused here, since the device
-  /// would blame the owner for them.
+  /// A fault has reset or destroyed the QP without the user's knowledge. Posts then fail here,
+  /// since the device would report them as the user's misuse.
   bool torn_down_ = false;
-  std::map<std::uint64_t, StandIn> stand_ins_;
-  std::uint64_t stand_ins_posted_ = 0;
-  /// While a failure is on its way: the ids of the work posted after it, which the device never
-  /// sees.
-  std::optional<std::vector<std::uint64_t>> behind_failure_;
+  std::map<std::uint64_t, FaultedWr> faulted_wrs_;
+  std::uint64_t faulted_wrs_posted_ = 0;
+  /// Set while an injected failure is outstanding. It holds the ids of the WRs posted after that
+  /// failure, which never reach the device and are flushed here.
+  std::optional<std::vector<std::uint64_t>> wrs_to_flush_;
 };
 
 }  // namespace moonquake::faultproxy

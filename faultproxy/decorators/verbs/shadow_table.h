@@ -1,5 +1,5 @@
-// The shadows of one kind of verbs object: found by handle, and walked in the order of their
-// making, so that no outcome depends on an address.
+// Owns the shadows of one kind of verbs object. They are looked up by handle, and iterated in order
+// of creation so that no outcome depends on an address.
 #pragma once
 
 #include <iterator>
@@ -11,7 +11,7 @@
 namespace moonquake::faultproxy {
 
 template <typename Handle, typename Shadow>
-class Shadows {
+class ShadowTable {
  public:
   void add(const Handle* handle, std::unique_ptr<Shadow> shadow) {
     in_order_.push_back(std::move(shadow));
@@ -22,7 +22,7 @@ class Shadows {
     if (const auto node = by_handle_.extract(handle)) in_order_.erase(node.mapped());
   }
 
-  /// Null for a handle that was not made here, or is no more.
+  /// Returns null for a handle that was not created here, or has been destroyed.
   Shadow* find(const Handle* handle) const {
     const auto entry = by_handle_.find(handle);
     return entry == by_handle_.end() ? nullptr : entry->second->get();

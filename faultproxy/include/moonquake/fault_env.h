@@ -1,13 +1,14 @@
-// An Env that forwards everything to another, and can stall, slow and cut its streams. It needs
-// no privilege, and acts in both directions, so wrapping one end of a connection is enough.
+// An Env that forwards everything to another, and can stall, slow down and reset its streams. It
+// needs no privilege and acts in both directions, so wrapping one end of a connection is enough.
 //
 //   auto env = std::make_shared<FaultEnv>(Env::system());
 //   TransferEngine engine(config, {.env = env});
-//   const auto cut = env->add({.effect = NetworkFault::kPartition, .purpose = Purpose::kData});
+//   const auto id = env->add({.effect = NetworkFault::kPartition, .purpose = Purpose::kData});
 //   ...
-//   env->remove(cut);
+//   env->remove(id);
 //
-// Threading. As any Env's; faults may be added and removed on any thread while traffic flows.
+// Threading. The rules of Env apply. Faults may be added and removed on any thread while traffic
+// flows.
 #pragma once
 
 #include <moonquake/env.h>
@@ -20,32 +21,34 @@
 
 namespace moonquake {
 
-/// No fault reorders or damages a stream. Each keeps up to 512 KiB in each direction of a stream,
-/// after which the writer blocks. Connecting and closing are sent like bytes; errors are received.
+/// A fault on streams. No fault reorders or corrupts bytes. Up to 512 KiB are buffered in each
+/// direction of a stream, after which the writer blocks. A connect or a close counts as sent
+/// traffic, and an error as received traffic.
 struct NetworkFault {
   enum Effect : std::uint8_t {
-    kPartition,  ///< Nothing moves until the fault goes. A stream reset by then sends no more.
-    kHold,       ///< The same, but a reset stream's bytes arrive too, if its executor lives.
+    kPartition,  ///< Nothing moves until removal. A stream reset by then loses its unsent bytes.
+    kHold,       ///< As kPartition, but a reset stream's bytes still arrive if its executor lives.
     kDelay,      ///< The delays of several faults add up.
-    kLoss,       ///< Each segment is lost by `chance`, until `limit` are, and resent after `delay`.
+    kLoss,       ///< Each TCP segment is lost by `chance`, up to `limit`, and resent after `delay`.
     kThrottle,   ///< The selected streams share `bytes_per_second`, in each direction.
   };
   enum Direction : std::uint8_t { kBoth, kSent, kReceived };
 
   Effect effect = kPartition;
   Direction direction = kBoth;
-  std::optional<Purpose> purpose{};  ///< By default, either.
-  /// Only streams that this Env opened to the host, as it was spelt there. Port 0 is any port. An
-  /// accepted stream has no known address: to select it, wrap the Env that opened it.
+  std::optional<Purpose> purpose{};  ///< Unset selects streams of either purpose.
+  /// Selects only the streams that this Env opened to this host, spelled as it was in `connect`.
+  /// Port 0 matches any port. An accepted stream has no known address: to select it, wrap the Env
+  /// that opened it.
   std::optional<Address> remote{};
   Duration delay{0};
-  Duration jitter{0};  ///< Up to this much more, by the seed.
+  Duration jitter{0};  ///< The maximum extra delay, drawn from the seed.
   double chance = 1;
   std::uint64_t limit = std::numeric_limits<std::uint64_t>::max();
   std::uint64_t bytes_per_second = 0;
 };
 
-class NetworkPolicy;
+class StreamFaultTable;
 
 class FaultEnv final : public Env {
  public:
@@ -53,18 +56,19 @@ class FaultEnv final : public Env {
 
   explicit FaultEnv(std::shared_ptr<Env> inner, std::uint64_t seed = 1);
 
-  /// In force for every read and write that begins after this returns. Faults may overlap. Throws
-  /// std::invalid_argument for a negative time, a chance outside 0 to 1, a loss with no delay or a
-  /// throttle of no bytes.
+  /// The fault applies to every read and write that begins after this returns. Faults may overlap.
+  /// Throws std::invalid_argument for a negative time, a chance outside 0 to 1, a loss with no
+  /// delay, or a throttle of 0 bytes per second.
   FaultId add(const NetworkFault& fault);
-  /// What the fault kept moves on. Harmless for one that is not in force.
+  /// Releases the bytes that the fault held back. Does nothing if the fault is not active.
   void remove(FaultId id);
-  /// How many connects, writes, arrivals and closes it has met; for kLoss, segments that it has
-  /// lost. Also after its removal.
+  /// Returns how many connects, writes, arrivals and closes the fault has applied to; for kLoss,
+  /// how many segments it has dropped. The count stays available after the fault is removed.
   std::uint64_t hits(FaultId id) const;
 
-  /// Cuts the open streams that a fault with these fields would select, and returns how many. They
-  /// lose what faults had kept, and give ECONNRESET from now on. Their peers see them closed.
+  /// Resets the open streams that a fault with these fields would select, and returns their number.
+  /// They lose the bytes that faults held back, and return ECONNRESET from now on. Their peers see
+  /// them closed.
   std::size_t resetStreams(std::optional<Purpose> purpose = {},
                            const std::optional<Address>& remote = {});
 
@@ -76,7 +80,7 @@ class FaultEnv final : public Env {
 
  private:
   std::shared_ptr<Env> inner_;
-  std::shared_ptr<NetworkPolicy> policy_;
+  std::shared_ptr<StreamFaultTable> faults_;
 };
 
 }  // namespace moonquake

@@ -1,7 +1,9 @@
-// A transport that forwards everything to another, and on the way refuses, delays or misreports.
+// A transport that forwards every call to another, and can refuse or delay submissions and
+// misreport statuses.
 //
-// Threading. As any Transport's; `resetPolicy`, `setFaults` and `submitCount` may be called on any
-// thread while traffic flows. The same seed and the same order of calls give the same faults.
+// Threading. The rules of Transport apply. `resetPolicy`, `setFaults` and `submitCount` may be
+// called on any thread while traffic flows. The same seed and the same order of calls give the same
+// faults.
 #pragma once
 
 #include <moonquake/env.h>
@@ -17,34 +19,35 @@
 
 namespace moonquake {
 
-/// The common faults. The defaults inject none.
+/// The common transport faults. The defaults inject none.
 struct FaultPolicy {
-  double submit_fail_rate = 0.0;      ///< The chance that a submission is refused whole.
+  double submit_fail_rate = 0.0;      ///< The chance that a whole submission is refused.
   double status_corrupt_rate = 0.0;   ///< The chance that a COMPLETED task reads FAILED.
-  std::uint64_t submit_delay_us = 0;  ///< Before each submission that is not refused.
-  int fail_after_n_submits = -1;      ///< Refuses every submission after so many; -1 for never.
+  std::uint64_t submit_delay_us = 0;  ///< Applies to each submission that is not refused.
+  int fail_after_n_submits = -1;      ///< Refuses every submission after this many; -1 for never.
   bool fail_install = false;
   std::uint64_t seed = 1;
 };
 
-/// Decides the faults that a FaultPolicy cannot express. Each default injects none. One proxy calls
-/// these one at a time, on any thread and under its locks, so they must not call the proxy.
+/// Decides the faults that a FaultPolicy cannot express. The default methods inject none. A proxy
+/// calls them one at a time, on any thread and under its locks, so they must not call the proxy.
 class TransportFaults {
  public:
   virtual ~TransportFaults() = default;
 
   virtual bool failInstall() { return false; }
 
-  /// To refuse a submission, returns how many of its first requests are accepted all the same.
+  /// To refuse a submission, returns how many of its leading requests are still accepted.
   virtual std::optional<std::size_t> refuseSubmit(const std::vector<Request>& /*requests*/) {
     return std::nullopt;
   }
 
-  /// How long the accepted requests of a submission wait. Not asked if there are none.
+  /// Returns how long the accepted requests of a submission wait. It is not called if there are
+  /// none.
   virtual Duration delaySubmit(const std::vector<Request>& /*requests*/) { return {}; }
 
-  /// The terminal status to report in place of `actual`. Asked once for each task, when the inner
-  /// transport first reports it terminal.
+  /// Returns the terminal status to report in place of `actual`. It is called once for each task,
+  /// when the inner transport first reports a terminal status.
   virtual TransferStatusEnum corruptStatus(const Request& /*request*/, TransferStatusEnum actual) {
     return actual;
   }
@@ -52,21 +55,22 @@ class TransportFaults {
 
 class FaultProxyTransport : public Transport {
  public:
-  /// A delay sleeps on the submitter's thread.
+  /// With this constructor, a delay sleeps on the submitter's thread.
   explicit FaultProxyTransport(std::shared_ptr<Transport> inner, const FaultPolicy& policy = {});
-  /// Never blocks: delayed tasks are accepted at once, read PENDING, and reach `inner` later, from
-  /// `executor`. Until then, aborting them, withdrawing their memory or uninstalling ends them.
-  /// `env` and `executor` must outlive the proxy, which may be made and destroyed on any thread.
+  /// With this constructor, a delay never blocks: the tasks are accepted at once, read PENDING, and
+  /// reach `inner` later, from `executor`. Until then, aborting them, withdrawing their memory or
+  /// uninstalling ends them. `env` and `executor` must outlive the proxy, which may be created and
+  /// destroyed on any thread.
   FaultProxyTransport(std::shared_ptr<Transport> inner, const FaultPolicy& policy, Env& env,
                       Executor& executor);
   ~FaultProxyTransport() override;
 
-  /// Also restarts the policy's random numbers and `submitCount`. A status that has been read
-  /// stays.
+  /// Also restarts the policy's random numbers and `submitCount`. A terminal status that has
+  /// already been read does not change.
   void resetPolicy(const FaultPolicy& policy);
-  /// These faults apply as well as the policy's. Null removes them.
+  /// These faults apply in addition to the policy's. Null removes them.
   void setFaults(std::shared_ptr<TransportFaults> faults);
-  /// Calls of `submitTransferTasks`, refused ones too.
+  /// Counts the calls of `submitTransferTasks`, including the refused ones.
   int submitCount() const;
 
   Status install(std::string& local_segment_name, std::shared_ptr<ControlService> control,
@@ -95,9 +99,9 @@ class FaultProxyTransport : public Transport {
   Capabilities capabilities() const override;
 
  private:
-  struct Parts;
+  struct Impl;
   std::shared_ptr<Transport> inner_;
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace moonquake

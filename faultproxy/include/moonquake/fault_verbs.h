@@ -1,7 +1,7 @@
 // A Verbs that injects faults into another, whether a real NIC or the software device.
 //
-// Threading. Every method is thread-safe. It draws no random numbers and reads no clock: what it
-// does follows from the order of calls and from the answers of its VerbsFaults.
+// Threading. Every method is thread-safe. It draws no random numbers and reads no clock: its
+// behaviour depends only on the order of calls and on the decisions of its VerbsFaults.
 #pragma once
 
 #include <moonquake/forwarding_verbs.h>
@@ -18,7 +18,7 @@
 
 namespace moonquake {
 
-/// The calls that can be made to fail. An MR or a QP whose destruction has failed goes on working.
+/// The calls that can be made to fail. An MR or a QP whose destruction has failed keeps working.
 enum class VerbsCall : std::uint8_t {
   kOpenDevice,
   kQueryDevice,
@@ -39,63 +39,66 @@ enum class VerbsCall : std::uint8_t {
   kDestroyQp,
 };
 
-/// libibverbs' name without its prefix, such as "reg_mr".
+/// Returns the libibverbs name without its prefix, such as "reg_mr".
 std::string_view toString(VerbsCall call);
 std::vector<VerbsCall> verbsCalls();
 
-/// Where a call, a work request or a completion belongs.
+/// The NIC and the peer to which a call, a work request or a completion belongs.
 struct VerbsSite {
-  int nic = -1;  ///< The device's place in `deviceNames`.
-  /// The GID at a QP's other end, from the `modifyQp` that names it on. So never for `createQp`.
+  int nic = -1;  ///< The device's index in `deviceNames`.
+  /// The GID of the QP's peer. It is set from the `modifyQp` that gives the address onwards, and so
+  /// never for `createQp`.
   std::optional<ibv_gid> peer{};
 };
 
-/// Decides faults. Each default injects none. One FaultVerbs calls these one at a time, on any
-/// thread and under its lock, so they must not call it.
+/// Decides which faults to inject. The default methods inject none. A FaultVerbs calls them one at
+/// a time, on any thread and under its lock, so they must not call it.
 class VerbsFaults {
  public:
   virtual ~VerbsFaults() = default;
 
-  /// The errno with which the call fails, having done nothing, or 0. A post asks for each work
-  /// request in turn, so a chain can be refused in the middle.
+  /// Returns the errno with which the call fails, without any effect, or 0. A post asks once for
+  /// each work request, so a chain can fail in the middle.
   virtual int failCall(VerbsCall /*call*/, const VerbsSite& /*site*/) { return 0; }
 
-  /// The status with which work that is being posted fails. Earlier work ends as it would have;
-  /// this moves no byte; its QP goes to the error state; later work is flushed, and not asked
-  /// about.
-  virtual ibv_wc_status failWork(const ibv_send_wr& /*work*/, const VerbsSite& /*site*/) {
+  /// Returns the status with which a work request that is being posted fails. Earlier requests
+  /// complete as usual. This one moves no bytes, and its QP enters the error state. Later requests
+  /// are flushed without a call to this method.
+  virtual ibv_wc_status failWork(const ibv_send_wr& /*wr*/, const VerbsSite& /*site*/) {
     return IBV_WC_SUCCESS;
   }
 
-  /// Which bit to invert, modulo the payload's size, in the destination of a read or write that is
-  /// being posted. The source is never changed. The local buffer must be host memory.
-  virtual std::optional<std::uint64_t> flipBit(const ibv_send_wr& /*work*/,
+  /// Returns which bit to flip, modulo the payload's size, in the destination of an RDMA read or
+  /// write that is being posted. The source is never changed. The local buffer must be host memory.
+  virtual std::optional<std::uint64_t> flipBit(const ibv_send_wr& /*wr*/,
                                                const VerbsSite& /*site*/) {
     return std::nullopt;
   }
 
-  /// Whether a completion is kept from the poller. Asked as it is polled, and again at each
-  /// `releaseCompletions`. A QP's completions stay in order.
+  /// Returns whether to hold a completion back from the poller. It is called when the completion is
+  /// polled, and again at each `releaseCompletions`. A QP's completions stay in order.
   virtual bool holdCompletion(const VerbsSite& /*site*/) { return false; }
 };
 
+/// How `FaultVerbs::tearDownQps` kills a QP.
 enum class QpTeardown : std::uint8_t {
-  kError,    ///< Its work is flushed.
-  kReset,    ///< Its work is lost silently.
-  kDestroy,  ///< Likewise. Its owner's handle can still be destroyed; other calls give EINVAL.
+  kError,    ///< Its outstanding work requests are flushed.
+  kReset,    ///< Its outstanding work requests are lost, with no completion.
+  kDestroy,  ///< As kReset. The user can still destroy the handle; other calls give EINVAL.
 };
 
-/// Use an object only through the Verbs that made it.
+/// Use a verbs object only through the Verbs that created it.
 class FaultVerbs : public ForwardingVerbs {
  public:
   explicit FaultVerbs(std::shared_ptr<Verbs> inner, std::shared_ptr<VerbsFaults> faults = nullptr);
   ~FaultVerbs() override;
 
-  /// Kills, behind their owner's back, the connected QPs that `chosen` accepts (all, if it is
-  /// null). Returns how many. `chosen` runs under the lock.
+  /// Kills the connected QPs that `filter` accepts (all, if it is null) without telling their user,
+  /// and returns their number. `filter` runs under the lock.
   std::size_t tearDownQps(QpTeardown how,
-                          const std::function<bool(const VerbsSite&)>& chosen = nullptr);
-  /// Call this when a hold ends: it lets through what is no longer held, and wakes the pollers.
+                          const std::function<bool(const VerbsSite&)>& filter = nullptr);
+  /// Call this when a hold ends. It releases the completions that are no longer held, and wakes the
+  /// pollers.
   void releaseCompletions();
   VerbsCounts counts() const;
 
@@ -108,7 +111,7 @@ class FaultVerbs : public ForwardingVerbs {
   ibv_pd* allocPd(ibv_context* context) override;
   int deallocPd(ibv_pd* pd) override;
   ibv_mr* regMr(ibv_pd* pd, void* addr, std::size_t length, int access) override;
-  /// Fails when `regMr` would.
+  /// Fails whenever `regMr` would.
   ibv_mr* regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
                       int fd, int access) override;
   int deregMr(ibv_mr* mr) override;
@@ -122,15 +125,15 @@ class FaultVerbs : public ForwardingVerbs {
   int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override;
   int queryQp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init_attr) override;
   int destroyQp(ibv_qp* qp) override;
-  int postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) override;
-  int postRecv(ibv_qp* qp, ibv_recv_wr* work, ibv_recv_wr** refused) override;
+  int postSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) override;
+  int postRecv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) override;
 
   int getAsyncEvent(ibv_context* context, ibv_async_event* event) override;
   std::unique_ptr<Watch> watchCq(ibv_cq* cq, Executor& executor, Closure handler) override;
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace moonquake

@@ -1,4 +1,4 @@
-// A Verbs that passes every call on, as a base for one that changes a few. Thread-safe.
+// A Verbs that forwards every call. Decorators derive from it and override a few. Thread-safe.
 #pragma once
 
 #include <moonquake/verbs.h>
@@ -59,11 +59,11 @@ class ForwardingVerbs : public Verbs {
     return inner_->queryQp(qp, attr, mask, init_attr);
   }
   int destroyQp(ibv_qp* qp) override { return inner_->destroyQp(qp); }
-  int postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) override {
-    return inner_->postSend(qp, work, refused);
+  int postSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) override {
+    return inner_->postSend(qp, wr, bad_wr);
   }
-  int postRecv(ibv_qp* qp, ibv_recv_wr* work, ibv_recv_wr** refused) override {
-    return inner_->postRecv(qp, work, refused);
+  int postRecv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) override {
+    return inner_->postRecv(qp, wr, bad_wr);
   }
 
   int getAsyncEvent(ibv_context* context, ibv_async_event* event) override {

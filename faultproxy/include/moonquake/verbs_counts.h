@@ -4,7 +4,7 @@
 
 namespace moonquake {
 
-/// Verbs objects that have been made, and not yet released.
+/// The numbers of verbs objects that have been created and not yet destroyed.
 struct VerbsCounts {
   std::size_t contexts = 0;
   std::size_t pds = 0;

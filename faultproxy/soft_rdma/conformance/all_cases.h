@@ -1,4 +1,4 @@
-// The whole table, and how one of its cases is run.
+// The full table of conformance cases, and the function that runs one.
 #pragma once
 
 #include <stdexcept>
@@ -10,10 +10,10 @@
 
 namespace moonquake::soft::testing {
 
-inline Cases allCases() {
-  Cases all;
-  for (const Cases& group :
-       {happyCases(), accessCases("write", kWrite, IBV_ACCESS_REMOTE_WRITE),
+inline ConformanceCases allCases() {
+  ConformanceCases all;
+  for (const ConformanceCases& group :
+       {successCases(), accessCases("write", kWrite, IBV_ACCESS_REMOTE_WRITE),
         accessCases("read", kRead, IBV_ACCESS_REMOTE_READ), failureCases(), postingCases(),
         teardownCases(), fullQueueCases(), registrationCases(), modificationCases()}) {
     all.insert(all.end(), group.begin(), group.end());
@@ -21,10 +21,10 @@ inline Cases allCases() {
   return all;
 }
 
-inline std::string outcomeOn(const Devices& devices, const Case& test) {
+inline std::string runCase(const DevicePair& devices, const ConformanceCase& test) {
   try {
-    Rig rig(devices, test.settings);
-    return test.run(rig);
+    QpPairFixture pair(devices, test.settings);
+    return test.run(pair);
   } catch (const std::runtime_error& error) {
     return error.what();
   }

@@ -1,4 +1,5 @@
-// A case of the conformance suite: something done to two devices, and what must come of it.
+// A case of the conformance suite: a sequence of verbs calls on two devices, and its expected
+// outcome.
 #pragma once
 
 #include <functional>
@@ -9,14 +10,14 @@
 
 namespace moonquake::soft::testing {
 
-struct Case {
+struct ConformanceCase {
   std::string name;
-  std::string outcome;  ///< In the form of `Rig::outcome`, where that fits.
-  std::function<std::string(Rig&)> run;
-  Settings settings;
+  std::string outcome;  ///< Where possible, in the format of `QpPairFixture::outcome`.
+  std::function<std::string(QpPairFixture&)> run;
+  QpSettings settings;
 };
 
-using Cases = std::vector<Case>;
+using ConformanceCases = std::vector<ConformanceCase>;
 
 inline constexpr ibv_wr_opcode kWrite = IBV_WR_RDMA_WRITE;
 inline constexpr ibv_wr_opcode kWriteImm = IBV_WR_RDMA_WRITE_WITH_IMM;
@@ -24,14 +25,16 @@ inline constexpr ibv_wr_opcode kRead = IBV_WR_RDMA_READ;
 inline constexpr ibv_wr_opcode kSend = IBV_WR_SEND;
 inline constexpr std::uint32_t kBadKey = 0x7fabcd00;
 
-/// One work request, altered by `change`, while the responder has receive 100 posted.
-inline std::function<std::string(Rig&)> one(ibv_wr_opcode opcode, std::uint32_t length,
-                                            const std::function<void(Rig&, Work&)>& change) {
-  return [=](Rig& rig) {
-    Work work = rig.work(opcode, length);
-    rig.b.receive(100);
-    change(rig, work);
-    return rig.run({work});
+/// Builds a case that posts one work request, altered by `change`, after the responder has posted a
+/// receive with id 100.
+inline std::function<std::string(QpPairFixture&)> singleWr(
+    ibv_wr_opcode opcode, std::uint32_t length,
+    const std::function<void(QpPairFixture&, TestSendWr&)>& change) {
+  return [=](QpPairFixture& pair) {
+    TestSendWr work = pair.makeWr(opcode, length);
+    pair.b.postRecv(100);
+    change(pair, work);
+    return pair.run({work});
   };
 }
 

@@ -1,4 +1,4 @@
-// For tests: short names for what a device reports, of which outcomes are written.
+// For tests: short names for verbs enums and errnos, from which the outcomes of cases are built.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -41,7 +41,7 @@ inline std::string nameOf(ibv_wc_opcode opcode) {
   return nameAt({"SEND", "RDMA_WRITE", "RDMA_READ"}, opcode);
 }
 
-/// Adds a word to a list of them. An empty one adds nothing.
+/// Appends a word to a space-separated list. An empty word adds nothing.
 inline void append(std::string& list, const std::string& word) {
   if (!list.empty() && !word.empty()) list += ' ';
   list += word;

@@ -1,4 +1,4 @@
-// Cases on making, changing and destroying objects, with no traffic.
+// Cases that create, modify and destroy verbs objects, with no traffic.
 #pragma once
 
 #include <sys/mman.h>
@@ -7,18 +7,18 @@
 
 namespace moonquake::soft::testing {
 
-inline Cases registrationCases() {
+inline ConformanceCases registrationCases() {
   constexpr std::size_t kPage = 4096;
   constexpr int kWritable = PROT_READ | PROT_WRITE;
-  // Three pages are mapped, less the middle one if `holed`.
+  // This maps three pages, and unmaps the middle one if `with_hole`.
   const auto reg = [](int protection, std::size_t offset, std::size_t length, int access,
-                      bool holed = false) {
-    return [=](Rig& rig) {
+                      bool with_hole = false) {
+    return [=](QpPairFixture& pair) {
       auto* pages = static_cast<char*>(
           mmap(nullptr, 3 * kPage, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-      if (holed) munmap(pages + kPage, kPage);
-      ibv_mr* mr = rig.a.verbs.regMr(rig.a.pd, pages + offset, length, access);
-      const int error = mr == nullptr ? errno : rig.a.verbs.deregMr(mr);
+      if (with_hole) munmap(pages + kPage, kPage);
+      ibv_mr* mr = pair.a.verbs.regMr(pair.a.pd, pages + offset, length, access);
+      const int error = mr == nullptr ? errno : pair.a.verbs.deregMr(mr);
       munmap(pages, 3 * kPage);
       return errorName(error);
     };
@@ -35,53 +35,53 @@ inline Cases registrationCases() {
        reg(kWritable, 0, kPage, kAllAccess | IBV_ACCESS_RELAXED_ORDERING)},
       {"reg_mr.on_demand", "EINVAL", reg(kWritable, 0, kPage, kAllAccess | IBV_ACCESS_ON_DEMAND)},
       {"reg_mr.null", "EFAULT",
-       [](Rig& rig) {
-         return errorName(rig.a.verbs.regMr(rig.a.pd, nullptr, kPage, 0) == nullptr ? errno : 0);
+       [](QpPairFixture& pair) {
+         return errorName(pair.a.verbs.regMr(pair.a.pd, nullptr, kPage, 0) == nullptr ? errno : 0);
        }},
       {"dealloc_pd.in_use", "EBUSY",
-       [](Rig& rig) {
-         rig.a.destroyQp();
-         return errorName(rig.a.verbs.deallocPd(rig.a.pd));
+       [](QpPairFixture& pair) {
+         pair.a.destroyQp();
+         return errorName(pair.a.verbs.deallocPd(pair.a.pd));
        }},
       {"destroy_cq.in_use", "EBUSY sent[1:OK] moved=64 RTS/RTS",
-       [](Rig& rig) {
-         const int error = rig.a.verbs.destroyCq(rig.a.send_cq);
-         return errorName(error) + " " + rig.run(rig.writes(1));
+       [](QpPairFixture& pair) {
+         const int error = pair.a.verbs.destroyCq(pair.a.send_cq);
+         return errorName(error) + " " + pair.run(pair.writes(1));
        }},
   };
 }
 
-inline Cases modificationCases() {
+inline ConformanceCases modificationCases() {
   const auto reachable_from = [](ibv_qp_state from) {
-    return [=](Rig& rig) {
+    return [=](QpPairFixture& pair) {
       std::string reached;
       for (const auto to : {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QPS_ERR}) {
-        rig.a.restartIn(from);
-        ibv_qp_attr attr = rig.a.attributesFor(to);
+        pair.a.resetTo(from);
+        ibv_qp_attr attr = pair.a.attributesFor(to);
         const int error =
-            rig.a.verbs.modifyQp(rig.a.qp, &attr, to == from ? IBV_QP_STATE : maskFor(to));
-        if (error != EINVAL || rig.a.state() != from) append(reached, nameOf(rig.a.state()));
+            pair.a.verbs.modifyQp(pair.a.qp, &attr, to == from ? IBV_QP_STATE : requiredMask(to));
+        if (error != EINVAL || pair.a.state() != from) append(reached, nameOf(pair.a.state()));
       }
       return reached;
     };
   };
   const auto altered = [](ibv_qp_state to, const std::function<void(ibv_qp_attr&, int&)>& alter) {
-    return [=](Rig& rig) {
-      rig.a.restartIn(static_cast<ibv_qp_state>(to - 1));
-      ibv_qp_attr attr = rig.a.attributesFor(to);
-      int mask = maskFor(to);
+    return [=](QpPairFixture& pair) {
+      pair.a.resetTo(static_cast<ibv_qp_state>(to - 1));
+      ibv_qp_attr attr = pair.a.attributesFor(to);
+      int mask = requiredMask(to);
       alter(attr, mask);
-      const int error = rig.a.verbs.modifyQp(rig.a.qp, &attr, mask);
-      return errorName(error) + " " + nameOf(rig.a.state());
+      const int error = pair.a.verbs.modifyQp(pair.a.qp, &attr, mask);
+      return errorName(error) + " " + nameOf(pair.a.state());
     };
   };
   const auto without_each_bit = [altered](ibv_qp_state to) {
-    return [=](Rig& rig) {
+    return [=](QpPairFixture& pair) {
       std::string outcomes;
       for (int bit = IBV_QP_STATE << 1; bit <= IBV_QP_DEST_QPN; bit <<= 1) {
-        if ((maskFor(to) & bit) == 0) continue;
+        if ((requiredMask(to) & bit) == 0) continue;
         const std::string outcome =
-            altered(to, [=](ibv_qp_attr&, int& mask) { mask &= ~bit; })(rig);
+            altered(to, [=](ibv_qp_attr&, int& mask) { mask &= ~bit; })(pair);
         if (outcomes != outcome) append(outcomes, outcome);
       }
       return outcomes;

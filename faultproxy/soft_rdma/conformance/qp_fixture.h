@@ -1,4 +1,4 @@
-// For tests: one end of a connection, on any `Verbs`.
+// For tests: one end of an RC connection, on any `Verbs`.
 #pragma once
 
 #include <moonquake/verbs.h>
@@ -17,34 +17,35 @@ namespace moonquake::soft::testing {
 inline constexpr int kAllAccess =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 
-struct Settings {
+/// The sizes and QP attributes with which a `QpFixture` is created.
+struct QpSettings {
   std::size_t buffer_bytes = 64 << 10;
   int cq_entries = 256;
   std::uint32_t send_depth = 64;
   bool signal_all = false;
   unsigned qp_access = kAllAccess;
   ibv_mtu mtu = IBV_MTU_1024;
-  std::uint32_t psn = 0xfffffd;  ///< So that a transfer of a few packets wraps round.
+  std::uint32_t psn = 0xfffffd;  ///< Chosen so that a transfer of a few packets wraps the PSN.
   std::uint8_t timeout = 18;
-  std::uint8_t retries = 3;
-  std::uint8_t rnr_retries = 0;
-  std::uint8_t rnr_timer = 1;
-  std::uint8_t reads = 4;
+  std::uint8_t retry_cnt = 3;
+  std::uint8_t rnr_retry = 0;
+  std::uint8_t min_rnr_timer = 1;
+  std::uint8_t max_rd_atomic = 4;
 };
 
-/// For the steps that set a case up, whose failure leaves nothing to test.
-inline void must(int error, const std::string& step) {
+/// Checks a set-up step, after whose failure there is nothing left to test.
+inline void throwIfFailed(int error, const std::string& step) {
   if (error != 0) throw std::runtime_error(step + " failed: " + errorName(error));
 }
 
 template <typename Object>
-Object* must(Object* object, const std::string& step) {
-  must(object == nullptr ? errno : 0, step);
+Object* throwIfFailed(Object* object, const std::string& step) {
+  throwIfFailed(object == nullptr ? errno : 0, step);
   return object;
 }
 
-/// The attributes that entering a state requires.
-inline int maskFor(ibv_qp_state state) {
+/// Returns the attribute mask that the transition to `state` requires.
+inline int requiredMask(ibv_qp_state state) {
   if (state == IBV_QPS_INIT) {
     return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
   }
@@ -59,26 +60,27 @@ inline int maskFor(ibv_qp_state state) {
   return IBV_QP_STATE;
 }
 
-/// A work request that owns its list of buffers.
-struct Work {
+/// A send work request that owns its scatter-gather list.
+struct TestSendWr {
   ibv_send_wr wr{};
   std::vector<ibv_sge> sges;
 };
 
-class End {
+/// An RC QP with its own context, PD, CQs and registered buffer.
+class QpFixture {
  public:
-  End(Verbs& device_verbs, const std::string& device, const Settings& wanted)
-      : verbs(device_verbs), settings(wanted), buffer(wanted.buffer_bytes + 4096) {
-    context = must(verbs.openDevice(device), "openDevice");
-    pd = must(verbs.allocPd(context), "allocPd");
-    mr = must(verbs.regMr(pd, buffer.data(), settings.buffer_bytes, kAllAccess), "regMr");
-    send_cq = must(verbs.createCq(context, settings.cq_entries), "createCq");
-    recv_cq = must(verbs.createCq(context, settings.cq_entries), "createCq");
-    findAddress();
+  QpFixture(Verbs& device_verbs, const std::string& device, const QpSettings& qp_settings)
+      : verbs(device_verbs), settings(qp_settings), buffer(qp_settings.buffer_bytes + 4096) {
+    context = throwIfFailed(verbs.openDevice(device), "openDevice");
+    pd = throwIfFailed(verbs.allocPd(context), "allocPd");
+    mr = throwIfFailed(verbs.regMr(pd, buffer.data(), settings.buffer_bytes, kAllAccess), "regMr");
+    send_cq = throwIfFailed(verbs.createCq(context, settings.cq_entries), "createCq");
+    recv_cq = throwIfFailed(verbs.createCq(context, settings.cq_entries), "createCq");
+    findGid();
     createQp();
   }
 
-  ~End() {
+  ~QpFixture() {
     destroyQp();
     deregister();
     for (ibv_mr* extra : extra_mrs_) verbs.deregMr(extra);
@@ -89,19 +91,19 @@ class End {
     verbs.closeDevice(context);
   }
 
-  End(const End&) = delete;
-  End& operator=(const End&) = delete;
+  QpFixture(const QpFixture&) = delete;
+  QpFixture& operator=(const QpFixture&) = delete;
 
-  /// Takes the first RoCE v2 entry that is an IPv4 address.
-  void findAddress() {
+  /// Picks the first RoCE v2 GID that is an IPv4 address.
+  void findGid() {
     for (int index = 0; index < 16; ++index) {
-      if (verbs.queryGid(context, 1, index, &address) != 0) continue;
-      if (address.gid_type == IBV_GID_TYPE_ROCE_V2 && address.gid.raw[11] == 0xff &&
-          address.gid.raw[0] == 0) {
+      if (verbs.queryGid(context, 1, index, &gid_entry) != 0) continue;
+      if (gid_entry.gid_type == IBV_GID_TYPE_ROCE_V2 && gid_entry.gid.raw[11] == 0xff &&
+          gid_entry.gid.raw[0] == 0) {
         return;
       }
     }
-    must(ENODATA, "finding a GID");
+    throwIfFailed(ENODATA, "finding a GID");
   }
 
   void createQp() {
@@ -110,7 +112,7 @@ class End {
                           .cap = {settings.send_depth, 7, 3, 3, 64},
                           .qp_type = IBV_QPT_RC,
                           .sq_sig_all = settings.signal_all};
-    qp = must(verbs.createQp(pd, &init), "createQp");
+    qp = throwIfFailed(verbs.createQp(pd, &init), "createQp");
   }
 
   void destroyQp() {
@@ -123,12 +125,12 @@ class End {
     mr = nullptr;
   }
 
-  /// Another region over the same buffer.
+  /// Registers another region over the same buffer.
   ibv_mr* registerAgain(int access, bool in_another_pd = false) {
-    if (in_another_pd) extra_pds_.push_back(must(verbs.allocPd(context), "allocPd"));
+    if (in_another_pd) extra_pds_.push_back(throwIfFailed(verbs.allocPd(context), "allocPd"));
     ibv_pd* domain = in_another_pd ? extra_pds_.back() : pd;
     return extra_mrs_.emplace_back(
-        must(verbs.regMr(domain, buffer.data(), settings.buffer_bytes, access), "regMr"));
+        throwIfFailed(verbs.regMr(domain, buffer.data(), settings.buffer_bytes, access), "regMr"));
   }
 
   ibv_qp_attr attributesFor(ibv_qp_state target) const {
@@ -138,44 +140,46 @@ class End {
                      .sq_psn = settings.psn,
                      .dest_qp_num = peer->qp == nullptr ? 0 : peer->qp->qp_num,
                      .qp_access_flags = settings.qp_access,
-                     .max_rd_atomic = settings.reads,
-                     .max_dest_rd_atomic = settings.reads,
-                     .min_rnr_timer = settings.rnr_timer,
+                     .max_rd_atomic = settings.max_rd_atomic,
+                     .max_dest_rd_atomic = settings.max_rd_atomic,
+                     .min_rnr_timer = settings.min_rnr_timer,
                      .port_num = 1,
                      .timeout = settings.timeout,
-                     .retry_cnt = settings.retries,
-                     .rnr_retry = settings.rnr_retries};
-    attr.ah_attr = {.grh = {.dgid = peer->address.gid,
-                            .sgid_index = static_cast<std::uint8_t>(address.gid_index),
+                     .retry_cnt = settings.retry_cnt,
+                     .rnr_retry = settings.rnr_retry};
+    attr.ah_attr = {.grh = {.dgid = peer->gid_entry.gid,
+                            .sgid_index = static_cast<std::uint8_t>(gid_entry.gid_index),
                             .hop_limit = 64},
                     .is_global = 1,
                     .port_num = 1};
     return attr;
   }
 
-  int tryMove(ibv_qp_state target) {
+  int tryModifyTo(ibv_qp_state target) {
     ibv_qp_attr attr = attributesFor(target);
-    return verbs.modifyQp(qp, &attr, maskFor(target));
+    return verbs.modifyQp(qp, &attr, requiredMask(target));
   }
 
-  void move(ibv_qp_state target) { must(tryMove(target), "modifyQp to " + nameOf(target)); }
+  void modifyTo(ibv_qp_state target) {
+    throwIfFailed(tryModifyTo(target), "modifyQp to " + nameOf(target));
+  }
 
-  /// Up through the states that lie between.
-  void climbTo(ibv_qp_state target) {
+  /// Moves the QP to `target` through each of the states in between.
+  void advanceTo(ibv_qp_state target) {
     for (const ibv_qp_state step : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QPS_ERR}) {
-      if (step > state() && step <= target) move(step);
+      if (step > state() && step <= target) modifyTo(step);
     }
   }
 
-  void restartIn(ibv_qp_state target) {
-    move(IBV_QPS_RESET);
-    climbTo(target);
+  void resetTo(ibv_qp_state target) {
+    modifyTo(IBV_QPS_RESET);
+    advanceTo(target);
   }
 
   ibv_qp_state state() const {
     ibv_qp_attr attr{};
     ibv_qp_init_attr init{};
-    must(verbs.queryQp(qp, &attr, IBV_QP_STATE, &init), "queryQp");
+    throwIfFailed(verbs.queryQp(qp, &attr, IBV_QP_STATE, &init), "queryQp");
     return attr.qp_state;
   }
 
@@ -183,46 +187,46 @@ class End {
     return reinterpret_cast<std::uintptr_t>(buffer.data()) + offset;
   }
 
-  ibv_sge piece(std::size_t offset, std::uint32_t length) const {
+  ibv_sge sge(std::size_t offset, std::uint32_t length) const {
     return {addressOf(offset), length, mr->lkey};
   }
 
-  /// Signalled, between the same offsets of this buffer and the peer's.
-  Work work(ibv_wr_opcode opcode, std::uint32_t length, std::uint64_t id = 1,
-            std::size_t offset = 0) const {
-    Work made{{.wr_id = id, .opcode = opcode, .send_flags = IBV_SEND_SIGNALED},
-              {piece(offset, length)}};
-    made.wr.imm_data = 0x1234;
-    made.wr.wr.rdma = {peer->addressOf(offset), peer->mr->rkey};
-    return made;
+  /// Builds a signalled request between the same offsets of this buffer and the peer's.
+  TestSendWr makeWr(ibv_wr_opcode opcode, std::uint32_t length, std::uint64_t id = 1,
+                    std::size_t offset = 0) const {
+    TestSendWr request{{.wr_id = id, .opcode = opcode, .send_flags = IBV_SEND_SIGNALED},
+                       {sge(offset, length)}};
+    request.wr.imm_data = 0x1234;
+    request.wr.wr.rdma = {peer->addressOf(offset), peer->mr->rkey};
+    return request;
   }
 
-  /// As one list. Says what was refused, or nothing.
-  std::string tryPost(std::vector<Work> list) {
-    for (Work& item : list) {
+  /// Posts the requests as one chain. Returns "ERRNO@wr_id" for the one that was rejected, or "".
+  std::string tryPost(std::vector<TestSendWr> list) {
+    for (TestSendWr& item : list) {
       item.wr.sg_list = item.sges.data();
       item.wr.num_sge = static_cast<int>(item.sges.size());
       item.wr.next = &item == &list.back() ? nullptr : &(&item + 1)->wr;
     }
-    ibv_send_wr* refused = nullptr;
-    const int error = verbs.postSend(qp, &list.front().wr, &refused);
+    ibv_send_wr* bad_wr = nullptr;
+    const int error = verbs.postSend(qp, &list.front().wr, &bad_wr);
     if (error == 0) return "";
-    return errorName(error) + "@" + (refused == nullptr ? "null" : std::to_string(refused->wr_id));
+    return errorName(error) + "@" + (bad_wr == nullptr ? "null" : std::to_string(bad_wr->wr_id));
   }
 
-  void post(std::vector<Work> list) {
-    const std::string refusal = tryPost(std::move(list));
-    if (!refusal.empty()) throw std::runtime_error("postSend failed: " + refusal);
+  void post(std::vector<TestSendWr> list) {
+    const std::string error_text = tryPost(std::move(list));
+    if (!error_text.empty()) throw std::runtime_error("postSend failed: " + error_text);
   }
 
-  int tryReceive(std::uint64_t id, std::vector<ibv_sge> sges) {
+  int tryPostRecv(std::uint64_t id, std::vector<ibv_sge> sges) {
     ibv_recv_wr wr{id, nullptr, sges.data(), static_cast<int>(sges.size())};
-    ibv_recv_wr* refused = nullptr;
-    return verbs.postRecv(qp, &wr, &refused);
+    ibv_recv_wr* bad_wr = nullptr;
+    return verbs.postRecv(qp, &wr, &bad_wr);
   }
 
-  void receive(std::uint64_t id, std::uint32_t length = 8192) {
-    must(tryReceive(id, {piece(0, length)}), "postRecv");
+  void postRecv(std::uint64_t id, std::uint32_t length = 8192) {
+    throwIfFailed(tryPostRecv(id, {sge(0, length)}), "postRecv");
   }
 
   std::string takeEvents() {
@@ -233,16 +237,16 @@ class End {
     return events;
   }
 
-  /// No byte of the pattern is zero, and it does not repeat at any packet's length.
-  void fill() {
+  /// No byte of the pattern is zero, and its period divides no packet's length.
+  void fillWithPattern() {
     for (std::size_t i = 0; i < buffer.size(); ++i) buffer[i] = 1 + i % 251;
   }
 
   Verbs& verbs;
-  Settings settings;
-  std::vector<std::uint8_t> buffer;  ///< A page longer than its region.
-  End* peer = nullptr;
-  ibv_gid_entry address{};
+  QpSettings settings;
+  std::vector<std::uint8_t> buffer;  ///< One page longer than its registered region.
+  QpFixture* peer = nullptr;
+  ibv_gid_entry gid_entry{};
   ibv_context* context = nullptr;
   ibv_pd* pd = nullptr;
   ibv_mr* mr = nullptr;

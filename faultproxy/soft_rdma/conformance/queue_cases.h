@@ -1,39 +1,40 @@
-// Cases on the queues: posting in each state, flushes, timeouts and overflow.
+// Cases for the queues: posting in each QP state, flushes, timeouts and overflow.
 #pragma once
 
 #include "faultproxy/soft_rdma/conformance/conformance_case.h"
 
 namespace moonquake::soft::testing {
 
-inline Cases postingCases() {
-  // What was refused must not run once the QP is ready.
+inline ConformanceCases postingCases() {
+  // A request that was rejected must not run later, once the QP reaches RTS.
   const auto send_in = [](ibv_qp_state state) {
-    return [=](Rig& rig) {
-      rig.a.restartIn(state);
-      const std::string refusal = rig.a.tryPost(rig.writes(1));
-      rig.a.climbTo(IBV_QPS_RTS);
-      return refusal + " " + rig.run({rig.work(kWrite, 64, 2, 64)});
+    return [=](QpPairFixture& pair) {
+      pair.a.resetTo(state);
+      const std::string error_text = pair.a.tryPost(pair.writes(1));
+      pair.a.advanceTo(IBV_QPS_RTS);
+      return error_text + " " + pair.run({pair.makeWr(kWrite, 64, 2, 64)});
     };
   };
   const auto receive_in = [](ibv_qp_state state) {
-    return [=](Rig& rig) {
-      rig.b.restartIn(state);
-      const int error = rig.b.tryReceive(100, {rig.b.piece(0, 64)});
-      return errorName(error) + " " + rig.outcome(0s);
+    return [=](QpPairFixture& pair) {
+      pair.b.resetTo(state);
+      const int error = pair.b.tryPostRecv(100, {pair.b.sge(0, 64)});
+      return errorName(error) + " " + pair.outcome(0s);
     };
   };
-  const std::string refused = "EINVAL@1 sent[2:OK] moved=64 RTS/RTS";
+  const std::string rejected = "EINVAL@1 sent[2:OK] moved=64 RTS/RTS";
   return {
-      {"post_send.RESET", refused, send_in(IBV_QPS_RESET)},
-      {"post_send.INIT", refused, send_in(IBV_QPS_INIT)},
-      {"post_send.RTR", refused, send_in(IBV_QPS_RTR)},
+      {"post_send.RESET", rejected, send_in(IBV_QPS_RESET)},
+      {"post_send.INIT", rejected, send_in(IBV_QPS_INIT)},
+      {"post_send.RTR", rejected, send_in(IBV_QPS_RTR)},
       {"post_send.ERR", "sent[1:FLUSH] moved=0 ERR/RTS",
-       one(kWrite, 64, [](Rig& rig, Work&) { rig.a.move(IBV_QPS_ERR); })},
+       singleWr(kWrite, 64,
+                [](QpPairFixture& pair, TestSendWr&) { pair.a.modifyTo(IBV_QPS_ERR); })},
       {"post_send.too_many_sges", "EINVAL@2 sent[1:OK] moved=64 RTS/RTS",
-       [](Rig& rig) {
-         std::vector<Work> list = rig.writes(3);
-         list[1].sges.resize(40, rig.a.piece(0, 1));
-         return rig.run(list);
+       [](QpPairFixture& pair) {
+         std::vector<TestSendWr> list = pair.writes(3);
+         list[1].sges.resize(40, pair.a.sge(0, 1));
+         return pair.run(list);
        }},
       {"post_recv.RESET", "EINVAL moved=0 RTS/RESET", receive_in(IBV_QPS_RESET)},
       {"post_recv.INIT", "OK moved=0 RTS/INIT", receive_in(IBV_QPS_INIT)},
@@ -42,33 +43,33 @@ inline Cases postingCases() {
   };
 }
 
-inline Cases teardownCases() {
-  const auto destroy = [](End& end) { end.destroyQp(); };
-  const auto reset = [](End& end) { end.move(IBV_QPS_RESET); };
-  const auto fail = [](End& end) { end.move(IBV_QPS_ERR); };
-  const auto outstanding = [](void (*tear)(End&)) {
-    return [=](Rig& rig) {
-      rig.b.move(IBV_QPS_RESET);
-      std::vector<Work> list = rig.writes(3);
+inline ConformanceCases teardownCases() {
+  const auto destroy = [](QpFixture& end) { end.destroyQp(); };
+  const auto reset = [](QpFixture& end) { end.modifyTo(IBV_QPS_RESET); };
+  const auto fail = [](QpFixture& end) { end.modifyTo(IBV_QPS_ERR); };
+  const auto outstanding = [](void (*tear_down)(QpFixture&)) {
+    return [=](QpPairFixture& pair) {
+      pair.b.modifyTo(IBV_QPS_RESET);
+      std::vector<TestSendWr> list = pair.writes(3);
       list[1].wr.send_flags = 0;
-      rig.a.post(list);
-      rig.wait(20ms);
-      tear(rig.a);
-      return rig.outcome(200ms);
+      pair.a.post(list);
+      pair.wait(20ms);
+      tear_down(pair.a);
+      return pair.outcome(200ms);
     };
   };
-  const auto unpolled = [](void (*tear)(End&)) {
-    return [=](Rig& rig) {
-      rig.a.post(rig.writes(2));
-      rig.wait(500ms);
-      tear(rig.a);
-      return rig.outcome();
+  const auto unpolled = [](void (*tear_down)(QpFixture&)) {
+    return [=](QpPairFixture& pair) {
+      pair.a.post(pair.writes(2));
+      pair.wait(500ms);
+      tear_down(pair.a);
+      return pair.outcome();
     };
   };
-  const auto peer = [](void (*tear)(End&), Duration patience = 3s) {
-    return [=](Rig& rig) {
-      tear(rig.b);
-      return rig.run(rig.writes(2), patience);
+  const auto peer = [](void (*tear_down)(QpFixture&), Duration timeout = 3s) {
+    return [=](QpPairFixture& pair) {
+      tear_down(pair.b);
+      return pair.run(pair.writes(2), timeout);
     };
   };
   const std::string exceeded = "sent[1:RETRY_EXC_ERR 2:FLUSH] moved=0 ERR/";
@@ -84,64 +85,68 @@ inline Cases teardownCases() {
       {"peer.destroyed.no_retries",
        exceeded + "gone",
        peer(destroy),
-       {.timeout = 10, .retries = 0}},
+       {.timeout = 10, .retry_cnt = 0}},
       {"peer.destroyed.seven_retries",
        exceeded + "gone",
        peer(destroy, 1s),
-       {.timeout = 10, .retries = 7}},
+       {.timeout = 10, .retry_cnt = 7}},
       {"peer.destroyed.no_timeout",
        "moved=0 RTS/gone",
        peer(destroy, 500ms),
-       {.timeout = 0, .retries = 0}},
+       {.timeout = 0, .retry_cnt = 0}},
   };
 }
 
-inline Cases fullQueueCases() {
-  const auto unexpected = [](ibv_wr_opcode opcode) {
-    return [=](Rig& rig) { return rig.run({rig.work(opcode, 5000)}); };
+inline ConformanceCases fullQueueCases() {
+  const auto without_receive = [](ibv_wr_opcode opcode) {
+    return [=](QpPairFixture& pair) { return pair.run({pair.makeWr(opcode, 5000)}); };
   };
-  // Seven, because a device may round a queue up to one less than a power of two.
+  // The queues hold seven entries, because a device may round a depth up to one less than a power
+  // of two.
   const auto eight_slowly = [](unsigned flags) {
-    return [=](Rig& rig) {
-      std::string refusal;
-      for (Work& work : rig.writes(8)) {
+    return [=](QpPairFixture& pair) {
+      std::string error_text;
+      for (TestSendWr& work : pair.writes(8)) {
         work.wr.send_flags = flags;
-        append(refusal, rig.a.tryPost({work}));
-        rig.wait(20ms);
+        append(error_text, pair.a.tryPost({work}));
+        pair.wait(20ms);
       }
-      return refusal.empty() ? "all accepted" : refusal;
+      return error_text.empty() ? "all accepted" : error_text;
     };
   };
   const std::string not_ready = "sent[1:RNR_RETRY_EXC_ERR] moved=0 ERR/RTS";
   return {
-      {"rnr.no_retries", not_ready, unexpected(kSend)},
-      {"rnr.three_retries", not_ready, unexpected(kSend), {.rnr_retries = 3, .rnr_timer = 24}},
-      {"rnr.write_imm", "sent[1:RNR_RETRY_EXC_ERR] moved=4096 ERR/RTS", unexpected(kWriteImm)},
+      {"rnr.no_retries", not_ready, without_receive(kSend)},
+      {"rnr.three_retries",
+       not_ready,
+       without_receive(kSend),
+       {.rnr_retry = 3, .min_rnr_timer = 24}},
+      {"rnr.write_imm", "sent[1:RNR_RETRY_EXC_ERR] moved=4096 ERR/RTS", without_receive(kWriteImm)},
       {"rnr.seven_waits",
        "moved=0 RTS/RTS, sent[1:OK] received[100:OK] moved=5000 RTS/RTS",
-       [](Rig& rig) {
-         const std::string waiting = rig.run({rig.work(kSend, 5000)}, 500ms);
-         rig.b.receive(100);
-         return waiting + ", " + rig.outcome();
+       [](QpPairFixture& pair) {
+         const std::string waiting = pair.run({pair.makeWr(kSend, 5000)}, 500ms);
+         pair.b.postRecv(100);
+         return waiting + ", " + pair.outcome();
        },
-       {.rnr_retries = 7, .rnr_timer = 20}},
+       {.rnr_retry = 7, .min_rnr_timer = 20}},
       {"send_queue.long_list",
        "ENOMEM@8 sent[1:OK 2:OK 3:OK 4:OK 5:OK 6:OK 7:OK] moved=448 RTS/RTS",
-       [](Rig& rig) { return rig.run(rig.writes(40)); },
+       [](QpPairFixture& pair) { return pair.run(pair.writes(40)); },
        {.send_depth = 7}},
       {"send_queue.never_signalled", "ENOMEM@8", eight_slowly(0), {.send_depth = 7}},
       {"send_queue.never_polled", "ENOMEM@8", eight_slowly(IBV_SEND_SIGNALED), {.send_depth = 7}},
       {"receive_queue.full", "ENOMEM",
-       [](Rig& rig) {
-         for (int id = 100; id < 107; ++id) rig.b.receive(id);
-         return errorName(rig.b.tryReceive(107, {}));
+       [](QpPairFixture& pair) {
+         for (int id = 100; id < 107; ++id) pair.b.postRecv(id);
+         return errorName(pair.b.tryPostRecv(107, {}));
        }},
       {"cq.overrun",
        "sent[1:OK 2:OK 3:OK 4:OK 5:OK 6:OK 7:OK broken] moved=512 ERR/RTS a[CQ_ERR QP_FATAL]",
-       [](Rig& rig) {
-         rig.a.post(rig.writes(8));
-         rig.wait(500ms);
-         return rig.outcome();
+       [](QpPairFixture& pair) {
+         pair.a.post(pair.writes(8));
+         pair.wait(500ms);
+         return pair.outcome();
        },
        {.cq_entries = 7}},
   };

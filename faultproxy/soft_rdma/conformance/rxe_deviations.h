@@ -1,4 +1,5 @@
-// Where Linux's Soft-RoCE driver departs from the outcome that the suite asks of the model.
+// Lists where Linux's Soft-RoCE driver (rxe) departs from the outcomes that the suite expects of
+// the software device.
 #pragma once
 
 #include <string>
@@ -6,15 +7,15 @@
 
 namespace moonquake::soft::testing {
 
-struct Deviation {
+struct RxeDeviation {
   std::string what;
   std::vector<std::string> cases;
-  /// In these cases' outcomes, rxe may have `instead` where the model has `expected`.
+  /// In these cases' outcomes, rxe may have `instead` where the software device has `expected`.
   std::string expected;
   std::string instead;
 };
 
-inline std::vector<Deviation> rxeDeviations() {
+inline std::vector<RxeDeviation> rxeDeviations() {
   std::vector<std::string> access_errors = {"third_of_five.bad_rkey", "dereg.target_in_mid_write"};
   for (const std::string op : {"write.", "read."}) {
     for (const char* name : {"bad_rkey", "deregistered_rkey", "rkey_of_other_pd", "one_past_end",

@@ -13,16 +13,16 @@
 
 namespace moonquake::soft::testing {
 
-class VirtualEnv final : public Env {
+class VirtualTimeEnv final : public Env {
  public:
   void runFor(Duration duration) {
     const TimePoint end = now_ + duration;
-    while (!agenda_.empty() && agenda_.begin()->first.first <= end) runNext();
+    while (!events_.empty() && events_.begin()->first.first <= end) runNext();
     now_ = end;
   }
 
   std::uint64_t handlersRun() const { return handlers_run_; }
-  const std::vector<std::string>& lines() const { return lines_; }
+  const std::vector<std::string>& logLines() const { return log_lines_; }
 
   TimePoint now() override { return now_; }
   std::uint64_t random() override { return ++random_; }
@@ -30,37 +30,37 @@ class VirtualEnv final : public Env {
     return std::make_unique<VirtualExecutor>(*this);
   }
   bool mayBlock() override { return false; }
-  void log(LogLevel, std::string_view line) override { lines_.emplace_back(line); }
+  void log(LogLevel, std::string_view line) override { log_lines_.emplace_back(line); }
 
-  using Slot = std::pair<TimePoint, std::uint64_t>;
+  using EventKey = std::pair<TimePoint, std::uint64_t>;
 
-  Slot schedule(TimePoint when, Closure closure) {
-    const Slot slot{std::max(when, now_), ++scheduled_};
-    agenda_.emplace(slot, std::move(closure));
-    return slot;
+  EventKey schedule(TimePoint when, Closure closure) {
+    const EventKey key{std::max(when, now_), ++scheduled_};
+    events_.emplace(key, std::move(closure));
+    return key;
   }
 
  private:
   class VirtualTimer final : public Timer {
    public:
-    VirtualTimer(VirtualEnv& env, Closure handler) : env_(env), handler_(std::move(handler)) {}
-    ~VirtualTimer() override { env_.agenda_.erase(slot_); }
+    VirtualTimer(VirtualTimeEnv& env, Closure handler) : env_(env), handler_(std::move(handler)) {}
+    ~VirtualTimer() override { env_.events_.erase(key_); }
 
     void arm(TimePoint when) override {
       cancel();
-      slot_ = env_.schedule(when, handler_);
+      key_ = env_.schedule(when, handler_);
     }
-    void cancel() override { env_.agenda_.erase(slot_); }
+    void cancel() override { env_.events_.erase(key_); }
 
    private:
-    VirtualEnv& env_;
+    VirtualTimeEnv& env_;
     Closure handler_;
-    Slot slot_;
+    EventKey key_;
   };
 
   class VirtualExecutor final : public Executor {
    public:
-    explicit VirtualExecutor(VirtualEnv& env) : env_(env) {}
+    explicit VirtualExecutor(VirtualTimeEnv& env) : env_(env) {}
     ~VirtualExecutor() override { drain(); }
 
     void start() override {}
@@ -87,23 +87,23 @@ class VirtualEnv final : public Env {
       while (posted_ > 0) env_.runNext();
     }
 
-    VirtualEnv& env_;
+    VirtualTimeEnv& env_;
     int posted_ = 0;
   };
 
   void runNext() {
-    const auto next = agenda_.extract(agenda_.begin());
+    const auto next = events_.extract(events_.begin());
     now_ = next.key().first;
     ++handlers_run_;
     next.mapped()();
   }
 
   TimePoint now_;
-  std::map<Slot, Closure> agenda_;
+  std::map<EventKey, Closure> events_;
   std::uint64_t scheduled_ = 0;
   std::uint64_t handlers_run_ = 0;
   std::uint64_t random_ = 0;
-  std::vector<std::string> lines_;
+  std::vector<std::string> log_lines_;
 };
 
 }  // namespace moonquake::soft::testing

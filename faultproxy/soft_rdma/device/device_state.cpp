@@ -7,27 +7,28 @@
 
 namespace moonquake::soft {
 
-Chassis::Guard::~Guard() {
-  const std::vector<std::string> misuses = std::exchange(chassis_.misuses_, {});
-  chassis_.mutex_.unlock();
+DeviceState::LockGuard::~LockGuard() {
+  const std::vector<std::string> misuses = std::exchange(state_.misuses_, {});
+  state_.mutex_.unlock();
   for (const std::string& what : misuses) {
-    const int result = errno;
-    if (chassis_.options_.on_misuse) {
-      chassis_.options_.on_misuse(what);
+    const int saved_errno = errno;
+    if (state_.options_.on_misuse) {
+      state_.options_.on_misuse(what);
     } else {
-      chassis_.env_->log(LogLevel::kError, "misuse of the software RDMA device: " + what);
+      state_.env_->log(LogLevel::kError, "misuse of the software RDMA device: " + what);
     }
-    errno = result;
+    errno = saved_errno;
   }
 }
 
-Chassis::Chassis(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire, SoftRdmaOptions options)
+DeviceState::DeviceState(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire,
+                         SoftRdmaOptions options)
     : env_(std::move(env)),
       wire_(std::move(wire)),
       options_(std::move(options)),
       executor_(env_->makeExecutor("soft-rdma")),
       random_state_(options_.seed) {}
 
-std::uint64_t Chassis::random() { return splitMix(random_state_); }
+std::uint64_t DeviceState::random() { return splitMix(random_state_); }
 
 }  // namespace moonquake::soft

@@ -1,4 +1,5 @@
-// What the NICs of one host share: the lock, the clock, the wire and the report of misuse.
+// The state that all NICs of one software RDMA host share: the lock, the clock, the wire and the
+// misuse reports.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -12,31 +13,31 @@
 
 namespace moonquake::soft {
 
-class Chassis {
+class DeviceState {
  public:
-  /// Every way into the device holds one of these, and all of the device's state is under it.
-  /// Misuse is reported on release, so that the user's callback may call the device.
-  class Guard {
+  /// Every entry point of the device holds this lock, which guards all of the device's state.
+  /// Misuse is reported after unlocking, so that the user's callback may call the device.
+  class LockGuard {
    public:
-    explicit Guard(Chassis& chassis) : chassis_(chassis) { chassis_.mutex_.lock(); }
-    ~Guard();
+    explicit LockGuard(DeviceState& state) : state_(state) { state_.mutex_.lock(); }
+    ~LockGuard();
 
-    Guard(const Guard&) = delete;
-    Guard& operator=(const Guard&) = delete;
+    LockGuard(const LockGuard&) = delete;
+    LockGuard& operator=(const LockGuard&) = delete;
 
    private:
-    Chassis& chassis_;
+    DeviceState& state_;
   };
 
-  Chassis(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire, SoftRdmaOptions options);
+  DeviceState(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire, SoftRdmaOptions options);
 
   const SoftRdmaOptions& options() const { return options_; }
   TimePoint now() { return env_->now(); }
   SoftWire& wire() { return *wire_; }
   Executor& executor() { return *executor_; }
 
-  /// `what` goes into traces, so it names no address.
-  void misuse(std::string what) { misuses_.push_back(std::move(what)); }
+  /// `what` ends up in traces, so it must contain no memory address.
+  void reportMisuse(std::string what) { misuses_.push_back(std::move(what)); }
 
   std::uint64_t random();
 

@@ -5,51 +5,52 @@
 
 namespace moonquake::soft {
 
-/// The executor may be destroyed as soon as its watch is, so it is used only under the mutex.
-struct Waker::Line {
+/// The handler and its executor, shared between a notifier and its watch. The executor may be
+/// destroyed as soon as the watch is, so it is used only under the mutex.
+struct EventNotifier::HandlerBinding {
   std::mutex mutex;
   Executor* executor = nullptr;
   std::weak_ptr<Closure> handler;
 };
 
-class Waker::Subscription final : public Watch {
+class EventNotifier::Subscription final : public Watch {
  public:
-  Subscription(std::shared_ptr<Line> line, Executor& executor, Closure handler)
-      : line_(std::move(line)), handler_(std::make_shared<Closure>(std::move(handler))) {
-    line_->executor = &executor;
-    line_->handler = handler_;
+  Subscription(std::shared_ptr<HandlerBinding> binding, Executor& executor, Closure handler)
+      : binding_(std::move(binding)), handler_(std::make_shared<Closure>(std::move(handler))) {
+    binding_->executor = &executor;
+    binding_->handler = handler_;
   }
 
   ~Subscription() override {
-    const std::lock_guard lock(line_->mutex);
-    line_->executor = nullptr;
+    const std::lock_guard lock(binding_->mutex);
+    binding_->executor = nullptr;
   }
 
  private:
-  std::shared_ptr<Line> line_;
+  std::shared_ptr<HandlerBinding> binding_;
   std::shared_ptr<Closure> handler_;
 };
 
-std::unique_ptr<Watch> Waker::watch(Executor& executor, Closure handler) {
-  line_ = std::make_shared<Line>();
-  auto subscription = std::make_unique<Subscription>(line_, executor, std::move(handler));
-  if (missed_) wake();
+std::unique_ptr<Watch> EventNotifier::watch(Executor& executor, Closure handler) {
+  binding_ = std::make_shared<HandlerBinding>();
+  auto subscription = std::make_unique<Subscription>(binding_, executor, std::move(handler));
+  if (pending_) notify();
   return subscription;
 }
 
-bool Waker::watched() const {
-  if (!line_) return false;
-  const std::lock_guard lock(line_->mutex);
-  return line_->executor != nullptr;
+bool EventNotifier::watched() const {
+  if (!binding_) return false;
+  const std::lock_guard lock(binding_->mutex);
+  return binding_->executor != nullptr;
 }
 
-void Waker::wake() {
-  missed_ = true;
-  if (!line_) return;
-  const std::lock_guard lock(line_->mutex);
-  if (line_->executor == nullptr) return;
-  missed_ = false;
-  line_->executor->post([weak = line_->handler] {
+void EventNotifier::notify() {
+  pending_ = true;
+  if (!binding_) return;
+  const std::lock_guard lock(binding_->mutex);
+  if (binding_->executor == nullptr) return;
+  pending_ = false;
+  binding_->executor->post([weak = binding_->handler] {
     if (const auto handler = weak.lock()) (*handler)();
   });
 }

@@ -1,4 +1,5 @@
-// The device's interrupt: runs the program's handler on the program's executor.
+// The software device's interrupt: it runs the program's handler for a CQ event or an asynchronous
+// event, on the program's executor.
 #pragma once
 
 #include <moonquake/env.h>
@@ -7,20 +8,20 @@
 
 namespace moonquake::soft {
 
-/// It and its watch may be destroyed in either order.
-class Waker {
+/// The notifier and its watch may be destroyed in either order.
+class EventNotifier {
  public:
-  /// Takes over from any earlier watch, and delivers a wake-up that found nobody watching.
+  /// Replaces any earlier watch, and delivers a notification that came while there was none.
   std::unique_ptr<Watch> watch(Executor& executor, Closure handler);
   bool watched() const;
-  void wake();
+  void notify();
 
  private:
-  struct Line;
+  struct HandlerBinding;
   class Subscription;
 
-  std::shared_ptr<Line> line_;
-  bool missed_ = false;
+  std::shared_ptr<HandlerBinding> binding_;
+  bool pending_ = false;
 };
 
 }  // namespace moonquake::soft

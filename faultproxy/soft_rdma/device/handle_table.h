@@ -1,4 +1,5 @@
-// Owns the objects of one kind, and the libibverbs structs by which the program names them.
+// Owns the device's objects of one kind, and the libibverbs structs that are the program's handles
+// to them.
 #pragma once
 
 #include <cstddef>
@@ -9,17 +10,18 @@
 
 namespace moonquake::soft {
 
-/// A handle is looked up and never followed, so a stale or made-up one is harmless.
+/// A handle is looked up and never dereferenced, so a stale or invalid one is harmless.
 template <typename Handle, typename Object>
 class HandleTable {
  public:
-  /// The object's constructor fills in the zeroed struct that is its first argument.
+  /// The object's constructor takes the zeroed handle struct as its first argument, and fills it
+  /// in.
   template <typename... Args>
   Handle* add(Args&&... args) {
     auto handle = std::make_unique<Handle>();
     auto object = std::make_unique<Object>(*handle, std::forward<Args>(args)...);
     Handle* key = handle.get();
-    live_.emplace(key, Entry{std::move(handle), std::move(object)});
+    live_.emplace(key, HandleAndObject{std::move(handle), std::move(object)});
     return key;
   }
 
@@ -30,27 +32,27 @@ class HandleTable {
 
   void remove(const Handle* handle) {
     auto node = live_.extract(handle);
-    Entry& entry = node.mapped();
+    HandleAndObject& entry = node.mapped();
     entry.object.reset();
     *entry.handle = Handle{};
-    retired_.push_back(std::move(entry.handle));
-    if (retired_.size() > kRetiredKept) retired_.pop_front();
+    quarantine_.push_back(std::move(entry.handle));
+    if (quarantine_.size() > kQuarantineSize) quarantine_.pop_front();
   }
 
   std::size_t size() const { return live_.size(); }
 
  private:
-  struct Entry {
+  struct HandleAndObject {
     std::unique_ptr<Handle> handle;
     std::unique_ptr<Object> object;
   };
 
-  /// Were a struct freed at once, the allocator would give its address to the next object, and a
-  /// second destroy would hit that one unnoticed.
-  static constexpr std::size_t kRetiredKept = 1024;
+  /// Destroyed handles stay allocated for a while. Otherwise the allocator would reuse the address
+  /// for the next object, and a double destroy would hit that object unnoticed.
+  static constexpr std::size_t kQuarantineSize = 1024;
 
-  std::unordered_map<const Handle*, Entry> live_;
-  std::deque<std::unique_ptr<Handle>> retired_;
+  std::unordered_map<const Handle*, HandleAndObject> live_;
+  std::deque<std::unique_ptr<Handle>> quarantine_;
 };
 
 }  // namespace moonquake::soft

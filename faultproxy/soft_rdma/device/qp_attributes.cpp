@@ -8,7 +8,7 @@
 namespace moonquake::soft {
 namespace {
 
-struct Transition {
+struct QpStateTransition {
   ibv_qp_state from;
   ibv_qp_state to;
   int required = 0;
@@ -22,7 +22,7 @@ constexpr int kToRts =
     IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
 constexpr int kInRts = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER;
 
-constexpr Transition kTransitions[] = {
+constexpr QpStateTransition kTransitions[] = {
     {IBV_QPS_RESET, IBV_QPS_RESET},
     {IBV_QPS_RESET, IBV_QPS_INIT, kToInit},
     {IBV_QPS_INIT, IBV_QPS_RESET},
@@ -40,7 +40,7 @@ constexpr Transition kTransitions[] = {
 };
 
 bool isLegal(ibv_qp_state from, ibv_qp_state to, int mask) {
-  for (const Transition& transition : kTransitions) {
+  for (const QpStateTransition& transition : kTransitions) {
     if (transition.from != from || transition.to != to) continue;
     return (mask & ~IBV_QP_STATE & ~transition.optional) == transition.required;
   }
@@ -48,21 +48,24 @@ bool isLegal(ibv_qp_state from, ibv_qp_state to, int mask) {
 }
 
 bool inRange(const ibv_qp_attr& attr, int mask) {
-  const auto holds = [mask](int bit, bool condition) { return (mask & bit) == 0 || condition; };
+  const auto valid_if_set = [mask](int bit, bool condition) {
+    return (mask & bit) == 0 || condition;
+  };
   const ibv_ah_attr& path = attr.ah_attr;
-  return holds(IBV_QP_PORT, attr.port_num == kPort) &&
-         holds(IBV_QP_PKEY_INDEX, attr.pkey_index == 0) &&
-         holds(IBV_QP_AV, path.is_global != 0 && path.port_num == kPort &&
-                              path.grh.sgid_index < kGidTableSize) &&
-         holds(IBV_QP_PATH_MTU, attr.path_mtu >= IBV_MTU_256 && attr.path_mtu <= IBV_MTU_4096) &&
-         holds(IBV_QP_TIMEOUT, attr.timeout < 32) &&
-         holds(IBV_QP_MAX_QP_RD_ATOMIC, attr.max_rd_atomic <= kMaxReadsInFlight) &&
-         holds(IBV_QP_MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic <= kMaxReadsInFlight);
+  return valid_if_set(IBV_QP_PORT, attr.port_num == kPortNum) &&
+         valid_if_set(IBV_QP_PKEY_INDEX, attr.pkey_index == 0) &&
+         valid_if_set(IBV_QP_AV, path.is_global != 0 && path.port_num == kPortNum &&
+                                     path.grh.sgid_index < kGidTableSize) &&
+         valid_if_set(IBV_QP_PATH_MTU,
+                      attr.path_mtu >= IBV_MTU_256 && attr.path_mtu <= IBV_MTU_4096) &&
+         valid_if_set(IBV_QP_TIMEOUT, attr.timeout < 32) &&
+         valid_if_set(IBV_QP_MAX_QP_RD_ATOMIC, attr.max_rd_atomic <= kMaxReadsInFlight) &&
+         valid_if_set(IBV_QP_MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic <= kMaxReadsInFlight);
 }
 
 }  // namespace
 
-int checkCreation(const ibv_qp_init_attr& init) {
+int checkCreateQp(const ibv_qp_init_attr& init) {
   if (init.qp_type != IBV_QPT_RC) return EOPNOTSUPP;
   const ibv_qp_cap& cap = init.cap;
   const bool fits = cap.max_send_wr <= kMaxQueueDepth && cap.max_recv_wr <= kMaxQueueDepth &&
@@ -71,10 +74,10 @@ int checkCreation(const ibv_qp_init_attr& init) {
   return fits ? 0 : EINVAL;
 }
 
-int checkModification(ibv_qp_state state, const ibv_qp_attr& wanted, int mask, const Port& port) {
-  const ibv_qp_state target = (mask & IBV_QP_STATE) != 0 ? wanted.qp_state : state;
-  if (!isLegal(state, target, mask) || !inRange(wanted, mask)) return EINVAL;
-  if ((mask & IBV_QP_AV) != 0 && !port.hasGidAt(wanted.ah_attr.grh.sgid_index)) return ENODATA;
+int checkModifyQp(ibv_qp_state state, const ibv_qp_attr& attr, int mask, const SoftPort& port) {
+  const ibv_qp_state target = (mask & IBV_QP_STATE) != 0 ? attr.qp_state : state;
+  if (!isLegal(state, target, mask) || !inRange(attr, mask)) return EINVAL;
+  if ((mask & IBV_QP_AV) != 0 && !port.hasGidAt(attr.ah_attr.grh.sgid_index)) return ENODATA;
   return 0;
 }
 
@@ -85,8 +88,8 @@ void copyAttributes(const ibv_qp_attr& from, int mask, ibv_qp_attr& to) {
   if (has(IBV_QP_AV)) to.ah_attr = from.ah_attr;
   if (has(IBV_QP_PATH_MTU)) to.path_mtu = from.path_mtu;
   if (has(IBV_QP_DEST_QPN)) to.dest_qp_num = from.dest_qp_num & 0xffffff;
-  if (has(IBV_QP_RQ_PSN)) to.rq_psn = onWire(from.rq_psn);
-  if (has(IBV_QP_SQ_PSN)) to.sq_psn = onWire(from.sq_psn);
+  if (has(IBV_QP_RQ_PSN)) to.rq_psn = toWirePsn(from.rq_psn);
+  if (has(IBV_QP_SQ_PSN)) to.sq_psn = toWirePsn(from.sq_psn);
   if (has(IBV_QP_MAX_DEST_RD_ATOMIC)) to.max_dest_rd_atomic = from.max_dest_rd_atomic;
   if (has(IBV_QP_MAX_QP_RD_ATOMIC)) to.max_rd_atomic = from.max_rd_atomic;
   if (has(IBV_QP_MIN_RNR_TIMER)) to.min_rnr_timer = from.min_rnr_timer & 31;

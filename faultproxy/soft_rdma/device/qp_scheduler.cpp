@@ -8,87 +8,87 @@
 namespace moonquake::soft {
 namespace {
 
-/// Bounds how long the lock is held when the wire never says that the port is busy.
+/// Bounds how long the lock is held if the wire never reports the port as busy.
 constexpr int kMaxBurst = 16;
 
 }  // namespace
 
-Scheduler::Scheduler(Executor& executor, Port& port, Closure service)
+QpScheduler::QpScheduler(Executor& executor, SoftPort& port, Closure service)
     : executor_(executor),
       port_(port),
       service_(std::move(service)),
-      alarm_(executor.makeTimer(service_)) {}
+      timer_(executor.makeTimer(service_)) {}
 
-void Scheduler::update(QueuePair& qp) {
-  Ticket& ticket = qp.ticket();
-  if (qp.hasAcknowledgement() && !std::exchange(ticket.acknowledging, true)) {
-    acknowledging_.push_back(&qp);
+void QpScheduler::update(SoftQp& qp) {
+  PerQpState& state = qp.schedulerState();
+  if (qp.hasAck() && !std::exchange(state.in_ack_queue, true)) {
+    ack_queue_.push_back(&qp);
   }
-  if (qp.hasData() && !std::exchange(ticket.sending, true)) sending_.push_back(&qp);
-  if (qp.deadline() < ticket.filed_at) {
-    timers_.erase({ticket.filed_at, qp.number()});
-    ticket.filed_at = qp.deadline();
-    timers_.emplace(std::pair(ticket.filed_at, qp.number()), &qp);
+  if (qp.hasData() && !std::exchange(state.in_data_queue, true)) data_queue_.push_back(&qp);
+  if (qp.deadline() < state.timer_at) {
+    qp_timers_.erase({state.timer_at, qp.number()});
+    state.timer_at = qp.deadline();
+    qp_timers_.emplace(std::pair(state.timer_at, qp.number()), &qp);
   }
 }
 
-void Scheduler::remove(QueuePair& qp) {
-  const Ticket& ticket = qp.ticket();
-  if (ticket.acknowledging) std::erase(acknowledging_, &qp);
-  if (ticket.sending) std::erase(sending_, &qp);
-  timers_.erase({ticket.filed_at, qp.number()});
+void QpScheduler::remove(SoftQp& qp) {
+  const PerQpState& state = qp.schedulerState();
+  if (state.in_ack_queue) std::erase(ack_queue_, &qp);
+  if (state.in_data_queue) std::erase(data_queue_, &qp);
+  qp_timers_.erase({state.timer_at, qp.number()});
 }
 
-void Scheduler::transmit(TimePoint now) {
-  for (int burst = 0; burst < kMaxBurst && !halted_ && port_.freeAt() <= now; ++burst) {
-    QueuePair* qp = takeNext();
+void QpScheduler::transmit(TimePoint now) {
+  for (int burst = 0; burst < kMaxBurst && !stopped_ && port_.freeAt() <= now; ++burst) {
+    SoftQp* qp = takeNext();
     if (qp == nullptr) return;
     qp->transmit(now);
     update(*qp);
   }
 }
 
-void Scheduler::wakeIfNeeded() {
-  if (service_posted_ || halted_ || nextDue() >= alarm_at_) return;
+void QpScheduler::wakeIfNeeded() {
+  if (service_posted_ || stopped_ || nextDue() >= timer_due_) return;
   service_posted_ = true;
   executor_.post([this] { service_(); });
 }
 
-void Scheduler::run(TimePoint now) {
-  if (halted_) return;
+void QpScheduler::run(TimePoint now) {
+  if (stopped_) return;
   service_posted_ = false;
-  if (alarm_at_ <= now) alarm_at_ = kNever;
+  if (timer_due_ <= now) timer_due_ = kNever;
   expireTimers(now);
   transmit(now);
-  if (nextDue() < alarm_at_) {
-    alarm_at_ = std::max(nextDue(), now);
-    alarm_->arm(alarm_at_);
+  if (nextDue() < timer_due_) {
+    timer_due_ = std::max(nextDue(), now);
+    timer_->arm(timer_due_);
   }
 }
 
-QueuePair* Scheduler::takeNext() {
-  const bool acknowledge = !acknowledging_.empty();
-  std::deque<QueuePair*>& queue = acknowledge ? acknowledging_ : sending_;
+SoftQp* QpScheduler::takeNext() {
+  const bool has_ack = !ack_queue_.empty();
+  std::deque<SoftQp*>& queue = has_ack ? ack_queue_ : data_queue_;
   if (queue.empty()) return nullptr;
-  QueuePair* qp = queue.front();
+  SoftQp* qp = queue.front();
   queue.pop_front();
-  (acknowledge ? qp->ticket().acknowledging : qp->ticket().sending) = false;
+  (has_ack ? qp->schedulerState().in_ack_queue : qp->schedulerState().in_data_queue) = false;
   return qp;
 }
 
-void Scheduler::expireTimers(TimePoint now) {
-  while (!timers_.empty() && timers_.begin()->first.first <= now) {
-    QueuePair& qp = *timers_.begin()->second;
-    timers_.erase(timers_.begin());
-    qp.ticket().filed_at = kNever;
-    if (qp.deadline() <= now) qp.expire();
+void QpScheduler::expireTimers(TimePoint now) {
+  while (!qp_timers_.empty() && qp_timers_.begin()->first.first <= now) {
+    SoftQp& qp = *qp_timers_.begin()->second;
+    qp_timers_.erase(qp_timers_.begin());
+    qp.schedulerState().timer_at = kNever;
+    if (qp.deadline() <= now) qp.onTimeout();
     update(qp);
   }
 }
 
-TimePoint Scheduler::nextDue() const {
-  const TimePoint timer = timers_.empty() ? kNever : timers_.begin()->first.first;
-  const bool waiting = !acknowledging_.empty() || !sending_.empty();
+TimePoint QpScheduler::nextDue() const {
+  const TimePoint timer = qp_timers_.empty() ? kNever : qp_timers_.begin()->first.first;
+  const bool waiting = !ack_queue_.empty() || !data_queue_.empty();
   return waiting ? std::min(timer, port_.freeAt()) : timer;
 }
 

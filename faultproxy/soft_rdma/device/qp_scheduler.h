@@ -1,4 +1,4 @@
-// Decides which QP of a NIC sends next and when, and keeps the QPs' timers.
+// Decides which QP of a NIC transmits next and when, and runs the QPs' ACK and RNR timers.
 #pragma once
 
 #include <moonquake/env.h>
@@ -13,52 +13,54 @@
 
 namespace moonquake::soft {
 
-class Port;
-class QueuePair;
+class SoftPort;
+class SoftQp;
 
-/// One train at a time, when the port is free: acknowledgements first, then the QPs in turn.
-class Scheduler {
+/// Sends one packet train at a time, when the port is free: ACKs first, then the QPs' data in
+/// round-robin order.
+class QpScheduler {
  public:
-  /// What the scheduler remembers of a QP, kept in that QP.
-  struct Ticket {
-    bool acknowledging = false;
-    bool sending = false;
-    TimePoint filed_at = kNever;
+  /// The scheduler's bookkeeping for one QP, which is stored in that QP.
+  struct PerQpState {
+    bool in_ack_queue = false;
+    bool in_data_queue = false;
+    TimePoint timer_at = kNever;
   };
 
   /// `service` runs on the executor. It takes the device's lock and calls `run`.
-  Scheduler(Executor& executor, Port& port, Closure service);
+  QpScheduler(Executor& executor, SoftPort& port, Closure service);
 
-  /// Call after anything that may have given the QP something to send, or an earlier deadline.
-  void update(QueuePair& qp);
-  void remove(QueuePair& qp);
+  /// Call this after anything that may have given the QP something to send, or an earlier deadline.
+  void update(SoftQp& qp);
+  void remove(SoftQp& qp);
 
-  /// Sends what can be sent now.
+  /// Sends as much as the port can take now.
   void transmit(TimePoint now);
-  /// Makes sure that `service` runs in time for what is waiting. From any thread.
+  /// Makes sure that `service` runs in time for the queued packets and timers. It may be called on
+  /// any thread.
   void wakeIfNeeded();
-  /// Expires timers, transmits, and sets the alarm. Only on the executor.
+  /// Expires QP timers, transmits, and arms the executor's timer. It must run on the executor.
   void run(TimePoint now);
   /// After this, nothing more is sent or scheduled.
-  void halt() { halted_ = true; }
+  void stop() { stopped_ = true; }
 
  private:
-  QueuePair* takeNext();
+  SoftQp* takeNext();
   void expireTimers(TimePoint now);
   TimePoint nextDue() const;
 
   Executor& executor_;
-  Port& port_;
+  SoftPort& port_;
   Closure service_;
-  std::unique_ptr<Timer> alarm_;
-  TimePoint alarm_at_ = kNever;
+  std::unique_ptr<Timer> timer_;
+  TimePoint timer_due_ = kNever;
   bool service_posted_ = false;
-  bool halted_ = false;
-  std::deque<QueuePair*> acknowledging_;
-  std::deque<QueuePair*> sending_;
-  /// By time and QP number. Every acknowledgement moves a deadline later, so an entry stays where
-  /// it is until it falls due, and only then is the QP's real deadline looked at.
-  std::map<std::pair<TimePoint, std::uint32_t>, QueuePair*> timers_;
+  bool stopped_ = false;
+  std::deque<SoftQp*> ack_queue_;
+  std::deque<SoftQp*> data_queue_;
+  /// Ordered by time and QP number. Every ACK moves a deadline later, so an entry is left in place
+  /// until it is due, and only then is the QP's real deadline checked.
+  std::map<std::pair<TimePoint, std::uint32_t>, SoftQp*> qp_timers_;
 };
 
 }  // namespace moonquake::soft

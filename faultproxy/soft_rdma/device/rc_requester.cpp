@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <span>
 #include <utility>
 
 #include "faultproxy/soft_rdma/device/soft_mr.h"
@@ -11,234 +12,288 @@
 namespace moonquake::soft {
 namespace {
 
-using Kind = SoftPacket::Kind;
-
-/// The most that a QP leaves unacknowledged. It bounds what a wire that holds packets must keep.
-constexpr Psn kWindowBytes = 16 << 20;
-constexpr int kRnrRetryForever = 7;
-
-ibv_wc_opcode completionOpcode(const SendWork& work) {
-  if (work.isRead()) return IBV_WC_RDMA_READ;
-  return work.isSend() ? IBV_WC_SEND : IBV_WC_RDMA_WRITE;
-}
-
-Kind requestKind(const SendWork& work) {
-  if (work.isRead()) return Kind::kReadRequest;
-  return work.isSend() ? Kind::kSend : Kind::kWrite;
+std::span<const ibv_sge> sgesOf(const ibv_send_wr& wr) {
+  return {wr.sg_list, static_cast<std::size_t>(wr.num_sge)};
 }
 
 }  // namespace
 
-void Requester::start() { acknowledged_ = next_ = sent_ = assigned_ = qp_.attributes().sq_psn; }
+bool SendWqe::isValid(const ibv_send_wr& wr, const ibv_qp_cap& cap) {
+  if (static_cast<std::uint32_t>(wr.num_sge) > cap.max_send_sge) return false;
+  const bool is_inline = (wr.send_flags & IBV_SEND_INLINE) != 0;
+  switch (wr.opcode) {
+    case IBV_WR_RDMA_READ:
+      return !is_inline;
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+    case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_IMM:
+      return !is_inline || totalLength(sgesOf(wr)) <= cap.max_inline_data;
+    default:
+      return false;
+  }
+}
 
-int Requester::post(const ibv_send_wr& request, bool always_signal) {
+SendWqe::SendWqe(const ibv_send_wr& wr) : id(wr.wr_id), opcode(wr.opcode), flags(wr.send_flags) {
+  if (hasImmediate()) immediate = wr.imm_data;
+  if (!isSend()) {
+    remote_addr = wr.wr.rdma.remote_addr;
+    rkey = wr.wr.rdma.rkey;
+  }
+  const std::uint64_t total = totalLength(sgesOf(wr));
+  if (total > kMaxMessageBytes) {
+    error = IBV_WC_LOC_LEN_ERR;
+    return;
+  }
+  length = total;
+  for (const ibv_sge& sge : sgesOf(wr)) {
+    if (sge.length == 0) continue;
+    if (hasFlag(IBV_SEND_INLINE)) {
+      const auto* bytes = reinterpret_cast<const std::byte*>(sge.addr);
+      inline_data.insert(inline_data.end(), bytes, bytes + sge.length);
+    } else {
+      sges.push_back(sge);
+    }
+  }
+}
+
+namespace {
+
+using Kind = SoftPacket::Kind;
+
+/// The most bytes that a QP leaves unacknowledged. This bounds the memory of a wire that holds
+/// packets back.
+constexpr Psn kWindowBytes = 16 << 20;
+constexpr int kRnrRetryForever = 7;
+
+ibv_wc_opcode completionOpcode(const SendWqe& wqe) {
+  if (wqe.isRead()) return IBV_WC_RDMA_READ;
+  return wqe.isSend() ? IBV_WC_SEND : IBV_WC_RDMA_WRITE;
+}
+
+Kind requestKind(const SendWqe& wqe) {
+  if (wqe.isRead()) return Kind::kReadRequest;
+  return wqe.isSend() ? Kind::kSend : Kind::kWrite;
+}
+
+}  // namespace
+
+void RcRequester::start() {
+  unacked_psn_ = next_psn_ = unsent_psn_ = unassigned_psn_ = qp_.attributes().sq_psn;
+}
+
+int RcRequester::post(const ibv_send_wr& wr, bool sq_sig_all) {
   const ibv_qp_cap& cap = qp_.attributes().cap;
-  if (!SendWork::acceptable(request, cap)) return EINVAL;
-  if (completed_ + queue_.size() - *freed_ >= cap.max_send_wr) return ENOMEM;
-  SendWork& work = queue_.emplace_back(request);
-  if (always_signal) work.flags |= IBV_SEND_SIGNALED;
-  work.first_psn = assigned_;
-  work.end_psn = assigned_ += packetsFor(work.length, qp_.mtu());
+  if (!SendWqe::isValid(wr, cap)) return EINVAL;
+  if (completed_wqes_ + queue_.size() - *sq_tail_ >= cap.max_send_wr) return ENOMEM;
+  SendWqe& wqe = queue_.emplace_back(wr);
+  if (sq_sig_all) wqe.flags |= IBV_SEND_SIGNALED;
+  wqe.first_psn = unassigned_psn_;
+  wqe.end_psn = unassigned_psn_ += packetsFor(wqe.length, qp_.mtu());
   if (qp_.attributes().qp_state == IBV_QPS_RTS) reportLocalError();
   return 0;
 }
 
-void Requester::flush() {
-  while (!queue_.empty()) completeFirst(IBV_WC_WR_FLUSH_ERR);
+void RcRequester::flush() {
+  while (!queue_.empty()) completeHead(IBV_WC_WR_FLUSH_ERR);
   deadline_ = kNever;
 }
 
-bool Requester::ready() const {
-  if (awaiting_receiver_ || cursor_ == queue_.size()) return false;
-  const SendWork& work = queue_[cursor_];
+bool RcRequester::ready() const {
+  if (in_rnr_wait_ || cursor_ == queue_.size()) return false;
+  const SendWqe& wqe = queue_[cursor_];
   const int max_reads = std::max<int>(1, qp_.attributes().max_rd_atomic);
-  if (work.isRead() && reads_in_flight_ >= max_reads) return false;
-  if (work.has(IBV_SEND_FENCE) && reads_in_flight_ > 0) return false;
-  return work.error == IBV_WC_SUCCESS && (next_ - acknowledged_) * qp_.mtu() < kWindowBytes;
+  if (wqe.isRead() && reads_in_flight_ >= max_reads) return false;
+  if (wqe.hasFlag(IBV_SEND_FENCE) && reads_in_flight_ > 0) return false;
+  return wqe.error == IBV_WC_SUCCESS && (next_psn_ - unacked_psn_) * qp_.mtu() < kWindowBytes;
 }
 
-std::optional<SoftPacket> Requester::nextPacket(std::uint32_t train_limit) {
+std::optional<SoftPacket> RcRequester::nextPacket(std::uint32_t max_train_bytes) {
   if (!ready()) return std::nullopt;
-  SendWork& work = queue_[cursor_];
-  SoftPacket packet = qp_.packet(requestKind(work), next_);
-  packet.offset = (next_ - work.first_psn) * qp_.mtu();
-  packet.length = work.length;
-  packet.remote_addr = work.remote_addr;
-  packet.rkey = work.rkey;
-  packet.has_immediate = work.hasImmediate();
-  packet.immediate = work.immediate;
+  SendWqe& wqe = queue_[cursor_];
+  SoftPacket packet = qp_.makePacket(requestKind(wqe), next_psn_);
+  packet.offset = (next_psn_ - wqe.first_psn) * qp_.mtu();
+  packet.length = wqe.length;
+  packet.remote_addr = wqe.remote_addr;
+  packet.rkey = wqe.rkey;
+  packet.has_immediate = wqe.hasImmediate();
+  packet.immediate = wqe.immediate;
 
-  if (!qp_.hasAddress()) {
-    work.error = IBV_WC_LOC_QP_OP_ERR;
-  } else if (!work.isRead() && !load(work, train_limit, packet)) {
-    work.error = IBV_WC_LOC_PROT_ERR;
+  if (!qp_.hasValidGid()) {
+    wqe.error = IBV_WC_LOC_QP_OP_ERR;
+  } else if (!wqe.isRead() && !loadPayload(wqe, max_train_bytes, packet)) {
+    wqe.error = IBV_WC_LOC_PROT_ERR;
   }
-  if (work.error != IBV_WC_SUCCESS) {
+  if (wqe.error != IBV_WC_SUCCESS) {
     reportLocalError();
     return std::nullopt;
   }
 
-  // A read request is one packet, but takes the numbers of all its responses.
-  next_ = work.isRead() ? work.end_psn : next_ + packet.count;
-  sent_ = std::max(sent_, next_);
-  if (next_ == work.end_psn) ++cursor_;
-  if (work.isRead()) ++reads_in_flight_;
+  // A read request is one packet, but consumes the PSNs of all its response packets.
+  next_psn_ = wqe.isRead() ? wqe.end_psn : next_psn_ + packet.count;
+  unsent_psn_ = std::max(unsent_psn_, next_psn_);
+  if (next_psn_ == wqe.end_psn) ++cursor_;
+  if (wqe.isRead()) ++reads_in_flight_;
   return packet;
 }
 
-/// Fills the train with as many packets as can be read. False if not even the first can.
-bool Requester::load(const SendWork& work, std::uint32_t train_limit, SoftPacket& packet) {
-  if (work.length == 0) return true;
+/// Fills the train with as many packets as can be read from memory. Returns false if not even the
+/// first can.
+bool RcRequester::loadPayload(const SendWqe& wqe, std::uint32_t max_train_bytes,
+                              SoftPacket& packet) {
+  if (wqe.length == 0) return true;
   SoftPayload& payload = packet.payload;
-  payload = SoftPayload(trainBytes(work.length - packet.offset, train_limit, packet.mtu));
-  if (work.has(IBV_SEND_INLINE)) {
-    std::copy_n(&work.inline_data[packet.offset], payload.size(), payload.bytes().data());
+  payload = SoftPayload(trainBytes(wqe.length - packet.offset, max_train_bytes, packet.mtu));
+  if (wqe.hasFlag(IBV_SEND_INLINE)) {
+    std::copy_n(&wqe.inline_data[packet.offset], payload.size(), payload.bytes().data());
   } else {
-    payload.truncate(gather(qp_.pd(), work.sges, packet.offset, packet.mtu, payload.bytes()));
+    payload.truncate(gather(qp_.pd(), wqe.sges, packet.offset, packet.mtu, payload.bytes()));
   }
   packet.count = packetsFor(payload.size(), packet.mtu);
   return payload.size() > 0;
 }
 
-void Requester::onSent(TimePoint when) {
-  if (deadline_ == kNever) startTimer(when);
+void RcRequester::onSent(TimePoint when) {
+  if (deadline_ == kNever) startAckTimer(when);
 }
 
-void Requester::receive(const SoftPacket& packet, TimePoint now) {
-  const Psn before = acknowledged_;
-  const Psn psn = fromWire(packet.psn, acknowledged_);
-  if (queue_.empty() || psn + packet.count <= acknowledged_ || psn >= sent_) return;
+void RcRequester::receive(const SoftPacket& packet, TimePoint now) {
+  const Psn before = unacked_psn_;
+  const Psn psn = fromWirePsn(packet.psn, unacked_psn_);
+  if (queue_.empty() || psn + packet.count <= unacked_psn_ || psn >= unsent_psn_) return;
 
   if (!acknowledgeUpTo(packet.kind == Kind::kAck ? psn + 1 : psn)) {
-    onGap();
+    onSequenceError();
   } else if (packet.kind == Kind::kReadResponse) {
     onReadResponse(packet, psn);
   } else if (packet.kind != Kind::kAck) {
-    onRefusal(packet, now);
+    onNak(packet, now);
   }
   reportLocalError();
 
-  if (acknowledged_ != before && !awaiting_receiver_) {
+  if (unacked_psn_ != before && !in_rnr_wait_) {
     deadline_ = kNever;
-    if (!queue_.empty() && acknowledged_ < next_) startTimer(now);
+    if (!queue_.empty() && unacked_psn_ < next_psn_) startAckTimer(now);
   }
 }
 
-void Requester::onReadResponse(const SoftPacket& packet, Psn psn) {
-  const SendWork& work = queue_.front();
+void RcRequester::onReadResponse(const SoftPacket& packet, Psn psn) {
+  const SendWqe& wqe = queue_.front();
   const std::uint32_t mtu = qp_.mtu();
   const Psn end = psn + packet.count;
   const bool fits =
-      work.isRead() && psn >= work.first_psn && end <= work.end_psn &&
-      packet.offset == (psn - work.first_psn) * mtu &&
-      packet.payload.size() == std::min(packet.count * mtu, work.length - packet.offset);
-  if (!fits) return failFirst(IBV_WC_BAD_RESP_ERR);
+      wqe.isRead() && psn >= wqe.first_psn && end <= wqe.end_psn &&
+      packet.offset == (psn - wqe.first_psn) * mtu &&
+      packet.payload.size() == std::min(packet.count * mtu, wqe.length - packet.offset);
+  if (!fits) return failHead(IBV_WC_BAD_RESP_ERR);
 
-  const std::uint32_t repeated = (acknowledged_ - psn) * mtu;
-  const auto fresh = packet.payload.bytes().subspan(repeated);
-  if (scatter(qp_.pd(), work.sges, packet.offset + repeated, mtu, fresh) < fresh.size()) {
-    return failFirst(IBV_WC_LOC_PROT_ERR);
+  const std::uint32_t duplicate_bytes = (unacked_psn_ - psn) * mtu;
+  const auto new_bytes = packet.payload.bytes().subspan(duplicate_bytes);
+  if (scatter(qp_.pd(), wqe.sges, packet.offset + duplicate_bytes, mtu, new_bytes) <
+      new_bytes.size()) {
+    return failHead(IBV_WC_LOC_PROT_ERR);
   }
   advanceTo(end);
 }
 
-/// Everything before the refused packet has been acknowledged, so it belongs to the first work.
-void Requester::onRefusal(const SoftPacket& packet, TimePoint now) {
+/// All packets before the NAK's PSN have been acknowledged, so it refers to the WQE at the head.
+void RcRequester::onNak(const SoftPacket& packet, TimePoint now) {
   switch (packet.kind) {
     case Kind::kNakSequence:
-      return onGap();
+      return onSequenceError();
     case Kind::kNakInvalidRequest:
-      return failFirst(IBV_WC_REM_INV_REQ_ERR);
-    case Kind::kNakAccess:
-      return failFirst(IBV_WC_REM_ACCESS_ERR);
-    case Kind::kNakNotReady:
+      return failHead(IBV_WC_REM_INV_REQ_ERR);
+    case Kind::kNakRemoteAccess:
+      return failHead(IBV_WC_REM_ACCESS_ERR);
+    case Kind::kRnrNak:
       break;
     default:
-      return failFirst(IBV_WC_REM_OP_ERR);
+      return failHead(IBV_WC_REM_OP_ERR);
   }
-  if (awaiting_receiver_) return;
+  if (in_rnr_wait_) return;
   const int allowed = qp_.attributes().rnr_retry;
   if (allowed != kRnrRetryForever && rnr_retries_++ == allowed) {
-    return failFirst(IBV_WC_RNR_RETRY_EXC_ERR);
+    return failHead(IBV_WC_RNR_RETRY_EXC_ERR);
   }
-  goBack();
+  rewindToUnacked();
   retries_ = 0;
-  awaiting_receiver_ = true;
+  in_rnr_wait_ = true;
   deadline_ = now + rnrDelay(packet.rnr_timer & 31);
 }
 
-/// False if it comes to a read, which only its response completes: that response was lost.
-bool Requester::acknowledgeUpTo(Psn end) {
-  while (acknowledged_ < end) {
+/// Returns false on reaching a read. Only its response completes a read, so that response was lost.
+bool RcRequester::acknowledgeUpTo(Psn end) {
+  while (unacked_psn_ < end) {
     if (queue_.front().isRead()) return false;
     advanceTo(std::min(end, queue_.front().end_psn));
   }
   return true;
 }
 
-/// `end` is within the first work, or is its end.
-void Requester::advanceTo(Psn end) {
-  acknowledged_ = end;
-  next_ = std::max(next_, end);
+/// `end` must lie within the WQE at the head, or at its end.
+void RcRequester::advanceTo(Psn end) {
+  unacked_psn_ = end;
+  next_psn_ = std::max(next_psn_, end);
   retries_ = rnr_retries_ = 0;
-  resending_ = awaiting_receiver_ = false;
-  if (end == queue_.front().end_psn) completeFirst(IBV_WC_SUCCESS);
+  retransmitting_ = in_rnr_wait_ = false;
+  if (end == queue_.front().end_psn) completeHead(IBV_WC_SUCCESS);
 }
 
-/// Each packet that was in flight behind a lost one shows the same gap; only the first counts.
-void Requester::onGap() {
-  if (!resending_) retry();
+/// Each packet that was in flight behind a lost one reveals the same gap, so only the first causes
+/// a retry.
+void RcRequester::onSequenceError() {
+  if (!retransmitting_) retry();
 }
 
-void Requester::expire() {
+void RcRequester::onTimeout() {
   deadline_ = kNever;
-  if (!std::exchange(awaiting_receiver_, false)) retry();
+  if (!std::exchange(in_rnr_wait_, false)) retry();
 }
 
-void Requester::retry() {
-  if (retries_++ == qp_.attributes().retry_cnt) return failFirst(IBV_WC_RETRY_EXC_ERR);
-  goBack();
+void RcRequester::retry() {
+  if (retries_++ == qp_.attributes().retry_cnt) return failHead(IBV_WC_RETRY_EXC_ERR);
+  rewindToUnacked();
 }
 
-void Requester::goBack() {
-  next_ = acknowledged_;
+void RcRequester::rewindToUnacked() {
+  next_psn_ = unacked_psn_;
   cursor_ = 0;
   reads_in_flight_ = 0;
-  resending_ = true;
+  retransmitting_ = true;
   deadline_ = kNever;
 }
 
-void Requester::startTimer(TimePoint from) {
+void RcRequester::startAckTimer(TimePoint from) {
   const std::uint8_t timeout = qp_.attributes().timeout;
   if (timeout != 0) deadline_ = from + ackTimeout(timeout);
 }
 
-void Requester::reportLocalError() {
-  if (!queue_.empty() && queue_.front().error != IBV_WC_SUCCESS) failFirst(queue_.front().error);
+void RcRequester::reportLocalError() {
+  if (!queue_.empty() && queue_.front().error != IBV_WC_SUCCESS) failHead(queue_.front().error);
 }
 
-void Requester::completeFirst(ibv_wc_status status) {
-  const SendWork& work = queue_.front();
-  ++completed_;
-  if (status != IBV_WC_SUCCESS || work.has(IBV_SEND_SIGNALED)) {
-    ibv_wc wc = qp_.completion(work.id, status);
+void RcRequester::completeHead(ibv_wc_status status) {
+  const SendWqe& wqe = queue_.front();
+  ++completed_wqes_;
+  if (status != IBV_WC_SUCCESS || wqe.hasFlag(IBV_SEND_SIGNALED)) {
+    ibv_wc wc = qp_.makeWc(wqe.id, status);
     if (status == IBV_WC_SUCCESS) {
-      wc.opcode = completionOpcode(work);
-      wc.byte_len = work.length;
-      wc.wc_flags = work.hasImmediate() ? IBV_WC_WITH_IMM : 0;
+      wc.opcode = completionOpcode(wqe);
+      wc.byte_len = wqe.length;
+      wc.wc_flags = wqe.hasImmediate() ? IBV_WC_WITH_IMM : 0;
     }
-    qp_.sendCq().push({wc, freed_, completed_});
+    qp_.sendCq().push({wc, sq_tail_, completed_wqes_});
   }
   if (cursor_ > 0) {
     --cursor_;
-    if (work.isRead()) --reads_in_flight_;
+    if (wqe.isRead()) --reads_in_flight_;
   }
   queue_.pop_front();
 }
 
-void Requester::failFirst(ibv_wc_status status) {
-  completeFirst(status);
-  qp_.fail();
+void RcRequester::failHead(ibv_wc_status status) {
+  completeHead(status);
+  qp_.enterErrorState();
 }
 
 }  // namespace moonquake::soft

@@ -13,8 +13,8 @@ namespace {
 using Kind = SoftPacket::Kind;
 
 bool isFatal(Kind kind) {
-  return kind == Kind::kNakInvalidRequest || kind == Kind::kNakAccess ||
-         kind == Kind::kNakOperation;
+  return kind == Kind::kNakInvalidRequest || kind == Kind::kNakRemoteAccess ||
+         kind == Kind::kNakRemoteOperation;
 }
 
 bool endsMessage(const SoftPacket& packet) {
@@ -23,56 +23,56 @@ bool endsMessage(const SoftPacket& packet) {
 
 }  // namespace
 
-void Responder::start() { first_ = expected_ = qp_.attributes().rq_psn; }
+void RcResponder::start() { first_psn_ = expected_psn_ = qp_.attributes().rq_psn; }
 
-int Responder::post(const ibv_recv_wr& request) {
+int RcResponder::post(const ibv_recv_wr& wr) {
   const ibv_qp_cap& cap = qp_.attributes().cap;
-  if (static_cast<std::uint32_t>(request.num_sge) > cap.max_recv_sge) return EINVAL;
+  if (static_cast<std::uint32_t>(wr.num_sge) > cap.max_recv_sge) return EINVAL;
   if (queue_.size() >= cap.max_recv_wr) return ENOMEM;
-  queue_.push_back({request.wr_id, {request.sg_list, request.sg_list + request.num_sge}});
+  queue_.push_back({wr.wr_id, {wr.sg_list, wr.sg_list + wr.num_sge}});
   return 0;
 }
 
-void Responder::flush() {
-  replies_.clear();
+void RcResponder::flush() {
+  responses_.clear();
   for (; !queue_.empty(); queue_.pop_front()) {
-    qp_.recvCq().push({qp_.completion(queue_.front().id, IBV_WC_WR_FLUSH_ERR)});
+    qp_.recvCq().push({qp_.makeWc(queue_.front().id, IBV_WC_WR_FLUSH_ERR)});
   }
 }
 
-void Responder::receive(const SoftPacket& packet) {
-  const Psn psn = fromWire(packet.psn, expected_);
-  if (refusing_ || psn < first_) return;
-  if (psn > expected_) {
-    if (!resend_asked_) askToResend(Kind::kNakSequence);
+void RcResponder::receive(const SoftPacket& packet) {
+  const Psn psn = fromWirePsn(packet.psn, expected_psn_);
+  if (fatal_nak_queued_ || psn < first_psn_) return;
+  if (psn > expected_psn_) {
+    if (!retry_nak_sent_) nakForRetry(Kind::kNakSequence);
     return;
   }
-  if (packet.kind != Kind::kReadRequest && psn + packet.count <= expected_) {
-    return reply(Kind::kAck, psn + packet.count - 1);
+  if (packet.kind != Kind::kReadRequest && psn + packet.count <= expected_psn_) {
+    return queueResponse(Kind::kAck, psn + packet.count - 1);
   }
-  if (!wellFormed(packet)) return refuse(Kind::kNakInvalidRequest, expected_);
+  if (!wellFormed(packet)) return nakFatally(Kind::kNakInvalidRequest, expected_psn_);
   if (packet.kind == Kind::kReadRequest) return onRead(packet, psn);
 
-  // A resent train may begin with packets that have been served.
-  const std::uint32_t repeated = (expected_ - psn) * qp_.mtu();
-  if (packet.offset + repeated != message_offset_) {
-    return refuse(Kind::kNakInvalidRequest, expected_);
+  // A retransmitted train may begin with packets that have already been executed.
+  const std::uint32_t duplicate_bytes = (expected_psn_ - psn) * qp_.mtu();
+  if (packet.offset + duplicate_bytes != message_offset_) {
+    return nakFatally(Kind::kNakInvalidRequest, expected_psn_);
   }
-  const auto fresh = packet.payload.bytes().subspan(repeated);
-  return packet.kind == Kind::kWrite ? onWrite(packet, fresh) : onSend(packet, fresh);
+  const auto new_bytes = packet.payload.bytes().subspan(duplicate_bytes);
+  return packet.kind == Kind::kWrite ? onWrite(packet, new_bytes) : onSend(packet, new_bytes);
 }
 
-bool Responder::claimReceive() {
-  SharedQueue* shared = qp_.shared();
-  if (queue_.empty() && shared != nullptr && !shared->queue().empty()) {
-    queue_.push_back(std::move(shared->queue().front()));
-    shared->queue().pop_front();
+bool RcResponder::fetchRecvWqe() {
+  SoftSrq* srq = qp_.srq();
+  if (queue_.empty() && srq != nullptr && !srq->queue().empty()) {
+    queue_.push_back(std::move(srq->queue().front()));
+    srq->queue().pop_front();
   }
   return !queue_.empty();
 }
 
-/// False too for a train that was cut by another MTU than ours.
-bool Responder::wellFormed(const SoftPacket& packet) const {
+/// Also returns false for a train that was segmented with a different MTU from ours.
+bool RcResponder::wellFormed(const SoftPacket& packet) const {
   const std::size_t bytes = packet.payload.size();
   if (packet.length > kMaxMessageBytes || packet.offset + bytes > packet.length) return false;
   return packet.kind == Kind::kReadRequest ||
@@ -80,86 +80,88 @@ bool Responder::wellFormed(const SoftPacket& packet) const {
           (endsMessage(packet) || bytes == std::size_t{packet.count} * qp_.mtu()));
 }
 
-/// A repeated request is served again, from memory as it is now.
-void Responder::onRead(const SoftPacket& packet, Psn psn) {
-  const bool repeated = psn < expected_;
-  const auto end_of = [&](const Reply& queued) {
+/// A duplicate read request is executed again, on the current contents of memory.
+void RcResponder::onRead(const SoftPacket& packet, Psn psn) {
+  const bool duplicate = psn < expected_psn_;
+  const auto end_of = [&](const PendingResponse& queued) {
     return queued.psn + packetsFor(queued.length - queued.offset, qp_.mtu());
   };
-  // The requester has gone back, and will ask again for all that follows.
-  while (repeated && !replies_.empty() && end_of(replies_.back()) > psn) replies_.pop_back();
+  // The requester has rewound, and will repeat all the later requests too.
+  while (duplicate && !responses_.empty() && end_of(responses_.back()) > psn) responses_.pop_back();
 
   const ibv_qp_attr& attr = qp_.attributes();
-  const auto serving = std::count_if(replies_.begin(), replies_.end(), [](const Reply& queued) {
-    return queued.isRead() && !queued.repeated;
-  });
-  const bool out_of_turn =
+  const auto serving = std::count_if(
+      responses_.begin(), responses_.end(),
+      [](const PendingResponse& queued) { return queued.isRead() && !queued.duplicate; });
+  const bool not_allowed_now =
       serving >= std::max<int>(1, attr.max_dest_rd_atomic) || message_offset_ != 0;
-  if ((attr.qp_access_flags & IBV_ACCESS_REMOTE_READ) == 0 || (!repeated && out_of_turn)) {
-    return refuse(Kind::kNakInvalidRequest, psn);
+  if ((attr.qp_access_flags & IBV_ACCESS_REMOTE_READ) == 0 || (!duplicate && not_allowed_now)) {
+    return nakFatally(Kind::kNakInvalidRequest, psn);
   }
-  if (packet.length > 0 && remoteMemory(qp_.pd(), packet.rkey, {packet.remote_addr, packet.length},
-                                        IBV_ACCESS_REMOTE_READ) == nullptr) {
-    return refuse(Kind::kNakAccess, psn);
+  if (packet.length > 0 && resolveRemote(qp_.pd(), packet.rkey, {packet.remote_addr, packet.length},
+                                         IBV_ACCESS_REMOTE_READ) == nullptr) {
+    return nakFatally(Kind::kNakRemoteAccess, psn);
   }
 
-  replies_.push_back({.kind = Kind::kReadResponse,
-                      .psn = psn,
-                      .remote_addr = packet.remote_addr,
-                      .rkey = packet.rkey,
-                      .offset = packet.offset,
-                      .length = packet.length,
-                      .repeated = repeated});
-  if (repeated) return;
-  expected_ = end_of(replies_.back());
-  resend_asked_ = false;
+  responses_.push_back({.kind = Kind::kReadResponse,
+                        .psn = psn,
+                        .remote_addr = packet.remote_addr,
+                        .rkey = packet.rkey,
+                        .offset = packet.offset,
+                        .length = packet.length,
+                        .duplicate = duplicate});
+  if (duplicate) return;
+  expected_psn_ = end_of(responses_.back());
+  retry_nak_sent_ = false;
 }
 
-void Responder::onWrite(const SoftPacket& packet, std::span<const std::byte> fresh) {
+void RcResponder::onWrite(const SoftPacket& packet, std::span<const std::byte> new_bytes) {
   if ((qp_.attributes().qp_access_flags & IBV_ACCESS_REMOTE_WRITE) == 0) {
-    return refuse(Kind::kNakInvalidRequest, expected_);
+    return nakFatally(Kind::kNakInvalidRequest, expected_psn_);
   }
-  std::byte* target = remoteMemory(qp_.pd(), packet.rkey, {packet.remote_addr, packet.length},
-                                   IBV_ACCESS_REMOTE_WRITE);
-  if (target == nullptr && packet.length > 0) return refuse(Kind::kNakAccess, expected_);
+  std::byte* target = resolveRemote(qp_.pd(), packet.rkey, {packet.remote_addr, packet.length},
+                                    IBV_ACCESS_REMOTE_WRITE);
+  if (target == nullptr && packet.length > 0)
+    return nakFatally(Kind::kNakRemoteAccess, expected_psn_);
 
-  // Only the last packet needs a receive, so those before it land even if there is none.
+  // Only the last packet needs a receive WQE, so the earlier ones are written even if there is
+  // none.
   const bool needs_receive = packet.has_immediate && endsMessage(packet);
-  const bool not_ready = needs_receive && !claimReceive();
-  if (not_ready) fresh = fresh.first((packetsFor(fresh.size(), qp_.mtu()) - 1) * qp_.mtu());
-  if (!fresh.empty()) std::copy_n(fresh.data(), fresh.size(), target + message_offset_);
-  if (!not_ready || !fresh.empty()) accept(packet, fresh.size());
+  const bool rnr = needs_receive && !fetchRecvWqe();
+  if (rnr) new_bytes = new_bytes.first((packetsFor(new_bytes.size(), qp_.mtu()) - 1) * qp_.mtu());
+  if (!new_bytes.empty()) std::copy_n(new_bytes.data(), new_bytes.size(), target + message_offset_);
+  if (!rnr || !new_bytes.empty()) acceptPayload(packet, new_bytes.size());
 
-  if (not_ready) {
-    askToResend(Kind::kNakNotReady);
+  if (rnr) {
+    nakForRetry(Kind::kRnrNak);
   } else if (needs_receive) {
     completeReceive(packet, IBV_WC_RECV_RDMA_WITH_IMM);
   }
 }
 
-void Responder::onSend(const SoftPacket& packet, std::span<const std::byte> fresh) {
-  if (!claimReceive()) return askToResend(Kind::kNakNotReady);
+void RcResponder::onSend(const SoftPacket& packet, std::span<const std::byte> new_bytes) {
+  if (!fetchRecvWqe()) return nakForRetry(Kind::kRnrNak);
   const std::vector<ibv_sge>& sges = queue_.front().sges;
-  const ProtectionDomain& pd = qp_.shared() != nullptr ? qp_.shared()->pd() : qp_.pd();
-  if (scatter(pd, sges, message_offset_, qp_.mtu(), fresh) < fresh.size()) {
-    if (message_offset_ + fresh.size() > totalLength(sges)) {
-      return refuse(Kind::kNakInvalidRequest, expected_, IBV_WC_LOC_LEN_ERR);
+  const SoftPd& pd = qp_.srq() != nullptr ? qp_.srq()->pd() : qp_.pd();
+  if (scatter(pd, sges, message_offset_, qp_.mtu(), new_bytes) < new_bytes.size()) {
+    if (message_offset_ + new_bytes.size() > totalLength(sges)) {
+      return nakFatally(Kind::kNakInvalidRequest, expected_psn_, IBV_WC_LOC_LEN_ERR);
     }
-    return refuse(Kind::kNakOperation, expected_, IBV_WC_LOC_QP_OP_ERR);
+    return nakFatally(Kind::kNakRemoteOperation, expected_psn_, IBV_WC_LOC_QP_OP_ERR);
   }
-  accept(packet, fresh.size());
+  acceptPayload(packet, new_bytes.size());
   if (endsMessage(packet)) completeReceive(packet, IBV_WC_RECV);
 }
 
-void Responder::accept(const SoftPacket& packet, std::uint32_t bytes) {
-  expected_ += packetsFor(bytes, qp_.mtu());
+void RcResponder::acceptPayload(const SoftPacket& packet, std::uint32_t bytes) {
+  expected_psn_ += packetsFor(bytes, qp_.mtu());
   message_offset_ = message_offset_ + bytes == packet.length ? 0 : message_offset_ + bytes;
-  resend_asked_ = false;
-  reply(Kind::kAck, expected_ - 1);
+  retry_nak_sent_ = false;
+  queueResponse(Kind::kAck, expected_psn_ - 1);
 }
 
-void Responder::completeReceive(const SoftPacket& packet, ibv_wc_opcode opcode) {
-  ibv_wc wc = qp_.completion(queue_.front().id, IBV_WC_SUCCESS);
+void RcResponder::completeReceive(const SoftPacket& packet, ibv_wc_opcode opcode) {
+  ibv_wc wc = qp_.makeWc(queue_.front().id, IBV_WC_SUCCESS);
   wc.opcode = opcode;
   wc.byte_len = packet.length;
   if (packet.has_immediate) {
@@ -170,44 +172,44 @@ void Responder::completeReceive(const SoftPacket& packet, ibv_wc_opcode opcode) 
   qp_.recvCq().push({wc});
 }
 
-/// Any reply says all that an acknowledgement before it would. One that repeats what a refusal
-/// before it has said is left out too, which bounds the queue while the port is busy.
-void Responder::reply(Kind kind, Psn psn) {
-  if (!replies_.empty() && !replies_.back().isRead()) {
-    if (kind == Kind::kAck && psn < replies_.back().psn) return;
-    replies_.pop_back();
+/// ACKs are coalesced: any later response implies the ACK before it. An ACK that a queued NAK
+/// already implies is dropped too, which bounds the queue while the port is busy.
+void RcResponder::queueResponse(Kind kind, Psn psn) {
+  if (!responses_.empty() && !responses_.back().isRead()) {
+    if (kind == Kind::kAck && psn < responses_.back().psn) return;
+    responses_.pop_back();
   }
-  replies_.push_back({kind, psn});
+  responses_.push_back({kind, psn});
 }
 
-void Responder::askToResend(Kind kind) {
-  resend_asked_ = true;
-  reply(kind, expected_);
+void RcResponder::nakForRetry(Kind kind) {
+  retry_nak_sent_ = true;
+  queueResponse(kind, expected_psn_);
 }
 
-void Responder::refuse(Kind kind, Psn psn, ibv_wc_status receive_status) {
-  refusing_ = true;
-  receive_status_ = receive_status;
-  reply(kind, psn);
+void RcResponder::nakFatally(Kind kind, Psn psn, ibv_wc_status receive_status) {
+  fatal_nak_queued_ = true;
+  recv_wqe_status_ = receive_status;
+  queueResponse(kind, psn);
 }
 
-SoftPacket Responder::nextPacket(std::uint32_t train_limit) {
-  return hasReadResponse() ? nextReadResponse(train_limit) : nextAcknowledgement();
+SoftPacket RcResponder::nextPacket(std::uint32_t max_train_bytes) {
+  return hasReadResponse() ? nextReadResponse(max_train_bytes) : nextAck();
 }
 
-/// The key is checked for every train, since the region may go while the response is under way.
-SoftPacket Responder::nextReadResponse(std::uint32_t train_limit) {
-  Reply& read = replies_.front();
+/// The rkey is checked for every train, since the region may be deregistered during the response.
+SoftPacket RcResponder::nextReadResponse(std::uint32_t max_train_bytes) {
+  PendingResponse& read = responses_.front();
   const std::byte* source =
-      remoteMemory(qp_.pd(), read.rkey, {read.remote_addr, read.length}, IBV_ACCESS_REMOTE_READ);
+      resolveRemote(qp_.pd(), read.rkey, {read.remote_addr, read.length}, IBV_ACCESS_REMOTE_READ);
   if (source == nullptr && read.length > 0) {
-    read.kind = Kind::kNakAccess;
-    receive_status_ = IBV_WC_SUCCESS;
-    return nextAcknowledgement();
+    read.kind = Kind::kNakRemoteAccess;
+    recv_wqe_status_ = IBV_WC_SUCCESS;
+    return nextAck();
   }
 
-  SoftPacket packet = qp_.packet(Kind::kReadResponse, read.psn);
-  const std::uint32_t bytes = trainBytes(read.length - read.offset, train_limit, packet.mtu);
+  SoftPacket packet = qp_.makePacket(Kind::kReadResponse, read.psn);
+  const std::uint32_t bytes = trainBytes(read.length - read.offset, max_train_bytes, packet.mtu);
   packet.count = packetsFor(bytes, packet.mtu);
   packet.offset = read.offset;
   packet.length = read.length;
@@ -216,24 +218,26 @@ SoftPacket Responder::nextReadResponse(std::uint32_t train_limit) {
 
   read.psn += packet.count;
   read.offset += bytes;
-  if (read.offset == read.length) replies_.pop_front();
+  if (read.offset == read.length) responses_.pop_front();
   return packet;
 }
 
-SoftPacket Responder::nextAcknowledgement() {
-  SoftPacket packet = qp_.packet(replies_.front().kind, replies_.front().psn);
+SoftPacket RcResponder::nextAck() {
+  SoftPacket packet = qp_.makePacket(responses_.front().kind, responses_.front().psn);
   packet.rnr_timer = qp_.attributes().min_rnr_timer;
-  replies_.pop_front();
+  responses_.pop_front();
   if (!isFatal(packet.kind)) return packet;
 
-  // The program hears of it through the receive that caused it, or else through an event.
-  if (receive_status_ != IBV_WC_SUCCESS) {
-    qp_.recvCq().push({qp_.completion(queue_.front().id, receive_status_)});
+  // The program learns of the error from the receive WQE that caused it, or else from an
+  // asynchronous event.
+  if (recv_wqe_status_ != IBV_WC_SUCCESS) {
+    qp_.recvCq().push({qp_.makeWc(queue_.front().id, recv_wqe_status_)});
     queue_.pop_front();
   } else {
-    qp_.raise(packet.kind == Kind::kNakAccess ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+    qp_.raiseEvent(packet.kind == Kind::kNakRemoteAccess ? IBV_EVENT_QP_ACCESS_ERR
+                                                         : IBV_EVENT_QP_REQ_ERR);
   }
-  qp_.fail();
+  qp_.enterErrorState();
   return packet;
 }
 

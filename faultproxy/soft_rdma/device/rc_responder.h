@@ -1,4 +1,4 @@
-// The half of a QP that serves its peer's requests, each once and in order.
+// The responder half of an RC QP. It executes the peer's requests, each once and in order.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -13,70 +13,75 @@
 
 namespace moonquake::soft {
 
-class QueuePair;
+class SoftQp;
 
-struct ReceiveWork {
+/// A posted receive work request, as the device stores it.
+struct RecvWqe {
   std::uint64_t id = 0;
   std::vector<ibv_sge> sges;
 };
 
-class Responder {
+class RcResponder {
  public:
-  explicit Responder(QueuePair& qp) : qp_(qp) {}
+  explicit RcResponder(SoftQp& qp) : qp_(qp) {}
 
-  /// The QP has reached RTR.
+  /// Call this when the QP reaches RTR.
   void start();
-  /// 0 or an errno.
-  int post(const ibv_recv_wr& request);
-  /// Also drops the replies that have not left yet.
+  /// Returns 0 or an errno.
+  int post(const ibv_recv_wr& wr);
+  /// Flushes the receive queue, and drops the responses that have not been sent yet.
   void flush();
-  const std::deque<ReceiveWork>& queue() const { return queue_; }
+  const std::deque<RecvWqe>& queue() const { return queue_; }
 
   void receive(const SoftPacket& packet);
 
-  // Replies leave in order, so these speak of the first. `nextPacket` needs one to be true.
-  bool hasAcknowledgement() const { return !replies_.empty() && !replies_.front().isRead(); }
-  bool hasReadResponse() const { return !replies_.empty() && replies_.front().isRead(); }
-  SoftPacket nextPacket(std::uint32_t train_limit);
+  // Responses leave in order, so these describe the first one. `nextPacket` requires one of them to
+  // be true.
+  bool hasAck() const { return !responses_.empty() && !responses_.front().isRead(); }
+  bool hasReadResponse() const { return !responses_.empty() && responses_.front().isRead(); }
+  SoftPacket nextPacket(std::uint32_t max_train_bytes);
 
  private:
-  /// An acknowledgement, a refusal, or what is left to send of a read's response.
-  struct Reply {
+  /// An ACK, a NAK, or the unsent part of an RDMA read's response.
+  struct PendingResponse {
     SoftPacket::Kind kind;
     Psn psn;
     std::uint64_t remote_addr = 0;
     std::uint32_t rkey = 0;
     std::uint32_t offset = 0;
     std::uint32_t length = 0;
-    bool repeated = false;
+    bool duplicate = false;
 
     bool isRead() const { return kind == SoftPacket::Kind::kReadResponse; }
   };
 
-  /// Whether a receive is first in the queue, if need be from the shared one.
-  bool claimReceive();
+  /// Returns whether a receive WQE is at the head of the queue, after taking one from the SRQ if
+  /// necessary.
+  bool fetchRecvWqe();
   bool wellFormed(const SoftPacket& packet) const;
   void onRead(const SoftPacket& packet, Psn psn);
-  void onWrite(const SoftPacket& packet, std::span<const std::byte> fresh);
-  void onSend(const SoftPacket& packet, std::span<const std::byte> fresh);
-  void accept(const SoftPacket& packet, std::uint32_t bytes);
+  void onWrite(const SoftPacket& packet, std::span<const std::byte> new_bytes);
+  void onSend(const SoftPacket& packet, std::span<const std::byte> new_bytes);
+  void acceptPayload(const SoftPacket& packet, std::uint32_t bytes);
   void completeReceive(const SoftPacket& packet, ibv_wc_opcode opcode);
-  void reply(SoftPacket::Kind kind, Psn psn);
-  void askToResend(SoftPacket::Kind kind);
-  void refuse(SoftPacket::Kind kind, Psn psn, ibv_wc_status receive_status = IBV_WC_SUCCESS);
-  SoftPacket nextReadResponse(std::uint32_t train_limit);
-  SoftPacket nextAcknowledgement();
+  void queueResponse(SoftPacket::Kind kind, Psn psn);
+  void nakForRetry(SoftPacket::Kind kind);
+  void nakFatally(SoftPacket::Kind kind, Psn psn, ibv_wc_status receive_status = IBV_WC_SUCCESS);
+  SoftPacket nextReadResponse(std::uint32_t max_train_bytes);
+  SoftPacket nextAck();
 
-  QueuePair& qp_;
-  std::deque<ReceiveWork> queue_;
-  std::deque<Reply> replies_;
-  Psn first_ = 0;
-  Psn expected_ = 0;
-  std::uint32_t message_offset_ = 0;  ///< How much has arrived of the message under way.
-  bool resend_asked_ = false;
-  /// A fatal refusal is among the replies. The QP fails as it leaves, after the reads before it.
-  bool refusing_ = false;
-  ibv_wc_status receive_status_ = IBV_WC_SUCCESS;  ///< Not that, if a receive was the cause.
+  SoftQp& qp_;
+  std::deque<RecvWqe> queue_;
+  std::deque<PendingResponse> responses_;
+  Psn first_psn_ = 0;
+  Psn expected_psn_ = 0;
+  std::uint32_t message_offset_ = 0;  ///< How many bytes of the current message have arrived.
+  bool retry_nak_sent_ = false;
+  /// A fatal NAK is among the responses. The QP fails when that NAK is sent, after the read
+  /// responses before it.
+  bool fatal_nak_queued_ = false;
+  /// An error if a receive WQE caused the fatal NAK.
+  ibv_wc_status recv_wqe_status_ = IBV_WC_SUCCESS;
 };
 
 }  // namespace moonquake::soft

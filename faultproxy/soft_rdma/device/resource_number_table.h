@@ -1,4 +1,5 @@
-// The objects that packets and work requests name by number: QPs and memory regions.
+// Allocates QP numbers and MR key indexes, and finds the object that a packet or work request names
+// by one.
 #pragma once
 
 #include <cstddef>
@@ -9,12 +10,12 @@
 
 namespace moonquake::soft {
 
-/// Always gives out the lowest free number. Hardware repeats a number sooner or later; repeating it
-/// at once makes a stale one dangerous in every run.
+/// The table always hands out the lowest free number. Hardware reuses a number sooner or later;
+/// reusing it at once exposes a stale number in every run.
 template <typename Object>
-class Numbered {
+class ResourceNumberTable {
  public:
-  explicit Numbered(std::uint32_t first) : first_(first) {}
+  explicit ResourceNumberTable(std::uint32_t first) : first_(first) {}
 
   std::uint32_t add(Object& object) {
     if (free_.empty()) {
@@ -39,7 +40,7 @@ class Numbered {
 
   std::size_t size() const { return slots_.size() - free_.size(); }
 
-  /// In order of number.
+  /// Visits the objects in order of number.
   template <typename Visit>
   void forEach(Visit visit) const {
     for (Object* object : slots_) {

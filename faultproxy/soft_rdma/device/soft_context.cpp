@@ -6,18 +6,18 @@
 namespace moonquake::soft {
 namespace {
 
-/// For a program that never reads its events. The oldest go first.
+/// Bounds the queue of a program that never reads its events. The oldest are dropped first.
 constexpr std::size_t kMaxUnreadEvents = kMaxQps;
 
 const void* objectOf(const ibv_async_event& event) {
-  const faultproxy::Subject subject = faultproxy::subjectOf(event);
-  if (subject == faultproxy::Subject::kCq) return event.element.cq;
-  return subject == faultproxy::Subject::kQp ? event.element.qp : nullptr;
+  const faultproxy::AsyncEventElement element = faultproxy::elementOf(event);
+  if (element == faultproxy::AsyncEventElement::kCq) return event.element.cq;
+  return element == faultproxy::AsyncEventElement::kQp ? event.element.qp : nullptr;
 }
 
 }  // namespace
 
-Context::Context(ibv_context& handle, Nic& nic) : handle_(handle), nic_(nic) {
+SoftContext::SoftContext(ibv_context& handle, SoftNic& nic) : handle_(handle), nic_(nic) {
   handle.device = nic.device();
   handle.cmd_fd = -1;
   handle.async_fd = -1;
@@ -25,28 +25,28 @@ Context::Context(ibv_context& handle, Nic& nic) : handle_(handle), nic_(nic) {
   nic_.contexts().push_back(this);
 }
 
-Context::~Context() { std::erase(nic_.contexts(), this); }
+SoftContext::~SoftContext() { std::erase(nic_.contexts(), this); }
 
-void Context::lose() {
-  raise({.event_type = IBV_EVENT_DEVICE_FATAL});
-  lost_ = true;
+void SoftContext::markDeviceFailed() {
+  raiseEvent({.event_type = IBV_EVENT_DEVICE_FATAL});
+  device_failed_ = true;
 }
 
-void Context::raise(const ibv_async_event& event) {
-  if (lost_) return;
+void SoftContext::raiseEvent(const ibv_async_event& event) {
+  if (device_failed_) return;
   if (events_.size() == kMaxUnreadEvents) events_.pop_front();
   events_.push_back(event);
-  waker_.wake();
+  notifier_.notify();
 }
 
-bool Context::takeEvent(ibv_async_event& event) {
+bool SoftContext::takeEvent(ibv_async_event& event) {
   if (events_.empty()) return false;
   event = events_.front();
   events_.pop_front();
   return true;
 }
 
-void Context::forgetEvents(const void* object) {
+void SoftContext::dropEventsFor(const void* object) {
   std::erase_if(events_, [&](const ibv_async_event& event) { return objectOf(event) == object; });
 }
 

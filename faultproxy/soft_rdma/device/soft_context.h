@@ -1,4 +1,4 @@
-// An open device, and a protection domain in it.
+// The software device's open context and protection domain.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -9,72 +9,72 @@
 
 namespace moonquake::soft {
 
-class Nic;
+class SoftNic;
 
-/// An object that may not be destroyed while others depend on it.
-class Parent {
+/// A verbs object that cannot be destroyed while other objects use it, like the kernel's `usecnt`.
+class UseCounted {
  public:
-  /// A child's reference to its parent, which counts itself.
+  /// A reference from a dependent object, which counts as one use for as long as it exists.
   template <typename Object>
-  class Link {
+  class Ref {
    public:
-    explicit Link(Object& parent) : parent_(parent) { ++parent_.children_; }
-    ~Link() { --parent_.children_; }
+    explicit Ref(Object& object) : object_(object) { ++object_.use_count_; }
+    ~Ref() { --object_.use_count_; }
 
-    Link(const Link&) = delete;
-    Link& operator=(const Link&) = delete;
+    Ref(const Ref&) = delete;
+    Ref& operator=(const Ref&) = delete;
 
-    Object& operator*() const { return parent_; }
-    Object* operator->() const { return &parent_; }
+    Object& operator*() const { return object_; }
+    Object* operator->() const { return &object_; }
 
    private:
-    Object& parent_;
+    Object& object_;
   };
 
-  int children() const { return children_; }
+  int useCount() const { return use_count_; }
 
  private:
-  int children_ = 0;
+  int use_count_ = 0;
 };
 
-class Context : public Parent {
+class SoftContext : public UseCounted {
  public:
-  Context(ibv_context& handle, Nic& nic);
-  ~Context();
+  SoftContext(ibv_context& handle, SoftNic& nic);
+  ~SoftContext();
 
   ibv_context* handle() const { return &handle_; }
-  Nic& nic() const { return nic_; }
-  Waker& waker() { return waker_; }
+  SoftNic& nic() const { return nic_; }
+  EventNotifier& notifier() { return notifier_; }
 
-  /// The device failed while this was open.
-  bool lost() const { return lost_; }
-  void lose();
+  /// Returns whether the device has failed while this context was open.
+  bool deviceFailed() const { return device_failed_; }
+  void markDeviceFailed();
 
-  void raise(const ibv_async_event& event);
+  void raiseEvent(const ibv_async_event& event);
   bool takeEvent(ibv_async_event& event);
-  /// Drops the unread events that name a QP or CQ, as the kernel does when it is destroyed.
-  void forgetEvents(const void* object);
+  /// Drops the unread events of a QP or CQ, as the kernel does when that object is destroyed.
+  void dropEventsFor(const void* object);
 
  private:
   ibv_context& handle_;
-  Nic& nic_;
-  Waker waker_;
+  SoftNic& nic_;
+  EventNotifier notifier_;
   std::deque<ibv_async_event> events_;
-  bool lost_ = false;
+  bool device_failed_ = false;
 };
 
-class ProtectionDomain : public Parent {
+class SoftPd : public UseCounted {
  public:
-  ProtectionDomain(ibv_pd& handle, Context& context) : handle_(handle), context_(context) {
+  SoftPd(ibv_pd& handle, SoftContext& context) : handle_(handle), context_(context) {
     handle.context = context.handle();
   }
 
   ibv_pd* handle() const { return &handle_; }
-  Context& context() const { return *context_; }
+  SoftContext& context() const { return *context_; }
 
  private:
   ibv_pd& handle_;
-  Link<Context> context_;
+  Ref<SoftContext> context_;
 };
 
 }  // namespace moonquake::soft

@@ -9,47 +9,47 @@
 
 namespace moonquake::soft {
 
-CompletionQueue::CompletionQueue(ibv_cq& handle, Context& context, int entries)
+SoftCq::SoftCq(ibv_cq& handle, SoftContext& context, int entries)
     : handle_(handle), context_(context), capacity_(entries) {
   handle.context = context.handle();
   handle.cqe = entries;
   context.nic().cqs().push_back(this);
 }
 
-CompletionQueue::~CompletionQueue() {
-  context_->forgetEvents(&handle_);
+SoftCq::~SoftCq() {
+  context_->dropEventsFor(&handle_);
   std::erase(context_->nic().cqs(), this);
 }
 
-void CompletionQueue::push(Completion completion) {
-  Nic& nic = context_->nic();
-  if (broken_) {
-    nic.noteBrokenCq();
+void SoftCq::push(SoftCqe cqe) {
+  SoftNic& nic = context_->nic();
+  if (in_error_) {
+    nic.noteCqError();
   } else if (entries_.size() == capacity_) {
-    nic.chassis().misuse(fmt::format("{}: a CQ of {} entries was overrun by QP {}", nic.name(),
-                                     capacity_, completion.wc.qp_num));
+    nic.deviceState().reportMisuse(fmt::format("{}: a CQ of {} entries was overrun by QP {}",
+                                               nic.name(), capacity_, cqe.wc.qp_num));
     overrun();
   } else {
-    entries_.push_back(std::move(completion));
-    if (std::exchange(armed_, false)) waker_.wake();
+    entries_.push_back(std::move(cqe));
+    if (std::exchange(armed_, false)) notifier_.notify();
   }
 }
 
-int CompletionQueue::poll(std::span<ibv_wc> out) {
-  if (entries_.empty() && broken_) return -EOVERFLOW;
+int SoftCq::poll(std::span<ibv_wc> out) {
+  if (entries_.empty() && in_error_) return -EOVERFLOW;
   std::size_t count = 0;
   for (; count < out.size() && !entries_.empty(); entries_.pop_front()) {
-    const Completion& completion = entries_.front();
-    if (completion.freed) *completion.freed = completion.sequence;
-    out[count++] = completion.wc;
+    const SoftCqe& cqe = entries_.front();
+    if (cqe.sq_tail) *cqe.sq_tail = cqe.wqe_count;
+    out[count++] = cqe.wc;
   }
   return static_cast<int>(count);
 }
 
-void CompletionQueue::overrun() {
-  broken_ = true;
-  context_->raise({.element = {.cq = &handle_}, .event_type = IBV_EVENT_CQ_ERR});
-  context_->nic().noteBrokenCq();
+void SoftCq::overrun() {
+  in_error_ = true;
+  context_->raiseEvent({.element = {.cq = &handle_}, .event_type = IBV_EVENT_CQ_ERR});
+  context_->nic().noteCqError();
 }
 
 }  // namespace moonquake::soft

@@ -11,40 +11,42 @@
 
 namespace moonquake::soft {
 
-struct Completion {
+/// A completion queue entry.
+struct SoftCqe {
   ibv_wc wc{};
-  /// Polling this frees its QP's send queue up to its work request, by setting `*freed` to
-  /// `sequence`. The counter is shared because a completion outlives its QP.
-  std::shared_ptr<std::uint64_t> freed;
-  std::uint64_t sequence = 0;
+  /// Polling the entry frees its QP's send queue slots up to its own WQE, by setting `*sq_tail` to
+  /// `wqe_count`. The counter is shared because a completion can outlive its QP.
+  std::shared_ptr<std::uint64_t> sq_tail;
+  std::uint64_t wqe_count = 0;
 };
 
-class CompletionQueue : public Parent {
+/// A completion queue of the software device.
+class SoftCq : public UseCounted {
  public:
-  CompletionQueue(ibv_cq& handle, Context& context, int entries);
-  ~CompletionQueue();
+  SoftCq(ibv_cq& handle, SoftContext& context, int entries);
+  ~SoftCq();
 
   ibv_cq* handle() const { return &handle_; }
-  Context& context() const { return *context_; }
-  Waker& waker() { return waker_; }
+  SoftContext& context() const { return *context_; }
+  EventNotifier& notifier() { return notifier_; }
 
-  /// The completion is lost if the queue is broken, or full, which breaks it.
-  void push(Completion completion);
-  /// A broken queue gives up what it holds, and then fails.
+  /// The entry is lost if the CQ is in error or full. Pushing to a full CQ overruns it.
+  void push(SoftCqe cqe);
+  /// A CQ in error returns the entries that it still holds, and then fails.
   int poll(std::span<ibv_wc> out);
   void requestNotification() { armed_ = true; }
 
-  bool broken() const { return broken_; }
+  bool inError() const { return in_error_; }
   void overrun();
 
  private:
   ibv_cq& handle_;
-  Link<Context> context_;
+  Ref<SoftContext> context_;
   std::size_t capacity_;
-  std::deque<Completion> entries_;
-  Waker waker_;
+  std::deque<SoftCqe> entries_;
+  EventNotifier notifier_;
   bool armed_ = false;
-  bool broken_ = false;
+  bool in_error_ = false;
 };
 
 }  // namespace moonquake::soft

@@ -1,4 +1,5 @@
-// Memory regions, and the only code that touches the program's registered memory.
+// The software device's memory regions, with their key and bounds checks. All access to registered
+// memory goes through here.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -12,64 +13,66 @@
 
 namespace moonquake::soft {
 
-struct Range {
+/// A range of virtual addresses, or of IOVAs.
+struct VaRange {
   std::uint64_t addr = 0;
   std::uint64_t length = 0;
 
-  bool contains(Range inner) const {
+  bool contains(VaRange inner) const {
     return inner.addr >= addr && inner.length <= length &&
            inner.addr - addr <= length - inner.length;
   }
-  bool overlaps(Range other) const {
+  bool overlaps(VaRange other) const {
     if (length == 0 || other.length == 0) return false;
     return addr <= other.addr ? other.addr - addr < length : addr - other.addr < other.length;
   }
 };
 
-/// Stands in for a device's attachment to a dmabuf. Null, with errno set, if it cannot be mapped.
-std::shared_ptr<std::byte> mapDmabuf(int fd, Range range);
+/// Models a device's attachment to a dmabuf. Returns null, with errno set, if it cannot be mapped.
+std::shared_ptr<std::byte> mapDmabuf(int fd, VaRange range);
 
-class MemoryRegion {
+class SoftMr {
  public:
-  /// 0 if a device would register this, or else the errno with which it would refuse.
-  static int check(Range range, int access, std::uint64_t max_length);
+  /// Returns 0 if a device would register this range, or else the errno of `ibv_reg_mr`.
+  static int validate(VaRange range, int access, std::uint64_t max_length);
 
-  /// `mapped` is where its bytes lie, if that is not at the range's own address.
-  MemoryRegion(ibv_mr& handle, ProtectionDomain& pd, Range range, int access,
-               std::shared_ptr<std::byte> mapped);
-  ~MemoryRegion();
+  /// `mapped` points to the region's bytes if they are not at the range's own address, as for a
+  /// dmabuf.
+  SoftMr(ibv_mr& handle, SoftPd& pd, VaRange range, int access, std::shared_ptr<std::byte> mapped);
+  ~SoftMr();
 
-  ProtectionDomain& pd() const { return *pd_; }
-  Range range() const { return range_; }
+  SoftPd& pd() const { return *pd_; }
+  VaRange range() const { return range_; }
   std::uint32_t lkey() const { return number_ << 8; }
-  /// Never an lkey, so that a program which mixes them up fails.
+  /// An rkey never equals an lkey, so that a program which mixes them up fails.
   std::uint32_t rkey() const { return lkey() | 0x80; }
 
-  bool allows(const ProtectionDomain& pd, Range range, int access) const;
-  std::byte* at(std::uint64_t addr) const;
+  bool allows(const SoftPd& pd, VaRange range, int access) const;
+  std::byte* hostPointer(std::uint64_t addr) const;
 
-  /// Its memory is gone, so it allows nothing any more.
+  /// A region is disabled once its memory has been freed, and then allows no access.
   bool disabled() const { return disabled_; }
   void disable() { disabled_ = true; }
 
  private:
-  Parent::Link<ProtectionDomain> pd_;
-  Range range_;
+  UseCounted::Ref<SoftPd> pd_;
+  VaRange range_;
   int access_;
   std::shared_ptr<std::byte> mapped_;
   std::uint32_t number_;
   bool disabled_ = false;
 };
 
-/// The memory that a peer names, or null if `rkey` does not give it that access to all of it.
-std::byte* remoteMemory(const ProtectionDomain& pd, std::uint32_t rkey, Range range, int access);
+/// Returns the memory that a peer's request names, or null if `rkey` does not allow that access to
+/// all of it.
+std::byte* resolveRemote(const SoftPd& pd, std::uint32_t rkey, VaRange range, int access);
 
-// Copy between a train's payload and the message that `sges` describe, from `offset` in it. Keys
-// and bounds are checked packet by packet: the result is the bytes copied, which end with the last
-// packet before the first that fails.
-std::size_t gather(const ProtectionDomain& pd, std::span<const ibv_sge> sges, std::uint32_t offset,
+// These copy between a packet train's payload and the message that `sges` describe, starting at
+// `offset` in the message. Keys and bounds are checked packet by packet. They return the bytes
+// copied, which stop just before the first packet that fails.
+std::size_t gather(const SoftPd& pd, std::span<const ibv_sge> sges, std::uint32_t offset,
                    std::uint32_t mtu, std::span<std::byte> payload);
-std::size_t scatter(const ProtectionDomain& pd, std::span<const ibv_sge> sges, std::uint32_t offset,
+std::size_t scatter(const SoftPd& pd, std::span<const ibv_sge> sges, std::uint32_t offset,
                     std::uint32_t mtu, std::span<const std::byte> payload);
 
 std::uint64_t totalLength(std::span<const ibv_sge> sges);

@@ -11,35 +11,36 @@
 namespace moonquake::soft {
 namespace {
 
-/// NICs start at different numbers, so that a key or a QP number used on the wrong one fails.
-std::uint32_t firstNumber(Chassis& chassis) { return 0x100 + chassis.random() % 0x10000; }
+/// NICs start at different numbers, so that a key or a QP number that is used on the wrong NIC
+/// fails.
+std::uint32_t firstNumber(DeviceState& state) { return 0x100 + state.random() % 0x10000; }
 
 }  // namespace
 
-Nic::Nic(Chassis& chassis, std::size_t index)
-    : chassis_(chassis),
+SoftNic::SoftNic(DeviceState& state, std::size_t index)
+    : state_(state),
       name_("soft" + std::to_string(index)),
-      port_(chassis.wire(), chassis.options().gids[index], chassis.options().mtu),
-      scheduler_(chassis.executor(), port_, [this] { service(); }),
-      regions_(firstNumber(chassis)),
-      qps_(firstNumber(chassis)) {
+      port_(state.wire(), state.options().gids[index], state.options().mtu),
+      scheduler_(state.executor(), port_, [this] { runScheduler(); }),
+      regions_(firstNumber(state)),
+      qps_(firstNumber(state)) {
   device_.node_type = IBV_NODE_CA;
   device_.transport_type = IBV_TRANSPORT_IB;
   name_.copy(device_.name, sizeof device_.name - 1);
 }
 
-ibv_device_attr Nic::attributes() const {
+ibv_device_attr SoftNic::attributes() const {
   ibv_device_attr attr{};
   std::memcpy(&attr.node_guid, &port_.gid()[8], sizeof attr.node_guid);
   attr.sys_image_guid = attr.node_guid;
-  attr.max_mr_size = chassis_.options().max_mr_size;
+  attr.max_mr_size = state_.options().max_mr_size;
   attr.page_size_cap = ~std::uint64_t{0xfff};
   attr.device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_RC_RNR_NAK_GEN;
   attr.max_qp = kMaxQps;
   attr.max_qp_wr = kMaxQueueDepth;
   attr.max_sge = attr.max_sge_rd = kMaxSges;
   attr.max_cq = attr.max_pd = std::numeric_limits<int>::max();
-  attr.max_cqe = chassis_.options().max_cqe;
+  attr.max_cqe = state_.options().max_cqe;
   attr.max_mr = kMaxMrs;
   attr.max_qp_rd_atom = attr.max_qp_init_rd_atom = kMaxReadsInFlight;
   attr.max_res_rd_atom = kMaxQps * kMaxReadsInFlight;
@@ -52,64 +53,64 @@ ibv_device_attr Nic::attributes() const {
   return attr;
 }
 
-void Nic::receive(const SoftPacket& packet) {
-  QueuePair* qp = qps_.find(packet.destination_qp);
-  if (qp == nullptr || !port_.carries(packet)) return;
-  const TimePoint now = chassis_.now();
+void SoftNic::receive(const SoftPacket& packet) {
+  SoftQp* qp = qps_.find(packet.destination_qp);
+  if (qp == nullptr || !port_.canCarry(packet)) return;
+  const TimePoint now = state_.now();
   qp->receive(packet, now);
   scheduler_.update(*qp);
   scheduler_.transmit(now);
-  settle();
+  finishCall();
 }
 
-void Nic::settle() {
+void SoftNic::finishCall() {
   // Flushing a QP can overrun its other CQ.
-  while (std::exchange(cq_broke_, false)) {
-    qps_.forEach([](QueuePair& qp) { qp.failIfCqBroken(); });
+  while (std::exchange(cq_error_pending_, false)) {
+    qps_.forEach([](SoftQp& qp) { qp.failIfCqInError(); });
   }
   scheduler_.wakeIfNeeded();
 }
 
-void Nic::setPortUp(bool up, bool silent) {
+void SoftNic::setPortUp(bool up, bool silent) {
   if (port_.up() == up) return;
   port_.setUp(up);
   if (!silent) raisePortEvent(up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 }
 
-void Nic::changeGid(const SoftGid& gid) {
+void SoftNic::changeGid(const SoftGid& gid) {
   port_.changeGid(gid);
-  raisePortEvent(IBV_EVENT_GID_CHANGE);  // The removal,
-  raisePortEvent(IBV_EVENT_GID_CHANGE);  // and the addition.
+  raisePortEvent(IBV_EVENT_GID_CHANGE);  // For the removal of the old GID.
+  raisePortEvent(IBV_EVENT_GID_CHANGE);  // For the addition of the new one.
 }
 
-std::size_t Nic::overrunCqs() {
+std::size_t SoftNic::overrunCqs() {
   std::size_t count = 0;
-  for (CompletionQueue* cq : cqs_) {
-    if (cq->broken() || cq->context().lost()) continue;
+  for (SoftCq* cq : cqs_) {
+    if (cq->inError() || cq->context().deviceFailed()) continue;
     cq->overrun();
     ++count;
   }
-  settle();
+  finishCall();
   return count;
 }
 
-void Nic::setFailed(bool failed) {
+void SoftNic::setFailed(bool failed) {
   failed_ = failed;
   if (!failed) return;
-  for (Context* context : contexts_) context->lose();
-  qps_.forEach([](QueuePair& qp) { qp.fail(); });
-  settle();
+  for (SoftContext* context : contexts_) context->markDeviceFailed();
+  qps_.forEach([](SoftQp& qp) { qp.enterErrorState(); });
+  finishCall();
 }
 
-void Nic::service() {
-  const Chassis::Guard guard(chassis_);
-  scheduler_.run(chassis_.now());
-  settle();
+void SoftNic::runScheduler() {
+  const DeviceState::LockGuard guard(state_);
+  scheduler_.run(state_.now());
+  finishCall();
 }
 
-void Nic::raisePortEvent(ibv_event_type type) {
-  for (Context* context : contexts_) {
-    context->raise({.element = {.port_num = kPort}, .event_type = type});
+void SoftNic::raisePortEvent(ibv_event_type type) {
+  for (SoftContext* context : contexts_) {
+    context->raiseEvent({.element = {.port_num = kPortNum}, .event_type = type});
   }
 }
 

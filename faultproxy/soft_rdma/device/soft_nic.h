@@ -1,4 +1,5 @@
-// One device: its port, the objects made on it, and the faults that strike them all.
+// One NIC of the software device: its port, the objects created on it, and the faults that affect
+// them all.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -14,34 +15,35 @@
 
 namespace moonquake::soft {
 
-class CompletionQueue;
-class Context;
-class MemoryRegion;
-class QueuePair;
+class SoftCq;
+class SoftContext;
+class SoftMr;
+class SoftQp;
 
-class Nic {
+class SoftNic {
  public:
-  Nic(Chassis& chassis, std::size_t index);
+  SoftNic(DeviceState& state, std::size_t index);
 
   const std::string& name() const { return name_; }
   ibv_device* device() { return &device_; }
   ibv_device_attr attributes() const;
-  Chassis& chassis() const { return chassis_; }
-  Port& port() { return port_; }
-  Scheduler& scheduler() { return scheduler_; }
+  DeviceState& deviceState() const { return state_; }
+  SoftPort& port() { return port_; }
+  QpScheduler& scheduler() { return scheduler_; }
 
-  // Each object enters itself here for as long as it exists.
-  std::vector<Context*>& contexts() { return contexts_; }
-  std::vector<CompletionQueue*>& cqs() { return cqs_; }
-  Numbered<MemoryRegion>& regions() { return regions_; }
-  Numbered<QueuePair>& qps() { return qps_; }
+  // Each object registers itself in one of these for as long as it exists.
+  std::vector<SoftContext*>& contexts() { return contexts_; }
+  std::vector<SoftCq*>& cqs() { return cqs_; }
+  ResourceNumberTable<SoftMr>& regions() { return regions_; }
+  ResourceNumberTable<SoftQp>& qps() { return qps_; }
 
   void receive(const SoftPacket& packet);
 
-  /// A CQ breaks in the middle of some QP's work, so its QPs are failed afterwards, by `settle`.
-  void noteBrokenCq() { cq_broke_ = true; }
-  /// Ends any call that changed a QP or a CQ.
-  void settle();
+  /// A CQ overruns in the middle of some QP's processing, so `finishCall` fails its QPs afterwards.
+  void noteCqError() { cq_error_pending_ = true; }
+  /// Must end every call that changed a QP or a CQ. It fails the QPs of overrun CQs, and wakes the
+  /// scheduler.
+  void finishCall();
 
   void setPortUp(bool up, bool silent);
   void changeGid(const SoftGid& gid);
@@ -50,19 +52,19 @@ class Nic {
   void setFailed(bool failed);
 
  private:
-  void service();
+  void runScheduler();
   void raisePortEvent(ibv_event_type type);
 
-  Chassis& chassis_;
+  DeviceState& state_;
   std::string name_;
   ibv_device device_{};
-  Port port_;
-  Scheduler scheduler_;
-  std::vector<Context*> contexts_;
-  std::vector<CompletionQueue*> cqs_;
-  Numbered<MemoryRegion> regions_;
-  Numbered<QueuePair> qps_;
-  bool cq_broke_ = false;
+  SoftPort port_;
+  QpScheduler scheduler_;
+  std::vector<SoftContext*> contexts_;
+  std::vector<SoftCq*> cqs_;
+  ResourceNumberTable<SoftMr> regions_;
+  ResourceNumberTable<SoftQp> qps_;
+  bool cq_error_pending_ = false;
   bool failed_ = false;
 };
 

@@ -13,51 +13,52 @@
 namespace moonquake {
 namespace {
 
-/// Preamble and gap, Ethernet, IPv4, UDP, the base transport header and the two checksums.
+/// The preamble and inter-frame gap, the Ethernet, IPv4, UDP and base transport headers, and the
+/// ICRC and FCS.
 constexpr std::size_t kFramingBytes = 20 + 14 + 20 + 8 + 12 + 8;
 
-/// Spare blocks, by their size, which is a power of two. The pool is the whole process's because
-/// payloads are made by one host and destroyed by another.
-class BlockPool {
+/// Free lists of payload buffers, one for each power-of-two size. The whole process shares one
+/// pool, because one host allocates a payload and another frees it.
+class PayloadPool {
  public:
-  /// Never destroyed, since a packet may be in flight on another thread at exit.
-  static BlockPool& instance() {
-    static auto* pool = new BlockPool;
+  /// The pool is never destroyed, since a packet may be in flight on another thread at exit.
+  static PayloadPool& instance() {
+    static auto* pool = new PayloadPool;
     return *pool;
   }
 
-  std::byte* take(std::size_t capacity) {
+  std::byte* allocate(std::size_t capacity) {
     const std::lock_guard lock(mutex_);
-    auto& spares = spares_[std::countr_zero(capacity)];
-    if (spares.empty()) return new std::byte[capacity];
-    std::byte* block = spares.back();
-    spares.pop_back();
-    spare_bytes_ -= capacity;
+    auto& free_list = free_lists_[std::countr_zero(capacity)];
+    if (free_list.empty()) return new std::byte[capacity];
+    std::byte* block = free_list.back();
+    free_list.pop_back();
+    free_bytes_ -= capacity;
     return block;
   }
 
-  void give(std::byte* block, std::size_t capacity) {
+  void release(std::byte* block, std::size_t capacity) {
     const std::lock_guard lock(mutex_);
-    if (spare_bytes_ + capacity > kMaxSpareBytes) {
+    if (free_bytes_ + capacity > kMaxFreeBytes) {
       delete[] block;
       return;
     }
-    spares_[std::countr_zero(capacity)].push_back(block);
-    spare_bytes_ += capacity;
+    free_lists_[std::countr_zero(capacity)].push_back(block);
+    free_bytes_ += capacity;
   }
 
  private:
-  // So that a forked child, which may make a device of its own, does not find the lock held.
-  BlockPool() {
+  // The fork handlers keep a child, which may create its own device, from inheriting a held lock.
+  PayloadPool() {
     const auto unlock = [] { instance().mutex_.unlock(); };
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
   }
 
-  static constexpr std::size_t kMaxSpareBytes = 8 << 20;
+  static constexpr std::size_t kMaxFreeBytes = 8 << 20;
 
   std::mutex mutex_;
-  std::array<std::vector<std::byte*>, 64> spares_;
-  std::size_t spare_bytes_ = 0;
+  std::array<std::vector<std::byte*>, 64> free_lists_;
+  std::size_t free_bytes_ = 0;
 };
 
 }  // namespace
@@ -71,7 +72,7 @@ SoftGid softGid(std::uint16_t host, std::uint8_t nic) {
 SoftPayload::SoftPayload(std::size_t size) : size_(size) {
   if (size == 0) return;
   capacity_ = std::bit_ceil(std::max<std::size_t>(size, 256));
-  data_ = BlockPool::instance().take(capacity_);
+  data_ = PayloadPool::instance().allocate(capacity_);
 }
 
 SoftPayload::SoftPayload(const SoftPayload& other) : SoftPayload(other.size_) {
@@ -91,7 +92,7 @@ SoftPayload& SoftPayload::operator=(SoftPayload other) noexcept {
 }
 
 SoftPayload::~SoftPayload() {
-  if (data_ != nullptr) BlockPool::instance().give(data_, capacity_);
+  if (data_ != nullptr) PayloadPool::instance().release(data_, capacity_);
 }
 
 void SoftPayload::truncate(std::size_t size) { size_ = std::min(size_, size); }
@@ -105,7 +106,7 @@ SoftPacket SoftPacket::split(std::uint32_t keep) {
   payload = {};
 
   SoftPacket rest = *this;
-  rest.psn = soft::onWire(psn + keep);
+  rest.psn = soft::toWirePsn(psn + keep);
   rest.count = count - keep;
   rest.offset = offset + kept_bytes;
   rest.payload = SoftPayload(whole.size() - kept_bytes);

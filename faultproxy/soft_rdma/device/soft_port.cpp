@@ -10,11 +10,11 @@
 namespace moonquake::soft {
 namespace {
 
-// A train is acknowledged only once it has all arrived, and it holds up the acknowledgements behind
-// it. So it is bounded in time as well as in size, or a slow link would look like a dead one.
+// A packet train is acknowledged only once all of it has arrived, and it delays the ACKs behind it.
+// So its duration is bounded as well as its size, or a slow link would look like a dead one.
 constexpr std::int64_t kMaxTrainPicoseconds = 100'000'000;
 
-// InfiniBand's codes for the state of the link, and for four lanes of 25 Gb/s.
+// InfiniBand's codes for the physical port state, and for a 4x link at 25 Gb/s a lane.
 constexpr std::uint8_t kPhysicalDisabled = 3;
 constexpr std::uint8_t kPhysicalLinkUp = 5;
 constexpr std::uint8_t kWidth4x = 2;
@@ -22,17 +22,17 @@ constexpr std::uint8_t kSpeedEdr = 32;
 
 }  // namespace
 
-void Port::changeGid(const SoftGid& gid) {
+void SoftPort::changeGid(const SoftGid& gid) {
   gid_ = gid;
   ++gid_generation_;
 }
 
-/// As on a ConnectX, an address has two entries: RoCE v1, then RoCE v2.
-bool Port::hasGidAt(int index) const {
+/// As on a ConnectX, an address has two GID entries: RoCE v1, then RoCE v2.
+bool SoftPort::hasGidAt(int index) const {
   return index / 2 == static_cast<int>(gid_generation_ % (kGidTableSize / 2));
 }
 
-ibv_port_attr Port::attributes() const {
+ibv_port_attr SoftPort::attributes() const {
   ibv_port_attr attr{};
   attr.state = up_ ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
   attr.phys_state = up_ ? kPhysicalLinkUp : kPhysicalDisabled;
@@ -48,24 +48,24 @@ ibv_port_attr Port::attributes() const {
   return attr;
 }
 
-int Port::queryGid(int index, ibv_gid_entry& entry) const {
+int SoftPort::queryGid(int index, ibv_gid_entry& entry) const {
   if (index < 0 || index >= kGidTableSize) return EINVAL;
   if (!hasGidAt(index)) return ENODATA;
   entry = {};
   std::copy(gid_.begin(), gid_.end(), entry.gid.raw);
   entry.gid_index = index;
-  entry.port_num = kPort;
+  entry.port_num = kPortNum;
   entry.gid_type = index % 2 == 0 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2;
   return 0;
 }
 
-bool Port::carries(const SoftPacket& packet) const {
+bool SoftPort::canCarry(const SoftPacket& packet) const {
   return up_ && std::min<std::size_t>(packet.payload.size(), packet.mtu) <= mtu_;
 }
 
-void Port::send(SoftPacket packet, TimePoint now) {
+void SoftPort::send(SoftPacket packet, TimePoint now) {
   const auto bytes = static_cast<std::int64_t>(packet.wireBytes());
-  if (!carries(packet)) {
+  if (!canCarry(packet)) {
     free_at_ = now + Duration(bytes * picoseconds_per_byte_ / 1000);
     return;
   }
@@ -76,7 +76,7 @@ void Port::send(SoftPacket packet, TimePoint now) {
   }
 }
 
-std::uint32_t Port::trainLimit() const {
+std::uint32_t SoftPort::maxTrainBytes() const {
   return std::min(kMaxTrainBytes, kMaxTrainPicoseconds / picoseconds_per_byte_);
 }
 

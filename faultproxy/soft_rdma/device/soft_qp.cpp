@@ -12,7 +12,7 @@
 namespace moonquake::soft {
 namespace {
 
-/// Hardware leaves a failed completion's opcode undefined. This one matches none.
+/// Hardware leaves a failed completion's opcode undefined. This value matches no real opcode.
 constexpr auto kNoOpcode = static_cast<ibv_wc_opcode>(255);
 
 bool isRequest(SoftPacket::Kind kind) {
@@ -22,8 +22,8 @@ bool isRequest(SoftPacket::Kind kind) {
 
 }  // namespace
 
-QueuePair::QueuePair(ibv_qp& handle, ProtectionDomain& pd, CompletionQueue& send_cq,
-                     CompletionQueue& recv_cq, SharedQueue* shared, const ibv_qp_init_attr& init)
+SoftQp::SoftQp(ibv_qp& handle, SoftPd& pd, SoftCq& send_cq, SoftCq& recv_cq, SoftSrq* srq,
+               const ibv_qp_init_attr& init)
     : handle_(handle),
       pd_(pd),
       send_cq_(send_cq),
@@ -36,60 +36,60 @@ QueuePair::QueuePair(ibv_qp& handle, ProtectionDomain& pd, CompletionQueue& send
   handle.send_cq = send_cq.handle();
   handle.recv_cq = recv_cq.handle();
   handle.srq = init.srq;
-  if (shared != nullptr) shared_.emplace(*shared);
+  if (srq != nullptr) srq_.emplace(*srq);
   handle.qp_num = number_;
   handle.qp_type = IBV_QPT_RC;
   reset();
 }
 
-QueuePair::~QueuePair() {
-  context().forgetEvents(&handle_);
+SoftQp::~SoftQp() {
+  context().dropEventsFor(&handle_);
   nic().scheduler().remove(*this);
   nic().qps().remove(number_);
 }
 
-int QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
-  if (const int error = checkModification(attr_.qp_state, wanted, mask, nic().port())) return error;
-  copyAttributes(wanted, mask, attr_);
+int SoftQp::modify(const ibv_qp_attr& attr, int mask) {
+  if (const int error = checkModifyQp(attr_.qp_state, attr, mask, nic().port())) return error;
+  copyAttributes(attr, mask, attr_);
   if ((mask & IBV_QP_STATE) != 0) {
-    if (wanted.qp_state != attr_.qp_state) enter(wanted.qp_state);
-    handle_.state = wanted.qp_state;
+    if (attr.qp_state != attr_.qp_state) enterState(attr.qp_state);
+    handle_.state = attr.qp_state;
   }
   return 0;
 }
 
-void QueuePair::query(ibv_qp_attr& attr, ibv_qp_init_attr& init) {
+void SoftQp::query(ibv_qp_attr& attr, ibv_qp_init_attr& init) {
   attr = attr_;
   attr.cur_qp_state = attr_.qp_state;
   init = init_;
-  // As with libibverbs, the struct learns of a failure only when the program asks.
+  // As with libibverbs, `ibv_qp::state` shows a failure only after the program queries the QP.
   handle_.state = attr_.qp_state;
 }
 
-int QueuePair::postSend(const ibv_send_wr& work) {
+int SoftQp::postSend(const ibv_send_wr& wr) {
   if (attr_.qp_state != IBV_QPS_RTS && attr_.qp_state != IBV_QPS_ERR) {
-    // A QP that was ready before may have been reset by a fault, which is not the program's doing.
-    if (!ever_ready_) {
-      nic().chassis().misuse(
+    // A QP that once reached RTS may have been reset by a fault, which is not the program's misuse.
+    if (!reached_rts_) {
+      nic().deviceState().reportMisuse(
           fmt::format("{}: postSend on QP {}, which has not reached RTS", nic().name(), number_));
     }
     return EINVAL;
   }
-  const int error = requester_->post(work, init_.sq_sig_all != 0);
+  const int error = requester_->post(wr, init_.sq_sig_all != 0);
   if (attr_.qp_state == IBV_QPS_ERR) requester_->flush();
   return error;
 }
 
-int QueuePair::postRecv(const ibv_recv_wr& work) {
-  if (attr_.qp_state == IBV_QPS_RESET || shared_) return EINVAL;
-  const int error = responder_->post(work);
+int SoftQp::postRecv(const ibv_recv_wr& wr) {
+  if (attr_.qp_state == IBV_QPS_RESET || srq_) return EINVAL;
+  const int error = responder_->post(wr);
   if (attr_.qp_state == IBV_QPS_ERR) responder_->flush();
   return error;
 }
 
-bool QueuePair::hasWork(const std::function<bool(const ibv_sge&)>& matches) const {
-  const auto uses = [&](const auto& work) {
-    return std::any_of(work.sges.begin(), work.sges.end(), std::cref(matches));
+bool SoftQp::anyWqeUses(const std::function<bool(const ibv_sge&)>& matches) const {
+  const auto uses = [&](const auto& wqe) {
+    return std::any_of(wqe.sges.begin(), wqe.sges.end(), std::cref(matches));
   };
   const auto any_in = [&](const auto& queue) {
     return std::any_of(queue.begin(), queue.end(), uses);
@@ -97,26 +97,27 @@ bool QueuePair::hasWork(const std::function<bool(const ibv_sge&)>& matches) cons
   return any_in(requester_->queue()) || any_in(responder_->queue());
 }
 
-void QueuePair::transmit(TimePoint now) {
-  Port& port = nic().port();
+void SoftQp::transmit(TimePoint now) {
+  SoftPort& port = nic().port();
   const bool responders_turn = !responder_went_last_ || !requester_->ready();
-  responder_went_last_ = hasAcknowledgement() || (responder_->hasReadResponse() && responders_turn);
+  responder_went_last_ = hasAck() || (responder_->hasReadResponse() && responders_turn);
   if (responder_went_last_) {
-    SoftPacket reply = responder_->nextPacket(port.trainLimit());
-    if (hasAddress()) port.send(std::move(reply), now);
-  } else if (auto request = requester_->nextPacket(port.trainLimit())) {
+    SoftPacket response = responder_->nextPacket(port.maxTrainBytes());
+    if (hasValidGid()) port.send(std::move(response), now);
+  } else if (auto request = requester_->nextPacket(port.maxTrainBytes())) {
     port.send(std::move(*request), now);
     requester_->onSent(port.freeAt());
   }
 }
 
-void QueuePair::receive(const SoftPacket& packet, TimePoint now) {
+void SoftQp::receive(const SoftPacket& packet, TimePoint now) {
   const bool connected = attr_.qp_state == IBV_QPS_RTR || attr_.qp_state == IBV_QPS_RTS;
-  // A packet does not say which QP sent it, so nothing else tells a past connection's from ours.
-  if (!connected || !hasAddress() || packet.source != peer_gid_) return;
+  // A packet carries no source QP number, so nothing else tells a stale connection's packets from
+  // ours.
+  if (!connected || !hasValidGid() || packet.source != peer_gid_) return;
   if (isRequest(packet.kind)) {
-    if (attr_.qp_state == IBV_QPS_RTR && !std::exchange(established_, true)) {
-      raise(IBV_EVENT_COMM_EST);
+    if (attr_.qp_state == IBV_QPS_RTR && !std::exchange(comm_est_raised_, true)) {
+      raiseEvent(IBV_EVENT_COMM_EST);
     }
     responder_->receive(packet);
   } else if (attr_.qp_state == IBV_QPS_RTS) {
@@ -124,25 +125,25 @@ void QueuePair::receive(const SoftPacket& packet, TimePoint now) {
   }
 }
 
-void QueuePair::failIfCqBroken() {
+void SoftQp::failIfCqInError() {
   if (attr_.qp_state == IBV_QPS_RESET || attr_.qp_state == IBV_QPS_ERR) return;
-  if (!send_cq_->broken() && !recv_cq_->broken()) return;
-  raise(IBV_EVENT_QP_FATAL);
-  fail();
+  if (!send_cq_->inError() && !recv_cq_->inError()) return;
+  raiseEvent(IBV_EVENT_QP_FATAL);
+  enterErrorState();
 }
 
-bool QueuePair::hasAddress() const { return gid_generation_ == nic().port().gidGeneration(); }
+bool SoftQp::hasValidGid() const { return gid_generation_ == nic().port().gidGeneration(); }
 
-SoftPacket QueuePair::packet(SoftPacket::Kind kind, Psn psn) const {
+SoftPacket SoftQp::makePacket(SoftPacket::Kind kind, Psn psn) const {
   return {.source = nic().port().gid(),
           .destination = peer_gid_,
           .destination_qp = attr_.dest_qp_num,
           .kind = kind,
-          .psn = onWire(psn),
+          .psn = toWirePsn(psn),
           .mtu = mtu()};
 }
 
-ibv_wc QueuePair::completion(std::uint64_t wr_id, ibv_wc_status status) const {
+ibv_wc SoftQp::makeWc(std::uint64_t wr_id, ibv_wc_status status) const {
   ibv_wc wc{};
   wc.wr_id = wr_id;
   wc.status = status;
@@ -151,20 +152,20 @@ ibv_wc QueuePair::completion(std::uint64_t wr_id, ibv_wc_status status) const {
   return wc;
 }
 
-void QueuePair::raise(ibv_event_type type) {
-  context().raise({.element = {.qp = &handle_}, .event_type = type});
+void SoftQp::raiseEvent(ibv_event_type type) {
+  context().raiseEvent({.element = {.qp = &handle_}, .event_type = type});
 }
 
-void QueuePair::fail() {
+void SoftQp::enterErrorState() {
   if (attr_.qp_state == IBV_QPS_RESET) return;
   const bool had_failed = std::exchange(attr_.qp_state, IBV_QPS_ERR) == IBV_QPS_ERR;
   requester_->flush();
   responder_->flush();
-  if (shared_ && !had_failed) raise(IBV_EVENT_QP_LAST_WQE_REACHED);
+  if (srq_ && !had_failed) raiseEvent(IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
-void QueuePair::enter(ibv_qp_state state) {
-  if (state == IBV_QPS_ERR) return fail();
+void SoftQp::enterState(ibv_qp_state state) {
+  if (state == IBV_QPS_ERR) return enterErrorState();
   attr_.qp_state = state;
   switch (state) {
     case IBV_QPS_RESET:
@@ -176,7 +177,7 @@ void QueuePair::enter(ibv_qp_state state) {
       responder_->start();
       break;
     case IBV_QPS_RTS:
-      ever_ready_ = true;
+      reached_rts_ = true;
       requester_->start();
       break;
     default:
@@ -184,9 +185,9 @@ void QueuePair::enter(ibv_qp_state state) {
   }
 }
 
-void QueuePair::reset() {
+void SoftQp::reset() {
   attr_ = {.qp_state = IBV_QPS_RESET, .cap = init_.cap};
-  established_ = false;
+  comm_est_raised_ = false;
   requester_.emplace(*this);
   responder_.emplace(*this);
 }

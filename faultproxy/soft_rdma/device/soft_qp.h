@@ -1,4 +1,5 @@
-// A reliable-connection QP: its state and attributes, over a requester and a responder.
+// An RC queue pair of the software device. It holds the state and the attributes; a requester and a
+// responder run the protocol.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -17,74 +18,74 @@
 
 namespace moonquake::soft {
 
-class QueuePair {
+class SoftQp {
  public:
-  QueuePair(ibv_qp& handle, ProtectionDomain& pd, CompletionQueue& send_cq,
-            CompletionQueue& recv_cq, SharedQueue* shared, const ibv_qp_init_attr& init);
-  ~QueuePair();
+  SoftQp(ibv_qp& handle, SoftPd& pd, SoftCq& send_cq, SoftCq& recv_cq, SoftSrq* srq,
+         const ibv_qp_init_attr& init);
+  ~SoftQp();
 
   std::uint32_t number() const { return number_; }
-  ProtectionDomain& pd() const { return *pd_; }
-  Context& context() const { return pd_->context(); }
-  Nic& nic() const { return context().nic(); }
+  SoftPd& pd() const { return *pd_; }
+  SoftContext& context() const { return pd_->context(); }
+  SoftNic& nic() const { return context().nic(); }
 
-  // For the program. Those that return an int return 0 or an errno.
-  int modify(const ibv_qp_attr& wanted, int mask);
+  // These serve the program's verbs calls. Those that return an int return 0 or an errno.
+  int modify(const ibv_qp_attr& attr, int mask);
   void query(ibv_qp_attr& attr, ibv_qp_init_attr& init);
-  int postSend(const ibv_send_wr& work);
-  int postRecv(const ibv_recv_wr& work);
-  /// Whether an unfinished work request has a local buffer that `matches`.
-  bool hasWork(const std::function<bool(const ibv_sge&)>& matches) const;
+  int postSend(const ibv_send_wr& wr);
+  int postRecv(const ibv_recv_wr& wr);
+  /// Returns whether any outstanding WQE has an SGE that `matches`.
+  bool anyWqeUses(const std::function<bool(const ibv_sge&)>& matches) const;
 
-  // For the NIC.
-  Scheduler::Ticket& ticket() { return ticket_; }
-  bool hasAcknowledgement() const { return responder_->hasAcknowledgement(); }
+  // These are for the NIC and its scheduler.
+  QpScheduler::PerQpState& schedulerState() { return scheduler_state_; }
+  bool hasAck() const { return responder_->hasAck(); }
   bool hasData() const { return responder_->hasReadResponse() || requester_->ready(); }
-  /// Gives the port one train, if there is still one to give.
+  /// Passes one packet train to the port, if there is still one to send.
   void transmit(TimePoint now);
   void receive(const SoftPacket& packet, TimePoint now);
   TimePoint deadline() const { return requester_->deadline(); }
-  void expire() { requester_->expire(); }
-  void failIfCqBroken();
+  void onTimeout() { requester_->onTimeout(); }
+  void failIfCqInError();
 
-  // For the two halves.
+  // These are for the requester and the responder.
   const ibv_qp_attr& attributes() const { return attr_; }
   std::uint32_t mtu() const { return mtuBytes(attr_.path_mtu); }
-  CompletionQueue& sendCq() const { return *send_cq_; }
-  CompletionQueue& recvCq() const { return *recv_cq_; }
-  /// Null if it has a receive queue of its own.
-  SharedQueue* shared() const { return shared_ ? &**shared_ : nullptr; }
-  /// False once the GID entry that it was connected with is gone.
-  bool hasAddress() const;
-  /// A packet to the peer, with nothing but its addresses filled in.
-  SoftPacket packet(SoftPacket::Kind kind, Psn psn) const;
-  /// A completion with only the fields that a failed one has.
-  ibv_wc completion(std::uint64_t wr_id, ibv_wc_status status) const;
-  void raise(ibv_event_type type);
-  /// Enters the error state, which flushes both queues. A QP in RESET stays there.
-  void fail();
+  SoftCq& sendCq() const { return *send_cq_; }
+  SoftCq& recvCq() const { return *recv_cq_; }
+  /// Returns null if the QP has its own receive queue.
+  SoftSrq* srq() const { return srq_ ? &**srq_ : nullptr; }
+  /// Returns false once the source GID entry with which the QP was connected has been removed.
+  bool hasValidGid() const;
+  /// Returns a packet to the peer with only its addresses, kind, PSN and MTU filled in.
+  SoftPacket makePacket(SoftPacket::Kind kind, Psn psn) const;
+  /// Returns a completion with only the fields that are valid for a failed one.
+  ibv_wc makeWc(std::uint64_t wr_id, ibv_wc_status status) const;
+  void raiseEvent(ibv_event_type type);
+  /// Flushes both queues. A QP in RESET stays there.
+  void enterErrorState();
 
  private:
-  void enter(ibv_qp_state state);
+  void enterState(ibv_qp_state state);
   void reset();
 
   ibv_qp& handle_;
-  Parent::Link<ProtectionDomain> pd_;
-  Parent::Link<CompletionQueue> send_cq_;
-  Parent::Link<CompletionQueue> recv_cq_;
-  std::optional<Parent::Link<SharedQueue>> shared_;
+  UseCounted::Ref<SoftPd> pd_;
+  UseCounted::Ref<SoftCq> send_cq_;
+  UseCounted::Ref<SoftCq> recv_cq_;
+  std::optional<UseCounted::Ref<SoftSrq>> srq_;
   ibv_qp_init_attr init_;
   std::uint32_t number_;
   ibv_qp_attr attr_{};
   SoftGid peer_gid_{};
   std::uint64_t gid_generation_ = 0;
-  bool ever_ready_ = false;
-  bool established_ = false;
+  bool reached_rts_ = false;
+  bool comm_est_raised_ = false;
   bool responder_went_last_ = false;
-  Scheduler::Ticket ticket_;
-  // Never empty: a reset makes them anew.
-  std::optional<Requester> requester_;
-  std::optional<Responder> responder_;
+  QpScheduler::PerQpState scheduler_state_;
+  // These always hold a value. They are optional so that a reset can construct them again.
+  std::optional<RcRequester> requester_;
+  std::optional<RcResponder> responder_;
 };
 
 }  // namespace moonquake::soft

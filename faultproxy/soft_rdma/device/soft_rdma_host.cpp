@@ -1,10 +1,14 @@
 #include "faultproxy/soft_rdma/device/soft_rdma_host.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <bit>
+#include <cerrno>
 #include <stdexcept>
 #include <utility>
+
+#include "faultproxy/soft_rdma/device/qp_attributes.h"
 
 namespace moonquake {
 
@@ -17,79 +21,395 @@ std::shared_ptr<SoftRdma> SoftRdma::create(std::shared_ptr<Env> env, std::shared
   }
   if (options.max_cqe < 1) throw std::invalid_argument("max_cqe must be at least 1");
   if (options.max_mr_size < 1) throw std::invalid_argument("max_mr_size must be at least 1");
-  return std::make_shared<soft::Host>(std::move(env), std::move(wire), std::move(options));
+  return std::make_shared<soft::SoftRdmaHost>(std::move(env), std::move(wire), std::move(options));
 }
 
 namespace soft {
 
-Host::Host(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire, SoftRdmaOptions options)
-    : chassis_(std::move(env), std::move(wire), std::move(options)) {
-  for (std::size_t index = 0; index < chassis_.options().gids.size(); ++index) {
-    nics_.push_back(std::make_unique<Nic>(chassis_, index));
+SoftRdmaHost::SoftRdmaHost(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire,
+                           SoftRdmaOptions options)
+    : state_(std::move(env), std::move(wire), std::move(options)) {
+  for (std::size_t index = 0; index < state_.options().gids.size(); ++index) {
+    nics_.push_back(std::make_unique<SoftNic>(state_, index));
   }
-  chassis_.executor().start();
+  state_.executor().start();
 }
 
-Host::~Host() {
+SoftRdmaHost::~SoftRdmaHost() {
   {
-    const Chassis::Guard guard(chassis_);
-    for (const auto& nic : nics_) nic->scheduler().halt();
+    const DeviceState::LockGuard guard(state_);
+    for (const auto& nic : nics_) nic->scheduler().stop();
   }
-  chassis_.executor().stop();
+  state_.executor().stop();
 }
 
-void Host::receive(const SoftPacket& packet) {
-  const Chassis::Guard guard(chassis_);
+void SoftRdmaHost::receive(const SoftPacket& packet) {
+  const DeviceState::LockGuard guard(state_);
   for (const auto& nic : nics_) {
     if (nic->port().gid() == packet.destination) return nic->receive(packet);
   }
 }
 
-VerbsCounts Host::counts() {
-  const Chassis::Guard guard(chassis_);
+VerbsCounts SoftRdmaHost::counts() {
+  const DeviceState::LockGuard guard(state_);
   return {contexts_.size(), pds_.size(), mrs_.size(), cqs_.size(), qps_.size()};
 }
 
-void Host::memoryFreed(const void* addr, std::size_t length) {
-  const Chassis::Guard guard(chassis_);
-  const Range freed{reinterpret_cast<std::uintptr_t>(addr), length};
-  const auto lies_in_it = [&](const ibv_sge& sge) {
+void SoftRdmaHost::memoryFreed(const void* addr, std::size_t length) {
+  const DeviceState::LockGuard guard(state_);
+  const VaRange freed{reinterpret_cast<std::uintptr_t>(addr), length};
+  const auto overlaps_freed = [&](const ibv_sge& sge) {
     return freed.overlaps({sge.addr, sge.length});
   };
   for (const auto& nic : nics_) {
-    nic->qps().forEach([&](const QueuePair& qp) {
-      if (!qp.hasWork(lies_in_it)) return;
-      chassis_.misuse(fmt::format("{}: memory was freed under unfinished work of QP {}",
-                                  nic->name(), qp.number()));
+    nic->qps().forEach([&](const SoftQp& qp) {
+      if (!qp.anyWqeUses(overlaps_freed)) return;
+      state_.reportMisuse(fmt::format("{}: memory was freed under unfinished work of QP {}",
+                                      nic->name(), qp.number()));
     });
-    nic->regions().forEach([&](MemoryRegion& region) {
+    nic->regions().forEach([&](SoftMr& region) {
       if (region.disabled() || !region.range().overlaps(freed)) return;
       region.disable();
-      chassis_.misuse(fmt::format("{}: memory was freed while registered (lkey {:#x}, {} bytes)",
-                                  nic->name(), region.lkey(), region.range().length));
+      state_.reportMisuse(
+          fmt::format("{}: memory was freed while registered (lkey {:#x}, {} bytes)", nic->name(),
+                      region.lkey(), region.range().length));
     });
   }
 }
 
-void Host::setPortUp(std::size_t nic, bool up, bool silent) {
-  const Chassis::Guard guard(chassis_);
+void SoftRdmaHost::setPortUp(std::size_t nic, bool up, bool silent) {
+  const DeviceState::LockGuard guard(state_);
   nics_.at(nic)->setPortUp(up, silent);
 }
 
-void Host::changeGid(std::size_t nic, const SoftGid& gid) {
-  const Chassis::Guard guard(chassis_);
+void SoftRdmaHost::changeGid(std::size_t nic, const SoftGid& gid) {
+  const DeviceState::LockGuard guard(state_);
   nics_.at(nic)->changeGid(gid);
 }
 
-std::size_t Host::overrunCqs(std::size_t nic) {
-  const Chassis::Guard guard(chassis_);
+std::size_t SoftRdmaHost::overrunCqs(std::size_t nic) {
+  const DeviceState::LockGuard guard(state_);
   return nics_.at(nic)->overrunCqs();
 }
 
-void Host::setFailed(std::size_t nic, bool failed) {
-  const Chassis::Guard guard(chassis_);
+void SoftRdmaHost::setFailed(std::size_t nic, bool failed) {
+  const DeviceState::LockGuard guard(state_);
   nics_.at(nic)->setFailed(failed);
 }
 
 }  // namespace soft
 }  // namespace moonquake
+
+namespace moonquake::soft {
+namespace {
+
+std::nullptr_t failWith(int error) {
+  errno = error;
+  return nullptr;
+}
+
+/// Returns 0 if the object exists and its device has not failed since it was opened, or else the
+/// errno.
+int checkUsable(const SoftContext* context) {
+  if (context == nullptr) return EINVAL;
+  return context->deviceFailed() ? EIO : 0;
+}
+
+template <typename Object>
+int checkUsable(const Object* object) {
+  return object == nullptr ? EINVAL : checkUsable(&std::as_const(object->context()));
+}
+
+}  // namespace
+
+template <typename Handle, typename Object>
+Object* SoftRdmaHost::find(const HandleTable<Handle, Object>& table, const Handle* handle,
+                           std::string_view call) {
+  Object* object = table.find(handle);
+  if (object == nullptr) {
+    state_.reportMisuse(
+        fmt::format("{} was given an object that is destroyed, or never existed", call));
+  }
+  return object;
+}
+
+bool SoftRdmaHost::inUse(const UseCounted& object, const SoftNic& nic, std::string_view call) {
+  if (object.useCount() == 0) return false;
+  state_.reportMisuse(fmt::format("{}: {} of an object that others still use", nic.name(), call));
+  return true;
+}
+
+void SoftRdmaHost::expectUnwatched(const EventNotifier& notifier, const SoftNic& nic,
+                                   std::string_view call) {
+  if (!notifier.watched()) return;
+  state_.reportMisuse(fmt::format("{}: {} of an object that still has a watch", nic.name(), call));
+}
+
+std::vector<std::string> SoftRdmaHost::deviceNames() {
+  std::vector<std::string> names;
+  names.reserve(nics_.size());
+  for (const auto& nic : nics_) names.push_back(nic->name());
+  return names;
+}
+
+ibv_context* SoftRdmaHost::openDevice(const std::string& name) {
+  const DeviceState::LockGuard guard(state_);
+  for (const auto& nic : nics_) {
+    if (nic->name() == name) return nic->failed() ? failWith(EIO) : contexts_.add(*nic);
+  }
+  return failWith(ENODEV);
+}
+
+int SoftRdmaHost::closeDevice(ibv_context* handle) {
+  const DeviceState::LockGuard guard(state_);
+  SoftContext* context = find(contexts_, handle, "closeDevice");
+  if (context == nullptr) return EINVAL;
+  if (inUse(*context, context->nic(), "closeDevice")) return EBUSY;
+  expectUnwatched(context->notifier(), context->nic(), "closeDevice");
+  contexts_.remove(handle);
+  return 0;
+}
+
+int SoftRdmaHost::queryDevice(ibv_context* handle, ibv_device_attr* attr) {
+  const DeviceState::LockGuard guard(state_);
+  const SoftContext* context = find(contexts_, handle, "queryDevice");
+  if (const int error = checkUsable(context)) return error;
+  *attr = context->nic().attributes();
+  return 0;
+}
+
+int SoftRdmaHost::queryPort(ibv_context* handle, std::uint8_t port, ibv_port_attr* attr) {
+  const DeviceState::LockGuard guard(state_);
+  const SoftContext* context = find(contexts_, handle, "queryPort");
+  if (const int error = checkUsable(context)) return error;
+  if (port != kPortNum) return EINVAL;
+  *attr = context->nic().port().attributes();
+  return 0;
+}
+
+int SoftRdmaHost::queryGid(ibv_context* handle, std::uint8_t port, int index, ibv_gid_entry* gid) {
+  const DeviceState::LockGuard guard(state_);
+  const SoftContext* context = find(contexts_, handle, "queryGid");
+  if (const int error = checkUsable(context)) return error;
+  return port == kPortNum ? context->nic().port().queryGid(index, *gid) : EINVAL;
+}
+
+ibv_pd* SoftRdmaHost::allocPd(ibv_context* handle) {
+  const DeviceState::LockGuard guard(state_);
+  SoftContext* context = find(contexts_, handle, "allocPd");
+  if (const int error = checkUsable(context)) return failWith(error);
+  return pds_.add(*context);
+}
+
+int SoftRdmaHost::deallocPd(ibv_pd* handle) {
+  const DeviceState::LockGuard guard(state_);
+  const SoftPd* pd = find(pds_, handle, "deallocPd");
+  if (pd == nullptr) return EINVAL;
+  if (inUse(*pd, pd->context().nic(), "deallocPd")) return EBUSY;
+  pds_.remove(handle);
+  return 0;
+}
+
+ibv_mr* SoftRdmaHost::regMr(ibv_pd* handle, void* addr, std::size_t length, int access) {
+  const VaRange range{reinterpret_cast<std::uintptr_t>(addr), length};
+  const int check_error = SoftMr::validate(range, access, state_.options().max_mr_size);
+  return addRegion(handle, check_error, range, access, nullptr);
+}
+
+ibv_mr* SoftRdmaHost::regDmabufMr(ibv_pd* handle, std::uint64_t offset, std::size_t length,
+                                  std::uint64_t iova, int fd, int access) {
+  // As in the kernel, `offset` and `iova` must have the same offset within a page.
+  const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  if (offset % page != iova % page) return failWith(EINVAL);
+  std::shared_ptr<std::byte> mapped = mapDmabuf(fd, {offset, length});
+  if (!mapped) return nullptr;
+  const int check_error = SoftMr::validate({reinterpret_cast<std::uintptr_t>(mapped.get()), length},
+                                           access, state_.options().max_mr_size);
+  return addRegion(handle, check_error, {iova, length}, access, std::move(mapped));
+}
+
+ibv_mr* SoftRdmaHost::addRegion(ibv_pd* handle, int check_error, VaRange range, int access,
+                                std::shared_ptr<std::byte> mapped) {
+  const DeviceState::LockGuard guard(state_);
+  SoftPd* pd = find(pds_, handle, "regMr");
+  if (const int error = checkUsable(pd)) return failWith(error);
+  if (check_error != 0) return failWith(check_error);
+  if (pd->context().nic().regions().size() == kMaxMrs) return failWith(ENOMEM);
+  return mrs_.add(*pd, range, access, std::move(mapped));
+}
+
+int SoftRdmaHost::deregMr(ibv_mr* handle) {
+  const DeviceState::LockGuard guard(state_);
+  const SoftMr* region = find(mrs_, handle, "deregMr");
+  if (region == nullptr) return EINVAL;
+  SoftNic& nic = region->pd().context().nic();
+  const auto uses_region = [&](const ibv_sge& sge) { return sge.lkey == region->lkey(); };
+  nic.qps().forEach([&](const SoftQp& qp) {
+    if (!qp.anyWqeUses(uses_region)) return;
+    state_.reportMisuse(fmt::format("{}: deregMr of lkey {:#x} under unfinished work of QP {}",
+                                    nic.name(), region->lkey(), qp.number()));
+  });
+  mrs_.remove(handle);
+  return 0;
+}
+
+ibv_cq* SoftRdmaHost::createCq(ibv_context* handle, int entries) {
+  const DeviceState::LockGuard guard(state_);
+  SoftContext* context = find(contexts_, handle, "createCq");
+  if (const int error = checkUsable(context)) return failWith(error);
+  if (entries < 1 || entries > state_.options().max_cqe) return failWith(EINVAL);
+  return cqs_.add(*context, entries);
+}
+
+int SoftRdmaHost::destroyCq(ibv_cq* handle) {
+  const DeviceState::LockGuard guard(state_);
+  SoftCq* cq = find(cqs_, handle, "destroyCq");
+  if (cq == nullptr) return EINVAL;
+  if (inUse(*cq, cq->context().nic(), "destroyCq")) return EBUSY;
+  expectUnwatched(cq->notifier(), cq->context().nic(), "destroyCq");
+  cqs_.remove(handle);
+  return 0;
+}
+
+int SoftRdmaHost::pollCq(ibv_cq* handle, int max_entries, ibv_wc* completions) {
+  const DeviceState::LockGuard guard(state_);
+  SoftCq* cq = find(cqs_, handle, "pollCq");
+  if (cq == nullptr || max_entries < 0) return -EINVAL;
+  return cq->poll({completions, static_cast<std::size_t>(max_entries)});
+}
+
+int SoftRdmaHost::reqNotifyCq(ibv_cq* handle) {
+  const DeviceState::LockGuard guard(state_);
+  SoftCq* cq = find(cqs_, handle, "reqNotifyCq");
+  if (cq == nullptr) return EINVAL;
+  cq->requestNotification();
+  return 0;
+}
+
+ibv_qp* SoftRdmaHost::createQp(ibv_pd* handle, ibv_qp_init_attr* attr) {
+  const DeviceState::LockGuard guard(state_);
+  SoftPd* pd = find(pds_, handle, "createQp");
+  if (const int error = checkUsable(pd)) return failWith(error);
+  SoftCq* send_cq = find(cqs_, attr->send_cq, "createQp");
+  SoftCq* recv_cq = find(cqs_, attr->recv_cq, "createQp");
+  for (const SoftCq* cq : {send_cq, recv_cq}) {
+    if (cq == nullptr || cq->inError() || &cq->context() != &pd->context()) return failWith(EINVAL);
+  }
+  SoftSrq* srq = attr->srq == nullptr ? nullptr : find(srqs_, attr->srq, "createQp");
+  if (attr->srq != nullptr && (srq == nullptr || &srq->context() != &pd->context())) {
+    return failWith(EINVAL);
+  }
+  if (srq != nullptr) attr->cap.max_recv_wr = attr->cap.max_recv_sge = 0;
+  if (const int error = checkCreateQp(*attr)) return failWith(error);
+  if (pd->context().nic().qps().size() == kMaxQps) return failWith(ENOMEM);
+  return qps_.add(*pd, *send_cq, *recv_cq, srq, *attr);
+}
+
+int SoftRdmaHost::modifyQp(ibv_qp* handle, ibv_qp_attr* attr, int mask) {
+  const DeviceState::LockGuard guard(state_);
+  SoftQp* qp = find(qps_, handle, "modifyQp");
+  if (const int error = checkUsable(qp)) return error;
+  const int error = qp->modify(*attr, mask);
+  qp->nic().finishCall();
+  return error;
+}
+
+int SoftRdmaHost::queryQp(ibv_qp* handle, ibv_qp_attr* attr, int /*mask*/,
+                          ibv_qp_init_attr* init_attr) {
+  const DeviceState::LockGuard guard(state_);
+  SoftQp* qp = find(qps_, handle, "queryQp");
+  if (const int error = checkUsable(qp)) return error;
+  qp->query(*attr, *init_attr);
+  return 0;
+}
+
+int SoftRdmaHost::destroyQp(ibv_qp* handle) {
+  const DeviceState::LockGuard guard(state_);
+  if (find(qps_, handle, "destroyQp") == nullptr) return EINVAL;
+  qps_.remove(handle);
+  return 0;
+}
+
+template <typename Wr>
+int SoftRdmaHost::post(ibv_qp* handle, Wr* wr, Wr** bad_wr, int (SoftQp::*post_one)(const Wr&),
+                       std::string_view call) {
+  const DeviceState::LockGuard guard(state_);
+  SoftQp* qp = find(qps_, handle, call);
+  int error = checkUsable(qp);
+  if (error == 0) {
+    for (; wr != nullptr; wr = wr->next) {
+      error = (qp->*post_one)(*wr);
+      if (error != 0) break;
+    }
+    qp->nic().scheduler().update(*qp);
+    qp->nic().finishCall();
+  }
+  if (error != 0) *bad_wr = wr;
+  return error;
+}
+
+int SoftRdmaHost::postSend(ibv_qp* handle, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+  return post(handle, wr, bad_wr, &SoftQp::postSend, "postSend");
+}
+
+int SoftRdmaHost::postRecv(ibv_qp* handle, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  return post(handle, wr, bad_wr, &SoftQp::postRecv, "postRecv");
+}
+
+ibv_srq* SoftRdmaHost::createSrq(ibv_pd* handle, ibv_srq_init_attr* init) {
+  const DeviceState::LockGuard guard(state_);
+  SoftPd* pd = find(pds_, handle, "createSrq");
+  if (const int error = checkUsable(pd)) return failWith(error);
+  const ibv_srq_attr& attr = init->attr;
+  if (attr.max_wr < 1 || attr.max_wr > kMaxQueueDepth || attr.max_sge > kMaxSges) {
+    return failWith(EINVAL);
+  }
+  return srqs_.add(*pd, *init);
+}
+
+int SoftRdmaHost::destroySrq(ibv_srq* handle) {
+  const DeviceState::LockGuard guard(state_);
+  const SoftSrq* srq = find(srqs_, handle, "destroySrq");
+  if (srq == nullptr) return EINVAL;
+  if (inUse(*srq, srq->context().nic(), "destroySrq")) return EBUSY;
+  srqs_.remove(handle);
+  return 0;
+}
+
+int SoftRdmaHost::postSrqRecv(ibv_srq* handle, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  const DeviceState::LockGuard guard(state_);
+  SoftSrq* srq = find(srqs_, handle, "postSrqRecv");
+  int error = checkUsable(srq);
+  while (error == 0 && wr != nullptr) {
+    error = srq->post(*wr);
+    if (error == 0) wr = wr->next;
+  }
+  if (error != 0) *bad_wr = wr;
+  return error;
+}
+
+int SoftRdmaHost::getAsyncEvent(ibv_context* handle, ibv_async_event* event) {
+  const DeviceState::LockGuard guard(state_);
+  SoftContext* context = find(contexts_, handle, "getAsyncEvent");
+  if (context == nullptr) return EINVAL;
+  return context->takeEvent(*event) ? 0 : EAGAIN;
+}
+
+std::unique_ptr<Watch> SoftRdmaHost::watchCq(ibv_cq* handle, Executor& executor, Closure handler) {
+  const DeviceState::LockGuard guard(state_);
+  SoftCq* cq = find(cqs_, handle, "watchCq");
+  if (cq == nullptr) return failWith(EINVAL);
+  expectUnwatched(cq->notifier(), cq->context().nic(), "watchCq");
+  return cq->notifier().watch(executor, std::move(handler));
+}
+
+std::unique_ptr<Watch> SoftRdmaHost::watchDevice(ibv_context* handle, Executor& executor,
+                                                 Closure handler) {
+  const DeviceState::LockGuard guard(state_);
+  SoftContext* context = find(contexts_, handle, "watchDevice");
+  if (context == nullptr) return failWith(EINVAL);
+  expectUnwatched(context->notifier(), context->nic(), "watchDevice");
+  return context->notifier().watch(executor, std::move(handler));
+}
+
+}  // namespace moonquake::soft

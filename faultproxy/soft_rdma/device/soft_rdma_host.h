@@ -1,4 +1,5 @@
-// The front of the device: turns the program's handles into objects, under the lock.
+// The implementation of `SoftRdma`. It takes the device's lock, translates the program's handles to
+// objects, and calls them.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -21,12 +22,12 @@
 
 namespace moonquake::soft {
 
-class Host final : public SoftRdma, public SharedReceives {
+class SoftRdmaHost final : public SoftRdma, public SrqVerbs {
  public:
-  Host(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire, SoftRdmaOptions options);
-  ~Host() override;
+  SoftRdmaHost(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wire, SoftRdmaOptions options);
+  ~SoftRdmaHost() override;
 
-  // The hardware's side, in host.cpp.
+  // These are for the wire and for fault injection.
   void receive(const SoftPacket& packet) override;
   VerbsCounts counts() override;
   void memoryFreed(const void* addr, std::size_t length) override;
@@ -35,7 +36,7 @@ class Host final : public SoftRdma, public SharedReceives {
   std::size_t overrunCqs(std::size_t nic) override;
   void setFailed(std::size_t nic, bool failed) override;
 
-  // The program's side, in host_verbs.cpp.
+  // These are the program's verbs calls.
   std::vector<std::string> deviceNames() override;
   ibv_context* openDevice(const std::string& name) override;
   int closeDevice(ibv_context* handle) override;
@@ -56,37 +57,37 @@ class Host final : public SoftRdma, public SharedReceives {
   int modifyQp(ibv_qp* handle, ibv_qp_attr* attr, int mask) override;
   int queryQp(ibv_qp* handle, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init_attr) override;
   int destroyQp(ibv_qp* handle) override;
-  int postSend(ibv_qp* handle, ibv_send_wr* work, ibv_send_wr** refused) override;
-  int postRecv(ibv_qp* handle, ibv_recv_wr* work, ibv_recv_wr** refused) override;
+  int postSend(ibv_qp* handle, ibv_send_wr* wr, ibv_send_wr** bad_wr) override;
+  int postRecv(ibv_qp* handle, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) override;
   int getAsyncEvent(ibv_context* handle, ibv_async_event* event) override;
   std::unique_ptr<Watch> watchCq(ibv_cq* handle, Executor& executor, Closure handler) override;
   std::unique_ptr<Watch> watchDevice(ibv_context* handle, Executor& executor,
                                      Closure handler) override;
   ibv_srq* createSrq(ibv_pd* handle, ibv_srq_init_attr* init) override;
   int destroySrq(ibv_srq* handle) override;
-  int postSrqRecv(ibv_srq* handle, ibv_recv_wr* work, ibv_recv_wr** refused) override;
+  int postSrqRecv(ibv_srq* handle, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) override;
 
  private:
-  ibv_mr* addRegion(ibv_pd* handle, int refusal, Range range, int access,
+  ibv_mr* addRegion(ibv_pd* handle, int check_error, VaRange range, int access,
                     std::shared_ptr<std::byte> mapped);
-  /// Null, with the misuse reported, if the handle names nothing.
+  /// Returns null, and reports misuse, if the handle is not that of a live object.
   template <typename Handle, typename Object>
   Object* find(const HandleTable<Handle, Object>& table, const Handle* handle,
                std::string_view call);
-  template <typename Work>
-  int post(ibv_qp* handle, Work* work, Work** refused, int (QueuePair::*post_one)(const Work&),
+  template <typename Wr>
+  int post(ibv_qp* handle, Wr* wr, Wr** bad_wr, int (SoftQp::*post_one)(const Wr&),
            std::string_view call);
-  bool inUse(const Parent& object, const Nic& nic, std::string_view call);
-  void expectUnwatched(const Waker& waker, const Nic& nic, std::string_view call);
+  bool inUse(const UseCounted& object, const SoftNic& nic, std::string_view call);
+  void expectUnwatched(const EventNotifier& notifier, const SoftNic& nic, std::string_view call);
 
-  Chassis chassis_;
-  std::vector<std::unique_ptr<Nic>> nics_;
-  HandleTable<ibv_context, Context> contexts_;
-  HandleTable<ibv_pd, ProtectionDomain> pds_;
-  HandleTable<ibv_mr, MemoryRegion> mrs_;
-  HandleTable<ibv_cq, CompletionQueue> cqs_;
-  HandleTable<ibv_srq, SharedQueue> srqs_;
-  HandleTable<ibv_qp, QueuePair> qps_;
+  DeviceState state_;
+  std::vector<std::unique_ptr<SoftNic>> nics_;
+  HandleTable<ibv_context, SoftContext> contexts_;
+  HandleTable<ibv_pd, SoftPd> pds_;
+  HandleTable<ibv_mr, SoftMr> mrs_;
+  HandleTable<ibv_cq, SoftCq> cqs_;
+  HandleTable<ibv_srq, SoftSrq> srqs_;
+  HandleTable<ibv_qp, SoftQp> qps_;
 };
 
 }  // namespace moonquake::soft

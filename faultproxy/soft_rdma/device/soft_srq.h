@@ -1,4 +1,5 @@
-// A shared receive queue. A QP takes a receive from it as a message begins, and flushes only that.
+// A shared receive queue (SRQ). A QP takes a WQE from it when a message begins, and a QP in error
+// flushes only the WQE that it has taken.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -11,31 +12,31 @@
 
 namespace moonquake::soft {
 
-class SharedQueue : public Parent {
+class SoftSrq : public UseCounted {
  public:
-  SharedQueue(ibv_srq& handle, ProtectionDomain& pd, const ibv_srq_init_attr& init)
+  SoftSrq(ibv_srq& handle, SoftPd& pd, const ibv_srq_init_attr& init)
       : pd_(pd), limits_(init.attr) {
     handle.context = pd.context().handle();
     handle.srq_context = init.srq_context;
     handle.pd = pd.handle();
   }
 
-  ProtectionDomain& pd() const { return *pd_; }
-  Context& context() const { return pd_->context(); }
-  std::deque<ReceiveWork>& queue() { return queue_; }
+  SoftPd& pd() const { return *pd_; }
+  SoftContext& context() const { return pd_->context(); }
+  std::deque<RecvWqe>& queue() { return queue_; }
 
-  /// 0 or an errno.
-  int post(const ibv_recv_wr& request) {
-    if (static_cast<std::uint32_t>(request.num_sge) > limits_.max_sge) return EINVAL;
+  /// Returns 0 or an errno.
+  int post(const ibv_recv_wr& wr) {
+    if (static_cast<std::uint32_t>(wr.num_sge) > limits_.max_sge) return EINVAL;
     if (queue_.size() >= limits_.max_wr) return ENOMEM;
-    queue_.push_back({request.wr_id, {request.sg_list, request.sg_list + request.num_sge}});
+    queue_.push_back({wr.wr_id, {wr.sg_list, wr.sg_list + wr.num_sge}});
     return 0;
   }
 
  private:
-  Link<ProtectionDomain> pd_;
+  Ref<SoftPd> pd_;
   ibv_srq_attr limits_;
-  std::deque<ReceiveWork> queue_;
+  std::deque<RecvWqe> queue_;
 };
 
 }  // namespace moonquake::soft

@@ -9,10 +9,11 @@ namespace {
 
 constexpr std::int64_t kPicosecondsPerByte = 80;  // 100 Gb/s.
 
-/// The hosts' end of the switch. They share it, so it may outlive the switch.
-class Uplink final : public SoftWire {
+/// The wire on which all hosts send to the switch. They share ownership, so it may outlive the
+/// switch.
+class WireToSwitch final : public SoftWire {
  public:
-  Uplink(std::shared_ptr<Env> env, std::function<void(SoftPacket)> forward)
+  WireToSwitch(std::shared_ptr<Env> env, std::function<void(SoftPacket)> forward)
       : env_(std::move(env)), forward_(std::move(forward)) {}
 
   TimePoint send(SoftPacket packet) override {
@@ -22,7 +23,7 @@ class Uplink final : public SoftWire {
     return env_->now() + busy;
   }
 
-  void cut() {
+  void disconnect() {
     const std::lock_guard lock(mutex_);
     forward_ = nullptr;
   }
@@ -33,24 +34,24 @@ class Uplink final : public SoftWire {
   std::function<void(SoftPacket)> forward_;
 };
 
-class Switch final : public SoftSwitch {
+class SoftSwitchImpl final : public SoftSwitch {
  public:
-  explicit Switch(std::shared_ptr<Env> env)
+  explicit SoftSwitchImpl(std::shared_ptr<Env> env)
       : env_(std::move(env)),
         executor_(env_->makeExecutor("soft-switch")),
-        uplink_(std::make_shared<Uplink>(env_, [this](SoftPacket packet) {
+        wire_(std::make_shared<WireToSwitch>(env_, [this](SoftPacket packet) {
           executor_->post([this, train = std::move(packet)]() mutable { deliver(train); });
         })) {
     executor_->start();
   }
 
-  ~Switch() override {
-    uplink_->cut();
+  ~SoftSwitchImpl() override {
+    wire_->disconnect();
     executor_->stop();
   }
 
   std::shared_ptr<SoftRdma> addHost(SoftRdmaOptions options) override {
-    auto host = SoftRdma::create(env_, uplink_, std::move(options));
+    auto host = SoftRdma::create(env_, wire_, std::move(options));
     const std::lock_guard lock(mutex_);
     return hosts_.emplace_back(std::move(host));
   }
@@ -61,7 +62,7 @@ class Switch final : public SoftSwitch {
   }
 
  private:
-  /// Every host is offered the packet, since a GID can change without the switch being told.
+  /// Every host is offered the packet, since a host's GID can change without the switch being told.
   void deliver(SoftPacket& packet) {
     std::unique_lock lock(mutex_);
     if (filter_ && !filter_(packet)) return;
@@ -72,7 +73,7 @@ class Switch final : public SoftSwitch {
 
   std::shared_ptr<Env> env_;
   std::unique_ptr<Executor> executor_;
-  std::shared_ptr<Uplink> uplink_;
+  std::shared_ptr<WireToSwitch> wire_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<SoftRdma>> hosts_;
   Filter filter_;
@@ -81,7 +82,7 @@ class Switch final : public SoftSwitch {
 }  // namespace
 
 std::shared_ptr<SoftSwitch> SoftSwitch::create(std::shared_ptr<Env> env) {
-  return std::make_shared<Switch>(std::move(env));
+  return std::make_shared<SoftSwitchImpl>(std::move(env));
 }
 
 }  // namespace moonquake

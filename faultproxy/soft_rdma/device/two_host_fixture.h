@@ -1,4 +1,5 @@
-// For tests: two hosts in virtual time, joined by a wire that the test can meddle with.
+// For tests: two hosts in virtual time, connected by a wire whose packets the test can drop, delay
+// or change.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -14,12 +15,12 @@
 
 namespace moonquake::soft::testing {
 
-class Bench {
+class TwoHostFixture {
  public:
-  explicit Bench(std::function<void(SoftRdmaOptions&, int host)> adjust = nullptr)
+  explicit TwoHostFixture(std::function<void(SoftRdmaOptions&, int host)> adjust = nullptr)
       : a(makeHost(0, adjust)), b(makeHost(1, adjust)) {}
 
-  Devices devices() {
+  DevicePair devices() {
     return {*a, "soft0", *b, "soft0", [this](Duration time) { env->runFor(time); }};
   }
 
@@ -32,7 +33,7 @@ class Bench {
     env->schedule(env->now() + delay, [this, late = std::move(packet)] { deliver(late); });
   }
 
-  /// From now on what `a` sends is kept in `held`.
+  /// From now on, the packets that `a` sends go to `held` and are not delivered.
   void holdRequests() {
     filter = [this](SoftPacket& packet) {
       if (packet.source != softGid(0, 0)) return true;
@@ -41,14 +42,14 @@ class Bench {
     };
   }
 
-  void release() {
+  void releaseHeld() {
     filter = nullptr;
     for (const SoftPacket& packet : std::exchange(held, {})) deliver(packet);
   }
 
   static constexpr Duration kLatency = 5us;
 
-  std::shared_ptr<VirtualEnv> env = std::make_shared<VirtualEnv>();
+  std::shared_ptr<VirtualTimeEnv> env = std::make_shared<VirtualTimeEnv>();
   std::int64_t picoseconds_per_byte = 80;
   SoftSwitch::Filter filter;  ///< Called as a packet leaves its port.
   std::vector<SoftPacket> held;
@@ -57,18 +58,18 @@ class Bench {
   std::shared_ptr<SoftRdma> b;
 
  private:
-  struct Wire final : SoftWire {
-    explicit Wire(Bench& owner) : bench(owner) {}
+  struct FilteredWire final : SoftWire {
+    explicit FilteredWire(TwoHostFixture& fixture) : hosts(fixture) {}
 
     TimePoint send(SoftPacket packet) override {
-      const Duration busy(packet.wireBytes() * bench.picoseconds_per_byte / 1000);
-      if (!bench.filter || bench.filter(packet)) {
-        bench.deliverAfter(busy + kLatency, std::move(packet));
+      const Duration busy(packet.wireBytes() * hosts.picoseconds_per_byte / 1000);
+      if (!hosts.filter || hosts.filter(packet)) {
+        hosts.deliverAfter(busy + kLatency, std::move(packet));
       }
-      return bench.env->now() + busy;
+      return hosts.env->now() + busy;
     }
 
-    Bench& bench;
+    TwoHostFixture& hosts;
   };
 
   std::shared_ptr<SoftRdma> makeHost(int host,
@@ -77,7 +78,7 @@ class Bench {
                             .seed = static_cast<std::uint64_t>(host),
                             .on_misuse = [this](const auto& what) { misuses.push_back(what); }};
     if (adjust) adjust(options, host);
-    return SoftRdma::create(env, std::make_shared<Wire>(*this), options);
+    return SoftRdma::create(env, std::make_shared<FilteredWire>(*this), options);
   }
 };
 

@@ -10,10 +10,10 @@
 
 namespace moonquake::soft {
 
-/// A name in the abstract namespace, which needs no file. Anybody may connect to it or take it, so
-/// each end asks `sameUser`.
-struct SocketName {
-  explicit SocketName(std::string_view name)
+/// A Unix socket address in the abstract namespace, which needs no file. Any user may connect or
+/// bind to it, so each end calls `peerPidIfSameUser`.
+struct AbstractSocketAddress {
+  explicit AbstractSocketAddress(std::string_view name)
       : size(offsetof(sockaddr_un, sun_path) + 1 +
              name.copy(address.sun_path + 1, sizeof address.sun_path - 1)) {}
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
@@ -22,8 +22,8 @@ struct SocketName {
   socklen_t size;
 };
 
-/// The process at the other end, if it is this user's.
-inline std::optional<pid_t> sameUser(int socket) {
+/// Returns the pid of the process at the other end, if it runs as this user.
+inline std::optional<pid_t> peerPidIfSameUser(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   const bool known = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;

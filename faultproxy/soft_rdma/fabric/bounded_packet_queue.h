@@ -8,16 +8,16 @@
 
 namespace moonquake::soft {
 
-/// A bounded queue of entries that each hold a `packet`. It is a switch's buffer: what does not fit
-/// is dropped, and the requester's retries make up for it.
+/// A bounded queue of entries that each hold a `packet`. Like a switch's buffer, it drops what does
+/// not fit, and the requester's retries recover from that.
 template <typename Entry>
-class Backlog {
+class BoundedPacketQueue {
  public:
   bool empty() const { return entries_.empty(); }
   std::size_t bytes() const { return bytes_; }
   Entry& front() { return entries_.front().first; }
 
-  /// False if it was dropped.
+  /// Returns false if the entry was dropped.
   bool push(Entry entry) {
     const std::size_t cost = entry.packet.payload.size() + kOverheadBytes;
     if (bytes_ + cost > kCapacity) return false;
@@ -32,7 +32,7 @@ class Backlog {
   }
 
  private:
-  static constexpr std::size_t kCapacity = std::size_t{32} << 20;  // Twice a QP's window.
+  static constexpr std::size_t kCapacity = std::size_t{32} << 20;  // This is twice a QP's window.
   static constexpr std::size_t kOverheadBytes = 256;
 
   std::deque<std::pair<Entry, std::size_t>> entries_;

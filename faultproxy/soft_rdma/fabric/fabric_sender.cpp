@@ -8,109 +8,112 @@
 namespace moonquake::soft {
 namespace {
 
-// A port that outruns its peer is slowed, so that acknowledgements do not wait behind a whole
-// window. It is never stopped, since it may serve other peers, and at this rate trains stay whole.
+// A port that outruns its peer is slowed down, so that ACKs do not wait behind a whole window. It
+// is never stopped, since it may serve other peers. At this rate, trains still reach their full
+// size.
 constexpr std::size_t kSlowAboveBytes = 256 << 10;
 constexpr std::size_t kSlowPicosecondsPerByte = 1400;
 
-constexpr TimePoint kAtOnce = TimePoint::min();
+constexpr TimePoint kPortIsFree = TimePoint::min();
 
 }  // namespace
 
-Departures::Departures(std::shared_ptr<Env> env, std::string fabric, Closure wake)
+FabricSender::FabricSender(std::shared_ptr<Env> env, std::string fabric, Closure wake)
     : env_(std::move(env)),
       fabric_(std::move(fabric)),
       wake_(std::move(wake)),
       faults_([this](const SoftPacket& packet) { dispatch(packet); }) {}
 
-TimePoint Departures::send(SoftPacket packet) {
+TimePoint FabricSender::send(SoftPacket packet) {
   const std::lock_guard lock(mutex_);
-  if (!wake_) return kAtOnce;
-  if (faults_.passesAll()) return dispatch(std::move(packet));
-  faults_.arrive(std::move(packet), env_->now());
+  if (!wake_) return kPortIsFree;
+  if (faults_.isPassThrough()) return dispatch(std::move(packet));
+  faults_.submit(std::move(packet), env_->now());
   wake_();
-  return kAtOnce;
+  return kPortIsFree;
 }
 
-TimePoint Departures::dispatch(SoftPacket packet) {
-  Outlet& outlet = outlets_[nicOf(packet.destination)];
-  if (outlet.backlog.empty()) {
-    if (outlet.socket && sendTrain(outlet.socket, packet)) return kAtOnce;
+TimePoint FabricSender::dispatch(SoftPacket packet) {
+  OutboundConnection& connection = connections_[nicIdOf(packet.destination)];
+  if (connection.queue.empty()) {
+    if (connection.socket && sendTrain(connection.socket, packet)) return kPortIsFree;
     wake_();
   }
   const Duration slowed(packet.wireBytes() * kSlowPicosecondsPerByte / 1000);
-  if (!outlet.backlog.push({std::move(packet)})) ++overflows_;
-  return outlet.backlog.bytes() > kSlowAboveBytes ? env_->now() + slowed : kAtOnce;
+  if (!connection.queue.push({std::move(packet)})) ++overflows_;
+  return connection.queue.bytes() > kSlowAboveBytes ? env_->now() + slowed : kPortIsFree;
 }
 
-std::uint64_t Departures::overflows() {
+std::uint64_t FabricSender::overflows() {
   const std::lock_guard lock(mutex_);
   return overflows_ + faults_.overflows();
 }
 
-bool Departures::idle() {
+bool FabricSender::idle() {
   const std::lock_guard lock(mutex_);
-  const auto waits = [](const auto& entry) { return !entry.second.backlog.empty(); };
-  return !faults_.keepsAny() && std::ranges::none_of(outlets_, waits);
+  const auto has_queued = [](const auto& entry) { return !entry.second.queue.empty(); };
+  return !faults_.hasQueued() && std::ranges::none_of(connections_, has_queued);
 }
 
-Arrivals::FaultId Departures::add(const LinkFault& fault) {
+LinkFaultInjector::FaultId FabricSender::add(const LinkFault& fault) {
   const std::lock_guard lock(mutex_);
   return faults_.add(fault);
 }
 
-void Departures::remove(Arrivals::FaultId id) {
+void FabricSender::remove(LinkFaultInjector::FaultId id) {
   const std::lock_guard lock(mutex_);
   faults_.remove(id);
 }
 
-std::uint64_t Departures::hits(Arrivals::FaultId id) {
+std::uint64_t FabricSender::hits(LinkFaultInjector::FaultId id) {
   const std::lock_guard lock(mutex_);
   return faults_.hits(id);
 }
 
-TimePoint Departures::release() {
+TimePoint FabricSender::release() {
   const std::lock_guard lock(mutex_);
   return faults_.release(env_->now());
 }
 
-void Departures::watch(std::vector<pollfd>& fds) {
+void FabricSender::addPollFds(std::vector<pollfd>& fds) {
   const std::lock_guard lock(mutex_);
-  watched_.clear();
-  for (auto& [gid, outlet] : outlets_) {
-    const short events = outlet.backlog.empty() ? 0 : POLLOUT;
-    fds.push_back({.fd = outlet.socket.get(), .events = events});
-    watched_.push_back(&outlet);
+  polled_.clear();
+  for (auto& [gid, connection] : connections_) {
+    const short events = connection.queue.empty() ? 0 : POLLOUT;
+    fds.push_back({.fd = connection.socket.get(), .events = events});
+    polled_.push_back(&connection);
   }
 }
 
-void Departures::serve(std::span<const pollfd> polled) {
+void FabricSender::handlePollEvents(std::span<const pollfd> polled) {
   const std::lock_guard lock(mutex_);
   for (std::size_t i = 0; i < polled.size(); ++i) {
     if (polled[i].revents == POLLOUT) {
-      watched_[i]->flush();
+      polled_[i]->flush();
     } else if (polled[i].revents != 0) {
-      watched_[i]->socket = OwnedFd();
+      polled_[i]->socket = OwnedFd();
     }
   }
-  // What waits for a NIC that has gone reaches its successor, if there is one by now, or vanishes.
-  for (auto next = outlets_.begin(); next != outlets_.end();) {
-    auto& [gid, outlet] = *next;
-    const bool stays = outlet.socket || (!outlet.backlog.empty() && dial(gid, outlet));
-    next = stays ? std::next(next) : outlets_.erase(next);
+  // Trains queued for a NIC that has gone are sent to its successor if there is one by now, and are
+  // otherwise dropped.
+  for (auto next = connections_.begin(); next != connections_.end();) {
+    auto& [gid, connection] = *next;
+    const bool stays =
+        connection.socket || (!connection.queue.empty() && tryConnect(gid, connection));
+    next = stays ? std::next(next) : connections_.erase(next);
   }
 }
 
-void Departures::cut() {
+void FabricSender::disconnect() {
   const std::lock_guard lock(mutex_);
   wake_ = nullptr;
-  outlets_.clear();
+  connections_.clear();
 }
 
-bool Departures::dial(const SoftGid& gid, Outlet& outlet) {
-  outlet.socket = connectTo(fabric_, gid);
-  if (outlet.socket) {
-    outlet.flush();
+bool FabricSender::tryConnect(const SoftGid& gid, OutboundConnection& connection) {
+  connection.socket = connectToGid(fabric_, gid);
+  if (connection.socket) {
+    connection.flush();
     return true;
   }
   const int error = errno;
@@ -121,8 +124,8 @@ bool Departures::dial(const SoftGid& gid, Outlet& outlet) {
   return false;
 }
 
-void Departures::Outlet::flush() {
-  while (!backlog.empty() && sendTrain(socket, backlog.front().packet)) backlog.pop();
+void FabricSender::OutboundConnection::flush() {
+  while (!queue.empty() && sendTrain(socket, queue.front().packet)) queue.pop();
 }
 
 }  // namespace moonquake::soft

@@ -1,4 +1,4 @@
-// The sending side of the fabric: a connection to each NIC that this device sends to.
+// The sending side of a SoftFabric: one connection to each NIC that this device sends to.
 //
 // `send` writes straight to the socket when it can, on the caller's thread. Only the fabric's
 // thread opens and closes sockets, so they are all in its network namespace.
@@ -20,50 +20,51 @@
 
 namespace moonquake::soft {
 
-class Departures final : public SoftWire {
+class FabricSender final : public SoftWire {
  public:
-  /// `wake` makes the fabric's thread poll anew.
-  Departures(std::shared_ptr<Env> env, std::string fabric, Closure wake);
+  /// `wake` interrupts the poll of the fabric's thread.
+  FabricSender(std::shared_ptr<Env> env, std::string fabric, Closure wake);
 
   TimePoint send(SoftPacket packet) override;
   std::uint64_t overflows();
-  /// Whether nothing waits here.
+  /// Returns whether no train is queued here.
   bool idle();
 
-  /// Faults on what is sent, as `Arrivals` has them.
-  Arrivals::FaultId add(const LinkFault& fault);
-  void remove(Arrivals::FaultId id);
-  std::uint64_t hits(Arrivals::FaultId id);
+  /// These manage the faults on outgoing trains, as `LinkFaultInjector`'s methods do.
+  LinkFaultInjector::FaultId add(const LinkFault& fault);
+  void remove(LinkFaultInjector::FaultId id);
+  std::uint64_t hits(LinkFaultInjector::FaultId id);
   TimePoint release();
 
-  /// For the fabric's thread: `watch` appends what to poll, and `serve` takes just those back.
-  void watch(std::vector<pollfd>& fds);
-  void serve(std::span<const pollfd> polled);
-  /// Once that thread has ended. All that is sent afterwards vanishes.
-  void cut();
+  /// These are for the fabric's thread. `addPollFds` appends the sockets to poll, and
+  /// `handlePollEvents` takes exactly those entries back.
+  void addPollFds(std::vector<pollfd>& fds);
+  void handlePollEvents(std::span<const pollfd> polled);
+  /// Call this once that thread has ended. All later sends are dropped.
+  void disconnect();
 
  private:
-  struct Waiting {
+  struct UnsentTrain {
     SoftPacket packet;
   };
 
-  struct Outlet {
+  struct OutboundConnection {
     OwnedFd socket;
-    Backlog<Waiting> backlog;
+    BoundedPacketQueue<UnsentTrain> queue;
 
     void flush();
   };
 
   TimePoint dispatch(SoftPacket packet);
-  bool dial(const SoftGid& gid, Outlet& outlet);
+  bool tryConnect(const SoftGid& gid, OutboundConnection& connection);
 
   const std::shared_ptr<Env> env_;
   const std::string fabric_;
   std::mutex mutex_;
   Closure wake_;
-  Arrivals faults_;
-  std::map<SoftGid, Outlet> outlets_;
-  std::vector<Outlet*> watched_;
+  LinkFaultInjector faults_;
+  std::map<SoftGid, OutboundConnection> connections_;
+  std::vector<OutboundConnection*> polled_;
   std::uint64_t overflows_ = 0;
   int reported_error_ = 0;
 };

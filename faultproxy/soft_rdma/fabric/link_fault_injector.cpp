@@ -10,83 +10,84 @@
 namespace moonquake::soft {
 namespace {
 
-/// A throttled train is delivered in pieces of about a millisecond, so that acknowledgements keep
-/// coming and a slow link does not look like a dead one.
-constexpr std::uint64_t kPiecesPerSecond = 1000;
+/// A throttled train is delivered in bursts of about a millisecond, so that ACKs keep coming and a
+/// slow link does not look like a dead one.
+constexpr std::uint64_t kBurstsPerSecond = 1000;
 
-bool among(const std::vector<SoftGid>& sorted, const SoftGid& gid) {
-  return sorted.empty() || std::binary_search(sorted.begin(), sorted.end(), nicOf(gid));
+bool matchesAny(const std::vector<SoftGid>& sorted, const SoftGid& gid) {
+  return sorted.empty() || std::binary_search(sorted.begin(), sorted.end(), nicIdOf(gid));
 }
 
 }  // namespace
 
-struct Arrivals::Rule {
-  explicit Rule(LinkFault wanted) : fault(std::move(wanted)), dice(fault.seed) {
+struct LinkFaultInjector::FaultState {
+  explicit FaultState(LinkFault link_fault) : fault(std::move(link_fault)), rng(fault.seed) {
     for (std::vector<SoftGid>* gids : {&fault.nics, &fault.peers}) {
-      std::transform(gids->begin(), gids->end(), gids->begin(), nicOf);
+      std::transform(gids->begin(), gids->end(), gids->begin(), nicIdOf);
       std::sort(gids->begin(), gids->end());
     }
   }
 
   bool selects(const SoftPacket& packet) const {
-    const auto joins = [&](const SoftGid& nic, const SoftGid& peer) {
-      return among(fault.nics, nic) && among(fault.peers, peer);
+    const auto matches = [&](const SoftGid& nic, const SoftGid& peer) {
+      return matchesAny(fault.nics, nic) && matchesAny(fault.peers, peer);
     };
     if (packet.source == packet.destination) return false;
-    return joins(packet.source, packet.destination) ||
-           (!fault.one_way && joins(packet.destination, packet.source));
+    return matches(packet.source, packet.destination) ||
+           (!fault.one_way && matches(packet.destination, packet.source));
   }
 
   LinkFault fault;
-  Dice dice;
+  FaultRng rng;
 };
 
-Arrivals::Arrivals(std::function<void(const SoftPacket&)> deliver) : deliver_(std::move(deliver)) {}
+LinkFaultInjector::LinkFaultInjector(std::function<void(const SoftPacket&)> deliver)
+    : deliver_(std::move(deliver)) {}
 
-Arrivals::~Arrivals() = default;
+LinkFaultInjector::~LinkFaultInjector() = default;
 
-Arrivals::FaultId Arrivals::add(const LinkFault& fault) {
-  checkAmounts(fault);
+LinkFaultInjector::FaultId LinkFaultInjector::add(const LinkFault& fault) {
+  validateFault(fault);
   const FaultId id = hits_.size();
   hits_.push_back(0);
-  in_force_.emplace(id, std::make_unique<Rule>(fault));
+  active_.emplace(id, std::make_unique<FaultState>(fault));
   return id;
 }
 
-void Arrivals::remove(FaultId id) { in_force_.erase(id); }
+void LinkFaultInjector::remove(FaultId id) { active_.erase(id); }
 
-void Arrivals::arrive(SoftPacket packet, TimePoint now) {
-  if (passesAll()) return deliver_(packet);
+void LinkFaultInjector::submit(SoftPacket packet, TimePoint now) {
+  if (isPassThrough()) return deliver_(packet);
 
-  bool cut = false;
+  bool partitioned = false;
   TimePoint due = now;
-  for (const auto& [id, rule] : in_force_) {
-    const LinkFault& fault = rule->fault;
-    if (fault.effect == LinkFault::kLoss || !rule->selects(packet)) continue;
+  for (const auto& [id, state] : active_) {
+    const LinkFault& fault = state->fault;
+    if (fault.effect == LinkFault::kLoss || !state->selects(packet)) continue;
     ++hits_[id];
-    cut |= fault.effect == LinkFault::kPartition;
-    if (fault.effect == LinkFault::kDelay) due += fault.delay + rule->dice.upTo(fault.jitter);
+    partitioned |= fault.effect == LinkFault::kPartition;
+    if (fault.effect == LinkFault::kDelay) due += fault.delay + state->rng.upTo(fault.jitter);
   }
-  if (cut) return;
+  if (partitioned) return;
 
   for (std::uint32_t good = packetsBeforeLoss(packet); good < packet.count;
        good = packetsBeforeLoss(packet)) {
     if (good > 0) {
       SoftPacket rest = packet.split(good);
-      keep(std::exchange(packet, std::move(rest)), due);
+      enqueue(std::exchange(packet, std::move(rest)), due);
     }
     if (packet.count == 1) return;
     packet = packet.split(1);
   }
-  keep(std::move(packet), due);
+  enqueue(std::move(packet), due);
 }
 
-std::uint32_t Arrivals::packetsBeforeLoss(const SoftPacket& packet) {
+std::uint32_t LinkFaultInjector::packetsBeforeLoss(const SoftPacket& packet) {
   for (std::uint32_t index = 0; index < packet.count; ++index) {
-    for (const auto& [id, rule] : in_force_) {
-      const LinkFault& fault = rule->fault;
+    for (const auto& [id, state] : active_) {
+      const LinkFault& fault = state->fault;
       if (fault.effect != LinkFault::kLoss || hits_[id] >= fault.limit) continue;
-      if (!rule->selects(packet) || !rule->dice.hits(fault.chance)) continue;
+      if (!state->selects(packet) || !state->rng.withProbability(fault.chance)) continue;
       ++hits_[id];
       return index;
     }
@@ -94,66 +95,67 @@ std::uint32_t Arrivals::packetsBeforeLoss(const SoftPacket& packet) {
   return packet.count;
 }
 
-void Arrivals::keep(SoftPacket packet, TimePoint due) {
-  Link& link = links_[{nicOf(packet.source), nicOf(packet.destination)}];
-  if (!link.backlog.push({std::move(packet), due, hits_.size()})) ++overflows_;
+void LinkFaultInjector::enqueue(SoftPacket packet, TimePoint due) {
+  LinkQueue& link = links_[{nicIdOf(packet.source), nicIdOf(packet.destination)}];
+  if (!link.queue.push({std::move(packet), due, hits_.size()})) ++overflows_;
 }
 
-TimePoint Arrivals::release(TimePoint now) {
+TimePoint LinkFaultInjector::release(TimePoint now) {
   TimePoint next = kNever;
   for (auto& [ends, link] : links_) next = std::min(next, release(link, now));
-  std::erase_if(links_, [](const auto& entry) { return entry.second.backlog.empty(); });
+  std::erase_if(links_, [](const auto& entry) { return entry.second.queue.empty(); });
   return next;
 }
 
-TimePoint Arrivals::release(Link& link, TimePoint now) {
-  while (!link.backlog.empty()) {
-    Kept& kept = link.backlog.front();
-    if (kept.due > now) return kept.due;
-    const Obstacles obstacles = obstaclesTo(kept);
-    // What is held is not on the wire, so only a partition that outlasts the hold can lose it.
-    if (obstacles.hold) {
+TimePoint LinkFaultInjector::release(LinkQueue& link, TimePoint now) {
+  while (!link.queue.empty()) {
+    QueuedTrain& queued = link.queue.front();
+    if (queued.due > now) return queued.due;
+    const CombinedEffect effect = effectOn(queued);
+    // A held train is not on the wire, so only a partition that outlasts the hold can drop it.
+    if (effect.hold) {
       link.free_at = kNever;
       return kNever;
     }
     link.free_at = std::min(link.free_at, now);
 
-    SoftPacket& packet = kept.packet;
-    if (const std::uint64_t rate = obstacles.bytes_per_second; rate > 0 && !obstacles.partition) {
+    SoftPacket& packet = queued.packet;
+    if (const std::uint64_t rate = effect.bytes_per_second; rate > 0 && !effect.partition) {
       const std::uint64_t packet_bytes = packet.wireBytes() / packet.count;
-      const auto piece =
-          std::clamp<std::uint64_t>(rate / kPiecesPerSecond / packet_bytes, 1, packet.count);
-      const TimePoint end = std::max(link.free_at, kept.due) + timeFor(piece * packet_bytes, rate);
+      const auto burst =
+          std::clamp<std::uint64_t>(rate / kBurstsPerSecond / packet_bytes, 1, packet.count);
+      const TimePoint end =
+          std::max(link.free_at, queued.due) + transmitTime(burst * packet_bytes, rate);
       if (end > now) return end;
       link.free_at = end;
-      if (piece < packet.count) {
-        SoftPacket rest = packet.split(piece);
+      if (burst < packet.count) {
+        SoftPacket rest = packet.split(burst);
         deliver_(std::exchange(packet, std::move(rest)));
         continue;
       }
     }
-    if (!obstacles.partition) deliver_(packet);
-    link.backlog.pop();
+    if (!effect.partition) deliver_(packet);
+    link.queue.pop();
   }
   return kNever;
 }
 
-Arrivals::Obstacles Arrivals::obstaclesTo(Kept& kept) {
-  Obstacles obstacles;
-  for (const auto& [id, rule] : in_force_) {
-    const LinkFault& fault = rule->fault;
+LinkFaultInjector::CombinedEffect LinkFaultInjector::effectOn(QueuedTrain& queued) {
+  CombinedEffect effect;
+  for (const auto& [id, state] : active_) {
+    const LinkFault& fault = state->fault;
     const bool on_arrival = fault.effect == LinkFault::kDelay || fault.effect == LinkFault::kLoss;
-    if (on_arrival || !rule->selects(kept.packet)) continue;
-    if (id >= kept.judged_below) ++hits_[id];
-    obstacles.hold |= fault.effect == LinkFault::kHold;
-    obstacles.partition |= fault.effect == LinkFault::kPartition;
-    std::uint64_t& rate = obstacles.bytes_per_second;
+    if (on_arrival || !state->selects(queued.packet)) continue;
+    if (id >= queued.first_uncounted) ++hits_[id];
+    effect.hold |= fault.effect == LinkFault::kHold;
+    effect.partition |= fault.effect == LinkFault::kPartition;
+    std::uint64_t& rate = effect.bytes_per_second;
     if (fault.effect == LinkFault::kThrottle && (rate == 0 || fault.bytes_per_second < rate)) {
       rate = fault.bytes_per_second;
     }
   }
-  kept.judged_below = hits_.size();
-  return obstacles;
+  queued.first_uncounted = hits_.size();
+  return effect;
 }
 
 }  // namespace moonquake::soft

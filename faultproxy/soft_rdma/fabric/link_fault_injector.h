@@ -1,5 +1,5 @@
-// Where trains arrive, at a device or at its way out: the faults in force, and the trains that they
-// keep. It has no clock, socket or lock of its own.
+// Applies the active LinkFaults to the packet trains that enter or leave a device, and queues the
+// trains that they hold back. It has no clock, socket or lock of its own.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -16,55 +16,56 @@
 
 namespace moonquake::soft {
 
-class Arrivals {
+class LinkFaultInjector {
  public:
   using FaultId = SoftFabric::FaultId;
 
-  explicit Arrivals(std::function<void(const SoftPacket&)> deliver);
-  ~Arrivals();
+  explicit LinkFaultInjector(std::function<void(const SoftPacket&)> deliver);
+  ~LinkFaultInjector();
 
   FaultId add(const LinkFault& fault);
   void remove(FaultId id);
   std::uint64_t hits(FaultId id) const { return id < hits_.size() ? hits_[id] : 0; }
   std::uint64_t overflows() const { return overflows_; }
-  bool keepsAny() const { return !links_.empty(); }
-  bool passesAll() const { return in_force_.empty() && links_.empty(); }
+  bool hasQueued() const { return !links_.empty(); }
+  bool isPassThrough() const { return active_.empty() && links_.empty(); }
 
-  /// Delivers the train, loses it, or keeps it for `release`.
-  void arrive(SoftPacket packet, TimePoint now);
-  /// Delivers what may go on, and says when to call again if nothing arrives or is removed before.
+  /// Delivers the train, drops it, or queues it for `release`.
+  void submit(SoftPacket packet, TimePoint now);
+  /// Delivers the queued trains that may pass now. Returns when to call it again, unless a train is
+  /// submitted or a fault removed before then.
   TimePoint release(TimePoint now);
 
  private:
-  struct Rule;
+  struct FaultState;
 
-  struct Kept {
+  struct QueuedTrain {
     SoftPacket packet;
     TimePoint due;
-    FaultId judged_below = 0;  ///< No fault counts the same train twice.
+    FaultId first_uncounted = 0;  ///< Faults with lower ids have already counted this train.
   };
 
-  struct Link {
-    Backlog<Kept> backlog;
-    TimePoint free_at{};  ///< Until when a hold or a throttle has had the link.
+  struct LinkQueue {
+    BoundedPacketQueue<QueuedTrain> queue;
+    TimePoint free_at{};  ///< Until then, a hold or a throttle occupies the link.
   };
 
-  /// The faults on the train that is next on its link, taken together.
-  struct Obstacles {
+  /// The combined effect of all faults on the train at the head of a link's queue.
+  struct CombinedEffect {
     bool hold = false;
     bool partition = false;
-    std::uint64_t bytes_per_second = 0;  ///< 0 for no limit.
+    std::uint64_t bytes_per_second = 0;  ///< 0 means no limit.
   };
 
   std::uint32_t packetsBeforeLoss(const SoftPacket& packet);
-  void keep(SoftPacket packet, TimePoint due);
-  Obstacles obstaclesTo(Kept& kept);
-  TimePoint release(Link& link, TimePoint now);
+  void enqueue(SoftPacket packet, TimePoint due);
+  CombinedEffect effectOn(QueuedTrain& queued);
+  TimePoint release(LinkQueue& link, TimePoint now);
 
   std::function<void(const SoftPacket&)> deliver_;
-  std::map<FaultId, std::unique_ptr<Rule>> in_force_;
-  std::vector<std::uint64_t> hits_;                    ///< By id.
-  std::map<std::pair<SoftGid, SoftGid>, Link> links_;  ///< Only those that keep something.
+  std::map<FaultId, std::unique_ptr<FaultState>> active_;
+  std::vector<std::uint64_t> hits_;                         ///< Indexed by fault id.
+  std::map<std::pair<SoftGid, SoftGid>, LinkQueue> links_;  ///< Only links with queued trains.
   std::uint64_t overflows_ = 0;
 };
 

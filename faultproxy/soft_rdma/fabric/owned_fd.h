@@ -7,7 +7,8 @@
 
 namespace moonquake::soft {
 
-/// A descriptor or none. Closing it keeps errno, which may say why it was given up.
+/// Owns a file descriptor, or none. Closing preserves errno, which may explain the failure that led
+/// to it.
 class OwnedFd {
  public:
   explicit OwnedFd(int fd = -1) : fd_(fd) {}
@@ -18,9 +19,9 @@ class OwnedFd {
   }
   ~OwnedFd() {
     if (fd_ < 0) return;
-    const int reason = errno;
+    const int saved_errno = errno;
     close(fd_);
-    errno = reason;
+    errno = saved_errno;
   }
 
   explicit operator bool() const { return fd_ >= 0; }

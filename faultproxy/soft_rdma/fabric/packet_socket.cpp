@@ -21,10 +21,11 @@ constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 /// The kernel caps this at net.core.wmem_max, whose default still leaves room for six trains.
 constexpr int kSendBufferBytes = 1 << 20;
 
-/// Part of every name, so that builds which disagree about `Header` never meet.
+/// The prefix of every socket name. It has a version, so that builds which disagree about
+/// `PacketTrainHeader` never connect.
 constexpr std::string_view kPrefix = "moonquake/wire1/";
 
-struct Header {
+struct PacketTrainHeader {
   SoftGid source;
   SoftGid destination;
   std::uint64_t remote_addr;
@@ -32,64 +33,65 @@ struct Header {
   std::uint32_t kind;
   std::uint16_t has_immediate, rnr_timer;
 };
-static_assert(std::has_unique_object_representations_v<Header>, "padding would leak the stack");
+static_assert(std::has_unique_object_representations_v<PacketTrainHeader>,
+              "padding would leak the stack");
 
-SocketName nameOf(std::string_view fabric, const SoftGid& gid) {
-  return SocketName(
-      fmt::format("{}{}/{}/{:02x}", kPrefix, geteuid(), fabric, fmt::join(nicOf(gid), "")));
+AbstractSocketAddress addressOf(std::string_view fabric, const SoftGid& gid) {
+  return AbstractSocketAddress(
+      fmt::format("{}{}/{}/{:02x}", kPrefix, geteuid(), fabric, fmt::join(nicIdOf(gid), "")));
 }
 
 OwnedFd openSocket() { return OwnedFd(socket(AF_UNIX, SOCK_SEQPACKET | kSocketFlags, 0)); }
 
-OwnedFd ifOurs(OwnedFd socket) {
-  if (!socket || sameUser(socket.get())) return socket;
+OwnedFd keepIfSameUser(OwnedFd socket) {
+  if (!socket || peerPidIfSameUser(socket.get())) return socket;
   errno = EACCES;
   return OwnedFd();
 }
 
-/// What `SoftPacket::split` relies on. The device checks the rest.
-bool plausible(const Header& header, std::size_t payload_bytes) {
-  return header.kind <= static_cast<std::uint32_t>(SoftPacket::Kind::kNakOperation) &&
+/// Checks what `SoftPacket::split` relies on. The device checks the rest.
+bool isConsistent(const PacketTrainHeader& header, std::size_t payload_bytes) {
+  return header.kind <= static_cast<std::uint32_t>(SoftPacket::Kind::kNakRemoteOperation) &&
          header.mtu > 0 && header.count == packetsFor(payload_bytes, header.mtu);
 }
 
 }  // namespace
 
-OwnedFd listenAs(std::string_view fabric, const SoftGid& gid) {
-  const SocketName name = nameOf(fabric, gid);
+OwnedFd listenOnGid(std::string_view fabric, const SoftGid& gid) {
+  const AbstractSocketAddress address = addressOf(fabric, gid);
   OwnedFd socket = openSocket();
-  const bool listens = socket && bind(socket.get(), name.get(), name.size) == 0 &&
+  const bool listens = socket && bind(socket.get(), address.get(), address.size) == 0 &&
                        listen(socket.get(), SOMAXCONN) == 0;
   return listens ? std::move(socket) : OwnedFd();
 }
 
-OwnedFd connectTo(std::string_view fabric, const SoftGid& gid) {
-  const SocketName name = nameOf(fabric, gid);
+OwnedFd connectToGid(std::string_view fabric, const SoftGid& gid) {
+  const AbstractSocketAddress address = addressOf(fabric, gid);
   OwnedFd socket = openSocket();
-  if (!socket || connect(socket.get(), name.get(), name.size) != 0) return OwnedFd();
+  if (!socket || connect(socket.get(), address.get(), address.size) != 0) return OwnedFd();
   setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &kSendBufferBytes, sizeof kSendBufferBytes);
-  return ifOurs(std::move(socket));
+  return keepIfSameUser(std::move(socket));
 }
 
-OwnedFd acceptFrom(const OwnedFd& listener) {
-  return ifOurs(OwnedFd(accept4(listener.get(), nullptr, nullptr, kSocketFlags)));
+OwnedFd acceptSameUser(const OwnedFd& listener) {
+  return keepIfSameUser(OwnedFd(accept4(listener.get(), nullptr, nullptr, kSocketFlags)));
 }
 
 bool sendTrain(const OwnedFd& socket, const SoftPacket& packet) {
-  Header header{.source = packet.source,
-                .destination = packet.destination,
-                .remote_addr = packet.remote_addr,
-                .destination_qp = packet.destination_qp,
-                .psn = packet.psn,
-                .count = packet.count,
-                .mtu = packet.mtu,
-                .offset = packet.offset,
-                .length = packet.length,
-                .rkey = packet.rkey,
-                .immediate = packet.immediate,
-                .kind = static_cast<std::uint32_t>(packet.kind),
-                .has_immediate = packet.has_immediate,
-                .rnr_timer = packet.rnr_timer};
+  PacketTrainHeader header{.source = packet.source,
+                           .destination = packet.destination,
+                           .remote_addr = packet.remote_addr,
+                           .destination_qp = packet.destination_qp,
+                           .psn = packet.psn,
+                           .count = packet.count,
+                           .mtu = packet.mtu,
+                           .offset = packet.offset,
+                           .length = packet.length,
+                           .rkey = packet.rkey,
+                           .immediate = packet.immediate,
+                           .kind = static_cast<std::uint32_t>(packet.kind),
+                           .has_immediate = packet.has_immediate,
+                           .rnr_timer = packet.rnr_timer};
   const auto payload = packet.payload.bytes();
   std::array parts = {iovec{&header, sizeof header},
                       iovec{const_cast<std::byte*>(payload.data()), payload.size()}};
@@ -97,16 +99,16 @@ bool sendTrain(const OwnedFd& socket, const SoftPacket& packet) {
   return sendmsg(socket.get(), &message, MSG_NOSIGNAL) >= 0;
 }
 
-TrainReader::Result TrainReader::read(const OwnedFd& socket, SoftPacket& packet) {
-  if (space_.size() == 0) space_ = SoftPayload(kMaxTrainBytes);
-  Header header{};
-  std::array parts = {iovec{&header, sizeof header}, iovec{space_.bytes().data(), space_.size()}};
+PacketTrainReader::Result PacketTrainReader::read(const OwnedFd& socket, SoftPacket& packet) {
+  if (buffer_.size() == 0) buffer_ = SoftPayload(kMaxTrainBytes);
+  PacketTrainHeader header{};
+  std::array parts = {iovec{&header, sizeof header}, iovec{buffer_.bytes().data(), buffer_.size()}};
   msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
   const ssize_t bytes = recvmsg(socket.get(), &message, 0);
-  if (bytes < 0 && errno == EAGAIN) return kNothingYet;
-  if (bytes < ssize_t{sizeof header} || (message.msg_flags & MSG_TRUNC) != 0) return kEnd;
+  if (bytes < 0 && errno == EAGAIN) return kWouldBlock;
+  if (bytes < ssize_t{sizeof header} || (message.msg_flags & MSG_TRUNC) != 0) return kClosed;
   const std::size_t payload_bytes = bytes - sizeof header;
-  if (!plausible(header, payload_bytes)) return kEnd;
+  if (!isConsistent(header, payload_bytes)) return kClosed;
 
   packet = {.source = header.source,
             .destination = header.destination,
@@ -122,13 +124,13 @@ TrainReader::Result TrainReader::read(const OwnedFd& socket, SoftPacket& packet)
             .has_immediate = header.has_immediate != 0,
             .immediate = header.immediate,
             .rnr_timer = static_cast<std::uint8_t>(header.rnr_timer)};
-  // A small train is copied, so that it takes little memory if a fault keeps it.
-  if (payload_bytes > space_.size() / 2) {
-    packet.payload = std::exchange(space_, {});
+  // A small train is copied, so that it takes little memory if a fault holds it back.
+  if (payload_bytes > buffer_.size() / 2) {
+    packet.payload = std::exchange(buffer_, {});
     packet.payload.truncate(payload_bytes);
   } else {
     packet.payload = SoftPayload(payload_bytes);
-    std::copy_n(space_.bytes().data(), payload_bytes, packet.payload.bytes().data());
+    std::copy_n(buffer_.bytes().data(), payload_bytes, packet.payload.bytes().data());
   }
   return kTrain;
 }

@@ -1,8 +1,8 @@
-// Sockets that carry trains between processes: one message for each, in order.
+// Sockets that carry packet trains between processes, in order, with one message for each train.
 //
 // A NIC listens on a name in Linux's abstract socket namespace, which needs no file and is free
-// again the moment that its process ends. Such names have no permissions, so each end checks that
-// the other is the same user.
+// again as soon as its process ends. Such names have no permissions, so each end checks that the
+// other runs as the same user.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -15,30 +15,31 @@ namespace moonquake::soft {
 
 inline constexpr std::size_t kMaxFabricName = 40;
 
-/// What the fabric knows a NIC by: its GID, less the first byte of the IPv4 address.
-constexpr SoftGid nicOf(SoftGid gid) {
+/// Returns the fabric's identity of a NIC: its GID with the first byte of the IPv4 address cleared.
+constexpr SoftGid nicIdOf(SoftGid gid) {
   gid[12] = 0;
   return gid;
 }
 
-// Nothing here blocks. These three leave errno set when they give no socket: EACCES for another
-// user's, and ECONNREFUSED if no NIC has the address.
-OwnedFd listenAs(std::string_view fabric, const SoftGid& gid);
-OwnedFd connectTo(std::string_view fabric, const SoftGid& gid);
-OwnedFd acceptFrom(const OwnedFd& listener);
+// Nothing here blocks. These three set errno when they return no socket: EACCES if the peer is
+// another user's, and ECONNREFUSED if no NIC has the GID.
+OwnedFd listenOnGid(std::string_view fabric, const SoftGid& gid);
+OwnedFd connectToGid(std::string_view fabric, const SoftGid& gid);
+OwnedFd acceptSameUser(const OwnedFd& listener);
 
-/// False if the socket is full or its peer has gone.
+/// Returns false if the socket is full or its peer has gone.
 bool sendTrain(const OwnedFd& socket, const SoftPacket& packet);
 
-class TrainReader {
+class PacketTrainReader {
  public:
-  enum Result : std::uint8_t { kTrain, kNothingYet, kEnd };
+  enum Result : std::uint8_t { kTrain, kWouldBlock, kClosed };
 
-  /// A message that no device could have sent is the socket's end.
+  /// A message that no device could have sent gives kClosed.
   Result read(const OwnedFd& socket, SoftPacket& packet);
 
  private:
-  SoftPayload space_;  ///< For the largest train, since the size is known only after the read.
+  /// Sized for the largest train, since the size is known only after the read.
+  SoftPayload buffer_;
 };
 
 }  // namespace moonquake::soft

@@ -24,73 +24,73 @@ namespace moonquake {
 namespace soft {
 namespace {
 
-/// Trains read from one peer before the others have their turn.
-constexpr int kTrainsPerTurn = 16;
-/// A listener stays readable while there is no descriptor to accept with.
-constexpr Duration kAcceptRest = std::chrono::milliseconds(10);
+/// The most trains to read from one peer before moving on to the others.
+constexpr int kMaxTrainsPerPoll = 16;
+/// A listener stays readable while the process is out of descriptors, so accepting backs off.
+constexpr Duration kAcceptBackoff = std::chrono::milliseconds(10);
 
-class Fabric final : public SoftFabric {
+class SoftFabricImpl final : public SoftFabric {
  public:
-  Fabric(std::shared_ptr<Env> env, std::string_view name, SoftRdmaOptions options)
+  SoftFabricImpl(std::shared_ptr<Env> env, std::string_view name, SoftRdmaOptions options)
       : env_(std::move(env)),
-        doorbell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
-        departures_(std::make_shared<Departures>(env_, std::string(name), [this] { wake(); })),
-        arrivals_([this](const SoftPacket& packet) { device_->receive(packet); }) {
-    if (!doorbell_) throw std::system_error(errno, std::generic_category(), "eventfd");
+        wakeup_fd_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
+        sender_(std::make_shared<FabricSender>(env_, std::string(name), [this] { wake(); })),
+        inbound_faults_([this](const SoftPacket& packet) { device_->receive(packet); }) {
+    if (!wakeup_fd_) throw std::system_error(errno, std::generic_category(), "eventfd");
     for (const SoftGid& gid : options.gids) {
-      if (listeners_.emplace_back(listenAs(name, gid))) continue;
+      if (listeners_.emplace_back(listenOnGid(name, gid))) continue;
       const std::error_code error(errno, std::generic_category());
       throw std::system_error(
           error, fmt::format("soft{} cannot join \"{}\"", listeners_.size() - 1, name));
     }
-    device_ = SoftRdma::create(env_, departures_, std::move(options));
+    device_ = SoftRdma::create(env_, sender_, std::move(options));
     thread_ = std::thread([this] {
       pthread_setname_np(pthread_self(), "soft-fabric");
-      while (!stopping_) turn();
+      while (!stopping_) pollOnce();
     });
   }
 
-  ~Fabric() override {
+  ~SoftFabricImpl() override {
     stopping_ = true;
     wake();
     thread_.join();
-    departures_->cut();
+    sender_->disconnect();
   }
 
   std::shared_ptr<SoftRdma> device() override { return device_; }
 
   FaultId add(const LinkFault& fault) override {
     const std::lock_guard lock(mutex_);
-    const FaultId id = arrivals_.add(fault);
+    const FaultId id = inbound_faults_.add(fault);
     if (fault.also_sent) {
-      LinkFault outward = fault;
-      outward.seed = ~fault.seed;
-      outward_ids_[id] = departures_->add(outward);
+      LinkFault outbound = fault;
+      outbound.seed = ~fault.seed;
+      outbound_ids_[id] = sender_->add(outbound);
     }
     return id;
   }
 
   void remove(FaultId id) override {
     const std::lock_guard lock(mutex_);
-    arrivals_.remove(id);
-    if (outward_ids_.contains(id)) departures_->remove(outward_ids_.at(id));
+    inbound_faults_.remove(id);
+    if (outbound_ids_.contains(id)) sender_->remove(outbound_ids_.at(id));
     wake();
   }
 
   std::uint64_t hits(FaultId id) const override {
     const std::lock_guard lock(mutex_);
-    const bool outward = outward_ids_.contains(id);
-    return arrivals_.hits(id) + (outward ? departures_->hits(outward_ids_.at(id)) : 0);
+    const bool outbound = outbound_ids_.contains(id);
+    return inbound_faults_.hits(id) + (outbound ? sender_->hits(outbound_ids_.at(id)) : 0);
   }
 
   std::uint64_t overflows() const override {
-    const std::uint64_t unsent = departures_->overflows();
+    const std::uint64_t unsent = sender_->overflows();
     const std::lock_guard lock(mutex_);
-    return unsent + arrivals_.overflows();
+    return unsent + inbound_faults_.overflows();
   }
 
-  bool drain(Duration at_most) override {
-    for (const TimePoint end = env_->now() + at_most; !departures_->idle();) {
+  bool drain(Duration timeout) override {
+    for (const TimePoint end = env_->now() + timeout; !sender_->idle();) {
       if (env_->now() >= end) return false;
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
@@ -98,83 +98,83 @@ class Fabric final : public SoftFabric {
   }
 
  private:
-  void wake() { eventfd_write(doorbell_.get(), 1); }
+  void wake() { eventfd_write(wakeup_fd_.get(), 1); }
 
-  void turn() {
+  void pollOnce() {
     const TimePoint now = env_->now();
     const bool accepting = now >= accept_from_;
-    fds_.assign(1, {doorbell_.get(), POLLIN});
-    for (const OwnedFd& inlet : inlets_) fds_.push_back({inlet.get(), POLLIN});
+    fds_.assign(1, {wakeup_fd_.get(), POLLIN});
+    for (const OwnedFd& socket : inbound_sockets_) fds_.push_back({socket.get(), POLLIN});
     for (const OwnedFd& listener : listeners_) {
       fds_.push_back({accepting ? listener.get() : -1, POLLIN});
     }
-    departures_->watch(fds_);
-    await(std::min(release_at_, accepting ? kNever : accept_from_), now);
+    sender_->addPollFds(fds_);
+    pollUntil(std::min(release_at_, accepting ? kNever : accept_from_), now);
 
     auto next = fds_.cbegin();
-    if (eventfd_t rings = 0; (next++)->revents != 0) eventfd_read(doorbell_.get(), &rings);
-    for (OwnedFd& inlet : inlets_) {
-      if ((next++)->revents != 0) read(inlet);
+    if (eventfd_t wakeups = 0; (next++)->revents != 0) eventfd_read(wakeup_fd_.get(), &wakeups);
+    for (OwnedFd& socket : inbound_sockets_) {
+      if ((next++)->revents != 0) readTrains(socket);
     }
     for (const OwnedFd& listener : listeners_) {
       if ((next++)->revents != 0) accept(listener);
     }
-    std::erase_if(inlets_, [](const OwnedFd& inlet) { return !inlet; });
+    std::erase_if(inbound_sockets_, [](const OwnedFd& socket) { return !socket; });
     {
       const std::lock_guard lock(mutex_);
-      release_at_ = arrivals_.release(env_->now());
+      release_at_ = inbound_faults_.release(env_->now());
     }
-    release_at_ = std::min(release_at_, departures_->release());
-    departures_->serve({next, fds_.cend()});
+    release_at_ = std::min(release_at_, sender_->release());
+    sender_->handlePollEvents({next, fds_.cend()});
   }
 
-  void await(TimePoint until, TimePoint now) {
+  void pollUntil(TimePoint until, TimePoint now) {
     const std::int64_t wait = (std::max(until, now) - now).count();
     const timespec timeout{wait / 1'000'000'000, wait % 1'000'000'000};
     ppoll(fds_.data(), fds_.size(), until == kNever ? nullptr : &timeout, nullptr);
   }
 
-  void read(OwnedFd& inlet) {
-    for (int count = 0; count < kTrainsPerTurn; ++count) {
+  void readTrains(OwnedFd& socket) {
+    for (int count = 0; count < kMaxTrainsPerPoll; ++count) {
       SoftPacket packet;
-      const TrainReader::Result result = reader_.read(inlet, packet);
-      if (result == TrainReader::kEnd) inlet = OwnedFd();
-      if (result != TrainReader::kTrain) return;
+      const PacketTrainReader::Result result = reader_.read(socket, packet);
+      if (result == PacketTrainReader::kClosed) socket = OwnedFd();
+      if (result != PacketTrainReader::kTrain) return;
       const std::lock_guard lock(mutex_);
-      arrivals_.arrive(std::move(packet), env_->now());
+      inbound_faults_.submit(std::move(packet), env_->now());
     }
   }
 
   void accept(const OwnedFd& listener) {
-    OwnedFd accepted = acceptFrom(listener);
+    OwnedFd accepted = acceptSameUser(listener);
     if (!accepted) {
-      if (errno != EAGAIN && errno != EACCES) accept_from_ = env_->now() + kAcceptRest;
+      if (errno != EAGAIN && errno != EACCES) accept_from_ = env_->now() + kAcceptBackoff;
       return;
     }
-    // This may be a sender's successor. What the dead sent comes first.
-    for (OwnedFd& inlet : inlets_) {
-      pollfd hangup{.fd = inlet.get()};
+    // The new peer may have replaced a dead one, whose remaining trains must be delivered first.
+    for (OwnedFd& socket : inbound_sockets_) {
+      pollfd hangup{.fd = socket.get()};
       if (poll(&hangup, 1, 0) != 1) continue;
-      while (inlet) read(inlet);
+      while (socket) readTrains(socket);
     }
-    inlets_.push_back(std::move(accepted));
+    inbound_sockets_.push_back(std::move(accepted));
   }
 
   const std::shared_ptr<Env> env_;
-  const OwnedFd doorbell_;
-  const std::shared_ptr<Departures> departures_;
+  const OwnedFd wakeup_fd_;
+  const std::shared_ptr<FabricSender> sender_;
   std::shared_ptr<SoftRdma> device_;
-  /// Held while a train is delivered, so that none slips past a fault that has been added.
+  /// Held while a train is delivered, so that no train bypasses a fault once `add` has returned.
   mutable std::mutex mutex_;
-  Arrivals arrivals_;
-  std::map<FaultId, FaultId> outward_ids_;
+  LinkFaultInjector inbound_faults_;
+  std::map<FaultId, FaultId> outbound_ids_;
   std::atomic<bool> stopping_ = false;
 
-  // The thread's own.
+  // Only the fabric's thread uses these.
   std::vector<OwnedFd> listeners_;
-  std::vector<OwnedFd> inlets_;
+  std::vector<OwnedFd> inbound_sockets_;
   std::vector<pollfd> fds_;
-  TrainReader reader_;
+  PacketTrainReader reader_;
   TimePoint release_at_ = kNever;
   TimePoint accept_from_{};
   std::thread thread_;
@@ -190,7 +190,7 @@ std::shared_ptr<SoftFabric> SoftFabric::join(std::shared_ptr<Env> env, std::stri
         fmt::format("a fabric's name has at most {} bytes, and \"{}\" has {}", soft::kMaxFabricName,
                     name, name.size()));
   }
-  return std::make_shared<soft::Fabric>(std::move(env), name, std::move(options));
+  return std::make_shared<soft::SoftFabricImpl>(std::move(env), name, std::move(options));
 }
 
 }  // namespace moonquake

@@ -1,4 +1,4 @@
-// An open device: the objects that were made on it, and its asynchronous events.
+// The shim's open device: the objects that were created on it, and its asynchronous events.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,117 +8,121 @@
 #include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/shim_objects.h"
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 
-using faultproxy::Subject;
-using faultproxy::subjectOf;
+using faultproxy::AsyncEventElement;
+using faultproxy::elementOf;
 
-int Object::check(std::string_view call) const {
-  if (const int error = library().state()) return error;
+int ShimObject::checkUsable(std::string_view call) const {
+  if (const int error = runtime().errorIfStopped()) return error;
   if (!destroyed.load(std::memory_order_relaxed)) return 0;
-  library().misuse(fmt::format("{} was given an object that is destroyed", call));
+  runtime().reportMisuse(fmt::format("{} was given an object that is destroyed", call));
   return EINVAL;
 }
 
-int Object::destroy(std::string_view call) {
-  if (const int error = check(call)) return errorNumber(error);
-  if (const int error = release()) return errorNumber(error);
+int ShimObject::destroy(std::string_view call) {
+  if (const int error = checkUsable(call)) return withErrno(error);
+  if (const int error = destroyInner()) return withErrno(error);
   destroyed = true;
-  library().count(kind, -1);
-  if (this != &owner) owner.leave(*this);
+  runtime().reportCount(kind, -1);
+  if (this != &owner) owner.removeChild(*this);
   return 0;
 }
 
-Context::Context(Library& library, ibv_device& device, ibv_context& its_inner)
-    : Object(*this, VerbsObject::kContext),
+ShimContext::ShimContext(ShimRuntime& runtime, ibv_device& device, ibv_context& inner_handle)
+    : ShimObject(*this, VerbsObjectKind::kContext),
       verbs_context{},
-      its_library(library),
-      inner(&its_inner) {
+      shim_runtime(runtime),
+      inner(&inner_handle) {
   sz = sizeof(verbs_context);
   context.device = &device;
   context.cmd_fd = -1;
   context.num_comp_vectors = std::max(1, inner->num_comp_vectors);
   context.abi_compat = __VERBS_ABI_IS_EXTENDED;
-  offerQueries(*this);
-  offerCompletions(*this);
-  offerQueuePairs(*this);
-  offerSharedQueues(*this);
-  offerRefusals(*this);
+  installQueryOps(*this);
+  installCqOps(*this);
+  installQpOps(*this);
+  installSrqOps(*this);
+  installUnsupportedOps(*this);
 }
 
-Context* Context::of(ibv_context* handle) {
+ShimContext* ShimContext::of(ibv_context* handle) {
   if (handle == nullptr || handle->ops.poll_cq != pollCompletions) return nullptr;
-  return static_cast<Context*>(verbs_get_ctx(handle));
+  return static_cast<ShimContext*>(verbs_get_ctx(handle));
 }
 
-Object& Context::enter(std::unique_ptr<Object> child, const void* inner_handle) {
-  Object& entered = *child;
-  library().count(entered.kind, 1);
+ShimObject& ShimContext::addChild(std::unique_ptr<ShimObject> child, const void* inner_handle) {
+  ShimObject& added = *child;
+  runtime().reportCount(added.kind, 1);
   const std::lock_guard lock(mutex_);
-  children_.emplace(&entered, std::move(child));
-  if (inner_handle != nullptr) named_[inner_handle] = &entered;
-  return entered;
+  children_.emplace(&added, std::move(child));
+  if (inner_handle != nullptr) by_inner_handle_[inner_handle] = &added;
+  return added;
 }
 
-void Context::leave(Object& child) {
+void ShimContext::removeChild(ShimObject& child) {
   child.destroyed = true;
   const std::lock_guard lock(mutex_);
-  library().retire(std::move(children_.extract(&child).mapped()));
+  runtime().quarantine(std::move(children_.extract(&child).mapped()));
 }
 
-void Context::silence(Object& child, const void* inner_handle) {
+void ShimContext::stopEventsFor(ShimObject& child, const void* inner_handle) {
   {
     const std::lock_guard lock(mutex_);
-    // The Verbs may have given that handle to a newer object by now.
-    const auto name = named_.find(inner_handle);
-    if (name != named_.end() && name->second == &child) named_.erase(name);
+    // The Verbs may have reused that handle for a newer object by now.
+    const auto found = by_inner_handle_.find(inner_handle);
+    if (found != by_inner_handle_.end() && found->second == &child) by_inner_handle_.erase(found);
   }
-  events.forget(child);
+  events.dropEventsFor(child);
 }
 
-void Context::fetchEvents() {
+void ShimContext::fetchEvents() {
   const std::lock_guard lock(mutex_);
   while (!closed_) {
-    EventQueue::Entry entry;
-    entry.error = verbs().getAsyncEvent(inner, &entry.event);
-    if (entry.error == EAGAIN) return;
-    if (entry.error != 0) return events.push(entry);
+    PollableEventQueue::QueuedEvent queued;
+    queued.error = verbs().getAsyncEvent(inner, &queued.event);
+    if (queued.error == EAGAIN) return;
+    if (queued.error != 0) return events.push(queued);
 
-    auto& element = entry.event.element;
-    const Subject subject = subjectOf(entry.event);
-    if (subject != Subject::kOther) {
-      const auto name = named_.find(element.qp);  // Or whichever pointer lies there.
-      if (name == named_.end()) continue;
-      entry.about = name->second;
+    auto& element = queued.event.element;
+    const AsyncEventElement element_type = elementOf(queued.event);
+    if (element_type != AsyncEventElement::kOther) {
+      // The union's pointers all share this storage.
+      const auto found = by_inner_handle_.find(element.qp);
+      if (found == by_inner_handle_.end()) continue;
+      queued.object = found->second;
     }
-    if (subject == Subject::kQp) element.qp = &static_cast<Qp*>(entry.about)->qp_base;
-    if (subject == Subject::kCq) element.cq = static_cast<Cq*>(entry.about)->plain();
-    if (subject == Subject::kSrq) element.srq = static_cast<Srq*>(entry.about);
-    events.push(entry);
+    if (element_type == AsyncEventElement::kQp)
+      element.qp = &static_cast<ShimQp*>(queued.object)->qp_base;
+    if (element_type == AsyncEventElement::kCq)
+      element.cq = static_cast<ShimCq*>(queued.object)->asIbvCq();
+    if (element_type == AsyncEventElement::kSrq) element.srq = static_cast<ShimSrq*>(queued.object);
+    events.push(queued);
   }
 }
 
-/// As the kernel does. The manual page asks the program to have done it.
-void Context::destroyChildren() {
-  std::map<VerbsObject, std::vector<Object*>> left;
+/// Destroys the remaining objects, as the kernel does. The manual page asks the program to do it
+/// first.
+void ShimContext::destroyChildren() {
+  std::map<VerbsObjectKind, std::vector<ShimObject*>> remaining;
   {
     const std::lock_guard lock(mutex_);
-    for (const auto& [key, child] : children_) left[child->kind].push_back(child.get());
+    for (const auto& [key, child] : children_) remaining[child->kind].push_back(child.get());
   }
   std::string counts;
-  for (const auto& [its_kind, objects] : left) {
-    counts += (counts.empty() ? "" : ", ") + countOf(objects.size(), its_kind);
-    for (Object* object : objects) {
-      if (object->release() == 0) leave(*object);
+  for (const auto& [object_kind, objects] : remaining) {
+    counts += (counts.empty() ? "" : ", ") + formatCount(objects.size(), object_kind);
+    for (ShimObject* object : objects) {
+      if (object->destroyInner() == 0) removeChild(*object);
     }
   }
-  if (!counts.empty() && !library().counts())
-    library().misuse("ibv_close_device of a context that still had " + counts);
+  if (!counts.empty() && !runtime().reportsCounts())
+    runtime().reportMisuse("ibv_close_device of a context that still had " + counts);
 }
 
-int Context::release() {
+int ShimContext::destroyInner() {
   destroyChildren();
-  library().runOnExecutor([this] { watch.reset(); });
+  runtime().runOnExecutor([this] { watch.reset(); });
   const std::lock_guard lock(mutex_);
   if (const int error = verbs().closeDevice(inner)) return error;
   closed_ = true;
@@ -126,41 +130,41 @@ int Context::release() {
   return 0;
 }
 
-void Context::abandon() {
-  for (const auto& [key, child] : children_) child->abandon();
+void ShimContext::onShimStop() {
+  for (const auto& [key, child] : children_) child->onShimStop();
   watch.reset();
   events.close();
 }
 
 extern "C" int ibv_close_device(ibv_context* handle) {
-  Context* context = ours(handle);
+  ShimContext* context = asShim(handle);
   if (context == nullptr) return MOONQUAKE_REAL(ibv_close_device)(handle);
-  return minusOneIf(context->destroy(__func__));
+  return minusOneOnError(context->destroy(__func__));
 }
 
 extern "C" int ibv_get_async_event(ibv_context* handle, ibv_async_event* event) {
-  Context* context = ours(handle);
+  ShimContext* context = asShim(handle);
   if (context == nullptr) return MOONQUAKE_REAL(ibv_get_async_event)(handle, event);
-  if (const int error = context->check(__func__)) return minusOneIf(error);
-  // An event is there by the time that its completions are, though the executor may not have run.
+  if (const int error = context->checkUsable(__func__)) return minusOneOnError(error);
+  // An event must be visible as soon as its completions are, even if the executor has not run yet.
   if (context->events.empty()) context->fetchEvents();
-  if (context->events.empty() && context->events.blocks()) context->library().awaitsEvent();
+  if (context->events.empty() && context->events.isBlocking()) context->runtime().reportEventWait();
 
-  EventQueue::Entry entry;
-  const int error = context->events.take(entry);
-  if (error == 0) *event = entry.event;
-  // The events behind a failure are still with the device.
-  if (entry.error != 0) context->library().executor().post([context] { context->fetchEvents(); });
-  return minusOneIf(error);
+  PollableEventQueue::QueuedEvent queued;
+  const int error = context->events.take(queued);
+  if (error == 0) *event = queued.event;
+  // After a failed fetch, the later events are still in the device's queue.
+  if (queued.error != 0) context->runtime().executor().post([context] { context->fetchEvents(); });
+  return minusOneOnError(error);
 }
 
 extern "C" void ibv_ack_async_event(ibv_async_event* event) {
-  Object* about = nullptr;
-  if (subjectOf(*event) == Subject::kQp) about = ours(event->element.qp);
-  if (subjectOf(*event) == Subject::kCq) about = ours(event->element.cq);
-  if (subjectOf(*event) == Subject::kSrq) about = ours(event->element.srq);
-  if (about == nullptr) return MOONQUAKE_REAL(ibv_ack_async_event)(event);
-  if (about->library().state() == 0) about->owner.events.acknowledge(*about, 1);
+  ShimObject* object = nullptr;
+  if (elementOf(*event) == AsyncEventElement::kQp) object = asShim(event->element.qp);
+  if (elementOf(*event) == AsyncEventElement::kCq) object = asShim(event->element.cq);
+  if (elementOf(*event) == AsyncEventElement::kSrq) object = asShim(event->element.srq);
+  if (object == nullptr) return MOONQUAKE_REAL(ibv_ack_async_event)(event);
+  if (object->runtime().errorIfStopped() == 0) object->owner.events.acknowledge(*object, 1);
 }
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim

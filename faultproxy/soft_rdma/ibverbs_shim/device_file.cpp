@@ -1,15 +1,15 @@
-// UCX and Mooncake pass over a device unless its file is a character device that they may use.
-// These may be called before any constructor has run, a sanitizer's included.
+// UCX and Mooncake skip a device unless its file is a character device that they may access. These
+// functions may be called before any constructor has run, including a sanitizer's.
 #include "faultproxy/soft_rdma/ibverbs_shim/device_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 namespace {
 
-[[gnu::noinline]] const char* withDeviceFile(const char* path) {
+[[gnu::noinline]] const char* redirectDeviceFile(const char* path) {
   const char* wanted = kDeviceFile.data();
   for (const char* given = path; given != nullptr && *given == *wanted; ++given, ++wanted) {
     if (*given == '\0') return "/dev/null";
@@ -20,19 +20,20 @@ namespace {
 }  // namespace
 
 extern "C" int access(const char* path, int mode) noexcept {
-  return faccessat(AT_FDCWD, withDeviceFile(path), mode, 0);
+  return faccessat(AT_FDCWD, redirectDeviceFile(path), mode, 0);
 }
 
 #if __GLIBC_PREREQ(2, 33) && defined(__LP64__)
 extern "C" int stat(const char* path, struct stat* status) noexcept {
-  return fstatat(AT_FDCWD, withDeviceFile(path), status, 0);
+  return fstatat(AT_FDCWD, redirectDeviceFile(path), status, 0);
 }
 
 extern "C" int stat64(const char* path, struct stat64* status) noexcept {
-  return fstatat64(AT_FDCWD, withDeviceFile(path), status, 0);
+  return fstatat64(AT_FDCWD, redirectDeviceFile(path), status, 0);
 }
 
-// What those two are in a program that was built for an older glibc, as wheels are.
+// A program that was built for an older glibc, as Python wheels are, calls these in place of those
+// two.
 extern "C" int __xstat(int /*version*/, const char* path, struct stat* status) noexcept {
   return stat(path, status);
 }
@@ -42,4 +43,4 @@ extern "C" int __xstat64(int /*version*/, const char* path, struct stat64* statu
 }
 #endif
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim

@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 
-/// Where the stand-in's devices say that their file is. To `stat` and `access` it is /dev/null.
+/// The device file that the shim's devices report. `stat` and `access` treat it as /dev/null.
 inline constexpr std::string_view kDeviceFile = "/dev/infiniband/uverbs-moonquake";
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim

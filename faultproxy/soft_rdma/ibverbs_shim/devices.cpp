@@ -1,4 +1,4 @@
-// Listing and opening devices. A device outlasts its StandIn, since a program may list devices and
+// Lists and opens devices. A device outlives its IbverbsShim, since a program may list devices and
 // then fork before it opens one.
 
 #include <array>
@@ -8,28 +8,28 @@
 #include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/shim_objects.h"
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 namespace {
 
-struct Device : ibv_device {
-  /// Where a vendor's library looks, to see whether the device is one of its own.
-  std::array<std::byte, 256> providers_part{};
+struct ShimDevice : ibv_device {
+  /// A vendor's library reads these bytes to check whether the device is one of its own.
+  std::array<std::byte, 256> provider_data{};
   int index = 0;
-  const Device* next = nullptr;
+  const ShimDevice* next = nullptr;
 };
 
-/// Only ever added to, so it needs no lock that a fork could leave held.
-std::atomic<const Device*> all_devices = nullptr;
+/// The list only grows, so it needs no lock that a fork could leave held.
+std::atomic<const ShimDevice*> all_devices = nullptr;
 
 template <typename Matches>
-Device* findDevice(Matches matches) {
-  const Device* device = all_devices;
+ShimDevice* findDevice(Matches matches) {
+  const ShimDevice* device = all_devices;
   while (device != nullptr && !matches(*device)) device = device->next;
-  return const_cast<Device*>(device);
+  return const_cast<ShimDevice*>(device);
 }
 
-Device* ourDevice(const ibv_device* handle) {
-  return findDevice([&](const Device& device) { return &device == handle; });
+ShimDevice* asShimDevice(const ibv_device* handle) {
+  return findDevice([&](const ShimDevice& device) { return &device == handle; });
 }
 
 template <std::size_t Size>
@@ -37,10 +37,10 @@ void setText(char (&field)[Size], std::string_view text) {
   text.copy(field, Size - 1);
 }
 
-Device* deviceNamed(const std::string& name, int index) {
-  if (Device* known = findDevice([&](const Device& each) { return name == each.name; }))
+ShimDevice* findOrAddDevice(const std::string& name, int index) {
+  if (ShimDevice* known = findDevice([&](const ShimDevice& each) { return name == each.name; }))
     return known;
-  auto* device = new Device{};
+  auto* device = new ShimDevice{};
   device->node_type = IBV_NODE_CA;
   device->transport_type = IBV_TRANSPORT_IB;
   device->index = index;
@@ -53,75 +53,75 @@ Device* deviceNamed(const std::string& name, int index) {
   return device;
 }
 
-ibv_context* openBeneath(Library& library, const Device& device) {
-  const Library::Beneath beneath;
-  return library.verbs().openDevice(device.name);
+ibv_context* openInnerDevice(ShimRuntime& runtime, const ShimDevice& device) {
+  const ShimRuntime::ScopedBypass bypass;
+  return runtime.verbs().openDevice(device.name);
 }
 
 }  // namespace
 
-// The list is the real library's unless it begins with a device of ours, and that frees an empty
-// one of ours as well as we would.
+// `ibv_free_device_list` passes a list to the real library unless it begins with a shim device. The
+// real library frees an empty list of ours correctly too.
 extern "C" ibv_device** ibv_get_device_list(int* count) {
-  Library* library = Library::current();
-  if (library == nullptr) return MOONQUAKE_REAL(ibv_get_device_list)(count);
-  const Library::Beneath beneath;
-  const std::vector<std::string> names = library->verbs().deviceNames();
+  ShimRuntime* runtime = ShimRuntime::current();
+  if (runtime == nullptr) return MOONQUAKE_REAL(ibv_get_device_list)(count);
+  const ShimRuntime::ScopedBypass bypass;
+  const std::vector<std::string> names = runtime->verbs().deviceNames();
   auto* list = static_cast<ibv_device**>(std::calloc(names.size() + 1, sizeof(ibv_device*)));
-  if (list == nullptr) return nullWith(ENOMEM);
+  if (list == nullptr) return nullWithErrno(ENOMEM);
   int index = 0;
   for (; std::cmp_less(index, names.size()); ++index)
-    list[index] = deviceNamed(names[index], index);
+    list[index] = findOrAddDevice(names[index], index);
   if (count != nullptr) *count = index;
   return list;
 }
 
 extern "C" void ibv_free_device_list(ibv_device** list) {
-  if (ourDevice(list[0]) == nullptr) return MOONQUAKE_REAL(ibv_free_device_list)(list);
+  if (asShimDevice(list[0]) == nullptr) return MOONQUAKE_REAL(ibv_free_device_list)(list);
   std::free(static_cast<void*>(list));
 }
 
 extern "C" const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 
 extern "C" int ibv_get_device_index(ibv_device* handle) {
-  const Device* device = ourDevice(handle);
+  const ShimDevice* device = asShimDevice(handle);
   return device == nullptr ? MOONQUAKE_REAL(ibv_get_device_index)(handle) : device->index;
 }
 
 extern "C" __be64 ibv_get_device_guid(ibv_device* handle) {
-  const Device* device = ourDevice(handle);
+  const ShimDevice* device = asShimDevice(handle);
   if (device == nullptr) return MOONQUAKE_REAL(ibv_get_device_guid)(handle);
-  Library* library = Library::current();
-  ibv_context* context = library != nullptr ? openBeneath(*library, *device) : nullptr;
+  ShimRuntime* runtime = ShimRuntime::current();
+  ibv_context* context = runtime != nullptr ? openInnerDevice(*runtime, *device) : nullptr;
   if (context == nullptr) return 0;
   ibv_device_attr attr{};
-  library->verbs().queryDevice(context, &attr);
-  library->verbs().closeDevice(context);
+  runtime->verbs().queryDevice(context, &attr);
+  runtime->verbs().closeDevice(context);
   return attr.node_guid;
 }
 
 extern "C" ibv_context* ibv_open_device(ibv_device* handle) {
-  Device* device = ourDevice(handle);
+  ShimDevice* device = asShimDevice(handle);
   if (device == nullptr) return MOONQUAKE_REAL(ibv_open_device)(handle);
-  Library* library = Library::current();
-  if (library == nullptr) return nullWith(ENODEV);
-  ibv_context* inner = openBeneath(*library, *device);
+  ShimRuntime* runtime = ShimRuntime::current();
+  if (runtime == nullptr) return nullWithErrno(ENODEV);
+  ibv_context* inner = openInnerDevice(*runtime, *device);
   if (inner == nullptr) return nullptr;
 
-  auto made = std::make_unique<Context>(*library, *device, *inner);
-  if (!made->events.open()) {
+  auto new_context = std::make_unique<ShimContext>(*runtime, *device, *inner);
+  if (!new_context->events.open()) {
     const int error = errno;
-    library->verbs().closeDevice(inner);
-    return nullWith(error);
+    runtime->verbs().closeDevice(inner);
+    return nullWithErrno(error);
   }
-  Context& context = library->keep(std::move(made));
+  ShimContext& context = runtime->addContext(std::move(new_context));
   context.context.async_fd = context.events.fd();
-  library->runOnExecutor([&] {
-    context.watch = library->verbs().watchDevice(inner, library->executor(),
+  runtime->runOnExecutor([&] {
+    context.watch = runtime->verbs().watchDevice(inner, runtime->executor(),
                                                  [&context] { context.fetchEvents(); });
   });
-  library->count(VerbsObject::kContext, 1);
+  runtime->reportCount(VerbsObjectKind::kContext, 1);
   return &context.context;
 }
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim

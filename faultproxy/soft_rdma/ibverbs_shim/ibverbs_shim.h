@@ -1,9 +1,9 @@
-// Stands in for libibverbs: the ibv_ functions, and the calls that its header makes through a
-// context, over any `Verbs`.
+// A shim for libibverbs. It implements the ibv_ functions, and the ops that the header calls
+// through a context, on top of any `Verbs`.
 //
 // The program or preloaded library that links this defines those functions ahead of the real ones.
-// It passes each call on to them unless the call is about a StandIn's objects, so `Verbs::system()`
-// works beside a StandIn, and under one.
+// Each call is forwarded to the real library unless it concerns the shim's objects, so
+// `Verbs::system()` works both beside the shim and as its inner `Verbs`.
 #pragma once
 
 #include <moonquake/verbs.h>
@@ -18,15 +18,15 @@
 
 namespace moonquake {
 
-namespace standin {
-class Library;
+namespace shim {
+class ShimRuntime;
 }
 
-/// Each kind may depend on those after it.
-enum class VerbsObject : std::uint8_t { kQp, kSrq, kAh, kMr, kCq, kChannel, kPd, kContext };
+/// Each kind may depend on those after it, so this is the order of destruction.
+enum class VerbsObjectKind : std::uint8_t { kQp, kSrq, kAh, kMr, kCq, kCompChannel, kPd, kContext };
 
-/// "3 QPs".
-inline std::string countOf(std::size_t count, VerbsObject kind) {
+/// Returns a text such as "3 QPs".
+inline std::string formatCount(std::size_t count, VerbsObjectKind kind) {
   constexpr std::array kNames = {"QP", "SRQ",    "AH", "MR", "CQ", "completion channel",
                                  "PD", "context"};
   const char* name = kNames.at(static_cast<std::size_t>(kind));
@@ -34,36 +34,39 @@ inline std::string countOf(std::size_t count, VerbsObject kind) {
 }
 
 /// The callbacks are optional. They run on any thread, and must not call an ibv_ function.
-struct StandInOptions {
+struct IbverbsShimOptions {
   std::shared_ptr<Verbs> verbs;
-  /// The program asked for something that `Verbs` lacks. Each is named once.
+  /// Called when the program asks for a feature that `Verbs` lacks, once for each feature.
   std::function<void(const std::string& what)> on_unsupported{};
   std::function<void(const std::string& what)> on_misuse{};
-  /// An object was made (1) or destroyed (-1). One that goes only because its context is closed
-  /// stays counted; without this callback, that is misuse.
-  std::function<void(VerbsObject kind, int change)> on_count{};
-  /// The calling thread is about to sleep until an asynchronous event comes.
+  /// Called when an object is created (1) or destroyed (-1). An object that is destroyed only
+  /// because its context is closed stays counted; without this callback, that is reported as
+  /// misuse.
+  std::function<void(VerbsObjectKind kind, int change)> on_count{};
+  /// Called when the calling thread is about to block until an asynchronous event arrives.
   Closure on_event_wait{};
-  /// Of the device under `verbs`. Without it there are no shared receive queues.
-  std::shared_ptr<SharedReceives> shared_receives{};
+  /// The SRQ calls of the device behind `verbs`. Without them, SRQs are unsupported.
+  std::shared_ptr<SrqVerbs> srq_verbs{};
 };
 
-/// While one exists, the devices of its `verbs` are this process's. There is one at a time. A
-/// forked child has none, and the objects that it inherits give EIO.
-class StandIn {
+/// While a shim exists, the process sees the devices of its `verbs`. Only one may exist at a time.
+/// A forked child has none, and the objects that it inherits give EIO.
+class IbverbsShim {
  public:
-  explicit StandIn(StandInOptions options);
-  /// No ibv_ call may be in progress. What is left stays in `verbs`, and gives EIO.
-  ~StandIn();
+  explicit IbverbsShim(IbverbsShimOptions options);
+  /// No ibv_ call may be in progress. Objects that remain stay alive in `verbs`, and their handles
+  /// give EIO.
+  ~IbverbsShim();
 
-  StandIn(const StandIn&) = delete;
-  StandIn& operator=(const StandIn&) = delete;
+  IbverbsShim(const IbverbsShim&) = delete;
+  IbverbsShim& operator=(const IbverbsShim&) = delete;
 
-  /// `start` then runs when a process that has no StandIn asks for a device, and should make one.
+  /// From now on, `start` runs when a process that has no shim asks for a device. It should create
+  /// one.
   static void startOnDemand(void (*start)());
 
  private:
-  standin::Library& library_;
+  shim::ShimRuntime& runtime_;
 };
 
 }  // namespace moonquake

@@ -1,5 +1,5 @@
-// libibverbs' own calls, on a software device in virtual time. Debian's programs are run on it in
-// ci/tests/exec_test.
+// Tests libibverbs' own calls through the shim, on a software device in virtual time.
+// ci/tests/exec_test runs Debian's verbs programs on it.
 #include "faultproxy/soft_rdma/ibverbs_shim/ibverbs_shim.h"
 
 #include <dlfcn.h>
@@ -32,44 +32,44 @@ bool readable(int fd, int within_ms = 0) {
   return poll(&query, 1, within_ms) == 1;
 }
 
-constexpr int kSoon = 60'000;
+constexpr int kPollTimeoutMs = 60'000;
 
-/// One host with two NICs, in place of this machine's devices.
-struct Machine {
-  Machine() { standIn(device); }
+/// Installs the shim over one software host with two NICs, in place of this machine's devices.
+struct ShimFixture {
+  ShimFixture() { installShim(device); }
 
-  void standIn(std::shared_ptr<Verbs> verbs) {
-    stand_in.reset();
-    stand_in.emplace(StandInOptions{
+  void installShim(std::shared_ptr<Verbs> verbs) {
+    ibverbs_shim.reset();
+    ibverbs_shim.emplace(IbverbsShimOptions{
         .verbs = std::move(verbs),
-        .on_unsupported = [this](const std::string& what) { lacked.push_back(what); },
+        .on_unsupported = [this](const std::string& what) { unsupported.push_back(what); },
         .on_misuse = [this](const std::string& what) { misuses.push_back(what); },
-        .shared_receives = std::dynamic_pointer_cast<SharedReceives>(device)});
+        .srq_verbs = std::dynamic_pointer_cast<SrqVerbs>(device)});
   }
 
-  std::vector<std::string> lacked;
+  std::vector<std::string> unsupported;
   std::vector<std::string> misuses;
-  std::shared_ptr<VirtualEnv> env = std::make_shared<VirtualEnv>();
+  std::shared_ptr<VirtualTimeEnv> env = std::make_shared<VirtualTimeEnv>();
   std::shared_ptr<SoftSwitch> network = SoftSwitch::create(env);
   std::shared_ptr<SoftRdma> device =
       network->addHost({.gids = {softGid(0, 0), softGid(0, 1)},
                         .on_misuse = [this](const std::string& what) { misuses.push_back(what); }});
-  std::optional<StandIn> stand_in;
+  std::optional<IbverbsShim> ibverbs_shim;
 };
 
-TEST(StandInConformance, EachCaseIsAsOnTheDeviceItself) {
-  for (const Case& test : allCases()) {
-    Machine machine;
+TEST(IbverbsShimConformance, EachCaseIsAsOnTheDeviceItself) {
+  for (const ConformanceCase& test : allCases()) {
+    ShimFixture fixture;
     const auto verbs = Verbs::system();
-    const Devices devices{*verbs, "soft0", *verbs, "soft1",
-                          [&](Duration time) { machine.env->runFor(time); }};
-    EXPECT_EQ(outcomeOn(devices, test), test.outcome) << test.name;
-    EXPECT_EQ(machine.device->counts(), VerbsCounts{}) << test.name;
+    const DevicePair devices{*verbs, "soft0", *verbs, "soft1",
+                             [&](Duration time) { fixture.env->runFor(time); }};
+    EXPECT_EQ(runCase(devices, test), test.outcome) << test.name;
+    EXPECT_EQ(fixture.device->counts(), VerbsCounts{}) << test.name;
   }
 }
 
-/// Two QPs on one CQ, connected to each other.
-class StandInTest : public ::testing::Test, public Machine {
+/// Provides two QPs on one CQ, connected to each other.
+class IbverbsShimTest : public ::testing::Test, public ShimFixture {
  protected:
   static ibv_context* openFirst() {
     ibv_device** list = ibv_get_device_list(nullptr);
@@ -103,7 +103,7 @@ class StandInTest : public ::testing::Test, public Machine {
     return ibv_create_qp_ex(context, &init);
   }
 
-  void link(ibv_qp* one, ibv_qp* other) {
+  void connectQps(ibv_qp* one, ibv_qp* other) {
     for (const auto& [qp, peer] : {std::pair(one, other), {other, one}}) {
       ibv_qp_attr attr{.qp_state = IBV_QPS_INIT,
                        .path_mtu = IBV_MTU_1024,
@@ -130,7 +130,7 @@ class StandInTest : public ::testing::Test, public Machine {
 
   void connect() {
     open();
-    link(a = makeQp(), b = makeQp());
+    connectQps(a = makeQp(), b = makeQp());
   }
 
   std::uint64_t at(std::size_t offset) const {
@@ -139,15 +139,15 @@ class StandInTest : public ::testing::Test, public Machine {
 
   void post(ibv_qp* qp, ibv_wr_opcode opcode, std::uint32_t rkey) {
     ibv_sge sge{at(0), 4, mr->lkey};
-    ibv_send_wr work{
+    ibv_send_wr wr{
         .sg_list = &sge, .num_sge = 1, .opcode = opcode, .send_flags = IBV_SEND_SIGNALED};
-    work.wr.rdma = {at(32), rkey};
-    ibv_send_wr* refused = nullptr;
-    ASSERT_EQ(ibv_post_send(qp, &work, &refused), 0);
+    wr.wr.rdma = {at(32), rkey};
+    ibv_send_wr* bad_wr = nullptr;
+    ASSERT_EQ(ibv_post_send(qp, &wr, &bad_wr), 0);
     env->runFor(1ms);
   }
 
-  /// "7:OK 8:FLUSH ".
+  /// Polls the CQ, and returns a text such as "7:OK 8:FLUSH ".
   std::string completions() {
     env->runFor(1ms);
     std::string text;
@@ -171,7 +171,7 @@ class StandInTest : public ::testing::Test, public Machine {
   ibv_qp* b = nullptr;
 };
 
-TEST_F(StandInTest, DescribesTheDeviceAndItsAddresses) {
+TEST_F(IbverbsShimTest, DescribesTheDeviceAndItsAddresses) {
   open();
   EXPECT_STREQ(ibv_get_device_name(context->device), "soft0");
   ibv_device_attr_ex attr{};
@@ -205,21 +205,21 @@ TEST_F(StandInTest, DescribesTheDeviceAndItsAddresses) {
   EXPECT_EQ(access((file + "2").c_str(), F_OK), -1);
 }
 
-TEST_F(StandInTest, ExtendedCallsPostAndPoll) {
+TEST_F(IbverbsShimTest, ExtendedCallsPostAndPoll) {
   connect();
-  ibv_sge room{at(16), 8, mr->lkey};
-  ibv_recv_wr receive{.wr_id = 9, .sg_list = &room, .num_sge = 1};
+  ibv_sge recv_sge{at(16), 8, mr->lkey};
+  ibv_recv_wr receive{.wr_id = 9, .sg_list = &recv_sge, .num_sge = 1};
   ASSERT_EQ(ibv_post_recv(b, &receive, nullptr), 0);
 
   ibv_qp_ex* qp = ibv_qp_to_qp_ex(a);
   ibv_wr_start(qp);
   ibv_wr_rdma_write(qp, mr->rkey, at(8));
-  const std::array<ibv_sge, 2> pieces{{{at(4), 2, mr->lkey}, {at(0), 2, mr->lkey}}};
-  ibv_wr_set_sge_list(qp, pieces.size(), pieces.data());
+  const std::array<ibv_sge, 2> sges{{{at(4), 2, mr->lkey}, {at(0), 2, mr->lkey}}};
+  ibv_wr_set_sge_list(qp, sges.size(), sges.data());
   ibv_wr_send_imm(qp, 77);
-  std::string loose = "xyz";
-  ibv_wr_set_inline_data(qp, loose.data(), loose.size());
-  loose = "!!!";
+  std::string inline_source = "xyz";
+  ibv_wr_set_inline_data(qp, inline_source.data(), inline_source.size());
+  inline_source = "!!!";
   qp->wr_id = 3;
   qp->wr_flags = IBV_SEND_SIGNALED;
   ibv_wr_rdma_read(qp, mr->rkey, at(8));
@@ -242,7 +242,7 @@ TEST_F(StandInTest, ExtendedCallsPostAndPoll) {
   EXPECT_EQ(ibv_start_poll(cq_ex, &none), ENOENT);
 }
 
-TEST_F(StandInTest, AnAbortedOrFaultyBatchPostsNothing) {
+TEST_F(IbverbsShimTest, AnAbortedOrFaultyBatchPostsNothing) {
   connect();
   ibv_qp_ex* qp = ibv_qp_to_qp_ex(a);
   qp->wr_flags = IBV_SEND_SIGNALED;
@@ -266,7 +266,7 @@ TEST_F(StandInTest, AnAbortedOrFaultyBatchPostsNothing) {
   EXPECT_EQ(completions(), "0:OK ");
 }
 
-TEST_F(StandInTest, AChannelGivesOneEventForEachRequest) {
+TEST_F(IbverbsShimTest, ACompChannelGivesOneEventForEachRequest) {
   connect();
   ASSERT_EQ(ibv_req_notify_cq(cq, 0), 0);
   EXPECT_FALSE(readable(channel->fd));
@@ -285,14 +285,14 @@ TEST_F(StandInTest, AChannelGivesOneEventForEachRequest) {
   EXPECT_EQ(errno, EAGAIN);
   ASSERT_EQ(ibv_req_notify_cq(cq, 0), 0);
   post(a, kWrite, mr->rkey);
-  EXPECT_TRUE(readable(channel->fd, kSoon));
+  EXPECT_TRUE(readable(channel->fd, kPollTimeoutMs));
 
   EXPECT_EQ(ibv_destroy_qp(a) + ibv_destroy_qp(b) + ibv_destroy_cq(cq), 0);
   EXPECT_FALSE(readable(channel->fd)) << "a destroyed CQ's unread event goes with it";
   EXPECT_THAT(misuses, IsEmpty());
 }
 
-TEST_F(StandInTest, ASignalInterruptsAWait) {
+TEST_F(IbverbsShimTest, ASignalInterruptsAWait) {
   open();
   struct sigaction interrupt{};
   struct sigaction before{};
@@ -310,11 +310,11 @@ TEST_F(StandInTest, ASignalInterruptsAWait) {
   EXPECT_EQ(error, EINTR);
 }
 
-TEST_F(StandInTest, EventsNameTheProgramsOwnHandlesEvenBehindADecorator) {
-  standIn(std::make_shared<FaultVerbs>(device));
+TEST_F(IbverbsShimTest, EventsNameTheProgramsOwnHandlesEvenBehindADecorator) {
+  installShim(std::make_shared<FaultVerbs>(device));
   connect();
   post(a, kWrite, kBadKey);
-  EXPECT_TRUE(readable(context->async_fd, kSoon));
+  EXPECT_TRUE(readable(context->async_fd, kPollTimeoutMs));
   device->overrunCqs(0);
   ibv_async_event event{};
   ASSERT_EQ(ibv_get_async_event(context, &event), 0);
@@ -332,20 +332,20 @@ TEST_F(StandInTest, EventsNameTheProgramsOwnHandlesEvenBehindADecorator) {
   EXPECT_THAT(misuses, ElementsAre(HasSubstr("CQ was destroyed with events unacknowledged")));
 }
 
-TEST_F(StandInTest, QpsTakeSharedReceivesInTurnAndFlushNone) {
+TEST_F(IbverbsShimTest, QpsTakeSrqReceivesInTurnAndFlushNone) {
   open();
   ibv_srq_init_attr init{.attr = {.max_wr = 3, .max_sge = 1}};
   ibv_srq* srq = ibv_create_srq(pd, &init);
   ibv_qp* c = makeQp();
   ibv_qp* d = makeQp(srq);
-  link(a = makeQp(), b = makeQp(srq));
-  link(c, d);
+  connectQps(a = makeQp(), b = makeQp(srq));
+  connectQps(c, d);
   for (std::uint64_t id = 1; id <= 4; ++id) {
-    ibv_sge room{at(8 * id), 8, mr->lkey};
-    ibv_recv_wr receive{.wr_id = id, .sg_list = &room, .num_sge = 1};
-    ibv_recv_wr* refused = nullptr;
-    EXPECT_EQ(ibv_post_recv(b, &receive, &refused), EINVAL);
-    EXPECT_EQ(ibv_post_srq_recv(srq, &receive, &refused), id <= 3 ? 0 : ENOMEM);
+    ibv_sge recv_sge{at(8 * id), 8, mr->lkey};
+    ibv_recv_wr receive{.wr_id = id, .sg_list = &recv_sge, .num_sge = 1};
+    ibv_recv_wr* bad_wr = nullptr;
+    EXPECT_EQ(ibv_post_recv(b, &receive, &bad_wr), EINVAL);
+    EXPECT_EQ(ibv_post_srq_recv(srq, &receive, &bad_wr), id <= 3 ? 0 : ENOMEM);
   }
   post(a, kSend, 0);
   post(c, kWriteImm, mr->rkey);
@@ -366,7 +366,7 @@ TEST_F(StandInTest, QpsTakeSharedReceivesInTurnAndFlushNone) {
   EXPECT_EQ(ibv_destroy_qp(b) + ibv_destroy_qp(d) + ibv_destroy_srq(srq), 0);
 }
 
-TEST_F(StandInTest, NamesEachThingThatItLacksOnce) {
+TEST_F(IbverbsShimTest, ReportsEachUnsupportedFeatureOnce) {
   connect();
   for (int twice = 0; twice < 2; ++twice) {
     ibv_qp_init_attr datagrams{.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_UD};
@@ -376,30 +376,29 @@ TEST_F(StandInTest, NamesEachThingThatItLacksOnce) {
     EXPECT_EQ(ibv_resize_cq(cq, 32), EOPNOTSUPP);
     EXPECT_EQ(ibv_reg_mr_iova(pd, memory.data(), 8, 0, 0), nullptr);
     ibv_send_wr add{.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD};
-    ibv_send_wr* refused = nullptr;
-    EXPECT_EQ(ibv_post_send(a, &add, &refused), EINVAL);
-    EXPECT_EQ(refused, &add);
+    ibv_send_wr* bad_wr = nullptr;
+    EXPECT_EQ(ibv_post_send(a, &add, &bad_wr), EINVAL);
+    EXPECT_EQ(bad_wr, &add);
   }
-  EXPECT_THAT(lacked, ElementsAre("datagram (UD) QPs", "ibv_alloc_mw", "ibv_resize_cq",
-                                  HasSubstr("iova"), "atomic operations"));
+  EXPECT_THAT(unsupported, ElementsAre("datagram (UD) QPs", "ibv_alloc_mw", "ibv_resize_cq",
+                                       HasSubstr("iova"), "atomic operations"));
 }
 
-TEST_F(StandInTest, RefusesTheCallsOfLaterReleases) {
+TEST_F(IbverbsShimTest, RefusesTheCallsOfLaterReleases) {
   open();
   using Query = int (*)(ibv_context*, std::uint32_t, void*);
   const auto query = reinterpret_cast<Query>(dlsym(RTLD_DEFAULT, "ibv_query_port_speed"));
   ASSERT_NE(query, nullptr);
   std::uint64_t speed = 0;
   EXPECT_EQ(query(context, 1, &speed), EOPNOTSUPP);
-  EXPECT_THAT(lacked, ElementsAre("ibv_query_port_speed"));
+  EXPECT_THAT(unsupported, ElementsAre("ibv_query_port_speed"));
 
-  // As the real library takes a call that the stand-in does not define.
-  const auto real =
-      reinterpret_cast<decltype(&ibv_alloc_pd)>(standin::nextDefinition("ibv_alloc_pd"));
+  // This is how a call that the shim does not define reaches the real library.
+  const auto real = reinterpret_cast<decltype(&ibv_alloc_pd)>(shim::nextDefinition("ibv_alloc_pd"));
   EXPECT_DEATH(real(context), "newer than this moonquake");
 }
 
-TEST_F(StandInTest, ReportsMisuseAndCleansUpAtClose) {
+TEST_F(IbverbsShimTest, ReportsMisuseAndCleansUpAtClose) {
   connect();
   EXPECT_EQ(ibv_destroy_qp(a), 0);
   EXPECT_EQ(ibv_destroy_qp(a), EINVAL);
@@ -414,7 +413,7 @@ TEST_F(StandInTest, ReportsMisuseAndCleansUpAtClose) {
                                    HasSubstr("ibv_dereg_mr was given")));
 }
 
-TEST_F(StandInTest, DlopenFindsItWithOrWithoutAVersion) {
+TEST_F(IbverbsShimTest, DlopenFindsItWithOrWithoutAVersion) {
   void* library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
   EXPECT_EQ(dlsym(library, "ibv_open_device"), &ibv_open_device);
   EXPECT_EQ(dlvsym(library, "ibv_open_device", "IBVERBS_1.1"), &ibv_open_device);
@@ -423,15 +422,15 @@ TEST_F(StandInTest, DlopenFindsItWithOrWithoutAVersion) {
   EXPECT_EQ(dlclose(library), 0);
 }
 
-TEST_F(StandInTest, OnceItHasEndedItsObjectsFailAndTheDevicesAreTheMachines) {
+TEST_F(IbverbsShimTest, OnceItHasEndedItsObjectsFailAndTheDevicesAreTheMachines) {
   connect();
-  stand_in.reset();
+  ibverbs_shim.reset();
   EXPECT_EQ(ibv_destroy_qp(a), EIO);
   EXPECT_EQ(device->counts().qps, 2U);
   EXPECT_THAT(Verbs::system()->deviceNames(), ::testing::Not(::testing::Contains("soft0")));
 }
 
-TEST_F(StandInTest, AForkedChildCannotUseWhatItInherits) {
+TEST_F(IbverbsShimTest, AForkedChildCannotUseWhatItInherits) {
   open();
   const pid_t child = fork();
   if (child == 0) _exit(ibv_dereg_mr(mr));

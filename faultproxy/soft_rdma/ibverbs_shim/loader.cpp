@@ -1,5 +1,5 @@
-// The stand-in's dealings with the dynamic loader. It is always optimised and never instrumented,
-// for the sake of the tail call.
+// The shim's use of the dynamic loader. This file is always optimised and never instrumented,
+// because `dlopen` needs a tail call.
 #include <dlfcn.h>
 #include <link.h>
 
@@ -9,7 +9,7 @@
 
 #include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 namespace {
 
 bool namesLibibverbs(const char* path) {
@@ -19,7 +19,8 @@ bool namesLibibverbs(const char* path) {
   return std::strstr(name, "libibverbs.so") == name;
 }
 
-/// What `dlopen` calls the object that holds this code. Null for the program itself.
+/// Returns the `dlopen` name of the shared object that holds this code, or null for the main
+/// program.
 [[gnu::noinline]] const char* ownName() {
   Dl_info info{};
   void* map = nullptr;
@@ -31,7 +32,7 @@ bool namesLibibverbs(const char* path) {
 }  // namespace
 
 void* nextDefinition(const char* name) {
-  // Where there are two versions, glibc before 2.36 gives the older to `dlsym`.
+  // If a symbol has two versions, `dlsym` in glibc before 2.36 returns the older.
   void* found = dlvsym(RTLD_NEXT, name, "IBVERBS_1.1");
   if (found == nullptr) found = dlsym(RTLD_NEXT, name);
   if (found != nullptr) return found;
@@ -39,14 +40,14 @@ void* nextDefinition(const char* name) {
   std::abort();
 }
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim
 
-// A look-up in the real library's handle would pass the stand-in by. One in the stand-in's goes on
-// to the real library for what it lacks.
+// A `dlsym` on the real library's handle would bypass the shim, so this returns the shim's handle.
+// A lookup there falls through to the real library for the symbols that the shim lacks.
 extern "C" void* dlopen(const char* path, int flags) noexcept {
-  using namespace moonquake::standin;
+  using namespace moonquake::shim;
   const auto next =
       reinterpret_cast<void* (*)(const char*, int) noexcept>(dlsym(RTLD_NEXT, "dlopen"));
-  // A tail call, since the loader searches the RUNPATH of whoever it will return to.
+  // This must be a tail call, since the loader searches the RUNPATH of the return address's object.
   return next(namesLibibverbs(path) ? ownName() : path, flags);
 }

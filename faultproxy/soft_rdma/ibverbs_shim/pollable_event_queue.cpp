@@ -10,18 +10,18 @@
 
 #include "faultproxy/soft_rdma/ibverbs_shim/shim_objects.h"
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 namespace {
 
-/// For a program that never reads its events. The oldest go first.
+/// Bounds the queue of a program that never reads its events. The oldest are dropped first.
 constexpr std::size_t kMaxUnread = 1 << 18;
-/// For another thread to finish with an event.
-constexpr auto kAcknowledgementWait = std::chrono::seconds(2);
+/// How long a destroy waits for another thread to acknowledge an event.
+constexpr auto kEventAckTimeout = std::chrono::seconds(2);
 
 }  // namespace
 
-// Sockets, since only they can be waited on as by `read` without taking what is there.
-bool EventQueue::open() {
+// This uses sockets, since only they allow a wait that behaves like `read` and consumes nothing.
+bool PollableEventQueue::open() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
   reader_ = soft::OwnedFd(ends[0]);
@@ -29,38 +29,39 @@ bool EventQueue::open() {
   return true;
 }
 
-void EventQueue::close() {
+void PollableEventQueue::close() {
   const std::lock_guard lock(mutex_);
-  entries_.clear();
+  events_.clear();
   writer_ = soft::OwnedFd();
   reader_ = soft::OwnedFd();
 }
 
-bool EventQueue::empty() {
+bool PollableEventQueue::empty() {
   const std::lock_guard lock(mutex_);
-  return entries_.empty();
+  return events_.empty();
 }
 
-bool EventQueue::blocks() const { return (fcntl(fd(), F_GETFL) & O_NONBLOCK) == 0; }
+bool PollableEventQueue::isBlocking() const { return (fcntl(fd(), F_GETFL) & O_NONBLOCK) == 0; }
 
-/// The socket holds one byte while there are entries. Each new one is an edge, for epoll's sake.
-void EventQueue::ring(bool was_readable) {
+/// The socket holds one byte while there are events. Each new event makes an edge, for
+/// edge-triggered epoll.
+void PollableEventQueue::updateReadiness(bool was_readable) {
   char byte = 0;
-  if (!entries_.empty()) send(writer_.get(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (!events_.empty()) send(writer_.get(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   if (was_readable) recv(fd(), &byte, 1, MSG_DONTWAIT);
 }
 
-void EventQueue::push(const Entry& entry) {
+void PollableEventQueue::push(const QueuedEvent& queued) {
   const std::lock_guard lock(mutex_);
-  const bool was_readable = !entries_.empty();
-  if (entries_.size() == kMaxUnread) entries_.pop_front();
-  entries_.push_back(entry);
-  ring(was_readable);
+  const bool was_readable = !events_.empty();
+  if (events_.size() == kMaxUnread) events_.pop_front();
+  events_.push_back(queued);
+  updateReadiness(was_readable);
 }
 
-int EventQueue::take(Entry& entry) {
+int PollableEventQueue::take(QueuedEvent& queued) {
   std::unique_lock lock(mutex_);
-  while (entries_.empty()) {
+  while (events_.empty()) {
     const int socket = fd();
     lock.unlock();
     char byte = 0;
@@ -68,36 +69,36 @@ int EventQueue::take(Entry& entry) {
       return got < 0 ? errno : EIO;
     lock.lock();
   }
-  entry = entries_.front();
-  entries_.pop_front();
-  if (entries_.empty()) ring(true);
-  if (entry.about != nullptr) ++unacknowledged_[entry.about];
-  return entry.error;
+  queued = events_.front();
+  events_.pop_front();
+  if (events_.empty()) updateReadiness(true);
+  if (queued.object != nullptr) ++unacknowledged_[queued.object];
+  return queued.error;
 }
 
-void EventQueue::acknowledge(Object& about, unsigned count) {
+void PollableEventQueue::acknowledge(ShimObject& object, unsigned count) {
   const std::lock_guard lock(mutex_);
-  const auto owed = unacknowledged_.find(&about);
-  if (owed == unacknowledged_.end()) return;
-  if (owed->second > count) {
-    owed->second -= count;
+  const auto unacked = unacknowledged_.find(&object);
+  if (unacked == unacknowledged_.end()) return;
+  if (unacked->second > count) {
+    unacked->second -= count;
     return;
   }
-  unacknowledged_.erase(owed);
+  unacknowledged_.erase(unacked);
   acknowledged_.notify_all();
 }
 
-void EventQueue::forget(Object& about) {
+void PollableEventQueue::dropEventsFor(ShimObject& object) {
   std::unique_lock lock(mutex_);
-  const auto names_it = [&](const Entry& entry) { return entry.about == &about; };
-  if (std::erase_if(entries_, names_it) > 0 && entries_.empty()) ring(true);
-  const auto settled = [&] { return !unacknowledged_.contains(&about); };
-  if (acknowledged_.wait_for(lock, kAcknowledgementWait, settled)) return;
-  unacknowledged_.erase(&about);
+  const auto is_for_object = [&](const QueuedEvent& queued) { return queued.object == &object; };
+  if (std::erase_if(events_, is_for_object) > 0 && events_.empty()) updateReadiness(true);
+  const auto all_acked = [&] { return !unacknowledged_.contains(&object); };
+  if (acknowledged_.wait_for(lock, kEventAckTimeout, all_acked)) return;
+  unacknowledged_.erase(&object);
   lock.unlock();
-  about.library().misuse(
+  object.runtime().reportMisuse(
       fmt::format("{} was destroyed with events unacknowledged; libibverbs would wait for ever",
-                  countOf(1, about.kind)));
+                  formatCount(1, object.kind)));
 }
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim

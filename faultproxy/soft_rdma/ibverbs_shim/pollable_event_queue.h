@@ -1,6 +1,6 @@
-// Events that wait for the program, with a descriptor that is readable while there are any. It
-// behaves as the kernel's do: the program may poll it, make it non-blocking, and have a wait
-// interrupted by a signal or restarted. Thread-safe.
+// A queue of completion events or asynchronous events, with a descriptor that is readable while the
+// queue is not empty. It behaves as the kernel's descriptors do: the program may poll it or make it
+// non-blocking, and a signal interrupts or restarts a wait. Thread-safe.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -12,42 +12,43 @@
 
 #include "faultproxy/soft_rdma/fabric/owned_fd.h"
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 
-struct Object;
+struct ShimObject;
 
-class EventQueue {
+class PollableEventQueue {
  public:
-  struct Entry {
-    Object* about = nullptr;  ///< The object that it names.
+  struct QueuedEvent {
+    ShimObject* object = nullptr;  ///< The CQ, QP or SRQ that the event is about, if any.
     ibv_async_event event{};
-    int error = 0;  ///< If set, this is no event, but the failure to get one.
+    int error = 0;  ///< If set, fetching an event failed with this errno, and `event` is unused.
   };
 
-  /// False, with errno set, if there are no descriptors to be had.
+  /// Returns false, with errno set, if the process is out of descriptors.
   bool open();
   void close();
   int fd() const { return reader_.get(); }
   bool empty();
-  /// Whether `take` sleeps while it is.
-  bool blocks() const;
+  /// Returns whether `take` sleeps while the queue is empty.
+  bool isBlocking() const;
 
-  void push(const Entry& entry);
-  /// 0 or an errno.
-  int take(Entry& entry);
-  void acknowledge(Object& about, unsigned count);
-  /// Drops the object's unread events, and waits for those that were read to be acknowledged.
-  void forget(Object& about);
+  void push(const QueuedEvent& queued);
+  /// Returns 0 or an errno.
+  int take(QueuedEvent& queued);
+  void acknowledge(ShimObject& object, unsigned count);
+  /// Drops the object's unread events, and waits until the program has acknowledged those that it
+  /// read.
+  void dropEventsFor(ShimObject& object);
 
  private:
-  void ring(bool was_readable);
+  void updateReadiness(bool was_readable);
 
   std::mutex mutex_;
   std::condition_variable acknowledged_;
-  std::deque<Entry> entries_;
-  std::map<const Object*, unsigned> unacknowledged_;
+  std::deque<QueuedEvent> events_;
+  std::map<const ShimObject*, unsigned> unacknowledged_;
   soft::OwnedFd reader_;
   soft::OwnedFd writer_;
 };
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim

@@ -1,15 +1,16 @@
-// The way past the stand-in, for the real library's own objects.
+// Calls the real libibverbs, for the objects that belong to it.
 #pragma once
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 
-/// The next definition of that function, in its newest version. Ends the process if there is none.
+/// Returns the newest version of the function's next definition after the shim's. Aborts if there
+/// is none.
 void* nextDefinition(const char* name);
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim
 
-#define MOONQUAKE_REAL(function)                                                \
-  ([] {                                                                         \
-    static void* const kNext = ::moonquake::standin::nextDefinition(#function); \
-    return reinterpret_cast<decltype(&(function))>(kNext);                      \
+#define MOONQUAKE_REAL(function)                                             \
+  ([] {                                                                      \
+    static void* const kNext = ::moonquake::shim::nextDefinition(#function); \
+    return reinterpret_cast<decltype(&(function))>(kNext);                   \
   }())

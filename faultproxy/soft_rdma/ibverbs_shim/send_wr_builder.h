@@ -1,4 +1,5 @@
-// The extended posting calls, from `ibv_wr_start` to `ibv_wr_complete`, as one `ibv_post_send`.
+// Implements the extended posting calls. It collects the work requests between `ibv_wr_start` and
+// `ibv_wr_complete`, and posts them with one `ibv_post_send`.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -9,39 +10,40 @@
 #include <span>
 #include <vector>
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 
-class WorkBuilder {
+class SendWrBuilder {
  public:
   static constexpr std::uint64_t kOperations =
       IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND |
       IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ;
 
-  /// Fills in the calls of `qp`, which is a `Qp` and is to own this.
-  WorkBuilder(ibv_qp_ex& qp, const ibv_qp_cap& cap);
+  /// Installs the `wr_*` functions of `qp`, which must be a `ShimQp` that goes on to own this
+  /// builder.
+  SendWrBuilder(ibv_qp_ex& qp, const ibv_qp_cap& cap);
 
  private:
-  struct Draft {
-    ibv_send_wr work{};
+  struct PendingWr {
+    ibv_send_wr wr{};
     std::vector<ibv_sge> sges;
     std::vector<std::byte> inline_data;
   };
 
-  static WorkBuilder& of(ibv_qp_ex* qp);
+  static SendWrBuilder& of(ibv_qp_ex* qp);
 
   void start();
-  void begin(ibv_wr_opcode opcode, std::uint32_t rkey = 0, std::uint64_t addr = 0,
-             __be32 immediate = 0);
-  void setBuffers(std::span<const ibv_sge> sges);
+  void beginWr(ibv_wr_opcode opcode, std::uint32_t rkey = 0, std::uint64_t addr = 0,
+               __be32 immediate = 0);
+  void setSges(std::span<const ibv_sge> sges);
   void setInline(std::span<const ibv_data_buf> buffers);
   int complete();
 
   ibv_qp_ex& qp_;
   ibv_qp_cap cap_;
-  std::mutex mutex_;           ///< Held from the start to the end, as a provider's is.
-  std::vector<Draft> drafts_;  ///< Only grows, so that posting allocates nothing.
+  std::mutex mutex_;  ///< Held from `wr_start` to its complete or abort, as in a provider.
+  std::vector<PendingWr> wrs_;  ///< Never shrinks, so that posting does not allocate.
   std::size_t count_ = 0;
   int error_ = 0;
 };
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim

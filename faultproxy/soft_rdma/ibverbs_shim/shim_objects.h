@@ -1,5 +1,6 @@
-// What the program holds. libibverbs' header follows each handle to its context and calls through
-// that, so each is a struct of the stand-in's around a handle of the Verbs'.
+// The verbs objects that the shim hands to the program. The inline functions of libibverbs' header
+// follow a handle to its context and call through that context's ops, so each object is a
+// libibverbs struct of the shim's own that wraps a handle of the inner `Verbs`.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -16,176 +17,181 @@
 #include "faultproxy/soft_rdma/ibverbs_shim/send_wr_builder.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/shim_runtime.h"
 
-// The header's macros of these names stand in front of the functions that are defined here.
+// The header defines macros with these names, which would hide the functions that the shim defines.
 #undef ibv_query_port
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 
-struct Object {
-  Object(Context& its_owner, VerbsObject its_kind) : owner(its_owner), kind(its_kind) {}
-  virtual ~Object() = default;
+/// The base of every verbs object that the shim creates.
+struct ShimObject {
+  ShimObject(ShimContext& parent_context, VerbsObjectKind object_kind)
+      : owner(parent_context), kind(object_kind) {}
+  virtual ~ShimObject() = default;
 
-  Library& library() const;
-  Verbs& verbs() const { return library().verbs(); }
-  /// 0 if `call` may use it, or else the errno.
-  int check(std::string_view call) const;
+  ShimRuntime& runtime() const;
+  Verbs& verbs() const { return runtime().verbs(); }
+  /// Returns 0 if `call` may use the object, or else the errno.
+  int checkUsable(std::string_view call) const;
   int destroy(std::string_view call);
 
-  /// Gives up what lies under it, or returns an errno and changes nothing.
-  virtual int release() = 0;
-  /// The StandIn is ending: lets go of watches and descriptors.
-  virtual void abandon() {}
+  /// Destroys the wrapped object, or returns an errno and changes nothing.
+  virtual int destroyInner() = 0;
+  /// Called when the IbverbsShim stops, to release watches and descriptors.
+  virtual void onShimStop() {}
 
-  Context& owner;
-  const VerbsObject kind;
+  ShimContext& owner;
+  const VerbsObjectKind kind;
   std::atomic<bool> destroyed = false;
 };
 
-struct Context final : Object, verbs_context {
-  Context(Library& library, ibv_device& device, ibv_context& its_inner);
+struct ShimContext final : ShimObject, verbs_context {
+  ShimContext(ShimRuntime& runtime, ibv_device& device, ibv_context& inner_handle);
 
-  /// Null for a context of the real library's.
-  static Context* of(ibv_context* handle);
+  /// Returns null for a context of the real library.
+  static ShimContext* of(ibv_context* handle);
 
-  /// Takes the object as one of its own. `inner` is the handle by which events name it, if any do.
+  /// Takes ownership of the object. `inner_handle` is the handle by which the device's events refer
+  /// to it, if any do.
   template <typename Child>
   Child* adopt(std::unique_ptr<Child> child, const void* inner_handle = nullptr) {
-    return static_cast<Child*>(&enter(std::move(child), inner_handle));
+    return static_cast<Child*>(&addChild(std::move(child), inner_handle));
   }
-  /// After this no event names the object, and none that does is in the program's hands.
-  void silence(Object& child, const void* inner_handle);
+  /// After this, no new event refers to the object, and the program holds no unacknowledged one
+  /// that does.
+  void stopEventsFor(ShimObject& child, const void* inner_handle);
   /// Moves the device's events into `events`.
   void fetchEvents();
 
-  int release() override;
-  void abandon() override;
+  int destroyInner() override;
+  void onShimStop() override;
 
-  Library& its_library;
+  ShimRuntime& shim_runtime;
   ibv_context* inner;
-  EventQueue events;
+  PollableEventQueue events;
   std::unique_ptr<Watch> watch;
 
  private:
-  friend struct Object;
+  friend struct ShimObject;
 
-  Object& enter(std::unique_ptr<Object> child, const void* inner_handle);
-  void leave(Object& child);
+  ShimObject& addChild(std::unique_ptr<ShimObject> child, const void* inner_handle);
+  void removeChild(ShimObject& child);
   void destroyChildren();
 
   std::mutex mutex_;
   bool closed_ = false;
-  std::map<const Object*, std::unique_ptr<Object>> children_;
-  std::map<const void*, Object*> named_;
+  std::map<const ShimObject*, std::unique_ptr<ShimObject>> children_;
+  std::map<const void*, ShimObject*> by_inner_handle_;
 };
 
-inline Library& Object::library() const { return owner.its_library; }
+inline ShimRuntime& ShimObject::runtime() const { return owner.shim_runtime; }
 
-struct Pd final : Object, ibv_pd {
-  Pd(Context& its_owner, ibv_pd& its_inner);
-  int release() override { return verbs().deallocPd(inner); }
+struct ShimPd final : ShimObject, ibv_pd {
+  ShimPd(ShimContext& parent_context, ibv_pd& inner_handle);
+  int destroyInner() override { return verbs().deallocPd(inner); }
 
   ibv_pd* inner;
 };
 
-struct Mr final : Object, ibv_mr {
-  Mr(Pd& its_pd, ibv_mr& its_inner);
-  int release() override { return verbs().deregMr(inner); }
+struct ShimMr final : ShimObject, ibv_mr {
+  ShimMr(ShimPd& parent_pd, ibv_mr& inner_handle);
+  int destroyInner() override { return verbs().deregMr(inner); }
 
   ibv_mr* inner;
 };
 
-struct Srq final : Object, ibv_srq {
-  Srq(Pd& its_pd, ibv_srq& its_inner, const ibv_srq_init_attr& init);
-  int release() override;
+struct ShimSrq final : ShimObject, ibv_srq {
+  ShimSrq(ShimPd& parent_pd, ibv_srq& inner_handle, const ibv_srq_init_attr& init);
+  int destroyInner() override;
 
   ibv_srq* inner;
   ibv_srq_attr limits;
 };
 
-struct Ah final : Object, ibv_ah {
-  explicit Ah(Pd& its_pd)
-      : Object(its_pd.owner, VerbsObject::kAh), ibv_ah{its_pd.context, &its_pd} {}
-  int release() override { return 0; }
+struct ShimAh final : ShimObject, ibv_ah {
+  explicit ShimAh(ShimPd& parent_pd)
+      : ShimObject(parent_pd.owner, VerbsObjectKind::kAh), ibv_ah{parent_pd.context, &parent_pd} {}
+  int destroyInner() override { return 0; }
 };
 
-struct Channel final : Object, ibv_comp_channel {
-  explicit Channel(Context& its_owner);
-  int release() override;
-  void abandon() override { events.close(); }
+struct ShimCompChannel final : ShimObject, ibv_comp_channel {
+  explicit ShimCompChannel(ShimContext& parent_context);
+  int destroyInner() override;
+  void onShimStop() override { events.close(); }
 
-  EventQueue events;
+  PollableEventQueue events;
 };
 
-struct Cq final : Object, ibv_cq_ex {
-  Cq(Context& its_owner, ibv_cq& its_inner);
-  ibv_cq* plain() { return ibv_cq_ex_to_cq(this); }
-  int release() override;
-  void abandon() override { watch.reset(); }
+struct ShimCq final : ShimObject, ibv_cq_ex {
+  ShimCq(ShimContext& parent_context, ibv_cq& inner_handle);
+  ibv_cq* asIbvCq() { return ibv_cq_ex_to_cq(this); }
+  int destroyInner() override;
+  void onShimStop() override { watch.reset(); }
 
   ibv_cq* inner;
   std::unique_ptr<Watch> watch;
-  std::atomic<int> qps = 0;
-  /// Held from `ibv_start_poll` to `ibv_end_poll`, for the completion that is being read.
-  std::mutex reading;
+  std::atomic<int> qp_count = 0;
+  /// Held from `ibv_start_poll` to `ibv_end_poll`. It guards `current`, the completion being read.
+  std::mutex poll_mutex;
   ibv_wc current{};
 };
 
-struct Qp final : Object, ibv_qp_ex {
-  Qp(Pd& its_pd, ibv_qp& its_inner, const ibv_qp_init_attr& init);
-  int release() override;
+struct ShimQp final : ShimObject, ibv_qp_ex {
+  ShimQp(ShimPd& parent_pd, ibv_qp& inner_handle, const ibv_qp_init_attr& init);
+  int destroyInner() override;
 
   ibv_qp* inner;
-  /// Only if it was made for the extended posting calls.
-  std::unique_ptr<WorkBuilder> builder;
+  /// Set only if the QP was created for the `ibv_wr_*` posting calls.
+  std::unique_ptr<SendWrBuilder> builder;
 };
 
-// From a handle to its object, or to null if it is the real library's.
-template <typename Ours, typename Handle>
-Ours* oursOrNull(Handle* handle, ibv_context* context) {
-  return Context::of(context) != nullptr ? static_cast<Ours*>(handle) : nullptr;
+// These convert a handle to its shim object, or to null if it belongs to the real library.
+template <typename Shim, typename Handle>
+Shim* asShimOrNull(Handle* handle, ibv_context* context) {
+  return ShimContext::of(context) != nullptr ? static_cast<Shim*>(handle) : nullptr;
 }
-inline Context* ours(ibv_context* context) { return Context::of(context); }
-inline Pd* ours(ibv_pd* pd) { return oursOrNull<Pd>(pd, pd->context); }
-inline Mr* ours(ibv_mr* mr) { return oursOrNull<Mr>(mr, mr->context); }
-inline Srq* ours(ibv_srq* srq) { return oursOrNull<Srq>(srq, srq->context); }
-inline Ah* ours(ibv_ah* ah) { return oursOrNull<Ah>(ah, ah->context); }
-inline Channel* ours(ibv_comp_channel* channel) {
-  return oursOrNull<Channel>(channel, channel->context);
+inline ShimContext* asShim(ibv_context* context) { return ShimContext::of(context); }
+inline ShimPd* asShim(ibv_pd* pd) { return asShimOrNull<ShimPd>(pd, pd->context); }
+inline ShimMr* asShim(ibv_mr* mr) { return asShimOrNull<ShimMr>(mr, mr->context); }
+inline ShimSrq* asShim(ibv_srq* srq) { return asShimOrNull<ShimSrq>(srq, srq->context); }
+inline ShimAh* asShim(ibv_ah* ah) { return asShimOrNull<ShimAh>(ah, ah->context); }
+inline ShimCompChannel* asShim(ibv_comp_channel* channel) {
+  return asShimOrNull<ShimCompChannel>(channel, channel->context);
 }
-inline Cq* ours(ibv_cq* cq) {
-  return oursOrNull<Cq>(reinterpret_cast<ibv_cq_ex*>(cq), cq->context);
+inline ShimCq* asShim(ibv_cq* cq) {
+  return asShimOrNull<ShimCq>(reinterpret_cast<ibv_cq_ex*>(cq), cq->context);
 }
-inline Qp* ours(ibv_qp* qp) {
-  return oursOrNull<Qp>(reinterpret_cast<ibv_qp_ex*>(qp), qp->context);
+inline ShimQp* asShim(ibv_qp* qp) {
+  return asShimOrNull<ShimQp>(reinterpret_cast<ibv_qp_ex*>(qp), qp->context);
 }
 
-// libibverbs' three ways to fail. Each sets errno.
-inline std::nullptr_t nullWith(int error) {
+// The three ways in which libibverbs reports a failure. Each sets errno.
+inline std::nullptr_t nullWithErrno(int error) {
   errno = error;
   return nullptr;
 }
-inline int errorNumber(int error) {
+inline int withErrno(int error) {
   if (error != 0) errno = error;
   return error;
 }
-inline int minusOneIf(int error) { return errorNumber(error) != 0 ? -1 : 0; }
+inline int minusOneOnError(int error) { return withErrno(error) != 0 ? -1 : 0; }
 
-/// Names it in the log, and gives the errno of a device that lacks it.
-inline int lacking(const Object& object, std::string_view what) {
-  object.library().lacks(what);
-  return errorNumber(EOPNOTSUPP);
+/// Reports the unsupported feature, and returns the errno of a device that lacks it.
+inline int unsupported(const ShimObject& object, std::string_view what) {
+  object.runtime().reportUnsupported(what);
+  return withErrno(EOPNOTSUPP);
 }
 
-// Each fills in its part of a new context's table of calls.
-void offerQueries(verbs_context& calls);
-void offerCompletions(verbs_context& calls);
-void offerQueuePairs(verbs_context& calls);
-void offerSharedQueues(verbs_context& calls);
-void offerRefusals(verbs_context& calls);
+// Each of these fills in its part of a new context's ops table.
+void installQueryOps(verbs_context& vctx);
+void installCqOps(verbs_context& vctx);
+void installQpOps(verbs_context& vctx);
+void installSrqOps(verbs_context& vctx);
+void installUnsupportedOps(verbs_context& vctx);
 
-/// Only the stand-in's contexts have it.
-int pollCompletions(ibv_cq* handle, int most, ibv_wc* completions);
+/// Only the shim's contexts have this as their `poll_cq`, which is how `ShimContext::of` recognises
+/// them.
+int pollCompletions(ibv_cq* handle, int max_entries, ibv_wc* completions);
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim

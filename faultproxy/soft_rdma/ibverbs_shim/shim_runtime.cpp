@@ -11,87 +11,89 @@
 #include "faultproxy/soft_rdma/ibverbs_shim/shim_objects.h"
 
 namespace moonquake {
-namespace standin {
+namespace shim {
 namespace {
 
-constexpr std::size_t kRetiredKept = 4096;
+constexpr std::size_t kQuarantineSize = 4096;
 
-struct Process {
-  std::atomic<Library*> library = nullptr;
-  std::mutex starting;
+struct PerProcessState {
+  std::atomic<ShimRuntime*> runtime = nullptr;
+  std::mutex start_mutex;
 };
 
-// Made anew in a forked child, where a thread that is gone may have held the lock.
-Process this_process;
+// A forked child constructs this again, since a thread that no longer exists may have held the
+// lock.
+PerProcessState this_process;
 std::atomic<void (*)()> start_on_demand = nullptr;
-thread_local int calls_beneath = 0;
+thread_local int bypass_depth = 0;
 
 }  // namespace
 
-SignalsBlocked::SignalsBlocked() {
+ScopedSignalBlock::ScopedSignalBlock() {
   sigset_t all;
   sigfillset(&all);
-  // A fault in such a thread should still reach the program's handler.
+  // A crash in such a thread should still reach the program's signal handler.
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
-  pthread_sigmask(SIG_BLOCK, &all, &before_);
+  pthread_sigmask(SIG_BLOCK, &all, &saved_mask_);
 }
 
-SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+ScopedSignalBlock::~ScopedSignalBlock() { pthread_sigmask(SIG_SETMASK, &saved_mask_, nullptr); }
 
-Library::Beneath::Beneath() { ++calls_beneath; }
+ShimRuntime::ScopedBypass::ScopedBypass() { ++bypass_depth; }
 
-Library::Beneath::~Beneath() { --calls_beneath; }
+ShimRuntime::ScopedBypass::~ScopedBypass() { --bypass_depth; }
 
-Library::Library(StandInOptions options)
+ShimRuntime::ShimRuntime(IbverbsShimOptions options)
     : options_(std::move(options)), executor_(Env::system()->makeExecutor("verbs-events")) {
-  const SignalsBlocked blocked;
+  const ScopedSignalBlock blocked;
   executor_->start();
 }
 
-Library& Library::start(StandInOptions options) {
-  static auto& all = *new std::deque<Library>;
-  [[maybe_unused]] static const int kWatchingForks = pthread_atfork(nullptr, nullptr, [] {
-    if (Library* parents = this_process.library) {
-      parents->inherited_ = true;
-      parents->works_ = false;
+ShimRuntime& ShimRuntime::start(IbverbsShimOptions options) {
+  static auto& all = *new std::deque<ShimRuntime>;
+  [[maybe_unused]] static const int kForkHandlerResult = pthread_atfork(nullptr, nullptr, [] {
+    if (ShimRuntime* parent_runtime = this_process.runtime) {
+      parent_runtime->inherited_ = true;
+      parent_runtime->running_ = false;
     }
     std::construct_at(&this_process);
   });
-  if (!options.verbs) throw std::invalid_argument("a StandIn needs a Verbs");
-  if (this_process.library != nullptr) throw std::logic_error("this process already has a StandIn");
-  Library& library = all.emplace_back(std::move(options));
-  this_process.library = &library;
-  return library;
+  if (!options.verbs) throw std::invalid_argument("an IbverbsShim needs a Verbs");
+  if (this_process.runtime != nullptr)
+    throw std::logic_error("this process already has an IbverbsShim");
+  ShimRuntime& runtime = all.emplace_back(std::move(options));
+  this_process.runtime = &runtime;
+  return runtime;
 }
 
-void Library::stop() {
-  if (!works_.exchange(false)) return;
-  this_process.library = nullptr;
+void ShimRuntime::stop() {
+  if (!running_.exchange(false)) return;
+  this_process.runtime = nullptr;
   executor_->stop();
-  for (const auto& context : contexts_) context->abandon();
+  for (const auto& context : contexts_) context->onShimStop();
   executor_.reset();
   options_ = {};
 }
 
-Library* Library::current() {
-  if (calls_beneath > 0) return nullptr;
-  if (const auto start = start_on_demand.load(); start && this_process.library == nullptr) {
-    const std::lock_guard lock(this_process.starting);
-    const Beneath beneath;
-    const SignalsBlocked blocked;
-    if (this_process.library == nullptr) start();
+ShimRuntime* ShimRuntime::current() {
+  if (bypass_depth > 0) return nullptr;
+  if (const auto start = start_on_demand.load(); start && this_process.runtime == nullptr) {
+    const std::lock_guard lock(this_process.start_mutex);
+    const ScopedBypass bypass;
+    const ScopedSignalBlock blocked;
+    if (this_process.runtime == nullptr) start();
   }
-  return this_process.library;
+  return this_process.runtime;
 }
 
-int Library::whyNot() const {
-  if (static std::atomic<bool> said = false; inherited_ && !said.exchange(true)) {
+int ShimRuntime::stoppedError() const {
+  if (static std::atomic<bool> warned = false; inherited_ && !warned.exchange(true)) {
     std::fputs("moonquake: not supported: verbs objects that were made before a fork\n", stderr);
   }
   return EIO;
 }
 
-void Library::runOnExecutor(const Closure& action) const {
+void ShimRuntime::runOnExecutor(const Closure& action) const {
   const auto done = std::make_shared<std::promise<void>>();
   const std::future<void> finished = done->get_future();
   executor_->post([&action, done] {
@@ -101,41 +103,42 @@ void Library::runOnExecutor(const Closure& action) const {
   finished.wait();
 }
 
-void Library::lacks(std::string_view what) {
-  if (state() != 0) return;
-  if (const std::lock_guard lock(mutex_); !lacked_.emplace(what).second) return;
+void ShimRuntime::reportUnsupported(std::string_view what) {
+  if (errorIfStopped() != 0) return;
+  if (const std::lock_guard lock(mutex_); !reported_unsupported_.emplace(what).second) return;
   if (options_.on_unsupported) options_.on_unsupported(std::string(what));
 }
 
-void Library::misuse(const std::string& what) const {
+void ShimRuntime::reportMisuse(const std::string& what) const {
   if (options_.on_misuse) options_.on_misuse(what);
 }
 
-void Library::count(VerbsObject kind, int change) const {
+void ShimRuntime::reportCount(VerbsObjectKind kind, int change) const {
   if (options_.on_count) options_.on_count(kind, change);
 }
 
-void Library::awaitsEvent() const {
+void ShimRuntime::reportEventWait() const {
   if (options_.on_event_wait) options_.on_event_wait();
 }
 
-Context& Library::keep(std::unique_ptr<Context> context) {
+ShimContext& ShimRuntime::addContext(std::unique_ptr<ShimContext> context) {
   const std::lock_guard lock(mutex_);
   return *contexts_.emplace_back(std::move(context));
 }
 
-void Library::retire(std::unique_ptr<Object> object) {
+void ShimRuntime::quarantine(std::unique_ptr<ShimObject> object) {
   const std::lock_guard lock(mutex_);
-  retired_.push_back(std::move(object));
-  if (retired_.size() > kRetiredKept) retired_.pop_front();
+  quarantine_.push_back(std::move(object));
+  if (quarantine_.size() > kQuarantineSize) quarantine_.pop_front();
 }
 
-}  // namespace standin
+}  // namespace shim
 
-StandIn::StandIn(StandInOptions options) : library_(standin::Library::start(std::move(options))) {}
+IbverbsShim::IbverbsShim(IbverbsShimOptions options)
+    : runtime_(shim::ShimRuntime::start(std::move(options))) {}
 
-StandIn::~StandIn() { library_.stop(); }
+IbverbsShim::~IbverbsShim() { runtime_.stop(); }
 
-void StandIn::startOnDemand(void (*start)()) { standin::start_on_demand = start; }
+void IbverbsShim::startOnDemand(void (*start)()) { shim::start_on_demand = start; }
 
 }  // namespace moonquake

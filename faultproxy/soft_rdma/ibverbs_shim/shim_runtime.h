@@ -1,5 +1,5 @@
-// What the objects of one StandIn share. It is never freed, so a handle can always be asked whether
-// it still works.
+// The state that the objects of one IbverbsShim share. It is never freed, so a call on any handle
+// can always check whether the shim is still running.
 #pragma once
 
 #include <atomic>
@@ -14,68 +14,72 @@
 
 #include "faultproxy/soft_rdma/ibverbs_shim/ibverbs_shim.h"
 
-namespace moonquake::standin {
+namespace moonquake::shim {
 
-struct Context;
-struct Object;
+struct ShimContext;
+struct ShimObject;
 
-/// While one exists, the thread takes no signal, and nor does any thread that it starts. Signals
+/// Blocks signals on this thread while it exists, and so in any thread that it starts. Signals
 /// belong to the program, which may wait for them or rely on being interrupted.
-class SignalsBlocked {
+class ScopedSignalBlock {
  public:
-  SignalsBlocked();
-  ~SignalsBlocked();
+  ScopedSignalBlock();
+  ~ScopedSignalBlock();
 
  private:
-  sigset_t before_{};
+  sigset_t saved_mask_{};
 };
 
-class Library {
+class ShimRuntime {
  public:
-  static Library& start(StandInOptions options);
+  static ShimRuntime& start(IbverbsShimOptions options);
   void stop();
-  /// Null if there is no StandIn, and within a call that one makes on its `Verbs`.
-  static Library* current();
+  /// Returns null if there is no IbverbsShim, and within a call that the shim makes on its own
+  /// `Verbs`.
+  static ShimRuntime* current();
 
-  /// Marks such a call, where it may list the real library's devices.
-  struct Beneath {
-    Beneath();
-    ~Beneath();
+  /// Marks such a call, so that it sees the real library's devices and does not re-enter the shim.
+  struct ScopedBypass {
+    ScopedBypass();
+    ~ScopedBypass();
   };
 
-  explicit Library(StandInOptions options);
+  explicit ShimRuntime(IbverbsShimOptions options);
 
-  /// 0, or the errno of every call once it has stopped or the process has forked.
-  int state() const { return works_.load(std::memory_order_relaxed) ? 0 : whyNot(); }
+  /// Returns 0, or the errno that every call gives once the shim has stopped or the process has
+  /// forked.
+  int errorIfStopped() const {
+    return running_.load(std::memory_order_relaxed) ? 0 : stoppedError();
+  }
   Verbs& verbs() const { return *options_.verbs; }
-  SharedReceives* sharedReceives() const { return options_.shared_receives.get(); }
+  SrqVerbs* srqVerbs() const { return options_.srq_verbs.get(); }
   Executor& executor() const { return *executor_; }
-  /// Runs `action` on the executor, to which the watches belong, and waits for it.
+  /// Runs `action` on the executor that owns the watches, and waits for it.
   void runOnExecutor(const Closure& action) const;
 
-  void lacks(std::string_view what);
-  void misuse(const std::string& what) const;
-  void count(VerbsObject kind, int change) const;
-  bool counts() const { return options_.on_count != nullptr; }
-  void awaitsEvent() const;
+  void reportUnsupported(std::string_view what);
+  void reportMisuse(const std::string& what) const;
+  void reportCount(VerbsObjectKind kind, int change) const;
+  bool reportsCounts() const { return options_.on_count != nullptr; }
+  void reportEventWait() const;
 
-  /// Keeps it for good.
-  Context& keep(std::unique_ptr<Context> context);
-  /// Keeps a destroyed object for a while, so that a second use of it is recognised.
-  void retire(std::unique_ptr<Object> object);
+  /// Takes ownership of the context, which is never freed.
+  ShimContext& addContext(std::unique_ptr<ShimContext> context);
+  /// Keeps a destroyed object allocated for a while, so that a later use of it is detected.
+  void quarantine(std::unique_ptr<ShimObject> object);
 
  private:
-  int whyNot() const;
+  int stoppedError() const;
 
-  StandInOptions options_;
+  IbverbsShimOptions options_;
   std::unique_ptr<Executor> executor_;
-  std::atomic<bool> works_ = true;
+  std::atomic<bool> running_ = true;
   bool inherited_ = false;
 
   std::mutex mutex_;
-  std::set<std::string, std::less<>> lacked_;
-  std::vector<std::unique_ptr<Context>> contexts_;
-  std::deque<std::unique_ptr<Object>> retired_;
+  std::set<std::string, std::less<>> reported_unsupported_;
+  std::vector<std::unique_ptr<ShimContext>> contexts_;
+  std::deque<std::unique_ptr<ShimObject>> quarantine_;
 };
 
-}  // namespace moonquake::standin
+}  // namespace moonquake::shim

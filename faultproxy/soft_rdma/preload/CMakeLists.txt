@@ -1,7 +1,7 @@
 # What `moonquake exec` preloads.
 moonquake_glob(sources "*.cpp" .)
 add_library(moonquake_verbs MODULE ${sources})
-target_link_libraries(moonquake_verbs PRIVATE moonquake_stand_in moonquake::faultproxy fmt::fmt)
+target_link_libraries(moonquake_verbs PRIVATE moonquake_ibverbs_shim moonquake::faultproxy fmt::fmt)
 # It is loaded into other people's programs, so it brings as little as it can and shows only C names.
 target_link_options(moonquake_verbs PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hidden.map

@@ -9,131 +9,138 @@
 namespace moonquake::preload {
 namespace {
 
-constexpr int kReportEveryMs = 20;
+constexpr int kHitReportIntervalMs = 20;
 
-/// Stops the calling thread at the moments for which a fault may wait.
-class MomentVerbs final : public FaultVerbs {
+/// Reports each trigger point that a verbs call reaches, and pauses the calling thread there if a
+/// fault waits for it.
+class TriggerPointVerbs final : public FaultVerbs {
  public:
-  MomentVerbs(std::shared_ptr<Verbs> inner, SupervisorLine& line)
-      : FaultVerbs(std::move(inner), std::shared_ptr<VerbsFaults>(&line, [](VerbsFaults*) {})),
-        line_(line) {}
+  TriggerPointVerbs(std::shared_ptr<Verbs> inner, SupervisorClient& supervisor)
+      : FaultVerbs(std::move(inner),
+                   std::shared_ptr<VerbsFaults>(&supervisor, [](VerbsFaults*) {})),
+        supervisor_(supervisor) {}
 
   int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
     if (const int error = FaultVerbs::modifyQp(qp, attr, mask)) return error;
-    if ((mask & IBV_QP_AV) != 0) line_.reach(Moment::kReadyToReceive);
-    if ((mask & IBV_QP_SQ_PSN) != 0) line_.reach(Moment::kReadyToSend);
+    if ((mask & IBV_QP_AV) != 0) supervisor_.pauseAt(TriggerPoint::kReadyToReceive);
+    if ((mask & IBV_QP_SQ_PSN) != 0) supervisor_.pauseAt(TriggerPoint::kReadyToSend);
     return 0;
   }
 
-  int postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) override {
-    line_.reach(Moment::kPosting);
-    return FaultVerbs::postSend(qp, work, refused);
+  int postSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) override {
+    supervisor_.pauseAt(TriggerPoint::kPosting);
+    return FaultVerbs::postSend(qp, wr, bad_wr);
   }
 
  private:
-  SupervisorLine& line_;
+  SupervisorClient& supervisor_;
 };
 
 }  // namespace
 
-Levers::Levers(SupervisorLine& line, const Nics& nics)
-    : line_(line), nics_(nics), verbs_(std::make_shared<MomentVerbs>(nics.verbs, line)) {
+FaultAgent::FaultAgent(SupervisorClient& supervisor, const ProcessNics& nics)
+    : supervisor_(supervisor),
+      nics_(nics),
+      verbs_(std::make_shared<TriggerPointVerbs>(nics.verbs, supervisor)) {
   std::thread([this] { serve(); }).detach();
 }
 
-void Levers::serve() {
+void FaultAgent::serve() {
   pthread_setname_np(pthread_self(), "verbs-faults");
-  for (Order order; awaitOrder() && receiveMessage(line_.orders(), order);) {
-    sendMessage(line_.orders(), std::visit([this](const auto& each) { return obey(each); }, order));
+  for (SupervisorCommand command;
+       waitForCommand() && receiveMessage(supervisor_.commandSocket(), command);) {
+    sendMessage(supervisor_.commandSocket(),
+                std::visit([this](const auto& each) { return handle(each); }, command));
   }
-  // A process that outlives its supervisor is left with a network that works.
-  obey(Interest());
-  line_.goOn(true);
-  obey(ReleaseCompletions());
-  while (!link_faults_.empty()) obey(RemoveLinkFault{link_faults_.begin()->first});
+  // The supervisor has gone. A process that outlives it is left with a working network.
+  handle(FaultSubscription());
+  supervisor_.resume(true);
+  handle(ReleaseCompletions());
+  while (!link_faults_.empty()) handle(RemoveLinkFault{link_faults_.begin()->first});
 }
 
-bool Levers::awaitOrder() {
-  pollfd orders{.fd = line_.orders(), .events = POLLIN};
+bool FaultAgent::waitForCommand() {
+  pollfd commands{.fd = supervisor_.commandSocket(), .events = POLLIN};
   int ready = 0;
   while (ready == 0 || (ready < 0 && errno == EINTR)) {
-    ready = poll(&orders, 1, link_faults_.empty() ? -1 : kReportEveryMs);
+    ready = poll(&commands, 1, link_faults_.empty() ? -1 : kHitReportIntervalMs);
     reportHits();
   }
   return ready > 0;
 }
 
-void Levers::reportHits() {
+void FaultAgent::reportHits() {
   const std::lock_guard lock(mutex_);
-  for (auto& [fault, on_links] : link_faults_) {
-    const std::uint64_t hits = nics_.fabric->hits(on_links.id);
-    if (std::exchange(on_links.reported, hits) != hits) line_.tell(LinkHits{fault, hits});
+  for (auto& [fault, installed] : link_faults_) {
+    const std::uint64_t hits = nics_.fabric->hits(installed.id);
+    if (std::exchange(installed.reported, hits) != hits)
+      supervisor_.sendReport(LinkHitsReport{fault, hits});
   }
 }
 
-Answer Levers::obey(const Interest& order) {
-  line_.setInterest(order);
+ExecReply FaultAgent::handle(const FaultSubscription& command) {
+  supervisor_.setSubscription(command);
   return {};
 }
 
-Answer Levers::obey(const GoOn& /*order*/) {
-  line_.goOn(false);
+ExecReply FaultAgent::handle(const ResumeThread& /*command*/) {
+  supervisor_.resume(false);
   return {};
 }
 
-Answer Levers::obey(const AddLinkFault& order) {
+ExecReply FaultAgent::handle(const AddLinkFault& command) {
   const std::lock_guard lock(mutex_);
-  link_faults_[order.fault].id =
-      nics_.fabric->add({.effect = order.effect,
-                         .nics = order.nic ? std::vector{nics_.gids.at(*order.nic)} : nics_.gids,
-                         .one_way = order.one_way,
-                         .delay = order.delay,
-                         .jitter = order.jitter,
-                         .chance = order.chance,
-                         .limit = order.limit,
-                         .bytes_per_second = order.bytes_per_second,
-                         .seed = order.seed,
-                         .also_sent = true});
+  link_faults_[command.fault].id = nics_.fabric->add(
+      {.effect = command.effect,
+       .nics = command.nic ? std::vector{nics_.gids.at(*command.nic)} : nics_.gids,
+       .one_way = command.one_way,
+       .delay = command.delay,
+       .jitter = command.jitter,
+       .chance = command.chance,
+       .limit = command.limit,
+       .bytes_per_second = command.bytes_per_second,
+       .seed = command.seed,
+       .also_sent = true});
   return {};
 }
 
-Answer Levers::obey(const RemoveLinkFault& order) {
+ExecReply FaultAgent::handle(const RemoveLinkFault& command) {
   const std::lock_guard lock(mutex_);
-  const auto entry = link_faults_.extract(order.fault);
+  const auto entry = link_faults_.extract(command.fault);
   if (!entry) return {};
   nics_.fabric->remove(entry.mapped().id);
   return nics_.fabric->hits(entry.mapped().id);
 }
 
-Answer Levers::obey(const TearDownQps& order) {
+ExecReply FaultAgent::handle(const TearDownQps& command) {
   return verbs_->tearDownQps(
-      order.how, [&](const VerbsSite& site) { return (order.nics >> site.nic & 1) != 0; });
+      command.how, [&](const VerbsSite& site) { return (command.nics >> site.nic & 1) != 0; });
 }
 
-Answer Levers::obey(const ReleaseCompletions& /*order*/) {
+ExecReply FaultAgent::handle(const ReleaseCompletions& /*command*/) {
   verbs_->releaseCompletions();
   return {};
 }
 
-Answer Levers::obey(const SetPortUp& order) {
-  nics_.fabric->device()->setPortUp(order.nic, order.up, order.silent);
+ExecReply FaultAgent::handle(const SetPortUp& command) {
+  nics_.fabric->device()->setPortUp(command.nic, command.up, command.silent);
   return {};
 }
 
-Answer Levers::obey(const SetFailed& order) {
-  nics_.fabric->device()->setFailed(order.nic, order.failed);
+ExecReply FaultAgent::handle(const SetDeviceFailed& command) {
+  nics_.fabric->device()->setFailed(command.nic, command.failed);
   return {};
 }
 
-Answer Levers::obey(const ChangeGid& order) {
-  SoftGid gid = nics_.gids.at(order.nic);
-  gid[kNetworkByte] = order.network;
-  nics_.fabric->device()->changeGid(order.nic, gid);
+ExecReply FaultAgent::handle(const ChangeGid& command) {
+  SoftGid gid = nics_.gids.at(command.nic);
+  gid[kNetworkByte] = command.network;
+  nics_.fabric->device()->changeGid(command.nic, gid);
   return {};
 }
 
-Answer Levers::obey(const OverrunCqs& order) {
-  return nics_.fabric->device()->overrunCqs(order.nic);
+ExecReply FaultAgent::handle(const OverrunCqs& command) {
+  return nics_.fabric->device()->overrunCqs(command.nic);
 }
 
 }  // namespace moonquake::preload

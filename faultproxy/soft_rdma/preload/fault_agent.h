@@ -1,5 +1,5 @@
-// Puts the supervisor's faults on this process's NICs, on a thread of its own. It is never
-// destroyed.
+// Applies the supervisor's fault commands to this process's NICs, on a thread of its own. It is
+// never destroyed.
 #pragma once
 
 #include <map>
@@ -10,39 +10,40 @@
 
 namespace moonquake::preload {
 
-class Levers {
+class FaultAgent {
  public:
-  Levers(SupervisorLine& line, const Nics& nics);
+  FaultAgent(SupervisorClient& supervisor, const ProcessNics& nics);
 
-  /// The NICs' verbs, with the faults.
+  /// Returns the NICs' verbs, wrapped in the fault decorator.
   std::shared_ptr<Verbs> verbs() const { return verbs_; }
   void reportHits();
 
  private:
-  struct OnLinks {
+  struct InstalledLinkFault {
     SoftFabric::FaultId id;
     std::uint64_t reported = 0;
   };
 
   void serve();
-  bool awaitOrder();
+  bool waitForCommand();
 
-  Answer obey(const Interest& order);
-  Answer obey(const GoOn& order);
-  Answer obey(const AddLinkFault& order);
-  Answer obey(const RemoveLinkFault& order);
-  Answer obey(const TearDownQps& order);
-  Answer obey(const ReleaseCompletions& order);
-  Answer obey(const SetPortUp& order);
-  Answer obey(const SetFailed& order);
-  Answer obey(const ChangeGid& order);
-  Answer obey(const OverrunCqs& order);
+  ExecReply handle(const FaultSubscription& command);
+  ExecReply handle(const ResumeThread& command);
+  ExecReply handle(const AddLinkFault& command);
+  ExecReply handle(const RemoveLinkFault& command);
+  ExecReply handle(const TearDownQps& command);
+  ExecReply handle(const ReleaseCompletions& command);
+  ExecReply handle(const SetPortUp& command);
+  ExecReply handle(const SetDeviceFailed& command);
+  ExecReply handle(const ChangeGid& command);
+  ExecReply handle(const OverrunCqs& command);
 
-  SupervisorLine& line_;
-  const Nics& nics_;
+  SupervisorClient& supervisor_;
+  const ProcessNics& nics_;
   std::shared_ptr<FaultVerbs> verbs_;
   std::mutex mutex_;
-  std::map<std::uint64_t, OnLinks> link_faults_;  ///< Changed only by the thread.
+  /// Only the agent's thread changes this.
+  std::map<std::uint64_t, InstalledLinkFault> link_faults_;
 };
 
 }  // namespace moonquake::preload

@@ -1,4 +1,5 @@
-// The library's beginning and end. It does nothing in a process until that asks for a device.
+// The start-up and exit hooks of the preloaded library. It does nothing in a process until that
+// process asks for a device.
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <pthread.h>
@@ -13,78 +14,85 @@
 namespace moonquake::preload {
 namespace {
 
-/// For acknowledgements that a fault delays. A card would have sent them before the process ended.
-constexpr auto kLongestLinger = std::chrono::seconds(2);
+/// How long exit waits for ACKs that a fault delays. A real NIC would have sent them before the
+/// process ended.
+constexpr auto kExitDrainTimeout = std::chrono::seconds(2);
 
-/// Never destroyed: other libraries may make verbs calls from their own destructors.
-struct Guest {
-  Guest* parents = nullptr;  ///< After a fork. It keeps a leak checker quiet.
+/// All that the library owns in one process. It is never destroyed, since other libraries may make
+/// verbs calls from their own destructors.
+struct PreloadState {
+  /// The state from before a fork, kept reachable for leak checkers.
+  PreloadState* parent_state = nullptr;
   pid_t pid = getpid();
-  SupervisorLine line;
-  std::optional<Nics> nics;
-  std::optional<Levers> levers;
-  std::optional<StandIn> stand_in;
+  SupervisorClient supervisor;
+  std::optional<ProcessNics> nics;
+  std::optional<FaultAgent> fault_agent;
+  std::optional<IbverbsShim> ibverbs_shim;
 };
 
-std::atomic<Guest*> latest = nullptr;
+std::atomic<PreloadState*> latest_state = nullptr;
 
-Guest* ownGuest() {
-  Guest* guest = latest;
-  return guest != nullptr && guest->pid == getpid() ? guest : nullptr;
+PreloadState* stateOfThisProcess() {
+  PreloadState* state = latest_state;
+  return state != nullptr && state->pid == getpid() ? state : nullptr;
 }
 
-StandInOptions optionsFor(Guest& guest) {
-  SupervisorLine& line = guest.line;
-  return {.verbs = guest.levers ? guest.levers->verbs() : guest.nics->verbs,
-          .on_unsupported = [&](const std::string& what) { line.remark("not supported: " + what); },
-          .on_misuse = [&](const std::string& what) { line.misuse(what); },
-          .on_count = [&](VerbsObject kind, int change) { line.tell(Counted{kind, change}); },
+IbverbsShimOptions optionsFor(PreloadState& state) {
+  SupervisorClient& supervisor = state.supervisor;
+  return {.verbs = state.fault_agent ? state.fault_agent->verbs() : state.nics->verbs,
+          .on_unsupported =
+              [&](const std::string& what) { supervisor.reportNotice("not supported: " + what); },
+          .on_misuse = [&](const std::string& what) { supervisor.reportMisuse(what); },
+          .on_count = [&](VerbsObjectKind kind,
+                          int change) { supervisor.sendReport(ObjectCountReport{kind, change}); },
           .on_event_wait =
               [&] {
-                if (gettid() == getpid()) line.reach(Moment::kAwaitingEvent);
+                if (gettid() == getpid()) supervisor.pauseAt(TriggerPoint::kAwaitingEvent);
               },
-          .shared_receives = guest.nics->shared_receives};
+          .srq_verbs = state.nics->srq_verbs};
 }
 
-void startGuest() {
-  auto* guest = new Guest{latest};
+void startShim() {
+  auto* state = new PreloadState{latest_state};
   try {
-    guest->nics.emplace(guest->line);
-    if (guest->line.setup().has_faults) guest->levers.emplace(guest->line, *guest->nics);
-    guest->line.ask(Ready{{program_invocation_short_name}});
-    latest = guest;  // Other threads can use it as soon as the stand-in exists.
-    guest->stand_in.emplace(optionsFor(*guest));
+    state->nics.emplace(state->supervisor);
+    if (state->supervisor.setup().has_faults)
+      state->fault_agent.emplace(state->supervisor, *state->nics);
+    state->supervisor.request(ReadyReport{{program_invocation_short_name}});
+    latest_state = state;  // Other threads can use it as soon as the shim exists.
+    state->ibverbs_shim.emplace(optionsFor(*state));
   } catch (const std::exception& error) {
-    // To go on would be to run on the machine's real devices, with no faults.
-    guest->line.remark(fmt::format("cannot make the software device: {}", error.what()));
+    // Continuing would run the program on the machine's real devices, with no faults.
+    state->supervisor.reportNotice(
+        fmt::format("cannot make the software device: {}", error.what()));
     _exit(2);
   }
 }
 
 [[gnu::constructor(101)]] void onLoad() {
-  StandIn::startOnDemand(startGuest);
+  IbverbsShim::startOnDemand(startShim);
   pthread_atfork(nullptr, nullptr, [] {
-    if (Guest* parents = latest) parents->line.hangUp();
+    if (PreloadState* parent_state = latest_state) parent_state->supervisor.disconnect();
   });
 }
 
 [[gnu::destructor]] void onExit() {
-  Guest* guest = ownGuest();
-  if (guest == nullptr || !guest->nics->fabric) return;
-  guest->nics->fabric->drain(kLongestLinger);
-  if (guest->levers) guest->levers->reportHits();
+  PreloadState* state = stateOfThisProcess();
+  if (state == nullptr || !state->nics->fabric) return;
+  state->nics->fabric->drain(kExitDrainTimeout);
+  if (state->fault_agent) state->fault_agent->reportHits();
 }
 
 }  // namespace
 }  // namespace moonquake::preload
 
-// librdmacm asks the kernel about addresses, and the kernel does not know the software device.
+// librdmacm resolves addresses through the kernel, which does not know the software device.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" void* rdma_create_event_channel() {
   using namespace moonquake;
-  standin::Library* library = standin::Library::current();
-  if (library != nullptr && preload::ownGuest()->nics->fabric) {
-    library->lacks("the RDMA connection manager (librdmacm)");
+  shim::ShimRuntime* runtime = shim::ShimRuntime::current();
+  if (runtime != nullptr && preload::stateOfThisProcess()->nics->fabric) {
+    runtime->reportUnsupported("the RDMA connection manager (librdmacm)");
     errno = ENODEV;
     return nullptr;
   }

@@ -9,14 +9,16 @@
 namespace moonquake::preload {
 namespace {
 
-/// All of one user's programs share it.
+/// All of one user's programs share this fabric.
 constexpr std::string_view kFabricName = "exec";
-/// From 1. A host and one of its NICs make a LID, and those from 0xc000 on are multicast.
+/// Hosts are numbered from 1. A LID encodes a host and one of its NICs, and LIDs from 0xc000 on are
+/// multicast.
 constexpr std::uint16_t kHosts = 0xc000 / kMaxNics - 1;
 
-class ChosenDevices final : public ForwardingVerbs, public SharedReceives {
+/// Exposes only the real devices that the user chose.
+class RealDeviceVerbs final : public ForwardingVerbs, public SrqVerbs {
  public:
-  explicit ChosenDevices(const Setup& setup) : ForwardingVerbs(Verbs::system()) {
+  explicit RealDeviceVerbs(const ProcessSetup& setup) : ForwardingVerbs(Verbs::system()) {
     for (std::size_t nic = 0; nic < setup.nics; ++nic) {
       names_.push_back(setup.real_devices.at(nic).str());
     }
@@ -28,20 +30,20 @@ class ChosenDevices final : public ForwardingVerbs, public SharedReceives {
     return ibv_create_srq(pd, init);
   }
   int destroySrq(ibv_srq* srq) override { return ibv_destroy_srq(srq); }
-  int postSrqRecv(ibv_srq* srq, ibv_recv_wr* work, ibv_recv_wr** refused) override {
-    return ibv_post_srq_recv(srq, work, refused);
+  int postSrqRecv(ibv_srq* srq, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) override {
+    return ibv_post_srq_recv(srq, wr, bad_wr);
   }
 
  private:
   std::vector<std::string> names_;
 };
 
-/// Gives each port a LID that stands for its GID. Many programs address a peer so unless they are
-/// told a GID index.
-class WithLids final : public ForwardingVerbs {
+/// Gives each port a LID that maps to its GID, because many programs address a peer by LID unless
+/// they are given a GID index.
+class LidEmulationVerbs final : public ForwardingVerbs {
  public:
-  WithLids(std::shared_ptr<Verbs> device, std::uint16_t host, SupervisorLine& line)
-      : ForwardingVerbs(std::move(device)), host_(host), line_(line) {}
+  LidEmulationVerbs(std::shared_ptr<Verbs> device, std::uint16_t host, SupervisorClient& supervisor)
+      : ForwardingVerbs(std::move(device)), host_(host), supervisor_(supervisor) {}
 
   int queryPort(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
     if (const int error = inner().queryPort(context, port, attr)) return error;
@@ -56,7 +58,8 @@ class WithLids final : public ForwardingVerbs {
       return inner().modifyQp(qp, attr, mask);
     }
     if (!warned_.exchange(true)) {
-      line_.remark("a QP is addressed by LID alone, which works here but not on a RoCE NIC");
+      supervisor_.reportNotice(
+          "a QP is addressed by LID alone, which works here but not on a RoCE NIC");
     }
     ibv_qp_attr routed = *attr;
     ibv_ah_attr& path = routed.ah_attr;
@@ -68,33 +71,35 @@ class WithLids final : public ForwardingVerbs {
 
  private:
   std::uint16_t host_;
-  SupervisorLine& line_;
+  SupervisorClient& supervisor_;
   std::atomic<bool> warned_ = false;
 };
 
 }  // namespace
 
-Nics::Nics(SupervisorLine& line) {
-  const Setup& setup = line.setup();
+ProcessNics::ProcessNics(SupervisorClient& supervisor) {
+  const ProcessSetup& setup = supervisor.setup();
   if (!setup.real_devices.front().str().empty()) {
-    const auto chosen = std::make_shared<ChosenDevices>(setup);
+    const auto chosen = std::make_shared<RealDeviceVerbs>(setup);
     verbs = chosen;
-    shared_receives = chosen;
+    srq_verbs = chosen;
     return;
   }
 
-  // The first free address from a random one on, so that a process seldom has a dead one's.
+  // The search for a free address starts at a random one, so that a process seldom reuses a dead
+  // one's.
   const std::uint64_t first = Env::system()->random() % kHosts;
   for (std::uint16_t tried = 0; !fabric; ++tried) {
     const std::uint16_t host = 1 + (first + tried) % kHosts;
     gids.clear();
     for (std::size_t nic = 0; nic < setup.nics; ++nic) gids.push_back(softGid(host, nic));
     try {
-      fabric = SoftFabric::join(Env::system(), kFabricName,
-                                {gids, setup.mtu, setup.max_mr_size, setup.max_cqe, host,
-                                 [&line](const std::string& what) { line.misuse(what); }});
-      verbs = std::make_shared<WithLids>(fabric->device(), host, line);
-      shared_receives = std::dynamic_pointer_cast<SharedReceives>(fabric->device());
+      fabric = SoftFabric::join(
+          Env::system(), kFabricName,
+          {gids, setup.mtu, setup.max_mr_size, setup.max_cqe, host,
+           [&supervisor](const std::string& what) { supervisor.reportMisuse(what); }});
+      verbs = std::make_shared<LidEmulationVerbs>(fabric->device(), host, supervisor);
+      srq_verbs = std::dynamic_pointer_cast<SrqVerbs>(fabric->device());
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::address_in_use || tried == kHosts) throw;
     }

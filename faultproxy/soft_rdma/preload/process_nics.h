@@ -1,4 +1,5 @@
-// The NICs of a process under `moonquake exec`, before any fault in their verbs.
+// The NICs of a process under `moonquake exec`, real or software, before the fault decorator wraps
+// them.
 #pragma once
 
 #include <moonquake/soft_fabric.h>
@@ -10,13 +11,13 @@
 
 namespace moonquake::preload {
 
-struct Nics {
-  /// Throws if the software device can have no address.
-  explicit Nics(SupervisorLine& line);
+struct ProcessNics {
+  /// Throws if the software device cannot get an address on the fabric.
+  explicit ProcessNics(SupervisorClient& supervisor);
 
   std::shared_ptr<Verbs> verbs;
-  std::shared_ptr<SharedReceives> shared_receives;
-  /// Null and empty with real devices.
+  std::shared_ptr<SrqVerbs> srq_verbs;
+  /// With real devices, `fabric` is null and `gids` is empty.
   std::shared_ptr<SoftFabric> fabric;
   std::vector<SoftGid> gids;
 };

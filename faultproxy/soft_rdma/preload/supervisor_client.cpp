@@ -9,22 +9,23 @@
 namespace moonquake::preload {
 namespace {
 
-soft::OwnedFd dialSupervisor(const char* name, Setup& setup) {
-  const SocketName address(name);
-  soft::OwnedFd line(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-  const bool answered = line && connect(line.get(), address.get(), address.size) == 0 &&
-                        sameUser(line.get()) && receiveMessage(line.get(), setup);
-  return answered ? std::move(line) : soft::OwnedFd();
+soft::OwnedFd connectToSupervisor(const char* name, ProcessSetup& setup) {
+  const AbstractSocketAddress address(name);
+  soft::OwnedFd fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  const bool connected = fd && connect(fd.get(), address.get(), address.size) == 0 &&
+                         peerPidIfSameUser(fd.get()) && receiveMessage(fd.get(), setup);
+  return connected ? std::move(fd) : soft::OwnedFd();
 }
 
-/// A thread that was cancelled while it waited would leave its answer to the next.
-class NoCancelling {
+/// Disables pthread cancellation in a scope. A thread that was cancelled while it waited would
+/// leave its reply for the next thread to read.
+class ScopedThreadCancelDisable {
  public:
-  NoCancelling() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  ~NoCancelling() { pthread_setcancelstate(before_, nullptr); }
+  ScopedThreadCancelDisable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_state_); }
+  ~ScopedThreadCancelDisable() { pthread_setcancelstate(saved_state_, nullptr); }
 
  private:
-  int before_ = 0;
+  int saved_state_ = 0;
 };
 
 void printLine(std::string_view what) {
@@ -33,14 +34,16 @@ void printLine(std::string_view what) {
 
 }  // namespace
 
-SupervisorLine::SupervisorLine() {
-  const char* name = std::getenv(kSupervisorVariable);
+SupervisorClient::SupervisorClient() {
+  const char* name = std::getenv(kSupervisorEnvVar);
   if (name == nullptr) return;
-  reports_ = dialSupervisor(name, setup_);
-  Setup same;
-  if (reports_) orders_ = dialSupervisor(name, same);
-  if (orders_ && sendMessage(orders_.get(), Report(TakesOrders{setup_.process}))) return;
-  hangUp();
+  report_socket_ = connectToSupervisor(name, setup_);
+  ProcessSetup same;
+  if (report_socket_) command_socket_ = connectToSupervisor(name, same);
+  if (command_socket_ &&
+      sendMessage(command_socket_.get(), ProcessReport(CommandSocketHello{setup_.process})))
+    return;
+  disconnect();
   setup_ = {};
   printLine(fmt::format(
       "{} has one software NIC and no faults: `moonquake exec` has ended, or is another user's, or "
@@ -48,69 +51,70 @@ SupervisorLine::SupervisorLine() {
       program_invocation_short_name));
 }
 
-void SupervisorLine::hangUp() {
-  reports_ = soft::OwnedFd();
-  orders_ = soft::OwnedFd();
+void SupervisorClient::disconnect() {
+  report_socket_ = soft::OwnedFd();
+  command_socket_ = soft::OwnedFd();
 }
 
-bool SupervisorLine::tell(const Report& report) const {
-  const int result = errno;
-  const bool sent = sendMessage(reports_.get(), report);
-  errno = result;
+bool SupervisorClient::sendReport(const ProcessReport& report) const {
+  const int saved_errno = errno;
+  const bool sent = sendMessage(report_socket_.get(), report);
+  errno = saved_errno;
   return sent;
 }
 
-Answer SupervisorLine::ask(const Report& report) {
-  const NoCancelling whole;
-  Answer answer;
-  if (const std::lock_guard lock(asking_); tell(report)) receiveMessage(reports_.get(), answer);
-  return answer;
+ExecReply SupervisorClient::request(const ProcessReport& report) {
+  const ScopedThreadCancelDisable no_cancel;
+  ExecReply reply;
+  if (const std::lock_guard lock(request_mutex_); sendReport(report))
+    receiveMessage(report_socket_.get(), reply);
+  return reply;
 }
 
-void SupervisorLine::remark(std::string_view what) const {
-  if (!tell(Remarked{what})) printLine(what);
+void SupervisorClient::reportNotice(std::string_view what) const {
+  if (!sendReport(NoticeReport{what})) printLine(what);
 }
 
-void SupervisorLine::misuse(std::string_view what) const {
-  if (!tell(Misused{what})) printLine(fmt::format("misuse: {}", what));
+void SupervisorClient::reportMisuse(std::string_view what) const {
+  if (!sendReport(MisuseReport{what})) printLine(fmt::format("misuse: {}", what));
 }
 
-void SupervisorLine::reach(Moment moment) {
-  if ((interest_.load().moments & Interest::bit(moment)) == 0) return;
-  const NoCancelling whole;
-  const std::lock_guard one_at_a_time(reaching_);
+void SupervisorClient::pauseAt(TriggerPoint point) {
+  if ((subscription_.load().trigger_points & FaultSubscription::bit(point)) == 0) return;
+  const ScopedThreadCancelDisable no_cancel;
+  const std::lock_guard one_at_a_time(pause_mutex_);
   std::unique_lock lock(mutex_);
-  waiting_ = tell(moment);
-  went_on_.wait(lock, [this] { return !waiting_ || unsupervised_; });
+  paused_ = sendReport(point);
+  resumed_.wait(lock, [this] { return !paused_ || unsupervised_; });
 }
 
-void SupervisorLine::goOn(bool for_good) {
+void SupervisorClient::resume(bool permanently) {
   const std::lock_guard lock(mutex_);
-  waiting_ = false;
-  unsupervised_ |= for_good;
-  went_on_.notify_all();
+  paused_ = false;
+  unsupervised_ |= permanently;
+  resumed_.notify_all();
 }
 
-Answer SupervisorLine::askIfWanted(const Question& question) {
-  return (interest_.load().questions & question.bit()) != 0 ? ask(question) : std::nullopt;
+ExecReply SupervisorClient::queryIfSubscribed(const FaultQuery& query) {
+  return (subscription_.load().queries & query.bit()) != 0 ? request(query) : std::nullopt;
 }
 
-int SupervisorLine::failCall(VerbsCall call, const VerbsSite& site) {
-  return static_cast<int>(askIfWanted({Question::kFailCall, site.nic, call}).value_or(0));
+int SupervisorClient::failCall(VerbsCall call, const VerbsSite& site) {
+  return static_cast<int>(queryIfSubscribed({FaultQuery::kFailCall, site.nic, call}).value_or(0));
 }
 
-ibv_wc_status SupervisorLine::failWork(const ibv_send_wr& /*work*/, const VerbsSite& site) {
+ibv_wc_status SupervisorClient::failWork(const ibv_send_wr& /*wr*/, const VerbsSite& site) {
   return static_cast<ibv_wc_status>(
-      askIfWanted({Question::kFailWork, site.nic}).value_or(IBV_WC_SUCCESS));
+      queryIfSubscribed({FaultQuery::kFailWork, site.nic}).value_or(IBV_WC_SUCCESS));
 }
 
-std::optional<std::uint64_t> SupervisorLine::flipBit(const ibv_send_wr& /*work*/,
-                                                     const VerbsSite& site) {
-  return askIfWanted({Question::kFlipBit, site.nic});
+std::optional<std::uint64_t> SupervisorClient::flipBit(const ibv_send_wr& /*wr*/,
+                                                       const VerbsSite& site) {
+  return queryIfSubscribed({FaultQuery::kFlipBit, site.nic});
 }
 
-bool SupervisorLine::holdCompletion(const VerbsSite& site) {
-  return askIfWanted({Question::kHoldCompletion, site.nic}).value_or(0) != 0;
+bool SupervisorClient::holdCompletion(const VerbsSite& site) {
+  return queryIfSubscribed({FaultQuery::kHoldCompletion, site.nic}).value_or(0) != 0;
 }
 
 }  // namespace moonquake::preload

@@ -1,5 +1,5 @@
-// A process's line to `moonquake exec`. Without one, it has no faults and prints what it has to
-// say. Thread-safe.
+// A process's connection to its supervisor, `moonquake exec`. Without a supervisor, the process has
+// no faults and prints its reports to stderr. Thread-safe.
 #pragma once
 
 #include <atomic>
@@ -12,43 +12,44 @@
 
 namespace moonquake::preload {
 
-class SupervisorLine final : public VerbsFaults {
+class SupervisorClient final : public VerbsFaults {
  public:
-  SupervisorLine();
+  SupervisorClient();
 
-  const Setup& setup() const { return setup_; }
-  /// -1 if there is no supervisor.
-  int orders() const { return orders_.get(); }
-  /// In a forked child, so that the supervisor sees the parent's end.
-  void hangUp();
+  const ProcessSetup& setup() const { return setup_; }
+  /// Returns -1 if there is no supervisor.
+  int commandSocket() const { return command_socket_.get(); }
+  /// A forked child calls this, so that the supervisor notices when the parent exits.
+  void disconnect();
 
-  bool tell(const Report& report) const;
-  Answer ask(const Report& report);
-  void remark(std::string_view what) const;
-  void misuse(std::string_view what) const;
-  void reach(Moment moment);
-  /// Ends the wait in `reach`; with `for_good`, all later ones too.
-  void goOn(bool for_good);
-  void setInterest(Interest interest) { interest_ = interest; }
+  bool sendReport(const ProcessReport& report) const;
+  ExecReply request(const ProcessReport& report);
+  void reportNotice(std::string_view what) const;
+  void reportMisuse(std::string_view what) const;
+  /// If the supervisor has subscribed to this point, reports it and blocks until `resume`.
+  void pauseAt(TriggerPoint point);
+  /// Ends the wait in `pauseAt`. With `permanently`, later calls do not wait either.
+  void resume(bool permanently);
+  void setSubscription(FaultSubscription subscription) { subscription_ = subscription; }
 
   int failCall(VerbsCall call, const VerbsSite& site) override;
-  ibv_wc_status failWork(const ibv_send_wr& work, const VerbsSite& site) override;
-  std::optional<std::uint64_t> flipBit(const ibv_send_wr& work, const VerbsSite& site) override;
+  ibv_wc_status failWork(const ibv_send_wr& wr, const VerbsSite& site) override;
+  std::optional<std::uint64_t> flipBit(const ibv_send_wr& wr, const VerbsSite& site) override;
   bool holdCompletion(const VerbsSite& site) override;
 
  private:
-  Answer askIfWanted(const Question& question);
+  ExecReply queryIfSubscribed(const FaultQuery& query);
 
-  Setup setup_;
-  soft::OwnedFd reports_;
-  soft::OwnedFd orders_;
-  std::mutex asking_;
-  std::mutex reaching_;
+  ProcessSetup setup_;
+  soft::OwnedFd report_socket_;
+  soft::OwnedFd command_socket_;
+  std::mutex request_mutex_;
+  std::mutex pause_mutex_;
   std::mutex mutex_;
-  std::condition_variable went_on_;
-  bool waiting_ = false;
+  std::condition_variable resumed_;
+  bool paused_ = false;
   bool unsupervised_ = false;
-  alignas(std::uint64_t) std::atomic<Interest> interest_{};
+  alignas(std::uint64_t) std::atomic<FaultSubscription> subscription_{};
 };
 
 }  // namespace moonquake::preload

@@ -1,8 +1,9 @@
-// What a process under `moonquake exec` and that command, its supervisor, say to each other. Both
-// are of one build, so each message is a plain value, sent as it lies in memory.
+// The messages between a process under `moonquake exec` and that command, its supervisor. Both come
+// from one build, so each message is a plain value that is sent as raw bytes.
 //
-// A process connects twice. On the first socket it sends `Report`s, and waits for an `Answer` to
-// those that have one. On the second it takes `Order`s, and gives an `Answer` to each.
+// A process connects twice. On the first socket it sends `ProcessReport`s, and waits for an
+// `ExecReply` to those that have one. On the second it receives `SupervisorCommand`s, and replies
+// to each.
 #pragma once
 
 #include <moonquake/fault_verbs.h>
@@ -26,91 +27,95 @@
 
 namespace moonquake::preload {
 
-/// Holds the name of the supervisor's socket.
-inline constexpr const char* kSupervisorVariable = "MOONQUAKE_EXEC";
+/// This environment variable holds the name of the supervisor's socket.
+inline constexpr const char* kSupervisorEnvVar = "MOONQUAKE_EXEC";
 inline constexpr std::size_t kMaxNics = 16;
 
 template <std::size_t Size>
-struct Text {
-  Text(std::string_view text = "") { text.copy(bytes.data(), Size); }
+struct FixedString {
+  FixedString(std::string_view text = "") { text.copy(bytes.data(), Size); }
   std::string str() const { return {bytes.data(), strnlen(bytes.data(), Size)}; }
 
   std::array<char, Size> bytes{};
 };
 
-using Answer = std::optional<std::uint64_t>;
+using ExecReply = std::optional<std::uint64_t>;
 
-/// What the supervisor says first on each socket.
-struct Setup {
+/// The supervisor's first message on each socket.
+struct ProcessSetup {
   std::uint64_t process = 0;
   std::size_t nics = 1;
-  /// If the first has a name, the NICs are these real devices.
-  std::array<Text<IBV_SYSFS_NAME_MAX>, kMaxNics> real_devices{};
+  /// If the first name is not empty, the NICs are these real devices.
+  std::array<FixedString<IBV_SYSFS_NAME_MAX>, kMaxNics> real_devices{};
   std::uint32_t mtu = SoftRdmaOptions().mtu;
   std::uint64_t max_mr_size = SoftRdmaOptions().max_mr_size;
   int max_cqe = SoftRdmaOptions().max_cqe;
   bool has_faults = false;
 };
 
-// Reports that have no answer.
+// Reports that get no reply.
 
-/// This socket is the second of that process.
-struct TakesOrders {
+/// Identifies this socket as the command socket of that process.
+struct CommandSocketHello {
   std::uint64_t process;
 };
-struct Counted {
-  VerbsObject kind;
+/// A verbs object was created (1) or destroyed (-1).
+struct ObjectCountReport {
+  VerbsObjectKind kind;
   int change;
 };
-struct Misused {
-  Text<200> what;
+struct MisuseReport {
+  FixedString<200> what;
 };
-struct Remarked {
-  Text<200> what;
+/// A line for the supervisor to show to the user.
+struct NoticeReport {
+  FixedString<200> what;
 };
-/// So far. They are sent unasked, since the process may end at any time.
-struct LinkHits {
+/// A link fault's hits so far. They are sent unprompted, since the process may exit at any time.
+struct LinkHitsReport {
   std::uint64_t fault;
   std::uint64_t hits;
 };
-/// Its thread waits for a `GoOn`. To wait for an answer would hold up the questions of threads
-/// whose lock the faults need.
-enum class Moment : std::uint8_t { kReadyToReceive, kReadyToSend, kPosting, kAwaitingEvent };
+/// A point in the program at which a fault may fire. The reporting thread then waits for
+/// `ResumeThread`. Waiting for a reply would block the queries of other threads, which may hold a
+/// lock that the faults need.
+enum class TriggerPoint : std::uint8_t { kReadyToReceive, kReadyToSend, kPosting, kAwaitingEvent };
 
-// Reports that have one.
+// Reports that get a reply.
 
-/// Answered when the faults in force have been put on it.
-struct Ready {
-  Text<64> program;
+/// The supervisor replies once it has applied the active faults to the process.
+struct ReadyReport {
+  FixedString<64> program;
 };
-/// One for each method of `VerbsFaults`.
-struct Question {
+/// Asks the supervisor for the result of one method of `VerbsFaults`.
+struct FaultQuery {
   enum Kind : std::uint8_t { kFailCall, kFailWork, kFlipBit, kHoldCompletion } kind;
   int nic;
   VerbsCall call{};
 
-  /// Its place in `Interest::questions`.
+  /// Returns the query's bit in `FaultSubscription::queries`.
   constexpr std::uint32_t bit() const {
     return 1U << (kind == kFailCall ? 4 + static_cast<int>(call) : static_cast<int>(kind));
   }
 };
 
-using Report =
-    std::variant<TakesOrders, Counted, Misused, Remarked, LinkHits, Ready, Moment, Question>;
+using ProcessReport =
+    std::variant<CommandSocketHello, ObjectCountReport, MisuseReport, NoticeReport, LinkHitsReport,
+                 ReadyReport, TriggerPoint, FaultQuery>;
 
-// Orders.
+// Commands from the supervisor.
 
-/// What the supervisor now wants to hear of.
-struct Interest {
-  std::uint32_t questions = 0;
-  std::uint32_t moments = 0;
+/// Sets which queries and trigger points the process must send to the supervisor from now on.
+struct FaultSubscription {
+  std::uint32_t queries = 0;
+  std::uint32_t trigger_points = 0;
 
-  static constexpr std::uint32_t bit(Moment moment) { return 1U << static_cast<int>(moment); }
-  bool operator==(const Interest&) const = default;
+  static constexpr std::uint32_t bit(TriggerPoint point) { return 1U << static_cast<int>(point); }
+  bool operator==(const FaultSubscription&) const = default;
 };
-/// The faults that a `Moment` set off have struck.
-struct GoOn {};
-/// A `LinkFault` on all that the process sends and receives.
+/// The faults that a `TriggerPoint` set off have been injected, so the paused thread may continue.
+struct ResumeThread {};
+/// Adds a `LinkFault` on all that the process sends and receives.
 struct AddLinkFault {
   std::uint64_t fault;
   LinkFault::Effect effect;
@@ -123,14 +128,14 @@ struct AddLinkFault {
   std::uint64_t bytes_per_second;
   std::uint64_t seed;
 };
-/// Answered with its hits.
+/// The reply is the fault's count of hits.
 struct RemoveLinkFault {
   std::uint64_t fault;
 };
-/// Answered with how many.
+/// The reply is the number of QPs that were torn down.
 struct TearDownQps {
   QpTeardown how;
-  std::uint32_t nics;  ///< A bit for each.
+  std::uint32_t nics;  ///< A bit mask of NIC indexes.
 };
 struct ReleaseCompletions {};
 struct SetPortUp {
@@ -138,28 +143,30 @@ struct SetPortUp {
   bool up;
   bool silent;
 };
-struct SetFailed {
+struct SetDeviceFailed {
   std::size_t nic;
   bool failed;
 };
 struct ChangeGid {
   std::size_t nic;
-  std::uint8_t network;  ///< The first byte of its IPv4 address.
+  std::uint8_t network;  ///< The first byte of the new IPv4 address.
 };
-/// Answered with how many.
+/// The reply is the number of CQs that were overrun.
 struct OverrunCqs {
   std::size_t nic;
 };
 
-using Order = std::variant<Interest, GoOn, AddLinkFault, RemoveLinkFault, TearDownQps,
-                           ReleaseCompletions, SetPortUp, SetFailed, ChangeGid, OverrunCqs>;
+using SupervisorCommand =
+    std::variant<FaultSubscription, ResumeThread, AddLinkFault, RemoveLinkFault, TearDownQps,
+                 ReleaseCompletions, SetPortUp, SetDeviceFailed, ChangeGid, OverrunCqs>;
 
+/// The index in a GID of the first byte of its IPv4 address.
 inline constexpr std::size_t kNetworkByte = 12;
 
-using soft::sameUser;
-using soft::SocketName;
+using soft::AbstractSocketAddress;
+using soft::peerPidIfSameUser;
 
-// Both block, and are false once the other end has gone.
+// Both functions block, and return false once the other end has gone.
 
 template <typename Message>
 bool sendMessage(int socket, const Message& message) {

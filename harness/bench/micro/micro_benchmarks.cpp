@@ -1,4 +1,4 @@
-// The engine's hot paths, one at a time, on Google Benchmark. docs/benchmarks.md lists them.
+// Microbenchmarks of the engine's hot paths, on Google Benchmark. docs/benchmarks.md lists them.
 #include <benchmark/benchmark.h>
 #include <moonquake/fault_proxy_transport.h>
 
@@ -6,45 +6,46 @@
 
 #include "engine/control/messages.h"
 #include "engine/util/wire.h"
-#include "harness/bench/case_errors.h"
+#include "harness/bench/bench_case.h"
 #include "harness/bench/null_device/null_device.h"
 
 namespace moonquake::bench {
 namespace {
 
-constexpr std::uint64_t kTiny = 64;
+constexpr std::uint64_t kTinySize = 64;
 
-/// Two engines in this process, and tiny writes between them, so that only their overhead shows.
-class Couple {
+/// Two engines in this process, with writes between them so small that only the engine's overhead
+/// shows.
+class EnginePair {
  public:
-  Couple(TransportType via, std::int64_t batch, const Recipe& recipe = {})
-      : near_(recipe),
-        far_(recipe),
-        source_(near_, kTiny, false),
-        destination_(far_, kTiny, false) {
+  EnginePair(TransportType via, std::int64_t batch, const EngineSpec& spec = {})
+      : initiator_(spec),
+        target_(spec),
+        source_(initiator_, kTinySize, false),
+        destination_(target_, kTinySize, false) {
     SegmentID segment = 0;
-    insist(engine().openSegment(segment, far_.engine().getSegmentName()), "opening");
+    throwIfError(engine().openSegment(segment, target_.engine().getSegmentName()), "opening");
     requests.assign(batch, {.opcode = Request::WRITE,
                             .source = source_.base(),
                             .target_id = segment,
                             .target_offset = destination_.address(),
-                            .length = kTiny,
+                            .length = kTinySize,
                             .transport_hint = via});
-    const Tracker tracker(engine());
+    const TransportTracker tracker(engine());
     transfer();
-    if (tracker.carrier() != via) throw Broken("the requests took another transport");
+    if (tracker.usedTransport() != via) throw CaseFailed("the requests took another transport");
   }
 
-  TransferEngine& engine() { return near_.engine(); }
-  void transfer() { insist(engine().transferSync(requests), "a transfer failed"); }
+  TransferEngine& engine() { return initiator_.engine(); }
+  void transfer() { throwIfError(engine().transferSync(requests), "a transfer failed"); }
 
   std::vector<Request> requests;
 
  private:
-  Node near_;
-  Node far_;
-  Memory source_;
-  Memory destination_;
+  BenchNode initiator_;
+  BenchNode target_;
+  RegisteredMemory source_;
+  RegisteredMemory destination_;
 };
 
 void repeat(benchmark::State& state, std::int64_t items, auto step) {
@@ -53,8 +54,8 @@ void repeat(benchmark::State& state, std::int64_t items, auto step) {
 }
 
 void transferTiny(benchmark::State& state, TransportType via) {
-  Couple couple(via, state.range(0));
-  repeat(state, state.range(0), [&] { couple.transfer(); });
+  EnginePair engines(via, state.range(0));
+  repeat(state, state.range(0), [&] { engines.transfer(); });
 }
 BENCHMARK_CAPTURE(transferTiny, shm, SHM)->ArgName("batch")->Arg(1)->Arg(64)->Arg(4096);
 BENCHMARK_CAPTURE(transferTiny, tcp, TCP)->ArgName("batch")->Arg(1)->Arg(64)->UseRealTime();
@@ -63,72 +64,75 @@ void transferThroughProxy(benchmark::State& state) {
   const auto wrap = [](TransportType, std::shared_ptr<Transport> inner) {
     return std::make_shared<FaultProxyTransport>(std::move(inner));
   };
-  Couple couple(SHM, 64, {.options = {.wrap_transport = wrap}});
-  repeat(state, 64, [&] { couple.transfer(); });
+  EnginePair engines(SHM, 64, {.options = {.wrap_transport = wrap}});
+  repeat(state, 64, [&] { engines.transfer(); });
 }
 BENCHMARK(transferThroughProxy);
 
-/// An engine-wide lock shows as a rate that does not grow with the threads.
+/// An engine-wide lock would show as a rate that does not grow with the number of threads.
 void transferFromThreads(benchmark::State& state) {
-  static std::unique_ptr<Couple> couple;
-  // The loop's start and end wait for every thread.
-  if (state.thread_index() == 0) couple = std::make_unique<Couple>(SHM, 64);
-  repeat(state, 64, [] { couple->transfer(); });
-  if (state.thread_index() == 0) couple.reset();
+  static std::unique_ptr<EnginePair> engines;
+  // This is safe, since Google Benchmark synchronises all threads at the loop's start and end.
+  if (state.thread_index() == 0) engines = std::make_unique<EnginePair>(SHM, 64);
+  repeat(state, 64, [] { engines->transfer(); });
+  if (state.thread_index() == 0) engines.reset();
 }
 BENCHMARK(transferFromThreads)->ThreadRange(1, 8)->UseRealTime();
 
 void nullRdmaSlices(benchmark::State& state) {
   const std::int64_t slices = state.range(0);
-  NullRdmaPair pair({Path::kRdma, Request::WRITE, static_cast<std::uint64_t>(slices) << 16});
-  repeat(state, slices * std::int64_t{kUsualBatch}, [&] { pair.transfer(); });
+  NullRdmaPair pair(
+      {TransportChoice::kRdma, Request::WRITE, static_cast<std::uint64_t>(slices) << 16});
+  repeat(state, slices * std::int64_t{kDefaultBatchSize}, [&] { pair.transfer(); });
   pair.finish();
 }
 BENCHMARK(nullRdmaSlices)->ArgName("per_request")->Arg(1)->Arg(16)->UseRealTime();
 
 void allocateAndFreeBatch(benchmark::State& state) {
-  Node node({});
+  BenchNode node({});
   repeat(state, 1, [&] { node.engine().freeBatch(node.engine().allocateBatch(64)); });
 }
 BENCHMARK(allocateAndFreeBatch);
 
 void pollFinishedBatch(benchmark::State& state) {
-  Couple couple(SHM, state.range(0));
-  const BatchID batch = couple.engine().allocateBatch(state.range(0));
-  insist(couple.engine().submitTransfer(batch, couple.requests), "submitting");
-  insist(couple.engine().waitTransferCompletion(batch), "waiting");
+  EnginePair engines(SHM, state.range(0));
+  const BatchID batch = engines.engine().allocateBatch(state.range(0));
+  throwIfError(engines.engine().submitTransfer(batch, engines.requests), "submitting");
+  throwIfError(engines.engine().waitTransferCompletion(batch), "waiting");
   TransferStatus status;
-  repeat(state, 1, [&] { couple.engine().getTransferStatus(batch, status); });
+  repeat(state, 1, [&] { engines.engine().getTransferStatus(batch, status); });
 }
 BENCHMARK(pollFinishedBatch)->ArgName("batch")->Arg(1)->Arg(4096);
 
-/// Copies within one engine, each between two registrations that the last did not use.
+/// Copies within one engine. Each copy is between two registrations that the previous one did not
+/// use.
 void findRegistrations(benchmark::State& state) {
   const std::uint64_t count = state.range(0);
-  std::vector<std::byte> memory(count * kTiny);
-  Node node({});
+  std::vector<std::byte> memory(count * kTinySize);
+  BenchNode node({});
   for (std::uint64_t i = 0; i < count; ++i) {
-    insist(node.engine().registerLocalMemory(&memory[i * kTiny], kTiny), "registering");
+    throwIfError(node.engine().registerLocalMemory(&memory[i * kTinySize], kTinySize),
+                 "registering");
   }
-  std::uint64_t turn = 0;
-  const auto next = [&] { return &memory[(turn += 7919) % count * kTiny]; };
+  std::uint64_t cursor = 0;
+  const auto next = [&] { return &memory[(cursor += 7919) % count * kTinySize]; };
   std::vector<Request> requests(64);
   repeat(state, 64, [&] {
     for (Request& request : requests) {
       request = {Request::WRITE, next(), LOCAL_SEGMENT_ID,
-                 reinterpret_cast<std::uint64_t>(next()) + kTiny / 2, kTiny / 2};
+                 reinterpret_cast<std::uint64_t>(next()) + kTinySize / 2, kTinySize / 2};
     }
-    insist(node.engine().transferSync(requests), "a transfer failed");
+    throwIfError(node.engine().transferSync(requests), "a transfer failed");
   });
 }
 BENCHMARK(findRegistrations)->ArgName("of")->Arg(1)->Arg(10'000);
 
 void registerAndUnregister(benchmark::State& state) {
-  std::vector<std::byte> memory(Layout::kPage);
-  Node node({});
+  std::vector<std::byte> memory(BufferLayout::kPageSize);
+  BenchNode node({});
   repeat(state, 1, [&] {
-    insist(node.engine().registerLocalMemory(memory.data(), memory.size()), "registering");
-    insist(node.engine().unregisterLocalMemory(memory.data()), "unregistering");
+    throwIfError(node.engine().registerLocalMemory(memory.data(), memory.size()), "registering");
+    throwIfError(node.engine().unregisterLocalMemory(memory.data()), "unregistering");
   });
 }
 BENCHMARK(registerAndUnregister)->UseRealTime();
@@ -138,12 +142,13 @@ void encodeAndDecodeRegions(benchmark::State& state) {
   repeat(state, state.range(0), [&] {
     std::string bytes;
     wire::Writer(bytes).put(regions);
-    if (!wire::Reader(bytes).get(regions)) throw Broken("it did not decode");
+    if (!wire::Reader(bytes).get(regions)) throw CaseFailed("it did not decode");
   });
 }
 BENCHMARK(encodeAndDecodeRegions)->ArgName("registrations")->Arg(1)->Arg(1000);
 
-/// There and back, as a request that wakes the engine's thread goes.
+/// Measures a round trip to the executor, which is what a request pays when it wakes the engine's
+/// thread.
 void postToExecutor(benchmark::State& state) {
   std::atomic<std::uint64_t> ran = 0;
   const std::unique_ptr<Executor> executor = Env::system()->makeExecutor("micro");

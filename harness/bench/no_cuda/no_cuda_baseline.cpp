@@ -1,10 +1,10 @@
 #include "harness/bench/baseline.h"
-#include "harness/bench/case_errors.h"
+#include "harness/bench/bench_case.h"
 
 namespace moonquake::bench {
 
-Figures measureCudaCopies(const Case& /*what*/, Duration /*time*/) {
-  throw Skip("no GPU: this build has no CUDA");
+PerfStats measureCudaCopies(const BenchCase& /*bench_case*/, Duration /*time*/) {
+  throw CaseSkipped("no GPU: this build has no CUDA");
 }
 
 }  // namespace moonquake::bench

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <utility>
 
+#include "harness/bench/bench_case.h"
+
 namespace moonquake::bench {
 namespace {
 
@@ -13,25 +15,26 @@ class NullCq : public ibv_cq {
  public:
   explicit NullCq(int entries) : ibv_cq{}, ring_(entries) { cqe = entries; }
 
-  /// False if it overflows.
-  bool complete(const ibv_send_wr* work, std::uint32_t qp, bool signal_all, std::uint64_t& bytes) {
+  /// Queues a completion for each signalled work request of the chain. Returns false if the CQ
+  /// overflows.
+  bool complete(const ibv_send_wr* wr, std::uint32_t qp, bool signal_all, std::uint64_t& bytes) {
     const std::lock_guard lock(mutex_);
-    for (; work != nullptr; work = work->next) {
-      for (int i = 0; i < work->num_sge; ++i) bytes += work->sg_list[i].length;
-      if (!signal_all && (work->send_flags & IBV_SEND_SIGNALED) == 0) continue;
+    for (; wr != nullptr; wr = wr->next) {
+      for (int i = 0; i < wr->num_sge; ++i) bytes += wr->sg_list[i].length;
+      if (!signal_all && (wr->send_flags & IBV_SEND_SIGNALED) == 0) continue;
       if (count_ == ring_.size()) return false;
       ibv_wc& completion = ring_[(first_ + count_++) % ring_.size()];
-      completion.wr_id = work->wr_id;
-      completion.opcode = work->opcode == IBV_WR_RDMA_READ ? IBV_WC_RDMA_READ : IBV_WC_RDMA_WRITE;
+      completion.wr_id = wr->wr_id;
+      completion.opcode = wr->opcode == IBV_WR_RDMA_READ ? IBV_WC_RDMA_READ : IBV_WC_RDMA_WRITE;
       completion.qp_num = qp;
     }
     if (count_ > 0 && std::exchange(armed_, false) && wake_) wake_();
     return true;
   }
 
-  int poll(int most, ibv_wc* completions) {
+  int poll(int max_entries, ibv_wc* completions) {
     const std::lock_guard lock(mutex_);
-    const std::size_t taken = std::min<std::size_t>(most, count_);
+    const std::size_t taken = std::min<std::size_t>(max_entries, count_);
     for (std::size_t i = 0; i < taken; ++i) completions[i] = ring_[(first_ + i) % ring_.size()];
     first_ = (first_ + taken) % ring_.size();
     count_ -= taken;
@@ -75,7 +78,7 @@ class NullCqWatch final : public Watch {
 };
 
 struct NullQp : ibv_qp {
-  ibv_qp_init_attr made_with;
+  ibv_qp_init_attr init_attr;
 };
 
 class NullVerbs final : public NullDevice {
@@ -84,7 +87,7 @@ class NullVerbs final : public NullDevice {
 
   std::vector<std::string> deviceNames() override { return {"null0"}; }
   ibv_context* openDevice(const std::string&) override { return new ibv_context{}; }
-  int closeDevice(ibv_context* context) override { return drop(context); }
+  int closeDevice(ibv_context* context) override { return destroyObject(context); }
 
   int queryDevice(ibv_context*, ibv_device_attr* attr) override {
     *attr = {};
@@ -115,20 +118,20 @@ class NullVerbs final : public NullDevice {
   }
 
   ibv_pd* allocPd(ibv_context* context) override { return new ibv_pd{context, 0}; }
-  int deallocPd(ibv_pd* pd) override { return drop(pd); }
+  int deallocPd(ibv_pd* pd) override { return destroyObject(pd); }
 
   ibv_mr* regMr(ibv_pd* pd, void* addr, std::size_t length, int) override {
-    const std::uint32_t key = ++numbers_;
+    const std::uint32_t key = ++last_id_;
     return new ibv_mr{pd->context, pd, addr, length, 0, key, key};
   }
   ibv_mr* regDmabufMr(ibv_pd* pd, std::uint64_t, std::size_t length, std::uint64_t iova, int,
                       int access) override {
     return regMr(pd, reinterpret_cast<void*>(iova), length, access);
   }
-  int deregMr(ibv_mr* mr) override { return drop(mr); }
+  int deregMr(ibv_mr* mr) override { return destroyObject(mr); }
 
   ibv_cq* createCq(ibv_context*, int entries) override { return new NullCq(entries); }
-  int destroyCq(ibv_cq* cq) override { return drop(static_cast<NullCq*>(cq)); }
+  int destroyCq(ibv_cq* cq) override { return destroyObject(static_cast<NullCq*>(cq)); }
   int pollCq(ibv_cq* cq, int max_entries, ibv_wc* completions) override {
     return static_cast<NullCq*>(cq)->poll(max_entries, completions);
   }
@@ -139,7 +142,7 @@ class NullVerbs final : public NullDevice {
 
   ibv_qp* createQp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
     auto* qp = new NullQp{{pd->context, nullptr, pd, attr->send_cq, attr->recv_cq}, *attr};
-    qp->qp_num = ++numbers_;
+    qp->qp_num = ++last_id_;
     return qp;
   }
   int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
@@ -147,17 +150,17 @@ class NullVerbs final : public NullDevice {
     return 0;
   }
   int queryQp(ibv_qp* qp, ibv_qp_attr* attr, int, ibv_qp_init_attr* init_attr) override {
-    *init_attr = static_cast<NullQp*>(qp)->made_with;
+    *init_attr = static_cast<NullQp*>(qp)->init_attr;
     *attr = {.qp_state = qp->state, .cur_qp_state = qp->state, .cap = init_attr->cap};
     return 0;
   }
-  int destroyQp(ibv_qp* qp) override { return drop(static_cast<NullQp*>(qp)); }
+  int destroyQp(ibv_qp* qp) override { return destroyObject(static_cast<NullQp*>(qp)); }
 
-  int postSend(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) override {
-    const bool signal_all = static_cast<NullQp*>(qp)->made_with.sq_sig_all != 0;
+  int postSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) override {
+    const bool signal_all = static_cast<NullQp*>(qp)->init_attr.sq_sig_all != 0;
     std::uint64_t bytes = 0;
-    if (!static_cast<NullCq*>(qp->send_cq)->complete(work, qp->qp_num, signal_all, bytes)) {
-      *refused = work;
+    if (!static_cast<NullCq*>(qp->send_cq)->complete(wr, qp->qp_num, signal_all, bytes)) {
+      *bad_wr = wr;
       return ENOMEM;
     }
     bytes_ += bytes;
@@ -175,17 +178,58 @@ class NullVerbs final : public NullDevice {
 
  private:
   template <typename Object>
-  static int drop(Object* object) {
+  static int destroyObject(Object* object) {
     delete object;
     return 0;
   }
 
-  std::atomic<std::uint32_t> numbers_ = 0;
+  std::atomic<std::uint32_t> last_id_ = 0;
   std::atomic<std::uint64_t> bytes_ = 0;
 };
 
 }  // namespace
 
 std::shared_ptr<NullDevice> NullDevice::create() { return std::make_shared<NullVerbs>(); }
+
+namespace {
+
+EngineSpec specWithDevice(std::shared_ptr<Verbs> device) {
+  EngineSpec spec{.options = {.verbs = std::move(device)}};
+  // On one machine the engine would otherwise prefer shared memory.
+  spec.config.set("transports/shm/enable", false);
+  return spec;
+}
+
+}  // namespace
+
+NullRdmaPair::NullRdmaPair(const BenchCase& bench_case)
+    : initiator_(specWithDevice(device_)),
+      target_(specWithDevice(NullDevice::create())),
+      source_(initiator_, bench_case.size, false),
+      destination_(target_, bench_case.size, false) {
+  SegmentID segment = 0;
+  throwIfError(initiator_.engine().openSegment(segment, target_.engine().getSegmentName()),
+               "opening");
+  requests_.assign(bench_case.batch, {bench_case.op, source_.base(), segment,
+                                      destination_.address(), bench_case.size});
+  // The first batches connect, fetch rkeys and size the queues, so they are not counted.
+  for (int i = 0; i < 8; ++i) transfer();
+  batches_ = 0;
+  posted_before_ = device_->bytesPosted();
+}
+
+void NullRdmaPair::transfer() {
+  throwIfError(initiator_.engine().transferSync(requests_), "a transfer failed");
+  ++batches_;
+}
+
+std::uint64_t NullRdmaPair::finish() const {
+  const std::uint64_t bytes = batches_ * requests_.size() * requests_[0].length;
+  // The device may have been given more, since the engine also probes the rail.
+  if (device_->bytesPosted() - posted_before_ < bytes) {
+    throw CaseFailed("some requests did not reach the RDMA device");
+  }
+  return bytes;
+}
 
 }  // namespace moonquake::bench

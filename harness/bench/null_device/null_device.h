@@ -1,5 +1,5 @@
-// An RDMA device that moves nothing and completes all work at once, so that what is left to measure
-// is the engine.
+// An RDMA device that moves no data and completes every work request at once, so that only the
+// engine's cost is measured.
 #pragma once
 
 #include <moonquake/verbs.h>
@@ -16,25 +16,26 @@ class NullDevice : public Verbs {
  public:
   static std::shared_ptr<NullDevice> create();
 
-  /// Of all the work that has been posted.
+  /// The total length of all work requests that have been posted.
   virtual std::uint64_t bytesPosted() const = 0;
 };
 
-/// Two engines in this process, connected over such devices, and one batch between them.
+/// Two engines in this process, connected over null devices, and one batch to send between them.
 class NullRdmaPair {
  public:
-  explicit NullRdmaPair(const Case& what);
+  explicit NullRdmaPair(const BenchCase& bench_case);
 
   void transfer();
-  /// Throws Broken unless the device was given every byte since the constructor. Returns how many.
+  /// Returns the bytes transferred since construction. Throws CaseFailed unless all of them were
+  /// posted to the device.
   std::uint64_t finish() const;
 
  private:
   std::shared_ptr<NullDevice> device_ = NullDevice::create();
-  Node near_;
-  Node far_;
-  Memory source_;
-  Memory destination_;
+  BenchNode initiator_;
+  BenchNode target_;
+  RegisteredMemory source_;
+  RegisteredMemory destination_;
   std::vector<Request> requests_;
   std::uint64_t batches_ = 0;
   std::uint64_t posted_before_ = 0;

@@ -4,12 +4,13 @@
 
 namespace moonquake::bench {
 
-Readings duel(Duration time, const Side& ours, const Side& theirs) {
+NamedResults compareInterleaved(Duration time, const TimedWorkload& ours,
+                                const TimedWorkload& theirs) {
   using Clock = std::chrono::steady_clock;
-  const Duration turn = std::min<Duration>(time / 4, std::chrono::milliseconds(10));
-  const auto cost_of = [turn](const Side& side) {
+  const Duration interval = std::min<Duration>(time / 4, std::chrono::milliseconds(10));
+  const auto cost_of = [interval](const TimedWorkload& workload) {
     const Clock::time_point start = Clock::now();
-    const auto requests = static_cast<double>(side(turn));
+    const auto requests = static_cast<double>(workload(interval));
     return std::chrono::duration<double, std::nano>(Clock::now() - start).count() / requests;
   };
 

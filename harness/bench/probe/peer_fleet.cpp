@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "harness/bench/case_errors.h"
+#include "harness/bench/bench_case.h"
 
 namespace moonquake::bench {
 namespace {
 
-/// Their descriptors stay under the usual limit of 1,024.
-constexpr std::uint64_t kMembersInProcess = 32;
+/// This keeps each process under the usual limit of 1,024 file descriptors.
+constexpr std::uint64_t kPeersPerProcess = 32;
 
 std::shared_ptr<std::byte> mapUntouched(std::uint64_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
@@ -20,20 +20,20 @@ std::shared_ptr<std::byte> mapUntouched(std::uint64_t bytes) {
   return {static_cast<std::byte*>(pages), [bytes](std::byte* base) { munmap(base, bytes); }};
 }
 
-void beMembers(std::list<Holder> members, std::uint64_t bytes, const Link& parent) {
-  for (Holder& member : members) {
-    parent.say(member.engine().getSegmentName());
-    parent.say(std::to_string(reinterpret_cast<std::uint64_t>(member.base())));
+void runPeers(std::list<SparseMemoryNode> peers, std::uint64_t bytes, const LineSocket& parent) {
+  for (SparseMemoryNode& peer : peers) {
+    parent.sendLine(peer.engine().getSegmentName());
+    parent.sendLine(std::to_string(reinterpret_cast<std::uint64_t>(peer.base())));
   }
-  for (;; parent.say("visited")) {
-    const std::string host = parent.hear();
-    const std::uint64_t address = std::stoull(parent.hear());
-    for (Holder& member : members) {
+  for (;; parent.sendLine("visited")) {
+    const std::string target = parent.receiveLine();
+    const std::uint64_t address = std::stoull(parent.receiveLine());
+    for (SparseMemoryNode& peer : peers) {
       SegmentID segment = 0;
-      insist(member.engine().openSegment(segment, host), "visiting");
+      throwIfError(peer.engine().openSegment(segment, target), "visiting");
       for (const auto op : {Request::WRITE, Request::READ}) {
-        insist(member.engine().transferSync({{op, member.base(), segment, address, bytes}}),
-               "visiting");
+        throwIfError(peer.engine().transferSync({{op, peer.base(), segment, address, bytes}}),
+                     "visiting");
       }
     }
   }
@@ -41,34 +41,38 @@ void beMembers(std::list<Holder> members, std::uint64_t bytes, const Link& paren
 
 }  // namespace
 
-Holder::Holder(const Recipe& recipe, std::uint64_t bytes, std::uint64_t registrations)
-    : memory_(mapUntouched(bytes)), node_(recipe) {
-  const std::uint64_t each = bytes / registrations;
+SparseMemoryNode::SparseMemoryNode(const EngineSpec& spec, std::uint64_t bytes,
+                                   std::uint64_t registrations)
+    : memory_(mapUntouched(bytes)), node_(spec) {
+  const std::uint64_t region_size = bytes / registrations;
   for (std::uint64_t i = 0; i < registrations; ++i) {
-    insist(engine().registerLocalMemory(base() + i * each, each), "registering");
+    throwIfError(engine().registerLocalMemory(base() + i * region_size, region_size),
+                 "registering");
   }
 }
 
-Crowd::Crowd(Recipe recipe, std::uint64_t members, std::uint64_t bytes,
-             std::uint64_t registrations) {
-  recipe.config.set("topology", "none");  // Exploring the machine is most of an engine's start.
-  while (members_.size() < members) {
-    const std::uint64_t count = std::min(kMembersInProcess, members - members_.size());
-    const Child& process = processes_.emplace_back([&](const Link& parent) {
-      std::list<Holder> holders;
-      while (holders.size() < count) holders.emplace_back(recipe, bytes, registrations);
-      beMembers(std::move(holders), bytes, parent);
+PeerFleet::PeerFleet(EngineSpec spec, std::uint64_t peers, std::uint64_t bytes,
+                     std::uint64_t registrations) {
+  // Topology discovery would be most of each engine's start-up time.
+  spec.config.set("topology", "none");
+  while (peers_.size() < peers) {
+    const std::uint64_t count = std::min(kPeersPerProcess, peers - peers_.size());
+    const WorkerProcess& process = processes_.emplace_back([&](const LineSocket& parent) {
+      std::list<SparseMemoryNode> nodes;
+      while (nodes.size() < count) nodes.emplace_back(spec, bytes, registrations);
+      runPeers(std::move(nodes), bytes, parent);
     });
     for (std::uint64_t i = 0; i < count; ++i) {
-      members_.push_back({process.link().hear(), std::stoull(process.link().hear())});
+      peers_.push_back(
+          {process.socket().receiveLine(), std::stoull(process.socket().receiveLine())});
     }
   }
 }
 
-void Crowd::visit(const Member& host) const {
-  for (const Child& process : processes_) {
-    process.link().say(host.name + "\n" + std::to_string(host.address));
-    process.link().hear();
+void PeerFleet::transferWith(const PeerInfo& target) const {
+  for (const WorkerProcess& process : processes_) {
+    process.socket().sendLine(target.name + "\n" + std::to_string(target.address));
+    process.socket().receiveLine();
   }
 }
 

@@ -1,4 +1,5 @@
-// Engines by the thousand, in child processes, so that their cost is not counted as this one's.
+// Up to thousands of peer engines. They run in child processes, so that their cost is not counted
+// as this process's.
 #pragma once
 
 #include <list>
@@ -10,37 +11,38 @@
 
 namespace moonquake::bench {
 
-/// An engine with ordinary memory, in which only the pages that are used take room.
-class Holder {
+/// An engine with registered private memory, of which only the pages that are touched become
+/// resident.
+class SparseMemoryNode {
  public:
-  /// Its `bytes` are cut into so many equal registrations.
-  Holder(const Recipe& recipe, std::uint64_t bytes, std::uint64_t registrations);
+  /// The memory is split into `registrations` regions of equal size.
+  SparseMemoryNode(const EngineSpec& spec, std::uint64_t bytes, std::uint64_t registrations);
 
   TransferEngine& engine() { return node_.engine(); }
   std::byte* base() const { return memory_.get(); }
 
  private:
-  std::shared_ptr<std::byte> memory_;  ///< Outlives the engine.
-  Node node_;
+  std::shared_ptr<std::byte> memory_;  ///< It must outlive the engine.
+  BenchNode node_;
 };
 
-/// Each member is a Holder. See Child for when a crowd can be made.
-class Crowd {
+/// Each peer is a SparseMemoryNode. WorkerProcess says when it is safe to create a fleet.
+class PeerFleet {
  public:
-  struct Member {
+  struct PeerInfo {
     std::string name;
     std::uint64_t address = 0;
   };
 
-  Crowd(Recipe recipe, std::uint64_t members, std::uint64_t bytes, std::uint64_t registrations);
+  PeerFleet(EngineSpec spec, std::uint64_t peers, std::uint64_t bytes, std::uint64_t registrations);
 
-  const std::vector<Member>& members() const { return members_; }
-  /// Has each write all its bytes to that engine, read them back, and stay connected.
-  void visit(const Member& host) const;
+  const std::vector<PeerInfo>& peers() const { return peers_; }
+  /// Has each peer write all of its memory to `target`, read it back, and stay connected.
+  void transferWith(const PeerInfo& target) const;
 
  private:
-  std::list<Child> processes_;
-  std::vector<Member> members_;
+  std::list<WorkerProcess> processes_;
+  std::vector<PeerInfo> peers_;
 };
 
 }  // namespace moonquake::bench

@@ -1,4 +1,5 @@
-// The measurements of ci/bench that are not one case on one engine. Each throws as Trial does.
+// The measurements of ci/bench that need more than one case on one engine. Each throws as
+// CaseRunner does.
 #pragma once
 
 #include <functional>
@@ -10,31 +11,33 @@
 
 namespace moonquake::bench {
 
-struct Probe {
-  Case what{};
+struct BenchProbeOptions {
+  BenchCase bench_case{};
   Duration time = std::chrono::seconds(1);
-  std::uint64_t count = 1;  ///< Of registrations, peers or batches.
-  Recipe recipe{};
+  std::uint64_t count = 1;  ///< The number of registrations, peers or batches.
+  EngineSpec spec{};
 };
 
-using Readings = std::map<std::string, double>;
+using NamedResults = std::map<std::string, double>;
 
-// These give "ours" and "theirs": nanoseconds for a request, with the burden and without.
-Readings probeProxy(const Probe& probe);
-Readings probeFaultEnv(const Probe& probe);
-Readings probeRegistrations(const Probe& probe);
-Readings probePeers(const Probe& probe);
-Readings probePeersInTurn(const Probe& probe);
+// Each of these returns nanoseconds per request: "ours" with the overhead that it measures, and
+// "theirs" without it.
+NamedResults probeProxy(const BenchProbeOptions& options);
+NamedResults probeFaultEnv(const BenchProbeOptions& options);
+NamedResults probeRegistrations(const BenchProbeOptions& options);
+NamedResults probePeers(const BenchProbeOptions& options);
+NamedResults probePeersInTurn(const BenchProbeOptions& options);
 
-/// "cpu_share" of a core, and "bytes_per_peer".
-Readings probeIdle(const Probe& probe);
-/// "bytes" that were posted while callgrind, if it is there, counted.
-Readings probeNullRdma(const Probe& probe);
+/// Returns "cpu_share", as a fraction of one core, and "bytes_per_peer".
+NamedResults probeIdle(const BenchProbeOptions& options);
+/// Returns the "bytes" that were posted while callgrind's instrumentation was on.
+NamedResults probeNullRdma(const BenchProbeOptions& options);
 
-/// Gives each side many short turns, so that both meet the same noise. A side runs for the time
-/// that it is given, and returns the requests that it made. Gives the pair of turns whose ratio is
-/// the median.
-using Side = std::function<std::uint64_t(Duration)>;
-Readings duel(Duration time, const Side& ours, const Side& theirs);
+/// Alternates between two workloads in many short intervals, so that both meet the same noise. A
+/// workload runs for the time that it is given, and returns the number of requests that it made.
+/// The result is the pair of intervals whose ratio is the median.
+using TimedWorkload = std::function<std::uint64_t(Duration)>;
+NamedResults compareInterleaved(Duration time, const TimedWorkload& ours,
+                                const TimedWorkload& theirs);
 
 }  // namespace moonquake::bench

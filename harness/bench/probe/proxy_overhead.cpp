@@ -1,4 +1,4 @@
-// What the fault proxy's decorators cost while they inject nothing, at both ends.
+// Measures the overhead of the fault proxy's decorators, at both ends, while they inject no fault.
 #include <moonquake/fault_env.h>
 #include <moonquake/fault_proxy_transport.h>
 
@@ -9,33 +9,35 @@
 namespace moonquake::bench {
 namespace {
 
-Readings againstPlain(const Probe& probe, const EngineOptions& decorated) {
-  const Recipe recipe{probe.recipe.config, decorated};
-  const LocalTarget our_target(recipe);
-  const LocalTarget their_target(probe.recipe);
-  Node our_node(recipe);
-  Node their_node(probe.recipe);
-  Trial ours(our_node, our_target.name(), probe.what, warmUpFor(probe.time));
-  Trial theirs(their_node, their_target.name(), probe.what, warmUpFor(probe.time));
-  Readings readings = duel(
-      probe.time, [&](Duration turn) { return ours.run(turn); },
-      [&](Duration turn) { return theirs.run(turn); });
+NamedResults compareWithUndecorated(const BenchProbeOptions& options,
+                                    const EngineOptions& decorated) {
+  const EngineSpec spec{options.spec.config, decorated};
+  const LocalTargetProcess our_target(spec);
+  const LocalTargetProcess their_target(options.spec);
+  BenchNode our_node(spec);
+  BenchNode their_node(options.spec);
+  CaseRunner ours(our_node, our_target.name(), options.bench_case, warmUpTimeFor(options.time));
+  CaseRunner theirs(their_node, their_target.name(), options.bench_case,
+                    warmUpTimeFor(options.time));
+  NamedResults results = compareInterleaved(
+      options.time, [&](Duration interval) { return ours.run(interval); },
+      [&](Duration interval) { return theirs.run(interval); });
   ours.finish();
   theirs.finish();
-  return readings;
+  return results;
 }
 
 }  // namespace
 
-Readings probeProxy(const Probe& probe) {
+NamedResults probeProxy(const BenchProbeOptions& options) {
   const auto wrap = [](TransportType, std::shared_ptr<Transport> inner) {
     return std::make_shared<FaultProxyTransport>(std::move(inner));
   };
-  return againstPlain(probe, {.wrap_transport = wrap});
+  return compareWithUndecorated(options, {.wrap_transport = wrap});
 }
 
-Readings probeFaultEnv(const Probe& probe) {
-  return againstPlain(probe, {.env = std::make_shared<FaultEnv>(Env::system())});
+NamedResults probeFaultEnv(const BenchProbeOptions& options) {
+  return compareWithUndecorated(options, {.env = std::make_shared<FaultEnv>(Env::system())});
 }
 
 }  // namespace moonquake::bench

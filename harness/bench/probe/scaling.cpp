@@ -1,47 +1,48 @@
-// What a request costs among many registrations or peers, beside what it costs with one.
+// Measures the cost of a request with many registrations or peers, against its cost with one.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstring>
 
 #include "harness/bench/batch_timer.h"
-#include "harness/bench/case_errors.h"
+#include "harness/bench/bench_case.h"
 #include "harness/bench/probe/peer_fleet.h"
 #include "harness/bench/probe/probes.h"
 
 namespace moonquake::bench {
 namespace {
 
-/// Of many registrations, requests go to this many, evenly spaced: too many for a cache of the
-/// last hit to hide the look-up.
-constexpr std::uint64_t kBusyRegistrations = 1024;
+/// Requests go to this many of the registrations, evenly spaced. That is too many for a cache of
+/// the last hit to hide the lookup.
+constexpr std::uint64_t kActiveRegistrations = 1024;
 
-/// Batches of TCP writes, which are sent in turn.
-class Rota {
+/// Sends a list of batches of TCP writes, round robin.
+class RoundRobinWriter {
  public:
-  Rota(Holder& holder, const Case& what) : holder_(holder), case_(what) {}
+  RoundRobinWriter(SparseMemoryNode& node, const BenchCase& bench_case)
+      : node_(node), case_(bench_case) {}
 
-  /// Adds a batch for a buffer at each of these offsets, which are the same at both ends.
-  void add(const Crowd::Member& member, const std::vector<std::uint64_t>& offsets) {
+  /// Adds batches that write a buffer at each of these offsets, which are the same at both ends.
+  void add(const PeerFleet::PeerInfo& peer, const std::vector<std::uint64_t>& offsets) {
     SegmentID segment = 0;
-    insist(holder_.engine().openSegment(segment, member.name), "opening a peer");
+    throwIfError(node_.engine().openSegment(segment, peer.name), "opening a peer");
     for (std::uint64_t i = 0; i < offsets.size() || i % case_.batch != 0; ++i) {
       if (i % case_.batch == 0) batches_.emplace_back();
       const std::uint64_t offset = offsets[i % offsets.size()];
-      std::memset(holder_.base() + offset, markOf(offset), case_.size);
+      std::memset(node_.base() + offset, fillByteAt(offset), case_.size);
       batches_.back().push_back({.opcode = Request::WRITE,
-                                 .source = holder_.base() + offset,
+                                 .source = node_.base() + offset,
                                  .target_id = segment,
-                                 .target_offset = member.address + offset,
+                                 .target_offset = peer.address + offset,
                                  .length = case_.size,
                                  .transport_hint = TCP});
     }
   }
 
-  /// Sends each once, and from then on only the first so many.
-  void connect(std::size_t busy) {
+  /// Sends each batch once, and then keeps only the first `active_batches`.
+  void connect(std::size_t active_batches) {
     for (const std::vector<Request>& batch : batches_) send(batch);
-    batches_.resize(std::min(busy, batches_.size()));
+    batches_.resize(std::min(active_batches, batches_.size()));
   }
 
   std::uint64_t run(Duration time) {
@@ -53,7 +54,7 @@ class Rota {
     return (sent_ - before) * case_.batch;
   }
 
-  /// Reads everything back.
+  /// Reads every buffer back, and checks its bytes.
   void verify() {
     for (std::vector<Request> batch : batches_) {
       for (Request& request : batch) {
@@ -63,74 +64,80 @@ class Rota {
       send(batch);
       for (const Request& request : batch) {
         const std::span bytes(static_cast<std::byte*>(request.source), request.length);
-        const std::byte mark{markOf(bytes.data() - holder_.base())};
-        if (std::ranges::count(bytes, mark) != std::ssize(bytes)) throw Broken("a byte is wrong");
+        const std::byte expected{fillByteAt(bytes.data() - node_.base())};
+        if (std::ranges::count(bytes, expected) != std::ssize(bytes))
+          throw CaseFailed("a byte is wrong");
       }
     }
-    if (tracker_.carrier() != TCP) throw Broken("the requests did not go by tcp");
+    if (tracker_.usedTransport() != TCP) throw CaseFailed("the requests did not go by tcp");
   }
 
  private:
-  static std::uint8_t markOf(std::uint64_t offset) { return 1 + offset % 251; }
+  static std::uint8_t fillByteAt(std::uint64_t offset) { return 1 + offset % 251; }
   void send(const std::vector<Request>& batch) {
-    insist(holder_.engine().transferSync(batch), "a transfer failed");
+    throwIfError(node_.engine().transferSync(batch), "a transfer failed");
   }
 
-  Holder& holder_;
-  const Case case_;
-  const Tracker tracker_{holder_.engine()};
+  SparseMemoryNode& node_;
+  const BenchCase case_;
+  const TransportTracker tracker_{node_.engine()};
   std::vector<std::vector<Request>> batches_;
   std::uint64_t sent_ = 0;
 };
 
-Readings compareRotas(const Probe& probe, Rota& ours, Rota& theirs, std::size_t busy) {
-  ours.connect(busy);
-  theirs.connect(busy);
-  Readings readings = duel(
-      probe.time, [&](Duration turn) { return ours.run(turn); },
-      [&](Duration turn) { return theirs.run(turn); });
+NamedResults compareWriters(const BenchProbeOptions& options, RoundRobinWriter& ours,
+                            RoundRobinWriter& theirs, std::size_t active_batches) {
+  ours.connect(active_batches);
+  theirs.connect(active_batches);
+  NamedResults results = compareInterleaved(
+      options.time, [&](Duration interval) { return ours.run(interval); },
+      [&](Duration interval) { return theirs.run(interval); });
   ours.verify();
   theirs.verify();
-  return readings;
+  return results;
 }
 
-Readings amongPeers(const Probe& probe, std::size_t busy) {
-  const Crowd many(probe.recipe, probe.count, probe.what.size, 1);
-  const Crowd one(probe.recipe, 1, probe.what.size, 1);
-  Holder our_holder(probe.recipe, probe.what.size, 1);
-  Holder their_holder(probe.recipe, probe.what.size, 1);
-  Rota ours(our_holder, probe.what);
-  Rota theirs(their_holder, probe.what);
-  for (const Crowd::Member& member : many.members()) ours.add(member, {0});
-  theirs.add(one.members()[0], {0});
-  Readings readings = compareRotas(probe, ours, theirs, busy);
-  const std::uint64_t sessions = our_holder.engine().metricsReader()().sessions;
-  if (sessions < probe.count) throw Broken(fmt::format("only {} peers stayed connected", sessions));
-  return readings;
+NamedResults compareWithOnePeer(const BenchProbeOptions& options, std::size_t active_batches) {
+  const PeerFleet many(options.spec, options.count, options.bench_case.size, 1);
+  const PeerFleet one(options.spec, 1, options.bench_case.size, 1);
+  SparseMemoryNode our_node(options.spec, options.bench_case.size, 1);
+  SparseMemoryNode their_node(options.spec, options.bench_case.size, 1);
+  RoundRobinWriter ours(our_node, options.bench_case);
+  RoundRobinWriter theirs(their_node, options.bench_case);
+  for (const PeerFleet::PeerInfo& peer : many.peers()) ours.add(peer, {0});
+  theirs.add(one.peers()[0], {0});
+  NamedResults results = compareWriters(options, ours, theirs, active_batches);
+  const std::uint64_t sessions = our_node.engine().metricsReader()().sessions;
+  if (sessions < options.count)
+    throw CaseFailed(fmt::format("only {} peers stayed connected", sessions));
+  return results;
 }
 
 }  // namespace
 
-Readings probeRegistrations(const Probe& probe) {
-  const std::uint64_t bytes = probe.count * probe.what.size;
-  const Crowd many(probe.recipe, 1, bytes, probe.count);
-  const Crowd one(probe.recipe, 1, bytes, 1);
-  Holder our_holder(probe.recipe, bytes, probe.count);
-  Holder their_holder(probe.recipe, bytes, 1);
+NamedResults probeRegistrations(const BenchProbeOptions& options) {
+  const std::uint64_t bytes = options.count * options.bench_case.size;
+  const PeerFleet many(options.spec, 1, bytes, options.count);
+  const PeerFleet one(options.spec, 1, bytes, 1);
+  SparseMemoryNode our_node(options.spec, bytes, options.count);
+  SparseMemoryNode their_node(options.spec, bytes, 1);
 
-  const Layout busy{1, std::min(kBusyRegistrations, probe.count)};
+  const BufferLayout active{1, std::min(kActiveRegistrations, options.count)};
   std::vector<std::uint64_t> offsets;
-  for (const Layout::Move& move : busy.moves()) {
-    offsets.push_back(move.to / busy.stride() * probe.count / busy.buffers * probe.what.size);
+  for (const BufferLayout::OffsetPair& pair : active.offsetPairs()) {
+    offsets.push_back(pair.to / active.stride() * options.count / active.buffers *
+                      options.bench_case.size);
   }
-  Rota ours(our_holder, probe.what);
-  Rota theirs(their_holder, probe.what);
-  ours.add(many.members()[0], offsets);
-  theirs.add(one.members()[0], offsets);
-  return compareRotas(probe, ours, theirs, SIZE_MAX);
+  RoundRobinWriter ours(our_node, options.bench_case);
+  RoundRobinWriter theirs(their_node, options.bench_case);
+  ours.add(many.peers()[0], offsets);
+  theirs.add(one.peers()[0], offsets);
+  return compareWriters(options, ours, theirs, SIZE_MAX);
 }
 
-Readings probePeers(const Probe& probe) { return amongPeers(probe, 1); }
-Readings probePeersInTurn(const Probe& probe) { return amongPeers(probe, SIZE_MAX); }
+NamedResults probePeers(const BenchProbeOptions& options) { return compareWithOnePeer(options, 1); }
+NamedResults probePeersInTurn(const BenchProbeOptions& options) {
+  return compareWithOnePeer(options, SIZE_MAX);
+}
 
 }  // namespace moonquake::bench

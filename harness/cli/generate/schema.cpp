@@ -16,22 +16,23 @@ using harness::KeySpec;
 using harness::ValueType;
 using Json = nlohmann::ordered_json;
 
-Json definition(const std::string& name) { return {{"$ref", "#/definitions/" + name}}; }
+Json refTo(const std::string& name) { return {{"$ref", "#/definitions/" + name}}; }
 Json ofTypes(std::initializer_list<const char*> types) {
   return {{"type", Json(std::vector(types))}};
 }
 Json anyOf(const Json& one, const Json& other) { return {{"anyOf", Json::array({one, other})}}; }
-Json scalar() { return ofTypes({"string", "number", "boolean"}); }
-Json nothing() { return {{"type", "null"}}; }
+Json scalarSchema() { return ofTypes({"string", "number", "boolean"}); }
+Json nullSchema() { return {{"type", "null"}}; }
 
-/// Where the parser wants a list, it takes one element too, or none.
+/// Where the parser expects a list, it also accepts a single element or null.
 Json listOf(const Json& element) {
   return {{"if", {{"type", "array"}}},
-          {"then", {{"items", anyOf(element, nothing())}}},
-          {"else", anyOf(element, nothing())}};
+          {"then", {{"items", anyOf(element, nullSchema())}}},
+          {"else", anyOf(element, nullSchema())}};
 }
 
-/// The `enum` is what an editor offers, and the pattern lets in any case.
+/// The `enum` gives an editor its completions, and the pattern accepts the words in any letter
+/// case.
 Json oneOfWords(const std::vector<std::string_view>& words) {
   std::string pattern;
   for (const std::string_view word : words) {
@@ -43,7 +44,7 @@ Json oneOfWords(const std::vector<std::string_view>& words) {
   return anyOf({{"enum", words}}, {{"type", "string"}, {"pattern", "^ *(" + pattern + ") *$"}});
 }
 
-Json amount(const KeySpec& key) {
+Json quantitySchema(const KeySpec& key) {
   const std::string number = R"(\+?\.?[0-9][0-9_]*(\.[0-9_]*)?([eE][-+]?[0-9]+)? *)";
   const bool needs_unit = key.type == ValueType::kDuration || key.type == ValueType::kBandwidth;
   std::string one = needs_unit ? "(" + number + R"([^0-9 .,]+|\+?[0._]+))" : number + "[^0-9 .,]*";
@@ -55,26 +56,26 @@ Json amount(const KeySpec& key) {
   Json schema = ofTypes({"string", "number"});
   schema["pattern"] = "^ *(" + form + ") *$";
   schema[key.positive ? "exclusiveMinimum" : "minimum"] = 0;
-  if (key.most != UINT64_MAX) schema["maximum"] = key.most;
+  if (key.max != UINT64_MAX) schema["maximum"] = key.max;
   if (key.type == ValueType::kChance) schema["maximum"] = 1;
   if (needs_unit) schema["maximum"] = 0;
   return schema;
 }
 
-Json nested(const KeySpec& key) {
+Json nestedSchema(const KeySpec& key) {
   static const std::map<std::string_view, Json> kForms = {
-      {"nodes", {{"type", "object"}, {"additionalProperties", definition("node")}}},
-      {"workload", listOf(definition("flow"))},
-      {"faults", listOf(definition("fault"))},
-      {"expect", listOf(definition("expect"))},
-      {"network", definition("network")},
-      {"device", definition("device")},
-      {"engine", definition("engine")}};
+      {"nodes", {{"type", "object"}, {"additionalProperties", refTo("node")}}},
+      {"workload", listOf(refTo("flow"))},
+      {"faults", listOf(refTo("fault"))},
+      {"expect", listOf(refTo("expect"))},
+      {"network", refTo("network")},
+      {"device", refTo("device")},
+      {"engine", refTo("engine")}};
   if (const auto form = kForms.find(key.name); form != kForms.end()) return form->second;
-  return listOf(key.words.empty() ? scalar() : oneOfWords(key.words));
+  return listOf(key.words.empty() ? scalarSchema() : oneOfWords(key.words));
 }
 
-Json valueOf(const KeySpec& key) {
+Json valueSchema(const KeySpec& key) {
   switch (key.type) {
     case ValueType::kFlag:
       return anyOf({{"enum", {true, false, 0, 1}}},
@@ -82,16 +83,16 @@ Json valueOf(const KeySpec& key) {
     case ValueType::kWord:
       return oneOfWords(key.words);
     case ValueType::kText:
-      return anyOf(scalar(), nothing());
+      return anyOf(scalarSchema(), nullSchema());
     case ValueType::kNested:
-      return nested(key);
+      return nestedSchema(key);
     default:
-      return amount(key);
+      return quantitySchema(key);
   }
 }
 
-/// Beside a `$ref`, this draft of the standard would ignore the description.
-Json described(const Json& schema, std::string_view help, std::string_view default_value) {
+/// Draft 7 ignores a description next to a `$ref`, so the schema is wrapped in `allOf`.
+Json withDescription(const Json& schema, std::string_view help, std::string_view default_value) {
   const std::string tail = default_value.empty() ? "" : fmt::format(" Default: {}.", default_value);
   return {{"description", std::string(help) + tail}, {"allOf", Json::array({schema})}};
 }
@@ -99,14 +100,15 @@ Json described(const Json& schema, std::string_view help, std::string_view defau
 Json mapOf(std::span<const KeySpec> keys) {
   Json map = ofTypes({"object", "null"});
   for (const KeySpec& key : keys) {
-    map["properties"][std::string(key.name)] = described(valueOf(key), key.help, key.default_value);
+    map["properties"][std::string(key.name)] =
+        withDescription(valueSchema(key), key.help, key.default_value);
     if (key.required) map["required"].push_back(key.name);
   }
   map["additionalProperties"] = false;
   return map;
 }
 
-Json fault() {
+Json faultSchema() {
   Json schema = {{"type", "object"}, {"required", {"do"}}};
   for (const harness::ActionSpec* action : harness::actionSpecs()) {
     const Json name = {{"const", action->name}, {"description", action->help}};
@@ -117,16 +119,18 @@ Json fault() {
   return schema;
 }
 
-/// A key may be cut into nested maps at any of its slashes.
+/// A setting's key may be split into nested maps at any of its slashes.
 Json settingsUnder(const std::string& prefix) {
   Json map = ofTypes({"object", "null"});
   for (const Config::Setting& setting : Config::settings()) {
     if (!setting.key.starts_with(prefix)) continue;
     const std::string rest(setting.key.substr(prefix.size()));
-    map["properties"][rest] = described(listOf(scalar()), setting.help, setting.default_value);
-    for (auto cut = rest.find('/'); cut != std::string::npos; cut = rest.find('/', cut + 1)) {
-      Json& group = map["properties"][rest.substr(0, cut)];
-      if (group.is_null()) group = settingsUnder(prefix + rest.substr(0, cut + 1));
+    map["properties"][rest] =
+        withDescription(listOf(scalarSchema()), setting.help, setting.default_value);
+    for (auto slash = rest.find('/'); slash != std::string::npos;
+         slash = rest.find('/', slash + 1)) {
+      Json& group = map["properties"][rest.substr(0, slash)];
+      if (group.is_null()) group = settingsUnder(prefix + rest.substr(0, slash + 1));
     }
   }
   map["additionalProperties"] = false;
@@ -146,7 +150,7 @@ std::string scenarioSchema() {
                            {"network", mapOf(harness::networkKeys())},
                            {"flow", mapOf(harness::flowKeys())},
                            {"expect", mapOf(harness::expectKeys())},
-                           {"fault", fault()},
+                           {"fault", faultSchema()},
                            {"engine", settingsUnder("")}};
   return schema.dump() + "\n";
 }

@@ -1,4 +1,4 @@
-// What the tests of `moonquake metrics` share: a scratch folder, a history, and servers on
+// The fixture for the tests of `moonquake metrics`: a scratch folder, a history, and servers on
 // loopback.
 #pragma once
 
@@ -20,39 +20,41 @@
 
 namespace moonquake::cli {
 
-class MetricsBench : public testing::Test {
+class MetricsFixture : public testing::Test {
  protected:
   static constexpr std::time_t kDay = 24 * 3600;
 
-  MetricsBench() { EXPECT_NE(mkdtemp(folder_.data()), nullptr); }
-  ~MetricsBench() override {
-    while (!servers_.empty()) stop(servers_.begin()->first, SIGKILL);
-    EXPECT_EQ(std::system(("rm -r " + reports::shellWord(folder_)).c_str()), 0);
+  MetricsFixture() { EXPECT_NE(mkdtemp(folder_.data()), nullptr); }
+  ~MetricsFixture() override {
+    while (!servers_.empty()) stopServer(servers_.begin()->first, SIGKILL);
+    EXPECT_EQ(std::system(("rm -r " + reports::shellQuote(folder_)).c_str()), 0);
   }
 
-  /// Returns the exit status, and keeps what was printed in `screen`.
+  /// Runs the script and returns its exit status. What it printed is left in `output`.
   int shell(const std::string& script) {
     const int status = wait(spawn(script, "screen"));
-    screen = read("screen");
+    output = read("screen");
     return status;
   }
 
   int metrics(const std::string& arguments) { return shell(command + " " + arguments); }
 
-  testing::AssertionResult shows(std::string_view text) const {
-    if (screen.find(text) != std::string::npos) return testing::AssertionSuccess();
-    return testing::AssertionFailure() << "no \"" << text << "\" in:\n" << screen;
+  testing::AssertionResult printed(std::string_view text) const {
+    if (output.find(text) != std::string::npos) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << "no \"" << text << "\" in:\n" << output;
   }
 
   bool hasPrometheus() { return shell("hash prometheus promtool prometheus-pushgateway jq") == 0; }
 
-  /// Runs a server that picks its own port, and returns the address that it prints after `cue`.
-  std::string start(const std::string& name, const std::string& line, const std::string& cue) {
-    servers_[name] = spawn("exec " + line, name + ".log");
+  /// Starts a server that picks its own port, and returns the address that it prints after
+  /// `marker`.
+  std::string startServer(const std::string& name, const std::string& command_line,
+                          const std::string& marker) {
+    servers_[name] = spawn("exec " + command_line, name + ".log");
     std::string address;
     EXPECT_TRUE(test::eventually([&] {
       const std::string log = read(name + ".log");
-      const std::size_t from = log.find("127.0.0.1:", log.find(cue));
+      const std::size_t from = log.find("127.0.0.1:", log.find(marker));
       const std::size_t to = log.find_first_not_of("0123456789.:", from);
       if (to != std::string::npos) address = log.substr(from, to - from);
       return !address.empty();
@@ -61,37 +63,38 @@ class MetricsBench : public testing::Test {
   }
 
   std::string startExporter(const std::string& address = "0") {
-    return start("exporter", command + " --history h.db --listen " + address, "serving");
+    return startServer("exporter", command + " --history h.db --listen " + address, "serving");
   }
 
   std::string startGateway() {
-    return start("gateway",
-                 "prometheus-pushgateway --web.listen-address=127.0.0.1:0 --persistence.file=",
-                 "Listening on");
+    return startServer(
+        "gateway", "prometheus-pushgateway --web.listen-address=127.0.0.1:0 --persistence.file=",
+        "Listening on");
   }
 
-  int stop(const std::string& name, int signal = SIGTERM) {
+  int stopServer(const std::string& name, int signal = SIGTERM) {
     const pid_t pid = servers_.extract(name).mapped();
     kill(pid, signal);
     return wait(pid);
   }
 
-  /// One night of one leg in h.db, with ten runs of `scenario`. One fails if `signature` is given.
+  /// Records one nightly run of one leg in h.db, with ten runs of `scenario`. One of them fails if
+  /// `signature` is given.
   void record(int days_ago, const std::string& leg, const std::string& signature = "",
               double ratio = 0.5) {
-    reports::Findings findings{.inputs = {"log"}, .tests_run = {scenario}, .campaigns = {{}}};
-    std::vector<reports::Run>& runs = findings.campaigns[0].runs;
+    reports::TriageFindings findings{.inputs = {"log"}, .tests_run = {scenario}, .campaigns = {{}}};
+    std::vector<reports::RunResult>& runs = findings.campaigns[0].runs;
     for (std::uint64_t seed = 0; seed < 10; ++seed) {
       runs.push_back({.scenario = scenario, .seed = seed, .mode = "sim", .faults = {{"kill", 2}}});
     }
     if (!signature.empty()) {
-      // On a seed of its own, since a failure is fixed only when its seed passes.
+      // Each signature fails on its own seed, since a failure is fixed only when its seed passes.
       runs[signature.size() % runs.size()].verdict = reports::Verdict::kFail;
       findings.failures = {{.signature = signature, .kind = "leak", .tests = {scenario}}};
     }
     const std::vector<reports::BenchmarkRatio> ratios = {
         {.name = "tcp", .baseline = "socket", .ratio = ratio, .target = 0.6}};
-    reports::History(path("h.db"), reports::History::Access::kWrite)
+    reports::History(path("h.db"), reports::History::OpenMode::kWrite)
         .record({std::to_string(days_ago), "", leg, now - days_ago * kDay}, findings, ratios);
   }
 
@@ -103,24 +106,25 @@ class MetricsBench : public testing::Test {
     return text.str();
   }
 
-  const std::string command = reports::shellWord(MOONQUAKE_COMMAND) + " metrics";
+  const std::string command = reports::shellQuote(MOONQUAKE_COMMAND) + " metrics";
   const std::time_t now = std::time(nullptr);
   std::string scenario = "flap";
-  std::string screen;
+  std::string output;
 
  private:
-  /// The process dies with this one. It finds what ci/prometheus has fetched, and uses no proxy.
+  /// The child dies with this process. Its PATH includes what ci/prometheus has downloaded, and it
+  /// uses no proxy.
   pid_t spawn(const std::string& script, const std::string& log) const {
-    const std::string whole = fmt::format(
+    const std::string full_script = fmt::format(
         "cd {} && exec >{} 2>&1 </dev/null; set -o pipefail; export no_proxy='*'\n"
         "PATH=$PATH:${{XDG_CACHE_HOME:-$HOME/.cache}}/moonquake/prometheus\n{}",
-        reports::shellWord(folder_), log, script);
+        reports::shellQuote(folder_), log, script);
     unlink(path(log).c_str());
     const pid_t pid = fork();
-    if (pid < 0) std::abort();  // To signal -1 would be to signal everything.
+    if (pid < 0) std::abort();  // A later kill(-1) would signal every process.
     if (pid > 0) return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    execl("/bin/bash", "bash", "-c", whole.c_str(), nullptr);
+    execl("/bin/bash", "bash", "-c", full_script.c_str(), nullptr);
     _exit(127);
   }
 
@@ -137,4 +141,4 @@ class MetricsBench : public testing::Test {
 }  // namespace moonquake::cli
 
 #define SKIP_WITHOUT_PROMETHEUS() \
-  if (!hasPrometheus()) GTEST_SKIP() << screen << "Run ci/prometheus."
+  if (!hasPrometheus()) GTEST_SKIP() << output << "Run ci/prometheus."

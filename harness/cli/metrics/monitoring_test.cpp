@@ -1,4 +1,4 @@
-// The shipped scrape config, rules and dashboard, on a real Prometheus and Pushgateway.
+// Tests the shipped scrape config, alert rules and dashboard on a real Prometheus and Pushgateway.
 #include <moonquake/fault_proxy_transport.h>
 #include <moonquake/prometheus.h>
 #include <moonquake/soft_rdma.h>
@@ -11,13 +11,14 @@
 namespace moonquake::cli {
 namespace {
 
-const std::string kShipped = reports::shellWord(MOONQUAKE_ROOT "/reports/metrics/monitoring");
+const std::string kMonitoringFolder =
+    reports::shellQuote(MOONQUAKE_ROOT "/reports/metrics/monitoring");
 
-/// Engines with every trouble that a rule looks for: a dead NIC, a flapping one, tasks that fail,
-/// tasks that fail over, and an engine that is gone.
-class TroubledEngines {
+/// Engines with every problem that an alert rule looks for: a dead NIC, a flapping NIC, failed
+/// tasks, failovers, and a destroyed engine.
+class UnhealthyEngines {
  public:
-  TroubledEngines() {
+  UnhealthyEngines() {
     for (std::uint16_t i = 0; i < 2; ++i) {
       devices_[i] = network_->addHost({.gids = {softGid(i, 0), softGid(i, 1), softGid(i, 2)}});
       const auto proxy = [](TransportType type, std::shared_ptr<Transport> inner) {
@@ -30,19 +31,19 @@ class TroubledEngines {
     }
     devices_[0]->setPortUp(2, false);
     EXPECT_OK(engines_[0]->openSegment(segment_, engines_[1]->getSegmentName()));
-    const MetricsReader gone =
+    const MetricsReader destroyed =
         TransferEngine(config_, {.verbs = network_->addHost({.gids = {softGid(2, 0)}})})
             .metricsReader();
     collector_ = makePrometheusCollector({{"near", engines_[0]->metricsReader()},
                                           {"far", engines_[1]->metricsReader()},
-                                          {"gone", gone}});
+                                          {"gone", destroyed}});
     exposer_.RegisterCollectable(collector_);
   }
 
   int port() const { return exposer_.GetListeningPorts().at(0); }
   std::uint64_t bytes() const { return bytes_; }
 
-  void work() {
+  void runTraffic() {
     for (const Request::OpCode opcode : {Request::READ, Request::WRITE}) {
       const Request request{opcode, memory_[0].data(), segment_, test::addressOf(&memory_[1]), 100};
       EXPECT_OK(engines_[0]->transferSync({request}));
@@ -65,42 +66,43 @@ class TroubledEngines {
   prometheus::Exposer exposer_{"127.0.0.1:0"};
 };
 
-class Monitoring : public MetricsBench {
+class Monitoring : public MetricsFixture {
  protected:
   void SetUp() override { SKIP_WITHOUT_PROMETHEUS(); }
 
   std::vector<std::string> linesOf(const std::string& script) {
-    EXPECT_EQ(shell(script), 0) << screen;
-    std::istringstream text(screen);
+    EXPECT_EQ(shell(script), 0) << output;
+    std::istringstream text(output);
     std::vector<std::string> lines;
     for (std::string line; std::getline(text, line);) lines.push_back(line);
     return lines;
   }
 
-  /// With the shipped config, at the test's ports and at a quicker pace.
+  /// Starts Prometheus with the shipped config, changed to use the test's ports and a shorter
+  /// scrape interval.
   void startPrometheus(int engine, const std::string& exporter, const std::string& gateway) {
     ASSERT_EQ(shell(fmt::format("cp {0}/rules.yml . && sed 's/:9465/:{1}/; s/127.0.0.1:9464/{2}/; "
                                 "s/127.0.0.1:9091/{3}/; s/15s/500ms/' {0}/prometheus.yml >p.yml",
-                                kShipped, engine, exporter, gateway)),
+                                kMonitoringFolder, engine, exporter, gateway)),
               0);
-    api_ = start("prometheus",
-                 "prometheus --config.file=p.yml --storage.tsdb.path=data "
-                 "--web.listen-address=127.0.0.1:0",
-                 "Listening on") +
+    api_ = startServer("prometheus",
+                       "prometheus --config.file=p.yml --storage.tsdb.path=data "
+                       "--web.listen-address=127.0.0.1:0",
+                       "Listening on") +
            "/api/v1/";
   }
 
-  /// Asks until it has a value that is a number, and calls `meanwhile` between tries.
-  void expectData(const std::string& query, const Closure& meanwhile = [] {}) {
-    const std::string ask =
-        fmt::format("curl -sS {}query --data-urlencode query={}", api_, reports::shellWord(query));
-    const bool answered = test::eventually([&] {
-      if (shell(ask) == 0 && hasNumber()) return true;
-      meanwhile();
+  /// Retries the query until it returns a numeric value.
+  void expectData(const std::string& query, const Closure& between_retries = [] {}) {
+    const std::string query_command =
+        fmt::format("curl -sS {}query --data-urlencode query={}", api_, reports::shellQuote(query));
+    const bool has_data = test::eventually([&] {
+      if (shell(query_command) == 0 && hasNumber()) return true;
+      between_retries();
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
       return HasFailure();
     });
-    EXPECT_TRUE(answered) << query << "\n" << screen;
+    EXPECT_TRUE(has_data) << query << "\n" << output;
   }
 
   std::vector<std::string> loadedAlerts() {
@@ -108,10 +110,10 @@ class Monitoring : public MetricsBench {
   }
 
  private:
-  /// A sample reads "value":[TIME,"NUMBER"].
+  /// A sample has the form "value":[TIME,"NUMBER"].
   bool hasNumber() const {
-    for (auto at = screen.find("\"]}"); at != std::string::npos; at = screen.find("\"]}", at + 1)) {
-      if (std::isdigit(screen[at - 1]) != 0) return true;
+    for (auto at = output.find("\"]}"); at != std::string::npos; at = output.find("\"]}", at + 1)) {
+      if (std::isdigit(output[at - 1]) != 0) return true;
     }
     return false;
   }
@@ -122,11 +124,12 @@ class Monitoring : public MetricsBench {
 TEST_F(Monitoring, PromtoolPassesTheConfigAndTheRulesTests) {
   EXPECT_EQ(shell(fmt::format("promtool check config {0}/prometheus.yml && "
                               "promtool test rules {0}/rules_test.yml",
-                              kShipped)),
+                              kMonitoringFolder)),
             0)
-      << screen;
+      << output;
   const auto named = [this](const std::string& key, const std::string& file) {
-    return linesOf(fmt::format("sed -n 's/.* {}: //p' {}/{} | sort -u", key, kShipped, file));
+    return linesOf(
+        fmt::format("sed -n 's/.* {}: //p' {}/{} | sort -u", key, kMonitoringFolder, file));
   };
   EXPECT_EQ(named("alert", "rules.yml"), named("alertname", "rules_test.yml"));
 }
@@ -136,16 +139,16 @@ TEST_F(Monitoring, EveryQueryOfTheDashboardAndTheRulesReturnsData) {
   record(2, "asan", "v1-old");
   record(1, "asan", "v1-old");
   record(0, "tsan", "v1-new");
-  TroubledEngines engines;
-  const Closure work = [&engines] { engines.work(); };
-  work();
+  UnhealthyEngines engines;
+  const Closure runTraffic = [&engines] { engines.runTraffic(); };
+  runTraffic();
   EXPECT_EQ(shell(fmt::format("curl -sSf 127.0.0.1:{}/metrics | grep moonquake_engine_ | "
                               "promtool check metrics",
                               engines.port())),
             0)
-      << screen;
+      << output;
   const std::string gateway = startGateway();
-  ASSERT_EQ(metrics("--history h.db --push " + gateway), 0) << screen;
+  ASSERT_EQ(metrics("--history h.db --push " + gateway), 0) << output;
   startPrometheus(engines.port(), startExporter(), gateway);
   ASSERT_FALSE(HasFailure());
 
@@ -155,20 +158,21 @@ TEST_F(Monitoring, EveryQueryOfTheDashboardAndTheRulesReturnsData) {
       (.panels[].targets[]?.expr | gsub("\\$(instance|case)"; ".*") | gsub("\\$__rate_interval"; "1m")),
       (.templating.list[] | select(.type == "query").query
         | sub("label_values\\((?<metric>.*), (?<key>.*)\\)"; "\(.metric){\(.key)!=\"\"}"))
-      ' )jq" + kShipped + "/dashboard.json");
+      ' )jq" + kMonitoringFolder + "/dashboard.json");
   EXPECT_GE(queries.size(), 20U);
-  for (const std::string& query : queries) expectData(query, work);
+  for (const std::string& query : queries) expectData(query, runTraffic);
 
-  // What the remaining rules look for: a benchmark moves, the history breaks, the exporter dies.
-  expectData(R"(count_over_time(moonquake_benchmark_ratio{job!="moonquake"}[9m]) > 5)", work);
+  // The remaining rules fire when a benchmark changes, the history becomes unreadable and the
+  // exporter dies.
+  expectData(R"(count_over_time(moonquake_benchmark_ratio{job!="moonquake"}[9m]) > 5)", runTraffic);
   const auto expect_alert = [&](const std::string& name) {
-    expectData(fmt::format(R"(last_over_time(ALERTS{{alertname="{}"}}[9m]))", name), work);
+    expectData(fmt::format(R"(last_over_time(ALERTS{{alertname="{}"}}[9m]))", name), runTraffic);
   };
   record(-1, "release", "", 0.1);
   expect_alert("MoonquakeBenchmarkMoved");
   ASSERT_EQ(shell("rm h.db"), 0);
   expect_alert("MoonquakeHistoryUnreadable");
-  EXPECT_EQ(stop("exporter"), 0);
+  EXPECT_EQ(stopServer("exporter"), 0);
   const std::vector<std::string> alerts = loadedAlerts();
   EXPECT_GE(alerts.size(), 10U);
   for (const std::string& alert : alerts) expect_alert(alert);

@@ -1,4 +1,5 @@
-// libFuzzer's way in. FUZZ_TARGET names the target; without one, they are listed.
+// The entry points for libFuzzer. FUZZ_TARGET names the fuzz target; if it is unset, the program
+// lists them.
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
@@ -8,9 +9,9 @@
 
 namespace {
 
-using moonquake::fuzz::Target;
+using moonquake::fuzz::FuzzTarget;
 
-const Target* chosen = nullptr;
+const FuzzTarget* chosen = nullptr;
 
 }  // namespace
 
@@ -19,10 +20,10 @@ extern "C" int LLVMFuzzerInitialize(int*, char***) {
   const char* name = std::getenv("FUZZ_TARGET");
   const auto targets = moonquake::fuzz::targets();
   if (name == nullptr) {
-    for (const Target& target : targets) std::cout << target.name << '\n';
+    for (const FuzzTarget& target : targets) std::cout << target.name << '\n';
     std::exit(0);
   }
-  const auto named = std::ranges::find(targets, name, &Target::name);
+  const auto named = std::ranges::find(targets, name, &FuzzTarget::name);
   if (named == targets.end()) std::exit(2);
   chosen = &*named;
   return 0;

@@ -1,5 +1,6 @@
-// A libcuda.so.1 on top of SoftCuda, so that the code which calls NVIDIA's driver runs in CI. It
-// refuses what cuda.h forbids, such as a call with no context. It shows nothing of a real GPU.
+// A fake libcuda.so.1 on top of SoftCuda, so that the code which calls NVIDIA's driver runs in CI.
+// It rejects what cuda.h forbids, such as a call with no context. It proves nothing about a real
+// GPU.
 #include <cuda.h>
 #include <moonquake/internal/soft_cuda.h>
 
@@ -18,16 +19,16 @@ using moonquake::Cuda;
 using moonquake::CudaCopy;
 using moonquake::CudaStream;
 using moonquake::Status;
-using moonquake::gpu::Stretch;
+using moonquake::gpu::PatternRange;
 
 std::atomic<bool> started{false};
-std::atomic<int> retains{0};
+std::atomic<int> context_refs{0};
 thread_local int contexts_pushed = 0;
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-// Their addresses are the handles.
+// The addresses of these variables serve as the handles.
 char the_context, the_module, fill_kernel, check_kernel;
 
-Cuda& soft() {
+Cuda& softCuda() {
   static const auto* const kSoft = new auto(moonquake::SoftCuda::create());
   return **kSoft;
 }
@@ -39,37 +40,40 @@ CUresult resultOf(const Status& status) {
 template <typename Call>
 CUresult inContext(Call call) {
   if (!started) return CUDA_ERROR_NOT_INITIALIZED;
-  return contexts_pushed > 0 && retains > 0 ? resultOf(call()) : CUDA_ERROR_INVALID_CONTEXT;
+  return contexts_pushed > 0 && context_refs > 0 ? resultOf(call()) : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-Status require(bool holds) { return holds ? Status() : Status::InvalidArgument("forbidden"); }
+Status require(bool condition) {
+  return condition ? Status() : Status::InvalidArgument("forbidden");
+}
 
 CudaStream* streamOf(CUstream stream) { return reinterpret_cast<CudaStream*>(stream); }
 
 Status copyNow(const CudaCopy& copy) {
   std::unique_ptr<CudaStream> stream;
-  Status status = soft().makeStream(0, stream);
+  Status status = softCuda().makeStream(0, stream);
   if (status.ok()) status = stream->copy({&copy, 1});
   return status.ok() ? stream->synchronize() : status;
 }
 
-/// On a copy of the stretch, a word at a time. `wrong` is the second argument of the check.
-Status runKernel(Stretch stretch, const std::uint64_t* wrong) {
-  std::vector<std::uint64_t> image(stretch.endIndex());
-  const auto device = reinterpret_cast<std::uint64_t>(stretch.memory) + stretch.begin;
-  stretch.memory = reinterpret_cast<std::uint8_t*>(image.data());
-  const auto host = reinterpret_cast<std::uint64_t>(stretch.memory) + stretch.begin;
-  const std::uint64_t length = stretch.end - stretch.begin;
+/// Runs a kernel on a host copy of the range, one word at a time. `mismatch_address` is the second
+/// argument of the check kernel, and null for the fill kernel.
+Status runKernel(PatternRange range, const std::uint64_t* mismatch_address) {
+  std::vector<std::uint64_t> host_copy(range.endIndex());
+  const auto device = reinterpret_cast<std::uint64_t>(range.memory) + range.begin;
+  range.memory = reinterpret_cast<std::uint8_t*>(host_copy.data());
+  const auto host = reinterpret_cast<std::uint64_t>(range.memory) + range.begin;
+  const std::uint64_t length = range.end - range.begin;
   if (length == 0) return {};
-  if (wrong == nullptr) {
-    for (auto i = stretch.firstIndex(); i < stretch.endIndex(); ++i) stretch.fill(i);
+  if (mismatch_address == nullptr) {
+    for (auto i = range.firstIndex(); i < range.endIndex(); ++i) range.fill(i);
     return copyNow({device, host, length});
   }
   if (Status status = copyNow({host, device, length}); !status.ok()) return status;
-  for (auto i = stretch.firstIndex(); i < stretch.endIndex(); ++i) {
-    const std::uint64_t at = stretch.mismatch(i);
-    if (at != stretch.end)
-      return copyNow({*wrong, reinterpret_cast<std::uint64_t>(&at), sizeof at});
+  for (auto i = range.firstIndex(); i < range.endIndex(); ++i) {
+    const std::uint64_t at = range.mismatch(i);
+    if (at != range.end)
+      return copyNow({*mismatch_address, reinterpret_cast<std::uint64_t>(&at), sizeof at});
   }
   return {};
 }
@@ -105,15 +109,15 @@ CUresult cuDeviceGetPCIBusId(char* id, int size, CUdevice) {
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
   *context = reinterpret_cast<CUcontext>(&the_context);
-  ++retains;
+  ++context_refs;
   return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRelease(CUdevice) { return resultOf(require(--retains >= 0)); }
+CUresult cuDevicePrimaryCtxRelease(CUdevice) { return resultOf(require(--context_refs >= 0)); }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned* flags, int* active) {
   *flags = 0;
-  *active = retains > 0 ? 1 : 0;
+  *active = context_refs > 0 ? 1 : 0;
   return started ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
 
@@ -133,7 +137,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
                                 CUdeviceptr address) {
   if (!started) return CUDA_ERROR_NOT_INITIALIZED;
-  const auto found = soft().find(address);
+  const auto found = softCuda().find(address);
   for (unsigned i = 0; found && i < count; ++i) {
     if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
       *static_cast<unsigned*>(values[i]) = CU_MEMORYTYPE_DEVICE;
@@ -147,36 +151,37 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
 }
 
 CUresult cuPointerSetAttribute(const void*, CUpointer_attribute, CUdeviceptr address) {
-  return inContext([&] { return require(soft().find(address).has_value()); });
+  return inContext([&] { return require(softCuda().find(address).has_value()); });
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, std::size_t size) {
   std::uint64_t base = 0;
-  const CUresult result = inContext([&] { return soft().allocate(0, size, base); });
+  const CUresult result = inContext([&] { return softCuda().allocate(0, size, base); });
   *address = base;
   return result;
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-  return inContext([&] { return soft().free(0, address); });
+  return inContext([&] { return softCuda().free(0, address); });
 }
 
 CUresult cuMemHostRegister(void* start, std::size_t size, unsigned) {
-  return inContext([&] { return soft().pin(0, reinterpret_cast<std::uint64_t>(start), size); });
+  return inContext([&] { return softCuda().pin(0, reinterpret_cast<std::uint64_t>(start), size); });
 }
 
 CUresult cuMemHostUnregister(void* start) {
-  return inContext([&] { return soft().unpin(0, reinterpret_cast<std::uint64_t>(start)); });
+  return inContext([&] { return softCuda().unpin(0, reinterpret_cast<std::uint64_t>(start)); });
 }
 
 CUresult cuMemGetHandleForAddressRange(void* fd, CUdeviceptr address, std::size_t size,
                                        CUmemRangeHandleType, unsigned long long) {
-  return inContext([&] { return soft().exportDmabuf(0, address, size, *static_cast<int*>(fd)); });
+  return inContext(
+      [&] { return softCuda().exportDmabuf(0, address, size, *static_cast<int*>(fd)); });
 }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
   Cuda::IpcHandle made{};
-  const CUresult result = inContext([&] { return soft().exportIpc({0, address}, made); });
+  const CUresult result = inContext([&] { return softCuda().exportIpc({0, address}, made); });
   *handle = std::bit_cast<CUipcMemHandle>(made);
   return result;
 }
@@ -184,14 +189,14 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
 CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned flags) {
   if (flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) return CUDA_ERROR_INVALID_VALUE;
   std::uint64_t base = 0;
-  const CUresult result =
-      inContext([&] { return soft().openIpc(0, std::bit_cast<Cuda::IpcHandle>(handle), base); });
+  const CUresult result = inContext(
+      [&] { return softCuda().openIpc(0, std::bit_cast<Cuda::IpcHandle>(handle), base); });
   *address = base;
   return result;
 }
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
-  return inContext([&] { return soft().closeIpc(0, address); });
+  return inContext([&] { return softCuda().closeIpc(0, address); });
 }
 
 CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget,
@@ -201,7 +206,7 @@ CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget,
 
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
   std::unique_ptr<CudaStream> made;
-  const CUresult result = inContext([&] { return soft().makeStream(0, made); });
+  const CUresult result = inContext([&] { return softCuda().makeStream(0, made); });
   *stream = reinterpret_cast<CUstream>(made.release());
   return result;
 }
@@ -254,7 +259,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
   if (blocks == 0 || threads == 0 || threads > 1024) return CUDA_ERROR_INVALID_VALUE;
   const bool fills = function == reinterpret_cast<CUfunction>(&fill_kernel);
   return inContext([&] {
-    return runKernel(*static_cast<Stretch*>(arguments[0]),
+    return runKernel(*static_cast<PatternRange*>(arguments[0]),
                      fills ? nullptr : static_cast<std::uint64_t*>(arguments[1]));
   });
 }

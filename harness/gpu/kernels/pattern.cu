@@ -1,6 +1,6 @@
 #include "harness/gpu/pattern_range.h"
 
-using moonquake::gpu::Stretch;
+using moonquake::gpu::PatternRange;
 
 namespace {
 
@@ -11,16 +11,16 @@ __device__ std::uint64_t threadCount() { return std::uint64_t{gridDim.x} * block
 
 }  // namespace
 
-extern "C" __global__ void fillPattern(Stretch stretch) {
-  for (auto i = stretch.firstIndex() + threadNumber(); i < stretch.endIndex(); i += threadCount()) {
-    stretch.fill(i);
+extern "C" __global__ void fillPattern(PatternRange range) {
+  for (auto i = range.firstIndex() + threadNumber(); i < range.endIndex(); i += threadCount()) {
+    range.fill(i);
   }
 }
 
-/// Lowers `wrong` to the offset of the first byte that is not the pattern's.
-extern "C" __global__ void checkPattern(Stretch stretch, unsigned long long* wrong) {
-  for (auto i = stretch.firstIndex() + threadNumber(); i < stretch.endIndex(); i += threadCount()) {
-    const unsigned long long at = stretch.mismatch(i);
-    if (at != stretch.end) atomicMin(wrong, at);
+/// Lowers `*wrong` to the offset of the first byte that differs from the pattern.
+extern "C" __global__ void checkPattern(PatternRange range, unsigned long long* wrong) {
+  for (auto i = range.firstIndex() + threadNumber(); i < range.endIndex(); i += threadCount()) {
+    const unsigned long long at = range.mismatch(i);
+    if (at != range.end) atomicMin(wrong, at);
   }
 }

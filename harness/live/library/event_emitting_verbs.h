@@ -1,4 +1,5 @@
-// A library has no events. These verbs emit those that can be told from what it does with its QPs.
+// A third-party library emits no engine events. This decorator emits those that can be inferred
+// from what the library does with its QPs.
 #pragma once
 
 #include <moonquake/events.h>
@@ -10,15 +11,15 @@
 
 namespace moonquake::live {
 
-class AnnouncingVerbs final : public ForwardingVerbs {
+class EventEmittingVerbs final : public ForwardingVerbs {
  public:
-  AnnouncingVerbs(std::shared_ptr<Verbs> inner, std::function<void(EventType)> emit)
+  EventEmittingVerbs(std::shared_ptr<Verbs> inner, std::function<void(EventType)> emit)
       : ForwardingVerbs(std::move(inner)), emit_(std::move(emit)) {}
 
   ibv_qp* createQp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
     emit_(EventType::kConnectStarted);
     ibv_qp* qp = ForwardingVerbs::createQp(pd, attr);
-    // Its number is the next thing that the peer must hear.
+    // The library's next step must be to send the QP's number to the peer.
     if (qp != nullptr) emit_(EventType::kHandshakeSent);
     return qp;
   }

@@ -27,21 +27,22 @@ std::vector<dl_phdr_info> listObjects() {
 
 std::uintptr_t pageOf(std::uintptr_t address) { return address / getpagesize() * getpagesize(); }
 
-void visitImports(const dl_phdr_info& object, const std::function<void(const Import&)>& visit) {
+void visitImports(const dl_phdr_info& object,
+                  const std::function<void(const ImportedSymbol&)>& visit) {
   const std::uintptr_t base = object.dlpi_addr;
   std::map<Elf64_Sxword, Elf64_Xword> tags;
-  std::uintptr_t sealed_from = 0;
-  std::uintptr_t sealed_to = 0;
-  for (const Elf64_Phdr& part : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-    if (part.p_type == PT_GNU_RELRO) {
-      sealed_from = pageOf(base + part.p_vaddr);
-      sealed_to = pageOf(base + part.p_vaddr + part.p_memsz);
+  std::uintptr_t relro_begin = 0;
+  std::uintptr_t relro_end = 0;
+  for (const Elf64_Phdr& header : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
+    if (header.p_type == PT_GNU_RELRO) {
+      relro_begin = pageOf(base + header.p_vaddr);
+      relro_end = pageOf(base + header.p_vaddr + header.p_memsz);
     }
-    if (part.p_type != PT_DYNAMIC) continue;
-    const auto* entry = reinterpret_cast<const Elf64_Dyn*>(base + part.p_vaddr);
+    if (header.p_type != PT_DYNAMIC) continue;
+    const auto* entry = reinterpret_cast<const Elf64_Dyn*>(base + header.p_vaddr);
     for (; entry->d_tag != DT_NULL; ++entry) tags[entry->d_tag] = entry->d_un.d_val;
   }
-  // On some machines the loader has added the base to these, and on others not.
+  // The loader adds the base address to these entries on some architectures, and not on others.
   const auto address = [&](int tag) { return tags[tag] < base ? base + tags[tag] : tags[tag]; };
   const auto* symbols = reinterpret_cast<const Elf64_Sym*>(address(DT_SYMTAB));
   const auto* names = reinterpret_cast<const char*>(address(DT_STRTAB));
@@ -51,12 +52,12 @@ void visitImports(const dl_phdr_info& object, const std::function<void(const Imp
     for (const Elf64_Rela& relocation : std::span(first, tags[size] / sizeof *first)) {
       if (ELF64_R_SYM(relocation.r_info) == STN_UNDEF) continue;
       const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
-      const std::uintptr_t place = base + relocation.r_offset;
+      const std::uintptr_t got_entry = base + relocation.r_offset;
       visit({.object = object.dlpi_name,
              .symbol = names + symbol.st_name,
-             .own = symbol.st_shndx != SHN_UNDEF,
-             .place = reinterpret_cast<std::uintptr_t*>(place),
-             .sealed = sealed_from <= place && place < sealed_to});
+             .defined_locally = symbol.st_shndx != SHN_UNDEF,
+             .got_entry = reinterpret_cast<std::uintptr_t*>(got_entry),
+             .read_only = relro_begin <= got_entry && got_entry < relro_end});
     }
   }
 }
@@ -69,19 +70,20 @@ LoadedObjects loadedObjects() {
   return objects;
 }
 
-void Import::redirect(void* address) const {
+void ImportedSymbol::redirect(void* address) const {
   const auto protect = [this](int access) {
-    auto* page = reinterpret_cast<void*>(pageOf(reinterpret_cast<std::uintptr_t>(place)));
-    if (sealed && mprotect(page, getpagesize(), access) != 0) {
+    auto* page = reinterpret_cast<void*>(pageOf(reinterpret_cast<std::uintptr_t>(got_entry)));
+    if (read_only && mprotect(page, getpagesize(), access) != 0) {
       harness::throwErrno(std::string("cannot redirect the library's calls of ") + symbol);
     }
   };
   protect(PROT_READ | PROT_WRITE);
-  *place = reinterpret_cast<std::uintptr_t>(address);
+  *got_entry = reinterpret_cast<std::uintptr_t>(address);
   protect(PROT_READ);
 }
 
-void forEachImport(const LoadedObjects& except, const std::function<void(const Import&)>& visit) {
+void forEachImport(const LoadedObjects& except,
+                   const std::function<void(const ImportedSymbol&)>& visit) {
   for (const dl_phdr_info& object : listObjects()) {
     if (!except.contains(object.dlpi_phdr)) visitImports(object, visit);
   }

@@ -1,4 +1,5 @@
-// The symbols that loaded objects ask the dynamic linker for, and the places that hold its answers.
+// Lists the symbols that loaded objects import through the dynamic linker, and redirects them by
+// patching their GOT entries.
 #pragma once
 
 #include <cstdint>
@@ -8,22 +9,23 @@
 
 namespace moonquake::live {
 
-/// The shared objects in this process, each by the address of its program headers.
+/// The shared objects in this process, each identified by the address of its program headers.
 using LoadedObjects = std::set<const void*>;
 LoadedObjects loadedObjects();
 
-struct Import {
-  std::string_view object;  ///< Its path.
+struct ImportedSymbol {
+  std::string_view object;  ///< The path of the importing object.
   const char* symbol = nullptr;
-  bool own = false;  ///< The object defines the symbol too.
-  std::uintptr_t* place = nullptr;
-  bool sealed = false;  ///< The loader has made that page read-only.
+  bool defined_locally = false;  ///< The object also defines the symbol.
+  std::uintptr_t* got_entry = nullptr;
+  bool read_only = false;  ///< The loader has made the entry's page read-only (RELRO).
 
-  /// From now on the object finds the symbol at that address. Throws std::system_error.
+  /// Makes the object resolve the symbol to `address` from now on. Throws std::system_error.
   void redirect(void* address) const;
 };
 
-/// Of all objects but those.
-void forEachImport(const LoadedObjects& except, const std::function<void(const Import&)>& visit);
+/// Visits the imports of every loaded object that is not in `except`.
+void forEachImport(const LoadedObjects& except,
+                   const std::function<void(const ImportedSymbol&)>& visit);
 
 }  // namespace moonquake::live

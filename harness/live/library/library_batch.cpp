@@ -10,12 +10,12 @@
 namespace moonquake::live {
 namespace {
 
-// Most calls return within this, and then keep their place among the application's.
-constexpr Duration kUsualCall = std::chrono::milliseconds(10);
-// A status call that takes longer is blocked, and not just waiting for a processor.
-constexpr Duration kSlowestStatusCall = std::chrono::milliseconds(250);
-constexpr Duration kFirstPollGap = std::chrono::microseconds(20);
-constexpr Duration kLongestPollGap = std::chrono::milliseconds(1);
+// Most calls return within this time, and so keep their order among the workload's calls.
+constexpr Duration kFastCallTimeout = std::chrono::milliseconds(10);
+// A status call that takes longer than this is blocked, and not just waiting for a CPU.
+constexpr Duration kStatusCallTimeout = std::chrono::milliseconds(250);
+constexpr Duration kMinPollInterval = std::chrono::microseconds(20);
+constexpr Duration kMaxPollInterval = std::chrono::milliseconds(1);
 
 static_assert(STATUS_INVALID == INVALID && STATUS_CANCELED == CANCELED &&
               STATUS_COMPLETED == COMPLETED && STATUS_TIMEOUT == TIMEOUT &&
@@ -23,99 +23,101 @@ static_assert(STATUS_INVALID == INVALID && STATUS_CANCELED == CANCELED &&
 
 }  // namespace
 
-LibraryBatch::LibraryBatch(Guest& guest, Uplink& uplink, BatchOrder order)
-    : guest_(guest), uplink_(uplink), order_(std::move(order)) {
-  state_.tasks.statuses.resize(order_.requests.size(), {PENDING});
-  state_.tasks.glimpses.resize(order_.requests.size());
+LibraryBatch::LibraryBatch(LoadedLibrary& library, NodeRpcServer& rpc, LibraryBatchSpec spec)
+    : library_(library), rpc_(rpc), spec_(std::move(spec)) {
+  state_.tasks.statuses.resize(spec_.requests.size(), {PENDING});
+  state_.tasks.mismatches.resize(spec_.requests.size());
 }
 
 void LibraryBatch::submit() {
-  Guard lock(mutex_);
-  askForRound();
-  awaitRound(lock, kUsualCall);
+  UniqueLock lock(mutex_);
+  requestRound();
+  awaitRound(lock, kFastCallTimeout);
 }
 
-BatchState LibraryBatch::read() {
-  Guard lock(mutex_);
+LibraryBatchState LibraryBatch::read() {
+  UniqueLock lock(mutex_);
   state_.blocked_in.clear();
-  if (!news_) {
-    askForRound();
-    awaitRound(lock, kSlowestStatusCall);
-    if (rounds_done_ < rounds_asked_) state_.blocked_in = inside_;
+  if (!unread_change_) {
+    requestRound();
+    awaitRound(lock, kStatusCallTimeout);
+    if (rounds_done_ < rounds_requested_) state_.blocked_in = active_function_;
   }
-  news_ = false;
+  unread_change_ = false;
   return state_;
 }
 
 void LibraryBatch::release() {
-  Guard lock(mutex_);
-  wish_ = Wish::kFree;
-  askForRound();
-  awaitRound(lock, kUsualCall);
+  UniqueLock lock(mutex_);
+  free_policy_ = FreePolicy::kWhenIdle;
+  requestRound();
+  awaitRound(lock, kFastCallTimeout);
 }
 
 void LibraryBatch::abandon() {
-  const Guard lock(mutex_);
-  wish_ = Wish::kAbandon;
-  if (!freed_) askForRound();
+  const UniqueLock lock(mutex_);
+  free_policy_ = FreePolicy::kTryOnce;
+  if (!freed_) requestRound();
 }
 
 bool LibraryBatch::freed() const {
-  const Guard lock(mutex_);
+  const UniqueLock lock(mutex_);
   return freed_;
 }
 
-void LibraryBatch::askForRound() {
-  ++rounds_asked_;
+void LibraryBatch::requestRound() {
+  ++rounds_requested_;
   changed_.notify_all();
-  if (!std::exchange(driven_, true))
-    guest_.callers.run([self = shared_from_this()] { self->drive(); });
+  if (!std::exchange(rounds_running_, true))
+    library_.call_pool.run([self = shared_from_this()] { self->runRounds(); });
 }
 
-void LibraryBatch::awaitRound(Guard& lock, Duration longest_call) {
-  while (rounds_done_ < rounds_asked_ && !freed_) {
-    if (inside_ != nullptr && Clock::now() - inside_since_ > longest_call) return;
-    changed_.wait_for(lock, kUsualCall);
+void LibraryBatch::awaitRound(UniqueLock& lock, Duration call_timeout) {
+  while (rounds_done_ < rounds_requested_ && !freed_) {
+    if (active_function_ != nullptr && Clock::now() - active_since_ > call_timeout) return;
+    changed_.wait_for(lock, kFastCallTimeout);
   }
 }
 
 template <typename Function, typename... Args>
-auto LibraryBatch::call(Guard& lock, const Symbol<Function>& symbol, Args... args) {
-  inside_ = symbol.name;
-  inside_since_ = Clock::now();
+auto LibraryBatch::call(UniqueLock& lock, const LibraryFunction<Function>& function, Args... args) {
+  active_function_ = function.name;
+  active_since_ = Clock::now();
   lock.unlock();
-  const auto result = guest_.callers.call(symbol, guest_.engine, args...);
+  const auto result = library_.call_pool.call(function, library_.engine, args...);
   lock.lock();
-  inside_ = nullptr;
+  active_function_ = nullptr;
   return result;
 }
 
-void LibraryBatch::drive() {
-  Guard lock(mutex_);
-  for (Duration gap = kFirstPollGap;; gap = std::min(2 * gap, kLongestPollGap)) {
-    const std::uint64_t round = rounds_asked_;
-    const bool asked = round > rounds_done_;
+void LibraryBatch::runRounds() {
+  UniqueLock lock(mutex_);
+  for (Duration interval = kMinPollInterval;; interval = std::min(2 * interval, kMaxPollInterval)) {
+    const std::uint64_t round = rounds_requested_;
+    const bool requested = round > rounds_done_;
     if (!id_) submitToLibrary(lock);
-    if (wish_ != Wish::kKeep && (asked || ended())) freed_ = tryToFree(lock);
-    if (!freed_ && state_.refusal.empty()) poll(lock, asked && wish_ == Wish::kKeep);
+    if (free_policy_ != FreePolicy::kNotYet && (requested || ended())) freed_ = tryToFree(lock);
+    if (!freed_ && state_.submit_error.empty())
+      poll(lock, requested && free_policy_ == FreePolicy::kNotYet);
     rounds_done_ = round;
     changed_.notify_all();
 
-    if (std::exchange(untold_, false)) {
+    if (std::exchange(notice_pending_, false)) {
       lock.unlock();
-      uplink_.tell<&NodeListener::progressed>(order_.id);
+      rpc_.notify<&NodeUpcallHandler::onProgress>(spec_.id);
       lock.lock();
     }
-    if (freed_ || (ended() && wish_ == Wish::kKeep && rounds_asked_ == round)) break;
-    changed_.wait_for(lock, gap, [&] { return rounds_asked_ > round; });
+    if (freed_ || (ended() && free_policy_ == FreePolicy::kNotYet && rounds_requested_ == round))
+      break;
+    changed_.wait_for(lock, interval, [&] { return rounds_requested_ > round; });
   }
-  driven_ = false;
+  rounds_running_ = false;
 }
 
-void LibraryBatch::submitToLibrary(Guard& lock) {
+void LibraryBatch::submitToLibrary(UniqueLock& lock) {
   std::vector<transfer_request_t> requests;
-  requests.reserve(order_.requests.size());
-  for (const Request& request : order_.requests) {
+  requests.reserve(spec_.requests.size());
+  for (const Request& request : spec_.requests) {
     requests.push_back({.opcode = request.opcode == Request::WRITE ? OPCODE_WRITE : OPCODE_READ,
                         .source = request.source,
                         .target_id = static_cast<segment_id_t>(request.target_id),
@@ -123,63 +125,64 @@ void LibraryBatch::submitToLibrary(Guard& lock) {
                         .length = request.length});
   }
 
-  const Classic& classic = guest_.classic;
-  const batch_id_t id = call(lock, classic.allocate_batch, requests.size());
+  const ClassicApi& api = library_.api;
+  const batch_id_t id = call(lock, api.allocate_batch, requests.size());
   id_ = id;
   if (id == INVALID_BATCH) {
-    state_.refusal = "allocateBatchID failed";
-  } else if (order_.notifications.empty()) {
-    const int error = call(lock, classic.submit, id, requests.data(), requests.size());
-    if (error != 0) state_.refusal = fmt::format("{} returned {}", classic.submit.name, error);
+    state_.submit_error = "allocateBatchID failed";
+  } else if (spec_.notifications.empty()) {
+    const int error = call(lock, api.submit, id, requests.data(), requests.size());
+    if (error != 0) state_.submit_error = fmt::format("{} returned {}", api.submit.name, error);
   } else {
-    Notification& notification = order_.notifications.front();
-    const int error = call(lock, classic.submit_and_notify, id, requests.data(), requests.size(),
+    Notification& notification = spec_.notifications.front();
+    const int error = call(lock, api.submit_and_notify, id, requests.data(), requests.size(),
                            notify_msg_t{notification.name.data(), notification.msg.data()});
     if (error != 0) {
-      state_.refusal = fmt::format("{} returned {}", classic.submit_and_notify.name, error);
+      state_.submit_error = fmt::format("{} returned {}", api.submit_and_notify.name, error);
     }
   }
-  if (state_.refusal.empty()) return;
+  if (state_.submit_error.empty()) return;
   std::ranges::fill(state_.tasks.statuses, TransferStatus{FAILED});
-  news_ = untold_ = true;
+  unread_change_ = notice_pending_ = true;
 }
 
-void LibraryBatch::poll(Guard& lock, bool every_task) {
-  for (std::size_t task = 0; task < order_.requests.size(); ++task) {
+void LibraryBatch::poll(UniqueLock& lock, bool every_task) {
+  for (std::size_t task = 0; task < spec_.requests.size(); ++task) {
     const TransferStatusEnum before = state_.tasks.statuses[task].s;
-    // The harness must hear of an end before it can hear that the end has changed.
-    if (isTerminal(before) && (!every_task || news_)) continue;
+    // The harness must read a terminal status before it can see that status change.
+    if (isTerminal(before) && (!every_task || unread_change_)) continue;
 
     transfer_status_t found{STATUS_PENDING, 0};
-    const int error = call(lock, guest_.classic.get_status, *id_, task, &found);
+    const int error = call(lock, library_.api.get_status, *id_, task, &found);
     if (error != 0 || found.status < STATUS_WAITING || found.status > STATUS_FAILED) {
       const std::string what = error != 0 ? fmt::format("it returned {}", error)
                                           : fmt::format("it gave the status {}", found.status);
       lock.unlock();
-      uplink_.tell<&NodeListener::failed>(guest_.classic.get_status.name,
-                                          Status::InternalError(what));
+      rpc_.notify<&NodeUpcallHandler::onLibraryCallFailed>(library_.api.get_status.name,
+                                                           Status::InternalError(what));
       lock.lock();
       found.status = STATUS_FAILED;
     }
-    const auto now = static_cast<TransferStatusEnum>(std::max(found.status, STATUS_PENDING));
-    if (now == before) continue;
-    if (now == COMPLETED && order_.destinations[task]) {
-      state_.tasks.glimpses[task] = glanceAt(*order_.destinations[task]);
+    const auto current = static_cast<TransferStatusEnum>(std::max(found.status, STATUS_PENDING));
+    if (current == before) continue;
+    if (current == COMPLETED && spec_.checks[task]) {
+      state_.tasks.mismatches[task] = checkDestination(*spec_.checks[task]);
     }
-    state_.tasks.statuses[task].s = now;
-    news_ = untold_ = true;
+    state_.tasks.statuses[task].s = current;
+    unread_change_ = notice_pending_ = true;
   }
 }
 
-bool LibraryBatch::tryToFree(Guard& lock) {
+bool LibraryBatch::tryToFree(UniqueLock& lock) {
   if (*id_ == INVALID_BATCH) return true;
   const bool had_ended = ended();
-  const int error = call(lock, guest_.classic.free_batch, *id_);
-  if (error == 0 || wish_ == Wish::kAbandon || !state_.refusal.empty()) return true;
+  const int error = call(lock, library_.api.free_batch, *id_);
+  if (error == 0 || free_policy_ == FreePolicy::kTryOnce || !state_.submit_error.empty())
+    return true;
   if (!had_ended) return false;
   lock.unlock();
-  uplink_.tell<&NodeListener::failed>(
-      guest_.classic.free_batch.name,
+  rpc_.notify<&NodeUpcallHandler::onLibraryCallFailed>(
+      library_.api.free_batch.name,
       Status::InternalError(fmt::format("it returned {}, though every task had ended", error)));
   lock.lock();
   return true;

@@ -1,5 +1,5 @@
-// One batch of a library's, from `allocateBatchID` to `freeBatchID`. A job makes its calls, in
-// rounds, and the node's main thread reads what the last round found.
+// One batch of a library, from `allocateBatchID` to `freeBatchID`. A pool thread makes the library
+// calls, in rounds, and the node's main thread reads what the last round found.
 #pragma once
 
 #include <moonquake/types.h>
@@ -17,82 +17,84 @@
 
 namespace moonquake::live {
 
-class Uplink;
+class NodeRpcServer;
 
-/// A library's engine, and the means to call it.
-struct Guest {
-  Classic classic{};
+/// A library's functions, its engine, and the threads that call it.
+struct LoadedLibrary {
+  ClassicApi api{};
   transfer_engine_t engine = nullptr;
-  Callers callers{};
+  LibraryCallPool call_pool{};
 };
 
-struct BatchOrder {
+struct LibraryBatchSpec {
   BatchID id = 0;
   std::vector<Request> requests{};
-  std::vector<Notification> notifications{};  ///< One at most.
-  /// Each is looked at in the instant in which its task reads COMPLETED.
-  std::vector<std::optional<harness::Destination>> destinations{};
+  std::vector<Notification> notifications{};  ///< There is at most one.
+  /// Each destination is checked as soon as its task reads COMPLETED.
+  std::vector<std::optional<harness::DestinationCheck>> checks{};
 
-  auto fields() { return std::tie(id, requests, notifications, destinations); }
+  auto fields() { return std::tie(id, requests, notifications, checks); }
 };
 
-struct BatchState {
-  TaskReadings tasks{};
-  std::string refusal{};     ///< Why all its tasks failed, if the library did not take them.
-  std::string blocked_in{};  ///< The function that keeps the statuses from being read again.
+struct LibraryBatchState {
+  TaskPollResults tasks{};
+  std::string submit_error{};  ///< Why all tasks failed, if the library did not accept them.
+  /// The function that is blocked, if the statuses could not be refreshed.
+  std::string blocked_in{};
 
-  auto fields() { return std::tie(tasks, refusal, blocked_in); }
+  auto fields() { return std::tie(tasks, submit_error, blocked_in); }
 };
 
-/// Its methods are for one thread, and wait for the library only briefly.
+/// Only one thread may call its methods, which wait for the library only briefly.
 class LibraryBatch : public std::enable_shared_from_this<LibraryBatch> {
  public:
-  LibraryBatch(Guest& guest, Uplink& uplink, BatchOrder order);
+  LibraryBatch(LoadedLibrary& library, NodeRpcServer& rpc, LibraryBatchSpec spec);
 
-  /// From then on the harness is told whenever a task has ended.
+  /// From then on the harness is notified whenever a task has ended.
   void submit();
-  /// What it has been told of, or else what every task reads now.
-  BatchState read();
-  /// A library may refuse to free a busy batch, which is then polled until it can be.
+  /// Returns the statuses, after polling every task again unless there is an unread change.
+  LibraryBatchState read();
+  /// Frees the batch. A library may refuse to free a busy batch, which is then polled until it can
+  /// be freed.
   void release();
-  /// With one try at freeing it, and no wait.
+  /// Tries once to free the batch, and does not wait for the result.
   void abandon();
   bool freed() const;
 
  private:
   using Clock = std::chrono::steady_clock;
-  using Guard = std::unique_lock<std::mutex>;
-  enum class Wish : std::uint8_t { kKeep, kFree, kAbandon };
+  using UniqueLock = std::unique_lock<std::mutex>;
+  enum class FreePolicy : std::uint8_t { kNotYet, kWhenIdle, kTryOnce };
 
-  void askForRound();
-  void awaitRound(Guard& lock, Duration longest_call);
+  void requestRound();
+  void awaitRound(UniqueLock& lock, Duration call_timeout);
 
-  // The job's. They hold the lock, except in `call`.
-  void drive();
-  void submitToLibrary(Guard& lock);
-  void poll(Guard& lock, bool every_task);
-  bool tryToFree(Guard& lock);
+  // These run on the pool thread. They hold the lock, except inside `call`.
+  void runRounds();
+  void submitToLibrary(UniqueLock& lock);
+  void poll(UniqueLock& lock, bool every_task);
+  bool tryToFree(UniqueLock& lock);
   template <typename Function, typename... Args>
-  auto call(Guard& lock, const Symbol<Function>& symbol, Args... args);
+  auto call(UniqueLock& lock, const LibraryFunction<Function>& function, Args... args);
   bool ended() const;
 
-  Guest& guest_;
-  Uplink& uplink_;
-  BatchOrder order_;
+  LoadedLibrary& library_;
+  NodeRpcServer& rpc_;
+  LibraryBatchSpec spec_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<batch_id_t> id_;
-  BatchState state_;
-  bool news_ = false;    ///< The statuses have changed since they were last read.
-  bool untold_ = false;  ///< And the harness has yet to be told so.
-  Wish wish_ = Wish::kKeep;
+  LibraryBatchState state_;
+  bool unread_change_ = false;   ///< The statuses have changed since they were last read.
+  bool notice_pending_ = false;  ///< The harness has not yet been notified of that change.
+  FreePolicy free_policy_ = FreePolicy::kNotYet;
   bool freed_ = false;
-  bool driven_ = false;
-  std::uint64_t rounds_asked_ = 0;
+  bool rounds_running_ = false;
+  std::uint64_t rounds_requested_ = 0;
   std::uint64_t rounds_done_ = 0;
-  const char* inside_ = nullptr;
-  Clock::time_point inside_since_{};
+  const char* active_function_ = nullptr;
+  Clock::time_point active_since_{};
 };
 
 }  // namespace moonquake::live

@@ -6,57 +6,58 @@
 
 namespace moonquake::live {
 
-Callers::~Callers() {
+LibraryCallPool::~LibraryCallPool() {
   std::unique_lock lock(mutex_);
-  job_ended_.wait(lock, [this] { return jobs_ == 0; });
+  work_done_.wait(lock, [this] { return num_work_items_ == 0; });
   closing_ = true;
-  job_added_.notify_all();
+  work_added_.notify_all();
   lock.unlock();
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Callers::run(Closure job) {
+void LibraryCallPool::run(Closure work_item) {
   const std::scoped_lock lock(mutex_);
-  waiting_.push_back(std::move(job));
-  if (++jobs_ > threads_.size()) threads_.emplace_back([this] { work(); });
-  job_added_.notify_one();
+  queue_.push_back(std::move(work_item));
+  if (++num_work_items_ > threads_.size()) threads_.emplace_back([this] { workerLoop(); });
+  work_added_.notify_one();
 }
 
-void Callers::awaitOthers() {
+void LibraryCallPool::waitForOthers() {
   std::unique_lock lock(mutex_);
-  job_ended_.wait(lock, [this] { return jobs_ == 1; });
+  work_done_.wait(lock, [this] { return num_work_items_ == 1; });
 }
 
-CallUnderWay Callers::oldestCall() const {
+ActiveLibraryCall LibraryCallPool::oldestCall() const {
   const std::scoped_lock lock(mutex_);
-  if (calls_.empty()) return {};
-  return {calls_.begin()->first, calls_.begin()->second};
+  if (active_calls_.empty()) return {};
+  return {active_calls_.begin()->first, active_calls_.begin()->second};
 }
 
-void Callers::work() {
+void LibraryCallPool::workerLoop() {
   pthread_setname_np(pthread_self(), "caller");
   for (std::unique_lock lock(mutex_);;) {
-    job_added_.wait(lock, [this] { return closing_ || !waiting_.empty(); });
+    work_added_.wait(lock, [this] { return closing_ || !queue_.empty(); });
     if (closing_) return;
-    Closure job = std::move(waiting_.front());
-    waiting_.pop_front();
+    Closure work_item = std::move(queue_.front());
+    queue_.pop_front();
     lock.unlock();
-    std::exchange(job, nullptr)();
+    std::exchange(work_item, nullptr)();
     lock.lock();
-    --jobs_;
-    job_ended_.notify_all();
+    --num_work_items_;
+    work_done_.notify_all();
   }
 }
 
-Callers::Entry::Entry(Callers& callers, const char* function) : callers_(callers) {
-  const std::scoped_lock lock(callers_.mutex_);
-  number_ = ++callers_.calls_made_;
-  callers_.calls_[number_] = function;
+LibraryCallPool::ActiveCallGuard::ActiveCallGuard(LibraryCallPool& pool, const char* function)
+    : pool_(pool) {
+  const std::scoped_lock lock(pool_.mutex_);
+  number_ = ++pool_.last_call_number_;
+  pool_.active_calls_[number_] = function;
 }
 
-Callers::Entry::~Entry() {
-  const std::scoped_lock lock(callers_.mutex_);
-  callers_.calls_.erase(number_);
+LibraryCallPool::ActiveCallGuard::~ActiveCallGuard() {
+  const std::scoped_lock lock(pool_.mutex_);
+  pool_.active_calls_.erase(number_);
 }
 
 }  // namespace moonquake::live

@@ -1,7 +1,8 @@
-// The threads that call a library, and the list of the calls that they are in.
+// A pool of threads that call into a library, with a list of the calls that are in progress.
 //
 // Any call of the classic interface may block for as long as a fault lasts, and only the harness
-// can end a fault. So a call that may need a peer gets a thread, and the node goes on answering.
+// can end a fault. So a call that may need a peer runs on a pool thread, while the node keeps
+// serving the harness.
 #pragma once
 
 #include <moonquake/types.h>
@@ -20,57 +21,57 @@
 
 namespace moonquake::live {
 
-struct CallUnderWay {
-  std::uint64_t number = 0;  ///< 0 for none.
+struct ActiveLibraryCall {
+  std::uint64_t number = 0;  ///< It is 0 if there is no call.
   std::string function{};
 
   auto fields() { return std::tie(number, function); }
 };
 
-/// Thread-safe.
-class Callers {
+/// It is thread-safe.
+class LibraryCallPool {
  public:
-  Callers() = default;
-  /// Waits for the jobs.
-  ~Callers();
-  Callers(const Callers&) = delete;
-  Callers& operator=(const Callers&) = delete;
+  LibraryCallPool() = default;
+  /// Waits for all work items to finish.
+  ~LibraryCallPool();
+  LibraryCallPool(const LibraryCallPool&) = delete;
+  LibraryCallPool& operator=(const LibraryCallPool&) = delete;
 
-  /// Starts it at once, on a new thread if none is idle.
-  void run(Closure job);
-  /// For a job: returns when it is the only one.
-  void awaitOthers();
+  /// Starts the work item at once, on a new thread if none is idle.
+  void run(Closure work_item);
+  /// A work item calls this to wait until it is the only one left.
+  void waitForOthers();
 
-  /// On the calling thread.
+  /// Calls the function on the current thread, and lists the call while it is in progress.
   template <typename Function, typename... Args>
-  auto call(const Symbol<Function>& symbol, Args... args) {
-    const Entry entry(*this, symbol.name);
-    return symbol.address(args...);
+  auto call(const LibraryFunction<Function>& library_function, Args... args) {
+    const ActiveCallGuard guard(*this, library_function.name);
+    return library_function.address(args...);
   }
-  CallUnderWay oldestCall() const;
+  ActiveLibraryCall oldestCall() const;
 
  private:
-  class Entry {
+  class ActiveCallGuard {
    public:
-    Entry(Callers& callers, const char* function);
-    ~Entry();
+    ActiveCallGuard(LibraryCallPool& pool, const char* function);
+    ~ActiveCallGuard();
 
    private:
-    Callers& callers_;
+    LibraryCallPool& pool_;
     std::uint64_t number_;
   };
 
-  void work();
+  void workerLoop();
 
   mutable std::mutex mutex_;
-  std::condition_variable job_added_;
-  std::condition_variable job_ended_;
-  std::deque<Closure> waiting_;
-  std::size_t jobs_ = 0;  ///< Waiting or running.
+  std::condition_variable work_added_;
+  std::condition_variable work_done_;
+  std::deque<Closure> queue_;
+  std::size_t num_work_items_ = 0;  ///< It counts those that are queued or running.
   bool closing_ = false;
   std::vector<std::thread> threads_;
-  std::uint64_t calls_made_ = 0;
-  std::map<std::uint64_t, const char*> calls_;
+  std::uint64_t last_call_number_ = 0;
+  std::map<std::uint64_t, const char*> active_calls_;
 };
 
 }  // namespace moonquake::live

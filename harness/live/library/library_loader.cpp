@@ -15,29 +15,31 @@
 namespace moonquake::live {
 namespace {
 
-void* programsOwn(const char* symbol) { return dlsym(RTLD_DEFAULT, symbol); }
+void* programSymbol(const char* symbol) { return dlsym(RTLD_DEFAULT, symbol); }
 
-/// As it is by a sanitizer. A library that bound to libc's would then free what it did not
-/// allocate.
+/// A sanitizer replaces `malloc`, for example. A library that bound to libc's would then free
+/// memory that it did not allocate.
 bool mallocIsReplaced() {
-  return programsOwn("malloc") != dlsym(dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD), "malloc");
+  return programSymbol("malloc") != dlsym(dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD), "malloc");
 }
 
-/// The stand-in for libibverbs is this program's definition of these.
-bool leadsToVerbs(std::string_view symbol) {
+/// This program's definitions of these symbols are the libibverbs shim.
+bool isShimSymbol(std::string_view symbol) {
   return symbol.starts_with("ibv_") || symbol.starts_with("_ibv_") || symbol == "dlopen";
 }
 
-/// Of the compiler's or the standard library's, whose copies are all alike.
-bool isStandard(std::string_view symbol) {
+/// Whether the symbol belongs to the compiler's runtime or the standard library, whose copies are
+/// interchangeable.
+bool isRuntimeSymbol(std::string_view symbol) {
   if (!symbol.starts_with("_Z")) return symbol.starts_with('_');
   symbol.remove_prefix(std::min(symbol.find_first_not_of("_ZTVIGNKLP"), symbol.size()));
   if (symbol.starts_with("SS") || symbol.starts_with("SN") || symbol.starts_with("SP")) {
-    symbol.remove_prefix(std::min(symbol.find_first_not_of("NKP", 1), symbol.size()));  // A name.
+    // It is a typeinfo name.
+    symbol.remove_prefix(std::min(symbol.find_first_not_of("NKP", 1), symbol.size()));
   }
-  constexpr auto kStarts =
+  constexpr auto kPrefixes =
       std::to_array<std::string_view>({"S", "9__gnu_cxx", "10__cxxabi", "nw", "na", "dl", "da"});
-  return std::ranges::any_of(kStarts, [&](auto start) { return symbol.starts_with(start); });
+  return std::ranges::any_of(kPrefixes, [&](auto start) { return symbol.starts_with(start); });
 }
 
 using harness::demangled;
@@ -49,65 +51,66 @@ std::string explainLoadError(const std::string& error) {
         "was built with a sanitizer, so run it with the command of the {} preset ({})", sanitizer,
         error);
   }
-  const bool comes_too_late = error.find("static TLS") != std::string::npos;
-  return "cannot be loaded: " + error + (comes_too_late ? "; name that in LD_PRELOAD" : "");
+  const bool needs_preload = error.find("static TLS") != std::string::npos;
+  return "cannot be loaded: " + error + (needs_preload ? "; name that in LD_PRELOAD" : "");
 }
 
-std::string findFunctions(void* library, bool notifies, Classic& classic) {
+std::string findFunctions(void* library, bool notifies, ClassicApi& api) {
   std::string missing;
-  const auto find = [&]<typename... Functions>(Symbol<Functions>&... symbols) {
+  const auto find = [&]<typename... Functions>(LibraryFunction<Functions>&... symbols) {
     ((symbols.address = reinterpret_cast<Functions*>(dlsym(library, symbols.name))), ...);
     for (const char* name : {(symbols.address == nullptr ? symbols.name : nullptr)...}) {
       if (name != nullptr) missing.append(missing.empty() ? "" : ", ").append(name);
     }
   };
-  find(classic.create, classic.destroy, classic.get_name, classic.install, classic.open,
-       classic.close, classic.register_memory, classic.unregister_memory, classic.allocate_batch,
-       classic.free_batch, classic.submit, classic.get_status);
+  find(api.create, api.destroy, api.get_name, api.install, api.open, api.close, api.register_memory,
+       api.unregister_memory, api.allocate_batch, api.free_batch, api.submit, api.get_status);
   if (notifies) {
-    find(classic.submit_and_notify, classic.get_notifications, classic.free_notifications);
+    find(api.submit_and_notify, api.get_notifications, api.free_notifications);
   }
   return missing.empty() ? "" : "is missing symbols of Mooncake's classic C interface: " + missing;
 }
 
-/// For a library that could not be given the first word on its symbols.
-std::string findClash(const LoadedObjects& before) {
+/// Checks a library that was loaded without RTLD_DEEPBIND, so that its own symbols do not take
+/// precedence.
+std::string findSymbolClash(const LoadedObjects& before) {
   std::string clash;
-  bool sees_races = programsOwn("__tsan_init") == nullptr;
-  forEachImport(before, [&](const Import& import) {
-    sees_races |= std::string_view(import.symbol) == "__tsan_init";
-    if (!clash.empty() || !import.own || isStandard(import.symbol)) return;
-    if (programsOwn(import.symbol) == nullptr) return;
+  bool tsan_compatible = programSymbol("__tsan_init") == nullptr;
+  forEachImport(before, [&](const ImportedSymbol& import) {
+    tsan_compatible |= std::string_view(import.symbol) == "__tsan_init";
+    if (!clash.empty() || !import.defined_locally || isRuntimeSymbol(import.symbol)) return;
+    if (programSymbol(import.symbol) == nullptr) return;
     clash = fmt::format(
         "would call this program's {} and not the one in {}, as the allocator is a sanitizer's or "
         "preloaded; link it with -Bsymbolic, or use the release build with nothing preloaded",
         demangled(import.symbol), import.object);
   });
-  if (sees_races) return clash;
+  if (tsan_compatible) return clash;
   return "was built without ThreadSanitizer, which would report races that it does not have; use "
          "another build of this command";
 }
 
-std::string load(const std::string& path, bool notifies, const Substitutes& substitutes,
-                 Classic& classic) {
-  const bool apart = !mallocIsReplaced();
+std::string load(const std::string& path, bool notifies, const SymbolOverrides& overrides,
+                 ClassicApi& api) {
+  const bool deep_bind = !mallocIsReplaced();
   const LoadedObjects before = loadedObjects();
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (apart ? RTLD_DEEPBIND : 0));
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (deep_bind ? RTLD_DEEPBIND : 0));
   if (library == nullptr) return explainLoadError(dlerror());
-  if (std::string why = findFunctions(library, notifies, classic); !why.empty()) return why;
+  if (std::string why = findFunctions(library, notifies, api); !why.empty()) return why;
 
-  if (!apart) {
-    if (std::string why = findClash(before); !why.empty()) return why;
-  } else if (void* its = dlsym(library, "malloc"); its != nullptr && its != programsOwn("malloc")) {
+  if (!deep_bind) {
+    if (std::string why = findSymbolClash(before); !why.empty()) return why;
+  } else if (void* library_malloc = dlsym(library, "malloc");
+             library_malloc != nullptr && library_malloc != programSymbol("malloc")) {
     return "links an allocator of its own; name that in LD_PRELOAD, so that the process has only "
            "one";
   }
 
-  forEachImport(before, [&](const Import& import) {
-    if (import.own) return;
-    if (const auto found = substitutes.find(import.symbol); found != substitutes.end()) {
+  forEachImport(before, [&](const ImportedSymbol& import) {
+    if (import.defined_locally) return;
+    if (const auto found = overrides.find(import.symbol); found != overrides.end()) {
       import.redirect(found->second);
-    } else if (void* ours = leadsToVerbs(import.symbol) ? programsOwn(import.symbol) : nullptr) {
+    } else if (void* ours = isShimSymbol(import.symbol) ? programSymbol(import.symbol) : nullptr) {
       import.redirect(ours);
     }
   });
@@ -116,9 +119,9 @@ std::string load(const std::string& path, bool notifies, const Substitutes& subs
 
 }  // namespace
 
-Status loadLibrary(const std::string& path, bool notifies, const Substitutes& substitutes,
-                   Classic& classic) {
-  const std::string why = load(path, notifies, substitutes, classic);
+Status loadLibrary(const std::string& path, bool notifies, const SymbolOverrides& overrides,
+                   ClassicApi& api) {
+  const std::string why = load(path, notifies, overrides, api);
   return why.empty() ? Status() : Status::InvalidArgument(fmt::format("{} {}", path, why));
 }
 

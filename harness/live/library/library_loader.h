@@ -1,7 +1,8 @@
-// Loads a library that has Mooncake's classic C interface into this process, for good.
+// Loads a library that has Mooncake's classic C interface into this process, permanently.
 //
-// The library's own symbols win over this program's, since both may hold a copy of Asio or spdlog.
-// Only its calls of libibverbs are turned to this program, and those that the caller names.
+// The library's own symbols take precedence over this program's, since both may contain a copy of
+// Asio or spdlog. Only its calls of libibverbs, and the functions that the caller overrides, are
+// redirected to this program.
 #pragma once
 
 #include <moonquake/status.h>
@@ -14,36 +15,36 @@
 namespace moonquake::live {
 
 template <typename Function>
-struct Symbol {
+struct LibraryFunction {
   const char* name;
   Function* address = nullptr;
 };
 
-/// The functions that a run calls.
-struct Classic {
-  Symbol<decltype(createTransferEngine)> create{"createTransferEngine"};
-  Symbol<decltype(destroyTransferEngine)> destroy{"destroyTransferEngine"};
-  Symbol<decltype(getLocalIpAndPort)> get_name{"getLocalIpAndPort"};
-  Symbol<decltype(installTransport)> install{"installTransport"};
-  Symbol<decltype(openSegment)> open{"openSegment"};
-  Symbol<decltype(closeSegment)> close{"closeSegment"};
-  Symbol<decltype(registerLocalMemory)> register_memory{"registerLocalMemory"};
-  Symbol<decltype(unregisterLocalMemory)> unregister_memory{"unregisterLocalMemory"};
-  Symbol<decltype(allocateBatchID)> allocate_batch{"allocateBatchID"};
-  Symbol<decltype(freeBatchID)> free_batch{"freeBatchID"};
-  Symbol<decltype(submitTransfer)> submit{"submitTransfer"};
-  Symbol<decltype(getTransferStatus)> get_status{"getTransferStatus"};
-  // Only if a flow notifies.
-  Symbol<decltype(submitTransferWithNotify)> submit_and_notify{"submitTransferWithNotify"};
-  Symbol<decltype(getNotifsFromEngine)> get_notifications{"getNotifsFromEngine"};
-  Symbol<decltype(freeNotifsMsgBuf)> free_notifications{"freeNotifsMsgBuf"};
+/// The functions of the classic C interface that a run calls.
+struct ClassicApi {
+  LibraryFunction<decltype(createTransferEngine)> create{"createTransferEngine"};
+  LibraryFunction<decltype(destroyTransferEngine)> destroy{"destroyTransferEngine"};
+  LibraryFunction<decltype(getLocalIpAndPort)> get_name{"getLocalIpAndPort"};
+  LibraryFunction<decltype(installTransport)> install{"installTransport"};
+  LibraryFunction<decltype(openSegment)> open{"openSegment"};
+  LibraryFunction<decltype(closeSegment)> close{"closeSegment"};
+  LibraryFunction<decltype(registerLocalMemory)> register_memory{"registerLocalMemory"};
+  LibraryFunction<decltype(unregisterLocalMemory)> unregister_memory{"unregisterLocalMemory"};
+  LibraryFunction<decltype(allocateBatchID)> allocate_batch{"allocateBatchID"};
+  LibraryFunction<decltype(freeBatchID)> free_batch{"freeBatchID"};
+  LibraryFunction<decltype(submitTransfer)> submit{"submitTransfer"};
+  LibraryFunction<decltype(getTransferStatus)> get_status{"getTransferStatus"};
+  // These three are needed only if a flow sends notifications.
+  LibraryFunction<decltype(submitTransferWithNotify)> submit_and_notify{"submitTransferWithNotify"};
+  LibraryFunction<decltype(getNotifsFromEngine)> get_notifications{"getNotifsFromEngine"};
+  LibraryFunction<decltype(freeNotifsMsgBuf)> free_notifications{"freeNotifsMsgBuf"};
 };
 
-/// Functions that the library, and those that it brings in, are to call in place of the named ones.
-using Substitutes = std::map<std::string, void*, std::less<>>;
+/// Functions that the library and its dependencies are to call instead of the named ones.
+using SymbolOverrides = std::map<std::string, void*, std::less<>>;
 
 /// The error's message names the library, and says what is wrong with it.
-Status loadLibrary(const std::string& path, bool notifies, const Substitutes& substitutes,
-                   Classic& classic);
+Status loadLibrary(const std::string& path, bool notifies, const SymbolOverrides& overrides,
+                   ClassicApi& api);
 
 }  // namespace moonquake::live

@@ -22,8 +22,9 @@ Status statusOf(int result) {
   return result == 0 ? Status() : Status::InternalError(fmt::format("it returned {}", result));
 }
 
-/// The scenario's replace the user's, as they do for an engine of the harness's own.
-void exportSettings(const Settings& settings) {
+/// The scenario's settings replace the user's, as they do when the harness runs our engine
+/// directly.
+void exportSettings(const SettingPairs& settings) {
   constexpr std::string_view kPrefix = "MOONQUAKE_SET_";
   std::vector<std::string> inherited = {"MOONQUAKE_CONFIG"};
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -40,124 +41,131 @@ void exportSettings(const Settings& settings) {
 
 }  // namespace
 
-LibraryServer::LibraryServer(const Boot& boot, Rig& rig, Uplink& uplink)
-    : boot_(boot), rig_(rig), uplink_(uplink) {}
+LibraryServer::LibraryServer(const LiveNodeConfig& node_config, NodeRuntime& runtime,
+                             NodeRpcServer& rpc)
+    : node_config_(node_config), runtime_(runtime), rpc_(rpc) {}
 
 LibraryServer::~LibraryServer() = default;
 
-std::string LibraryServer::load(const Settings& settings) {
+std::string LibraryServer::load(const SettingPairs& settings) {
   exportSettings(settings);
-  sockets_ = std::make_unique<Sockets>(boot_, *rig_.network().env());
-  stand_in_ = std::make_unique<StandIn>(StandInOptions{
-      .verbs = std::make_shared<AnnouncingVerbs>(rig_.engineOptions().verbs,
-                                                 [this](EventType type) { announce(type); }),
+  interposer_ = std::make_unique<SocketInterposer>(node_config_, *runtime_.networkFaults().env());
+  shim_ = std::make_unique<IbverbsShim>(IbverbsShimOptions{
+      .verbs = std::make_shared<EventEmittingVerbs>(runtime_.engineOptions().verbs,
+                                                    [this](EventType type) { emitEvent(type); }),
       .on_unsupported =
           [](const std::string& what) { fmt::print(stderr, "the device lacks {}\n", what); },
       .on_misuse =
-          [this](const std::string& what) { uplink_.tell<&NodeListener::misused>(what); }});
-  return loadLibrary(boot_.library.path, boot_.library.notifies, Sockets::substitutes(),
-                     guest_.classic)
+          [this](const std::string& what) { rpc_.notify<&NodeUpcallHandler::onMisuse>(what); }});
+  return loadLibrary(node_config_.library.path, node_config_.library.notifies,
+                     SocketInterposer::symbolOverrides(), library_.api)
       .message();
 }
 
-With<std::string> LibraryServer::start(bool rdma) {
-  const Site& site = boot_.sites[boot_.node];
-  const Classic& classic = guest_.classic;
-  const std::string offered = fmt::format("{}:{}", site.address, site.control_port);
-  // Mooncake finds its NICs only by discovery, which with no NIC need not choose TCP.
-  guest_.engine = guest_.callers.call(classic.create, "P2PHANDSHAKE", offered.c_str(),
-                                      site.address.c_str(), site.control_port, rdma ? 1 : 0);
-  if (guest_.engine == nullptr) return {Status::Unavailable("createTransferEngine gave NULL"), ""};
-  if (!rdma && guest_.callers.call(classic.install, guest_.engine, "tcp", nullptr) == nullptr) {
+StatusAnd<std::string> LibraryServer::start(bool rdma) {
+  const HostEntry& host_entry = node_config_.hosts[node_config_.node];
+  const ClassicApi& api = library_.api;
+  const std::string offered = fmt::format("{}:{}", host_entry.address, host_entry.control_port);
+  // Mooncake finds its NICs only by auto-discovery, which need not choose TCP when there is no NIC.
+  library_.engine =
+      library_.call_pool.call(api.create, "P2PHANDSHAKE", offered.c_str(),
+                              host_entry.address.c_str(), host_entry.control_port, rdma ? 1 : 0);
+  if (library_.engine == nullptr)
+    return {Status::Unavailable("createTransferEngine gave NULL"), ""};
+  if (!rdma && library_.call_pool.call(api.install, library_.engine, "tcp", nullptr) == nullptr) {
     return {Status::Unavailable("installTransport gave NULL for tcp"), ""};
   }
-  // It need not have taken the port that it was offered.
+  // The library need not have used the port that it was offered.
   std::array<char, 256> name{};
   const int result =
-      guest_.callers.call(classic.get_name, guest_.engine, name.data(), name.size() - 1);
+      library_.call_pool.call(api.get_name, library_.engine, name.data(), name.size() - 1);
 
-  std::vector<SiteEnv::Door> doors;
+  std::vector<HostTableEnv::ListenAddress> listen_addresses;
   for (const Address& address : listeningAddresses()) {
     const bool named = std::string_view(name.data()).ends_with(fmt::format(":{}", address.port));
-    doors.push_back({{site.name, address.port}, named ? Purpose::kControl : Purpose::kData});
+    listen_addresses.push_back(
+        {{host_entry.name, address.port}, named ? Purpose::kControl : Purpose::kData});
   }
-  rig_.network().declareDoors(std::move(doors));
-  return {statusOf(result).withContext(classic.get_name.name), name.data()};
+  runtime_.networkFaults().setListenAddresses(std::move(listen_addresses));
+  return {statusOf(result).withContext(api.get_name.name), name.data()};
 }
 
 std::string LibraryServer::checkListeners() {
-  if (boot_.library.in_namespace) return "";
+  if (node_config_.library.in_namespace) return "";
   for (const Address& address : listeningAddresses()) {
     if (isLoopback(address)) continue;
     return fmt::format("{} listens on {} port {}, and only a network namespace could contain that",
-                       boot_.library.path, address.host, address.port);
+                       node_config_.library.path, address.host, address.port);
   }
   return "";
 }
 
-void LibraryServer::shutdown(CallId call) {
+void LibraryServer::shutdown(CallbackId callback_id) {
   for (const auto& [id, batch] : std::exchange(batches_, {})) batch->abandon();
-  for (const auto& batch : std::exchange(unfreed_, {})) batch->abandon();
-  guest_.callers.run([this, call] {
-    guest_.callers.awaitOthers();
-    if (guest_.engine != nullptr) guest_.callers.call(guest_.classic.destroy, guest_.engine);
-    uplink_.tell<&NodeListener::calledBack>(call, Status(), SegmentID());
+  for (const auto& batch : std::exchange(pending_free_, {})) batch->abandon();
+  library_.call_pool.run([this, callback_id] {
+    library_.call_pool.waitForOthers();
+    if (library_.engine != nullptr) library_.call_pool.call(library_.api.destroy, library_.engine);
+    rpc_.notify<&NodeUpcallHandler::onCallback>(callback_id, Status(), SegmentID());
   });
 }
 
-void LibraryServer::openSegment(const std::string& name, CallId call) {
-  sockets_->addSegmentName(name);
-  guest_.callers.run([this, name, call, high_half = SegmentID{++opens_} << 32] {
-    const segment_id_t id = guest_.callers.call(guest_.classic.open, guest_.engine, name.c_str());
-    uplink_.tell<&NodeListener::calledBack>(call, statusOf(std::min(id, 0)),
-                                            high_half | static_cast<std::uint32_t>(id));
+void LibraryServer::openSegment(const std::string& name, CallbackId callback_id) {
+  interposer_->addSegmentName(name);
+  library_.call_pool.run([this, name, callback_id, high_half = SegmentID{++open_count_} << 32] {
+    const segment_id_t id =
+        library_.call_pool.call(library_.api.open, library_.engine, name.c_str());
+    rpc_.notify<&NodeUpcallHandler::onCallback>(callback_id, statusOf(std::min(id, 0)),
+                                                high_half | static_cast<std::uint32_t>(id));
   });
 }
 
 Status LibraryServer::closeSegment(SegmentID handle) {
-  return statusOf(
-      guest_.callers.call(guest_.classic.close, guest_.engine, static_cast<segment_id_t>(handle)));
+  return statusOf(library_.call_pool.call(library_.api.close, library_.engine,
+                                          static_cast<segment_id_t>(handle)));
 }
 
 Status LibraryServer::registerLocalMemory(void* addr, std::size_t size, bool remote_accessible) {
-  return statusOf(guest_.callers.call(guest_.classic.register_memory, guest_.engine, addr, size,
-                                      "*", remote_accessible ? 1 : 0));
+  return statusOf(library_.call_pool.call(library_.api.register_memory, library_.engine, addr, size,
+                                          "*", remote_accessible ? 1 : 0));
 }
 
-void LibraryServer::unregisterLocalMemory(void* addr, CallId call) {
-  guest_.callers.run([this, addr, call] {
-    const int result = guest_.callers.call(guest_.classic.unregister_memory, guest_.engine, addr);
-    uplink_.tell<&NodeListener::calledBack>(call, statusOf(result), SegmentID());
+void LibraryServer::unregisterLocalMemory(void* addr, CallbackId callback_id) {
+  library_.call_pool.run([this, addr, callback_id] {
+    const int result =
+        library_.call_pool.call(library_.api.unregister_memory, library_.engine, addr);
+    rpc_.notify<&NodeUpcallHandler::onCallback>(callback_id, statusOf(result), SegmentID());
   });
 }
 
-void LibraryServer::submit(const BatchOrder& order) {
-  (batches_[order.id] = std::make_shared<LibraryBatch>(guest_, uplink_, order))->submit();
+void LibraryServer::submit(const LibraryBatchSpec& spec) {
+  (batches_[spec.id] = std::make_shared<LibraryBatch>(library_, rpc_, spec))->submit();
 }
 
 void LibraryServer::freeBatch(BatchID batch) {
-  unfreed_.emplace_back(std::move(batches_.extract(batch).mapped()))->release();
-  std::erase_if(unfreed_, [](const auto& each) { return each->freed(); });
+  pending_free_.emplace_back(std::move(batches_.extract(batch).mapped()))->release();
+  std::erase_if(pending_free_, [](const auto& each) { return each->freed(); });
 }
 
-With<std::vector<Notification>> LibraryServer::receiveNotification() {
+StatusAnd<std::vector<Notification>> LibraryServer::receiveNotification() {
   int count = 0;
-  notify_msg_t* list = guest_.callers.call(guest_.classic.get_notifications, guest_.engine, &count);
+  notify_msg_t* list =
+      library_.call_pool.call(library_.api.get_notifications, library_.engine, &count);
   if (list == nullptr) return {};
   std::vector<Notification> notifications;
   for (const auto& [name, msg] : std::span(list, std::max(count, 0))) {
     notifications.push_back({name != nullptr ? name : "", msg != nullptr ? msg : ""});
   }
-  const int result = guest_.callers.call(guest_.classic.free_notifications, list, count);
-  return {statusOf(result).withContext(guest_.classic.free_notifications.name), notifications};
+  const int result = library_.call_pool.call(library_.api.free_notifications, list, count);
+  return {statusOf(result).withContext(library_.api.free_notifications.name), notifications};
 }
 
-void LibraryServer::announce(EventType type) {
+void LibraryServer::emitEvent(EventType type) {
   const Event event{.type = type, .transport = RDMA};
-  if (std::ranges::count(boot_.held_events, type) > 0) {
-    uplink_.tellAndHold<&NodeListener::emitted>(event, "", "");
+  if (std::ranges::count(node_config_.trigger_events, type) > 0) {
+    rpc_.notifyAndPause<&NodeUpcallHandler::onEvent>(event, "", "");
   } else {
-    uplink_.tell<&NodeListener::emitted>(event, "", "");
+    rpc_.notify<&NodeUpcallHandler::onEvent>(event, "", "");
   }
 }
 

@@ -1,5 +1,5 @@
-// A node's library, as the harness calls it. The methods that take a CallId return at once, and so
-// do those on batches, whatever the library does. The others are in its hands until it returns.
+// Serves the harness's calls on a node's library. The methods that take a CallbackId, and those on
+// batches, return at once whatever the library does. The others block until the library returns.
 #pragma once
 
 #include <map>
@@ -12,52 +12,55 @@
 #include "harness/live/protocol/node_config.h"
 
 namespace moonquake {
-class StandIn;
+class IbverbsShim;
 }
 
 namespace moonquake::live {
 
-class Sockets;
+class SocketInterposer;
 
 class LibraryServer {
  public:
-  LibraryServer(const Boot& boot, Rig& rig, Uplink& uplink);
+  LibraryServer(const LiveNodeConfig& node_config, NodeRuntime& runtime, NodeRpcServer& rpc);
   ~LibraryServer();
 
-  /// Why it cannot be run here, or "". Its settings go to the environment, where ours reads them.
-  std::string load(const Settings& settings);
-  /// Gives the name by which peers open it.
-  With<std::string> start(bool rdma);
-  /// Why it must be ended at once, or "".
+  /// Loads the library, and returns why it cannot run here, or "". The settings are exported to the
+  /// environment, where our own library reads them.
+  std::string load(const SettingPairs& settings);
+  /// Creates the engine, and returns the segment name by which peers open it.
+  StatusAnd<std::string> start(bool rdma);
+  /// Returns why the process must be ended at once, or "". The reason is a socket that listens
+  /// beyond loopback.
   std::string checkListeners();
-  /// Waits for the calls that are under way, and destroys the engine. No other call may follow.
-  void shutdown(CallId call);
-  CallUnderWay oldestCall() const { return guest_.callers.oldestCall(); }
+  /// Waits for the calls that are in progress, and destroys the engine. No other call may follow.
+  void shutdown(CallbackId callback_id);
+  ActiveLibraryCall oldestCall() const { return library_.call_pool.oldestCall(); }
 
-  /// No two handles are alike, though their low halves, which are the library's ids, may be.
-  void openSegment(const std::string& name, CallId call);
+  /// Every handle is unique, though the low halves, which are the library's own ids, may repeat.
+  void openSegment(const std::string& name, CallbackId callback_id);
   Status closeSegment(SegmentID handle);
 
   Status registerLocalMemory(void* addr, std::size_t size, bool remote_accessible);
-  void unregisterLocalMemory(void* addr, CallId call);
+  void unregisterLocalMemory(void* addr, CallbackId callback_id);
 
-  void submit(const BatchOrder& order);
-  BatchState readBatch(BatchID batch) { return batches_.at(batch)->read(); }
+  void submit(const LibraryBatchSpec& spec);
+  LibraryBatchState readBatch(BatchID batch) { return batches_.at(batch)->read(); }
   void freeBatch(BatchID batch);
-  With<std::vector<Notification>> receiveNotification();
+  StatusAnd<std::vector<Notification>> receiveNotification();
 
  private:
-  void announce(EventType type);
+  void emitEvent(EventType type);
 
-  const Boot& boot_;
-  Rig& rig_;
-  Uplink& uplink_;
-  std::unique_ptr<Sockets> sockets_;
-  std::unique_ptr<StandIn> stand_in_;
-  Guest guest_;
-  std::uint32_t opens_ = 0;
+  const LiveNodeConfig& node_config_;
+  NodeRuntime& runtime_;
+  NodeRpcServer& rpc_;
+  std::unique_ptr<SocketInterposer> interposer_;
+  std::unique_ptr<IbverbsShim> shim_;
+  LoadedLibrary library_;
+  std::uint32_t open_count_ = 0;
   std::map<BatchID, std::shared_ptr<LibraryBatch>> batches_;
-  std::vector<std::shared_ptr<LibraryBatch>> unfreed_;  ///< Released, but still the library's.
+  /// These are released, but the library has not yet freed them.
+  std::vector<std::shared_ptr<LibraryBatch>> pending_free_;
 };
 
 }  // namespace moonquake::live

@@ -9,12 +9,12 @@
 #include <cerrno>
 #include <cstring>
 
-#include "harness/process/folder.h"
+#include "harness/process/posix_util.h"
 
 namespace moonquake::live {
 namespace {
 
-std::atomic<Sockets*> the_sockets;
+std::atomic<SocketInterposer*> active_interposer;
 
 int failWith(int error) {
   errno = error;
@@ -27,7 +27,7 @@ int optionOf(int fd, int level, int option) {
   return getsockopt(fd, level, option, &value, &size) == 0 ? value : 0;
 }
 
-bool isEveryInterface(const Address& address) {
+bool isWildcard(const Address& address) {
   return address.host == "0.0.0.0" || address.host == "::";
 }
 
@@ -54,23 +54,23 @@ int callWith(int (*function)(int, const sockaddr*, socklen_t), int fd, const Add
 }  // namespace
 
 std::optional<Address> addressOf(const sockaddr* raw, socklen_t size) {
-  sockaddr_in6 six{};
-  sockaddr_in four{};
+  sockaddr_in6 ipv6{};
+  sockaddr_in ipv4{};
   std::array<char, INET6_ADDRSTRLEN> text{};
-  if (raw == nullptr || size < sizeof four) return std::nullopt;
-  std::memcpy(&four, raw, sizeof four);
-  if (four.sin_family == AF_INET6) {
-    std::memcpy(&six, raw, std::min<std::size_t>(size, sizeof six));
-    if (!IN6_IS_ADDR_V4MAPPED(&six.sin6_addr)) {
-      return Address{inet_ntop(AF_INET6, &six.sin6_addr, text.data(), text.size()),
-                     ntohs(six.sin6_port)};
+  if (raw == nullptr || size < sizeof ipv4) return std::nullopt;
+  std::memcpy(&ipv4, raw, sizeof ipv4);
+  if (ipv4.sin_family == AF_INET6) {
+    std::memcpy(&ipv6, raw, std::min<std::size_t>(size, sizeof ipv6));
+    if (!IN6_IS_ADDR_V4MAPPED(&ipv6.sin6_addr)) {
+      return Address{inet_ntop(AF_INET6, &ipv6.sin6_addr, text.data(), text.size()),
+                     ntohs(ipv6.sin6_port)};
     }
-    std::memcpy(&four.sin_addr, &six.sin6_addr.s6_addr[12], sizeof four.sin_addr);
-  } else if (four.sin_family != AF_INET) {
+    std::memcpy(&ipv4.sin_addr, &ipv6.sin6_addr.s6_addr[12], sizeof ipv4.sin_addr);
+  } else if (ipv4.sin_family != AF_INET) {
     return std::nullopt;
   }
-  return Address{inet_ntop(AF_INET, &four.sin_addr, text.data(), text.size()),
-                 ntohs(four.sin_port)};
+  return Address{inet_ntop(AF_INET, &ipv4.sin_addr, text.data(), text.size()),
+                 ntohs(ipv4.sin_port)};
 }
 
 bool isLoopback(const Address& address) {
@@ -79,75 +79,78 @@ bool isLoopback(const Address& address) {
 
 std::vector<Address> listeningAddresses() {
   std::vector<Address> addresses;
-  for (const int fd : harness::numbersIn("/proc/self/fd")) {
+  for (const int fd : harness::numericEntries("/proc/self/fd")) {
     if (optionOf(fd, SOL_SOCKET, SO_ACCEPTCONN) == 0) continue;
     if (auto address = boundAddress(fd)) addresses.push_back(std::move(*address));
   }
   return addresses;
 }
 
-Sockets::Sockets(const Boot& boot, Env& env) : boot_(boot), site_(boot.sites[boot.node]) {
-  if (boot.library.relayed) relay_.emplace(env, site_.name);
-  the_sockets = this;
+SocketInterposer::SocketInterposer(const LiveNodeConfig& node_config, Env& env)
+    : node_config_(node_config), host_entry_(node_config.hosts[node_config.node]) {
+  if (node_config.library.use_tcp_proxy) proxy_.emplace(env, host_entry_.name);
+  active_interposer = this;
 }
 
-Sockets::~Sockets() { the_sockets = nullptr; }
+SocketInterposer::~SocketInterposer() { active_interposer = nullptr; }
 
 template <auto Method, typename... Args>
-int Sockets::enter(Args... args) {
-  Sockets* sockets = the_sockets;
-  return sockets != nullptr ? (sockets->*Method)(args...) : failWith(ENETDOWN);
+int SocketInterposer::trampoline(Args... args) {
+  SocketInterposer* interposer = active_interposer;
+  return interposer != nullptr ? (interposer->*Method)(args...) : failWith(ENETDOWN);
 }
 
-Substitutes Sockets::substitutes() {
+SymbolOverrides SocketInterposer::symbolOverrides() {
   return {
-      {"bind",
-       reinterpret_cast<void*>(&enter<&Sockets::bindSocket, int, const sockaddr*, socklen_t>)},
-      {"listen", reinterpret_cast<void*>(&enter<&Sockets::listenOn, int, int>)},
+      {"bind", reinterpret_cast<void*>(
+                   &trampoline<&SocketInterposer::bindSocket, int, const sockaddr*, socklen_t>)},
+      {"listen", reinterpret_cast<void*>(&trampoline<&SocketInterposer::listenOn, int, int>)},
       {"connect",
-       reinterpret_cast<void*>(&enter<&Sockets::connectSocket, int, const sockaddr*, socklen_t>)},
+       reinterpret_cast<void*>(
+           &trampoline<&SocketInterposer::connectSocket, int, const sockaddr*, socklen_t>)},
   };
 }
 
-void Sockets::addSegmentName(const std::string& name) {
-  const Lock lock(mutex_);
+void SocketInterposer::addSegmentName(const std::string& name) {
+  const MutexLock lock(mutex_);
   segment_names_.insert(name);
 }
 
-int Sockets::bindSocket(int fd, const sockaddr* raw, socklen_t size) {
+int SocketInterposer::bindSocket(int fd, const sockaddr* raw, socklen_t size) {
   const std::optional<Address> address = addressOf(raw, size);
-  if (!address || boot_.library.in_namespace) return bind(fd, raw, size);
-  if (address->port == site_.control_port) {
-    const int on = 1;  // The node's host holds that port for it.
+  if (!address || node_config_.library.in_namespace) return bind(fd, raw, size);
+  if (address->port == host_entry_.control_port) {
+    const int on = 1;  // The NodeHost has reserved that port, so it must be shared.
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   }
-  if (isEveryInterface(*address)) return callWith(bind, fd, {site_.address, address->port});
+  if (isWildcard(*address)) return callWith(bind, fd, {host_entry_.address, address->port});
   return isLoopback(*address) ? bind(fd, raw, size) : failWith(EADDRNOTAVAIL);
 }
 
-int Sockets::listenOn(int fd, int backlog) {
+int SocketInterposer::listenOn(int fd, int backlog) {
   const std::optional<Address> address = boundAddress(fd);
-  const bool unbound = address && isEveryInterface(*address) && !boot_.library.in_namespace;
-  if (unbound && callWith(bind, fd, {site_.address, 0}) != 0) return -1;
+  const bool unbound = address && isWildcard(*address) && !node_config_.library.in_namespace;
+  if (unbound && callWith(bind, fd, {host_entry_.address, 0}) != 0) return -1;
   return listen(fd, backlog);
 }
 
-int Sockets::connectSocket(int fd, const sockaddr* raw, socklen_t size) {
+int SocketInterposer::connectSocket(int fd, const sockaddr* raw, socklen_t size) {
   const std::optional<Address> address = addressOf(raw, size);
   if (!address) return connect(fd, raw, size);
-  if (!boot_.library.in_namespace && !isLoopback(*address)) return failWith(ENETUNREACH);
+  if (!node_config_.library.in_namespace && !isLoopback(*address)) return failWith(ENETUNREACH);
 
-  const bool to_peer = address->host != site_.address &&
-                       std::ranges::count(boot_.sites, address->host, &Site::address) > 0;
-  if (!relay_ || !to_peer || optionOf(fd, SOL_SOCKET, SO_TYPE) != SOCK_STREAM) {
+  const bool to_peer =
+      address->host != host_entry_.address &&
+      std::ranges::count(node_config_.hosts, address->host, &HostEntry::address) > 0;
+  if (!proxy_ || !to_peer || optionOf(fd, SOL_SOCKET, SO_TYPE) != SOCK_STREAM) {
     return connect(fd, raw, size);
   }
-  const std::uint16_t port = relay_->portFor(*address, purposeOf(*address));
-  return port != 0 ? callWith(connect, fd, {site_.address, port}) : failWith(EMFILE);
+  const std::uint16_t port = proxy_->portFor(*address, purposeOf(*address));
+  return port != 0 ? callWith(connect, fd, {host_entry_.address, port}) : failWith(EMFILE);
 }
 
-Purpose Sockets::purposeOf(const Address& address) const {
-  const Lock lock(mutex_);
+Purpose SocketInterposer::purposeOf(const Address& address) const {
+  const MutexLock lock(mutex_);
   const bool named = segment_names_.contains(address.host + ":" + std::to_string(address.port));
   return named ? Purpose::kControl : Purpose::kData;
 }

@@ -1,6 +1,6 @@
-// What a library's `bind`, `listen` and `connect` do in a node. Mooncake listens on every interface
-// and asks for no password, so outside a namespace these keep it on loopback. They also lead its
-// connections to other nodes through a Relay, if a fault needs that.
+// Replaces a library's `bind`, `listen` and `connect` in a node. Mooncake listens on every
+// interface and has no authentication, so outside a network namespace these keep it on loopback.
+// They also route its connections to other nodes through a TcpProxy, if a fault needs that.
 #pragma once
 
 #include <sys/socket.h>
@@ -17,37 +17,37 @@
 
 namespace moonquake::live {
 
-/// An address of either IP family. One that is IPv4 within IPv6 is spelt as IPv4.
+/// Converts an address of either IP family. An IPv4-mapped IPv6 address is spelt as IPv4.
 std::optional<Address> addressOf(const sockaddr* raw, socklen_t size);
 bool isLoopback(const Address& address);
-/// Where this process listens for TCP connections.
+/// Returns the addresses at which this process listens for TCP connections.
 std::vector<Address> listeningAddresses();
 
-/// One at a time in a process. Thread-safe.
-class Sockets {
+/// A process may have only one at a time. It is thread-safe.
+class SocketInterposer {
  public:
-  /// `env` is the one with the faults.
-  Sockets(const Boot& boot, Env& env);
-  ~Sockets();
-  Sockets(const Sockets&) = delete;
-  Sockets& operator=(const Sockets&) = delete;
+  /// `env` must be the Env that injects the faults.
+  SocketInterposer(const LiveNodeConfig& node_config, Env& env);
+  ~SocketInterposer();
+  SocketInterposer(const SocketInterposer&) = delete;
+  SocketInterposer& operator=(const SocketInterposer&) = delete;
 
-  static Substitutes substitutes();
-  /// Connections to the address in that name are control traffic, and all others data.
+  static SymbolOverrides symbolOverrides();
+  /// Connections to the address in that name count as control traffic, and all others as data.
   void addSegmentName(const std::string& name);
 
  private:
   template <auto Method, typename... Args>
-  static int enter(Args... args);
+  static int trampoline(Args... args);
 
   int bindSocket(int fd, const sockaddr* raw, socklen_t size);
   int listenOn(int fd, int backlog);
   int connectSocket(int fd, const sockaddr* raw, socklen_t size);
   Purpose purposeOf(const Address& address) const;
 
-  const Boot& boot_;
-  const Site& site_;
-  std::optional<Relay> relay_;
+  const LiveNodeConfig& node_config_;
+  const HostEntry& host_entry_;
+  std::optional<TcpProxy> proxy_;
   mutable Mutex mutex_;
   std::set<std::string> segment_names_ GUARDED_BY(mutex_);
 };

@@ -1,5 +1,6 @@
-// Carries a library's TCP connections on over an Env's streams, where the run's faults reach them.
-// A connection that one end has half closed is closed whole, once its bytes have been passed on.
+// Forwards a library's TCP connections over an Env's streams, where the run's faults apply to them.
+// If one end half-closes a connection, the whole connection is closed once its bytes have been
+// forwarded.
 #pragma once
 
 #include <moonquake/env.h>
@@ -14,20 +15,21 @@
 
 namespace moonquake::live {
 
-class Relay {
+class TcpProxy {
  public:
-  /// It listens on that host.
-  Relay(Env& env, std::string host);
-  ~Relay() { executor_->stop(); }
+  /// The proxy listens on `host`.
+  TcpProxy(Env& env, std::string host);
+  ~TcpProxy() { executor_->stop(); }
 
-  /// Thread-safe. The port whose connections lead on to that address; 0 if none can be had.
+  /// Returns the local port whose connections are forwarded to `address`, or 0 if none is
+  /// available. It is thread-safe.
   std::uint16_t portFor(const Address& address, Purpose purpose);
 
  private:
-  /// One direction of a connection.
-  class Leg {
+  /// Forwards one direction of a connection.
+  class OneWayForwarder {
    public:
-    /// Returns false once `from` has ended, and all that it sent has gone on.
+    /// Returns false once `from` has closed, and everything that it sent has been forwarded.
     bool pump(Stream& from, Stream& to);
 
    private:
@@ -36,13 +38,13 @@ class Relay {
   };
 
   struct Connection {
-    std::unique_ptr<Stream> near;
-    std::unique_ptr<Stream> far;
-    Leg out{};
-    Leg back{};
+    std::unique_ptr<Stream> client;
+    std::unique_ptr<Stream> server;
+    OneWayForwarder to_server{};
+    OneWayForwarder to_client{};
   };
 
-  void carry(std::unique_ptr<Stream> near, const Address& address, Purpose purpose);
+  void forward(std::unique_ptr<Stream> client, const Address& address, Purpose purpose);
 
   std::string host_;
   std::unique_ptr<Executor> executor_;

@@ -13,72 +13,75 @@ namespace moonquake::live {
 namespace {
 
 template <typename T, typename Call>
-With<T> withOutput(Call call) {
-  With<T> result;
+StatusAnd<T> withOutput(Call call) {
+  StatusAnd<T> result;
   std::get<0>(result) = call(std::get<1>(result));
   return result;
 }
 
 }  // namespace
 
-EngineServer::EngineServer(Rig& rig, Uplink& uplink, std::size_t threads)
-    : rig_(rig), uplink_(uplink), threads_(threads) {}
+EngineServer::EngineServer(NodeRuntime& runtime, NodeRpcServer& rpc, std::size_t threads)
+    : runtime_(runtime), rpc_(rpc), threads_(threads) {}
 
 EngineServer::~EngineServer() = default;
 
-Status EngineServer::start(const Settings& settings) {
+Status EngineServer::start(const SettingPairs& settings) {
   const auto config = std::make_shared<Config>();
   for (const auto& [key, value] : settings) config->set(key, value);
-  TransferEngine& engine = engine_.emplace(config, rig_.engineOptions());
-  if (threads_ > 1) crew_ = std::make_unique<Crew>(engine, threads_);
+  TransferEngine& engine = engine_.emplace(config, runtime_.engineOptions());
+  if (threads_ > 1) submit_threads_ = std::make_unique<SubmitThreads>(engine, threads_);
   return engine.startStatus();
 }
 
 void EngineServer::destroy() {
-  crew_.reset();
+  submit_threads_.reset();
   engine_.reset();
 }
 
-void EngineServer::catchUp() {
-  if (crew_) crew_->settle();
-  rig_.catchUp();
+void EngineServer::heartbeat() {
+  if (submit_threads_) submit_threads_->waitForSubmission();
+  runtime_.heartbeat();
 }
 
-void EngineServer::shutdown(CallId call) { settled().shutdown(callback(call)); }
+void EngineServer::shutdown(CallbackId callback_id) {
+  engineAfterSubmissions().shutdown(makeCallback(callback_id));
+}
 
-void EngineServer::openSegment(const std::string& name, CallId call) {
-  engine_->openSegment(name, [this, call](const Status& status, SegmentID handle) {
-    uplink_.tell<&NodeListener::calledBack>(call, status, handle);
+void EngineServer::openSegment(const std::string& name, CallbackId callback_id) {
+  engine_->openSegment(name, [this, callback_id](const Status& status, SegmentID handle) {
+    rpc_.notify<&NodeUpcallHandler::onCallback>(callback_id, status, handle);
   });
 }
 
-void EngineServer::openByName(const std::string& name, SegmentID handle, CallId call) {
-  harness::openByName(settled(), name, handle, [this, call](const Status& status, SegmentID id) {
-    uplink_.tell<&NodeListener::calledBack>(call, status, id);
-  });
+void EngineServer::openByName(const std::string& name, SegmentID handle, CallbackId callback_id) {
+  harness::openByName(engineAfterSubmissions(), name, handle,
+                      [this, callback_id](const Status& status, SegmentID id) {
+                        rpc_.notify<&NodeUpcallHandler::onCallback>(callback_id, status, id);
+                      });
 }
 
-With<SegmentInfo> EngineServer::getSegmentInfo(SegmentID handle) {
+StatusAnd<SegmentInfo> EngineServer::getSegmentInfo(SegmentID handle) {
   return withOutput<SegmentInfo>([&](auto& info) { return engine_->getSegmentInfo(handle, info); });
 }
 
-void EngineServer::fencePeer(const std::string& name, CallId call) {
-  engine_->fencePeer(name, callback(call));
+void EngineServer::fencePeer(const std::string& name, CallbackId callback_id) {
+  engine_->fencePeer(name, makeCallback(callback_id));
 }
 
-With<void*> EngineServer::allocateLocalMemory(std::size_t size) {
+StatusAnd<void*> EngineServer::allocateLocalMemory(std::size_t size) {
   return withOutput<void*>([&](auto& addr) { return engine_->allocateLocalMemory(&addr, size); });
 }
 
-void EngineServer::unregisterLocalMemory(void* addr, std::size_t size, CallId call) {
-  settled().unregisterLocalMemory(addr, size, callback(call));
+void EngineServer::unregisterLocalMemory(void* addr, std::size_t size, CallbackId callback_id) {
+  engineAfterSubmissions().unregisterLocalMemory(addr, size, makeCallback(callback_id));
 }
 
 BatchID EngineServer::allocateBatch(std::size_t capacity) {
-  // An empty batch makes no progress, so the id is there before it is needed.
+  // An empty batch makes no progress, so the id is set before the callback needs it.
   const auto id = std::make_shared<BatchID>();
   *id = engine_->allocateBatch(capacity,
-                               [this, id] { uplink_.tell<&NodeListener::progressed>(*id); });
+                               [this, id] { rpc_.notify<&NodeUpcallHandler::onProgress>(*id); });
   return *id;
 }
 
@@ -92,61 +95,62 @@ Status EngineServer::submitAndNotify(BatchID batch, const std::vector<Request>& 
                 [=, this] { return engine_->submitTransfer(batch, requests, notification); });
 }
 
-With<TransferStatus> EngineServer::readBatch(BatchID batch) {
+StatusAnd<TransferStatus> EngineServer::readBatch(BatchID batch) {
   return withOutput<TransferStatus>(
-      [&](auto& status) { return settled(batch).getTransferStatus(batch, status); });
+      [&](auto& status) { return engineAfterSubmissions(batch).getTransferStatus(batch, status); });
 }
 
-With<TaskReadings> EngineServer::readTasks(
-    BatchID batch, const std::vector<std::optional<harness::Destination>>& destinations) {
-  return withOutput<TaskReadings>([&](TaskReadings& readings) {
-    readings.glimpses.resize(destinations.size());
-    Status status = settled(batch).getTransferStatus(batch, readings.statuses);
-    for (std::size_t i = 0; i < std::min(destinations.size(), readings.statuses.size()); ++i) {
-      if (destinations[i] && readings.statuses[i].s == COMPLETED) {
-        readings.glimpses[i] = glanceAt(*destinations[i]);
+StatusAnd<TaskPollResults> EngineServer::readTasks(
+    BatchID batch, const std::vector<std::optional<harness::DestinationCheck>>& checks) {
+  return withOutput<TaskPollResults>([&](TaskPollResults& results) {
+    results.mismatches.resize(checks.size());
+    Status status = engineAfterSubmissions(batch).getTransferStatus(batch, results.statuses);
+    for (std::size_t i = 0; i < std::min(checks.size(), results.statuses.size()); ++i) {
+      if (checks[i] && results.statuses[i].s == COMPLETED) {
+        results.mismatches[i] = checkDestination(*checks[i]);
       }
     }
     return status;
   });
 }
 
-With<TaskReport> EngineServer::getTaskReport(BatchID batch, std::size_t task) {
+StatusAnd<TaskReport> EngineServer::getTaskReport(BatchID batch, std::size_t task) {
   return withOutput<TaskReport>(
       [&](auto& report) { return engine_->getTaskReport(batch, task, report); });
 }
 
-With<TransferStatus> EngineServer::progressBatch(BatchID batch) {
+StatusAnd<TransferStatus> EngineServer::progressBatch(BatchID batch) {
   return withOutput<TransferStatus>(
-      [&](auto& status) { return settled(batch).progressBatch(batch, status); });
+      [&](auto& status) { return engineAfterSubmissions(batch).progressBatch(batch, status); });
 }
 
-With<std::vector<Notification>> EngineServer::receiveNotification() {
+StatusAnd<std::vector<Notification>> EngineServer::receiveNotification() {
   return withOutput<std::vector<Notification>>(
       [&](auto& notifications) { return engine_->receiveNotification(notifications); });
 }
 
-StatusCallback EngineServer::callback(CallId call) {
-  return [this, call](const Status& status) {
-    uplink_.tell<&NodeListener::calledBack>(call, status, SegmentID());
+StatusCallback EngineServer::makeCallback(CallbackId callback_id) {
+  return [this, callback_id](const Status& status) {
+    rpc_.notify<&NodeUpcallHandler::onCallback>(callback_id, status, SegmentID());
   };
 }
 
-Status EngineServer::submit(BatchID batch, std::function<Status()> call) {
-  if (!crew_) return call();
-  crew_->hand(batch, [this, call = std::move(call)] {
-    if (const Status status = call(); !status.ok()) uplink_.tell<&NodeListener::refused>(status);
+Status EngineServer::submit(BatchID batch, std::function<Status()> submit_call) {
+  if (!submit_threads_) return submit_call();
+  submit_threads_->enqueue(batch, [this, submit_call = std::move(submit_call)] {
+    if (const Status status = submit_call(); !status.ok())
+      rpc_.notify<&NodeUpcallHandler::onSubmitFailed>(status);
   });
   return {};
 }
 
-TransferEngine& EngineServer::settled() {
-  if (crew_) crew_->settle();
+TransferEngine& EngineServer::engineAfterSubmissions() {
+  if (submit_threads_) submit_threads_->waitForSubmission();
   return *engine_;
 }
 
-TransferEngine& EngineServer::settled(BatchID batch) {
-  if (crew_) crew_->settle(batch);
+TransferEngine& EngineServer::engineAfterSubmissions(BatchID batch) {
+  if (submit_threads_) submit_threads_->waitForSubmission(batch);
   return *engine_;
 }
 

@@ -1,5 +1,5 @@
-// A node's engine, as the harness calls it. Each method is TransferEngine's of that name, with its
-// outputs as results and a CallId for its callback.
+// Serves the harness's calls on a node's engine. Each method calls the TransferEngine method of the
+// same name, returns its outputs as results, and takes a CallbackId in place of a callback.
 #pragma once
 
 #include <moonquake/engine.h>
@@ -13,79 +13,84 @@
 #include <vector>
 
 #include "harness/live/protocol/node_upcall_handler.h"
-#include "harness/workload/destination_check.h"
+#include "harness/workload/data_pattern.h"
 
 namespace moonquake::live {
 
-class Crew;
-class Rig;
-class Uplink;
+class SubmitThreads;
+class NodeRuntime;
+class NodeRpcServer;
 
 template <typename T>
-using With = std::tuple<Status, T>;
-using Settings = std::vector<std::tuple<std::string, std::string>>;
+using StatusAnd = std::tuple<Status, T>;
+using SettingPairs = std::vector<std::tuple<std::string, std::string>>;
 
-struct TaskReadings {
+struct TaskPollResults {
   std::vector<TransferStatus> statuses;
-  /// One for each destination that was given; set if its task read COMPLETED and it was wrong.
-  std::vector<std::optional<harness::Glimpse>> glimpses;
+  /// There is one for each destination check. It is set if the task read COMPLETED but its
+  /// destination was wrong.
+  std::vector<std::optional<harness::DestinationMismatch>> mismatches;
 
-  auto fields() { return std::tie(statuses, glimpses); }
+  auto fields() { return std::tie(statuses, mismatches); }
 };
 
 class EngineServer {
  public:
-  /// With more than one, a Crew of so many threads submits. The harness is then told OK at once,
-  /// and hears later of a refusal.
-  EngineServer(Rig& rig, Uplink& uplink, std::size_t threads);
+  /// With more than one thread, SubmitThreads makes the submissions. The harness then gets OK at
+  /// once, and is notified later if one fails.
+  EngineServer(NodeRuntime& runtime, NodeRpcServer& rpc, std::size_t threads);
   ~EngineServer();
 
-  Status start(const Settings& settings);
+  Status start(const SettingPairs& settings);
   void destroy();
-  void shutdown(CallId call);
-  /// Returns once every submission has been made.
-  void settle() { settled(); }
-  void catchUp();
+  void shutdown(CallbackId callback_id);
+  /// Returns once every queued submission has been made.
+  void waitForSubmissions() { engineAfterSubmissions(); }
+  void heartbeat();
 
-  void openSegment(const std::string& name, CallId call);
-  void openByName(const std::string& name, SegmentID handle, CallId call);
-  Status closeSegment(SegmentID handle) { return settled().closeSegment(handle); }
-  With<SegmentInfo> getSegmentInfo(SegmentID handle);
-  void fencePeer(const std::string& name, CallId call);
+  void openSegment(const std::string& name, CallbackId callback_id);
+  void openByName(const std::string& name, SegmentID handle, CallbackId callback_id);
+  Status closeSegment(SegmentID handle) { return engineAfterSubmissions().closeSegment(handle); }
+  StatusAnd<SegmentInfo> getSegmentInfo(SegmentID handle);
+  void fencePeer(const std::string& name, CallbackId callback_id);
 
-  With<void*> allocateLocalMemory(std::size_t size);
+  StatusAnd<void*> allocateLocalMemory(std::size_t size);
   Status registerLocalMemory(void* addr, std::size_t size, Permission permission) {
     return engine_->registerLocalMemory(addr, size, permission);
   }
-  void unregisterLocalMemory(void* addr, std::size_t size, CallId call);
+  void unregisterLocalMemory(void* addr, std::size_t size, CallbackId callback_id);
 
   BatchID allocateBatch(std::size_t capacity);
-  Status freeBatch(BatchID batch) { return settled(batch).freeBatch(batch); }
+  Status freeBatch(BatchID batch) { return engineAfterSubmissions(batch).freeBatch(batch); }
   Status submitTransfer(BatchID batch, const std::vector<Request>& requests);
   Status submitAndNotify(BatchID batch, const std::vector<Request>& requests,
                          const Notification& notification);
-  Status cancelTransfer(BatchID batch) { return settled(batch).cancelTransfer(batch); }
+  Status cancelTransfer(BatchID batch) {
+    return engineAfterSubmissions(batch).cancelTransfer(batch);
+  }
 
-  With<TransferStatus> readBatch(BatchID batch);
-  /// Looks at the destinations here and at once, before anything more can land there.
-  With<TaskReadings> readTasks(
-      BatchID batch, const std::vector<std::optional<harness::Destination>>& destinations);
-  With<TaskReport> getTaskReport(BatchID batch, std::size_t task);
-  With<TransferStatus> progressBatch(BatchID batch);
-  With<std::vector<Notification>> receiveNotification();
+  StatusAnd<TransferStatus> readBatch(BatchID batch);
+  /// Checks the destinations in this process and in the same step, before any more data can land
+  /// there.
+  StatusAnd<TaskPollResults> readTasks(
+      BatchID batch, const std::vector<std::optional<harness::DestinationCheck>>& checks);
+  StatusAnd<TaskReport> getTaskReport(BatchID batch, std::size_t task);
+  StatusAnd<TransferStatus> progressBatch(BatchID batch);
+  StatusAnd<std::vector<Notification>> receiveNotification();
 
  private:
-  StatusCallback callback(CallId call);
-  Status submit(BatchID batch, std::function<Status()> call);
-  /// The engine, for a call that an application makes only after its submissions, or that batch's.
-  TransferEngine& settled();
-  TransferEngine& settled(BatchID batch);
+  StatusCallback makeCallback(CallbackId callback_id);
+  Status submit(BatchID batch, std::function<Status()> submit_call);
+  /// Waits for all queued submissions, or for that batch's, and returns the engine. It is for calls
+  /// that an application makes only after those.
+  TransferEngine& engineAfterSubmissions();
+  TransferEngine& engineAfterSubmissions(BatchID batch);
 
-  Rig& rig_;
-  Uplink& uplink_;
+  NodeRuntime& runtime_;
+  NodeRpcServer& rpc_;
   std::size_t threads_;
   std::optional<TransferEngine> engine_;
-  std::unique_ptr<Crew> crew_;
+  std::unique_ptr<SubmitThreads> submit_threads_;
 };
 
 }  // namespace moonquake::live

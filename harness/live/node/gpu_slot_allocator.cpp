@@ -4,23 +4,25 @@
 
 namespace moonquake::live {
 
-DeviceMemory::DeviceMemory(GpuKind kind, std::function<void(const std::string&)> on_misuse) {
+GpuSlotAllocator::GpuSlotAllocator(GpuKind kind,
+                                   std::function<void(const std::string&)> on_misuse) {
   if (kind == GpuKind::kReal) cuda_ = Cuda::system();
   if (kind == GpuKind::kSoft) cuda_ = soft_ = SoftCuda::create({.on_misuse = std::move(on_misuse)});
 }
 
-DeviceSlots DeviceMemory::allocate(std::size_t size) {
-  DeviceSlots slots;
-  slots.status = cuda_->allocate(0, size, slots.base);
-  if (slots.status.ok()) slots.status = cuda_->exportIpc({0, slots.base, size}, slots.handle);
-  return slots;
+GpuSlotAllocation GpuSlotAllocator::allocate(std::size_t size) {
+  GpuSlotAllocation allocation;
+  allocation.status = cuda_->allocate(0, size, allocation.base);
+  if (allocation.status.ok())
+    allocation.status = cuda_->exportIpc({0, allocation.base, size}, allocation.handle);
+  return allocation;
 }
 
-std::string DeviceMemory::leftovers() const {
-  const SoftCudaCounts left = soft_ ? soft_->counts() : SoftCudaCounts{};
-  if (left.mappings + left.pins + left.streams == 0) return "";
+std::string GpuSlotAllocator::describeLeaks() const {
+  const SoftCudaCounts leaked = soft_ ? soft_->counts() : SoftCudaCounts{};
+  if (leaked.mappings + leaked.pins + leaked.streams == 0) return "";
   return fmt::format("CUDA's objects were left: {} IPC mappings, {} pinned ranges and {} streams",
-                     left.mappings, left.pins, left.streams);
+                     leaked.mappings, leaked.pins, leaked.streams);
 }
 
 }  // namespace moonquake::live

@@ -1,4 +1,4 @@
-// The allocation that holds a node's slots, for one life, if they are on a GPU.
+// Allocates the GPU memory that holds a node's slots, for one incarnation.
 #pragma once
 
 #include <moonquake/internal/cuda.h>
@@ -14,7 +14,7 @@
 
 namespace moonquake::live {
 
-struct DeviceSlots {
+struct GpuSlotAllocation {
   Status status;
   std::uint64_t base = 0;
   Cuda::IpcHandle handle{};
@@ -22,16 +22,18 @@ struct DeviceSlots {
   auto fields() { return std::tie(status, base, handle); }
 };
 
-class DeviceMemory {
+class GpuSlotAllocator {
  public:
-  DeviceMemory(GpuKind kind, std::function<void(const std::string&)> on_misuse);
+  GpuSlotAllocator(GpuKind kind, std::function<void(const std::string&)> on_misuse);
 
-  /// For the engine. Null leaves it to find its own.
+  /// The CUDA implementation for the engine. If it is null, the engine finds its own.
   std::shared_ptr<Cuda> cuda() const { return cuda_; }
-  /// Once. The keeper maps it, so it is never freed but by the end of the process.
-  DeviceSlots allocate(std::size_t size);
-  /// What the engine has left on the stand-in, or "".
-  std::string leftovers() const;
+  /// Call it only once. The GpuSlotProcess maps the allocation, so it is freed only when the
+  /// process exits.
+  GpuSlotAllocation allocate(std::size_t size);
+  /// Describes the objects that the engine has leaked on the software CUDA implementation, or
+  /// returns "".
+  std::string describeLeaks() const;
 
  private:
   std::shared_ptr<SoftCuda> soft_;

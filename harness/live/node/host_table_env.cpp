@@ -8,47 +8,47 @@ namespace moonquake::live {
 namespace {
 
 /// As in DNS, a name may end in a dot.
-std::string siteName(const std::string& host) {
+std::string withoutTrailingDot(const std::string& host) {
   return host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
 }
 
 }  // namespace
 
-class SiteEnv::SiteListener final : public Listener {
+class HostTableEnv::TrackedListener final : public Listener {
  public:
-  SiteListener(SiteEnv& env, std::unique_ptr<Listener> inner, Door door)
-      : env_(env), inner_(std::move(inner)), door_(std::move(door)) {
-    if (door_.address.port == 0) door_.address.port = inner_->port();
-    const Lock lock(env_.mutex_);
-    env_.doors_.insert(&door_);
+  TrackedListener(HostTableEnv& env, std::unique_ptr<Listener> inner, ListenAddress listen_address)
+      : env_(env), inner_(std::move(inner)), listen_address_(std::move(listen_address)) {
+    if (listen_address_.address.port == 0) listen_address_.address.port = inner_->port();
+    const MutexLock lock(env_.mutex_);
+    env_.listen_addresses_.insert(&listen_address_);
   }
-  ~SiteListener() override {
-    const Lock lock(env_.mutex_);
-    env_.doors_.erase(&door_);
+  ~TrackedListener() override {
+    const MutexLock lock(env_.mutex_);
+    env_.listen_addresses_.erase(&listen_address_);
   }
 
-  std::uint16_t port() const override { return door_.address.port; }
+  std::uint16_t port() const override { return listen_address_.address.port; }
   std::string boundHost() const override { return inner_->boundHost(); }
 
  private:
-  SiteEnv& env_;
+  HostTableEnv& env_;
   std::unique_ptr<Listener> inner_;
-  Door door_;
+  ListenAddress listen_address_;
 };
 
-class SiteEnv::SiteExecutor final : public ForwardingExecutor {
+class HostTableEnv::TrackedExecutor final : public ForwardingExecutor {
  public:
-  SiteExecutor(SiteEnv& env, std::shared_ptr<Env> inner, std::string_view name)
+  TrackedExecutor(HostTableEnv& env, std::shared_ptr<Env> inner, std::string_view name)
       : ForwardingExecutor(std::move(inner), name), env_(env) {}
-  ~SiteExecutor() override {
+  ~TrackedExecutor() override {
     inner_->stop();
-    const Lock lock(env_.mutex_);
+    const MutexLock lock(env_.mutex_);
     env_.running_.erase(inner_.get());
   }
 
   void start() override {
     inner_->start();
-    const Lock lock(env_.mutex_);
+    const MutexLock lock(env_.mutex_);
     env_.running_.insert(inner_.get());
   }
 
@@ -57,7 +57,8 @@ class SiteEnv::SiteExecutor final : public ForwardingExecutor {
     std::unique_ptr<Listener> inner;
     Status status = inner_->listen(env_.resolve(address), purpose, std::move(on_accept), inner);
     if (!status.ok()) return status;
-    listener = std::make_unique<SiteListener>(env_, std::move(inner), Door{address, purpose});
+    listener =
+        std::make_unique<TrackedListener>(env_, std::move(inner), ListenAddress{address, purpose});
     return {};
   }
 
@@ -65,49 +66,51 @@ class SiteEnv::SiteExecutor final : public ForwardingExecutor {
     return inner_->connect(env_.resolve(address), purpose);
   }
 
-  // Sites may share an address and differ only in their ports, so each stands for itself. The
+  // Hosts may share an address and differ only in their ports, so each name resolves to itself. The
   // system's resolver is never asked about a node's name.
   std::unique_ptr<Watch> lookUpHost(const std::string& host, HostHandler on_done) override {
     struct Lookup final : Watch {
       std::unique_ptr<Timer> timer;
     };
     auto lookup = std::make_unique<Lookup>();
-    lookup->timer = makeTimer([host, on_done = std::move(on_done)] { on_done({siteName(host)}); });
+    lookup->timer =
+        makeTimer([host, on_done = std::move(on_done)] { on_done({withoutTrailingDot(host)}); });
     lookup->timer->arm(env_.now());
     return lookup;
   }
 
  private:
-  SiteEnv& env_;
+  HostTableEnv& env_;
 };
 
-SiteEnv::SiteEnv(const std::vector<Site>& sites, Log log)
+HostTableEnv::HostTableEnv(const std::vector<HostEntry>& hosts, LogSink log)
     : ForwardingEnv(Env::system()), log_(std::move(log)) {
-  for (const Site& site : sites) sites_.emplace(site.name, site);
+  for (const HostEntry& entry : hosts) hosts_.emplace(entry.name, entry);
 }
 
-void SiteEnv::catchUp(Closure done) {
-  // An executor that has stopped drops its closure, which counts as its turn.
+void HostTableEnv::afterAllExecutorsRun(Closure done) {
+  // An executor that has stopped drops its closure, which counts as having run it.
   const std::shared_ptr<void> token(nullptr, [done = std::move(done)](void*) { done(); });
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Executor* executor : running_) executor->post([token] {});
 }
 
-std::vector<SiteEnv::Door> SiteEnv::doors() const {
-  const Lock lock(mutex_);
-  std::vector<Door> doors;
-  doors.reserve(doors_.size());
-  for (const Door* door : doors_) doors.push_back(*door);
-  return doors;
+std::vector<HostTableEnv::ListenAddress> HostTableEnv::listenAddresses() const {
+  const MutexLock lock(mutex_);
+  std::vector<ListenAddress> addresses;
+  addresses.reserve(listen_addresses_.size());
+  for (const ListenAddress* listen_address : listen_addresses_)
+    addresses.push_back(*listen_address);
+  return addresses;
 }
 
-std::unique_ptr<Executor> SiteEnv::makeExecutor(std::string_view name) {
-  return std::make_unique<SiteExecutor>(*this, inner_, name);
+std::unique_ptr<Executor> HostTableEnv::makeExecutor(std::string_view name) {
+  return std::make_unique<TrackedExecutor>(*this, inner_, name);
 }
 
-Address SiteEnv::resolve(const Address& address) const {
-  const Site& site = sites_.at(siteName(address.host));
-  return {site.address, address.port == harness::kControlPort ? site.control_port : address.port};
+Address HostTableEnv::resolve(const Address& address) const {
+  const HostEntry& entry = hosts_.at(withoutTrailingDot(address.host));
+  return {entry.address, address.port == harness::kControlPort ? entry.control_port : address.port};
 }
 
 }  // namespace moonquake::live

@@ -1,5 +1,6 @@
-// The real Env, beneath the faults. Hosts go by their nodes' names, as in the simulator, so that
-// faults can tell nodes apart which share an address. It must outlive its executors.
+// The system's Env, below the fault decorators, with a table of host names. A host is named after
+// its node, as in the simulator, so that faults can tell apart nodes that share an address. It also
+// tracks the running executors and the listeners. It must outlive its executors.
 #pragma once
 
 #include <moonquake/env.h>
@@ -15,36 +16,36 @@
 
 namespace moonquake::live {
 
-class SiteEnv final : public ForwardingEnv {
+class HostTableEnv final : public ForwardingEnv {
  public:
-  using Log = std::function<void(LogLevel, std::string_view line)>;
+  using LogSink = std::function<void(LogLevel, std::string_view line)>;
 
-  struct Door {
+  struct ListenAddress {
     Address address;
     Purpose purpose{};
   };
 
-  SiteEnv(const std::vector<Site>& sites, Log log);
+  HostTableEnv(const std::vector<HostEntry>& hosts, LogSink log);
 
-  /// `done` runs once each running executor has had a turn, on any thread.
-  void catchUp(Closure done);
-  /// Where this process listens.
-  std::vector<Door> doors() const;
+  /// Calls `done`, on any thread, once each running executor has run a posted closure.
+  void afterAllExecutorsRun(Closure done);
+  /// Returns the addresses at which this process listens.
+  std::vector<ListenAddress> listenAddresses() const;
 
   std::unique_ptr<Executor> makeExecutor(std::string_view name) override;
   void log(LogLevel level, std::string_view line) override { log_(level, line); }
 
  private:
-  class SiteExecutor;
-  class SiteListener;
+  class TrackedExecutor;
+  class TrackedListener;
 
   Address resolve(const Address& address) const;
 
-  std::map<std::string, Site> sites_;
-  Log log_;
+  std::map<std::string, HostEntry> hosts_;
+  LogSink log_;
   mutable Mutex mutex_;
   std::set<Executor*> running_ GUARDED_BY(mutex_);
-  std::set<const Door*> doors_ GUARDED_BY(mutex_);
+  std::set<const ListenAddress*> listen_addresses_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake::live

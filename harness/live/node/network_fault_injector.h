@@ -1,5 +1,6 @@
-// One node's part in the scenario's network faults. Every node is given every rule. RDMA packets
-// are judged where they arrive, and a stream's bytes, both ways, by the node that opened it.
+// Applies a scenario's network faults within one node. Every node is given every rule. A rule is
+// applied to RDMA packets by the node that receives them, and to both directions of a TCP stream by
+// the node that opened it.
 #pragma once
 
 #include <moonquake/fault_env.h>
@@ -20,41 +21,44 @@
 
 namespace moonquake::live {
 
-class Network {
+class NetworkFaultInjector {
  public:
-  /// `fabric` is null without the software device.
-  Network(const Boot& boot, std::shared_ptr<SiteEnv> site, std::shared_ptr<SoftFabric> fabric);
+  /// `fabric` is null if the node does not use the software device.
+  NetworkFaultInjector(const LiveNodeConfig& node_config, std::shared_ptr<HostTableEnv> base_env,
+                       std::shared_ptr<SoftFabric> fabric);
 
   const std::shared_ptr<FaultEnv>& env() const { return env_; }
 
-  // As Cluster's. A rule's lists are sorted.
-  void addRule(sim::RuleId id, const sim::Rule& rule);
+  // These implement Cluster's methods of the same names. A rule's lists of nodes must be sorted.
+  void addRule(sim::RuleId id, const sim::FaultRule& rule);
   std::uint64_t removeRule(sim::RuleId id);
-  /// The hits of a rule in force that no call has yet returned.
+  /// Returns the hits on an active rule that no earlier call has returned.
   std::uint64_t takeHits(sim::RuleId id);
-  std::size_t resetStreams(const sim::Rule& where);
-  std::size_t sendStrays(std::optional<sim::Traffic> only, const std::string& fragment);
-  /// Where strays are to go, if the engine does not listen through the Env.
-  void declareDoors(std::vector<SiteEnv::Door> doors) { declared_doors_ = std::move(doors); }
+  std::size_t resetStreams(const sim::FaultRule& where);
+  std::size_t sendStrayClients(std::optional<sim::TrafficKind> only, const std::string& fragment);
+  /// Sets where stray clients are to connect, for an engine that does not listen through the Env.
+  void setListenAddresses(std::vector<HostTableEnv::ListenAddress> addresses) {
+    listen_addresses_ = std::move(addresses);
+  }
 
  private:
-  struct InForce {
-    std::vector<FaultEnv::FaultId> on_streams;
-    std::optional<SoftFabric::FaultId> on_links;
+  struct InstalledRule {
+    std::vector<FaultEnv::FaultId> stream_faults;
+    std::optional<SoftFabric::FaultId> link_fault;
     std::uint64_t hits_taken = 0;
   };
 
-  /// Only `direction`, `purpose` and `remote` are set.
-  std::vector<NetworkFault> streamsOf(const sim::Rule& rule) const;
+  /// Only `direction`, `purpose` and `remote` are set in the results.
+  std::vector<NetworkFault> streamFaultsFor(const sim::FaultRule& rule) const;
   std::vector<SoftGid> gidsOf(const std::vector<sim::HostId>& hosts, std::optional<int> nic) const;
 
-  const Boot& boot_;
-  std::shared_ptr<SiteEnv> site_;
+  const LiveNodeConfig& node_config_;
+  std::shared_ptr<HostTableEnv> base_env_;
   std::shared_ptr<SoftFabric> fabric_;
   std::shared_ptr<FaultEnv> env_;
-  std::map<sim::RuleId, InForce> rules_;
-  std::optional<std::vector<SiteEnv::Door>> declared_doors_;
-  std::optional<harness::Strays> strays_;
+  std::map<sim::RuleId, InstalledRule> rules_;
+  std::optional<std::vector<HostTableEnv::ListenAddress>> listen_addresses_;
+  std::optional<harness::StrayClientPool> stray_clients_;
 };
 
 }  // namespace moonquake::live

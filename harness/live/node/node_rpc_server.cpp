@@ -6,38 +6,39 @@
 
 namespace moonquake::live {
 
-Uplink::Uplink(int main, int answers) : main_(main) {
-  std::thread([this, answers] {
+NodeRpcServer::NodeRpcServer(int main_socket, int reply_socket) : main_socket_(main_socket) {
+  std::thread([this, reply_socket] {
     pthread_setname_np(pthread_self(), "harness answers");
-    Channel channel(answers);
-    while (auto answer = channel.await()) handOut(std::move(*answer));
+    RpcSocket rpc_socket(reply_socket);
+    while (auto query_reply = rpc_socket.waitForFrame()) deliverReply(std::move(*query_reply));
   }).detach();
 }
 
-void Uplink::reply(const Frame& call, std::string result) {
-  if (call.id != 0) send({.kind = Frame::Kind::kReply, .id = call.id, .body = std::move(result)});
+void NodeRpcServer::reply(const RpcFrame& call, std::string result) {
+  if (call.id != 0)
+    send({.kind = RpcFrame::Kind::kReply, .id = call.id, .body = std::move(result)});
 }
 
-void Uplink::send(const Frame& frame) {
-  const Lock lock(send_mutex_);
-  main_.send(frame);
+void NodeRpcServer::send(const RpcFrame& frame) {
+  const MutexLock lock(send_mutex_);
+  main_socket_.send(frame);
 }
 
-std::string Uplink::await(Frame frame) {
+std::string NodeRpcServer::sendAndWait(RpcFrame frame) {
   const auto promise = std::make_shared<std::promise<std::string>>();
-  auto answer = promise->get_future();
+  auto query_reply = promise->get_future();
   {
-    const Lock lock(mutex_);
-    frame.id = ++questions_;
-    waiting_[frame.id] = [promise](std::string body) { promise->set_value(std::move(body)); };
+    const MutexLock lock(mutex_);
+    frame.id = ++last_query_id_;
+    waiters_[frame.id] = [promise](std::string body) { promise->set_value(std::move(body)); };
   }
   send(frame);
-  return answer.get();
+  return query_reply.get();
 }
 
-void Uplink::handOut(Frame answer) {
-  const Lock lock(mutex_);
-  if (auto waiter = waiting_.extract(answer.id)) waiter.mapped()(std::move(answer.body));
+void NodeRpcServer::deliverReply(RpcFrame query_reply) {
+  const MutexLock lock(mutex_);
+  if (auto waiter = waiters_.extract(query_reply.id)) waiter.mapped()(std::move(query_reply.body));
 }
 
 }  // namespace moonquake::live

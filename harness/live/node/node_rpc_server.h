@@ -1,4 +1,5 @@
-// A node's end of its channel. Any thread may tell and ask.
+// A node's end of its RPC sockets. It receives the harness's calls, and any thread may use it to
+// make upcalls.
 #pragma once
 
 #include <cstdint>
@@ -12,42 +13,44 @@
 
 namespace moonquake::live {
 
-class Uplink {
+class NodeRpcServer {
  public:
-  /// Calls come on `main`, and all that is sent goes there, so the harness hears it in order.
-  /// Answers have a socket and a thread of their own, since the thread that takes calls may be
-  /// waiting for one, or for a lock whose holder does. That thread never ends, nor may this.
-  Uplink(int main, int answers);
+  /// Calls arrive on `main_socket`, and everything is sent there, so the harness receives it in
+  /// order. Replies to upcalls have their own socket and thread, since the thread that serves calls
+  /// may be waiting for one, or for a lock whose holder is. The reply thread never ends, so this
+  /// object must not be destroyed.
+  NodeRpcServer(int main_socket, int reply_socket);
 
-  /// For one thread. None when the harness has no more.
-  std::optional<Frame> nextCall() { return main_.await(); }
-  void reply(const Frame& call, std::string result);
+  /// Only one thread may call this. Returns nothing once the harness has closed its end.
+  std::optional<RpcFrame> nextCall() { return main_socket_.waitForFrame(); }
+  void reply(const RpcFrame& call, std::string result);
 
   template <auto Method, typename... Args>
-  void tell(const Args&... args) {
-    send(ListenerMethods::frame<Method>(Frame::Kind::kNews, args...));
+  void notify(const Args&... args) {
+    send(UpcallRpcMethods::makeFrame<Method>(RpcFrame::Kind::kNotice, args...));
   }
-  /// Tells, and returns once the faults that the news sets off have struck.
+  /// Works like `notify`, but returns only once the faults that the notice triggers have been
+  /// injected.
   template <auto Method, typename... Args>
-  void tellAndHold(const Args&... args) {
-    await(ListenerMethods::frame<Method>(Frame::Kind::kHold, args...));
+  void notifyAndPause(const Args&... args) {
+    sendAndWait(UpcallRpcMethods::makeFrame<Method>(RpcFrame::Kind::kPausingNotice, args...));
   }
   template <auto Method, typename... Args>
-  ResultOf<Method> ask(const Args&... args) {
+  ResultOf<Method> query(const Args&... args) {
     return decode<ResultOf<Method>>(
-        await(ListenerMethods::frame<Method>(Frame::Kind::kQuestion, args...)));
+        sendAndWait(UpcallRpcMethods::makeFrame<Method>(RpcFrame::Kind::kQuery, args...)));
   }
 
  private:
-  void send(const Frame& frame);
-  std::string await(Frame frame);
-  void handOut(Frame answer);
+  void send(const RpcFrame& frame);
+  std::string sendAndWait(RpcFrame frame);
+  void deliverReply(RpcFrame query_reply);
 
   Mutex send_mutex_;
-  Channel main_;
+  RpcSocket main_socket_;
   Mutex mutex_;
-  std::uint32_t questions_ GUARDED_BY(mutex_) = 0;
-  std::map<std::uint32_t, std::function<void(std::string)>> waiting_ GUARDED_BY(mutex_);
+  std::uint32_t last_query_id_ GUARDED_BY(mutex_) = 0;
+  std::map<std::uint32_t, std::function<void(std::string)>> waiters_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake::live

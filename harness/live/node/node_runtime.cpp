@@ -8,100 +8,105 @@
 
 namespace moonquake::live {
 
-Rig::Rig(const Boot& boot, Uplink& uplink, const Inheritance& inheritance)
-    : boot_(boot),
-      uplink_(uplink),
-      inheritance_(inheritance),
-      device_memory_(
-          boot.gpu,
-          [this](const std::string& what) { uplink_.tell<&NodeListener::misused>(what); }),
-      site_(std::make_shared<SiteEnv>(boot.sites,
-                                      [this](LogLevel level, std::string_view line) {
-                                        if (!boot_.logs) return;
-                                        uplink_.tell<&NodeListener::logged>(level, line);
-                                      })),
+NodeRuntime::NodeRuntime(const LiveNodeConfig& node_config, NodeRpcServer& rpc,
+                         const NodeForkHooks& fork_hooks)
+    : node_config_(node_config),
+      rpc_(rpc),
+      fork_hooks_(fork_hooks),
+      gpu_allocator_(
+          node_config.gpu,
+          [this](const std::string& what) { rpc_.notify<&NodeUpcallHandler::onMisuse>(what); }),
+      base_env_(std::make_shared<HostTableEnv>(node_config.hosts,
+                                               [this](LogLevel level, std::string_view line) {
+                                                 if (!node_config_.forward_logs) return;
+                                                 rpc_.notify<&NodeUpcallHandler::onLog>(level,
+                                                                                        line);
+                                               })),
       fabric_(joinFabric()),
-      network_(boot, site_, fabric_),
-      env_(census_.wrap(network_.env())),
-      verbs_questions_(std::make_shared<VerbsQuestions>(uplink)),
-      verbs_(std::make_shared<FaultVerbs>(makeVerbs(), verbs_questions_)),
+      network_faults_(node_config, base_env_, fabric_),
+      env_(counter_.wrap(network_faults_.env())),
+      verbs_faults_(std::make_shared<RemoteVerbsFaults>(rpc)),
+      verbs_(std::make_shared<FaultVerbs>(makeVerbs(), verbs_faults_)),
       proxy_executor_(env_->makeExecutor("fault proxy")) {
   for (int number = 0; isKnown(TransportType{number}); ++number) {
     const TransportType type{number};
-    transport_questions_[type] = std::make_shared<TransportQuestions>(uplink, type);
+    transport_faults_[type] = std::make_shared<RemoteTransportFaults>(rpc, type);
   }
   proxy_executor_->start();
 }
 
-std::shared_ptr<SoftFabric> Rig::joinFabric() {
-  const int nics = boot_.sites[boot_.node].nics;
-  if (nics == 0 || !boot_.real_devices.empty()) return nullptr;
-  SoftRdmaOptions options = harness::deviceOptions(boot_.soft_device);
-  for (int nic = 0; nic < nics; ++nic) options.gids.push_back(softGid(boot_.node, nic));
-  options.seed = boot_.seed;
+std::shared_ptr<SoftFabric> NodeRuntime::joinFabric() {
+  const int nics = node_config_.hosts[node_config_.node].nics;
+  if (nics == 0 || !node_config_.real_devices.empty()) return nullptr;
+  SoftRdmaOptions options = harness::deviceOptions(node_config_.soft_device);
+  for (int nic = 0; nic < nics; ++nic) options.gids.push_back(softGid(node_config_.node, nic));
+  options.seed = node_config_.seed;
   options.on_misuse = [this](const std::string& what) {
-    uplink_.tell<&NodeListener::misused>(what);
+    rpc_.notify<&NodeUpcallHandler::onMisuse>(what);
   };
-  return SoftFabric::join(site_, boot_.fabric, std::move(options));
+  return SoftFabric::join(base_env_, node_config_.fabric, std::move(options));
 }
 
-std::shared_ptr<Verbs> Rig::makeVerbs() {
-  if (fabric_) return census_.wrap(device(), device()->deviceNames());
-  const auto names = boot_.real_devices.begin();
-  return census_.wrap(Verbs::system(), {names, names + boot_.sites[boot_.node].nics});
+std::shared_ptr<Verbs> NodeRuntime::makeVerbs() {
+  if (fabric_) return counter_.wrap(device(), device()->deviceNames());
+  const auto names = node_config_.real_devices.begin();
+  return counter_.wrap(Verbs::system(),
+                       {names, names + node_config_.hosts[node_config_.node].nics});
 }
 
-EngineOptions Rig::engineOptions() {
-  EngineOptions options{.env = env_, .verbs = verbs_, .cuda = device_memory_.cuda()};
+EngineOptions NodeRuntime::engineOptions() {
+  EngineOptions options{.env = env_, .verbs = verbs_, .cuda = gpu_allocator_.cuda()};
   options.observer = [this](const Event& event) {
-    // No fault strikes until a call has returned, so there is no use in holding one.
-    if (std::ranges::count(boot_.held_events, event.type) > 0 && !env_->mayBlock()) {
-      uplink_.tellAndHold<&NodeListener::emitted>(event, event.peer, event.detail);
+    // No fault is injected until the harness's call has returned, so there is no point in pausing
+    // the thread that serves it.
+    if (std::ranges::count(node_config_.trigger_events, event.type) > 0 && !env_->mayBlock()) {
+      rpc_.notifyAndPause<&NodeUpcallHandler::onEvent>(event, event.peer, event.detail);
     } else {
-      uplink_.tell<&NodeListener::emitted>(event, event.peer, event.detail);
+      rpc_.notify<&NodeUpcallHandler::onEvent>(event, event.peer, event.detail);
     }
   };
   options.wrap_transport = [this](TransportType type, std::shared_ptr<Transport> inner) {
-    if (inheritance_.wrap_transport) inner = inheritance_.wrap_transport(std::move(inner));
-    return harness::behindProxy(std::move(inner), transport_questions_.at(type), *env_,
-                                *proxy_executor_);
+    if (fork_hooks_.wrap_transport) inner = fork_hooks_.wrap_transport(std::move(inner));
+    return harness::wrapInFaultProxy(std::move(inner), transport_faults_.at(type), *env_,
+                                     *proxy_executor_);
   };
   return options;
 }
 
-void Rig::setHooked(Hooked hooked) {
-  for (const auto& [type, questions] : transport_questions_) {
-    questions->setAsking((hooked.transports & maskOf(type)) != 0);
+void NodeRuntime::setHooked(HookedOperations hooked) {
+  for (const auto& [type, faults] : transport_faults_) {
+    faults->setEnabled((hooked.transports & maskOf(type)) != 0);
   }
-  verbs_questions_->setAsking(hooked.verbs);
+  verbs_faults_->setEnabled(hooked.verbs);
 }
 
-std::size_t Rig::tearDownQps(QpTeardown how) {
-  return verbs_->tearDownQps(
-      how, [this](const VerbsSite& site) { return uplink_.ask<&NodeListener::choosesQp>(site); });
+std::size_t NodeRuntime::tearDownQps(QpTeardown how) {
+  return verbs_->tearDownQps(how, [this](const VerbsSite& site) {
+    return rpc_.query<&NodeUpcallHandler::shouldTearDownQp>(site);
+  });
 }
 
-void Rig::memoryFreed(std::span<const std::byte> memory) {
+void NodeRuntime::memoryFreed(std::span<const std::byte> memory) {
   if (fabric_) device()->memoryFreed(memory.data(), memory.size());
 }
 
-void Rig::catchUp() {
-  site_->catchUp([this] { uplink_.tell<&NodeListener::caughtUp>(); });
+void NodeRuntime::heartbeat() {
+  base_env_->afterAllExecutorsRun([this] { rpc_.notify<&NodeUpcallHandler::onHeartbeatAck>(); });
 }
 
-harness::Holdings Rig::count() const {
-  harness::Holdings holdings = harness::holdingsOf(verbs_->counts(), census_);
-  const harness::Footprint now = harness::footprint();
-  holdings.heap_bytes = now.heap_bytes - std::min(now.heap_bytes, inherited_heap_);
-  holdings.open_files = now.open_files;
-  return holdings;
+harness::NodeResources NodeRuntime::countResources() const {
+  harness::NodeResources resources = harness::resourcesOf(verbs_->counts(), counter_);
+  const harness::ProcessUsage now = harness::processUsage();
+  resources.heap_bytes = now.heap_bytes - std::min(now.heap_bytes, inherited_heap_);
+  resources.open_files = now.open_files;
+  return resources;
 }
 
-harness::Holdings Rig::countLeft() {
+harness::NodeResources NodeRuntime::countLeakedResources() {
   proxy_executor_.reset();
-  if (const std::string left = device_memory_.leftovers(); !left.empty())
-    uplink_.tell<&NodeListener::misused>(left);
-  return count();
+  if (const std::string leaks = gpu_allocator_.describeLeaks(); !leaks.empty())
+    rpc_.notify<&NodeUpcallHandler::onMisuse>(leaks);
+  return countResources();
 }
 
 }  // namespace moonquake::live

@@ -1,4 +1,5 @@
-// All that a node's engine runs on, with the levers that faults pull.
+// Everything that a node's engine runs on: its Env, Verbs and CUDA, with their fault decorators and
+// the controls that faults use.
 #pragma once
 
 #include <moonquake/engine.h>
@@ -19,61 +20,62 @@
 
 namespace moonquake::live {
 
-class TransportQuestions;
-class Uplink;
-class VerbsQuestions;
+class RemoteTransportFaults;
+class NodeRpcServer;
+class RemoteVerbsFaults;
 
-/// The kinds of operation on which a fault is in force.
-struct Hooked {
+/// The kinds of operation on which a fault is active.
+struct HookedOperations {
   TransportMask transports = 0;
   bool verbs = false;
 
-  bool operator==(const Hooked&) const = default;
+  bool operator==(const HookedOperations&) const = default;
 };
 
-class Rig {
+class NodeRuntime {
  public:
-  Rig(const Boot& boot, Uplink& uplink, const Inheritance& inheritance);
+  NodeRuntime(const LiveNodeConfig& node_config, NodeRpcServer& rpc,
+              const NodeForkHooks& fork_hooks);
 
-  Network& network() { return network_; }
+  NetworkFaultInjector& networkFaults() { return network_faults_; }
   EngineOptions engineOptions();
 
-  void setHooked(Hooked hooked);
-  /// Asks the harness about each QP.
+  void setHooked(HookedOperations hooked);
+  /// Queries the harness about each QP.
   std::size_t tearDownQps(QpTeardown how);
   void releaseCompletions() { verbs_->releaseCompletions(); }
-  DeviceSlots allocateSlots(std::size_t size) { return device_memory_.allocate(size); }
+  GpuSlotAllocation allocateGpuSlots(std::size_t size) { return gpu_allocator_.allocate(size); }
   void memoryFreed(std::span<const std::byte> memory);
 
-  // As SoftRdma's, and only with it.
+  // These forward to SoftRdma, and may be called only if the node uses it.
   void setPortUp(std::size_t nic, bool up, bool silent) { device()->setPortUp(nic, up, silent); }
   void setFailed(std::size_t nic, bool failed) { device()->setFailed(nic, failed); }
   void changeGid(std::size_t nic, const SoftGid& gid) { device()->changeGid(nic, gid); }
   std::size_t overrunCqs(std::size_t nic) { return device()->overrunCqs(nic); }
 
-  /// Tells the harness when each executor has had a turn.
-  void catchUp();
-  harness::Holdings count() const;
-  /// What is left, once the engine has been destroyed.
-  harness::Holdings countLeft();
+  /// Acknowledges the harness's heartbeat once each executor has run.
+  void heartbeat();
+  harness::NodeResources countResources() const;
+  /// Counts the resources that remain after the engine has been destroyed.
+  harness::NodeResources countLeakedResources();
 
  private:
   std::shared_ptr<SoftRdma> device() const { return fabric_->device(); }
   std::shared_ptr<SoftFabric> joinFabric();
   std::shared_ptr<Verbs> makeVerbs();
 
-  const Boot& boot_;
-  Uplink& uplink_;
-  const Inheritance& inheritance_;
-  std::size_t inherited_heap_ = harness::footprint().heap_bytes;
-  Census census_;
-  DeviceMemory device_memory_;
-  std::shared_ptr<SiteEnv> site_;
+  const LiveNodeConfig& node_config_;
+  NodeRpcServer& rpc_;
+  const NodeForkHooks& fork_hooks_;
+  std::size_t inherited_heap_ = harness::processUsage().heap_bytes;
+  ResourceCounter counter_;
+  GpuSlotAllocator gpu_allocator_;
+  std::shared_ptr<HostTableEnv> base_env_;
   std::shared_ptr<SoftFabric> fabric_;
-  Network network_;
+  NetworkFaultInjector network_faults_;
   std::shared_ptr<Env> env_;
-  std::map<TransportType, std::shared_ptr<TransportQuestions>> transport_questions_;
-  std::shared_ptr<VerbsQuestions> verbs_questions_;
+  std::map<TransportType, std::shared_ptr<RemoteTransportFaults>> transport_faults_;
+  std::shared_ptr<RemoteVerbsFaults> verbs_faults_;
   std::shared_ptr<FaultVerbs> verbs_;
   std::unique_ptr<Executor> proxy_executor_;
 };

@@ -1,5 +1,6 @@
-// A node's decorators ask the harness about each operation, since that is where the faults are,
-// with their chances and limits. They ask only while a fault on that kind of operation is in force.
+// Fault hooks that query the harness about each operation, since the harness holds the faults, with
+// their chances and limits. They send queries only while a fault on that kind of operation is
+// active.
 #pragma once
 
 #include <moonquake/fault_proxy_transport.h>
@@ -11,65 +12,66 @@
 
 namespace moonquake::live {
 
-class Questioner {
+class FaultQueryClient {
  public:
-  explicit Questioner(Uplink& uplink) : uplink_(uplink) {}
+  explicit FaultQueryClient(NodeRpcServer& rpc) : rpc_(rpc) {}
 
-  void setAsking(bool asking) { asking_.store(asking, std::memory_order_relaxed); }
+  void setEnabled(bool enabled) { enabled_.store(enabled, std::memory_order_relaxed); }
 
  protected:
   template <auto Method, typename... Args>
-  ResultOf<Method> ask(ResultOf<Method> no_fault, const Args&... args) {
-    return asking_.load(std::memory_order_relaxed) ? uplink_.ask<Method>(args...) : no_fault;
+  ResultOf<Method> query(ResultOf<Method> no_fault, const Args&... args) {
+    return enabled_.load(std::memory_order_relaxed) ? rpc_.query<Method>(args...) : no_fault;
   }
 
  private:
-  Uplink& uplink_;
-  std::atomic<bool> asking_;
+  NodeRpcServer& rpc_;
+  std::atomic<bool> enabled_;
 };
 
-class TransportQuestions final : public TransportFaults, public Questioner {
+class RemoteTransportFaults final : public TransportFaults, public FaultQueryClient {
  public:
-  TransportQuestions(Uplink& uplink, TransportType type) : Questioner(uplink), type_(type) {}
+  RemoteTransportFaults(NodeRpcServer& rpc, TransportType type)
+      : FaultQueryClient(rpc), type_(type) {}
 
-  bool failInstall() override { return ask<&NodeListener::failInstall>(false, type_); }
+  bool failInstall() override { return query<&NodeUpcallHandler::failInstall>(false, type_); }
   std::optional<std::size_t> refuseSubmit(const std::vector<Request>& requests) override {
-    return ask<&NodeListener::refuseSubmit>(std::nullopt, type_, requests);
+    return query<&NodeUpcallHandler::refuseSubmit>(std::nullopt, type_, requests);
   }
   Duration delaySubmit(const std::vector<Request>& requests) override {
-    return ask<&NodeListener::delaySubmit>(Duration(0), type_, requests);
+    return query<&NodeUpcallHandler::delaySubmit>(Duration(0), type_, requests);
   }
   TransferStatusEnum corruptStatus(const Request& request, TransferStatusEnum actual) override {
-    return ask<&NodeListener::corruptStatus>(actual, type_, request, actual);
+    return query<&NodeUpcallHandler::corruptStatus>(actual, type_, request, actual);
   }
 
  private:
   TransportType type_;
 };
 
-class VerbsQuestions final : public VerbsFaults, public Questioner {
+class RemoteVerbsFaults final : public VerbsFaults, public FaultQueryClient {
  public:
-  using Questioner::Questioner;
+  using FaultQueryClient::FaultQueryClient;
 
   int failCall(VerbsCall call, const VerbsSite& site) override {
-    return ask<&NodeListener::failCall>(0, call, site);
+    return query<&NodeUpcallHandler::failCall>(0, call, site);
   }
-  ibv_wc_status failWork(const ibv_send_wr& work, const VerbsSite& site) override {
-    return ask<&NodeListener::failWork>(IBV_WC_SUCCESS, withoutPointers(work), site);
+  ibv_wc_status failWork(const ibv_send_wr& wr, const VerbsSite& site) override {
+    return query<&NodeUpcallHandler::failWork>(IBV_WC_SUCCESS, withoutPointers(wr), site);
   }
-  std::optional<std::uint64_t> flipBit(const ibv_send_wr& work, const VerbsSite& site) override {
-    return ask<&NodeListener::flipBit>(std::nullopt, withoutPointers(work), site);
+  std::optional<std::uint64_t> flipBit(const ibv_send_wr& wr, const VerbsSite& site) override {
+    return query<&NodeUpcallHandler::flipBit>(std::nullopt, withoutPointers(wr), site);
   }
   bool holdCompletion(const VerbsSite& site) override {
-    return ask<&NodeListener::holdCompletion>(false, site);
+    return query<&NodeUpcallHandler::holdCompletion>(false, site);
   }
 
  private:
-  static ibv_send_wr withoutPointers(ibv_send_wr work) {
-    work.next = nullptr;
-    work.sg_list = nullptr;
-    work.num_sge = 0;
-    return work;
+  static ibv_send_wr withoutPointers(ibv_send_wr wr) {
+    wr.next = nullptr;
+    wr.sg_list = nullptr;
+    wr.num_sge = 0;
+    return wr;
   }
 };
 

@@ -1,5 +1,5 @@
-// Counts what an engine has made through its two seams and not yet destroyed, as the simulator
-// does. Thread-safe. It must outlive all that is made through it.
+// Counts the objects that an engine has created through Env and Verbs and not yet destroyed, as the
+// simulator does. It is thread-safe, and must outlive every object that it counts.
 #pragma once
 
 #include <moonquake/env.h>
@@ -13,11 +13,11 @@
 
 namespace moonquake::live {
 
-struct Census {
+struct ResourceCounter {
   using Count = std::atomic<std::size_t>;
 
   std::shared_ptr<Env> wrap(std::shared_ptr<Env> env);
-  /// The result lists only `devices`.
+  /// The result lists only the given `devices`.
   std::shared_ptr<Verbs> wrap(std::shared_ptr<Verbs> verbs, std::vector<std::string> devices);
 
   Count streams;

@@ -10,45 +10,46 @@
 
 namespace moonquake::live {
 
-class Crew::Hand {
+class SubmitThreads::Worker {
  public:
-  struct Job {
+  struct Submission {
     BatchID batch = 0;
     std::packaged_task<void()> submit;
   };
 
-  explicit Hand(TransferEngine& engine)
-      : engine_(engine), thread_([this](const std::stop_token& stop) { work(stop); }) {}
+  explicit Worker(TransferEngine& engine)
+      : engine_(engine), thread_([this](const std::stop_token& stop) { workerLoop(stop); }) {}
 
-  void take(Job job) {
+  void push(Submission submission) {
     const std::scoped_lock lock(mutex_);
-    jobs_.push_back(std::move(job));
-    handed_.notify_one();
+    queue_.push_back(std::move(submission));
+    queued_.notify_one();
   }
 
  private:
-  using Beat = std::chrono::milliseconds;
+  using Tick = std::chrono::milliseconds;
 
-  void work(const std::stop_token& stop) {
+  void workerLoop(const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), "submitter");
-    for (std::vector<BatchID> open; !stop.stop_requested();) {
+    for (std::vector<BatchID> in_flight; !stop.stop_requested();) {
       std::unique_lock lock(mutex_);
-      if (open.empty() && !handed_.wait(lock, stop, [this] { return !jobs_.empty(); })) return;
+      if (in_flight.empty() && !queued_.wait(lock, stop, [this] { return !queue_.empty(); }))
+        return;
       lock.unlock();
-      std::this_thread::sleep_until(std::chrono::ceil<Beat>(std::chrono::steady_clock::now()));
+      std::this_thread::sleep_until(std::chrono::ceil<Tick>(std::chrono::steady_clock::now()));
       lock.lock();
-      std::vector<Job> jobs = std::exchange(jobs_, {});
+      std::vector<Submission> submissions = std::exchange(queue_, {});
       lock.unlock();
 
-      for (Job& job : jobs) {
-        job.submit();
-        open.push_back(job.batch);
+      for (Submission& submission : submissions) {
+        submission.submit();
+        in_flight.push_back(submission.batch);
       }
-      std::erase_if(open, [this](BatchID batch) { return hasEnded(batch); });
+      std::erase_if(in_flight, [this](BatchID batch) { return hasEnded(batch); });
     }
   }
 
-  // The call fails if the batch has been freed.
+  // `progressBatch` fails if the batch has been freed.
   bool hasEnded(BatchID batch) {
     TransferStatus status;
     return !engine_.progressBatch(batch, status).ok() || isTerminal(status.s);
@@ -56,29 +57,29 @@ class Crew::Hand {
 
   TransferEngine& engine_;
   std::mutex mutex_;
-  std::condition_variable_any handed_;
-  std::vector<Job> jobs_;
+  std::condition_variable_any queued_;
+  std::vector<Submission> queue_;
   std::jthread thread_;
 };
 
-Crew::Crew(TransferEngine& engine, std::size_t threads) {
-  while (hands_.size() < threads) hands_.push_back(std::make_unique<Hand>(engine));
+SubmitThreads::SubmitThreads(TransferEngine& engine, std::size_t threads) {
+  while (workers_.size() < threads) workers_.push_back(std::make_unique<Worker>(engine));
 }
 
-Crew::~Crew() = default;
+SubmitThreads::~SubmitThreads() = default;
 
-void Crew::hand(BatchID batch, Closure submission) {
-  Hand::Job job{batch, std::packaged_task<void()>(std::move(submission))};
-  unsettled_[batch] = job.submit.get_future();
-  hands_[handed_++ % hands_.size()]->take(std::move(job));
+void SubmitThreads::enqueue(BatchID batch, Closure submit) {
+  Worker::Submission submission{batch, std::packaged_task<void()>(std::move(submit))};
+  pending_[batch] = submission.submit.get_future();
+  workers_[next_worker_++ % workers_.size()]->push(std::move(submission));
 }
 
-void Crew::settle(BatchID batch) {
-  if (const auto entry = unsettled_.extract(batch)) entry.mapped().get();
+void SubmitThreads::waitForSubmission(BatchID batch) {
+  if (const auto entry = pending_.extract(batch)) entry.mapped().get();
 }
 
-void Crew::settle() {
-  while (!unsettled_.empty()) settle(unsettled_.begin()->first);
+void SubmitThreads::waitForSubmission() {
+  while (!pending_.empty()) waitForSubmission(pending_.begin()->first);
 }
 
 }  // namespace moonquake::live

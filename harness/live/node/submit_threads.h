@@ -1,8 +1,8 @@
-// An application's many threads. Each submits the batches that it is handed, and polls them to
-// their end, whatever the node's main thread does with them meanwhile.
+// Imitates a multi-threaded application. Each thread submits the batches that it is given and polls
+// them until they end, whatever the node's main thread does with them meanwhile.
 //
-// The harness hands out one batch at a time. So that submissions meet, the threads all act on the
-// same beat, and share no lock of their own that would order them.
+// The harness hands out one batch at a time. To make submissions overlap, all threads act on the
+// same millisecond tick, and share no lock of their own that would order them.
 #pragma once
 
 #include <moonquake/engine.h>
@@ -15,26 +15,26 @@
 
 namespace moonquake::live {
 
-/// For one thread.
-class Crew {
+/// Only one thread may call its methods.
+class SubmitThreads {
  public:
-  Crew(TransferEngine& engine, std::size_t threads);
-  ~Crew();
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
+  SubmitThreads(TransferEngine& engine, std::size_t threads);
+  ~SubmitThreads();
+  SubmitThreads(const SubmitThreads&) = delete;
+  SubmitThreads& operator=(const SubmitThreads&) = delete;
 
-  /// The next thread runs `submission`, which submits to that batch.
-  void hand(BatchID batch, Closure submission);
-  /// Returns once that batch's submission has been made, or every one.
-  void settle(BatchID batch);
-  void settle();
+  /// Has the next thread run `submit`, which submits to `batch`.
+  void enqueue(BatchID batch, Closure submit);
+  /// Returns once that batch has been submitted or, without an argument, once every batch has.
+  void waitForSubmission(BatchID batch);
+  void waitForSubmission();
 
  private:
-  class Hand;
+  class Worker;
 
-  std::vector<std::unique_ptr<Hand>> hands_;
-  std::size_t handed_ = 0;
-  std::map<BatchID, std::future<void>> unsettled_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::size_t next_worker_ = 0;
+  std::map<BatchID, std::future<void>> pending_;
 };
 
 }  // namespace moonquake::live

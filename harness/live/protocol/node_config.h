@@ -1,4 +1,5 @@
-// What a node's process is told as it starts. It knows nothing else of the scenario.
+// The configuration that a node's process is given when it starts. The node knows nothing else
+// about the scenario.
 #pragma once
 
 #include <moonquake/events.h>
@@ -19,8 +20,8 @@ namespace moonquake::live {
 
 using harness::NodeIndex;
 
-/// Where a node can be reached, in each of its lives.
-struct Site {
+/// A node's name and address, which are the same in all of its incarnations.
+struct HostEntry {
   std::string name;
   std::string address;
   std::uint16_t control_port = 0;
@@ -29,50 +30,53 @@ struct Site {
   auto fields() { return std::tie(name, address, control_port, nics); }
 };
 
-/// Where a node has its slots.
+/// Which kind of GPU holds a node's slots, if any.
 enum class GpuKind : std::uint8_t { kNone, kReal, kSoft };
 
-/// A library that a node runs in place of our engine.
-struct LibraryBoot {
+/// Describes a library that a node runs in place of our engine.
+struct LibraryConfig {
   std::string path;
-  bool notifies = false;      ///< It needs the functions for that.
-  bool in_namespace = false;  ///< If not, it must be kept on loopback.
-  bool relayed = false;       ///< Its connections are to pass through the node's FaultEnv.
+  bool notifies = false;       ///< The library must have the notification functions.
+  bool in_namespace = false;   ///< If this is false, the library must be kept on loopback.
+  bool use_tcp_proxy = false;  ///< Its connections pass through the node's FaultEnv.
 
-  auto fields() { return std::tie(path, notifies, in_namespace, relayed); }
+  auto fields() { return std::tie(path, notifies, in_namespace, use_tcp_proxy); }
 };
 
-struct Boot {
+struct LiveNodeConfig {
   NodeIndex node = 0;
-  std::vector<Site> sites;  ///< By node; then the metadata store, if there is one.
+  /// One for each node, and then the metadata store, if there is one.
+  std::vector<HostEntry> hosts;
   std::uint64_t seed = 0;
   std::size_t threads = 1;
 
   std::vector<std::string> real_devices;
-  /// If there are none: the name under which the run's software devices find each other.
+  /// Without real devices, the run's software devices find each other under this name.
   std::string fabric;
   harness::DeviceSpec soft_device;
   GpuKind gpu = GpuKind::kNone;
-  LibraryBoot library{};
+  LibraryConfig library{};
 
-  /// Those that some fault waits for.
-  std::vector<EventType> held_events;
-  bool logs = false;
-  /// The slots of other nodes, where this process has them mapped.
+  /// The events that trigger some fault. A thread that emits one pauses until the fault has been
+  /// injected.
+  std::vector<EventType> trigger_events;
+  bool forward_logs = false;
+  /// The slots of other nodes that are mapped in this process.
   std::vector<std::span<std::byte>> foreign_memory;
 
   auto fields() {
-    return std::tie(node, sites, seed, threads, real_devices, fabric, soft_device, gpu, library,
-                    held_events, logs, foreign_memory);
+    return std::tie(node, hosts, seed, threads, real_devices, fabric, soft_device, gpu, library,
+                    trigger_events, forward_logs, foreign_memory);
   }
 };
 
-/// Code cannot be sent, so only a node that the harness forks itself has these. Any may be null.
-struct Inheritance {
-  /// As `RunOptions::wrap_transport`.
+/// Code that runs in a node's process. Code cannot be sent over RPC, so only a node that the
+/// harness forks itself has these hooks. Any of them may be null.
+struct NodeForkHooks {
+  /// It works like `RunOptions::wrap_transport`.
   std::function<std::shared_ptr<Transport>(std::shared_ptr<Transport>)> wrap_transport{};
   Closure before_threads{};
-  Closure before_engine{};  ///< And after the software device has joined the others.
+  Closure before_engine{};  ///< It runs after the software device has joined its fabric.
 };
 
 }  // namespace moonquake::live

@@ -1,4 +1,4 @@
-// What a node's process tells the harness, and what it asks.
+// The upcalls from a node's process to the harness: notices, and queries about faults.
 #pragma once
 
 #include <moonquake/events.h>
@@ -13,29 +13,31 @@
 
 namespace moonquake::live {
 
-/// Names a call that takes a callback.
-using CallId = std::uint64_t;
+/// Identifies a pending call that takes a callback.
+using CallbackId = std::uint64_t;
 
-/// The harness hears these at any time, also while it waits for a reply, so none may call a node.
-class NodeListener {
+/// The harness handles these at any time, even while it waits for a reply, so none of them may call
+/// a node.
+class NodeUpcallHandler {
  public:
-  virtual ~NodeListener() = default;
+  virtual ~NodeUpcallHandler() = default;
 
-  /// The event's views are void, and `peer` and `detail` stand for them.
-  virtual void emitted(Event event, const std::string& peer, const std::string& detail) = 0;
-  virtual void logged(LogLevel level, const std::string& line) = 0;
-  virtual void misused(const std::string& what) = 0;
-  /// Each of its threads has had a turn since it was last asked to catch up.
-  virtual void caughtUp() = 0;
+  /// The event's string views are invalid in this process, so `peer` and `detail` replace them.
+  virtual void onEvent(Event event, const std::string& peer, const std::string& detail) = 0;
+  virtual void onLog(LogLevel level, const std::string& line) = 0;
+  virtual void onMisuse(const std::string& what) = 0;
+  /// Each of the node's threads has run since the last heartbeat was sent.
+  virtual void onHeartbeatAck() = 0;
 
-  virtual void calledBack(CallId call, const Status& status, SegmentID segment) = 0;
-  virtual void progressed(BatchID batch) = 0;
-  /// A submission has failed, after the harness was told OK.
-  virtual void refused(const Status& why) = 0;
-  /// A call of its library's has failed, with no right to.
-  virtual void failed(const std::string& function, const Status& why) = 0;
+  virtual void onCallback(CallbackId id, const Status& status, SegmentID segment) = 0;
+  virtual void onProgress(BatchID batch) = 0;
+  /// A submission has failed, after the harness was given OK for it.
+  virtual void onSubmitFailed(const Status& why) = 0;
+  /// A call of the node's library has failed, though it had no valid reason to.
+  virtual void onLibraryCallFailed(const std::string& function, const Status& why) = 0;
 
-  // The questions of TransportFaults and VerbsFaults. Work comes without its pointers.
+  // These are the queries of TransportFaults and VerbsFaults. A work request arrives without its
+  // pointers.
   virtual bool failInstall(TransportType type) = 0;
   virtual std::optional<std::size_t> refuseSubmit(TransportType type,
                                                   const std::vector<Request>& requests) = 0;
@@ -43,19 +45,22 @@ class NodeListener {
   virtual TransferStatusEnum corruptStatus(TransportType type, const Request& request,
                                            TransferStatusEnum actual) = 0;
   virtual int failCall(VerbsCall call, const VerbsSite& site) = 0;
-  virtual ibv_wc_status failWork(const ibv_send_wr& work, const VerbsSite& site) = 0;
-  virtual std::optional<std::uint64_t> flipBit(const ibv_send_wr& work, const VerbsSite& site) = 0;
+  virtual ibv_wc_status failWork(const ibv_send_wr& wr, const VerbsSite& site) = 0;
+  virtual std::optional<std::uint64_t> flipBit(const ibv_send_wr& wr, const VerbsSite& site) = 0;
   virtual bool holdCompletion(const VerbsSite& site) = 0;
-  /// Whether the teardown that is under way takes in this QP.
-  virtual bool choosesQp(const VerbsSite& site) = 0;
+  /// Whether the teardown that is in progress includes this QP.
+  virtual bool shouldTearDownQp(const VerbsSite& site) = 0;
 };
 
-struct ListenerMethods
-    : Methods<&NodeListener::emitted, &NodeListener::logged, &NodeListener::misused,
-              &NodeListener::caughtUp, &NodeListener::calledBack, &NodeListener::progressed,
-              &NodeListener::refused, &NodeListener::failed, &NodeListener::failInstall,
-              &NodeListener::refuseSubmit, &NodeListener::delaySubmit, &NodeListener::corruptStatus,
-              &NodeListener::failCall, &NodeListener::failWork, &NodeListener::flipBit,
-              &NodeListener::holdCompletion, &NodeListener::choosesQp> {};
+struct UpcallRpcMethods
+    : RpcMethodTable<&NodeUpcallHandler::onEvent, &NodeUpcallHandler::onLog,
+                     &NodeUpcallHandler::onMisuse, &NodeUpcallHandler::onHeartbeatAck,
+                     &NodeUpcallHandler::onCallback, &NodeUpcallHandler::onProgress,
+                     &NodeUpcallHandler::onSubmitFailed, &NodeUpcallHandler::onLibraryCallFailed,
+                     &NodeUpcallHandler::failInstall, &NodeUpcallHandler::refuseSubmit,
+                     &NodeUpcallHandler::delaySubmit, &NodeUpcallHandler::corruptStatus,
+                     &NodeUpcallHandler::failCall, &NodeUpcallHandler::failWork,
+                     &NodeUpcallHandler::flipBit, &NodeUpcallHandler::holdCompletion,
+                     &NodeUpcallHandler::shouldTearDownQp> {};
 
 }  // namespace moonquake::live

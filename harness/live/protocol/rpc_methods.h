@@ -1,5 +1,5 @@
-// Calls between processes. A protocol is a list of member functions: their signatures say what is
-// sent, and their place in the list says which is meant.
+// Remote procedure calls between processes. A protocol is a list of member functions: their
+// signatures define what is sent, and their index in the list identifies them.
 #pragma once
 
 #include <array>
@@ -13,29 +13,29 @@
 
 namespace moonquake::live {
 
-using Nothing = std::tuple<>;
+using VoidResult = std::tuple<>;
 
 template <typename Method>
-struct Signature;
+struct MethodTraits;
 
 template <typename C, typename R, typename... Params>
-struct Signature<R (C::*)(Params...)> {
+struct MethodTraits<R (C::*)(Params...)> {
   using Class = C;
-  using Result = std::conditional_t<std::is_void_v<R>, Nothing, R>;
+  using Result = std::conditional_t<std::is_void_v<R>, VoidResult, R>;
   using Arguments = std::tuple<std::decay_t<Params>...>;
 };
 
 template <typename C, typename R, typename... Params>
-struct Signature<R (C::*)(Params...) const> : Signature<R (C::*)(Params...)> {};
+struct MethodTraits<R (C::*)(Params...) const> : MethodTraits<R (C::*)(Params...)> {};
 
 template <auto Method>
-using ClassOf = typename Signature<decltype(Method)>::Class;
+using ClassOf = typename MethodTraits<decltype(Method)>::Class;
 template <auto Method>
-using ResultOf = typename Signature<decltype(Method)>::Result;
+using ResultOf = typename MethodTraits<decltype(Method)>::Result;
 
 template <auto Method, typename... Args>
 ResultOf<Method> invoke(ClassOf<Method>& object, const Args&... args) {
-  if constexpr (std::is_same_v<ResultOf<Method>, Nothing>) {
+  if constexpr (std::is_same_v<ResultOf<Method>, VoidResult>) {
     (object.*Method)(args...);
     return {};
   } else {
@@ -44,32 +44,34 @@ ResultOf<Method> invoke(ClassOf<Method>& object, const Args&... args) {
 }
 
 template <auto Method, typename... Objects>
-std::string serveOne(std::string_view body, Objects&... objects) {
+std::string dispatchTo(std::string_view body, Objects&... objects) {
   auto& object = std::get<ClassOf<Method>&>(std::tie(objects...));
   const auto call = [&](const auto&... args) { return live::invoke<Method>(object, args...); };
-  return encode(std::apply(call, decode<typename Signature<decltype(Method)>::Arguments>(body)));
+  return encode(std::apply(call, decode<typename MethodTraits<decltype(Method)>::Arguments>(body)));
 }
 
 template <auto... List>
-struct Methods {
+struct RpcMethodTable {
   template <auto Method, typename... Args>
-  static Frame frame(Frame::Kind kind, const Args&... args) {
-    constexpr std::array kSame = {std::is_same_v<Methods<Method>, Methods<List>>...};
-    constexpr std::size_t kPlace = std::ranges::find(kSame, true) - kSame.begin();
-    static_assert(kPlace < kSame.size(), "add the method to its list");
-    const typename Signature<decltype(Method)>::Arguments arguments(args...);
-    return {.kind = kind, .method = kPlace, .body = encode(arguments)};
+  static RpcFrame makeFrame(RpcFrame::Kind kind, const Args&... args) {
+    constexpr std::array kMatches = {
+        std::is_same_v<RpcMethodTable<Method>, RpcMethodTable<List>>...};
+    constexpr std::size_t kIndex = std::ranges::find(kMatches, true) - kMatches.begin();
+    static_assert(kIndex < kMatches.size(), "add the method to its list");
+    const typename MethodTraits<decltype(Method)>::Arguments arguments(args...);
+    return {.kind = kind, .method = kIndex, .body = encode(arguments)};
   }
 
   template <typename... Objects>
-  static constexpr std::array kServers = {&serveOne<List, Objects...>...};
+  static constexpr std::array kHandlers = {&dispatchTo<List, Objects...>...};
 };
 
-/// Makes the frame's call on that one of `objects` whose method it is, and returns the result.
-/// `Protocol` derives from Methods, whose name would fill a screen in each stack.
+/// Makes the frame's call on whichever of `objects` has that method, and returns the encoded
+/// result. `Protocol` derives from RpcMethodTable, whose full name would fill a screen in each
+/// stack trace.
 template <typename Protocol, typename... Objects>
-std::string serve(const Frame& frame, Objects&... objects) {
-  return Protocol::template kServers<Objects...>.at(frame.method)(frame.body, objects...);
+std::string dispatchCall(const RpcFrame& frame, Objects&... objects) {
+  return Protocol::template kHandlers<Objects...>.at(frame.method)(frame.body, objects...);
 }
 
 }  // namespace moonquake::live

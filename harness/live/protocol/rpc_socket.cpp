@@ -12,7 +12,7 @@
 
 namespace moonquake::live {
 
-void Channel::send(const Frame& frame) const {
+void RpcSocket::send(const RpcFrame& frame) const {
   const std::string bytes = encode(encode(frame));
   for (std::string_view rest = bytes; !rest.empty();) {
     const ssize_t count = write(out_, rest.data(), rest.size());
@@ -21,7 +21,7 @@ void Channel::send(const Frame& frame) const {
   }
 }
 
-void Channel::sendReceiving(const Frame& frame) {
+void RpcSocket::sendWhileReceiving(const RpcFrame& frame) {
   const std::string bytes = encode(encode(frame));
   for (std::string_view rest = bytes; !rest.empty();) {
     const ssize_t count = ::send(out_, rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -35,43 +35,43 @@ void Channel::sendReceiving(const Frame& frame) {
   }
 }
 
-bool Channel::readable(Duration within) const {
+bool RpcSocket::readable(Duration timeout) const {
   pollfd input{.fd = in_, .events = POLLIN};
-  const auto millis = std::chrono::ceil<std::chrono::milliseconds>(within);
+  const auto millis = std::chrono::ceil<std::chrono::milliseconds>(timeout);
   return poll(&input, 1, static_cast<int>(millis.count())) > 0;
 }
 
-bool Channel::receive() {
-  std::array<char, 16 << 10> piece;
-  const ssize_t count = TEMP_FAILURE_RETRY(read(in_, piece.data(), piece.size()));
+bool RpcSocket::receive() {
+  std::array<char, 16 << 10> chunk;
+  const ssize_t count = TEMP_FAILURE_RETRY(read(in_, chunk.data(), chunk.size()));
   if (count <= 0) return false;
-  received_.erase(0, std::exchange(taken_, 0));
-  received_.append(piece.data(), count);
+  received_.erase(0, std::exchange(consumed_, 0));
+  received_.append(chunk.data(), count);
   return true;
 }
 
-std::optional<Frame> Channel::take() {
-  std::string_view rest = std::string_view(received_).substr(taken_);
+std::optional<RpcFrame> RpcSocket::nextFrame() {
+  std::string_view rest = std::string_view(received_).substr(consumed_);
   if (rest.size() < sizeof(std::size_t)) return std::nullopt;
-  const auto size = live::take<std::size_t>(rest);
+  const auto size = live::decodeFrom<std::size_t>(rest);
   if (rest.size() < size) return std::nullopt;
-  taken_ += sizeof size + size;
-  return decode<Frame>(rest.substr(0, size));
+  consumed_ += sizeof size + size;
+  return decode<RpcFrame>(rest.substr(0, size));
 }
 
-std::optional<Frame> Channel::await() {
-  std::optional<Frame> frame = take();
-  while (!frame && receive()) frame = take();
+std::optional<RpcFrame> RpcSocket::waitForFrame() {
+  std::optional<RpcFrame> frame = nextFrame();
+  while (!frame && receive()) frame = nextFrame();
   return frame;
 }
 
-std::optional<std::string> Channel::takeLineAfter(std::string_view mark) {
-  const std::size_t start = received_.find(mark, taken_);
+std::optional<std::string> RpcSocket::takeLineAfter(std::string_view marker) {
+  const std::size_t start = received_.find(marker, consumed_);
   if (start == std::string::npos) return std::nullopt;
-  const std::size_t end = received_.find('\n', start + mark.size());
+  const std::size_t end = received_.find('\n', start + marker.size());
   if (end == std::string::npos) return std::nullopt;
-  taken_ = end + 1;
-  return received_.substr(start + mark.size(), end - start - mark.size());
+  consumed_ = end + 1;
+  return received_.substr(start + marker.size(), end - start - marker.size());
 }
 
 }  // namespace moonquake::live

@@ -1,5 +1,5 @@
-// The harness's channel to a node. It is a socket pair or a launcher's pipes, so no fault touches
-// it. One thread may send while another receives.
+// The framed byte stream between the harness and a node. It is a socket pair or a launcher's pipes,
+// so no fault affects it. One thread may send while another receives.
 #pragma once
 
 #include <moonquake/types.h>
@@ -12,18 +12,19 @@
 
 namespace moonquake::live {
 
-struct Frame {
+struct RpcFrame {
   enum class Kind : std::uint8_t {
-    // From the harness.
-    kCall,      ///< To the node's process. With an id, it gets a reply.
-    kHostCall,  ///< To the agent on the node's host.
-    kAnswer,    ///< To a question or a hold.
-    // To the harness.
+    // The harness sends these.
+    kCall,         ///< A call to the node's process. It gets a reply if it has an id.
+    kHostCall,     ///< A call to the agent on the node's host.
+    kUpcallReply,  ///< The reply to a kQuery or a kPausingNotice.
+    // The harness receives these.
     kReply,
-    kNews,
-    kQuestion,  ///< A thread of the node waits for the answer.
-    kHold,      ///< News, whose thread waits until the faults that it sets off have struck.
-    kGone,      ///< The node's process has closed its end.
+    kNotice,
+    kQuery,  ///< An upcall whose thread waits for the result.
+    /// A notice whose thread waits until the faults that it triggers have been injected.
+    kPausingNotice,
+    kExited,  ///< The node's process has closed its end.
   };
 
   Kind kind{};
@@ -34,36 +35,37 @@ struct Frame {
   auto fields() { return std::tie(kind, method, id, body); }
 };
 
-/// It owns neither descriptor.
-class Channel {
+/// It owns neither of its descriptors.
+class RpcSocket {
  public:
-  Channel(int in, int out) : in_(in), out_(out) {}
-  explicit Channel(int socket) : Channel(socket, socket) {}
+  RpcSocket(int in, int out) : in_(in), out_(out) {}
+  explicit RpcSocket(int socket) : RpcSocket(socket, socket) {}
 
   int input() const { return in_; }
 
-  /// Blocks. If the other end has gone, the frame is dropped, and `receive` tells.
-  void send(const Frame& frame) const;
-  /// The same for a socket, but it receives while it waits, so two ends never wait for each other.
-  void sendReceiving(const Frame& frame);
+  /// This blocks. If the other end has closed, the frame is dropped, and `receive` reports that.
+  void send(const RpcFrame& frame) const;
+  /// Works like `send`, for a socket only, but receives while it is blocked, so that the two ends
+  /// cannot deadlock.
+  void sendWhileReceiving(const RpcFrame& frame);
 
-  /// Whether `receive` would return at once, by the end of that time.
-  bool readable(Duration within) const;
-  /// Reads once. False at the end of the input.
+  /// Waits up to `timeout`, and returns whether `receive` would then return at once.
+  bool readable(Duration timeout) const;
+  /// Does one read. Returns false at the end of the input.
   bool receive();
-  /// The next of the frames that have been received whole.
-  std::optional<Frame> take();
-  /// Blocks for it. None at the end of the input.
-  std::optional<Frame> await();
-  /// Drops what has been received up to the end of the line that has `mark`, and gives what follows
-  /// the mark there. None if there is no such line yet.
-  std::optional<std::string> takeLineAfter(std::string_view mark);
+  /// Returns the next frame that has been received completely, if there is one.
+  std::optional<RpcFrame> nextFrame();
+  /// Blocks until there is a frame. Returns nothing at the end of the input.
+  std::optional<RpcFrame> waitForFrame();
+  /// Discards the input up to the end of the first line that contains `marker`, and returns the
+  /// rest of that line. Returns nothing if there is no such line yet.
+  std::optional<std::string> takeLineAfter(std::string_view marker);
 
  private:
   int in_;
   int out_;
   std::string received_;
-  std::size_t taken_ = 0;
+  std::size_t consumed_ = 0;
 };
 
 }  // namespace moonquake::live

@@ -68,8 +68,8 @@ function benchmarkCard(benchmark, showsLeg) {
 function benchmarksBadge(benchmarks) {
   const slow = benchmarks.filter(({ last }) => last.slow).length;
   const missed = benchmarks.filter(missesTarget).length;
-  const troubles = [slow > 0 && countOf(slow, "slowdown"), missed > 0 && `${countOf(missed, "target")} missed`];
-  const text = [countOf(benchmarks.length, "benchmark"), ...troubles.filter(Boolean)].join(", ");
+  const problems = [slow > 0 && countOf(slow, "slowdown"), missed > 0 && `${countOf(missed, "target")} missed`];
+  const text = [countOf(benchmarks.length, "benchmark"), ...problems.filter(Boolean)].join(", ");
   return badge(slow > 0 ? FAIL : missed > 0 ? INCONCLUSIVE : PASS, text);
 }
 

@@ -9,9 +9,9 @@ const VERDICTS = [
 ];
 const [FAIL, INCONCLUSIVE, PASS, SKIPPED] = VERDICTS;
 
-const tallyOf = (cells, verdict) => sumOf(cells, (cell) => cell.verdicts[verdict.index]);
-const totalOf = (cells) => sumOf(VERDICTS, (verdict) => tallyOf(cells, verdict));
-const worstOf = (cells) => VERDICTS.find((verdict) => tallyOf(cells, verdict) > 0) ?? SKIPPED;
+const verdictCount = (cells, verdict) => sumOf(cells, (cell) => cell.verdicts[verdict.index]);
+const totalOf = (cells) => sumOf(VERDICTS, (verdict) => verdictCount(cells, verdict));
+const worstOf = (cells) => VERDICTS.find((verdict) => verdictCount(cells, verdict) > 0) ?? SKIPPED;
 const urgencyOf = (verdict) => VERDICTS.indexOf(verdict);
 
 /** Seeds are strings of digits. */

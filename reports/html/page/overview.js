@@ -3,7 +3,7 @@
 function summaryOf(cells) {
   const total = totalOf(cells);
   const worst = worstOf(cells);
-  const count = tallyOf(cells, worst);
+  const count = verdictCount(cells, worst);
   if (total === 0) return "No runs";
   if (worst === SKIPPED) return "Every run was skipped";
   if (worst === PASS) return `${countOf(count, "run")} passed`;
@@ -12,8 +12,8 @@ function summaryOf(cells) {
 }
 
 /** One for each promise that the scenario broke, and one for its inconclusive runs. */
-function troublesOf(scenario) {
-  const trouble = (verdict, promise, countIn) => {
+function problemsOf(scenario) {
+  const problem = (verdict, promise, countIn) => {
     const cells = scenario.cells.filter((cell) => countIn(cell) > 0);
     const runs = cells.flatMap((cell) => cell.runs)
       .filter((run) => run.verdict === verdict && run.promise === promise);
@@ -22,8 +22,8 @@ function troublesOf(scenario) {
   };
   const promises = new Set(scenario.cells.flatMap((cell) => [...cell.promises.keys()]));
   return [
-    ...[...promises].map((promise) => trouble(FAIL, promise, (cell) => cell.promises.get(promise))),
-    trouble(INCONCLUSIVE, "", (cell) => tallyOf([cell], INCONCLUSIVE)),
+    ...[...promises].map((promise) => problem(FAIL, promise, (cell) => cell.promises.get(promise))),
+    problem(INCONCLUSIVE, "", (cell) => verdictCount([cell], INCONCLUSIVE)),
   ].filter(({ count }) => count > 0);
 }
 
@@ -38,36 +38,36 @@ function extentOf({ scenario, cells, count }, legs) {
   return [runs, `${only}in ${cells.map((cell) => cell.leg).join(", ")}`];
 }
 
-function troubleItem(trouble, legs) {
-  const { scenario, verdict, promise, example } = trouble;
+function problemItem(problem, legs) {
+  const { scenario, verdict, promise, example } = problem;
   const href = example ? runAddress(example) : scenarioAddress(scenario);
   return html("li",
     badge(verdict, promise || verdict.word),
     html("div",
       html("a.name", { href }, scenario.name, example && html("span.quiet", ` seed ${example.seed}`)),
       example?.headline && html("p.headline", example.headline)),
-    html("div.extent", extentOf(trouble, legs).map((line) => html("p", line))));
+    html("div.extent", extentOf(problem, legs).map((line) => html("p", line))));
 }
 
-function troubleSection(report) {
-  const troubles = report.scenarios.flatMap(troublesOf)
+function problemSection(report) {
+  const problems = report.scenarios.flatMap(problemsOf)
     .sort((a, b) => urgencyOf(a.verdict) - urgencyOf(b.verdict));
-  if (troubles.length === 0) return null;
-  const list = html("ul.panel.troubles");
-  return section("What went wrong", list, paged(list, troubles, 12, (each) => troubleItem(each, report.legs)));
+  if (problems.length === 0) return null;
+  const list = html("ul.panel.problems");
+  return section("What went wrong", list, paged(list, problems, 12, (each) => problemItem(each, report.legs)));
 }
 
 function legCards({ legs, cells }) {
   return legs.length > 1 && html("ul.legs", legs.map((leg) => {
     const own = cells.filter((cell) => cell.leg === leg);
-    return html(`li.panel.${worstOf(own).name}`, html("b", leg), html("span.badges", tallyBadges(own)));
+    return html(`li.panel.${worstOf(own).name}`, html("b", leg), html("span.badges", countBadges(own)));
   }));
 }
 
 function matrixCell(scenario, leg) {
   const cell = scenario.cells.find((each) => each.leg === leg);
   if (!cell) return html("span.quiet", "not run");
-  return html("a.badges", { href: cellAddress(cell) }, tallyBadges([cell]));
+  return html("a.badges", { href: cellAddress(cell) }, countBadges([cell]));
 }
 
 /** One leg leaves room to say what each scenario is for, and what happened in it. */
@@ -118,10 +118,10 @@ function overview(report) {
         report.legs.length === 1 && html("span", `leg ${report.legs[0]}`),
         report.shard && html("span", `shard ${report.shard}`),
         commits.length > 0 && html("span", commits.length > 1 ? "commits " : "commit ", joined(commits, ", ")),
-        tallyOf(report.cells, worst) < totalOf(report.cells) && tallyBadges(report.cells).slice(1)),
+        verdictCount(report.cells, worst) < totalOf(report.cells) && countBadges(report.cells).slice(1)),
       incomplete && html("p.panel.warning", `Runs are missing: ${report.missing.join("; ")}.`),
       legCards(report),
-      troubleSection(report),
+      problemSection(report),
       benchmarksSection(report),
       stats.submitted > 0 && section("Totals", figureStrip(statsFigures({ stats })),
         stats.failed > 0 && note("Tasks may fail under faults. A run fails only if it breaks a promise or an expectation.")),

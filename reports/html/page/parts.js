@@ -7,10 +7,10 @@ function badge(verdict, text = verdict.word) {
 }
 
 /** "3 failed" and "97 passed", or for a single run "failed". */
-function tallyBadges(cells) {
+function countBadges(cells) {
   if (totalOf(cells) === 1) return [badge(worstOf(cells))];
-  return VERDICTS.filter((verdict) => tallyOf(cells, verdict) > 0).map((verdict) =>
-    badge(verdict, `${formatCount(tallyOf(cells, verdict))} ${verdict.word}`));
+  return VERDICTS.filter((verdict) => verdictCount(cells, verdict) > 0).map((verdict) =>
+    badge(verdict, `${formatCount(verdictCount(cells, verdict))} ${verdict.word}`));
 }
 
 const title = (...children) => html("h1", { tabindex: -1 }, children);

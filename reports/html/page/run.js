@@ -11,7 +11,7 @@ function outcome(run) {
   const brief = run.promise ? [{ promise: run.promise, message: run.headline ?? "" }] : [];
   const violations = run.detail?.violations ?? brief;
   const reason = run.detail?.reason ?? (!run.promise && run.headline);
-  const list = html("ul.panel.troubles.violations");
+  const list = html("ul.panel.problems.violations");
   return [
     reason && html("p.panel.warning", reason),
     run.detail?.not_judged && html("p.panel.warning", `Not judged: ${run.detail.not_judged.join(", ")}`),

@@ -2,7 +2,7 @@
 
 const LEG_COLUMNS = [
   { head: "Leg", cell: (cell) => html("a", { href: cellAddress(cell) }, cell.leg) },
-  { head: "Runs", cell: (cell) => html("span.badges", tallyBadges([cell])) },
+  { head: "Runs", cell: (cell) => html("span.badges", countBadges([cell])) },
   ...STATS_COLUMNS,
 ];
 
@@ -30,7 +30,7 @@ function scenarioView(scenario, only) {
     name: scenario.name,
     content: [
       title(scenario.name),
-      html("p.facts", tallyBadges(scenario.cells), files.map((file) => html("code", file))),
+      html("p.facts", countBadges(scenario.cells), files.map((file) => html("code", file))),
       about(scenario),
       section("Legs", table("Totals by leg", LEG_COLUMNS, scenario.cells)),
       html("section",

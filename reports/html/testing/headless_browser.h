@@ -1,5 +1,5 @@
 // A headless Chromium with one tab and no network, driven by the DevTools protocol over a socket
-// pair. Any failure is a std::runtime_error.
+// pair. Any failure throws std::runtime_error.
 #pragma once
 
 #include <spawn.h>
@@ -17,16 +17,16 @@
 
 namespace moonquake::reports {
 
-class Browser {
+class HeadlessBrowser {
  public:
   using Json = nlohmann::json;
 
-  /// There is no chromium in PATH.
-  struct Absent : std::exception {};
+  /// Thrown if there is no chromium in PATH.
+  struct NotInstalled : std::exception {};
 
-  /// `profile` is a folder that it may fill.
-  explicit Browser(const std::string& profile) {
-    // Its sandbox does not start as root, nor in most containers.
+  /// `profile` is a folder that Chromium may write to.
+  explicit HeadlessBrowser(const std::string& profile) {
+    // Chromium's sandbox does not start as root, nor in most containers.
     start({"chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
            "--disable-background-networking", "--disable-component-update", "--no-proxy-server",
            "--host-resolver-rules=MAP * ~NOTFOUND", "--log-level=3", "--remote-debugging-pipe",
@@ -36,17 +36,17 @@ class Browser {
     for (const std::string domain : {"Page", "Runtime", "Log", "Network"}) call(domain + ".enable");
   }
 
-  Browser(const Browser&) = delete;
-  Browser& operator=(const Browser&) = delete;
+  HeadlessBrowser(const HeadlessBrowser&) = delete;
+  HeadlessBrowser& operator=(const HeadlessBrowser&) = delete;
 
   /// Chromium exits when the socket closes.
-  ~Browser() {
+  ~HeadlessBrowser() {
     close(socket_);
     waitpid(process_, nullptr, 0);
   }
 
   Json call(const std::string& method, const Json& parameters = Json::object()) {
-    Json request = {{"id", ++calls_}, {"method", method}, {"params", parameters}};
+    Json request = {{"id", ++last_call_id_}, {"method", method}, {"params", parameters}};
     if (!session_.empty()) request["sessionId"] = session_;
     const std::string text = request.dump() + '\0';
     if (send(socket_, text.data(), text.size(), MSG_NOSIGNAL) != std::ssize(text)) {
@@ -67,7 +67,7 @@ class Browser {
     }
   }
 
-  /// The value of a JavaScript expression, or of the promise that it gives.
+  /// Returns the value of a JavaScript expression. If that is a Promise, it awaits the result.
   Json evaluate(const std::string& expression) {
     Json reply =
         call("Runtime.evaluate",
@@ -78,17 +78,18 @@ class Browser {
     return reply["result"]["value"];
   }
 
-  /// Whatever reached the console, uncaught exceptions, dialogs, and requests beyond the page.
-  const std::vector<std::string>& complaints() const { return complaints_; }
+  /// Returns all console messages, uncaught exceptions, dialogs, and requests for anything but the
+  /// page.
+  const std::vector<std::string>& problems() const { return problems_; }
 
  private:
-  void start(std::vector<std::string> words) {
+  void start(std::vector<std::string> command_line) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
       throw std::runtime_error("no socket pair");
     }
-    std::vector<char*> arguments(words.size() + 1);
-    for (std::size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
+    std::vector<char*> arguments(command_line.size() + 1);
+    for (std::size_t i = 0; i < command_line.size(); ++i) arguments[i] = command_line[i].data();
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (const int descriptor : {3, 4})
@@ -100,40 +101,40 @@ class Browser {
     socket_ = ends[0];
     if (error == 0) return;
     close(socket_);
-    if (error == ENOENT) throw Absent();
-    throw std::runtime_error("cannot start " + words[0]);
+    if (error == ENOENT) throw NotInstalled();
+    throw std::runtime_error("cannot start " + command_line[0]);
   }
 
   Json receive() {
-    while (unread_.find('\0') == std::string::npos) {
-      std::array<char, 1 << 16> piece{};
-      const ssize_t size = read(socket_, piece.data(), piece.size());
+    while (receive_buffer_.find('\0') == std::string::npos) {
+      std::array<char, 1 << 16> chunk{};
+      const ssize_t size = read(socket_, chunk.data(), chunk.size());
       if (size <= 0) throw std::runtime_error("Chromium has gone");
-      unread_.append(piece.data(), size);
+      receive_buffer_.append(chunk.data(), size);
     }
-    const std::size_t end = unread_.find('\0');
-    Json message = Json::parse(unread_.substr(0, end));
-    unread_.erase(0, end + 1);
-    notice(message.value("method", ""), message["params"]);
+    const std::size_t end = receive_buffer_.find('\0');
+    Json message = Json::parse(receive_buffer_.substr(0, end));
+    receive_buffer_.erase(0, end + 1);
+    onEvent(message.value("method", ""), message["params"]);
     return message;
   }
 
-  void notice(const std::string& event, const Json& details) {
+  void onEvent(const std::string& event, const Json& details) {
     loaded_ |= event == "Page.loadEventFired";
     const bool fetches = event == "Network.requestWillBeSent" && details["type"] != "Document";
     if (fetches || event == "Log.entryAdded" || event == "Runtime.consoleAPICalled" ||
         event == "Runtime.exceptionThrown" || event == "Page.javascriptDialogOpening") {
-      complaints_.push_back(event + " " + details.dump());
+      problems_.push_back(event + " " + details.dump());
     }
   }
 
   pid_t process_ = 0;
   int socket_ = -1;
-  int calls_ = 0;
+  int last_call_id_ = 0;
   std::string session_;
-  std::string unread_;
+  std::string receive_buffer_;
   bool loaded_ = false;
-  std::vector<std::string> complaints_;
+  std::vector<std::string> problems_;
 };
 
 }  // namespace moonquake::reports

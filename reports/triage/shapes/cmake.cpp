@@ -1,63 +1,64 @@
-// CMake's errors, and a build tool that misses a file.
+// Recognises CMake's errors, and a build tool's error about a missing file.
 #include "reports/triage/shapes/common.h"
 #include "reports/triage/shapes/excerpt_parser.h"
 
 namespace moonquake::reports::cmake_shape {
 namespace {
 
-constexpr std::string_view kCue = R"(CMake Error|\*\*\* No rule to make target|ninja: error: )";
+constexpr std::string_view kMarker = R"(CMake Error|\*\*\* No rule to make target|ninja: error: )";
 
-const Pattern kErrorAt(R"(CMake Error (?:at|in) (\S+?)(?::(\d+))?(?: \((\w+)\))?:$)");
-const Pattern kOneLine(R"((?:CMake Error: |\*\*\* |ninja: error: )(.*))");
-const Pattern kEnd(R"(^-- |^Call Stack|completed with exit code)");
-const Pattern kEchoes("CMake Error");
+const Regex kErrorAt(R"(CMake Error (?:at|in) (\S+?)(?::(\d+))?(?: \((\w+)\))?:$)");
+const Regex kOneLine(R"((?:CMake Error: |\*\*\* |ninja: error: )(.*))");
+const Regex kEnd(R"(^-- |^Call Stack|completed with exit code)");
+const Regex kSymptoms("CMake Error");
 
-class CmakeReport : public Report {
+class CmakeErrorParser : public ReportParser {
  public:
-  explicit CmakeReport(Sighting sighting) : sighting_(std::move(sighting)) {}
+  explicit CmakeErrorParser(FailureSighting sighting) : sighting_(std::move(sighting)) {}
 
-  // What went wrong is in the first indented line.
-  Step take(const Line& line) override {
-    if (!line.text.starts_with("  ")) return kEnd.in(line.text) ? Step::kPast : Step::kNotMine;
-    sighting_.key += generalised(line.text);
+  // The first indented line says what went wrong.
+  LineResult parseLine(const LogLine& line) override {
+    if (!line.text.starts_with("  "))
+      return kEnd.foundIn(line.text) ? LineResult::kIgnoredAndEnded : LineResult::kIgnored;
+    sighting_.key += normalizeMessage(line.text);
     sighting_.failure.title.append(": ").append(trimmed(line.text));
-    sighting_.quote(line.text);
+    sighting_.addToExcerpt(line.text);
     described_ = true;
-    return Step::kLast;
+    return LineResult::kConsumedAndEnded;
   }
 
-  void finish(Process& process) override {
+  void finish(ProcessLog& process) override {
     if (!described_) return process.add(std::move(sighting_));
-    process.open(std::make_unique<Passage>(std::move(sighting_), kEnd, &kEchoes));
+    process.openReport(std::make_unique<ExcerptParser>(std::move(sighting_), kEnd, &kSymptoms));
   }
 
  private:
-  Sighting sighting_;
+  FailureSighting sighting_;
   bool described_ = false;
 };
 
-bool begin(std::string_view line, Process& process) {
-  Sighting sighting = process.sight(line, "configure-error");
-  sighting.failure.nature = Nature::kBuild;
-  // A download that failed, say, explains it.
-  sighting.rank = Rank::kCase;
-  if (const Match at = kErrorAt.find(line)) {
-    sighting.key = fileOf(at[1]) + " " + std::string(at[3]) + " ";
-    sighting.failure.location = fileOf(at[1]) + (at[2].empty() ? "" : ":") + std::string(at[2]);
-    sighting.failure.title = "CMake error in " + fileOf(at[1]);
-    process.open(std::make_unique<CmakeReport>(std::move(sighting)));
+bool begin(std::string_view line, ProcessLog& process) {
+  FailureSighting sighting = process.newSighting(line, "configure-error");
+  sighting.failure.origin = FailureOrigin::kBuild;
+  // The low rank lets another failure, such as a failed download, explain this one.
+  sighting.rank = SightingRank::kCaseFailed;
+  if (const RegexMatch at = kErrorAt.find(line)) {
+    sighting.key = fileNameOf(at[1]) + " " + std::string(at[3]) + " ";
+    sighting.failure.location = fileNameOf(at[1]) + (at[2].empty() ? "" : ":") + std::string(at[2]);
+    sighting.failure.title = "CMake error in " + fileNameOf(at[1]);
+    process.openReport(std::make_unique<CmakeErrorParser>(std::move(sighting)));
     return true;
   }
-  const Match error = kOneLine.find(line);
+  const RegexMatch error = kOneLine.find(line);
   if (!error) return false;
-  sighting.key = generalised(error[1]);
+  sighting.key = normalizeMessage(error[1]);
   sighting.failure.title = "build error: " + std::string(error[1]);
-  process.open(std::make_unique<Passage>(std::move(sighting), kEnd, &kEchoes));
+  process.openReport(std::make_unique<ExcerptParser>(std::move(sighting), kEnd, &kSymptoms));
   return true;
 }
 
 }  // namespace
 
-Shape shape() { return {kCue, begin}; }
+LogShape shape() { return {kMarker, begin}; }
 
 }  // namespace moonquake::reports::cmake_shape

@@ -1,4 +1,4 @@
-// What every shape needs.
+// The headers that every log shape needs.
 #pragma once
 
 #include "reports/triage/log_parser.h"

@@ -1,4 +1,4 @@
-// CTest's console output: quiet, with --output-on-failure, or with -V.
+// Recognises CTest's console output: quiet, with --output-on-failure, or with -V.
 #include "reports/triage/line_prefix.h"
 #include "reports/triage/shapes/common.h"
 #include "reports/triage/termination.h"
@@ -6,62 +6,63 @@
 namespace moonquake::reports::ctest_shape {
 namespace {
 
-constexpr std::string_view kCue =
+constexpr std::string_view kMarker =
     R"(Test +#\d+: |Start +\d+: |Test project |% tests passed)"
     R"(|\d - \S.* \((?:Failed|Timeout|SEGFAULT|ILLEGAL|NUMERICAL|Subprocess \w+|Child aborted)\))";
 
-const Pattern kStart(R"(^ *Start +(\d+): (.+))");
-const Pattern kVerdict(R"(Test +#(\d+): (.+?) \.*(?:\*\*\*|   |(Sub|Child))(.*?) +[\d.]+ sec$)");
-const Pattern kListed(R"(^\s*\d+ - (.+) \(([\w ]+)\)(?: +[\w ]+)?$)");
-const Pattern kProject(R"(^Test project (?:.*/(build/[^/]+)|(.*))$)");
-const Pattern kNoVerdict(R"(^(?:Skipped|Not Run \(Disabled\)))");
+const Regex kStart(R"(^ *Start +(\d+): (.+))");
+const Regex kResultLine(R"(Test +#(\d+): (.+?) \.*(?:\*\*\*|   |(Sub|Child))(.*?) +[\d.]+ sec$)");
+const Regex kListed(R"(^\s*\d+ - (.+) \(([\w ]+)\)(?: +[\w ]+)?$)");
+const Regex kProject(R"(^Test project (?:.*/(build/[^/]+)|(.*))$)");
+const Regex kNotRun(R"(^(?:Skipped|Not Run \(Disabled\)))");
 
-/// The source of the lines that -V begins with the test's number.
-std::string sourceOfTest(const Process& process, std::string_view number) {
-  return process.source() + std::string(number) + ":" + kTagEnd;
+/// Returns the source of the lines that -V prefixes with the test's number.
+std::string sourceOfTest(const ProcessLog& process, std::string_view number) {
+  return process.source() + std::string(number) + ":" + kSourceTagEnd;
 }
 
-Suite suiteOf(std::string_view name, const Log& log) {
-  return {testName(name), ctestCommand(testName(name), log.test_folder)};
+RunnerTest runnerTestOf(std::string_view name, const LogParser& log) {
+  return {cleanTestName(name), ctestCommand(cleanTestName(name), log.test_folder)};
 }
 
-void addVerdict(Process& process, std::string_view line, const Suite& suite,
-                std::string_view status, Rank rank) {
-  Sighting sighting = process.sight(line);
-  sighting.test = sighting.suite = suite.name;
-  sighting.failure.reproduce = suite.reproduce;
+void addFailedTest(ProcessLog& process, std::string_view line, const RunnerTest& runner_test,
+                   std::string_view status, SightingRank rank) {
+  FailureSighting sighting = process.newSighting(line);
+  sighting.test = sighting.runner_test = runner_test.name;
+  sighting.failure.reproduce = runner_test.reproduce;
   sighting.rank = rank;
-  process.log().tally().verdict(suite.name, describeVerdict(sighting, status));
-  if (rank == Rank::kBare) sighting.rank = rank;
+  process.log().collector().addTestOutcome(runner_test.name, describeTestStatus(sighting, status));
+  if (rank == SightingRank::kNoDetail) sighting.rank = rank;
   process.add(std::move(sighting));
 }
 
-void endTest(Process& process, std::string_view line, const Match& verdict) {
-  Log& log = process.log();
-  log.endSuite(process.source());
-  log.endSuite(sourceOfTest(process, verdict[1]));
-  const std::string status = std::string(verdict[3]).append(trimmed(verdict[4]));
-  if (kNoVerdict.in(status)) return;
-  if (status == "Passed") return log.tally().verdict(testName(verdict[2]), Outcome::kPassed);
-  const Suite suite = suiteOf(verdict[2], log);
-  addVerdict(process, line, suite, status, Rank::kVerdict);
+void endTest(ProcessLog& process, std::string_view line, const RegexMatch& result) {
+  LogParser& log = process.log();
+  log.endRunnerTest(process.source());
+  log.endRunnerTest(sourceOfTest(process, result[1]));
+  const std::string status = std::string(result[3]).append(trimmed(result[4]));
+  if (kNotRun.foundIn(status)) return;
+  if (status == "Passed")
+    return log.collector().addTestOutcome(cleanTestName(result[2]), TestOutcome::kPassed);
+  const RunnerTest runner_test = runnerTestOf(result[2], log);
+  addFailedTest(process, line, runner_test, status, SightingRank::kExitStatus);
   // --output-on-failure prints the test's output next.
-  log.beginSuite(process.source(), suite);
+  log.beginRunnerTest(process.source(), runner_test);
 }
 
-bool begin(std::string_view line, Process& process) {
-  Log& log = process.log();
-  if (const Match start = kStart.find(line)) {
-    log.endSuite(process.source());
-    log.beginSuite(sourceOfTest(process, start[1]), suiteOf(start[2], log));
-  } else if (const Match verdict = kVerdict.find(line)) {
-    endTest(process, line, verdict);
-  } else if (const Match project = kProject.find(line)) {
-    log.test_folder = clipped(project[1].empty() ? project[2] : project[1], 1000);
+bool begin(std::string_view line, ProcessLog& process) {
+  LogParser& log = process.log();
+  if (const RegexMatch start = kStart.find(line)) {
+    log.endRunnerTest(process.source());
+    log.beginRunnerTest(sourceOfTest(process, start[1]), runnerTestOf(start[2], log));
+  } else if (const RegexMatch result = kResultLine.find(line)) {
+    endTest(process, line, result);
+  } else if (const RegexMatch project = kProject.find(line)) {
+    log.test_folder = truncateUtf8(project[1].empty() ? project[2] : project[1], 1000);
   } else if (line.find("% tests passed") != std::string_view::npos) {
-    log.endSuite(process.source());
-  } else if (const Match listed = kListed.find(line)) {
-    addVerdict(process, line, suiteOf(listed[1], log), listed[2], Rank::kBare);
+    log.endRunnerTest(process.source());
+  } else if (const RegexMatch listed = kListed.find(line)) {
+    addFailedTest(process, line, runnerTestOf(listed[1], log), listed[2], SightingRank::kNoDetail);
   } else {
     return false;
   }
@@ -70,6 +71,6 @@ bool begin(std::string_view line, Process& process) {
 
 }  // namespace
 
-Shape shape() { return {kCue, begin}; }
+LogShape shape() { return {kMarker, begin}; }
 
 }  // namespace moonquake::reports::ctest_shape

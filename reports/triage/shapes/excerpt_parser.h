@@ -7,37 +7,40 @@
 
 namespace moonquake::reports {
 
-/// A report whose first line has said all that matters. The lines after it only add to its excerpt.
-class Passage : public Report {
+/// Parses a report whose first line says all that matters. Later lines only add to its excerpt.
+class ExcerptParser : public ReportParser {
  public:
-  /// It ends before a line that matches `end`. Until then it also takes the lines that match
-  /// `echoes`, which would otherwise be reports of their own.
-  Passage(Sighting sighting, const Pattern& end, const Pattern* echoes = nullptr)
-      : sighting_(std::move(sighting)), end_(end), echoes_(echoes) {}
+  /// The report ends before a line that matches `end`. Until then it also consumes the lines that
+  /// match `symptoms`, which would otherwise start reports of their own.
+  ExcerptParser(FailureSighting sighting, const Regex& end, const Regex* symptoms = nullptr)
+      : sighting_(std::move(sighting)), end_(end), symptoms_(symptoms) {}
 
-  Step take(const Line& line) override {
-    if (end_.in(line.text)) return Step::kPast;
-    const bool echo = line.cued && echoes_ != nullptr && echoes_->in(line.text);
-    // Other lines are only borrowed, since they may belong to another report.
-    if ((echo || !line.cued) && ++lines_ <= kLinesQuoted) sighting_.quote(line.text);
-    return echo ? Step::kMine : Step::kNotMine;
+  LineResult parseLine(const LogLine& line) override {
+    if (end_.foundIn(line.text)) return LineResult::kIgnoredAndEnded;
+    const bool is_symptom =
+        line.has_marker && symptoms_ != nullptr && symptoms_->foundIn(line.text);
+    // Other lines are copied to the excerpt but not consumed, since they may belong to another
+    // report.
+    if ((is_symptom || !line.has_marker) && ++lines_ <= kMaxExcerptLines)
+      sighting_.addToExcerpt(line.text);
+    return is_symptom ? LineResult::kConsumed : LineResult::kIgnored;
   }
 
-  bool brief() const override { return echoes_ == nullptr; }
-  void finish(Process& process) override {
-    // One that passes on a sanitizer's verdict yields to that sanitizer's own report.
+  bool isInterruptible() const override { return symptoms_ == nullptr; }
+  void finish(ProcessLog& process) override {
+    // A failure that only quotes a sanitizer's error ranks below that sanitizer's own report.
     if (sighting_.failure.excerpt.find("Sanitizer: ") != std::string::npos) {
-      sighting_.rank = std::min(sighting_.rank, Rank::kCase);
+      sighting_.rank = std::min(sighting_.rank, SightingRank::kCaseFailed);
     }
     process.add(std::move(sighting_));
   }
 
  private:
-  static constexpr std::uint64_t kLinesQuoted = 15;
+  static constexpr std::uint64_t kMaxExcerptLines = 15;
 
-  Sighting sighting_;
-  const Pattern& end_;
-  const Pattern* echoes_;
+  FailureSighting sighting_;
+  const Regex& end_;
+  const Regex* symptoms_;
   std::uint64_t lines_ = 0;
 };
 

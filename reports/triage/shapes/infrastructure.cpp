@@ -1,22 +1,23 @@
-// Trouble with the machine or the network. Each kind has one signature, whatever it hit.
+// Recognises problems with the machine or the network. Each kind has one signature, whatever it
+// affected.
 #include "reports/triage/shapes/common.h"
 #include "reports/triage/termination.h"
 
 namespace moonquake::reports::infrastructure_shape {
 namespace {
 
-struct Accident {
+struct InfrastructureError {
   std::string_view kind;
   std::string_view title;
   std::string_view pattern;
 };
 
-constexpr Accident kKill = {
+constexpr InfrastructureError kKill = {
     kKilledKind, kKilledTitle,
     R"(Killed signal terminated program|unable to execute command: Killed|OOMKilled)"
     R"(|Out of memory: Killed process|oom[-_]kill event|virtual memory exhausted)"};
 
-constexpr auto kAccidents = std::to_array<Accident>({
+constexpr auto kErrors = std::to_array<InfrastructureError>({
     kKill,
     {"disk-full", "a full disk", "No space left on device|Disk quota exceeded"},
     {"download", "a failed download",
@@ -30,39 +31,39 @@ constexpr auto kAccidents = std::to_array<Accident>({
      R"(|The job was lost|DUE TO (?:NODE FAILURE|PREEMPTION))"},
 });
 
-const Pattern kNotFinal(R"((?i)\bretrying\b|will retry|^\s*(?:W|warning):)");
-// A value that a test compares, or a wait for the job's own server.
-const Pattern kProgramsOwn(R"(^\s*(?:"|(?:Which is|Actual|Expected): )|\bassert |AssertionError)"
-                           R"(|curl: \(7\).* (?:localhost|127\.0\.0\.1) )");
+const Regex kNotFinal(R"((?i)\bretrying\b|will retry|^\s*(?:W|warning):)");
+// This matches a value that a test compares, or a wait for the job's own server.
+const Regex kFromProgram(R"(^\s*(?:"|(?:Which is|Actual|Expected): )|\bassert |AssertionError)"
+                         R"(|curl: \(7\).* (?:localhost|127\.0\.0\.1) )");
 
 std::vector<std::string_view> patterns() {
   std::vector<std::string_view> all;
-  all.reserve(kAccidents.size());
-  for (const Accident& accident : kAccidents) all.push_back(accident.pattern);
+  all.reserve(kErrors.size());
+  for (const InfrastructureError& error : kErrors) all.push_back(error.pattern);
   return all;
 }
 
-bool begin(std::string_view line, Process& process) {
-  static const PatternSet kPatterns(patterns());
-  const std::vector<int> found = kPatterns.in(line);
-  if (found.empty() || kNotFinal.in(line) || kProgramsOwn.in(line)) return false;
-  Sighting sighting = process.sight(line);
-  const Accident& accident = kAccidents.at(found[0]);
-  describeAccident(sighting, accident.kind, accident.title);
+bool begin(std::string_view line, ProcessLog& process) {
+  static const RegexSet kPatterns(patterns());
+  const std::vector<int> found = kPatterns.matchingIndices(line);
+  if (found.empty() || kNotFinal.foundIn(line) || kFromProgram.foundIn(line)) return false;
+  FailureSighting sighting = process.newSighting(line);
+  const InfrastructureError& error = kErrors.at(found[0]);
+  describeInfrastructureError(sighting, error.kind, error.title);
   process.add(std::move(sighting));
   return true;
 }
 
 }  // namespace
 
-Shape shape() {
-  static const std::string kCue = [] {
-    std::string cue;
-    for (const std::string_view pattern : patterns()) cue.append(pattern).push_back('|');
-    cue.pop_back();
-    return cue;
+LogShape shape() {
+  static const std::string kMarker = [] {
+    std::string marker;
+    for (const std::string_view pattern : patterns()) marker.append(pattern).push_back('|');
+    marker.pop_back();
+    return marker;
   }();
-  return {kCue, begin};
+  return {kMarker, begin};
 }
 
 }  // namespace moonquake::reports::infrastructure_shape

@@ -1,4 +1,5 @@
-// LeakSanitizer's report. Each direct leak is a failure; what it kept alive is not.
+// Recognises LeakSanitizer's report. Each direct leak is a failure, and the indirect leaks behind
+// it are not.
 #include "reports/triage/shapes/leak.h"
 
 #include "reports/triage/shapes/common.h"
@@ -8,39 +9,39 @@ namespace moonquake::reports {
 namespace leak_shape {
 namespace {
 
-const Pattern kHeading(R"((Direct|Indirect) leak of (\d+) byte\(s\) in (\d+) object)");
-const Pattern kSummary(R"(SUMMARY: \w+Sanitizer: \d+ byte\(s\) leaked)");
+const Regex kHeading(R"((Direct|Indirect) leak of (\d+) byte\(s\) in (\d+) object)");
+const Regex kSummary(R"(SUMMARY: \w+Sanitizer: \d+ byte\(s\) leaked)");
 
-class LeakReport : public Report {
+class LeakReportParser : public ReportParser {
  public:
-  explicit LeakReport(Process& process) : process_(process), stack_(process.newStack()) {}
+  explicit LeakReportParser(ProcessLog& process) : process_(process), stack_(process.newStack()) {}
 
-  Step take(const Line& line) override {
-    if (const Match heading = line.cued ? kHeading.find(line.text) : Match()) {
+  LineResult parseLine(const LogLine& line) override {
+    if (const RegexMatch heading = line.has_marker ? kHeading.find(line.text) : RegexMatch()) {
       endLeak();
-      leak_ = process_.sight(line.text);
+      leak_ = process_.newSighting(line.text);
       direct_ = heading[1] == "Direct";
-      bytes_ = numberOf(heading[2]);
-      blocks_ = numberOf(heading[3]);
+      bytes_ = parseNumber(heading[2]);
+      blocks_ = parseNumber(heading[3]);
       frames_.expectStack();
-      return Step::kMine;
+      return LineResult::kConsumed;
     }
-    if (!leak_ || !frames_.take(line.text, direct_ || !any_direct_ ? &stack_ : nullptr)) {
-      return kSummary.in(line.text) ? Step::kLast : Step::kNotMine;
+    if (!leak_ || !frames_.parseFrame(line.text, direct_ || !any_direct_ ? &stack_ : nullptr)) {
+      return kSummary.foundIn(line.text) ? LineResult::kConsumedAndEnded : LineResult::kIgnored;
     }
-    leak_->quote(line.text);
-    return Step::kMine;
+    leak_->addToExcerpt(line.text);
+    return LineResult::kConsumed;
   }
 
-  bool recognises(const Line& line) const override {
-    return leak_ ? frames_.recognises(line.text) : line.cued && kHeading.in(line.text);
+  bool recognises(const LogLine& line) const override {
+    return leak_ ? frames_.recognises(line.text) : line.has_marker && kHeading.foundIn(line.text);
   }
 
-  void finish(Process& process) override {
+  void finish(ProcessLog& process) override {
     endLeak();
     if (any_direct_) return;
     if (!cycle_) {
-      cycle_ = process.sight("LeakSanitizer detected memory leaks", "leak");
+      cycle_ = process.newSighting("LeakSanitizer detected memory leaks", "leak");
       cycle_->key = withoutParameters(cycle_->test);
     }
     process.add(std::move(*cycle_));
@@ -51,7 +52,7 @@ class LeakReport : public Report {
     if (!leak_) return;
     describeLeak(*leak_, bytes_, blocks_, stack_);
     stack_.clear();
-    if (leak_->test == leak_->suite) nameTestByStack();
+    if (leak_->test == leak_->runner_test) nameTestByStack();
     if (direct_) {
       any_direct_ = true;
       process_.add(std::move(*leak_));
@@ -63,47 +64,48 @@ class LeakReport : public Report {
 
   /// Leaks are reported at exit, when no test is running.
   void nameTestByStack() {
-    static const Pattern kBody(R"((\w+?)_(\w+)_Test::TestBody$)");
+    static const Regex kBody(R"((\w+?)_(\w+)_Test::TestBody$)");
     for (const std::string& frame : leak_->failure.frames) {
-      const Match body = kBody.find(frame);
+      const RegexMatch body = kBody.find(frame);
       const std::string test = std::string(body[1]).append(".").append(body[2]);
-      if (body && process_.log().tally().ran(test)) leak_->test = test;
+      if (body && process_.log().collector().hasRun(test)) leak_->test = test;
     }
   }
 
-  Process& process_;
-  NumberedFrames frames_{NumberedFrames::Addresses::kAlways};
-  Stack stack_;
-  std::optional<Sighting> leak_;
-  /// Blocks that point at each other are all indirect. One stands for them, whatever their order.
-  std::optional<Sighting> cycle_;
+  ProcessLog& process_;
+  SanitizerFrameParser frames_{SanitizerFrameParser::AddressPresence::kAlways};
+  StackTrace stack_;
+  std::optional<FailureSighting> leak_;
+  /// Blocks that point at each other are all indirect leaks. The one with the smallest key
+  /// represents them, whatever their order.
+  std::optional<FailureSighting> cycle_;
   std::uint64_t bytes_ = 0;
   std::uint64_t blocks_ = 0;
   bool direct_ = false;
   bool any_direct_ = false;
 };
 
-bool begin(std::string_view line, Process& process) {
-  auto report = std::make_unique<LeakReport>(process);
-  report->take({line, true});
-  process.open(std::move(report));
+bool begin(std::string_view line, ProcessLog& process) {
+  auto report = std::make_unique<LeakReportParser>(process);
+  report->parseLine({line, true});
+  process.openReport(std::move(report));
   return true;
 }
 
 }  // namespace
 
-Shape shape() {
+LogShape shape() {
   return {R"(LeakSanitizer: detected memory leaks|(?:Direct|Indirect) leak of \d+ byte)", begin};
 }
 
 }  // namespace leak_shape
 
-void describeLeak(Sighting& sighting, std::uint64_t bytes, std::uint64_t blocks,
-                  const Stack& stack) {
-  const bool alike = blocks > 0 && bytes % blocks == 0;
+void describeLeak(FailureSighting& sighting, std::uint64_t bytes, std::uint64_t blocks,
+                  const StackTrace& stack) {
+  const bool equal_sizes = blocks > 0 && bytes % blocks == 0;
   sighting.failure.kind = "leak";
-  sighting.firm = true;
-  stack.describe(sighting, std::to_string(alike ? bytes / blocks : bytes) + "-byte leak",
+  sighting.counts_if_passed = true;
+  stack.describe(sighting, std::to_string(equal_sizes ? bytes / blocks : bytes) + "-byte leak",
                  stack.allocationKey());
 }
 

@@ -6,8 +6,9 @@
 
 namespace moonquake::reports {
 
-/// The same for LeakSanitizer and for Valgrind. `stack` is where the blocks were allocated.
-void describeLeak(Sighting& sighting, std::uint64_t bytes, std::uint64_t blocks,
-                  const Stack& stack);
+/// Describes a leak in the same way for LeakSanitizer and Valgrind. `stack` is where the blocks
+/// were allocated.
+void describeLeak(FailureSighting& sighting, std::uint64_t bytes, std::uint64_t blocks,
+                  const StackTrace& stack);
 
 }  // namespace moonquake::reports

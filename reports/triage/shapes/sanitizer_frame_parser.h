@@ -1,4 +1,5 @@
-// The frames that all sanitizers print: "#3 0x55d7 in shop::wrap(int) /src/shop.cpp:61:39".
+// Parses the stack frames that all sanitizers print, such as "#3 0x55d7 in shop::wrap(int)
+// /src/shop.cpp:61:39".
 #pragma once
 
 #include <cstdint>
@@ -10,30 +11,32 @@
 
 namespace moonquake::reports {
 
-/// Follows one report's stacks. Where two processes write at once with no prefix, the frames'
-/// numbers and addresses are all that tells their reports apart.
-class NumberedFrames {
+/// Follows the stacks of one report. If two processes write at once with no prefix, only the
+/// frames' numbers and addresses distinguish their reports.
+class SanitizerFrameParser {
  public:
   /// ThreadSanitizer's runtime prints no address with a frame, and the others always do.
-  enum class Addresses : std::uint8_t { kAlways, kNever, kEither };
-  explicit NumberedFrames(Addresses addresses) : addresses_(addresses) {}
+  enum class AddressPresence : std::uint8_t { kAlways, kNever, kEither };
+  explicit SanitizerFrameParser(AddressPresence addresses) : addresses_(addresses) {}
 
-  /// A heading has promised a stack.
-  void expectStack() { next_ = 0; }
-  bool awaitsStack() const { return next_ == 0; }
-  /// `line` may name the address of an instruction, as "pc 0x55d7".
+  /// Call this after a heading that a stack will follow.
+  void expectStack() { next_frame_ = 0; }
+  bool awaitsStack() const { return next_frame_ == 0; }
+  /// Remembers the instruction address in `line`, if it has one such as "pc 0x55d7".
   void notePc(std::string_view line);
 
-  /// True if `line` is the next frame, which then goes into `stack` unless that is null.
-  bool take(std::string_view line, Stack* stack);
-  /// True if `line` is the next frame, and lies near an address that this report has shown.
+  /// Returns true if `line` is the next frame. The frame is then added to `stack`, unless that is
+  /// null.
+  bool parseFrame(std::string_view line, StackTrace* stack);
+  /// Returns true if `line` is the next frame, and its address is near one that this report has
+  /// shown.
   bool recognises(std::string_view line) const;
 
  private:
-  void note(std::string_view address);
+  void noteAddress(std::string_view address);
 
-  Addresses addresses_;
-  std::optional<std::uint64_t> next_;
+  AddressPresence addresses_;
+  std::optional<std::uint64_t> next_frame_;
   std::vector<std::uint64_t> regions_;
 };
 

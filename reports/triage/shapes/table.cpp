@@ -1,6 +1,7 @@
 #include "reports/triage/log_shape.h"
 
-// Each is a namespace, in the file of its name. Where two want a line, the earlier has it.
+// Each shape is a namespace in the file of the same name. If two shapes accept a line, the earlier
+// one gets it.
 #define MOONQUAKE_SHAPES(X) \
   X(campaign_shape)         \
   X(gtest_shape)            \
@@ -11,7 +12,7 @@
   X(ubsan_shape)            \
   X(valgrind_shape)         \
   X(signal_shape)           \
-  X(own_stack_shape)        \
+  X(harness_stack_shape)    \
   X(gdb_shape)              \
   X(infrastructure_shape)   \
   X(assertion_shape)        \
@@ -25,13 +26,13 @@ namespace moonquake::reports {
 
 #define MOONQUAKE_DECLARE(name) \
   namespace name {              \
-  Shape shape();                \
+  LogShape shape();             \
   }
 MOONQUAKE_SHAPES(MOONQUAKE_DECLARE)
 
-const std::vector<Shape>& shapes() {
+const std::vector<LogShape>& logShapes() {
 #define MOONQUAKE_CALL(name) name::shape(),
-  static const std::vector<Shape> kShapes = {MOONQUAKE_SHAPES(MOONQUAKE_CALL)};
+  static const std::vector<LogShape> kShapes = {MOONQUAKE_SHAPES(MOONQUAKE_CALL)};
   return kShapes;
 }
 

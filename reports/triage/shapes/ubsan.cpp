@@ -1,63 +1,64 @@
-// UndefinedBehaviorSanitizer's line, with or without a stack. The program may go on, and pass.
+// Recognises UndefinedBehaviorSanitizer's error line, with or without a stack. The program may
+// continue and pass.
 #include "reports/triage/shapes/common.h"
 #include "reports/triage/shapes/sanitizer_frame_parser.h"
 
 namespace moonquake::reports::ubsan_shape {
 namespace {
 
-const Pattern kOpening(R"((\S+:\d+(?::\d+)?|<unknown>): runtime error: (.*))");
-// The compilers spell types, and order operands, each in its own way.
-const Pattern kParticulars(R"((?:[:']|\bN\b).*)");
-const Pattern kOperator(R"(overflow: \S+ ([-+*/]) )");
+const Regex kOpening(R"((\S+:\d+(?::\d+)?|<unknown>): runtime error: (.*))");
+// Each compiler spells types and orders operands in its own way, so these parts are removed.
+const Regex kVariableParts(R"((?:[:']|\bN\b).*)");
+const Regex kOperator(R"(overflow: \S+ ([-+*/]) )");
 
-class UbsanReport : public Report {
+class UbsanReportParser : public ReportParser {
  public:
-  UbsanReport(Process& process, std::string_view line, const Match& opening)
-      : sighting_(process.sight(line, "undefined-behavior")),
-        what_(trimmed(kParticulars.replace(generalised(opening[2]), ""))),
-        place_(shortPlace(opening[1])),
+  UbsanReportParser(ProcessLog& process, std::string_view line, const RegexMatch& opening)
+      : sighting_(process.newSighting(line, "undefined-behavior")),
+        what_(trimmed(kVariableParts.replace(normalizeMessage(opening[2]), ""))),
+        location_(shortLocation(opening[1])),
         stack_(process.newStack()) {
-    if (const Match sign = kOperator.find(opening[2])) what_.append(" of ").append(sign[1]);
+    if (const RegexMatch sign = kOperator.find(opening[2])) what_.append(" of ").append(sign[1]);
     frames_.expectStack();
   }
 
-  Step take(const Line& line) override {
+  LineResult parseLine(const LogLine& line) override {
     if (line.text.find("SUMMARY: UndefinedBehaviorSanitizer") != std::string_view::npos) {
-      return Step::kLast;
+      return LineResult::kConsumedAndEnded;
     }
-    if (!frames_.take(line.text, &stack_)) return Step::kNotMine;
-    sighting_.quote(line.text);
-    return Step::kMine;
+    if (!frames_.parseFrame(line.text, &stack_)) return LineResult::kIgnored;
+    sighting_.addToExcerpt(line.text);
+    return LineResult::kConsumed;
   }
 
-  bool brief() const override { return frames_.awaitsStack(); }
-  bool recognises(const Line& line) const override { return frames_.recognises(line.text); }
+  bool isInterruptible() const override { return frames_.awaitsStack(); }
+  bool recognises(const LogLine& line) const override { return frames_.recognises(line.text); }
 
-  void finish(Process& process) override {
-    sighting_.firm = true;
-    sighting_.key = what_ + " @" + fileOf(place_) + " ";
-    sighting_.failure.title = what_ + " in " + fileOf(place_);
-    sighting_.failure.location = place_;
+  void finish(ProcessLog& process) override {
+    sighting_.counts_if_passed = true;
+    sighting_.key = what_ + " @" + fileNameOf(location_) + " ";
+    sighting_.failure.title = what_ + " in " + fileNameOf(location_);
+    sighting_.failure.location = location_;
     if (stack_.hasOwnFrames()) stack_.describe(sighting_, what_, stack_.key(1));
     process.add(std::move(sighting_));
   }
 
  private:
-  Sighting sighting_;
+  FailureSighting sighting_;
   std::string what_;
-  std::string place_;
-  Stack stack_;
-  NumberedFrames frames_{NumberedFrames::Addresses::kEither};
+  std::string location_;
+  StackTrace stack_;
+  SanitizerFrameParser frames_{SanitizerFrameParser::AddressPresence::kEither};
 };
 
-bool begin(std::string_view line, Process& process) {
-  const Match opening = kOpening.find(line);
-  if (opening) process.open(std::make_unique<UbsanReport>(process, line, opening));
+bool begin(std::string_view line, ProcessLog& process) {
+  const RegexMatch opening = kOpening.find(line);
+  if (opening) process.openReport(std::make_unique<UbsanReportParser>(process, line, opening));
   return opening.found;
 }
 
 }  // namespace
 
-Shape shape() { return {": runtime error: ", begin}; }
+LogShape shape() { return {": runtime error: ", begin}; }
 
 }  // namespace moonquake::reports::ubsan_shape

@@ -1,5 +1,5 @@
-// For a test: a libcuda.so.1 that lacks calls which the engine needs. It takes every address for
-// the start of a page on a GPU.
+// A fake libcuda.so.1 that lacks functions which the engine needs. It reports every address as the
+// start of a page on a GPU.
 #include <cuda.h>
 
 #include <cstddef>

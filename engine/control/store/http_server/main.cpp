@@ -1,6 +1,6 @@
-// The least HTTP metadata store, for the tests: GET, PUT and DELETE on /metadata?key=KEY.
+// A minimal HTTP metadata store for the tests: GET, PUT and DELETE on /metadata?key=KEY.
 //
-//   http_store PORT        listens on loopback until it is killed
+// Usage: http_store PORT. It listens on loopback until it is killed.
 #include <civetweb.h>
 #include <unistd.h>
 
@@ -11,12 +11,12 @@
 
 namespace {
 
-struct Table {
+struct KeyValueTable {
   std::mutex mutex;
   std::map<std::string, std::string> values;
 };
 
-int answer(mg_connection* connection, void* shared) {
+int handleRequest(mg_connection* connection, void* shared) {
   const mg_request_info& request = *mg_get_request_info(connection);
   const std::string method = request.request_method;
   const std::string query = request.query_string == nullptr ? "" : request.query_string;
@@ -29,7 +29,7 @@ int answer(mg_connection* connection, void* shared) {
     body.append(buffer.data(), got);
   }
 
-  Table& table = *static_cast<Table*>(shared);
+  KeyValueTable& table = *static_cast<KeyValueTable*>(shared);
   const std::lock_guard lock(table.mutex);
   if (method == "PUT") table.values[key] = body;
   if (!table.values.contains(key)) {
@@ -50,10 +50,10 @@ int main(int argc, char** argv) {
   const std::string address = std::string("127.0.0.1:") + argv[1];
   auto options =
       std::to_array<const char*>({"listening_ports", address.c_str(), "num_threads", "4", nullptr});
-  Table table;
-  // A request for a key must never meet the server's own 404, which would mean "no such key".
+  KeyValueTable table;
+  // Handle every request here, since a client would take the server's own 404 for "no such key".
   const mg_callbacks callbacks{.begin_request = [](mg_connection* connection) {
-    return answer(connection, mg_get_request_info(connection)->user_data);
+    return handleRequest(connection, mg_get_request_info(connection)->user_data);
   }};
   if (mg_start(&callbacks, &table, options.data()) == nullptr) return 1;
   pause();

@@ -9,8 +9,9 @@
 namespace moonquake::cuda {
 namespace {
 
-struct Library {
-  Library();
+/// The result of loading libcuda and resolving its symbols.
+struct DriverLibrary {
+  DriverLibrary();
 
   template <typename Function>
   void bind(const char* name, Function*& function) {
@@ -22,10 +23,10 @@ struct Library {
 
   void* handle = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   Status status;
-  Driver driver;
+  DriverApi driver;
 };
 
-Library::Library() {
+DriverLibrary::DriverLibrary() {
   if (handle == nullptr) {
     status = Status::NotFound(fmt::format("there is no CUDA driver: {}", dlerror()));
     return;
@@ -34,14 +35,15 @@ Library::Library() {
   MOONQUAKE_CUDA_CALLS(MOONQUAKE_CUDA_BIND)
 #undef MOONQUAKE_CUDA_BIND
 #if CUDA_VERSION >= 13000
-  driver.copy_batch = reinterpret_cast<decltype(driver.copy_batch)>(
+  driver.memcpy_batch = reinterpret_cast<decltype(driver.memcpy_batch)>(
       dlsym(handle, MOONQUAKE_TEXT_(cuMemcpyBatchAsync)));
 #endif
 }
 
-/// An engine that a static object owns may outlive any other.
-const Library& library() {
-  static const Library* const kLibrary = new Library;
+/// The library is leaked, because an engine that a static object owns may outlive any other static
+/// object.
+const DriverLibrary& library() {
+  static const DriverLibrary* const kLibrary = new DriverLibrary;
   return *kLibrary;
 }
 
@@ -56,27 +58,28 @@ bool driverIsInProcess() {
 
 }  // namespace
 
-Status Driver::start(const Driver*& driver) {
-  const Library& loaded = library();
+Status DriverApi::load(const DriverApi*& driver) {
+  const DriverLibrary& loaded = library();
   if (!loaded.status.ok()) return loaded.status;
   driver = &loaded.driver;
   return driver->check("cuInit", driver->cuInit(0));
 }
 
-const Driver* Driver::ifLoaded() {
-  static std::atomic<bool> seen{false};
-  if (!seen && !driverIsInProcess()) return nullptr;
-  seen = true;
-  const Driver& driver = library().driver;
+const DriverApi* DriverApi::ifLoaded() {
+  static std::atomic<bool> is_loaded{false};
+  if (!is_loaded && !driverIsInProcess()) return nullptr;
+  is_loaded = true;
+  const DriverApi& driver = library().driver;
   return driver.cuPointerGetAttributes != nullptr ? &driver : nullptr;
 }
 
-Status Driver::check(std::string_view call, CUresult result) const {
+Status DriverApi::check(std::string_view call, CUresult result) const {
   if (result == CUDA_SUCCESS) return {};
-  const char* meaning = nullptr;
-  if (cuGetErrorString(result, &meaning) != CUDA_SUCCESS || meaning == nullptr) meaning = "failed";
+  const char* description = nullptr;
+  if (cuGetErrorString(result, &description) != CUDA_SUCCESS || description == nullptr)
+    description = "failed";
   const std::string text =
-      fmt::format("{}: {} (CUDA error {})", call, meaning, static_cast<int>(result));
+      fmt::format("{}: {} (CUDA error {})", call, description, static_cast<int>(result));
   switch (result) {
     case CUDA_ERROR_NO_DEVICE:
     case CUDA_ERROR_INVALID_DEVICE:
@@ -88,12 +91,12 @@ Status Driver::check(std::string_view call, CUresult result) const {
   }
 }
 
-InContext::InContext(const Driver& driver, CUcontext context)
+ScopedContext::ScopedContext(const DriverApi& driver, CUcontext context)
     : driver_(driver), status_(driver.check("cuCtxPushCurrent", driver.cuCtxPushCurrent(context))) {
   if (status_.ok()) driver_.cuThreadExchangeStreamCaptureMode(&capture_mode_);
 }
 
-InContext::~InContext() {
+ScopedContext::~ScopedContext() {
   if (!status_.ok()) return;
   driver_.cuThreadExchangeStreamCaptureMode(&capture_mode_);
   CUcontext popped = nullptr;

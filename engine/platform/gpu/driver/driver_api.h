@@ -8,8 +8,8 @@
 
 namespace moonquake::cuda {
 
-// cuda.h turns some of these names into those of later versions, here and where they are called.
-// The last four are for the harness, whose kernels fill and check memory.
+// The driver functions that we call. cuda.h maps some of these names to later versions, both here
+// and at the call sites. The last four are for the harness, whose kernels fill and check memory.
 #define MOONQUAKE_CUDA_CALLS(X)        \
   X(cuInit)                            \
   X(cuGetErrorString)                  \
@@ -41,15 +41,16 @@ namespace moonquake::cuda {
   X(cuModuleUnload)                    \
   X(cuLaunchKernel)
 
-/// Constant, and never unloaded.
-struct Driver {
-  /// Loads it and starts CUDA, once in a process.
-  static Status start(const Driver*& driver);
-  /// Null unless something in this process has loaded it already. Only `cuPointerGetAttributes` may
-  /// be called: a driver that is too old to start must still tell its memory from the host's.
-  static const Driver* ifLoaded();
+/// The entry points of libcuda. The table is constant, and the library is never unloaded.
+struct DriverApi {
+  /// Loads the library, once per process, and initializes CUDA.
+  static Status load(const DriverApi*& driver);
+  /// Returns null unless something in this process has already loaded the library. Only
+  /// `cuPointerGetAttributes` may be called, because a driver that is too old to initialize must
+  /// still tell device memory from host memory.
+  static const DriverApi* ifLoaded();
 
-  /// OK, or "call: what the result means".
+  /// Converts the result of a driver call to a status whose message is "call: description".
   Status check(std::string_view call, CUresult result) const;
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name.
@@ -57,24 +58,25 @@ struct Driver {
   MOONQUAKE_CUDA_CALLS(MOONQUAKE_CUDA_MEMBER)  // NOLINT(readability-identifier-naming): CUDA's.
 #undef MOONQUAKE_CUDA_MEMBER
 #if CUDA_VERSION >= 13000
-  decltype(::cuMemcpyBatchAsync)* copy_batch = nullptr;  ///< Null in an older driver.
+  /// Null if the driver is too old to have it.
+  decltype(::cuMemcpyBatchAsync)* memcpy_batch = nullptr;
 #endif
 };
 
-/// Makes a context the thread's own for a while. Meanwhile its calls do not spoil a graph that
-/// another thread is capturing.
-class InContext {
+/// Makes a context current on this thread for one scope. It also relaxes the capture mode, so that
+/// the thread's calls do not invalidate a graph that another thread is capturing.
+class ScopedContext {
  public:
-  InContext(const Driver& driver, CUcontext context);
-  ~InContext();
+  ScopedContext(const DriverApi& driver, CUcontext context);
+  ~ScopedContext();
 
-  InContext(const InContext&) = delete;
-  InContext& operator=(const InContext&) = delete;
+  ScopedContext(const ScopedContext&) = delete;
+  ScopedContext& operator=(const ScopedContext&) = delete;
 
   const Status& status() const { return status_; }
 
  private:
-  const Driver& driver_;
+  const DriverApi& driver_;
   const Status status_;
   CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };

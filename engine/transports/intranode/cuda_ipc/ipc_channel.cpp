@@ -7,172 +7,180 @@
 namespace moonquake::ipc {
 namespace {
 
-// Whoever stops a task or takes its memory back may have to wait for a batch.
+// A batch is bounded because aborting a task or unregistering its memory may have to wait for one.
 constexpr std::uint64_t kBytesPerBatch = 64 << 20;
 constexpr std::size_t kCopiesPerBatch = 8192;
 constexpr std::size_t kMaxBatches = 2;
-constexpr Duration kMapAgainAfter = std::chrono::seconds(1);
+constexpr Duration kMapRetryInterval = std::chrono::seconds(1);
 
 }  // namespace
 
-/// The owner waits for a batch only while the GPU has it, and not while it is in our queues.
-class IpcLane::Permit final : public CopyPermit {
+/// Counts a batch as in progress on its imported regions only while the GPU runs it, so that their
+/// owner never waits for a batch that is still in our queues.
+class IpcChannel::ImportPermit final : public GpuCopyPermit {
  public:
-  void add(const std::shared_ptr<const IpcGrant>& grant) {
-    if (std::find(grants_.rbegin(), grants_.rend(), grant) == grants_.rend()) {
-      grants_.push_back(grant);
+  void add(const std::shared_ptr<const IpcImportedRegion>& imported) {
+    if (std::find(imports_.rbegin(), imports_.rend(), imported) == imports_.rend()) {
+      imports_.push_back(imported);
     }
   }
-  bool lapsed() const { return lapsed_; }
+  bool revoked() const { return revoked_; }
 
   bool begin() override {
-    while (begun_ < grants_.size() && grants_[begun_]->begin(kKind)) ++begun_;
-    if (begun_ == grants_.size()) return true;
+    while (begun_ < imports_.size() && imports_[begun_]->beginCopy(kKind)) ++begun_;
+    if (begun_ == imports_.size()) return true;
     end();
-    lapsed_ = true;
+    revoked_ = true;
     return false;
   }
 
   void end() override {
-    while (begun_ > 0) lapsed_ = !grants_[--begun_]->end(kKind) || lapsed_;
+    while (begun_ > 0) revoked_ = !imports_[--begun_]->endCopy(kKind) || revoked_;
   }
 
  private:
-  static constexpr nearby::CopyKind kKind = nearby::CopyKind::kUnstoppable;
+  static constexpr intranode::CopyKind kKind = intranode::CopyKind::kUnstoppable;
 
-  std::vector<std::shared_ptr<const IpcGrant>> grants_;
+  std::vector<std::shared_ptr<const IpcImportedRegion>> imports_;
   std::size_t begun_ = 0;
-  bool lapsed_ = false;
+  bool revoked_ = false;
 };
 
-struct IpcLane::Batch final : Carrier {
-  Batch(const Runtime& runtime, int its_gpu)
-      : Carrier(0), gpu(its_gpu), copier(runtime.gpus, runtime.network) {}
+/// One batch of copies on one GPU. PeerChannel treats it as a connection.
+struct IpcChannel::InFlightCopies final : DataConnection {
+  InFlightCopies(const EngineRuntime& runtime, int gpu_index)
+      : DataConnection(0), gpu(gpu_index), copier(runtime.gpus, runtime.network) {}
 
   const int gpu;
   bool started = false;
   std::uint64_t bytes = 0;
   std::vector<CudaCopy> copies;
-  const std::shared_ptr<Permit> permit = std::make_shared<Permit>();
+  const std::shared_ptr<ImportPermit> permit = std::make_shared<ImportPermit>();
   GpuCopier copier;
 };
 
-IpcLane::IpcLane(const Runtime& runtime, Peer& peer)
-    : NearbyLane(runtime, peer, NVLINK), start_(runtime.network, [this] { start(); }) {}
+IpcChannel::IpcChannel(const EngineRuntime& runtime, Peer& peer)
+    : IntranodeChannel(runtime, peer, NVLINK),
+      next_start_(runtime.network, [this] { startLastBatch(); }) {}
 
-IpcLane::~IpcLane() = default;
+IpcChannel::~IpcChannel() = default;
 
-Status IpcLane::open(nearby::Grant::Basis basis, const os::Descriptor&,
-                     std::shared_ptr<const nearby::Grant>& grant) {
-  Key key;
-  if (!wire::decode(basis.terms.key, key)) return Status::InvalidArgument("the loan has no handle");
-  grant = std::make_shared<IpcGrant>(std::move(basis), key, runtime().memory);
+Status IpcChannel::makeImportedRegion(intranode::ImportedRegion::Params params,
+                                      const os::FileDescriptor&,
+                                      std::shared_ptr<const intranode::ImportedRegion>& imported) {
+  IpcRegionHandle region_handle;
+  if (!wire::decode(params.info.key, region_handle))
+    return Status::InvalidArgument("the loan has no handle");
+  imported =
+      std::make_shared<IpcImportedRegion>(std::move(params), region_handle, runtime().memory);
   return {};
 }
 
-bool IpcLane::move(const std::shared_ptr<const nearby::Grant>& any_grant) {
-  const auto grant = std::static_pointer_cast<const IpcGrant>(any_grant);
-  Job& job = *next()->job;
-  const int gpu = job.buffer->gpu;
-  const IpcGrant::View& view = grant->view(gpu);
-  if (!view.mapping) {
-    if (runtime().env.now() < view.retry_at) {
-      doom(job, {FailureReason::kTransport, view.refusal.message()});
+bool IpcChannel::copyNextSlice(const std::shared_ptr<const intranode::ImportedRegion>& region) {
+  const auto imported = std::static_pointer_cast<const IpcImportedRegion>(region);
+  Attempt& attempt = *nextSlice()->attempt;
+  const int gpu = attempt.buffer->gpu;
+  const IpcImportedRegion::PerGpuMapping& per_gpu = imported->mappingFor(gpu);
+  if (!per_gpu.mapping) {
+    if (runtime().env.now() < per_gpu.retry_at) {
+      failAttempt(attempt, {FailureReason::kTransport, per_gpu.open_error.message()});
     } else {
-      map(grant, gpu);
+      startMapping(imported, gpu);
       postpone();
     }
     return true;
   }
-  Batch* batch = batchFor(gpu);
+  InFlightCopies* batch = batchFor(gpu);
   if (batch == nullptr) return false;
 
-  const Slice& slice = load(*batch, kBytesPerBatch - batch->bytes);
-  const auto here = reinterpret_cast<std::uint64_t>(slice.local());
-  const std::uint64_t there =
-      view.mapping->base() + grant->key().offset + (slice.remote() - grant->terms().base);
-  batch->copies.push_back(slice.writes() ? CudaCopy{there, here, slice.length}
-                                         : CudaCopy{here, there, slice.length});
+  const Slice& slice = takeSlice(*batch, kBytesPerBatch - batch->bytes);
+  const auto local = reinterpret_cast<std::uint64_t>(slice.local());
+  const std::uint64_t remote = per_gpu.mapping->base() + imported->regionHandle().offset +
+                               (slice.remote() - imported->info().base);
+  batch->copies.push_back(slice.isWrite() ? CudaCopy{remote, local, slice.length}
+                                          : CudaCopy{local, remote, slice.length});
   batch->bytes += slice.length;
-  batch->permit->add(grant);
-  start_.schedule();
+  batch->permit->add(imported);
+  next_start_.schedule();
   return true;
 }
 
-void IpcLane::map(const std::shared_ptr<const IpcGrant>& grant, int gpu) {
-  if (std::exchange(grant->view(gpu).opening, true)) return;
-  // The grant is not kept meanwhile, or it would keep a dead session's socket open.
-  const auto finish =
-      lifetime_.guard([this, weak = std::weak_ptr(grant), gpu](
-                          const Status& status, std::shared_ptr<const Mapping> made) {
-        if (const auto held = weak.lock()) {
-          held->view(gpu) = {std::move(made), false, status, runtime().env.now() + kMapAgainAfter};
+void IpcChannel::startMapping(const std::shared_ptr<const IpcImportedRegion>& imported, int gpu) {
+  if (std::exchange(imported->mappingFor(gpu).opening, true)) return;
+  // The callback holds the region weakly, or it would keep a dead session's socket open.
+  const auto on_mapped =
+      lifetime_.guard([this, weak = std::weak_ptr(imported), gpu](
+                          const Status& status, std::shared_ptr<const IpcMapping> mapped) {
+        if (const auto alive = weak.lock()) {
+          alive->mappingFor(gpu) = {std::move(mapped), false, status,
+                                    runtime().env.now() + kMapRetryInterval};
         } else {
-          runtime().memory.post([unused = std::move(made)] {});
+          runtime().memory.post([unused = std::move(mapped)] {});
         }
         resumePostponed();
       });
-  runtime().memory.post([&shared = runtime(), key = grant->key(), gpu, finish] {
-    std::shared_ptr<const Mapping> mapping;
-    const Status status = Mapping::open(shared.gpus.cuda(), gpu, key, mapping);
-    shared.network.post([finish, status, mapping = std::move(mapping)]() mutable {
-      finish(status, std::move(mapping));
+  runtime().memory.post([&engine_runtime = runtime(), region_handle = imported->regionHandle(), gpu,
+                         on_mapped] {
+    std::shared_ptr<const IpcMapping> mapping;
+    const Status status = IpcMapping::open(engine_runtime.gpus.cuda(), gpu, region_handle, mapping);
+    engine_runtime.network.post([on_mapped, status, mapping = std::move(mapping)]() mutable {
+      on_mapped(status, std::move(mapping));
     });
   });
 }
 
-IpcLane::Batch* IpcLane::batchFor(int gpu) {
+IpcChannel::InFlightCopies* IpcChannel::batchFor(int gpu) {
   if (!batches_.empty()) {
-    Batch& last = *batches_.back();
+    InFlightCopies& last = *batches_.back();
     if (!last.started && last.gpu == gpu && last.bytes < kBytesPerBatch &&
         last.copies.size() < kCopiesPerBatch) {
       return &last;
     }
   }
-  start();
+  startLastBatch();
   const auto same_gpu = [gpu](const auto& batch) { return batch->gpu == gpu; };
   if (std::cmp_equal(std::ranges::count_if(batches_, same_gpu), kMaxBatches)) return nullptr;
-  return batches_.emplace_back(std::make_unique<Batch>(runtime(), gpu)).get();
+  return batches_.emplace_back(std::make_unique<InFlightCopies>(runtime(), gpu)).get();
 }
 
-void IpcLane::start() {
+void IpcChannel::startLastBatch() {
   if (batches_.empty() || std::exchange(batches_.back()->started, true)) return;
-  Batch& batch = *batches_.back();
-  batch.copier.start(
+  InFlightCopies& batch = *batches_.back();
+  batch.copier.submit(
       batch.gpu, std::move(batch.copies),
-      [this, &batch](const Status& status) { finish(batch, status); }, batch.permit);
+      [this, &batch](const Status& status) { onBatchDone(batch, status); }, batch.permit);
 }
 
-void IpcLane::finish(Batch& batch, const Status& status) {
-  // Each slice then learns for itself what has become of its grant.
-  if (batch.permit->lapsed()) {
-    return closeIf([&batch](const Carrier& other) { return &other == &batch; },
+void IpcChannel::onBatchDone(InFlightCopies& batch, const Status& status) {
+  // The slices are queued again, and each then finds out why its region became invalid.
+  if (batch.permit->revoked()) {
+    return closeIf([&batch](const DataConnection& other) { return &other == &batch; },
                    "a grant has lapsed");
   }
   for (const Slice& slice : std::exchange(batch.in_flight, {})) {
     if (status.ok()) {
-      slice.job->sliceLanded(slice.length);
+      slice.attempt->onSliceCompleted(slice.length);
     } else {
-      doom(*slice.job, {FailureReason::kTransport, status.message()});
-      slice.job->sliceReturned();
+      failAttempt(*slice.attempt, {FailureReason::kTransport, status.message()});
+      slice.attempt->onSliceReturned();
     }
   }
   std::erase_if(batches_, [&batch](const auto& other) { return other.get() == &batch; });
   advance();
 }
 
-void IpcLane::closeIf(const CarrierTest& test, const std::string& why) {
-  // Last first, so that none starts while we wait for the one before it.
-  for (std::size_t left = batches_.size(); left > 0; --left) {
-    auto& batch = batches_[left - 1];
-    if (test(*batch)) retire(std::move(batch), why);
+void IpcChannel::closeIf(const ConnectionPredicate& predicate, const std::string& why) {
+  // The newest batch is closed first, so that none starts while we wait for the one before it.
+  for (std::size_t remaining = batches_.size(); remaining > 0; --remaining) {
+    auto& batch = batches_[remaining - 1];
+    if (predicate(*batch)) closeAndRequeue(std::move(batch), why);
   }
   std::erase(batches_, nullptr);
 }
 
-void IpcLane::onSessionClosed() {
-  closeIf([](const Carrier&) { return true; }, "the session ended");
-  NearbyLane::onSessionClosed();
+void IpcChannel::onSessionClosed() {
+  closeIf([](const DataConnection&) { return true; }, "the session ended");
+  IntranodeChannel::onSessionClosed();
 }
 
 }  // namespace moonquake::ipc

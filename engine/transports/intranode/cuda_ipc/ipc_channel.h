@@ -9,32 +9,33 @@
 
 namespace moonquake::ipc {
 
-/// CUDA IPC to one peer. It gathers slices into a batch for one GPU, while that GPU makes the one
-/// before.
-class IpcLane final : public nearby::NearbyLane {
+/// CUDA IPC transfers to one peer. It collects slices into a batch of copies for one GPU while that
+/// GPU runs the previous batch.
+class IpcChannel final : public intranode::IntranodeChannel {
  public:
-  IpcLane(const Runtime& runtime, Peer& peer);
-  ~IpcLane() override;
+  IpcChannel(const EngineRuntime& runtime, Peer& peer);
+  ~IpcChannel() override;
 
  private:
-  class Permit;
-  struct Batch;
+  class ImportPermit;
+  struct InFlightCopies;
 
-  Status open(nearby::Grant::Basis basis, const os::Descriptor& file,
-              std::shared_ptr<const nearby::Grant>& grant) override;
-  bool move(const std::shared_ptr<const nearby::Grant>& grant) override;
-  void closeIf(const CarrierTest& test, const std::string& why) override;
+  Status makeImportedRegion(intranode::ImportedRegion::Params params,
+                            const os::FileDescriptor& file,
+                            std::shared_ptr<const intranode::ImportedRegion>& imported) override;
+  bool copyNextSlice(const std::shared_ptr<const intranode::ImportedRegion>& imported) override;
+  void closeIf(const ConnectionPredicate& predicate, const std::string& why) override;
   void onSessionClosed() override;
 
-  void map(const std::shared_ptr<const IpcGrant>& grant, int gpu);
-  /// Null if there is none with room.
-  Batch* batchFor(int gpu);
-  void start();
-  void finish(Batch& batch, const Status& status);
+  void startMapping(const std::shared_ptr<const IpcImportedRegion>& imported, int gpu);
+  /// Returns the batch to which the next copy can be added, or null if that GPU has too many.
+  InFlightCopies* batchFor(int gpu);
+  void startLastBatch();
+  void onBatchDone(InFlightCopies& batch, const Status& status);
 
-  std::deque<std::unique_ptr<Batch>> batches_;  ///< Only the last may not have been started.
-  Deferred start_;
-  Lifetime lifetime_;
+  std::deque<std::unique_ptr<InFlightCopies>> batches_;  ///< All but the last have been started.
+  DeferredWork next_start_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::ipc

@@ -2,16 +2,16 @@
 
 namespace moonquake::ipc {
 
-Status Mapping::open(std::shared_ptr<Cuda> cuda, int gpu, const Key& key,
-                     std::shared_ptr<const Mapping>& mapping) {
+Status IpcMapping::open(std::shared_ptr<Cuda> cuda, int gpu, const IpcRegionHandle& region_handle,
+                        std::shared_ptr<const IpcMapping>& mapping) {
   std::uint64_t base = 0;
-  Status status = cuda->openIpc(gpu, key.handle, base);
-  if (status.ok()) mapping = std::make_shared<Mapping>(std::move(cuda), gpu, base);
+  Status status = cuda->openIpc(gpu, region_handle.handle, base);
+  if (status.ok()) mapping = std::make_shared<IpcMapping>(std::move(cuda), gpu, base);
   return status;
 }
 
-IpcGrant::~IpcGrant() {
-  if (!views_.empty()) memory_.post([views = std::move(views_)] {});
+IpcImportedRegion::~IpcImportedRegion() {
+  if (!mappings_.empty()) memory_executor_.post([mappings = std::move(mappings_)] {});
 }
 
 }  // namespace moonquake::ipc

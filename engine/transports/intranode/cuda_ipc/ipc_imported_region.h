@@ -10,26 +10,26 @@
 
 namespace moonquake::ipc {
 
-/// What `Terms::key` holds. CUDA lends only whole allocations.
-struct Key {
+/// The content of `ExportInfo::key` for CUDA IPC. CUDA exports only whole allocations.
+struct IpcRegionHandle {
   Cuda::IpcHandle handle{};
-  std::uint64_t offset = 0;  ///< Of the registration, in its allocation.
+  std::uint64_t offset = 0;  ///< The offset of the registration in its allocation.
 
   static auto fields(auto& m) { return std::tie(m.handle, m.offset); }
 };
 
-/// A neighbour's allocation, as one of our GPUs has it mapped. It may be destroyed on any thread.
-class Mapping {
+/// A local peer's allocation, mapped for one of our GPUs. It may be destroyed on any thread.
+class IpcMapping {
  public:
-  /// Slow.
-  static Status open(std::shared_ptr<Cuda> cuda, int gpu, const Key& key,
-                     std::shared_ptr<const Mapping>& mapping);
-  Mapping(std::shared_ptr<Cuda> cuda, int gpu, std::uint64_t base)
+  /// This call is slow.
+  static Status open(std::shared_ptr<Cuda> cuda, int gpu, const IpcRegionHandle& region_handle,
+                     std::shared_ptr<const IpcMapping>& mapping);
+  IpcMapping(std::shared_ptr<Cuda> cuda, int gpu, std::uint64_t base)
       : cuda_(std::move(cuda)), gpu_(gpu), base_(base) {}
-  ~Mapping() { cuda_->closeIpc(gpu_, base_); }
+  ~IpcMapping() { cuda_->closeIpc(gpu_, base_); }
 
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
+  IpcMapping(const IpcMapping&) = delete;
+  IpcMapping& operator=(const IpcMapping&) = delete;
 
   std::uint64_t base() const { return base_; }
 
@@ -39,29 +39,31 @@ class Mapping {
   const std::uint64_t base_;
 };
 
-/// A grant on a GPU's memory, which is mapped for each of our GPUs when that first needs it.
-class IpcGrant final : public nearby::Grant {
+/// A local peer's GPU memory. It is mapped for each of our GPUs when that GPU first needs it.
+class IpcImportedRegion final : public intranode::ImportedRegion {
  public:
-  struct View {
-    std::shared_ptr<const Mapping> mapping{};
+  struct PerGpuMapping {
+    std::shared_ptr<const IpcMapping> mapping{};
     bool opening = false;
-    Status refusal{};  ///< Of the last try, which stands until `retry_at`.
+    Status open_error{};  ///< The result of the last try to map it. It is reused until `retry_at`.
     TimePoint retry_at{};
   };
 
-  IpcGrant(Basis basis, const Key& key, Executor& memory)
-      : Grant(std::move(basis)), key_(key), memory_(memory) {}
-  /// Unmapping may wait for the GPU, so it is left to the memory executor.
-  ~IpcGrant() override;
+  IpcImportedRegion(Params params, const IpcRegionHandle& region_handle, Executor& memory_executor)
+      : ImportedRegion(std::move(params)),
+        region_handle_(region_handle),
+        memory_executor_(memory_executor) {}
+  /// Unmapping may wait for the GPU, so the destructor leaves it to the memory executor.
+  ~IpcImportedRegion() override;
 
-  const Key& key() const { return key_; }
-  /// For the network executor.
-  View& view(int gpu) const { return views_[gpu]; }
+  const IpcRegionHandle& regionHandle() const { return region_handle_; }
+  /// Only the network executor may call this.
+  PerGpuMapping& mappingFor(int gpu) const { return mappings_[gpu]; }
 
  private:
-  const Key key_;
-  Executor& memory_;
-  mutable std::map<int, View> views_;
+  const IpcRegionHandle region_handle_;
+  Executor& memory_executor_;
+  mutable std::map<int, PerGpuMapping> mappings_;
 };
 
 }  // namespace moonquake::ipc

@@ -10,61 +10,62 @@
 namespace moonquake::ipc {
 namespace {
 
-struct DeviceBuffer final : ServedBuffer {
-  using ServedBuffer::ServedBuffer;
+struct IpcBuffer final : TransportBuffer {
+  using TransportBuffer::TransportBuffer;
 
-  Key key;
-  std::optional<std::uint32_t> slot;  ///< None if it is not lent.
+  IpcRegionHandle region_handle;
+  std::optional<std::uint32_t> slot;  ///< Its slot in the owner page, if it is exported.
 };
 
-class IpcTransport final : public NetTransport {
+class IpcTransport final : public BuiltinTransport {
  public:
-  IpcTransport() : NetTransport(NVLINK) {}
+  IpcTransport() : BuiltinTransport(NVLINK) {}
 
  private:
   Status start() override {
-    control().lender.lend(NVLINK, installation(), std::bind_front(&IpcTransport::lend, this));
+    control().exporter.setHandler(NVLINK, installation(),
+                                  std::bind_front(&IpcTransport::exportRegion, this));
     return {};
   }
 
-  Status lend(const nearby::Borrow& request, nearby::Loan& loan) {
-    const auto* buffer = static_cast<const DeviceBuffer*>(findBuffer(request.region));
+  Status exportRegion(const intranode::ImportRequest& request, intranode::RegionExport& exported) {
+    const auto* buffer = static_cast<const IpcBuffer*>(findBuffer(request.region));
     if (buffer == nullptr || !buffer->slot) return Status::NotFound("no such registration");
-    loan.terms = {*buffer->slot, buffer->base, buffer->length, true, ""};
-    wire::Writer(loan.terms.key).put(buffer->key);
+    exported.info = {*buffer->slot, buffer->base, buffer->length, true, ""};
+    wire::Writer(exported.info.key).put(buffer->region_handle);
     return {};
   }
 
   void stop() override {}
 
-  std::unique_ptr<Lane> makeLane(Peer& peer) override {
-    return std::make_unique<IpcLane>(runtime(), peer);
+  std::unique_ptr<PeerChannel> makeChannel(Peer& peer) override {
+    return std::make_unique<IpcChannel>(runtime(), peer);
   }
 
-  Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
+  Status pin(const BufferDesc& desc, std::unique_ptr<TransportBuffer>& buffer) override {
     if (gpuOf(desc.location) < 0) return {};
-    auto device = std::make_unique<DeviceBuffer>(desc);
-    // A handle cannot be made read-only, so only memory that peers may write is lent.
+    auto ipc_buffer = std::make_unique<IpcBuffer>(desc);
+    // An IPC handle cannot be made read-only, so only memory that peers may write is exported.
     if (desc.perm == kGlobalReadWrite) {
-      if (const Status status = makeKey(desc, device->key); !status.ok()) {
+      if (const Status status = makeRegionHandle(desc, ipc_buffer->region_handle); !status.ok()) {
         runtime().reporter.log(LogLevel::kInfo,
                                "a buffer is not for CUDA IPC: " + status.message());
       } else {
-        Status listed = control().lender.listings().add(desc.id, device->slot.emplace());
-        if (!listed.ok()) return listed;
+        Status added = control().exporter.exportTable().add(desc.id, ipc_buffer->slot.emplace());
+        if (!added.ok()) return added;
       }
     }
-    device->source_only = !device->slot;
-    buffer = std::move(device);
+    ipc_buffer->source_only = !ipc_buffer->slot;
+    buffer = std::move(ipc_buffer);
     return {};
   }
 
-  Status makeKey(const BufferDesc& desc, Key& key) const {
+  Status makeRegionHandle(const BufferDesc& desc, IpcRegionHandle& region_handle) const {
     Cuda& cuda = *runtime().gpus.cuda();
     const auto allocation = cuda.find(desc.addr);
     if (!allocation) return Status::NotFound("it has been freed");
-    key.offset = desc.addr - allocation->base;
-    return cuda.exportIpc(*allocation, key.handle);
+    region_handle.offset = desc.addr - allocation->base;
+    return cuda.exportIpc(*allocation, region_handle.handle);
   }
 };
 

@@ -6,7 +6,8 @@
 
 namespace moonquake {
 
-/// Copies between the GPUs of processes on one host, which the initiator makes by itself.
+/// Creates the CUDA IPC transport, in which the initiator itself copies between the GPUs of
+/// processes on one host.
 std::shared_ptr<Transport> makeIpcTransport();
 
 }  // namespace moonquake

@@ -1,4 +1,4 @@
-// What an initiator holds of a neighbour's memory. All of it is thread-safe.
+// The initiator's handles to the memory of a peer on the same host. All of them are thread-safe.
 #pragma once
 
 #include <map>
@@ -11,117 +11,122 @@
 #include "engine/transports/intranode/target/shared_pages.h"
 #include "engine/util/mutex.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-/// One session's hold on a neighbour.
-struct Tie {
-  Identity identity;
+/// One session's attachment to a local peer: the Unix socket and the two shared pages.
+struct PeerAttachment {
+  PeerIdentity identity;
   std::uint64_t connection = 0;
-  os::Socket socket;  ///< Its closing tells the owner that no copy is under way.
-  pid_t owner = 0;    ///< Its process, if this one can open its files through /proc.
-  os::Mapping board{};
-  os::Mapping ledger{};
+  os::Socket socket;  ///< Closing it tells the owner that no copy is in progress.
+  /// The owner's pid if this process can open its files through /proc, or else 0.
+  pid_t owner_pid = 0;
+  os::MemoryMapping owner_page{};
+  os::MemoryMapping session_page{};
 };
 
-/// The right to copy to and from one registration. A transport derives from it, to hold its way to
-/// the memory. The last reference may go on any thread.
-class Grant {
+/// A local peer's registration, which this process may copy to and from. A transport derives from
+/// it to add its mapping of the memory. The last reference may be dropped on any thread.
+class ImportedRegion {
  public:
-  struct Basis {
-    std::shared_ptr<const Tie> tie;
+  struct Params {
+    std::shared_ptr<const PeerAttachment> attachment;
     std::uint64_t region = 0;
-    Terms terms;
+    ExportInfo info;
   };
 
-  enum class Standing : std::uint8_t {
-    kGood,
-    kWithdrawn,    ///< The registration is gone.
-    kSessionOver,  ///< The owner has died, shut down, or fenced or dropped this session.
+  enum class Validity : std::uint8_t {
+    kValid,
+    kWithdrawn,     ///< The owner has unregistered the memory.
+    kSessionEnded,  ///< The owner has died or shut down, or has fenced or closed this session.
   };
 
-  explicit Grant(Basis basis)
-      : basis_(std::move(basis)),
-        board_(basis_.tie->board.as<const Board>()),
-        ledger_(basis_.tie->ledger.as<Ledger>()) {}
-  virtual ~Grant() = default;
+  explicit ImportedRegion(Params params)
+      : params_(std::move(params)),
+        owner_page_(params_.attachment->owner_page.as<const OwnerPage>()),
+        session_page_(params_.attachment->session_page.as<SessionPage>()) {}
+  virtual ~ImportedRegion() = default;
 
-  const Terms& terms() const { return basis_.terms; }
-  const Identity& identity() const { return basis_.tie->identity; }
+  const ExportInfo& info() const { return params_.info; }
+  const PeerIdentity& identity() const { return params_.attachment->identity; }
 
   bool covers(Request::OpCode opcode, std::uint64_t address, std::uint64_t length) const {
-    const std::uint64_t offset = address - terms().base;
-    return offset <= terms().length && length <= terms().length - offset &&
-           (terms().writable || opcode == Request::READ);
+    const std::uint64_t offset = address - info().base;
+    return offset <= info().length && length <= info().length - offset &&
+           (info().writable || opcode == Request::READ);
   }
 
-  Standing standing() const {
-    // In this order, since an owner that shuts down ends its sessions and then its registrations.
-    const bool listed = board_.slots[terms().slot] == basis_.region;
-    if (ledger_.admitted == 0 || !board_.ownerLives()) return Standing::kSessionOver;
-    return listed ? Standing::kGood : Standing::kWithdrawn;
+  Validity validity() const {
+    // The slot is read first, because an owner that shuts down ends its sessions before its
+    // registrations.
+    const bool exported = owner_page_.slots[info().slot] == params_.region;
+    if (session_page_.admitted == 0 || !owner_page_.ownerAlive()) return Validity::kSessionEnded;
+    return exported ? Validity::kValid : Validity::kWithdrawn;
   }
 
-  /// Whether a copy may begin. If so, call `end` after it, which the owner waits for.
-  bool begin(CopyKind kind) const {
-    ledger_.copies[terms().slot] += static_cast<std::uint32_t>(kind);
-    if (standing() == Standing::kGood) return true;
-    end(kind);
+  /// Returns whether a copy may begin. If so, call `endCopy` after it, because the owner waits for
+  /// that.
+  bool beginCopy(CopyKind kind) const {
+    session_page_.copy_counts[info().slot] += static_cast<std::uint32_t>(kind);
+    if (validity() == Validity::kValid) return true;
+    endCopy(kind);
     return false;
   }
 
-  /// Whether the copy counts: the grant was good throughout.
-  bool end(CopyKind kind) const {
-    ledger_.copies[terms().slot] -= static_cast<std::uint32_t>(kind);
-    return standing() == Standing::kGood;
+  /// Returns whether the copy succeeded, which requires that the region stayed valid throughout.
+  bool endCopy(CopyKind kind) const {
+    session_page_.copy_counts[info().slot] -= static_cast<std::uint32_t>(kind);
+    return validity() == Validity::kValid;
   }
 
  protected:
-  /// The words by which the owner forbids a copy.
-  os::CopyCondition condition() const {
-    return {board_.slots[terms().slot], basis_.region, ledger_.admitted};
+  /// Returns the shared words that the owner clears to forbid a copy.
+  os::CopyCondition copyCondition() const {
+    return {owner_page_.slots[info().slot], params_.region, session_page_.admitted};
   }
-  Ledger& ledger() const { return ledger_; }
+  SessionPage& sessionPage() const { return session_page_; }
 
  private:
-  const Basis basis_;
-  const Board& board_;
-  Ledger& ledger_;
+  const Params params_;
+  const OwnerPage& owner_page_;
+  SessionPage& session_page_;
 };
 
-/// The grants of the present session with one neighbour.
-class Grants {
+/// The regions that have been imported from one local peer in the current session.
+class ImportTable {
  public:
-  using Table = std::map<std::pair<std::uint64_t, TransportType>, std::shared_ptr<const Grant>>;
+  using RegionMap =
+      std::map<std::pair<std::uint64_t, TransportType>, std::shared_ptr<const ImportedRegion>>;
 
-  /// Null if there is none.
-  std::shared_ptr<const Grant> find(std::uint64_t region, TransportType transport) const {
-    const Lock lock(mutex_);
+  /// Returns null if the region has not been imported for that transport.
+  std::shared_ptr<const ImportedRegion> find(std::uint64_t region, TransportType transport) const {
+    const MutexLock lock(mutex_);
     const auto entry = table_.find({region, transport});
     return entry == table_.end() ? nullptr : entry->second;
   }
 
-  void add(std::uint64_t region, TransportType transport, std::shared_ptr<const Grant> grant) {
-    const Lock lock(mutex_);
-    table_.try_emplace({region, transport}, std::move(grant));
+  void add(std::uint64_t region, TransportType transport,
+           std::shared_ptr<const ImportedRegion> imported) {
+    const MutexLock lock(mutex_);
+    table_.try_emplace({region, transport}, std::move(imported));
   }
 
-  Table take(std::uint64_t region) {
-    Table taken;
-    const Lock lock(mutex_);
+  RegionMap take(std::uint64_t region) {
+    RegionMap taken;
+    const MutexLock lock(mutex_);
     for (const TransportType transport : {SHM, NVLINK}) {
       taken.insert(table_.extract({region, transport}));
     }
     return taken;
   }
 
-  Table takeAll() {
-    const Lock lock(mutex_);
+  RegionMap takeAll() {
+    const MutexLock lock(mutex_);
     return std::exchange(table_, {});
   }
 
  private:
   mutable Mutex mutex_;
-  Table table_ GUARDED_BY(mutex_);
+  RegionMap table_ GUARDED_BY(mutex_);
 };
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

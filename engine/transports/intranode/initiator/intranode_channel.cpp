@@ -2,85 +2,93 @@
 
 #include "engine/platform/os/unix_socket.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 namespace {
 
-// The kernel bounds the descriptors that are on their way.
-constexpr std::size_t kMaxAsked = 32;
+// The kernel limits the number of descriptors in flight on Unix sockets.
+constexpr std::size_t kMaxPendingImports = 32;
 
 }  // namespace
 
-NearbyLane::NearbyLane(const Runtime& runtime, Peer& peer, TransportType type)
-    : Lane(runtime, peer, type), neighbour_(Neighbour::of(runtime, peer)) {}
+IntranodeChannel::IntranodeChannel(const EngineRuntime& runtime, Peer& peer, TransportType type)
+    : PeerChannel(runtime, peer, type), local_peer_(LocalPeer::of(runtime, peer)) {}
 
-void NearbyLane::onSessionClosed() {
-  asked_.clear();
-  setPathUp();  // Nothing is known against the next session's.
+void IntranodeChannel::onSessionClosed() {
+  pending_imports_.clear();
+  setPathUp();  // This session's errors say nothing about the next session's path.
 }
 
-void NearbyLane::pump() {
+void IntranodeChannel::driveConnections() {
   if (!hasWaitingWork() && peer().ref()->anyPathUp(maskOf(type()))) return;
-  const std::shared_ptr<const Tie> tie = neighbour_.tie();
-  if (!tie) {
-    const Status& trouble = neighbour_.trouble();
-    if (!trouble.ok()) setPathDown({FailureReason::kUnreachable, trouble.message()});
+  const std::shared_ptr<const PeerAttachment> attachment = local_peer_.attachment();
+  if (!attachment) {
+    const Status& error = local_peer_.attachError();
+    if (!error.ok()) setPathDown({FailureReason::kUnreachable, error.message()});
     return;
   }
   setPathUp();
-  for (const Slice* slice = next(); slice != nullptr && serve(*slice, tie);) slice = next();
+  for (const Slice* slice = nextSlice(); slice != nullptr && processSlice(*slice, attachment);)
+    slice = nextSlice();
 }
 
-bool NearbyLane::serve(const Slice& slice, const std::shared_ptr<const Tie>& tie) {
-  const std::uint64_t region = slice.job->route.remote_region;
-  const std::shared_ptr<const Grant> grant = neighbour_.grants().find(region, type());
-  if (!grant) {
-    borrow(region, tie);
+bool IntranodeChannel::processSlice(const Slice& slice,
+                                    const std::shared_ptr<const PeerAttachment>& attachment) {
+  const std::uint64_t region = slice.attempt->route.remote_region;
+  const std::shared_ptr<const ImportedRegion> imported = local_peer_.imports().find(region, type());
+  if (!imported) {
+    requestImport(region, attachment);
     postpone();
     return true;
   }
-  switch (grant->standing()) {
-    case Grant::Standing::kSessionOver:
-      // The next session tells a death from a restart, and that from a fence.
-      peer().redial("the peer has ended the session, or died");
+  switch (imported->validity()) {
+    case ImportedRegion::Validity::kSessionEnded:
+      // The next session finds out whether the peer has died, restarted or fenced us.
+      peer().reconnect("the peer has ended the session, or died");
       return false;
-    case Grant::Standing::kWithdrawn:
-      doomWaitingFor(region, withdrawnByPeerFailure());
+    case ImportedRegion::Validity::kWithdrawn:
+      failQueuedFor(region, unregisteredByPeerFailure());
       return true;
-    case Grant::Standing::kGood:
+    case ImportedRegion::Validity::kValid:
       break;
   }
-  if (grant->covers(slice.job->opcode, slice.remote(), slice.length)) return move(grant);
-  doom(*slice.job, {FailureReason::kDenied, "the peer has not lent that range for that use"});
+  if (imported->covers(slice.attempt->opcode, slice.remote(), slice.length))
+    return copyNextSlice(imported);
+  failAttempt(*slice.attempt,
+              {FailureReason::kDenied, "the peer has not lent that range for that use"});
   return true;
 }
 
-void NearbyLane::borrow(std::uint64_t region, const std::shared_ptr<const Tie>& tie) {
-  if (asked_.size() == kMaxAsked || !asked_.insert(region).second) return;
-  const auto on_answer = [this, region, tie](Status status, Borrow::Reply reply) {
-    asked_.erase(region);
+void IntranodeChannel::requestImport(std::uint64_t region,
+                                     const std::shared_ptr<const PeerAttachment>& attachment) {
+  if (pending_imports_.size() == kMaxPendingImports || !pending_imports_.insert(region).second)
+    return;
+  const auto on_reply = [this, region, attachment](Status status, ImportRequest::Reply reply) {
+    pending_imports_.erase(region);
     if (status.ok() && !reply.found) {
-      doomWaitingFor(region, withdrawnByPeerFailure());
+      failQueuedFor(region, unregisteredByPeerFailure());
     } else if (status.ok()) {
-      status = accept({tie, region, std::move(reply.terms)}, reply.with_descriptor);
+      status = finishImport({attachment, region, std::move(reply.info)}, reply.with_descriptor);
     }
-    if (!status.ok()) doomWaitingFor(region, {FailureReason::kTransport, status.message()});
+    if (!status.ok()) failQueuedFor(region, {FailureReason::kTransport, status.message()});
     resumePostponed();
   };
-  peer().session().call(Borrow{tie->connection, type(), region, tie->owner != 0}, lifetime_,
-                        on_answer);
+  peer().session().call(
+      ImportRequest{attachment->connection, type(), region, attachment->owner_pid != 0}, lifetime_,
+      on_reply);
 }
 
-Status NearbyLane::accept(Grant::Basis basis, bool with_descriptor) {
-  os::Descriptor file;
+Status IntranodeChannel::finishImport(ImportedRegion::Params params, bool with_descriptor) {
+  os::FileDescriptor file;
   if (with_descriptor) {
-    if (Status status = os::receiveDescriptor(basis.tie->socket, file); !status.ok()) return status;
+    if (Status status = os::receiveDescriptor(params.attachment->socket, file); !status.ok())
+      return status;
   }
-  if (basis.terms.slot >= kSlotCount) return Status::InvalidArgument("the loan names no slot");
-  const std::uint64_t region = basis.region;
-  std::shared_ptr<const Grant> grant;
-  Status status = open(std::move(basis), file, grant);
-  if (status.ok()) neighbour_.grants().add(region, type(), std::move(grant));
+  if (params.info.slot >= kSlotCount) return Status::InvalidArgument("the loan names no slot");
+  const std::uint64_t region = params.region;
+  std::shared_ptr<const ImportedRegion> imported;
+  Status status = makeImportedRegion(std::move(params), file, imported);
+  if (status.ok()) local_peer_.imports().add(region, type(), std::move(imported));
   return status;
 }
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

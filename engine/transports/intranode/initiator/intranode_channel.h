@@ -6,39 +6,41 @@
 #include "engine/transports/common/peer_channel.h"
 #include "engine/transports/intranode/initiator/local_peer.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-/// A lane to a peer on this host. It gets the grant that each job needs, and deals with those that
-/// have lapsed. A derived class copies. Belongs to the network executor.
-class NearbyLane : public Lane {
+/// The base class of the channels to a peer on this host. It imports the region that each attempt
+/// needs, and handles regions that have become invalid. A derived class makes the copies. Belongs
+/// to the network executor.
+class IntranodeChannel : public PeerChannel {
  public:
-  NearbyLane(const Runtime& runtime, Peer& peer, TransportType type);
+  IntranodeChannel(const EngineRuntime& runtime, Peer& peer, TransportType type);
 
-  /// A derived class that overrides this calls it too.
+  /// An override must also call this.
   void onSessionClosed() override;
-  void onConnectionClosed(const ConnectionClosed&) override {}
+  void onConnectionClosed(const ConnectionClosedNotice&) override {}
   void onRegionRevoked(std::uint64_t) override {}
 
  protected:
-  /// Makes the grant for a loan. `file` is the descriptor that came with it, if one did.
-  virtual Status open(Grant::Basis basis, const os::Descriptor& file,
-                      std::shared_ptr<const Grant>& grant) = 0;
-  /// Loads some of `next()`, which the grant covers, and copies it between the grant's `begin` and
-  /// `end`. If either refuses, it retires the carrier. False means that it takes no more for now,
-  /// and will see to it that the lane advances again.
-  virtual bool move(const std::shared_ptr<const Grant>& grant) = 0;
+  /// Creates the transport's ImportedRegion from the owner's reply. `file` is the descriptor that
+  /// came with the reply, if any.
+  virtual Status makeImportedRegion(ImportedRegion::Params params, const os::FileDescriptor& file,
+                                    std::shared_ptr<const ImportedRegion>& imported) = 0;
+  /// Takes some of `nextSlice()`, which the region covers, and copies it between the region's
+  /// `beginCopy` and `endCopy`. If either returns false, it calls `closeAndRequeue`. Returns false
+  /// if it takes no more slices for now; it must then make sure that the channel advances again.
+  virtual bool copyNextSlice(const std::shared_ptr<const ImportedRegion>& imported) = 0;
 
-  void pump() final;
+  void driveConnections() final;
 
  private:
-  /// False if no more can be done on this turn.
-  bool serve(const Slice& slice, const std::shared_ptr<const Tie>& tie);
-  void borrow(std::uint64_t region, const std::shared_ptr<const Tie>& tie);
-  Status accept(Grant::Basis basis, bool with_descriptor);
+  /// Returns false if no more can be done on this turn.
+  bool processSlice(const Slice& slice, const std::shared_ptr<const PeerAttachment>& attachment);
+  void requestImport(std::uint64_t region, const std::shared_ptr<const PeerAttachment>& attachment);
+  Status finishImport(ImportedRegion::Params params, bool with_descriptor);
 
-  Neighbour& neighbour_;
-  std::set<std::uint64_t> asked_;
-  Lifetime lifetime_;
+  LocalPeer& local_peer_;
+  std::set<std::uint64_t> pending_imports_;
+  LifetimeGuard lifetime_;
 };
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

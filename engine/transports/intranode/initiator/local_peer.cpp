@@ -4,104 +4,110 @@
 
 #include "engine/platform/os/unix_socket.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-Neighbour& Neighbour::of(const Runtime& runtime, Peer& peer) {
-  std::unique_ptr<PeerLink>& link = peer.neighbourLink();
-  if (!link) link = std::make_unique<Neighbour>(runtime, peer);
-  return static_cast<Neighbour&>(*link);
+LocalPeer& LocalPeer::of(const EngineRuntime& runtime, Peer& peer) {
+  std::unique_ptr<PeerTransportState>& state = peer.intranodeState();
+  if (!state) state = std::make_unique<LocalPeer>(runtime, peer);
+  return static_cast<LocalPeer&>(*state);
 }
 
-Neighbour::Neighbour(const Runtime& runtime, Peer& peer)
+LocalPeer::LocalPeer(const EngineRuntime& runtime, Peer& peer)
     : runtime_(runtime),
       peer_(peer),
-      spacing_(std::chrono::milliseconds(4), std::chrono::seconds(1)),
+      retry_backoff_(std::chrono::milliseconds(4), std::chrono::seconds(1)),
       retry_timer_(runtime.network.makeTimer([this] {
         if (const Status status = attach(); !status.ok()) onAttachFailed(status);
       })) {
-  peer.ref()->grants = grants_;
+  peer.ref()->imports = imports_;
 }
 
-void Neighbour::meet(Description& seen) {
-  tryDoor(seen.door);
-  for (RegionInfo& region : seen.regions) {
+void LocalPeer::onDescription(SegmentDescription& description) {
+  tryAttach(description.fd_listener);
+  for (RegionInfo& region : description.regions) {
     if (region.needs_proc && !has_proc_) region.transports &= ~maskOf(SHM);
   }
 }
 
-// The realm alone would take two clones of one virtual machine for the same. The socket alone could
-// be a relay, set up by a stranger on this host to carry the ticket to the peer's.
-void Neighbour::tryDoor(const DoorAddress& door) {
-  if (tie_ || !peer_.hasSession()) return;
-  door_ = door;
+// A peer is on this host only if the socket scope matches and its socket accepts us. The scope
+// alone would confuse two clones of one virtual machine. The socket alone could be a proxy that an
+// attacker on this host has set up to forward the ticket to the peer's host.
+void LocalPeer::tryAttach(const FdListenerAddress& address) {
+  if (attachment_ || !peer_.hasSession()) return;
+  listener_address_ = address;
   const Status status = attach();
-  peer_.ref()->nearby = status.ok();
+  peer_.ref()->same_host = status.ok();
   if (status.ok()) return retry_timer_->cancel();
   runtime_.reporter.log(LogLevel::kDebug,
                         "no memory is shared with " + peer_.name() + ": " + status.message());
 }
 
-std::shared_ptr<const Tie> Neighbour::tie() {
-  if (!tie_ && trouble_.ok()) {
+std::shared_ptr<const PeerAttachment> LocalPeer::attachment() {
+  if (!attachment_ && attach_error_.ok()) {
     if (const Status status = attach(); !status.ok()) onAttachFailed(status);
   }
-  return attached_ ? tie_ : nullptr;
+  return attached_ ? attachment_ : nullptr;
 }
 
-Status Neighbour::attach() {
-  if (door_.realm.empty() || door_.realm != os::localSocketRealm()) {
+Status LocalPeer::attach() {
+  if (listener_address_.scope.empty() || listener_address_.scope != os::unixSocketScope()) {
     return Status::Unavailable("it is on another host, or in another network namespace");
   }
-  const Attach request{peer_.newConnectionId(), std::bit_cast<Ticket>(std::array{
-                                                    runtime_.env.random(), runtime_.env.random()})};
+  const AttachRequest request{
+      peer_.newConnectionId(),
+      std::bit_cast<AttachTicket>(std::array{runtime_.env.random(), runtime_.env.random()})};
   os::Socket socket;
-  Status status = os::connectLocally(door_.name, std::as_bytes(std::span(request.ticket)), socket);
+  Status status =
+      os::connectUnix(listener_address_.name, std::as_bytes(std::span(request.ticket)), socket);
   if (!status.ok()) return status;
 
-  const pid_t owner = os::processAtOtherEnd(socket);
-  os::Descriptor probe;
-  has_proc_ = os::openSharedFile(owner, door_.probe, false, probe).ok();
-  tie_ = std::make_shared<Tie>(
-      Tie{peer_.identity(), request.connection, std::move(socket), has_proc_ ? owner : 0});
-  peer_.session().call(request, lifetime_, [this](Status outcome, Empty) {
-    if (outcome.ok()) outcome = mapPages(*tie_);
-    if (!outcome.ok()) {
-      peer_.closeConnection(std::exchange(tie_, nullptr)->connection, UNSPEC, false);
-      return onAttachFailed(outcome);
+  const pid_t owner_pid = os::peerPid(socket);
+  os::FileDescriptor probe;
+  has_proc_ = os::openSharedFile(owner_pid, listener_address_.proc_probe, false, probe).ok();
+  attachment_ = std::make_shared<PeerAttachment>(PeerAttachment{
+      peer_.identity(), request.connection, std::move(socket), has_proc_ ? owner_pid : 0});
+  peer_.session().call(request, lifetime_, [this](Status result, EmptyMessage) {
+    if (result.ok()) result = mapPages(*attachment_);
+    if (!result.ok()) {
+      peer_.closeConnection(std::exchange(attachment_, nullptr)->connection, UNSPEC, false);
+      return onAttachFailed(result);
     }
     attached_ = true;
-    trouble_ = {};
-    spacing_.reset();
-    peer_.announceChange();
+    attach_error_ = {};
+    retry_backoff_.reset();
+    peer_.notifyTransports();
   });
   return {};
 }
 
-Status Neighbour::mapPages(Tie& tie) {
-  os::Descriptor file;
-  Status status = os::receiveDescriptor(tie.socket, file);
-  if (status.ok()) status = os::Mapping::ofReceived(file, sizeof(Board), false, tie.board);
-  if (status.ok()) status = os::receiveDescriptor(tie.socket, file);
-  if (status.ok()) status = os::Mapping::ofReceived(file, sizeof(Ledger), true, tie.ledger);
+Status LocalPeer::mapPages(PeerAttachment& attachment) {
+  os::FileDescriptor file;
+  Status status = os::receiveDescriptor(attachment.socket, file);
+  if (status.ok())
+    status = os::MemoryMapping::mapReceived(file, sizeof(OwnerPage), false, attachment.owner_page);
+  if (status.ok()) status = os::receiveDescriptor(attachment.socket, file);
+  if (status.ok())
+    status =
+        os::MemoryMapping::mapReceived(file, sizeof(SessionPage), true, attachment.session_page);
   return status;
 }
 
-void Neighbour::onAttachFailed(const Status& why) {
-  retry_timer_->arm(runtime_.env.now() + spacing_.wait());
-  spacing_.grow();
-  if (std::exchange(trouble_, why).ok()) peer_.announceChange();
+void LocalPeer::onAttachFailed(const Status& why) {
+  retry_timer_->arm(runtime_.env.now() + retry_backoff_.delay());
+  retry_backoff_.grow();
+  if (std::exchange(attach_error_, why).ok()) peer_.notifyTransports();
 }
 
-void Neighbour::drop(Grants::Table grants) {
-  if (!grants.empty()) runtime_.memory.post([last = std::move(grants)] {});
+void LocalPeer::releaseImports(ImportTable::RegionMap imports) {
+  if (!imports.empty()) runtime_.memory.post([released = std::move(imports)] {});
 }
 
-void Neighbour::onSessionClosed() {
-  drop(grants_->takeAll());
-  tie_.reset();
+void LocalPeer::onSessionClosed() {
+  releaseImports(imports_->takeAll());
+  attachment_.reset();
   attached_ = false;
-  trouble_ = {};
+  attach_error_ = {};
   retry_timer_->cancel();
 }
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

@@ -6,54 +6,57 @@
 #include "engine/transports/intranode/initiator/imported_region.h"
 #include "engine/util/backoff.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-/// What the same-host transports share of one peer: whether it is on this host, and the session's
-/// tie to it. Belongs to the network executor.
-class Neighbour final : public PeerLink {
+/// The state that the same-host transports share for one peer: whether it is on this host, the
+/// session's attachment to it, and the imported regions. Belongs to the network executor.
+class LocalPeer final : public PeerTransportState {
  public:
-  /// The peer's, made if need be.
-  static Neighbour& of(const Runtime& runtime, Peer& peer);
-  Neighbour(const Runtime& runtime, Peer& peer);
+  /// Returns the peer's LocalPeer, and creates it if necessary.
+  static LocalPeer& of(const EngineRuntime& runtime, Peer& peer);
+  LocalPeer(const EngineRuntime& runtime, Peer& peer);
 
-  /// Settles `PeerRef::nearby`, from the door in a description that the session has just brought.
-  /// It takes shared memory off the regions that this process would not be able to map.
-  void meet(Description& seen);
+  /// Takes a segment description that the session has just received, and sets `PeerRef::same_host`
+  /// by connecting to the listener that it names. It also removes shared memory from the transports
+  /// of the regions that this process could not map.
+  void onDescription(SegmentDescription& description);
 
-  /// Null until it is made, which this sets about; the peer's links are then told of a change.
-  /// There must be a session.
-  std::shared_ptr<const Tie> tie();
-  /// Why the last try to make one failed, if it did. It keeps trying.
-  const Status& trouble() const { return trouble_; }
-  Grants& grants() { return *grants_; }
+  /// Returns null until the peer is attached, and starts attaching if necessary. The peer's
+  /// channels are notified when that ends. There must be a session.
+  std::shared_ptr<const PeerAttachment> attachment();
+  /// Returns why the last try to attach failed, if it did. Attaching is retried with backoff.
+  const Status& attachError() const { return attach_error_; }
+  ImportTable& imports() { return *imports_; }
 
  private:
-  void tryDoor(const DoorAddress& door);
+  void tryAttach(const FdListenerAddress& address);
   Status attach();
-  Status mapPages(Tie& tie);
+  Status mapPages(PeerAttachment& attachment);
   void onAttachFailed(const Status& why);
-  /// Unmapping much memory is slow, so it is left to the memory executor.
-  void drop(Grants::Table grants);
+  /// Unmapping much memory is slow, so this leaves it to the memory executor.
+  void releaseImports(ImportTable::RegionMap imports);
 
   bool hasWaitingWork() const override { return false; }
   void onPeerChanged() override {}
   void onFencesConfirmed() override {}
   void onSessionClosed() override;
-  void failWaiting(const Failure&) override {}
-  void onConnectionClosed(const ConnectionClosed&) override {}
-  void onRegionRevoked(std::uint64_t region) override { drop(grants_->take(region)); }
+  void failWaiting(const TaskFailure&) override {}
+  void onConnectionClosed(const ConnectionClosedNotice&) override {}
+  void onRegionRevoked(std::uint64_t region) override { releaseImports(imports_->take(region)); }
 
-  const Runtime& runtime_;
+  const EngineRuntime& runtime_;
   Peer& peer_;
-  const std::shared_ptr<Grants> grants_ = std::make_shared<Grants>();
-  DoorAddress door_;
-  std::shared_ptr<Tie> tie_;
-  bool attached_ = false;  ///< Until then `tie_`, if there is one, awaits the owner's answer.
-  bool has_proc_ = false;  ///< Whether the last tie could open the owner's files.
-  Status trouble_;
-  Backoff spacing_;
+  const std::shared_ptr<ImportTable> imports_ = std::make_shared<ImportTable>();
+  FdListenerAddress listener_address_;
+  std::shared_ptr<PeerAttachment> attachment_;
+  /// While this is false, a non-null `attachment_` is waiting for the owner's reply.
+  bool attached_ = false;
+  /// Whether the last attachment could open the owner's files through /proc.
+  bool has_proc_ = false;
+  Status attach_error_;
+  Backoff retry_backoff_;
   std::unique_ptr<Timer> retry_timer_;
-  Lifetime lifetime_;
+  LifetimeGuard lifetime_;
 };
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

@@ -8,38 +8,39 @@
 
 namespace moonquake::shm {
 
-/// The local buffers that submitters' threads may copy to and from. Thread-safe.
-class Sources {
+/// A reader-writer lock for each local buffer, which keeps it registered while a submitter's thread
+/// copies to or from it. Thread-safe.
+class LocalBufferLocks {
  public:
-  /// While it is true, the buffer is not unregistered. A thread holds one at a time.
-  using Hold = std::shared_lock<std::shared_mutex>;
+  /// While it owns its mutex, the buffer cannot be unregistered. A thread holds one at a time.
+  using SharedLock = std::shared_lock<std::shared_mutex>;
 
   void add(std::uint64_t region) {
-    const Lock lock(mutex_);
-    users_[region];
+    const MutexLock lock(mutex_);
+    mutexes_[region];
   }
 
-  Hold hold(std::uint64_t region) {
-    const Lock lock(mutex_);
-    const auto entry = users_.find(region);
-    return entry == users_.end() ? Hold() : Hold(entry->second);
+  SharedLock lockShared(std::uint64_t region) {
+    const MutexLock lock(mutex_);
+    const auto entry = mutexes_.find(region);
+    return entry == mutexes_.end() ? SharedLock() : SharedLock(entry->second);
   }
 
-  /// Waits for the holds that there are. No new one can starve it.
+  /// Waits for the existing locks to be released. New ones cannot starve it.
   void remove(std::uint64_t region) {
-    Users::node_type entry;
+    MutexMap::node_type entry;
     {
-      const Lock lock(mutex_);
-      entry = users_.extract(region);
+      const MutexLock lock(mutex_);
+      entry = mutexes_.extract(region);
     }
     if (entry) const std::lock_guard drained(entry.mapped());
   }
 
  private:
-  using Users = std::map<std::uint64_t, std::shared_mutex>;
+  using MutexMap = std::map<std::uint64_t, std::shared_mutex>;
 
   Mutex mutex_;
-  Users users_ GUARDED_BY(mutex_);
+  MutexMap mutexes_ GUARDED_BY(mutex_);
 };
 
 }  // namespace moonquake::shm

@@ -5,66 +5,73 @@
 
 namespace moonquake::shm {
 
-/// Copies what the submitter's thread did not: a little on each turn, so that a large copy delays
-/// no deadline. Nothing is ever in flight between turns.
-class ShmLane final : public nearby::NearbyLane {
+/// Shared-memory transfers to one peer, for the requests that were not completed on the submitter's
+/// thread. It copies a bounded amount on each turn, so that a large copy delays no deadline.
+/// Nothing is in flight between turns.
+class ShmChannel final : public intranode::IntranodeChannel {
  public:
-  ShmLane(const Runtime& runtime, Peer& peer) : NearbyLane(runtime, peer, SHM) {}
+  ShmChannel(const EngineRuntime& runtime, Peer& peer) : IntranodeChannel(runtime, peer, SHM) {}
 
  private:
-  static constexpr std::uint64_t kLeastCost = 4096;
+  static constexpr std::uint64_t kMinSliceCost = 4096;
 
-  Status open(nearby::Grant::Basis basis, const os::Descriptor& file,
-              std::shared_ptr<const nearby::Grant>& grant) override {
-    os::Mapping memory;
-    // The owner may have died, or freed the memory, since it answered. Its grant then says so.
-    if (Status status = map(basis, file, memory);
-        !status.ok() && nearby::Grant(basis).standing() == nearby::Grant::Standing::kGood) {
+  Status makeImportedRegion(intranode::ImportedRegion::Params params,
+                            const os::FileDescriptor& file,
+                            std::shared_ptr<const intranode::ImportedRegion>& imported) override {
+    os::MemoryMapping memory;
+    // The owner may have died or freed the memory since it replied. That is no error here, because
+    // the region's validity then reports it.
+    if (Status status = mapRegion(params, file, memory);
+        !status.ok() && intranode::ImportedRegion(params).validity() ==
+                            intranode::ImportedRegion::Validity::kValid) {
       return status;
     }
-    grant = std::make_shared<MappedGrant>(std::move(basis), std::move(memory));
+    imported = std::make_shared<ShmImportedRegion>(std::move(params), std::move(memory));
     return {};
   }
 
-  static Status map(const nearby::Grant::Basis& basis, const os::Descriptor& passed,
-                    os::Mapping& memory) {
-    const nearby::Terms& terms = basis.terms;
-    nearby::FileRange range;
-    if (!wire::decode(terms.key, range)) return Status::InvalidArgument("the loan names no file");
-    os::Descriptor opened;
+  static Status mapRegion(const intranode::ImportedRegion::Params& params,
+                          const os::FileDescriptor& passed, os::MemoryMapping& memory) {
+    const intranode::ExportInfo& info = params.info;
+    intranode::SharedFileRange range;
+    if (!wire::decode(info.key, range)) return Status::InvalidArgument("the loan names no file");
+    os::FileDescriptor opened;
     if (!passed) {
-      Status status = os::openSharedFile(basis.tie->owner, range.file, terms.writable, opened);
+      Status status =
+          os::openSharedFile(params.attachment->owner_pid, range.file, info.writable, opened);
       if (!status.ok()) return status;
     }
-    return os::Mapping::ofReceived(passed ? passed : opened, terms.length, terms.writable, memory,
-                                   range.offset);
+    return os::MemoryMapping::mapReceived(passed ? passed : opened, info.length, info.writable,
+                                          memory, range.offset);
   }
 
-  bool move(const std::shared_ptr<const nearby::Grant>& grant) override {
-    if (!carrier_) carrier_ = std::make_unique<Carrier>(0);
-    // Loading tells the observer, for which a fence should not have to wait.
-    const Slice& slice = load(*carrier_, MappedGrant::kMaxCopy);
-    spent_ += std::max(slice.length, kLeastCost);
-    const auto& mapped = static_cast<const MappedGrant&>(*grant);
-    const bool landed = mapped.whileGood([&] {
-      return mapped.copy(slice.job->opcode, slice.local(), slice.remote(), slice.length);
+  bool copyNextSlice(const std::shared_ptr<const intranode::ImportedRegion>& imported) override {
+    if (!connection_) connection_ = std::make_unique<DataConnection>(0);
+    // `takeSlice` calls the observer, so it comes before the copy begins: a fence should not have
+    // to wait for the observer.
+    const Slice& slice = takeSlice(*connection_, ShmImportedRegion::kMaxCopyBytes);
+    bytes_this_turn_ += std::max(slice.length, kMinSliceCost);
+    const auto& mapped = static_cast<const ShmImportedRegion&>(*imported);
+    const bool copied = mapped.whileValid([&] {
+      return mapped.copy(slice.attempt->opcode, slice.local(), slice.remote(), slice.length);
     });
-    if (landed) {
-      slice.job->sliceLanded(slice.length);
-      carrier_->in_flight.pop_front();
+    if (copied) {
+      slice.attempt->onSliceCompleted(slice.length);
+      connection_->in_flight.pop_front();
     } else {
-      retire(std::move(carrier_), "the peer took its memory back");
+      closeAndRequeue(std::move(connection_), "the peer took its memory back");
     }
-    if (spent_ < MappedGrant::kMaxCopy) return true;
-    spent_ = 0;
-    advanceSoon();
+    if (bytes_this_turn_ < ShmImportedRegion::kMaxCopyBytes) return true;
+    bytes_this_turn_ = 0;
+    scheduleAdvance();
     return false;
   }
 
-  void closeIf(const CarrierTest&, const std::string&) override {}
+  void closeIf(const ConnectionPredicate&, const std::string&) override {}
 
-  std::unique_ptr<Carrier> carrier_;
-  std::uint64_t spent_ = 0;  ///< Since it last let other work have a turn.
+  std::unique_ptr<DataConnection> connection_;
+  /// The cost of the slices since it last yielded to other work.
+  std::uint64_t bytes_this_turn_ = 0;
 };
 
 }  // namespace moonquake::shm

@@ -7,14 +7,15 @@
 namespace moonquake::shm {
 namespace {
 
-// A debugger that single-steps aborts the sequence at every instruction, so it would never end.
+// A single-stepping debugger aborts the restartable sequence at every instruction, so without a
+// limit the copy would never end.
 constexpr int kMaxAbortsWithoutProgress = 32;
 
 }  // namespace
 
-bool MappedGrant::copy(Request::OpCode opcode, std::byte* local, std::uint64_t remote,
-                       std::uint64_t length) const {
-  std::byte* const mapped = memory_.data() + (remote - terms().base);
+bool ShmImportedRegion::copy(Request::OpCode opcode, std::byte* local, std::uint64_t remote,
+                             std::uint64_t length) const {
+  std::byte* const mapped = memory_.data() + (remote - info().base);
   std::byte* const to = opcode == Request::WRITE ? mapped : local;
   const std::byte* const from = opcode == Request::WRITE ? local : mapped;
 
@@ -22,18 +23,18 @@ bool MappedGrant::copy(Request::OpCode opcode, std::byte* local, std::uint64_t r
   for (int aborts = 0; aborts < kMaxAbortsWithoutProgress;) {
     const int cpu = os::restartableCpu();
     if (cpu < 0) break;
-    ledger().addCpu(cpu);
+    sessionPage().addCpu(cpu);
     const std::size_t copied =
-        os::copyRestartably(to + done, from + done, length - done, cpu, condition());
+        os::copyRestartably(to + done, from + done, length - done, cpu, copyCondition());
     done += copied;
     if (done == length) return true;
-    if (standing() != Standing::kGood) return false;
+    if (validity() != Validity::kValid) return false;
     aborts = copied == 0 ? aborts + 1 : 0;
   }
 
-  if (!begin(nearby::CopyKind::kUnstoppable)) return false;
+  if (!beginCopy(intranode::CopyKind::kUnstoppable)) return false;
   std::memcpy(to + done, from + done, length - done);
-  return end(nearby::CopyKind::kUnstoppable);
+  return endCopy(intranode::CopyKind::kUnstoppable);
 }
 
 }  // namespace moonquake::shm

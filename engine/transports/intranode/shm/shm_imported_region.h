@@ -7,29 +7,30 @@
 
 namespace moonquake::shm {
 
-/// A neighbour's registration, mapped into this process. Thread-safe.
-class MappedGrant final : public nearby::Grant {
+/// A local peer's registration, mapped into this process. Thread-safe.
+class ShmImportedRegion final : public intranode::ImportedRegion {
  public:
-  /// The most that is copied between two looks at the grant.
-  static constexpr std::uint64_t kMaxCopy = 4 << 20;
+  /// The most that is copied between two checks of the region's validity.
+  static constexpr std::uint64_t kMaxCopyBytes = 4 << 20;
 
-  MappedGrant(Basis basis, os::Mapping memory)
-      : Grant(std::move(basis)), memory_(std::move(memory)) {}
+  ShmImportedRegion(Params params, os::MemoryMapping memory)
+      : ImportedRegion(std::move(params)), memory_(std::move(memory)) {}
 
-  /// Runs `copies`, which calls `copy` and returns whether each call succeeded. True if they all
-  /// count: the grant was good throughout.
-  bool whileGood(const auto& copies) const {
-    if (!begin(nearby::CopyKind::kRestartable)) return false;
+  /// Runs `copies`, which calls `copy` and returns whether every call succeeded. Returns true if
+  /// they did and the region stayed valid throughout.
+  bool whileValid(const auto& copies) const {
+    if (!beginCopy(intranode::CopyKind::kRestartable)) return false;
     const bool copied = copies();
-    return end(nearby::CopyKind::kRestartable) && copied;
+    return endCopy(intranode::CopyKind::kRestartable) && copied;
   }
 
-  /// Within `whileGood`, of a range that it covers. False if the grant has lapsed.
+  /// Call this inside `whileValid`, for a range that the region covers. Returns false if the region
+  /// has become invalid.
   bool copy(Request::OpCode opcode, std::byte* local, std::uint64_t remote,
             std::uint64_t length) const;
 
  private:
-  const os::Mapping memory_;
+  const os::MemoryMapping memory_;
 };
 
 }  // namespace moonquake::shm

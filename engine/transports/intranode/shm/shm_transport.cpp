@@ -11,65 +11,68 @@
 namespace moonquake::shm {
 namespace {
 
-// A submission holds its batch's lock, so this bounds how long a poll or a cancel can wait for it.
-constexpr std::uint64_t kMaxBytesAtOnce = 64 << 20;
+// A submission holds its batch's lock, so this bounds how long a poll or a cancellation can wait
+// for it.
+constexpr std::uint64_t kMaxInlineBytes = 64 << 20;
 
-struct SharedBuffer final : ServedBuffer {
-  SharedBuffer(const BufferDesc& desc, std::shared_ptr<Sources> all)
-      : ServedBuffer(desc), region(desc.id), sources(std::move(all)) {
-    sources->add(region);
+struct ShmBuffer final : TransportBuffer {
+  ShmBuffer(const BufferDesc& desc, std::shared_ptr<LocalBufferLocks> all_locks)
+      : TransportBuffer(desc), region(desc.id), locks(std::move(all_locks)) {
+    locks->add(region);
   }
-  ~SharedBuffer() override { sources->remove(region); }
+  ~ShmBuffer() override { locks->remove(region); }
 
   const std::uint64_t region;
-  const std::shared_ptr<Sources> sources;
-  std::optional<std::uint32_t> slot;  ///< None if it is not lent.
+  const std::shared_ptr<LocalBufferLocks> locks;
+  std::optional<std::uint32_t> slot;  ///< Its slot in the owner page, if it is exported.
 };
 
-/// What the last request needed, which the next mostly needs too.
-class Reach {
+/// Keeps the local buffer's lock and the imported region of the last request, since the next one
+/// usually needs the same.
+class RegionLookupCache {
  public:
-  explicit Reach(Sources& sources) : sources_(sources) {}
+  explicit RegionLookupCache(LocalBufferLocks& locks) : locks_(locks) {}
 
-  /// Null if the request must go the lane's way.
-  const MappedGrant* grantFor(const Request& request) {
-    const Route& route = *request.route;
+  /// Returns null if the request cannot be completed inline and must go through the channel.
+  const ShmImportedRegion* regionFor(const Request& request) {
+    const TaskRoute& route = *request.route;
     const PeerRef& peer = *route.peer;
-    if (!peer.nearby || !peer.may_send) return nullptr;
+    if (!peer.same_host || !peer.may_send) return nullptr;
     if (route.local_region != local_region_) {
-      source_ = {};
-      source_ = sources_.hold(local_region_ = route.local_region);
+      local_lock_ = {};
+      local_lock_ = locks_.lockShared(local_region_ = route.local_region);
     }
     if (&peer != peer_ || route.remote_region != remote_region_) {
       peer_ = &peer;
-      grant_ = peer.grants->find(remote_region_ = route.remote_region, SHM);
+      imported_ = peer.imports->find(remote_region_ = route.remote_region, SHM);
     }
-    const bool usable = source_ && grant_ && grant_->identity() == route.identity &&
-                        grant_->covers(request.opcode, request.target_offset, request.length);
-    return usable ? static_cast<const MappedGrant*>(grant_.get()) : nullptr;
+    const bool usable = local_lock_ && imported_ && imported_->identity() == route.identity &&
+                        imported_->covers(request.opcode, request.target_offset, request.length);
+    return usable ? static_cast<const ShmImportedRegion*>(imported_.get()) : nullptr;
   }
 
  private:
-  Sources& sources_;
+  LocalBufferLocks& locks_;
   std::uint64_t local_region_ = 0;
-  Sources::Hold source_;
+  LocalBufferLocks::SharedLock local_lock_;
   const PeerRef* peer_ = nullptr;
   std::uint64_t remote_region_ = 0;
-  std::shared_ptr<const nearby::Grant> grant_;
+  std::shared_ptr<const intranode::ImportedRegion> imported_;
 };
 
-/// How many of the first requests can be copied between two looks at the grant of the very first.
-std::size_t runLength(const MappedGrant& grant, std::span<const Request> requests,
+/// Returns how many of the leading requests can be copied under one validity check of the first
+/// request's region.
+std::size_t runLength(const ShmImportedRegion& imported, std::span<const Request> requests,
                       std::uint64_t& bytes) {
-  const Route& first = *requests[0].route;
+  const TaskRoute& first = *requests[0].route;
   bytes = requests[0].length;
   std::size_t count = 1;
   for (const Request& request : requests.subspan(1)) {
-    const Route& route = *request.route;
+    const TaskRoute& route = *request.route;
     if (route.peer != first.peer || route.identity != first.identity ||
         route.local_region != first.local_region || route.remote_region != first.remote_region ||
-        !grant.covers(request.opcode, request.target_offset, request.length) ||
-        bytes + request.length > MappedGrant::kMaxCopy) {
+        !imported.covers(request.opcode, request.target_offset, request.length) ||
+        bytes + request.length > ShmImportedRegion::kMaxCopyBytes) {
       break;
     }
     bytes += request.length;
@@ -78,96 +81,99 @@ std::size_t runLength(const MappedGrant& grant, std::span<const Request> request
   return count;
 }
 
-bool copyTogether(const MappedGrant& grant, std::span<const Request> run) {
-  return grant.whileGood([&] {
-    return std::ranges::all_of(run, [&grant](const Request& request) {
-      return grant.copy(request.opcode, static_cast<std::byte*>(request.source),
-                        request.target_offset, request.length);
+bool copyTogether(const ShmImportedRegion& imported, std::span<const Request> run) {
+  return imported.whileValid([&] {
+    return std::ranges::all_of(run, [&imported](const Request& request) {
+      return imported.copy(request.opcode, static_cast<std::byte*>(request.source),
+                           request.target_offset, request.length);
     });
   });
 }
 
-bool copyInPieces(const MappedGrant& grant, const Request& request) {
-  for (std::uint64_t done = 0; done < request.length; done += MappedGrant::kMaxCopy) {
-    const auto piece = [&] {
-      return grant.copy(request.opcode, static_cast<std::byte*>(request.source) + done,
-                        request.target_offset + done,
-                        std::min(request.length - done, MappedGrant::kMaxCopy));
+bool copyInChunks(const ShmImportedRegion& imported, const Request& request) {
+  for (std::uint64_t done = 0; done < request.length; done += ShmImportedRegion::kMaxCopyBytes) {
+    const auto copy_chunk = [&] {
+      return imported.copy(request.opcode, static_cast<std::byte*>(request.source) + done,
+                           request.target_offset + done,
+                           std::min(request.length - done, ShmImportedRegion::kMaxCopyBytes));
     };
-    if (!grant.whileGood(piece)) return false;
+    if (!imported.whileValid(copy_chunk)) return false;
   }
   return true;
 }
 
-class ShmTransport final : public NetTransport {
+class ShmTransport final : public BuiltinTransport {
  public:
-  ShmTransport() : NetTransport(SHM) {}
+  ShmTransport() : BuiltinTransport(SHM) {}
 
  private:
   Status start() override {
-    control().lender.lend(SHM, installation(), std::bind_front(&ShmTransport::lend, this));
+    control().exporter.setHandler(SHM, installation(),
+                                  std::bind_front(&ShmTransport::exportRegion, this));
     return {};
   }
 
-  Status lend(const nearby::Borrow& request, nearby::Loan& loan) {
-    const auto* buffer = static_cast<const SharedBuffer*>(findBuffer(request.region));
+  Status exportRegion(const intranode::ImportRequest& request, intranode::RegionExport& exported) {
+    const auto* buffer = static_cast<const ShmBuffer*>(findBuffer(request.region));
     if (buffer == nullptr || !buffer->slot) return Status::NotFound("no such registration");
-    nearby::FileRange range;
-    Status status = control().backings.lend(request.region, request.has_proc, range, loan.fd);
-    loan.terms = {*buffer->slot, buffer->base, buffer->length, buffer->perm == kGlobalReadWrite,
-                  ""};
-    wire::Writer(loan.terms.key).put(range);
+    intranode::SharedFileRange range;
+    Status status = control().shareable_memory.exportRegion(request.region, request.has_proc, range,
+                                                            exported.fd);
+    exported.info = {*buffer->slot, buffer->base, buffer->length, buffer->perm == kGlobalReadWrite,
+                     ""};
+    wire::Writer(exported.info.key).put(range);
     return status;
   }
 
   void stop() override {}
 
-  std::unique_ptr<Lane> makeLane(Peer& peer) override {
-    return std::make_unique<ShmLane>(runtime(), peer);
+  std::unique_ptr<PeerChannel> makeChannel(Peer& peer) override {
+    return std::make_unique<ShmChannel>(runtime(), peer);
   }
 
-  Status pin(const BufferDesc& desc, std::unique_ptr<ServedBuffer>& buffer) override {
-    auto shared = std::make_unique<SharedBuffer>(desc, sources_);
-    if (shared->gpu >= 0) return {};
-    if (control().backings.claimed(desc.id)) {
-      Status status = control().lender.listings().add(desc.id, shared->slot.emplace());
+  Status pin(const BufferDesc& desc, std::unique_ptr<TransportBuffer>& buffer) override {
+    auto shm_buffer = std::make_unique<ShmBuffer>(desc, locks_);
+    if (shm_buffer->gpu >= 0) return {};
+    if (control().shareable_memory.exportable(desc.id)) {
+      Status status = control().exporter.exportTable().add(desc.id, shm_buffer->slot.emplace());
       if (!status.ok()) return status;
     }
-    shared->source_only = !shared->slot;
-    buffer = std::move(shared);
+    shm_buffer->source_only = !shm_buffer->slot;
+    buffer = std::move(shm_buffer);
     return {};
   }
 
-  // Whatever goes wrong here is left to the lane, which finds out why.
-  std::size_t finishAtOnce(std::span<const Request> requests) override {
-    Reach reach(*sources_);
+  // Any request that fails here is left to the channel, which finds out the reason.
+  std::size_t completeInline(std::span<const Request> requests) override {
+    RegionLookupCache lookup(*locks_);
     std::uint64_t budget = 0;
-    std::size_t finished = 0;
-    while (finished < requests.size()) {
-      // With a grant comes a hold on a buffer, so the transport is still installed.
-      const MappedGrant* grant = reach.grantFor(requests[finished]);
-      if (grant == nullptr) break;
-      if (finished == 0)
-        budget = runtime().env.mayBlock() ? kMaxBytesAtOnce : MappedGrant::kMaxCopy;
+    std::size_t completed = 0;
+    while (completed < requests.size()) {
+      // A non-null region comes with a lock on a local buffer, so the transport is still installed.
+      const ShmImportedRegion* imported = lookup.regionFor(requests[completed]);
+      if (imported == nullptr) break;
+      if (completed == 0)
+        budget = runtime().env.mayBlock() ? kMaxInlineBytes : ShmImportedRegion::kMaxCopyBytes;
       std::uint64_t bytes = 0;
-      const auto rest = requests.subspan(finished);
-      const auto run = rest.first(runLength(*grant, rest, bytes));
+      const auto remaining = requests.subspan(completed);
+      const auto run = remaining.first(runLength(*imported, remaining, bytes));
       if (bytes > budget) break;
       budget -= bytes;
-      if (runtime().reporter.followsTasks()) announce(run);
-      if (!(run.size() == 1 ? copyInPieces(*grant, run[0]) : copyTogether(*grant, run))) break;
-      finished += run.size();
+      if (runtime().reporter.wantsTaskEvents()) emitStartEvents(run);
+      if (!(run.size() == 1 ? copyInChunks(*imported, run[0]) : copyTogether(*imported, run)))
+        break;
+      completed += run.size();
     }
-    return finished;
+    return completed;
   }
 
-  void announce(std::span<const Request> requests) const {
+  void emitStartEvents(std::span<const Request> requests) const {
     for (const Request& request : requests) {
       runtime().reporter.emit(request.route->startEvent(SHM));
     }
   }
 
-  const std::shared_ptr<Sources> sources_ = std::make_shared<Sources>();
+  const std::shared_ptr<LocalBufferLocks> locks_ = std::make_shared<LocalBufferLocks>();
 };
 
 }  // namespace

@@ -7,198 +7,208 @@
 
 #include "engine/platform/os/unix_socket.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 namespace {
 
-constexpr std::ptrdiff_t kMaxGuestsOfOneName = 8;
-constexpr Duration kLookWhileAwaited = std::chrono::milliseconds(1);
-constexpr Duration kLookOtherwise = std::chrono::milliseconds(250);
-constexpr Duration kSweepSpacing = std::chrono::milliseconds(10);
+constexpr std::ptrdiff_t kMaxPeersPerName = 8;
+constexpr Duration kPollWhileWaiting = std::chrono::milliseconds(1);
+constexpr Duration kPollWhileIdle = std::chrono::milliseconds(250);
+constexpr Duration kMinPassInterval = std::chrono::milliseconds(10);
 
-Status stoppedInACopy(const std::string& name) {
+Status stoppedMidCopyError(const std::string& name) {
   return Status::Timeout(name +
                          " has stopped in the middle of a copy on this host, the rest of "
                          "which lands if it runs again");
 }
 
-os::CpuSet cpusOf(const os::Mapping& ledger) {
+os::CpuSet cpusOf(const os::MemoryMapping& session_page) {
   os::CpuSet cpus;
-  for (std::size_t cpu = 0; cpu < cpus.size(); ++cpu) cpus[cpu] = ledger.as<Ledger>().hasCpu(cpu);
+  for (std::size_t cpu = 0; cpu < cpus.size(); ++cpu)
+    cpus[cpu] = session_page.as<SessionPage>().hasCpu(cpu);
   return cpus;
 }
 
 }  // namespace
 
-class Guests::Stay final : public InboundConnection {
+/// Represents an attached peer in its ServerSession. Destroying it forbids the peer's copies.
+class AttachedPeers::InboundAttachment final : public InboundConnection {
  public:
-  Stay(Guests& guests, Guest& guest)
-      : on_end_(guests.lifetime_.guard([&guests, &guest] {
-          guest.ledger.as<Ledger>().admitted = 0;
-          guest.departed = guests.sweeps_begun_;
-          guests.timer_->arm(guests.runtime_.env.now());
+  InboundAttachment(AttachedPeers& peers, AttachedPeer& peer)
+      : on_end_(peers.lifetime_.guard([&peers, &peer] {
+          peer.session_page.as<SessionPage>().admitted = 0;
+          peer.detached_at_pass = peers.passes_started_;
+          peers.timer_->arm(peers.runtime_.env.now());
         })) {
-    guest.ledger.as<Ledger>().admitted = 1;
+    peer.session_page.as<SessionPage>().admitted = 1;
   }
-  ~Stay() override { on_end_(); }
+  ~InboundAttachment() override { on_end_(); }
 
   TransportType transport() const override { return UNSPEC; }
-  bool mayTouch(std::uint64_t) const override { return false; }  // It reads the board each time.
+  // The peer checks the owner page before each copy, so unregistering need not close this.
+  bool mayAccess(std::uint64_t) const override { return false; }
 
  private:
   const Closure on_end_;
 };
 
-Status Guests::admit(Visitor& visitor, std::uint64_t connection, os::Socket socket) {
-  forgetQuiet();
-  if (std::ranges::count(guests_, visitor.name(), &Guest::name) >= kMaxGuestsOfOneName) {
+Status AttachedPeers::attach(ServerSession& session, std::uint64_t connection, os::Socket socket) {
+  removeDrained();
+  if (std::ranges::count(peers_, session.name(), &AttachedPeer::name) >= kMaxPeersPerName) {
     return Status::TooManyRequests("too many of its earlier copies are still under way");
   }
-  Guest guest{visitor.name(), visitor.admission().incarnation, visitor.token(), connection,
-              std::move(socket)};
-  guest.process = os::openProcessAtOtherEnd(guest.socket);
-  os::Descriptor ledger;
-  Status status = os::createSharedFile("moonquake-ledger", sizeof(Ledger), ledger);
-  if (status.ok()) status = os::Mapping::ofOwn(ledger, sizeof(Ledger), guest.ledger);
-  if (status.ok()) status = os::sealSharedFile(ledger, true);
-  if (status.ok()) status = os::sendDescriptor(guest.socket, listings_.fd());
-  if (status.ok()) status = os::sendDescriptor(guest.socket, ledger.fd());
+  AttachedPeer peer{session.name(), session.admission().incarnation, session.token(), connection,
+                    std::move(socket)};
+  peer.pidfd = os::openPeerPidfd(peer.socket);
+  os::FileDescriptor session_page;
+  Status status = os::createSharedFile("moonquake-ledger", sizeof(SessionPage), session_page);
+  if (status.ok())
+    status = os::MemoryMapping::mapOwn(session_page, sizeof(SessionPage), peer.session_page);
+  if (status.ok()) status = os::sealSharedFile(session_page, true);
+  if (status.ok()) status = os::sendDescriptor(peer.socket, export_table_.fd());
+  if (status.ok()) status = os::sendDescriptor(peer.socket, session_page.fd());
   if (!status.ok()) return status;
   if (!timer_) timer_ = runtime_.network.makeTimer([this] { onTimer(); });
-  return visitor.adopt(connection,
-                       std::make_unique<Stay>(*this, guests_.emplace_back(std::move(guest))));
+  return session.addConnection(
+      connection, std::make_unique<InboundAttachment>(*this, peers_.emplace_back(std::move(peer))));
 }
 
-const os::Socket* Guests::socketOf(const Visitor& visitor, std::uint64_t connection) const {
-  const auto guest = std::ranges::find_if(guests_, [&](const Guest& each) {
-    return !each.departed && each.token == visitor.token() && each.connection == connection;
+const os::Socket* AttachedPeers::socketOf(const ServerSession& session,
+                                          std::uint64_t connection) const {
+  const auto peer = std::ranges::find_if(peers_, [&](const AttachedPeer& each) {
+    return !each.detached_at_pass && each.token == session.token() && each.connection == connection;
   });
-  return guest == guests_.end() ? nullptr : &guest->socket;
+  return peer == peers_.end() ? nullptr : &peer->socket;
 }
 
-bool Guests::copying(const Guest& guest, std::uint32_t first, std::uint32_t end,
-                     std::uint64_t sweeps) {
-  const Ledger& ledger = guest.ledger.as<Ledger>();
-  const auto& copies = ledger.copies;
-  const bool preempted = guest.swept > sweeps || !ledger.hasAnyCpu();
-  const std::uint32_t live = preempted ? kUnstoppableCopies : UINT32_MAX;
+bool AttachedPeers::mayBeCopying(const AttachedPeer& peer, std::uint32_t first, std::uint32_t end,
+                                 std::uint64_t passes) {
+  const SessionPage& session_page = peer.session_page.as<SessionPage>();
+  const auto& copies = session_page.copy_counts;
+  const bool preempted = peer.preempted_in_pass > passes || !session_page.hasAnyCpu();
+  const std::uint32_t relevant_bits = preempted ? kUnstoppableCountMask : UINT32_MAX;
   if (std::none_of(copies.begin() + first, copies.begin() + end,
-                   [live](const auto& count) { return (count & live) != 0; })) {
+                   [relevant_bits](const auto& count) { return (count & relevant_bits) != 0; })) {
     return false;
   }
-  // The socket says less: another process may keep it open, and one that is killed may close it
-  // before the GPU's driver has ended its copies.
-  return guest.process ? !os::processEnded(guest.process) : !os::otherEndClosed(guest.socket);
+  // The pidfd is more reliable than the socket. Another process may keep the socket open, and a
+  // killed process may close it before the GPU driver has ended its copies.
+  return peer.pidfd ? !os::processExited(peer.pidfd) : !os::peerClosed(peer.socket);
 }
 
-void Guests::awaitDeparture(const std::string& name, Done done) {
-  await([name](const Guest& guest) { return guest.departed && guest.name == name; },
-        runtime_.settings.control_timeout, std::move(done));
+void AttachedPeers::drainEndedSessions(const std::string& name, DoneCallback done) {
+  startWait([name](const AttachedPeer& peer) { return peer.detached_at_pass && peer.name == name; },
+            runtime_.settings.control_timeout, std::move(done));
 }
 
-void Guests::awaitPredecessors(Visitor& visitor, Done done) {
-  const auto precedes = [name = visitor.name(),
-                         incarnation = visitor.admission().incarnation](const Guest& guest) {
-    return guest.departed && guest.name == name && guest.incarnation != incarnation;
+void AttachedPeers::drainOldIncarnations(ServerSession& session, DoneCallback done) {
+  const auto is_old_incarnation = [name = session.name(),
+                                   incarnation =
+                                       session.admission().incarnation](const AttachedPeer& peer) {
+    return peer.detached_at_pass && peer.name == name && peer.incarnation != incarnation;
   };
-  await(precedes, runtime_.settings.control_timeout / 2, [done = std::move(done)](Status status) {
-    done(status.withContext("an earlier process of this name must first run or end"));
-  });
+  startWait(is_old_incarnation, runtime_.settings.control_timeout / 2,
+            [done = std::move(done)](Status status) {
+              done(status.withContext("an earlier process of this name must first run or end"));
+            });
 }
 
-void Guests::awaitSlot(std::uint32_t slot, Done done) {
-  await([slot, sweeps = sweeps_begun_](
-            const Guest& guest) { return copying(guest, slot, slot + 1, sweeps); },
-        runtime_.settings.control_timeout, std::move(done));
+void AttachedPeers::drainSlot(std::uint32_t slot, DoneCallback done) {
+  startWait([slot, passes = passes_started_](
+                const AttachedPeer& peer) { return mayBeCopying(peer, slot, slot + 1, passes); },
+            runtime_.settings.control_timeout, std::move(done));
 }
 
-void Guests::await(std::function<bool(const Guest&)> holds_up, Duration limit, Done done) {
-  if (guests_.empty()) return done({});
+void AttachedPeers::startWait(std::function<bool(const AttachedPeer&)> blocked_by, Duration timeout,
+                              DoneCallback done) {
+  if (peers_.empty()) return done({});
   const TimePoint now = runtime_.env.now();
   const bool timer_is_due_soon = !waits_.empty();
-  waits_.push_back({std::move(holds_up), now + limit, std::move(done)});
-  review();
-  if (!waits_.empty() && !timer_is_due_soon) timer_->arm(now + kLookWhileAwaited);
+  waits_.push_back({std::move(blocked_by), now + timeout, std::move(done)});
+  finishWaits();
+  if (!waits_.empty() && !timer_is_due_soon) timer_->arm(now + kPollWhileWaiting);
 }
 
-void Guests::forgetQuiet() {
-  const std::uint32_t slots = listings_.slotsUsed();
-  guests_.remove_if([slots](const Guest& guest) {
-    return guest.departed && !copying(guest, 0, slots, *guest.departed);
+void AttachedPeers::removeDrained() {
+  const std::uint32_t slots = export_table_.slotsUsed();
+  peers_.remove_if([slots](const AttachedPeer& peer) {
+    return peer.detached_at_pass && !mayBeCopying(peer, 0, slots, *peer.detached_at_pass);
   });
 }
 
-void Guests::review() {
-  // Read first, so that a wait fails only on what was seen after its deadline.
+void AttachedPeers::finishWaits() {
+  // The clock is read first, so that a wait fails only on what was observed after its deadline.
   const TimePoint now = runtime_.env.now();
-  forgetQuiet();
-  for (Wait& wait : std::exchange(waits_, {})) {
-    const auto guest = std::ranges::find_if(guests_, wait.holds_up);
-    if (guest == guests_.end()) {
+  removeDrained();
+  for (DrainWait& wait : std::exchange(waits_, {})) {
+    const auto peer = std::ranges::find_if(peers_, wait.blocked_by);
+    if (peer == peers_.end()) {
       wait.done({});
     } else if (closed_ || now >= wait.deadline) {
-      wait.done(stoppedInACopy(guest->name));
+      wait.done(stoppedMidCopyError(peer->name));
     } else {
       waits_.push_back(std::move(wait));
     }
   }
 }
 
-void Guests::onTimer() {
-  sweep();
-  review();
+void AttachedPeers::onTimer() {
+  advancePreemption();
+  finishWaits();
   if (!waits_.empty()) {
-    timer_->arm(runtime_.env.now() + kLookWhileAwaited);
-  } else if (std::ranges::any_of(guests_, [](const Guest& g) { return g.departed.has_value(); })) {
-    timer_->arm(runtime_.env.now() + kLookOtherwise);
+    timer_->arm(runtime_.env.now() + kPollWhileWaiting);
+  } else if (std::ranges::any_of(
+                 peers_, [](const AttachedPeer& g) { return g.detached_at_pass.has_value(); })) {
+    timer_->arm(runtime_.env.now() + kPollWhileIdle);
   }
 }
 
-bool Guests::needsSweep(const Guest& guest) const {
-  if (guest.departed) return guest.swept <= *guest.departed;
-  return std::ranges::any_of(waits_, [&guest](const Wait& wait) { return wait.holds_up(guest); });
+bool AttachedPeers::needsPreemption(const AttachedPeer& peer) const {
+  if (peer.detached_at_pass) return peer.preempted_in_pass <= *peer.detached_at_pass;
+  return std::ranges::any_of(waits_,
+                             [&peer](const DrainWait& wait) { return wait.blocked_by(peer); });
 }
 
-void Guests::sweep() {
-  if (sweep_.valid()) {
-    if (sweep_.wait_for(Duration::zero()) != std::future_status::ready) return;
-    const os::CpuSet missed = ~sweep_.get();
-    for (Guest& guest : guests_) {
-      if ((cpusOf(guest.ledger) & missed).none()) guest.swept = sweeps_begun_;
+void AttachedPeers::advancePreemption() {
+  if (current_pass_.valid()) {
+    if (current_pass_.wait_for(Duration::zero()) != std::future_status::ready) return;
+    const os::CpuSet missed = ~current_pass_.get();
+    for (AttachedPeer& peer : peers_) {
+      if ((cpusOf(peer.session_page) & missed).none()) peer.preempted_in_pass = passes_started_;
     }
   }
-  forgetQuiet();
+  removeDrained();
   const TimePoint now = runtime_.env.now();
-  if (now < next_sweep_) return;
+  if (now < next_pass_at_) return;
   os::CpuSet cpus;
-  for (const Guest& guest : guests_) {
-    if (needsSweep(guest)) cpus |= cpusOf(guest.ledger);
+  for (const AttachedPeer& peer : peers_) {
+    if (needsPreemption(peer)) cpus |= cpusOf(peer.session_page);
   }
   if (cpus.none()) return;
-  next_sweep_ = now + kSweepSpacing;
+  next_pass_at_ = now + kMinPassInterval;
   try {
-    // On a thread of its own, since it waits for its turn on each CPU.
-    sweep_ = std::async(std::launch::async, os::preemptCpus, cpus);
-    ++sweeps_begun_;
+    // The pass has its own thread, because it must wait to be scheduled on each CPU.
+    current_pass_ = std::async(std::launch::async, os::preemptCpus, cpus);
+    ++passes_started_;
   } catch (const std::system_error& error) {
     runtime_.reporter.log(LogLevel::kDebug,
                           std::string("no thread to preempt a peer's copy: ") + error.what());
   }
 }
 
-Status Guests::close() {
+Status AttachedPeers::close() {
   const TimePoint deadline = runtime_.env.now() + runtime_.settings.control_timeout;
-  for (bool late = false; !guests_.empty() && !late;) {
-    late = runtime_.env.now() >= deadline;
-    sweep();
-    forgetQuiet();
-    if (!guests_.empty()) std::this_thread::sleep_for(kLookWhileAwaited);
+  for (bool timed_out = false; !peers_.empty() && !timed_out;) {
+    timed_out = runtime_.env.now() >= deadline;
+    advancePreemption();
+    removeDrained();
+    if (!peers_.empty()) std::this_thread::sleep_for(kPollWhileWaiting);
   }
   closed_ = true;
-  review();
+  finishWaits();
   if (timer_) timer_->cancel();
-  if (!guests_.empty()) return stoppedInACopy(guests_.front().name);
-  sweep_ = {};
+  if (!peers_.empty()) return stoppedMidCopyError(peers_.front().name);
+  current_pass_ = {};
   return {};
 }
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

@@ -2,35 +2,35 @@
 
 #include "engine/util/text/errno_text.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-Status Listings::makeBoard() {
-  os::Descriptor file;
-  os::Mapping board;
-  Status status = os::createSharedFile("moonquake-board", sizeof(Board), file);
-  if (status.ok()) status = os::Mapping::ofOwn(file, sizeof(Board), board);
+Status ExportTable::createOwnerPage() {
+  os::FileDescriptor file;
+  os::MemoryMapping page;
+  Status status = os::createSharedFile("moonquake-board", sizeof(OwnerPage), file);
+  if (status.ok()) status = os::MemoryMapping::mapOwn(file, sizeof(OwnerPage), page);
   if (status.ok()) status = os::sealSharedFile(file, false);
   if (!status.ok()) return status;
 
-  pthread_mutexattr_t robust;
-  pthread_mutexattr_init(&robust);
-  pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
-  pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
-  const int error = pthread_mutex_init(&board.as<Board>().pulse, &robust);
-  pthread_mutexattr_destroy(&robust);
+  pthread_mutexattr_t attr;
+  pthread_mutexattr_init(&attr);
+  pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
+  const int error = pthread_mutex_init(&page.as<OwnerPage>().liveness_mutex, &attr);
+  pthread_mutexattr_destroy(&attr);
   if (error != 0) return Status::Unavailable("cannot make a robust mutex: " + errorText(error));
   file_ = std::move(file);
-  board_ = std::move(board);
+  owner_page_ = std::move(page);
   return {};
 }
 
-Status Listings::add(std::uint64_t region, std::uint32_t& slot) {
-  const Lock lock(mutex_);
-  if (!board_) {
-    if (Status status = makeBoard(); !status.ok()) return status;
+Status ExportTable::add(std::uint64_t region, std::uint32_t& slot) {
+  const MutexLock lock(mutex_);
+  if (!owner_page_) {
+    if (Status status = createOwnerPage(); !status.ok()) return status;
   }
-  if (const auto listed = slots_.find(region); listed != slots_.end()) {
-    slot = listed->second;
+  if (const auto entry = slots_.find(region); entry != slots_.end()) {
+    slot = entry->second;
     return {};
   }
   if (free_slots_.empty()) {
@@ -40,41 +40,41 @@ Status Listings::add(std::uint64_t region, std::uint32_t& slot) {
   slot = free_slots_.back();
   free_slots_.pop_back();
   slots_[region] = slot;
-  board_.as<Board>().slots[slot] = region;
+  owner_page_.as<OwnerPage>().slots[slot] = region;
   return {};
 }
 
-std::optional<std::uint32_t> Listings::revoke(std::uint64_t region) {
-  const Lock lock(mutex_);
-  const auto listed = slots_.find(region);
-  if (listed == slots_.end()) return std::nullopt;
-  board_.as<Board>().slots[listed->second] = 0;
-  return listed->second;
+std::optional<std::uint32_t> ExportTable::revoke(std::uint64_t region) {
+  const MutexLock lock(mutex_);
+  const auto entry = slots_.find(region);
+  if (entry == slots_.end()) return std::nullopt;
+  owner_page_.as<OwnerPage>().slots[entry->second] = 0;
+  return entry->second;
 }
 
-void Listings::remove(std::uint64_t region) {
-  const Lock lock(mutex_);
-  if (const auto listed = slots_.extract(region)) free_slots_.push_back(listed.mapped());
+void ExportTable::remove(std::uint64_t region) {
+  const MutexLock lock(mutex_);
+  if (const auto entry = slots_.extract(region)) free_slots_.push_back(entry.mapped());
 }
 
-bool Listings::empty() const {
-  const Lock lock(mutex_);
+bool ExportTable::empty() const {
+  const MutexLock lock(mutex_);
   return slots_.empty();
 }
 
-std::uint32_t Listings::slotsUsed() const {
-  const Lock lock(mutex_);
+std::uint32_t ExportTable::slotsUsed() const {
+  const MutexLock lock(mutex_);
   return slots_used_;
 }
 
-int Listings::fd() const {
-  const Lock lock(mutex_);
+int ExportTable::fd() const {
+  const MutexLock lock(mutex_);
   return file_.fd();
 }
 
-Board& Listings::board() const {
-  const Lock lock(mutex_);
-  return board_.as<Board>();
+OwnerPage& ExportTable::ownerPage() const {
+  const MutexLock lock(mutex_);
+  return owner_page_.as<OwnerPage>();
 }
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

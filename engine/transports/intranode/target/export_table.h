@@ -11,35 +11,38 @@
 #include "engine/transports/intranode/target/shared_pages.h"
 #include "engine/util/mutex.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-/// The owner's side of its board, which is made for the first listing. Thread-safe.
-class Listings {
+/// Assigns each exported registration a slot in the owner page, which it creates on first use.
+/// Thread-safe.
+class ExportTable {
  public:
-  /// Gives the registration a slot, unless it has one.
+  /// Gives the registration a slot, unless it already has one.
   Status add(std::uint64_t region, std::uint32_t& slot);
-  /// Afterwards no neighbour begins a copy there, and none that is under way counts as done.
-  /// Returns the slot, which it keeps until `remove`, or none if it was never listed.
+  /// Afterwards no local peer begins a copy in the region, and no copy in progress there succeeds.
+  /// Returns the slot, which stays reserved until `remove`, or nothing if the region was never
+  /// added.
   std::optional<std::uint32_t> revoke(std::uint64_t region);
-  /// For a registration that was revoked, and in which no copy is under way.
+  /// Frees the slot of a revoked registration. No copy may be in progress in it.
   void remove(std::uint64_t region);
 
   bool empty() const;
-  /// Every slot that was ever used is below this.
+  /// Returns a bound that is above every slot that was ever used.
   std::uint32_t slotsUsed() const;
-  /// These need a slot to have been used.
+  /// `fd` and `ownerPage` may be called only after a successful `add`.
   int fd() const;
-  Board& board() const;
+  OwnerPage& ownerPage() const;
 
  private:
-  Status makeBoard() REQUIRES(mutex_);
+  Status createOwnerPage() REQUIRES(mutex_);
 
   mutable Mutex mutex_;
-  os::Descriptor file_ GUARDED_BY(mutex_);
-  os::Mapping board_ GUARDED_BY(mutex_);
-  std::map<std::uint64_t, std::uint32_t> slots_ GUARDED_BY(mutex_);  ///< By registration.
+  os::FileDescriptor file_ GUARDED_BY(mutex_);
+  os::MemoryMapping owner_page_ GUARDED_BY(mutex_);
+  /// The key is the registration's id.
+  std::map<std::uint64_t, std::uint32_t> slots_ GUARDED_BY(mutex_);
   std::uint32_t slots_used_ GUARDED_BY(mutex_) = 0;
   std::vector<std::uint32_t> free_slots_ GUARDED_BY(mutex_);
 };
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

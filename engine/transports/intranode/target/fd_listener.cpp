@@ -4,61 +4,61 @@
 
 #include "engine/platform/os/unix_socket.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 namespace {
 
-constexpr std::size_t kMaxCallers = 128;
+constexpr std::size_t kMaxPendingConnections = 128;
 
 }  // namespace
 
-Door::Door(Env& env, Executor& executor, Duration patience)
-    : env_(env), patience_(patience), timer_(executor.makeTimer([this] { expire(); })) {}
+FdListener::FdListener(Env& env, Executor& executor, Duration timeout)
+    : env_(env), timeout_(timeout), timer_(executor.makeTimer([this] { closeTimedOut(); })) {}
 
-Status Door::open() {
-  address_.realm = os::localSocketRealm();
-  if (address_.realm.empty()) return Status::Unavailable("/proc does not say which host this is");
+Status FdListener::open() {
+  address_.scope = os::unixSocketScope();
+  if (address_.scope.empty()) return Status::Unavailable("/proc does not say which host this is");
   address_.name = fmt::format("moonquake-{:016x}", env_.random());
-  return os::listenLocally(address_.name, listener_);
+  return os::listenUnix(address_.name, listener_);
 }
 
-void Door::hear(Caller& caller) {
-  Ticket ticket;
-  if (!caller.ticket &&
-      os::receiveGreeting(caller.socket, std::as_writable_bytes(std::span(ticket)))) {
-    caller.ticket = ticket;
+void FdListener::readTicket(PendingConnection& pending) {
+  AttachTicket ticket;
+  if (!pending.ticket &&
+      os::receiveHello(pending.socket, std::as_writable_bytes(std::span(ticket)))) {
+    pending.ticket = ticket;
   }
 }
 
-void Door::gather() { acceptUntil(nullptr); }
+void FdListener::acceptPending() { acceptUntil(nullptr); }
 
-os::Socket Door::take(const Ticket& ticket) {
-  for (Caller& caller : callers_) {
-    hear(caller);
-    if (caller.ticket != ticket) continue;
-    os::Socket socket = std::move(caller.socket);
-    std::erase_if(callers_, [](const Caller& each) { return !each.socket; });
+os::Socket FdListener::take(const AttachTicket& ticket) {
+  for (PendingConnection& pending : pending_) {
+    readTicket(pending);
+    if (pending.ticket != ticket) continue;
+    os::Socket socket = std::move(pending.socket);
+    std::erase_if(pending_, [](const PendingConnection& each) { return !each.socket; });
     return socket;
   }
   return acceptUntil(&ticket);
 }
 
-os::Socket Door::acceptUntil(const Ticket* wanted) {
+os::Socket FdListener::acceptUntil(const AttachTicket* ticket) {
   for (int count = 0; count < SOMAXCONN; ++count) {
-    Caller caller{os::acceptLocally(listener_), env_.now() + patience_};
-    if (!caller.socket) break;
-    hear(caller);
-    if (wanted != nullptr && caller.ticket == *wanted) return std::move(caller.socket);
-    if (callers_.size() == kMaxCallers) callers_.pop_front();
-    callers_.push_back(std::move(caller));
-    timer_->arm(callers_.front().deadline);
+    PendingConnection pending{os::acceptUnix(listener_), env_.now() + timeout_};
+    if (!pending.socket) break;
+    readTicket(pending);
+    if (ticket != nullptr && pending.ticket == *ticket) return std::move(pending.socket);
+    if (pending_.size() == kMaxPendingConnections) pending_.pop_front();
+    pending_.push_back(std::move(pending));
+    timer_->arm(pending_.front().deadline);
   }
   return os::Socket();
 }
 
-void Door::expire() {
+void FdListener::closeTimedOut() {
   const TimePoint now = env_.now();
-  while (!callers_.empty() && callers_.front().deadline <= now) callers_.pop_front();
-  if (!callers_.empty()) timer_->arm(callers_.front().deadline);
+  while (!pending_.empty() && pending_.front().deadline <= now) pending_.pop_front();
+  if (!pending_.empty()) timer_->arm(pending_.front().deadline);
 }
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

@@ -9,41 +9,43 @@
 #include "engine/platform/os/socket.h"
 #include "engine/transports/intranode/target/messages.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-/// The Unix socket at which neighbours call. Anyone in the network namespace can, so a caller is
-/// sent nothing until a session names its ticket. Belongs to the network executor.
-class Door {
+/// Listens on the Unix socket over which local peers receive file descriptors. Anyone in the
+/// network namespace can connect, so a connection is sent nothing until a session presents its
+/// ticket. Belongs to the network executor.
+class FdListener {
  public:
-  /// A caller that no session claims is dropped after `patience`.
-  Door(Env& env, Executor& executor, Duration patience);
+  /// A connection that no session claims is closed after `timeout`.
+  FdListener(Env& env, Executor& executor, Duration timeout);
 
   Status open();
-  const DoorAddress& address() const { return address_; }
+  const FdListenerAddress& address() const { return address_; }
 
-  /// Takes in those who wait. Nothing watches the socket, so callers cannot wake this engine.
-  void gather();
-  /// None if nobody has brought that ticket.
-  os::Socket take(const Ticket& ticket);
+  /// Accepts the connections in the backlog. Nothing watches the socket, so a client cannot wake
+  /// this engine.
+  void acceptPending();
+  /// Returns the connection that sent this ticket, or an empty socket if there is none.
+  os::Socket take(const AttachTicket& ticket);
 
  private:
-  struct Caller {
+  struct PendingConnection {
     os::Socket socket;
     TimePoint deadline;
-    std::optional<Ticket> ticket{};
+    std::optional<AttachTicket> ticket{};
   };
 
-  static void hear(Caller& caller);
-  /// Stops at the caller with that ticket, if there is one, and returns it.
-  os::Socket acceptUntil(const Ticket* wanted);
-  void expire();
+  static void readTicket(PendingConnection& pending);
+  /// Accepts connections until one has sent that ticket, and returns it if one has.
+  os::Socket acceptUntil(const AttachTicket* ticket);
+  void closeTimedOut();
 
   Env& env_;
-  const Duration patience_;
-  DoorAddress address_;
+  const Duration timeout_;
+  FdListenerAddress address_;
   os::Socket listener_;
-  std::deque<Caller> callers_;  ///< Oldest first.
+  std::deque<PendingConnection> pending_;  ///< The oldest connection is first.
   std::unique_ptr<Timer> timer_;
 };
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

@@ -1,5 +1,5 @@
-// Requests between engines on one host. A descriptor travels on their Unix socket, and is sent
-// before the reply that speaks of it.
+// Control requests between engines on one host. A file descriptor travels on their Unix socket, and
+// is sent before the reply that refers to it.
 #pragma once
 
 #include <moonquake/types.h>
@@ -10,47 +10,47 @@
 #include <tuple>
 
 #include "engine/control/messages.h"
-#include "engine/platform/os/file_reference.h"
+#include "engine/platform/os/shared_file.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-/// Drawn by an initiator, and sent first on its Unix socket.
-using Ticket = std::array<std::uint8_t, 16>;
+/// A random value that an initiator sends first on its Unix socket, and then in its AttachRequest.
+using AttachTicket = std::array<std::uint8_t, 16>;
 
-/// Makes the Unix socket that brought this ticket a connection of the session. The board's
-/// descriptor follows on it, and then the ledger's.
-struct Attach {
-  static constexpr MessageType kType = MessageType::kNearbyAttach;
+/// Makes the Unix socket that sent this ticket a connection of the session. The target then sends
+/// the owner page's descriptor on it, followed by the session page's.
+struct AttachRequest {
+  static constexpr MessageType kType = MessageType::kIntranodeAttach;
   std::uint64_t connection = 0;
-  Ticket ticket{};
+  AttachTicket ticket{};
   static auto fields(auto& m) { return std::tie(m.connection, m.ticket); }
 
-  using Reply = Empty;
+  using Reply = EmptyMessage;
 };
 
-/// What an owner lets a neighbour do with one registration.
-struct Terms {
-  std::uint32_t slot = 0;  ///< On the board.
+/// Describes an exported registration, and what a local peer may do with it.
+struct ExportInfo {
+  std::uint32_t slot = 0;  ///< Its index in the owner page and the session page.
   std::uint64_t base = 0;
   std::uint64_t length = 0;
   bool writable = false;
-  std::string key;  ///< Whatever else the transport needs to reach the memory.
+  std::string key;  ///< Transport-specific data that is needed to map the memory.
 
   static auto fields(auto& m) { return std::tie(m.slot, m.base, m.length, m.writable, m.key); }
 };
 
-/// What `Terms::key` holds for shared memory.
-struct FileRange {
-  os::FileReference file;
+/// The content of `ExportInfo::key` for shared memory.
+struct SharedFileRange {
+  os::ProcFileReference file;
   std::uint64_t offset = 0;
 
   static auto fields(auto& m) { return std::tie(m.file, m.offset); }
 };
 
-/// Validates a registration with its owner. It is refused if the registration stands, and cannot be
-/// lent now.
-struct Borrow {
-  static constexpr MessageType kType = MessageType::kNearbyBorrow;
+/// Asks the owner to export a registration, which also validates it. The reply is an error if the
+/// registration exists but cannot be exported now.
+struct ImportRequest {
+  static constexpr MessageType kType = MessageType::kIntranodeImport;
   std::uint64_t connection = 0;
   TransportType transport = UNSPEC;
   std::uint64_t region = 0;
@@ -60,9 +60,9 @@ struct Borrow {
   struct Reply {
     bool found = false;
     bool with_descriptor = false;
-    Terms terms;
-    static auto fields(auto& m) { return std::tie(m.found, m.with_descriptor, m.terms); }
+    ExportInfo info;
+    static auto fields(auto& m) { return std::tie(m.found, m.with_descriptor, m.info); }
   };
 };
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

@@ -4,72 +4,79 @@
 #include "engine/platform/os/unix_socket.h"
 #include "engine/util/text/errno_text.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-Lender::Lender(const Runtime& runtime, Reception& reception)
-    : runtime_(runtime), guests_(runtime, listings_) {
-  reception.serve<Attach>(lifetime_, [this](Visitor& visitor, const Attach& request, Empty&) {
-    os::Socket socket = door_ ? door_->take(request.ticket) : os::Socket();
-    if (!socket) return Status::NotFound("nobody has brought that ticket to its Unix socket");
-    return guests_.admit(visitor, request.connection, std::move(socket));
-  });
-  reception.serve<Borrow>(lifetime_,
-                          [this](Visitor& visitor, const Borrow& request, Borrow::Reply& reply) {
-                            return answer(visitor, request, reply);
-                          });
+RegionExporter::RegionExporter(const EngineRuntime& runtime, ControlServer& server)
+    : runtime_(runtime), attached_peers_(runtime, export_table_) {
+  server.serve<AttachRequest>(
+      lifetime_, [this](ServerSession& session, const AttachRequest& request, EmptyMessage&) {
+        os::Socket socket = listener_ ? listener_->take(request.ticket) : os::Socket();
+        if (!socket) return Status::NotFound("nobody has brought that ticket to its Unix socket");
+        return attached_peers_.attach(session, request.connection, std::move(socket));
+      });
+  server.serve<ImportRequest>(
+      lifetime_,
+      [this](ServerSession& session, const ImportRequest& request, ImportRequest::Reply& reply) {
+        return handleImport(session, request, reply);
+      });
 }
 
-void Lender::lend(TransportType transport, const Lifetime& owner, LoanHandler handler) {
-  handlers_.insert_or_assign(transport, Handler{owner.witness(), std::move(handler)});
+void RegionExporter::setHandler(TransportType transport, const LifetimeGuard& owner,
+                                ExportHandler handler) {
+  handlers_.insert_or_assign(transport, HandlerEntry{owner.weakRef(), std::move(handler)});
 }
 
-DoorAddress Lender::door() {
-  if (listings_.empty()) return {};
-  if (door_) {
-    door_->gather();  // Or strangers could fill its backlog for good.
-  } else if (const Status status = openDoor(); !status.ok()) {
-    door_.reset();
+FdListenerAddress RegionExporter::listenerAddress() {
+  if (export_table_.empty()) return {};
+  if (listener_) {
+    // Otherwise unauthenticated clients could fill its backlog permanently.
+    listener_->acceptPending();
+  } else if (const Status status = openListener(); !status.ok()) {
+    listener_.reset();
     runtime_.reporter.log(std::exchange(warned_, true) ? LogLevel::kDebug : LogLevel::kWarning,
                           "no memory is shared with this host's engines: " + status.message());
     return {};
   }
-  DoorAddress address = door_->address();
-  address.probe = os::referTo(listings_.fd());
+  FdListenerAddress address = listener_->address();
+  address.proc_probe = os::procReferenceTo(export_table_.fd());
   return address;
 }
 
-Status Lender::openDoor() {
-  door_.emplace(runtime_.env, runtime_.network, runtime_.settings.control_timeout);
-  if (Status status = door_->open(); !status.ok()) return status;
+Status RegionExporter::openListener() {
+  listener_.emplace(runtime_.env, runtime_.network, runtime_.settings.control_timeout);
+  if (Status status = listener_->open(); !status.ok()) return status;
   int error = 0;
-  os::Relief::onOwnThread([&] { error = pthread_mutex_trylock(&listings_.board().pulse); });
+  os::CallerProgress::runOnLoopThread(
+      [&] { error = pthread_mutex_trylock(&export_table_.ownerPage().liveness_mutex); });
   if (error != 0) return Status::Unavailable("cannot lock a robust mutex: " + errorText(error));
   return {};
 }
 
-Status Lender::answer(Visitor& visitor, const Borrow& request, Borrow::Reply& reply) {
-  const os::Socket* socket = guests_.socketOf(visitor, request.connection);
+Status RegionExporter::handleImport(ServerSession& session, const ImportRequest& request,
+                                    ImportRequest::Reply& reply) {
+  const os::Socket* socket = attached_peers_.socketOf(session, request.connection);
   if (socket == nullptr) return Status::InvalidArgument("the session has no such connection");
   const auto handler = handlers_.find(request.transport);
   if (handler == handlers_.end() || !handler->second.owner.alive()) {
     return Status::NotImplemented("the target does not have that transport");
   }
-  Loan loan;
-  Status status = handler->second.handle(request, loan);
+  RegionExport exported;
+  Status status = handler->second.handle(request, exported);
   if (status.code() == Status::Code::kNotFound) return {};
-  if (status.ok() && loan.fd >= 0) status = os::sendDescriptor(*socket, loan.fd);
+  if (status.ok() && exported.fd >= 0) status = os::sendDescriptor(*socket, exported.fd);
   if (!status.ok()) return status;
-  visitor.grant(request.region);
-  reply = {true, loan.fd >= 0, std::move(loan.terms)};
+  session.recordKeyGrant(request.region);
+  reply = {true, exported.fd >= 0, std::move(exported.info)};
   return {};
 }
 
-Status Lender::close() {
-  if (door_) {
-    door_.reset();
-    os::Relief::onOwnThread([this] { pthread_mutex_unlock(&listings_.board().pulse); });
+Status RegionExporter::close() {
+  if (listener_) {
+    listener_.reset();
+    os::CallerProgress::runOnLoopThread(
+        [this] { pthread_mutex_unlock(&export_table_.ownerPage().liveness_mutex); });
   }
-  return guests_.close();
+  return attached_peers_.close();
 }
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

@@ -10,55 +10,57 @@
 #include "engine/transports/intranode/target/export_table.h"
 #include "engine/transports/intranode/target/fd_listener.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-/// What a transport hands over for one registration.
-struct Loan {
-  Terms terms;
-  int fd = -1;  ///< Passed on if there is one. The transport keeps it.
+/// What a transport provides to export one registration.
+struct RegionExport {
+  ExportInfo info;
+  int fd = -1;  ///< A descriptor to pass to the peer, or -1. The transport still owns it.
 };
 
-/// The engine as the owner of memory that its neighbours, the engines on its host, copy to and from
-/// by themselves. It opens nothing until a registration is listed. Belongs to the network executor,
-/// but for `listings`.
-class Lender {
+/// The target's side of the same-host transports. It exports this engine's memory to local peers,
+/// which make the copies themselves. It opens nothing until a registration is in the export table.
+/// Belongs to the network executor, except for `exportTable`.
+class RegionExporter {
  public:
-  /// NotFound means that the registration is gone, or is not for peers.
-  using LoanHandler = std::function<Status(const Borrow& request, Loan& loan)>;
+  /// NotFound means that the registration is gone, or that peers may not access it.
+  using ExportHandler = std::function<Status(const ImportRequest& request, RegionExport& exported)>;
 
-  Lender(const Runtime& runtime, Reception& reception);
+  RegionExporter(const EngineRuntime& runtime, ControlServer& server);
 
-  /// Answers for one transport, for as long as `owner` lives.
-  void lend(TransportType transport, const Lifetime& owner, LoanHandler handler);
-  /// Whether this engine has a transport that could borrow, too.
+  /// Handles the import requests for one transport, for as long as `owner` lives.
+  void setHandler(TransportType transport, const LifetimeGuard& owner, ExportHandler handler);
+  /// Returns whether this engine has a same-host transport, and so could also import regions.
   bool inUse() const { return !handlers_.empty(); }
 
-  Listings& listings() { return listings_; }
+  ExportTable& exportTable() { return export_table_; }
 
-  /// For a description. Empty while nothing is listed.
-  DoorAddress door();
-  Guests& guests() { return guests_; }
+  /// Returns the address to put in a segment description. It is empty while nothing is exported.
+  FdListenerAddress listenerAddress();
+  AttachedPeers& attachedPeers() { return attached_peers_; }
 
-  /// Every session has ended. Neighbours then take this engine for dead. It blocks and fails as
-  /// `Guests::close` does.
+  /// Call this once every session has ended. Local peers then consider this engine dead. It blocks
+  /// and fails as `AttachedPeers::close` does.
   Status close();
 
  private:
-  struct Handler {
-    Lifetime::Witness owner;
-    LoanHandler handle;
+  struct HandlerEntry {
+    LifetimeGuard::WeakRef owner;
+    ExportHandler handle;
   };
 
-  Status openDoor();
-  Status answer(Visitor& visitor, const Borrow& request, Borrow::Reply& reply);
+  Status openListener();
+  Status handleImport(ServerSession& session, const ImportRequest& request,
+                      ImportRequest::Reply& reply);
 
-  const Runtime& runtime_;
-  Listings listings_;
-  std::map<TransportType, Handler> handlers_;
-  std::optional<Door> door_;  ///< While there is one, the network thread holds the pulse.
+  const EngineRuntime& runtime_;
+  ExportTable export_table_;
+  std::map<TransportType, HandlerEntry> handlers_;
+  /// While it exists, the network thread holds the owner page's liveness mutex.
+  std::optional<FdListener> listener_;
   bool warned_ = false;
-  Guests guests_;
-  Lifetime lifetime_;
+  AttachedPeers attached_peers_;
+  LifetimeGuard lifetime_;
 };
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

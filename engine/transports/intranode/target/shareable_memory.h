@@ -10,42 +10,49 @@
 #include "engine/transports/intranode/target/messages.h"
 #include "engine/util/mutex.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
-/// Host memory that can be lent, and the files behind it. An allocation has one file for its whole
-/// life, so that no store to it and no pin of it is ever lost.
+/// Allocates host memory that can be exported to local peers, and keeps the memfds behind it. An
+/// allocation has one file for its whole life, so that no store to it and no pin of it is ever
+/// lost.
 ///
-/// A descriptor gives access to a whole file, so one is passed only where that is exactly what was
-/// registered. Any other registration is for neighbours that the kernel already lets open this
+/// A descriptor gives access to a whole file, so one is passed only if exactly that was registered.
+/// Any other registration is exported only to peers that the kernel already allows to open this
 /// process's files through /proc. Thread-safe.
-class Backings {
+class ShareableMemory {
  public:
-  /// Null if no more memory can be made shareable. It must be let go before this is destroyed.
+  /// Returns null if no more memory can be made shareable. The result must be released before this
+  /// object is destroyed.
   std::shared_ptr<void> allocate(std::size_t size);
 
-  /// A registration can be lent if it is for peers, and whole pages of one allocation.
-  void claim(std::uint64_t region, std::uint64_t base, std::uint64_t length, Permission perm);
-  bool claimed(std::uint64_t region) const;
-  /// Whether it is claimed, but no descriptor may be passed for it.
+  /// Records a registration as exportable if peers may access it and it consists of whole pages of
+  /// one allocation.
+  void addRegion(std::uint64_t region, std::uint64_t base, std::uint64_t length, Permission perm);
+  bool exportable(std::uint64_t region) const;
+  /// Returns whether the region is exportable, but only through /proc and not by passing a
+  /// descriptor.
   bool needsProc(std::uint64_t region) const;
-  /// Says where the registration lies. `fd` is the descriptor to pass, valid until `release`, or -1
-  /// if the neighbour is to open the file itself, which `has_proc` says that it can.
-  Status lend(std::uint64_t region, bool has_proc, FileRange& range, int& fd);
-  void release(std::uint64_t region);
+  /// Sets `range` to where the registration lies. Sets `fd` to the descriptor to pass, which is
+  /// valid until `removeRegion`, or to -1 if the peer is to open the file itself. `has_proc` says
+  /// whether the peer can do that.
+  Status exportRegion(std::uint64_t region, bool has_proc, SharedFileRange& range, int& fd);
+  void removeRegion(std::uint64_t region);
 
  private:
   struct Allocation;
-  struct Claim {
+  struct ExportableRegion {
     std::shared_ptr<Allocation> allocation;
     std::uint64_t offset = 0;
     bool writable = false;
-    bool passable = false;  ///< Whether the descriptor gives no more than the registration.
+    /// Whether the descriptor gives no more access than the registration.
+    bool can_pass_fd = false;
   };
 
   mutable Mutex mutex_;
-  /// By address.
+  /// The key is the allocation's address.
   std::map<std::uint64_t, std::shared_ptr<Allocation>> allocations_ GUARDED_BY(mutex_);
-  std::map<std::uint64_t, Claim> claims_ GUARDED_BY(mutex_);  ///< By registration.
+  /// The key is the registration's id.
+  std::map<std::uint64_t, ExportableRegion> regions_ GUARDED_BY(mutex_);
 };
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

@@ -1,13 +1,15 @@
-// The two pieces of shared memory by which an initiator on the same host checks, with no system
-// call, that a copy may be made. Both start as zeros, and only the pages in use cost memory. Their
-// layout is part of the protocol.
+// The two shared-memory structures with which an initiator on the same host checks, without a
+// system call, that it may make a copy. Both start as zeros, and only the pages in use cost memory.
+// Their layout is part of the protocol.
 //
-// An initiator counts a copy in the ledger, reads the words that allow it, copies, takes the count
-// back and reads the words again. An owner clears a word and then reads the counts. All of that is
-// sequentially consistent, so a copy is either seen by the owner or sees that it may not count.
+// An initiator increments a count in the session page, reads the words that allow the copy, copies,
+// decrements the count and reads the words again. An owner clears a word and then reads the counts.
+// All of this is sequentially consistent, so either the owner sees the copy, or the initiator sees
+// that the copy is invalid.
 //
-// A restartable copy also adds its CPU to the ledger, and reads the words once more each time that
-// it starts. So an owner that has cleared a word and then run on those CPUs can ignore its count.
+// A restartable copy also records its CPU in the session page, and reads the words again each time
+// that it restarts. So an owner that has cleared a word and then run on those CPUs can ignore that
+// copy's count.
 #pragma once
 
 #include <linux/futex.h>
@@ -22,37 +24,43 @@
 #include "engine/api/config/settings.h"
 #include "engine/platform/os/restartable_copy.h"
 
-namespace moonquake::nearby {
+namespace moonquake::intranode {
 
 inline constexpr std::size_t kSlotCount = 1 << 19;
 static_assert(kMaxRegions <= kSlotCount);
 
-/// One for each owner, which its peers can only read.
-struct Board {
-  /// Robust, and held by the owner's network thread. However that ends, the kernel marks it.
-  alignas(64) pthread_mutex_t pulse;
-  /// The id of a registration for as long as it stands.
+/// Shows that the owner is alive, and which registrations it exports. Each owner has one, which its
+/// peers can only read.
+struct OwnerPage {
+  /// A robust mutex that the owner's network thread holds. The kernel marks it however that thread
+  /// ends.
+  alignas(64) pthread_mutex_t liveness_mutex;
+  /// Each slot holds the id of a registration for as long as that is exported.
   alignas(64) std::array<std::atomic<std::uint64_t>, kSlotCount> slots;
 
-  bool ownerLives() const {
-    return (__atomic_load_n(&pulse.__data.__lock, __ATOMIC_SEQ_CST) & FUTEX_TID_MASK) != 0;
+  bool ownerAlive() const {
+    return (__atomic_load_n(&liveness_mutex.__data.__lock, __ATOMIC_SEQ_CST) & FUTEX_TID_MASK) != 0;
   }
 };
 
-/// What a copy adds to its slot's count.
+/// Whether the owner can abort a copy. The value is what such a copy adds to its slot's count.
 enum class CopyKind : std::uint32_t {
-  kUnstoppable = 1,  ///< A GPU's, or a plain memcpy. Only its end makes it harmless.
+  kUnstoppable = 1,  ///< A GPU copy or a plain memcpy. The owner can only wait for it to end.
+  /// A restartable sequence, which preemption aborts.
   kRestartable = 1 << 16,
 };
-/// The bits of a count that the first kind uses.
-inline constexpr std::uint32_t kUnstoppableCopies = 0xffff;
+/// The bits of a slot's count that count unstoppable copies.
+inline constexpr std::uint32_t kUnstoppableCountMask = 0xffff;
 
-/// One for each session. Its initiator can write all of it, and thereby misleads only about itself.
-struct Ledger {
-  alignas(64) std::atomic<std::uint32_t> admitted;  ///< Until the session ends at the owner.
-  /// A bit for each CPU on which the initiator has ever begun a restartable copy.
+/// Shows the copies that one session has in progress. Its initiator can write all of it, but can
+/// thereby misreport only its own copies.
+struct SessionPage {
+  /// Nonzero until the session ends at the owner.
+  alignas(64) std::atomic<std::uint32_t> admitted;
+  /// Has a bit set for each CPU on which the initiator has ever begun a restartable copy.
   alignas(64) std::array<std::atomic<std::uint64_t>, os::kMaxCpus / 64> cpus;
-  alignas(64) std::array<std::atomic<std::uint32_t>, kSlotCount> copies;  ///< Under way, by slot.
+  /// The copies in progress, by slot.
+  alignas(64) std::array<std::atomic<std::uint32_t>, kSlotCount> copy_counts;
 
   bool hasCpu(std::size_t cpu) const { return (cpus[cpu / 64] >> cpu % 64 & 1) != 0; }
   bool hasAnyCpu() const {
@@ -65,4 +73,4 @@ struct Ledger {
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
 
-}  // namespace moonquake::nearby
+}  // namespace moonquake::intranode

@@ -1,6 +1,7 @@
-// A stand-in for CUDA, on host memory. The CPU faults on its device addresses, and a thread for
-// each stream makes the copies. Each instance plays one process; IPC reaches any other on the
-// machine that runs as the same user, and the software RDMA device takes its dmabufs. Thread-safe.
+// A software model of CUDA, on host memory. Its device addresses fault when the CPU touches them,
+// and each stream has a thread that runs its copies. Each instance acts as one process. IPC reaches
+// any other instance on the machine that runs as the same user, and the software RDMA device
+// accepts its dmabufs. Thread-safe.
 #pragma once
 
 #include <moonquake/internal/cuda.h>
@@ -15,12 +16,13 @@ namespace moonquake {
 
 struct SoftCudaOptions {
   std::vector<Cuda::Device> devices{{"0000:01:00.0", Cuda::NicWrites::kNeedFlush}};
-  /// Told of what CUDA would punish only now and then, such as memory freed under a copy.
+  /// Called for misuse that real CUDA would catch only sometimes, such as freeing memory during a
+  /// copy.
   std::function<void(const std::string&)> on_misuse{};
 };
 
+/// The numbers of CUDA objects that have been created and not yet released.
 struct SoftCudaCounts {
-  // What exists now.
   std::uint64_t allocations = 0;
   std::uint64_t mappings = 0;
   std::uint64_t pins = 0;
@@ -31,6 +33,7 @@ struct SoftCudaCounts {
 
 class SoftCuda : public Cuda {
  public:
+  /// The points at which the hook is called.
   enum class Call : std::uint8_t {
     kDescribe,
     kMakeStream,
@@ -41,14 +44,15 @@ class SoftCuda : public Cuda {
     kExportDmabuf,
     kFlush,
     kStartCopies,
-    /// On the stream's thread, before each batch. After an error the batch is not made, and
-    /// `synchronize` reports it.
+    /// Called on the stream's thread, before each batch of copies. After an error the batch is
+    /// skipped, and `synchronize` reports the error.
     kMakeCopies,
-    /// Likewise, before a batch that has an end in host memory which is not pinned.
+    /// As kMakeCopies, but only before a batch that reads or writes pageable host memory.
     kCopyPageable,
   };
 
-  /// Asked before each call, which fails if it returns an error. It may block, to hold the call up.
+  /// Runs before each call, which fails if the hook returns an error. It may block, to delay the
+  /// call.
   using Hook = std::function<Status(Call)>;
 
   static std::shared_ptr<SoftCuda> create(SoftCudaOptions options = {});

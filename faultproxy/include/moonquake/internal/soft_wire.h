@@ -1,6 +1,6 @@
-// What software RDMA devices say to each other, and the wire that carries it.
+// The packets that software RDMA devices exchange, and the wire that carries them.
 //
-// A packet is a value with no pointer into a device, so a wire may keep, copy, split or drop it.
+// A packet is a value with no pointer into a device, so a wire may hold, copy, split or drop it.
 #pragma once
 
 #include <moonquake/soft_rdma.h>
@@ -33,31 +33,33 @@ class SoftPayload {
   std::size_t capacity_ = 0;
 };
 
-/// A train: `count` consecutive packets of one message, which travel together because that is much
-/// cheaper to simulate. A wire needs only the two GIDs and the methods.
+/// A packet train: `count` consecutive packets of one message, which travel together because that
+/// is much cheaper to simulate. A wire needs only the two GIDs and the methods.
 struct SoftPacket {
   enum class Kind : std::uint8_t {
     kWrite,
     kSend,
     kReadRequest,
     kReadResponse,
-    kAck,  ///< For `psn` and all before it. The rest refuse `psn`, and acknowledge all before it.
+    /// Acknowledges `psn` and all before it. Each NAK below rejects `psn`, and acknowledges all
+    /// before it.
+    kAck,
     kNakSequence,
-    kNakNotReady,
+    kRnrNak,
     kNakInvalidRequest,
-    kNakAccess,
-    kNakOperation,
+    kNakRemoteAccess,
+    kNakRemoteOperation,
   };
 
   SoftGid source{};
   SoftGid destination{};
   std::uint32_t destination_qp = 0;
   Kind kind = Kind::kAck;
-  std::uint32_t psn = 0;  ///< Of the first packet.
+  std::uint32_t psn = 0;  ///< The PSN of the first packet.
   std::uint32_t count = 1;
-  std::uint32_t mtu = 0;     ///< The payload of each packet but a message's last.
-  std::uint32_t offset = 0;  ///< Where the payload lies in its message.
-  std::uint32_t length = 0;  ///< Of the whole message.
+  std::uint32_t mtu = 0;     ///< The payload size of every packet but a message's last.
+  std::uint32_t offset = 0;  ///< The offset of the payload in its message.
+  std::uint32_t length = 0;  ///< The length of the whole message.
   std::uint64_t remote_addr = 0;
   std::uint32_t rkey = 0;
   bool has_immediate = false;
@@ -65,20 +67,21 @@ struct SoftPacket {
   std::uint8_t rnr_timer = 0;
   SoftPayload payload;
 
-  /// The payload and every packet's RoCE v2 framing.
+  /// Returns the size of the payload plus every packet's RoCE v2 framing.
   std::size_t wireBytes() const;
-  /// Keeps the first `keep` packets and returns the others, where 0 < keep < count. This is how a
-  /// wire loses one packet of a train.
+  /// Keeps the first `keep` packets and returns the others, where 0 < keep < count. A wire uses
+  /// this to drop one packet of a train.
   SoftPacket split(std::uint32_t keep);
 };
 
+/// The network between software RDMA devices, as a sending port sees it.
 class SoftWire {
  public:
   virtual ~SoftWire() = default;
 
-  /// Takes a packet from the port `packet.source`, and returns when that port is free again: the
-  /// NIC sends nothing more until then. It is called on any thread, under the sender's lock, so it
-  /// calls no device: the packet reaches `SoftRdma::receive` later, or never.
+  /// Takes a packet from the port `packet.source`, and returns the time at which that port is free
+  /// again; the NIC sends nothing more until then. It is called on any thread, under the sender's
+  /// lock, so it must not call a device: the packet reaches `SoftRdma::receive` later, or never.
   virtual TimePoint send(SoftPacket packet) = 0;
 };
 

@@ -1,4 +1,5 @@
-// Whole live runs of libraries: the toy with each of its flaws, and our own.
+// Tests of whole live runs of libraries: the toy engine with each of its planted bugs, and our own
+// library.
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -16,11 +17,11 @@
 #include "harness/live/library_load_check.h"
 #include "harness/live/live_run.h"
 #include "harness/netns/namespace_network.h"
-#include "harness/process/folder.h"
+#include "harness/process/posix_util.h"
 #include "harness/scenario/load.h"
 #include "reports/results/file.h"
 
-// In front of libnl's, to be a kernel that lacks the module: that gives -NLE_OBJ_NOTFOUND.
+// Interposes on libnl to imitate a kernel that lacks the module, which gives -NLE_OBJ_NOTFOUND.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int rtnl_qdisc_add(void* socket, void* qdisc, int flags) {
   if (std::getenv("KERNEL_LACKS_QDISCS") != nullptr) return -12;
@@ -40,39 +41,40 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
-using Result = reports::Run;
+using RunResult = reports::RunResult;
 
 constexpr std::string_view kSanitizer = MOONQUAKE_SANITIZER;
 constexpr const char* kToy = MOONQUAKE_TOYS "/libtoy.so";
 
-Scenario unwrap(const harness::Loaded& loaded) {
+Scenario unwrap(const harness::ScenarioOrErrors& loaded) {
   if (!loaded.scenario) throw std::invalid_argument(loaded.errors.front());
   return *loaded.scenario;
 }
 
-Scenario scenarioOf(const std::string& rest, const std::string& flow = "size: 4KiB",
+Scenario scenarioOf(const std::string& extra_yaml, const std::string& flow = "size: 4KiB",
                     const std::string& library = kToy) {
   return unwrap(harness::parseScenario(
       fmt::format("library: '{}'\nnodes: {{a: {{}}, b: {{}}}}\ntransports: [tcp]\n"
                   "engine: {{transfer_timeout: 200ms}}\nworkload: [{{from: a, to: b, {}}}]\n{}",
-                  library, flow, rest),
+                  library, flow, extra_yaml),
       "test.yaml"));
 }
 
-Scenario shipped(const std::string& name) {
-  const std::array overrides = {harness::Override{"library", MOONQUAKE_LIBRARY}};
+Scenario shippedScenario(const std::string& name) {
+  const std::array overrides = {harness::ScenarioOverride{"library", MOONQUAKE_LIBRARY}};
   return unwrap(harness::loadScenario(MOONQUAKE_ROOT "/scenarios/" + name + ".yaml", overrides));
 }
 
-/// One of those that the manual gives a new user, at the toy's pace.
-Scenario classic(const std::string& name) {
-  const std::vector<harness::Override> overrides = {
+/// Loads one of the scenarios that the manual gives a new user, with times that suit the toy
+/// engine.
+Scenario classicScenario(const std::string& name) {
+  const std::vector<harness::ScenarioOverride> overrides = {
       {"library", kToy}, {"transfer_timeout", "200ms"}, {"duration", "1s"}};
   return unwrap(
       harness::loadScenario(MOONQUAKE_ROOT "/scenarios/classic/" + name + ".yaml", overrides));
 }
 
-std::string textOf(const Result& run) {
+std::string describeRun(const RunResult& run) {
   std::string text = fmt::format("{}: {}", toString(run.verdict), run.reason);
   for (const auto& [promise, message] : run.violations) {
     text += fmt::format("\n{}: {}", promise, message);
@@ -81,7 +83,7 @@ std::string textOf(const Result& run) {
   return text + "\n" + run.output;
 }
 
-std::set<std::string> promises(const Result& run, std::string_view outcome) {
+std::set<std::string> promises(const RunResult& run, std::string_view outcome) {
   std::set<std::string> names;
   for (const PromiseOutcome& promise : run.promises) {
     if (promise.outcome == outcome) names.insert(promise.promise);
@@ -89,87 +91,88 @@ std::set<std::string> promises(const Result& run, std::string_view outcome) {
   return names;
 }
 
-#define EXPECT_PASSES(call)                                        \
-  do {                                                             \
-    const Result outcome = call;                                   \
-    EXPECT_EQ(outcome.verdict, Verdict::kPass) << textOf(outcome); \
+#define EXPECT_PASSES(call)                                             \
+  do {                                                                  \
+    const RunResult outcome = call;                                     \
+    EXPECT_EQ(outcome.verdict, Verdict::kPass) << describeRun(outcome); \
   } while (false)
 
-/// However a run ends, it leaves no process and no descriptor.
-class Library : public testing::Test {
+/// The fixture checks that a run leaves no process and no descriptor behind, however it ends.
+class LibraryTest : public testing::Test {
  protected:
   void TearDown() override {
     unsetenv("TOY_FLAW");
     unsetenv("KERNEL_LACKS_QDISCS");
     EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1);
-    EXPECT_EQ(harness::numbersIn("/proc/self/fd"), descriptors_);
+    EXPECT_EQ(harness::numericEntries("/proc/self/fd"), descriptors_);
   }
 
-  Result runWith(const char* flaw, const Scenario& scenario) const {
-    setenv("TOY_FLAW", flaw, 1);
+  RunResult runWith(const char* bug, const Scenario& scenario) const {
+    setenv("TOY_FLAW", bug, 1);
     return runLive(scenario, 1, options_);
   }
 
-  /// The sound toy must pass the same scenario.
-  void expectCaught(const char* flaw, const Scenario& scenario, const std::string& promise,
-                    const std::string& words) {
+  /// The toy engine must also pass the same scenario without the bug.
+  void expectCaught(const char* bug, const Scenario& scenario, const std::string& promise,
+                    const std::string& expected) {
     EXPECT_PASSES(runWith("", scenario));
-    const Result run = runWith(flaw, scenario);
-    ASSERT_EQ(run.verdict, Verdict::kFail) << textOf(run);
-    EXPECT_EQ(run.violations[0].promise, promise) << textOf(run);
-    EXPECT_THAT(run.violations[0].message, HasSubstr(words));
+    const RunResult run = runWith(bug, scenario);
+    ASSERT_EQ(run.verdict, Verdict::kFail) << describeRun(run);
+    EXPECT_EQ(run.violations[0].promise, promise) << describeRun(run);
+    EXPECT_THAT(run.violations[0].message, HasSubstr(expected));
     EXPECT_THAT(promises(run, PromiseOutcome::kBroken), Contains(promise));
   }
 
   LiveOptions options_;
 
  private:
-  std::vector<int> descriptors_ = harness::numbersIn("/proc/self/fd");
+  std::vector<int> descriptors_ = harness::numericEntries("/proc/self/fd");
 };
 
-/// In namespaces, and on loopback.
-class Placed : public Library, public testing::WithParamInterface<bool> {
+/// Each test runs once in network namespaces, and once on loopback.
+class LibraryNetworkTest : public LibraryTest, public testing::WithParamInterface<bool> {
  protected:
   void SetUp() override {
     options_.libraries_on_loopback = !GetParam();
-    if (const std::string why = netns::obstacle(); GetParam() && !why.empty()) GTEST_SKIP() << why;
+    if (const std::string why = netns::whyUnavailable(); GetParam() && !why.empty())
+      GTEST_SKIP() << why;
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(Library, Placed, testing::Bool(),
+INSTANTIATE_TEST_SUITE_P(Library, LibraryNetworkTest, testing::Bool(),
                          [](const auto& each) { return each.param ? "Namespaces" : "Loopback"; });
 
-TEST_P(Placed, ALibraryThatBindsEveryInterfaceIsKeptOffTheMachinesNetwork) {
-  const Result run = runWith("", scenarioOf("duration: 100ms", "op: mixed, size: 1..64KiB"));
-  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+TEST_P(LibraryNetworkTest, ALibraryThatBindsEveryInterfaceIsKeptOffTheMachinesNetwork) {
+  const RunResult run = runWith("", scenarioOf("duration: 100ms", "op: mixed, size: 1..64KiB"));
+  EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
   EXPECT_THAT(run.output, HasSubstr(GetParam() ? "listens at 198.18.0.2:" : "listens at 127.1."));
   EXPECT_THAT(promises(run, PromiseOutcome::kUntested), ElementsAre("freshness", "notification"));
   EXPECT_EQ(promises(run, PromiseOutcome::kKept).size(), 7);
 }
 
-TEST_P(Placed, WritesThatLandAfterUnregisteringBreakContainment) {
-  expectCaught("serves-unregistered", classic("writes-after-unregistering"), "containment",
+TEST_P(LibraryNetworkTest, WritesThatLandAfterUnregisteringBreakContainment) {
+  expectCaught("serves-unregistered", classicScenario("writes-after-unregistering"), "containment",
                "unregistered");
 }
 
-TEST_P(Placed, AWriteThatLandsAfterItReadFailedBreaksFinality) {
-  expectCaught("sends-what-has-failed", classic("write-after-failure"), "finality",
+TEST_P(LibraryNetworkTest, AWriteThatLandsAfterItReadFailedBreaksFinality) {
+  expectCaught("sends-what-has-failed", classicScenario("write-after-failure"), "finality",
                "that buffer was read after the task had ended");
 }
 
-TEST_P(Placed, ALargeWriteWithNoTimeoutBreaksTermination) {
-  expectCaught("large-write-never-times-out", classic("large-write-to-a-silent-peer"),
+TEST_P(LibraryNetworkTest, ALargeWriteWithNoTimeoutBreaksTermination) {
+  expectCaught("large-write-never-times-out", classicScenario("large-write-to-a-silent-peer"),
                "termination", "read PENDING, though its deadline was at");
 }
 
-TEST_P(Placed, CompletingEarlyBreaksIntegrity) {
+TEST_P(LibraryNetworkTest, CompletingEarlyBreaksIntegrity) {
   expectCaught("completes-at-once",
                scenarioOf("duration: 200ms\nfaults: [{do: delay, delay: 20ms}]"), "integrity",
                "read COMPLETED, but");
 }
 
-TEST_P(Placed, EachFaultOnStreamsReachesALibrary) {
-  const Result run = runWith("", scenarioOf(R"(duration: 700ms
+TEST_P(LibraryNetworkTest, EachFaultOnStreamsReachesALibrary) {
+  const RunResult run = runWith("", scenarioOf(R"(duration: 700ms
 faults:
   - {do: delay, only: control, delay: 1ms}
   - {do: loss, only: tcp, chance: 50%, limit: 3}
@@ -177,94 +180,99 @@ faults:
   - {do: hold, at: 250ms, for: 100ms}
   - {do: conn_reset, node: a, at: 300ms}
   - {do: stray_client, node: b, at: 400ms})",
-                                            "size: 4KiB", MOONQUAKE_LIBRARY));
-  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+                                               "size: 4KiB", MOONQUAKE_LIBRARY));
+  EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
   for (const reports::FaultStats& fault : run.faults) EXPECT_GT(fault.hits, 0) << fault.action;
 }
 
-TEST_P(Placed, OurLibraryTalksToOurEngine) {
+TEST_P(LibraryNetworkTest, OurLibraryTalksToOurEngine) {
   Scenario scenario = unwrap(harness::parseScenario(R"(duration: 300ms
 nodes: {a: {library: ')" MOONQUAKE_LIBRARY R"('}, b: {}}
 workload: [{from: [a, b], to: [a, b], op: mixed, notify: true}]
 faults: [{do: kill, node: any, when: task_submitted, at: 100ms, for: 10ms}])",
                                                     "test.yaml"));
-  const Result run = runLive(scenario, 1, options_);
-  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+  const RunResult run = runLive(scenario, 1, options_);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
   EXPECT_EQ(promises(run, PromiseOutcome::kKept).size(), 9);
 }
 
-TEST_F(Library, APartitionThatTheKernelCannotMakeStillReachesIt) {
-  if (const std::string why = netns::obstacle(); !why.empty()) GTEST_SKIP() << why;
+TEST_F(LibraryTest, APartitionThatTheKernelCannotMakeStillReachesIt) {
+  if (const std::string why = netns::whyUnavailable(); !why.empty()) GTEST_SKIP() << why;
   setenv("KERNEL_LACKS_QDISCS", "1", 1);
-  ASSERT_THAT(netns::obstacle(netns::Fault::kPartition), HasSubstr("lacks sch_htb"));
-  expectCaught("large-write-never-times-out", classic("large-write-to-a-silent-peer"),
+  ASSERT_THAT(netns::whyUnavailable(netns::RouterFault::kPartition), HasSubstr("lacks sch_htb"));
+  expectCaught("large-write-never-times-out", classicScenario("large-write-to-a-silent-peer"),
                "termination", "read PENDING, though its deadline was at");
 }
 
-TEST_F(Library, AStaleDescriptionAfterARestartBreaksFreshness) {
-  expectCaught("caches", classic("restart-under-one-name"), "freshness",
+TEST_F(LibraryTest, AStaleDescriptionAfterARestartBreaksFreshness) {
+  expectCaught("caches", classicScenario("restart-under-one-name"), "freshness",
                "openSegment kept its old description");
 }
 
-TEST_F(Library, ACallThatNeverReturnsBreaksTerminationAndItsStackIsShown) {
-  const Result run = runWith("hangs-in-openSegment", scenarioOf("duration: 100ms"));
-  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
-  EXPECT_THAT(textOf(run), HasSubstr("a's call of openSegment had not returned after 5.2s"));
+TEST_F(LibraryTest, ACallThatNeverReturnsBreaksTerminationAndItsStackIsShown) {
+  const RunResult run = runWith("hangs-in-openSegment", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination"))
+      << describeRun(run);
+  EXPECT_THAT(describeRun(run), HasSubstr("a's call of openSegment had not returned after 5.2s"));
   EXPECT_THAT(run.output, HasSubstr(" in openSegment"));
   EXPECT_TRUE(promises(run, PromiseOutcome::kKept).empty());
 }
 
-TEST_F(Library, SoDoesOneThatTheHarnessWaitsFor) {
-  options_.patience = 3s;
-  const Result run = runWith("hangs-in-registerLocalMemory", scenarioOf("duration: 100ms"));
-  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
-  EXPECT_THAT(textOf(run), HasSubstr("call of registerLocalMemory had not returned after 3s"));
+TEST_F(LibraryTest, ABlockingCallThatNeverReturnsBreaksTermination) {
+  options_.hang_timeout = 3s;
+  const RunResult run = runWith("hangs-in-registerLocalMemory", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination"))
+      << describeRun(run);
+  EXPECT_THAT(describeRun(run), HasSubstr("call of registerLocalMemory had not returned after 3s"));
 }
 
-TEST_F(Library, SoDoesASubmissionThatNeverReturns) {
-  const Result run = runWith("hangs-in-submitTransfer", scenarioOf("duration: 100ms"));
-  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
-  EXPECT_THAT(textOf(run), HasSubstr("a batch is blocked in submitTransfer"));
+TEST_F(LibraryTest, ASubmissionThatNeverReturnsBreaksTermination) {
+  const RunResult run = runWith("hangs-in-submitTransfer", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination"))
+      << describeRun(run);
+  EXPECT_THAT(describeRun(run), HasSubstr("a batch is blocked in submitTransfer"));
 }
 
-TEST_F(Library, SoDoesAShutdownThatNeverEnds) {
-  const Result run = runWith("hangs-in-destroyTransferEngine", scenarioOf("duration: 100ms"));
-  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
-  EXPECT_THAT(textOf(run), HasSubstr("call of destroyTransferEngine had not returned"));
+TEST_F(LibraryTest, AShutdownThatNeverEndsBreaksTermination) {
+  const RunResult run = runWith("hangs-in-destroyTransferEngine", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination"))
+      << describeRun(run);
+  EXPECT_THAT(describeRun(run), HasSubstr("call of destroyTransferEngine had not returned"));
 }
 
-TEST_F(Library, AShutdownThatOutlastsTheFaultsIsNoCrash) {
+TEST_F(LibraryTest, AShutdownThatOutlastsTheFaultsIsNoCrash) {
   const Scenario scenario =
       scenarioOf("duration: 100ms\nfaults: [{do: stop, node: b, at: 50ms, for: 10ms}]");
   EXPECT_PASSES(runWith("dawdles-in-destroyTransferEngine", scenario));
-  const Result run = runWith("hangs-in-destroyTransferEngine", scenario);
-  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination")) << textOf(run);
+  const RunResult run = runWith("hangs-in-destroyTransferEngine", scenario);
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("termination"))
+      << describeRun(run);
 }
 
-TEST_F(Library, ACallThatAFaultHoldsUpIsNoHang) {
+TEST_F(LibraryTest, ACallThatAFaultHoldsUpIsNoHang) {
   EXPECT_PASSES(
       runWith("waits-out-faults",
               scenarioOf("duration: 6s\nfaults: [{do: hold, only: control, for: 5600ms}]")));
 }
 
-TEST_F(Library, AnAbortIsACrash) {
-  const Result run = runWith("aborts-in-submitTransfer", scenarioOf("duration: 100ms"));
-  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("crash")) << textOf(run);
+TEST_F(LibraryTest, AnAbortIsACrash) {
+  const RunResult run = runWith("aborts-in-submitTransfer", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("crash")) << describeRun(run);
   EXPECT_THAT(run.output, HasSubstr(" in submitTransfer"));
 }
 
-TEST_F(Library, OneThatCannotStartEndsTheRun) {
-  const Result run = runWith("cannot-start", scenarioOf("duration: 100ms"));
-  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("crash")) << textOf(run);
-  EXPECT_THAT(textOf(run), HasSubstr("createTransferEngine gave NULL"));
+TEST_F(LibraryTest, ALibraryThatCannotStartEndsTheRun) {
+  const RunResult run = runWith("cannot-start", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("crash")) << describeRun(run);
+  EXPECT_THAT(describeRun(run), HasSubstr("createTransferEngine gave NULL"));
 }
 
-TEST_F(Library, ASocketLeftOpenIsALeak) {
-  const Result run = runWith("leaks", scenarioOf("duration: 100ms"));
-  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("leak")) << textOf(run);
+TEST_F(LibraryTest, ASocketLeftOpenIsALeak) {
+  const RunResult run = runWith("leaks", scenarioOf("duration: 100ms"));
+  EXPECT_THAT(promises(run, PromiseOutcome::kBroken), ElementsAre("leak")) << describeRun(run);
 }
 
-TEST_F(Library, ABusyBatchThatItRefusesToFreeIsFreedLater) {
+TEST_F(LibraryTest, ABusyBatchThatItRefusesToFreeIsFreedLater) {
   EXPECT_PASSES(runWith("", scenarioOf(R"(duration: 400ms
 faults:
   - {do: delay, delay: 20ms}
@@ -272,52 +280,52 @@ faults:
                                        "size: 4KiB, rate: 20/s")));
 }
 
-TEST_F(Library, ItsOwnCopyOfOneOfOurSymbolsIsTheOneThatItCalls) {
+TEST_F(LibraryTest, ItsOwnCopyOfOneOfOurSymbolsIsTheOneThatItCalls) {
   const Scenario scenario =
       scenarioOf("duration: 100ms", "size: 1", MOONQUAKE_TOYS "/libtoy_open.so");
   if (kSanitizer.empty()) {
     EXPECT_PASSES(runWith("", scenario));
   } else {
     EXPECT_THAT(whyLibrariesDoNotLoad({&scenario, 1}),
-                HasSubstr("would call this program's moonquake::harness::causeOfDeath"));
+                HasSubstr("would call this program's moonquake::harness::describeExit"));
   }
 }
 
-TEST_F(Library, WhatNeedsOurEnginesInsidesIsReportedAndNotRun) {
-  const Result run = runWith("", scenarioOf(R"(duration: 200ms
+TEST_F(LibraryTest, WhatNeedsOurEnginesInternalsIsReportedAndNotRun) {
+  const RunResult run = runWith("", scenarioOf(R"(duration: 200ms
 faults:
   - {do: submit_fail}
   - {do: kill, node: b, when: rail_down}
   - {do: freeze, node: b, at: 50ms, for: 10ms}
 expect: {failovers: 3, failed/stale: 1, failed: ">= 1", completed: ">= 1"})",
-                                            "timeout: 1ms"));
-  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+                                               "timeout: 1ms"));
+  EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
   EXPECT_THAT(run.not_applicable,
               ElementsAre(HasSubstr("the fault submit_fail"), HasSubstr("tells of rail_down"),
                           HasSubstr("a flow's timeout"),
                           "the expectations of failed (above 0), failed/stale, failovers"));
 }
 
-TEST_F(Library, SoIsAnExpectationThatARealClockLetsOff) {
-  const Result run = runWith("", scenarioOf("duration: 100ms\nexpect: {stall: 1ns}"));
+TEST_F(LibraryTest, AnExpectationMissedOnlyOnARealClockIsReportedAsNotApplicable) {
+  const RunResult run = runWith("", scenarioOf("duration: 100ms\nexpect: {stall: 1ns}"));
   EXPECT_THAT(run.not_applicable, ElementsAre(HasSubstr("on a real clock, stall is")));
 }
 
-TEST_F(Library, AFaultOnTrafficThatItDoesNotHaveMakesTheRunInconclusive) {
+TEST_F(LibraryTest, AFaultOnTrafficThatItDoesNotHaveMakesTheRunInconclusive) {
   // All of the toy's connections go to the port in its name.
-  const Result run = runWith("", scenarioOf("duration: 100ms\nfaults: [{do: hold, only: tcp}]"));
-  EXPECT_EQ(run.verdict, Verdict::kInconclusive) << textOf(run);
+  const RunResult run = runWith("", scenarioOf("duration: 100ms\nfaults: [{do: hold, only: tcp}]"));
+  EXPECT_EQ(run.verdict, Verdict::kInconclusive) << describeRun(run);
   EXPECT_THAT(run.reason, HasSubstr("only: tcp} never fired: it met no traffic"));
 }
 
-TEST_F(Library, TheExpectationsThatApplyAreEnforced) {
-  const Result run = runWith("", scenarioOf(R"(duration: 200ms
+TEST_F(LibraryTest, TheExpectationsThatApplyAreEnforced) {
+  const RunResult run = runWith("", scenarioOf(R"(duration: 200ms
 faults: [{do: stray_request, node: a, at: 50ms}]
 expect: {failed: 0})"));
-  EXPECT_THAT(textOf(run), HasSubstr("expect: failed is 1"));
+  EXPECT_THAT(describeRun(run), HasSubstr("expect: failed is 1"));
 }
 
-TEST_F(Library, AScenarioWithNoFaultThatAppliesIsSkipped) {
+TEST_F(LibraryTest, AScenarioWithNoFaultThatAppliesIsSkipped) {
   const Scenario scenario = scenarioOf("faults: [{do: cancel}]");
   EXPECT_THAT(reasonToSkip(scenario, {}),
               HasSubstr("not applicable to a library: the fault cancel"));
@@ -325,24 +333,24 @@ TEST_F(Library, AScenarioWithNoFaultThatAppliesIsSkipped) {
   EXPECT_THAT(harness::whyNotInSim(scenario), HasSubstr("give --mode live"));
 }
 
-/// Prints a run on loopback. Its machine is a namespace, so that a broken guard would expose
-/// nothing.
-[[noreturn]] void runOnAMachineOfItsOwn(const char* variable, const std::string& value) {
-  netns::Network machine(1, 1);
+/// Does a run on loopback, and prints it. The run is inside a network namespace, so that a broken
+/// guard would expose nothing.
+[[noreturn]] void runInOwnNamespace(const char* variable, const std::string& value) {
+  netns::NamespaceNetwork machine(1, 1);
   machine.enter(0);
   setenv(variable, value.c_str(), 1);
-  const Result run = runLive(scenarioOf("duration: 100ms"), 1, {.libraries_on_loopback = true});
-  fmt::print(stderr, "{}", textOf(run));
+  const RunResult run = runLive(scenarioOf("duration: 100ms"), 1, {.libraries_on_loopback = true});
+  fmt::print(stderr, "{}", describeRun(run));
   _exit(0);
 }
 
-TEST_F(Library, OnLoopbackItReachesNoOtherAddressAndMayListenAtNone) {
-  if (const std::string why = netns::obstacle(); !why.empty()) GTEST_SKIP() << why;
+TEST_F(LibraryTest, OnLoopbackItReachesNoOtherAddressAndMayListenAtNone) {
+  if (const std::string why = netns::whyUnavailable(); !why.empty()) GTEST_SKIP() << why;
   if (kSanitizer == "tsan") GTEST_SKIP() << "its thread keeps a process out of a user namespace";
-  EXPECT_EXIT(runOnAMachineOfItsOwn("TOY_TRIES", netns::Network::address(0)),
+  EXPECT_EXIT(runInOwnNamespace("TOY_TRIES", netns::NamespaceNetwork::address(0)),
               testing::ExitedWithCode(0),
               "connect: Network is unreachable; bind: Cannot assign requested address");
-  EXPECT_EXIT(runOnAMachineOfItsOwn("TOY_FLAW", "binds-by-system-call"), testing::ExitedWithCode(0),
+  EXPECT_EXIT(runInOwnNamespace("TOY_FLAW", "binds-by-system-call"), testing::ExitedWithCode(0),
               "inconclusive: .*libtoy.so listens on 0.0.0.0 port");
 }
 
@@ -360,9 +368,10 @@ TEST(Sockets, OnlyLoopbackCountsAsLoopbackInEitherFamily) {
   EXPECT_FALSE(addressOf(&local, sizeof local));
 }
 
-class Founding : public Library, public testing::WithParamInterface<const char*> {};
+class LibraryBugScenarioTest : public LibraryTest,
+                               public testing::WithParamInterface<const char*> {};
 
-INSTANTIATE_TEST_SUITE_P(Library, Founding,
+INSTANTIATE_TEST_SUITE_P(Library, LibraryBugScenarioTest,
                          testing::Values("reply-outlives-node", "zero-qp-endpoint-leak",
                                          "stale-segment-cache", "failover-without-polling"),
                          [](const auto& each) {
@@ -371,40 +380,40 @@ INSTANTIATE_TEST_SUITE_P(Library, Founding,
                            return name;
                          });
 
-TEST_P(Founding, PassesOnOurOwnLibrary) {
-  const Scenario scenario = shipped(std::string("bugs/") + GetParam());
+TEST_P(LibraryBugScenarioTest, PassesOnOurOwnLibrary) {
+  const Scenario scenario = shippedScenario(std::string("bugs/") + GetParam());
   ASSERT_THAT(scenario.tags, Contains("founding"));
   EXPECT_PASSES(runLive(scenario, 1));
 }
 
-TEST_F(Library, ItsVerbsReachTheSoftwareDeviceAndItsFaults) {
-  const Result run = runLive(shipped("faults/bit-flip"), 1);
-  EXPECT_EQ(run.verdict, Verdict::kPass) << textOf(run);
+TEST_F(LibraryTest, ItsVerbsReachTheSoftwareDeviceAndItsFaults) {
+  const RunResult run = runLive(shippedScenario("faults/bit-flip"), 1);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
   ASSERT_EQ(run.violations.size(), 1);
   EXPECT_EQ(run.violations[0].promise, "integrity");
   EXPECT_THAT(promises(run, PromiseOutcome::kUntested), Contains("integrity"));
 }
 
-TEST_F(Library, OneThatOpensLibibverbsItselfFindsItsNodesDevices) {
+TEST_F(LibraryTest, ALibraryThatOpensLibibverbsItselfFindsItsNodesDevices) {
   Scenario scenario = scenarioOf("duration: 100ms");
   scenario.nodes[0].nics = 3;
   scenario.transports = {RDMA, TCP};
   EXPECT_THAT(runWith("opens-libibverbs", scenario).output, HasSubstr("the toy sees 3 devices"));
 }
 
-/// As a user runs it, in a folder of its own.
-class LibraryCommand : public Library {
+/// Runs the `moonquake` command as a user would, in a folder of its own.
+class LibraryCommandTest : public LibraryTest {
  protected:
-  LibraryCommand() {
+  LibraryCommandTest() {
     folder_ = mkdtemp(folder_.data());
     std::ofstream(folder_ + "/s.yaml") << "duration: 200ms\nnodes: {a: {}, b: {}}\n"
                                           "engine: {transfer_timeout: 200ms}\n"
                                           "workload: [{from: a, to: b}]\nexpect: {failovers: 0}\n"
                                           "faults: [{do: unregister, node: b, at: 100ms}]\n";
   }
-  ~LibraryCommand() override { std::filesystem::remove_all(folder_); }
+  ~LibraryCommandTest() override { std::filesystem::remove_all(folder_); }
 
-  /// What it printed, and then "exit" and its status.
+  /// Returns what the command printed, followed by "exit" and its status.
   std::string run(const std::string& library, const std::string& more = "") const {
     const std::string command = fmt::format(
         "cd '{}' && '{}' run s.yaml --mode live --set 'library={}' {} 2>&1; echo exit $?", folder_,
@@ -414,14 +423,14 @@ class LibraryCommand : public Library {
     for (int c; (c = std::fgetc(pipe.get())) != EOF;) text += static_cast<char>(c);
     return text;
   }
-  static auto refuses(const std::string& words) {
-    return AllOf(HasSubstr(words), testing::EndsWith("exit 2\n"), Not(HasSubstr("results:")));
+  static auto refuses(const std::string& expected) {
+    return AllOf(HasSubstr(expected), testing::EndsWith("exit 2\n"), Not(HasSubstr("results:")));
   }
 
   std::string folder_ = testing::TempDir() + "moonquake-library-XXXXXX";
 };
 
-TEST_F(LibraryCommand, PrintsTheTableOfPromisesAndKeepsItInTheResults) {
+TEST_F(LibraryCommandTest, PrintsTheTableOfPromisesAndKeepsItInTheResults) {
   setenv("TOY_FLAW", "serves-unregistered", 1);
   std::filesystem::copy_file(kToy, folder_ + "/mine.so");
   const std::string text = run("mine.so");
@@ -432,13 +441,13 @@ TEST_F(LibraryCommand, PrintsTheTableOfPromisesAndKeepsItInTheResults) {
   EXPECT_THAT(text, HasSubstr("not applicable: the expectations of failovers\n"));
   EXPECT_THAT(text, testing::EndsWith("exit 1\n"));
 
-  const Result saved = reports::readResults(folder_ + "/out/results.json").runs.at(0);
+  const RunResult saved = reports::readResults(folder_ + "/out/results.json").runs.at(0);
   EXPECT_EQ(saved.library, "./mine.so");
   EXPECT_THAT(promises(saved, PromiseOutcome::kBroken), Contains("containment"));
   EXPECT_THAT(saved.not_applicable, ElementsAre("the expectations of failovers"));
 }
 
-TEST_F(LibraryCommand, RefusesWhatIsNoLibrary) {
+TEST_F(LibraryCommandTest, RefusesWhatIsNoLibrary) {
   EXPECT_THAT(run("none.so"), refuses("none.so cannot be read: No such file"));
   EXPECT_THAT(run(""), refuses("library: the value is missing"));
   EXPECT_THAT(run("."), refuses(". is not a file"));
@@ -447,21 +456,21 @@ TEST_F(LibraryCommand, RefusesWhatIsNoLibrary) {
   EXPECT_THAT(run("mine.a"), refuses("mine.a is a static library"));
 }
 
-TEST_F(LibraryCommand, RefusesTheWrongArchitecture) {
+TEST_F(LibraryCommandTest, RefusesTheWrongArchitecture) {
   std::filesystem::copy_file(kToy, folder_ + "/other.so");
   constexpr int kMachineField = 18;
   std::fstream(folder_ + "/other.so").seekp(kMachineField).put(21).flush();
   EXPECT_THAT(run("other.so"), refuses("other.so is for the wrong architecture: PowerPC (64-bit)"));
 }
 
-TEST_F(LibraryCommand, NamesEachMissingSymbolThatTheScenarioNeeds) {
+TEST_F(LibraryCommandTest, NamesEachMissingSymbolThatTheScenarioNeeds) {
   EXPECT_THAT(
       run(MOONQUAKE_TOYS "/libtoy_lacking.so"),
       refuses("missing symbols of Mooncake's classic C interface: closeSegment, freeBatchID\n"));
   EXPECT_THAT(run(kToy, "--set workload/0/notify=true"), refuses(": submitTransferWithNotify, "));
 }
 
-TEST_F(LibraryCommand, RefusesALibraryThatDiesAsItIsLoaded) {
+TEST_F(LibraryCommandTest, RefusesALibraryThatDiesAsItIsLoaded) {
   setenv("TOY_FLAW", "aborts-in-dlopen", 1);
   EXPECT_THAT(run(kToy), refuses("libtoy.so cannot be loaded: the process "));
 }

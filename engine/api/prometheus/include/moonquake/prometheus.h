@@ -1,7 +1,8 @@
-// An engine's counters as `moonquake_engine_*`, for prometheus-cpp. Link moonquake::prometheus.
+// Exports an engine's counters to prometheus-cpp as `moonquake_engine_*`. Link
+// moonquake::prometheus.
 //
-// A collector is thread-safe, and may outlive its engines. Exposer and Gateway hold it only weakly,
-// so keep the pointer for as long as it should be exported.
+// A collector is thread-safe, and may outlive its engines. Exposer and Gateway hold only a weak
+// pointer to it, so keep your pointer for as long as the metrics should be exported.
 #pragma once
 
 #include <moonquake/metrics.h>
@@ -13,11 +14,12 @@
 
 namespace moonquake {
 
-/// Takes `TransferEngine::metricsReader()`.
+/// Creates a collector for one engine. Pass the result of `TransferEngine::metricsReader()`.
 [[nodiscard]] std::shared_ptr<prometheus::Collectable> makePrometheusCollector(
     MetricsReader engine);
 
-/// For several engines in one process. Each name, which must be UTF-8, is its `engine` label.
+/// Creates a collector for several engines in one process. Each key, which must be UTF-8, becomes
+/// the `engine` label of that engine's samples.
 [[nodiscard]] std::shared_ptr<prometheus::Collectable> makePrometheusCollector(
     std::map<std::string, MetricsReader> engines);
 

@@ -1,4 +1,5 @@
-// The toy's classic interface, less notifications, with the flaws that lie in single calls.
+// The toy engine's classic C interface, without notifications. The bugs that affect a single call
+// are planted here.
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <unistd.h>
@@ -16,23 +17,23 @@ struct ibv_device;
 
 namespace moonquake::harness {
 
-/// The program that loads the toy has a function of this name too.
-[[gnu::noinline]] std::string causeOfDeath(int /*status*/) { return "the toy's own"; }
+/// The program that loads the toy engine also has a function of this name.
+[[gnu::noinline]] std::string describeExit(int /*status*/) { return "the toy's own"; }
 
 }  // namespace moonquake::harness
 
 namespace toy {
 namespace {
 
-using Batch = std::vector<std::shared_ptr<Task>>;
+using Batch = std::vector<std::shared_ptr<ToyTask>>;
 
-Engine& engineAt(transfer_engine_t engine) { return *static_cast<Engine*>(engine); }
+ToyEngine& engineAt(transfer_engine_t engine) { return *static_cast<ToyEngine*>(engine); }
 Batch& batchAt(batch_id_t batch) { return *reinterpret_cast<Batch*>(batch); }
 
-void misbehaveIn(const std::string& function) {
-  if (hasFlaw("dawdles-in-" + function)) usleep(700'000);
-  if (hasFlaw("aborts-in-" + function)) std::abort();
-  while (hasFlaw("hangs-in-" + function)) pause();
+void triggerBugIn(const std::string& function) {
+  if (hasBug("dawdles-in-" + function)) usleep(700'000);
+  if (hasBug("aborts-in-" + function)) std::abort();
+  while (hasBug("hangs-in-" + function)) pause();
 }
 
 void tryAddress(const char* host) {
@@ -56,7 +57,7 @@ void countDevices() {
   std::cerr << "the toy sees " << count << " devices\n";
 }
 
-[[gnu::constructor]] void onLoad() { misbehaveIn("dlopen"); }
+[[gnu::constructor]] void onLoad() { triggerBugIn("dlopen"); }
 
 }  // namespace
 
@@ -64,17 +65,17 @@ extern "C" {
 
 transfer_engine_t createTransferEngine(const char* /*metadata*/, const char* /*name*/,
                                        const char* host, uint64_t port, int /*auto_discover*/) {
-  auto* volatile const whose = &moonquake::harness::causeOfDeath;
-  if (whose(0) != "the toy's own") return nullptr;
+  auto* volatile const resolved = &moonquake::harness::describeExit;
+  if (resolved(0) != "the toy's own") return nullptr;
   if (const char* address = std::getenv("TOY_TRIES")) tryAddress(address);
-  if (hasFlaw("opens-libibverbs")) countDevices();
-  auto engine = std::make_unique<Engine>(host, port);
+  if (hasBug("opens-libibverbs")) countDevices();
+  auto engine = std::make_unique<ToyEngine>(host, port);
   std::cerr << "the toy listens at " << engine->name() << "\n";
   return engine->name().empty() ? nullptr : engine.release();
 }
 
 void destroyTransferEngine(transfer_engine_t engine) {
-  misbehaveIn(__func__);
+  triggerBugIn(__func__);
   delete &engineAt(engine);
 }
 
@@ -88,7 +89,7 @@ transport_t installTransport(transfer_engine_t engine, const char* /*protocol*/,
 }
 
 segment_id_t openSegment(transfer_engine_t engine, const char* name) {
-  misbehaveIn(__func__);
+  triggerBugIn(__func__);
   return engineAt(engine).open(name);
 }
 
@@ -96,13 +97,13 @@ int closeSegment(transfer_engine_t /*engine*/, segment_id_t /*segment*/) { retur
 
 int registerLocalMemory(transfer_engine_t engine, void* addr, size_t length,
                         const char* /*location*/, int remote_accessible) {
-  misbehaveIn(__func__);
-  engineAt(engine).add(addr, length, remote_accessible != 0);
+  triggerBugIn(__func__);
+  engineAt(engine).registerBuffer(addr, length, remote_accessible != 0);
   return 0;
 }
 
 int unregisterLocalMemory(transfer_engine_t engine, void* addr) {
-  engineAt(engine).remove(addr);
+  engineAt(engine).unregisterBuffer(addr);
   return 0;
 }
 
@@ -110,7 +111,7 @@ batch_id_t allocateBatchID(transfer_engine_t /*engine*/, size_t /*capacity*/) {
   return reinterpret_cast<batch_id_t>(new Batch);
 }
 
-// As Mooncake does, it refuses a busy one.
+// Like Mooncake, it refuses to free a busy batch.
 int freeBatchID(transfer_engine_t engine, batch_id_t batch) {
   const auto busy = [&](auto& task) { return engineAt(engine).statusOf(*task) == STATUS_WAITING; };
   if (std::ranges::any_of(batchAt(batch), busy)) return 1;
@@ -120,15 +121,15 @@ int freeBatchID(transfer_engine_t engine, batch_id_t batch) {
 
 int submitTransfer(transfer_engine_t engine, batch_id_t batch, transfer_request_t* requests,
                    size_t count) {
-  misbehaveIn(__func__);
+  triggerBugIn(__func__);
   for (size_t i = 0; i < count; ++i) batchAt(batch).push_back(engineAt(engine).submit(requests[i]));
   return 0;
 }
 
 int getTransferStatus(transfer_engine_t engine, batch_id_t batch, size_t task,
                       transfer_status_t* status) {
-  status->status = hasFlaw("completes-at-once") ? STATUS_COMPLETED
-                                                : engineAt(engine).statusOf(*batchAt(batch)[task]);
+  status->status = hasBug("completes-at-once") ? STATUS_COMPLETED
+                                               : engineAt(engine).statusOf(*batchAt(batch)[task]);
   return 0;
 }
 

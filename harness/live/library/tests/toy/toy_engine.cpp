@@ -14,55 +14,56 @@
 namespace toy {
 namespace {
 
-constexpr std::size_t kLarge = 256 << 10;
-constexpr std::size_t kLargest = 16 << 20;
+constexpr std::size_t kLargeRequestBytes = 256 << 10;
+constexpr std::size_t kMaxRequestBytes = 16 << 20;
 
-std::uint64_t ticks() { return Clock::now().time_since_epoch().count(); }
+std::uint64_t nowTicks() { return Clock::now().time_since_epoch().count(); }
 
-bool put(int socket, const void* data, std::size_t size) {
+bool sendAll(int socket, const void* data, std::size_t size) {
   return size == 0 || ::send(socket, data, size, MSG_NOSIGNAL) == static_cast<ssize_t>(size);
 }
 
-bool get(int socket, void* data, std::size_t size) {
+bool receiveAll(int socket, void* data, std::size_t size) {
   return size == 0 || recv(socket, data, size, MSG_WAITALL) == static_cast<ssize_t>(size);
 }
 
 int makeSocket() {
-  const int made = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const int on = 1;
-  setsockopt(made, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  setsockopt(made, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  return made;
+  setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return fd;
 }
 
-bool hasNoDeadline(const Task& task) {
-  return hasFlaw("large-write-never-times-out") && task.request.length >= kLarge;
+bool hasNoDeadline(const ToyTask& task) {
+  return hasBug("large-write-never-times-out") && task.request.length >= kLargeRequestBytes;
 }
 
 }  // namespace
 
-bool hasFlaw(std::string_view name) {
-  const char* flaw = std::getenv("TOY_FLAW");
-  return flaw != nullptr && flaw == name;
+bool hasBug(std::string_view name) {
+  const char* bug = std::getenv("TOY_FLAW");
+  return bug != nullptr && bug == name;
 }
 
-Engine::Engine(const std::string& host, std::uint16_t port) : listener_(makeSocket()) {
-  // A description can be stale after a restart only if the name is the same.
-  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(hasFlaw("caches") ? port : 0)};
+ToyEngine::ToyEngine(const std::string& host, std::uint16_t port) : listener_(makeSocket()) {
+  // A cached segment description can be stale after a restart only if the name, and so the port,
+  // stays the same.
+  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(hasBug("caches") ? port : 0)};
   auto* raw = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
-  const bool direct = hasFlaw("binds-by-system-call");
+  const bool direct = hasBug("binds-by-system-call");
   if ((direct ? syscall(SYS_bind, listener_, raw, size) : bind(listener_, raw, size)) != 0) return;
   if (getsockname(listener_, raw, &size) != 0) return;
   const bool exposed = !direct && host.starts_with("127.") && address.sin_addr.s_addr == INADDR_ANY;
-  if (exposed || hasFlaw("cannot-start")) return;
+  if (exposed || hasBug("cannot-start")) return;
   if ((direct ? syscall(SYS_listen, listener_, 1) : listen(listener_, SOMAXCONN)) != 0) return;
   name_ = host + ":" + std::to_string(ntohs(address.sin_port));
-  acceptor_ = std::thread([this] { accept(); });
-  sender_ = std::thread([this] { send(); });
+  acceptor_ = std::thread([this] { acceptLoop(); });
+  sender_ = std::thread([this] { sendLoop(); });
 }
 
-Engine::~Engine() {
+ToyEngine::~ToyEngine() {
   std::unique_lock lock(mutex_);
   closing_ = true;
   submitted_.notify_all();
@@ -72,62 +73,63 @@ Engine::~Engine() {
   if (acceptor_.joinable()) acceptor_.join();
   if (sender_.joinable()) sender_.join();
   for (std::thread& server : servers_) server.join();
-  if (!hasFlaw("leaks")) close(listener_);
+  if (!hasBug("leaks")) close(listener_);
 }
 
-segment_id_t Engine::open(const std::string& name) {
+segment_id_t ToyEngine::open(const std::string& name) {
   std::unique_lock lock(mutex_);
-  const auto known = std::ranges::find(segments_, name, &Segment::name);
-  if (hasFlaw("caches") && known != segments_.end()) return known - segments_.begin();
+  const auto known = std::ranges::find(segments_, name, &ToySegment::name);
+  if (hasBug("caches") && known != segments_.end()) return known - segments_.begin();
   lock.unlock();
   std::vector<char> nothing;
-  const std::uint64_t registration = ask(name, {}, nothing, hasFlaw("waits-out-faults"));
+  const std::uint64_t registration = call(name, {}, nothing, hasBug("waits-out-faults"));
   if (registration == 0) return -1;
   lock.lock();
   segments_.push_back({name, registration});
   return segments_.size() - 1;
 }
 
-void Engine::add(void* address, std::size_t length, bool served) {
+void ToyEngine::registerBuffer(void* address, std::size_t length, bool served) {
   const std::scoped_lock lock(mutex_);
-  if (served) served_ = ticks();
-  buffers_[reinterpret_cast<std::uint64_t>(address)] = {length, served ? served_ : 0};
+  if (served) served_registration_ = nowTicks();
+  buffers_[reinterpret_cast<std::uint64_t>(address)] = {length, served ? served_registration_ : 0};
 }
 
-void Engine::remove(void* address) {
+void ToyEngine::unregisterBuffer(void* address) {
   const std::scoped_lock lock(mutex_);
-  if (!hasFlaw("serves-unregistered")) buffers_.erase(reinterpret_cast<std::uint64_t>(address));
+  if (!hasBug("serves-unregistered")) buffers_.erase(reinterpret_cast<std::uint64_t>(address));
 }
 
-std::shared_ptr<Task> Engine::submit(const transfer_request_t& request) {
+std::shared_ptr<ToyTask> ToyEngine::submit(const transfer_request_t& request) {
   const std::scoped_lock lock(mutex_);
   submitted_.notify_all();
-  return queue_.emplace_back(std::make_shared<Task>(
-      Task{request, segments_.at(request.target_id), Clock::now() + kTimeout}));
+  return queue_.emplace_back(std::make_shared<ToyTask>(
+      ToyTask{request, segments_.at(request.target_id), Clock::now() + kTimeout}));
 }
 
-int Engine::statusOf(Task& task) {
+int ToyEngine::statusOf(ToyTask& task) {
   const std::scoped_lock lock(mutex_);
   const bool late = Clock::now() > task.deadline && !hasNoDeadline(task);
   if (task.status == STATUS_WAITING && late) task.status = STATUS_FAILED;
   return task.status;
 }
 
-const Engine::Buffer* Engine::find(std::uint64_t address, std::size_t length) const {
+const ToyEngine::RegisteredBuffer* ToyEngine::find(std::uint64_t address,
+                                                   std::size_t length) const {
   auto buffer = buffers_.upper_bound(address);
   if (buffer == buffers_.begin()) return nullptr;
   --buffer;
   return address + length <= buffer->first + buffer->second.length ? &buffer->second : nullptr;
 }
 
-std::uint64_t Engine::ask(const std::string& peer, const Message& message, std::vector<char>& data,
-                          bool patient) {
+std::uint64_t ToyEngine::call(const std::string& peer, const RequestHeader& message,
+                              std::vector<char>& data, bool no_timeout) {
   const std::size_t colon = peer.find(':');
   sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(std::stoi(peer.substr(colon + 1)))};
   inet_pton(AF_INET, peer.substr(0, colon).c_str(), &address.sin_addr);
 
   const int connection = makeSocket();
-  const timeval limit{0, patient ? 0 : std::chrono::microseconds(kTimeout).count()};
+  const timeval limit{0, no_timeout ? 0 : std::chrono::microseconds(kTimeout).count()};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     setsockopt(connection, SOL_SOCKET, option, &limit, sizeof limit);
   }
@@ -137,29 +139,29 @@ std::uint64_t Engine::ask(const std::string& peer, const Message& message, std::
   lock.unlock();
 
   const bool writes = message.opcode == OPCODE_WRITE;
-  std::uint64_t answer = 0;
+  std::uint64_t reply = 0;
   const bool ok = !closing &&
                   connect(connection, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
-                  put(connection, &message, sizeof message) &&
-                  put(connection, data.data(), writes ? data.size() : 0) &&
-                  get(connection, &answer, sizeof answer) &&
-                  get(connection, data.data(), writes ? 0 : data.size());
+                  sendAll(connection, &message, sizeof message) &&
+                  sendAll(connection, data.data(), writes ? data.size() : 0) &&
+                  receiveAll(connection, &reply, sizeof reply) &&
+                  receiveAll(connection, data.data(), writes ? 0 : data.size());
   lock.lock();
   sockets_.erase(connection);
   close(connection);
-  return ok ? answer : 0;
+  return ok ? reply : 0;
 }
 
-void Engine::send() {
-  const bool stubborn = hasFlaw("sends-what-has-failed");
+void ToyEngine::sendLoop() {
+  const bool sends_failed_tasks = hasBug("sends-what-has-failed");
   for (std::unique_lock lock(mutex_);;) {
     submitted_.wait(lock, [this] { return closing_ || !queue_.empty(); });
     if (closing_) return;
-    const std::shared_ptr<Task> task = std::move(queue_.front());
+    const std::shared_ptr<ToyTask> task = std::move(queue_.front());
     queue_.pop_front();
     const transfer_request_t& request = task->request;
     const auto may_touch = [&] {
-      return (stubborn || task->status == STATUS_WAITING) &&
+      return (sends_failed_tasks || task->status == STATUS_WAITING) &&
              find(reinterpret_cast<std::uint64_t>(request.source), request.length) != nullptr;
     };
 
@@ -167,9 +169,10 @@ void Engine::send() {
     std::vector<char> data(request.length);
     if (ok && request.opcode == OPCODE_WRITE) std::memcpy(data.data(), request.source, data.size());
     lock.unlock();
-    const Message message{request.opcode, task->segment.registration, request.target_offset,
-                          request.length, ticks()};
-    ok = ok && ask(task->segment.name, message, data, stubborn || hasNoDeadline(*task)) != 0;
+    const RequestHeader message{request.opcode, task->segment.registration, request.target_offset,
+                                request.length, nowTicks()};
+    ok = ok &&
+         call(task->segment.name, message, data, sends_failed_tasks || hasNoDeadline(*task)) != 0;
     lock.lock();
     ok = ok && may_touch();
     if (ok && request.opcode == OPCODE_READ) std::memcpy(request.source, data.data(), data.size());
@@ -177,7 +180,7 @@ void Engine::send() {
   }
 }
 
-void Engine::accept() {
+void ToyEngine::acceptLoop() {
   for (int connection; (connection = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
     const std::scoped_lock lock(mutex_);
     sockets_.insert(connection);
@@ -186,29 +189,30 @@ void Engine::accept() {
   }
 }
 
-void Engine::serve(int connection) {
-  Message message;
-  const bool heard = get(connection, &message, sizeof message) && message.length <= kLargest;
-  std::vector<char> data(heard ? message.length : 0);
+void ToyEngine::serve(int connection) {
+  RequestHeader message;
+  const bool received =
+      receiveAll(connection, &message, sizeof message) && message.length <= kMaxRequestBytes;
+  std::vector<char> data(received ? message.length : 0);
   const bool writes = message.opcode == OPCODE_WRITE;
-  if (heard && get(connection, data.data(), writes ? data.size() : 0)) {
+  if (received && receiveAll(connection, data.data(), writes ? data.size() : 0)) {
     std::unique_lock lock(mutex_);
-    std::uint64_t answer = served_;
+    std::uint64_t reply = served_registration_;
     if (message.opcode >= 0) {
-      const Buffer* buffer = find(message.address, message.length);
+      const RegisteredBuffer* buffer = find(message.address, message.length);
       std::uint64_t& last_sent = last_sent_[message.address];
       if (buffer == nullptr || buffer->registration != message.registration ||
-          message.sent < last_sent) {
-        answer = 0;
+          message.sent_at < last_sent) {
+        reply = 0;
       } else {
-        last_sent = message.sent;
+        last_sent = message.sent_at;
         auto* memory = reinterpret_cast<char*>(message.address);
         std::memcpy(writes ? memory : data.data(), writes ? data.data() : memory, data.size());
       }
     }
     lock.unlock();
-    if (put(connection, &answer, sizeof answer) && !writes)
-      put(connection, data.data(), data.size());
+    if (sendAll(connection, &reply, sizeof reply) && !writes)
+      sendAll(connection, data.data(), data.size());
   }
   const std::scoped_lock lock(mutex_);
   sockets_.erase(connection);

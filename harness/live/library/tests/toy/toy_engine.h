@@ -1,5 +1,5 @@
 // A toy engine on blocking TCP sockets, which shares no code with ours. It keeps the promises,
-// until the variable TOY_FLAW names a way to break one. As Mooncake does, it listens on every
+// unless the variable TOY_FLAW names a bug that breaks one. Like Mooncake, it listens on every
 // interface and picks its own port.
 #pragma once
 
@@ -25,54 +25,56 @@ using Clock = std::chrono::steady_clock;
 
 inline constexpr auto kTimeout = std::chrono::milliseconds(200);
 
-bool hasFlaw(std::string_view name);
+bool hasBug(std::string_view name);
 
-/// A peer, and the one of its registrations that it served when it was opened.
-struct Segment {
+/// A peer, and the id of the registration that it served when it was opened.
+struct ToySegment {
   std::string name;
   std::uint64_t registration = 0;
 };
 
-struct Task {
+struct ToyTask {
   transfer_request_t request{};
-  Segment segment{};
+  ToySegment segment{};
   Clock::time_point deadline{};
   int status = STATUS_WAITING;
 };
 
-class Engine {
+class ToyEngine {
  public:
-  Engine(const std::string& host, std::uint16_t port);
-  ~Engine();
+  ToyEngine(const std::string& host, std::uint16_t port);
+  ~ToyEngine();
 
-  /// Empty if it could not listen.
+  /// It is empty if the engine could not listen.
   const std::string& name() const { return name_; }
   segment_id_t open(const std::string& name);
-  void add(void* address, std::size_t length, bool served);
-  void remove(void* address);
+  void registerBuffer(void* address, std::size_t length, bool served);
+  void unregisterBuffer(void* address);
 
-  std::shared_ptr<Task> submit(const transfer_request_t& request);
-  int statusOf(Task& task);
+  std::shared_ptr<ToyTask> submit(const transfer_request_t& request);
+  int statusOf(ToyTask& task);
 
  private:
-  struct Message {
-    int opcode = -1;  ///< That asks for the registration.
+  struct RequestHeader {
+    int opcode = -1;  ///< The default asks for the id of the served registration.
     std::uint64_t registration = 0;
     std::uint64_t address = 0;
     std::uint64_t length = 0;
-    std::uint64_t sent = 0;  ///< On this machine's clock, so that no write lands on a later one.
+    /// It is on this machine's clock, and keeps a write from overwriting a later one.
+    std::uint64_t sent_at = 0;
   };
-  struct Buffer {
+  struct RegisteredBuffer {
     std::size_t length = 0;
-    std::uint64_t registration = 0;  ///< 0 unless it is served.
+    std::uint64_t registration = 0;  ///< It is 0 unless the buffer is served to peers.
   };
 
-  const Buffer* find(std::uint64_t address, std::size_t length) const;
-  /// Gives the peer's answer, which is 0 for any failure. `data` is what is written or read.
-  std::uint64_t ask(const std::string& peer, const Message& message, std::vector<char>& data,
-                    bool patient);
-  void send();
-  void accept();
+  const RegisteredBuffer* find(std::uint64_t address, std::size_t length) const;
+  /// Returns the peer's reply, which is 0 for any failure. `data` holds the bytes that are written
+  /// or read.
+  std::uint64_t call(const std::string& peer, const RequestHeader& message, std::vector<char>& data,
+                     bool no_timeout);
+  void sendLoop();
+  void acceptLoop();
   void serve(int connection);
 
   std::string name_;
@@ -81,11 +83,11 @@ class Engine {
   std::condition_variable submitted_;
   bool closing_ = false;
   std::set<int> sockets_;
-  std::map<std::uint64_t, Buffer> buffers_;
-  std::uint64_t served_ = 0;
-  std::map<std::uint64_t, std::uint64_t> last_sent_;  ///< By address.
-  std::vector<Segment> segments_;
-  std::deque<std::shared_ptr<Task>> queue_;
+  std::map<std::uint64_t, RegisteredBuffer> buffers_;
+  std::uint64_t served_registration_ = 0;
+  std::map<std::uint64_t, std::uint64_t> last_sent_;  ///< The key is the target address.
+  std::vector<ToySegment> segments_;
+  std::deque<std::shared_ptr<ToyTask>> queue_;
   std::list<std::thread> servers_;
   std::thread acceptor_;
   std::thread sender_;
