@@ -1,7 +1,7 @@
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# Peers by name, for both languages.
+# The code that the C and Python bindings share, which addresses peers by name.
 moonquake_library(moonquake_bindings DIRS common PUBLIC moonquake::engine fmt::fmt
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 moonquake_tests(bindings_tests DIRS common LINK moonquake_bindings moonquake::faultproxy THREADS)

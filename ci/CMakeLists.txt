@@ -19,7 +19,7 @@ function(moonquake_script_tests suite script)
   endforeach()
 endfunction()
 
-# No sanitizer sees into a shell script, so these are left to the plain builds.
+# Sanitizers do not instrument shell scripts, so only the plain builds run these tests.
 if(NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
   moonquake_script_tests(Issues tests/issues_test)
   if(MOONQUAKE_BUILD_HARNESS)

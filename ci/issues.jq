@@ -1,5 +1,6 @@
-# For ci/issues: from triage's failures and $pages of issues, a line for each change to make:
-# what it does, the signature, the issue's number and the request's body.
+# This is part of ci/issues. From triage's failures and the $pages of existing issues, it prints a
+# line for each change to make: the kind of change, the signature, the issue's number and the
+# request's body.
 
 def marker: "<!-- signature: \(.signature) -->";
 
@@ -14,14 +15,14 @@ def marker_of_issue: (.body // "") | split("\n")[0] // "" | rtrimstr("\r");
   ({}; .[$issue | marker_of_issue] = $issue)) as $oldest
 | .failures[]
 | $oldest[marker] as $issue
-| (.known and (.known.expired | not)) as $excused
+| (.known and (.known.expired | not)) as $suppressed
 | .signature as $signature
 | if $issue == null then
-    select(.status != "fixed" and ($excused | not))
+    select(.status != "fixed" and ($suppressed | not))
     | ["opened", {title: title, body: body, labels: [$tag]}]
   elif $issue.state == "closed" then
-    # Someone who closes an issue as not planned, or as a duplicate, has decided.
-    select(.status != "fixed" and .current and ($excused | not)
+    # An issue that someone closed as not planned, or as a duplicate, stays closed.
+    select(.status != "fixed" and .current and ($suppressed | not)
            and ($issue.state_reason // "completed") == "completed")
     | ["reopened", {body: body, state: "open", state_reason: "reopened"}]
   elif .status == "fixed" then

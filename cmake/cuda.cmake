@@ -3,7 +3,7 @@
 set(MOONQUAKE_HAS_CUDA OFF)
 if(MOONQUAKE_CUDA)
   set(homes ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
-  # The last two are where ci/cuda puts one.
+  # The last two paths are where ci/cuda puts a toolkit.
   find_program(MOONQUAKE_NVCC nvcc HINTS ${homes} PATH_SUFFIXES bin
     PATHS /usr/local/cuda $ENV{XDG_CACHE_HOME}/moonquake/cuda $ENV{HOME}/.cache/moonquake/cuda)
 endif()

@@ -14,13 +14,13 @@ set(CPACK_DEBIAN_COMPRESSION_TYPE zstd)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
-# Not stripped: a crash's signature is made from the names in its stack.
+# The binaries are not stripped, since a crash's signature is made from the names in its stack.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ibverbs-providers)
-# What a program needs to link the static libraries.
+# A program needs these packages to link the static libraries.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
     "cmake, pkg-config, libibverbs-dev, libnl-route-3-dev, libhwloc-dev, liburing-dev, libsodium-dev, libhiredis-dev, libcurl4-openssl-dev, libfmt-dev, libspdlog-dev, libyaml-cpp-dev")
 
-# So that the dynamic linker finds libtransfer_engine.so.
+# The trigger runs ldconfig, so that the dynamic linker finds libtransfer_engine.so.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/debian/triggers CONTENT "activate-noawait ldconfig\n")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/triggers)
 include(CPack)

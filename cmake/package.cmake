@@ -10,7 +10,7 @@ foreach(library engine faultproxy)
 endforeach()
 install(EXPORT moonquake-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
 
-# Apart, so that a program which does not ask for it needs no prometheus-cpp.
+# It has its own export set, so that a program which does not ask for it needs no prometheus-cpp.
 if(MOONQUAKE_BUILD_PROMETHEUS)
   set_target_properties(moonquake_prometheus PROPERTIES EXPORT_NAME prometheus)
   install(TARGETS moonquake_prometheus EXPORT moonquake-prometheus-targets)

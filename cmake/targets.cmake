@@ -14,8 +14,8 @@ function(moonquake_glob out pattern)
 endfunction()
 
 # moonquake_library(NAME DIRS folder... [PUBLIC target...] [PRIVATE target...])
-# A static library of the folders' sources, less their tests. Private headers are included by their
-# path from the project's root.
+# A static library of the folders' sources, without their tests. Private headers are included by
+# their path from the project's root.
 function(moonquake_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "DIRS;PUBLIC;PRIVATE")
   moonquake_glob(sources "*.cpp" ${arg_DIRS})

@@ -4,7 +4,7 @@ find_package(CLI11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-# The simulated machine room: virtual time, streams and the RDMA wire. It knows no scenario.
+# The simulator: virtual time, TCP streams and the RDMA network. It knows nothing of scenarios.
 moonquake_library(moonquake_sim DIRS sim PUBLIC moonquake::faultproxy fmt::fmt PkgConfig::xxhash)
 moonquake_tests(sim_tests DIRS sim LINK moonquake_sim THREADS)
 
@@ -18,12 +18,12 @@ if(MOONQUAKE_BUILD_C)
   moonquake_tests(netns_by_name_tests DIRS netns/by_name LINK moonquake_netns moonquake::transfer_engine)
 endif()
 
-# Scenario files, and one run of one of them.
+# Scenario files, and the code that runs one scenario.
 moonquake_library(moonquake_harness
   DIRS scenario actions workload checkers run
   PUBLIC moonquake_sim moonquake_reports
   PRIVATE PkgConfig::hiredis nlohmann_json::nlohmann_json)
-# Runs spend most of their time in its two loops, so they are fast in every build.
+# Runs spend most of their time in this file's two loops, so it is optimised in every build.
 set_source_files_properties(workload/data_pattern.cpp PROPERTIES COMPILE_OPTIONS -O3)
 moonquake_tests(scenario_tests DIRS scenario LINK moonquake_harness)
 moonquake_tests(run_tests DIRS actions workload checkers run LINK moonquake_harness)
@@ -37,13 +37,13 @@ moonquake_library(moonquake_process DIRS process PRIVATE fmt::fmt)
 
 add_subdirectory(gpu)
 
-# A run with a process for each node.
+# Live runs, which have a process for each node.
 moonquake_library(moonquake_live
   DIRS live live/protocol live/node live/library
   PUBLIC moonquake_harness moonquake_process moonquake_netns moonquake_gpu)
-# So that a node's stack has names without a sanitizer.
+# This gives a node's stack traces function names without a sanitizer.
 target_link_options(moonquake_live INTERFACE -rdynamic)
-# Objects do not pass through a static library unless they are named.
+# The shim's objects must be named, since they do not propagate through a static library.
 target_link_libraries(moonquake_live PUBLIC moonquake_ibverbs_shim $<TARGET_OBJECTS:moonquake_ibverbs_shim>)
 # A node's library binds to libstdc++'s own std::cerr and the like, so a program must not copy them.
 target_compile_options(moonquake_live INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fPIC>)
@@ -59,10 +59,10 @@ endif()
 
 add_subdirectory(bench)
 
-# Other people's programs, on the stand-in for libibverbs.
+# `moonquake exec`, which runs third-party programs on the libibverbs shim.
 add_subdirectory(exec)
 
-# Many runs, each in a child process.
+# Campaigns: many runs, each in a child process.
 moonquake_library(moonquake_campaign DIRS campaign PUBLIC moonquake_harness moonquake_process moonquake_merge)
 moonquake_tests(campaign_tests DIRS campaign LINK moonquake_campaign)
 
@@ -73,7 +73,7 @@ moonquake_tests(known_tests DIRS known_failures LINK moonquake_known)
 
 add_subdirectory(cli)
 
-# Scenarios that seeds draw, sweeps, and shrinking.
+# Scenarios that are generated from seeds, sweeps, and shrinking.
 find_package(yaml-cpp REQUIRED)
 moonquake_library(moonquake_explore DIRS explore
   PUBLIC moonquake_campaign

@@ -1,4 +1,4 @@
-# What a change must pass: the steps of .ci/run, side by side.
+# What a change must pass: the steps of .ci/run, in parallel.
 name: change
 
 on:
@@ -60,7 +60,8 @@ jobs:
       - if: matrix.cuda
         run: ci/cuda
       - run: ci/verbatim ${{ matrix.command }}
-      # One a week, and none for a pull request, lest they push the nightly's history out.
+      # The cache is saved once a week, and never for a pull request, so that it does not evict the
+      # nightly's history.
       - if: github.event_name == 'push' && steps.cache.outputs.cache-hit != 'true'
         uses: actions/cache/save@v5
         with:

@@ -1,4 +1,4 @@
-# ci/nightly, with a job for each shard of each leg. docs/nightly.md describes it.
+# Runs ci/nightly, with a job for each shard of each leg. docs/nightly.md describes it.
 name: nightly
 
 on:
@@ -49,13 +49,13 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      # For the seeds of open failures.
+      # The saved state holds the seeds of open failures, which are run again.
       - uses: actions/cache/restore@v5
         with:
           path: out/nightly-state
           key: history-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: history-
-      # The conclusion gives the verdict, as only it can tell a known failure from a new one.
+      # The conclude job gives the verdict, since only it can tell a known failure from a new one.
       - run: ci/verbatim ci/nightly --run "$RUN" --time 30m --shard "$SHARD" "$LEG"
         continue-on-error: true
         env:
@@ -110,7 +110,7 @@ jobs:
           path: out/nightly-state
           key: history-${{ github.run_id }}-${{ github.run_attempt }}
 
-  # The only job that can write, and it runs nothing that was built.
+  # This is the only job with write permission, and it runs nothing that was built.
   issues:
     needs: conclude
     if: ${{ !cancelled() && needs.conclude.outputs.triaged == 'true' && github.ref == 'refs/heads/main' }}

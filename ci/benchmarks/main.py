@@ -16,15 +16,15 @@ import sys
 from pathlib import Path
 
 import output
-from programs import EXIT_SKIPPED, Failure
-from rounds import Result, run_rounds
+from programs import EXIT_SKIPPED, MeasurementFailed
+from rounds import RowResult, run_rounds
 from rows import ROWS, Row
-from sources import Context, Ucx
+from sources import RunContext, Ucx
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def seconds(text: str) -> float:
+def parse_seconds(text: str) -> float:
     parts = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)(ms|s)", text)
     value = float(parts[1]) / (1000 if parts[2] == "ms" else 1) if parts else 0
     if value < 0.001:
@@ -32,25 +32,25 @@ def seconds(text: str) -> float:
     return value
 
 
-def count(text: str) -> int:
+def parse_count(text: str) -> int:
     if not re.fullmatch(r"[1-9]\d{0,3}", text):
         raise argparse.ArgumentTypeError("takes a number from 1 to 9999")
     return int(text)
 
 
-def matching(pattern: str) -> list[Row]:
-    """A whole name chooses only itself."""
-    whole = [row for row in ROWS if pattern in (row.name, row.case)]
-    return whole or [row for row in ROWS if fnmatch.fnmatchcase(row.name, f"*{pattern}*")]
+def matching_rows(pattern: str) -> list[Row]:
+    """A row's or a case's full name selects only that, and anything else is a substring glob."""
+    exact = [row for row in ROWS if pattern in (row.name, row.case)]
+    return exact or [row for row in ROWS if fnmatch.fnmatchcase(row.name, f"*{pattern}*")]
 
 
-def parse() -> argparse.Namespace:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("ci/bench", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("patterns", nargs="*", metavar="ROW", help="a part of CASE/BASELINE; it may hold * and ?")
     add("--list", action="store_true", help="name the rows, and run none")
-    add("--rounds", type=count, default=5, metavar="N", help="default: 5")
-    add("--time", type=seconds, default=1.0, help="of each side in each round; default: 1s")
+    add("--rounds", type=parse_count, default=5, metavar="N", help="default: 5")
+    add("--time", type=parse_seconds, default=1.0, help="of each side in each round; default: 1s")
     add("--check", action="store_true", help="fail if a target is missed")
     add("--build", type=Path, metavar="DIR", help="use this build; install and build nothing")
     add("--out", type=Path, default=ROOT / "out/bench", metavar="DIR", help="default: out/bench")
@@ -58,9 +58,9 @@ def parse() -> argparse.Namespace:
 
     chosen = set() if options.patterns else set(ROWS)
     for pattern in options.patterns:
-        if not matching(pattern):
+        if not matching_rows(pattern):
             parser.error(f'no row matches "{pattern}"; --list names them')
-        chosen.update(matching(pattern))
+        chosen.update(matching_rows(pattern))
     options.rows = [row for row in ROWS if row in chosen]
     if options.list:
         return options
@@ -76,7 +76,7 @@ def parse() -> argparse.Namespace:
     return options
 
 
-def prepare(rows: list[Row]) -> Path:
+def install_and_build(rows: list[Row]) -> Path:
     steps = [["ci/install", "build", "bench"]]
     if any(isinstance(source, Ucx) for row in rows for source in row.sources):
         steps.append(["ci/ucx"])
@@ -90,14 +90,14 @@ def prepare(rows: list[Row]) -> Path:
 
 
 def changed_settings() -> list[str]:
-    """Only their names, as one may hold a secret."""
+    """Returns only the variables' names, since a value may be a secret."""
     prefixes = ("MOONQUAKE_SET_", "MOONQUAKE_CONFIG", "MC_", "UCX_")
     return sorted(name for name in os.environ if name.startswith(prefixes))
 
 
-def status_of(results: list[Result], check: bool) -> int:
-    measured = [result for result in results if not result.trouble]
-    if any(isinstance(result.trouble, Failure) for result in results):
+def exit_status_of(results: list[RowResult], check: bool) -> int:
+    measured = [result for result in results if not result.error]
+    if any(isinstance(result.error, MeasurementFailed) for result in results):
         return 1
     if check and not all(result.meets(result.ratio) for result in measured):
         return 1
@@ -105,40 +105,40 @@ def status_of(results: list[Result], check: bool) -> int:
 
 
 def main() -> int:
-    options = parse()
+    options = parse_options()
     if options.list:
         print("\n".join(f"{row.name:52} {output.target_of(row)}".rstrip() for row in options.rows))
         return 0
-    folder = (options.build or prepare(options.rows)).resolve()
+    folder = (options.build or install_and_build(options.rows)).resolve()
     build, settings, load = output.build_of(folder), changed_settings(), os.getloadavg()[0]
 
     def progress(number: int, row: Row) -> None:
         if sys.stderr.isatty():
             print(f"\x1b[Kround {number + 1}: {row.name}", end="\r", file=sys.stderr)
 
-    context = Context(folder, options.out.resolve(), options.time)
+    context = RunContext(folder, options.out.resolve(), options.time)
     results = run_rounds(options.rows, options.rounds, context, progress)
     if sys.stderr.isatty():
         print("\x1b[K", end="", file=sys.stderr, flush=True)
 
-    facts = [
+    footer = [
         f"Commit {', '.join(filter(None, build.values()))}",
         f"{output.hardware()}, Linux {platform.release()}, load {load:.1f} at the start",
         f"{options.rounds} x {options.time:g} s",
-        *output.versions([result.row for result in results if not result.trouble]),
+        *output.versions([result.row for result in results if not result.error]),
         *([f"NOT the default settings: {', '.join(settings)}"] if settings else []),
     ]
-    text = f"{output.table(results)}\n\n{'; '.join(facts)}.\n"
+    text = f"{output.table(results)}\n\n{'; '.join(footer)}.\n"
     (options.out / "table.md").write_text(text)
-    draft = options.out / "results.json.tmp"
-    draft.write_text(json.dumps(output.document(results, build, settings), indent=1) + "\n")
-    draft.replace(options.out / "results.json")
+    temp_file = options.out / "results.json.tmp"
+    temp_file.write_text(json.dumps(output.results_json(results, build, settings), indent=1) + "\n")
+    temp_file.replace(options.out / "results.json")
     print(text, end="")
-    return status_of(results, options.check)
+    return exit_status_of(results, options.check)
 
 
 if __name__ == "__main__":
-    # As an exception, so that the programs which are running are ended.
+    # A signal becomes an exception, so that the programs which are running get killed.
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, lambda number, _: sys.exit(128 + number))
     sys.exit(main())

@@ -1,4 +1,4 @@
-"""Results as a Markdown table, and as results.json."""
+"""Formats the results as a Markdown table, and as results.json."""
 
 import os
 import platform
@@ -7,8 +7,8 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from programs import Skip, output_of
-from rounds import Result
+from programs import MeasurementSkipped, output_of
+from rounds import RowResult
 from rows import Row
 
 
@@ -28,7 +28,7 @@ def versions(rows: Sequence[Row]) -> list[str]:
     return sorted(filter(None, (source.version() for source in sources.values())))
 
 
-def number(value: float) -> str:
+def format_number(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:#.3g}".rstrip(".")
 
 
@@ -36,31 +36,38 @@ def target_of(row: Row) -> str:
     return "" if row.target is None else f"{'<=' if row.lower_is_better else '>='} {row.target:g}"
 
 
-def verdict_of(result: Result) -> str:
-    if result.trouble:
-        return f"{'SKIPPED' if isinstance(result.trouble, Skip) else 'FAILED'}: {result.trouble}"
+def verdict_of(result: RowResult) -> str:
+    if result.error:
+        verdict = "SKIPPED" if isinstance(result.error, MeasurementSkipped) else "FAILED"
+        return f"{verdict}: {result.error}"
     if result.row.target is None:
         return "no target"
     met = result.meets(result.ratio)
-    agreed = all(result.meets(ratio) == met for ratio in result.ratios)
-    return ("met" if met else "MISSED") + ("" if agreed else ", not in every round")
+    unanimous = all(result.meets(ratio) == met for ratio in result.ratios)
+    return ("met" if met else "MISSED") + ("" if unanimous else ", not in every round")
 
 
-def cells_of(result: Result) -> list[str]:
+def cells_of(result: RowResult) -> list[str]:
     row = result.row
-    figures = ["", "", "", ""]
-    if not result.trouble:
+    values = ["", "", "", ""]
+    if not result.error:
         ours, theirs = (statistics.median(side) * row.scale for side in zip(*result.pairs))
-        spread = f"{number(min(result.ratios))} to {number(max(result.ratios))}"
-        figures = [number(result.ratio), spread, f"{number(ours)} {row.unit}", number(theirs)]
-    return [row.case, row.baseline, target_of(row), *figures, verdict_of(result)]
+        spread = f"{format_number(min(result.ratios))} to {format_number(max(result.ratios))}"
+        values = [
+            format_number(result.ratio),
+            spread,
+            f"{format_number(ours)} {row.unit}",
+            format_number(theirs),
+        ]
+    return [row.case, row.baseline, target_of(row), *values, verdict_of(result)]
 
 
-def table(results: Sequence[Result]) -> str:
-    head = ["Case", "Baseline", "Target", "Ratio", "Spread", "Ours", "Theirs", "Verdict"]
-    lines = [head, *map(cells_of, results)]
+def table(results: Sequence[RowResult]) -> str:
+    header = ["Case", "Baseline", "Target", "Ratio", "Spread", "Ours", "Theirs", "Verdict"]
+    lines = [header, *map(cells_of, results)]
     # A reason may be long, so the last column is not padded.
-    widths = [max(len(line[i]) for line in lines) for i in range(len(head) - 1)] + [len(head[-1])]
+    widths = [max(len(line[i]) for line in lines) for i in range(len(header) - 1)]
+    widths.append(len(header[-1]))
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(
         "| " + " | ".join(cell.replace("|", "/").ljust(n) for cell, n in zip(line, widths)) + " |"
@@ -68,12 +75,12 @@ def table(results: Sequence[Result]) -> str:
     )
 
 
-def entry_of(result: Result, settings: Sequence[str]) -> dict[str, object]:
+def entry_of(result: RowResult, settings: Sequence[str]) -> dict[str, object]:
     row = result.row
     entry: dict[str, object] = {"case": row.case, "baseline": row.baseline}
-    if result.trouble:
-        reason = "skipped" if isinstance(result.trouble, Skip) else "failed"
-        return entry | {reason: str(result.trouble)}
+    if result.error:
+        reason = "skipped" if isinstance(result.error, MeasurementSkipped) else "failed"
+        return entry | {reason: str(result.error)}
     epoch = [f"epoch {row.epoch}"] if row.epoch > 1 else []
     return entry | {
         "ratio": result.ratio,
@@ -86,12 +93,12 @@ def entry_of(result: Result, settings: Sequence[str]) -> dict[str, object]:
     }
 
 
-def document(
-    results: Sequence[Result], build: dict[str, str], settings: Sequence[str]
+def results_json(
+    results: Sequence[RowResult], build: dict[str, str], settings: Sequence[str]
 ) -> dict[str, object]:
     return {
         "version": 1,
         "build": build,
-        "benchmarks": [entry_of(result, settings) for result in results if not result.trouble],
-        "unmeasured": [entry_of(result, settings) for result in results if result.trouble],
+        "benchmarks": [entry_of(result, settings) for result in results if not result.error],
+        "unmeasured": [entry_of(result, settings) for result in results if result.error],
     }

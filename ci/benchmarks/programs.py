@@ -1,4 +1,4 @@
-"""Running other programs: each is bounded in time, and none outlives its measurement."""
+"""Runs other programs. Each has a timeout, and none outlives its measurement."""
 
 import contextlib
 import os
@@ -13,15 +13,15 @@ from pathlib import Path
 LOOPBACK = "127.0.0.1"
 EXIT_SKIPPED = 3
 
-Words = Sequence[object]
+Argv = Sequence[object]
 
 
-class Skip(Exception):
-    """It cannot be measured on this machine."""
+class MeasurementSkipped(Exception):
+    """The row cannot be measured on this machine."""
 
 
-class Failure(Exception):
-    """It should have been measurable, and was not."""
+class MeasurementFailed(Exception):
+    """The row should be measurable on this machine, but the measurement failed."""
 
 
 def last_line(text: str) -> str:
@@ -29,12 +29,12 @@ def last_line(text: str) -> str:
 
 
 @contextlib.contextmanager
-def started(
-    words: Words, env: Mapping[str, str] | None, stdout: int, stderr: int
+def running_process(
+    argv: Argv, env: Mapping[str, str] | None, stdout: int, stderr: int
 ) -> Iterator["subprocess.Popen[str]"]:
     try:
         process = subprocess.Popen(
-            [str(word) for word in words],
+            [str(arg) for arg in argv],
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=stdout,
@@ -44,7 +44,7 @@ def started(
             start_new_session=True,
         )
     except FileNotFoundError:
-        raise Skip(f"{words[0]} is not installed") from None
+        raise MeasurementSkipped(f"{argv[0]} is not installed") from None
     with process:
         try:
             yield process
@@ -53,17 +53,19 @@ def started(
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def output_of(words: Words, limit: float = 60, env: Mapping[str, str] | None = None) -> str:
-    name = Path(str(words[0])).name
-    with started(words, env, subprocess.PIPE, subprocess.PIPE) as process:
+def output_of(argv: Argv, timeout: float = 60, env: Mapping[str, str] | None = None) -> str:
+    name = Path(str(argv[0])).name
+    with running_process(argv, env, subprocess.PIPE, subprocess.PIPE) as process:
         try:
-            out, errors = process.communicate(timeout=limit)
+            out, errors = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
-            raise Failure(f"{name} did not end in {limit:.0f} s") from None
+            raise MeasurementFailed(f"{name} did not end in {timeout:.0f} s") from None
     if process.returncode == EXIT_SKIPPED and "SKIPPED: " in errors:
-        raise Skip(last_line(errors.partition("SKIPPED: ")[2]))
+        raise MeasurementSkipped(last_line(errors.partition("SKIPPED: ")[2]))
     if process.returncode != 0:
-        raise Failure(f"{name} gave status {process.returncode}: {last_line(errors or out)}")
+        raise MeasurementFailed(
+            f"{name} gave status {process.returncode}: {last_line(errors or out)}"
+        )
     return out
 
 
@@ -73,28 +75,28 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def listens(port: int) -> bool:
-    """Asks the kernel, since these servers would take a trial connection for their one client."""
+def is_listening(port: int) -> bool:
+    """Asks the kernel, since these servers would take a test connection for their only client."""
     rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
     return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
 
 
 @contextlib.contextmanager
-def server(words: Words, env: Mapping[str, str] | None = None) -> Iterator[int]:
-    """Runs it with `-p PORT`, and gives the port once it listens."""
+def running_server(argv: Argv, env: Mapping[str, str] | None = None) -> Iterator[int]:
+    """Starts a server with `-p PORT`, and yields the port once the server listens."""
     port = free_port()
     deadline = time.monotonic() + 30
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        with started([*words, "-p", port], env, log.fileno(), log.fileno()) as process:
-            while not listens(port):
+        with running_process([*argv, "-p", port], env, log.fileno(), log.fileno()) as process:
+            while not is_listening(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
-                    raise Failure(f"{words[0]} did not listen: {last_line(log.read())}")
+                    raise MeasurementFailed(f"{argv[0]} did not listen: {last_line(log.read())}")
                 time.sleep(0.01)
             yield port
 
 
-PAIR = f"""
+CLIENT_AND_SERVER_SCRIPT = f"""
 "$@" >/dev/null &
 trap 'kill $! 2>/dev/null' EXIT
 until grep -q ' 0A ' /proc/net/tcp /proc/net/tcp6; do kill -0 $! || exit; sleep 0.01; done
@@ -102,15 +104,15 @@ until grep -q ' 0A ' /proc/net/tcp /proc/net/tcp6; do kill -0 $! || exit; sleep 
 """
 
 
-def output_of_pair(words: Words, limit: float) -> str:
-    """For a server that listens on every address, and is its own client when it is given one.
+def output_of_client_and_server(argv: Argv, timeout: float) -> str:
+    """Runs a program as a server and then, with an address added, as that server's client.
 
-    The two run in a network namespace that has only loopback.
+    The server listens on every address, so both run in a network namespace with only loopback.
     """
-    alone = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() != 0 else []), "sh", "-c"]
+    in_netns = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() != 0 else []), "sh", "-c"]
     loopback = "PATH=$PATH:/usr/sbin:/sbin ip link set lo up"
     try:
-        output_of([*alone, loopback])
-    except Failure as failure:
-        raise Skip(f"it needs a network namespace, and {failure}") from None
-    return output_of([*alone, loopback + PAIR, "sh", *words], limit)
+        output_of([*in_netns, loopback])
+    except MeasurementFailed as failure:
+        raise MeasurementSkipped(f"it needs a network namespace, and {failure}") from None
+    return output_of([*in_netns, loopback + CLIENT_AND_SERVER_SCRIPT, "sh", *argv], timeout)

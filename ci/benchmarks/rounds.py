@@ -1,20 +1,21 @@
-"""Interleaved rounds, and what they come to."""
+"""Measures rows in interleaved rounds, and computes their statistics."""
 
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from programs import Failure, Skip
-from rows import Figure, Row
-from sources import Context, Readings, Source
+from programs import MeasurementFailed, MeasurementSkipped
+from rows import Metric, Row
+from sources import MetricSource, MetricValues, RunContext
 
 
 @dataclass
-class Result:
+class RowResult:
     row: Row
-    pairs: list[tuple[float, float]] = field(default_factory=list)  # Ours and theirs, each round.
-    trouble: Skip | Failure | None = None
+    # Our value and the baseline's, for each round.
+    pairs: list[tuple[float, float]] = field(default_factory=list)
+    error: MeasurementSkipped | MeasurementFailed | None = None
 
     @property
     def ratios(self) -> list[float]:
@@ -26,7 +27,7 @@ class Result:
 
     @property
     def noise(self) -> float:
-        """The standard error of the median, as a share of it. It is 0 after a single round."""
+        """The standard error of the median, relative to it. It is 0 after a single round."""
         logs = [math.log(ratio) for ratio in self.ratios if ratio > 0]
         return math.sqrt(math.pi / 2 / len(logs)) * statistics.stdev(logs) if logs[1:] else 0
 
@@ -36,49 +37,49 @@ class Result:
 
 
 class Round:
-    def __init__(self, context: Context):
+    def __init__(self, context: RunContext):
         self._context = context
-        self._readings: dict[Source, Readings | Skip | Failure] = {}
+        self._values: dict[MetricSource, MetricValues | MeasurementSkipped | MeasurementFailed] = {}
 
-    def read(self, source: Source) -> Readings:
-        if source not in self._readings:
+    def read(self, source: MetricSource) -> MetricValues:
+        if source not in self._values:
             try:
-                self._readings[source] = source.read(self._context)
-            except (Skip, Failure) as trouble:
-                self._readings[source] = trouble
+                self._values[source] = source.read(self._context)
+            except (MeasurementSkipped, MeasurementFailed) as error:
+                self._values[source] = error
             except (ArithmeticError, LookupError, OSError, ValueError) as error:
                 what = type(source).__name__
-                self._readings[source] = Failure(f"no figures from {what}: {error!r}")
-        readings = self._readings[source]
-        if isinstance(readings, Exception):
-            raise readings
-        return readings
+                self._values[source] = MeasurementFailed(f"no figures from {what}: {error!r}")
+        values = self._values[source]
+        if isinstance(values, Exception):
+            raise values
+        return values
 
     def measure(self, row: Row, theirs_first: bool) -> tuple[float, float]:
         for source in reversed(row.sources) if theirs_first else row.sources:
             self.read(source)
         ours, theirs = (
-            self.read(each.source)[each.key] if isinstance(each, Figure) else each
+            self.read(each.source)[each.key] if isinstance(each, Metric) else each
             for each in (row.ours, row.theirs)
         )
         if theirs <= 0:
-            raise Failure("the baseline measured nothing")
+            raise MeasurementFailed("the baseline measured nothing")
         return ours, theirs
 
 
 def run_rounds(
-    rows: Sequence[Row], rounds: int, context: Context, progress: Callable[[int, Row], None]
-) -> list[Result]:
-    """Each side runs next to the other. Every second round goes backwards, to cancel any drift."""
-    results = [Result(row) for row in rows]
+    rows: Sequence[Row], rounds: int, context: RunContext, progress: Callable[[int, Row], None]
+) -> list[RowResult]:
+    """A row's two sides run back to back. Every second round is reversed, to cancel any drift."""
+    results = [RowResult(row) for row in rows]
     for number in range(rounds):
         this_round, backwards = Round(context), number % 2 == 1
         for result in reversed(results) if backwards else results:
-            if result.trouble or number >= (result.row.ours.source.most_rounds or rounds):
+            if result.error or number >= (result.row.ours.source.max_rounds or rounds):
                 continue
             progress(number, result.row)
             try:
                 result.pairs.append(this_round.measure(result.row, backwards))
-            except (Skip, Failure) as trouble:
-                result.trouble = trouble
+            except (MeasurementSkipped, MeasurementFailed) as error:
+                result.error = error
     return results

@@ -1,18 +1,18 @@
-"""The table of targets."""
+"""The rows that ci/bench measures, each with its baseline and its target ratio."""
 
 from dataclasses import dataclass
 
 from sources import (
     KIB,
     MIB,
+    BenchCase,
     Callgrind,
-    Case,
     Engine,
     Fio,
     IbWriteBw,
     Iperf3,
+    MetricSource,
     Probe,
-    Source,
     Ucx,
     size_text,
 )
@@ -21,22 +21,22 @@ OPS = ("write", "read")
 
 
 @dataclass(frozen=True)
-class Figure:
-    source: Source
+class Metric:
+    source: MetricSource
     key: str = "bytes_per_second"
 
 
 @dataclass(frozen=True)
 class Row:
-    """Its ratio is `ours` over `theirs`, which is a figure or a fixed budget."""
+    """One comparison. Its ratio is `ours` over `theirs`, which is a metric or a fixed budget."""
 
     case: str
     baseline: str
-    ours: Figure
-    theirs: Figure | float
+    ours: Metric
+    theirs: Metric | float
     target: float | None
     unit: str = "GB/s"
-    scale: float = 1e-9  # From a figure to that unit.
+    scale: float = 1e-9  # The factor that converts a metric to that unit.
     lower_is_better: bool = False
     # Raise it to accept a slowdown: triage compares only the nights of one epoch.
     epoch: int = 1
@@ -46,78 +46,90 @@ class Row:
         return f"{self.case}/{self.baseline}"
 
     @property
-    def sources(self) -> list[Source]:
-        return [each.source for each in (self.ours, self.theirs) if isinstance(each, Figure)]
+    def sources(self) -> list[MetricSource]:
+        return [each.source for each in (self.ours, self.theirs) if isinstance(each, Metric)]
 
 
-def speed(case: Case, baseline: str, theirs: Source, target: float | None) -> Row:
-    return Row(case.name, baseline, Figure(Engine(case)), Figure(theirs), target)
+def throughput_row(
+    case: BenchCase, baseline: str, theirs: MetricSource, target: float | None
+) -> Row:
+    return Row(case.name, baseline, Metric(Engine(case)), Metric(theirs), target)
 
 
-def cost(name: str, baseline: str, probe: Probe, target: float | None) -> Row:
-    ours, theirs = Figure(probe, "ours"), Figure(probe, "theirs")
+def overhead_row(name: str, baseline: str, probe: Probe, target: float | None) -> Row:
+    ours, theirs = Metric(probe, "ours"), Metric(probe, "theirs")
     return Row(name, baseline, ours, theirs, target, "us/request", 1e-3, lower_is_better=True)
 
 
-def budget(name: str, baseline: str, ours: Figure, most: float, unit: str, scale: float) -> Row:
-    return Row(name, baseline, ours, most, 1, unit, scale, lower_is_better=True)
+def budget_row(
+    name: str, baseline: str, ours: Metric, allowed: float, unit: str, scale: float
+) -> Row:
+    return Row(name, baseline, ours, allowed, 1, unit, scale, lower_is_better=True)
 
 
 def tcp_rows() -> list[Row]:
-    small = [Case("tcp", op, 4 * KIB) for op in OPS]
-    rows = [speed(case, "ucx", Ucx(case), 3) for case in small]
+    small = [BenchCase("tcp", op, 4 * KIB) for op in OPS]
+    rows = [throughput_row(case, "ucx", Ucx(case), 3) for case in small]
     for size, target in ((64 * KIB, 1.3), (MIB, 1), (16 * MIB, 1)):
         for op in OPS:
-            case = Case("tcp", op, size)
-            rows.append(speed(case, "ucx-write", Ucx(Case("tcp", "write", size)), target))
+            case = BenchCase("tcp", op, size)
+            rows.append(
+                throughput_row(case, "ucx-write", Ucx(BenchCase("tcp", "write", size)), target)
+            )
             if size == MIB:
-                rows.append(speed(case, "iperf3", Iperf3(size), 0.9))
-    trip = Case("tcp", "write", 4 * KIB, batch=1)
-    ours, theirs = Figure(Engine(trip), "p50_us"), Figure(Probe("baseline", trip), "p50_us")
+                rows.append(throughput_row(case, "iperf3", Iperf3(size), 0.9))
+    round_trip = BenchCase("tcp", "write", 4 * KIB, batch=1)
+    ours = Metric(Engine(round_trip), "p50_us")
+    theirs = Metric(Probe("baseline", round_trip), "p50_us")
     return [*rows, Row("tcp-round-trip-4KiB", "socket", ours, theirs, 1.1, "us", 1, True)]
 
 
 def shm_rows() -> list[Row]:
-    small = [Case("shm", op, 4 * KIB) for op in OPS]
-    rows = [speed(case, "ucx", Ucx(case), 1) for case in small]
+    small = [BenchCase("shm", op, 4 * KIB) for op in OPS]
+    rows = [throughput_row(case, "ucx", Ucx(case), 1) for case in small]
     for size in (64 * KIB, MIB, 16 * MIB):
-        memcpy = Probe("baseline", Case("shm", "write", size))
-        rows += [speed(Case("shm", op, size), "memcpy", memcpy, 0.95) for op in OPS]
+        memcpy = Probe("baseline", BenchCase("shm", "write", size))
+        rows += [throughput_row(BenchCase("shm", op, size), "memcpy", memcpy, 0.95) for op in OPS]
     return rows
 
 
 def device_rows() -> list[Row]:
     rows = []
     for size in (64 * KIB, MIB):
-        counted = Figure(Callgrind(Case("rdma", "write", size)), "instructions")
+        instructions = Metric(Callgrind(BenchCase("rdma", "write", size)), "instructions")
         name = f"rdma-slice-of-{size_text(size)}"
-        rows.append(budget(name, "500-instructions", counted, 500, "instructions", 1))
-    soft = Figure(IbWriteBw(64 * KIB))
-    rows.append(Row("exec-ib_write_bw-64KiB", "iperf3", soft, Figure(Iperf3(MIB)), 0.25))
+        rows.append(budget_row(name, "500-instructions", instructions, 500, "instructions", 1))
+    soft_device = Metric(IbWriteBw(64 * KIB))
+    rows.append(Row("exec-ib_write_bw-64KiB", "iperf3", soft_device, Metric(Iperf3(MIB)), 0.25))
     for op in OPS:
-        case = Case("file", op, MIB, buffers=64)
-        rows.append(speed(case, "fio", Fio(case), 0.9))
-    bulk = Case("cuda", "write", 16 * MIB)
-    pages = Case("cuda", "write", 32 * KIB, batch=4096, buffers=4096)
-    rows.append(speed(bulk, "cudaMemcpy", Probe("baseline", bulk), 0.95))
-    rows.append(speed(pages, "cudaMemcpyAsync", Probe("baseline", pages), 5))
+        case = BenchCase("file", op, MIB, buffers=64)
+        rows.append(throughput_row(case, "fio", Fio(case), 0.9))
+    bulk = BenchCase("cuda", "write", 16 * MIB)
+    pages = BenchCase("cuda", "write", 32 * KIB, batch=4096, buffers=4096)
+    rows.append(throughput_row(bulk, "cudaMemcpy", Probe("baseline", bulk), 0.95))
+    rows.append(throughput_row(pages, "cudaMemcpyAsync", Probe("baseline", pages), 5))
     return rows
 
 
-def burden_rows() -> list[Row]:
-    small, medium = Case("tcp", "write", 4 * KIB), Case("tcp", "write", 64 * KIB)
+def overhead_rows() -> list[Row]:
+    small, medium = BenchCase("tcp", "write", 4 * KIB), BenchCase("tcp", "write", 64 * KIB)
     idle = Probe("idle", medium, 100)
-    proxied = (small, medium, Case("shm", "write", 64 * KIB))
+    proxied = (small, medium, BenchCase("shm", "write", 64 * KIB))
     return [
-        *(cost(f"proxy-{case.name}", "no-proxy", Probe("proxy", case), 1.03) for case in proxied),
-        cost(f"proxy-env-{medium.name}", "no-proxy", Probe("fault-env", medium), 1.03),
-        cost("registrations-100000", "one", Probe("registrations", small, 100_000), 1.5),
-        cost("peers-1000", "one", Probe("peers", small, 1000), 1.5),
+        *(
+            overhead_row(f"proxy-{case.name}", "no-proxy", Probe("proxy", case), 1.03)
+            for case in proxied
+        ),
+        overhead_row(f"proxy-env-{medium.name}", "no-proxy", Probe("fault-env", medium), 1.03),
+        overhead_row("registrations-100000", "one", Probe("registrations", small, 100_000), 1.5),
+        overhead_row("peers-1000", "one", Probe("peers", small, 1000), 1.5),
         # Most of what this adds is the cold caches of 1,000 targets that share the machine.
-        cost("peers-1000-in-turn", "one", Probe("peers-in-turn", small, 1000), None),
-        budget("idle-cpu", "1-percent", Figure(idle, "cpu_share"), 0.01, "% of a core", 100),
-        budget("idle-memory", "256KiB", Figure(idle, "bytes_per_peer"), 256 * KIB, "KiB", 1 / KIB),
+        overhead_row("peers-1000-in-turn", "one", Probe("peers-in-turn", small, 1000), None),
+        budget_row("idle-cpu", "1-percent", Metric(idle, "cpu_share"), 0.01, "% of a core", 100),
+        budget_row(
+            "idle-memory", "256KiB", Metric(idle, "bytes_per_peer"), 256 * KIB, "KiB", 1 / KIB
+        ),
     ]
 
 
-ROWS = tcp_rows() + shm_rows() + device_rows() + burden_rows()
+ROWS = tcp_rows() + shm_rows() + device_rows() + overhead_rows()

@@ -1,4 +1,4 @@
-"""Whatever gives figures: the engine's own programs, and the baselines'."""
+"""The programs that produce measurements: the engine's own, and those of the baselines."""
 
 import csv
 import functools
@@ -12,11 +12,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from programs import LOOPBACK, Failure, Skip, output_of, output_of_pair, server
+from programs import (
+    LOOPBACK,
+    MeasurementFailed,
+    MeasurementSkipped,
+    output_of,
+    output_of_client_and_server,
+    running_server,
+)
 
 KIB, MIB = 1 << 10, 1 << 20
 
-Readings = dict[str, float]
+MetricValues = dict[str, float]
 
 
 def size_text(size: int) -> str:
@@ -24,24 +31,24 @@ def size_text(size: int) -> str:
 
 
 @dataclass
-class Context:
+class RunContext:
     build: Path
     out: Path
     seconds: float
-    # For the programs that take a count and not a time: the best rate of each, in bytes a second.
-    rates: dict["Source", float] = field(default_factory=dict)
+    # The best rate so far, in bytes a second, of each program that takes a count instead of a time.
+    rates: dict["MetricSource", float] = field(default_factory=dict)
 
     @property
     def time(self) -> str:
         return f"{round(self.seconds * 1e6)}us"
 
     @property
-    def limit(self) -> float:
+    def timeout(self) -> float:
         return 600 + 10 * self.seconds
 
 
 @dataclass(frozen=True)
-class Case:
+class BenchCase:
     transport: str
     op: str
     size: int
@@ -50,87 +57,87 @@ class Case:
 
     @property
     def name(self) -> str:
-        """As `moonquake bench` has it."""
+        """The same name that `moonquake bench` gives the case."""
         batch = f"-batch{self.batch}" if self.batch != 64 else ""
         buffers = f"-buffers{self.buffers}" if self.buffers != 1 else ""
         return f"{self.transport}-{self.op}-{size_text(self.size)}{batch}{buffers}"
 
 
 @dataclass(frozen=True)
-class Source:
+class MetricSource:
     """Equal sources are run once in a round, for all the rows that use them."""
 
-    most_rounds: ClassVar[int | None] = None
+    max_rounds: ClassVar[int | None] = None
 
-    def read(self, context: Context) -> Readings:
+    def read(self, context: RunContext) -> MetricValues:
         raise NotImplementedError
 
     def version(self) -> str:
-        """Of the program, unless it is ours."""
+        """The program's version, or "" if it is one of ours."""
         return ""
 
 
 @dataclass(frozen=True)
-class Engine(Source):
-    case: Case
+class Engine(MetricSource):
+    case: BenchCase
 
-    def read(self, context: Context) -> Readings:
+    def read(self, context: RunContext) -> MetricValues:
         case = self.case
-        words = [context.build / "bin/moonquake", "bench", "--json", "--time", context.time]
-        words += ["--transport", case.transport, "--op", case.op, "--size", case.size]
-        words += ["--batch", case.batch, "--buffers", case.buffers]
-        figures = json.loads(output_of(words, context.limit))
-        if case.transport == "cuda" and figures["via"] != "nvlink":
-            raise Failure(f"the requests went by {figures['via']}, not by CUDA IPC")
-        return {key: value for key, value in figures.items() if not isinstance(value, str)}
+        argv = [context.build / "bin/moonquake", "bench", "--json", "--time", context.time]
+        argv += ["--transport", case.transport, "--op", case.op, "--size", case.size]
+        argv += ["--batch", case.batch, "--buffers", case.buffers]
+        stats = json.loads(output_of(argv, context.timeout))
+        if case.transport == "cuda" and stats["via"] != "nvlink":
+            raise MeasurementFailed(f"the requests went by {stats['via']}, not by CUDA IPC")
+        return {key: value for key, value in stats.items() if not isinstance(value, str)}
 
 
 @dataclass(frozen=True)
-class Probe(Source):
-    """See harness/bench/probe."""
+class Probe(MetricSource):
+    """Runs bench_probe, whose source is in harness/bench/probe."""
 
     name: str
-    case: Case
+    case: BenchCase
     count: int = 1
 
-    def words(self, context: Context) -> list[object]:
+    def argv(self, context: RunContext) -> list[object]:
         case = self.case
         program = context.build / "tests/bench_probe"
-        words = [program, self.name, case.transport, case.op, case.size, case.batch, case.buffers]
-        return [*words, context.time, self.count]
+        argv = [program, self.name, case.transport, case.op, case.size, case.batch, case.buffers]
+        return [*argv, context.time, self.count]
 
-    def read(self, context: Context) -> Readings:
-        return dict(json.loads(output_of(self.words(context), context.limit)))
+    def read(self, context: RunContext) -> MetricValues:
+        return dict(json.loads(output_of(self.argv(context), context.timeout)))
 
 
 @dataclass(frozen=True)
-class Callgrind(Source):
-    """It leaves its profile in the output folder, for callgrind_annotate."""
+class Callgrind(MetricSource):
+    """Counts instructions per slice, and leaves the profile in the output folder."""
 
-    most_rounds = 3
-    case: Case
+    max_rounds = 3
+    case: BenchCase
     slices: ClassVar[int] = 1 << 14
 
-    def read(self, context: Context) -> Readings:
+    def read(self, context: RunContext) -> MetricValues:
         batches = self.slices * 64 * KIB // (self.case.size * self.case.batch)
         profile = context.out / f"callgrind.{self.case.name}.out"
-        words: list[object] = ["valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no"]
-        words += ["--fair-sched=try", "--callgrind-out-file=" + str(profile).replace("%", "%%")]
-        words += Probe("null-rdma", self.case, batches).words(context)
-        slices = json.loads(output_of(words, context.limit))["bytes"] / (64 * KIB)
+        argv: list[object] = ["valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no"]
+        argv += ["--fair-sched=try", "--callgrind-out-file=" + str(profile).replace("%", "%%")]
+        argv += Probe("null-rdma", self.case, batches).argv(context)
+        slices = json.loads(output_of(argv, context.timeout))["bytes"] / (64 * KIB)
         total = re.search(r"^totals: ([1-9]\d*)", profile.read_text(errors="replace"), re.MULTILINE)
         if not total:
-            raise Failure("callgrind counted nothing")
+            raise MeasurementFailed("callgrind counted nothing")
         return {"instructions": int(total[1]) / slices}
 
 
-def paced(
-    source: Source, context: Context, size: int, guess: float, run: Callable[[int], float]
-) -> Readings:
+def run_calibrated(
+    source: MetricSource, context: RunContext, size: int, guess: float, run: Callable[[int], float]
+) -> MetricValues:
     """Finds the count of requests with which `run` lasts about as long as our own side does.
 
     A shorter run would charge the baseline too much for its start and its end, so it is not kept.
-    Nor does a run that stalled shorten the next.
+    The count comes from the best rate so far, so a run that stalled does not shorten the next.
     """
     for _ in range(12):
         count = max(64, round(1.1 * context.rates.get(source, guess) * context.seconds / size))
@@ -138,12 +145,12 @@ def paced(
         context.rates[source] = max(rate, context.rates.get(source, 0))
         if count * size / rate >= 0.7 * context.seconds:
             return {"bytes_per_second": rate}
-    raise Failure("its speed did not settle")
+    raise MeasurementFailed("its speed did not settle")
 
 
 @functools.cache
 def newest_ucx() -> tuple[str, Path]:
-    """The version and the ucx_perftest of ci/ucx's, or of the PATH's if that is newer."""
+    """Returns the version and path of the newer ucx_perftest: ci/ucx's, or the one on PATH."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "moonquake/ucx/bin"
     found = []
     for program in filter(None, (shutil.which("ucx_perftest", path=at) for at in (cache, None))):
@@ -151,90 +158,91 @@ def newest_ucx() -> tuple[str, Path]:
         version = re.search(r"\d+(\.\d+)+", info)
         found.append((version[0] if version else "0", Path(program)))
     if not found:
-        raise Skip("ucx_perftest is not installed")
+        raise MeasurementSkipped("ucx_perftest is not installed")
     return max(found, key=lambda each: [int(part) for part in each[0].split(".")])
 
 
 @dataclass(frozen=True)
-class Ucx(Source):
-    """It keeps a window of requests in flight, all between one pair of buffers."""
+class Ucx(MetricSource):
+    """Runs ucx_perftest, which keeps a window of requests in flight on one pair of buffers."""
 
-    case: Case
+    case: BenchCase
 
     def version(self) -> str:
         return f"UCX {newest_ucx()[0]}"
 
-    def read(self, context: Context) -> Readings:
+    def read(self, context: RunContext) -> MetricValues:
         case, program = self.case, newest_ucx()[1]
         env = {"UCX_TLS": "tcp" if case.transport == "tcp" else "posix", "UCX_NET_DEVICES": "lo"}
 
         def run(count: int) -> float:
-            with server([program], env) as port:
-                words = [program, LOOPBACK, "-p", port, "-f", "-v", "-O", case.batch]
-                words += ["-t", "ucp_put_bw" if case.op == "write" else "ucp_get"]
-                words += ["-s", case.size, "-n", count, "-w", max(count // 5, 16)]
-                lines = output_of(words, context.limit, env).splitlines()
+            with running_server([program], env) as port:
+                argv = [program, LOOPBACK, "-p", port, "-f", "-v", "-O", case.batch]
+                argv += ["-t", "ucp_put_bw" if case.op == "write" else "ucp_get"]
+                argv += ["-s", case.size, "-n", count, "-w", max(count // 5, 16)]
+                lines = output_of(argv, context.timeout, env).splitlines()
             table = [line for line in lines if re.match(r"iterations,| *\d+,", line)]
-            # Its megabyte is a MiB.
+            # The program's megabyte is a MiB.
             return float(list(csv.DictReader(table))[-1]["overall_bw"]) * MIB
 
         guess = min(case.size * 1e5, 3e9) if case.transport == "tcp" else 2e10
-        return paced(self, context, case.size, guess, run)
+        return run_calibrated(self, context, case.size, guess, run)
 
 
 @dataclass(frozen=True)
-class Iperf3(Source):
-    """One stream, from one buffer into one."""
+class Iperf3(MetricSource):
+    """Runs iperf3 with one stream, and one buffer at each end."""
 
     size: int
 
     def version(self) -> str:
         return " ".join(output_of(["iperf3", "--version"]).split()[:2])
 
-    def read(self, context: Context) -> Readings:
+    def read(self, context: RunContext) -> MetricValues:
         def run(count: int) -> float:
-            with server(["iperf3", "-4", "--server", "--one-off", "--bind", LOOPBACK]) as port:
-                words = ["iperf3", "--client", LOOPBACK, "-p", port, "--json"]
-                words += ["--length", self.size, "--bytes", count * self.size]
-                report = json.loads(output_of(words, context.limit))
+            server = ["iperf3", "-4", "--server", "--one-off", "--bind", LOOPBACK]
+            with running_server(server) as port:
+                argv = ["iperf3", "--client", LOOPBACK, "-p", port, "--json"]
+                argv += ["--length", self.size, "--bytes", count * self.size]
+                report = json.loads(output_of(argv, context.timeout))
             return float(report["end"]["sum_received"]["bits_per_second"]) / 8
 
-        return paced(self, context, self.size, 4e9, run)
+        return run_calibrated(self, context, self.size, 4e9, run)
 
 
 @dataclass(frozen=True)
-class IbWriteBw(Source):
-    """Debian's, at both ends under `moonquake exec`: the software device's speed, and no NIC's."""
+class IbWriteBw(MetricSource):
+    """Runs ib_write_bw under `moonquake exec`, so it measures the software device, not a NIC."""
 
     size: int
 
-    def read(self, context: Context) -> Readings:
+    def read(self, context: RunContext) -> MetricValues:
         if not shutil.which("ib_write_bw"):
-            raise Skip("ib_write_bw is not installed")
+            raise MeasurementSkipped("ib_write_bw is not installed")
 
         def run(count: int) -> float:
-            words: list[object] = [context.build / "bin/moonquake", "exec", "--", "ib_write_bw"]
-            words += ["--CPU-freq", "--noPeak", "--size", self.size, "--iters", count]
-            text = output_of_pair(words, context.limit)
+            argv: list[object] = [context.build / "bin/moonquake", "exec", "--", "ib_write_bw"]
+            argv += ["--CPU-freq", "--noPeak", "--size", self.size, "--iters", count]
+            text = output_of_client_and_server(argv, context.timeout)
             row = re.search(rf"^ *{self.size} +{count} +\S+ +([\d.]+)", text, re.MULTILINE)
             if not row:
-                raise Failure("ib_write_bw printed no bandwidth")
-            # Its megabyte is a MiB.
+                raise MeasurementFailed("ib_write_bw printed no bandwidth")
+            # The program's megabyte is a MiB.
             return float(row[1]) * MIB
 
-        return paced(self, context, self.size, 2e9, run)
+        return run_calibrated(self, context, self.size, 2e9, run)
 
 
 @dataclass(frozen=True)
-class Fio(Source):
-    """Through the page cache, as file segments go. It has a buffer for each request in flight."""
+class Fio(MetricSource):
+    """Runs fio through the page cache, like a file segment, with a buffer for each request."""
 
-    case: Case
+    case: BenchCase
 
     def version(self) -> str:
         return output_of(["fio", "--version"]).strip().replace("-", " ")
 
-    def read(self, context: Context) -> Readings:
+    def read(self, context: RunContext) -> MetricValues:
         case = self.case
         options = {
             "name": "baseline",
@@ -255,13 +263,13 @@ class Fio(Source):
             "output-format": "json",
         }
         with tempfile.NamedTemporaryFile(dir=os.environ.get("TMPDIR") or "/tmp") as file:
-            # Written as ours is, so that every page is in the cache.
-            piece = os.urandom(256 * KIB)
-            for _ in range(case.size * case.buffers // len(piece)):
-                file.write(piece)
+            # The file is written first, as ours is, so that every page is in the cache.
+            chunk = os.urandom(256 * KIB)
+            for _ in range(case.size * case.buffers // len(chunk)):
+                file.write(chunk)
             file.flush()
             options["filename"] = file.name.replace(":", r"\:")
-            words = ["fio", *(f"--{key}={value}" for key, value in options.items())]
-            text = output_of(words, context.limit)
+            argv = ["fio", *(f"--{key}={value}" for key, value in options.items())]
+            text = output_of(argv, context.timeout)
         job = json.loads(text[text.index("{") :])["jobs"][0]
         return {"bytes_per_second": job[case.op]["bw_bytes"]}

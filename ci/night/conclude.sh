@@ -1,7 +1,7 @@
-# shellcheck shell=bash disable=SC2154 # the settings are ci/nightly's
-# Part of ci/nightly: from the jobs' folders to the history, the summary and the report.
+# shellcheck shell=bash disable=SC2154 # ci/nightly sets the variables
+# Part of ci/nightly: turns the jobs' folders into the history, the summary and the report.
 
-# A job that never started or was cut off must not pass by its silence.
+# A job that never started or was cut off leaves no failure, so this writes one for it.
 mark_lost_jobs() {
   local leg=$1 count=${shards_of[$1]} index dir
   local dirs=("$out/legs/$leg"/*-of-*)
@@ -18,8 +18,9 @@ mark_lost_jobs() {
   done
 }
 
-# Those of a leg's steps that failed or did not end. A step that passed may well have printed a
-# sanitizer's report, or a download that it then did not need.
+# Prints the logs of a leg's steps that failed or did not finish. The others are not triaged, since
+# a step that passed may well have printed a sanitizer's report, or the failure of a download that
+# it did not need.
 failed_logs() {
   local log
   for log in "$out/legs/$1"/*/*.log; do
@@ -51,8 +52,8 @@ triage_with() {
   return "$verdict"
 }
 
-# For the next night's campaigns: the file, or "explore", and the seed of each open failure in the
-# simulator.
+# Prints the scenario file, or "explore", and the seed of each open failure in the simulator. The
+# next night's campaigns run them again.
 open_seeds() {
   jq -r '[.failures[] | select(.status != "fixed").reproduce
     | capture(" run (?<file>scenarios/[\\w./-]+) --seed (?<seed>\\d+)$"),
@@ -83,8 +84,8 @@ summary_without_triage() {
   done
 }
 
-# Turns `conclude`'s verdict red.
-complain() {
+# Adds an error to the summary, and makes `conclude` fail.
+report_error() {
   printf '\n%s\n' "**$1** See \`conclude.log\`." >>"$out/summary.md"
   verdict=1
 }
@@ -100,10 +101,10 @@ build_the_command() {
   cmake --preset release && cmake --build --preset release --target moonquake
 }
 
-# The command that triages is the product, so it may be what broke. Any leg's will do, and failing
-# those, the one kept from the last night that had one.
+# The command that triages is the product under test, so it may itself be broken. Each leg's command
+# is tried in turn, and then the one that was kept from the last night that had one.
 conclude() {
-  local leg command commands=() verdict=2 passed_over=0 commit
+  local leg command commands=() verdict=2 command_failed=0 commit
   commit=$(git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null) || commit=unknown
   mkdir -p "$out" "$state"
   for leg in "${legs[@]}"; do
@@ -112,7 +113,7 @@ conclude() {
   done
   rm -rf "$out/report" "$out/summary.md" "$out/failures.json" "$out/history.db"
 
-  # For the command's shared libraries, which may be here already if this fails.
+  # This installs the command's shared libraries. If it fails, they may be present anyway.
   ci/install build >"$out/conclude.log" 2>&1 || true
   if ! some_leg_builds && build_the_command >>"$out/conclude.log" 2>&1; then
     commands+=(build/release/bin/moonquake)
@@ -120,13 +121,13 @@ conclude() {
   local -x LLVM_PROFILE_FILE=/dev/null
   for command in "${commands[@]}" "$state/moonquake"; do
     [[ -f $command ]] || continue
-    # An artifact loses its mode on the way.
+    # An uploaded artifact loses its file mode.
     chmod +x "$command"
     echo "Triage with $command" >>"$out/conclude.log"
     verdict=0
     triage_with "$command" 2>>"$out/conclude.log" || verdict=$?
     ((verdict == 2)) || break
-    passed_over=1
+    command_failed=1
   done
 
   if ((verdict == 2)); then
@@ -134,14 +135,14 @@ conclude() {
     rm -f "$out/failures.json"
     summary_without_triage >"$out/summary.md"
   else
-    ((!passed_over)) || complain "A command of this night could not triage it."
-    report_with "$command" 2>>"$out/conclude.log" || complain "The report could not be made."
+    ((!command_failed)) || report_error "A command of this night could not triage it."
+    report_with "$command" 2>>"$out/conclude.log" || report_error "The report could not be made."
     [[ $command -ef $state/moonquake ]] || cp --remove-destination "$command" "$state/moonquake"
     open_seeds >"$state/open-seeds"
     cp "$state/history.db" "$out/history.db"
   fi
 
   cat "$out/summary.md"
-  say "the logs, summary.md and report/index.html are in $out"
+  log_line "the logs, summary.md and report/index.html are in $out"
   ((verdict == 0))
 }

@@ -1,18 +1,18 @@
-# shellcheck shell=bash disable=SC2154 # the settings are ci/nightly's
+# shellcheck shell=bash disable=SC2154 # ci/nightly sets the variables
 # Part of ci/nightly: one shard of one leg. It leaves, in OUT/legs/LEG/I-of-N:
 #
 #   STEP.log    what the step printed, and last a line with its exit status
 #   results/    what triage should read, whether or not a step failed
-#   moonquake   the command, if it was built, for the conclusion to use
+#   moonquake   the command, if it was built, for --conclude to use
 #   finished    the run's ID, written last
 
-# `timeout` ends all that a step started by giving it a process group. That also keeps Ctrl-C from
-# it, so signals are passed on.
-bounded() {
+# `timeout` gives a step its own process group, so that it can kill everything that the step
+# started. Ctrl-C then does not reach the step, so signals are forwarded.
+with_timeout() {
   local signal
   timeout --verbose --kill-after 30 $((limit_seconds + campaign_seconds)) "$@" </dev/null &
   for signal in INT TERM HUP; do
-    # shellcheck disable=SC2064 # the values of now
+    # shellcheck disable=SC2064 # the values are expanded now, on purpose
     trap "kill $! 2>/dev/null; wait; trap - $signal; kill -$signal $$" "$signal"
   done
   local status=0
@@ -21,7 +21,7 @@ bounded() {
   return "$status"
 }
 
-# Takes the step's words. Its output goes only to the log.
+# Takes the step's command line. Its output goes only to the log.
 run_step() {
   local name=${1##*/} start=$SECONDS status=0
   local log=$JOB_DIR/$name.log
@@ -31,16 +31,16 @@ run_step() {
     # sudo may need the terminal, and apt has time limits of its own.
     ci/install "${@:2}" >"$log" 2>&1 || status=$?
   elif [[ -f ci/night/steps/$1 ]]; then
-    bounded "ci/night/steps/$1" "${@:2}" >"$log" 2>&1 || status=$?
+    with_timeout "ci/night/steps/$1" "${@:2}" >"$log" 2>&1 || status=$?
   else
-    bounded "$@" >"$log" 2>&1 || status=$?
+    with_timeout "$@" >"$log" 2>&1 || status=$?
   fi
   printf '\nProcess completed with exit code %s.\n' "$status" >>"$log"
 
   if ((status == 0)); then
-    say "$LEG: $name passed in $((SECONDS - start)) s"
+    log_line "$LEG: $name passed in $((SECONDS - start)) s"
   else
-    say "$LEG: $name FAILED in $((SECONDS - start)) s; see $log"
+    log_line "$LEG: $name FAILED in $((SECONDS - start)) s; see $log"
   fi
   return "$status"
 }
@@ -58,7 +58,7 @@ run_job() {
     read -r -a words <<<"$step"
     run_step "${words[@]}" && continue
     failed=1
-    # What follows would run stale programs, or none.
+    # The remaining steps would run stale programs, or none.
     if [[ ${words[0]} == install || ${words[0]} == build ]]; then break; fi
   done
   echo "$run" >"$JOB_DIR/finished"

@@ -30,7 +30,7 @@ choose_legs() {
   if (($#)); then legs=("${kept[@]}"); fi
 }
 
-# The form of a GitHub job matrix. The table's names need no escaping.
+# Prints the jobs as a GitHub job matrix. The table's names need no escaping.
 print_plan() {
   local leg index jobs=()
   for leg in "${legs[@]}"; do

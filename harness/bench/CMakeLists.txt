@@ -12,7 +12,8 @@ if(MOONQUAKE_HAS_CUDA)
 endif()
 moonquake_tests(bench_tests DIRS . LINK moonquake_bench)
 
-# The programs that only developers run. A sanitizer's figures would mean nothing.
+# Only developers run the programs below. An instrumented build omits them, since its timings would
+# mean nothing.
 if(NOT MOONQUAKE_BUILD_TESTS OR MOONQUAKE_SANITIZER OR MOONQUAKE_COVERAGE)
   return()
 endif()

@@ -22,7 +22,7 @@ target_link_libraries(moonquake PRIVATE moonquake_metrics moonquake_bench moonqu
 # CLI11 is slow to optimise, and runs once. But the linker gives this file's copies of the standard
 # library's templates to the whole program, so a release cannot leave them unoptimised.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Release>,-O1,-O0>)
-# Otherwise each child would look the same symbols up again.
+# Symbols are bound at start-up, or each forked child would look the same ones up again.
 target_link_options(moonquake PRIVATE LINKER:-z,now)
 install(TARGETS moonquake)
 

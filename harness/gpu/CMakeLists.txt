@@ -1,4 +1,4 @@
-# The workload's patterns, in a GPU's memory.
+# Fills and checks the workload's data patterns in a GPU's memory.
 if(MOONQUAKE_HAS_CUDA)
   moonquake_library(moonquake_gpu DIRS . kernels PUBLIC moonquake_harness)
   # Machine code for A100 and H100 runs on any driver of the toolkit's major version. Other GPUs
@@ -19,13 +19,14 @@ endif()
 moonquake_tests(pattern_filler_tests DIRS . LINK moonquake_gpu)
 
 if(MOONQUAKE_BUILD_TESTS AND MOONQUAKE_HAS_CUDA)
-  # So that what a build without the toolkit has is compiled too.
+  # This also compiles the stubs that a build without the toolkit uses.
   add_library(without_cuda OBJECT no_kernels/kernel_filler_stub.cpp ../../engine/platform/gpu/no_driver/no_cuda.cpp)
   target_include_directories(without_cuda PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(without_cuda PRIVATE moonquake::engine)
 endif()
 
-# ci/gpu, on a fake of the driver. A sanitizer would see two copies of the code that it shares.
+# This tests ci/gpu on a fake driver. A sanitizer would see two copies of the code that the fake
+# shares with the program.
 if(MOONQUAKE_BUILD_TESTS AND MOONQUAKE_HAS_CUDA AND NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
   add_library(fake_driver SHARED fake_driver/fake_driver.cpp)
   set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1

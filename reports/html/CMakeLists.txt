@@ -12,7 +12,7 @@ add_custom_command(OUTPUT ${page_source}
 moonquake_library(moonquake_html DIRS . PUBLIC moonquake_merge PRIVATE nlohmann_json::nlohmann_json)
 target_sources(moonquake_html PRIVATE ${page_source})
 moonquake_tests(html_tests DIRS . LINK moonquake_html)
-# No sanitizer sees into the browser.
+# Sanitizers do not instrument the browser.
 if(NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
   moonquake_tests(page_tests DIRS testing LINK moonquake_html nlohmann_json::nlohmann_json)
 endif()

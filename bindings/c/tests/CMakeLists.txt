@@ -1,4 +1,4 @@
-# Compiled as C, against the shared library. Each `TEST(Name)` runs in a process of its own.
+# The tests are compiled as C, against the shared library. Each `TEST(Name)` has its own process.
 enable_language(C)
 
 moonquake_glob(sources "*.c" .)

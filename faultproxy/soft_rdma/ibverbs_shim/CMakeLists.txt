@@ -1,4 +1,5 @@
-# The ibv_ functions over any Verbs. They are objects, since nothing that links them names them all.
+# The libibverbs shim: the ibv_ functions, over any Verbs. It is an object library, since the linker
+# would drop from an archive the functions that the program does not reference.
 moonquake_glob(sources "*.cpp" .)
 list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
 add_library(moonquake_ibverbs_shim OBJECT ${sources})

@@ -1,8 +1,9 @@
-# What `moonquake exec` preloads.
+# The library that `moonquake exec` preloads.
 moonquake_glob(sources "*.cpp" .)
 add_library(moonquake_verbs MODULE ${sources})
 target_link_libraries(moonquake_verbs PRIVATE moonquake_ibverbs_shim moonquake::faultproxy fmt::fmt)
-# It is loaded into other people's programs, so it brings as little as it can and shows only C names.
+# It is loaded into third-party programs, so it has as few dependencies as possible, and exports
+# only C symbols.
 target_link_options(moonquake_verbs PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hidden.map
   LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-z,nodelete,-z,now)

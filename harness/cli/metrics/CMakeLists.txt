@@ -4,7 +4,7 @@ find_package(prometheus-cpp REQUIRED)
 moonquake_tests(metrics_tests DIRS .
   LINK moonquake_campaign moonquake_metrics moonquake::prometheus prometheus-cpp::pull)
 if(TARGET metrics_tests)
-  # It tests the rules and the dashboard, and no sanitizer sees into those.
+  # It tests the rules and the dashboard, which sanitizers do not instrument.
   if(MOONQUAKE_SANITIZER)
     set_source_files_properties(monitoring_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
   endif()

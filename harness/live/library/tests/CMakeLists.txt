@@ -1,4 +1,4 @@
-# One small engine, linked three ways: with only its interface exported, with one function of that
+# The toy engine is linked three ways: with only its interface exported, with two functions of that
 # missing, and with everything exported.
 add_library(toy_engine OBJECT toy/toy_engine.cpp toy/classic_api.cpp)
 target_include_directories(toy_engine PRIVATE ${PROJECT_SOURCE_DIR})
