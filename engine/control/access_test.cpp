@@ -73,8 +73,8 @@ TEST_F(AccessControlTest, TokensThatDoNotMatchAreNamedAtBothEndsAndAffectNoOther
 
   const std::vector<std::tuple<TransferEngine*, TransferEngine*, std::string>> cases = {
       {other.get(), target.get(), "auth_token differs"},
-      {open.get(), target.get(), "the target has an auth_token, and its caller has none"},
-      {other.get(), open.get(), "the target has no auth_token, and its caller has one"},
+      {open.get(), target.get(), "the target has an auth_token, and the initiator has none"},
+      {other.get(), open.get(), "the target has no auth_token, and the initiator has one"},
   };
   for (const auto& [from, to, cause] : cases) {
     SegmentID none = 0;

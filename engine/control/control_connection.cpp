@@ -80,7 +80,7 @@ void ControlConnection::service() {
 bool ControlConnection::decrypt(ControlFrame& frame, std::string& storage) {
   if (keys_->decrypt(frame, storage)) return true;
   if (keys_->peerAuthenticated()) {
-    delegate_.onBroken(EPROTO, "a message that was forged, repeated or damaged");
+    delegate_.onBroken(EPROTO, "a message that was forged, replayed or corrupted");
   } else {
     delegate_.onBroken(EKEYREJECTED, "its auth_token differs from this engine's");
   }

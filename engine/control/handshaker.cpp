@@ -50,18 +50,19 @@ Status Handshaker::onFirstFrame(std::unique_ptr<Stream> stream, const ControlFra
   ProtocolPreamble preamble;
   if ((!is_key_exchange && frame.type != HelloRequest::kType) ||
       !wire::decode(frame.body, preamble) || preamble.magic != kProtocolMagic) {
-    return Status::InvalidArgument("a greeting that is not Moonquake's");
+    return Status::InvalidArgument("a handshake that is not Moonquake's");
   }
   if (preamble.version != kProtocolVersion) {
     return rejectClient(
         *stream, frame,
-        fmt::format("the target speaks protocol version {}, and its caller version {}",
+        fmt::format("the target speaks protocol version {}, and the initiator version {}",
                     kProtocolVersion, preamble.version));
   }
   if (is_key_exchange == runtime_.settings.auth_token.empty()) {
     return rejectClient(*stream, frame,
-                        is_key_exchange ? "the target has no auth_token, and its caller has one"
-                                        : "the target has an auth_token, and its caller has none");
+                        is_key_exchange
+                            ? "the target has no auth_token, and the initiator has one"
+                            : "the target has an auth_token, and the initiator has none");
   }
   return is_key_exchange ? onKeyExchange(std::move(stream), frame)
                          : onHello(std::move(stream), frame, std::nullopt);
@@ -69,11 +70,11 @@ Status Handshaker::onFirstFrame(std::unique_ptr<Stream> stream, const ControlFra
 
 Status Handshaker::onKeyExchange(std::unique_ptr<Stream> stream, const ControlFrame& frame) {
   KeyExchangeRequest request;
-  if (!wire::decode(frame.body, request)) return Status::InvalidArgument("a malformed greeting");
+  if (!wire::decode(frame.body, request)) return Status::InvalidArgument("a malformed handshake");
   const EphemeralKeyPair key_pair(runtime_.env);
   const std::optional<SessionKeys> keys = key_pair.deriveSessionKeys(
       SessionSide::kTarget, request.public_key, runtime_.settings.auth_token);
-  if (!keys) return Status::InvalidArgument("a greeting with a key that cannot be used");
+  if (!keys) return Status::InvalidArgument("a handshake with a key that cannot be used");
   // The client proves the token first, so an unauthenticated one gets nothing to test guesses
   // against.
   pending_accepts_.sendAndAwaitFrame(
@@ -90,13 +91,13 @@ Status Handshaker::onHello(std::unique_ptr<Stream> stream, ControlFrame frame,
                            std::optional<SessionKeys> keys) {
   std::string plain;
   if (keys && !keys->decrypt(frame, plain)) {
-    return rejectClient(*stream, frame, "the caller's auth_token differs from the target's");
+    return rejectClient(*stream, frame, "the initiator's auth_token differs from the target's");
   }
   HelloRequest hello;
   Address unused;
   if (frame.type != HelloRequest::kType || !wire::decode(frame.body, hello) ||
       !(checkStoreName(hello.name).ok() || parseSegmentName(hello.name, unused).ok())) {
-    return Status::InvalidArgument("a malformed greeting");
+    return Status::InvalidArgument("a malformed handshake");
   }
   on_verified_({std::move(stream), keys, frame.call_id, std::move(hello)});
   return {};

@@ -19,7 +19,7 @@ void warnOfLoopbackRecord(const EngineRuntime& runtime) {
   if (!isLoopback(settings.listen.host) || isLoopback(servers.front().address.host)) return;
   runtime.reporter.log(LogLevel::kWarning,
                        "this engine publishes " + settings.listen.host +
-                           ", which no other machine can dial; set rpc_server_hostname");
+                           ", which no other machine can reach; set rpc_server_hostname");
 }
 
 }  // namespace
@@ -60,7 +60,7 @@ void NameResolver::onLeaseRound() {
 void NameResolver::resolve(const std::string& name, TimePoint deadline, AddressCallback done) {
   if (closing_) return done(shutDownFailure().toStatus(), {});
   if (lookups_.size() == kMaxLookups) {
-    return done(Status::TooManyRequests("the queue of look-ups in the store is full"), {});
+    return done(Status::TooManyRequests("the queue of lookups in the store is full"), {});
   }
   const std::uint64_t id = ++last_lookup_id_;
   Lookup& lookup = lookups_.emplace(id, Lookup{name, std::move(done), {1ms, 250ms}}).first->second;

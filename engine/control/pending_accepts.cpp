@@ -70,7 +70,7 @@ void PendingAccepts::readFrame(std::uint64_t number) {
   for (;;) {
     const std::optional<std::size_t> length = frameLength(pending.bytes);
     if (length > kMaxHandshakeBytes) {
-      reject(fmt::format("a greeting of {} bytes; the limit is {}", *length, kMaxHandshakeBytes));
+      reject(fmt::format("a handshake of {} bytes; the limit is {}", *length, kMaxHandshakeBytes));
       pending_.erase(number);
       return;
     }
@@ -88,7 +88,7 @@ void PendingAccepts::readFrame(std::uint64_t number) {
 
   PendingStream complete = std::move(pending_.extract(number).mapped());
   const auto frame = decodeFrame(std::string_view(complete.bytes).substr(kFrameLengthBytes));
-  if (!frame) return reject("a malformed greeting");
+  if (!frame) return reject("a malformed handshake");
   if (Status status = complete.on_frame(std::move(complete.stream), *frame); !status.ok()) {
     reject(status.message());
   }

@@ -14,7 +14,8 @@
 namespace moonquake {
 
 Status MemoryAllocator::allocate(void** address, std::size_t size, const std::string& location) {
-  if (address == nullptr) return Status::InvalidArgument("the place for the address is null");
+  if (address == nullptr)
+    return Status::InvalidArgument("the pointer that receives the address is null");
   if (size == 0) return Status::InvalidArgument("cannot allocate zero bytes");
   const int gpu = gpuOf(location);
   const int node = numaNodeOf(location);

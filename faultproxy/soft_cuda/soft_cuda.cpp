@@ -209,7 +209,7 @@ class SoftCudaImpl final : public SoftCuda {
     const std::lock_guard lock(mutex_);
     Block* block = space_.blockAt(base);
     if (block == nullptr || block->kind != kind || block->base != base) {
-      return reportMisuse(call + " of an address that is not its to release");
+      return reportMisuse(call + " of an address that it does not own");
     }
     if (--block->open_count > 0) return {};
     if (block->copies_in_flight > 0) reportMisuse(call + " under a copy");

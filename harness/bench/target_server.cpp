@@ -64,7 +64,7 @@ class TargetServer {
         memory_.reset();
         return 0;
       default:
-        throw CaseFailed("it does not know the question");
+        throw CaseFailed("it does not know the request");
     }
   }
 

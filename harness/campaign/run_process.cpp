@@ -88,7 +88,7 @@ void RunProcess::childMain(const RunFunction& run_function, std::size_t runs) no
     if (nth > 0 && !clean) _exit(0);
     const bool continues = clean && nth + 1 < runs && Clock::now() - last_poll_ < kMaxReuseTime;
     if (!result_.write(toJson(run) + (continues ? "\n" : ""))) {
-      output_.write("the run's result is too large to hand back\n");
+      output_.write("the run's result is too large to return\n");
       _exit(1);
     }
     if (!continues) _exit(harness::reportHeapLeaks() ? kLeakedStatus : 0);

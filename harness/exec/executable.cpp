@@ -80,7 +80,7 @@ std::string checkElf(const std::string& path, const CheckedFd& file) {
   std::string loader = loaderOf(file, header);
   if (loader.empty()) {
     rejectExecutable(path,
-                     "is statically linked, or is not a program; exec can stand in for libibverbs "
+                     "is statically linked, or is not a program; exec can replace libibverbs "
                      "only in a dynamically linked one");
   }
   if (baseName(loader) != baseName(loaderOf(self, ours)) || access(loader.c_str(), X_OK) != 0) {

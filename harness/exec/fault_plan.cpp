@@ -169,7 +169,8 @@ FaultPlan makeFaultPlan(const FaultPlanOptions& options) {
     plan.scenario.faults.push_back(std::move(fault));
   }
   if (plan.scenario.faults.empty() && !plan.warnings.empty()) {
-    std::string message = fmt::format("{}: no fault here can be put on the program", *options.file);
+    std::string message =
+        fmt::format("{}: no fault here can be applied to the program", *options.file);
     for (const std::string& warning : plan.warnings) message += "\n  " + warning;
     throw std::runtime_error(message);
   }

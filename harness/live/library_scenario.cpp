@@ -36,7 +36,7 @@ std::string whyNotApplicable(const harness::Fault& fault, const harness::Scenari
   if (action == "cancel") return "the classic interface has no cancelTransfer";
   if (fault.action->scope.transport) return "it acts between our engine and its transports";
   if (fault.when && !isObservableExternally(*fault.when)) {
-    return fmt::format("only our engine tells of {}", toString(*fault.when));
+    return fmt::format("only our engine emits {}", toString(*fault.when));
   }
   return "";
 }

@@ -293,7 +293,7 @@ TEST(Load, NamesWhatIsWrongWithTheYaml) {
        ":4:11: this reads as a YAML tag; a value that starts with >, | or ! needs quotes"},
       {kBase + "expect:\n  failed: >1\n",
        ":4:11: failed: write a number, or a comparison in quotes"},
-      {kBase + "tags: &loop [*loop]\n", ":3:14: this alias is inside what it stands for"},
+      {kBase + "tags: &loop [*loop]\n", ":3:14: this alias is inside the node that it refers to"},
       {kBase + "<<: 3\n", ":3:1: \"<<\" merges a map"},
       {withFlow("batch:2"), ":3:20: \"batch:2\" needs a space after its colon"},
   });
@@ -442,7 +442,7 @@ TEST(Load, RefusesWhatIsPastTheLimits) {
   };
   expectErrors({
       {repeat("- ", 1000), ":1:33: nested deeper than the limit of 16 levels"},
-      {aliases, ":16:18: with its aliases written out, the file is past the limit of 4MiB"},
+      {aliases, ":16:18: with its aliases expanded, the file is past the limit of 4MiB"},
       {"workload: [{from: a, to: b}]\nnodes: {a: {count: 1024}, b: }",
        ":2:27: more than the limit of 1024 nodes"},
       {all_to_all(512, "size: 1"), ":2:12: the flows have more than the limit of 131072 pairs"},

@@ -24,7 +24,7 @@ void RunQueue::start() {
 }
 
 void RunQueue::stop() {
-  if (in_callback_) abortOnMisuse("stop", "on the very executor");
+  if (in_callback_) abortOnMisuse("stop", "on its own executor");
   alarm_.cancel();
   if (state_ == State::kRunning) {
     in_callback_ = true;

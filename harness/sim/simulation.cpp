@@ -13,7 +13,7 @@ Simulation::Simulation(SimulationOptions options)
       stream_network_(std::make_unique<StreamNetwork>(*this)),
       rdma_network_(std::make_shared<RdmaNetwork>(*this)) {
   if (options_.bits_per_second == 0 || options_.socket_buffer == 0) {
-    throw std::invalid_argument("a room's bandwidth and socket buffer must not be 0");
+    throw std::invalid_argument("a simulation's bandwidth and socket buffer must not be 0");
   }
 }
 

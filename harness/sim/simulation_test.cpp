@@ -135,7 +135,7 @@ TEST_F(SimulationTest, UnknownAndForeignNamesFail) {
 
 TEST_F(SimulationTest, BreakingTheThreadingRuleAborts) {
   EXPECT_DEATH(a.executor->makeTimer([] {}), "makeTimer from outside its running executor a/bench");
-  EXPECT_DEATH(a.run([&] { a.executor->stop(); }), "stop on the very executor");
+  EXPECT_DEATH(a.run([&] { a.executor->stop(); }), "stop on its own executor");
   EXPECT_DEATH(
       { const auto timer = a.process.makeExecutor("gone")->makeTimer([] {}); },
       "destroying a timer after the destruction of its executor a/gone");

@@ -268,7 +268,7 @@ TEST_F(SharedMemoryTest, AnOwnerOutlivesTheThreadThatItBorrowedToAnswerItsFirstP
 TEST_F(SharedMemoryTest, NothingCompletesToAKilledPeer) {
   connect();
   EXPECT_EQ(sendWhileExecutorBlocked([this] { remote.kill(); }), "PENDING peer_down");
-  EXPECT_TRUE(eventually([] { return mappingsWith("memfd:moonquake-ledger").empty(); }));
+  EXPECT_TRUE(eventually([] { return mappingsWith("memfd:moonquake-session-page").empty(); }));
 }
 
 TEST_F(SharedMemoryTest, NothingCompletesToARestartedPeerUntilItIsOpenedAgain) {

@@ -117,7 +117,7 @@ TEST_F(ConfigSourcesTest, AWrongFileIsRefusedWithItsLineAndChangesNothing) {
       {"version: one\n", "version: write 1"},
       {"---\nlog_level: off\n", "a second YAML document"},
       {std::string("\0", 1), "the file is not text"},
-      {aliasBomb(), "with its aliases written out, the file is past the limit"},
+      {aliasBomb(), "with its aliases expanded, the file is past the limit"},
       {std::string(1 << 20, '#'), ".yaml: the file is larger than the limit of 1MiB"},
   };
   for (const auto& [rest, cause] : cases) {

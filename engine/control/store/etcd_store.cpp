@@ -81,7 +81,7 @@ Status parseGatewayResponse(const HttpResponse& response, const EtcdClient::Resp
   } catch (const nlohmann::json::exception&) {
     if (!response.ok()) return response.toStatus(response.body);
   }
-  return Status::InvalidArgument("what answers there does not speak as etcd does: " +
+  return Status::InvalidArgument("the server does not speak etcd's protocol: " +
                                  text::quote(response.body));
 }
 

@@ -317,7 +317,7 @@ TEST_P(EtcdStoreTest, AServerOfAnotherKindIsReportedAsSuch) {
   EXPECT_TRUE(failsWith(start(a, "a", {{"metadata_servers", web.address()}}), "answered 404"));
   ASSERT_OK(web.putRaw("", R"({"some": "json"})"));
   EXPECT_TRUE(failsWith(start(a, "a", {{"metadata_servers", web.address()}}),
-                        "does not speak as etcd does"));
+                        "does not speak etcd's protocol"));
 }
 
 /// An engine that is starting, and its first connection to a store whose replies the test scripts.
@@ -362,7 +362,7 @@ TEST(RedisProtocol, AForeignOrHugeAnswerIsRefusedAtOnce) {
     ScriptedStore redis("redis", "{}");
     ASSERT_TRUE(redis.readUntil("GETRANGE"));
     redis.store.write(reply);
-    EXPECT_TRUE(failsWith(redis.started.get(), "does not speak as Redis does"));
+    EXPECT_TRUE(failsWith(redis.started.get(), "does not speak the Redis protocol"));
   }
 }
 
@@ -426,10 +426,10 @@ TEST_P(EtcdStoreTest, FailsOverFromALearner) {
 // The resolver rejects this name locally, without asking a DNS server.
 TEST_P(RedisStoreTest, OnAnotherMachineCausesAWarningAboutALoopbackAddress) {
   ASSERT_OK(start(a, "a", {{"metadata_servers", "no..name"}}));
-  EXPECT_TRUE(a.env->logged("which no other machine can dial"));
+  EXPECT_TRUE(a.env->logged("which no other machine can reach"));
   EXPECT_TRUE(a.env->logged("no..name:6379: its host name does not resolve"));
   ASSERT_OK(start(b, "b"));
-  EXPECT_FALSE(b.env->logged("which no other machine can dial"));
+  EXPECT_FALSE(b.env->logged("which no other machine can reach"));
 }
 
 TEST_P(RedisStoreTest, TakesAPasswordAndADatabaseAndShowsNeither) {

@@ -145,7 +145,7 @@ void RedisConnection::service() {
   if (result.bytes > 0) {
     resume_.schedule();
     if (parser_->feed(std::span(chunk).first(result.bytes)) && dispatchReplies()) return;
-    return fail(Status::InvalidArgument("what answers there does not speak as Redis does"));
+    return fail(Status::InvalidArgument("the server does not speak the Redis protocol"));
   }
   if (const int error = write_error != 0 ? write_error : result.error; error != 0) {
     fail(Status::Unavailable(streamErrorText(error)));

@@ -81,7 +81,8 @@ Status Topology::describe(std::span<const std::string> nics, Cuda& cuda, Topolog
     return {};
   }
   const HwlocMachine* hardware = machine(true);
-  if (hardware == nullptr) return Status::Unavailable("hwloc cannot explore this machine");
+  if (hardware == nullptr)
+    return Status::Unavailable("hwloc cannot discover this machine's topology");
   for (const int node : hardware->numaNodes()) {
     report.locations["cpu:" + std::to_string(node)] = rank(nics, detoursFromNode(node, nics, true));
     for (const std::string& nic : nics) {

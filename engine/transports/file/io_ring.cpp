@@ -39,7 +39,7 @@ IoRing::~IoRing() {
   io_uring_queue_exit(&ring_);
   if (handlers_.empty()) return;
   runtime_.reporter.log(LogLevel::kError,
-                        fmt::format("the kernel has not let go of {} file operations; their memory "
+                        fmt::format("the kernel has not completed {} file operations; their memory "
                                     "is left to it, and writes among them may still land",
                                     handlers_.size()));
   leak(std::make_shared<decltype(handlers_)>(std::move(handlers_)));

@@ -81,7 +81,7 @@ BounceBuffer::BounceBuffer(BounceBufferAllocator& allocator,
   auto on_allocated = lifetime_.guard(
       [this, on_ready = std::move(on_ready)](const Status& status, std::uint64_t base) {
         base_ = base;
-        on_ready(status.withContext("cannot make a stage"));
+        on_ready(status.withContext("cannot make a bounce buffer"));
       });
   allocator.runtime_.memory.post([&allocator, region = region_, on_allocated] {
     std::uint64_t base = 0;

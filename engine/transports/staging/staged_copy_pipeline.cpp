@@ -38,7 +38,7 @@ StopRetrier StagedCopyPipeline::stop() {
   if (wire_attempts.empty()) return nullptr;
   wire_channel_.failIf(
       [&to_cancel](const Attempt& attempt) { return to_cancel.contains(&attempt); },
-      {FailureReason::kCanceled, "its stage was closed"});
+      {FailureReason::kCanceled, "its bounce buffer was closed"});
   // A wire attempt that is not staged at this end uses the task's own buffer.
   const StopRetrier retry = [wire_attempts = std::move(wire_attempts)] {
     const bool ended = std::ranges::none_of(wire_attempts, &Attempt::draining);
@@ -148,7 +148,7 @@ bool StagedCopyPipeline::checkWireAttempt(std::size_t index) {
   // task's buffer is.
   if (status != COMPLETED && wire_attempt.failure().reason == FailureReason::kStale &&
       attempt.active() && attempt.route.isStagedRemote(channel_.type())) {
-    delegate_.onError("the peer has closed its stage");
+    delegate_.onError("the peer has closed its bounce buffer");
     return false;
   }
   endStep(index, status == COMPLETED ? TaskFailure{} : TaskFailure(wire_attempt.failure()));
@@ -231,7 +231,7 @@ void StagedCopyPipeline::requestRemoteCopies(const CopyChunksRequest& request) {
         if (!status.ok()) return delegate_.onError("at the peer, " + status.message());
         for (const CopyChunksRequest::RefusedChunk& refused : reply.refused) {
           if (!endRemoteCopy(refused.number, refusedByPeerFailure(refused.reason))) {
-            return delegate_.onError("the peer refused a piece that it was not given");
+            return delegate_.onError("the peer refused a chunk that it was not sent");
           }
         }
       });

@@ -60,8 +60,8 @@ bool StagingChannel::onNotice(const ControlFrame& frame) {
   if (frame.type != BounceBufferNotice::kType || !wire::decode(frame.body, notice)) return false;
   // A notice for a bounce buffer that we have since closed is ignored, and is no protocol error.
   if (pipeline_ && pipeline_->id == notice.connection && !pipeline_->onNotice(notice)) {
-    emit(EventType::kMessageRejected, -1, "news of a piece that was not sent");
-    onError("the peer moved a piece that it was not given");
+    emit(EventType::kMessageRejected, -1, "a notice about a chunk that was not sent");
+    onError("the peer copied a chunk that it was not sent");
   }
   return true;
 }

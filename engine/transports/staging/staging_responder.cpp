@@ -51,7 +51,7 @@ Status StagingResponder::copyChunks(const CopyChunksRequest& request,
   };
   if (!bounce_buffer_.ready() || chunks_in_flight_ + request.chunks.size() > kMaxChunks ||
       !std::ranges::all_of(request.chunks, in_bounds)) {
-    return Status::InvalidArgument("the pieces do not fit the stage");
+    return Status::InvalidArgument("the chunks do not fit the bounce buffer");
   }
   std::map<std::pair<int, TargetTime>, ChunkList> by_gpu_and_expiry;
   for (const CopyChunksRequest::Chunk& chunk : request.chunks) {

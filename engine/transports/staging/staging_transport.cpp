@@ -23,7 +23,7 @@ void StagingTransport::registerStagingHandlers() {
       installation(), [](ServerSession& session, const CopyChunksRequest& request,
                          CopyChunksRequest::Reply& reply) {
         auto* responder = dynamic_cast<StagingResponder*>(session.connection(request.connection));
-        return responder == nullptr ? Status::NotFound("there is no such stage")
+        return responder == nullptr ? Status::NotFound("there is no such bounce buffer")
                                     : responder->copyChunks(request, reply);
       });
 }
@@ -36,7 +36,7 @@ Status StagingTransport::openBounceBuffer(ServerSession& session,
         return connection.transport() == type() &&
                dynamic_cast<const StagingResponder*>(&connection) != nullptr;
       })) {
-    return Status::TooManyRequests("the session already has a stage");
+    return Status::TooManyRequests("the session already has a bounce buffer");
   }
   return session.addConnection(
       request.connection,

@@ -49,7 +49,7 @@ class TcpTransport final : public staging::StagingTransport {
   Status handleJoin(std::unique_ptr<Stream> stream, const ControlFrame& frame) {
     JoinRequest join;
     if (frame.type != JoinRequest::kType || !wire::decode(frame.body, join)) {
-      return Status::InvalidArgument("a malformed greeting on the TCP data port");
+      return Status::InvalidArgument("a malformed handshake on the TCP data port");
     }
     ServerSession* session = control().server.findByToken(join.token);
     if (session == nullptr) return {};  // Its session ended while the request was in flight.

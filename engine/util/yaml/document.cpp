@@ -127,7 +127,7 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end())
-      throw FatalParseError{at(mark), "this alias is inside what it stands for"};
+      throw FatalParseError{at(mark), "this alias is inside the node that it refers to"};
     countBytes(expandedSize(found->second), mark);
     add(found->second, YAML::NullAnchor);
   }
@@ -165,9 +165,9 @@ class TreeBuilder final : public YAML::EventHandler {
   void countBytes(std::size_t bytes, const YAML::Mark& mark) {
     expanded_bytes_ += bytes;
     if (expanded_bytes_ <= limits::kExpandedBytes) return;
-    throw FatalParseError{
-        at(mark), fmt::format("with its aliases written out, the file is past the limit of {}",
-                              text::formatSize(limits::kExpandedBytes))};
+    throw FatalParseError{at(mark),
+                          fmt::format("with its aliases expanded, the file is past the limit of {}",
+                                      text::formatSize(limits::kExpandedBytes))};
   }
 
   void open(Item item, YAML::anchor_t anchor) {

@@ -36,7 +36,7 @@ void* nextDefinition(const char* name) {
   void* found = dlvsym(RTLD_NEXT, name, "IBVERBS_1.1");
   if (found == nullptr) found = dlsym(RTLD_NEXT, name);
   if (found != nullptr) return found;
-  std::fprintf(stderr, "moonquake: no library after the stand-in for libibverbs has %s\n", name);
+  std::fprintf(stderr, "moonquake: no library after the libibverbs shim has %s\n", name);
   std::abort();
 }
 

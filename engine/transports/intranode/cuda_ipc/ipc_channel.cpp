@@ -70,7 +70,7 @@ Status IpcChannel::makeImportedRegion(intranode::ImportedRegion::Params params,
                                       std::shared_ptr<const intranode::ImportedRegion>& imported) {
   IpcRegionHandle region_handle;
   if (!wire::decode(params.info.key, region_handle))
-    return Status::InvalidArgument("the loan has no handle");
+    return Status::InvalidArgument("the exported region has no IPC handle");
   imported =
       std::make_shared<IpcImportedRegion>(std::move(params), region_handle, runtime().memory);
   return {};
@@ -155,7 +155,7 @@ void IpcChannel::onBatchDone(InFlightCopies& batch, const Status& status) {
   // The slices are queued again, and each then finds out why its region became invalid.
   if (batch.permit->revoked()) {
     return closeIf([&batch](const DataConnection& other) { return &other == &batch; },
-                   "a grant has lapsed");
+                   "an imported region was revoked");
   }
   for (const Slice& slice : std::exchange(batch.in_flight, {})) {
     if (status.ok()) {

@@ -53,8 +53,8 @@ bool IntranodeChannel::processSlice(const Slice& slice,
   }
   if (imported->covers(slice.attempt->opcode, slice.remote(), slice.length))
     return copyNextSlice(imported);
-  failAttempt(*slice.attempt,
-              {FailureReason::kDenied, "the peer has not lent that range for that use"});
+  failAttempt(*slice.attempt, {FailureReason::kDenied,
+                               "the peer has not exported that range with that permission"});
   return true;
 }
 
@@ -83,7 +83,8 @@ Status IntranodeChannel::finishImport(ImportedRegion::Params params, bool with_d
     if (Status status = os::receiveDescriptor(params.attachment->socket, file); !status.ok())
       return status;
   }
-  if (params.info.slot >= kSlotCount) return Status::InvalidArgument("the loan names no slot");
+  if (params.info.slot >= kSlotCount)
+    return Status::InvalidArgument("the exported region names no slot");
   const std::uint64_t region = params.region;
   std::shared_ptr<const ImportedRegion> imported;
   Status status = makeImportedRegion(std::move(params), file, imported);

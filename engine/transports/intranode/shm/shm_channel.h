@@ -34,7 +34,8 @@ class ShmChannel final : public intranode::IntranodeChannel {
                           const os::FileDescriptor& passed, os::MemoryMapping& memory) {
     const intranode::ExportInfo& info = params.info;
     intranode::SharedFileRange range;
-    if (!wire::decode(info.key, range)) return Status::InvalidArgument("the loan names no file");
+    if (!wire::decode(info.key, range))
+      return Status::InvalidArgument("the exported region names no file");
     os::FileDescriptor opened;
     if (!passed) {
       Status status =
@@ -59,7 +60,7 @@ class ShmChannel final : public intranode::IntranodeChannel {
       slice.attempt->onSliceCompleted(slice.length);
       connection_->in_flight.pop_front();
     } else {
-      closeAndRequeue(std::move(connection_), "the peer took its memory back");
+      closeAndRequeue(std::move(connection_), "the peer unregistered its memory");
     }
     if (bytes_this_turn_ < ShmImportedRegion::kMaxCopyBytes) return true;
     bytes_this_turn_ = 0;

@@ -60,7 +60,7 @@ Status AttachedPeers::attach(ServerSession& session, std::uint64_t connection, o
                     std::move(socket)};
   peer.pidfd = os::openPeerPidfd(peer.socket);
   os::FileDescriptor session_page;
-  Status status = os::createSharedFile("moonquake-ledger", sizeof(SessionPage), session_page);
+  Status status = os::createSharedFile("moonquake-session-page", sizeof(SessionPage), session_page);
   if (status.ok())
     status = os::MemoryMapping::mapOwn(session_page, sizeof(SessionPage), peer.session_page);
   if (status.ok()) status = os::sealSharedFile(session_page, true);

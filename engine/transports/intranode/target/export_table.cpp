@@ -7,7 +7,7 @@ namespace moonquake::intranode {
 Status ExportTable::createOwnerPage() {
   os::FileDescriptor file;
   os::MemoryMapping page;
-  Status status = os::createSharedFile("moonquake-board", sizeof(OwnerPage), file);
+  Status status = os::createSharedFile("moonquake-owner-page", sizeof(OwnerPage), file);
   if (status.ok()) status = os::MemoryMapping::mapOwn(file, sizeof(OwnerPage), page);
   if (status.ok()) status = os::sealSharedFile(file, false);
   if (!status.ok()) return status;

@@ -11,7 +11,8 @@ RegionExporter::RegionExporter(const EngineRuntime& runtime, ControlServer& serv
   server.serve<AttachRequest>(
       lifetime_, [this](ServerSession& session, const AttachRequest& request, EmptyMessage&) {
         os::Socket socket = listener_ ? listener_->take(request.ticket) : os::Socket();
-        if (!socket) return Status::NotFound("nobody has brought that ticket to its Unix socket");
+        if (!socket)
+          return Status::NotFound("no connection to its Unix socket has presented that ticket");
         return attached_peers_.attach(session, request.connection, std::move(socket));
       });
   server.serve<ImportRequest>(

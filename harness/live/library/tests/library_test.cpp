@@ -301,7 +301,7 @@ expect: {failovers: 3, failed/stale: 1, failed: ">= 1", completed: ">= 1"})",
                                                "timeout: 1ms"));
   EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
   EXPECT_THAT(run.not_applicable,
-              ElementsAre(HasSubstr("the fault submit_fail"), HasSubstr("tells of rail_down"),
+              ElementsAre(HasSubstr("the fault submit_fail"), HasSubstr("emits rail_down"),
                           HasSubstr("a flow's timeout"),
                           "the expectations of failed (above 0), failed/stale, failovers"));
 }
