@@ -1,4 +1,4 @@
-# Runs ci/nightly, with a job for each shard of each leg. docs/nightly.md describes it.
+# Runs ci/nightly, with a job for each shard of each leg. docs/reference/nightly.md describes it.
 name: nightly
 
 on:

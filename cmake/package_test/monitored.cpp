@@ -1,4 +1,4 @@
-// Exports an engine's metrics, as docs/metrics.md shows.
+// Exports an engine's metrics, as docs/reference/metrics.md shows.
 #include <moonquake/engine.h>
 #include <moonquake/prometheus.h>
 #include <prometheus/exposer.h>

@@ -235,10 +235,10 @@ TEST(Manual, HasTheTablesOfActionsAndKeys) {
     for (const KeySpec& key : action->keys) keys += rowOf(*action, key);
   }
   std::stringstream manual;
-  manual << std::ifstream(MOONQUAKE_ROOT "/docs/faults.md").rdbuf();
+  manual << std::ifstream(MOONQUAKE_ROOT "/docs/reference/faults.md").rdbuf();
   for (const std::string& rows : {actions, keys}) {
     EXPECT_NE(manual.str().find("|\n" + rows + "\n"), std::string::npos)
-        << "docs/faults.md should have these rows:\n"
+        << "docs/reference/faults.md should have these rows:\n"
         << rows;
   }
 }

@@ -18,7 +18,8 @@ namespace moonquake::harness {
 namespace {
 
 constexpr Duration kReleaseTimeout = std::chrono::seconds(1);
-constexpr std::size_t kBounceBufferBytes = 8 << 20;  ///< This is the size that docs/gpus.md states.
+/// This is the size that docs/reference/memory.md states.
+constexpr std::size_t kBounceBufferBytes = 8 << 20;
 
 struct ResourceKind {
   std::string_view name;

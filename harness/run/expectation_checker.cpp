@@ -103,8 +103,8 @@ std::uint64_t ExpectationChecker::amountAtAnySpeed(const Expectation& expectatio
 }
 
 // In a live run, how much happens and when depends on the machine's speed. Whether something
-// happens at all does not, unless the engine's watchdogs cause it. docs/live.md has these rules as
-// a table.
+// happens at all does not, unless the engine's watchdogs cause it. docs/internals/live-runs.md has
+// these rules as a table.
 bool ExpectationChecker::dependsOnSpeed(const Expectation& expectation,
                                         const PathAvailability& paths) const {
   const std::uint64_t measured = window_.measure(expectation);

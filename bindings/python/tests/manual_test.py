@@ -1,4 +1,4 @@
-"""The examples of docs/python.md, with loopback for the addresses that they make up."""
+"""The examples of docs/reference/python-api.md, with loopback for their made-up addresses."""
 
 import ctypes
 import os
@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from support import End, Peer
 
-PAGE = Path(__file__).resolve().parents[3] / "docs/python.md"
+PAGE = Path(__file__).resolve().parents[3] / "docs/reference/python-api.md"
 TRANSFER, FAULTS = re.findall(r"^```python\n(.*?)^```", PAGE.read_text(), re.S | re.M)
 
 

@@ -87,8 +87,14 @@ class Package(unittest.TestCase):
         # A copy, as setuptools writes beside its sources. The module comes from this build.
         source = self.scratch / "source"
         shutil.copytree(ROOT / "bindings/python/moonquake", source / "bindings/python/moonquake")
-        (source / "docs").mkdir()
-        for name in ["pyproject.toml", "setup.py", "CMakeLists.txt", "LICENSE", "docs/python.md"]:
+        (source / "docs/reference").mkdir(parents=True)
+        for name in [
+            "pyproject.toml",
+            "setup.py",
+            "CMakeLists.txt",
+            "LICENSE",
+            "docs/reference/python-api.md",
+        ]:
             shutil.copy(ROOT / name, source / name)
         offline = ["--no-build-isolation", "--no-index", "--disable-pip-version-check"]
         self.python("-m", "pip", "wheel", *offline, source, PYTHONPATH="")

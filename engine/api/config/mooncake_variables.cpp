@@ -1,4 +1,4 @@
-// Translates Mooncake's MC_ variables into settings. docs/configuration.md lists the mappings.
+// Translates Mooncake's MC_ variables into settings. docs/reference/settings.md lists the mappings.
 #include <fmt/core.h>
 #include <moonquake/env.h>
 

@@ -56,7 +56,7 @@ TEST(Config, NamesTheKeyAndTheCauseOfAWrongSetting) {
 
 TEST(Config, TheManualListsEverySettingWithItsDefault) {
   std::ostringstream manual;
-  manual << std::ifstream(MOONQUAKE_SOURCE_DIR "/docs/settings.md").rdbuf();
+  manual << std::ifstream(MOONQUAKE_SOURCE_DIR "/docs/reference/settings.md").rdbuf();
   for (const auto& [key, value, help] : Config::settings()) {
     const std::string default_cell = value.empty() ? "" : "`" + std::string(value) + "` ";
     const std::string row =

@@ -1,4 +1,5 @@
-// Microbenchmarks of the engine's hot paths, on Google Benchmark. docs/benchmarks.md lists them.
+// Microbenchmarks of the engine's hot paths, on Google Benchmark. docs/internals/benchmarks.md
+// lists them.
 #include <benchmark/benchmark.h>
 #include <moonquake/fault_proxy_transport.h>
 
