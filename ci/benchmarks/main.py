@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 
 import output
-from programs import EXIT_SKIPPED, MeasurementFailed
+from programs import EXIT_SKIPPED, STOP_SIGNALS, MeasurementFailed
 from rounds import RowResult, run_rounds
 from rows import ROWS, Row
 from sources import RunContext, Ucx
@@ -139,6 +139,6 @@ def main() -> int:
 
 if __name__ == "__main__":
     # A signal becomes an exception, so that the programs which are running get killed.
-    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for each in STOP_SIGNALS:
         signal.signal(each, lambda number, _: sys.exit(128 + number))
     sys.exit(main())

@@ -12,6 +12,7 @@ from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
 EXIT_SKIPPED = 3
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 Argv = Sequence[object]
 
@@ -29,28 +30,47 @@ def last_line(text: str) -> str:
 
 
 @contextlib.contextmanager
+def stop_signals_deferred() -> Iterator[None]:
+    """Handles the signals at the end of the block. A child would inherit a signal mask."""
+    caught = []
+    handlers = {each: signal.signal(each, lambda n, _: caught.append(n)) for each in STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
+        for number in caught:
+            signal.raise_signal(number)
+
+
+def kill_group(process: "subprocess.Popen[str]") -> None:
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
 def running_process(
     argv: Argv, env: Mapping[str, str] | None, stdout: int, stderr: int
 ) -> Iterator["subprocess.Popen[str]"]:
-    try:
-        process = subprocess.Popen(
-            [str(arg) for arg in argv],
-            env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=stdout,
-            stderr=stderr,
-            text=True,
-            errors="replace",
-            start_new_session=True,
-        )
-    except FileNotFoundError:
-        raise MeasurementSkipped(f"{argv[0]} is not installed") from None
-    with process:
-        try:
-            yield process
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+    with contextlib.ExitStack() as cleanup:
+        # A handler that raised before the cleanup was registered would leave the child running.
+        with stop_signals_deferred():
+            try:
+                process = subprocess.Popen(
+                    [str(arg) for arg in argv],
+                    env={**os.environ, **(env or {})},
+                    stdin=subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                    text=True,
+                    errors="replace",
+                    start_new_session=True,
+                )
+            except FileNotFoundError:
+                raise MeasurementSkipped(f"{argv[0]} is not installed") from None
+            cleanup.enter_context(process)
+            cleanup.callback(kill_group, process)
+        yield process
 
 
 def output_of(argv: Argv, timeout: float = 60, env: Mapping[str, str] | None = None) -> str:

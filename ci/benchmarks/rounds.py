@@ -49,7 +49,7 @@ class Round:
                 self._values[source] = error
             except (ArithmeticError, LookupError, OSError, ValueError) as error:
                 what = type(source).__name__
-                self._values[source] = MeasurementFailed(f"no figures from {what}: {error!r}")
+                self._values[source] = MeasurementFailed(f"no measurements from {what}: {error!r}")
         values = self._values[source]
         if isinstance(values, Exception):
             raise values
