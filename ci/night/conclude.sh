@@ -10,7 +10,7 @@ mark_lost_jobs() {
     dir=$out/legs/$leg/$index-of-$count
     mkdir -p "$dir/results"
     if [[ -f $dir/finished ]]; then
-      [[ $(<"$dir/finished") == "$run" ]] || die "$dir is of another run than $run"
+      [[ $(<"$dir/finished") == "$run" ]] || die "$dir belongs to a run other than $run"
     else
       printf '%s\n' "The job was lost: shard $index/$count did not finish." \
         "Process completed with exit code 1." >"$dir/lost.log"
