@@ -19,7 +19,7 @@
 #include <system_error>
 #include <vector>
 
-#include "engine/platform/os/file_descriptor.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::test {
 
@@ -27,12 +27,12 @@ namespace moonquake::test {
 /// skipped.
 inline std::string whyNoFileSegments() {
   std::array<std::uint64_t, 15> params{};
-  const os::FileDescriptor ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, params.data())));
+  const FileDescriptor ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, params.data())));
   return ring ? "" : std::string("io_uring is refused here: ") + std::strerror(errno);
 }
 
 inline std::string readAll(const std::string& path) {
-  const os::FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string bytes;
   std::vector<char> piece(1 << 16);
   for (ssize_t got = 0; (got = read(file.fd(), piece.data(), piece.size())) > 0;) {
@@ -65,7 +65,7 @@ class TempFile {
 
  private:
   std::string path_;
-  os::FileDescriptor file_;
+  FileDescriptor file_;
 };
 
 /// Lowers one of this process's resource limits until it is destroyed.

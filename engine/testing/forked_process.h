@@ -11,7 +11,7 @@
 #include <csignal>
 #include <string>
 
-#include "engine/platform/os/file_descriptor.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::test {
 
@@ -26,8 +26,8 @@ class ForkedProcess {
   ForkedProcess() {
     std::array<int, 2> ends{};
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), 0);
-    os::FileDescriptor child_end(ends[1]);
-    socket_ = os::FileDescriptor(ends[0]);
+    FileDescriptor child_end(ends[1]);
+    socket_ = FileDescriptor(ends[0]);
     pid_ = fork();
     if (pid_ != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -87,7 +87,7 @@ class ForkedProcess {
     _exit(0);
   }
 
-  os::FileDescriptor socket_;
+  FileDescriptor socket_;
   pid_t pid_ = 0;
 };
 

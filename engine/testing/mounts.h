@@ -20,7 +20,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "engine/platform/os/file_descriptor.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::test {
 
@@ -28,7 +28,7 @@ inline bool enterMountNamespace() {
   const std::string uid_map = "0 " + std::to_string(getuid()) + " 1";
   const std::string gid_map = "0 " + std::to_string(getgid()) + " 1";
   const auto write_file = [](const char* path, const std::string& text) {
-    return write(os::FileDescriptor(open(path, O_WRONLY)).fd(), text.data(), text.size()) > 0;
+    return write(FileDescriptor(open(path, O_WRONLY)).fd(), text.data(), text.size()) > 0;
   };
   const bool unshared =
       unshare(CLONE_NEWNS) == 0 ||
@@ -61,7 +61,7 @@ class FuseMount {
 
   FuseMount(const std::string& folder, CacheMode cache) : cache_(cache) {
     if (!enterMountNamespace()) return;
-    const os::FileDescriptor device(open("/dev/fuse", O_RDWR | O_CLOEXEC));
+    const FileDescriptor device(open("/dev/fuse", O_RDWR | O_CLOEXEC));
     const std::string options =
         "rootmode=40000,user_id=0,group_id=0,fd=" + std::to_string(device.fd());
     if (mount("none", folder.c_str(), "fuse", 0, options.c_str()) != 0) return;

@@ -7,13 +7,13 @@
 
 namespace moonquake::soft {
 
-std::shared_ptr<BackingFile> BackingFile::map(OwnedFd file, std::uint64_t length) {
-  void* bytes = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+std::shared_ptr<BackingFile> BackingFile::map(FileDescriptor file, std::uint64_t length) {
+  void* bytes = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file.fd(), 0);
   if (bytes == MAP_FAILED) return nullptr;
   return std::make_shared<BackingFile>(std::move(file), static_cast<std::byte*>(bytes), length);
 }
 
-BackingFile::BackingFile(OwnedFd file, std::byte* bytes, std::uint64_t length)
+BackingFile::BackingFile(FileDescriptor file, std::byte* bytes, std::uint64_t length)
     : file_(std::move(file)), bytes_(bytes), length_(length) {}
 
 BackingFile::~BackingFile() { munmap(bytes_, length_); }

@@ -6,7 +6,7 @@
 #include <map>
 #include <memory>
 
-#include "faultproxy/soft_rdma/fabric/owned_fd.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::soft {
 
@@ -15,20 +15,20 @@ namespace moonquake::soft {
 class BackingFile {
  public:
   /// Returns null, with errno set, if the file cannot be mapped.
-  static std::shared_ptr<BackingFile> map(OwnedFd file, std::uint64_t length);
-  BackingFile(OwnedFd file, std::byte* bytes, std::uint64_t length);
+  static std::shared_ptr<BackingFile> map(FileDescriptor file, std::uint64_t length);
+  BackingFile(FileDescriptor file, std::byte* bytes, std::uint64_t length);
   ~BackingFile();
 
   BackingFile(const BackingFile&) = delete;
   BackingFile& operator=(const BackingFile&) = delete;
 
-  int fd() const { return file_.get(); }
+  int fd() const { return file_.fd(); }
   std::uint64_t inode() const;
   std::byte* bytes() const { return bytes_; }
   std::uint64_t length() const { return length_; }
 
  private:
-  OwnedFd file_;
+  FileDescriptor file_;
   std::byte* const bytes_;
   const std::uint64_t length_;
 };

@@ -48,8 +48,9 @@ Status lastError(std::string_view call) {
 
 std::uint64_t pageSize() { return static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)); }
 
-OwnedFd reopen(std::uint64_t process, std::uint64_t fd) {
-  return OwnedFd(open(fmt::format("/proc/{}/fd/{}", process, fd).c_str(), O_RDWR | O_CLOEXEC));
+FileDescriptor reopen(std::uint64_t process, std::uint64_t fd) {
+  return FileDescriptor(
+      open(fmt::format("/proc/{}/fd/{}", process, fd).c_str(), O_RDWR | O_CLOEXEC));
 }
 
 class SoftCudaImpl final : public SoftCuda {
@@ -102,8 +103,8 @@ class SoftCudaImpl final : public SoftCuda {
   Status allocate(int device, std::uint64_t length, std::uint64_t& base) override {
     if (Status status = beginCall(Call::kAllocate, device); !status.ok()) return status;
     length = (length + pageSize() - 1) / pageSize() * pageSize();
-    OwnedFd file(memfd_create("soft-cuda", MFD_CLOEXEC));
-    if (ftruncate(file.get(), static_cast<off_t>(length)) != 0) return lastError("allocate");
+    FileDescriptor file(memfd_create("soft-cuda", MFD_CLOEXEC));
+    if (ftruncate(file.fd(), static_cast<off_t>(length)) != 0) return lastError("allocate");
     const std::shared_ptr<BackingFile> backing = BackingFile::map(std::move(file), length);
     const std::lock_guard lock(mutex_);
     const Block* block =
@@ -179,11 +180,11 @@ class SoftCudaImpl final : public SoftCuda {
         (base | length) % pageSize() != 0 || length > block->base + block->length - base) {
       return Status::InvalidArgument("exportDmabuf: the range is not whole pages of an allocation");
     }
-    OwnedFd file = reopen(getpid(), block->backing->fd());
-    if (lseek(file.get(), static_cast<off_t>(base - block->base), SEEK_SET) < 0) {
+    FileDescriptor file = reopen(getpid(), block->backing->fd());
+    if (lseek(file.fd(), static_cast<off_t>(base - block->base), SEEK_SET) < 0) {
       return lastError("exportDmabuf");
     }
-    fd = fcntl(file.get(), F_DUPFD_CLOEXEC, 0);
+    fd = fcntl(file.fd(), F_DUPFD_CLOEXEC, 0);
     return fd < 0 ? lastError("exportDmabuf") : Status();
   }
 

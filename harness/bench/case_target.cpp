@@ -105,10 +105,10 @@ class FileCaseTarget final : public CaseTarget {
   ScratchFile file_;
 };
 
-harness::CheckedFd makeUnlinkedFile() {
+FileDescriptor makeUnlinkedFile() {
   const std::string folder = harness::temporaryFolder();
   std::string path = folder + "/moonquake-bench-XXXXXX";
-  harness::CheckedFd file(mkostemp(path.data(), O_CLOEXEC), "a file in " + folder);
+  FileDescriptor file = harness::checkFd(mkostemp(path.data(), O_CLOEXEC), "a file in " + folder);
   unlink(path.c_str());
   return file;
 }

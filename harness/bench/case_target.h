@@ -6,7 +6,7 @@
 
 #include "harness/bench/bench_node.h"
 #include "harness/bench/buffer_layout.h"
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::bench {
 
@@ -36,12 +36,12 @@ class ScratchFile final : public RawStorage {
  public:
   ScratchFile();
 
-  int fd() const { return file_.get(); }
+  int fd() const { return file_.fd(); }
   void writeAt(std::uint64_t offset, std::span<const std::byte> bytes) override;
   void readAt(std::uint64_t offset, std::span<std::byte> bytes) override;
 
  private:
-  harness::CheckedFd file_;
+  FileDescriptor file_;
 };
 
 }  // namespace moonquake::bench

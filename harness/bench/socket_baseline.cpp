@@ -13,14 +13,14 @@ namespace {
 
 class BlockingSocket {
  public:
-  explicit BlockingSocket(harness::CheckedFd socket) : socket_(std::move(socket)) {
+  explicit BlockingSocket(FileDescriptor socket) : socket_(std::move(socket)) {
     const int on = 1;
-    setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    setsockopt(socket_.fd(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   }
 
   void send(std::span<const std::byte> bytes) const {
     while (!bytes.empty()) {
-      const ssize_t count = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+      const ssize_t count = ::send(socket_.fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
       if (count < 0) throw CaseFailed("the bare socket closed");
       bytes = bytes.subspan(count);
     }
@@ -28,32 +28,33 @@ class BlockingSocket {
 
   void receive(std::span<std::byte> bytes) const {
     while (!bytes.empty()) {
-      const ssize_t count = recv(socket_.get(), bytes.data(), bytes.size(), 0);
+      const ssize_t count = recv(socket_.fd(), bytes.data(), bytes.size(), 0);
       if (count <= 0) throw CaseFailed("the bare socket closed");
       bytes = bytes.subspan(count);
     }
   }
 
  private:
-  harness::CheckedFd socket_;
+  FileDescriptor socket_;
 };
 
 std::pair<BlockingSocket, BlockingSocket> connectOnLoopback() {
   const auto make = [] {
-    return harness::CheckedFd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
+    return harness::checkFd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
   };
-  const harness::CheckedFd listener = make();
-  harness::CheckedFd client = make();
+  const FileDescriptor listener = make();
+  FileDescriptor client = make();
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t length = sizeof address;
-  if (bind(listener.get(), generic, length) != 0 || listen(listener.get(), 1) != 0 ||
-      getsockname(listener.get(), generic, &length) != 0 ||
-      connect(client.get(), generic, length) != 0) {
+  if (bind(listener.fd(), generic, length) != 0 || listen(listener.fd(), 1) != 0 ||
+      getsockname(listener.fd(), generic, &length) != 0 ||
+      connect(client.fd(), generic, length) != 0) {
     harness::throwErrno("cannot connect on loopback");
   }
   return {BlockingSocket(std::move(client)),
-          BlockingSocket({accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "a socket"})};
+          BlockingSocket(harness::checkFd(accept4(listener.fd(), nullptr, nullptr, SOCK_CLOEXEC),
+                                          "a socket"))};
 }
 
 }  // namespace

@@ -19,13 +19,13 @@ constexpr char kErrorPrefix = '!';
 void LineSocket::sendLine(const std::string& line) const {
   const std::string text = line + "\n";
   // If the other end has exited, `receiveLine` reports that.
-  send(socket_.get(), text.data(), text.size(), MSG_NOSIGNAL);
+  send(socket_.fd(), text.data(), text.size(), MSG_NOSIGNAL);
 }
 
 std::string LineSocket::receiveLine() const {
   std::string line;
   for (char next = 0;; line += next) {
-    if (read(socket_.get(), &next, 1) != 1) throw std::runtime_error("a child process has died");
+    if (read(socket_.fd(), &next, 1) != 1) throw std::runtime_error("a child process has died");
     if (next == '\n') break;
   }
   if (line.starts_with(kErrorPrefix)) throw std::runtime_error(line.substr(1));
@@ -33,12 +33,12 @@ std::string LineSocket::receiveLine() const {
 }
 
 WorkerProcess::WorkerProcess(const std::function<void(const LineSocket&)>& work)
-    : WorkerProcess(work, harness::CheckedFd::socketPair()) {}
+    : WorkerProcess(work, harness::makeSocketPair()) {}
 
 WorkerProcess::WorkerProcess(const std::function<void(const LineSocket&)>& work,
-                             std::pair<harness::CheckedFd, harness::CheckedFd> ends)
+                             std::pair<FileDescriptor, FileDescriptor> ends)
     : socket_(std::move(ends.first)),
-      pid_(harness::forkChild({dup(STDERR_FILENO), "standard error"}, SIGKILL)) {
+      pid_(harness::forkChild(harness::checkFd(dup(STDERR_FILENO), "standard error"), SIGKILL)) {
   if (pid_ != 0) return;
   const LineSocket parent(std::move(ends.second));
   try {

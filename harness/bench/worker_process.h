@@ -6,20 +6,20 @@
 #include <functional>
 #include <string>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::bench {
 
 class LineSocket {
  public:
-  explicit LineSocket(harness::CheckedFd socket) : socket_(std::move(socket)) {}
+  explicit LineSocket(FileDescriptor socket) : socket_(std::move(socket)) {}
 
   void sendLine(const std::string& line) const;
   /// Throws std::runtime_error if the other end has exited, with its error message if it sent one.
   std::string receiveLine() const;
 
  private:
-  harness::CheckedFd socket_;
+  FileDescriptor socket_;
 };
 
 /// Runs a function in a forked process. The destructor kills that process.
@@ -36,7 +36,7 @@ class WorkerProcess {
 
  private:
   WorkerProcess(const std::function<void(const LineSocket&)>& work,
-                std::pair<harness::CheckedFd, harness::CheckedFd> ends);
+                std::pair<FileDescriptor, FileDescriptor> ends);
 
   LineSocket socket_;
   pid_t pid_ = 0;

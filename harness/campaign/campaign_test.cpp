@@ -14,7 +14,7 @@
 #include "harness/campaign/failure_text.h"
 #include "harness/campaign/progress_reporter.h"
 #include "harness/campaign/replay_command.h"
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
 
@@ -70,15 +70,16 @@ std::string violationOf(const RunResult& run) {
 TEST(Isolation, DeliversInOrderWhicheverRunEndsFirst) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
-  const harness::CheckedFd in(ends[0], "a pipe");
-  const harness::CheckedFd out(ends[1], "a pipe");
+  const FileDescriptor in = harness::checkFd(ends[0], "a pipe");
+  const FileDescriptor out = harness::checkFd(ends[1], "a pipe");
   const auto wait_for_the_last = [&in](const LineSink&) {
     char byte = 0;
-    if (read(in.get(), &byte, 1) != 1) std::abort();
+    if (read(in.fd(), &byte, 1) != 1) std::abort();
   };
-  const auto results = FakeCampaign::resultsOf({wait_for_the_last, doNothing, nullptr, doNothing,
-                                                [&out](const LineSink&) { out.write("x"); }},
-                                               {.jobs = 2});
+  const auto results =
+      FakeCampaign::resultsOf({wait_for_the_last, doNothing, nullptr, doNothing,
+                               [&out](const LineSink&) { harness::writeAll(out, "x"); }},
+                              {.jobs = 2});
   std::string order;
   for (const RunResult& run : results)
     order += run.verdict == Verdict::kSkipped ? "-" : run.trace_hash;
@@ -111,12 +112,12 @@ TEST(Isolation, ACrashIsAVerdictWithItsEventsAndOutput) {
 
 TEST(Isolation, WhatGoesWrongInAReusedChildIsRetriedInANewOne) {
   if (__lsan_do_recoverable_leak_check != nullptr) GTEST_SKIP() << "asan builds have no streaks";
-  const harness::CheckedFd tries = harness::CheckedFd::memoryFile(100);
+  const FileDescriptor tries = harness::makeMemoryFile(100);
   int earlier = 0;
   const FakeCampaign::RunBody count = [&earlier](const LineSink&) { ++earlier; };
   const auto unless_first_in_child = [&](void (*act)()) {
     return [&, act](const LineSink&) {
-      tries.write("x");
+      harness::writeAll(tries, "x");
       if (earlier > 0) act();
     };
   };
@@ -132,7 +133,7 @@ TEST(Isolation, WhatGoesWrongInAReusedChildIsRetriedInANewOne) {
     seen += fmt::format("{}{}{} ", run.trace_hash, toString(run.verdict).front(), run.output);
   }
   EXPECT_EQ(seen, "0p 1p 2p 3p 4p f s 7p 8p 9pwords 10p 11p ");
-  EXPECT_GT(tries.readWritten().size(), 2);
+  EXPECT_GT(harness::readWritten(tries).size(), 2);
 }
 
 TEST(Isolation, AHangIsACrash) {
@@ -251,22 +252,22 @@ TEST(Summary, AFailureFitsOnAScreenOrTwo) {
 }
 
 TEST(Progress, PrintsSparsePlainLinesToAFile) {
-  const harness::CheckedFd file = harness::CheckedFd::memoryFile(4096);
-  std::FILE* stream = fdopen(dup(file.get()), "w");
+  const FileDescriptor file = harness::makeMemoryFile(4096);
+  std::FILE* stream = fdopen(dup(file.fd()), "w");
   {
     ProgressReporter progress(stream, 100, true);
     for (int done = 0; done < 70; ++done) progress.show(done, done / 50, done * 1s);
   }
   std::fclose(stream);
   EXPECT_EQ(
-      file.readWritten(),
+      harness::readWritten(file),
       "30/100 runs in 0:30, about 1:10 left\n60/100 runs in 1:00, 1 failed, about 0:40 left\n");
 }
 
 TEST(Progress, DrawsAndErasesABarOnATerminal) {
   const int fd = posix_openpt(O_RDWR | O_NOCTTY);
   if (fd < 0) GTEST_SKIP() << "this machine has no pseudo-terminals";
-  const harness::CheckedFd terminal(fd, "a terminal");
+  const FileDescriptor terminal = harness::checkFd(fd, "a terminal");
   ASSERT_EQ(unlockpt(fd), 0);
   std::FILE* stream = fdopen(open(ptsname(fd), O_WRONLY | O_NOCTTY), "w");
   ProgressReporter(stream, 4, true).show(1, 0, 2s);

@@ -12,11 +12,11 @@
 namespace moonquake::cli {
 
 OutputFolderLock::OutputFolderLock(const std::string& folder)
-    : folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-              "the folder " + text::quote(folder)) {
+    : folder_(harness::checkFd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                               "the folder " + text::quote(folder))) {
   // Retry for a second, since the children of a killed campaign hold its lock until they die too.
   // On a file system without flock, the folder is left unprotected.
-  for (int tries = 100; flock(folder_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
+  for (int tries = 100; flock(folder_.fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
     if (--tries == 0) {
       throw std::runtime_error("another campaign is writing to " + text::quote(folder) +
                                "; give each its own --out");
@@ -25,6 +25,6 @@ OutputFolderLock::OutputFolderLock(const std::string& folder)
   }
 }
 
-OutputFolderLock::~OutputFolderLock() { flock(folder_.get(), LOCK_UN); }
+OutputFolderLock::~OutputFolderLock() { flock(folder_.fd(), LOCK_UN); }
 
 }  // namespace moonquake::cli

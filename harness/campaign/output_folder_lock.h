@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::cli {
 
@@ -17,7 +17,7 @@ class OutputFolderLock {
   OutputFolderLock& operator=(const OutputFolderLock&) = delete;
 
  private:
-  harness::CheckedFd folder_;
+  FileDescriptor folder_;
 };
 
 }  // namespace moonquake::cli

@@ -11,8 +11,8 @@
 #include <cstdint>
 
 #include "engine/util/text/quantity.h"
-#include "harness/process/checked_fd.h"
 #include "harness/process/child_exit.h"
+#include "harness/process/file_io.h"
 #include "reports/results/json.h"
 
 namespace moonquake::cli {
@@ -66,8 +66,8 @@ constexpr Duration kMaxReuseTime = std::chrono::milliseconds(200);
 
 RunProcess::RunProcess(const RunFunction& run_function, std::size_t runs, Duration time_limit)
     : time_limit_(time_limit),
-      output_(harness::CheckedFd::memoryFile(kFileCapacity)),
-      result_(harness::CheckedFd::memoryFile(kFileCapacity)),
+      output_(harness::makeMemoryFile(kFileCapacity)),
+      result_(harness::makeMemoryFile(kFileCapacity)),
       pid_(harness::forkChild(output_, SIGKILL)) {
   if (pid_ == 0) childMain(run_function, harness::checksForLeaks() ? 1 : runs);
 }
@@ -84,11 +84,11 @@ void RunProcess::childMain(const RunFunction& run_function, std::size_t runs) no
     reports::RunResult run =
         run_function(nth, [this](std::string_view line) { events_.add(line); });
     run.wall_seconds = std::chrono::duration<double>(Clock::now() - start).count();
-    const bool clean = run.violations.empty() && output_.readWritten().empty();
+    const bool clean = run.violations.empty() && harness::readWritten(output_).empty();
     if (nth > 0 && !clean) _exit(0);
     const bool continues = clean && nth + 1 < runs && Clock::now() - last_poll_ < kMaxReuseTime;
-    if (!result_.write(toJson(run) + (continues ? "\n" : ""))) {
-      output_.write("the run's result is too large to return\n");
+    if (!harness::writeAll(result_, toJson(run) + (continues ? "\n" : ""))) {
+      harness::writeAll(output_, "the run's result is too large to return\n");
       _exit(1);
     }
     if (!continues) _exit(harness::reportHeapLeaks() ? kLeakedStatus : 0);
@@ -108,7 +108,7 @@ std::vector<RunProcess::Outcome> RunProcess::poll() {
     if (elapsed_ > time_limit_ && !std::exchange(hung_, true)) kill(pid_, SIGABRT);
   } else if (bytes_read_ == 0) {
     outcomes.push_back(firstRunOutcome(status));
-  } else if (const std::string last = result_.readWritten(bytes_read_);
+  } else if (const std::string last = harness::readWritten(result_, bytes_read_);
              status == 0 && !last.empty()) {
     outcomes.push_back({reports::parseRun(last)});
   }
@@ -117,7 +117,7 @@ std::vector<RunProcess::Outcome> RunProcess::poll() {
 
 std::vector<RunProcess::Outcome> RunProcess::readResults() {
   std::vector<Outcome> outcomes;
-  const std::string text = result_.readWritten(bytes_read_);
+  const std::string text = harness::readWritten(result_, bytes_read_);
   for (std::string_view rest = text; rest.find('\n') != std::string_view::npos;) {
     const std::string_view line = rest.substr(0, rest.find('\n') + 1);
     outcomes.push_back({reports::parseRun(line)});
@@ -128,12 +128,12 @@ std::vector<RunProcess::Outcome> RunProcess::readResults() {
 }
 
 RunProcess::Outcome RunProcess::firstRunOutcome(int status) const {
-  const std::string result = result_.readWritten();
+  const std::string result = harness::readWritten(result_);
   const bool leaked = WIFEXITED(status) && WEXITSTATUS(status) == kLeakedStatus;
   const bool returned = (status == 0 || leaked) && !result.empty();
 
   reports::RunResult run = returned ? reports::parseRun(result) : reports::RunResult();
-  const std::string output = output_.readWritten();
+  const std::string output = harness::readWritten(output_);
   run.output = harness::truncateMiddle(run.output + output);
   run.wall_seconds = std::chrono::duration<double>(elapsed_).count();
   if (returned && !leaked) return {std::move(run)};

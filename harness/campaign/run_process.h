@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 #include "harness/run/run.h"
 #include "reports/results/results.h"
 
@@ -77,8 +77,8 @@ class RunProcess {
   bool hung_ = false;
   /// How much of `result_` has been parsed. In that file a newline ends each run but the last.
   std::size_t bytes_read_ = 0;
-  harness::CheckedFd output_;
-  harness::CheckedFd result_;
+  FileDescriptor output_;
+  FileDescriptor result_;
   EventRing events_;
   pid_t pid_;
 };

@@ -46,10 +46,10 @@ void refuseToOverwriteOtherFiles(const std::string& path) {
 
 DebugSinks::DebugSinks(std::optional<LogLevel> log_level,
                        const std::optional<std::string>& trace_file)
-    : log_level_(log_level), terminal_(dup(STDERR_FILENO), "standard error") {
+    : log_level_(log_level), terminal_(harness::checkFd(dup(STDERR_FILENO), "standard error")) {
   if (!trace_file) return;
   refuseToOverwriteOtherFiles(*trace_file);
-  trace_ = harness::CheckedFd::create(*trace_file);
+  trace_ = harness::createFile(*trace_file);
 }
 
 harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) const {
@@ -57,7 +57,9 @@ harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) co
   options.on_event = on_event;
   if (log_level_) {
     options.log_level = log_level_;
-    options.on_log = [this](std::string_view line) { terminal_.write(printable(line) + "\n"); };
+    options.on_log = [this](std::string_view line) {
+      harness::writeAll(terminal_, printable(line) + "\n");
+    };
     options.on_event = [on_event, on_log = options.on_log](std::string_view line) {
       if (on_event) on_event(line);
       if (!isEngineEvent(line)) on_log(line);
@@ -69,14 +71,14 @@ harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) co
 
 harness::LineSink DebugSinks::traceSink() const {
   return [this, write_failed = false](std::string_view line) mutable {
-    if (write_failed || trace_->write(std::string(line) + "\n")) return;
+    if (write_failed || harness::writeAll(*trace_, std::string(line) + "\n")) return;
     write_failed = true;
-    trace_error_.write(std::strerror(errno));
+    harness::writeAll(trace_error_, std::strerror(errno));
   };
 }
 
 void DebugSinks::checkTrace() const {
-  if (const std::string error = trace_error_.readWritten(); !error.empty()) {
+  if (const std::string error = harness::readWritten(trace_error_); !error.empty()) {
     throw std::runtime_error("the trace is cut short: " + error);
   }
 }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 #include "harness/run/run.h"
 
 namespace moonquake::cli {
@@ -26,9 +26,9 @@ class DebugSinks {
 
   std::optional<LogLevel> log_level_;
   /// A copy of the command's standard error, since a child's own is captured.
-  harness::CheckedFd terminal_;
-  std::optional<harness::CheckedFd> trace_;
-  harness::CheckedFd trace_error_ = harness::CheckedFd::memoryFile(256);
+  FileDescriptor terminal_;
+  std::optional<FileDescriptor> trace_;
+  FileDescriptor trace_error_ = harness::makeMemoryFile(256);
 };
 
 }  // namespace moonquake::cli

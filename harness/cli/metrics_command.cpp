@@ -5,7 +5,7 @@
 
 #include "harness/campaign/console.h"
 #include "harness/cli/subcommand.h"
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 #include "harness/process/posix_util.h"
 #include "reports/metrics/exporter.h"
 #include "reports/metrics/history_metrics.h"
@@ -37,7 +37,7 @@ int metrics(const CommandArguments& arguments) {
     serve(*history, *address);
   } else if (gateway) {
     reports::pushToGateway(*gateway, text);
-  } else if (!harness::CheckedFd(dup(STDOUT_FILENO), "standard output").write(text) &&
+  } else if (!harness::writeAll(harness::checkFd(dup(STDOUT_FILENO), "standard output"), text) &&
              errno != EPIPE) {
     harness::throwErrno("cannot write the metrics");
   }

@@ -16,8 +16,6 @@
 namespace moonquake::exec {
 namespace {
 
-using harness::CheckedFd;
-
 sighandler_t handlerOf(int signal) noexcept {
   struct sigaction action{};
   sigaction(signal, nullptr, &action);
@@ -29,12 +27,12 @@ sighandler_t handlerOf(int signal) noexcept {
 const sighandler_t kInheritedSigpipe = handlerOf(SIGPIPE);
 const sighandler_t kInheritedSigchld = handlerOf(SIGCHLD);
 
-CheckedFd makeSignalFd(sigset_t& saved_mask) {
+FileDescriptor makeSignalFd(sigset_t& saved_mask) {
   sigset_t caught;
   sigfillset(&caught);
   for (const int signal : {SIGTTIN, SIGTTOU}) sigdelset(&caught, signal);
   sigprocmask(SIG_BLOCK, &caught, &saved_mask);
-  return {signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"};
+  return harness::checkFd(signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd");
 }
 
 /// The terminal sends these signals to the child too, so they must not be forwarded.
@@ -60,7 +58,7 @@ CommandProcess::CommandProcess(const std::string& path, const std::vector<std::s
     : signal_fd_(makeSignalFd(saved_mask_)) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) harness::throwErrno("pipe");
-  const CheckedFd error_pipe(ends[0], "pipe");
+  const FileDescriptor error_pipe = harness::checkFd(ends[0], "pipe");
   const pid_t parent = getpid();
   pid_ = fork();
   if (pid_ == 0) {
@@ -75,7 +73,7 @@ CommandProcess::CommandProcess(const std::string& path, const std::vector<std::s
   }
   int error = errno;
   close(ends[1]);
-  if (pid_ > 0 && read(error_pipe.get(), &error, sizeof error) <= 0) return;
+  if (pid_ > 0 && read(error_pipe.fd(), &error, sizeof error) <= 0) return;
   if (pid_ > 0) waitpid(pid_, nullptr, 0);
   errno = error;
   harness::throwErrno("cannot run " + text::quote(path));

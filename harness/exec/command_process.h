@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::exec {
 
@@ -20,7 +20,7 @@ class CommandProcess {
                  const std::vector<std::string>& environment);
 
   /// It is readable when `handleSignals` has something to do.
-  int fd() const { return signal_fd_.get(); }
+  int fd() const { return signal_fd_.fd(); }
   void handleSignals();
   bool ended() const { return status_.has_value(); }
 
@@ -29,7 +29,7 @@ class CommandProcess {
 
  private:
   sigset_t saved_mask_{};
-  harness::CheckedFd signal_fd_;
+  FileDescriptor signal_fd_;
   pid_t pid_ = -1;
   std::optional<int> status_;
 };

@@ -28,8 +28,6 @@
 namespace moonquake::exec {
 namespace {
 
-using harness::CheckedFd;
-
 /// These are the kernel's limits on a script's first line, and on the nesting of interpreters.
 constexpr std::size_t kFirstLineBytes = 256;
 constexpr int kMaxInterpreters = 4;
@@ -38,23 +36,24 @@ constexpr int kMaxInterpreters = 4;
   throw std::runtime_error(fmt::format("{} {}", text::quote(path), why));
 }
 
-std::string readAt(const CheckedFd& file, std::uint64_t offset, std::size_t size) {
+std::string readAt(const FileDescriptor& file, std::uint64_t offset, std::size_t size) {
   std::string bytes(size, '\0');
-  bytes.resize(std::max<ssize_t>(0, pread(file.get(), bytes.data(), size, offset)));
+  bytes.resize(std::max<ssize_t>(0, pread(file.fd(), bytes.data(), size, offset)));
   return bytes;
 }
 
 template <typename Struct>
-bool readAt(const CheckedFd& file, std::uint64_t offset, Struct& value) {
-  return pread(file.get(), &value, sizeof value, offset) == sizeof value;
+bool readAt(const FileDescriptor& file, std::uint64_t offset, Struct& value) {
+  return pread(file.fd(), &value, sizeof value, offset) == sizeof value;
 }
 
-CheckedFd openForReading(const std::string& path) {
-  return {open(path.c_str(), O_RDONLY | O_CLOEXEC), "cannot read " + text::quote(path)};
+FileDescriptor openForReading(const std::string& path) {
+  return harness::checkFd(open(path.c_str(), O_RDONLY | O_CLOEXEC),
+                          "cannot read " + text::quote(path));
 }
 
 /// Returns "" if the file names no loader.
-std::string loaderOf(const CheckedFd& file, const ElfW(Ehdr) & header) {
+std::string loaderOf(const FileDescriptor& file, const ElfW(Ehdr) & header) {
   ElfW(Phdr) segment{};
   for (std::size_t index = 0; index < header.e_phnum; ++index) {
     if (!readAt(file, header.e_phoff + index * sizeof segment, segment)) break;
@@ -67,8 +66,8 @@ std::string loaderOf(const CheckedFd& file, const ElfW(Ehdr) & header) {
 
 std::string_view baseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-std::string checkElf(const std::string& path, const CheckedFd& file) {
-  const CheckedFd self = openForReading("/proc/self/exe");
+std::string checkElf(const std::string& path, const FileDescriptor& file) {
+  const FileDescriptor self = openForReading("/proc/self/exe");
   ElfW(Ehdr) ours{};
   ElfW(Ehdr) header{};
   readAt(self, 0, ours);
@@ -123,7 +122,7 @@ Executable findExecutable(const std::string& name) {
   executable.binary = executable.path;
   for (int depth = 0; depth <= kMaxInterpreters; ++depth) {
     checkFile(executable.binary);
-    const CheckedFd file = openForReading(executable.binary);
+    const FileDescriptor file = openForReading(executable.binary);
     const std::string start = readAt(file, 0, kFirstLineBytes);
     if (start.starts_with(ELFMAG)) {
       executable.loader = checkElf(executable.binary, file);
@@ -147,7 +146,7 @@ std::string findLinkError(const Executable& executable,
   const std::vector<std::string> argv = {executable.loader, real ? real.get() : executable.binary};
   std::vector<std::string> tracing = environment;
   tracing.insert(tracing.end(), {"LD_TRACE_LOADED_OBJECTS=1", "LD_WARN=1"});
-  const CheckedFd output = CheckedFd::memoryFile(1 << 20);
+  const FileDescriptor output = harness::makeMemoryFile(1 << 20);
   const pid_t child = harness::forkChild(output, SIGKILL);
   if (child == 0) {
     execve(executable.loader.c_str(), harness::makeArgv(argv).data(),
@@ -156,7 +155,7 @@ std::string findLinkError(const Executable& executable,
   }
   waitpid(child, nullptr, 0);
 
-  std::istringstream lines(output.readWritten());
+  std::istringstream lines(harness::readWritten(output));
   std::string error;
   for (std::string line; std::getline(lines, line);) {
     if (const std::size_t end = line.find(" => not found"); end != std::string::npos) {

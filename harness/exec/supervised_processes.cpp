@@ -18,10 +18,11 @@ SupervisedProcesses::SupervisedProcesses(const preload::ProcessSetup& setup, Rep
     : setup_(setup),
       handler_(std::move(handler)),
       name_(fmt::format("moonquake/exec/{:016x}", Env::system()->random())),
-      listen_socket_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket") {
+      listen_socket_(harness::checkFd(
+          socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket")) {
   const preload::AbstractSocketAddress address(name_);
-  if (bind(listen_socket_.get(), address.get(), address.size) != 0 ||
-      ::listen(listen_socket_.get(), SOMAXCONN) != 0) {
+  if (bind(listen_socket_.fd(), address.get(), address.size) != 0 ||
+      ::listen(listen_socket_.fd(), SOMAXCONN) != 0) {
     harness::throwErrno("cannot listen for the program's processes");
   }
 }
@@ -41,7 +42,7 @@ preload::ExecReply SupervisedProcesses::sendCommand(CommandProcess& child,
                                                     SupervisedProcess& process,
                                                     const preload::SupervisorCommand& command) {
   if (!process.command_socket) return {};
-  const int socket = process.command_socket->get();
+  const int socket = process.command_socket->fd();
   bool alive = preload::sendMessage(socket, command);
   // Reports are handled during the wait, since the command may need a lock that a thread holds
   // while it waits for a reply to its query.
@@ -60,17 +61,16 @@ preload::ExecReply SupervisedProcesses::sendCommand(CommandProcess& child,
 
 void SupervisedProcesses::sendReply(const SupervisedProcess& process,
                                     const preload::ExecReply& reply) {
-  if (process.report_socket) preload::sendMessage(process.report_socket->get(), reply);
+  if (process.report_socket) preload::sendMessage(process.report_socket->fd(), reply);
 }
 
 SupervisedProcesses::PollResult SupervisedProcesses::pollSockets(CommandProcess& child,
                                                                  std::optional<Duration> timeout,
                                                                  int reply_fd) {
-  std::vector<pollfd> fds = {{reply_fd, POLLIN},
-                             {child.ended() ? -1 : child.fd(), POLLIN},
-                             {listen_socket_.get(), POLLIN}};
+  std::vector<pollfd> fds = {
+      {reply_fd, POLLIN}, {child.ended() ? -1 : child.fd(), POLLIN}, {listen_socket_.fd(), POLLIN}};
   for (const auto& [id, process] : processes_) {
-    fds.push_back({process.report_socket ? process.report_socket->get() : -1, POLLIN});
+    fds.push_back({process.report_socket ? process.report_socket->fd() : -1, POLLIN});
   }
   const std::int64_t nanoseconds = std::max<std::int64_t>(0, timeout.value_or(Duration(0)).count());
   const timespec timeout_spec{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
@@ -88,9 +88,10 @@ SupervisedProcesses::PollResult SupervisedProcesses::pollSockets(CommandProcess&
 }
 
 void SupervisedProcesses::accept() {
-  const int accepted = accept4(listen_socket_.get(), nullptr, nullptr, SOCK_CLOEXEC);
+  const int accepted = accept4(listen_socket_.fd(), nullptr, nullptr, SOCK_CLOEXEC);
   if (accepted < 0 && (errno == EAGAIN || errno == ECONNABORTED)) return;
-  harness::CheckedFd socket(accepted, "cannot accept one more of the program's processes");
+  FileDescriptor socket =
+      harness::checkFd(accepted, "cannot accept one more of the program's processes");
   const std::optional<pid_t> pid = preload::peerPidIfSameUser(accepted);
   if (!pid) return;
   ++setup_.process;
@@ -101,7 +102,7 @@ void SupervisedProcesses::accept() {
 
 void SupervisedProcesses::readReport(SupervisedProcess& process) {
   preload::ProcessReport report;
-  if (!preload::receiveMessage(process.report_socket->get(), report))
+  if (!preload::receiveMessage(process.report_socket->fd(), report))
     return process.report_socket.reset();
   if (const auto* hello = std::get_if<preload::CommandSocketHello>(&report)) {
     if (SupervisedProcess* owner = find(hello->process))

@@ -17,8 +17,8 @@ struct SupervisedProcess {
   std::uint64_t id = 0;
   pid_t pid = 0;
   std::string program{};
-  std::optional<harness::CheckedFd> report_socket{};  ///< It is empty once the process has exited.
-  std::optional<harness::CheckedFd> command_socket{};
+  std::optional<FileDescriptor> report_socket{};  ///< It is empty once the process has exited.
+  std::optional<FileDescriptor> command_socket{};
   /// Whether it has been sent the active faults, and so is to be sent later ones too.
   bool has_faults = false;
 };
@@ -58,7 +58,7 @@ class SupervisedProcesses {
   preload::ProcessSetup setup_;
   ReportHandler handler_;
   std::string name_;
-  harness::CheckedFd listen_socket_;
+  FileDescriptor listen_socket_;
   std::map<std::uint64_t, SupervisedProcess> processes_;
 };
 

@@ -20,8 +20,6 @@
 namespace moonquake::live {
 namespace {
 
-using harness::CheckedFd;
-
 // A login script may print anything before this banner.
 constexpr std::string_view kAgentBanner = "\nthis is the agent of ";
 constexpr std::size_t kStderrCapacity = 1 << 20;
@@ -47,20 +45,20 @@ bool serveHarness(RpcSocket& harness_socket, NodeHost& host, bool& node_exited) 
 }  // namespace
 
 AgentLauncher::AgentLauncher(std::string command, const std::string& program)
-    : AgentLauncher(std::move(command), program, CheckedFd::socketPair()) {}
+    : AgentLauncher(std::move(command), program, harness::makeSocketPair()) {}
 
 AgentLauncher::AgentLauncher(std::string command, const std::string& program,
-                             std::pair<CheckedFd, CheckedFd> sockets)
+                             std::pair<FileDescriptor, FileDescriptor> sockets)
     : command_(std::move(command)),
       socket_(std::move(sockets.first)),
-      stderr_(CheckedFd::memoryFile(kStderrCapacity)),
-      rpc_socket_(socket_.get()),
+      stderr_(harness::makeMemoryFile(kStderrCapacity)),
+      rpc_socket_(socket_.fd()),
       pid_(harness::spawnUnderReaper(
           {"/bin/sh", "-c", "exec " + command_ + " \"$1\" node", "sh", program}, sockets.second,
           stderr_)) {}
 
 AgentLauncher::~AgentLauncher() {
-  shutdown(socket_.get(), SHUT_WR);
+  shutdown(socket_.fd(), SHUT_WR);
   for (WaitTimer timer; timer.elapsed() < kAgentExitTimeout; usleep(1000)) {
     if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
   }
@@ -85,7 +83,7 @@ void AgentLauncher::awaitAgent(std::string_view build, Duration timeout) {
 }
 
 std::string AgentLauncher::describeFailure(std::string_view what) const {
-  const std::string errors = stderr_.readWritten();
+  const std::string errors = harness::readWritten(stderr_);
   std::string_view last = text::trim(errors);
   if (last.size() > kMaxQuotedBytes) last.remove_prefix(last.size() - kMaxQuotedBytes);
   return fmt::format("the launcher {} {}{}{}", text::quote(command_), what,

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "harness/live/protocol/rpc_socket.h"
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::live {
 
@@ -30,11 +30,11 @@ class AgentLauncher {
 
  private:
   AgentLauncher(std::string command, const std::string& program,
-                std::pair<harness::CheckedFd, harness::CheckedFd> sockets);
+                std::pair<FileDescriptor, FileDescriptor> sockets);
 
   std::string command_;
-  harness::CheckedFd socket_;
-  harness::CheckedFd stderr_;
+  FileDescriptor socket_;
+  FileDescriptor stderr_;
   RpcSocket rpc_socket_;
   pid_t pid_;
 };

@@ -18,7 +18,7 @@ namespace moonquake::live {
 namespace {
 
 // This asks the kernel rather than the engine, so that the checkers see what the application would.
-harness::CheckedFd fileMappedAt(pid_t pid, std::uint64_t address) {
+FileDescriptor fileMappedAt(pid_t pid, std::uint64_t address) {
   std::ifstream maps(fmt::format("/proc/{}/maps", pid));
   const std::string start = fmt::format("{:x}-", address);
   std::string line;
@@ -33,7 +33,7 @@ harness::CheckedFd fileMappedAt(pid_t pid, std::uint64_t address) {
     struct stat info{};
     if (stat(path.c_str(), &info) == 0 && info.st_ino == inode &&
         fmt::format("{:02x}:{:02x}", major(info.st_dev), minor(info.st_dev)) == device) {
-      return {open(path.c_str(), O_RDWR | O_CLOEXEC), path};
+      return harness::checkFd(open(path.c_str(), O_RDWR | O_CLOEXEC), path);
     }
   }
   errno = ENOENT;
@@ -53,16 +53,16 @@ void ExternalSlots::moveToEngineMemory(std::span<std::byte> original, pid_t pid,
 }
 
 void ExternalSlots::moveToFile(std::span<std::byte> original, const std::string& path) {
-  const harness::CheckedFd file(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
-                                path);
+  const FileDescriptor file =
+      harness::checkFd(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600), path);
   path_ = path;
-  errno = posix_fallocate(file.get(), 0, static_cast<off_t>(original.size()));
+  errno = posix_fallocate(file.fd(), 0, static_cast<off_t>(original.size()));
   if (errno != 0) harness::throwErrno("cannot fill " + path);
   mapAndCopy(original, file);
 }
 
-void ExternalSlots::mapAndCopy(std::span<std::byte> original, const harness::CheckedFd& file) {
-  void* start = mmap(nullptr, original.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+void ExternalSlots::mapAndCopy(std::span<std::byte> original, const FileDescriptor& file) {
+  void* start = mmap(nullptr, original.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.fd(), 0);
   if (start == MAP_FAILED) harness::throwErrno("cannot map a node's slots");
   madvise(start, original.size(), MADV_DONTFORK);
   std::ranges::copy(original, static_cast<std::byte*>(start));

@@ -11,7 +11,7 @@
 #include <span>
 #include <string>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::live {
 
@@ -44,7 +44,7 @@ class ExternalSlots {
   }
 
  private:
-  void mapAndCopy(std::span<std::byte> original, const harness::CheckedFd& file);
+  void mapAndCopy(std::span<std::byte> original, const FileDescriptor& file);
   void removeFile();
 
   std::span<std::byte> original_;  ///< It is empty while the slots have not been moved.

@@ -98,15 +98,13 @@ struct GpuSlotRpcMethods
 
 }  // namespace
 
-GpuSlotProcess::GpuSlotProcess(GpuKind kind)
-    : GpuSlotProcess(kind, harness::CheckedFd::socketPair()) {}
+GpuSlotProcess::GpuSlotProcess(GpuKind kind) : GpuSlotProcess(kind, harness::makeSocketPair()) {}
 
-GpuSlotProcess::GpuSlotProcess(GpuKind kind,
-                               std::pair<harness::CheckedFd, harness::CheckedFd> sockets)
+GpuSlotProcess::GpuSlotProcess(GpuKind kind, std::pair<FileDescriptor, FileDescriptor> sockets)
     : socket_(std::move(sockets.first)),
-      output_(harness::CheckedFd::memoryFile(kGpuProcessOutputBytes)),
+      output_(harness::makeMemoryFile(kGpuProcessOutputBytes)),
       pid_(harness::forkChild(output_, SIGKILL)) {
-  if (pid_ == 0) runGpuSlotServer(kind, sockets.second.get());
+  if (pid_ == 0) runGpuSlotServer(kind, sockets.second.fd());
 }
 
 GpuSlotProcess::~GpuSlotProcess() {
@@ -122,7 +120,7 @@ auto GpuSlotProcess::call(const Args&... args) {
     if (const auto reply = rpc_socket_.nextFrame()) return decode<ResultOf<Method>>(reply->body);
   }
   throw std::system_error(std::make_error_code(std::errc::io_error),
-                          "cannot reach the slots on the GPU: " + output_.readWritten());
+                          "cannot reach the slots on the GPU: " + harness::readWritten(output_));
 }
 
 std::string GpuSlotProcess::start() { return call<&GpuSlotServer::start>(); }

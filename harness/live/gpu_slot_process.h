@@ -11,7 +11,7 @@
 
 #include "harness/live/protocol/node_config.h"
 #include "harness/live/protocol/rpc_socket.h"
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 #include "harness/workload/data_pattern.h"
 
 namespace moonquake::live {
@@ -39,14 +39,14 @@ class GpuSlotProcess {
   std::uint64_t word(std::size_t offset);
 
  private:
-  GpuSlotProcess(GpuKind kind, std::pair<harness::CheckedFd, harness::CheckedFd> sockets);
+  GpuSlotProcess(GpuKind kind, std::pair<FileDescriptor, FileDescriptor> sockets);
 
   template <auto Method, typename... Args>
   auto call(const Args&... args);
 
-  harness::CheckedFd socket_;
-  harness::CheckedFd output_;
-  RpcSocket rpc_socket_{socket_.get()};
+  FileDescriptor socket_;
+  FileDescriptor output_;
+  RpcSocket rpc_socket_{socket_.fd()};
   pid_t pid_ = -1;
 };
 

@@ -21,15 +21,15 @@ namespace {
 
 std::string whyLibraryDoesNotLoad(const std::string& path, bool notifies) {
   constexpr std::size_t kCapacity = 1 << 20;
-  const auto output = harness::CheckedFd::memoryFile(kCapacity);
-  const auto load_result = harness::CheckedFd::memoryFile(kCapacity);
+  const auto output = harness::makeMemoryFile(kCapacity);
+  const auto load_result = harness::makeMemoryFile(kCapacity);
   const pid_t child = harness::forkChild(output, SIGKILL);
   if (child == 0) {
     // Loading runs the library's constructors, so the child gives up its network first, where that
     // is allowed.
     if (unshare(CLONE_NEWNET) != 0) unshare(CLONE_NEWUSER | CLONE_NEWNET);
     ClassicApi api;
-    load_result.write(loadLibrary(path, notifies, {}, api).message() + "\n");
+    harness::writeAll(load_result, loadLibrary(path, notifies, {}, api).message() + "\n");
     _exit(0);
   }
 
@@ -41,10 +41,11 @@ std::string whyLibraryDoesNotLoad(const std::string& path, bool notifies) {
     waitpid(child, nullptr, 0);
     return fmt::format("{} was still loading after {}", path, text::formatDuration(timeout));
   }
-  const std::string message = load_result.readWritten();
+  const std::string message = harness::readWritten(load_result);
   if (!message.empty()) return std::string(text::trim(message));
-  return std::string(text::trim(fmt::format("{} cannot be loaded: {}\n{}", path,
-                                            harness::describeExit(status), output.readWritten())));
+  return std::string(
+      text::trim(fmt::format("{} cannot be loaded: {}\n{}", path, harness::describeExit(status),
+                             harness::readWritten(output))));
 }
 
 }  // namespace

@@ -37,14 +37,14 @@ bool receiveValue(int fd, Value& value) {
 
 }  // namespace
 
-MetadataStoreProcess::MetadataStoreProcess(std::pair<harness::CheckedFd, harness::CheckedFd> ends)
+MetadataStoreProcess::MetadataStoreProcess(std::pair<FileDescriptor, FileDescriptor> ends)
     : socket_(std::move(ends.first)) {
   {
-    const harness::CheckedFd child_end = std::move(ends.second);
-    pid_ = harness::forkChild({dup(STDERR_FILENO), "the store's output"}, SIGKILL);
-    if (pid_ == 0) runStore(child_end.get());
+    const FileDescriptor child_end = std::move(ends.second);
+    pid_ = harness::forkChild(harness::checkFd(dup(STDERR_FILENO), "the store's output"), SIGKILL);
+    if (pid_ == 0) runStore(child_end.fd());
   }
-  if (receiveValue(socket_.get(), port_)) return;
+  if (receiveValue(socket_.fd(), port_)) return;
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
   throw std::runtime_error("the metadata store did not start");
 }
@@ -60,7 +60,7 @@ void MetadataStoreProcess::takeDown(bool wipe) {
 void MetadataStoreProcess::bringUp() { sendCommand(kStoreUp); }
 
 void MetadataStoreProcess::sendCommand(char command) {
-  if (!socket_.write({&command, 1}) || !receiveValue(socket_.get(), port_)) {
+  if (!harness::writeAll(socket_, {&command, 1}) || !receiveValue(socket_.fd(), port_)) {
     throw std::runtime_error("the metadata store has died");
   }
 }

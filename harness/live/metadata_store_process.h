@@ -6,14 +6,14 @@
 
 #include <cstdint>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::live {
 
 /// Its methods throw std::runtime_error if the process cannot start, or has died.
 class MetadataStoreProcess {
  public:
-  MetadataStoreProcess() : MetadataStoreProcess(harness::CheckedFd::socketPair()) {}
+  MetadataStoreProcess() : MetadataStoreProcess(harness::makeSocketPair()) {}
   ~MetadataStoreProcess();
 
   std::uint16_t port() const { return port_; }
@@ -22,10 +22,10 @@ class MetadataStoreProcess {
   void bringUp();
 
  private:
-  explicit MetadataStoreProcess(std::pair<harness::CheckedFd, harness::CheckedFd> ends);
+  explicit MetadataStoreProcess(std::pair<FileDescriptor, FileDescriptor> ends);
   void sendCommand(char command);
 
-  harness::CheckedFd socket_;
+  FileDescriptor socket_;
   pid_t pid_ = 0;
   std::uint16_t port_ = 0;
 };

@@ -24,19 +24,19 @@
 namespace moonquake::live {
 namespace {
 
-using harness::CheckedFd;
 using harness::throwErrno;
 
 constexpr std::size_t kNodeOutputBytes = 16 << 20;
 
 // The socket is bound but never listens. So it refuses connections and lets the node's engine bind
 // the same port, while the kernel does not hand that port out as a free one.
-CheckedFd reservePort() {
-  CheckedFd reserved(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
+FileDescriptor reservePort() {
+  FileDescriptor reserved =
+      harness::checkFd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
   const int on = 1;
   const sockaddr_in any{.sin_family = AF_INET};
-  if (setsockopt(reserved.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-      bind(reserved.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0) {
+  if (setsockopt(reserved.fd(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+      bind(reserved.fd(), reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0) {
     throwErrno("cannot reserve a port");
   }
   return reserved;
@@ -67,12 +67,13 @@ NodeHost::~NodeHost() {
 NodeHostInfo NodeHost::info() const {
   sockaddr_in bound{};
   socklen_t size = sizeof bound;
-  getsockname(reserved_port_.get(), reinterpret_cast<sockaddr*>(&bound), &size);
+  getsockname(reserved_port_.fd(), reinterpret_cast<sockaddr*>(&bound), &size);
 
   std::array<char, 37> boot_id{};
-  const CheckedFd file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC), "boot_id");
+  const FileDescriptor file =
+      harness::checkFd(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC), "boot_id");
   struct stat network{};
-  if (read(file.get(), boot_id.data(), boot_id.size() - 1) < 0 ||
+  if (read(file.fd(), boot_id.data(), boot_id.size() - 1) < 0 ||
       stat("/proc/self/ns/net", &network) != 0) {
     throwErrno("cannot read /proc");
   }
@@ -117,13 +118,13 @@ std::uint64_t NodeHost::word(const std::byte* at) const {
 }
 
 void NodeHost::spawn(const LiveNodeConfig& node_config) {
-  auto [main_socket, child_main] = CheckedFd::socketPair();
-  auto [reply_socket, child_replies] = CheckedFd::socketPair();
+  auto [main_socket, child_main] = harness::makeSocketPair();
+  auto [reply_socket, child_replies] = harness::makeSocketPair();
   NodeProcess process{std::move(main_socket), std::move(reply_socket),
-                      CheckedFd::memoryFile(kNodeOutputBytes)};
+                      harness::makeMemoryFile(kNodeOutputBytes)};
   process.pid = harness::forkChild(process.output, SIGKILL);
   if (process.pid == 0)
-    runNodeProcess(node_config, fork_hooks_, child_main.get(), child_replies.get());
+    runNodeProcess(node_config, fork_hooks_, child_main.fd(), child_replies.fd());
   process_ = std::move(process);
 }
 
@@ -137,7 +138,7 @@ void NodeHost::thaw() { kill(process_->pid, SIGCONT); }
 
 NodeExitReport NodeHost::endProcess(ProcessEndMode mode, Duration timeout) {
   if (mode == ProcessEndMode::kExit) {
-    shutdown(process_->main_socket.get(), SHUT_WR);
+    shutdown(process_->main_socket.fd(), SHUT_WR);
     if (!awaitExit(timeout)) mode = ProcessEndMode::kHung;
   } else if (mode == ProcessEndMode::kKill && isCrashing()) {
     thaw();
@@ -155,7 +156,7 @@ NodeExitReport NodeHost::endProcess(ProcessEndMode mode, Duration timeout) {
   }
   while (auto frame = rpc_socket.nextFrame())
     exit_report.unread_frames.push_back(std::move(*frame));
-  exit_report.output = harness::truncateMiddle(process_->output.readWritten());
+  exit_report.output = harness::truncateMiddle(harness::readWritten(process_->output));
   process_.reset();
   return exit_report;
 }
@@ -163,14 +164,14 @@ NodeExitReport NodeHost::endProcess(ProcessEndMode mode, Duration timeout) {
 void NodeHost::send(const RpcFrame& frame) {
   if (!process_) return;
   if (frame.kind == RpcFrame::Kind::kUpcallReply) {
-    RpcSocket(process_->reply_socket.get()).send(frame);
+    RpcSocket(process_->reply_socket.fd()).send(frame);
   } else {
     process_->rpc_socket.sendWhileReceiving(frame);
   }
 }
 
 bool NodeHost::isCrashing() const {
-  return !harness::firstCrashLine(process_->output.readWritten()).empty() ||
+  return !harness::firstCrashLine(harness::readWritten(process_->output)).empty() ||
          harness::hasChildren(process_->pid);
 }
 
@@ -188,10 +189,11 @@ void NodeHost::dumpStacks(Duration timeout) {
   const pid_t pid = process_->pid;
   for (const int thread : harness::numericEntries(fmt::format("/proc/{}/task", pid))) {
     if (blocksSignal(pid, thread, harness::kPrintStackSignal)) continue;
-    const std::size_t before = process_->output.readWritten().size();
+    const std::size_t before = harness::readWritten(process_->output).size();
     if (tgkill(pid, thread, harness::kPrintStackSignal) != 0) continue;
     for (WaitTimer timer; timer.elapsed() < timeout / 3; usleep(10'000)) {
-      if (process_->output.readWritten().find(harness::kEndOfStack, before) != std::string::npos)
+      if (harness::readWritten(process_->output).find(harness::kEndOfStack, before) !=
+          std::string::npos)
         break;
     }
   }

@@ -17,7 +17,7 @@
 #include "harness/live/protocol/node_config.h"
 #include "harness/live/protocol/rpc_methods.h"
 #include "harness/live/protocol/rpc_socket.h"
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 #include "harness/workload/arena.h"
 #include "harness/workload/data_pattern.h"
 
@@ -97,10 +97,10 @@ class NodeHost {
 
  private:
   struct NodeProcess {
-    harness::CheckedFd main_socket;
-    harness::CheckedFd reply_socket;
-    harness::CheckedFd output;
-    RpcSocket rpc_socket{main_socket.get()};
+    FileDescriptor main_socket;
+    FileDescriptor reply_socket;
+    FileDescriptor output;
+    RpcSocket rpc_socket{main_socket.fd()};
     pid_t pid = -1;
   };
 
@@ -111,7 +111,7 @@ class NodeHost {
 
   std::string address_;
   NodeForkHooks fork_hooks_;
-  harness::CheckedFd reserved_port_;
+  FileDescriptor reserved_port_;
   std::optional<harness::Arena> arena_;
   ExternalSlots external_slots_;
   std::unique_ptr<GpuSlotProcess> gpu_slots_;

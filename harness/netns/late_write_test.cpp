@@ -261,7 +261,7 @@ class LateWriteClockSkewTest : public LateWriteTest, public testing::WithParamIn
       if (!(std::ofstream("/proc/self/timens_offsets") << "monotonic 86400 0" << std::flush)) {
         return "refused";
       }
-      const os::FileDescriptor time_namespace(
+      const FileDescriptor time_namespace(
           open("/proc/self/ns/time_for_children", O_RDONLY | O_CLOEXEC));
       return setns(time_namespace.fd(), CLONE_NEWTIME) == 0 ? "" : "refused";
     };

@@ -65,8 +65,8 @@ void addImpairment(LinkImpairment& impairment, const RouterFault& fault) {
   }
 }
 
-void enterNamespace(const soft::OwnedFd& ns_fd, int kind, std::string_view what) {
-  if (setns(ns_fd.get(), kind) == 0) return;
+void enterNamespace(const FileDescriptor& ns_fd, int kind, std::string_view what) {
+  if (setns(ns_fd.fd(), kind) == 0) return;
   throw UnavailableError(
       fmt::format("cannot enter {}: {}", what, std::generic_category().message(errno)));
 }
@@ -114,11 +114,11 @@ std::string NamespaceNetwork::address(NodeId node) {
 }
 
 void NamespaceNetwork::enterUserNamespace() {
-  soft::OwnedFd& user_namespace = impl_->topology.user_namespace;
+  FileDescriptor& user_namespace = impl_->topology.user_namespace;
   if (user_namespace)
     enterNamespace(user_namespace, CLONE_NEWUSER,
                    "a user namespace, which takes a process with one thread");
-  user_namespace = soft::OwnedFd();
+  user_namespace = FileDescriptor();
 }
 
 void NamespaceNetwork::enter(NodeId node) {

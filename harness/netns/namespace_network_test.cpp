@@ -16,7 +16,7 @@
 #include <functional>
 #include <thread>
 
-#include "faultproxy/soft_rdma/fabric/owned_fd.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::netns {
 namespace {
@@ -43,23 +43,23 @@ class CountingUdpSocket {
     network.enterUserNamespace();
     std::thread([&] {
       network.enter(node);
-      socket_ = soft::OwnedFd(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0));
+      socket_ = FileDescriptor(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0));
     }).join();
     inet_pton(AF_INET, NamespaceNetwork::address(node).c_str(), &address_.sin_addr);
     address_.sin_port = htons(port);
-    EXPECT_EQ(bind(socket_.get(), socketAddress(), sizeof address_), 0);
+    EXPECT_EQ(bind(socket_.fd(), socketAddress(), sizeof address_), 0);
   }
 
   void send(const CountingUdpSocket& to, int packets = 1) const {
     const std::array<char, 958> bytes{};  // A packet is 1,000 bytes with its headers.
     for (int i = 0; i < packets; ++i) {
-      sendto(socket_.get(), bytes.data(), bytes.size(), 0, to.socketAddress(), sizeof address_);
+      sendto(socket_.fd(), bytes.data(), bytes.size(), 0, to.socketAddress(), sizeof address_);
     }
   }
 
   /// Returns how many packets have arrived so far.
   int received() {
-    for (char byte = 0; recv(socket_.get(), &byte, 1, 0) > 0;) ++received_;
+    for (char byte = 0; recv(socket_.fd(), &byte, 1, 0) > 0;) ++received_;
     return received_;
   }
 
@@ -72,7 +72,7 @@ class CountingUdpSocket {
  private:
   const sockaddr* socketAddress() const { return reinterpret_cast<const sockaddr*>(&address_); }
 
-  soft::OwnedFd socket_;
+  FileDescriptor socket_;
   sockaddr_in address_{.sin_family = AF_INET};
   int received_ = 0;
 };
@@ -186,7 +186,7 @@ TEST(Namespaces, VanishWhenTheirOwnerIsKilled) {
   SKIP_WITHOUT();
   std::array<int, 2> pipe_ends{};
   ASSERT_EQ(pipe(pipe_ends.data()), 0);
-  const soft::OwnedFd result_pipe(pipe_ends[0]);
+  const FileDescriptor result_pipe(pipe_ends[0]);
   EXPECT_FALSE(inChild([&] {
     auto network = std::make_unique<NamespaceNetwork>(2, kControlPort);
     const pid_t owner = getpid();
@@ -200,7 +200,7 @@ TEST(Namespaces, VanishWhenTheirOwnerIsKilled) {
   }));
   close(pipe_ends[1]);
   bool vanished = false;
-  EXPECT_EQ(read(result_pipe.get(), &vanished, 1), 1);
+  EXPECT_EQ(read(result_pipe.fd(), &vanished, 1), 1);
   EXPECT_TRUE(vanished);
 }
 

@@ -23,28 +23,25 @@
 namespace moonquake::netns {
 namespace {
 
-using soft::OwnedFd;
-
 std::string lastError() { return std::generic_category().message(errno); }
 
 void throwUnless(bool succeeded, const std::string& what) {
   if (!succeeded) throw UnavailableError(fmt::format("cannot {}: {}", what, lastError()));
 }
 
-OwnedFd openFile(const std::string& path, int flags) {
-  OwnedFd file(open(path.c_str(), flags | O_CLOEXEC));
+FileDescriptor openFile(const std::string& path, int flags) {
+  FileDescriptor file(open(path.c_str(), flags | O_CLOEXEC));
   throwUnless(static_cast<bool>(file), "open " + path);
   return file;
 }
 
 void writeFile(const std::string& path, const std::string& text) {
-  throwUnless(write(openFile(path, O_WRONLY).get(), text.data(), text.size()) >= 0,
-              "write " + path);
+  throwUnless(write(openFile(path, O_WRONLY).fd(), text.data(), text.size()) >= 0, "write " + path);
 }
 
 /// Enters a new network namespace. If that needed a new user namespace, returns its descriptor.
-OwnedFd unshareNetwork() {
-  if (unshare(CLONE_NEWNET) == 0) return OwnedFd();
+FileDescriptor unshareNetwork() {
+  if (unshare(CLONE_NEWNET) == 0) return FileDescriptor();
   const uid_t user = geteuid();
   const gid_t group = getegid();
   if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) {
@@ -94,21 +91,21 @@ void addDefaultRoute(nl_sock* socket, std::uint32_t gateway) {
   checkNetlink(rtnl_route_add(socket, route.get(), 0), "add a route");
 }
 
-void addVethPair(nl_sock* router, NodeId node, const OwnedFd& ns_fd) {
+void addVethPair(nl_sock* router, NodeId node, const FileDescriptor& ns_fd) {
   const auto port = takeOwnership(rtnl_link_veth_alloc(), rtnl_link_put);
   const auto node_end = takeOwnership(rtnl_link_veth_get_peer(port.get()), rtnl_link_put);
   rtnl_link_set_name(port.get(), portName(node).c_str());
   rtnl_link_set_name(node_end.get(), "eth0");
-  rtnl_link_set_ns_fd(node_end.get(), ns_fd.get());
+  rtnl_link_set_ns_fd(node_end.get(), ns_fd.fd());
   checkNetlink(rtnl_link_add(router, port.get(), NLM_F_CREATE | NLM_F_EXCL),
                "make a veth pair (is the kernel's veth module there?)");
 }
 
 /// Nodes are routed and not bridged, because all namespaces share the kernel's ARP table, which is
 /// too small for every pair of nodes.
-OwnedFd addNode(nl_sock* router, NodeId node) {
+FileDescriptor addNode(nl_sock* router, NodeId node) {
   throwUnless(unshare(CLONE_NEWNET) == 0, "make a network namespace");
-  OwnedFd ns_fd = openFile("/proc/self/ns/net", O_RDONLY);
+  FileDescriptor ns_fd = openFile("/proc/self/ns/net", O_RDONLY);
   addVethPair(router, node, ns_fd);
   const std::uint32_t gateway = nodeAddress(node) - 1;
   assignAddress(router, portName(node), gateway);
@@ -138,23 +135,23 @@ struct FdPassingMessage {
                 .msg_controllen = control.size()};
 };
 
-void sendToParent(const OwnedFd& socket_fd, std::string_view text, int fd = -1) {
+void sendToParent(const FileDescriptor& socket_fd, std::string_view text, int fd = -1) {
   FdPassingMessage message;
   text.copy(message.text.data(), message.iov.iov_len);
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   *rights = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
   if (fd < 0) message.header.msg_controllen = 0;
-  if (sendmsg(socket_fd.get(), &message.header, MSG_NOSIGNAL) < 0) _exit(1);
+  if (sendmsg(socket_fd.fd(), &message.header, MSG_NOSIGNAL) < 0) _exit(1);
 }
 
-[[noreturn]] void buildInChild(const OwnedFd& socket_fd, std::size_t nodes) {
+[[noreturn]] void buildInChild(const FileDescriptor& socket_fd, std::size_t nodes) {
   try {
-    if (const OwnedFd user_namespace = unshareNetwork())
-      sendToParent(socket_fd, FdPassingMessage::kUserNamespace, user_namespace.get());
+    if (const FileDescriptor user_namespace = unshareNetwork())
+      sendToParent(socket_fd, FdPassingMessage::kUserNamespace, user_namespace.fd());
     const auto router = connectNetlink();
     for (NodeId node = 0; node < nodes; ++node) {
-      sendToParent(socket_fd, FdPassingMessage::kNode, addNode(router.get(), node).get());
+      sendToParent(socket_fd, FdPassingMessage::kNode, addNode(router.get(), node).fd());
     }
     sendToParent(socket_fd, FdPassingMessage::kRouter, nl_socket_get_fd(router.get()));
   } catch (const std::exception& error) {
@@ -164,10 +161,10 @@ void sendToParent(const OwnedFd& socket_fd, std::string_view text, int fd = -1) 
 }
 
 /// Returns an error text, or "" once the router's socket has arrived.
-std::string receiveTopology(OwnedFd socket_fd, NamespaceTopology& topology) {
+std::string receiveTopology(FileDescriptor socket_fd, NamespaceTopology& topology) {
   while (true) {
     FdPassingMessage message;
-    const ssize_t bytes = recvmsg(socket_fd.get(), &message.header, MSG_CMSG_CLOEXEC);
+    const ssize_t bytes = recvmsg(socket_fd.fd(), &message.header, MSG_CMSG_CLOEXEC);
     if (bytes < 0 && errno == EINTR) continue;
     if (bytes <= 0) return "the process that makes the namespaces died";
     if ((message.header.msg_flags & MSG_CTRUNC) != 0) {
@@ -178,7 +175,7 @@ std::string receiveTopology(OwnedFd socket_fd, NamespaceTopology& topology) {
     if (rights == nullptr) return std::string(text);
     int fd = -1;
     std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-    if (text == FdPassingMessage::kUserNamespace) topology.user_namespace = OwnedFd(fd);
+    if (text == FdPassingMessage::kUserNamespace) topology.user_namespace = FileDescriptor(fd);
     if (text == FdPassingMessage::kNode) topology.nodes.emplace_back(fd);
     if (text != FdPassingMessage::kRouter) continue;
     const int result = nl_socket_set_fd(topology.router.get(), NETLINK_ROUTE, fd);
@@ -192,11 +189,11 @@ NamespaceTopology makeTopology(std::size_t nodes) {
   std::array<int, 2> ends{};
   throwUnless(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0,
               "make a socket");
-  OwnedFd parent_end(ends[0]);
-  OwnedFd child_end(ends[1]);
+  FileDescriptor parent_end(ends[0]);
+  FileDescriptor child_end(ends[1]);
   const pid_t child = fork();
   throwUnless(child >= 0, "fork");
-  (child == 0 ? parent_end : child_end) = OwnedFd();
+  (child == 0 ? parent_end : child_end) = FileDescriptor();
   if (child == 0) buildInChild(child_end, nodes);
 
   NamespaceTopology topology;

@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "faultproxy/soft_rdma/fabric/owned_fd.h"
+#include "engine/util/file_descriptor.h"
 #include "harness/netns/netlink.h"
 
 namespace moonquake::netns {
 
 struct NamespaceTopology {
   /// The user namespace that owns the others. There is none if the caller had the privilege itself.
-  soft::OwnedFd user_namespace;
-  std::vector<soft::OwnedFd> nodes;
+  FileDescriptor user_namespace;
+  std::vector<FileDescriptor> nodes;
   /// A netlink socket inside the router's namespace. Nothing else keeps that namespace alive.
   NetlinkPtr<nl_sock> router = takeOwnership(nl_socket_alloc(), nl_socket_free);
 };

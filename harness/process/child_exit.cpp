@@ -29,7 +29,7 @@ extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; 
 
 namespace moonquake::harness {
 
-pid_t forkChild(const CheckedFd& output, int signal) {
+pid_t forkChild(const FileDescriptor& output, int signal) {
   const pid_t parent = getpid();
   std::fflush(nullptr);
   const pid_t child = fork();
@@ -41,8 +41,8 @@ pid_t forkChild(const CheckedFd& output, int signal) {
   // A thousand failing seeds must not leave a thousand core files.
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
-  dup2(output.get(), STDOUT_FILENO);
-  dup2(output.get(), STDERR_FILENO);
+  dup2(output.fd(), STDOUT_FILENO);
+  dup2(output.fd(), STDERR_FILENO);
   return 0;
 }
 

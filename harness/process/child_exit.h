@@ -6,13 +6,13 @@
 #include <string>
 #include <string_view>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::harness {
 
 /// Works like `fork`, but throws std::system_error. The child prints to `output`, writes no core
 /// file, and receives `signal` when this process ends.
-pid_t forkChild(const CheckedFd& output, int signal);
+pid_t forkChild(const FileDescriptor& output, int signal);
 
 /// Whether LeakSanitizer is linked in.
 bool checksForLeaks();

@@ -42,8 +42,8 @@ void terminateGroup(pid_t group) {
 
 }  // namespace
 
-pid_t spawnUnderReaper(std::vector<std::string> args, const CheckedFd& socket,
-                       const CheckedFd& errors) {
+pid_t spawnUnderReaper(std::vector<std::string> args, const FileDescriptor& socket,
+                       const FileDescriptor& errors) {
   sigset_t awaited;
   sigemptyset(&awaited);
   sigaddset(&awaited, SIGTERM);
@@ -55,8 +55,8 @@ pid_t spawnUnderReaper(std::vector<std::string> args, const CheckedFd& socket,
   if (getppid() != parent) _exit(1);
   setsid();  // The reaper must survive a SIGKILL to the caller's whole process group.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  dup2(socket.get(), STDIN_FILENO);
-  dup2(socket.get(), STDOUT_FILENO);
+  dup2(socket.fd(), STDIN_FILENO);
+  dup2(socket.fd(), STDOUT_FILENO);
   closefrom(STDERR_FILENO + 1);
   const pid_t command = spawnInSession(args);
   closefrom(0);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::harness {
 
@@ -14,7 +14,7 @@ namespace moonquake::harness {
 /// output. The reaper terminates the command's process group, and then exits, when the command
 /// exits, when the reaper gets SIGTERM, or when this process ends. The group gets SIGTERM before
 /// SIGKILL, since srun, for one, must cancel its job. Returns the reaper's pid.
-pid_t spawnUnderReaper(std::vector<std::string> args, const CheckedFd& socket,
-                       const CheckedFd& errors);
+pid_t spawnUnderReaper(std::vector<std::string> args, const FileDescriptor& socket,
+                       const FileDescriptor& errors);
 
 }  // namespace moonquake::harness

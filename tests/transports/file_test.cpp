@@ -74,7 +74,7 @@ class FileWriteBlocker {
       return;
     }
     writer_ = std::jthread([this, path] {
-      const os::FileDescriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+      const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
       // Make the system call directly, since a sanitizer's wrapper might touch the page.
       syscall(SYS_pwrite64, file.fd(), page_, 1, 0);
     });
@@ -82,7 +82,7 @@ class FileWriteBlocker {
     blocking_ = poll(&fault, 1, 30'000) == 1;
   }
   ~FileWriteBlocker() {
-    faults_ = os::FileDescriptor();
+    faults_ = FileDescriptor();
     writer_ = {};
     munmap(page_, 4096);
   }
@@ -91,7 +91,7 @@ class FileWriteBlocker {
 
  private:
   void* page_ = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  os::FileDescriptor faults_;
+  FileDescriptor faults_;
   std::jthread writer_;
   bool blocking_ = false;
 };
@@ -146,7 +146,7 @@ TEST_F(FileSegmentTest, AShortReadFailsAndSaysWhereTheFileEnds) {
 TEST_F(FileSegmentTest, ReadsWhatIsOnlyOnTheDisk) {
   const std::string stored = pattern(kBuffer, 7);
   file.write(stored);
-  const os::FileDescriptor own(open(file.path().c_str(), O_RDONLY | O_CLOEXEC));
+  const FileDescriptor own(open(file.path().c_str(), O_RDONLY | O_CLOEXEC));
   ASSERT_EQ(fdatasync(own.fd()), 0);
   ASSERT_EQ(posix_fadvise(own.fd(), kBuffer / 4, 0, POSIX_FADV_DONTNEED), 0);
   ASSERT_OK(client.open(file.path()));
@@ -189,7 +189,7 @@ TEST_F(FileSegmentTest, ManyBusyFilesTakeTurns) {
 }
 
 TEST_F(FileSegmentTest, AFileThatNeverHadANameIsNotStale) {
-  const os::FileDescriptor unlinked(memfd_create("nameless", MFD_CLOEXEC));
+  const FileDescriptor unlinked(memfd_create("nameless", MFD_CLOEXEC));
   ASSERT_OK(client.open("/proc/self/fd/" + std::to_string(unlinked.fd())));
   ASSERT_OK(client.transfer(Request::WRITE, 0, kBuffer));
   ASSERT_OK(client.transfer(Request::READ, 1, kBuffer - 1));
@@ -372,7 +372,7 @@ TEST_F(FileSegmentTest, ChecksumsCatchATransportThatMovesTooLittle) {
 TEST_F(FileSegmentTest, AFullDiskFailsTheWriteUntilThereIsRoom) {
   const auto mount_small_disk = [](FileSegmentClient&, PathRef folder) -> std::string {
     const bool mounted = mountPrivately("tmpfs", folder, "size=64k") &&
-                         os::FileDescriptor(creat((folder + "/small").c_str(), 0600));
+                         FileDescriptor(creat((folder + "/small").c_str(), 0600));
     return mounted ? "" : "this user cannot mount a file system in a namespace of its own";
   };
   if (const std::string why = child.run(mount_small_disk, testing::TempDir()); !why.empty()) {
@@ -429,8 +429,7 @@ TEST_F(FileSegmentTest, AnOpenThatHangsEndsAtItsDeadlineAndLeaksNothing) {
   // An open blocks until the holder of a lease releases it, which this one never does.
   const std::string path = file.path();
   ASSERT_EQ(unlink(path.c_str()), 0);
-  const os::FileDescriptor holder(
-      open(path.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  const FileDescriptor holder(open(path.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (fcntl(holder.fd(), F_SETSIG, SIGURG) != 0 || fcntl(holder.fd(), F_SETLEASE, F_RDLCK) != 0) {
     GTEST_SKIP() << "this file system has no leases";
   }

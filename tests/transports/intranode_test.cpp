@@ -65,7 +65,7 @@ TEST_F(RegionExportTest, NoDescriptorIsPassedForAPart) {
   int fd = 0;
   ASSERT_OK(shareable.exportRegion(region, true, range, fd));
   EXPECT_EQ(fd, -1);
-  os::FileDescriptor file;
+  FileDescriptor file;
   os::MemoryMapping part;
   ASSERT_OK(os::openSharedFile(getpid(), range.file, false, file));
   ASSERT_OK(os::MemoryMapping::mapReceived(file, 2 * kPageBytes, false, part, range.offset));
@@ -112,7 +112,7 @@ TEST_F(RegionExportTest, AReadOnlyFileCannotBeWrittenEvenIfItIsReopened) {
   allocate(kPageBytes);
   const int exported_fd = exportFd(0, kPageBytes, kGlobalReadOnly);
   bytes[0] = 'o';
-  const os::FileDescriptor reopened(open(pathOf(exported_fd).c_str(), O_RDWR));
+  const FileDescriptor reopened(open(pathOf(exported_fd).c_str(), O_RDWR));
   for (const int fd : {exported_fd, reopened.fd()}) {
     EXPECT_EQ(pwrite(fd, "x", 1, 0), -1);
     EXPECT_EQ(mmap(nullptr, kPageBytes, PROT_WRITE, MAP_SHARED, fd, 0), MAP_FAILED);
@@ -129,23 +129,23 @@ TEST_F(RegionExportTest, AllocationsLeaveTheProgramMostOfItsDescriptors) {
 }
 
 TEST(Borrowing, AnotherFileWithTheSameDescriptorNumberIsNotOpened) {
-  os::FileDescriptor first;
-  os::FileDescriptor second;
+  FileDescriptor first;
+  FileDescriptor second;
   ASSERT_OK(os::createSharedFile("first", kPageBytes, first));
   ASSERT_OK(os::createSharedFile("second", kPageBytes, second));
   const os::ProcFileReference reference = os::procReferenceTo(first.fd());
   ASSERT_EQ(dup2(second.fd(), first.fd()), first.fd());
-  os::FileDescriptor opened;
+  FileDescriptor opened;
   EXPECT_TRUE(failsWith(os::openSharedFile(getpid(), reference, true, opened), "is not"));
 }
 
 TEST(Borrowing, AFileThatIsShortOrCouldShrinkIsNotMapped) {
   os::MemoryMapping mapping;
-  const os::FileDescriptor unsealed(memfd_create("unsealed", MFD_CLOEXEC));
+  const FileDescriptor unsealed(memfd_create("unsealed", MFD_CLOEXEC));
   ASSERT_EQ(ftruncate(unsealed.fd(), kPageBytes), 0);
   EXPECT_TRUE(
       failsWith(os::MemoryMapping::mapReceived(unsealed, kPageBytes, true, mapping), "shrink"));
-  os::FileDescriptor sealed;
+  FileDescriptor sealed;
   ASSERT_OK(os::createSharedFile("sealed", kPageBytes, sealed));
   EXPECT_TRUE(
       failsWith(os::MemoryMapping::mapReceived(sealed, kPageBytes + 1, true, mapping), "short"));
@@ -177,7 +177,7 @@ TEST(FdListener, OnlyTheRightTicketIsAcceptedAndPendingConnectionsAreBounded) {
   listener.acceptPending();
   const os::Socket taken = listener.take(right);
   ASSERT_OK(os::sendDescriptor(taken, STDERR_FILENO));
-  os::FileDescriptor received;
+  FileDescriptor received;
   EXPECT_OK(os::receiveDescriptor(client, received));
   EXPECT_FALSE(os::receiveDescriptor(truncated, received).ok());
   EXPECT_FALSE(listener.take(right));

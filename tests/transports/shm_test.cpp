@@ -184,11 +184,11 @@ class SharedMemoryTest : public testing::Test {
   }
 
   /// Returns duplicates of the descriptors of `remote`, or none if the kernel refuses.
-  std::vector<os::FileDescriptor> copyRemoteDescriptors() const {
-    const os::FileDescriptor process(static_cast<int>(syscall(SYS_pidfd_open, remote.pid(), 0)));
-    std::vector<os::FileDescriptor> copies;
+  std::vector<FileDescriptor> copyRemoteDescriptors() const {
+    const FileDescriptor process(static_cast<int>(syscall(SYS_pidfd_open, remote.pid(), 0)));
+    std::vector<FileDescriptor> copies;
     for (int fd = 3; fd < 256; ++fd) {
-      os::FileDescriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, process.fd(), fd, 0)));
+      FileDescriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, process.fd(), fd, 0)));
       if (copy) copies.push_back(std::move(copy));
     }
     return copies;
@@ -196,8 +196,8 @@ class SharedMemoryTest : public testing::Test {
 
   /// Starts `successor` on the port, and so with the name, of `remote`, which is stopped.
   bool startSuccessor() {
-    const std::vector<os::FileDescriptor> copies = copyRemoteDescriptors();
-    for (const os::FileDescriptor& copy : copies) {
+    const std::vector<FileDescriptor> copies = copyRemoteDescriptors();
+    for (const FileDescriptor& copy : copies) {
       int listens = 0;
       socklen_t size = sizeof listens;
       getsockopt(copy.fd(), SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
@@ -413,7 +413,7 @@ TEST_F(UnstoppableWriterTest, HoldsUpAFenceUntilItDies) {
 
 TEST_F(UnstoppableWriterTest, IsKnownToBeDeadThoughAnotherProcessHoldsItsSockets) {
   stop();
-  const std::vector<os::FileDescriptor> held = copyRemoteDescriptors();
+  const std::vector<FileDescriptor> held = copyRemoteDescriptors();
   if (held.empty()) GTEST_SKIP() << kCannotCopy;
   remote.kill();
   EXPECT_OK(local.engine->fencePeer(name));
@@ -585,7 +585,7 @@ TEST_F(NoLostStoresTest, OfAThread) {
 }
 
 TEST_F(NoLostStoresTest, OfASystemCall) {
-  const os::FileDescriptor file(memfd_create("source", MFD_CLOEXEC));
+  const FileDescriptor file(memfd_create("source", MFD_CLOEXEC));
   storeDuringEachCall([&](std::size_t page, std::uint64_t value) {
     if (page == 0) {
       EXPECT_EQ(pwrite(file.fd(), &value, sizeof value, 0), 8);

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <vector>
 
-#include "engine/platform/os/file_descriptor.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::os {
 namespace {

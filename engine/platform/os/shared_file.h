@@ -10,7 +10,7 @@
 #include <tuple>
 #include <utility>
 
-#include "engine/platform/os/file_descriptor.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::os {
 

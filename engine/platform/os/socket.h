@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "engine/platform/os/close_on_fork.h"
-#include "engine/platform/os/file_descriptor.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::os {
 

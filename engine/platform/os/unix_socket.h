@@ -10,8 +10,8 @@
 #include <string>
 #include <string_view>
 
-#include "engine/platform/os/file_descriptor.h"
 #include "engine/platform/os/socket.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::os {
 

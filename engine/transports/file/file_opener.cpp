@@ -17,7 +17,7 @@ namespace {
 /// The memory that the kernel reads and writes during one step. It may outlive its PendingOpen.
 struct OpenSyscallArgs {
   std::string path;
-  std::shared_ptr<const os::FileDescriptor> folder{};
+  std::shared_ptr<const FileDescriptor> folder{};
   struct statx info{};
   open_how how{};
 };
@@ -119,7 +119,7 @@ void FileOpener::start(std::uint64_t number, PendingOpen& pending) {
 
 void FileOpener::onRootOpened(std::uint64_t number, int result) {
   if (result < 0) return finish(number, openError(-result));
-  auto folder = std::make_shared<const os::FileDescriptor>(result);
+  auto folder = std::make_shared<const FileDescriptor>(result);
   if (const auto pending = pending_opens_.find(number); pending != pending_opens_.end()) {
     pending->second.root_folder = std::move(folder);
   }
@@ -133,7 +133,7 @@ void FileOpener::onOpened(std::uint64_t number, int result, bool writable) {
   }
   std::shared_ptr<const OpenFile> file;
   const Status status =
-      result < 0 ? openError(-result) : OpenFile::adopt(os::FileDescriptor(result), writable, file);
+      result < 0 ? openError(-result) : OpenFile::adopt(FileDescriptor(result), writable, file);
   finish(number, status, file);
 }
 

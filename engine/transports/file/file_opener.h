@@ -33,7 +33,7 @@ class FileOpener {
     Step step = Step::kStat;
     std::string root{};
     std::string below_root{};  ///< The part of the path that follows the root.
-    std::shared_ptr<const os::FileDescriptor> root_folder{};
+    std::shared_ptr<const FileDescriptor> root_folder{};
   };
 
   void start(std::uint64_t number, PendingOpen& pending);

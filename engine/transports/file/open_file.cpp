@@ -27,7 +27,7 @@ Status OpenFile::checkFileType(std::uint32_t mode) {
                                                : "it is not a regular file or a block device");
 }
 
-Status OpenFile::adopt(os::FileDescriptor descriptor, bool writable,
+Status OpenFile::adopt(FileDescriptor descriptor, bool writable,
                        std::shared_ptr<const OpenFile>& file) {
   struct statx info{};
   if (!cachedStat(descriptor.fd(), info)) return Status::Unavailable(errorText(errno));

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/platform/os/file_descriptor.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::file {
 
@@ -27,7 +27,7 @@ class OpenFile {
 
   /// Accepts only regular files and block devices, since nothing else can be accessed by offset.
   static Status checkFileType(std::uint32_t mode);
-  static Status adopt(os::FileDescriptor descriptor, bool writable,
+  static Status adopt(FileDescriptor descriptor, bool writable,
                       std::shared_ptr<const OpenFile>& file);
 
   int fd() const { return descriptor_.fd(); }
@@ -39,7 +39,7 @@ class OpenFile {
   bool removed() const;
 
  private:
-  os::FileDescriptor descriptor_;
+  FileDescriptor descriptor_;
   bool writable_ = false;
   bool was_linked_ = false;
   Inode inode_;

@@ -86,7 +86,7 @@ Status Nic::createResources() {
   probe_bytes_ =
       std::min<std::uint64_t>(runtime_.settings.rdma.slice_bytes, device_attr_.max_mr_size / 2);
   const std::size_t bytes = std::size_t{2} * probe_bytes_;
-  if (Status s = os::MemoryMapping::mapOwn(os::FileDescriptor(), bytes, probe_memory_); !s.ok())
+  if (Status s = os::MemoryMapping::mapOwn(FileDescriptor(), bytes, probe_memory_); !s.ok())
     return s;
   return registerMemory(reinterpret_cast<std::uint64_t>(probe_memory_.data()), bytes,
                         IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE, probe_mr_);

@@ -52,8 +52,7 @@ BounceBufferAllocator::~BounceBufferAllocator() {
 
 Status BounceBufferAllocator::allocate(std::uint64_t region, std::uint64_t& base) {
   os::MemoryMapping pages;
-  if (Status s = os::MemoryMapping::mapOwn(os::FileDescriptor(), kBounceBufferBytes, pages);
-      !s.ok())
+  if (Status s = os::MemoryMapping::mapOwn(FileDescriptor(), kBounceBufferBytes, pages); !s.ok())
     return s;
   auto memory = std::make_unique<PinnedPages>(std::move(pages), runtime_);
   BufferDesc desc{

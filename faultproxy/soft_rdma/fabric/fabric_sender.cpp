@@ -80,7 +80,7 @@ void FabricSender::addPollFds(std::vector<pollfd>& fds) {
   polled_.clear();
   for (auto& [gid, connection] : connections_) {
     const short events = connection.queue.empty() ? 0 : POLLOUT;
-    fds.push_back({.fd = connection.socket.get(), .events = events});
+    fds.push_back({.fd = connection.socket.fd(), .events = events});
     polled_.push_back(&connection);
   }
 }
@@ -91,7 +91,7 @@ void FabricSender::handlePollEvents(std::span<const pollfd> polled) {
     if (polled[i].revents == POLLOUT) {
       polled_[i]->flush();
     } else if (polled[i].revents != 0) {
-      polled_[i]->socket = OwnedFd();
+      polled_[i]->socket = FileDescriptor();
     }
   }
   // Trains queued for a NIC that has gone are sent to its successor if there is one by now, and are

@@ -49,7 +49,7 @@ class FabricSender final : public SoftWire {
   };
 
   struct OutboundConnection {
-    OwnedFd socket;
+    FileDescriptor socket;
     BoundedPacketQueue<UnsentTrain> queue;
 
     void flush();

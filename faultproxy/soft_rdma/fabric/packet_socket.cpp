@@ -41,12 +41,14 @@ AbstractSocketAddress addressOf(std::string_view fabric, const SoftGid& gid) {
       fmt::format("{}{}/{}/{:02x}", kPrefix, geteuid(), fabric, fmt::join(nicIdOf(gid), "")));
 }
 
-OwnedFd openSocket() { return OwnedFd(socket(AF_UNIX, SOCK_SEQPACKET | kSocketFlags, 0)); }
+FileDescriptor openSocket() {
+  return FileDescriptor(socket(AF_UNIX, SOCK_SEQPACKET | kSocketFlags, 0));
+}
 
-OwnedFd keepIfSameUser(OwnedFd socket) {
-  if (!socket || peerPidIfSameUser(socket.get())) return socket;
+FileDescriptor keepIfSameUser(FileDescriptor socket) {
+  if (!socket || peerPidIfSameUser(socket.fd())) return socket;
   errno = EACCES;
-  return OwnedFd();
+  return FileDescriptor();
 }
 
 /// Checks what `SoftPacket::split` relies on. The device checks the rest.
@@ -57,27 +59,27 @@ bool isConsistent(const PacketTrainHeader& header, std::size_t payload_bytes) {
 
 }  // namespace
 
-OwnedFd listenOnGid(std::string_view fabric, const SoftGid& gid) {
+FileDescriptor listenOnGid(std::string_view fabric, const SoftGid& gid) {
   const AbstractSocketAddress address = addressOf(fabric, gid);
-  OwnedFd socket = openSocket();
-  const bool listens = socket && bind(socket.get(), address.get(), address.size) == 0 &&
-                       listen(socket.get(), SOMAXCONN) == 0;
-  return listens ? std::move(socket) : OwnedFd();
+  FileDescriptor socket = openSocket();
+  const bool listens = socket && bind(socket.fd(), address.get(), address.size) == 0 &&
+                       listen(socket.fd(), SOMAXCONN) == 0;
+  return listens ? std::move(socket) : FileDescriptor();
 }
 
-OwnedFd connectToGid(std::string_view fabric, const SoftGid& gid) {
+FileDescriptor connectToGid(std::string_view fabric, const SoftGid& gid) {
   const AbstractSocketAddress address = addressOf(fabric, gid);
-  OwnedFd socket = openSocket();
-  if (!socket || connect(socket.get(), address.get(), address.size) != 0) return OwnedFd();
-  setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &kSendBufferBytes, sizeof kSendBufferBytes);
+  FileDescriptor socket = openSocket();
+  if (!socket || connect(socket.fd(), address.get(), address.size) != 0) return FileDescriptor();
+  setsockopt(socket.fd(), SOL_SOCKET, SO_SNDBUF, &kSendBufferBytes, sizeof kSendBufferBytes);
   return keepIfSameUser(std::move(socket));
 }
 
-OwnedFd acceptSameUser(const OwnedFd& listener) {
-  return keepIfSameUser(OwnedFd(accept4(listener.get(), nullptr, nullptr, kSocketFlags)));
+FileDescriptor acceptSameUser(const FileDescriptor& listener) {
+  return keepIfSameUser(FileDescriptor(accept4(listener.fd(), nullptr, nullptr, kSocketFlags)));
 }
 
-bool sendTrain(const OwnedFd& socket, const SoftPacket& packet) {
+bool sendTrain(const FileDescriptor& socket, const SoftPacket& packet) {
   PacketTrainHeader header{.source = packet.source,
                            .destination = packet.destination,
                            .remote_addr = packet.remote_addr,
@@ -96,15 +98,16 @@ bool sendTrain(const OwnedFd& socket, const SoftPacket& packet) {
   std::array parts = {iovec{&header, sizeof header},
                       iovec{const_cast<std::byte*>(payload.data()), payload.size()}};
   const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  return sendmsg(socket.get(), &message, MSG_NOSIGNAL) >= 0;
+  return sendmsg(socket.fd(), &message, MSG_NOSIGNAL) >= 0;
 }
 
-PacketTrainReader::Result PacketTrainReader::read(const OwnedFd& socket, SoftPacket& packet) {
+PacketTrainReader::Result PacketTrainReader::read(const FileDescriptor& socket,
+                                                  SoftPacket& packet) {
   if (buffer_.size() == 0) buffer_ = SoftPayload(kMaxTrainBytes);
   PacketTrainHeader header{};
   std::array parts = {iovec{&header, sizeof header}, iovec{buffer_.bytes().data(), buffer_.size()}};
   msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const ssize_t bytes = recvmsg(socket.get(), &message, 0);
+  const ssize_t bytes = recvmsg(socket.fd(), &message, 0);
   if (bytes < 0 && errno == EAGAIN) return kWouldBlock;
   if (bytes < ssize_t{sizeof header} || (message.msg_flags & MSG_TRUNC) != 0) return kClosed;
   const std::size_t payload_bytes = bytes - sizeof header;

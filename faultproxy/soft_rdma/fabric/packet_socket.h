@@ -9,7 +9,7 @@
 
 #include <string_view>
 
-#include "faultproxy/soft_rdma/fabric/owned_fd.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::soft {
 
@@ -23,19 +23,19 @@ constexpr SoftGid nicIdOf(SoftGid gid) {
 
 // Nothing here blocks. These three set errno when they return no socket: EACCES if the peer is
 // another user's, and ECONNREFUSED if no NIC has the GID.
-OwnedFd listenOnGid(std::string_view fabric, const SoftGid& gid);
-OwnedFd connectToGid(std::string_view fabric, const SoftGid& gid);
-OwnedFd acceptSameUser(const OwnedFd& listener);
+FileDescriptor listenOnGid(std::string_view fabric, const SoftGid& gid);
+FileDescriptor connectToGid(std::string_view fabric, const SoftGid& gid);
+FileDescriptor acceptSameUser(const FileDescriptor& listener);
 
 /// Returns false if the socket is full or its peer has gone.
-bool sendTrain(const OwnedFd& socket, const SoftPacket& packet);
+bool sendTrain(const FileDescriptor& socket, const SoftPacket& packet);
 
 class PacketTrainReader {
  public:
   enum Result : std::uint8_t { kTrain, kWouldBlock, kClosed };
 
   /// A message that no device could have sent gives kClosed.
-  Result read(const OwnedFd& socket, SoftPacket& packet);
+  Result read(const FileDescriptor& socket, SoftPacket& packet);
 
  private:
   /// Sized for the largest train, since the size is known only after the read.

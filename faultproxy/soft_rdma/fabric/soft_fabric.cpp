@@ -98,28 +98,28 @@ class SoftFabricImpl final : public SoftFabric {
   }
 
  private:
-  void wake() { eventfd_write(wakeup_fd_.get(), 1); }
+  void wake() { eventfd_write(wakeup_fd_.fd(), 1); }
 
   void pollOnce() {
     const TimePoint now = env_->now();
     const bool accepting = now >= accept_from_;
-    fds_.assign(1, {wakeup_fd_.get(), POLLIN});
-    for (const OwnedFd& socket : inbound_sockets_) fds_.push_back({socket.get(), POLLIN});
-    for (const OwnedFd& listener : listeners_) {
-      fds_.push_back({accepting ? listener.get() : -1, POLLIN});
+    fds_.assign(1, {wakeup_fd_.fd(), POLLIN});
+    for (const FileDescriptor& socket : inbound_sockets_) fds_.push_back({socket.fd(), POLLIN});
+    for (const FileDescriptor& listener : listeners_) {
+      fds_.push_back({accepting ? listener.fd() : -1, POLLIN});
     }
     sender_->addPollFds(fds_);
     pollUntil(std::min(release_at_, accepting ? kNever : accept_from_), now);
 
     auto next = fds_.cbegin();
-    if (eventfd_t wakeups = 0; (next++)->revents != 0) eventfd_read(wakeup_fd_.get(), &wakeups);
-    for (OwnedFd& socket : inbound_sockets_) {
+    if (eventfd_t wakeups = 0; (next++)->revents != 0) eventfd_read(wakeup_fd_.fd(), &wakeups);
+    for (FileDescriptor& socket : inbound_sockets_) {
       if ((next++)->revents != 0) readTrains(socket);
     }
-    for (const OwnedFd& listener : listeners_) {
+    for (const FileDescriptor& listener : listeners_) {
       if ((next++)->revents != 0) accept(listener);
     }
-    std::erase_if(inbound_sockets_, [](const OwnedFd& socket) { return !socket; });
+    std::erase_if(inbound_sockets_, [](const FileDescriptor& socket) { return !socket; });
     {
       const std::lock_guard lock(mutex_);
       release_at_ = inbound_faults_.release(env_->now());
@@ -134,26 +134,26 @@ class SoftFabricImpl final : public SoftFabric {
     ppoll(fds_.data(), fds_.size(), until == kNever ? nullptr : &timeout, nullptr);
   }
 
-  void readTrains(OwnedFd& socket) {
+  void readTrains(FileDescriptor& socket) {
     for (int count = 0; count < kMaxTrainsPerPoll; ++count) {
       SoftPacket packet;
       const PacketTrainReader::Result result = reader_.read(socket, packet);
-      if (result == PacketTrainReader::kClosed) socket = OwnedFd();
+      if (result == PacketTrainReader::kClosed) socket = FileDescriptor();
       if (result != PacketTrainReader::kTrain) return;
       const std::lock_guard lock(mutex_);
       inbound_faults_.submit(std::move(packet), env_->now());
     }
   }
 
-  void accept(const OwnedFd& listener) {
-    OwnedFd accepted = acceptSameUser(listener);
+  void accept(const FileDescriptor& listener) {
+    FileDescriptor accepted = acceptSameUser(listener);
     if (!accepted) {
       if (errno != EAGAIN && errno != EACCES) accept_from_ = env_->now() + kAcceptBackoff;
       return;
     }
     // The new peer may have replaced a dead one, whose remaining trains must be delivered first.
-    for (OwnedFd& socket : inbound_sockets_) {
-      pollfd hangup{.fd = socket.get()};
+    for (FileDescriptor& socket : inbound_sockets_) {
+      pollfd hangup{.fd = socket.fd()};
       if (poll(&hangup, 1, 0) != 1) continue;
       while (socket) readTrains(socket);
     }
@@ -161,7 +161,7 @@ class SoftFabricImpl final : public SoftFabric {
   }
 
   const std::shared_ptr<Env> env_;
-  const OwnedFd wakeup_fd_;
+  const FileDescriptor wakeup_fd_;
   const std::shared_ptr<FabricSender> sender_;
   std::shared_ptr<SoftRdma> device_;
   /// Held while a train is delivered, so that no train bypasses a fault once `add` has returned.
@@ -171,8 +171,8 @@ class SoftFabricImpl final : public SoftFabric {
   std::atomic<bool> stopping_ = false;
 
   // Only the fabric's thread uses these.
-  std::vector<OwnedFd> listeners_;
-  std::vector<OwnedFd> inbound_sockets_;
+  std::vector<FileDescriptor> listeners_;
+  std::vector<FileDescriptor> inbound_sockets_;
   std::vector<pollfd> fds_;
   PacketTrainReader reader_;
   TimePoint release_at_ = kNever;

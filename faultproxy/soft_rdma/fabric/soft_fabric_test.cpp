@@ -192,23 +192,23 @@ class TargetProcess {
   explicit TargetProcess(const std::string& name) {
     std::array<int, 2> ends{};
     throwIfFailed(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0 ? 0 : errno, "socketpair");
-    socket_ = OwnedFd(ends[0]);
-    const OwnedFd far(ends[1]);
+    socket_ = FileDescriptor(ends[0]);
+    const FileDescriptor far(ends[1]);
     pid_ = fork();
     throwIfFailed(pid_ < 0 ? errno : 0, "fork");
     if (pid_ > 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (read(far.get(), &memory, 1) != 1) _exit(1);
+    if (read(far.fd(), &memory, 1) != 1) _exit(1);
     const FabricQpFixture local(name, kB, kA, kSettings);
     memory = local.end.addressOf(0);
-    if (write(far.get(), &memory, sizeof memory) < 0) _exit(1);
+    if (write(far.fd(), &memory, sizeof memory) < 0) _exit(1);
     while (true) pause();
   }
   ~TargetProcess() { signal(SIGKILL); }
 
   void start() {
-    ASSERT_EQ(write(socket_.get(), "", 1), 1);
-    ASSERT_EQ(read(socket_.get(), &memory, sizeof memory), ssize_t{sizeof memory});
+    ASSERT_EQ(write(socket_.fd(), "", 1), 1);
+    ASSERT_EQ(read(socket_.fd(), &memory, sizeof memory), ssize_t{sizeof memory});
   }
 
   void signal(int number) {
@@ -221,7 +221,7 @@ class TargetProcess {
   std::uint64_t memory = 0;
 
  private:
-  OwnedFd socket_;
+  FileDescriptor socket_;
   pid_t pid_ = 0;
 };
 
@@ -291,11 +291,11 @@ TEST_F(SoftFabricTest, DeadSendersTrainsComeFirstAndABadTrainClosesOnlyItsConnec
   target.start();
   target.signal(SIGSTOP);
 
-  const OwnedFd bad_sender = connectToGid(name, kB);
+  const FileDescriptor bad_sender = connectToGid(name, kB);
   SoftPacket malformed = train(0, 2);
   malformed.count = 9;
   ASSERT_TRUE(sendTrain(bad_sender, malformed));
-  OwnedFd sender;
+  FileDescriptor sender;
   for (std::uint32_t psn = 0; psn < 2 * kEach; ++psn) {
     if (psn % kEach == 0) sender = connectToGid(name, kB);
     ASSERT_TRUE(sendTrain(sender, {.source = kA,
@@ -305,7 +305,7 @@ TEST_F(SoftFabricTest, DeadSendersTrainsComeFirstAndABadTrainClosesOnlyItsConnec
                                    .psn = psn,
                                    .mtu = 1024}));
   }
-  sender = OwnedFd();
+  sender = FileDescriptor();
   target.signal(SIGCONT);
   // The target accepts this write only if it has received every earlier PSN.
   local.restart(17);
@@ -406,9 +406,9 @@ TEST_F(SoftFabricTest, AGidHasOneOwnerInEachFabric) {
 }
 
 TEST_F(SoftFabricTest, RefusesAnotherUser) {
-  const OwnedFd listener = listenOnGid(name, kA);
-  const OwnedFd first = connectToGid(name, kA);
-  const OwnedFd second = connectToGid(name, kA);
+  const FileDescriptor listener = listenOnGid(name, kA);
+  const FileDescriptor first = connectToGid(name, kA);
+  const FileDescriptor second = connectToGid(name, kA);
   EXPECT_TRUE(acceptSameUser(listener));
   if (geteuid() != 0 || seteuid(65534) != 0) GTEST_SKIP() << "only root can be two users";
   const bool accepted = static_cast<bool>(acceptSameUser(listener));

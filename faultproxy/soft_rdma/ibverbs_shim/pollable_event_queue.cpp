@@ -24,16 +24,16 @@ constexpr auto kEventAckTimeout = std::chrono::seconds(2);
 bool PollableEventQueue::open() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
-  reader_ = soft::OwnedFd(ends[0]);
-  writer_ = soft::OwnedFd(ends[1]);
+  reader_ = FileDescriptor(ends[0]);
+  writer_ = FileDescriptor(ends[1]);
   return true;
 }
 
 void PollableEventQueue::close() {
   const std::lock_guard lock(mutex_);
   events_.clear();
-  writer_ = soft::OwnedFd();
-  reader_ = soft::OwnedFd();
+  writer_ = FileDescriptor();
+  reader_ = FileDescriptor();
 }
 
 bool PollableEventQueue::empty() {
@@ -47,7 +47,7 @@ bool PollableEventQueue::isBlocking() const { return (fcntl(fd(), F_GETFL) & O_N
 /// edge-triggered epoll.
 void PollableEventQueue::updateReadiness(bool was_readable) {
   char byte = 0;
-  if (!events_.empty()) send(writer_.get(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (!events_.empty()) send(writer_.fd(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   if (was_readable) recv(fd(), &byte, 1, MSG_DONTWAIT);
 }
 

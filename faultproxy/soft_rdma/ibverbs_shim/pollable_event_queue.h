@@ -10,7 +10,7 @@
 #include <map>
 #include <mutex>
 
-#include "faultproxy/soft_rdma/fabric/owned_fd.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::shim {
 
@@ -27,7 +27,7 @@ class PollableEventQueue {
   /// Returns false, with errno set, if the process is out of descriptors.
   bool open();
   void close();
-  int fd() const { return reader_.get(); }
+  int fd() const { return reader_.fd(); }
   bool empty();
   /// Returns whether `take` sleeps while the queue is empty.
   bool isBlocking() const;
@@ -47,8 +47,8 @@ class PollableEventQueue {
   std::condition_variable acknowledged_;
   std::deque<QueuedEvent> events_;
   std::map<const ShimObject*, unsigned> unacknowledged_;
-  soft::OwnedFd reader_;
-  soft::OwnedFd writer_;
+  FileDescriptor reader_;
+  FileDescriptor writer_;
 };
 
 }  // namespace moonquake::shim

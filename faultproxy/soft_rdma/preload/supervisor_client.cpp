@@ -9,12 +9,12 @@
 namespace moonquake::preload {
 namespace {
 
-soft::OwnedFd connectToSupervisor(const char* name, ProcessSetup& setup) {
+FileDescriptor connectToSupervisor(const char* name, ProcessSetup& setup) {
   const AbstractSocketAddress address(name);
-  soft::OwnedFd fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-  const bool connected = fd && connect(fd.get(), address.get(), address.size) == 0 &&
-                         peerPidIfSameUser(fd.get()) && receiveMessage(fd.get(), setup);
-  return connected ? std::move(fd) : soft::OwnedFd();
+  FileDescriptor fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  const bool connected = fd && connect(fd.fd(), address.get(), address.size) == 0 &&
+                         peerPidIfSameUser(fd.fd()) && receiveMessage(fd.fd(), setup);
+  return connected ? std::move(fd) : FileDescriptor();
 }
 
 /// Disables pthread cancellation in a scope. A thread that was cancelled while it waited would
@@ -41,7 +41,7 @@ SupervisorClient::SupervisorClient() {
   ProcessSetup same;
   if (report_socket_) command_socket_ = connectToSupervisor(name, same);
   if (command_socket_ &&
-      sendMessage(command_socket_.get(), ProcessReport(CommandSocketHello{setup_.process})))
+      sendMessage(command_socket_.fd(), ProcessReport(CommandSocketHello{setup_.process})))
     return;
   disconnect();
   setup_ = {};
@@ -52,13 +52,13 @@ SupervisorClient::SupervisorClient() {
 }
 
 void SupervisorClient::disconnect() {
-  report_socket_ = soft::OwnedFd();
-  command_socket_ = soft::OwnedFd();
+  report_socket_ = FileDescriptor();
+  command_socket_ = FileDescriptor();
 }
 
 bool SupervisorClient::sendReport(const ProcessReport& report) const {
   const int saved_errno = errno;
-  const bool sent = sendMessage(report_socket_.get(), report);
+  const bool sent = sendMessage(report_socket_.fd(), report);
   errno = saved_errno;
   return sent;
 }
@@ -67,7 +67,7 @@ ExecReply SupervisorClient::request(const ProcessReport& report) {
   const ScopedThreadCancelDisable no_cancel;
   ExecReply reply;
   if (const std::lock_guard lock(request_mutex_); sendReport(report))
-    receiveMessage(report_socket_.get(), reply);
+    receiveMessage(report_socket_.fd(), reply);
   return reply;
 }
 

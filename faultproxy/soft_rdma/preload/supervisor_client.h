@@ -7,7 +7,7 @@
 #include <mutex>
 #include <string_view>
 
-#include "faultproxy/soft_rdma/fabric/owned_fd.h"
+#include "engine/util/file_descriptor.h"
 #include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
 
 namespace moonquake::preload {
@@ -18,7 +18,7 @@ class SupervisorClient final : public VerbsFaults {
 
   const ProcessSetup& setup() const { return setup_; }
   /// Returns -1 if there is no supervisor.
-  int commandSocket() const { return command_socket_.get(); }
+  int commandSocket() const { return command_socket_.fd(); }
   /// A forked child calls this, so that the supervisor notices when the parent exits.
   void disconnect();
 
@@ -41,8 +41,8 @@ class SupervisorClient final : public VerbsFaults {
   ExecReply queryIfSubscribed(const FaultQuery& query);
 
   ProcessSetup setup_;
-  soft::OwnedFd report_socket_;
-  soft::OwnedFd command_socket_;
+  FileDescriptor report_socket_;
+  FileDescriptor command_socket_;
   std::mutex request_mutex_;
   std::mutex pause_mutex_;
   std::mutex mutex_;

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "harness/cli/metrics/metrics_fixture.h"
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 #include "reports/metrics/pushgateway.h"
 
 namespace moonquake::cli {
@@ -131,13 +131,13 @@ TEST_F(MetricsCommand, APushThatIsRefusedSaysSoWithoutThePassword) {
 }
 
 TEST(Push, GivesUpOnAServerThatNeverAnswers) {
-  const harness::CheckedFd server(socket(AF_INET, SOCK_STREAM, 0), "socket");
+  const FileDescriptor server = harness::checkFd(socket(AF_INET, SOCK_STREAM, 0), "socket");
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
   auto* const generic = reinterpret_cast<sockaddr*>(&address);
-  ASSERT_EQ(bind(server.get(), generic, size), 0);
-  ASSERT_EQ(listen(server.get(), 1), 0);
-  ASSERT_EQ(getsockname(server.get(), generic, &size), 0);
+  ASSERT_EQ(bind(server.fd(), generic, size), 0);
+  ASSERT_EQ(listen(server.fd(), 1), 0);
+  ASSERT_EQ(getsockname(server.fd(), generic, &size), 0);
   setenv("no_proxy", "*", 1);
   try {
     reports::pushToGateway(fmt::format("127.0.0.1:{}", ntohs(address.sin_port)), "up 1\n",

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "harness/process/checked_fd.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::live {
 namespace {

@@ -66,7 +66,7 @@ IpcChannel::IpcChannel(const EngineRuntime& runtime, Peer& peer)
 IpcChannel::~IpcChannel() = default;
 
 Status IpcChannel::makeImportedRegion(intranode::ImportedRegion::Params params,
-                                      const os::FileDescriptor&,
+                                      const FileDescriptor&,
                                       std::shared_ptr<const intranode::ImportedRegion>& imported) {
   IpcRegionHandle region_handle;
   if (!wire::decode(params.info.key, region_handle))

@@ -20,8 +20,7 @@ class IpcChannel final : public intranode::IntranodeChannel {
   class ImportPermit;
   struct InFlightCopies;
 
-  Status makeImportedRegion(intranode::ImportedRegion::Params params,
-                            const os::FileDescriptor& file,
+  Status makeImportedRegion(intranode::ImportedRegion::Params params, const FileDescriptor& file,
                             std::shared_ptr<const intranode::ImportedRegion>& imported) override;
   bool copyNextSlice(const std::shared_ptr<const intranode::ImportedRegion>& imported) override;
   void closeIf(const ConnectionPredicate& predicate, const std::string& why) override;

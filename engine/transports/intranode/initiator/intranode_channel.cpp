@@ -78,7 +78,7 @@ void IntranodeChannel::requestImport(std::uint64_t region,
 }
 
 Status IntranodeChannel::finishImport(ImportedRegion::Params params, bool with_descriptor) {
-  os::FileDescriptor file;
+  FileDescriptor file;
   if (with_descriptor) {
     if (Status status = os::receiveDescriptor(params.attachment->socket, file); !status.ok())
       return status;

@@ -23,7 +23,7 @@ class IntranodeChannel : public PeerChannel {
  protected:
   /// Creates the transport's ImportedRegion from the owner's reply. `file` is the descriptor that
   /// came with the reply, if any.
-  virtual Status makeImportedRegion(ImportedRegion::Params params, const os::FileDescriptor& file,
+  virtual Status makeImportedRegion(ImportedRegion::Params params, const FileDescriptor& file,
                                     std::shared_ptr<const ImportedRegion>& imported) = 0;
   /// Takes some of `nextSlice()`, which the region covers, and copies it between the region's
   /// `beginCopy` and `endCopy`. If either returns false, it calls `closeAndRequeue`. Returns false

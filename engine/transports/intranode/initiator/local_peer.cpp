@@ -62,7 +62,7 @@ Status LocalPeer::attach() {
   if (!status.ok()) return status;
 
   const pid_t owner_pid = os::peerPid(socket);
-  os::FileDescriptor probe;
+  FileDescriptor probe;
   has_proc_ = os::openSharedFile(owner_pid, listener_address_.proc_probe, false, probe).ok();
   attachment_ = std::make_shared<PeerAttachment>(PeerAttachment{
       peer_.identity(), request.connection, std::move(socket), has_proc_ ? owner_pid : 0});
@@ -81,7 +81,7 @@ Status LocalPeer::attach() {
 }
 
 Status LocalPeer::mapPages(PeerAttachment& attachment) {
-  os::FileDescriptor file;
+  FileDescriptor file;
   Status status = os::receiveDescriptor(attachment.socket, file);
   if (status.ok())
     status = os::MemoryMapping::mapReceived(file, sizeof(OwnerPage), false, attachment.owner_page);

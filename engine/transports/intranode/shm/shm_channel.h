@@ -15,8 +15,7 @@ class ShmChannel final : public intranode::IntranodeChannel {
  private:
   static constexpr std::uint64_t kMinSliceCost = 4096;
 
-  Status makeImportedRegion(intranode::ImportedRegion::Params params,
-                            const os::FileDescriptor& file,
+  Status makeImportedRegion(intranode::ImportedRegion::Params params, const FileDescriptor& file,
                             std::shared_ptr<const intranode::ImportedRegion>& imported) override {
     os::MemoryMapping memory;
     // The owner may have died or freed the memory since it replied. That is no error here, because
@@ -31,12 +30,12 @@ class ShmChannel final : public intranode::IntranodeChannel {
   }
 
   static Status mapRegion(const intranode::ImportedRegion::Params& params,
-                          const os::FileDescriptor& passed, os::MemoryMapping& memory) {
+                          const FileDescriptor& passed, os::MemoryMapping& memory) {
     const intranode::ExportInfo& info = params.info;
     intranode::SharedFileRange range;
     if (!wire::decode(info.key, range))
       return Status::InvalidArgument("the exported region names no file");
-    os::FileDescriptor opened;
+    FileDescriptor opened;
     if (!passed) {
       Status status =
           os::openSharedFile(params.attachment->owner_pid, range.file, info.writable, opened);

@@ -59,7 +59,7 @@ Status AttachedPeers::attach(ServerSession& session, std::uint64_t connection, o
   AttachedPeer peer{session.name(), session.admission().incarnation, session.token(), connection,
                     std::move(socket)};
   peer.pidfd = os::openPeerPidfd(peer.socket);
-  os::FileDescriptor session_page;
+  FileDescriptor session_page;
   Status status = os::createSharedFile("moonquake-session-page", sizeof(SessionPage), session_page);
   if (status.ok())
     status = os::MemoryMapping::mapOwn(session_page, sizeof(SessionPage), peer.session_page);

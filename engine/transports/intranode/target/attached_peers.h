@@ -54,7 +54,7 @@ class AttachedPeers {
     std::uint64_t token = 0;
     std::uint64_t connection = 0;
     os::Socket socket;
-    os::FileDescriptor pidfd{};  ///< Empty if the kernel does not provide one.
+    FileDescriptor pidfd{};  ///< Empty if the kernel does not provide one.
     os::MemoryMapping session_page{};
     /// The number of preemption passes that had started when its session ended, if it has.
     std::optional<std::uint64_t> detached_at_pass{};

@@ -5,7 +5,7 @@
 namespace moonquake::intranode {
 
 Status ExportTable::createOwnerPage() {
-  os::FileDescriptor file;
+  FileDescriptor file;
   os::MemoryMapping page;
   Status status = os::createSharedFile("moonquake-owner-page", sizeof(OwnerPage), file);
   if (status.ok()) status = os::MemoryMapping::mapOwn(file, sizeof(OwnerPage), page);

@@ -37,7 +37,7 @@ class ExportTable {
   Status createOwnerPage() REQUIRES(mutex_);
 
   mutable Mutex mutex_;
-  os::FileDescriptor file_ GUARDED_BY(mutex_);
+  FileDescriptor file_ GUARDED_BY(mutex_);
   os::MemoryMapping owner_page_ GUARDED_BY(mutex_);
   /// The key is the registration's id.
   std::map<std::uint64_t, std::uint32_t> slots_ GUARDED_BY(mutex_);

@@ -49,7 +49,7 @@ struct ShareableMemory::Allocation {
   ~Allocation() { --allocations_in_process; }
 
   const std::uint64_t size;
-  os::FileDescriptor file;
+  FileDescriptor file;
   os::MemoryMapping mapping;
   std::optional<os::PrivateAfterForkGuard> private_after_fork;
   FileSeal sealed = FileSeal::kUnsealed;
