@@ -5,7 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "faultproxy/network/fault_rng.h"
+#include "engine/util/random.h"
+#include "faultproxy/network/fault_math.h"
 
 namespace moonquake {
 namespace {
@@ -31,7 +32,7 @@ bool selects(const NetworkFault& fault, const StreamFaultTable::StreamInfo& info
 
 struct StreamFaultTable::FaultState {
   NetworkFault fault;
-  FaultRng rng;
+  Random rng;
   std::array<TimePoint, 3> free_at{};  ///< When a throttle is free again, by direction.
 };
 
@@ -58,7 +59,7 @@ FaultEnv::FaultId StreamFaultTable::add(const NetworkFault& fault) {
   const std::lock_guard lock(mutex_);
   const FaultEnv::FaultId id = hits_.size();
   hits_.push_back(0);
-  active_.emplace(id, std::make_unique<FaultState>(FaultState{fault, FaultRng(seed_ ^ id << 32)}));
+  active_.emplace(id, std::make_unique<FaultState>(FaultState{fault, Random(seed_ ^ id << 32)}));
   any_active_ = true;
   return id;
 }
@@ -120,7 +121,8 @@ Duration StreamFaultTable::recordHit(const StreamInfo& info, NetworkFault::Direc
       continue;
     }
     ++hits_[id];
-    if (fault.effect == NetworkFault::kDelay) delay += fault.delay + state->rng.upTo(fault.jitter);
+    if (fault.effect == NetworkFault::kDelay)
+      delay += fault.delay + state->rng.between(Duration(0), fault.jitter);
   }
   return delay;
 }
@@ -134,7 +136,7 @@ Duration StreamFaultTable::retransmissionDelay(FaultState& state, std::uint64_t&
   for (std::size_t at = 0; at == 0 || at < bytes; at += kSegmentBytes) {
     int losses = 0;
     for (; losses < kMaxRetransmissions && hits < fault.limit; ++losses, ++hits) {
-      if (!state.rng.withProbability(fault.chance)) break;
+      if (!state.rng.chance(fault.chance)) break;
     }
     max_losses = std::max(max_losses, losses);
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "harness/sim/named_random.h"
 
 namespace moonquake::harness {
 namespace {
@@ -24,7 +25,7 @@ FaultSchedule::FaultSchedule(const Fault& fault, std::uint64_t seed, RunHistory&
       action_(actionFor(*fault.action)),
       history_(history),
       cluster_(cluster),
-      random_(seed, "fault " + fault.identity) {
+      random_(sim::namedRandom(seed, "fault " + fault.identity)) {
   if (fault.limit) hit_counter_.limit = draw(random_, *fault.limit);
   if (fault.skip.high > 0) hit_counter_.to_skip = draw(random_, fault.skip);
   if (fault.times) activations_left_ = draw(random_, *fault.times);

@@ -1,6 +1,7 @@
 #include "harness/actions/network_faults.h"
 
 #include "harness/actions/keywords.h"
+#include "harness/sim/named_random.h"
 
 namespace moonquake::harness {
 namespace {
@@ -54,7 +55,7 @@ sim::FaultRule scopeRule(const ActiveFault& active, sim::FaultRule rule) {
   rule.nic = fault.nic;
   rule.one_way = fault.one_way;
   rule.only = onlyTraffic(fault);
-  rule.random = active.random.fork("rule");
+  rule.random = sim::namedRandom(active.random, "rule");
   return rule;
 }
 

@@ -6,7 +6,7 @@
 #include "harness/cli/failure_search.h"
 #include "harness/explore/coverage.h"
 #include "harness/explore/generator.h"
-#include "harness/sim/random.h"
+#include "harness/sim/named_random.h"
 #include "reports/text/formatting.h"
 
 namespace moonquake::cli {
@@ -52,7 +52,7 @@ class ExploreCommand {
     const std::uint64_t index_in_campaign = run * shard_.count + shard_.index - 1;
     if (index_in_campaign == 0) return seed_;
     const std::uint64_t random_seed =
-        sim::Random(seed_, std::to_string(index_in_campaign)).next() >> 24;
+        sim::namedRandom(seed_, std::to_string(index_in_campaign)).next() >> 24;
     return run % 2 == 0 ? random_seed : coverage_.chooseSeed(random_seed, kSeedCandidates);
   }
 

@@ -35,7 +35,7 @@ const std::vector<BoundarySetting>& boundarySettings() {
   return kBoundarySettings;
 }
 
-YamlTree generateSettings(GeneratorRandom& random, ScenarioOutline& outline) {
+YamlTree generateSettings(Random& random, ScenarioOutline& outline) {
   YamlTree settings;
   const std::uint64_t percent_set = random.oneOf({0, 10, 20, 50});
   for (const BoundarySetting& setting : boundarySettings()) {
@@ -54,7 +54,7 @@ YamlTree generateSettings(GeneratorRandom& random, ScenarioOutline& outline) {
   return settings;
 }
 
-YamlTree generateNode(GeneratorRandom& random, ScenarioOutline& outline) {
+YamlTree generateNode(Random& random, ScenarioOutline& outline) {
   YamlTree node;
   int nics = random.oneOf({1, 1, 2, 2, 2, 3, 4});
   if (outline.tcp && !outline.one_path && random.percent(3)) nics = 0;
@@ -77,7 +77,7 @@ YamlTree generateNode(GeneratorRandom& random, ScenarioOutline& outline) {
   return node;
 }
 
-void generateTransports(GeneratorRandom& random, std::span<const PlannedFault> planned_faults,
+void generateTransports(Random& random, std::span<const PlannedFault> planned_faults,
                         ScenarioOutline& outline) {
   const bool needs_rdma = std::ranges::any_of(planned_faults, [](const PlannedFault& planned) {
     return planned.action->scope.nic && !planned.action->scope.one_way;
@@ -93,7 +93,7 @@ void generateTransports(GeneratorRandom& random, std::span<const PlannedFault> p
 
 }  // namespace
 
-void generateCluster(GeneratorRandom random, std::span<const PlannedFault> planned_faults,
+void generateCluster(Random random, std::span<const PlannedFault> planned_faults,
                      ScenarioOutline& outline) {
   const auto plans_action = [planned_faults](std::string_view action) {
     return std::ranges::any_of(planned_faults, [&](const PlannedFault& planned) {

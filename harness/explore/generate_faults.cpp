@@ -20,8 +20,8 @@ using text::formatDuration;
 
 constexpr int kMaxTriesPerFault = 8;
 
-void generateScope(GeneratorRandom& random, const PlannedFault& planned,
-                   const ScenarioOutline& outline, YamlTree& fault) {
+void generateScope(Random& random, const PlannedFault& planned, const ScenarioOutline& outline,
+                   YamlTree& fault) {
   const ActionSpec& action = *planned.action;
   const std::size_t node = random.pick(outline.nodes_in_flows);
   const std::size_t peer = random.pick(outline.nodes_in_flows);
@@ -39,7 +39,7 @@ void generateScope(GeneratorRandom& random, const PlannedFault& planned,
   }
 }
 
-void generateActionKeys(GeneratorRandom& random, const ActionSpec& action, YamlTree& fault) {
+void generateActionKeys(Random& random, const ActionSpec& action, YamlTree& fault) {
   for (const harness::KeySpec& key : action.keys) {
     if (!key.required && random.percent(40)) continue;
     if (key.type == ValueType::kFlag) put(fault, key.name, "true");
@@ -57,7 +57,7 @@ void generateActionKeys(GeneratorRandom& random, const ActionSpec& action, YamlT
 }
 
 /// Returns a length between 10 us and half of `span`.
-Duration drawLength(GeneratorRandom& random, Duration span) {
+Duration drawLength(Random& random, Duration span) {
   const auto length =
       random.oneOf<Duration>({10us, 500us, span / 50, span / 10, span / 4, span / 2});
   return std::min(length, span / 2);
@@ -65,8 +65,8 @@ Duration drawLength(GeneratorRandom& random, Duration span) {
 
 /// Faults that last start early in the burst, so that they are already active when one-shot faults
 /// fire.
-void generateBurstTiming(GeneratorRandom& random, const PlannedFault& planned,
-                         const FaultBurst& burst, YamlTree& fault) {
+void generateBurstTiming(Random& random, const PlannedFault& planned, const FaultBurst& burst,
+                         YamlTree& fault) {
   const bool lasts = planned.action->kind != ActionKind::kSingleAct;
   put(fault, "at",
       formatDuration(burst.start + burst.length / 100 * random.below(lasts ? 50 : 90)));
@@ -84,8 +84,8 @@ void generateBurstTiming(GeneratorRandom& random, const PlannedFault& planned,
   }
 }
 
-void generateTiming(GeneratorRandom& random, const PlannedFault& planned,
-                    const ScenarioOutline& outline, YamlTree& fault) {
+void generateTiming(Random& random, const PlannedFault& planned, const ScenarioOutline& outline,
+                    YamlTree& fault) {
   const Duration span = outline.duration;
   const bool on_operations = planned.action->kind == ActionKind::kOperations;
   std::uint64_t percent_with_time = on_operations ? 50 : 85;
@@ -115,7 +115,7 @@ void generateTiming(GeneratorRandom& random, const PlannedFault& planned,
 }
 
 /// The fault always ends well before `kPathRestoreTime`.
-void generateEarlyTiming(GeneratorRandom& random, const PlannedFault& planned, YamlTree& fault) {
+void generateEarlyTiming(Random& random, const PlannedFault& planned, YamlTree& fault) {
   put(fault, "at", formatDuration(kPathRestoreTime / 1000 * random.below(400)));
   if (planned.action->kind == ActionKind::kSingleAct) return;
   put(fault, "for", formatDuration(drawLength(random, kPathRestoreTime)));
@@ -138,7 +138,7 @@ YamlTree& addFault(ScenarioOutline& outline, std::string_view action,
 
 /// Holds one kind of traffic, so that queues fill, and the delayed messages then arrive in whatever
 /// state the burst's other faults have left.
-void addHoldDuringBurst(GeneratorRandom& random, ScenarioOutline& outline) {
+void addHoldDuringBurst(Random& random, ScenarioOutline& outline) {
   const Duration start = outline.burst->start;
   const Duration length = outline.burst->length;
   const Duration at = random.percent(35) ? start - std::min(start, length / 2) : start;
@@ -154,7 +154,7 @@ void addHoldDuringBurst(GeneratorRandom& random, ScenarioOutline& outline) {
 /// Changes a target's memory or process in the middle of an outage, so that its peers' pending
 /// calls were made for one state and arrive in another. The target may also first register its
 /// memory just as the outage begins.
-void addChangeDuringOutage(GeneratorRandom& random, ScenarioOutline& outline) {
+void addChangeDuringOutage(Random& random, ScenarioOutline& outline) {
   const std::string node = ScenarioOutline::nameOf(random.pick(outline.nodes_in_flows));
   const Duration start =
       outline.burst ? outline.burst->start : Duration(outline.duration / 10 * random.between(1, 4));
@@ -179,7 +179,7 @@ void addChangeDuringOutage(GeneratorRandom& random, ScenarioOutline& outline) {
   }
 }
 
-void removeAllButOneNode(GeneratorRandom& random, ScenarioOutline& outline) {
+void removeAllButOneNode(Random& random, ScenarioOutline& outline) {
   const std::size_t stays = random.pick(outline.nodes_in_flows);
   YamlTree others = listOf({});
   for (std::size_t node = 0; node < outline.nics.size(); ++node) {
@@ -191,7 +191,7 @@ void removeAllButOneNode(GeneratorRandom& random, ScenarioOutline& outline) {
 
 /// Partitions everything, and then restores only the control connection together with either TCP or
 /// one NIC on each node.
-void breakAllButOnePath(GeneratorRandom& random, ScenarioOutline& outline) {
+void breakAllButOnePath(Random& random, ScenarioOutline& outline) {
   put(addFault(outline, "partition"), "for", formatDuration(kPathRestoreTime / 2));
   const bool keeps_tcp = outline.tcp && random.percent(30);
   if (outline.tcp && !keeps_tcp) put(addFault(outline, "partition"), "only", "tcp");
@@ -216,7 +216,7 @@ void breakAllButOnePath(GeneratorRandom& random, ScenarioOutline& outline) {
 
 }  // namespace
 
-void generateFaults(GeneratorRandom random, std::span<const PlannedFault> planned_faults,
+void generateFaults(Random random, std::span<const PlannedFault> planned_faults,
                     ScenarioOutline& outline) {
   for (const PlannedFault& planned : planned_faults) {
     // Such a fault could fail a task that is expected to complete.

@@ -24,7 +24,7 @@ std::string rangeText(CountRange range) {
 }
 
 /// Chooses the flow's sources and targets, and returns the number of pairs.
-std::uint64_t generatePairs(GeneratorRandom& random, ScenarioOutline& outline, YamlTree& flow) {
+std::uint64_t generatePairs(Random& random, ScenarioOutline& outline, YamlTree& flow) {
   const std::size_t nodes = outline.nics.size();
   YamlTree all_nodes = listOf({});
   for (std::size_t i = 0; i < nodes; ++i)
@@ -43,7 +43,7 @@ std::uint64_t generatePairs(GeneratorRandom& random, ScenarioOutline& outline, Y
   return all_send || all_receive ? nodes - 1 : 1;
 }
 
-CountRange drawSize(GeneratorRandom& random, std::uint64_t slice) {
+CountRange drawSize(Random& random, std::uint64_t slice) {
   return random.oneOf<CountRange>({{1, 9},
                                    {1, 5000},
                                    {1, 5000},
@@ -55,7 +55,7 @@ CountRange drawSize(GeneratorRandom& random, std::uint64_t slice) {
 }
 
 /// Spreads the ticks over the whole run, or packs them so that tasks queue up behind each other.
-void generateRate(GeneratorRandom& random, const ScenarioOutline& outline, std::uint64_t ticks,
+void generateRate(Random& random, const ScenarioOutline& outline, std::uint64_t ticks,
                   YamlTree& flow) {
   Duration start{};
   Duration span = outline.duration;
@@ -78,7 +78,7 @@ void generateRate(GeneratorRandom& random, const ScenarioOutline& outline, std::
                          : fmt::format("{}/s..{}/s", rate - rate / 3, 3 * rate));
 }
 
-YamlTree generateCongestedFlow(GeneratorRandom& random, ScenarioOutline& outline) {
+YamlTree generateCongestedFlow(Random& random, ScenarioOutline& outline) {
   YamlTree flow;
   const std::uint64_t pairs = generatePairs(random, outline, flow);
   put(flow, "op", "mixed");
@@ -91,7 +91,7 @@ YamlTree generateCongestedFlow(GeneratorRandom& random, ScenarioOutline& outline
   return flow;
 }
 
-YamlTree generateFlow(GeneratorRandom& random, ScenarioOutline& outline) {
+YamlTree generateFlow(Random& random, ScenarioOutline& outline) {
   YamlTree flow;
   const std::uint64_t pairs = generatePairs(random, outline, flow);
   if (random.percent(60)) put(flow, "op", random.pickWord({"read", "mixed", "mixed"}));
@@ -129,7 +129,7 @@ YamlTree generateFlow(GeneratorRandom& random, ScenarioOutline& outline) {
 
 }  // namespace
 
-void generateFlows(GeneratorRandom random, ScenarioOutline& outline) {
+void generateFlows(Random random, ScenarioOutline& outline) {
   if (outline.congested()) append(outline.root, "workload", generateCongestedFlow(random, outline));
   for (int left = random.oneOf({1, 1, 2, 2, 3}) - (outline.congested() ? 1 : 0); left > 0; --left) {
     append(outline.root, "workload", generateFlow(random, outline));

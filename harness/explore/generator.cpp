@@ -4,6 +4,7 @@
 
 #include "engine/util/text/quantity.h"
 #include "harness/explore/scenario_outline.h"
+#include "harness/sim/named_random.h"
 #include "harness/workload/node_settings.h"
 #include "harness/workload/promise_time_bounds.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 /// A healthy run never emits some events, and makes some calls only at start-up. This returns an
 /// action that may cause the event or call that the planned fault needs, or "" if there is no need.
-std::string_view triggeringActionFor(const PlannedFault& planned, GeneratorRandom& random) {
+std::string_view triggeringActionFor(const PlannedFault& planned, Random& random) {
   using enum EventType;
   switch (planned.event.value_or(kTaskSubmitted)) {
     case kMessageRejected:
@@ -41,7 +42,7 @@ std::string_view triggeringActionFor(const PlannedFault& planned, GeneratorRando
 }  // namespace
 
 std::vector<PlannedFault> plannedFaultsOf(std::uint64_t seed) {
-  GeneratorRandom random(seed, "aims");
+  Random random = sim::namedRandom(seed, "aims");
   const std::vector<const harness::ActionSpec*> actions = harness::actionSpecs();
   std::vector<PlannedFault> planned_faults;
   for (int left = random.oneOf({1, 1, 2, 2, 3, 3, 4, 6}); left > 0; --left) {
@@ -61,7 +62,7 @@ std::vector<PlannedFault> plannedFaultsOf(std::uint64_t seed) {
 
 YamlTree generateScenario(std::uint64_t seed) {
   using namespace std::chrono_literals;
-  GeneratorRandom random(seed, "outline");
+  Random random = sim::namedRandom(seed, "outline");
   const std::vector<PlannedFault> planned_faults = plannedFaultsOf(seed);
   ScenarioOutline outline{
       .one_path = random.percent(6),
@@ -84,9 +85,9 @@ YamlTree generateScenario(std::uint64_t seed) {
   put(outline.root, "name", "explore");
   put(outline.root, "seed", std::to_string(seed));
   put(outline.root, "duration", text::formatDuration(outline.duration + outline.idle_tail));
-  generateCluster(GeneratorRandom(seed, "cluster"), planned_faults, outline);
-  generateFlows(GeneratorRandom(seed, "flows"), outline);
-  generateFaults(GeneratorRandom(seed, "faults"), planned_faults, outline);
+  generateCluster(sim::namedRandom(seed, "cluster"), planned_faults, outline);
+  generateFlows(sim::namedRandom(seed, "flows"), outline);
+  generateFaults(sim::namedRandom(seed, "faults"), planned_faults, outline);
   return outline.root;
 }
 

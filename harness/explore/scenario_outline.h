@@ -2,37 +2,16 @@
 // fit.
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "engine/util/random.h"
 #include "harness/explore/generator.h"
-#include "harness/sim/random.h"
 
 namespace moonquake::explore {
-
-/// The scenario generator's source of random choices. Make each draw in a statement of its own,
-/// since the order in which a call's arguments are evaluated differs between compilers.
-class GeneratorRandom : public sim::Random {
- public:
-  using Random::Random;
-
-  bool percent(std::uint64_t probability) { return below(100) < probability; }
-
-  template <typename Range>
-  auto pick(const Range& values) {
-    return *(std::begin(values) + below(std::size(values)));
-  }
-  /// Repeat a value to make it more likely.
-  template <typename T>
-  T oneOf(std::initializer_list<T> values) {
-    return pick(values);
-  }
-  std::string_view pickWord(std::initializer_list<std::string_view> words) { return pick(words); }
-};
 
 inline constexpr std::uint64_t kMaxBatchSize = 8;
 /// A timeout shorter than this many network latencies may not allow a segment to be opened.
@@ -76,10 +55,10 @@ struct ScenarioOutline {
 };
 
 /// Call these three in this order.
-void generateCluster(GeneratorRandom random, std::span<const PlannedFault> planned_faults,
+void generateCluster(Random random, std::span<const PlannedFault> planned_faults,
                      ScenarioOutline& outline);
-void generateFlows(GeneratorRandom random, ScenarioOutline& outline);
-void generateFaults(GeneratorRandom random, std::span<const PlannedFault> planned_faults,
+void generateFlows(Random random, ScenarioOutline& outline);
+void generateFaults(Random random, std::span<const PlannedFault> planned_faults,
                     ScenarioOutline& outline);
 
 /// This is long enough for every timer of an idle engine to have fired.

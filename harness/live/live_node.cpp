@@ -15,6 +15,7 @@
 #include "harness/process/child_exit.h"
 #include "harness/process/posix_util.h"
 #include "harness/run/node_setup.h"
+#include "harness/sim/named_random.h"
 #include "harness/workload/promise_time_bounds.h"
 
 namespace moonquake::live {
@@ -101,7 +102,7 @@ void LiveNode::start(harness::AppOptions& app_options) {
 
   LiveNodeConfig node_config = shared_.node_config;
   node_config.node = index();
-  node_config.seed = sim::Random(node_config.seed, spec().name).next();
+  node_config.seed = sim::namedRandom(node_config.seed, spec().name).next();
   node_config.threads = spec().threads;
   node_config.soft_device = spec().device;
   node_config.gpu = spec().on_gpu ? gpuKind(shared_.options) : GpuKind::kNone;

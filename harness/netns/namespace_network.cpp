@@ -10,7 +10,7 @@
 #include <system_error>
 #include <utility>
 
-#include "faultproxy/network/fault_rng.h"
+#include "faultproxy/network/fault_math.h"
 #include "harness/netns/namespace_topology.h"
 #include "harness/netns/traffic_shaper.h"
 

@@ -11,7 +11,7 @@
 #include <tuple>
 
 #include "harness/sim/event_trace.h"
-#include "harness/sim/random.h"
+#include "harness/sim/named_random.h"
 
 namespace moonquake::sim {
 namespace {
@@ -88,11 +88,11 @@ TEST(Random, IsSplitMix64) {
 
 TEST(Random, NamedStreamsDependOnSeedAndNameAlone) {
   Random parent(7);
-  const std::uint64_t first = parent.fork("flow 1").next();
+  const std::uint64_t first = namedRandom(parent, "flow 1").next();
   parent.next();
-  EXPECT_EQ(parent.fork("flow 1").next(), first);
-  EXPECT_NE(parent.fork("flow 2").next(), first);
-  EXPECT_NE(Random(8, "flow 1").next(), first);
+  EXPECT_EQ(namedRandom(parent, "flow 1").next(), first);
+  EXPECT_NE(namedRandom(parent, "flow 2").next(), first);
+  EXPECT_NE(namedRandom(8, "flow 1").next(), first);
 }
 
 TEST(Random, RangesIncludeBothEndsAndChancesComeOutRight) {

@@ -11,9 +11,9 @@
 #include <tuple>
 #include <vector>
 
+#include "engine/util/random.h"
 #include "harness/sim/event_scheduler.h"
 #include "harness/sim/event_trace.h"
-#include "harness/sim/random.h"
 
 namespace moonquake::sim {
 

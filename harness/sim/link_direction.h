@@ -7,9 +7,9 @@
 #include <functional>
 #include <string>
 
+#include "engine/util/random.h"
 #include "harness/sim/event_scheduler.h"
 #include "harness/sim/fault_rules.h"
-#include "harness/sim/random.h"
 #include "harness/sim/ring_queue.h"
 
 namespace moonquake::sim {

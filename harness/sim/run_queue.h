@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "engine/util/random.h"
 #include "harness/sim/event_scheduler.h"
-#include "harness/sim/random.h"
 #include "harness/sim/ring_queue.h"
 #include "harness/sim/sim_process.h"
 

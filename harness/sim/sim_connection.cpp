@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "harness/sim/named_random.h"
 #include "harness/sim/simulation.h"
 
 namespace moonquake::sim {
@@ -30,7 +31,7 @@ SimSocket::SimSocket(SimConnection& connection, EthernetPort& port, SimSocket& p
       peer_(peer),
       random_(random),
       link_(connection.simulation_, port, peer_port, connection.options_.traffic,
-            random.fork("lane"),
+            namedRandom(random, "lane"),
             [this](const FaultRuleTable::PacketOutcome&) {
               TcpSegment segment = in_flight_.pop();
               const bool lost = in_flight_data_lost_ && segment.kind == TcpSegment::Kind::kData;
@@ -182,8 +183,10 @@ void SimSocket::wake(bool& blocked) {
 SimConnection::SimConnection(Simulation& simulation, Options options)
     : simulation_(simulation),
       options_(std::move(options)),
-      client_(*this, options_.client, server_, options_.server, options_.random.fork("client")),
-      server_(*this, options_.server, client_, options_.client, options_.random.fork("server")) {
+      client_(*this, options_.client, server_, options_.server,
+              namedRandom(options_.random, "client")),
+      server_(*this, options_.server, client_, options_.client,
+              namedRandom(options_.random, "server")) {
   client_.state_ = SimSocket::State::kConnecting;
   client_.send({.kind = SimSocket::TcpSegment::Kind::kConnect});
 }

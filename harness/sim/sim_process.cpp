@@ -6,14 +6,15 @@
 #include <utility>
 #include <vector>
 
+#include "harness/sim/named_random.h"
 #include "harness/sim/simulation.h"
 
 namespace moonquake::sim {
 
 SimProcess::SimProcess(SimHost& host, Random random, Duration wake_delay)
     : host_(host),
-      user_random_(random.fork("user")),
-      kernel_random_(random.fork("kernel")),
+      user_random_(namedRandom(random, "user")),
+      kernel_random_(namedRandom(random, "kernel")),
       wake_delay_(wake_delay) {}
 
 Simulation& SimProcess::simulation() const { return host_.simulation(); }

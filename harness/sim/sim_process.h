@@ -15,7 +15,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/sim/random.h"
+#include "engine/util/random.h"
 
 namespace moonquake::sim {
 

@@ -25,7 +25,7 @@
 #include "harness/sim/event_scheduler.h"
 #include "harness/sim/event_trace.h"
 #include "harness/sim/fault_rules.h"
-#include "harness/sim/random.h"
+#include "harness/sim/named_random.h"
 #include "harness/sim/sim_host.h"
 #include "harness/sim/sim_process.h"
 
@@ -65,7 +65,7 @@ class Simulation {
   TimePoint now() const { return scheduler_.now(); }
   /// Returns the random stream of that name for this simulation's seed. Names that begin with
   /// "sim/" are reserved.
-  Random random(std::string_view name) const { return {options_.seed, name}; }
+  Random random(std::string_view name) const { return namedRandom(options_.seed, name); }
 
   /// `name` is the address at which the host's processes listen. It must be unique.
   SimHost& addHost(const std::string& name, SimHostOptions options = {});

@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "harness/sim/named_random.h"
 #include "harness/workload/workload_app.h"
 
 namespace moonquake::harness {
@@ -59,8 +60,8 @@ FlowPair::FlowPair(SlotContext& slot_context, FlowPairIndex flow_pair, WorkloadN
       local_memory(source.allocate(layout.local_bytes)),
       served_offset(target.served_allocated),
       slot_pool(target.slot_pools[context.history.flowPairs()[flow_pair].flow]),
-      timing_random(random.fork("timing")),
-      shape_random(random.fork("shapes")),
+      timing_random(sim::namedRandom(random, "timing")),
+      shape_random(sim::namedRandom(random, "shapes")),
       start(context.history.trafficStart() + draw(timing_random, flow.start)),
       stop(context.history.healTime()),
       remaining_trace(traced) {

@@ -1,11 +1,9 @@
 #pragma once
 
+#include "engine/util/random.h"
 #include "harness/scenario/value.h"
-#include "harness/sim/random.h"
 
 namespace moonquake::harness {
-
-using sim::Random;
 
 /// Returns a random value from the range, including both ends.
 template <typename T>

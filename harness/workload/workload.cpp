@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <utility>
 #include <vector>
+#include "harness/sim/named_random.h"
 
 namespace moonquake::harness {
 
 Workload::Workload(RunHistory& history, SlotMemory& memory, std::uint64_t seed,
                    std::size_t max_bytes_in_use, std::function<void(TimePoint, Closure)> schedule)
     : context_{history, memory,
-               DataPattern(Random(seed, "pattern").next(),
+               DataPattern(sim::namedRandom(seed, "pattern").next(),
                            std::max(history.flowPairs().size(), history.scenario().nodes.size())),
                max_bytes_in_use} {
   context_.schedule = std::move(schedule);
@@ -33,8 +34,9 @@ Workload::Workload(RunHistory& history, SlotMemory& memory, std::uint64_t seed,
     if (const auto& replay = scenario.flows[flow].replay; !replay.empty()) {
       traced = replay[pairs_seen[flow]++];
     }
-    const Random random = Random(seed, "flow " + scenario.flows[flow].identity)
-                              .fork(history.name(pair.from) + " " + history.name(pair.to));
+    const Random random =
+        sim::namedRandom(sim::namedRandom(seed, "flow " + scenario.flows[flow].identity),
+                         history.name(pair.from) + " " + history.name(pair.to));
     flow_pairs_.emplace_back(context_, static_cast<FlowPairIndex>(flow_pairs_.size()),
                              nodes_[pair.from], nodes_[pair.to], random, traced);
   }

@@ -4,25 +4,15 @@
 #include <chrono>
 #include <utility>
 
-#include "faultproxy/network/split_mix.h"
-
 namespace moonquake::faultproxy {
-namespace {
-
-bool withProbability(double chance, std::uint64_t& rng_state) {
-  return static_cast<double>(splitMix(rng_state) >> 11) * 0x1p-53 < chance;
-}
-
-}  // namespace
-
 void FaultChooser::resetPolicy(const FaultPolicy& policy) {
   const std::lock_guard lock(mutex_);
   policy_ = policy;
   may_corrupt_ = faults_ || policy_.status_corrupt_rate > 0;
   submits_ = 0;
-  std::uint64_t seeder = policy.seed;
-  submit_rng_ = splitMix(seeder);
-  status_rng_ = splitMix(seeder);
+  Random seeder(policy.seed);
+  submit_random_ = Random(seeder.next());
+  status_random_ = Random(seeder.next());
 }
 
 void FaultChooser::setFaults(std::shared_ptr<TransportFaults> faults) {
@@ -46,7 +36,7 @@ std::optional<std::size_t> FaultChooser::refuseSubmit(const std::vector<Request>
   ++submits_;
   const bool over_limit =
       policy_.fail_after_n_submits >= 0 && submits_ > policy_.fail_after_n_submits;
-  if (over_limit || withProbability(policy_.submit_fail_rate, submit_rng_)) return 0;
+  if (over_limit || submit_random_.chance(policy_.submit_fail_rate)) return 0;
   const auto accepted = faults_ ? faults_->refuseSubmit(requests) : std::nullopt;
   if (!accepted) return std::nullopt;
   return std::min(*accepted, requests.size());
@@ -61,8 +51,7 @@ Duration FaultChooser::delaySubmit(const std::vector<Request>& requests) {
 TransferStatusEnum FaultChooser::corruptStatus(const Request& request, TransferStatusEnum actual) {
   if (!may_corrupt_) return actual;
   const std::lock_guard lock(mutex_);
-  if (actual == COMPLETED && withProbability(policy_.status_corrupt_rate, status_rng_))
-    return FAILED;
+  if (actual == COMPLETED && status_random_.chance(policy_.status_corrupt_rate)) return FAILED;
   const TransferStatusEnum chosen = faults_ ? faults_->corruptStatus(request, actual) : actual;
   return isTerminal(chosen) ? chosen : actual;
 }

@@ -12,6 +12,8 @@
 #include <optional>
 #include <vector>
 
+#include "engine/util/random.h"
+
 namespace moonquake::faultproxy {
 
 class FaultChooser {
@@ -38,8 +40,8 @@ class FaultChooser {
   std::int64_t submits_ = 0;
   // The generators are separate, so that the timing of a caller's polls does not change which
   // submissions are refused.
-  std::uint64_t submit_rng_ = 0;
-  std::uint64_t status_rng_ = 0;
+  Random submit_random_{0};
+  Random status_random_{0};
 };
 
 }  // namespace moonquake::faultproxy

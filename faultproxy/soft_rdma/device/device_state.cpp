@@ -3,8 +3,6 @@
 #include <cerrno>
 #include <utility>
 
-#include "faultproxy/network/split_mix.h"
-
 namespace moonquake::soft {
 
 DeviceState::LockGuard::~LockGuard() {
@@ -27,8 +25,8 @@ DeviceState::DeviceState(std::shared_ptr<Env> env, std::shared_ptr<SoftWire> wir
       wire_(std::move(wire)),
       options_(std::move(options)),
       executor_(env_->makeExecutor("soft-rdma")),
-      random_state_(options_.seed) {}
+      random_(options_.seed) {}
 
-std::uint64_t DeviceState::random() { return splitMix(random_state_); }
+std::uint64_t DeviceState::random() { return random_.next(); }
 
 }  // namespace moonquake::soft

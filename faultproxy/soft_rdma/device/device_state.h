@@ -10,6 +10,7 @@
 #include <mutex>
 #include <string>
 #include <vector>
+#include "engine/util/random.h"
 
 namespace moonquake::soft {
 
@@ -48,7 +49,7 @@ class DeviceState {
   std::unique_ptr<Executor> executor_;
   std::mutex mutex_;
   std::vector<std::string> misuses_;
-  std::uint64_t random_state_;
+  Random random_;
 };
 
 }  // namespace moonquake::soft

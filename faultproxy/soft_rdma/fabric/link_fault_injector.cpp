@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "faultproxy/network/fault_rng.h"
+#include "engine/util/random.h"
+#include "faultproxy/network/fault_math.h"
 #include "faultproxy/soft_rdma/device/rc_protocol.h"
 #include "faultproxy/soft_rdma/fabric/packet_socket.h"
 
@@ -38,7 +39,7 @@ struct LinkFaultInjector::FaultState {
   }
 
   LinkFault fault;
-  FaultRng rng;
+  Random rng;
 };
 
 LinkFaultInjector::LinkFaultInjector(std::function<void(const SoftPacket&)> deliver)
@@ -66,7 +67,8 @@ void LinkFaultInjector::submit(SoftPacket packet, TimePoint now) {
     if (fault.effect == LinkFault::kLoss || !state->selects(packet)) continue;
     ++hits_[id];
     partitioned |= fault.effect == LinkFault::kPartition;
-    if (fault.effect == LinkFault::kDelay) due += fault.delay + state->rng.upTo(fault.jitter);
+    if (fault.effect == LinkFault::kDelay)
+      due += fault.delay + state->rng.between(Duration(0), fault.jitter);
   }
   if (partitioned) return;
 
@@ -87,7 +89,7 @@ std::uint32_t LinkFaultInjector::packetsBeforeLoss(const SoftPacket& packet) {
     for (const auto& [id, state] : active_) {
       const LinkFault& fault = state->fault;
       if (fault.effect != LinkFault::kLoss || hits_[id] >= fault.limit) continue;
-      if (!state->selects(packet) || !state->rng.withProbability(fault.chance)) continue;
+      if (!state->selects(packet) || !state->rng.chance(fault.chance)) continue;
       ++hits_[id];
       return index;
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "harness/sim/named_random.h"
 
 namespace moonquake::live {
 namespace {
@@ -56,7 +57,7 @@ void NetworkFaultInjector::addRule(sim::RuleId id, const sim::FaultRule& rule) {
       .nics = gidsOf(rule.nodes, rule.nic),
       .peers = gidsOf(rule.peers, std::nullopt),
       .one_way = rule.one_way,
-      .seed = rule.random.fork(node_config_.hosts[node_config_.node].name).next()};
+      .seed = sim::namedRandom(rule.random, node_config_.hosts[node_config_.node].name).next()};
   // In a LinkFault an empty list would mean every NIC.
   if (links.nics.empty() || (links.peers.empty() && !rule.peers.empty())) return;
   installed.link_fault = fabric_->add(withEffect(links, rule));

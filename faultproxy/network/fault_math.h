@@ -1,30 +1,12 @@
-// The random draws, arithmetic and validation that stream faults and RDMA link faults share.
+// The arithmetic and validation that stream faults and RDMA link faults share.
 #pragma once
 
 #include <moonquake/types.h>
 
 #include <cstdint>
-#include <random>
 #include <stdexcept>
 
 namespace moonquake {
-
-/// Draws a fault's jitter and losses. It uses no std:: distribution, since the standard fixes only
-/// the generator's output.
-class FaultRng {
- public:
-  explicit FaultRng(std::uint64_t seed) : random_(seed) {}
-
-  Duration upTo(Duration max_delay) {
-    return Duration(random_() % (static_cast<std::uint64_t>(max_delay.count()) + 1));
-  }
-  bool withProbability(double chance) {
-    return static_cast<double>(random_() >> 11) < chance * 0x1p53;
-  }
-
- private:
-  std::mt19937_64 random_;
-};
 
 /// The arithmetic overflows beyond about 18 GB.
 inline Duration transmitTime(std::uint64_t bytes, std::uint64_t bytes_per_second) {
