@@ -19,7 +19,7 @@ FaultAction bitFlipAction() {
       .spec =
           {.name = "bit_flip",
            .help =
-               "One bit of an RDMA read or write arrives inverted, past the device's own checks.",
+               "One bit of an RDMA read or write is flipped, and the device does not detect it.",
            .kind = ActionKind::kOperations,
            .scope = {.nic = true, .peer = true}},
       .impact = rdmaErrorImpact,

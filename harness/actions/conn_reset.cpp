@@ -19,7 +19,7 @@ FaultImpact connResetImpact(const Fault& fault) {
 
 FaultAction connResetAction() {
   return {.spec = {.name = "conn_reset",
-                   .help = "Open streams are reset at both ends, and what was on its way is lost.",
+                   .help = "Open streams are reset at both ends, and data in flight is lost.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.peer = true},
                    .keys = {onlyStreamsKey()}},

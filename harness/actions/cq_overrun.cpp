@@ -13,7 +13,7 @@ std::size_t overrunCompletionQueues(ActiveFault& active, NodeIndex node) {
 
 FaultAction cqOverrunAction() {
   return {.spec = {.name = "cq_overrun",
-                   .help = "The NIC's completion queues overrun, and take their QPs with them.",
+                   .help = "The NIC's CQs overrun, and their QPs fail.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.nic = true},
                    .check = checkHasNics,

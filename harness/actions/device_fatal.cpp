@@ -12,15 +12,17 @@ void failDevices(ActiveFault& active) {
 }  // namespace
 
 FaultAction deviceFatalAction() {
-  return {.spec = {.name = "device_fatal",
-                   .help = "The NIC fails, with all that was made on it, and can be opened again "
-                           "when this ends.",
-                   .kind = ActionKind::kCondition,
-                   .scope = {.nic = true},
-                   .check = checkHasNics,
-                   .traits = {.breaks_device = true}},
-          .impact = rdmaDropImpact,
-          .activate = failDevices};
+  return {
+      .spec =
+          {.name = "device_fatal",
+           .help =
+               "The NIC and all its verbs objects fail. It can be reopened when the fault ends.",
+           .kind = ActionKind::kCondition,
+           .scope = {.nic = true},
+           .check = checkHasNics,
+           .traits = {.breaks_device = true}},
+      .impact = rdmaDropImpact,
+      .activate = failDevices};
 }
 
 }  // namespace moonquake::harness

@@ -27,16 +27,17 @@ std::string checkFence(const Fault& fault, const Scenario& scenario) {
 }  // namespace
 
 FaultAction fenceAction() {
-  return {.spec = {.name = "fence",
-                   .help = "The node calls `fencePeer`, and at once overwrites that peer's slots.",
-                   .kind = ActionKind::kSingleAct,
-                   .scope = {.peer = true},
-                   .keys = {{.name = "alias",
-                             .type = ValueType::kFlag,
-                             .help = "It calls the peer by another name of its host."}},
-                   .check = checkFence},
-          .inject = fencePeers,
-          .affects = targetsFencingNode};
+  return {
+      .spec = {.name = "fence",
+               .help = "The node calls `fencePeer`, and at once overwrites that peer's slots.",
+               .kind = ActionKind::kSingleAct,
+               .scope = {.peer = true},
+               .keys = {{.name = "alias",
+                         .type = ValueType::kFlag,
+                         .help = "The node identifies the peer by an alias of the peer's host."}},
+               .check = checkFence},
+      .inject = fencePeers,
+      .affects = targetsFencingNode};
 }
 
 }  // namespace moonquake::harness

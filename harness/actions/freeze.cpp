@@ -28,13 +28,15 @@ bool needsFrozenNode(const FaultInterval& interval, const FlowPair& flow_pair) {
 }  // namespace
 
 FaultAction freezeAction() {
-  return {.spec = {.name = "freeze",
-                   .help = "The node halts as by SIGSTOP; its NICs and its kernel keep working.",
-                   .kind = ActionKind::kCondition,
-                   .traits = {.blocks_traffic = true, .no_aftereffects = true}},
-          .impact = freezeImpact,
-          .activate = freezeNodes,
-          .affects = needsFrozenNode};
+  return {
+      .spec = {.name = "freeze",
+               .help =
+                   "The node is suspended, as by SIGSTOP. Its NICs and its kernel keep working.",
+               .kind = ActionKind::kCondition,
+               .traits = {.blocks_traffic = true, .no_aftereffects = true}},
+      .impact = freezeImpact,
+      .activate = freezeNodes,
+      .affects = needsFrozenNode};
 }
 
 }  // namespace moonquake::harness

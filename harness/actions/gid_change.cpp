@@ -14,7 +14,7 @@ std::size_t changeGids(ActiveFault& active, NodeIndex node) {
 
 FaultAction gidChangeAction() {
   return {.spec = {.name = "gid_change",
-                   .help = "The NIC loses its address, and gets another at another GID index.",
+                   .help = "The NIC's GID is replaced by a new one at another index.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.nic = true},
                    .keys = {{.name = "same_address",

@@ -22,24 +22,23 @@ void holdTraffic(ActiveFault& active) {
 KeySpec holdOnlyKey() {
   KeySpec key = onlyKey();
   key.words.emplace_back("completions");
-  key.help = "One kind of traffic, or the node's RDMA completions; without it, all traffic.";
+  key.help = "Limits the fault to one kind of traffic, or holds the node's RDMA completions.";
   return key;
 }
 
 }  // namespace
 
 FaultAction holdAction() {
-  return {
-      .spec = {.name = "hold",
-               .help =
-                   "Traffic is kept, and delivered late when it ends, even if its sender has died.",
-               .kind = ActionKind::kCondition,
-               .scope = kNetworkScope,
-               .keys = {holdOnlyKey()},
-               .check = checkNetworkFault,
-               .traits = {.blocks_traffic = true}},
-      .impact = networkImpact,
-      .activate = holdTraffic};
+  return {.spec = {.name = "hold",
+                   .help = "Traffic is held back and delivered when the fault ends, even if its "
+                           "sender has died.",
+                   .kind = ActionKind::kCondition,
+                   .scope = kNetworkScope,
+                   .keys = {holdOnlyKey()},
+                   .check = checkNetworkFault,
+                   .traits = {.blocks_traffic = true}},
+          .impact = networkImpact,
+          .activate = holdTraffic};
 }
 
 }  // namespace moonquake::harness

@@ -12,14 +12,12 @@ struct InstallFailHook : TransportFaultHook {
 }  // namespace
 
 FaultAction installFailAction() {
-  return {
-      .spec = {.name = "install_fail",
-               .help =
-                   "Installing the transport fails, as the node starts and when it tries again.",
-               .kind = ActionKind::kOperations,
-               .scope = {.transport = true}},
-      .impact = transportErrorImpact,
-      .activate = installTransportHook<InstallFailHook>};
+  return {.spec = {.name = "install_fail",
+                   .help = "Installing the transport fails, at start-up and on each retry.",
+                   .kind = ActionKind::kOperations,
+                   .scope = {.transport = true}},
+          .impact = transportErrorImpact,
+          .activate = installTransportHook<InstallFailHook>};
 }
 
 }  // namespace moonquake::harness

@@ -15,7 +15,7 @@ void killNodes(ActiveFault& active) {
 
 FaultAction killAction() {
   return {.spec = {.name = "kill",
-                   .help = "The node dies as by SIGKILL, and starts again when this ends.",
+                   .help = "The node is killed, as by SIGKILL, and restarts when the fault ends.",
                    .kind = ActionKind::kCondition,
                    .traits = {.replaces_memory = true, .blocks_traffic = true}},
           .activate = killNodes};

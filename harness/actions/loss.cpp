@@ -20,15 +20,15 @@ FaultImpact lossImpact(const Fault& fault) {
 }  // namespace
 
 FaultAction lossAction() {
-  return {
-      .spec = {.name = "loss",
-               .help = "Packets vanish by chance. A stream's are sent again after 1 ms, doubling.",
-               .kind = ActionKind::kOperations,
-               .scope = kNetworkScope,
-               .keys = {onlyKey()},
-               .check = checkNetworkFault},
-      .impact = lossImpact,
-      .activate = addLoss};
+  return {.spec = {.name = "loss",
+                   .help = "Packets are dropped at random. Streams retransmit after 1 ms, with "
+                           "exponential backoff.",
+                   .kind = ActionKind::kOperations,
+                   .scope = kNetworkScope,
+                   .keys = {onlyKey()},
+                   .check = checkNetworkFault},
+          .impact = lossImpact,
+          .activate = addLoss};
 }
 
 }  // namespace moonquake::harness

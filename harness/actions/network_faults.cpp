@@ -23,14 +23,14 @@ std::optional<TrafficKind> onlyTraffic(const Fault& fault) {
 KeySpec onlyKey() {
   return {.name = "only",
           .type = ValueType::kWord,
-          .help = "One kind of traffic; without it, all.",
+          .help = "Limits the fault to one kind of traffic.",
           .words = keywordNames(kTrafficKinds)};
 }
 
 KeySpec onlyStreamsKey() {
   KeySpec key = onlyKey();
   std::erase(key.words, "rdma");
-  key.help = "One kind of stream; without it, both.";
+  key.help = "Limits the fault to one kind of stream.";
   return key;
 }
 

@@ -10,15 +10,16 @@ void addPartition(ActiveFault& active) {
 }  // namespace
 
 FaultAction partitionAction() {
-  return {.spec = {.name = "partition",
-                   .help = "RDMA packets vanish; streams stall, and resume when it ends.",
-                   .kind = ActionKind::kCondition,
-                   .scope = kNetworkScope,
-                   .keys = {onlyKey()},
-                   .check = checkNetworkFault,
-                   .traits = {.blocks_traffic = true}},
-          .impact = networkImpact,
-          .activate = addPartition};
+  return {
+      .spec = {.name = "partition",
+               .help = "RDMA packets are dropped. Streams stall, and resume when the fault ends.",
+               .kind = ActionKind::kCondition,
+               .scope = kNetworkScope,
+               .keys = {onlyKey()},
+               .check = checkNetworkFault,
+               .traits = {.blocks_traffic = true}},
+      .impact = networkImpact,
+      .activate = addPartition};
 }
 
 }  // namespace moonquake::harness

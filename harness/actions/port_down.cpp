@@ -13,17 +13,18 @@ void takePortsDown(ActiveFault& active) {
 }  // namespace
 
 FaultAction portDownAction() {
-  return {.spec = {.name = "port_down",
-                   .help = "The RDMA port neither sends nor receives.",
-                   .kind = ActionKind::kCondition,
-                   .scope = {.nic = true},
-                   .keys = {{.name = "silent",
-                             .type = ValueType::kFlag,
-                             .help = "No event says that it went down, or that it came back."}},
-                   .check = checkHasNics,
-                   .traits = {.breaks_device = true, .no_aftereffects = true}},
-          .impact = rdmaDropImpact,
-          .activate = takePortsDown};
+  return {
+      .spec = {.name = "port_down",
+               .help = "The RDMA port neither sends nor receives.",
+               .kind = ActionKind::kCondition,
+               .scope = {.nic = true},
+               .keys = {{.name = "silent",
+                         .type = ValueType::kFlag,
+                         .help = "No async event reports that the port went down or came back."}},
+               .check = checkHasNics,
+               .traits = {.breaks_device = true, .no_aftereffects = true}},
+      .impact = rdmaDropImpact,
+      .activate = takePortsDown};
 }
 
 }  // namespace moonquake::harness

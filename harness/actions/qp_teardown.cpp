@@ -18,17 +18,21 @@ std::size_t tearDownMatchingQps(ActiveFault& active, NodeIndex node) {
 }  // namespace
 
 FaultAction qpTeardownAction() {
-  return {.spec = {.name = "qp_teardown",
-                   .help = "Connected QPs die under the engine.",
-                   .kind = ActionKind::kSingleAct,
-                   .scope = {.nic = true, .peer = true},
-                   .keys = {{.name = "how",
-                             .type = ValueType::kWord,
-                             .default_value = "error",
-                             .help = "An error flushes their work; the others lose it silently.",
-                             .words = keywordNames(kTeardownModes)}}},
-          .impact = rdmaDropImpact,
-          .inject = tearDownMatchingQps};
+  return {
+      .spec =
+          {.name = "qp_teardown",
+           .help = "Connected QPs are torn down while the engine is using them.",
+           .kind = ActionKind::kSingleAct,
+           .scope = {.nic = true, .peer = true},
+           .keys =
+               {{.name = "how",
+                 .type = ValueType::kWord,
+                 .default_value = "error",
+                 .help =
+                     "The error state flushes posted work; a reset or a destroy loses it silently.",
+                 .words = keywordNames(kTeardownModes)}}},
+      .impact = rdmaDropImpact,
+      .inject = tearDownMatchingQps};
 }
 
 }  // namespace moonquake::harness

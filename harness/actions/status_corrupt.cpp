@@ -19,20 +19,17 @@ struct StatusCorruptHook : TransportFaultHook {
 }  // namespace
 
 FaultAction statusCorruptAction() {
-  return {
-      .spec =
-          {.name = "status_corrupt",
-           .help =
-               "The transport reports another terminal status for an attempt than the true one.",
-           .kind = ActionKind::kOperations,
-           .scope = {.peer = true, .transport = true},
-           .keys = {{.name = "as",
-                     .type = ValueType::kWord,
-                     .default_value = "failed",
-                     .help = "The status that it reports.",
-                     .words = keywordNames(kStatuses)}}},
-      .impact = transportErrorImpact,
-      .activate = installTransportHook<StatusCorruptHook>};
+  return {.spec = {.name = "status_corrupt",
+                   .help = "The transport reports a wrong terminal status for an attempt.",
+                   .kind = ActionKind::kOperations,
+                   .scope = {.peer = true, .transport = true},
+                   .keys = {{.name = "as",
+                             .type = ValueType::kWord,
+                             .default_value = "failed",
+                             .help = "The status to report.",
+                             .words = keywordNames(kStatuses)}}},
+          .impact = transportErrorImpact,
+          .activate = installTransportHook<StatusCorruptHook>};
 }
 
 }  // namespace moonquake::harness

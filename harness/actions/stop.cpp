@@ -16,7 +16,7 @@ void stopNodes(ActiveFault& active) {
 FaultAction stopAction() {
   return {
       .spec = {.name = "stop",
-               .help = "The node shuts down with work in flight, and starts again when this ends.",
+               .help = "The node shuts down with work in flight, and restarts when the fault ends.",
                .kind = ActionKind::kCondition,
                .traits = {.replaces_memory = true, .blocks_traffic = true}},
       .activate = stopNodes};

@@ -19,13 +19,14 @@ std::string checkHasStore(const Fault& fault, const Scenario& scenario) {
 
 // The action has no impact, since no task depends on the metadata store.
 FaultAction storeDownAction() {
-  return {
-      .spec = {.name = "store_down",
-               .help = "The metadata store drops its connections, and each new one.",
-               .kind = ActionKind::kCondition,
-               .keys = {{.name = "wipe", .type = ValueType::kFlag, .help = "It comes back empty."}},
-               .check = checkHasStore},
-      .activate = stopStore};
+  return {.spec = {.name = "store_down",
+                   .help = "The metadata store drops its open connections and all new ones.",
+                   .kind = ActionKind::kCondition,
+                   .keys = {{.name = "wipe",
+                             .type = ValueType::kFlag,
+                             .help = "The store comes back empty."}},
+                   .check = checkHasStore},
+          .activate = stopStore};
 }
 
 }  // namespace moonquake::harness

@@ -22,14 +22,13 @@ std::size_t connectStrayClients(ActiveFault& active, NodeIndex node) {
 }  // namespace
 
 FaultAction strayClientAction() {
-  return {
-      .spec = {.name = "stray_client",
-               .help =
-                   "A stranger connects to each of the node's ports, sends a fragment and leaves.",
-               .kind = ActionKind::kSingleAct,
-               .keys = {onlyStreamsKey()},
-               .traits = {.opens_stray_streams = true}},
-      .inject = connectStrayClients};
+  return {.spec = {.name = "stray_client",
+                   .help = "An unknown client connects to each of the node's ports, sends a "
+                           "partial message and disconnects.",
+                   .kind = ActionKind::kSingleAct,
+                   .keys = {onlyStreamsKey()},
+                   .traits = {.opens_stray_streams = true}},
+          .inject = connectStrayClients};
 }
 
 }  // namespace moonquake::harness

@@ -17,8 +17,8 @@ bool sentOutOfRangeTask(const FaultInterval& interval, const FlowPair& flow_pair
 
 FaultAction strayRequestAction() {
   return {.spec = {.name = "stray_request",
-                   .help = "The node's next task in each flow is aimed just past its target's "
-                           "buffer, and must fail.",
+                   .help = "The node's next task in each flow addresses memory just past its "
+                           "target's buffer, and must fail.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.peer = true},
                    .traits = {.waits_for_work = true}},

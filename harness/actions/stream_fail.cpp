@@ -32,18 +32,20 @@ FaultImpact streamFailImpact(const Fault& fault) {
 }  // namespace
 
 FaultAction streamFailAction() {
-  return {.spec = {.name = "stream_fail",
-                   .help = "A call on a stream fails, and that stream is lost. Sim only.",
-                   .kind = ActionKind::kOperations,
-                   .keys = {{.name = "call",
-                             .type = ValueType::kWord,
-                             .help = "Which call. The control port's `listen` is spared.",
-                             .words = {"listen", "connect", "read", "write"},
-                             .required = true},
-                            onlyStreamsKey()},
-                   .traits = {.sim_only = true}},
-          .impact = streamFailImpact,
-          .activate = failStreamCalls};
+  return {
+      .spec = {.name = "stream_fail",
+               .help =
+                   "A socket call fails, and its stream is lost. Only the simulator supports it.",
+               .kind = ActionKind::kOperations,
+               .keys = {{.name = "call",
+                         .type = ValueType::kWord,
+                         .help = "The call that fails. The control port's `listen` never does.",
+                         .words = {"listen", "connect", "read", "write"},
+                         .required = true},
+                        onlyStreamsKey()},
+               .traits = {.sim_only = true}},
+      .impact = streamFailImpact,
+      .activate = failStreamCalls};
 }
 
 }  // namespace moonquake::harness

@@ -26,7 +26,7 @@ FaultAction submitDelayAction() {
                    .scope = {.peer = true, .transport = true},
                    .keys = {{.name = "delay",
                              .type = ValueType::kDuration,
-                             .help = "How long.",
+                             .help = "How long the tasks wait.",
                              .required = true,
                              .positive = true}}},
           .impact = submitDelayImpact,

@@ -16,15 +16,18 @@ struct SubmitFailHook : TransportFaultHook {
 }  // namespace
 
 FaultAction submitFailAction() {
-  return {.spec = {.name = "submit_fail",
-                   .help = "The transport refuses a submission.",
-                   .kind = ActionKind::kOperations,
-                   .scope = {.peer = true, .transport = true},
-                   .keys = {{.name = "partial",
-                             .type = ValueType::kFlag,
-                             .help = "It accepts some of the tasks first, if there are several."}}},
-          .impact = transportErrorImpact,
-          .activate = installTransportHook<SubmitFailHook>};
+  return {
+      .spec =
+          {.name = "submit_fail",
+           .help = "The transport refuses a submission.",
+           .kind = ActionKind::kOperations,
+           .scope = {.peer = true, .transport = true},
+           .keys = {{.name = "partial",
+                     .type = ValueType::kFlag,
+                     .help =
+                         "The transport accepts some of the tasks first, if there are several."}}},
+      .impact = transportErrorImpact,
+      .activate = installTransportHook<SubmitFailHook>};
 }
 
 }  // namespace moonquake::harness

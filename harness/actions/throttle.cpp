@@ -12,7 +12,7 @@ void addThrottle(ActiveFault& active) {
 
 FaultAction throttleAction() {
   return {.spec = {.name = "throttle",
-                   .help = "Traffic queues for a slower link.",
+                   .help = "The link's bandwidth is limited, and traffic queues behind it.",
                    .kind = ActionKind::kCondition,
                    .scope = kNetworkScope,
                    .keys = {onlyKey(),

@@ -23,12 +23,13 @@ bool hadRegisteredMemory(const FaultInterval& interval, const FlowPair& flow_pai
 }  // namespace
 
 FaultAction unregisterAction() {
-  return {.spec = {.name = "unregister",
-                   .help = "The node unregisters its buffers, and registers none until this ends.",
-                   .kind = ActionKind::kCondition,
-                   .traits = {.replaces_memory = true, .blocks_traffic = true}},
-          .activate = unregisterMemory,
-          .affects = hadRegisteredMemory};
+  return {
+      .spec = {.name = "unregister",
+               .help = "The node unregisters its buffers, and registers none until the fault ends.",
+               .kind = ActionKind::kCondition,
+               .traits = {.replaces_memory = true, .blocks_traffic = true}},
+      .activate = unregisterMemory,
+      .affects = hadRegisteredMemory};
 }
 
 }  // namespace moonquake::harness

@@ -42,7 +42,7 @@ FaultAction wcErrorAction() {
                    .keys = {{.name = "status",
                              .type = ValueType::kWord,
                              .default_value = "retry_exc_err",
-                             .help = "Of its completion.",
+                             .help = "The status of the work completion.",
                              .words = keywordNames(kCompletionStatuses)}}},
           .impact = rdmaErrorImpact,
           .activate = installVerbsHook<WcErrorHook>};

@@ -16,12 +16,13 @@ struct ZeroQpHook : VerbsFaultHook {
 }  // namespace
 
 FaultAction zeroQpAction() {
-  return {.spec = {.name = "zero_qp",
-                   .help = "New endpoints get no QP, and live and die empty.",
-                   .kind = ActionKind::kOperations,
-                   .scope = {.nic = true}},
-          .impact = rdmaErrorImpact,
-          .activate = installVerbsHook<ZeroQpHook>};
+  return {
+      .spec = {.name = "zero_qp",
+               .help = "QP creation fails, so new endpoints are built and destroyed without a QP.",
+               .kind = ActionKind::kOperations,
+               .scope = {.nic = true}},
+      .impact = rdmaErrorImpact,
+      .activate = installVerbsHook<ZeroQpHook>};
 }
 
 }  // namespace moonquake::harness

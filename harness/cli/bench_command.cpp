@@ -121,20 +121,24 @@ int benchmark(const CommandArguments& arguments) {
 }  // namespace
 
 Subcommand benchCommand() {
-  return {.name = "bench",
-          .help = "Measure the engine's throughput, latency and CPU for each byte.",
-          .options = {{"--transport", "NAME", "tcp, shm, rdma, file or cuda. Default: the suite."},
-                      {"--op", "read|write", "Default: write."},
-                      {"--size", "SIZE", "Of each request. Default: 1MiB."},
-                      {"--batch", "N", "Requests that are submitted together. Default: 64."},
-                      {"--buffers", "N", "Buffers at each end, used in turn. Default: 1."},
-                      {"--time", "TIME", "How long to measure each case. Default: 2s."},
-                      {"--json", "", "Print JSON, not a table."},
-                      {"--out", "DIR", "Also measure a baseline, and write DIR/results.json."},
-                      {"--serve", "", "Be the target of --peer, until stopped."},
-                      {"--peer", "NAME", "Use the target that --serve named, not one of our own."},
-                      {"--set", "KEY=VALUE", "An engine setting.", true}},
-          .run = benchmark};
+  return {
+      .name = "bench",
+      .help = "Measure the engine's throughput, latency and CPU time per byte.",
+      .options = {{"--transport", "NAME",
+                   "tcp, shm, rdma, file or cuda. Default: the whole suite."},
+                  {"--op", "read|write", "Default: write."},
+                  {"--size", "SIZE", "The size of each request. Default: 1MiB."},
+                  {"--batch", "N", "The number of requests per batch. Default: 64."},
+                  {"--buffers", "N",
+                   "The number of buffers at each end, used round-robin. Default: 1."},
+                  {"--time", "TIME", "How long to measure each case. Default: 2s."},
+                  {"--json", "", "Print JSON instead of a table."},
+                  {"--out", "DIR", "Also measure a baseline, and write DIR/results.json."},
+                  {"--serve", "", "Act as the target for another process's --peer, until stopped."},
+                  {"--peer", "NAME",
+                   "Use the target whose name --serve printed, instead of starting one."},
+                  {"--set", "KEY=VALUE", "Set an engine setting. Repeatable.", true}},
+      .run = benchmark};
 }
 
 }  // namespace moonquake::cli

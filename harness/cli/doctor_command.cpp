@@ -95,7 +95,7 @@ ProbeResult probeRdmaDevices() {
 ProbeResult probeGpu() {
   Cuda::Device device;
   const Status status = Cuda::system()->describe(0, device);
-  if (!status.ok()) return {false, status.message() + "; without a GPU, --soft-gpu stands in"};
+  if (!status.ok()) return {false, status.message() + "; without a GPU, use --soft-gpu"};
   return {true, fmt::format("cuda:0 at {}, for \"memory: cuda\" and ci/gpu", device.bus_id)};
 }
 
@@ -157,7 +157,7 @@ int doctor(const CommandArguments& /*arguments*/) {
 
 Subcommand doctorCommand() {
   return {.name = "doctor",
-          .help = "Say what this machine can run, and how to get the rest.",
+          .help = "Report what this machine can run, and how to get what is missing.",
           .run = doctor};
 }
 

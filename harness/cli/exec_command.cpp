@@ -21,18 +21,20 @@ int execute(const CommandArguments& arguments) {
 }  // namespace
 
 Subcommand execCommand() {
-  return {
-      .name = "exec",
-      .help = "Run a verbs program, unchanged, on the software device and under faults.",
-      .operand = "COMMAND",
-      .operand_help = "A dynamically linked program and its arguments, after --.",
-      .options = {{"--faults", "FILE", "A scenario, or only its faults, to put on the program."},
-                  {"--node", "NAME", "The scenario's node that the program is. Default: all."},
-                  {"--seed", "N", "For the faults' draws. Default: the file's own."},
-                  {"--device", "NAME,...", "Real RDMA devices, in place of the software one.",
-                   true}},
-      .run = execute,
-      .operands_are_a_command = true};
+  return {.name = "exec",
+          .help = "Run a verbs program, unchanged, on the software device and under faults.",
+          .operand = "COMMAND",
+          .operand_help = "A dynamically linked program and its arguments, after --.",
+          .options = {{"--faults", "FILE",
+                       "The faults to inject: a scenario, or a file with only its faults."},
+                      {"--node", "NAME",
+                       "The scenario's node whose faults the program gets. Default: all."},
+                      {"--seed", "N",
+                       "The seed for the faults' random values. Default: the file's own."},
+                      {"--device", "NAME,...",
+                       "Use these real RDMA devices instead of the software device.", true}},
+          .run = execute,
+          .operands_are_a_command = true};
 }
 
 }  // namespace moonquake::cli

@@ -28,7 +28,7 @@ class ExploreCommand {
         runs_(readCount(arguments, "--runs").value_or(0)),
         trial_options_{.isolation = settings.isolation},
         search_(arguments, settings, runs_ > 0 ? Duration::max() : std::chrono::minutes(10), runs_,
-                {{.name = "explore", .description = "Scenarios that seeds draw."}}) {
+                {{.name = "explore", .description = "Scenarios generated from seeds."}}) {
     trial_options_.run_options.make_observer =
         std::bind_front(&explore::Coverage::makeObserver, &coverage_);
   }
@@ -113,12 +113,13 @@ int exploreSeeds(const CommandArguments& arguments) {
 
 Subcommand exploreCommand() {
   std::vector<OptionSpec> options = searchOptions("10m, or none with --runs");
-  options.insert(options.begin(),
-                 {{"--seed", "N", "The first run's, from which the others follow. Default: 1."},
-                  {"--runs", "N", "Stop after so many."},
-                  {"--print", "", "Print the seed's scenario, and run nothing."}});
+  options.insert(
+      options.begin(),
+      {{"--seed", "N", "The first run's seed, from which the others are derived. Default: 1."},
+       {"--runs", "N", "Stop after this many runs."},
+       {"--print", "", "Print the seed's scenario, and run nothing."}});
   return {.name = "explore",
-          .help = "Draw scenarios at random, run them, and shrink each new failure.",
+          .help = "Generate random scenarios, run them, and shrink each new failure.",
           .options = std::move(options),
           .run = exploreSeeds};
 }

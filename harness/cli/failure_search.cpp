@@ -21,7 +21,8 @@ std::vector<OptionSpec> searchOptions(std::string_view default_time) {
   std::vector<OptionSpec> options = {
       {"--time", "TIME", fmt::format("Stop after this wall time. Default: {}.", default_time)},
       {"--first", "", "Stop at the first failure."},
-      {"--shrink", "TIME", "The most to spend on shrinking each new failure. Default: 30s."}};
+      {"--shrink", "TIME",
+       "The time limit for shrinking each new failure, or 0 not to shrink. Default: 30s."}};
   for (OptionSpec& option : runOptions({"--jobs", "--shard", "--out", "--leg", "--timeout"})) {
     options.push_back(std::move(option));
   }

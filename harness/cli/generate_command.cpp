@@ -151,7 +151,7 @@ int generate(const CommandArguments& arguments) {
 
 Subcommand generateCommand() {
   return {.name = "generate",
-          .help = "Print a file for your editor, man or shell.",
+          .help = "Print the scenario schema, the man page or the bash completion script.",
           .operand = "schema|man|completion",
           .operand_help = "The JSON Schema of scenarios, the man page, or completion for bash.",
           .run = generate};

@@ -102,13 +102,14 @@ void refuseDuplicateNames(const std::vector<Scenario>& scenarios) {
 
 OptionSpec setOption() {
   return {"--set", "KEY=VALUE",
-          "Replace a value of each scenario: duration=2s, faults/0/every=10ms, "
+          "Override a value in each scenario, such as duration=2s, faults/0/every=10ms or "
           "transfer_timeout=1s. Repeatable.",
           true};
 }
 
 OptionSpec tagOption() {
-  return {"--tag", "TAG", "Only scenarios with this tag. Repeat it for any of several.", true};
+  return {"--tag", "TAG",
+          "Select only scenarios with this tag. If repeated, any of the tags selects.", true};
 }
 
 std::vector<Scenario> loadScenarios(const CommandArguments& arguments) {

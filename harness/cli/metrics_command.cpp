@@ -49,10 +49,10 @@ int metrics(const CommandArguments& arguments) {
 Subcommand metricsCommand() {
   return {.name = "metrics",
           .help = "Print, serve or push a history's metrics for Prometheus.",
-          .options = {{"--history", "DB", "The history that triage has recorded."},
+          .options = {{"--history", "DB", "The history database that triage has recorded to."},
                       {"--listen", "[HOST:]PORT",
                        "Serve /metrics until stopped. HOST is 127.0.0.1 unless given."},
-                      {"--push", "URL", "Push them once to this Pushgateway."}},
+                      {"--push", "URL", "Push the metrics once to this Pushgateway."}},
           .run = metrics};
 }
 

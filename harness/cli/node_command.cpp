@@ -26,7 +26,7 @@ int serveNode(const CommandArguments& /*arguments*/) {
 
 Subcommand nodeCommand() {
   return {.name = "node",
-          .help = "Be one node of a live run. `run --launcher` starts this.",
+          .help = "Run one node of a live run. `run --launcher` starts this command.",
           .run = serveNode};
 }
 

@@ -144,16 +144,18 @@ int report(const CommandArguments& arguments) {
 }  // namespace
 
 Subcommand reportCommand() {
-  return {.name = "report",
-          .help = "Merge results, and write them as JSON, JUnit XML and a web page.",
-          .operand = "RESULTS",
-          .operand_help = "A results file, or a folder with results*.json in it.",
-          .options = {{"--out", "DIR", "Where to write results.json, junit.xml and index.html."},
-                      {"--shards", "N",
-                       "Expect so many of each leg; one that is absent or unreadable is missing."},
-                      {"--history", "DB", "Plot its benchmarks by commit."}},
-          .run = report,
-          .needs_operand = false};
+  return {
+      .name = "report",
+      .help = "Merge results, and write them as JSON, JUnit XML and a web page.",
+      .operand = "RESULTS",
+      .operand_help = "A results file, or a folder with results*.json in it.",
+      .options =
+          {{"--out", "DIR", "Where to write results.json, junit.xml and index.html."},
+           {"--shards", "N",
+            "Expect this many shards per leg, and report absent or unreadable ones as missing."},
+           {"--history", "DB", "Plot this history's benchmarks by commit."}},
+      .run = report,
+      .needs_operand = false};
 }
 
 }  // namespace moonquake::cli

@@ -189,7 +189,7 @@ int run(const CommandArguments& arguments) {
 
 Subcommand runCommand() {
   return {.name = "run",
-          .help = "Run scenarios, and judge each run.",
+          .help = "Run scenarios, and give each run a verdict.",
           .operand = "PATH",
           .operand_help = kPathHelp,
           .options = runOptions(),

@@ -168,28 +168,32 @@ std::optional<std::uint64_t> readSeed(const CommandArguments& arguments) {
 
 std::vector<OptionSpec> runOptions() {
   return {
-      {"--mode", "sim|live", "How to run. Default: sim."},
-      {"--device", "NAME,...", "Live: real RDMA devices, in place of the software one.", true},
-      {"--netns", "", "Live: a network namespace for each node, with the kernel's link faults."},
-      {"--soft-gpu", "", "Live: a stand-in for CUDA, in place of a GPU."},
+      {"--mode", "sim|live",
+       "Run in the simulator, or live with a process per node. Default: sim."},
+      {"--device", "NAME,...", "Live: use these real RDMA devices instead of the software device.",
+       true},
+      {"--netns", "",
+       "Live: give each node a network namespace, and inject link faults in the kernel."},
+      {"--soft-gpu", "", "Live: use software CUDA instead of a GPU."},
       {"--launcher", "COMMAND",
-       "Live: start nodes through this, such as 'ssh HOST'. Several take turns.", true},
+       "Live: start nodes through this command, such as 'ssh HOST'. Several are used round-robin.",
+       true},
       {"--seed", "N", "Run this seed. Default: the scenario's own."},
       {"--seeds", "A..B", "Run each of these seeds."},
       tagOption(),
       setOption(),
-      {"--jobs", "N", "Runs at a time. Default: one for each core."},
-      {"--shard", "I/N", "Do only the Ith of every N runs, counted from 1."},
+      {"--jobs", "N", "The number of parallel runs. Default: one per core."},
+      {"--shard", "I/N", "Run only the Ith of every N runs, counted from 1."},
       {"--out", "DIR", "Where to write results.json. Default: out."},
-      {"--leg", "NAME", "These runs' column in a report. Default: the sanitizer, or plain."},
+      {"--leg", "NAME",
+       "The report column for these runs. Default: the sanitizer's name, or plain."},
       {"--timeout", "TIME",
-       fmt::format("The wall time after which a run counts as hung. Default: {}, and live also 20 "
-                   "times the "
-                   "duration.",
+       fmt::format("The wall time after which a run counts as hung. Default: {}, plus 20 times the "
+                   "duration in a live run.",
                    text::formatDuration(IsolationOptions().time_limit))},
-      {"--in-process", "", "Start no child process, for a debugger or a profiler."},
+      {"--in-process", "", "Run in this process instead of a child, for a debugger or a profiler."},
       {"--log", "LEVEL", "Print one run's faults and engine logs: debug, info, warning or error."},
-      {"--trace", "FILE", "Write a line for each event of one run's simulator."},
+      {"--trace", "FILE", "Write one run's simulator events to this file, one per line."},
   };
 }
 

@@ -54,7 +54,7 @@ int shrinkFile(const CommandArguments& arguments) {
   const reports::Violation& violation = shrunk.run.violations.at(0);
   print(stderr,
         fmt::format("After {}{}, it breaks {}: {}\n", reports::pluralize(shrunk.trials, "run"),
-                    shrunk.finished ? "" : ", with cuts still untried", violation.promise,
+                    shrunk.finished ? "" : ", with reductions still untried", violation.promise,
                     violation.message));
   reraiseInterruption();
   return kExitPassed;

@@ -160,26 +160,29 @@ int triage(const CommandArguments& arguments) {
 }  // namespace
 
 Subcommand triageCommand() {
-  return {
-      .name = "triage",
-      .help = "Find the failures in logs and results, and tell new from old.",
-      .operand = "FILE",
-      .operand_help =
-          "A log, results.json, JUnit XML, a folder of them, or - for standard input. "
-          "With none, sums up a run of the history.",
-      .options = {{"--failed", "", "The job failed: if nothing is recognised, report that."},
-                  {"--ignore-frames", "FILE",
-                   "Regular expressions, one a line, for frames that are not the program's own.",
-                   true},
-                  {"--reproduce", "COMMAND", "For failures whose log gives no command."},
-                  {"--history", "DB", "Look the failures up here; with --run, record them."},
-                  {"--run", "ID", "The run that these inputs belong to."},
-                  {"--commit", "SHA", "What it built. Default: as results.json says."},
-                  {"--leg", "NAME", "Its part that they come from. Default: likewise."},
-                  {"--known", "FILE", "Known failures, which do not fail the command."},
-                  {"--json", "", "Print JSON, not Markdown."}},
-      .run = triage,
-      .needs_operand = false};
+  return {.name = "triage",
+          .help = "Find the failures in logs and results, and classify them against a history.",
+          .operand = "FILE",
+          .operand_help =
+              "A log, results.json, JUnit XML, a folder of them, or - for standard input. With "
+              "none, a run of the history is summarised.",
+          .options =
+              {{"--failed", "",
+                "The job is known to have failed, so report a failure even if none is recognised."},
+               {"--ignore-frames", "FILE",
+                "A file of regular expressions, one per line, that match stack frames to ignore.",
+                true},
+               {"--reproduce", "COMMAND", "The command to show for failures whose log gives none."},
+               {"--history", "DB",
+                "Look the failures up in this history. With --run, also record them."},
+               {"--run", "ID", "The run that these inputs belong to."},
+               {"--commit", "SHA", "The commit that the run built. Default: from results.json."},
+               {"--leg", "NAME",
+                "The leg of the run that the inputs come from. Default: from results.json."},
+               {"--known", "FILE", "A file of known failures, which do not fail the command."},
+               {"--json", "", "Print JSON instead of Markdown."}},
+          .run = triage,
+          .needs_operand = false};
 }
 
 }  // namespace moonquake::cli

@@ -62,22 +62,23 @@ std::span<const KeySpec> scenarioKeys() {
       required({"nodes", kNested, "", "The nodes, by name."}),
       required({"workload", kNested, "", "A list of flows."}),
       single(positive({"version", kCount, "1", "The version of the format."})),
-      {"name", kText, "", "The name in results; by default the file's."},
+      {"name", kText, "", "The scenario's name in results. By default it is the file's name."},
       {"source", kText, "", "The bug report that the scenario replays."},
-      {"description", kText, "", "What it shows."},
-      {"tags", kNested, "", "Words by which --tag selects it."},
-      {"modes", kNested, "[sim, live]", "The modes that it can run in.",
+      {"description", kText, "", "What the scenario tests."},
+      {"tags", kNested, "", "The tags by which --tag selects the scenario."},
+      {"modes", kNested, "[sim, live]", "The modes that the scenario can run in.",
        enumNamesUpTo(RunMode::kLive)},
       single({"seed", kCount, "1", "The seed, unless the command gives one."}),
-      single(positive({"duration", kDuration, "1s", "How long traffic and faults go on."})),
-      {"network", kNested, "", "Each rail of the simulated network."},
-      {"transports", kNested, "[rdma, tcp]", "In order of preference.",
+      single(positive({"duration", kDuration, "1s", "How long traffic and faults last."})),
+      {"network", kNested, "", "The parameters of the simulated network."},
+      {"transports", kNested, "[rdma, tcp]", "The enabled transports, in order of preference.",
        enumNamesUpTo(kTransportTypes.back())},
       {"engine", kNested, "", "Engine settings for every node."},
-      {"library", kText, "", "A library that every node runs in place of our engine."},
+      {"library", kText, "",
+       "A shared library that every node runs instead of the built-in engine."},
       {"store", kFlag, "false", "Whether the nodes share a metadata store."},
       {"faults", kNested, "", "A list of faults."},
-      {"expect", kNested, "", "What the run must show, beyond the promises."},
+      {"expect", kNested, "", "Assertions that must hold in addition to the promises."},
       {"violations", kNested, "", "Promises that the run must break in order to pass.",
        enumNamesUpTo(Promise::kExpect)},
   };
@@ -86,34 +87,37 @@ std::span<const KeySpec> scenarioKeys() {
 
 std::span<const KeySpec> networkKeys() {
   static const std::vector<KeySpec> kKeys = {
-      single({"bandwidth", kBandwidth, "100Gbps", "Of each rail."}),
-      single({"latency", kDuration, "5us", "One way."}),
-      single({"socket_buffer", kSize, "512KiB", "What a stream holds in each direction."}),
+      single({"bandwidth", kBandwidth, "100Gbps", "The bandwidth of each rail."}),
+      single({"latency", kDuration, "5us", "The one-way latency."}),
+      single(
+          {"socket_buffer", kSize, "512KiB", "How much a TCP stream buffers in each direction."}),
   };
   return kKeys;
 }
 
 std::span<const KeySpec> nodeKeys() {
   static const std::vector<KeySpec> kKeys = {
-      single(withMax(limits::kNics, {"nics", kCount, "1", "How many RDMA NICs it has."})),
-      single(positive(withMax(limits::kNodes, {"count", kCount, "", "Makes a group of so many."}))),
-      single({"start", kDuration, "0", "When it joins, from the start of traffic."}),
-      single(positive(withMax(
-          limits::kThreads, {"threads", kCount, "1", "How many threads submit, in a live run."}))),
+      single(withMax(limits::kNics, {"nics", kCount, "1", "The number of RDMA NICs."})),
+      single(positive(
+          withMax(limits::kNodes, {"count", kCount, "", "Makes a group of this many nodes."}))),
+      single({"start", kDuration, "0", "When the node starts, counted from the start of traffic."}),
+      single(positive(
+          withMax(limits::kThreads,
+                  {"threads", kCount, "1", "The number of submitting threads, in a live run."}))),
       single({"register_after", kDuration, "0",
-              "How long after each start it registers the slots that its peers use."}),
-      {"moves", kFlag, "false", "Whether it restarts at another address, in the simulator."},
-      {"device", kNested, "", "The limits of its NICs."},
-      {"engine", kNested, "", "Engine settings, laid over the scenario's."},
+              "How long after each start the node registers the slots that its peers use."}),
+      {"moves", kFlag, "false", "Whether the node restarts at another address, in the simulator."},
+      {"device", kNested, "", "The limits of the node's NICs."},
+      {"engine", kNested, "", "Engine settings that override the scenario's."},
       {"library", kText, "",
-       "A library with Mooncake's classic C interface, to run as its engine."},
+       "A shared library with Mooncake's classic C interface, to run as the node's engine."},
   };
   return kKeys;
 }
 
 std::span<const KeySpec> deviceKeys() {
   static const std::vector<KeySpec> kKeys = {
-      single({"mtu", kSize, "", "256, 512, 1024, 2048 or 4096."}),
+      single({"mtu", kSize, "", "The MTU: 256, 512, 1024, 2048 or 4096."}),
       single(positive({"max_mr_size", kSize, "", "The largest memory region."})),
       single(
           positive(withMax(INT32_MAX, {"max_cqe", kCount, "", "The largest completion queue."}))),
@@ -125,35 +129,46 @@ std::span<const KeySpec> flowKeys() {
   static const std::vector<KeySpec> kKeys = {
       required({"from", kNested, "", "The initiators: a node, a group, or a list of those."}),
       required({"to", kNested, "", "The targets."}),
-      {"op", kWord, "write", "What the tasks do.", {"write", "read", "mixed"}},
-      positive(withMax(limits::kTaskBytes, {"size", kSize, "64KiB", "Of a task."})),
-      positive(withMax(limits::kBatch, {"batch", kCount, "1", "Tasks in a batch."})),
+      {"op", kWord, "write", "The operation of each task.", {"write", "read", "mixed"}},
+      positive(withMax(limits::kTaskBytes, {"size", kSize, "64KiB", "The size of each task."})),
+      positive(withMax(limits::kBatch, {"batch", kCount, "1", "The number of tasks in a batch."})),
+      positive(withMax(limits::kInflight,
+                       {"inflight", kCount, "4", "The maximum number of outstanding batches."})),
+      {"rate", kRate, "100/s", "Batches per second, or max."},
       positive(
-          withMax(limits::kInflight, {"inflight", kCount, "4", "The most batches outstanding."})),
-      {"rate", kRate, "100/s", "Batches a second, or max."},
-      positive({"timeout", kDuration, "", "Of a batch's tasks, in place of the engine's."}),
+          {"timeout", kDuration, "", "The timeout of each task, instead of transfer_timeout."}),
       {"notify", kFlag, "false", "Whether each batch carries a notification."},
-      {"unaligned", kFlag, "false", "Whether its buffers lie at odd addresses."},
+      {"unaligned", kFlag, "false", "Whether the buffers are at odd addresses."},
       {"packed",
        kWord,
        "",
-       "Where a batch's buffers adjoin, with no guards.",
+       "The end at which a batch's buffers are contiguous, with no guard bytes.",
        {"local", "remote", "both"}},
-      {"by_name", kFlag, "false", "Whether it calls its targets by name, as C and Python do."},
-      {"share_slots", kFlag, "false", "Whether the senders to one target take turns in its slots."},
-      {"start", kDuration, "0", "When it begins."},
-      {"stop", kDuration, "", "When it ends; by default with the traffic."},
-      {"memory", kWord, "host", "Where its buffers lie.", {"host", "cuda"}},
-      {"priority", kWord, "medium", "Its share of a busy path.", {"high", "medium", "low"}},
-      {"hint", kWord, "", "The transport that its tasks try first.",
+      {"by_name", kFlag, "false", "Whether the flow uses named segments, as C and Python do."},
+      {"share_slots", kFlag, "false",
+       "Whether the initiators reuse each other's slots in a target."},
+      {"start", kDuration, "0", "When the flow starts."},
+      {"stop", kDuration, "", "When the flow stops. By default it lasts for all of duration."},
+      {"memory", kWord, "host", "The kind of memory that holds the buffers.", {"host", "cuda"}},
+      {"priority",
+       kWord,
+       "medium",
+       "The priority of the flow's requests.",
+       {"high", "medium", "low"}},
+      {"hint", kWord, "", "The transport that the tasks try first.",
        enumNamesUpTo(kTransportTypes.back())},
-      {"target", kWord, "memory", "Where the slots of its targets lie.", {"memory", "file"}},
+      {"target",
+       kWord,
+       "memory",
+       "Whether the targets' slots are in memory or in a file.",
+       {"memory", "file"}},
       {"trace", kText, "", "A request trace to replay."},
-      single(positive(withMax(limits::kTokenBytes,
-                              {"bytes_per_token", kSize, "16", "Of the trace's KV cache."}))),
-      single(
-          positive(withMax(1'000'000'000, {"speedup", kCount, "1", "Divides the trace's times."}))),
-      {"expect", kNested, "", "What this flow's tasks must show."},
+      single(positive(withMax(limits::kTokenBytes, {"bytes_per_token", kSize, "16",
+                                                    "The size of one token's KV cache."}))),
+      single(positive(withMax(
+          1'000'000'000,
+          {"speedup", kCount, "1", "The factor by which the trace's timestamps are divided."}))),
+      {"expect", kNested, "", "Assertions on this flow's tasks alone."},
   };
   return kKeys;
 }
@@ -161,22 +176,24 @@ std::span<const KeySpec> flowKeys() {
 std::span<const KeySpec> commonFaultKeys() {
   static const std::vector<KeySpec> kKeys = {
       required({"do", kText, "", "The action."}),
-      {"node", kNested, "", "A node, a group, a list of those, or any; by default all."},
-      single({"nic", kCount, "", "The index of one of its NICs; by default all."}),
-      {"peer", kNested, "", "The other end; by default all."},
-      {"one_way", kFlag, "false", "Acts only on what the node sends."},
-      {"transport", kWord, "", "By default the scenario's first.",
+      {"node", kNested, "",
+       "A node, a group, a list of those, or any. By default it is every node."},
+      single(
+          {"nic", kCount, "", "The index of one of the node's NICs. By default it is every NIC."}),
+      {"peer", kNested, "", "The nodes at the other end. By default it is every peer."},
+      {"one_way", kFlag, "false", "Whether only what the node sends is affected."},
+      {"transport", kWord, "", "The transport to affect. By default it is the scenario's first.",
        enumNamesUpTo(kTransportTypes.back())},
-      {"at", kDuration, "", "When it happens, from the start of traffic."},
-      {"when", kWord, "", "The event that it waits for.", enumNamesUpTo(eventTypes().back())},
-      positive({"nth", kCount, "1", "Which of those events."}),
-      {"after", kDuration, "", "How long after the event."},
-      positive({"for", kDuration, "", "How long until it is undone."}),
-      positive({"every", kDuration, "", "Repeats it, or arms it again."}),
-      positive({"times", kCount, "", "The most times that it happens."}),
-      {"chance", kChance, "1", "Of hitting each operation."},
-      positive({"limit", kCount, "", "The most hits."}),
-      {"skip", kCount, "0", "How many operations it lets pass first."},
+      {"at", kDuration, "", "When the fault is injected, counted from the start of traffic."},
+      {"when", kWord, "", "The event that triggers the fault.", enumNamesUpTo(eventTypes().back())},
+      positive({"nth", kCount, "1", "Which occurrence of the event triggers the fault."}),
+      {"after", kDuration, "", "The delay between the event and the fault."},
+      positive({"for", kDuration, "", "How long the fault stays active."}),
+      positive({"every", kDuration, "", "The period at which the fault is repeated or rearmed."}),
+      positive({"times", kCount, "", "The maximum number of times that it is injected."}),
+      {"chance", kChance, "1", "The probability that each operation is hit."},
+      positive({"limit", kCount, "", "The maximum number of hits."}),
+      {"skip", kCount, "0", "The number of operations that pass before any is hit."},
   };
   return kKeys;
 }

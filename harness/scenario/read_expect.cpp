@@ -29,17 +29,19 @@ std::vector<MetricKey> makeMetricKeys() {
   std::vector<MetricKey> keys = {
       {{"submitted", kSubmitted}, kCount, "Tasks that were submitted."},
       {{"completed", kCompleted}, kCount, "Tasks that completed before the window closed."},
-      {{"bytes", kBytes}, kSize, "Their bytes."},
+      {{"bytes", kBytes}, kSize, "The bytes of the completed tasks."},
       {{"failed", kFailed}, kCount, "Tasks that ended any other way."},
       {{"unsent", kUnsent}, kCount, "Tasks that were due and could never be submitted."},
-      {{"stall", kStall}, kDuration, "The longest wait of a pair with none completing."},
-      {{"failovers", kFailovers}, kCount, "Moves between rails or transports."},
+      {{"stall", kStall},
+       kDuration,
+       "The longest time that a pair waited with no task completing."},
+      {{"failovers", kFailovers}, kCount, "Failovers between rails or transports."},
       {{"connects", kConnects}, kCount, "Attempts to set up an RDMA endpoint."},
-      {{"qps", kQps}, kCount, "The most queue pairs on a node as the window closes."},
-      {{"fds", kFds}, kCount, "The most descriptors on a node as the window closes."},
-      {{"growth/memory", kMemoryGrowth}, kSize, "The most that a live node's heap creeps up by."},
-      {{"growth/fds", kFdGrowth}, kCount, "The most that a node's descriptors creep up by."},
-      {{"growth/qps", kQpGrowth}, kCount, "The most that a node's queue pairs creep up by."},
+      {{"qps", kQps}, kCount, "The highest QP count of any node when the window closes."},
+      {{"fds", kFds}, kCount, "The highest descriptor count of any node when the window closes."},
+      {{"growth/memory", kMemoryGrowth}, kSize, "The largest growth of any live node's heap."},
+      {{"growth/fds", kFdGrowth}, kCount, "The largest growth of any node's descriptor count."},
+      {{"growth/qps", kQpGrowth}, kCount, "The largest growth of any node's QP count."},
   };
   for (const TransportType type : kTransportTypes) {
     keys.push_back({{fmt::format("bytes/{}", toString(type)), kBytes, type},
@@ -64,9 +66,10 @@ std::vector<KeySpec> makeExpectKeys() {
   for (const MetricKey& key : metricKeys()) {
     keys.push_back({key.prototype.key, ValueType::kNested, "", key.help});
   }
-  keys.push_back({"between", ValueType::kDuration, "", "The window; by default all of duration."});
+  keys.push_back({"between", ValueType::kDuration, "",
+                  "The measurement window. By default it is all of duration."});
   keys.push_back(*std::ranges::find(scenarioKeys(), "modes", &KeySpec::name));
-  keys.back().help = "The modes in which this block is judged.";
+  keys.back().help = "The modes in which this block is enforced.";
   keys.push_back(*std::ranges::find(scenarioKeys(), "violations", &KeySpec::name));
   return keys;
 }

@@ -1,8 +1,9 @@
 version: 1
 source: https://github.com/NVIDIA/nccl/issues/1612
 description: >
-  A client that left in mid-greeting stopped the listener, and in NCCL's issue 2374 such error paths
-  leaked sockets. A peer that starts afterwards must still get in.
+  A client that disconnected in the middle of the handshake stopped the listener, and in NCCL's
+  issue 2374 such error paths leaked sockets. A peer that starts afterwards must still be able to
+  connect.
 tags: [network]
 duration: 300ms
 nodes: {a: {start: 250ms}, b: {}}

@@ -1,6 +1,6 @@
 version: 1
 source: https://github.com/kvcache-ai/Mooncake/issues/3508
-description: A batch that had timed out was freed, and then its completion came.
+description: A batch that had timed out was freed, and then its completion arrived.
 tags: [rdma, deadline]
 duration: 300ms
 nodes: {a: {}, b: {}}

@@ -1,6 +1,6 @@
 version: 1
 source: https://github.com/kvcache-ai/Mooncake/issues/997
-description: Each small TCP transfer made a connection, until the ports ran out.
+description: Each small TCP transfer opened a connection, until the ports ran out.
 tags: [tcp]
 duration: 50ms
 nodes: {a: {}, b: {}}

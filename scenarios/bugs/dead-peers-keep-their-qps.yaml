@@ -2,7 +2,7 @@ version: 1
 source: https://github.com/kvcache-ai/Mooncake/issues/1845
 description: >
   Endpoints were reclaimed only when another was added, so those of dead peers stayed, 20,000 QPs in
-  all. Here the peers die as they write to the hub, which by then does nothing itself.
+  all. Here the peers die while they write to the hub, which is itself idle by then.
 tags: [rdma, restart]
 duration: 1300ms
 nodes: {hub: {nics: 2}, peer: {nics: 2, count: 6}}

@@ -2,7 +2,7 @@ version: 1
 source: https://github.com/kvcache-ai/Mooncake/issues/3637
 description: >
   Handshakes failed until the work queue was full, and the worker then blocked on its own queue.
-  Here the queue for one peer fills, and another peer must not notice.
+  Here the queue for one peer fills, and another peer must be unaffected.
 tags: [rdma]
 duration: 500ms
 nodes: {a: {}, broken: {}, healthy: {}}

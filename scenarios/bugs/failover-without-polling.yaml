@@ -17,6 +17,6 @@ faults:
   - {do: free_batch, node: initiator-0, when: task_submitted, after: 10us..20us, every: 1ms, times: 100}
 expect:
   - {bytes/rdma: 0, failed/canceled: "> 0", failed/transport: 0, failed/timeout: 0}
-  # Live, how many batches are freed, and until when, depends on the machine's speed.
+  # In a live run, how many batches are freed, and until when, depends on the machine's speed.
   - {modes: sim, failed/canceled: ">= 50"}
   - {modes: sim, between: 180ms..200ms, failed: 0, completed: 160, failovers: 160}

@@ -14,5 +14,5 @@ faults:
 expect:
   # The batch after one that has timed out is due 200 ms after it, and completes at once.
   - {failed/timeout: "> 0", failed: "<= 2", stall: "<= 201ms"}
-  # Live, the second write may be over before its peer is frozen.
+  # In a live run, the second write may be over before its peer is frozen.
   - {modes: sim, failed: 2, failed/timeout: 2, completed: 3}

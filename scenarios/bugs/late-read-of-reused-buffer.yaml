@@ -1,7 +1,7 @@
 version: 1
 source: https://github.com/vllm-project/vllm/issues/21570
 description: >
-  A read was so late that its buffer had been withdrawn and reused, and it returned another
+  A read was so late that its buffer had been unregistered and reused, and it returned another
   request's data.
 tags: [memory]
 duration: 200ms

@@ -1,8 +1,8 @@
 version: 1
 source: https://github.com/kvcache-ai/Mooncake/issues/84
 description: >
-  Posts were limited for each QP, though many shared one CQ, which overran when polling paused.
-  UCX's issue 8222 is alike. An overrun would cost a new connection.
+  Posts were limited per QP, although many QPs shared one CQ, which overran when polling paused.
+  UCX's issue 8222 is similar. Here an overrun would show as an extra connection.
 tags: [rdma]
 duration: 100ms
 nodes:

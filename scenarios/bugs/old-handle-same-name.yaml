@@ -1,8 +1,8 @@
 version: 1
 source: https://github.com/ai-dynamo/nixl/issues/2027
 description: >
-  A peer came back under the same name, and a handle from before passed for valid and crashed its
-  user.
+  A peer restarted under the same name, and a handle from before the restart was accepted as valid
+  and crashed its user.
 tags: [restart]
 duration: 100ms
 nodes: {a: {}, b: {}}
@@ -12,5 +12,5 @@ faults:
   - {do: kill, node: b, at: 42ms, for: 1ms}
 expect:
   - {failed/stale: "> 0", failed/timeout: 0}
-  # Live, how many tasks a fault catches depends on the machine's speed.
+  # In a live run, how many tasks a fault catches depends on the machine's speed.
   - {modes: sim, failed: 1, failed/stale: 1, completed: 9}

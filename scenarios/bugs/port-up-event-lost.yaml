@@ -1,8 +1,8 @@
 version: 1
 source: https://github.com/kvcache-ai/Mooncake/issues/3523
 description: >
-  In a long outage tasks had no timeout, and when the event for the port's return was lost it stayed
-  out of use.
+  In a long outage tasks had no timeout, and when the port-up event was lost the port stayed out of
+  use.
 tags: [rdma, deadline]
 duration: 6s
 nodes: {a: {}, b: {}}

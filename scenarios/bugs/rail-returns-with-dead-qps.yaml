@@ -1,8 +1,9 @@
 version: 1
 source: https://github.com/kvcache-ai/Mooncake/issues/3596
 description: >
-  A port came back after its QPs had failed, and the rail was used again with them. Here it must be
-  rebuilt, and a burst must then get more than the other rail's 2.5 MB.
+  A port came back after its QPs had failed, and the rail was used again with those QPs. Here the
+  rail must be rebuilt, and a burst must then move more than the 2.5 MB that the other rail can
+  carry.
 tags: [rdma, rails]
 duration: 820ms
 network: {bandwidth: 1Gbps}

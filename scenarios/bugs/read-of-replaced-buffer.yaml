@@ -13,6 +13,6 @@ faults:
   - {do: kill, node: b, at: 101ms, for: 100us}
 expect:
   - {failed/stale: ">= 2", failed/timeout: 0}
-  # Live, how many tasks a fault catches depends on the machine's speed.
+  # In a live run, how many tasks a fault catches depends on the machine's speed.
   - {modes: sim, failed/stale: ">= 8"}
   - {between: 140ms..200ms, failed: 0, completed: 60}

@@ -1,8 +1,8 @@
 version: 1
 source: https://github.com/kvcache-ai/Mooncake/issues/3198
 description: >
-  A buffer was too large for one memory region, and a work request ran across the seam. Here each
-  end has its seams in other places.
+  A buffer was too large for one memory region, and a work request crossed the boundary between two.
+  Here the two ends have their boundaries at different offsets.
 tags: [rdma, memory]
 duration: 100ms
 nodes:

@@ -14,5 +14,5 @@ faults:
   - {do: kill, node: b, at: 2ms, when: handshake_received, after: 0..10us, for: 100us..2ms, every: 3ms, times: 8}
 expect:
   - {failed: ">= 2", failed/timeout: 0}
-  # Live, the events that set the faults off come later on a slow machine.
+  # In a live run, the events that trigger the faults come later on a slow machine.
   - {modes: sim, between: 150ms..200ms, failed: 0, completed: 25, bytes/tcp: 0}

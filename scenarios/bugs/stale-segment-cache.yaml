@@ -1,9 +1,10 @@
 version: 1
 source: https://github.com/ai-dynamo/nixl/pull/1114
 description: >
-  A peer freed its buffers and allocated new ones, opening its segment again gave the cached
+  A peer freed its buffers and allocated new ones, reopening its segment returned the cached
   description, and data was corrupted. Here the buffers come back at the same addresses. A task on
-  the old handle must fail as stale and touch nothing, and one new openSegment must put that right.
+  the old handle must fail as stale and touch nothing, and one new openSegment must be enough to
+  recover.
 tags: [founding, memory, restart]
 duration: 300ms
 nodes:
@@ -16,6 +17,6 @@ faults:
   - {do: kill, node: target, at: 200ms..201ms, for: 100us}
 expect:
   - {failed/stale: "> 0", failed/timeout: 0, completed: ">= 280"}
-  # Live, a slow machine has more tasks in flight on each old handle, and for longer.
+  # In a live run, a slow machine has more tasks in flight on each old handle, and for longer.
   - {modes: sim, failed/stale: ">= 6", failed: "<= 14"}
   - {modes: sim, between: 220ms..300ms, failed: 0, completed: 80}

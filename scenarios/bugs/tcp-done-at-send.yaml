@@ -2,7 +2,7 @@ version: 1
 source: https://github.com/kvcache-ai/Mooncake/issues/2850
 description: >
   A TCP write was reported done once it was in the sender's socket. Here the target is frozen, so
-  nothing can be applied, and later withdraws its buffer, which the sender must hear of.
+  nothing can be applied. Later it unregisters its buffer, and the sender must get the error.
 tags: [tcp]
 duration: 500ms
 nodes: {a: {}, b: {}}

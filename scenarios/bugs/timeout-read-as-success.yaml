@@ -1,8 +1,8 @@
 version: 1
 source: https://github.com/ai-dynamo/nixl/issues/1493
 description: >
-  A batch that had timed out or been cancelled was reported as a success. Here the network is lost
-  with batches half done.
+  A batch that had timed out or been cancelled was reported as a success. Here the network is
+  partitioned while batches are half done.
 tags: [deadline]
 duration: 400ms
 network: {bandwidth: 1Gbps}

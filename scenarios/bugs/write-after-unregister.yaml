@@ -10,6 +10,6 @@ faults:
   - {do: unregister, node: b, at: 51ms}
 expect:
   - {failed/stale: "> 0", failed: "<= 4", unsent: "> 0"}
-  # Live, the tasks of before 51 ms may still be in flight then.
+  # In a live run, the tasks submitted before 51 ms may still be in flight then.
   - {modes: sim, between: 0..51ms, failed: 0}
   - {modes: sim, between: 51ms..100ms, completed: 0, failed/stale: 1, failed/timeout: 0}

@@ -3,7 +3,7 @@ source: https://github.com/kvcache-ai/Mooncake/issues/3839
 description: >
   An endpoint that was built with no QPs skipped its clean-up, and leaked. Here two peers connect to
   each other at once and neither gets a QP. TCP must carry the traffic, the empty endpoints must
-  leave nothing behind (the asan build checks the heap), and RDMA must come back.
+  leak nothing (the asan build checks the heap), and RDMA must recover.
 tags: [founding, rdma]
 duration: 2s
 nodes:

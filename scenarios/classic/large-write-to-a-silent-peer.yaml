@@ -1,7 +1,7 @@
 version: 1
 description: >
-  The network is lost under a write that no socket's buffer can hold, and stays lost. The write must
-  end by its deadline.
+  The network is partitioned for good during a write that is larger than any socket buffer. The
+  write must end by its deadline.
 tags: [tcp, deadline]
 duration: 3s
 transports: [tcp]

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Batches carry notifications while their connections are slow and keep being reset. Each must arrive
-  once at most, and after its data.
+  Batches carry notifications while their connections are slow and keep being reset. Each
+  notification must arrive at most once, and after its data.
 tags: [tcp, network]
 duration: 1s
 transports: [tcp]

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A target is killed and comes back, and later replaces its buffer. Each time, opening its segment
-  again must be enough for tasks to complete.
+  A target is killed and restarts, and later replaces its buffer. Each time, reopening its segment
+  must be enough for tasks to complete.
 tags: [tcp, restart]
 duration: 1s
 transports: [tcp]

@@ -1,8 +1,8 @@
 version: 1
 description: >
-  Writes fail while their bytes are still on the way. One sender's are held until the run's end, long
-  after their buffers have been reused. Another's lie in a frozen target's sockets when those are
-  reset, and the same slots are written again.
+  Writes fail while their bytes are still in flight. One sender's are held until the end of the run,
+  long after their buffers have been reused. Another's are in a frozen target's sockets when those
+  are reset, and the same slots are written again.
 tags: [tcp, network]
 duration: 3s
 transports: [tcp]

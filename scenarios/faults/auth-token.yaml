@@ -1,7 +1,7 @@
 version: 1
 description: >
-  With a token, sessions and data streams are set up again and again, while strangers call at every
-  port and either end dies in the middle of proving it.
+  With a token, sessions and data streams are set up repeatedly, while stray clients connect to
+  every port and either end is killed in the middle of authenticating.
 tags: [access]
 duration: 400ms
 engine: {auth_token: an example and so no secret}
@@ -14,5 +14,5 @@ faults:
   - {do: kill, node: any, at: 100ms, when: handshake_sent, after: 0..30us, for: 10ms}
 expect:
   - {failed/timeout: 0, failed/denied: 0, bytes/rdma: "> 0", bytes/tcp: "> 0"}
-  # Live, the events that set the faults off come later on a slow machine.
+  # In a live run, the events that trigger the faults come later on a slow machine.
   - {modes: sim, between: 300ms..400ms, failed: 0, completed: 20}

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  With checksums on, damaged payloads and a transport that lies are both caught, and the tasks are
-  sent again.
+  With checksums on, corrupted payloads and a transport that reports a false success are both
+  detected, and the tasks are sent again.
 tags: [rdma]
 duration: 500ms
 nodes: {a: {}, b: {}}

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  One bit of each payload is damaged past the device's own checks. No engine can see that without
-  checksums, so this proves the integrity checker.
+  One bit of each payload is flipped, and the device does not detect it. No engine can see that
+  without checksums, so this tests the integrity checker.
 tags: [rdma, checker]
 duration: 100ms
 nodes: {a: {}, b: {}}

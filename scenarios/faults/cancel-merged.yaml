@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Adjacent requests are merged, and cancelled in flight. Those that adjoin at one end only must each
-  go to their own place.
+  Adjacent requests are merged, and cancelled in flight. Requests that are contiguous at only one
+  end must each reach their own destination.
 tags: [application]
 duration: 100ms
 nodes: {a: {}, b: {}}

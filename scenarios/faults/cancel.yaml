@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Batches are cancelled in flight, and their buffers reused at once: first while the network works,
-  then while it keeps their data. Nothing lands late.
+  Batches are cancelled in flight, and their buffers are reused at once: first while the network
+  works, then while it holds their data back. Nothing lands late.
 tags: [application]
 duration: 300ms
 nodes:
@@ -18,6 +18,6 @@ faults:
   - {do: cancel, at: 121ms}
 expect:
   - {failed/timeout: 0, failed/transport: 0}
-  # Live, a slow machine may have no room in flight for that tick.
+  # In a live run, a slow machine may still have `inflight` batches outstanding at that tick.
   - {modes: sim, between: 120ms..121ms, failed/canceled: 4}
   - {between: 250ms..300ms, failed: 0, completed: 40}

@@ -1,6 +1,6 @@
 version: 1
 description: >
-  Control and data streams are reset under work. Slices are sent again, and no notification arrives
+  Control and data streams are reset under load. Slices are sent again, and no notification arrives
   twice.
 tags: [network]
 duration: 300ms

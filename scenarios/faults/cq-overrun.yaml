@@ -1,5 +1,5 @@
 version: 1
-description: Completion queues overrun under work. Each is replaced, with its QPs.
+description: CQs overrun under load. Each is replaced, with its QPs.
 tags: [rdma]
 duration: 300ms
 nodes: {a: {nics: 2}, b: {nics: 2}}

@@ -1,5 +1,5 @@
 version: 1
-description: The network is slow and uneven. That is no reason to give up a connection or a task.
+description: The network adds latency and jitter. No connection or task may be abandoned for that.
 tags: [network]
 duration: 400ms
 nodes: {a: {nics: 2}, b: {nics: 2}}

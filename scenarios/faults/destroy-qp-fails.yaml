@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Neither end can destroy the QPs that it gives up while their packets are held in the network. They
-  are reset instead, so nothing lands late and no task fails.
+  Neither end can destroy the QPs that it abandons while their packets are held in the network. The
+  QPs are reset instead, so nothing lands late and no task fails.
 tags: [rdma]
 duration: 1s
 nodes: {a: {}, b: {}}

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  The only NIC of each end fails in turn, with work on it. It is opened again and given every
-  buffer, and the old handle goes on working.
+  The only NIC of each end fails in turn, with work in flight. It is reopened, every buffer is
+  registered on it again, and the old handle keeps working.
 tags: [rdma]
 duration: 800ms
 nodes: {a: {}, b: {}}

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A target fences its peer by another name of the peer's host: while it runs, and while it is frozen
-  with writes held in the network. Nothing of the peer's lands afterwards.
+  A target fences its peer by an alias of the peer's host, first while the peer runs, and then while
+  it is frozen with writes held in the network. No write of the peer's lands afterwards.
 tags: [memory]
 duration: 600ms
 nodes: {a: {}, b: {}}

@@ -1,6 +1,6 @@
 version: 1
 description: >
-  An engine cancels its reads and writes of a file, frees their batches, takes their buffers back,
+  An engine cancels its reads and writes of a file, frees their batches, unregisters their buffers,
   shuts down and is killed. No buffer is touched late, and no abandoned write lands on a later one.
 tags: [file]
 duration: 400ms

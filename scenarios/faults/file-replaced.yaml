@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A file is replaced by another of its name, and later removed for a while. A handle on the old one
-  fails as stale, and never reaches the new one.
+  A file is replaced by another with the same name, and later removed for a while. A handle on the
+  old file fails as stale, and never reaches the new one.
 tags: [file]
 duration: 300ms
 transports: [io_uring]

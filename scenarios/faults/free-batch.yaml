@@ -15,6 +15,6 @@ faults:
   - {do: free_batch, node: [a, no-nic], when: task_submitted, after: 0..20us, every: 5ms, times: 20}
 expect:
   - {failed/canceled: "> 0", failed/timeout: 0, failed/transport: 0}
-  # Live, how many batches are freed, and until when, depends on the machine's speed.
+  # In a live run, how many batches are freed, and until when, depends on the machine's speed.
   - {modes: sim, failed/canceled: ">= 60"}
   - {modes: sim, between: 180ms..200ms, failed: 0}

@@ -1,5 +1,5 @@
 version: 1
-description: NICs change their addresses under work. New QPs are made for the new ones.
+description: NICs change their GIDs under load. New QPs are created for the new GIDs.
 tags: [rdma]
 duration: 300ms
 nodes: {a: {}, b: {}}

@@ -1,5 +1,5 @@
 version: 1
-description: A flow that asks for TCP gets it, and moves to RDMA when TCP refuses its tasks.
+description: A flow that asks for TCP gets it, and fails over to RDMA when TCP refuses its tasks.
 tags: [transport, scheduling]
 duration: 400ms
 nodes: {a: {}, b: {}}

@@ -1,7 +1,8 @@
 version: 1
 description: >
-  One sender's writes are kept in the network, and complete by another path. A second sender then
-  uses the same slots. When the first writes are let through, none may land on its bytes.
+  One sender's writes are held in the network, and complete by another path. A second sender then
+  uses the same slots. When the first writes are released, none may land on the second sender's
+  bytes.
 tags: [network]
 duration: 1100ms
 nodes: {a: {}, b: {}, c: {}}

@@ -1,6 +1,6 @@
 version: 1
 description: >
-  TCP data is kept in the network past its deadline. A write is complete only once the target has
+  TCP data is held in the network past its deadline. A write is complete only once the target has
   applied it, and one that timed out never lands on a later one, which here may have gone by RDMA.
 tags: [network, tcp]
 duration: 4s

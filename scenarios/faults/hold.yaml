@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Writes are kept in the network while the control channel works, so the engine gives them up and
-  their slots are written again. When they are let through at last, none may land.
+  Writes are held in the network while the control connection works, so the engine abandons them and
+  their slots are written again. When they are finally released, none may land.
 tags: [network]
 duration: 1500ms
 nodes: {a: {}, b: {}}

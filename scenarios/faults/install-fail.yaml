@@ -1,5 +1,7 @@
 version: 1
-description: RDMA cannot be installed at first. TCP serves meanwhile, and RDMA joins with no restart.
+description: >
+  RDMA cannot be installed at first. TCP carries the traffic meanwhile, and RDMA comes up with no
+  restart.
 tags: [transport]
 duration: 3s
 nodes: {a: {}, b: {}}

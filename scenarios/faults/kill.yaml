@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Either end dies with work in flight, and returns at the same addresses. Nothing of a dead process
-  lands in its successor, or on what its successor sends.
+  Either end is killed with work in flight, and restarts with the same addresses. No write of a dead
+  process lands in its successor's memory, or over what its successor sends.
 tags: [restart]
 duration: 400ms
 nodes: {a: {}, b: {}}
@@ -14,6 +14,6 @@ faults:
   - {do: kill, node: a, at: 105ms, for: 5ms}
 expect:
   - {failed/peer_down: "> 0", failed/stale: ">= 1", failed/timeout: 0}
-  # Live, how many tasks a fault catches depends on the machine's speed.
+  # In a live run, how many tasks a fault catches depends on the machine's speed.
   - {modes: sim, failed/peer_down: ">= 8"}
   - {between: 300ms..400ms, failed: 0, completed: 50}

@@ -1,5 +1,5 @@
 version: 1
-description: Packets are lost on both networks. The device and TCP send them again.
+description: Packets are lost on both networks. The RDMA device and TCP retransmit them.
 tags: [network]
 duration: 400ms
 nodes: {a: {}, b: {}, no-nic: {nics: 0}}

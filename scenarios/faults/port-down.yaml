@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A port goes down at each end in turn, and then every port does, with no event to say so. Traffic
-  takes the other rail, then TCP, and comes back.
+  A port goes down at each end in turn, and then every port goes down with no async event. Traffic
+  fails over to the other rail, then to TCP, and finally returns to RDMA.
 tags: [rdma]
 duration: 1500ms
 nodes: {a: {nics: 2}, b: {nics: 2}}

@@ -1,5 +1,5 @@
 version: 1
-description: QPs die with work on them, at either end and in each way. No task fails.
+description: QPs are torn down with work in flight, at either end and in each way. No task fails.
 tags: [rdma]
 duration: 600ms
 nodes: {a: {nics: 2}, b: {nics: 2}}

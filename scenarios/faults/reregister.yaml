@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Both ends take their buffers back with reads and writes in flight, over each transport. Nothing
-  touches the memory once they have it.
+  Both ends unregister their buffers with reads and writes in flight, over each transport. Nothing
+  touches the memory once unregistering has returned.
 tags: [memory]
 duration: 200ms
 nodes:
@@ -15,5 +15,5 @@ faults:
   - {do: reregister, node: any, when: task_submitted, after: 0..30us, every: 5ms..10ms, times: 14}
 expect:
   - {failed/timeout: 0}
-  # Live, the events that set the faults off come later on a slow machine.
+  # In a live run, the events that trigger the faults come later on a slow machine.
   - {modes: sim, between: 180ms..200ms, failed: 0, completed: 16}

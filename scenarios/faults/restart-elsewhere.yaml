@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Both ends are killed, and come back at other addresses while the store still has their old records.
-  Each takes its name over at once, and its peer finds it.
+  Both ends are killed, and restart at other addresses while the store still has their old records.
+  Each takes over its name at once, and its peer finds it.
 tags: [store, restart]
 modes: [sim]
 store: true

@@ -9,7 +9,7 @@ nodes: {a: {nics: 0, threads: 2}, b: {nics: 0}}
 workload:
   - {from: a, to: b, op: mixed, size: 4KiB..256KiB, batch: 1..4, rate: 1000/s}
 faults:
-  # Or the end of the session would tell at once.
+  # Without this fault, the session's closing would reveal the death at once.
   - {do: hold, only: control, at: 70ms, for: 40ms}
   - {do: kill, node: b, at: 80ms}
 expect: {bytes/shm: "> 0", failed/peer_down: "> 0", failed/timeout: 0}

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Shared memory refuses some submissions and misreports some tasks. They move to TCP, and none
-  fails.
+  Shared memory refuses some submissions and misreports some tasks. They fail over to TCP, and all
+  complete.
 tags: [shm, failover]
 duration: 200ms
 transports: [shm, tcp]

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  The owner fences a peer that has its memory mapped, and at once reuses the slots. It is also
-  frozen for a while, and its session is cut; neither fails a task.
+  The owner fences a peer that has its memory mapped, and at once reuses the slots. The owner is
+  also frozen for a while, and its session is reset; neither fails a task.
 tags: [shm]
 duration: 300ms
 transports: [shm]

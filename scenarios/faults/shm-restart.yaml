@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Either end dies and returns under its name. An old handle reaches neither the dead process's pages
-  nor its successor's, and a new one uses shared memory again.
+  Either end is killed and restarts under its name. An old handle reaches neither the dead process's
+  pages nor its successor's, and a new one uses shared memory again.
 tags: [shm, restart]
 duration: 400ms
 transports: [shm, tcp]

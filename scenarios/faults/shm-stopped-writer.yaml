@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A writer is frozen, at times in the middle of a copy. Its target fences it or takes its buffer
-  back, and reuses the slots. Nothing lands when the writer thaws.
+  A writer is frozen, at times in the middle of a copy. Its target fences it or unregisters the
+  buffer, and reuses the slots. Nothing lands when the writer resumes.
 tags: [shm, memory]
 duration: 1200ms
 transports: [shm]

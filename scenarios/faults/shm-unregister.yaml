@@ -1,7 +1,7 @@
 version: 1
 description: >
-  The owner withdraws a buffer that RDMA has pinned and two peers use, one of them through a
-  mapping. It keeps what either wrote, and its poison stays.
+  The owner unregisters a buffer that RDMA has pinned and two peers use, one of them through a
+  mapping. The buffer keeps what either peer wrote, and its poison pattern then stays intact.
 tags: [shm, memory]
 duration: 300ms
 transports: [shm, rdma]

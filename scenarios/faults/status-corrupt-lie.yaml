@@ -1,7 +1,7 @@
 version: 1
 description: >
-  RDMA reports as completed a write that never left. No engine can see through that without
-  checksums, so this proves the integrity checker.
+  RDMA reports a write as completed that was never sent. No engine can detect that without
+  checksums, so this tests the integrity checker.
 tags: [transport, checker]
 duration: 500ms
 nodes: {a: {}, b: {}}

@@ -1,5 +1,6 @@
 version: 1
-description: RDMA reports good attempts as failed or timed out. Each moves to TCP and completes.
+description: >
+  RDMA reports successful attempts as failed or timed out. Each fails over to TCP and completes.
 tags: [transport, failover]
 duration: 300ms
 nodes: {a: {}, b: {}}

@@ -1,5 +1,5 @@
 version: 1
-description: Nodes shut down with work in flight, one of them while it is frozen, and leave nothing.
+description: Nodes shut down with work in flight, one of them while it is frozen, and leak nothing.
 tags: [restart]
 duration: 300ms
 nodes:
@@ -12,5 +12,5 @@ faults:
   - {do: stop, node: peer-0, at: 175ms, for: 5ms}
 expect:
   - {failed/timeout: 0}
-  # Live, the events that set the faults off come later on a slow machine.
+  # In a live run, the events that trigger the faults come later on a slow machine.
   - {modes: sim, between: 250ms..300ms, failed: 0, completed: ">= 56"}

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  The metadata store goes away twice. Tasks never notice. A peer that restarts meanwhile is opened
-  again at its last address, and a node that starts meanwhile joins when the store is back.
+  The metadata store goes down twice, and no task is affected. A peer that restarts meanwhile is
+  reopened at its last address, and a node that starts meanwhile joins when the store is back.
 tags: [store]
 duration: 1s
 store: true

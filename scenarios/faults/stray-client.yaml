@@ -1,5 +1,6 @@
 version: 1
-description: Strangers send fragments to both of a target's ports. Its peers notice nothing.
+description: >
+  Stray clients send partial messages to both of a target's ports. Its peers are unaffected.
 tags: [network]
 duration: 200ms
 nodes: {a: {nics: 0}, b: {}}

@@ -1,7 +1,8 @@
 version: 1
 description: >
-  A task is aimed past the end of its target's buffer, where the target keeps memory for itself. It
-  fails, and the others go on. The look-up that it causes does not bring a stale handle back to life.
+  A task addresses memory past the end of its target's buffer, which the target has not registered
+  for peers. It fails, and the others go on. The lookup that it causes does not make a stale handle
+  valid again.
 tags: [application]
 duration: 100ms
 nodes: {a: {}, b: {}}
@@ -13,6 +14,6 @@ faults:
   - {do: stray_request, node: a, at: 55ms}
 expect:
   - {failed: ">= 3", failed/timeout: 0}
-  # Live, how many tasks a fault catches depends on the machine's speed.
+  # In a live run, how many tasks a fault catches depends on the machine's speed.
   - {modes: sim, between: 0..50ms, failed: 2, completed: 8}
   - {modes: sim, between: 50ms..100ms, failed: 2, failed/stale: 1}

@@ -1,5 +1,6 @@
 version: 1
-description: The data port will not open at first, and later calls on streams fail. No task does.
+description: >
+  The data port cannot be opened at first, and later other socket calls fail. No task fails.
 tags: [tcp]
 modes: [sim]
 duration: 500ms

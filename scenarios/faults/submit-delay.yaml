@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Submissions wait in the transport, first briefly and then past their deadline. Those time out, and
-  never land afterwards.
+  Submissions wait in the transport, first briefly and then past their deadline. The late ones time
+  out, and never land afterwards.
 tags: [transport]
 duration: 500ms
 nodes: {a: {}, b: {}}

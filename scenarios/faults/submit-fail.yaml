@@ -1,5 +1,5 @@
 version: 1
-description: RDMA refuses submissions, whole or in part. What it refused goes by TCP, once.
+description: RDMA refuses submissions, whole or in part. The refused tasks go by TCP, exactly once.
 tags: [transport, failover]
 duration: 200ms
 nodes: {a: {}, b: {}}

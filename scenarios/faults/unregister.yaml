@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A target withdraws its buffers under work, over each transport, and brings them back later. In
-  between no handle shows them, and nothing touches them.
+  A target unregisters its buffers under load, over each transport, and registers them again later.
+  In between no handle shows them, and nothing touches them.
 tags: [memory]
 duration: 300ms
 nodes: {a: {}, b: {}, no-nic: {nics: 0}}

@@ -1,5 +1,5 @@
 version: 1
-description: One verb after another fails, from start-up to the data path. No task does.
+description: One verbs call after another fails, from start-up to the data path. No task fails.
 tags: [rdma]
 duration: 4s
 nodes: {a: {}, b: {}}

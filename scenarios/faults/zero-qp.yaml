@@ -1,5 +1,6 @@
 version: 1
-description: The target cannot make a QP on one of its NICs. The other carries everything.
+description: >
+  The target cannot create a QP on one of its NICs. The other NIC carries all the traffic.
 tags: [rdma]
 duration: 300ms
 nodes: {a: {nics: 2}, b: {nics: 2}}

@@ -1,7 +1,8 @@
 version: 1
 description: >
-  NICs read and write GPU memory while rails break, so that work moves to other rails and to TCP. On
-  a real GPU that needs --device; the software device cannot reach it, and RDMA is then staged.
+  NICs read and write GPU memory while rails fail, so that work moves to other rails and to TCP. On
+  a real GPU this needs --device, because the software device cannot reach GPU memory and RDMA is
+  then staged.
 tags: [gpu, rdma]
 duration: 400ms
 nodes: {a: {nics: 2}, b: {nics: 2}}

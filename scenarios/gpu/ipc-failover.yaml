@@ -1,5 +1,5 @@
 version: 1
-description: CUDA IPC is chosen first, and its tasks move to staged TCP when it fails them.
+description: CUDA IPC is chosen first, and the tasks that it fails move to staged TCP.
 tags: [gpu, tcp]
 modes: [live]
 duration: 200ms

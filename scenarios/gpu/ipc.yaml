@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Processes copy to and from each other's GPU memory, while tasks are given up, the owner fences its
-  peer and takes its memory back, and both ends are frozen and killed.
+  Processes copy to and from each other's GPU memory, while tasks are cancelled, the owner fences
+  its peer and unregisters its memory, and both ends are frozen and killed.
 tags: [gpu, restart]
 modes: [live]
 duration: 600ms

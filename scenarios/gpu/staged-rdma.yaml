@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Without GPUDirect, RDMA goes through stages at one end or both, while QPs die, tasks are given up
-  and memory is taken back.
+  Without GPUDirect, RDMA goes through bounce buffers at one end or both, while QPs are torn down,
+  tasks are cancelled and memory is unregistered.
 tags: [gpu, rdma]
 duration: 400ms
 transports: [rdma]

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  TCP goes through stages while streams are cut, the target is frozen past the deadline, and both
-  ends are killed.
+  TCP goes through bounce buffers while streams are reset, the target is frozen past the deadline,
+  and both ends are killed.
 tags: [gpu, tcp, restart]
 duration: 600ms
 transports: [tcp]

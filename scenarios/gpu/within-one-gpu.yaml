@@ -1,7 +1,7 @@
 version: 1
 description: >
-  An engine copies within its own memory on a GPU, while tasks are given up, buffers are taken
-  back and the node stops. It makes no connection.
+  An engine copies within its own GPU memory, while tasks are cancelled, buffers are unregistered
+  and the node stops. It opens no connection.
 tags: [gpu]
 duration: 400ms
 engine: {verify_checksums: true}

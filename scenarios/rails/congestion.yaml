@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Eight nodes write to one as fast as they can, and a light flow shares its ports. Queues grow to
-  several times the watchdog's period, and no connection may be given up.
+  Eight nodes write to one as fast as they can, and a light flow shares its ports. Queueing delay
+  grows to several times the watchdog's timeout, and no connection may be abandoned.
 tags: [rdma, rails]
 modes: [sim]
 duration: 300ms

@@ -1,7 +1,8 @@
 version: 1
 description: >
-  At each end only one of three NICs takes the buffers, and no rail joins those two at first. A spare rail
-  must try the peer's NICs in turn. The first task fails, as its handle is from before the reregistering.
+  At each end only one of three NICs can register the buffers, and no rail joins those two at first.
+  A backup rail must try the peer's NICs in turn. The first task fails, because its handle predates
+  the new registration.
 tags: [rdma, rails]
 duration: 600ms
 transports: [rdma]

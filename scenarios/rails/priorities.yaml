@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Bulk traffic of low priority keeps 64 MiB waiting on a rail. Urgent reads pass it, and a flood of
-  high priority does not starve it.
+  Low-priority bulk traffic keeps 64 MiB queued on a rail. Urgent reads overtake it, and a flood of
+  high-priority traffic does not starve it.
 tags: [rdma, scheduling]
 modes: [sim]
 duration: 400ms

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  One of four rails is silently gone for long enough to earn the longest rest. Two seconds after it
-  returns, a burst must get more than three rails could carry, which is 7.5 MB.
+  One of four rails is silently lost for long enough to reach the maximum backoff. Two seconds after
+  it returns, a burst must move more than the 7.5 MB that three rails could carry.
 tags: [rdma, rails]
 modes: [sim]
 duration: 5020ms

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  One of four rails is lost under a task that is striped over them all, in each way that the device
-  reports. Only one task is in flight, so nothing hides the wait.
+  One of four rails is lost during a task that is striped over all four, in each way that the device
+  reports. Only one task is in flight, so nothing hides the stall.
 tags: [rdma, rails]
 duration: 200ms
 nodes: {a: {nics: 4}, b: {nics: 4}}

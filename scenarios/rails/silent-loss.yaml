@@ -1,7 +1,7 @@
 version: 1
 description: >
-  One of four rails is lost under a striped task, and nothing says so. The watchdog must notice, and
-  the dead rail must keep no later task waiting.
+  One of four rails is lost during a striped task, with no error or event. The watchdog must detect
+  it, and the dead rail must delay no later task.
 tags: [rdma, rails]
 duration: 300ms
 nodes: {a: {nics: 4}, b: {nics: 4}}

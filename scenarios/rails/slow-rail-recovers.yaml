@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A rail that was passed over for being slow is measured again. Two seconds after it recovers, a
-  burst must get more than three rails could carry, which is 7.5 MB.
+  A rail that was avoided for being slow is measured again. Two seconds after it recovers, a burst
+  must move more than the 7.5 MB that three rails could carry.
 tags: [rdma, rails]
 modes: [sim]
 duration: 3020ms

@@ -1,7 +1,8 @@
 version: 1
 description: >
-  A worker restarts on its port with the same addresses, between two calls by name. The second has the
-  dead process's address, and must not land in the new one. Its caller then opens the segment again.
+  A worker restarts on its port with the same addresses, between two calls by name. The second call
+  uses an address of the dead process, and must not land in the new one. Its caller then reopens the
+  segment.
 tags: [by-name]
 duration: 2500ms
 nodes: {prefill: {}, decode: {}}

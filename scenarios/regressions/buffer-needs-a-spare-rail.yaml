@@ -1,7 +1,7 @@
 version: 1
 description: >
-  One main rail's NIC refuses the buffer, and the other's port is down. Only a spare rail can carry
-  it.
+  One primary rail's NIC cannot register the buffer, and the other's port is down. Only a backup
+  rail can carry it.
 tags: [rdma]
 duration: 600ms
 transports: [rdma]

@@ -1,6 +1,7 @@
 version: 1
 description: >
-  The one endpoint that may be open is on a NIC that refuses the buffer. It must make way.
+  The endpoint cache has one entry, which is on a NIC that cannot register the buffer. That endpoint
+  must be evicted.
 tags: [rdma]
 duration: 600ms
 transports: [rdma]

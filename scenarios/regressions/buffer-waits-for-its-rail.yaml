@@ -1,6 +1,7 @@
 version: 1
 description: >
-  The first rail to connect lacks the buffer. The task must wait for the second, not fail over.
+  The buffer is not registered on the first rail that connects. The task must wait for the second
+  rail, and not fail over.
 tags: [rdma]
 duration: 100ms
 nodes: {a: {nics: 2}, b: {nics: 2}}

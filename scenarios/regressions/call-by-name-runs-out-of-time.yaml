@@ -1,8 +1,8 @@
 version: 1
 description: >
-  The target registers its buffer anew between two calls by name. The second learns that its snapshot
-  is out of date only after its deadline, so it has timed out, and its address is not stale.
-  The next call must find a new snapshot.
+  The target registers its buffer again between two calls by name. The second call learns that its
+  snapshot is out of date only after its deadline, so it must fail as timed out, and not as stale.
+  The next call must get a new snapshot.
 tags: [by-name]
 modes: sim
 duration: 100ms

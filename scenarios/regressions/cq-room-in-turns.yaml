@@ -1,6 +1,7 @@
 version: 1
 description: >
-  A busy peer fills the CQ. The room that it frees must also reach a quiet peer on that NIC.
+  A busy peer uses up the CQ's credits. Those that it releases must also reach a quiet peer on that
+  NIC.
 tags: [rdma]
 modes: [sim]
 duration: 200ms

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Peers answer the handshake, and then no packet. They must not keep the one endpoint from a healthy
-  peer.
+  Peers answer the handshake, and then acknowledge no packet. They must not keep the only endpoint
+  cache slot from a healthy peer.
 tags: [rdma]
 duration: 4s
 transports: [rdma]

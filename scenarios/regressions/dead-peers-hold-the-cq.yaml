@@ -1,6 +1,5 @@
 version: 1
-description: >
-  Work for dead peers would fill the CQ. A healthy peer must still find room.
+description: Work for dead peers would fill the CQ. A healthy peer must still get CQ credits.
 tags: [rdma]
 duration: 400ms
 transports: [rdma]

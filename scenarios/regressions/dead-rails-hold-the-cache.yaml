@@ -1,7 +1,7 @@
 version: 1
 description: >
-  With the tasks gone to TCP, a dead rail took its place in the endpoint cache back after each
-  probe, so the rail that had returned was never tried.
+  After the tasks had failed over to TCP, a dead rail took its slot in the endpoint cache back after
+  each probe, so the rail that had recovered was never tried.
 tags: [rdma, regression]
 modes: [sim]
 duration: 9s

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  The probes of dead rails, each waiting a second for an answer, held the only room in the CQ, and the
-  rail that worked carried next to nothing.
+  The probes of dead rails, each waiting a second for an answer, held all the CQ credits, and the
+  working rail carried almost nothing.
 tags: [rdma, regression]
 modes: [sim]
 duration: 4s

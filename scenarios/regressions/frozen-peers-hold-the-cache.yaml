@@ -1,6 +1,7 @@
 version: 1
 description: >
-  Handshakes with frozen peers never end. They must not keep the one endpoint from a healthy peer.
+  Handshakes with frozen peers never finish. They must not keep the only endpoint cache slot from a
+  healthy peer.
 tags: [rdma]
 duration: 4s
 nodes: {a: {}, good: {}, dead: {count: 6}}

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  The network keeps one sender's TCP writes past their deadline, while a second sender takes over
-  their slots. The data is let through before the control channel, so no fence stops it.
+  The network holds one sender's TCP writes past their deadline, while a second sender takes over
+  their slots. The data is released before the control traffic, so no fence stops it.
 tags: [deadline, network, tcp]
 duration: 1500ms
 transports: [tcp]

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  TCP writes to a GPU reach the target's stage, but the requests to copy them on are delayed in the
-  network past their deadline. The target must not make those copies.
+  TCP writes to a GPU reach the target's bounce buffer, but the requests to copy them to the GPU are
+  delayed in the network past their deadline. The target must not make those copies.
 tags: [deadline, gpu, tcp]
 duration: 1200ms
 transports: [tcp]

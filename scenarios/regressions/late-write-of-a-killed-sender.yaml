@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A sender is killed while the network keeps its TCP writes. They are let through after their
-  deadlines, just ahead of the news that the sender has gone.
+  A sender is killed while the network holds its TCP writes. They are released after their
+  deadlines, just before the target learns that the sender has gone.
 tags: [deadline, network, tcp]
 duration: 1500ms
 transports: [tcp]

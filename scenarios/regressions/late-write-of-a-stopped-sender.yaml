@@ -1,6 +1,6 @@
 version: 1
 description: >
-  A sender shuts down while the network keeps its TCP writes. They are let through after their
+  A sender shuts down while the network holds its TCP writes. They are released after their
   deadlines, and before the target can learn that the sender has gone.
 tags: [deadline, network, tcp]
 duration: 1500ms

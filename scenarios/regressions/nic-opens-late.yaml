@@ -1,6 +1,7 @@
 version: 1
 description: >
-  A NIC cannot be opened as its node starts. It is needed later, when the other is cut off.
+  A NIC cannot be opened when its node starts. It is needed later, when the other NIC is
+  partitioned.
 tags: [rdma]
 duration: 400ms
 nodes: {a: {nics: 2}, b: {nics: 2}}

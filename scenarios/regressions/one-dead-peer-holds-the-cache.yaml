@@ -1,5 +1,7 @@
 version: 1
-description: One dead peer has as many rails as the cache has places. A healthy peer must get one.
+description: >
+  One dead peer has as many rails as the endpoint cache has slots. A healthy peer must still get a
+  slot.
 tags: [rdma]
 duration: 3s
 transports: [rdma]

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A NIC at each end refuses the buffers, but for its probe. The third pair carries the traffic,
-  until it is cut off; by then the others have taken them.
+  A NIC at each end fails to register the buffers, though not its probe buffer. The third pair of
+  NICs carries the traffic until it is partitioned; by then the others have registered the buffers.
 tags: [rdma]
 duration: 1200ms
 nodes: {a: {nics: 3}, b: {nics: 3}}

@@ -1,6 +1,6 @@
 version: 1
 description: >
-  Three of four NICs damage all that they send. With checksums, each task must find the fourth.
+  Three of four NICs corrupt all that they send. With checksums, each task must find the fourth.
 tags: [rdma]
 duration: 50ms
 transports: [rdma]

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  The one endpoint that may be open is on a NIC that damages what it sends. With checksums, a task must
-  wait for another rail, and not spend all its attempts on that one.
+  The endpoint cache has one entry, which is on a NIC that corrupts what it sends. With checksums, a
+  task must wait for another rail, and not spend all its attempts on that one.
 tags: [rdma]
 duration: 100ms
 transports: [rdma]

@@ -1,8 +1,8 @@
 version: 1
 description: >
-  The target registers a buffer that its callers have not looked up yet. While their writes wait out
-  an outage, it registers the same address for another request. One caller goes by name, and the other
-  has a handle from before the buffer.
+  The target registers a buffer that its initiators have not looked up yet. While their writes wait
+  for an outage to end, it registers the same address for another request. One initiator uses a
+  named segment, and the other has a handle that predates the buffer.
 tags: [by-name]
 duration: 2s
 nodes: {named: {}, plain: {}, decode: {register_after: 200ms}}

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  One slice takes longer than the watchdog waits, and longer than a probe, since the target's are
-  smaller. The wait must grow until a slice lands.
+  One slice takes longer than the watchdog's timeout, and longer than a probe, since the target's
+  slices are smaller. The timeout must grow until a slice completes.
 tags: [rdma]
 modes: [sim]
 duration: 500ms

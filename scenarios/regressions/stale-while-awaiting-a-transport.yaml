@@ -1,7 +1,8 @@
 version: 1
 description: >
-  A task waits for the peer's RDMA to come up, as TCP is cut, and meanwhile the peer replaces the
-  buffer. The task must end as stale, so that the segment is opened again, and not at its deadline.
+  TCP is partitioned, so a task waits for the peer's RDMA to come up, and meanwhile the peer
+  replaces the buffer. The task must fail as stale before its deadline, so that the segment is
+  reopened.
 tags: [rdma, tcp]
 modes: [sim]
 duration: 2s

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Tasks are submitted while the target has only TCP, which is cut off. They must take RDMA as soon
-  as the target has it.
+  Tasks are submitted while the target has only TCP, which is partitioned. They must use RDMA as
+  soon as the target has it.
 tags: [failover]
 duration: 1500ms
 nodes: {a: {}, b: {}}

@@ -1,7 +1,8 @@
 version: 1
 description: >
-  An expiry errs early, so the target refuses writes that still have time: some have waited for most
-  of their timeout, and others follow a long idle spell. They must be sent again, and complete.
+  A TCP write's expiry errs on the early side, so the target refuses writes that still have time:
+  some have waited for most of their timeout, and others follow a long idle period. They must be
+  sent again, and complete.
 tags: [deadline, tcp]
 modes: [sim]
 duration: 3s

@@ -1,5 +1,6 @@
 version: 1
-description: 64 nodes write to each other while some die, stop and lose ports.
+description: >
+  64 nodes write to each other while some are killed, stop and lose ports.
 tags: [stress]
 modes: [sim]
 # Two ticks follow the last restart, so that each pair can find its handle stale and then complete.

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Tiny reads and writes crowd a narrow stream, so that every queue at both ends holds a mixture, while
-  each end takes its memory back, cancels and fences.
+  Tiny reads and writes compete for a stream with small socket buffers, so that every queue at both
+  ends holds a mixture, while each end unregisters its memory, cancels and fences.
 tags: [stress, tcp, memory]
 modes: [sim]
 duration: 40ms

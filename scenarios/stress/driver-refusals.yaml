@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Drivers refuse to destroy and to stop things, by chance and in spells, while packets are held,
-  devices fail, and nodes cancel, unregister, fence, stop and die.
+  Drivers fail to destroy and to stop verbs objects, at random and for periods, while packets are
+  held, devices fail, and nodes cancel, unregister, fence, stop and are killed.
 tags: [rdma, memory]
 duration: 400ms
 nodes: {a: {nics: 2}, b: {nics: 2}}

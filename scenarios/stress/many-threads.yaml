@@ -1,7 +1,7 @@
 version: 1
 description: >
   Sixteen threads of one engine submit at the same moment and poll their batches, while its main
-  thread reads, cancels and frees them, and registers memory anew. RDMA attempts fail now and then,
+  thread reads, cancels and frees them, and registers memory again. RDMA attempts fail now and then,
   so failovers start on any of these threads. It is meant for the tsan build.
 tags: [stress, threads]
 modes: [live]

@@ -1,8 +1,8 @@
 version: 1
 description: >
-  Two nodes live through the whole run, while their peers restart four times a second, QPs die,
-  streams are cut and memory is registered anew. Their heap, descriptors and QPs must stay flat.
-  For a real soak, add --set duration=20m.
+  Two nodes live through the whole run, while their peers restart four times a second, QPs are torn
+  down, streams are reset and memory is registered again. Their heap, descriptors and QPs must not
+  grow. For a real soak, add --set duration=20m.
 tags: [stress, soak, restart]
 modes: [live]
 duration: 4s
@@ -22,7 +22,7 @@ faults:
   - {do: stray_client, node: anchor, at: 800ms, every: 1s}
 expect:
   failed/timeout: 0
-  # A peer that is down, or a connection that is not yet made again, moves the floor by so much.
+  # A peer that is down, or one that has not yet reconnected, changes the minimum by this much.
   growth/memory: "<= 256KiB"
   growth/fds: "<= 12"
   growth/qps: "<= 8"

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  Nodes die, stop, freeze and are cut off for longer than their names last, while the metadata store
-  comes and goes. Each holds a token.
+  Nodes are killed, stop, freeze and are partitioned for longer than the TTL of their names, while
+  the metadata store goes down and comes back. Each node has an auth_token.
 tags: [stress, store, access]
 duration: 2s
 store: true

@@ -1,7 +1,7 @@
 version: 1
 description: >
-  A partition holds up strangers, who then all arrive at once. A second after it has healed, every
-  one of their streams must be closed, and the node must still serve its peer.
+  A partition holds up stray clients, which then all connect at once. A second after it has healed,
+  every one of their streams must be closed, and the node must still serve its peer.
 tags: [network]
 modes: [sim]
 duration: 1300ms

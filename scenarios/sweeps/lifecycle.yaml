@@ -1,7 +1,7 @@
 version: 1
 description: >
-  For `moonquake sweep`: two nodes start, shake hands, move data both ways over RDMA and TCP, replace
-  their buffers, shut down with work in flight and start again.
+  For `moonquake sweep`: two nodes start, connect, move data both ways over RDMA and TCP, replace
+  their buffers, shut down with work in flight and restart.
 tags: [sweep]
 duration: 150ms
 nodes: {a: {nics: 2}, b: {nics: 2}}
