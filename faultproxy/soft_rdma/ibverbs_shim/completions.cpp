@@ -60,10 +60,7 @@ ShimCq* makeCq(ShimContext& context, int entries, void* cq_context,
   cq->channel = channel_handle;
   if (channel == nullptr) return cq;
   ++refCountOf(*channel);
-  context.runtime().runOnExecutor([&] {
-    cq->watch = context.verbs().watchCq(inner, context.runtime().executor(),
-                                        [cq, channel] { channel->events.push({cq}); });
-  });
+  cq->startWatch();
   return cq;
 }
 
@@ -131,14 +128,24 @@ ShimCq::ShimCq(ShimContext& parent_context, ibv_cq& inner_handle)
   installFieldReader<&ibv_wc::dlid_path_bits>(read_dlid_path_bits);
 }
 
+void ShimCq::startWatch() {
+  runtime().runOnExecutor([this] {
+    watch = verbs().watchCq(inner, runtime().executor(),
+                            [this, &events = asShim(channel)->events] { events.push({this}); });
+  });
+}
+
 int ShimCq::destroyInner() {
-  // The Verbs would also return EBUSY, but by then the watch would have been destroyed.
+  // The Verbs would also return EBUSY, but a wake-up could be lost while the CQ has no watch.
   if (qp_count > 0) {
     runtime().reportMisuse("ibv_destroy_cq of a CQ that a QP still uses");
     return EBUSY;
   }
   if (channel != nullptr) runtime().runOnExecutor([this] { watch.reset(); });
-  if (const int error = verbs().destroyCq(inner)) return error;
+  if (const int error = verbs().destroyCq(inner)) {
+    if (channel != nullptr) startWatch();
+    return error;
+  }
   owner.stopEventsFor(*this, inner);
   if (channel == nullptr) return 0;
   asShim(channel)->events.dropEventsFor(*this);

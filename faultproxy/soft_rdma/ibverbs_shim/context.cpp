@@ -101,6 +101,12 @@ void ShimContext::fetchEvents() {
   }
 }
 
+void ShimContext::startWatch() {
+  runtime().runOnExecutor([this] {
+    watch = verbs().watchDevice(inner, runtime().executor(), [this] { fetchEvents(); });
+  });
+}
+
 /// Destroys the remaining objects, as the kernel does. The manual page asks the program to do it
 /// first.
 void ShimContext::destroyChildren() {
@@ -123,8 +129,12 @@ void ShimContext::destroyChildren() {
 int ShimContext::destroyInner() {
   destroyChildren();
   runtime().runOnExecutor([this] { watch.reset(); });
-  const std::lock_guard lock(mutex_);
-  if (const int error = verbs().closeDevice(inner)) return error;
+  std::unique_lock lock(mutex_);
+  if (const int error = verbs().closeDevice(inner)) {
+    lock.unlock();  // The executor may need it to fetch events.
+    startWatch();
+    return error;
+  }
   closed_ = true;
   events.close();
   return 0;

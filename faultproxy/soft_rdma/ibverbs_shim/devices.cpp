@@ -116,10 +116,7 @@ extern "C" ibv_context* ibv_open_device(ibv_device* handle) {
   }
   ShimContext& context = runtime->addContext(std::move(new_context));
   context.context.async_fd = context.events.fd();
-  runtime->runOnExecutor([&] {
-    context.watch = runtime->verbs().watchDevice(inner, runtime->executor(),
-                                                 [&context] { context.fetchEvents(); });
-  });
+  context.startWatch();
   runtime->reportCount(VerbsObjectKind::kContext, 1);
   return &context.context;
 }

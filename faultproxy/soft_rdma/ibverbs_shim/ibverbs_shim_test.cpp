@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <moonquake/fault_verbs.h>
+#include <moonquake/forwarding_verbs.h>
 #include <moonquake/soft_rdma.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -290,6 +291,26 @@ TEST_F(IbverbsShimTest, ACompChannelGivesOneEventForEachRequest) {
   EXPECT_EQ(ibv_destroy_qp(a) + ibv_destroy_qp(b) + ibv_destroy_cq(cq), 0);
   EXPECT_FALSE(readable(channel->fd)) << "a destroyed CQ's unread event goes with it";
   EXPECT_THAT(misuses, IsEmpty());
+}
+
+TEST_F(IbverbsShimTest, AnObjectWhoseDestructionFailedStillRaisesEvents) {
+  struct RefusingVerbs final : ForwardingVerbs {
+    using ForwardingVerbs::ForwardingVerbs;
+    int destroyCq(ibv_cq* /*cq*/) override { return EIO; }
+    int closeDevice(ibv_context* /*context*/) override { return EIO; }
+  };
+  installShim(std::make_shared<RefusingVerbs>(device));
+  open();
+  ASSERT_EQ(ibv_destroy_cq(cq), EIO);
+  connectQps(a = makeQp(), b = makeQp());
+  ASSERT_EQ(ibv_req_notify_cq(cq, 0), 0);
+  post(a, kWrite, mr->rkey);
+  EXPECT_TRUE(readable(channel->fd, kPollTimeoutMs));
+
+  ibv_context* other = openFirst();
+  ASSERT_EQ(ibv_close_device(other), -1);
+  device->setPortUp(0, false);
+  EXPECT_TRUE(readable(other->async_fd, kPollTimeoutMs));
 }
 
 TEST_F(IbverbsShimTest, ASignalInterruptsAWait) {

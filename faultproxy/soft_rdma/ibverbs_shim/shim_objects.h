@@ -63,6 +63,8 @@ struct ShimContext final : ShimObject, verbs_context {
   void stopEventsFor(ShimObject& child, const void* inner_handle);
   /// Moves the device's events into `events`.
   void fetchEvents();
+  /// Calls `fetchEvents` whenever the device has some.
+  void startWatch();
 
   int destroyInner() override;
   void onShimStop() override;
@@ -126,6 +128,8 @@ struct ShimCompChannel final : ShimObject, ibv_comp_channel {
 struct ShimCq final : ShimObject, ibv_cq_ex {
   ShimCq(ShimContext& parent_context, ibv_cq& inner_handle);
   ibv_cq* asIbvCq() { return ibv_cq_ex_to_cq(this); }
+  /// Passes the inner CQ's wake-ups to the completion channel, which the CQ must have.
+  void startWatch();
   int destroyInner() override;
   void onShimStop() override { watch.reset(); }
 
