@@ -11,6 +11,9 @@ target_include_directories(moonquake_faultproxy PUBLIC
 add_library(moonquake::faultproxy ALIAS moonquake_faultproxy)
 
 if(MOONQUAKE_BUILD_HARNESS)
+  # The RPC between the harness and a process under test: a live node, or a program under `exec`.
+  moonquake_library(moonquake_rpc DIRS rpc PUBLIC moonquake::faultproxy)
+  moonquake_tests(rpc_tests DIRS rpc LINK moonquake_rpc THREADS)
   add_subdirectory(soft_rdma/ibverbs_shim)
   add_subdirectory(soft_rdma/preload)
 endif()

@@ -40,7 +40,7 @@ add_subdirectory(gpu)
 # Live runs, which have a process for each node.
 moonquake_library(moonquake_live
   DIRS live live/protocol live/node live/library
-  PUBLIC moonquake_harness moonquake_process moonquake_netns moonquake_gpu)
+  PUBLIC moonquake_harness moonquake_rpc moonquake_process moonquake_netns moonquake_gpu)
 # This gives a node's stack traces function names without a sanitizer.
 target_link_options(moonquake_live INTERFACE -rdynamic)
 # The shim's objects must be named, since they do not propagate through a static library.

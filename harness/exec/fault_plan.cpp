@@ -24,7 +24,6 @@ using harness::Fault;
 using harness::NodeIndex;
 using harness::NodeSpec;
 using harness::Scenario;
-using preload::FaultQuery;
 using yaml::Item;
 
 static_assert(harness::limits::kNics <= preload::kMaxNics);
@@ -125,17 +124,15 @@ std::string whyNotApplicable(const Fault& fault, const FaultPlan& plan) {
 
 }  // namespace
 
-std::uint32_t queryMaskOf(const Fault& fault) {
+rpc::QueryMask queryMaskOf(const Fault& fault) {
   const auto is = [&](std::string_view name) { return fault.action->name == name; };
-  if (is("wc_error")) return FaultQuery{FaultQuery::kFailWork}.bit();
-  if (is("bit_flip")) return FaultQuery{FaultQuery::kFlipBit}.bit();
-  if (harness::holdsCompletions(fault)) {
-    return FaultQuery{FaultQuery::kHoldCompletion}.bit();
-  }
+  if (is("wc_error")) return rpc::kFailWorkQuery;
+  if (is("bit_flip")) return rpc::kFlipBitQuery;
+  if (harness::holdsCompletions(fault)) return rpc::kHoldCompletionQuery;
   for (const VerbsCall call : verbsCalls()) {
     if ((is("zero_qp") && call == VerbsCall::kCreateQp) ||
         (is("verbs_fail") && fault.values.word("call") == toString(call))) {
-      return FaultQuery{FaultQuery::kFailCall, 0, call}.bit();
+      return rpc::failCallQuery(call);
     }
   }
   return 0;

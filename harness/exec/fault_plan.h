@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "faultproxy/rpc/fault_queries.h"
 #include "harness/scenario/scenario.h"
 
 namespace moonquake::exec {
@@ -29,7 +30,7 @@ struct FaultPlanOptions {
 /// Throws std::runtime_error with every error that it finds.
 FaultPlan makeFaultPlan(const FaultPlanOptions& options);
 
-/// Returns the mask of the `preload::FaultQuery` bits that a fault answers.
-std::uint32_t queryMaskOf(const harness::Fault& fault);
+/// Returns the kinds of query that a fault answers.
+rpc::QueryMask queryMaskOf(const harness::Fault& fault);
 
 }  // namespace moonquake::exec

@@ -15,12 +15,12 @@ std::string nameOf(const SupervisedProcess& process) {
   return fmt::format("{}[{}]", process.program, process.pid);
 }
 
-void LeakAndMisuseReport::recordObjectCount(const SupervisedProcess& process,
-                                            const preload::ObjectCountReport& report) {
+void LeakAndMisuseReport::recordObjectCount(const SupervisedProcess& process, VerbsObjectKind kind,
+                                            int change) {
   ProcessObjects& held = objects_by_process_[process.id];
   if (held.name.empty()) held.name = nameOf(process);
-  held.objects[report.kind] += report.change;
-  if (held.objects[report.kind] == 0) held.objects.erase(report.kind);
+  held.objects[kind] += change;
+  if (held.objects[kind] == 0) held.objects.erase(kind);
   if (held.objects.empty()) objects_by_process_.erase(process.id);
 }
 

@@ -6,14 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "faultproxy/soft_rdma/ibverbs_shim/ibverbs_shim.h"
 #include "harness/exec/supervised_processes.h"
 
 namespace moonquake::exec {
 
 class LeakAndMisuseReport {
  public:
-  void recordObjectCount(const SupervisedProcess& process,
-                         const preload::ObjectCountReport& report);
+  void recordObjectCount(const SupervisedProcess& process, VerbsObjectKind kind, int change);
   void recordMisuse(const SupervisedProcess& process, const std::string& what);
 
   /// Formats the report. The objects of a process that is still running are not called leaks.

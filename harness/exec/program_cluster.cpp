@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
+
 namespace moonquake::exec {
 namespace {
 
@@ -21,47 +23,52 @@ LinkFault::Effect linkEffectOf(sim::RuleEffect effect) {
   return LinkFault::kPartition;
 }
 
+LinkFault linkFaultFor(sim::FaultRule rule, std::uint16_t host, std::size_t nics) {
+  LinkFault fault{.effect = linkEffectOf(rule.effect),
+                  .one_way = rule.one_way,
+                  .delay = rule.delay,
+                  .jitter = rule.jitter,
+                  .chance = rule.chance,
+                  .limit = rule.max_lost,
+                  .bytes_per_second = bytesPerSecond(rule),
+                  .seed = rule.random.next(),
+                  .also_sent = true};
+  for (int nic = 0; std::cmp_less(nic, nics); ++nic) {
+    if (rule.nic.value_or(nic) == nic) fault.nics.push_back(softGid(host, nic));
+  }
+  return fault;
+}
+
+template <auto Method, typename... Args>
+rpc::Frame callOf(const Args&... args) {
+  return rpc::makeFrame<Method>(rpc::Frame::Kind::kCall, args...);
+}
+
 }  // namespace
 
 ProgramCluster::ProgramCluster(SupervisedProcesses& processes, CommandProcess& child,
                                sim::EventScheduler& scheduler, std::size_t nics)
-    : processes_(processes), child_(child), scheduler_(scheduler), nic_injector_(*this, 0, nics) {}
+    : processes_(processes),
+      child_(child),
+      scheduler_(scheduler),
+      agent_(*this, *fault_hooks_.verbs(), nics) {}
 
 void ProgramCluster::sendActiveFaults(SupervisedProcess& process) {
-  new_process_ = &process;
-  nic_injector_.reapplyFaults();
-  for (const auto& [id, rule] : rules_) broadcast(rule.fault);
-  broadcast(subscription_);
-  new_process_ = nullptr;
   process.has_faults = true;
+  new_process_ = &process;
+  agent_.reapplyFaults();
+  for (const auto& [id, rule] : rules_) sendRule(id);
+  sendTriggerPoints();
+  new_process_ = nullptr;
 }
 
-void ProgramCluster::setSubscription(preload::FaultSubscription subscription) {
-  if (std::exchange(subscription_, subscription) != subscription) broadcast(subscription);
+void ProgramCluster::setSubscription(rpc::QueryMask queries, std::uint32_t trigger_points) {
+  agent_.updateSubscription(queries);
+  if (std::exchange(trigger_points_, trigger_points) != trigger_points) sendTriggerPoints();
 }
 
-void ProgramCluster::recordHits(const SupervisedProcess& process,
-                                const preload::LinkHitsReport& hits) {
-  const auto rule = rules_.find(hits.fault);
-  if (rule == rules_.end()) return;
-  std::uint64_t& known = rule->second.hits[process.id];
-  known = std::max(known, hits.hits);
-}
-
-preload::ExecReply ProgramCluster::answerQuery(const preload::FaultQuery& query) {
-  harness::VerbsHookChain& hooks = *fault_hooks_.verbs();
-  const VerbsSite site{query.nic};
-  switch (query.kind) {
-    case preload::FaultQuery::kFailCall:
-      return hooks.failCall(query.call, site);
-    case preload::FaultQuery::kFailWork:
-      return hooks.failWork({}, site);
-    case preload::FaultQuery::kFlipBit:
-      return hooks.flipBit({}, site);
-    case preload::FaultQuery::kHoldCompletion:
-      return hooks.holdCompletion(site);
-  }
-  return {};
+void ProgramCluster::recordHits(sim::RuleId rule, std::uint64_t hits) {
+  if (const auto active = rules_.find(rule); active != rules_.end()) active->second.hits += hits;
 }
 
 void ProgramCluster::at(TimePoint when, Closure action) {
@@ -69,70 +76,50 @@ void ProgramCluster::at(TimePoint when, Closure action) {
 }
 
 sim::RuleId ProgramCluster::addRule(sim::FaultRule rule) {
-  const preload::AddLinkFault fault{.fault = ++rules_added_,
-                                    .effect = linkEffectOf(rule.effect),
-                                    .nic = rule.nic,
-                                    .one_way = rule.one_way,
-                                    .delay = rule.delay,
-                                    .jitter = rule.jitter,
-                                    .chance = rule.chance,
-                                    .limit = rule.max_lost,
-                                    .bytes_per_second = bytesPerSecond(rule),
-                                    .seed = rule.random.next()};
-  rules_.emplace(fault.fault, InstalledLinkFault{fault});
-  broadcast(fault);
-  return fault.fault;
+  const sim::RuleId id = ++rules_added_;
+  rules_.emplace(id, ActiveRule{std::move(rule)});
+  sendRule(id);
+  return id;
 }
 
 std::uint64_t ProgramCluster::removeRule(sim::RuleId rule) {
-  for (auto& [id, process] : processes_.all()) {
-    if (!process.has_faults) continue;
-    const preload::ExecReply hits =
-        processes_.sendCommand(child_, process, preload::RemoveLinkFault{rule});
-    recordHits(process, {rule, hits.value_or(0)});
-  }
-  const auto removed = rules_.extract(rule);
-  std::uint64_t sum = 0;
-  for (const auto& [process, hits] : removed.mapped().hits) sum += hits;
-  return sum;
+  recordHits(rule, sumOverAgents(callOf<&rpc::FaultAgent::removeRule>(rule)));
+  return rules_.extract(rule).mapped().hits;
 }
 
-std::size_t ProgramCluster::tearDownQps(NodeIndex /*node*/, QpTeardown how,
-                                        const harness::QpFilter& filter) {
-  preload::TearDownQps command{how, 0};
-  for (int nic = 0; std::cmp_less(nic, nic_injector_.nics()); ++nic) {
-    if (filter({nic})) command.nics |= 1U << nic;
-  }
-  return broadcast(command);
+void ProgramCluster::callAgents(const rpc::Frame& call) {
+  for (SupervisedProcess* process : recipients()) processes_.call(child_, *process, call);
 }
 
-void ProgramCluster::releaseCompletions(NodeIndex /*node*/) {
-  broadcast(preload::ReleaseCompletions());
-}
-
-void ProgramCluster::setPortUp(std::size_t nic, bool up, bool silent) {
-  broadcast(preload::SetPortUp{nic, up, silent});
-}
-
-void ProgramCluster::setFailed(std::size_t nic, bool failed) {
-  broadcast(preload::SetDeviceFailed{nic, failed});
-}
-
-void ProgramCluster::changeGid(std::size_t nic, const SoftGid& gid) {
-  broadcast(preload::ChangeGid{nic, gid[preload::kNetworkByte]});
-}
-
-std::size_t ProgramCluster::overrunCqs(std::size_t nic) {
-  return broadcast(preload::OverrunCqs{nic});
-}
-
-std::uint64_t ProgramCluster::broadcast(const preload::SupervisorCommand& command) {
-  std::uint64_t sum = 0;
-  for (auto& [id, process] : processes_.all()) {
-    if (new_process_ != nullptr ? &process != new_process_ : !process.has_faults) continue;
-    sum += processes_.sendCommand(child_, process, command).value_or(0);
+std::size_t ProgramCluster::sumOverAgents(const rpc::Frame& call) {
+  std::size_t sum = 0;
+  for (SupervisedProcess* process : recipients()) {
+    if (const auto reply = processes_.call(child_, *process, call))
+      sum += rpc::decode<std::size_t>(*reply);
   }
   return sum;
+}
+
+std::vector<SupervisedProcess*> ProgramCluster::recipients() {
+  std::vector<SupervisedProcess*> chosen;
+  for (auto& [id, process] : processes_.all()) {
+    if (process.has_faults && (new_process_ == nullptr || new_process_ == &process))
+      chosen.push_back(&process);
+  }
+  return chosen;
+}
+
+void ProgramCluster::sendRule(sim::RuleId id) {
+  for (SupervisedProcess* process : recipients()) {
+    processes_.call(
+        child_, *process,
+        callOf<&rpc::FaultAgent::addRule>(
+            id, linkFaultFor(rules_.at(id).rule, process->host, agent_.nicInjector()->nics())));
+  }
+}
+
+void ProgramCluster::sendTriggerPoints() {
+  callAgents(callOf<&preload::ProcessControl::setTriggerPoints>(trigger_points_));
 }
 
 }  // namespace moonquake::exec

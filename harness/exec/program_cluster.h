@@ -2,16 +2,18 @@
 // work on them.
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <vector>
 
 #include "harness/actions/cluster.h"
-#include "harness/actions/nic_fault_injector.h"
 #include "harness/exec/supervised_processes.h"
+#include "harness/run/fault_agent_client.h"
 #include "harness/sim/event_scheduler.h"
 
 namespace moonquake::exec {
 
-class ProgramCluster final : public harness::Cluster, harness::SoftDeviceControl {
+class ProgramCluster final : public harness::Cluster, private harness::FaultAgentChannel {
  public:
   using NodeIndex = harness::NodeIndex;
 
@@ -20,18 +22,23 @@ class ProgramCluster final : public harness::Cluster, harness::SoftDeviceControl
 
   /// Applies the active faults to a new process.
   void sendActiveFaults(SupervisedProcess& process);
-  void setSubscription(preload::FaultSubscription subscription);
-  void recordHits(const SupervisedProcess& process, const preload::LinkHitsReport& hits);
-  preload::ExecReply answerQuery(const preload::FaultQuery& query);
-  bool hasHooks() const { return !fault_hooks_.verbs()->hooks.empty(); }
+  /// Tells the processes which queries and trigger points to send from now on.
+  void setSubscription(rpc::QueryMask queries, std::uint32_t trigger_points);
+  void recordHits(sim::RuleId rule, std::uint64_t hits);
+  rpc::FaultQueryHandler& queryHandler() { return agent_; }
 
   void at(TimePoint when, Closure action) override;
   sim::RuleId addRule(sim::FaultRule rule) override;
   std::uint64_t removeRule(sim::RuleId rule) override;
   harness::NodeFaultHooks& faultHooks(NodeIndex /*node*/) override { return fault_hooks_; }
-  harness::NicFaultInjector* nicInjector(NodeIndex /*node*/) override { return &nic_injector_; }
-  std::size_t tearDownQps(NodeIndex node, QpTeardown how, const harness::QpFilter& filter) override;
-  void releaseCompletions(NodeIndex node) override;
+  harness::NicFaultInjector* nicInjector(NodeIndex /*node*/) override {
+    return agent_.nicInjector();
+  }
+  std::size_t tearDownQps(NodeIndex /*node*/, QpTeardown how,
+                          const harness::QpFilter& filter) override {
+    return agent_.tearDownQps(how, filter);
+  }
+  void releaseCompletions(NodeIndex /*node*/) override { agent_.releaseCompletions(); }
 
   // A FaultPlan leaves out the faults that would call these.
   std::size_t resetStreams(const sim::FaultRule& /*where*/) override { return 0; }
@@ -53,28 +60,26 @@ class ProgramCluster final : public harness::Cluster, harness::SoftDeviceControl
   }
 
  private:
-  struct InstalledLinkFault {
-    preload::AddLinkFault fault;
-    std::map<std::uint64_t, std::uint64_t> hits{};  ///< The key is the process's id.
+  struct ActiveRule {
+    sim::FaultRule rule;
+    std::uint64_t hits = 0;
   };
 
-  void setPortUp(std::size_t nic, bool up, bool silent) override;
-  void setFailed(std::size_t nic, bool failed) override;
-  void changeGid(std::size_t nic, const SoftGid& gid) override;
-  std::size_t overrunCqs(std::size_t nic) override;
-
-  /// Sends the command to every process, and returns the sum of their replies.
-  std::uint64_t broadcast(const preload::SupervisorCommand& command);
+  void callAgents(const rpc::Frame& call) override;
+  std::size_t sumOverAgents(const rpc::Frame& call) override;
+  std::vector<SupervisedProcess*> recipients();
+  void sendRule(sim::RuleId id);
+  void sendTriggerPoints();
 
   SupervisedProcesses& processes_;
   CommandProcess& child_;
   sim::EventScheduler& scheduler_;
   harness::NodeFaultHooks fault_hooks_;
-  harness::NicFaultInjector nic_injector_;
-  preload::FaultSubscription subscription_;
-  std::map<sim::RuleId, InstalledLinkFault> rules_;
+  harness::FaultAgentClient agent_;
+  std::uint32_t trigger_points_ = 0;
+  std::map<sim::RuleId, ActiveRule> rules_;
   sim::RuleId rules_added_ = 0;
-  /// During `sendActiveFaults`, commands go only to this process.
+  /// During `sendActiveFaults`, calls go only to this process.
   SupervisedProcess* new_process_ = nullptr;
 };
 

@@ -1,26 +1,40 @@
 #include "harness/exec/supervised_processes.h"
 
 #include <fmt/core.h>
+#include <moonquake/env.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 #include <vector>
+
+#include "faultproxy/soft_rdma/fabric/abstract_socket_address.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::exec {
 namespace {
 
-constexpr Duration kCommandTimeoutAfterExit = std::chrono::seconds(1);
+constexpr Duration kCallTimeoutAfterExit = std::chrono::seconds(1);
+
+void receiveFrom(SupervisedProcess& process) {
+  if (process.client && process.input.receive()) {
+    while (auto frame = process.input.nextFrame()) process.client->handle(std::move(*frame));
+    if (!process.input.corrupt()) return;
+  }
+  process.main_socket = {};
+  process.reply_socket = {};
+}
 
 }  // namespace
 
-SupervisedProcesses::SupervisedProcesses(const preload::ProcessSetup& setup, ReportHandler handler)
-    : setup_(setup),
-      handler_(std::move(handler)),
+SupervisedProcesses::SupervisedProcesses(Dispatch dispatch)
+    : dispatch_(std::move(dispatch)),
       name_(fmt::format("moonquake/exec/{:016x}", Env::system()->random())),
       listen_socket_(harness::checkFd(
-          socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket")) {
-  const preload::AbstractSocketAddress address(name_);
+          socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket")) {
+  const soft::AbstractSocketAddress address(name_);
   if (bind(listen_socket_.fd(), address.get(), address.size) != 0 ||
       ::listen(listen_socket_.fd(), SOMAXCONN) != 0) {
     harness::throwErrno("cannot listen for the program's processes");
@@ -33,58 +47,53 @@ SupervisedProcess* SupervisedProcesses::find(std::uint64_t id) {
 }
 
 bool SupervisedProcesses::pollOnce(CommandProcess& child, std::optional<Duration> timeout) {
-  const PollResult result = pollSockets(child, timeout, -1);
-  std::erase_if(processes_, [](const auto& entry) { return !entry.second.report_socket; });
-  return result.any_event;
+  const bool any_event = pollSockets(child, timeout);
+  std::erase_if(processes_, [](const auto& entry) { return !entry.second.main_socket; });
+  return any_event;
 }
 
-preload::ExecReply SupervisedProcesses::sendCommand(CommandProcess& child,
-                                                    SupervisedProcess& process,
-                                                    const preload::SupervisorCommand& command) {
-  if (!process.command_socket) return {};
-  const int socket = process.command_socket->fd();
-  bool alive = preload::sendMessage(socket, command);
-  // Reports are handled during the wait, since the command may need a lock that a thread holds
-  // while it waits for a reply to its query.
-  for (std::optional<TimePoint> deadline; alive;) {
+std::optional<std::string> SupervisedProcesses::call(CommandProcess& child,
+                                                     SupervisedProcess& process,
+                                                     const rpc::Frame& frame) {
+  process.client->startCall(frame);
+  // Upcalls are handled during the wait, since the call may need a lock that a thread holds while
+  // it waits for the reply to its query.
+  for (std::optional<TimePoint> deadline; process.main_socket;) {
     const TimePoint now = Env::system()->now();
-    if (child.ended() && !deadline) deadline = now + kCommandTimeoutAfterExit;
-    if (pollSockets(child, deadline ? std::optional(*deadline - now) : std::nullopt, socket)
-            .has_reply)
-      break;
-    alive = !deadline || now < *deadline;
+    if (child.ended() && !deadline) deadline = now + kCallTimeoutAfterExit;
+    pollSockets(child, deadline ? std::optional(*deadline - now) : std::nullopt);
+    if (auto reply = process.client->takeReply()) return reply;
+    if (deadline && now >= *deadline) break;
   }
-  preload::ExecReply reply;
-  if (!alive || !preload::receiveMessage(socket, reply)) process.command_socket.reset();
-  return reply;
+  process.has_faults = false;
+  return std::nullopt;
 }
 
-void SupervisedProcesses::sendReply(const SupervisedProcess& process,
-                                    const preload::ExecReply& reply) {
-  if (process.report_socket) preload::sendMessage(process.report_socket->fd(), reply);
+void SupervisedProcesses::resumePausedThreads() {
+  for (auto& [id, process] : processes_) {
+    if (process.client) process.client->resumePausedThreads();
+  }
 }
 
-SupervisedProcesses::PollResult SupervisedProcesses::pollSockets(CommandProcess& child,
-                                                                 std::optional<Duration> timeout,
-                                                                 int reply_fd) {
-  std::vector<pollfd> fds = {
-      {reply_fd, POLLIN}, {child.ended() ? -1 : child.fd(), POLLIN}, {listen_socket_.fd(), POLLIN}};
+bool SupervisedProcesses::pollSockets(CommandProcess& child, std::optional<Duration> timeout) {
+  std::vector<pollfd> fds = {{child.ended() ? -1 : child.fd(), POLLIN},
+                             {listen_socket_.fd(), POLLIN}};
   for (const auto& [id, process] : processes_) {
-    fds.push_back({process.report_socket ? process.report_socket->fd() : -1, POLLIN});
+    // Until a process can be answered, only its exit is of interest, which poll always reports.
+    pollfd& polled = fds.emplace_back(pollfd{process.main_socket.fd()});
+    if (process.client) polled.events = POLLIN;
   }
   const std::int64_t nanoseconds = std::max<std::int64_t>(0, timeout.value_or(Duration(0)).count());
   const timespec timeout_spec{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
-  if (ppoll(fds.data(), fds.size(), timeout ? &timeout_spec : nullptr, nullptr) <= 0) return {};
+  if (ppoll(fds.data(), fds.size(), timeout ? &timeout_spec : nullptr, nullptr) <= 0) return false;
 
-  // The newest socket is read first: a process says hello on its command socket before it reports
-  // on its first socket that it is ready.
-  auto polled = fds.rbegin();
-  std::for_each(processes_.rbegin(), processes_.rend(), [&](auto& entry) {
-    if ((polled++)->revents != 0) readReport(entry.second);
-  });
-  if (fds[2].revents != 0) accept();
-  if (fds[1].revents != 0) child.handleSignals();
-  return {.any_event = true, .has_reply = fds[0].revents != 0};
+  auto polled = fds.begin() + 2;
+  for (auto& [id, process] : processes_) {
+    if ((polled++)->revents != 0) receiveFrom(process);
+  }
+  if (fds[1].revents != 0) accept();
+  if (fds[0].revents != 0) child.handleSignals();
+  return true;
 }
 
 void SupervisedProcesses::accept() {
@@ -92,26 +101,26 @@ void SupervisedProcesses::accept() {
   if (accepted < 0 && (errno == EAGAIN || errno == ECONNABORTED)) return;
   FileDescriptor socket =
       harness::checkFd(accepted, "cannot accept one more of the program's processes");
-  const std::optional<pid_t> pid = preload::peerPidIfSameUser(accepted);
+  const std::optional<pid_t> pid = soft::peerPidIfSameUser(accepted);
   if (!pid) return;
-  ++setup_.process;
-  preload::sendMessage(accepted, setup_);
-  processes_[setup_.process] = {
-      .id = setup_.process, .pid = *pid, .report_socket = std::move(socket)};
-}
 
-void SupervisedProcesses::readReport(SupervisedProcess& process) {
-  preload::ProcessReport report;
-  if (!preload::receiveMessage(process.report_socket->fd(), report))
-    return process.report_socket.reset();
-  if (const auto* hello = std::get_if<preload::CommandSocketHello>(&report)) {
-    if (SupervisedProcess* owner = find(hello->process))
-      owner->command_socket = std::move(process.report_socket);
-    return process.report_socket.reset();
+  const auto half_connected = std::ranges::find_if(processes_, [&](const auto& entry) {
+    return entry.second.pid == *pid && entry.second.main_socket && !entry.second.client;
+  });
+  if (half_connected == processes_.end()) {
+    const std::uint64_t id = ++last_id_;
+    processes_.emplace(id,
+                       SupervisedProcess{.id = id, .pid = *pid, .main_socket = std::move(socket)});
+    return;
   }
-  if (const auto* ready = std::get_if<preload::ReadyReport>(&report))
-    process.program = ready->program.str();
-  handler_(process, report);
+  SupervisedProcess& process = half_connected->second;
+  process.reply_socket = std::move(socket);
+  process.client.emplace(
+      [this, &process](const rpc::Frame& upcall) { return dispatch_(process, upcall); },
+      [&process](const rpc::Frame& frame) {
+        const bool is_call = frame.kind == rpc::Frame::Kind::kCall;
+        rpc::Socket((is_call ? process.main_socket : process.reply_socket).fd()).send(frame);
+      });
 }
 
 }  // namespace moonquake::exec

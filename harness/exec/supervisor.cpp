@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/util/text/strings.h"
+#include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
 #include "harness/actions/fault_schedule.h"
 #include "harness/exec/executable.h"
 #include "harness/exec/leak_and_misuse_report.h"
@@ -18,7 +19,6 @@
 namespace moonquake::exec {
 namespace {
 
-using preload::FaultSubscription;
 using preload::TriggerPoint;
 
 /// Traffic starts with the first QP that is ready to send. If QPs only receive, it starts this long
@@ -37,15 +37,12 @@ void printLine(std::string_view line) {
 preload::ProcessSetup setupFor(const FaultPlan& plan) {
   const harness::NodeSpec& node = plan.scenario.nodes.front();
   const SoftRdmaOptions device = harness::deviceOptions(node.device);
-  preload::ProcessSetup setup{.nics = static_cast<std::size_t>(node.nics),
-                              .mtu = device.mtu,
-                              .max_mr_size = device.max_mr_size,
-                              .max_cqe = device.max_cqe,
-                              .has_faults = !plan.scenario.faults.empty()};
-  for (std::size_t nic = 0; nic < plan.devices.size(); ++nic) {
-    setup.real_devices.at(nic) = {plan.devices[nic]};
-  }
-  return setup;
+  return {.nics = static_cast<std::size_t>(node.nics),
+          .real_devices = plan.devices,
+          .mtu = device.mtu,
+          .max_mr_size = device.max_mr_size,
+          .max_cqe = device.max_cqe,
+          .has_faults = !plan.scenario.faults.empty()};
 }
 
 CommandProcess startCommand(const std::vector<std::string>& command,
@@ -64,10 +61,12 @@ CommandProcess startCommand(const std::vector<std::string>& command,
 class Supervisor {
  public:
   Supervisor(const FaultPlan& plan, const std::vector<std::string>& command)
-      : processes_(setupFor(plan),
-                   [this](SupervisedProcess& process, const preload::ProcessReport& report) {
-                     std::visit([&](const auto& each) { onReport(process, each); }, report);
-                   }),
+      : setup_(setupFor(plan)),
+        processes_([this](SupervisedProcess& process, const rpc::Frame& upcall) {
+          UpcallHandler handler(*this, process);
+          return rpc::dispatchCall<UpcallHandler::Methods, preload::ProcessUpcallHandler>(
+              upcall, handler, cluster_.queryHandler());
+        }),
         child_(startCommand(command, processes_.name())),
         cluster_(processes_, child_, scheduler_, plan.scenario.nodes.front().nics),
         history_(plan.scenario, [this] { return scheduler_.now(); }, TimePoint()) {
@@ -84,7 +83,8 @@ class Supervisor {
     harness::raiseFdLimit();
     while (!child_.ended()) {
       advanceClock();
-      while (!blocked_threads_.empty()) resumeNextThread();
+      while (!paused_threads_.empty()) handleNextPausedThread();
+      processes_.resumePausedThreads();
       if (!child_.ended()) processes_.pollOnce(child_, timeToNextFault());
     }
     const TimePoint deadline = now() + kDrainTimeout;
@@ -98,49 +98,56 @@ class Supervisor {
  private:
   /// A thread of the command that waits for the due faults to be injected. If `point` is empty, it
   /// belongs to a new process, and waits for the active faults.
-  struct BlockedThread {
+  struct PausedThread {
     std::uint64_t process;
     std::optional<TriggerPoint> point{};
   };
 
+  class UpcallHandler final : public preload::ProcessUpcallHandler {
+   public:
+    UpcallHandler(Supervisor& supervisor, SupervisedProcess& process)
+        : supervisor_(supervisor), process_(process) {}
+
+    preload::ProcessSetup setup() override { return supervisor_.setup_; }
+    void onReady(const std::string& program, std::uint16_t host) override {
+      process_.program = program;
+      process_.host = host;
+      supervisor_.paused_threads_.push_back({process_.id});
+    }
+    void onTriggerPoint(TriggerPoint point) override {
+      supervisor_.paused_threads_.push_back({process_.id, point});
+    }
+    void onObjectCount(VerbsObjectKind kind, int change) override {
+      supervisor_.leak_report_.recordObjectCount(process_, kind, change);
+    }
+    void onMisuse(const std::string& what) override {
+      supervisor_.leak_report_.recordMisuse(process_, what);
+    }
+    void onNotice(const std::string& line) override {
+      printLine(fmt::format("{}: {}", nameOf(process_), line));
+    }
+    void onHits(sim::RuleId rule, std::uint64_t hits) override {
+      supervisor_.cluster_.recordHits(rule, hits);
+    }
+
+   private:
+    Supervisor& supervisor_;
+    SupervisedProcess& process_;
+  };
+
   static TimePoint now() { return Env::system()->now(); }
 
-  void onReport(SupervisedProcess& /*process*/, const preload::CommandSocketHello& /*report*/) {}
-  void onReport(SupervisedProcess& process, const preload::ObjectCountReport& report) {
-    leak_report_.recordObjectCount(process, report);
-  }
-  void onReport(SupervisedProcess& process, const preload::MisuseReport& report) {
-    leak_report_.recordMisuse(process, report.what.str());
-  }
-  void onReport(SupervisedProcess& process, const preload::NoticeReport& report) {
-    printLine(fmt::format("{}: {}", nameOf(process), report.what.str()));
-  }
-  void onReport(SupervisedProcess& process, const preload::LinkHitsReport& report) {
-    cluster_.recordHits(process, report);
-  }
-  void onReport(SupervisedProcess& process, const preload::ReadyReport& /*report*/) {
-    blocked_threads_.push_back({process.id});
-  }
-  void onReport(SupervisedProcess& process, TriggerPoint point) {
-    blocked_threads_.push_back({process.id, point});
-  }
-  void onReport(SupervisedProcess& process, const preload::FaultQuery& query) {
-    SupervisedProcesses::sendReply(process, cluster_.answerQuery(query));
-  }
-
-  void resumeNextThread() {
-    const BlockedThread blocked = blocked_threads_.front();
-    blocked_threads_.pop_front();
-    SupervisedProcess* process = processes_.find(blocked.process);
+  void handleNextPausedThread() {
+    const PausedThread paused = paused_threads_.front();
+    paused_threads_.pop_front();
+    SupervisedProcess* process = processes_.find(paused.process);
     if (process == nullptr) return;
     had_processes_ = true;
-    if (blocked.point) {
-      onTriggerPoint(*blocked.point);
-      processes_.sendCommand(child_, *process, preload::ResumeThread());
-      return;
+    if (paused.point) {
+      onTriggerPoint(*paused.point);
+    } else if (setup_.has_faults) {
+      cluster_.sendActiveFaults(*process);
     }
-    if (!schedules_.empty()) cluster_.sendActiveFaults(*process);
-    SupervisedProcesses::sendReply(*process, {});
   }
 
   void onTriggerPoint(TriggerPoint point) {
@@ -166,15 +173,13 @@ class Supervisor {
       for (int step = 0; step < kMaxStepsPerIteration && scheduler_.step(reached); ++step) {
       }
     }
-    FaultSubscription subscription{.queries = cluster_.hasHooks() ? query_mask_ : 0};
-    if (!started()) subscription.trigger_points = ~FaultSubscription::bit(TriggerPoint::kPosting);
+    std::uint32_t trigger_points = started() ? 0 : ~maskOf(TriggerPoint::kPosting);
     for (const harness::FaultSchedule& schedule : schedules_) {
       if (!schedule.awaitsEvent()) continue;
       const bool posts = schedule.fault().when == EventType::kTaskSubmitted;
-      subscription.trigger_points |=
-          FaultSubscription::bit(posts ? TriggerPoint::kPosting : TriggerPoint::kReadyToSend);
+      trigger_points |= maskOf(posts ? TriggerPoint::kPosting : TriggerPoint::kReadyToSend);
     }
-    cluster_.setSubscription(subscription);
+    cluster_.setSubscription(query_mask_, trigger_points);
   }
 
   std::optional<Duration> timeToNextFault() const {
@@ -204,14 +209,15 @@ class Supervisor {
     if (lines.empty()) printLine("no leaks, no misuse");
   }
 
+  preload::ProcessSetup setup_;
   sim::EventScheduler scheduler_;
   SupervisedProcesses processes_;
   CommandProcess child_;
   ProgramCluster cluster_;
   harness::RunHistory history_;
   std::deque<harness::FaultSchedule> schedules_;
-  std::uint32_t query_mask_ = 0;
-  std::deque<BlockedThread> blocked_threads_;
+  rpc::QueryMask query_mask_ = 0;
+  std::deque<PausedThread> paused_threads_;
   std::optional<TimePoint> traffic_start_;  ///< This is in real time.
   bool had_processes_ = false;
   LeakAndMisuseReport leak_report_;

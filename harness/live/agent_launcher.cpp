@@ -27,16 +27,16 @@ constexpr std::size_t kMaxQuotedBytes = 500;
 constexpr Duration kAgentExitTimeout = std::chrono::seconds(5);
 
 // Returns false once the harness has closed its end.
-bool serveHarness(RpcSocket& harness_socket, NodeHost& host, bool& node_exited) {
+bool serveHarness(rpc::Socket& harness_socket, NodeHost& host, bool& node_exited) {
   if (!harness_socket.receive()) return false;
   while (const auto frame = harness_socket.nextFrame()) {
-    if (frame->kind != RpcFrame::Kind::kHostCall) {
+    if (frame->kind != rpc::Frame::Kind::kHostCall) {
       host.send(*frame);
       continue;
     }
-    harness_socket.send({.kind = RpcFrame::Kind::kReply,
+    harness_socket.send({.kind = rpc::Frame::Kind::kReply,
                          .id = frame->id,
-                         .body = dispatchCall<HostRpcMethods>(*frame, host)});
+                         .body = rpc::dispatchCall<HostRpcMethods>(*frame, host)});
     node_exited &= host.rpcSocket() != nullptr;
   }
   return true;
@@ -95,9 +95,9 @@ void runAgent(std::string_view build, const std::string& address) {
   fmt::print("{}{}\n", kAgentBanner, build);
   std::fflush(stdout);
 
-  RpcSocket harness_socket(STDIN_FILENO, STDOUT_FILENO);
+  rpc::Socket harness_socket(STDIN_FILENO, STDOUT_FILENO);
   for (bool node_exited = false;;) {
-    RpcSocket* node = host.rpcSocket();
+    rpc::Socket* node = host.rpcSocket();
     while (const auto frame = node != nullptr ? node->nextFrame() : std::nullopt)
       harness_socket.send(*frame);
 
@@ -107,7 +107,7 @@ void runAgent(std::string_view build, const std::string& address) {
     if (poll(inputs.data(), inputs.size(), -1) < 0) continue;
     if (inputs[1].revents != 0 && !node->receive()) {
       node_exited = true;
-      harness_socket.send({.kind = RpcFrame::Kind::kExited});
+      harness_socket.send({.kind = rpc::Frame::Kind::kExited});
     }
     if (inputs[0].revents != 0 && !serveHarness(harness_socket, host, node_exited)) return;
   }

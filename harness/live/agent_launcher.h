@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/live/protocol/rpc_socket.h"
+#include "faultproxy/rpc/socket.h"
 #include "harness/process/file_io.h"
 
 namespace moonquake::live {
@@ -23,7 +23,7 @@ class AgentLauncher {
 
   /// Throws std::runtime_error unless an agent of that build announces itself within `timeout`.
   void awaitAgent(std::string_view build, Duration timeout);
-  RpcSocket& rpcSocket() { return rpc_socket_; }
+  rpc::Socket& rpcSocket() { return rpc_socket_; }
   /// Returns a sentence that names the command, says that it did `what`, and quotes its standard
   /// error.
   std::string describeFailure(std::string_view what) const;
@@ -35,7 +35,7 @@ class AgentLauncher {
   std::string command_;
   FileDescriptor socket_;
   FileDescriptor stderr_;
-  RpcSocket rpc_socket_;
+  rpc::Socket rpc_socket_;
   pid_t pid_;
 };
 

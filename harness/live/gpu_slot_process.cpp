@@ -9,8 +9,8 @@
 #include <optional>
 #include <system_error>
 
+#include "faultproxy/rpc/methods.h"
 #include "harness/gpu/pattern_filler.h"
-#include "harness/live/protocol/rpc_methods.h"
 #include "harness/live/wait_timer.h"
 #include "harness/process/child_exit.h"
 
@@ -76,19 +76,19 @@ class GpuSlotServer {
 };
 
 struct GpuSlotRpcMethods
-    : RpcMethodTable<&GpuSlotServer::start, &GpuSlotServer::attach, &GpuSlotServer::fill,
-                     &GpuSlotServer::mismatch, &GpuSlotServer::word> {};
+    : rpc::MethodTable<&GpuSlotServer::start, &GpuSlotServer::attach, &GpuSlotServer::fill,
+                       &GpuSlotServer::mismatch, &GpuSlotServer::word> {};
 
 [[noreturn]] void runGpuSlotServer(GpuKind kind, int socket) noexcept {
   // Inherited descriptors would keep other nodes' RPC sockets open.
   close_range(STDERR_FILENO + 1, socket - 1, 0);
   close_range(socket + 1, ~0U, 0);
-  RpcSocket rpc_socket(socket);
+  rpc::Socket rpc_socket(socket);
   GpuSlotServer server(kind);
   try {
     while (const auto call = rpc_socket.waitForFrame()) {
-      rpc_socket.send(
-          {.kind = RpcFrame::Kind::kReply, .body = dispatchCall<GpuSlotRpcMethods>(*call, server)});
+      rpc_socket.send({.kind = rpc::Frame::Kind::kReply,
+                       .body = rpc::dispatchCall<GpuSlotRpcMethods>(*call, server)});
     }
   } catch (const std::runtime_error& error) {
     std::fputs(error.what(), stderr);
@@ -114,10 +114,11 @@ GpuSlotProcess::~GpuSlotProcess() {
 
 template <auto Method, typename... Args>
 auto GpuSlotProcess::call(const Args&... args) {
-  rpc_socket_.send(GpuSlotRpcMethods::makeFrame<Method>(RpcFrame::Kind::kCall, args...));
+  rpc_socket_.send(GpuSlotRpcMethods::makeFrame<Method>(rpc::Frame::Kind::kCall, args...));
   for (WaitTimer timer; timer.elapsed() < kGpuCallTimeout;) {
     if (rpc_socket_.readable(WaitTimer::kPollInterval) && !rpc_socket_.receive()) break;
-    if (const auto reply = rpc_socket_.nextFrame()) return decode<ResultOf<Method>>(reply->body);
+    if (const auto reply = rpc_socket_.nextFrame())
+      return rpc::decode<rpc::ResultOf<Method>>(reply->body);
   }
   throw std::system_error(std::make_error_code(std::errc::io_error),
                           "cannot reach the slots on the GPU: " + harness::readWritten(output_));

@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <string>
 
+#include "faultproxy/rpc/socket.h"
 #include "harness/live/protocol/node_config.h"
-#include "harness/live/protocol/rpc_socket.h"
 #include "harness/process/file_io.h"
 #include "harness/workload/data_pattern.h"
 
@@ -46,7 +46,7 @@ class GpuSlotProcess {
 
   FileDescriptor socket_;
   FileDescriptor output_;
-  RpcSocket rpc_socket_{socket_.fd()};
+  rpc::Socket rpc_socket_{socket_.fd()};
   pid_t pid_ = -1;
 };
 

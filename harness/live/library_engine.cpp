@@ -136,9 +136,9 @@ class LibraryEngine final : public harness::EngineUnderTest {
   /// Calls a method that blocks in the library's `function`, so that a hang can be attributed to
   /// that function.
   template <auto Method, typename... Args>
-  ResultOf<Method> call(std::string_view function, const Args&... args) {
+  rpc::ResultOf<Method> call(std::string_view function, const Args&... args) {
     node_.setBlockingFunction(function);
-    ResultOf<Method> result = node_.call<Method>(args...);
+    rpc::ResultOf<Method> result = node_.call<Method>(args...);
     node_.setBlockingFunction("");
     return result;
   }

@@ -39,9 +39,7 @@ std::optional<netns::RouterFault::Effect> kernelEffect(const sim::FaultRule& rul
 
 /// Beyond loopback a scenario's own token is not enough, since anyone who has the file knows it.
 bool needsSecret(const harness::Scenario& scenario, const std::vector<HostEntry>& hosts) {
-  const auto on_loopback = [](const HostEntry& host) {
-    return moonquake::isLoopback(host.address);
-  };
+  const auto on_loopback = [](const HostEntry& host) { return isLoopback(host.address); };
   const auto allows_anyone = [](const harness::NodeSpec& node) {
     const auto given = node.engine.find("allow_unauthenticated");
     bool allowed = false;

@@ -28,20 +28,22 @@ LiveNode::LiveNode(const Context& context, NodeIndex index, Observer observer, S
     : ClusterNode(context, index),
       shared_(shared),
       observer_(std::move(observer)),
-      nic_injector_(*this, index, shared.options.devices.empty() ? spec().nics : 0) {
-  shared.rpc.attach(index, *this);
+      agent_(*this, *faultHooks().verbs(), shared.options.devices.empty() ? spec().nics : 0) {
+  shared.rpc.attach(index, *this, agent_);
 }
 
 LiveNode::~LiveNode() { takeDown(harness::ExitMode::kKill); }
 
 void LiveNode::poll() {
   if (alive_ && shared_.rpc.hasExited(index())) handleNodeLost();
-  HookedOperations hooked{.verbs = !faultHooks().verbs()->hooks.empty()};
+  agent_.updateSubscription(rpc::kAllQueries);
+  TransportMask hooked = 0;
   for (int type = 0; isKnown(TransportType{type}); ++type) {
     if (faultHooks().transport(TransportType{type})->hooks.empty()) continue;
-    hooked.transports |= maskOf(TransportType{type});
+    hooked |= maskOf(TransportType{type});
   }
-  if (running() && std::exchange(hooked_, hooked) != hooked) call<&NodeRuntime::setHooked>(hooked);
+  if (running() && std::exchange(hooked_transports_, hooked) != hooked)
+    call<&NodeRuntime::setHookedTransports>(hooked);
 }
 
 void LiveNode::sendHeartbeat() {
@@ -56,9 +58,21 @@ bool LiveNode::heartbeatAcked() {
   return false;
 }
 
-std::size_t LiveNode::tearDownQps(QpTeardown how, const harness::QpFilter& filter) {
-  qp_filter_ = filter;
-  return call<&NodeRuntime::tearDownQps>(how);
+std::optional<std::string> LiveNode::roundTrip(const rpc::Frame& frame) {
+  if (!running()) return std::nullopt;
+  auto reply = shared_.rpc.roundTrip(index(), frame);
+  if (!reply) handleNodeLost();
+  return reply;
+}
+
+void LiveNode::callAgents(const rpc::Frame& frame) {
+  if (frozen_) return deferred_calls_.push_back(frame);
+  roundTrip(frame);
+}
+
+std::size_t LiveNode::sumOverAgents(const rpc::Frame& frame) {
+  const auto reply = roundTrip(frame);
+  return reply ? rpc::decode<std::size_t>(*reply) : 0;
 }
 
 SlotPlacement LiveNode::slotPlacement() const {
@@ -119,7 +133,7 @@ void LiveNode::start(harness::AppOptions& app_options) {
 
   // The active faults are applied before the engine starts.
   for (const auto& [id, rule] : shared_.rules) call<&NetworkFaultInjector::addRule>(id, rule);
-  nic_injector_.reapplyFaults();
+  agent_.reapplyFaults();
   poll();
 }
 
@@ -155,7 +169,7 @@ void LiveNode::signal(Signal signal) {
     case Signal::kContinue:
       frozen_ = false;
       shared_.rpc.callHost<&NodeHost::thaw>(index());
-      for (const Closure& deferred_call : std::exchange(deferred_calls_, {})) deferred_call();
+      for (const rpc::Frame& frame : std::exchange(deferred_calls_, {})) roundTrip(frame);
   }
 }
 
@@ -230,7 +244,7 @@ void LiveNode::handleNodeLost() {
 void LiveNode::endProcess(ProcessEndMode mode, std::optional<int> expected_status) {
   alive_ = frozen_ = false;
   const NodeExitReport exit_report = shared_.rpc.endProcess(index(), mode);
-  hooked_ = {};
+  hooked_transports_ = 0;
   heartbeat_timer_.reset();
   deferred_calls_.clear();
   if (!exit_report.output.empty()) {

@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "harness/actions/nic_fault_injector.h"
 #include "harness/live/hang_detector.h"
 #include "harness/live/node_rpc_client.h"
 #include "harness/live/pending_callbacks.h"
 #include "harness/live/slot_address_map.h"
 #include "harness/live/wait_timer.h"
 #include "harness/run/cluster_node.h"
+#include "harness/run/fault_agent_client.h"
 
 namespace moonquake::live {
 
@@ -26,7 +26,7 @@ enum class SlotPlacement : std::uint8_t { kHarness, kEngine, kFile };
 
 class LiveNode final : public harness::ClusterNode,
                        private NodeUpcallHandler,
-                       private harness::SoftDeviceControl {
+                       private harness::FaultAgentChannel {
  public:
   /// The state that all nodes of a run share.
   struct SharedState {
@@ -54,17 +54,17 @@ class LiveNode final : public harness::ClusterNode,
   /// Calls a method in the node's process. Returns an empty value if the node is not `running`, or
   /// if it dies or hangs during the call.
   template <auto Method, typename... Args>
-  ResultOf<Method> call(const Args&... args) {
-    if (!running()) return {};
-    auto result = shared_.rpc.call<Method>(index(), args...);
-    if (result) return std::move(*result);
-    handleNodeLost();
-    return {};
+  rpc::ResultOf<Method> call(const Args&... args) {
+    const auto reply =
+        roundTrip(NodeRpcMethods::makeFrame<Method>(rpc::Frame::Kind::kCall, args...));
+    return reply ? rpc::decode<rpc::ResultOf<Method>>(*reply) : rpc::ResultOf<Method>();
   }
   /// Works like `call`, but a call to a frozen node is made when it thaws.
   template <auto Method, typename... Args>
-  ResultOf<Method> callOrDefer(const Args&... args) {
-    if (alive_ && frozen_) deferred_calls_.emplace_back([this, args...] { call<Method>(args...); });
+  rpc::ResultOf<Method> callOrDefer(const Args&... args) {
+    if (frozen_)
+      deferred_calls_.push_back(
+          NodeRpcMethods::makeFrame<Method>(rpc::Frame::Kind::kCall, args...));
     return call<Method>(args...);
   }
 
@@ -76,11 +76,11 @@ class LiveNode final : public harness::ClusterNode,
   /// Whether the last heartbeat has been acknowledged. A node that takes too long is ended as hung.
   bool heartbeatAcked();
 
-  harness::NicFaultInjector* nicInjector() override {
-    return nic_injector_.nics() > 0 ? &nic_injector_ : nullptr;
+  harness::NicFaultInjector* nicInjector() override { return agent_.nicInjector(); }
+  std::size_t tearDownQps(QpTeardown how, const harness::QpFilter& filter) override {
+    return agent_.tearDownQps(how, filter);
   }
-  std::size_t tearDownQps(QpTeardown how, const harness::QpFilter& filter) override;
-  void releaseCompletions() override { callOrDefer<&NodeRuntime::releaseCompletions>(); }
+  void releaseCompletions() override { agent_.releaseCompletions(); }
 
   PendingCallbacks& callbacks() { return callbacks_; }
   bool mapsPeerSlots() const { return shared_.options.launchers.empty(); }
@@ -118,6 +118,7 @@ class LiveNode final : public harness::ClusterNode,
   std::string segmentNameOf(NodeIndex node) const;
   std::string filePathOf(NodeIndex node) const;
 
+  std::optional<std::string> roundTrip(const rpc::Frame& frame);
   void placeSlotsOnGpu();
   void saveHits();
   void checkLibrary();
@@ -148,43 +149,21 @@ class LiveNode final : public harness::ClusterNode,
                                    TransferStatusEnum actual) override {
     return faultHooks().transport(type)->corruptStatus(address_map_.toLogical(request), actual);
   }
-  int failCall(VerbsCall call, const VerbsSite& site) override {
-    return faultHooks().verbs()->failCall(call, site);
-  }
-  ibv_wc_status failWork(const ibv_send_wr& wr, const VerbsSite& site) override {
-    return faultHooks().verbs()->failWork(wr, site);
-  }
-  std::optional<std::uint64_t> flipBit(const ibv_send_wr& wr, const VerbsSite& site) override {
-    return faultHooks().verbs()->flipBit(wr, site);
-  }
-  bool holdCompletion(const VerbsSite& site) override {
-    return faultHooks().verbs()->holdCompletion(site);
-  }
-  bool shouldTearDownQp(const VerbsSite& site) override { return qp_filter_(site); }
 
-  void setPortUp(std::size_t nic, bool up, bool silent) override {
-    callOrDefer<&NodeRuntime::setPortUp>(nic, up, silent);
-  }
-  void setFailed(std::size_t nic, bool failed) override {
-    callOrDefer<&NodeRuntime::setFailed>(nic, failed);
-  }
-  void changeGid(std::size_t nic, const SoftGid& gid) override {
-    callOrDefer<&NodeRuntime::changeGid>(nic, gid);
-  }
-  std::size_t overrunCqs(std::size_t nic) override { return call<&NodeRuntime::overrunCqs>(nic); }
+  void callAgents(const rpc::Frame& frame) override;
+  std::size_t sumOverAgents(const rpc::Frame& frame) override;
 
   SharedState& shared_;
   Observer observer_;
-  harness::NicFaultInjector nic_injector_;
-  harness::QpFilter qp_filter_;
+  harness::FaultAgentClient agent_;
   TimePoint next_resource_log_{};
 
   // The members below belong to the current incarnation.
   bool alive_ = false;
   bool frozen_ = false;
-  HookedOperations hooked_;
+  TransportMask hooked_transports_ = 0;
   std::optional<WaitTimer> heartbeat_timer_;  ///< It runs while a heartbeat is unacknowledged.
-  std::vector<Closure> deferred_calls_;
+  std::vector<rpc::Frame> deferred_calls_;
   PendingCallbacks callbacks_;
   HangDetector hang_detector_;
   std::string blocking_function_;

@@ -262,6 +262,17 @@ TEST_F(LiveRunTest, AFaultsHitsOutlastTheNodeThatCountedThem) {
   }
 }
 
+// The first rule comes and goes during the freeze, and the second outlasts it.
+TEST_F(LiveRunTest, ANodeThatWasFrozenCatchesUpWithTheRules) {
+  const RunResult run = runLive(scenarioOf("transports: [tcp]\nexpect: {failed: 0}\nfaults: ["
+                                           "{do: freeze, node: a, at: 20ms, for: 30ms}, "
+                                           "{do: partition, at: 25ms, for: 5ms}, "
+                                           "{do: delay, delay: 1us, at: 35ms}]"),
+                                1);
+  EXPECT_TRUE(run.violations.empty()) << describeRun(run);
+  EXPECT_EQ(run.faults.at(2).fired, 1) << describeRun(run);
+}
+
 TEST_F(LiveRunTest, AMissThatTheSimulatorHasTooIsAFailure) {
   for (const std::string extra_yaml :
        {"faults: [{do: loss, at: 15ms}]\nexpect: {stall: <= 50ms}",

@@ -151,7 +151,7 @@ NodeExitReport NodeHost::endProcess(ProcessEndMode mode, Duration timeout) {
   TEMP_FAILURE_RETRY(waitpid(process_->pid, &exit_report.status, 0));
   // A peer's write may complete until the process has died, so this must come after that.
   external_slots_.moveBack();
-  RpcSocket& rpc_socket = process_->rpc_socket;
+  rpc::Socket& rpc_socket = process_->rpc_socket;
   while (rpc_socket.readable(Duration(0)) && rpc_socket.receive()) {
   }
   while (auto frame = rpc_socket.nextFrame())
@@ -161,10 +161,10 @@ NodeExitReport NodeHost::endProcess(ProcessEndMode mode, Duration timeout) {
   return exit_report;
 }
 
-void NodeHost::send(const RpcFrame& frame) {
+void NodeHost::send(const rpc::Frame& frame) {
   if (!process_) return;
-  if (frame.kind == RpcFrame::Kind::kUpcallReply) {
-    RpcSocket(process_->reply_socket.fd()).send(frame);
+  if (frame.kind == rpc::Frame::Kind::kUpcallReply) {
+    rpc::Socket(process_->reply_socket.fd()).send(frame);
   } else {
     process_->rpc_socket.sendWhileReceiving(frame);
   }
@@ -176,7 +176,7 @@ bool NodeHost::isCrashing() const {
 }
 
 bool NodeHost::awaitExit(Duration timeout) {
-  RpcSocket& rpc_socket = process_->rpc_socket;
+  rpc::Socket& rpc_socket = process_->rpc_socket;
   for (WaitTimer timer; timer.elapsed() < timeout;) {
     if (rpc_socket.readable(WaitTimer::kPollInterval) && !rpc_socket.receive()) return true;
   }

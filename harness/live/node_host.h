@@ -12,11 +12,11 @@
 #include <string>
 #include <vector>
 
+#include "faultproxy/rpc/methods.h"
+#include "faultproxy/rpc/socket.h"
 #include "harness/live/external_slots.h"
 #include "harness/live/gpu_slot_process.h"
 #include "harness/live/protocol/node_config.h"
-#include "harness/live/protocol/rpc_methods.h"
-#include "harness/live/protocol/rpc_socket.h"
 #include "harness/process/file_io.h"
 #include "harness/workload/arena.h"
 #include "harness/workload/data_pattern.h"
@@ -42,7 +42,7 @@ struct NodeExitReport {
   ProcessEndMode mode{};  ///< It is kHung if the process did not exit in time.
   int status = 0;         ///< The status from `waitpid`.
   std::string output;
-  std::vector<RpcFrame> unread_frames;
+  std::vector<rpc::Frame> unread_frames;
 
   auto fields() { return std::tie(mode, status, output, unread_frames); }
 };
@@ -92,15 +92,15 @@ class NodeHost {
   NodeExitReport endProcess(ProcessEndMode mode, Duration timeout);
 
   /// Returns null while there is no process.
-  RpcSocket* rpcSocket() { return process_ ? &process_->rpc_socket : nullptr; }
-  void send(const RpcFrame& frame);
+  rpc::Socket* rpcSocket() { return process_ ? &process_->rpc_socket : nullptr; }
+  void send(const rpc::Frame& frame);
 
  private:
   struct NodeProcess {
     FileDescriptor main_socket;
     FileDescriptor reply_socket;
     FileDescriptor output;
-    RpcSocket rpc_socket{main_socket.fd()};
+    rpc::Socket rpc_socket{main_socket.fd()};
     pid_t pid = -1;
   };
 
@@ -119,10 +119,10 @@ class NodeHost {
 };
 
 struct HostRpcMethods
-    : RpcMethodTable<&NodeHost::info, &NodeHost::realDevices, &NodeHost::map, &NodeHost::useGpu,
-                     &NodeHost::attachGpuSlots, &NodeHost::fill, &NodeHost::mismatch,
-                     &NodeHost::word, &NodeHost::moveSlotsToEngineMemory,
-                     &NodeHost::moveSlotsToFile, &NodeHost::moveSlotsBack, &NodeHost::spawn,
-                     &NodeHost::freeze, &NodeHost::thaw, &NodeHost::endProcess> {};
+    : rpc::MethodTable<&NodeHost::info, &NodeHost::realDevices, &NodeHost::map, &NodeHost::useGpu,
+                       &NodeHost::attachGpuSlots, &NodeHost::fill, &NodeHost::mismatch,
+                       &NodeHost::word, &NodeHost::moveSlotsToEngineMemory,
+                       &NodeHost::moveSlotsToFile, &NodeHost::moveSlotsBack, &NodeHost::spawn,
+                       &NodeHost::freeze, &NodeHost::thaw, &NodeHost::endProcess> {};
 
 }  // namespace moonquake::live

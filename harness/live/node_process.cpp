@@ -9,7 +9,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "harness/live/node/node_rpc_server.h"
+#include "faultproxy/rpc/server.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/posix_util.h"
 #include "harness/process/stack_traces.h"
@@ -31,7 +31,7 @@ std::map<int, std::string> openDescriptors() {
   return descriptors;
 }
 
-NodeRuntime makeRuntimeOrExit(const LiveNodeConfig& node_config, NodeRpcServer& rpc,
+NodeRuntime makeRuntimeOrExit(const LiveNodeConfig& node_config, rpc::Server& rpc,
                               const NodeForkHooks& fork_hooks) {
   try {
     return {node_config, rpc, fork_hooks};
@@ -57,7 +57,7 @@ void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork
   // This must follow the hook, which may have closed a descriptor whose number will be reused.
   const auto inherited = openDescriptors();
 
-  NodeRpcServer rpc(main_socket, reply_socket);
+  rpc::Server rpc(main_socket, reply_socket);
   {
     NodeRuntime runtime = makeRuntimeOrExit(node_config, rpc, fork_hooks);
     if (fork_hooks.before_engine) fork_hooks.before_engine();
@@ -67,9 +67,8 @@ void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork
     }
     EngineServer engine(runtime, rpc, node_config.threads);
     LibraryServer library(node_config, runtime, rpc);
-    while (const auto call = rpc.nextCall()) {
-      rpc.reply(*call, dispatchCall<NodeRpcMethods>(*call, engine, library, runtime,
-                                                    runtime.networkFaults()));
+    while (rpc.serveCall<NodeRpcMethods>(engine, library, runtime, runtime.faultAgent(),
+                                         runtime.networkFaults())) {
     }
   }
 

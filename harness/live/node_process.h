@@ -2,16 +2,16 @@
 // harness's calls.
 #pragma once
 
+#include "faultproxy/rpc/fault_agent.h"
 #include "harness/live/library/library_server.h"
 #include "harness/live/node/engine_server.h"
 #include "harness/live/node/node_runtime.h"
 #include "harness/live/protocol/node_config.h"
-#include "harness/live/protocol/rpc_methods.h"
 
 namespace moonquake::live {
 
 struct NodeRpcMethods
-    : RpcMethodTable<
+    : rpc::FaultAgent::Methods::With<
           &EngineServer::start, &EngineServer::destroy, &EngineServer::shutdown,
           &EngineServer::waitForSubmissions, &EngineServer::heartbeat, &EngineServer::openSegment,
           &EngineServer::openByName, &EngineServer::closeSegment, &EngineServer::getSegmentInfo,
@@ -20,10 +20,8 @@ struct NodeRpcMethods
           &EngineServer::allocateBatch, &EngineServer::freeBatch, &EngineServer::submitTransfer,
           &EngineServer::submitAndNotify, &EngineServer::cancelTransfer, &EngineServer::readBatch,
           &EngineServer::readTasks, &EngineServer::getTaskReport, &EngineServer::progressBatch,
-          &EngineServer::receiveNotification, &NodeRuntime::setHooked, &NodeRuntime::tearDownQps,
-          &NodeRuntime::releaseCompletions, &NodeRuntime::allocateGpuSlots,
-          &NodeRuntime::memoryFreed, &NodeRuntime::setPortUp, &NodeRuntime::setFailed,
-          &NodeRuntime::changeGid, &NodeRuntime::overrunCqs, &NodeRuntime::countResources,
+          &EngineServer::receiveNotification, &NodeRuntime::setHookedTransports,
+          &NodeRuntime::allocateGpuSlots, &NodeRuntime::memoryFreed, &NodeRuntime::countResources,
           &NodeRuntime::countLeakedResources, &NetworkFaultInjector::addRule,
           &NetworkFaultInjector::removeRule, &NetworkFaultInjector::takeHits,
           &NetworkFaultInjector::resetStreams, &NetworkFaultInjector::sendStrayClients,
@@ -39,7 +37,7 @@ inline constexpr int kFdLeakStatus = 96;
 /// machine.
 inline constexpr int kSetupFailedStatus = 95;
 
-/// Serves calls until the harness closes its end, then checks for leaks and exits. NodeRpcServer
+/// Serves calls until the harness closes its end, then checks for leaks and exits. rpc::Server
 /// describes the sockets.
 [[noreturn]] void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork_hooks,
                                  int main_socket, int reply_socket) noexcept;

@@ -23,13 +23,20 @@ NodeRpcClient::NodeRpcClient(std::size_t nodes, const LiveOptions& options,
     : hang_timeout_(options.hang_timeout), connections_(nodes), poll_fds_(nodes) {
   const std::vector<std::string>& launchers = options.launchers;
   for (NodeIndex node = 0; node < nodes; ++node) {
+    NodeConnection& connection = connections_[node];
+    connection.client.emplace(
+        [&connection](const rpc::Frame& upcall) {
+          return rpc::dispatchCall<NodeUpcallHandler::Methods>(upcall, *connection.handler,
+                                                               *connection.query_handler);
+        },
+        [this, &connection](const rpc::Frame& frame) { send(connection, frame); });
     if (launchers.empty()) {
-      connections_[node].local_host.emplace("127.0.0.1", fork_hooks(node));
+      connection.local_host.emplace("127.0.0.1", fork_hooks(node));
     } else {
       // Launchers start one at a time, since sshd drops connections when more than ten are logging
       // in.
-      connections_[node].launcher.emplace(launchers[node % launchers.size()], options.program);
-      connections_[node].launcher->awaitAgent(options.build, kLaunchTimeout);
+      connection.launcher.emplace(launchers[node % launchers.size()], options.program);
+      connection.launcher->awaitAgent(options.build, kLaunchTimeout);
     }
   }
 }
@@ -37,13 +44,13 @@ NodeRpcClient::NodeRpcClient(std::size_t nodes, const LiveOptions& options,
 NodeExitReport NodeRpcClient::endProcess(NodeIndex node, ProcessEndMode mode) {
   NodeConnection& connection = connections_[node];
   NodeExitReport exit_report = callHost<&NodeHost::endProcess>(node, mode, hang_timeout_);
-  for (RpcFrame& frame : std::exchange(exit_report.unread_frames, {})) {
+  for (rpc::Frame& frame : std::exchange(exit_report.unread_frames, {})) {
     // A query from a dead process must not use up a fault's limit.
-    if (frame.kind == RpcFrame::Kind::kQuery) continue;
+    if (frame.kind == rpc::Frame::Kind::kQuery) continue;
     handleFrame(connection, std::move(frame));
   }
   connection.exited = false;
-  connection.paused_ids.clear();
+  connection.client->forgetPausedThreads();
   return exit_report;
 }
 
@@ -75,7 +82,7 @@ void NodeRpcClient::dispatch() {
 }
 
 void NodeRpcClient::resumePausedThreads() {
-  for (NodeConnection& connection : connections_) resumePausedThreads(connection);
+  for (NodeConnection& connection : connections_) connection.client->resumePausedThreads();
 }
 
 std::vector<std::span<std::byte>> NodeRpcClient::foreignMemory(NodeIndex node) const {
@@ -94,47 +101,33 @@ std::span<std::byte> NodeRpcClient::map(NodeIndex node, std::size_t size) {
   return connections_[node].memory;
 }
 
-std::optional<std::string> NodeRpcClient::roundTrip(NodeIndex node, RpcFrame frame) {
+std::optional<std::string> NodeRpcClient::roundTrip(NodeIndex node, const rpc::Frame& frame) {
   NodeConnection& connection = connections_[node];
-  const bool to_host = frame.kind == RpcFrame::Kind::kHostCall;
-  if (++connection.awaited_id == 0) ++connection.awaited_id;
-  frame.id = connection.awaited_id;
-  send(connection, frame);
+  const bool to_host = frame.kind == rpc::Frame::Kind::kHostCall;
+  connection.client->startCall(frame);
 
   for (WaitTimer timer;; waitForInput(WaitTimer::kPollInterval)) {
     dispatch();
-    if (connection.reply) return std::exchange(connection.reply, std::nullopt);
+    if (auto reply = connection.client->takeReply()) return reply;
     if (!abort_reason_.empty() || (connection.exited && !to_host)) return std::nullopt;
     const Duration waited = timer.elapsed();
-    if (waited >= kPausedCallTimeout && !to_host) resumePausedThreads(connection);
+    if (waited >= kPausedCallTimeout && !to_host) connection.client->resumePausedThreads();
     if (waited > (to_host ? kHostTimeoutFactor : 1) * hang_timeout_) break;
   }
   if (to_host) abortRun(connection.launcher->describeFailure("has stopped answering"));
   return std::nullopt;
 }
 
-void NodeRpcClient::send(NodeConnection& connection, const RpcFrame& frame) {
+void NodeRpcClient::send(NodeConnection& connection, const rpc::Frame& frame) {
   if (connection.local_host) return connection.local_host->send(frame);
   if (abort_reason_.empty()) connection.launcher->rpcSocket().sendWhileReceiving(frame);
 }
 
-void NodeRpcClient::handleFrame(NodeConnection& connection, RpcFrame frame) {
-  if (frame.kind == RpcFrame::Kind::kExited) {
+void NodeRpcClient::handleFrame(NodeConnection& connection, rpc::Frame frame) {
+  if (frame.kind == rpc::Frame::Kind::kExited) {
     connection.exited = true;
-  } else if (frame.kind == RpcFrame::Kind::kReply) {
-    if (frame.id == connection.awaited_id) connection.reply = std::move(frame.body);
   } else {
-    std::string result = dispatchCall<UpcallRpcMethods>(frame, *connection.handler);
-    if (frame.kind == RpcFrame::Kind::kPausingNotice) connection.paused_ids.push_back(frame.id);
-    if (frame.kind != RpcFrame::Kind::kQuery) return;
-    send(connection,
-         {.kind = RpcFrame::Kind::kUpcallReply, .id = frame.id, .body = std::move(result)});
-  }
-}
-
-void NodeRpcClient::resumePausedThreads(NodeConnection& connection) {
-  for (const std::uint32_t id : std::exchange(connection.paused_ids, {})) {
-    send(connection, {.kind = RpcFrame::Kind::kUpcallReply, .id = id});
+    connection.client->handle(std::move(frame));
   }
 }
 

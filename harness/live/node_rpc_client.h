@@ -11,6 +11,7 @@
 #include <system_error>
 #include <vector>
 
+#include "faultproxy/rpc/client.h"
 #include "harness/live/agent_launcher.h"
 #include "harness/live/live_run.h"
 #include "harness/live/node_host.h"
@@ -26,8 +27,11 @@ class NodeRpcClient final : public harness::SlotMemory {
   NodeRpcClient(std::size_t nodes, const LiveOptions& options,
                 const std::function<NodeForkHooks(NodeIndex)>& fork_hooks);
 
-  /// The handler must remain valid until the node's last process has ended.
-  void attach(NodeIndex node, NodeUpcallHandler& handler) { connections_[node].handler = &handler; }
+  /// The handlers must remain valid until the node's last process has ended.
+  void attach(NodeIndex node, NodeUpcallHandler& handler, rpc::FaultQueryHandler& query_handler) {
+    connections_[node].handler = &handler;
+    connections_[node].query_handler = &query_handler;
+  }
 
   /// Why the run was aborted through no fault of an engine, or "". After an abort, calls to another
   /// process do nothing and return empty values.
@@ -37,33 +41,27 @@ class NodeRpcClient final : public harness::SlotMemory {
 
   /// Calls a method of the node's NodeHost, which is in this process or in an agent.
   template <auto Method, typename... Args>
-  ResultOf<Method> callHost(NodeIndex node, const Args&... args) {
+  rpc::ResultOf<Method> callHost(NodeIndex node, const Args&... args) {
     if (std::optional<NodeHost>& local_host = connections_[node].local_host) {
       try {
-        return live::invoke<Method>(*local_host, args...);
+        return rpc::invoke<Method>(*local_host, args...);
       } catch (const std::system_error& error) {
         abortRun(error.what());
         return {};
       }
     }
     const auto reply =
-        roundTrip(node, HostRpcMethods::makeFrame<Method>(RpcFrame::Kind::kHostCall, args...));
-    return reply ? decode<ResultOf<Method>>(*reply) : ResultOf<Method>();
+        roundTrip(node, HostRpcMethods::makeFrame<Method>(rpc::Frame::Kind::kHostCall, args...));
+    return reply ? rpc::decode<rpc::ResultOf<Method>>(*reply) : rpc::ResultOf<Method>();
   }
 
-  /// Calls the node's process, which must not be frozen. Returns nothing if the process has exited
-  /// or hung.
-  template <auto Method, typename... Args>
-  std::optional<ResultOf<Method>> call(NodeIndex node, const Args&... args) {
-    const auto reply =
-        roundTrip(node, NodeRpcMethods::makeFrame<Method>(RpcFrame::Kind::kCall, args...));
-    if (!reply) return std::nullopt;
-    return decode<ResultOf<Method>>(*reply);
-  }
-  /// Works like `call`, but does not wait for a reply.
+  /// Calls the node's process, which must not be frozen, or its host's agent. Returns the encoded
+  /// result, or nothing if the process has exited or hung.
+  std::optional<std::string> roundTrip(NodeIndex node, const rpc::Frame& frame);
+  /// Calls the node's process, and does not wait for a reply.
   template <auto Method>
   void post(NodeIndex node) {
-    send(connections_[node], NodeRpcMethods::makeFrame<Method>(RpcFrame::Kind::kCall));
+    send(connections_[node], NodeRpcMethods::makeFrame<Method>(rpc::Frame::Kind::kCall));
     dispatch();
   }
 
@@ -102,20 +100,19 @@ class NodeRpcClient final : public harness::SlotMemory {
     std::optional<NodeHost> local_host;  ///< Exactly one of this and `launcher` is set.
     std::optional<AgentLauncher> launcher;
     NodeUpcallHandler* handler = nullptr;
+    rpc::FaultQueryHandler* query_handler = nullptr;
     std::span<std::byte> memory;
 
     bool exited = false;
-    std::vector<std::uint32_t> paused_ids;
-    std::uint32_t awaited_id = 0;
-    std::optional<std::string> reply;
+    std::optional<rpc::Client> client;
 
-    RpcSocket* rpcSocket() { return local_host ? local_host->rpcSocket() : &launcher->rpcSocket(); }
+    rpc::Socket* rpcSocket() {
+      return local_host ? local_host->rpcSocket() : &launcher->rpcSocket();
+    }
   };
 
-  std::optional<std::string> roundTrip(NodeIndex node, RpcFrame frame);
-  void send(NodeConnection& connection, const RpcFrame& frame);
-  void handleFrame(NodeConnection& connection, RpcFrame frame);
-  void resumePausedThreads(NodeConnection& connection);
+  void send(NodeConnection& connection, const rpc::Frame& frame);
+  static void handleFrame(NodeConnection& connection, rpc::Frame frame);
 
   Duration hang_timeout_;
   std::deque<NodeConnection> connections_;

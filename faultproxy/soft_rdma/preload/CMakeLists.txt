@@ -1,7 +1,7 @@
 # The library that `moonquake exec` preloads.
 moonquake_glob(sources "*.cpp" .)
 add_library(moonquake_verbs MODULE ${sources})
-target_link_libraries(moonquake_verbs PRIVATE moonquake_ibverbs_shim moonquake::faultproxy fmt::fmt)
+target_link_libraries(moonquake_verbs PRIVATE moonquake_ibverbs_shim moonquake_rpc fmt::fmt)
 # It is loaded into third-party programs, so it has as few dependencies as possible, and exports
 # only C symbols.
 target_link_options(moonquake_verbs PRIVATE

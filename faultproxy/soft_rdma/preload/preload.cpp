@@ -6,10 +6,13 @@
 
 #include <atomic>
 #include <exception>
+#include <memory>
 #include <optional>
+#include <utility>
 
 #include "faultproxy/soft_rdma/ibverbs_shim/shim_runtime.h"
-#include "faultproxy/soft_rdma/preload/fault_agent.h"
+#include "faultproxy/soft_rdma/preload/process_nics.h"
+#include "faultproxy/soft_rdma/preload/supervisor_connection.h"
 
 namespace moonquake::preload {
 namespace {
@@ -24,9 +27,8 @@ struct PreloadState {
   /// The state from before a fork, kept reachable for leak checkers.
   PreloadState* parent_state = nullptr;
   pid_t pid = getpid();
-  SupervisorClient supervisor;
+  SupervisorConnection supervisor;
   std::optional<ProcessNics> nics;
-  std::optional<FaultAgent> fault_agent;
   std::optional<IbverbsShim> ibverbs_shim;
 };
 
@@ -37,14 +39,14 @@ PreloadState* stateOfThisProcess() {
   return state != nullptr && state->pid == getpid() ? state : nullptr;
 }
 
-IbverbsShimOptions optionsFor(PreloadState& state) {
-  SupervisorClient& supervisor = state.supervisor;
-  return {.verbs = state.fault_agent ? state.fault_agent->verbs() : state.nics->verbs,
+IbverbsShimOptions optionsFor(PreloadState& state, std::shared_ptr<Verbs> verbs) {
+  SupervisorConnection& supervisor = state.supervisor;
+  return {.verbs = std::move(verbs),
           .on_unsupported =
               [&](const std::string& what) { supervisor.reportNotice("not supported: " + what); },
           .on_misuse = [&](const std::string& what) { supervisor.reportMisuse(what); },
           .on_count = [&](VerbsObjectKind kind,
-                          int change) { supervisor.sendReport(ObjectCountReport{kind, change}); },
+                          int change) { supervisor.reportObjectCount(kind, change); },
           .on_event_wait =
               [&] {
                 if (gettid() == getpid()) supervisor.pauseAt(TriggerPoint::kAwaitingEvent);
@@ -56,11 +58,9 @@ void startShim() {
   auto* state = new PreloadState{latest_state};
   try {
     state->nics.emplace(state->supervisor);
-    if (state->supervisor.setup().has_faults)
-      state->fault_agent.emplace(state->supervisor, *state->nics);
-    state->supervisor.request(ReadyReport{{program_invocation_short_name}});
+    std::shared_ptr<Verbs> verbs = state->supervisor.attach(*state->nics);
     latest_state = state;  // Other threads can use it as soon as the shim exists.
-    state->ibverbs_shim.emplace(optionsFor(*state));
+    state->ibverbs_shim.emplace(optionsFor(*state, std::move(verbs)));
   } catch (const std::exception& error) {
     // Continuing would run the program on the machine's real devices, with no faults.
     state->supervisor.reportNotice(
@@ -80,7 +80,7 @@ void startShim() {
   PreloadState* state = stateOfThisProcess();
   if (state == nullptr || !state->nics->fabric) return;
   state->nics->fabric->drain(kExitDrainTimeout);
-  if (state->fault_agent) state->fault_agent->reportHits();
+  state->supervisor.reportHits();
 }
 
 }  // namespace

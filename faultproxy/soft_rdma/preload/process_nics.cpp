@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace moonquake::preload {
 namespace {
@@ -18,11 +19,8 @@ constexpr std::uint16_t kHosts = 0xc000 / kMaxNics - 1;
 /// Exposes only the real devices that the user chose.
 class RealDeviceVerbs final : public ForwardingVerbs, public SrqVerbs {
  public:
-  explicit RealDeviceVerbs(const ProcessSetup& setup) : ForwardingVerbs(Verbs::system()) {
-    for (std::size_t nic = 0; nic < setup.nics; ++nic) {
-      names_.push_back(setup.real_devices.at(nic).str());
-    }
-  }
+  explicit RealDeviceVerbs(std::vector<std::string> names)
+      : ForwardingVerbs(Verbs::system()), names_(std::move(names)) {}
 
   std::vector<std::string> deviceNames() override { return names_; }
 
@@ -42,7 +40,8 @@ class RealDeviceVerbs final : public ForwardingVerbs, public SrqVerbs {
 /// they are given a GID index.
 class LidEmulationVerbs final : public ForwardingVerbs {
  public:
-  LidEmulationVerbs(std::shared_ptr<Verbs> device, std::uint16_t host, SupervisorClient& supervisor)
+  LidEmulationVerbs(std::shared_ptr<Verbs> device, std::uint16_t host,
+                    SupervisorConnection& supervisor)
       : ForwardingVerbs(std::move(device)), host_(host), supervisor_(supervisor) {}
 
   int queryPort(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) override {
@@ -71,16 +70,16 @@ class LidEmulationVerbs final : public ForwardingVerbs {
 
  private:
   std::uint16_t host_;
-  SupervisorClient& supervisor_;
+  SupervisorConnection& supervisor_;
   std::atomic<bool> warned_ = false;
 };
 
 }  // namespace
 
-ProcessNics::ProcessNics(SupervisorClient& supervisor) {
+ProcessNics::ProcessNics(SupervisorConnection& supervisor) {
   const ProcessSetup& setup = supervisor.setup();
-  if (!setup.real_devices.front().str().empty()) {
-    const auto chosen = std::make_shared<RealDeviceVerbs>(setup);
+  if (!setup.real_devices.empty()) {
+    const auto chosen = std::make_shared<RealDeviceVerbs>(setup.real_devices);
     verbs = chosen;
     srq_verbs = chosen;
     return;
@@ -90,8 +89,8 @@ ProcessNics::ProcessNics(SupervisorClient& supervisor) {
   // one's.
   const std::uint64_t first = Env::system()->random() % kHosts;
   for (std::uint16_t tried = 0; !fabric; ++tried) {
-    const std::uint16_t host = 1 + (first + tried) % kHosts;
-    gids.clear();
+    host = 1 + (first + tried) % kHosts;
+    std::vector<SoftGid> gids;
     for (std::size_t nic = 0; nic < setup.nics; ++nic) gids.push_back(softGid(host, nic));
     try {
       fabric = SoftFabric::join(

@@ -4,22 +4,21 @@
 
 #include <moonquake/soft_fabric.h>
 
+#include <cstdint>
 #include <memory>
-#include <vector>
 
-#include "faultproxy/soft_rdma/preload/supervisor_client.h"
+#include "faultproxy/soft_rdma/preload/supervisor_connection.h"
 
 namespace moonquake::preload {
 
 struct ProcessNics {
   /// Throws if the software device cannot get an address on the fabric.
-  explicit ProcessNics(SupervisorClient& supervisor);
+  explicit ProcessNics(SupervisorConnection& supervisor);
 
   std::shared_ptr<Verbs> verbs;
   std::shared_ptr<SrqVerbs> srq_verbs;
-  /// With real devices, `fabric` is null and `gids` is empty.
-  std::shared_ptr<SoftFabric> fabric;
-  std::vector<SoftGid> gids;
+  std::shared_ptr<SoftFabric> fabric;  ///< It is null with real devices.
+  std::uint16_t host = 0;              ///< The NICs have the GIDs that `softGid` returns for this.
 };
 
 }  // namespace moonquake::preload

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/live/node/node_rpc_server.h"
+#include "faultproxy/rpc/server.h"
 
 namespace moonquake::live {
 namespace {
@@ -23,7 +23,7 @@ static_assert(STATUS_INVALID == INVALID && STATUS_CANCELED == CANCELED &&
 
 }  // namespace
 
-LibraryBatch::LibraryBatch(LoadedLibrary& library, NodeRpcServer& rpc, LibraryBatchSpec spec)
+LibraryBatch::LibraryBatch(LoadedLibrary& library, rpc::Server& rpc, LibraryBatchSpec spec)
     : library_(library), rpc_(rpc), spec_(std::move(spec)) {
   state_.tasks.statuses.resize(spec_.requests.size(), {PENDING});
   state_.tasks.mismatches.resize(spec_.requests.size());

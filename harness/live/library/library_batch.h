@@ -12,12 +12,11 @@
 #include <string>
 #include <vector>
 
+#include "faultproxy/rpc/server.h"
 #include "harness/live/library/library_call_pool.h"
 #include "harness/live/node/engine_server.h"
 
 namespace moonquake::live {
-
-class NodeRpcServer;
 
 /// A library's functions, its engine, and the threads that call it.
 struct LoadedLibrary {
@@ -48,7 +47,7 @@ struct LibraryBatchState {
 /// Only one thread may call its methods, which wait for the library only briefly.
 class LibraryBatch : public std::enable_shared_from_this<LibraryBatch> {
  public:
-  LibraryBatch(LoadedLibrary& library, NodeRpcServer& rpc, LibraryBatchSpec spec);
+  LibraryBatch(LoadedLibrary& library, rpc::Server& rpc, LibraryBatchSpec spec);
 
   /// From then on the harness is notified whenever a task has ended.
   void submit();
@@ -79,7 +78,7 @@ class LibraryBatch : public std::enable_shared_from_this<LibraryBatch> {
   bool ended() const;
 
   LoadedLibrary& library_;
-  NodeRpcServer& rpc_;
+  rpc::Server& rpc_;
   LibraryBatchSpec spec_;
 
   mutable std::mutex mutex_;

@@ -9,10 +9,11 @@
 #include <cstdlib>
 #include <span>
 
+#include "engine/util/host_name.h"
+#include "faultproxy/rpc/server.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/ibverbs_shim.h"
 #include "harness/live/library/event_emitting_verbs.h"
 #include "harness/live/library/socket_interposer.h"
-#include "harness/live/node/node_rpc_server.h"
 #include "harness/live/node/node_runtime.h"
 
 namespace moonquake::live {
@@ -42,7 +43,7 @@ void exportSettings(const SettingPairs& settings) {
 }  // namespace
 
 LibraryServer::LibraryServer(const LiveNodeConfig& node_config, NodeRuntime& runtime,
-                             NodeRpcServer& rpc)
+                             rpc::Server& rpc)
     : node_config_(node_config), runtime_(runtime), rpc_(rpc) {}
 
 LibraryServer::~LibraryServer() = default;
@@ -93,7 +94,7 @@ StatusAnd<std::string> LibraryServer::start(bool rdma) {
 std::string LibraryServer::checkListeners() {
   if (node_config_.library.in_namespace) return "";
   for (const Address& address : listeningAddresses()) {
-    if (isLoopback(address)) continue;
+    if (isLoopback(address.host)) continue;
     return fmt::format("{} listens on {} port {}, and only a network namespace could contain that",
                        node_config_.library.path, address.host, address.port);
   }

@@ -21,7 +21,7 @@ class SocketInterposer;
 
 class LibraryServer {
  public:
-  LibraryServer(const LiveNodeConfig& node_config, NodeRuntime& runtime, NodeRpcServer& rpc);
+  LibraryServer(const LiveNodeConfig& node_config, NodeRuntime& runtime, rpc::Server& rpc);
   ~LibraryServer();
 
   /// Loads the library, and returns why it cannot run here, or "". The settings are exported to the
@@ -53,7 +53,7 @@ class LibraryServer {
 
   const LiveNodeConfig& node_config_;
   NodeRuntime& runtime_;
-  NodeRpcServer& rpc_;
+  rpc::Server& rpc_;
   std::unique_ptr<SocketInterposer> interposer_;
   std::unique_ptr<IbverbsShim> shim_;
   LoadedLibrary library_;

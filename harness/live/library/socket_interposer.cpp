@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "engine/util/host_name.h"
 #include "harness/process/posix_util.h"
 
 namespace moonquake::live {
@@ -25,10 +26,6 @@ int optionOf(int fd, int level, int option) {
   int value = 0;
   socklen_t size = sizeof value;
   return getsockopt(fd, level, option, &value, &size) == 0 ? value : 0;
-}
-
-bool isWildcard(const Address& address) {
-  return address.host == "0.0.0.0" || address.host == "::";
 }
 
 std::optional<Address> boundAddress(int fd) {
@@ -71,10 +68,6 @@ std::optional<Address> addressOf(const sockaddr* raw, socklen_t size) {
   }
   return Address{inet_ntop(AF_INET, &ipv4.sin_addr, text.data(), text.size()),
                  ntohs(ipv4.sin_port)};
-}
-
-bool isLoopback(const Address& address) {
-  return address.host.starts_with("127.") || address.host == "::1";
 }
 
 std::vector<Address> listeningAddresses() {
@@ -123,13 +116,13 @@ int SocketInterposer::bindSocket(int fd, const sockaddr* raw, socklen_t size) {
     const int on = 1;  // The NodeHost has reserved that port, so it must be shared.
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   }
-  if (isWildcard(*address)) return callWith(bind, fd, {host_entry_.address, address->port});
-  return isLoopback(*address) ? bind(fd, raw, size) : failWith(EADDRNOTAVAIL);
+  if (isWildcard(address->host)) return callWith(bind, fd, {host_entry_.address, address->port});
+  return isLoopback(address->host) ? bind(fd, raw, size) : failWith(EADDRNOTAVAIL);
 }
 
 int SocketInterposer::listenOn(int fd, int backlog) {
   const std::optional<Address> address = boundAddress(fd);
-  const bool unbound = address && isWildcard(*address) && !node_config_.library.in_namespace;
+  const bool unbound = address && isWildcard(address->host) && !node_config_.library.in_namespace;
   if (unbound && callWith(bind, fd, {host_entry_.address, 0}) != 0) return -1;
   return listen(fd, backlog);
 }
@@ -137,7 +130,8 @@ int SocketInterposer::listenOn(int fd, int backlog) {
 int SocketInterposer::connectSocket(int fd, const sockaddr* raw, socklen_t size) {
   const std::optional<Address> address = addressOf(raw, size);
   if (!address) return connect(fd, raw, size);
-  if (!node_config_.library.in_namespace && !isLoopback(*address)) return failWith(ENETUNREACH);
+  if (!node_config_.library.in_namespace && !isLoopback(address->host))
+    return failWith(ENETUNREACH);
 
   const bool to_peer =
       address->host != host_entry_.address &&

@@ -19,7 +19,6 @@ namespace moonquake::live {
 
 /// Converts an address of either IP family. An IPv4-mapped IPv6 address is spelt as IPv4.
 std::optional<Address> addressOf(const sockaddr* raw, socklen_t size);
-bool isLoopback(const Address& address);
 /// Returns the addresses at which this process listens for TCP connections.
 std::vector<Address> listeningAddresses();
 

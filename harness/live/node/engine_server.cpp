@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "harness/live/node/node_rpc_server.h"
+#include "faultproxy/rpc/server.h"
 #include "harness/live/node/node_runtime.h"
 #include "harness/live/node/submit_threads.h"
 #include "harness/workload/engine_under_test.h"
@@ -21,7 +21,7 @@ StatusAnd<T> withOutput(Call call) {
 
 }  // namespace
 
-EngineServer::EngineServer(NodeRuntime& runtime, NodeRpcServer& rpc, std::size_t threads)
+EngineServer::EngineServer(NodeRuntime& runtime, rpc::Server& rpc, std::size_t threads)
     : runtime_(runtime), rpc_(rpc), threads_(threads) {}
 
 EngineServer::~EngineServer() = default;

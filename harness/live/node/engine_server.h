@@ -12,6 +12,7 @@
 #include <tuple>
 #include <vector>
 
+#include "faultproxy/rpc/server.h"
 #include "harness/live/protocol/node_upcall_handler.h"
 #include "harness/workload/data_pattern.h"
 
@@ -19,7 +20,6 @@ namespace moonquake::live {
 
 class SubmitThreads;
 class NodeRuntime;
-class NodeRpcServer;
 
 template <typename T>
 using StatusAnd = std::tuple<Status, T>;
@@ -38,7 +38,7 @@ class EngineServer {
  public:
   /// With more than one thread, SubmitThreads makes the submissions. The harness then gets OK at
   /// once, and is notified later if one fails.
-  EngineServer(NodeRuntime& runtime, NodeRpcServer& rpc, std::size_t threads);
+  EngineServer(NodeRuntime& runtime, rpc::Server& rpc, std::size_t threads);
   ~EngineServer();
 
   Status start(const SettingPairs& settings);
@@ -87,7 +87,7 @@ class EngineServer {
   TransferEngine& engineAfterSubmissions(BatchID batch);
 
   NodeRuntime& runtime_;
-  NodeRpcServer& rpc_;
+  rpc::Server& rpc_;
   std::size_t threads_;
   std::optional<TransferEngine> engine_;
   std::unique_ptr<SubmitThreads> submit_threads_;

@@ -19,6 +19,15 @@
 #include "harness/live/protocol/node_config.h"
 #include "harness/sim/fault_rules.h"
 
+namespace moonquake::sim {
+
+inline auto fieldsOf(FaultRule& r) {
+  return std::tie(r.effect, r.nodes, r.peers, r.nic, r.one_way, r.only, r.delay, r.jitter, r.chance,
+                  r.max_lost, r.bits_per_second, r.random);
+}
+
+}  // namespace moonquake::sim
+
 namespace moonquake::live {
 
 class NetworkFaultInjector {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/live/node/remote_faults.h"
+#include "harness/live/node/remote_transport_faults.h"
 #include "harness/run/node_setup.h"
 
 namespace moonquake::live {
 
-NodeRuntime::NodeRuntime(const LiveNodeConfig& node_config, NodeRpcServer& rpc,
+NodeRuntime::NodeRuntime(const LiveNodeConfig& node_config, rpc::Server& rpc,
                          const NodeForkHooks& fork_hooks)
     : node_config_(node_config),
       rpc_(rpc),
@@ -25,8 +25,9 @@ NodeRuntime::NodeRuntime(const LiveNodeConfig& node_config, NodeRpcServer& rpc,
       fabric_(joinFabric()),
       network_faults_(node_config, base_env_, fabric_),
       env_(counter_.wrap(network_faults_.env())),
-      verbs_faults_(std::make_shared<RemoteVerbsFaults>(rpc)),
+      verbs_faults_(std::make_shared<rpc::RemoteVerbsFaults>(rpc)),
       verbs_(std::make_shared<FaultVerbs>(makeVerbs(), verbs_faults_)),
+      fault_agent_(verbs_faults_, verbs_, fabric_, node_config.node),
       proxy_executor_(env_->makeExecutor("fault proxy")) {
   for (int number = 0; isKnown(TransportType{number}); ++number) {
     const TransportType type{number};
@@ -73,17 +74,9 @@ EngineOptions NodeRuntime::engineOptions() {
   return options;
 }
 
-void NodeRuntime::setHooked(HookedOperations hooked) {
-  for (const auto& [type, faults] : transport_faults_) {
-    faults->setEnabled((hooked.transports & maskOf(type)) != 0);
-  }
-  verbs_faults_->setEnabled(hooked.verbs);
-}
-
-std::size_t NodeRuntime::tearDownQps(QpTeardown how) {
-  return verbs_->tearDownQps(how, [this](const VerbsSite& site) {
-    return rpc_.query<&NodeUpcallHandler::shouldTearDownQp>(site);
-  });
+void NodeRuntime::setHookedTransports(TransportMask hooked) {
+  for (const auto& [type, faults] : transport_faults_)
+    faults->setEnabled((hooked & maskOf(type)) != 0);
 }
 
 void NodeRuntime::memoryFreed(std::span<const std::byte> memory) {

@@ -11,6 +11,8 @@
 #include <span>
 
 #include "engine/util/transport_types.h"
+#include "faultproxy/rpc/fault_agent.h"
+#include "faultproxy/rpc/server.h"
 #include "harness/live/node/gpu_slot_allocator.h"
 #include "harness/live/node/network_fault_injector.h"
 #include "harness/live/node/resource_counter.h"
@@ -21,37 +23,19 @@
 namespace moonquake::live {
 
 class RemoteTransportFaults;
-class NodeRpcServer;
-class RemoteVerbsFaults;
-
-/// The kinds of operation on which a fault is active.
-struct HookedOperations {
-  TransportMask transports = 0;
-  bool verbs = false;
-
-  bool operator==(const HookedOperations&) const = default;
-};
 
 class NodeRuntime {
  public:
-  NodeRuntime(const LiveNodeConfig& node_config, NodeRpcServer& rpc,
-              const NodeForkHooks& fork_hooks);
+  NodeRuntime(const LiveNodeConfig& node_config, rpc::Server& rpc, const NodeForkHooks& fork_hooks);
 
   NetworkFaultInjector& networkFaults() { return network_faults_; }
+  rpc::FaultAgent& faultAgent() { return fault_agent_; }
   EngineOptions engineOptions();
 
-  void setHooked(HookedOperations hooked);
-  /// Queries the harness about each QP.
-  std::size_t tearDownQps(QpTeardown how);
-  void releaseCompletions() { verbs_->releaseCompletions(); }
+  /// Sets the transports on which a fault is active.
+  void setHookedTransports(TransportMask hooked);
   GpuSlotAllocation allocateGpuSlots(std::size_t size) { return gpu_allocator_.allocate(size); }
   void memoryFreed(std::span<const std::byte> memory);
-
-  // These forward to SoftRdma, and may be called only if the node uses it.
-  void setPortUp(std::size_t nic, bool up, bool silent) { device()->setPortUp(nic, up, silent); }
-  void setFailed(std::size_t nic, bool failed) { device()->setFailed(nic, failed); }
-  void changeGid(std::size_t nic, const SoftGid& gid) { device()->changeGid(nic, gid); }
-  std::size_t overrunCqs(std::size_t nic) { return device()->overrunCqs(nic); }
 
   /// Acknowledges the harness's heartbeat once each executor has run.
   void heartbeat();
@@ -65,7 +49,7 @@ class NodeRuntime {
   std::shared_ptr<Verbs> makeVerbs();
 
   const LiveNodeConfig& node_config_;
-  NodeRpcServer& rpc_;
+  rpc::Server& rpc_;
   const NodeForkHooks& fork_hooks_;
   std::size_t inherited_heap_ = harness::processUsage().heap_bytes;
   ResourceCounter counter_;
@@ -75,8 +59,9 @@ class NodeRuntime {
   NetworkFaultInjector network_faults_;
   std::shared_ptr<Env> env_;
   std::map<TransportType, std::shared_ptr<RemoteTransportFaults>> transport_faults_;
-  std::shared_ptr<RemoteVerbsFaults> verbs_faults_;
+  std::shared_ptr<rpc::RemoteVerbsFaults> verbs_faults_;
   std::shared_ptr<FaultVerbs> verbs_;
+  rpc::FaultAgent fault_agent_;
   std::unique_ptr<Executor> proxy_executor_;
 };
 

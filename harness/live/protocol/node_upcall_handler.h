@@ -1,15 +1,15 @@
-// The upcalls from a node's process to the harness: notices, and queries about faults.
+// The upcalls from a node's process to the harness: notices, and queries about faults in its
+// transports. Those about verbs go to an `rpc::FaultQueryHandler`.
 #pragma once
 
 #include <moonquake/events.h>
-#include <moonquake/fault_verbs.h>
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "harness/live/protocol/rpc_methods.h"
+#include "faultproxy/rpc/fault_queries.h"
 
 namespace moonquake::live {
 
@@ -36,31 +36,21 @@ class NodeUpcallHandler {
   /// A call of the node's library has failed, though it had no valid reason to.
   virtual void onLibraryCallFailed(const std::string& function, const Status& why) = 0;
 
-  // These are the queries of TransportFaults and VerbsFaults. A work request arrives without its
-  // pointers.
+  // These are the queries of TransportFaults.
   virtual bool failInstall(TransportType type) = 0;
   virtual std::optional<std::size_t> refuseSubmit(TransportType type,
                                                   const std::vector<Request>& requests) = 0;
   virtual Duration delaySubmit(TransportType type, const std::vector<Request>& requests) = 0;
   virtual TransferStatusEnum corruptStatus(TransportType type, const Request& request,
                                            TransferStatusEnum actual) = 0;
-  virtual int failCall(VerbsCall call, const VerbsSite& site) = 0;
-  virtual ibv_wc_status failWork(const ibv_send_wr& wr, const VerbsSite& site) = 0;
-  virtual std::optional<std::uint64_t> flipBit(const ibv_send_wr& wr, const VerbsSite& site) = 0;
-  virtual bool holdCompletion(const VerbsSite& site) = 0;
-  /// Whether the teardown that is in progress includes this QP.
-  virtual bool shouldTearDownQp(const VerbsSite& site) = 0;
-};
 
-struct UpcallRpcMethods
-    : RpcMethodTable<&NodeUpcallHandler::onEvent, &NodeUpcallHandler::onLog,
-                     &NodeUpcallHandler::onMisuse, &NodeUpcallHandler::onHeartbeatAck,
-                     &NodeUpcallHandler::onCallback, &NodeUpcallHandler::onProgress,
-                     &NodeUpcallHandler::onSubmitFailed, &NodeUpcallHandler::onLibraryCallFailed,
-                     &NodeUpcallHandler::failInstall, &NodeUpcallHandler::refuseSubmit,
-                     &NodeUpcallHandler::delaySubmit, &NodeUpcallHandler::corruptStatus,
-                     &NodeUpcallHandler::failCall, &NodeUpcallHandler::failWork,
-                     &NodeUpcallHandler::flipBit, &NodeUpcallHandler::holdCompletion,
-                     &NodeUpcallHandler::shouldTearDownQp> {};
+  struct Methods : rpc::FaultQueryHandler::Methods::With<
+                       &NodeUpcallHandler::onEvent, &NodeUpcallHandler::onLog,
+                       &NodeUpcallHandler::onMisuse, &NodeUpcallHandler::onHeartbeatAck,
+                       &NodeUpcallHandler::onCallback, &NodeUpcallHandler::onProgress,
+                       &NodeUpcallHandler::onSubmitFailed, &NodeUpcallHandler::onLibraryCallFailed,
+                       &NodeUpcallHandler::failInstall, &NodeUpcallHandler::refuseSubmit,
+                       &NodeUpcallHandler::delaySubmit, &NodeUpcallHandler::corruptStatus> {};
+};
 
 }  // namespace moonquake::live

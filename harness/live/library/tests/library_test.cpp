@@ -13,6 +13,7 @@
 #include <fstream>
 #include <set>
 
+#include "engine/util/host_name.h"
 #include "harness/live/library/socket_interposer.h"
 #include "harness/live/library_load_check.h"
 #include "harness/live/live_run.h"
@@ -358,7 +359,7 @@ TEST(Sockets, OnlyLoopbackCountsAsLoopbackInEitherFamily) {
   const auto of = [](std::array<std::uint8_t, 16> bytes) {
     sockaddr_in6 raw{.sin6_family = AF_INET6};
     std::ranges::copy(bytes, std::begin(raw.sin6_addr.s6_addr));
-    return *addressOf(reinterpret_cast<sockaddr*>(&raw), sizeof raw);
+    return addressOf(reinterpret_cast<sockaddr*>(&raw), sizeof raw)->host;
   };
   EXPECT_TRUE(isLoopback(of({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1})));
   EXPECT_TRUE(isLoopback(of({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 127, 1, 2, 3})));

@@ -2,16 +2,17 @@
 // signatures define what is sent, and their index in the list identifies them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
 #include <tuple>
 #include <type_traits>
 
-#include "harness/live/protocol/rpc_codec.h"
-#include "harness/live/protocol/rpc_socket.h"
+#include "faultproxy/rpc/codec.h"
+#include "faultproxy/rpc/socket.h"
 
-namespace moonquake::live {
+namespace moonquake::rpc {
 
 using VoidResult = std::tuple<>;
 
@@ -46,16 +47,20 @@ ResultOf<Method> invoke(ClassOf<Method>& object, const Args&... args) {
 template <auto Method, typename... Objects>
 std::string dispatchTo(std::string_view body, Objects&... objects) {
   auto& object = std::get<ClassOf<Method>&>(std::tie(objects...));
-  const auto call = [&](const auto&... args) { return live::invoke<Method>(object, args...); };
+  const auto call = [&](const auto&... args) { return rpc::invoke<Method>(object, args...); };
   return encode(std::apply(call, decode<typename MethodTraits<decltype(Method)>::Arguments>(body)));
 }
 
 template <auto... List>
-struct RpcMethodTable {
+struct MethodTable {
+  /// A longer list, in which these methods keep their indexes. So its server also understands the
+  /// frames that this table makes.
+  template <auto... More>
+  using With = MethodTable<List..., More...>;
+
   template <auto Method, typename... Args>
-  static RpcFrame makeFrame(RpcFrame::Kind kind, const Args&... args) {
-    constexpr std::array kMatches = {
-        std::is_same_v<RpcMethodTable<Method>, RpcMethodTable<List>>...};
+  static Frame makeFrame(Frame::Kind kind, const Args&... args) {
+    constexpr std::array kMatches = {std::is_same_v<MethodTable<Method>, MethodTable<List>>...};
     constexpr std::size_t kIndex = std::ranges::find(kMatches, true) - kMatches.begin();
     static_assert(kIndex < kMatches.size(), "add the method to its list");
     const typename MethodTraits<decltype(Method)>::Arguments arguments(args...);
@@ -66,12 +71,18 @@ struct RpcMethodTable {
   static constexpr std::array kHandlers = {&dispatchTo<List, Objects...>...};
 };
 
+/// Encodes a call of a method whose class lists it in a table that is named `Methods`.
+template <auto Method, typename... Args>
+Frame makeFrame(Frame::Kind kind, const Args&... args) {
+  return ClassOf<Method>::Methods::template makeFrame<Method>(kind, args...);
+}
+
 /// Makes the frame's call on whichever of `objects` has that method, and returns the encoded
-/// result. `Protocol` derives from RpcMethodTable, whose full name would fill a screen in each
+/// result. `Protocol` derives from MethodTable, whose full name would fill a screen in each
 /// stack trace.
 template <typename Protocol, typename... Objects>
-std::string dispatchCall(const RpcFrame& frame, Objects&... objects) {
+std::string dispatchCall(const Frame& frame, Objects&... objects) {
   return Protocol::template kHandlers<Objects...>.at(frame.method)(frame.body, objects...);
 }
 
-}  // namespace moonquake::live
+}  // namespace moonquake::rpc

@@ -1,5 +1,8 @@
 // Serialises values between processes of the same build. So a trivially copyable value is sent as
 // it lies in memory, and a pointer is valid in only one of the two processes.
+//
+// The engine's `wire` encoding must be stable between releases and safe against hostile peers, so
+// it deliberately cannot do that.
 #pragma once
 
 #include <moonquake/status.h>
@@ -15,12 +18,10 @@
 #include <type_traits>
 #include <vector>
 
-#include "harness/sim/fault_rules.h"
-
-namespace moonquake::live {
+namespace moonquake::rpc {
 
 // Any other struct is serialised by listing its members, in its own `fields` method or in an
-// overload here.
+// overload of this function, here or in the struct's namespace.
 template <typename T>
 auto fieldsOf(T& value) -> decltype(value.fields()) {
   return value.fields();
@@ -32,10 +33,6 @@ inline auto fieldsOf(SegmentInfo::Buffer& b) {
 }
 inline auto fieldsOf(TaskReport& r) {
   return std::tie(r.reason, r.peer, r.transport, r.nic, r.completion_status, r.failovers, r.detail);
-}
-inline auto fieldsOf(sim::FaultRule& r) {
-  return std::tie(r.effect, r.nodes, r.peers, r.nic, r.one_way, r.only, r.delay, r.jitter, r.chance,
-                  r.max_lost, r.bits_per_second, r.random);
 }
 
 template <typename T, template <typename...> typename Template>
@@ -65,7 +62,7 @@ void encodeTo(std::string& out, const T& value) {
 }
 
 inline std::string_view consumeBytes(std::string_view& in, std::size_t size) {
-  if (size > in.size()) throw std::length_error("a message between the harness and a node is cut");
+  if (size > in.size()) throw std::length_error("an RPC message is truncated");
   const std::string_view bytes = in.substr(0, size);
   in.remove_prefix(size);
   return bytes;
@@ -115,4 +112,4 @@ T decode(std::string_view bytes) {
   return decodeFrom<T>(bytes);
 }
 
-}  // namespace moonquake::live
+}  // namespace moonquake::rpc
