@@ -2,18 +2,10 @@
 
 #include <algorithm>
 
+#include "engine/transports/rdma/rail_selection.h"
 #include "engine/util/text/quantity.h"
 
 namespace moonquake::rdma {
-namespace {
-
-constexpr std::uint32_t kMaxChainLength = 16;
-constexpr std::uint64_t kMaxChainBytes = 1 << 30;
-// A chain generates no completion until its end, so it must be short enough not to look like a dead
-// rail.
-constexpr int kChainsPerWatchdogPeriod = 16;
-
-}  // namespace
 
 Endpoint::Endpoint(PeerChannel& channel, Nic& device, Delegate& delegate, const Options& options)
     : DataConnection(channel.peer().newConnectionId()),
@@ -84,14 +76,9 @@ bool Endpoint::canAcceptSlice() {
 }
 
 std::uint64_t Endpoint::maxChainBytes() const {
-  if (!rate_.measured()) return slice_bytes_;
-  const Duration time_per_slice = std::max(rate_.timeToSend(slice_bytes_), Duration(1));
-  const auto slices_in_time =
-      channel_.runtime().settings.rdma.watchdog / kChainsPerWatchdogPeriod / time_per_slice;
-  const auto count = std::min<std::uint64_t>(
-      {kMaxChainLength, static_cast<std::uint64_t>(slices_in_time),
-       send_queue_depth_ - qp_.reservedCredits(), device_.cq().spareCredits()});
-  return std::max<std::uint64_t>(std::min(count * slice_bytes_, kMaxChainBytes), slice_bytes_);
+  return chainByteLimit(
+      rate_, channel_.runtime().settings.rdma.watchdog, slice_bytes_,
+      std::min(send_queue_depth_ - qp_.reservedCredits(), device_.cq().spareCredits()));
 }
 
 void Endpoint::retryOnCredit() {
@@ -209,14 +196,12 @@ void Endpoint::checkWatchdog() {
   device_.cq().poll();
   if (!self.alive() || watchdog_.idle()) return;
 
-  const Duration soft_timeout = watchdog_.softTimeout();
+  if (const auto due = watchdog_.nextCheck(polled_at, [this] { return delegate_.isOvertaken(); }))
+    return armWatchdog(*due);
   const Duration silence = polled_at - watchdog_.silentSince();
-  if (silence < soft_timeout) return armWatchdog(watchdog_.silentSince() + soft_timeout);
-  if (silence < watchdog_.hardTimeout() && !delegate_.isOvertaken())
-    return armWatchdog(polled_at + soft_timeout / 8);
   delegate_.onError({.why = "no completion in " +
                             text::formatDuration(silence - silence % std::chrono::milliseconds(1)),
-                     .expired_timeout = soft_timeout});
+                     .expired_timeout = watchdog_.softTimeout()});
 }
 
 }  // namespace moonquake::rdma

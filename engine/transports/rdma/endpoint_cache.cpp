@@ -17,8 +17,8 @@ constexpr Duration kServeInterval = 1ms;
 
 }  // namespace
 
-EndpointCache::EndpointCache(const EngineRuntime& runtime)
-    : runtime_(runtime), timer_(runtime.network.makeTimer([this] { serveWaiters(); })) {}
+EndpointCache::EndpointCache(Env& env, Executor& network, std::size_t capacity)
+    : env_(env), capacity_(capacity), timer_(network.makeTimer([this] { serveWaiters(); })) {}
 
 void EndpointCache::moveToList(Entry& entry, std::list<Entry*>* to) {
   if (entry.list_ != nullptr) entry.list_->erase(entry.position_);
@@ -35,17 +35,17 @@ void EndpointCache::requestSlot(Entry& entry) {
   }
   if (waiters_.empty() && freeSlot(0ms)) return grantSlot(entry);
   moveToList(entry, &waiters_);
-  timer_->arm(runtime_.env.now());
+  timer_->arm(env_.now());
 }
 
 // The last slot is reserved for the entry that has been requesting longest. Otherwise a dead rail
 // would take its own slot back after each probe, and a working rail would never be tried.
 bool EndpointCache::mayTakeSlot(Entry& entry) {
-  const TimePoint now = runtime_.env.now();
+  const TimePoint now = env_.now();
   if (now - oldest_request_renewed_at_ > 2 * kRequestInterval)
     oldest_request_since_ = TimePoint::max();
   const bool is_oldest = entry.requesting_since_ <= oldest_request_since_;
-  const bool several_free = lru_.size() + 1 < runtime_.settings.rdma.max_endpoints;
+  const bool several_free = lru_.size() + 1 < capacity_;
   if (waiters_.empty() && (is_oldest || several_free) && freeSlot(kMinIdleToEvict)) return true;
 
   entry.requesting_since_ = std::min(entry.requesting_since_, now);
@@ -67,14 +67,14 @@ void EndpointCache::onUsed(Entry& entry, TimePoint now) {
 }
 
 void EndpointCache::onDrained() {
-  if (!waiters_.empty()) timer_->arm(runtime_.env.now());
+  if (!waiters_.empty()) timer_->arm(env_.now());
 }
 
 bool EndpointCache::freeSlot(Duration min_idle_time) {
-  if (lru_.size() < runtime_.settings.rdma.max_endpoints) return true;
+  if (lru_.size() < capacity_) return true;
   const auto idle =
       std::ranges::find_if(lru_, [](const Entry* candidate) { return candidate->idle(); });
-  const TimePoint now = runtime_.env.now();
+  const TimePoint now = env_.now();
   if (idle != lru_.end() && now - (*idle)->last_used_at_ >= min_idle_time) {
     (*idle)->evict();
     return true;
@@ -106,7 +106,7 @@ void EndpointCache::grantSlot(Entry& entry) {
     oldest_request_since_ = TimePoint::max();
   }
   moveToList(entry, &lru_);
-  entry.last_used_at_ = runtime_.env.now();
+  entry.last_used_at_ = env_.now();
   entry.onSlotGranted(!waiters_.empty());
 }
 
@@ -128,7 +128,7 @@ void EndpointCache::serveWaiters() {
 
   // Entries that are already evicting are chosen first, so that a busy cache does not keep
   // switching victims.
-  const TimePoint now = runtime_.env.now();
+  const TimePoint now = env_.now();
   std::size_t slots_needed = waiters_.size();
   for (Entry* entry : lru_) {
     if (!entry->evicting_) continue;

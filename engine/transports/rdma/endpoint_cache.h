@@ -1,13 +1,14 @@
 #pragma once
 
+#include <moonquake/env.h>
+
+#include <cstddef>
 #include <list>
 #include <memory>
 
-#include "engine/control/engine_runtime.h"
-
 namespace moonquake::rdma {
 
-/// Limits an initiator to `max_endpoints` endpoints, each of which occupies a cache slot. It evicts
+/// Limits an initiator to `capacity` endpoints, each of which occupies a cache slot. It evicts
 /// only idle endpoints, least recently used first.
 ///
 /// When none is idle and work is waiting, peers share the slots round-robin: an endpoint that has
@@ -58,7 +59,7 @@ class EndpointCache {
 
   static constexpr Duration kRequestInterval = std::chrono::milliseconds(50);
 
-  explicit EndpointCache(const EngineRuntime& runtime);
+  EndpointCache(Env& env, Executor& network, std::size_t capacity);
 
   /// Calls `onSlotGranted` if a slot is available. Otherwise an entry whose peer is starved joins
   /// the wait queue, and any other must ask again within `kRequestInterval`.
@@ -78,7 +79,8 @@ class EndpointCache {
   Entry& nextWaiter();
   void serveWaiters();
 
-  const EngineRuntime& runtime_;
+  Env& env_;
+  const std::size_t capacity_;
   std::list<Entry*> lru_;  ///< The entries that hold a slot, least recently used first.
   std::list<Entry*> waiters_;
   /// Whether the next slot goes to a waiter that has recently failed. The two kinds alternate.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <utility>
 
 namespace moonquake::rdma {
@@ -64,6 +65,15 @@ class QpWatchdog {
   bool overtakenBy(const QpWatchdog& other, TimePoint now) const {
     return other.last_posted_at_ >= silent_since_ + softTimeout() / 2 &&
            timeoutFor(other.last_latency_) < now - silent_since_;
+  }
+  /// Returns when to check again, or nothing if the QP has timed out. It must not be idle.
+  /// `is_overtaken()` is called only between the soft and the hard timeout.
+  std::optional<TimePoint> nextCheck(TimePoint now, const auto& is_overtaken) const {
+    const Duration soft_timeout = softTimeout();
+    const Duration silence = now - silent_since_;
+    if (silence < soft_timeout) return silent_since_ + soft_timeout;
+    if (silence < hardTimeout() && !is_overtaken()) return now + soft_timeout / 8;
+    return std::nullopt;
   }
 
  private:

@@ -1,29 +1,8 @@
 #include "engine/transports/rdma/rail.h"
 
-#include <algorithm>
+#include <utility>
 
 namespace moonquake::rdma {
-namespace {
-
-using namespace std::chrono_literals;
-
-constexpr int kFailuresUntilDown = 3;
-constexpr Duration kInitialBackoff = 4ms;
-constexpr Duration kMaxBackoff = 1s;
-constexpr Duration kMaxBackoffWhileStarved = 50ms;
-// The backoff is reset only after this long without a failure, so that a flapping rail stays out of
-// the way.
-constexpr Duration kBackoffResetAfter = 5s;
-constexpr Duration kMaxConnectTimeout = 2s;
-constexpr Duration kNicSearchInterval = 10ms;
-// If a rail's backlog would take more than this many watchdog periods, moving that work to another
-// rail is worth a reconnection.
-constexpr int kMaxBacklogPeriods = 4;
-// This many slices in a row must be slow. One long wait may only be a queue, through which the
-// following slices have already passed.
-constexpr int kMaxSlowSlices = 3;
-
-}  // namespace
 
 Rail::Rail(PeerChannel& channel, Rail::Delegate& delegate, EndpointCache& cache, Nic& nic,
            std::uint32_t remote_nic, Role role)
@@ -33,29 +12,20 @@ Rail::Rail(PeerChannel& channel, Rail::Delegate& delegate, EndpointCache& cache,
       nic_(nic),
       role_(role),
       options_{.remote_nic = remote_nic, .probe_first = role != Role::kPrimary},
-      backoff_(kInitialBackoff, kMaxBackoff),
-      connect_timeout_(channel.runtime().settings.rdma.watchdog, kMaxConnectTimeout),
+      health_(channel.runtime().settings.rdma.watchdog),
       timer_(channel.runtime().network.makeTimer([&channel] { channel.advance(); })) {}
-
-bool Rail::down() const { return failed_ && consecutive_failures_ >= kFailuresUntilDown; }
-
-TimePoint Rail::nextConnectTime(WorkDemand demand) const {
-  if (demand != WorkDemand::kStarved) return backoff_until_;
-  if (!down()) return next_nic_search_at_;
-  return std::min(backoff_until_, connect_started_at_ + kMaxBackoffWhileStarved);
-}
 
 void Rail::maintain(WorkDemand demand) {
   // A failed rail reconnects even without demand, because work that has failed over to another
   // transport would never ask for it.
-  if (endpoint_ || (demand == WorkDemand::kNone && !failed_)) return;
+  if (endpoint_ || (demand == WorkDemand::kNone && !failed())) return;
   const TimePoint now = channel_.runtime().env.now();
-  if (now < nextConnectTime(demand)) return timer_->arm(nextConnectTime(demand));
-  if (demand != WorkDemand::kStarved && now < next_slot_request_at_)
-    return timer_->arm(next_slot_request_at_);
+  const bool starved = demand == WorkDemand::kStarved;
+  if (const TimePoint due = health_.nextConnectTime(starved); now < due) return timer_->arm(due);
+  if (!starved && now < next_slot_request_at_) return timer_->arm(next_slot_request_at_);
 
   cache_.requestSlot(*this);
-  if (!endpoint_ && connect_started_at_ < now)
+  if (!endpoint_ && health_.connectStartedAt() < now)
     timer_->arm(next_slot_request_at_ = now + EndpointCache::kRequestInterval);
 }
 
@@ -63,25 +33,20 @@ bool Rail::idle() const {
   return up() && endpoint_->in_flight.empty() && (evicting() || !channel_.hasWaitingWork());
 }
 
-bool Rail::connectTimedOut(TimePoint now) const {
-  return ready_since_ == TimePoint::max() && now - connect_started_at_ >= connect_timeout_.delay();
-}
-
 void Rail::evictOnConnectTimeout() {
-  connect_timeout_.grow();
+  health_.onConnectTimeout();
   onError({"it did not connect in its turn"});
 }
 
 void Rail::tryNextRemoteNic() {
   close("that NIC lacks a buffer");
-  next_nic_search_at_ = connect_started_at_ + kNicSearchInterval;
+  health_.onRemoteNicUnsuitable();
   ++options_.remote_nic;
 }
 
 void Rail::onSlotGranted(bool contended) {
   options_.probe_first = options_.probe_first || contended;
-  ready_since_ = TimePoint::max();
-  connect_started_at_ = channel_.runtime().env.now();
+  health_.onConnectStarted(channel_.runtime().env.now());
   options_.other_peers = delegate_.otherPeers();
   Endpoint::Delegate& delegate = *this;
   endpoint_ = std::make_unique<Endpoint>(channel_, nic_, delegate, options_);
@@ -90,7 +55,6 @@ void Rail::onSlotGranted(bool contended) {
 
 void Rail::close(const std::string& why) {
   up_gauge_.set(0);
-  slow_slices_ = 0;
   cache_.remove(*this);
   if (endpoint_) channel_.closeAndRequeue(std::move(endpoint_), why);
 }
@@ -102,13 +66,8 @@ void Rail::onError(const EndpointError& error) {
   const bool timed_out = error.expired_timeout > Duration::zero();
   close(error.why);
 
-  // A probe that timed out has already kept work waiting twice, so it counts as two failures.
-  consecutive_failures_ =
-      std::min(consecutive_failures_ + (timed_out && !was_up ? 2 : 1), kFailuresUntilDown);
-  if (now - failed_at_ > kBackoffResetAfter) backoff_.reset();
-  failed_at_ = now;
-  backoff_until_ = (was_up ? now : connect_started_at_) + backoff_.delay();
-  backoff_.grow();
+  const bool had_failed = failed();
+  health_.onFailure(now, was_up, timed_out);
   // The path may only be slow. If so, the next probe passes with the doubled timeout, and measures
   // how slow.
   if (timed_out)
@@ -119,32 +78,29 @@ void Rail::onError(const EndpointError& error) {
   // A backup rail is not retried while a primary rail works, so it would be counted as down
   // forever.
   if (role_ == Role::kPrimary) down_gauge_.set(1);
-  if (!std::exchange(failed_, true)) channel_.emit(EventType::kRailDown, nic_.index(), error.why);
+  if (!had_failed) channel_.emit(EventType::kRailDown, nic_.index(), error.why);
   delegate_.onRailFailure(
       *this, {FailureReason::kUnreachable, error.why, nic_.index(), error.completion_status},
       had_work);
 }
 
 void Rail::onReady() {
-  ready_since_ = channel_.runtime().env.now();
-  if (ready_since_ - connect_started_at_ < connect_timeout_.delay() / 4) connect_timeout_.shrink();
+  const bool had_failed = failed();
+  health_.onReady(channel_.runtime().env.now());
   options_.probe_first = role_ == Role::kBackup;
   options_.min_timeout = Duration::zero();
   up_gauge_.set(1);
   down_gauge_.set(0);
-  if (std::exchange(failed_, false)) channel_.emit(EventType::kRailUp, nic_.index());
+  if (had_failed) channel_.emit(EventType::kRailUp, nic_.index());
   channel_.resumePostponed();
 }
 
 void Rail::onSliceCompleted() {
-  consecutive_failures_ = 0;
   options_.min_slice_timeout = Duration::zero();
   if (endpoint_->in_flight.empty()) cache_.onDrained();
-  const Duration backlog = endpoint_->rate().timeToDrain();
-  const bool outpaced = backlog > kMaxBacklogPeriods * channel_.runtime().settings.rdma.watchdog &&
-                        delegate_.isOutpaced(*this);
-  slow_slices_ = outpaced ? slow_slices_ + 1 : 0;
-  if (slow_slices_ == kMaxSlowSlices) return onError({"it is far slower than another rail"});
+  const bool too_slow = health_.onSliceCompleted(endpoint_->rate().timeToDrain(),
+                                                 [this] { return delegate_.isOutpaced(*this); });
+  if (too_slow) return onError({"it is far slower than another rail"});
   if (channel_.hasWaitingWork() || role_ == Role::kBackup) channel_.scheduleAdvance();
 }
 

@@ -4,7 +4,7 @@
 
 #include "engine/transports/rdma/endpoint.h"
 #include "engine/transports/rdma/endpoint_cache.h"
-#include "engine/util/backoff.h"
+#include "engine/transports/rdma/rail_health.h"
 
 namespace moonquake::rdma {
 
@@ -42,22 +42,24 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
   ~Rail() override { cache_.remove(*this); }
 
   Role role() const { return role_; }
+  bool isCross() const { return role_ == Role::kCross; }
   const Nic& nic() const { return nic_; }
+  int localNic() const { return nic_.index(); }
   /// The peer takes this index modulo its number of NICs.
   std::uint32_t remoteNic() const { return options_.remote_nic; }
+  /// Returns the index of the NIC that the peer chose. The rail must be up.
+  std::uint32_t connectedRemoteNic() const { return endpoint_->remoteNic(); }
   /// Returns null while the rail has no endpoint.
   Endpoint* endpoint() const { return endpoint_.get(); }
   bool up() const { return endpoint_ && endpoint_->ready(); }
-  /// Returns whether it has failed and has not been up since.
-  bool failed() const { return failed_; }
-  /// Returns whether it has failed so many times in a row that work should not wait for it.
-  bool down() const;
+  bool failed() const { return health_.failed(); }
+  bool down() const { return health_.down(); }
 
   /// Connects if its backoff has elapsed, or else sets a timer that advances the channel then.
   void maintain(WorkDemand demand);
-  void cancelBackoff() { backoff_until_ = {}; }
+  void cancelBackoff() { health_.cancelBackoff(); }
   /// Returns whether it is connecting or probing, and has not failed since it was last up.
-  bool connecting() const { return endpoint_ && !up() && !failed_; }
+  bool connecting() const { return endpoint_ && !up() && !failed(); }
   /// Moves a backup rail to the peer's next NIC, because the current one lacks a buffer.
   void tryNextRemoteNic();
   /// Closes the endpoint. This does not count as a failure of the path.
@@ -67,9 +69,9 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
  private:
   bool peerStarved() const override { return delegate_.peerStarved(); }
   bool idle() const override;
-  TimePoint readySince() const override { return up() ? ready_since_ : TimePoint::max(); }
-  bool connectTimedOut(TimePoint now) const override;
-  bool recentlyFailed() const override { return failed_; }
+  TimePoint readySince() const override { return up() ? health_.readySince() : TimePoint::max(); }
+  bool connectTimedOut(TimePoint now) const override { return health_.connectTimedOut(now); }
+  bool recentlyFailed() const override { return failed(); }
   void onSlotGranted(bool contended) override;
   void evictOnConnectTimeout() override;
   void onEvictionCanceled() override { channel_.scheduleAdvance(); }
@@ -79,7 +81,6 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
   bool isOvertaken() override { return delegate_.isOvertaken(*this); }
   void onReady() override;
   void onSliceCompleted() override;
-  TimePoint nextConnectTime(WorkDemand demand) const;
 
   PeerChannel& channel_;
   Rail::Delegate& delegate_;
@@ -87,19 +88,9 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
   Nic& nic_;
   const Role role_;
   Endpoint::Options options_;
-  int consecutive_failures_ = 0;  ///< The failures since a slice last completed.
-  int slow_slices_ = 0;
-  bool failed_ = false;
+  RailHealth health_;
   GaugeContribution up_gauge_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_up, 0};
   GaugeContribution down_gauge_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_down, 0};
-  Backoff backoff_;
-  /// How long it may take to connect while other rails wait for its cache slot.
-  Backoff connect_timeout_;
-  TimePoint connect_started_at_{};
-  TimePoint ready_since_{};
-  TimePoint failed_at_{};
-  TimePoint backoff_until_{};
-  TimePoint next_nic_search_at_{};
   TimePoint next_slot_request_at_{};
   std::unique_ptr<Timer> timer_;
   std::unique_ptr<Endpoint> endpoint_;

@@ -1,11 +1,12 @@
 #include "engine/transports/rdma/rdma_channel.h"
 
 #include <algorithm>
-
-#include "engine/transports/rdma/rail_selection.h"
+#include <span>
 
 namespace moonquake::rdma {
 namespace {
+
+using RailList = std::span<const std::unique_ptr<Rail>>;
 
 constexpr std::size_t kMaxPeerNics = 64;
 // This is several times as long as a slice is postponed.
@@ -35,10 +36,20 @@ RdmaChannel::RdmaChannel(const EngineRuntime& runtime, Peer& peer, NicList nics,
       nics_(nics),
       cache_(cache),
       all_peers_(all_peers),
-      rkeys_(runtime, peer, [this](std::uint64_t region, bool granted) {
-        if (!granted) failQueuedFor(region, unregisteredByPeerFailure());
-        scheduleAdvance();
-      }) {}
+      rkeys_(runtime.env, [this](std::uint64_t region) { requestRkeys(region); }) {}
+
+void RdmaChannel::requestRkeys(std::uint64_t region) {
+  peer().session().call(RkeyRequest{region}, lifetime_,
+                        [this, region](const Status& status, RkeyRequest::Reply keys) {
+                          if (status.ok()) {
+                            rkeys_.store(region, std::move(keys));
+                          } else {
+                            rkeys_.invalidate(region);
+                            failQueuedFor(region, unregisteredByPeerFailure());
+                          }
+                          scheduleAdvance();
+                        });
+}
 
 void RdmaChannel::driveConnections() {
   addRails();
@@ -176,7 +187,7 @@ void RdmaChannel::assignSlices() {
     slice->attempt->flush_gpu = slice->isWrite() ? rkeys->flush_gpu : buffer.flush_gpu;
     const std::uint64_t slice_bytes = runtime().settings.rdma.slice_bytes;
     std::uint64_t bytes = std::min(slice->length, slice_bytes);
-    Rail* rail = pickFastestRail(candidates, bytes, now, next_rail_);
+    Rail* rail = selector_.pickFastest(candidates, bytes, now);
     if (rail == nullptr) break;
     // A chain is used only as far as it leaves an equal share of the queued work for every other
     // rail.

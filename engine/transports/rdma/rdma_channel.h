@@ -7,6 +7,7 @@
 #include "engine/control/peer_table.h"
 #include "engine/transports/common/peer_channel.h"
 #include "engine/transports/rdma/gpu_flush_queue.h"
+#include "engine/transports/rdma/nic_affinity.h"
 #include "engine/transports/rdma/rail.h"
 #include "engine/transports/rdma/rail_selection.h"
 #include "engine/transports/rdma/rdma_buffer.h"
@@ -42,6 +43,7 @@ class RdmaChannel final : public PeerChannel, private Rail::Delegate {
   bool isOvertaken(const Rail& rail) override;
   void onRailFailure(const Rail& rail, const TaskFailure& failure, bool had_work) override;
 
+  void requestRkeys(std::uint64_t region);
   void addRails();
   void addCrossRails(const NicAffinity& affinity);
   void maintainRails();
@@ -63,7 +65,7 @@ class RdmaChannel final : public PeerChannel, private Rail::Delegate {
   std::uint64_t peer_reopen_count_ = 0;
   std::vector<std::unique_ptr<Rail>> rails_;
   std::size_t primary_rail_count_ = 0;
-  std::size_t next_rail_ = 0;
+  RailSelector selector_;
   /// The incarnation of the peer for whose NICs the rails were made.
   std::optional<std::uint64_t> peer_incarnation_;
   TimePoint unroutable_until_ = TimePoint::min();
@@ -71,6 +73,7 @@ class RdmaChannel final : public PeerChannel, private Rail::Delegate {
   RkeyCache rkeys_;
   /// It is created when a GPU first needs a flush.
   std::unique_ptr<GpuFlushQueue> gpu_flush_queue_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma

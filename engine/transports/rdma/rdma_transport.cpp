@@ -24,7 +24,8 @@ class RdmaTransport final : public staging::StagingTransport {
       nics_.reset();
       return status;
     }
-    endpoint_cache_.emplace(runtime());
+    endpoint_cache_.emplace(runtime().env, runtime().network,
+                            runtime().settings.rdma.max_endpoints);
     control().server.serve<ConnectRequest>(
         installation(), [this](ServerSession& session, const ConnectRequest& request,
                                ConnectRequest::Reply& reply) {

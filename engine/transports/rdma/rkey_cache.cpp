@@ -12,28 +12,19 @@ constexpr Duration kRefreshInterval = std::chrono::milliseconds(250);
 const RkeyRequest::Reply* RkeyCache::find(std::uint64_t region) {
   const auto [position, is_new] = entries_.try_emplace(region);
   Entry& entry = position->second;
-  if (is_new || (entry.refresh_at && runtime_.env.now() >= *entry.refresh_at)) {
+  if (is_new || (entry.refresh_at && env_.now() >= *entry.refresh_at)) {
     entry.refresh_at.reset();
-    request(region);
+    request_(region);
   }
   return entry.keys ? &*entry.keys : nullptr;
 }
 
-void RkeyCache::request(std::uint64_t region) {
-  peer_.session().call(RkeyRequest{region}, lifetime_,
-                       [this, region](const Status& status, RkeyRequest::Reply keys) {
-                         entries_.erase(region);
-                         if (status.ok()) {
-                           Entry& entry = entries_[region];
-                           if (std::ranges::any_of(keys.nics, [](const NicRkeys& nic) {
-                                 return nic.rkeys.empty();
-                               })) {
-                             entry.refresh_at = runtime_.env.now() + kRefreshInterval;
-                           }
-                           entry.keys = std::move(keys);
-                         }
-                         on_reply_(region, status.ok());
-                       });
+void RkeyCache::store(std::uint64_t region, RkeyRequest::Reply keys) {
+  Entry& entry = entries_[region] = {};
+  if (std::ranges::any_of(keys.nics, [](const NicRkeys& nic) { return nic.rkeys.empty(); })) {
+    entry.refresh_at = env_.now() + kRefreshInterval;
+  }
+  entry.keys = std::move(keys);
 }
 
 void RkeyCache::invalidateAll() {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <moonquake/env.h>
+
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
+#include <utility>
 
-#include "engine/control/peer.h"
 #include "engine/transports/rdma/messages.h"
 
 namespace moonquake::rdma {
@@ -13,14 +16,15 @@ namespace moonquake::rdma {
 /// registration with its owner. Belongs to the network executor.
 class RkeyCache {
  public:
-  using ReplyHandler = std::function<void(std::uint64_t region, bool granted)>;
-
-  RkeyCache(const EngineRuntime& runtime, Peer& peer, ReplyHandler on_reply)
-      : runtime_(runtime), peer_(peer), on_reply_(std::move(on_reply)) {}
+  /// `request` sends an RkeyRequest, whose reply goes to `store` or, if it is a refusal, to
+  /// `invalidate`.
+  RkeyCache(Env& env, std::function<void(std::uint64_t region)> request)
+      : env_(env), request_(std::move(request)) {}
 
   /// Returns null until the peer has replied, and sends the request if necessary. There must be a
   /// session.
   const RkeyRequest::Reply* find(std::uint64_t region);
+  void store(std::uint64_t region, RkeyRequest::Reply keys);
 
   void invalidate(std::uint64_t region) { entries_.erase(region); }
   /// Drops the cached rkeys but keeps the requests in flight. Replies come in order, so theirs will
@@ -35,13 +39,9 @@ class RkeyCache {
     std::optional<TimePoint> refresh_at;
   };
 
-  void request(std::uint64_t region);
-
-  const EngineRuntime& runtime_;
-  Peer& peer_;
-  const ReplyHandler on_reply_;
+  Env& env_;
+  const std::function<void(std::uint64_t region)> request_;
   std::map<std::uint64_t, Entry> entries_;
-  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma
