@@ -28,15 +28,17 @@ class CompletionQueue {
   /// Polls the CQ now, without waiting for a completion event, and dispatches what it finds.
   void poll();
 
-  /// Who is asking for credit. So that dead peers and rails cannot hold all the credits, an eighth
-  /// of them is reserved for QPs that have no work outstanding, and probes get at most half.
+  /// Who is asking for credit, in order of priority. So that dead peers and rails cannot hold all
+  /// the credits, an eighth of them is reserved for QPs that have no work outstanding, and probes
+  /// get at most half, rounded up.
   enum CreditClass : std::uint8_t { kProbe, kIdleQp, kBusyQp };
   static constexpr int kMinCapacity = 2;
 
-  /// While there are waiters, only the one that is being served has credit.
+  /// Nobody overtakes a waiter of its own class, or one of an earlier class that could be served.
   bool hasCredit(CreditClass credit_class) const {
-    return hasCreditFor(credit_class) &&
-           (serving_ || (waiters_[credit_class].empty() && !canServe(kProbe)));
+    if (!hasCreditFor(credit_class)) return false;
+    return serving_ || (waiters_[credit_class].empty() && !canServe(kProbe) &&
+                        (credit_class != kBusyQp || waiters_[kIdleQp].empty()));
   }
   /// Returns how many credits a QP that already has work may take, which is 0 if anyone is waiting.
   std::uint32_t spareCredits() const {
