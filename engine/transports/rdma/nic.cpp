@@ -133,7 +133,7 @@ Status Nic::ensureCq() {
 
 Status Nic::createQp(QpEventHandler& handler, std::uint32_t depth, QpHandle& qp, PortAddress& port,
                      std::uint64_t& wr_id) {
-  if (!usable_) return Status::Unavailable(name_ + " is out of order");
+  if (!usable_) return Status::Unavailable(name_ + " is not usable");
   const PortQueryResult query = queryPortAddress(
       verbs_, context_.get(), runtime_.settings.rdma.port, runtime_.settings.rdma.gid_index);
   if (!query.status.ok()) return query.status;

@@ -31,7 +31,8 @@ Status NicSet::open(Verbs& verbs) {
   }
   if (std::ranges::none_of(nics_, &Nic::usable)) return error;
   if (!std::ranges::all_of(nics_, &Nic::usable)) {
-    runtime_.reporter.log(LogLevel::kWarning, "not yet using " + error.message());
+    runtime_.reporter.log(LogLevel::kWarning,
+                          "a NIC could not be opened, and will be retried: " + error.message());
     scheduleRecovery();
   }
   return {};
@@ -70,7 +71,8 @@ Status NicSet::pin(RdmaBuffer& buffer) {
   // MRs.
   any_pinned = any_pinned || buffer.hasUndestroyedMrs();
   if (!any_pinned || error.ok()) return error;
-  runtime_.reporter.log(LogLevel::kWarning, "a buffer is not on every NIC yet: " + error.message());
+  runtime_.reporter.log(LogLevel::kWarning,
+                        "a buffer is not yet registered with every NIC: " + error.message());
   runtime_.network.post(lifetime_.guard([this] {
     pins_missing_ = true;
     scheduleRecovery();

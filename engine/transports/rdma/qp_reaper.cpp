@@ -9,7 +9,8 @@ StopRetrier QpReaper::add(std::uint64_t wr_id, ClosingQp closing) {
   const Status stopped = tryClose(closing);
   if (!closing.qp) return nullptr;
   if (undestroyed_.empty()) {
-    reporter_.log(LogLevel::kWarning, "a QP is kept for now: " + last_error_.message());
+    reporter_.log(LogLevel::kWarning,
+                  "a QP could not be destroyed, and will be retried: " + last_error_.message());
   }
   undestroyed_.emplace(wr_id, std::move(closing));
   if (stopped.ok()) return nullptr;

@@ -35,11 +35,11 @@ bool Rail::idle() const {
 
 void Rail::evictOnConnectTimeout() {
   health_.onConnectTimeout();
-  onError({"it did not connect in its turn"});
+  onError({"the connection timed out while other rails waited for a cache slot"});
 }
 
 void Rail::tryNextRemoteNic() {
-  close("that NIC lacks a buffer");
+  close("a buffer is not registered with that NIC of the peer");
   health_.onRemoteNicUnsuitable();
   ++options_.remote_nic;
 }
@@ -100,7 +100,7 @@ void Rail::onSliceCompleted() {
   if (endpoint_->in_flight.empty()) cache_.onDrained();
   const bool too_slow = health_.onSliceCompleted(endpoint_->rate().timeToDrain(),
                                                  [this] { return delegate_.isOutpaced(*this); });
-  if (too_slow) return onError({"it is far slower than another rail"});
+  if (too_slow) return onError({"the rail is far slower than another"});
   if (channel_.hasWaitingWork() || role_ == Role::kBackup) channel_.scheduleAdvance();
 }
 

@@ -75,7 +75,7 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
   void onSlotGranted(bool contended) override;
   void evictOnConnectTimeout() override;
   void onEvictionCanceled() override { channel_.scheduleAdvance(); }
-  void evict() override { close("its place in the cache is needed"); }
+  void evict() override { close("evicted from the endpoint cache"); }
 
   void onPeerNicInfo(const PeerNicInfo& nics) override { delegate_.onPeerNicInfo(nics); }
   bool isOvertaken() override { return delegate_.isOvertaken(*this); }

@@ -117,7 +117,7 @@ void RdmaChannel::maintainRails() {
     if (preferred_down || hasUnroutableWork()) {
       rail->maintain(std::max(demand, Rail::WorkDemand::kQueued));
     } else if (preferred_up && rail->endpoint() != nullptr && rail->endpoint()->in_flight.empty()) {
-      rail->close("a main rail is back");
+      rail->close("a primary or cross rail is up");
     }
   }
 }

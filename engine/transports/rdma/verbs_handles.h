@@ -43,7 +43,7 @@ struct VerbsDeleter {
   /// This is the last resort, which can only log a failure. Owners call `destroy` first.
   void operator()(Object* object) const {
     if (const Status status = tryDestroy(object); !status.ok()) {
-      reporter->log(LogLevel::kError, "a verbs object is left behind: " + status.message());
+      reporter->log(LogLevel::kError, "a verbs object is leaked: " + status.message());
     }
   }
 };
