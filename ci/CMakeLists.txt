@@ -22,6 +22,7 @@ endfunction()
 # Sanitizers do not instrument shell scripts, so only the plain builds run these tests.
 if(NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
   moonquake_script_tests(Issues tests/issues_test)
+  moonquake_script_tests(Includes tests/includes_test)
   if(MOONQUAKE_BUILD_HARNESS)
     moonquake_script_tests(Nightly tests/nightly_test $<TARGET_FILE:moonquake> $<TARGET_FILE:canary>)
     moonquake_script_tests(Bisect tests/bisect_test $<TARGET_FILE:moonquake>)
