@@ -1,11 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(moonquake VERSION 0.1.0 LANGUAGES CXX)
 
-option(MOONQUAKE_BUILD_HARNESS "Build the moonquake command" ${PROJECT_IS_TOP_LEVEL})
-option(MOONQUAKE_BUILD_PROMETHEUS "Build moonquake::prometheus" ${PROJECT_IS_TOP_LEVEL})
-option(MOONQUAKE_BUILD_C "Build libtransfer_engine.so" ${PROJECT_IS_TOP_LEVEL})
+# The options that depend on which libraries are installed are in cmake/features.cmake.
 option(MOONQUAKE_BUILD_PYTHON "Build the Python package" OFF)
-option(MOONQUAKE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(MOONQUAKE_CUDA "Support GPUs, if the CUDA toolkit is found" ON)
 option(MOONQUAKE_WERROR "Treat warnings as errors" OFF)
 option(MOONQUAKE_UNITY "Compile each folder as one unit" OFF)
@@ -14,6 +11,7 @@ set(MOONQUAKE_SANITIZER "" CACHE STRING "asan (with LSan and UBSan), tsan, or em
 option(MOONQUAKE_FUZZ "Instrument for libFuzzer, and build the fuzzer" OFF)
 
 include(GNUInstallDirs)
+include(cmake/features.cmake)
 include(cmake/compiler.cmake)
 include(cmake/targets.cmake)
 include(cmake/cuda.cmake)

@@ -23,4 +23,12 @@ set(CPACK_DEBIAN_PACKAGE_SUGGESTS
 # The trigger runs ldconfig, so that the dynamic linker finds libtransfer_engine.so.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/debian/triggers CONTENT "activate-noawait ldconfig\n")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/triggers)
+
+# A package may lack a feature only if its option is OFF. cpack runs this file before it starts.
+if(moonquake_features_not_found)
+  list(JOIN moonquake_features_not_found ", " options)
+  set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_BINARY_DIR}/debian/refusal.cmake)
+  file(CONFIGURE OUTPUT ${CPACK_PROJECT_CONFIG_FILE} CONTENT "message(FATAL_ERROR \"This build \
+lacks the libraries for ${options}; install them, or set those options to OFF\")\n")
+endif()
 include(CPack)

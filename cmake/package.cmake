@@ -24,8 +24,18 @@ if(MOONQUAKE_BUILD_C)
   install(EXPORT moonquake-c-targets NAMESPACE moonquake:: DESTINATION ${package_dir})
 endif()
 
+set(find_dependencies "")
+foreach(name IN LISTS moonquake_engine_libraries)
+  # nlohmann-json is only headers, so it has no module and a user needs nothing of it.
+  if(${name}_module)
+    string(APPEND find_dependencies
+      "moonquake_find_dependency(${name} ${${name}_module} \"${${name}_package}\")\n")
+  endif()
+endforeach()
+configure_file(cmake/moonquake-config.cmake.in package/moonquake-config.cmake @ONLY)
 write_basic_package_version_file(moonquake-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/moonquake-config.cmake ${PROJECT_BINARY_DIR}/moonquake-config-version.cmake
+install(FILES ${PROJECT_BINARY_DIR}/package/moonquake-config.cmake
+              ${PROJECT_BINARY_DIR}/moonquake-config-version.cmake
         DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)
 if(MOONQUAKE_BUILD_HARNESS)

@@ -2,31 +2,52 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET GLOBAL libibverbs)
-pkg_check_modules(netlink REQUIRED IMPORTED_TARGET GLOBAL libnl-3.0)
-pkg_check_modules(uring REQUIRED IMPORTED_TARGET GLOBAL liburing)
-pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc)
-pkg_check_modules(sodium REQUIRED IMPORTED_TARGET GLOBAL libsodium)
-pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET GLOBAL hiredis)
-pkg_check_modules(curl REQUIRED IMPORTED_TARGET GLOBAL libcurl>=7.87)
-find_package(nlohmann_json REQUIRED)
 
 moonquake_library(moonquake_engine
-  DIRS api api/config core control control/store
-       transports/common transports/rdma transports/tcp transports/staging transports/file
+  DIRS api api/config core control
+       transports/common transports/rdma transports/tcp transports/staging
        transports/intranode/target transports/intranode/initiator transports/intranode/shm
        transports/intranode/cuda_ipc
        platform/os platform/gpu platform/topology
        util util/text util/yaml
   PUBLIC Threads::Threads PkgConfig::ibverbs
-  PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink PkgConfig::uring
-          PkgConfig::sodium PkgConfig::hiredis PkgConfig::curl
-          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE fmt::fmt spdlog::spdlog yaml-cpp PkgConfig::netlink PkgConfig::hwloc PkgConfig::sodium
+          ${CMAKE_DL_LIBS})
 target_include_directories(moonquake_engine PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(moonquake_engine PRIVATE PkgConfig::hwloc ${CMAKE_DL_LIBS})
+
+# Each optional feature is either its sources and libraries, or a stub.
+set(store control/store)
+target_sources(moonquake_engine PRIVATE ${store}/metadata_store.cpp)
+if(MOONQUAKE_HAS_REDIS OR MOONQUAKE_HAS_ETCD_HTTP)
+  target_sources(moonquake_engine PRIVATE ${store}/name_record.cpp ${store}/server_url.cpp)
+  target_link_libraries(moonquake_engine PRIVATE
+    PkgConfig::curl $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+else()
+  target_sources(moonquake_engine PRIVATE ${store}/disabled/no_name_record.cpp)
+endif()
+if(MOONQUAKE_HAS_REDIS)
+  target_sources(moonquake_engine PRIVATE ${store}/redis_store.cpp)
+  target_link_libraries(moonquake_engine PRIVATE PkgConfig::hiredis)
+else()
+  target_sources(moonquake_engine PRIVATE ${store}/disabled/no_redis.cpp)
+endif()
+if(MOONQUAKE_HAS_ETCD_HTTP)
+  target_sources(moonquake_engine PRIVATE
+    ${store}/etcd_store.cpp ${store}/http_client.cpp ${store}/http_store.cpp)
+else()
+  target_sources(moonquake_engine PRIVATE ${store}/disabled/no_etcd_http.cpp)
+endif()
+if(MOONQUAKE_HAS_FILE_SEGMENTS)
+  moonquake_glob(file_sources "*.cpp" transports/file)
+  list(FILTER file_sources EXCLUDE REGEX "_test\\.cpp$")
+  target_sources(moonquake_engine PRIVATE ${file_sources})
+  target_link_libraries(moonquake_engine PRIVATE PkgConfig::uring)
+else()
+  target_sources(moonquake_engine PRIVATE
+    transports/file/open_file.cpp transports/file/disabled/no_file_transport.cpp)
+endif()
 if(MOONQUAKE_HAS_CUDA)
   moonquake_glob(cuda_sources "*.cpp" platform/gpu/driver)
   list(FILTER cuda_sources EXCLUDE REGEX "_test\\.cpp$")

@@ -1,6 +1,5 @@
 #include "engine/control/name_resolver.h"
 
-#include "engine/control/store/server_url.h"
 #include "engine/util/host_name.h"
 
 namespace moonquake {
@@ -12,11 +11,9 @@ constexpr std::size_t kMaxLookups = 4096;
 constexpr std::size_t kMaxCachedNames = 65536;
 constexpr Duration kMinRefreshInterval = 100ms;
 
-void warnOfLoopbackRecord(const EngineRuntime& runtime) {
-  std::vector<store::ServerUrl> servers;
+void warnOfLoopbackRecord(const EngineRuntime& runtime, const store::MetadataStore& store) {
   const EngineSettings& settings = runtime.settings;
-  if (!store::parseServers(settings.store, servers).ok()) return;
-  if (!isLoopback(settings.listen.host) || isLoopback(servers.front().address.host)) return;
+  if (!isLoopback(settings.listen.host) || isLoopback(store.serverHost())) return;
   runtime.reporter.log(LogLevel::kWarning,
                        "this engine publishes " + settings.listen.host +
                            ", which no other machine can reach; set rpc_server_hostname");
@@ -34,7 +31,7 @@ NameResolver::NameResolver(const EngineRuntime& runtime,
       lease_(runtime, *store_, {runtime.settings.listen.host, server.port()},
              [this] { onLeaseRound(); }) {
   peers.setNameService(*this);
-  warnOfLoopbackRecord(runtime);
+  warnOfLoopbackRecord(runtime, *store_);
 }
 
 void NameResolver::whenStarted(std::function<void(Status)> done) {

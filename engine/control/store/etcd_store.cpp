@@ -1,8 +1,6 @@
 // The etcd metadata store. The key is attached to a lease, and only the lease is renewed: each
 // write would add a revision, and an etcd that nobody compacts stops once revisions have filled its
 // quota.
-#include "engine/control/store/etcd_store.h"
-
 #include <nlohmann/json.hpp>
 #include <nlohmann/json_fwd.hpp>
 
@@ -11,6 +9,7 @@
 #include <vector>
 
 #include "engine/control/store/http_client.h"
+#include "engine/control/store/metadata_store.h"
 #include "engine/control/store/server_url.h"
 #include "engine/util/text/strings.h"
 
@@ -166,6 +165,7 @@ class EtcdStore final : public MetadataStore {
     for (const ServerUrl& server : client_.servers()) members += "," + server.authority;
     return "the etcd store at " + members.substr(1);
   }
+  std::string serverHost() const override { return client_.servers().front().address.host; }
 
   void get(const std::string& key, GetCallback done) override {
     const auto value = std::make_shared<OptionalValue>();
@@ -233,9 +233,11 @@ class EtcdStore final : public MetadataStore {
 
 }  // namespace
 
-std::unique_ptr<MetadataStore> makeEtcdStore(const StoreContext& context,
-                                             const std::vector<ServerUrl>& servers) {
-  return std::make_unique<EtcdStore>(context, servers);
+Status makeEtcdStore(const StoreContext& context, std::unique_ptr<MetadataStore>& store) {
+  std::vector<ServerUrl> servers;
+  if (Status status = parseServers(context.settings.store, servers); !status.ok()) return status;
+  store = std::make_unique<EtcdStore>(context, servers);
+  return {};
 }
 
 }  // namespace moonquake::store

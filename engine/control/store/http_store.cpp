@@ -1,11 +1,11 @@
-// The HTTP metadata store. The server expires nothing, so each value carries its expiry time, based
-// on the server's own Date header, and readers treat an expired value as absent. No two machines'
-// clocks are compared.
-#include "engine/control/store/http_store.h"
-
+// The HTTP metadata store, for a server that supports only GET, PUT and DELETE on `URL?key=KEY`.
+// The server expires nothing, so each value carries its expiry time, based on the server's own Date
+// header, and readers treat an expired value as absent. No two machines' clocks are compared.
 #include <nlohmann/json.hpp>
 
 #include "engine/control/store/http_client.h"
+#include "engine/control/store/metadata_store.h"
+#include "engine/control/store/server_url.h"
 
 namespace moonquake::store {
 namespace {
@@ -32,6 +32,7 @@ class HttpStore final : public MetadataStore {
         client_(context) {}
 
   std::string displayName() const override { return "the HTTP store at " + server_.authority; }
+  std::string serverHost() const override { return server_.address.host; }
 
   void get(const std::string& key, GetCallback done) override {
     client_.send(makeRequest("GET", key),
@@ -85,8 +86,11 @@ class HttpStore final : public MetadataStore {
 
 }  // namespace
 
-std::unique_ptr<MetadataStore> makeHttpStore(const StoreContext& context, const ServerUrl& server) {
-  return std::make_unique<HttpStore>(context, server);
+Status makeHttpStore(const StoreContext& context, std::unique_ptr<MetadataStore>& store) {
+  std::vector<ServerUrl> servers;
+  if (Status status = parseServers(context.settings.store, servers); !status.ok()) return status;
+  store = std::make_unique<HttpStore>(context, servers.front());
+  return {};
 }
 
 }  // namespace moonquake::store

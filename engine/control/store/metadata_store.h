@@ -33,6 +33,8 @@ class MetadataStore {
 
   /// A name for messages, such as "the Redis store at 10.0.0.1:6379". It contains no password.
   virtual std::string displayName() const = 0;
+  /// The host of its server, or of the first one if it has several.
+  virtual std::string serverHost() const = 0;
   virtual void get(const std::string& key, GetCallback done) = 0;
   /// Writes `value` with a TTL of `metadata_ttl`, if the key still holds `expected`, which `get`
   /// has just returned. One instance may write only one key.
@@ -52,7 +54,13 @@ struct StoreContext {
   const EngineSettings& settings;
 };
 
-/// Leaves `store` null if `metadata_type` is p2p.
+/// Makes the store that `metadata_type` names, or leaves `store` null if that is p2p. Returns
+/// kNotImplemented for a store that the build left out.
 Status makeStore(const StoreContext& context, std::unique_ptr<MetadataStore>& store);
+
+// Each of these is defined by its store, or by a stub in disabled/ if the build left the store out.
+Status makeEtcdStore(const StoreContext& context, std::unique_ptr<MetadataStore>& store);
+Status makeHttpStore(const StoreContext& context, std::unique_ptr<MetadataStore>& store);
+Status makeRedisStore(const StoreContext& context, std::unique_ptr<MetadataStore>& store);
 
 }  // namespace moonquake::store

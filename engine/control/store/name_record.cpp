@@ -15,8 +15,6 @@ constexpr std::uint64_t kRecordVersion = 1;
 
 }  // namespace
 
-std::string keyOf(const std::string& name) { return "moonquake/segments/" + name; }
-
 std::string encodeRecord(const NameRecord& record) {
   // The incarnation is a hexadecimal string, since many JSON parsers round 64-bit numbers.
   const nlohmann::json json = {{"version", kRecordVersion},

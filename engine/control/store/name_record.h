@@ -13,7 +13,8 @@ struct NameRecord {
   std::uint64_t incarnation = 0;
 };
 
-std::string keyOf(const std::string& name);
+inline std::string keyOf(const std::string& name) { return "moonquake/segments/" + name; }
+
 std::string encodeRecord(const NameRecord& record);
 /// Returns kNotImplemented for a record that a later release wrote.
 Status decodeRecord(const std::string& text, NameRecord& record);

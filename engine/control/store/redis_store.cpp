@@ -197,10 +197,12 @@ class RedisStore final : public MetadataStore {
  public:
   RedisStore(const StoreContext& context, const ServerUrl& server)
       : authority_(server.authority),
+        host_(server.address.host),
         ttl_(std::chrono::ceil<std::chrono::milliseconds>(context.settings.store.ttl)),
         connection_(context, server) {}
 
   std::string displayName() const override { return "the Redis store at " + authority_; }
+  std::string serverHost() const override { return host_; }
 
   // GETRANGE bounds the reply, so that a huge value under one name cannot delay other lookups.
   void get(const std::string& key, GetCallback done) override {
@@ -228,15 +230,18 @@ class RedisStore final : public MetadataStore {
 
  private:
   const std::string authority_;
+  const std::string host_;
   const std::chrono::milliseconds ttl_;
   RedisConnection connection_;
 };
 
 }  // namespace
 
-std::unique_ptr<MetadataStore> makeRedisStore(const StoreContext& context,
-                                              const ServerUrl& server) {
-  return std::make_unique<RedisStore>(context, server);
+Status makeRedisStore(const StoreContext& context, std::unique_ptr<MetadataStore>& store) {
+  std::vector<ServerUrl> servers;
+  if (Status status = parseServers(context.settings.store, servers); !status.ok()) return status;
+  store = std::make_unique<RedisStore>(context, servers.front());
+  return {};
 }
 
 }  // namespace moonquake::store

@@ -64,6 +64,4 @@ inline constexpr std::string_view kRedisCompareAndSwap =
     "else redis.call('SET', KEYS[1], ARGV[3], 'PX', ARGV[4]) end "
     "return 1";
 
-std::unique_ptr<MetadataStore> makeRedisStore(const StoreContext& context, const ServerUrl& server);
-
 }  // namespace moonquake::store

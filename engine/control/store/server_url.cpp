@@ -107,7 +107,8 @@ Status parseServers(const StoreSettings& settings, std::vector<ServerUrl>& serve
   }
   if (servers.empty() && why.empty()) why = "it is empty";
   if (why.empty()) return {};
-  return Status::InvalidArgument(fmt::format("{}; write it as {}", why, syntax.usage));
+  return Status::InvalidArgument(fmt::format("{}; write it as {}", why, syntax.usage))
+      .withContext("metadata_servers");
 }
 
 }  // namespace moonquake::store
