@@ -9,7 +9,7 @@
 
 #include "engine/util/text/strings.h"
 #include "engine/util/text/suggest.h"
-#include "engine/util/yaml/document.h"
+#include "engine/util/yaml/file.h"
 #include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
 #include "harness/actions/action.h"
 #include "harness/actions/network_faults.h"
@@ -57,25 +57,15 @@ Scenario readForProgram(const Item& root, std::size_t nics, yaml::ErrorList& err
 }
 
 Scenario loadForProgram(const std::string& file, std::size_t nics) {
-  std::string bytes;
-  if (const Status status = yaml::readFile(file, bytes); !status.ok()) {
-    throw std::runtime_error(status.message());
-  }
+  yaml::FileFormat format = harness::kScenarioFormat;
+  format.expected = "write a scenario, or only its faults: faults: [{do: qp_teardown, at: 1s}]";
   Scenario scenario;
-  const std::vector<std::string> messages =
-      yaml::ErrorList::collect(file, [&](yaml::ErrorList& errors) {
-        std::optional<Item> root = yaml::parseFile(bytes, errors);
-        if (root && !root->isMap()) {
-          errors.add(root->isNull() ? yaml::Position{1, 1} : root->position,
-                     "write a scenario, or only its faults: faults: [{do: qp_teardown, at: 1s}]");
-        } else if (root && yaml::checkVersion(*root, harness::kFormatVersion, errors)) {
-          harness::dropAnchorKeys(*root);
-          scenario = readForProgram(*root, nics, errors);
-        }
-      });
-  std::string message;
-  for (const std::string& line : messages) message += (message.empty() ? "" : "\n") + line;
-  if (!messages.empty()) throw std::runtime_error(message);
+  const auto read = [&](Item& root, yaml::ErrorList& errors) {
+    harness::dropAnchorKeys(root);
+    scenario = readForProgram(root, nics, errors);
+  };
+  const Status status = yaml::statusOf(yaml::readFile(file, format, read));
+  if (!status.ok()) throw std::runtime_error(status.message());
   return scenario;
 }
 

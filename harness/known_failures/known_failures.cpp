@@ -10,7 +10,7 @@
 
 #include "engine/util/text/strings.h"
 #include "engine/util/text/suggest.h"
-#include "engine/util/yaml/document.h"
+#include "engine/util/yaml/file.h"
 
 namespace moonquake::harness {
 namespace {
@@ -19,7 +19,7 @@ using reports::KnownFailure;
 using yaml::ErrorList;
 using yaml::Item;
 
-constexpr std::uint64_t kFileVersion = 1;
+constexpr yaml::FileFormat kFormat{.expected = "expected the keys version, failures"};
 constexpr std::size_t kMaxLinkBytes = 500;
 constexpr auto kFileKeys = std::to_array<std::string_view>({"version", "failures"});
 constexpr auto kEntryKeys =
@@ -27,7 +27,7 @@ constexpr auto kEntryKeys =
 
 std::string dateOf(std::time_t time) { return fmt::format("{:%F}", fmt::gmtime(time)); }
 
-bool isVersion(const std::string& text) { return text == std::to_string(kFileVersion); }
+bool isVersion(const std::string& text) { return text == std::to_string(kFormat.version); }
 
 bool isDate(const std::string& text) {
   std::tm fields{};
@@ -73,7 +73,8 @@ std::string field(const Item& map, std::string_view key, bool (*valid)(const std
   } else if (std::string word(text::trim(value->text)); valid(word)) {
     return word;
   } else {
-    errors.add(value->position, fmt::format("\"{}\" must be {}", key, form));
+    const std::string given = value->isText() ? ", not " + text::quote(word) : "";
+    errors.add(value->position, fmt::format("\"{}\" must be {}{}", key, form, given));
   }
   return "";
 }
@@ -91,13 +92,10 @@ KnownFailure readEntry(const Item& entry, const std::string& today, ErrorList& e
   return known;
 }
 
-std::vector<KnownFailure> readList(std::string_view bytes, const std::string& today,
-                                   ErrorList& errors) {
-  const std::optional<Item> root = yaml::parseFile(bytes, errors);
-  if (!root || !yaml::checkVersion(*root, kFileVersion, errors)) return {};
-  if (!checkKeys(*root, kFileKeys, errors)) return {};
-  field(*root, "version", isVersion, std::to_string(kFileVersion), errors);
-  const Item* list = root->find("failures");
+std::vector<KnownFailure> readList(const Item& root, const std::string& today, ErrorList& errors) {
+  checkKeys(root, kFileKeys, errors);
+  field(root, "version", isVersion, std::to_string(kFormat.version), errors);
+  const Item* list = root.find("failures");
   if (list == nullptr) return {};
 
   std::vector<KnownFailure> failures;
@@ -115,14 +113,12 @@ std::vector<KnownFailure> readList(std::string_view bytes, const std::string& to
 }  // namespace
 
 std::vector<KnownFailure> readKnownFailures(const std::string& path, std::time_t now) {
-  std::string bytes;
-  if (const Status status = yaml::readFile(path, bytes); !status.ok()) {
-    throw std::runtime_error(status.message());
-  }
   std::vector<KnownFailure> failures;
-  const std::vector<std::string> messages = ErrorList::collect(
-      path, [&](ErrorList& errors) { failures = readList(bytes, dateOf(now), errors); });
-  if (!messages.empty()) throw std::runtime_error(fmt::to_string(fmt::join(messages, "\n")));
+  const auto read = [&](const Item& root, ErrorList& errors) {
+    failures = readList(root, dateOf(now), errors);
+  };
+  const Status status = yaml::statusOf(yaml::readFile(path, kFormat, read));
+  if (!status.ok()) throw std::runtime_error(status.message());
   return failures;
 }
 

@@ -78,7 +78,9 @@ TEST_F(KnownFailures, CanShareWhatTheyHaveInCommon) {
 
 TEST_F(KnownFailures, AMistakeIsNamedWithItsPlace) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"", ": expected the keys version, failures"},
+      {"", ":1:1: the file is empty; expected the keys version, failures"},
+      {"- v1-00000000000000aa\n", ":1:1: this is not a map of keys; expected the keys version"},
+      {with("expires", "expiry") + "# Ask @me.", ":5:5: unknown key \"expiry\""},
       {with("version: 1", "version: 2"), ":1:10: version 2 is newer than this release"},
       {with("version: 1\n", ""), ":1:1: \"version\" is missing"},
       {with("  - ", "\t- "), ":3:2: not valid YAML (illegal block entry); indent with spaces"},
@@ -88,7 +90,8 @@ TEST_F(KnownFailures, AMistakeIsNamedWithItsPlace) {
       {with("https://", "javascript:"), ":4:11: \"link\" must be"},
       {with("/7", "/7><b>"), ":4:11: \"link\" must be"},
       {with("2027-01-31", "2027-02-30"), ":5:14: \"expires\" must be a date"},
-      {with("2027-01-31", "01/02/2027"), ":5:14: \"expires\" must be a date"},
+      {with("2027-01-31", "01/02/2027"),
+       R"(:5:14: "expires" must be a date, like 2027-01-31, not "01/02/2027")"},
       {with("    expires: 2027-01-31\n", ""), ":3:5: \"expires\" is missing"},
       {with("expires", "expiry"), ":5:5: unknown key \"expiry\"; did you mean \"expires\"?"},
       {kClean + "    expires: 2030-01-01\n", ":6:5: duplicate key"},

@@ -6,7 +6,7 @@
 
 #include "engine/util/text/secrets.h"
 #include "engine/util/text/strings.h"
-#include "engine/util/yaml/document.h"
+#include "engine/util/yaml/file.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/readers.h"
@@ -59,6 +59,11 @@ Scenario readScenario(const Item& root, const std::string& file, ErrorList& erro
                     .seed = *section.number("seed"),
                     .duration = section.duration("duration")->low,
                     .network = readNetwork(section.item("network"), errors)};
+  // A newer file has been refused already, so only an override can give a newer version.
+  if (*section.number("version") > kScenarioFormat.version) {
+    section.reject("version",
+                   fmt::format("this release reads version {}", kScenarioFormat.version));
+  }
   readMetadata(section, scenario, errors);
   readWords(section, "modes", scenario.modes);
   readWords(section, "transports", scenario.transports);
@@ -85,21 +90,26 @@ Scenario readScenario(const Item& root, const std::string& file, ErrorList& erro
   return scenario;
 }
 
-std::optional<Scenario> parseAndRead(std::string_view text, const std::string& file,
-                                     std::span<const ScenarioOverride> overrides,
-                                     ErrorList& errors) {
-  std::optional<Item> root = yaml::parseFile(text, errors);
-  if (!root) return std::nullopt;
-  if (!root->isMap()) {
-    errors.add(root->isNull() ? Position{1, 1} : root->position,
-               fmt::format("{}; a scenario has at least the keys \"nodes\" and \"workload\"",
-                           root->isNull() ? "the file is empty" : "this is not a map of keys"));
-    return std::nullopt;
-  }
-  dropAnchorKeys(*root);
-  applyOverrides(overrides, *root, errors);
-  if (!yaml::checkVersion(*root, kFormatVersion, errors)) return std::nullopt;
-  return readScenario(*root, file, errors);
+/// Without `bytes`, it reads the file.
+ScenarioOrErrors load(const std::string& file, std::optional<std::string_view> bytes,
+                      std::span<const ScenarioOverride> overrides) {
+  std::vector<std::string> labels;
+  labels.reserve(overrides.size());
+  for (const ScenarioOverride& given : overrides) labels.push_back("--set " + given.path);
+  const text::ScopedRedaction redaction(
+      std::ranges::any_of(overrides, [](const ScenarioOverride& given) {
+        return text::mayHoldSecret(given.path) || text::mayHoldSecret(given.value);
+      }));
+  ScenarioOrErrors loaded;
+  const auto read = [&](Item& root, ErrorList& errors) {
+    dropAnchorKeys(root);
+    applyOverrides(overrides, root, errors);
+    loaded.scenario = readScenario(root, file, errors);
+  };
+  loaded.errors = bytes ? yaml::readFileBytes(*bytes, file, kScenarioFormat, read, labels)
+                        : yaml::readFile(file, kScenarioFormat, read, labels);
+  if (!loaded.errors.empty()) loaded.scenario.reset();
+  return loaded;
 }
 
 }  // namespace
@@ -112,21 +122,7 @@ std::string resolvePath(const Item& item, const std::string& scenario_file) {
 
 ScenarioOrErrors parseScenario(std::string_view text, const std::string& file,
                                std::span<const ScenarioOverride> overrides) {
-  std::vector<std::string> override_labels;
-  override_labels.reserve(overrides.size());
-  for (const ScenarioOverride& given : overrides) override_labels.push_back("--set " + given.path);
-  const text::ScopedRedaction redaction(
-      text::mayHoldSecret(text) ||
-      std::ranges::any_of(overrides, [](const ScenarioOverride& given) {
-        return text::mayHoldSecret(given.path) || text::mayHoldSecret(given.value);
-      }));
-  ScenarioOrErrors loaded;
-  loaded.errors = ErrorList::collect(
-      file,
-      [&](ErrorList& errors) { loaded.scenario = parseAndRead(text, file, overrides, errors); },
-      override_labels);
-  if (!loaded.errors.empty()) loaded.scenario.reset();
-  return loaded;
+  return load(file, text, overrides);
 }
 
 std::optional<Scenario> tryBuildScenario(const Item& root) {
@@ -137,10 +133,7 @@ std::optional<Scenario> tryBuildScenario(const Item& root) {
 
 ScenarioOrErrors loadScenario(const std::string& file,
                               std::span<const ScenarioOverride> overrides) {
-  std::string text;
-  if (const Status status = yaml::readFile(file, text); !status.ok())
-    return {.errors = {status.message()}};
-  return parseScenario(text, file, overrides);
+  return load(file, std::nullopt, overrides);
 }
 
 }  // namespace moonquake::harness

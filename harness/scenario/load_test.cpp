@@ -483,6 +483,7 @@ TEST(Load, OverridesEditTheFile) {
 
 TEST(Load, NamesTheOverrideThatIsWrong) {
   const std::vector<std::pair<ScenarioOverride, std::string>> cases = {
+      {{"version", "2"}, "version: this release reads version 1"},
       {{"duration", "0"}, "duration: \"0\" must be more than 0"},
       {{"transfer_timout", "1s"},
        "unknown key \"transfer_timout\"; did you mean \"transfer_timeout\"?"},

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/util/yaml/file.h"
 #include "harness/scenario/limits.h"
 #include "harness/scenario/load.h"
 #include "harness/scenario/scenario.h"
@@ -17,7 +18,9 @@ namespace moonquake::harness {
 
 using EngineSettingsMap = std::map<std::string, std::string>;
 
-inline constexpr std::uint64_t kFormatVersion = 1;
+inline constexpr yaml::FileFormat kScenarioFormat{
+    .expected = R"(a scenario has at least the keys "nodes" and "workload")",
+    .may_hold_secrets = true};
 inline constexpr std::string_view kAnyNode = "any";
 
 /// Removes the top-level keys that start with "x-". They only hold YAML anchors, which the parser

@@ -10,33 +10,28 @@
 #include "engine/util/text/secrets.h"
 #include "engine/util/text/strings.h"
 #include "engine/util/text/suggest.h"
-#include "engine/util/yaml/document.h"
+#include "engine/util/yaml/file.h"
 
 namespace moonquake {
 namespace {
 
-constexpr std::uint64_t kFileVersion = 1;
+constexpr yaml::FileFormat kSettingsFormat{
+    .expected = "engine settings are written as keys and values, such as transfer_timeout: 1s",
+    .may_be_empty = true,
+    .may_hold_secrets = true};
 constexpr std::string_view kProjectPrefix = "MOONQUAKE_";
 constexpr std::string_view kSettingPrefix = "MOONQUAKE_SET_";
 constexpr std::string_view kFileVariable = "MOONQUAKE_CONFIG";
 
-Status statusOf(const std::vector<std::string>& messages) {
-  std::string message;
-  for (const std::string& line : messages) message += (message.empty() ? "" : "\n") + line;
-  return messages.empty() ? Status() : Status::InvalidArgument(message);
-}
-
-void readConfigFile(std::string_view bytes, Config& config, yaml::ErrorList& errors) {
-  std::optional<yaml::Item> root = yaml::parseFile(bytes, errors);
-  if (!root || !yaml::checkVersion(*root, kFileVersion, errors)) return;
-  if (const yaml::Item* version = root->find("version")) {
-    if (version->text != std::to_string(kFileVersion)) {
+void readConfigFile(yaml::Item& root, Config& config, yaml::ErrorList& errors) {
+  if (const yaml::Item* version = root.find("version")) {
+    if (version->text != std::to_string(kSettingsFormat.version)) {
       errors.add(version->position,
-                 fmt::format("version: write {}, or leave it out", kFileVersion));
+                 fmt::format("version: write {}, or leave it out", kSettingsFormat.version));
     }
-    std::erase_if(root->children, [](const yaml::Item& entry) { return entry.key == "version"; });
+    std::erase_if(root.children, [](const yaml::Item& entry) { return entry.key == "version"; });
   }
-  for (const SettingEntry& entry : readSettings(*root, errors)) config.set(entry.key, entry.value);
+  for (const SettingEntry& entry : readSettings(root, errors)) config.set(entry.key, entry.value);
 }
 
 /// Returns a key's variable, such as MOONQUAKE_SET_TRANSPORTS_TCP_PORT for transports/tcp/port.
@@ -131,12 +126,11 @@ std::string_view printableVariableName(std::string_view name) {
 }
 
 Status Config::loadFile(const std::string& path) {
-  std::string bytes;
-  if (Status status = yaml::readFile(path, bytes); !status.ok()) return status;
-  const text::ScopedRedaction redaction(text::mayHoldSecret(bytes));
   Config loaded = *this;
-  Status status = statusOf(yaml::ErrorList::collect(
-      path, [&](yaml::ErrorList& errors) { readConfigFile(bytes, loaded, errors); }));
+  const auto read = [&](yaml::Item& root, yaml::ErrorList& errors) {
+    readConfigFile(root, loaded, errors);
+  };
+  Status status = yaml::statusOf(yaml::readFile(path, kSettingsFormat, read));
   if (status.ok()) *this = std::move(loaded);
   return status;
 }
@@ -154,7 +148,7 @@ Status loadMoonquakeVariables(Config& config) {
   const SettingVariables variables;
   for (const auto& [name, value] : environment) record(variables.apply(name, value, loaded));
   if (messages.empty()) config = std::move(loaded);
-  return statusOf(messages);
+  return yaml::statusOf(messages);
 }
 
 Status Config::loadEnvironment() {

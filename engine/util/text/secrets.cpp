@@ -15,7 +15,6 @@ thread_local bool redaction_active = false;
 
 bool mayHoldSecret(std::string_view text) {
   std::string lower = lowerCase(text);
-  std::erase(lower, '\0');
   // A language model's tokens, as in a trace's bytes_per_token, are not secrets.
   constexpr std::string_view kModelTokens = "per_token";
   for (std::size_t at = 0; (at = lower.find(kModelTokens, at)) != std::string::npos;) {

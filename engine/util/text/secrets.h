@@ -7,7 +7,7 @@
 namespace moonquake::text {
 
 /// Returns whether the text mentions a token, a password or a metadata store, even under a misspelt
-/// key. It also understands UTF-16.
+/// key.
 bool mayHoldSecret(std::string_view text);
 
 /// Returns whether a value includes the setting of a secret, as "info auth_token:abc" does.

@@ -15,7 +15,6 @@
 
 #include "engine/util/text/quantity.h"
 #include "engine/util/text/strings.h"
-#include "engine/util/text/text_file.h"
 #include "engine/util/yaml/limits.h"
 
 namespace moonquake::yaml {
@@ -293,30 +292,6 @@ std::optional<Item> parseDocument(std::string_view text, ErrorList& errors,
     errors.add(fatal.position, fatal.message);
   }
   return std::nullopt;
-}
-
-Status readFile(const std::string& path, std::string& bytes) {
-  return text::readBytes(path, limits::kFileBytes, bytes).withContext(path);
-}
-
-std::optional<Item> parseFile(std::string_view bytes, ErrorList& errors) {
-  std::string decoded;
-  const Status status = text::decodeText(bytes, decoded);
-  if (status.ok()) return parseDocument(decoded, errors);
-  errors.add({}, status.message());
-  return std::nullopt;
-}
-
-bool checkVersion(const Item& root, std::uint64_t max_version, ErrorList& errors) {
-  const Item* item = root.find("version");
-  std::uint64_t version = 0;
-  if (item == nullptr || !text::parseCount(item->text, version).ok() || version <= max_version) {
-    return true;
-  }
-  errors.add(item->position,
-             fmt::format("version {} is newer than this release, which reads version {}", version,
-                         max_version));
-  return false;
 }
 
 }  // namespace moonquake::yaml

@@ -1,8 +1,6 @@
-// Parses a YAML file or string into a plain tree, with aliases and merge keys expanded and no
+// Parses YAML text into a plain tree, with aliases and merge keys expanded and no
 // duplicate keys.
 #pragma once
-
-#include <moonquake/status.h>
 
 #include <cstdint>
 #include <optional>
@@ -46,16 +44,5 @@ std::optional<std::string_view> readText(const Item& item, std::string_view key,
 /// given, it replaces every position in the text.
 std::optional<Item> parseDocument(std::string_view text, ErrorList& errors,
                                   std::optional<Position> position = std::nullopt);
-
-/// Reads a file, and rejects one that exceeds the size limit. An error message names the file.
-Status readFile(const std::string& path, std::string& bytes);
-
-/// Decodes and parses a file's bytes. Returns nullopt unless they are exactly one YAML document
-/// within the limits.
-std::optional<Item> parseFile(std::string_view bytes, ErrorList& errors);
-
-/// Returns false, with an error, if `root` has a `version` above `max_version`. The caller should
-/// then stop, since any further errors would only mislead.
-bool checkVersion(const Item& root, std::uint64_t max_version, ErrorList& errors);
 
 }  // namespace moonquake::yaml
