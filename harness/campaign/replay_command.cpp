@@ -2,25 +2,22 @@
 
 #include <fmt/core.h>
 
-#include <map>
-
 #include "engine/util/text/strings.h"
+#include "harness/campaign/token_redactor.h"
 #include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 
 void redactTokens(std::vector<std::string>& options) {
-  std::map<std::string, std::size_t> numbers;
+  TokenRedactor redactor;
   for (std::string& option : options) {
     const std::size_t equals = option.find('=');
     if (equals == std::string::npos) continue;
-    const std::string key = option.substr(0, equals);
-    const std::string token(text::trim(std::string_view(option).substr(equals + 1)));
-    if (!text::trim(key).ends_with("auth_token") || token.empty() || token == "''" ||
-        token == "\"\"")
-      continue;
-    const std::size_t number = numbers.try_emplace(token, numbers.size() + 1).first->second;
-    option = fmt::format("{}=stand-in-for-token-{}", key, number);
+    const std::string_view value = text::trim(std::string_view(option).substr(equals + 1));
+    if (value == "''" || value == "\"\"") continue;
+    if (const auto placeholder = redactor.placeholderFor(option.substr(0, equals), value)) {
+      option.replace(equals + 1, std::string::npos, *placeholder);
+    }
   }
 }
 

@@ -9,8 +9,7 @@
 
 namespace moonquake::cli {
 
-/// Replaces each `auth_token` value in `options` with a placeholder. Equal tokens get equal
-/// placeholders, which is all that a run depends on.
+/// Applies a TokenRedactor to the options of the form KEY=VALUE.
 void redactTokens(std::vector<std::string>& options);
 
 /// `program` is the binary's path as it was invoked, which distinguishes a sanitizer build from the

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/util/text/strings.h"
+#include "harness/campaign/token_redactor.h"
 
 namespace moonquake::explore {
 namespace {
@@ -28,13 +28,9 @@ void emit(YAML::Emitter& out, const YamlTree& item, int blocks) {
   out << (item.isList() ? YAML::EndSeq : YAML::EndMap);
 }
 
-void replaceTokens(YamlTree& item, std::vector<std::string>& tokens) {
-  for (YamlTree& child : item.children) replaceTokens(child, tokens);
-  const std::string token(text::trim(item.text));
-  if (!item.key.ends_with("auth_token") || token.empty()) return;
-  if (std::ranges::count(tokens, token) == 0) tokens.push_back(token);
-  item.text =
-      "stand-in-for-token-" + std::to_string(std::ranges::find(tokens, token) - tokens.begin() + 1);
+void replaceTokens(YamlTree& item, cli::TokenRedactor& redactor) {
+  for (YamlTree& child : item.children) replaceTokens(child, redactor);
+  item.text = redactor.placeholderFor(item.key, item.text).value_or(item.text);
 }
 
 }  // namespace
@@ -73,8 +69,8 @@ void erase(YamlTree& map, std::string_view key) {
 }
 
 YamlTree withoutTokens(YamlTree scenario) {
-  std::vector<std::string> tokens;
-  replaceTokens(scenario, tokens);
+  cli::TokenRedactor redactor;
+  replaceTokens(scenario, redactor);
   return scenario;
 }
 

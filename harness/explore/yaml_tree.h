@@ -24,8 +24,7 @@ YamlTree& put(YamlTree& map, std::string_view key, std::string_view text);
 YamlTree& append(YamlTree& map, std::string_view key, YamlTree entry);
 void erase(YamlTree& map, std::string_view key);
 
-/// Replaces each `auth_token` with a placeholder. Equal tokens get equal placeholders, which is all
-/// that a run depends on.
+/// Applies a TokenRedactor to every setting.
 YamlTree withoutTokens(YamlTree scenario);
 
 /// Prints one line for each top-level key, node, flow and fault.
