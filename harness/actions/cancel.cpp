@@ -16,7 +16,9 @@ FaultAction cancelAction() {
                    .help = "The node cancels the batches that it has in flight.",
                    .kind = ActionKind::kSingleAct,
                    .scope = {.peer = true},
-                   .traits = {.waits_for_work = true}},
+                   .traits = {.waits_for_work = true},
+                   .required_call = {.capability = &EngineCapabilities::has_cancel,
+                                     .name = "cancelTransfer"}},
           .inject = cancelBatches};
 }
 

@@ -35,7 +35,10 @@ FaultAction fenceAction() {
                .keys = {{.name = "alias",
                          .type = ValueType::kFlag,
                          .help = "The node identifies the peer by an alias of the peer's host."}},
-               .check = checkFence},
+               .check = checkFence,
+               .required_call = {.capability = &EngineCapabilities::has_fence,
+                                 .name = "fencePeer",
+                                 .on_every_node = true}},
       .inject = fencePeers,
       .affects = targetsFencingNode};
 }

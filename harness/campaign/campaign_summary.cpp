@@ -17,7 +17,7 @@ using reports::PromiseOutcome;
 
 void PromiseTable::add(const reports::RunResult& run) {
   for (const PromiseOutcome& outcome : run.promises) {
-    std::vector<PromiseRow>& rows = libraries_[run.library];
+    std::vector<PromiseRow>& rows = rows_by_engine_[run.library];
     auto row = std::ranges::find(rows, outcome.promise, &PromiseRow::promise);
     if (row == rows.end()) row = rows.insert(row, {outcome.promise, outcome.not_applicable});
     if (row->runs[outcome.outcome]++ == 0 && outcome.outcome == PromiseOutcome::kBroken) {
@@ -32,8 +32,8 @@ std::string PromiseTable::text() const {
     const std::string line = fmt::format("{:<14}{:<10}{:>5}{:>8}{:>10}  {}", cells...);
     text += fmt::format("  {}\n", text::trim(line));
   };
-  for (const auto& [library, rows] : libraries_) {
-    text += fmt::format("\nThe promises of {}, and in how many runs:\n", library);
+  for (const auto& [engine, rows] : rows_by_engine_) {
+    text += fmt::format("\nThe promises of {}, and in how many runs:\n", engine);
     print("promise", "verdict", PromiseOutcome::kKept, PromiseOutcome::kBroken,
           PromiseOutcome::kUntested, "first broken in");
     std::string notes;
@@ -92,7 +92,7 @@ std::string VerdictCounts::text() const {
   return text.empty() ? "no runs" : text;
 }
 
-void CampaignSummary::add(const RunResult& run, bool last) {
+void CampaignSummary::add(const RunResult& run, bool last, bool failovers_counted) {
   // After an interruption, the previous scenario's last run may never have been added.
   if (run.file != current_.file) closeScenario();
   verdicts_.add(run.verdict);
@@ -108,7 +108,7 @@ void CampaignSummary::add(const RunResult& run, bool last) {
   for (const std::string& name : run.not_judged) {
     if (std::ranges::count(current_.not_judged, name) == 0) current_.not_judged.push_back(name);
   }
-  current_.uses_library |= !run.library.empty();
+  current_.failovers_counted = failovers_counted;
   promises_.add(run);
 
   if (run.verdict == Verdict::kSkipped) {
@@ -143,7 +143,7 @@ void CampaignSummary::closeScenario() {
         "{} completed and {} failed, {}{}{} fired{}\n",
         reports::pluralize(runs.stats.completed, "task"), runs.stats.failed,
         runs.stats.unsent > 0 ? fmt::format("{} never sent, ", runs.stats.unsent) : "",
-        runs.uses_library ? "" : reports::pluralize(runs.stats.failovers, "failover") + ", ",
+        runs.failovers_counted ? reports::pluralize(runs.stats.failovers, "failover") + ", " : "",
         reports::pluralize(runs.fired, "fault"),
         runs.not_judged.empty() ? "" : "; " + reports::formatNotJudged(runs.not_judged));
   }

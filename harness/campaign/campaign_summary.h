@@ -17,11 +17,11 @@
 
 namespace moonquake::cli {
 
-/// Counts, over a campaign, the runs in which each third-party library kept or broke each promise.
+/// Counts, over a campaign, the runs in which each scored engine kept or broke each promise.
 class PromiseTable {
  public:
   void add(const reports::RunResult& run);
-  /// Returns "" if no run used a library.
+  /// Returns "" if no run has a scorecard.
   std::string text() const;
 
  private:
@@ -32,7 +32,7 @@ class PromiseTable {
     std::string first_violation{};
   };
 
-  std::map<std::string, std::vector<PromiseRow>> libraries_;
+  std::map<std::string, std::vector<PromiseRow>> rows_by_engine_;
 };
 
 class VerdictCounts {
@@ -56,7 +56,8 @@ class CampaignSummary {
   explicit CampaignSummary(Printer print) : print_(std::move(print)) {}
 
   /// A scenario's runs must be added consecutively. Its line is printed after the `last` of them.
-  void add(const reports::RunResult& run, bool last);
+  /// The line leaves the failovers out unless the scenario's engines let the harness count them.
+  void add(const reports::RunResult& run, bool last, bool failovers_counted = true);
   /// `missing` is the number of planned runs that never ended.
   void finish(Duration elapsed, std::uint64_t missing);
 
@@ -76,7 +77,7 @@ class CampaignSummary {
     VerdictCounts verdicts;
     reports::RunStats stats;
     std::uint64_t fired = 0;
-    bool uses_library = false;  ///< A library's failovers are not visible to the harness.
+    bool failovers_counted = true;
     std::string skip_reason;
     std::vector<std::string> not_applicable;
     std::vector<std::string> not_judged;  ///< What was not judged in at least one of the runs.

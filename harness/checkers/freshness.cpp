@@ -71,10 +71,11 @@ class FreshnessChecker : public Checker {
   }
 
  private:
-  // A library gives no reason for a failure, so every other possible cause must be ruled out.
+  // If the engine gives no reason for a failure, every other possible cause must be ruled out.
   bool failsOnlyOnNewMemory(const TaskRecord& task) const {
     const NodePair pair = history().pairOf(task.flow_pair);
-    if (!paths_.settings(pair.from).library || task.completed()) return false;
+    const EngineCapabilities& engine = history().scenario().nodes[pair.from].capabilities;
+    if (engine.reports_failure_reasons || task.completed()) return false;
     if (!task.handle_current || task.aborted_by_app || task.ended >= task.deadline) return false;
     const std::uint64_t last_completed = last_completed_generation_[task.flow_pair];
     return last_completed != 0 && last_completed < task.generation &&

@@ -116,8 +116,7 @@ class LeakChecker : public Checker {
                           history().name(node), resources.qps,
                           text::formatDuration(kReleaseTimeout)));
     }
-    // The bounds follow from our engine's design, so they do not apply to a library.
-    if (!history().scenario().nodes[node].library.empty()) return;
+    if (!history().scenario().nodes[node].capabilities.has_resource_bounds) return;
     for (const auto& [name, count] : kResourceKinds) {
       if (cannot_release && (count == &NodeResources::qps || count == &NodeResources::mrs))
         continue;

@@ -15,19 +15,7 @@ PathAvailability::PathAvailability(const RunHistory& history) : history_(history
 }
 
 std::vector<TransportType> PathAvailability::transports(NodePair pair) const {
-  std::vector<TransportType> types;
-  if (servesFile(history_.scenario(), pair.to)) {
-    if (settings(pair.from).files) types.push_back(IOURING);
-    return types;
-  }
-  const auto shares = [this](NodeIndex node) {
-    return settings(node).shm && !history_.scenario().nodes[node].on_gpu;
-  };
-  if (settings(pair.from).nvlink && settings(pair.to).nvlink) types.push_back(NVLINK);
-  if (shares(pair.from) && shares(pair.to)) types.push_back(SHM);
-  if (settings(pair.from).rdma_nics > 0 && settings(pair.to).rdma_nics > 0) types.push_back(RDMA);
-  if (settings(pair.from).tcp && settings(pair.to).tcp) types.push_back(TCP);
-  return types;
+  return usableTransports(settings(pair.from), settings(pair.to));
 }
 
 TransportType PathAvailability::firstChoice(NodePair pair, TransportType hint) const {

@@ -21,7 +21,6 @@ class PathAvailability {
   explicit PathAvailability(const RunHistory& history);
 
   const NodeSettings& settings(NodeIndex node) const { return settings_[node]; }
-  /// Returns the transports that both nodes have.
   std::vector<TransportType> transports(NodePair pair) const;
   /// Returns the transport that the source tries first for tasks with that hint, or UNSPEC if there
   /// is none.

@@ -1,5 +1,5 @@
 // A status call made more than `kDeadlineGrace` after a task's deadline returns a terminal status,
-// and a terminal status never changes. Every call into a library returns.
+// and a terminal status never changes. Every call into the engine returns.
 #include "engine/util/text/quantity.h"
 #include "harness/checkers/checker.h"
 #include "harness/workload/driver_faults.h"

@@ -33,13 +33,12 @@ void checkSearchOptions(const CommandArguments& arguments) {
   for (const char* option : {"--time", "--shrink"}) readTime(arguments, option);
 }
 
-void requireSimSupport(const harness::Scenario& scenario) {
-  const std::string why = std::ranges::count(scenario.modes, harness::RunMode::kSim) == 0
-                              ? "its \"modes\" leave sim out"
-                              : harness::whyNotInSim(scenario);
+void requireRunnable(const harness::Scenario& scenario, const RunSettings& settings) {
+  const std::string why = reasonToSkip(scenario, settings);
+  if (why.empty()) return;
   // The text after the semicolon is advice that applies only to `run`.
-  if (!why.empty())
-    throw UsageError(scenario.file + " does not run in sim: " + why.substr(0, why.find(';')));
+  throw UsageError(fmt::format("{} does not run in {}: {}", scenario.file, toString(settings.mode),
+                               why.substr(0, why.find(';'))));
 }
 
 void printScenario(const explore::YamlTree& scenario) {

@@ -21,8 +21,8 @@ std::vector<OptionSpec> searchOptions(std::string_view default_time);
 
 /// Throws UsageError if one of those options is invalid.
 void checkSearchOptions(const CommandArguments& arguments);
-/// Throws UsageError, with the reason, if `run` would skip the scenario in sim.
-void requireSimSupport(const harness::Scenario& scenario);
+/// Throws UsageError, with the reason, if `run` would skip the scenario.
+void requireRunnable(const harness::Scenario& scenario, const RunSettings& settings);
 /// Prints to standard output. The scenario is the command's result, so a failed write throws.
 void printScenario(const explore::YamlTree& scenario);
 

@@ -25,15 +25,6 @@ using harness::Scenario;
 using reports::RunResult;
 using reports::Verdict;
 
-std::string reasonToSkip(const Scenario& scenario, const RunSettings& settings) {
-  const RunMode mode = settings.mode;
-  if (std::ranges::count(scenario.modes, mode) == 0) {
-    return fmt::format("the scenario's modes leave out {}", toString(mode));
-  }
-  return mode == RunMode::kLive ? live::reasonToSkip(scenario, settings.live)
-                                : harness::whyNotInSim(scenario);
-}
-
 /// Returns the options that can change a run's result, and that its replay command therefore needs.
 std::vector<std::string> replayOptions(const CommandArguments& arguments) {
   std::vector<std::string> words;
@@ -98,7 +89,9 @@ class RunCommand final : public Campaign {
 
   void onFinished(std::uint64_t index, RunResult run) override {
     label(index, run);
-    summary_.add(run, index + 1 == size() || plan_[index + 1].scenario != plan_[index].scenario);
+    const Scenario* scenario = plan_[index].scenario;
+    summary_.add(run, index + 1 == size() || plan_[index + 1].scenario != scenario,
+                 allEnginesHave(*scenario, &harness::EngineCapabilities::emits_events));
     checkpointer_.add(std::move(run));
   }
 

@@ -14,6 +14,7 @@
 #include "harness/campaign/replay_command.h"
 #include "harness/cli/build_info.h"
 #include "harness/cli/load_scenarios.h"
+#include "harness/run/run.h"
 #include "reports/text/formatting.h"
 
 namespace moonquake::cli {
@@ -214,6 +215,14 @@ std::optional<std::uint64_t> readCount(const CommandArguments& arguments, std::s
   const auto count = readOption<CountRange>(
       arguments, {.name = option, .type = kCount, .positive = true, .single = true});
   return count ? std::optional(count->low) : std::nullopt;
+}
+
+std::string reasonToSkip(const harness::Scenario& scenario, const RunSettings& settings) {
+  if (std::ranges::count(scenario.modes, settings.mode) == 0) {
+    return fmt::format("the scenario's modes leave out {}", toString(settings.mode));
+  }
+  return settings.mode == harness::RunMode::kLive ? live::reasonToSkip(scenario, settings.live)
+                                                  : harness::whyNotInSim(scenario);
 }
 
 reports::CampaignResults resultsHeader(const RunSettings& settings,

@@ -39,6 +39,9 @@ std::optional<std::uint64_t> readCount(const CommandArguments& arguments, std::s
 std::optional<std::uint64_t> readSeed(const CommandArguments& arguments);
 std::vector<std::string> readDevices(const CommandArguments& arguments);
 
+/// Returns why the scenario cannot run in the settings' mode and with their options, or "".
+std::string reasonToSkip(const harness::Scenario& scenario, const RunSettings& settings);
+
 /// Returns the fields of results.json that describe the campaign, with no runs.
 reports::CampaignResults resultsHeader(const RunSettings& settings,
                                        std::vector<reports::ScenarioInfo> scenarios);

@@ -18,7 +18,7 @@ int shrinkFile(const CommandArguments& arguments) {
   const std::vector<harness::Scenario> scenarios = loadScenarios(arguments);
   if (scenarios.size() != 1) throw UsageError("shrink takes one scenario file");
   const harness::Scenario& scenario = scenarios.front();
-  requireSimSupport(scenario);
+  requireRunnable(scenario, settings);
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : scenario.seed;
 
   explore::YamlTree tree = explore::withoutTokens(*scenario.document);

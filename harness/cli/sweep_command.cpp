@@ -80,7 +80,7 @@ int sweep(const CommandArguments& arguments) {
   const RunSettings settings = readRunSettings(arguments);
   const std::vector<Scenario> scenarios = loadScenarios(arguments);
   for (const Scenario& scenario : scenarios) {
-    requireSimSupport(scenario);
+    requireRunnable(scenario, settings);
     if (!scenario.violations.empty()) {
       throw UsageError(scenario.file + " cannot be swept: it must keep every promise");
     }

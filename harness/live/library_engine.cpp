@@ -1,5 +1,5 @@
 // Implements EngineUnderTest on Mooncake's classic C interface. The workload never calls what that
-// interface lacks, since `adaptToLibraries` has removed it from the scenario.
+// interface lacks, since `adaptToCapabilities` has removed it from the scenario.
 #include "harness/live/library_engine.h"
 
 #include <algorithm>

@@ -53,8 +53,9 @@ std::string whyLibraryDoesNotLoad(const std::string& path, bool notifies) {
 std::string whyLibrariesDoNotLoad(std::span<const harness::Scenario> scenarios) {
   std::map<std::string, bool> notifying;
   for (const harness::Scenario& scenario : scenarios) {
-    for (const std::string& library : librariesOf(scenario)) {
-      notifying[library] |= std::ranges::any_of(scenario.flows, &harness::Flow::notify);
+    for (const harness::NodeSpec& node : scenario.nodes) {
+      if (node.library.empty()) continue;
+      notifying[node.library] |= std::ranges::any_of(scenario.flows, &harness::Flow::notify);
     }
   }
   // If SIGCHLD were ignored, as the parent process may have left it, there would be no exit status

@@ -7,7 +7,7 @@
 
 #include "engine/util/host_name.h"
 #include "engine/util/text/quantity.h"
-#include "harness/live/library_scenario.h"
+#include "harness/actions/action.h"
 #include "harness/run/node_setup.h"
 
 namespace moonquake::live {
@@ -35,6 +35,19 @@ std::optional<netns::RouterFault::Effect> kernelEffect(const sim::FaultRule& rul
       break;
   }
   return std::nullopt;
+}
+
+/// Whether a fault on TCP streams needs the engines' own sockets to pass through a TcpProxy.
+/// `kernel_partitions` is whether the run's namespaces can do partitions, and therefore throttles.
+bool needsTcpProxy(const harness::Scenario& scenario, bool kernel_partitions) {
+  return std::ranges::any_of(scenario.faults, [kernel_partitions](const harness::Fault& fault) {
+    const std::string_view action = fault.action->name;
+    if (!fault.action->scope.one_way && action != "conn_reset") return false;
+    const harness::FaultImpact impact = actionFor(*fault.action).impact(fault);
+    const bool done_by_kernel = kernel_partitions && impact.tcp && impact.control &&
+                                (action == "partition" || action == "throttle");
+    return (impact.tcp || impact.control) && !done_by_kernel;
+  });
 }
 
 /// Beyond loopback a scenario's own token is not enough, since anyone who has the file knows it.
@@ -67,7 +80,8 @@ LiveCluster::LiveCluster(const Context& context, const LiveOptions& options, Nod
     shared_.node_config.hosts.push_back(
         {harness::kStoreHost, "127.0.0.1", store_.emplace().port()});
   }
-  if (hasLibrary(context.history.scenario())) nameNodesByAddress();
+  if (!allEnginesHave(context.history.scenario(), &harness::EngineCapabilities::uses_env))
+    nameNodesByAddress();
   if (needsSecret(context.history.scenario(), shared_.node_config.hosts))
     shared_.secret = randomSecret();
   for (NodeIndex node = 0; node < context.history.scenario().nodes.size(); ++node) {

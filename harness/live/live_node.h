@@ -36,8 +36,8 @@ class LiveNode final : public harness::ClusterNode,
     /// The active rules, as they are sent to the nodes.
     std::map<sim::RuleId, sim::FaultRule> rules;
     std::string output;  ///< What the nodes' processes have printed.
-    /// Each node's segment name, by index. It is set only if some node runs a library, which knows
-    /// no node names, so that all nodes are named by their addresses.
+    /// Each node's segment name, by index. It is set only if some engine lacks `uses_env` and
+    /// so knows no node names. All nodes are then named by their addresses.
     std::vector<std::string> segment_names;
     /// It is prepended to each node's `auth_token`, so that tokens which were equal stay equal.
     std::string secret;

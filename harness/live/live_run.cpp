@@ -14,15 +14,16 @@
 #include "engine/util/text/strings.h"
 #include "harness/actions/action.h"
 #include "harness/actions/network_faults.h"
-#include "harness/live/library_scenario.h"
 #include "harness/live/live_cluster.h"
 #include "harness/process/child_exit.h"
+#include "harness/run/adapted_scenario.h"
 #include "harness/run/node_setup.h"
 #include "harness/run/run_scenario.h"
 
 namespace moonquake::live {
 namespace {
 
+using harness::EngineCapabilities;
 using harness::Fault;
 using harness::Scenario;
 using reports::Verdict;
@@ -78,10 +79,10 @@ std::string whyHostsCannotRun(const Scenario& scenario, const LiveOptions& optio
 reports::RunResult runOnHosts(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
                               const harness::RunOptions& options) {
   std::optional<netns::NamespaceNetwork> namespaces;
-  const bool library_needs_netns =
-      hasLibrary(scenario) && live.devices.empty() && !live.libraries_on_loopback;
+  const bool own_sockets_need_netns = !allEnginesHave(scenario, &EngineCapabilities::uses_env) &&
+                                      live.devices.empty() && !live.own_sockets_on_loopback;
   try {
-    if (live.netns || library_needs_netns)
+    if (live.netns || own_sockets_need_netns)
       namespaces.emplace(scenario.nodes.size(), harness::kControlPort);
   } catch (const netns::UnavailableError&) {
     if (live.netns) throw;
@@ -112,9 +113,9 @@ reports::RunResult runOnHosts(const Scenario& scenario, std::uint64_t seed, cons
                           }});
 }
 
-reports::RunResult runWithLibraries(const Scenario& scenario, std::uint64_t seed,
-                                    const LiveOptions& live, const harness::RunOptions& options) {
-  LibraryScenario adapted = adaptToLibraries(scenario, live);
+reports::RunResult runAdapted(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
+                              const harness::RunOptions& options) {
+  const harness::AdaptedScenario adapted = adaptToCapabilities(scenario);
   reports::RunResult result = runOnHosts(adapted.scenario, seed, live, options);
   result.not_applicable.insert(result.not_applicable.begin(), adapted.not_applicable.begin(),
                                adapted.not_applicable.end());
@@ -122,7 +123,8 @@ reports::RunResult runWithLibraries(const Scenario& scenario, std::uint64_t seed
                            adapted.not_judged.end());
   for (reports::PromiseOutcome& promise : result.promises) {
     if (promise.promise != toString(harness::Promise::kLeak) || harness::checksForLeaks()) continue;
-    promise.not_applicable += "; the heap, without the asan build";
+    if (!promise.not_applicable.empty()) promise.not_applicable += "; ";
+    promise.not_applicable += "the heap, without the asan build";
   }
   return result;
 }
@@ -138,10 +140,12 @@ std::string whyNoIoUring() {
 }
 
 std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
-  if (hasLibrary(scenario)) {
-    if (std::string why = adaptToLibraries(scenario, options).reason_to_skip; !why.empty())
-      return why;
+  if (const EngineCapabilities* local_engine =
+          findEngineLacking(scenario, &EngineCapabilities::runs_by_launcher);
+      local_engine != nullptr && !options.launchers.empty()) {
+    return local_engine->description + " runs only on this machine, not by --launcher";
   }
+  if (std::string why = adaptToCapabilities(scenario).reason_to_skip; !why.empty()) return why;
   if (options.netns && scenario.nodes.size() > netns::NamespaceNetwork::kMaxNodes) {
     return fmt::format("--netns takes at most {} nodes", netns::NamespaceNetwork::kMaxNodes);
   }
@@ -185,7 +189,7 @@ reports::RunResult runLive(const Scenario& scenario, std::uint64_t seed, const L
   }
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    return (hasLibrary(scenario) ? runWithLibraries : runOnHosts)(scenario, seed, live, options);
+    return runAdapted(scenario, seed, live, options);
   } catch (const netns::UnavailableError& error) {
     return {.verdict = Verdict::kSkipped, .reason = error.what()};
   } catch (const std::runtime_error& error) {

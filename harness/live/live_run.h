@@ -18,9 +18,9 @@ struct LiveOptions {
   std::vector<std::string> devices{};
   /// Gives each node a network namespace. It cannot be combined with devices or launchers.
   bool netns = false;
-  /// Even without `netns`, a run with a library uses namespaces where they are allowed. This option
-  /// keeps it on loopback, as it would be where they are not.
-  bool libraries_on_loopback = false;
+  /// Even without `netns`, a run uses namespaces, where they are allowed, if an engine opens its
+  /// own sockets. This option keeps it on loopback, as it would be where they are not.
+  bool own_sockets_on_loopback = false;
   /// Slots that should be on a GPU are held by the software CUDA implementation.
   bool soft_gpu = false;
 

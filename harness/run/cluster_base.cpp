@@ -45,9 +45,7 @@ void ClusterBase::onEngineEvent(NodeIndex node, const Event& event) {
       history.name(node), toString(event.type),
       {record.peer ? *record.peer + 1 : 0, static_cast<std::uint64_t>(event.transport + 1),
        static_cast<std::uint64_t>(event.nic + 1), static_cast<std::uint64_t>(event.reason)});
-  const bool per_task =
-      event.type == EventType::kTaskSubmitted || event.type == EventType::kNotificationSent;
-  if (!per_task) history.note(history.name(node), toString(named));
+  if (!record.isPerTask()) history.note(history.name(node), toString(named));
   history.publish(&RunObserver::onEngineEvent, record);
 }
 

@@ -64,7 +64,7 @@ class ScenarioRun : RunObserver {
   void onTaskSubmitted(const TaskRecord& task) override { bytes_ += task.length; }
   void onTaskEnded(const TaskRecord& task) override;
   void onAsyncCall(std::uint64_t id, NodeIndex node, std::string_view call) override;
-  void onCallback(std::uint64_t id) override { pending_library_calls_.erase(id); }
+  void onCallback(std::uint64_t id) override { pending_calls_.erase(id); }
 
   const Scenario& scenario_;
   const RunOptions& options_;
@@ -79,10 +79,9 @@ class ScenarioRun : RunObserver {
   std::unique_ptr<ClusterBase> cluster_;
   sim::Alarm count_alarm_;
   std::uint64_t bytes_ = 0;
-  /// The calls into a library that were made before the faults ended and have not called back. A
-  /// library may keep serving its peers while it shuts down or unregisters, so a quiescent workload
-  /// does not prove that those calls have finished.
-  std::set<std::uint64_t> pending_library_calls_;
+  /// The calls that were made before the faults ended and have not called back, on engines that
+  /// lack `stops_serving_at_once`. A quiescent workload does not prove that those have finished.
+  std::set<std::uint64_t> pending_calls_;
   bool aborted_ = false;
 };
 
@@ -148,7 +147,7 @@ reports::RunResult ScenarioRun::report(const CheckerSuite::SimulatedReference& s
     run.faults.push_back(
         {std::string(schedule.fault().action->name), schedule.fired(), schedule.hitCounter().hits});
   }
-  if (hasLibrary(scenario_)) scorePromises(scenario_, !aborted_, run);
+  scorePromises(scenario_, !aborted_, run);
   run.simulated_seconds =
       std::chrono::duration<double>(simulation_.now().time_since_epoch()).count();
   return run;
@@ -178,7 +177,7 @@ void ScenarioRun::recover() {
   for (const FaultInterval& interval : history_.faultIntervals())
     linger_time = std::max(linger_time, interval.impact.linger_time);
   waitFor(history_.healTime() + linger_time + recoveryTimeout(scenario_),
-          [this] { return workload_.isQuiescent() && pending_library_calls_.empty(); });
+          [this] { return workload_.isQuiescent() && pending_calls_.empty(); });
   runUntil(std::max(simulation_.now(), history_.healTime() + linger_time) + start_up_time_ + 10ms);
   workload_.verify();
   countResources();
@@ -190,10 +189,10 @@ void ScenarioRun::shutDown() {
   if (!aborted_) {
     history_.note("run", "the nodes shut down");
     for (ClusterNode* node : cluster_->nodes()) node->takeDown(ExitMode::kStop);
-    // A library may be slow to shut down. If it hangs, its node reports that.
-    waitFor(
-        simulation_.now() + (hasLibrary(scenario_) ? recoveryTimeout(scenario_) : kShutdownTimeout),
-        [this] { return std::ranges::none_of(cluster_->nodes(), &ClusterNode::hasProcess); });
+    // If a slow engine hangs, its node reports that.
+    const bool prompt = allEnginesHave(scenario_, &EngineCapabilities::shuts_down_promptly);
+    waitFor(simulation_.now() + (prompt ? kShutdownTimeout : recoveryTimeout(scenario_)),
+            [this] { return std::ranges::none_of(cluster_->nodes(), &ClusterNode::hasProcess); });
     if (!aborted_) history_.publish(&RunObserver::onShutdownEnded);
   }
   for (ClusterNode* node : cluster_->nodes()) node->takeDown(ExitMode::kKill);
@@ -254,8 +253,8 @@ std::string ScenarioRun::unfiredFault() const {
 }
 
 void ScenarioRun::onAsyncCall(std::uint64_t id, NodeIndex node, std::string_view /*call*/) {
-  if (scenario_.nodes[node].library.empty() || history_.now() > history_.healTime()) return;
-  pending_library_calls_.insert(id);
+  if (scenario_.nodes[node].capabilities.stops_serving_at_once) return;
+  if (history_.now() <= history_.healTime()) pending_calls_.insert(id);
 }
 
 void ScenarioRun::onTaskEnded(const TaskRecord& task) {

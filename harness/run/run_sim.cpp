@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "harness/run/run.h"
 #include "harness/run/run_scenario.h"
 #include "harness/run/sim_cluster.h"
@@ -7,7 +9,10 @@ namespace moonquake::harness {
 using namespace std::chrono_literals;
 
 std::string whyNotInSim(const Scenario& scenario) {
-  if (hasLibrary(scenario)) return "the simulator cannot run a library; give --mode live";
+  for (const NodeSpec& node : scenario.nodes) {
+    if (std::ranges::count(node.capabilities.modes, RunMode::kSim) > 0) continue;
+    return "the simulator cannot run " + node.capabilities.description + "; give --mode live";
+  }
   const std::string why = whyOnlyOnOneHost(scenario);
   return why.empty() ? why : why + ", which the simulator lacks; give --mode live";
 }

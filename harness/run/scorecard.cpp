@@ -1,6 +1,9 @@
 #include "harness/run/scorecard.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <set>
 
 #include "harness/checkers/checker.h"
 
@@ -33,17 +36,20 @@ const char* outcomeOf(Promise promise, const Scenario& scenario, bool ran_to_end
   return kept ? PromiseOutcome::kKept : PromiseOutcome::kUntested;
 }
 
-/// Returns the part of the promise that cannot be checked through the classic C interface, if any.
-std::string partNotApplicable(Promise promise) {
+/// Returns the part of the promise that one of the engines lacks the capability for, if any.
+std::string partNotApplicable(Promise promise, const Scenario& scenario) {
+  const auto unless = [&](Capability capability, const char* part) {
+    return allEnginesHave(scenario, capability) ? "" : part;
+  };
   switch (promise) {
     case Promise::kIntegrity:
-      return "a whole batch's status";
+      return unless(&EngineCapabilities::has_batch_status, "a whole batch's status");
     case Promise::kFinality:
-      return "fencePeer";
+      return unless(&EngineCapabilities::has_fence, "fencePeer");
     case Promise::kFreshness:
-      return "the buffers that openSegment shows";
+      return unless(&EngineCapabilities::lists_peer_buffers, "the buffers that openSegment shows");
     case Promise::kLeak:
-      return "bounds on a running engine";
+      return unless(&EngineCapabilities::has_resource_bounds, "bounds on a running engine");
     default:
       return "";
   }
@@ -52,13 +58,15 @@ std::string partNotApplicable(Promise promise) {
 }  // namespace
 
 void scorePromises(const Scenario& scenario, bool ran_to_end, reports::RunResult& run) {
-  for (const std::string& library : librariesOf(scenario)) {
-    run.library += (run.library.empty() ? "" : ", ") + library;
-  }
+  std::set<std::string> names;
+  for (const NodeSpec& node : scenario.nodes) names.insert(node.capabilities.scorecard_name);
+  names.erase("");
+  if (names.empty()) return;
+  run.library = fmt::to_string(fmt::join(names, ", "));
   for (const CheckerSpec& spec : checkerSpecs()) {
     run.promises.push_back({std::string(toString(spec.promise)),
                             outcomeOf(spec.promise, scenario, ran_to_end, run),
-                            partNotApplicable(spec.promise)});
+                            partNotApplicable(spec.promise, scenario)});
   }
 }
 

@@ -127,8 +127,7 @@ void TimelineRecorder::onTaskOutcome(const TaskRecord& task) {
 }
 
 void TimelineRecorder::onEngineEvent(const EngineEvent& event) {
-  // These events come with every task, and the buckets already show them.
-  if (event.type == EventType::kTaskSubmitted || event.type == EventType::kNotificationSent) return;
+  if (event.isPerTask()) return;  // The buckets already show the tasks.
   nodes_[event.node].events[toString(event.type)].add(now(), now());
 }
 

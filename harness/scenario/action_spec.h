@@ -2,6 +2,7 @@
 // code can rely on every value of a parsed fault.
 #pragma once
 
+#include "harness/scenario/engine_capabilities.h"
 #include "harness/scenario/value.h"
 
 #include <cstdint>
@@ -47,6 +48,13 @@ struct ActionTraits {
   bool no_aftereffects = false;  ///< It can affect only the traffic that flows while it is active.
 };
 
+/// An engine call that an action makes, and that not every engine has.
+struct RequiredCall {
+  Capability capability = nullptr;  ///< Null means that the action needs no such call.
+  std::string_view name{};
+  bool on_every_node = false;  ///< The peers' engines take part, so they need the capability too.
+};
+
 struct ActionSpec {
   std::string_view name;
   std::string_view help;  ///< The help text is one sentence.
@@ -58,6 +66,7 @@ struct ActionSpec {
   /// transports have been read.
   std::string (*check)(const Fault&, const Scenario&) = nullptr;
   ActionTraits traits{};
+  RequiredCall required_call{};
 };
 
 /// Returns every action. The specs live as long as the program. It is defined in harness/actions.

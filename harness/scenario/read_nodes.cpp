@@ -161,6 +161,7 @@ void NodeTable::add(const Item& entry, const NodeDefaults& defaults, ErrorList& 
                 .library = readLibrary(section, defaults.scenario_file),
                 .register_after = section.duration("register_after")->low};
   if (node.library.empty()) node.library = defaults.library;
+  if (!node.library.empty()) node.capabilities = classicLibraryCapabilities(node.library);
   const std::string group = node.name;
 
   const auto count = section.number("count");

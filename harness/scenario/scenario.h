@@ -3,6 +3,7 @@
 #pragma once
 
 #include "harness/scenario/action_spec.h"
+#include "harness/scenario/engine_capabilities.h"
 #include "harness/scenario/expect.h"
 #include "harness/scenario/position.h"
 #include "harness/scenario/value.h"
@@ -15,7 +16,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -55,8 +55,10 @@ struct NodeSpec {
   bool on_gpu = false;  ///< All its slots are in GPU memory if any of its flows has `memory: cuda`.
   /// The scenario's `engine` settings, overridden by the node's own, as keys for `Config::set`.
   std::map<std::string, std::string> engine{};
-  /// The path of a library with Mooncake's classic C interface, to run in place of our engine.
+  /// The path of a library with Mooncake's classic C interface, to run in place of our engine. It
+  /// is only for the code that loads the library. Everything else asks `capabilities`.
   std::string library{};
+  EngineCapabilities capabilities{};
   /// How long the node waits before it first registers its slots, counted from each start, or from
   /// the start of traffic.
   Duration register_after{0};
@@ -166,15 +168,18 @@ struct Scenario {
   std::vector<Promise> violations{};
 };
 
-inline std::set<std::string> librariesOf(const Scenario& scenario) {
-  std::set<std::string> libraries;
+/// Returns the first node's engine that lacks the capability, or null if all of them have it.
+inline const EngineCapabilities* findEngineLacking(const Scenario& scenario,
+                                                   Capability capability) {
   for (const NodeSpec& node : scenario.nodes) {
-    if (!node.library.empty()) libraries.insert(node.library);
+    if (!(node.capabilities.*capability)) return &node.capabilities;
   }
-  return libraries;
+  return nullptr;
 }
 
-inline bool hasLibrary(const Scenario& scenario) { return !librariesOf(scenario).empty(); }
+inline bool allEnginesHave(const Scenario& scenario, Capability capability) {
+  return findEngineLacking(scenario, capability) == nullptr;
+}
 
 /// Returns "sim" or "live".
 std::string_view toString(RunMode mode);

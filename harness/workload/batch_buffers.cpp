@@ -53,11 +53,8 @@ bool usedOnlyTcp(const TaskRecord& task, const FlowPair& flow_pair) {
   if (task.state == TaskRecord::State::kStatusRead && !flow_pair.flow.by_name) {
     return task.report.transport == TCP && task.report.failovers == 0;
   }
-  const NodeSettings& from = flow_pair.source.settings;
-  const NodeSettings& to = flow_pair.target.settings;
-  return (from.rdma_nics == 0 || to.rdma_nics == 0) && !(from.shm && to.shm) &&
-         !(from.nvlink && to.nvlink) &&
-         !servesFile(flow_pair.context.history.scenario(), flow_pair.target.index);
+  return std::ranges::all_of(usableTransports(flow_pair.source.settings, flow_pair.target.settings),
+                             [](TransportType type) { return type == TCP; });
 }
 
 }  // namespace
@@ -210,7 +207,8 @@ TimePoint BatchBuffers::engineNow() const {
 }
 
 TimePoint BatchBuffers::lateWriteLimit(const TaskRecord& task) const {
-  const bool promised = !flow_pair_.source.settings.library && !flow_pair_.target.settings.library;
+  const bool promised = flow_pair_.source.capabilities.expires_tcp_writes &&
+                        flow_pair_.target.capabilities.expires_tcp_writes;
   return promised && usedOnlyTcp(task, flow_pair_) ? accepted_at_ + task.timeout : TimePoint::max();
 }
 
@@ -230,7 +228,7 @@ void BatchBuffers::reclaim() {
 
 bool BatchBuffers::mayMeanNextRegistration(const TaskRecord& task) const {
   const RunHistory& history = flow_pair_.context.history;
-  if (flow_pair_.source.settings.library)
+  if (!flow_pair_.source.capabilities.handles_pin_registrations)
     return !task.out_of_range && history.now() - task.submitted <= kDeadlineGrace;
   // A live run's clock gives the order of two calls, but not the real time between them.
   const Duration tolerance = history.onRealClock() ? kDeadlineGrace : kReplacementTolerance;

@@ -34,6 +34,7 @@ WorkloadNode::WorkloadNode(SlotContext& context, NodeIndex node, std::size_t ser
                            std::size_t local_bytes)
     : index(node),
       settings(context.history.scenario(), node),
+      capabilities(context.history.scenario().nodes[node].capabilities),
       memory(context.memory.map(node, served_bytes + local_bytes)),
       served_region(context, node, allocate(served_bytes)) {}
 

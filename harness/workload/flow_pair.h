@@ -56,6 +56,7 @@ struct WorkloadNode {
 
   NodeIndex index;
   NodeSettings settings;
+  const EngineCapabilities& capabilities;
   const std::span<std::byte> memory;
   std::span<std::byte> unused{memory};
   /// The slots of all flow pairs that end here. It is empty if none does.

@@ -192,7 +192,7 @@ bool FlowSender::submitBatch() {
   if (traced) count = flow_pair_.nextRequestSize(count);
   std::optional<Duration> timeout;
   if (flow_pair_.flow.timeout) timeout = draw(flow_pair_.shape_random, *flow_pair_.flow.timeout);
-  if (probe && !flow_pair_.source.settings.library) timeout = probe_timeout_;
+  if (probe && flow_pair_.source.capabilities.has_request_timeout) timeout = probe_timeout_;
   buffers->beginBatch(++flow_pair_.batches);
   requests_.clear();
   for (std::size_t i = 0; i < count; ++i) {

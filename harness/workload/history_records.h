@@ -92,7 +92,7 @@ struct TaskRecord {
   bool handle_current = false;
   bool aborted_by_app =
       false;  ///< Its node cancelled it, unregistered its buffer, or began to shut down.
-  /// A library submitted it, and its target has had no registration from then until now.
+  /// Its handle pins no registration, and its target has had none since the task was submitted.
   bool target_unregistered = false;
   bool source_stopped = false;  ///< Its node was shutting down or had been killed when it ended.
   /// For a task that read COMPLETED, what is wrong in its destination. It is not set for a write
@@ -197,6 +197,11 @@ struct FaultInterval {
 
 /// An event that a node's engine has emitted.
 struct EngineEvent {
+  /// Whether every task or batch causes such an event, so that there are too many to list.
+  bool isPerTask() const {
+    return type == EventType::kTaskSubmitted || type == EventType::kNotificationSent;
+  }
+
   NodeIndex node = 0;
   std::optional<NodeIndex> peer{};
   EventType type{};

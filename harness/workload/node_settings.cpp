@@ -66,15 +66,30 @@ NodeSettings::NodeSettings(const Scenario& scenario, NodeIndex node) {
   transport_order = config.values().at("transport_order");
   max_failovers = readSetting(config, "max_failover_attempts", text::parseCount);
   tcp_connections = readSetting(config, "transports/tcp/connections", text::parseCount);
-  library = !scenario.nodes[node].library.empty();
-  manual_failover =
-      !library && !on("enable_auto_failover_on_poll") && !on("enable_progress_worker");
+  manual_failover = scenario.nodes[node].capabilities.has_manual_failover &&
+                    !on("enable_auto_failover_on_poll") && !on("enable_progress_worker");
   rdma_nics = on("transports/rdma/enable") ? scenario.nodes[node].nics : 0;
   checksums = on("verify_checksums");
   tcp = on("transports/tcp/enable");
   shm = on("transports/shm/enable");
-  nvlink = scenario.nodes[node].on_gpu && on("transports/nvlink/enable");
+  on_gpu = scenario.nodes[node].on_gpu;
+  nvlink = on_gpu && on("transports/nvlink/enable");
   files = on("transports/io_uring/enable");
+  serves_file = servesFile(scenario, node);
+}
+
+std::vector<TransportType> usableTransports(const NodeSettings& from, const NodeSettings& to) {
+  std::vector<TransportType> types;
+  if (to.serves_file) {
+    if (from.files) types.push_back(IOURING);
+    return types;
+  }
+  if (from.nvlink && to.nvlink) types.push_back(NVLINK);
+  // Shared memory carries nothing to or from a GPU.
+  if (from.shm && to.shm && !from.on_gpu && !to.on_gpu) types.push_back(SHM);
+  if (from.rdma_nics > 0 && to.rdma_nics > 0) types.push_back(RDMA);
+  if (from.tcp && to.tcp) types.push_back(TCP);
+  return types;
 }
 
 }  // namespace moonquake::harness

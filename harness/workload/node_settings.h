@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace moonquake::harness {
 
@@ -36,10 +37,11 @@ struct NodeSettings {
   bool nvlink = false;  ///< It is true only if the node's slots are on a GPU.
   bool files = false;
   bool checksums = false;
-  /// The node's engine is a third-party library behind the classic C interface. That interface does
-  /// not list a peer's buffers or give a reason for a failure, and its handles refer to a peer and
-  /// not to one of its registrations.
-  bool library = false;
+  bool on_gpu = false;
+  bool serves_file = false;
 };
+
+/// Returns the transports that can carry a task from the one node to the other.
+std::vector<TransportType> usableTransports(const NodeSettings& from, const NodeSettings& to);
 
 }  // namespace moonquake::harness

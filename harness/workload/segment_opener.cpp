@@ -11,8 +11,7 @@ namespace {
 /// description.
 bool hasRemoteAddresses(const RunHistory& history, const WorkloadNode& target) {
   return history.onRealClock() &&
-         (target.settings.shm || servesFile(history.scenario(), target.index) ||
-          history.scenario().nodes[target.index].on_gpu);
+         (target.settings.shm || target.settings.serves_file || target.settings.on_gpu);
 }
 
 }  // namespace
@@ -20,7 +19,7 @@ bool hasRemoteAddresses(const RunHistory& history, const WorkloadNode& target) {
 SegmentOpener::SegmentOpener(WorkloadApp& app, FlowPair& flow_pair, Closure on_open)
     : app_(app),
       flow_pair_(flow_pair),
-      by_name_(flow_pair.flow.by_name && !flow_pair.source.settings.library),
+      by_name_(flow_pair.flow.by_name && flow_pair.source.capabilities.has_named_segments),
       on_open_(std::move(on_open)),
       retry_timer_(app.executor().makeTimer([this] { handle_ ? on_open_() : open(); })) {
   app_.post([this] { open(); });
@@ -65,7 +64,8 @@ bool SegmentOpener::ready() {
 }
 
 std::uint64_t SegmentOpener::generation() const {
-  if (flow_pair_.source.settings.library) return flow_pair_.target.served_region.generation();
+  if (!flow_pair_.source.capabilities.handles_pin_registrations)
+    return flow_pair_.target.served_region.generation();
   if (!handle_->follows_target) return handle_->generation;
   return targetStillRunning(*handle_) ? flow_pair_.target.served_region.generation() : 0;
 }
@@ -78,7 +78,7 @@ bool SegmentOpener::wasCurrent(const TaskRecord& task,
     return false;
   }
   const bool as_opened = used_handle.generation == task.generation;
-  if (flow_pair_.source.settings.library)
+  if (!flow_pair_.source.capabilities.handles_pin_registrations)
     return as_opened && handle_ && handle_->id == used_handle.id;
   if (!used_handle.follows_target) return true;
   if (!by_name_ && !as_opened) return false;
@@ -104,8 +104,9 @@ void SegmentOpener::onEnded(const TaskRecord& task, const SegmentHandleRecord& u
     return;
   }
   const FailureReason reason = task.report.reason;
-  // A library gives no reason for a failure, so any failure reopens the segment.
-  bool reopens = flow_pair_.source.settings.library || reason == FailureReason::kFenced;
+  // If the engine gives no reason, any failure may mean that the handle is stale.
+  bool reopens =
+      !flow_pair_.source.capabilities.reports_failure_reasons || reason == FailureReason::kFenced;
   if (!by_name_) {
     reopens |= reason == FailureReason::kStale;
   } else if (!targetStillRunning(used_handle)) {
@@ -117,8 +118,7 @@ void SegmentOpener::onEnded(const TaskRecord& task, const SegmentHandleRecord& u
 void SegmentOpener::open() {
   if (app_.stopping()) return;
   const SlotRegion& buffer = flow_pair_.target.served_region;
-  // A library's caller learns of the peer's name and buffer out of band, once the buffer exists.
-  const bool out_of_band = flow_pair_.source.settings.library;
+  const bool out_of_band = !flow_pair_.source.capabilities.lists_peer_buffers;
   if (out_of_band && buffer.state() != SlotRegion::State::kRegistered) {
     return retry_timer_->arm(app_.history().now() + backoff_.next());
   }
@@ -163,8 +163,8 @@ void SegmentOpener::onOpened(SegmentID id, const SegmentOpenRecord& open_record,
                           .fences = fences,
                           .incarnation = target.incarnation});
   const bool remote = &flow_pair_.source != &target;
-  const bool may_be_early =
-      remote && !flow_pair_.source.settings.library && !hasRemoteAddresses(history, target);
+  const bool may_be_early = remote && flow_pair_.source.capabilities.lists_peer_buffers &&
+                            !hasRemoteAddresses(history, target);
   const bool registers_late = history.scenario().nodes[target.index].register_after > Duration(0);
   const bool early = may_be_early && !open_record.shows_buffer &&
                      (by_name_ || (registers_late && open_record.registered == false));

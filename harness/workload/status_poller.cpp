@@ -71,8 +71,7 @@ void StatusPoller::abandon() {
 
 void StatusPoller::poll(BatchBuffers& buffers) {
   if (!buffers.busy()) return;
-  // No call may overlap a library's `destroyTransferEngine`.
-  if (flow_pair_.source.settings.library && app_.stopping()) return;
+  if (!flow_pair_.source.capabilities.allows_calls_during_shutdown && app_.stopping()) return;
   if (flow_pair_.source.settings.manual_failover) {
     // With manual failover, reading a task's status would make a failed attempt final. So the tasks
     // are read only once the batch has ended or the deadline has passed.
@@ -139,8 +138,8 @@ void StatusPoller::endTask(BatchBuffers& buffers, std::size_t index, TaskRecord:
   task.status = status;
   task.ended = history_.now();
   task.deadline -= history_.lag() - task.lag;
-  task.target_unregistered = flow_pair_.source.settings.library && task.must_fail &&
-                             !task.out_of_range &&
+  task.target_unregistered = !flow_pair_.source.capabilities.handles_pin_registrations &&
+                             task.must_fail && !task.out_of_range &&
                              flow_pair_.target.served_region.generation() == task.generation;
   task.aborted_by_app |= state != TaskRecord::State::kStatusRead ||
                          buffers.local().state() != SlotRegion::State::kRegistered;

@@ -134,7 +134,7 @@ class LibraryTest : public testing::Test {
 class LibraryNetworkTest : public LibraryTest, public testing::WithParamInterface<bool> {
  protected:
   void SetUp() override {
-    options_.libraries_on_loopback = !GetParam();
+    options_.own_sockets_on_loopback = !GetParam();
     if (const std::string why = netns::whyUnavailable(); GetParam() && !why.empty())
       GTEST_SKIP() << why;
   }
@@ -340,7 +340,8 @@ TEST_F(LibraryTest, AScenarioWithNoFaultThatAppliesIsSkipped) {
   netns::NamespaceNetwork machine(1, 1);
   machine.enter(0);
   setenv(variable, value.c_str(), 1);
-  const RunResult run = runLive(scenarioOf("duration: 100ms"), 1, {.libraries_on_loopback = true});
+  const RunResult run =
+      runLive(scenarioOf("duration: 100ms"), 1, {.own_sockets_on_loopback = true});
   fmt::print(stderr, "{}", describeRun(run));
   _exit(0);
 }

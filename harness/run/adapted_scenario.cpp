@@ -1,0 +1,165 @@
+#include "harness/run/adapted_scenario.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <set>
+#include <utility>
+
+#include "harness/workload/node_settings.h"
+
+namespace moonquake::harness {
+namespace {
+
+constexpr std::uint64_t kMaxBatchThreads = 1024;
+
+std::string notApplicableTo(const EngineCapabilities& engine, const std::string& why) {
+  return fmt::format("not applicable to {}: {}", engine.description, why);
+}
+
+bool isObservableExternally(EventType event) {
+  using enum EventType;
+  const std::set observable = {kSegmentOpened,    kTaskSubmitted,     kTaskFailed,
+                               kConnectStarted,   kHandshakeReceived, kHandshakeSent,
+                               kConnectionClosed, kConnected};
+  return observable.contains(event);
+}
+
+/// Returns why that node's engine rules the fault out, or "".
+std::string whyNotApplicable(const Fault& fault, NodeIndex node, const EngineCapabilities& engine) {
+  const bool injected_here = std::ranges::count(fault.nodes, node) > 0;
+  const RequiredCall& call = fault.action->required_call;
+  if (call.capability != nullptr && !(engine.*call.capability) &&
+      (injected_here || call.on_every_node)) {
+    return fmt::format("{} has no {}", engine.interface_name, call.name);
+  }
+  if (!injected_here) return "";
+  if (fault.action->scope.transport && !engine.has_transport_hooks) {
+    return "it acts between our engine and its transports";
+  }
+  if (fault.when && !engine.emits_events && !isObservableExternally(*fault.when)) {
+    return fmt::format("only our engine emits {}", toString(*fault.when));
+  }
+  return "";
+}
+
+void removeFaults(AdaptedScenario& adapted) {
+  Scenario& scenario = adapted.scenario;
+  std::string first_reason;
+  std::erase_if(scenario.faults, [&](const Fault& fault) {
+    for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
+      const EngineCapabilities& engine = scenario.nodes[node].capabilities;
+      const std::string why = whyNotApplicable(fault, node, engine);
+      if (why.empty()) continue;
+      const std::string note = fmt::format("the fault {}: {}", fault.action->name, why);
+      if (first_reason.empty()) first_reason = notApplicableTo(engine, note);
+      if (std::ranges::count(adapted.not_applicable, note) == 0)
+        adapted.not_applicable.push_back(note);
+      return true;
+    }
+    return false;
+  });
+  // With no fault left, a pass would prove nothing. And a scenario that expects a violation may
+  // need the removed fault to cause it.
+  const bool pointless = scenario.faults.empty() || !scenario.violations.empty();
+  if (pointless && adapted.reason_to_skip.empty()) adapted.reason_to_skip = first_reason;
+}
+
+bool isApplicable(const Expectation& expectation, const EngineCapabilities& engine) {
+  switch (expectation.metric) {
+    case ExpectMetric::kFailovers:
+    case ExpectMetric::kConnects:
+      return engine.emits_events;
+    case ExpectMetric::kFds:
+      return engine.has_resource_bounds;
+    case ExpectMetric::kMemoryGrowth:
+      // The libibverbs shim keeps destroyed objects on the same heap for a long time.
+      return engine.uses_env;
+    case ExpectMetric::kBytes:
+      return engine.reports_transport || expectation.transport == UNSPEC;
+    case ExpectMetric::kFailed:
+      return (engine.reports_failure_reasons || expectation.reason == FailureReason::kNone) &&
+             (engine.fails_tasks_predictably || expectation.isMetBy(0));
+    default:
+      return true;
+  }
+}
+
+void removeExpectations(AdaptedScenario& adapted) {
+  std::set<std::string> keys;
+  const auto filter = [&](std::vector<ExpectBlock>& blocks) {
+    for (ExpectBlock& block : blocks) {
+      std::erase_if(block.expectations, [&](const Expectation& expectation) {
+        const auto applies_to = [&](const NodeSpec& node) {
+          return isApplicable(expectation, node.capabilities);
+        };
+        if (std::ranges::all_of(adapted.scenario.nodes, applies_to)) return false;
+        keys.insert(expectation.key == "failed" ? "failed (above 0)" : expectation.key);
+        return true;
+      });
+    }
+  };
+  filter(adapted.scenario.expect);
+  for (Flow& flow : adapted.scenario.flows) filter(flow.expect);
+  if (keys.empty()) return;
+  adapted.not_judged.assign(keys.begin(), keys.end());
+  adapted.not_applicable.push_back(fmt::format("the expectations of {}", fmt::join(keys, ", ")));
+}
+
+void removeRequestKeys(AdaptedScenario& adapted) {
+  std::set<std::string> notes;
+  for (Flow& flow : adapted.scenario.flows) {
+    for (const NodePair pair : flow.pairs) {
+      const EngineCapabilities& sender = adapted.scenario.nodes[pair.from].capabilities;
+      if (!sender.has_request_timeout && std::exchange(flow.timeout, std::nullopt)) {
+        notes.insert("a flow's timeout: requests have none, so transfer_timeout is their deadline");
+      }
+      if (!sender.has_request_priority && flow.priority != PRIO_MEDIUM) {
+        notes.insert("a flow's priority: requests have none");
+      }
+      if (!sender.has_transport_hint && flow.hint != UNSPEC) {
+        notes.insert("a flow's hint: requests have none");
+      }
+    }
+  }
+  adapted.not_applicable.insert(adapted.not_applicable.end(), notes.begin(), notes.end());
+}
+
+std::string whyEnginesCannotRun(const Scenario& scenario) {
+  const auto require = [&](Capability capability, const std::string& use) {
+    const EngineCapabilities* engine = findEngineLacking(scenario, capability);
+    return engine == nullptr || use.empty() ? "" : notApplicableTo(*engine, use);
+  };
+  const bool on_gpu = std::ranges::any_of(scenario.nodes, &NodeSpec::on_gpu);
+  for (const std::string& why :
+       {require(&EngineCapabilities::uses_metadata_store,
+                scenario.store ? "it uses a metadata store" : ""),
+        require(&EngineCapabilities::transfers_gpu_memory, on_gpu ? "it uses a GPU's memory" : ""),
+        require(&EngineCapabilities::has_same_host_transports, whyOnlyOnOneHost(scenario))}) {
+    if (!why.empty()) return why;
+  }
+  std::vector<std::uint64_t> threads(scenario.nodes.size());
+  for (const Flow& flow : scenario.flows) {
+    for (const auto [from, to] : flow.pairs) {
+      if (scenario.nodes[from].capabilities.has_batch_callbacks) continue;
+      threads[from] += flow.inflight.high;
+      if (threads[from] <= kMaxBatchThreads) continue;
+      return fmt::format("{} may have over {} batches in flight, each of which takes a thread",
+                         scenario.nodes[from].name, kMaxBatchThreads);
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+AdaptedScenario adaptToCapabilities(const Scenario& scenario) {
+  AdaptedScenario adapted{.scenario = scenario, .reason_to_skip = whyEnginesCannotRun(scenario)};
+  removeFaults(adapted);
+  removeRequestKeys(adapted);
+  removeExpectations(adapted);
+  return adapted;
+}
+
+}  // namespace moonquake::harness

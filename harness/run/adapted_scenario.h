@@ -1,0 +1,20 @@
+// Removes from a scenario whatever its nodes' engines lack the capabilities for.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/scenario/scenario.h"
+
+namespace moonquake::harness {
+
+struct AdaptedScenario {
+  Scenario scenario;
+  std::vector<std::string> not_applicable{};  ///< Each thing that was removed, with the reason.
+  std::vector<std::string> not_judged{};      ///< The keys of the expectations that were removed.
+  std::string reason_to_skip{};
+};
+
+AdaptedScenario adaptToCapabilities(const Scenario& scenario);
+
+}  // namespace moonquake::harness
