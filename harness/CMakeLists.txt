@@ -33,7 +33,7 @@ if(TARGET run_tests)
 endif()
 
 # Child processes, and how they end.
-moonquake_library(moonquake_process DIRS process PRIVATE fmt::fmt)
+moonquake_library(moonquake_process DIRS process PUBLIC moonquake::engine PRIVATE fmt::fmt)
 
 add_subdirectory(gpu)
 

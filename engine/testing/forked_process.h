@@ -2,15 +2,14 @@
 #pragma once
 
 #include <gtest/gtest.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <string>
 
+#include <algorithm>
+#include "engine/util/child_process.h"
 #include "engine/util/file_descriptor.h"
 
 namespace moonquake::test {
@@ -28,13 +27,11 @@ class ForkedProcess {
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), 0);
     FileDescriptor child_end(ends[1]);
     socket_ = FileDescriptor(ends[0]);
-    pid_ = fork();
-    if (pid_ != 0) return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    socket_ = std::move(child_end);
-    serveCommands();
+    child_ = ChildProcess::fork([&]() -> int {
+      socket_ = std::move(child_end);
+      serveCommands();
+    });
   }
-  ~ForkedProcess() { kill(); }
 
   std::string run(Command command, const std::string& argument = "") {
     begin(command, argument);
@@ -48,23 +45,12 @@ class ForkedProcess {
     return received.empty() ? "the child has ended" : received.substr(1);
   }
 
-  pid_t pid() const { return pid_; }
+  pid_t pid() const { return child_.pid(); }
   /// `kill` and `freeze` return only once the signal has taken effect.
-  void kill() {
-    if (pid_ <= 0) return;
-    ::kill(pid_, SIGKILL);
-    waitpid(std::exchange(pid_, 0), nullptr, 0);
-  }
-  void freeze() const {
-    ::kill(pid_, SIGSTOP);
-    awaitFrozen();
-  }
-  void awaitFrozen() const {
-    siginfo_t info{};
-    waitid(P_PID, pid_, &info, WSTOPPED | WEXITED | WNOWAIT);
-    EXPECT_EQ(info.si_code, CLD_STOPPED);
-  }
-  void thaw() const { ::kill(pid_, SIGCONT); }
+  void kill() { child_.kill(); }
+  void freeze() const { EXPECT_TRUE(child_.freeze()); }
+  void awaitFrozen() const { EXPECT_TRUE(child_.awaitFrozen()); }
+  void thaw() const { child_.thaw(); }
 
  private:
   void sendMessage(const std::string& text) const {
@@ -88,7 +74,7 @@ class ForkedProcess {
   }
 
   FileDescriptor socket_;
-  pid_t pid_ = 0;
+  ChildProcess child_;
 };
 
 }  // namespace moonquake::test

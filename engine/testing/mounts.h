@@ -8,7 +8,6 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
 #include <array>
 #include <atomic>
@@ -20,6 +19,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "engine/util/child_process.h"
 #include "engine/util/file_descriptor.h"
 
 namespace moonquake::test {
@@ -65,20 +65,16 @@ class FuseMount {
     const std::string options =
         "rootmode=40000,user_id=0,group_id=0,fd=" + std::to_string(device.fd());
     if (mount("none", folder.c_str(), "fuse", 0, options.c_str()) != 0) return;
-    server_ = fork();
-    if (server_ == 0) serve(device.fd());
+    server_ = ChildProcess::fork([&] { return serve(device.fd()); });
   }
   ~FuseMount() {
-    if (serverAlive()) {
-      kill(server_, SIGKILL);
-      waitpid(server_, nullptr, 0);
-    }
+    server_.kill();
     munmap(state_, sizeof(SharedState));
   }
   FuseMount(const FuseMount&) = delete;
   FuseMount& operator=(const FuseMount&) = delete;
 
-  bool mounted() const { return server_ > 0; }
+  bool mounted() const { return server_.pid() > 0; }
   bool serverAlive() const {
     // Go by the clock, since a dying server has already released its callers but is not yet a
     // zombie.
@@ -99,7 +95,7 @@ class FuseMount {
     return attributes;
   }
 
-  [[noreturn]] void serve(int device) const {
+  int serve(int device) const {
     alarm(kLifetimeSeconds);
     const bool cached = cache_ == CacheMode::kWriteBack;
     std::vector<fuse_in_header> buffer(std::size_t{1} << 15);
@@ -135,15 +131,14 @@ class FuseMount {
         reply(ENOSYS, 0);
       }
     }
-    pause();
-    _exit(0);
+    return pause();
   }
 
   const CacheMode cache_;
   SharedState* const state_ = new (mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE,
                                         MAP_SHARED | MAP_ANONYMOUS, -1, 0)) SharedState;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  pid_t server_ = 0;
+  ChildProcess server_;
 };
 
 }  // namespace moonquake::test

@@ -11,46 +11,46 @@
 
 #include "engine/control/messages.h"
 #include "engine/transports/tcp/messages.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::test {
 
 /// A blocking loopback socket, with helpers for control frames and for the TCP transport's headers.
 class ProtocolSocket {
  public:
-  explicit ProtocolSocket(std::uint16_t port) : fd_(socket(AF_INET, SOCK_STREAM, 0)) {
+  explicit ProtocolSocket(std::uint16_t port) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
     const timeval timeout{.tv_sec = 60};
-    setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(socket_.fd(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
-    EXPECT_EQ(connect(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+    EXPECT_EQ(connect(socket_.fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+              0);
   }
   /// Listens on a free port, passes that port to `on_listening`, and accepts one connection.
   explicit ProtocolSocket(const std::function<void(std::uint16_t)>& on_listening) {
-    const int listener = socket(AF_INET, SOCK_STREAM, 0);
+    const FileDescriptor listener(socket(AF_INET, SOCK_STREAM, 0));
     sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
     socklen_t size = sizeof address;
-    EXPECT_EQ(bind(listener, reinterpret_cast<const sockaddr*>(&address), size), 0);
-    EXPECT_EQ(listen(listener, 1), 0);
-    getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size);
+    EXPECT_EQ(bind(listener.fd(), reinterpret_cast<const sockaddr*>(&address), size), 0);
+    EXPECT_EQ(listen(listener.fd(), 1), 0);
+    getsockname(listener.fd(), reinterpret_cast<sockaddr*>(&address), &size);
     on_listening(ntohs(address.sin_port));
-    fd_ = accept(listener, nullptr, nullptr);
-    close(listener);
+    socket_ = FileDescriptor(accept(listener.fd(), nullptr, nullptr));
   }
-  ~ProtocolSocket() { close(fd_); }
-  ProtocolSocket(const ProtocolSocket&) = delete;
-  ProtocolSocket& operator=(const ProtocolSocket&) = delete;
 
-  void write(std::string_view bytes) const { send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
+  void write(std::string_view bytes) const {
+    send(socket_.fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
 
   std::string read(std::size_t size) const {
     std::string bytes(size, '\0');
     if (size == 0) return bytes;
-    bytes.resize(std::max<ssize_t>(0, recv(fd_, bytes.data(), size, MSG_WAITALL)));
+    bytes.resize(std::max<ssize_t>(0, recv(socket_.fd(), bytes.data(), size, MSG_WAITALL)));
     return bytes;
   }
 
   bool closedByPeer() const {
     char byte = 0;
-    const ssize_t got = recv(fd_, &byte, 1, 0);
+    const ssize_t got = recv(socket_.fd(), &byte, 1, 0);
     return got == 0 || (got < 0 && errno == ECONNRESET);
   }
 
@@ -102,7 +102,7 @@ class ProtocolSocket {
   mutable std::optional<SessionKeys> keys;
 
  private:
-  int fd_ = -1;
+  FileDescriptor socket_;
 };
 
 }  // namespace moonquake::test

@@ -3,16 +3,15 @@
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <future>
 
 #include "engine/control/store/http_client.h"
 #include "engine/control/store/metadata_store.h"
 #include "engine/testing/engine_fixture.h"
+#include "engine/util/child_process.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::test {
 
@@ -20,26 +19,23 @@ namespace moonquake::test {
 /// still listen on it.
 class ReservedPort {
  public:
-  ReservedPort() : fd_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  ReservedPort() : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
     const int on = 1;
-    setsockopt(fd_, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    setsockopt(socket_.fd(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
     socklen_t size = sizeof address;
-    EXPECT_EQ(bind(fd_, reinterpret_cast<const sockaddr*>(&address), size), 0);
-    getsockname(fd_, reinterpret_cast<sockaddr*>(&address), &size);
+    EXPECT_EQ(bind(socket_.fd(), reinterpret_cast<const sockaddr*>(&address), size), 0);
+    getsockname(socket_.fd(), reinterpret_cast<sockaddr*>(&address), &size);
     number_ = ntohs(address.sin_port);
   }
-  ~ReservedPort() { close(fd_); }
-  ReservedPort(const ReservedPort&) = delete;
-  ReservedPort& operator=(const ReservedPort&) = delete;
 
   /// From now on, connections to the port succeed, but get no reply.
-  void acceptWithoutReplying() const { EXPECT_EQ(listen(fd_, SOMAXCONN), 0); }
+  void acceptWithoutReplying() const { EXPECT_EQ(listen(socket_.fd(), SOMAXCONN), 0); }
   std::uint16_t number() const { return number_; }
   std::string address() const { return fmt::format("127.0.0.1:{}", number_); }
 
  private:
-  int fd_;
+  FileDescriptor socket_;
   std::uint16_t number_ = 0;
 };
 
@@ -52,12 +48,12 @@ class StoreServer {
   }
   ~StoreServer() {
     kill();
-    wait(spawn("rm -r \"$PWD\""));
+    spawn("rm -r \"$PWD\"").wait();
   }
 
   bool installed() const {
     return type_ == "http" ||
-           wait(spawn(type_ == "etcd" ? "etcd --version" : "redis-server -v")) == 0;
+           spawn(type_ == "etcd" ? "etcd --version" : "redis-server -v").wait() == 0;
   }
 
   /// Starts the server with no data, whatever it held before.
@@ -74,7 +70,7 @@ class StoreServer {
         {"redis",
          fmt::format("exec redis-server --bind 127.0.0.1 --port {} --save ''", port_.number())},
         {"http", fmt::format("exec \"$0\" {}", port_.number())}};
-    pid_ = spawn(commands.at(type_));
+    server_ = spawn(commands.at(type_));
     store::OptionalValue ignored;
     EXPECT_TRUE(eventually([&] {
       sleepBriefly();
@@ -82,15 +78,9 @@ class StoreServer {
     }));
   }
 
-  void kill() {
-    signal(SIGKILL);
-    if (pid_ > 0) wait(std::exchange(pid_, 0));
-  }
-  void freeze() const {
-    signal(SIGSTOP);
-    waitpid(pid_, nullptr, WUNTRACED);
-  }
-  void thaw() const { signal(SIGCONT); }
+  void kill() { server_.kill(); }
+  void freeze() const { server_.freeze(); }
+  void thaw() const { server_.thaw(); }
 
   std::string address() const { return port_.address(); }
   SettingsMap settings() const {
@@ -171,37 +161,22 @@ class StoreServer {
     return made;
   }
 
-  /// The child is killed when this process exits. Its PATH includes the servers that ci/stores has
+  /// The child's PATH includes the servers that ci/stores has
   /// fetched.
-  pid_t spawn(const std::string& script) const {
+  ChildProcess spawn(const std::string& script) const {
     const std::string full_script =
         "cd \"$1\" || exit; exec >>log 2>&1 </dev/null\n"
         "PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/moonquake/stores\n" +
         script;
-    const pid_t pid = fork();
-    if (pid < 0) std::abort();
-    if (pid > 0) return pid;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    execl("/bin/bash", "bash", "-c", full_script.c_str(), MOONQUAKE_HTTP_STORE, folder_.c_str(),
-          nullptr);
-    _exit(127);
-  }
-
-  static int wait(pid_t pid) {
-    int status = 0;
-    waitpid(pid, &status, 0);
-    return status;
-  }
-
-  void signal(int number) const {
-    if (pid_ > 0) ::kill(pid_, number);
+    return ChildProcess::exec("/bin/bash",
+                              {"bash", "-c", full_script, MOONQUAKE_HTTP_STORE, folder_});
   }
 
   const std::string type_;
   const ReservedPort port_;
   const ReservedPort peer_port_;
   std::string folder_ = testing::TempDir() + "moonquake-store-XXXXXX";
-  pid_t pid_ = 0;
+  ChildProcess server_;
   const std::unique_ptr<Executor> executor_ = Env::system()->makeExecutor("test client");
 };
 

@@ -1,18 +1,26 @@
 #include "harness/bench/worker_process.h"
 
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <stdexcept>
 
-#include "harness/process/child_exit.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::bench {
 namespace {
 
 constexpr char kErrorPrefix = '!';
+
+int runWorker(const std::function<void(const LineSocket&)>& work, const LineSocket& parent) {
+  try {
+    work(parent);
+  } catch (const std::exception& error) {
+    parent.sendLine(kErrorPrefix + std::string(error.what()));
+    return 1;
+  }
+  return 0;
+}
 
 }  // namespace
 
@@ -38,21 +46,7 @@ WorkerProcess::WorkerProcess(const std::function<void(const LineSocket&)>& work)
 WorkerProcess::WorkerProcess(const std::function<void(const LineSocket&)>& work,
                              std::pair<FileDescriptor, FileDescriptor> ends)
     : socket_(std::move(ends.first)),
-      pid_(harness::forkChild(harness::checkFd(dup(STDERR_FILENO), "standard error"), SIGKILL)) {
-  if (pid_ != 0) return;
-  const LineSocket parent(std::move(ends.second));
-  try {
-    work(parent);
-  } catch (const std::exception& error) {
-    parent.sendLine(kErrorPrefix + std::string(error.what()));
-    _exit(1);
-  }
-  _exit(0);
-}
-
-WorkerProcess::~WorkerProcess() {
-  kill(pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
-}
+      child_(ChildProcess::fork([&] { return runWorker(work, LineSocket(std::move(ends.second))); },
+                                {.output = STDERR_FILENO})) {}
 
 }  // namespace moonquake::bench

@@ -1,12 +1,11 @@
 // A forked worker process, and a socket that carries lines of text between it and its parent.
 #pragma once
 
-#include <sys/types.h>
-
 #include <functional>
 #include <string>
-
-#include "harness/process/file_io.h"
+#include <utility>
+#include "engine/util/child_process.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::bench {
 
@@ -27,10 +26,6 @@ class WorkerProcess {
  public:
   /// If `work` starts an engine, this process must not yet have started an engine or CUDA.
   explicit WorkerProcess(const std::function<void(const LineSocket&)>& work);
-  ~WorkerProcess();
-
-  WorkerProcess(const WorkerProcess&) = delete;
-  WorkerProcess& operator=(const WorkerProcess&) = delete;
 
   const LineSocket& socket() const { return socket_; }
 
@@ -39,7 +34,7 @@ class WorkerProcess {
                 std::pair<FileDescriptor, FileDescriptor> ends);
 
   LineSocket socket_;
-  pid_t pid_ = 0;
+  ChildProcess child_;
 };
 
 }  // namespace moonquake::bench

@@ -27,9 +27,6 @@ constexpr std::size_t kMaxRunsPerChild = 256;
 class SigchldWaiter {
  public:
   SigchldWaiter() {
-    // The caller may have left SIGCHLD ignored, and the kernel would then discard the exit
-    // statuses.
-    std::signal(SIGCHLD, SIG_DFL);
     sigemptyset(&set_);
     sigaddset(&set_, SIGCHLD);
     sigprocmask(SIG_BLOCK, &set_, &before_);

@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdint>
 
+#include <optional>
+#include <utility>
 #include "engine/util/text/quantity.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/file_io.h"
@@ -68,46 +69,36 @@ RunProcess::RunProcess(const RunFunction& run_function, std::size_t runs, Durati
     : time_limit_(time_limit),
       output_(harness::makeMemoryFile(kFileCapacity)),
       result_(harness::makeMemoryFile(kFileCapacity)),
-      pid_(harness::forkChild(output_, SIGKILL)) {
-  if (pid_ == 0) childMain(run_function, harness::checksForLeaks() ? 1 : runs);
-}
+      child_(ChildProcess::fork(
+          [&] { return childMain(run_function, harness::checksForLeaks() ? 1 : runs); },
+          {.output = output_.fd()})) {}
 
-RunProcess::~RunProcess() {
-  if (pid_ < 0) return;
-  kill(pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
-}
-
-void RunProcess::childMain(const RunFunction& run_function, std::size_t runs) noexcept {
+int RunProcess::childMain(const RunFunction& run_function, std::size_t runs) {
   for (std::size_t nth = 0;; ++nth) {
     const Clock::time_point start = Clock::now();
     reports::RunResult run =
         run_function(nth, [this](std::string_view line) { events_.add(line); });
     run.wall_seconds = std::chrono::duration<double>(Clock::now() - start).count();
     const bool clean = run.violations.empty() && harness::readWritten(output_).empty();
-    if (nth > 0 && !clean) _exit(0);
-    const bool continues = clean && nth + 1 < runs && Clock::now() - last_poll_ < kMaxReuseTime;
+    if (nth > 0 && !clean) return 0;
+    const bool continues = clean && nth + 1 < runs && timer_.elapsed() < kMaxReuseTime;
     if (!harness::writeAll(result_, toJson(run) + (continues ? "\n" : ""))) {
       harness::writeAll(output_, "the run's result is too large to return\n");
-      _exit(1);
+      return 1;
     }
-    if (!continues) _exit(harness::reportHeapLeaks() ? kLeakedStatus : 0);
+    if (!continues) return harness::reportHeapLeaks() ? kLeakedStatus : 0;
   }
 }
 
 std::vector<RunProcess::Outcome> RunProcess::poll() {
-  const auto now = std::chrono::steady_clock::now();
-  elapsed_ += std::min<Duration>(now - std::exchange(last_poll_, now), std::chrono::seconds(1));
-  int status = 0;
-  const pid_t ended = waitpid(pid_, &status, WNOHANG);
-  if (ended < 0) harness::throwErrno("cannot wait for a process");
-  if (ended > 0) pid_ = -1;
+  const Duration elapsed = timer_.elapsed();
+  const std::optional<int> status = child_.poll();
   std::vector<Outcome> outcomes = readResults();
-  if (ended == 0) {
-    if (elapsed_ > time_limit_ + kTimeToPrintStack) kill(pid_, SIGKILL);
-    if (elapsed_ > time_limit_ && !std::exchange(hung_, true)) kill(pid_, SIGABRT);
+  if (!status) {
+    if (elapsed > time_limit_ + kTimeToPrintStack) child_.signal(SIGKILL);
+    if (elapsed > time_limit_ && !std::exchange(hung_, true)) child_.signal(SIGABRT);
   } else if (bytes_read_ == 0) {
-    outcomes.push_back(firstRunOutcome(status));
+    outcomes.push_back(firstRunOutcome(*status, elapsed));
   } else if (const std::string last = harness::readWritten(result_, bytes_read_);
              status == 0 && !last.empty()) {
     outcomes.push_back({reports::parseRun(last)});
@@ -127,7 +118,7 @@ std::vector<RunProcess::Outcome> RunProcess::readResults() {
   return outcomes;
 }
 
-RunProcess::Outcome RunProcess::firstRunOutcome(int status) const {
+RunProcess::Outcome RunProcess::firstRunOutcome(int status, Duration elapsed) const {
   const std::string result = harness::readWritten(result_);
   const bool leaked = WIFEXITED(status) && WEXITSTATUS(status) == kLeakedStatus;
   const bool returned = (status == 0 || leaked) && !result.empty();
@@ -135,7 +126,7 @@ RunProcess::Outcome RunProcess::firstRunOutcome(int status) const {
   reports::RunResult run = returned ? reports::parseRun(result) : reports::RunResult();
   const std::string output = harness::readWritten(output_);
   run.output = harness::truncateMiddle(run.output + output);
-  run.wall_seconds = std::chrono::duration<double>(elapsed_).count();
+  run.wall_seconds = std::chrono::duration<double>(elapsed).count();
   if (returned && !leaked) return {std::move(run)};
 
   const std::string_view summary = hung_ ? "" : harness::sanitizerSummary(output);

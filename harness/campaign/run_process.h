@@ -4,14 +4,15 @@
 #pragma once
 
 #include <moonquake/types.h>
-#include <sys/types.h>
 
 #include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "harness/process/file_io.h"
+#include "engine/util/child_process.h"
+#include "engine/util/file_descriptor.h"
+#include "engine/util/wait_timer.h"
 #include "harness/run/run.h"
 #include "reports/results/results.h"
 
@@ -50,37 +51,31 @@ class RunProcess {
     bool needs_new_verdict = false;
   };
 
-  /// Forks, so the caller must have no other threads. The child dies with this process. It always
-  /// executes the first of the `runs`, and may stop before any later one.
+  /// Forks, so the caller must have no other threads. The child dies with this object, or this
+  /// process. It always executes the first of the `runs`, and may stop before any later one.
   RunProcess(const RunFunction& run_function, std::size_t runs, Duration time_limit);
-  /// Kills the child if it is still running.
-  ~RunProcess();
-
-  RunProcess(const RunProcess&) = delete;
-  RunProcess& operator=(const RunProcess&) = delete;
 
   /// Enforces the time limit, and returns the runs that have ended since the last call. Call it at
   /// least once a second: a longer gap counts as one second, so that Ctrl-Z does not make a run
   /// look hung.
   std::vector<Outcome> poll();
-  bool ended() const { return pid_ < 0; }
+  bool ended() const { return !child_; }
 
  private:
-  [[noreturn]] void childMain(const RunFunction& run_function, std::size_t runs) noexcept;
+  int childMain(const RunFunction& run_function, std::size_t runs);
   std::vector<Outcome> readResults();
-  Outcome firstRunOutcome(int status) const;
+  Outcome firstRunOutcome(int status, Duration elapsed) const;
   std::string describeExit(int status) const;
 
   Duration time_limit_;
-  Duration elapsed_{0};
-  std::chrono::steady_clock::time_point last_poll_ = std::chrono::steady_clock::now();
+  WaitTimer timer_;
   bool hung_ = false;
   /// How much of `result_` has been parsed. In that file a newline ends each run but the last.
   std::size_t bytes_read_ = 0;
   FileDescriptor output_;
   FileDescriptor result_;
   EventRing events_;
-  pid_t pid_;
+  ChildProcess child_;
 };
 
 }  // namespace moonquake::cli

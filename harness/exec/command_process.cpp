@@ -1,17 +1,11 @@
 #include "harness/exec/command_process.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
-#include <cerrno>
-
-#include "engine/util/text/strings.h"
-#include "harness/exec/executable.h"
-#include "harness/process/posix_util.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::exec {
 namespace {
@@ -56,27 +50,11 @@ void raiseUnblocked(int signal) {
 CommandProcess::CommandProcess(const std::string& path, const std::vector<std::string>& argv,
                                const std::vector<std::string>& environment)
     : signal_fd_(makeSignalFd(saved_mask_)) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) harness::throwErrno("pipe");
-  const FileDescriptor error_pipe = harness::checkFd(ends[0], "pipe");
-  const pid_t parent = getpid();
-  pid_ = fork();
-  if (pid_ == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1);
+  child_ = ChildProcess::exec(path, argv, environment, {.core_files = true}, [this] {
     std::signal(SIGPIPE, kInheritedSigpipe == SIG_IGN ? SIG_IGN : SIG_DFL);
     std::signal(SIGCHLD, kInheritedSigchld == SIG_IGN ? SIG_IGN : SIG_DFL);
     sigprocmask(SIG_SETMASK, &saved_mask_, nullptr);
-    execve(path.c_str(), harness::makeArgv(argv).data(), harness::makeArgv(environment).data());
-    const int error = errno;
-    _exit(write(ends[1], &error, sizeof error) < 0 ? 1 : 0);
-  }
-  int error = errno;
-  close(ends[1]);
-  if (pid_ > 0 && read(error_pipe.fd(), &error, sizeof error) <= 0) return;
-  if (pid_ > 0) waitpid(pid_, nullptr, 0);
-  errno = error;
-  harness::throwErrno("cannot run " + text::quote(path));
+  });
 }
 
 void CommandProcess::handleSignals() {
@@ -85,21 +63,22 @@ void CommandProcess::handleSignals() {
     const auto signal = static_cast<int>(info.ssi_signo);
     const auto sender = static_cast<pid_t>(info.ssi_pid);
     if (signal == SIGCHLD) {
-      if (int status = 0; waitpid(pid_, &status, WNOHANG) == pid_) status_ = status;
+      child_.poll();
       continue;
     }
-    if (!fromTerminal(info) && sender != pid_ && sender != getpid()) kill(pid_, signal);
+    if (!fromTerminal(info) && sender != child_.pid() && sender != getpid()) child_.signal(signal);
     if (signal == SIGTSTP) raiseUnblocked(signal);
   }
 }
 
 int CommandProcess::propagateExit() const {
-  if (WIFEXITED(*status_)) return WEXITSTATUS(*status_);
+  const int status = *child_.status();
+  if (WIFEXITED(status)) return WEXITSTATUS(status);
   // Only the child's core dump is wanted, and not this process's.
   prctl(PR_SET_DUMPABLE, 0);
-  std::signal(WTERMSIG(*status_), SIG_DFL);
-  raiseUnblocked(WTERMSIG(*status_));
-  return 128 + WTERMSIG(*status_);
+  std::signal(WTERMSIG(status), SIG_DFL);
+  raiseUnblocked(WTERMSIG(status));
+  return 128 + WTERMSIG(status);
 }
 
 }  // namespace moonquake::exec

@@ -2,14 +2,11 @@
 // forwarded to it, and it dies with this process.
 #pragma once
 
-#include <sys/types.h>
-
 #include <csignal>
-#include <optional>
 #include <string>
 #include <vector>
-
-#include "harness/process/file_io.h"
+#include "engine/util/child_process.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::exec {
 
@@ -22,7 +19,7 @@ class CommandProcess {
   /// It is readable when `handleSignals` has something to do.
   int fd() const { return signal_fd_.fd(); }
   void handleSignals();
-  bool ended() const { return status_.has_value(); }
+  bool ended() const { return !child_; }
 
   /// Returns the child's exit status, or dies of the signal that killed the child.
   int propagateExit() const;
@@ -30,8 +27,7 @@ class CommandProcess {
  private:
   sigset_t saved_mask_{};
   FileDescriptor signal_fd_;
-  pid_t pid_ = -1;
-  std::optional<int> status_;
+  ChildProcess child_;
 };
 
 }  // namespace moonquake::exec

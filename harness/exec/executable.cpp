@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 #include <link.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -20,9 +19,10 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "engine/util/child_process.h"
 #include "engine/util/text/strings.h"
 #include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
-#include "harness/process/child_exit.h"
+#include "harness/process/file_io.h"
 #include "harness/process/posix_util.h"
 
 namespace moonquake::exec {
@@ -147,13 +147,7 @@ std::string findLinkError(const Executable& executable,
   std::vector<std::string> tracing = environment;
   tracing.insert(tracing.end(), {"LD_TRACE_LOADED_OBJECTS=1", "LD_WARN=1"});
   const FileDescriptor output = harness::makeMemoryFile(1 << 20);
-  const pid_t child = harness::forkChild(output, SIGKILL);
-  if (child == 0) {
-    execve(executable.loader.c_str(), harness::makeArgv(argv).data(),
-           harness::makeArgv(tracing).data());
-    _exit(0);
-  }
-  waitpid(child, nullptr, 0);
+  ChildProcess::exec(executable.loader, argv, tracing, {.output = output.fd()}).wait();
 
   std::istringstream lines(harness::readWritten(output));
   std::string error;

@@ -47,8 +47,6 @@ preload::ProcessSetup setupFor(const FaultPlan& plan) {
 
 CommandProcess startCommand(const std::vector<std::string>& command,
                             const std::string& supervisor_socket) {
-  // If SIGCHLD were ignored, the kernel would keep no exit status.
-  std::signal(SIGCHLD, SIG_DFL);
   const Executable executable = findExecutable(command.front());
   const std::vector<std::string> environment = preloadEnvironment(executable, supervisor_socket);
   if (const std::string error = findLinkError(executable, environment); !error.empty()) {

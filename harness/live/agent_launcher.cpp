@@ -3,18 +3,16 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <stdexcept>
 #include <utility>
 
 #include "engine/util/text/quantity.h"
 #include "engine/util/text/strings.h"
+#include "engine/util/wait_timer.h"
 #include "harness/live/node_host.h"
-#include "harness/live/wait_timer.h"
 #include "harness/process/reaper.h"
 
 namespace moonquake::live {
@@ -53,17 +51,13 @@ AgentLauncher::AgentLauncher(std::string command, const std::string& program,
       socket_(std::move(sockets.first)),
       stderr_(harness::makeMemoryFile(kStderrCapacity)),
       rpc_socket_(socket_.fd()),
-      pid_(harness::spawnUnderReaper(
+      reaper_(harness::spawnUnderReaper(
           {"/bin/sh", "-c", "exec " + command_ + " \"$1\" node", "sh", program}, sockets.second,
           stderr_)) {}
 
 AgentLauncher::~AgentLauncher() {
   shutdown(socket_.fd(), SHUT_WR);
-  for (WaitTimer timer; timer.elapsed() < kAgentExitTimeout; usleep(1000)) {
-    if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
-  }
-  kill(pid_, SIGTERM);
-  waitpid(pid_, nullptr, 0);
+  reaper_.waitFor(kAgentExitTimeout);
 }
 
 void AgentLauncher::awaitAgent(std::string_view build, Duration timeout) {

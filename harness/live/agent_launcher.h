@@ -3,11 +3,10 @@
 // so the agent and its node exit when the harness does, for whatever reason.
 #pragma once
 
-#include <sys/types.h>
-
 #include <string>
 #include <string_view>
 
+#include "engine/util/child_process.h"
 #include "faultproxy/rpc/socket.h"
 #include "harness/process/file_io.h"
 
@@ -36,7 +35,7 @@ class AgentLauncher {
   FileDescriptor socket_;
   FileDescriptor stderr_;
   rpc::Socket rpc_socket_;
-  pid_t pid_;
+  ChildProcess reaper_;
 };
 
 /// The agent's main loop. It serves on standard input and output until the input ends.

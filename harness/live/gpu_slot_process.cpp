@@ -1,18 +1,15 @@
 #include "harness/live/gpu_slot_process.h"
 
 #include <moonquake/internal/soft_cuda.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
 #include <optional>
 #include <system_error>
 
+#include "engine/util/wait_timer.h"
 #include "faultproxy/rpc/methods.h"
 #include "harness/gpu/pattern_filler.h"
-#include "harness/live/wait_timer.h"
-#include "harness/process/child_exit.h"
 
 namespace moonquake::live {
 namespace {
@@ -103,14 +100,8 @@ GpuSlotProcess::GpuSlotProcess(GpuKind kind) : GpuSlotProcess(kind, harness::mak
 GpuSlotProcess::GpuSlotProcess(GpuKind kind, std::pair<FileDescriptor, FileDescriptor> sockets)
     : socket_(std::move(sockets.first)),
       output_(harness::makeMemoryFile(kGpuProcessOutputBytes)),
-      pid_(harness::forkChild(output_, SIGKILL)) {
-  if (pid_ == 0) runGpuSlotServer(kind, sockets.second.fd());
-}
-
-GpuSlotProcess::~GpuSlotProcess() {
-  kill(pid_, SIGKILL);
-  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
-}
+      child_(ChildProcess::fork([&]() -> int { runGpuSlotServer(kind, sockets.second.fd()); },
+                                {.output = output_.fd()})) {}
 
 template <auto Method, typename... Args>
 auto GpuSlotProcess::call(const Args&... args) {

@@ -4,11 +4,11 @@
 #pragma once
 
 #include <moonquake/internal/cuda.h>
-#include <sys/types.h>
 
 #include <cstdint>
 #include <string>
 
+#include "engine/util/child_process.h"
 #include "faultproxy/rpc/socket.h"
 #include "harness/live/protocol/node_config.h"
 #include "harness/process/file_io.h"
@@ -22,7 +22,6 @@ class GpuSlotProcess {
  public:
   /// This forks, so the caller must have no other threads.
   explicit GpuSlotProcess(GpuKind kind);
-  ~GpuSlotProcess();
   GpuSlotProcess(const GpuSlotProcess&) = delete;
   GpuSlotProcess& operator=(const GpuSlotProcess&) = delete;
 
@@ -47,7 +46,7 @@ class GpuSlotProcess {
   FileDescriptor socket_;
   FileDescriptor output_;
   rpc::Socket rpc_socket_{socket_.fd()};
-  pid_t pid_ = -1;
+  ChildProcess child_;
 };
 
 }  // namespace moonquake::live

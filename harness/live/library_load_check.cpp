@@ -2,19 +2,17 @@
 
 #include <fmt/core.h>
 #include <sched.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <map>
 
+#include "engine/util/child_process.h"
 #include "engine/util/text/quantity.h"
 #include "engine/util/text/strings.h"
 #include "harness/live/library/library_loader.h"
 #include "harness/live/live_run.h"
-#include "harness/live/wait_timer.h"
 #include "harness/process/child_exit.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::live {
 namespace {
@@ -23,28 +21,23 @@ std::string whyLibraryDoesNotLoad(const std::string& path, bool notifies) {
   constexpr std::size_t kCapacity = 1 << 20;
   const auto output = harness::makeMemoryFile(kCapacity);
   const auto load_result = harness::makeMemoryFile(kCapacity);
-  const pid_t child = harness::forkChild(output, SIGKILL);
-  if (child == 0) {
+  const auto load = [&] {
     // Loading runs the library's constructors, so the child gives up its network first, where that
     // is allowed.
     if (unshare(CLONE_NEWNET) != 0) unshare(CLONE_NEWUSER | CLONE_NEWNET);
     ClassicApi api;
     harness::writeAll(load_result, loadLibrary(path, notifies, {}, api).message() + "\n");
-    _exit(0);
-  }
-
-  int status = 0;
+    return 0;
+  };
   const Duration timeout = LiveOptions().hang_timeout;
-  for (WaitTimer timer; waitpid(child, &status, WNOHANG) == 0; usleep(1000)) {
-    if (timer.elapsed() < timeout) continue;
-    kill(child, SIGKILL);
-    waitpid(child, nullptr, 0);
+  const auto status = ChildProcess::fork(load, {.output = output.fd()}).waitFor(timeout);
+  if (!status) {
     return fmt::format("{} was still loading after {}", path, text::formatDuration(timeout));
   }
   const std::string message = harness::readWritten(load_result);
   if (!message.empty()) return std::string(text::trim(message));
   return std::string(
-      text::trim(fmt::format("{} cannot be loaded: {}\n{}", path, harness::describeExit(status),
+      text::trim(fmt::format("{} cannot be loaded: {}\n{}", path, harness::describeExit(*status),
                              harness::readWritten(output))));
 }
 
@@ -58,9 +51,6 @@ std::string whyLibrariesDoNotLoad(std::span<const harness::Scenario> scenarios) 
       notifying[node.library] |= std::ranges::any_of(scenario.flows, &harness::Flow::notify);
     }
   }
-  // If SIGCHLD were ignored, as the parent process may have left it, there would be no exit status
-  // to wait for.
-  if (!notifying.empty()) std::signal(SIGCHLD, SIG_DFL);
   for (const auto& [library, notifies] : notifying) {
     if (std::string why = whyLibraryDoesNotLoad(library, notifies); !why.empty()) return why;
   }

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "engine/util/wait_timer.h"
 #include "harness/live/hang_detector.h"
 #include "harness/live/node_rpc_client.h"
 #include "harness/live/pending_callbacks.h"
 #include "harness/live/slot_address_map.h"
-#include "harness/live/wait_timer.h"
 #include "harness/run/cluster_node.h"
 #include "harness/run/fault_agent_client.h"
 

@@ -1,13 +1,12 @@
 #include "harness/live/metadata_store_process.h"
 
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <stdexcept>
 
-#include "harness/process/child_exit.h"
+#include <tuple>
+#include "harness/process/file_io.h"
 #include "harness/run/fake_redis_store.h"
 
 namespace moonquake::live {
@@ -37,21 +36,16 @@ bool receiveValue(int fd, Value& value) {
 
 }  // namespace
 
-MetadataStoreProcess::MetadataStoreProcess(std::pair<FileDescriptor, FileDescriptor> ends)
-    : socket_(std::move(ends.first)) {
+MetadataStoreProcess::MetadataStoreProcess() {
   {
-    const FileDescriptor child_end = std::move(ends.second);
-    pid_ = harness::forkChild(harness::checkFd(dup(STDERR_FILENO), "the store's output"), SIGKILL);
-    if (pid_ == 0) runStore(child_end.fd());
+    FileDescriptor child_end;
+    std::tie(socket_, child_end) = harness::makeSocketPair();
+    child_ =
+        ChildProcess::fork([&]() -> int { runStore(child_end.fd()); }, {.output = STDERR_FILENO});
   }
   if (receiveValue(socket_.fd(), port_)) return;
-  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+  child_.wait();  // It may still be printing why.
   throw std::runtime_error("the metadata store did not start");
-}
-
-MetadataStoreProcess::~MetadataStoreProcess() {
-  kill(pid_, SIGKILL);
-  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
 }
 
 void MetadataStoreProcess::takeDown(bool wipe) {

@@ -2,19 +2,17 @@
 // nodes throughout a run and so must have no threads.
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 
-#include "harness/process/file_io.h"
+#include "engine/util/child_process.h"
+#include "engine/util/file_descriptor.h"
 
 namespace moonquake::live {
 
 /// Its methods throw std::runtime_error if the process cannot start, or has died.
 class MetadataStoreProcess {
  public:
-  MetadataStoreProcess() : MetadataStoreProcess(harness::makeSocketPair()) {}
-  ~MetadataStoreProcess();
+  MetadataStoreProcess();
 
   std::uint16_t port() const { return port_; }
   /// These work like FakeRedisStore's, but return only once they have taken effect.
@@ -22,11 +20,10 @@ class MetadataStoreProcess {
   void bringUp();
 
  private:
-  explicit MetadataStoreProcess(std::pair<FileDescriptor, FileDescriptor> ends);
   void sendCommand(char command);
 
   FileDescriptor socket_;
-  pid_t pid_ = 0;
+  ChildProcess child_;
   std::uint16_t port_ = 0;
 };
 

@@ -6,7 +6,6 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,8 +14,8 @@
 #include <new>
 #include <utility>
 
+#include "engine/util/wait_timer.h"
 #include "harness/live/node_process.h"
-#include "harness/live/wait_timer.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/posix_util.h"
 #include "harness/process/stack_traces.h"
@@ -57,12 +56,6 @@ NodeHost::NodeHost(std::string address, NodeForkHooks fork_hooks)
     : address_(std::move(address)),
       fork_hooks_(std::move(fork_hooks)),
       reserved_port_(reservePort()) {}
-
-NodeHost::~NodeHost() {
-  if (!process_) return;
-  kill(process_->pid, SIGKILL);
-  waitpid(process_->pid, nullptr, 0);
-}
 
 NodeHostInfo NodeHost::info() const {
   sockaddr_in bound{};
@@ -122,19 +115,17 @@ void NodeHost::spawn(const LiveNodeConfig& node_config) {
   auto [reply_socket, child_replies] = harness::makeSocketPair();
   NodeProcess process{std::move(main_socket), std::move(reply_socket),
                       harness::makeMemoryFile(kNodeOutputBytes)};
-  process.pid = harness::forkChild(process.output, SIGKILL);
-  if (process.pid == 0)
-    runNodeProcess(node_config, fork_hooks_, child_main.fd(), child_replies.fd());
+  process.child = ChildProcess::fork(
+      [&, main_fd = child_main.fd(), reply_fd = child_replies.fd()]() -> int {
+        runNodeProcess(node_config, fork_hooks_, main_fd, reply_fd);
+      },
+      {.output = process.output.fd()});
   process_ = std::move(process);
 }
 
-void NodeHost::freeze() {
-  kill(process_->pid, SIGSTOP);
-  siginfo_t info{};
-  TEMP_FAILURE_RETRY(waitid(P_PID, process_->pid, &info, WSTOPPED | WEXITED | WNOWAIT));
-}
+void NodeHost::freeze() { process_->child.freeze(); }
 
-void NodeHost::thaw() { kill(process_->pid, SIGCONT); }
+void NodeHost::thaw() { process_->child.thaw(); }
 
 NodeExitReport NodeHost::endProcess(ProcessEndMode mode, Duration timeout) {
   if (mode == ProcessEndMode::kExit) {
@@ -147,8 +138,7 @@ NodeExitReport NodeHost::endProcess(ProcessEndMode mode, Duration timeout) {
   if (mode == ProcessEndMode::kHung) dumpStacks(timeout);
 
   NodeExitReport exit_report{.mode = mode};
-  kill(process_->pid, SIGKILL);  // This does not change the status of a process that has exited.
-  TEMP_FAILURE_RETRY(waitpid(process_->pid, &exit_report.status, 0));
+  exit_report.status = process_->child.kill();
   // A peer's write may complete until the process has died, so this must come after that.
   external_slots_.moveBack();
   rpc::Socket& rpc_socket = process_->rpc_socket;
@@ -172,7 +162,7 @@ void NodeHost::send(const rpc::Frame& frame) {
 
 bool NodeHost::isCrashing() const {
   return !harness::firstCrashLine(harness::readWritten(process_->output)).empty() ||
-         harness::hasChildren(process_->pid);
+         harness::hasChildren(process_->child.pid());
 }
 
 bool NodeHost::awaitExit(Duration timeout) {
@@ -186,7 +176,7 @@ bool NodeHost::awaitExit(Duration timeout) {
 // Signals one thread at a time, so that the stacks do not interleave. A thread may no longer be
 // able to take the signal, so each wait has a timeout.
 void NodeHost::dumpStacks(Duration timeout) {
-  const pid_t pid = process_->pid;
+  const pid_t pid = process_->child.pid();
   for (const int thread : harness::numericEntries(fmt::format("/proc/{}/task", pid))) {
     if (blocksSignal(pid, thread, harness::kPrintStackSignal)) continue;
     const std::size_t before = harness::readWritten(process_->output).size();

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/util/child_process.h"
 #include "faultproxy/rpc/methods.h"
 #include "faultproxy/rpc/socket.h"
 #include "harness/live/external_slots.h"
@@ -51,8 +52,6 @@ struct NodeExitReport {
 class NodeHost {
  public:
   explicit NodeHost(std::string address, NodeForkHooks fork_hooks = {});
-  /// Kills the node's process, if there is one.
-  ~NodeHost();
   NodeHost(const NodeHost&) = delete;
   NodeHost& operator=(const NodeHost&) = delete;
 
@@ -76,7 +75,7 @@ class NodeHost {
 
   // These three forward to ExternalSlots. `endProcess` also moves the slots back.
   void moveSlotsToEngineMemory(std::span<std::byte> original, std::uint64_t address) {
-    if (process_) external_slots_.moveToEngineMemory(original, process_->pid, address);
+    if (process_) external_slots_.moveToEngineMemory(original, process_->child.pid(), address);
   }
   void moveSlotsToFile(std::span<std::byte> original, const std::string& path) {
     external_slots_.moveToFile(original, path);
@@ -101,7 +100,7 @@ class NodeHost {
     FileDescriptor reply_socket;
     FileDescriptor output;
     rpc::Socket rpc_socket{main_socket.fd()};
-    pid_t pid = -1;
+    ChildProcess child{};
   };
 
   bool isCrashing() const;
@@ -115,6 +114,7 @@ class NodeHost {
   std::optional<harness::Arena> arena_;
   ExternalSlots external_slots_;
   std::unique_ptr<GpuSlotProcess> gpu_slots_;
+  /// It is last, so that the process is killed before its memory is released.
   std::optional<NodeProcess> process_;
 };
 

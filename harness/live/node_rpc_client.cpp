@@ -3,7 +3,7 @@
 #include <new>
 #include <utility>
 
-#include "harness/live/wait_timer.h"
+#include "engine/util/wait_timer.h"
 
 namespace moonquake::live {
 namespace {

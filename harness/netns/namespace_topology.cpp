@@ -11,14 +11,15 @@
 #include <netlink/route/route.h>
 #include <sched.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <cstring>
 #include <system_error>
 #include <utility>
+
+#include "engine/platform/os/unix_socket.h"
+#include "engine/util/child_process.h"
 
 namespace moonquake::netns {
 namespace {
@@ -119,67 +120,58 @@ FileDescriptor addNode(nl_sock* router, NodeId node) {
   return ns_fd;
 }
 
-/// A message from the child to its parent: a descriptor with a tag that says what it is, or only an
-/// error text.
-struct FdPassingMessage {
-  static constexpr std::string_view kUserNamespace = "users";
-  static constexpr std::string_view kNode = "node";
-  static constexpr std::string_view kRouter = "router";
+// The child sends each descriptor after one of these tags. Any other message is an error text.
+constexpr std::string_view kUserNamespaceTag = "users";
+constexpr std::string_view kNodeTag = "node";
+constexpr std::string_view kRouterTag = "router";
 
-  std::array<char, 1024> text{};
-  iovec iov{text.data(), text.size() - 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr header{.msg_iov = &iov,
-                .msg_iovlen = 1,
-                .msg_control = control.data(),
-                .msg_controllen = control.size()};
-};
-
-void sendToParent(const FileDescriptor& socket_fd, std::string_view text, int fd = -1) {
-  FdPassingMessage message;
-  text.copy(message.text.data(), message.iov.iov_len);
-  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-  *rights = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-  if (fd < 0) message.header.msg_controllen = 0;
-  if (sendmsg(socket_fd.fd(), &message.header, MSG_NOSIGNAL) < 0) _exit(1);
+void sendToParent(const FileDescriptor& socket, std::string_view text, int fd = -1) {
+  if (send(socket.fd(), text.data(), text.size(), MSG_NOSIGNAL) < 0) _exit(1);
+  if (fd >= 0 && !os::sendDescriptor(socket.fd(), fd).ok()) _exit(1);
 }
 
-[[noreturn]] void buildInChild(const FileDescriptor& socket_fd, std::size_t nodes) {
+int buildInChild(const FileDescriptor& socket, std::size_t nodes) {
   try {
-    if (const FileDescriptor user_namespace = unshareNetwork())
-      sendToParent(socket_fd, FdPassingMessage::kUserNamespace, user_namespace.fd());
+    if (const FileDescriptor user_namespace = unshareNetwork()) {
+      sendToParent(socket, kUserNamespaceTag, user_namespace.fd());
+    }
     const auto router = connectNetlink();
     for (NodeId node = 0; node < nodes; ++node) {
-      sendToParent(socket_fd, FdPassingMessage::kNode, addNode(router.get(), node).fd());
+      sendToParent(socket, kNodeTag, addNode(router.get(), node).fd());
     }
-    sendToParent(socket_fd, FdPassingMessage::kRouter, nl_socket_get_fd(router.get()));
+    sendToParent(socket, kRouterTag, nl_socket_get_fd(router.get()));
   } catch (const std::exception& error) {
-    sendToParent(socket_fd, error.what());
+    sendToParent(socket, error.what());
   }
-  _exit(0);
+  return 0;
 }
 
-/// Returns an error text, or "" once the router's socket has arrived.
-std::string receiveTopology(FileDescriptor socket_fd, NamespaceTopology& topology) {
+NamespaceTopology receiveTopology(const FileDescriptor& socket) {
+  NamespaceTopology topology;
   while (true) {
-    FdPassingMessage message;
-    const ssize_t bytes = recvmsg(socket_fd.fd(), &message.header, MSG_CMSG_CLOEXEC);
-    if (bytes < 0 && errno == EINTR) continue;
-    if (bytes <= 0) return "the process that makes the namespaces died";
-    if ((message.header.msg_flags & MSG_CTRUNC) != 0) {
-      return "too few descriptors for a namespace for each node; raise ulimit -n";
+    std::string text(1024, '\0');
+    const ssize_t bytes = TEMP_FAILURE_RETRY(recv(socket.fd(), text.data(), text.size(), 0));
+    if (bytes <= 0) throw UnavailableError("the process that makes the namespaces died");
+    text.resize(bytes);
+    if (text != kUserNamespaceTag && text != kNodeTag && text != kRouterTag) {
+      throw UnavailableError(text);
     }
-    const std::string_view text = message.text.data();
-    const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-    if (rights == nullptr) return std::string(text);
-    int fd = -1;
-    std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-    if (text == FdPassingMessage::kUserNamespace) topology.user_namespace = FileDescriptor(fd);
-    if (text == FdPassingMessage::kNode) topology.nodes.emplace_back(fd);
-    if (text != FdPassingMessage::kRouter) continue;
-    const int result = nl_socket_set_fd(topology.router.get(), NETLINK_ROUTE, fd);
-    return result < 0 ? nl_geterror(result) : "";
+    FileDescriptor received;
+    if (!os::receiveDescriptor(socket.fd(), received).ok()) {
+      throw UnavailableError("too few descriptors for a namespace for each node; raise ulimit -n");
+    }
+    if (text == kUserNamespaceTag) {
+      topology.user_namespace = std::move(received);
+    } else if (text == kNodeTag) {
+      topology.nodes.push_back(std::move(received));
+    } else {
+      // libnl closes the descriptor that it is given.
+      const int copy = fcntl(received.fd(), F_DUPFD_CLOEXEC, 0);
+      throwUnless(copy >= 0, "keep the router's socket");
+      checkNetlink(nl_socket_set_fd(topology.router.get(), NETLINK_ROUTE, copy),
+                   "use the router's socket");
+      return topology;
+    }
   }
 }
 
@@ -189,19 +181,11 @@ NamespaceTopology makeTopology(std::size_t nodes) {
   std::array<int, 2> ends{};
   throwUnless(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0,
               "make a socket");
-  FileDescriptor parent_end(ends[0]);
+  const FileDescriptor parent_end(ends[0]);
   FileDescriptor child_end(ends[1]);
-  const pid_t child = fork();
-  throwUnless(child >= 0, "fork");
-  (child == 0 ? parent_end : child_end) = FileDescriptor();
-  if (child == 0) buildInChild(child_end, nodes);
-
-  NamespaceTopology topology;
-  const std::string error = receiveTopology(std::move(parent_end), topology);
-  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
-  }
-  if (!error.empty()) throw UnavailableError(error);
-  return topology;
+  const ChildProcess child = ChildProcess::fork([&] { return buildInChild(child_end, nodes); });
+  child_end = FileDescriptor();
+  return receiveTopology(parent_end);
 }
 
 }  // namespace moonquake::netns

@@ -1,10 +1,7 @@
 #include "harness/process/child_exit.h"
 
 #include <fmt/core.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -28,23 +25,6 @@ extern "C" const char* __tsan_default_options() {
 extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
 namespace moonquake::harness {
-
-pid_t forkChild(const FileDescriptor& output, int signal) {
-  const pid_t parent = getpid();
-  std::fflush(nullptr);
-  const pid_t child = fork();
-  if (child < 0) throwErrno("cannot start a process");
-  if (child > 0) return child;
-
-  prctl(PR_SET_PDEATHSIG, signal);
-  if (getppid() != parent) _exit(1);
-  // A thousand failing seeds must not leave a thousand core files.
-  const rlimit no_core{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);
-  dup2(output.fd(), STDOUT_FILENO);
-  dup2(output.fd(), STDERR_FILENO);
-  return 0;
-}
 
 bool checksForLeaks() { return __lsan_do_recoverable_leak_check != nullptr; }
 

@@ -1,4 +1,4 @@
-// Forks a child process that may crash, and describes how it ended.
+// Describes how a child process ended, from its status and its output.
 #pragma once
 
 #include <sys/types.h>
@@ -6,13 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/process/file_io.h"
-
 namespace moonquake::harness {
-
-/// Works like `fork`, but throws std::system_error. The child prints to `output`, writes no core
-/// file, and receives `signal` when this process ends.
-pid_t forkChild(const FileDescriptor& output, int signal);
 
 /// Whether LeakSanitizer is linked in.
 bool checksForLeaks();

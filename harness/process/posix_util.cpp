@@ -11,14 +11,6 @@
 
 namespace moonquake::harness {
 
-std::vector<char*> makeArgv(const std::vector<std::string>& args) {
-  std::vector<char*> pointers;
-  pointers.reserve(args.size() + 1);
-  for (const std::string& arg : args) pointers.push_back(const_cast<char*>(arg.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 std::optional<std::string> findOnPath(const std::string& name) {
   const char* path = std::getenv("PATH");
   std::istringstream folders(std::string(path != nullptr ? path : "/bin:/usr/bin") + ":");

@@ -13,8 +13,6 @@
 
 namespace moonquake::harness {
 
-/// Returns an argv for `exec`: a pointer to each string, followed by null.
-std::vector<char*> makeArgv(const std::vector<std::string>& args);
 /// Searches PATH for an executable, as a shell would.
 std::optional<std::string> findOnPath(const std::string& name);
 std::string temporaryFolder();

@@ -1,5 +1,4 @@
 // Tests of what a process may do while it has engines: fork, exit, or receive SIGTERM.
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -7,6 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "engine/util/child_process.h"
 #include "tests/support/engine_pair_fixture.h"
 
 namespace moonquake::test {
@@ -61,21 +61,15 @@ TEST_P(ProcessLifecycleTest, ShutdownReleasesThreadsThatPoll) {
 
 TEST_P(ProcessLifecycleTest, AForkedChildKeepsNoStoppedEngineAlive) {
   ASSERT_EQ(write(), Reason::kNone);
-  const pid_t child = fork();
-  ASSERT_GE(child, 0);
-  if (child == 0) _exit(static_cast<int>(sleep(120)));
+  const ChildProcess child = ChildProcess::fork([] { return static_cast<int>(sleep(120)); });
   target.engine.reset();
   EXPECT_EQ(write(), Reason::kPeerDown);
-  kill(child, SIGKILL);
-  waitpid(child, nullptr, 0);
 }
 
 TEST_P(ProcessLifecycleTest, AForkedChildIsRefusedAndLeavesItsParentIntact) {
   ASSERT_EQ(write(), Reason::kNone);
   const BatchID batch = initiator->allocateBatch(1);
-  const pid_t child = fork();
-  ASSERT_GE(child, 0);
-  if (child == 0) {
+  ChildProcess child = ChildProcess::fork([&] {
     alarm(60);
     TransferStatus progress;
     std::vector<Notification> notifications;
@@ -93,11 +87,9 @@ TEST_P(ProcessLifecycleTest, AForkedChildIsRefusedAndLeavesItsParentIntact) {
     }
     initiator.engine.reset();
     target.engine.reset();
-    _exit(wrong_messages);
-  }
-  int wait_status = -1;
-  ASSERT_EQ(waitpid(child, &wait_status, 0), child);
-  EXPECT_EQ(wait_status, 0);
+    return wrong_messages;
+  });
+  EXPECT_EQ(child.wait(), 0);
   EXPECT_EQ(write(), Reason::kNone);
   EXPECT_EQ(initiator.events[EventType::kConnectionClosed], 0);
 }

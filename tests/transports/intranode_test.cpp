@@ -176,10 +176,10 @@ TEST(FdListener, OnlyTheRightTicketIsAcceptedAndPendingConnectionsAreBounded) {
   const os::Socket client = connect(right);
   listener.acceptPending();
   const os::Socket taken = listener.take(right);
-  ASSERT_OK(os::sendDescriptor(taken, STDERR_FILENO));
+  ASSERT_OK(os::sendDescriptor(taken.fd(), STDERR_FILENO));
   FileDescriptor received;
-  EXPECT_OK(os::receiveDescriptor(client, received));
-  EXPECT_FALSE(os::receiveDescriptor(truncated, received).ok());
+  EXPECT_OK(os::receiveDescriptor(client.fd(), received));
+  EXPECT_FALSE(os::receiveDescriptor(truncated.fd(), received).ok());
   EXPECT_FALSE(listener.take(right));
 }
 

@@ -19,6 +19,7 @@
 #include "engine/testing/files.h"
 #include "engine/testing/forked_process.h"
 #include "engine/testing/logging_env.h"
+#include "engine/util/child_process.h"
 #include "tests/support/engine_pair_fixture.h"
 
 namespace moonquake::test {
@@ -623,18 +624,13 @@ TEST_F(NoLostStoresTest, ThroughAPin) {
 TEST_F(SharedMemoryTest, AForkedChildsStoresDoNotReachItsParent) {
   local.start();
   std::memset(local.shared, 'p', kSharedBytes);
-  const pid_t child = fork();
-  if (child == 0) {
+  ChildProcess child = ChildProcess::fork([this] {
     const bool inherited = local.shared[kSharedBytes - 1] == 'p';
     std::memset(local.shared, 'c', kSharedBytes);
-    if (fork() == 0) _exit(local.shared[0] == 'c' ? 0 : 1);
-    int grandchild = -1;
-    wait(&grandchild);
-    _exit(inherited && grandchild == 0 ? 0 : 1);
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
+    ChildProcess grandchild = ChildProcess::fork([this] { return local.shared[0] == 'c' ? 0 : 1; });
+    return grandchild.wait() == 0 && inherited ? 0 : 1;
+  });
+  EXPECT_EQ(child.wait(), 0);
   EXPECT_TRUE(holdsOnly('p'));
 }
 

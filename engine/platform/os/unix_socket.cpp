@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include <unistd.h>
 #include "engine/util/text/errno_text.h"
 
 namespace moonquake::os {
@@ -94,22 +95,22 @@ bool receiveHello(const Socket& socket, std::span<std::byte> hello) {
   return std::cmp_equal(recv(socket.fd(), hello.data(), hello.size(), MSG_TRUNC), hello.size());
 }
 
-Status sendDescriptor(const Socket& socket, int fd) {
+Status sendDescriptor(int socket, int fd) {
   ScmRightsMessage rights;
   cmsghdr* header = CMSG_FIRSTHDR(&rights.message);
   header->cmsg_len = CMSG_LEN(sizeof fd);
   header->cmsg_level = SOL_SOCKET;
   header->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(header), &fd, sizeof fd);
-  if (sendmsg(socket.fd(), &rights.message, MSG_NOSIGNAL) < 0) {
+  if (sendmsg(socket, &rights.message, MSG_NOSIGNAL) < 0) {
     return unixSocketError("cannot pass a descriptor");
   }
   return {};
 }
 
-Status receiveDescriptor(const Socket& socket, FileDescriptor& descriptor) {
+Status receiveDescriptor(int socket, FileDescriptor& descriptor) {
   ScmRightsMessage rights;
-  if (recvmsg(socket.fd(), &rights.message, MSG_CMSG_CLOEXEC) < 0) {
+  if (TEMP_FAILURE_RETRY(recvmsg(socket, &rights.message, MSG_CMSG_CLOEXEC)) < 0) {
     return unixSocketError("cannot receive a descriptor");
   }
   const cmsghdr* header = CMSG_FIRSTHDR(&rights.message);

@@ -1,5 +1,5 @@
 // Unix sockets in the abstract namespace. They pass descriptors between the processes of one
-// network namespace, and leave no file behind. None of these functions blocks.
+// network namespace, and leave no file behind. The sockets that are opened here never block.
 #pragma once
 
 #include <moonquake/status.h>
@@ -28,9 +28,10 @@ Status connectUnix(std::string_view name, std::span<const std::byte> hello, Sock
 /// Returns whether a message of exactly that size was waiting.
 bool receiveHello(const Socket& socket, std::span<std::byte> hello);
 
-Status sendDescriptor(const Socket& socket, int fd);
-/// The descriptor must already have been sent.
-Status receiveDescriptor(const Socket& socket, FileDescriptor& descriptor);
+/// These two take any Unix socket that keeps message boundaries, and block if it does.
+Status sendDescriptor(int socket, int fd);
+/// On a socket that does not block, the descriptor must already have been sent.
+Status receiveDescriptor(int socket, FileDescriptor& descriptor);
 
 /// Whether the other end has been closed, as happens when its process exits.
 bool peerClosed(const Socket& socket);

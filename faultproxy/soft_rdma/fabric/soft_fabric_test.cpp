@@ -3,16 +3,14 @@
 #include <gtest/gtest.h>
 #include <moonquake/internal/soft_wire.h>
 #include <moonquake/soft_fabric.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <system_error>
 #include <thread>
 
+#include "engine/util/child_process.h"
 #include "faultproxy/soft_rdma/conformance/conformance_case.h"
 #include "faultproxy/soft_rdma/device/rc_protocol.h"
 #include "faultproxy/soft_rdma/fabric/link_fault_injector.h"
@@ -194,35 +192,25 @@ class TargetProcess {
     throwIfFailed(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0 ? 0 : errno, "socketpair");
     socket_ = FileDescriptor(ends[0]);
     const FileDescriptor far(ends[1]);
-    pid_ = fork();
-    throwIfFailed(pid_ < 0 ? errno : 0, "fork");
-    if (pid_ > 0) return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (read(far.fd(), &memory, 1) != 1) _exit(1);
-    const FabricQpFixture local(name, kB, kA, kSettings);
-    memory = local.end.addressOf(0);
-    if (write(far.fd(), &memory, sizeof memory) < 0) _exit(1);
-    while (true) pause();
+    process = ChildProcess::fork([&] {
+      if (read(far.fd(), &memory, 1) != 1) return 1;
+      const FabricQpFixture local(name, kB, kA, kSettings);
+      memory = local.end.addressOf(0);
+      if (write(far.fd(), &memory, sizeof memory) < 0) return 1;
+      while (true) pause();
+    });
   }
-  ~TargetProcess() { signal(SIGKILL); }
 
   void start() {
     ASSERT_EQ(write(socket_.fd(), "", 1), 1);
     ASSERT_EQ(read(socket_.fd(), &memory, sizeof memory), ssize_t{sizeof memory});
   }
 
-  void signal(int number) {
-    if (pid_ == 0) return;
-    kill(pid_, number);
-    waitpid(pid_, nullptr, WUNTRACED | WCONTINUED);
-    if (number == SIGKILL) pid_ = 0;
-  }
-
+  ChildProcess process;
   std::uint64_t memory = 0;
 
  private:
   FileDescriptor socket_;
-  pid_t pid_ = 0;
 };
 
 class SoftFabricTest : public ::testing::Test {
@@ -247,7 +235,7 @@ TEST_F(SoftFabricTest, ReachesTheSuccessorOfAKilledPeer) {
   first.start();
   expectRoundTrip(local, first.memory);
 
-  first.signal(SIGKILL);
+  first.process.kill();
   local.restart(8);
   EXPECT_EQ(local.run(kWrite, first.memory, 64), "RETRY_EXC_ERR");
   second.start();
@@ -255,7 +243,7 @@ TEST_F(SoftFabricTest, ReachesTheSuccessorOfAKilledPeer) {
   expectRoundTrip(local, second.memory);
 
   // With no ACK timeout there is no retry, so not one packet may go to the old connection.
-  second.signal(SIGKILL);
+  second.process.kill();
   third.start();
   local.restart(0);
   expectRoundTrip(local, third.memory);
@@ -265,7 +253,7 @@ TEST_F(SoftFabricTest, StoppedPeerBlocksNobodyAndCostsBoundedMemory) {
   TargetProcess target(name);
   FabricQpFixture local(name, kA, kB, kSettings);
   target.start();
-  target.signal(SIGSTOP);
+  target.process.freeze();
   local.end.fillWithPattern();
   for (int round = 0; round < 100 && local.fabric->overflows() == 0; ++round) {
     local.restart(11);
@@ -277,7 +265,7 @@ TEST_F(SoftFabricTest, StoppedPeerBlocksNobodyAndCostsBoundedMemory) {
   QpPairFixture pair({*local.fabric->device(), "soft0", *other->device(), "soft0", sleepFor});
   EXPECT_EQ(pair.run(pair.writes(1), 20s), "sent[1:OK] moved=64 RTS/RTS");
 
-  target.signal(SIGCONT);
+  target.process.thaw();
   local.restart(18);
   EXPECT_EQ(local.run(kWrite, target.memory, 4 << 20), "OK");
 }
@@ -289,7 +277,7 @@ TEST_F(SoftFabricTest, DeadSendersTrainsComeFirstAndABadTrainClosesOnlyItsConnec
   settings.psn = 2 * kEach;
   FabricQpFixture local(name, kA, kB, settings);
   target.start();
-  target.signal(SIGSTOP);
+  target.process.freeze();
 
   const FileDescriptor bad_sender = connectToGid(name, kB);
   SoftPacket malformed = train(0, 2);
@@ -306,7 +294,7 @@ TEST_F(SoftFabricTest, DeadSendersTrainsComeFirstAndABadTrainClosesOnlyItsConnec
                                    .mtu = 1024}));
   }
   sender = FileDescriptor();
-  target.signal(SIGCONT);
+  target.process.thaw();
   // The target accepts this write only if it has received every earlier PSN.
   local.restart(17);
   EXPECT_EQ(local.run(kWrite, target.memory, 64), "OK");

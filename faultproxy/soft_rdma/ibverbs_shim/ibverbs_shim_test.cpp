@@ -17,6 +17,7 @@
 #include <optional>
 #include <thread>
 
+#include "engine/util/child_process.h"
 #include "faultproxy/soft_rdma/conformance/all_cases.h"
 #include "faultproxy/soft_rdma/conformance/virtual_time_env.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
@@ -453,10 +454,7 @@ TEST_F(IbverbsShimTest, OnceItHasEndedItsObjectsFailAndTheDevicesAreTheMachines)
 
 TEST_F(IbverbsShimTest, AForkedChildCannotUseWhatItInherits) {
   open();
-  const pid_t child = fork();
-  if (child == 0) _exit(ibv_dereg_mr(mr));
-  int status = 0;
-  waitpid(child, &status, 0);
+  const int status = ChildProcess::fork([this] { return ibv_dereg_mr(mr); }).wait();
   EXPECT_EQ(WEXITSTATUS(status), EIO);
   EXPECT_EQ(ibv_dereg_mr(mr), 0);
 }

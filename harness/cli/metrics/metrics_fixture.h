@@ -3,7 +3,6 @@
 #pragma once
 
 #include <fmt/core.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include <sstream>
 
 #include "engine/testing/expect.h"
+#include "engine/util/child_process.h"
 #include "harness/campaign/replay_command.h"
 #include "reports/history/history.h"
 #include "reports/text/formatting.h"
@@ -26,13 +26,13 @@ class MetricsFixture : public testing::Test {
 
   MetricsFixture() { EXPECT_NE(mkdtemp(folder_.data()), nullptr); }
   ~MetricsFixture() override {
-    while (!servers_.empty()) stopServer(servers_.begin()->first, SIGKILL);
+    servers_.clear();
     EXPECT_EQ(std::system(("rm -r " + reports::shellQuote(folder_)).c_str()), 0);
   }
 
   /// Runs the script and returns its exit status. What it printed is left in `output`.
   int shell(const std::string& script) {
-    const int status = wait(spawn(script, "screen"));
+    const int status = exitStatus(spawn(script, "screen"));
     output = read("screen");
     return status;
   }
@@ -73,9 +73,9 @@ class MetricsFixture : public testing::Test {
   }
 
   int stopServer(const std::string& name, int signal = SIGTERM) {
-    const pid_t pid = servers_.extract(name).mapped();
-    kill(pid, signal);
-    return wait(pid);
+    ChildProcess server = std::move(servers_.extract(name).mapped());
+    server.signal(signal);
+    return exitStatus(std::move(server));
   }
 
   /// Records one nightly run of one leg in h.db, with ten runs of `scenario`. One of them fails if
@@ -112,30 +112,24 @@ class MetricsFixture : public testing::Test {
   std::string output;
 
  private:
-  /// The child dies with this process. Its PATH includes what ci/prometheus has downloaded, and it
+  /// The child's PATH includes what ci/prometheus has downloaded, and it
   /// uses no proxy.
-  pid_t spawn(const std::string& script, const std::string& log) const {
+  ChildProcess spawn(const std::string& script, const std::string& log) const {
     const std::string full_script = fmt::format(
         "cd {} && exec >{} 2>&1 </dev/null; set -o pipefail; export no_proxy='*'\n"
         "PATH=$PATH:${{XDG_CACHE_HOME:-$HOME/.cache}}/moonquake/prometheus\n{}",
         reports::shellQuote(folder_), log, script);
     unlink(path(log).c_str());
-    const pid_t pid = fork();
-    if (pid < 0) std::abort();  // A later kill(-1) would signal every process.
-    if (pid > 0) return pid;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    execl("/bin/bash", "bash", "-c", full_script.c_str(), nullptr);
-    _exit(127);
+    return ChildProcess::exec("/bin/bash", {"bash", "-c", full_script});
   }
 
-  static int wait(pid_t pid) {
-    int status = 0;
-    waitpid(pid, &status, 0);
+  static int exitStatus(ChildProcess child) {
+    const int status = child.wait();
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   }
 
   std::string folder_ = testing::TempDir() + "moonquake-XXXXXX";
-  std::map<std::string, pid_t> servers_;
+  std::map<std::string, ChildProcess> servers_;
 };
 
 }  // namespace moonquake::cli

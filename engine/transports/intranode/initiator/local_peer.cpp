@@ -82,10 +82,10 @@ Status LocalPeer::attach() {
 
 Status LocalPeer::mapPages(PeerAttachment& attachment) {
   FileDescriptor file;
-  Status status = os::receiveDescriptor(attachment.socket, file);
+  Status status = os::receiveDescriptor(attachment.socket.fd(), file);
   if (status.ok())
     status = os::MemoryMapping::mapReceived(file, sizeof(OwnerPage), false, attachment.owner_page);
-  if (status.ok()) status = os::receiveDescriptor(attachment.socket, file);
+  if (status.ok()) status = os::receiveDescriptor(attachment.socket.fd(), file);
   if (status.ok())
     status =
         os::MemoryMapping::mapReceived(file, sizeof(SessionPage), true, attachment.session_page);

@@ -64,8 +64,8 @@ Status AttachedPeers::attach(ServerSession& session, std::uint64_t connection, o
   if (status.ok())
     status = os::MemoryMapping::mapOwn(session_page, sizeof(SessionPage), peer.session_page);
   if (status.ok()) status = os::sealSharedFile(session_page, true);
-  if (status.ok()) status = os::sendDescriptor(peer.socket, export_table_.fd());
-  if (status.ok()) status = os::sendDescriptor(peer.socket, session_page.fd());
+  if (status.ok()) status = os::sendDescriptor(peer.socket.fd(), export_table_.fd());
+  if (status.ok()) status = os::sendDescriptor(peer.socket.fd(), session_page.fd());
   if (!status.ok()) return status;
   if (!timer_) timer_ = runtime_.network.makeTimer([this] { onTimer(); });
   return session.addConnection(

@@ -64,7 +64,7 @@ Status RegionExporter::handleImport(ServerSession& session, const ImportRequest&
   RegionExport exported;
   Status status = handler->second.handle(request, exported);
   if (status.code() == Status::Code::kNotFound) return {};
-  if (status.ok() && exported.fd >= 0) status = os::sendDescriptor(*socket, exported.fd);
+  if (status.ok() && exported.fd >= 0) status = os::sendDescriptor(socket->fd(), exported.fd);
   if (!status.ok()) return status;
   session.recordKeyGrant(request.region);
   reply = {true, exported.fd >= 0, std::move(exported.info)};

@@ -1,5 +1,5 @@
 // Measures how long a wait has lasted, for timeouts. A gap of more than a second between two checks
-// counts as one second, so that suspending the harness with Ctrl-Z does not cause a timeout.
+// counts as one second, so that suspending the program with Ctrl-Z does not cause a timeout.
 #pragma once
 
 #include <moonquake/types.h>
@@ -8,7 +8,7 @@
 #include <chrono>
 #include <utility>
 
-namespace moonquake::live {
+namespace moonquake {
 
 class WaitTimer {
  public:
@@ -26,4 +26,4 @@ class WaitTimer {
   Duration elapsed_{0};
 };
 
-}  // namespace moonquake::live
+}  // namespace moonquake
