@@ -6,6 +6,7 @@
 
 #include "harness/bench/baseline.h"
 #include "reports/results/json.h"
+#include "reports/text/json_dump.h"
 
 namespace moonquake::bench {
 namespace {
@@ -40,9 +41,7 @@ Json jsonOf(const CaseResult& result) {
   return json;
 }
 
-std::string toJsonLine(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-}
+std::string toJsonLine(const Json& json) { return reports::dumpJson(json) + "\n"; }
 
 }  // namespace
 

@@ -12,6 +12,7 @@
 #include "engine/util/text/suggest.h"
 #include "harness/campaign/console.h"
 #include "harness/scenario/load.h"
+#include "reports/results/file_tree.h"
 #include "reports/text/formatting.h"
 
 namespace moonquake::cli {
@@ -20,19 +21,13 @@ namespace {
 namespace fs = std::filesystem;
 using harness::Scenario;
 
-/// Hidden entries are skipped, since they belong to editors and file managers.
 std::vector<std::string> scenarioFilesUnder(const std::string& folder) {
-  std::vector<std::string> files;
-  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    const std::string extension = text::lowerCase(entry->path().extension().native());
-    if (entry->path().filename().native().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if ((extension == ".yaml" || extension == ".yml") && !entry->is_directory()) {
-      files.push_back(entry->path());
-    }
-  }
+  std::vector<std::string> files = reports::filesUnder(folder);
+  std::erase_if(files, [](const std::string& file) {
+    const std::string extension = text::lowerCase(fs::path(file).extension().native());
+    return extension != ".yaml" && extension != ".yml";
+  });
   if (files.empty()) throw UsageError(folder + " holds no .yaml or .yml file");
-  std::ranges::sort(files);
   return files;
 }
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "reports/history/summary.h"
+#include "reports/text/json_dump.h"
 
 namespace moonquake::reports {
 namespace {
@@ -13,10 +14,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kAssessmentVersion = 1;
 constexpr std::array<std::string_view, 3> kOriginNames = {"program", "build", "infrastructure"};
-
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
 
 /// Calls `visit` with the name and the value of each field that is both stored and printed.
 void forEachField(auto& failure, auto visit) {
@@ -75,7 +72,7 @@ Json jsonOf(const LegAssessment& leg) {
 std::string encodeFailure(const Failure& failure) {
   Json json = jsonOf(failure);
   json["nature"] = kOriginNames.at(static_cast<std::size_t>(failure.origin));
-  return dump(json, -1);
+  return dumpJson(json);
 }
 
 std::optional<Failure> decodeFailure(const std::string& json) {
@@ -106,7 +103,7 @@ std::string toJson(const RunAssessment& assessment, bool with_issue_bodies) {
   }
   // GitHub's runner treats "##[" as a command anywhere in a line.
   std::string text;
-  for (const char c : dump(json, 2)) {
+  for (const char c : dumpJson(json, 2)) {
     if (c == '[' && text.ends_with("##")) {
       text += "\\u005b";
     } else {

@@ -12,6 +12,7 @@
 #include "reports/history/json.h"
 #include "reports/history/seed_set.h"
 #include "reports/history/snapshot.h"
+#include "reports/results/replay.h"
 #include "reports/results/results.h"
 
 namespace moonquake::reports {
@@ -32,10 +33,7 @@ void checkName(std::string_view what, std::string_view name, bool required) {
 /// Returns what distinguishes a run from others with the same scenario and seed: its mode and its
 /// replay options.
 std::string variantOf(const RunResult& run) {
-  const std::string seed = fmt::format(" --seed {}", run.seed);
-  const std::size_t position = run.replay.find(seed);
-  return run.mode +
-         (position == std::string::npos ? "" : run.replay.substr(position + seed.size()));
+  return run.mode + splitReplayAtSeed(run).value_or(ReplayParts()).after;
 }
 
 /// Inserts the findings of one leg of one run, within the caller's transaction.

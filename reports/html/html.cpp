@@ -13,6 +13,8 @@
 #include "reports/merge/missing_shards.h"
 #include "reports/merge/run_detail.h"
 #include "reports/results/json.h"
+#include "reports/results/replay.h"
+#include "reports/text/json_dump.h"
 
 namespace moonquake::reports {
 namespace {
@@ -37,9 +39,7 @@ std::string escapeForScript(std::string_view json) {
   return text;
 }
 
-std::string pack(const Json& json) {
-  return escapeForScript(json.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
+std::string pack(const Json& json) { return escapeForScript(dumpJson(json)); }
 
 std::int64_t toMicros(double seconds) { return std::llround(seconds * 1e6); }
 
@@ -50,13 +50,9 @@ Json statsOf(const RunStats& stats) {
 
 /// Returns the fields that many runs share. The replay command is split around its seed.
 Json setupOf(const RunResult& run) {
-  const std::string flag = " --seed ";
-  const std::string seed = std::to_string(run.seed);
-  Json replay = Json::array({run.replay});
-  if (const std::size_t at = run.replay.find(flag + seed); at != std::string::npos) {
-    replay = Json::array({run.replay.substr(0, at + flag.size()),
-                          run.replay.substr(at + flag.size() + seed.size())});
-  }
+  const auto parts = splitReplayAtSeed(run);
+  const Json replay =
+      parts ? Json::array({parts->before, parts->after}) : Json::array({run.replay});
   return {run.file, run.mode, run.build.commit, replay};
 }
 

@@ -8,6 +8,7 @@
 
 #include "reports/merge/missing_shards.h"
 #include "reports/merge/run_detail.h"
+#include "reports/results/file_tree.h"
 #include "reports/results/json.h"
 
 namespace moonquake::reports {
@@ -16,21 +17,18 @@ namespace {
 namespace fs = std::filesystem;
 
 std::vector<std::string> resultsUnder(const std::string& folder, const fs::path& out) {
-  std::vector<std::string> files;
-  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    const std::string name = entry->path().filename();
+  std::vector<std::string> files = filesUnder(folder, [&out](const fs::path& path) {
     std::error_code absent;
-    if (fs::equivalent(*entry, out, absent)) {
-      if (fs::exists(out / "results.json") && !fs::exists(out / "junit.xml")) {
-        throw ResultsError(out.native() +
-                           " holds results of its own; give the report a new folder");
-      }
-      entry.disable_recursion_pending();
-    } else if (name.starts_with("results") && name.ends_with(".json") && !entry->is_directory()) {
-      files.push_back(entry->path());
+    if (!fs::equivalent(path, out, absent)) return false;
+    if (fs::exists(out / "results.json") && !fs::exists(out / "junit.xml")) {
+      throw ResultsError(out.native() + " holds results of its own; give the report a new folder");
     }
-  }
-  std::ranges::sort(files);
+    return true;
+  });
+  std::erase_if(files, [](const std::string& file) {
+    const std::string name = fs::path(file).filename();
+    return !name.starts_with("results") || !name.ends_with(".json");
+  });
   return files;
 }
 

@@ -12,11 +12,14 @@
 #include <memory>
 #include <utility>
 
+#include <functional>
 #include "reports/results/benchmarks.h"
 #include "reports/results/json.h"
 
 namespace moonquake::reports {
 namespace {
+
+using FilePtr = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 bool writeAll(std::FILE* file, std::string_view text) {
   return std::fwrite(text.data(), 1, text.size(), file) == text.size();
@@ -33,8 +36,7 @@ bool readAll(std::FILE* file, auto consume) {
 }
 
 auto parseFileAt(const std::string& path, auto parse_json) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"),
-                                                             std::fclose);
+  const FilePtr file(std::fopen(path.c_str(), "rb"), std::fclose);
   std::string json;
   const auto append = [&json](std::string_view chunk) {
     json += chunk;
@@ -59,6 +61,39 @@ auto parseFileAt(const std::string& path, auto parse_json) {
   }
 }
 
+void checkWrite(bool succeeded, const std::string& path) {
+  if (!succeeded) throw ResultsError("cannot write " + path + ": " + std::strerror(errno));
+}
+
+std::string tempPathFor(const std::string& path) {
+  return fmt::format("{}.{}.tmp", path, getpid());
+}
+
+/// `write` returns false, with errno set, if it fails.
+void replaceFileWith(const std::string& path, const std::function<bool(std::FILE*)>& write) {
+  // The file gets its name last, so that a killed process leaves nothing behind. That needs /proc
+  // and O_TMPFILE, which NFS lacks; without them the file has a temporary name from the start.
+  const std::string temp_path = tempPathFor(path);
+  std::remove(temp_path.c_str());
+  const std::filesystem::path folder = std::filesystem::path(path).parent_path() / ".";
+  const int unnamed_fd = access("/proc/self/fd", X_OK) == 0
+                             ? open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)
+                             : -1;
+  const FilePtr file(
+      unnamed_fd < 0 ? std::fopen(temp_path.c_str(), "wbe") : fdopen(unnamed_fd, "wb"),
+      std::fclose);
+  const std::string link = fmt::format("/proc/self/fd/{}", unnamed_fd);
+  if (file && write(file.get()) && std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
+      (unnamed_fd < 0 ||
+       linkat(AT_FDCWD, link.c_str(), AT_FDCWD, temp_path.c_str(), AT_SYMLINK_FOLLOW) == 0) &&
+      std::rename(temp_path.c_str(), path.c_str()) == 0) {
+    return;
+  }
+  const std::string cause = std::strerror(errno);
+  std::remove(temp_path.c_str());
+  throw ResultsError("cannot write " + path + ": " + cause);
+}
+
 }  // namespace
 
 CampaignResults readResults(const std::string& path) { return parseFileAt(path, parseResults); }
@@ -68,85 +103,47 @@ std::optional<BenchmarkResults> readBenchmarks(const std::string& path) {
 }
 
 ResultsWriter::ResultsWriter(const std::string& folder)
-    : path_(std::filesystem::path(folder) / "results.json"),
-      temp_path_(path_ + "." + std::to_string(getpid()) + ".tmp") {
+    : path_(std::filesystem::path(folder) / "results.json") {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) throw ResultsError("cannot make the folder \"" + folder + "\": " + error.message());
   if (std::filesystem::is_directory(path_, error)) {
     throw ResultsError("cannot write " + path_ + ": it is a folder");
   }
-  spool_ = openTempFile();
-  check(std::remove(temp_path_.c_str()) == 0);
-  check(writeAll(spool_.get(), "\n") && std::fflush(spool_.get()) == 0);
+  const std::string spool_path = tempPathFor(path_);
+  spool_.reset(std::fopen(spool_path.c_str(), "w+be"));
+  checkWrite(spool_ && std::remove(spool_path.c_str()) == 0 && writeAll(spool_.get(), "\n") &&
+                 std::fflush(spool_.get()) == 0,
+             path_);
 }
 
 void ResultsWriter::add(const RunResult& run) {
   // The run is flushed at once, so that a forked child holds no buffered copy to write a second
   // time.
-  check(writeAll(spool_.get(), (empty_ ? "" : ",\n") + toJson(run)) &&
-        std::fflush(spool_.get()) == 0);
+  checkWrite(
+      writeAll(spool_.get(), (empty_ ? "" : ",\n") + toJson(run)) && std::fflush(spool_.get()) == 0,
+      path_);
   empty_ = false;
 }
 
 void ResultsWriter::finish(const CampaignResults& header, std::span<const RunResult> extra_runs) {
-  try {
-    writeTempFile(header, extra_runs);
-    check(std::rename(temp_path_.c_str(), path_.c_str()) == 0);
-  } catch (const ResultsError&) {
-    std::remove(temp_path_.c_str());
-    throw;
-  }
-}
-
-void ResultsWriter::writeTempFile(const CampaignResults& header,
-                                  std::span<const RunResult> extra_runs) {
-  // The file gets its name last, so that a killed process leaves nothing behind. NFS lacks
-  // O_TMPFILE, and so gets a named file.
-  const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
-  const int unnamed_fd = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-  const FilePtr temp_file =
-      unnamed_fd < 0 ? openTempFile() : FilePtr(fdopen(unnamed_fd, "wb"), std::fclose);
-  check(temp_file != nullptr);
-  const auto write = [&temp_file](std::string_view text) {
-    return writeAll(temp_file.get(), text);
-  };
   const std::string json = toJson(header);
   const std::size_t end_of_runs = json.rfind(']');
-  check(write(json.substr(0, end_of_runs)));
-  check(std::fseek(spool_.get(), 0, SEEK_SET) == 0 && readAll(spool_.get(), write));
-  for (bool first = empty_; const RunResult& run : extra_runs) {
-    check(write((std::exchange(first, false) ? "" : ",\n") + toJson(run)));
-  }
-  check(write("\n" + json.substr(end_of_runs) + "\n"));
-  check(std::fflush(temp_file.get()) == 0 && fsync(fileno(temp_file.get())) == 0);
-  const std::string link = "/proc/self/fd/" + std::to_string(unnamed_fd);
-  check(unnamed_fd < 0 ||
-        linkat(AT_FDCWD, link.c_str(), AT_FDCWD, temp_path_.c_str(), AT_SYMLINK_FOLLOW) == 0);
-}
-
-ResultsWriter::FilePtr ResultsWriter::openTempFile() const {
-  FilePtr file(std::fopen(temp_path_.c_str(), "w+be"), std::fclose);
-  check(file != nullptr);
-  return file;
-}
-
-void ResultsWriter::check(bool succeeded) const {
-  if (!succeeded) throw ResultsError("cannot write " + path_ + ": " + std::strerror(errno));
+  replaceFileWith(path_, [&](std::FILE* file) {
+    const auto write = [file](std::string_view text) { return writeAll(file, text); };
+    if (!write(json.substr(0, end_of_runs)) || std::fseek(spool_.get(), 0, SEEK_SET) != 0 ||
+        !readAll(spool_.get(), write)) {
+      return false;
+    }
+    for (bool first = empty_; const RunResult& run : extra_runs) {
+      if (!write((std::exchange(first, false) ? "" : ",\n") + toJson(run))) return false;
+    }
+    return write("\n" + json.substr(end_of_runs) + "\n");
+  });
 }
 
 void replaceFile(const std::string& path, std::string_view text) {
-  const std::string temp_path = path + "." + std::to_string(getpid()) + ".tmp";
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(temp_path.c_str(), "wbe"),
-                                                             std::fclose);
-  if (file && std::fwrite(text.data(), 1, text.size(), file.get()) == text.size() &&
-      std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
-      std::rename(temp_path.c_str(), path.c_str()) == 0) {
-    return;
-  }
-  const std::string cause = std::strerror(errno);
-  std::remove(temp_path.c_str());
-  throw ResultsError("cannot write " + path + ": " + cause);
+  replaceFileWith(path, [text](std::FILE* file) { return writeAll(file, text); });
 }
 
 }  // namespace moonquake::reports

@@ -33,15 +33,9 @@ class ResultsWriter {
   void finish(const CampaignResults& header, std::span<const RunResult> extra_runs = {});
 
  private:
-  using FilePtr = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
-  FilePtr openTempFile() const;
-  void writeTempFile(const CampaignResults& header, std::span<const RunResult> extra_runs);
-  void check(bool succeeded) const;
-
   std::string path_;
-  std::string temp_path_;
-  FilePtr spool_{nullptr, std::fclose};  ///< It is unlinked, so a killed process leaves no file.
+  /// It is unlinked, so a killed process leaves no file.
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> spool_{nullptr, std::fclose};
   bool empty_ = true;
 };
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "reports/results/benchmarks.h"
+#include "reports/text/json_dump.h"
 
 namespace moonquake::reports {
 namespace {
@@ -220,10 +221,6 @@ void decode(const Json& json, const std::string& path, T& value) {
   }
 }
 
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 /// The JSON library has no depth limit, and copies values recursively.
 void checkNesting(std::string_view text) {
   constexpr int kMaxDepth = 64;
@@ -267,10 +264,10 @@ std::string_view toString(Verdict verdict) {
   return kVerdictNames[static_cast<std::size_t>(verdict)];
 }
 
-std::string toJson(const RunResult& run) { return dump(encode(run)); }
+std::string toJson(const RunResult& run) { return dumpJson(encode(run)); }
 
 std::string toJson(const CampaignResults& results) {
-  return dump(encode(results, {{"version", kResultsVersion}}));
+  return dumpJson(encode(results, {{"version", kResultsVersion}}));
 }
 
 RunResult parseRun(std::string_view json) {
@@ -303,7 +300,7 @@ std::optional<BenchmarkResults> parseBenchmarks(std::string_view json) {
 }
 
 std::string formatBenchmarks(const BenchmarkResults& results) {
-  return dump(encode(results, {{"version", kResultsVersion}}));
+  return dumpJson(encode(results, {{"version", kResultsVersion}}));
 }
 
 }  // namespace moonquake::reports

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "reports/results/file_tree.h"
 #include "reports/triage/log_text.h"
 #include "reports/triage/regex.h"
 #include "reports/triage/triage.h"
@@ -123,21 +124,17 @@ bool isFolder(const std::string& path) {
   return path != "-" && fs::is_directory(path, ignored);
 }
 
-std::vector<std::string> filesUnder(const std::string& folder) {
-  std::vector<std::string> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end;
-       entry.increment(error)) {
-    std::error_code dangling;
-    if (entry->path().filename().native().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_regular_file(dangling)) {
-      files.push_back(entry->path());
-    }
+std::vector<std::string> inputsUnder(const std::string& folder) {
+  try {
+    std::vector<std::string> files = filesUnder(folder);
+    std::erase_if(files, [](const std::string& file) {
+      std::error_code dangling;
+      return !fs::is_regular_file(file, dangling);
+    });
+    return files;
+  } catch (const fs::filesystem_error& error) {
+    throw TriageError(folder + ": cannot be read: " + error.code().message());
   }
-  if (error) throw TriageError(folder + ": cannot be read: " + error.message());
-  std::ranges::sort(files);
-  return files;
 }
 
 std::string canonicalPath(const std::string& path) {

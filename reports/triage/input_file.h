@@ -52,7 +52,7 @@ class InputFile {
 
 bool isFolder(const std::string& path);
 /// Returns the files at any depth, sorted, except hidden ones.
-std::vector<std::string> filesUnder(const std::string& folder);
+std::vector<std::string> inputsUnder(const std::string& folder);
 /// The result is the same for all paths to one file.
 std::string canonicalPath(const std::string& path);
 /// The result is meaningful only in comparison with another file's.

@@ -43,7 +43,7 @@ class Triage::Impl {
 
   void readPath(const std::string& path) {
     const bool folder = isFolder(path);
-    for (const std::string& file : folder ? filesUnder(path) : std::vector{path}) {
+    for (const std::string& file : folder ? inputsUnder(path) : std::vector{path}) {
       if (!seen_paths_.insert(canonicalPath(file)).second) continue;
       InputFile input(file);
       read(input, folder, timeOfLastWrite(file));

@@ -45,7 +45,7 @@ std::string leak(const Names& frames, const std::string& kind = "Direct") {
 }
 
 TEST(Fixtures, AreAllListed) {
-  EXPECT_EQ(filesUnder(FIXTURES "/real").size() + filesUnder(FIXTURES "/written").size(),
+  EXPECT_EQ(inputsUnder(FIXTURES "/real").size() + inputsUnder(FIXTURES "/written").size(),
             fixtures().size());
 }
 
