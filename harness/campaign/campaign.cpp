@@ -14,7 +14,7 @@
 
 extern "C" [[gnu::weak]] void __sanitizer_purge_allocator();
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -184,4 +184,4 @@ void runCampaign(Campaign& campaign, const IsolationOptions& isolation) {
   pool.stop();
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -11,7 +11,7 @@
 #include "harness/run/run.h"
 #include "reports/results/results.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// By index, the results of runs that have ended while an earlier run is still going.
 using OutOfOrderRuns = std::map<std::uint64_t, reports::RunResult>;
@@ -54,4 +54,4 @@ struct IsolationOptions {
 /// both cases the runs that had ended are passed to `onFinished`, and no child is left.
 void runCampaign(Campaign& campaign, const IsolationOptions& isolation);
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

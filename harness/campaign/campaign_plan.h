@@ -9,7 +9,7 @@
 #include "harness/scenario/scenario.h"
 #include "reports/results/results.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// Runs are assigned to shards round-robin, so that each shard gets its share of a slow scenario.
 using reports::Shard;
@@ -47,4 +47,4 @@ class CampaignPlan {
   Shard shard_;
 };
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -11,7 +11,7 @@
 #include "harness/campaign/failure_text.h"
 #include "reports/text/formatting.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 using reports::PromiseOutcome;
 
@@ -167,4 +167,4 @@ void CampaignSummary::finish(Duration elapsed, std::uint64_t missing) {
                   : ""));
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -15,7 +15,7 @@
 
 #include "reports/results/results.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// Counts, over a campaign, the runs in which each scored engine kept or broke each promise.
 class PromiseTable {
@@ -93,4 +93,4 @@ class CampaignSummary {
   PromiseTable promises_;
 };
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

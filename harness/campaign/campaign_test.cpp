@@ -18,7 +18,7 @@
 
 extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 namespace {
 
 using namespace std::chrono_literals;
@@ -279,4 +279,4 @@ TEST(Progress, DrawsAndErasesABarOnATerminal) {
 }
 
 }  // namespace
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 namespace {
 
 std::atomic<int> output_error{0};
@@ -38,4 +38,4 @@ void checkOutput() {
   throw std::system_error(output_error, std::generic_category(), "cannot write to standard output");
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// Escapes control characters other than newline and tab, so that a name or a log line cannot send
 /// commands to the terminal.
@@ -17,4 +17,4 @@ void print(std::FILE* stream, std::string_view text);
 /// Throws std::system_error if something printed to standard output was lost, as on a full disk.
 void checkOutput();
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -9,7 +9,7 @@
 #include "harness/campaign/console.h"
 #include "reports/text/formatting.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 namespace {
 
 constexpr std::size_t kViolationsShown = 4;
@@ -71,4 +71,4 @@ std::string describeFailure(const reports::RunResult& run) {
   return text + fmt::format("  replay: {}\n", run.replay);
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

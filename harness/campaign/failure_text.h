@@ -5,7 +5,7 @@
 
 #include "reports/results/results.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// Returns a list such as "integrity, finality": each promise once, in the order of violation.
 std::string violatedPromises(const reports::RunResult& run);
@@ -14,4 +14,4 @@ std::string violatedPromises(const reports::RunResult& run);
 /// command.
 std::string describeFailure(const reports::RunResult& run);
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

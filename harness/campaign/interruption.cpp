@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 namespace {
 
 volatile std::sig_atomic_t caught = 0;
@@ -24,4 +24,4 @@ void reraiseInterruption() {
   std::raise(caught);
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -9,7 +9,7 @@
 
 #include "engine/util/text/strings.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 OutputFolderLock::OutputFolderLock(const std::string& folder)
     : folder_(harness::checkFd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
@@ -27,4 +27,4 @@ OutputFolderLock::OutputFolderLock(const std::string& folder)
 
 OutputFolderLock::~OutputFolderLock() { flock(folder_.fd(), LOCK_UN); }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -4,7 +4,7 @@
 
 #include "harness/process/file_io.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// An exclusive lock on a campaign's output folder. Without it, a second campaign's passes could
 /// overwrite the first one's failures. The constructor throws std::runtime_error if another
@@ -20,4 +20,4 @@ class OutputFolderLock {
   FileDescriptor folder_;
 };
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -8,7 +8,7 @@
 
 #include "harness/campaign/console.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 namespace {
 
 constexpr Duration kBarPeriod = std::chrono::milliseconds(100);
@@ -80,4 +80,4 @@ void ProgressReporter::drawBar(double fraction, const std::string& status) {
   drawn_ = true;
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <string>
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 class ProgressReporter {
  public:
@@ -39,4 +39,4 @@ class ProgressReporter {
   Duration shown_at_{0};
 };
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -6,7 +6,7 @@
 #include "harness/campaign/token_redactor.h"
 #include "reports/text/formatting.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 void redactTokens(std::vector<std::string>& options) {
   TokenRedactor redactor;
@@ -30,4 +30,4 @@ std::string replayCommand(std::string_view program, std::string_view file, std::
   return line;
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// Applies a TokenRedactor to the options of the form KEY=VALUE.
 void redactTokens(std::vector<std::string>& options);
@@ -17,4 +17,4 @@ void redactTokens(std::vector<std::string>& options);
 std::string replayCommand(std::string_view program, std::string_view file, std::uint64_t seed,
                           std::span<const std::string> options);
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

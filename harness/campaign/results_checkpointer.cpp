@@ -1,6 +1,6 @@
 #include "harness/campaign/results_checkpointer.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 void ResultsCheckpointer::add(reports::RunResult run) {
   detail_.apply(run);
@@ -25,4 +25,4 @@ void ResultsCheckpointer::close(bool interrupted) {
   writer_.finish(header_);
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

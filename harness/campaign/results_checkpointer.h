@@ -13,7 +13,7 @@
 #include "reports/merge/run_detail.h"
 #include "reports/results/file.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 class ResultsCheckpointer {
  public:
@@ -46,4 +46,4 @@ class ResultsCheckpointer {
   std::chrono::steady_clock::time_point next_save_;
 };
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

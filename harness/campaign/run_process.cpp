@@ -16,7 +16,7 @@
 #include "harness/process/file_io.h"
 #include "reports/results/json.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// The layout keeps every read in bounds, whatever a crashing child leaves here.
 struct EventRing::SharedBuffer {
@@ -144,4 +144,4 @@ std::string RunProcess::describeExit(int status) const {
   return harness::describeExit(status);
 }
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

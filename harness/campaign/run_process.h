@@ -16,7 +16,7 @@
 #include "harness/run/run.h"
 #include "reports/results/results.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// A ring buffer of the last lines of a run's timeline. It is in memory that a forked child shares
 /// with its parent, so the lines survive a crash. The child adds lines, and the parent reads them
@@ -78,4 +78,4 @@ class RunProcess {
   ChildProcess child_;
 };
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

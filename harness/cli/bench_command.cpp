@@ -72,7 +72,7 @@ int serveBenchmarks(const CommandArguments& arguments) {
   }
   const sigset_t stop = harness::blockStopSignals();
   bench::BenchNode node({readBenchConfig(arguments)});
-  print(stdout, fmt::format("serving {}\n", node.engine().getSegmentName()));
+  campaign::print(stdout, fmt::format("serving {}\n", node.engine().getSegmentName()));
   bench::runTargetServer(node, [&stop](Duration time) {
     const timespec wait{0, time.count()};
     return sigtimedwait(&stop, nullptr, &wait) < 0;
@@ -98,15 +98,17 @@ int benchmark(const CommandArguments& arguments) {
 
   std::vector<bench::CaseResult> outcomes;
   bench::runCases(cases, options, [&](const bench::CaseResult& outcome) {
-    if (!json) print(stdout, (outcomes.empty() ? bench::tableHeader() : "") + tableRow(outcome));
-    if (json && !outcome.measurement) print(stderr, tableRow(outcome));
+    if (!json)
+      campaign::print(stdout, (outcomes.empty() ? bench::tableHeader() : "") + tableRow(outcome));
+    if (json && !outcome.measurement) campaign::print(stderr, tableRow(outcome));
     outcomes.push_back(outcome);
   });
   if (outcomes[0].soft_device) {
-    print(stderr, "moonquake: that was the software RDMA device, whose speed is not a NIC's\n");
+    campaign::print(stderr,
+                    "moonquake: that was the software RDMA device, whose speed is not a NIC's\n");
   }
   const std::string results = toJson(outcomes, {kBuildInfo.commit, kBuildInfo.sanitizer});
-  if (json) print(stdout, single ? toJson(outcomes[0]) : results);
+  if (json) campaign::print(stdout, single ? toJson(outcomes[0]) : results);
   if (!file.empty()) reports::replaceFile(file, results);
 
   if (std::ranges::any_of(outcomes,

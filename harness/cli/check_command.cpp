@@ -10,10 +10,10 @@ namespace {
 
 int check(const CommandArguments& arguments) {
   for (const harness::Scenario& scenario : loadScenarios(arguments)) {
-    print(stdout, fmt::format("ok  {}: {}, {}, {}\n", scenario.file,
-                              reports::pluralize(scenario.nodes.size(), "node"),
-                              reports::pluralize(scenario.flows.size(), "flow"),
-                              reports::pluralize(scenario.faults.size(), "fault")));
+    campaign::print(stdout, fmt::format("ok  {}: {}, {}, {}\n", scenario.file,
+                                        reports::pluralize(scenario.nodes.size(), "node"),
+                                        reports::pluralize(scenario.flows.size(), "flow"),
+                                        reports::pluralize(scenario.faults.size(), "fault")));
   }
   return kExitPassed;
 }

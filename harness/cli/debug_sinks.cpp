@@ -58,7 +58,7 @@ harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) co
   if (log_level_) {
     options.log_level = log_level_;
     options.on_log = [this](std::string_view line) {
-      harness::writeAll(terminal_, printable(line) + "\n");
+      harness::writeAll(terminal_, campaign::printable(line) + "\n");
     };
     options.on_event = [on_event, on_log = options.on_log](std::string_view line) {
       if (on_event) on_event(line);

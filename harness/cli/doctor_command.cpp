@@ -147,8 +147,8 @@ int doctor(const CommandArguments& /*arguments*/) {
     } catch (const std::system_error& error) {
       result.detail = error.what();
     }
-    print(stdout, fmt::format("{:<3}  {:<18}  {}\n", result.works ? "yes" : "no", probe.name,
-                              result.detail));
+    campaign::print(stdout, fmt::format("{:<3}  {:<18}  {}\n", result.works ? "yes" : "no",
+                                        probe.name, result.detail));
   }
   return kExitPassed;
 }

@@ -91,7 +91,7 @@ class ExploreCommand {
   }
 
   std::string program_;
-  Shard shard_;
+  reports::Shard shard_;
   std::uint64_t seed_;
   std::uint64_t runs_;
   explore::Coverage coverage_;

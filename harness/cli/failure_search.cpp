@@ -42,7 +42,7 @@ void requireRunnable(const harness::Scenario& scenario, const RunSettings& setti
 }
 
 void printScenario(const explore::YamlTree& scenario) {
-  print(stdout, explore::print(scenario));
+  campaign::print(stdout, explore::print(scenario));
   if (std::ferror(stdout) != 0 && errno != EPIPE) {
     throw std::system_error(errno, std::generic_category(), "cannot write the scenario");
   }
@@ -59,7 +59,7 @@ FailureSearch::FailureSearch(const CommandArguments& arguments, const RunSetting
       checkpointer_(settings.out, resultsHeader(settings, std::move(scenarios)),
                     runs > 0 ? runs : UINT64_MAX),
       progress_(stderr, runs, true, time_limit_) {
-  catchInterruptions();
+  campaign::catchInterruptions();
 }
 
 void FailureSearch::add(reports::RunResult run, const explore::TrialOptions& trial_options,
@@ -73,7 +73,7 @@ void FailureSearch::add(reports::RunResult run, const explore::TrialOptions& tri
     run.file = saveScenario(signature + "-whole", scenario());
     new_failures_.push_back({signature, trial_options, scenario(), run});
     printMessage(fmt::format("Run {} is a new kind of failure, {}:\n{}", verdict_counts_.total(),
-                             signature, describeFailure(run)));
+                             signature, campaign::describeFailure(run)));
   }
   checkpointer_.add(std::move(run));
 }
@@ -81,27 +81,28 @@ void FailureSearch::add(reports::RunResult run, const explore::TrialOptions& tri
 bool FailureSearch::shouldContinue() {
   progress_.show(verdict_counts_.total(), verdict_counts_[reports::Verdict::kFail], elapsed());
   checkpointer_.checkpoint();
-  return !interrupted() && elapsed() < time_limit_ && (!stops_at_first_ || failure_counts_.empty());
+  return !campaign::interrupted() && elapsed() < time_limit_ &&
+         (!stops_at_first_ || failure_counts_.empty());
 }
 
 void FailureSearch::shrinkNewFailures() {
   for (NewFailure& failure : std::exchange(new_failures_, {})) {
-    if (interrupted() || shrink_time_limit_ == Duration::zero()) continue;
+    if (campaign::interrupted() || shrink_time_limit_ == Duration::zero()) continue;
     const Duration deadline = elapsed() + shrink_time_limit_;
     const explore::ShrinkResult shrunk =
         shrink(failure.trial_options, std::move(failure.scenario), std::move(failure.run),
                [this, deadline] { return elapsed() < deadline; });
-    printMessage(
-        fmt::format("{}, shrunk{} in {}:\n\n{}\nreplay: {}\n\n", failure.signature,
-                    shrunk.finished ? "" : " in part", reports::pluralize(shrunk.trials, "run"),
-                    explore::print(shrunk.scenario),
-                    replayCommand(program_, saveScenario(failure.signature, shrunk.scenario),
-                                  std::stoull(shrunk.scenario.find("seed")->text), {})));
+    printMessage(fmt::format(
+        "{}, shrunk{} in {}:\n\n{}\nreplay: {}\n\n", failure.signature,
+        shrunk.finished ? "" : " in part", reports::pluralize(shrunk.trials, "run"),
+        explore::print(shrunk.scenario),
+        campaign::replayCommand(program_, saveScenario(failure.signature, shrunk.scenario),
+                                std::stoull(shrunk.scenario.find("seed")->text), {})));
   }
 }
 
 int FailureSearch::finish(const std::string& epilogue, bool stopped_early) {
-  const bool unfinished = stopped_early || interrupted();
+  const bool unfinished = stopped_early || campaign::interrupted();
   checkpointer_.close(unfinished);
   printMessage(fmt::format("{} in {:.1f} s{}\n", verdict_counts_.text(),
                            std::chrono::duration<double>(elapsed()).count(),
@@ -110,7 +111,7 @@ int FailureSearch::finish(const std::string& epilogue, bool stopped_early) {
     printMessage(fmt::format("  {}: {}\n", signature, reports::pluralize(runs, "run")));
   }
   printMessage(fmt::format("{}results: {}\n", epilogue, checkpointer_.path()));
-  reraiseInterruption();
+  campaign::reraiseInterruption();
   // A generated fault often hits nothing, but the promises were still checked, so inconclusive runs
   // do not prevent a pass.
   const bool passed =
@@ -132,7 +133,7 @@ std::string FailureSearch::saveScenario(const std::string& name, explore::YamlTr
 
 void FailureSearch::printMessage(std::string_view text) {
   progress_.clear();
-  print(stdout, text);
+  campaign::print(stdout, text);
 }
 
 }  // namespace moonquake::cli

@@ -67,9 +67,9 @@ class FailureSearch {
   Duration time_limit_;
   Duration shrink_time_limit_;
   bool stops_at_first_;
-  ResultsCheckpointer checkpointer_;
-  ProgressReporter progress_;
-  VerdictCounts verdict_counts_;
+  campaign::ResultsCheckpointer checkpointer_;
+  campaign::ProgressReporter progress_;
+  campaign::VerdictCounts verdict_counts_;
   /// The number of failed runs, by signature.
   std::map<std::string, std::uint64_t> failure_counts_;
   std::vector<NewFailure> new_failures_;

@@ -143,7 +143,7 @@ std::string generateFile(const std::string& what) {
 
 int generate(const CommandArguments& arguments) {
   if (arguments.operands.size() > 1) throw UsageError("generate prints one file at a time");
-  print(stdout, generateFile(arguments.operands.front()));
+  campaign::print(stdout, generateFile(arguments.operands.front()));
   return kExitPassed;
 }
 

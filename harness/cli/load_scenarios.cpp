@@ -113,7 +113,7 @@ std::vector<Scenario> loadScenarios(const CommandArguments& arguments) {
   std::vector<Scenario> scenarios;
   for (const std::string& file : files) {
     harness::ScenarioOrErrors loaded = harness::loadScenario(file, overrides);
-    for (const std::string& error : loaded.errors) print(stderr, error + "\n");
+    for (const std::string& error : loaded.errors) campaign::print(stderr, error + "\n");
     if (loaded.scenario) scenarios.push_back(std::move(*loaded.scenario));
   }
   if (scenarios.size() < files.size()) {

@@ -111,7 +111,7 @@ int runCommandLine(int argc, char** argv, const std::vector<Subcommand>& command
     const CLI::App* parser = app.get_subcommand(command.name);
     if (parser->parsed()) return dispatch(command, *parser, arguments);
   }
-  print(stderr, app.help());
+  campaign::print(stderr, app.help());
   stale_results.invalidateAfterBadInput();
   return kExitBadInput;
 }
@@ -127,12 +127,12 @@ int main(int argc, char** argv) {
   moonquake::cli::StaleResultsGuard stale_results(words, moonquake::cli::namesOf(commands));
   try {
     const int status = moonquake::cli::runCommandLine(argc, argv, commands, stale_results);
-    moonquake::cli::checkOutput();
+    moonquake::campaign::checkOutput();
     return status;
   } catch (const std::runtime_error& error) {
-    moonquake::cli::print(stderr, fmt::format("moonquake: {}\n", error.what()));
+    moonquake::campaign::print(stderr, fmt::format("moonquake: {}\n", error.what()));
   } catch (const std::bad_alloc&) {
-    moonquake::cli::print(stderr, "moonquake: out of memory\n");
+    moonquake::campaign::print(stderr, "moonquake: out of memory\n");
   }
   stale_results.invalidateAfterBadInput();
   return moonquake::cli::kExitBadInput;

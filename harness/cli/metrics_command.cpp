@@ -17,9 +17,9 @@ namespace {
 void serve(const std::string& history, const std::string& address) {
   const sigset_t stop = harness::blockStopSignals();
   const reports::MetricsExporter exporter(history, address, [](const std::string& error) {
-    print(stderr, fmt::format("moonquake: {}\n", error));
+    campaign::print(stderr, fmt::format("moonquake: {}\n", error));
   });
-  print(stdout, fmt::format("serving {}\n", exporter.url()));
+  campaign::print(stdout, fmt::format("serving {}\n", exporter.url()));
   int signal = 0;
   sigwait(&stop, &signal);
 }

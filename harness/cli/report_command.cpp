@@ -109,7 +109,8 @@ int report(const CommandArguments& arguments) {
   if (!errors.empty() && (shards == 0 || merged.missing.empty())) {
     throw reports::ResultsError(errors.front());
   }
-  for (const std::string& error_text : errors) print(stderr, "moonquake: " + error_text + "\n");
+  for (const std::string& error_text : errors)
+    campaign::print(stderr, "moonquake: " + error_text + "\n");
 
   reports::ResultsWriter writer(out);
   // The benchmarks are written first, since they may have come from the results.json that is about
@@ -121,7 +122,7 @@ int report(const CommandArguments& arguments) {
   reports::replaceFile(out / "junit.xml", reports::toJunit(merged));
   reports::replaceFile(out / "index.html", reports::toHtml(merged, trends));
   const std::string not_judged = notJudgedSuffix(merged);
-  VerdictCounts counts;
+  campaign::VerdictCounts counts;
   for (const reports::RunResult& run : std::exchange(merged.runs, {})) {
     counts.add(run.verdict);
     writer.add(run);
@@ -129,9 +130,9 @@ int report(const CommandArguments& arguments) {
   writer.finish(merged);
 
   for (const std::string& line : reports::describeMissing(merged)) {
-    print(stdout, "MISSING " + line + "\n");
+    campaign::print(stdout, "MISSING " + line + "\n");
   }
-  print(
+  campaign::print(
       stdout,
       fmt::format("{} in {}{}{}{}\nreport: {}\n", counts.text(), reports::pluralize(files, "file"),
                   trends.empty() ? "" : "; " + reports::pluralize(trends.size(), "benchmark"),

@@ -34,7 +34,7 @@ std::vector<std::string> replayOptions(const CommandArguments& arguments) {
   for (const char* name : {"--netns", "--soft-gpu"}) {
     if (arguments.has(name)) words.emplace_back(name);
   }
-  redactTokens(words);
+  campaign::redactTokens(words);
   return words;
 }
 
@@ -48,10 +48,10 @@ std::vector<reports::ScenarioInfo> scenarioInfos(std::span<const Scenario> scena
 
 /// The campaign of `moonquake run`: it runs each planned scenario and seed, and prints and saves
 /// the results.
-class RunCommand final : public Campaign {
+class RunCommand final : public campaign::Campaign {
  public:
   RunCommand(const CommandArguments& arguments, const RunSettings& settings,
-             const CampaignPlan& plan)
+             const campaign::CampaignPlan& plan)
       : settings_(settings),
         plan_(plan),
         program_(arguments.program),
@@ -62,7 +62,7 @@ class RunCommand final : public Campaign {
         progress_(stderr, plan.size(), !settings.log && !settings.trace),
         summary_([this](std::string_view text) {
           progress_.clear();
-          print(stdout, text);
+          campaign::print(stdout, text);
         }) {}
 
   std::uint64_t size() const override { return plan_.size(); }
@@ -74,7 +74,7 @@ class RunCommand final : public Campaign {
   }
 
   RunResult run(std::uint64_t index, const harness::LineSink& on_event) const override {
-    const PlannedRun planned = plan_[index];
+    const campaign::PlannedRun planned = plan_[index];
     const harness::RunOptions options = sinks_.runOptions(on_event);
     RunResult run = settings_.mode == RunMode::kLive
                         ? runLive(*planned.scenario, planned.seed, settings_.live, options)
@@ -95,7 +95,7 @@ class RunCommand final : public Campaign {
     checkpointer_.add(std::move(run));
   }
 
-  void onPoll(const OutOfOrderRuns& out_of_order) override {
+  void onPoll(const campaign::OutOfOrderRuns& out_of_order) override {
     const std::uint64_t done = summary_.verdicts().total() + out_of_order.size();
     progress_.show(done, summary_.verdicts()[Verdict::kFail], elapsed());
     if (missingRuns() == 0) return;
@@ -110,7 +110,7 @@ class RunCommand final : public Campaign {
   int finish() {
     summary_.finish(elapsed(), missingRuns());
     checkpointer_.close(missingRuns() > 0);
-    print(stdout, fmt::format("results: {}\n", checkpointer_.path()));
+    campaign::print(stdout, fmt::format("results: {}\n", checkpointer_.path()));
     sinks_.checkTrace();
     return exitStatus(summary_.verdicts());
   }
@@ -119,31 +119,31 @@ class RunCommand final : public Campaign {
   std::uint64_t missingRuns() const { return plan_.size() - summary_.verdicts().total(); }
 
   void label(std::uint64_t index, RunResult& run) const {
-    const PlannedRun planned = plan_[index];
+    const campaign::PlannedRun planned = plan_[index];
     run.scenario = planned.scenario->name;
     run.file = planned.scenario->file;
     run.seed = planned.seed;
     run.mode = toString(settings_.mode);
-    run.replay = replayCommand(program_, run.file, run.seed, replay_options_);
+    run.replay = campaign::replayCommand(program_, run.file, run.seed, replay_options_);
   }
 
   Duration elapsed() const { return std::chrono::steady_clock::now() - start_; }
 
   const RunSettings& settings_;
-  const CampaignPlan& plan_;
+  const campaign::CampaignPlan& plan_;
   std::string program_;
   std::vector<std::string> replay_options_;
-  ResultsCheckpointer checkpointer_;
+  campaign::ResultsCheckpointer checkpointer_;
   DebugSinks sinks_;
-  ProgressReporter progress_;
-  CampaignSummary summary_;
+  campaign::ProgressReporter progress_;
+  campaign::CampaignSummary summary_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 int run(const CommandArguments& arguments) {
   RunSettings settings = readRunSettings(arguments);
   const std::vector<Scenario> scenarios = loadScenarios(arguments);
-  const CampaignPlan plan(scenarios, settings.seeds, settings.shard);
+  const campaign::CampaignPlan plan(scenarios, settings.seeds, settings.shard);
   if ((settings.log || settings.trace) && plan.size() > 1) {
     throw UsageError(
         fmt::format("--log and --trace follow one run, and this would be {}; name one "
@@ -166,15 +166,15 @@ int run(const CommandArguments& arguments) {
   RunCommand command(arguments, settings, plan);
   // A run in this process cannot be stopped halfway, so in that mode a signal keeps its default
   // effect.
-  if (!settings.isolation.in_process) catchInterruptions();
+  if (!settings.isolation.in_process) campaign::catchInterruptions();
   try {
-    runCampaign(command, settings.isolation);
+    campaign::runCampaign(command, settings.isolation);
   } catch (const std::system_error&) {
     command.finish();
     throw;
   }
   const int status = command.finish();
-  reraiseInterruption();
+  campaign::reraiseInterruption();
   return status;
 }
 

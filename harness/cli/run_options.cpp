@@ -74,9 +74,9 @@ std::optional<CountRange> readSeeds(const CommandArguments& arguments) {
   return seeds;
 }
 
-Shard readShard(const CommandArguments& arguments) {
+reports::Shard readShard(const CommandArguments& arguments) {
   const std::string shard = arguments.get("--shard").value_or("1/1");
-  const std::optional<Shard> parsed = reports::parseShard(shard);
+  const std::optional<reports::Shard> parsed = reports::parseShard(shard);
   if (!parsed) {
     throw UsageError(
         fmt::format("--shard: {} is not I/N with I from 1 to N, such as 2/4", text::quote(shard)));
@@ -89,7 +89,7 @@ std::size_t usableCores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-IsolationOptions readIsolation(const CommandArguments& arguments) {
+campaign::IsolationOptions readIsolation(const CommandArguments& arguments) {
   refuseBoth(arguments, "--in-process", "--jobs");
   refuseBoth(arguments, "--in-process", "--timeout");
   const auto jobs = readOption<CountRange>(
@@ -97,8 +97,9 @@ IsolationOptions readIsolation(const CommandArguments& arguments) {
       {.name = "--jobs", .type = kCount, .positive = true, .single = true, .max = kMaxJobs});
   const auto timeout = readOption<harness::DurationRange>(
       arguments, {.name = "--timeout", .type = kDuration, .positive = true, .single = true});
-  IsolationOptions isolation{.in_process = arguments.has("--in-process"),
-                             .jobs = jobs ? jobs->low : std::min(usableCores(), kMaxJobs)};
+  campaign::IsolationOptions isolation{
+      .in_process = arguments.has("--in-process"),
+      .jobs = jobs ? jobs->low : std::min(usableCores(), kMaxJobs)};
   if (timeout) isolation.time_limit = timeout->low;
   return isolation;
 }
@@ -191,7 +192,7 @@ std::vector<OptionSpec> runOptions() {
       {"--timeout", "TIME",
        fmt::format("The wall time after which a run counts as hung. Default: {}, plus 20 times the "
                    "duration in a live run.",
-                   text::formatDuration(IsolationOptions().time_limit))},
+                   text::formatDuration(campaign::IsolationOptions().time_limit))},
       {"--in-process", "", "Run in this process instead of a child, for a debugger or a profiler."},
       {"--log", "LEVEL", "Print one run's faults and engine logs: debug, info, warning or error."},
       {"--trace", "FILE", "Write one run's simulator events to this file, one per line."},
@@ -227,7 +228,7 @@ std::string reasonToSkip(const harness::Scenario& scenario, const RunSettings& s
 
 reports::CampaignResults resultsHeader(const RunSettings& settings,
                                        std::vector<reports::ScenarioInfo> scenarios) {
-  const Shard shard = settings.shard;
+  const reports::Shard shard = settings.shard;
   return {.build = {kBuildInfo.commit, kBuildInfo.sanitizer, settings.leg},
           .shard = shard.count > 1 ? fmt::format("{}/{}", shard.index, shard.count) : "",
           .scenarios = std::move(scenarios)};

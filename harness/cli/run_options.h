@@ -19,8 +19,8 @@ struct RunSettings {
   harness::RunMode mode = harness::RunMode::kSim;
   live::LiveOptions live{};
   std::optional<harness::CountRange> seeds{};
-  Shard shard{};
-  IsolationOptions isolation{};
+  reports::Shard shard{};
+  campaign::IsolationOptions isolation{};
   std::string out = "out";
   std::string leg{};
   std::optional<LogLevel> log{};

@@ -43,20 +43,21 @@ int shrinkFile(const CommandArguments& arguments) {
   }
   failure.scenario = scenario.name;
 
-  catchInterruptions();
-  print(stderr, fmt::format("Seed {} breaks {}. Shrinking; Ctrl-C gives the best so far.\n", seed,
-                            violatedPromises(failure)));
+  campaign::catchInterruptions();
+  campaign::print(stderr,
+                  fmt::format("Seed {} breaks {}. Shrinking; Ctrl-C gives the best so far.\n", seed,
+                              campaign::violatedPromises(failure)));
   const auto deadline = std::chrono::steady_clock::now() + time_limit;
   const explore::ShrinkResult shrunk =
       shrink(trial_options, std::move(tree), std::move(failure),
              [deadline] { return std::chrono::steady_clock::now() < deadline; });
   printScenario(shrunk.scenario);
   const reports::Violation& violation = shrunk.run.violations.at(0);
-  print(stderr,
-        fmt::format("After {}{}, it breaks {}: {}\n", reports::pluralize(shrunk.trials, "run"),
-                    shrunk.finished ? "" : ", with reductions still untried", violation.promise,
-                    violation.message));
-  reraiseInterruption();
+  campaign::print(stderr, fmt::format("After {}{}, it breaks {}: {}\n",
+                                      reports::pluralize(shrunk.trials, "run"),
+                                      shrunk.finished ? "" : ", with reductions still untried",
+                                      violation.promise, violation.message));
+  campaign::reraiseInterruption();
   return kExitPassed;
 }
 

@@ -179,12 +179,13 @@ void StaleResultsGuard::invalidateAfterBadInput() {
     try {
       invalidate(folder);
     } catch (const std::exception& error) {
-      print(stderr, fmt::format("moonquake: {} is not this command's: {}\n",
-                                resultsPath(folder.path), error.what()));
+      campaign::print(stderr, fmt::format("moonquake: {} is not this command's: {}\n",
+                                          resultsPath(folder.path), error.what()));
     }
   }
   // Triage recognises the log of a refused command by this line.
-  if (command_kind_ != CommandKind::kNone) print(stderr, "moonquake: the command did not finish\n");
+  if (command_kind_ != CommandKind::kNone)
+    campaign::print(stderr, "moonquake: the command did not finish\n");
 }
 
 void StaleResultsGuard::invalidate(const OutputFolder& folder) const {
@@ -192,7 +193,7 @@ void StaleResultsGuard::invalidate(const OutputFolder& folder) const {
   std::error_code ignored;
   if (command_kind_ == CommandKind::kCampaign) fs::create_directories(folder.path, ignored);
   if (!fs::is_directory(folder.path, ignored)) return;
-  const OutputFolderLock lock(folder.path);
+  const campaign::OutputFolderLock lock(folder.path);
   if (command_kind_ == CommandKind::kCampaign) return invalidateCampaignFolder(folder.path);
   invalidateOtherFolder(folder);
 }

@@ -29,7 +29,7 @@ bool sweepScenario(const Scenario& scenario, const CommandArguments& arguments,
   std::string replay = fmt::format("{} sweep {} --seed {}", reports::shellQuote(arguments.program),
                                    reports::shellQuote(scenario.file), seed);
   std::vector<std::string> overrides = arguments.all("--set");
-  redactTokens(overrides);
+  campaign::redactTokens(overrides);
   for (const std::string& value : overrides) replay += " --set " + reports::shellQuote(value);
 
   const std::vector<FaultSweep> sweeps = explore::sweepsOf(scenario);

@@ -49,7 +49,7 @@ TriageFindings readInputs(const CommandArguments& arguments, reports::Triage& tr
   for (const std::string& path : arguments.all("--ignore-frames")) triage.ignoreFrames(path);
   for (const std::string& path : arguments.operands) triage.read(path);
   for (const std::string& name : triage.skippedFiles()) {
-    print(stderr, "moonquake: " + name + " is compressed, and was not read\n");
+    campaign::print(stderr, "moonquake: " + name + " is compressed, and was not read\n");
   }
   TriageFindings findings = triage.finish(arguments.has("--failed"));
   addReproduceCommands(arguments, findings);
@@ -137,15 +137,17 @@ int triage(const CommandArguments& arguments) {
       has_inputs ? assess(findings, history ? &*history : nullptr) : assess(*history, run));
   // Assessing the whole run so far also shows what was fixed.
   const RunAssessment of_run = should_record ? with_known(assess(*history, run)) : of_inputs;
-  print(stdout, arguments.has("--json") ? toJson(of_inputs, !has_inputs) : markdownSummary(of_run));
+  campaign::print(
+      stdout, arguments.has("--json") ? toJson(of_inputs, !has_inputs) : markdownSummary(of_run));
   // A history collects a leg's shards over several calls, so when recording, only the history can
   // tell which are missing.
   const reports::TriageCaveats caveats = reader.caveats(!should_record);
-  print(arguments.has("--json") ? stderr : stdout,
-        markdownList("Incomplete", caveats.gaps) + markdownList("Not judged", caveats.not_judged));
+  campaign::print(
+      arguments.has("--json") ? stderr : stdout,
+      markdownList("Incomplete", caveats.gaps) + markdownList("Not judged", caveats.not_judged));
   if (of_inputs.failed()) return kExitFailed;
   if (has_inputs && findings.inputs.empty()) {
-    print(stderr, "moonquake: there was nothing to read\n");
+    campaign::print(stderr, "moonquake: there was nothing to read\n");
     return kExitInconclusive;
   }
   const auto is_incomplete = [&legs](const reports::LegAssessment& leg) {

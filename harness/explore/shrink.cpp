@@ -217,7 +217,7 @@ class Shrinker {
     return progressed;
   }
 
-  bool shouldContinue() const { return !cli::interrupted() && should_continue_(); }
+  bool shouldContinue() const { return !campaign::interrupted() && should_continue_(); }
 
  private:
   std::optional<std::size_t> firstThatStillFails(const std::vector<YamlTree>& reductions,

@@ -12,7 +12,7 @@ namespace {
 using harness::Scenario;
 using reports::RunResult;
 
-class TrialCampaign final : public cli::Campaign {
+class TrialCampaign final : public campaign::Campaign {
  public:
   TrialCampaign(const TrialOptions& trial_options, std::uint64_t count, const Trial& trial,
                 const TrialSink& sink)
@@ -31,7 +31,7 @@ class TrialCampaign final : public cli::Campaign {
     harness::assignVerdict({}, run);
   }
   void onFinished(std::uint64_t index, RunResult run) override { deliver(index, &run); }
-  void onPoll(const cli::OutOfOrderRuns& /*out_of_order*/) override { deliver(0, nullptr); }
+  void onPoll(const campaign::OutOfOrderRuns& /*out_of_order*/) override { deliver(0, nullptr); }
 
  private:
   void deliver(std::uint64_t index, RunResult* run) {
@@ -55,7 +55,7 @@ Scenario scenarioOf(const std::string& text, const TrialOptions& trial_options) 
 void runTrials(const TrialOptions& trial_options, std::uint64_t count, const Trial& trial,
                const TrialSink& sink) {
   TrialCampaign trials(trial_options, count, trial, sink);
-  cli::runCampaign(trials, trial_options.isolation);
+  campaign::runCampaign(trials, trial_options.isolation);
 }
 
 RunResult runTwice(const Scenario& scenario, const harness::RunOptions& options) {

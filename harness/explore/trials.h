@@ -13,7 +13,7 @@ namespace moonquake::explore {
 inline constexpr std::string_view kDeterminism = "determinism";
 
 struct TrialOptions {
-  cli::IsolationOptions isolation{};
+  campaign::IsolationOptions isolation{};
   /// These apply to every run. Tests use them to plant bugs.
   harness::RunOptions run_options{};
   /// The file name that messages give for a scenario, and the base of its relative paths.
