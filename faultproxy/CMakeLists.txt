@@ -1,7 +1,7 @@
 find_package(fmt REQUIRED)
 
 moonquake_library(moonquake_faultproxy
-  DIRS network decorators/env decorators/transport decorators/verbs
+  DIRS common network decorators/env decorators/transport decorators/verbs
        soft_rdma/device soft_rdma/fabric soft_cuda
   PUBLIC moonquake::engine
   PRIVATE fmt::fmt)

@@ -9,41 +9,33 @@
 namespace moonquake::faultproxy {
 namespace {
 
-void runIfAlive(const std::weak_ptr<Closure>& handler) {
-  if (const auto alive = handler.lock()) (*alive)();
-}
+constexpr std::size_t kFetchSize = 32;
+
+struct CqWatch final : Watch {
+  std::unique_ptr<Watch> device_events;
+  std::unique_ptr<Watch> releases;
+};
 
 }  // namespace
 
-struct CqWaker::CqWatch final : Watch {
-  ~CqWatch() override {
-    if (!inner) return;
-    const std::lock_guard lock(waker->mutex_);
-    waker->executor_ = nullptr;
-  }
-
-  std::shared_ptr<CqWaker> waker;
-  std::shared_ptr<Closure> handler;
-  std::unique_ptr<Watch> inner;
-};
-
 std::unique_ptr<Watch> CqWaker::watch(Verbs& inner, ibv_cq* cq, Executor& executor,
                                       Closure handler) {
+  // The handler may destroy its own watch, so each call holds a reference to it.
+  const auto run_handler = [shared = std::make_shared<Closure>(std::move(handler))] {
+    (*std::shared_ptr(shared))();
+  };
   auto watch = std::make_unique<CqWatch>();
-  watch->waker = shared_from_this();
-  watch->handler = std::make_shared<Closure>(std::move(handler));
-  watch->inner = inner.watchCq(cq, executor, [this, weak = std::weak_ptr(watch->handler)] {
+  watch->device_events = inner.watchCq(cq, executor, [self = shared_from_this(), run_handler] {
     {
-      const std::lock_guard lock(mutex_);
-      armed_ = false;
+      const std::lock_guard lock(self->mutex_);
+      self->armed_ = false;
     }
-    runIfAlive(weak);
+    run_handler();
   });
-  if (!watch->inner) return nullptr;
+  if (!watch->device_events) return nullptr;
 
   const std::lock_guard lock(mutex_);
-  executor_ = &executor;
-  handler_ = watch->handler;
+  watch->releases = notifier_.watch(executor, run_handler);
   return watch;
 }
 
@@ -54,15 +46,8 @@ void CqWaker::arm() {
 
 void CqWaker::wake() {
   const std::lock_guard lock(mutex_);
-  if (executor_ && std::exchange(armed_, false))
-    executor_->post([weak = handler_] { runIfAlive(weak); });
+  if (notifier_.watched() && std::exchange(armed_, false)) notifier_.notify();
 }
-
-namespace {
-
-constexpr std::size_t kFetchSize = 32;
-
-}  // namespace
 
 int ShadowCq::poll(std::span<ibv_wc> out) {
   int fetched = 1;

@@ -13,6 +13,8 @@
 #include <span>
 #include <vector>
 
+#include "faultproxy/common/event_notifier.h"
+
 namespace moonquake::faultproxy {
 
 /// Wakes the watcher of a CQ when held completions are released, which the device knows nothing
@@ -26,12 +28,9 @@ class CqWaker : public std::enable_shared_from_this<CqWaker> {
   void wake();
 
  private:
-  struct CqWatch;
-
   std::mutex mutex_;
   bool armed_ = false;
-  Executor* executor_ = nullptr;    ///< Null while there is no watch.
-  std::weak_ptr<Closure> handler_;  ///< Locked only on the executor, which also destroys the watch.
+  EventNotifier notifier_;
 };
 
 class ShadowQp;

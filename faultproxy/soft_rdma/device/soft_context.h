@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "faultproxy/soft_rdma/device/event_notifier.h"
+#include "faultproxy/common/event_notifier.h"
 
 namespace moonquake::soft {
 

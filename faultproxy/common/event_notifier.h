@@ -1,12 +1,12 @@
-// The software device's interrupt: it runs the program's handler for a CQ event or an asynchronous
-// event, on the program's executor.
+// Stands in for a device's interrupt: it runs the program's handler for a CQ event or an
+// asynchronous event, on the program's executor.
 #pragma once
 
 #include <moonquake/env.h>
 
 #include <memory>
 
-namespace moonquake::soft {
+namespace moonquake {
 
 /// The notifier and its watch may be destroyed in either order.
 class EventNotifier {
@@ -24,4 +24,4 @@ class EventNotifier {
   bool pending_ = false;
 };
 
-}  // namespace moonquake::soft
+}  // namespace moonquake

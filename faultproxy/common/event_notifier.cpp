@@ -1,9 +1,9 @@
-#include "faultproxy/soft_rdma/device/event_notifier.h"
+#include "faultproxy/common/event_notifier.h"
 
 #include <mutex>
 #include <utility>
 
-namespace moonquake::soft {
+namespace moonquake {
 
 /// The handler and its executor, shared between a notifier and its watch. The executor may be
 /// destroyed as soon as the watch is, so it is used only under the mutex.
@@ -55,4 +55,4 @@ void EventNotifier::notify() {
   });
 }
 
-}  // namespace moonquake::soft
+}  // namespace moonquake
