@@ -5,10 +5,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <string>
 
-#include <algorithm>
 #include "engine/util/child_process.h"
 #include "engine/util/file_descriptor.h"
 

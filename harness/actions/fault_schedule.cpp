@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "harness/sim/named_random.h"
 
 namespace moonquake::harness {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <utility>
+
 #include "engine/util/child_process.h"
 #include "engine/util/file_descriptor.h"
 

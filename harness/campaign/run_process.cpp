@@ -8,9 +8,9 @@
 #include <array>
 #include <csignal>
 #include <cstdint>
-
 #include <optional>
 #include <utility>
+
 #include "engine/util/text/quantity.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/file_io.h"

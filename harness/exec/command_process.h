@@ -5,6 +5,7 @@
 #include <csignal>
 #include <string>
 #include <vector>
+
 #include "engine/util/child_process.h"
 #include "engine/util/file_descriptor.h"
 

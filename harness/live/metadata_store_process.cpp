@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <stdexcept>
-
 #include <tuple>
+
 #include "harness/process/file_io.h"
 #include "harness/run/fake_redis_store.h"
 

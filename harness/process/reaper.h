@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+
 #include "engine/util/child_process.h"
 #include "engine/util/file_descriptor.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 #include <vector>
+
 #include "harness/sim/named_random.h"
 
 namespace moonquake::harness {

@@ -9,10 +9,10 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <utility>
 
-#include <functional>
 #include "reports/results/benchmarks.h"
 #include "reports/results/json.h"
 

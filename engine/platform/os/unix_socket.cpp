@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstring>
 
-#include <unistd.h>
 #include "engine/util/text/errno_text.h"
 
 namespace moonquake::os {

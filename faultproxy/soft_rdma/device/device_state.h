@@ -10,6 +10,7 @@
 #include <mutex>
 #include <string>
 #include <vector>
+
 #include "engine/util/random.h"
 
 namespace moonquake::soft {

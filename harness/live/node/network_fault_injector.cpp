@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "harness/sim/named_random.h"
 
 namespace moonquake::live {
