@@ -9,7 +9,7 @@
 
 #include "engine/util/text/strings.h"
 
-namespace moonquake::cli {
+namespace moonquake::campaign {
 
 /// Equal tokens get equal placeholders, which is all that a run depends on.
 class TokenRedactor {
@@ -26,4 +26,4 @@ class TokenRedactor {
   std::map<std::string, std::size_t> numbers_;
 };
 
-}  // namespace moonquake::cli
+}  // namespace moonquake::campaign

@@ -28,7 +28,7 @@ void emit(YAML::Emitter& out, const YamlTree& item, int blocks) {
   out << (item.isList() ? YAML::EndSeq : YAML::EndMap);
 }
 
-void replaceTokens(YamlTree& item, cli::TokenRedactor& redactor) {
+void replaceTokens(YamlTree& item, campaign::TokenRedactor& redactor) {
   for (YamlTree& child : item.children) replaceTokens(child, redactor);
   item.text = redactor.placeholderFor(item.key, item.text).value_or(item.text);
 }
@@ -69,7 +69,7 @@ void erase(YamlTree& map, std::string_view key) {
 }
 
 YamlTree withoutTokens(YamlTree scenario) {
-  cli::TokenRedactor redactor;
+  campaign::TokenRedactor redactor;
   replaceTokens(scenario, redactor);
   return scenario;
 }
