@@ -70,6 +70,9 @@ TEST(ChildProcess, AWaitEndsAtItsTimeoutAndLeavesTheChildRunning) {
 TEST(ChildProcess, AFrozenChildTakesASignalOnlyOnceItIsThawed) {
   ChildProcess child = ChildProcess::fork(sleepUntilKilled);
   EXPECT_TRUE(child.freeze());
+  siginfo_t info{};
+  waitid(P_PID, child.pid(), &info, WSTOPPED | WNOHANG | WNOWAIT);
+  EXPECT_EQ(info.si_code, CLD_STOPPED);
   child.signal(SIGTERM);
   EXPECT_EQ(child.waitFor(20ms), std::nullopt);
   child.thaw();
