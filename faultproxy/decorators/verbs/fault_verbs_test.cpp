@@ -41,6 +41,7 @@ struct ScriptedVerbsFaults : VerbsFaults {
   bool holdCompletion(const VerbsSite& site) override {
     const bool hold = held_host && peerIsHost(site, *held_host);
     holds += hold;
+    receives += site.is_receive;
     return hold;
   }
 
@@ -50,6 +51,7 @@ struct ScriptedVerbsFaults : VerbsFaults {
   std::optional<std::uint64_t> failing_wr_id, bit;
   std::optional<std::uint16_t> held_host;
   int holds = 0;
+  int receives = 0;
 };
 
 /// One open NIC of a host, with a PD, a CQ and one registered buffer of ten slots.
@@ -396,6 +398,21 @@ TEST_F(FaultVerbsTest, HeldCompletionsComeLateInOrderAndWakeThePoller) {
   EXPECT_TRUE(eventually([&] { return wakeups > 0; }));
   executor->stop();
   EXPECT_EQ(await(3), (Completions{{1, kOk}, {2, kOk}, {4, kOk}}));
+}
+
+TEST_F(FaultVerbsTest, ACompletionsSiteTellsAReceiveFromASend) {
+  ASSERT_EQ(post(1, IBV_WR_RDMA_WRITE, {1}), 0);
+  EXPECT_EQ(await(1), (Completions{{1, kOk}}));
+  EXPECT_EQ(faults->receives, 0);
+
+  ibv_recv_wr receive{.wr_id = 2};
+  ibv_recv_wr* bad_receive = nullptr;
+  ASSERT_EQ(verbs.postRecv(qps[1], &receive, &bad_receive), 0);
+  ibv_send_wr send{.opcode = IBV_WR_SEND};
+  ibv_send_wr* bad_send = nullptr;
+  ASSERT_EQ(nics[1]->verbs.postSend(nics[1]->qps[0], &send, &bad_send), 0);
+  EXPECT_EQ(await(1), (Completions{{2, kOk}}));
+  EXPECT_EQ(faults->receives, 1);
 }
 
 TEST_F(FaultVerbsTest, AnEventNamesTheOwnersHandle) {

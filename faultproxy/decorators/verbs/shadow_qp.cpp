@@ -98,7 +98,11 @@ int ShadowQp::postRecv(ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
 void ShadowQp::complete(ibv_wc completion, ShadowCq& cq) {
   const auto node = faulted_wrs_.extract(completion.wr_id);
   if (node.empty()) {
-    cq.add(completion, site_);
+    // A failed completion has no opcode, so on a CQ that both queues share it counts as a send's.
+    VerbsSite site = site_;
+    site.is_receive = &cq != &send_cq_ || (completion.status == IBV_WC_SUCCESS &&
+                                           (completion.opcode & IBV_WC_RECV) != 0);
+    cq.add(completion, site);
     return;
   }
 

@@ -49,6 +49,7 @@ struct VerbsSite {
   /// The GID of the QP's peer. It is set from the `modifyQp` that gives the address onwards, and so
   /// never for `createQp`.
   std::optional<ibv_gid> peer{};
+  bool is_receive = false;  ///< It is set only for the completion of a receive.
 };
 
 /// Decides which faults to inject. The default methods inject none. A FaultVerbs calls them one at
