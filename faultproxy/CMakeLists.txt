@@ -1,7 +1,7 @@
 find_package(fmt REQUIRED)
 
 moonquake_library(moonquake_faultproxy
-  DIRS common network decorators/env decorators/transport decorators/verbs
+  DIRS common network_faults decorators/env decorators/transport decorators/verbs
        soft_rdma/device soft_rdma/fabric soft_cuda
   PUBLIC moonquake::engine
   PRIVATE fmt::fmt)
@@ -18,7 +18,7 @@ if(MOONQUAKE_BUILD_HARNESS)
   add_subdirectory(soft_rdma/preload)
 endif()
 
-moonquake_tests(faultproxy_tests DIRS network decorators/env decorators/transport decorators/verbs
+moonquake_tests(faultproxy_tests DIRS network_faults decorators/env decorators/transport decorators/verbs
   LINK moonquake::faultproxy THREADS)
 moonquake_tests(device_tests DIRS soft_rdma/device soft_rdma/fabric
   LINK moonquake::faultproxy fmt::fmt THREADS)

@@ -11,7 +11,7 @@ moonquake_tests(sim_tests DIRS sim LINK moonquake_sim THREADS)
 # A network namespace for each node, with the kernel's own link faults.
 pkg_check_modules(nl_route REQUIRED IMPORTED_TARGET libnl-route-3.0)
 moonquake_library(moonquake_netns DIRS netns
-  PUBLIC moonquake::engine
+  PUBLIC moonquake::faultproxy
   PRIVATE fmt::fmt PkgConfig::nl_route)
 moonquake_tests(netns_tests DIRS netns LINK moonquake_netns)
 if(MOONQUAKE_BUILD_C)

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -50,7 +51,7 @@ void encodeTo(std::string& out, const T& value) {
   } else if constexpr (std::is_same_v<T, std::string>) {
     encodeTo(out, value.size());
     out += value;
-  } else if constexpr (kIsInstanceOf<T, std::vector>) {
+  } else if constexpr (kIsInstanceOf<T, std::vector> || kIsInstanceOf<T, std::set>) {
     encodeTo(out, value.size());
     for (const auto& item : value) encodeTo(out, item);
   } else if constexpr (std::is_same_v<T, Status>) {
@@ -82,10 +83,10 @@ T decodeFrom(std::string_view& in) {
   } else if constexpr (std::is_same_v<T, std::string>) {
     const auto size = decodeFrom<std::size_t>(in);
     return T(consumeBytes(in, size));
-  } else if constexpr (kIsInstanceOf<T, std::vector>) {
+  } else if constexpr (kIsInstanceOf<T, std::vector> || kIsInstanceOf<T, std::set>) {
     T list;
     for (auto count = decodeFrom<std::size_t>(in); count > 0; --count) {
-      list.push_back(decodeFrom<typename T::value_type>(in));
+      list.insert(list.end(), decodeFrom<typename T::value_type>(in));
     }
     return list;
   } else if constexpr (std::is_same_v<T, Status>) {

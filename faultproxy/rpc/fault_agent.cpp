@@ -2,14 +2,18 @@
 
 #include <utility>
 
+#include "faultproxy/soft_rdma/fabric/fabric_rules.h"
+
 namespace moonquake::rpc {
 
 FaultAgent::FaultAgent(std::shared_ptr<RemoteVerbsFaults> faults, std::shared_ptr<FaultVerbs> verbs,
-                       std::shared_ptr<SoftFabric> fabric, std::uint16_t host)
+                       std::shared_ptr<SoftFabric> fabric, std::uint16_t host,
+                       std::shared_ptr<StreamFaultTable> streams)
     : faults_(std::move(faults)),
       verbs_(std::move(verbs)),
       fabric_(std::move(fabric)),
-      host_(host) {}
+      host_(host),
+      streams_(std::move(streams)) {}
 
 std::size_t FaultAgent::tearDownQps(QpTeardown how) {
   return verbs_->tearDownQps(
@@ -32,16 +36,21 @@ void FaultAgent::changeGid(std::size_t nic, std::uint8_t network) {
 
 std::size_t FaultAgent::overrunCqs(std::size_t nic) { return fabric_->device()->overrunCqs(nic); }
 
-void FaultAgent::addRule(RuleId id, const LinkFault& fault) {
+void FaultAgent::addRule(RuleId id, FaultRule rule, bool also_sent) {
   const std::lock_guard lock(mutex_);
-  rules_[id] = {fabric_->add(fault)};
+  InstalledRule& installed = rules_[id];
+  if (fabric_ && rule.only.contains(TrafficKind::kRdma)) {
+    installed.on_fabric = soft::addRule(*fabric_, rule, also_sent);
+  }
+  rule.random = Random(rule.random.next());
+  if (streams_) installed.on_streams = streams_->add(std::move(rule));
 }
 
 std::uint64_t FaultAgent::removeRule(RuleId id) {
   const std::lock_guard lock(mutex_);
   const auto rule = rules_.extract(id);
   if (!rule) return 0;
-  fabric_->remove(rule.mapped().link_fault);
+  uninstall(rule.mapped());
   return takeHitsOf(rule.mapped());
 }
 
@@ -67,11 +76,17 @@ void FaultAgent::heal() {
   subscribe(0);
   releaseCompletions();
   const std::lock_guard lock(mutex_);
-  for (const auto& [id, rule] : std::exchange(rules_, {})) fabric_->remove(rule.link_fault);
+  for (const auto& [id, rule] : std::exchange(rules_, {})) uninstall(rule);
+}
+
+void FaultAgent::uninstall(const InstalledRule& rule) {
+  if (rule.on_fabric) fabric_->remove(*rule.on_fabric);
+  if (rule.on_streams) streams_->remove(*rule.on_streams);
 }
 
 std::uint64_t FaultAgent::takeHitsOf(InstalledRule& rule) const {
-  const std::uint64_t hits = fabric_->hits(rule.link_fault);
+  const std::uint64_t hits = (rule.on_fabric ? fabric_->hits(*rule.on_fabric) : 0) +
+                             (rule.on_streams ? streams_->hits(*rule.on_streams) : 0);
   return hits - std::exchange(rule.hits_taken, hits);
 }
 

@@ -10,33 +10,24 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <tuple>
-#include <vector>
+#include <optional>
 
+#include "faultproxy/decorators/env/stream_fault_table.h"
+#include "faultproxy/network_faults/fault_rule.h"
 #include "faultproxy/rpc/fault_queries.h"
 #include "faultproxy/rpc/methods.h"
-
-namespace moonquake {
-
-inline auto fieldsOf(LinkFault& f) {
-  return std::tie(f.effect, f.nics, f.peers, f.one_way, f.delay, f.jitter, f.chance, f.limit,
-                  f.bytes_per_second, f.seed, f.also_sent);
-}
-
-}  // namespace moonquake
 
 namespace moonquake::rpc {
 
 /// It is thread-safe.
 class FaultAgent {
  public:
-  /// The harness chooses these ids.
-  using RuleId = std::uint64_t;
-
   /// `verbs` must consult `faults`. The NICs of the fabric's device must have the GIDs that
-  /// `softGid` returns for `host`. With real devices, `fabric` is null.
+  /// `softGid` returns for `host`. With real devices, `fabric` is null. Without `streams`, rules
+  /// apply only to RDMA.
   FaultAgent(std::shared_ptr<RemoteVerbsFaults> faults, std::shared_ptr<FaultVerbs> verbs,
-             std::shared_ptr<SoftFabric> fabric, std::uint16_t host);
+             std::shared_ptr<SoftFabric> fabric, std::uint16_t host,
+             std::shared_ptr<StreamFaultTable> streams = nullptr);
 
   void subscribe(QueryMask queries) { faults_->subscribe(queries); }
   /// Queries the harness about each QP.
@@ -50,8 +41,9 @@ class FaultAgent {
   void changeGid(std::size_t nic, std::uint8_t network);
   std::size_t overrunCqs(std::size_t nic);
 
-  // Each hit is returned only once, and a rule that is not active has none.
-  void addRule(RuleId id, const LinkFault& fault);
+  // The harness chooses the ids. Each hit is returned only once, and a rule that is not active has
+  // none. `also_sent` is as in LinkFault.
+  void addRule(RuleId id, FaultRule rule, bool also_sent);
   std::uint64_t removeRule(RuleId id);
   std::uint64_t takeHits(RuleId id);
 
@@ -70,16 +62,19 @@ class FaultAgent {
 
  private:
   struct InstalledRule {
-    SoftFabric::FaultId link_fault = 0;
+    std::optional<SoftFabric::FaultId> on_fabric{};
+    std::optional<RuleId> on_streams{};
     std::uint64_t hits_taken = 0;
   };
 
+  void uninstall(const InstalledRule& rule);
   std::uint64_t takeHitsOf(InstalledRule& rule) const;
 
   const std::shared_ptr<RemoteVerbsFaults> faults_;
   const std::shared_ptr<FaultVerbs> verbs_;
   const std::shared_ptr<SoftFabric> fabric_;
   const std::uint16_t host_;
+  const std::shared_ptr<StreamFaultTable> streams_;
   mutable std::mutex mutex_;
   std::map<RuleId, InstalledRule> rules_;
 };

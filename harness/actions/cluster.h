@@ -2,9 +2,9 @@
 // nodes are simulated or are live processes.
 #pragma once
 
+#include "faultproxy/network_faults/fault_rule.h"
 #include "harness/actions/hook_chains.h"
 #include "harness/scenario/scenario.h"
-#include "harness/sim/fault_rules.h"
 
 #include <moonquake/fault_verbs.h>
 
@@ -36,13 +36,13 @@ class Cluster {
   virtual void at(TimePoint when, Closure action) = 0;
 
   /// A rule's host ids are node indexes. `removeRule` returns how many packets the rule has hit.
-  virtual sim::RuleId addRule(sim::FaultRule rule) = 0;
-  virtual std::uint64_t removeRule(sim::RuleId rule) = 0;
+  virtual RuleId addRule(FaultRule rule) = 0;
+  virtual std::uint64_t removeRule(RuleId rule) = 0;
   /// Resets the open streams that match the rule, and returns how many there were.
-  virtual std::size_t resetStreams(const sim::FaultRule& rule) = 0;
+  virtual std::size_t resetStreams(const FaultRule& rule) = 0;
   /// Sends a stray client to each port on which the node listens for that kind of traffic, and
   /// returns how many it sent.
-  virtual std::size_t sendStrayClients(NodeIndex node, std::optional<sim::TrafficKind> only,
+  virtual std::size_t sendStrayClients(NodeIndex node, TrafficKinds only,
                                        const std::string& fragment) = 0;
 
   /// These calls nest: a node runs when each `takeDown` has had its `bringUp`, and each `freeze`

@@ -4,8 +4,8 @@ namespace moonquake::harness {
 namespace {
 
 std::size_t resetStreams(ActiveFault& active, NodeIndex node) {
-  sim::FaultRule rule = scopeRule(active, {});
-  rule.nodes = {static_cast<sim::HostId>(node)};
+  FaultRule rule = scopeRule(active, {});
+  rule.nodes = {{node}};
   return active.cluster.resetStreams(rule);
 }
 

@@ -4,7 +4,7 @@ namespace moonquake::harness {
 namespace {
 
 void addDelay(ActiveFault& active) {
-  sim::FaultRule rule{.effect = sim::RuleEffect::kDelay};
+  FaultRule rule{.effect = RuleEffect::kDelay};
   rule.delay = draw(active.random, active.fault.values.duration("delay"));
   rule.jitter = draw(active.random, active.fault.values.duration("jitter"));
   installRule(active, std::move(rule));

@@ -2,12 +2,14 @@
 #include "harness/actions/fault_schedule.h"
 
 #include "harness/scenario/load.h"
+#include "harness/sim/event_scheduler.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <deque>
 #include <fstream>
+#include <set>
 #include <sstream>
 
 namespace moonquake::harness {
@@ -50,16 +52,13 @@ class RecordingCluster : public Cluster {
   void at(TimePoint when, Closure action) override {
     scheduler_.at(when, sim::EventPriority::kFault, std::move(action));
   }
-  sim::RuleId addRule(sim::FaultRule rule) override {
+  RuleId addRule(FaultRule rule) override {
     rules.push_back(std::move(rule));
     return 0;
   }
-  std::uint64_t removeRule(sim::RuleId /*rule*/) override { return 7; }
-  std::size_t resetStreams(const sim::FaultRule& /*rule*/) override { return 0; }
-  std::size_t sendStrayClients(NodeIndex, std::optional<sim::TrafficKind>,
-                               const std::string&) override {
-    return 0;
-  }
+  std::uint64_t removeRule(RuleId /*rule*/) override { return 7; }
+  std::size_t resetStreams(const FaultRule& /*rule*/) override { return 0; }
+  std::size_t sendStrayClients(NodeIndex, TrafficKinds, const std::string&) override { return 0; }
   void takeDown(NodeIndex node, ExitMode /*how*/) override { record("-", node); }
   void bringUp(NodeIndex node) override { record("+", node); }
   void freeze(NodeIndex /*node*/) override {}
@@ -80,7 +79,7 @@ class RecordingCluster : public Cluster {
     return request.target_id;
   }
 
-  std::vector<sim::FaultRule> rules;
+  std::vector<FaultRule> rules;
 
  private:
   static Scenario parse(const std::string& faults) {
@@ -189,16 +188,26 @@ TEST(Schedule, OverlappingFaultsComposeAndEndIndependently) {
   EXPECT_EQ(delay(RDMA, 1), 0ms);
 }
 
+TEST(Schedule, AOneWayHoldOfCompletionsSparesReceives) {
+  for (const bool one_way : {false, true}) {
+    RecordingCluster cluster(std::string("{do: hold, only: completions, node: a, one_way: ") +
+                             (one_way ? "true}" : "false}"));
+    VerbsFaults& faults = *cluster.faultHooks(0).verbs();
+    EXPECT_TRUE(faults.holdCompletion({.nic = 0}));
+    EXPECT_EQ(faults.holdCompletion({.nic = 0, .is_receive = true}), !one_way);
+  }
+}
+
 TEST(Schedule, MakesOneRuleForAllOfAFaultsNodes) {
   RecordingCluster cluster(
       "{do: delay, node: [a, b], peer: c, only: tcp, one_way: true, delay: 1ms}");
   cluster.finish();
   ASSERT_EQ(cluster.rules.size(), 1);
-  const sim::FaultRule& rule = cluster.rules.front();
-  EXPECT_EQ(rule.nodes, (std::vector<sim::HostId>{0, 1}));
-  EXPECT_EQ(rule.peers, std::vector<sim::HostId>{2});
-  EXPECT_EQ(rule.only, sim::TrafficKind::kTcp);
-  EXPECT_TRUE(rule.one_way);
+  const FaultRule& rule = cluster.rules.front();
+  EXPECT_EQ(rule.nodes, (std::set<NetworkEnd>{{0}, {1}}));
+  EXPECT_EQ(rule.peers, std::set<NetworkEnd>{{2}});
+  EXPECT_EQ(rule.only, TrafficKind::kTcp);
+  EXPECT_EQ(rule.direction, RuleDirection::kSent);
   EXPECT_EQ(rule.delay, 1ms);
   EXPECT_EQ(cluster.hitCounter().hits, 7);
 }

@@ -7,12 +7,13 @@ namespace {
 struct HoldCompletionsHook : VerbsFaultHook {
   using VerbsFaultHook::VerbsFaultHook;
 
-  bool holdCompletion(const VerbsSite& site) override { return tryHit(site); }
+  bool holdCompletion(const VerbsSite& site) override {
+    return !(active.fault.one_way && site.is_receive) && tryHit(site);
+  }
 };
 
 void holdTraffic(ActiveFault& active) {
-  if (!holdsCompletions(active.fault))
-    return installRule(active, {.effect = sim::RuleEffect::kHold});
+  if (!holdsCompletions(active.fault)) return installRule(active, {.effect = RuleEffect::kHold});
   installVerbsHook<HoldCompletionsHook>(active);
   active.onUndo([&active] {
     for (const NodeIndex node : active.nodes) active.cluster.releaseCompletions(node);

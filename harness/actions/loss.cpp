@@ -6,14 +6,14 @@ namespace {
 void addLoss(ActiveFault& active) {
   const Fault& fault = active.fault;
   const bool drops_all = fault.chance == 1 && !fault.limit;
-  installRule(active, {.effect = drops_all ? sim::RuleEffect::kPartition : sim::RuleEffect::kLoss,
+  installRule(active, {.effect = drops_all ? RuleEffect::kPartition : RuleEffect::kLoss,
                        .chance = fault.chance,
                        .max_lost = active.hitsLeft()});
 }
 
 FaultImpact lossImpact(const Fault& fault) {
   FaultImpact impact = networkImpact(fault);
-  impact.linger_time = sim::kMaxRetransmitDelay;
+  impact.linger_time = kMaxRetransmitDelay;
   return impact;
 }
 

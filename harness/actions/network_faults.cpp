@@ -6,14 +6,11 @@
 namespace moonquake::harness {
 namespace {
 
-using sim::TrafficKind;
-
 constexpr auto kTrafficKinds = std::to_array<Keyword<TrafficKind>>(
     {{"rdma", TrafficKind::kRdma}, {"tcp", TrafficKind::kTcp}, {"control", TrafficKind::kControl}});
 
-std::optional<TrafficKind> onlyTraffic(const Fault& fault) {
-  if (!fault.values.has("only"))
-    return fault.nic ? std::optional(TrafficKind::kRdma) : std::nullopt;
+TrafficKinds onlyTraffic(const Fault& fault) {
+  if (!fault.values.has("only")) return fault.nic ? TrafficKind::kRdma : TrafficKinds();
   const std::string& only = fault.values.word("only");
   return only == "completions" ? TrafficKind::kRdma : keywordValue(kTrafficKinds, only);
 }
@@ -41,26 +38,25 @@ std::string checkNetworkFault(const Fault& fault, const Scenario& /*scenario*/) 
 }
 
 FaultImpact networkImpact(const Fault& fault) {
-  const auto affects = [only = onlyTraffic(fault)](TrafficKind kind) {
-    return !only || only == kind;
-  };
-  return {FaultImpact::Kind::kDropOrDelay, affects(TrafficKind::kRdma), affects(TrafficKind::kTcp),
-          affects(TrafficKind::kControl)};
+  const TrafficKinds only = onlyTraffic(fault);
+  return {FaultImpact::Kind::kDropOrDelay, only.contains(TrafficKind::kRdma),
+          only.contains(TrafficKind::kTcp), only.contains(TrafficKind::kControl)};
 }
 
-sim::FaultRule scopeRule(const ActiveFault& active, sim::FaultRule rule) {
+FaultRule scopeRule(const ActiveFault& active, FaultRule rule) {
   const Fault& fault = active.fault;
-  rule.nodes.assign(active.nodes.begin(), active.nodes.end());
-  rule.peers.assign(fault.peers.begin(), fault.peers.end());
-  rule.nic = fault.nic;
-  rule.one_way = fault.one_way;
+  for (const NodeIndex node : active.nodes) {
+    rule.nodes.insert({node, fault.nic.value_or(NetworkEnd::kNoNic)});
+  }
+  for (const NodeIndex peer : fault.peers) rule.peers.insert({peer});
+  if (fault.one_way) rule.direction = RuleDirection::kSent;
   rule.only = onlyTraffic(fault);
   rule.random = sim::namedRandom(active.random, "rule");
   return rule;
 }
 
-void installRule(ActiveFault& active, sim::FaultRule rule) {
-  const sim::RuleId id = active.cluster.addRule(scopeRule(active, std::move(rule)));
+void installRule(ActiveFault& active, FaultRule rule) {
+  const RuleId id = active.cluster.addRule(scopeRule(active, std::move(rule)));
   active.onUndo([&active, id] { active.countHits(active.cluster.removeRule(id)); });
 }
 

@@ -18,9 +18,9 @@ std::string checkNetworkFault(const Fault& fault, const Scenario& scenario);
 FaultImpact networkImpact(const Fault& fault);
 
 /// Fills in the nodes, peers, NIC, direction and kind of traffic that the rule matches.
-sim::FaultRule scopeRule(const ActiveFault& active, sim::FaultRule rule);
+FaultRule scopeRule(const ActiveFault& active, FaultRule rule);
 /// Scopes the rule to the fault, and keeps it installed until the fault is undone.
-void installRule(ActiveFault& active, sim::FaultRule rule);
+void installRule(ActiveFault& active, FaultRule rule);
 
 inline bool holdsCompletions(const Fault& fault) {
   return fault.values.has("only") && fault.values.word("only") == "completions";

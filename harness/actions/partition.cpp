@@ -3,9 +3,7 @@
 namespace moonquake::harness {
 namespace {
 
-void addPartition(ActiveFault& active) {
-  installRule(active, {.effect = sim::RuleEffect::kPartition});
-}
+void addPartition(ActiveFault& active) { installRule(active, {.effect = RuleEffect::kPartition}); }
 
 }  // namespace
 

@@ -5,7 +5,7 @@ namespace {
 
 void addThrottle(ActiveFault& active) {
   const std::uint64_t bandwidth = draw(active.random, active.fault.values.count("bandwidth"));
-  installRule(active, {.effect = sim::RuleEffect::kThrottle, .bits_per_second = bandwidth});
+  installRule(active, {.effect = RuleEffect::kThrottle, .bits_per_second = bandwidth});
 }
 
 }  // namespace

@@ -99,7 +99,7 @@ ProbeResult probeGpu() {
   return {true, fmt::format("cuda:0 at {}, for \"memory: cuda\" and ci/gpu", device.bus_id)};
 }
 
-template <netns::RouterFault::Effect effect>
+template <RuleEffect effect>
 ProbeResult probeKernelFault() {
   if (!netns::whyUnavailable().empty()) return {false, "needs namespaces"};
   return worksUnless(netns::whyUnavailable(effect), "with --netns");
@@ -123,9 +123,9 @@ constexpr CapabilityProbe kProbes[] = {
     {"file segments",
      [] { return worksUnless(live::whyNoIoUring(), "openSegment(\"file://...\"), on io_uring"); }},
     {"namespaces", [] { return worksUnless(netns::whyUnavailable(), "--netns"); }},
-    {"kernel partition", probeKernelFault<netns::RouterFault::kPartition>},
-    {"kernel throttle", probeKernelFault<netns::RouterFault::kThrottle>},
-    {"kernel delay, loss", probeKernelFault<netns::RouterFault::kDelay>},
+    {"kernel partition", probeKernelFault<RuleEffect::kPartition>},
+    {"kernel throttle", probeKernelFault<RuleEffect::kThrottle>},
+    {"kernel delay, loss", probeKernelFault<RuleEffect::kDelay>},
     {"GPU", probeGpu},
     {"Soft-RoCE in QEMU",
      [] {

@@ -7,36 +7,12 @@
 namespace moonquake::exec {
 namespace {
 
-LinkFault::Effect linkEffectOf(sim::RuleEffect effect) {
-  switch (effect) {
-    case sim::RuleEffect::kHold:
-      return LinkFault::kHold;
-    case sim::RuleEffect::kDelay:
-      return LinkFault::kDelay;
-    case sim::RuleEffect::kLoss:
-      return LinkFault::kLoss;
-    case sim::RuleEffect::kThrottle:
-      return LinkFault::kThrottle;
-    case sim::RuleEffect::kPartition:
-      break;
-  }
-  return LinkFault::kPartition;
-}
-
-LinkFault linkFaultFor(sim::FaultRule rule, std::uint16_t host, std::size_t nics) {
-  LinkFault fault{.effect = linkEffectOf(rule.effect),
-                  .one_way = rule.one_way,
-                  .delay = rule.delay,
-                  .jitter = rule.jitter,
-                  .chance = rule.chance,
-                  .limit = rule.max_lost,
-                  .bytes_per_second = bytesPerSecond(rule),
-                  .seed = rule.random.next(),
-                  .also_sent = true};
-  for (int nic = 0; std::cmp_less(nic, nics); ++nic) {
-    if (rule.nic.value_or(nic) == nic) fault.nics.push_back(softGid(host, nic));
-  }
-  return fault;
+/// Each process is a host of its own on the fabric, and takes the place of the scenario's node. Its
+/// peers have no names, so the rule matches all of them.
+FaultRule ruleForHost(FaultRule rule, HostId host) {
+  for (const NetworkEnd& node : std::exchange(rule.nodes, {})) rule.nodes.insert({host, node.nic});
+  rule.peers.clear();
+  return rule;
 }
 
 template <auto Method, typename... Args>
@@ -67,7 +43,7 @@ void ProgramCluster::setSubscription(rpc::QueryMask queries, std::uint32_t trigg
   if (std::exchange(trigger_points_, trigger_points) != trigger_points) sendTriggerPoints();
 }
 
-void ProgramCluster::recordHits(sim::RuleId rule, std::uint64_t hits) {
+void ProgramCluster::recordHits(RuleId rule, std::uint64_t hits) {
   if (const auto active = rules_.find(rule); active != rules_.end()) active->second.hits += hits;
 }
 
@@ -75,14 +51,15 @@ void ProgramCluster::at(TimePoint when, Closure action) {
   scheduler_.at(when, sim::EventPriority::kFault, std::move(action));
 }
 
-sim::RuleId ProgramCluster::addRule(sim::FaultRule rule) {
-  const sim::RuleId id = ++rules_added_;
-  rules_.emplace(id, ActiveRule{std::move(rule)});
+RuleId ProgramCluster::addRule(FaultRule rule) {
+  const RuleId id = ++rules_added_;
+  SharedCounters counters = shareBetweenProcesses(rule);
+  rules_.emplace(id, ActiveRule{std::move(rule), std::move(counters)});
   sendRule(id);
   return id;
 }
 
-std::uint64_t ProgramCluster::removeRule(sim::RuleId rule) {
+std::uint64_t ProgramCluster::removeRule(RuleId rule) {
   recordHits(rule, sumOverAgents(callOf<&rpc::FaultAgent::removeRule>(rule)));
   return rules_.extract(rule).mapped().hits;
 }
@@ -109,12 +86,11 @@ std::vector<SupervisedProcess*> ProgramCluster::recipients() {
   return chosen;
 }
 
-void ProgramCluster::sendRule(sim::RuleId id) {
+void ProgramCluster::sendRule(RuleId id) {
   for (SupervisedProcess* process : recipients()) {
-    processes_.call(
-        child_, *process,
-        callOf<&rpc::FaultAgent::addRule>(
-            id, linkFaultFor(rules_.at(id).rule, process->host, agent_.nicInjector()->nics())));
+    processes_.call(child_, *process,
+                    callOf<&rpc::FaultAgent::addRule>(
+                        id, ruleForHost(rules_.at(id).rule, process->host), /*also_sent=*/true));
   }
 }
 

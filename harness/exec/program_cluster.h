@@ -24,12 +24,12 @@ class ProgramCluster final : public harness::Cluster, private harness::FaultAgen
   void sendActiveFaults(SupervisedProcess& process);
   /// Tells the processes which queries and trigger points to send from now on.
   void setSubscription(rpc::QueryMask queries, std::uint32_t trigger_points);
-  void recordHits(sim::RuleId rule, std::uint64_t hits);
+  void recordHits(RuleId rule, std::uint64_t hits);
   rpc::FaultQueryHandler& queryHandler() { return agent_; }
 
   void at(TimePoint when, Closure action) override;
-  sim::RuleId addRule(sim::FaultRule rule) override;
-  std::uint64_t removeRule(sim::RuleId rule) override;
+  RuleId addRule(FaultRule rule) override;
+  std::uint64_t removeRule(RuleId rule) override;
   harness::NodeFaultHooks& faultHooks(NodeIndex /*node*/) override { return fault_hooks_; }
   harness::NicFaultInjector* nicInjector(NodeIndex /*node*/) override {
     return agent_.nicInjector();
@@ -41,8 +41,8 @@ class ProgramCluster final : public harness::Cluster, private harness::FaultAgen
   void releaseCompletions(NodeIndex /*node*/) override { agent_.releaseCompletions(); }
 
   // A FaultPlan leaves out the faults that would call these.
-  std::size_t resetStreams(const sim::FaultRule& /*where*/) override { return 0; }
-  std::size_t sendStrayClients(NodeIndex /*node*/, std::optional<sim::TrafficKind> /*only*/,
+  std::size_t resetStreams(const FaultRule& /*where*/) override { return 0; }
+  std::size_t sendStrayClients(NodeIndex /*node*/, TrafficKinds /*only*/,
                                const std::string& /*fragment*/) override {
     return 0;
   }
@@ -61,14 +61,15 @@ class ProgramCluster final : public harness::Cluster, private harness::FaultAgen
 
  private:
   struct ActiveRule {
-    sim::FaultRule rule;
+    FaultRule rule;
+    SharedCounters counters;
     std::uint64_t hits = 0;
   };
 
   void callAgents(const rpc::Frame& call) override;
   std::size_t sumOverAgents(const rpc::Frame& call) override;
   std::vector<SupervisedProcess*> recipients();
-  void sendRule(sim::RuleId id);
+  void sendRule(RuleId id);
   void sendTriggerPoints();
 
   SupervisedProcesses& processes_;
@@ -77,8 +78,8 @@ class ProgramCluster final : public harness::Cluster, private harness::FaultAgen
   harness::NodeFaultHooks fault_hooks_;
   harness::FaultAgentClient agent_;
   std::uint32_t trigger_points_ = 0;
-  std::map<sim::RuleId, ActiveRule> rules_;
-  sim::RuleId rules_added_ = 0;
+  std::map<RuleId, ActiveRule> rules_;
+  RuleId rules_added_ = 0;
   /// During `sendActiveFaults`, calls go only to this process.
   SupervisedProcess* new_process_ = nullptr;
 };

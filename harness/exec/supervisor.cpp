@@ -124,7 +124,7 @@ class Supervisor {
     void onNotice(const std::string& line) override {
       printLine(fmt::format("{}: {}", nameOf(process_), line));
     }
-    void onHits(sim::RuleId rule, std::uint64_t hits) override {
+    void onHits(RuleId rule, std::uint64_t hits) override {
       supervisor_.cluster_.recordHits(rule, hits);
     }
 

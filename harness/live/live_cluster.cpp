@@ -13,39 +13,17 @@
 namespace moonquake::live {
 namespace {
 
-sim::FaultRule withSortedNodes(sim::FaultRule rule) {
-  std::ranges::sort(rule.nodes);
-  std::ranges::sort(rule.peers);
-  return rule;
-}
-
-std::optional<netns::RouterFault::Effect> kernelEffect(const sim::FaultRule& rule) {
-  switch (rule.effect) {
-    case sim::RuleEffect::kPartition:
-      return netns::RouterFault::kPartition;
-    case sim::RuleEffect::kDelay:
-      return netns::RouterFault::kDelay;
-    case sim::RuleEffect::kThrottle:
-      return netns::RouterFault::kThrottle;
-    case sim::RuleEffect::kLoss:
-      // The kernel cannot limit the number of packets that it drops.
-      if (rule.max_lost > UINT64_MAX / 2) return netns::RouterFault::kLoss;
-      break;
-    case sim::RuleEffect::kHold:
-      break;
-  }
-  return std::nullopt;
-}
-
 /// Whether a fault on TCP streams needs the engines' own sockets to pass through a TcpProxy.
 /// `kernel_partitions` is whether the run's namespaces can do partitions, and therefore throttles.
 bool needsTcpProxy(const harness::Scenario& scenario, bool kernel_partitions) {
-  return std::ranges::any_of(scenario.faults, [kernel_partitions](const harness::Fault& fault) {
+  // The router cannot make a node's streams to several peers share one bottleneck.
+  const bool one_pair = scenario.nodes.size() <= 2;
+  return std::ranges::any_of(scenario.faults, [&](const harness::Fault& fault) {
     const std::string_view action = fault.action->name;
     if (!fault.action->scope.one_way && action != "conn_reset") return false;
     const harness::FaultImpact impact = actionFor(*fault.action).impact(fault);
     const bool done_by_kernel = kernel_partitions && impact.tcp && impact.control &&
-                                (action == "partition" || action == "throttle");
+                                (action == "partition" || (action == "throttle" && one_pair));
     return (impact.tcp || impact.control) && !done_by_kernel;
   });
 }
@@ -113,7 +91,7 @@ LiveNodeConfig LiveCluster::commonNodeConfig(const LiveOptions& options, NodeRpc
 void LiveCluster::nameNodesByAddress() {
   const harness::Scenario& scenario = context().history.scenario();
   const bool in_namespaces = namespaces_ != nullptr;
-  const bool kernel_partitions = in_namespaces && kernelSupports(netns::RouterFault::kPartition);
+  const bool kernel_partitions = in_namespaces && kernelSupports(RuleEffect::kPartition);
   shared_.node_config.library = {
       .notifies = std::ranges::any_of(scenario.flows, &harness::Flow::notify),
       .in_namespace = in_namespaces,
@@ -163,62 +141,51 @@ void LiveCluster::report(reports::RunResult& run) const {
   run.reason = shared_.rpc.abortReason();
 }
 
-sim::RuleId LiveCluster::addRule(sim::FaultRule rule) {
-  const sim::RuleId id = ++rules_added_;
-  if (const auto fault = kernelFaultFor(rule)) {
-    kernel_faults_[id] = namespaces_->add(*fault);
-    if (rule.only) return id;
-    rule.only = sim::TrafficKind::kRdma;
+RuleId LiveCluster::addRule(FaultRule rule) {
+  const RuleId id = ++rules_added_;
+  if (routerApplies(rule)) {
+    router_rules_[id] = namespaces_->add(rule);
+    if (!rule.only.contains(TrafficKind::kRdma)) return id;
+    rule.only = TrafficKind::kRdma;
   }
-  const sim::FaultRule& stored = shared_.rules[id] = withSortedNodes(std::move(rule));
-  for (LiveNode& node : nodes_) node.callOrDefer<&NetworkFaultInjector::addRule>(id, stored);
+  counters_[id] = shareBetweenProcesses(rule);
+  shared_.rules[id] = std::move(rule);
+  for (LiveNode& node : nodes_) node.addRule(id);
   return id;
 }
 
-std::uint64_t LiveCluster::removeRule(sim::RuleId id) {
+std::uint64_t LiveCluster::removeRule(RuleId id) {
   std::uint64_t hits = 0;
-  if (const auto fault = kernel_faults_.extract(id)) {
+  if (const auto fault = router_rules_.extract(id)) {
     namespaces_->remove(fault.mapped());
     hits = namespaces_->hits(fault.mapped());
   }
   if (shared_.rules.erase(id) == 0) return hits;
+  counters_.erase(id);
   if (const auto saved = shared_.hits.extract(id)) hits += saved.mapped();
-  for (LiveNode& node : nodes_) hits += node.callOrDefer<&NetworkFaultInjector::removeRule>(id);
+  for (LiveNode& node : nodes_) hits += node.callOrDefer<&rpc::FaultAgent::removeRule>(id);
   return hits;
 }
 
-std::size_t LiveCluster::resetStreams(const sim::FaultRule& where) {
+std::size_t LiveCluster::resetStreams(const FaultRule& where) {
   std::size_t count = 0;
-  for (LiveNode& node : nodes_)
-    count += node.call<&NetworkFaultInjector::resetStreams>(withSortedNodes(where));
+  for (LiveNode& node : nodes_) count += node.call<&NodeStreams::resetStreams>(where);
   return count;
 }
 
-bool LiveCluster::kernelSupports(netns::RouterFault::Effect effect) {
+bool LiveCluster::kernelSupports(RuleEffect effect) {
   if (!kernel_supports_.contains(effect))
     kernel_supports_[effect] = netns::whyUnavailable(effect).empty();
   return kernel_supports_[effect];
 }
 
-std::optional<netns::RouterFault> LiveCluster::kernelFaultFor(const sim::FaultRule& rule) {
-  const auto effect = kernelEffect(rule);
-  if (namespaces_ == nullptr || !effect || rule.only == sim::TrafficKind::kRdma)
-    return std::nullopt;
+bool LiveCluster::routerApplies(const FaultRule& rule) {
+  if (namespaces_ == nullptr || rule.only == TrafficKind::kRdma) return false;
   // The kernel tells control from data traffic by our control port, which a library need not use.
-  if (rule.only && !shared_.segment_names.empty()) return std::nullopt;
-  if (!kernelSupports(*effect)) return std::nullopt;
-
-  netns::RouterFault fault{.effect = *effect,
-                           .nodes = rule.nodes,
-                           .peers = rule.peers,
-                           .one_way = rule.one_way,
-                           .delay = rule.delay,
-                           .jitter = rule.jitter,
-                           .chance = rule.chance,
-                           .bytes_per_second = bytesPerSecond(rule)};
-  if (rule.only)
-    fault.purpose = rule.only == sim::TrafficKind::kTcp ? Purpose::kData : Purpose::kControl;
-  return fault;
+  const bool by_port =
+      rule.only.contains(TrafficKind::kTcp) != rule.only.contains(TrafficKind::kControl);
+  if (by_port && !shared_.segment_names.empty()) return false;
+  return namespaces_->canExpress(rule) && kernelSupports(rule.effect);
 }
 
 }  // namespace moonquake::live

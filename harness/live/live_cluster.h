@@ -28,12 +28,12 @@ class LiveCluster final : public harness::ClusterBase {
   bool step(TimePoint limit) override;
   void report(reports::RunResult& run) const override;
 
-  sim::RuleId addRule(sim::FaultRule rule) override;
-  std::uint64_t removeRule(sim::RuleId id) override;
-  std::size_t resetStreams(const sim::FaultRule& where) override;
-  std::size_t sendStrayClients(NodeIndex node, std::optional<sim::TrafficKind> only,
+  RuleId addRule(FaultRule rule) override;
+  std::uint64_t removeRule(RuleId id) override;
+  std::size_t resetStreams(const FaultRule& where) override;
+  std::size_t sendStrayClients(NodeIndex node, TrafficKinds only,
                                const std::string& fragment) override {
-    return nodes_[node].call<&NetworkFaultInjector::sendStrayClients>(only, fragment);
+    return nodes_[node].call<&NodeStreams::sendStrayClients>(only, fragment);
   }
   void takeStoreDown(bool wipe) override { store_->takeDown(wipe); }
   void bringStoreUp() override { store_->bringUp(); }
@@ -42,9 +42,9 @@ class LiveCluster final : public harness::ClusterBase {
   LiveNodeConfig commonNodeConfig(const LiveOptions& options, NodeRpcClient& rpc) const;
   void nameNodesByAddress();
   void sendHeartbeats(TimePoint now);
-  bool kernelSupports(netns::RouterFault::Effect effect);
-  /// Returns the part of the rule that applies to TCP streams, if the kernel is to apply it.
-  std::optional<netns::RouterFault> kernelFaultFor(const sim::FaultRule& rule);
+  bool kernelSupports(RuleEffect effect);
+  /// Whether the router of the namespaces, and not the nodes, applies the rule to streams.
+  bool routerApplies(const FaultRule& rule);
 
   RealTimePacer& pacer_;
   netns::NamespaceNetwork* namespaces_;
@@ -52,9 +52,10 @@ class LiveCluster final : public harness::ClusterBase {
   LiveNode::SharedState shared_;
   std::deque<LiveNode> nodes_;
   TimePoint next_heartbeat_{};
-  sim::RuleId rules_added_ = 0;
-  std::map<sim::RuleId, netns::NamespaceNetwork::FaultId> kernel_faults_;
-  std::map<netns::RouterFault::Effect, bool> kernel_supports_;
+  RuleId rules_added_ = 0;
+  std::map<RuleId, SharedCounters> counters_;
+  std::map<RuleId, RuleId> router_rules_;  ///< The values are the router's own ids.
+  std::map<RuleEffect, bool> kernel_supports_;
 };
 
 }  // namespace moonquake::live

@@ -132,7 +132,9 @@ void LiveNode::start(harness::AppOptions& app_options) {
   if (spec().on_gpu) placeSlotsOnGpu();
 
   // The active faults are applied before the engine starts.
-  for (const auto& [id, rule] : shared_.rules) call<&NetworkFaultInjector::addRule>(id, rule);
+  for (const auto& [id, rule] : shared_.rules) {
+    call<&rpc::FaultAgent::addRule>(id, withOwnRandom(rule), /*also_sent=*/false);
+  }
   agent_.reapplyFaults();
   poll();
 }
@@ -149,9 +151,20 @@ void LiveNode::placeSlotsOnGpu() {
   address_map_.setLocalBase(logical_slots, allocation.base);
 }
 
+// Every node is given every rule, and applies it to the RDMA packets that it receives.
+void LiveNode::addRule(RuleId id) {
+  callOrDefer<&rpc::FaultAgent::addRule>(id, withOwnRandom(shared_.rules.at(id)),
+                                         /*also_sent=*/false);
+}
+
+FaultRule LiveNode::withOwnRandom(FaultRule rule) const {
+  rule.random = sim::namedRandom(rule.random, spec().name);
+  return rule;
+}
+
 void LiveNode::saveHits() {
   for (const auto& [id, rule] : shared_.rules)
-    shared_.hits[id] += call<&NetworkFaultInjector::takeHits>(id);
+    shared_.hits[id] += call<&rpc::FaultAgent::takeHits>(id);
 }
 
 void LiveNode::signal(Signal signal) {

@@ -34,7 +34,7 @@ class LiveNode final : public harness::ClusterNode,
     const LiveOptions& options;
     LiveNodeConfig node_config;  ///< It lacks the fields that differ between nodes.
     /// The active rules, as they are sent to the nodes.
-    std::map<sim::RuleId, sim::FaultRule> rules;
+    std::map<RuleId, FaultRule> rules;
     std::string output;  ///< What the nodes' processes have printed.
     /// Each node's segment name, by index. It is set only if some engine lacks `uses_env` and
     /// so knows no node names. All nodes are then named by their addresses.
@@ -42,7 +42,7 @@ class LiveNode final : public harness::ClusterNode,
     /// It is prepended to each node's `auth_token`, so that tokens which were equal stay equal.
     std::string secret;
     /// The hits on each active rule that nodes had counted before they were frozen or ended.
-    std::map<sim::RuleId, std::uint64_t> hits{};
+    std::map<RuleId, std::uint64_t> hits{};
   };
 
   LiveNode(const Context& context, NodeIndex index, Observer observer, SharedState& shared);
@@ -72,6 +72,9 @@ class LiveNode final : public harness::ClusterNode,
   /// operations are now hooked.
   void poll();
   /// Asks the node to acknowledge once each of its threads has run.
+  /// The rule must be in the shared state.
+  void addRule(RuleId id);
+
   void sendHeartbeat();
   /// Whether the last heartbeat has been acknowledged. A node that takes too long is ended as hung.
   bool heartbeatAcked();
@@ -120,6 +123,7 @@ class LiveNode final : public harness::ClusterNode,
 
   std::optional<std::string> roundTrip(const rpc::Frame& frame);
   void placeSlotsOnGpu();
+  FaultRule withOwnRandom(FaultRule rule) const;
   void saveHits();
   void checkLibrary();
   void handleNodeLost();

@@ -68,7 +68,7 @@ void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork
     EngineServer engine(runtime, rpc, node_config.threads);
     LibraryServer library(node_config, runtime, rpc);
     while (rpc.serveCall<NodeRpcMethods>(engine, library, runtime, runtime.faultAgent(),
-                                         runtime.networkFaults())) {
+                                         runtime.streams())) {
     }
   }
 

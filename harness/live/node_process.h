@@ -22,14 +22,13 @@ struct NodeRpcMethods
           &EngineServer::readTasks, &EngineServer::getTaskReport, &EngineServer::progressBatch,
           &EngineServer::receiveNotification, &NodeRuntime::setHookedTransports,
           &NodeRuntime::allocateGpuSlots, &NodeRuntime::memoryFreed, &NodeRuntime::countResources,
-          &NodeRuntime::countLeakedResources, &NetworkFaultInjector::addRule,
-          &NetworkFaultInjector::removeRule, &NetworkFaultInjector::takeHits,
-          &NetworkFaultInjector::resetStreams, &NetworkFaultInjector::sendStrayClients,
-          &LibraryServer::load, &LibraryServer::start, &LibraryServer::checkListeners,
-          &LibraryServer::shutdown, &LibraryServer::oldestCall, &LibraryServer::openSegment,
-          &LibraryServer::closeSegment, &LibraryServer::registerLocalMemory,
-          &LibraryServer::unregisterLocalMemory, &LibraryServer::submit, &LibraryServer::readBatch,
-          &LibraryServer::freeBatch, &LibraryServer::receiveNotification> {};
+          &NodeRuntime::countLeakedResources, &NodeStreams::resetStreams,
+          &NodeStreams::sendStrayClients, &LibraryServer::load, &LibraryServer::start,
+          &LibraryServer::checkListeners, &LibraryServer::shutdown, &LibraryServer::oldestCall,
+          &LibraryServer::openSegment, &LibraryServer::closeSegment,
+          &LibraryServer::registerLocalMemory, &LibraryServer::unregisterLocalMemory,
+          &LibraryServer::submit, &LibraryServer::readBatch, &LibraryServer::freeBatch,
+          &LibraryServer::receiveNotification> {};
 
 /// The process exits with this status if it still has descriptors that it did not start with.
 inline constexpr int kFdLeakStatus = 96;

@@ -6,63 +6,55 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <numeric>
+#include <map>
+#include <set>
 #include <system_error>
 #include <utility>
+#include <vector>
 
-#include "faultproxy/network/fault_math.h"
 #include "harness/netns/namespace_topology.h"
 #include "harness/netns/traffic_shaper.h"
 
 namespace moonquake::netns {
 namespace {
 
-struct InstalledFault {
-  RouterFault fault;
+struct InstalledRule {
+  FaultRule rule;
   std::set<TrafficClass> classes;
   std::uint64_t count_at_install = 0;
 };
 
-std::set<TrafficClass> classesOf(const RouterFault& fault, std::size_t size) {
-  const auto or_all = [size](std::vector<NodeId> listed) {
-    if (std::ranges::any_of(listed, [size](NodeId node) { return node >= size; })) {
+NetworkPath pathOf(const TrafficClass& traffic_class) {
+  return {{traffic_class.from}, {traffic_class.to}, trafficOf(traffic_class.purpose)};
+}
+
+std::set<TrafficClass> classesOf(const FaultRule& rule, std::size_t nodes) {
+  for (const std::set<NetworkEnd>* ends : {&rule.nodes, &rule.peers}) {
+    if (!ends->empty() && ends->rbegin()->host >= nodes) {
       throw std::out_of_range("a fault names a node that the network lacks");
     }
-    if (!listed.empty()) return listed;
-    listed.resize(size);
-    std::iota(listed.begin(), listed.end(), 0);
-    return listed;
-  };
-  const std::vector<NodeId> peers = or_all(fault.peers);
+  }
   std::set<TrafficClass> classes;
-  for (const NodeId node : or_all(fault.nodes)) {
-    for (const NodeId peer : peers) {
+  for (NodeId to = 0; to < nodes; ++to) {
+    for (NodeId from = 0; from < nodes; ++from) {
       for (const Purpose purpose : {Purpose::kControl, Purpose::kData}) {
-        if (node == peer || fault.purpose.value_or(purpose) != purpose) continue;
-        classes.insert({.to = peer, .from = node, .purpose = purpose});
-        if (!fault.one_way) classes.insert({.to = node, .from = peer, .purpose = purpose});
+        const TrafficClass traffic_class{to, from, purpose};
+        if (matches(rule, pathOf(traffic_class))) classes.insert(traffic_class);
       }
     }
   }
   return classes;
 }
 
-void addImpairment(LinkImpairment& impairment, const RouterFault& fault) {
-  switch (fault.effect) {
-    case RouterFault::kPartition:
-      impairment.partitioned = true;
-      break;
-    case RouterFault::kDelay:
-      impairment.delay += fault.delay;
-      impairment.jitter += fault.jitter;
-      break;
-    case RouterFault::kLoss:
-      impairment.pass_probability *= 1 - fault.chance;
-      break;
-    case RouterFault::kThrottle:
-      impairment.bytes_per_second = std::min(impairment.bytes_per_second, fault.bytes_per_second);
-      break;
-  }
+void addImpairment(LinkImpairment& impairment, const FaultRule& rule) {
+  if (rule.effect == RuleEffect::kPartition) impairment.partitioned = true;
+  if (rule.effect == RuleEffect::kDelay) impairment.delay += rule.delay;
+  if (rule.effect == RuleEffect::kLoss) impairment.pass_probability *= 1 - rule.chance;
+  if (rule.effect != RuleEffect::kThrottle) return;
+  const bool both =
+      rule.only.contains(TrafficKind::kTcp) && rule.only.contains(TrafficKind::kControl);
+  (both ? impairment.pair_seconds_per_byte : impairment.seconds_per_byte) +=
+      8.0 / rule.bits_per_second;
 }
 
 void enterNamespace(const FileDescriptor& ns_fd, int kind, std::string_view what) {
@@ -79,23 +71,23 @@ struct NamespaceNetwork::Impl {
 
   void reconfigure(const TrafficClass& traffic_class) {
     LinkImpairment impairment;
-    for (const auto& [id, installed] : installed_faults) {
-      if (installed.classes.contains(traffic_class)) addImpairment(impairment, installed.fault);
+    for (const auto& [id, installed] : installed_rules) {
+      if (installed.classes.contains(traffic_class)) addImpairment(impairment, installed.rule);
     }
     shaper.configure(traffic_class, impairment);
   }
 
-  std::uint64_t countHits(const InstalledFault& installed) {
+  std::uint64_t countHits(const InstalledRule& installed) {
     const PacketCounters counters = shaper.count(installed.classes);
-    const RouterFault::Effect effect = installed.fault.effect;
-    const bool drops = effect == RouterFault::kPartition || effect == RouterFault::kLoss;
+    const RuleEffect effect = installed.rule.effect;
+    const bool drops = effect == RuleEffect::kPartition || effect == RuleEffect::kLoss;
     return (drops ? counters.dropped : counters.passed) - installed.count_at_install;
   }
 
   NamespaceTopology topology;
   TrafficShaper shaper;
-  std::map<FaultId, InstalledFault> installed_faults;
-  std::vector<std::uint64_t> final_hits;  ///< The hits of each removed fault, indexed by FaultId.
+  std::map<RuleId, InstalledRule> installed_rules;
+  std::vector<std::uint64_t> final_hits;  ///< The hits of each removed rule, indexed by RuleId.
 };
 
 NamespaceNetwork::NamespaceNetwork(std::size_t nodes, std::uint16_t control_port) {
@@ -126,19 +118,32 @@ void NamespaceNetwork::enter(NodeId node) {
   enterNamespace(impl_->topology.nodes.at(node), CLONE_NEWNET, "a node's network namespace");
 }
 
-NamespaceNetwork::FaultId NamespaceNetwork::add(const RouterFault& fault) {
-  validateFault(fault);
-  InstalledFault installed{fault, classesOf(fault, impl_->topology.nodes.size())};
+bool NamespaceNetwork::canExpress(const FaultRule& rule) const {
+  if (rule.effect == RuleEffect::kHold || hasLossLimit(rule)) return false;
+  if (rule.effect == RuleEffect::kDelay) return rule.jitter == Duration(0);
+  if (rule.effect != RuleEffect::kThrottle) return true;
+  std::map<Bottleneck, std::pair<NodeId, NodeId>> users;
+  for (const TrafficClass& each : classesOf(rule, impl_->topology.nodes.size())) {
+    const std::pair pair(each.from, each.to);
+    if (users.emplace(bottleneckOf(rule, pathOf(each)), pair).first->second != pair) return false;
+  }
+  return true;
+}
+
+RuleId NamespaceNetwork::add(const FaultRule& rule) {
+  validateRule(rule);
+  if (!canExpress(rule)) throw std::invalid_argument("the router cannot apply this fault");
+  InstalledRule installed{rule, classesOf(rule, impl_->topology.nodes.size())};
   installed.count_at_install = impl_->countHits(installed);
-  const FaultId id = impl_->final_hits.size();
+  const RuleId id = impl_->final_hits.size();
   impl_->final_hits.push_back(0);
   const std::set<TrafficClass>& classes =
-      (impl_->installed_faults[id] = std::move(installed)).classes;
+      (impl_->installed_rules[id] = std::move(installed)).classes;
   auto next = classes.begin();
   try {
     for (; next != classes.end(); ++next) impl_->reconfigure(*next);
   } catch (const UnavailableError&) {
-    const auto removed = impl_->installed_faults.extract(id);
+    const auto removed = impl_->installed_rules.extract(id);
     std::for_each(classes.begin(), next,
                   [&](const TrafficClass& traffic_class) { impl_->reconfigure(traffic_class); });
     throw;
@@ -146,28 +151,28 @@ NamespaceNetwork::FaultId NamespaceNetwork::add(const RouterFault& fault) {
   return id;
 }
 
-void NamespaceNetwork::remove(FaultId id) {
-  const auto removed = impl_->installed_faults.extract(id);
+void NamespaceNetwork::remove(RuleId id) {
+  const auto removed = impl_->installed_rules.extract(id);
   if (!removed) return;
   for (const TrafficClass& traffic_class : removed.mapped().classes)
     impl_->reconfigure(traffic_class);
   impl_->final_hits[id] = impl_->countHits(removed.mapped());
 }
 
-std::uint64_t NamespaceNetwork::hits(FaultId id) {
-  const auto found = impl_->installed_faults.find(id);
-  return found == impl_->installed_faults.end() ? impl_->final_hits.at(id)
-                                                : impl_->countHits(found->second);
+std::uint64_t NamespaceNetwork::hits(RuleId id) {
+  const auto found = impl_->installed_rules.find(id);
+  return found == impl_->installed_rules.end() ? impl_->final_hits.at(id)
+                                               : impl_->countHits(found->second);
 }
 
-std::string whyUnavailable(std::optional<RouterFault::Effect> effect) {
+std::string whyUnavailable(std::optional<RuleEffect> effect) {
   try {
     NamespaceNetwork network(2, 1);
     if (effect) {
       network.add({.effect = *effect,
                    .delay = std::chrono::milliseconds(1),
                    .chance = 0.5,
-                   .bytes_per_second = 1'000'000});
+                   .bits_per_second = 1'000'000});
     }
     return "";
   } catch (const UnavailableError& error) {

@@ -18,7 +18,8 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
-#include <vector>
+
+#include "faultproxy/network_faults/fault_rule.h"
 
 namespace moonquake::netns {
 
@@ -30,32 +31,8 @@ class UnavailableError : public std::runtime_error {
 
 using NodeId = std::uint32_t;
 
-/// A fault that the router applies to IP packets, so the sender gets no error and TCP recovers by
-/// its own timers. There is no hold effect, since for TCP that is the same as a partition.
-struct RouterFault {
-  enum Effect : std::uint8_t {
-    kPartition,
-    kDelay,  ///< Adds `delay` plus up to `jitter`, which reorders packets. Several delays add up.
-    /// Drops each packet with probability `chance`. The kernel draws, so no seed reproduces it.
-    kLoss,
-    kThrottle,  ///< Limits each purpose and direction between two nodes to `bytes_per_second`.
-  };
-
-  Effect effect = kPartition;
-  std::vector<NodeId> nodes{};       ///< Empty means every node.
-  std::vector<NodeId> peers{};       ///< Empty means every node.
-  bool one_way = false;              ///< Matches only the packets that `nodes` send.
-  std::optional<Purpose> purpose{};  ///< None means both purposes.
-  Duration delay{0};
-  Duration jitter{0};
-  double chance = 1;
-  std::uint64_t bytes_per_second = 0;
-};
-
 class NamespaceNetwork {
  public:
-  using FaultId = std::uint64_t;
-
   static constexpr std::size_t kMaxNodes = 256;
 
   /// Packets from or to `control_port` count as Purpose::kControl, and all others as kData. It
@@ -74,13 +51,19 @@ class NamespaceNetwork {
   /// necessary.
   void enter(NodeId node);
 
-  /// Faults may overlap. If the call throws, it has changed nothing.
-  FaultId add(const RouterFault& fault);
-  /// Removing a fault twice is harmless.
-  void remove(FaultId id);
-  /// For a partition or a loss, returns how many packets were dropped on the fault's links; for
-  /// other effects, how many passed. It also works after the fault's removal.
-  std::uint64_t hits(FaultId id);
+  /// Whether qdiscs can give the rule the meaning that it has everywhere else. They cannot hold
+  /// packets, limit a loss, keep order under jitter, or share a bottleneck between pairs of nodes.
+  bool canExpress(const FaultRule& rule) const;
+
+  /// Applies the rule to IP packets, so the sender gets no error and TCP recovers by its own
+  /// timers. The kernel draws the losses, so no seed reproduces them. Rules may overlap. Throws
+  /// std::invalid_argument unless `canExpress`. If the call throws, it has changed nothing.
+  RuleId add(const FaultRule& rule);
+  /// Removing a rule twice is harmless.
+  void remove(RuleId id);
+  /// For a partition or a loss, returns how many packets were dropped on the rule's links; for
+  /// other effects, how many passed. It also works after the rule's removal.
+  std::uint64_t hits(RuleId id);
 
  private:
   struct Impl;
@@ -89,6 +72,6 @@ class NamespaceNetwork {
 
 /// Returns why this machine cannot create a NamespaceNetwork, or cannot inject that effect in one.
 /// Returns "" if it can.
-std::string whyUnavailable(std::optional<RouterFault::Effect> effect = {});
+std::string whyUnavailable(std::optional<RuleEffect> effect = {});
 
 }  // namespace moonquake::netns

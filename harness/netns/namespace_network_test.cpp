@@ -91,25 +91,25 @@ bool inChild(const std::function<bool()>& body) {
   GTEST_SKIP() << reason
 
 TEST(Namespaces, PartitionDropsOnlyMatchingPacketsUntilTheLastIsRemoved) {
-  SKIP_WITHOUT(RouterFault::kPartition);
+  SKIP_WITHOUT(RuleEffect::kPartition);
   NamespaceNetwork network(3, kControlPort);
   CountingUdpSocket a(network, 0);
   CountingUdpSocket b(network, 1);
   CountingUdpSocket c(network, 2);
   CountingUdpSocket control(network, 1, kControlPort);
-  const auto dropped = [&](NamespaceNetwork::FaultId id, CountingUdpSocket& from,
-                           CountingUdpSocket& to) {
+  const auto dropped = [&](RuleId id, CountingUdpSocket& from, CountingUdpSocket& to) {
     const std::uint64_t hits = network.hits(id);
     const int received = to.received();
     from.send(to);
     return eventually([&] { return network.hits(id) == hits + 1; }) && to.received() == received;
   };
 
-  const auto one_way = network.add({.nodes = {0}, .peers = {1}, .one_way = true});
+  const auto one_way =
+      network.add({.nodes = {{0}}, .peers = {{1}}, .direction = RuleDirection::kSent});
   EXPECT_TRUE(dropped(one_way, a, b) && dropped(one_way, a, control));
   EXPECT_TRUE(b.reaches(a) && a.reaches(c) && c.reaches(b));
 
-  const auto by_purpose = network.add({.nodes = {1}, .purpose = Purpose::kControl});
+  const auto by_purpose = network.add({.nodes = {{1}}, .only = TrafficKind::kControl});
   network.remove(one_way);
   network.remove(one_way);
   EXPECT_TRUE(dropped(by_purpose, a, control) && dropped(by_purpose, control, c));
@@ -118,28 +118,54 @@ TEST(Namespaces, PartitionDropsOnlyMatchingPacketsUntilTheLastIsRemoved) {
   EXPECT_TRUE(a.reaches(control) && control.reaches(c));
   EXPECT_EQ(network.hits(one_way), 2U);
   EXPECT_EQ(network.hits(by_purpose), 2U);
-  EXPECT_THROW(network.add({.peers = {3}}), std::out_of_range);
+  EXPECT_THROW(network.add({.peers = {{3}}}), std::out_of_range);
 }
 
 TEST(Namespaces, ThrottleLimitsTheRateOfALink) {
-  SKIP_WITHOUT(RouterFault::kThrottle);
+  SKIP_WITHOUT(RuleEffect::kThrottle);
   NamespaceNetwork network(2, kControlPort);
   CountingUdpSocket a(network, 0);
   CountingUdpSocket b(network, 1);
-  const auto id = network.add({.effect = RouterFault::kThrottle, .bytes_per_second = 200'000});
+  const auto id = network.add({.effect = RuleEffect::kThrottle, .bits_per_second = 1'600'000});
   const auto start = Clock::now();
   EXPECT_TRUE(a.reaches(b, 40));
   EXPECT_GE(Clock::now() - start, 150ms);
   EXPECT_EQ(network.hits(id), 40U);
 }
 
-TEST(Namespaces, DelaysAddUpAndYieldToAPartition) {
-  SKIP_WITHOUT(RouterFault::kDelay);
+TEST(Namespaces, BothPurposesShareAThrottle) {
+  SKIP_WITHOUT(RuleEffect::kThrottle);
   NamespaceNetwork network(2, kControlPort);
   CountingUdpSocket a(network, 0);
   CountingUdpSocket b(network, 1);
-  const auto id = network.add({.effect = RouterFault::kDelay, .delay = 100ms});
-  network.add({.effect = RouterFault::kDelay, .delay = 150ms, .jitter = 20ms});
+  CountingUdpSocket control(network, 1, kControlPort);
+  network.add({.effect = RuleEffect::kThrottle, .bits_per_second = 1'600'000});
+  const auto start = Clock::now();
+  a.send(control, 40);
+  EXPECT_TRUE(a.reaches(b, 40) && eventually([&] { return control.received() == 40; }));
+  EXPECT_GE(Clock::now() - start, 330ms);
+}
+
+TEST(Namespaces, RefuseARuleThatWouldMeanSomethingElseHere) {
+  SKIP_WITHOUT();
+  NamespaceNetwork network(3, kControlPort);
+  FaultRule throttle{.effect = RuleEffect::kThrottle, .nodes = {{0}}, .bits_per_second = 8};
+  EXPECT_THROW(network.add(throttle), std::invalid_argument);
+  throttle.peers = {{2}};
+  EXPECT_TRUE(network.canExpress(throttle));
+  EXPECT_TRUE(network.canExpress({.effect = RuleEffect::kDelay, .delay = 1ms}));
+  EXPECT_FALSE(network.canExpress({.effect = RuleEffect::kDelay, .jitter = 1ms}));
+  EXPECT_FALSE(network.canExpress({.effect = RuleEffect::kLoss, .max_lost = 1}));
+  EXPECT_FALSE(network.canExpress({.effect = RuleEffect::kHold}));
+}
+
+TEST(Namespaces, DelaysAddUpAndYieldToAPartition) {
+  SKIP_WITHOUT(RuleEffect::kDelay);
+  NamespaceNetwork network(2, kControlPort);
+  CountingUdpSocket a(network, 0);
+  CountingUdpSocket b(network, 1);
+  const auto id = network.add({.effect = RuleEffect::kDelay, .delay = 100ms});
+  network.add({.effect = RuleEffect::kDelay, .delay = 150ms});
   const auto start = Clock::now();
   EXPECT_TRUE(a.reaches(b));
   EXPECT_GE(Clock::now() - start, 249ms);
@@ -153,12 +179,12 @@ TEST(Namespaces, DelaysAddUpAndYieldToAPartition) {
 }
 
 TEST(Namespaces, LossDropsItsShare) {
-  SKIP_WITHOUT(RouterFault::kLoss);
+  SKIP_WITHOUT(RuleEffect::kLoss);
   NamespaceNetwork network(2, kControlPort);
   CountingUdpSocket a(network, 0);
   CountingUdpSocket b(network, 1);
   ASSERT_TRUE(a.reaches(b));
-  const auto id = network.add({.effect = RouterFault::kLoss, .chance = 0.75});
+  const auto id = network.add({.effect = RuleEffect::kLoss, .chance = 0.75});
   for (std::uint64_t sent = 50; sent <= 1000; sent += 50) {
     a.send(b, 50);
     ASSERT_TRUE(eventually([&] { return b.received() - 1 + network.hits(id) == sent; }));
@@ -169,12 +195,12 @@ TEST(Namespaces, LossDropsItsShare) {
 }
 
 TEST(Namespaces, FaultThatTheKernelLacksSaysSoAndChangesNothing) {
-  SKIP_WITHOUT(RouterFault::kPartition);
-  if (whyUnavailable(RouterFault::kDelay).empty()) GTEST_SKIP() << "needs a kernel without netem";
+  SKIP_WITHOUT(RuleEffect::kPartition);
+  if (whyUnavailable(RuleEffect::kDelay).empty()) GTEST_SKIP() << "needs a kernel without netem";
   NamespaceNetwork network(2, kControlPort);
   CountingUdpSocket a(network, 0);
   CountingUdpSocket b(network, 1);
-  EXPECT_THAT([&] { network.add({.effect = RouterFault::kLoss}); },
+  EXPECT_THAT([&] { network.add({.effect = RuleEffect::kLoss}); },
               testing::ThrowsMessage<UnavailableError>(testing::HasSubstr("modprobe sch_netem")));
   network.remove(network.add({}));
   EXPECT_TRUE(a.reaches(b));
@@ -210,7 +236,7 @@ TEST(Namespaces, NeedNoPrivilege) {
       return setgid(65534) == 0 && setuid(65534) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 && body();
     });
   };
-  SKIP_WITHOUT(RouterFault::kPartition);
+  SKIP_WITHOUT(RuleEffect::kPartition);
   if (!as_nobody([] { return unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0; })) {
     GTEST_SKIP() << "needs root, to become a user who may make user namespaces";
   }

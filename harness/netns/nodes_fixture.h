@@ -24,8 +24,7 @@ class NamespacedNodesFixture : public testing::Test {
   static constexpr std::uint16_t kControlPort = 7000;
 
   void SetUp() override {
-    if (const std::string reason = netns::whyUnavailable(netns::RouterFault::kPartition);
-        !reason.empty()) {
+    if (const std::string reason = netns::whyUnavailable(RuleEffect::kPartition); !reason.empty()) {
       GTEST_SKIP() << reason;
     }
     network.emplace(kNodes, kControlPort);
@@ -50,13 +49,14 @@ class NamespacedNodesFixture : public testing::Test {
   /// Drops the packets to and from the node until `healPartitions`. By default it drops those of
   /// both purposes.
   void partitionNode(netns::NodeId node, std::optional<Purpose> purpose = {}) {
-    partitions_.push_back(network->add({.nodes = {node}, .purpose = purpose}));
+    partitions_.push_back(
+        network->add({.nodes = {{node}}, .only = purpose ? trafficOf(*purpose) : TrafficKinds()}));
   }
 
   /// Returns how many packets the partitions have dropped.
   std::uint64_t healPartitions() {
     std::uint64_t dropped = 0;
-    for (const netns::NamespaceNetwork::FaultId partition : partitions_) {
+    for (const RuleId partition : partitions_) {
       network->remove(partition);
       dropped += network->hits(partition);
     }
@@ -73,7 +73,7 @@ class NamespacedNodesFixture : public testing::Test {
   /// It is static because a command cannot capture anything.
   static inline std::optional<netns::NamespaceNetwork> network;
   std::vector<std::unique_ptr<ForkedProcess<State>>> children_;
-  std::vector<netns::NamespaceNetwork::FaultId> partitions_;
+  std::vector<RuleId> partitions_;
 };
 
 }  // namespace moonquake::test

@@ -20,6 +20,7 @@ namespace {
 constexpr std::uint32_t kRootHandle = 1 << 16;
 constexpr int kQueuePackets = 1000;
 constexpr int kQuantumBytes = 64 << 10;
+constexpr std::uint32_t kOwnBytesPerSecond = 100;
 /// The kernel stores a delay in 32 bits, in units of 64 ns.
 constexpr Duration kMaxDelay = std::chrono::seconds(120);
 
@@ -30,6 +31,15 @@ constexpr int kPortsOffset = 20;
 std::uint32_t classHandle(const TrafficClass& traffic_class) {
   return kRootHandle + 1 + 2 * traffic_class.from +
          static_cast<std::uint32_t>(traffic_class.purpose);
+}
+
+std::uint32_t pairHandle(const TrafficClass& traffic_class) {
+  return kRootHandle + 1 + 2 * NamespaceNetwork::kMaxNodes + traffic_class.from;
+}
+
+std::uint32_t rateOf(double seconds_per_byte) {
+  constexpr double kMaxRate = UINT32_MAX;
+  return seconds_per_byte * kMaxRate <= 1 ? kMaxRate : std::max(1 / seconds_per_byte, 1.0);
 }
 
 void initTcObject(rtnl_tc* object, int port, std::uint32_t parent, const char* kind) {
@@ -58,12 +68,12 @@ void TrafficShaper::configure(const TrafficClass& traffic_class, const LinkImpai
   for (const Purpose purpose : {Purpose::kControl, Purpose::kData}) {
     const TrafficClass sibling{traffic_class.to, traffic_class.from, purpose};
     if (filtered_.contains(sibling)) continue;
-    setRate(sibling, LinkImpairment().bytes_per_second);
+    setRates(sibling, {});
     addFilters(sibling);
     filtered_.insert(sibling);
   }
   setLeafQdisc(traffic_class, impairment);
-  setRate(traffic_class, impairment.bytes_per_second);
+  setRates(traffic_class, impairment);
 }
 
 int TrafficShaper::portTo(NodeId node) {
@@ -77,20 +87,29 @@ int TrafficShaper::portTo(NodeId node) {
   return ports_[node] = port;
 }
 
-void TrafficShaper::setRate(const TrafficClass& traffic_class, std::uint64_t bytes_per_second) {
-  const auto htb_class = takeOwnership(rtnl_class_alloc(), rtnl_class_put);
-  initTcObject(TC_CAST(htb_class.get()), portTo(traffic_class.to), kRootHandle, "htb");
-  rtnl_tc_set_handle(TC_CAST(htb_class.get()), classHandle(traffic_class));
-  rtnl_htb_set_rate(htb_class.get(), bytes_per_second);
-  rtnl_htb_set_quantum(htb_class.get(), kQuantumBytes);
-  checkNetlink(rtnl_class_add(router_, htb_class.get(), NLM_F_CREATE), "set a link's rate");
+// HTB lets a class send at its own `rate` whatever its parent allows. So each purpose gets next to
+// none, and borrows from the pair's class up to its `ceil`.
+void TrafficShaper::setRates(const TrafficClass& traffic_class, const LinkImpairment& impairment) {
+  const auto set_class = [&](std::uint32_t parent, std::uint32_t handle, std::uint32_t rate,
+                             std::uint32_t ceil) {
+    const auto htb_class = takeOwnership(rtnl_class_alloc(), rtnl_class_put);
+    initTcObject(TC_CAST(htb_class.get()), portTo(traffic_class.to), parent, "htb");
+    rtnl_tc_set_handle(TC_CAST(htb_class.get()), handle);
+    rtnl_htb_set_rate(htb_class.get(), rate);
+    rtnl_htb_set_ceil(htb_class.get(), ceil);
+    rtnl_htb_set_quantum(htb_class.get(), kQuantumBytes);
+    checkNetlink(rtnl_class_add(router_, htb_class.get(), NLM_F_CREATE), "set a link's rate");
+  };
+  const std::uint32_t pair_rate = rateOf(impairment.pair_seconds_per_byte);
+  set_class(kRootHandle, pairHandle(traffic_class), pair_rate, pair_rate);
+  set_class(pairHandle(traffic_class), classHandle(traffic_class), kOwnBytesPerSecond,
+            rateOf(impairment.seconds_per_byte));
 }
 
 // Changing the kind of a qdisc drops its queued packets, so a class that has had netem keeps it.
 void TrafficShaper::setLeafQdisc(const TrafficClass& traffic_class,
                                  const LinkImpairment& impairment) {
-  const bool needs_netem =
-      impairment.delay + impairment.jitter > Duration(0) || impairment.pass_probability < 1;
+  const bool needs_netem = impairment.delay > Duration(0) || impairment.pass_probability < 1;
   const bool netem = needs_netem || uses_netem_.contains(traffic_class);
   const auto qdisc = takeOwnership(rtnl_qdisc_alloc(), rtnl_qdisc_put);
   initTcObject(TC_CAST(qdisc.get()), portTo(traffic_class.to), classHandle(traffic_class),
@@ -99,8 +118,7 @@ void TrafficShaper::setLeafQdisc(const TrafficClass& traffic_class,
     const double loss = impairment.partitioned ? 1 : 1 - impairment.pass_probability;
     // The limit also counts the packets that are being delayed.
     rtnl_netem_set_limit(qdisc.get(), 100 * kQueuePackets);
-    rtnl_netem_set_delay(qdisc.get(), toMicroseconds(impairment.delay + impairment.jitter / 2));
-    rtnl_netem_set_jitter(qdisc.get(), toMicroseconds(impairment.jitter / 2));
+    rtnl_netem_set_delay(qdisc.get(), toMicroseconds(impairment.delay));
     rtnl_netem_set_loss(qdisc.get(), static_cast<std::uint32_t>(loss * 0xffffffff));
   } else {
     rtnl_qdisc_fifo_set_limit(qdisc.get(), impairment.partitioned ? 0 : kQueuePackets);

@@ -1,11 +1,10 @@
-// Configures the router's qdiscs. Each router port has an HTB qdisc, with one class for each sender
-// and purpose that a fault has matched. The class enforces the rate, and its leaf qdisc applies the
-// other effects.
+// Configures the router's qdiscs. Each router port has an HTB qdisc, with a class for each sender
+// that a fault has matched, and under it a class for each purpose. The classes enforce the rates,
+// and their leaf qdiscs apply the other effects.
 #pragma once
 
 #include <compare>
 #include <cstdint>
-#include <limits>
 #include <map>
 #include <set>
 
@@ -26,9 +25,11 @@ struct TrafficClass {
 struct LinkImpairment {
   bool partitioned = false;
   Duration delay{0};
-  Duration jitter{0};
   double pass_probability = 1;
-  std::uint64_t bytes_per_second = std::numeric_limits<std::uint32_t>::max();
+  /// Throttles are passed in turn, so their times add up. The second is that of the throttles which
+  /// both purposes of the pair of nodes share.
+  double seconds_per_byte = 0;
+  double pair_seconds_per_byte = 0;
 };
 
 struct PacketCounters {
@@ -47,7 +48,7 @@ class TrafficShaper {
 
  private:
   int portTo(NodeId node);
-  void setRate(const TrafficClass& traffic_class, std::uint64_t bytes_per_second);
+  void setRates(const TrafficClass& traffic_class, const LinkImpairment& impairment);
   void setLeafQdisc(const TrafficClass& traffic_class, const LinkImpairment& impairment);
   void addFilters(const TrafficClass& traffic_class);
 

@@ -114,16 +114,16 @@ void SimCluster::report(reports::RunResult& run) const {
   run.trace_hash = fmt::format("{:016x}", simulation_.trace().hash());
 }
 
-std::uint64_t SimCluster::removeRule(sim::RuleId rule) {
+std::uint64_t SimCluster::removeRule(RuleId rule) {
   simulation_.rules().remove(rule);
   return simulation_.rules().hits(rule);
 }
 
-std::size_t SimCluster::resetStreams(const sim::FaultRule& where) {
+std::size_t SimCluster::resetStreams(const FaultRule& where) {
   return simulation_.streamNetwork().resetConnections(where);
 }
 
-std::size_t SimCluster::sendStrayClients(NodeIndex node, std::optional<sim::TrafficKind> only,
+std::size_t SimCluster::sendStrayClients(NodeIndex node, TrafficKinds only,
                                          const std::string& fragment) {
   if (!stray_clients_) {
     stray_process_ = simulation_.addHost("(stranger)").startProcess();
@@ -132,7 +132,7 @@ std::size_t SimCluster::sendStrayClients(NodeIndex node, std::optional<sim::Traf
   std::size_t count = 0;
   for (const auto& [address, purpose] :
        simulation_.streamNetwork().listeners(*simulation_.findHost(context().history.name(node)))) {
-    if (only && only != sim::trafficOf(purpose)) continue;
+    if (!only.contains(trafficOf(purpose))) continue;
     stray_clients_->send(address, purpose, fragment);
     ++count;
   }

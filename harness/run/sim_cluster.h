@@ -63,12 +63,10 @@ class SimCluster final : public ClusterBase {
   bool step(TimePoint limit) override { return simulation_.scheduler().step(limit); }
   void report(reports::RunResult& run) const override;
 
-  sim::RuleId addRule(sim::FaultRule rule) override {
-    return simulation_.rules().add(std::move(rule));
-  }
-  std::uint64_t removeRule(sim::RuleId rule) override;
-  std::size_t resetStreams(const sim::FaultRule& where) override;
-  std::size_t sendStrayClients(NodeIndex node, std::optional<sim::TrafficKind> only,
+  RuleId addRule(FaultRule rule) override { return simulation_.rules().add(std::move(rule)); }
+  std::uint64_t removeRule(RuleId rule) override;
+  std::size_t resetStreams(const FaultRule& where) override;
+  std::size_t sendStrayClients(NodeIndex node, TrafficKinds only,
                                const std::string& fragment) override;
   void takeStoreDown(bool wipe) override { store_->takeDown(wipe); }
   void bringStoreUp() override { store_->bringUp(); }

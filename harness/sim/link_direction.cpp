@@ -41,7 +41,7 @@ TimePoint LinkDirection::send(std::size_t bytes, std::uint32_t count) {
 // Delivers at most one packet, so that a fault which that packet triggers can still hit the next
 // one.
 void LinkDirection::advance() {
-  FaultRuleTable& rules = simulation_.rules();
+  SimRuleTable& rules = simulation_.rules();
   const TimePoint now = simulation_.now();
   while (arrived_ < packets_.size() && packets_[arrived_].due <= now)
     onArrival(packets_[arrived_++]);

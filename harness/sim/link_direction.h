@@ -8,8 +8,8 @@
 #include <string>
 
 #include "engine/util/random.h"
+#include "faultproxy/network_faults/fault_rule_table.h"
 #include "harness/sim/event_scheduler.h"
-#include "harness/sim/fault_rules.h"
 #include "harness/sim/ring_queue.h"
 
 namespace moonquake::sim {
@@ -19,7 +19,7 @@ class Simulation;
 /// A host's full-duplex attachment to a network. All links through it share the bandwidth of each
 /// direction.
 struct EthernetPort {
-  NetworkPath::End path_end;
+  NetworkEnd path_end;
   std::string name;  ///< It names the port in the event trace.
   TimePoint tx_busy_until{};
   TimePoint rx_busy_until{};
@@ -30,7 +30,7 @@ struct EthernetPort {
 class LinkDirection {
  public:
   /// It is called once for each `send`, in order. It may destroy the link.
-  using Handler = std::function<void(const FaultRuleTable::PacketOutcome&)>;
+  using Handler = std::function<void(const PacketOutcome&)>;
 
   LinkDirection(Simulation& simulation, EthernetPort& from, EthernetPort& to, TrafficKind traffic,
                 Random random, Handler on_delivery);
@@ -48,7 +48,7 @@ class LinkDirection {
     Duration serialization_time;
     std::uint32_t bytes;
     std::uint32_t count;
-    FaultRuleTable::PacketOutcome outcome;
+    PacketOutcome outcome;
   };
 
   void advance();

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "faultproxy/network_faults/split_at_losses.h"
 #include "harness/sim/gids.h"
 #include "harness/sim/simulation.h"
 
@@ -13,22 +14,11 @@ RdmaNetwork::Link::Link(Simulation& simulation, Nic& from, Nic& to)
     : receiver(to),
       timing(simulation, from.port, to.port, TrafficKind::kRdma,
              simulation.random(fmt::format("sim/wire/{}>{}", from.port.name, to.port.name)),
-             [this](const FaultRuleTable::PacketOutcome& outcome) { deliver(outcome); }) {}
+             [this](const PacketOutcome& outcome) { deliver(outcome); }) {}
 
-void RdmaNetwork::Link::deliver(const FaultRuleTable::PacketOutcome& outcome) {
-  SoftPacket train = packets.pop();
-  std::uint32_t delivered = 0;
-  const auto deliver_front = [&](std::uint32_t count, bool lost) {
-    delivered += count;
-    if (count == train.count) return deliverPart(std::exchange(train, {.count = 0}), lost);
-    SoftPacket remainder = train.split(count);
-    deliverPart(std::exchange(train, std::move(remainder)), lost);
-  };
-  for (const std::uint32_t lost_index : outcome.lost_packets) {
-    if (lost_index > delivered) deliver_front(lost_index - delivered, outcome.lost);
-    if (lost_index == delivered) deliver_front(1, true);
-  }
-  if (train.count > 0) deliverPart(train, outcome.lost);
+void RdmaNetwork::Link::deliver(const PacketOutcome& outcome) {
+  splitAtLosses(packets.pop(), outcome, 0,
+                [this](const SoftPacket& part, bool lost) { deliverPart(part, lost); });
 }
 
 void RdmaNetwork::Link::deliverPart(const SoftPacket& packet, bool lost) {

@@ -29,7 +29,7 @@ class RdmaNetwork final : public SoftWire {
   /// The packets in flight from one NIC to another.
   struct Link {
     Link(Simulation& simulation, Nic& from, Nic& to);
-    void deliver(const FaultRuleTable::PacketOutcome& outcome);
+    void deliver(const PacketOutcome& outcome);
     void deliverPart(const SoftPacket& packet, bool lost);
 
     Nic& receiver;

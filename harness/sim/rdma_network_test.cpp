@@ -22,7 +22,7 @@ class LinkDirectionTest : public testing::Test {
   LinkDirection& addLink(HostId from, HostId to, Times& arrivals) {
     return links.emplace_back(
         simulation, ports.at(from), ports.at(to), TrafficKind::kRdma, Random(1),
-        [this, &arrivals](const FaultRuleTable::PacketOutcome& outcome) {
+        [this, &arrivals](const PacketOutcome& outcome) {
           lost_packets.insert(lost_packets.end(), outcome.lost_packets.begin(),
                               outcome.lost_packets.end());
           arrivals.push_back(outcome.lost ? kLost : simulation.now().time_since_epoch());
@@ -129,7 +129,7 @@ TEST_F(LinkDirectionTest, LossTakesItsShareOfATrainUpToItsLimit) {
 
 TEST_F(LinkDirectionTest, LinksShareAThrottleUntilItIsRemoved) {
   const RuleId id = simulation.rules().add(
-      {.effect = RuleEffect::kThrottle, .nodes = {0}, .bits_per_second = 8'000'000});
+      {.effect = RuleEffect::kThrottle, .nodes = {{0}}, .bits_per_second = 8'000'000});
   LinkDirection& link = addLink(1, 0, first);
   link.send(1000, 1);
   addLink(2, 0, second).send(1000, 1);
@@ -256,7 +256,7 @@ TEST_F(RdmaNetworkTest, WriteRunsAtLineRateIntoAFrozenProcess) {
 }
 
 TEST_F(RdmaNetworkTest, RuleOnANicPartitionsOnlyItsRails) {
-  const RuleId id = simulation.rules().add({.nodes = {b.id()}, .nic = 1});
+  const RuleId id = simulation.rules().add({.nodes = {{b.id(), 1}}});
   for (int from = 0; from < 2; ++from) {
     for (int to = 0; to < 2; ++to) {
       ConnectedQps qps(a, from, b, to);
@@ -270,7 +270,7 @@ TEST_F(RdmaNetworkTest, RuleOnANicPartitionsOnlyItsRails) {
 
 TEST_F(RdmaNetworkTest, OneWayPartitionLetsAWriteLandAndLosesItsAcknowledgement) {
   ConnectedQps qps(a, 0, b, 0);
-  simulation.rules().add({.nodes = {b.id()}, .one_way = true});
+  simulation.rules().add({.nodes = {{b.id()}}, .direction = RuleDirection::kSent});
   qps.sender.write('x');
   runFor();
   EXPECT_EQ(qps.receiver.memory.back(), 'x');

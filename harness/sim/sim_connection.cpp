@@ -10,10 +10,8 @@
 namespace moonquake::sim {
 namespace {
 
-constexpr std::size_t kMaxSegmentBytes = std::size_t{64} << 10;
-// The headers are Ethernet, IPv4, and TCP with timestamps.
-constexpr std::size_t kHeaderBytes = 66;
-constexpr std::size_t kPacketBytes = 8948;  // This is the payload of a jumbo frame.
+/// One write is sent as one large segment, as with TCP segmentation offload.
+constexpr std::size_t kMaxWriteBytes = std::size_t{64} << 10;
 
 template <typename Byte>
 std::size_t totalSize(std::span<const std::span<Byte>> buffers) {
@@ -32,7 +30,7 @@ SimSocket::SimSocket(SimConnection& connection, EthernetPort& port, SimSocket& p
       random_(random),
       link_(connection.simulation_, port, peer_port, connection.options_.traffic,
             namedRandom(random, "lane"),
-            [this](const FaultRuleTable::PacketOutcome&) {
+            [this](const PacketOutcome&) {
               TcpSegment segment = in_flight_.pop();
               const bool lost = in_flight_data_lost_ && segment.kind == TcpSegment::Kind::kData;
               if (!lost) peer_.receive(std::move(segment));
@@ -73,7 +71,7 @@ IoResult SimSocket::write(std::span<const std::span<const std::byte>> buffers) {
     return {};
   }
 
-  const std::size_t size = maybeShorten(std::min({totalSize(buffers), window_, kMaxSegmentBytes}));
+  const std::size_t size = maybeShorten(std::min({totalSize(buffers), window_, kMaxWriteBytes}));
   TcpSegment segment{.size = size, .bytes = std::make_unique_for_overwrite<std::byte[]>(size)};
   std::size_t filled = 0;
   for (const std::span<const std::byte> buffer : buffers) {
@@ -93,7 +91,7 @@ void SimSocket::close() {
   if (reset_error_ == 0 && (is_data_client || buffered_bytes_ > 0)) {
     // Data that a partition stalls is still in this kernel, so the reset drops it. Data that a hold
     // or a delay has queued is already in the network.
-    in_flight_data_lost_ = connection_.simulation_.rules().isPartitioned(link_.path());
+    in_flight_data_lost_ = connection_.simulation_.rules().stateOf(link_.path()).partitioned;
     sendReset();
   } else if (reset_error_ == 0) {
     send({.kind = TcpSegment::Kind::kFin});
@@ -105,7 +103,7 @@ void SimSocket::close() {
 }
 
 void SimSocket::send(TcpSegment segment) {
-  link_.send(segment.size + kHeaderBytes, 1 + segment.size / kPacketBytes);
+  link_.send(segment.size + kSegmentHeaderBytes, 1 + segment.size / kSegmentBytes);
   in_flight_.push(std::move(segment));
 }
 

@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "harness/sim/fault_rules.h"
+#include "faultproxy/network_faults/fault_rule.h"
 
 namespace moonquake::sim {
 

@@ -24,10 +24,10 @@
 
 #include "harness/sim/event_scheduler.h"
 #include "harness/sim/event_trace.h"
-#include "harness/sim/fault_rules.h"
 #include "harness/sim/named_random.h"
 #include "harness/sim/sim_host.h"
 #include "harness/sim/sim_process.h"
+#include "harness/sim/sim_rule_table.h"
 
 namespace moonquake::sim {
 
@@ -61,7 +61,7 @@ class Simulation {
   const SimulationOptions& options() const { return options_; }
   EventScheduler& scheduler() { return scheduler_; }
   EventTrace& trace() { return trace_; }
-  FaultRuleTable& rules() { return rules_; }
+  SimRuleTable& rules() { return rules_; }
   TimePoint now() const { return scheduler_.now(); }
   /// Returns the random stream of that name for this simulation's seed. Names that begin with
   /// "sim/" are reserved.
@@ -80,7 +80,7 @@ class Simulation {
   SimulationOptions options_;
   EventScheduler scheduler_;
   EventTrace trace_{scheduler_};
-  FaultRuleTable rules_{trace_};
+  SimRuleTable rules_{trace_};
   std::unique_ptr<StreamNetwork> stream_network_;
   std::shared_ptr<RdmaNetwork> rdma_network_;
   std::map<std::string, std::unique_ptr<SimHost>, std::less<>> hosts_;

@@ -1,11 +1,14 @@
 #include <moonquake/fault_env.h>
 
+#include <functional>
 #include <map>
+#include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "faultproxy/decorators/env/faulty_connection.h"
 #include "faultproxy/decorators/env/forwarding_env.h"
-#include "faultproxy/network/stream_fault_table.h"
+#include "faultproxy/decorators/env/stream_fault_table.h"
 
 namespace moonquake {
 namespace {
@@ -50,21 +53,21 @@ class FaultyExecutor final : public ForwardingExecutor {
   Status listen(const Address& address, Purpose purpose, AcceptHandler on_accept,
                 std::unique_ptr<Listener>& listener) override {
     auto wrap = [this, purpose, on_accept = std::move(on_accept)](std::unique_ptr<Stream> stream) {
-      on_accept(open({purpose, std::nullopt}, std::move(stream)));
+      on_accept(open(std::nullopt, purpose, std::move(stream)));
     };
     return inner_->listen(address, purpose, std::move(wrap), listener);
   }
 
   std::unique_ptr<Stream> connect(const Address& address, Purpose purpose) override {
-    return open({purpose, address}, nullptr);
+    return open(address, purpose, nullptr);
   }
 
  private:
-  std::unique_ptr<Stream> open(StreamFaultTable::StreamInfo info,
+  std::unique_ptr<Stream> open(const std::optional<Address>& remote, Purpose purpose,
                                std::unique_ptr<Stream> accepted) {
     const std::uint64_t id = ++last_id_;
     const auto inserted = connections_.try_emplace(
-        id, FaultyConnection::Dependencies{*inner_env_, *inner_, *faults_}, std::move(info),
+        id, FaultyConnection::Dependencies{*inner_env_, *inner_, *faults_}, remote, purpose,
         std::move(accepted), [this, id] { connections_.erase(id); });
     return std::make_unique<FaultyStream>(inserted.first->second);
   }
@@ -85,12 +88,49 @@ class FaultyExecutor final : public ForwardingExecutor {
   std::uint64_t subscription_;
 };
 
+// Outside a scenario, the rules see this Env as one host, the other ends of all accepted streams as
+// a second, and each name that it connects to as another.
+constexpr HostId kLocalHost = 0;
+constexpr HostId kUnknownHost = 1;
+
+HostId hostOf(const std::optional<Address>& remote) {
+  return remote ? std::hash<std::string>()(remote->host) | HostId{1} << 63 : kUnknownHost;
+}
+
+FaultRule ruleOf(const NetworkFault& fault) {
+  FaultRule rule = ruleWithEffectOf(fault);
+  rule.nodes = {{kLocalHost}};
+  if (fault.remote) rule.peers = {{hostOf(fault.remote), NetworkEnd::kNoNic, fault.remote->port}};
+  if (fault.direction == NetworkFault::kSent) rule.direction = RuleDirection::kSent;
+  if (fault.direction == NetworkFault::kReceived) rule.direction = RuleDirection::kReceived;
+  if (fault.purpose) rule.only = trafficOf(*fault.purpose);
+  rule.rto = fault.delay;
+  rule.rto_doubles = false;
+  return rule;
+}
+
 }  // namespace
 
 FaultEnv::FaultEnv(std::shared_ptr<Env> inner, std::uint64_t seed)
-    : inner_(std::move(inner)), faults_(std::make_shared<StreamFaultTable>(seed)) {}
+    : FaultEnv(std::move(inner), std::make_shared<StreamFaultTable>(StreamFaultTable::Network{
+                                     .local_host = kLocalHost,
+                                     .remote_host = hostOf,
+                                     .segment_bytes = kEthernetSegmentBytes,
+                                     .header_bytes = 0})) {
+  next_seed_ = Random(seed).next();
+}
 
-FaultEnv::FaultId FaultEnv::add(const NetworkFault& fault) { return faults_->add(fault); }
+FaultEnv::FaultEnv(std::shared_ptr<Env> inner, std::shared_ptr<StreamFaultTable> faults)
+    : inner_(std::move(inner)), faults_(std::move(faults)) {}
+
+FaultEnv::FaultId FaultEnv::add(const NetworkFault& fault) {
+  if (fault.effect == NetworkFault::kLoss && fault.delay == Duration(0)) {
+    throw std::invalid_argument("a loss on streams needs a delay: the time of a retransmission");
+  }
+  FaultRule rule = ruleOf(fault);
+  rule.random = Random(next_seed_++);
+  return faults_->add(std::move(rule));
+}
 
 void FaultEnv::remove(FaultId id) { faults_->remove(id); }
 
@@ -98,7 +138,7 @@ std::uint64_t FaultEnv::hits(FaultId id) const { return faults_->hits(id); }
 
 std::size_t FaultEnv::resetStreams(std::optional<Purpose> purpose,
                                    const std::optional<Address>& remote) {
-  return faults_->resetStreams({.purpose = purpose, .remote = remote});
+  return faults_->resetStreams(ruleOf({.purpose = purpose, .remote = remote}));
 }
 
 std::unique_ptr<Executor> FaultEnv::makeExecutor(std::string_view name) {

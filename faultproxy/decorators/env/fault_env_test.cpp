@@ -4,11 +4,10 @@
 #include <moonquake/fault_env.h>
 
 #include <cerrno>
-#include <set>
 #include <stdexcept>
 
 #include "engine/testing/env_test_driver.h"
-#include "faultproxy/network/stream_fault_table.h"
+#include "faultproxy/decorators/env/stream_fault_table.h"
 
 namespace moonquake {
 namespace {
@@ -240,25 +239,11 @@ TEST_F(FaultEnvTest, BytesStayIntactWhileAnotherThreadChangesFaults) {
   EXPECT_TRUE(receives(local, ends.first, all));
 }
 
-TEST(NetworkPolicy, LossDrawsForEachSegment) {
-  StreamFaultTable table(1);
-  const auto id = table.add({.effect = NetworkFault::kLoss, .delay = 1ms, .chance = 0.2});
-  EXPECT_GE(table.recordHit({}, NetworkFault::kSent, 1448 * 4000), 3ms);
+TEST(StreamFaultTableTest, LossDrawsForEachSegment) {
+  StreamFaultTable table({.remote_host = [](const auto&) { return HostId{1}; }});
+  const RuleId id = table.add({.effect = RuleEffect::kLoss, .chance = 0.2});
+  EXPECT_GE(table.evaluate(table.pathTo({}, Purpose::kData), kSegmentBytes * 4000), 3ms);
   EXPECT_NEAR(table.hits(id), 1000, 150);  // A retransmission can be lost too: 0.2 / (1 - 0.2).
-}
-
-TEST(NetworkPolicy, JitterFollowsTheSeedAndStaysInRange) {
-  const auto draw = [](std::uint64_t seed) {
-    StreamFaultTable table(seed);
-    table.add({.effect = NetworkFault::kDelay, .delay = 10ns, .jitter = 2ns});
-    std::vector<Duration> delays(50);
-    for (Duration& delay : delays) delay = table.recordHit({}, NetworkFault::kSent);
-    return delays;
-  };
-  const std::vector<Duration> delays = draw(1);
-  EXPECT_EQ(delays, draw(1));
-  EXPECT_NE(delays, draw(2));
-  EXPECT_EQ(std::set(delays.begin(), delays.end()), (std::set<Duration>{10ns, 11ns, 12ns}));
 }
 
 }  // namespace

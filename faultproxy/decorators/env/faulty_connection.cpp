@@ -7,17 +7,14 @@
 #include <vector>
 
 namespace moonquake {
-namespace {
 
-constexpr auto kSent = NetworkFault::kSent;
-constexpr auto kReceived = NetworkFault::kReceived;
-
-}  // namespace
-
-FaultyConnection::FaultyConnection(Dependencies deps, StreamFaultTable::StreamInfo info,
-                                   std::unique_ptr<Stream> accepted, Closure destroy)
-    : deps_(deps), info_(std::move(info)), destroy_(std::move(destroy)) {
-  open_stream_.emplace(deps_.faults, info_);
+FaultyConnection::FaultyConnection(Dependencies deps, std::optional<Address> remote,
+                                   Purpose purpose, std::unique_ptr<Stream> accepted,
+                                   Closure destroy)
+    : deps_(deps), remote_(std::move(remote)), purpose_(purpose), destroy_(std::move(destroy)) {
+  paths_[kSent] = deps_.faults.pathTo(remote_, purpose_);
+  paths_[kReceived] = paths_[kSent].reversed();
+  open_stream_.emplace(deps_.faults, paths_[kSent]);
   if (accepted) {
     attach(std::move(accepted));
   } else {
@@ -34,13 +31,13 @@ void FaultyConnection::setHandler(Closure on_ready) {
 IoResult FaultyConnection::read(std::span<const std::span<std::byte>> buffers,
                                 const std::function<bool()>& allowed) {
   if (!usable()) return {.error = final_error_};
-  const StreamFaultTable::CombinedEffect effect = effectOn(kReceived);
-  if (effect.faulty) readAhead();
-  if (effect.stalled) return {};
+  const PathState state = stateOf(kReceived);
+  if (state.matched) readAhead();
+  if (state.blocked) return {};
 
   if (received_.empty()) {
     IoResult result;
-    if (!effect.faulty && inner_error_ == 0) {
+    if (!state.matched && inner_error_ == 0) {
       result = deferError(allowed ? inner_->readIf(buffers, allowed) : inner_->read(buffers));
     }
     return inner_error_ == 0 ? result : reportError();
@@ -56,7 +53,7 @@ IoResult FaultyConnection::read(std::span<const std::span<std::byte>> buffers,
 IoResult FaultyConnection::write(std::span<const std::span<const std::byte>> buffers) {
   if (!usable()) return {.error = final_error_};
   flush();
-  if (inner_error_ == 0 && sent_.empty() && !effectOn(kSent).faulty) {
+  if (inner_error_ == 0 && sent_.empty() && !stateOf(kSent).matched) {
     const IoResult result = deferError(inner_->write(buffers));
     if (inner_error_ == 0) return result;
   }
@@ -85,8 +82,8 @@ void FaultyConnection::close() {
   received_ = {};
   // Bytes that a partition stalls would still be in the kernel's send buffer. A reset discards that
   // buffer, and an orderly close does not.
-  const bool resets = info_.remote && info_.purpose == Purpose::kData;
-  if (resets && effectOn(kSent).partitioned) sent_ = {};
+  const bool resets = remote_ && purpose_ == Purpose::kData;
+  if (resets && stateOf(kSent).partitioned) sent_ = {};
   close_due_ = recordHit(kSent);
   finishClosing();
 }
@@ -95,7 +92,7 @@ void FaultyConnection::wake() {
   if (close_due_) return finishClosing();
   if (usable()) {
     flush();
-    if (effectOn(kReceived).faulty) readAhead();
+    if (stateOf(kReceived).matched) readAhead();
   }
   // Copied, because the handler may destroy this connection.
   const std::shared_ptr<Closure> handler = handler_;
@@ -103,34 +100,30 @@ void FaultyConnection::wake() {
   if (handler) (*handler)();
 }
 
-StreamFaultTable::CombinedEffect FaultyConnection::effectOn(Direction direction) const {
-  return deps_.faults.effectOn(info_, direction);
-}
-
 // Counts a hit on each fault that applies, and returns when the delayed traffic is due.
 TimePoint FaultyConnection::recordHit(Direction direction, std::size_t bytes) {
-  return deps_.env.now() + deps_.faults.recordHit(info_, direction, bytes);
+  return deps_.env.now() + deps_.faults.evaluate(paths_[direction], bytes);
 }
 
 // Returns how many bytes the throttles allow now, and schedules a wake-up if that is 0. Throttles
 // buffer no bytes, so a stream is back at full speed as soon as they are removed.
 std::size_t FaultyConnection::throttleAllowance(Direction direction) {
-  const StreamFaultTable::CombinedEffect effect = effectOn(direction);
-  const StreamFaultTable::ThrottleWait wait = throttle_waits_[direction];
-  const bool throttle_lifted = !effect.faulty || effect.removals != wait.removals;
-  if (throttle_lifted || wait.at <= deps_.env.now()) return effect.quantum;
+  const StreamFaultTable::ThrottleWait& wait = throttle_waits_[direction];
+  if (!deps_.faults.mustWait(wait, deps_.env.now())) {
+    return std::max(kEthernetSegmentBytes, stateOf(direction).burst_bytes);
+  }
   wakeAt(wait.at);
   return 0;
 }
 
 void FaultyConnection::chargeThrottles(Direction direction, std::size_t bytes) {
-  throttle_waits_[direction] =
-      deps_.faults.chargeThrottles(info_, direction, bytes, deps_.env.now());
+  deps_.faults.chargeThrottles(paths_[direction], bytes, deps_.env.now(),
+                               throttle_waits_[direction]);
 }
 
 // If this returns false, a wake-up comes when the answer may have changed.
 bool FaultyConnection::mayPass(Direction direction, TimePoint due) {
-  if (effectOn(direction).stalled) return false;
+  if (stateOf(direction).blocked) return false;
   if (due <= deps_.env.now()) return true;
   wakeAt(due);
   return false;
@@ -172,7 +165,7 @@ void FaultyConnection::checkForReset() {
 // Returns whether the inner stream exists now.
 bool FaultyConnection::tryConnect() {
   if (!inner_ && mayPass(kSent, connect_due_)) {
-    attach(deps_.executor.connect(*info_.remote, info_.purpose));
+    attach(deps_.executor.connect(*remote_, purpose_));
   }
   return inner_ != nullptr;
 }

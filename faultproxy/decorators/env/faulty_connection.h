@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <memory>
@@ -14,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "faultproxy/network/stream_fault_table.h"
+#include "faultproxy/decorators/env/stream_fault_table.h"
 
 namespace moonquake {
 
@@ -86,9 +87,9 @@ class FaultyConnection {
     StreamFaultTable& faults;
   };
 
-  /// If `accepted` is null, this connects to `info.remote` as soon as the faults allow it. It calls
+  /// If `accepted` is null, this connects to `remote` as soon as the faults allow it. It calls
   /// `destroy` once it is closed and has nothing left to send.
-  FaultyConnection(Dependencies deps, StreamFaultTable::StreamInfo info,
+  FaultyConnection(Dependencies deps, std::optional<Address> remote, Purpose purpose,
                    std::unique_ptr<Stream> accepted, Closure destroy);
 
   // These behave as the methods of `Stream` do.
@@ -104,9 +105,9 @@ class FaultyConnection {
   void wake();
 
  private:
-  using Direction = NetworkFault::Direction;
+  enum Direction : std::uint8_t { kSent, kReceived };
 
-  StreamFaultTable::CombinedEffect effectOn(Direction direction) const;
+  PathState stateOf(Direction direction) const { return deps_.faults.stateOf(paths_[direction]); }
   TimePoint recordHit(Direction direction, std::size_t bytes = 0);
   std::size_t throttleAllowance(Direction direction);
   void chargeThrottles(Direction direction, std::size_t bytes);
@@ -124,7 +125,9 @@ class FaultyConnection {
   void finishClosing();
 
   Dependencies deps_;
-  StreamFaultTable::StreamInfo info_;
+  std::optional<Address> remote_;  ///< An accepted stream has none.
+  Purpose purpose_;
+  std::array<NetworkPath, 2> paths_;  ///< Indexed by direction.
   /// Set until either side ends the stream.
   std::optional<StreamFaultTable::OpenStream> open_stream_;
   Closure destroy_;
@@ -138,7 +141,7 @@ class FaultyConnection {
   TimePoint connect_due_{};
   DelayBuffer sent_;
   DelayBuffer received_;
-  std::array<StreamFaultTable::ThrottleWait, 3> throttle_waits_{};  ///< Indexed by direction.
+  std::array<StreamFaultTable::ThrottleWait, 2> throttle_waits_{};  ///< Indexed by direction.
   int inner_error_ = 0;
   TimePoint error_due_{};
   int final_error_ = 0;  ///< Set once the error is visible to the user.

@@ -13,6 +13,7 @@
 
 #include <moonquake/env.h>
 
+#include <atomic>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -55,6 +56,8 @@ class FaultEnv final : public Env {
   using FaultId = std::uint64_t;
 
   explicit FaultEnv(std::shared_ptr<Env> inner, std::uint64_t seed = 1);
+  /// For Moonquake's own harness, which puts a scenario's rules into the table.
+  FaultEnv(std::shared_ptr<Env> inner, std::shared_ptr<StreamFaultTable> faults);
 
   /// The fault applies to every read and write that begins after this returns. Faults may overlap.
   /// Throws std::invalid_argument for a negative time, a chance outside 0 to 1, a loss with no
@@ -81,6 +84,7 @@ class FaultEnv final : public Env {
  private:
   std::shared_ptr<Env> inner_;
   std::shared_ptr<StreamFaultTable> faults_;
+  std::atomic<std::uint64_t> next_seed_ = 1;
 };
 
 }  // namespace moonquake

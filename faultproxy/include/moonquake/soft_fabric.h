@@ -40,9 +40,9 @@ struct LinkFault {
   std::uint64_t limit = std::numeric_limits<std::uint64_t>::max();
   std::uint64_t bytes_per_second = 0;
   std::uint64_t seed = 1;  ///< Seeds the draws for `jitter` and `chance`.
-  /// Also applies the fault to what this device sends, for peers that do not have the fault.
-  /// `limit` then counts for each direction, and outgoing packets that are held are lost if this
-  /// process ends.
+  /// Also applies the fault to what this device sends to other devices, for peers that do not have
+  /// the fault. `limit` then counts for each direction, and outgoing packets that are held are lost
+  /// if this process ends.
   bool also_sent = false;
 };
 

@@ -18,16 +18,21 @@ constexpr TimePoint kPortIsFree = TimePoint::min();
 
 }  // namespace
 
-FabricSender::FabricSender(std::shared_ptr<Env> env, std::string fabric, Closure wake)
+FabricSender::FabricSender(std::shared_ptr<Env> env, std::string fabric,
+                           const std::vector<SoftGid>& local_gids, Closure wake)
     : env_(std::move(env)),
       fabric_(std::move(fabric)),
       wake_(std::move(wake)),
-      faults_([this](const SoftPacket& packet) { dispatch(packet); }) {}
+      faults_([this](const SoftPacket& packet) { dispatch(packet); }) {
+  for (const SoftGid& gid : local_gids) local_nics_.insert(nicIdOf(gid));
+}
 
 TimePoint FabricSender::send(SoftPacket packet) {
   const std::lock_guard lock(mutex_);
   if (!wake_) return kPortIsFree;
-  if (faults_.isPassThrough()) return dispatch(std::move(packet));
+  if (faults_.isPassThrough() || local_nics_.contains(nicIdOf(packet.destination))) {
+    return dispatch(std::move(packet));
+  }
   faults_.submit(std::move(packet), env_->now());
   wake_();
   return kPortIsFree;
@@ -55,19 +60,19 @@ bool FabricSender::idle() {
   return !faults_.hasQueued() && std::ranges::none_of(connections_, has_queued);
 }
 
-LinkFaultInjector::FaultId FabricSender::add(const LinkFault& fault) {
+RuleId FabricSender::add(FaultRule rule) {
   const std::lock_guard lock(mutex_);
-  return faults_.add(fault);
+  return faults_.rules().add(std::move(rule));
 }
 
-void FabricSender::remove(LinkFaultInjector::FaultId id) {
+void FabricSender::remove(RuleId id) {
   const std::lock_guard lock(mutex_);
-  faults_.remove(id);
+  faults_.rules().remove(id);
 }
 
-std::uint64_t FabricSender::hits(LinkFaultInjector::FaultId id) {
+std::uint64_t FabricSender::hits(RuleId id) {
   const std::lock_guard lock(mutex_);
-  return faults_.hits(id);
+  return faults_.rules().hits(id);
 }
 
 TimePoint FabricSender::release() {

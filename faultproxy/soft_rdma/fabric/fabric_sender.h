@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,17 +24,19 @@ namespace moonquake::soft {
 class FabricSender final : public SoftWire {
  public:
   /// `wake` interrupts the poll of the fabric's thread.
-  FabricSender(std::shared_ptr<Env> env, std::string fabric, Closure wake);
+  FabricSender(std::shared_ptr<Env> env, std::string fabric, const std::vector<SoftGid>& local_gids,
+               Closure wake);
 
   TimePoint send(SoftPacket packet) override;
   std::uint64_t overflows();
   /// Returns whether no train is queued here.
   bool idle();
 
-  /// These manage the faults on outgoing trains, as `LinkFaultInjector`'s methods do.
-  LinkFaultInjector::FaultId add(const LinkFault& fault);
-  void remove(LinkFaultInjector::FaultId id);
-  std::uint64_t hits(LinkFaultInjector::FaultId id);
+  /// These manage the rules for outgoing trains. Trains between two local NICs are exempt, since
+  /// they meet the same rules when they arrive.
+  RuleId add(FaultRule rule);
+  void remove(RuleId id);
+  std::uint64_t hits(RuleId id);
   TimePoint release();
 
   /// These are for the fabric's thread. `addPollFds` appends the sockets to poll, and
@@ -60,6 +63,7 @@ class FabricSender final : public SoftWire {
 
   const std::shared_ptr<Env> env_;
   const std::string fabric_;
+  std::set<SoftGid> local_nics_;
   std::mutex mutex_;
   Closure wake_;
   LinkFaultInjector faults_;

@@ -1,5 +1,5 @@
-// Applies the active LinkFaults to the packet trains that enter or leave a device, and queues the
-// trains that they hold back. It has no clock, socket or lock of its own.
+// Queues the packet trains that enter or leave a device for as long as the fault rules hold them
+// back. It has no clock, socket or lock of its own.
 #pragma once
 
 #include <moonquake/internal/soft_wire.h>
@@ -8,64 +8,58 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
 #include <utility>
-#include <vector>
 
+#include "faultproxy/network_faults/fault_rule_table.h"
 #include "faultproxy/soft_rdma/fabric/bounded_packet_queue.h"
 
 namespace moonquake::soft {
 
+/// Returns the end by which rules know a NIC. For `softGid(host, nic)` it is that host and NIC.
+NetworkEnd endOf(const SoftGid& gid);
+FaultRule ruleOf(const LinkFault& fault);
+
 class LinkFaultInjector {
  public:
-  using FaultId = SoftFabric::FaultId;
+  explicit LinkFaultInjector(std::function<void(const SoftPacket&)> deliver)
+      : deliver_(std::move(deliver)) {}
 
-  explicit LinkFaultInjector(std::function<void(const SoftPacket&)> deliver);
-  ~LinkFaultInjector();
-
-  FaultId add(const LinkFault& fault);
-  void remove(FaultId id);
-  std::uint64_t hits(FaultId id) const { return id < hits_.size() ? hits_[id] : 0; }
+  FaultRuleTable& rules() { return rules_; }
+  const FaultRuleTable& rules() const { return rules_; }
   std::uint64_t overflows() const { return overflows_; }
   bool hasQueued() const { return !links_.empty(); }
-  bool isPassThrough() const { return active_.empty() && links_.empty(); }
+  bool isPassThrough() const { return rules_.empty() && links_.empty(); }
 
   /// Delivers the train, drops it, or queues it for `release`.
   void submit(SoftPacket packet, TimePoint now);
   /// Delivers the queued trains that may pass now. Returns when to call it again, unless a train is
-  /// submitted or a fault removed before then.
+  /// submitted or a rule removed before then.
   TimePoint release(TimePoint now);
 
  private:
-  struct FaultState;
-
+  /// A throttled train is delivered in bursts, so that ACKs keep coming.
   struct QueuedTrain {
     SoftPacket packet;
     TimePoint due;
-    FaultId first_uncounted = 0;  ///< Faults with lower ids have already counted this train.
+    PacketOutcome outcome;
+    std::uint32_t delivered = 0;  ///< How many packets have been split off the train's front.
+    std::uint32_t burst = 0;      ///< How many are passing the throttles, or 0 between bursts.
   };
 
   struct LinkQueue {
+    NetworkPath path;
     BoundedPacketQueue<QueuedTrain> queue;
-    TimePoint free_at{};  ///< Until then, a hold or a throttle occupies the link.
+    /// Until then, a hold or a throttle occupied the link. The next burst starts at this time and
+    /// not at the present, so that a late call to `release` does not lower the rate.
+    TimePoint free_at{};
   };
 
-  /// The combined effect of all faults on the train at the head of a link's queue.
-  struct CombinedEffect {
-    bool hold = false;
-    bool partition = false;
-    std::uint64_t bytes_per_second = 0;  ///< 0 means no limit.
-  };
-
-  std::uint32_t packetsBeforeLoss(const SoftPacket& packet);
-  void enqueue(SoftPacket packet, TimePoint due);
-  CombinedEffect effectOn(QueuedTrain& queued);
   TimePoint release(LinkQueue& link, TimePoint now);
 
   std::function<void(const SoftPacket&)> deliver_;
-  std::map<FaultId, std::unique_ptr<FaultState>> active_;
-  std::vector<std::uint64_t> hits_;                         ///< Indexed by fault id.
-  std::map<std::pair<SoftGid, SoftGid>, LinkQueue> links_;  ///< Only links with queued trains.
+  FaultRuleTable rules_;
+  /// It holds only the links with queued trains.
+  std::map<std::pair<NetworkEnd, NetworkEnd>, LinkQueue> links_;
   std::uint64_t overflows_ = 0;
 };
 

@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "faultproxy/soft_rdma/device/rc_protocol.h"
+#include "faultproxy/soft_rdma/fabric/fabric_rules.h"
 #include "faultproxy/soft_rdma/fabric/fabric_sender.h"
 #include "faultproxy/soft_rdma/fabric/link_fault_injector.h"
 #include "faultproxy/soft_rdma/fabric/packet_socket.h"
@@ -34,7 +35,8 @@ class SoftFabricImpl final : public SoftFabric {
   SoftFabricImpl(std::shared_ptr<Env> env, std::string_view name, SoftRdmaOptions options)
       : env_(std::move(env)),
         wakeup_fd_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
-        sender_(std::make_shared<FabricSender>(env_, std::string(name), [this] { wake(); })),
+        sender_(std::make_shared<FabricSender>(env_, std::string(name), options.gids,
+                                               [this] { wake(); })),
         inbound_faults_([this](const SoftPacket& packet) { device_->receive(packet); }) {
     if (!wakeup_fd_) throw std::system_error(errno, std::generic_category(), "eventfd");
     for (const SoftGid& gid : options.gids) {
@@ -59,20 +61,21 @@ class SoftFabricImpl final : public SoftFabric {
 
   std::shared_ptr<SoftRdma> device() override { return device_; }
 
-  FaultId add(const LinkFault& fault) override {
+  FaultId add(const LinkFault& fault) override { return addRule(ruleOf(fault), fault.also_sent); }
+
+  FaultId addRule(FaultRule rule, bool also_sent) {
     const std::lock_guard lock(mutex_);
-    const FaultId id = inbound_faults_.add(fault);
-    if (fault.also_sent) {
-      LinkFault outbound = fault;
-      outbound.seed = ~fault.seed;
-      outbound_ids_[id] = sender_->add(outbound);
+    const FaultId id = inbound_faults_.rules().add(rule);
+    if (also_sent) {
+      rule.random = Random(~rule.random.seed());
+      outbound_ids_[id] = sender_->add(std::move(rule));
     }
     return id;
   }
 
   void remove(FaultId id) override {
     const std::lock_guard lock(mutex_);
-    inbound_faults_.remove(id);
+    inbound_faults_.rules().remove(id);
     if (outbound_ids_.contains(id)) sender_->remove(outbound_ids_.at(id));
     wake();
   }
@@ -80,7 +83,7 @@ class SoftFabricImpl final : public SoftFabric {
   std::uint64_t hits(FaultId id) const override {
     const std::lock_guard lock(mutex_);
     const bool outbound = outbound_ids_.contains(id);
-    return inbound_faults_.hits(id) + (outbound ? sender_->hits(outbound_ids_.at(id)) : 0);
+    return inbound_faults_.rules().hits(id) + (outbound ? sender_->hits(outbound_ids_.at(id)) : 0);
   }
 
   std::uint64_t overflows() const override {
@@ -181,6 +184,11 @@ class SoftFabricImpl final : public SoftFabric {
 };
 
 }  // namespace
+
+SoftFabric::FaultId addRule(SoftFabric& fabric, FaultRule rule, bool also_sent) {
+  return dynamic_cast<SoftFabricImpl&>(fabric).addRule(std::move(rule), also_sent);
+}
+
 }  // namespace soft
 
 std::shared_ptr<SoftFabric> SoftFabric::join(std::shared_ptr<Env> env, std::string_view name,

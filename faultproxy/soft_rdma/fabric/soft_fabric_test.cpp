@@ -45,6 +45,8 @@ class LinkFaultTest : public ::testing::Test {
     return std::exchange(delivered, {});
   }
 
+  RuleId add(const LinkFault& fault) { return injector.rules().add(ruleOf(fault)); }
+
   Psns delivered;
   TimePoint next;
   LinkFaultInjector injector{[this](const SoftPacket& packet) {
@@ -61,45 +63,45 @@ TEST_F(LinkFaultTest, PartitionLosesJustWhatItSelects) {
       {{.nics = {kC, kB}, .peers = {kA}, .one_way = true}, {0, 2, 3, 4}},
   };
   for (const auto& [fault, survivors] : cases) {
-    const auto id = injector.add(fault);
+    const auto id = add(fault);
     std::uint32_t psn = 0;
     for (const auto& [from, to] : {std::pair(kA, kB), {kB, kA}, {kA, kC}, {kC, kB}, {kA, kA}}) {
       injector.submit(train(psn++, 1, from, to), {});
     }
-    injector.remove(id);
+    injector.rules().remove(id);
     Psns got = deliveredAt(0s);
     std::ranges::sort(got);
     EXPECT_EQ(got, survivors) << id;
-    EXPECT_EQ(injector.hits(id), 5 - survivors.size()) << id;
+    EXPECT_EQ(injector.rules().hits(id), 5 - survivors.size()) << id;
   }
 }
 
 TEST_F(LinkFaultTest, HoldKeepsOrderAndOnlyAPartitionThatOutlastsItDropsWhatItHeld) {
-  const auto hold = injector.add({.effect = LinkFault::kHold});
+  const auto hold = add({.effect = LinkFault::kHold});
   injector.submit(train(0, 2), {});
-  const auto brief = injector.add({});
+  const auto brief = add({});
   injector.submit(train(2), {});
   EXPECT_EQ(deliveredAt(1s), Psns{});
   EXPECT_EQ(next, kNever);
-  injector.remove(brief);
-  injector.remove(hold);
+  injector.rules().remove(brief);
+  injector.rules().remove(hold);
   injector.submit(train(3), TimePoint(1s));
   EXPECT_EQ(deliveredAt(1s), (Psns{0, 1, 3}));
-  EXPECT_EQ(injector.hits(hold), 2U);
+  EXPECT_EQ(injector.rules().hits(hold), 2U);
 
-  const auto again = injector.add({.effect = LinkFault::kHold});
+  const auto again = add({.effect = LinkFault::kHold});
   injector.submit(train(4), TimePoint(1s));
-  const auto lasting = injector.add({});
-  injector.remove(again);
+  const auto lasting = add({});
+  injector.rules().remove(again);
   EXPECT_EQ(deliveredAt(2s), Psns{});
-  injector.remove(lasting);
+  injector.rules().remove(lasting);
   EXPECT_EQ(deliveredAt(3s), Psns{});
-  EXPECT_EQ(injector.hits(lasting), 1U);
+  EXPECT_EQ(injector.rules().hits(lasting), 1U);
 }
 
 TEST_F(LinkFaultTest, DelaysAddUpAndJitterKeepsOrder) {
-  injector.add({.effect = LinkFault::kDelay, .delay = 10ms});
-  injector.add({.effect = LinkFault::kDelay, .delay = 5ms, .jitter = 4ms});
+  add({.effect = LinkFault::kDelay, .delay = 10ms});
+  add({.effect = LinkFault::kDelay, .delay = 5ms, .jitter = 4ms});
   Psns all;
   for (std::uint32_t psn = 0; psn < 50; ++psn) injector.submit(train(all.emplace_back(psn)), {});
   EXPECT_EQ(deliveredAt(15ms - 1ns), Psns{});
@@ -111,39 +113,80 @@ TEST_F(LinkFaultTest, DelaysAddUpAndJitterKeepsOrder) {
 }
 
 TEST_F(LinkFaultTest, LossTakesSinglePacketsOutOfTrains) {
-  const auto limited = injector.add({.effect = LinkFault::kLoss, .limit = 2});
+  const auto limited = add({.effect = LinkFault::kLoss, .limit = 2});
   injector.submit(train(0, 4), {});
   EXPECT_EQ(deliveredAt(0s), (Psns{2, 3}));
-  EXPECT_EQ(injector.hits(limited), 2U);
+  EXPECT_EQ(injector.rules().hits(limited), 2U);
 
-  const auto id = injector.add({.effect = LinkFault::kLoss, .chance = 0.25});
+  const auto id = add({.effect = LinkFault::kLoss, .chance = 0.25});
   for (std::uint32_t psn = 0; psn < 2000; psn += 20) injector.submit(train(psn, 20), {});
   const Psns got = deliveredAt(0s);
-  EXPECT_NEAR(injector.hits(id), 500, 80);
-  EXPECT_EQ(got.size(), 2000 - injector.hits(id));
+  EXPECT_NEAR(injector.rules().hits(id), 500, 80);
+  EXPECT_EQ(got.size(), 2000 - injector.rules().hits(id));
   EXPECT_EQ(std::ranges::adjacent_find(got, std::greater_equal()), got.end());
 }
 
-TEST_F(LinkFaultTest, TightestThrottlePacesPacketsAndAHoldEarnsNoCredit) {
-  injector.add({.effect = LinkFault::kThrottle, .bytes_per_second = 1'000'000'000});
-  const auto id = injector.add({.effect = LinkFault::kThrottle, .bytes_per_second = 100'000});
+TEST_F(LinkFaultTest, ThrottlesPacePacketsInTurnAndAHoldEarnsNoCredit) {
+  add({.effect = LinkFault::kThrottle, .bytes_per_second = 1'000'000'000});
+  const auto id = add({.effect = LinkFault::kThrottle, .bytes_per_second = 100'000});
   injector.submit(train(0, 6), {});
   EXPECT_EQ(deliveredAt(25ms), (Psns{0, 1}));
-  EXPECT_EQ(next, TimePoint(30ms));
-  const auto hold = injector.add({.effect = LinkFault::kHold});
+  // Each packet takes 1 us and then 10 ms, each rounded up to the next nanosecond.
+  EXPECT_EQ(next, TimePoint(3 * (1us + 10ms + 2ns)));
+  const auto hold = add({.effect = LinkFault::kHold});
   EXPECT_EQ(deliveredAt(30ms), Psns{});
-  injector.remove(hold);
-  EXPECT_EQ(deliveredAt(1s), Psns{});
-  EXPECT_EQ(deliveredAt(1010ms), Psns{2});
-  injector.remove(id);
-  EXPECT_EQ(deliveredAt(1011ms), (Psns{3, 4, 5}));
-  EXPECT_THROW(injector.add({.effect = LinkFault::kThrottle}), std::invalid_argument);
+  injector.rules().remove(hold);
+  EXPECT_EQ(deliveredAt(1s), Psns{2});  // It was already passing when the hold began.
+  EXPECT_EQ(deliveredAt(1010ms), Psns{});
+  EXPECT_EQ(deliveredAt(1010ms + 2us), Psns{3});
+  injector.rules().remove(id);
+  EXPECT_EQ(deliveredAt(1011ms), (Psns{4, 5}));
+  EXPECT_THROW(add({.effect = LinkFault::kThrottle}), std::invalid_argument);
+}
+
+TEST_F(LinkFaultTest, AThrottleIsForEachLinkButAScenariosIsForEachNic) {
+  const auto first_burst = [this] {
+    injector.submit(train(0, 1, kB, kA), {});
+    injector.submit(train(1, 1, kC, kA), {});
+    return deliveredAt(15ms);
+  };
+  const auto id = add({.effect = LinkFault::kThrottle, .nics = {kA}, .bytes_per_second = 100'000});
+  EXPECT_EQ(first_burst(), (Psns{0, 1}));
+  injector.rules().remove(id);
+  injector.rules().add(
+      {.effect = RuleEffect::kThrottle, .nodes = {{0, 0}}, .bits_per_second = 800'000});
+  EXPECT_EQ(first_burst(), Psns{0});
+}
+
+TEST_F(LinkFaultTest, AThrottledTrainLosesTheSamePackets) {
+  const auto survivors = [this](std::uint64_t bytes_per_second) {
+    const auto loss = add({.effect = LinkFault::kLoss, .chance = 0.3});
+    const auto throttle =
+        add({.effect = LinkFault::kThrottle, .bytes_per_second = bytes_per_second});
+    injector.submit(train(0, 40), {});
+    Psns got = deliveredAt(1s);
+    injector.rules().remove(loss);
+    injector.rules().remove(throttle);
+    return got;
+  };
+  const Psns in_one_burst = survivors(1'000'000'000);
+  EXPECT_LT(in_one_burst.size(), 40U);
+  EXPECT_EQ(survivors(3'000'000), in_one_burst);
+}
+
+TEST_F(LinkFaultTest, GidsWithAnotherPrefixAreOtherNics) {
+  SoftGid link_local = kA;
+  link_local[0] = 0xfe;
+  add({.nics = {link_local}});
+  injector.submit(train(0, 1, link_local, kB), {});
+  injector.submit(train(1, 1, kA, kB), {});
+  EXPECT_EQ(deliveredAt(0s), Psns{1});
 }
 
 TEST_F(LinkFaultTest, QueueIsBounded) {
-  const auto hold = injector.add({.effect = LinkFault::kHold});
+  const auto hold = add({.effect = LinkFault::kHold});
   for (std::uint32_t i = 0; i < 600; ++i) injector.submit(train(i * 70, 70), {});
-  injector.remove(hold);
+  injector.rules().remove(hold);
   EXPECT_EQ(injector.overflows(), 80U);
   EXPECT_EQ(deliveredAt(0s).size(), 520U * 70);
 }
@@ -337,6 +380,15 @@ TEST_F(SoftFabricTest, AFaultOnSentTrainsHoldsThemInTheSender) {
   while (target.end.verbs.pollCq(target.end.recv_cq, 1, &wc) == 0) sleepFor(200us);
   EXPECT_EQ(target.end.buffer[63], 64);
   EXPECT_EQ(sender.fabric->hits(hold), 1U);
+}
+
+TEST_F(SoftFabricTest, ATrainBetweenTwoNicsOfOneDeviceMeetsAFaultOnce) {
+  const auto fabric = SoftFabric::join(Env::system(), name, {.gids = {kA, kB}});
+  const auto id =
+      fabric->add({.effect = LinkFault::kDelay, .nics = {kA}, .one_way = true, .also_sent = true});
+  QpPairFixture pair({*fabric->device(), "soft0", *fabric->device(), "soft1", sleepFor}, kSettings);
+  EXPECT_EQ(pair.run(pair.writes(1), 20s), "sent[1:OK] moved=64 RTS/RTS");
+  EXPECT_EQ(fabric->hits(id), 1U);
 }
 
 TEST_F(SoftFabricTest, BytesStayIntactWhileAnotherThreadChangesFaults) {

@@ -120,7 +120,7 @@ void SupervisorConnection::reportMisuse(std::string_view what) {
 
 void SupervisorConnection::reportHits() {
   if (!agent_) return;
-  agent_->reportHits([this](rpc::FaultAgent::RuleId rule, std::uint64_t hits) {
+  agent_->reportHits([this](RuleId rule, std::uint64_t hits) {
     server_.notify<&ProcessUpcallHandler::onHits>(rule, hits);
   });
 }

@@ -55,7 +55,7 @@ class ProcessUpcallHandler {
   /// The line is for the user.
   virtual void onNotice(const std::string& line) = 0;
   /// A rule's new hits are sent unprompted, since the process may exit at any time.
-  virtual void onHits(rpc::FaultAgent::RuleId rule, std::uint64_t hits) = 0;
+  virtual void onHits(RuleId rule, std::uint64_t hits) = 0;
 
   struct Methods : rpc::FaultQueryHandler::Methods::With<
                        &ProcessUpcallHandler::setup, &ProcessUpcallHandler::onReady,

@@ -50,7 +50,7 @@ LibraryServer::~LibraryServer() = default;
 
 std::string LibraryServer::load(const SettingPairs& settings) {
   exportSettings(settings);
-  interposer_ = std::make_unique<SocketInterposer>(node_config_, *runtime_.networkFaults().env());
+  interposer_ = std::make_unique<SocketInterposer>(node_config_, *runtime_.streams().env());
   shim_ = std::make_unique<IbverbsShim>(IbverbsShimOptions{
       .verbs = std::make_shared<EventEmittingVerbs>(runtime_.engineOptions().verbs,
                                                     [this](EventType type) { emitEvent(type); }),
@@ -87,7 +87,7 @@ StatusAnd<std::string> LibraryServer::start(bool rdma) {
     listen_addresses.push_back(
         {{host_entry.name, address.port}, named ? Purpose::kControl : Purpose::kData});
   }
-  runtime_.networkFaults().setListenAddresses(std::move(listen_addresses));
+  runtime_.streams().setListenAddresses(std::move(listen_addresses));
   return {statusOf(result).withContext(api.get_name.name), name.data()};
 }
 

@@ -5,14 +5,6 @@
 #include "harness/run/node_setup.h"
 
 namespace moonquake::live {
-namespace {
-
-/// As in DNS, a name may end in a dot.
-std::string withoutTrailingDot(const std::string& host) {
-  return host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
-}
-
-}  // namespace
 
 class HostTableEnv::TrackedListener final : public Listener {
  public:

@@ -16,6 +16,11 @@
 
 namespace moonquake::live {
 
+/// As in DNS, a name may end in a dot.
+inline std::string withoutTrailingDot(const std::string& host) {
+  return host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
+}
+
 class HostTableEnv final : public ForwardingEnv {
  public:
   using LogSink = std::function<void(LogLevel, std::string_view line)>;

@@ -23,11 +23,11 @@ NodeRuntime::NodeRuntime(const LiveNodeConfig& node_config, rpc::Server& rpc,
                                                                                         line);
                                                })),
       fabric_(joinFabric()),
-      network_faults_(node_config, base_env_, fabric_),
-      env_(counter_.wrap(network_faults_.env())),
+      streams_(node_config, base_env_),
+      env_(counter_.wrap(streams_.env())),
       verbs_faults_(std::make_shared<rpc::RemoteVerbsFaults>(rpc)),
       verbs_(std::make_shared<FaultVerbs>(makeVerbs(), verbs_faults_)),
-      fault_agent_(verbs_faults_, verbs_, fabric_, node_config.node),
+      fault_agent_(verbs_faults_, verbs_, fabric_, node_config.node, streams_.table()),
       proxy_executor_(env_->makeExecutor("fault proxy")) {
   for (int number = 0; isKnown(TransportType{number}); ++number) {
     const TransportType type{number};

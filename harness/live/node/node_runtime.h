@@ -14,7 +14,7 @@
 #include "faultproxy/rpc/fault_agent.h"
 #include "faultproxy/rpc/server.h"
 #include "harness/live/node/gpu_slot_allocator.h"
-#include "harness/live/node/network_fault_injector.h"
+#include "harness/live/node/node_streams.h"
 #include "harness/live/node/resource_counter.h"
 #include "harness/live/protocol/node_config.h"
 #include "harness/process/process_usage.h"
@@ -28,7 +28,7 @@ class NodeRuntime {
  public:
   NodeRuntime(const LiveNodeConfig& node_config, rpc::Server& rpc, const NodeForkHooks& fork_hooks);
 
-  NetworkFaultInjector& networkFaults() { return network_faults_; }
+  NodeStreams& streams() { return streams_; }
   rpc::FaultAgent& faultAgent() { return fault_agent_; }
   EngineOptions engineOptions();
 
@@ -56,7 +56,7 @@ class NodeRuntime {
   GpuSlotAllocator gpu_allocator_;
   std::shared_ptr<HostTableEnv> base_env_;
   std::shared_ptr<SoftFabric> fabric_;
-  NetworkFaultInjector network_faults_;
+  NodeStreams streams_;
   std::shared_ptr<Env> env_;
   std::map<TransportType, std::shared_ptr<RemoteTransportFaults>> transport_faults_;
   std::shared_ptr<rpc::RemoteVerbsFaults> verbs_faults_;

@@ -200,7 +200,7 @@ faults: [{do: kill, node: any, when: task_submitted, at: 100ms, for: 10ms}])",
 TEST_F(LibraryTest, APartitionThatTheKernelCannotMakeStillReachesIt) {
   if (const std::string why = netns::whyUnavailable(); !why.empty()) GTEST_SKIP() << why;
   setenv("KERNEL_LACKS_QDISCS", "1", 1);
-  ASSERT_THAT(netns::whyUnavailable(netns::RouterFault::kPartition), HasSubstr("lacks sch_htb"));
+  ASSERT_THAT(netns::whyUnavailable(RuleEffect::kPartition), HasSubstr("lacks sch_htb"));
   expectCaught("large-write-never-times-out", classicScenario("large-write-to-a-silent-peer"),
                "termination", "read PENDING, though its deadline was at");
 }

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <moonquake/internal/soft_wire.h>
+
+#include <cstdint>
+#include <utility>
+
+#include "faultproxy/network_faults/fault_rule_table.h"
+
+namespace moonquake {
+
+/// Splits a train around each packet that it has lost, and calls `handle(part, lost)` for the parts
+/// in order. `first` is the index of the train's first packet in the train that was evaluated.
+template <typename Handle>
+void splitAtLosses(SoftPacket train, const PacketOutcome& outcome, std::uint32_t first,
+                   const Handle& handle) {
+  const auto handle_front = [&](std::uint32_t count, bool lost) {
+    first += count;
+    SoftPacket rest;
+    rest.count = 0;
+    if (count < train.count) rest = train.split(count);
+    handle(std::exchange(train, std::move(rest)), lost);
+  };
+  for (const std::uint32_t index : outcome.lost_packets) {
+    if (index >= first + train.count) break;
+    if (index > first) handle_front(index - first, outcome.lost);
+    if (index == first) handle_front(1, true);
+  }
+  if (train.count > 0) handle(train, outcome.lost);
+}
+
+}  // namespace moonquake
