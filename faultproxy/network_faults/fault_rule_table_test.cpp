@@ -143,11 +143,11 @@ TEST(FaultRuleTableTest, RejectsValuesOutOfRange) {
 }
 
 TEST(FaultRuleTableTest, TablesShareABottleneckAndALossLimitThroughTheCounters) {
+  if (SharedCounters::create().find(0) == nullptr) GTEST_SKIP() << "needs System V shared memory";
   FaultRule throttle = throttleOn({{0}});
   FaultRule loss{.effect = RuleEffect::kLoss, .only = TrafficKind::kRdma, .max_lost = 3};
   const SharedCounters throttle_counters = shareBetweenProcesses(throttle);
   const SharedCounters loss_counters = shareBetweenProcesses(loss);
-  if (throttle_counters.find(0) == nullptr) GTEST_SKIP() << "needs System V shared memory";
   FaultRuleTable first;
   FaultRuleTable second;
   for (FaultRuleTable* table : {&first, &second}) {
