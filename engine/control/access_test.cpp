@@ -130,7 +130,7 @@ TEST_F(AccessControlTest, NoUnprovenHelloClosesASessionOfItsNameOrLearnsAName) {
   const ProtocolSocket keyless(port);
   keyless.sendFrame(KeyExchangeRequest::kType, 1, KeyExchangeRequest{});
   EXPECT_TRUE(keyless.closedByPeer());
-  EXPECT_EQ(genuine.call(DescribeRequest{}).regions.size(), 1U);
+  EXPECT_EQ(genuine.call(DescribeSegmentRequest{}).regions.size(), 1U);
 }
 
 TEST_F(AccessControlTest, AFrameThatIsRepeatedReflectedOrAlteredEndsItsSession) {
@@ -138,13 +138,14 @@ TEST_F(AccessControlTest, AFrameThatIsRepeatedReflectedOrAlteredEndsItsSession) 
     const ProtocolSocket control(port);
     exchangeKeys(control, kToken);
     control.call(hello());
-    const std::string request = control.sendFrame(DescribeRequest::kType, 3, DescribeRequest{});
+    const std::string request =
+        control.sendFrame(DescribeSegmentRequest::kType, 3, DescribeSegmentRequest{});
     const std::string reply = control.readFrame();
     const std::uint64_t base = addressOf(memory.data());
     EXPECT_EQ(reply.find({reinterpret_cast<const char*>(&base), sizeof base}), std::string::npos);
 
-    std::string altered =
-        control.keys->encrypt(encodeFrame(DescribeRequest::kType, 4, DescribeRequest{}));
+    std::string altered = control.keys->encrypt(
+        encodeFrame(DescribeSegmentRequest::kType, 4, DescribeSegmentRequest{}));
     altered[kFrameLengthBytes] = static_cast<char>(tcp::DataPortRequest::kType);
     control.write(std::array{request, reply, altered}[variant]);
     EXPECT_TRUE(control.closedByPeer()) << variant;
@@ -185,7 +186,7 @@ TEST_F(AccessControlTest, ADataStreamJoinsOnlyWithAFreshProof) {
     data.sendFrame(tcp::JoinProof::kType, 0, tcp::JoinProof{answer(challenge(data))});
     EXPECT_TRUE(data.closedByPeer());
   }
-  const RegionInfo region = control.call(DescribeRequest{}).regions.at(0);
+  const RegionInfo region = control.call(DescribeSegmentRequest{}).regions.at(0);
   const ProtocolSocket unauthenticated(data_port);
   challenge(unauthenticated);
   unauthenticated.writeHeader({tcp::MessageOp::kRead, 4, region.id, region.base});
@@ -216,10 +217,10 @@ TEST_F(AccessControlTest, NoByteGoesToADataPortThatDoesNotProveTheToken) {
   EmptyMessage request;
   ASSERT_EQ(control->receiveFrame(request), HelloRequest::kType);
   control->sendFrame(MessageType::kReply, 2, HelloRequest::Reply{scripted_peer_name, {1, 1}, 1});
-  ASSERT_EQ(control->receiveFrame(request), DescribeRequest::kType);
-  control->sendFrame(
-      MessageType::kReply, 3,
-      DescribeRequest::Reply{{{.id = 1, .base = 4096, .length = 8, .transports = maskOf(TCP)}}});
+  ASSERT_EQ(control->receiveFrame(request), DescribeSegmentRequest::kType);
+  control->sendFrame(MessageType::kReply, 3,
+                     DescribeSegmentRequest::Reply{
+                         {{.id = 1, .base = 4096, .length = 8, .transports = maskOf(TCP)}}});
   ASSERT_OK(opened.get_future().get());
 
   ASSERT_OK(initiator->submitTransfer(initiator->allocateBatch(1),

@@ -25,11 +25,12 @@ TEST(SegmentName, RefusesWhatIsNoAddress) {
 }
 
 TEST(Wire, DecodesOnlyAWholeMessageAndIgnoresLaterFields) {
-  const DescribeRequest::Reply sent{{{1, 2, 3, kGlobalReadOnly, 5, "cpu:0"}, {6, 7, 8, {}, 0, ""}}};
+  const DescribeSegmentRequest::Reply sent{
+      {{1, 2, 3, kGlobalReadOnly, 5, "cpu:0"}, {6, 7, 8, {}, 0, ""}}};
   std::string bytes;
   wire::Writer(bytes).put(sent);
 
-  DescribeRequest::Reply decoded;
+  DescribeSegmentRequest::Reply decoded;
   for (std::size_t size = 0; size < bytes.size(); ++size) {
     EXPECT_FALSE(wire::decode(std::string_view(bytes).substr(0, size), decoded)) << size;
   }
@@ -41,7 +42,7 @@ TEST(Wire, DecodesOnlyAWholeMessageAndIgnoresLaterFields) {
 }
 
 TEST(Wire, AFalseCountAllocatesNothing) {
-  DescribeRequest::Reply reply;
+  DescribeSegmentRequest::Reply reply;
   EXPECT_FALSE(wire::decode("\xff\xff\xff\xff", reply));
   EXPECT_LE(reply.regions.capacity(), 1U);
   ErrorReply error_reply;

@@ -120,7 +120,7 @@ struct FdListenerAddress {
 };
 
 /// Asks for the target's registered regions.
-struct DescribeRequest : EmptyMessage {
+struct DescribeSegmentRequest : EmptyMessage {
   static constexpr MessageType kType = MessageType::kDescribe;
 
   struct Reply {

@@ -6,7 +6,7 @@
 
 #include "engine/control/client_session.h"
 #include "engine/control/retried_calls.h"
-#include "engine/control/target_clock.h"
+#include "engine/control/target_clock_estimate.h"
 #include "engine/control/task_route.h"
 #include "engine/util/backoff.h"
 
@@ -83,7 +83,7 @@ class Peer final : private ClientSession::Delegate {
   const PeerIdentity& identity() const { return identity_; }
   std::uint64_t token() const { return token_; }
   /// Our estimate of the clock at the other end of the session.
-  TargetClock& clock() { return clock_; }
+  TargetClockEstimate& clock() { return clock_; }
 
   /// Whether data may be sent: a session is open, and no abandoned write can still land on top of
   /// it.
@@ -148,7 +148,7 @@ class Peer final : private ClientSession::Delegate {
   TimePoint exit_probe_window_start_{};
   PeerIdentity identity_;
   std::uint64_t token_ = 0;
-  TargetClock clock_;
+  TargetClockEstimate clock_;
   std::uint64_t pending_fences_ = 0;
   std::uint64_t last_connection_id_ = 0;
   Backoff connect_backoff_;

@@ -110,8 +110,8 @@ TEST_F(ControlProtocolTest, TwoLiveEnginesOfOneNameKeepASessionEachAndAreFencedT
 
   const ProtocolSocket first(address.port);
   sendHello(first, 1);
-  ASSERT_EQ(second.call(DescribeRequest{}).regions.size(), 2U);
-  ASSERT_EQ(first.call(DescribeRequest{}).regions.size(), 2U);
+  ASSERT_EQ(second.call(DescribeSegmentRequest{}).regions.size(), 2U);
+  ASSERT_EQ(first.call(DescribeSegmentRequest{}).regions.size(), 2U);
   ASSERT_TRUE(engine.fencePeer(kInitiatorName).ok());
   EXPECT_TRUE(first.closedByPeer());
   EXPECT_TRUE(second.closedByPeer());
@@ -127,7 +127,7 @@ TEST_F(ControlProtocolTest, EachKindOfFenceStopsAWriteThatIsStillInFlight) {
   for (const auto& fence : fences) {
     const ProtocolSocket control(address.port);
     const auto data = join(control, sendHello(control).token);
-    const RegionInfo region = control.call(DescribeRequest{}).regions.at(0);
+    const RegionInfo region = control.call(DescribeSegmentRequest{}).regions.at(0);
     data->writeHeader({MessageOp::kWrite, 4, region.id, region.base});
     fence(control);
     data->write("late");
@@ -151,7 +151,7 @@ TEST_F(ControlProtocolTest, AStreamOfAnEndedSessionCannotJoinTheNext) {
 TEST_F(ControlProtocolTest, TheTargetChecksEveryDataRequestItself) {
   const ProtocolSocket control(address.port);
   const auto data = join(control, sendHello(control).token);
-  const std::vector<RegionInfo> regions = control.call(DescribeRequest{}).regions;
+  const std::vector<RegionInfo> regions = control.call(DescribeSegmentRequest{}).regions;
   const RegionInfo& open = regions.at(0);
   const RegionInfo& read_only = regions.at(1);
 
@@ -178,7 +178,7 @@ TEST_F(ControlProtocolTest, TheTargetChecksEveryDataRequestItself) {
 TEST_F(ControlProtocolTest, AnExpiredWriteIsRefusedAndItsStreamGoesOn) {
   const ProtocolSocket control(address.port);
   const auto data = join(control, sendHello(control).token);
-  const RegionInfo region = control.call(DescribeRequest{}).regions.at(0);
+  const RegionInfo region = control.call(DescribeSegmentRequest{}).regions.at(0);
   data->writeHeader({MessageOp::kReadClock, 4, region.id, region.base});
   const MessageHeader reading = data->readHeader();
   EXPECT_EQ(reading.op, MessageOp::kExpired);
@@ -196,7 +196,7 @@ TEST_F(ControlProtocolTest, AnExpiredWriteIsRefusedAndItsStreamGoesOn) {
 TEST_F(ControlProtocolTest, AWriteThatExpiresHalfWayLandsNoFurther) {
   const ProtocolSocket control(address.port);
   const auto data = join(control, sendHello(control).token);
-  const RegionInfo region = control.call(DescribeRequest{}).regions.at(0);
+  const RegionInfo region = control.call(DescribeSegmentRequest{}).regions.at(0);
   const TimePoint expiry = Env::system()->now() + std::chrono::milliseconds(300);
   data->writeHeader({MessageOp::kWrite, 8, region.id, region.base, toTargetTime(expiry)});
   data->write("soon");
@@ -215,7 +215,7 @@ TEST_F(ControlProtocolTest, AMalformedDataHeaderClosesThatStreamAndNotItsSession
     data->writeHeader(wrong);
     EXPECT_TRUE(data->closedByPeer());
   }
-  EXPECT_EQ(control.call(DescribeRequest{}).regions.size(), 2U);
+  EXPECT_EQ(control.call(DescribeSegmentRequest{}).regions.size(), 2U);
 }
 
 TEST_F(ControlProtocolTest, AnotherVersionGetsAnErrorReply) {
@@ -260,7 +260,7 @@ TEST_F(ControlProtocolTest, AnAliasLeadsToTheSamePeerAndOpensNoSecondSession) {
   sendHello(control);
   EXPECT_EQ(ProtocolSocket(address.port).call(HelloRequest{{}, kInitiatorName, 1, alias}).name,
             engine.getSegmentName());
-  EXPECT_EQ(control.call(DescribeRequest{}).regions.size(), 2U);
+  EXPECT_EQ(control.call(DescribeSegmentRequest{}).regions.size(), 2U);
 
   TransferEngine initiator(quietConfig());
   SegmentID handle = 0;

@@ -18,9 +18,9 @@ namespace moonquake {
 class RegisteredRangeHistory {
  public:
   /// The history of the most recent process.
-  AddressRangeSet& current() { return current_; }
+  ConservativeRangeSet& current() { return current_; }
   /// The union of the histories of all the processes before it.
-  const AddressRangeSet& earlier() const { return earlier_; }
+  const ConservativeRangeSet& earlier() const { return earlier_; }
 
   /// When an earlier process was last found to be gone while our copy of its history may have been
   /// incomplete.
@@ -47,8 +47,8 @@ class RegisteredRangeHistory {
 
  private:
   std::uint64_t incarnation_ = 0;
-  AddressRangeSet current_;
-  AddressRangeSet earlier_;
+  ConservativeRangeSet current_;
+  ConservativeRangeSet earlier_;
   bool complete_ = true;
   TimePoint last_gap_ = TimePoint::min();
 };

@@ -29,8 +29,8 @@ class RangeHistoryPublisher {
   ControlServer& server_;
   std::set<std::uint64_t> watchers_;  ///< Session tokens. Belongs to the network executor.
   Mutex mutex_;
-  AddressRangeSet history_ GUARDED_BY(mutex_);
-  AddressRangeSet unsent_ GUARDED_BY(mutex_);
+  ConservativeRangeSet history_ GUARDED_BY(mutex_);
+  ConservativeRangeSet unsent_ GUARDED_BY(mutex_);
   bool watched_ GUARDED_BY(mutex_) = false;
   LifetimeGuard lifetime_;
 };

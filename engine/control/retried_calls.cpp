@@ -21,8 +21,8 @@ RetriedCalls::RetriedCalls(const EngineRuntime& runtime, std::uint64_t& call_cou
 void RetriedCalls::describe(TimePoint deadline, DescribeCallback done) {
   auto send = [this](std::uint64_t number) {
     const TimePoint requested_at = runtime_.env.now();
-    session_->call(DescribeRequest{}, lifetime_,
-                   [=, this](const Status& status, DescribeRequest::Reply reply) {
+    session_->call(DescribeSegmentRequest{}, lifetime_,
+                   [=, this](const Status& status, DescribeSegmentRequest::Reply reply) {
                      finish(number, failureIfRefused(status),
                             {.identity = identity_,
                              .regions = std::move(reply.regions),

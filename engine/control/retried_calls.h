@@ -11,7 +11,7 @@
 
 namespace moonquake {
 
-/// A snapshot of a peer's segment, as a DescribeRequest returns it.
+/// A snapshot of a peer's segment, as a DescribeSegmentRequest returns it.
 struct SegmentDescription {
   PeerIdentity identity;
   std::vector<RegionInfo> regions;

@@ -51,23 +51,23 @@ Status noSuchBatch(BatchID id) {
 }
 
 Batch::Batch(const BatchContext& context, BatchID id, std::size_t capacity, Closure on_progress,
-             std::shared_ptr<NotifyQueue> queue)
+             std::shared_ptr<BatchWakeupQueue> queue)
     : context_(context),
       id_(id),
       capacity_(capacity),
       on_progress_(std::move(on_progress)),
-      notifier_(std::make_shared<BatchNotifier>(
+      progress_signal_(std::make_shared<BatchProgressSignal>(
           id, std::move(queue),
-          (context.runtime.settings.progress_worker ? BatchNotifier::kPoll : 0) |
-              (on_progress_ ? BatchNotifier::kCallback : 0))),
+          (context.runtime.settings.progress_worker ? BatchProgressSignal::kPoll : 0) |
+              (on_progress_ ? BatchProgressSignal::kCallback : 0))),
       tasks_(
           context.runtime, context.resolver, context.transports, context.verifier, id, capacity,
-          [notifier = notifier_] {
-            notifier->signal(BatchNotifier::kPoll | BatchNotifier::kCallback);
+          [progress_signal = progress_signal_] {
+            progress_signal->signal(BatchProgressSignal::kPoll | BatchProgressSignal::kCallback);
           },
-          [notifier = notifier_] {
-            notifier->enable(BatchNotifier::kPoll);
-            notifier->signal(BatchNotifier::kPoll);
+          [progress_signal = progress_signal_] {
+            progress_signal->enable(BatchProgressSignal::kPoll);
+            progress_signal->signal(BatchProgressSignal::kPoll);
           },
           [this](const Task& task) {
             const std::shared_ptr<SegmentHandle> handle = task.handle->shared_from_this();
@@ -113,17 +113,18 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
   if (notification != nullptr) {
     notifications_.emplace_back(*notification, first, first + tasks.size());
     // The driver polls, so that the notification is sent even if the user does not.
-    notifier_->enable(BatchNotifier::kPoll);
+    progress_signal_->enable(BatchProgressSignal::kPoll);
   }
   // Without the driver's polls, a task that finished long ago would be verified only at its
   // deadline.
-  if (context_.runtime.settings.verify_checksums) notifier_->enable(BatchNotifier::kPoll);
+  if (context_.runtime.settings.verify_checksums)
+    progress_signal_->enable(BatchProgressSignal::kPoll);
   const std::size_t ended_before = tasks_.endedCount();
   const bool unresolved = tasks_.append(std::move(submission));
   if (unresolved) refreshHandles(first, tasks_.size());
   if (tasks_.endedCount() != ended_before) {
     sendDueNotifications();
-    notifier_->signal(BatchNotifier::kCallback);
+    progress_signal_->signal(BatchProgressSignal::kCallback);
   }
   return {};
 }
@@ -148,7 +149,7 @@ SegmentTable::RefreshCallback Batch::makeRefreshCallback(std::shared_ptr<Segment
       self->refreshHandles(first, end, handle.get());
     }
     self->sendDueNotifications();
-    self->notifier_->signal(BatchNotifier::kCallback);
+    self->progress_signal_->signal(BatchProgressSignal::kCallback);
   };
 }
 
@@ -157,12 +158,13 @@ void Batch::pollRange(PollCaller caller, std::size_t first, std::size_t end,
   const std::size_t ended_before = tasks_.endedCount();
   tasks_.poll(first, end, policyFor(caller, context_.runtime.settings), expected_ends);
   if (caller == PollCaller::kStatusQuery && tasks_.deferredFailover())
-    notifier_->signal(BatchNotifier::kPoll);
+    progress_signal_->signal(BatchProgressSignal::kPoll);
   if (tasks_.endedCount() == ended_before) return;
   sendDueNotifications();
   if (caller == PollCaller::kDriver) {
-    notifier_->signal(BatchNotifier::kCallback);
-  } else if (tasks_.hasUnfinishedCall() && notifier_->isEnabled(BatchNotifier::kPoll)) {
+    progress_signal_->signal(BatchProgressSignal::kCallback);
+  } else if (tasks_.hasUnfinishedCall() &&
+             progress_signal_->isEnabled(BatchProgressSignal::kPoll)) {
     driver_paused_until_ = context_.runtime.env.now() + kDriverPause;
   }
 }
@@ -180,7 +182,7 @@ void Batch::sendDueNotifications() {
         if (!self) return;
         const MutexLock lock(self->mutex_);
         self->notifications_[index].onReply(failure);
-        self->notifier_->signal(BatchNotifier::kCallback);
+        self->progress_signal_->signal(BatchProgressSignal::kCallback);
       };
       context_.segments.notify(target.handle, pending.notification(), target.deadline,
                                std::move(on_reply));
@@ -244,7 +246,7 @@ Status Batch::report(std::size_t task, TaskReport& report) {
 
 std::optional<Status> Batch::wait(TimePoint until) {
   using namespace std::chrono_literals;
-  std::uint64_t seen_signals = notifier_->signalCount();
+  std::uint64_t seen_signals = progress_signal_->signalCount();
   std::optional<Status> result = pollForOutcome(SIZE_MAX);
   if (result) return result;
 
@@ -252,7 +254,7 @@ std::optional<Status> Batch::wait(TimePoint until) {
   // found that many. The polls without a signal are for other transports, which may never signal.
   bool timed_out = false;
   const auto poll_once = [&] {
-    const std::uint64_t new_signals = notifier_->signalCount() - seen_signals;
+    const std::uint64_t new_signals = progress_signal_->signalCount() - seen_signals;
     seen_signals += new_signals;
     result = pollForOutcome(new_signals == 0 ? SIZE_MAX : new_signals);
     timed_out = !result && until != TimePoint::max() && context_.runtime.env.now() >= until;
@@ -260,7 +262,7 @@ std::optional<Status> Batch::wait(TimePoint until) {
   };
   unsigned spins = 0;
   const auto poll_if_signalled = [&] {
-    return (notifier_->signalCount() != seen_signals || ++spins % 256 == 0) && poll_once();
+    return (progress_signal_->signalCount() != seen_signals || ++spins % 256 == 0) && poll_once();
   };
   thread_local os::BackToBackWaitCounter recent_waits;
   // Spinning, or waking for each task, pays off only for a single waiter whose batch will soon end.
@@ -274,9 +276,9 @@ std::optional<Status> Batch::wait(TimePoint until) {
   }
   for (Backoff backoff(50us, 5ms); !result && !timed_out; backoff.grow()) {
     if (may_spin()) {
-      notifier_->wait(seen_signals, backoff.delay());
+      progress_signal_->wait(seen_signals, backoff.delay());
     } else {
-      notifier_->sleep(seen_signals, 5ms);
+      progress_signal_->sleep(seen_signals, 5ms);
     }
     poll_once();
   }
@@ -322,7 +324,7 @@ Status Batch::cancel(std::optional<std::size_t> task) {
   } else {
     stopAll(canceledFailure());
   }
-  notifier_->signal(BatchNotifier::kCallback);
+  progress_signal_->signal(BatchProgressSignal::kCallback);
   return {};
 }
 
@@ -340,8 +342,8 @@ bool Batch::reclaim() {
 
 bool Batch::free() {
   freed_ = true;
-  notifier_->enable(BatchNotifier::kPoll);
-  notifier_->signal(0);  // This wakes any thread that waits for the batch.
+  progress_signal_->enable(BatchProgressSignal::kPoll);
+  progress_signal_->signal(0);  // This wakes any thread that waits for the batch.
   if (!mutex_.tryLock()) return false;
   const bool reclaimed = reclaim();
   mutex_.unlock();
@@ -358,7 +360,7 @@ bool Batch::step() {
   if (freed_) {
     reclaimed = reclaim();
   } else {
-    if (tasks_.hasUnfinishedCall()) notifier_->enable(BatchNotifier::kPoll);
+    if (tasks_.hasUnfinishedCall()) progress_signal_->enable(BatchProgressSignal::kPoll);
     pollRange(PollCaller::kDriver, 0, tasks_.size());
   }
   next_due_ = tasks_.nextDue();
@@ -380,7 +382,7 @@ void Batch::closeForShutdown() {
   const MutexLock lock(mutex_);
   tasks_.release();
   next_due_ = TimePoint::max();
-  notifier_->signal(BatchNotifier::kCallback);
+  progress_signal_->signal(BatchProgressSignal::kCallback);
 }
 
 }  // namespace moonquake

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/core/batch_notifier.h"
+#include "engine/core/batch_progress_signal.h"
 #include "engine/core/pending_notification.h"
 #include "engine/core/segment_table.h"
 #include "engine/core/task_list.h"
@@ -34,9 +34,9 @@ enum class PollCaller : std::uint8_t {
 class Batch : public std::enable_shared_from_this<Batch> {
  public:
   Batch(const BatchContext& context, BatchID id, std::size_t capacity, Closure on_progress,
-        std::shared_ptr<NotifyQueue> queue);
+        std::shared_ptr<BatchWakeupQueue> queue);
 
-  BatchNotifier& notifier() { return *notifier_; }
+  BatchProgressSignal& progressSignal() { return *progress_signal_; }
 
   Status submit(const std::vector<Request>& requests, const Notification* notification);
   Status poll(PollCaller caller, TransferStatus& status);
@@ -87,7 +87,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   const BatchID id_;
   const std::size_t capacity_;
   const Closure on_progress_;
-  const std::shared_ptr<BatchNotifier> notifier_;
+  const std::shared_ptr<BatchProgressSignal> progress_signal_;
   const GaugeContribution batch_gauge_{context_.runtime.reporter.counters().batches, 1};
   std::atomic<bool> freed_{false};
   std::atomic<TimePoint> next_due_{TimePoint::max()};

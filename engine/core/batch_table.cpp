@@ -13,7 +13,7 @@ constexpr Duration kMinScanInterval = std::chrono::milliseconds(5);
 BatchTable::BatchTable(const BatchContext& context, Executor& driver)
     : context_(context),
       driver_(driver),
-      notify_queue_(std::make_shared<NotifyQueue>(
+      notify_queue_(std::make_shared<BatchWakeupQueue>(
           [this](BatchID id) { driver_.post(lifetime_.guard([this, id] { onSignal(id); })); })),
       timer_(driver.makeTimer([this] { scanDeadlines(); })) {}
 
@@ -44,7 +44,7 @@ Status BatchTable::free(BatchID id) {
   if (batch->free()) {
     erase(id);
   } else {
-    batch->notifier().signal(BatchNotifier::kPoll);
+    batch->progressSignal().signal(BatchProgressSignal::kPoll);
   }
   return {};
 }
@@ -64,10 +64,10 @@ void BatchTable::onSignal(BatchID id) {
     if (entry == batches_.end()) return;
     batch = entry->second.batch;
   }
-  const BatchNotifier::ActionMask actions = batch->notifier().takeActions();
-  if ((actions & BatchNotifier::kPoll) != 0) step(id, *batch);
-  if ((actions & BatchNotifier::kWake) != 0) batch->notifier().wake();
-  if ((actions & BatchNotifier::kCallback) != 0) batch->runCallback();
+  const BatchProgressSignal::ActionMask actions = batch->progressSignal().takeActions();
+  if ((actions & BatchProgressSignal::kPoll) != 0) step(id, *batch);
+  if ((actions & BatchProgressSignal::kWake) != 0) batch->progressSignal().wake();
+  if ((actions & BatchProgressSignal::kCallback) != 0) batch->runCallback();
 }
 
 void BatchTable::step(BatchID id, Batch& batch) {

@@ -49,7 +49,7 @@ class BatchTable {
 
   const BatchContext& context_;
   Executor& driver_;
-  const std::shared_ptr<NotifyQueue> notify_queue_;
+  const std::shared_ptr<BatchWakeupQueue> notify_queue_;
 
   mutable Mutex mutex_;
   std::map<BatchID, Entry> batches_ GUARDED_BY(mutex_);

@@ -257,7 +257,8 @@ Status TransferEngine::progressBatch(BatchID batch, TransferStatus& status) {
 
 void TransferEngine::notifyBatchMaybeReady(BatchID batch) {
   if (!impl_->settings.progress_worker || !impl_->checkProcess().ok()) return;
-  if (const auto found = impl_->batches.find(batch)) found->notifier().signal(BatchNotifier::kPoll);
+  if (const auto found = impl_->batches.find(batch))
+    found->progressSignal().signal(BatchProgressSignal::kPoll);
 }
 
 Status TransferEngine::waitTransferCompletion(BatchID batch) {

@@ -159,7 +159,7 @@ void NamedSegment::lookUpAndNotify(const std::shared_ptr<NotifyCall>& call) {
   });
 }
 
-void SnapshotCache::add(std::weak_ptr<NamedSegment> segment) {
+void SegmentSnapshotLru::add(std::weak_ptr<NamedSegment> segment) {
   while (segments_.size() >= kCapacity) {
     const std::shared_ptr<NamedSegment> oldest = segments_.front().lock();
     segments_.pop_front();

@@ -23,7 +23,7 @@ class SegmentTable;
 struct SegmentSnapshot {
   std::shared_ptr<SegmentHandle> handle;  ///< This handle never learns of new ranges.
   /// The ranges that earlier processes with this name had registered.
-  AddressRangeSet earlier_ranges{};
+  ConservativeRangeSet earlier_ranges{};
   TimePoint last_gap = TimePoint::min();  ///< See `RegisteredRangeHistory::lastGap`.
 };
 
@@ -104,7 +104,7 @@ class NamedSegment : public std::enable_shared_from_this<NamedSegment> {
 
 /// Limits how many named segments hold a snapshot, since some callers never close theirs. It evicts
 /// the least recently used first, by the clock algorithm. Use it only on the network executor.
-class SnapshotCache {
+class SegmentSnapshotLru {
  public:
   static constexpr std::size_t kCapacity = 4096;
 

@@ -20,8 +20,8 @@ void PeerFencer::fence(const std::string& name, StatusCallback done) {
   if (known.empty()) return fenceInitiators(name, {}, {}, std::move(done));
 
   const std::uint64_t id = ++last_search_id_;
-  searches_.emplace(id, PendingSearch{std::move(done)}).first->second.search =
-      std::make_unique<AliasResolver>(
+  searches_.emplace(id, PendingAliasLookup{std::move(done)}).first->second.search =
+      std::make_unique<PeerAliasResolver>(
           control_.runtime, address, known,
           [this, id, name](const Status& status, std::vector<std::string> found) {
             fenceInitiators(name, std::move(found), status, std::move(searches_.at(id).done));

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/control/alias_resolver.h"
+#include "engine/control/peer_alias_resolver.h"
 #include "engine/core/transport_barriers.h"
 #include "engine/core/transport_set.h"
 #include "engine/transports/common/control_service.h"
@@ -29,9 +29,9 @@ class PeerFencer {
 
  private:
   /// A `fence` call that waits for the aliases of its name to be resolved.
-  struct PendingSearch {
+  struct PendingAliasLookup {
     StatusCallback done;
-    std::unique_ptr<AliasResolver> search{};
+    std::unique_ptr<PeerAliasResolver> search{};
   };
 
   bool isInitiator(const std::string& name) const;
@@ -43,7 +43,7 @@ class PeerFencer {
   ControlService& control_;
   const TransportSet& transports_;
   TransportBarriers& barriers_;
-  std::map<std::uint64_t, PendingSearch> searches_;
+  std::map<std::uint64_t, PendingAliasLookup> searches_;
   std::uint64_t last_search_id_ = 0;
   bool closed_ = false;
 };

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "engine/core/named_segment_call.h"
+#include "engine/core/named_segment_submission.h"
 
 namespace moonquake {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/core/named_segment_call.h"
+#include "engine/core/named_segment_submission.h"
 #include "engine/transports/common/attempt.h"
 
 namespace moonquake {
@@ -142,8 +142,8 @@ Status RequestResolver::findTarget(SegmentID id, Task& task, TaskSubmission& sub
       return {};
     }
     call = submission.calls
-               .emplace(id, std::make_shared<NamedSegmentCall>(runtime_, *this,
-                                                               std::move(segment.named)))
+               .emplace(id, std::make_shared<NamedSegmentSubmission>(runtime_, *this,
+                                                                     std::move(segment.named)))
                .first;
   }
   task.call = call->second.get();

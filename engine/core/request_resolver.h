@@ -19,7 +19,8 @@ inline constexpr Duration kMaxTransferTimeout = std::chrono::hours(24 * 365);
 /// The tasks that one `submitTransfer` creates.
 struct TaskSubmission {
   std::vector<Task> tasks;
-  std::map<SegmentID, std::shared_ptr<NamedSegmentCall>> calls;  ///< One for each named segment.
+  std::map<SegmentID, std::shared_ptr<NamedSegmentSubmission>>
+      calls;  ///< One for each named segment.
 };
 
 /// Turns requests into tasks, by validating them and finding the registration at each end.

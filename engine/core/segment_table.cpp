@@ -43,11 +43,11 @@ SegmentTable::SegmentTable(ControlService& control, const MemoryRegistry& regist
   entries_.emplace(LOCAL_SEGMENT_ID, SegmentTableEntry{local_});
   // A restarted initiator gets no handle while a copy by its predecessor could still overwrite its
   // writes.
-  control.server.serveAfter<DescribeRequest>(
+  control.server.serveAfter<DescribeSegmentRequest>(
       lifetime_,
       std::bind_front(&intranode::AttachedPeers::drainOldIncarnations,
                       &control.exporter.attachedPeers()),
-      [this](ServerSession&, const DescribeRequest&, DescribeRequest::Reply& reply) {
+      [this](ServerSession&, const DescribeSegmentRequest&, DescribeSegmentRequest::Reply& reply) {
         reply.regions = registry_.describe();
         reply.uptime_ns = runtime_.reporter.uptime().count();
         reply.fd_listener = control_.exporter.listenerAddress();

@@ -51,7 +51,7 @@ class SegmentTable {
   /// Call these two only on the network executor. `request.done` may run before `openHandle`
   /// returns.
   void openHandle(const OpenRequest& request);
-  SnapshotCache& snapshots() { return snapshots_; }
+  SegmentSnapshotLru& snapshots() { return snapshots_; }
 
   /// Fetches the peer's current registrations, and updates the handle with them.
   void refresh(const std::shared_ptr<SegmentHandle>& handle, TimePoint deadline,
@@ -90,7 +90,7 @@ class SegmentTable {
   const EngineRuntime& runtime_;
   const MemoryRegistry& registry_;
   std::shared_ptr<SegmentHandle> local_;
-  SnapshotCache snapshots_;
+  SegmentSnapshotLru snapshots_;
   /// Used only on the network executor.
   std::map<const SegmentHandle*, CoalescedRefresh> coalesced_;
   mutable Mutex mutex_;

@@ -13,7 +13,7 @@
 namespace moonquake {
 
 struct OwnedSubBatch;
-class NamedSegmentCall;
+class NamedSegmentSubmission;
 class ChecksumComparison;
 
 /// The part of a task that is resolved at submission. Consecutive requests on the same buffers copy
@@ -31,8 +31,8 @@ struct TaskResolution {
   };
 
   TaskRoute route;
-  SegmentHandle* handle = nullptr;   ///< Kept alive by a task of the same submission, or by `call`.
-  NamedSegmentCall* call = nullptr;  ///< Null unless its target is a named segment.
+  SegmentHandle* handle = nullptr;  ///< Kept alive by a task of the same submission, or by `call`.
+  NamedSegmentSubmission* call = nullptr;  ///< Null unless its target is a named segment.
   TimePoint submitted;
   TimePoint deadline;
   /// The registry's `removalCount()` when the buffers were last looked up.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/core/failover.h"
-#include "engine/core/named_segment_call.h"
+#include "engine/core/named_segment_submission.h"
 
 namespace moonquake {
 namespace {
@@ -60,9 +60,10 @@ void TaskList::completeEmpty(Task& task) {
 void TaskList::advanceCalls() {
   while (!waiting_calls_.empty()) {
     const TimePoint now = runtime_.env.now();
-    NamedSegmentCall::TaskDecisions steps;
-    for (NamedSegmentCall* call : waiting_calls_) call->advance(now, start_driver_, steps);
-    std::erase_if(waiting_calls_, [](const NamedSegmentCall* call) { return !call->hasWaiting(); });
+    NamedSegmentSubmission::TaskDecisions steps;
+    for (NamedSegmentSubmission* call : waiting_calls_) call->advance(now, start_driver_, steps);
+    std::erase_if(waiting_calls_,
+                  [](const NamedSegmentSubmission* call) { return !call->hasWaiting(); });
     for (auto& [task, failure] : steps.failed) end(*task, std::move(failure));
     if (steps.started.empty()) return;
 
@@ -83,7 +84,7 @@ void TaskList::advanceCalls() {
 }
 
 bool TaskList::retry(Task& task) {
-  NamedSegmentCall& call = *task.call;
+  NamedSegmentSubmission& call = *task.call;
   const bool listed = call.hasWaiting();
   if (!call.requeue(task, runtime_.env.now())) return false;
   if (!listed) waiting_calls_.push_back(&call);
@@ -296,7 +297,7 @@ TimePoint TaskList::nextDue() const {
   const TimePoint now = runtime_.env.now();
   const TimePoint soon = now + kStopPollPeriod;
   TimePoint due = hasUnfinishedCall() ? now + kCallPollPeriod : TimePoint::max();
-  for (const NamedSegmentCall* call : waiting_calls_) due = std::min(due, call->nextDue());
+  for (const NamedSegmentSubmission* call : waiting_calls_) due = std::min(due, call->nextDue());
   for (std::size_t i = first_unfinished_; i < tasks_.size(); i = nextIndex(i)) {
     const Task& task = *tasks_[i];
     if (!task.ended()) due = std::min(due, task.stop_reason ? soon : task.deadline);

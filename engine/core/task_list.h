@@ -107,7 +107,7 @@ class TaskList {
   std::size_t ended_ = 0;
   std::size_t first_unfinished_ = 0;  ///< Every task before this one has ended.
   bool deferred_failover_ = false;
-  std::vector<NamedSegmentCall*> waiting_calls_;  ///< The calls that have a waiting task.
+  std::vector<NamedSegmentSubmission*> waiting_calls_;  ///< The calls that have a waiting task.
   std::size_t unfinished_named_ = 0;
   /// Whether a task was retried since the idle sub-batches were last freed.
   bool retried_ = false;

@@ -11,7 +11,7 @@ std::string AddressRange::describe() const {
   return fmt::format("{} bytes at {:#x}", length, base);
 }
 
-bool AddressRangeSet::add(const AddressRange& range) {
+bool ConservativeRangeSet::add(const AddressRange& range) {
   if (range.length == 0 || range.overflows()) return false;
   std::uint64_t base = range.base;
   std::uint64_t end = range.end();
@@ -38,16 +38,16 @@ bool AddressRangeSet::add(const AddressRange& range) {
   return true;
 }
 
-void AddressRangeSet::add(const std::vector<AddressRange>& ranges) {
+void ConservativeRangeSet::add(const std::vector<AddressRange>& ranges) {
   for (const AddressRange& range : ranges) add(range);
 }
 
-bool AddressRangeSet::overlaps(const AddressRange& range) const {
+bool ConservativeRangeSet::overlaps(const AddressRange& range) const {
   const auto after = ends_.lower_bound(range.end());
   return range.length > 0 && after != ends_.begin() && std::prev(after)->second > range.base;
 }
 
-std::vector<AddressRange> AddressRangeSet::ranges() const {
+std::vector<AddressRange> ConservativeRangeSet::ranges() const {
   std::vector<AddressRange> all;
   all.reserve(ends_.size());
   for (const auto& [base, end] : ends_) all.push_back({base, end - base});

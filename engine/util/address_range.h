@@ -44,7 +44,7 @@ auto firstOverlap(Map& map, const AddressRange& range, LengthOf length_of) {
 
 /// A set of addresses with bounded memory use. Once it has `kMaxRanges` separate ranges, a new one
 /// is merged with the nearest, so the set may hold more addresses than were added, but never fewer.
-class AddressRangeSet {
+class ConservativeRangeSet {
  public:
   static constexpr std::size_t kMaxRanges = 4096;
 

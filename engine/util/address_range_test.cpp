@@ -11,7 +11,7 @@ namespace {
 TEST(RangeSet, AgreesWithABitForEachAddress) {
   std::mt19937_64 random(1);
   for (int round = 0; round < 50; ++round) {
-    AddressRangeSet set;
+    ConservativeRangeSet set;
     std::vector<bool> bits(300);
     for (int step = 0; step < 60; ++step) {
       const AddressRange range{random() % 280, random() % 12};
@@ -27,10 +27,10 @@ TEST(RangeSet, AgreesWithABitForEachAddress) {
 
 TEST(RangeSet, PastItsLimitMergesAdjacentRangesAndLosesNoAddress) {
   std::mt19937_64 random(2);
-  AddressRangeSet set;
-  std::vector<AddressRange> added(3 * AddressRangeSet::kMaxRanges);
+  ConservativeRangeSet set;
+  std::vector<AddressRange> added(3 * ConservativeRangeSet::kMaxRanges);
   for (AddressRange& range : added) set.add(range = {random() >> 16, 1});
-  EXPECT_EQ(set.ranges().size(), AddressRangeSet::kMaxRanges);
+  EXPECT_EQ(set.ranges().size(), ConservativeRangeSet::kMaxRanges);
   EXPECT_TRUE(
       std::ranges::all_of(added, [&](const AddressRange& range) { return set.overlaps(range); }));
   EXPECT_FALSE(set.overlaps({1ULL << 50, 4096}));

@@ -120,7 +120,7 @@ class ChildProcess {
   /// These reap the child if it has ended, and return its status.
   std::optional<int> poll() { return reap(WNOHANG); }
   std::optional<int> waitFor(Duration timeout) {
-    for (WaitTimer timer; !poll() && timer.elapsed() < timeout;) usleep(1000);
+    for (SuspendTolerantStopwatch timer; !poll() && timer.elapsed() < timeout;) usleep(1000);
     return status_;
   }
   int wait() { return reap(0).value_or(0); }

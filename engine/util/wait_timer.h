@@ -10,7 +10,7 @@
 
 namespace moonquake {
 
-class WaitTimer {
+class SuspendTolerantStopwatch {
  public:
   /// A suitable time to sleep between two checks.
   static constexpr Duration kPollInterval = std::chrono::milliseconds(20);

@@ -5,7 +5,7 @@
 namespace moonquake::harness {
 namespace {
 
-struct ZeroQpHook : VerbsFaultHook {
+struct CreateQpFailHook : VerbsFaultHook {
   using VerbsFaultHook::VerbsFaultHook;
 
   int failCall(VerbsCall call, const VerbsSite& site) override {
@@ -22,7 +22,7 @@ FaultAction zeroQpAction() {
                .kind = ActionKind::kOperations,
                .scope = {.nic = true}},
       .impact = rdmaErrorImpact,
-      .activate = installVerbsHook<ZeroQpHook>};
+      .activate = installVerbsHook<CreateQpFailHook>};
 }
 
 }  // namespace moonquake::harness

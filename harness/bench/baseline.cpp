@@ -44,14 +44,14 @@ BaselineMemory::BaselineMemory(const BufferLayout& layout, BufferRole role)
       base_(static_cast<std::byte*>(mmap(nullptr, layout.bytes(), PROT_READ | PROT_WRITE,
                                          MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {
   if (base_ == MAP_FAILED) harness::throwErrno("no memory for the baseline");
-  HostStorage storage(base_);
+  HostBufferAccessor storage(base_);
   fillPattern(storage, layout, role);
 }
 
 BaselineMemory::~BaselineMemory() { munmap(base_, layout_.bytes()); }
 
 void BaselineMemory::verify() const {
-  HostStorage storage(base_);
+  HostBufferAccessor storage(base_);
   bench::verifyPattern(storage, layout_);
 }
 

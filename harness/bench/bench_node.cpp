@@ -41,12 +41,12 @@ RegisteredMemory::~RegisteredMemory() {
 }
 
 void RegisteredMemory::writeAt(std::uint64_t offset, std::span<const std::byte> bytes) {
-  if (!stream_) return HostStorage(base_).writeAt(offset, bytes);
+  if (!stream_) return HostBufferAccessor(base_).writeAt(offset, bytes);
   copyOnGpu({address() + offset, reinterpret_cast<std::uint64_t>(bytes.data()), bytes.size()});
 }
 
 void RegisteredMemory::readAt(std::uint64_t offset, std::span<std::byte> bytes) {
-  if (!stream_) return HostStorage(base_).readAt(offset, bytes);
+  if (!stream_) return HostBufferAccessor(base_).readAt(offset, bytes);
   copyOnGpu({reinterpret_cast<std::uint64_t>(bytes.data()), address() + offset, bytes.size()});
 }
 
@@ -55,7 +55,7 @@ void RegisteredMemory::copyOnGpu(const CudaCopy& copy) {
   throwIfError(stream_->synchronize(), "copying on the GPU");
 }
 
-TransportType TransportTracker::usedTransport() const {
+TransportType UsedTransportDetector::usedTransport() const {
   TransportType found = UNSPEC;
   for (const auto& [type, now] : read_metrics_().transports) {
     const EngineMetrics::PerTransport& then = before_.transports.at(type);

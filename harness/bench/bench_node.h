@@ -40,7 +40,7 @@ class BenchNode {
 };
 
 /// Host or GPU memory from `allocateLocalMemory`, which is registered for this object's lifetime.
-class RegisteredMemory final : public RawStorage {
+class RegisteredMemory final : public BufferAccessor {
  public:
   /// Throws CaseSkipped if there is no GPU, or not enough memory.
   RegisteredMemory(BenchNode& node, std::uint64_t bytes, bool on_gpu);
@@ -66,9 +66,9 @@ class RegisteredMemory final : public RawStorage {
 };
 
 /// Finds out which transport has carried an engine's tasks since this object was constructed.
-class TransportTracker {
+class UsedTransportDetector {
  public:
-  explicit TransportTracker(const TransferEngine& engine)
+  explicit UsedTransportDetector(const TransferEngine& engine)
       : read_metrics_(engine.metricsReader()), before_(read_metrics_()) {}
 
   /// Throws CaseFailed unless one transport carried all of them, with no failover.

@@ -41,8 +41,8 @@ TEST(BenchLayout, VerifyNamesTheOneWrongByte) {
   const BufferLayout layout{300'001, 3};
   std::vector<std::byte> from(layout.bytes());
   std::vector<std::byte> to(layout.bytes());
-  HostStorage source(from.data());
-  HostStorage destination(to.data());
+  HostBufferAccessor source(from.data());
+  HostBufferAccessor destination(to.data());
   fillPattern(source, layout, BufferRole::kSource);
   fillPattern(destination, layout, BufferRole::kDestination);
   const auto check = [&] { verifyPattern(destination, layout); };

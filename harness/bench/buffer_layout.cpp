@@ -42,15 +42,15 @@ std::vector<BufferLayout::OffsetPair> BufferLayout::offsetPairs() const {
   return pairs;
 }
 
-void HostStorage::writeAt(std::uint64_t offset, std::span<const std::byte> bytes) {
+void HostBufferAccessor::writeAt(std::uint64_t offset, std::span<const std::byte> bytes) {
   std::memcpy(base_ + offset, bytes.data(), bytes.size());
 }
 
-void HostStorage::readAt(std::uint64_t offset, std::span<std::byte> bytes) {
+void HostBufferAccessor::readAt(std::uint64_t offset, std::span<std::byte> bytes) {
   std::memcpy(bytes.data(), base_ + offset, bytes.size());
 }
 
-void fillPattern(RawStorage& storage, const BufferLayout& layout, BufferRole role) {
+void fillPattern(BufferAccessor& storage, const BufferLayout& layout, BufferRole role) {
   std::vector<std::byte> chunk;
   for (std::uint64_t at = 0; at < layout.bytes(); at += chunk.size()) {
     chunk.resize(std::min(kChunkSize, layout.bytes() - at));
@@ -59,7 +59,7 @@ void fillPattern(RawStorage& storage, const BufferLayout& layout, BufferRole rol
   }
 }
 
-void verifyPattern(RawStorage& destination, const BufferLayout& layout) {
+void verifyPattern(BufferAccessor& destination, const BufferLayout& layout) {
   std::vector<std::byte> expected;
   std::vector<std::byte> found;
   for (const auto [from, to] : layout.offsetPairs()) {

@@ -41,16 +41,16 @@ struct BufferLayout {
 };
 
 /// Direct access to memory or a file, which bypasses the engine.
-class RawStorage {
+class BufferAccessor {
  public:
-  virtual ~RawStorage() = default;
+  virtual ~BufferAccessor() = default;
   virtual void writeAt(std::uint64_t offset, std::span<const std::byte> bytes) = 0;
   virtual void readAt(std::uint64_t offset, std::span<std::byte> bytes) = 0;
 };
 
-class HostStorage final : public RawStorage {
+class HostBufferAccessor final : public BufferAccessor {
  public:
-  explicit HostStorage(void* base) : base_(static_cast<std::byte*>(base)) {}
+  explicit HostBufferAccessor(void* base) : base_(static_cast<std::byte*>(base)) {}
   void writeAt(std::uint64_t offset, std::span<const std::byte> bytes) override;
   void readAt(std::uint64_t offset, std::span<std::byte> bytes) override;
 
@@ -61,9 +61,9 @@ class HostStorage final : public RawStorage {
 enum class BufferRole : std::uint8_t { kSource, kDestination };
 
 /// Fills the buffers and their gaps. A destination's bytes all differ from every byte of a source.
-void fillPattern(RawStorage& storage, const BufferLayout& layout, BufferRole role);
+void fillPattern(BufferAccessor& storage, const BufferLayout& layout, BufferRole role);
 
 /// Throws CaseFailed unless every buffer has been transferred, and nothing else has changed.
-void verifyPattern(RawStorage& destination, const BufferLayout& layout);
+void verifyPattern(BufferAccessor& destination, const BufferLayout& layout);
 
 }  // namespace moonquake::bench

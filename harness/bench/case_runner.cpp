@@ -41,7 +41,7 @@ CaseRunner::CaseRunner(BenchNode& node, const std::string& target, const BenchCa
   const BufferLayout spread = spreadLayout(bench_case);
   const auto first = batchesFor(spread, std::min(bench_case.batch, spread.buffers));
   fillBothEnds(spread);
-  const TransportTracker tracker(node.engine());
+  const UsedTransportDetector tracker(node.engine());
   for (const std::vector<Request>& requests : first) transfer(requests);
   via_ = tracker.usedTransport();
   if (const TransportType wanted = transportOf(bench_case.transport);

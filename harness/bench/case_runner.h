@@ -45,7 +45,7 @@ class CaseRunner {
   std::vector<std::vector<Request>> batches_;
   std::size_t next_ = 0;
   TransportType via_ = UNSPEC;
-  std::optional<TransportTracker> tracker_;
+  std::optional<UsedTransportDetector> tracker_;
   Duration target_cpu_before_{0};
   BatchTimer timer_;
 };

@@ -32,7 +32,7 @@ std::unique_ptr<CaseTarget> openMemoryTarget(BenchNode& node, const std::string&
 std::unique_ptr<CaseTarget> openFileTarget(BenchNode& node);
 
 /// A file in TMPDIR. It is unlinked at once, so that it is never left behind.
-class ScratchFile final : public RawStorage {
+class ScratchFile final : public BufferAccessor {
  public:
   ScratchFile();
 

@@ -19,7 +19,7 @@
 namespace moonquake::campaign {
 
 /// The layout keeps every read in bounds, whatever a crashing child leaves here.
-struct EventRing::SharedBuffer {
+struct TimelineTailBuffer::SharedBuffer {
   struct Line {
     std::uint8_t size;
     std::array<char, UINT8_MAX> text;
@@ -29,21 +29,21 @@ struct EventRing::SharedBuffer {
   std::array<Line, 30> lines;
 };
 
-EventRing::EventRing()
+TimelineTailBuffer::TimelineTailBuffer()
     : shared_(static_cast<SharedBuffer*>(mmap(nullptr, sizeof(SharedBuffer), PROT_READ | PROT_WRITE,
                                               MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {
   if (shared_ == MAP_FAILED) harness::throwErrno("cannot map shared memory");
 }
 
-EventRing::~EventRing() { munmap(shared_, sizeof(SharedBuffer)); }
+TimelineTailBuffer::~TimelineTailBuffer() { munmap(shared_, sizeof(SharedBuffer)); }
 
-void EventRing::add(std::string_view line) {
+void TimelineTailBuffer::add(std::string_view line) {
   SharedBuffer::Line& slot = shared_->lines[shared_->added % shared_->lines.size()];
   slot.size = line.copy(slot.text.data(), slot.text.size());
   ++shared_->added;
 }
 
-std::vector<std::string> EventRing::lines() const {
+std::vector<std::string> TimelineTailBuffer::lines() const {
   std::vector<std::string> lines;
   const std::uint64_t kept = std::min<std::uint64_t>(shared_->added, shared_->lines.size());
   for (std::uint64_t i = shared_->added - kept; i < shared_->added; ++i) {

@@ -21,13 +21,13 @@ namespace moonquake::campaign {
 /// A ring buffer of the last lines of a run's timeline. It is in memory that a forked child shares
 /// with its parent, so the lines survive a crash. The child adds lines, and the parent reads them
 /// after the child has ended.
-class EventRing {
+class TimelineTailBuffer {
  public:
-  EventRing();
-  ~EventRing();
+  TimelineTailBuffer();
+  ~TimelineTailBuffer();
 
-  EventRing(const EventRing&) = delete;
-  EventRing& operator=(const EventRing&) = delete;
+  TimelineTailBuffer(const TimelineTailBuffer&) = delete;
+  TimelineTailBuffer& operator=(const TimelineTailBuffer&) = delete;
 
   /// A long line is truncated.
   void add(std::string_view line);
@@ -68,13 +68,13 @@ class RunProcess {
   std::string describeExit(int status) const;
 
   Duration time_limit_;
-  WaitTimer timer_;
+  SuspendTolerantStopwatch timer_;
   bool hung_ = false;
   /// How much of `result_` has been parsed. In that file a newline ends each run but the last.
   std::size_t bytes_read_ = 0;
   FileDescriptor output_;
   FileDescriptor result_;
-  EventRing events_;
+  TimelineTailBuffer events_;
   ChildProcess child_;
 };
 

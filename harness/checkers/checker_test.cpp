@@ -97,9 +97,9 @@ struct HistoryBuilder {
   /// Node a exits at 6 s, and node b still holds a QP at `time`.
   void holdQpAfterPeerExit(Duration time) {
     now = TimePoint(6s);
-    history.publish(&RunObserver::onNodeExited, kA, NodeResources{});
+    history.publish(&RunObserver::onNodeExited, kA, NodeResourceCounts{});
     now = TimePoint(time);
-    history.publish(&RunObserver::onResourceCounts, kB, NodeResources{.qps = 1});
+    history.publish(&RunObserver::onResourceCounts, kB, NodeResourceCounts{.qps = 1});
   }
 
   /// Five stray clients connect to both of node b's ports at 6 s. The node's own bound is 20
@@ -109,7 +109,7 @@ struct HistoryBuilder {
       history.beginFault({&scenario.faults[2], kB, {}, TimePoint(6s), TimePoint(6s)});
     }
     now = TimePoint(time);
-    history.publish(&RunObserver::onResourceCounts, kB, NodeResources{.streams = count});
+    history.publish(&RunObserver::onResourceCounts, kB, NodeResourceCounts{.streams = count});
   }
 
   void notify(std::uint64_t batch, std::optional<std::uint64_t> early_for = {}) {
@@ -270,13 +270,13 @@ const CheckerCase kCases[] = {
        s.recover();
      }},
 
-    {"LeftNothing", [](HistoryBuilder& s) { s.history.publish(&RunObserver::onNodeExited, kA, NodeResources{}); }},
+    {"LeftNothing", [](HistoryBuilder& s) { s.history.publish(&RunObserver::onNodeExited, kA, NodeResourceCounts{}); }},
     {"LeftAQpAndATimer",
-     [](HistoryBuilder& s) { s.history.publish(&RunObserver::onNodeExited, kA, NodeResources{.qps = 1, .timers = 2}); },
+     [](HistoryBuilder& s) { s.history.publish(&RunObserver::onNodeExited, kA, NodeResourceCounts{.qps = 1, .timers = 2}); },
      {kLeak}, "QPs: 1, timers: 2"},
     {"HoldsWhatItNeeds",
-     [](HistoryBuilder& s) { s.history.publish(&RunObserver::onResourceCounts, kB, NodeResources{.qps = 4, .streams = 6}); }},
-    {"AccumulatesQps", [](HistoryBuilder& s) { s.history.publish(&RunObserver::onResourceCounts, kB, NodeResources{.qps = 30}); },
+     [](HistoryBuilder& s) { s.history.publish(&RunObserver::onResourceCounts, kB, NodeResourceCounts{.qps = 4, .streams = 6}); }},
+    {"AccumulatesQps", [](HistoryBuilder& s) { s.history.publish(&RunObserver::onResourceCounts, kB, NodeResourceCounts{.qps = 30}); },
      {kLeak}, "b held 30 QPs"},
     {"CannotSeeStrayClientsLeave", [](HistoryBuilder& s) { s.addFault(kLosesAll, 5s, 7s, kB); s.holdStreams(30, 7s); }},
     {"HoldsMoreThanItsStrayClients", [](HistoryBuilder& s) { s.addFault(kLosesAll, 5s, 7s, kB); s.holdStreams(31, 7s); },
@@ -304,7 +304,7 @@ const CheckerCase kCases[] = {
      [](HistoryBuilder& s) {
        s.history.publish(&RunObserver::onCallback, s.history.recordCall(kA, "shutdown"));
        s.history.recordCall(kB, "openSegment");
-       s.history.publish(&RunObserver::onNodeExited, kA, NodeResources{});
+       s.history.publish(&RunObserver::onNodeExited, kA, NodeResourceCounts{});
      }},
     {"CalledBackTwice",
      [](HistoryBuilder& s) {
@@ -314,7 +314,7 @@ const CheckerCase kCases[] = {
      },
      {kCrash}},
     {"DestroyedWithoutCallingBack",
-     [](HistoryBuilder& s) { s.history.recordCall(kA, "openSegment"); s.history.publish(&RunObserver::onNodeExited, kA, NodeResources{}); },
+     [](HistoryBuilder& s) { s.history.recordCall(kA, "openSegment"); s.history.publish(&RunObserver::onNodeExited, kA, NodeResourceCounts{}); },
      {kCrash}, "a's openSegment"},
     {"NeverUnregistered", [](HistoryBuilder& s) { s.history.recordCall(kA, "unregister"); s.recover(); }, {kCrash}},
     {"NeverShutDown",

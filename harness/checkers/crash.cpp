@@ -38,7 +38,7 @@ class CrashChecker : public Checker {
     if (pending_calls_.erase(id) == 0) violate("a callback ran for the second time");
   }
 
-  void onNodeExited(NodeIndex node, const NodeResources& /*left*/) override {
+  void onNodeExited(NodeIndex node, const NodeResourceCounts& /*left*/) override {
     for (const auto& [id, call] : pending_calls_) {
       if (call.node == node) reportPendingCall(call, "its engine was destroyed");
     }

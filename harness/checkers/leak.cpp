@@ -2,10 +2,10 @@
 // left to LeakSanitizer.
 #include "engine/util/text/quantity.h"
 #include "harness/checkers/checker.h"
-#include "harness/workload/driver_faults.h"
 #include "harness/workload/flow_pair.h"
 #include "harness/workload/node_settings.h"
 #include "harness/workload/promise_time_bounds.h"
+#include "harness/workload/verbs_teardown_faults.h"
 
 #include <fmt/core.h>
 
@@ -23,20 +23,20 @@ constexpr std::size_t kBounceBufferBytes = 8 << 20;
 
 struct ResourceKind {
   std::string_view name;
-  std::size_t NodeResources::* count;
+  std::size_t NodeResourceCounts::* count;
 };
 
 constexpr auto kResourceKinds = std::to_array<ResourceKind>({
-    {"QPs", &NodeResources::qps},
-    {"CQs", &NodeResources::cqs},
-    {"MRs", &NodeResources::mrs},
-    {"PDs", &NodeResources::pds},
-    {"device contexts", &NodeResources::contexts},
-    {"streams", &NodeResources::streams},
-    {"listeners", &NodeResources::listeners},
-    {"watches", &NodeResources::watches},
-    {"timers", &NodeResources::timers},
-    {"executors", &NodeResources::executors},
+    {"QPs", &NodeResourceCounts::qps},
+    {"CQs", &NodeResourceCounts::cqs},
+    {"MRs", &NodeResourceCounts::mrs},
+    {"PDs", &NodeResourceCounts::pds},
+    {"device contexts", &NodeResourceCounts::contexts},
+    {"streams", &NodeResourceCounts::streams},
+    {"listeners", &NodeResourceCounts::listeners},
+    {"watches", &NodeResourceCounts::watches},
+    {"timers", &NodeResourceCounts::timers},
+    {"executors", &NodeResourceCounts::executors},
 });
 
 std::size_t regionsFor(const NodeSpec& node, std::size_t bytes) {
@@ -46,12 +46,12 @@ std::size_t regionsFor(const NodeSpec& node, std::size_t bytes) {
 // Each bound is a few times what the node needs with every rail and stream to every peer up. That
 // allows for connections that are being closed, and is soon exceeded by anything that grows with
 // each restart.
-std::vector<NodeResources> boundsOf(const RunHistory& history) {
+std::vector<NodeResourceCounts> boundsOf(const RunHistory& history) {
   constexpr std::size_t kSafetyFactor = 4;
   constexpr std::size_t kSlack = 8;
   const Scenario& scenario = history.scenario();
 
-  std::vector<NodeResources> bounds(scenario.nodes.size());
+  std::vector<NodeResourceCounts> bounds(scenario.nodes.size());
   std::vector<std::size_t> connections;
   for (NodeIndex node = 0; node < bounds.size(); ++node) {
     connections.push_back(NodeSettings(scenario, node).tcp_connections);
@@ -82,7 +82,7 @@ std::vector<NodeResources> boundsOf(const RunHistory& history) {
   }
 
   for (NodeIndex node = 0; node < bounds.size(); ++node) {
-    NodeResources& bound = bounds[node];
+    NodeResourceCounts& bound = bounds[node];
     bound.mrs += regionsFor(scenario.nodes[node], served_bytes[node]);
     for (const ResourceKind& kind : kResourceKinds)
       bound.*kind.count = kSafetyFactor * bound.*kind.count + kSlack;
@@ -108,9 +108,9 @@ class LeakChecker : public Checker {
 
   void onNodeStarted(NodeIndex node) override { gone_since_[node] = TimePoint::max(); }
 
-  void onResourceCounts(NodeIndex node, const NodeResources& resources) override {
+  void onResourceCounts(NodeIndex node, const NodeResourceCounts& resources) override {
     const bool cannot_release =
-        DriverFaults(history(), node, history().now() - kReleaseTimeout).mayKeepObjects();
+        VerbsTeardownFaults(history(), node, history().now() - kReleaseTimeout).mayKeepObjects();
     if (resources.qps > 0 && !cannot_release && peersLongGone(node)) {
       violate(fmt::format("{} held {} QPs, though all its peers had been gone for over {}",
                           history().name(node), resources.qps,
@@ -118,10 +118,11 @@ class LeakChecker : public Checker {
     }
     if (!history().scenario().nodes[node].capabilities.has_resource_bounds) return;
     for (const auto& [name, count] : kResourceKinds) {
-      if (cannot_release && (count == &NodeResources::qps || count == &NodeResources::mrs))
+      if (cannot_release &&
+          (count == &NodeResourceCounts::qps || count == &NodeResourceCounts::mrs))
         continue;
       std::size_t bound = bounds_[node].*count;
-      if (resources.*count > bound && count == &NodeResources::streams)
+      if (resources.*count > bound && count == &NodeResourceCounts::streams)
         bound += lingeringStrayStreams(node);
       if (resources.*count <= bound) continue;
       violate(fmt::format("{} held {} {}; its peers and flows account for {} at the very most",
@@ -129,7 +130,7 @@ class LeakChecker : public Checker {
     }
   }
 
-  void onNodeExited(NodeIndex node, const NodeResources& left) override {
+  void onNodeExited(NodeIndex node, const NodeResourceCounts& left) override {
     gone_since_[node] = history().now();
     std::string list;
     for (const auto& [name, count] : kResourceKinds) {
@@ -185,7 +186,7 @@ class LeakChecker : public Checker {
            });
   }
 
-  std::vector<NodeResources> bounds_;
+  std::vector<NodeResourceCounts> bounds_;
   std::vector<std::set<NodeIndex>> peers_ = peersOf(history());
   std::vector<TimePoint> gone_since_ = std::vector(peers_.size(), TimePoint::max());
 };

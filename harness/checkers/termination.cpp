@@ -2,8 +2,8 @@
 // and a terminal status never changes. Every call into the engine returns.
 #include "engine/util/text/quantity.h"
 #include "harness/checkers/checker.h"
-#include "harness/workload/driver_faults.h"
 #include "harness/workload/promise_time_bounds.h"
+#include "harness/workload/verbs_teardown_faults.h"
 
 #include <fmt/core.h>
 
@@ -53,8 +53,9 @@ class TerminationChecker : public Checker {
       if (interval.node != history().pairOf(flow_pair).from || interval.end <= thawed) continue;
       // Nor does time in which a QP cannot be stopped, since a terminal status would then violate
       // `finality`.
-      const bool stuck = failsCall(interval, "destroy_qp") &&
-                         DriverFaults(history(), interval.node, interval.begin).mayKeepQpsRunning();
+      const bool stuck =
+          failsCall(interval, "destroy_qp") &&
+          VerbsTeardownFaults(history(), interval.node, interval.begin).mayKeepQpsRunning();
       if (interval.impact.kind != FaultImpact::Kind::kFreeze && !stuck) continue;
       running += std::max(interval.begin - thawed, Duration(0));
       thawed = std::min(interval.end, now);

@@ -520,7 +520,7 @@ TEST_F(CommandLine, LogAndTraceShowARunWithoutChangingIt) {
   }
 }
 
-class Determinism : public CommandLine {
+class DeterminismTest : public CommandLine {
  protected:
   /// Runs the shipped scenarios with two commands, and expects each run to have the same trace and
   /// stats.
@@ -567,11 +567,11 @@ class Determinism : public CommandLine {
   }
 };
 
-TEST_F(Determinism, ChildrenAndOneProcessAgree) {
+TEST_F(DeterminismTest, ChildrenAndOneProcessAgree) {
   compare(kCommand + " run --jobs 3", kCommand + " run --in-process");
 }
 
-TEST_F(Determinism, TwoBuildsAgree) {
+TEST_F(DeterminismTest, TwoBuildsAgree) {
   const char* other = std::getenv("MOONQUAKE_OTHER_BUILD");
   if (other == nullptr || *other == '\0') {
     GTEST_SKIP() << "set MOONQUAKE_OTHER_BUILD to the absolute path of another build's moonquake";
@@ -579,7 +579,7 @@ TEST_F(Determinism, TwoBuildsAgree) {
   compare(kCommand + " run --jobs 2", reports::shellQuote(other) + " run --jobs 1");
 }
 
-TEST_F(Determinism, AMismatchNamesTheFirstEventThatDiffers) {
+TEST_F(DeterminismTest, AMismatchNamesTheFirstEventThatDiffers) {
   write("a.yaml", kSmallScenario);
   const std::string run = kCommand + " run a.yaml";
   EXPECT_TRUE(firstDifference(run, run).starts_with("alone, the two runs agree"));

@@ -9,7 +9,7 @@
 #include "engine/util/text/suggest.h"
 #include "harness/campaign/console.h"
 #include "harness/cli/build_info.h"
-#include "harness/cli/stale_results_guard.h"
+#include "harness/cli/stale_results_invalidator.h"
 #include "harness/cli/subcommand.h"
 
 namespace moonquake::cli {
@@ -86,7 +86,7 @@ std::vector<std::string_view> namesOf(const std::vector<Subcommand>& commands) {
 }
 
 int runCommandLine(int argc, char** argv, const std::vector<Subcommand>& commands,
-                   StaleResultsGuard& stale_results) {
+                   StaleResultsInvalidator& stale_results) {
   CLI::App app("Runs the Moonquake transfer engine under faults, and checks its promises.",
                "moonquake");
   app.set_version_flag("--version", versionLine());
@@ -124,7 +124,7 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   const std::vector<std::string_view> words(argv + std::min(argc, 1), argv + argc);
   const std::vector<moonquake::cli::Subcommand> commands = moonquake::cli::allCommands();
-  moonquake::cli::StaleResultsGuard stale_results(words, moonquake::cli::namesOf(commands));
+  moonquake::cli::StaleResultsInvalidator stale_results(words, moonquake::cli::namesOf(commands));
   try {
     const int status = moonquake::cli::runCommandLine(argc, argv, commands, stale_results);
     moonquake::campaign::checkOutput();

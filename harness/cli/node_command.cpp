@@ -6,7 +6,7 @@
 
 #include "harness/cli/build_info.h"
 #include "harness/cli/subcommand.h"
-#include "harness/live/agent_launcher.h"
+#include "harness/live/remote_node_launcher.h"
 
 namespace moonquake::cli {
 namespace {

@@ -9,9 +9,9 @@
 #include "harness/campaign/progress_reporter.h"
 #include "harness/campaign/replay_command.h"
 #include "harness/campaign/results_checkpointer.h"
-#include "harness/cli/debug_sinks.h"
 #include "harness/cli/exit_status.h"
 #include "harness/cli/load_scenarios.h"
+#include "harness/cli/log_and_trace_sinks.h"
 #include "harness/cli/run_options.h"
 #include "harness/cli/subcommand.h"
 #include "harness/live/library_load_check.h"
@@ -134,7 +134,7 @@ class RunCommand final : public campaign::Campaign {
   std::string program_;
   std::vector<std::string> replay_options_;
   campaign::ResultsCheckpointer checkpointer_;
-  DebugSinks sinks_;
+  LogAndTraceSinks sinks_;
   campaign::ProgressReporter progress_;
   campaign::CampaignSummary summary_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

@@ -14,8 +14,8 @@
 namespace moonquake::cli {
 namespace {
 
+using reports::CiRunAssessment;
 using reports::History;
-using reports::RunAssessment;
 using reports::TriageFindings;
 
 void refuseWithout(const CommandArguments& arguments, const std::string& option,
@@ -129,14 +129,14 @@ int triage(const CommandArguments& arguments) {
   std::set<std::string> legs;
   if (should_record) legs = recordLegs(arguments, reader, findings, *history);
 
-  const auto with_known = [&known](RunAssessment assessment) {
+  const auto with_known = [&known](CiRunAssessment assessment) {
     markKnown(assessment, known);
     return assessment;
   };
-  const RunAssessment of_inputs = with_known(
+  const CiRunAssessment of_inputs = with_known(
       has_inputs ? assess(findings, history ? &*history : nullptr) : assess(*history, run));
   // Assessing the whole run so far also shows what was fixed.
-  const RunAssessment of_run = should_record ? with_known(assess(*history, run)) : of_inputs;
+  const CiRunAssessment of_run = should_record ? with_known(assess(*history, run)) : of_inputs;
   campaign::print(
       stdout, arguments.has("--json") ? toJson(of_inputs, !has_inputs) : markdownSummary(of_run));
   // A history collects a leg's shards over several calls, so when recording, only the history can

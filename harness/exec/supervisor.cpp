@@ -10,9 +10,9 @@
 #include "engine/util/text/strings.h"
 #include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
 #include "harness/actions/fault_schedule.h"
+#include "harness/exec/command_cluster_adapter.h"
 #include "harness/exec/executable.h"
 #include "harness/exec/leak_and_misuse_report.h"
-#include "harness/exec/program_cluster.h"
 #include "harness/process/posix_util.h"
 #include "harness/run/node_setup.h"
 
@@ -211,7 +211,7 @@ class Supervisor {
   sim::EventScheduler scheduler_;
   SupervisedProcesses processes_;
   CommandProcess child_;
-  ProgramCluster cluster_;
+  CommandClusterAdapter cluster_;
   harness::RunHistory history_;
   std::deque<harness::FaultSchedule> schedules_;
   rpc::QueryMask query_mask_ = 0;

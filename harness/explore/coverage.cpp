@@ -15,7 +15,7 @@ using enum FailureReason;
 
 constexpr Duration kPairingWindow = std::chrono::microseconds(30);
 
-struct RecoveryPath {
+struct RecoveryCoveragePoint {
   std::string_view name;
   EventType event;
   TransportType transport = UNSPEC;  ///< UNSPEC matches any transport.
@@ -28,7 +28,7 @@ struct RecoveryPath {
   }
 };
 
-constexpr auto kRecoveryPaths = std::to_array<RecoveryPath>({
+constexpr auto kRecoveryPaths = std::to_array<RecoveryCoveragePoint>({
     {"a rail goes down", kRailDown},
     {"a rail passes its probe", kRailUp},
     {"slices move to another rail", kFailover, RDMA, kNone, true},

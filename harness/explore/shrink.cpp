@@ -59,9 +59,9 @@ void removeNodeReferences(YamlTree& item, const std::string& name) {
   for (YamlTree& child : item.children) removeNodeReferences(child, name);
 }
 
-class ReductionBuilder {
+class ShrinkCandidateBuilder {
  public:
-  ReductionBuilder(const YamlTree& scenario, bool may_widen)
+  ShrinkCandidateBuilder(const YamlTree& scenario, bool may_widen)
       : scenario_(scenario), may_widen_(may_widen) {}
 
   std::vector<YamlTree> all() && {
@@ -72,14 +72,15 @@ class ReductionBuilder {
            smallerValues(text::formatDuration(harness::Scenario().duration)))
         put(edit({}), "duration", time);
     }
-    for (const auto step : {&ReductionBuilder::removeKey, &ReductionBuilder::narrowChoice,
-                            &ReductionBuilder::reduceValue})
+    for (const auto step :
+         {&ShrinkCandidateBuilder::removeKey, &ShrinkCandidateBuilder::narrowChoice,
+          &ShrinkCandidateBuilder::reduceValue})
       walk(step, {});
     return std::move(reductions_);
   }
 
  private:
-  using Step = void (ReductionBuilder::*)(const TreePath&);
+  using Step = void (ShrinkCandidateBuilder::*)(const TreePath&);
 
   template <typename Tree>
   static Tree& at(Tree& root, std::span<const std::size_t> path) {
@@ -174,7 +175,7 @@ class ReductionBuilder {
 }  // namespace
 
 std::vector<YamlTree> reductionsOf(const YamlTree& scenario, bool may_widen) {
-  return ReductionBuilder(scenario, may_widen).all();
+  return ShrinkCandidateBuilder(scenario, may_widen).all();
 }
 
 namespace {

@@ -21,7 +21,7 @@ void fuzzScenario(std::string_view input) {
   checkRoundTrip<Duration>(input, text::parseDuration, text::formatDuration);
   checkRoundTrip<std::uint64_t>(input, text::parseSize, text::formatSize);
 
-  std::vector<harness::TraceBlock> blocks;
+  std::vector<harness::TracedKvBlock> blocks;
   fuzzAssert(!harness::parseTrace(input, blocks).ok() || !blocks.empty(), "a trace has a block");
 
   // These keys name files, and the fuzzer must not read the files of this machine.

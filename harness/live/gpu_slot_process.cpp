@@ -106,8 +106,9 @@ GpuSlotProcess::GpuSlotProcess(GpuKind kind, std::pair<FileDescriptor, FileDescr
 template <auto Method, typename... Args>
 auto GpuSlotProcess::call(const Args&... args) {
   rpc_socket_.send(GpuSlotRpcMethods::makeFrame<Method>(rpc::Frame::Kind::kCall, args...));
-  for (WaitTimer timer; timer.elapsed() < kGpuCallTimeout;) {
-    if (rpc_socket_.readable(WaitTimer::kPollInterval) && !rpc_socket_.receive()) break;
+  for (SuspendTolerantStopwatch timer; timer.elapsed() < kGpuCallTimeout;) {
+    if (rpc_socket_.readable(SuspendTolerantStopwatch::kPollInterval) && !rpc_socket_.receive())
+      break;
     if (const auto reply = rpc_socket_.nextFrame())
       return rpc::decode<rpc::ResultOf<Method>>(reply->body);
   }

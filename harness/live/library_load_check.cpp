@@ -25,7 +25,7 @@ std::string whyLibraryDoesNotLoad(const std::string& path, bool notifies) {
     // Loading runs the library's constructors, so the child gives up its network first, where that
     // is allowed.
     if (unshare(CLONE_NEWNET) != 0) unshare(CLONE_NEWUSER | CLONE_NEWNET);
-    ClassicApi api;
+    MooncakeCApi api;
     harness::writeAll(load_result, loadLibrary(path, notifies, {}, api).message() + "\n");
     return 0;
   };

@@ -121,8 +121,8 @@ bool LiveCluster::step(TimePoint limit) {
 
     const TimePoint goal = std::min({scheduler.next().value_or(limit), limit, next_heartbeat_});
     const bool clock_waits = goal == now && scheduler.next() != now;
-    const bool received =
-        rpc.waitForInput(clock_waits ? WaitTimer::kPollInterval : pacer_.timeUntil(goal));
+    const bool received = rpc.waitForInput(clock_waits ? SuspendTolerantStopwatch::kPollInterval
+                                                       : pacer_.timeUntil(goal));
     const TimePoint reached = std::max(now, std::min(goal, pacer_.maxRunTime()));
     pacer_.advanceTo(reached);
     if (received) scheduler.at(reached, sim::EventPriority::kSystem, [&rpc] { rpc.dispatch(); });

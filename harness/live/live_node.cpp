@@ -186,10 +186,10 @@ void LiveNode::signal(Signal signal) {
   }
 }
 
-std::optional<harness::NodeResources> LiveNode::resources() {
+std::optional<harness::NodeResourceCounts> LiveNode::resources() {
   if (running() && !spec().library.empty()) checkLibrary();
   if (!running()) return std::nullopt;
-  const harness::NodeResources usage = call<&NodeRuntime::countResources>();
+  const harness::NodeResourceCounts usage = call<&NodeRuntime::countResources>();
   if (options().log_level.value_or(LogLevel::kError) <= LogLevel::kInfo && running() &&
       history().now() >= next_resource_log_) {
     next_resource_log_ = history().now() + kResourceLogInterval;
@@ -199,9 +199,9 @@ std::optional<harness::NodeResources> LiveNode::resources() {
   return usage;
 }
 
-harness::NodeResources LiveNode::finish() {
+harness::NodeResourceCounts LiveNode::finish() {
   saveHits();
-  const harness::NodeResources leaked = call<&NodeRuntime::countLeakedResources>();
+  const harness::NodeResourceCounts leaked = call<&NodeRuntime::countLeakedResources>();
   if (alive_) endProcess(ProcessEndMode::kExit, 0);
   callbacks_ = {};
   return leaked;

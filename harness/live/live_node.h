@@ -115,8 +115,8 @@ class LiveNode final : public harness::ClusterNode,
  private:
   void start(harness::AppOptions& app_options) override;
   void signal(Signal signal) override;
-  std::optional<harness::NodeResources> resources() override;
-  harness::NodeResources finish() override;
+  std::optional<harness::NodeResourceCounts> resources() override;
+  harness::NodeResourceCounts finish() override;
 
   std::string segmentNameOf(NodeIndex node) const;
   std::string filePathOf(NodeIndex node) const;
@@ -166,7 +166,8 @@ class LiveNode final : public harness::ClusterNode,
   bool alive_ = false;
   bool frozen_ = false;
   TransportMask hooked_transports_ = 0;
-  std::optional<WaitTimer> heartbeat_timer_;  ///< It runs while a heartbeat is unacknowledged.
+  std::optional<SuspendTolerantStopwatch>
+      heartbeat_timer_;  ///< It runs while a heartbeat is unacknowledged.
   std::vector<rpc::Frame> deferred_calls_;
   PendingCallbacks callbacks_;
   HangDetector hang_detector_;

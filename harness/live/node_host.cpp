@@ -167,8 +167,9 @@ bool NodeHost::isCrashing() const {
 
 bool NodeHost::awaitExit(Duration timeout) {
   rpc::Socket& rpc_socket = process_->rpc_socket;
-  for (WaitTimer timer; timer.elapsed() < timeout;) {
-    if (rpc_socket.readable(WaitTimer::kPollInterval) && !rpc_socket.receive()) return true;
+  for (SuspendTolerantStopwatch timer; timer.elapsed() < timeout;) {
+    if (rpc_socket.readable(SuspendTolerantStopwatch::kPollInterval) && !rpc_socket.receive())
+      return true;
   }
   return false;
 }
@@ -181,7 +182,7 @@ void NodeHost::dumpStacks(Duration timeout) {
     if (blocksSignal(pid, thread, harness::kPrintStackSignal)) continue;
     const std::size_t before = harness::readWritten(process_->output).size();
     if (tgkill(pid, thread, harness::kPrintStackSignal) != 0) continue;
-    for (WaitTimer timer; timer.elapsed() < timeout / 3; usleep(10'000)) {
+    for (SuspendTolerantStopwatch timer; timer.elapsed() < timeout / 3; usleep(10'000)) {
       if (harness::readWritten(process_->output).find(harness::kEndOfStack, before) !=
           std::string::npos)
         break;

@@ -106,7 +106,7 @@ std::optional<std::string> NodeRpcClient::roundTrip(NodeIndex node, const rpc::F
   const bool to_host = frame.kind == rpc::Frame::Kind::kHostCall;
   connection.client->startCall(frame);
 
-  for (WaitTimer timer;; waitForInput(WaitTimer::kPollInterval)) {
+  for (SuspendTolerantStopwatch timer;; waitForInput(SuspendTolerantStopwatch::kPollInterval)) {
     dispatch();
     if (auto reply = connection.client->takeReply()) return reply;
     if (!abort_reason_.empty() || (connection.exited && !to_host)) return std::nullopt;

@@ -12,11 +12,11 @@
 #include <vector>
 
 #include "faultproxy/rpc/client.h"
-#include "harness/live/agent_launcher.h"
 #include "harness/live/live_run.h"
 #include "harness/live/node_host.h"
 #include "harness/live/node_process.h"
 #include "harness/live/protocol/node_upcall_handler.h"
+#include "harness/live/remote_node_launcher.h"
 #include "harness/workload/slot_memory.h"
 
 namespace moonquake::live {
@@ -98,7 +98,7 @@ class NodeRpcClient final : public harness::SlotMemory {
  private:
   struct NodeConnection {
     std::optional<NodeHost> local_host;  ///< Exactly one of this and `launcher` is set.
-    std::optional<AgentLauncher> launcher;
+    std::optional<RemoteNodeLauncher> launcher;
     NodeUpcallHandler* handler = nullptr;
     rpc::FaultQueryHandler* query_handler = nullptr;
     std::span<std::byte> memory;

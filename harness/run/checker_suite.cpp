@@ -49,14 +49,15 @@ CheckerSuite::CheckerSuite(RunHistory& history, RunMode mode)
 }
 
 void CheckerSuite::onTaskOutcome(const TaskRecord& task) {
-  if (!task.completed() || task.probe || progress_[task.flow_pair] == PairProgress::kCompleted)
+  if (!task.completed() || task.probe ||
+      progress_[task.flow_pair] == FlowPairBestOutcome::kCompleted)
     return;
   // A task that no fault affected may have ended late just because it was submitted near the end.
   const bool counts =
       task.ended < history_.healTime() ||
       paths_.isFaultFree(history_.pairOf(task.flow_pair), {task.submitted, task.ended});
   progress_[task.flow_pair] =
-      counts ? PairProgress::kCompleted : PairProgress::kCompletedAfterHealing;
+      counts ? FlowPairBestOutcome::kCompleted : FlowPairBestOutcome::kCompletedAfterHealing;
 }
 
 std::set<TimePoint> CheckerSuite::windowEnds() const {
@@ -99,12 +100,12 @@ void CheckerSuite::checkProgress(reports::RunResult& run,
     const FlowPairSpec& spec = history_.flowPairs()[flow_pair];
     const Flow& flow = scenario.flows[spec.flow];
     // A request trace may have no tasks for this pair.
-    if (progress_[flow_pair] == PairProgress::kCompleted ||
+    if (progress_[flow_pair] == FlowPairBestOutcome::kCompleted ||
         (!flow.replay.empty() && spec.trace.empty()) ||
         expectsNoTask(scenario, spec.flow, std::nullopt)) {
       continue;
     }
-    const bool late = progress_[flow_pair] == PairProgress::kCompletedAfterHealing;
+    const bool late = progress_[flow_pair] == FlowPairBestOutcome::kCompletedAfterHealing;
     const std::string what =
         fmt::format("the flow {} never completed a task {}{}", flow.identity, pairText(flow_pair),
                     late ? " until the faults had ended" : "");
@@ -112,7 +113,7 @@ void CheckerSuite::checkProgress(reports::RunResult& run,
     if (!certain) {
       const CheckerSuite* other = simulated();
       certain = other != nullptr
-                    ? other->progress_[flow_pair] != PairProgress::kCompleted
+                    ? other->progress_[flow_pair] != FlowPairBestOutcome::kCompleted
                     : paths_.isCutOff(
                           spec.pair, {whole_run_.activeRange(flow_pair).from, history_.healTime()});
     }

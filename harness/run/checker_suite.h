@@ -42,7 +42,7 @@ class CheckerSuite : RunObserver {
   };
 
   /// The best result that a flow pair has had.
-  enum class PairProgress : std::uint8_t { kNone, kCompletedAfterHealing, kCompleted };
+  enum class FlowPairBestOutcome : std::uint8_t { kNone, kCompletedAfterHealing, kCompleted };
 
   void onTaskOutcome(const TaskRecord& task) override;
   void checkProgress(reports::RunResult& run, const SimulatedReference& simulated) const;
@@ -56,7 +56,7 @@ class CheckerSuite : RunObserver {
   RunMode mode_;
   std::vector<PromiseChecker> checkers_;
   MeasurementWindow whole_run_;
-  std::vector<PairProgress> progress_;  ///< Indexed by flow pair.
+  std::vector<FlowPairBestOutcome> progress_;  ///< Indexed by flow pair.
   PathAvailability paths_{history_};
   std::deque<ExpectationChecker> expectation_checkers_;
 };

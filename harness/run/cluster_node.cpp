@@ -12,7 +12,7 @@ std::string_view levelName(LogLevel level) {
   return kNames[static_cast<std::size_t>(level)];
 }
 
-ClusterNode::ClusterNode(const Context& context, NodeIndex index, sim::SimHostOptions host)
+ClusterNode::ClusterNode(const Context& context, NodeIndex index, sim::SimHostRdmaOptions host)
     : context_(context),
       index_(index),
       host_(context.simulation.addHost(spec().name, std::move(host))),
@@ -117,7 +117,7 @@ void ClusterNode::shutDown() {
 void ClusterNode::destroy() {
   exit_alarm_.cancel();
   app_.reset();
-  const NodeResources left = finish();
+  const NodeResourceCounts left = finish();
   note("has exited");
   history().publish(&RunObserver::onNodeExited, index_, left);
   process_.reset();

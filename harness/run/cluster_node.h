@@ -52,7 +52,7 @@ class ClusterNode {
   enum class Signal : std::uint8_t { kKill, kStop, kContinue };
 
   /// The node is down until its first `bringUp`.
-  ClusterNode(const Context& context, NodeIndex index, sim::SimHostOptions host = {});
+  ClusterNode(const Context& context, NodeIndex index, sim::SimHostRdmaOptions host = {});
 
   /// Called when an incarnation starts. Prepares what the engine needs, and fills in how to start
   /// it.
@@ -60,10 +60,10 @@ class ClusterNode {
   /// Forwards a signal that the simulated process has received to an engine that runs outside it.
   virtual void signal(Signal /*signal*/) {}
   /// Returns nullopt if the counts cannot be read now.
-  virtual std::optional<NodeResources> resources() = 0;
+  virtual std::optional<NodeResourceCounts> resources() = 0;
   /// Called when an incarnation ends, after its engine has been destroyed. Returns the resources
   /// that it left behind.
-  virtual NodeResources finish() = 0;
+  virtual NodeResourceCounts finish() = 0;
 
   NodeIndex index() const { return index_; }
   const NodeSpec& spec() const { return history().scenario().nodes[index_]; }

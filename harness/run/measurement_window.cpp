@@ -146,7 +146,7 @@ std::uint64_t MeasurementWindow::measureAtAnySpeed(const Expectation& expectatio
     return certain ? outage->length().count() : 0;
   }
   std::uint64_t count = measure(expectation);
-  for (const DoubtfulLoss& loss : doubtful_losses_) {
+  for (const InconclusiveTaskLoss& loss : doubtful_losses_) {
     if (loss.metric != expectation.metric) continue;
     if (expectation.reason != FailureReason::kNone && expectation.reason != loss.reason) continue;
     if (!paths.isCutOff(history_.pairOf(loss.flow_pair), loss.range)) count -= loss.tasks;
@@ -244,7 +244,7 @@ void MeasurementWindow::onEngineEvent(const EngineEvent& event) {
   if (event.type == EventType::kConnectStarted && event.transport == RDMA) ++connects_;
 }
 
-void MeasurementWindow::onResourceCounts(NodeIndex node, const NodeResources& resources) {
+void MeasurementWindow::onResourceCounts(NodeIndex node, const NodeResourceCounts& resources) {
   if (flow_ && !nodes_.contains(node)) return;
   const TimePoint now = history_.now();
   memory_growth_.addSample(node, now, resources.heap_bytes);

@@ -24,9 +24,10 @@ namespace moonquake::harness {
 /// Buffers and connections come and go, but a leak raises the minimum. So this compares each node's
 /// minimum in the last quarter of the window with its minimum in the second quarter. The first
 /// quarter is warm-up.
-class GrowthMeter {
+class ResourceGrowthMeter {
  public:
-  GrowthMeter(TimePoint begin, TimePoint end) : begin_(begin), quarter_((end - begin) / 4) {}
+  ResourceGrowthMeter(TimePoint begin, TimePoint end)
+      : begin_(begin), quarter_((end - begin) / 4) {}
 
   void addSample(NodeIndex node, TimePoint now, std::uint64_t amount) {
     const auto lower = [&](MinimumByNode& minimums) {
@@ -133,12 +134,12 @@ class MeasurementWindow : public RunObserver {
   void onBatchMissed(FlowPairIndex flow_pair) override;
   void onUnsent(const UnsentTasks& unsent) override;
   void onEngineEvent(const EngineEvent& event) override;
-  void onResourceCounts(NodeIndex node, const NodeResources& resources) override;
+  void onResourceCounts(NodeIndex node, const NodeResourceCounts& resources) override;
 
  private:
   /// Failed or unsent tasks that a slow machine may explain, unless their pair was cut off for the
   /// whole of `range`.
-  struct DoubtfulLoss {
+  struct InconclusiveTaskLoss {
     ExpectMetric metric{};
     FailureReason reason{};
     std::uint64_t tasks = 0;
@@ -168,15 +169,15 @@ class MeasurementWindow : public RunObserver {
   std::map<TransportType, std::uint64_t> bytes_in_time_;
   std::set<TransportType> transports_used_;
   std::map<FailureReason, std::uint64_t> failed_;
-  std::vector<DoubtfulLoss> doubtful_losses_;
+  std::vector<InconclusiveTaskLoss> doubtful_losses_;
   std::set<FlowPairIndex> measured_flow_pairs_;
   StallMeter stalls_;
   std::uint64_t connects_ = 0;
   std::size_t qps_ = 0;
   std::size_t descriptors_ = 0;
-  GrowthMeter memory_growth_{begin_, end_};
-  GrowthMeter descriptor_growth_{begin_, end_};
-  GrowthMeter qp_growth_{begin_, end_};
+  ResourceGrowthMeter memory_growth_{begin_, end_};
+  ResourceGrowthMeter descriptor_growth_{begin_, end_};
+  ResourceGrowthMeter qp_growth_{begin_, end_};
 };
 
 }  // namespace moonquake::harness

@@ -48,7 +48,7 @@ inline std::shared_ptr<Transport> wrapInFaultProxy(std::shared_ptr<Transport> in
 }
 
 template <typename Counts>
-NodeResources resourcesOf(const VerbsCounts& verbs, const Counts& counts) {
+NodeResourceCounts resourcesOf(const VerbsCounts& verbs, const Counts& counts) {
   return {.contexts = verbs.contexts,
           .pds = verbs.pds,
           .mrs = verbs.mrs,

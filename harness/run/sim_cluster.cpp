@@ -10,9 +10,9 @@ namespace {
 
 /// Stops injecting verbs call failures once the process is killed. The simulator still destroys a
 /// killed process's engine, in place of the kernel's clean-up, and no fault may prevent that.
-class FaultsWhileAlive final : public VerbsFaults {
+class VerbsFaultsUntilKilled final : public VerbsFaults {
  public:
-  FaultsWhileAlive(std::shared_ptr<VerbsFaults> faults, const sim::SimProcess& process)
+  VerbsFaultsUntilKilled(std::shared_ptr<VerbsFaults> faults, const sim::SimProcess& process)
       : faults_(std::move(faults)), process_(process) {}
 
   int failCall(VerbsCall call, const VerbsSite& site) override {
@@ -31,7 +31,7 @@ class FaultsWhileAlive final : public VerbsFaults {
   const sim::SimProcess& process_;
 };
 
-sim::SimHostOptions hostOptions(RunHistory& history, NodeIndex node) {
+sim::SimHostRdmaOptions hostOptions(RunHistory& history, NodeIndex node) {
   const NodeSpec& spec = history.scenario().nodes[node];
   SoftRdmaOptions device = deviceOptions(spec.device);
   device.on_misuse = [&history, node](const std::string& what) {
@@ -52,7 +52,8 @@ SimNode::~SimNode() { takeDown(ExitMode::kKill); }
 
 void SimNode::start(AppOptions& app_options) {
   verbs_ = std::make_shared<FaultVerbs>(
-      process()->makeVerbs(), std::make_shared<FaultsWhileAlive>(faultHooks().verbs(), *process()));
+      process()->makeVerbs(),
+      std::make_shared<VerbsFaultsUntilKilled>(faultHooks().verbs(), *process()));
   process()->stream_fault_hook =
       std::bind_front(&StreamHookChain::failCall, &faultHooks().streams());
   proxy_executor_ = process()->makeExecutor("fault proxy");
@@ -86,13 +87,13 @@ EngineOptions SimNode::engineOptions() {
   return engine;
 }
 
-std::optional<NodeResources> SimNode::resources() {
+std::optional<NodeResourceCounts> SimNode::resources() {
   return resourcesOf(verbs_->counts(), process()->objectCounts());
 }
 
-NodeResources SimNode::finish() {
+NodeResourceCounts SimNode::finish() {
   proxy_executor_.reset();
-  const NodeResources left = *resources();
+  const NodeResourceCounts left = *resources();
   verbs_.reset();
   if (gpu_ && gpu_->liveObjects() > 0) {
     history().publish(&RunObserver::onLeak, index(), "it left streams or pinned ranges of CUDA's");

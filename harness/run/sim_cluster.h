@@ -33,8 +33,8 @@ class SimNode final : public ClusterNode, private SoftDeviceControl {
 
  private:
   void start(AppOptions& app_options) override;
-  std::optional<NodeResources> resources() override;
-  NodeResources finish() override;
+  std::optional<NodeResourceCounts> resources() override;
+  NodeResourceCounts finish() override;
   EngineOptions engineOptions();
 
   SoftRdma* device() const { return host().device().get(); }

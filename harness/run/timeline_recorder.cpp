@@ -133,7 +133,7 @@ void TimelineRecorder::onEngineEvent(const EngineEvent& event) {
 
 void TimelineRecorder::onNodeStarted(NodeIndex node) { endDowntime(nodes_[node]); }
 
-void TimelineRecorder::onNodeExited(NodeIndex node, const NodeResources& /*left*/) {
+void TimelineRecorder::onNodeExited(NodeIndex node, const NodeResourceCounts& /*left*/) {
   if (!recovery_ended_) nodes_[node].down_since = now();
 }
 

@@ -94,7 +94,7 @@ class TimelineRecorder : public RunObserver {
   void onTaskOutcome(const TaskRecord& task) override;
   void onEngineEvent(const EngineEvent& event) override;
   void onNodeStarted(NodeIndex node) override;
-  void onNodeExited(NodeIndex node, const NodeResources& left) override;
+  void onNodeExited(NodeIndex node, const NodeResourceCounts& left) override;
   void onRecoveryEnded() override { recovery_ended_ = true; }
 
  private:

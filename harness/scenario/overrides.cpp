@@ -42,9 +42,9 @@ std::optional<Item> parseOverride(std::string_view value, Position position, Err
 }
 
 /// Walks an override's path through the YAML document.
-class DocumentEditor {
+class OverridePathWalker {
  public:
-  DocumentEditor(Position position, ErrorList& errors) : position_(position), errors_(errors) {}
+  OverridePathWalker(Position position, ErrorList& errors) : position_(position), errors_(errors) {}
 
   /// Returns the item at `path`, and creates it if necessary. Returns null after an error.
   Item* findOrCreate(Item& root, std::string_view path) {
@@ -113,7 +113,7 @@ void applyOverrides(std::span<const ScenarioOverride> overrides, Item& root, Err
     const auto path = fullPath(change.path, position, errors);
     auto value = parseOverride(change.value, position, errors);
     if (!path || !value) continue;
-    if (Item* item = DocumentEditor(position, errors).findOrCreate(root, *path)) {
+    if (Item* item = OverridePathWalker(position, errors).findOrCreate(root, *path)) {
       value->key = item->key;
       value->key_position = position;
       *item = std::move(*value);

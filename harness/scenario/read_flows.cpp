@@ -31,7 +31,7 @@ void stripTraceFolder(const std::string& path, std::string& identity) {
 
 /// Assigns the requests to the initiators round robin. Each initiator spreads the blocks over its
 /// targets by block id.
-void distributeBlocks(const std::vector<TraceBlock>& blocks, const SectionReader& section,
+void distributeBlocks(const std::vector<TracedKvBlock>& blocks, const SectionReader& section,
                       Flow& flow) {
   std::vector<std::size_t> first_pairs;
   for (std::size_t i = 0; i < flow.pairs.size(); ++i) {
@@ -44,7 +44,7 @@ void distributeBlocks(const std::vector<TraceBlock>& blocks, const SectionReader
   const std::uint64_t token_bytes = *section.number("bytes_per_token");
   flow.replay.resize(flow.pairs.size());
   flow.size = {1, token_bytes * kTokensInBlock};
-  for (const TraceBlock& block : blocks) {
+  for (const TracedKvBlock& block : blocks) {
     const std::size_t first = first_pairs[block.request % initiators];
     const std::size_t targets = first_pairs[block.request % initiators + 1] - first;
     flow.replay[first + block.id_index % targets].push_back(
@@ -84,14 +84,14 @@ void RequestTraceReader::read(const SectionReader& section, Flow& flow) {
   stripTraceFolder(section.values().word("trace"), flow.identity);
 
   const std::string path = resolvePath(section.item("trace"), scenario_file_);
-  std::vector<TraceBlock> blocks;
+  std::vector<TracedKvBlock> blocks;
   if (const Status status = load(path, blocks); !status.ok()) {
     return section.reject("trace", fmt::format("{}: {}", path, status.message()));
   }
   if (!flow.pairs.empty()) distributeBlocks(blocks, section, flow);
 }
 
-Status RequestTraceReader::load(const std::string& path, std::vector<TraceBlock>& blocks) {
+Status RequestTraceReader::load(const std::string& path, std::vector<TracedKvBlock>& blocks) {
   std::string rows;
   if (Status status = text::readTextFile(path, bytes_left_, rows); !status.ok()) return status;
   bytes_left_ -= std::min(rows.size(), bytes_left_);

@@ -72,7 +72,7 @@ class NodeTable {
   bool complete_ = true;
 };
 
-struct TraceBlock;
+struct TracedKvBlock;
 
 /// Reads the request traces of one scenario's flows, which share a size limit.
 class RequestTraceReader {
@@ -84,7 +84,7 @@ class RequestTraceReader {
   void read(const SectionReader& section, Flow& flow);
 
  private:
-  Status load(const std::string& path, std::vector<TraceBlock>& blocks);
+  Status load(const std::string& path, std::vector<TracedKvBlock>& blocks);
 
   std::string scenario_file_;
   std::size_t bytes_left_ = limits::kTraceBytes;

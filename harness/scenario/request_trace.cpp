@@ -103,7 +103,7 @@ Status readRows(std::string_view text, std::vector<TraceRow>& rows) {
 
 }  // namespace
 
-Status parseTrace(std::string_view text, std::vector<TraceBlock>& blocks) {
+Status parseTrace(std::string_view text, std::vector<TracedKvBlock>& blocks) {
   using Milliseconds = std::chrono::duration<double, std::milli>;
   std::vector<TraceRow> rows;
   if (Status status = readRows(text, rows); !status.ok()) return status;

@@ -15,7 +15,7 @@ namespace moonquake::harness {
 inline constexpr std::uint32_t kTokensInBlock = 512;
 
 /// One block of one request's KV cache.
-struct TraceBlock {
+struct TracedKvBlock {
   Duration at{};              ///< It is counted from the first request.
   std::uint32_t request = 0;  ///< Requests are numbered in order of time.
   /// The index of the block's id, with ids numbered in order of first use.
@@ -23,10 +23,10 @@ struct TraceBlock {
   std::uint16_t tokens = 0;
   bool cached = false;  ///< Whether the block's id has been used before.
 
-  bool operator==(const TraceBlock&) const = default;
+  bool operator==(const TracedKvBlock&) const = default;
 };
 
 /// Returns at least one block, in order of time. An error names the invalid lines.
-Status parseTrace(std::string_view text, std::vector<TraceBlock>& blocks);
+Status parseTrace(std::string_view text, std::vector<TracedKvBlock>& blocks);
 
 }  // namespace moonquake::harness

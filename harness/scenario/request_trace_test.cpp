@@ -13,7 +13,7 @@ namespace moonquake::harness {
 namespace {
 
 using namespace std::chrono_literals;
-using Blocks = std::vector<TraceBlock>;
+using Blocks = std::vector<TracedKvBlock>;
 
 std::string traceRow(std::string_view time, std::string_view tokens, std::string_view ids) {
   return fmt::format(R"({{"timestamp": {}, "input_length": {}, "hash_ids": {}}})", time, tokens,

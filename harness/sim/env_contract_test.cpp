@@ -33,7 +33,7 @@ constexpr std::array<EnvVariant, 5> kEnvVariants = {{
     {.name = "simulated_and_delayed", .simulated = true, .decorated = true, .delayed = true},
 }};
 
-class EnvContract : public testing::TestWithParam<EnvVariant> {
+class EnvContractTest : public testing::TestWithParam<EnvVariant> {
  protected:
   std::shared_ptr<Env> makeEnv() {
     std::shared_ptr<Env> inner = Env::system();
@@ -69,7 +69,7 @@ class EnvContract : public testing::TestWithParam<EnvVariant> {
   Executor& executor = *driver.executor;
 };
 
-TEST_P(EnvContract, RunsClosuresInOrderAndOnlyAfterStart) {
+TEST_P(EnvContractTest, RunsClosuresInOrderAndOnlyAfterStart) {
   std::vector<int> order;
   std::atomic<int> count = 0;
   const auto other = env->makeExecutor("other");
@@ -83,7 +83,7 @@ TEST_P(EnvContract, RunsClosuresInOrderAndOnlyAfterStart) {
   EXPECT_EQ(order, expected);
 }
 
-TEST_P(EnvContract, StopRunsWhatIsPostedWaitsForNoTimerAndDropsTheRest) {
+TEST_P(EnvContractTest, StopRunsWhatIsPostedWaitsForNoTimerAndDropsTheRest) {
   int runs = 0;
   const auto other = env->makeExecutor("other");
   const auto timer = other->makeTimer([&] { runs += 100; });
@@ -102,7 +102,7 @@ TEST_P(EnvContract, StopRunsWhatIsPostedWaitsForNoTimerAndDropsTheRest) {
   EXPECT_EQ(runs, 1);
 }
 
-TEST_P(EnvContract, DestructorStopsButRunsNothingWithoutStart) {
+TEST_P(EnvContractTest, DestructorStopsButRunsNothingWithoutStart) {
   int runs = 0;
   env->makeExecutor("never started")->post([&] { runs += 100; });
   auto other = env->makeExecutor("other");
@@ -112,18 +112,18 @@ TEST_P(EnvContract, DestructorStopsButRunsNothingWithoutStart) {
   EXPECT_EQ(runs, 1);
 }
 
-TEST_P(EnvContract, NothingMayBlockOnAnExecutor) {
+TEST_P(EnvContractTest, NothingMayBlockOnAnExecutor) {
   EXPECT_FALSE(driver.evaluate([&] { return env->mayBlock(); }));
   EXPECT_EQ(env->mayBlock(), !GetParam().simulated);
 }
 
-TEST_P(EnvContract, RandomNumbersDiffer) {
+TEST_P(EnvContractTest, RandomNumbersDiffer) {
   std::set<std::uint64_t> seen;
   for (int i = 0; i < 100; ++i) seen.insert(env->random());
   EXPECT_EQ(seen.size(), 100U);
 }
 
-TEST_P(EnvContract, TimerFiresOnceNeverEarlyAndAsLastArmed) {
+TEST_P(EnvContractTest, TimerFiresOnceNeverEarlyAndAsLastArmed) {
   std::vector<TimePoint> fired;
   TimePoint due;
   std::unique_ptr<Timer> timer;
@@ -141,7 +141,7 @@ TEST_P(EnvContract, TimerFiresOnceNeverEarlyAndAsLastArmed) {
 }
 
 // All timers of one instant have expired by the time that the first handler runs.
-TEST_P(EnvContract, ExpiredTimerCanStillBeCancelledPostponedOrDestroyed) {
+TEST_P(EnvContractTest, ExpiredTimerCanStillBeCancelledPostponedOrDestroyed) {
   int runs = 0;
   std::array<std::unique_ptr<Timer>, 4> timers;
   driver.run([&] {
@@ -163,7 +163,7 @@ TEST_P(EnvContract, ExpiredTimerCanStillBeCancelledPostponedOrDestroyed) {
   EXPECT_EQ(runs, 1);
 }
 
-TEST_P(EnvContract, BusyExecutorStillServesTimers) {
+TEST_P(EnvContractTest, BusyExecutorStillServesTimers) {
   bool done = false;
   Closure spin = [&] {
     if (!done) executor.post(spin);
@@ -174,7 +174,7 @@ TEST_P(EnvContract, BusyExecutorStillServesTimers) {
   EXPECT_TRUE(driver.evaluate([&] { return done; }));
 }
 
-TEST_P(EnvContract, StreamCarriesBytesBothWaysInOrder) {
+TEST_P(EnvContractTest, StreamCarriesBytesBothWaysInOrder) {
   const std::string text = pattern(3 << 20);
   const auto ends = driver.connectPair(driver, driver.listen());
   driver.run([&] { ends.first.send(text), ends.second.send("!" + text); });
@@ -185,7 +185,7 @@ TEST_P(EnvContract, StreamCarriesBytesBothWaysInOrder) {
   EXPECT_TRUE(driver.evaluate([&] { return ends.second.received == text; }));
 }
 
-TEST_P(EnvContract, WriterBlocksUntilThePeerReads) {
+TEST_P(EnvContractTest, WriterBlocksUntilThePeerReads) {
   driver.read_accepted = false;
   const auto ends = driver.connectPair(driver, driver.listen());
   driver.run([&] { ends.first.send(std::string(24 << 20, 'x')); });
@@ -195,7 +195,7 @@ TEST_P(EnvContract, WriterBlocksUntilThePeerReads) {
   EXPECT_TRUE(driver.waitUntil([&] { return ends.second.received.size() == 24 << 20; }));
 }
 
-TEST_P(EnvContract, EndOfStreamFollowsTheDataAndIsFinal) {
+TEST_P(EnvContractTest, EndOfStreamFollowsTheDataAndIsFinal) {
   TestStream& client = driver.connect(driver.listen(), "last words", Purpose::kControl);
   ASSERT_TRUE(driver.waitUntil([&] { return client.sent == 10; }));
   driver.run([&] { client.stream.reset(); });
@@ -211,7 +211,7 @@ TEST_P(EnvContract, EndOfStreamFollowsTheDataAndIsFinal) {
   });
 }
 
-TEST_P(EnvContract, ClientDataStreamIsResetAfterTheDataThatHasArrived) {
+TEST_P(EnvContractTest, ClientDataStreamIsResetAfterTheDataThatHasArrived) {
   driver.read_accepted = false;
   const auto ends = driver.connectPair(driver, driver.listen());
   driver.run([&] { ends.first.send("last words"); });
@@ -223,7 +223,7 @@ TEST_P(EnvContract, ClientDataStreamIsResetAfterTheDataThatHasArrived) {
   EXPECT_TRUE(driver.evaluate([&] { return ends.second.received == "last words"; }));
 }
 
-TEST_P(EnvContract, ReadThatIsNotAllowedTakesNothing) {
+TEST_P(EnvContractTest, ReadThatIsNotAllowedTakesNothing) {
   driver.read_accepted = false;
   const auto ends = driver.connectPair(driver, driver.listen());
   driver.run([&] { ends.first.send("xy"); });
@@ -238,7 +238,7 @@ TEST_P(EnvContract, ReadThatIsNotAllowedTakesNothing) {
   EXPECT_TRUE(driver.waitUntil([&] { return read(true) == 1 && storage[0] == std::byte{'y'}; }));
 }
 
-TEST_P(EnvContract, BlockedWriterLearnsThatThePeerHasGone) {
+TEST_P(EnvContractTest, BlockedWriterLearnsThatThePeerHasGone) {
   driver.read_accepted = false;
   const auto ends = driver.connectPair(driver, driver.listen());
   driver.run([&] {
@@ -253,7 +253,7 @@ TEST_P(EnvContract, BlockedWriterLearnsThatThePeerHasGone) {
       [&] { return ends.first.error == ECONNRESET || ends.first.error == EPIPE; }));
 }
 
-TEST_P(EnvContract, PortRefusesOnceItsListenerIsGoneAndCanBeTakenAgain) {
+TEST_P(EnvContractTest, PortRefusesOnceItsListenerIsGoneAndCanBeTakenAgain) {
   const Address address = driver.listen();
   const auto ends = driver.connectPair(driver, address);
   driver.run([&] {
@@ -271,7 +271,7 @@ TEST_P(EnvContract, PortRefusesOnceItsListenerIsGoneAndCanBeTakenAgain) {
   EXPECT_TRUE(driver.waitUntil([&] { return driver.accepted.back().received == "again"; }));
 }
 
-TEST_P(EnvContract, HandlerThatIsSetLateGetsThePendingWakeup) {
+TEST_P(EnvContractTest, HandlerThatIsSetLateGetsThePendingWakeup) {
   const auto ends = driver.connectPair(driver, driver.listen());
   driver.run([&] { ends.second.stream->setHandler(nullptr), ends.first.send("hello"); });
   runFor(5ms);
@@ -282,7 +282,7 @@ TEST_P(EnvContract, HandlerThatIsSetLateGetsThePendingWakeup) {
   EXPECT_TRUE(driver.waitUntil([&] { return ends.second.received == "hello"; }));
 }
 
-TEST_P(EnvContract, HandlersMayDestroyTheirStreamAndListener) {
+TEST_P(EnvContractTest, HandlersMayDestroyTheirStreamAndListener) {
   int accepts = 0;
   int wakeups = 0;
   std::unique_ptr<Listener> listener;
@@ -312,7 +312,7 @@ TEST_P(EnvContract, HandlersMayDestroyTheirStreamAndListener) {
   EXPECT_EQ(wakeups, 1);
 }
 
-INSTANTIATE_TEST_SUITE_P(, EnvContract, testing::ValuesIn(kEnvVariants),
+INSTANTIATE_TEST_SUITE_P(, EnvContractTest, testing::ValuesIn(kEnvVariants),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace

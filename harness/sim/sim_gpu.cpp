@@ -45,7 +45,7 @@ std::optional<Cuda::Allocation> SimGpu::find(std::uint64_t address) {
 }
 
 Status SimGpu::describe(int /*device*/, Device& description) {
-  description = {"0000:01:00.0", NicWrites::kNeedFlush};
+  description = {"0000:01:00.0", GpuDirectWriteSupport::kNeedFlush};
   return {};
 }
 

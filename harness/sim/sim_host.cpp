@@ -9,7 +9,7 @@
 
 namespace moonquake::sim {
 
-SimHost::SimHost(Simulation& simulation, HostId id, std::string name, SimHostOptions options)
+SimHost::SimHost(Simulation& simulation, HostId id, std::string name, SimHostRdmaOptions options)
     : simulation_(simulation), id_(id), name_(std::move(name)) {
   if (options.nics == 0) return;
   Random random = simulation.random(fmt::format("sim/device/{}", name_));

@@ -14,7 +14,7 @@ namespace moonquake::sim {
 class SimProcess;
 class Simulation;
 
-struct SimHostOptions {
+struct SimHostRdmaOptions {
   int nics = 0;  ///< The number of RDMA NICs, up to 256. Streams need none.
   /// The host overwrites `gids` and `seed`.
   SoftRdmaOptions device{};
@@ -23,7 +23,7 @@ struct SimHostOptions {
 class SimHost {
  public:
   /// Create a host with `Simulation::addHost`.
-  SimHost(Simulation& simulation, HostId id, std::string name, SimHostOptions options);
+  SimHost(Simulation& simulation, HostId id, std::string name, SimHostRdmaOptions options);
 
   Simulation& simulation() const { return simulation_; }
   HostId id() const { return id_; }

@@ -55,9 +55,9 @@ class CountedWatch final : public Watch, private ProcessResource {
 
 // A real kernel destroys the QPs of a killed process. Here they move to the error state and stay
 // there, which looks the same to a peer and lets the engine's destructor destroy them as usual.
-class ProcessVerbs final : public ForwardingVerbs, private ProcessResource {
+class KillableVerbs final : public ForwardingVerbs, private ProcessResource {
  public:
-  explicit ProcessVerbs(SimProcess& process)
+  explicit KillableVerbs(SimProcess& process)
       : ForwardingVerbs(process.host().device()), ProcessResource(process, nullptr) {}
 
   std::vector<std::string> deviceNames() override {
@@ -117,6 +117,6 @@ class ProcessVerbs final : public ForwardingVerbs, private ProcessResource {
 
 }  // namespace
 
-std::shared_ptr<Verbs> SimProcess::makeVerbs() { return std::make_shared<ProcessVerbs>(*this); }
+std::shared_ptr<Verbs> SimProcess::makeVerbs() { return std::make_shared<KillableVerbs>(*this); }
 
 }  // namespace moonquake::sim

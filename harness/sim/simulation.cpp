@@ -19,7 +19,7 @@ Simulation::Simulation(SimulationOptions options)
 
 Simulation::~Simulation() = default;
 
-SimHost& Simulation::addHost(const std::string& name, SimHostOptions options) {
+SimHost& Simulation::addHost(const std::string& name, SimHostRdmaOptions options) {
   if (hosts_.contains(name)) throw std::invalid_argument("there is already a host " + name);
   const auto id = static_cast<HostId>(hosts_.size());
   auto host = std::make_unique<SimHost>(*this, id, name, std::move(options));

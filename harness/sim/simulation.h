@@ -68,7 +68,7 @@ class Simulation {
   Random random(std::string_view name) const { return namedRandom(options_.seed, name); }
 
   /// `name` is the address at which the host's processes listen. It must be unique.
-  SimHost& addHost(const std::string& name, SimHostOptions options = {});
+  SimHost& addHost(const std::string& name, SimHostRdmaOptions options = {});
   /// Returns null if there is no such host.
   SimHost* findHost(std::string_view name);
 

@@ -113,7 +113,7 @@ class BatchBuffers {
     Slot* local = nullptr;
     Slot* remote = nullptr;
     TaskRecord task{};
-    SlotDelivery delivery{};
+    ExpectedSlotWrite delivery{};
     bool carried_over = false;
     /// All of its data landed in a registration that has since been replaced.
     bool landed_before = false;

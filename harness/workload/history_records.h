@@ -144,7 +144,7 @@ struct SegmentOpenRecord {
 };
 
 /// The numbers of verbs objects and other resources that one node's process holds.
-struct NodeResources {
+struct NodeResourceCounts {
   std::size_t contexts = 0;
   std::size_t pds = 0;
   std::size_t mrs = 0;

@@ -45,9 +45,9 @@ class RunObserver {
   /// A new incarnation of the node has started.
   virtual void onNodeStarted(NodeIndex /*node*/) {}
   /// Reports the resources of a running node, periodically.
-  virtual void onResourceCounts(NodeIndex /*node*/, const NodeResources& /*resources*/) {}
+  virtual void onResourceCounts(NodeIndex /*node*/, const NodeResourceCounts& /*resources*/) {}
   /// The node's engine has been destroyed, and `left` is what it did not release.
-  virtual void onNodeExited(NodeIndex /*node*/, const NodeResources& /*left*/) {}
+  virtual void onNodeExited(NodeIndex /*node*/, const NodeResourceCounts& /*left*/) {}
 
   /// A live node's process has exited, and this leak was found.
   virtual void onLeak(NodeIndex /*node*/, std::string_view /*what*/) {}

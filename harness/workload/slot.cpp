@@ -27,7 +27,7 @@ void Slot::write(PatternTag tag, std::size_t length) {
   assign(kGuard, {kGuard + length, ContentState::kExact, tag});
 }
 
-void Slot::open(SlotDelivery& delivery, PatternTag tag, std::size_t length) {
+void Slot::open(ExpectedSlotWrite& delivery, PatternTag tag, std::size_t length) {
   watch(length);
   if (defined()) late_write_until_ = {};
   delivery.tag = tag;
@@ -49,11 +49,11 @@ void Slot::open(SlotDelivery& delivery, PatternTag tag, std::size_t length) {
   open_delivery_ = &delivery;
 }
 
-DestinationCheck Slot::destination(const SlotDelivery& delivery) const {
+DestinationCheck Slot::destination(const ExpectedSlotWrite& delivery) const {
   return {context_.pattern, delivery.tag, memory_, kGuard, kGuard + delivery.length};
 }
 
-std::optional<Corruption> Slot::missing(const SlotDelivery& delivery) const {
+std::optional<Corruption> Slot::missing(const ExpectedSlotWrite& delivery) const {
   if (delivery.wiped) return delivery.missing;
   auto corruption = compare(delivery.tag, kGuard, kGuard + delivery.length);
   if (const auto& seen = delivery.mismatch_at_completion; seen && !corruption) {
@@ -66,7 +66,7 @@ std::optional<Corruption> Slot::missing(const SlotDelivery& delivery) const {
   return corruption;
 }
 
-void Slot::close(SlotDelivery& delivery, bool arrived) {
+void Slot::close(ExpectedSlotWrite& delivery, bool arrived) {
   if (delivery.wiped) return;
   open_delivery_ = nullptr;
   const std::size_t end = kGuard + delivery.length;

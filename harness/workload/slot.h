@@ -32,7 +32,7 @@ struct SlotContext {
 };
 
 /// The data that an outstanding task is expected to write into a slot.
-struct SlotDelivery {
+struct ExpectedSlotWrite {
   PatternTag tag{};
   std::size_t length = 0;
   /// The tags that the range held before. It is empty if they are not known.
@@ -62,13 +62,13 @@ class Slot {
   void write(PatternTag tag, std::size_t length);
 
   /// Allows a task to write the range. `delivery` must stay at the same address until `close`.
-  void open(SlotDelivery& delivery, PatternTag tag, std::size_t length);
-  DestinationCheck destination(const SlotDelivery& delivery) const;
+  void open(ExpectedSlotWrite& delivery, PatternTag tag, std::size_t length);
+  DestinationCheck destination(const ExpectedSlotWrite& delivery) const;
   /// Returns how the range differs from the delivery's data, if it does.
-  std::optional<Corruption> missing(const SlotDelivery& delivery) const;
+  std::optional<Corruption> missing(const ExpectedSlotWrite& delivery) const;
   /// Call it when the task has ended. Unless its data `arrived`, the range is undefined until it is
   /// next written.
-  void close(SlotDelivery& delivery, bool arrived);
+  void close(ExpectedSlotWrite& delivery, bool arrived);
   /// Allows a failed write to land until that time, on the engines' clocks.
   void allowLateWriteUntil(TimePoint time);
   /// Fills the undefined ranges and watches them again, unless a write may still land at `now`.
@@ -119,7 +119,7 @@ class Slot {
   std::span<std::byte> memory_;
   PatternTag background_;
   std::vector<Extent> extents_;
-  SlotDelivery* open_delivery_ = nullptr;
+  ExpectedSlotWrite* open_delivery_ = nullptr;
   /// The latest limit among the writes that have failed since the slot was last fully defined.
   TimePoint late_write_until_{};
 };

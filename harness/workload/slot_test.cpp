@@ -69,7 +69,7 @@ class SlotTest : public testing::Test, public RunObserver {
   std::vector<std::byte> memory{Slot::bytesNeeded(kCapacity)};
   SlotRegion region{context, 1, memory};
   Slot& slot = region.addSlot({.node = 1, .on_target = true}, 0, memory.size());
-  SlotDelivery delivery;
+  ExpectedSlotWrite delivery;
   std::vector<Corruption> corruptions;
 };
 

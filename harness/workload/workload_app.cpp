@@ -1,7 +1,7 @@
 #include "harness/workload/workload_app.h"
 
-#include "harness/workload/driver_faults.h"
 #include "harness/workload/flow_sender.h"
+#include "harness/workload/verbs_teardown_faults.h"
 
 #include <algorithm>
 #include <charconv>
@@ -130,7 +130,7 @@ void WorkloadApp::callFence(const std::string& name, const std::vector<FlowPair*
   if (stopping_) return;
   const bool known = std::ranges::any_of(
       flow_pairs, [this](const FlowPair* flow_pair) { return flow_pair->last_opened > started_; });
-  const DriverFaults faults(history_, node_.index, history_.now());
+  const VerbsTeardownFaults faults(history_, node_.index, history_.now());
   const auto fenced = [this, name, flow_pairs, known, faults](const Status& status) {
     if (stopping_) return;
     // kNotFound means that the peer has no handle on this process. Its slots are then reused as
@@ -158,7 +158,7 @@ void WorkloadApp::shutdown(const Closure& done) {
 }
 
 void WorkloadApp::callShutdown(const Closure& done) {
-  const DriverFaults faults(history_, node_.index, history_.now());
+  const VerbsTeardownFaults faults(history_, node_.index, history_.now());
   engine_->shutdown(trackCallback("shutdown", [this, done, faults](const Status& status) {
     if (!status.ok() && faults.mayKeepObjects()) {
       return retryLater("shutdown", status, [this, done] { callShutdown(done); });
@@ -230,7 +230,7 @@ bool WorkloadApp::ensureRegistered(SlotRegion& region, Permission permission) {
 
 void WorkloadApp::unregister(SlotRegion& region) {
   region.beginUnregistration();
-  const DriverFaults faults(history_, node_.index, history_.now());
+  const VerbsTeardownFaults faults(history_, node_.index, history_.now());
   const auto on_done = [this, &region, faults](const Status& status) {
     // A shutdown may overtake this call, and the shutdown then releases the memory.
     if (stopping_ && !status.ok()) return;

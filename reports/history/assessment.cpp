@@ -151,7 +151,7 @@ class FailureClassifier {
     const LegRecord* untested = latestOf(legs, &FailureInLeg::last_untested);
     assessed_.appeared_with_test = good == nullptr && untested != nullptr;
     if (good == nullptr) good = untested;
-    assessed_.last_good = good != nullptr ? good->run_ref : RunRef();
+    assessed_.last_good = good != nullptr ? good->run_ref : CiRunRef();
   }
 
   /// Returns the latest record that `member` holds for any of these legs.
@@ -249,24 +249,24 @@ std::string_view toString(LegOutcome outcome) {
   return kNames.at(static_cast<std::size_t>(outcome));
 }
 
-bool RunAssessment::failed() const {
+bool CiRunAssessment::failed() const {
   return std::ranges::any_of(failures, [](const FailureAssessment& assessed) {
     return assessed.in_this_run && assessed.status != FailureStatus::kFixed &&
            !assessed.isSuppressed();
   });
 }
 
-bool RunAssessment::incomplete() const {
+bool CiRunAssessment::incomplete() const {
   return std::ranges::any_of(legs, [](const LegAssessment& leg) {
     return leg.outcome != LegOutcome::kPassed && leg.outcome != LegOutcome::kFailed;
   });
 }
 
-RunAssessment assess(const History& history, const std::string& run) {
+CiRunAssessment assess(const History& history, const std::string& run) {
   const HistorySnapshot snapshot = history.snapshot(run);
   if (snapshot.runs.empty()) return {};
-  RunAssessment assessment{.run = snapshot.runs.back().front().run_ref,
-                           .legs = latestLegs(snapshot)};
+  CiRunAssessment assessment{.run = snapshot.runs.back().front().run_ref,
+                             .legs = latestLegs(snapshot)};
   std::multimap<std::tuple<bool, FailureStatus, FailureOrigin>, FailureAssessment> ordered;
   for (const FailureRecord& record : snapshot.failures) {
     FailureAssessment assessed = classifyFailure(record, snapshot);
@@ -278,12 +278,12 @@ RunAssessment assess(const History& history, const std::string& run) {
   return assessment;
 }
 
-RunAssessment assess(const TriageFindings& findings, const History* history) {
+CiRunAssessment assess(const TriageFindings& findings, const History* history) {
   const HistorySnapshot snapshot = history != nullptr ? history->snapshot() : HistorySnapshot();
   std::map<std::string_view, const FailureRecord*> records;
   for (const FailureRecord& record : snapshot.failures) records[record.failure.signature] = &record;
 
-  RunAssessment assessment;
+  CiRunAssessment assessment;
   for (const Failure& failure : findings.failures) {
     const auto record = records.find(failure.signature);
     FailureAssessment assessed = record != records.end()
@@ -302,7 +302,7 @@ RunAssessment assess(const TriageFindings& findings, const History* history) {
   return assessment;
 }
 
-void markKnown(RunAssessment& assessment, std::span<const KnownFailure> known) {
+void markKnown(CiRunAssessment& assessment, std::span<const KnownFailure> known) {
   std::map<std::string_view, const KnownFailure*> entries;
   for (const KnownFailure& entry : known) entries[entry.signature] = &entry;
   for (FailureAssessment& assessed : assessment.failures) {

@@ -47,7 +47,7 @@ struct KnownFailure {
 
 /// Identifies a recorded run, with its commit and time. An empty `id` means that there is no such
 /// run.
-struct RunRef {
+struct CiRunRef {
   std::string id;
   std::string commit;
   std::time_t time = 0;
@@ -60,12 +60,12 @@ struct FailureAssessment {
   FailureStatus status = FailureStatus::kNew;
   /// Whether the assessed run saw the failure or, if it is fixed, was the run that showed the fix.
   bool in_this_run = true;
-  RunRef first_seen;
-  RunRef last_seen;
-  RunRef previously_seen;  ///< The sighting before `last_seen`.
-  RunRef last_good;        ///< The failure appeared or came back after this run.
-  RunRef first_bad;        ///< The first run that saw it after `last_good`.
-  RunRef fixed;
+  CiRunRef first_seen;
+  CiRunRef last_seen;
+  CiRunRef previously_seen;  ///< The sighting before `last_seen`.
+  CiRunRef last_good;        ///< The failure appeared or came back after this run.
+  CiRunRef first_bad;        ///< The first run that saw it after `last_good`.
+  CiRunRef fixed;
   bool appeared_with_test = false;  ///< No run before `first_bad` had its test.
   std::vector<std::string> legs;    ///< The legs that have seen it since `first_bad`.
   std::uint64_t runs_seen = 0;
@@ -89,8 +89,8 @@ struct LegAssessment {
 };
 
 /// The legs and the failures of one run, judged against the history up to that run.
-struct RunAssessment {
-  RunRef run;
+struct CiRunAssessment {
+  CiRunRef run;
   std::vector<LegAssessment> legs;  ///< This run's legs, and those of recent runs that it lacks.
   std::vector<FailureAssessment> failures;
 
@@ -102,14 +102,14 @@ struct RunAssessment {
 
 /// Assesses every signature that the history had seen by `run`, or by its latest run. The failures
 /// of that run come first, starting with the new ones.
-RunAssessment assess(const History& history, const std::string& run = "");
+CiRunAssessment assess(const History& history, const std::string& run = "");
 
 /// Assesses only the failures of `findings`, in their order and with their own text, whether or not
 /// they are recorded. A failure that `history` lacks is new, and all are new if `history` is null.
 /// The result has no `legs`.
-RunAssessment assess(const TriageFindings& findings, const History* history);
+CiRunAssessment assess(const TriageFindings& findings, const History* history);
 
 /// Sets `known` in each failure that is listed.
-void markKnown(RunAssessment& assessment, std::span<const KnownFailure> known);
+void markKnown(CiRunAssessment& assessment, std::span<const KnownFailure> known);
 
 }  // namespace moonquake::reports

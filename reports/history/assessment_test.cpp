@@ -47,7 +47,7 @@ class AssessmentTest : public HistoryFixture {
  protected:
   /// Takes a string for each leg, with one character for each night: a code of findingsOf, '.' for
   /// a pass, '=' for a pass at the previous night's commit, or ' ' if nothing was recorded.
-  RunAssessment recordNights(const std::vector<std::string>& legs) const {
+  CiRunAssessment recordNights(const std::vector<std::string>& legs) const {
     std::filesystem::remove(path_);
     History history(path_, History::OpenMode::kWrite);
     for (int night = 1; night <= std::ssize(legs.front()); ++night) {
@@ -214,7 +214,7 @@ TEST_F(AssessmentTest, SummarisesEachLeg) {
 TEST_F(AssessmentTest, AssessesAnEarlierRunAsItWasThen) {
   recordThreeNights();
   EXPECT_FALSE(assess(reader(), "1").failed());
-  const RunAssessment second = assess(reader(), "2");
+  const CiRunAssessment second = assess(reader(), "2");
   ASSERT_EQ(second.failures.size(), 1U);
   EXPECT_EQ(second.failures[0].status, FailureStatus::kNew);
   EXPECT_TRUE(second.failed());
@@ -222,7 +222,7 @@ TEST_F(AssessmentTest, AssessesAnEarlierRunAsItWasThen) {
 }
 
 TEST_F(AssessmentTest, ReportsAFixOnce) {
-  const RunAssessment fixed = recordNights({"xx."});
+  const CiRunAssessment fixed = recordNights({"xx."});
   EXPECT_FALSE(fixed.failed());
   EXPECT_PRED_FORMAT2(IsSubstring, "fixed as of run `3` at `c3`", markdownSummary(fixed));
   EXPECT_EQ(markdownSummary(recordNights({"xx.."})),
@@ -232,7 +232,7 @@ TEST_F(AssessmentTest, ReportsAFixOnce) {
 TEST_F(AssessmentTest, LooksUpFindingsWithoutRecordingThem) {
   recordNights({".xx."});
   const History history = reader();
-  const RunAssessment found = assess(untested({compileError(), leak()}), &history);
+  const CiRunAssessment found = assess(untested({compileError(), leak()}), &history);
   ASSERT_EQ(found.failures.size(), 2U);
   EXPECT_EQ(found.failures[0].failure_class, FailureClass::kBuild);
   EXPECT_EQ(found.failures[1].status, FailureStatus::kRegressed);
@@ -276,7 +276,7 @@ TEST_F(AssessmentTest, AKnownFailureIsSuppressedUntilItExpires) {
   KnownFailure expired = known;
   expired.expired = true;
 
-  RunAssessment assessment = recordNights({"xx"});
+  CiRunAssessment assessment = recordNights({"xx"});
   markKnown(assessment, {&known, 1});
   EXPECT_FALSE(assessment.failed());
   EXPECT_PRED_FORMAT2(IsSubstring, ": 1 known\n", markdownSummary(assessment));
@@ -294,7 +294,7 @@ TEST_F(AssessmentTest, AKnownFailureIsSuppressedUntilItExpires) {
 }
 
 /// Returns an assessment with `text` in every field that a log or a user can fill.
-RunAssessment assessmentWithText(const std::string& text) {
+CiRunAssessment assessmentWithText(const std::string& text) {
   const FailureAssessment assessed{
       .failure =
           {text, text, FailureOrigin::kProgram, text, {text}, {text}, text, {text}, text, text},

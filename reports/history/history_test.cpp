@@ -76,7 +76,7 @@ void limitWrites(int count, bool crash) {
   }
 }
 
-class HistoryFile : public HistoryFixture {
+class HistoryFileTest : public HistoryFixture {
  protected:
   std::string contents() const {
     const History history = reader();
@@ -107,7 +107,7 @@ class HistoryFile : public HistoryFixture {
   }
 };
 
-TEST_F(HistoryFile, RecordingARunTwiceChangesNoByte) {
+TEST_F(HistoryFileTest, RecordingARunTwiceChangesNoByte) {
   TriageFindings findings = campaign({1, 2, 7});
   findings.failures = {leak(), compileError()};
   findings.campaigns[0].shard = "1/2";
@@ -125,7 +125,7 @@ TEST_F(HistoryFile, RecordingARunTwiceChangesNoByte) {
   EXPECT_EQ(assess(reader()).failures.at(0).failure, moved);
 }
 
-TEST_F(HistoryFile, OverlappingShardsCountEachSeedOnce) {
+TEST_F(HistoryFileTest, OverlappingShardsCountEachSeedOnce) {
   std::mt19937_64 random(1);
   std::set<std::uint64_t> all;
   for (int shard = 0; shard < 12; ++shard) {
@@ -142,7 +142,7 @@ TEST_F(HistoryFile, OverlappingShardsCountEachSeedOnce) {
   }
 }
 
-TEST_F(HistoryFile, TotalsAddUpOverRunsLegsAndOptions) {
+TEST_F(HistoryFileTest, TotalsAddUpOverRunsLegsAndOptions) {
   History history(path_, kWrite);
   history.record(legKey(1, "asan"), campaign({1, 2}), {{{"tcp", "iperf3", 0.5}}});
   history.record(legKey(1, "asan"), campaign({1}, " --set duration=2s"));
@@ -155,7 +155,7 @@ TEST_F(HistoryFile, TotalsAddUpOverRunsLegsAndOptions) {
             "tcp/iperf3 0.25; ");
 }
 
-TEST_F(HistoryFile, ACrashOrAFullDiskAtAnyWriteLosesNothing) {
+TEST_F(HistoryFileTest, ACrashOrAFullDiskAtAnyWriteLosesNothing) {
   record(legKey(1, "asan"), tested({leak()}));
   const std::string bytes = bytesOf(path_);
   const std::string before = contents();
@@ -182,7 +182,7 @@ TEST_F(HistoryFile, ACrashOrAFullDiskAtAnyWriteLosesNothing) {
   }
 }
 
-TEST_F(HistoryFile, ACrashWhileItIsMadeLeavesOneThatCanBeUsed) {
+TEST_F(HistoryFileTest, ACrashWhileItIsMadeLeavesOneThatCanBeUsed) {
   int writes = 0;
   while (statusOf(spawn([&] {
            limitWrites(writes, true);
@@ -196,7 +196,7 @@ TEST_F(HistoryFile, ACrashWhileItIsMadeLeavesOneThatCanBeUsed) {
   EXPECT_GT(writes, 3);
 }
 
-TEST_F(HistoryFile, WritersThatStartAtOnceLoseNothing) {
+TEST_F(HistoryFileTest, WritersThatStartAtOnceLoseNothing) {
   constexpr std::uint64_t kWriters = 4;
   constexpr std::uint64_t kShards = 8;
   std::vector<pid_t> writers;
@@ -213,7 +213,7 @@ TEST_F(HistoryFile, WritersThatStartAtOnceLoseNothing) {
   EXPECT_EQ(assess(reader()).legs.at(0).scenario_runs, kWriters * kShards);
 }
 
-TEST_F(HistoryFile, RefusesAnotherProgramsFile) {
+TEST_F(HistoryFileTest, RefusesAnotherProgramsFile) {
   overwrite("notes, not a database\n");
   expectRefused("does not begin as a SQLite file does");
   overwrite("");
@@ -221,13 +221,13 @@ TEST_F(HistoryFile, RefusesAnotherProgramsFile) {
   expectRefused("not a Moonquake history");
 }
 
-TEST_F(HistoryFile, RefusesANewerVersion) {
+TEST_F(HistoryFileTest, RefusesANewerVersion) {
   recordThreeNights();
   execute("PRAGMA user_version = 3");
   expectRefused("has version 3, and this release reads version 2");
 }
 
-TEST_F(HistoryFile, RefusesDamage) {
+TEST_F(HistoryFileTest, RefusesDamage) {
   constexpr std::size_t kPage = 4096;
   recordThreeNights();
   const std::string bytes = bytesOf(path_);
@@ -250,7 +250,7 @@ TEST_F(HistoryFile, RefusesDamage) {
   }
 }
 
-TEST_F(HistoryFile, AReaderMakesNoFile) {
+TEST_F(HistoryFileTest, AReaderMakesNoFile) {
   EXPECT_EQ(errorOf([&] { reader(); }),
             path_ + ": cannot use the history: No such file or directory");
   EXPECT_FALSE(std::filesystem::exists(path_));
@@ -259,7 +259,7 @@ TEST_F(HistoryFile, AReaderMakesNoFile) {
   EXPECT_EQ(bytesOf(path_), "");
 }
 
-TEST_F(HistoryFile, RefusesABadKey) {
+TEST_F(HistoryFileTest, RefusesABadKey) {
   record(legKey(1, "asan"), tested());
   const std::string before = bytesOf(path_);
   const std::vector<std::pair<LegKey, std::string>> cases = {
@@ -275,7 +275,7 @@ TEST_F(HistoryFile, RefusesABadKey) {
   EXPECT_TRUE(bytesOf(path_) == before);
 }
 
-TEST_F(HistoryFile, Version1IsMigratedOnlyByARecordingThatEnds) {
+TEST_F(HistoryFileTest, Version1IsMigratedOnlyByARecordingThatEnds) {
   execute(bytesOf(MOONQUAKE_ROOT "/reports/history/version_1.sql"));
   const std::string bytes = bytesOf(path_);
   const std::string before = contents();
@@ -305,12 +305,12 @@ TEST_F(HistoryFile, Version1IsMigratedOnlyByARecordingThatEnds) {
   EXPECT_EQ(reader().trends(trend[0].run).at(0).size(), 1U);
 }
 
-TEST_F(HistoryFile, ReadsAndExtendsVersion1) {
+TEST_F(HistoryFileTest, ReadsAndExtendsVersion1) {
   execute(bytesOf(MOONQUAKE_ROOT "/reports/history/version_1.sql"));
   EXPECT_EQ(text(reader().totals()),
             "flap coverage pass 6; kill 12; asan day 1; coverage day 0; release day 2; "
             "tsan day 2; tcp-write/iperf3 0.75; ");
-  const RunAssessment third = assess(reader());
+  const CiRunAssessment third = assess(reader());
   ASSERT_EQ(third.failures.size(), 3U);
   EXPECT_EQ(third.failures[0].failure, compileError());
   EXPECT_EQ(third.failures[1].failure, failedDownload());

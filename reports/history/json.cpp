@@ -89,7 +89,7 @@ std::optional<Failure> decodeFailure(const std::string& json) {
   }
 }
 
-std::string toJson(const RunAssessment& assessment, bool with_issue_bodies) {
+std::string toJson(const CiRunAssessment& assessment, bool with_issue_bodies) {
   Json json;
   json["version"] = kAssessmentVersion;
   json["run"] = orNull(assessment.run.id);

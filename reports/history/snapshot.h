@@ -19,7 +19,7 @@ struct LegRecord {
   std::int64_t id = 0;
   std::size_t run_index = 0;  ///< The index in HistorySnapshot::runs.
   std::string name;
-  RunRef run_ref;
+  CiRunRef run_ref;
   std::uint64_t tests = 0;
   std::uint64_t scenario_runs = 0;
   std::uint64_t inconclusive = 0;

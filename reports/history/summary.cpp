@@ -18,7 +18,7 @@
 namespace moonquake::reports {
 
 /// Returns text such as "run `7` at `0a1b2c3d4e`".
-std::string describeRun(const RunRef& run);
+std::string describeRun(const CiRunRef& run);
 /// Returns the first few names as code spans, such as "`a`, `b` and 3 more".
 std::string nameList(const std::vector<std::string>& names);
 
@@ -136,7 +136,7 @@ std::string sinceClause(const FailureAssessment& assessed) {
 
 }  // namespace
 
-std::string describeRun(const RunRef& run) {
+std::string describeRun(const CiRunRef& run) {
   return "run " + codeSpan(run.id) +
          (run.commit.empty() ? "" : " at " + codeSpan(shortCommit(run.commit)));
 }
@@ -250,7 +250,7 @@ std::string testCounts(const LegAssessment& leg) {
   return text;
 }
 
-std::string legLine(const LegAssessment& leg, const RunAssessment& assessment) {
+std::string legLine(const LegAssessment& leg, const CiRunAssessment& assessment) {
   const std::string name = "- " + codeSpan(leg.name);
   if (leg.outcome == LegOutcome::kAbsent)
     return name + " did not run its tests, which is not a pass.\n";
@@ -310,7 +310,7 @@ const SectionHeading& headingOf(SummarySection section) {
   return kHeadings.at(static_cast<std::size_t>(section));
 }
 
-std::string summaryTitle(const RunRef& run, const FailuresBySection& sections) {
+std::string summaryTitle(const CiRunRef& run, const FailuresBySection& sections) {
   std::string counts;
   for (const auto& [section, failures] : sections) {
     counts += fmt::format("{}{} {}", counts.empty() ? "" : ", ", failures.size(),
@@ -322,7 +322,7 @@ std::string summaryTitle(const RunRef& run, const FailuresBySection& sections) {
 
 }  // namespace
 
-std::string markdownSummary(const RunAssessment& assessment) {
+std::string markdownSummary(const CiRunAssessment& assessment) {
   FailuresBySection sections;
   for (const FailureAssessment& assessed : assessment.failures) {
     sections[sectionOf(assessed)].push_back(&assessed);

@@ -111,7 +111,7 @@ void addTrends(const std::vector<BenchmarkTrend>& trends, MetricFamilies& famili
   families.push_back(met.build());
 }
 
-void addFailures(const RunAssessment& assessment, std::time_t now, MetricFamilies& families) {
+void addFailures(const CiRunAssessment& assessment, std::time_t now, MetricFamilies& families) {
   MetricFamilyBuilder open(MetricType::Gauge, "moonquake_failures_open", {"class", "kind"},
                            "Failure signatures that are not fixed.");
   MetricFamilyBuilder ages(MetricType::Gauge, "moonquake_failure_age_seconds", {"signature"},

@@ -45,8 +45,8 @@ const Regex kMake(R"(^g?make\[)");
 
 }  // namespace
 
-SourceAndText splitPrefixes(std::string_view line) {
-  SourceAndText split{.text = line};
+PrefixedLogLine splitPrefixes(std::string_view line) {
+  PrefixedLogLine split{.text = line};
   for (int i = 0; i < kMaxPrefixes && !split.text.starts_with("    "); ++i) {
     const std::string_view head = split.text.substr(0, kMaxPrefixBytes);
     if (const RegexMatch decoration = kDecoration.find(head)) {

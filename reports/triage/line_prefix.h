@@ -11,13 +11,13 @@ namespace moonquake::reports {
 inline constexpr char kSourceTagEnd = '\n';
 
 /// A log line, split into the process that wrote it and its text.
-struct SourceAndText {
+struct PrefixedLogLine {
   /// The prefixes that identify the writer, outermost first, such as "41:\n(pid=7)\n".
   std::string source;
   /// The rest of the line, with its own indentation.
   std::string_view text;
 };
 
-SourceAndText splitPrefixes(std::string_view line);
+PrefixedLogLine splitPrefixes(std::string_view line);
 
 }  // namespace moonquake::reports

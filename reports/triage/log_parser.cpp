@@ -93,7 +93,7 @@ void LogParser::readLine(std::string_view text) {
 }
 
 void LogParser::dispatch(std::string_view text, const std::vector<int>& markers) {
-  const SourceAndText line = splitPrefixes(text);
+  const PrefixedLogLine line = splitPrefixes(text);
   if (line.text.empty() || (markers.empty() && !processes_.contains(line.source))) return;
   if (processes_.size() == kMaxSources && !processes_.contains(line.source)) {
     processes_.extract(processes_.begin()).mapped().finishReports();

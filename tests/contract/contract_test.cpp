@@ -11,16 +11,16 @@ constexpr Request::OpCode kRead = Request::READ;
 constexpr Request::OpCode kWrite = Request::WRITE;
 
 /// Tests for back ends whose target is an engine.
-class PeerContract : public Contract {};
-class ProxyContract : public Contract {};
+class PeerContractTest : public Contract {};
+class ProxyContractTest : public Contract {};
 
 INSTANTIATE_TEST_SUITE_P(On, Contract, casesWhere([](const ContractCase&) { return true; }),
                          testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(On, PeerContract, casesWhere([](const ContractCase& each) {
+INSTANTIATE_TEST_SUITE_P(On, PeerContractTest, casesWhere([](const ContractCase& each) {
                            return each.back_end.type != IOURING;
                          }),
                          testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(On, ProxyContract,
+INSTANTIATE_TEST_SUITE_P(On, ProxyContractTest,
                          casesWhere([](const ContractCase& each) { return each.proxied; }),
                          testing::PrintToStringParamName());
 
@@ -131,7 +131,7 @@ TEST_P(Contract, ShutdownEndsEveryTaskAndLeavesTheBufferAlone) {
   EXPECT_TRUE(initiatorBytes() == filled('p'));
 }
 
-TEST_P(PeerContract, AnUnregisteredTargetKeepsItsBytesAndGetsNoMore) {
+TEST_P(PeerContractTest, AnUnregisteredTargetKeepsItsBytesAndGetsNoMore) {
   TransferLoop loop(initiator, request(kWrite));
   ASSERT_OK(target->unregisterLocalMemory(target.memory));
   EXPECT_TRUE(targetBytes() == pattern(kBytes, 0));
@@ -142,7 +142,7 @@ TEST_P(PeerContract, AnUnregisteredTargetKeepsItsBytesAndGetsNoMore) {
   EXPECT_TRUE(initiatorBytes() == pattern(kBytes, 0));
 }
 
-TEST_P(PeerContract, ATargetThatHasShutDownKeepsItsBytesAndGetsNoMore) {
+TEST_P(PeerContractTest, ATargetThatHasShutDownKeepsItsBytesAndGetsNoMore) {
   TransferLoop loop(initiator, request(kWrite));
   ASSERT_OK(target->shutdown());
   EXPECT_TRUE(targetBytes() == pattern(kBytes, 0));
@@ -151,7 +151,7 @@ TEST_P(PeerContract, ATargetThatHasShutDownKeepsItsBytesAndGetsNoMore) {
   EXPECT_TRUE(targetBytes() == filled('p'));
 }
 
-TEST_P(PeerContract, PermissionsHold) {
+TEST_P(PeerContractTest, PermissionsHold) {
   replaceTargetBuffer(filled('r'), kGlobalReadOnly);
   reopen();
   EXPECT_EQ(run(request(kWrite)), Reason::kDenied);
@@ -212,7 +212,7 @@ TEST_P(Contract, AWriteThatTimedOutNeverLandsOnALaterOne) {
   EXPECT_TRUE(targetBytes() == filled('n'));
 }
 
-TEST_P(PeerContract, NothingLandsAfterAFence) {
+TEST_P(PeerContractTest, NothingLandsAfterAFence) {
   TransferLoop loop(initiator, request(kWrite));
   ASSERT_OK(target->fencePeer(initiator->getSegmentName()));
   setTargetBytes(filled('p'));
@@ -243,7 +243,7 @@ TEST_P(Contract, AHandleNeverReachesTheSuccessorOfWhatItKnew) {
   EXPECT_TRUE(targetBytes() == filled('n'));
 }
 
-TEST_P(PeerContract, ADeadPeerIsDownAndItsSuccessorIsAnother) {
+TEST_P(PeerContractTest, ADeadPeerIsDownAndItsSuccessorIsAnother) {
   ASSERT_EQ(run(request(kWrite)), Reason::kNone);
   const Request through_old_handle = request(kWrite);
   const std::string port = std::to_string(target->getRpcServerAddress().port);
@@ -259,7 +259,7 @@ TEST_P(PeerContract, ADeadPeerIsDownAndItsSuccessorIsAnother) {
   EXPECT_TRUE(targetBytes() == initiatorBytes());
 }
 
-TEST_P(ProxyContract, InjectedFaultsAppearAndThenClear) {
+TEST_P(ProxyContractTest, InjectedFaultsAppearAndThenClear) {
   initiator.proxy->resetPolicy({.submit_fail_rate = 1});
   EXPECT_EQ(run(request(kWrite)), Reason::kRefused);
   EXPECT_TRUE(targetBytes() == filled(0));
@@ -273,7 +273,7 @@ TEST_P(ProxyContract, InjectedFaultsAppearAndThenClear) {
 
 // Notifications and checksums
 
-TEST_P(PeerContract, ANotificationComesOnceAndAfterItsData) {
+TEST_P(PeerContractTest, ANotificationComesOnceAndAfterItsData) {
   for (const char letter : {'a', 'b'}) {
     setInitiatorBytes(filled(letter));
     const BatchID batch = initiator->allocateBatch(2);

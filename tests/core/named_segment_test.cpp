@@ -294,7 +294,7 @@ TEST_P(NamedSegmentTest, AFenceHoldsUntilAReopening) {
 
 TEST_P(NamedSegmentTest, ANameThatHasLostItsSnapshotRemembersFencesAndRestarts) {
   const auto evict_snapshot = [this] {
-    for (std::size_t i = 0; i < 2 * SnapshotCache::kCapacity + 2; ++i) {
+    for (std::size_t i = 0; i < 2 * SegmentSnapshotLru::kCapacity + 2; ++i) {
       SegmentID other = 0;
       ASSERT_OK(initiator->openNamedSegment(other, target->getSegmentName()));
       ASSERT_OK(initiator->reopenSegment(other));

@@ -20,7 +20,7 @@ class TargetPermissionTest : public EnginePairTest {
     }
     control.emplace(target->getRpcServerAddress().port);
     token = control->call(HelloRequest{{}, "127.0.0.1:1", 1, target->getSegmentName()}).token;
-    regions = control->call(DescribeRequest{}).regions;
+    regions = control->call(DescribeSegmentRequest{}).regions;
     ASSERT_EQ(regions.size(), 3U);
   }
 

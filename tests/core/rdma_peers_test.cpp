@@ -12,11 +12,11 @@
 namespace moonquake::test {
 namespace {
 
-class RdmaPeers : public EnginePairTest {};
-INSTANTIATE_TEST_SUITE_P(Over, RdmaPeers, testing::Values(RDMA),
+class RdmaPeersTest : public EnginePairTest {};
+INSTANTIATE_TEST_SUITE_P(Over, RdmaPeersTest, testing::Values(RDMA),
                          [](const auto&) { return "rdma"; });
 
-TEST_P(RdmaPeers, TrafficMovesToAnotherRailWhenAPortGoesDown) {
+TEST_P(RdmaPeersTest, TrafficMovesToAnotherRailWhenAPortGoesDown) {
   start(initiator, {{"transports/rdma/watchdog", "50ms"}, {"max_failover_attempts", "0"}});
   reopen();
   const BatchID batch = flood();
@@ -25,7 +25,7 @@ TEST_P(RdmaPeers, TrafficMovesToAnotherRailWhenAPortGoesDown) {
   EXPECT_TRUE(target.memory == initiator.memory);
 }
 
-TEST_P(RdmaPeers, TrafficMovesToTcpWhenTheWireIsCut) {
+TEST_P(RdmaPeersTest, TrafficMovesToTcpWhenTheWireIsCut) {
   start(target, {{"transports/tcp/enable", "true"}});
   start(initiator, {{"transports/tcp/enable", "true"}, {"transports/rdma/watchdog", "20ms"}});
   reopen();
@@ -39,7 +39,7 @@ TEST_P(RdmaPeers, TrafficMovesToTcpWhenTheWireIsCut) {
   EXPECT_TRUE(target.memory == initiator.memory);
 }
 
-TEST_P(RdmaPeers, ATinyWriteGoesInlineIfTheDeviceTakesThat) {
+TEST_P(RdmaPeersTest, ATinyWriteGoesInlineIfTheDeviceTakesThat) {
   struct InlineLimitVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     ibv_qp* createQp(ibv_pd* pd, ibv_qp_init_attr* attr) override {
@@ -68,7 +68,7 @@ TEST_P(RdmaPeers, ATinyWriteGoesInlineIfTheDeviceTakesThat) {
   }
 }
 
-TEST_P(RdmaPeers, EachEndMarksItsOwnPackets) {
+TEST_P(RdmaPeersTest, EachEndMarksItsOwnPackets) {
   struct QosRecordingVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     int modifyQp(ibv_qp* qp, ibv_qp_attr* attr, int mask) override {
@@ -92,7 +92,7 @@ TEST_P(RdmaPeers, EachEndMarksItsOwnPackets) {
   EXPECT_EQ(target_verbs->service_level, 3);
 }
 
-TEST_P(RdmaPeers, UsesThePortAndThePartitionThatItIsGiven) {
+TEST_P(RdmaPeersTest, UsesThePortAndThePartitionThatItIsGiven) {
   // The software device has only port 1 and P_Key index 0, which this presents as port 2 and index
   // 3.
   struct SecondPortVerbs : ForwardingVerbs {
@@ -119,7 +119,7 @@ TEST_P(RdmaPeers, UsesThePortAndThePartitionThatItIsGiven) {
   EXPECT_EQ(write(), Reason::kNone);
 }
 
-TEST_P(RdmaPeers, AGidThatFailsSlowlyIsRetriedOnlyAfterABackoff) {
+TEST_P(RdmaPeersTest, AGidThatFailsSlowlyIsRetriedOnlyAfterABackoff) {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kBlocked{20};
   struct UnreachableGidVerbs : ForwardingVerbs {
@@ -145,7 +145,7 @@ TEST_P(RdmaPeers, AGidThatFailsSlowlyIsRetriedOnlyAfterABackoff) {
 }
 
 // With RDMAV_FORK_SAFE, a forked child would lose any other data that shared those pages.
-TEST_P(RdmaPeers, TheEnginesOwnRegionsStartOnAPage) {
+TEST_P(RdmaPeersTest, TheEnginesOwnRegionsStartOnAPage) {
   struct MrAlignmentVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     ibv_mr* regMr(ibv_pd* pd, void* address, std::size_t length, int access) override {
@@ -160,7 +160,7 @@ TEST_P(RdmaPeers, TheEnginesOwnRegionsStartOnAPage) {
   EXPECT_EQ(verbs->others, 0);
 }
 
-TEST_P(RdmaPeers, ALargeRequestIsCutToTheSliceSizeAndSeldomSignalled) {
+TEST_P(RdmaPeersTest, ALargeRequestIsCutToTheSliceSizeAndSeldomSignalled) {
   struct SignalCountingVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     int postSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) override {
@@ -183,7 +183,7 @@ TEST_P(RdmaPeers, ALargeRequestIsCutToTheSliceSizeAndSeldomSignalled) {
   EXPECT_GT(verbs->unsignalled, 2 * verbs->signalled);
 }
 
-TEST_P(RdmaPeers, NoWorkRequestIsEmpty) {
+TEST_P(RdmaPeersTest, NoWorkRequestIsEmpty) {
   struct EmptyWrCountingVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     int postSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) override {
@@ -209,7 +209,7 @@ TEST_P(RdmaPeers, NoWorkRequestIsEmpty) {
   EXPECT_EQ(verbs->empty, 0);
 }
 
-TEST_P(RdmaPeers, TrafficGoesOnWhileABufferIsSlowToPinOrUnpin) {
+TEST_P(RdmaPeersTest, TrafficGoesOnWhileABufferIsSlowToPinOrUnpin) {
   struct BlockingMrVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     ibv_mr* regMr(ibv_pd* pd, void* address, std::size_t length, int access) override {
@@ -261,7 +261,7 @@ TEST_P(RdmaPeers, TrafficGoesOnWhileABufferIsSlowToPinOrUnpin) {
   initiator.engine.reset();
 }
 
-TEST_P(RdmaPeers, OnlyTheChosenDevicesAreOpened) {
+TEST_P(RdmaPeersTest, OnlyTheChosenDevicesAreOpened) {
   start(initiator, {{"transports/rdma/devices", initiator.device->deviceNames().at(1)}});
   reopen();
   initiator.device->setPortUp(0, false);
@@ -269,7 +269,7 @@ TEST_P(RdmaPeers, OnlyTheChosenDevicesAreOpened) {
   EXPECT_EQ(initiator.device->counts().contexts, 1U);
 }
 
-TEST_P(RdmaPeers, PersistentCorruptionFailsAsCorrupt) {
+TEST_P(RdmaPeersTest, PersistentCorruptionFailsAsCorrupt) {
   struct TruncatingVerbs : ForwardingVerbs {
     using ForwardingVerbs::ForwardingVerbs;
     int postSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) override {

@@ -289,7 +289,8 @@ TEST_P(GpuDirectTest, TheFaultProxyCountsItsRegions) {
 }
 
 TEST_P(GpuDirectTest, AGpuThatOrdersWritesIsNotFlushed) {
-  for (GpuEngineNode* node : {&initiator, &target}) installGpus(*node, Cuda::NicWrites::kOrdered);
+  for (GpuEngineNode* node : {&initiator, &target})
+    installGpus(*node, Cuda::GpuDirectWriteSupport::kOrdered);
   connect();
   EXPECT_OK(initiator->transferSync({write()}));
   EXPECT_OK(initiator->transferSync({read()}));
@@ -299,7 +300,7 @@ TEST_P(GpuDirectTest, AGpuThatOrdersWritesIsNotFlushed) {
 }
 
 TEST_P(GpuDirectTest, AGpuThatCannotFlushIsStagedWhileTheOtherEndIsNot) {
-  installGpus(target, Cuda::NicWrites::kUnsupported);
+  installGpus(target, Cuda::GpuDirectWriteSupport::kUnsupported);
   connect();
   expectWriteToWaitFor(CudaCall::kMakeCopies);
   destination = &allocateAndRegister(target, 0, zeros(source->size()));

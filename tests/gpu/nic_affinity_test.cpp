@@ -218,7 +218,7 @@ class NicAffinityTest : public testing::Test {
   void SetUp() override {
     SoftCudaOptions gpus{{}, nullptr};
     for (int gpu = 0; gpu < kNics; ++gpu) {
-      gpus.devices.push_back({busIdOfGpu(gpu), Cuda::NicWrites::kOrdered});
+      gpus.devices.push_back({busIdOfGpu(gpu), Cuda::GpuDirectWriteSupport::kOrdered});
     }
     std::uint16_t host = 0;
     for (GpuEngineNode* node : {&initiator, &target}) {

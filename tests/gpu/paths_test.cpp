@@ -95,9 +95,9 @@ TEST_P(GpuPathsTest, TheLocalSegmentCopiesToFromAndOnAGpu) {
 }
 
 /// Modifies each request after the engine has validated it, as a faulty initiator might.
-class RequestMutator final : public FaultProxyTransport {
+class RequestMutatingTransport final : public FaultProxyTransport {
  public:
-  RequestMutator(std::shared_ptr<Transport> inner, std::function<void(Request&)> mutate)
+  RequestMutatingTransport(std::shared_ptr<Transport> inner, std::function<void(Request&)> mutate)
       : FaultProxyTransport(std::move(inner), {}), mutate_(std::move(mutate)) {}
 
   Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
@@ -108,7 +108,7 @@ class RequestMutator final : public FaultProxyTransport {
 
   static auto wrapper(const std::function<void(Request&)>& mutate) {
     return [mutate](TransportType, std::shared_ptr<Transport> inner) {
-      return std::make_shared<RequestMutator>(std::move(inner), mutate);
+      return std::make_shared<RequestMutatingTransport>(std::move(inner), mutate);
     };
   }
 
@@ -118,8 +118,8 @@ class RequestMutator final : public FaultProxyTransport {
 
 TEST_P(GpuPathsTest, ChecksumsPassTheRightBytesAndCatchAMissingOne) {
   bool shorten = false;
-  initiator.wrap =
-      RequestMutator::wrapper([&shorten](Request& request) { request.length -= shorten ? 1 : 0; });
+  initiator.wrap = RequestMutatingTransport::wrapper(
+      [&shorten](Request& request) { request.length -= shorten ? 1 : 0; });
   start(initiator, {{"verify_checksums", "true"}});
   TestBuffer& source = allocateAndRegister(initiator, 0, pattern(5000, 0));
   TestBuffer& destination = allocateAndRegister(target, 0, zeros(5000));
@@ -132,7 +132,7 @@ TEST_P(GpuPathsTest, ChecksumsPassTheRightBytesAndCatchAMissingOne) {
 
 TEST_P(GpuPathsTest, TheTargetItselfKeepsWritesOutOfReadOnlyMemory) {
   initiator.wrap =
-      RequestMutator::wrapper([](Request& request) { request.opcode = Request::WRITE; });
+      RequestMutatingTransport::wrapper([](Request& request) { request.opcode = Request::WRITE; });
   start(initiator);
   TestBuffer& source = allocateAndRegister(initiator, 0, pattern(5000, 0));
   TestBuffer& destination = allocateAndRegister(target, 0, zeros(5000), kGlobalReadOnly);
@@ -145,7 +145,8 @@ TEST_P(GpuPathsTest, TheTargetItselfKeepsWritesOutOfReadOnlyMemory) {
 }
 
 TEST_P(GpuPathsTest, NothingLandsPastTheRegisteredPartOfAnAllocation) {
-  initiator.wrap = RequestMutator::wrapper([](Request& request) { request.target_offset += 4096; });
+  initiator.wrap =
+      RequestMutatingTransport::wrapper([](Request& request) { request.target_offset += 4096; });
   start(initiator);
   TestBuffer& source = allocateAndRegister(initiator, 0, pattern(4096, 0));
   TestBuffer& pool = allocate(target, 0, zeros(8192));
@@ -162,7 +163,7 @@ INSTANTIATE_TEST_SUITE_P(SoftGpu, TcpToGpuTest, testing::Values(kOverTcp), nameO
 
 TEST_P(TcpToGpuTest, ARequestThatSkipsTheBounceBufferIsDenied) {
   TaskRoute direct;
-  initiator.wrap = RequestMutator::wrapper([&direct](Request& request) {
+  initiator.wrap = RequestMutatingTransport::wrapper([&direct](Request& request) {
     direct = *std::exchange(request.route, &direct);
     direct.staged_remote = 0;
   });

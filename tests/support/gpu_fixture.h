@@ -179,7 +179,7 @@ class GpuEnginePairTest : public testing::TestWithParam<GpuTransferPath> {
       node->device =
           network->addHost({.gids = {softGid(host, 0), softGid(host, 1)}, .on_misuse = misuse});
       ++host;
-      installGpus(*node, Cuda::NicWrites::kNeedFlush);
+      installGpus(*node, Cuda::GpuDirectWriteSupport::kNeedFlush);
     }
   }
 
@@ -197,7 +197,7 @@ class GpuEnginePairTest : public testing::TestWithParam<GpuTransferPath> {
   static void misuse(const std::string& what) { ADD_FAILURE() << "misuse: " << what; }
 
   /// Gives the node two GPUs, and starts its engine. The node must have no buffers yet.
-  void installGpus(GpuEngineNode& node, Cuda::NicWrites writes) {
+  void installGpus(GpuEngineNode& node, Cuda::GpuDirectWriteSupport writes) {
     node.engine.reset();
     node.cuda = Cuda::system();
     if (!GetParam().real_gpu) {

@@ -701,7 +701,7 @@ TEST_F(SharedMemoryTest, FailsOverWhileThePeerCannotShareAndThenReturns) {
   local.start();
   ASSERT_OK(local.open(name));
   ASSERT_EQ(local.outcome(local.submit(local.write("tcp", local.remote_heap))), "tcp");
-  // The next session's SessionPage is larger than this limit.
+  // The next session's InFlightCopiesPage is larger than this limit.
   remote.run([](ShmTestEngine& t, StringArg) {
     t.limit.emplace(RLIMIT_FSIZE, 4096);
     return std::string();

@@ -57,14 +57,14 @@ Status glogLevel(std::string_view given, std::string& value) {
 }
 
 /// Maps one of Mooncake's environment variables to a setting.
-struct VariableMapping {
+struct MooncakeEnvMapping {
   std::string_view variable;
   std::string_view key;
   Status (*convert)(std::string_view given, std::string& value) = sameValue;
 };
 
 /// If two mappings set the same key, the first wins.
-constexpr auto kVariableMappings = std::to_array<VariableMapping>({
+constexpr auto kVariableMappings = std::to_array<MooncakeEnvMapping>({
     {"MC_FORCE_TCP", "transports/rdma/enable", alwaysFalse},
     {"MC_FORCE_TCP", "transports/shm/enable", alwaysFalse},
     {"MC_FORCE_TCP", "transports/nvlink/enable", alwaysFalse},
@@ -92,7 +92,7 @@ std::string valueOr(const Config& config, const std::string& key, const std::str
   return found == config.values().end() ? fallback : found->second;
 }
 
-Status applyMapping(const VariableMapping& mapping, const std::string& given, Config& config) {
+Status applyMapping(const MooncakeEnvMapping& mapping, const std::string& given, Config& config) {
   if (config.values().contains(std::string(mapping.key))) return {};
   if (given.empty() && mapping.convert != alwaysFalse) return {};
   if (mapping.key == "rpc_server_hostname" && valueOr(config, "metadata_type", "p2p") == "p2p") {
@@ -150,7 +150,7 @@ void loadMooncakeVariables(Config& config) {
   if (given.empty()) return;
   MooncakeVariables unused = given;
   std::vector<std::string> warnings;
-  for (const VariableMapping& mapping : kVariableMappings) {
+  for (const MooncakeEnvMapping& mapping : kVariableMappings) {
     const auto found = given.find(std::string(mapping.variable));
     if (found == given.end()) continue;
     unused.erase(found->first);

@@ -31,7 +31,7 @@ void readConfigFile(yaml::Item& root, Config& config, yaml::ErrorList& errors) {
     }
     std::erase_if(root.children, [](const yaml::Item& entry) { return entry.key == "version"; });
   }
-  for (const SettingEntry& entry : readSettings(root, errors)) config.set(entry.key, entry.value);
+  for (const YamlSetting& entry : readSettings(root, errors)) config.set(entry.key, entry.value);
 }
 
 /// Returns a key's variable, such as MOONQUAKE_SET_TRANSPORTS_TCP_PORT for transports/tcp/port.
@@ -45,9 +45,9 @@ std::string variableOf(std::string_view key) {
 }
 
 /// Applies MOONQUAKE_SET_ environment variables to a Config, and diagnoses misspelt ones.
-class SettingVariables {
+class EnvSettingsReader {
  public:
-  SettingVariables() {
+  EnvSettingsReader() {
     for (const Config::Setting& setting : Config::settings()) {
       keys_.emplace(variableOf(setting.key), setting.key);
     }
@@ -145,7 +145,7 @@ Status loadMoonquakeVariables(Config& config) {
   if (const std::string& file = environment[std::string(kFileVariable)]; !file.empty()) {
     record(loadNamedFile(file, loaded).withContext(kFileVariable));
   }
-  const SettingVariables variables;
+  const EnvSettingsReader variables;
   for (const auto& [name, value] : environment) record(variables.apply(name, value, loaded));
   if (messages.empty()) config = std::move(loaded);
   return yaml::statusOf(messages);

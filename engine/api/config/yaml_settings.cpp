@@ -19,7 +19,7 @@ class SettingsReader {
  public:
   explicit SettingsReader(yaml::ErrorList& errors) : errors_(errors) {}
 
-  std::vector<SettingEntry> take() { return std::move(entries_); }
+  std::vector<YamlSetting> take() { return std::move(entries_); }
 
   void readMap(const yaml::Item& map, const std::string& prefix) {
     for (const yaml::Item& entry : map.children) read(prefix + entry.key, entry);
@@ -100,12 +100,12 @@ class SettingsReader {
   const std::vector<Config::Setting> known_ = Config::settings();
   yaml::ErrorList& errors_;
   std::map<std::string, int> line_by_key_;
-  std::vector<SettingEntry> entries_;
+  std::vector<YamlSetting> entries_;
 };
 
 }  // namespace
 
-std::vector<SettingEntry> readSettings(const yaml::Item& item, yaml::ErrorList& errors) {
+std::vector<YamlSetting> readSettings(const yaml::Item& item, yaml::ErrorList& errors) {
   SettingsReader reader(errors);
   if (item.isMap()) {
     reader.readMap(item, "");

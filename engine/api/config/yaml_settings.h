@@ -9,7 +9,7 @@
 
 namespace moonquake {
 
-struct SettingEntry {
+struct YamlSetting {
   std::string key;
   std::string value;
   yaml::Position key_position;
@@ -17,6 +17,6 @@ struct SettingEntry {
 
 /// Returns the entries that an engine would accept, in the order written, and reports the others to
 /// `errors`. Only a value from outside the file may repeat a key.
-std::vector<SettingEntry> readSettings(const yaml::Item& item, yaml::ErrorList& errors);
+std::vector<YamlSetting> readSettings(const yaml::Item& item, yaml::ErrorList& errors);
 
 }  // namespace moonquake

@@ -8,7 +8,7 @@ namespace moonquake {
 
 void GpuCopier::submit(int gpu, std::vector<CudaCopy> copies,
                        std::function<void(const Status&)> done,
-                       std::shared_ptr<GpuCopyPermit> permit) {
+                       std::shared_ptr<GpuCopyGate> permit) {
   used_gpus_.insert(gpu);
   auto post_result = [&executor = executor_, done = lifetime_.guard(std::move(done))](
                          const Status& status) { executor.post([done, status] { done(status); }); };

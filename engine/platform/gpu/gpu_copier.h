@@ -25,7 +25,7 @@ class GpuCopier {
   /// `done` runs on the executor, unless `cancelAndWait` is called first. It may destroy this
   /// object.
   void submit(int gpu, std::vector<CudaCopy> copies, std::function<void(const Status&)> done,
-              std::shared_ptr<GpuCopyPermit> permit = nullptr);
+              std::shared_ptr<GpuCopyGate> permit = nullptr);
   /// Afterwards none of this object's copies touches memory. It may block until the GPU's current
   /// round of copies has finished.
   void cancelAndWait();

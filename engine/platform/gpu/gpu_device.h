@@ -16,9 +16,9 @@
 namespace moonquake {
 
 /// Decides at the last moment, on the GPU's executor, whether a batch of copies may still run.
-class GpuCopyPermit {
+class GpuCopyGate {
  public:
-  virtual ~GpuCopyPermit() = default;
+  virtual ~GpuCopyGate() = default;
   /// Returns false to skip the copies. After true, `end` is called once they have finished.
   virtual bool begin() = 0;
   virtual void end() = 0;
@@ -35,7 +35,7 @@ class GpuDevice {
     std::vector<CudaCopy> copies;
     /// This callback runs on the GPU's executor.
     std::function<void(const Status&)> done;
-    std::shared_ptr<GpuCopyPermit> permit;  ///< Optional.
+    std::shared_ptr<GpuCopyGate> permit;  ///< Optional.
   };
 
   static Status open(Cuda& cuda, Env& env, int device, std::unique_ptr<GpuDevice>& gpu);

@@ -10,8 +10,8 @@
 namespace moonquake::os {
 namespace {
 
-enum class ThreadRole : std::uint8_t { kNone, kBorrowed, kReleased };
-thread_local ThreadRole thread_role = ThreadRole::kNone;
+enum class ThreadBorrowState : std::uint8_t { kNone, kBorrowed, kReleased };
+thread_local ThreadBorrowState thread_role = ThreadBorrowState::kNone;
 thread_local CallerProgress* borrowed_by = nullptr;
 
 struct StackBounds {
@@ -80,28 +80,28 @@ bool CallerProgress::runOnCaller(const std::function<bool()>& run_one,
     return finished;
   }
 
-  thread_role = ThreadRole::kBorrowed;
+  thread_role = ThreadBorrowState::kBorrowed;
   borrowed_by = this;
   const auto step = [&] {
     const bool ran = run_one();
     finished = done();
     return ran || finished;
   };
-  while (waiter.spin(step) && !finished && thread_role == ThreadRole::kBorrowed) continue;
-  if (finished && thread_role == ThreadRole::kBorrowed) {
+  while (waiter.spin(step) && !finished && thread_role == ThreadBorrowState::kBorrowed) continue;
+  if (finished && thread_role == ThreadBorrowState::kBorrowed) {
     idle_since_ = Clock::now();
     state_ = LoopState::kIdle;
   } else {
     wakeLoopThread(LoopState::kCallerRuns);
   }
-  thread_role = ThreadRole::kNone;
+  thread_role = ThreadBorrowState::kNone;
   borrowed_by = nullptr;
   return finished;
 }
 
 bool CallerProgress::releaseBorrowedThread() {
-  if (thread_role != ThreadRole::kNone) thread_role = ThreadRole::kReleased;
-  return thread_role == ThreadRole::kReleased;
+  if (thread_role != ThreadBorrowState::kNone) thread_role = ThreadBorrowState::kReleased;
+  return thread_role == ThreadBorrowState::kReleased;
 }
 
 void CallerProgress::runOnLoopThread(const std::function<void()>& function) {

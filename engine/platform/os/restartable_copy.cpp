@@ -49,7 +49,7 @@ int restartableCpu() {
 // This is not inlined, since `vzeroupper` changes registers that a caller could be using.
 [[gnu::noinline]] std::size_t copyRestartably(std::byte* to, const std::byte* from,
                                               std::size_t length, int cpu,
-                                              const CopyCondition& condition) {
+                                              const RseqCopyPrecondition& condition) {
 #ifdef MOONQUAKE_COPY_UNDER_ASAN
   // AddressSanitizer cannot see into assembly, so a bad range is passed to memcpy, which reports
   // it.
@@ -132,7 +132,8 @@ int restartableCpu() {
 #else
 int restartableCpu() { return -1; }
 
-std::size_t copyRestartably(std::byte*, const std::byte*, std::size_t, int, const CopyCondition&) {
+std::size_t copyRestartably(std::byte*, const std::byte*, std::size_t, int,
+                            const RseqCopyPrecondition&) {
   return 0;
 }
 #endif

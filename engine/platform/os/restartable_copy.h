@@ -16,7 +16,7 @@ inline constexpr std::size_t kMaxCpus = 8192;
 using CpuSet = std::bitset<kMaxCpus>;
 
 /// The condition holds while `word` equals `expected` and `flag` is not zero.
-struct CopyCondition {
+struct RseqCopyPrecondition {
   const std::atomic<std::uint64_t>& word;
   std::uint64_t expected;
   const std::atomic<std::uint32_t>& flag;
@@ -29,7 +29,7 @@ int restartableCpu();
 /// Copies nothing unless the condition holds and the thread is on `cpu`, which `restartableCpu`
 /// returned. Returns how many leading bytes it had copied when it finished or was aborted.
 std::size_t copyRestartably(std::byte* to, const std::byte* from, std::size_t length, int cpu,
-                            const CopyCondition& condition);
+                            const RseqCopyPrecondition& condition);
 
 /// Runs the calling thread on each CPU in turn, and leaves its affinity changed. Returns the CPUs
 /// that it was able to run on. On those, every restartable copy that began before the call has

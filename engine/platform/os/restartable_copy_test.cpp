@@ -17,7 +17,7 @@ class RestartableCopyTest : public testing::Test {
 
   std::atomic<std::uint64_t> word = 7;
   std::atomic<std::uint32_t> flag = 1;
-  const os::CopyCondition condition{word, 7, flag};
+  const os::RseqCopyPrecondition condition{word, 7, flag};
 };
 
 TEST_F(RestartableCopyTest, CopiesExactlyItsRangeAtEveryLengthAndDistance) {

@@ -88,7 +88,7 @@ void BuiltinTransport::closeAllChannels() {
   gpu_copier_->failAll(cause);
   gpu_copier_.reset();
 
-  std::vector<Command> unstarted;
+  std::vector<AttemptCommand> unstarted;
   {
     const MutexLock lock(mutex_);
     buffer_index_.clear();
@@ -97,7 +97,7 @@ void BuiltinTransport::closeAllChannels() {
     installation_.invalidate();
     unstarted.swap(commands_);
   }
-  for (const Command& command : unstarted) command.attempt->fail(cause);
+  for (const AttemptCommand& command : unstarted) command.attempt->fail(cause);
 }
 
 void BuiltinTransport::forEachChannel(const std::function<void(PeerChannel&)>& visit) {
@@ -208,14 +208,14 @@ void BuiltinTransport::scheduleCommands() {
 }
 
 void BuiltinTransport::runCommands() {
-  std::vector<Command> commands;
+  std::vector<AttemptCommand> commands;
   {
     const MutexLock lock(mutex_);
     commands.swap(commands_);
   }
   std::vector<PeerChannel*> touched;
   const Attempt* last_started = nullptr;
-  for (const Command& command : commands) {
+  for (const AttemptCommand& command : commands) {
     // Most attempts use the same buffer and channel as the previous one, and skip the lookups.
     if (last_started != nullptr && !command.abort &&
         sameBufferAndChannel(command.attempt->route, last_started->route)) {

@@ -87,7 +87,7 @@ class BuiltinTransport : public Transport {
 
  private:
   /// A request from a caller's thread to the network executor, to start or to abort an attempt.
-  struct Command {
+  struct AttemptCommand {
     std::shared_ptr<Attempt> attempt;
     bool abort = false;
   };
@@ -118,7 +118,7 @@ class BuiltinTransport : public Transport {
   Mutex pin_mutex_;
   Mutex mutex_;
   bool installed_ GUARDED_BY(mutex_) = false;
-  std::vector<Command> commands_ GUARDED_BY(mutex_);
+  std::vector<AttemptCommand> commands_ GUARDED_BY(mutex_);
   std::map<std::uint64_t, std::unique_ptr<TransportBuffer>> buffers_ GUARDED_BY(mutex_);
   /// A hash index of `buffers_`, because a tree of thousands of buffers is slow to search.
   std::unordered_map<std::uint64_t, const TransportBuffer*> buffer_index_ GUARDED_BY(mutex_);

@@ -25,13 +25,13 @@ void GroupFsync::fail(const TaskFailure& cause) {
 
 void GroupFsync::forEachAttempt(const std::function<void(Attempt&)>& visit) const {
   for (const auto* writes : {&synced_, &group_, &unsynced_}) {
-    for (const CachedWrite& write : *writes) visit(*write.slice.attempt);
+    for (const WriteAwaitingFsync& write : *writes) visit(*write.slice.attempt);
   }
 }
 
 void GroupFsync::advance() {
   for (; !synced_.empty(); synced_.pop_front()) {
-    CachedWrite& write = synced_.front();
+    WriteAwaitingFsync& write = synced_.front();
     if (!write.slice.attempt->active()) continue;
     if (!writing_.empty() && *writing_.begin() <= write.last_concurrent) break;
     on_synced_(std::move(write.slice));
@@ -58,7 +58,7 @@ void GroupFsync::onSynced(int result) {
   syncing_ = false;
   // Even an interrupted sync may have consumed an error, so a sync is never retried.
   if (result < 0) fail({FailureReason::kTransport, "cannot sync the file: " + errorText(-result)});
-  for (CachedWrite& write : group_) write.last_concurrent = writes_begun_;
+  for (WriteAwaitingFsync& write : group_) write.last_concurrent = writes_begun_;
   synced_.splice(synced_.end(), group_);
 }
 

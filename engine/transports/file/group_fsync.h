@@ -41,7 +41,7 @@ class GroupFsync {
   bool idle() const { return !syncing_ && unsynced_.empty() && synced_.empty(); }
 
  private:
-  struct CachedWrite {
+  struct WriteAwaitingFsync {
     Slice slice;
     TimePoint written_at;
     /// The last write that had begun when this one's sync ended. Any up to it may have consumed
@@ -58,10 +58,10 @@ class GroupFsync {
   const std::function<void(const TaskFailure&)> on_error_;
   std::set<std::uint64_t> writing_;
   std::uint64_t writes_begun_ = 0;
-  std::list<CachedWrite> unsynced_;
+  std::list<WriteAwaitingFsync> unsynced_;
   bool syncing_ = false;
-  std::list<CachedWrite> group_;  ///< The writes that the running sync covers.
-  std::list<CachedWrite> synced_;
+  std::list<WriteAwaitingFsync> group_;  ///< The writes that the running sync covers.
+  std::list<WriteAwaitingFsync> synced_;
 };
 
 }  // namespace moonquake::file

@@ -15,12 +15,12 @@ Rail::Rail(PeerChannel& channel, Rail::Delegate& delegate, EndpointCache& cache,
       health_(channel.runtime().settings.rdma.watchdog),
       timer_(channel.runtime().network.makeTimer([&channel] { channel.advance(); })) {}
 
-void Rail::maintain(WorkDemand demand) {
+void Rail::maintain(ChannelBacklog demand) {
   // A failed rail reconnects even without demand, because work that has failed over to another
   // transport would never ask for it.
-  if (endpoint_ || (demand == WorkDemand::kNone && !failed())) return;
+  if (endpoint_ || (demand == ChannelBacklog::kNone && !failed())) return;
   const TimePoint now = channel_.runtime().env.now();
-  const bool starved = demand == WorkDemand::kStarved;
+  const bool starved = demand == ChannelBacklog::kStarved;
   if (const TimePoint due = health_.nextConnectTime(starved); now < due) return timer_->arm(due);
   if (!starved && now < next_slot_request_at_) return timer_->arm(next_slot_request_at_);
 

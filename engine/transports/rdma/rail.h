@@ -35,7 +35,7 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
 
   /// How urgently the channel needs its rails: it has no work, it has queued work, or it has work
   /// that no rail can take.
-  enum class WorkDemand : std::uint8_t { kNone, kQueued, kStarved };
+  enum class ChannelBacklog : std::uint8_t { kNone, kQueued, kStarved };
 
   Rail(PeerChannel& channel, Rail::Delegate& delegate, EndpointCache& cache, Nic& nic,
        std::uint32_t remote_nic, Role role);
@@ -56,7 +56,7 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
   bool down() const { return health_.down(); }
 
   /// Connects if its backoff has elapsed, or else sets a timer that advances the channel then.
-  void maintain(WorkDemand demand);
+  void maintain(ChannelBacklog demand);
   void cancelBackoff() { health_.cancelBackoff(); }
   /// Returns whether it is connecting or probing, and has not failed since it was last up.
   bool connecting() const { return endpoint_ && !up() && !failed(); }

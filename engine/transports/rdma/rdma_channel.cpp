@@ -102,10 +102,10 @@ void RdmaChannel::addCrossRails(const NicAffinity& affinity) {
 void RdmaChannel::maintainRails() {
   const bool any_up = std::ranges::any_of(rails_, &Rail::up);
   const bool preferred_up = anyPreferredUp(rails_);
-  Rail::WorkDemand demand = Rail::WorkDemand::kNone;
+  Rail::ChannelBacklog demand = Rail::ChannelBacklog::kNone;
   if (hasWaitingWork())
-    demand =
-        any_up && !hasUnroutableWork() ? Rail::WorkDemand::kQueued : Rail::WorkDemand::kStarved;
+    demand = any_up && !hasUnroutableWork() ? Rail::ChannelBacklog::kQueued
+                                            : Rail::ChannelBacklog::kStarved;
 
   for (const auto& rail : rails_) {
     if (isPreferred(*rail)) rail->maintain(demand);
@@ -115,7 +115,7 @@ void RdmaChannel::maintainRails() {
   for (const auto& rail : rails_) {
     if (isPreferred(*rail)) continue;
     if (preferred_down || hasUnroutableWork()) {
-      rail->maintain(std::max(demand, Rail::WorkDemand::kQueued));
+      rail->maintain(std::max(demand, Rail::ChannelBacklog::kQueued));
     } else if (preferred_up && rail->endpoint() != nullptr && rail->endpoint()->in_flight.empty()) {
       rail->close("a primary or cross rail is up");
     }

@@ -82,10 +82,10 @@ class RdmaTransport final : public staging::StagingTransport {
     buffer.staged = !runtime().settings.rdma.gpu_direct;
     if (buffer.staged) return;
     GpuSet& gpus = runtime().gpus;
-    const Cuda::NicWrites writes = gpus.at(buffer.gpu).description().nic_writes;
+    const Cuda::GpuDirectWriteSupport writes = gpus.at(buffer.gpu).description().nic_writes;
     const auto allocation = gpus.cuda()->find(buffer.base);
     Status status;
-    if (writes == Cuda::NicWrites::kUnsupported) {
+    if (writes == Cuda::GpuDirectWriteSupport::kUnsupported) {
       status = Status::NotImplemented("the GPU cannot flush what a NIC writes");
     } else if (!allocation || allocation->managed) {
       status = Status::NotImplemented("it is managed memory");
@@ -95,7 +95,8 @@ class RdmaTransport final : public staging::StagingTransport {
       status = nics_->pin(buffer);
     }
     buffer.staged = !status.ok();
-    if (status.ok() && writes == Cuda::NicWrites::kNeedFlush) buffer.flush_gpu = buffer.gpu;
+    if (status.ok() && writes == Cuda::GpuDirectWriteSupport::kNeedFlush)
+      buffer.flush_gpu = buffer.gpu;
     if (status.ok()) return;
     runtime().reporter.log(
         std::exchange(warned_of_staging_, true) ? LogLevel::kInfo : LogLevel::kWarning,

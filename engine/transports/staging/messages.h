@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "engine/control/messages.h"
-#include "engine/control/target_clock.h"
+#include "engine/control/target_clock_estimate.h"
 
 namespace moonquake::staging {
 
@@ -18,7 +18,7 @@ inline constexpr std::uint64_t kBounceBufferBytes = 8 << 20;
 inline constexpr std::size_t kMaxChunks = 1024;
 
 /// Asks the target for a bounce buffer. It counts as a data connection, so a CloseConnectionRequest
-/// closes it. A BounceBufferNotice follows.
+/// closes it. A BounceBufferStatusNotice follows.
 struct OpenBounceBufferRequest {
   static constexpr MessageType kType = MessageType::kOpenBounceBuffer;
   std::uint64_t connection = 0;
@@ -29,8 +29,8 @@ struct OpenBounceBufferRequest {
 };
 
 /// Asks the target to copy chunks between its bounce buffer and its GPUs. Each chunk is either
-/// refused in the reply or listed in a later BounceBufferNotice. A request with no chunks is a
-/// heartbeat, and may be sent before the bounce buffer is ready.
+/// refused in the reply or listed in a later BounceBufferStatusNotice. A request with no chunks is
+/// a heartbeat, and may be sent before the bounce buffer is ready.
 struct CopyChunksRequest {
   static constexpr MessageType kType = MessageType::kCopyChunks;
 
@@ -65,7 +65,7 @@ struct CopyChunksRequest {
 /// The target sends this as a notice, because replies come in order and must not wait for a GPU.
 /// The first notice for a bounce buffer gives its address, and each later one lists chunks that
 /// have been copied.
-struct BounceBufferNotice {
+struct BounceBufferStatusNotice {
   static constexpr MessageType kType = MessageType::kBounceBufferNotice;
   std::uint64_t connection = 0;
   std::string error{};  ///< Why the buffer could not be opened, or the chunks could not be copied.

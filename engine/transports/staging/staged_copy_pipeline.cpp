@@ -266,7 +266,7 @@ bool StagedCopyPipeline::endRemoteCopy(std::uint64_t number, const TaskFailure& 
   return true;
 }
 
-bool StagedCopyPipeline::onNotice(const BounceBufferNotice& notice) {
+bool StagedCopyPipeline::onNotice(const BounceBufferStatusNotice& notice) {
   channel_.peer().clock().recordReading(notice.time, channel_.runtime().env.now());
   const std::string error = "at the peer, " + notice.error;
   if (remote_buffer_) {

@@ -41,7 +41,7 @@ class StagedCopyPipeline final : public DataConnection {
   /// `Delegate::onError`.
   void advance();
   /// Returns false if the notice violates the protocol. It may call `Delegate::onError`.
-  bool onNotice(const BounceBufferNotice& notice);
+  bool onNotice(const BounceBufferStatusNotice& notice);
 
  private:
   enum class Step : std::uint8_t { kLocalCopy, kWire, kRemoteCopy, kDone, kDropped };

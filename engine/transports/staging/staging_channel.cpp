@@ -56,8 +56,9 @@ void StagingChannel::onConnectionClosed(const ConnectionClosedNotice& notice) {
 }
 
 bool StagingChannel::onNotice(const ControlFrame& frame) {
-  BounceBufferNotice notice;
-  if (frame.type != BounceBufferNotice::kType || !wire::decode(frame.body, notice)) return false;
+  BounceBufferStatusNotice notice;
+  if (frame.type != BounceBufferStatusNotice::kType || !wire::decode(frame.body, notice))
+    return false;
   // A notice for a bounce buffer that we have since closed is ignored, and is no protocol error.
   if (pipeline_ && pipeline_->id == notice.connection && !pipeline_->onNotice(notice)) {
     emit(EventType::kMessageRejected, -1, "a notice about a chunk that was not sent");

@@ -8,9 +8,9 @@ namespace moonquake::staging {
 namespace {
 
 /// Checks a copy's expiry on the GPU's executor, because a copy can wait there for a long time.
-class ExpiryPermit final : public GpuCopyPermit {
+class CopyDeadlineGate final : public GpuCopyGate {
  public:
-  ExpiryPermit(Env& env, TargetTime expiry) : env_(env), expiry_(expiry) {}
+  CopyDeadlineGate(Env& env, TargetTime expiry) : env_(env), expiry_(expiry) {}
 
   bool begin() override {
     expired_ = toTargetTime(env_.now()) >= expiry_;
@@ -86,9 +86,9 @@ void StagingResponder::startCopies(int gpu, TargetTime expiry, ChunkList chunks)
     ++chunks_by_region_[chunk.region];
   }
   chunks_in_flight_ += chunks.size();
-  const auto permit = std::make_shared<ExpiryPermit>(env_, expiry);
+  const auto permit = std::make_shared<CopyDeadlineGate>(env_, expiry);
   auto on_copied = [this, permit, chunks = std::move(chunks)](const Status& status) {
-    BounceBufferNotice notice{
+    BounceBufferStatusNotice notice{
         .connection = id_, .error = status.message(), .expired = permit->expired()};
     for (const CopyChunksRequest::Chunk& chunk : chunks) {
       notice.chunks.push_back(chunk.number);
@@ -100,9 +100,9 @@ void StagingResponder::startCopies(int gpu, TargetTime expiry, ChunkList chunks)
   copier_.submit(gpu, std::move(copies), std::move(on_copied), permit);
 }
 
-void StagingResponder::sendNotice(BounceBufferNotice notice) {
+void StagingResponder::sendNotice(BounceBufferStatusNotice notice) {
   notice.time = toTargetTime(env_.now());
-  session_.send(encodeFrame(BounceBufferNotice::kType, 0, notice));
+  session_.send(encodeFrame(BounceBufferStatusNotice::kType, 0, notice));
 }
 
 }  // namespace moonquake::staging

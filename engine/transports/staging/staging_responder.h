@@ -28,7 +28,7 @@ class StagingResponder final : public InboundConnection {
 
   FailureReason validate(const CopyChunksRequest::Chunk& chunk, int& gpu) const;
   void startCopies(int gpu, TargetTime expiry, ChunkList chunks);
-  void sendNotice(BounceBufferNotice notice);
+  void sendNotice(BounceBufferStatusNotice notice);
 
   Env& env_;
   BuiltinTransport& transport_;

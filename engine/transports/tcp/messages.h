@@ -11,7 +11,7 @@
 #include "engine/api/config/settings.h"
 #include "engine/control/messages.h"
 #include "engine/control/session_keys.h"
-#include "engine/control/target_clock.h"
+#include "engine/control/target_clock_estimate.h"
 
 namespace moonquake::tcp {
 

@@ -49,7 +49,7 @@ void TcpConnection::appendSlice(const Slice& slice, TimePoint time) {
   MessageHeader request{MessageOp::kRead, static_cast<std::uint32_t>(slice.length),
                         route.remote_region, slice.remote()};
   if (slice.isWrite()) {
-    const TargetClock& clock = channel_.peer().clock();
+    const TargetClockEstimate& clock = channel_.peer().clock();
     request.op = clock.tooOldFor(route.deadline, time) ? MessageOp::kReadClock : MessageOp::kWrite;
     request.time = clock.expiryFor(route.deadline);
   }

@@ -32,7 +32,7 @@ class EnginePair {
                             .target_offset = destination_.address(),
                             .length = kTinySize,
                             .transport_hint = via});
-    const TransportTracker tracker(engine());
+    const UsedTransportDetector tracker(engine());
     transfer();
     if (tracker.usedTransport() != via) throw CaseFailed("the requests took another transport");
   }

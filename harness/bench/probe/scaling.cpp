@@ -80,7 +80,7 @@ class RoundRobinWriter {
 
   SparseMemoryNode& node_;
   const BenchCase case_;
-  const TransportTracker tracker_{node_.engine()};
+  const UsedTransportDetector tracker_{node_.engine()};
   std::vector<std::vector<Request>> batches_;
   std::uint64_t sent_ = 0;
 };

@@ -66,7 +66,7 @@ class UnhealthyEngines {
   prometheus::Exposer exposer_{"127.0.0.1:0"};
 };
 
-class Monitoring : public MetricsFixture {
+class MonitoringTest : public MetricsFixture {
  protected:
   void SetUp() override { SKIP_WITHOUT_PROMETHEUS(); }
 
@@ -121,7 +121,7 @@ class Monitoring : public MetricsFixture {
   std::string api_;
 };
 
-TEST_F(Monitoring, PromtoolPassesTheConfigAndTheRulesTests) {
+TEST_F(MonitoringTest, PromtoolPassesTheConfigAndTheRulesTests) {
   EXPECT_EQ(shell(fmt::format("promtool check config {0}/prometheus.yml && "
                               "promtool test rules {0}/rules_test.yml",
                               kMonitoringFolder)),
@@ -134,7 +134,7 @@ TEST_F(Monitoring, PromtoolPassesTheConfigAndTheRulesTests) {
   EXPECT_EQ(named("alert", "rules.yml"), named("alertname", "rules_test.yml"));
 }
 
-TEST_F(Monitoring, EveryQueryOfTheDashboardAndTheRulesReturnsData) {
+TEST_F(MonitoringTest, EveryQueryOfTheDashboardAndTheRulesReturnsData) {
   record(5, "asan");
   record(2, "asan", "v1-old");
   record(1, "asan", "v1-old");

@@ -125,7 +125,7 @@ void LibraryBatch::submitToLibrary(UniqueLock& lock) {
                         .length = request.length});
   }
 
-  const ClassicApi& api = library_.api;
+  const MooncakeCApi& api = library_.api;
   const batch_id_t id = call(lock, api.allocate_batch, requests.size());
   id_ = id;
   if (id == INVALID_BATCH) {

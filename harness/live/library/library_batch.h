@@ -20,7 +20,7 @@ namespace moonquake::live {
 
 /// A library's functions, its engine, and the threads that call it.
 struct LoadedLibrary {
-  ClassicApi api{};
+  MooncakeCApi api{};
   transfer_engine_t engine = nullptr;
   LibraryCallPool call_pool{};
 };

@@ -55,7 +55,7 @@ std::string explainLoadError(const std::string& error) {
   return "cannot be loaded: " + error + (needs_preload ? "; name that in LD_PRELOAD" : "");
 }
 
-std::string findFunctions(void* library, bool notifies, ClassicApi& api) {
+std::string findFunctions(void* library, bool notifies, MooncakeCApi& api) {
   std::string missing;
   const auto find = [&]<typename... Functions>(LibraryFunction<Functions>&... symbols) {
     ((symbols.address = reinterpret_cast<Functions*>(dlsym(library, symbols.name))), ...);
@@ -91,7 +91,7 @@ std::string findSymbolClash(const LoadedObjects& before) {
 }
 
 std::string load(const std::string& path, bool notifies, const SymbolOverrides& overrides,
-                 ClassicApi& api) {
+                 MooncakeCApi& api) {
   const bool deep_bind = !mallocIsReplaced();
   const LoadedObjects before = loadedObjects();
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (deep_bind ? RTLD_DEEPBIND : 0));
@@ -120,7 +120,7 @@ std::string load(const std::string& path, bool notifies, const SymbolOverrides& 
 }  // namespace
 
 Status loadLibrary(const std::string& path, bool notifies, const SymbolOverrides& overrides,
-                   ClassicApi& api) {
+                   MooncakeCApi& api) {
   const std::string why = load(path, notifies, overrides, api);
   return why.empty() ? Status() : Status::InvalidArgument(fmt::format("{} {}", path, why));
 }

@@ -21,7 +21,7 @@ struct LibraryFunction {
 };
 
 /// The functions of the classic C interface that a run calls.
-struct ClassicApi {
+struct MooncakeCApi {
   LibraryFunction<decltype(createTransferEngine)> create{"createTransferEngine"};
   LibraryFunction<decltype(destroyTransferEngine)> destroy{"destroyTransferEngine"};
   LibraryFunction<decltype(getLocalIpAndPort)> get_name{"getLocalIpAndPort"};
@@ -45,6 +45,6 @@ using SymbolOverrides = std::map<std::string, void*, std::less<>>;
 
 /// The error's message names the library, and says what is wrong with it.
 Status loadLibrary(const std::string& path, bool notifies, const SymbolOverrides& overrides,
-                   ClassicApi& api);
+                   MooncakeCApi& api);
 
 }  // namespace moonquake::live

@@ -65,7 +65,7 @@ std::string LibraryServer::load(const SettingPairs& settings) {
 
 StatusAnd<std::string> LibraryServer::start(bool rdma) {
   const HostEntry& host_entry = node_config_.hosts[node_config_.node];
-  const ClassicApi& api = library_.api;
+  const MooncakeCApi& api = library_.api;
   const std::string offered = fmt::format("{}:{}", host_entry.address, host_entry.control_port);
   // Mooncake finds its NICs only by auto-discovery, which need not choose TCP when there is no NIC.
   library_.engine =

@@ -6,15 +6,16 @@
 
 namespace moonquake::live {
 
-class HostTableEnv::TrackedListener final : public Listener {
+class HostTableEnv::AddressRecordingListener final : public Listener {
  public:
-  TrackedListener(HostTableEnv& env, std::unique_ptr<Listener> inner, ListenAddress listen_address)
+  AddressRecordingListener(HostTableEnv& env, std::unique_ptr<Listener> inner,
+                           ListenAddress listen_address)
       : env_(env), inner_(std::move(inner)), listen_address_(std::move(listen_address)) {
     if (listen_address_.address.port == 0) listen_address_.address.port = inner_->port();
     const MutexLock lock(env_.mutex_);
     env_.listen_addresses_.insert(&listen_address_);
   }
-  ~TrackedListener() override {
+  ~AddressRecordingListener() override {
     const MutexLock lock(env_.mutex_);
     env_.listen_addresses_.erase(&listen_address_);
   }
@@ -28,11 +29,11 @@ class HostTableEnv::TrackedListener final : public Listener {
   ListenAddress listen_address_;
 };
 
-class HostTableEnv::TrackedExecutor final : public ForwardingExecutor {
+class HostTableEnv::HostTableExecutor final : public ForwardingExecutor {
  public:
-  TrackedExecutor(HostTableEnv& env, std::shared_ptr<Env> inner, std::string_view name)
+  HostTableExecutor(HostTableEnv& env, std::shared_ptr<Env> inner, std::string_view name)
       : ForwardingExecutor(std::move(inner), name), env_(env) {}
-  ~TrackedExecutor() override {
+  ~HostTableExecutor() override {
     inner_->stop();
     const MutexLock lock(env_.mutex_);
     env_.running_.erase(inner_.get());
@@ -49,8 +50,8 @@ class HostTableEnv::TrackedExecutor final : public ForwardingExecutor {
     std::unique_ptr<Listener> inner;
     Status status = inner_->listen(env_.resolve(address), purpose, std::move(on_accept), inner);
     if (!status.ok()) return status;
-    listener =
-        std::make_unique<TrackedListener>(env_, std::move(inner), ListenAddress{address, purpose});
+    listener = std::make_unique<AddressRecordingListener>(env_, std::move(inner),
+                                                          ListenAddress{address, purpose});
     return {};
   }
 
@@ -97,7 +98,7 @@ std::vector<HostTableEnv::ListenAddress> HostTableEnv::listenAddresses() const {
 }
 
 std::unique_ptr<Executor> HostTableEnv::makeExecutor(std::string_view name) {
-  return std::make_unique<TrackedExecutor>(*this, inner_, name);
+  return std::make_unique<HostTableExecutor>(*this, inner_, name);
 }
 
 Address HostTableEnv::resolve(const Address& address) const {

@@ -41,8 +41,8 @@ class HostTableEnv final : public ForwardingEnv {
   void log(LogLevel level, std::string_view line) override { log_(level, line); }
 
  private:
-  class TrackedExecutor;
-  class TrackedListener;
+  class HostTableExecutor;
+  class AddressRecordingListener;
 
   Address resolve(const Address& address) const;
 

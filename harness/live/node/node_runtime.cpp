@@ -87,15 +87,15 @@ void NodeRuntime::heartbeat() {
   base_env_->afterAllExecutorsRun([this] { rpc_.notify<&NodeUpcallHandler::onHeartbeatAck>(); });
 }
 
-harness::NodeResources NodeRuntime::countResources() const {
-  harness::NodeResources resources = harness::resourcesOf(verbs_->counts(), counter_);
+harness::NodeResourceCounts NodeRuntime::countResources() const {
+  harness::NodeResourceCounts resources = harness::resourcesOf(verbs_->counts(), counter_);
   const harness::ProcessUsage now = harness::processUsage();
   resources.heap_bytes = now.heap_bytes - std::min(now.heap_bytes, inherited_heap_);
   resources.open_files = now.open_files;
   return resources;
 }
 
-harness::NodeResources NodeRuntime::countLeakedResources() {
+harness::NodeResourceCounts NodeRuntime::countLeakedResources() {
   proxy_executor_.reset();
   if (const std::string leaks = gpu_allocator_.describeLeaks(); !leaks.empty())
     rpc_.notify<&NodeUpcallHandler::onMisuse>(leaks);

@@ -39,9 +39,9 @@ class NodeRuntime {
 
   /// Acknowledges the harness's heartbeat once each executor has run.
   void heartbeat();
-  harness::NodeResources countResources() const;
+  harness::NodeResourceCounts countResources() const;
   /// Counts the resources that remain after the engine has been destroyed.
-  harness::NodeResources countLeakedResources();
+  harness::NodeResourceCounts countLeakedResources();
 
  private:
   std::shared_ptr<SoftRdma> device() const { return fabric_->device(); }

@@ -48,11 +48,11 @@ class Cuda {
 
   /// Whether a NIC can write to a device, and whether such a write must be flushed before kernels
   /// that start later can see it.
-  enum class NicWrites : std::uint8_t { kUnsupported, kNeedFlush, kOrdered };
+  enum class GpuDirectWriteSupport : std::uint8_t { kUnsupported, kNeedFlush, kOrdered };
 
   struct Device {
     std::string bus_id;  ///< The PCI address, such as "0000:3b:00.0".
-    NicWrites nic_writes = NicWrites::kUnsupported;
+    GpuDirectWriteSupport nic_writes = GpuDirectWriteSupport::kUnsupported;
   };
 
   using IpcHandle = std::array<std::uint8_t, 64>;

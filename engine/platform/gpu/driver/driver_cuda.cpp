@@ -159,13 +159,13 @@ class DriverCuda final : public Cuda {
       int value = 0;
       return driver.cuDeviceGetAttribute(&value, which, context.device) == CUDA_SUCCESS ? value : 0;
     };
-    description.nic_writes = NicWrites::kUnsupported;
+    description.nic_writes = GpuDirectWriteSupport::kUnsupported;
     if (attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
         CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER) {
-      description.nic_writes = NicWrites::kOrdered;
+      description.nic_writes = GpuDirectWriteSupport::kOrdered;
     } else if ((attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
                 CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST) != 0) {
-      description.nic_writes = NicWrites::kNeedFlush;
+      description.nic_writes = GpuDirectWriteSupport::kNeedFlush;
     }
     return readBusId(driver, context.device, description.bus_id);
   }

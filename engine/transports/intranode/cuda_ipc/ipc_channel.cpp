@@ -17,7 +17,7 @@ constexpr Duration kMapRetryInterval = std::chrono::seconds(1);
 
 /// Counts a batch as in progress on its imported regions only while the GPU runs it, so that their
 /// owner never waits for a batch that is still in our queues.
-class IpcChannel::ImportPermit final : public GpuCopyPermit {
+class IpcChannel::ImportInUseGate final : public GpuCopyGate {
  public:
   void add(const std::shared_ptr<const IpcImportedRegion>& imported) {
     if (std::find(imports_.rbegin(), imports_.rend(), imported) == imports_.rend()) {
@@ -39,7 +39,7 @@ class IpcChannel::ImportPermit final : public GpuCopyPermit {
   }
 
  private:
-  static constexpr intranode::CopyKind kKind = intranode::CopyKind::kUnstoppable;
+  static constexpr intranode::CopyAbortability kKind = intranode::CopyAbortability::kUnstoppable;
 
   std::vector<std::shared_ptr<const IpcImportedRegion>> imports_;
   std::size_t begun_ = 0;
@@ -55,7 +55,7 @@ struct IpcChannel::InFlightCopies final : DataConnection {
   bool started = false;
   std::uint64_t bytes = 0;
   std::vector<CudaCopy> copies;
-  const std::shared_ptr<ImportPermit> permit = std::make_shared<ImportPermit>();
+  const std::shared_ptr<ImportInUseGate> permit = std::make_shared<ImportInUseGate>();
   GpuCopier copier;
 };
 

@@ -17,7 +17,7 @@ class IpcChannel final : public intranode::IntranodeChannel {
   ~IpcChannel() override;
 
  private:
-  class ImportPermit;
+  class ImportInUseGate;
   struct InFlightCopies;
 
   Status makeImportedRegion(intranode::ImportedRegion::Params params, const FileDescriptor& file,

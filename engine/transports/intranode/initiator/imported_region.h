@@ -42,8 +42,8 @@ class ImportedRegion {
 
   explicit ImportedRegion(Params params)
       : params_(std::move(params)),
-        owner_page_(params_.attachment->owner_page.as<const OwnerPage>()),
-        session_page_(params_.attachment->session_page.as<SessionPage>()) {}
+        owner_page_(params_.attachment->owner_page.as<const ExportStatusPage>()),
+        session_page_(params_.attachment->session_page.as<InFlightCopiesPage>()) {}
   virtual ~ImportedRegion() = default;
 
   const ExportInfo& info() const { return params_.info; }
@@ -65,7 +65,7 @@ class ImportedRegion {
 
   /// Returns whether a copy may begin. If so, call `endCopy` after it, because the owner waits for
   /// that.
-  bool beginCopy(CopyKind kind) const {
+  bool beginCopy(CopyAbortability kind) const {
     session_page_.copy_counts[info().slot] += static_cast<std::uint32_t>(kind);
     if (validity() == Validity::kValid) return true;
     endCopy(kind);
@@ -73,22 +73,22 @@ class ImportedRegion {
   }
 
   /// Returns whether the copy succeeded, which requires that the region stayed valid throughout.
-  bool endCopy(CopyKind kind) const {
+  bool endCopy(CopyAbortability kind) const {
     session_page_.copy_counts[info().slot] -= static_cast<std::uint32_t>(kind);
     return validity() == Validity::kValid;
   }
 
  protected:
   /// Returns the shared words that the owner clears to forbid a copy.
-  os::CopyCondition copyCondition() const {
+  os::RseqCopyPrecondition copyCondition() const {
     return {owner_page_.slots[info().slot], params_.region, session_page_.admitted};
   }
-  SessionPage& sessionPage() const { return session_page_; }
+  InFlightCopiesPage& sessionPage() const { return session_page_; }
 
  private:
   const Params params_;
-  const OwnerPage& owner_page_;
-  SessionPage& session_page_;
+  const ExportStatusPage& owner_page_;
+  InFlightCopiesPage& session_page_;
 };
 
 /// The regions that have been imported from one local peer in the current session.

@@ -84,11 +84,12 @@ Status LocalPeer::mapPages(PeerAttachment& attachment) {
   FileDescriptor file;
   Status status = os::receiveDescriptor(attachment.socket.fd(), file);
   if (status.ok())
-    status = os::MemoryMapping::mapReceived(file, sizeof(OwnerPage), false, attachment.owner_page);
+    status = os::MemoryMapping::mapReceived(file, sizeof(ExportStatusPage), false,
+                                            attachment.owner_page);
   if (status.ok()) status = os::receiveDescriptor(attachment.socket.fd(), file);
   if (status.ok())
-    status =
-        os::MemoryMapping::mapReceived(file, sizeof(SessionPage), true, attachment.session_page);
+    status = os::MemoryMapping::mapReceived(file, sizeof(InFlightCopiesPage), true,
+                                            attachment.session_page);
   return status;
 }
 

@@ -32,9 +32,9 @@ bool ShmImportedRegion::copy(Request::OpCode opcode, std::byte* local, std::uint
     aborts = copied == 0 ? aborts + 1 : 0;
   }
 
-  if (!beginCopy(intranode::CopyKind::kUnstoppable)) return false;
+  if (!beginCopy(intranode::CopyAbortability::kUnstoppable)) return false;
   std::memcpy(to + done, from + done, length - done);
-  return endCopy(intranode::CopyKind::kUnstoppable);
+  return endCopy(intranode::CopyAbortability::kUnstoppable);
 }
 
 }  // namespace moonquake::shm

@@ -19,9 +19,9 @@ class ShmImportedRegion final : public intranode::ImportedRegion {
   /// Runs `copies`, which calls `copy` and returns whether every call succeeded. Returns true if
   /// they did and the region stayed valid throughout.
   bool whileValid(const auto& copies) const {
-    if (!beginCopy(intranode::CopyKind::kRestartable)) return false;
+    if (!beginCopy(intranode::CopyAbortability::kRestartable)) return false;
     const bool copied = copies();
-    return endCopy(intranode::CopyKind::kRestartable) && copied;
+    return endCopy(intranode::CopyAbortability::kRestartable) && copied;
   }
 
   /// Call this inside `whileValid`, for a range that the region covers. Returns false if the region

@@ -24,7 +24,7 @@ Status stoppedMidCopyError(const std::string& name) {
 os::CpuSet cpusOf(const os::MemoryMapping& session_page) {
   os::CpuSet cpus;
   for (std::size_t cpu = 0; cpu < cpus.size(); ++cpu)
-    cpus[cpu] = session_page.as<SessionPage>().hasCpu(cpu);
+    cpus[cpu] = session_page.as<InFlightCopiesPage>().hasCpu(cpu);
   return cpus;
 }
 
@@ -35,11 +35,11 @@ class AttachedPeers::InboundAttachment final : public InboundConnection {
  public:
   InboundAttachment(AttachedPeers& peers, AttachedPeer& peer)
       : on_end_(peers.lifetime_.guard([&peers, &peer] {
-          peer.session_page.as<SessionPage>().admitted = 0;
+          peer.session_page.as<InFlightCopiesPage>().admitted = 0;
           peer.detached_at_pass = peers.passes_started_;
           peers.timer_->arm(peers.runtime_.env.now());
         })) {
-    peer.session_page.as<SessionPage>().admitted = 1;
+    peer.session_page.as<InFlightCopiesPage>().admitted = 1;
   }
   ~InboundAttachment() override { on_end_(); }
 
@@ -60,9 +60,10 @@ Status AttachedPeers::attach(ServerSession& session, std::uint64_t connection, o
                     std::move(socket)};
   peer.pidfd = os::openPeerPidfd(peer.socket);
   FileDescriptor session_page;
-  Status status = os::createSharedFile("moonquake-session-page", sizeof(SessionPage), session_page);
+  Status status =
+      os::createSharedFile("moonquake-session-page", sizeof(InFlightCopiesPage), session_page);
   if (status.ok())
-    status = os::MemoryMapping::mapOwn(session_page, sizeof(SessionPage), peer.session_page);
+    status = os::MemoryMapping::mapOwn(session_page, sizeof(InFlightCopiesPage), peer.session_page);
   if (status.ok()) status = os::sealSharedFile(session_page, true);
   if (status.ok()) status = os::sendDescriptor(peer.socket.fd(), export_table_.fd());
   if (status.ok()) status = os::sendDescriptor(peer.socket.fd(), session_page.fd());
@@ -82,7 +83,7 @@ const os::Socket* AttachedPeers::socketOf(const ServerSession& session,
 
 bool AttachedPeers::mayBeCopying(const AttachedPeer& peer, std::uint32_t first, std::uint32_t end,
                                  std::uint64_t passes) {
-  const SessionPage& session_page = peer.session_page.as<SessionPage>();
+  const InFlightCopiesPage& session_page = peer.session_page.as<InFlightCopiesPage>();
   const auto& copies = session_page.copy_counts;
   const bool preempted = peer.preempted_in_pass > passes || !session_page.hasAnyCpu();
   const std::uint32_t relevant_bits = preempted ? kUnstoppableCountMask : UINT32_MAX;

@@ -7,8 +7,8 @@ namespace moonquake::intranode {
 Status ExportTable::createOwnerPage() {
   FileDescriptor file;
   os::MemoryMapping page;
-  Status status = os::createSharedFile("moonquake-owner-page", sizeof(OwnerPage), file);
-  if (status.ok()) status = os::MemoryMapping::mapOwn(file, sizeof(OwnerPage), page);
+  Status status = os::createSharedFile("moonquake-owner-page", sizeof(ExportStatusPage), file);
+  if (status.ok()) status = os::MemoryMapping::mapOwn(file, sizeof(ExportStatusPage), page);
   if (status.ok()) status = os::sealSharedFile(file, false);
   if (!status.ok()) return status;
 
@@ -16,7 +16,7 @@ Status ExportTable::createOwnerPage() {
   pthread_mutexattr_init(&attr);
   pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
-  const int error = pthread_mutex_init(&page.as<OwnerPage>().liveness_mutex, &attr);
+  const int error = pthread_mutex_init(&page.as<ExportStatusPage>().liveness_mutex, &attr);
   pthread_mutexattr_destroy(&attr);
   if (error != 0) return Status::Unavailable("cannot make a robust mutex: " + errorText(error));
   file_ = std::move(file);
@@ -40,7 +40,7 @@ Status ExportTable::add(std::uint64_t region, std::uint32_t& slot) {
   slot = free_slots_.back();
   free_slots_.pop_back();
   slots_[region] = slot;
-  owner_page_.as<OwnerPage>().slots[slot] = region;
+  owner_page_.as<ExportStatusPage>().slots[slot] = region;
   return {};
 }
 
@@ -48,7 +48,7 @@ std::optional<std::uint32_t> ExportTable::revoke(std::uint64_t region) {
   const MutexLock lock(mutex_);
   const auto entry = slots_.find(region);
   if (entry == slots_.end()) return std::nullopt;
-  owner_page_.as<OwnerPage>().slots[entry->second] = 0;
+  owner_page_.as<ExportStatusPage>().slots[entry->second] = 0;
   return entry->second;
 }
 
@@ -72,9 +72,9 @@ int ExportTable::fd() const {
   return file_.fd();
 }
 
-OwnerPage& ExportTable::ownerPage() const {
+ExportStatusPage& ExportTable::ownerPage() const {
   const MutexLock lock(mutex_);
-  return owner_page_.as<OwnerPage>();
+  return owner_page_.as<ExportStatusPage>();
 }
 
 }  // namespace moonquake::intranode

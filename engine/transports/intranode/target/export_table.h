@@ -31,7 +31,7 @@ class ExportTable {
   std::uint32_t slotsUsed() const;
   /// `fd` and `ownerPage` may be called only after a successful `add`.
   int fd() const;
-  OwnerPage& ownerPage() const;
+  ExportStatusPage& ownerPage() const;
 
  private:
   Status createOwnerPage() REQUIRES(mutex_);

@@ -31,7 +31,7 @@ static_assert(kMaxRegions <= kSlotCount);
 
 /// Shows that the owner is alive, and which registrations it exports. Each owner has one, which its
 /// peers can only read.
-struct OwnerPage {
+struct ExportStatusPage {
   /// A robust mutex that the owner's network thread holds. The kernel marks it however that thread
   /// ends.
   alignas(64) pthread_mutex_t liveness_mutex;
@@ -44,7 +44,7 @@ struct OwnerPage {
 };
 
 /// Whether the owner can abort a copy. The value is what such a copy adds to its slot's count.
-enum class CopyKind : std::uint32_t {
+enum class CopyAbortability : std::uint32_t {
   kUnstoppable = 1,  ///< A GPU copy or a plain memcpy. The owner can only wait for it to end.
   /// A restartable sequence, which preemption aborts.
   kRestartable = 1 << 16,
@@ -54,7 +54,7 @@ inline constexpr std::uint32_t kUnstoppableCountMask = 0xffff;
 
 /// Shows the copies that one session has in progress. Its initiator can write all of it, but can
 /// thereby misreport only its own copies.
-struct SessionPage {
+struct InFlightCopiesPage {
   /// Nonzero until the session ends at the owner.
   alignas(64) std::atomic<std::uint32_t> admitted;
   /// Has a bit set for each CPU on which the initiator has ever begun a restartable copy.

@@ -15,7 +15,7 @@
 namespace moonquake {
 
 struct SoftCudaOptions {
-  std::vector<Cuda::Device> devices{{"0000:01:00.0", Cuda::NicWrites::kNeedFlush}};
+  std::vector<Cuda::Device> devices{{"0000:01:00.0", Cuda::GpuDirectWriteSupport::kNeedFlush}};
   /// Called for misuse that real CUDA would catch only sometimes, such as freeing memory during a
   /// copy.
   std::function<void(const std::string&)> on_misuse{};

@@ -1,4 +1,4 @@
-#include "harness/cli/stale_results_guard.h"
+#include "harness/cli/stale_results_invalidator.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -141,7 +141,7 @@ void removeReport(const std::string& folder) {
 
 }  // namespace
 
-StaleResultsGuard::StaleResultsGuard(Words words, Words commands)
+StaleResultsInvalidator::StaleResultsInvalidator(Words words, Words commands)
     : operands_(words.begin(), std::ranges::find(words, "--")),
       unfinished_{.build = {kBuildInfo.commit, kBuildInfo.sanitizer}, .interrupted = true} {
   std::vector<std::string> folders = takeValues(operands_, "--out");
@@ -169,12 +169,12 @@ StaleResultsGuard::StaleResultsGuard(Words words, Words commands)
   }
 }
 
-void StaleResultsGuard::invalidateBeforeStart() {
+void StaleResultsInvalidator::invalidateBeforeStart() {
   if (command_kind_ != CommandKind::kCampaign) return;
   for (const OutputFolder& folder : std::exchange(folders_, {})) invalidate(folder);
 }
 
-void StaleResultsGuard::invalidateAfterBadInput() {
+void StaleResultsInvalidator::invalidateAfterBadInput() {
   for (const OutputFolder& folder : std::exchange(folders_, {})) {
     try {
       invalidate(folder);
@@ -188,7 +188,7 @@ void StaleResultsGuard::invalidateAfterBadInput() {
     campaign::print(stderr, "moonquake: the command did not finish\n");
 }
 
-void StaleResultsGuard::invalidate(const OutputFolder& folder) const {
+void StaleResultsInvalidator::invalidate(const OutputFolder& folder) const {
   // The command itself reports a folder that cannot be created.
   std::error_code ignored;
   if (command_kind_ == CommandKind::kCampaign) fs::create_directories(folder.path, ignored);
@@ -198,7 +198,7 @@ void StaleResultsGuard::invalidate(const OutputFolder& folder) const {
   invalidateOtherFolder(folder);
 }
 
-void StaleResultsGuard::invalidateCampaignFolder(const std::string& folder) const {
+void StaleResultsInvalidator::invalidateCampaignFolder(const std::string& folder) const {
   // A file marked as interrupted keeps a merged report from passing, which a missing file would
   // not.
   const std::string path = resultsPath(folder);
@@ -209,7 +209,7 @@ void StaleResultsGuard::invalidateCampaignFolder(const std::string& folder) cons
   removeReport(folder);
 }
 
-void StaleResultsGuard::invalidateOtherFolder(const OutputFolder& folder) const {
+void StaleResultsInvalidator::invalidateOtherFolder(const OutputFolder& folder) const {
   const std::string path = resultsPath(folder.path);
   if (fileIdentity(statOf(path)) != fileIdentity(folder.results_stat)) return;
   // Results with a failure cannot be mistaken for a pass, and their inputs may be gone, so they are

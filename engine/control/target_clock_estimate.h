@@ -20,7 +20,7 @@ inline TargetTime toTargetTime(TimePoint time) { return time.time_since_epoch().
 /// reading was taken before it arrived, so every estimate errs early. The two clocks need no common
 /// origin, and the target's may run slower by an eighth, which is more than Linux lets a time
 /// daemon slew a clock.
-class TargetClock {
+class TargetClockEstimate {
  public:
   /// `arrived` must be a local time that was read after the message was received.
   void recordReading(TargetTime reading, TimePoint arrived) {

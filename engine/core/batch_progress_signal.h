@@ -15,9 +15,9 @@ namespace moonquake {
 
 /// Passes the ids of signalled batches to the driver's executor. All BatchNotifiers share it, and
 /// they may outlive the engine, since a transport may signal at any time. Thread-safe.
-class NotifyQueue {
+class BatchWakeupQueue {
  public:
-  explicit NotifyQueue(std::function<void(BatchID)> post) : post_(std::move(post)) {}
+  explicit BatchWakeupQueue(std::function<void(BatchID)> post) : post_(std::move(post)) {}
 
   void push(BatchID batch) {
     const MutexLock lock(mutex_);
@@ -35,7 +35,7 @@ class NotifyQueue {
 
 /// Signals that a batch may have made progress, without taking the batch's lock. A signal wakes
 /// waiting threads, and can request actions from the driver. Thread-safe.
-class BatchNotifier {
+class BatchProgressSignal {
  public:
   /// A set of actions for the driver. Requests that arrive before it acts are coalesced.
   using ActionMask = std::uint8_t;
@@ -43,7 +43,7 @@ class BatchNotifier {
   static constexpr ActionMask kCallback = 2;  ///< Run the user's callback.
   static constexpr ActionMask kWake = 4;      ///< Wake the threads in `sleep`.
 
-  BatchNotifier(BatchID batch, std::shared_ptr<NotifyQueue> queue, ActionMask enabled)
+  BatchProgressSignal(BatchID batch, std::shared_ptr<BatchWakeupQueue> queue, ActionMask enabled)
       : batch_(batch), queue_(std::move(queue)), enabled_(enabled) {}
 
   /// Enables actions. A signal for an action that is not enabled only wakes waiting threads.
@@ -64,7 +64,7 @@ class BatchNotifier {
 
  private:
   const BatchID batch_;
-  const std::shared_ptr<NotifyQueue> queue_;
+  const std::shared_ptr<BatchWakeupQueue> queue_;
   std::atomic<ActionMask> enabled_;
   std::atomic<ActionMask> pending_{0};
   std::atomic<std::uint64_t> signal_count_{0};

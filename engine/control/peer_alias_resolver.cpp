@@ -1,4 +1,4 @@
-#include "engine/control/alias_resolver.h"
+#include "engine/control/peer_alias_resolver.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,8 +8,8 @@
 
 namespace moonquake {
 
-AliasResolver::AliasResolver(const EngineRuntime& runtime, Address alias,
-                             const std::vector<std::string>& names, DoneCallback done)
+PeerAliasResolver::PeerAliasResolver(const EngineRuntime& runtime, Address alias,
+                                     const std::vector<std::string>& names, DoneCallback done)
     : runtime_(runtime),
       alias_(std::move(alias)),
       done_(std::move(done)),
@@ -26,7 +26,7 @@ AliasResolver::AliasResolver(const EngineRuntime& runtime, Address alias,
   timer_->arm(runtime.env.now() + timeout);
 }
 
-void AliasResolver::lookUp(const std::string& name) {
+void PeerAliasResolver::lookUp(const std::string& name) {
   const auto [entry, is_new] = hosts_.try_emplace(name);
   if (!is_new) return;
   ResolvedHost& host = entry->second;
@@ -43,7 +43,7 @@ void AliasResolver::lookUp(const std::string& name) {
   if (host.lookup) ++lookups_pending_;
 }
 
-void AliasResolver::compareAddresses() {
+void PeerAliasResolver::compareAddresses() {
   const std::set<std::string>& alias_addresses = hosts_[alias_.host].addresses;
   const auto is_alias_address = [&alias_addresses](const std::string& address) {
     return alias_addresses.contains(address);
@@ -65,7 +65,7 @@ void AliasResolver::compareAddresses() {
       });
 }
 
-void AliasResolver::finish(const Status& status, std::vector<std::string> found) {
+void PeerAliasResolver::finish(const Status& status, std::vector<std::string> found) {
   hosts_.clear();
   std::exchange(done_, nullptr)(status, std::move(found));
 }

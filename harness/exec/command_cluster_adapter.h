@@ -13,12 +13,12 @@
 
 namespace moonquake::exec {
 
-class ProgramCluster final : public harness::Cluster, private harness::FaultAgentChannel {
+class CommandClusterAdapter final : public harness::Cluster, private harness::FaultAgentChannel {
  public:
   using NodeIndex = harness::NodeIndex;
 
-  ProgramCluster(SupervisedProcesses& processes, CommandProcess& child,
-                 sim::EventScheduler& scheduler, std::size_t nics);
+  CommandClusterAdapter(SupervisedProcesses& processes, CommandProcess& child,
+                        sim::EventScheduler& scheduler, std::size_t nics);
 
   /// Applies the active faults to a new process.
   void sendActiveFaults(SupervisedProcess& process);

@@ -10,10 +10,10 @@
 
 namespace moonquake::cli {
 
-class DebugSinks {
+class LogAndTraceSinks {
  public:
   /// Throws if the trace file cannot be created.
-  DebugSinks(std::optional<LogLevel> log_level, const std::optional<std::string>& trace_file);
+  LogAndTraceSinks(std::optional<LogLevel> log_level, const std::optional<std::string>& trace_file);
 
   /// Returns options that send a run's log and trace here, so they must not outlive this object.
   /// The timeline also goes to `on_event`, if that is set.

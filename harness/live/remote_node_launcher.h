@@ -12,13 +12,13 @@
 
 namespace moonquake::live {
 
-class AgentLauncher {
+class RemoteNodeLauncher {
  public:
   /// The shell runs `command` with two more arguments: `program`, and "node".
-  AgentLauncher(std::string command, const std::string& program);
-  ~AgentLauncher();
-  AgentLauncher(const AgentLauncher&) = delete;
-  AgentLauncher& operator=(const AgentLauncher&) = delete;
+  RemoteNodeLauncher(std::string command, const std::string& program);
+  ~RemoteNodeLauncher();
+  RemoteNodeLauncher(const RemoteNodeLauncher&) = delete;
+  RemoteNodeLauncher& operator=(const RemoteNodeLauncher&) = delete;
 
   /// Throws std::runtime_error unless an agent of that build announces itself within `timeout`.
   void awaitAgent(std::string_view build, Duration timeout);
@@ -28,8 +28,8 @@ class AgentLauncher {
   std::string describeFailure(std::string_view what) const;
 
  private:
-  AgentLauncher(std::string command, const std::string& program,
-                std::pair<FileDescriptor, FileDescriptor> sockets);
+  RemoteNodeLauncher(std::string command, const std::string& program,
+                     std::pair<FileDescriptor, FileDescriptor> sockets);
 
   std::string command_;
   FileDescriptor socket_;

@@ -1,4 +1,4 @@
-#include "harness/exec/program_cluster.h"
+#include "harness/exec/command_cluster_adapter.h"
 
 #include <utility>
 
@@ -22,14 +22,14 @@ rpc::Frame callOf(const Args&... args) {
 
 }  // namespace
 
-ProgramCluster::ProgramCluster(SupervisedProcesses& processes, CommandProcess& child,
-                               sim::EventScheduler& scheduler, std::size_t nics)
+CommandClusterAdapter::CommandClusterAdapter(SupervisedProcesses& processes, CommandProcess& child,
+                                             sim::EventScheduler& scheduler, std::size_t nics)
     : processes_(processes),
       child_(child),
       scheduler_(scheduler),
       agent_(*this, *fault_hooks_.verbs(), nics) {}
 
-void ProgramCluster::sendActiveFaults(SupervisedProcess& process) {
+void CommandClusterAdapter::sendActiveFaults(SupervisedProcess& process) {
   process.has_faults = true;
   new_process_ = &process;
   agent_.reapplyFaults();
@@ -38,20 +38,20 @@ void ProgramCluster::sendActiveFaults(SupervisedProcess& process) {
   new_process_ = nullptr;
 }
 
-void ProgramCluster::setSubscription(rpc::QueryMask queries, std::uint32_t trigger_points) {
+void CommandClusterAdapter::setSubscription(rpc::QueryMask queries, std::uint32_t trigger_points) {
   agent_.updateSubscription(queries);
   if (std::exchange(trigger_points_, trigger_points) != trigger_points) sendTriggerPoints();
 }
 
-void ProgramCluster::recordHits(RuleId rule, std::uint64_t hits) {
+void CommandClusterAdapter::recordHits(RuleId rule, std::uint64_t hits) {
   if (const auto active = rules_.find(rule); active != rules_.end()) active->second.hits += hits;
 }
 
-void ProgramCluster::at(TimePoint when, Closure action) {
+void CommandClusterAdapter::at(TimePoint when, Closure action) {
   scheduler_.at(when, sim::EventPriority::kFault, std::move(action));
 }
 
-RuleId ProgramCluster::addRule(FaultRule rule) {
+RuleId CommandClusterAdapter::addRule(FaultRule rule) {
   const RuleId id = ++rules_added_;
   SharedCounters counters = shareBetweenProcesses(rule);
   rules_.emplace(id, ActiveRule{std::move(rule), std::move(counters)});
@@ -59,16 +59,16 @@ RuleId ProgramCluster::addRule(FaultRule rule) {
   return id;
 }
 
-std::uint64_t ProgramCluster::removeRule(RuleId rule) {
+std::uint64_t CommandClusterAdapter::removeRule(RuleId rule) {
   recordHits(rule, sumOverAgents(callOf<&rpc::FaultAgent::removeRule>(rule)));
   return rules_.extract(rule).mapped().hits;
 }
 
-void ProgramCluster::callAgents(const rpc::Frame& call) {
+void CommandClusterAdapter::callAgents(const rpc::Frame& call) {
   for (SupervisedProcess* process : recipients()) processes_.call(child_, *process, call);
 }
 
-std::size_t ProgramCluster::sumOverAgents(const rpc::Frame& call) {
+std::size_t CommandClusterAdapter::sumOverAgents(const rpc::Frame& call) {
   std::size_t sum = 0;
   for (SupervisedProcess* process : recipients()) {
     if (const auto reply = processes_.call(child_, *process, call))
@@ -77,7 +77,7 @@ std::size_t ProgramCluster::sumOverAgents(const rpc::Frame& call) {
   return sum;
 }
 
-std::vector<SupervisedProcess*> ProgramCluster::recipients() {
+std::vector<SupervisedProcess*> CommandClusterAdapter::recipients() {
   std::vector<SupervisedProcess*> chosen;
   for (auto& [id, process] : processes_.all()) {
     if (process.has_faults && (new_process_ == nullptr || new_process_ == &process))
@@ -86,7 +86,7 @@ std::vector<SupervisedProcess*> ProgramCluster::recipients() {
   return chosen;
 }
 
-void ProgramCluster::sendRule(RuleId id) {
+void CommandClusterAdapter::sendRule(RuleId id) {
   for (SupervisedProcess* process : recipients()) {
     processes_.call(child_, *process,
                     callOf<&rpc::FaultAgent::addRule>(
@@ -94,7 +94,7 @@ void ProgramCluster::sendRule(RuleId id) {
   }
 }
 
-void ProgramCluster::sendTriggerPoints() {
+void CommandClusterAdapter::sendTriggerPoints() {
   callAgents(callOf<&preload::ProcessControl::setTriggerPoints>(trigger_points_));
 }
 

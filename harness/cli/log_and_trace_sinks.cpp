@@ -1,4 +1,4 @@
-#include "harness/cli/debug_sinks.h"
+#include "harness/cli/log_and_trace_sinks.h"
 
 #include <unistd.h>
 
@@ -44,15 +44,15 @@ void refuseToOverwriteOtherFiles(const std::string& path) {
 
 }  // namespace
 
-DebugSinks::DebugSinks(std::optional<LogLevel> log_level,
-                       const std::optional<std::string>& trace_file)
+LogAndTraceSinks::LogAndTraceSinks(std::optional<LogLevel> log_level,
+                                   const std::optional<std::string>& trace_file)
     : log_level_(log_level), terminal_(harness::checkFd(dup(STDERR_FILENO), "standard error")) {
   if (!trace_file) return;
   refuseToOverwriteOtherFiles(*trace_file);
   trace_ = harness::createFile(*trace_file);
 }
 
-harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) const {
+harness::RunOptions LogAndTraceSinks::runOptions(const harness::LineSink& on_event) const {
   harness::RunOptions options;
   options.on_event = on_event;
   if (log_level_) {
@@ -69,7 +69,7 @@ harness::RunOptions DebugSinks::runOptions(const harness::LineSink& on_event) co
   return options;
 }
 
-harness::LineSink DebugSinks::traceSink() const {
+harness::LineSink LogAndTraceSinks::traceSink() const {
   return [this, write_failed = false](std::string_view line) mutable {
     if (write_failed || harness::writeAll(*trace_, std::string(line) + "\n")) return;
     write_failed = true;
@@ -77,7 +77,7 @@ harness::LineSink DebugSinks::traceSink() const {
   };
 }
 
-void DebugSinks::checkTrace() const {
+void LogAndTraceSinks::checkTrace() const {
   if (const std::string error = harness::readWritten(trace_error_); !error.empty()) {
     throw std::runtime_error("the trace is cut short: " + error);
   }

@@ -1,4 +1,4 @@
-#include "engine/core/named_segment_call.h"
+#include "engine/core/named_segment_submission.h"
 
 #include <algorithm>
 #include <set>
@@ -29,8 +29,9 @@ bool isWaiting(const Task* task) { return task->phase == Task::Phase::kWaiting; 
 
 }  // namespace
 
-NamedSegmentCall::NamedSegmentCall(const EngineRuntime& runtime, const RequestResolver& resolver,
-                                   std::shared_ptr<NamedSegment> segment)
+NamedSegmentSubmission::NamedSegmentSubmission(const EngineRuntime& runtime,
+                                               const RequestResolver& resolver,
+                                               std::shared_ptr<NamedSegment> segment)
     : resolver_(resolver),
       segment_(std::move(segment)),
       window_(std::max(runtime.settings.max_pending_tasks / kWindowsPerQueue, 1U)),
@@ -46,7 +47,7 @@ NamedSegmentCall::NamedSegmentCall(const EngineRuntime& runtime, const RequestRe
   looked_up_ = local();
 }
 
-void NamedSegmentCall::add(Task& task) {
+void NamedSegmentSubmission::add(Task& task) {
   tasks_.push_back(&task);
   has_bytes_ |= task.request.length > 0;
   first_deadline_ = std::min(first_deadline_, task.deadline);
@@ -54,7 +55,7 @@ void NamedSegmentCall::add(Task& task) {
 }
 
 template <typename Cause>
-void NamedSegmentCall::failWaiting(TaskDecisions& decisions, const Cause& cause) {
+void NamedSegmentSubmission::failWaiting(TaskDecisions& decisions, const Cause& cause) {
   const auto check = [&](Task* task) {
     if (!isWaiting(task)) return;
     TaskFailure failure = cause(*task);
@@ -66,8 +67,8 @@ void NamedSegmentCall::failWaiting(TaskDecisions& decisions, const Cause& cause)
   std::ranges::for_each(std::span(tasks_).subspan(next_), check);
 }
 
-void NamedSegmentCall::advance(TimePoint now, const Closure& on_lookup_done,
-                               TaskDecisions& decisions) {
+void NamedSegmentSubmission::advance(TimePoint now, const Closure& on_lookup_done,
+                                     TaskDecisions& decisions) {
   if (now >= first_deadline_) expire(now, decisions);
   // A new snapshot is used only after the tasks on the old one have ended, since their results show
   // which registrations the peer still had.
@@ -87,7 +88,7 @@ void NamedSegmentCall::advance(TimePoint now, const Closure& on_lookup_done,
   if (needs_lookup_ && !lookup_ && hasWaiting()) lookUp(on_lookup_done);
 }
 
-void NamedSegmentCall::expire(TimePoint now, TaskDecisions& decisions) {
+void NamedSegmentSubmission::expire(TimePoint now, TaskDecisions& decisions) {
   TaskFailure timeout{FailureReason::kTimeout, "its deadline passed"};
   if (needs_lookup_) {
     timeout.detail = "the peer did not answer in time";
@@ -102,7 +103,7 @@ void NamedSegmentCall::expire(TimePoint now, TaskDecisions& decisions) {
   });
 }
 
-void NamedSegmentCall::lookUp(const Closure& on_lookup_done) {
+void NamedSegmentSubmission::lookUp(const Closure& on_lookup_done) {
   lookup_ = std::make_shared<PendingLookup>();
   segment_->lookUp(last_deadline_,
                    [weak = std::weak_ptr(lookup_), on_lookup_done](const SegmentLookupResult& r) {
@@ -113,7 +114,8 @@ void NamedSegmentCall::lookUp(const Closure& on_lookup_done) {
                    });
 }
 
-void NamedSegmentCall::onLookedUp(const SegmentLookupResult& result, TaskDecisions& decisions) {
+void NamedSegmentSubmission::onLookedUp(const SegmentLookupResult& result,
+                                        TaskDecisions& decisions) {
   lookup_.reset();
   TaskFailure failure = result.failure;
   if (!failure) {
@@ -132,8 +134,8 @@ void NamedSegmentCall::onLookedUp(const SegmentLookupResult& result, TaskDecisio
   needs_lookup_ = false;
 }
 
-bool NamedSegmentCall::rejectNewerMemory(const SegmentSnapshot& snapshot,
-                                         TaskDecisions& decisions) {
+bool NamedSegmentSubmission::rejectNewerMemory(const SegmentSnapshot& snapshot,
+                                               TaskDecisions& decisions) {
   // A completed task proves that its registration still existed after the call began, whatever the
   // clocks say.
   std::set<std::uint64_t> confirmed;
@@ -174,7 +176,7 @@ bool NamedSegmentCall::rejectNewerMemory(const SegmentSnapshot& snapshot,
   return true;
 }
 
-void NamedSegmentCall::startWaiting(TaskDecisions& decisions) {
+void NamedSegmentSubmission::startWaiting(TaskDecisions& decisions) {
   RequestResolver::RegionPair regions;
   const std::size_t running_before = running_;
   // Returns false if the task must wait for a lookup, in which case the later tasks wait too.
@@ -205,7 +207,8 @@ void NamedSegmentCall::startWaiting(TaskDecisions& decisions) {
   handle().peer()->unfinished_tasks += running_ - running_before;
 }
 
-TaskFailure NamedSegmentCall::resolve(Task& task, RequestResolver::RegionPair& regions) const {
+TaskFailure NamedSegmentSubmission::resolve(Task& task,
+                                            RequestResolver::RegionPair& regions) const {
   if (identity_.incarnation != accepted_incarnation_ && task.request.length > 0 &&
       (snapshot_->last_gap > accepted_at_ ||
        snapshot_->earlier_ranges.overlaps(task.remoteRange()))) {
@@ -216,14 +219,14 @@ TaskFailure NamedSegmentCall::resolve(Task& task, RequestResolver::RegionPair& r
   return resolver_.resolveOnSnapshot(task, handle(), regions);
 }
 
-bool NamedSegmentCall::mayBeOutOfDate(FailureReason reason) const {
+bool NamedSegmentSubmission::mayBeOutOfDate(FailureReason reason) const {
   if (looked_up_) return false;
   return reason == FailureReason::kStale || reason == FailureReason::kPeerDown ||
          reason == FailureReason::kOutOfRange || reason == FailureReason::kDenied ||
          reason == FailureReason::kNoTransport;
 }
 
-bool NamedSegmentCall::requeue(Task& task, TimePoint now) {
+bool NamedSegmentSubmission::requeue(Task& task, TimePoint now) {
   --running_;
   const bool out_of_date = mayBeOutOfDate(task.failure.reason);
   if (task.stop_reason || (!out_of_date && !isTransient(task))) return false;
@@ -250,11 +253,11 @@ bool NamedSegmentCall::requeue(Task& task, TimePoint now) {
   return true;
 }
 
-TimePoint NamedSegmentCall::nextDue() const {
+TimePoint NamedSegmentSubmission::nextDue() const {
   return std::min(first_deadline_, backoff_until_.value_or(TimePoint::max()));
 }
 
-std::size_t NamedSegmentCall::skipFrom(std::size_t index) const {
+std::size_t NamedSegmentSubmission::skipFrom(std::size_t index) const {
   const std::size_t end = tasks_.back()->route.task + 1;
   const bool contiguous = end - tasks_.front()->route.task == tasks_.size();
   return contiguous && end - index <= tasks_.size() - next_ ? end : index + 1;

@@ -1,4 +1,4 @@
-#include "harness/live/agent_launcher.h"
+#include "harness/live/remote_node_launcher.h"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -42,11 +42,11 @@ bool serveHarness(rpc::Socket& harness_socket, NodeHost& host, bool& node_exited
 
 }  // namespace
 
-AgentLauncher::AgentLauncher(std::string command, const std::string& program)
-    : AgentLauncher(std::move(command), program, harness::makeSocketPair()) {}
+RemoteNodeLauncher::RemoteNodeLauncher(std::string command, const std::string& program)
+    : RemoteNodeLauncher(std::move(command), program, harness::makeSocketPair()) {}
 
-AgentLauncher::AgentLauncher(std::string command, const std::string& program,
-                             std::pair<FileDescriptor, FileDescriptor> sockets)
+RemoteNodeLauncher::RemoteNodeLauncher(std::string command, const std::string& program,
+                                       std::pair<FileDescriptor, FileDescriptor> sockets)
     : command_(std::move(command)),
       socket_(std::move(sockets.first)),
       stderr_(harness::makeMemoryFile(kStderrCapacity)),
@@ -55,14 +55,14 @@ AgentLauncher::AgentLauncher(std::string command, const std::string& program,
           {"/bin/sh", "-c", "exec " + command_ + " \"$1\" node", "sh", program}, sockets.second,
           stderr_)) {}
 
-AgentLauncher::~AgentLauncher() {
+RemoteNodeLauncher::~RemoteNodeLauncher() {
   shutdown(socket_.fd(), SHUT_WR);
   reaper_.waitFor(kAgentExitTimeout);
 }
 
-void AgentLauncher::awaitAgent(std::string_view build, Duration timeout) {
-  for (WaitTimer timer; timer.elapsed() < timeout;) {
-    if (!rpc_socket_.readable(WaitTimer::kPollInterval)) continue;
+void RemoteNodeLauncher::awaitAgent(std::string_view build, Duration timeout) {
+  for (SuspendTolerantStopwatch timer; timer.elapsed() < timeout;) {
+    if (!rpc_socket_.readable(SuspendTolerantStopwatch::kPollInterval)) continue;
     if (!rpc_socket_.receive())
       throw std::runtime_error(describeFailure("ended without starting a node"));
     const auto agent_build = rpc_socket_.takeLineAfter(kAgentBanner);
@@ -76,7 +76,7 @@ void AgentLauncher::awaitAgent(std::string_view build, Duration timeout) {
   throw std::runtime_error(describeFailure("started no node in " + text::formatDuration(timeout)));
 }
 
-std::string AgentLauncher::describeFailure(std::string_view what) const {
+std::string RemoteNodeLauncher::describeFailure(std::string_view what) const {
   const std::string errors = harness::readWritten(stderr_);
   std::string_view last = text::trim(errors);
   if (last.size() > kMaxQuotedBytes) last.remove_prefix(last.size() - kMaxQuotedBytes);

@@ -21,7 +21,7 @@ namespace moonquake {
 /// A call starts on the segment's cached snapshot. If that turns out to be out of date, the call
 /// fetches a new one, once. It then uses only memory that the peer had registered when the call
 /// began, since the caller cannot have meant any other.
-class NamedSegmentCall {
+class NamedSegmentSubmission {
  public:
   /// The tasks that `advance` has decided to start or to fail.
   struct TaskDecisions {
@@ -29,8 +29,8 @@ class NamedSegmentCall {
     std::vector<std::pair<Task*, TaskFailure>> failed;
   };
 
-  NamedSegmentCall(const EngineRuntime& runtime, const RequestResolver& resolver,
-                   std::shared_ptr<NamedSegment> segment);
+  NamedSegmentSubmission(const EngineRuntime& runtime, const RequestResolver& resolver,
+                         std::shared_ptr<NamedSegment> segment);
 
   /// Returns the handle that the tasks currently use, which is a placeholder if there is no
   /// snapshot yet.

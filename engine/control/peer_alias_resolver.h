@@ -16,7 +16,7 @@ namespace moonquake {
 /// addresses, which needs no cooperation from the engines. Only if none matches does it probe the
 /// engine that listens at the alias, which works through a forwarded port too. Belongs to the
 /// network executor.
-class AliasResolver {
+class PeerAliasResolver {
  public:
   /// A status of kTimeout means that a DNS lookup did not finish, so `found` may be incomplete. The
   /// callback may destroy the resolver.
@@ -24,8 +24,8 @@ class AliasResolver {
 
   /// `done` runs once, on a later turn, within twice `control_timeout`. If the alias is itself one
   /// of `names`, it is found without a probe.
-  AliasResolver(const EngineRuntime& runtime, Address alias, const std::vector<std::string>& names,
-                DoneCallback done);
+  PeerAliasResolver(const EngineRuntime& runtime, Address alias,
+                    const std::vector<std::string>& names, DoneCallback done);
 
  private:
   struct ResolvedHost {

@@ -9,9 +9,9 @@ namespace moonquake::harness {
 bool failsCall(const FaultInterval& interval, std::string_view call);
 
 /// The faults on one node's verbs calls, from `since` until now.
-class DriverFaults {
+class VerbsTeardownFaults {
  public:
-  DriverFaults(const RunHistory& history, NodeIndex node, TimePoint since)
+  VerbsTeardownFaults(const RunHistory& history, NodeIndex node, TimePoint since)
       : history_(history), node_(node), since_(since) {}
 
   /// A QP can be neither destroyed nor stopped, so the NIC may still move bytes through it.

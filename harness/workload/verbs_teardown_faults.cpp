@@ -1,4 +1,4 @@
-#include "harness/workload/driver_faults.h"
+#include "harness/workload/verbs_teardown_faults.h"
 
 #include "harness/scenario/action_spec.h"
 
@@ -12,7 +12,7 @@ bool failsCall(const FaultInterval& interval, std::string_view call) {
          interval.fault->values.word("call") == call;
 }
 
-bool DriverFaults::failed(std::string_view call) const {
+bool VerbsTeardownFaults::failed(std::string_view call) const {
   return std::ranges::any_of(history_.faultIntervals(), [&](const FaultInterval& interval) {
     return interval.node == node_ && interval.overlaps(since_, history_.now()) &&
            failsCall(interval, call);

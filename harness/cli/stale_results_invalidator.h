@@ -18,12 +18,12 @@ namespace moonquake::cli {
 /// Invalidates the stale files in a command's output folders. It replaces them with the results of
 /// a campaign that was interrupted before its first run, and leaves no report that says otherwise.
 /// A file that Moonquake did not write is left alone.
-class StaleResultsGuard {
+class StaleResultsInvalidator {
  public:
   /// Notes the folders that the command line would write to. The command line need not be valid.
   /// `words` excludes the program's name.
-  StaleResultsGuard(std::span<const std::string_view> words,
-                    std::span<const std::string_view> commands);
+  StaleResultsInvalidator(std::span<const std::string_view> words,
+                          std::span<const std::string_view> commands);
 
   /// Call this before a campaign or a benchmark starts, since it may die at any time. Throws
   /// std::runtime_error if another campaign has locked the folder, or if a stale file cannot be
