@@ -18,7 +18,8 @@ FaultAction throttleAction() {
                    .keys = {onlyKey(),
                             {.name = "bandwidth",
                              .type = ValueType::kBandwidth,
-                             .help = "Of each NIC, and of the node's streams together, each way.",
+                             .help = "The limit in each direction, for each NIC and for all of the "
+                                     "node's streams together.",
                              .required = true}},
                    .check = checkNetworkFault,
                    .traits = {.cumulative = true}},
