@@ -1,3 +1,3 @@
-# Failures that do not turn the nightly red until they expire. docs/reference/triage.md gives the format.
+# Failures that do not turn the nightly red until they expire. See docs/reference/triage.md.
 version: 1
 failures:

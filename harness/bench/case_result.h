@@ -1,4 +1,4 @@
-// The result of each benchmark case, as a table row and as JSON. docs/benchmarks.md describes both.
+// One benchmark case's result, as a table row and as JSON. See docs/internals/benchmarks.md.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// Generates a whole scenario from one seed. docs/explore.md says what is varied.
+// Generates a whole scenario from one seed. docs/reference/explore.md says what is varied.
 #pragma once
 
 #include <moonquake/events.h>

@@ -1,4 +1,4 @@
-// The entry points that the fuzzer calls. docs/fuzzing.md describes each fuzz target.
+// The entry points that the fuzzer calls. docs/internals/testing.md describes each fuzz target.
 #pragma once
 
 #include <span>

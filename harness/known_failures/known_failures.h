@@ -1,5 +1,5 @@
-// Reads the file of known failures, which keeps old failures from hiding new ones. docs/history.md
-// describes it.
+// Reads the file of known failures, which keeps old failures from hiding new ones.
+// docs/reference/triage.md describes it.
 #pragma once
 
 #include <ctime>

@@ -1,4 +1,4 @@
-// One live run of one scenario, with a process for each node. docs/live.md describes it.
+// One live run of one scenario, with a process for each node. See docs/internals/live-runs.md.
 //
 // The workload, the fault schedules and the checkers are the simulator's, and run as they do there:
 // in this process, on one thread. Only the engines run in other processes.

@@ -1,5 +1,5 @@
-// Runs one scenario with one seed in the simulator. docs/checkers.md describes a run's phases and
-// how its verdict is reached.
+// Runs one scenario with one seed in the simulator. docs/reference/promises.md describes a run's
+// phases and how its verdict is reached.
 #pragma once
 
 #include "harness/scenario/scenario.h"

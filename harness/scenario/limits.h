@@ -1,4 +1,4 @@
-// The upper limits on what a scenario may ask for. docs/scenarios.md lists them.
+// The upper limits on what a scenario may ask for. docs/reference/scenarios.md lists them.
 #pragma once
 
 #include <moonquake/types.h>

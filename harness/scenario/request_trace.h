@@ -1,5 +1,5 @@
 // Parses the request traces of an LLM service, in the format of Mooncake's FAST'25 release.
-// docs/traces.md describes it.
+// docs/reference/scenarios.md describes it.
 #pragma once
 
 #include <moonquake/status.h>

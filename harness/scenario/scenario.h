@@ -1,5 +1,5 @@
 // A scenario as plain values. It has been validated, its groups expanded and its defaults filled
-// in. docs/scenarios.md describes the file.
+// in. docs/reference/scenarios.md describes the file.
 #pragma once
 
 #include "harness/scenario/action_spec.h"

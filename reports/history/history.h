@@ -1,4 +1,4 @@
-// A SQLite file that records what each leg of each run found. docs/history.md describes it.
+// A SQLite file that records what each leg of each run found. See docs/reference/triage.md.
 //
 // Any number of processes may use one file. An object belongs to one thread. Every failure is a
 // HistoryError, and leaves the file as it was.

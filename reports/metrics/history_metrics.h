@@ -1,4 +1,4 @@
-// Converts a history to Prometheus metrics. docs/metrics.md describes them.
+// Converts a history to Prometheus metrics. docs/reference/metrics.md describes them.
 #pragma once
 
 #include <prometheus/metric_family.h>

@@ -1,4 +1,4 @@
-// A results.json that has `benchmarks` in place of `runs`. docs/results.md describes it.
+// A results.json that has `benchmarks` in place of `runs`. docs/reference/results.md describes it.
 #pragma once
 
 #include <optional>

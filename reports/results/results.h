@@ -1,4 +1,4 @@
-// The contents of results.json, from which every report is derived. docs/results.md describes it.
+// The contents of results.json, from which every report is derived. See docs/reference/results.md.
 #pragma once
 
 #include <charconv>

@@ -1,5 +1,5 @@
 // A benchmark's ratios from run to run, and the detection of slowdowns among them.
-// docs/benchmarks.md gives the rule.
+// docs/internals/benchmarks.md gives the rule.
 #pragma once
 
 #include <ctime>

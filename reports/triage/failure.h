@@ -1,4 +1,4 @@
-// What triage finds in a job's results and logs. docs/triage.md describes it.
+// What triage finds in a job's results and logs. docs/reference/triage.md describes it.
 #pragma once
 
 #include <cstdint>

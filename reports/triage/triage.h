@@ -1,4 +1,4 @@
-// Finds the failures in a job's results and logs. docs/triage.md describes it.
+// Finds the failures in a job's results and logs. docs/reference/triage.md describes it.
 #pragma once
 
 #include <map>

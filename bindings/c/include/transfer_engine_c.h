@@ -1,5 +1,5 @@
 /* Moonquake's C interface. Its names and layouts are those of Mooncake's classic one, so a program
- * that was built for that links against this unchanged. docs/c.md is its manual.
+ * that was built for that links against this unchanged. docs/reference/c-api.md is its manual.
  *
  * Every function is thread-safe, and keeps none of the strings or arrays that it is given. Where
  * one returns an int, 0 is success. An error is 1 from the functions that take a batch, and -1 from

@@ -101,7 +101,7 @@ class TransferEngine {
   /// its registrations. This call does not contact the peer. A submission through the handle may
   /// have any number of requests, makes progress without being polled, and is retried after path
   /// failures until its deadline. It accesses only memory that the peer had registered at the time
-  /// of the submission. docs/named-peers.md has the rules.
+  /// of the submission. docs/reference/cpp-api.md has the rules.
   Status openNamedSegment(SegmentID& handle, const std::string& name);
   /// Contacts the peer of a named segment and accepts it as it is now. Tasks then no longer fail as
   /// `fenced` because of an earlier fence, or as `stale` because their addresses may belong to the

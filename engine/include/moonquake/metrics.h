@@ -1,4 +1,4 @@
-// An engine's counters, as plain values. docs/metrics.md explains each one.
+// An engine's counters, as plain values. docs/reference/metrics.md explains each one.
 #pragma once
 
 #include <moonquake/types.h>

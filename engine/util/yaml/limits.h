@@ -1,4 +1,4 @@
-// The limits on a YAML file. docs/scenarios.md and docs/configuration.md state them.
+// The limits on a YAML file. docs/reference/scenarios.md and docs/reference/settings.md state them.
 #pragma once
 
 #include <cstddef>
