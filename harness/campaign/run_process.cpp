@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <optional>
@@ -75,10 +76,11 @@ RunProcess::RunProcess(const RunFunction& run_function, std::size_t runs, Durati
 
 int RunProcess::childMain(const RunFunction& run_function, std::size_t runs) {
   for (std::size_t nth = 0;; ++nth) {
-    const Clock::time_point start = Clock::now();
+    const auto start = std::chrono::steady_clock::now();
     reports::RunResult run =
         run_function(nth, [this](std::string_view line) { events_.add(line); });
-    run.wall_seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    run.wall_seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     const bool clean = run.violations.empty() && harness::readWritten(output_).empty();
     if (nth > 0 && !clean) return 0;
     const bool continues = clean && nth + 1 < runs && timer_.elapsed() < kMaxReuseTime;
