@@ -7,6 +7,7 @@
 #include "harness/bench/baseline.h"
 #include "harness/bench/bench_case.h"
 #include "harness/bench/worker_process.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::bench {
 namespace {
