@@ -27,9 +27,9 @@ class ForkedProcess {
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), 0);
     FileDescriptor child_end(ends[1]);
     socket_ = FileDescriptor(ends[0]);
-    child_ = ChildProcess::fork([&]() -> int {
+    child_ = ChildProcess::fork([&] {
       socket_ = std::move(child_end);
-      serveCommands();
+      return serveCommands();
     });
   }
 
@@ -63,7 +63,7 @@ class ForkedProcess {
     return text.substr(0, std::max<ssize_t>(size, 0));
   }
 
-  [[noreturn]] void serveCommands() {
+  [[noreturn]] int serveCommands() {
     State state;
     for (std::string text; !(text = receiveMessage()).empty();) {
       Command command = nullptr;
