@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "harness/bench/bench_case.h"
+#include "harness/process/file_io.h"
 
 namespace moonquake::bench {
 namespace {
