@@ -1,5 +1,4 @@
-// Microbenchmarks of the engine's hot paths, on Google Benchmark. docs/internals/benchmarks.md
-// lists them.
+// Microbenchmarks of the engine's hot paths, on Google Benchmark.
 #include <benchmark/benchmark.h>
 #include <moonquake/fault_proxy_transport.h>
 
