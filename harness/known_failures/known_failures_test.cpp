@@ -80,7 +80,7 @@ TEST_F(KnownFailures, AMistakeIsNamedWithItsPlace) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", ":1:1: the file is empty; expected the keys version, failures"},
       {"- v1-00000000000000aa\n", ":1:1: this is not a map of keys; expected the keys version"},
-      {with("expires", "expiry") + "# Ask @me.", ":5:5: unknown key \"expiry\""},
+      {with("expires", "expiry") + "# Ask @me.", ":5:5: unknown key [redacted]; did you mean"},
       {with("version: 1", "version: 2"), ":1:10: version 2 is newer than this release"},
       {with("version: 1\n", ""), ":1:1: \"version\" is missing"},
       {with("  - ", "\t- "), ":3:2: not valid YAML (illegal block entry); indent with spaces"},
@@ -103,6 +103,16 @@ TEST_F(KnownFailures, AMistakeIsNamedWithItsPlace) {
       {kClean + std::string(1 << 20, '#'), ": the file is larger than the limit"}};
   for (const auto& [text, cause] : cases) {
     EXPECT_PRED_FORMAT2(IsSubstring, "known.yaml" + cause, errorOf(text));
+  }
+}
+
+TEST_F(KnownFailures, NoErrorShowsASecretInALink) {
+  for (const std::string& text : {with("example.org/issues/7", "ci:hunter2@example.org/7 (flaky)"),
+                                  with("/7", "/7?private_token=hunter2 (flaky)"),
+                                  with("link: https://", "https://ci:hunter2@example.org: ")}) {
+    const std::string error = errorOf(text);
+    EXPECT_PRED_FORMAT2(IsSubstring, "known.yaml:4:", error);
+    EXPECT_PRED_FORMAT2(testing::IsNotSubstring, "hunter2", error);
   }
 }
 

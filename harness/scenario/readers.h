@@ -19,8 +19,7 @@ namespace moonquake::harness {
 using EngineSettingsMap = std::map<std::string, std::string>;
 
 inline constexpr yaml::FileFormat kScenarioFormat{
-    .expected = R"(a scenario has at least the keys "nodes" and "workload")",
-    .may_hold_secrets = true};
+    .expected = R"(a scenario has at least the keys "nodes" and "workload")"};
 inline constexpr std::string_view kAnyNode = "any";
 
 /// Removes the top-level keys that start with "x-". They only hold YAML anchors, which the parser

@@ -17,8 +17,7 @@ namespace {
 
 constexpr yaml::FileFormat kSettingsFormat{
     .expected = "engine settings are written as keys and values, such as transfer_timeout: 1s",
-    .may_be_empty = true,
-    .may_hold_secrets = true};
+    .may_be_empty = true};
 constexpr std::string_view kProjectPrefix = "MOONQUAKE_";
 constexpr std::string_view kSettingPrefix = "MOONQUAKE_SET_";
 constexpr std::string_view kFileVariable = "MOONQUAKE_CONFIG";

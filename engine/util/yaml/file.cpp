@@ -50,7 +50,7 @@ std::vector<std::string> readFileBytes(std::string_view bytes, const std::string
   std::string decoded;
   const Status status = text::decodeText(bytes, decoded);
   if (!status.ok()) return {status.withContext(name).message()};
-  const text::ScopedRedaction redaction(format.may_hold_secrets && text::mayHoldSecret(decoded));
+  const text::ScopedRedaction redaction(text::mayHoldSecret(decoded));
   const auto parse_and_read = [&](ErrorList& errors) {
     std::optional<Item> root = parseDocument(decoded, errors);
     if (root && fitsFormat(*root, format, errors)) read(*root, errors);

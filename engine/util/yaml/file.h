@@ -21,15 +21,14 @@ struct FileFormat {
   /// Tells the user what to write, if the file is not a map.
   std::string_view expected{};
   bool may_be_empty = false;
-  /// If such a file mentions a token or a password, no error quotes any part of it.
-  bool may_hold_secrets = false;
 };
 
 /// Reads the keys of a file. `root` is a map, or null for an empty file.
 using RootReader = std::function<void(Item& root, ErrorList& errors)>;
 
 /// Decodes and parses the file, and calls `read` if it fits the format. Returns all the errors, as
-/// `ErrorList::collect` does. What `read` produced is valid only if there are none.
+/// `ErrorList::collect` does. What `read` produced is valid only if there are none. If the file
+/// mentions a token or a password, no error quotes any part of it.
 std::vector<std::string> readFile(const std::string& path, const FileFormat& format,
                                   const RootReader& read,
                                   std::span<const std::string> external_sources = {});
