@@ -38,8 +38,8 @@ struct PathState {
   bool matched = false;
   bool partitioned = false;
   bool blocked = false;  ///< A partition or a hold matches.
-  /// How many bytes the narrowest throttle passes in a millisecond. A caller in real time moves
-  /// that many at once, so that a slow path does not look like a dead one.
+  /// How many bytes the narrowest throttle passes in a millisecond. A caller moves that many at
+  /// once, so that a slow path does not look like a dead one, and paths get fair shares.
   std::uint64_t burst_bytes = UINT64_MAX;
 };
 

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "faultproxy/network_faults/split_at_losses.h"
+#include "faultproxy/network_faults/train_splitting.h"
 #include "harness/sim/gids.h"
 #include "harness/sim/simulation.h"
 
@@ -15,6 +15,20 @@ RdmaNetwork::Link::Link(Simulation& simulation, Nic& from, Nic& to)
       timing(simulation, from.port, to.port, TrafficKind::kRdma,
              simulation.random(fmt::format("sim/wire/{}>{}", from.port.name, to.port.name)),
              [this](const PacketOutcome& outcome) { deliver(outcome); }) {}
+
+TimePoint RdmaNetwork::Link::send(SoftPacket train) {
+  const std::uint64_t burst_bytes =
+      receiver.host.simulation().rules().stateOf(timing.path()).burst_bytes;
+  for (;;) {
+    const std::uint32_t count = burstOf(train, burst_bytes);
+    const bool last = count == train.count;
+    SoftPacket rest = last ? SoftPacket() : train.split(count);
+    const std::size_t bytes = train.wireBytes();
+    packets.push(std::exchange(train, std::move(rest)));
+    const TimePoint sent_at = timing.send(bytes, count);
+    if (last) return sent_at;
+  }
+}
 
 void RdmaNetwork::Link::deliver(const PacketOutcome& outcome) {
   splitAtLosses(packets.pop(), outcome, 0,
@@ -42,10 +56,7 @@ TimePoint RdmaNetwork::send(SoftPacket packet) {
     if (receiver == nics_.end()) return simulation_.now();
     link = sender.links.try_emplace(destination, simulation_, sender, receiver->second).first;
   }
-  const std::size_t bytes = packet.wireBytes();
-  const std::uint32_t count = packet.count;
-  link->second.packets.push(std::move(packet));
-  return link->second.timing.send(bytes, count);
+  return link->second.send(std::move(packet));
 }
 
 }  // namespace moonquake::sim

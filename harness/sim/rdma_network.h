@@ -29,6 +29,8 @@ class RdmaNetwork final : public SoftWire {
   /// The packets in flight from one NIC to another.
   struct Link {
     Link(Simulation& simulation, Nic& from, Nic& to);
+    /// Returns when the train has left the NIC. Under a throttle it travels as several bursts.
+    TimePoint send(SoftPacket train);
     void deliver(const PacketOutcome& outcome);
     void deliverPart(const SoftPacket& packet, bool lost);
 

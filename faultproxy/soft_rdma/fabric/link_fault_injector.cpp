@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "faultproxy/network_faults/split_at_losses.h"
+#include "faultproxy/network_faults/train_splitting.h"
 #include "faultproxy/soft_rdma/device/rc_protocol.h"
 
 namespace moonquake::soft {
@@ -55,10 +55,7 @@ TimePoint LinkFaultInjector::release(LinkQueue& link, TimePoint now) {
     link.free_at = std::clamp(link.free_at, due, now);
 
     const std::uint64_t packet_bytes = train.wireBytes() / train.count;
-    if (burst == 0) {
-      const std::uint64_t packets = rules_.stateOf(link.path).burst_bytes / packet_bytes;
-      burst = std::clamp<std::uint64_t>(packets, 1, train.count);
-    }
+    if (burst == 0) burst = burstOf(train, rules_.stateOf(link.path).burst_bytes);
     const TimePoint end = rules_.throttle(link.path, burst * packet_bytes, link.free_at, outcome);
     if (end > now) return end;
     if (std::exchange(link.free_at, end) != end) continue;

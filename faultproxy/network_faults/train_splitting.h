@@ -2,12 +2,19 @@
 
 #include <moonquake/internal/soft_wire.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
 #include "faultproxy/network_faults/fault_rule_table.h"
 
 namespace moonquake {
+
+/// Returns how many of the train's leading packets make up one burst through a throttle.
+inline std::uint32_t burstOf(const SoftPacket& train, std::uint64_t burst_bytes) {
+  if (train.wireBytes() <= burst_bytes) return train.count;
+  return std::clamp<std::uint64_t>(burst_bytes / (train.wireBytes() / train.count), 1, train.count);
+}
 
 /// Splits a train around each packet that it has lost, and calls `handle(part, lost)` for the parts
 /// in order. `first` is the index of the train's first packet in the train that was evaluated.
