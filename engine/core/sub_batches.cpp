@@ -32,11 +32,9 @@ bool canMerge(const Task& before, const Task& after) {
          mergeKey(before) == mergeKey(after);
 }
 
-}  // namespace
-
 // Returns how many of the leading tasks are contiguous at both ends and can travel as one request,
 // which is at least 1. All the tasks must be ready for the same transport.
-static std::size_t mergeableRun(std::span<Task* const> tasks) {
+std::size_t mergeableRun(std::span<Task* const> tasks) {
   // Merging local copies could make source and destination overlap, and a file may end inside the
   // merged range.
   if (tasks[0]->handle->local() || tasks[0]->transport == IOURING) return 1;
@@ -47,8 +45,6 @@ static std::size_t mergeableRun(std::span<Task* const> tasks) {
   }
   return count;
 }
-
-namespace {
 
 /// Builds the report for a transport that gives no reason of its own.
 TaskReport defaultReport(const Task& task) {

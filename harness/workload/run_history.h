@@ -28,7 +28,7 @@ class RunHistory {
 
   const Scenario& scenario() const { return scenario_; }
   std::span<const FlowPairSpec> flowPairs() const { return flow_pairs_; }
-  FlowPairSpec& flowPair(FlowPairIndex flowPair) { return flow_pairs_[flowPair]; }
+  FlowPairSpec& flowPair(FlowPairIndex index) { return flow_pairs_[index]; }
   NodePair pairOf(FlowPairIndex flow_pair) const { return flow_pairs_[flow_pair].pair; }
   TimePoint now() const { return clock_(); }
   /// How far `now` lags the engines' clocks. It is always zero in the simulator.

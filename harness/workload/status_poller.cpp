@@ -196,8 +196,8 @@ void StatusPoller::pollOverdue() {
   next_wake_ = TimePoint::max();
   const TimePoint now = history_.now();
   // Iterate by index, since a poll may lead to a submission that adds buffers.
-  for (std::size_t i = 0; i < flow_pair_.batch_buffers.size();
-       ++i) {  // NOLINT(modernize-loop-convert)
+  // NOLINTNEXTLINE(modernize-loop-convert)
+  for (std::size_t i = 0; i < flow_pair_.batch_buffers.size(); ++i) {
     BatchBuffers& buffers = flow_pair_.batch_buffers[i];
     if (now >= overdueAt(buffers)) poll(buffers);
     if (buffers.busy())

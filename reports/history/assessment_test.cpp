@@ -154,12 +154,10 @@ TEST_F(AssessmentTest, ATestThatDidNotRunIsNotAPass) {
 
 TEST_F(AssessmentTest, OtherSeedsDoNotFixASeededFailure) {
   int night = 0;
-  const auto after = [&](std::uint64_t seed, Verdict assessmentText, const char* mode = "sim") {
-    TriageFindings findings = assessmentText == Verdict::kFail ? tested({leak()}) : tested();
-    findings.campaigns = {{.runs = {{.scenario = leak().tests[0],
-                                     .seed = seed,
-                                     .mode = mode,
-                                     .verdict = assessmentText}}}};
+  const auto after = [&](std::uint64_t seed, Verdict verdict, const char* mode = "sim") {
+    TriageFindings findings = verdict == Verdict::kFail ? tested({leak()}) : tested();
+    findings.campaigns = {
+        {.runs = {{.scenario = leak().tests[0], .seed = seed, .mode = mode, .verdict = verdict}}}};
     record(legKey(++night, "asan"), findings);
     return assess(reader()).failures.at(0).status;
   };

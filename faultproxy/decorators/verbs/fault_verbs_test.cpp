@@ -244,7 +244,7 @@ TEST_F(FaultVerbsTest, WithNoFaultWrsPassThroughAndObjectsAreCounted) {
 
 TEST_F(FaultVerbsTest, EachCallFailsByNameWithItsErrnoAndDoesNothing) {
   NicFixture& nic = *nics[0];
-  const auto errnoOf = [](const void* object) { return object ? 0 : errno; };
+  const auto errno_of = [](const void* object) { return object ? 0 : errno; };
   ibv_device_attr device_attr{};
   ibv_port_attr port_attr{};
   ibv_gid_entry gid{};
@@ -256,16 +256,16 @@ TEST_F(FaultVerbsTest, EachCallFailsByNameWithItsErrnoAndDoesNothing) {
   ibv_wc wc{};
   ibv_mr* mr = verbs.regMr(nic.pd, &wc, 1, 0);
   const std::map<std::string_view, std::function<int()>> calls = {
-      {"open_device", [&] { return errnoOf(verbs.openDevice("soft1")); }},
+      {"open_device", [&] { return errno_of(verbs.openDevice("soft1")); }},
       {"query_device", [&] { return verbs.queryDevice(nic.context, &device_attr); }},
       {"query_port", [&] { return verbs.queryPort(nic.context, 1, &port_attr); }},
       {"query_gid", [&] { return verbs.queryGid(nic.context, 1, 0, &gid); }},
-      {"alloc_pd", [&] { return errnoOf(verbs.allocPd(nic.context)); }},
-      {"reg_mr", [&] { return errnoOf(verbs.regMr(nic.pd, &wc, 1, 0)); }},
-      {"create_cq", [&] { return errnoOf(verbs.createCq(nic.context, 1)); }},
+      {"alloc_pd", [&] { return errno_of(verbs.allocPd(nic.context)); }},
+      {"reg_mr", [&] { return errno_of(verbs.regMr(nic.pd, &wc, 1, 0)); }},
+      {"create_cq", [&] { return errno_of(verbs.createCq(nic.context, 1)); }},
       {"poll_cq", [&] { return -verbs.pollCq(nic.cq, 1, &wc); }},
       {"req_notify_cq", [&] { return verbs.reqNotifyCq(nic.cq); }},
-      {"create_qp", [&] { return errnoOf(nic.createQp()); }},
+      {"create_qp", [&] { return errno_of(nic.createQp()); }},
       {"modify_qp", [&] { return verbs.modifyQp(qps[1], &attr, IBV_QP_STATE); }},
       {"query_qp", [&] { return verbs.queryQp(qps[1], &attr, IBV_QP_STATE, &init_attr); }},
       {"post_send", [&] { return post(1, IBV_WR_RDMA_WRITE, {1}); }},

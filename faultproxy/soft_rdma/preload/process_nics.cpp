@@ -91,6 +91,7 @@ ProcessNics::ProcessNics(SupervisorConnection& supervisor) {
   for (std::uint16_t tried = 0; !fabric; ++tried) {
     host = 1 + (first + tried) % kHosts;
     std::vector<SoftGid> gids;
+    gids.reserve(setup.nics);
     for (std::size_t nic = 0; nic < setup.nics; ++nic) gids.push_back(softGid(host, nic));
     try {
       fabric = SoftFabric::join(

@@ -43,7 +43,7 @@ class UnhealthyEngines {
   int port() const { return exposer_.GetListeningPorts().at(0); }
   std::uint64_t bytes() const { return bytes_; }
 
-  void runTraffic() {
+  void run_traffic() {
     for (const Request::OpCode opcode : {Request::READ, Request::WRITE}) {
       const Request request{opcode, memory_[0].data(), segment_, test::addressOf(&memory_[1]), 100};
       EXPECT_OK(engines_[0]->transferSync({request}));
@@ -140,8 +140,8 @@ TEST_F(MonitoringTest, EveryQueryOfTheDashboardAndTheRulesReturnsData) {
   record(1, "asan", "v1-old");
   record(0, "tsan", "v1-new");
   UnhealthyEngines engines;
-  const Closure runTraffic = [&engines] { engines.runTraffic(); };
-  runTraffic();
+  const Closure run_traffic = [&engines] { engines.run_traffic(); };
+  run_traffic();
   EXPECT_EQ(shell(fmt::format("curl -sSf 127.0.0.1:{}/metrics | grep moonquake_engine_ | "
                               "promtool check metrics",
                               engines.port())),
@@ -160,13 +160,14 @@ TEST_F(MonitoringTest, EveryQueryOfTheDashboardAndTheRulesReturnsData) {
         | sub("label_values\\((?<metric>.*), (?<key>.*)\\)"; "\(.metric){\(.key)!=\"\"}"))
       ' )jq" + kMonitoringFolder + "/dashboard.json");
   EXPECT_GE(queries.size(), 20U);
-  for (const std::string& query : queries) expectData(query, runTraffic);
+  for (const std::string& query : queries) expectData(query, run_traffic);
 
   // The remaining rules fire when a benchmark changes, the history becomes unreadable and the
   // exporter dies.
-  expectData(R"(count_over_time(moonquake_benchmark_ratio{job!="moonquake"}[9m]) > 5)", runTraffic);
+  expectData(R"(count_over_time(moonquake_benchmark_ratio{job!="moonquake"}[9m]) > 5)",
+             run_traffic);
   const auto expect_alert = [&](const std::string& name) {
-    expectData(fmt::format(R"(last_over_time(ALERTS{{alertname="{}"}}[9m]))", name), runTraffic);
+    expectData(fmt::format(R"(last_over_time(ALERTS{{alertname="{}"}}[9m]))", name), run_traffic);
   };
   record(-1, "release", "", 0.1);
   expect_alert("MoonquakeBenchmarkMoved");
