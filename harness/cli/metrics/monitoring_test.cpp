@@ -43,7 +43,7 @@ class UnhealthyEngines {
   int port() const { return exposer_.GetListeningPorts().at(0); }
   std::uint64_t bytes() const { return bytes_; }
 
-  void run_traffic() {
+  void runTraffic() {
     for (const Request::OpCode opcode : {Request::READ, Request::WRITE}) {
       const Request request{opcode, memory_[0].data(), segment_, test::addressOf(&memory_[1]), 100};
       EXPECT_OK(engines_[0]->transferSync({request}));
@@ -140,7 +140,7 @@ TEST_F(MonitoringTest, EveryQueryOfTheDashboardAndTheRulesReturnsData) {
   record(1, "asan", "v1-old");
   record(0, "tsan", "v1-new");
   UnhealthyEngines engines;
-  const Closure run_traffic = [&engines] { engines.run_traffic(); };
+  const Closure run_traffic = [&engines] { engines.runTraffic(); };
   run_traffic();
   EXPECT_EQ(shell(fmt::format("curl -sSf 127.0.0.1:{}/metrics | grep moonquake_engine_ | "
                               "promtool check metrics",
