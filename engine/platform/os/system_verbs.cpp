@@ -67,9 +67,10 @@ class SystemVerbs final : public Verbs {
 
   ibv_context* openDevice(const std::string& name) override {
     // Before Linux 5.12, a store after a fork would trigger copy-on-write, and move the parent off
-    // the pages that the NIC writes. This call does nothing on later kernels, or once any memory
-    // has been registered.
-    [[maybe_unused]] static const int kForkProtection = ibv_fork_init();
+    // the pages that the NIC writes. On later kernels ibv_fork_init must not be called: rdma-core
+    // 44 would still hide registered pages from children, at a system call for each registration.
+    [[maybe_unused]] static const bool kForkProtection =
+        ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() == 0;
     const IbvDeviceList list;
     for (ibv_device* device : list.devices()) {
       if (name != ibv_get_device_name(device)) continue;
