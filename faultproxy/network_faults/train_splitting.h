@@ -16,6 +16,14 @@ inline std::uint32_t burstOf(const SoftPacket& train, std::uint64_t burst_bytes)
   return std::clamp<std::uint64_t>(burst_bytes / (train.wireBytes() / train.count), 1, train.count);
 }
 
+/// Removes and returns the train's first `count` packets. If those are all, its `count` becomes 0.
+inline SoftPacket takeFront(SoftPacket& train, std::uint32_t count) {
+  SoftPacket rest;
+  rest.count = 0;
+  if (count < train.count) rest = train.split(count);
+  return std::exchange(train, std::move(rest));
+}
+
 /// Splits a train around each packet that it has lost, and calls `handle(part, lost)` for the parts
 /// in order. `first` is the index of the train's first packet in the train that was evaluated.
 template <typename Handle>
@@ -23,10 +31,7 @@ void splitAtLosses(SoftPacket train, const PacketOutcome& outcome, std::uint32_t
                    const Handle& handle) {
   const auto handle_front = [&](std::uint32_t count, bool lost) {
     first += count;
-    SoftPacket rest;
-    rest.count = 0;
-    if (count < train.count) rest = train.split(count);
-    handle(std::exchange(train, std::move(rest)), lost);
+    handle(takeFront(train, count), lost);
   };
   for (const std::uint32_t index : outcome.lost_packets) {
     if (index >= first + train.count) break;

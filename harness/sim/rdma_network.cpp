@@ -20,13 +20,12 @@ TimePoint RdmaNetwork::Link::send(SoftPacket train) {
   const std::uint64_t burst_bytes =
       receiver.host.simulation().rules().stateOf(timing.path()).burst_bytes;
   for (;;) {
-    const std::uint32_t count = burstOf(train, burst_bytes);
-    const bool last = count == train.count;
-    SoftPacket rest = last ? SoftPacket() : train.split(count);
-    const std::size_t bytes = train.wireBytes();
-    packets.push(std::exchange(train, std::move(rest)));
+    SoftPacket burst = takeFront(train, burstOf(train, burst_bytes));
+    const std::size_t bytes = burst.wireBytes();
+    const std::uint32_t count = burst.count;
+    packets.push(std::move(burst));
     const TimePoint sent_at = timing.send(bytes, count);
-    if (last) return sent_at;
+    if (train.count == 0) return sent_at;
   }
 }
 

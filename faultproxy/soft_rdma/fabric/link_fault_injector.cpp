@@ -60,15 +60,13 @@ TimePoint LinkFaultInjector::release(LinkQueue& link, TimePoint now) {
     if (end > now) return end;
     if (std::exchange(link.free_at, end) != end) continue;
 
-    const bool last = burst == train.count;
-    SoftPacket rest = last ? SoftPacket() : train.split(burst);
-    splitAtLosses(std::exchange(train, std::move(rest)), outcome, delivered,
+    splitAtLosses(takeFront(train, burst), outcome, delivered,
                   [this](const SoftPacket& part, bool lost) {
                     if (!lost) deliver_(part);
                   });
     delivered += std::exchange(burst, 0);
     outcome.next_throttle_rule = 0;
-    if (last) link.queue.pop();
+    if (train.count == 0) link.queue.pop();
   }
   return kNever;
 }
