@@ -12,6 +12,7 @@
 #include <string>
 
 #include "engine/control/messages.h"
+#include "engine/control/missed_deadlines.h"
 #include "engine/control/range_history.h"
 #include "engine/control/task_failure.h"
 #include "engine/util/transport_types.h"
@@ -36,6 +37,7 @@ struct PeerRef : std::enable_shared_from_this<PeerRef> {
   std::atomic<int> rails{1};  ///< The most rails that any one transport spreads a task over.
   /// The transports whose forecast says that they are down. New tasks pass them by.
   std::atomic<TransportMask> down_transports{0};
+  MissedDeadlines missed_deadlines;
   /// Whether a session is open and no fence is pending, so that no range needs to be checked.
   std::atomic<bool> may_send{false};
   std::atomic<bool> same_host{false};  ///< Whether the peer is on this host and exports memory.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/core/sub_batches.h"
+
 namespace moonquake {
 namespace {
 
@@ -47,6 +49,26 @@ void setAlternatives(const EngineSettings& settings, Task& task) {
   for (auto type = settings.transport_order.begin(); *type != task.transport; ++type)
     route.preferred |= maskOf(*type);
   route.preferred = (route.preferred | maskOf(task.request.transport_hint)) & route.alternatives;
+}
+
+bool passBy(const EngineSettings& settings, Task& task) {
+  const TaskRoute& route = task.route;
+  PeerRef& peer = *route.peer;
+  const auto hand_over = [&task](TransportType to, const char* why) {
+    failAttempt(task, FAILED, {FailureReason::kUnreachable, why});
+    task.handover = Handover{to};
+    return true;
+  };
+  if (!peer.anyPathUp(maskOf(task.transport)) && peer.anyPathUp(route.fallbacks & ~route.failed_on))
+    return hand_over(UNSPEC, "the path is down");
+  if (task.failovers > 0 || task.started_on != UNSPEC ||
+      !peer.missed_deadlines.mayConcern(task.demand())) {
+    return false;
+  }
+  const TransportType chosen = peer.missed_deadlines.choose(
+      task.demand(), task.transport, route.alternatives & ~peer.down_transports.load(),
+      settings.transport_order, 2 * settings.control_timeout);
+  return chosen != task.transport && hand_over(chosen, "the path keeps missing such deadlines");
 }
 
 bool isMoveForSpeed(const Task& task, TransportType next) {

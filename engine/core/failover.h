@@ -31,4 +31,8 @@ TransportMask fallbacksOf(const EngineSettings& settings, const Task& task);
 /// Writes into the task's route where its next attempt may move.
 void setAlternatives(const EngineSettings& settings, Task& task);
 
+/// Hands the task over before its transport has seen it, and returns true, if that one is down or
+/// keeps missing such deadlines and there is another. Call `setAlternatives` first.
+bool passBy(const EngineSettings& settings, Task& task);
+
 }  // namespace moonquake

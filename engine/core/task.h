@@ -51,6 +51,7 @@ struct Task : TaskResolution {
   /// Keeps `handle` alive. Null if the task copied an earlier task's resolution, or has a `call`.
   std::shared_ptr<SegmentHandle> handle_ref;
   TransportType transport = UNSPEC;
+  TransportType started_on = UNSPEC;  ///< The first transport that was given the task.
   /// The transport that it has just left for speed, to which it can return if this one fails it.
   TransportType left_for_speed = UNSPEC;
   int failovers = 0;        ///< How often it has changed transport, for any reason.
@@ -76,6 +77,10 @@ struct Task : TaskResolution {
   TaskFailure stop_reason;
 
   bool ended() const { return phase == Phase::kEnded; }
+  MissedDeadlines::Demand demand() const {
+    const bool on_gpu = route.staged_local != 0 || route.remote_gpu >= 0;
+    return {{request.opcode, request.priority, on_gpu}, submitted, deadline, request.length};
+  }
   AddressRange localRange() const { return rangeOf(request.source, request.length); }
   AddressRange remoteRange() const { return {request.target_offset, request.length}; }
 };

@@ -94,7 +94,7 @@ bool TaskList::retry(Task& task) {
   task.phase = Phase::kWaiting;
   task.status = {PENDING, 0};
   task.failure = {};
-  task.transport = task.left_for_speed = UNSPEC;
+  task.transport = task.started_on = task.left_for_speed = UNSPEC;
   task.handover.reset();
   task.finished_bytes = task.route.failed_on = 0;
   task.failovers = task.failovers_spent = task.route.moves = task.route.corrupt_attempts = 0;
@@ -144,8 +144,8 @@ void TaskList::awaitTransport(Task& task) {
 }
 
 void TaskList::dispatch(std::vector<Task*> ready) {
-  // The loop terminates because a task enters another round only by using up a failover, or by
-  // leaving a transport that is down for one that is not.
+  // The loop terminates because a task enters another round only by using up a failover, by
+  // leaving a transport that is down for one that is not, or by its first move for speed.
   while (!ready.empty()) {
     const TimePoint now = runtime_.env.now();
     TransportMask wanted = 0;
@@ -159,14 +159,9 @@ void TaskList::dispatch(std::vector<Task*> ready) {
         setAlternatives(runtime_.settings, *task);
         task->route.started = now;
         task->merge_aborted = false;
-        const TaskRoute& route = task->route;
-        if (!route.peer->anyPathUp(maskOf(type)) &&
-            route.peer->anyPathUp(route.fallbacks & ~route.failed_on)) {
-          failAttempt(*task, FAILED, {FailureReason::kUnreachable, "the path is down"});
-          task->handover.emplace();
-        } else {
-          group.push_back(task);
-        }
+        if (passBy(runtime_.settings, *task)) continue;
+        if (task->started_on == UNSPEC) task->started_on = type;
+        group.push_back(task);
       }
       if (!group.empty()) sub_batches_.submit(type, group, runtime_.settings.merge_requests);
     }
@@ -283,6 +278,8 @@ void TaskList::complete(Task& task, TimePoint now) {
   }
   ++uncounted_.tasks;
   uncounted_.bytes += task.request.length;
+  if (MissedDeadlines& missed = task.route.peer->missed_deadlines; missed.mayConcern(task.demand()))
+    missed.onCompleted(task.started_on, task.demand());
   markEnded(task, COMPLETED);
 }
 
@@ -337,6 +334,8 @@ void TaskList::end(Task& task, TransferStatusEnum status) {
   task.status.s = status;
   if (task.phase != Phase::kWaiting && task.phase != Phase::kRejected) {
     RequestResolver::releaseQueueSlots(*task.route.peer, 1);
+    if (status == TIMEOUT && task.started_on != UNSPEC)
+      task.route.peer->missed_deadlines.onMissed(task.started_on, task.demand());
     if (task.call != nullptr && retry(task)) return;
   }
   markEnded(task, task.status.s);
