@@ -57,10 +57,11 @@ void Endpoint::connect() {
 void Endpoint::onCreated(const Status& status) {
   if (!status.ok()) return delegate_.onError({status.message()});
   known_to_target = true;
-  channel_.peer().session().call(ConnectRequest{id, options_.remote_nic, qp_.address()}, lifetime_,
-                                 [this](const Status& replied, const ConnectRequest::Reply& reply) {
-                                   onHandshake(replied, reply);
-                                 });
+  channel_.peer().session().call(
+      ConnectRequest{id, options_.remote_nic, qp_.address()}, lifetime_,
+      [this, token = options_.token](const Status& replied, const ConnectRequest::Reply& reply) {
+        onHandshake(replied, reply);
+      });
   channel_.emit(EventType::kHandshakeSent, nic);
 }
 

@@ -46,6 +46,9 @@ class Endpoint final : public DataConnection, private QpEventHandler {
     bool probe_first = false;
     std::uint32_t other_peers = 0;  ///< How many other peers this engine has.
     bool carries_control = false;   ///< See `QueuePair::carryControl`.
+    /// It is held until the endpoint is gone, its handshake has been answered or its session has
+    /// ended, and no worker is still connecting its QP.
+    std::shared_ptr<void> token;
   };
 
   /// `health` must outlive the endpoint.
@@ -57,7 +60,9 @@ class Endpoint final : public DataConnection, private QpEventHandler {
   /// This may call `Delegate::onError`.
   void postPending();
 
-  PendingStop stop() override { return qp_.close(); }
+  PendingStop stop() override {
+    return qp_.close([token = options_.token] {});
+  }
 
   bool ready() const { return state_ == State::kReady; }
   /// Returns how many other peers the two ends had at the handshake.

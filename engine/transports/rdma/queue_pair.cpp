@@ -103,6 +103,15 @@ PendingStop QueuePair::close() {
   return stop;
 }
 
+PendingStop QueuePair::close(Closure done) {
+  if (shared_ && in_call_) {
+    shared_->after_last_call = std::move(done);
+  } else {
+    done();
+  }
+  return close();
+}
+
 void QueuePair::call(std::function<Status(Shared&)> work, PendingStop::Callback done) {
   in_call_ = true;
   nic_.runtime().workers.call(
@@ -111,6 +120,7 @@ void QueuePair::call(std::function<Status(Shared&)> work, PendingStop::Callback 
       },
       [this, shared = shared_, &reaper = nic_.reaper(), wr_id = wr_id_,
        done = std::move(done)](const Status& status) {
+        if (shared->after_last_call) std::exchange(shared->after_last_call, nullptr)();
         if (shared->closed) return reaper.onCallReturned(wr_id);
         in_call_ = false;
         done(status);

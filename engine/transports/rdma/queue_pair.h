@@ -40,6 +40,9 @@ class QueuePair {
   /// Afterwards no completion reaches its handler. The device touches no more memory for this QP
   /// once the result has stopped.
   PendingStop close();
+  /// Works like `close`, and runs `done` as soon as no control verb that this object began is still
+  /// blocked, possibly at once.
+  PendingStop close(Closure done);
 
   /// Takes CQ credits for `count` work requests. The caller must have checked that they are
   /// available. A probe must be its QP's only work.
@@ -57,6 +60,7 @@ class QueuePair {
     QpHandle qp;
     PortAddress port;
     std::atomic<bool> closed{false};
+    Closure after_last_call;  ///< No worker uses it.
   };
 
   /// Runs `work` on a worker, unless the QP is closed first.

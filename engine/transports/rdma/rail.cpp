@@ -4,6 +4,14 @@
 #include <utility>
 
 namespace moonquake::rdma {
+namespace {
+
+/// Closing an endpoint does not end a verb that is blocked for it, as in a wait for ARP, or
+/// withdraw a handshake from a frozen target. So a rail stops connecting while it has abandoned
+/// this many.
+constexpr int kMaxUnfinishedConnects = 3;
+
+}  // namespace
 
 Rail::Rail(PeerChannel& channel, Rail::Delegate& delegate, EndpointCache& cache, Nic& nic,
            std::uint32_t remote_nic, bool counted)
@@ -28,7 +36,7 @@ PairState Rail::state() const {
 }
 
 void Rail::maintain(bool needed) {
-  if (endpoint_) return;
+  if (endpoint_ || unfinished_connects_ >= kMaxUnfinishedConnects) return;
   const TimePoint time = now();
   if (const TimePoint due = health_.nextConnectTime(needed, delegate_.mayGiveUp()); time < due)
     return timer_->arm(due);
@@ -72,11 +80,19 @@ void Rail::onSlotGranted(bool contended) {
       .remote_nic = remote_nic_,
       .probe_first = health_.failed() || contended || delegate_.hasSeveralRails(),
       .other_peers = delegate_.otherPeers(),
-      .carries_control = counted_};
+      .carries_control = counted_,
+      .token = countConnect()};
   Endpoint::Delegate& delegate = *this;
   endpoint_ = std::make_unique<Endpoint>(channel_, nic_, health_, delegate, options);
   endpoint_->connect();
   delegate_.onRailChanged();
+}
+
+std::shared_ptr<void> Rail::countConnect() {
+  ++unfinished_connects_;
+  return {nullptr, lifetime_.guard([this](void*) {
+            if (unfinished_connects_-- == kMaxUnfinishedConnects) delegate_.onRailChanged();
+          })};
 }
 
 void Rail::onPassedOver(TimePoint now) {

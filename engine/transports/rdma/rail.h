@@ -90,6 +90,8 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
 
   TimePoint now() const { return channel_.runtime().env.now(); }
   TimePoint slowToConnectAt() const;
+  /// Adds one to `unfinished_connects_` until the result is released.
+  std::shared_ptr<void> countConnect();
   void closeEndpoint(const std::string& why);
   void setOverdue(bool overdue);
   void onTimer();
@@ -103,6 +105,7 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
   PathHealth health_;
   bool overdue_ = false;
   bool slow_ = false;
+  int unfinished_connects_ = 0;
   Backoff probe_backoff_;
   TimePoint probed_at_{};
   GaugeContribution up_gauge_{nic_.runtime().reporter.counters().nic(nic_.index()).rails_up, 0};
@@ -110,6 +113,7 @@ class Rail final : public EndpointCache::Entry, private Endpoint::Delegate {
   TimePoint next_slot_request_at_{};
   std::unique_ptr<Timer> timer_;
   std::unique_ptr<Endpoint> endpoint_;
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma

@@ -30,9 +30,7 @@ class RdmaResponder final : public InboundConnection, private QpEventHandler {
   const QpAddress& address() const { return qp_.address(); }
 
   PendingStop stop() override {
-    if (on_connected_)
-      std::exchange(on_connected_, nullptr)(Status::Unavailable("the connection was closed"));
-    return qp_.close();
+    return on_connected_ ? refuse(Status::Unavailable("the connection was closed")) : qp_.close();
   }
   TransportType transport() const override { return RDMA; }
   // Until it has connected, the initiator has no address for it.
@@ -46,8 +44,14 @@ class RdmaResponder final : public InboundConnection, private QpEventHandler {
     return std::max(settings.rdma.watchdog, settings.control_timeout / 8);
   }
   void finishConnecting(const Status& status) {
-    std::exchange(on_connected_, nullptr)(status);
-    if (!status.ok()) session_.removeConnection(std::uint64_t{id_});
+    if (status.ok()) return std::exchange(on_connected_, nullptr)(status);
+    refuse(status);
+    session_.removeConnection(std::uint64_t{id_});
+  }
+  /// The answer waits for a verb that is still blocked. The initiator limits its unanswered
+  /// handshakes, and thereby the workers and QPs that it ties up here.
+  PendingStop refuse(const Status& why) {
+    return qp_.close([done = std::exchange(on_connected_, nullptr), why] { done(why); });
   }
   void onCompletion(const ibv_wc&) override {}  // A responder posts no data.
   void onNicError(const std::string& why) override {
