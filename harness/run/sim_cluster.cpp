@@ -58,6 +58,9 @@ void SimNode::start(AppOptions& app_options) {
       config.set("allow_unauthenticated", true);
     return makeInProcessEngine(config, engineOptions());
   };
+  app_options.on_unregistering = [this](std::span<const std::byte> memory) {
+    verbs_->finishCallsWithin(memory);
+  };
   app_options.on_unregistered = [this](std::span<const std::byte> memory) {
     if (device() != nullptr) device()->memoryFreed(memory.data(), memory.size());
   };

@@ -68,8 +68,8 @@ SimFaultVerbs::SimFaultVerbs(std::shared_ptr<sim::SimProcess> process,
       }) {}
 
 int SimFaultVerbs::callOnReturn(const void* object, const std::function<int()>& call) {
-  const auto context = contexts_.find(object);
-  if (context == contexts_.end() || !process_->isAhead()) {
+  const auto placement = placements_.find(object);
+  if (placement == placements_.end() || !process_->isAhead()) {
     finishCallsOn(object);
     return call();
   }
@@ -79,7 +79,7 @@ int SimFaultVerbs::callOnReturn(const void* object, const std::function<int()>& 
     std::erase_if(pending_, [object](const auto& entry) { return entry.second.object == object; });
   }
   if (error != FaultGate::kWouldSucceed) return error;
-  pending_.emplace(process_->now(), PendingCall{object, context->second, call});
+  pending_.emplace(process_->now(), PendingCall{object, placement->second, call});
   alarm_.arm(pending_.begin()->first);
   return 0;
 }
@@ -100,12 +100,19 @@ void SimFaultVerbs::finishCalls() {
   finishIf([](TimePoint, const PendingCall&) { return true; });
 }
 
+void SimFaultVerbs::finishCallsWithin(std::span<const std::byte> memory) {
+  finishIf([memory](TimePoint, const PendingCall& call) {
+    return call.placement.address - reinterpret_cast<std::uintptr_t>(memory.data()) < memory.size();
+  });
+}
+
 void SimFaultVerbs::finishCallsOn(const void* object) {
   finishIf([object](TimePoint, const PendingCall& call) { return call.object == object; });
 }
 
 void SimFaultVerbs::finishCallsIn(const ibv_context* context) {
-  finishIf([context](TimePoint, const PendingCall& call) { return call.context == context; });
+  finishIf(
+      [context](TimePoint, const PendingCall& call) { return call.placement.context == context; });
 }
 
 int SimFaultVerbs::closeDevice(ibv_context* context) {
@@ -134,7 +141,8 @@ ibv_mr* SimFaultVerbs::regDmabufMr(ibv_pd* pd, std::uint64_t offset, std::size_t
 
 ibv_mr* SimFaultVerbs::addRegion(ibv_mr* mr, std::uint64_t address) {
   const auto base = reinterpret_cast<std::uintptr_t>(lasting_memory_.data());
-  if (mr != nullptr && address - base < lasting_memory_.size()) contexts_[mr] = mr->context;
+  if (mr != nullptr && address - base < lasting_memory_.size())
+    placements_[mr] = {mr->context, address};
   return mr;
 }
 
@@ -142,16 +150,16 @@ int SimFaultVerbs::deregMr(ibv_mr* mr) {
   // The engine may free its own memory before the clock catches up, so such a region goes at once.
   // It may then seem to be in use by a QP that this thread has already seen destroyed.
   excuses_misuse_ =
-      !contexts_.contains(mr) && !pending_.empty() && pending_.begin()->first <= process_->now();
+      !placements_.contains(mr) && !pending_.empty() && pending_.begin()->first <= process_->now();
   const int error = callOnReturn(mr, [this, mr] { return inner().deregMr(mr); });
   excuses_misuse_ = false;
-  if (error == 0) contexts_.erase(mr);
+  if (error == 0) placements_.erase(mr);
   return error;
 }
 
 ibv_qp* SimFaultVerbs::createQp(ibv_pd* pd, ibv_qp_init_attr* attr) {
   ibv_qp* qp = inner().createQp(pd, attr);
-  if (qp != nullptr) contexts_[qp] = qp->context;
+  if (qp != nullptr) placements_[qp] = {qp->context};
   return qp;
 }
 
@@ -172,7 +180,7 @@ int SimFaultVerbs::queryQp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_
 
 int SimFaultVerbs::destroyQp(ibv_qp* qp) {
   const int error = callOnReturn(qp, [this, qp] { return inner().destroyQp(qp); });
-  if (error == 0) contexts_.erase(qp);
+  if (error == 0) placements_.erase(qp);
   return error;
 }
 

@@ -32,6 +32,11 @@ class SimFaultVerbs final : public ForwardingVerbs {
   FaultVerbs& faultVerbs() const { return static_cast<FaultVerbs&>(inner()); }
   /// Gives every call that is still in progress its effect now.
   void finishCalls();
+  /// Does that for the deregistrations within `memory`. Call it as the application begins to
+  /// unregister the memory. A thread that is already at work on it, such as one that undoes a
+  /// refused registration, would hold a lock for which that call waits, and no simulated lock
+  /// waits.
+  void finishCallsWithin(std::span<const std::byte> memory);
   /// Whether what the device reports as misuse at this moment is only due to a postponed effect.
   bool excusesMisuse() const { return excuses_misuse_; }
 
@@ -50,9 +55,13 @@ class SimFaultVerbs final : public ForwardingVerbs {
  private:
   class FaultGate;
 
+  struct Placement {
+    const ibv_context* context = nullptr;
+    std::uint64_t address = 0;  ///< It is 0 for a QP.
+  };
   struct PendingCall {
     const void* object = nullptr;
-    const ibv_context* context = nullptr;
+    Placement placement;
     std::function<int()> call;
   };
 
@@ -70,7 +79,7 @@ class SimFaultVerbs final : public ForwardingVerbs {
   const std::shared_ptr<FaultGate> gate_;
   const std::span<const std::byte> lasting_memory_;
   /// The QPs, and the MRs of lasting memory. Only calls on these are postponed.
-  std::unordered_map<const void*, const ibv_context*> contexts_;
+  std::unordered_map<const void*, Placement> placements_;
   std::multimap<TimePoint, PendingCall> pending_;
   sim::Alarm alarm_;
   bool excuses_misuse_ = false;

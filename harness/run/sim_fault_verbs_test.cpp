@@ -86,6 +86,16 @@ TEST_F(SimFaultVerbsTest, AnMrWorksUntilItsDeregistrationReturns) {
   expectWritesToLandForOneSecond();
 }
 
+TEST_F(SimFaultVerbsTest, UnregisteringFinishesOnlyAnEarlierDeregistrationOfThatMemory) {
+  verbs.finishCallsWithin(lasting);
+  process->sleepFor(1s);
+  target.deregister();
+  verbs.finishCallsWithin(std::vector<std::byte>(4096));
+  EXPECT_TRUE(writeLands());
+  verbs.finishCallsWithin(lasting);
+  EXPECT_FALSE(writeLands());
+}
+
 TEST_F(SimFaultVerbsTest, ASlowCallThatAFaultFailsSaysSoAndNeverTakesEffect) {
   faults->failing = VerbsCall::kDestroyQp;
   process->sleepFor(1s);

@@ -266,6 +266,7 @@ void WorkloadApp::unregister(SlotRegion& region) {
     if (&region == &node_.served_region) registerServedRegion();
     for (const auto& sender : senders_) sender->submitDueBatches();
   };
+  app_options_.on_unregistering(region.memory());
   engine_->unregisterLocalMemory(region.memory().data(), region.memory().size(),
                                  trackCallback("unregisterLocalMemory", on_done));
 }

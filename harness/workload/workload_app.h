@@ -31,6 +31,8 @@ struct AppOptions {
   Config config;
   std::function<std::unique_ptr<EngineUnderTest>(const Config&)> start_engine;
   std::function<std::string(NodeIndex)> segment_name;
+  /// Called just before a range is unregistered.
+  std::function<void(std::span<const std::byte>)> on_unregistering = [](auto) {};
   /// Called at the instant that a range has been unregistered.
   std::function<void(std::span<const std::byte>)> on_unregistered;
 };
