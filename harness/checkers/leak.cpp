@@ -20,8 +20,6 @@ namespace moonquake::harness {
 namespace {
 
 constexpr Duration kReleaseTimeout = std::chrono::seconds(1);
-/// This is the size that docs/internals/transports.md states.
-constexpr std::size_t kBounceBufferBytes = 8 << 20;
 
 struct ResourceKind {
   std::string_view name;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "harness/scenario/limits.h"
@@ -36,6 +38,7 @@ std::vector<NicLoad> nicLoads(const Scenario& scenario) {
            static_cast<double>(scenario.nodes[node].device.max_mr_size.value_or(UINT64_MAX));
   };
   std::vector<NicLoad> loads(scenario.nodes.size());
+  std::set<std::pair<NodeIndex, NodeIndex>> pairs;
   for (const Flow& flow : scenario.flows) {
     const SlotLayout layout(flow);
     for (const auto [from, to] : flow.pairs) {
@@ -46,6 +49,12 @@ std::vector<NicLoad> nicLoads(const Scenario& scenario) {
           static_cast<double>(flow.inflight.high + 1) + splits(from, layout.local_bytes);
       loads[from].qps += scenario.nodes[to].nics;
       loads[to].qps += scenario.nodes[from].nics;
+      if (!pairs.emplace(from, to).second) continue;
+      for (const NodeIndex node : {from, to}) {
+        if (!scenario.nodes[node].on_gpu) continue;
+        loads[node].local_pages += pages(kBounceBufferBytes);
+        loads[node].local_regions += 1 + splits(node, kBounceBufferBytes);
+      }
     }
   }
   return loads;

@@ -4,9 +4,14 @@
 
 #include <moonquake/types.h>
 
+#include <cstddef>
+
 #include "harness/scenario/scenario.h"
 
 namespace moonquake::harness {
+
+/// This is the size that docs/internals/transports.md states.
+inline constexpr std::size_t kBounceBufferBytes = 8 << 20;
 
 /// The time for any node to open its NICs and register the slots that its peers use.
 Duration hardwareStartTime(const Scenario& scenario);
