@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 #include "engine/util/text/errno_text.h"
@@ -18,8 +17,7 @@ constexpr int kBestGidRank = 3;
 int gidRank(const ibv_gid_entry& entry) {
   if (entry.gid_type == IBV_GID_TYPE_IB) return kBestGidRank;
   if (entry.gid_type != IBV_GID_TYPE_ROCE_V2) return 0;
-  constexpr std::array<std::uint8_t, 12> kIpv4Prefix = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  if (std::equal(kIpv4Prefix.begin(), kIpv4Prefix.end(), entry.gid.raw)) return kBestGidRank;
+  if (isIpv4Mapped(entry.gid.raw)) return kBestGidRank;
   const bool link_local = entry.gid.raw[0] == 0xfe && entry.gid.raw[1] == 0x80;
   return link_local ? 1 : 2;
 }

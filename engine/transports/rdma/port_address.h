@@ -3,6 +3,9 @@
 #include <moonquake/status.h>
 #include <moonquake/verbs.h>
 
+#include <algorithm>
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -24,11 +27,15 @@ struct PortAddress {
   bool operator==(const PortAddress& other) const;
 };
 
+inline bool isIpv4Mapped(std::span<const std::uint8_t, 16> gid) {
+  constexpr std::array<std::uint8_t, 12> kPrefix = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+  return std::ranges::equal(gid.first<kPrefix.size()>(), kPrefix);
+}
+
 /// Returns a GID without the bytes that only name a host: the last of an IPv4 address, and the last
 /// eight of any other.
 inline std::span<const std::uint8_t> subnetOf(std::span<const std::uint8_t, 16> gid) {
-  const bool is_ipv4 = gid[0] == 0 && gid[10] == 0xff && gid[11] == 0xff;
-  return gid.first(is_ipv4 ? 15 : 8);
+  return gid.first(isIpv4Mapped(gid) ? 15 : 8);
 }
 
 /// A port's address, or the reason why it has none.

@@ -130,26 +130,23 @@ const RailSet::Route* RdmaChannel::routeFor(Attempt& attempt, const RkeyRequest:
     const bool needed = memory.gpu < 0 && !canFailOver(attempt);
     return faults.exclude(memory, needed, now, costs);
   };
-  bool local = exclude(rails_->localFaults(), localMemory(attempt), key_.local);
-  bool remote = exclude(rails_->remoteFaults(), remoteMemory(attempt), key_.remote);
-  const bool none_local = local && noneUsable(key_.local);
-  const bool none_remote = remote && noneUsable(key_.remote);
-  if (none_local || none_remote) {
-    local = none_local;
-    remote = none_remote;
-  } else {
+  const bool local_excluded = exclude(rails_->localFaults(), localMemory(attempt), key_.local);
+  const bool remote_excluded = exclude(rails_->remoteFaults(), remoteMemory(attempt), key_.remote);
+  const GpuEnds on_gpu{.local = buffer.gpu >= 0, .remote = attempt.route.remote_gpu >= 0};
+  GpuEnds unreached{.local = local_excluded && noneUsable(key_.local),
+                    .remote = remote_excluded && noneUsable(key_.remote)};
+  if (!unreached.any()) {
     const std::uint64_t slices = (attempt.length - 1) / runtime().settings.rdma.slice_bytes + 1;
     const RailSet::Route& route = rails_->use(key_, slices * queuedCount(), now);
     // The NICs that still reach a GPU may have no working rail, while another NIC has one.
-    local = local && buffer.gpu >= 0;
-    remote = remote && attempt.route.remote_gpu >= 0;
-    if (!(local || remote) || !route.stalled() || !rails_->anyRailUp()) return &route;
+    unreached = {local_excluded && on_gpu.local, remote_excluded && on_gpu.remote};
+    if (!unreached.any() || !route.stalled() || !rails_->anyRailUp()) return &route;
   }
 
-  if ((local && buffer.gpu >= 0) || (remote && attempt.route.remote_gpu >= 0) ||
+  if ((unreached.local && on_gpu.local) || (unreached.remote && on_gpu.remote) ||
       canFailOver(attempt)) {
-    stageInstead(attempt, GpuEnds{.local = local, .remote = remote},
-                 (local ? rails_->localFaults() : rails_->remoteFaults()).lastFailure());
+    stageInstead(attempt, unreached,
+                 (unreached.local ? rails_->localFaults() : rails_->remoteFaults()).lastFailure());
   } else {
     postpone();
   }
