@@ -46,10 +46,6 @@ void AttemptMover::onSent(std::uint64_t bytes) {
   sent_ = true;
 }
 
-void AttemptMover::onDeadlineMissed(const Attempt& attempt) {
-  if (mayMove(attempt)) markSlow(patienceOf(attempt), channel_.runtime().env.now());
-}
-
 void AttemptMover::watch(const Attempt& attempt) {
   alternatives_ |= attempt.route.alternatives;
   any_prefers_another_ = any_prefers_another_ || attempt.route.preferred != 0;

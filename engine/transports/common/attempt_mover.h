@@ -26,8 +26,6 @@ class AttemptMover {
   /// Takes note of work that is about to be queued. The attempt may move at once.
   void onAdded(Attempt& attempt, std::uint64_t bytes);
   void onSent(std::uint64_t bytes);
-  /// An attempt has reached its deadline here, so the next ones are judged as they arrive.
-  void onDeadlineMissed(const Attempt& attempt);
   /// Makes the next `update` review the attempts, because the queue or another path has changed.
   void requestReview() { review_requested_ = true; }
   /// Reads the channel's forecast, tells the peer's other channels of a change, and reviews the

@@ -65,7 +65,6 @@ void PeerChannel::abort(Attempt& attempt, const TaskFailure& cause) {
     attempt.markCanceled();
   } else if (attempt.active() && anyInFlight()) {
     // With nothing in flight, it would have been waiting for something other than the path's rate.
-    mover_.onDeadlineMissed(attempt);
     onDeadlineMissed(attempt);
   }
   failAttempt(attempt, cause);
