@@ -21,9 +21,10 @@ namespace moonquake {
 /// checksums. Thread-safe.
 class MissedDeadlines {
  public:
-  /// A task's opcode, its priority, and whether it uses GPU memory that may be staged. Each changes
-  /// how long it takes, so tasks of different kinds say nothing about each other.
-  using Kind = std::tuple<Request::OpCode, Priority, bool>;
+  /// A task's opcode, its priority, whether it uses GPU memory that may be staged, and whether a
+  /// notification follows it. Each changes the time that it needs, so tasks of different kinds say
+  /// nothing about each other.
+  using Kind = std::tuple<Request::OpCode, Priority, bool, bool>;
 
   /// What a task asks of a transport.
   struct Demand {

@@ -16,7 +16,7 @@ class MissedDeadlinesTest : public testing::Test {
   static constexpr std::uint64_t kBytes = 4096;
 
   MissedDeadlines::Demand task(Duration timeout = 1ms, std::uint64_t bytes = kBytes) const {
-    return {{Request::WRITE, PRIO_MEDIUM, false}, now_, now_ + timeout, bytes};
+    return {{Request::WRITE, PRIO_MEDIUM, false, false}, now_, now_ + timeout, bytes};
   }
   TransportType choose(const MissedDeadlines::Demand& demand) {
     return missed_.choose(demand, RDMA, maskOf(TCP), kTransportTypes, 3200ms);

@@ -111,6 +111,7 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
   next_due_ = due;
 
   if (notification != nullptr) {
+    for (Task& task : submission.tasks) task.notifies = true;
     notifications_.emplace_back(*notification, first, first + tasks.size());
     // The driver polls, so that the notification is sent even if the user does not.
     progress_signal_->enable(BatchProgressSignal::kPoll);
@@ -177,11 +178,13 @@ void Batch::sendDueNotifications() {
         pending.onReply(context_.segments.notifyLocal(pending.notification()));
         continue;
       }
-      auto on_reply = [weak = weak_from_this(), index](const TaskFailure& failure) {
+      auto on_reply = [weak = weak_from_this(), index,
+                       sent_at = context_.runtime.env.now()](const TaskFailure& failure) {
         const std::shared_ptr<Batch> self = weak.lock();
         if (!self) return;
         const MutexLock lock(self->mutex_);
         self->notifications_[index].onReply(failure);
+        self->notifications_[index].recordOutcomes(self->tasks_, sent_at);
         self->progress_signal_->signal(BatchProgressSignal::kCallback);
       };
       context_.segments.notify(target.handle, pending.notification(), target.deadline,

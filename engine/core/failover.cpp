@@ -71,6 +71,13 @@ bool passBy(const EngineSettings& settings, Task& task) {
   return chosen != task.transport && hand_over(chosen, "the path keeps missing such deadlines");
 }
 
+void recordOutcome(const Task& task, bool missed_deadline) {
+  if (task.started_on == UNSPEC) return;
+  MissedDeadlines& record = task.route.peer->missed_deadlines;
+  if (missed_deadline) return record.onMissed(task.started_on, task.demand());
+  if (record.mayConcern(task.demand())) record.onCompleted(task.started_on, task.demand());
+}
+
 bool isMoveForSpeed(const Task& task, TransportType next) {
   return next != UNSPEC &&
          (next == task.left_for_speed || (task.handover && next == task.handover->to));

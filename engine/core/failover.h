@@ -35,4 +35,7 @@ void setAlternatives(const EngineSettings& settings, Task& task);
 /// keeps missing such deadlines and there is another. Call `setAlternatives` first.
 bool passBy(const EngineSettings& settings, Task& task);
 
+/// Tells the peer's MissedDeadlines how the task fared, if any transport was given it.
+void recordOutcome(const Task& task, bool missed_deadline);
+
 }  // namespace moonquake

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "engine/core/failover.h"
 #include "engine/core/named_segment_submission.h"
 
 namespace moonquake {
@@ -56,6 +57,17 @@ void PendingNotification::onReply(const TaskFailure& failure) {
   if (ended_) return;
   if (!failure_) failure_ = failure;
   ended_ = --pending_replies_ == 0;
+}
+
+void PendingNotification::recordOutcomes(const TaskList& tasks, TimePoint sent_at) const {
+  if (!ended_ || (failure_ && failure_.reason != FailureReason::kTimeout)) return;
+  for (std::size_t i = first_task_; i < end_task_; ++i) {
+    const Task& task = tasks[i];
+    // If the notification had most of the time, the delay was the target's, and not the
+    // transport's.
+    const bool to_blame = task.deadline - sent_at < sent_at - task.submitted;
+    if (!failure_ || to_blame) recordOutcome(task, static_cast<bool>(failure_));
+  }
 }
 
 void PendingNotification::stop(const TaskFailure& cause) {

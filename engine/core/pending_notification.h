@@ -36,6 +36,8 @@ class PendingNotification {
   /// completed. The caller must then call `onReply` for each target.
   std::vector<HandleDeadline> takeDueTargets(const TaskList& tasks);
   void onReply(const TaskFailure& failure);
+  /// Once the last reply is in, records whether the tasks left the notification enough time.
+  void recordOutcomes(const TaskList& tasks, TimePoint sent_at) const;
   void stop(const TaskFailure& cause);
 
  private:

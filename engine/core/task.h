@@ -68,6 +68,7 @@ struct Task : TaskResolution {
   /// Whether the attempt was aborted only because another task in the same merged request was. That
   /// does not count as a failure of the path.
   bool merge_aborted = false;
+  bool notifies = false;  ///< Whether a notification must follow it before its deadline.
   std::shared_ptr<ChecksumComparison> comparison;
 
   /// The status of the latest attempt, which becomes the task's status once the task has ended.
@@ -79,7 +80,8 @@ struct Task : TaskResolution {
   bool ended() const { return phase == Phase::kEnded; }
   MissedDeadlines::Demand demand() const {
     const bool on_gpu = route.staged_local != 0 || route.remote_gpu >= 0;
-    return {{request.opcode, request.priority, on_gpu}, submitted, deadline, request.length};
+    return {
+        {request.opcode, request.priority, on_gpu, notifies}, submitted, deadline, request.length};
   }
   AddressRange localRange() const { return rangeOf(request.source, request.length); }
   AddressRange remoteRange() const { return {request.target_offset, request.length}; }

@@ -278,8 +278,9 @@ void TaskList::complete(Task& task, TimePoint now) {
   }
   ++uncounted_.tasks;
   uncounted_.bytes += task.request.length;
-  if (MissedDeadlines& missed = task.route.peer->missed_deadlines; missed.mayConcern(task.demand()))
-    missed.onCompleted(task.started_on, task.demand());
+  // A task can complete while it drains after its deadline, but that is luck.
+  const bool late = task.stop_reason.reason == FailureReason::kTimeout;
+  if (late || !task.notifies) recordOutcome(task, late);
   markEnded(task, COMPLETED);
 }
 
@@ -334,8 +335,7 @@ void TaskList::end(Task& task, TransferStatusEnum status) {
   task.status.s = status;
   if (task.phase != Phase::kWaiting && task.phase != Phase::kRejected) {
     RequestResolver::releaseQueueSlots(*task.route.peer, 1);
-    if (status == TIMEOUT && task.started_on != UNSPEC)
-      task.route.peer->missed_deadlines.onMissed(task.started_on, task.demand());
+    if (status == TIMEOUT) recordOutcome(task, true);
     if (task.call != nullptr && retry(task)) return;
   }
   markEnded(task, task.status.s);
