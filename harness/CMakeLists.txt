@@ -48,12 +48,14 @@ endif()
 # Child processes, and how they end.
 moonquake_library(moonquake_process DIRS process PUBLIC moonquake::engine PRIVATE fmt::fmt)
 
+add_subdirectory(lockstep)
 add_subdirectory(gpu)
 
 # Live runs, which have a process for each node.
 moonquake_library(moonquake_live
   DIRS live live/protocol live/node live/library
-  PUBLIC moonquake_harness moonquake_rpc moonquake_process moonquake_netns moonquake_gpu)
+  PUBLIC moonquake_harness moonquake_rpc moonquake_process moonquake_netns moonquake_gpu
+         moonquake_lockstep)
 # This gives a node's stack traces function names without a sanitizer.
 target_link_options(moonquake_live INTERFACE -rdynamic)
 # The shim's objects must be named, since they do not propagate through a static library.

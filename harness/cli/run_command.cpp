@@ -20,6 +20,7 @@
 #include "harness/cli/subcommand.h"
 #include "harness/live/library/bundled_copies.h"
 #include "harness/live/library_load_check.h"
+#include "harness/live/lockstep_run.h"
 #include "harness/run/adapted_scenario.h"
 #include "harness/run/run.h"
 #include "harness/run/scale_to_limits.h"
@@ -103,9 +104,12 @@ class RunCommand final : public campaign::Campaign {
   RunResult run(std::uint64_t index, const harness::LineSink& on_event) const override {
     const campaign::PlannedRun planned = plan_[index];
     const harness::RunOptions options = sinks_.runOptions(on_event);
-    RunResult run = settings_.mode == RunMode::kLive
-                        ? runLive(*planned.scenario, planned.seed, settings_.live, options)
-                        : runSim(*planned.scenario, planned.seed, options);
+    RunResult run =
+        settings_.mode == RunMode::kLockstep
+            ? live::runLockstep(*planned.scenario, planned.seed, settings_.live, options)
+        : settings_.mode == RunMode::kLive
+            ? runLive(*planned.scenario, planned.seed, settings_.live, options)
+            : runSim(*planned.scenario, planned.seed, options);
     checkpointer_.trim(run);
     return run;
   }

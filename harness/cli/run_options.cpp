@@ -226,6 +226,11 @@ std::optional<std::uint64_t> readCount(const CommandArguments& arguments, std::s
 }
 
 std::string reasonToSkip(const harness::Scenario& scenario, const RunSettings& settings) {
+  if (settings.mode == harness::RunMode::kLockstep) {
+    if (std::ranges::count(scenario.modes, harness::RunMode::kLive) == 0)
+      return "the scenario's modes leave out live";
+    return live::reasonToSkip(scenario, settings.live);
+  }
   if (std::ranges::count(scenario.modes, settings.mode) == 0) {
     return fmt::format("the scenario's modes leave out {}", toString(settings.mode));
   }
@@ -250,8 +255,8 @@ RunSettings readRunSettings(const CommandArguments& arguments) {
       .trace = arguments.get("--trace")};
   if (arguments.has("--library") || arguments.has("--profile"))
     settings.mode = harness::RunMode::kLive;
-  settings.mode =
-      readEnum<harness::RunMode>(arguments, "--mode", {"sim", "live"}).value_or(settings.mode);
+  settings.mode = readEnum<harness::RunMode>(arguments, "--mode", {"sim", "live", "lockstep"})
+                      .value_or(settings.mode);
   settings.live = readLiveOptions(arguments, settings.mode);
   settings.isolation.wait_for_orphans = settings.mode == harness::RunMode::kLive;
   settings.isolation.reuse_children = settings.mode == harness::RunMode::kSim;

@@ -16,6 +16,7 @@
 
 #include "engine/util/wait_timer.h"
 #include "harness/live/node_process.h"
+#include "harness/lockstep/lockstep.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/posix_util.h"
 #include "harness/process/stack_traces.h"
@@ -175,6 +176,7 @@ bool NodeHost::awaitExit(Duration timeout) {
 // able to take the signal, so each wait has a timeout.
 void NodeHost::dumpStacks(Duration timeout) {
   const pid_t pid = process_->child.pid();
+  if (lockstep::active()) return lockstep::printStacks(pid);
   for (const int thread : harness::numericEntries(fmt::format("/proc/{}/task", pid))) {
     if (blocksSignal(pid, thread, harness::kPrintStackSignal)) continue;
     collectOutput();

@@ -85,6 +85,8 @@ void printStack(int signal) {
 
 }  // namespace
 
+void printOwnStack() { printStack(kPrintStackSignal); }
+
 void printStacksOnSignals() {
   std::signal(kPrintStackSignal, printStack);
   if (__sanitizer_print_stack_trace != nullptr) return;

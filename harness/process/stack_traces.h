@@ -19,4 +19,7 @@ inline constexpr std::string_view kInThread = " in thread \"";
 /// them.
 void printStacksOnSignals();
 
+/// Prints what kPrintStackSignal does.
+void printOwnStack();
+
 }  // namespace moonquake::harness

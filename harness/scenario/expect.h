@@ -72,7 +72,7 @@ struct Expectation {
   std::string describe(std::uint64_t measured) const;
 };
 
-enum class RunMode : std::uint8_t { kSim, kLive };
+enum class RunMode : std::uint8_t { kSim, kLive, kLockstep };
 
 struct ExpectBlock {
   /// The measurement window, counted from the start of traffic. It lies within `duration`, and none

@@ -56,7 +56,9 @@ bool applies(std::string_view key, const ActionSpec& action) {
 
 }  // namespace
 
-std::string_view toString(RunMode mode) { return mode == RunMode::kSim ? "sim" : "live"; }
+std::string_view toString(RunMode mode) {
+  return mode == RunMode::kSim ? "sim" : mode == RunMode::kLive ? "live" : "lockstep";
+}
 
 std::span<const KeySpec> scenarioKeys() {
   static const std::vector<KeySpec> kKeys = {

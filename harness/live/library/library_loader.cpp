@@ -10,7 +10,8 @@
 #include <memory>
 
 #include "faultproxy/soft_rdma/ibverbs_shim/path_calls.h"
-#include "harness/live/library/imported_symbols.h"
+#include "harness/lockstep/lockstep.h"
+#include "harness/process/imported_symbols.h"
 #include "harness/process/posix_util.h"
 
 namespace moonquake::live {
@@ -45,6 +46,8 @@ bool isRuntimeSymbol(std::string_view symbol) {
 }
 
 using harness::demangled;
+using harness::ImportedSymbol;
+using harness::LoadedObjects;
 
 std::string explainLoadError(const std::string& error) {
   for (const char* sanitizer : {"asan", "tsan"}) {
@@ -85,7 +88,7 @@ std::string findFunctions(void* library, bool notifies, MooncakeCApi& api) {
 std::string findSymbolClash(const LoadedObjects& before) {
   std::string clash;
   bool tsan_compatible = programSymbol("__tsan_init") == nullptr;
-  forEachImport(before, [&](const ImportedSymbol& import) {
+  harness::forEachImport(before, [&](const ImportedSymbol& import) {
     tsan_compatible |= std::string_view(import.symbol) == "__tsan_init";
     if (!clash.empty() || !import.defined_locally || isRuntimeSymbol(import.symbol)) return;
     if (programSymbol(import.symbol) == nullptr) return;
@@ -102,7 +105,7 @@ std::string findSymbolClash(const LoadedObjects& before) {
 std::string load(const std::string& path, bool notifies, const SymbolOverrides& overrides,
                  MooncakeCApi& api) {
   const bool deep_bind = !mallocIsReplaced();
-  const LoadedObjects before = loadedObjects();
+  const LoadedObjects before = harness::loadedObjects();
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (deep_bind ? RTLD_DEEPBIND : 0));
   if (library == nullptr) return explainLoadError(dlerror());
   if (std::string why = findFunctions(library, notifies, api); !why.empty()) return why;
@@ -115,7 +118,7 @@ std::string load(const std::string& path, bool notifies, const SymbolOverrides& 
            "one";
   }
 
-  forEachImport(before, [&](const ImportedSymbol& import) {
+  harness::forEachImport(before, [&](const ImportedSymbol& import) {
     if (import.defined_locally) return;
     if (const auto found = overrides.find(import.symbol); found != overrides.end()) {
       import.redirect(found->second);
@@ -123,6 +126,7 @@ std::string load(const std::string& path, bool notifies, const SymbolOverrides& 
       import.redirect(ours);
     }
   });
+  lockstep::redirectImports();
   return "";
 }
 

@@ -1,4 +1,4 @@
-#include "harness/live/library/imported_symbols.h"
+#include "harness/process/imported_symbols.h"
 
 #include <link.h>
 #include <sys/mman.h>
@@ -10,7 +10,7 @@
 
 #include "harness/process/file_io.h"
 
-namespace moonquake::live {
+namespace moonquake::harness {
 namespace {
 
 static_assert(sizeof(void*) == 8, "64-bit machines all have relocations of the kind Elf64_Rela");
@@ -74,7 +74,7 @@ void ImportedSymbol::redirect(void* address) const {
   const auto protect = [this](int access) {
     auto* page = reinterpret_cast<void*>(pageOf(reinterpret_cast<std::uintptr_t>(got_entry)));
     if (read_only && mprotect(page, getpagesize(), access) != 0) {
-      harness::throwErrno(std::string("cannot redirect the library's calls of ") + symbol);
+      throwErrno(std::string("cannot redirect the library's calls of ") + symbol);
     }
   };
   protect(PROT_READ | PROT_WRITE);
@@ -89,4 +89,4 @@ void forEachImport(const LoadedObjects& except,
   }
 }
 
-}  // namespace moonquake::live
+}  // namespace moonquake::harness

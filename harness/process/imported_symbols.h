@@ -7,7 +7,7 @@
 #include <set>
 #include <string_view>
 
-namespace moonquake::live {
+namespace moonquake::harness {
 
 /// The shared objects in this process, each identified by the address of its program headers.
 using LoadedObjects = std::set<const void*>;
@@ -28,4 +28,4 @@ struct ImportedSymbol {
 void forEachImport(const LoadedObjects& except,
                    const std::function<void(const ImportedSymbol&)>& visit);
 
-}  // namespace moonquake::live
+}  // namespace moonquake::harness

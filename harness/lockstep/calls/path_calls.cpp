@@ -1,0 +1,152 @@
+#include "harness/lockstep/calls/path_calls.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+
+#include "harness/lockstep/calls/call_table.h"
+#include "harness/lockstep/calls/processes.h"
+#include "harness/lockstep/files/file.h"
+
+namespace moonquake::lockstep {
+namespace {
+
+/// These lie in the session's overlay folder instead, which runtime/host_overlay.cpp fills.
+constexpr auto kOverlaidPaths = std::to_array<std::string_view>(
+    {"/sys", "/dev/shm", kTemporaryFolder, "/proc/cpuinfo", "/proc/meminfo", "/proc/stat",
+     "/proc/sys/kernel/random/boot_id", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id"});
+
+bool isWithin(std::string_view path, std::string_view folder) {
+  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+}
+
+/// Takes a number off the front of `text`. Returns -1 if there is none.
+int takeNumber(std::string_view& text) {
+  int number = -1;
+  text.remove_prefix(std::from_chars(text.begin(), text.end(), number).ptr - text.begin());
+  return number;
+}
+
+/// Returns the emulated file that a path such as /dev/stdout names, or null.
+File* fileNamedBy(std::string_view path) {
+  int fd = 0;
+  for (const std::string_view name : {"/dev/stdin", "/dev/stdout", "/dev/stderr"}) {
+    if (path == name) return fileOf(fd);
+    ++fd;
+  }
+  for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
+    if (!path.starts_with(folder)) continue;
+    path.remove_prefix(folder.size());
+    return fileOf(takeNumber(path));
+  }
+  return nullptr;
+}
+
+/// `Paths` are the positions of the arguments that are paths.
+template <int... Paths>
+long passWithHostPaths() {
+  Call& call = *currentThread().call;
+  const auto original = call.args;
+  const std::array<HostPath, sizeof...(Paths)> paths{
+      HostPath(reinterpret_cast<const char*>(call.args[Paths]))...};
+  auto path = paths.begin();
+  ((call.args[Paths] = asWord(path++->get())), ...);
+  const long result = passThrough();
+  call.args = original;
+  return result;
+}
+
+long openAt(int folder, const char* path, int flags, int mode) {
+  if (path == nullptr) return -EFAULT;
+  const std::string_view name = path;
+  if (name == "/dev/urandom" || name == "/dev/random") return openFile(RandomDevice{}, flags);
+  if (File* file = fileNamedBy(name)) return addDescriptor(*file, flags);
+  const long fd = raw(SYS_openat, folder, HostPath(path).get(), flags, mode);
+  if (fd >= 0) setFile(currentProcess(), fd, nullptr);
+  return fd;
+}
+
+long openPath(const char* path, int flags, int mode) { return openAt(AT_FDCWD, path, flags, mode); }
+
+long statAt(int folder, const char* path, struct stat* status, int flags) {
+  const long result = raw(SYS_newfstatat, folder, HostPath(path).get(), status, flags);
+  const File* file = path == nullptr || *path == '\0' ? fileOf(folder) : nullptr;
+  if (result == 0 && file != nullptr) {
+    status->st_mode = modeOf(*file);
+    status->st_ino = file->inode;
+  }
+  return result;
+}
+
+long statDescriptor(int fd, struct stat* status) { return statAt(fd, "", status, AT_EMPTY_PATH); }
+
+// The session's own descriptors are left out of /proc/self/fd.
+long readFolder(int fd, char* buffer, std::size_t size) {
+  for (;;) {
+    const long read = raw(SYS_getdents64, fd, buffer, size);
+    long kept = 0;
+    for (long at = 0; at < read;) {
+      const auto& entry = *reinterpret_cast<dirent64*>(buffer + at);
+      const long length = entry.d_reclen;
+      std::string_view name = entry.d_name;
+      if (entry.d_type != DT_LNK || !isReserved(takeNumber(name)) || !name.empty()) {
+        lockstepCopy(buffer + kept, buffer + at, length);
+        kept += length;
+      }
+      at += length;
+    }
+    if (read <= 0 || kept > 0) return read <= 0 ? read : kept;
+  }
+}
+
+}  // namespace
+
+HostPath::HostPath(const char* path) : path_(path) {
+  if (path == nullptr || *path != '/') return;
+  std::string_view rest = path;
+  if (std::ranges::any_of(kOverlaidPaths, [&](auto folder) { return isWithin(rest, folder); })) {
+    path_ = (changed_ << machine().overlay.view() << rest).data();
+    return;
+  }
+  if (!rest.starts_with("/proc/")) return;
+  // Each part that is a virtual id becomes the real one.
+  while (!rest.empty()) {
+    const std::string_view part = rest.substr(0, rest.find('/', 1));
+    rest.remove_prefix(part.size());
+    std::string_view digits = part.substr(1);
+    const int id = takeNumber(digits);
+    const Process* process = findProcess(id);
+    const Thread* thread = process == nullptr && id >= kFirstId ? findThread(id) : nullptr;
+    if (process != nullptr || thread != nullptr) {
+      changed_ << "/" << (process != nullptr ? process->real_id : thread->real_id);
+    } else {
+      changed_ << part;
+    }
+  }
+  path_ = changed_.data();
+}
+
+void addPathCalls(CallTable& table) {
+  table.add<openAt>(SYS_openat);
+  table.add<openPath>(SYS_open);
+  table.add<statAt>(SYS_newfstatat);
+  table.add<statDescriptor>(SYS_fstat);
+  table.add<readFolder>(SYS_getdents64);
+  table.add<passWithHostPaths<0>>(
+      {SYS_stat,  SYS_lstat,  SYS_access,   SYS_readlink,  SYS_mkdir,     SYS_rmdir,     SYS_unlink,
+       SYS_chdir, SYS_chmod,  SYS_chown,    SYS_lchown,    SYS_truncate,  SYS_statfs,    SYS_creat,
+       SYS_utime, SYS_utimes, SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr});
+  table.add<passWithHostPaths<1>>({SYS_statx, SYS_faccessat, SYS_faccessat2, SYS_readlinkat,
+                                   SYS_mkdirat, SYS_unlinkat, SYS_fchmodat, SYS_fchownat,
+                                   SYS_utimensat, SYS_symlink});
+  table.add<passWithHostPaths<2>>(SYS_symlinkat);
+  table.add<passWithHostPaths<0, 1>>({SYS_rename, SYS_link});
+  table.add<passWithHostPaths<1, 3>>({SYS_renameat, SYS_renameat2, SYS_linkat});
+  table.add<passThrough>(SYS_getcwd);
+}
+
+}  // namespace moonquake::lockstep

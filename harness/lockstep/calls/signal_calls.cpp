@@ -1,0 +1,119 @@
+#include <cerrno>
+
+#include "harness/lockstep/calls/call_table.h"
+#include "harness/lockstep/calls/clock_calls.h"
+#include "harness/lockstep/calls/processes.h"
+#include "harness/lockstep/calls/signals.h"
+#include "harness/lockstep/scheduler/scheduler.h"
+
+namespace moonquake::lockstep {
+namespace {
+
+constexpr SignalSet kUnblockable = signalBit(SIGKILL) | signalBit(SIGSTOP);
+
+long setAction(int signal, const SignalAction* action, SignalAction* old) {
+  if (signal < 1 || signal >= NSIG) return -EINVAL;
+  if (action != nullptr && (kUnblockable & signalBit(signal)) != 0) return -EINVAL;
+  SignalAction& stored = currentProcess().actions[signal];
+  const SignalAction previous = action != nullptr ? std::exchange(stored, *action) : stored;
+  if (old != nullptr) *old = previous;
+  return 0;
+}
+
+long setMask(int how, const SignalSet* set, SignalSet* old) {
+  SignalSet& blocked = currentThread().blocked_signals;
+  const SignalSet previous = blocked;
+  if (SignalSet given = 0; set != nullptr) {
+    // Unwinders use this call to find out whether an address is readable.
+    if (!lockstepCopy(&given, set, sizeof given)) return -EFAULT;
+    if (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK) return -EINVAL;
+    const SignalSet kept = how == SIG_SETMASK ? 0 : blocked & ~given;
+    blocked = (kept | (how == SIG_UNBLOCK ? 0 : given)) & ~kUnblockable;
+  }
+  if (old != nullptr) *old = previous;
+  return 0;
+}
+
+// Returning from the trap restores the alternate stack that its context names.
+long setAlternateStack(const stack_t* stack, stack_t* /*old*/) {
+  const long result = passThrough();
+  if (result == 0 && stack != nullptr)
+    raw(SYS_sigaltstack, nullptr, &currentThread().call->context->uc_stack);
+  return result;
+}
+
+long getPending(SignalSet* set) {
+  *set = currentThread().pending.set | currentProcess().pending.set;
+  return 0;
+}
+
+long suspendWithMask(const SignalSet* mask) {
+  useTemporaryMask(mask);
+  block(WaitReason::kSignal);
+  return -EINTR;
+}
+
+long pauseCall() { return suspendWithMask(nullptr); }
+
+long waitForSignal(const SignalSet* set, siginfo_t* info, const timespec* timeout) {
+  Thread& self = currentThread();
+  const Nanos deadline = deadlineAfter(timeout);
+  siginfo_t taken;
+  while (!takeSignal(*set, taken)) {
+    if (hasSignalToTake(self)) return -EINTR;
+    self.awaited_signals = *set;
+    const WaitResult result = block(WaitReason::kSignal, deadline);
+    self.awaited_signals = 0;
+    if (result == WaitResult::kTimedOut) return -EAGAIN;
+  }
+  if (info != nullptr) *info = taken;
+  return taken.si_signo;
+}
+
+long signalProcesses(int id, int signal) {
+  if (signal < 0 || signal >= NSIG) return -EINVAL;
+  const Process& sender = currentProcess();
+  const auto is_target = [&](const Process& process) {
+    if (id == -1) return &process != &sender && &process != machine().root;
+    return id > 0 ? process.id == id : process.group == (id == 0 ? sender.group : -id);
+  };
+  long result = -ESRCH;
+  auto& processes = machine().processes;
+  // A process that is killed may take others out of the table.
+  for (auto next = processes.begin(); next != processes.end();) {
+    const auto [target_id, target] = *next;
+    if (is_target(*target)) {
+      result = 0;
+      if (signal != 0) sendSignal(*target, nullptr, signal, {SI_USER, sender.id});
+    }
+    next = processes.upper_bound(target_id);
+  }
+  return result;
+}
+
+long signalThread(int id, int signal) {
+  Thread* thread = findThread(id);
+  if (thread == nullptr) return -ESRCH;
+  if (signal < 0 || signal >= NSIG) return -EINVAL;
+  if (signal != 0) sendSignal(*thread->process, thread, signal, {SI_TKILL, currentProcess().id});
+  return 0;
+}
+
+long signalThreadOf(int /*process*/, int id, int signal) { return signalThread(id, signal); }
+
+}  // namespace
+
+void addSignalCalls(CallTable& table) {
+  table.add<setAction>(SYS_rt_sigaction);
+  table.add<setMask>(SYS_rt_sigprocmask);
+  table.add<setAlternateStack>(SYS_sigaltstack);
+  table.add<getPending>(SYS_rt_sigpending);
+  table.add<suspendWithMask>(SYS_rt_sigsuspend, Observed::kYes);
+  table.add<pauseCall>(SYS_pause, Observed::kYes);
+  table.add<waitForSignal>(SYS_rt_sigtimedwait, Observed::kYes);
+  table.add<signalProcesses>(SYS_kill, Observed::kYes);
+  table.add<signalThread>(SYS_tkill, Observed::kYes);
+  table.add<signalThreadOf>(SYS_tgkill, Observed::kYes);
+}
+
+}  // namespace moonquake::lockstep

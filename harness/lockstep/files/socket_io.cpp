@@ -1,0 +1,205 @@
+#include "harness/lockstep/files/socket_io.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "harness/lockstep/calls/signals.h"
+#include "harness/lockstep/files/network.h"
+#include "harness/lockstep/scheduler/spinning.h"
+
+namespace moonquake::lockstep {
+namespace {
+
+/// A stream's bytes are queued in pieces, so that blocks of one size serve all writes.
+constexpr std::size_t kPieceBytes = 64 << 10;
+
+bool enqueue(File& receiver_file, Buffers& buffers, std::size_t size, PassedFiles& files,
+             const SocketAddress* sender = nullptr) {
+  Message message{static_cast<char*>(sharedHeap().allocate(size)), size, 0,
+                  std::exchange(files, {}),
+                  sender != nullptr ? makeShared<SocketAddress>(*sender) : nullptr};
+  if (!buffers.drain(message.bytes, size)) {
+    discard(message);
+    return false;
+  }
+  Socket& receiver = socketOf(receiver_file);
+  receiver.received.push_back(std::move(message));
+  receiver.received_bytes += size;
+  noteProgress();
+  notify(receiver_file, EPOLLIN);
+  return true;
+}
+
+long brokenPipe(const Socket& socket, int flags) {
+  if ((flags & MSG_NOSIGNAL) == 0 && socket.type == SOCK_STREAM)
+    sendSignal(currentProcess(), &currentThread(), SIGPIPE, {SI_USER, currentProcess().id});
+  return -EPIPE;
+}
+
+long whyCannotSend(Socket& socket, int flags) {
+  if (socket.isPipe() && socket.cannot_send) return -EBADF;
+  if (const int error = socket.isIp() ? std::exchange(socket.error, 0) : 0)
+    return error == EPIPE ? brokenPipe(socket, flags) : -error;
+  if (socket.state != Socket::State::kConnected && !socket.isTcp() && !socket.cannot_send)
+    return -ENOTCONN;
+  const bool broken = socket.cannot_send || socket.state != Socket::State::kConnected ||
+                      (socket.peer == nullptr && !socket.isTcp());
+  return broken ? brokenPipe(socket, flags) : 0;
+}
+
+long sendToPeer(File& file, Buffers& buffers, PassedFiles& files, int flags) {
+  Socket& socket = socketOf(file);
+  const Nanos deadline = deadlineOf(socket, SO_SNDTIMEO);
+  const bool whole = socket.type != SOCK_STREAM || (socket.isPipe() && buffers.left() <= PIPE_BUF);
+  if (whole && buffers.left() > capacityOf(socket)) return -EMSGSIZE;
+  for (long sent = 0;;) {
+    if (sent > 0 && (socket.error != 0 || socket.cannot_send)) return sent;
+    if (const long error = whyCannotSend(socket, flags)) return sent > 0 ? sent : error;
+    if (buffers.left() == 0 && socket.type == SOCK_STREAM) return sent;
+    if (socket.peer == nullptr) {
+      abortConnection(file, ECONNRESET);
+      return sent + static_cast<long>(std::min(buffers.left(), kPieceBytes));
+    }
+    Socket& peer = socketOf(*socket.peer);
+    const std::size_t room = capacityOf(peer) - std::min(peer.received_bytes, capacityOf(peer));
+    if (room == 0 || (whole && room < std::min(buffers.left(), capacityOf(peer) / 2))) {
+      peer.sender_waits = true;
+      const long error = awaitFile(file, EPOLLOUT, (flags & MSG_DONTWAIT) != 0, deadline);
+      if (error != 0) return sent > 0 ? sent : error;
+      continue;
+    }
+    const std::size_t size = whole ? buffers.left() : std::min({buffers.left(), room, kPieceBytes});
+    if (!enqueue(*socket.peer, buffers, size, files)) return sent > 0 ? sent : -EFAULT;
+    sent += static_cast<long>(size);
+    if (buffers.left() == 0) return sent;
+  }
+}
+
+long sendDatagram(File& file, const msghdr& message, Buffers& buffers, PassedFiles& files) {
+  Socket& socket = socketOf(file);
+  if (socket.error != 0) return -std::exchange(socket.error, 0);
+  SocketAddress destination = socket.remote;
+  const bool connected = socket.state == Socket::State::kConnected;
+  if (message.msg_name != nullptr) {
+    if (const long error = destination.parse(socket.domain, message.msg_name, message.msg_namelen))
+      return error;
+  } else if (!connected) {
+    return socket.isIp() ? -EDESTADDRREQ : -ENOTCONN;
+  }
+  if (const long error = bindForDestination(file, destination)) return error;
+
+  const auto size = static_cast<long>(buffers.left());
+  File* receiver = findReceiver(socket, destination);
+  if (receiver == nullptr) {
+    if (!socket.isIp()) return -ECONNREFUSED;
+    if (connected) socket.error = ECONNREFUSED;
+    notify(file, EPOLLERR);
+    return size;
+  }
+  if (socketOf(*receiver).received_bytes >= capacityOf(socket))
+    return socket.isIp() ? size : -EAGAIN;
+  return enqueue(*receiver, buffers, size, files, &socket.local) ? size : -EFAULT;
+}
+
+void consume(Socket& socket, std::size_t bytes) {
+  Message& front = socket.received.front();
+  front.consumed += bytes;
+  socket.received_bytes -= bytes;
+  if (front.consumed == front.size) {
+    discard(front);
+    socket.received.pop_front();
+  }
+  noteProgress();
+  if (socket.peer != nullptr && socket.received_bytes <= capacityOf(socket) / 2 &&
+      std::exchange(socket.sender_waits, false)) {
+    notify(*socket.peer, EPOLLOUT);
+  }
+}
+
+long takeDatagram(Socket& socket, Buffers& buffers, msghdr& message, PassedFiles& files,
+                  int flags) {
+  Message& next = socket.received.front();
+  const std::size_t size = next.size;
+  const std::size_t copied = std::min(size, buffers.left());
+  const bool accessible = buffers.fill(next.bytes, copied);
+  if (copied < size) message.msg_flags |= MSG_TRUNC;
+  if (next.sender != nullptr)
+    next.sender->write(socket.domain, message.msg_name, &message.msg_namelen);
+  if ((flags & MSG_PEEK) == 0) {
+    files.swap(next.files);
+    consume(socket, size);
+  }
+  return accessible ? static_cast<long>((flags & MSG_TRUNC) != 0 ? size : copied) : -EFAULT;
+}
+
+/// It stops after bytes that came with descriptors, as Linux does.
+long takeBytes(Socket& socket, Buffers& buffers, PassedFiles& files, int flags) {
+  long taken = 0;
+  for (auto next = socket.received.begin();
+       next != socket.received.end() && buffers.left() > 0 && files.empty();) {
+    Message& message = *next++;
+    const std::size_t size = std::min(message.size - message.consumed, buffers.left());
+    if (!buffers.fill(message.bytes + message.consumed, size)) return taken > 0 ? taken : -EFAULT;
+    taken += static_cast<long>(size);
+    if ((flags & MSG_PEEK) != 0) continue;
+    files.swap(message.files);
+    consume(socket, size);
+  }
+  return taken;
+}
+
+long receiveBytes(File& file, msghdr& message, PassedFiles& files, int flags) {
+  Socket& socket = socketOf(file);
+  Buffers buffers({message.msg_iov, message.msg_iovlen});
+  const Nanos deadline = deadlineOf(socket, SO_RCVTIMEO);
+  if (socket.type != SOCK_DGRAM) {
+    if (socket.state == Socket::State::kUnconnected || socket.state == Socket::State::kListening)
+      return -ENOTCONN;
+    if (socket.type == SOCK_STREAM && buffers.left() == 0) return 0;
+  }
+  for (long received = 0;;) {
+    if (!socket.received.empty()) {
+      if (socket.type != SOCK_STREAM) return takeDatagram(socket, buffers, message, files, flags);
+      const long taken = takeBytes(socket, buffers, files, flags);
+      if (taken < 0) return received > 0 ? received : taken;
+      received += taken;
+      if (buffers.left() == 0 || !files.empty() ||
+          (flags & (MSG_WAITALL | MSG_PEEK)) != MSG_WAITALL)
+        return received;
+    }
+    // The error EPIPE follows the end of the stream, which comes first.
+    if (received == 0 && socket.error != 0 && socket.error != EPIPE)
+      return -std::exchange(socket.error, 0);
+    if (socket.cannot_receive) return received;
+    if (const long error = awaitFile(file, EPOLLIN, (flags & MSG_DONTWAIT) != 0, deadline))
+      return received > 0 ? received : error;
+  }
+}
+
+}  // namespace
+
+long sendOnSocket(File& file, const msghdr& message, int flags) {
+  const Socket& socket = socketOf(file);
+  Buffers buffers({message.msg_iov, message.msg_iovlen});
+  PassedFiles files;
+  if (const long error = socket.domain == AF_UNIX ? holdFiles(message, files) : 0) return error;
+  const long result = socket.type == SOCK_DGRAM && socket.peer == nullptr
+                          ? sendDatagram(file, message, buffers, files)
+                          : sendToPeer(file, buffers, files, flags);
+  dropFiles(files);
+  return result;
+}
+
+long receiveFromSocket(File& file, msghdr& message, int flags) {
+  if ((flags & (MSG_OOB | MSG_ERRQUEUE)) != 0) return -EAGAIN;
+  const bool names_sender = socketOf(file).type == SOCK_DGRAM;
+  PassedFiles files;
+  message.msg_flags = 0;
+  const long result = receiveBytes(file, message, files, flags);
+  if (result < 0) return result;
+  if (!names_sender) message.msg_namelen = 0;
+  giveFiles(files, message, flags);
+  return result;
+}
+
+}  // namespace moonquake::lockstep

@@ -1,0 +1,12 @@
+// The real signal handlers, through which a program's system calls, its rdtsc and its faults reach
+// the scheduler.
+#pragma once
+
+#include "harness/lockstep/scheduler/machine.h"
+
+namespace moonquake::lockstep {
+
+/// Replaces this process's real handlers, and clears the calling thread's real mask.
+void installTraps();
+
+}  // namespace moonquake::lockstep

@@ -1,0 +1,245 @@
+// The state that a session's processes share: what a kernel would know of their threads, signals,
+// descriptors and timers. Only the thread whose turn it is may touch it, except for the atomics.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <atomic>
+#include <climits>
+#include <csignal>
+#include <cstdint>
+#include <optional>
+
+#include "engine/util/random.h"
+#include "harness/lockstep/scheduler/shared_heap.h"
+#include "harness/lockstep/scheduler/text.h"
+
+namespace moonquake::lockstep {
+
+struct File;
+struct Network;
+struct Process;
+struct Watch;
+
+/// Virtual nanoseconds. A point in time counts from the start of the session.
+using Nanos = std::int64_t;
+inline constexpr Nanos kMicrosecond = 1'000;
+inline constexpr Nanos kMillisecond = 1'000'000;
+inline constexpr Nanos kSecond = 1'000'000'000;
+inline constexpr Nanos kNever = INT64_MAX;
+
+/// Virtual process and thread ids start here, above any that Linux gives out.
+inline constexpr int kFirstId = 5'000'001;
+
+/// Bit N - 1 stands for signal N.
+using SignalSet = std::uint64_t;
+constexpr SignalSet signalBit(int signal) { return SignalSet{1} << (signal - 1); }
+
+struct Timer {
+  /// The owner is a Thread, a File that is a timerfd, or a Process.
+  enum class Kind : std::uint8_t { kTimeout, kTimerFd, kAlarm };
+
+  Kind kind;
+  void* owner = nullptr;
+  std::optional<SharedMultimap<Nanos, Timer*>::iterator> entry{};
+
+  Nanos deadline() const { return entry ? (*entry)->first : kNever; }
+};
+
+/// A trapped system call.
+struct Call {
+  long number = 0;
+  std::array<long, 6> args{};
+  ucontext_t* context = nullptr;
+  /// The call takes time, is a switch point, and feeds the hash.
+  bool observed = false;
+};
+
+enum class WaitReason : std::uint8_t {
+  kNone,
+  kSleep,
+  kFutex,
+  kFile,
+  kChild,
+  kSignal,
+  kSpinning,     ///< The thread was polling, and is passed over until something happens.
+  kDescheduled,  ///< The strategy delays the thread, or it waits for vfork. No signal ends this.
+};
+
+enum class WaitResult : std::uint8_t { kWoken, kTimedOut, kInterrupted };
+
+struct SignalSender {
+  int code = 0;
+  int pid = 0;
+  int status = 0;
+};
+
+struct PendingSignals {
+  SignalSet set = 0;
+  std::array<SignalSender, NSIG> senders{};
+};
+
+struct Thread {
+  /// The thread waits on this futex while it is 1. So the kernel can pass the turn on behalf of a
+  /// thread that exits, by clearing it as that thread's tid address.
+  std::atomic<std::uint32_t> parked{1};
+  int id = 0;
+  int real_id = 0;
+  Process* process = nullptr;
+  int* tid_address = nullptr;
+
+  /// The thread is running the scheduler's code, and not the program's.
+  bool in_runtime = true;
+  int unobserved_depth = 0;
+  Call* call = nullptr;
+
+  WaitReason waiting = WaitReason::kNone;
+  WaitResult wait_result = WaitResult::kWoken;
+  Timer timeout{Timer::Kind::kTimeout, this};
+  SharedVector<Watch*> watches{};
+  struct {
+    const void* address = nullptr;
+    std::uint32_t bitset = 0;
+    bool shared = false;
+  } futex{};
+  /// The thread is inside pthread_mutex_lock or _unlock.
+  bool in_mutex_call = false;
+
+  SignalSet blocked_signals = 0;
+  SignalSet awaited_signals = 0;
+  /// The mask to return to, once the signal that ended a ppoll or the like has been delivered.
+  std::optional<SignalSet> saved_mask{};
+  PendingSignals pending{};
+  Thread* stack_requester = nullptr;
+  bool suspended = false;
+
+  Random schedule_random{0};
+  Random program_random{0};
+  std::uint64_t children_started = 0;
+  std::int64_t priority = 0;
+  Nanos runnable_since = 0;
+
+  /// The weight of the thread's polls since it last achieved something or was passed over.
+  int idle_polls = 0;
+  Nanos idle_since = 0;
+  Nanos backoff = 0;
+  /// It may have changed memory that a spinning thread is watching.
+  bool made_progress = false;
+};
+
+struct SignalAction {
+  void* handler = nullptr;
+  unsigned long flags = 0;
+  void* restorer = nullptr;
+  SignalSet mask = 0;
+};
+
+struct SwitchSite {
+  std::uint32_t visits = 0;
+  bool delays = false;
+};
+
+struct Process {
+  int id = 0;
+  int real_id = 0;
+  int group = 0;
+  Process* parent = nullptr;  ///< It is null if the parent is outside the session.
+  SharedVector<Thread*> threads{};
+  bool exited = false;
+  bool stopped = false;
+  bool stop_unreported = false;
+  bool subreaper = false;
+  int exit_signal = SIGCHLD;
+  int parent_death_signal = 0;
+  Thread* vfork_parent = nullptr;
+  /// It has called execve, and the new program has yet to join the session.
+  bool executing = false;
+  /// Its program was loaded in lockstep, so it has no heap at a random address.
+  bool refuses_brk = false;
+
+  std::array<SignalAction, NSIG> actions{};
+  PendingSignals pending{};
+  std::atomic<SignalSet> signals_from_outside{0};
+  /// A handler of a crash signal has run, and will have printed that thread's stack.
+  bool handled_crash = false;
+  Timer alarm{Timer::Kind::kAlarm, this};
+  Nanos alarm_interval = 0;
+
+  /// The emulated file of each descriptor. A real one has none.
+  SharedVector<File*> files{};
+  /// Forks and execs since the first process, which decides where its mappings go.
+  int generation = 0;
+  SharedMap<std::uintptr_t, std::uintptr_t> mappings{};  ///< From each start to its end.
+  SharedHashMap<std::uintptr_t, SwitchSite> sites{};
+  SharedVector<Thread*> spinners{};
+};
+
+/// What the seed has chosen for this session's schedule.
+struct StrategyParameters {
+  double preemption_rate = 0;
+  double delay_site_chance = 0;
+  Nanos delay_budget = 0;
+  Nanos budget_time = 0;
+  std::int64_t lowest_priority = 0;
+};
+
+/// The session's own descriptors, which have the same numbers in every process.
+enum ReservedFd : int {
+  kSharedMemoryFd = 1016,
+  kPassedFdsIn,
+  kPassedFdsOut,
+  kTraceFd,
+  kReservedFdsEnd,
+};
+constexpr bool isReserved(long fd) { return fd >= kSharedMemoryFd && fd < kReservedFdsEnd; }
+
+struct Machine {
+  SharedHeap heap{(sizeof(Machine) + 4095) / 4096 * 4096};
+  std::uint64_t seed = 0;
+  Nanos now = 0;
+  Thread* current = nullptr;
+  Process* root = nullptr;
+  int next_id = kFirstId;
+  SharedMap<int, Process*> processes{};  ///< By id, until they are reaped.
+  /// It leaves out the current thread.
+  SharedVector<Thread*> runnable{};
+  SharedVector<Thread*> futex_waiters{};
+  SharedMultimap<Nanos, Timer*> timers{};
+  Nanos next_timer = kNever;
+  StrategyParameters strategy{};
+  Network* network = nullptr;
+  std::uint64_t files_created = 0;
+
+  /// The monitor reads this, to see whether the current thread is getting anywhere.
+  std::atomic<std::uint64_t> runtime_entries{0};
+  std::atomic<bool> has_signals_from_outside{false};
+  std::atomic<bool> has_silent_spinner{false};
+  std::atomic<std::uint32_t> ended{0};
+
+  bool traces = false;
+  std::uint64_t hash = 0;
+  std::uint64_t calls = 0;
+  std::uint64_t context_switches = 0;
+  SharedVector<Text<>> unsupported{};
+  bool deadlocked = false;
+
+  Text<PATH_MAX> preload{};
+  /// The folder that stands in for the host's /sys, /dev/shm and the like.
+  Text<PATH_MAX> overlay{};
+};
+
+inline Machine& machine() { return *reinterpret_cast<Machine*>(kSharedAddress); }
+inline Thread& currentThread() { return *machine().current; }
+inline Process& currentProcess() { return *machine().current->process; }
+
+/// What each process keeps for itself.
+struct LocalState {
+  bool active = false;
+  int process_id = 0;
+  std::atomic<SignalSet>* signals_from_outside = nullptr;
+  void (*print_stack)() = nullptr;
+};
+inline constinit LocalState local_state;
+
+}  // namespace moonquake::lockstep

@@ -1,0 +1,75 @@
+#include "harness/lockstep/scheduler/spinning.h"
+
+#include <algorithm>
+
+#include "harness/lockstep/scheduler/scheduler.h"
+
+namespace moonquake::lockstep {
+namespace {
+
+constexpr Nanos kMinBackoff = 16 * kMicrosecond;
+constexpr Nanos kMaxBackoff = kMillisecond;
+/// After a long wait, a thread may be late by this part of the wait instead.
+constexpr int kLatenessDivisor = 64;
+/// A wait that times out within this is one round of a polling loop.
+constexpr Nanos kShortWait = 500 * kMicrosecond;
+
+void resetBackoff(Thread& thread) {
+  thread.idle_polls = 0;
+  thread.backoff = 0;
+}
+
+}  // namespace
+
+void countPoll(Poll poll) {
+  Thread& self = currentThread();
+  if (self.unobserved_depth > 0) return;
+  self.idle_polls += static_cast<int>(poll);
+  if (self.idle_polls < static_cast<int>(Poll::kLoop)) return;
+
+  const Nanos now = machine().now;
+  if (self.backoff == 0) self.idle_since = now;
+  // A thread that only reads the clock may be working through a long queue.
+  const Nanos limit = poll == Poll::kClockRead
+                          ? kMaxBackoff
+                          : std::max(kMaxBackoff, (now - self.idle_since) / kLatenessDivisor);
+  self.backoff = std::clamp(2 * self.backoff, kMinBackoff, limit);
+  self.idle_polls = 0;
+  if (hasSignalToTake(self)) return;
+  announceProgress(self);
+  self.process->spinners.push_back(&self);
+  block(WaitReason::kSpinning, now + self.backoff);
+}
+
+void noteProgress() {
+  Thread& self = currentThread();
+  if (self.unobserved_depth > 0) return;
+  resetBackoff(self);
+  self.made_progress = true;
+}
+
+void wakeSpinners(Process& process) {
+  while (!process.spinners.empty()) wake(*process.spinners.front());
+}
+
+void announceProgress(Thread& thread) {
+  if (std::exchange(thread.made_progress, false)) wakeSpinners(*thread.process);
+}
+
+void onWaitEnded(Thread& thread, WaitReason reason, Nanos waited) {
+  // Two pollers that contend for a mutex would keep each other awake.
+  if (reason == WaitReason::kDescheduled || thread.in_mutex_call) return;
+  const bool timed_out = thread.wait_result == WaitResult::kTimedOut;
+  if (reason == WaitReason::kSpinning) {
+    if (!timed_out) resetBackoff(thread);
+  } else if (!timed_out) {
+    noteProgress();
+  } else if (waited <= kShortWait) {
+    countPoll(Poll::kShortSleep);
+    thread.wait_result = WaitResult::kTimedOut;
+  } else {
+    resetBackoff(thread);
+  }
+}
+
+}  // namespace moonquake::lockstep

@@ -1,0 +1,25 @@
+// Decides which thread runs, from the seed. It follows PCT (Burckhardt and others, ASPLOS 2010):
+// the runnable thread with the highest random priority runs, and at a few random switch points the
+// running thread drops to the lowest. docs/internals/lockstep.md gives the chances.
+#pragma once
+
+#include <cstdint>
+
+#include "harness/lockstep/scheduler/machine.h"
+
+namespace moonquake::lockstep {
+
+StrategyParameters drawStrategy(std::uint64_t seed);
+
+void drawPriority(Thread& thread);
+/// The thread has the lowest priority until it next blocks.
+void demote(Thread& thread);
+
+/// It may demote the thread. Returns for how long the thread must not run at all, which is mostly
+/// 0.
+Nanos considerPreemption(Thread& thread, std::uintptr_t site);
+
+/// Returns the end of `runnable` if each of those threads is stopped.
+SharedVector<Thread*>::iterator pickRunnable();
+
+}  // namespace moonquake::lockstep
