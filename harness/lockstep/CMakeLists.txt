@@ -1,7 +1,7 @@
 # The scheduler that runs real threads one at a time, in virtual time.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   moonquake_library(moonquake_lockstep DIRS elsewhere PUBLIC moonquake::engine)
-  moonquake_tests(lockstep_tests DIRS tests LINK moonquake_lockstep moonquake_process)
+  add_subdirectory(tests)
   return()
 endif()
 
@@ -43,4 +43,4 @@ set_target_properties(moonquake_lockstep_preload PROPERTIES
 add_dependencies(moonquake_lockstep moonquake_lockstep_preload)
 install(TARGETS moonquake_lockstep_preload DESTINATION ${CMAKE_INSTALL_LIBDIR}/moonquake)
 
-moonquake_tests(lockstep_tests DIRS tests LINK moonquake_lockstep moonquake_process)
+add_subdirectory(tests)
