@@ -37,8 +37,8 @@ void requireRunnable(const harness::Scenario& scenario, const RunSettings& setti
   const std::string why = reasonToSkip(scenario, settings);
   if (why.empty()) return;
   // The text after the semicolon is advice that applies only to `run`.
-  throw UsageError(fmt::format("{} does not run in {}: {}", scenario.file, toString(settings.mode),
-                               why.substr(0, why.find(';'))));
+  throw UsageError(fmt::format("{} does not run in {}: {}", scenario.file,
+                               toString(settings.modeOf(scenario)), why.substr(0, why.find(';'))));
 }
 
 void printScenario(const explore::YamlTree& scenario) {

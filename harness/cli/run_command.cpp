@@ -1,9 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <optional>
-#include <set>
 #include <system_error>
 
 #include "harness/campaign/campaign_summary.h"
@@ -17,13 +15,10 @@
 #include "harness/cli/load_scenarios.h"
 #include "harness/cli/log_and_trace_sinks.h"
 #include "harness/cli/run_options.h"
+#include "harness/cli/run_preparation.h"
 #include "harness/cli/subcommand.h"
-#include "harness/live/library/bundled_copies.h"
-#include "harness/live/library_load_check.h"
-#include "harness/live/lockstep_run.h"
 #include "harness/run/adapted_scenario.h"
 #include "harness/run/run.h"
-#include "harness/run/scale_to_limits.h"
 
 namespace moonquake::cli {
 namespace {
@@ -32,37 +27,6 @@ using harness::RunMode;
 using harness::Scenario;
 using reports::RunResult;
 using reports::Verdict;
-
-/// Returns the options that can change a run's result, and that its replay command therefore needs.
-std::vector<std::string> replayOptions(const CommandArguments& arguments, RunMode mode) {
-  std::vector<std::string> words;
-  // Triage tells by these words that a replay need not fail every time.
-  if (mode == RunMode::kLive) words = {"--mode", "live"};
-  for (const char* name :
-       {"--device", "--launcher", "--library", "--profile", "--set", "--timeout"}) {
-    for (const std::string& value : arguments.all(name)) words.insert(words.end(), {name, value});
-  }
-  for (const char* name : {"--netns", "--soft-gpu", "--promises-only"}) {
-    if (arguments.has(name)) words.emplace_back(name);
-  }
-  campaign::redactTokens(words);
-  return words;
-}
-
-/// Returns how long a run may have to wait for the limits that its engines' profiles state.
-Duration timeForLimits(Scenario scenario) {
-  const Duration written = scenario.duration;
-  harness::scaleToLimits(scenario);
-  Duration at_end{};
-  for (const harness::NodeSpec& node : scenario.nodes) {
-    const auto& [start_up, deadline, recovery, call, shutdown] = node.capabilities.limits;
-    Duration sum{};
-    for (const auto& limit : {start_up, deadline, recovery, call, shutdown})
-      sum += limit.value_or(Duration(0));
-    at_end = std::max(at_end, sum);
-  }
-  return scenario.duration - written + at_end;
-}
 
 std::vector<reports::ScenarioInfo> scenarioInfos(std::span<const Scenario> scenarios) {
   std::vector<reports::ScenarioInfo> infos;
@@ -80,8 +44,7 @@ class RunCommand final : public campaign::Campaign {
              const campaign::CampaignPlan& plan)
       : settings_(settings),
         plan_(plan),
-        program_(arguments.program),
-        replay_options_(replayOptions(arguments, settings.mode)),
+        arguments_(arguments),
         baseline_(arguments.has("--known") ? std::optional(BaselineCheck(arguments, settings.out))
                                            : std::nullopt),
         checkpointer_(settings.out, resultsHeader(settings, scenarioInfos(plan.scenarios())),
@@ -103,13 +66,8 @@ class RunCommand final : public campaign::Campaign {
 
   RunResult run(std::uint64_t index, const harness::LineSink& on_event) const override {
     const campaign::PlannedRun planned = plan_[index];
-    const harness::RunOptions options = sinks_.runOptions(on_event);
-    RunResult run =
-        settings_.mode == RunMode::kLockstep
-            ? live::runLockstep(*planned.scenario, planned.seed, settings_.live, options)
-        : settings_.mode == RunMode::kLive
-            ? runLive(*planned.scenario, planned.seed, settings_.live, options)
-            : runSim(*planned.scenario, planned.seed, options);
+    RunResult run = runInMode(settings_.modeOf(*planned.scenario), *planned.scenario, planned.seed,
+                              settings_.live, sinks_.runOptions(on_event));
     checkpointer_.trim(run);
     return run;
   }
@@ -158,16 +116,17 @@ class RunCommand final : public campaign::Campaign {
     run.scenario = planned.scenario->name;
     run.file = planned.scenario->file;
     run.seed = planned.seed;
-    run.mode = toString(settings_.mode);
-    run.replay = campaign::replayCommand(program_, run.file, run.seed, replay_options_);
+    const RunMode mode = settings_.modeOf(*planned.scenario);
+    run.mode = toString(mode);
+    run.replay = campaign::replayCommand(arguments_.program, run.file, run.seed,
+                                         replayOptions(arguments_, mode));
   }
 
   Duration elapsed() const { return std::chrono::steady_clock::now() - start_; }
 
   const RunSettings& settings_;
   const campaign::CampaignPlan& plan_;
-  std::string program_;
-  std::vector<std::string> replay_options_;
+  const CommandArguments& arguments_;
   std::optional<BaselineCheck> baseline_;
   campaign::ResultsCheckpointer checkpointer_;
   LogAndTraceSinks sinks_;
@@ -175,26 +134,6 @@ class RunCommand final : public campaign::Campaign {
   campaign::CampaignSummary summary_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
-
-/// Does not return if the command must start again, since nodes are forked from this process.
-void useLibrariesOwnCopies(std::span<const Scenario> scenarios) {
-  std::set<std::string> libraries;
-  for (const Scenario& scenario : scenarios) {
-    for (const harness::NodeSpec& node : scenario.nodes) {
-      if (!node.library.empty()) libraries.insert(node.library);
-    }
-  }
-  const std::string preload = live::preloadForBundledCopies(libraries);
-  if (preload.empty()) return;
-  for (const Scenario& scenario : scenarios) {
-    if (std::error_code ignored; std::filesystem::is_regular_file(scenario.file, ignored)) continue;
-    throw UsageError(fmt::format(
-        "a library has its own libibverbs, libnl or libstdc++, and {} cannot be read twice; run "
-        "this command with LD_PRELOAD={}",
-        scenario.file, preload));
-  }
-  live::restartWithPreload(preload);
-}
 
 int run(const CommandArguments& arguments) {
   RunSettings settings = readRunSettings(arguments);
@@ -211,20 +150,7 @@ int run(const CommandArguments& arguments) {
                     plan.size()));
   }
 
-  if (settings.mode == RunMode::kLive) {
-    useLibrariesOwnCopies(scenarios);
-    if (std::string why = live::whyLibrariesDoNotLoad(scenarios); !why.empty())
-      throw UsageError(why);
-  }
-
-  // A busy machine slows a live run down, and a hung node is detected without this timeout, so it
-  // can be generous.
-  if (settings.mode == RunMode::kLive && !arguments.has("--timeout")) {
-    Duration longest{};
-    for (const Scenario& scenario : scenarios)
-      longest = std::max(longest, 20 * scenario.duration + 4 * timeForLimits(scenario));
-    settings.isolation.time_limit += longest;
-  }
+  prepareRuns(scenarios, settings);
 
   RunCommand command(arguments, settings, plan);
   // A run in this process cannot be stopped halfway, so in that mode a signal keeps its default

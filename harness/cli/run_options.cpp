@@ -118,15 +118,22 @@ std::string executablePath() {
   return path;
 }
 
-live::LiveOptions readLiveOptions(const CommandArguments& arguments, harness::RunMode mode) {
-  for (const char* option : {"--device", "--netns", "--soft-gpu", "--launcher"}) {
-    if (arguments.has(option) && mode != harness::RunMode::kLive) {
-      throw UsageError(fmt::format("{} needs --mode live", option));
-    }
+void refuseOptionsOfOtherModes(const CommandArguments& arguments,
+                               std::optional<harness::RunMode> asked_mode) {
+  using harness::RunMode;
+  const bool has_library = arguments.has("--library") || arguments.has("--profile");
+  for (const char* option : {"--device", "--netns", "--launcher"}) {
+    if (!arguments.has(option)) continue;
+    if (!asked_mode && has_library) asked_mode = RunMode::kLive;
+    if (asked_mode != RunMode::kLive) throw UsageError(fmt::format("{} needs --mode live", option));
   }
-  if (arguments.has("--trace") && mode == harness::RunMode::kLive) {
-    throw UsageError("--trace follows the simulator; for a live run, use --log debug");
-  }
+  if (arguments.has("--soft-gpu") && (asked_mode ? asked_mode == RunMode::kSim : !has_library))
+    throw UsageError("--soft-gpu needs --mode live or --mode lockstep");
+  if (arguments.has("--trace") && asked_mode == RunMode::kLive)
+    throw UsageError("--trace follows the simulator or lockstep; for a live run, use --log debug");
+}
+
+live::LiveOptions readLiveOptions(const CommandArguments& arguments) {
   refuseBoth(arguments, "--netns", "--device");
   refuseBoth(arguments, "--netns", "--launcher");
 
@@ -170,14 +177,14 @@ std::optional<std::uint64_t> readSeed(const CommandArguments& arguments) {
 
 std::vector<OptionSpec> runOptions() {
   return {
-      {"--mode", "sim|live",
-       "Run in the simulator, or live with a process per node. Default: sim, or live with "
-       "--library or --profile."},
+      {"--mode", "sim|live|lockstep",
+       "Run in the simulator, live with a process per node, or with those processes in lockstep. "
+       "Default: sim, or lockstep for a library."},
       {"--device", "NAME,...", "Live: use these real RDMA devices instead of the software device.",
        true},
       {"--netns", "",
        "Live: give each node a network namespace, and inject link faults in the kernel."},
-      {"--soft-gpu", "", "Live: use software CUDA instead of a GPU."},
+      {"--soft-gpu", "", "Live or lockstep: use software CUDA instead of a GPU."},
       {"--launcher", "COMMAND",
        "Live: start nodes through this command, such as 'ssh HOST'. Several are used round-robin.",
        true},
@@ -198,11 +205,11 @@ std::vector<OptionSpec> runOptions() {
        "The report column for these runs. Default: the sanitizer's name, or plain."},
       {"--timeout", "TIME",
        fmt::format("The wall time after which a run counts as hung. Default: {}, plus 20 times the "
-                   "duration in a live run.",
+                   "duration outside the simulator.",
                    text::formatDuration(campaign::IsolationOptions().time_limit))},
       {"--in-process", "", "Run in this process instead of a child, for a debugger or a profiler."},
       {"--log", "LEVEL", "Print one run's faults and engine logs: debug, info, warning or error."},
-      {"--trace", "FILE", "Write one run's simulator events to this file, one per line."},
+      {"--trace", "FILE", "Write what feeds one run's trace_hash to this file, one event a line."},
   };
 }
 
@@ -226,16 +233,22 @@ std::optional<std::uint64_t> readCount(const CommandArguments& arguments, std::s
 }
 
 std::string reasonToSkip(const harness::Scenario& scenario, const RunSettings& settings) {
-  if (settings.mode == harness::RunMode::kLockstep) {
-    if (std::ranges::count(scenario.modes, harness::RunMode::kLive) == 0)
-      return "the scenario's modes leave out live";
-    return live::reasonToSkip(scenario, settings.live);
+  return live::reasonToSkip(settings.modeOf(scenario), scenario, settings.live);
+}
+
+std::vector<std::string> replayOptions(const CommandArguments& arguments, harness::RunMode mode) {
+  std::vector<std::string> words;
+  // Triage tells by "--mode live" that a replay need not fail every time.
+  if (mode != harness::RunMode::kSim) words = {"--mode", std::string(toString(mode))};
+  for (const char* name :
+       {"--device", "--launcher", "--library", "--profile", "--set", "--timeout"}) {
+    for (const std::string& value : arguments.all(name)) words.insert(words.end(), {name, value});
   }
-  if (std::ranges::count(scenario.modes, settings.mode) == 0) {
-    return fmt::format("the scenario's modes leave out {}", toString(settings.mode));
+  for (const char* name : {"--netns", "--soft-gpu", "--promises-only"}) {
+    if (arguments.has(name)) words.emplace_back(name);
   }
-  return settings.mode == harness::RunMode::kLive ? live::reasonToSkip(scenario, settings.live)
-                                                  : harness::whyNotInSim(scenario);
+  campaign::redactTokens(words);
+  return words;
 }
 
 reports::CampaignResults resultsHeader(const RunSettings& settings,
@@ -251,15 +264,12 @@ RunSettings readRunSettings(const CommandArguments& arguments) {
       .seeds = readSeeds(arguments),
       .shard = readShard(arguments),
       .isolation = readIsolation(arguments),
+      .has_time_limit = arguments.has("--timeout"),
       .log = readEnum<LogLevel>(arguments, "--log", {"debug", "info", "warning", "error"}),
       .trace = arguments.get("--trace")};
-  if (arguments.has("--library") || arguments.has("--profile"))
-    settings.mode = harness::RunMode::kLive;
-  settings.mode = readEnum<harness::RunMode>(arguments, "--mode", {"sim", "live", "lockstep"})
-                      .value_or(settings.mode);
-  settings.live = readLiveOptions(arguments, settings.mode);
-  settings.isolation.wait_for_orphans = settings.mode == harness::RunMode::kLive;
-  settings.isolation.reuse_children = settings.mode == harness::RunMode::kSim;
+  settings.mode = readEnum<harness::RunMode>(arguments, "--mode", {"sim", "live", "lockstep"});
+  refuseOptionsOfOtherModes(arguments, settings.mode);
+  settings.live = readLiveOptions(arguments);
   settings.out = arguments.get("--out").value_or(settings.out);
   settings.leg = arguments.get("--leg").value_or("");
   return settings;

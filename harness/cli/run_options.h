@@ -10,17 +10,22 @@
 #include "harness/campaign/campaign.h"
 #include "harness/campaign/campaign_plan.h"
 #include "harness/cli/subcommand.h"
-#include "harness/live/live_run.h"
+#include "harness/live/run_modes.h"
 
 namespace moonquake::cli {
 
 /// The validated options of `run`, `explore`, `sweep` or `shrink`.
 struct RunSettings {
-  harness::RunMode mode = harness::RunMode::kSim;
+  harness::RunMode modeOf(const harness::Scenario& scenario) const {
+    return mode ? *mode : live::defaultMode(scenario, live);
+  }
+
+  std::optional<harness::RunMode> mode{};  ///< As `--mode` gave it.
   live::LiveOptions live{};
   std::optional<harness::CountRange> seeds{};
   reports::Shard shard{};
   campaign::IsolationOptions isolation{};
+  bool has_time_limit = false;  ///< `--timeout` was given.
   std::string out = "out";
   std::string leg{};
   std::optional<LogLevel> log{};
@@ -41,6 +46,9 @@ std::vector<std::string> readDevices(const CommandArguments& arguments);
 
 /// Returns why the scenario cannot run in the settings' mode and with their options, or "".
 std::string reasonToSkip(const harness::Scenario& scenario, const RunSettings& settings);
+
+/// Returns the options that can change a run's result, and that its replay command therefore needs.
+std::vector<std::string> replayOptions(const CommandArguments& arguments, harness::RunMode mode);
 
 /// Returns the fields of results.json that describe the campaign, with no runs.
 reports::CampaignResults resultsHeader(const RunSettings& settings,

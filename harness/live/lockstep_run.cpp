@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "harness/lockstep/lockstep.h"
@@ -10,9 +11,27 @@
 
 namespace moonquake::live {
 
+std::string_view liveOnlyOption(const LiveOptions& live) {
+  if (!live.devices.empty()) return "--device";
+  if (!live.launchers.empty()) return "--launcher";
+  return live.netns ? "--netns" : "";
+}
+
+std::string whyNotInLockstep(const harness::Scenario& scenario, const LiveOptions& live) {
+  if (const std::string_view option = liveOnlyOption(live); !option.empty())
+    return fmt::format("{} needs --mode live", option);
+  if (const std::string why = lockstep::whyUnavailable(); !why.empty())
+    return why + "; give --mode live";
+  if (std::ranges::any_of(scenario.flows, &harness::Flow::to_file))
+    return "file segments need io_uring, which lockstep does not control; give --mode live";
+  if (!live.soft_gpu && std::ranges::any_of(scenario.nodes, &harness::NodeSpec::on_gpu))
+    return "lockstep does not control a real GPU; give --soft-gpu or --mode live";
+  return reasonToSkip(scenario, live);
+}
+
 reports::RunResult runLockstep(const harness::Scenario& scenario, std::uint64_t seed,
                                const LiveOptions& live, const harness::RunOptions& options) {
-  if (std::string why = lockstep::whyUnavailable(); !why.empty())
+  if (std::string why = whyNotInLockstep(scenario, live); !why.empty())
     return {.verdict = reports::Verdict::kSkipped, .reason = std::move(why)};
   const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   const char* trace = std::getenv("LOCKSTEP_TRACE");

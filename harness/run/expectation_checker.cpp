@@ -52,7 +52,7 @@ ExpectationChecker::Outcome ExpectationChecker::evaluate(const Expectation& expe
                                                          const PathAvailability& paths) const {
   const bool met = expectation.isMetBy(window_.measure(expectation)) && !isExceeded(expectation);
   if (met && !isVacuous(expectation)) return Outcome::kMet;
-  if (std::ranges::count(block_.modes, mode) == 0) return Outcome::kNotJudged;
+  if (!includesMode(block_.modes, mode)) return Outcome::kNotJudged;
   if (met) return Outcome::kVacuous;
   return mode == RunMode::kLive && dependsOnSpeed(expectation, paths) ? Outcome::kMissedMaybeSlow
                                                                       : Outcome::kMissed;
@@ -66,7 +66,7 @@ std::vector<FlowPairIndex> ExpectationChecker::untestedFlowPairs(const Expectati
                                                                  RunMode mode) const {
   // A flow pair that has a batch due and sends nothing is waiting, which `stall` does measure.
   if (!block_.between || !expectation.isMetBy(0) || expectation.metric == ExpectMetric::kStall ||
-      isNodeMetric(expectation.metric) || std::ranges::count(block_.modes, mode) == 0) {
+      isNodeMetric(expectation.metric) || !includesMode(block_.modes, mode)) {
     return {};
   }
   std::vector<FlowPairIndex> flow_pairs = window_.idleFlowPairs();

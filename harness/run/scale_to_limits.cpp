@@ -79,7 +79,7 @@ std::set<Duration> checkpoints(const Scenario& scenario) {
   std::set<Duration> times;
   const auto add_windows = [&times](const std::vector<ExpectBlock>& blocks) {
     for (const ExpectBlock& block : blocks) {
-      if (block.between && std::ranges::count(block.modes, RunMode::kLive) > 0)
+      if (block.between && includesMode(block.modes, RunMode::kLockstep))
         times.insert(block.between->low);
     }
   };

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 namespace moonquake::harness {
@@ -63,6 +64,12 @@ std::string Expectation::describe(std::uint64_t measured) const {
   return fmt::format("{} is {}; expected {}{}{}", key, formatAmount(metric, measured),
                      kComparisonSymbols[static_cast<std::size_t>(comparison)], expected,
                      meant_a_bound ? fmt::format(" exactly (a bound is \"<= {}\")", expected) : "");
+}
+
+bool includesMode(const std::vector<RunMode>& modes, RunMode mode) {
+  return std::ranges::any_of(modes, [mode](RunMode listed) {
+    return listed == mode || (listed == RunMode::kLive && mode == RunMode::kLockstep);
+  });
 }
 
 }  // namespace moonquake::harness

@@ -74,6 +74,10 @@ struct Expectation {
 
 enum class RunMode : std::uint8_t { kSim, kLive, kLockstep };
 
+/// Returns whether a `modes` list covers `mode`. What holds for real processes holds for them in
+/// lockstep too, so `live` covers both.
+bool includesMode(const std::vector<RunMode>& modes, RunMode mode);
+
 struct ExpectBlock {
   /// The measurement window, counted from the start of traffic. It lies within `duration`, and none
   /// means all of `duration`.

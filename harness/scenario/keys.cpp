@@ -57,7 +57,8 @@ bool applies(std::string_view key, const ActionSpec& action) {
 }  // namespace
 
 std::string_view toString(RunMode mode) {
-  return mode == RunMode::kSim ? "sim" : mode == RunMode::kLive ? "live" : "lockstep";
+  constexpr auto kNames = std::to_array<std::string_view>({"sim", "live", "lockstep"});
+  return kNames[static_cast<std::size_t>(mode)];
 }
 
 std::span<const KeySpec> scenarioKeys() {
@@ -69,8 +70,9 @@ std::span<const KeySpec> scenarioKeys() {
       {"source", kText, "", "The bug report that the scenario replays."},
       {"description", kText, "", "What the scenario tests."},
       {"tags", kNested, "", "The tags by which --tag selects the scenario."},
-      {"modes", kNested, "[sim, live]", "The modes that the scenario can run in.",
-       enumNamesUpTo(RunMode::kLive)},
+      {"modes", kNested, "[sim, live]",
+       "The modes that the scenario can run in. live includes lockstep.",
+       enumNamesUpTo(RunMode::kLockstep)},
       single({"seed", kCount, "1", "The seed, unless the command gives one."}),
       single(positive({"duration", kDuration, "1s", "How long traffic and faults last."})),
       {"network", kNested, "", "The parameters of the simulated network."},

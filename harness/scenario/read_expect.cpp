@@ -78,7 +78,7 @@ std::vector<KeySpec> makeExpectKeys() {
   keys.push_back({"between", ValueType::kDuration, "",
                   "The measurement window. By default it is all of duration."});
   keys.push_back(*std::ranges::find(scenarioKeys(), "modes", &KeySpec::name));
-  keys.back().help = "The modes in which this block is enforced.";
+  keys.back().help = "The modes in which this block is enforced. live includes lockstep.";
   keys.push_back(*std::ranges::find(scenarioKeys(), "violations", &KeySpec::name));
   return keys;
 }
@@ -154,7 +154,7 @@ std::vector<ExpectBlock> readExpect(const Item& item, const Scenario& scenario, 
       block.modes.push_back(static_cast<RunMode>(index));
     }
     if (section.given("modes") && section.item("modes").asList().empty()) {
-      section.reject("modes", "it names no mode; for both, leave it out");
+      section.reject("modes", "it names no mode; for all, leave it out");
     }
     const Duration length =
         block.between ? block.between->high - block.between->low : scenario.duration;
