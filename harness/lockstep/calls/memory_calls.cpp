@@ -58,7 +58,7 @@ std::uintptr_t findFree(std::size_t size) {
   const std::uintptr_t unit = size >= kHugePageBytes ? kHugePageBytes : kPageBytes;
   std::uintptr_t candidate = regionStart();
   if (size > kRegionBytes) return 0;
-  for (const auto [start, end] : currentProcess().mappings) {
+  for (const auto& [start, end] : currentProcess().mappings) {
     if (candidate + size <= start) break;
     candidate = alignUp(end, unit);
   }

@@ -67,7 +67,8 @@ long waitForChild(idtype_t kind, int id, siginfo_t* info, int options, rusage* u
   found = {};
   for (;;) {
     bool has_child = false;
-    for (const auto [child_id, child] : machine().processes) {
+    for (const auto& [key, entry] : machine().processes) {
+      Process* const child = entry;  // Reaping it removes the entry.
       if (!isSelected(*child, kind, id)) continue;
       has_child = true;
       if (child->exited && (options & WEXITED) != 0) {
@@ -80,7 +81,7 @@ long waitForChild(idtype_t kind, int id, siginfo_t* info, int options, rusage* u
         continue;
       }
       found.si_signo = SIGCHLD;
-      found.si_pid = child_id;
+      found.si_pid = child->id;
       return 0;
     }
     if (!has_child) return -ECHILD;
