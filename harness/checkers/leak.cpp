@@ -75,8 +75,10 @@ std::vector<NodeResourceCounts> boundsOf(const RunHistory& history) {
     const std::size_t streams = settings[pair.from].tcp_connections + 1;
     for (const NodeIndex node : {pair.from, pair.to}) {
       bounds[node].qps += qps;
-      if (scenario.nodes[node].on_gpu)
+      if (scenario.nodes[node].on_gpu) {
         bounds[node].mrs += regionsFor(scenario.nodes[node], kBounceBufferBytes);
+        ++bounds[node].executors;
+      }
       bounds[node].streams += streams;
       bounds[node].timers += qps + streams;
     }
@@ -85,8 +87,8 @@ std::vector<NodeResourceCounts> boundsOf(const RunHistory& history) {
   for (NodeIndex node = 0; node < bounds.size(); ++node) {
     NodeResourceCounts& bound = bounds[node];
     bound.mrs += regionsFor(scenario.nodes[node], served_bytes[node]);
-    // A worker may be busy with each QP, each MR and each port.
-    bound.executors = bound.qps + bound.mrs + scenario.nodes[node].nics;
+    // A worker may be busy with each QP, each MR and each port, as with each bounce buffer.
+    bound.executors += bound.qps + bound.mrs + scenario.nodes[node].nics;
     for (const ResourceKind& kind : kResourceKinds)
       bound.*kind.count = kSafetyFactor * bound.*kind.count + kSlack;
     // An engine in no flow still has timers: one for each NIC, and some for housekeeping.
