@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/control/engine_runtime.h"
+#include "engine/transports/rdma/abandoned_connects.h"
 #include "engine/transports/rdma/completion_queue.h"
 #include "engine/transports/rdma/device.h"
 #include "engine/transports/rdma/messages.h"
@@ -93,6 +94,7 @@ class Nic final : private Device::Subscriber {
   void onQpCreated(std::uint64_t wr_id, const ibv_qp* qp, const PortAddress& port);
   void detach(std::uint64_t wr_id) { qps_.erase(wr_id); }
   QpReaper& reaper() { return reaper_; }
+  AbandonedConnects& abandonedConnects() { return abandoned_connects_; }
   /// The CQ exists for as long as any QP does.
   CompletionQueue& cq() { return *cq_; }
 
@@ -143,6 +145,7 @@ class Nic final : private Device::Subscriber {
   bool creating_cq_ = false;
   std::vector<PendingStop::Callback> cq_waiters_;
   QpReaper reaper_{runtime_.env, runtime_.network, runtime_.workers, verbs_, runtime_.reporter};
+  AbandonedConnects abandoned_connects_;
   /// The key is the `wr_id` that all of a QP's work requests carry.
   std::map<std::uint64_t, QpEntry> qps_;
   std::uint64_t last_wr_id_ = 0;

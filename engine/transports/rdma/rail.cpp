@@ -3,15 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/transports/rdma/abandoned_connects.h"
+
 namespace moonquake::rdma {
-namespace {
-
-/// Closing an endpoint does not end a verb that is blocked for it, as in a wait for ARP, or
-/// withdraw a handshake from a frozen target. So a rail stops connecting while it has abandoned
-/// this many.
-constexpr int kMaxUnfinishedConnects = 3;
-
-}  // namespace
 
 Rail::Rail(PeerChannel& channel, Rail::Delegate& delegate, EndpointCache& cache, Nic& nic,
            std::uint32_t remote_nic, bool counted)

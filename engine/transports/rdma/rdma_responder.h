@@ -19,13 +19,8 @@ class RdmaResponder final : public InboundConnection, private QpEventHandler {
   /// closed first. After an error the responder removes itself from the session.
   void connect(const QpAddress& initiator, PendingStop::Callback done) {
     on_connected_ = std::move(done);
-    if (initiator.control_bytes > 0) qp_.carryControl(session_.stream());
-    qp_.create(*this, 1, IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
-               [this, initiator](const Status& created) {
-                 if (!created.ok()) return finishConnecting(created);
-                 qp_.connect(initiator, ackTimeout(),
-                             [this](const Status& status) { finishConnecting(status); });
-               });
+    initiator_ = initiator;
+    nic_.abandonedConnects().whenFew(initiator, lifetime_.guard([this] { makeQp(); }));
   }
   const QpAddress& address() const { return qp_.address(); }
 
@@ -43,6 +38,15 @@ class RdmaResponder final : public InboundConnection, private QpEventHandler {
     const EngineSettings& settings = nic_.runtime().settings;
     return std::max(settings.rdma.watchdog, settings.control_timeout / 8);
   }
+  void makeQp() {
+    if (initiator_.control_bytes > 0) qp_.carryControl(session_.stream());
+    qp_.create(*this, 1, IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+               [this](const Status& created) {
+                 if (!created.ok()) return finishConnecting(created);
+                 qp_.connect(initiator_, ackTimeout(),
+                             [this](const Status& status) { finishConnecting(status); });
+               });
+  }
   void finishConnecting(const Status& status) {
     if (status.ok()) return std::exchange(on_connected_, nullptr)(status);
     refuse(status);
@@ -51,7 +55,13 @@ class RdmaResponder final : public InboundConnection, private QpEventHandler {
   /// The answer waits for a verb that is still blocked. The initiator limits its unanswered
   /// handshakes, and thereby the workers and QPs that it ties up here.
   PendingStop refuse(const Status& why) {
-    return qp_.close([done = std::exchange(on_connected_, nullptr), why] { done(why); });
+    lifetime_.invalidate();
+    nic_.abandonedConnects().add(initiator_);
+    return qp_.close([&abandoned = nic_.abandonedConnects(), initiator = initiator_, why,
+                      done = std::exchange(on_connected_, nullptr)] {
+      done(why);
+      abandoned.remove(initiator);
+    });
   }
   void onCompletion(const ibv_wc&) override {}  // A responder posts no data.
   void onNicError(const std::string& why) override {
@@ -62,8 +72,10 @@ class RdmaResponder final : public InboundConnection, private QpEventHandler {
   Nic& nic_;
   ServerSession& session_;
   const std::uint64_t id_;
+  QpAddress initiator_;
   QueuePair qp_;
   PendingStop::Callback on_connected_;  ///< It is set while the QP is being made.
+  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::rdma
