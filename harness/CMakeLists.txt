@@ -12,7 +12,7 @@ moonquake_tests(sim_tests DIRS sim LINK moonquake_sim THREADS)
 pkg_check_modules(nl_route REQUIRED IMPORTED_TARGET libnl-route-3.0)
 moonquake_library(moonquake_netns DIRS netns
   PUBLIC moonquake::faultproxy
-  PRIVATE fmt::fmt PkgConfig::nl_route)
+  PRIVATE moonquake_lockstep fmt::fmt PkgConfig::nl_route)
 moonquake_tests(netns_tests DIRS netns LINK moonquake_netns fmt::fmt)
 if(MOONQUAKE_BUILD_C)
   moonquake_tests(netns_by_name_tests DIRS netns/by_name LINK moonquake_netns moonquake::transfer_engine)

@@ -14,17 +14,20 @@ namespace moonquake::live {
 namespace {
 
 /// Whether a fault on TCP streams needs the engines' own sockets to pass through a TcpProxy.
-/// `kernel_partitions` is whether the run's namespaces can do partitions, and therefore throttles.
-bool needsTcpProxy(const harness::Scenario& scenario, bool kernel_partitions) {
+/// The flags say what the router of the run's namespaces can do.
+bool needsTcpProxy(const harness::Scenario& scenario, bool router_partitions,
+                   bool router_throttles) {
   // The router cannot make a node's streams to several peers share one bottleneck.
   const bool one_pair = scenario.nodes.size() <= 2;
   return std::ranges::any_of(scenario.faults, [&](const harness::Fault& fault) {
     const std::string_view action = fault.action->name;
     if (!fault.action->scope.one_way && action != "conn_reset") return false;
     const harness::FaultImpact impact = actionFor(*fault.action).impact(fault);
-    const bool done_by_kernel = kernel_partitions && impact.tcp && impact.control &&
-                                (action == "partition" || (action == "throttle" && one_pair));
-    return (impact.tcp || impact.control) && !done_by_kernel;
+    const bool done_by_router =
+        impact.tcp && impact.control &&
+        (action == "partition" ? router_partitions
+                               : action == "throttle" && router_throttles && one_pair);
+    return (impact.tcp || impact.control) && !done_by_router;
   });
 }
 
@@ -88,11 +91,12 @@ LiveNodeConfig LiveCluster::commonNodeConfig(const LiveOptions& options, NodeRpc
 void LiveCluster::nameNodesByAddress() {
   const harness::Scenario& scenario = context().history.scenario();
   const bool in_namespaces = namespaces_ != nullptr;
-  const bool kernel_partitions = in_namespaces && kernelSupports(RuleEffect::kPartition);
+  const bool router_partitions = in_namespaces && kernelSupports(RuleEffect::kPartition);
+  const bool router_throttles = router_partitions && kernelSupports(RuleEffect::kThrottle);
   shared_.node_config.library = {
       .notifies = std::ranges::any_of(scenario.flows, &harness::Flow::notify),
       .in_namespace = in_namespaces,
-      .use_tcp_proxy = needsTcpProxy(scenario, kernel_partitions)};
+      .use_tcp_proxy = needsTcpProxy(scenario, router_partitions, router_throttles)};
   for (HostEntry& host : shared_.node_config.hosts) {
     const int port = host.control_port;
     if (!in_namespaces) host.address = fmt::format("127.1.{}.{}", port >> 8, port & 255);

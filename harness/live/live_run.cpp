@@ -15,7 +15,6 @@
 #include "harness/actions/action.h"
 #include "harness/actions/network_faults.h"
 #include "harness/live/live_cluster.h"
-#include "harness/lockstep/lockstep.h"
 #include "harness/process/child_exit.h"
 #include "harness/run/adapted_scenario.h"
 #include "harness/run/node_setup.h"
@@ -81,8 +80,7 @@ reports::RunResult runOnHosts(const Scenario& scenario, std::uint64_t seed, cons
                               const harness::RunOptions& options) {
   std::optional<netns::NamespaceNetwork> namespaces;
   const bool own_sockets_need_netns = !allEnginesHave(scenario, &EngineCapabilities::uses_env) &&
-                                      live.devices.empty() && !live.own_sockets_on_loopback &&
-                                      !lockstep::active();
+                                      live.devices.empty() && !live.own_sockets_on_loopback;
   try {
     if (live.netns || own_sockets_need_netns) {
       // The store's namespace follows the nodes'.

@@ -1,20 +1,16 @@
 #include "harness/netns/namespace_network.h"
 
 #include <fmt/core.h>
-#include <linux/if.h>
-#include <sched.h>
-#include <sys/mount.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <map>
 #include <set>
-#include <system_error>
 #include <utility>
 #include <vector>
 
+#include "harness/lockstep/lockstep.h"
+#include "harness/netns/namespace_backend.h"
 #include "harness/netns/namespace_topology.h"
-#include "harness/netns/traffic_shaper.h"
 
 namespace moonquake::netns {
 namespace {
@@ -58,45 +54,31 @@ void addImpairment(LinkImpairment& impairment, const FaultRule& rule) {
       8.0 / rule.bits_per_second;
 }
 
-void enterNamespace(const FileDescriptor& ns_fd, int kind, std::string_view what) {
-  if (setns(ns_fd.fd(), kind) == 0) return;
-  throw UnavailableError(
-      fmt::format("cannot enter {}: {}", what, std::generic_category().message(errno)));
-}
-
-/// /sys/class/net lists the interfaces of the namespace in which sysfs was mounted, and UCX takes
-/// its TCP devices from there. Some containers forbid the mount, and the machine's list then stays.
-void mountOwnSysfs() {
-  if (unshare(CLONE_NEWNS) == 0 && mount(nullptr, "/", nullptr, MS_SLAVE | MS_REC, nullptr) == 0)
-    mount("sysfs", "/sys", "sysfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr);
-}
-
 }  // namespace
 
 struct NamespaceNetwork::Impl {
   Impl(std::size_t node_count, std::uint16_t control_port, std::size_t spared)
       : nodes(node_count),
-        topology(makeTopology(nodes + spared)),
-        shaper(topology.router.get(), control_port) {}
+        backend(lockstep::active() ? makeLockstepBackend(nodes + spared, control_port)
+                                   : makeKernelBackend(nodes + spared, control_port)) {}
 
   void reconfigure(const TrafficClass& traffic_class) {
     LinkImpairment impairment;
     for (const auto& [id, installed] : installed_rules) {
       if (installed.classes.contains(traffic_class)) addImpairment(impairment, installed.rule);
     }
-    shaper.configure(traffic_class, impairment);
+    backend->configure(traffic_class, impairment);
   }
 
   std::uint64_t countHits(const InstalledRule& installed) {
-    const PacketCounters counters = shaper.count(installed.classes);
+    const PacketCounters counters = backend->count(installed.classes);
     const RuleEffect effect = installed.rule.effect;
     const bool drops = effect == RuleEffect::kPartition || effect == RuleEffect::kLoss;
     return (drops ? counters.dropped : counters.passed) - installed.count_at_install;
   }
 
   std::size_t nodes;  ///< This leaves out the spared ones.
-  NamespaceTopology topology;
-  TrafficShaper shaper;
+  std::unique_ptr<NamespaceBackend> backend;
   std::map<RuleId, InstalledRule> installed_rules;
   std::vector<std::uint64_t> final_hits;  ///< The hits of each removed rule, indexed by RuleId.
 };
@@ -117,19 +99,9 @@ std::string NamespaceNetwork::address(NodeId node) {
   return fmt::format("{}.{}.{}.{}", bits >> 24, bits >> 16 & 255, bits >> 8 & 255, bits & 255);
 }
 
-void NamespaceNetwork::enterUserNamespace() {
-  FileDescriptor& user_namespace = impl_->topology.user_namespace;
-  if (user_namespace)
-    enterNamespace(user_namespace, CLONE_NEWUSER,
-                   "a user namespace, which takes a process with one thread");
-  user_namespace = FileDescriptor();
-}
+void NamespaceNetwork::enterUserNamespace() { impl_->backend->enterUserNamespace(); }
 
-void NamespaceNetwork::enter(NodeId node) {
-  enterUserNamespace();
-  enterNamespace(impl_->topology.nodes.at(node), CLONE_NEWNET, "a node's network namespace");
-  mountOwnSysfs();
-}
+void NamespaceNetwork::enter(NodeId node) { impl_->backend->enter(node); }
 
 bool NamespaceNetwork::canExpress(const FaultRule& rule) const {
   if (rule.effect == RuleEffect::kHold || rule.effect == RuleEffect::kReorder) return false;
@@ -166,7 +138,7 @@ RuleId NamespaceNetwork::add(const FaultRule& rule) {
 }
 
 void NamespaceNetwork::addBottleneck(NodeId to, std::uint32_t bytes_per_second, Duration queue) {
-  impl_->shaper.addBottleneck(to, bytes_per_second, queue);
+  impl_->backend->addBottleneck(to, bytes_per_second, queue);
 }
 
 void NamespaceNetwork::remove(RuleId id) {
@@ -184,6 +156,8 @@ std::uint64_t NamespaceNetwork::hits(RuleId id) {
 }
 
 std::string whyUnavailable(std::optional<RuleEffect> effect) {
+  if (lockstep::active())
+    return !effect || effect == RuleEffect::kPartition ? "" : kLockstepOnlyPartitions;
   try {
     NamespaceNetwork network(2, 1);
     if (effect) {

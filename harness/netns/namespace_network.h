@@ -7,6 +7,9 @@
 // this object, its copies in forked children and the processes inside them have gone. The caller's
 // own namespaces are never changed, and cannot be reached from inside.
 //
+// In a lockstep session, the session's hosts stand in for the namespaces, and its router for the
+// qdiscs. That needs no privilege. There `enter` moves the whole process.
+//
 // Threading: use it from one thread. It starts no thread, and its constructor forks one short-lived
 // child.
 #pragma once

@@ -30,6 +30,8 @@ struct LinkImpairment {
   /// both purposes of the pair of nodes share.
   double seconds_per_byte = 0;
   double pair_seconds_per_byte = 0;
+
+  bool operator==(const LinkImpairment&) const = default;
 };
 
 struct PacketCounters {

@@ -87,5 +87,6 @@ void addReadWriteCalls(CallTable& table);
 void addEventFileCalls(CallTable& table);
 void addPollCalls(CallTable& table);
 void addSocketCalls(CallTable& table);
+void addSocketOptionCalls(CallTable& table);
 
 }  // namespace moonquake::lockstep

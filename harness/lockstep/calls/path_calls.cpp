@@ -9,16 +9,18 @@
 #include <charconv>
 
 #include "harness/lockstep/calls/call_table.h"
+#include "harness/lockstep/calls/proc_files.h"
 #include "harness/lockstep/calls/processes.h"
 #include "harness/lockstep/files/file.h"
 
 namespace moonquake::lockstep {
 namespace {
 
-/// These lie in the session's overlay folder instead, which runtime/host_overlay.cpp fills.
+/// These lie in the session's overlay folder instead, which session/host_overlay.cpp fills.
 constexpr auto kOverlaidPaths = std::to_array<std::string_view>(
     {"/sys", "/dev/shm", kTemporaryFolder, "/proc/cpuinfo", "/proc/meminfo", "/proc/stat",
-     "/proc/sys/kernel/random/boot_id", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id"});
+     "/proc/sys", "/proc/net", "/proc/loadavg", "/etc/nsswitch.conf", "/etc/gai.conf",
+     "/etc/host.conf", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id"});
 
 bool isWithin(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
@@ -65,6 +67,7 @@ long openAt(int folder, const char* path, int flags, int mode) {
   const std::string_view name = path;
   if (name == "/dev/urandom" || name == "/dev/random") return openFile(RandomDevice{}, flags);
   if (File* file = fileNamedBy(name)) return addDescriptor(*file, flags);
+  if (const auto generated = openProcFile(name, flags)) return *generated;
   const long fd = raw(SYS_openat, folder, HostPath(path).get(), flags, mode);
   if (fd >= 0) setFile(currentProcess(), fd, nullptr);
   return fd;

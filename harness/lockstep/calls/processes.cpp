@@ -55,6 +55,7 @@ Process& addProcess() {
     Process& parent = currentProcess();
     process.parent = &parent;
     process.group = parent.group;
+    process.host = parent.host;
     process.actions = parent.actions;
     process.refuses_brk = parent.refuses_brk;
     process.generation = parent.generation + 1;

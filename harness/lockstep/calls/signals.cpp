@@ -5,6 +5,7 @@
 
 #include "harness/lockstep/calls/processes.h"
 #include "harness/lockstep/files/event_files.h"
+#include "harness/lockstep/files/tcp.h"
 #include "harness/lockstep/scheduler/scheduler.h"
 
 namespace moonquake::lockstep {
@@ -218,6 +219,7 @@ void onSignalsFromOutside() {
 void onTimerExpired(Timer& timer) {
   if (timer.kind == Timer::Kind::kTimerFd)
     return onTimerFdExpired(*static_cast<File*>(timer.owner));
+  if (timer.kind == Timer::Kind::kTcp) return onTcpTimer(*static_cast<File*>(timer.owner));
   Process& process = *static_cast<Process*>(timer.owner);
   if (process.alarm_interval > 0) arm(timer, machine().now + process.alarm_interval);
   sendSignal(process, nullptr, SIGALRM, {SI_KERNEL});

@@ -1,6 +1,7 @@
 // What is built instead of the scheduler on other processors than x86-64.
 #include <stdexcept>
 
+#include "harness/lockstep/hosts.h"
 #include "harness/lockstep/lockstep.h"
 
 namespace moonquake::lockstep {
@@ -19,5 +20,11 @@ void printStacks(pid_t /*process*/) {}
 void redirectImports() {}
 Unobserved::Unobserved() = default;
 Unobserved::~Unobserved() = default;
+
+void addHost(std::uint32_t /*address*/) {}
+void enterHost(std::uint32_t /*address*/) {}
+void setControlPort(std::uint16_t /*port*/) {}
+void setPartitioned(const Link& /*link*/, bool /*partitioned*/) {}
+std::uint64_t droppedPackets(const Link& /*link*/) { return 0; }
 
 }  // namespace moonquake::lockstep

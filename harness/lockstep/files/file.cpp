@@ -44,8 +44,8 @@ void release(File& file) {
     while (!epoll->items.empty()) removeEpollItem(*epoll->items.back());
   } else if (auto* timer_fd = kindOf<TimerFd>(&file)) {
     cancel(timer_fd->timer);
-  } else if (kindOf<Socket>(&file) != nullptr) {
-    closeSocket(file);
+  } else if (kindOf<Socket>(&file) != nullptr && !closeSocket(file)) {
+    return;
   }
   destroyShared(&file);
 }

@@ -1,29 +1,32 @@
 #include "harness/lockstep/files/socket.h"
 
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
+#include <bit>
 #include <cerrno>
 
 #include "harness/lockstep/calls/clock_calls.h"
 #include "harness/lockstep/files/file.h"
+#include "harness/lockstep/files/interfaces.h"
 #include "harness/lockstep/files/network.h"
+#include "harness/lockstep/files/tcp.h"
 
 namespace moonquake::lockstep {
 namespace {
 
 constexpr std::size_t kPipeBytes = 64 << 10;
-constexpr std::size_t kUnixSocketBytes = 416 << 10;
-/// The sender's and the receiver's buffers together.
-constexpr std::size_t kTcpBytes = 2 << 20;
+constexpr std::size_t kSocketBufferBytes = 416 << 10;
+/// Linux grows a TCP socket's buffers with its traffic. Here they have one size.
+constexpr std::size_t kTcpBufferBytes = 1 << 20;
 constexpr std::uint32_t kAllEvents = EPOLLIN | EPOLLOUT | EPOLLRDHUP;
 
 // As in Linux, a sender is woken only when a good part of the buffer is free.
 bool hasRoomToSend(const Socket& socket) {
-  if (socket.peer == nullptr) return true;
-  Socket& peer = socketOf(*socket.peer);
-  const bool has_room = peer.received_bytes <= capacityOf(peer) / 2;
-  peer.sender_waits |= !has_room;
+  const bool has_room = outstandingBytes(socket) <= capacityOf(socket) / 2;
+  socket.waits_for_room |= !has_room;
   return has_room;
 }
 
@@ -33,14 +36,24 @@ std::uint32_t eventsOfPipe(const Socket& end) {
   return (hasRoomToSend(end) ? EPOLLOUT : 0U) | (alone ? EPOLLERR : 0U);
 }
 
-void leavePeer(Socket& socket) {
-  File& peer_file = *socket.peer;
-  Socket& peer = socketOf(peer_file);
-  peer.peer = nullptr;
+bool closesWithReset(const Socket& socket) {
   const auto lingering = socket.option<linger>(SOL_SOCKET, SO_LINGER);
+  return socket.isTcp() &&
+         (!socket.received.empty() || (lingering.l_onoff != 0 && lingering.l_linger == 0));
+}
+
+/// Returns the former peer, or null.
+File* detach(Socket& socket) {
+  File* peer = std::exchange(socket.peer, nullptr);
+  if (peer != nullptr) socketOf(*peer).peer = nullptr;
+  return peer;
+}
+
+void leavePeer(Socket& socket) {
+  if (closesWithReset(socket)) return sendReset(socket);
+  File& peer_file = *detach(socket);
+  Socket& peer = socketOf(peer_file);
   const bool unread = !socket.received.empty() && !socket.isPipe();
-  if (socket.isTcp() && (unread || (lingering.l_onoff != 0 && lingering.l_linger == 0)))
-    return abortConnection(peer_file, ECONNRESET);
   if (socket.type == SOCK_DGRAM) return notify(peer_file, EPOLLOUT);
   peer.cannot_receive = true;
   // TCP learns that nobody reads only from the reset that answers its next bytes.
@@ -57,16 +70,39 @@ void discard(Message& message) {
   if (message.sender != nullptr) destroyShared(message.sender);
 }
 
+Socket newSocket(int domain, int type) {
+  const Process& owner = currentProcess();
+  Socket socket{.domain = domain, .type = type, .host = owner.host, .owner_pid = owner.id};
+  if (domain == AF_INET) socket.local.ip = IpAddress::v4(INADDR_ANY);
+  socket.send_buffer = socket.receive_buffer = socket.isPipe()  ? kPipeBytes
+                                               : socket.isTcp() ? kTcpBufferBytes
+                                                                : kSocketBufferBytes;
+  if (!socket.isTcp()) return socket;
+  for (const auto& [name, value] :
+       {std::pair(TCP_KEEPIDLE, 7200), {TCP_KEEPINTVL, 75}, {TCP_KEEPCNT, 9}, {TCP_SYNCNT, 6}})
+    socket.options[{IPPROTO_TCP, name}] =
+        std::bit_cast<Socket::OptionValue>(std::array{value, 0, 0, 0});
+  return socket;
+}
+
 Socket& socketOf(File& file) { return *kindOf<Socket>(&file); }
 
+// TCP's bytes wait in the peer's buffer first, and then in the sender's.
 std::size_t capacityOf(const Socket& socket) {
-  return socket.isPipe() ? kPipeBytes : socket.isTcp() ? kTcpBytes : kUnixSocketBytes;
+  const bool reaches_peer = socket.isTcp() && socket.peer != nullptr && !socket.tcp.stalled;
+  return socket.send_buffer + (reaches_peer ? socketOf(*socket.peer).receive_buffer : 0);
+}
+
+std::size_t outstandingBytes(const Socket& socket) {
+  if (socket.tcp.stalled) return socket.tcp.unsent_bytes + socket.tcp.unacknowledged_bytes;
+  return socket.peer != nullptr ? socketOf(*socket.peer).received_bytes : 0;
 }
 
 std::uint32_t eventsOf(const Socket& socket) {
   using enum Socket::State;
   if (socket.isPipe()) return eventsOfPipe(socket);
   if (socket.state == kListening) return socket.backlog.empty() ? 0U : EPOLLIN;
+  if (socket.state == kConnecting) return 0;
   std::uint32_t events = socket.received.empty() ? 0U : EPOLLIN;
   if (socket.cannot_receive) events |= EPOLLIN | EPOLLRDHUP;
   if (socket.cannot_send || hasRoomToSend(socket)) events |= EPOLLOUT;
@@ -89,11 +125,55 @@ void join(File& one, File& other) {
     socket.peer = peer;
     socket.peer_pid = socketOf(*peer).owner_pid;
     socket.remote = socketOf(*peer).local;
+    socket.tcp.hear();
   }
+}
+
+bool hasFullBacklog(const Socket& listener) {
+  return listener.backlog.size() > listener.max_backlog;
+}
+
+void queueConnection(File& client, File& listener_file, const SocketAddress& address) {
+  Socket& listener = socketOf(listener_file);
+  File& server = *makeShared<File>(Socket{.domain = listener.domain,
+                                          .type = listener.type,
+                                          .host = listener.host,
+                                          .local = address,
+                                          .owner_pid = listener.owner_pid,
+                                          .send_buffer = listener.send_buffer,
+                                          .receive_buffer = listener.receive_buffer,
+                                          .options = listener.options},
+                                   1);
+  join(client, server);
+  listener.backlog.push_back(&server);
+  notify(listener_file, EPOLLIN);
+  notify(client, EPOLLOUT);
+}
+
+void deliver(File& file, Message message) {
+  Socket& receiver = socketOf(file);
+  receiver.received_bytes += message.size;
+  receiver.received.push_back(std::move(message));
+  receiver.tcp.hear();
+  notify(file, EPOLLIN);
+}
+
+void deliverEndOfStream(File& receiver) {
+  socketOf(receiver).cannot_receive = true;
+  notify(receiver, EPOLLIN | EPOLLRDHUP);
+}
+
+// An orphaned peer finds out at its next retransmission.
+void sendReset(Socket& socket) {
+  File* peer = detach(socket);
+  if (peer == nullptr || dropsPacket(socket, socket.remote, Direction::kOutbound)) return;
+  if (!socketOf(*peer).tcp.orphaned) abortConnection(*peer, ECONNRESET);
 }
 
 void abortConnection(File& file, int error) {
   Socket& socket = socketOf(file);
+  detach(socket);
+  resetTcpState(socket);
   // Linux reports a reset that follows the peer's FIN as a broken pipe.
   socket.error = error == ECONNRESET && socket.cannot_receive ? EPIPE : error;
   socket.state = Socket::State::kDisconnected;
@@ -101,25 +181,34 @@ void abortConnection(File& file, int error) {
   notify(file, kAllEvents | EPOLLERR | EPOLLHUP);
 }
 
-void stopSending(Socket& socket) {
-  socket.cannot_send = true;
-  if (socket.peer == nullptr) return;
-  socketOf(*socket.peer).cannot_receive = true;
-  notify(*socket.peer, EPOLLIN | EPOLLRDHUP);
+void stopSending(File& file) {
+  Socket& socket = socketOf(file);
+  const bool was_sending = !std::exchange(socket.cannot_send, true);
+  if (isImpaired(socket)) {
+    if (was_sending) transmitOrQueue(file);
+  } else if (socket.peer != nullptr) {
+    deliverEndOfStream(*socket.peer);
+  }
 }
 
-void closeSocket(File& file) {
+bool closeSocket(File& file) {
   Socket& socket = socketOf(file);
   unbind(file);
+  if (socket.peer != nullptr && (!socket.cannot_send || socket.tcp.stalled) && isImpaired(socket) &&
+      !closesWithReset(socket)) {
+    socket.tcp.orphaned = true;
+    file.references = 1;
+    stopSending(file);
+    return false;
+  }
   if (socket.peer != nullptr) leavePeer(socket);
+  resetTcpState(socket);
   for (File* waiting : socket.backlog) {
-    if (File* client = std::exchange(socketOf(*waiting).peer, nullptr)) {
-      socketOf(*client).peer = nullptr;
-      abortConnection(*client, ECONNRESET);
-    }
+    sendReset(socketOf(*waiting));
     release(*waiting);
   }
   for (Message& message : socket.received) discard(message);
+  return true;
 }
 
 long controlSocket(Socket& socket, unsigned request, void* argument) {
@@ -128,9 +217,10 @@ long controlSocket(Socket& socket, unsigned request, void* argument) {
     const bool one_message = socket.type == SOCK_DGRAM && !socket.received.empty();
     bytes = one_message ? socket.received.front().size : socket.received_bytes;
   } else if (request == SIOCOUTQ) {
-    bytes = socket.peer != nullptr && !socket.isIp() ? socketOf(*socket.peer).received_bytes : 0;
+    const std::size_t at_peer = capacityOf(socket) - socket.send_buffer;
+    bytes = std::max(outstandingBytes(socket), at_peer) - at_peer;
   } else {
-    return socket.isPipe() ? -ENOTTY : -ENODEV;
+    return socket.isPipe() ? -ENOTTY : controlInterface(socket.host, request, argument);
   }
   *static_cast<int*>(argument) = static_cast<int>(bytes);
   return 0;

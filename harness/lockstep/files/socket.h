@@ -1,4 +1,4 @@
-// A TCP, UDP or Unix socket, or one end of a pipe.
+// A TCP, UDP, Unix or netlink socket, or one end of a pipe.
 #pragma once
 
 #include <sys/socket.h>
@@ -21,12 +21,41 @@ struct Message {
 };
 void discard(Message& message);
 
+struct TcpState {
+  Timer timer{Timer::Kind::kTcp};
+  /// A packet or its acknowledgement was lost, and the timer will retransmit it.
+  bool stalled = false;
+  SharedList<Message> unsent{};
+  std::size_t unsent_bytes = 0;
+  std::size_t unacknowledged_bytes = 0;
+  int retransmits = 0;
+  Nanos first_retransmit = kNever;
+  Nanos window_closed_since = kNever;
+  Nanos last_heard = 0;
+  int probes = 0;  ///< The keepalive probes that have had no answer.
+  /// The socket has been closed, and holds its own file open until its FIN is acknowledged.
+  bool orphaned = false;
+
+  void hear() {
+    last_heard = machine().now;
+    probes = 0;
+  }
+};
+
 struct Socket {
-  enum class State : std::uint8_t { kUnconnected, kListening, kConnected, kDisconnected };
+  enum class State : std::uint8_t {
+    kUnconnected,
+    kListening,
+    kConnecting,
+    kConnected,
+    kDisconnected
+  };
+  using OptionValue = std::array<char, 16>;
 
   int domain = AF_UNSPEC;
   int type = SOCK_STREAM;
   State state = State::kUnconnected;
+  HostAddress host = 0;
   bool bound = false;
   SocketAddress local{};
   SocketAddress remote{};
@@ -36,23 +65,28 @@ struct Socket {
 
   SharedList<Message> received{};
   std::size_t received_bytes = 0;
-  /// A sender has found no room in `received`, and must hear when there is some.
-  bool sender_waits = false;
+  std::size_t send_buffer = 0;
+  std::size_t receive_buffer = 0;
+  /// It has found no room to send, and must hear when there is some.
+  mutable bool waits_for_room = false;
   bool cannot_receive = false;
   bool cannot_send = false;
   int error = 0;
   /// A connect that did not block has yet to report how it ended.
   bool connect_unreported = false;
 
+  TcpState tcp{};
+
   SharedList<File*> backlog{};
+  std::size_t max_backlog = 0;
   /// The values that setsockopt gave, by level and name.
-  SharedMap<std::pair<int, int>, std::array<char, 16>> options{};
+  SharedMap<std::pair<int, int>, OptionValue> options{};
 
   bool isPipe() const { return domain == AF_UNSPEC; }
   bool isIp() const { return domain == AF_INET || domain == AF_INET6; }
   bool isTcp() const { return isIp() && type == SOCK_STREAM; }
 
-  /// It is all zeros if it was never set.
+  /// It is all zeros if it was never set, and has no default.
   template <typename T = int>
   T option(int level, int name) const {
     T value{};
@@ -62,20 +96,33 @@ struct Socket {
   }
 };
 
+/// Returns a socket of the current process, with the defaults of its kind. AF_UNSPEC makes one end
+/// of a pipe.
+Socket newSocket(int domain, int type);
 Socket& socketOf(File& file);
 
-/// How many bytes may wait to be read from this socket.
+/// How many bytes this socket may have sent that its peer has yet to read, and how many it has.
 std::size_t capacityOf(const Socket& socket);
+std::size_t outstandingBytes(const Socket& socket);
 std::uint32_t eventsOf(const Socket& socket);
 /// `name` is SO_RCVTIMEO or SO_SNDTIMEO.
 Nanos deadlineOf(const Socket& socket, int name);
 
 void join(File& one, File& other);
-/// The connection ends with that error, as when a TCP reset arrives.
+bool hasFullBacklog(const Socket& listener);
+/// Connects the client to a new socket with that address, which waits to be accepted.
+void queueConnection(File& client, File& listener, const SocketAddress& address);
+
+void deliver(File& receiver, Message message);
+void deliverEndOfStream(File& receiver);
+/// The socket leaves its peer, which hears of that unless the router drops the packet.
+void sendReset(Socket& socket);
+/// The connection ends with that error, as when a TCP reset arrives. The peer is not told.
 void abortConnection(File& file, int error);
 /// The socket sends no more, and its peer reads the end of the stream.
-void stopSending(Socket& socket);
-void closeSocket(File& file);
+void stopSending(File& file);
+/// Returns false if the socket still has something to send, and will release the file itself.
+bool closeSocket(File& file);
 long controlSocket(Socket& socket, unsigned request, void* argument);
 
 }  // namespace moonquake::lockstep

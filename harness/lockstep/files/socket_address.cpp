@@ -1,5 +1,7 @@
 #include "harness/lockstep/files/socket_address.h"
 
+#include <linux/netlink.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
@@ -17,6 +19,7 @@ union AnySocketAddress {
   sockaddr_in v4;
   sockaddr_in6 v6;
   sockaddr_un local;
+  sockaddr_nl netlink;
 };
 
 }  // namespace
@@ -30,6 +33,12 @@ IpAddress IpAddress::v4(std::uint32_t address) {
 
 bool IpAddress::isV4() const {
   return std::equal(bytes.begin(), bytes.begin() + kV4Offset, v4(0).bytes.begin());
+}
+
+std::uint32_t IpAddress::toV4() const {
+  std::uint32_t address = 0;
+  for (int i = 0; i < 4; ++i) address = address << 8 | bytes[kV4Offset + i];
+  return address;
 }
 
 bool IpAddress::isLoopback() const {
@@ -69,6 +78,9 @@ void SocketAddress::write(int domain, void* address, socklen_t* size) const {
   if (domain == AF_UNIX) {
     name().copy(out.local.sun_path, name_size);
     length = kNameOffset + name_size + (name_bytes[0] != '\0' ? 1 : 0);
+  } else if (domain == AF_NETLINK) {
+    out.netlink.nl_pid = port;
+    length = sizeof out.netlink;
   } else if (domain == AF_INET) {
     out.v4.sin_port = htons(port);
     lockstepCopy(&out.v4.sin_addr, &ip.bytes[kV4Offset], sizeof out.v4.sin_addr);

@@ -17,12 +17,13 @@ struct IpAddress {
   /// `address` is in the host's byte order.
   static IpAddress v4(std::uint32_t address);
   bool isV4() const;
+  std::uint32_t toV4() const;
   bool isWildcard() const { return *this == IpAddress{} || *this == v4(INADDR_ANY); }
   bool isLoopback() const;
   bool operator==(const IpAddress&) const = default;
 };
 
-/// An IP address and a port, or the name of a Unix socket.
+/// An IP address and a port, the name of a Unix socket, or the port id of a netlink socket.
 struct SocketAddress {
   IpAddress ip{};
   std::uint16_t port = 0;

@@ -1,6 +1,6 @@
 // The calls that create, connect and describe sockets and pipes.
 #include <fcntl.h>
-#include <netinet/tcp.h>
+#include <linux/netlink.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,7 +8,9 @@
 
 #include "harness/lockstep/calls/path_calls.h"
 #include "harness/lockstep/files/network.h"
+#include "harness/lockstep/files/route_netlink.h"
 #include "harness/lockstep/files/socket_io.h"
+#include "harness/lockstep/files/tcp.h"
 #include "harness/lockstep/scheduler/spinning.h"
 
 namespace moonquake::lockstep {
@@ -16,14 +18,23 @@ namespace {
 
 using enum Socket::State;
 
-long createSocket(int domain, int type_and_flags) {
+/// The sysctl somaxconn.
+constexpr unsigned kMaxBacklog = 4096;
+
+long createNetlinkSocket(int flags, int protocol) {
+  if (protocol != NETLINK_ROUTE) return -EPROTONOSUPPORT;
+  Socket socket = newSocket(AF_NETLINK, SOCK_DGRAM);
+  socket.local.port = kNetlinkPort;
+  return openFile(std::move(socket), flags);
+}
+
+long createSocket(int domain, int type_and_flags, int protocol) {
+  if (domain == AF_NETLINK) return createNetlinkSocket(type_and_flags, protocol);
   const int type = type_and_flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
   if (domain != AF_UNIX && domain != AF_INET && domain != AF_INET6) return -EAFNOSUPPORT;
   if (type != SOCK_STREAM && type != SOCK_DGRAM && (type != SOCK_SEQPACKET || domain != AF_UNIX))
     return type == SOCK_RAW ? -EPERM : -ESOCKTNOSUPPORT;
-  Socket socket{.domain = domain, .type = type, .owner_pid = currentProcess().id};
-  if (domain == AF_INET) socket.local.ip = IpAddress::v4(INADDR_ANY);
-  return openFile(std::move(socket), type_and_flags);
+  return openFile(newSocket(domain, type), type_and_flags);
 }
 
 long createJoinedPair(Socket first, Socket second, int flags, int* fds) {
@@ -43,30 +54,33 @@ long createJoinedPair(Socket first, Socket second, int flags, int* fds) {
 
 long createSocketPair(int domain, int type_and_flags, int /*protocol*/, int* fds) {
   if (domain != AF_UNIX) return -EOPNOTSUPP;
-  const Socket end{.domain = domain,
-                   .type = type_and_flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC),
-                   .owner_pid = currentProcess().id};
+  const Socket end = newSocket(domain, type_and_flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC));
   return createJoinedPair(end, end, type_and_flags, fds);
 }
 
 long createPipeWithFlags(int* fds, int flags) {
-  return createJoinedPair({.cannot_send = true}, {.cannot_receive = true}, flags, fds);
+  Socket reader = newSocket(AF_UNSPEC, SOCK_STREAM);
+  Socket writer = reader;
+  reader.cannot_send = writer.cannot_receive = true;
+  return createJoinedPair(std::move(reader), std::move(writer), flags, fds);
 }
 
 long createPipe(int* fds) { return createPipeWithFlags(fds, 0); }
 
 long bindCall(int fd, const void* given, socklen_t size) {
   return onSocket(fd, [&](File& file) {
+    if (socketOf(file).domain == AF_NETLINK) return 0L;
     SocketAddress address;
     const long error = address.parse(socketOf(file).domain, given, size);
     return error != 0 ? error : bindSocket(file, address);
   });
 }
 
-long listenCall(int fd) {
+long listenCall(int fd, unsigned backlog) {
   return onSocket(fd, [&](File& file) -> long {
     Socket& socket = socketOf(file);
     if (socket.type == SOCK_DGRAM) return -EOPNOTSUPP;
+    socket.max_backlog = std::min(backlog, kMaxBacklog);
     if (socket.state == kListening) return 0;
     if (socket.state != kUnconnected || (!socket.bound && !socket.isIp())) return -EINVAL;
     if (const long error = socket.bound ? 0 : bindSocket(file, socket.local)) return error;
@@ -80,23 +94,14 @@ long listenCall(int fd) {
   });
 }
 
-void queueConnection(File& client, File& listener_file, const SocketAddress& address) {
-  Socket& listener = socketOf(listener_file);
-  File& server = *makeShared<File>(Socket{.domain = listener.domain,
-                                          .type = listener.type,
-                                          .local = address,
-                                          .owner_pid = listener.owner_pid,
-                                          .options = listener.options},
-                                   1);
-  socketOf(client).owner_pid = currentProcess().id;
-  join(client, server);
-  listener.backlog.push_back(&server);
-  noteProgress();
-  notify(listener_file, EPOLLIN);
-  notify(client, EPOLLOUT);
-}
-
-long reportConnect(Socket& socket) {
+/// Waits for the handshake to end, and reports how it did. If it cannot wait, it returns `pending`.
+long finishTcpConnect(File& file, long pending) {
+  Socket& socket = socketOf(file);
+  const Nanos deadline = deadlineOf(socket, SO_SNDTIMEO);
+  while (socket.state == kConnecting) {
+    if (const long error = awaitFile(file, EPOLLOUT, false, deadline))
+      return error == -EAGAIN ? pending : error;
+  }
   socket.connect_unreported = false;
   if (socket.state == kConnected) return 0;
   socket.state = kUnconnected;
@@ -104,9 +109,25 @@ long reportConnect(Socket& socket) {
   return socket.error != 0 ? -std::exchange(socket.error, 0) : -ECONNABORTED;
 }
 
+long connectUnixSocket(File& file, const SocketAddress& address) {
+  const Socket& socket = socketOf(file);
+  const Nanos deadline = deadlineOf(socket, SO_SNDTIMEO);
+  for (;;) {
+    File* listener = findReceiver(socket, address);
+    if (listener == nullptr) return -ECONNREFUSED;
+    if (!hasFullBacklog(socketOf(*listener))) {
+      queueConnection(file, *listener, address);
+      return 0;
+    }
+    // To watch the listener would keep it open, so the caller tries again after a while.
+    const long error = awaitFile(file, 0, false, std::min(deadline, machine().now + kMillisecond));
+    if (error != -EAGAIN || file.nonblocking || machine().now >= deadline) return error;
+  }
+}
+
 long connectSocket(File& file, SocketAddress address) {
   Socket& socket = socketOf(file);
-  if (socket.connect_unreported) return reportConnect(socket);
+  if (socket.connect_unreported) return finishTcpConnect(file, -EALREADY);
   if (socket.type != SOCK_DGRAM && socket.state != kUnconnected) return -EISCONN;
   if (socket.isIp() && address.ip.isWildcard()) address.ip = IpAddress::v4(INADDR_LOOPBACK);
   if (const long error = bindForDestination(file, address)) return error;
@@ -114,24 +135,24 @@ long connectSocket(File& file, SocketAddress address) {
     if (const long error = raw(SYS_access, HostPath(address.name_bytes.data()).get(), W_OK))
       return error;
   }
-  File* receiver = findReceiver(socket, address);
-  if (receiver == nullptr && !socket.isIp()) return -ECONNREFUSED;
   if (socket.type == SOCK_DGRAM) {
+    if (!socket.isIp() && findReceiver(socket, address) == nullptr) return -ECONNREFUSED;
     socket.remote = address;
     socket.state = kConnected;
     return 0;
   }
-  if (receiver != nullptr) {
-    queueConnection(file, *receiver, address);
-  } else {
-    abortConnection(file, ECONNREFUSED);
-  }
-  socket.connect_unreported = file.nonblocking && socket.isTcp();
-  return socket.connect_unreported ? -EINPROGRESS : reportConnect(socket);
+  socket.owner_pid = currentProcess().id;
+  noteProgress();
+  if (!socket.isTcp()) return connectUnixSocket(file, address);
+  socket.remote = address;
+  socket.connect_unreported = true;
+  startHandshake(file);
+  return file.nonblocking ? -EINPROGRESS : finishTcpConnect(file, -EINPROGRESS);
 }
 
 long connectCall(int fd, const void* given, socklen_t size) {
   return onSocket(fd, [&](File& file) {
+    if (socketOf(file).domain == AF_NETLINK) return 0L;
     SocketAddress address;
     const long error = address.parse(socketOf(file).domain, given, size);
     return error != 0 ? error : connectSocket(file, address);
@@ -152,6 +173,7 @@ long acceptWithFlags(int fd, void* address, socklen_t* size, int flags) {
     listener.backlog.pop_front();
     accepted.nonblocking = (flags & SOCK_NONBLOCK) != 0;
     socketOf(accepted).remote.write(listener.domain, address, size);
+    armIdleTimer(accepted);
     release(accepted);
     noteProgress();
     return accepted_fd;
@@ -167,11 +189,13 @@ long shutdownCall(int fd, int how) {
     Socket& socket = socketOf(file);
     if (socket.state == kListening) {
       if (how != SHUT_WR) socket.state = kUnconnected;
+    } else if (socket.state == kConnecting) {
+      abortConnection(file, ECONNRESET);
     } else if (socket.state != kConnected && socket.isTcp()) {
       return -ENOTCONN;
     } else {
       if (how != SHUT_WR) socket.cannot_receive = true;
-      if (how != SHUT_RD) stopSending(socket);
+      if (how != SHUT_RD) stopSending(file);
     }
     notify(file, eventsOf(socket));
     return 0;
@@ -194,47 +218,6 @@ long getPeerAddress(int fd, void* address, socklen_t* size) {
   });
 }
 
-long setOption(int fd, int level, int name, const void* value, socklen_t size) {
-  return onSocket(fd, [&](File& file) -> long {
-    if (level != SOL_SOCKET && !socketOf(file).isIp()) return -EOPNOTSUPP;
-    auto& stored = socketOf(file).options[{level, name}] = {};
-    return lockstepCopy(stored.data(), value, std::min<std::size_t>(size, stored.size())) ? 0
-                                                                                          : -EFAULT;
-  });
-}
-
-long getOption(int fd, int level, int name, void* value, socklen_t* size) {
-  return onSocket(fd, [&](File& file) -> long {
-    Socket& socket = socketOf(file);
-    const auto give = [&](const auto& result) {
-      *size = std::min<socklen_t>(*size, sizeof result);
-      return lockstepCopy(value, &result, *size) ? 0 : -EFAULT;
-    };
-    if (level == IPPROTO_TCP && name == TCP_INFO)
-      return give(tcp_info{std::uint8_t(socket.state == kConnected ? TCP_ESTABLISHED : TCP_CLOSE)});
-    switch (level == SOL_SOCKET ? name : 0) {
-      case SO_DOMAIN:
-        return give(socket.domain);
-      case SO_TYPE:
-        return give(socket.type);
-      case SO_PROTOCOL:
-        return give(!socket.isIp() ? 0 : int{socket.isTcp() ? IPPROTO_TCP : IPPROTO_UDP});
-      case SO_ACCEPTCONN:
-        return give(socket.state == kListening ? 1 : 0);
-      case SO_ERROR:
-        return give(std::exchange(socket.error, 0));
-      case SO_SNDBUF:
-      case SO_RCVBUF:
-        return give(static_cast<int>(capacityOf(socket) / 2));
-      case SO_PEERCRED:
-        return give(ucred{socket.peer_pid, static_cast<uid_t>(raw(SYS_geteuid)),
-                          static_cast<gid_t>(raw(SYS_getegid))});
-      default:
-        return give(socket.option<std::array<char, 16>>(level, name));
-    }
-  });
-}
-
 }  // namespace
 
 void addSocketCalls(CallTable& table) {
@@ -250,8 +233,6 @@ void addSocketCalls(CallTable& table) {
   table.add<shutdownCall>(SYS_shutdown, Observed::kOnEmulatedFile);
   table.add<getOwnAddress>(SYS_getsockname);
   table.add<getPeerAddress>(SYS_getpeername);
-  table.add<setOption>(SYS_setsockopt);
-  table.add<getOption>(SYS_getsockopt);
 }
 
 }  // namespace moonquake::lockstep

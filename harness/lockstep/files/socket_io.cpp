@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <climits>
+#include <optional>
 
 #include "harness/lockstep/calls/signals.h"
 #include "harness/lockstep/files/network.h"
+#include "harness/lockstep/files/route_netlink.h"
+#include "harness/lockstep/files/tcp.h"
 #include "harness/lockstep/scheduler/spinning.h"
 
 namespace moonquake::lockstep {
@@ -13,21 +16,31 @@ namespace {
 /// A stream's bytes are queued in pieces, so that blocks of one size serve all writes.
 constexpr std::size_t kPieceBytes = 64 << 10;
 
-bool enqueue(File& receiver_file, Buffers& buffers, std::size_t size, PassedFiles& files,
-             const SocketAddress* sender = nullptr) {
+/// Returns nothing if the program's memory is not accessible.
+std::optional<Message> takeMessage(Buffers& buffers, std::size_t size, PassedFiles& files) {
   Message message{static_cast<char*>(sharedHeap().allocate(size)), size, 0,
-                  std::exchange(files, {}),
-                  sender != nullptr ? makeShared<SocketAddress>(*sender) : nullptr};
+                  std::exchange(files, {})};
   if (!buffers.drain(message.bytes, size)) {
     discard(message);
-    return false;
+    return std::nullopt;
   }
-  Socket& receiver = socketOf(receiver_file);
-  receiver.received.push_back(std::move(message));
-  receiver.received_bytes += size;
   noteProgress();
-  notify(receiver_file, EPOLLIN);
-  return true;
+  return message;
+}
+
+void sendPiece(File& file, Message message) {
+  Socket& socket = socketOf(file);
+  if (isImpaired(socket)) {
+    socket.tcp.unsent_bytes += message.size;
+    socket.tcp.unsent.push_back(std::move(message));
+    transmitOrQueue(file);
+  } else if (socket.peer == nullptr) {
+    discard(message);
+    abortConnection(file, ECONNRESET);
+  } else {
+    socket.tcp.hear();
+    deliver(*socket.peer, std::move(message));
+  }
 }
 
 long brokenPipe(const Socket& socket, int flags) {
@@ -52,24 +65,27 @@ long sendToPeer(File& file, Buffers& buffers, PassedFiles& files, int flags) {
   const Nanos deadline = deadlineOf(socket, SO_SNDTIMEO);
   const bool whole = socket.type != SOCK_STREAM || (socket.isPipe() && buffers.left() <= PIPE_BUF);
   if (whole && buffers.left() > capacityOf(socket)) return -EMSGSIZE;
+  while (socket.state == Socket::State::kConnecting) {
+    if (const long error = awaitFile(file, EPOLLOUT, (flags & MSG_DONTWAIT) != 0, deadline))
+      return error;
+  }
   for (long sent = 0;;) {
     if (sent > 0 && (socket.error != 0 || socket.cannot_send)) return sent;
     if (const long error = whyCannotSend(socket, flags)) return sent > 0 ? sent : error;
     if (buffers.left() == 0 && socket.type == SOCK_STREAM) return sent;
-    if (socket.peer == nullptr) {
-      abortConnection(file, ECONNRESET);
-      return sent + static_cast<long>(std::min(buffers.left(), kPieceBytes));
-    }
-    Socket& peer = socketOf(*socket.peer);
-    const std::size_t room = capacityOf(peer) - std::min(peer.received_bytes, capacityOf(peer));
-    if (room == 0 || (whole && room < std::min(buffers.left(), capacityOf(peer) / 2))) {
-      peer.sender_waits = true;
+    const std::size_t capacity = capacityOf(socket);
+    const std::size_t room = capacity - std::min(outstandingBytes(socket), capacity);
+    if (room == 0 || (whole && room < std::min(buffers.left(), capacity / 2))) {
+      socket.waits_for_room = true;
+      setWindowClosed(file, true);
       const long error = awaitFile(file, EPOLLOUT, (flags & MSG_DONTWAIT) != 0, deadline);
       if (error != 0) return sent > 0 ? sent : error;
       continue;
     }
     const std::size_t size = whole ? buffers.left() : std::min({buffers.left(), room, kPieceBytes});
-    if (!enqueue(*socket.peer, buffers, size, files)) return sent > 0 ? sent : -EFAULT;
+    std::optional<Message> piece = takeMessage(buffers, size, files);
+    if (!piece) return sent > 0 ? sent : -EFAULT;
+    sendPiece(file, std::move(*piece));
     sent += static_cast<long>(size);
     if (buffers.left() == 0) return sent;
   }
@@ -89,6 +105,7 @@ long sendDatagram(File& file, const msghdr& message, Buffers& buffers, PassedFil
   if (const long error = bindForDestination(file, destination)) return error;
 
   const auto size = static_cast<long>(buffers.left());
+  if (dropsPacket(socket, destination, Direction::kOutbound)) return size;
   File* receiver = findReceiver(socket, destination);
   if (receiver == nullptr) {
     if (!socket.isIp()) return -ECONNREFUSED;
@@ -96,9 +113,15 @@ long sendDatagram(File& file, const msghdr& message, Buffers& buffers, PassedFil
     notify(file, EPOLLERR);
     return size;
   }
-  if (socketOf(*receiver).received_bytes >= capacityOf(socket))
+  if (socketOf(*receiver).received_bytes >= socketOf(*receiver).receive_buffer)
     return socket.isIp() ? size : -EAGAIN;
-  return enqueue(*receiver, buffers, size, files, &socket.local) ? size : -EFAULT;
+  std::optional<Message> datagram = takeMessage(buffers, size, files);
+  if (!datagram) return -EFAULT;
+  datagram->sender = makeShared<SocketAddress>(socket.local);
+  if (socket.isIp() && socket.local.ip.isWildcard())
+    datagram->sender->ip = sourceFor(socket, destination.ip);
+  deliver(*receiver, std::move(*datagram));
+  return size;
 }
 
 void consume(Socket& socket, std::size_t bytes) {
@@ -110,8 +133,11 @@ void consume(Socket& socket, std::size_t bytes) {
     socket.received.pop_front();
   }
   noteProgress();
-  if (socket.peer != nullptr && socket.received_bytes <= capacityOf(socket) / 2 &&
-      std::exchange(socket.sender_waits, false)) {
+  if (socket.peer == nullptr) return;
+  const Socket& sender = socketOf(*socket.peer);
+  setWindowClosed(*socket.peer, false);
+  if (sender.waits_for_room && outstandingBytes(sender) <= capacityOf(sender) / 2) {
+    sender.waits_for_room = false;
     notify(*socket.peer, EPOLLOUT);
   }
 }
@@ -181,6 +207,7 @@ long receiveBytes(File& file, msghdr& message, PassedFiles& files, int flags) {
 long sendOnSocket(File& file, const msghdr& message, int flags) {
   const Socket& socket = socketOf(file);
   Buffers buffers({message.msg_iov, message.msg_iovlen});
+  if (socket.domain == AF_NETLINK) return sendToRouteNetlink(file, buffers);
   PassedFiles files;
   if (const long error = socket.domain == AF_UNIX ? holdFiles(message, files) : 0) return error;
   const long result = socket.type == SOCK_DGRAM && socket.peer == nullptr

@@ -1,4 +1,5 @@
-// Moves bytes through sockets and pipes. What is sent is in the receiver's buffer at once.
+// Moves bytes through sockets and pipes. What is sent is in the receiver's buffer at once,
+// unless the router drops it.
 #pragma once
 
 #include <sys/socket.h>

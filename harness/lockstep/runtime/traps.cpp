@@ -110,7 +110,7 @@ void installTraps() {
   for (const auto add :
        {addClockCalls, addFutexCalls, addSignalCalls, addCloneCalls, addExecCalls, addProcessCalls,
         addMemoryCalls, addHostCalls, addPathCalls, addDescriptorCalls, addReadWriteCalls,
-        addEventFileCalls, addPollCalls, addSocketCalls}) {
+        addEventFileCalls, addPollCalls, addSocketCalls, addSocketOptionCalls}) {
     add(call_table);
   }
   // A program's handler must not run out of turn, and an ignored SIGCHLD would discard statuses.

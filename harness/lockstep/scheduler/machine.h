@@ -32,13 +32,17 @@ inline constexpr Nanos kNever = INT64_MAX;
 /// Virtual process and thread ids start here, above any that Linux gives out.
 inline constexpr int kFirstId = 5'000'001;
 
+/// The IPv4 address of a host's eth0, in the host's byte order. A session starts on 198.19.0.2.
+using HostAddress = std::uint32_t;
+inline constexpr HostAddress kFirstHost = 0xc6130002;
+
 /// Bit N - 1 stands for signal N.
 using SignalSet = std::uint64_t;
 constexpr SignalSet signalBit(int signal) { return SignalSet{1} << (signal - 1); }
 
 struct Timer {
-  /// The owner is a Thread, a File that is a timerfd, or a Process.
-  enum class Kind : std::uint8_t { kTimeout, kTimerFd, kAlarm };
+  /// The owner is a Thread, a File that is a timerfd, a Process, or a File that is a socket.
+  enum class Kind : std::uint8_t { kTimeout, kTimerFd, kAlarm, kTcp };
 
   Kind kind;
   void* owner = nullptr;
@@ -144,6 +148,7 @@ struct Process {
   int id = 0;
   int real_id = 0;
   int group = 0;
+  HostAddress host = kFirstHost;
   Process* parent = nullptr;  ///< It is null if the parent is outside the session.
   SharedVector<Thread*> threads{};
   bool exited = false;

@@ -9,6 +9,7 @@
 
 #include "harness/lockstep/calls/host_calls.h"
 #include "harness/lockstep/calls/path_calls.h"
+#include "harness/lockstep/files/interfaces.h"
 #include "harness/process/file_io.h"
 #include "harness/process/posix_util.h"
 
@@ -51,6 +52,22 @@ std::string createHostOverlay() {
   write("/etc/machine-id", "6c6f636b737445708000000000000002\n");
   write("/etc/hosts", fmt::format("127.0.0.1 localhost {}\n::1 localhost\n", kHostName));
   write("/etc/resolv.conf", "");
+  write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nservices: files\n");
+  write("/proc/loadavg", "0.00 0.00 0.00 1/100 1\n");
+  write("/proc/sys/kernel/shmmax", fmt::format("{}\n", kHostMemoryBytes));
+  write("/proc/sys/net/core/somaxconn", "4096\n");
+  write("/proc/sys/vm/overcommit_memory", "0\n");
+
+  // All hosts share these, so they leave out the addresses.
+  fs::create_directories(root + "/sys/class/net");
+  for (const Interface& link : interfacesOf(kFirstHost)) {
+    const std::string folder = fmt::format("/devices/virtual/net/{}", link.name);
+    write("/sys" + folder + "/type", fmt::format("{}\n", link.hardware_type));
+    write("/sys" + folder + "/ifindex", fmt::format("{}\n", link.index));
+    write("/sys" + folder + "/mtu", fmt::format("{}\n", link.mtu));
+    write("/sys" + folder + "/operstate", "up\n");
+    fs::create_symlink("../.." + folder, fmt::format("{}/sys/class/net/{}", root, link.name));
+  }
 
   const std::string cpus = fmt::format("0-{}\n", kHostCpus - 1);
   for (const char* list : {"online", "possible", "present"})
