@@ -91,7 +91,7 @@ add_subdirectory(cli)
 
 # Scenarios that are generated from seeds, sweeps, and shrinking.
 moonquake_library(moonquake_explore DIRS explore
-  PUBLIC moonquake_campaign
+  PUBLIC moonquake_campaign moonquake_live
   PRIVATE moonquake_triage yaml-cpp)
 moonquake_tests(explore_tests DIRS explore LINK moonquake_explore)
 

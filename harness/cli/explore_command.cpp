@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "harness/campaign/replay_command.h"
 #include "harness/cli/failure_search.h"
+#include "harness/cli/load_scenarios.h"
+#include "harness/cli/run_preparation.h"
 #include "harness/explore/coverage.h"
 #include "harness/explore/generator.h"
 #include "harness/sim/named_random.h"
@@ -15,29 +16,35 @@ namespace {
 /// Seeds are chosen a round at a time, from the coverage of the earlier rounds, so that a campaign
 /// is the same for any number of jobs.
 constexpr std::uint64_t kRunsPerRound = 256;
+constexpr std::uint64_t kLockstepRunsPerRound = 64;
 constexpr std::uint64_t kSeedCandidates = 8;
 constexpr std::uint64_t kDeterminismCheckInterval = 20;
 
 /// Runs generated scenarios until the time or the number of runs is used up.
 class ExploreCommand {
  public:
-  ExploreCommand(const CommandArguments& arguments, const RunSettings& settings, std::uint64_t seed)
+  ExploreCommand(const CommandArguments& arguments, const RunSettings& settings,
+                 const harness::Scenario& sample, explore::ScenarioSpace space, std::uint64_t seed)
       : program_(arguments.program),
+        space_(std::move(space)),
         shard_(settings.shard),
         seed_(seed),
         runs_(readCount(arguments, "--runs").value_or(0)),
-        trial_options_{.isolation = settings.isolation},
+        coverage_(space_),
+        trial_options_(trialOptionsFor(sample, arguments, settings)),
         search_(arguments, settings, runs_ > 0 ? Duration::max() : std::chrono::minutes(10), runs_,
                 {{.name = "explore", .description = "Scenarios generated from seeds."}}) {
+    for (const std::string& word : replayOptions(arguments, trial_options_.mode))
+      replay_options_ += " " + reports::shellQuote(word);
     trial_options_.run_options.make_observer =
         std::bind_front(&explore::Coverage::makeObserver, &coverage_);
   }
 
   int run() {
+    const std::uint64_t round = space_.lockstep ? kLockstepRunsPerRound : kRunsPerRound;
     for (std::uint64_t done = 0; (runs_ == 0 || done < runs_) && search_.shouldContinue();
-         done += kRunsPerRound) {
-      std::vector<std::uint64_t> seeds(
-          std::min(kRunsPerRound, runs_ > 0 ? runs_ - done : UINT64_MAX));
+         done += round) {
+      std::vector<std::uint64_t> seeds(std::min(round, runs_ > 0 ? runs_ - done : UINT64_MAX));
       for (std::uint64_t i = 0; i < seeds.size(); ++i) seeds[i] = seedOf(done + i);
       runRound(seeds);
       search_.shrinkNewFailures();
@@ -60,37 +67,40 @@ class ExploreCommand {
     const auto trial = [&](std::uint64_t index, const harness::RunOptions& options) {
       const std::uint64_t seed = seeds[index];
       const harness::Scenario scenario =
-          scenarioOf(explore::print(explore::generateScenario(seed)), trial_options_);
+          scenarioOf(explore::print(explore::generateScenario(seed, space_)), trial_options_);
       reports::RunResult run = seed % kDeterminismCheckInterval == 0
-                                   ? explore::runTwice(scenario, options)
-                                   : runSim(scenario, seed, options);
+                                   ? explore::runTwice(trial_options_, scenario, options)
+                                   : explore::runOnce(trial_options_, scenario, options);
       search_.trim(run);
       return run;
     };
-    runTrials(trial_options_, seeds.size(), trial,
-              [&](std::uint64_t index, reports::RunResult* run) {
-                if (run != nullptr) {
-                  run->scenario = "explore";
-                  run->seed = seeds[index];
-                  run->replay = fmt::format("{} explore --seed {} --runs 1",
-                                            reports::shellQuote(program_), run->seed);
-                  search_.add(std::move(*run), trial_options_,
-                              [&] { return explore::generateScenario(seeds[index]); });
-                }
-                return search_.shouldContinue();
-              });
+    runTrials(
+        trial_options_, seeds.size(), trial, [&](std::uint64_t index, reports::RunResult* run) {
+          if (run != nullptr) {
+            run->scenario = "explore";
+            run->seed = seeds[index];
+            run->replay = fmt::format("{} explore --seed {} --runs 1{}",
+                                      reports::shellQuote(program_), run->seed, replay_options_);
+            search_.add(std::move(*run), trial_options_,
+                        [&] { return explore::generateScenario(seeds[index], space_); });
+          }
+          return search_.shouldContinue();
+        });
   }
 
   std::string coverageText() const {
-    std::string text = fmt::format("{} of {} pairs of an event and a fault were reached, and ",
+    std::string text = fmt::format("{} of {} pairs of an event and a fault were reached",
                                    coverage_.pairsCovered(), coverage_.pairs());
+    if (!space_.engine.emits_events) return text + ".\n";
     const std::vector<std::string> missed = coverage_.uncoveredPaths();
-    text += missed.empty() ? "every recovery path.\n" : "these recovery paths never:\n";
+    text += missed.empty() ? ", and every recovery path.\n" : ", and these recovery paths never:\n";
     for (const std::string& path : missed) text += fmt::format("  {}\n", path);
     return text;
   }
 
   std::string program_;
+  std::string replay_options_;
+  explore::ScenarioSpace space_;
   reports::Shard shard_;
   std::uint64_t seed_;
   std::uint64_t runs_;
@@ -100,13 +110,23 @@ class ExploreCommand {
 };
 
 int exploreSeeds(const CommandArguments& arguments) {
-  const RunSettings settings = readRunSettings(arguments);
+  RunSettings settings = readRunSettings(arguments);
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : 1;
-  if (!arguments.has("--print")) return ExploreCommand(arguments, settings, seed).run();
-  checkSearchOptions(arguments);
-  readCount(arguments, "--runs");
-  printScenario(explore::generateScenario(seed));
-  return kExitPassed;
+  // It stands for the generated scenarios in whatever depends only on their engine.
+  const harness::Scenario sample =
+      parseScenario("nodes: {a: , b: }\nworkload: {from: a, to: b}", "explore", arguments);
+  const explore::ScenarioSpace space = settings.modeOf(sample) == harness::RunMode::kLockstep
+                                           ? explore::lockstepSpaceOf(sample)
+                                           : explore::ScenarioSpace();
+  requireRunnable(sample, settings);
+  if (arguments.has("--print")) {
+    checkSearchOptions(arguments);
+    readCount(arguments, "--runs");
+    printScenario(explore::generateScenario(seed, space));
+    return kExitPassed;
+  }
+  prepareRuns({&sample, 1}, settings);
+  return ExploreCommand(arguments, settings, sample, space, seed).run();
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <system_error>
 
 #include "harness/campaign/console.h"
@@ -13,19 +14,31 @@
 #include "harness/campaign/interruption.h"
 #include "harness/campaign/replay_command.h"
 #include "harness/explore/shrink.h"
+#include "harness/known_failures/known_failures.h"
 #include "reports/text/formatting.h"
 
 namespace moonquake::cli {
+
+std::vector<OptionSpec> trialOptionSpecs() {
+  std::vector<OptionSpec> options = runOptions({"--library", "--profile", "--jobs", "--timeout"});
+  options.insert(options.begin(),
+                 {"--mode", "sim|lockstep",
+                  "Run in the simulator, or real processes in lockstep. Default: sim, or lockstep "
+                  "for a library."});
+  options.push_back(
+      {"--known", "FILE", "Pass over the failures that this file lists, for whichever scenario."});
+  return options;
+}
 
 std::vector<OptionSpec> searchOptions(std::string_view default_time) {
   std::vector<OptionSpec> options = {
       {"--time", "TIME", fmt::format("Stop after this wall time. Default: {}.", default_time)},
       {"--first", "", "Stop at the first failure."},
       {"--shrink", "TIME",
-       "The time limit for shrinking each new failure, or 0 not to shrink. Default: 30s."}};
-  for (OptionSpec& option : runOptions({"--jobs", "--shard", "--out", "--leg", "--timeout"})) {
-    options.push_back(std::move(option));
-  }
+       "The time limit for shrinking each new failure, or 0 not to shrink. Default: 30s, or 2m in "
+       "lockstep."}};
+  std::ranges::move(trialOptionSpecs(), std::back_inserter(options));
+  std::ranges::move(runOptions({"--shard", "--out", "--leg"}), std::back_inserter(options));
   return options;
 }
 
@@ -34,11 +47,39 @@ void checkSearchOptions(const CommandArguments& arguments) {
 }
 
 void requireRunnable(const harness::Scenario& scenario, const RunSettings& settings) {
+  if (settings.mode == harness::RunMode::kLive)
+    throw UsageError("--mode: a live run does not repeat; use lockstep, or sim");
   const std::string why = reasonToSkip(scenario, settings);
   if (why.empty()) return;
   // The text after the semicolon is advice that applies only to `run`.
   throw UsageError(fmt::format("{} does not run in {}: {}", scenario.file,
                                toString(settings.modeOf(scenario)), why.substr(0, why.find(';'))));
+}
+
+explore::TrialOptions trialOptionsFor(const harness::Scenario& scenario,
+                                      const CommandArguments& arguments,
+                                      const RunSettings& settings) {
+  explore::TrialOptions options{.mode = settings.modeOf(scenario),
+                                .live = settings.live,
+                                .isolation = settings.isolation,
+                                .file = scenario.file};
+  for (const harness::NodeSpec& node : scenario.nodes) {
+    for (const auto& [promise, reason] : node.capabilities.not_promised)
+      options.not_promised.emplace(toString(promise));
+  }
+  if (const auto path = arguments.get("--known")) {
+    for (const reports::KnownFailure& failure : harness::readKnownFailures(*path).failures) {
+      if (!failure.expired) options.known_signatures.insert(failure.signature);
+    }
+  }
+  return options;
+}
+
+std::vector<std::string> optionsForSavedFile(const explore::TrialOptions& trial_options) {
+  if (trial_options.mode == harness::RunMode::kSim) return {};
+  std::vector<std::string> words = {"--mode", std::string(toString(trial_options.mode))};
+  if (trial_options.live.soft_gpu) words.emplace_back("--soft-gpu");
+  return words;
 }
 
 void printScenario(const explore::YamlTree& scenario) {
@@ -54,7 +95,7 @@ FailureSearch::FailureSearch(const CommandArguments& arguments, const RunSetting
     : program_(arguments.program),
       folder_(settings.out + "/found"),
       time_limit_(readTime(arguments, "--time").value_or(default_time)),
-      shrink_time_limit_(readTime(arguments, "--shrink").value_or(std::chrono::seconds(30))),
+      shrink_time_limit_(readTime(arguments, "--shrink")),
       stops_at_first_(arguments.has("--first")),
       checkpointer_(settings.out, resultsHeader(settings, std::move(scenarios)),
                     runs > 0 ? runs : UINT64_MAX),
@@ -65,7 +106,6 @@ FailureSearch::FailureSearch(const CommandArguments& arguments, const RunSetting
 void FailureSearch::add(reports::RunResult run, const explore::TrialOptions& trial_options,
                         const std::function<explore::YamlTree()>& scenario) {
   if (stops_at_first_ && !failure_counts_.empty()) return;
-  run.mode = toString(harness::RunMode::kSim);
   verdict_counts_.add(run.verdict);
   const std::string signature = explore::signatureOf(run);
   if (!signature.empty() && ++failure_counts_[signature] == 1) {
@@ -88,16 +128,20 @@ bool FailureSearch::shouldContinue() {
 void FailureSearch::shrinkNewFailures() {
   for (NewFailure& failure : std::exchange(new_failures_, {})) {
     if (campaign::interrupted() || shrink_time_limit_ == Duration::zero()) continue;
-    const Duration deadline = elapsed() + shrink_time_limit_;
+    const bool simulated = failure.trial_options.mode == harness::RunMode::kSim;
+    const Duration deadline =
+        elapsed() + shrink_time_limit_.value_or(std::chrono::seconds(simulated ? 30 : 120));
     const explore::ShrinkResult shrunk =
         shrink(failure.trial_options, std::move(failure.scenario), std::move(failure.run),
                [this, deadline] { return elapsed() < deadline; });
     printMessage(fmt::format(
-        "{}, shrunk{} in {}:\n\n{}\nreplay: {}\n\n", failure.signature,
+        "{}, shrunk{} in {}:\n\n{}\nreplay: {}\n{}\n", failure.signature,
         shrunk.finished ? "" : " in part", reports::pluralize(shrunk.trials, "run"),
         explore::print(shrunk.scenario),
         campaign::replayCommand(program_, saveScenario(failure.signature, shrunk.scenario),
-                                std::stoull(shrunk.scenario.find("seed")->text), {})));
+                                std::stoull(shrunk.scenario.find("seed")->text),
+                                optionsForSavedFile(failure.trial_options)),
+        shrunk.repeats ? "" : kDoesNotRepeat));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,15 +17,26 @@
 
 namespace moonquake::cli {
 
+/// Returns the options that say where and on what engine runs happen, and which failures are known.
+std::vector<OptionSpec> trialOptionSpecs();
 /// Returns the options of `run` that apply to a search, and `--time`, `--first` and `--shrink`.
 std::vector<OptionSpec> searchOptions(std::string_view default_time);
 
 /// Throws UsageError if one of those options is invalid.
 void checkSearchOptions(const CommandArguments& arguments);
-/// Throws UsageError, with the reason, if `run` would skip the scenario.
+/// Throws UsageError, with the reason, if `run` would skip the scenario, or would run it live.
 void requireRunnable(const harness::Scenario& scenario, const RunSettings& settings);
+/// Returns how to run variants of the scenario. Call `prepareRuns` first.
+explore::TrialOptions trialOptionsFor(const harness::Scenario& scenario,
+                                      const CommandArguments& arguments,
+                                      const RunSettings& settings);
+/// Returns the options that `run` needs for a file that a search has saved.
+std::vector<std::string> optionsForSavedFile(const explore::TrialOptions& trial_options);
 /// Prints to standard output. The scenario is the command's result, so a failed write throws.
 void printScenario(const explore::YamlTree& scenario);
+
+inline constexpr std::string_view kDoesNotRepeat =
+    "Its seed gave another run the second time, so a replay may not fail.\n";
 
 class FailureSearch {
  public:
@@ -65,7 +77,7 @@ class FailureSearch {
   std::string program_;
   std::string folder_;
   Duration time_limit_;
-  Duration shrink_time_limit_;
+  std::optional<Duration> shrink_time_limit_;
   bool stops_at_first_;
   campaign::ResultsCheckpointer checkpointer_;
   campaign::ProgressReporter progress_;

@@ -68,6 +68,21 @@ std::vector<harness::ScenarioOverride> readOverrides(const std::vector<std::stri
   return overrides;
 }
 
+std::vector<harness::ScenarioOverride> overridesOf(const CommandArguments& arguments) {
+  std::vector<harness::ScenarioOverride> overrides = readOverrides(arguments.all("--set"));
+  for (const std::string key : {"profile", "library"}) {
+    if (const auto value = arguments.get("--" + key))
+      overrides.insert(overrides.begin(), {.path = key, .value = *value, .is_option = true});
+  }
+  // Otherwise a profile's errors would be printed again for each scenario.
+  if (const auto name = arguments.get("--profile")) {
+    if (text::trim(*name).empty()) throw UsageError("--profile: the value is missing");
+    const harness::ProfileOrErrors loaded = harness::loadProfile(*name);
+    if (!loaded.profile) throw UsageError(fmt::to_string(fmt::join(loaded.errors, "\n")));
+  }
+  return overrides;
+}
+
 void keepTagged(const std::vector<std::string>& wanted, std::vector<Scenario>& scenarios) {
   std::set<std::string_view> tags;
   for (const Scenario& scenario : scenarios)
@@ -122,17 +137,7 @@ OptionSpec tagOption() {
 }
 
 std::vector<Scenario> loadScenarios(const CommandArguments& arguments) {
-  std::vector<harness::ScenarioOverride> overrides = readOverrides(arguments.all("--set"));
-  for (const std::string key : {"profile", "library"}) {
-    if (const auto value = arguments.get("--" + key))
-      overrides.insert(overrides.begin(), {.path = key, .value = *value, .is_option = true});
-  }
-  // Otherwise a profile's errors would be printed again for each scenario.
-  if (const auto name = arguments.get("--profile")) {
-    if (text::trim(*name).empty()) throw UsageError("--profile: the value is missing");
-    const harness::ProfileOrErrors loaded = harness::loadProfile(*name);
-    if (!loaded.profile) throw UsageError(fmt::to_string(fmt::join(loaded.errors, "\n")));
-  }
+  const std::vector<harness::ScenarioOverride> overrides = overridesOf(arguments);
   const std::vector<std::string> files = findFiles(arguments.operands);
   std::vector<Scenario> scenarios;
   for (const std::string& file : files) {
@@ -147,6 +152,13 @@ std::vector<Scenario> loadScenarios(const CommandArguments& arguments) {
   if (arguments.has("--tag")) keepTagged(arguments.all("--tag"), scenarios);
   refuseDuplicateNames(scenarios);
   return scenarios;
+}
+
+Scenario parseScenario(std::string_view text, const std::string& name,
+                       const CommandArguments& arguments) {
+  harness::ScenarioOrErrors loaded = harness::parseScenario(text, name, overridesOf(arguments));
+  if (!loaded.scenario) throw UsageError(fmt::to_string(fmt::join(loaded.errors, "\n")));
+  return std::move(*loaded.scenario);
 }
 
 }  // namespace moonquake::cli

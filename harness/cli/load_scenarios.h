@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,5 +22,8 @@ OptionSpec tagOption();
 /// Loads every file, and keeps the scenarios that have a requested tag. If any file is invalid, it
 /// prints the errors of all files and throws.
 std::vector<harness::Scenario> loadScenarios(const CommandArguments& arguments);
+/// Applies the same options to a scenario that is in no file. Messages call it `name`.
+harness::Scenario parseScenario(std::string_view text, const std::string& name,
+                                const CommandArguments& arguments);
 
 }  // namespace moonquake::cli

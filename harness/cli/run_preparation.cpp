@@ -43,7 +43,9 @@ void useLibrariesOwnCopies(std::span<const Scenario> scenarios) {
   const std::string preload = live::preloadForBundledCopies(libraries);
   if (preload.empty()) return;
   for (const Scenario& scenario : scenarios) {
-    if (std::error_code ignored; std::filesystem::is_regular_file(scenario.file, ignored)) continue;
+    // A generated scenario has no file.
+    std::error_code ignored;
+    if (!std::filesystem::is_other(scenario.file, ignored)) continue;
     throw UsageError(fmt::format(
         "a library has its own libibverbs, libnl or libstdc++, and {} cannot be read twice; run "
         "this command with LD_PRELOAD={}",

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "harness/campaign/replay_command.h"
 #include "harness/cli/failure_search.h"
 #include "harness/cli/load_scenarios.h"
+#include "harness/cli/run_preparation.h"
 #include "harness/explore/sweep.h"
 #include "reports/text/formatting.h"
 
@@ -25,12 +25,11 @@ struct InjectionPoint {
 bool sweepScenario(const Scenario& scenario, const CommandArguments& arguments,
                    const RunSettings& settings, FailureSearch& search) {
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : scenario.seed;
-  const explore::TrialOptions trial_options{.isolation = settings.isolation, .file = scenario.file};
+  const explore::TrialOptions trial_options = trialOptionsFor(scenario, arguments, settings);
   std::string replay = fmt::format("{} sweep {} --seed {}", reports::shellQuote(arguments.program),
                                    reports::shellQuote(scenario.file), seed);
-  std::vector<std::string> overrides = arguments.all("--set");
-  campaign::redactTokens(overrides);
-  for (const std::string& value : overrides) replay += " --set " + reports::shellQuote(value);
+  for (const std::string& word : replayOptions(arguments, trial_options.mode))
+    replay += " " + reports::shellQuote(word);
 
   const std::vector<FaultSweep> sweeps = explore::sweepsOf(scenario);
   std::vector<bool> ended(sweeps.size());
@@ -46,8 +45,8 @@ bool sweepScenario(const Scenario& scenario, const CommandArguments& arguments,
       return sweeps[points[index].sweep_index].scenarioAt(scenario, seed, points[index].nth);
     };
     const auto trial = [&](std::uint64_t index, const harness::RunOptions& options) {
-      reports::RunResult run =
-          runSim(scenarioOf(explore::print(scenario_at(index)), trial_options), seed, options);
+      reports::RunResult run = runOnce(
+          trial_options, scenarioOf(explore::print(scenario_at(index)), trial_options), options);
       search.trim(run);
       return run;
     };
@@ -77,7 +76,7 @@ bool sweepScenario(const Scenario& scenario, const CommandArguments& arguments,
 }
 
 int sweep(const CommandArguments& arguments) {
-  const RunSettings settings = readRunSettings(arguments);
+  RunSettings settings = readRunSettings(arguments);
   const std::vector<Scenario> scenarios = loadScenarios(arguments);
   for (const Scenario& scenario : scenarios) {
     requireRunnable(scenario, settings);
@@ -85,6 +84,7 @@ int sweep(const CommandArguments& arguments) {
       throw UsageError(scenario.file + " cannot be swept: it must keep every promise");
     }
   }
+  prepareRuns(scenarios, settings);
   FailureSearch search(arguments, settings, Duration::max(), 0, {});
   const bool completed = std::ranges::all_of(scenarios, [&](const Scenario& scenario) {
     return sweepScenario(scenario, arguments, settings, search);
@@ -95,7 +95,7 @@ int sweep(const CommandArguments& arguments) {
 }  // namespace
 
 Subcommand sweepCommand() {
-  std::vector<OptionSpec> options = runOptions({"--seed", "--tag", "--set"});
+  std::vector<OptionSpec> options = runOptions({"--soft-gpu", "--seed", "--tag", "--set"});
   for (OptionSpec& option : searchOptions("none")) options.push_back(std::move(option));
   return {.name = "sweep",
           .help = "Fail each call of a scenario in turn, and kill each node at each event.",

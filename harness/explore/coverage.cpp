@@ -56,13 +56,6 @@ constexpr auto kRecoveryPaths = std::to_array<RecoveryCoveragePoint>({
     {"a task stays corrupt", kTaskFailed, UNSPEC, kCorrupt},
 });
 
-std::size_t pairIndex(const harness::ActionSpec* action, EventType event) {
-  static const auto kActions = harness::actionSpecs();
-  static const std::size_t kEvents = eventTypes().size();
-  return (std::ranges::find(kActions, action) - kActions.begin()) * kEvents +
-         static_cast<std::size_t>(event);
-}
-
 void addOne(std::uint64_t& count) {
   std::atomic_ref(count).fetch_add(1, std::memory_order_relaxed);
 }
@@ -88,7 +81,7 @@ class Coverage::CoverageObserver : public harness::RunObserver {
         const std::vector<TimePoint>& times = times_[static_cast<std::size_t>(type)];
         const auto next = std::ranges::lower_bound(times, interval.begin - kPairingWindow);
         if (next == times.end() || *next > interval.begin) continue;
-        seen[pairIndex(interval.fault->action, type)] = true;
+        if (const auto pair = coverage_.pairIndex(interval.fault->action, type)) seen[*pair] = true;
       }
     }
     for (std::size_t pair = 0; pair < seen.size(); ++pair) {
@@ -102,8 +95,9 @@ class Coverage::CoverageObserver : public harness::RunObserver {
   std::vector<std::vector<TimePoint>> times_{eventTypes().size()};
 };
 
-Coverage::Coverage()
-    : tries_(harness::actionSpecs().size() * eventTypes().size()),
+Coverage::Coverage(ScenarioSpace space)
+    : space_(std::move(space)),
+      tries_(space_.actions.size() * space_.events.size()),
       memory_((pairs() + kRecoveryPaths.size()) * sizeof(std::uint64_t), harness::Arena::kShared),
       pair_runs_(reinterpret_cast<std::uint64_t*>(memory_.memory().data()), pairs()),
       path_events_(pair_runs_.data() + pairs(), kRecoveryPaths.size()) {}
@@ -118,10 +112,10 @@ std::uint64_t Coverage::chooseSeed(std::uint64_t first, std::uint64_t count) {
   std::uint64_t best_score = 0;
   std::optional<std::size_t> best_pair;
   for (std::uint64_t seed = first; seed - first < count; ++seed) {
-    for (const PlannedFault& planned : plannedFaultsOf(seed)) {
+    for (const PlannedFault& planned : plannedFaultsOf(seed, space_)) {
       if (!planned.event) continue;
       // Tries lower a pair's score too, or a pair that cannot occur would be chosen forever.
-      const std::size_t pair = pairIndex(planned.action, *planned.event);
+      const std::size_t pair = pairIndex(planned.action, *planned.event).value();
       const std::uint64_t score = UINT32_MAX / (1 + 4 * pair_runs_[pair] + tries_[pair]);
       if (score <= best_score) continue;
       best_seed = seed;
@@ -131,6 +125,14 @@ std::uint64_t Coverage::chooseSeed(std::uint64_t first, std::uint64_t count) {
   }
   if (best_pair) ++tries_[*best_pair];
   return best_seed;
+}
+
+std::optional<std::size_t> Coverage::pairIndex(const harness::ActionSpec* action,
+                                               EventType event) const {
+  const auto row = std::ranges::find(space_.actions, action);
+  const auto column = std::ranges::find(space_.events, event);
+  if (row == space_.actions.end() || column == space_.events.end()) return std::nullopt;
+  return (row - space_.actions.begin()) * space_.events.size() + (column - space_.events.begin());
 }
 
 std::size_t Coverage::pairsCovered() const { return pairs() - std::ranges::count(pair_runs_, 0); }

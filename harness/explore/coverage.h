@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "harness/explore/scenario_space.h"
 #include "harness/workload/arena.h"
 #include "harness/workload/run_history.h"
 
@@ -15,7 +17,7 @@ namespace moonquake::explore {
 /// The counts are in shared memory, so runs in forked children add to them.
 class Coverage {
  public:
-  Coverage();
+  explicit Coverage(ScenarioSpace space = {});
 
   /// Returns an observer for one run. It counts an event and a fault as a pair if the fault begins
   /// within 30 us after the event.
@@ -28,11 +30,16 @@ class Coverage {
 
   std::size_t pairsCovered() const;
   std::size_t pairs() const { return tries_.size(); }
+  /// Only an engine that emits events shows its recovery paths.
   std::vector<std::string> uncoveredPaths() const;
 
  private:
   class CoverageObserver;
 
+  /// Returns none if the pair is outside the space.
+  std::optional<std::size_t> pairIndex(const harness::ActionSpec* action, EventType event) const;
+
+  ScenarioSpace space_;
   std::vector<std::uint64_t> tries_;  ///< How often a seed has been chosen for each pair.
   harness::Arena memory_;
   std::span<std::uint64_t> pair_runs_;

@@ -119,13 +119,13 @@ TEST(Reach, CountsWhatRunsCoverAndSteersAwayFromIt) {
 
 TEST(Trials, ARunThatDependsOnItsProcessIsCaught) {
   const Scenario scenario = read("duration: 20ms\nnodes: {a: , b: }\nworkload: {from: a, to: b}");
-  EXPECT_EQ(runTwice(scenario, {}).verdict, Verdict::kPass);
+  EXPECT_EQ(runTwice({}, scenario, {}).verdict, Verdict::kPass);
   int made = 0;
   const auto fail_later = [&made](std::shared_ptr<Transport> inner) {
     return std::make_shared<FaultProxyTransport>(
         std::move(inner), FaultPolicy{.submit_fail_rate = ++made == 5 ? 1.0 : 0.0});
   };
-  EXPECT_EQ(runTwice(scenario, {.wrap_transport = fail_later}).violations.at(0).promise,
+  EXPECT_EQ(runTwice({}, scenario, {.wrap_transport = fail_later}).violations.at(0).promise,
             kDeterminism);
 }
 

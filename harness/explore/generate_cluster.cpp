@@ -39,10 +39,13 @@ const std::vector<BoundarySetting>& boundarySettings() {
 
 YamlTree generateSettings(Random& random, ScenarioOutline& outline) {
   YamlTree settings;
+  if (!outline.engine().takes_settings) return settings;
   const std::uint64_t percent_set = random.oneOf({0, 10, 20, 50});
   for (const BoundarySetting& setting : boundarySettings()) {
     if (!random.percent(percent_set) || (setting.limits_recovery && outline.one_path)) continue;
     if (outline.short_deadlines && setting.key.ends_with("cq_size")) continue;
+    if (setting.key == "enable_auto_failover_on_poll" && !outline.engine().has_manual_failover)
+      continue;
     const std::string value(random.pick(setting.values));
     if (Duration time{};
         text::parseDuration(value, time).ok() && time < kLatenciesToOpen * outline.latency) {
@@ -54,12 +57,15 @@ YamlTree generateSettings(Random& random, ScenarioOutline& outline) {
       outline.smallest_slice = std::min<std::uint64_t>(outline.smallest_slice, std::stoul(value));
     }
   }
+  // It is one more thread that touches every batch.
+  if (outline.space.lockstep && random.percent(25)) put(settings, "enable_progress_worker", "true");
   return settings;
 }
 
 YamlTree generateNode(Random& random, ScenarioOutline& outline) {
   YamlTree node;
   int nics = random.oneOf({1, 1, 2, 2, 2, 3, 4});
+  if (outline.space.lockstep) nics = std::min(nics, 2);
   if (outline.tcp && !outline.one_path && random.percent(3)) nics = 0;
   outline.nics.push_back(outline.rdma ? nics : 0);
   if (outline.rdma && nics != 1) put(node, "nics", std::to_string(nics));
@@ -71,11 +77,18 @@ YamlTree generateNode(Random& random, ScenarioOutline& outline) {
     put(node, "register_after",
         text::formatDuration(outline.duration / random.oneOf({4, 10, 100})));
   }
-  if (outline.store && random.percent(50)) put(node, "moves", "true");
+  if (outline.space.lockstep) {
+    if (random.percent(65)) put(node, "threads", random.pickWord({"2", "2", "3", "4"}));
+  } else if (outline.store && random.percent(50)) {
+    put(node, "moves", "true");
+  }
   YamlTree device;
   if (random.percent(8)) put(device, "mtu", random.pickWord({"256", "1024", "2048"}));
-  if (random.percent(8)) put(device, "max_mr_size", random.pickWord({"64KiB", "100000", "1MiB"}));
-  if (!outline.short_deadlines && random.percent(8))
+  // An engine that is not ours need not work on so small a device.
+  const bool adapts = outline.engine().takes_settings;
+  if (adapts && random.percent(8))
+    put(device, "max_mr_size", random.pickWord({"64KiB", "100000", "1MiB"}));
+  if (adapts && !outline.short_deadlines && random.percent(8))
     put(device, "max_cqe", random.pickWord({"4", "16", "100"}));
   if (outline.rdma) put(node, "device", device);
   if (random.percent(15)) put(node, "engine", generateSettings(random, outline));
@@ -84,14 +97,21 @@ YamlTree generateNode(Random& random, ScenarioOutline& outline) {
 
 void generateTransports(Random& random, std::span<const PlannedFault> planned_faults,
                         ScenarioOutline& outline) {
-  const bool needs_rdma = std::ranges::any_of(planned_faults, [](const PlannedFault& planned) {
-    return planned.action->scope.nic && !planned.action->scope.one_way;
-  });
-  outline.rdma = needs_rdma || outline.one_path || random.percent(65);
-  outline.tcp = !outline.rdma || random.percent(70);
-  if (!outline.rdma || !outline.tcp) {
+  const harness::EngineCapabilities& engine = outline.engine();
+  const bool needs_rdma = std::ranges::any_of(
+      planned_faults, [](const PlannedFault& planned) { return needsRdma(*planned.action); });
+  outline.rdma = engine.has_rdma && (needs_rdma || outline.one_path || !engine.has_tcp ||
+                                     random.percent(outline.space.lockstep ? 50 : 65));
+  outline.tcp = !outline.rdma || (engine.mixes_transports && random.percent(70));
+  outline.shm = outline.space.lockstep && engine.has_same_host_transports &&
+                random.percent(needs_rdma ? 10 : 40);
+  if (outline.shm) {
+    append(outline.root, "transports", textOf("shm"));
+    if (outline.rdma) append(outline.root, "transports", textOf("rdma"));
+    if (outline.tcp) append(outline.root, "transports", textOf("tcp"));
+  } else if (!outline.rdma || !outline.tcp) {
     put(outline.root, "transports", listOf({textOf(outline.rdma ? "rdma" : "tcp")}));
-  } else if (random.percent(10)) {
+  } else if (engine.takes_settings && random.percent(10)) {
     put(outline.root, "transports", listOf({textOf("tcp"), textOf("rdma")}));
   }
 }
@@ -106,34 +126,40 @@ void generateCluster(Random random, std::span<const PlannedFault> planned_faults
     });
   };
   generateTransports(random, planned_faults, outline);
+  const bool simulated = !outline.space.lockstep;
   YamlTree network;
-  if (random.percent(30)) put(network, "bandwidth", random.pickWord({"1Gbps", "10Gbps"}));
-  if (random.percent(30)) {
+  if (simulated && random.percent(30))
+    put(network, "bandwidth", random.pickWord({"1Gbps", "10Gbps"}));
+  if (simulated && random.percent(30)) {
     outline.latency = std::chrono::microseconds(random.oneOf({1, 50, 300}));
     put(network, "latency", text::formatDuration(outline.latency));
   }
-  if (outline.tcp && (outline.congested() || random.percent(outline.rdma ? 20 : 60))) {
+  if (simulated && outline.tcp && (outline.congested() || random.percent(outline.rdma ? 20 : 60))) {
     outline.smallest_slice =
         outline.congested() ? 128 : random.oneOf({128, 1024, 4096, 4096, 16384});
     put(network, "socket_buffer", std::to_string(outline.smallest_slice));
   }
   put(outline.root, "network", network);
-  outline.store = plans_action("store_down") || random.percent(8);
+  outline.store =
+      plans_action("store_down") || (outline.engine().uses_metadata_store && random.percent(8));
   if (outline.store) put(outline.root, "store", "true");
 
   YamlTree settings = generateSettings(random, outline);
-  if (plans_action("bit_flip") || random.percent(10)) put(settings, "verify_checksums", "true");
-  if (random.percent(plans_action("stray_client") ? 40 : 5))
-    put(settings, "auth_token", "stand-in-for-token-1");
+  if (outline.engine().takes_settings) {
+    if (plans_action("bit_flip") || random.percent(10)) put(settings, "verify_checksums", "true");
+    if (random.percent(plans_action("stray_client") ? 40 : 5))
+      put(settings, "auth_token", "stand-in-for-token-1");
+  }
   const bool needs_gpu_direct = plans_action("gpu_unreachable");
-  outline.gpus = random.percent(12) || needs_gpu_direct;
+  outline.gpus = simulated && (random.percent(12) || needs_gpu_direct);
   if (outline.gpus && outline.rdma && random.percent(needs_gpu_direct ? 0 : 50)) {
     put(settings, "transports/rdma/gpu_direct", "false");
   }
   put(outline.root, "engine", settings);
 
   YamlTree nodes;
-  const std::size_t count = random.oneOf({2, 2, 2, 3, 3, 4});
+  const std::size_t count =
+      simulated ? random.oneOf({2, 2, 2, 3, 3, 4}) : random.oneOf({2, 2, 2, 3});
   for (std::size_t i = 0; i < count; ++i)
     put(nodes, ScenarioOutline::nameOf(i), generateNode(random, outline));
   put(outline.root, "nodes", nodes);

@@ -188,8 +188,9 @@ void addChangeDuringOutage(Random& random, ScenarioOutline& outline) {
   put(outage, "for", formatDuration(length));
   if (random.percent(30)) put(outage, "only", "control");
 
-  const std::string action(
-      random.pickWord({"reregister", "reregister", "unregister", "kill", "fence"}));
+  std::string_view action =
+      random.pickWord({"reregister", "reregister", "unregister", "kill", "fence"});
+  if (action == "fence" && !outline.engine().has_fence) action = "kill";
   YamlTree& change = addFault(outline, action, start + length / 10 * random.between(2, 8));
   put(change, "node", node);
   if (action == "unregister" || action == "kill") put(change, "for", formatDuration(length / 10));

@@ -13,10 +13,22 @@ namespace {
 using namespace std::chrono_literals;
 using harness::CountRange;
 
-// These limits apply to each flow.
-constexpr std::uint64_t kMaxFlowBytes = 8 << 20;
-constexpr std::uint64_t kMaxFlowSlices = 1500;
-constexpr std::uint64_t kMaxTicks = 60;
+struct FlowBudget {
+  std::uint64_t bytes = 0;
+  std::uint64_t slices = 0;
+  std::uint64_t ticks = 0;
+};
+
+FlowBudget flowBudget(const ScenarioOutline& outline) {
+  return outline.space.lockstep ? FlowBudget{.bytes = 1 << 20, .slices = 150, .ticks = 30}
+                                : FlowBudget{.bytes = 8 << 20, .slices = 1500, .ticks = 60};
+}
+
+/// Returns whether the flow has notifications.
+bool drawNotify(Random& random, const ScenarioOutline& outline, std::uint64_t percent) {
+  if (!outline.engine().has_notifications) return false;
+  return outline.notifies || random.percent(outline.space.lockstep ? 55 : percent);
+}
 
 std::string rangeText(CountRange range) {
   return range.low == range.high ? std::to_string(range.low)
@@ -37,7 +49,7 @@ std::uint64_t generatePairs(Random& random, ScenarioOutline& outline, YamlTree& 
   const bool all_receive = random.percent(30);
   put(flow, "from", all_send ? all_nodes : all_nodes.children[from]);
   put(flow, "to", all_receive ? all_nodes : all_nodes.children[to]);
-  if (random.percent(35)) put(flow, "by_name", "true");
+  if (outline.engine().has_named_segments && random.percent(35)) put(flow, "by_name", "true");
   if (all_send && random.percent(60)) put(flow, "share_slots", "true");
   if (all_send && all_receive) return nodes * (nodes - 1);
   return all_send || all_receive ? nodes - 1 : 1;
@@ -85,9 +97,11 @@ YamlTree generateCongestedFlow(Random& random, ScenarioOutline& outline) {
   put(flow, "size", random.pickWord({"8..16", "1..100", "1..400"}));
   put(flow, "batch", rangeText({kMaxBatchSize / 2, kMaxBatchSize}));
   put(flow, "inflight", "8");
-  generateRate(random, outline, std::max<std::uint64_t>(kMaxTicks / pairs, 10), flow);
-  if (outline.notifies || random.percent(20)) put(flow, "notify", "true");
-  if (outline.rdma && outline.tcp && random.percent(70)) put(flow, "hint", "tcp");
+  generateRate(random, outline, std::max<std::uint64_t>(flowBudget(outline).ticks / pairs, 10),
+               flow);
+  if (drawNotify(random, outline, 20)) put(flow, "notify", "true");
+  if (outline.engine().has_transport_hint && outline.rdma && outline.tcp && random.percent(70))
+    put(flow, "hint", "tcp");
   return flow;
 }
 
@@ -97,7 +111,10 @@ YamlTree generateFlow(Random& random, ScenarioOutline& outline) {
   if (random.percent(60)) put(flow, "op", random.pickWord({"read", "mixed", "mixed"}));
   // A light load lets even the shortest deadline be met.
   const bool light = outline.short_deadlines && random.percent(80);
-  CountRange size = drawSize(random, light ? 128 : outline.smallest_slice);
+  std::uint64_t slice = light ? 128 : outline.smallest_slice;
+  // Filling and checking large buffers would take most of a lockstep run's time.
+  if (outline.space.lockstep && random.percent(75)) slice = std::min<std::uint64_t>(slice, 1024);
+  CountRange size = drawSize(random, slice);
   if (random.percent(outline.merges ? 70 : 5)) {
     put(flow, "packed", random.pickWord({"both", "both", "local", "remote"}));
     size.low = std::max(size.low, size.high - random.below(2));
@@ -111,21 +128,26 @@ YamlTree generateFlow(Random& random, ScenarioOutline& outline) {
   if (random.percent(50)) put(flow, "inflight", random.pickWord({"1", "2", "8"}));
 
   const std::uint64_t tasks = pairs * batch.high;
+  const FlowBudget budget = flowBudget(outline);
   const std::uint64_t affordable =
-      std::min(kMaxFlowBytes / (tasks * size.high),
-               kMaxFlowSlices / (tasks * (size.high / outline.smallest_slice + 1)));
-  generateRate(random, outline, std::clamp<std::uint64_t>(affordable, 4, kMaxTicks), flow);
+      std::min(budget.bytes / (tasks * size.high),
+               budget.slices / (tasks * (size.high / outline.smallest_slice + 1)));
+  generateRate(random, outline, std::clamp<std::uint64_t>(affordable, 4, budget.ticks), flow);
   if (outline.short_deadlines) {
     put(flow, "timeout", random.pickWord({"2ms", "5ms", "10ms", "30ms", "100ms", "1us..50ms"}));
-  } else if (!outline.one_path && random.percent(20)) {
+  } else if (!outline.one_path && outline.engine().has_request_timeout && random.percent(20)) {
     const auto longest = random.oneOf<Duration>({100us, 2ms, 50ms, 1s, 20s});
     put(flow, "timeout", "1us.." + text::formatDuration(longest));
   }
-  if (outline.notifies || random.percent(35)) put(flow, "notify", "true");
+  if (drawNotify(random, outline, 35)) put(flow, "notify", "true");
   if (random.percent(40)) put(flow, "unaligned", "true");
   if (outline.gpus && random.percent(70)) put(flow, "memory", "cuda");
-  if (random.percent(20)) put(flow, "priority", random.pickWord({"high", "low"}));
-  if (outline.rdma && outline.tcp && random.percent(25)) {
+  if (outline.engine().has_request_priority && random.percent(20))
+    put(flow, "priority", random.pickWord({"high", "low"}));
+  if (!outline.engine().has_transport_hint) return flow;
+  if (outline.shm) {
+    if (random.percent(25)) put(flow, "hint", outline.rdma ? "rdma" : "tcp");
+  } else if (outline.rdma && outline.tcp && random.percent(25)) {
     put(flow, "hint", random.pickWord({"rdma", "tcp", "tcp", "tcp"}));
   }
   return flow;

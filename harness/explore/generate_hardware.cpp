@@ -41,7 +41,7 @@ void generateHardware(Random random, ScenarioOutline& outline) {
   put(hardware, "base", outline.hardware);
   const std::uint64_t percent_set = random.oneOf({0, 0, 10, 25});
   for (const HardwareOverride& each : hardwareOverrides()) {
-    const bool allowed = !each.is_ceiling || (outline.tcp && !outline.one_path);
+    const bool allowed = !each.is_ceiling || outline.mayLoseRdma();
     if (allowed && random.percent(percent_set)) put(hardware, each.key, random.pick(each.values));
   }
   if (hardware.find("switch_buffer") != nullptr && random.percent(50))
@@ -59,7 +59,7 @@ void generateRails(Random& random, ScenarioOutline& outline, YamlTree& node) {
   std::iota(rails.begin(), rails.end(), 0);
   if (outline.railOnly() && !rails.empty() && random.percent(60)) {
     // Rail 0 joins all nodes, unless TCP can.
-    const bool may_lose_last = rails.size() > 1 || (outline.tcp && !outline.one_path);
+    const bool may_lose_last = rails.size() > 1 || outline.mayLoseRdma();
     if (may_lose_last && random.percent(40))
       rails.back() = kFirstUnsharedRail + static_cast<int>(outline.nics.size());
     for (std::size_t i = 1; i < rails.size(); ++i) std::swap(rails[i], rails[random.below(i + 1)]);

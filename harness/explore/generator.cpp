@@ -1,6 +1,7 @@
 #include "harness/explore/generator.h"
 
 #include <algorithm>
+#include <array>
 
 #include "engine/util/text/quantity.h"
 #include "harness/explore/scenario_outline.h"
@@ -11,6 +12,8 @@
 
 namespace moonquake::explore {
 namespace {
+
+using namespace std::chrono_literals;
 
 /// A healthy run never emits some events, and makes some calls only at start-up. This returns an
 /// action that may cause the event or call that the planned fault needs, or "" if there is no need.
@@ -40,35 +43,20 @@ std::string_view triggeringActionFor(const PlannedFault& planned, Random& random
   return random.pickWord({"kill", "qp_teardown", "device_fatal", "conn_reset"});
 }
 
-}  // namespace
-
-std::vector<PlannedFault> plannedFaultsOf(std::uint64_t seed) {
-  Random random = sim::namedRandom(seed, "aims");
-  const std::vector<const harness::ActionSpec*> actions = harness::actionSpecs();
-  std::vector<PlannedFault> planned_faults;
-  for (int left = random.oneOf({1, 1, 2, 2, 3, 3, 4, 6}); left > 0; --left) {
-    PlannedFault planned{random.pick(actions)};
-    if (random.percent(25)) {
-      planned.event = EventType::kTaskSubmitted;
-    } else if (random.percent(50)) {
-      planned.event = random.pick(eventTypes());
-    }
-    planned_faults.push_back(planned);
-    const auto trigger = std::ranges::find(actions, triggeringActionFor(planned, random),
-                                           &harness::ActionSpec::name);
-    if (trigger != actions.end()) planned_faults.push_back({*trigger, EventType::kTaskSubmitted});
-  }
-  return planned_faults;
+/// Returns the actions that make a call, or end a connection, while other threads are at work.
+std::vector<const harness::ActionSpec*> racingActionsOf(const ScenarioSpace& space) {
+  constexpr auto kRacing = std::to_array<std::string_view>(
+      {"cancel", "free_batch", "reregister", "unregister", "fence", "stop", "kill", "conn_reset",
+       "qp_teardown", "wc_error", "submit_fail"});
+  std::vector<const harness::ActionSpec*> actions = space.actions;
+  std::erase_if(actions,
+                [&](const auto* action) { return std::ranges::count(kRacing, action->name) == 0; });
+  return actions;
 }
 
-YamlTree generateScenario(std::uint64_t seed) {
-  using namespace std::chrono_literals;
-  Random random = sim::namedRandom(seed, "outline");
-  const std::vector<PlannedFault> planned_faults = plannedFaultsOf(seed);
-  ScenarioOutline outline{
-      .one_path = random.percent(10),
-      .notifies = std::ranges::count(planned_faults, EventType::kNotificationSent,
-                                     &PlannedFault::event) > 0};
+void outlineSimulatedRun(Random& random, std::span<const PlannedFault> planned_faults,
+                         ScenarioOutline& outline) {
+  outline.one_path = random.percent(10);
   outline.duration =
       random.oneOf({2ms, 10ms, 30ms, 30ms, 100ms, 100ms, 300ms, 300ms, 1000ms, 3000ms});
   outline.hardware = random.percent(20) ? "ideal" : random.pick(harness::hardwareNames());
@@ -88,8 +76,61 @@ YamlTree generateScenario(std::uint64_t seed) {
     outline.burst = {outline.duration / 10 * random.between(1, 4), length};
     outline.burst->congested = random.percent(30);
   }
+}
+
+/// The simulator covers long outages far more cheaply, so these runs are short, and most have a
+/// burst, in which threads meet.
+void outlineLockstepRun(Random& random, ScenarioOutline& outline) {
+  outline.duration = random.oneOf({2ms, 5ms, 5ms, 10ms, 10ms, 30ms, 30ms, 100ms, 300ms});
+  outline.hardware = random.percent(70) ? "ideal" : random.pick(harness::hardwareNames());
+  if (outline.hardware != "ideal" && outline.duration <= 10ms) outline.duration *= 5;
+  if (outline.engine().has_resource_bounds && random.percent(2)) outline.idle_tail = kIdleTail;
+  if (!random.percent(65)) return;
+  const auto length =
+      std::min(random.oneOf<Duration>({100us, 300us, 1ms, 1ms, 3ms}), outline.duration / 2);
+  outline.burst = {outline.duration / 10 * random.between(1, 4), length};
+  outline.burst->congested = random.percent(10);
+}
+
+}  // namespace
+
+std::vector<PlannedFault> plannedFaultsOf(std::uint64_t seed, const ScenarioSpace& space) {
+  Random random = sim::namedRandom(seed, "aims");
+  std::vector<PlannedFault> planned_faults;
+  for (int left = space.lockstep ? random.oneOf({0, 1, 1, 1, 2, 2, 3, 4})
+                                 : random.oneOf({1, 1, 2, 2, 3, 3, 4, 6});
+       left > 0; --left) {
+    PlannedFault planned{space.lockstep && random.percent(60) ? random.pick(racingActionsOf(space))
+                                                              : random.pick(space.actions)};
+    if (random.percent(space.lockstep ? 45 : 25)) {
+      planned.event = EventType::kTaskSubmitted;
+    } else if (random.percent(space.lockstep ? 35 : 50)) {
+      planned.event = random.pick(space.events);
+    }
+    planned_faults.push_back(planned);
+    const auto trigger = std::ranges::find(space.actions, triggeringActionFor(planned, random),
+                                           &harness::ActionSpec::name);
+    if (trigger != space.actions.end())
+      planned_faults.push_back({*trigger, EventType::kTaskSubmitted});
+  }
+  return planned_faults;
+}
+
+YamlTree generateScenario(std::uint64_t seed, const ScenarioSpace& space) {
+  Random random = sim::namedRandom(seed, "outline");
+  const std::vector<PlannedFault> planned_faults = plannedFaultsOf(seed, space);
+  ScenarioOutline outline{
+      .space = space,
+      .notifies = std::ranges::count(planned_faults, EventType::kNotificationSent,
+                                     &PlannedFault::event) > 0};
+  if (space.lockstep) {
+    outlineLockstepRun(random, outline);
+  } else {
+    outlineSimulatedRun(random, planned_faults, outline);
+  }
   put(outline.root, "version", "1");
   put(outline.root, "name", "explore");
+  for (const YamlTree& key : space.keys.children) put(outline.root, key.key, key);
   put(outline.root, "seed", std::to_string(seed));
   put(outline.root, "duration", text::formatDuration(outline.duration + outline.idle_tail));
   generateCluster(sim::namedRandom(seed, "cluster"), planned_faults, outline);

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "harness/explore/scenario_space.h"
 #include "harness/explore/yaml_tree.h"
 #include "harness/scenario/scenario.h"
 
@@ -21,10 +22,10 @@ struct PlannedFault {
 
 /// Returns the faults planned for the seed's scenario. This is much faster than generating the
 /// scenario.
-std::vector<PlannedFault> plannedFaultsOf(std::uint64_t seed);
+std::vector<PlannedFault> plannedFaultsOf(std::uint64_t seed, const ScenarioSpace& space);
 
 /// The scenario is valid, is inside the fault model, and is the same under every compiler.
-YamlTree generateScenario(std::uint64_t seed);
+YamlTree generateScenario(std::uint64_t seed, const ScenarioSpace& space = {});
 
 /// Returns false if the scenario has faults against which the engine promises no protection, or a
 /// timeout too short for any segment to be opened.

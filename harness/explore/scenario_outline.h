@@ -28,9 +28,10 @@ struct FaultBurst {
 };
 
 struct ScenarioOutline {
-  YamlTree root;
-  std::string_view hardware;  ///< The name of the hardware, before any overrides.
-  Duration duration{};        ///< The time in which traffic flows and faults begin.
+  const ScenarioSpace& space;
+  YamlTree root{};
+  std::string_view hardware{};  ///< The name of the hardware, before any overrides.
+  Duration duration{};          ///< The time in which traffic flows and faults begin.
   /// After `duration`, the run continues for this long without traffic.
   Duration idle_tail{};
   /// During the idle tail all nodes but one exit, and that one must release their resources. If
@@ -48,13 +49,16 @@ struct ScenarioOutline {
   bool gpus = false;
   bool rdma = true;
   bool tcp = true;
+  bool shm = false;
   std::vector<int> nics;              ///< The number of NICs on each node.
   std::vector<int> nic_on_rail_zero;  ///< Its index on each node.
   /// The nodes that are in a flow. A node is repeated to make it a more likely target of faults.
   std::vector<std::size_t> nodes_in_flows;
   std::uint64_t smallest_slice = 64 << 10;  ///< Or the socket buffer size, if that was set.
 
+  const harness::EngineCapabilities& engine() const { return space.engine; }
   bool congested() const { return burst && burst->congested; }
+  bool mayLoseRdma() const { return tcp && !one_path && engine().has_failover; }
   bool railOnly() const { return hardware == "roce-rails"; }
   static std::string nameOf(std::size_t node) { return {static_cast<char>('a' + node)}; }
 };

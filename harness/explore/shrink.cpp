@@ -97,8 +97,8 @@ class ShrinkCandidateBuilder {
   void walk(Step step, TreePath path) {
     if (!path.empty()) (this->*step)(path);
     const YamlTree& item = at(scenario_, path);
-    // The user's expectations are kept whole or removed whole, and never edited.
-    if (isOneOf(item.key, {"expect", "violations"})) return;
+    // The user's expectations are kept whole or removed whole, and never edited. Nor is the engine.
+    if (isOneOf(item.key, {"expect", "violations", "profile"})) return;
     for (path.push_back(0); path.back() < item.children.size(); ++path.back()) walk(step, path);
   }
 
@@ -134,6 +134,8 @@ class ShrinkCandidateBuilder {
     const bool is_limit = isOneOf(key, {"duration", "size", "rate", "inflight", "stop", "times",
                                         "limit", "node", "violations", "version", "name", "seed"});
     if (isOneOf(key, {"nodes", "workload", "hardware", "from", "to", "do"})) return;
+    // These say what is being tested, and where the seed has its meaning.
+    if (isOneOf(key, {"library", "profile", "modes"})) return;
     if (!at(scenario_, parent).isMap() || at(scenario_, parent).key == "nodes" || is_limit) return;
     if (!may_widen_ &&
         isOneOf(key, {"for", "only", "nic", "peer", "peer_nic", "one_way", "chance"}))
@@ -168,9 +170,9 @@ class ShrinkCandidateBuilder {
   void reduceValue(const TreePath& path) {
     const YamlTree& item = at(scenario_, path);
     if (!item.isText() ||
-        !isOneOf(item.key,
-                 {"duration", "count", "nics", "size", "batch", "inflight", "rate", "at", "start",
-                  "nth", "after", "for", "times", "limit", "delay", "jitter", "timeout"})) {
+        !isOneOf(item.key, {"duration", "count", "nics", "threads", "size", "batch", "inflight",
+                            "rate", "at", "start", "nth", "after", "for", "times", "limit", "delay",
+                            "jitter", "timeout"})) {
       return;
     }
     for (const std::string& value : smallerValues(item.text)) edit(path).text = value;
@@ -193,6 +195,14 @@ using reports::RunResult;
 
 // A reduction changes the run's random draws, so it may lose the failure just by chance.
 constexpr std::uint64_t kSeedsPerReduction = 6;
+// A race may show on only a few of a scenario's schedules.
+constexpr std::uint64_t kMaxSeedsPerReduction = 48;
+constexpr std::uint64_t kFailuresToSample = 3;
+
+YamlTree withSeed(YamlTree scenario, std::uint64_t seed) {
+  put(scenario, "seed", std::to_string(seed));
+  return scenario;
+}
 
 class Shrinker {
  public:
@@ -227,15 +237,45 @@ class Shrinker {
     return progressed;
   }
 
+  /// Returns how many seeds a reduction needs if it fails as often as the best scenario does. Runs
+  /// are too slow in lockstep to give every failure as many as a rare race needs.
+  std::uint64_t seedsNeeded() {
+    if (trial_options_.mode != harness::RunMode::kLockstep) return kSeedsPerReduction;
+    std::uint64_t tried = 0;
+    std::uint64_t failed = 0;
+    runTrials(
+        trial_options_, kMaxSeedsPerReduction,
+        [&](std::uint64_t index, const harness::RunOptions& options) {
+          return runCandidate(withSeed(best_.scenario, kMaxSeedsPerReduction + index), options);
+        },
+        [&](std::uint64_t, RunResult* run) {
+          if (run != nullptr && failed < kFailuresToSample) {
+            ++tried;
+            failed += failsTheSameWay(*run) ? 1 : 0;
+          }
+          return failed < kFailuresToSample && shouldContinue();
+        });
+    best_.trials += tried;
+    return std::max(tried, kFailuresToSample);
+  }
+
+  /// Returns false if another run of the best scenario differs from the one that was accepted.
+  bool repeats() {
+    RunResult run = runTrial(trial_options_, [&](std::uint64_t, const auto& options) {
+      return runCandidate(best_.scenario, options);
+    });
+    return campaign::interrupted() ||
+           (failsTheSameWay(run) && run.trace_hash == best_.run.trace_hash);
+  }
+
   bool shouldContinue() const { return !campaign::interrupted() && should_continue_(); }
 
  private:
   std::optional<std::size_t> firstThatStillFails(const std::vector<YamlTree>& reductions,
                                                  std::uint64_t seeds) {
     const auto candidate_at = [&](std::uint64_t index) {
-      YamlTree reduction = reductions[index / seeds];
-      if (index % seeds > 0) put(reduction, "seed", std::to_string(index % seeds));
-      return reduction;
+      const YamlTree& reduction = reductions[index / seeds];
+      return index % seeds > 0 ? withSeed(reduction, index % seeds) : reduction;
     };
     std::optional<std::size_t> accepted;
     runTrials(
@@ -263,8 +303,8 @@ class Shrinker {
     if (!scenario || (inside_fault_model_ && !insideFaultModel(*scenario))) {
       return {.verdict = reports::Verdict::kSkipped};
     }
-    return first_violation_.promise == kDeterminism ? runTwice(*scenario, options)
-                                                    : runSim(*scenario, scenario->seed, options);
+    return first_violation_.promise == kDeterminism ? runTwice(trial_options_, *scenario, options)
+                                                    : runOnce(trial_options_, *scenario, options);
   }
 
   bool failsTheSameWay(RunResult& run) const {
@@ -288,9 +328,10 @@ ShrinkResult shrink(const TrialOptions& trial_options, YamlTree scenario, RunRes
                     const std::function<bool()>& should_continue) {
   ShrinkResult best{std::move(scenario), std::move(failure)};
   Shrinker shrinker(trial_options, best, should_continue);
-  while (shrinker.pass(1) || shrinker.pass(kSeedsPerReduction)) {
+  while (shrinker.pass(1) || shrinker.pass(shrinker.seedsNeeded())) {
   }
   best.finished = shrinker.shouldContinue();
+  if (trial_options.mode == harness::RunMode::kLockstep) best.repeats = shrinker.repeats();
   return best;
 }
 

@@ -21,6 +21,8 @@ struct ShrinkResult {
   reports::RunResult run;  ///< The failing run of that scenario.
   std::uint64_t trials = 0;
   bool finished = false;  ///< True if no further reduction preserves the failure.
+  /// In lockstep the result is run once more. This is false if that run was not the same.
+  bool repeats = true;
 };
 
 /// `failure` is the run of the scenario's own seed. `should_continue` is called several times a

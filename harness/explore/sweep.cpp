@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/run/adapted_scenario.h"
+
 namespace moonquake::explore {
 namespace {
 
@@ -40,7 +42,7 @@ std::vector<FaultSweep> sweepsOf(const harness::Scenario& scenario) {
     };
     for (const harness::ActionSpec* action : harness::actionSpecs()) {
       const auto calls = std::ranges::find(action->keys, "call", &harness::KeySpec::name);
-      if (calls == action->keys.end()) continue;
+      if (calls == action->keys.end() || !harness::canInject(*action, node.capabilities)) continue;
       for (const std::string_view call : calls->words) {
         YamlTree& fault = add(action->name, "call", call);
         put(fault, "limit", "1");
@@ -49,8 +51,10 @@ std::vector<FaultSweep> sweepsOf(const harness::Scenario& scenario) {
           put(fault, "delay", "30ms");
       }
     }
-    for (const EventType event : eventTypes())
-      put(add("kill", "when", toString(event)), "for", "1ms");
+    for (const EventType event : eventTypes()) {
+      if (harness::canObserve(event, node.capabilities))
+        put(add("kill", "when", toString(event)), "for", "1ms");
+    }
   }
   return all;
 }

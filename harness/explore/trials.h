@@ -3,21 +3,29 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 
 #include "harness/campaign/campaign.h"
+#include "harness/live/live_run.h"
 
 namespace moonquake::explore {
 
 inline constexpr std::string_view kDeterminism = "determinism";
 
 struct TrialOptions {
+  harness::RunMode mode = harness::RunMode::kSim;  ///< It is never kLive, whose runs do not repeat.
+  live::LiveOptions live{};
   campaign::IsolationOptions isolation{};
   /// These apply to every run. Tests use them to plant bugs.
   harness::RunOptions run_options{};
   /// The file name that messages give for a scenario, and the base of its relative paths.
   std::string file = "explore";
+  /// A run's signature is that of its first violation which is in neither of these. A run with no
+  /// such violation passes.
+  std::set<std::string> known_signatures{};
+  std::set<std::string> not_promised{};
 };
 
 /// Throws std::runtime_error, with the first error, if the text is not a valid scenario.
@@ -35,11 +43,18 @@ using TrialSink = std::function<bool(std::uint64_t index, reports::RunResult* ru
 void runTrials(const TrialOptions& trial_options, std::uint64_t count, const Trial& trial,
                const TrialSink& sink);
 
-/// Simulates the scenario twice with its own seed. The run violates `determinism` if the two traces
-/// differ.
-reports::RunResult runTwice(const harness::Scenario& scenario, const harness::RunOptions& options);
+/// Runs one trial. If the command is interrupted first, the result is a skipped run.
+reports::RunResult runTrial(const TrialOptions& trial_options, const Trial& trial);
 
-/// Returns the triage signature of the run's first failure, or "" if the run did not fail.
+/// These run the scenario with its own seed. With `runTwice`, the run violates `determinism` if the
+/// two traces differ.
+reports::RunResult runOnce(const TrialOptions& trial_options, const harness::Scenario& scenario,
+                           const harness::RunOptions& options);
+reports::RunResult runTwice(const TrialOptions& trial_options, const harness::Scenario& scenario,
+                            const harness::RunOptions& options);
+
+/// Returns the triage signature of the run's first failure that is not in its `known`, or "" if the
+/// run did not fail.
 std::string signatureOf(const reports::RunResult& run);
 
 }  // namespace moonquake::explore

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "harness/live/lockstep_run.h"
 
@@ -12,6 +13,7 @@ using harness::RunMode;
 
 RunMode defaultMode(const harness::Scenario& scenario, const LiveOptions& live) {
   const auto has_library = [](const harness::NodeSpec& node) { return !node.library.empty(); };
+  if (scenario.modes == std::vector{RunMode::kLockstep}) return RunMode::kLockstep;
   if (std::ranges::none_of(scenario.nodes, has_library)) return RunMode::kSim;
   return liveOnlyOption(live).empty() ? RunMode::kLockstep : RunMode::kLive;
 }

@@ -10,6 +10,7 @@ namespace moonquake::live {
 
 /// Returns the mode to use if none is asked for. It is the simulator, unless a node has a
 /// `library`. Then it is lockstep, or live if `live` has an option that only live runs have.
+/// A scenario whose `modes` name only lockstep runs there.
 harness::RunMode defaultMode(const harness::Scenario& scenario, const LiveOptions& live = {});
 
 /// Returns why `runInMode` would skip the scenario, as far as is known before it starts, or "".

@@ -45,7 +45,7 @@ std::string whyNotApplicable(const Fault& fault, const Scenario& scenario, NodeI
   if (fault.action->scope.transport && !engine.has_transport_hooks) {
     return "it acts between our engine and its transports";
   }
-  if (fault.when && !engine.emits_events && !isObservableExternally(*fault.when)) {
+  if (fault.when && !canObserve(*fault.when, engine)) {
     return fmt::format("only our engine emits {}", toString(*fault.when));
   }
   return "";
@@ -251,6 +251,16 @@ AdaptedScenario adaptToCapabilities(const Scenario& scenario) {
   removeRequestKeys(adapted);
   removeExpectations(adapted, other_paths, adapted.scenario.faults.size() < scenario.faults.size());
   return adapted;
+}
+
+bool canInject(const ActionSpec& action, const EngineCapabilities& engine) {
+  const Capability call = action.required_call.capability;
+  return (call == nullptr || engine.*call) &&
+         (!action.scope.transport || engine.has_transport_hooks);
+}
+
+bool canObserve(EventType event, const EngineCapabilities& engine) {
+  return engine.emits_events || isObservableExternally(event);
 }
 
 void judgeOnlyPromises(Scenario& scenario) {

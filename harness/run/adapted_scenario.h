@@ -18,6 +18,11 @@ struct AdaptedScenario {
 
 AdaptedScenario adaptToCapabilities(const Scenario& scenario);
 
+/// Returns whether the engine has the calls and the hooks that the action needs.
+bool canInject(const ActionSpec& action, const EngineCapabilities& engine);
+/// Returns whether a fault can wait for this event of the engine.
+bool canObserve(EventType event, const EngineCapabilities& engine);
+
 /// Makes every `expect` block apply in no mode, so that a miss is reported but fails no run.
 void judgeOnlyPromises(Scenario& scenario);
 

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <system_error>
 
 #include "engine/util/text/secrets.h"
 #include "engine/util/text/strings.h"
@@ -49,9 +51,25 @@ NetworkSpec readNetwork(const Item& item, ErrorList& errors) {
   return {*section.number("bandwidth"), section.duration("latency")->low, socket_buffer};
 }
 
+Item withAbsolutePaths(Item item, const std::string& file, bool in_profile = false) {
+  for (Item& child : item.children) {
+    if (child.key == "environment" && item.key == "profile") continue;  // Its keys are any words.
+    child = withAbsolutePaths(std::move(child), file, item.key == "profile");
+  }
+  const bool names_profile = item.key == "profile" || (item.key == "base" && in_profile);
+  const bool is_path = names_profile ? std::ranges::count(shippedProfiles(), text::trim(item.text),
+                                                          &ShippedProfile::name) == 0
+                                     : item.key == "trace" || item.key == "library";
+  if (!is_path || !item.isText()) return item;
+  std::error_code error;
+  const auto path = std::filesystem::absolute(resolvePath(item, file), error);
+  if (!error) item.text = path;
+  return item;
+}
+
 Scenario readScenario(const Item& root, const std::string& file, ErrorList& errors) {
   const SectionReader section(root, "a scenario", scenarioKeys(), errors);
-  Scenario scenario{.document = std::make_shared<Item>(withAbsoluteTraces(root, file)),
+  Scenario scenario{.document = std::make_shared<Item>(withAbsolutePaths(root, file)),
                     .file = file,
                     .seed = *section.number("seed"),
                     .duration = section.duration("duration")->low,

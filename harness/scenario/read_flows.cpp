@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 
 #include "engine/util/text/quantity.h"
@@ -54,19 +53,6 @@ void distributeBlocks(const std::vector<TracedKvBlock>& blocks, const SectionRea
 }
 
 }  // namespace
-
-Item withAbsoluteTraces(Item root, const std::string& scenario_file) {
-  const auto workload = std::ranges::find(root.children, "workload", &Item::key);
-  if (workload == root.children.end()) return root;
-  for (Item& flow : workload->isList() ? std::span(workload->children) : std::span(&*workload, 1)) {
-    const auto trace = std::ranges::find(flow.children, "trace", &Item::key);
-    if (trace == flow.children.end() || !trace->isText()) continue;
-    std::error_code error;
-    const auto path = std::filesystem::absolute(resolvePath(*trace, scenario_file), error);
-    if (!error) trace->text = path;
-  }
-  return root;
-}
 
 void RequestTraceReader::read(const SectionReader& section, Flow& flow) {
   if (!section.values().has("trace")) {

@@ -98,9 +98,6 @@ class RequestTraceReader {
   std::size_t bytes_left_ = limits::kTraceBytes;
 };
 
-/// Returns the document with absolute paths to its traces, so that it can be saved in any folder.
-Item withAbsoluteTraces(Item root, const std::string& scenario_file);
-
 /// Reads the flows, except for their `expect` keys. The scenario's `file` and `transports` must be
 /// set.
 std::vector<Flow> readFlows(const Item& item, const Scenario& scenario, const NodeTable& nodes,

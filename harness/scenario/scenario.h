@@ -170,7 +170,7 @@ struct Fault {
 
 struct Scenario {
   /// The YAML document as it was written, but with the overrides applied and with absolute paths to
-  /// its traces.
+  /// its traces, libraries and profiles, so that it can be saved in any folder.
   std::shared_ptr<const yaml::Item> document{};
   std::string file{};  ///< The path as the user gave it.
   std::string name{};
