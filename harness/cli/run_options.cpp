@@ -169,6 +169,12 @@ std::vector<std::string> readDevices(const CommandArguments& arguments) {
   return devices;
 }
 
+std::optional<lockstep::StopPoint> readStopPoint(const CommandArguments& arguments) {
+  if (!arguments.has("--stop-at")) return std::nullopt;
+  if (arguments.get("--stop-at") == "failure") return lockstep::StopPoint{};
+  return lockstep::StopPoint{.time = readTime(arguments, "--stop-at")};
+}
+
 std::optional<std::uint64_t> readSeed(const CommandArguments& arguments) {
   const auto seed =
       readOption<CountRange>(arguments, {.name = "--seed", .type = kCount, .single = true});

@@ -11,6 +11,7 @@
 #include "harness/campaign/campaign_plan.h"
 #include "harness/cli/subcommand.h"
 #include "harness/live/run_modes.h"
+#include "harness/lockstep/lockstep.h"
 
 namespace moonquake::cli {
 
@@ -42,6 +43,7 @@ RunSettings readRunSettings(const CommandArguments& arguments);
 std::optional<Duration> readTime(const CommandArguments& arguments, std::string_view option);
 std::optional<std::uint64_t> readCount(const CommandArguments& arguments, std::string_view option);
 std::optional<std::uint64_t> readSeed(const CommandArguments& arguments);
+std::optional<lockstep::StopPoint> readStopPoint(const CommandArguments& arguments);
 std::vector<std::string> readDevices(const CommandArguments& arguments);
 
 /// Returns why the scenario cannot run in the settings' mode and with their options, or "".

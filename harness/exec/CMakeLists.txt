@@ -1,4 +1,5 @@
-moonquake_library(moonquake_exec DIRS . PUBLIC moonquake_harness moonquake_rpc moonquake_process)
+moonquake_library(moonquake_exec DIRS . PUBLIC moonquake_harness moonquake_rpc moonquake_process
+                                             moonquake_lockstep)
 add_dependencies(moonquake_exec moonquake_verbs)
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE bin_to_lib)

@@ -71,8 +71,7 @@ void CommandProcess::handleSignals() {
   }
 }
 
-int CommandProcess::propagateExit() const {
-  const int status = *child_.status();
+int propagateExit(int status) {
   if (WIFEXITED(status)) return WEXITSTATUS(status);
   // Only the child's core dump is wanted, and not this process's.
   prctl(PR_SET_DUMPABLE, 0);

@@ -22,13 +22,17 @@ class CommandProcess {
   void handleSignals();
   bool ended() const { return !child_; }
 
-  /// Returns the child's exit status, or dies of the signal that killed the child.
-  int propagateExit() const;
+  /// The child must have ended. The status is in the form that `waitpid` gives.
+  int status() const { return *child_.status(); }
 
  private:
   sigset_t saved_mask_{};
   FileDescriptor signal_fd_;
   ChildProcess child_;
 };
+
+/// Returns the exit status of a child that ended with `status`, or dies of the signal that killed
+/// it.
+int propagateExit(int status);
 
 }  // namespace moonquake::exec

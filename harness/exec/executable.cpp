@@ -21,7 +21,6 @@
 
 #include "engine/util/child_process.h"
 #include "engine/util/text/strings.h"
-#include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
 #include "harness/process/file_io.h"
 #include "harness/process/posix_util.h"
 
@@ -168,15 +167,13 @@ std::string findLinkError(const Executable& executable,
   return error;
 }
 
-namespace {
-
-std::string findPreloadLibrary() {
+std::string findPreloadLibrary(const std::string& name) {
   namespace fs = std::filesystem;
   const fs::path bin = fs::read_symlink("/proc/self/exe").parent_path();
   fs::path path;
   // The first folder is that of a build tree, and the second that of an installation.
   for (const char* lib : {"../lib", MOONQUAKE_BIN_TO_LIB}) {
-    path = (bin / lib / "moonquake/libmoonquake_verbs.so").lexically_normal();
+    path = (bin / lib / "moonquake" / name).lexically_normal();
     if (access(path.c_str(), R_OK) != 0) continue;
     if (path.native().find_first_of(" :$") == std::string::npos) return path;
     // LD_PRELOAD cannot quote those characters, so the library is named by a descriptor, which
@@ -187,12 +184,18 @@ std::string findPreloadLibrary() {
       "cannot read {}; `cmake --install` puts it there, beside the command", path.native()));
 }
 
-void setVariable(std::vector<std::string>& environment, const std::string& name,
-                 const std::string& value) {
-  std::erase_if(environment,
-                [&](const std::string& entry) { return entry.starts_with(name + "="); });
-  environment.push_back(name + "=" + value);
+std::vector<std::string> environmentWith(const std::vector<std::string>& variables) {
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  for (const std::string& variable : variables) {
+    const std::string prefix = variable.substr(0, variable.find('=') + 1);
+    std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(prefix); });
+    environment.push_back(variable);
+  }
+  return environment;
 }
+
+namespace {
 
 std::string joinWithColon(const std::string& first, const std::string& second) {
   return first.empty() || second.empty() ? first + second : first + ":" + second;
@@ -205,13 +208,9 @@ std::string getEnvOrEmpty(const char* name) {
 
 }  // namespace
 
-std::vector<std::string> preloadEnvironment(const Executable& executable,
-                                            const std::string& supervisor_socket) {
-  std::vector<std::string> environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
-  setVariable(environment, preload::kSupervisorEnvVar, supervisor_socket);
-
-  std::string preloaded = joinWithColon(getEnvOrEmpty("LD_PRELOAD"), findPreloadLibrary());
+std::vector<std::string> preloadVariables(const Executable& executable) {
+  std::string preloaded =
+      joinWithColon(getEnvOrEmpty("LD_PRELOAD"), findPreloadLibrary("libmoonquake_verbs.so"));
   // Without this, GCC's AddressSanitizer refuses to start after a preloaded library.
   std::string asan_options = "verify_asan_link_order=0";
   // A sanitizer's build of the shim needs the sanitizer's runtime, which Clang links only into
@@ -221,10 +220,8 @@ std::vector<std::string> preloadEnvironment(const Executable& executable,
     preloaded = joinWithColon(runtime, preloaded);
     asan_options += ":detect_leaks=0";
   }
-  setVariable(environment, "LD_PRELOAD", preloaded);
-  setVariable(environment, "ASAN_OPTIONS",
-              joinWithColon(asan_options, getEnvOrEmpty("ASAN_OPTIONS")));
-  return environment;
+  return {"LD_PRELOAD=" + preloaded,
+          "ASAN_OPTIONS=" + joinWithColon(asan_options, getEnvOrEmpty("ASAN_OPTIONS"))};
 }
 
 }  // namespace moonquake::exec

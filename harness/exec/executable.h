@@ -23,9 +23,13 @@ Executable findExecutable(const std::string& name);
 std::string findLinkError(const Executable& executable,
                           const std::vector<std::string>& environment);
 
-/// Returns this process's environment, plus what preloads the libibverbs shim. Throws
-/// std::runtime_error if the shim's library is not found.
-std::vector<std::string> preloadEnvironment(const Executable& executable,
-                                            const std::string& supervisor_socket);
+/// Returns the path by which LD_PRELOAD can name one of the libraries in lib/moonquake. Throws
+/// std::runtime_error if it is not found.
+std::string findPreloadLibrary(const std::string& name);
+
+/// Returns the variables that preload the libibverbs shim into the program, as NAME=VALUE.
+std::vector<std::string> preloadVariables(const Executable& executable);
+/// Returns this process's environment, with these variables set.
+std::vector<std::string> environmentWith(const std::vector<std::string>& variables);
 
 }  // namespace moonquake::exec

@@ -162,6 +162,7 @@ FaultPlan makeFaultPlan(const FaultPlanOptions& options) {
   NodeSpec& program = plan.scenario.nodes.front();
   if (!plan.devices.empty()) program.nics = static_cast<int>(plan.devices.size());
   if (options.nics) applyNicsOption(*options.nics, program);
+  if (options.seed) plan.scenario.seed = *options.seed;
   if (!options.file) return plan;
 
   const Scenario file_scenario = loadForProgram(*options.file, program.nics);

@@ -33,10 +33,6 @@ constexpr int kMaxStepsPerIteration = 64;
 /// outlive it may keep sending more.
 constexpr Duration kDrainTimeout = std::chrono::seconds(1);
 
-void printLine(std::string_view line) {
-  std::fputs(fmt::format("moonquake: {}\n", line).c_str(), stderr);
-}
-
 preload::ProcessSetup setupFor(const FaultPlan& plan) {
   const harness::NodeSpec& node = plan.scenario.nodes.front();
   const SoftRdmaOptions device = harness::deviceOptions(node.device, plan.scenario.hardware);
@@ -64,20 +60,15 @@ void exportSoftwareDevice(const FaultPlan& plan) {
   shim::exportSettingsForUcx();
 }
 
-CommandProcess startCommand(const std::vector<std::string>& command,
-                            const std::string& supervisor_socket) {
-  const Executable executable = findExecutable(command.front());
-  const std::vector<std::string> environment = preloadEnvironment(executable, supervisor_socket);
-  if (const std::string error = findLinkError(executable, environment); !error.empty()) {
-    throw std::runtime_error(
-        fmt::format("{} cannot be loaded: {}", text::quote(executable.binary), error));
-  }
-  return {executable.path, command, environment};
+CommandProcess startCommand(const Command& command, const std::string& supervisor_socket) {
+  std::vector<std::string> variables = command.variables;
+  variables.push_back(fmt::format("{}={}", preload::kSupervisorEnvVar, supervisor_socket));
+  return {command.path, command.arguments, environmentWith(variables)};
 }
 
 class Supervisor {
  public:
-  Supervisor(const FaultPlan& plan, const std::vector<std::string>& command)
+  Supervisor(const FaultPlan& plan, const Command& command)
       : setup_(setupFor(plan)),
         processes_([this](SupervisedProcess& process, const rpc::Frame& upcall) {
           UpcallHandler handler(*this, process);
@@ -109,7 +100,7 @@ class Supervisor {
     }
     heal();
     printSummary();
-    return child_.propagateExit();
+    return child_.status();
   }
 
  private:
@@ -255,7 +246,22 @@ class Supervisor {
 
 }  // namespace
 
-int supervise(const FaultPlan& plan, const std::vector<std::string>& command) {
+void printLine(std::string_view line) {
+  std::fputs(fmt::format("moonquake: {}\n", line).c_str(), stderr);
+}
+
+Command prepareCommand(const std::vector<std::string>& words) {
+  const Executable executable = findExecutable(words.front());
+  Command command{executable.path, words, preloadVariables(executable)};
+  if (const std::string error = findLinkError(executable, environmentWith(command.variables));
+      !error.empty()) {
+    throw std::runtime_error(
+        fmt::format("{} cannot be loaded: {}", text::quote(executable.binary), error));
+  }
+  return command;
+}
+
+int supervise(const FaultPlan& plan, const Command& command) {
   for (const std::string& warning : plan.warnings) printLine(warning);
   exportSoftwareDevice(plan);
   return Supervisor(plan, command).run();

@@ -5,14 +5,28 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "harness/exec/fault_plan.h"
 
 namespace moonquake::exec {
 
-/// Reports on standard error, and exits as the command did: it returns the command's exit status,
-/// or dies of the same signal. Throws std::runtime_error if the command cannot be run.
-int supervise(const FaultPlan& plan, const std::vector<std::string>& command);
+struct Command {
+  std::string path;
+  std::vector<std::string> arguments;
+  /// What preloads the libibverbs shim, as NAME=VALUE.
+  std::vector<std::string> variables;
+};
+
+/// Throws std::runtime_error if the command cannot be run on the shim.
+Command prepareCommand(const std::vector<std::string>& words);
+
+/// Reports on standard error, and returns the command's status in the form that `waitpid` gives.
+/// Throws std::runtime_error if the command cannot be started.
+int supervise(const FaultPlan& plan, const Command& command);
+
+/// Prints one line of the report.
+void printLine(std::string_view line);
 
 }  // namespace moonquake::exec

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,15 @@ namespace moonquake::lockstep {
 /// Returns why this machine or this build cannot run in lockstep, or "".
 std::string whyUnavailable();
 
+/// Where a session stops, once, until a debugger has attached. Stopping does not change the run.
+struct StopPoint {
+  /// It stops at the first call or lock from this time on. Without a time, it stops at the first
+  /// crash, or before stacks are first printed.
+  std::optional<Duration> time{};
+  /// It receives the list of processes, and the command that attaches.
+  int fd = 2;
+};
+
 struct Options {
   std::uint64_t seed = 1;
   /// The path of libmoonquake_lockstep.so, which is preloaded into each program that is executed.
@@ -24,6 +34,11 @@ struct Options {
   int trace_fd = -1;
   /// Prints the calling thread's stack on standard error. It is called as a signal handler is.
   void (*print_stack)() = nullptr;
+  /// Reaching this virtual time ends the session as a deadlock does.
+  std::optional<Duration> time_limit{};
+  std::optional<StopPoint> stop{};
+  /// Descriptors 0 to 2 look like pipes, so that a program does the same whatever they are.
+  bool disguises_standard_streams = false;
 };
 
 struct Outcome {
@@ -36,6 +51,8 @@ struct Outcome {
   std::vector<std::string> unsupported{};
   /// No thread could ever have run again. All stacks were printed, and the other processes killed.
   bool deadlocked = false;
+  /// The same was done, because the time limit had come.
+  bool timed_out = false;
 };
 
 /// While it exists, the calling thread and all the threads and processes that it starts are in
@@ -67,6 +84,11 @@ void reseed(std::uint64_t stream);
 
 /// Has each thread of the process print its stack. They never run again.
 void printStacks(pid_t process);
+
+/// Gives the calling process a name, for the list that a stop prints.
+void nameProcess(std::string_view name);
+/// Has the time of the session's StopPoint count from `from_now` on, instead of from its start.
+void setStopOrigin(Duration from_now = {});
 
 /// Redirects the calls of every loaded object to the scheduler's versions of `pthread_mutex_lock`
 /// and the like. A session does so as it starts; call it again after `dlopen`.

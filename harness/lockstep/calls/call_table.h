@@ -74,6 +74,8 @@ class CallTable {
 
 /// Each is defined in the file of that name.
 void addClockCalls(CallTable& table);
+void addPosixTimerCalls(CallTable& table);
+void addTracerCalls(CallTable& table);
 void addFutexCalls(CallTable& table);
 void addSignalCalls(CallTable& table);
 void addCloneCalls(CallTable& table);

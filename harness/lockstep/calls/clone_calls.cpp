@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "harness/lockstep/calls/call_table.h"
+#include "harness/lockstep/calls/debugger_stop.h"
 #include "harness/lockstep/calls/dispatch_control.h"
 #include "harness/lockstep/calls/processes.h"
 #include "harness/lockstep/scheduler/scheduler.h"
@@ -21,6 +22,9 @@ constexpr unsigned long kNamespaceFlags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NE
                                           CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |
                                           CLONE_NEWCGROUP;
 
+/// A sanitizer's tracer shares the descriptors too, but opens only real files.
+constexpr unsigned long kTracerFlags = CLONE_VM | CLONE_FILES | CLONE_UNTRACED;
+
 /// It lies on the child's new stack.
 struct alignas(64) ChildStart {
   ucontext_t context;
@@ -33,6 +37,7 @@ void joinSchedule(Thread& thread, int* tid_to_set, bool has_own_memory) {
   if (has_own_memory) {
     local_state.process_id = thread.process->id;
     local_state.signals_from_outside = &thread.process->signals_from_outside;
+    allowDebugger();
   }
   startTrapping();
   awaitTurn(thread);
@@ -73,12 +78,15 @@ void discard(Thread& child) {
 long cloneCall(unsigned long flags, std::byte* stack, int* parent_tid, int* child_tid, void* tls) {
   if ((flags & kNamespaceFlags) != 0) return -EPERM;
   const bool is_thread = (flags & CLONE_THREAD) != 0;
-  if (is_thread != ((flags & CLONE_FILES) != 0) || (flags & (CLONE_PIDFD | CLONE_PARENT)) != 0)
+  const bool is_tracer = !is_thread && (flags & kTracerFlags) == kTracerFlags;
+  if ((is_thread || is_tracer) != ((flags & CLONE_FILES) != 0) ||
+      (flags & (CLONE_PIDFD | CLONE_PARENT)) != 0)
     return unsupported((Text() << "clone with the flags " << static_cast<long>(flags)).view());
 
   Thread& self = currentThread();
   Thread& child = is_thread ? addThread(*self.process) : *addProcess().threads.front();
   if (!is_thread) child.process->exit_signal = static_cast<int>(flags & CSIGNAL);
+  if (is_tracer) child.process->traces_parent = true;
   if ((flags & CLONE_CHILD_CLEARTID) != 0) child.tid_address = child_tid;
   int* const tid_to_set = (flags & CLONE_CHILD_SETTID) != 0 ? child_tid : nullptr;
   const unsigned long real_flags = flags & ~kEmulatedFlags;

@@ -8,8 +8,11 @@
 #include <string_view>
 
 #include "harness/lockstep/calls/call_table.h"
+#include "harness/lockstep/calls/debugger_stop.h"
 #include "harness/lockstep/calls/dispatch_control.h"
+#include "harness/lockstep/calls/joinable_program.h"
 #include "harness/lockstep/calls/path_calls.h"
+#include "harness/lockstep/calls/posix_timer_calls.h"
 #include "harness/lockstep/calls/processes.h"
 #include "harness/lockstep/files/file.h"
 #include "harness/lockstep/scheduler/scheduler.h"
@@ -47,6 +50,11 @@ void addPreload(const char* const* environment, SharedVector<char>& preload,
 long execAt(int folder, const char* path, const char* const* arguments,
             const char* const* environment, int flags) {
   if (machine().preload.view().empty()) return unsupported("execve");
+  if (path == nullptr) return -EFAULT;
+  std::string_view name = path;
+  name.remove_prefix(name.rfind('/') + 1);
+  if (const std::string_view why = whyCannotJoin(folder, path); !why.empty())
+    return unsupported((Text() << "the program " << name << ", which " << why).view());
   // A successful call leaves these in the shared heap.
   SharedVector<char> preload;
   SharedVector<const char*> variables;
@@ -57,12 +65,14 @@ long execAt(int folder, const char* path, const char* const* arguments,
   const SignalAction ignore{reinterpret_cast<void*>(SIG_IGN)};
   SignalAction trap;
   currentProcess().executing = true;
+  const auto old_name = std::exchange(currentProcess().name, Text<64>() << name);
   stopTrapping();
   raw(SYS_rt_sigaction, SIGSYS, &ignore, &trap, sizeof(SignalSet));
   const long error = raw(SYS_execveat, folder, host_path.get(), arguments, variables.data(), flags);
   raw(SYS_rt_sigaction, SIGSYS, &trap, nullptr, sizeof(SignalSet));
   startTrapping();
   currentProcess().executing = false;
+  currentProcess().name = old_name;
   return error;
 }
 
@@ -83,9 +93,16 @@ void finishExec() {
   self.tid_address = nullptr;
   self.in_mutex_call = false;
 
-  for (SignalAction& action : process.actions) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    SignalAction& action = process.actions[signal];
     if (action.handler != reinterpret_cast<void*>(SIG_IGN)) action = {};
+    // A sanitizer may have installed its handlers even before the preloaded library started.
+    SignalAction real;
+    raw(SYS_rt_sigaction, signal, nullptr, &real, sizeof(SignalSet));
+    if (real.handler != nullptr && real.handler != reinterpret_cast<void*>(SIG_IGN)) action = real;
   }
+  deletePosixTimers(process);
+  allowDebugger();
   for (std::size_t fd = 0; fd < process.files.size(); ++fd) {
     if (process.files[fd] != nullptr && raw(SYS_fcntl, fd, F_GETFD) < 0)
       setFile(process, fd, nullptr);

@@ -115,7 +115,7 @@ void addHostCalls(CallTable& table) {
                           SYS_sched_get_priority_max,
                           SYS_sched_get_priority_min});
   // Programs do without these, as they must under Docker's default profile or on an older kernel.
-  table.addConstant<-EPERM>({SYS_io_uring_setup, SYS_unshare, SYS_setns, SYS_mount, SYS_ptrace,
+  table.addConstant<-EPERM>({SYS_io_uring_setup, SYS_unshare, SYS_setns, SYS_mount,
                              SYS_perf_event_open, SYS_userfaultfd, SYS_personality});
   table.addConstant<-ENOSYS>({SYS_pidfd_open, SYS_openat2, SYS_copy_file_range, SYS_pkey_alloc});
 }

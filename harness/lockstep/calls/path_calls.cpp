@@ -2,7 +2,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -81,26 +83,44 @@ long statAt(int folder, const char* path, struct stat* status, int flags) {
   if (result == 0 && file != nullptr) {
     status->st_mode = modeOf(*file);
     status->st_ino = file->inode;
+    status->st_dev = status->st_rdev = status->st_size = status->st_blocks = 0;
+    status->st_blksize = 4096;
   }
   return result;
 }
 
 long statDescriptor(int fd, struct stat* status) { return statAt(fd, "", status, AT_EMPTY_PATH); }
 
-// The session's own descriptors are left out of /proc/self/fd.
+/// Copies an entry of a folder in /proc as the session shows it, and returns its length. The
+/// session's own descriptors are left out, and its processes and threads have their virtual ids.
+long copyProcEntry(const dirent64& entry, char* to) {
+  std::string_view rest = entry.d_name;
+  const int number = takeNumber(rest);
+  if (entry.d_type == DT_LNK && isReserved(number) && rest.empty()) return 0;
+  const Thread* thread = entry.d_type == DT_DIR && rest.empty() ? findThread(number) : nullptr;
+  Text<NAME_MAX> name;
+  thread != nullptr ? name << thread->id : name << entry.d_name;
+  constexpr std::size_t kHeaderBytes = offsetof(dirent64, d_name);
+  const std::size_t length = (kHeaderBytes + name.view().size() + 8) / 8 * 8;
+  lockstepCopy(to, &entry, kHeaderBytes);
+  lockstepCopy(to + kHeaderBytes, name.data(), name.view().size() + 1);
+  reinterpret_cast<dirent64*>(to)->d_reclen = length;
+  return static_cast<long>(length);
+}
+
 long readFolder(int fd, char* buffer, std::size_t size) {
-  for (;;) {
-    const long read = raw(SYS_getdents64, fd, buffer, size);
+  if (struct statfs system{};
+      raw(SYS_fstatfs, fd, &system) != 0 || system.f_type != PROC_SUPER_MAGIC)
+    return passThrough();
+  for (alignas(dirent64) std::array<char, 1024> entries{};;) {
+    // A longer id makes an entry of 24 bytes one of 32.
+    const long read =
+        raw(SYS_getdents64, fd, entries.data(), std::min(entries.size(), size / 4 * 3));
     long kept = 0;
     for (long at = 0; at < read;) {
-      const auto& entry = *reinterpret_cast<dirent64*>(buffer + at);
-      const long length = entry.d_reclen;
-      std::string_view name = entry.d_name;
-      if (entry.d_type != DT_LNK || !isReserved(takeNumber(name)) || !name.empty()) {
-        lockstepCopy(buffer + kept, buffer + at, length);
-        kept += length;
-      }
-      at += length;
+      const auto& entry = *reinterpret_cast<dirent64*>(entries.data() + at);
+      kept += copyProcEntry(entry, buffer + kept);
+      at += entry.d_reclen;
     }
     if (read <= 0 || kept > 0) return read <= 0 ? read : kept;
   }

@@ -8,6 +8,7 @@
 #include "harness/lockstep/calls/call_table.h"
 #include "harness/lockstep/calls/futex_calls.h"
 #include "harness/lockstep/calls/processes.h"
+#include "harness/lockstep/calls/tracer_calls.h"
 #include "harness/lockstep/scheduler/scheduler.h"
 #include "harness/lockstep/scheduler/spinning.h"
 
@@ -94,6 +95,7 @@ long waitForChild(idtype_t kind, int id, siginfo_t* info, int options, rusage* u
 }
 
 long waitForPid(int id, int* status, int options, rusage* usage) {
+  if (currentProcess().traces_parent) return waitForTracee(id, status, options);
   siginfo_t info;
   const idtype_t kind = id == -1 ? P_ALL : id > 0 ? P_PID : P_PGID;
   if (const long error = waitForChild(kind, id < 0 ? -id : id, &info, options | WEXITED, usage))

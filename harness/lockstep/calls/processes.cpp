@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "harness/lockstep/calls/futex_calls.h"
+#include "harness/lockstep/calls/posix_timer_calls.h"
 #include "harness/lockstep/calls/signals.h"
 #include "harness/lockstep/files/file.h"
 #include "harness/lockstep/scheduler/scheduler.h"
@@ -56,6 +57,7 @@ Process& addProcess() {
     process.parent = &parent;
     process.group = parent.group;
     process.host = parent.host;
+    process.name = parent.name;
     process.actions = parent.actions;
     process.refuses_brk = parent.refuses_brk;
     process.generation = parent.generation + 1;
@@ -80,6 +82,7 @@ void endProcess(Process& process, const SignalSender& how) {
   while (!process.threads.empty()) endThread(*process.threads.back());
   for (std::size_t fd = 0; fd < process.files.size(); ++fd) setFile(process, fd, nullptr);
   cancel(process.alarm);
+  deletePosixTimers(process);
   process.sites = {};
   process.mappings = {};
   releaseVforkParent(process);

@@ -101,6 +101,26 @@ long signalThread(int id, int signal) {
 
 long signalThreadOf(int /*process*/, int id, int signal) { return signalThread(id, signal); }
 
+SignalSender senderOf(const siginfo_t& info) {
+  return {.code = info.si_code, .pid = info.si_pid, .value = asWord(info.si_ptr)};
+}
+
+long queueSignal(int id, int signal, const siginfo_t* info) {
+  Process* process = findProcess(id);
+  if (process == nullptr) return -ESRCH;
+  if (signal < 0 || signal >= NSIG) return -EINVAL;
+  if (signal != 0) sendSignal(*process, nullptr, signal, senderOf(*info));
+  return 0;
+}
+
+long queueSignalForThread(int /*process*/, int id, int signal, const siginfo_t* info) {
+  Thread* thread = findThread(id);
+  if (thread == nullptr) return -ESRCH;
+  if (signal < 0 || signal >= NSIG) return -EINVAL;
+  if (signal != 0) sendSignal(*thread->process, thread, signal, senderOf(*info));
+  return 0;
+}
+
 }  // namespace
 
 void addSignalCalls(CallTable& table) {
@@ -112,6 +132,8 @@ void addSignalCalls(CallTable& table) {
   table.add<pauseCall>(SYS_pause, Observed::kYes);
   table.add<waitForSignal>(SYS_rt_sigtimedwait, Observed::kYes);
   table.add<signalProcesses>(SYS_kill, Observed::kYes);
+  table.add<queueSignal>(SYS_rt_sigqueueinfo, Observed::kYes);
+  table.add<queueSignalForThread>(SYS_rt_tgsigqueueinfo, Observed::kYes);
   table.add<signalThread>(SYS_tkill, Observed::kYes);
   table.add<signalThreadOf>(SYS_tgkill, Observed::kYes);
 }

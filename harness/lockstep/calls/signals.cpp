@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "harness/lockstep/calls/debugger_stop.h"
+#include "harness/lockstep/calls/posix_timer_calls.h"
 #include "harness/lockstep/calls/processes.h"
 #include "harness/lockstep/files/event_files.h"
 #include "harness/lockstep/files/tcp.h"
@@ -66,7 +68,8 @@ void takeDefaultAction(int signal) {
     stopProcess(process, signal);
     return yieldTurn();
   }
-  if (isIn(kCrashSignals, signal) && process.threads.size() > 1) {
+  if (isIn(kCrashSignals, signal)) {
+    stopAtFailure("a crash");
     for (Thread* thread : process.threads) thread->suspended = thread != &currentThread();
     if (!std::exchange(process.handled_crash, true)) printOwnStack(currentThread());
     printStacksOf(process);
@@ -79,6 +82,7 @@ bool runHandler(siginfo_t& info, ucontext_t* context) {
   const int signal = info.si_signo;
   const SignalAction action = self.process->actions[signal];
   if ((action.flags & SA_RESETHAND) != 0) self.process->actions[signal].handler = nullptr;
+  if (isIn(kCrashSignals, signal)) stopAtFailure("a crash");
   self.process->handled_crash |= isIn(kCrashSignals, signal);
 
   const SignalSet restored = std::exchange(self.saved_mask, {}).value_or(self.blocked_signals);
@@ -93,16 +97,30 @@ bool runHandler(siginfo_t& info, ucontext_t* context) {
   return (action.flags & SA_RESTART) != 0;
 }
 
-/// It runs on the first process's main thread, which a deadlock has interrupted.
-void reportDeadlock() {
-  (Text() << "deadlock: no thread can ever run again\n").writeTo(STDERR_FILENO);
+/// It runs on the first process's main thread, which a deadlock or the time limit has interrupted.
+void reportHang() {
   Machine& m = machine();
+  (Text() << (m.deadlocked ? "deadlock: no thread can ever run again\n"
+                           : "hang: the limit on virtual time has come\n"))
+      .writeTo(STDERR_FILENO);
+  // A process that went on could see another die, and hide where it was.
+  for (const auto& [id, process] : m.processes) {
+    for (Thread* thread : process->threads) thread->suspended = process != m.root;
+  }
   for (auto next = m.processes.upper_bound(m.root->id); next != m.processes.end();) {
     const auto [id, process] = *next;
     if (!process->exited) printStacksOf(*process);
     next = m.processes.upper_bound(id);
   }
   killOtherProcesses();
+}
+
+void requestHangReport() {
+  Machine& m = machine();
+  cancel(m.time_limit);
+  Thread& reporter = *m.root->threads.front();
+  reporter.stack_requester = &reporter;
+  wake(reporter, WaitResult::kInterrupted);
 }
 
 }  // namespace
@@ -139,6 +157,7 @@ bool takeSignal(SignalSet wanted, siginfo_t& info) {
     info.si_pid = sender.pid;
     info.si_uid = raw(SYS_getuid);
     info.si_status = sender.status;
+    if (sender.value != 0) info.si_ptr = reinterpret_cast<void*>(sender.value);
     return true;
   }
   return false;
@@ -152,7 +171,7 @@ bool deliverSignals(ucontext_t* context) {
     siginfo_t info;
     if (self.stack_requester == &self) {
       self.stack_requester = nullptr;
-      reportDeadlock();
+      reportHang();
     } else if (self.stack_requester != nullptr) {
       answerStackRequest(self);
     } else if (!takeSignal(~self.blocked_signals, info) || ignores(*self.process, info.si_signo)) {
@@ -185,6 +204,7 @@ void useTemporaryMask(const SignalSet* mask) {
 
 void printStacksOf(Process& process) {
   Thread& self = currentThread();
+  stopAtFailure("a hang");
   process.stopped = false;
   for (Thread* thread : process.threads) thread->suspended = thread != &self;
   for (std::size_t i = 0; i < process.threads.size(); ++i) {
@@ -203,16 +223,18 @@ void onDeadlock() {
   Machine& m = machine();
   if (std::exchange(m.deadlocked, true) || m.root->threads.empty())
     fatal("deadlock: the first process waits for ever");
-  Thread& reporter = *m.root->threads.front();
-  reporter.stack_requester = &reporter;
-  wake(reporter, WaitResult::kInterrupted);
+  requestHangReport();
 }
 
 void onSignalsFromOutside() {
   machine().has_signals_from_outside = false;
+  unsupported("a signal from outside");
   for (const auto& [id, process] : machine().processes) {
-    for (SignalSet set = process->signals_from_outside.exchange(0); set != 0; set &= set - 1)
-      sendSignal(*process, nullptr, std::countr_zero(set) + 1, {SI_KERNEL});
+    for (SignalSet set = process->signals_from_outside.exchange(0); set != 0; set &= set - 1) {
+      const int signal = std::countr_zero(set) + 1;
+      const bool from_terminal = isIn(machine().signals_from_terminal, signal);
+      sendSignal(*process, nullptr, signal, {from_terminal ? SI_KERNEL : SI_USER});
+    }
   }
 }
 
@@ -220,6 +242,12 @@ void onTimerExpired(Timer& timer) {
   if (timer.kind == Timer::Kind::kTimerFd)
     return onTimerFdExpired(*static_cast<File*>(timer.owner));
   if (timer.kind == Timer::Kind::kTcp) return onTcpTimer(*static_cast<File*>(timer.owner));
+  if (timer.kind == Timer::Kind::kPosix)
+    return onPosixTimerExpired(*static_cast<PosixTimer*>(timer.owner));
+  if (timer.kind == Timer::Kind::kTimeLimit) {
+    machine().timed_out = true;
+    return requestHangReport();
+  }
   Process& process = *static_cast<Process*>(timer.owner);
   if (process.alarm_interval > 0) arm(timer, machine().now + process.alarm_interval);
   sendSignal(process, nullptr, SIGALRM, {SI_KERNEL});

@@ -17,6 +17,8 @@ Outcome Session::outcome() const { return {}; }
 bool active() { return false; }
 void reseed(std::uint64_t /*stream*/) {}
 void printStacks(pid_t /*process*/) {}
+void nameProcess(std::string_view /*name*/) {}
+void setStopOrigin(Duration /*from_now*/) {}
 void redirectImports() {}
 Unobserved::Unobserved() = default;
 Unobserved::~Unobserved() = default;

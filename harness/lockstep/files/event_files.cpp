@@ -11,6 +11,7 @@
 #include "harness/lockstep/calls/clock_calls.h"
 #include "harness/lockstep/calls/host_calls.h"
 #include "harness/lockstep/calls/signals.h"
+#include "harness/lockstep/files/standard_streams.h"
 #include "harness/lockstep/scheduler/scheduler.h"
 #include "harness/lockstep/scheduler/spinning.h"
 
@@ -90,10 +91,13 @@ std::uint32_t eventsOfEventFile(File& file) {
     const SignalSet pending = currentThread().pending.set | currentProcess().pending.set;
     return (pending & signal_fd->mask) != 0 ? EPOLLIN : 0U;
   }
+  if (const auto* stream = kindOf<StandardStream>(&file))
+    return stream->real_fd == kStandardInputFd ? EPOLLIN : EPOLLOUT;
   return EPOLLIN | EPOLLOUT;
 }
 
 long readEventFile(File& file, Buffers buffers) {
+  if (const auto* stream = kindOf<StandardStream>(&file)) return readStream(*stream, buffers);
   if (kindOf<RandomDevice>(&file) != nullptr) return readRandomBytes(buffers);
   if (kindOf<Epoll>(&file) != nullptr || buffers.left() < sizeof(std::uint64_t)) return -EINVAL;
   while ((eventsOfEventFile(file) & EPOLLIN) == 0) {
@@ -109,6 +113,7 @@ long readEventFile(File& file, Buffers buffers) {
 }
 
 long writeEventFile(File& file, Buffers buffers) {
+  if (const auto* stream = kindOf<StandardStream>(&file)) return writeStream(*stream, buffers);
   if (kindOf<RandomDevice>(&file) != nullptr) return static_cast<long>(buffers.left());
   auto* event_fd = kindOf<EventFd>(&file);
   std::uint64_t added = 0;

@@ -66,6 +66,7 @@ long openFile(decltype(File::kind) kind, int flags) {
 unsigned modeOf(const File& file) {
   if (const auto* socket = std::get_if<Socket>(&file.kind))
     return socket->isPipe() ? S_IFIFO | 0600 : S_IFSOCK | 0777;
+  if (std::holds_alternative<StandardStream>(file.kind)) return S_IFIFO | 0600;
   return std::holds_alternative<RandomDevice>(file.kind) ? S_IFCHR | 0666 : 0600;
 }
 

@@ -32,6 +32,11 @@ struct SignalFd {
 
 struct RandomDevice {};
 
+/// One of the session's real standard streams, which looks like a pipe.
+struct StandardStream {
+  ReservedFd real_fd = kStandardInputFd;
+};
+
 struct Epoll {
   SharedVector<Watch*> items{};
   /// Those that may have events, oldest first.
@@ -49,7 +54,7 @@ struct Watch {
 };
 
 struct File {
-  std::variant<EventFd, TimerFd, SignalFd, RandomDevice, Epoll, Socket> kind;
+  std::variant<EventFd, TimerFd, SignalFd, RandomDevice, StandardStream, Epoll, Socket> kind;
   /// Descriptors, calls in progress and messages that carry the file.
   int references = 0;
   bool nonblocking = false;

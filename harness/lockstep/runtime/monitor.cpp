@@ -42,6 +42,10 @@ bool inspectStalledThread(std::uint64_t entries) {
   // A thread that executes a program takes the id of the process.
   const bool changed_id = process.executing && thread.real_id != process.real_id;
   if ((state != 'X' && state != 'Z') || changed_id || &process == m.root) return false;
+  if (process.executing)
+    unsupported(
+        (Text() << "the program " << process.name.view() << ", which ended before it joined")
+            .view());
   endProcess(process, {CLD_KILLED, process.id, SIGKILL});
   unpark(chooseNext());
   return false;

@@ -1,6 +1,7 @@
 // Marks where a thread passes from the program's code into the scheduler's, and back.
 #pragma once
 
+#include "harness/lockstep/calls/debugger_stop.h"
 #include "harness/lockstep/calls/signals.h"
 #include "harness/lockstep/scheduler/scheduler.h"
 
@@ -18,6 +19,7 @@ inline void enterRuntime() {
 }
 
 inline void leaveRuntime() {
+  stopIfDue();
   std::atomic_signal_fence(std::memory_order_seq_cst);
   currentThread().in_runtime = false;
 }

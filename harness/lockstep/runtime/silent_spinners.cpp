@@ -37,6 +37,7 @@ std::uint64_t hashRegisters(const ucontext_t& context) {
 void onSampleRequest(const ucontext_t& context) {
   Machine& m = machine();
   if (!local_state.active || m.current->real_id != raw(SYS_gettid) || !inProgram()) return;
+  if (m.has_signals_from_outside) return withinRuntime(onSignalsFromOutside);
   timespec time{};
   raw(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
   const Nanos cpu_time = toNanos(time);

@@ -57,6 +57,7 @@ void onSystemCall(int /*signal*/, siginfo_t* info, ucontext_t* context) {
   bool restarts = false;
   do {
     result = makeCall(call);
+    if (machine().has_signals_from_outside.load(std::memory_order_relaxed)) onSignalsFromOutside();
     restarts = deliverSignals(context);
   } while (result == kRestartAfterSignal && restarts);
   registers[REG_RAX] = result == kRestartAfterSignal ? -EINTR : result;
@@ -92,7 +93,8 @@ void onFault(int signal, siginfo_t* info, ucontext_t* context) {
   if (in_program) leaveRuntime();
 }
 
-void onOutsideSignal(int signal, siginfo_t* /*info*/, ucontext_t* /*context*/) {
+void onOutsideSignal(int signal, siginfo_t* info, ucontext_t* /*context*/) {
+  if (info->si_code == SI_KERNEL) machine().signals_from_terminal |= signalBit(signal);
   *local_state.signals_from_outside |= signalBit(signal);
   machine().has_signals_from_outside = true;
 }
@@ -108,9 +110,10 @@ void install(int signal, void (*handler)(int, siginfo_t*, ucontext_t*), unsigned
 
 void installTraps() {
   for (const auto add :
-       {addClockCalls, addFutexCalls, addSignalCalls, addCloneCalls, addExecCalls, addProcessCalls,
-        addMemoryCalls, addHostCalls, addPathCalls, addDescriptorCalls, addReadWriteCalls,
-        addEventFileCalls, addPollCalls, addSocketCalls, addSocketOptionCalls}) {
+       {addClockCalls, addPosixTimerCalls, addTracerCalls, addFutexCalls, addSignalCalls,
+        addCloneCalls, addExecCalls, addProcessCalls, addMemoryCalls, addHostCalls, addPathCalls,
+        addDescriptorCalls, addReadWriteCalls, addEventFileCalls, addPollCalls, addSocketCalls,
+        addSocketOptionCalls}) {
     add(call_table);
   }
   // A program's handler must not run out of turn, and an ignored SIGCHLD would discard statuses.

@@ -19,6 +19,7 @@ namespace moonquake::lockstep {
 
 struct File;
 struct Network;
+struct PosixTimer;
 struct Process;
 struct Watch;
 
@@ -41,8 +42,9 @@ using SignalSet = std::uint64_t;
 constexpr SignalSet signalBit(int signal) { return SignalSet{1} << (signal - 1); }
 
 struct Timer {
-  /// The owner is a Thread, a File that is a timerfd, a Process, or a File that is a socket.
-  enum class Kind : std::uint8_t { kTimeout, kTimerFd, kAlarm, kTcp };
+  /// The owner is a Thread, a File that is a timerfd, a Process, a File that is a socket, a
+  /// PosixTimer, or none.
+  enum class Kind : std::uint8_t { kTimeout, kTimerFd, kAlarm, kTcp, kPosix, kTimeLimit };
 
   Kind kind;
   void* owner = nullptr;
@@ -77,6 +79,7 @@ struct SignalSender {
   int code = 0;
   int pid = 0;
   int status = 0;
+  long value = 0;  ///< What sigqueue or a timer sends along. It takes the place of `status`.
 };
 
 struct PendingSignals {
@@ -149,6 +152,7 @@ struct Process {
   int real_id = 0;
   int group = 0;
   HostAddress host = kFirstHost;
+  Text<64> name{};            ///< It is for messages.
   Process* parent = nullptr;  ///< It is null if the parent is outside the session.
   SharedVector<Thread*> threads{};
   bool exited = false;
@@ -162,6 +166,8 @@ struct Process {
   bool executing = false;
   /// Its program was loaded in lockstep, so it has no heap at a random address.
   bool refuses_brk = false;
+  /// It shares its parent's memory in order to inspect that with ptrace, as LeakSanitizer's does.
+  bool traces_parent = false;
 
   std::array<SignalAction, NSIG> actions{};
   PendingSignals pending{};
@@ -170,6 +176,7 @@ struct Process {
   bool handled_crash = false;
   Timer alarm{Timer::Kind::kAlarm, this};
   Nanos alarm_interval = 0;
+  SharedVector<PosixTimer*> posix_timers{};  ///< By id. A deleted one is null.
 
   /// The emulated file of each descriptor. A real one has none.
   SharedVector<File*> files{};
@@ -195,9 +202,23 @@ enum ReservedFd : int {
   kPassedFdsIn,
   kPassedFdsOut,
   kTraceFd,
+  kStopFd,
+  kStandardInputFd,
+  kStandardOutputFd,
+  kStandardErrorFd,
   kReservedFdsEnd,
 };
 constexpr bool isReserved(long fd) { return fd >= kSharedMemoryFd && fd < kReservedFdsEnd; }
+
+/// Where the session waits for a debugger.
+struct DebuggerStop {
+  bool wanted = false;
+  bool at_failure = false;
+  Nanos time = kNever;
+  Nanos origin = 0;  ///< `time` counts from this.
+  /// The session waits while this is set. The debugger clears it.
+  std::atomic<int> holding{0};
+};
 
 struct Machine {
   SharedHeap heap{(sizeof(Machine) + 4095) / 4096 * 4096};
@@ -219,6 +240,7 @@ struct Machine {
   /// The monitor reads this, to see whether the current thread is getting anywhere.
   std::atomic<std::uint64_t> runtime_entries{0};
   std::atomic<bool> has_signals_from_outside{false};
+  std::atomic<SignalSet> signals_from_terminal{0};
   std::atomic<bool> has_silent_spinner{false};
   std::atomic<std::uint32_t> ended{0};
 
@@ -228,6 +250,9 @@ struct Machine {
   std::uint64_t context_switches = 0;
   SharedVector<Text<>> unsupported{};
   bool deadlocked = false;
+  Timer time_limit{Timer::Kind::kTimeLimit};
+  bool timed_out = false;
+  DebuggerStop stop{};
 
   Text<PATH_MAX> preload{};
   /// The folder that stands in for the host's /sys, /dev/shm and the like.

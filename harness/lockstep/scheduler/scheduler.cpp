@@ -158,7 +158,7 @@ Thread& chooseNext() {
       m.runnable.erase(next);
       return *m.current;
     }
-    if (m.next_timer == kNever) {
+    if (m.timers.size() == (m.time_limit.entry ? 1 : 0)) {
       onDeadlock();
       continue;
     }

@@ -9,9 +9,11 @@
 #include <stdexcept>
 
 #include "engine/util/text/errno_text.h"
+#include "harness/lockstep/calls/debugger_stop.h"
 #include "harness/lockstep/calls/dispatch_control.h"
 #include "harness/lockstep/calls/path_calls.h"
 #include "harness/lockstep/calls/processes.h"
+#include "harness/lockstep/files/standard_streams.h"
 #include "harness/lockstep/lockstep.h"
 #include "harness/lockstep/runtime/attach.h"
 #include "harness/lockstep/runtime/monitor.h"
@@ -118,6 +120,9 @@ Session::Session(const Options& options) {
   reserve(ends[0], kPassedFdsIn);
   reserve(ends[1], kPassedFdsOut);
   if (options.trace_fd >= 0) reserve(dup(options.trace_fd), kTraceFd);
+  if (options.stop) reserve(dup(options.stop->fd), kStopFd);
+  for (int fd = 0; options.disguises_standard_streams && fd <= STDERR_FILENO; ++fd)
+    reserve(dup(fd), static_cast<ReservedFd>(kStandardInputFd + fd));
   if (ftruncate(kSharedMemoryFd, kSharedBytes) != 0) harness::throwErrno("cannot size a memfd");
   if (const long error = mapSharedMemory())
     throw std::runtime_error("cannot map lockstep's memory: " +
@@ -131,7 +136,16 @@ Session::Session(const Options& options) {
   m.overlay << createHostOverlay();
   m.root = &addProcess();
   m.root->real_id = m.current->real_id = getpid();
+  m.root->name << "moonquake";
   copySignalState(*m.root);
+  if (options.disguises_standard_streams) disguiseStandardStreams();
+  if (options.time_limit) arm(m.time_limit, options.time_limit->count());
+  if (const auto& stop = options.stop) {
+    m.stop.wanted = true;
+    m.stop.at_failure = !stop->time;
+    if (stop->time) m.stop.time = stop->time->count();
+    allowDebugger();
+  }
   impl_->monitor = startMonitor({impl_->monitor_stack.get(), kMonitorStackBytes});
   if (impl_->monitor < 0)
     throw std::runtime_error("cannot start a process: " +
@@ -148,7 +162,8 @@ Session::~Session() = default;
 
 Outcome Session::outcome() const {
   const Machine& m = machine();
-  Outcome outcome{m.hash, m.calls, m.context_switches, Duration(m.now), {}, m.deadlocked};
+  Outcome outcome{m.hash, m.calls,      m.context_switches, Duration(m.now),
+                  {},     m.deadlocked, m.timed_out};
   for (const Text<>& note : m.unsupported) outcome.unsupported.emplace_back(note.view());
   return outcome;
 }
@@ -164,6 +179,14 @@ void printStacks(pid_t id) {
   withinRuntime([id] {
     if (Process* process = findProcess(id)) printStacksOf(*process);
   });
+}
+
+void nameProcess(std::string_view name) {
+  if (active()) (currentProcess().name = {}) << name;
+}
+
+void setStopOrigin(Duration from_now) {
+  if (active()) machine().stop.origin = machine().now + from_now.count();
 }
 
 void redirectImports() {

@@ -1,0 +1,65 @@
+#include "harness/exec/lockstep_supervisor.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "engine/util/text/quantity.h"
+#include "engine/util/text/strings.h"
+#include "harness/exec/executable.h"
+#include "harness/process/file_io.h"
+
+namespace moonquake::exec {
+namespace {
+
+/// The session's own descriptors must not take the numbers of closed standard streams.
+void openClosedStandardStreams() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+FileDescriptor openCallTrace(const std::string& path) {
+  return harness::checkFd(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
+                          "cannot write " + text::quote(path));
+}
+
+void printOutcome(const lockstep::Outcome& outcome, const LockstepSettings& settings) {
+  const std::string elapsed =
+      fmt::format("{:.6f} s", std::chrono::duration<double>(outcome.elapsed).count());
+  if (outcome.deadlocked) printLine("deadlock: every thread of the command waits for ever");
+  if (outcome.timed_out) {
+    printLine(
+        fmt::format("the command was still running after {} of virtual time; --timeout sets that",
+                    text::formatDuration(settings.time_limit)));
+  }
+  if (!outcome.unsupported.empty()) {
+    printLine(fmt::format("inconclusive: lockstep does not control {}",
+                          fmt::join(outcome.unsupported, "; ")));
+  }
+  printLine(fmt::format("trace hash {:016x}, after {} of virtual time", outcome.hash, elapsed));
+  printLine("replay: " + settings.replay);
+}
+
+}  // namespace
+
+LockstepResult superviseInLockstep(const FaultPlan& plan, const Command& command,
+                                   const LockstepSettings& settings) {
+  openClosedStandardStreams();
+  LockstepResult result;
+  {
+    const FileDescriptor trace = settings.trace ? openCallTrace(*settings.trace) : FileDescriptor();
+    const lockstep::Session session({.seed = plan.scenario.seed,
+                                     .preload = findPreloadLibrary("libmoonquake_lockstep.so"),
+                                     .trace_fd = trace.fd(),
+                                     .time_limit = settings.time_limit,
+                                     .stop = settings.stop,
+                                     .disguises_standard_streams = true});
+    result.status = supervise(plan, command);
+    result.outcome = session.outcome();
+  }
+  printOutcome(result.outcome, settings);
+  return result;
+}
+
+}  // namespace moonquake::exec
