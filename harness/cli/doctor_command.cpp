@@ -13,6 +13,7 @@
 #include "harness/campaign/console.h"
 #include "harness/cli/subcommand.h"
 #include "harness/live/live_run.h"
+#include "harness/lockstep/lockstep.h"
 #include "harness/netns/namespace_network.h"
 #include "harness/process/posix_util.h"
 
@@ -70,6 +71,15 @@ ProbeResult probeLiveProcesses() {
   return worksUnless(tryDevice(*fabric->device(), "soft0"), "--mode live, on the software device");
 }
 
+ProbeResult probeLockstep() {
+  try {
+    const lockstep::Session session({});
+  } catch (const std::runtime_error& error) {
+    return {false, error.what()};
+  }
+  return {true, "--mode lockstep"};
+}
+
 ProbeResult probeRdmaDevices() {
   const auto verbs = Verbs::system();
   ProbeResult result;
@@ -119,6 +129,7 @@ struct CapabilityProbe {
 constexpr CapabilityProbe kProbes[] = {
     {"simulation", probeSimulation},
     {"live processes", probeLiveProcesses},
+    {"lockstep", probeLockstep},
     {"RDMA devices", probeRdmaDevices},
     {"file segments",
      [] { return worksUnless(live::whyNoIoUring(), "openSegment(\"file://...\"), on io_uring"); }},

@@ -65,7 +65,10 @@ harness::RunOptions LogAndTraceSinks::runOptions(const harness::LineSink& on_eve
       if (!isEngineEvent(line)) on_log(line);
     };
   }
-  if (trace_) options.on_trace = traceSink();
+  if (trace_) {
+    options.on_trace = traceSink();
+    options.trace_fd = trace_->fd();
+  }
   return options;
 }
 

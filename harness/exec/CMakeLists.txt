@@ -10,5 +10,4 @@ if(MOONQUAKE_SANITIZER AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
             -print-file-name=libclang_rt.${MOONQUAKE_SANITIZER}-${CMAKE_SYSTEM_PROCESSOR}.so
     OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
-target_compile_definitions(moonquake_exec PRIVATE MOONQUAKE_BIN_TO_LIB="${bin_to_lib}"
-                                                  MOONQUAKE_SANITIZER_RUNTIME="${runtime}")
+target_compile_definitions(moonquake_exec PRIVATE MOONQUAKE_SANITIZER_RUNTIME="${runtime}")

@@ -23,6 +23,7 @@
 #include "engine/util/text/strings.h"
 #include "harness/process/file_io.h"
 #include "harness/process/posix_util.h"
+#include "harness/scenario/shipped_library.h"
 
 namespace moonquake::exec {
 namespace {
@@ -168,20 +169,15 @@ std::string findLinkError(const Executable& executable,
 }
 
 std::string findPreloadLibrary(const std::string& name) {
-  namespace fs = std::filesystem;
-  const fs::path bin = fs::read_symlink("/proc/self/exe").parent_path();
-  fs::path path;
-  // The first folder is that of a build tree, and the second that of an installation.
-  for (const char* lib : {"../lib", MOONQUAKE_BIN_TO_LIB}) {
-    path = (bin / lib / "moonquake" / name).lexically_normal();
-    if (access(path.c_str(), R_OK) != 0) continue;
-    if (path.native().find_first_of(" :$") == std::string::npos) return path;
-    // LD_PRELOAD cannot quote those characters, so the library is named by a descriptor, which
-    // stays open until this process exits.
-    return fmt::format("/proc/{}/fd/{}", getpid(), open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string path = harness::shippedLibraryPath(name);
+  if (access(path.c_str(), R_OK) != 0) {
+    throw std::runtime_error(
+        fmt::format("cannot read {}; `cmake --install` puts it there, beside the command", path));
   }
-  throw std::runtime_error(fmt::format(
-      "cannot read {}; `cmake --install` puts it there, beside the command", path.native()));
+  if (path.find_first_of(" :$") == std::string::npos) return path;
+  // LD_PRELOAD cannot quote those characters, so the library is named by a descriptor, which stays
+  // open until this process exits.
+  return fmt::format("/proc/{}/fd/{}", getpid(), open(path.c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 std::vector<std::string> environmentWith(const std::vector<std::string>& variables) {

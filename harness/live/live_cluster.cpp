@@ -8,6 +8,8 @@
 #include "engine/util/host_name.h"
 #include "engine/util/text/quantity.h"
 #include "harness/actions/action.h"
+#include "harness/live/protocol/shared_log.h"
+#include "harness/lockstep/lockstep.h"
 #include "harness/run/node_setup.h"
 
 namespace moonquake::live {
@@ -55,6 +57,7 @@ LiveCluster::LiveCluster(const Context& context, const LiveOptions& options, Nod
     : ClusterBase(context),
       pacer_(pacer),
       namespaces_(namespaces),
+      log_memory_(lockstep::active() ? SharedLog::kBytes : 0, harness::Arena::kShared),
       shared_{rpc, options, commonNodeConfig(options, rpc)} {
   rpc.onAbort([&history = context.history] { history.close(); });
   if (!allEnginesHave(context.history.scenario(), &harness::EngineCapabilities::uses_env))
@@ -72,7 +75,8 @@ LiveNodeConfig LiveCluster::commonNodeConfig(const LiveOptions& options, NodeRpc
   LiveNodeConfig node_config{.seed = context().simulation.options().seed,
                              .real_devices = options.devices,
                              .fabric = fmt::format("{:016x}", Env::system()->random()),
-                             .forward_logs = context().options.on_log != nullptr};
+                             .forward_logs = context().options.on_log != nullptr,
+                             .log_memory = log_memory_.memory()};
   for (NodeIndex node = 0; node < scenario.nodes.size(); ++node) {
     NodeHostInfo info = rpc.callHost<&NodeHost::info>(node);
     if (namespaces_ != nullptr)
@@ -128,6 +132,7 @@ bool LiveCluster::step(TimePoint limit) {
   NodeRpcClient& rpc = shared_.rpc;
   for (;;) {
     for (LiveNode& node : nodes_) node.poll();
+    printSharedLog();
     if (context().history.closed()) return false;
     const TimePoint now = scheduler.now();
     if (scheduler.next() == now) return scheduler.step();
@@ -152,10 +157,23 @@ bool LiveCluster::step(TimePoint limit) {
 void LiveCluster::sendHeartbeats(TimePoint now) {
   if (!std::ranges::all_of(nodes_, &LiveNode::heartbeatAcked)) return;
   for (LiveNode& node : nodes_) node.sendHeartbeat();
-  next_heartbeat_ = now + kHeartbeatInterval;
+  next_heartbeat_ = now + (lockstep::active() ? kLockstepHeartbeatInterval : kHeartbeatInterval);
+}
+
+void LiveCluster::printSharedLog() const {
+  if (log_memory_.memory().empty() || !context().options.on_log) return;
+  SharedLog(log_memory_.memory()).drain([this](const SharedLog::Header& header, auto line) {
+    const harness::RunHistory& history = context().history;
+    context().options.on_log(
+        fmt::format("{} {}: {}: {}", history.timeText(pacer_.runTimeAt(header.time)),
+                    history.name(header.node), harness::levelName(header.level), line));
+  });
 }
 
 void LiveCluster::report(reports::RunResult& run) const {
+  printSharedLog();
+  if (lockstep::active())
+    run.trace_hash = fmt::format("{:016x}", context().simulation.trace().hash());
   run.output = shared_.output;
   run.reason = shared_.rpc.abortReason();
 }

@@ -3,7 +3,8 @@
 // The clock advances only while the nodes get CPU time. Every few milliseconds each node is sent a
 // heartbeat, which it acknowledges once all of its threads have run, and the clock waits for that.
 // So time in which the machine starves a node counts against no promise, just like time in which a
-// fault has frozen it.
+// fault has frozen it. In lockstep "real time" is virtual and starves no node, so the heartbeat is
+// rare, and serves only to find a node that has hung.
 #pragma once
 
 #include <deque>
@@ -14,12 +15,14 @@
 #include "harness/live/real_time_pacer.h"
 #include "harness/netns/namespace_network.h"
 #include "harness/run/cluster_base.h"
+#include "harness/workload/arena.h"
 
 namespace moonquake::live {
 
 class LiveCluster final : public harness::ClusterBase {
  public:
   static constexpr Duration kHeartbeatInterval = std::chrono::milliseconds(10);
+  static constexpr Duration kLockstepHeartbeatInterval = std::chrono::milliseconds(100);
 
   /// `namespaces` may be null.
   LiveCluster(const Context& context, const LiveOptions& options, NodeRpcClient& rpc,
@@ -44,6 +47,7 @@ class LiveCluster final : public harness::ClusterBase {
   void nameNodesByAddress();
   void startStore();
   void sendHeartbeats(TimePoint now);
+  void printSharedLog() const;
   bool kernelSupports(RuleEffect effect);
   /// Whether the router of the namespaces, and not the nodes, applies the rule to streams.
   bool routerApplies(const FaultRule& rule);
@@ -51,6 +55,8 @@ class LiveCluster final : public harness::ClusterBase {
   RealTimePacer& pacer_;
   netns::NamespaceNetwork* namespaces_;
   std::optional<MetadataStoreProcess> store_;
+  /// In lockstep it is mapped even if nothing reads the log, so that no address depends on that.
+  harness::Arena log_memory_;
   LiveNode::SharedState shared_;
   std::deque<LiveNode> nodes_;
   TimePoint next_heartbeat_{};

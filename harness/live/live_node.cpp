@@ -12,6 +12,7 @@
 #include "engine/util/text/strings.h"
 #include "harness/live/library_engine.h"
 #include "harness/live/remote_engine.h"
+#include "harness/lockstep/lockstep.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/posix_util.h"
 #include "harness/run/node_setup.h"
@@ -102,6 +103,9 @@ void LiveNode::start(harness::AppOptions& app_options) {
     return spec().library.empty() ? makeRemoteEngine(*this, config)
                                   : makeLibraryEngine(*this, config);
   };
+  // A library prints its own log, and what that does to its heap could change a run in lockstep.
+  if (options().log_level && (spec().library.empty() || !lockstep::active()))
+    app_options.config.set("log_level", harness::levelName(*options().log_level));
   if (!shared_.segment_names.empty()) {
     const HostEntry& host_entry = shared_.node_config.hosts[index()];
     app_options.config.set("rpc_server_hostname", host_entry.address);
@@ -124,6 +128,7 @@ void LiveNode::start(harness::AppOptions& app_options) {
   LiveNodeConfig node_config = shared_.node_config;
   node_config.node = index();
   node_config.seed = sim::namedRandom(node_config.seed, spec().name).next();
+  node_config.incarnation = incarnations_++;
   node_config.threads = spec().threads;
   node_config.soft_device = spec().device;
   node_config.hardware = history().scenario().hardware;

@@ -71,10 +71,10 @@ class LiveNode final : public harness::ClusterNode,
   /// The cluster calls this between steps. It detects the process's death, and tells the node which
   /// operations are now hooked.
   void poll();
-  /// Asks the node to acknowledge once each of its threads has run.
   /// The rule must be in the shared state.
   void addRule(RuleId id);
 
+  /// Asks the node to acknowledge once each of its threads has run.
   void sendHeartbeat();
   /// Whether the last heartbeat has been acknowledged. A node that takes too long is ended as hung.
   bool heartbeatAcked();
@@ -170,6 +170,7 @@ class LiveNode final : public harness::ClusterNode,
   Observer observer_;
   harness::FaultAgentClient agent_;
   TimePoint next_resource_log_{};
+  std::uint64_t incarnations_ = 0;
   bool library_has_started_ = false;  ///< It has in some incarnation.
 
   // The members below belong to the current incarnation.

@@ -15,6 +15,7 @@
 #include "harness/actions/action.h"
 #include "harness/actions/network_faults.h"
 #include "harness/live/live_cluster.h"
+#include "harness/lockstep/lockstep.h"
 #include "harness/process/child_exit.h"
 #include "harness/run/adapted_scenario.h"
 #include "harness/run/node_setup.h"
@@ -104,16 +105,16 @@ reports::RunResult runOnHosts(const Scenario& scenario, std::uint64_t seed, cons
   if (!skip_reason.empty()) return {.verdict = Verdict::kSkipped, .reason = skip_reason};
 
   RealTimePacer pacer;
-  return runScenario(scenario, seed, options,
-                     {.mode = harness::RunMode::kLive,
-                      .start_up_time = kStartUpTime,
-                      .memory = rpc,
-                      .lag = [&pacer](TimePoint now) { return pacer.lag(now); },
-                      .make_cluster =
-                          [&](const harness::ClusterBase::Context& context) {
-                            return std::make_unique<LiveCluster>(context, live, rpc, pacer,
-                                                                 network);
-                          }});
+  return runScenario(
+      scenario, seed, options,
+      {.mode = lockstep::active() ? harness::RunMode::kLockstep : harness::RunMode::kLive,
+       .start_up_time = kStartUpTime,
+       .memory = rpc,
+       .lag = [&pacer](TimePoint now) { return pacer.lag(now); },
+       .make_cluster =
+           [&](const harness::ClusterBase::Context& context) {
+             return std::make_unique<LiveCluster>(context, live, rpc, pacer, network);
+           }});
 }
 
 reports::RunResult runAdapted(const Scenario& scenario, std::uint64_t seed, LiveOptions live,

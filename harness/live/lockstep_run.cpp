@@ -1,15 +1,57 @@
 #include "harness/live/lockstep_run.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <optional>
+#include <stdexcept>
 
 #include "harness/lockstep/lockstep.h"
 #include "harness/process/stack_traces.h"
+#include "harness/scenario/shipped_library.h"
+#include "harness/sim/named_random.h"
 
 namespace moonquake::live {
+namespace {
+
+using reports::RunResult;
+using reports::Verdict;
+
+harness::RunOptions withUnobservedSinks(harness::RunOptions options) {
+  for (harness::LineSink* sink : {&options.on_event, &options.on_log, &options.on_trace}) {
+    if (!*sink) continue;
+    *sink = [inner = std::move(*sink)](std::string_view line) {
+      const lockstep::Unobserved unobserved;
+      inner(line);
+    };
+  }
+  return options;
+}
+
+void addOutcome(const harness::Scenario& scenario, const lockstep::Outcome& outcome,
+                RunResult& run) {
+  // So far it is the hash of the run's own events, such as each task's outcome.
+  run.trace_hash = fmt::format("{:016x}", sim::namedRandom(outcome.hash, run.trace_hash).next());
+  if (outcome.deadlocked) {
+    // All else came of the scheduler's killing the nodes.
+    run.violations = {{std::string(toString(harness::Promise::kCrash)),
+                       "deadlock: no thread could ever run again"}};
+    run.timeline.violation_times.resize(1);
+    assignVerdict(scenario, run);
+  }
+  if (outcome.unsupported.empty()) return;
+  // The call failed with ENOSYS, which may be the cause of any violation.
+  run.reason = fmt::format("lockstep does not control {}", fmt::join(outcome.unsupported, ", "));
+  if (!run.violations.empty())
+    run.reason += fmt::format(", and the run then violated {}", run.violations.front().promise);
+  run.reason += "; give --mode live";
+  run.violations.clear();
+  run.timeline.violation_times.clear();
+  run.promises.clear();
+  run.verdict = Verdict::kInconclusive;
+}
+
+}  // namespace
 
 std::string_view liveOnlyOption(const LiveOptions& live) {
   if (!live.devices.empty()) return "--device";
@@ -32,21 +74,20 @@ std::string whyNotInLockstep(const harness::Scenario& scenario, const LiveOption
 reports::RunResult runLockstep(const harness::Scenario& scenario, std::uint64_t seed,
                                const LiveOptions& live, const harness::RunOptions& options) {
   if (std::string why = whyNotInLockstep(scenario, live); !why.empty())
-    return {.verdict = reports::Verdict::kSkipped, .reason = std::move(why)};
-  const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  const char* trace = std::getenv("LOCKSTEP_TRACE");
-  const lockstep::Session session(
-      {.seed = seed,
-       .preload = bin / "../lib/moonquake/libmoonquake_lockstep.so",
-       .trace_fd = trace ? open(trace, O_WRONLY | O_CREAT | O_TRUNC, 0644) : -1,
-       .print_stack = harness::printOwnStack});
-  reports::RunResult run = runLive(scenario, seed, live, options);
-  const lockstep::Outcome outcome = session.outcome();
-  run.trace_hash = fmt::format("{:016x}", outcome.hash);
-  if (!outcome.unsupported.empty()) {
-    run.reason = fmt::format("lockstep does not control {}", fmt::join(outcome.unsupported, ", "));
-    if (run.verdict == reports::Verdict::kPass) run.verdict = reports::Verdict::kInconclusive;
+    return {.verdict = Verdict::kSkipped, .reason = std::move(why)};
+  std::optional<lockstep::Session> session;
+  try {
+    session.emplace(
+        lockstep::Options{.seed = seed,
+                          .preload = harness::shippedLibraryPath("libmoonquake_lockstep.so"),
+                          .trace_fd = options.trace_fd,
+                          .print_stack = harness::printOwnStack});
+  } catch (const std::runtime_error& error) {
+    return {.verdict = Verdict::kSkipped,
+            .reason = fmt::format("{}; give --mode live", error.what())};
   }
+  RunResult run = runLive(scenario, seed, live, withUnobservedSinks(options));
+  if (run.verdict != Verdict::kSkipped) addOutcome(scenario, session->outcome(), run);
   return run;
 }
 

@@ -6,8 +6,10 @@
 #include <stdexcept>
 #include <tuple>
 
+#include "harness/lockstep/lockstep.h"
 #include "harness/process/file_io.h"
 #include "harness/run/fake_store.h"
+#include "harness/sim/named_random.h"
 
 namespace moonquake::live {
 namespace {
@@ -21,6 +23,7 @@ bool receiveValue(int fd, Value& value) {
 
 /// The store sends its port when it starts, and again to acknowledge each command.
 [[noreturn]] void runStore(int socket_fd, const Address& address, const Closure& set_up) noexcept {
+  lockstep::reseed(sim::namedRandom(0, "store").next());
   if (set_up) set_up();
   harness::FakeStore store(*Env::system(), address);
   for (char command = 0;;) {

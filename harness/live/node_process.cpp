@@ -1,5 +1,6 @@
 #include "harness/live/node_process.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,13 +11,16 @@
 #include <map>
 #include <stdexcept>
 #include <thread>
+#include <utility>
 
 #include "engine/util/wait_timer.h"
 #include "faultproxy/rpc/server.h"
 #include "harness/live/library/socket_interposer.h"
+#include "harness/lockstep/lockstep.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/posix_util.h"
 #include "harness/process/stack_traces.h"
+#include "harness/sim/named_random.h"
 
 namespace moonquake::live {
 namespace {
@@ -33,6 +37,13 @@ std::map<int, std::string> openDescriptors() {
     }
   }
   return descriptors;
+}
+
+int moveToLowestNumber(int fd) {
+  const int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (moved < 0) return fd;
+  close(fd);
+  return moved;
 }
 
 /// A library may leave the closing of its connections to a thread that outlives its engine.
@@ -67,26 +78,41 @@ NodeRuntime makeRuntimeOrExit(const LiveNodeConfig& node_config, rpc::Server& rp
 
 void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork_hooks,
                     int main_socket, int reply_socket) noexcept {
+  lockstep::reseed(
+      sim::namedRandom(node_config.seed, std::to_string(node_config.incarnation)).next());
   // The node leaves the terminal's process group, since `fg` would thaw a frozen node.
   setpgid(0, 0);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
-  harness::printStacksOnSignals();
+  {
+    const lockstep::Unobserved unobserved;  // It loads the unwinder, unless the harness has.
+    harness::printStacksOnSignals();
+  }
   // Other nodes' slots become read-only. An engine that mistook a peer's address for a local one
   // would otherwise go unnoticed.
   for (const auto memory : node_config.foreign_memory)
     mprotect(memory.data(), memory.size(), PROT_READ);
   if (fork_hooks.before_threads) fork_hooks.before_threads();
   // This must follow the hook, which may have closed a descriptor whose number will be reused.
-  const auto inherited = openDescriptors();
+  auto inherited = openDescriptors();
+  inherited.erase(main_socket);
+  inherited.erase(reply_socket);
+  // Inherited descriptors would keep other nodes' RPC sockets open.
+  const auto close_inherited = [&inherited] {
+    for (const auto& [fd, what] : std::exchange(inherited, {})) close(fd);
+  };
+  // Unless a hook still needs them, they go first. The numbers of the node's descriptors then do
+  // not depend on what the command has open, which a replay in lockstep relies on.
+  if (!fork_hooks.before_engine) {
+    close_inherited();
+    main_socket = moveToLowestNumber(main_socket);
+    reply_socket = moveToLowestNumber(reply_socket);
+  }
 
   rpc::Server rpc(main_socket, reply_socket);
   {
     NodeRuntime runtime = makeRuntimeOrExit(node_config, rpc, fork_hooks);
     if (fork_hooks.before_engine) fork_hooks.before_engine();
-    // Inherited descriptors would keep other nodes' RPC sockets open.
-    for (const auto& [fd, what] : inherited) {
-      if (fd != main_socket && fd != reply_socket) close(fd);
-    }
+    close_inherited();
     EngineServer engine(runtime, rpc, node_config.threads);
     LibraryServer library(node_config, runtime, rpc);
     const auto serve = [&] {

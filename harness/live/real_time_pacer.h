@@ -23,6 +23,10 @@ class RealTimePacer {
   void advanceTo(TimePoint time) { lost_time_ = std::max(lost_time_, lag(time) - kMaxCatchUp); }
   /// How far the run's clock is behind the nodes' clocks, if it shows `now`.
   Duration lag(TimePoint now) const { return realTime() - now; }
+  /// What the run's clock showed at a recent moment, if it was not behind.
+  TimePoint runTimeAt(std::chrono::steady_clock::time_point moment) const {
+    return TimePoint(moment - start_) - lost_time_;
+  }
 
  private:
   TimePoint realTime() const { return TimePoint(std::chrono::steady_clock::now() - start_); }

@@ -21,6 +21,9 @@ target_include_directories(moonquake_scheduler
   PRIVATE ${CMAKE_CURRENT_BINARY_DIR} $<TARGET_PROPERTY:moonquake::engine,INTERFACE_INCLUDE_DIRECTORIES>)
 set(uninstrumented -O2 -fno-sanitize=all -U_GLIBCXX_ASSERTIONS -fvisibility=hidden)
 target_compile_options(moonquake_scheduler PRIVATE ${uninstrumented})
+# Stack traces leave out the frames in this section.
+add_custom_command(TARGET moonquake_scheduler POST_BUILD
+  COMMAND ${CMAKE_OBJCOPY} --rename-section .text=lockstep_text $<TARGET_FILE:moonquake_scheduler>)
 
 moonquake_library(moonquake_lockstep DIRS session
   PUBLIC moonquake::engine

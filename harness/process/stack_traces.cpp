@@ -8,10 +8,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -19,6 +22,11 @@
 
 // This weak symbol is null unless a sanitizer is linked in.
 extern "C" [[gnu::weak]] void __sanitizer_print_stack_trace();
+extern "C" [[gnu::weak]] void __sanitizer_symbolize_pc(void* pc, const char* format, char* text,
+                                                       std::size_t size);
+// The linker defines these if the program has the lockstep scheduler, whose code is in one section.
+extern "C" [[gnu::weak]] const char __start_lockstep_text[];
+extern "C" [[gnu::weak]] const char __stop_lockstep_text[];
 
 namespace moonquake::harness {
 namespace {
@@ -31,6 +39,11 @@ thread_local int inherited_frames = 0;
 
 // Prints the frame in the sanitizers' format, which triage parses.
 void printFrame(int number, void* address) {
+  if (__sanitizer_symbolize_pc != nullptr) {
+    std::array<char, 1024> text{};
+    __sanitizer_symbolize_pc(address, "%F %L", text.data(), text.size());
+    return fmt::print(stderr, "    #{} {} {}\n", number, address, text.data());
+  }
   Dl_info info{};
   // A call that never returns may be its function's last instruction, so the return address may lie
   // in the next function.
@@ -59,13 +72,23 @@ void printHeading(int signal) {
   }
 }
 
-[[gnu::noinline]] void printBacktrace() {
-  // These are this function, the handler and the kernel's signal trampoline.
-  constexpr int kHandlerFrames = 3;
+bool isInScheduler(const void* address) {
+  return std::less()(static_cast<const void*>(__start_lockstep_text), address) &&
+         std::less_equal()(address, static_cast<const void*>(__stop_lockstep_text));
+}
+
+/// Prints the frames outside the one that a handler returns to, which is the signal trampoline or
+/// the lockstep scheduler.
+void printBacktrace(const void* return_address) {
   Frames frames{};
   int count = backtrace(frames.data(), frames.size());
   if (std::cmp_less(count, frames.size())) count -= inherited_frames;
-  for (int i = kHandlerFrames; i < count; ++i) printFrame(i - kHandlerFrames, frames[i]);
+  const auto all = std::span(frames).first(std::max(count, 0));
+  const auto caller = std::ranges::find(all, return_address);
+  int number = 0;
+  for (auto frame = caller == all.end() ? all.begin() : caller + 1; frame != all.end(); ++frame) {
+    if (!isInScheduler(*frame)) printFrame(number++, *frame);
+  }
   fmt::print(stderr, "\n");
 }
 
@@ -75,7 +98,7 @@ void printStack(int signal) {
   if (__sanitizer_print_stack_trace != nullptr) {
     __sanitizer_print_stack_trace();
   } else {
-    printBacktrace();
+    printBacktrace(__builtin_return_address(0));
   }
   errno = error;
   if (signal == kPrintStackSignal) return;
@@ -85,7 +108,13 @@ void printStack(int signal) {
 
 }  // namespace
 
-void printOwnStack() { printStack(kPrintStackSignal); }
+// A sanitizer's own trace would show the scheduler's frames.
+void printOwnStack() {
+  const int error = errno;
+  printHeading(kPrintStackSignal);
+  printBacktrace(__builtin_return_address(0));
+  errno = error;
+}
 
 void printStacksOnSignals() {
   std::signal(kPrintStackSignal, printStack);

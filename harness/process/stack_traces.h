@@ -19,7 +19,7 @@ inline constexpr std::string_view kInThread = " in thread \"";
 /// them.
 void printStacksOnSignals();
 
-/// Prints what kPrintStackSignal does.
+/// Prints what kPrintStackSignal does, for the lockstep scheduler, whose frames it leaves out.
 void printOwnStack();
 
 }  // namespace moonquake::harness

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 namespace moonquake::harness {
@@ -21,8 +22,8 @@ void makeInconclusive(reports::RunResult& run, const std::string& reason) {
 void markNotJudged(reports::RunResult& run, RunMode mode, const std::string& name,
                    const std::string& why) {
   if (std::ranges::count(run.not_judged, name) == 0) run.not_judged.push_back(name);
-  run.not_applicable.push_back(
-      (mode == RunMode::kLive ? "on a real clock, " : "in the simulator, ") + why);
+  constexpr std::array kWhere{"in the simulator, ", "on a real clock, ", "in lockstep, "};
+  run.not_applicable.push_back(kWhere[static_cast<std::size_t>(mode)] + why);
 }
 
 }  // namespace
@@ -113,7 +114,7 @@ void CheckerSuite::checkProgress(reports::RunResult& run,
     const std::string what =
         fmt::format("the flow {} never completed a task {}{}", flow.identity, pairText(flow_pair),
                     late ? " until the faults had ended" : "");
-    bool certain = !late || mode_ == RunMode::kSim;
+    bool certain = !late || mode_ != RunMode::kLive;
     if (!certain) {
       const CheckerSuite* other = simulated();
       certain = other != nullptr

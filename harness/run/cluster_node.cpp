@@ -84,7 +84,6 @@ void ClusterNode::boot() {
     app_options.config.set("metadata_servers", kStoreHost + (":" + std::to_string(kControlPort)));
     app_options.config.set("local_segment_name", spec().name);
   }
-  if (options().log_level) app_options.config.set("log_level", levelName(*options().log_level));
   app_options.segment_name = [&scenario = history().scenario()](NodeIndex node) {
     return segmentNameOf(scenario, node);
   };

@@ -32,6 +32,9 @@ struct RunOptions {
   std::optional<LogLevel> log_level{};
   /// Receives every line that feeds `trace_hash`.
   LineSink on_trace{};
+  /// The descriptor that `on_trace` writes to, if any. In lockstep the lines of system calls go
+  /// straight there, from the process that makes each.
+  int trace_fd = -1;
 
   /// A run that exceeds one of these stops there, and is inconclusive unless it has failed.
   std::uint64_t max_events = 500'000'000;

@@ -11,7 +11,8 @@ using namespace std::chrono_literals;
 std::string whyNotInSim(const Scenario& scenario) {
   for (const NodeSpec& node : scenario.nodes) {
     if (std::ranges::count(node.capabilities.modes, RunMode::kSim) > 0) continue;
-    return "the simulator cannot run " + node.capabilities.description + "; give --mode live";
+    return "the simulator cannot run " + node.capabilities.description +
+           "; give --mode live or --mode lockstep";
   }
   const std::string why = whyOnlyOnOneHost(scenario);
   return why.empty() ? why : why + ", which the simulator lacks; give --mode live";

@@ -48,6 +48,7 @@ void SimNode::start(AppOptions& app_options) {
   proxy_executor_->start();
   if (spec().on_gpu)
     gpu_ = std::make_shared<sim::SimGpu>(memory_, hasDmabufs(history().scenario().hardware));
+  if (options().log_level) app_options.config.set("log_level", levelName(*options().log_level));
   if (spec().changes_address)
     app_options.config.set("rpc_server_port", kControlPort + incarnation_++ % 1000);
   app_options.start_engine = [this](Config config) {

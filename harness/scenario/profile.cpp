@@ -11,6 +11,7 @@
 #include "engine/util/yaml/file.h"
 #include "harness/scenario/readers.h"
 #include "harness/scenario/section_reader.h"
+#include "harness/scenario/shipped_library.h"
 
 namespace moonquake::harness {
 namespace {
@@ -126,16 +127,6 @@ void readLimits(const Item& item, EngineLimits& limits, ErrorList& errors) {
   read("recovery", limits.recovery);
   read("call", limits.call);
   read("shutdown", limits.shutdown);
-}
-
-/// A shipped profile's library is one of ours, in a build tree or in an installation.
-std::string shippedLibraryPath(const std::string& name) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  const fs::path bin = fs::read_symlink("/proc/self/exe", ignored).parent_path();
-  const fs::path built = (bin / "../lib/moonquake" / name).lexically_normal();
-  if (fs::exists(built, ignored)) return built;
-  return (bin / MOONQUAKE_BIN_TO_LIB / "moonquake" / name).lexically_normal();
 }
 
 /// Reads the profiles that one file holds or names.

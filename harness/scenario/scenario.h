@@ -219,7 +219,7 @@ inline std::string whyNotPromised(const Scenario& scenario, std::string_view pro
   return "";
 }
 
-/// Returns "sim" or "live".
+/// Returns "sim", "live" or "lockstep".
 std::string_view toString(RunMode mode);
 
 }  // namespace moonquake::harness

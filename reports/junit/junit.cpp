@@ -79,7 +79,8 @@ void addSuite(pugi::xml_node root, RunSpan runs, const std::set<const RunResult*
   // JUnit readers treat cases with the same name as retries of one test, and show only one of them.
   std::map<std::string, int> uses;
   for (const RunResult& run : runs) {
-    std::string title = "seed " + std::to_string(run.seed) + (run.mode == "live" ? ", live" : "");
+    std::string title = "seed " + std::to_string(run.seed);
+    if (!run.mode.empty() && run.mode != "sim") title += ", " + run.mode;
     if (const int nth = ++uses[title]; nth > 1) title += " (" + std::to_string(nth) + ")";
     pugi::xml_node test = suite.append_child("testcase");
     set(test, "classname", name);

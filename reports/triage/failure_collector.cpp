@@ -34,7 +34,7 @@ void addUniqueBounded(std::vector<std::string>& list, const std::string& name) {
   list.push_back(name);
 }
 
-/// A simulated run's replay command shows its failure every time.
+/// The replay command of a run in the simulator or in lockstep shows its failure every time.
 bool isDeterministicReplay(std::string_view command) {
   return command.find(" --seed ") != std::string_view::npos &&
          command.find(" --mode live") == std::string_view::npos;

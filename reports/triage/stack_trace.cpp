@@ -24,6 +24,7 @@ const Regex kExternalFunction(
 const Regex kExternalLocation(
     R"(^/usr/(?:include|lib/gcc)/|/include/c\+\+/|libsanitizer/|compiler-rt/|/libstdc\+\+-v3/)"
     R"(|^[./]*(?:sysdeps|nptl|csu|stdlib|malloc|assert|libio)/|/glibc-|/googletest/)"
+    R"(|harness/lockstep/(?:scheduler|calls|files|runtime)/)"
     R"(|(?:^|/)(?:lib(?:c|m|pthread|dl|stdc\+\+|c\+\+(?:abi)?|gcc_s|[almt]san|ubsan)[-.\d]*\.so)"
     R"(|ld-linux|libclang_rt|vgpreload_|vg_replace_))"
     // Valgrind prints no folder, and no namespace for inlined functions.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <functional>
 #include <utility>
 
 #include "faultproxy/hardware/descriptor_limit.h"
@@ -9,6 +10,7 @@
 #include "faultproxy/soft_rdma/device/system_extra_verbs.h"
 #include "harness/live/node/failing_socket_env.h"
 #include "harness/live/node/remote_transport_faults.h"
+#include "harness/live/protocol/shared_log.h"
 #include "harness/run/node_setup.h"
 
 namespace moonquake::live {
@@ -22,11 +24,7 @@ NodeRuntime::NodeRuntime(const LiveNodeConfig& node_config, rpc::Server& rpc,
           node_config.gpu,
           [this](const std::string& what) { rpc_.notify<&NodeUpcallHandler::onMisuse>(what); }),
       base_env_(std::make_shared<HostTableEnv>(node_config.hosts,
-                                               [this](LogLevel level, std::string_view line) {
-                                                 if (!node_config_.forward_logs) return;
-                                                 rpc_.notify<&NodeUpcallHandler::onLog>(level,
-                                                                                        line);
-                                               })),
+                                               std::bind_front(&NodeRuntime::log, this))),
       fabric_(joinFabric()),
       streams_(node_config, base_env_),
       env_(makeEnv()),
@@ -46,6 +44,15 @@ NodeRuntime::NodeRuntime(const LiveNodeConfig& node_config, rpc::Server& rpc,
   // What the harness has opened so far is not the engine's.
   if (const std::uint64_t ceiling = node_config.hardware.descriptors; ceiling < INT_MAX)
     limitDescriptors(ceiling + harness::processUsage().open_files);
+}
+
+void NodeRuntime::log(LogLevel level, std::string_view line) {
+  if (!node_config_.forward_logs) return;
+  if (node_config_.log_memory.empty()) {
+    rpc_.notify<&NodeUpcallHandler::onLog>(level, line);
+  } else {
+    SharedLog(node_config_.log_memory).append(node_config_.node, level, line);
+  }
 }
 
 SoftRdmaOptions NodeRuntime::softDeviceOptions() const {

@@ -60,6 +60,7 @@ class NodeRuntime {
 
  private:
   std::shared_ptr<SoftRdma> device() const { return fabric_->device(); }
+  void log(LogLevel level, std::string_view line);
   std::shared_ptr<SoftFabric> joinFabric();
   std::shared_ptr<Verbs> makeVerbs();
   std::shared_ptr<Env> makeEnv();

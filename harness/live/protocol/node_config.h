@@ -52,6 +52,7 @@ struct LiveNodeConfig {
   /// One for each node, and then the metadata store, if there is one.
   std::vector<HostEntry> hosts;
   std::uint64_t seed = 0;
+  std::uint64_t incarnation = 0;
   std::size_t threads = 1;
 
   std::vector<std::string> real_devices;
@@ -67,12 +68,14 @@ struct LiveNodeConfig {
   /// injected.
   std::vector<EventType> trigger_events;
   bool forward_logs = false;
+  std::span<std::byte> log_memory;  ///< If there is any, the logs go to its SharedLog, not by RPC.
   /// The slots of other nodes that are mapped in this process.
   std::vector<std::span<std::byte>> foreign_memory;
 
   auto fields() {
-    return std::tie(node, hosts, seed, threads, real_devices, fabric, soft_device, hardware, rails,
-                    gpu, library, trigger_events, forward_logs, foreign_memory);
+    return std::tie(node, hosts, seed, incarnation, threads, real_devices, fabric, soft_device,
+                    hardware, rails, gpu, library, trigger_events, forward_logs, log_memory,
+                    foreign_memory);
   }
 };
 

@@ -188,7 +188,11 @@ void record(std::string_view call, long result) {
   ++m.calls;
   if (!m.traces) return;
   Text line;
-  line << m.now << " " << m.current->process->id << " " << m.current->id << " " << call;
+  // The time has nine decimals, as in the simulator's trace.
+  Text<20> fraction;
+  fraction << kSecond + m.now % kSecond;
+  line << m.now / kSecond << "." << fraction.view().substr(1) << " " << m.current->process->id
+       << " " << m.current->id << " " << call;
   if (error != 0) line << " errno " << -error;
   (line << "\n").writeTo(kTraceFd);
 }

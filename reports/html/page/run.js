@@ -23,7 +23,8 @@ function timelineSection(run) {
   if (run.detail?.timeline) {
     return section("Timeline", timelineFigure(run.detail),
       note("Point at a moment, or use the arrow keys. Times count from the start of traffic; the grey start-up and recovery have scales of their own.",
-        run.mode === "sim" && " Speeds and times are the simulator's, not those of any hardware."));
+        run.mode === "sim" && " Speeds and times are the simulator's, not those of any hardware.",
+        run.mode === "lockstep" && " Times are virtual, so speeds are not those of any hardware."));
   }
   if (run.verdict === SKIPPED) return null;
   return section("Timeline", note(run.detail && !run.hash

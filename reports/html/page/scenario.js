@@ -8,7 +8,7 @@ const LEG_COLUMNS = [
 
 const RUN_COLUMNS = [
   { head: "Seed", cell: (run) => html("a", { href: runAddress(run) }, run.seed) },
-  { head: "Leg", cell: (run) => [run.cell.leg, run.mode === "live" && ", live"] },
+  { head: "Leg", cell: (run) => [run.cell.leg, !!run.mode && run.mode !== "sim" && `, ${run.mode}`] },
   {
     head: "Verdict",
     style: "wide",
