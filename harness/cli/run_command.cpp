@@ -149,6 +149,10 @@ int run(const CommandArguments& arguments) {
                     "scenario and one seed",
                     plan.size()));
   }
+  if (settings.live.stop &&
+      (plan.size() != 1 || settings.modeOf(*plan[0].scenario) != RunMode::kLockstep))
+    throw UsageError(
+        "--stop-at follows one run in lockstep; give --mode lockstep, one scenario and one seed");
 
   prepareRuns(scenarios, settings);
 

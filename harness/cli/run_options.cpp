@@ -92,13 +92,15 @@ std::size_t usableCores() {
 campaign::IsolationOptions readIsolation(const CommandArguments& arguments) {
   refuseBoth(arguments, "--in-process", "--jobs");
   refuseBoth(arguments, "--in-process", "--timeout");
+  refuseBoth(arguments, "--stop-at", "--timeout");
   const auto jobs = readOption<CountRange>(
       arguments,
       {.name = "--jobs", .type = kCount, .positive = true, .single = true, .max = kMaxJobs});
   const auto timeout = readOption<harness::DurationRange>(
       arguments, {.name = "--timeout", .type = kDuration, .positive = true, .single = true});
   campaign::IsolationOptions isolation{
-      .in_process = arguments.has("--in-process"),
+      // A stop lasts as long as it likes, and prints on the command's own standard error.
+      .in_process = arguments.has("--in-process") || arguments.has("--stop-at"),
       .jobs = jobs ? jobs->low : std::min(usableCores(), kMaxJobs)};
   if (timeout) isolation.time_limit = timeout->low;
   return isolation;
@@ -141,7 +143,8 @@ live::LiveOptions readLiveOptions(const CommandArguments& arguments) {
                             .netns = arguments.has("--netns"),
                             .soft_gpu = arguments.has("--soft-gpu"),
                             .launchers = arguments.all("--launcher"),
-                            .build = versionLine()};
+                            .build = versionLine(),
+                            .stop = readStopPoint(arguments)};
   for (const std::string& launcher : options.launchers) {
     if (text::trim(launcher).empty())
       throw UsageError("--launcher needs a command, such as 'ssh HOST'");
@@ -214,6 +217,8 @@ std::vector<OptionSpec> runOptions() {
                    "duration outside the simulator.",
                    text::formatDuration(campaign::IsolationOptions().time_limit))},
       {"--in-process", "", "Run in this process instead of a child, for a debugger or a profiler."},
+      {"--stop-at", "TIME|failure",
+       "Lockstep: wait for gdb at this time of the scenario, or at a crash or hang."},
       {"--log", "LEVEL", "Print one run's faults and engine logs: debug, info, warning or error."},
       {"--trace", "FILE", "Write what feeds one run's trace_hash to this file, one event a line."},
   };

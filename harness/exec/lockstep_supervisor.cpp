@@ -55,6 +55,7 @@ LockstepResult superviseInLockstep(const FaultPlan& plan, const Command& command
                                      .time_limit = settings.time_limit,
                                      .stop = settings.stop,
                                      .disguises_standard_streams = true});
+    lockstep::setStopOrigin();
     result.status = supervise(plan, command);
     result.outcome = session.outcome();
   }

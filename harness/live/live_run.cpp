@@ -77,6 +77,11 @@ std::string whyHostsCannotRun(const Scenario& scenario, const LiveOptions& optio
   return "";
 }
 
+void startStopClock(TimePoint traffic_start, const RealTimePacer& pacer) {
+  const lockstep::Unobserved unobserved;
+  lockstep::setStopOrigin(-pacer.lag(traffic_start));
+}
+
 reports::RunResult runOnHosts(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
                               const harness::RunOptions& options) {
   std::optional<netns::NamespaceNetwork> namespaces;
@@ -113,6 +118,7 @@ reports::RunResult runOnHosts(const Scenario& scenario, std::uint64_t seed, cons
        .lag = [&pacer](TimePoint now) { return pacer.lag(now); },
        .make_cluster =
            [&](const harness::ClusterBase::Context& context) {
+             startStopClock(context.history.trafficStart(), pacer);
              return std::make_unique<LiveCluster>(context, live, rpc, pacer, network);
            }});
 }

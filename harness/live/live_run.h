@@ -5,9 +5,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "harness/lockstep/lockstep.h"
 #include "harness/run/run.h"
 
 namespace moonquake::live {
@@ -29,6 +31,9 @@ struct LiveOptions {
   std::vector<std::string> launchers{};
   std::string program{};  ///< The path of the `moonquake` command on each launcher's machine.
   std::string build{};    ///< The build that the agents must report.
+
+  /// Where a run in lockstep waits for a debugger. Its time counts as the scenario's times do.
+  std::optional<lockstep::StopPoint> stop{};
 
   /// A node that does not reply within this time counts as hung.
   Duration hang_timeout = std::chrono::seconds(30);

@@ -81,7 +81,8 @@ reports::RunResult runLockstep(const harness::Scenario& scenario, std::uint64_t 
         lockstep::Options{.seed = seed,
                           .preload = harness::shippedLibraryPath("libmoonquake_lockstep.so"),
                           .trace_fd = options.trace_fd,
-                          .print_stack = harness::printOwnStack});
+                          .print_stack = harness::printOwnStack,
+                          .stop = live.stop});
   } catch (const std::runtime_error& error) {
     return {.verdict = Verdict::kSkipped,
             .reason = fmt::format("{}; give --mode live", error.what())};

@@ -87,6 +87,7 @@ void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork
     const lockstep::Unobserved unobserved;  // It loads the unwinder, unless the harness has.
     harness::printStacksOnSignals();
   }
+  lockstep::nameProcess(node_config.hosts[node_config.node].name);
   // Other nodes' slots become read-only. An engine that mistook a peer's address for a local one
   // would otherwise go unnoticed.
   for (const auto memory : node_config.foreign_memory)

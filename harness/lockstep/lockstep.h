@@ -19,8 +19,8 @@ std::string whyUnavailable();
 
 /// Where a session stops, once, until a debugger has attached. Stopping does not change the run.
 struct StopPoint {
-  /// It stops at the first call or lock from this time on. Without a time, it stops at the first
-  /// crash, or before stacks are first printed.
+  /// It stops at the first call or lock from this time on, which counts from `setStopOrigin`.
+  /// Without a time, it stops at the first crash, or before stacks are first printed.
   std::optional<Duration> time{};
   /// It receives the list of processes, and the command that attaches.
   int fd = 2;
@@ -87,7 +87,7 @@ void printStacks(pid_t process);
 
 /// Gives the calling process a name, for the list that a stop prints.
 void nameProcess(std::string_view name);
-/// Has the time of the session's StopPoint count from `from_now` on, instead of from its start.
+/// Has the time of the session's StopPoint count from `from_now` on.
 void setStopOrigin(Duration from_now = {});
 
 /// Redirects the calls of every loaded object to the scheduler's versions of `pthread_mutex_lock`

@@ -9,8 +9,10 @@ namespace {
 
 void announceStop(std::string_view why) {
   const Machine& m = machine();
-  (Text() << "lockstep: stopped at " << why << ", " << m.now - m.stop.origin << " ns in\n")
-      .writeTo(kStopFd);
+  Text heading;
+  heading << "lockstep: stopped at " << why;
+  if (m.now >= m.stop.origin) heading << ", at " << (m.now - m.stop.origin) / kMicrosecond << "us";
+  (heading << "\n").writeTo(kStopFd);
   for (const auto& [id, process] : m.processes) {
     if (process->exited) continue;
     Text line;

@@ -49,6 +49,26 @@ long wakeAndObserve(const void* address, bool shared, int count, std::uint32_t b
   return woken;
 }
 
+// The word holds the owner's real id. No thread has a priority to pass on.
+long lockInheritingFutex(std::uint32_t* address, bool shared, Nanos deadline) {
+  const auto own_id = static_cast<std::uint32_t>(currentThread().real_id);
+  while ((*address & FUTEX_TID_MASK) != 0) {
+    if ((*address & FUTEX_TID_MASK) == own_id) return -EDEADLK;
+    const long result =
+        waitOnFutex(address, shared, *address |= FUTEX_WAITERS, deadline, UINT32_MAX);
+    if (result != 0 && result != -EAGAIN) return result == -EINTR ? kRestartAfterSignal : result;
+  }
+  *address = own_id | FUTEX_WAITERS | (*address & FUTEX_OWNER_DIED);
+  return 0;
+}
+
+long unlockInheritingFutex(std::uint32_t* address, bool shared) {
+  if (std::cmp_not_equal(*address & FUTEX_TID_MASK, currentThread().real_id)) return -EPERM;
+  *address = 0;
+  wakeAndObserve(address, shared, INT_MAX, UINT32_MAX);
+  return 0;
+}
+
 long futexCall(std::uint32_t* address, int operation, std::uint32_t value, const timespec* timeout,
                void* /*other*/, std::uint32_t third) {
   const bool shared = (operation & FUTEX_PRIVATE_FLAG) == 0;
@@ -65,6 +85,18 @@ long futexCall(std::uint32_t* address, int operation, std::uint32_t value, const
       return wakeAndObserve(address, shared, count, UINT32_MAX);
     case FUTEX_WAKE_BITSET:
       return wakeAndObserve(address, shared, count, third);
+    case FUTEX_LOCK_PI:
+    case FUTEX_LOCK_PI2: {
+      const clockid_t lock_clock =
+          (operation & FUTEX_CMD_MASK) == FUTEX_LOCK_PI ? CLOCK_REALTIME : clock;
+      return lockInheritingFutex(address, shared,
+                                 timeout != nullptr ? deadlineAt(lock_clock, *timeout) : kNever);
+    }
+    case FUTEX_TRYLOCK_PI:
+      return (*address & FUTEX_TID_MASK) != 0 ? -EAGAIN
+                                              : lockInheritingFutex(address, shared, kNever);
+    case FUTEX_UNLOCK_PI:
+      return unlockInheritingFutex(address, shared);
     case FUTEX_CMP_REQUEUE:
       if (*address != third) return -EAGAIN;
       [[fallthrough]];

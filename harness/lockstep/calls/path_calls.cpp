@@ -21,8 +21,8 @@ namespace {
 /// These lie in the session's overlay folder instead, which session/host_overlay.cpp fills.
 constexpr auto kOverlaidPaths = std::to_array<std::string_view>(
     {"/sys", "/dev/shm", kTemporaryFolder, "/proc/cpuinfo", "/proc/meminfo", "/proc/stat",
-     "/proc/sys", "/proc/net", "/proc/loadavg", "/etc/nsswitch.conf", "/etc/gai.conf",
-     "/etc/host.conf", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id"});
+     "/proc/sys", "/proc/net", "/proc/self/ns/net", "/proc/loadavg", "/etc/nsswitch.conf",
+     "/etc/gai.conf", "/etc/host.conf", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id"});
 
 bool isWithin(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
@@ -82,6 +82,7 @@ long statAt(int folder, const char* path, struct stat* status, int flags) {
   const File* file = path == nullptr || *path == '\0' ? fileOf(folder) : nullptr;
   if (result == 0 && file != nullptr) {
     status->st_mode = modeOf(*file);
+    if (file->permissions) status->st_mode = (status->st_mode & S_IFMT) | *file->permissions;
     status->st_ino = file->inode;
     status->st_dev = status->st_rdev = status->st_size = status->st_blocks = 0;
     status->st_blksize = 4096;

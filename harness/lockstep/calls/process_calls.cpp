@@ -1,4 +1,5 @@
 // The calls that end, wait for and identify processes.
+#include <linux/futex.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -20,9 +21,17 @@ long exitProcess(int status) {
   record("exit_group", -(status & 255));
   if (&process != machine().root) {
     endProcess(process, {CLD_EXITED, process.id, status & 255});
+    machine().dying_process = process.real_id;
     unpark(chooseNext());
   }
   return raw(SYS_exit_group, status);
+}
+
+bool holdsRobustMutex() {
+  robust_list_head* head = nullptr;
+  std::size_t size = 0;
+  raw(SYS_get_robust_list, 0, &head, &size);
+  return head != nullptr && head->list.next != &head->list;
 }
 
 // The kernel passes the turn, once it has finished with the thread's stack and robust futexes.
@@ -34,6 +43,7 @@ long exitThread(int status) {
     *self.tid_address = 0;
     wakeFutex(self.tid_address, /*shared=*/false, INT_MAX);
   }
+  if (holdsRobustMutex()) wakeSharedFutexes();
   wakeSpinners(*self.process);
   endThread(self);
   raw(SYS_set_tid_address, &chooseNext().parked);

@@ -113,6 +113,7 @@ void notifyParent(Process& child, const SignalSender& change) {
 void killProcess(Process& process) {
   if (process.id == local_state.process_id && &process == &currentProcess()) dieOfSignal(SIGKILL);
   raw(SYS_kill, process.real_id, SIGKILL);
+  awaitDeath(process.real_id);
   endProcess(process, {CLD_KILLED, process.id, SIGKILL});
 }
 
@@ -131,6 +132,7 @@ void dieOfSignal(int signal) {
   // When the first process ends, the monitor kills the others.
   if (&process != machine().root) {
     endProcess(process, {CLD_KILLED, process.id, signal});
+    machine().dying_process = process.real_id;
     unpark(chooseNext());
   }
   const SignalAction default_action;

@@ -3,6 +3,7 @@
 #include <linux/close_range.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -97,6 +98,17 @@ long controlDevice(int fd, unsigned request, int* argument) {
   return socket != nullptr ? controlSocket(*socket, request, argument) : -ENOTTY;
 }
 
+long changeMode(int fd, unsigned mode) {
+  File* file = fileOf(fd);
+  if (file == nullptr) return passThrough();
+  file->permissions = mode & ALLPERMS;
+  // The two ends of a pipe are one inode.
+  if (const auto* pipe = kindOf<Socket>(file);
+      pipe != nullptr && pipe->isPipe() && pipe->peer != nullptr)
+    pipe->peer->permissions = file->permissions;
+  return 0;
+}
+
 /// For the calls that make sense only on a real file.
 template <long Error>
 long passIfReal(int fd) {
@@ -112,12 +124,12 @@ void addDescriptorCalls(CallTable& table) {
   table.add<duplicateTo>({SYS_dup2, SYS_dup3});
   table.add<controlDescriptor>(SYS_fcntl);
   table.add<controlDevice>(SYS_ioctl);
+  table.add<changeMode>(SYS_fchmod);
   table.add<lockFile>(SYS_flock);
   table.add<passIfReal<-ESPIPE>>({SYS_lseek, SYS_pread64, SYS_pwrite64, SYS_preadv, SYS_pwritev,
                                   SYS_preadv2, SYS_pwritev2, SYS_fadvise64, SYS_fallocate});
-  table.add<passIfReal<-EINVAL>>({SYS_ftruncate, SYS_fsync, SYS_fdatasync, SYS_sendfile, SYS_fchmod,
-                                  SYS_fchown, SYS_fchdir, SYS_fstatfs, SYS_fgetxattr,
-                                  SYS_flistxattr});
+  table.add<passIfReal<-EINVAL>>({SYS_ftruncate, SYS_fsync, SYS_fdatasync, SYS_sendfile, SYS_fchown,
+                                  SYS_fchdir, SYS_fstatfs, SYS_fgetxattr, SYS_flistxattr});
   table.add<passThrough>(SYS_memfd_create);
 }
 

@@ -59,6 +59,7 @@ struct File {
   int references = 0;
   bool nonblocking = false;
   std::uint64_t inode = ++machine().files_created;
+  std::optional<unsigned> permissions{};  ///< What fchmod has set.
   SharedVector<Watch*> watches{};
   /// The process that last found the file not ready without waiting, and so may be spinning on it.
   Process* poller = nullptr;

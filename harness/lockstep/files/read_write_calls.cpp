@@ -1,4 +1,5 @@
 // read, write, send, recv and their variants.
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -29,6 +30,16 @@ template <long (*Vectored)(int, iovec*, std::size_t)>
 long withOneBuffer(int fd, void* buffer, std::size_t size) {
   iovec part{buffer, size};
   return Vectored(fd, &part, 1);
+}
+
+long spliceMemory(int fd, iovec* parts, std::size_t count, unsigned flags) {
+  File* file = fileOf(fd);
+  const auto* pipe = kindOf<Socket>(file);
+  if (pipe == nullptr || !pipe->isPipe()) return file == nullptr ? passThrough() : -EBADF;
+  msghdr message{.msg_iov = parts, .msg_iovlen = count};
+  const int wait = (flags & SPLICE_F_NONBLOCK) != 0 ? MSG_DONTWAIT : 0;
+  return pipe->cannot_send ? receiveFromSocket(*file, message, wait)
+                           : sendOnSocket(*file, message, wait);
 }
 
 long receiveMessage(int fd, msghdr* message, int flags) {
@@ -73,6 +84,7 @@ void addReadWriteCalls(CallTable& table) {
   table.add<withOneBuffer<writeVector>>(SYS_write, Observed::kOnEmulatedFile);
   table.add<readVector>(SYS_readv, Observed::kOnEmulatedFile);
   table.add<writeVector>(SYS_writev, Observed::kOnEmulatedFile);
+  table.add<spliceMemory>(SYS_vmsplice, Observed::kOnEmulatedFile);
   table.add<receiveFrom>(SYS_recvfrom, Observed::kOnEmulatedFile);
   table.add<sendTo>(SYS_sendto, Observed::kOnEmulatedFile);
   table.add<receiveMessage>(SYS_recvmsg, Observed::kOnEmulatedFile);

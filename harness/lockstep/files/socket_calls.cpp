@@ -62,7 +62,9 @@ long createPipeWithFlags(int* fds, int flags) {
   Socket reader = newSocket(AF_UNSPEC, SOCK_STREAM);
   Socket writer = reader;
   reader.cannot_send = writer.cannot_receive = true;
-  return createJoinedPair(std::move(reader), std::move(writer), flags, fds);
+  const long error = createJoinedPair(std::move(reader), std::move(writer), flags, fds);
+  if (error == 0) fileOf(fds[1])->inode = fileOf(fds[0])->inode;
+  return error;
 }
 
 long createPipe(int* fds) { return createPipeWithFlags(fds, 0); }

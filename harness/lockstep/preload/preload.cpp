@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <unwind.h>
 
@@ -19,6 +20,7 @@ namespace moonquake::lockstep {
 namespace {
 
 constexpr int kMaxFrames = 128;
+constexpr int kHeapStepBytes = 64 << 20;
 
 struct StackPrinter {
   int fd = STDERR_FILENO;
@@ -68,6 +70,10 @@ void printCallerStack() {
 
 [[gnu::constructor]] void joinSession() {
   if (mapSharedMemory() != 0) fatal("this library is only for programs that moonquake runs");
+  // Some programs hook mmap and take locks there. How often malloc calls it must not depend on
+  // small things, such as the size of the environment.
+  mallopt(M_TOP_PAD, kHeapStepBytes);
+  mallopt(M_TRIM_THRESHOLD, 2 * kHeapStepBytes);
   finishExec();
   if (!attachProcess(printCallerStack).empty()) fatal("the program cannot be put in lockstep");
 }

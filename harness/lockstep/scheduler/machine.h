@@ -215,7 +215,7 @@ struct DebuggerStop {
   bool wanted = false;
   bool at_failure = false;
   Nanos time = kNever;
-  Nanos origin = 0;  ///< `time` counts from this.
+  Nanos origin = kNever;  ///< `time` counts from this.
   /// The session waits while this is set. The debugger clears it.
   std::atomic<int> holding{0};
 };
@@ -236,6 +236,9 @@ struct Machine {
   StrategyParameters strategy{};
   Network* network = nullptr;
   std::uint64_t files_created = 0;
+  /// The real id of a process that ended in the last turn, and that the kernel may not be done
+  /// with.
+  int dying_process = 0;
 
   /// The monitor reads this, to see whether the current thread is getting anywhere.
   std::atomic<std::uint64_t> runtime_entries{0};

@@ -1,6 +1,7 @@
 #include "harness/lockstep/scheduler/scheduler.h"
 
 #include <linux/futex.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -175,6 +176,15 @@ void unpark(Thread& thread) {
 void awaitTurn(Thread& thread) {
   while (thread.parked.load(std::memory_order_acquire) != 0)
     raw(SYS_futex, &thread.parked, FUTEX_WAIT, 1, nullptr);
+  if (machine().dying_process != 0) awaitDeath(std::exchange(machine().dying_process, 0));
+}
+
+void awaitDeath(int real_id) {
+  pollfd death{static_cast<int>(raw(SYS_pidfd_open, real_id, 0)), POLLIN};
+  if (death.fd < 0) return;
+  while (raw(SYS_poll, &death, 1, -1) == -EINTR) {
+  }
+  raw(SYS_close, death.fd);
 }
 
 void record(std::string_view call, long result) {

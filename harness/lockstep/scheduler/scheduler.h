@@ -42,6 +42,8 @@ void removeThread(Thread& thread);
 Thread& chooseNext();
 void unpark(Thread& thread);
 void awaitTurn(Thread& thread);
+/// Waits in real time until the kernel has released the process's file locks and robust mutexes.
+void awaitDeath(int real_id);
 
 /// Adds the current thread's call to the hash, and to the trace.
 void record(std::string_view call, long result);

@@ -53,6 +53,8 @@ std::string createHostOverlay() {
   write("/etc/hosts", fmt::format("127.0.0.1 localhost {}\n::1 localhost\n", kHostName));
   write("/etc/resolv.conf", "");
   write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nservices: files\n");
+  // The software device holds librdmacm's ports as locks on this file.
+  write("/proc/self/ns/net", "");
   write("/proc/loadavg", "0.00 0.00 0.00 1/100 1\n");
   write("/proc/sys/kernel/shmmax", fmt::format("{}\n", kHostMemoryBytes));
   write("/proc/sys/net/core/somaxconn", "4096\n");
