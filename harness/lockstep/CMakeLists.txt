@@ -46,4 +46,5 @@ set_target_properties(moonquake_lockstep_preload PROPERTIES
 add_dependencies(moonquake_lockstep moonquake_lockstep_preload)
 install(TARGETS moonquake_lockstep_preload DESTINATION ${CMAKE_INSTALL_LIBDIR}/moonquake)
 
+add_subdirectory(tsan)
 add_subdirectory(tests)

@@ -87,7 +87,7 @@ std::string findFunctions(void* library, bool notifies, MooncakeCApi& api) {
 /// precedence.
 std::string findSymbolClash(const LoadedObjects& before) {
   std::string clash;
-  bool tsan_compatible = programSymbol("__tsan_init") == nullptr;
+  bool tsan_compatible = programSymbol("__tsan_on_report") == nullptr;
   harness::forEachImport(before, [&](const ImportedSymbol& import) {
     tsan_compatible |= std::string_view(import.symbol) == "__tsan_init";
     if (!clash.empty() || !import.defined_locally || isRuntimeSymbol(import.symbol)) return;

@@ -112,6 +112,8 @@ void finishExec() {
   process.generation = 1;
   process.mappings.clear();
   process.sites.clear();
+  process.access_sites = {};
+  process.shadow_memory = {};
   releaseVforkParent(process);
   record("execve", 0);
 }

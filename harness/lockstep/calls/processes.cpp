@@ -84,6 +84,8 @@ void endProcess(Process& process, const SignalSender& how) {
   cancel(process.alarm);
   deletePosixTimers(process);
   process.sites = {};
+  process.access_sites = {};
+  process.shadow_memory = {};
   process.mappings = {};
   releaseVforkParent(process);
   wakeSharedFutexes();

@@ -82,7 +82,7 @@ int notifyCondition(const void* site, Function& function, Condition* condition) 
 }  // namespace
 
 void switchPointAt(const void* site) {
-  if (!inProgram()) return;
+  if (!inProgram() || currentThread().initializer_depth > 0) return;
   withinRuntime([site] {
     spend(kLockTime);
     switchPoint(reinterpret_cast<std::uintptr_t>(site));

@@ -12,6 +12,7 @@
 #include <optional>
 
 #include "engine/util/random.h"
+#include "harness/lockstep/scheduler/shadow_memory.h"
 #include "harness/lockstep/scheduler/shared_heap.h"
 #include "harness/lockstep/scheduler/text.h"
 
@@ -99,6 +100,8 @@ struct Thread {
   /// The thread is running the scheduler's code, and not the program's.
   bool in_runtime = true;
   int unobserved_depth = 0;
+  /// It is initialising a static, where locks and accesses are no switch points.
+  int initializer_depth = 0;
   Call* call = nullptr;
 
   WaitReason waiting = WaitReason::kNone;
@@ -133,6 +136,12 @@ struct Thread {
   Nanos backoff = 0;
   /// It may have changed memory that a spinning thread is watching.
   bool made_progress = false;
+  /// What its instrumented code has done since the clock last moved.
+  struct {
+    Nanos time = 0;
+    std::uint32_t weight = 0;
+    bool wrote = false;
+  } recent_accesses{};
 };
 
 struct SignalAction {
@@ -144,6 +153,15 @@ struct SignalAction {
 
 struct SwitchSite {
   std::uint32_t visits = 0;
+  bool delays = false;
+};
+
+/// A place where instrumented code accesses memory.
+struct AccessSite {
+  /// They count from when `sharing` last rose.
+  std::uint32_t visits = 0;
+  /// The most that any word has been shared when it was accessed from here.
+  Sharing sharing = Sharing::kExclusive;
   bool delays = false;
 };
 
@@ -184,15 +202,24 @@ struct Process {
   int generation = 0;
   SharedMap<std::uintptr_t, std::uintptr_t> mappings{};  ///< From each start to its end.
   SharedHashMap<std::uintptr_t, SwitchSite> sites{};
+  AddressTable<AccessSite> access_sites{};
+  ShadowMemory shadow_memory{};
   SharedVector<Thread*> spinners{};
+};
+
+struct DelayBudget {
+  Nanos left = 0;
+  Nanos updated = 0;
 };
 
 /// What the seed has chosen for this session's schedule.
 struct StrategyParameters {
   double preemption_rate = 0;
   double delay_site_chance = 0;
-  Nanos delay_budget = 0;
-  Nanos budget_time = 0;
+  /// Scales those two for memory accesses, which have far more sites than locks and calls.
+  double access_share = 0;
+  DelayBudget delay_budget{};
+  DelayBudget access_delay_budget{};
   std::int64_t lowest_priority = 0;
 };
 

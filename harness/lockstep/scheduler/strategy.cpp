@@ -17,15 +17,19 @@ constexpr int kDelayShare = 4;
 /// A site that delays does so at half of these first visits, and then ever more rarely.
 constexpr double kFrequentDelayVisits = 32;
 
-Nanos drawDelay(Thread& thread) {
-  Machine& m = machine();
-  StrategyParameters& strategy = m.strategy;
-  const Nanos earned = (m.now - std::exchange(strategy.budget_time, m.now)) / kDelayShare;
-  strategy.delay_budget = std::min(strategy.delay_budget + earned, kMaxDelayBudget);
+/// Delays at memory accesses may take an eighth of the time besides.
+constexpr int kAccessDelayShare = 8;
+/// By Sharing. Memory that only one thread has touched so far may be about to be shared.
+constexpr std::array kShareBySharing{1.0 / 32, 1.0 / 4, 1.0};
+
+Nanos drawDelay(Thread& thread, DelayBudget& budget, int share) {
+  const Nanos now = machine().now;
+  const Nanos earned = (now - std::exchange(budget.updated, now)) / share;
+  budget.left = std::min(budget.left + earned, kMaxDelayBudget);
   const Nanos shortest = kMicrosecond << thread.schedule_random.below(kDelayPowers);
   const auto drawn = static_cast<Nanos>(thread.schedule_random.between(shortest, 2 * shortest));
-  const Nanos delay = std::min(drawn, strategy.delay_budget);
-  strategy.delay_budget -= delay;
+  const Nanos delay = std::min(drawn, budget.left);
+  budget.left -= delay;
   return delay;
 }
 
@@ -35,7 +39,8 @@ StrategyParameters drawStrategy(std::uint64_t seed) {
   Random random(~seed);
   const double preemption_rate = 4.0 / (1 << random.below(5));
   const double delay_site_chance = 1.0 / (8 << random.below(5));
-  return {preemption_rate, delay_site_chance, kMaxDelayBudget};
+  const double access_share = 1.0 / (1 << random.below(6));
+  return {preemption_rate, delay_site_chance, access_share, {kMaxDelayBudget}, {kMaxDelayBudget}};
 }
 
 void drawPriority(Thread& thread) {
@@ -47,7 +52,7 @@ void demote(Thread& thread) { thread.priority = --machine().strategy.lowest_prio
 // The chances fall with the visits to a site, and not with the length of the run, so that code
 // which runs once is tried as hard as a loop is.
 Nanos considerPreemption(Thread& thread, std::uintptr_t site_address) {
-  const StrategyParameters& strategy = machine().strategy;
+  StrategyParameters& strategy = machine().strategy;
   Random& random = thread.schedule_random;
   SwitchSite& site = thread.process->sites[site_address];
   // The first process is the harness, whose lateness would only move the faults.
@@ -55,9 +60,30 @@ Nanos considerPreemption(Thread& thread, std::uintptr_t site_address) {
     site.delays = random.chance(strategy.delay_site_chance);
   const double visits = site.visits;
   if (site.delays && random.chance(0.5 * std::min(1.0, kFrequentDelayVisits / visits)))
-    return drawDelay(thread);
+    return drawDelay(thread, strategy.delay_budget, kDelayShare);
   if (random.chance(std::min(0.5, strategy.preemption_rate / visits))) demote(thread);
   return 0;
+}
+
+// The chances are as above. They are drawn from the site and its visits, and not from the thread's
+// stream, so that one access more or less changes nothing elsewhere.
+std::optional<Nanos> considerAccess(Thread& thread, std::uintptr_t site_address, Sharing sharing) {
+  Machine& m = machine();
+  StrategyParameters& strategy = m.strategy;
+  AccessSite& site = thread.process->access_sites[site_address];
+  if (sharing > site.sharing) site = {.sharing = sharing};
+  const double share = strategy.access_share * kShareBySharing[static_cast<int>(site.sharing)];
+  // Address randomisation leaves only the offset in the page the same.
+  const std::uint64_t site_seed = (site_address % 4096) << 40;
+  if (site.visits++ == 0)
+    site.delays =
+        Random(Random(m.seed).next() ^ site_seed).chance(strategy.delay_site_chance * share);
+  Random random(thread.schedule_random.seed() ^ site_seed ^ site.visits);
+  const double visits = site.visits;
+  if (site.delays && random.chance(0.5 * std::min(1.0, kFrequentDelayVisits / visits)))
+    return drawDelay(thread, strategy.access_delay_budget, kAccessDelayShare);
+  if (random.chance(std::min(0.5, strategy.preemption_rate * share / visits))) return 0;
+  return std::nullopt;
 }
 
 SharedVector<Thread*>::iterator pickRunnable() {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "harness/lockstep/scheduler/machine.h"
 
@@ -18,6 +19,10 @@ void demote(Thread& thread);
 /// It may demote the thread. Returns for how long the thread must not run at all, which is mostly
 /// 0.
 Nanos considerPreemption(Thread& thread, std::uintptr_t site);
+
+/// Returns nothing if the thread goes on with its memory access. Otherwise it returns for how long
+/// the thread must not run, which is 0 if it must only let the others go first.
+std::optional<Nanos> considerAccess(Thread& thread, std::uintptr_t site, Sharing sharing);
 
 /// Returns the end of `runnable` if each of those threads is stopped.
 SharedVector<Thread*>::iterator pickRunnable();

@@ -17,6 +17,7 @@
 #include "harness/lockstep/lockstep.h"
 #include "harness/lockstep/runtime/attach.h"
 #include "harness/lockstep/runtime/monitor.h"
+#include "harness/lockstep/runtime/process_history.h"
 #include "harness/lockstep/runtime/replacements.h"
 #include "harness/lockstep/runtime/runtime_scope.h"
 #include "harness/lockstep/scheduler/strategy.h"
@@ -25,7 +26,8 @@
 #include "harness/process/file_io.h"
 #include "harness/process/imported_symbols.h"
 
-// This weak symbol is null unless ThreadSanitizer's runtime is linked in.
+// This weak symbol is null unless ThreadSanitizer's runtime is linked in. GCC's and Clang's define
+// it, and the entry points in tsan/ do not.
 extern "C" [[gnu::weak]] void __tsan_on_report(const void* report);
 
 namespace moonquake::lockstep {
@@ -193,7 +195,9 @@ void redirectImports() {
   if (!active()) return;
   const Unobserved unobserved;
   harness::forEachImport({}, [](const harness::ImportedSymbol& import) {
-    void* replacement = import.defined_locally ? nullptr : replacementOf(import.symbol);
+    if (import.defined_locally) return;
+    void* replacement = replacementOf(import.symbol);
+    if (replacement == nullptr) replacement = historyReplacementOf(import.symbol);
     if (replacement != nullptr) import.redirect(replacement);
   });
 }
