@@ -50,11 +50,14 @@ using harness::ImportedSymbol;
 using harness::LoadedObjects;
 
 std::string explainLoadError(const std::string& error) {
-  for (const char* sanitizer : {"asan", "tsan"}) {
-    if (error.find(fmt::format("__{}_", sanitizer)) == std::string::npos) continue;
-    return fmt::format(
-        "was built with a sanitizer, so run it with the command of the {} preset ({})", sanitizer,
-        error);
+  if (error.find("__asan_") != std::string::npos)
+    return "was built with a sanitizer, so run it with the command of the asan preset (" + error +
+           ")";
+  if (error.find("__tsan_") != std::string::npos || error.find("libtsan.") != std::string::npos) {
+    return "needs ThreadSanitizer's runtime, so run it live with the command of the tsan preset; "
+           "for "
+           "lockstep, compile it with -fsanitize=thread but link it without (" +
+           error + ")";
   }
   if (error.find("version `GLIBC_") != std::string::npos)
     return "was built for a newer C library than this machine's (" + error + ")";

@@ -10,12 +10,12 @@ namespace moonquake::lockstep {
 namespace {
 
 using Guard = std::int64_t;
-constinit int (*original_guard_acquire)(Guard*) = nullptr;
-constinit void (*original_guard_release)(Guard*) = nullptr;
-constinit void (*original_guard_abort)(Guard*) = nullptr;
-constinit int (*original_once)(pthread_once_t*, void (*)()) = nullptr;
-constinit void (*original_free)(void*) = nullptr;
-constinit void* (*original_realloc)(void*, std::size_t) = nullptr;
+int (*original_guard_acquire)(Guard*) = nullptr;
+void (*original_guard_release)(Guard*) = nullptr;
+void (*original_guard_abort)(Guard*) = nullptr;
+int (*original_once)(pthread_once_t*, void (*)()) = nullptr;
+void (*original_free)(void*) = nullptr;
+void* (*original_realloc)(void*, std::size_t) = nullptr;
 
 void addInitializerDepth(int change) {
   if (inProgram()) currentThread().initializer_depth += change;
