@@ -82,6 +82,7 @@ void addCloneCalls(CallTable& table);
 void addExecCalls(CallTable& table);
 void addProcessCalls(CallTable& table);
 void addMemoryCalls(CallTable& table);
+void addSystemVCalls(CallTable& table);
 void addHostCalls(CallTable& table);
 void addPathCalls(CallTable& table);
 void addDescriptorCalls(CallTable& table);

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "harness/lockstep/calls/call_table.h"
+#include "harness/lockstep/calls/system_v_calls.h"
 
 namespace moonquake::lockstep {
 namespace {
@@ -110,9 +111,11 @@ long remapCall(std::uintptr_t address, std::size_t old_size, std::size_t size, i
   return result;
 }
 
-long attachSegment(int id, std::uintptr_t address, int flags) {
+long attachSegment(int virtual_id, std::uintptr_t address, int flags) {
+  const int id = realSegmentId(virtual_id);
   shmid_ds status{};
-  if (address != 0 || raw(SYS_shmctl, id, IPC_STAT, &status) != 0) return passThrough();
+  if (address != 0 || raw(SYS_shmctl, id, IPC_STAT, &status) != 0)
+    return raw(SYS_shmat, id, address, flags);
   const long target = mapCall(0, status.shm_segsz, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (target < 0) return target;
   const long result = raw(SYS_shmat, id, target, flags | SHM_REMAP);
@@ -132,8 +135,7 @@ void addMemoryCalls(CallTable& table) {
   table.add<attachSegment>(SYS_shmat);
   table.add<setBreak>(SYS_brk);
   table.add<passThrough>({SYS_mprotect, SYS_madvise, SYS_msync, SYS_mincore, SYS_mlock, SYS_mlock2,
-                          SYS_munlock, SYS_mlockall, SYS_munlockall, SYS_shmget, SYS_shmctl,
-                          SYS_shmdt});
+                          SYS_munlock, SYS_mlockall, SYS_munlockall, SYS_shmdt});
 }
 
 }  // namespace moonquake::lockstep

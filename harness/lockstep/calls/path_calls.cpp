@@ -20,9 +20,14 @@ namespace {
 
 /// These lie in the session's overlay folder instead, which session/host_overlay.cpp fills.
 constexpr auto kOverlaidPaths = std::to_array<std::string_view>(
-    {"/sys", "/dev/shm", kTemporaryFolder, "/proc/cpuinfo", "/proc/meminfo", "/proc/stat",
-     "/proc/sys", "/proc/net", "/proc/self/ns/net", "/proc/loadavg", "/etc/nsswitch.conf",
-     "/etc/gai.conf", "/etc/host.conf", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id"});
+    {"/sys", "/dev", kTemporaryFolder, "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/sys",
+     "/proc/net", "/proc/self/ns/net", "/proc/loadavg", "/etc/nsswitch.conf", "/etc/gai.conf",
+     "/etc/host.conf", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id"});
+
+/// These stay the host's.
+constexpr auto kCommonDevices = std::to_array<std::string_view>(
+    {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/pts",
+     "/dev/ptmx", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"});
 
 bool isWithin(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
@@ -109,10 +114,28 @@ long copyProcEntry(const dirent64& entry, char* to) {
   return static_cast<long>(length);
 }
 
+/// Each file system has an order of its own. Only what one call returns is sorted, which for the C
+/// library's buffer is about a thousand entries.
+long readSortedEntries(char* buffer) {
+  const long size = passThrough();
+  if (size <= 0) return size;
+  const SharedVector<char> copy(buffer, buffer + size);
+  SharedVector<const dirent64*> entries;
+  for (long at = 0; at < size; at += entries.back()->d_reclen)
+    entries.push_back(reinterpret_cast<const dirent64*>(&copy[at]));
+  std::ranges::sort(entries, {},
+                    [](const dirent64* entry) { return std::string_view(entry->d_name); });
+  for (const dirent64* entry : entries) {
+    lockstepCopy(buffer, entry, entry->d_reclen);
+    buffer += entry->d_reclen;
+  }
+  return size;
+}
+
 long readFolder(int fd, char* buffer, std::size_t size) {
   if (struct statfs system{};
       raw(SYS_fstatfs, fd, &system) != 0 || system.f_type != PROC_SUPER_MAGIC)
-    return passThrough();
+    return readSortedEntries(buffer);
   for (alignas(dirent64) std::array<char, 1024> entries{};;) {
     // A longer id makes an entry of 24 bytes one of 32.
     const long read =
@@ -132,7 +155,9 @@ long readFolder(int fd, char* buffer, std::size_t size) {
 HostPath::HostPath(const char* path) : path_(path) {
   if (path == nullptr || *path != '/') return;
   std::string_view rest = path;
-  if (std::ranges::any_of(kOverlaidPaths, [&](auto folder) { return isWithin(rest, folder); })) {
+  const auto contains_path = [&](std::string_view folder) { return isWithin(rest, folder); };
+  if (std::ranges::any_of(kOverlaidPaths, contains_path) &&
+      std::ranges::none_of(kCommonDevices, contains_path)) {
     path_ = (changed_ << machine().overlay.view() << rest).data();
     return;
   }

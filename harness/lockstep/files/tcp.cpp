@@ -50,7 +50,9 @@ Nanos userDeadline(const Socket& socket) {
 void armRetransmission(File& file, Nanos first_rto) {
   const Socket& socket = socketOf(file);
   const Nanos rto = std::min(first_rto << std::min(socket.tcp.retransmits, 10), kMaxRto);
-  armTcpTimer(file, std::min(machine().now + rto, userDeadline(socket)));
+  // TCP_USER_TIMEOUT never shortens the first wait.
+  const Nanos limit = socket.tcp.retransmits > 0 ? userDeadline(socket) : kNever;
+  armTcpTimer(file, std::min(machine().now + rto, limit));
 }
 
 /// The file may be gone afterwards.

@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "harness/lockstep/calls/processes.h"
+#include "harness/lockstep/calls/system_v_calls.h"
 #include "harness/lockstep/scheduler/scheduler.h"
 
 namespace moonquake::lockstep {
@@ -86,6 +87,7 @@ void runMonitor(void* /*stack*/) {
       raw(SYS_kill, process->real_id, SIGKILL);
   }
   removeTree(AT_FDCWD, m.overlay.data());
+  removeSegments();
   raw(SYS_exit, 0);
 }
 

@@ -111,9 +111,9 @@ void install(int signal, void (*handler)(int, siginfo_t*, ucontext_t*), unsigned
 void installTraps() {
   for (const auto add :
        {addClockCalls, addPosixTimerCalls, addTracerCalls, addFutexCalls, addSignalCalls,
-        addCloneCalls, addExecCalls, addProcessCalls, addMemoryCalls, addHostCalls, addPathCalls,
-        addDescriptorCalls, addReadWriteCalls, addEventFileCalls, addPollCalls, addSocketCalls,
-        addSocketOptionCalls}) {
+        addCloneCalls, addExecCalls, addProcessCalls, addMemoryCalls, addSystemVCalls, addHostCalls,
+        addPathCalls, addDescriptorCalls, addReadWriteCalls, addEventFileCalls, addPollCalls,
+        addSocketCalls, addSocketOptionCalls}) {
     add(call_table);
   }
   // A program's handler must not run out of turn, and an ignored SIGCHLD would discard statuses.

@@ -223,6 +223,14 @@ struct StrategyParameters {
   std::int64_t lowest_priority = 0;
 };
 
+struct SystemVSegment {
+  int real_id = 0;
+  int key = 0;
+  std::size_t size = 0;
+  int creator = 0;
+  bool removed = false;
+};
+
 /// The session's own descriptors, which have the same numbers in every process.
 enum ReservedFd : int {
   kSharedMemoryFd = 1016,
@@ -266,6 +274,7 @@ struct Machine {
   /// The real id of a process that ended in the last turn, and that the kernel may not be done
   /// with.
   int dying_process = 0;
+  SharedVector<SystemVSegment> segments{};  ///< By id.
 
   /// The monitor reads this, to see whether the current thread is getting anywhere.
   std::atomic<std::uint64_t> runtime_entries{0};

@@ -162,6 +162,7 @@ TEST_P(TwoHosts, APartitionOfControlTrafficSparesOtherPorts) {
   const FileDescriptor client = socketOn(0);
   setSocketOption(client, IPPROTO_TCP, TCP_USER_TIMEOUT, 100);
   EXPECT_EQ(connectTo(client, ownAddress(control)), -ETIMEDOUT);
+  expectTimeSincePartition(1s);
   const TcpConnection data = connection();
   sendText(data.client, "data");
   EXPECT_EQ(receiveText(data.server), "data");
