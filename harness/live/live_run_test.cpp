@@ -1,4 +1,4 @@
-// Tests of whole live runs. Bugs are planted in a transport, which each forked node inherits.
+// Tests of whole live runs.
 #include "harness/live/live_run.h"
 
 #include <fcntl.h>
@@ -14,14 +14,14 @@
 #include <iostream>
 #include <thread>
 
+#include "harness/live/live_run_fixture.h"
 #include "harness/netns/namespace_network.h"
 #include "harness/process/posix_util.h"
 #include "harness/scenario/load.h"
 
 namespace moonquake::live {
 
-// These are outside the unnamed namespace, so that a stack trace names them in every build.
-[[gnu::noinline]] void plantedAbort() { std::abort(); }
+// This is outside the unnamed namespace, so that a stack trace names it in every build.
 [[gnu::noinline]] void plantedWait() {
   for (;;) sleep(1);
 }
@@ -29,70 +29,13 @@ namespace moonquake::live {
 namespace {
 
 using namespace std::chrono_literals;
-using harness::Scenario;
-using reports::Verdict;
-using RunResult = reports::RunResult;
 
 constexpr std::string_view kSanitizer = MOONQUAKE_SANITIZER;
 
-Scenario unwrap(const harness::ScenarioOrErrors& loaded) {
-  if (!loaded.scenario) throw std::invalid_argument(loaded.errors.front());
-  return *loaded.scenario;
-}
-
-/// By default the workload is ten ticks from a to b, none of which is dropped. `flow` can change
-/// that.
-Scenario scenarioOf(const std::string& extra_yaml, const std::string& flow = "inflight: 10") {
-  return unwrap(harness::parseScenario(
-      "duration: 100ms\nnodes: {a: {}, b: {}}\nworkload: [{from: a, to: b, size: 4KiB, " + flow +
-          "}]\n" + extra_yaml,
-      "test.yaml"));
-}
-
-std::string describeRun(const RunResult& run) {
-  std::string text = std::string(toString(run.verdict)) + ": " + run.reason;
-  for (const auto& [promise, message] : run.violations) {
-    text.append("\n").append(promise).append(": ").append(message);
-  }
-  for (const std::string& event : run.events) text.append("\n").append(event);
-  return text + "\n" + run.output;
-}
-
-testing::AssertionResult outcomeContains(const RunResult& run, std::string_view expected) {
-  if (describeRun(run).find(expected) != std::string::npos) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "no \"" << expected << "\" in:\n" << describeRun(run);
-}
-
-/// Runs the scenario with an engine that calls `bug` at each submission.
 RunResult runWithBug(const Closure& bug, const Scenario& scenario = scenarioOf(""),
                      const LiveOptions& live = {}) {
-  struct PlantedBugTransport : FaultProxyTransport {
-    PlantedBugTransport(std::shared_ptr<Transport> inner, Closure planted_bug)
-        : FaultProxyTransport(std::move(inner)), bug(std::move(planted_bug)) {}
-    Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
-      bug();
-      return FaultProxyTransport::submitTransferTasks(batch, requests);
-    }
-    Closure bug;
-  };
-  harness::RunOptions options;
-  options.wrap_transport = [&bug](std::shared_ptr<Transport> inner) {
-    return std::make_shared<PlantedBugTransport>(std::move(inner), bug);
-  };
-  return runLive(scenario, 1, live, options);
+  return runLive(scenario, 1, live, withBug(bug));
 }
-
-/// The fixture checks that a run leaves no process and no descriptor behind, however it ends.
-class LiveRunTest : public testing::Test {
- protected:
-  void TearDown() override {
-    EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1);
-    EXPECT_EQ(harness::numericEntries("/proc/self/fd"), descriptors_);
-  }
-
- private:
-  std::vector<int> descriptors_ = harness::numericEntries("/proc/self/fd");
-};
 
 class BugScenarioTest : public LiveRunTest, public testing::WithParamInterface<std::string> {};
 

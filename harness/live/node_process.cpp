@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <map>
 #include <stdexcept>
 #include <thread>
@@ -74,46 +75,18 @@ NodeRuntime makeRuntimeOrExit(const LiveNodeConfig& node_config, rpc::Server& rp
   }
 }
 
-}  // namespace
+void closeAll(const std::map<int, std::string>& descriptors) {
+  for (const auto& [fd, what] : descriptors) close(fd);
+}
 
-void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork_hooks,
-                    int main_socket, int reply_socket) noexcept {
-  lockstep::reseed(
-      sim::namedRandom(node_config.seed, std::to_string(node_config.incarnation)).next());
-  // The node leaves the terminal's process group, since `fg` would thaw a frozen node.
-  setpgid(0, 0);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
-  {
-    const lockstep::Unobserved unobserved;  // It loads the unwinder, unless the harness has.
-    harness::printStacksOnSignals();
-  }
-  lockstep::nameProcess(node_config.hosts[node_config.node].name);
-  // Other nodes' slots become read-only. An engine that mistook a peer's address for a local one
-  // would otherwise go unnoticed.
-  for (const auto memory : node_config.foreign_memory)
-    mprotect(memory.data(), memory.size(), PROT_READ);
-  if (fork_hooks.before_threads) fork_hooks.before_threads();
-  // This must follow the hook, which may have closed a descriptor whose number will be reused.
-  auto inherited = openDescriptors();
-  inherited.erase(main_socket);
-  inherited.erase(reply_socket);
-  // Inherited descriptors would keep other nodes' RPC sockets open.
-  const auto close_inherited = [&inherited] {
-    for (const auto& [fd, what] : std::exchange(inherited, {})) close(fd);
-  };
-  // Unless a hook still needs them, they go first. The numbers of the node's descriptors then do
-  // not depend on what the command has open, which a replay in lockstep relies on.
-  if (!fork_hooks.before_engine) {
-    close_inherited();
-    main_socket = moveToLowestNumber(main_socket);
-    reply_socket = moveToLowestNumber(reply_socket);
-  }
-
+[[noreturn]] void serveAndExit(const LiveNodeConfig& node_config, const NodeForkHooks& fork_hooks,
+                               int main_socket, int reply_socket,
+                               const std::map<int, std::string>& inherited) {
   rpc::Server rpc(main_socket, reply_socket);
   {
     NodeRuntime runtime = makeRuntimeOrExit(node_config, rpc, fork_hooks);
     if (fork_hooks.before_engine) fork_hooks.before_engine();
-    close_inherited();
+    closeAll(inherited);
     EngineServer engine(runtime, rpc, node_config.threads);
     LibraryServer library(node_config, runtime, rpc);
     const auto serve = [&] {
@@ -140,6 +113,50 @@ void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork
     status = kFdLeakStatus;
   }
   _exit(harness::reportHeapLeaks() ? harness::kLeakedStatus : status);
+}
+
+}  // namespace
+
+void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork_hooks,
+                    int main_socket, int reply_socket) noexcept {
+  lockstep::reseed(
+      sim::namedRandom(node_config.seed, std::to_string(node_config.incarnation)).next());
+  // The node leaves the terminal's process group, since `fg` would thaw a frozen node.
+  setpgid(0, 0);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
+  {
+    const lockstep::Unobserved unobserved;  // It loads the unwinder, unless the harness has.
+    harness::printStacksOnSignals();
+  }
+  lockstep::nameProcess(node_config.hosts[node_config.node].name);
+  // Other nodes' slots become read-only. An engine that mistook a peer's address for a local one
+  // would otherwise go unnoticed.
+  for (const auto memory : node_config.foreign_memory)
+    mprotect(memory.data(), memory.size(), PROT_READ);
+  if (fork_hooks.before_threads) fork_hooks.before_threads();
+  // This must follow the hook, which may have closed a descriptor whose number will be reused.
+  auto inherited = openDescriptors();
+  inherited.erase(main_socket);
+  inherited.erase(reply_socket);
+  // Inherited descriptors would keep other nodes' RPC sockets open. In lockstep no hook needs them,
+  // so they go first, and the numbers of the node's own do not depend on what the command has open.
+  if (lockstep::active()) {
+    closeAll(std::exchange(inherited, {}));
+    main_socket = moveToLowestNumber(main_socket);
+    reply_socket = moveToLowestNumber(reply_socket);
+  }
+
+  const auto serve = [&] {
+    serveAndExit(node_config, fork_hooks, main_socket, reply_socket, inherited);
+  };
+  // A new thread has a stack and a heap of its own, whose addresses do not depend on what the
+  // harness has done. The order of pointers can decide what a program does.
+  if (lockstep::active()) {
+    std::thread(serve).join();
+  } else {
+    serve();
+  }
+  std::abort();
 }
 
 }  // namespace moonquake::live
