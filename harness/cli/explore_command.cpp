@@ -19,6 +19,7 @@ constexpr std::uint64_t kRunsPerRound = 256;
 constexpr std::uint64_t kLockstepRunsPerRound = 64;
 constexpr std::uint64_t kSeedCandidates = 8;
 constexpr std::uint64_t kDeterminismCheckInterval = 20;
+constexpr std::uint64_t kFullRecoveryInterval = 10;
 
 /// Runs generated scenarios until the time or the number of runs is used up.
 class ExploreCommand {
@@ -63,14 +64,21 @@ class ExploreCommand {
     return run % 2 == 0 ? random_seed : coverage_.chooseSeed(random_seed, kSeedCandidates);
   }
 
+  reports::RunResult runScenario(const harness::Scenario& scenario,
+                                 harness::RunOptions options) const {
+    if (space_.lockstep && scenario.seed % kFullRecoveryInterval != 1)
+      options.max_recovery_time = explore::kShortRecoveryTime;
+    return scenario.seed % kDeterminismCheckInterval == 0
+               ? runTwice(trial_options_, scenario, options)
+               : runOnce(trial_options_, scenario, options);
+  }
+
   void runRound(const std::vector<std::uint64_t>& seeds) {
     const auto trial = [&](std::uint64_t index, const harness::RunOptions& options) {
       const std::uint64_t seed = seeds[index];
       const harness::Scenario scenario =
           scenarioOf(explore::print(explore::generateScenario(seed, space_)), trial_options_);
-      reports::RunResult run = seed % kDeterminismCheckInterval == 0
-                                   ? explore::runTwice(trial_options_, scenario, options)
-                                   : explore::runOnce(trial_options_, scenario, options);
+      reports::RunResult run = runScenario(scenario, options);
       search_.trim(run);
       return run;
     };

@@ -8,10 +8,14 @@
 #include <atomic>
 #include <set>
 
+#include "harness/campaign/failure_text.h"
 #include "harness/explore/coverage.h"
 #include "harness/explore/generator.h"
 #include "harness/explore/shrink.h"
 #include "harness/explore/sweep.h"
+#include "harness/live/run_modes.h"
+#include "harness/lockstep/lockstep.h"
+#include "harness/run/adapted_scenario.h"
 
 namespace moonquake::explore {
 namespace {
@@ -88,6 +92,41 @@ TEST(Generator, DrawsEveryHardwareWithOverridesAndRails) {
   EXPECT_TRUE(reordered_rails);
 }
 
+const std::string kTwoNodes = "nodes: {a: , b: }\nworkload: {from: a, to: b}\n";
+
+TEST(Generator, InLockstepDrawsWhatNeedsRealThreads) {
+  const ScenarioSpace space = lockstepSpaceOf(read(kTwoNodes));
+  std::set<std::string> missing = {"threads: ",  "[shm",       "by_name", "enable_progress_worker",
+                                   "do: cancel", "unregister", "notify",  "do: stop"};
+  for (std::uint64_t seed = 1; seed <= 100; ++seed) {
+    const std::string text = print(generateScenario(seed, space));
+    std::erase_if(missing, [&](const auto& key) { return text.find(key) != std::string::npos; });
+    const Scenario scenario = read(text);
+    EXPECT_TRUE(insideFaultModel(scenario)) << text;
+    EXPECT_EQ(live::defaultMode(scenario), harness::RunMode::kLockstep);
+    EXPECT_FALSE(std::ranges::any_of(scenario.nodes, &harness::NodeSpec::on_gpu)) << text;
+  }
+  EXPECT_EQ(missing, std::set<std::string>{});
+}
+
+TEST(Generator, DrawsOnlyWhatALibraryOffers) {
+  for (const char* profile :
+       {"mooncake", "mooncake-tent", "moonquake", "ucx", "{offers: tcp}", "{offers: rdma}"}) {
+    // The file is never loaded, and only has to look like a shared library.
+    const ScenarioSpace space =
+        lockstepSpaceOf(read(kTwoNodes + "library: /proc/self/exe\nprofile: " + profile));
+    for (std::uint64_t seed = 1; seed <= 40; ++seed) {
+      const std::string text = print(generateScenario(seed, space));
+      const Scenario scenario = read(text);
+      const harness::AdaptedScenario adapted = adaptToCapabilities(scenario);
+      EXPECT_EQ(scenario.nodes.at(0).capabilities.description, space.engine.description);
+      EXPECT_EQ(adapted.reason_to_skip, "") << text;
+      for (const std::string& note : adapted.not_applicable)
+        EXPECT_TRUE(note.starts_with("failover to TCP")) << note << " in:\n" << text;
+    }
+  }
+}
+
 TEST(Draft, PrintsWhatReadsBackTheSame) {
   const std::string text = print(*read("name: 'a: #b'\nnodes: {'null': , b: {count: 2}}\nfaults:\n"
                                        "workload: {from: 'null', to: [b]}\nexpect: {bytes: '> 1'}")
@@ -127,6 +166,55 @@ TEST(Trials, ARunThatDependsOnItsProcessIsCaught) {
   };
   EXPECT_EQ(runTwice({}, scenario, {.wrap_transport = fail_later}).violations.at(0).promise,
             kDeterminism);
+}
+
+TEST(Trials, ALockstepRunThatDependsOnEarlierRunsIsCaught) {
+  if (const std::string why = lockstep::whyUnavailable(); !why.empty()) GTEST_SKIP() << why;
+  const Scenario scenario = read("duration: 20ms\ntransports: tcp\n" + kTwoNodes);
+  TrialOptions in_lockstep{.mode = harness::RunMode::kLockstep};
+  const Trial twice = [&](std::uint64_t, const harness::RunOptions& options) {
+    return runTwice(in_lockstep, scenario, options);
+  };
+  const RunResult sound = runTrial(in_lockstep, twice);
+  EXPECT_EQ(sound.verdict, Verdict::kPass) << campaign::describeFailure(sound);
+
+  harness::Arena shared(sizeof(int), harness::Arena::kShared);
+  const std::atomic_ref made(*reinterpret_cast<int*>(shared.memory().data()));
+  in_lockstep.run_options.wrap_transport = [&made](std::shared_ptr<Transport> inner) {
+    if (++made == 1) usleep(100);
+    return inner;
+  };
+  const RunResult run = runTrial(in_lockstep, twice);
+  ASSERT_EQ(run.violations.size(), 1) << run.reason;
+  EXPECT_EQ(run.violations[0].promise, kDeterminism);
+}
+
+TEST(Trials, ASignatureIsThatOfTheFirstViolationThatIsNew) {
+  const reports::Violation early{"termination", "a task did not end"};
+  const reports::Violation late{"finality", "a late write"};
+  const auto outcome = [](const TrialOptions& options, std::vector<reports::Violation> violations) {
+    return signatureOf(runTrial(options, [&](std::uint64_t, const auto&) {
+      return RunResult{.verdict = Verdict::kFail, .violations = violations};
+    }));
+  };
+  const std::string of_early = outcome({}, {early, late});
+  const std::string of_late = outcome({}, {late});
+  EXPECT_NE(of_early, of_late);
+  EXPECT_EQ(outcome({.known_signatures = {of_early}}, {early, late}), of_late);
+  EXPECT_EQ(outcome({.not_promised = {"termination"}}, {early, late}), of_late);
+  EXPECT_EQ(outcome({.known_signatures = {of_early, of_late}}, {early, late}), "");
+}
+
+TEST(Trials, ARunThatIsSlowToRecoverCanBeCutShort) {
+  const Scenario scenario =
+      read(kTwoNodes + "duration: 20ms\nfaults: {do: delay, delay: 3s, at: 5ms}");
+  const RunResult run = runSim(scenario, 1, {.max_recovery_time = kShortRecoveryTime});
+  EXPECT_EQ(run.verdict, Verdict::kInconclusive);
+  EXPECT_TRUE(wasCutShort(run)) << run.reason;
+  EXPECT_FALSE(wasCutShort(runSim(scenario, 1)));
+  EXPECT_EQ(runSim(read(kTwoNodes + "duration: 3s"), 1, {.max_recovery_time = kShortRecoveryTime})
+                .verdict,
+            Verdict::kPass);
 }
 
 TEST(Trials, ThoseThatEndedBehindASlowOneOutliveAStop) {

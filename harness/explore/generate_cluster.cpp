@@ -83,9 +83,9 @@ YamlTree generateNode(Random& random, ScenarioOutline& outline) {
     put(node, "moves", "true");
   }
   YamlTree device;
-  if (random.percent(8)) put(device, "mtu", random.pickWord({"256", "1024", "2048"}));
-  // An engine that is not ours need not work on so small a device.
+  // An engine that is not ours need not work on a small device, or between unlike ones.
   const bool adapts = outline.engine().takes_settings;
+  if (adapts && random.percent(8)) put(device, "mtu", random.pickWord({"256", "1024", "2048"}));
   if (adapts && random.percent(8))
     put(device, "max_mr_size", random.pickWord({"64KiB", "100000", "1MiB"}));
   if (adapts && !outline.short_deadlines && random.percent(8))
@@ -103,8 +103,13 @@ void generateTransports(Random& random, std::span<const PlannedFault> planned_fa
   outline.rdma = engine.has_rdma && (needs_rdma || outline.one_path || !engine.has_tcp ||
                                      random.percent(outline.space.lockstep ? 50 : 65));
   outline.tcp = !outline.rdma || (engine.mixes_transports && random.percent(70));
+  // Shared memory comes first, and would leave these faults little to hit.
+  const bool needs_network =
+      needs_rdma || std::ranges::any_of(planned_faults, [](const PlannedFault& planned) {
+        return planned.action->scope.one_way;
+      });
   outline.shm = outline.space.lockstep && engine.has_same_host_transports &&
-                random.percent(needs_rdma ? 10 : 40);
+                random.percent(needs_network ? 5 : 40);
   if (outline.shm) {
     append(outline.root, "transports", textOf("shm"));
     if (outline.rdma) append(outline.root, "transports", textOf("rdma"));

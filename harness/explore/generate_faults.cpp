@@ -32,7 +32,9 @@ void generateScope(Random& random, const PlannedFault& planned, const ScenarioOu
   if (action.scope.nic && nics > 0 && random.percent(40)) {
     put(fault, "nic", std::to_string(random.below(nics)));
   }
-  if (action.scope.peer && random.percent(10)) put(fault, "peer", ScenarioOutline::nameOf(peer));
+  const bool narrows = !outline.space.lockstep || (named && peer != node);
+  if (action.scope.peer && narrows && random.percent(10))
+    put(fault, "peer", ScenarioOutline::nameOf(peer));
   if (action.scope.peer_nic && outline.nics[peer] > 0 && random.percent(15)) {
     put(fault, "peer_nic", std::to_string(random.below(outline.nics[peer])));
   }
@@ -45,12 +47,16 @@ void generateScope(Random& random, const PlannedFault& planned, const ScenarioOu
   }
 }
 
-void generateActionKeys(Random& random, const ActionSpec& action, YamlTree& fault) {
+void generateActionKeys(Random& random, const ActionSpec& action, const ScenarioOutline& outline,
+                        YamlTree& fault) {
   for (const harness::KeySpec& key : action.keys) {
     if (!key.required && random.percent(40)) continue;
     if (key.type == ValueType::kFlag) put(fault, key.name, "true");
     if (key.type == ValueType::kWord) put(fault, key.name, random.pick(key.words));
-    if (key.type == ValueType::kWords) {
+    if (key.type == ValueType::kWords && outline.space.lockstep && key.name == "only") {
+      const std::string_view word = random.pick(key.words);
+      if (word == "control" || outline.rdma == (word != "tcp")) put(fault, key.name, word);
+    } else if (key.type == ValueType::kWords) {
       const std::string_view first = random.pick(key.words);
       const std::string_view second = random.percent(30) ? random.pick(key.words) : first;
       put(fault, key.name, first);
@@ -64,7 +70,12 @@ void generateActionKeys(Random& random, const ActionSpec& action, YamlTree& faul
     }
   }
   if (action.kind != ActionKind::kOperations) return;
-  if (random.percent(60)) put(fault, "chance", random.pickWord({"5%", "30%", "30%", "70%"}));
+  // A lockstep run has too few operations for a small chance.
+  if (random.percent(60)) {
+    put(fault, "chance",
+        outline.space.lockstep ? random.pickWord({"30%", "70%"})
+                               : random.pickWord({"5%", "30%", "30%", "70%"}));
+  }
   if (random.percent(25)) put(fault, "limit", random.pickWord({"1", "2", "10"}));
 }
 
@@ -108,7 +119,8 @@ void generateTiming(Random& random, const PlannedFault& planned, const ScenarioO
   if (planned.event) {
     put(fault, "when", toString(*planned.event));
     if (random.percent(25)) {
-      put(fault, "nth", planned.event == EventType::kTaskSubmitted ? "1..20" : "1..3");
+      const bool frequent = planned.event == EventType::kTaskSubmitted && !outline.space.lockstep;
+      put(fault, "nth", frequent ? "1..20" : "1..3");
     }
     if (random.percent(50)) put(fault, "after", random.pickWord({"0..10us", "0..30us", "0..2ms"}));
   }
@@ -168,7 +180,8 @@ void addHoldDuringBurst(Random& random, ScenarioOutline& outline) {
   const Duration at = random.percent(35) ? start - std::min(start, length / 2) : start;
   YamlTree& fault = addFault(outline, "hold", at);
   put(fault, "for", formatDuration(start - at + length));
-  const bool on_rdma = outline.rdma && (!outline.tcp || random.percent(50));
+  const bool on_rdma =
+      outline.rdma && (!outline.tcp || random.percent(outline.space.lockstep ? 90 : 50));
   put(fault, "only", random.percent(20) ? "control" : on_rdma ? "rdma" : "tcp");
   if (random.percent(40)) return;
   put(fault, "node", ScenarioOutline::nameOf(random.pick(outline.nodes_in_flows)));
@@ -274,13 +287,13 @@ void generateFaults(Random random, std::span<const PlannedFault> planned_faults,
       YamlTree fault;
       put(fault, "do", planned.action->name);
       generateScope(random, planned, outline, fault);
-      generateActionKeys(random, *planned.action, fault);
+      generateActionKeys(random, *planned.action, outline, fault);
       if (outline.one_path) {
         generateEarlyTiming(random, planned, fault);
       } else if (planned.action->kind == ActionKind::kOperations && outline.idle_tail == 0s &&
                  random.percent(50)) {
         generateCountedTiming(random, planned, outline, fault);
-      } else if (outline.burst && random.percent(85)) {
+      } else if (outline.burst && random.percent(outline.space.lockstep ? 100 : 85)) {
         generateBurstTiming(random, planned, *outline.burst, fault);
       } else {
         generateTiming(random, planned, outline, fault);
@@ -293,7 +306,8 @@ void generateFaults(Random random, std::span<const PlannedFault> planned_faults,
   if (outline.one_path) breakAllButOnePath(random, outline);
   // With short deadlines, `recovery` alone says what is due.
   if (outline.one_path && !outline.short_deadlines) expectTrafficOnOnePath(outline);
-  if (outline.burst && random.percent(45)) addHoldDuringBurst(random, outline);
+  if (outline.burst && !outline.shm && random.percent(outline.space.lockstep ? 25 : 45))
+    addHoldDuringBurst(random, outline);
   if (!outline.one_path && random.percent(12)) addChangeDuringOutage(random, outline);
   if (outline.peers_exit) removeAllButOneNode(random, outline);
 }

@@ -69,14 +69,16 @@ CountRange drawSize(Random& random, std::uint64_t slice) {
 /// Spreads the ticks over the whole run, or packs them so that tasks queue up behind each other.
 void generateRate(Random& random, const ScenarioOutline& outline, std::uint64_t ticks,
                   YamlTree& flow) {
+  const bool is_first = outline.root.find("workload") == nullptr;
   Duration start{};
   Duration span = outline.duration;
-  if (outline.burst && random.percent(outline.congested() ? 100 : 75)) {
+  if (outline.burst &&
+      random.percent(outline.congested() || (outline.space.lockstep && is_first) ? 100 : 75)) {
     // The flow starts early enough to have its connections up when the burst begins.
     start = outline.burst->start - std::min(outline.burst->start, outline.burst->length / 2);
     span = outline.burst->start + outline.burst->length - start;
-  } else if (!outline.one_path &&
-             random.percent(outline.root.find("workload") != nullptr ? 40 : 10)) {
+  } else if (!outline.one_path && !(outline.space.lockstep && is_first) &&
+             random.percent(is_first ? 10 : 40)) {
     start = outline.duration / 10 * random.below(9);
     span = std::min<Duration>(random.oneOf({100us, 1000us, 5000us}), outline.duration - start);
   }

@@ -81,13 +81,15 @@ void outlineSimulatedRun(Random& random, std::span<const PlannedFault> planned_f
 /// The simulator covers long outages far more cheaply, so these runs are short, and most have a
 /// burst, in which threads meet.
 void outlineLockstepRun(Random& random, ScenarioOutline& outline) {
-  outline.duration = random.oneOf({2ms, 5ms, 5ms, 10ms, 10ms, 30ms, 30ms, 100ms, 300ms});
+  outline.duration = random.oneOf({10ms, 10ms, 20ms, 20ms, 30ms, 50ms, 100ms, 300ms});
   outline.hardware = random.percent(70) ? "ideal" : random.pick(harness::hardwareNames());
-  if (outline.hardware != "ideal" && outline.duration <= 10ms) outline.duration *= 5;
+  // An engine that cannot be told about rails would only time out on them.
+  if (outline.railOnly() && !outline.engine().takes_settings) outline.hardware = "roce";
+  if (outline.hardware != "ideal" && outline.duration <= 20ms) outline.duration *= 3;
   if (outline.engine().has_resource_bounds && random.percent(2)) outline.idle_tail = kIdleTail;
   if (!random.percent(65)) return;
   const auto length =
-      std::min(random.oneOf<Duration>({100us, 300us, 1ms, 1ms, 3ms}), outline.duration / 2);
+      std::min(random.oneOf<Duration>({300us, 1ms, 1ms, 3ms, 5ms}), outline.duration / 2);
   outline.burst = {outline.duration / 10 * random.between(1, 4), length};
   outline.burst->congested = random.percent(10);
 }
@@ -104,7 +106,7 @@ std::vector<PlannedFault> plannedFaultsOf(std::uint64_t seed, const ScenarioSpac
                                                               : random.pick(space.actions)};
     if (random.percent(space.lockstep ? 45 : 25)) {
       planned.event = EventType::kTaskSubmitted;
-    } else if (random.percent(space.lockstep ? 35 : 50)) {
+    } else if (random.percent(space.lockstep ? 30 : 50)) {
       planned.event = random.pick(space.events);
     }
     planned_faults.push_back(planned);
@@ -131,6 +133,9 @@ YamlTree generateScenario(std::uint64_t seed, const ScenarioSpace& space) {
   put(outline.root, "version", "1");
   put(outline.root, "name", "explore");
   for (const YamlTree& key : space.keys.children) put(outline.root, key.key, key);
+  const harness::EngineLimits& limits = space.engine.limits;
+  if ((limits.deadline || limits.recovery) && random.percent(95))
+    put(outline.root, "pauses", "false");
   put(outline.root, "seed", std::to_string(seed));
   put(outline.root, "duration", text::formatDuration(outline.duration + outline.idle_tail));
   generateCluster(sim::namedRandom(seed, "cluster"), planned_faults, outline);

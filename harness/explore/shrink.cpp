@@ -1,6 +1,7 @@
 #include "harness/explore/shrink.h"
 
 #include <algorithm>
+#include <chrono>
 #include <span>
 #include <utility>
 
@@ -131,8 +132,9 @@ class ShrinkCandidateBuilder {
     if (at(scenario_, path).isNull()) return;  // It is not printed anyway.
     const std::string& key = at(scenario_, path).key;
     // Removing one of these keys would make the scenario do more, not less.
-    const bool is_limit = isOneOf(key, {"duration", "size", "rate", "inflight", "stop", "times",
-                                        "limit", "node", "violations", "version", "name", "seed"});
+    const bool is_limit =
+        isOneOf(key, {"duration", "size", "rate", "inflight", "stop", "times", "limit", "node",
+                      "violations", "pauses", "version", "name", "seed"});
     if (isOneOf(key, {"nodes", "workload", "hardware", "from", "to", "do"})) return;
     // These say what is being tested, and where the seed has its meaning.
     if (isOneOf(key, {"library", "profile", "modes"})) return;
@@ -204,6 +206,16 @@ YamlTree withSeed(YamlTree scenario, std::uint64_t seed) {
   return scenario;
 }
 
+/// Returns a time, counted from the start of traffic, by which the run had got its signature.
+Duration timeOfFailure(const RunResult& run) {
+  const std::vector<double>& times = run.timeline.violation_times;
+  const bool crashed =
+      std::ranges::count(run.violations, "crash", &reports::Violation::promise) > 0;
+  const double seconds = crashed || times.empty() ? run.simulated_seconds : times.front();
+  return std::chrono::duration_cast<Duration>(
+      std::chrono::duration<double>(std::max(seconds, 0.0)));
+}
+
 class Shrinker {
  public:
   Shrinker(const TrialOptions& trial_options, ShrinkResult& best,
@@ -218,6 +230,8 @@ class Shrinker {
     trial_options_.isolation.reuse_children = false;
     trial_options_.run_options.make_observer =
         nullptr;  // The number of trials depends on jobs and timing, so they add no coverage.
+    if (trial_options.mode == harness::RunMode::kLockstep)
+      trial_options_.run_options.max_recovery_time = timeOfFailure(best.run) + kShortRecoveryTime;
   }
 
   /// Makes one pass over the reductions, trying up to `seeds` seeds for each. Returns whether any
@@ -259,13 +273,15 @@ class Shrinker {
     return std::max(tried, kFailuresToSample);
   }
 
-  /// Returns false if another run of the best scenario differs from the one that was accepted.
+  /// Runs the best scenario as `run` would. Returns false if it does not fail as it did before.
   bool repeats() {
-    RunResult run = runTrial(trial_options_, [&](std::uint64_t, const auto& options) {
+    trial_options_.run_options.max_recovery_time = Duration::max();
+    const RunResult run = runTrial(trial_options_, [&](std::uint64_t, const auto& options) {
       return runCandidate(best_.scenario, options);
     });
     return campaign::interrupted() ||
-           (failsTheSameWay(run) && run.trace_hash == best_.run.trace_hash);
+           (std::ranges::count(run.violations, best_.run.violations.at(0)) > 0 &&
+            (wasCutShort(best_.run) || run.trace_hash == best_.run.trace_hash));
   }
 
   bool shouldContinue() const { return !campaign::interrupted() && should_continue_(); }

@@ -20,21 +20,26 @@ using reports::RunResult;
 void excuseKnownViolations(const TrialOptions& trial_options, RunResult& run) {
   if (run.verdict != reports::Verdict::kFail) return;
   if (trial_options.known_signatures.empty() && trial_options.not_promised.empty()) return;
-  std::vector<reports::Violation> others;
-  std::vector<reports::Violation> excused;
-  for (const reports::Violation& violation : run.violations) {
-    bool is_new = false;
-    for (const reports::Failure& failure : reports::failuresOf(run, violation)) {
-      if (trial_options.not_promised.contains(violation.promise)) break;
-      const bool is_known = trial_options.known_signatures.contains(failure.signature);
-      if (is_known) run.known.push_back(failure.signature);
-      is_new |= !is_known;
+  const auto is_new = [&](const reports::Violation& violation) {
+    if (trial_options.not_promised.contains(violation.promise)) return false;
+    const std::size_t known_before = run.known.size();
+    const std::vector<reports::Failure> failures = reports::failuresOf(run, violation);
+    for (const reports::Failure& failure : failures) {
+      if (trial_options.known_signatures.contains(failure.signature))
+        run.known.push_back(failure.signature);
     }
-    (is_new ? others : excused).push_back(violation);
+    return run.known.size() - known_before < failures.size();
+  };
+  const auto first_new = std::ranges::find_if(run.violations, is_new);
+  if (first_new == run.violations.end()) {
+    if (!run.known.empty()) run.verdict = reports::Verdict::kPass;
+    return;
   }
-  if (others.empty() && !run.known.empty()) run.verdict = reports::Verdict::kPass;
-  run.violations = std::move(others);
-  run.violations.insert(run.violations.end(), excused.begin(), excused.end());
+  const std::ptrdiff_t excused = first_new - run.violations.begin();
+  std::ranges::rotate(run.violations, first_new);
+  if (std::vector<double>& times = run.timeline.violation_times;
+      times.size() == run.violations.size())
+    std::ranges::rotate(times, times.begin() + excused);
 }
 
 class TrialCampaign final : public campaign::Campaign {
@@ -73,6 +78,17 @@ class TrialCampaign final : public campaign::Campaign {
   const TrialSink& sink_;
 };
 
+/// Works like `runOnce`, but leaves this process fit for another run. A lockstep run does not,
+/// since its nodes are forked from it.
+RunResult runAside(const TrialOptions& trial_options, const Scenario& scenario,
+                   const harness::RunOptions& options) {
+  if (trial_options.mode == harness::RunMode::kSim)
+    return runOnce(trial_options, scenario, options);
+  return runTrial(
+      {.isolation = {.time_limit = trial_options.isolation.time_limit}},
+      [&](std::uint64_t, const auto&) { return runOnce(trial_options, scenario, options); });
+}
+
 }  // namespace
 
 Scenario scenarioOf(const std::string& text, const TrialOptions& trial_options) {
@@ -103,20 +119,16 @@ RunResult runOnce(const TrialOptions& trial_options, const Scenario& scenario,
 
 RunResult runTwice(const TrialOptions& trial_options, const Scenario& scenario,
                    const harness::RunOptions& options) {
-  const Trial trial = [&](std::uint64_t, const harness::RunOptions&) {
-    return runOnce(trial_options, scenario, options);
-  };
-  // Nodes are forked from the process of a lockstep run, so each such run needs a new one.
-  const bool simulated = trial_options.mode == harness::RunMode::kSim;
-  const campaign::IsolationOptions one_child{.time_limit = trial_options.isolation.time_limit};
-  const RunResult other = simulated ? trial(0, options) : runTrial({.isolation = one_child}, trial);
-  RunResult run = trial(0, options);
+  const RunResult other = runAside(trial_options, scenario, options);
+  RunResult run = runOnce(trial_options, scenario, options);
   if (other.trace_hash == run.trace_hash) return run;
   run.violations.push_back(
       {std::string(kDeterminism), "two runs of one seed had different traces"});
   assignVerdict(scenario, run);
   return run;
 }
+
+bool wasCutShort(const RunResult& run) { return run.reason.ends_with(" for recovery"); }
 
 std::string signatureOf(const RunResult& run) {
   if (run.verdict != reports::Verdict::kFail) return "";

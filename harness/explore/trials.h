@@ -1,6 +1,7 @@
 // Runs scenarios that exist only as text, each in a child process.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <set>
@@ -13,6 +14,9 @@
 namespace moonquake::explore {
 
 inline constexpr std::string_view kDeterminism = "determinism";
+
+/// Waiting out an engine's time-outs in lockstep can cost as much as fifty runs that need not.
+inline constexpr Duration kShortRecoveryTime = std::chrono::seconds(2);
 
 struct TrialOptions {
   harness::RunMode mode = harness::RunMode::kSim;  ///< It is never kLive, whose runs do not repeat.
@@ -52,6 +56,9 @@ reports::RunResult runOnce(const TrialOptions& trial_options, const harness::Sce
                            const harness::RunOptions& options);
 reports::RunResult runTwice(const TrialOptions& trial_options, const harness::Scenario& scenario,
                             const harness::RunOptions& options);
+
+/// Returns whether the run ended at its `max_recovery_time`, where `run` would have gone on.
+bool wasCutShort(const reports::RunResult& run);
 
 /// Returns the triage signature of the run's first failure that is not in its `known`, or "" if the
 /// run did not fail.

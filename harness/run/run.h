@@ -40,6 +40,7 @@ struct RunOptions {
   std::uint64_t max_events = 500'000'000;
   std::uint64_t max_bytes = std::uint64_t{1} << 40;  ///< The bytes submitted over the whole run.
   std::uint64_t max_memory_bytes = std::uint64_t{4} << 30;  ///< The memory of the slots in use.
+  Duration max_recovery_time = Duration::max();             ///< The length of the Recovery phase.
 
   /// Creates an additional observer of the run.
   std::function<std::unique_ptr<RunObserver>(const RunHistory&)> make_observer{};

@@ -108,6 +108,7 @@ class ScenarioRun : RunObserver {
   /// lack `stops_serving_at_once`. A quiescent workload does not prove that those have finished.
   std::set<std::uint64_t> pending_calls_;
   bool aborted_ = false;
+  bool recovering_ = false;  ///< It stays set if the run is aborted meanwhile.
 };
 
 ScenarioRun::ScenarioRun(const Scenario& scenario, std::uint64_t seed, const RunOptions& options,
@@ -159,7 +160,9 @@ sim::SimulationOptions ScenarioRun::simulationOptions(std::uint64_t seed) {
 void ScenarioRun::execute() {
   start();
   runUntil(history_.healTime());
+  recovering_ = !aborted_;
   recover();
+  recovering_ &= aborted_;
   shutDown();
 }
 
@@ -263,6 +266,10 @@ std::string ScenarioRun::exceededBudget() {
   }
   if (bytes_ > options_.max_bytes) {
     return "it used up its budget of " + text::formatSize(options_.max_bytes) + " of transfers";
+  }
+  if (recovering_ && simulation_.now() - history_.healTime() > options_.max_recovery_time) {
+    return fmt::format("it used up its budget of {} for recovery",
+                       text::formatDuration(options_.max_recovery_time));
   }
   if (workload_.outOfMemory()) {
     return "its slots need more than " + text::formatSize(options_.max_memory_bytes) +

@@ -157,7 +157,7 @@ void scaleToLimits(Scenario& scenario) {
   Pauses pauses;
   if (deadlines.engine > Duration(0)) addDeadlinePauses(scenario, deadlines, pauses);
   if (recovery > Duration(0)) addRecoveryPauses(scenario, recovery, pauses);
-  if (!pauses.empty()) insertPauses(scenario, pauses);
+  if (scenario.may_pause && !pauses.empty()) insertPauses(scenario, pauses);
   for (NodeSpec& node : scenario.nodes) {
     if (const auto deadline = node.capabilities.limits.deadline)
       node.engine["transfer_timeout"] = text::formatDuration(*deadline);

@@ -42,6 +42,13 @@ TEST(ScaleToLimits, AFaultThatOutlastsTheScenariosDeadlineOutlastsTheEngines) {
   EXPECT_LE(run.stats.submitted, 32U);
 }
 
+TEST(ScaleToLimits, AScenarioCanDoWithoutPausesAndStillGetsTheEnginesDeadline) {
+  const Scenario scenario =
+      scaledToTenSeconds("[{do: partition, at: 55ms, for: 50ms}]\npauses: false");
+  EXPECT_EQ(scenario.duration, 300ms);
+  EXPECT_EQ(scenario.nodes[0].engine.at("transfer_timeout"), "10s");
+}
+
 TEST(ScaleToLimits, AFlowAtFullRateGoesOnAfterThePause) {
   const reports::RunResult run =
       runSim(scaledToTenSeconds("[{do: partition, at: 0ms, for: 299ms}]", "max"), 1);

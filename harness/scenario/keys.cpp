@@ -85,6 +85,7 @@ std::span<const KeySpec> scenarioKeys() {
        "A shared library that every node runs instead of the built-in engine."},
       {"profile", kNested, "",
        "The profile of the library: a name, a path, or a map that changes one."},
+      {"pauses", kFlag, "true", "Whether the run pauses to wait out the profile's limits."},
       {"store", kFlag, "false", "Whether the nodes share a metadata store."},
       {"faults", kNested, "", "A list of faults."},
       {"expect", kNested, "", "Assertions that must hold in addition to the promises."},

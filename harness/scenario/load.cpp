@@ -84,6 +84,7 @@ Scenario readScenario(const Item& root, const std::string& file, ErrorList& erro
   readWords(section, "modes", scenario.modes);
   readWords(section, "transports", scenario.transports);
   readWords(section, "violations", scenario.violations);
+  scenario.may_pause = section.values().flag("pauses");
   scenario.store = section.values().flag("store");
 
   const NodeDefaults defaults{readEngine(section.item("engine"), {}, errors),
