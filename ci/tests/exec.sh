@@ -24,7 +24,8 @@ require_program() { hash "$@" 2>/dev/null || skip "needs $*; run ci/install verb
 # Installs a copy of the command, since the build may be in a folder that only root can read.
 install_in() {
   mkdir -p "$1/bin" "$1/lib/moonquake"
-  for file in bin/moonquake lib/moonquake/libmoonquake_verbs.so; do
+  for file in bin/moonquake lib/moonquake/libmoonquake_{verbs,lockstep}.so; do
+    [[ -e ${built%/bin/*}/$file ]] || continue
     ln "${built%/bin/*}/$file" "$1/$file" 2>/dev/null || cp "${built%/bin/*}/$file" "$1/$file"
   done
 }

@@ -195,7 +195,8 @@ class Supervisor {
 
   std::optional<Duration> timeToNextFault() const {
     const std::optional<TimePoint> next = scheduler_.next();
-    if (!traffic_start_ || !next) return std::nullopt;
+    // Faults without a duration end at the limit. Waiting for that would hide a deadlock in lockstep.
+    if (!traffic_start_ || !next || next->time_since_epoch() >= harness::limits::kTime) return std::nullopt;
     return *traffic_start_ + next->time_since_epoch() - now();
   }
 

@@ -19,6 +19,10 @@ bool mayBeSameWord(const void* one, const void* other) {
   return (asWord(one) - asWord(other)) % 4096 == 0;
 }
 
+const Process* ownerOfMemory(const Process& process) {
+  return process.traces_parent ? process.parent : &process;
+}
+
 long waitOnFutex(const std::uint32_t* address, bool shared, std::uint32_t expected, Nanos deadline,
                  std::uint32_t bitset) {
   Thread& self = currentThread();
@@ -115,7 +119,8 @@ long wakeFutex(const void* address, bool shared, int count, std::uint32_t bitset
   int woken_here = 0;
   for (std::size_t i = 0; i < waiters.size();) {
     Thread& waiter = *waiters[i];
-    const bool here = waiter.process == &currentProcess() && waiter.futex.address == address;
+    const bool here = ownerOfMemory(*waiter.process) == ownerOfMemory(currentProcess()) &&
+                      waiter.futex.address == address;
     const bool matches =
         here ? woken_here < count
              : shared && waiter.futex.shared && mayBeSameWord(address, waiter.futex.address);

@@ -150,6 +150,18 @@ long readFolder(int fd, char* buffer, std::size_t size) {
   }
 }
 
+// The sanitizers use the older call, whose entries have their type last and not before the name.
+long readFolderInOldFormat(int fd, char* buffer, std::size_t size) {
+  const long read = readFolder(fd, buffer, size);
+  for (long at = 0; at < read;) {
+    const long end = at + reinterpret_cast<dirent64*>(buffer + at)->d_reclen;
+    std::rotate(buffer + at + offsetof(dirent64, d_type), buffer + at + offsetof(dirent64, d_name),
+                buffer + end);
+    at = end;
+  }
+  return read;
+}
+
 }  // namespace
 
 HostPath::HostPath(const char* path) : path_(path) {
@@ -185,6 +197,7 @@ void addPathCalls(CallTable& table) {
   table.add<statAt>(SYS_newfstatat);
   table.add<statDescriptor>(SYS_fstat);
   table.add<readFolder>(SYS_getdents64);
+  table.add<readFolderInOldFormat>(SYS_getdents);
   table.add<passWithHostPaths<0>>(
       {SYS_stat,  SYS_lstat,  SYS_access,   SYS_readlink,  SYS_mkdir,     SYS_rmdir,     SYS_unlink,
        SYS_chdir, SYS_chmod,  SYS_chown,    SYS_lchown,    SYS_truncate,  SYS_statfs,    SYS_creat,

@@ -59,23 +59,37 @@ void countFailedTry() {
   if (inProgram()) withinRuntime([] { countPoll(Poll::kEmptyPoll); });
 }
 
+// These are glibc's marks of an object that processes share.
+bool isProcessShared(const Mutex* mutex) { return (mutex->__data.__kind & 128) != 0; }
+bool isProcessShared(const pthread_rwlock_t* lock) { return lock->__data.__shared != 0; }
+bool isProcessShared(const Condition* condition) { return (condition->__data.__wrefs & 1) != 0; }
+
+// A lock that no other thread can see is no switch point. An interpreter takes its own for each
+// file that it looks at as it starts, and a new file in the folder must not change the run.
+template <typename Lock>
+bool othersMayUse(const Lock* lock) {
+  return inProgram() && (currentProcess().threads.size() > 1 || isProcessShared(lock));
+}
+
 template <typename Function, typename Lock>
 int acquire(const void* site, Function& function, Lock* lock) {
-  switchPointAt(site);
+  if (othersMayUse(lock)) switchPointAt(site);
   return callAsMutex(function, lock);
 }
 
 template <typename Function, typename Lock>
 int releaseLock(const void* site, Function& function, Lock* lock) {
+  const bool switches = othersMayUse(lock);
   const int result = callAsMutex(function, lock);
-  switchPointAt(site);
+  if (switches) switchPointAt(site);
   return result;
 }
 
 template <typename Function>
 int notifyCondition(const void* site, Function& function, Condition* condition) {
+  const bool switches = othersMayUse(condition);
   const int result = function(condition);
-  switchPointAt(site);
+  if (switches) switchPointAt(site);
   return result;
 }
 
