@@ -18,6 +18,7 @@
 #include "harness/exec/leak_and_misuse_report.h"
 #include "harness/process/posix_util.h"
 #include "harness/run/node_setup.h"
+#include "harness/scenario/limits.h"
 
 namespace moonquake::exec {
 namespace {
@@ -195,8 +196,10 @@ class Supervisor {
 
   std::optional<Duration> timeToNextFault() const {
     const std::optional<TimePoint> next = scheduler_.next();
-    // Faults without a duration end at the limit. Waiting for that would hide a deadlock in lockstep.
-    if (!traffic_start_ || !next || next->time_since_epoch() >= harness::limits::kTime) return std::nullopt;
+    // Faults without a duration end at the limit. Waiting for that would hide a deadlock in
+    // lockstep.
+    if (!traffic_start_ || !next || next->time_since_epoch() >= harness::limits::kTime)
+      return std::nullopt;
     return *traffic_start_ + next->time_since_epoch() - now();
   }
 

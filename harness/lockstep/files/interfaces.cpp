@@ -61,6 +61,9 @@ long describeInterface(const Interface& interface, unsigned command, ifreq& requ
     case SIOCGIFMTU:
       request.ifr_mtu = interface.mtu;
       return 0;
+    case SIOCGIFTXQLEN:
+      request.ifr_qlen = 1000;
+      return 0;
     case SIOCGIFADDR:
     case SIOCGIFDSTADDR:
       setAddress(request, interface.address);

@@ -74,6 +74,12 @@ std::string createHostOverlay() {
   const std::string cpus = fmt::format("0-{}\n", kHostCpus - 1);
   for (const char* list : {"online", "possible", "present"})
     write(std::string("/sys/devices/system/cpu/") + list, cpus);
+  // hwloc, and so mpirun, does not start without these.
+  for (int cpu = 0; cpu < kHostCpus; ++cpu) {
+    const std::string topology = fmt::format("/sys/devices/system/cpu/cpu{}/topology/", cpu);
+    write(topology + "core_cpus", fmt::format("{:x}\n", 1 << cpu));
+    write(topology + "package_cpus", fmt::format("{:x}\n", (1 << kHostCpus) - 1));
+  }
   write("/sys/devices/system/node/online", "0\n");
   write("/sys/devices/system/node/node0/cpulist", cpus);
   write("/sys/devices/system/node/node0/cpumap", fmt::format("{:08x}\n", (1 << kHostCpus) - 1));
