@@ -87,6 +87,9 @@ void PendingAccepts::readFrame(std::uint64_t number) {
   }
 
   PendingStream complete = std::move(pending_.extract(number).mapped());
+  // Its next owner may keep it waiting before it sets a handler, and any stream may wake
+  // spuriously.
+  complete.stream->setHandler([] {});
   const auto frame = decodeFrame(std::string_view(complete.bytes).substr(kFrameLengthBytes));
   if (!frame) return reject("a malformed handshake");
   if (Status status = complete.on_frame(std::move(complete.stream), *frame); !status.ok()) {
