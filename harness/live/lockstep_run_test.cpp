@@ -103,14 +103,14 @@ TEST_F(LockstepRunTest, ThreadsThatSubmitByNameRepeat) {
   EXPECT_NE(runLockstep(scenario, 2).trace_hash, run.trace_hash);
 }
 
-// A task's length changes no call, time or error.
+// Over shared memory, a task's length changes no call, time or error.
 TEST_F(LockstepRunTest, TheHashCoversTheTasks) {
   const auto hash_of = [](const std::string& size) {
-    const Scenario scenario =
-        unwrap(harness::parseScenario("duration: 20ms\nnodes: {a: {}, b: {}}\ntransports: [tcp]\n"
-                                      "workload: [{from: a, to: b, size: " +
-                                          size + "}]",
-                                      "test.yaml"));
+    const Scenario scenario = unwrap(
+        harness::parseScenario("duration: 20ms\nnodes: {a: {}, b: {}}\ntransports: [shm, tcp]\n"
+                               "workload: [{from: a, to: b, size: " +
+                                   size + "}]",
+                               "test.yaml"));
     return runLockstep(scenario, 1).trace_hash;
   };
   EXPECT_NE(hash_of("64"), hash_of("72"));

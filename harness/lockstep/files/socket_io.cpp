@@ -8,6 +8,7 @@
 #include "harness/lockstep/files/network.h"
 #include "harness/lockstep/files/route_netlink.h"
 #include "harness/lockstep/files/tcp.h"
+#include "harness/lockstep/scheduler/scheduler.h"
 #include "harness/lockstep/scheduler/spinning.h"
 
 namespace moonquake::lockstep {
@@ -214,6 +215,9 @@ long sendOnSocket(File& file, const msghdr& message, int flags) {
                           ? sendDatagram(file, message, buffers, files)
                           : sendToPeer(file, buffers, files, flags);
   dropFiles(files);
+  // If bytes were free, a sender that never pauses would move a hundred gigabytes a second.
+  constexpr long kBytesPerNanosecond = 5;
+  spend(std::max(result, 0L) / kBytesPerNanosecond);
   return result;
 }
 
