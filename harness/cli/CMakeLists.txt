@@ -42,7 +42,7 @@ if(MOONQUAKE_BUILD_PROMETHEUS)
   add_subdirectory(metrics)
 endif()
 
-moonquake_tests(cli_tests DIRS . LINK moonquake_campaign)
+moonquake_tests(cli_tests DIRS . LINK moonquake_campaign moonquake_lockstep)
 if(TARGET cli_tests)
   add_dependencies(cli_tests moonquake)
   set_property(SOURCE command_test.cpp PROPERTY COMPILE_DEFINITIONS

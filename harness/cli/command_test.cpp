@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "harness/campaign/replay_command.h"
+#include "harness/lockstep/lockstep.h"
 #include "reports/results/file.h"
 #include "reports/text/formatting.h"
 
@@ -122,6 +123,7 @@ TEST_F(CommandLine, DoctorSaysWhatRunsAndHowToGetTheRest) {
   ASSERT_EQ(shell("chmod +x bin/ssh; PATH=nowhere:$PWD/bin " + kCommand + " doctor"), 0) << output;
   EXPECT_TRUE(printed("yes  simulation "));
   EXPECT_TRUE(printed("yes  live processes "));
+  EXPECT_TRUE(printed(lockstep::whyUnavailable().empty() ? "yes  lockstep " : "no   lockstep "));
   EXPECT_TRUE(printed("  file segments "));
   EXPECT_TRUE(printed("yes  nodes through ssh "));
   EXPECT_TRUE(printed("no   Soft-RoCE in QEMU   no qemu-system-x86_64 on PATH; run ci/install"));
@@ -256,6 +258,8 @@ TEST_F(CommandLine, BadInputStopsItBeforeAnythingRuns) {
       {"run a.yaml --jobs 0", R"(--jobs: "0" must be more than 0)"},
       {"run a.yaml --shard 0/2", "is not I/N with I from 1 to N"},
       {"run a.yaml --netns", "--netns needs --mode live"},
+      {"run a.yaml --mode lockstep --device rxe0", "--device needs --mode live"},
+      {"run a.yaml --soft-gpu", "--soft-gpu needs --mode live or --mode lockstep"},
       {"run a.yaml --mode live --device rxe0,,rxe1", "does not name each device once"},
       {"run a.yaml --mode live --netns --device rxe0", "give --netns or --device, not both"},
       {"run a.yaml --mode live --launcher ' '", "--launcher needs a command"},
@@ -568,6 +572,32 @@ TEST_F(CommandLine, LogAndTraceShowARunWithoutChangingIt) {
     EXPECT_GT(std::ranges::count(read("t"), '\n'), 20);
     EXPECT_EQ(results().runs.at(0).trace_hash, hash);
   }
+}
+
+TEST_F(CommandLine, OnlyTheScenarioAndTheSeedDecideARunInLockstep) {
+  if (const std::string why = lockstep::whyUnavailable(); !why.empty()) GTEST_SKIP() << why;
+  const std::string scenario =
+      kSmallScenario + "store: true\nfaults: [{do: kill, node: b, at: 20ms, for: 5ms}]\n";
+  write("a.yaml", scenario);
+  write("a/much/longer/path.yaml", "# A comment.\n" + scenario);
+  const auto hash_of = [this](const std::string& arguments) {
+    EXPECT_EQ(moonquake("run --mode lockstep " + arguments), 0) << output;
+    return results().runs.back().trace_hash;
+  };
+  const std::string hash = hash_of("a.yaml --seed 2");
+  EXPECT_EQ(results().runs.at(0).mode, "lockstep");
+  EXPECT_TRUE(results().runs.at(0).replay.ends_with(" run a.yaml --seed 2 --mode lockstep"));
+  EXPECT_NE(hash_of("a.yaml --seed 1"), hash);
+  for (const char* arguments :
+       {"a/much/longer/path.yaml --seed 2", "a.yaml --seeds 1..2 --jobs 2",
+        "a.yaml --seeds 1..2 --in-process", "a.yaml --seed 2 --out ./././out 7<a.yaml 9<a.yaml",
+        "a.yaml --seed 2 --trace t", "a.yaml --seed 2 --trace t --log debug --in-process"}) {
+    EXPECT_EQ(hash_of(arguments), hash) << arguments;
+  }
+  EXPECT_TRUE(printed("0.000000 s run: traffic starts"));
+  EXPECT_TRUE(printed(" s a: debug: connected"));
+  EXPECT_NE(read("t").find(" a task_ended "), std::string::npos);
+  EXPECT_NE(read("t").find(" epoll_ctl\n"), std::string::npos);
 }
 
 class DeterminismTest : public CommandLine {

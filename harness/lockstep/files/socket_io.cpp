@@ -215,9 +215,11 @@ long sendOnSocket(File& file, const msghdr& message, int flags) {
                           ? sendDatagram(file, message, buffers, files)
                           : sendToPeer(file, buffers, files, flags);
   dropFiles(files);
-  // If bytes were free, a sender that never pauses would move a hundred gigabytes a second.
-  constexpr long kBytesPerNanosecond = 5;
-  spend(std::max(result, 0L) / kBytesPerNanosecond);
+  // If bytes were free, a sender that never pauses would move a hundred gigabytes a second. Only
+  // whole pages count, so that the length of a message's text does not change a run.
+  constexpr long kPageSize = 4096;
+  constexpr Nanos kPageTime = 800;
+  spend(std::max(result, 0L) / kPageSize * kPageTime);
   return result;
 }
 
