@@ -29,7 +29,7 @@ void observeCall() {
   Call& call = *currentThread().call;
   call.observed = true;
   spend(kCallTime);
-  switchPoint(call.context->uc_mcontext.gregs[REG_RIP]);
+  switchPoint(siteBefore(call));
 }
 
 }  // namespace moonquake::lockstep

@@ -21,6 +21,10 @@ enum class Observed : std::uint8_t { kNo, kYes, kOnEmulatedFile };
 
 std::string_view nameOfCall(long number);
 
+/// Each system call has two switch points, whose sites are below any address of code.
+inline std::uintptr_t siteBefore(const Call& call) { return 2 * call.number + 1; }
+inline std::uintptr_t siteAfter(const Call& call) { return 2 * call.number + 2; }
+
 /// Makes the current call on the real kernel, with its arguments as they now are.
 long passThrough();
 /// Makes the current call an observed one, and lets other threads run first.

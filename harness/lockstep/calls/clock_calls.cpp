@@ -39,10 +39,7 @@ long clockNanosleep(clockid_t clock, int flags, const timespec* time, timespec* 
   if (!isValid(*time)) return -EINVAL;
   const bool absolute = (flags & TIMER_ABSTIME) != 0;
   const Nanos deadline = absolute ? deadlineAt(clock, *time) : deadlineAfter(time);
-  if (deadline <= machine().now) {
-    yieldTurn();
-    countPoll(Poll::kEmptyPoll);
-  }
+  if (deadline <= machine().now) countPoll(Poll::kEmptyPoll);
   if (block(WaitReason::kSleep, deadline) == WaitResult::kTimedOut) return 0;
   if (left != nullptr && !absolute) *left = toTimespec(std::max(deadline - machine().now, 0L));
   return -EINTR;

@@ -141,8 +141,8 @@ void wakeSharedFutexes() {
   }
 }
 
+// The others run once the thread has yielded a few times, which saves most context switches.
 long yieldCall() {
-  yieldTurn();
   countPoll(Poll::kEmptyPoll);
   return 0;
 }

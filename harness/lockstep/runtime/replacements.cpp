@@ -157,10 +157,8 @@ int broadcastCondition(Condition* condition) {
 // This only saves the trap.
 int yieldThread() {
   if (!inProgram()) return static_cast<int>(raw(SYS_sched_yield));
-  withinRuntime([] {
-    spend(kLockTime);
-    yieldCall();
-  });
+  switchPointAt(__builtin_return_address(0));
+  withinRuntime(yieldCall);
   return 0;
 }
 

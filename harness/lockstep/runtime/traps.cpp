@@ -5,6 +5,7 @@
 #include "harness/lockstep/calls/call_table.h"
 #include "harness/lockstep/calls/clock_calls.h"
 #include "harness/lockstep/files/file.h"
+#include "harness/lockstep/runtime/call_patching.h"
 #include "harness/lockstep/runtime/runtime_scope.h"
 #include "harness/lockstep/runtime/silent_spinners.h"
 
@@ -34,7 +35,7 @@ long makeCall(Call& call) {
   releaseWatches(currentThread());
   if (call.observed) {
     record(nameOfCall(call.number), result);
-    switchPoint(call.context->uc_mcontext.gregs[REG_RIP] + 1);
+    switchPoint(siteAfter(call));
   }
   return result;
 }
@@ -46,22 +47,8 @@ void onSystemCall(int /*signal*/, siginfo_t* info, ucontext_t* context) {
             {registers[REG_RDI], registers[REG_RSI], registers[REG_RDX], registers[REG_R10],
              registers[REG_R8], registers[REG_R9]},
             context};
-  if (!inProgram()) {
-    // A sanitizer that intercepts one of the scheduler's calls of libc is at work.
-    const auto& [a, b, c, d, e, f] = call.args;
-    registers[REG_RAX] = lockstepSyscall(call.number, a, b, c, d, e, f);
-    return;
-  }
-  enterRuntime();
-  long result = 0;
-  bool restarts = false;
-  do {
-    result = makeCall(call);
-    if (machine().has_signals_from_outside.load(std::memory_order_relaxed)) onSignalsFromOutside();
-    restarts = deliverSignals(context);
-  } while (result == kRestartAfterSignal && restarts);
-  registers[REG_RAX] = result == kRestartAfterSignal ? -EINTR : result;
-  leaveRuntime();
+  if (inProgram()) patchCall(call.number, registers[REG_RIP]);
+  registers[REG_RAX] = handleCall(call);
 }
 
 /// The counter runs at 1 GHz, as the session's /proc/cpuinfo says.
@@ -108,7 +95,26 @@ void install(int signal, void (*handler)(int, siginfo_t*, ucontext_t*), unsigned
 
 }  // namespace
 
+long handleCall(Call& call) {
+  if (!inProgram()) {
+    // The session has ended, or a sanitizer intercepts one of the scheduler's calls of libc.
+    const auto& [a, b, c, d, e, f] = call.args;
+    return lockstepSyscall(call.number, a, b, c, d, e, f);
+  }
+  enterRuntime();
+  long result = 0;
+  bool restarts = false;
+  do {
+    result = makeCall(call);
+    if (machine().has_signals_from_outside.load(std::memory_order_relaxed)) onSignalsFromOutside();
+    restarts = deliverSignals(call.context);
+  } while (result == kRestartAfterSignal && restarts);
+  leaveRuntime();
+  return result == kRestartAfterSignal ? -EINTR : result;
+}
+
 void installTraps() {
+  findLibc();
   for (const auto add :
        {addClockCalls, addPosixTimerCalls, addTracerCalls, addFutexCalls, addSignalCalls,
         addCloneCalls, addExecCalls, addProcessCalls, addMemoryCalls, addSystemVCalls, addHostCalls,

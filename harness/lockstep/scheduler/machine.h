@@ -58,7 +58,7 @@ struct Timer {
 struct Call {
   long number = 0;
   std::array<long, 6> args{};
-  ucontext_t* context = nullptr;
+  ucontext_t* context = nullptr;  ///< It is null if the call was patched, and not trapped.
   /// The call takes time, is a switch point, and feeds the hash.
   bool observed = false;
 };

@@ -76,9 +76,10 @@ void spend(Nanos time) {
 void switchPoint(std::uintptr_t site) {
   Thread& self = currentThread();
   if (self.unobserved_depth > 0) return;
+  const std::int64_t priority = self.priority;
   if (const Nanos delay = considerPreemption(self, site); delay > 0) {
     block(WaitReason::kDescheduled, machine().now + delay);
-  } else if (!machine().runnable.empty() || self.process->stopped) {
+  } else if (self.priority != priority || anyThreadStarves() || self.process->stopped) {
     makeRunnable(self);
     reschedule();
   }
@@ -133,6 +134,7 @@ Thread& addThread(Process& process) {
   Machine& m = machine();
   Thread& thread = *process.threads.emplace_back(makeShared<Thread>());
   thread.process = &process;
+  thread.idle_since = m.now;
   thread.id = process.threads.size() == 1 ? process.id : m.next_id++;
   if (m.current == nullptr) {
     seedThread(thread, m.seed);

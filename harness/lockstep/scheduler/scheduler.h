@@ -20,7 +20,7 @@ void onDeadlock();
 /// Advances the clock by the time that the current thread has used.
 void spend(Nanos time);
 
-/// Lets a thread of higher priority run, or any other if the strategy preempts the current one.
+/// Lets another thread run, if the strategy preempts the current one.
 /// `site` is an address that stands for this place in the program.
 void switchPoint(std::uintptr_t site);
 /// Lets every other runnable thread go first.

@@ -7,16 +7,20 @@
 namespace moonquake::lockstep {
 namespace {
 
+/// A spinner is passed over for this long at first, and again after each time that it is woken.
 constexpr Nanos kMinBackoff = 16 * kMicrosecond;
-constexpr Nanos kMaxBackoff = kMillisecond;
-/// After a long wait, a thread may be late by this part of the wait instead.
-constexpr int kLatenessDivisor = 64;
+constexpr int kBackoffGrowth = 4;
+/// The limit is a part of the time since the thread last achieved something, within these bounds.
+constexpr int kLatenessDivisor = 16;
+constexpr Nanos kLowestBackoffLimit = kMillisecond;
+constexpr Nanos kHighestBackoffLimit = 32 * kMillisecond;
 /// A wait that times out within this is one round of a polling loop.
-constexpr Nanos kShortWait = 500 * kMicrosecond;
+constexpr Nanos kShortWait = 2 * kMillisecond;
 
 void resetBackoff(Thread& thread) {
   thread.idle_polls = 0;
   thread.backoff = 0;
+  thread.idle_since = machine().now;
 }
 
 }  // namespace
@@ -28,12 +32,11 @@ void countPoll(Poll poll) {
   if (self.idle_polls < static_cast<int>(Poll::kLoop)) return;
 
   const Nanos now = machine().now;
-  if (self.backoff == 0) self.idle_since = now;
   // A thread that only reads the clock may be working through a long queue.
-  const Nanos limit = poll == Poll::kClockRead
-                          ? kMaxBackoff
-                          : std::max(kMaxBackoff, (now - self.idle_since) / kLatenessDivisor);
-  self.backoff = std::clamp(2 * self.backoff, kMinBackoff, limit);
+  const Nanos idle_time = poll == Poll::kClockRead ? 0 : now - self.idle_since;
+  const Nanos limit =
+      std::clamp(idle_time / kLatenessDivisor, kLowestBackoffLimit, kHighestBackoffLimit);
+  self.backoff = std::clamp(kBackoffGrowth * self.backoff, kMinBackoff, limit);
   self.idle_polls = 0;
   if (hasSignalToTake(self)) return;
   announceProgress(self);
@@ -61,7 +64,7 @@ void onWaitEnded(Thread& thread, WaitReason reason, Nanos waited) {
   if (reason == WaitReason::kDescheduled || thread.in_mutex_call) return;
   const bool timed_out = thread.wait_result == WaitResult::kTimedOut;
   if (reason == WaitReason::kSpinning) {
-    if (!timed_out) resetBackoff(thread);
+    if (!timed_out) thread.backoff = 0;
   } else if (!timed_out) {
     noteProgress();
   } else if (waited <= kShortWait) {

@@ -86,6 +86,15 @@ std::optional<Nanos> considerAccess(Thread& thread, std::uintptr_t site_address,
   return std::nullopt;
 }
 
+bool anyThreadStarves() {
+  const Machine& m = machine();
+  for (const Thread* thread : m.runnable) {
+    if (m.now - thread->runnable_since <= kStarvationTime) return false;
+    if (!thread->process->stopped && !thread->suspended) return true;
+  }
+  return false;
+}
+
 SharedVector<Thread*>::iterator pickRunnable() {
   Machine& m = machine();
   auto best = m.runnable.end();

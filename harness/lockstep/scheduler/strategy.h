@@ -24,6 +24,7 @@ Nanos considerPreemption(Thread& thread, std::uintptr_t site);
 /// the thread must not run, which is 0 if it must only let the others go first.
 std::optional<Nanos> considerAccess(Thread& thread, std::uintptr_t site, Sharing sharing);
 
+bool anyThreadStarves();
 /// Returns the end of `runnable` if each of those threads is stopped.
 SharedVector<Thread*>::iterator pickRunnable();
 
