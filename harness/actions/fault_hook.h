@@ -3,6 +3,7 @@
 #pragma once
 
 #include "harness/actions/action.h"
+#include "harness/actions/verbs_queries.h"
 
 #include <memory>
 #include <vector>
@@ -23,12 +24,15 @@ struct TransportFaultHook : TransportFaults {
 };
 
 struct VerbsFaultHook : VerbsHook {
-  explicit VerbsFaultHook(ActiveFault& active_fault) : active(active_fault) {}
+  explicit VerbsFaultHook(ActiveFault& active_fault)
+      : active(active_fault), query_mask(queryMaskOf(active.fault)) {}
 
+  rpc::QueryMask queries() const override { return query_mask; }
   bool tryHit(const VerbsSite& site) const { return active.matches(site) && active.tryHit(); }
   const ParsedValues& values() const { return active.fault.values; }
 
   ActiveFault& active;
+  rpc::QueryMask query_mask;
 };
 
 template <typename Hooks, typename Hook>

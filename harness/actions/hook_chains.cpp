@@ -46,6 +46,12 @@ std::optional<std::uint64_t> VerbsHookChain::flipBit(const ibv_send_wr& wr, cons
                     [&](auto& hook) { return hook.flipBit(wr, site); });
 }
 
+rpc::QueryMask VerbsHookChain::queries() const {
+  rpc::QueryMask mask = 0;
+  for (const auto& hook : hooks) mask |= hook->queries();
+  return mask;
+}
+
 bool VerbsHookChain::holdCompletion(const VerbsSite& site) {
   return firstFault(false, hooks, [&](auto& hook) { return hook.holdCompletion(site); });
 }

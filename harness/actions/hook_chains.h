@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "faultproxy/hardware/hardware_verbs.h"
+#include "faultproxy/rpc/fault_queries.h"
 
 namespace moonquake::harness {
 
@@ -27,7 +28,11 @@ class TransportHookChain : public TransportFaults {
   std::vector<std::shared_ptr<TransportFaults>> hooks;
 };
 
-class VerbsHook : public VerbsFaults, public HardwareHooks {};
+class VerbsHook : public VerbsFaults, public HardwareHooks {
+ public:
+  /// Returns the kinds of query that it may answer with a fault.
+  virtual rpc::QueryMask queries() const { return rpc::kAllQueries; }
+};
 
 class VerbsHookChain : public VerbsHook {
  public:
@@ -36,6 +41,7 @@ class VerbsHookChain : public VerbsHook {
   std::optional<std::uint64_t> flipBit(const ibv_send_wr& wr, const VerbsSite& site) override;
   bool holdCompletion(const VerbsSite& site) override;
   Duration delayCall(VerbsCall call, const VerbsSite& site) override;
+  rpc::QueryMask queries() const override;
   bool resolveAddress(const VerbsSite& site) override {
     return !address_resolver || address_resolver(site);
   }

@@ -16,6 +16,7 @@
 #include "faultproxy/soft_rdma/preload/supervisor_protocol.h"
 #include "harness/actions/action.h"
 #include "harness/actions/network_faults.h"
+#include "harness/actions/verbs_queries.h"
 #include "harness/scenario/hardware.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/readers.h"
@@ -135,26 +136,11 @@ std::string whyNotApplicable(const Fault& fault, const FaultPlan& plan) {
     return "a program's only events are connected and task_submitted";
   }
   if (fault.nic.value_or(0) >= plan.scenario.nodes.front().nics) return "there is no such NIC";
-  const bool in_verbs = queryMaskOf(fault) != 0 || fault.action->name == "qp_teardown";
+  const bool in_verbs = harness::queryMaskOf(fault) != 0 || fault.action->name == "qp_teardown";
   return in_verbs || plan.devices.empty() ? "" : "it needs the software device";
 }
 
 }  // namespace
-
-rpc::QueryMask queryMaskOf(const Fault& fault) {
-  const auto is = [&](std::string_view name) { return fault.action->name == name; };
-  if (is("wc_error")) return rpc::kFailWorkQuery;
-  if (is("verbs_delay")) return rpc::kDelayCallQuery;
-  if (is("bit_flip")) return rpc::kFlipBitQuery;
-  if (harness::holdsCompletions(fault)) return rpc::kHoldCompletionQuery;
-  for (const VerbsCall call : verbsCalls()) {
-    if ((is("zero_qp") && call == VerbsCall::kCreateQp) ||
-        (is("verbs_fail") && fault.values.word("call") == toString(call))) {
-      return rpc::failCallQuery(call);
-    }
-  }
-  return 0;
-}
 
 FaultPlan makeFaultPlan(const FaultPlanOptions& options) {
   checkDevices(options.devices);

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "faultproxy/rpc/fault_queries.h"
 #include "harness/scenario/scenario.h"
 
 namespace moonquake::exec {
@@ -31,8 +30,5 @@ struct FaultPlanOptions {
 
 /// Throws std::runtime_error with every error that it finds.
 FaultPlan makeFaultPlan(const FaultPlanOptions& options);
-
-/// Returns the kinds of query that a fault answers.
-rpc::QueryMask queryMaskOf(const harness::Fault& fault);
 
 }  // namespace moonquake::exec

@@ -1,4 +1,5 @@
 #include "harness/exec/supervisor.h"
+#include "harness/actions/verbs_queries.h"
 
 #include <fmt/core.h>
 
@@ -81,7 +82,7 @@ class Supervisor {
         history_(plan.scenario, [this] { return scheduler_.now(); }, TimePoint()) {
     for (const harness::Fault& fault : plan.scenario.faults) {
       schedules_.emplace_back(fault, plan.scenario.seed, history_, cluster_).start();
-      query_mask_ |= queryMaskOf(fault);
+      query_mask_ |= harness::queryMaskOf(fault);
     }
     cluster_.at(history_.healTime(), [this] { heal(); });
   }

@@ -37,7 +37,9 @@ LiveNode::~LiveNode() { takeDown(harness::ExitMode::kKill); }
 
 void LiveNode::poll() {
   if (alive_ && shared_.rpc.hasExited(index())) handleNodeLost();
-  agent_.updateSubscription(rpc::kAllQueries);
+  // To ask about every poll of a CQ would slow a spinning engine down, and in lockstep keep time
+  // from jumping.
+  agent_.updateSubscription(faultHooks().verbs()->queries());
   TransportMask hooked = 0;
   for (int type = 0; isKnown(TransportType{type}); ++type) {
     if (faultHooks().transport(TransportType{type})->hooks.empty()) continue;
