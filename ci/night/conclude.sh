@@ -52,12 +52,13 @@ triage_with() {
   return "$verdict"
 }
 
-# Prints the scenario file, or "explore", and the seed of each open failure in the simulator. The
-# next night's campaigns run them again.
+# Prints the scenario file, "explore" or "explore-lockstep", and the seed of each open failure
+# that a seed repeats. The next night's campaigns run them again.
 open_seeds() {
   jq -r '[.failures[] | select(.status != "fixed").reproduce
     | capture(" run (?<file>scenarios/[\\w./-]+) --seed (?<seed>\\d+)$"),
-      capture(" (?<file>explore) --seed (?<seed>\\d+) --runs 1$")
+      capture(" (?<file>explore) --seed (?<seed>\\d+) --runs 1( --timeout \\S+)?$"),
+      (capture(" explore --seed (?<seed>\\d+) --runs 1 --mode lockstep( --timeout \\S+)?$") | .file = "explore-lockstep")
     | "\(.file) \(.seed)"]
     | unique[:200][]' "$out/failures.json"
 }
