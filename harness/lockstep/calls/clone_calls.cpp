@@ -28,6 +28,7 @@ constexpr unsigned long kTracerFlags = CLONE_VM | CLONE_FILES | CLONE_UNTRACED;
 /// It lies on the child's new stack.
 struct alignas(64) ChildStart {
   ucontext_t context;
+  alignas(64) _libc_fpstate floating_point;
   Thread* thread;
   int* tid_to_set;
   bool has_own_memory;
@@ -58,7 +59,11 @@ long cloneOnNewStack(unsigned long flags, std::byte* stack, void* tls, Thread& c
   lockstepCopy(&start.context, currentThread().call->context,
                offsetof(ucontext_t, uc_sigmask) + sizeof(SignalSet));
   start.context.uc_stack = {.ss_flags = SS_DISABLE};
-  start.context.uc_mcontext.fpregs = nullptr;
+  // The child inherits the rounding mode. With the rest cleared, Linux expects no extended state.
+  start.floating_point = {};
+  lockstepCopy(&start.floating_point, start.context.uc_mcontext.fpregs,
+               offsetof(_libc_fpstate, _st));
+  start.context.uc_mcontext.fpregs = &start.floating_point;
   start.context.uc_mcontext.gregs[REG_RSP] = asWord(stack);
   start.context.uc_mcontext.gregs[REG_RAX] = 0;
   start.thread = &child;

@@ -81,8 +81,10 @@ long futexCall(std::uint32_t* address, int operation, std::uint32_t value, const
   const int count = static_cast<int>(std::min<std::uint32_t>(value, INT_MAX));
   switch (operation & FUTEX_CMD_MASK) {
     case FUTEX_WAIT:
+      if (timeout != nullptr && !isValid(*timeout)) return -EINVAL;
       return waitOnFutex(address, shared, value, deadlineAfter(timeout), UINT32_MAX);
     case FUTEX_WAIT_BITSET:
+      if (timeout != nullptr && !isValid(*timeout)) return -EINVAL;
       return waitOnFutex(address, shared, value,
                          timeout != nullptr ? deadlineAt(clock, *timeout) : kNever, third);
     case FUTEX_WAKE:

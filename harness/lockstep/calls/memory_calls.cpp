@@ -83,6 +83,14 @@ long mapCall(std::uintptr_t hint, std::size_t size, int protection, int flags, i
     return raw(SYS_mmap, address, size, protection, flags | MAP_FIXED_NOREPLACE, fd, offset);
   };
   const bool placed = (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT)) != 0 || size == 0;
+  if (!placed && (flags & MAP_TYPE) == MAP_SHARED_VALIDATE) {
+    // This type refuses MAP_FIXED_NOREPLACE.
+    const long target = mapCall(hint, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (target < 0) return target;
+    const long mapped = raw(SYS_mmap, target, size, protection, flags | MAP_FIXED, fd, offset);
+    if (mapped < 0 && raw(SYS_munmap, target, size) == 0) markFree(target, size);
+    return mapped;
+  }
   const long result = placed ? passThrough() : hint != 0 ? map(hint / kPageBytes * kPageBytes) : -1;
   if (result >= 0) markUsed(result, size);
   return placed || result >= 0 ? result : mapAtFreeAddress(size, map);

@@ -84,10 +84,11 @@ long waitForChild(idtype_t kind, int id, siginfo_t* info, int options, rusage* u
       has_child = true;
       if (child->exited && (options & WEXITED) != 0) {
         collectStatus(*child, options, found);
-      } else if (child->stop_unreported && (options & WSTOPPED) != 0) {
-        child->stop_unreported = (options & WNOWAIT) != 0;
-        found.si_code = CLD_STOPPED;
-        found.si_status = SIGSTOP;
+      } else if (SignalSender& change = child->unreported_change;
+                 change.code != 0 && (options & (child->stopped ? WSTOPPED : WCONTINUED)) != 0) {
+        found.si_code = change.code;
+        found.si_status = change.status;
+        if ((options & WNOWAIT) == 0) change = {};
       } else {
         continue;
       }
@@ -111,9 +112,10 @@ long waitForPid(int id, int* status, int options, rusage* usage) {
   if (const long error = waitForChild(kind, id < 0 ? -id : id, &info, options | WEXITED, usage))
     return error;
   if (status != nullptr && info.si_pid != 0) {
-    *status = info.si_code == CLD_EXITED    ? W_EXITCODE(info.si_status, 0)
-              : info.si_code == CLD_STOPPED ? W_STOPCODE(info.si_status)
-                                            : info.si_status;
+    *status = info.si_code == CLD_EXITED      ? W_EXITCODE(info.si_status, 0)
+              : info.si_code == CLD_STOPPED   ? W_STOPCODE(info.si_status)
+              : info.si_code == CLD_CONTINUED ? __W_CONTINUED
+                                              : info.si_status;
   }
   return info.si_pid;
 }

@@ -78,7 +78,8 @@ void endThread(Thread& thread) {
 
 void endProcess(Process& process, const SignalSender& how) {
   process.exited = true;
-  process.stopped = process.stop_unreported = false;
+  process.stopped = false;
+  process.unreported_change = {};
   while (!process.threads.empty()) endThread(*process.threads.back());
   for (std::size_t fd = 0; fd < process.files.size(); ++fd) setFile(process, fd, nullptr);
   cancel(process.alarm);
@@ -101,7 +102,8 @@ void releaseVforkParent(Process& process) {
 void notifyParent(Process& child, const SignalSender& change) {
   Process* parent = child.parent;
   const bool discards_status =
-      parent == nullptr || parent->actions[SIGCHLD].handler == reinterpret_cast<void*>(SIG_IGN);
+      parent == nullptr || parent->actions[SIGCHLD].handler == reinterpret_cast<void*>(SIG_IGN) ||
+      (parent->actions[SIGCHLD].flags & SA_NOCLDWAIT) != 0;
   if (child.exited && discards_status) machine().processes.erase(child.id);
   if (parent == nullptr) return;
   for (Thread* thread : parent->threads) {

@@ -16,6 +16,7 @@ long setAction(int signal, const SignalAction* action, SignalAction* old) {
   if (action != nullptr && (kUnblockable & signalBit(signal)) != 0) return -EINVAL;
   SignalAction& stored = currentProcess().actions[signal];
   const SignalAction previous = action != nullptr ? std::exchange(stored, *action) : stored;
+  if (action != nullptr) discardIfIgnored(currentProcess(), signal);
   if (old != nullptr) *old = previous;
   return 0;
 }

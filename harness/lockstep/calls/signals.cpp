@@ -36,8 +36,14 @@ void interrupt(Thread& thread) {
 
 void stopProcess(Process& process, int signal) {
   if (std::exchange(process.stopped, true)) return;
-  process.stop_unreported = true;
-  notifyParent(process, {CLD_STOPPED, process.id, signal});
+  process.unreported_change = {CLD_STOPPED, process.id, signal};
+  notifyParent(process, process.unreported_change);
+}
+
+void continueProcess(Process& process) {
+  if (!std::exchange(process.stopped, false)) return;
+  process.unreported_change = {CLD_CONTINUED, process.id, SIGCONT};
+  notifyParent(process, process.unreported_change);
 }
 
 /// Runs the program's code, from inside the scheduler's.
@@ -129,7 +135,7 @@ void sendSignal(Process& process, Thread* thread, int signal, const SignalSender
   if (process.exited) return;
   if (signal == SIGKILL) return killProcess(process);
   if (signal == SIGSTOP) return stopProcess(process, signal);
-  if (signal == SIGCONT) process.stopped = process.stop_unreported = false;
+  if (signal == SIGCONT) continueProcess(process);
 
   const auto takes = [&](const Thread* candidate) {
     return (thread == nullptr || candidate == thread) &&
@@ -137,7 +143,12 @@ void sendSignal(Process& process, Thread* thread, int signal, const SignalSender
   };
   const auto taker = std::ranges::find_if(process.threads, takes);
   const bool taken = taker != process.threads.end();
-  if (taken && !isIn((*taker)->blocked_signals, signal) && ignores(process, signal)) return;
+  if (taken && !isIn((*taker)->blocked_signals, signal)) {
+    if (ignores(process, signal)) return;
+    // If another thread ran the handler first, this one's wait would not end as the program
+    // expects.
+    thread = *taker;
+  }
   PendingSignals& pending = thread != nullptr ? thread->pending : process.pending;
   pending.set |= signalBit(signal);
   pending.senders[signal] = sender;
@@ -182,8 +193,7 @@ bool deliverSignals(ucontext_t* context) {
       restarts &= runHandler(info, context);
     }
   }
-  Thread& self = currentThread();
-  if (self.saved_mask) self.blocked_signals = *std::exchange(self.saved_mask, {});
+  dropTemporaryMask();
   return restarts;
 }
 
@@ -200,6 +210,17 @@ void deliverFault(siginfo_t& info, ucontext_t& context) {
 void useTemporaryMask(const SignalSet* mask) {
   Thread& self = currentThread();
   if (mask != nullptr) self.saved_mask = std::exchange(self.blocked_signals, *mask);
+}
+
+void dropTemporaryMask() {
+  Thread& self = currentThread();
+  if (self.saved_mask) self.blocked_signals = *std::exchange(self.saved_mask, {});
+}
+
+void discardIfIgnored(Process& process, int signal) {
+  if (!ignores(process, signal)) return;
+  process.pending.set &= ~signalBit(signal);
+  for (Thread* thread : process.threads) thread->pending.set &= ~signalBit(signal);
 }
 
 void printStacksOf(Process& process) {

@@ -22,6 +22,10 @@ void deliverFault(siginfo_t& info, ucontext_t& context);
 
 /// Replaces the current thread's mask until the current call has ended. `mask` may be null.
 void useTemporaryMask(const SignalSet* mask);
+/// Returns to the earlier mask at once, for a call that no signal has interrupted.
+void dropTemporaryMask();
+/// The action of the signal has changed.
+void discardIfIgnored(Process& process, int signal);
 
 /// Has each thread of the process but the current one print its stack. They never run again.
 void printStacksOf(Process& process);

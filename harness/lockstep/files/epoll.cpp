@@ -23,6 +23,15 @@ bool staysQueued(const Watch& item, std::uint32_t events) {
   return item.file == nullptr || (events != 0 && (item.event.events & EPOLLET) == 0);
 }
 
+/// Whether `file` is `other`, or an epoll instance that has it as an item at any depth.
+bool dependsOn(File* file, const File* other) {
+  if (file == other) return true;
+  const auto* epoll = kindOf<Epoll>(file);
+  return epoll != nullptr && std::ranges::any_of(epoll->items, [other](const Watch* item) {
+           return dependsOn(item->file, other);
+         });
+}
+
 }  // namespace
 
 long controlEpoll(int epoll_fd, int operation, int fd, const epoll_event* event) {
@@ -32,7 +41,10 @@ long controlEpoll(int epoll_fd, int operation, int fd, const epoll_event* event)
     if (const long error = raw(SYS_fstat, fd, &status)) return error;
     if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) return -EPERM;
   }
-  if (epoll == nullptr || fd == epoll_fd) return -EINVAL;
+  if (epoll == nullptr) return wrongKindError(epoll_fd);
+  if (file == fileOf(epoll_fd) || operation < EPOLL_CTL_ADD || operation > EPOLL_CTL_MOD)
+    return -EINVAL;
+  if (operation == EPOLL_CTL_ADD && dependsOn(file, fileOf(epoll_fd))) return -ELOOP;
 
   const auto& candidates = file != nullptr ? file->watches : epoll->items;
   const auto found = std::ranges::find_if(candidates, [&](const Watch* item) {

@@ -18,6 +18,8 @@
 namespace moonquake::lockstep {
 namespace {
 
+constexpr std::uint64_t kMaxEventCount = UINT64_MAX - 1;
+
 template <typename T>
 long giveValue(Buffers& buffers, const T& value) {
   noteProgress();
@@ -33,15 +35,34 @@ long readRandomBytes(Buffers& buffers) {
   return size;
 }
 
-long readSignal(const SignalFd& signal_fd, Buffers& buffers) {
+long readSignals(const SignalFd& signal_fd, Buffers& buffers) {
   if (buffers.left() < sizeof(signalfd_siginfo)) return -EINVAL;
-  siginfo_t info;
-  takeSignal(signal_fd.mask, info);
-  return giveValue(buffers, signalfd_siginfo{.ssi_signo = static_cast<unsigned>(info.si_signo),
-                                             .ssi_code = info.si_code,
-                                             .ssi_pid = static_cast<unsigned>(info.si_pid),
-                                             .ssi_uid = info.si_uid,
-                                             .ssi_status = info.si_status});
+  long size = 0;
+  for (siginfo_t info;
+       buffers.left() >= sizeof(signalfd_siginfo) && takeSignal(signal_fd.mask, info);) {
+    const signalfd_siginfo entry{.ssi_signo = static_cast<unsigned>(info.si_signo),
+                                 .ssi_code = info.si_code,
+                                 .ssi_pid = static_cast<unsigned>(info.si_pid),
+                                 .ssi_uid = info.si_uid,
+                                 .ssi_status = info.si_status};
+    if (giveValue(buffers, entry) < 0) return -EFAULT;
+    size += sizeof entry;
+  }
+  return size;
+}
+
+void countExpirations(TimerFd& timer_fd) {
+  const Nanos late = machine().now - timer_fd.next;
+  if (late < 0) return;
+  const Nanos interval = timer_fd.interval;
+  timer_fd.expirations += interval > 0 ? 1 + late / interval : 1;
+  timer_fd.next = interval > 0 ? deadlineAfter(interval - late % interval) : kNever;
+}
+
+long readTimerFd(TimerFd& timer_fd, Buffers& buffers) {
+  countExpirations(timer_fd);
+  arm(timer_fd.timer, timer_fd.next);
+  return giveValue(buffers, std::exchange(timer_fd.expirations, 0));
 }
 
 long createEventFd(unsigned count, int flags) {
@@ -59,10 +80,11 @@ long createSignalFd(int fd, const SignalSet* mask, std::size_t /*size*/, int fla
 }
 
 long getTimerFd(int fd, itimerspec* value) {
-  const auto* timer_fd = kindOf<TimerFd>(fileOf(fd));
-  if (timer_fd == nullptr) return -EBADF;
-  const Nanos left = timer_fd->timer.entry ? timer_fd->timer.deadline() - machine().now : 0;
-  if (value != nullptr) *value = {toTimespec(timer_fd->interval), toTimespec(std::max(left, 0L))};
+  auto* timer_fd = kindOf<TimerFd>(fileOf(fd));
+  if (timer_fd == nullptr) return wrongKindError(fd);
+  countExpirations(*timer_fd);
+  const Nanos left = timer_fd->next != kNever ? timer_fd->next - machine().now : 0;
+  if (value != nullptr) *value = {toTimespec(timer_fd->interval), toTimespec(left)};
   return 0;
 }
 
@@ -76,7 +98,8 @@ long setTimerFd(int fd, int flags, const itimerspec* value, itimerspec* old) {
   const Nanos deadline = (flags & TFD_TIMER_ABSTIME) != 0
                              ? deadlineAt(timer_fd.clock, value->it_value)
                              : deadlineAfter(&value->it_value);
-  arm(timer_fd.timer, toNanos(value->it_value) == 0 ? kNever : std::max(deadline, machine().now));
+  timer_fd.next = toNanos(value->it_value) == 0 ? kNever : deadline;
+  arm(timer_fd.timer, std::max(timer_fd.next, machine().now));
   return 0;
 }
 
@@ -84,7 +107,8 @@ long setTimerFd(int fd, int flags, const itimerspec* value, itimerspec* old) {
 
 std::uint32_t eventsOfEventFile(File& file) {
   if (const auto* event_fd = kindOf<EventFd>(&file))
-    return event_fd->count > 0 ? EPOLLIN | EPOLLOUT : std::uint32_t{EPOLLOUT};
+    return (event_fd->count > 0 ? EPOLLIN : 0U) |
+           (event_fd->count < kMaxEventCount ? EPOLLOUT : 0U);
   if (const auto* timer_fd = kindOf<TimerFd>(&file))
     return timer_fd->expirations > 0 ? EPOLLIN : 0U;
   if (const auto* signal_fd = kindOf<SignalFd>(&file)) {
@@ -103,12 +127,12 @@ long readEventFile(File& file, Buffers buffers) {
   while ((eventsOfEventFile(file) & EPOLLIN) == 0) {
     if (const long error = awaitFile(file, EPOLLIN, false)) return error;
   }
-  if (const auto* signal_fd = kindOf<SignalFd>(&file)) return readSignal(*signal_fd, buffers);
-  if (auto* timer_fd = kindOf<TimerFd>(&file))
-    return giveValue(buffers, std::exchange(timer_fd->expirations, 0));
+  if (const auto* signal_fd = kindOf<SignalFd>(&file)) return readSignals(*signal_fd, buffers);
+  if (auto* timer_fd = kindOf<TimerFd>(&file)) return readTimerFd(*timer_fd, buffers);
   auto& event_fd = *kindOf<EventFd>(&file);
   const std::uint64_t taken = event_fd.semaphore ? 1 : event_fd.count;
   event_fd.count -= taken;
+  notify(file, EPOLLOUT);
   return giveValue(buffers, taken);
 }
 
@@ -119,7 +143,10 @@ long writeEventFile(File& file, Buffers buffers) {
   std::uint64_t added = 0;
   if (event_fd == nullptr || buffers.left() < sizeof added) return -EINVAL;
   if (!buffers.drain(&added, sizeof added)) return -EFAULT;
-  if (added >= UINT64_MAX - event_fd->count) return added == UINT64_MAX ? -EINVAL : -EAGAIN;
+  if (added > kMaxEventCount) return -EINVAL;
+  while (added > kMaxEventCount - event_fd->count) {
+    if (const long error = awaitFile(file, EPOLLOUT, false)) return error;
+  }
   event_fd->count += added;
   noteProgress();
   if (event_fd->count > 0) notify(file, EPOLLIN);
@@ -127,9 +154,7 @@ long writeEventFile(File& file, Buffers buffers) {
 }
 
 void onTimerFdExpired(File& file) {
-  auto& timer_fd = *kindOf<TimerFd>(&file);
-  ++timer_fd.expirations;
-  if (timer_fd.interval > 0) arm(timer_fd.timer, deadlineAfter(timer_fd.interval));
+  countExpirations(*kindOf<TimerFd>(&file));
   notify(file, EPOLLIN);
 }
 

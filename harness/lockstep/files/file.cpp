@@ -28,6 +28,8 @@ File* fileOf(long fd) {
   return index < files.size() ? files[index] : nullptr;
 }
 
+long wrongKindError(int fd) { return raw(SYS_fcntl, fd, F_GETFD) < 0 ? -EBADF : -EINVAL; }
+
 void setFile(Process& process, std::size_t fd, File* file) {
   if (fd >= process.files.size()) {
     if (file == nullptr) return;

@@ -22,6 +22,8 @@ struct EventFd {
 struct TimerFd {
   int clock = 0;
   Timer timer{Timer::Kind::kTimerFd};
+  /// The next expiry that is not yet counted. As on Linux, only a read arms the timer for it.
+  Nanos next = kNever;
   Nanos interval = 0;
   std::uint64_t expirations = 0;
 };
@@ -71,6 +73,9 @@ template <typename Kind>
 Kind* kindOf(File* file) {
   return file != nullptr ? std::get_if<Kind>(&file->kind) : nullptr;
 }
+
+/// The negated errno of a call that needs another kind of file than the descriptor has.
+long wrongKindError(int fd);
 
 /// `file` may be null. The descriptor's earlier file is released.
 void setFile(Process& process, std::size_t fd, File* file);

@@ -27,7 +27,11 @@ template <typename Collect, typename Subscribe>
 long waitUntilReady(Nanos deadline, Collect collect, Subscribe subscribe) {
   const bool waits = deadline > machine().now;
   for (;;) {
-    if (const long ready = collect()) return ready;
+    if (const long ready = collect()) {
+      dropTemporaryMask();
+      return ready;
+    }
+    if (currentThread().saved_mask && hasSignalToTake(currentThread())) return -EINTR;
     if (!waits) {
       subscribe([](File* file, std::uint32_t /*events*/) {
         if (file != nullptr) file->poller = &currentProcess();
@@ -44,7 +48,9 @@ long waitUntilReady(Nanos deadline, Collect collect, Subscribe subscribe) {
   }
 }
 
-long pollUntil(std::span<pollfd> entries, Nanos deadline) {
+/// The events in `unasked` count for every entry.
+long pollUntil(std::span<pollfd> entries, Nanos deadline,
+               int unasked = POLLERR | POLLHUP | POLLNVAL) {
   const auto collect = [&] {
     long ready = 0;
     for (pollfd& entry : entries) {
@@ -54,7 +60,7 @@ long pollUntil(std::span<pollfd> entries, Nanos deadline) {
                                                : eventsOfRealDescriptor(entry.fd);
       events |=
           ((events & POLLIN) != 0 ? POLLRDNORM : 0) | ((events & POLLOUT) != 0 ? POLLWRNORM : 0);
-      entry.revents = static_cast<short>(events & (entry.events | POLLERR | POLLHUP | POLLNVAL));
+      entry.revents = static_cast<short>(events & (entry.events | unasked));
       ready += entry.revents != 0 ? 1 : 0;
     }
     return ready;
@@ -90,10 +96,10 @@ long selectUntil(int limit, const std::array<std::uint64_t*, 3>& sets, Nanos dea
     }
     if (events != 0) entries.push_back({fd, events});
   }
-  if (const long result = pollUntil(entries, deadline); result < 0) return result;
+  if (const long result = pollUntil(entries, deadline, POLLNVAL); result < 0) return result;
+  if (std::ranges::count(entries, POLLNVAL, &pollfd::revents) > 0) return -EBADF;
   long ready = 0;
   for (const pollfd& entry : entries) {
-    if ((entry.revents & POLLNVAL) != 0) return -EBADF;
     for (std::size_t i = 0; i < sets.size(); ++i) {
       if (sets[i] == nullptr) continue;
       if ((entry.revents & kEvents[i]) == 0) sets[i][entry.fd / 64] &= ~bit(entry.fd);
@@ -127,7 +133,8 @@ long createEpollOfSize() { return createEpoll(0); }
 long epollUntil(int fd, epoll_event* events, int capacity, Nanos deadline) {
   File* file = fileOf(fd);
   auto* epoll = kindOf<Epoll>(file);
-  if (epoll == nullptr || capacity <= 0) return -EINVAL;
+  if (epoll == nullptr) return wrongKindError(fd);
+  if (capacity <= 0) return -EINVAL;
   return waitUntilReady(
       deadline, [&] { return takeEvents(*epoll, {events, static_cast<std::size_t>(capacity)}); },
       [&](auto add) {

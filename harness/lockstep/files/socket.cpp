@@ -23,13 +23,6 @@ constexpr std::size_t kSocketBufferBytes = 416 << 10;
 constexpr std::size_t kTcpBufferBytes = 1 << 20;
 constexpr std::uint32_t kAllEvents = EPOLLIN | EPOLLOUT | EPOLLRDHUP;
 
-// As in Linux, a sender is woken only when a good part of the buffer is free.
-bool hasRoomToSend(const Socket& socket) {
-  const bool has_room = outstandingBytes(socket) <= capacityOf(socket) / 2;
-  socket.waits_for_room |= !has_room;
-  return has_room;
-}
-
 std::uint32_t eventsOfPipe(const Socket& end) {
   const bool alone = end.peer == nullptr;
   if (end.cannot_send) return (end.received.empty() ? 0U : EPOLLIN) | (alone ? EPOLLHUP : 0U);
@@ -96,6 +89,14 @@ std::size_t capacityOf(const Socket& socket) {
 std::size_t outstandingBytes(const Socket& socket) {
   if (socket.tcp.stalled) return socket.tcp.unsent_bytes + socket.tcp.unacknowledged_bytes;
   return socket.peer != nullptr ? socketOf(*socket.peer).received_bytes : 0;
+}
+
+bool hasRoomToSend(const Socket& socket) {
+  const std::size_t capacity = capacityOf(socket);
+  const bool has_room =
+      outstandingBytes(socket) <= (socket.isPipe() ? capacity - PIPE_BUF : capacity / 2);
+  socket.waits_for_room |= !has_room;
+  return has_room;
 }
 
 std::uint32_t eventsOf(const Socket& socket) {

@@ -104,6 +104,9 @@ Socket& socketOf(File& file);
 /// How many bytes this socket may have sent that its peer has yet to read, and how many it has.
 std::size_t capacityOf(const Socket& socket);
 std::size_t outstandingBytes(const Socket& socket);
+/// As in Linux, a sender is woken only when half of a socket's buffer is free, or a page of a
+/// pipe's.
+bool hasRoomToSend(const Socket& socket);
 std::uint32_t eventsOf(const Socket& socket);
 /// `name` is SO_RCVTIMEO or SO_SNDTIMEO.
 Nanos deadlineOf(const Socket& socket, int name);

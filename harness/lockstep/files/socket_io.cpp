@@ -137,7 +137,7 @@ void consume(Socket& socket, std::size_t bytes) {
   if (socket.peer == nullptr) return;
   const Socket& sender = socketOf(*socket.peer);
   setWindowClosed(*socket.peer, false);
-  if (sender.waits_for_room && outstandingBytes(sender) <= capacityOf(sender) / 2) {
+  if (sender.waits_for_room && hasRoomToSend(sender)) {
     sender.waits_for_room = false;
     notify(*socket.peer, EPOLLOUT);
   }
@@ -178,6 +178,7 @@ long takeBytes(Socket& socket, Buffers& buffers, PassedFiles& files, int flags) 
 long receiveBytes(File& file, msghdr& message, PassedFiles& files, int flags) {
   Socket& socket = socketOf(file);
   Buffers buffers({message.msg_iov, message.msg_iovlen});
+  if (socket.isPipe() && !socket.cannot_send) return -EBADF;
   const Nanos deadline = deadlineOf(socket, SO_RCVTIMEO);
   if (socket.type != SOCK_DGRAM) {
     if (socket.state == Socket::State::kUnconnected || socket.state == Socket::State::kListening)

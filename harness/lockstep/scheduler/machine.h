@@ -175,7 +175,8 @@ struct Process {
   SharedVector<Thread*> threads{};
   bool exited = false;
   bool stopped = false;
-  bool stop_unreported = false;
+  /// The last stop or continuation, until a wait has reported it. Its code is 0 if there is none.
+  SignalSender unreported_change{};
   bool subreaper = false;
   int exit_signal = SIGCHLD;
   int parent_death_signal = 0;
