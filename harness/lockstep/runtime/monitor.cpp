@@ -95,7 +95,11 @@ void runMonitor(void* /*stack*/) {
 
 // It has no exit signal, so that no wait for children sees it, and a debugger leaves it alone.
 long startMonitor(std::span<std::byte> stack) {
-  return lockstepClone(CLONE_VM | CLONE_UNTRACED, stack.data() + stack.size(), nullptr, runMonitor);
+  const long pid =
+      lockstepClone(CLONE_VM | CLONE_UNTRACED, stack.data() + stack.size(), nullptr, runMonitor);
+  // It must survive a SIGKILL to the caller's whole process group.
+  if (pid > 0) raw(SYS_setpgid, pid, pid);
+  return pid;
 }
 
 void stopMonitor(long pid) {

@@ -29,7 +29,9 @@ void countPoll(Poll poll) {
   Thread& self = currentThread();
   if (self.unobserved_depth > 0) return;
   self.idle_polls += static_cast<int>(poll);
-  if (self.idle_polls < static_cast<int>(Poll::kLoop)) return;
+  // In a loop that both polls and reads the clock, the poll must be the one to reach the threshold.
+  const int margin = poll == Poll::kClockRead ? static_cast<int>(Poll::kEmptyPoll) : 0;
+  if (self.idle_polls < static_cast<int>(Poll::kLoop) + margin) return;
 
   const Nanos now = machine().now;
   // A thread that only reads the clock may be working through a long queue.

@@ -158,7 +158,7 @@ TEST_F(VirtualTime, APolledWaitCostsFewRoundsAndEndsALittleLate) {
     const Session session(optionsWithSeed(1));
     int rounds = 0;
     for (const auto end = Clock::now() + 30s; Clock::now() < end; ++rounds) pause();
-    EXPECT_LT(rounds, 30'000);
+    EXPECT_LT(rounds, 50'000);
     EXPECT_LT(session.outcome().elapsed, 31s);
   }
 }
@@ -166,7 +166,7 @@ TEST_F(VirtualTime, APolledWaitCostsFewRoundsAndEndsALittleLate) {
 TEST_F(VirtualTime, ALoopWithNoCallLetsOthersRunAndRepeats) {
   const auto program = [] {
     std::atomic<bool> done = false;
-    const auto setter = afterAPause([&] { done = true; });
+    const std::jthread setter([&] { usleep(20), done = true; });
     while (!done) {
     }
     return true;
