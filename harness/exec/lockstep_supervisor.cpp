@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/personality.h>
 #include <unistd.h>
 
 #include "engine/util/text/quantity.h"
@@ -17,6 +18,17 @@ void openClosedStandardStreams() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
+}
+
+/// The scheduler places what a program maps once it has joined. The kernel places the program
+/// itself, its first libraries and its stack.
+void stopRandomisingAddresses() {
+  if (const int current = personality(0xffffffff);
+      current >= 0 && personality(current | ADDR_NO_RANDOMIZE) >= 0)
+    return;
+  printLine(
+      "address randomisation cannot be turned off here, so a program whose course depends on the "
+      "addresses of its code may not repeat");
 }
 
 FileDescriptor openCallTrace(const std::string& path) {
@@ -46,6 +58,7 @@ void printOutcome(const lockstep::Outcome& outcome, const LockstepSettings& sett
 LockstepResult superviseInLockstep(const FaultPlan& plan, const Command& command,
                                    const LockstepSettings& settings) {
   openClosedStandardStreams();
+  stopRandomisingAddresses();
   LockstepResult result;
   {
     const FileDescriptor trace = settings.trace ? openCallTrace(*settings.trace) : FileDescriptor();

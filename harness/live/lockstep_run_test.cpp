@@ -15,6 +15,7 @@
 #include "harness/live/live_run_fixture.h"
 #include "harness/live/run_modes.h"
 #include "harness/lockstep/lockstep.h"
+#include "harness/process/child_exit.h"
 #include "harness/process/file_io.h"
 
 namespace moonquake::live {
@@ -176,6 +177,23 @@ TEST_F(LockstepRunTest, ACrashIsAViolationWithItsOwnFramesOnTop) {
   EXPECT_THAT(run.output.substr(top, run.output.find('\n', top) - top),
               HasSubstr(" moonquake::live::plantedBadWrite"));
   EXPECT_EQ(runWith(crash).trace_hash, run.trace_hash);
+}
+
+TEST_F(LockstepRunTest, AddressSanitizerReportsAHeapBugAndALeak) {
+  if (!harness::checksForLeaks()) GTEST_SKIP() << "needs the asan build";
+  EXPECT_EQ(runWith([] {}).verdict, Verdict::kPass);
+
+  const Closure overflow = [] {
+    std::vector<int> block(4);
+    plantedBadWrite(block.data() + block.size());
+  };
+  const RunResult run = runWith(overflow);
+  EXPECT_TRUE(outcomeContains(run, "AddressSanitizer: heap-buffer-overflow"));
+  EXPECT_THAT(run.output, testing::ContainsRegex("plantedBadWrite.*lockstep_run_test.cpp:"));
+  EXPECT_EQ(runWith(overflow).trace_hash, run.trace_hash);
+
+  const RunResult leaky = runWith([] { static_cast<void>(*new volatile int(1)); });
+  EXPECT_TRUE(outcomeContains(leaky, "as a exited, AddressSanitizer: "));
 }
 
 TEST_F(LockstepRunTest, AnAbortShowsEveryThreadsStack) {

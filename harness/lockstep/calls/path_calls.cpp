@@ -14,6 +14,7 @@
 #include "harness/lockstep/calls/proc_files.h"
 #include "harness/lockstep/calls/processes.h"
 #include "harness/lockstep/files/file.h"
+#include "harness/lockstep/files/named_pipe.h"
 
 namespace moonquake::lockstep {
 namespace {
@@ -75,7 +76,9 @@ long openAt(int folder, const char* path, int flags, int mode) {
   if (name == "/dev/urandom" || name == "/dev/random") return openFile(RandomDevice{}, flags);
   if (File* file = fileNamedBy(name)) return addDescriptor(*file, flags);
   if (const auto generated = openProcFile(name, flags)) return *generated;
-  const long fd = raw(SYS_openat, folder, HostPath(path).get(), flags, mode);
+  const HostPath host_path(path);
+  if (const auto end = openIfNamedPipe(folder, host_path.get(), flags)) return *end;
+  const long fd = raw(SYS_openat, folder, host_path.get(), flags, mode);
   if (fd >= 0) setFile(currentProcess(), fd, nullptr);
   return fd;
 }
@@ -199,12 +202,13 @@ void addPathCalls(CallTable& table) {
   table.add<readFolder>(SYS_getdents64);
   table.add<readFolderInOldFormat>(SYS_getdents);
   table.add<passWithHostPaths<0>>(
-      {SYS_stat,  SYS_lstat,  SYS_access,   SYS_readlink,  SYS_mkdir,     SYS_rmdir,     SYS_unlink,
-       SYS_chdir, SYS_chmod,  SYS_chown,    SYS_lchown,    SYS_truncate,  SYS_statfs,    SYS_creat,
-       SYS_utime, SYS_utimes, SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr});
+      {SYS_stat,      SYS_lstat,     SYS_access,    SYS_readlink, SYS_mkdir,  SYS_rmdir,
+       SYS_unlink,    SYS_chdir,     SYS_chmod,     SYS_chown,    SYS_lchown, SYS_truncate,
+       SYS_statfs,    SYS_creat,     SYS_utime,     SYS_utimes,   SYS_mknod,  SYS_getxattr,
+       SYS_lgetxattr, SYS_listxattr, SYS_llistxattr});
   table.add<passWithHostPaths<1>>({SYS_statx, SYS_faccessat, SYS_faccessat2, SYS_readlinkat,
                                    SYS_mkdirat, SYS_unlinkat, SYS_fchmodat, SYS_fchownat,
-                                   SYS_utimensat, SYS_symlink});
+                                   SYS_utimensat, SYS_mknodat, SYS_symlink});
   table.add<passWithHostPaths<2>>(SYS_symlinkat);
   table.add<passWithHostPaths<0, 1>>({SYS_rename, SYS_link});
   table.add<passWithHostPaths<1, 3>>({SYS_renameat, SYS_renameat2, SYS_linkat});

@@ -55,12 +55,16 @@ struct Watch {
   bool queued = false;
 };
 
+/// The real device and inode of a FIFO.
+using FifoName = std::pair<dev_t, ino_t>;
+
 struct File {
   std::variant<EventFd, TimerFd, SignalFd, RandomDevice, StandardStream, Epoll, Socket> kind;
   /// Descriptors, calls in progress and messages that carry the file.
   int references = 0;
   bool nonblocking = false;
   std::uint64_t inode = ++machine().files_created;
+  std::optional<FifoName> fifo{};
   std::optional<unsigned> permissions{};  ///< What fchmod has set.
   SharedVector<Watch*> watches{};
   /// The process that last found the file not ready without waiting, and so may be spinning on it.

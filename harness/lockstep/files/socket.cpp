@@ -24,7 +24,7 @@ constexpr std::size_t kTcpBufferBytes = 1 << 20;
 constexpr std::uint32_t kAllEvents = EPOLLIN | EPOLLOUT | EPOLLRDHUP;
 
 std::uint32_t eventsOfPipe(const Socket& end) {
-  const bool alone = end.peer == nullptr;
+  const bool alone = end.peer == nullptr && end.state == Socket::State::kConnected;
   if (end.cannot_send) return (end.received.empty() ? 0U : EPOLLIN) | (alone ? EPOLLHUP : 0U);
   return (hasRoomToSend(end) ? EPOLLOUT : 0U) | (alone ? EPOLLERR : 0U);
 }
