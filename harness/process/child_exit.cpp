@@ -19,7 +19,11 @@ extern "C" [[gnu::weak]] int __lsan_do_recoverable_leak_check();
 // ended, prints its stack, and a data race ends the process as any other report does. Without the
 // last two options, ThreadSanitizer would sleep for a second at each node's exit, and would report
 // its own symbolizer when a hung node prints its stacks from a signal handler.
-extern "C" const char* __asan_default_options() { return "handle_abort=1"; }
+extern "C" const char* __asan_default_options() {
+  // An allocator that gives memory back reads the clock as it grows, which would make a run in
+  // lockstep depend on the heap's history.
+  return "handle_abort=1 allocator_release_to_os_interval_ms=-1";
+}
 extern "C" const char* __tsan_default_options() {
   return "handle_abort=1 halt_on_error=1 atexit_sleep_ms=0 report_signal_unsafe=0";
 }
