@@ -210,17 +210,18 @@ long sendOnSocket(File& file, const msghdr& message, int flags) {
   const Socket& socket = socketOf(file);
   Buffers buffers({message.msg_iov, message.msg_iovlen});
   if (socket.domain == AF_NETLINK) return sendToRouteNetlink(file, buffers);
+  const bool is_over_ip = socket.domain != AF_UNIX;
   PassedFiles files;
   if (const long error = socket.domain == AF_UNIX ? holdFiles(message, files) : 0) return error;
   const long result = socket.type == SOCK_DGRAM && socket.peer == nullptr
                           ? sendDatagram(file, message, buffers, files)
                           : sendToPeer(file, buffers, files, flags);
   dropFiles(files);
-  // If bytes were free, a sender that never pauses would move a hundred gigabytes a second. Only
-  // whole pages count, so that the length of a message's text does not change a run.
+  // One call can send megabytes over TCP. If they were free, a sender that never pauses would move
+  // more in a virtual second than any wall time allows.
   constexpr long kPageSize = 4096;
   constexpr Nanos kPageTime = 800;
-  spend(std::max(result, 0L) / kPageSize * kPageTime);
+  if (is_over_ip) spend(std::max(result, 0L) / kPageSize * kPageTime);
   return result;
 }
 
