@@ -52,6 +52,7 @@ YamlTree generateSettings(Random& random, ScenarioOutline& outline) {
       continue;
     }
     put(settings, setting.key, value);
+    outline.small_queue |= setting.key == "max_pending_tasks";
     outline.merges |= setting.key == "merge_requests";
     if (setting.key.ends_with("slice_size")) {
       outline.smallest_slice = std::min<std::uint64_t>(outline.smallest_slice, std::stoul(value));
@@ -70,10 +71,10 @@ YamlTree generateNode(Random& random, ScenarioOutline& outline) {
   outline.nics.push_back(outline.rdma ? nics : 0);
   if (outline.rdma && nics != 1) put(node, "nics", std::to_string(nics));
   generateRails(random, outline, node);
-  if (!outline.one_path && random.percent(5)) {
+  if (outline.mayStartLate() && random.percent(5)) {
     put(node, "start", text::formatDuration(outline.duration / 4));
   }
-  if (!outline.one_path && random.percent(20)) {
+  if (outline.mayStartLate() && random.percent(20)) {
     put(node, "register_after",
         text::formatDuration(outline.duration / random.oneOf({4, 10, 100})));
   }
@@ -92,6 +93,7 @@ YamlTree generateNode(Random& random, ScenarioOutline& outline) {
     put(device, "max_cqe", random.pickWord({"4", "16", "100"}));
   if (outline.rdma) put(node, "device", device);
   if (random.percent(15)) put(node, "engine", generateSettings(random, outline));
+  if (outline.small_queue) erase(node, "threads");
   return node;
 }
 
@@ -132,6 +134,8 @@ void generateCluster(Random random, std::span<const PlannedFault> planned_faults
   };
   generateTransports(random, planned_faults, outline);
   const bool simulated = !outline.space.lockstep;
+  // Real threads need about this long for each step of opening a segment.
+  if (!simulated) outline.latency = std::chrono::microseconds(50);
   YamlTree network;
   if (simulated && random.percent(30))
     put(network, "bandwidth", random.pickWord({"1Gbps", "10Gbps"}));

@@ -157,6 +157,12 @@ void generateEarlyTiming(Random& random, const PlannedFault& planned, YamlTree& 
   put(fault, "for", formatDuration(drawLength(random, kPathRestoreTime)));
 }
 
+bool drawInBurst(Random& random, const PlannedFault& planned, const ScenarioOutline& outline) {
+  if (!outline.space.lockstep) return random.percent(85);
+  // A short run may emit any other event only once, so a fault waits for it from the start.
+  return planned.event.value_or(EventType::kTaskSubmitted) == EventType::kTaskSubmitted;
+}
+
 bool isValidFault(const YamlTree& fault, const ScenarioOutline& outline) {
   YamlTree alone = outline.root;
   put(alone, "faults", fault);
@@ -211,7 +217,7 @@ void addChangeDuringOutage(Random& random, ScenarioOutline& outline) {
   for (YamlTree& entry : outline.root.children) {
     if (entry.key != "nodes") continue;
     YamlTree& spec = *std::ranges::find(entry.children, node, &YamlTree::key);
-    if (spec.find("register_after") == nullptr && random.percent(50)) {
+    if (outline.mayStartLate() && spec.find("register_after") == nullptr && random.percent(50)) {
       put(spec, "register_after", formatDuration(start));
     }
   }
@@ -293,7 +299,7 @@ void generateFaults(Random random, std::span<const PlannedFault> planned_faults,
       } else if (planned.action->kind == ActionKind::kOperations && outline.idle_tail == 0s &&
                  random.percent(50)) {
         generateCountedTiming(random, planned, outline, fault);
-      } else if (outline.burst && random.percent(outline.space.lockstep ? 100 : 85)) {
+      } else if (outline.burst && drawInBurst(random, planned, outline)) {
         generateBurstTiming(random, planned, *outline.burst, fault);
       } else {
         generateTiming(random, planned, outline, fault);

@@ -2,6 +2,7 @@
 // fit.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <span>
 #include <string>
@@ -45,6 +46,8 @@ struct ScenarioOutline {
   bool short_deadlines = false;
   bool notifies = false;  ///< A fault is triggered by a notification.
   bool merges = false;    ///< An engine merges adjacent requests.
+  /// A queue may be full. If that refuses the batch of one of `threads`, the run is over.
+  bool small_queue = false;
   bool store = false;
   bool gpus = false;
   bool rdma = true;
@@ -58,6 +61,11 @@ struct ScenarioOutline {
 
   const harness::EngineCapabilities& engine() const { return space.engine; }
   bool congested() const { return burst && burst->congested; }
+  /// Whether a node may start, or register its memory, after the others. Its peers then back off
+  /// for longer than a short lockstep run lasts.
+  bool mayStartLate() const {
+    return !one_path && (!space.lockstep || (!burst && duration >= std::chrono::milliseconds(100)));
+  }
   bool mayLoseRdma() const { return tcp && !one_path && engine().has_failover; }
   bool railOnly() const { return hardware == "roce-rails"; }
   static std::string nameOf(std::size_t node) { return {static_cast<char>('a' + node)}; }
