@@ -39,6 +39,8 @@ if(NOT MOONQUAKE_SANITIZER AND NOT MOONQUAKE_COVERAGE)
     if(MOONQUAKE_BUILD_C)
       moonquake_script_tests(Profile tests/profile_test $<TARGET_FILE:moonquake>
                              $<TARGET_FILE:transfer_engine> $<TARGET_FILE:toy>)
+      moonquake_script_tests(LibraryLockstep tests/library_lockstep_test $<TARGET_FILE:moonquake>
+                             $<TARGET_FILE:transfer_engine>)
       moonquake_script_tests(Search tests/search_test $<TARGET_FILE:moonquake> $<TARGET_FILE:toy>)
     endif()
     moonquake_script_tests(Programs tests/programs_test $<TARGET_FILE:moonquake>)
