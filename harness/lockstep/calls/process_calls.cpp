@@ -9,6 +9,7 @@
 #include "harness/lockstep/calls/call_table.h"
 #include "harness/lockstep/calls/futex_calls.h"
 #include "harness/lockstep/calls/processes.h"
+#include "harness/lockstep/calls/signals.h"
 #include "harness/lockstep/calls/tracer_calls.h"
 #include "harness/lockstep/scheduler/scheduler.h"
 #include "harness/lockstep/scheduler/spinning.h"
@@ -18,6 +19,8 @@ namespace {
 
 long exitProcess(int status) {
   Process& process = currentProcess();
+  // A sanitizer's handler exits once it has printed its own thread's stack.
+  if (status != 0 && currentThread().in_crash_handler) printStacksOf(process);
   record("exit_group", -(status & 255));
   if (&process != machine().root) {
     endProcess(process, {CLD_EXITED, process.id, status & 255});

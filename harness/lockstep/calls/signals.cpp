@@ -95,10 +95,13 @@ bool runHandler(siginfo_t& info, ucontext_t* context) {
   self.blocked_signals |= action.mask | ((action.flags & SA_NODEFER) != 0 ? 0 : signalBit(signal));
   ucontext_t blank{};
   record("signal", -signal);
+  const bool was_in_crash_handler =
+      std::exchange(self.in_crash_handler, isIn(kCrashSignals, signal));
   runProgramCode(self, [&] {
     reinterpret_cast<void (*)(int, siginfo_t*, void*)>(action.handler)(
         signal, &info, context != nullptr ? context : &blank);
   });
+  self.in_crash_handler = was_in_crash_handler;
   self.blocked_signals = restored;
   return (action.flags & SA_RESTART) != 0;
 }

@@ -64,6 +64,8 @@ struct File {
   int references = 0;
   bool nonblocking = false;
   std::uint64_t inode = ++machine().files_created;
+  /// How many calls and context switches there had been when it was opened.
+  std::uint64_t opened_at = machine().calls + machine().context_switches;
   std::optional<FifoName> fifo{};
   std::optional<unsigned> permissions{};  ///< What fchmod has set.
   SharedVector<Watch*> watches{};

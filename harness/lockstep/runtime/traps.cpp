@@ -18,6 +18,20 @@ constexpr unsigned long kHasRestorer = 0x04000000;
 
 constinit CallTable call_table;
 
+// A sanitizer tests whether memory is readable by writing it to a new pipe, which it then closes.
+// It does so on each miss in a cache of addresses, so those calls must leave no mark on the run.
+bool isMemoryProbe(const Call& call) {
+  File* file =
+      call.number == SYS_write || call.number == SYS_close ? fileOf(call.args[0]) : nullptr;
+  const Socket* pipe = kindOf<Socket>(file);
+  if (pipe == nullptr || !pipe->isPipe() || file->fifo ||
+      file->opened_at != machine().calls + machine().context_switches) {
+    return false;
+  }
+  return call.number == SYS_close ||
+         (outstandingBytes(*pipe) == 0 && std::cmp_less_equal(call.args[2], capacityOf(*pipe)));
+}
+
 long makeCall(Call& call) {
   const auto [handler, observed] = call_table.find(call.number);
   currentThread().call = &call;
@@ -26,6 +40,12 @@ long makeCall(Call& call) {
     what << "the system call " << nameOfCall(call.number);
     if (nameOfCall(call.number).empty()) what << call.number;
     return unsupported(what.view());
+  }
+  if (isMemoryProbe(call)) {
+    ++currentThread().unobserved_depth;
+    const long result = handler(call);
+    --currentThread().unobserved_depth;
+    return result;
   }
   if (observed == Observed::kYes ||
       (observed == Observed::kOnEmulatedFile && fileOf(call.args[0]) != nullptr)) {

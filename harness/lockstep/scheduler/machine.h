@@ -121,6 +121,7 @@ struct Thread {
   /// The mask to return to, once the signal that ended a ppoll or the like has been delivered.
   std::optional<SignalSet> saved_mask{};
   PendingSignals pending{};
+  bool in_crash_handler = false;
   Thread* stack_requester = nullptr;
   bool suspended = false;
 
