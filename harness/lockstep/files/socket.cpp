@@ -19,8 +19,13 @@ namespace {
 
 constexpr std::size_t kPipeBytes = 64 << 10;
 constexpr std::size_t kSocketBufferBytes = 416 << 10;
-/// Linux grows a TCP socket's buffers with its traffic. Here they have one size.
-constexpr std::size_t kTcpBufferBytes = 1 << 20;
+/// With these, a TCP connection holds about as much as one of Linux's with an MTU of 1,500: 800 KiB
+/// at first, and 6 MiB once its peer has read a megabyte or two.
+constexpr std::size_t kFirstTcpSendBytes = 672 << 10;
+constexpr std::size_t kFirstTcpReceiveBytes = 128 << 10;
+constexpr std::size_t kMaxTcpSendBytes = 4 << 20;
+constexpr std::size_t kMaxTcpReceiveBytes = 2 << 20;
+constexpr std::size_t kGrowthPerByteRead = 2;
 constexpr std::uint32_t kAllEvents = EPOLLIN | EPOLLOUT | EPOLLRDHUP;
 
 std::uint32_t eventsOfPipe(const Socket& end) {
@@ -67,10 +72,10 @@ Socket newSocket(int domain, int type) {
   const Process& owner = currentProcess();
   Socket socket{.domain = domain, .type = type, .host = owner.host, .owner_pid = owner.id};
   if (domain == AF_INET) socket.local.ip = IpAddress::v4(INADDR_ANY);
-  socket.send_buffer = socket.receive_buffer = socket.isPipe()  ? kPipeBytes
-                                               : socket.isTcp() ? kTcpBufferBytes
-                                                                : kSocketBufferBytes;
+  socket.send_buffer = socket.receive_buffer = socket.isPipe() ? kPipeBytes : kSocketBufferBytes;
   if (!socket.isTcp()) return socket;
+  socket.send_buffer = kFirstTcpSendBytes;
+  socket.receive_buffer = kFirstTcpReceiveBytes;
   for (const auto& [name, value] :
        {std::pair(TCP_KEEPIDLE, 7200), {TCP_KEEPINTVL, 75}, {TCP_KEEPCNT, 9}, {TCP_SYNCNT, 6}})
     socket.options[{IPPROTO_TCP, name}] =
@@ -84,6 +89,16 @@ Socket& socketOf(File& file) { return *kindOf<Socket>(&file); }
 std::size_t capacityOf(const Socket& socket) {
   const bool reaches_peer = socket.isTcp() && socket.peer != nullptr && !socket.tcp.stalled;
   return socket.send_buffer + (reaches_peer ? socketOf(*socket.peer).receive_buffer : 0);
+}
+
+void growBuffers(Socket& sender, Socket& receiver, std::size_t bytes_read) {
+  const auto grow = [&](const Socket& socket, int option, std::size_t& size, std::size_t limit) {
+    if (size < limit && !socket.options.contains(std::pair(SOL_SOCKET, option)))
+      size = std::min(size + kGrowthPerByteRead * bytes_read, limit);
+  };
+  if (!sender.isTcp()) return;
+  grow(sender, SO_SNDBUF, sender.send_buffer, kMaxTcpSendBytes);
+  grow(receiver, SO_RCVBUF, receiver.receive_buffer, kMaxTcpReceiveBytes);
 }
 
 std::size_t outstandingBytes(const Socket& socket) {

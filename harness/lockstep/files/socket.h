@@ -104,6 +104,8 @@ Socket& socketOf(File& file);
 /// How many bytes this socket may have sent that its peer has yet to read, and how many it has.
 std::size_t capacityOf(const Socket& socket);
 std::size_t outstandingBytes(const Socket& socket);
+/// TCP's autotuning, which leaves alone a buffer whose size the program has set.
+void growBuffers(Socket& sender, Socket& receiver, std::size_t bytes_read);
 /// As in Linux, a sender is woken only when half of a socket's buffer is free, or a page of a
 /// pipe's.
 bool hasRoomToSend(const Socket& socket);

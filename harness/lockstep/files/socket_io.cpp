@@ -135,7 +135,8 @@ void consume(Socket& socket, std::size_t bytes) {
   }
   noteProgress();
   if (socket.peer == nullptr) return;
-  const Socket& sender = socketOf(*socket.peer);
+  Socket& sender = socketOf(*socket.peer);
+  growBuffers(sender, socket, bytes);
   setWindowClosed(*socket.peer, false);
   if (sender.waits_for_room && hasRoomToSend(sender)) {
     sender.waits_for_room = false;

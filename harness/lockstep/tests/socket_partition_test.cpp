@@ -7,6 +7,7 @@
 #include <fstream>
 #include <set>
 #include <sstream>
+#include <thread>
 
 #include "engine/platform/os/unix_socket.h"
 #include "harness/lockstep/tests/sockets.h"
@@ -143,6 +144,18 @@ TEST_P(TwoHosts, EachHasItsOwnPortsAndLoopback) {
   EXPECT_EQ(inet_ntoa(ownAddress(client).sin_addr), NamespaceNetwork::address(0));
   EXPECT_EQ(bindTo(socketOn(0), ipAddress(NamespaceNetwork::address(1))), -EADDRNOTAVAIL);
   EXPECT_EQ(connectTo(socketOn(0), ipAddress(NamespaceNetwork::address(9), 9000)), -ENETUNREACH);
+}
+
+TEST_P(TwoHosts, AConnectionHoldsMoreOnceItHasCarriedTraffic) {
+  const TcpConnection tcp = connection();
+  const std::size_t at_first = fillBuffers(tcp.client);
+  EXPECT_LT(at_first, 1 << 20);
+  const std::string more(4 << 20, 'x');
+  std::thread sender([&] { sendText(tcp.client, more); });
+  std::string bytes(at_first + more.size(), '\0');
+  EXPECT_EQ(recv(tcp.server.fd(), bytes.data(), bytes.size(), MSG_WAITALL), std::ssize(bytes));
+  sender.join();
+  EXPECT_GT(fillBuffers(tcp.client), at_first * 5 / 4);
 }
 
 TEST_P(TwoHosts, AConnectResumesWithItsNextSyn) {
