@@ -1,4 +1,6 @@
 // The shim's completion queues, plain and extended, and its completion channels.
+#include "faultproxy/soft_rdma/ibverbs_shim/completions.h"
+
 #include <sched.h>
 
 #include "faultproxy/soft_rdma/ibverbs_shim/real_libibverbs.h"
@@ -6,6 +8,10 @@
 
 namespace moonquake::shim {
 namespace {
+
+// A program that busy-polls occupies a core, and the software device needs CPU time too. But on a
+// loaded machine a yield is slow, and one pass over several CQs must not pay for many.
+constinit unsigned empty_polls_per_yield = 64;
 
 std::atomic_ref<int> refCountOf(ibv_comp_channel& channel) {
   return std::atomic_ref(channel.refcnt);
@@ -79,16 +85,15 @@ ibv_cq_ex* createCqEx(ibv_context* handle, ibv_cq_init_attr_ex* attr) {
 
 }  // namespace
 
+void yieldOftenWhilePolling() { empty_polls_per_yield = 4; }
+
 int pollCompletions(ibv_cq* handle, int max_entries, ibv_wc* completions) {
   ShimCq& cq = *asShim(handle);
   if (const int error = cq.checkUsable("ibv_poll_cq")) return -error;
   const int count = cq.verbs().pollCq(cq.inner, max_entries, completions);
-  // A program that busy-polls occupies a core, and the software device needs CPU time too. But
-  // on a loaded machine a yield is slow, and one pass over several CQs must not pay for many.
-  constexpr unsigned kEmptyPollsPerYield = 64;
   thread_local unsigned empty_polls = 0;
   empty_polls = count == 0 ? empty_polls + 1 : 0;
-  if (count == 0 && empty_polls % kEmptyPollsPerYield == 0) sched_yield();
+  if (count == 0 && empty_polls % empty_polls_per_yield == 0) sched_yield();
   return count;
 }
 
