@@ -72,9 +72,11 @@ class BothKernels : public testing::TestWithParam<bool> {
 };
 
 /// Declares a suite for TEST_P, whose tests are named Suite.Test/Linux and Suite.Test/Lockstep.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a class.
 #define MOONQUAKE_ON_BOTH_KERNELS(Suite)                      \
   class Suite : public ::moonquake::lockstep::BothKernels {}; \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Bool(),          \
                            [](const auto& kernel) { return kernel.param ? "Lockstep" : "Linux"; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace moonquake::lockstep

@@ -1,7 +1,8 @@
 #include <dlfcn.h>
 
 #include <chrono>
-#include <string_view>
+#include <cstdlib>
+#include <vector>
 
 #include "harness/lockstep/tests/seeded_runs.h"
 

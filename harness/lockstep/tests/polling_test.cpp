@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/select.h>
 
+#include <algorithm>
 #include <chrono>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct EpollInstance {
     std::vector<epoll_event> events(capacity);
     events.resize(std::max(epoll_wait(file.fd(), events.data(), capacity, timeout), 0));
     std::vector<int> ready;
+    ready.reserve(events.size());
     for (const epoll_event& event : events) ready.push_back(int{event.data.fd});
     return ready;
   }
@@ -147,8 +149,8 @@ TEST_P(Polls, PollReportsEachEntryByItself) {
                                  {closed, POLLIN},
                                  {file.fd(), POLLIN}}};
   EXPECT_EQ(poll(entries.data(), entries.size(), -1), 3);
-  std::vector<int> events;
-  for (const pollfd& entry : entries) events.push_back(entry.revents);
+  std::vector<int> events(entries.size());
+  std::ranges::transform(entries, events.begin(), &pollfd::revents);
   EXPECT_THAT(events, ElementsAre(0, POLLWRNORM, 0, POLLNVAL, POLLIN));
 }
 

@@ -129,7 +129,7 @@ TEST_P(Signals, AReadIsRestartedIfTheHandlerAsksForIt) {
 TEST_P(Signals, OneForTheProcessInterruptsItsMainThread) {
   expectInChild([] {
     const Pipe pipe;
-    handle(SIGUSR1);
+    handle(SIGUSR1, countSignal, SA_NODEFER);
     const std::jthread sender([&](const std::stop_token& stop) {
       for (int sent = 0; sent < 1000 && !stop.stop_requested(); ++sent) {
         usleep(2'000);
@@ -219,7 +219,7 @@ TEST_P(Signals, AHandlerCanJumpOutOfAWaitOrAFault) {
 
     handle(SIGSEGV, jumpOut);
     void* page = mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    for (volatile int fault = 0; fault < 2; fault = fault + 1) {
+    for (handled = 0; handled < 2; ++handled) {
       if (sigsetjmp(jump_target, 1) == 0) FAIL() << *static_cast<volatile int*>(page);
     }
   });
