@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "harness/lockstep/calls/processes.h"
@@ -74,12 +75,22 @@ void runMonitor(void* /*stack*/) {
   raw(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all);
   raw(SYS_close_range, STDERR_FILENO + 1, kSharedMemoryFd - 1, 0);
   raw(SYS_close_range, kReservedFdsEnd, UINT_MAX, 0);
-  bool sampling = false;
+  Nanos pause = kLookInterval;
+  std::uint64_t sampled_entries = 0;
   while (m.ended == 0 && raw(SYS_getppid) == m.root->real_id) {
     const std::uint64_t entries = m.runtime_entries;
-    const timespec interval{0, sampling || m.has_silent_spinner ? kSampleInterval : kLookInterval};
+    const timespec interval{0, pause};
     raw(SYS_futex, &m.ended, FUTEX_WAIT, 0, &interval);
-    sampling = m.ended == 0 && m.runtime_entries == entries && inspectStalledThread(entries);
+    // The samples of one computation grow rarer, so that they cannot starve it.
+    const bool sampled =
+        m.ended == 0 && m.runtime_entries == entries && inspectStalledThread(entries);
+    if (!sampled) {
+      pause = m.has_silent_spinner ? kSampleInterval : kLookInterval;
+    } else {
+      pause = std::exchange(sampled_entries, entries) == entries
+                  ? std::min(pause + pause / 8, kLookInterval)
+                  : kSampleInterval;
+    }
   }
   // The turn ended with the first process, or is about to, so the table no longer changes.
   for (const auto& [id, process] : m.processes) {
