@@ -1,6 +1,7 @@
 #include "harness/lockstep/calls/futex_calls.h"
 
 #include <linux/futex.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -17,6 +18,15 @@ namespace {
 // to wake whoever waits at the same offset in a page.
 bool mayBeSameWord(const void* one, const void* other) {
   return (asWord(one) - asWord(other)) % 4096 == 0;
+}
+
+// The kernel takes this advice only for private anonymous memory, such as a heap or a stack, whose
+// offsets in a page may be random.
+bool mayBeSharedMemory(const void* address) {
+  const long page = asWord(address) / 4096 * 4096;
+  if (raw(SYS_madvise, page, 4096, MADV_WIPEONFORK) != 0) return true;
+  raw(SYS_madvise, page, 4096, MADV_KEEPONFORK);
+  return false;
 }
 
 const Process* ownerOfMemory(const Process& process) {
@@ -123,9 +133,10 @@ long wakeFutex(const void* address, bool shared, int count, std::uint32_t bitset
     Thread& waiter = *waiters[i];
     const bool here = ownerOfMemory(*waiter.process) == ownerOfMemory(currentProcess()) &&
                       waiter.futex.address == address;
-    const bool matches =
-        here ? woken_here < count
-             : shared && waiter.futex.shared && mayBeSameWord(address, waiter.futex.address);
+    const bool matches = here ? woken_here < count
+                              : shared && waiter.futex.shared &&
+                                    mayBeSameWord(address, waiter.futex.address) &&
+                                    mayBeSharedMemory(address);
     if (!matches || (waiter.futex.bitset & bitset) == 0) {
       ++i;
       continue;

@@ -40,7 +40,8 @@ void countPoll(Poll poll) {
       std::clamp(idle_time / kLatenessDivisor, kLowestBackoffLimit, kHighestBackoffLimit);
   self.backoff = std::clamp(kBackoffGrowth * self.backoff, kMinBackoff, limit);
   // A loop that sleeps needs no more than one round to see whether anything has changed.
-  self.idle_polls = poll == Poll::kShortSleep ? static_cast<int>(Poll::kLoop) - static_cast<int>(poll) : 0;
+  self.idle_polls =
+      poll == Poll::kShortSleep ? static_cast<int>(Poll::kLoop) - static_cast<int>(poll) : 0;
   if (hasSignalToTake(self)) return;
   announceProgress(self);
   self.process->spinners.push_back(&self);
