@@ -1,6 +1,7 @@
 // Decides which thread runs, from the seed. It follows PCT (Burckhardt and others, ASPLOS 2010):
-// the runnable thread with the highest random priority runs, and at a few random switch points the
-// running thread drops to the lowest. docs/internals/lockstep.md gives the chances.
+// the runnable thread with the highest random priority runs until it waits, but at a few random
+// switch points the running thread drops to the lowest. docs/internals/lockstep.md gives the
+// chances.
 #pragma once
 
 #include <cstdint>
