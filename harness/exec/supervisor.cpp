@@ -17,6 +17,7 @@
 #include "harness/exec/command_cluster_adapter.h"
 #include "harness/exec/executable.h"
 #include "harness/exec/leak_and_misuse_report.h"
+#include "harness/lockstep/lockstep.h"
 #include "harness/process/posix_util.h"
 #include "harness/run/node_setup.h"
 #include "harness/scenario/limits.h"
@@ -48,7 +49,8 @@ preload::ProcessSetup setupFor(const FaultPlan& plan) {
           .hardware = plan.scenario.hardware,
           .rails = node.rails,
           .names = device.names,
-          .has_faults = !plan.scenario.faults.empty()};
+          .has_faults = !plan.scenario.faults.empty(),
+          .in_lockstep = lockstep::active()};
 }
 
 /// The tree is made here, so that a process can list the NICs without becoming a host.

@@ -13,6 +13,7 @@
 #include "faultproxy/hardware/descriptor_limit.h"
 #include "faultproxy/hardware/hardware_verbs.h"
 #include "faultproxy/soft_rdma/fabric/abstract_socket_address.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/completions.h"
 #include "faultproxy/soft_rdma/preload/process_nics.h"
 
 namespace moonquake::preload {
@@ -67,6 +68,7 @@ SupervisorConnection::SupervisorConnection()
       server_(main_socket_.fd(), reply_socket_.fd()) {
   if (auto given = server_.query<&ProcessUpcallHandler::setup>()) {
     setup_ = std::move(*given);
+    if (setup_.in_lockstep) shim::yieldOftenWhilePolling();
     return;
   }
   disconnect();

@@ -38,10 +38,11 @@ struct ProcessSetup {
   std::vector<int> rails{};
   std::vector<std::string> names{};  ///< Of the software NICs, unless they have the default ones.
   bool has_faults = false;           ///< If this is false, the process gets no calls.
+  bool in_lockstep = false;
 
   auto fields() {
     return std::tie(nics, real_devices, mtu, max_mr_size, max_cqe, ports_cabled, pkeys, hardware,
-                    rails, names, has_faults);
+                    rails, names, has_faults, in_lockstep);
   }
 };
 
