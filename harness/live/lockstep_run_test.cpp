@@ -142,7 +142,7 @@ TEST_F(LockstepRunTest, EachIncarnationHasItsOwnRandomStream) {
 
 // The simulator cannot see this bug, so a live run would not judge the miss.
 TEST_F(LockstepRunTest, AnExpectationOnTimeIsEnforced) {
-  const Closure slow = [] { std::this_thread::sleep_for(5ms); };
+  const Closure slow = [] { std::this_thread::sleep_for(7ms); };
   EXPECT_EQ(runWith([] {}, "expect: {latency: '<= 4ms'}").verdict, Verdict::kPass);
   for (const std::string modes : {"[sim, live]", "live", "lockstep"}) {
     EXPECT_TRUE(outcomeContains(runWith(slow, "expect: {latency: '<= 4ms', modes: " + modes + "}"),
@@ -151,6 +151,12 @@ TEST_F(LockstepRunTest, AnExpectationOnTimeIsEnforced) {
   const RunResult run = runWith(slow, "expect: {latency: '<= 4ms', modes: sim}");
   EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
   EXPECT_THAT(run.not_applicable, testing::Contains(HasSubstr("in lockstep, latency is ")));
+}
+
+TEST_F(LockstepRunTest, AMissThatTheSchedulersDelaysCouldCauseIsNotJudged) {
+  const RunResult run = runWith([] {}, "expect: {latency: '<= 1us'}");
+  EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
+  EXPECT_THAT(run.not_judged, testing::ElementsAre("latency"));
 }
 
 TEST_F(LockstepRunTest, ADeadlockIsAViolationWithEveryThreadsStack) {

@@ -14,6 +14,9 @@
 
 namespace moonquake::lockstep {
 
+/// To find races, the strategy delays threads, by at most this much at once.
+inline constexpr Duration kMaxDelay = std::chrono::milliseconds(2);
+
 /// Returns why this machine or this build cannot run in lockstep, or "".
 std::string whyUnavailable();
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/util/text/quantity.h"
+#include "harness/lockstep/lockstep.h"
 #include "reports/text/formatting.h"
 
 namespace moonquake::harness {
@@ -20,6 +21,13 @@ bool expectsZero(const ExpectBlock& block, ExpectMetric metric) {
   return std::ranges::any_of(block.expectations, [metric](const Expectation& expectation) {
     return expectation.metric == metric && expectation.requiresZero();
   });
+}
+
+bool mayBeSchedulersDelay(const Expectation& expectation, std::uint64_t measured) {
+  if (expectation.metric != ExpectMetric::kStall && expectation.metric != ExpectMetric::kLatency)
+    return false;
+  const std::uint64_t delay = std::min<std::uint64_t>(measured, lockstep::kMaxDelay.count());
+  return expectation.isExceededBy(measured) && !expectation.isExceededBy(measured - delay);
 }
 
 bool failsOverQuickly(const NodeSpec& node) {
@@ -54,6 +62,8 @@ ExpectationChecker::Outcome ExpectationChecker::evaluate(const Expectation& expe
   if (met && !isVacuous(expectation)) return Outcome::kMet;
   if (!includesMode(block_.modes, mode)) return Outcome::kNotJudged;
   if (met) return Outcome::kVacuous;
+  if (mode == RunMode::kLockstep && mayBeSchedulersDelay(expectation, window_.measure(expectation)))
+    return Outcome::kNotJudged;
   return mode == RunMode::kLive && dependsOnSpeed(expectation, paths) ? Outcome::kMissedMaybeSlow
                                                                       : Outcome::kMissed;
 }
