@@ -39,7 +39,7 @@ bool isInUse(const Socket& socket, const SocketAddress& address, bool may_share)
              other.option(SOL_SOCKET, name) != 0;
     };
     return !both_have(SO_REUSEPORT) &&
-           !(both_have(SO_REUSEADDR) && other.state != Socket::State::kListening);
+           (!both_have(SO_REUSEADDR) || other.state == Socket::State::kListening);
   });
 }
 
