@@ -31,9 +31,7 @@ void* holdBlock(void* unused) {
   return block != NULL ? unused : NULL;
 }
 
-void* loseBlock(void* unused) {
-  return malloc(77) != NULL ? unused : NULL;
-}
+void* loseBlock(void* unused) { return malloc(77) != NULL ? unused : NULL; }
 
 void storeTo(volatile int* place) { *place = 1; }
 
