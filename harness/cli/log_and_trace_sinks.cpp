@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
-#include <iomanip>
 #include <stdexcept>
 
 #include "harness/campaign/console.h"
+#include "harness/process/trace_file.h"
 
 namespace moonquake::cli {
 namespace {
@@ -23,33 +21,15 @@ bool isEngineEvent(std::string_view line) {
                              [word](EventType type) { return toString(type) == word; });
 }
 
-/// An event trace has timestamps such as "0.003080000".
-bool isTraceTimestamp(std::string_view word) {
-  constexpr std::size_t kDecimals = 9;
-  return word.find_first_not_of("0123456789.") == std::string_view::npos &&
-         word.size() > kDecimals && word[word.size() - kDecimals - 1] == '.';
-}
-
-/// A flow's `trace` key names an input file, which a user may pass to `--trace` by mistake.
-void refuseToOverwriteOtherFiles(const std::string& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return;
-  std::string first_word;
-  std::ifstream(path) >> std::setw(32) >> first_word;
-  if (first_word.empty() || isTraceTimestamp(first_word)) return;
-  throw std::runtime_error(
-      "--trace would write over " + path +
-      ", which is not a trace of events; to replay requests, give a flow the key \"trace\"");
-}
-
 }  // namespace
 
 LogAndTraceSinks::LogAndTraceSinks(std::optional<LogLevel> log_level,
                                    const std::optional<std::string>& trace_file)
     : log_level_(log_level), terminal_(harness::checkFd(dup(STDERR_FILENO), "standard error")) {
   if (!trace_file) return;
-  refuseToOverwriteOtherFiles(*trace_file);
-  trace_ = harness::createFile(*trace_file);
+  // A flow's `trace` key names an input file, which a user may pass to `--trace` by mistake.
+  trace_ =
+      harness::createTraceFile(*trace_file, "to replay requests, give a flow the key \"trace\"");
 }
 
 harness::RunOptions LogAndTraceSinks::runOptions(const harness::LineSink& on_event) const {

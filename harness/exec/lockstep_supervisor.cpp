@@ -3,12 +3,16 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/personality.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstring>
+#include <stdexcept>
+
+#include "engine/util/text/errno_text.h"
 #include "engine/util/text/quantity.h"
-#include "engine/util/text/strings.h"
 #include "harness/exec/executable.h"
-#include "harness/process/file_io.h"
+#include "harness/process/trace_file.h"
 
 namespace moonquake::exec {
 namespace {
@@ -31,12 +35,8 @@ void stopRandomisingAddresses() {
       "addresses of its code may not repeat");
 }
 
-FileDescriptor openCallTrace(const std::string& path) {
-  return harness::checkFd(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
-                          "cannot write " + text::quote(path));
-}
-
-void printOutcome(const lockstep::Outcome& outcome, const LockstepSettings& settings) {
+void printOutcome(const LockstepResult& result, const LockstepSettings& settings) {
+  const auto& [status, outcome] = result;
   const std::string elapsed =
       fmt::format("{:.6f} s", std::chrono::duration<double>(outcome.elapsed).count());
   if (outcome.deadlocked) printLine("deadlock: every thread of the command waits for ever");
@@ -45,6 +45,11 @@ void printOutcome(const lockstep::Outcome& outcome, const LockstepSettings& sett
         fmt::format("the command was still running after {} of virtual time; --timeout sets that",
                     text::formatDuration(settings.time_limit)));
   }
+  if (WIFSIGNALED(status) && !outcome.deadlocked && !outcome.timed_out) {
+    printLine(fmt::format("the command died of signal {} ({})", WTERMSIG(status),
+                          strsignal(WTERMSIG(status))));
+  }
+  if (settings.stop && !outcome.stopped) printLine("the run ended before it reached --stop-at");
   if (!outcome.unsupported.empty()) {
     printLine(fmt::format("inconclusive: lockstep does not control {}",
                           fmt::join(outcome.unsupported, "; ")));
@@ -61,7 +66,9 @@ LockstepResult superviseInLockstep(const FaultPlan& plan, const Command& command
   stopRandomisingAddresses();
   LockstepResult result;
   {
-    const FileDescriptor trace = settings.trace ? openCallTrace(*settings.trace) : FileDescriptor();
+    const FileDescriptor trace =
+        settings.trace ? harness::createTraceFile(*settings.trace, "name another file")
+                       : FileDescriptor();
     const lockstep::Session session({.seed = plan.scenario.seed,
                                      .preload = findPreloadLibrary("libmoonquake_lockstep.so"),
                                      .trace_fd = trace.fd(),
@@ -72,7 +79,9 @@ LockstepResult superviseInLockstep(const FaultPlan& plan, const Command& command
     result.status = supervise(plan, command);
     result.outcome = session.outcome();
   }
-  printOutcome(result.outcome, settings);
+  printOutcome(result, settings);
+  if (const int error = result.outcome.trace_error)
+    throw std::runtime_error("the trace is cut short: " + errorText(error));
   return result;
 }
 

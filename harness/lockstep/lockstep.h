@@ -56,6 +56,10 @@ struct Outcome {
   bool deadlocked = false;
   /// The same was done, because the time limit had come.
   bool timed_out = false;
+  /// The StopPoint was reached.
+  bool stopped = false;
+  /// The errno of a write to the trace that failed, or 0.
+  int trace_error = 0;
 };
 
 /// While it exists, the calling thread and all the threads and processes that it starts are in

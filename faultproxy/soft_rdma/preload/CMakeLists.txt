@@ -2,6 +2,7 @@
 find_package(spdlog REQUIRED)
 moonquake_glob(sources "*.cpp" .)
 add_library(moonquake_verbs MODULE ${sources})
+target_link_options(moonquake_verbs PRIVATE LINKER:--wrap=timerfd_settime)
 target_link_libraries(moonquake_verbs PRIVATE moonquake_ibverbs_shim moonquake_rpc fmt::fmt spdlog::spdlog)
 # It is loaded into third-party programs, which may bring their own copy of any library. So it exports
 # only C symbols, and loads only libc and libgcc_s, whose unwinder a process must share. A sanitizer's

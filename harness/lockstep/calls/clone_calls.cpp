@@ -8,6 +8,7 @@
 #include "harness/lockstep/calls/call_table.h"
 #include "harness/lockstep/calls/debugger_stop.h"
 #include "harness/lockstep/calls/dispatch_control.h"
+#include "harness/lockstep/calls/fault_stack.h"
 #include "harness/lockstep/calls/processes.h"
 #include "harness/lockstep/scheduler/scheduler.h"
 #include "harness/lockstep/scheduler/spinning.h"
@@ -59,6 +60,8 @@ long cloneOnNewStack(unsigned long flags, std::byte* stack, void* tls, Thread& c
   lockstepCopy(&start.context, currentThread().call->context,
                offsetof(ucontext_t, uc_sigmask) + sizeof(SignalSet));
   start.context.uc_stack = {.ss_flags = SS_DISABLE};
+  if ((flags & CLONE_THREAD) != 0 && currentThread().fault_stack != nullptr)
+    start.context.uc_stack = mapFaultStack(child);
   // The child inherits the rounding mode. With the rest cleared, Linux expects no extended state.
   start.floating_point = {};
   lockstepCopy(&start.floating_point, start.context.uc_mcontext.fpregs,
@@ -91,6 +94,7 @@ long cloneCall(unsigned long flags, std::byte* stack, int* parent_tid, int* chil
   Thread& self = currentThread();
   Thread& child = is_thread ? addThread(*self.process) : *addProcess().threads.front();
   if (!is_thread) child.process->exit_signal = static_cast<int>(flags & CSIGNAL);
+  if (stack == nullptr) child.fault_stack = self.fault_stack;
   if (is_tracer) child.process->traces_parent = true;
   if ((flags & CLONE_CHILD_CLEARTID) != 0) child.tid_address = child_tid;
   int* const tid_to_set = (flags & CLONE_CHILD_SETTID) != 0 ? child_tid : nullptr;

@@ -38,6 +38,7 @@ void awaitDebugger(std::string_view why) {
   Machine& m = machine();
   m.stop.time = kNever;
   m.stop.at_failure = false;
+  m.stop.reached = true;
   m.stop.holding = 1;
   announceStop(why);
   const timespec interval{0, 10 * kMillisecond};

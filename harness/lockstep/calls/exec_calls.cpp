@@ -10,6 +10,7 @@
 #include "harness/lockstep/calls/call_table.h"
 #include "harness/lockstep/calls/debugger_stop.h"
 #include "harness/lockstep/calls/dispatch_control.h"
+#include "harness/lockstep/calls/fault_stack.h"
 #include "harness/lockstep/calls/joinable_program.h"
 #include "harness/lockstep/calls/path_calls.h"
 #include "harness/lockstep/calls/posix_timer_calls.h"
@@ -92,6 +93,10 @@ void finishExec() {
   self.real_id = process.real_id;
   self.tid_address = nullptr;
   self.in_mutex_call = false;
+  const stack_t fault_stack = mapFaultStack(self);
+  stack_t own_stack{};
+  raw(SYS_sigaltstack, nullptr, &own_stack);
+  if (own_stack.ss_flags == SS_DISABLE) raw(SYS_sigaltstack, &fault_stack, nullptr);
 
   for (int signal = 1; signal < NSIG; ++signal) {
     SignalAction& action = process.actions[signal];

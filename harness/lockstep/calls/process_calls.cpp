@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "harness/lockstep/calls/call_table.h"
+#include "harness/lockstep/calls/fault_stack.h"
 #include "harness/lockstep/calls/futex_calls.h"
 #include "harness/lockstep/calls/processes.h"
 #include "harness/lockstep/calls/signals.h"
@@ -48,6 +49,7 @@ long exitThread(int status) {
   }
   if (holdsRobustMutex()) wakeSharedFutexes();
   wakeSpinners(*self.process);
+  unmapFaultStack(self);
   endThread(self);
   raw(SYS_set_tid_address, &chooseNext().parked);
   return raw(SYS_exit, status);

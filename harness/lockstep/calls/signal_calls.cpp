@@ -36,8 +36,10 @@ long setMask(int how, const SignalSet* set, SignalSet* old) {
 }
 
 // Returning from the trap restores the alternate stack that its context names.
-long setAlternateStack(const stack_t* stack, stack_t* /*old*/) {
+long setAlternateStack(const stack_t* stack, stack_t* old) {
   const long result = passThrough();
+  if (result == 0 && old != nullptr && old->ss_sp == currentThread().fault_stack)
+    *old = {nullptr, SS_DISABLE, 0};
   if (result == 0 && stack != nullptr)
     raw(SYS_sigaltstack, nullptr, &currentThread().call->context->uc_stack);
   return result;

@@ -253,6 +253,7 @@ void onDeadlock() {
 void onSignalsFromOutside() {
   machine().has_signals_from_outside = false;
   unsupported("a signal from outside");
+  machine().preempts_anywhere = true;
   for (const auto& [id, process] : machine().processes) {
     for (SignalSet set = process->signals_from_outside.exchange(0); set != 0; set &= set - 1) {
       const int signal = std::countr_zero(set) + 1;

@@ -100,6 +100,11 @@ void onFault(int signal, siginfo_t* info, ucontext_t* context) {
   if (in_program) leaveRuntime();
 }
 
+void onTrap(int signal, siginfo_t* info, ucontext_t* context) {
+  if (info->si_code == TRAP_TRACE) return onSingleStep(*context);
+  onFault(signal, info, context);
+}
+
 void onOutsideSignal(int signal, siginfo_t* info, ucontext_t* /*context*/) {
   if (info->si_code == SI_KERNEL) machine().signals_from_terminal |= signalBit(signal);
   *local_state.signals_from_outside |= signalBit(signal);
@@ -147,6 +152,7 @@ void installTraps() {
     if (signal != SIGPIPE) install(signal, nullptr, 0);
   }
   install(SIGSYS, onSystemCall, 0);
+  install(SIGTRAP, onTrap, 0);
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) install(signal, onFault, SA_ONSTACK);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) install(signal, onOutsideSignal, 0);
   const SignalSet none = 0;

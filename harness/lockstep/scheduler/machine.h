@@ -122,6 +122,7 @@ struct Thread {
   std::optional<SignalSet> saved_mask{};
   PendingSignals pending{};
   bool in_crash_handler = false;
+  void* fault_stack = nullptr;
   Thread* stack_requester = nullptr;
   bool suspended = false;
 
@@ -251,6 +252,7 @@ constexpr bool isReserved(long fd) { return fd >= kSharedMemoryFd && fd < kReser
 struct DebuggerStop {
   bool wanted = false;
   bool at_failure = false;
+  bool reached = false;
   Nanos time = kNever;
   Nanos origin = kNever;  ///< `time` counts from this.
   /// The session waits while this is set. The debugger clears it.
@@ -283,9 +285,12 @@ struct Machine {
   std::atomic<bool> has_signals_from_outside{false};
   std::atomic<SignalSet> signals_from_terminal{0};
   std::atomic<bool> has_silent_spinner{false};
+  /// The run no longer repeats, so a thread that makes no call may lose its turn anywhere.
+  bool preempts_anywhere = false;
   std::atomic<std::uint32_t> ended{0};
 
   bool traces = false;
+  int trace_error = 0;
   std::uint64_t hash = 0;
   std::uint64_t calls = 0;
   std::uint64_t context_switches = 0;

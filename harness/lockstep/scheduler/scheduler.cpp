@@ -206,7 +206,11 @@ void record(std::string_view call, long result) {
   line << m.now / kSecond << "." << fraction.view().substr(1) << " " << m.current->process->id
        << " " << m.current->id << " " << call;
   if (error != 0) line << " errno " << -error;
-  (line << "\n").writeTo(kTraceFd);
+  for (std::string_view rest = (line << "\n").view(); !rest.empty() && m.trace_error == 0;) {
+    const long written = raw(SYS_write, kTraceFd, rest.data(), rest.size());
+    if (written < 0) m.trace_error = static_cast<int>(-written);
+    rest.remove_prefix(std::max(written, 0L));
+  }
 }
 
 long unsupported(std::string_view what) {

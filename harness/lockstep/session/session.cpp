@@ -164,8 +164,8 @@ Session::~Session() = default;
 
 Outcome Session::outcome() const {
   const Machine& m = machine();
-  Outcome outcome{m.hash, m.calls,      m.context_switches, Duration(m.now),
-                  {},     m.deadlocked, m.timed_out};
+  Outcome outcome{m.hash,       m.calls,     m.context_switches, Duration(m.now), {},
+                  m.deadlocked, m.timed_out, m.stop.reached,     m.trace_error};
   for (const Text<>& note : m.unsupported) outcome.unsupported.emplace_back(note.view());
   return outcome;
 }
