@@ -275,13 +275,18 @@ class Shrinker {
 
   /// Runs the best scenario as `run` would. Returns false if it does not fail as it did before.
   bool repeats() {
-    trial_options_.run_options.max_recovery_time = Duration::max();
-    const RunResult run = runTrial(trial_options_, [&](std::uint64_t, const auto& options) {
-      return runCandidate(best_.scenario, options);
-    });
+    const auto replay = [this] {
+      return runTrial(trial_options_, [&](std::uint64_t, const auto& options) {
+        return runCandidate(best_.scenario, options);
+      });
+    };
+    // A trial that a budget may have cut short has another hash than a whole run.
+    const bool had_budget = std::exchange(trial_options_.run_options.max_recovery_time,
+                                          Duration::max()) != Duration::max();
+    const RunResult run = replay();
     return campaign::interrupted() ||
            (std::ranges::count(run.violations, best_.run.violations.at(0)) > 0 &&
-            (wasCutShort(best_.run) || run.trace_hash == best_.run.trace_hash));
+            run.trace_hash == (had_budget ? replay() : best_.run).trace_hash);
   }
 
   bool shouldContinue() const { return !campaign::interrupted() && should_continue_(); }

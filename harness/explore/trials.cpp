@@ -128,8 +128,6 @@ RunResult runTwice(const TrialOptions& trial_options, const Scenario& scenario,
   return run;
 }
 
-bool wasCutShort(const RunResult& run) { return run.reason.ends_with(" for recovery"); }
-
 std::string signatureOf(const RunResult& run) {
   if (run.verdict != reports::Verdict::kFail) return "";
   reports::Triage triage;

@@ -57,9 +57,6 @@ reports::RunResult runOnce(const TrialOptions& trial_options, const harness::Sce
 reports::RunResult runTwice(const TrialOptions& trial_options, const harness::Scenario& scenario,
                             const harness::RunOptions& options);
 
-/// Returns whether the run ended at its `max_recovery_time`, where `run` would have gone on.
-bool wasCutShort(const reports::RunResult& run);
-
 /// Returns the triage signature of the run's first failure that is not in its `known`, or "" if the
 /// run did not fail.
 std::string signatureOf(const reports::RunResult& run);

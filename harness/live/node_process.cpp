@@ -47,15 +47,14 @@ int moveToLowestNumber(int fd) {
   return moved;
 }
 
-/// A library may leave the closing of its connections to a thread that outlives its engine.
+/// A library may leave the closing of its sockets to a thread that outlives its engine.
 void awaitClosedSockets() {
   constexpr Duration kTimeout = std::chrono::seconds(2);
-  const auto any_connected = [] {
+  const auto any_open = [] {
     return std::ranges::any_of(harness::numericEntries("/proc/self/fd"),
-                               [](int fd) { return peerAddress(fd).has_value(); });
+                               [](int fd) { return boundAddress(fd).has_value(); });
   };
-  for (SuspendTolerantStopwatch timer; any_connected() && timer.elapsed() < kTimeout;)
-    usleep(10'000);
+  for (SuspendTolerantStopwatch timer; any_open() && timer.elapsed() < kTimeout;) usleep(10'000);
 }
 
 std::string describeEnds(int fd) {
