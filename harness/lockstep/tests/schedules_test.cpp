@@ -163,12 +163,20 @@ TEST_F(VirtualTime, APolledWaitCostsFewRoundsAndEndsALittleLate) {
   }
 }
 
+// A coverage counter would make this a loop that changes memory.
+[[gnu::no_profile_instrument_function, gnu::noinline]] void spinUntil(const volatile bool& done) {
+  while (!done) {
+  }
+}
+
 TEST_F(VirtualTime, ALoopWithNoCallLetsOthersRunAndRepeats) {
   const auto program = [] {
-    std::atomic<bool> done = false;
-    const std::jthread setter([&] { usleep(20), done = true; });
-    while (!done) {
-    }
+    volatile bool done = false;
+    const std::jthread setter([&] {
+      usleep(20);
+      done = true;
+    });
+    spinUntil(done);
     return true;
   };
   const SeededRun run = runWithSeed(1, program);
