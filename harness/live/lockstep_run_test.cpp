@@ -104,6 +104,17 @@ TEST_F(LockstepRunTest, ThreadsThatSubmitByNameRepeat) {
   EXPECT_NE(runLockstep(scenario, 2).trace_hash, run.trace_hash);
 }
 
+// The slots that it serves lie in the engine's memory, and its sources do not.
+TEST_F(LockstepRunTest, ANodeWithSharedMemorySendsToItself) {
+  const Scenario scenario = unwrap(
+      harness::parseScenario("duration: 20ms\nnodes: {a: {}, b: {}}\ntransports: [shm, tcp]\n"
+                             "workload: [{from: a, to: a, rate: 1000/s},"
+                             " {from: a, to: b, rate: 1000/s}]",
+                             "test.yaml"));
+  const RunResult run = runLockstep(scenario, 1);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
+}
+
 // Over shared memory, a task's length changes no call, time or error.
 TEST_F(LockstepRunTest, TheHashCoversTheTasks) {
   const auto hash_of = [](const std::string& size) {

@@ -96,7 +96,9 @@ class RemoteEngine final : public harness::EngineUnderTest {
     std::vector<std::optional<harness::DestinationCheck>> checks(buffers.size());
     for (std::size_t i = 0; i < buffers.size(); ++i) {
       const bool reads = buffers.task(i).op == Request::READ;
-      if (node_.addressMap().isRelocated(reads ? LOCAL_SEGMENT_ID : buffers.handle.id)) continue;
+      const SlotAddressMap& addresses = node_.addressMap();
+      if (reads ? addresses.areLocalSlotsRelocated() : addresses.isRelocated(buffers.handle.id))
+        continue;
       if (node_.mapsPeerSlots() || reads) {
         checks[i] = buffers.destinationCheck(i);
       }

@@ -3,7 +3,7 @@
 namespace moonquake::live {
 
 void SlotAddressMap::setLocalBase(std::span<const std::byte> logical_slots, std::uint64_t base) {
-  offsets_[LOCAL_SEGMENT_ID] = base - reinterpret_cast<std::uint64_t>(logical_slots.data());
+  local_offset_ = base - reinterpret_cast<std::uint64_t>(logical_slots.data());
 }
 
 void SlotAddressMap::addPeer(const std::string& segment, std::span<const std::byte> logical_slots) {
@@ -35,7 +35,7 @@ std::vector<Request> SlotAddressMap::toActual(std::vector<Request> requests) con
 
 Request SlotAddressMap::toLogical(Request request) const {
   const auto source = reinterpret_cast<std::uint64_t>(request.source);
-  request.source = reinterpret_cast<void*>(source - offsetFor(LOCAL_SEGMENT_ID));
+  request.source = reinterpret_cast<void*>(source - local_offset_);
   return request;
 }
 

@@ -29,11 +29,11 @@ class SlotAddressMap {
   /// Whether the actual addresses of that handle's slots differ from the logical ones. Batches
   /// outlive their handles, so this also works for a closed handle.
   bool isRelocated(SegmentID handle) const { return offsets_.contains(handle); }
+  bool areLocalSlotsRelocated() const { return local_offset_ != 0; }
 
   template <typename T>
   T* toActual(T* logical) const {
-    return reinterpret_cast<T*>(reinterpret_cast<std::uint64_t>(logical) +
-                                offsetFor(LOCAL_SEGMENT_ID));
+    return reinterpret_cast<T*>(reinterpret_cast<std::uint64_t>(logical) + local_offset_);
   }
   std::vector<Request> toActual(std::vector<Request> requests) const;
   /// Translates only `source`, by which a fault recognises the task that a request belongs to.
@@ -45,6 +45,9 @@ class SlotAddressMap {
 
   std::map<std::string, std::uint64_t> peer_logical_bases_;  ///< By segment name.
   std::map<SegmentID, std::uint64_t> offsets_;  ///< Actual minus logical address, modulo 2^64.
+  /// That of the requests' sources. The slots that the node serves, to itself too, may lie
+  /// elsewhere.
+  std::uint64_t local_offset_ = 0;
 };
 
 }  // namespace moonquake::live
