@@ -67,6 +67,8 @@ std::vector<NodeResourceCounts> boundsOf(const RunHistory& history) {
     const std::size_t batches = flow.inflight.high + 1;
     const SlotLayout layout(flow);
     bounds[pair.from].mrs += batches * regionsFor(scenario.nodes[pair.from], layout.batch_bytes);
+    // A worker may also wait for the copies that use a buffer.
+    if (settings[pair.from].shm) bounds[pair.from].executors += batches;
     served_bytes[pair.to] += layout.served_bytes;
     bounds[pair.from].timers += batches * flow.batch.high + kSlack;
     if (!pairs.emplace(pair.from, pair.to).second) continue;
@@ -87,6 +89,11 @@ std::vector<NodeResourceCounts> boundsOf(const RunHistory& history) {
   for (NodeIndex node = 0; node < bounds.size(); ++node) {
     NodeResourceCounts& bound = bounds[node];
     bound.mrs += regionsFor(scenario.nodes[node], served_bytes[node]);
+    // An extra caller has one small buffer, and a call or a task in flight.
+    const std::size_t callers = scenario.nodes[node].extra_callers;
+    bound.mrs += callers * scenario.nodes[node].nics;
+    bound.timers += callers;
+    bound.executors += callers;
     // A worker may be busy with each QP, each MR and each port, as with each bounce buffer.
     bound.executors += bound.qps + bound.mrs + scenario.nodes[node].nics;
     for (const ResourceKind& kind : kResourceKinds)

@@ -80,6 +80,8 @@ YamlTree generateNode(Random& random, ScenarioOutline& outline) {
   }
   if (outline.space.lockstep) {
     if (random.percent(65)) put(node, "threads", random.pickWord({"2", "2", "3", "4"}));
+    if (outline.engine().uses_env && random.percent(35))
+      put(node, "extra_callers", random.pickWord({"2", "2", "3"}));
   } else if (outline.store && random.percent(50)) {
     put(node, "moves", "true");
   }
@@ -93,7 +95,9 @@ YamlTree generateNode(Random& random, ScenarioOutline& outline) {
     put(device, "max_cqe", random.pickWord({"4", "16", "100"}));
   if (outline.rdma) put(node, "device", device);
   if (random.percent(15)) put(node, "engine", generateSettings(random, outline));
-  if (outline.small_queue) erase(node, "threads");
+  if (outline.small_queue) {
+    for (const char* key : {"threads", "extra_callers"}) erase(node, key);
+  }
   return node;
 }
 

@@ -172,9 +172,9 @@ class ShrinkCandidateBuilder {
   void reduceValue(const TreePath& path) {
     const YamlTree& item = at(scenario_, path);
     if (!item.isText() ||
-        !isOneOf(item.key, {"duration", "count", "nics", "threads", "size", "batch", "inflight",
-                            "rate", "at", "start", "nth", "after", "for", "times", "limit", "delay",
-                            "jitter", "timeout"})) {
+        !isOneOf(item.key, {"duration", "count", "nics", "threads", "extra_callers", "size",
+                            "batch", "inflight", "rate", "at", "start", "nth", "after", "for",
+                            "times", "limit", "delay", "jitter", "timeout"})) {
       return;
     }
     for (const std::string& value : smallerValues(item.text)) edit(path).text = value;

@@ -132,6 +132,7 @@ void LiveNode::start(harness::AppOptions& app_options) {
   node_config.seed = sim::namedRandom(node_config.seed, spec().name).next();
   node_config.incarnation = incarnations_++;
   node_config.threads = spec().threads;
+  node_config.extra_callers = spec().extra_callers;
   node_config.soft_device = spec().device;
   node_config.hardware = history().scenario().hardware;
   node_config.rails = spec().rails;
@@ -264,7 +265,7 @@ void LiveNode::onLibraryStarted(const Status& status, const std::string& segment
     return abortRunIf(fmt::format("{}'s library did not start{}: {}", spec().name,
                                   in_fault ? " during a fault" : "", status.message()));
   }
-  onLibraryCallFailed("starting the library", status);
+  onCallFailed("starting the library", status);
   history().close();  // Any further violation would only be a consequence of this one.
 }
 
@@ -380,7 +381,7 @@ void LiveNode::onProgress(BatchID batch) {
   if (on_progress != callbacks_.on_progress.end()) on_progress->second();
 }
 
-void LiveNode::onLibraryCallFailed(const std::string& function, const Status& why) {
+void LiveNode::onCallFailed(const std::string& function, const Status& why) {
   history().publish(&RunObserver::onCallFailed, index(), function, why);
 }
 

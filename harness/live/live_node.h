@@ -140,7 +140,7 @@ class LiveNode final : public harness::ClusterNode,
   void onCallback(CallbackId id, const Status& status, SegmentID segment) override;
   void onProgress(BatchID batch) override;
   void onSubmitFailed(const Status& why) override;
-  void onLibraryCallFailed(const std::string& function, const Status& why) override;
+  void onCallFailed(const std::string& function, const Status& why) override;
   void onNicUse(faultproxy::NicUse use) override {
     history().publish(&harness::RunObserver::onNicUse, index(), use);
   }

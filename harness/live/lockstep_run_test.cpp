@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <random>
 #include <sstream>
@@ -113,6 +114,47 @@ TEST_F(LockstepRunTest, ANodeWithSharedMemorySendsToItself) {
                              "test.yaml"));
   const RunResult run = runLockstep(scenario, 1);
   EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
+}
+
+TEST_F(LockstepRunTest, TheEngineMayRefuseAStrayRequestOnANodeWithThreads) {
+  const Scenario scenario =
+      unwrap(harness::parseScenario("duration: 20ms\nnodes: {a: {threads: 2}, b: {}}\n"
+                                    "workload: [{from: a, to: a, rate: 1000/s}, {from: a, to: b}]\n"
+                                    "faults: [{do: stray_request, node: a, at: 5ms}]",
+                                    "test.yaml"));
+  const RunResult run = runLockstep(scenario, 1);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
+}
+
+Scenario withExtraCallers() {
+  return unwrap(
+      harness::parseScenario("duration: 30ms\nnodes: {a: {extra_callers: 2}, b: {}}\n"
+                             "workload: [{from: a, to: b, size: 4KiB, rate: 2000/s}]",
+                             "test.yaml"));
+}
+
+TEST_F(LockstepRunTest, ExtraCallersPassAndRepeat) {
+  const RunResult run = runLockstep(withExtraCallers(), 1);
+  EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
+  EXPECT_EQ(runLockstep(withExtraCallers(), 1).trace_hash, run.trace_hash);
+}
+
+TEST_F(LockstepRunTest, ExtraCallersNoticeAWriteToAnUnregisteredBuffer) {
+  struct LateWriter : FaultProxyTransport {
+    using FaultProxyTransport::FaultProxyTransport;
+    Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
+      if (std::byte* const earlier = buffer) *earlier = std::byte{0};
+      if (requests.at(0).length < 4096) buffer = static_cast<std::byte*>(requests[0].source);
+      return FaultProxyTransport::submitTransferTasks(batch, requests);
+    }
+    std::atomic<std::byte*> buffer{nullptr};
+  };
+  harness::RunOptions options;
+  options.wrap_transport = [](std::shared_ptr<Transport> inner) {
+    return std::make_shared<LateWriter>(std::move(inner));
+  };
+  EXPECT_TRUE(outcomeContains(runLockstep(withExtraCallers(), 1, {}, options),
+                              "the buffer was written after the call had returned OK"));
 }
 
 // Over shared memory, a task's length changes no call, time or error.

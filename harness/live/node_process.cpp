@@ -86,7 +86,7 @@ void closeAll(const std::map<int, std::string>& descriptors) {
     NodeRuntime runtime = makeRuntimeOrExit(node_config, rpc, fork_hooks);
     if (fork_hooks.before_engine) fork_hooks.before_engine();
     closeAll(inherited);
-    EngineServer engine(runtime, rpc, node_config.threads);
+    EngineServer engine(node_config, runtime, rpc);
     LibraryServer library(node_config, runtime, rpc);
     const auto serve = [&] {
       while (rpc.serveCall<NodeRpcMethods>(engine, library, runtime, runtime.faultAgent(),

@@ -69,7 +69,8 @@ class RemoteEngine final : public harness::EngineUnderTest {
   }
 
   BatchID allocateBatch(harness::BatchBuffers& buffers, Closure on_progress) override {
-    const BatchID batch = node_.call<&EngineServer::allocateBatch>(buffers.size());
+    const BatchID batch = node_.call<&EngineServer::allocateBatch>(
+        buffers.size(), /*may_be_refused=*/buffers.task(0).out_of_range);
     node_.callbacks().on_progress[batch] = std::move(on_progress);
     return batch;
   }

@@ -116,6 +116,9 @@ std::span<const KeySpec> nodeKeys() {
       single(positive(
           withMax(limits::kThreads,
                   {"threads", kCount, "1", "The number of submitting threads, in a live run."}))),
+      single(withMax(limits::kThreads,
+                     {"extra_callers", kCount, "0",
+                      "The number of threads that make calls of their own, in a live run."})),
       single({"register_after", kDuration, "0",
               "How long after each start the node registers the slots that its peers use."}),
       {"moves", kFlag, "false", "Whether the node restarts at another address, in the simulator."},

@@ -278,6 +278,7 @@ void NodeTable::add(const Item& entry, const NodeDefaults& defaults, ErrorList& 
                 .nics = static_cast<int>(*section.number("nics")),
                 .start = section.duration("start")->low,
                 .threads = static_cast<int>(*section.number("threads")),
+                .extra_callers = static_cast<int>(*section.number("extra_callers")),
                 .changes_address = section.values().flag("moves"),
                 .device = readDevice(section.item("device"), errors),
                 .engine = readEngine(section.item("engine"), defaults.engine, errors),

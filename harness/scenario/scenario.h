@@ -58,7 +58,8 @@ struct NodeSpec {
   /// When the node joins, counted from the start of traffic. With 0 it starts with the others,
   /// before traffic.
   Duration start{0};
-  int threads = 1;  ///< How many threads submit its batches in a live run.
+  int threads = 1;        ///< How many threads submit its batches in a live run.
+  int extra_callers = 0;  ///< How many threads make calls of their own in a live run.
   /// Whether it gets a new address at each restart, in the simulator.
   bool changes_address = false;
   DeviceSpec device{};

@@ -186,8 +186,8 @@ void LibraryBatch::poll(UniqueLock& lock, bool every_task) {
       const std::string what = error != 0 ? fmt::format("it returned {}", error)
                                           : fmt::format("it gave the status {}", found.status);
       lock.unlock();
-      rpc_.notify<&NodeUpcallHandler::onLibraryCallFailed>(library_.api.get_status.name,
-                                                           Status::InternalError(what));
+      rpc_.notify<&NodeUpcallHandler::onCallFailed>(library_.api.get_status.name,
+                                                    Status::InternalError(what));
       lock.lock();
       found.status = STATUS_FAILED;
     }
@@ -216,7 +216,7 @@ bool LibraryBatch::tryToFree(UniqueLock& lock) {
   }
   if (!had_ended) return false;
   lock.unlock();
-  rpc_.notify<&NodeUpcallHandler::onLibraryCallFailed>(
+  rpc_.notify<&NodeUpcallHandler::onCallFailed>(
       library_.api.free_batch.name,
       Status::InternalError(fmt::format("it returned {}, though every task had ended", error)));
   lock.lock();

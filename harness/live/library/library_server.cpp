@@ -142,8 +142,8 @@ Status LibraryServer::createEngine() {
   // A library that chooses its transports itself may refuse this, and still have TCP.
   if (!uses_rdma_ &&
       library_.call_pool.call(api.install, library_.engine, "tcp", nullptr) == nullptr) {
-    rpc_.notify<&NodeUpcallHandler::onLibraryCallFailed>(
-        api.install.name, Status::Unavailable("it gave NULL for tcp"));
+    rpc_.notify<&NodeUpcallHandler::onCallFailed>(api.install.name,
+                                                  Status::Unavailable("it gave NULL for tcp"));
   }
   return {};
 }
@@ -234,7 +234,7 @@ void LibraryServer::closeUnusedSegments() {
     const Status status =
         statusOf(library_.call_pool.call(library_.api.close, library_.engine, id));
     if (!status.ok())
-      rpc_.notify<&NodeUpcallHandler::onLibraryCallFailed>(library_.api.close.name, status);
+      rpc_.notify<&NodeUpcallHandler::onCallFailed>(library_.api.close.name, status);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "faultproxy/rpc/server.h"
+#include "harness/live/node/extra_callers.h"
 #include "harness/live/node/node_runtime.h"
 #include "harness/live/node/submit_threads.h"
 #include "harness/workload/engine_under_test.h"
@@ -21,22 +22,33 @@ StatusAnd<T> withOutput(Call call) {
 
 }  // namespace
 
-EngineServer::EngineServer(NodeRuntime& runtime, rpc::Server& rpc, std::size_t threads)
-    : runtime_(runtime), rpc_(rpc), threads_(threads) {}
+EngineServer::EngineServer(const LiveNodeConfig& node_config, NodeRuntime& runtime,
+                           rpc::Server& rpc)
+    : node_config_(node_config), runtime_(runtime), rpc_(rpc) {}
 
-EngineServer::~EngineServer() = default;
+EngineServer::~EngineServer() { destroy(); }
 
 Status EngineServer::start(const SettingPairs& settings) {
   const auto config = std::make_shared<Config>();
   for (const auto& [key, value] : settings) config->set(key, value);
   TransferEngine& engine = engine_.emplace(config, runtime_.engineOptions());
-  if (threads_ > 1) submit_threads_ = std::make_unique<SubmitThreads>(engine, threads_);
+  if (node_config_.threads > 1)
+    submit_threads_ = std::make_unique<SubmitThreads>(engine, node_config_.threads);
+  if (node_config_.extra_callers > 0) {
+    extra_callers_ = std::make_unique<ExtraCallers>(
+        engine, node_config_.extra_callers, node_config_.seed + node_config_.incarnation,
+        [this](const std::string& call, const Status& why) {
+          rpc_.notify<&NodeUpcallHandler::onCallFailed>(call, why);
+        });
+  }
   return engine.startStatus();
 }
 
 void EngineServer::destroy() {
   submit_threads_.reset();
+  if (extra_callers_) extra_callers_->stop();
   engine_.reset();
+  extra_callers_.reset();
 }
 
 void EngineServer::heartbeat() {
@@ -45,7 +57,9 @@ void EngineServer::heartbeat() {
 }
 
 void EngineServer::shutdown(CallbackId callback_id) {
-  engineAfterSubmissions().shutdown(makeCallback(callback_id));
+  TransferEngine& engine = engineAfterSubmissions();
+  if (extra_callers_) extra_callers_->releaseBuffers();
+  engine.shutdown(makeCallback(callback_id));
 }
 
 void EngineServer::openSegment(const std::string& name, CallbackId callback_id) {
@@ -77,21 +91,23 @@ void EngineServer::unregisterLocalMemory(void* addr, std::size_t size, CallbackI
   engineAfterSubmissions().unregisterLocalMemory(addr, size, makeCallback(callback_id));
 }
 
-BatchID EngineServer::allocateBatch(std::size_t capacity) {
+BatchID EngineServer::allocateBatch(std::size_t capacity, bool may_be_refused) {
   // An empty batch makes no progress, so the id is set before the callback needs it.
   const auto id = std::make_shared<BatchID>();
   *id = engine_->allocateBatch(capacity,
                                [this, id] { rpc_.notify<&NodeUpcallHandler::onProgress>(*id); });
+  if (may_be_refused) refusable_batch_ = *id;
   return *id;
 }
 
 Status EngineServer::submitTransfer(BatchID batch, const std::vector<Request>& requests) {
-  return submit(batch, [=, this] { return engine_->submitTransfer(batch, requests); });
+  return submit(batch, requests.at(0),
+                [=, this] { return engine_->submitTransfer(batch, requests); });
 }
 
 Status EngineServer::submitAndNotify(BatchID batch, const std::vector<Request>& requests,
                                      const Notification& notification) {
-  return submit(batch,
+  return submit(batch, requests.at(0),
                 [=, this] { return engine_->submitTransfer(batch, requests, notification); });
 }
 
@@ -137,8 +153,10 @@ StatusCallback EngineServer::makeCallback(CallbackId callback_id) {
   };
 }
 
-Status EngineServer::submit(BatchID batch, std::function<Status()> submit_call) {
-  if (!submit_threads_) return submit_call();
+Status EngineServer::submit(BatchID batch, const Request& first,
+                            std::function<Status()> submit_call) {
+  if (extra_callers_) extra_callers_->wake(first);
+  if (!submit_threads_ || batch == refusable_batch_) return submit_call();
   submit_threads_->enqueue(batch, [this, submit_call = std::move(submit_call)] {
     if (const Status status = submit_call(); !status.ok())
       rpc_.notify<&NodeUpcallHandler::onSubmitFailed>(status);

@@ -14,11 +14,13 @@
 #include <vector>
 
 #include "faultproxy/rpc/server.h"
+#include "harness/live/protocol/node_config.h"
 #include "harness/live/protocol/node_upcall_handler.h"
 #include "harness/workload/data_pattern.h"
 
 namespace moonquake::live {
 
+class ExtraCallers;
 class SubmitThreads;
 class NodeRuntime;
 
@@ -39,7 +41,7 @@ class EngineServer {
  public:
   /// With more than one thread, SubmitThreads makes the submissions. The harness then gets OK at
   /// once, and is notified later if one fails.
-  EngineServer(NodeRuntime& runtime, rpc::Server& rpc, std::size_t threads);
+  EngineServer(const LiveNodeConfig& node_config, NodeRuntime& runtime, rpc::Server& rpc);
   ~EngineServer();
 
   Status start(const SettingPairs& settings);
@@ -61,7 +63,8 @@ class EngineServer {
   }
   void unregisterLocalMemory(void* addr, std::size_t size, CallbackId callback_id);
 
-  BatchID allocateBatch(std::size_t capacity);
+  /// If the engine may rightly refuse its submission, that is made at once, by the calling thread.
+  BatchID allocateBatch(std::size_t capacity, bool may_be_refused);
   Status freeBatch(BatchID batch) { return engineAfterSubmissions(batch).freeBatch(batch); }
   Status submitTransfer(BatchID batch, const std::vector<Request>& requests);
   Status submitAndNotify(BatchID batch, const std::vector<Request>& requests,
@@ -82,17 +85,19 @@ class EngineServer {
 
  private:
   StatusCallback makeCallback(CallbackId callback_id);
-  Status submit(BatchID batch, std::function<Status()> submit_call);
+  Status submit(BatchID batch, const Request& first, std::function<Status()> submit_call);
   /// Waits for all queued submissions, or for that batch's, and returns the engine. It is for calls
   /// that an application makes only after those.
   TransferEngine& engineAfterSubmissions();
   TransferEngine& engineAfterSubmissions(BatchID batch);
 
+  const LiveNodeConfig& node_config_;
   NodeRuntime& runtime_;
   rpc::Server& rpc_;
-  std::size_t threads_;
+  std::unique_ptr<ExtraCallers> extra_callers_;
   std::optional<TransferEngine> engine_;
   std::unique_ptr<SubmitThreads> submit_threads_;
+  BatchID refusable_batch_ = 0;
 };
 
 }  // namespace moonquake::live

@@ -35,8 +35,8 @@ class NodeUpcallHandler {
   virtual void onProgress(BatchID batch) = 0;
   /// A submission has failed, after the harness was given OK for it.
   virtual void onSubmitFailed(const Status& why) = 0;
-  /// A call of the node's library has failed, though it had no valid reason to.
-  virtual void onLibraryCallFailed(const std::string& function, const Status& why) = 0;
+  /// A call that the node made by itself has failed, though it had no valid reason to.
+  virtual void onCallFailed(const std::string& function, const Status& why) = 0;
   virtual void onNicUse(faultproxy::NicUse use) = 0;
 
   // These are the queries of TransportFaults.
@@ -54,7 +54,7 @@ class NodeUpcallHandler {
                        &NodeUpcallHandler::onEvent, &NodeUpcallHandler::onLog,
                        &NodeUpcallHandler::onMisuse, &NodeUpcallHandler::onHeartbeatAck,
                        &NodeUpcallHandler::onCallback, &NodeUpcallHandler::onProgress,
-                       &NodeUpcallHandler::onSubmitFailed, &NodeUpcallHandler::onLibraryCallFailed,
+                       &NodeUpcallHandler::onSubmitFailed, &NodeUpcallHandler::onCallFailed,
                        &NodeUpcallHandler::onNicUse, &NodeUpcallHandler::failInstall,
                        &NodeUpcallHandler::refuseSubmit, &NodeUpcallHandler::delaySubmit,
                        &NodeUpcallHandler::corruptStatus, &NodeUpcallHandler::failSocketCall> {};
