@@ -210,8 +210,8 @@ TEST(Trials, ARunThatIsSlowToRecoverCanBeCutShort) {
       read(kTwoNodes + "duration: 20ms\nfaults: {do: delay, delay: 3s, at: 5ms}");
   const RunResult run = runSim(scenario, 1, {.max_recovery_time = kShortRecoveryTime});
   EXPECT_EQ(run.verdict, Verdict::kInconclusive);
-  EXPECT_TRUE(wasCutShort(run)) << run.reason;
-  EXPECT_FALSE(wasCutShort(runSim(scenario, 1)));
+  EXPECT_TRUE(run.reason.ends_with(" for recovery")) << run.reason;
+  EXPECT_FALSE(runSim(scenario, 1).reason.ends_with(" for recovery"));
   EXPECT_EQ(runSim(read(kTwoNodes + "duration: 3s"), 1, {.max_recovery_time = kShortRecoveryTime})
                 .verdict,
             Verdict::kPass);

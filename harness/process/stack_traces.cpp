@@ -25,8 +25,10 @@ extern "C" [[gnu::weak]] void __sanitizer_print_stack_trace();
 extern "C" [[gnu::weak]] void __sanitizer_symbolize_pc(void* pc, const char* format, char* text,
                                                        std::size_t size);
 // The linker defines these if the program has the lockstep scheduler, whose code is in one section.
+// NOLINTBEGIN(readability-identifier-naming): the linker chooses these names.
 extern "C" [[gnu::weak]] const char __start_lockstep_text[];
 extern "C" [[gnu::weak]] const char __stop_lockstep_text[];
+// NOLINTEND(readability-identifier-naming)
 
 namespace moonquake::harness {
 namespace {
