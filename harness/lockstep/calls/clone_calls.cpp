@@ -2,6 +2,7 @@
 // runs any of the program's code.
 #include <sched.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 
@@ -41,6 +42,9 @@ void joinSchedule(Thread& thread, int* tid_to_set, bool has_own_memory) {
     local_state.signals_from_outside = &thread.process->signals_from_outside;
     allowDebugger();
   }
+  // If the session is killed before the parent has noted this id, the monitor would miss the child.
+  std::atomic_ref(thread.process->real_id) = static_cast<int>(raw(SYS_getpid));
+  if (machine().ended != 0) raw(SYS_exit_group, 1);
   startTrapping();
   awaitTurn(thread);
   if (tid_to_set != nullptr) *tid_to_set = thread.real_id;

@@ -92,6 +92,7 @@ void runMonitor(void* /*stack*/) {
                   : kSampleInterval;
     }
   }
+  m.ended = 1;
   // The turn ended with the first process, or is about to, so the table no longer changes.
   for (const auto& [id, process] : m.processes) {
     if (!process->exited && process != m.root && process->real_id > 0)
