@@ -56,8 +56,7 @@ std::string explainLoadError(const std::string& error) {
            ")";
   if (error.find("__tsan_") != std::string::npos || error.find("libtsan.") != std::string::npos) {
     return "needs ThreadSanitizer's runtime, so run it live with the command of the tsan preset; "
-           "for "
-           "lockstep, compile it with -fsanitize=thread but link it without (" +
+           "for lockstep, compile it with -fsanitize=thread but link it without (" +
            error + ")";
   }
   if (error.find("version `GLIBC_") != std::string::npos)

@@ -122,12 +122,9 @@ void killProcess(Process& process) {
 }
 
 void killOtherProcesses() {
-  auto& processes = machine().processes;
-  for (auto next = processes.begin(); next != processes.end();) {
-    const auto [id, process] = *next;
-    if (!process->exited && process != &currentProcess()) killProcess(*process);
-    next = processes.upper_bound(id);
-  }
+  forEachProcess([](Process& process) {
+    if (!process.exited && &process != &currentProcess()) killProcess(process);
+  });
 }
 
 void dieOfSignal(int signal) {

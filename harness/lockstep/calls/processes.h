@@ -9,6 +9,17 @@ Process* findProcess(int id);
 /// It also takes a real id, since glibc keeps those of its threads.
 Thread* findThread(int id);
 
+/// Visits the processes in the order of their ids. `visit` may end any of them, or wait.
+template <typename Visit>
+void forEachProcess(Visit visit) {
+  auto& processes = machine().processes;
+  for (auto next = processes.begin(); next != processes.end();) {
+    const auto [id, process] = *next;
+    visit(*process);
+    next = processes.upper_bound(id);
+  }
+}
+
 /// The new process has one runnable thread, and inherits from the current one, if there is one.
 Process& addProcess();
 /// Forgets a thread that will never run again.

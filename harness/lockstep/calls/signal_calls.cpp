@@ -81,25 +81,24 @@ long signalProcesses(int id, int signal) {
     return id > 0 ? process.id == id : process.group == (id == 0 ? sender.group : -id);
   };
   long result = -ESRCH;
-  auto& processes = machine().processes;
-  // A process that is killed may take others out of the table.
-  for (auto next = processes.begin(); next != processes.end();) {
-    const auto [target_id, target] = *next;
-    if (is_target(*target)) {
-      result = 0;
-      if (signal != 0) sendSignal(*target, nullptr, signal, {SI_USER, sender.id});
-    }
-    next = processes.upper_bound(target_id);
-  }
+  forEachProcess([&](Process& target) {
+    if (!is_target(target)) return;
+    result = 0;
+    if (signal != 0) sendSignal(target, nullptr, signal, {SI_USER, sender.id});
+  });
   return result;
 }
 
-long signalThread(int id, int signal) {
+long sendToThread(int id, int signal, const SignalSender& sender) {
   Thread* thread = findThread(id);
   if (thread == nullptr) return -ESRCH;
   if (signal < 0 || signal >= NSIG) return -EINVAL;
-  if (signal != 0) sendSignal(*thread->process, thread, signal, {SI_TKILL, currentProcess().id});
+  if (signal != 0) sendSignal(*thread->process, thread, signal, sender);
   return 0;
+}
+
+long signalThread(int id, int signal) {
+  return sendToThread(id, signal, {SI_TKILL, currentProcess().id});
 }
 
 long signalThreadOf(int /*process*/, int id, int signal) { return signalThread(id, signal); }
@@ -117,11 +116,7 @@ long queueSignal(int id, int signal, const siginfo_t* info) {
 }
 
 long queueSignalForThread(int /*process*/, int id, int signal, const siginfo_t* info) {
-  Thread* thread = findThread(id);
-  if (thread == nullptr) return -ESRCH;
-  if (signal < 0 || signal >= NSIG) return -EINVAL;
-  if (signal != 0) sendSignal(*thread->process, thread, signal, senderOf(*info));
-  return 0;
+  return sendToThread(id, signal, senderOf(*info));
 }
 
 }  // namespace

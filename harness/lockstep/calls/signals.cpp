@@ -116,11 +116,9 @@ void reportHang() {
   for (const auto& [id, process] : m.processes) {
     for (Thread* thread : process->threads) thread->suspended = process != m.root;
   }
-  for (auto next = m.processes.upper_bound(m.root->id); next != m.processes.end();) {
-    const auto [id, process] = *next;
-    if (!process->exited) printStacksOf(*process);
-    next = m.processes.upper_bound(id);
-  }
+  forEachProcess([&m](Process& process) {
+    if (!process.exited && &process != m.root) printStacksOf(process);
+  });
   killOtherProcesses();
 }
 

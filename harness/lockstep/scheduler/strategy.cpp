@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/lockstep/lockstep.h"
+
 namespace moonquake::lockstep {
 namespace {
 
@@ -12,7 +14,8 @@ constexpr Nanos kStarvationTime = 100 * kMicrosecond;
 /// A delay lasts from 1 us to 2 to the power of this, and is as likely in each power.
 constexpr int kDelayPowers = 10;
 /// Delays may take a quarter of the time, and this much at once, so that expectations on time hold.
-constexpr Nanos kMaxDelayBudget = kMillisecond;
+/// Memory accesses have a second budget of the same size.
+constexpr Nanos kMaxDelayBudget = kMaxDelay.count() / 2;
 constexpr int kDelayShare = 4;
 /// A site that delays does so at half of these first visits, and then ever more rarely.
 constexpr double kFrequentDelayVisits = 32;
@@ -21,6 +24,9 @@ constexpr double kFrequentDelayVisits = 32;
 constexpr int kAccessDelayShare = 8;
 /// By Sharing. Memory that only one thread has touched so far may be about to be shared.
 constexpr std::array kShareBySharing{1.0 / 32, 1.0 / 4, 1.0};
+
+double delayChance(double visits) { return 0.5 * std::min(1.0, kFrequentDelayVisits / visits); }
+double preemptionChance(double rate, double visits) { return std::min(0.5, rate / visits); }
 
 Nanos drawDelay(Thread& thread, DelayBudget& budget, int share) {
   const Nanos now = machine().now;
@@ -58,10 +64,9 @@ Nanos considerPreemption(Thread& thread, std::uintptr_t site_address) {
   // The first process is the harness, whose lateness would only move the faults.
   if (site.visits++ == 0 && thread.process != machine().root)
     site.delays = random.chance(strategy.delay_site_chance);
-  const double visits = site.visits;
-  if (site.delays && random.chance(0.5 * std::min(1.0, kFrequentDelayVisits / visits)))
+  if (site.delays && random.chance(delayChance(site.visits)))
     return drawDelay(thread, strategy.delay_budget, kDelayShare);
-  if (random.chance(std::min(0.5, strategy.preemption_rate / visits))) demote(thread);
+  if (random.chance(preemptionChance(strategy.preemption_rate, site.visits))) demote(thread);
   return 0;
 }
 
@@ -79,10 +84,9 @@ std::optional<Nanos> considerAccess(Thread& thread, std::uintptr_t site_address,
     site.delays =
         Random(Random(m.seed).next() ^ site_seed).chance(strategy.delay_site_chance * share);
   Random random(thread.schedule_random.seed() ^ site_seed ^ site.visits);
-  const double visits = site.visits;
-  if (site.delays && random.chance(0.5 * std::min(1.0, kFrequentDelayVisits / visits)))
+  if (site.delays && random.chance(delayChance(site.visits)))
     return drawDelay(thread, strategy.access_delay_budget, kAccessDelayShare);
-  if (random.chance(std::min(0.5, strategy.preemption_rate * share / visits))) return 0;
+  if (random.chance(preemptionChance(strategy.preemption_rate * share, site.visits))) return 0;
   return std::nullopt;
 }
 
