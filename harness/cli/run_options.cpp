@@ -14,6 +14,7 @@
 #include "harness/campaign/replay_command.h"
 #include "harness/cli/build_info.h"
 #include "harness/cli/load_scenarios.h"
+#include "harness/live/lockstep_run.h"
 #include "harness/run/run.h"
 #include "reports/text/formatting.h"
 
@@ -120,12 +121,11 @@ std::string executablePath() {
   return path;
 }
 
-void refuseOptionsOfOtherModes(const CommandArguments& arguments,
-                               std::optional<harness::RunMode> asked_mode) {
+void refuseOptionsOfOtherModes(const CommandArguments& arguments, const RunSettings& settings) {
   using harness::RunMode;
+  std::optional<RunMode> asked_mode = settings.mode;
   const bool has_library = arguments.has("--library") || arguments.has("--profile");
-  for (const char* option : {"--device", "--netns", "--launcher"}) {
-    if (!arguments.has(option)) continue;
+  if (const std::string_view option = live::liveOnlyOption(settings.live); !option.empty()) {
     if (!asked_mode && has_library) asked_mode = RunMode::kLive;
     if (asked_mode != RunMode::kLive) throw UsageError(fmt::format("{} needs --mode live", option));
   }
@@ -279,8 +279,8 @@ RunSettings readRunSettings(const CommandArguments& arguments) {
       .log = readEnum<LogLevel>(arguments, "--log", {"debug", "info", "warning", "error"}),
       .trace = arguments.get("--trace")};
   settings.mode = readEnum<harness::RunMode>(arguments, "--mode", {"sim", "live", "lockstep"});
-  refuseOptionsOfOtherModes(arguments, settings.mode);
   settings.live = readLiveOptions(arguments);
+  refuseOptionsOfOtherModes(arguments, settings);
   settings.out = arguments.get("--out").value_or(settings.out);
   settings.leg = arguments.get("--leg").value_or("");
   return settings;
