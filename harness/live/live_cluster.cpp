@@ -9,7 +9,6 @@
 #include "engine/util/text/quantity.h"
 #include "harness/actions/action.h"
 #include "harness/live/protocol/shared_log.h"
-#include "harness/lockstep/lockstep.h"
 #include "harness/run/node_setup.h"
 
 namespace moonquake::live {
@@ -52,12 +51,14 @@ std::string randomSecret() {
 
 }  // namespace
 
-LiveCluster::LiveCluster(const Context& context, const LiveOptions& options, NodeRpcClient& rpc,
-                         RealTimePacer& pacer, netns::NamespaceNetwork* namespaces)
+LiveCluster::LiveCluster(const Context& context, harness::RunMode mode, const LiveOptions& options,
+                         NodeRpcClient& rpc, RealTimePacer& pacer,
+                         netns::NamespaceNetwork* namespaces)
     : ClusterBase(context),
+      in_lockstep_(mode == harness::RunMode::kLockstep),
       pacer_(pacer),
       namespaces_(namespaces),
-      log_memory_(lockstep::active() ? SharedLog::kBytes : 0, harness::Arena::kShared),
+      log_memory_(in_lockstep_ ? SharedLog::kBytes : 0, harness::Arena::kShared),
       shared_{rpc, options, commonNodeConfig(options, rpc)} {
   rpc.onAbort([&history = context.history] { history.close(); });
   if (!allEnginesHave(context.history.scenario(), &harness::EngineCapabilities::uses_env))
@@ -73,6 +74,7 @@ LiveCluster::LiveCluster(const Context& context, const LiveOptions& options, Nod
 LiveNodeConfig LiveCluster::commonNodeConfig(const LiveOptions& options, NodeRpcClient& rpc) const {
   const harness::Scenario& scenario = context().history.scenario();
   LiveNodeConfig node_config{.seed = context().simulation.options().seed,
+                             .in_lockstep = in_lockstep_,
                              .real_devices = options.devices,
                              .fabric = fmt::format("{:016x}", Env::system()->random()),
                              .forward_logs = context().options.on_log != nullptr,
@@ -157,7 +159,7 @@ bool LiveCluster::step(TimePoint limit) {
 void LiveCluster::sendHeartbeats(TimePoint now) {
   if (!std::ranges::all_of(nodes_, &LiveNode::heartbeatAcked)) return;
   for (LiveNode& node : nodes_) node.sendHeartbeat();
-  next_heartbeat_ = now + (lockstep::active() ? kLockstepHeartbeatInterval : kHeartbeatInterval);
+  next_heartbeat_ = now + (in_lockstep_ ? kLockstepHeartbeatInterval : kHeartbeatInterval);
 }
 
 void LiveCluster::printSharedLog() const {
@@ -172,8 +174,7 @@ void LiveCluster::printSharedLog() const {
 
 void LiveCluster::report(reports::RunResult& run) const {
   printSharedLog();
-  if (lockstep::active())
-    run.trace_hash = fmt::format("{:016x}", context().simulation.trace().hash());
+  if (in_lockstep_) run.trace_hash = fmt::format("{:016x}", context().simulation.trace().hash());
   run.output = shared_.output;
   run.reason = shared_.rpc.abortReason();
 }

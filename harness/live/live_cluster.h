@@ -25,8 +25,8 @@ class LiveCluster final : public harness::ClusterBase {
   static constexpr Duration kLockstepHeartbeatInterval = std::chrono::milliseconds(100);
 
   /// `namespaces` may be null.
-  LiveCluster(const Context& context, const LiveOptions& options, NodeRpcClient& rpc,
-              RealTimePacer& pacer, netns::NamespaceNetwork* namespaces);
+  LiveCluster(const Context& context, harness::RunMode mode, const LiveOptions& options,
+              NodeRpcClient& rpc, RealTimePacer& pacer, netns::NamespaceNetwork* namespaces);
 
   bool step(TimePoint limit) override;
   void report(reports::RunResult& run) const override;
@@ -52,6 +52,7 @@ class LiveCluster final : public harness::ClusterBase {
   /// Whether the router of the namespaces, and not the nodes, applies the rule to streams.
   bool routerApplies(const FaultRule& rule);
 
+  const bool in_lockstep_;
   RealTimePacer& pacer_;
   netns::NamespaceNetwork* namespaces_;
   std::optional<MetadataStoreProcess> store_;

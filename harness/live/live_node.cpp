@@ -12,7 +12,6 @@
 #include "engine/util/text/strings.h"
 #include "harness/live/library_engine.h"
 #include "harness/live/remote_engine.h"
-#include "harness/lockstep/lockstep.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/posix_util.h"
 #include "harness/run/node_setup.h"
@@ -106,7 +105,7 @@ void LiveNode::start(harness::AppOptions& app_options) {
                                   : makeLibraryEngine(*this, config);
   };
   // A library prints its own log, and what that does to its heap could change a run in lockstep.
-  if (options().log_level && (spec().library.empty() || !lockstep::active()))
+  if (options().log_level && (spec().library.empty() || !shared_.node_config.in_lockstep))
     app_options.config.set("log_level", harness::levelName(*options().log_level));
   if (!shared_.segment_names.empty()) {
     const HostEntry& host_entry = shared_.node_config.hosts[index()];

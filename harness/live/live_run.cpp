@@ -26,6 +26,7 @@ namespace {
 
 using harness::EngineCapabilities;
 using harness::Fault;
+using harness::RunMode;
 using harness::Scenario;
 using reports::Verdict;
 
@@ -82,8 +83,8 @@ void startStopClock(TimePoint traffic_start, const RealTimePacer& pacer) {
   lockstep::setStopOrigin(-pacer.lag(traffic_start));
 }
 
-reports::RunResult runOnHosts(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
-                              const harness::RunOptions& options) {
+reports::RunResult runOnHosts(RunMode mode, const Scenario& scenario, std::uint64_t seed,
+                              const LiveOptions& live, const harness::RunOptions& options) {
   std::optional<netns::NamespaceNetwork> namespaces;
   const bool own_sockets_need_netns = !allEnginesHave(scenario, &EngineCapabilities::uses_env) &&
                                       live.devices.empty() && !live.own_sockets_on_loopback;
@@ -110,27 +111,27 @@ reports::RunResult runOnHosts(const Scenario& scenario, std::uint64_t seed, cons
   if (!skip_reason.empty()) return {.verdict = Verdict::kSkipped, .reason = skip_reason};
 
   RealTimePacer pacer;
-  return runScenario(
-      scenario, seed, options,
-      {.mode = lockstep::active() ? harness::RunMode::kLockstep : harness::RunMode::kLive,
-       .start_up_time = kStartUpTime,
-       .memory = rpc,
-       .lag = [&pacer](TimePoint now) { return pacer.lag(now); },
-       .make_cluster =
-           [&](const harness::ClusterBase::Context& context) {
-             startStopClock(context.history.trafficStart(), pacer);
-             return std::make_unique<LiveCluster>(context, live, rpc, pacer, network);
-           }});
+  return runScenario(scenario, seed, options,
+                     {.mode = mode,
+                      .start_up_time = kStartUpTime,
+                      .memory = rpc,
+                      .lag = [&pacer](TimePoint now) { return pacer.lag(now); },
+                      .make_cluster =
+                          [&](const harness::ClusterBase::Context& context) {
+                            startStopClock(context.history.trafficStart(), pacer);
+                            return std::make_unique<LiveCluster>(context, mode, live, rpc, pacer,
+                                                                 network);
+                          }});
 }
 
-reports::RunResult runAdapted(const Scenario& scenario, std::uint64_t seed, LiveOptions live,
-                              const harness::RunOptions& options) {
+reports::RunResult runAdapted(RunMode mode, const Scenario& scenario, std::uint64_t seed,
+                              LiveOptions live, const harness::RunOptions& options) {
   for (const harness::NodeSpec& node : scenario.nodes) {
     live.hang_timeout =
         std::max(live.hang_timeout, node.capabilities.limits.call.value_or(Duration(0)));
   }
   const harness::AdaptedScenario adapted = adaptToCapabilities(scenario);
-  reports::RunResult result = runOnHosts(adapted.scenario, seed, live, options);
+  reports::RunResult result = runOnHosts(mode, adapted.scenario, seed, live, options);
   result.not_applicable.insert(result.not_applicable.begin(), adapted.not_applicable.begin(),
                                adapted.not_applicable.end());
   result.not_judged.insert(result.not_judged.begin(), adapted.not_judged.begin(),
@@ -197,12 +198,17 @@ std::string reasonToSkip(const Scenario& scenario, const LiveOptions& options) {
 
 reports::RunResult runLive(const Scenario& scenario, std::uint64_t seed, const LiveOptions& live,
                            const harness::RunOptions& options) {
+  return runOnProcesses(RunMode::kLive, scenario, seed, live, options);
+}
+
+reports::RunResult runOnProcesses(RunMode mode, const Scenario& scenario, std::uint64_t seed,
+                                  const LiveOptions& live, const harness::RunOptions& options) {
   if (std::string reason = reasonToSkip(scenario, live); !reason.empty()) {
     return {.verdict = Verdict::kSkipped, .reason = std::move(reason)};
   }
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    return runAdapted(scenario, seed, live, options);
+    return runAdapted(mode, scenario, seed, live, options);
   } catch (const netns::UnavailableError& error) {
     return {.verdict = Verdict::kSkipped, .reason = error.what()};
   } catch (const std::runtime_error& error) {

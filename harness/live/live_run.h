@@ -52,4 +52,9 @@ std::string reasonToSkip(const harness::Scenario& scenario, const LiveOptions& o
 reports::RunResult runLive(const harness::Scenario& scenario, std::uint64_t seed,
                            const LiveOptions& live = {}, const harness::RunOptions& options = {});
 
+/// The part that `runLive` and `runLockstep` share. For kLockstep, the caller must hold a session.
+reports::RunResult runOnProcesses(harness::RunMode mode, const harness::Scenario& scenario,
+                                  std::uint64_t seed, const LiveOptions& live,
+                                  const harness::RunOptions& options);
+
 }  // namespace moonquake::live

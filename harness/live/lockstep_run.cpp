@@ -87,7 +87,8 @@ reports::RunResult runLockstep(const harness::Scenario& scenario, std::uint64_t 
     return {.verdict = Verdict::kSkipped,
             .reason = fmt::format("{}; give --mode live", error.what())};
   }
-  RunResult run = runLive(scenario, seed, live, withUnobservedSinks(options));
+  RunResult run = runOnProcesses(harness::RunMode::kLockstep, scenario, seed, live,
+                                 withUnobservedSinks(options));
   if (run.verdict != Verdict::kSkipped) addOutcome(scenario, session->outcome(), run);
   return run;
 }

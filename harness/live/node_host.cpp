@@ -112,7 +112,7 @@ std::uint64_t NodeHost::word(const std::byte* at) const {
 void NodeHost::spawn(const LiveNodeConfig& node_config) {
   auto [main_socket, child_main] = harness::makeSocketPair();
   auto [reply_socket, child_replies] = harness::makeSocketPair();
-  NodeProcess process{std::move(main_socket), std::move(reply_socket)};
+  NodeProcess process{std::move(main_socket), std::move(reply_socket), node_config.in_lockstep};
   process.child = ChildProcess::fork(
       [&, main_fd = child_main.fd(), reply_fd = child_replies.fd()]() -> int {
         runNodeProcess(node_config, fork_hooks_, main_fd, reply_fd);
@@ -176,7 +176,7 @@ bool NodeHost::awaitExit(Duration timeout) {
 // able to take the signal, so each wait has a timeout.
 void NodeHost::dumpStacks(Duration timeout) {
   const pid_t pid = process_->child.pid();
-  if (lockstep::active()) return lockstep::printStacks(pid);
+  if (process_->in_lockstep) return lockstep::printStacks(pid);
   for (const int thread : harness::numericEntries(fmt::format("/proc/{}/task", pid))) {
     if (blocksSignal(pid, thread, harness::kPrintStackSignal)) continue;
     collectOutput();

@@ -103,6 +103,7 @@ class NodeHost {
   struct NodeProcess {
     FileDescriptor main_socket;
     FileDescriptor reply_socket;
+    bool in_lockstep = false;
     harness::ProcessLog log{};
     rpc::Socket rpc_socket{main_socket.fd()};
     ChildProcess child{};

@@ -139,7 +139,7 @@ void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork
   inherited.erase(reply_socket);
   // Inherited descriptors would keep other nodes' RPC sockets open. In lockstep no hook needs them,
   // so they go first, and the numbers of the node's own do not depend on what the command has open.
-  if (lockstep::active()) {
+  if (node_config.in_lockstep) {
     closeAll(std::exchange(inherited, {}));
     main_socket = moveToLowestNumber(main_socket);
     reply_socket = moveToLowestNumber(reply_socket);
@@ -150,7 +150,7 @@ void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork
   };
   // A new thread has a stack and a heap of its own, whose addresses do not depend on what the
   // harness has done. The order of pointers can decide what a program does.
-  if (lockstep::active()) {
+  if (node_config.in_lockstep) {
     std::thread(serve).join();
   } else {
     serve();

@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <memory>
 
-#include "faultproxy/soft_rdma/ibverbs_shim/completions.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/path_calls.h"
 #include "harness/lockstep/lockstep.h"
 #include "harness/process/imported_symbols.h"
@@ -107,7 +106,6 @@ std::string findSymbolClash(const LoadedObjects& before) {
 
 std::string load(const std::string& path, bool notifies, const SymbolOverrides& overrides,
                  MooncakeCApi& api) {
-  if (lockstep::active()) shim::yieldOftenWhilePolling();
   const bool deep_bind = !mallocIsReplaced();
   const LoadedObjects before = harness::loadedObjects();
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (deep_bind ? RTLD_DEEPBIND : 0));

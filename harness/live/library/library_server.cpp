@@ -17,6 +17,7 @@
 #include "engine/util/host_name.h"
 #include "faultproxy/decorators/verbs/nic_use_verbs.h"
 #include "faultproxy/rpc/server.h"
+#include "faultproxy/soft_rdma/ibverbs_shim/completions.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/ibverbs_shim.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/path_calls.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/sysfs_tree.h"
@@ -122,6 +123,7 @@ std::string LibraryServer::load(const SettingPairs& settings) {
       .extra_verbs = runtime_.extraVerbs(),
       .sysfs_verbs = runtime_.sysfsVerbs(),
       .cm_network = runtime_.cmNetwork()});
+  if (node_config_.in_lockstep) shim::yieldOftenWhilePolling();
   SymbolOverrides overrides = SocketInterposer::symbolOverrides();
   overrides.merge(MeteredSockets::symbolOverrides());
   return loadLibrary(node_config_.library.path, node_config_.library.notifies, overrides,

@@ -55,6 +55,7 @@ struct LiveNodeConfig {
   std::uint64_t incarnation = 0;
   std::size_t threads = 1;
   std::size_t extra_callers = 0;
+  bool in_lockstep = false;
 
   std::vector<std::string> real_devices;
   /// Without real devices, the run's software devices find each other under this name.
@@ -74,9 +75,9 @@ struct LiveNodeConfig {
   std::vector<std::span<std::byte>> foreign_memory;
 
   auto fields() {
-    return std::tie(node, hosts, seed, incarnation, threads, extra_callers, real_devices, fabric,
-                    soft_device, hardware, rails, gpu, library, trigger_events, forward_logs,
-                    log_memory, foreign_memory);
+    return std::tie(node, hosts, seed, incarnation, threads, extra_callers, in_lockstep,
+                    real_devices, fabric, soft_device, hardware, rails, gpu, library,
+                    trigger_events, forward_logs, log_memory, foreign_memory);
   }
 };
 
