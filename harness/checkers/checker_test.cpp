@@ -524,6 +524,55 @@ TEST(Checkers, AskOfALibraryOnlyWhatItsInterfaceCanPromise) {
   }
 }
 
+/// Returns how many of a resource node a may hold, if it loses one with each of its tasks.
+std::size_t leakedUntilCaught(const Scenario& scenario, std::size_t NodeResourceCounts::* count) {
+  HistoryBuilder builder{scenario};
+  const std::vector<CheckerSpec> specs = checkerSpecs();
+  const auto checker =
+      std::ranges::find(specs, kLeak, &CheckerSpec::promise)->make(builder.history);
+  NodeResourceCounts held;
+  while (!checker->violation() && held.*count < 10'000) {
+    ++(held.*count);
+    checker->onResourceCounts(kA, held);
+  }
+  return held.*count - 1;
+}
+
+TEST(Checkers, SharedMemoryAndExtraCallersRaiseLeaksBoundsOnlyByWhatTheyUse) {
+  const Scenario plain = twoNodes("transports: [rdma, tcp]");
+  const Scenario shm = twoNodes("transports: [shm, rdma, tcp]");
+  Scenario callers = plain;
+  callers.nodes[kA].extra_callers = 3;
+  const auto added = [&](const Scenario& scenario, std::size_t NodeResourceCounts::* count) {
+    const std::size_t leaked = leakedUntilCaught(scenario, count);
+    EXPECT_LT(leaked, 500U);
+    constexpr std::size_t kSafetyFactor = 4;
+    return (leaked - leakedUntilCaught(plain, count)) / kSafetyFactor;
+  };
+  // A worker for each batch's buffer.
+  EXPECT_EQ(added(shm, &NodeResourceCounts::executors), plain.flows[0].inflight.high + 1);
+  EXPECT_EQ(added(shm, &NodeResourceCounts::mrs), 0U);
+  EXPECT_EQ(added(shm, &NodeResourceCounts::timers), 0U);
+  // Each caller has a timer, an MR on both NICs, and a worker for each MR and for its call.
+  EXPECT_EQ(added(callers, &NodeResourceCounts::timers), 3U);
+  EXPECT_EQ(added(callers, &NodeResourceCounts::mrs), 3U * 2);
+  EXPECT_EQ(added(callers, &NodeResourceCounts::executors), 3U * 3);
+  EXPECT_EQ(added(callers, &NodeResourceCounts::qps), 0U);
+  EXPECT_EQ(added(callers, &NodeResourceCounts::streams), 0U);
+
+  for (const Scenario& scenario : {shm, callers}) {
+    expectViolations({"LeftOneOfEach",
+                      [](HistoryBuilder& s) {
+                        s.history.publish(
+                            &RunObserver::onNodeExited, kA,
+                            NodeResourceCounts{.mrs = 1, .timers = 1, .executors = 1});
+                      },
+                      {kLeak},
+                      "MRs: 1, timers: 1, executors: 1"},
+                     scenario);
+  }
+}
+
 TEST(Checkers, EachFiresOnItsOwnPromiseAndStaysQuietOtherwise) {
   std::set<Promise> fired;
   for (const CheckerCase& each : kCases) {
