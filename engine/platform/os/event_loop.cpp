@@ -4,13 +4,12 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <asio/basic_waitable_timer.hpp>
 #include <asio/executor_work_guard.hpp>
 #include <asio/io_context.hpp>
 #include <asio/ip/tcp.hpp>
 #include <asio/posix/stream_descriptor.hpp>
 #include <asio/post.hpp>
-#include <chrono>
+#include <asio/steady_timer.hpp>
 #include <map>
 #include <string>
 #include <thread>
@@ -26,16 +25,6 @@ namespace moonquake::os {
 namespace {
 
 thread_local bool on_loop_thread = false;
-
-// Asio sleeps for five minutes at most, also when it has no timer. With a lower limit for timers, a
-// sleep of that length means that the loop is idle.
-struct TimerWaitTraits {
-  using Clock = std::chrono::steady_clock;
-  // NOLINTNEXTLINE(readability-identifier-naming): Asio chooses the name.
-  static Clock::duration to_wait_duration(Clock::duration left) {
-    return std::min<Clock::duration>(left, std::chrono::minutes(4));
-  }
-};
 
 // Asio delivers a completion that is already queued even if its object is then cancelled or
 // destroyed. So each object keeps its handler in a shared state, to which completions hold only a
@@ -66,7 +55,7 @@ class AsioTimer final : public Timer {
     std::uint64_t generation = 0;
   };
 
-  asio::basic_waitable_timer<TimerWaitTraits::Clock, TimerWaitTraits> timer_;
+  asio::steady_timer timer_;
   std::shared_ptr<HandlerState> state_;
 };
 

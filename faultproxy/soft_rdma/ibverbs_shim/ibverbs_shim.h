@@ -6,6 +6,7 @@
 // `Verbs::system()` works both beside the shim and as its inner `Verbs`.
 #pragma once
 
+#include <moonquake/env.h>
 #include <moonquake/verbs.h>
 
 #include <array>
@@ -63,6 +64,8 @@ struct IbverbsShimOptions {
   std::shared_ptr<Verbs> sysfs_verbs{};
   /// With a software device here, librdmacm reaches its connection manager and not the kernel's.
   soft::CmNetwork cm_network{};
+  /// It makes the executor that delivers events and runs the connection manager.
+  std::shared_ptr<Env> env = Env::system();
 };
 
 /// While a shim exists, the process sees the devices of its `verbs`. Only one may exist at a time.

@@ -46,7 +46,7 @@ ShimRuntime::ScopedBypass::~ScopedBypass() { --bypass_depth; }
 
 ShimRuntime::ShimRuntime(IbverbsShimOptions options)
     : options_(std::move(options)),
-      executor_(Env::system()->makeExecutor("verbs-events")),
+      executor_(options_.env->makeExecutor("verbs-events")),
       net_interfaces_(options_.cm_network.device.get()) {
   if (options_.cm_network.device)
     rdma_cm_ = std::make_unique<RdmaCmFile>(*this, options_.cm_network);

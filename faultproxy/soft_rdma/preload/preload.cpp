@@ -12,6 +12,7 @@
 
 #include "faultproxy/soft_rdma/ibverbs_shim/path_calls.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/shim_runtime.h"
+#include "faultproxy/soft_rdma/preload/idle_timer.h"
 #include "faultproxy/soft_rdma/preload/process_nics.h"
 #include "faultproxy/soft_rdma/preload/supervisor_connection.h"
 
@@ -54,7 +55,8 @@ IbverbsShimOptions optionsFor(PreloadState& state, std::shared_ptr<Verbs> verbs)
               },
           .extra_verbs = state.nics->extra_verbs,
           .sysfs_verbs = state.nics->sysfs_verbs,
-          .cm_network = state.nics->cm_network};
+          .cm_network = state.nics->cm_network,
+          .env = deviceEnv()};
 }
 
 void startShim() {

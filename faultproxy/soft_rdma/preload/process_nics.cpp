@@ -13,6 +13,7 @@
 #include "faultproxy/soft_rdma/device/wire_address.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/path_calls.h"
 #include "faultproxy/soft_rdma/ibverbs_shim/sysfs_tree.h"
+#include "faultproxy/soft_rdma/preload/idle_timer.h"
 
 namespace moonquake::preload {
 namespace {
@@ -143,7 +144,7 @@ ProcessNics::ProcessNics(SupervisorConnection& supervisor) {
   for (std::uint16_t tried = 0; !fabric; ++tried) {
     host = 1 + (first + tried) % hosts;
     try {
-      fabric = SoftFabric::join(Env::system(), kFabricName, deviceOptionsFor(host, supervisor));
+      fabric = SoftFabric::join(deviceEnv(), kFabricName, deviceOptionsFor(host, supervisor));
       verbs = std::make_shared<FlushKeyNoticeVerbs>(fabric->device(), supervisor);
       if (!setup.hardware.infiniband)
         verbs = std::make_shared<LidEmulationVerbs>(verbs, host, supervisor);
