@@ -9,6 +9,10 @@ set_target_properties(ucx_adapter PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS ucx_adapter DESTINATION ${CMAKE_INSTALL_LIBDIR}/moonquake)
 
+if(TARGET bench_probe)
+  add_dependencies(bench_probe ucx_adapter)  # It loads the adapter at run time.
+endif()
+
 if(MOONQUAKE_BUILD_TESTS)
   add_executable(ucx_adapter_tests classic_api_test.cpp)
   target_link_libraries(ucx_adapter_tests PRIVATE ucx_adapter GTest::gtest_main)

@@ -16,10 +16,10 @@ import sys
 from pathlib import Path
 
 import output
-from programs import EXIT_SKIPPED, STOP_SIGNALS, MeasurementFailed
+from programs import EXIT_SKIPPED, STOP_SIGNALS, MeasurementFailed, exec_in_network_namespace
 from rounds import RowResult, run_rounds
 from rows import ROWS, Row
-from sources import RunContext, Ucx
+from sources import RunContext
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -54,6 +54,7 @@ def parse_options() -> argparse.Namespace:
     add("--check", action="store_true", help="fail if a target is missed")
     add("--build", type=Path, metavar="DIR", help="use this build; install and build nothing")
     add("--out", type=Path, default=ROOT / "out/bench", metavar="DIR", help="default: out/bench")
+    add("--in-netns", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
 
     chosen = set() if options.patterns else set(ROWS)
@@ -78,7 +79,7 @@ def parse_options() -> argparse.Namespace:
 
 def install_and_build(rows: list[Row]) -> Path:
     steps = [["ci/install", "build", "bench"]]
-    if any(isinstance(source, Ucx) for row in rows for source in row.sources):
+    if any(source.needs_ucx for row in rows for source in row.sources):
         steps.append(["ci/ucx"])
     steps.append(["cmake", "--preset", "release"])
     steps.append(["cmake", "--build", "build/release", "--target", "moonquake", "bench_probe"])
@@ -107,16 +108,19 @@ def exit_status_of(results: list[RowResult], check: bool) -> int:
 def main() -> int:
     options = parse_options()
     if options.list:
-        print("\n".join(f"{row.name:52} {output.target_of(row)}".rstrip() for row in options.rows))
+        print("\n".join(f"{row.name:64} {output.target_of(row)}".rstrip() for row in options.rows))
         return 0
     folder = (options.build or install_and_build(options.rows)).resolve()
+    if not options.in_netns:
+        again = [sys.executable, "-B", __file__, "--in-netns", "--build", folder, *sys.argv[1:]]
+        exec_in_network_namespace(again)
     build, settings, load = output.build_of(folder), changed_settings(), os.getloadavg()[0]
 
     def progress(number: int, row: Row) -> None:
         if sys.stderr.isatty():
             print(f"\x1b[Kround {number + 1}: {row.name}", end="\r", file=sys.stderr)
 
-    context = RunContext(folder, options.out.resolve(), options.time)
+    context = RunContext(folder, options.out.resolve(), options.time, options.in_netns)
     results = run_rounds(options.rows, options.rounds, context, progress)
     if sys.stderr.isatty():
         print("\x1b[K", end="", file=sys.stderr, flush=True)

@@ -24,8 +24,7 @@ def build_of(folder: Path) -> dict[str, str]:
 
 
 def versions(rows: Sequence[Row]) -> list[str]:
-    sources = {type(source): source for row in rows for source in row.sources}
-    return sorted(filter(None, (source.version() for source in sources.values())))
+    return sorted({source.version() for row in rows for source in row.sources} - {""})
 
 
 def format_number(value: float) -> str:

@@ -97,7 +97,8 @@ def free_port() -> int:
 
 def is_listening(port: int) -> bool:
     """Asks the kernel, since these servers would take a test connection for their only client."""
-    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
+    tables = Path("/proc/net").glob("tcp*")
+    rows = (line.split() for line in "".join(map(Path.read_text, tables)).splitlines())
     return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
 
 
@@ -116,23 +117,13 @@ def running_server(argv: Argv, env: Mapping[str, str] | None = None) -> Iterator
             yield port
 
 
-CLIENT_AND_SERVER_SCRIPT = f"""
-"$@" >/dev/null &
-trap 'kill $! 2>/dev/null' EXIT
-until grep -q ' 0A ' /proc/net/tcp /proc/net/tcp6; do kill -0 $! || exit; sleep 0.01; done
-"$@" {LOOPBACK} && wait $!
-"""
+def exec_in_network_namespace(argv: Argv) -> None:
+    """Replaces this process with `argv`, in a network namespace that has only loopback.
 
-
-def output_of_client_and_server(argv: Argv, timeout: float) -> str:
-    """Runs a program as a server and then, with an address added, as that server's client.
-
-    The server listens on every address, so both run in a network namespace with only loopback.
+    It returns if the machine refuses one.
     """
     in_netns = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() != 0 else []), "sh", "-c"]
-    loopback = "PATH=$PATH:/usr/sbin:/sbin ip link set lo up"
-    try:
-        output_of([*in_netns, loopback])
-    except MeasurementFailed as failure:
-        raise MeasurementSkipped(f"it needs a network namespace, and {failure}") from None
-    return output_of([*in_netns, loopback + CLIENT_AND_SERVER_SCRIPT, "sh", *argv], timeout)
+    script = 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"'
+    with contextlib.suppress(MeasurementSkipped, MeasurementFailed):
+        output_of([*in_netns, script, "sh", "true"])
+        os.execvp("unshare", [*in_netns, script, "sh", *map(str, argv)])

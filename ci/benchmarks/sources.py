@@ -5,10 +5,11 @@ import functools
 import json
 import os
 import re
+import resource
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -17,7 +18,6 @@ from programs import (
     MeasurementFailed,
     MeasurementSkipped,
     output_of,
-    output_of_client_and_server,
     running_server,
 )
 
@@ -35,6 +35,7 @@ class RunContext:
     build: Path
     out: Path
     seconds: float
+    in_netns: bool
     # The best rate so far, in bytes a second, of each program that takes a count instead of a time.
     rates: dict["MetricSource", float] = field(default_factory=dict)
 
@@ -45,6 +46,10 @@ class RunContext:
     @property
     def timeout(self) -> float:
         return 600 + 10 * self.seconds
+
+    def require_netns(self) -> None:
+        if not self.in_netns:
+            raise MeasurementSkipped("it listens on every address, so it needs a network namespace")
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ class MetricSource:
     """Equal sources are run once in a round, for all the rows that use them."""
 
     max_rounds: ClassVar[int | None] = None
+    needs_ucx: ClassVar[bool] = False
 
     def read(self, context: RunContext) -> MetricValues:
         raise NotImplementedError
@@ -112,23 +118,49 @@ class Probe(MetricSource):
 
 @dataclass(frozen=True)
 class Callgrind(MetricSource):
-    """Counts instructions per slice, and leaves the profile in the output folder."""
+    """Counts instructions per request, and leaves the profile in the output folder."""
 
-    max_rounds = 3
+    max_rounds = 1  # The count varies by about 1%.
     case: BenchCase
-    slices: ClassVar[int] = 1 << 14
 
     def read(self, context: RunContext) -> MetricValues:
-        batches = self.slices * 64 * KIB // (self.case.size * self.case.batch)
-        profile = context.out / f"callgrind.{self.case.name}.out"
+        case = self.case
+        slices = max(1, case.size // (64 * KIB))
+        batches = max(8, (1 << 14) // (slices * case.batch))
+        profile = context.out / f"callgrind.{replace(case, buffers=1).name}.out"
         argv: list[object] = ["valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no"]
         argv += ["--fair-sched=try", "--callgrind-out-file=" + str(profile).replace("%", "%%")]
-        argv += Probe("null-rdma", self.case, batches).argv(context)
-        slices = json.loads(output_of(argv, context.timeout))["bytes"] / (64 * KIB)
+        argv += Probe("null-rdma", case, batches).argv(context)
+        requests = json.loads(output_of(argv, context.timeout))["bytes"] / case.size
         total = re.search(r"^totals: ([1-9]\d*)", profile.read_text(errors="replace"), re.MULTILINE)
         if not total:
             raise MeasurementFailed("callgrind counted nothing")
-        return {"instructions": int(total[1]) / slices}
+        per_request = int(total[1]) / requests
+        return {"per_request": per_request, "per_slice": per_request / slices}
+
+
+@dataclass(frozen=True)
+class Simulation(MetricSource):
+    """Takes the CPU time of a simulated run in which this many nodes write to one."""
+
+    max_rounds = 3
+    nodes: int
+
+    def read(self, context: RunContext) -> MetricValues:
+        def cpu_seconds() -> float:
+            usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+            return usage.ru_utime + usage.ru_stime
+
+        with tempfile.TemporaryDirectory() as folder:
+            scenario = Path(folder, "nodes.yaml")
+            scenario.write_text(
+                f"nodes: {{a: {{count: {self.nodes}}}, b: }}\n"
+                "workload: {from: a, to: b, size: 4KiB}\n"
+            )
+            before = cpu_seconds()
+            argv = [context.build / "bin/moonquake", "run", scenario, "--out", Path(folder, "out")]
+            output_of(argv, context.timeout)
+            return {"cpu_seconds": cpu_seconds() - before}
 
 
 def run_calibrated(
@@ -149,6 +181,11 @@ def run_calibrated(
 
 
 @functools.cache
+def version_text(program: str) -> str:
+    return output_of([program, "--version"])
+
+
+@functools.cache
 def newest_ucx() -> tuple[str, Path]:
     """Returns the version and path of the newer ucx_perftest: ci/ucx's, or the one on PATH."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "moonquake/ucx/bin"
@@ -166,20 +203,25 @@ def newest_ucx() -> tuple[str, Path]:
 class Ucx(MetricSource):
     """Runs ucx_perftest, which keeps a window of requests in flight on one pair of buffers."""
 
+    needs_ucx = True
     case: BenchCase
+    # Whether it sends tagged messages between ordinary buffers, and not puts or gets.
+    tagged: bool = False
 
     def version(self) -> str:
         return f"UCX {newest_ucx()[0]}"
 
     def read(self, context: RunContext) -> MetricValues:
         case, program = self.case, newest_ucx()[1]
-        env = {"UCX_TLS": "tcp" if case.transport == "tcp" else "posix", "UCX_NET_DEVICES": "lo"}
+        context.require_netns()
+        transports = "tcp" if case.transport == "tcp" else "sm" if self.tagged else "posix"
+        env = {"UCX_TLS": transports, "UCX_NET_DEVICES": "lo"}
+        test = "tag_bw" if self.tagged else "ucp_put_bw" if case.op == "write" else "ucp_get"
 
         def run(count: int) -> float:
             with running_server([program], env) as port:
                 argv = [program, LOOPBACK, "-p", port, "-f", "-v", "-O", case.batch]
-                argv += ["-t", "ucp_put_bw" if case.op == "write" else "ucp_get"]
-                argv += ["-s", case.size, "-n", count, "-w", max(count // 5, 16)]
+                argv += ["-t", test, "-s", case.size, "-n", count, "-w", max(count // 5, 16)]
                 lines = output_of(argv, context.timeout, env).splitlines()
             table = [line for line in lines if re.match(r"iterations,| *\d+,", line)]
             # The program's megabyte is a MiB.
@@ -196,7 +238,7 @@ class Iperf3(MetricSource):
     size: int
 
     def version(self) -> str:
-        return " ".join(output_of(["iperf3", "--version"]).split()[:2])
+        return " ".join(version_text("iperf3").split()[:2])
 
     def read(self, context: RunContext) -> MetricValues:
         def run(count: int) -> float:
@@ -219,11 +261,13 @@ class IbWriteBw(MetricSource):
     def read(self, context: RunContext) -> MetricValues:
         if not shutil.which("ib_write_bw"):
             raise MeasurementSkipped("ib_write_bw is not installed")
+        context.require_netns()
 
         def run(count: int) -> float:
             argv: list[object] = [context.build / "bin/moonquake", "exec", "--", "ib_write_bw"]
             argv += ["--CPU-freq", "--noPeak", "--size", self.size, "--iters", count]
-            text = output_of_client_and_server(argv, context.timeout)
+            with running_server(argv) as port:
+                text = output_of([*argv, "-p", port, LOOPBACK], context.timeout)
             row = re.search(rf"^ *{self.size} +{count} +\S+ +([\d.]+)", text, re.MULTILINE)
             if not row:
                 raise MeasurementFailed("ib_write_bw printed no bandwidth")
@@ -240,7 +284,7 @@ class Fio(MetricSource):
     case: BenchCase
 
     def version(self) -> str:
-        return output_of(["fio", "--version"]).strip().replace("-", " ")
+        return version_text("fio").strip().replace("-", " ")
 
     def read(self, context: RunContext) -> MetricValues:
         case = self.case

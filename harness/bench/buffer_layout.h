@@ -2,6 +2,8 @@
 // transfer.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -11,7 +13,8 @@
 
 namespace moonquake::bench {
 
-/// Both ends have the same layout. Each buffer starts on a page boundary.
+/// Both ends have the same layout. Each buffer starts on a page boundary, except that small buffers
+/// without gaps share pages.
 struct BufferLayout {
   static constexpr std::uint64_t kPageSize = 4096;
   static constexpr std::uint64_t kMaxBytes = std::uint64_t{4} << 30;
@@ -25,7 +28,9 @@ struct BufferLayout {
     return size > 0 && size <= kMaxBytes && buffers > 0 && buffers <= kMaxBytes / stride();
   }
   std::uint64_t stride() const {
-    return (size + kPageSize - 1) / kPageSize * kPageSize + (gaps ? kPageSize : 0);
+    const std::uint64_t unit =
+        gaps ? kPageSize : std::clamp<std::uint64_t>(std::bit_ceil(size), 8, kPageSize);
+    return (size + unit - 1) / unit * unit + (gaps ? kPageSize : 0);
   }
   std::uint64_t bytes() const { return stride() * buffers; }
 

@@ -206,13 +206,17 @@ EngineSpec specWithDevice(std::shared_ptr<Verbs> device) {
 NullRdmaPair::NullRdmaPair(const BenchCase& bench_case)
     : initiator_(specWithDevice(device_)),
       target_(specWithDevice(NullDevice::create())),
-      source_(initiator_, bench_case.size, false),
-      destination_(target_, bench_case.size, false) {
+      source_(initiator_, bench_case.layout().bytes(), false),
+      destination_(target_, bench_case.layout().bytes(), false) {
   SegmentID segment = 0;
   throwIfError(initiator_.engine().openSegment(segment, target_.engine().getSegmentName()),
                "opening");
-  requests_.assign(bench_case.batch, {bench_case.op, source_.base(), segment,
-                                      destination_.address(), bench_case.size});
+  const std::vector<BufferLayout::OffsetPair> pairs = bench_case.layout().offsetPairs();
+  while (requests_.size() < bench_case.batch) {
+    const auto [from, to] = pairs[requests_.size() % pairs.size()];
+    requests_.push_back({bench_case.op, source_.base() + from, segment, destination_.address() + to,
+                         bench_case.size});
+  }
   // The first batches connect, fetch rkeys and size the queues, so they are not counted.
   for (int i = 0; i < 8; ++i) transfer();
   batches_ = 0;

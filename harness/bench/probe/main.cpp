@@ -1,7 +1,7 @@
 // Takes one measurement for ci/bench, and prints it as JSON. This program is not installed, and its
 // arguments may change.
 //
-// Usage: bench_probe PROBE TRANSPORT OP SIZE BATCH BUFFERS TIME COUNT
+// Usage: bench_probe PROBE TRANSPORT OP SIZE BATCH BUFFERS TIME COUNT [INTERFACE [INTERFACE]]
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -31,6 +31,10 @@ constexpr auto kProbes =
         {"peers-in-turn", probePeersInTurn},
         {"idle", probeIdle},
         {"null-rdma", probeNullRdma},
+        {"transfers", probeTransfers},
+        {"notifications", probeNotifications},
+        {"first-transfer", probeFirstTransfer},
+        {"registration", probeRegistration},
     });
 
 std::size_t indexOf(std::string_view kind, std::string_view word,
@@ -41,8 +45,10 @@ std::size_t indexOf(std::string_view kind, std::string_view word,
 }
 
 NamedResults runProbe(const std::vector<std::string_view>& words) {
-  if (words.size() != 8) {
-    throw std::runtime_error("usage: bench_probe PROBE TRANSPORT OP SIZE BATCH BUFFERS TIME COUNT");
+  if (words.size() < 8 || words.size() > 10) {
+    throw std::runtime_error(
+        "usage: bench_probe PROBE TRANSPORT OP SIZE BATCH BUFFERS TIME COUNT [INTERFACE "
+        "[INTERFACE]]");
   }
   std::array<std::string_view, kProbes.size()> names;
   std::ranges::transform(kProbes, names.begin(), [](const auto& row) { return row.first; });
@@ -57,6 +63,7 @@ NamedResults runProbe(const std::vector<std::string_view>& words) {
         options.spec.config.loadEnvironment()}) {
     throwIfError<std::runtime_error>(status, "bad input");
   }
+  if (words.size() > 8) options.interfaces.assign(words.begin() + 8, words.end());
   options.bench_case.validate();
   if (options.count == 0 || options.count > 10'000'000)
     throw std::runtime_error("COUNT is out of range");

@@ -5,21 +5,13 @@
 #include <algorithm>
 
 #include "harness/bench/bench_case.h"
-#include "harness/process/file_io.h"
+#include "harness/bench/callers/caller_ends.h"
 
 namespace moonquake::bench {
 namespace {
 
 /// This keeps each process under the usual limit of 1,024 file descriptors.
 constexpr std::uint64_t kPeersPerProcess = 32;
-
-std::shared_ptr<std::byte> mapUntouched(std::uint64_t bytes) {
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (pages == MAP_FAILED) harness::throwErrno("no memory");
-  madvise(pages, bytes, MADV_NOHUGEPAGE);
-  return {static_cast<std::byte*>(pages), [bytes](std::byte* base) { munmap(base, bytes); }};
-}
 
 void runPeers(std::list<SparseMemoryNode> peers, std::uint64_t bytes, const LineSocket& parent) {
   for (SparseMemoryNode& peer : peers) {
@@ -44,7 +36,8 @@ void runPeers(std::list<SparseMemoryNode> peers, std::uint64_t bytes, const Line
 
 SparseMemoryNode::SparseMemoryNode(const EngineSpec& spec, std::uint64_t bytes,
                                    std::uint64_t registrations)
-    : memory_(mapUntouched(bytes)), node_(spec) {
+    : memory_(mapPrivateMemory(bytes)), node_(spec) {
+  madvise(base(), bytes, MADV_NOHUGEPAGE);
   const std::uint64_t region_size = bytes / registrations;
   for (std::uint64_t i = 0; i < registrations; ++i) {
     throwIfError(engine().registerLocalMemory(base() + i * region_size, region_size),

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "harness/bench/bench_case.h"
 #include "harness/bench/bench_node.h"
@@ -14,8 +15,9 @@ namespace moonquake::bench {
 struct BenchProbeOptions {
   BenchCase bench_case{};
   Duration time = std::chrono::seconds(1);
-  std::uint64_t count = 1;  ///< The number of registrations, peers or batches.
+  std::uint64_t count = 1;  ///< The number of registrations, peers, batches or threads.
   EngineSpec spec{};
+  std::vector<std::string> interfaces{"cpp"};  ///< One or two, as for `makeCaller`.
 };
 
 using NamedResults = std::map<std::string, double>;
@@ -27,6 +29,17 @@ NamedResults probeFaultEnv(const BenchProbeOptions& options);
 NamedResults probeRegistrations(const BenchProbeOptions& options);
 NamedResults probePeers(const BenchProbeOptions& options);
 NamedResults probePeersInTurn(const BenchProbeOptions& options);
+
+// These send batches from `count` threads. They return nanoseconds per request as "ours", and
+// "bytes_per_second". With one interface they add the initiator's "cpu_ns" per request. With two,
+// which alternate, they add the second one's "theirs" and "theirs_bytes_per_second".
+NamedResults probeTransfers(const BenchProbeOptions& options);
+NamedResults probeNotifications(const BenchProbeOptions& options);
+
+/// Returns as "ours" the median nanoseconds to open one of `count` new peers and send it a batch.
+NamedResults probeFirstTransfer(const BenchProbeOptions& options);
+/// Returns as "ours" the nanoseconds to register one of the case's buffers, and to unregister it.
+NamedResults probeRegistration(const BenchProbeOptions& options);
 
 /// Returns "cpu_share", as a fraction of one core, and "bytes_per_peer".
 NamedResults probeIdle(const BenchProbeOptions& options);
