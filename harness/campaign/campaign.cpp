@@ -86,8 +86,8 @@ class ChildPool {
     Worker(const Campaign& campaign, std::vector<std::uint64_t> indices, Duration time_limit)
         : runs(std::move(indices)),
           child([&](std::size_t nth,
-                    const harness::LineSink& sink) { return campaign.run(runs[nth], sink); },
-                runs.size(), time_limit) {}
+                    const harness::RunOptions& watch) { return campaign.run(runs[nth], watch); },
+                runs.size(), {time_limit, campaign.modeOf(runs.front())}) {}
 
     std::vector<std::uint64_t> runs;
     std::size_t done = 0;
@@ -159,7 +159,7 @@ void runInProcess(Campaign& campaign) {
     std::optional<reports::RunResult> run = campaign.skip(index);
     if (!run) {
       const Clock::time_point start = Clock::now();
-      run = campaign.run(index, nullptr);
+      run = campaign.run(index, {});
       run->wall_seconds = std::chrono::duration<double>(Clock::now() - start).count();
     }
     campaign.onFinished(index, std::move(*run));

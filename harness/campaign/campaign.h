@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "harness/run/run.h"
+#include "harness/scenario/expect.h"
 #include "reports/results/results.h"
 
 namespace moonquake::campaign {
@@ -25,9 +26,10 @@ class Campaign {
   virtual std::uint64_t size() const = 0;
   /// Returns a result for a run that is to be skipped, or nullopt if the run is to be started.
   virtual std::optional<reports::RunResult> skip(std::uint64_t index) const = 0;
-  /// Called in the child. Lines passed to `on_event`, which may be null, survive a crash of the
-  /// child.
-  virtual reports::RunResult run(std::uint64_t index, const harness::LineSink& on_event) const = 0;
+  virtual harness::RunMode modeOf(std::uint64_t index) const = 0;
+  /// Called in the child. The run is to take `on_event` and `events_executed`, which may be null,
+  /// from `watch`. What it passes to those survives a crash of the child.
+  virtual reports::RunResult run(std::uint64_t index, const harness::RunOptions& watch) const = 0;
   /// Recomputes the verdict after a crash or a leak was added to the violations.
   virtual void updateVerdict(std::uint64_t index, reports::RunResult& run) const = 0;
 
@@ -47,7 +49,7 @@ struct IsolationOptions {
   /// leave no state behind. A run that fails or prints is repeated as the first run of a new child.
   bool reuse_children = false;
   std::size_t jobs = 1;
-  Duration time_limit = std::chrono::minutes(5);  ///< The wall time allowed for each run.
+  Duration time_limit = std::chrono::minutes(5);  ///< For each run, as RunTimeLimit counts it.
 };
 
 /// Returns early if `interrupted()`, and throws std::system_error if a child cannot be started. In

@@ -7,7 +7,9 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <ctime>
 
+#include "engine/util/child_process.h"
 #include "harness/campaign/campaign.h"
 #include "harness/campaign/campaign_plan.h"
 #include "harness/campaign/campaign_summary.h"
@@ -22,7 +24,8 @@ namespace moonquake::campaign {
 namespace {
 
 using namespace std::chrono_literals;
-using harness::LineSink;
+using harness::RunMode;
+using harness::RunOptions;
 using reports::Verdict;
 using RunResult = reports::RunResult;
 
@@ -33,11 +36,13 @@ bool contains(const std::string& text, std::string_view part) {
 /// A campaign whose runs each call one function, and pass unless the process dies.
 class FakeCampaign final : public Campaign {
  public:
-  using RunBody = std::function<void(const LineSink&)>;
+  using RunBody = std::function<void(const RunOptions&)>;
 
   static std::vector<RunResult> resultsOf(std::vector<RunBody> bodies,
-                                          const IsolationOptions& isolation = {}) {
+                                          const IsolationOptions& isolation = {},
+                                          RunMode mode = RunMode::kSim) {
     FakeCampaign campaign;
+    campaign.mode_ = mode;
     campaign.bodies_ = std::move(bodies);
     runCampaign(campaign, isolation);
     return campaign.results_;
@@ -47,8 +52,9 @@ class FakeCampaign final : public Campaign {
   std::optional<RunResult> skip(std::uint64_t index) const override {
     return bodies_[index] ? std::nullopt : std::optional(RunResult{.verdict = Verdict::kSkipped});
   }
-  RunResult run(std::uint64_t index, const LineSink& on_event) const override {
-    bodies_[index](on_event);
+  RunMode modeOf(std::uint64_t) const override { return mode_; }
+  RunResult run(std::uint64_t index, const RunOptions& watch) const override {
+    bodies_[index](watch);
     return {.trace_hash = std::to_string(index)};
   }
   void updateVerdict(std::uint64_t, RunResult& run) const override { run.verdict = Verdict::kFail; }
@@ -56,11 +62,12 @@ class FakeCampaign final : public Campaign {
   void onPoll(const OutOfOrderRuns&) override {}
 
  private:
+  RunMode mode_{};
   std::vector<RunBody> bodies_;
   std::vector<RunResult> results_;
 };
 
-void doNothing(const LineSink&) {}
+void doNothing(const RunOptions&) {}
 
 std::string violationOf(const RunResult& run) {
   if (run.violations.size() != 1 || run.verdict != Verdict::kFail) return "no single violation";
@@ -72,13 +79,13 @@ TEST(Isolation, DeliversInOrderWhicheverRunEndsFirst) {
   ASSERT_EQ(pipe(ends.data()), 0);
   const FileDescriptor in = harness::checkFd(ends[0], "a pipe");
   const FileDescriptor out = harness::checkFd(ends[1], "a pipe");
-  const auto wait_for_the_last = [&in](const LineSink&) {
+  const auto wait_for_the_last = [&in](const RunOptions&) {
     char byte = 0;
     if (read(in.fd(), &byte, 1) != 1) std::abort();
   };
   const auto results =
       FakeCampaign::resultsOf({wait_for_the_last, doNothing, nullptr, doNothing,
-                               [&out](const LineSink&) { harness::writeAll(out, "x"); }},
+                               [&out](const RunOptions&) { harness::writeAll(out, "x"); }},
                               {.jobs = 2});
   std::string order;
   for (const RunResult& run : results)
@@ -87,15 +94,15 @@ TEST(Isolation, DeliversInOrderWhicheverRunEndsFirst) {
 }
 
 TEST(Isolation, ACrashIsAVerdictWithItsEventsAndOutput) {
-  const auto crash = [](const LineSink& on_event) {
-    for (int i = 0; i < 100; ++i) on_event(fmt::format("event {}", i));
-    on_event(std::string(1000, 'x'));
+  const auto crash = [](const RunOptions& watch) {
+    for (int i = 0; i < 100; ++i) watch.on_event(fmt::format("event {}", i));
+    watch.on_event(std::string(1000, 'x'));
     std::fputs("last words\n", stderr);
     std::raise(SIGUSR1);
   };
   const auto results =
-      FakeCampaign::resultsOf({crash, doNothing, [](const LineSink&) { _exit(0); },
-                               [](const LineSink&) { throw std::logic_error("thrown"); }});
+      FakeCampaign::resultsOf({crash, doNothing, [](const RunOptions&) { _exit(0); },
+                               [](const RunOptions&) { throw std::logic_error("thrown"); }});
   ASSERT_EQ(results.size(), 4);
   EXPECT_EQ(violationOf(results[0]),
             "crash: the process died of signal 10 (User defined signal 1)");
@@ -114,15 +121,15 @@ TEST(Isolation, WhatGoesWrongInAReusedChildIsRetriedInANewOne) {
   if (__lsan_do_recoverable_leak_check != nullptr) GTEST_SKIP() << "asan builds have no streaks";
   const FileDescriptor tries = harness::makeMemoryFile(100);
   int earlier = 0;
-  const FakeCampaign::RunBody count = [&earlier](const LineSink&) { ++earlier; };
+  const FakeCampaign::RunBody count = [&earlier](const RunOptions&) { ++earlier; };
   const auto unless_first_in_child = [&](void (*act)()) {
-    return [&, act](const LineSink&) {
+    return [&, act](const RunOptions&) {
       harness::writeAll(tries, "x");
       if (earlier > 0) act();
     };
   };
-  const auto crash = [](const LineSink&) { std::raise(SIGUSR1); };
-  const auto print_output = [](const LineSink&) { std::fputs("words", stderr); };
+  const auto crash = [](const RunOptions&) { std::raise(SIGUSR1); };
+  const auto print_output = [](const RunOptions&) { std::fputs("words", stderr); };
   const auto results =
       FakeCampaign::resultsOf({count, count, unless_first_in_child([] { std::raise(SIGUSR1); }),
                                count, count, crash, nullptr, count, count, print_output, count,
@@ -136,14 +143,65 @@ TEST(Isolation, WhatGoesWrongInAReusedChildIsRetriedInANewOne) {
   EXPECT_GT(harness::readWritten(tries).size(), 2);
 }
 
-TEST(Isolation, AHangIsACrash) {
-  const auto results =
-      FakeCampaign::resultsOf({[](const LineSink&) { pause(); }}, {.time_limit = 1ms});
-  EXPECT_TRUE(violationOf(results.at(0)).starts_with("crash: no end after 1ms of wall time"));
+Duration ownCpuTime() { return Duration(1s) * std::clock() / CLOCKS_PER_SEC; }
+
+void compute(Duration time) {
+  for (const Duration end = ownCpuTime() + time; ownCpuTime() < end;) {
+  }
+}
+
+TEST(TimeLimit, ASimulatorThatIsStuckInOneEventHasCrashed) {
+  const auto blocks = [](const RunOptions&) { pause(); };
+  const auto loops = [](const RunOptions& watch) {
+    ++*watch.events_executed;
+    compute(1h);
+  };
+  for (const RunResult& run : FakeCampaign::resultsOf({blocks, loops}, {.time_limit = 500ms})) {
+    EXPECT_EQ(violationOf(run),
+              "crash: no end after 500ms of CPU time: the simulator is stuck in one event");
+  }
+}
+
+TEST(TimeLimit, ASlowRunIsInconclusive) {
+  const auto slow = [](const RunOptions& watch) {
+    for (watch.on_event("begun");; ++*watch.events_executed) compute(1ms);
+  };
+  const RunResult run = FakeCampaign::resultsOf({slow}, {.time_limit = 300ms}).at(0);
+  EXPECT_EQ(run.verdict, Verdict::kInconclusive);
+  EXPECT_EQ(run.reason, "it had not ended after 300ms of CPU time; raise --timeout");
+  EXPECT_TRUE(run.violations.empty());
+  EXPECT_EQ(run.events, std::vector<std::string>{"begun"});
+}
+
+// The run's own process only waits, as the harness does for its nodes.
+TEST(TimeLimit, OnlyALiveRunIsChargedForTimeWithoutACore) {
+  const auto has_a_fifth_of_a_core = [](const RunOptions&) {
+    ChildProcess::fork([] {
+      for (const auto end = std::chrono::steady_clock::now() + 2500ms;
+           std::chrono::steady_clock::now() < end; usleep(16'000))
+        compute(4ms);
+      return 0;
+    }).waitFor(1min);
+  };
+  const auto run_in = [&](RunMode mode) {
+    return FakeCampaign::resultsOf({has_a_fifth_of_a_core}, {.time_limit = 2s}, mode).at(0);
+  };
+  EXPECT_EQ(run_in(RunMode::kLockstep).verdict, Verdict::kPass);
+  EXPECT_EQ(run_in(RunMode::kLive).reason,
+            "it had not ended after 2s of wall time; raise --timeout");
+}
+
+TEST(TimeLimit, ANodeThatKeepsTheTurnMakesTheRunInconclusive) {
+  const auto spins = [](const RunOptions&) {
+    ChildProcess::fork([] { return compute(1h), 0; }).waitFor(1min);
+  };
+  const RunResult run =
+      FakeCampaign::resultsOf({spins}, {.time_limit = 200ms}, RunMode::kLockstep).at(0);
+  EXPECT_EQ(run.verdict, Verdict::kInconclusive);
 }
 
 TEST(Isolation, EndlessOutputIsTruncated) {
-  const auto flood = [](const LineSink&) {
+  const auto flood = [](const RunOptions&) {
     const std::string line(1 << 20, 'x');
     for (int i = 0; i < 64; ++i) std::fputs(line.c_str(), stderr);
   };
@@ -155,10 +213,10 @@ TEST(Isolation, EndlessOutputIsTruncated) {
 
 TEST(Isolation, SanitizerReportsAreAttributedToTheirOwnRuns) {
   if (__lsan_do_recoverable_leak_check == nullptr) GTEST_SKIP() << "needs the asan build";
-  const auto leak = [](const LineSink&) {
+  const auto leak = [](const RunOptions&) {
     for (int i = 0; i < 100; ++i) new std::string(100, 'x');
   };
-  const auto overflow = [](const LineSink&) { std::vector<char>(8).data()[8] = 1; };
+  const auto overflow = [](const RunOptions&) { std::vector<char>(8).data()[8] = 1; };
   const auto results = FakeCampaign::resultsOf({doNothing, leak, doNothing, overflow});
   EXPECT_EQ(results.at(0).verdict, Verdict::kPass);
   EXPECT_TRUE(violationOf(results.at(1)).starts_with("leak: AddressSanitizer: "));
@@ -169,7 +227,7 @@ TEST(Isolation, SanitizerReportsAreAttributedToTheirOwnRuns) {
 
 TEST(Isolation, InProcessStartsNoChild) {
   int done = 0;
-  const auto results = FakeCampaign::resultsOf({nullptr, [&done](const LineSink&) { ++done; }},
+  const auto results = FakeCampaign::resultsOf({nullptr, [&done](const RunOptions&) { ++done; }},
                                                {.in_process = true});
   EXPECT_EQ(done, 1);
   EXPECT_EQ(results.at(1).trace_hash, "1");

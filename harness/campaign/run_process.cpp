@@ -12,7 +12,6 @@
 #include <optional>
 #include <utility>
 
-#include "engine/util/text/quantity.h"
 #include "harness/process/child_exit.h"
 #include "harness/process/file_io.h"
 #include "reports/results/json.h"
@@ -26,6 +25,7 @@ struct TimelineTailBuffer::SharedBuffer {
     std::array<char, UINT8_MAX> text;
   };
 
+  std::atomic<std::uint64_t> events_executed;
   std::uint64_t added;
   std::array<Line, 30> lines;
 };
@@ -54,6 +54,10 @@ std::vector<std::string> TimelineTailBuffer::lines() const {
   return lines;
 }
 
+std::atomic<std::uint64_t>& TimelineTailBuffer::eventsExecuted() {
+  return shared_->events_executed;
+}
+
 namespace {
 
 using harness::kLeakedStatus;
@@ -66,7 +70,7 @@ constexpr Duration kMaxReuseTime = std::chrono::milliseconds(200);
 
 }  // namespace
 
-RunProcess::RunProcess(const RunFunction& run_function, std::size_t runs, Duration time_limit)
+RunProcess::RunProcess(const RunFunction& run_function, std::size_t runs, RunTimeLimit time_limit)
     : time_limit_(time_limit),
       output_(harness::makeMemoryFile(kFileCapacity)),
       result_(harness::makeMemoryFile(kFileCapacity)),
@@ -78,7 +82,8 @@ int RunProcess::childMain(const RunFunction& run_function, std::size_t runs) {
   for (std::size_t nth = 0;; ++nth) {
     const auto start = std::chrono::steady_clock::now();
     reports::RunResult run =
-        run_function(nth, [this](std::string_view line) { events_.add(line); });
+        run_function(nth, {.on_event = [this](std::string_view line) { events_.add(line); },
+                           .events_executed = &events_.eventsExecuted()});
     run.wall_seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     const bool clean = run.violations.empty() && harness::readWritten(output_).empty();
@@ -96,9 +101,14 @@ std::vector<RunProcess::Outcome> RunProcess::poll() {
   const Duration elapsed = timer_.elapsed();
   const std::optional<int> status = child_.poll();
   std::vector<Outcome> outcomes = readResults();
-  if (!status) {
-    if (elapsed > time_limit_ + kTimeToPrintStack) child_.signal(SIGKILL);
-    if (elapsed > time_limit_ && !std::exchange(hung_, true)) child_.signal(SIGABRT);
+  if (!status && aborted_at_) {
+    if (elapsed > *aborted_at_ + kTimeToPrintStack) child_.signal(SIGKILL);
+  } else if (!status) {
+    time_limit_.update(child_.pid(), elapsed, events_.eventsExecuted());
+    if (time_limit_.exceeded()) {
+      aborted_at_ = elapsed;
+      child_.signal(SIGABRT);
+    }
   } else if (bytes_read_ == 0) {
     outcomes.push_back(firstRunOutcome(*status, elapsed));
   } else if (const std::string last = harness::readWritten(result_, bytes_read_);
@@ -131,19 +141,21 @@ RunProcess::Outcome RunProcess::firstRunOutcome(int status, Duration elapsed) co
   run.wall_seconds = std::chrono::duration<double>(elapsed).count();
   if (returned && !leaked) return {std::move(run)};
 
-  const std::string_view summary = hung_ ? "" : harness::sanitizerSummary(output);
-  run.violations.push_back({std::string(toString(returned ? Promise::kLeak : Promise::kCrash)),
-                            summary.empty() ? describeExit(status) : std::string(summary)});
   if (run.events.empty()) run.events = events_.lines();
-  return {std::move(run), true};
-}
-
-std::string RunProcess::describeExit(int status) const {
-  if (hung_) {
-    return fmt::format("no end after {} of wall time; if the run is only slow, raise --timeout",
-                       text::formatDuration(time_limit_));
+  if (aborted_at_ && !returned && !time_limit_.stuck()) {
+    run.verdict = reports::Verdict::kInconclusive;
+    run.reason = fmt::format("it had not ended after {}; raise --timeout", time_limit_.text());
+    return {std::move(run)};
   }
-  return harness::describeExit(status);
+  std::string cause(harness::sanitizerSummary(output));
+  if (aborted_at_ && !returned) {
+    cause = fmt::format("no end after {}: the simulator is stuck in one event", time_limit_.text());
+  } else if (cause.empty()) {
+    cause = harness::describeExit(status);
+  }
+  run.violations.push_back(
+      {std::string(toString(returned ? Promise::kLeak : Promise::kCrash)), std::move(cause)});
+  return {std::move(run), true};
 }
 
 }  // namespace moonquake::campaign

@@ -5,7 +5,10 @@
 
 #include <moonquake/types.h>
 
+#include <atomic>
+#include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,14 +16,15 @@
 #include "engine/util/child_process.h"
 #include "engine/util/file_descriptor.h"
 #include "engine/util/wait_timer.h"
+#include "harness/campaign/run_time_limit.h"
 #include "harness/run/run.h"
 #include "reports/results/results.h"
 
 namespace moonquake::campaign {
 
-/// A ring buffer of the last lines of a run's timeline. It is in memory that a forked child shares
-/// with its parent, so the lines survive a crash. The child adds lines, and the parent reads them
-/// after the child has ended.
+/// A ring buffer of the last lines of a run's timeline, and its count of events. It is in memory
+/// that a forked child shares with its parent, so the lines survive a crash. The child adds lines,
+/// and the parent reads them after the child has ended.
 class TimelineTailBuffer {
  public:
   TimelineTailBuffer();
@@ -33,6 +37,7 @@ class TimelineTailBuffer {
   void add(std::string_view line);
   /// Returns the oldest line first.
   std::vector<std::string> lines() const;
+  std::atomic<std::uint64_t>& eventsExecuted();
 
  private:
   struct SharedBuffer;
@@ -42,7 +47,7 @@ class TimelineTailBuffer {
 class RunProcess {
  public:
   using RunFunction =
-      std::function<reports::RunResult(std::size_t nth, const harness::LineSink& on_event)>;
+      std::function<reports::RunResult(std::size_t nth, const harness::RunOptions& watch)>;
 
   struct Outcome {
     reports::RunResult run;
@@ -53,7 +58,7 @@ class RunProcess {
 
   /// Forks, so the caller must have no other threads. The child dies with this object, or this
   /// process. It always executes the first of the `runs`, and may stop before any later one.
-  RunProcess(const RunFunction& run_function, std::size_t runs, Duration time_limit);
+  RunProcess(const RunFunction& run_function, std::size_t runs, RunTimeLimit time_limit);
 
   /// Enforces the time limit, and returns the runs that have ended since the last call. Call it at
   /// least once a second: a longer gap counts as one second, so that Ctrl-Z does not make a run
@@ -65,11 +70,11 @@ class RunProcess {
   int childMain(const RunFunction& run_function, std::size_t runs);
   std::vector<Outcome> readResults();
   Outcome firstRunOutcome(int status, Duration elapsed) const;
-  std::string describeExit(int status) const;
 
-  Duration time_limit_;
+  RunTimeLimit time_limit_;
   SuspendTolerantStopwatch timer_;
-  bool hung_ = false;
+  /// When the child was told to abort, for exceeding its time limit.
+  std::optional<Duration> aborted_at_;
   /// How much of `result_` has been parsed. In that file a newline ends each run but the last.
   std::size_t bytes_read_ = 0;
   FileDescriptor output_;

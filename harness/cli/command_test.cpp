@@ -329,12 +329,11 @@ TEST_F(CommandLine, WhatALiveRunDoesNotJudgeIsOnTheVerdictsLine) {
   EXPECT_NE(read("out/junit.xml").find("not judged: stall"), std::string::npos);
 }
 
-TEST_F(CommandLine, AHungRunIsAVerdict) {
-  write("hung.yaml", kEndlessScenario);
-  EXPECT_EQ(moonquake("run hung.yaml --timeout 1ms"), 1);
-  EXPECT_TRUE(printed("FAIL hung  seed 1  crash"));
-  EXPECT_TRUE(printed("run hung.yaml --seed 1 --timeout 1ms\n"));
-  EXPECT_EQ(moonquake("run hung.yaml --timeout 1ms --set violations=crash"), 0) << output;
+TEST_F(CommandLine, ARunThatExceedsItsTimeoutIsInconclusive) {
+  write("slow.yaml", kEndlessScenario);
+  EXPECT_EQ(moonquake("run slow.yaml --timeout 1s --set violations=crash"), 3) << output;
+  EXPECT_TRUE(printed("it had not ended after 1s of CPU time"));
+  EXPECT_TRUE(results().runs.at(0).replay.ends_with(" --timeout 1s"));
 }
 
 /// Shell functions for the tests. `some NAME STATE` looks for a process whose working directory is

@@ -32,15 +32,14 @@ LogAndTraceSinks::LogAndTraceSinks(std::optional<LogLevel> log_level,
       harness::createTraceFile(*trace_file, "to replay requests, give a flow the key \"trace\"");
 }
 
-harness::RunOptions LogAndTraceSinks::runOptions(const harness::LineSink& on_event) const {
-  harness::RunOptions options;
-  options.on_event = on_event;
+harness::RunOptions LogAndTraceSinks::runOptions(harness::RunOptions options) const {
   if (log_level_) {
     options.log_level = log_level_;
     options.on_log = [this](std::string_view line) {
       harness::writeAll(terminal_, campaign::printable(line) + "\n");
     };
-    options.on_event = [on_event, on_log = options.on_log](std::string_view line) {
+    options.on_event = [on_event = options.on_event,
+                        on_log = options.on_log](std::string_view line) {
       if (on_event) on_event(line);
       if (!isEngineEvent(line)) on_log(line);
     };

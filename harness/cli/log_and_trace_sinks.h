@@ -15,9 +15,9 @@ class LogAndTraceSinks {
   /// Throws if the trace file cannot be created.
   LogAndTraceSinks(std::optional<LogLevel> log_level, const std::optional<std::string>& trace_file);
 
-  /// Returns options that send a run's log and trace here, so they must not outlive this object.
-  /// The timeline also goes to `on_event`, if that is set.
-  harness::RunOptions runOptions(const harness::LineSink& on_event) const;
+  /// Adds sinks that send a run's log and trace here, so the result must not outlive this object.
+  /// The timeline still goes to `on_event`, if that is set.
+  harness::RunOptions runOptions(harness::RunOptions options) const;
   /// Throws if a run, in this process or in a child, could not write all of its trace.
   void checkTrace() const;
 

@@ -64,10 +64,14 @@ class RunCommand final : public campaign::Campaign {
     return RunResult{.verdict = Verdict::kSkipped, .reason = std::move(reason)};
   }
 
-  RunResult run(std::uint64_t index, const harness::LineSink& on_event) const override {
+  RunMode modeOf(std::uint64_t index) const override {
+    return settings_.modeOf(*plan_[index].scenario);
+  }
+
+  RunResult run(std::uint64_t index, const harness::RunOptions& watch) const override {
     const campaign::PlannedRun planned = plan_[index];
-    RunResult run = runInMode(settings_.modeOf(*planned.scenario), *planned.scenario, planned.seed,
-                              settings_.live, sinks_.runOptions(on_event));
+    RunResult run = runInMode(modeOf(index), *planned.scenario, planned.seed, settings_.live,
+                              sinks_.runOptions(watch));
     checkpointer_.trim(run);
     return run;
   }
@@ -116,7 +120,7 @@ class RunCommand final : public campaign::Campaign {
     run.scenario = planned.scenario->name;
     run.file = planned.scenario->file;
     run.seed = planned.seed;
-    const RunMode mode = settings_.modeOf(*planned.scenario);
+    const RunMode mode = modeOf(index);
     run.mode = toString(mode);
     run.replay = campaign::replayCommand(arguments_.program, run.file, run.seed,
                                          replayOptions(arguments_, mode));

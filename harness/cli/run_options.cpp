@@ -213,9 +213,10 @@ std::vector<OptionSpec> runOptions() {
       {"--leg", "NAME",
        "The report column for these runs. Default: the sanitizer's name, or plain."},
       {"--timeout", "TIME",
-       fmt::format("The wall time after which a run counts as hung. Default: {}, plus 20 times the "
-                   "duration outside the simulator.",
-                   text::formatDuration(campaign::IsolationOptions().time_limit))},
+       fmt::format(
+           "Stop a run after this CPU time, or wall time if it is live. Default: {}, plus 20 "
+           "times the duration outside the simulator.",
+           text::formatDuration(campaign::IsolationOptions().time_limit))},
       {"--in-process", "", "Run in this process instead of a child, for a debugger or a profiler."},
       {"--stop-at", "TIME|failure",
        "Lockstep: wait for gdb at this time of the scenario, or at a crash or hang."},

@@ -67,8 +67,8 @@ void prepareRuns(std::span<const Scenario> scenarios, RunSettings& settings) {
   useLibrariesOwnCopies(scenarios);
   if (std::string why = live::whyLibrariesDoNotLoad(scenarios); !why.empty()) throw UsageError(why);
 
-  // A busy machine slows a run down, and a hung node is detected without this timeout, so it can be
-  // generous. In lockstep, waiting costs next to no wall time.
+  // A hung node is detected without this timeout, so it can be generous. In lockstep, waiting costs
+  // next to nothing.
   if (settings.has_time_limit) return;
   Duration longest{};
   for (const Scenario& scenario : scenarios) {

@@ -51,9 +51,12 @@ class TrialCampaign final : public campaign::Campaign {
   std::uint64_t size() const override { return count_; }
   std::optional<RunResult> skip(std::uint64_t /*index*/) const override { return std::nullopt; }
 
-  RunResult run(std::uint64_t index, const harness::LineSink& on_event) const override {
+  harness::RunMode modeOf(std::uint64_t /*index*/) const override { return trial_options_.mode; }
+
+  RunResult run(std::uint64_t index, const harness::RunOptions& watch) const override {
     harness::RunOptions options = trial_options_.run_options;
-    options.on_event = on_event;
+    options.on_event = watch.on_event;
+    options.events_executed = watch.events_executed;
     return trial_(index, std::move(options));
   }
 
@@ -85,7 +88,7 @@ RunResult runAside(const TrialOptions& trial_options, const Scenario& scenario,
   if (trial_options.mode == harness::RunMode::kSim)
     return runOnce(trial_options, scenario, options);
   return runTrial(
-      {.isolation = {.time_limit = trial_options.isolation.time_limit}},
+      {.mode = trial_options.mode, .isolation = {.time_limit = trial_options.isolation.time_limit}},
       [&](std::uint64_t, const auto&) { return runOnce(trial_options, scenario, options); });
 }
 
@@ -119,7 +122,9 @@ RunResult runOnce(const TrialOptions& trial_options, const Scenario& scenario,
 
 RunResult runTwice(const TrialOptions& trial_options, const Scenario& scenario,
                    const harness::RunOptions& options) {
-  const RunResult other = runAside(trial_options, scenario, options);
+  RunResult other = runAside(trial_options, scenario, options);
+  // A run that the time limit has cut short has no hash to compare.
+  if (other.verdict == reports::Verdict::kInconclusive && other.trace_hash.empty()) return other;
   RunResult run = runOnce(trial_options, scenario, options);
   if (other.trace_hash == run.trace_hash) return run;
   run.violations.push_back(

@@ -1,6 +1,9 @@
-// The heap memory and the descriptors that this process holds, as its allocator and the kernel
-// count them.
+// The heap memory, the descriptors and the CPU time that a process uses, as its allocator and the
+// kernel count them.
 #pragma once
+
+#include <moonquake/types.h>
+#include <sys/types.h>
 
 #include <cstddef>
 
@@ -12,5 +15,9 @@ struct ProcessUsage {
 };
 
 ProcessUsage processUsage();
+
+/// Returns the user and system time of the process and its descendants, including those that they
+/// have waited for.
+Duration cpuTimeOfTree(pid_t process);
 
 }  // namespace moonquake::harness

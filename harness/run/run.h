@@ -8,6 +8,7 @@
 #include <moonquake/env.h>
 #include <moonquake/transport.h>
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -35,6 +36,8 @@ struct RunOptions {
   /// The descriptor that `on_trace` writes to, if any. In lockstep the lines of system calls go
   /// straight there, from the process that makes each.
   int trace_fd = -1;
+  /// If set, it holds the number of events that the run has executed, for a watchdog to read.
+  std::atomic<std::uint64_t>* events_executed = nullptr;
 
   /// A run that exceeds one of these stops there, and is inconclusive unless it has failed.
   std::uint64_t max_events = 500'000'000;

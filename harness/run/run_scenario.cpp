@@ -245,6 +245,8 @@ void ScenarioRun::runUntil(TimePoint limit) {
   TimePoint instant = scheduler.now();
   std::uint64_t events_in_instant = 0;
   while (!aborted_ && cluster_->step(limit)) {
+    if (options_.events_executed != nullptr)
+      options_.events_executed->store(scheduler.events(), std::memory_order_relaxed);
     if (std::exchange(instant, scheduler.now()) != scheduler.now()) events_in_instant = 0;
     if (++events_in_instant == kLivelockEvents)
       history_.publish(&RunObserver::onLivelock, kLivelockEvents);
