@@ -254,9 +254,11 @@ TEST(Plan, ShardsCoverEveryRunOnce) {
 
 TEST(Replay, QuotesWhatAShellWouldRead) {
   EXPECT_EQ(
-      replayCommand("bin/moonquake", "-a.yaml", 7,
+      replayCommand("bin/moonquake", "run", "-a.yaml", 7,
                     std::vector<std::string>{"--set", "qps=> 1", "it's µ", "a\n'", "\xe9"}),
       R"(bin/moonquake run ./-a.yaml --seed 7 --set 'qps=> 1' 'it'\''s µ' $'a\012\047' $'\351')");
+  EXPECT_EQ(replayCommand("my bin/moonquake", "explore", "", 7, {}),
+            "'my bin/moonquake' explore --seed 7");
 }
 
 RunResult failure(std::uint64_t seed, const std::string& promise) {

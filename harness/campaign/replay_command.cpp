@@ -21,11 +21,12 @@ void redactTokens(std::vector<std::string>& options) {
   }
 }
 
-std::string replayCommand(std::string_view program, std::string_view file, std::uint64_t seed,
+std::string replayCommand(std::string_view program, std::string_view subcommand,
+                          std::string_view file, std::uint64_t seed,
                           std::span<const std::string> options) {
-  std::string line =
-      fmt::format("{} run {}{} --seed {}", reports::shellQuote(program),
-                  file.starts_with('-') ? "./" : "", reports::shellQuote(file), seed);
+  std::string line = fmt::format("{} {}", reports::shellQuote(program), subcommand);
+  if (!file.empty()) line += (file.starts_with('-') ? " ./" : " ") + reports::shellQuote(file);
+  line += fmt::format(" --seed {}", seed);
   for (const std::string& word : options) line += " " + reports::shellQuote(word);
   return line;
 }

@@ -13,8 +13,9 @@ namespace moonquake::campaign {
 void redactTokens(std::vector<std::string>& options);
 
 /// `program` is the binary's path as it was invoked, which distinguishes a sanitizer build from the
-/// others.
-std::string replayCommand(std::string_view program, std::string_view file, std::uint64_t seed,
+/// others. `file` is empty for a subcommand that takes none.
+std::string replayCommand(std::string_view program, std::string_view subcommand,
+                          std::string_view file, std::uint64_t seed,
                           std::span<const std::string> options);
 
 }  // namespace moonquake::campaign

@@ -1,14 +1,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
+#include "harness/campaign/replay_command.h"
 #include "harness/cli/failure_search.h"
 #include "harness/cli/load_scenarios.h"
 #include "harness/cli/run_preparation.h"
 #include "harness/explore/coverage.h"
 #include "harness/explore/generator.h"
 #include "harness/sim/named_random.h"
-#include "reports/text/formatting.h"
 
 namespace moonquake::cli {
 namespace {
@@ -35,8 +36,8 @@ class ExploreCommand {
         trial_options_(trialOptionsFor(sample, arguments, settings)),
         search_(arguments, settings, runs_ > 0 ? Duration::max() : std::chrono::minutes(10), runs_,
                 {{.name = "explore", .description = "Scenarios generated from seeds."}}) {
-    for (const std::string& word : replayOptions(arguments, trial_options_.mode))
-      replay_options_ += " " + reports::shellQuote(word);
+    std::ranges::move(replayOptions(arguments, trial_options_.mode),
+                      std::back_inserter(replay_options_));
     trial_options_.run_options.make_observer =
         std::bind_front(&explore::Coverage::makeObserver, &coverage_);
   }
@@ -82,18 +83,18 @@ class ExploreCommand {
       search_.trim(run);
       return run;
     };
-    runTrials(
-        trial_options_, seeds.size(), trial, [&](std::uint64_t index, reports::RunResult* run) {
-          if (run != nullptr) {
-            run->scenario = "explore";
-            run->seed = seeds[index];
-            run->replay = fmt::format("{} explore --seed {} --runs 1{}",
-                                      reports::shellQuote(program_), run->seed, replay_options_);
-            search_.add(std::move(*run), trial_options_,
-                        [&] { return explore::generateScenario(seeds[index], space_); });
-          }
-          return search_.shouldContinue();
-        });
+    runTrials(trial_options_, seeds.size(), trial,
+              [&](std::uint64_t index, reports::RunResult* run) {
+                if (run != nullptr) {
+                  run->scenario = "explore";
+                  run->seed = seeds[index];
+                  run->replay =
+                      campaign::replayCommand(program_, "explore", "", run->seed, replay_options_);
+                  search_.add(std::move(*run), trial_options_,
+                              [&] { return explore::generateScenario(seeds[index], space_); });
+                }
+                return search_.shouldContinue();
+              });
   }
 
   std::string coverageText() const {
@@ -107,7 +108,7 @@ class ExploreCommand {
   }
 
   std::string program_;
-  std::string replay_options_;
+  std::vector<std::string> replay_options_{"--runs", "1"};
   explore::ScenarioSpace space_;
   reports::Shard shard_;
   std::uint64_t seed_;

@@ -138,7 +138,7 @@ void FailureSearch::shrinkNewFailures() {
         "{}, shrunk{} in {}:\n\n{}\nreplay: {}\n{}\n", failure.signature,
         shrunk.finished ? "" : " in part", reports::pluralize(shrunk.trials, "run"),
         explore::print(shrunk.scenario),
-        campaign::replayCommand(program_, saveScenario(failure.signature, shrunk.scenario),
+        campaign::replayCommand(program_, "run", saveScenario(failure.signature, shrunk.scenario),
                                 std::stoull(shrunk.scenario.find("seed")->text),
                                 optionsForSavedFile(failure.trial_options)),
         shrunk.repeats ? "" : kDoesNotRepeat));

@@ -122,7 +122,7 @@ class RunCommand final : public campaign::Campaign {
     run.seed = planned.seed;
     const RunMode mode = modeOf(index);
     run.mode = toString(mode);
-    run.replay = campaign::replayCommand(arguments_.program, run.file, run.seed,
+    run.replay = campaign::replayCommand(arguments_.program, "run", run.file, run.seed,
                                          replayOptions(arguments_, mode));
   }
 

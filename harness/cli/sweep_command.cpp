@@ -1,7 +1,6 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 
+#include "harness/campaign/replay_command.h"
 #include "harness/cli/failure_search.h"
 #include "harness/cli/load_scenarios.h"
 #include "harness/cli/run_preparation.h"
@@ -26,10 +25,9 @@ bool sweepScenario(const Scenario& scenario, const CommandArguments& arguments,
                    const RunSettings& settings, FailureSearch& search) {
   const std::uint64_t seed = settings.seeds ? settings.seeds->low : scenario.seed;
   const explore::TrialOptions trial_options = trialOptionsFor(scenario, arguments, settings);
-  std::string replay = fmt::format("{} sweep {} --seed {}", reports::shellQuote(arguments.program),
-                                   reports::shellQuote(scenario.file), seed);
-  for (const std::string& word : replayOptions(arguments, trial_options.mode))
-    replay += " " + reports::shellQuote(word);
+  const std::string replay =
+      campaign::replayCommand(arguments.program, "sweep", scenario.file, seed,
+                              replayOptions(arguments, trial_options.mode));
 
   const std::vector<FaultSweep> sweeps = explore::sweepsOf(scenario);
   std::vector<bool> ended(sweeps.size());
