@@ -112,6 +112,7 @@ std::optional<DestinationCheck> BatchBuffers::destinationCheck(std::size_t index
 
 void BatchBuffers::beginBatch(std::uint64_t number) {
   number_ = number;
+  local_generation_ = local_.generation();
   size_ = 0;
   busy_ = true;
   if (target_slots_ != nullptr) return;
@@ -123,9 +124,12 @@ void BatchBuffers::beginBatch(std::uint64_t number) {
 // sent that write may write there again.
 void BatchBuffers::endBatch() {
   busy_ = false;
-  if (flow_pair_.flow.shares_slots && target_slots_ != nullptr && target_slots_->reusable()) {
-    flow_pair_.slot_pool.push_back(std::exchange(target_slots_, nullptr));
+  if (!flow_pair_.flow.shares_slots || target_slots_ == nullptr || !target_slots_->reusable())
+    return;
+  for (std::size_t i = 0; i < size_; ++i) {
+    if (outlivesBatch(tasks_[i])) return;
   }
+  flow_pair_.slot_pool.push_back(std::exchange(target_slots_, nullptr));
 }
 
 Request BatchBuffers::load(const TaskRecord& task) {
@@ -244,10 +248,19 @@ bool BatchBuffers::mayMeanNextRegistration(const TaskRecord& task) const {
          flow_pair_.target.served_region.lastUnregistered() - task.submitted <= tolerance;
 }
 
+bool BatchBuffers::outlivesBatch(const TrackedTask& tracked) const {
+  return tracked.task.state == TaskRecord::State::kFreed && tracked.task.op == Request::WRITE &&
+         local_.reachable(local_generation_) && mayMeanNextRegistration(tracked.task);
+}
+
 void BatchBuffers::carryOver() {
   for (std::size_t i = 0; i < size_; ++i) {
     TrackedTask& tracked = tasks_[i];
     TaskRecord& task = tracked.task;
+    if (target_slots_ != nullptr && outlivesBatch(tracked)) {
+      tracked.remote->allowLateWrite(task.length);
+      tracked.remote->allowLateWriteUntil(lateWriteLimit(task));
+    }
     if (task.state != TaskRecord::State::kPending || !mayMeanNextRegistration(task)) continue;
     if (task.op == Request::READ) {
       tracked.remote->write(task.payload(), task.length);

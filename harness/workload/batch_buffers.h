@@ -125,6 +125,9 @@ class BatchBuffers {
 
   void addTrackedTask();
   bool mayMeanNextRegistration(const TaskRecord& task) const;
+  /// Whether it is a write that the engine may still send to the target's next registration, though
+  /// its batch has been freed. That ends when the local buffers have been unregistered.
+  bool outlivesBatch(const TrackedTask& tracked) const;
   TimePoint engineNow() const;
   /// Returns the time until which a failed write may still land, on the engines' clocks.
   TimePoint lateWriteLimit(const TaskRecord& task) const;
@@ -140,7 +143,8 @@ class BatchBuffers {
   std::deque<TrackedTask> tasks_;
   std::size_t size_ = 0;
   std::uint64_t number_ = 0;
-  TimePoint accepted_at_{};  ///< This time is on the engines' clocks.
+  std::uint64_t local_generation_ = 0;  ///< The registration of `local_` that the batch uses.
+  TimePoint accepted_at_{};             ///< This time is on the engines' clocks.
   bool busy_ = false;
 };
 

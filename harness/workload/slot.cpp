@@ -79,6 +79,11 @@ void Slot::close(ExpectedSlotWrite& delivery, bool arrived) {
   verify(end, end + kGuard, true);
 }
 
+void Slot::allowLateWrite(std::size_t length) {
+  watch(length);
+  assign(kGuard, {kGuard + length, ContentState::kTorn});
+}
+
 void Slot::allowLateWriteUntil(TimePoint time) {
   late_write_until_ = std::max(late_write_until_, time);
 }

@@ -69,6 +69,8 @@ class Slot {
   /// Call it when the task has ended. Unless its data `arrived`, the range is undefined until it is
   /// next written.
   void close(ExpectedSlotWrite& delivery, bool arrived);
+  /// Makes the range undefined, for a write that may still land though its task is no longer open.
+  void allowLateWrite(std::size_t length);
   /// Allows a failed write to land until that time, on the engines' clocks.
   void allowLateWriteUntil(TimePoint time);
   /// Fills the undefined ranges and watches them again, unless a write may still land at `now`.
