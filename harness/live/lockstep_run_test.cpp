@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
+#include <ctime>
 #include <mutex>
 #include <random>
 #include <sstream>
@@ -191,6 +193,29 @@ TEST_F(LockstepRunTest, EachIncarnationHasItsOwnRandomStream) {
   ASSERT_EQ(draws.size(), 2U);
   EXPECT_NE(draws[0], draws[1]);
   EXPECT_EQ(draws_with("{idle: {}, a: {}, b: {}}"), draws);
+}
+
+// What a use after free does depends on which block comes next.
+TEST_F(LockstepRunTest, ANodesHeapDoesNotDependOnWhatTheCommandHasDone) {
+  if (harness::checksForLeaks()) GTEST_SKIP() << "AddressSanitizer has an allocator of its own";
+  const auto print_addresses = [first = true]() mutable {
+    for (int i = 0; first && i < 40; ++i) {
+      std::atexit(tzset);
+      setenv(("IN_THE_NODE_" + std::to_string(i)).c_str(), "", 1);
+      for (std::size_t size = 8; size < 1024; size += 16) {
+        const std::vector<char> block(size);
+        std::fprintf(stderr, "block at %p\n", static_cast<const void*>(block.data()));
+      }
+      std::fprintf(stderr, "block at %p\n", static_cast<void*>(std::vector<char>(5000).data()));
+    }
+    first = false;
+  };
+  const std::string before = runWith(print_addresses).output;
+  ASSERT_THAT(before, HasSubstr("block at "));
+  for (int i = 0; i < 5; ++i) std::atexit(tzset);
+  EXPECT_TRUE(runWith(print_addresses).output == before) << "after atexit";
+  for (const char* name : {"ONE_MORE", "TWO_MORE"}) setenv(name, "", 1);
+  EXPECT_TRUE(runWith(print_addresses).output == before) << "after setenv";
 }
 
 // The simulator cannot see this bug, so a live run would not judge the miss.

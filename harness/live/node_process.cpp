@@ -151,6 +151,7 @@ void runNodeProcess(const LiveNodeConfig& node_config, const NodeForkHooks& fork
   // A new thread has a stack and a heap of its own, whose addresses do not depend on what the
   // harness has done. The order of pointers can decide what a program does.
   if (node_config.in_lockstep) {
+    lockstep::normalizeInheritedTables();
     std::thread(serve).join();
   } else {
     serve();

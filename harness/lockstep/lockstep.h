@@ -89,6 +89,10 @@ bool active();
 /// from the session's seed and `stream` alone.
 void reseed(std::uint64_t stream);
 
+/// Keeps what the parent has passed to `atexit` and `setenv` from changing the heaps of the threads
+/// that a forked process goes on to start. Call it before the first of them.
+void normalizeInheritedTables();
+
 /// Has each thread of the process print its stack. They never run again.
 void printStacks(pid_t process);
 

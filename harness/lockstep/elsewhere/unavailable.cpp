@@ -16,6 +16,7 @@ Outcome Session::outcome() const { return {}; }
 
 bool active() { return false; }
 void reseed(std::uint64_t /*stream*/) {}
+void normalizeInheritedTables() {}
 void printStacks(pid_t /*process*/) {}
 void nameProcess(std::string_view /*name*/) {}
 void setStopOrigin(Duration /*from_now*/) {}

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include "harness/lockstep/runtime/runtime_scope.h"
 
@@ -56,6 +57,8 @@ void freeBlock(void* block) {
 }
 
 void* reallocateBlock(void* block, std::size_t size) {
+  // See `normalizeInheritedTables`.
+  if (block != nullptr && block == environ && size <= malloc_usable_size(block)) return block;
   forgetBlock(block);
   return original_realloc(block, size);
 }

@@ -195,7 +195,8 @@ void redirectImports() {
   if (!active()) return;
   const Unobserved unobserved;
   harness::forEachImport({}, [](const harness::ImportedSymbol& import) {
-    if (import.defined_locally) return;
+    // The C library's own calls of `realloc` include that of `setenv`.
+    if (import.defined_locally && std::string_view(import.symbol) != "realloc") return;
     void* replacement = replacementOf(import.symbol);
     if (replacement == nullptr) replacement = historyReplacementOf(import.symbol);
     if (replacement != nullptr) import.redirect(replacement);
