@@ -5,7 +5,7 @@ find_package(yaml-cpp REQUIRED)
 
 moonquake_library(moonquake_engine
   DIRS api api/config core control
-       transports/common transports/rdma transports/tcp transports/staging
+       transports/common transports/rdma transports/stream transports/tcp transports/staging
        transports/intranode/target transports/intranode/initiator transports/intranode/shm
        transports/intranode/cuda_ipc
        platform/os platform/gpu platform/topology

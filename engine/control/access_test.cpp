@@ -146,7 +146,7 @@ TEST_F(AccessControlTest, AFrameThatIsRepeatedReflectedOrAlteredEndsItsSession) 
 
     std::string altered = control.keys->encrypt(
         encodeFrame(DescribeSegmentRequest::kType, 4, DescribeSegmentRequest{}));
-    altered[kFrameLengthBytes] = static_cast<char>(tcp::DataPortRequest::kType);
+    altered[kFrameLengthBytes] = static_cast<char>(stream::DataPortRequest::kType);
     control.write(std::array{request, reply, altered}[variant]);
     EXPECT_TRUE(control.closedByPeer()) << variant;
   }
@@ -182,18 +182,18 @@ TEST_F(AccessControlTest, ADataStreamJoinsOnlyWithAFreshProof) {
   const ProtocolSocket control(port);
   exchangeKeys(control, kToken);
   const std::uint64_t token = control.call(hello()).token;
-  const std::uint16_t data_port = control.call(tcp::DataPortRequest{}).port;
+  const std::uint16_t data_port = control.call(stream::DataPortRequest{}).port;
   const auto challenge = [&](const ProtocolSocket& data) {
-    data.sendFrame(tcp::JoinRequest::kType, 0, tcp::JoinRequest{token, 7});
-    const tcp::MessageHeader challenge_header = data.readHeader();
-    EXPECT_EQ(challenge_header.op, tcp::MessageOp::kChallenge);
+    data.sendFrame(stream::JoinRequest::kType, 0, stream::JoinRequest{token, 7});
+    const stream::MessageHeader challenge_header = data.readHeader();
+    EXPECT_EQ(challenge_header.op, stream::MessageOp::kChallenge);
     return wordOf(challenge_header);
   };
 
   const ProtocolSocket genuine(data_port);
   const ChallengeOrProof first = challenge(genuine);
   const ChallengeOrProof replayed = control.keys->proof(SessionSide::kInitiator, 7, first);
-  genuine.sendFrame(tcp::JoinProof::kType, 0, tcp::JoinProof{replayed});
+  genuine.sendFrame(stream::JoinProof::kType, 0, stream::JoinProof{replayed});
   EXPECT_EQ(wordOf(genuine.readHeader()), control.keys->proof(SessionSide::kTarget, 7, first));
   control.call(CloseConnectionRequest{7});
 
@@ -209,13 +209,13 @@ TEST_F(AccessControlTest, ADataStreamJoinsOnlyWithAFreshProof) {
   };
   for (const auto& answer : answers) {
     const ProtocolSocket data(data_port);
-    data.sendFrame(tcp::JoinProof::kType, 0, tcp::JoinProof{answer(challenge(data))});
+    data.sendFrame(stream::JoinProof::kType, 0, stream::JoinProof{answer(challenge(data))});
     EXPECT_TRUE(data.closedByPeer());
   }
   const RegionInfo region = control.call(DescribeSegmentRequest{}).regions.at(0);
   const ProtocolSocket unauthenticated(data_port);
   challenge(unauthenticated);
-  unauthenticated.writeHeader({tcp::MessageOp::kRead, 4, region.id, region.base});
+  unauthenticated.writeHeader({stream::MessageOp::kRead, 4, region.id, region.base});
   EXPECT_TRUE(unauthenticated.closedByPeer());
 }
 
@@ -251,15 +251,15 @@ TEST_F(AccessControlTest, NoByteGoesToADataPortThatDoesNotProveTheToken) {
 
   ASSERT_OK(initiator->submitTransfer(initiator->allocateBatch(1),
                                       {{Request::WRITE, memory.data(), segment, 4096, 4}}));
-  ASSERT_EQ(control->receiveFrame(request), tcp::DataPortRequest::kType);
+  ASSERT_EQ(control->receiveFrame(request), stream::DataPortRequest::kType);
   const ProtocolSocket data([&](std::uint16_t listen_port) {
-    control->sendFrame(MessageType::kReply, 4, tcp::DataPortRequest::Reply{listen_port});
+    control->sendFrame(MessageType::kReply, 4, stream::DataPortRequest::Reply{listen_port});
   });
-  ASSERT_EQ(data.receiveFrame(request), tcp::JoinRequest::kType);
-  data.writeHeader(tcp::headerWith(tcp::MessageOp::kChallenge, {1, 2}));
-  tcp::JoinProof proof_message;
+  ASSERT_EQ(data.receiveFrame(request), stream::JoinRequest::kType);
+  data.writeHeader(stream::headerWith(stream::MessageOp::kChallenge, {1, 2}));
+  stream::JoinProof proof_message;
   data.receiveFrame(proof_message);
-  data.writeHeader(tcp::headerWith(tcp::MessageOp::kJoined, proof_message.proof));
+  data.writeHeader(stream::headerWith(stream::MessageOp::kJoined, proof_message.proof));
   EXPECT_TRUE(data.closedByPeer());
 }
 
@@ -276,7 +276,7 @@ TEST_F(AccessControlTest, NeitherPortListensAtAnotherAddress) {
   const ProtocolSocket control(port);
   exchangeKeys(control, kToken);
   control.call(hello());
-  for (const std::uint16_t each : {port, control.call(tcp::DataPortRequest{}).port}) {
+  for (const std::uint16_t each : {port, control.call(stream::DataPortRequest{}).port}) {
     EXPECT_TRUE(failsWith(target->openSegment(segment, segmentName({"127.0.0.3", each})),
                           "nothing listens"));
   }

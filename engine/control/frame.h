@@ -36,6 +36,7 @@ enum class MessageType : std::uint8_t {
   kTcpProof = 34,
   kIntranodeAttach = 48,
   kIntranodeImport = 49,
+  kOpenRing = 50,
   kOpenBounceBuffer = 80,
   kCopyChunks = 81,
   kBounceBufferNotice = 82,

@@ -14,8 +14,8 @@
 namespace moonquake {
 namespace {
 
-using tcp::MessageHeader;
-using tcp::MessageOp;
+using stream::MessageHeader;
+using stream::MessageOp;
 using test::ProtocolSocket;
 
 class ControlProtocolTest : public testing::Test {
@@ -42,8 +42,8 @@ class ControlProtocolTest : public testing::Test {
   }
 
   static std::unique_ptr<ProtocolSocket> join(const ProtocolSocket& control, std::uint64_t token) {
-    auto data = std::make_unique<ProtocolSocket>(control.call(tcp::DataPortRequest{}).port);
-    data->write(encodeFrame(tcp::JoinRequest::kType, 0, tcp::JoinRequest{token, 7}));
+    auto data = std::make_unique<ProtocolSocket>(control.call(stream::DataPortRequest{}).port);
+    data->write(encodeFrame(stream::JoinRequest::kType, 0, stream::JoinRequest{token, 7}));
     EXPECT_EQ(data->readOp(), MessageOp::kJoined);
     return data;
   }
@@ -102,7 +102,7 @@ TEST_F(ControlProtocolTest, ARequestThatArrivesOnTwoConnectionsIsHandledOnce) {
   const ProtocolSocket control(address.port);
   const auto data = join(control, sendHello(control).token);
   const std::uint64_t offset =
-      helloBytes() + encodeFrame(tcp::DataPortRequest::kType, 1, EmptyMessage{}).size();
+      helloBytes() + encodeFrame(stream::DataPortRequest::kType, 1, EmptyMessage{}).size();
   const std::string request = encodeFrame(NotifyRequest::kType, 5, NotifyRequest{1, 1, "one", ""});
   sendChunk(*data, {.offset = offset}, request);
   EXPECT_EQ(control.readFrame(), encodeFrame(MessageType::kReply, 5, EmptyMessage{}));
@@ -212,8 +212,8 @@ TEST_F(ControlProtocolTest, AStreamOfAnEndedSessionCannotJoinTheNext) {
   sendHello(second);
   EXPECT_TRUE(first.closedByPeer());
 
-  const ProtocolSocket data(second.call(tcp::DataPortRequest{}).port);
-  data.write(encodeFrame(tcp::JoinRequest::kType, 0, tcp::JoinRequest{token, 1}));
+  const ProtocolSocket data(second.call(stream::DataPortRequest{}).port);
+  data.write(encodeFrame(stream::JoinRequest::kType, 0, stream::JoinRequest{token, 1}));
   EXPECT_TRUE(data.closedByPeer());
 }
 
@@ -278,8 +278,9 @@ TEST_F(ControlProtocolTest, AWriteThatExpiresHalfWayLandsNoFurther) {
 TEST_F(ControlProtocolTest, AMalformedDataHeaderClosesThatStreamAndNotItsSession) {
   const ProtocolSocket control(address.port);
   const std::uint64_t token = sendHello(control).token;
-  for (const MessageHeader& wrong : {MessageHeader{MessageOp::kDone},
-                                     MessageHeader{MessageOp::kWrite, tcp::kMaxPayloadBytes + 1}}) {
+  for (const MessageHeader& wrong :
+       {MessageHeader{MessageOp::kDone},
+        MessageHeader{MessageOp::kWrite, stream::kMaxPayloadBytes + 1}}) {
     const auto data = join(control, token);
     data->writeHeader(wrong);
     EXPECT_TRUE(data->closedByPeer());

@@ -79,7 +79,7 @@ struct Task : TaskResolution {
 
   bool ended() const { return phase == Phase::kEnded; }
   MissedDeadlines::Demand demand() const {
-    const bool on_gpu = route.staged_local != 0 || route.remote_gpu >= 0;
+    const bool on_gpu = (route.staged_local & ~maskOf(SHM)) != 0 || route.remote_gpu >= 0;
     return {
         {request.opcode, request.priority, on_gpu, notifies}, submitted, deadline, request.length};
   }

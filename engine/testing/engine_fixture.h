@@ -20,9 +20,11 @@ using SettingsMap = std::map<std::string, std::string>;
 using TaskStatuses = std::vector<TransferStatusEnum>;
 using RequestLengths = std::vector<std::size_t>;
 
-/// Where a key is in both, `settings` wins.
+/// Where a key is in both, `settings` wins. A test's engines stand for different hosts, so their
+/// ordinary memory goes over the network unless one of the two turns the ring on.
 inline std::shared_ptr<Config> makeConfig(SettingsMap settings, SettingsMap defaults = {}) {
   settings.merge(defaults);
+  settings.emplace("transports/shm/ring", "false");
   auto config = std::make_shared<Config>();
   for (const auto& [key, value] : settings) config->set(key, value);
   return config;

@@ -10,7 +10,7 @@
 #include <functional>
 
 #include "engine/control/messages.h"
-#include "engine/transports/tcp/messages.h"
+#include "engine/transports/stream/messages.h"
 #include "engine/util/file_descriptor.h"
 
 namespace moonquake::test {
@@ -88,16 +88,16 @@ class ProtocolSocket {
     return reply;
   }
 
-  void writeHeader(const tcp::MessageHeader& header) const {
+  void writeHeader(const stream::MessageHeader& header) const {
     write({reinterpret_cast<const char*>(&header), sizeof header});
   }
 
-  tcp::MessageHeader readHeader() const {
-    tcp::MessageHeader header;
+  stream::MessageHeader readHeader() const {
+    stream::MessageHeader header;
     read(sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
     return header;
   }
-  tcp::MessageOp readOp() const { return readHeader().op; }
+  stream::MessageOp readOp() const { return readHeader().op; }
 
   mutable std::optional<SessionKeys> keys;
 

@@ -1,7 +1,7 @@
 // After a terminal status the engine never touches the task's local buffer, and the task's bytes
 // never overwrite anything that this engine, or its next incarnation, later sends to that peer.
 // Once the target's `fencePeer` has returned, no write of the fenced peer lands. No part of a write
-// that used only TCP lands after its deadline.
+// that used only TCP or a shared ring lands after its deadline.
 #include "harness/checkers/checker.h"
 #include "harness/checkers/stray_writes.h"
 #include "harness/checkers/violated_promise.h"

@@ -81,6 +81,10 @@ std::vector<NodeResourceCounts> boundsOf(const RunHistory& history) {
         bounds[node].mrs += regionsFor(scenario.nodes[node], kBounceBufferBytes);
         ++bounds[node].executors;
       }
+      if (settings[node].shm_ring) {
+        bounds[node].watches += 2;
+        bounds[node].timers += 2;
+      }
       bounds[node].streams += streams;
       bounds[node].timers += qps + streams;
     }

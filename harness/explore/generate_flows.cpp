@@ -148,6 +148,7 @@ YamlTree generateFlow(Random& random, ScenarioOutline& outline) {
     put(flow, "priority", random.pickWord({"high", "low"}));
   if (!outline.engine().has_transport_hint) return flow;
   if (outline.shm) {
+    if (random.percent(35)) put(flow, "target", "heap");
     if (random.percent(25)) put(flow, "hint", outline.rdma ? "rdma" : "tcp");
   } else if (outline.rdma && outline.tcp && random.percent(25)) {
     put(flow, "hint", random.pickWord({"rdma", "tcp", "tcp", "tcp"}));

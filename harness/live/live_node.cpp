@@ -83,8 +83,9 @@ std::size_t LiveNode::sumOverAgents(const rpc::Frame& frame) {
 SlotPlacement LiveNode::slotPlacement() const {
   if (spec().on_gpu) return SlotPlacement::kHarness;
   if (harness::servesFile(history().scenario(), index())) return SlotPlacement::kFile;
-  return harness::NodeSettings(history().scenario(), index()).shm ? SlotPlacement::kEngine
-                                                                  : SlotPlacement::kHarness;
+  return harness::NodeSettings(history().scenario(), index()).exports_slots
+             ? SlotPlacement::kEngine
+             : SlotPlacement::kHarness;
 }
 
 std::string LiveNode::filePathOf(NodeIndex node) const {

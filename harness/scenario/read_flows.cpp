@@ -122,6 +122,7 @@ TransportType readHint(const SectionReader& section, const Scenario& scenario) {
 
 void readTarget(const SectionReader& section, const Scenario& scenario, Flow& flow) {
   flow.to_file = section.values().word("target") == "file";
+  flow.to_heap = section.values().word("target") == "heap";
   if (!flow.to_file) return;
   if (flow.on_gpu) section.reject("memory", "a file is read and written from host memory");
   if (flow.by_name) section.reject("by_name", "a scenario reaches its files through handles");

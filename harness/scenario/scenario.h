@@ -125,6 +125,7 @@ struct Flow {
   std::string identity{};
   Position position{};
   bool to_file = false;  ///< If it is set, it is set for every flow to the same nodes.
+  bool to_heap = false;  ///< It decides for every flow to the same nodes.
   bool by_name = false;  ///< Whether the flow uses named segments.
 };
 

@@ -47,14 +47,17 @@ void TargetSlots::reclaim() {
 
 namespace {
 
+/// Returns whether the task used only transports on which the target checks a write's expiry.
 /// A task whose status was never read has no report, and the report of a task sent by name covers
 /// only its last try. For those, only the settings show which transports were possible.
-bool usedOnlyTcp(const TaskRecord& task, const FlowPair& flow_pair) {
-  if (task.state == TaskRecord::State::kStatusRead && !flow_pair.flow.by_name) {
-    return task.report.transport == TCP && task.report.failovers == 0;
-  }
+bool usedOnlyStreams(const TaskRecord& task, const FlowPair& flow_pair) {
+  const auto is_stream = [&flow_pair](TransportType type) {
+    return type == TCP || (type == SHM && !flow_pair.target.settings.exports_slots);
+  };
+  if (task.state == TaskRecord::State::kStatusRead && !flow_pair.flow.by_name)
+    return is_stream(task.report.transport) && task.report.failovers == 0;
   return std::ranges::all_of(usableTransports(flow_pair.source.settings, flow_pair.target.settings),
-                             [](TransportType type) { return type == TCP; });
+                             is_stream);
 }
 
 }  // namespace
@@ -217,7 +220,8 @@ TimePoint BatchBuffers::engineNow() const {
 TimePoint BatchBuffers::lateWriteLimit(const TaskRecord& task) const {
   const bool promised = flow_pair_.source.capabilities.expires_tcp_writes &&
                         flow_pair_.target.capabilities.expires_tcp_writes;
-  return promised && usedOnlyTcp(task, flow_pair_) ? accepted_at_ + task.timeout : TimePoint::max();
+  return promised && usedOnlyStreams(task, flow_pair_) ? accepted_at_ + task.timeout
+                                                       : TimePoint::max();
 }
 
 void BatchBuffers::reclaimAt(Slot& slot, TimePoint time) {

@@ -27,6 +27,12 @@ T readSetting(const Config& config, std::string_view key, Status (*parse)(std::s
   return value;
 }
 
+bool anyFlowTo(const Scenario& scenario, NodeIndex node, bool Flow::* flag) {
+  return std::ranges::any_of(scenario.flows, [&](const Flow& flow) {
+    return flow.*flag && std::ranges::count(flow.pairs, node, &NodePair::to) > 0;
+  });
+}
+
 }  // namespace
 
 Config configOf(const Scenario& scenario, NodeIndex node) {
@@ -45,9 +51,7 @@ Config configOf(const Scenario& scenario, NodeIndex node) {
 }
 
 bool servesFile(const Scenario& scenario, NodeIndex node) {
-  return std::ranges::any_of(scenario.flows, [node](const Flow& flow) {
-    return flow.to_file && std::ranges::count(flow.pairs, node, &NodePair::to) > 0;
-  });
+  return anyFlowTo(scenario, node, &Flow::to_file);
 }
 
 std::string whyOnlyOnOneHost(const Scenario& scenario) {
@@ -83,6 +87,8 @@ NodeSettings::NodeSettings(const Scenario& scenario, NodeIndex node) {
   tcp = on("transports/tcp/enable");
   shm = on("transports/shm/enable");
   on_gpu = scenario.nodes[node].on_gpu;
+  exports_slots = shm && !on_gpu && !anyFlowTo(scenario, node, &Flow::to_heap);
+  shm_ring = shm && on("transports/shm/ring");
   nvlink = on_gpu && on("transports/nvlink/enable");
   files = on("transports/io_uring/enable");
   serves_file = servesFile(scenario, node);
@@ -96,7 +102,8 @@ std::vector<TransportType> usableTransports(const NodeSettings& from, const Node
   }
   if (from.nvlink && to.nvlink) types.push_back(NVLINK);
   // Shared memory carries nothing to or from a GPU.
-  if (from.shm && to.shm && !from.on_gpu && !to.on_gpu) types.push_back(SHM);
+  const bool shares = to.exports_slots ? from.shm : from.shm_ring && to.shm_ring;
+  if (shares && !from.on_gpu && !to.on_gpu) types.push_back(SHM);
   if (std::ranges::find_first_of(from.rails, to.rails) != from.rails.end()) types.push_back(RDMA);
   if (from.tcp && to.tcp) types.push_back(TCP);
   return types;

@@ -40,6 +40,9 @@ struct NodeSettings {
   std::vector<int> rails;
   bool tcp = false;
   bool shm = false;
+  /// Whether its slots are in host memory that its engine allocates, and its peers can map.
+  bool exports_slots = false;
+  bool shm_ring = false;
   bool nvlink = false;  ///< It is true only if the node's slots are on a GPU.
   bool files = false;
   bool checksums = false;

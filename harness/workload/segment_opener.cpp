@@ -11,7 +11,7 @@ namespace {
 /// description.
 bool hasRemoteAddresses(const RunHistory& history, const WorkloadNode& target) {
   return history.onRealClock() &&
-         (target.settings.shm || target.settings.serves_file || target.settings.on_gpu);
+         (target.settings.exports_slots || target.settings.serves_file || target.settings.on_gpu);
 }
 
 }  // namespace

@@ -100,6 +100,8 @@ struct TransportBackEnd {
   std::string initiator_location = "*";  ///< These are passed to `allocateLocalMemory`.
   std::string target_location = "*";
   SettingsMap settings{};
+  /// Whether the buffers are on the heap, and do not come from `allocateLocalMemory`.
+  bool on_heap = false;
 };
 
 inline std::vector<TransportBackEnd> backEnds() {
@@ -107,6 +109,10 @@ inline std::vector<TransportBackEnd> backEnds() {
       {"rdma", RDMA, makeEnvironment<SoftRdmaEnvironment>},
       {"tcp", TCP},
       {"shm", SHM},
+      {.name = "shm_ring",
+       .type = SHM,
+       .settings = {{"transports/shm/ring", "true"}},
+       .on_heap = true},
       {"file", IOURING, makeEnvironment<FileEnvironment>},
       {"cuda_ipc", NVLINK, makeEnvironment<SoftCudaEnvironment>, "cuda:0", "cuda:0"},
       {"cuda_direct", RDMA, makeEnvironment<SoftCudaEnvironment>, "cuda:0", "cuda:0"},

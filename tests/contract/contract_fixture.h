@@ -46,6 +46,7 @@ class Contract : public testing::TestWithParam<ContractCase> {
     std::uint16_t host = 0;
     std::unique_ptr<TransferEngine> engine{};
     std::shared_ptr<FaultProxyTransport> proxy{};
+    std::vector<char> heap{};  ///< An assignment replaces it after the engine.
     char* memory = nullptr;
     std::size_t size = 0;
 
@@ -117,9 +118,14 @@ class Contract : public testing::TestWithParam<ContractCase> {
         std::make_unique<TransferEngine>(makeConfig(std::move(settings), defaults), options);
     ASSERT_OK(node->startStatus());
     void* memory = nullptr;
-    ASSERT_OK(node->allocateLocalMemory(
-        &memory, size,
-        &node == &initiator ? back_end.initiator_location : back_end.target_location));
+    if (back_end.on_heap) {
+      node.heap.resize(size);
+      memory = node.heap.data();
+    } else {
+      ASSERT_OK(node->allocateLocalMemory(
+          &memory, size,
+          &node == &initiator ? back_end.initiator_location : back_end.target_location));
+    }
     node.memory = static_cast<char*>(memory);
     environment_->copy(memory, filled(0, size).data(), size);
     ASSERT_OK(node->registerLocalMemory(memory, size));

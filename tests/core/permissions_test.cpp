@@ -25,13 +25,14 @@ class TargetPermissionTest : public EnginePairTest {
   }
 
   bool overTcp(Request::OpCode opcode, const RegionInfo& region, std::uint64_t address) {
-    const ProtocolSocket data(control->call(tcp::DataPortRequest{}).port);
-    data.sendFrame(tcp::JoinRequest::kType, 0, tcp::JoinRequest{token, ++connections});
-    EXPECT_EQ(data.readOp(), tcp::MessageOp::kJoined);
-    data.writeHeader({opcode == Request::WRITE ? tcp::MessageOp::kWrite : tcp::MessageOp::kRead,
-                      kBytes, region.id, address});
+    const ProtocolSocket data(control->call(stream::DataPortRequest{}).port);
+    data.sendFrame(stream::JoinRequest::kType, 0, stream::JoinRequest{token, ++connections});
+    EXPECT_EQ(data.readOp(), stream::MessageOp::kJoined);
+    data.writeHeader(
+        {opcode == Request::WRITE ? stream::MessageOp::kWrite : stream::MessageOp::kRead, kBytes,
+         region.id, address});
     if (opcode == Request::WRITE) data.write(initiator.memory.substr(0, kBytes));
-    return data.readOp() == tcp::MessageOp::kDone;
+    return data.readOp() == stream::MessageOp::kDone;
   }
 
   /// Each request uses a new QP, since an access error puts the QP into the error state.

@@ -19,6 +19,7 @@
 #include "engine/testing/files.h"
 #include "engine/testing/forked_process.h"
 #include "engine/testing/logging_env.h"
+#include "engine/transports/intranode/shm/ring_layout.h"
 #include "engine/util/child_process.h"
 #include "tests/support/engine_pair_fixture.h"
 
@@ -37,6 +38,7 @@ constexpr const char* kCannotCopy = "this process cannot copy its child's descri
 struct ShmTestEngine {
   std::string start(const SettingsMap& settings = {}) {
     engine.emplace(makeConfig(settings, {{"transports/rdma/enable", "false"},
+                                         {"transports/shm/ring", "true"},
                                          {"transfer_timeout", "60s"},
                                          {"control_timeout", "30s"},
                                          {"log_level", "off"}}),
@@ -80,6 +82,13 @@ struct ShmTestEngine {
 
   std::string send(StringArg bytes) { return outcome(submit(write(bytes, remote_shared))); }
 
+  std::string sendToHeap(StringArg bytes, TransportType hint = UNSPEC, Duration timeout = {}) {
+    Request request = write(bytes, remote_heap);
+    request.transport_hint = hint;
+    request.timeout = timeout;
+    return outcome(submit(request));
+  }
+
   /// Runs `work` on the thread that owns the engine's sessions.
   void onNetworkThread(const Closure& work) {
     engine->sendNotification(LOCAL_SEGMENT_ID, {}, [work](const Status&) { work(); });
@@ -108,6 +117,8 @@ std::string startEngine(ShmTestEngine& node, StringArg port) {
   return node.start({{"rpc_server_port", port.empty() ? "0" : port}});
 }
 std::string firstBytes(ShmTestEngine& node, StringArg) { return node.peek(node.shared); }
+
+std::string firstHeapBytes(ShmTestEngine& node, StringArg) { return node.peek(node.heap.data()); }
 
 /// Afterwards the thread copies as it would on a system with no restartable sequences.
 std::string dropRseq(ShmTestEngine&, StringArg) {
@@ -218,11 +229,11 @@ class SharedMemoryTest : public testing::Test {
   std::string name;
 };
 
-TEST_F(SharedMemoryTest, ServesWhatTheEngineAllocatedAndLeavesTheRestToTheNetwork) {
+TEST_F(SharedMemoryTest, ServesWhatTheEngineAllocatedAndWhatItDidNot) {
   connect({{"max_failover_attempts", "0"}});
   EXPECT_EQ(remote.run(firstBytes), "one");
-  EXPECT_EQ(local.outcome(local.submit(local.write("two", local.remote_heap))), "tcp");
-  EXPECT_EQ(remote.run([](ShmTestEngine& t, StringArg) { return t.peek(t.heap.data()); }), "two");
+  EXPECT_EQ(local.sendToHeap("two"), "shm");
+  EXPECT_EQ(remote.run(firstHeapBytes), "two");
 }
 
 TEST_F(SharedMemoryTest, ARequestNeedsNoThreadOfEitherEngine) {
@@ -315,7 +326,7 @@ TEST_F(SharedMemoryTest, NothingCompletesAfterAFence) {
 
 TEST_F(SharedMemoryTest, OnlyTheRangeOfAWriteThatAnotherTransportAbandonedWaitsForItsFence) {
   connect();
-  ASSERT_EQ(local.outcome(local.submit(local.write("tcp", local.remote_heap))), "tcp");
+  ASSERT_EQ(local.sendToHeap("tcp", TCP), "tcp");
   remote.freeze();
   for (const TransportType transport : {TCP, SHM}) {
     Request request = local.write("two", local.remote_shared);
@@ -341,6 +352,80 @@ TEST_F(SharedMemoryTest, ASuspendedPeerKeepsItsSessionWhileACallWaits) {
   EXPECT_EQ(local.outcome(local.submit(request)), "shm");
   remote.thaw();
   EXPECT_OK(notified.get_future().get());
+}
+
+/// `local` has a ring to `remote`, and has written "one" to its heap.
+class RingTest : public SharedMemoryTest {
+ protected:
+  void SetUp() override {
+    connect();
+    ASSERT_EQ(local.sendToHeap("one"), "shm");
+  }
+};
+
+TEST_F(RingTest, AWriteToASuspendedPeerDoesNotLandAfterItsDeadline) {
+  remote.freeze();
+  EXPECT_EQ(local.sendToHeap("two", UNSPEC, 200ms), "timeout");
+  remote.thaw();
+  EXPECT_EQ(remote.run(firstHeapBytes), "one");
+  EXPECT_EQ(local.sendToHeap("new"), "shm");
+  EXPECT_EQ(remote.run(firstHeapBytes), "new");
+}
+
+TEST_F(RingTest, ASuspendedPeersAllocationsAreServedWhileItsRingIsSilent) {
+  remote.freeze();
+  const BatchID waiting = local.submit(local.write("two", local.remote_heap));
+  std::this_thread::sleep_for(400ms);  // TCP would be down by now.
+  EXPECT_EQ(local.send("two"), "shm");
+  remote.thaw();
+  EXPECT_EQ(local.outcome(waiting), "shm");
+  EXPECT_EQ(local.report.failovers, 0);
+}
+
+TEST_F(RingTest, AKilledPeerEndsTheTaskInItsRingAndLeavesNoMapping) {
+  remote.freeze();
+  const BatchID batch = local.submit(local.write("two", local.remote_heap));
+  remote.kill();
+  EXPECT_EQ(local.outcome(batch), "peer_down");
+  EXPECT_TRUE(eventually([] { return mappingsWith("memfd:moonquake-ring").empty(); }));
+}
+
+TEST_F(RingTest, ScribbledPositionsCostOnlyThatRing) {
+  const std::vector<std::string> rings = mappingsWith("memfd:moonquake-ring");
+  ASSERT_EQ(rings.size(), 1);
+  auto& file = *reinterpret_cast<shm::RingFile*>(std::stoull(rings[0], nullptr, 16));
+  remote.freeze();  // It would store its true position again.
+  local.onNetworkThread([&file] { file.control[0].written = 3 * shm::kRingBytes; });
+  const BatchID batch = local.submit(local.write("two", local.remote_heap));
+  EXPECT_TRUE(eventually([] { return mappingsWith("memfd:moonquake-ring").empty(); }));
+  remote.thaw();
+  EXPECT_EQ(local.outcome(batch), "shm");
+  EXPECT_EQ(remote.run(firstHeapBytes), "two");
+}
+
+TEST_F(SharedMemoryTest, EitherEndCanLeaveOrdinaryMemoryToTheNetwork) {
+  const SettingsMap no_ring = {{"transports/shm/ring", "false"}, {"max_failover_attempts", "0"}};
+  connect(no_ring);
+  EXPECT_EQ(local.sendToHeap("two"), "tcp");
+  const auto send_back = [](ShmTestEngine& t, StringArg owner) {
+    return t.open(owner).ok() ? t.sendToHeap("one") : "";
+  };
+  EXPECT_EQ(remote.run(send_back, local.engine->getSegmentName()), "tcp");
+}
+
+TEST_F(SharedMemoryTest, OrdinaryMemoryFailsOverWhileNoRingCanBeMadeAndThenReturns) {
+  connect();
+  remote.run([](ShmTestEngine& t, StringArg) {
+    t.limit.emplace(RLIMIT_FSIZE, 4096);
+    return std::string();
+  });
+  EXPECT_EQ(local.sendToHeap("one"), "tcp");
+  remote.run([](ShmTestEngine& t, StringArg) {
+    t.limit.reset();
+    return std::string();
+  });
+  EXPECT_TRUE(eventually([this] { return local.sendToHeap("two") == "shm"; }));
+  EXPECT_EQ(remote.run(firstHeapBytes), "two");
 }
 
 /// The writer is stopped in a copy that is a restartable sequence.
@@ -680,9 +765,11 @@ TEST_F(SharedMemoryTest, ReachesAnotherUsersProcess) {
   if (const std::string why = remote.run(becomeNobody); !why.empty()) GTEST_SKIP() << why;
   connect();
   EXPECT_EQ(remote.run(firstBytes), "one");
+  EXPECT_EQ(local.sendToHeap("two"), "shm");
+  EXPECT_EQ(remote.run(firstHeapBytes), "two");
 }
 
-TEST_F(SharedMemoryTest, AnotherUserMapsWholeAllocationsAndReachesPartsByTcpWithNoFailover) {
+TEST_F(SharedMemoryTest, AnotherUserMapsWholeAllocationsAndReachesPartsByTheRingWithNoFailover) {
   if (const std::string why = remote.run(becomeNobody); !why.empty()) GTEST_SKIP() << why;
   remote.run([](ShmTestEngine& t, StringArg) { return t.start({{"max_failover_attempts", "0"}}); });
   name = local.start();
@@ -692,7 +779,8 @@ TEST_F(SharedMemoryTest, AnotherUserMapsWholeAllocationsAndReachesPartsByTcpWith
   EXPECT_EQ(remote.run(send, name), "shm");
   ASSERT_OK(local.engine->unregisterLocalMemory(local.shared));
   ASSERT_OK(local.engine->registerLocalMemory(local.shared + kShmPage, kShmPage));
-  EXPECT_EQ(remote.run(send, name), "tcp");
+  EXPECT_EQ(remote.run(send, name), "shm");
+  EXPECT_EQ(mappingsWith("memfd:moonquake-ring").size(), 1);
   EXPECT_EQ(local.peek(local.shared + kShmPage), "one");
 }
 
@@ -716,7 +804,7 @@ TEST_F(SharedMemoryTest, FailsOverWhileThePeerCannotShareAndThenReturns) {
   name = remote.run(startEngine);
   local.start();
   ASSERT_OK(local.open(name));
-  ASSERT_EQ(local.outcome(local.submit(local.write("tcp", local.remote_heap))), "tcp");
+  ASSERT_EQ(local.sendToHeap("tcp", TCP), "tcp");
   // The next session's InFlightCopiesPage is larger than this limit.
   remote.run([](ShmTestEngine& t, StringArg) {
     t.limit.emplace(RLIMIT_FSIZE, 4096);

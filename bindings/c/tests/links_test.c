@@ -56,6 +56,7 @@ TEST(OnRdmaTheLinksAreTheDevices) {
 TEST(OnRdmaTheLoadFollowsTheTraffic) {
   enum { kBytes = 1000 };
   setenv("MOONQUAKE_SET_TRANSFER_TIMEOUT", "1h", 1);
+  setenv("MOONQUAKE_SET_TRANSPORTS_SHM_RING", "false", 1);
   struct PeerProcess peer = startPeer("127.0.0.1");
   struct TestEngine local = startEngine("127.0.0.1");
   const segment_id_t segment = openSegment(local.engine, peer.name);

@@ -105,6 +105,9 @@ class PythonEngine {
     const Status status = buildConfig(
         {.metadata = metadata, .name = name, .protocol = protocol, .devices = devices}, *config);
     if (!status.ok()) return status.message();
+    // A test's processes stand for different hosts, and the ring would bypass its faults.
+    if (faults && !config->values().contains("transports/shm/ring"))
+      config->set("transports/shm/ring", false);
     return runWithoutGil([&](const InterruptCheck&) {
       const EngineOptions options = faults ? faults->engineOptions() : EngineOptions();
       Status started = EngineAdapter::start(config, options, adapter_);

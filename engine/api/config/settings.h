@@ -69,6 +69,7 @@ struct EngineSettings {
   bool merge_requests{};
   bool verify_checksums{};
   bool huge_pages{};
+  bool shm_ring{};
   Duration transfer_timeout{};
   Duration control_timeout{};
   std::uint32_t max_pending_tasks{};

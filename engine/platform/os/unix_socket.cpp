@@ -124,6 +124,19 @@ Status receiveDescriptor(int socket, FileDescriptor& descriptor) {
   return {};
 }
 
+void sendWakeup(const Socket& socket) { send(socket.fd(), "", 1, MSG_NOSIGNAL); }
+
+bool receiveWakeups(const Socket& socket) {
+  // The limit keeps a peer that never stops sending from holding this thread.
+  constexpr int kMaxMessages = 16;
+  for (int count = 0; count < kMaxMessages; ++count) {
+    char byte = 0;
+    const ssize_t size = recv(socket.fd(), &byte, 1, 0);
+    if (size <= 0) return size < 0 && (errno == EAGAIN || errno == EINTR);
+  }
+  return !peerClosed(socket);
+}
+
 bool peerClosed(const Socket& socket) {
   pollfd query{.fd = socket.fd(), .events = POLLRDHUP, .revents = 0};
   return poll(&query, 1, 0) > 0;

@@ -33,6 +33,11 @@ Status sendDescriptor(int socket, int fd);
 /// On a socket that does not block, the descriptor must already have been sent.
 Status receiveDescriptor(int socket, FileDescriptor& descriptor);
 
+/// Sends a message that only wakes the other end. If the socket is full, earlier ones will do so.
+void sendWakeup(const Socket& socket);
+/// Discards those messages. Returns false if the other end has been closed.
+bool receiveWakeups(const Socket& socket);
+
 /// Whether the other end has been closed, as happens when its process exits.
 bool peerClosed(const Socket& socket);
 

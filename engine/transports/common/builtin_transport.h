@@ -44,6 +44,7 @@ class BuiltinTransport : public Transport, private ChannelDirectory {
   void withdrawMemoryBuffer(const BufferDesc& desc, std::function<void(Status)> done) final;
 
   const char* getName() const final { return toString(type_).data(); }
+  TransportType type() const { return type_; }
 
   /// Returns null if the region is not registered. The pointer is valid until the network
   /// executor's turn ends.
@@ -82,7 +83,6 @@ class BuiltinTransport : public Transport, private ChannelDirectory {
   virtual bool startWithoutChannel(const std::shared_ptr<Attempt>& /*attempt*/) { return false; }
   virtual void onWithdrawn(std::uint64_t /*region*/) {}
 
-  TransportType type() const { return type_; }
   ControlService& control() const { return *control_; }
   const EngineRuntime& runtime() const { return control_->runtime; }
   /// This guard is invalidated by `uninstall`.

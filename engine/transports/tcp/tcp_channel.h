@@ -1,52 +1,39 @@
 #pragma once
 
-#include <memory>
 #include <optional>
-#include <vector>
 
-#include "engine/transports/common/path_health.h"
-#include "engine/transports/common/peer_channel.h"
-#include "engine/transports/tcp/tcp_connection.h"
+#include "engine/transports/stream/stream_channel.h"
 
 namespace moonquake::tcp {
 
-/// TCP transfers to one peer, over a pool of connections that grows, up to a limit, while all of
-/// them are busy. The connections share one PathHealth, and so one window.
-class TcpChannel final : public PeerChannel, private TcpConnection::Delegate {
+/// TCP transfers to one peer. It asks for the target's data port once in each session.
+class TcpChannel final : public stream::StreamChannel {
  public:
-  TcpChannel(const EngineRuntime& runtime, Peer& peer);
-
-  PathForecast forecast(TimePoint now) const override;
+  TcpChannel(const EngineRuntime& runtime, Peer& peer)
+      : StreamChannel(runtime, peer, TCP, runtime.settings.tcp.connections) {}
 
  private:
-  void driveConnections() override;
-  void closeIf(const ConnectionPredicate& predicate, const std::string& why) override;
-  void abandonIf(const ConnectionPredicate& predicate, const std::string& why) override;
-  void onSessionClosed() override;
-  void onConnectionClosed(const ConnectionClosedNotice& notice) override;
-  void onRegionRevoked(std::uint64_t) override {}  // The target validates every request.
+  void connect() override {
+    if (!port_) return requestPort();
+    const std::uint64_t id = peer().newConnectionId();
+    addConnection(
+        id, runtime().network.connect({peer().ref()->address.host, *port_}, Purpose::kData),
+        encodeFrame(stream::JoinRequest::kType, 0, stream::JoinRequest{peer().token(), id}));
+  }
 
-  void onJoined() override;
-  void onError(TcpConnection& connection, std::string why, bool stalled) override;
+  void requestPort() {
+    callTarget(stream::DataPortRequest{}, [this](const Status& status, const auto& reply) {
+      if (!status.ok()) return recordFailure("the peer has no TCP transport");
+      port_ = reply.port;
+    });
+  }
 
-  void sendSlices(TimePoint now);
-  bool anyJoined() const;
-  /// Returns for how long the path has owed an answer, to a request or to a first connection.
-  Duration silence(TimePoint now) const;
-  bool needsConnection(TimePoint now) const;
-  void requestPort();
-  void recordFailure(const std::string& why, bool timed_out);
+  void onSessionClosed() override {
+    port_.reset();
+    StreamChannel::onSessionClosed();
+  }
 
-  const std::uint64_t min_slice_bytes_;
-  PathHealth health_;
   std::optional<std::uint16_t> port_;
-  bool port_requested_ = false;
-  std::vector<std::unique_ptr<TcpConnection>> connections_;
-  /// Since when it has tried to connect while it had no connection.
-  std::optional<TimePoint> connecting_since_;
-  std::string last_failure_;
-  std::unique_ptr<Timer> timer_;
-  LifetimeGuard lifetime_;
 };
 
 }  // namespace moonquake::tcp

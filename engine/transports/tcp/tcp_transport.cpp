@@ -2,11 +2,15 @@
 
 #include "engine/control/pending_accepts.h"
 #include "engine/transports/staging/staging_transport.h"
+#include "engine/transports/stream/stream_responder.h"
 #include "engine/transports/tcp/tcp_channel.h"
-#include "engine/transports/tcp/tcp_responder.h"
 
 namespace moonquake::tcp {
 namespace {
+
+using stream::DataPortRequest;
+using stream::JoinProof;
+using stream::JoinRequest;
 
 class TcpTransport final : public staging::StagingTransport {
  public:
@@ -58,7 +62,8 @@ class TcpTransport final : public staging::StagingTransport {
       return addResponder(*session, join.connection, std::move(stream), {});
 
     const ChallengeOrProof challenge = {runtime().env.random(), runtime().env.random()};
-    const MessageHeader challenge_header = headerWith(MessageOp::kChallenge, challenge);
+    const stream::MessageHeader challenge_header =
+        stream::headerWith(stream::MessageOp::kChallenge, challenge);
     pending_accepts_->sendAndAwaitFrame(
         std::move(stream),
         {reinterpret_cast<const char*>(&challenge_header), sizeof challenge_header},
@@ -87,8 +92,8 @@ class TcpTransport final : public staging::StagingTransport {
     runtime().reporter.emit(
         {.type = EventType::kHandshakeReceived, .peer = session.name(), .transport = TCP});
     return session.addConnection(
-        connection, std::make_unique<TcpResponder>(runtime(), *this, session, connection,
-                                                   std::move(stream), proof));
+        connection, std::make_unique<stream::StreamResponder>(runtime(), *this, session, connection,
+                                                              std::move(stream), proof));
   }
 
   std::unique_ptr<PendingAccepts> pending_accepts_;

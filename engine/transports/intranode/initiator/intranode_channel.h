@@ -16,7 +16,7 @@ class IntranodeChannel : public PeerChannel {
   IntranodeChannel(const EngineRuntime& runtime, Peer& peer, TransportType type);
 
   /// A copy within one host is never too slow to wait for, so its rate is not measured.
-  PathForecast forecast(TimePoint /*now*/) const final { return {.down = down_}; }
+  PathForecast forecast(TimePoint /*now*/) const override { return {.down = down_}; }
   /// An override must also call this.
   void onSessionClosed() override;
   void onConnectionClosed(const ConnectionClosedNotice&) override {}

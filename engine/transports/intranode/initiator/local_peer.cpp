@@ -25,7 +25,8 @@ LocalPeer::LocalPeer(const EngineRuntime& runtime, Peer& peer)
 void LocalPeer::onDescription(SegmentDescription& description) {
   tryAttach(description.fd_listener);
   for (RegionInfo& region : description.regions) {
-    if (region.needs_proc && !has_proc_) region.transports &= ~maskOf(SHM);
+    if (region.needs_proc && !has_proc_) region.staged_transports |= maskOf(SHM);
+    if (!runtime_.settings.shm_ring) region.transports &= ~(region.staged_transports & maskOf(SHM));
   }
 }
 
@@ -49,17 +50,19 @@ std::shared_ptr<const PeerAttachment> LocalPeer::attachment() {
   return attached_ ? attachment_ : nullptr;
 }
 
-Status LocalPeer::attach() {
+Status LocalPeer::connect(AttachRequest& request, os::Socket& socket) {
   if (listener_address_.scope.empty() || listener_address_.scope != os::unixSocketScope()) {
     return Status::Unavailable("it is on another host, or in another network namespace");
   }
-  const AttachRequest request{
-      peer_.newConnectionId(),
-      std::bit_cast<AttachTicket>(std::array{runtime_.env.random(), runtime_.env.random()})};
+  request = {peer_.newConnectionId(),
+             std::bit_cast<AttachTicket>(std::array{runtime_.env.random(), runtime_.env.random()})};
+  return os::connectUnix(listener_address_.name, std::as_bytes(std::span(request.ticket)), socket);
+}
+
+Status LocalPeer::attach() {
+  AttachRequest request;
   os::Socket socket;
-  Status status =
-      os::connectUnix(listener_address_.name, std::as_bytes(std::span(request.ticket)), socket);
-  if (!status.ok()) return status;
+  if (Status status = connect(request, socket); !status.ok()) return status;
 
   const pid_t owner_pid = os::peerPid(socket);
   FileDescriptor probe;

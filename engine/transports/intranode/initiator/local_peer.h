@@ -20,9 +20,13 @@ class LocalPeer final : public PeerTransportState, private ControlPath {
   LocalPeer(const EngineRuntime& runtime, Peer& peer);
 
   /// Takes a segment description that the session has just received, and sets `PeerRef::same_host`
-  /// by connecting to the listener that it names. It also removes shared memory from the transports
-  /// of the regions that this process could not map.
+  /// by connecting to the listener that it names. It also marks the regions that this process
+  /// could not map, so that they are reached through the ring.
   void onDescription(SegmentDescription& description);
+
+  /// Connects to the peer's Unix socket, and fills in the request with which the session claims
+  /// that connection.
+  Status connect(AttachRequest& request, os::Socket& socket);
 
   /// Returns null until the peer is attached, and starts attaching if necessary. The peer's
   /// channels are notified when that ends. There must be a session.

@@ -5,12 +5,19 @@
 
 namespace moonquake::shm {
 
-/// Shared-memory transfers to one peer, for the requests that were not completed on the submitter's
-/// thread. It copies a bounded amount on each turn, so that a large copy delays no deadline.
-/// Nothing is in flight between turns.
+/// Transfers to the mapped memory of one peer, for the requests that were not completed on the
+/// submitter's thread. It copies a bounded amount on each turn, so that a large copy delays no
+/// deadline. Nothing is in flight between turns.
 class ShmChannel final : public intranode::IntranodeChannel {
  public:
   ShmChannel(const EngineRuntime& runtime, Peer& peer) : IntranodeChannel(runtime, peer, SHM) {}
+
+  /// A transport is up or down as a whole, so this must agree with the ring's channel.
+  PathForecast forecast(TimePoint now) const override {
+    const PathForecast own = IntranodeChannel::forecast(now);
+    const auto& ring = peer().stagingState(SHM);
+    return own.down || !ring ? own : static_cast<const PeerChannel&>(*ring).forecast(now);
+  }
 
  private:
   static constexpr std::uint64_t kMinSliceCost = 4096;

@@ -6,7 +6,10 @@
 
 #include "engine/transports/common/builtin_transport.h"
 #include "engine/transports/intranode/shm/local_buffer_locks.h"
+#include "engine/transports/intranode/shm/ring_channel.h"
+#include "engine/transports/intranode/shm/ring_stream.h"
 #include "engine/transports/intranode/shm/shm_channel.h"
+#include "engine/transports/stream/stream_responder.h"
 
 namespace moonquake::shm {
 namespace {
@@ -37,7 +40,7 @@ class RegionLookupCache {
   const ShmImportedRegion* regionFor(const Request& request) {
     const TaskRoute& route = *request.route;
     const PeerRef& peer = *route.peer;
-    if (!peer.same_host || !peer.may_send) return nullptr;
+    if (!peer.same_host || !peer.may_send || route.isStagedRemote(SHM)) return nullptr;
     if (route.local_region != local_region_) {
       local_lock_ = {};
       local_lock_ = locks_.lockShared(local_region_ = route.local_region);
@@ -110,7 +113,23 @@ class ShmTransport final : public BuiltinTransport {
   Status start() override {
     control().exporter.setHandler(SHM, installation(),
                                   std::bind_front(&ShmTransport::exportRegion, this));
+    control().server.serve<intranode::OpenRingRequest>(
+        installation(), [this](ServerSession& session, const intranode::OpenRingRequest& request,
+                               EmptyMessage&) { return openRing(session, request); });
     return {};
+  }
+
+  Status openRing(ServerSession& session, const intranode::OpenRingRequest& request) {
+    os::Socket socket;
+    std::unique_ptr<Stream> ring;
+    Status status = control().exporter.takeSocket(request.ticket, socket);
+    if (status.ok()) status = offerRing(runtime().env, runtime().network, std::move(socket), ring);
+    if (!status.ok()) return status;
+    session.closeConnections(SHM);  // This bounds the memory of a session.
+    return session.addConnection(
+        request.connection,
+        std::make_unique<stream::StreamResponder>(runtime(), *this, session, request.connection,
+                                                  std::move(ring), ChallengeOrProof{}));
   }
 
   Status exportRegion(const intranode::ImportRequest& request, intranode::RegionExport& exported) {
@@ -131,6 +150,14 @@ class ShmTransport final : public BuiltinTransport {
     return std::make_unique<ShmChannel>(runtime(), peer);
   }
 
+  PeerChannel& channelFor(Peer& peer, const TaskRoute& route) override {
+    PeerChannel& mapped = BuiltinTransport::channelFor(peer, route);
+    if (!route.isStagedRemote(SHM)) return mapped;
+    std::unique_ptr<PeerTransportState>& ring = peer.stagingState(SHM);
+    if (!ring) adopt(std::make_unique<RingChannel>(runtime(), peer), ring);
+    return static_cast<PeerChannel&>(*ring);
+  }
+
   Status pin(const BufferDesc& desc, std::unique_ptr<TransportBuffer>& buffer) override {
     auto shm_buffer = std::make_unique<ShmBuffer>(desc, locks_);
     if (shm_buffer->gpu >= 0) return {};
@@ -138,7 +165,9 @@ class ShmTransport final : public BuiltinTransport {
       Status status = control().exporter.exportTable().add(desc.id, shm_buffer->slot.emplace());
       if (!status.ok()) return status;
     }
-    shm_buffer->source_only = !shm_buffer->slot;
+    // To the core, the ring is a bounce buffer.
+    shm_buffer->staged = !shm_buffer->slot && runtime().settings.shm_ring;
+    shm_buffer->source_only = !shm_buffer->slot && !shm_buffer->staged;
     buffer = std::move(shm_buffer);
     return {};
   }

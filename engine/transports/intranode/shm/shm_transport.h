@@ -6,8 +6,8 @@
 
 namespace moonquake {
 
-/// Creates the shared-memory transport, which copies to and from memory that an engine on this host
-/// has allocated. It opens nothing until there is such memory.
+/// Creates the shared-memory transport, which serves the host memory of engines on this host. It
+/// maps what such an engine has allocated, and reaches the rest through a shared ring.
 std::shared_ptr<Transport> makeShmTransport();
 
 }  // namespace moonquake

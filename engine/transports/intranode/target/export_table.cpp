@@ -24,11 +24,14 @@ Status ExportTable::createOwnerPage() {
   return {};
 }
 
-Status ExportTable::add(std::uint64_t region, std::uint32_t& slot) {
+Status ExportTable::open() {
   const MutexLock lock(mutex_);
-  if (!owner_page_) {
-    if (Status status = createOwnerPage(); !status.ok()) return status;
-  }
+  return owner_page_ ? Status() : createOwnerPage();
+}
+
+Status ExportTable::add(std::uint64_t region, std::uint32_t& slot) {
+  if (Status status = open(); !status.ok()) return status;
+  const MutexLock lock(mutex_);
   if (const auto entry = slots_.find(region); entry != slots_.end()) {
     slot = entry->second;
     return {};

@@ -17,6 +17,8 @@ namespace moonquake::intranode {
 /// Thread-safe.
 class ExportTable {
  public:
+  /// Creates the owner page, unless it exists.
+  Status open();
   /// Gives the registration a slot, unless it already has one.
   Status add(std::uint64_t region, std::uint32_t& slot);
   /// Afterwards no local peer begins a copy in the region, and no copy in progress there succeeds.
@@ -29,7 +31,7 @@ class ExportTable {
   bool empty() const;
   /// Returns a bound that is above every slot that was ever used.
   std::uint32_t slotsUsed() const;
-  /// `fd` and `ownerPage` may be called only after a successful `add`.
+  /// `fd` and `ownerPage` may be called only after a successful `open` or `add`.
   int fd() const;
   ExportStatusPage& ownerPage() const;
 

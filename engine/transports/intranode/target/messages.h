@@ -28,6 +28,12 @@ struct AttachRequest {
   using Reply = EmptyMessage;
 };
 
+/// Makes the Unix socket that sent this ticket a data connection of the session, in place of the
+/// session's earlier ring. The target then sends the descriptor of a new ring on it.
+struct OpenRingRequest : AttachRequest {
+  static constexpr MessageType kType = MessageType::kOpenRing;
+};
+
 /// Describes an exported registration, and what a local peer may do with it.
 struct ExportInfo {
   std::uint32_t slot = 0;  ///< Its index in the owner page and the session page.

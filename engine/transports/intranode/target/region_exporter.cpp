@@ -10,9 +10,8 @@ RegionExporter::RegionExporter(const EngineRuntime& runtime, ControlServer& serv
     : runtime_(runtime), attached_peers_(runtime, export_table_) {
   server.serve<AttachRequest>(
       lifetime_, [this](ServerSession& session, const AttachRequest& request, EmptyMessage&) {
-        os::Socket socket = listener_ ? listener_->take(request.ticket) : os::Socket();
-        if (!socket)
-          return Status::NotFound("no connection to its Unix socket has presented that ticket");
+        os::Socket socket;
+        if (Status status = takeSocket(request.ticket, socket); !status.ok()) return status;
         return attached_peers_.attach(session, request.connection, std::move(socket));
       });
   server.serve<ImportRequest>(
@@ -28,7 +27,8 @@ void RegionExporter::setHandler(TransportType transport, const LifetimeGuard& ow
 }
 
 FdListenerAddress RegionExporter::listenerAddress() {
-  if (export_table_.empty()) return {};
+  const bool offers_rings = runtime_.settings.shm_ring && handlers_.contains(SHM);
+  if (export_table_.empty() && !offers_rings) return {};
   if (listener_) {
     // Otherwise unauthenticated clients could fill its backlog permanently.
     listener_->acceptPending();
@@ -43,7 +43,14 @@ FdListenerAddress RegionExporter::listenerAddress() {
   return address;
 }
 
+Status RegionExporter::takeSocket(const AttachTicket& ticket, os::Socket& socket) {
+  if (listener_) socket = listener_->take(ticket);
+  return socket ? Status()
+                : Status::NotFound("no connection to its Unix socket has presented that ticket");
+}
+
 Status RegionExporter::openListener() {
+  if (Status status = export_table_.open(); !status.ok()) return status;
   listener_.emplace(runtime_.env, runtime_.network, runtime_.settings.control_timeout);
   if (Status status = listener_->open(); !status.ok()) return status;
   int error = 0;

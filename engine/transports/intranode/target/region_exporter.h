@@ -19,8 +19,8 @@ struct RegionExport {
 };
 
 /// The target's side of the same-host transports. It exports this engine's memory to local peers,
-/// which make the copies themselves. It opens nothing until a registration is in the export table.
-/// Belongs to the network executor, except for `exportTable`.
+/// which make the copies themselves. It opens nothing until it has something to offer, and a peer
+/// asks for the segment's description. Belongs to the network executor, except for `exportTable`.
 class RegionExporter {
  public:
   /// NotFound means that the registration is gone, or that peers may not access it.
@@ -35,8 +35,11 @@ class RegionExporter {
 
   ExportTable& exportTable() { return export_table_; }
 
-  /// Returns the address to put in a segment description. It is empty while nothing is exported.
+  /// Returns the address to put in a segment description. It is empty while there is nothing that a
+  /// local peer could use.
   FdListenerAddress listenerAddress();
+  /// Sets `socket` to the connection to that address which sent this ticket.
+  Status takeSocket(const AttachTicket& ticket, os::Socket& socket);
   AttachedPeers& attachedPeers() { return attached_peers_; }
 
   /// Call this once every session has ended. Local peers then consider this engine dead. It blocks

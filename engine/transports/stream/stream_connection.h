@@ -5,28 +5,30 @@
 
 #include "engine/transports/common/path_health.h"
 #include "engine/transports/common/peer_channel.h"
-#include "engine/transports/tcp/message_stream.h"
-#include "engine/transports/tcp/tcp_control_path.h"
+#include "engine/transports/stream/message_stream.h"
+#include "engine/transports/stream/stream_control_path.h"
 
-namespace moonquake::tcp {
+namespace moonquake::stream {
 
-/// The initiator's end of a TCP data connection. A slice completes only when the target has
-/// responded that it applied it. Belongs to the network executor.
-class TcpConnection final : public DataConnection, private MessageStream::Delegate {
+/// The initiator's end of a data connection over a byte stream. A slice completes only when the
+/// target has responded that it applied it. Belongs to the network executor.
+class StreamConnection final : public DataConnection, private MessageStream::Delegate {
  public:
-  /// Receives the connection's events. TcpChannel implements this.
+  /// Receives the connection's events. StreamChannel implements this.
   class Delegate {
    public:
     virtual ~Delegate() = default;
     virtual void onJoined() = 0;
     /// This must destroy the connection.
-    virtual void onError(TcpConnection& connection, std::string why, bool stalled) = 0;
+    virtual void onError(StreamConnection& connection, std::string why, bool stalled) = 0;
   };
 
   /// The connection reports its requests and responses to `health`, which must outlive it.
-  TcpConnection(PeerChannel& channel, TcpConnection::Delegate& delegate, PathHealth& health,
-                const Address& address);
-  ~TcpConnection() override;
+  /// `join` is the frame that asks the target to add the stream to the session. It is empty if the
+  /// stream was set up through the session, and so needs no proof either.
+  StreamConnection(PeerChannel& channel, StreamConnection::Delegate& delegate, PathHealth& health,
+                   std::uint64_t connection_id, std::unique_ptr<Stream> stream, std::string join);
+  ~StreamConnection() override;
 
   bool joined() const { return known_to_target; }
   bool canAcceptSlice() const;
@@ -55,11 +57,13 @@ class TcpConnection final : public DataConnection, private MessageStream::Delega
   void checkWatchdog();
 
   PeerChannel& channel_;
-  TcpConnection::Delegate& delegate_;
+  StreamConnection::Delegate& delegate_;
   PathHealth& health_;
-  const GaugeContribution stream_gauge_{channel_.runtime().reporter.counters().tcp_streams, 1};
+  const bool must_join_;
+  const GaugeContribution stream_gauge_{channel_.runtime().reporter.counters().tcp_streams,
+                                        channel_.type() == TCP ? 1U : 0U};
   MessageStream stream_;
-  TcpControlPath control_path_{stream_};
+  StreamControlPath control_path_{stream_};
   std::optional<ChallengeOrProof> challenge_;
   std::deque<SentRequest> sent_;  ///< One entry for each slice in flight.
   std::uint64_t bytes_in_flight_ = 0;
@@ -76,4 +80,4 @@ class TcpConnection final : public DataConnection, private MessageStream::Delega
   LifetimeGuard lifetime_;
 };
 
-}  // namespace moonquake::tcp
+}  // namespace moonquake::stream

@@ -1,11 +1,11 @@
-#include "engine/transports/tcp/tcp_connection.h"
+#include "engine/transports/stream/stream_connection.h"
 
 #include <algorithm>
 #include <cerrno>
 
 #include "engine/util/text/quantity.h"
 
-namespace moonquake::tcp {
+namespace moonquake::stream {
 namespace {
 
 // The kernel retransmits by itself, and a new connection would only add to a congested path. So a
@@ -28,30 +28,31 @@ TaskFailure failureOf(MessageOp response) {
 
 }  // namespace
 
-TcpConnection::TcpConnection(PeerChannel& channel, TcpConnection::Delegate& delegate,
-                             PathHealth& health, const Address& address)
-    : DataConnection(channel.peer().newConnectionId()),
+StreamConnection::StreamConnection(PeerChannel& channel, StreamConnection::Delegate& delegate,
+                                   PathHealth& health, std::uint64_t connection_id,
+                                   std::unique_ptr<Stream> stream, std::string join)
+    : DataConnection(connection_id),
       channel_(channel),
       delegate_(delegate),
       health_(health),
-      stream_(channel.runtime().env, channel.runtime().network,
-              channel.runtime().network.connect(address, Purpose::kData), *this,
-              encodeFrame(JoinRequest::kType, 0, JoinRequest{channel.peer().token(), id})),
+      must_join_(!join.empty()),
+      stream_(channel.runtime().env, channel.runtime().network, std::move(stream), *this,
+              std::move(join)),
       watchdog_(channel.runtime().network.makeTimer([this] { checkWatchdog(); })) {
   recordProgress(now());
   channel_.emit(EventType::kConnectStarted);
   channel_.emit(EventType::kHandshakeSent);
 }
 
-TcpConnection::~TcpConnection() {
+StreamConnection::~StreamConnection() {
   for (const SentRequest& request : sent_) health_.onAbandoned(request.work, now());
 }
 
-bool TcpConnection::canAcceptSlice() const {
+bool StreamConnection::canAcceptSlice() const {
   return joined() && in_flight.size() < kMaxOutstandingRequests;
 }
 
-void TcpConnection::appendSlice(const Slice& slice, TimePoint time) {
+void StreamConnection::appendSlice(const Slice& slice, TimePoint time) {
   const TaskRoute& route = slice.attempt->route;
   MessageHeader request{MessageOp::kRead, static_cast<std::uint32_t>(slice.length),
                         route.remote_region, slice.remote()};
@@ -67,7 +68,7 @@ void TcpConnection::appendSlice(const Slice& slice, TimePoint time) {
   if (sent_.size() == 1) recordProgress(time);
 }
 
-std::optional<MessageStream::PayloadDestination> TcpConnection::onHeader(
+std::optional<MessageStream::PayloadDestination> StreamConnection::onHeader(
     const MessageHeader& response) {
   if (!joined())
     return handleHandshake(response) ? std::optional(MessageStream::PayloadDestination{})
@@ -85,9 +86,9 @@ std::optional<MessageStream::PayloadDestination> TcpConnection::onHeader(
                          : MessageStream::PayloadDestination{slice.local(), slice.length};
 }
 
-bool TcpConnection::handleHandshake(const MessageHeader& response) {
+bool StreamConnection::handleHandshake(const MessageHeader& response) {
   const std::optional<SessionKeys>& keys = channel_.peer().session().sessionKeys();
-  if (!keys) return response.op == MessageOp::kJoined;
+  if (!keys || !must_join_) return response.op == MessageOp::kJoined;
   if (challenge_) {
     return response.op == MessageOp::kJoined &&
            keys->verifyProof(wordOf(response), SessionSide::kTarget, id, *challenge_);
@@ -99,7 +100,7 @@ bool TcpConnection::handleHandshake(const MessageHeader& response) {
   return true;
 }
 
-void TcpConnection::onMessage(const MessageHeader& response) {
+void StreamConnection::onMessage(const MessageHeader& response) {
   if (response.op == MessageOp::kChallenge) return;
   if (response.op == MessageOp::kControl) {
     control_bytes_ += sizeof response + response.length;
@@ -136,7 +137,7 @@ void TcpConnection::onMessage(const MessageHeader& response) {
   if (channel_.hasWaitingWork() || std::exchange(was_quiet_, false)) channel_.scheduleAdvance();
 }
 
-void TcpConnection::onStreamError(int error, const std::string& why) {
+void StreamConnection::onStreamError(int error, const std::string& why) {
   if (error == EPROTO) channel_.emit(EventType::kMessageRejected, -1, why);
   if (error == EPIPE || error == ECONNRESET) channel_.peer().onDataConnectionClosedByPeer();
   delegate_.onError(*this, why, false);
@@ -144,13 +145,13 @@ void TcpConnection::onStreamError(int error, const std::string& why) {
 
 /// A socket accepts bytes whether or not the peer is alive, so of the bytes sent only the oldest
 /// request's count as progress.
-std::uint64_t TcpConnection::progressBytes() const {
+std::uint64_t StreamConnection::progressBytes() const {
   const std::uint64_t sent =
       sent_.empty() ? 0 : std::min(stream_.sentBytes(), sent_.front().end_offset);
   return stream_.receivedBytes() - control_bytes_ + sent;
 }
 
-void TcpConnection::recordProgress(TimePoint time) {
+void StreamConnection::recordProgress(TimePoint time) {
   last_progress_ = progressBytes();
   last_progress_at_ = time;
   // Progress is only sampled, so the watchdog checks several times within each timeout.
@@ -159,7 +160,7 @@ void TcpConnection::recordProgress(TimePoint time) {
   }
 }
 
-void TcpConnection::checkWatchdog() {
+void StreamConnection::checkWatchdog() {
   // If this process was the one that stalled, the responses are already in the socket.
   const LifetimeGuard::WeakRef self = lifetime_.weakRef();
   const TimePoint polled_at = now();
@@ -181,4 +182,4 @@ void TcpConnection::checkWatchdog() {
   channel_.scheduleAdvance();
 }
 
-}  // namespace moonquake::tcp
+}  // namespace moonquake::stream

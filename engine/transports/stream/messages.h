@@ -1,7 +1,9 @@
-// The TCP transport's wire protocol. A data connection opens with a JoinRequest frame. After that
-// each side sends MessageHeaders, and the target responds to the join and then to each request, in
-// order. With an `auth_token`, a kChallenge and a JoinProof come between the JoinRequest and its
-// response.
+// The protocol of reads and writes over a byte stream, which is a TCP connection or a shared ring.
+// Each side sends MessageHeaders. The target sends kJoined, and then responds to each request, in
+// order.
+//
+// A TCP connection opens with a JoinRequest frame. With an `auth_token`, a kChallenge and a
+// JoinProof come between that and kJoined.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +15,7 @@
 #include "engine/control/session_keys.h"
 #include "engine/control/target_clock_estimate.h"
 
-namespace moonquake::tcp {
+namespace moonquake::stream {
 
 /// Asks on the control connection for the port on which the target accepts data connections.
 struct DataPortRequest : EmptyMessage {
@@ -84,4 +86,4 @@ static_assert(kMaxSliceBytes <= kMaxPayloadBytes);
 /// The most requests that an initiator has outstanding on one connection.
 inline constexpr std::size_t kMaxOutstandingRequests = 4096;
 
-}  // namespace moonquake::tcp
+}  // namespace moonquake::stream

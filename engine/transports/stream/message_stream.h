@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "engine/platform/os/checked_io.h"
-#include "engine/transports/tcp/messages.h"
+#include "engine/transports/stream/messages.h"
 #include "engine/util/deferred_work.h"
 #include "engine/util/lifetime_guard.h"
 
-namespace moonquake::tcp {
+namespace moonquake::stream {
 
 /// Sends and receives headers and payloads over a byte stream. A payload moves directly between the
 /// socket and registered memory, except that small ones are read many at a time and then copied.
@@ -119,4 +119,4 @@ class MessageStream {
   DeferredWork resume_;
 };
 
-}  // namespace moonquake::tcp
+}  // namespace moonquake::stream

@@ -1,10 +1,10 @@
-#include "engine/transports/tcp/tcp_channel.h"
+#include "engine/transports/stream/stream_channel.h"
 
 #include <algorithm>
 
 #include "engine/util/text/quantity.h"
 
-namespace moonquake::tcp {
+namespace moonquake::stream {
 namespace {
 
 // This is longer than Linux's minimum retransmission timeout of 200 ms.
@@ -17,8 +17,10 @@ constexpr std::uint64_t kBusyBytes = 256 << 10;
 
 }  // namespace
 
-TcpChannel::TcpChannel(const EngineRuntime& runtime, Peer& peer)
-    : PeerChannel(runtime, peer, TCP),
+StreamChannel::StreamChannel(const EngineRuntime& runtime, Peer& peer, TransportType type,
+                             std::size_t max_connections)
+    : PeerChannel(runtime, peer, type),
+      max_connections_(max_connections),
       min_slice_bytes_(std::min<std::uint64_t>(kMinSliceBytes, runtime.settings.tcp.slice_bytes)),
       health_(kMinTimeout, min_slice_bytes_),
       timer_(runtime.network.makeTimer([this] { advance(); })) {
@@ -26,7 +28,7 @@ TcpChannel::TcpChannel(const EngineRuntime& runtime, Peer& peer)
   health_.setMinBackoff(kMinTimeout / 256);
 }
 
-PathForecast TcpChannel::forecast(TimePoint now) const {
+PathForecast StreamChannel::forecast(TimePoint now) const {
   PathForecast forecast{.connected = anyJoined()};
   const Duration silent_for = silence(now);
   if (health_.measured()) {
@@ -36,24 +38,27 @@ PathForecast TcpChannel::forecast(TimePoint now) const {
   // A task with a short deadline cannot wait for the kernel to retransmit.
   if (silent_for > std::max(kMinTimeout / 16, 4 * health_.latency())) forecast.silence = silent_for;
   // Silence alone closes no connection, so work that has no other path loses nothing by this.
-  if (health_.down()) {
-    forecast.down = {FailureReason::kUnreachable, last_failure_};
-  } else if (silent_for > health_.hardTimeout()) {
+  forecast.down = repeatedFailure();
+  if (!forecast.down && silent_for > health_.hardTimeout()) {
     forecast.down = {FailureReason::kUnreachable,
                      "no progress in " + text::formatDuration(health_.hardTimeout())};
   }
   return forecast;
 }
 
-bool TcpChannel::anyJoined() const {
-  return std::ranges::any_of(connections_, &TcpConnection::joined);
+TaskFailure StreamChannel::repeatedFailure() const {
+  return health_.down() ? TaskFailure{FailureReason::kUnreachable, last_failure_} : TaskFailure{};
 }
 
-Duration TcpChannel::silence(TimePoint now) const {
+bool StreamChannel::anyJoined() const {
+  return std::ranges::any_of(connections_, &StreamConnection::joined);
+}
+
+Duration StreamChannel::silence(TimePoint now) const {
   return std::max(health_.silence(now), now - connecting_since_.value_or(now));
 }
 
-void TcpChannel::driveConnections() {
+void StreamChannel::driveConnections() {
   const TimePoint now = runtime().env.now();
   sendSlices(now);
   if (!needsConnection(now)) return;
@@ -62,18 +67,22 @@ void TcpChannel::driveConnections() {
     health_.onConnecting(now);
     if (!connecting_since_) connecting_since_ = now;
   }
-  if (!port_) return requestPort();
-  TcpConnection::Delegate& delegate = *this;
-  const Address address{peer().ref()->address.host, *port_};
-  connections_.push_back(std::make_unique<TcpConnection>(*this, delegate, health_, address));
+  connect();
 }
 
-void TcpChannel::sendSlices(TimePoint now) {
+void StreamChannel::addConnection(std::uint64_t id, std::unique_ptr<Stream> stream,
+                                  std::string join) {
+  StreamConnection::Delegate& delegate = *this;
+  connections_.push_back(std::make_unique<StreamConnection>(*this, delegate, health_, id,
+                                                            std::move(stream), std::move(join)));
+}
+
+void StreamChannel::sendSlices(TimePoint now) {
   // Two slices to a window keep the path busy while a response is on its way.
   const std::uint64_t slice_bytes = std::clamp<std::uint64_t>(
       health_.window() / 2, min_slice_bytes_, runtime().settings.tcp.slice_bytes);
   while (const Slice* slice = health_.windowOpen() ? nextSlice() : nullptr) {
-    TcpConnection* least_loaded = nullptr;
+    StreamConnection* least_loaded = nullptr;
     for (const auto& connection : connections_) {
       if (!connection->canAcceptSlice()) continue;
       if (least_loaded == nullptr || connection->bytesInFlight() < least_loaded->bytesInFlight()) {
@@ -90,32 +99,19 @@ void TcpChannel::sendSlices(TimePoint now) {
   for (const auto& connection : connections_) connection->flush();
 }
 
-bool TcpChannel::needsConnection(TimePoint now) const {
-  if (port_requested_) return false;
+bool StreamChannel::needsConnection(TimePoint now) const {
+  if (awaits_reply_) return false;
   // A path that is in doubt reconnects even without demand, because work that has left it would
   // never ask for it.
   if (connections_.empty())
     return hasWaitingWork() || wanted(now) || health_.failed() || silence(now) > kMinTimeout / 16;
-  return connections_.size() < runtime().settings.tcp.connections &&
+  return connections_.size() < max_connections_ &&
          std::ranges::all_of(
              connections_,
              [](const auto& connection) { return connection->bytesInFlight() >= kBusyBytes; });
 }
 
-void TcpChannel::requestPort() {
-  port_requested_ = true;
-  peer().session().call(DataPortRequest{}, lifetime_,
-                        [this](const Status& status, DataPortRequest::Reply reply) {
-                          port_requested_ = false;
-                          if (!status.ok())
-                            return recordFailure("the peer has no TCP transport", false);
-                          port_ = reply.port;
-
-                          scheduleAdvance();
-                        });
-}
-
-void TcpChannel::onJoined() {
+void StreamChannel::onJoined() {
   const TimePoint now = runtime().env.now();
   connecting_since_.reset();
   health_.setRoundTrip(peer().roundTrip());
@@ -124,39 +120,38 @@ void TcpChannel::onJoined() {
   scheduleAdvance();
 }
 
-void TcpChannel::onError(TcpConnection& connection, std::string why, bool stalled) {
+void StreamChannel::onError(StreamConnection& connection, std::string why, bool stalled) {
   closeIf([&](const DataConnection& other) { return &other == &connection; }, why);
   // While another connection works, so does the path.
   if (!anyJoined()) recordFailure(why, stalled);
 }
 
-void TcpChannel::recordFailure(const std::string& why, bool timed_out) {
+void StreamChannel::recordFailure(const std::string& why, bool timed_out) {
   last_failure_ = why;
   health_.onFailure(runtime().env.now(), timed_out);
   scheduleAdvance();
 }
 
-void TcpChannel::closeIf(const ConnectionPredicate& predicate, const std::string& why) {
+void StreamChannel::closeIf(const ConnectionPredicate& predicate, const std::string& why) {
   for (auto& connection : connections_) {
     if (predicate(*connection)) closeAndRequeue(std::move(connection), why);
   }
   std::erase(connections_, nullptr);
 }
 
-void TcpChannel::abandonIf(const ConnectionPredicate& predicate, const std::string& why) {
+void StreamChannel::abandonIf(const ConnectionPredicate& predicate, const std::string& why) {
   const bool silent = forecast(runtime().env.now()).silent() && anyJoined();
   closeIf(predicate, why);
-  if (silent && !anyJoined()) recordFailure(why, false);
+  if (silent && !anyJoined()) recordFailure(why);
 }
 
-void TcpChannel::onSessionClosed() {
-  port_.reset();
+void StreamChannel::onSessionClosed() {
   connecting_since_.reset();
-  port_requested_ = false;
+  awaits_reply_ = false;
   closeIf([](const DataConnection&) { return true; }, "the session ended");
 }
 
-void TcpChannel::onConnectionClosed(const ConnectionClosedNotice& notice) {
+void StreamChannel::onConnectionClosed(const ConnectionClosedNotice& notice) {
   for (const auto& connection : connections_) {
     if (connection->id == notice.connection) connection->known_to_target = false;
   }
@@ -164,4 +159,4 @@ void TcpChannel::onConnectionClosed(const ConnectionClosedNotice& notice) {
           notice.why);
 }
 
-}  // namespace moonquake::tcp
+}  // namespace moonquake::stream

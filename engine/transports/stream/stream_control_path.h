@@ -4,17 +4,17 @@
 #include <string>
 
 #include "engine/control/control_path.h"
-#include "engine/transports/tcp/message_stream.h"
+#include "engine/transports/stream/message_stream.h"
 
-namespace moonquake::tcp {
+namespace moonquake::stream {
 
-/// Carries a session's control stream on one of its TCP data connections, in kControl messages.
+/// Carries a session's control stream on one of its data streams, in kControl messages.
 /// Belongs to the network executor.
-class TcpControlPath final : public ControlPath {
+class StreamControlPath final : public ControlPath {
  public:
   static constexpr std::size_t kMaxChunkBytes = 16 << 10;
 
-  explicit TcpControlPath(MessageStream& messages) : messages_(messages) {}
+  explicit StreamControlPath(MessageStream& messages) : messages_(messages) {}
 
   /// The connection passes on its two callbacks for each kControl message.
   std::optional<MessageStream::PayloadDestination> onHeader(const MessageHeader& header) {
@@ -45,4 +45,4 @@ class TcpControlPath final : public ControlPath {
   std::uint64_t outgoing_end_ = 0;  ///< The offset in the connection at which `outgoing_` ends.
 };
 
-}  // namespace moonquake::tcp
+}  // namespace moonquake::stream

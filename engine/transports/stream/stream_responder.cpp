@@ -1,12 +1,12 @@
-#include "engine/transports/tcp/tcp_responder.h"
+#include "engine/transports/stream/stream_responder.h"
 
 #include <cerrno>
 
-namespace moonquake::tcp {
+namespace moonquake::stream {
 
-TcpResponder::TcpResponder(const EngineRuntime& runtime, BuiltinTransport& transport,
-                           ServerSession& session, std::uint64_t id, std::unique_ptr<Stream> stream,
-                           const ChallengeOrProof& proof)
+StreamResponder::StreamResponder(const EngineRuntime& runtime, BuiltinTransport& transport,
+                                 ServerSession& session, std::uint64_t id,
+                                 std::unique_ptr<Stream> stream, const ChallengeOrProof& proof)
     : runtime_(runtime),
       transport_(transport),
       session_(session),
@@ -18,19 +18,19 @@ TcpResponder::TcpResponder(const EngineRuntime& runtime, BuiltinTransport& trans
   session.stream().addPath(control_path_);
 }
 
-bool TcpResponder::mayAccess(std::uint64_t region) const {
+bool StreamResponder::mayAccess(std::uint64_t region) const {
   return writing_to_ == region || stream_.sendsFrom(region);
 }
 
-MessageOp TcpResponder::validate(const MessageHeader& request) const {
+MessageOp StreamResponder::validate(const MessageHeader& request) const {
   const TransportBuffer* buffer = transport_.findBuffer(request.region);
   if (buffer == nullptr) return MessageOp::kStale;
   if (!buffer->contains(request.address, request.length)) return MessageOp::kOutOfRange;
   const bool allowed = permits(buffer->perm, request.op != MessageOp::kRead);
-  return allowed && !buffer->staged ? MessageOp::kDone : MessageOp::kDenied;
+  return allowed && buffer->gpu < 0 ? MessageOp::kDone : MessageOp::kDenied;
 }
 
-std::optional<MessageStream::PayloadDestination> TcpResponder::onHeader(
+std::optional<MessageStream::PayloadDestination> StreamResponder::onHeader(
     const MessageHeader& request) {
   if (request.op == MessageOp::kControl) return control_path_.onHeader(request);
   if (request.op != MessageOp::kWrite && request.op != MessageOp::kRead &&
@@ -48,7 +48,7 @@ std::optional<MessageStream::PayloadDestination> TcpResponder::onHeader(
                                            request.length, request.time};
 }
 
-void TcpResponder::onMessage(const MessageHeader& request) {
+void StreamResponder::onMessage(const MessageHeader& request) {
   if (request.op == MessageOp::kControl) return control_path_.onMessage();
   writing_to_.reset();
   MessageHeader response = request;
@@ -59,14 +59,14 @@ void TcpResponder::onMessage(const MessageHeader& request) {
                            sends_payload ? request.length : 0});
 }
 
-void TcpResponder::onStreamError(int error, const std::string& why) {
+void StreamResponder::onStreamError(int error, const std::string& why) {
   if (error == EPROTO) {
     runtime_.reporter.emit({.type = EventType::kMessageRejected,
                             .peer = session_.name(),
-                            .transport = TCP,
+                            .transport = transport(),
                             .detail = why});
   }
   session_.removeConnection(std::uint64_t{id_});
 }
 
-}  // namespace moonquake::tcp
+}  // namespace moonquake::stream

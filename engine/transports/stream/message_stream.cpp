@@ -1,4 +1,4 @@
-#include "engine/transports/tcp/message_stream.h"
+#include "engine/transports/stream/message_stream.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 
 #include "engine/util/text/errno_text.h"
 
-namespace moonquake::tcp {
+namespace moonquake::stream {
 namespace {
 
 // These limits keep one busy stream from delaying other streams and timers.
@@ -197,4 +197,4 @@ bool MessageStream::beginMessage() {
   return true;
 }
 
-}  // namespace moonquake::tcp
+}  // namespace moonquake::stream
