@@ -64,6 +64,12 @@ void EngineInstance::remove(transfer_engine_t handle) {
 EngineInstance::EngineInstance(std::unique_ptr<EngineAdapter> adapter, bool auto_discover)
     : adapter_(std::move(adapter)), auto_discover_(auto_discover), segments_(*adapter_) {}
 
+EngineInstance::~EngineInstance() {
+  // In a forked child a batch's lock may be held forever, and no thread remembers a batch.
+  if (!adapter_->checkNotForked().ok()) return;
+  for (const auto& [id, batch] : batches_) batch->close();
+}
+
 Status EngineInstance::setInstalled(const std::string& protocol, bool installed) {
   TransportType type = UNSPEC;
   if (Status status = parseProtocol(protocol, type); !status.ok()) return status;

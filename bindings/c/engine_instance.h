@@ -28,6 +28,8 @@ class EngineInstance {
   static void remove(transfer_engine_t handle);
 
   EngineInstance(std::unique_ptr<EngineAdapter> adapter, bool auto_discover);
+  /// Closes the batches, which threads that have polled them may still hold.
+  ~EngineInstance();
 
   EngineAdapter& adapter() { return *adapter_; }
   SegmentIdTable& segments() { return segments_; }

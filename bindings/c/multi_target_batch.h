@@ -2,11 +2,13 @@
 
 #include <transfer_engine_c.h>
 
-#include <optional>
+#include <atomic>
+#include <cstdint>
+#include <map>
 #include <span>
-#include <vector>
 
 #include "bindings/c/segment_id_table.h"
+#include "bindings/c/submission.h"
 #include "bindings/common/engine_adapter.h"
 #include "engine/util/mutex.h"
 
@@ -14,8 +16,14 @@ namespace moonquake::bindings {
 
 Status unknownBatch(batch_id_t id);
 
-/// A C caller's batch, whose tasks may have different targets. It holds one engine batch for each
-/// target of each submission. It is thread-safe.
+/// Consecutive tasks that have all completed. Their lengths last as long as their batch's object.
+struct CompletedTasks {
+  std::size_t first = 0;
+  std::span<const std::uint64_t> lengths{};
+};
+
+/// A C caller's batch, whose tasks may have different targets. It is thread-safe, and once it is
+/// closed it may outlive its engine.
 class MultiTargetBatch {
  public:
   MultiTargetBatch(EngineAdapter& adapter, const SegmentIdTable& segments, batch_id_t id,
@@ -24,41 +32,28 @@ class MultiTargetBatch {
 
   /// After an error the batch has no new task, and none of the submitted requests is in flight.
   Status submit(const transfer_request_t* requests, std::size_t count,
-                const std::optional<Notification>& notification, TransportType hint);
-  /// Sets `failure_cause` the first time that a task reads FAILED, for each target of each
-  /// submission.
-  Status poll(std::size_t task, transfer_status_t& status, Status& failure_cause);
-  /// Cancels all tasks, and waits until none of them touches its local buffer.
+                const Notification* notification, TransportType hint);
+  /// Sets `completed` if the task's whole submission has completed.
+  Status poll(std::size_t task, transfer_status_t& status, CompletedTasks& completed);
+  /// Returns why a task has read FAILED, once for each target of each submission, and otherwise OK.
+  Status takeFailure(std::size_t task);
+
+  /// Cancels all tasks, waits until none of them touches its local buffer, and closes the batch.
   void free();
+  /// Afterwards every call fails without using the engine.
+  void close();
+  bool closed() const { return closed_.load(std::memory_order_relaxed); }
 
  private:
-  /// The engine batch that holds one submission's requests to one target.
-  struct TargetBatch {
-    BatchID batch = 0;
-    bool notifies = false;
-    std::optional<Status> outcome{};  ///< Set when a batch that notifies has ended.
-    bool failure_reported = false;
-  };
-  struct TaskLocation {
-    std::size_t target_batch = 0;
-    std::size_t task = 0;
-  };
-
-  /// Returns OK or the failure of a task that has ended as `task_status`. Returns nothing while its
-  /// batch still has a notification to deliver.
-  std::optional<Status> outcomeOf(TargetBatch& target_batch, std::size_t task,
-                                  TransferStatusEnum task_status) const;
-  void cancelAndFreeFrom(std::size_t first) REQUIRES(mutex_);
-
   EngineAdapter& adapter_;
   const SegmentIdTable& segments_;
   const batch_id_t id_;
   const std::size_t capacity_;
   Mutex mutex_;
-  std::vector<TargetBatch> target_batches_ GUARDED_BY(mutex_);
-  /// Indexed by the caller's task number.
-  std::vector<TaskLocation> locations_ GUARDED_BY(mutex_);
-  bool freed_ GUARDED_BY(mutex_) = false;
+  /// Each is keyed by the number of its first task.
+  std::map<std::size_t, Submission> submissions_ GUARDED_BY(mutex_);
+  std::size_t tasks_ GUARDED_BY(mutex_) = 0;
+  std::atomic<bool> closed_ = false;  ///< It is set under the lock.
 };
 
 }  // namespace moonquake::bindings

@@ -11,6 +11,7 @@
 
 #include "bindings/c/call_guard.h"
 #include "bindings/c/graceful_shutdown.h"
+#include "bindings/c/polled_batch.h"
 #include "bindings/common/nic_report_format.h"
 #include "bindings/common/start_arguments.h"
 #include "engine/control/segment_name.h"
@@ -96,8 +97,27 @@ int submitToBatch(const char* function, transfer_engine_t engine, batch_id_t id,
     std::optional<Notification> notification;
     Status status = instance.findBatch(id, batch);
     if (status.ok() && given != nullptr) status = toNotification(*given, notification.emplace());
-    return status.ok() ? batch->submit(requests, count, notification, instance.transportHint())
+    return status.ok() ? batch->submit(requests, count, notification ? &*notification : nullptr,
+                                       instance.transportHint())
                        : status;
+  });
+  return ok ? 0 : kBatchError;
+}
+
+[[gnu::noinline]] int findAndPoll(const char* function, transfer_engine_t engine, batch_id_t id,
+                                  std::size_t task, transfer_status_t* status) {
+  // Some callers ignore the return value and read only the status.
+  if (status != nullptr) *status = {STATUS_FAILED, 0};
+  const bool ok = callEngine(function, engine, [&](EngineInstance& instance) {
+    if (status == nullptr) return nullArgumentError("the status");
+    std::shared_ptr<MultiTargetBatch> batch;
+    CompletedTasks completed;
+    Status result = instance.findBatch(id, batch);
+    if (result.ok()) result = batch->poll(task, *status, completed);
+    if (!result.ok()) return result;
+    if (status->status == STATUS_FAILED) warnIfFailed(instance, function, batch->takeFailure(task));
+    PolledBatch::remember(engine, id, std::move(batch), completed);
+    return result;
   });
   return ok ? 0 : kBatchError;
 }
@@ -324,19 +344,10 @@ int submitTransferWithNotify(transfer_engine_t engine, batch_id_t batch,
 
 int getTransferStatus(transfer_engine_t engine, batch_id_t batch, size_t task,
                       transfer_status_t* status) {
-  const char* const function = __func__;
-  // Some callers ignore the return value and read only the status.
-  if (status != nullptr) *status = {STATUS_FAILED, 0};
-  const bool ok = callEngine(function, engine, [&](EngineInstance& instance) {
-    if (status == nullptr) return nullArgumentError("the status");
-    std::shared_ptr<MultiTargetBatch> found;
-    Status failure_cause;
-    Status result = instance.findBatch(batch, found);
-    if (result.ok()) result = found->poll(task, *status, failure_cause);
-    warnIfFailed(instance, function, failure_cause);
-    return result;
-  });
-  return ok ? 0 : kBatchError;
+  PolledBatch* const polled = status != nullptr ? PolledBatch::find(engine, batch) : nullptr;
+  if (polled != nullptr && (polled->readCompleted(task, *status) || polled->poll(task, *status)))
+    return 0;
+  return findAndPoll(__func__, engine, batch, task, status);
 }
 
 int genNotifyInEngine(transfer_engine_t engine, uint64_t segment, notify_msg_t notification) {

@@ -34,7 +34,7 @@ Status awaitCall(const InterruptCheck& interrupted,
 /// The engine trusts its caller's addresses, and a wrong one would fault in a later transfer.
 Status checkAccess(std::span<const AddressRange> buffers, Cuda& cuda) {
   WritableMappings mappings;
-  if (Status status = mappings.read(); !status.ok()) return status;
+  if (Status status = mappings.open(); !status.ok()) return status;
   for (const AddressRange& buffer : buffers) {
     const bool engine_rejects = buffer.base == 0 || buffer.length == 0 || buffer.overflows();
     if (engine_rejects || mappings.contains(buffer) || cuda.find(buffer.base)) continue;
@@ -105,21 +105,15 @@ Status EngineAdapter::unregisterBuffers(std::span<const std::uint64_t> addresses
   return first_error;
 }
 
-Status EngineAdapter::submit(SegmentID segment, std::vector<Request>& requests,
-                             const Notification* notification, BatchID& batch) {
+Duration EngineAdapter::timeoutFor(std::uint64_t bytes) const {
   // The cap prevents an overflow. No buffer is this long, and the engine refuses a request that is.
   constexpr std::uint64_t kMaxBytes = std::uint64_t{1} << 56;
-  std::uint64_t bytes = 0;
-  for (const Request& request : requests) {
-    bytes = std::min(bytes + std::min(request.length, kMaxBytes), kMaxBytes);
-  }
-  const Duration timeout =
-      settings_.transfer_timeout + time_per_byte_ * static_cast<Duration::rep>(bytes);
-  for (Request& request : requests) {
-    request.target_id = segment;
-    if (request.timeout == Duration::zero()) request.timeout = timeout;
-  }
+  return settings_.transfer_timeout +
+         time_per_byte_ * static_cast<Duration::rep>(std::min(bytes, kMaxBytes));
+}
 
+Status EngineAdapter::submit(const std::vector<Request>& requests, const Notification* notification,
+                             BatchID& batch) {
   batch = engine_.allocateBatch(std::max<std::size_t>(requests.size(), 1));
   const Status status = notification != nullptr
                             ? engine_.submitTransfer(batch, requests, *notification)
@@ -161,13 +155,14 @@ Status EngineAdapter::findFirstBuffer(SegmentID segment, std::uint64_t& address,
 }
 
 Status EngineAdapter::warmUp(SegmentID segment, const InterruptCheck& interrupted) {
-  std::vector<Request> read = {{.opcode = Request::READ, .length = 1}};
+  std::vector<Request> read = {
+      {.opcode = Request::READ, .target_id = segment, .length = 1, .timeout = timeoutFor(1)}};
   Status status = findFirstBuffer(segment, read[0].target_offset, interrupted);
   if (!status.ok() || read[0].target_offset == 0) return status;
   status = allocateBuffer(1, kLocalReadWrite, read[0].source);
   if (!status.ok()) return status;
   BatchID batch = 0;
-  status = submit(segment, read, nullptr, batch);
+  status = submit(read, nullptr, batch);
   if (status.ok()) status = waitAndFree(batch, interrupted);
   const Status freed = freeBuffer(read[0].source);
   return status.ok() ? freed : status;

@@ -47,9 +47,10 @@ class EngineAdapter {
   /// Unregisters as many buffers as it can, and returns the first error.
   Status unregisterBuffers(std::span<const std::uint64_t> addresses);
 
-  /// Submits the requests, which are all for that named segment, as a new batch. A request with no
-  /// timeout gets the default for the batch's total size. `notification` may be null.
-  Status submit(SegmentID segment, std::vector<Request>& requests, const Notification* notification,
+  /// The default timeout of the requests of a batch with this total size.
+  Duration timeoutFor(std::uint64_t bytes) const;
+  /// Submits the requests as a new batch. `notification` may be null.
+  Status submit(const std::vector<Request>& requests, const Notification* notification,
                 BatchID& batch);
   /// Blocks until nothing touches the batch's local buffers, even if it is interrupted, and then
   /// frees the batch.

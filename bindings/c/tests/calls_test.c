@@ -52,6 +52,42 @@ TEST(OneBatchReachesSeveralTargetsAndFailsOnlyWhatIsWrong) {
   stopEngine(&remote);
 }
 
+TEST(StatusesThatWereReadBeforeStayWithTheirBatchAndEngine) {
+  enum { kTasks = 40 };
+  struct TestEngine engines[] = {startEngine("127.0.0.1"), startEngine("127.0.0.1")};
+  batch_id_t batches[2];
+  for (size_t e = 0; e < 2; ++e) {
+    transfer_request_t requests[kTasks];
+    for (size_t i = 0; i < kTasks; ++i) {
+      requests[i] = requestFor(OPCODE_WRITE, &engines[e], LOCAL_SEGMENT,
+                               (uint64_t)engines[e].buffer + 65536, 256 * i, 100 * e + i + 1);
+    }
+    batches[e] = allocateBatchID(engines[e].engine, kTasks + 1);
+    CHECK(submitTransfer(engines[e].engine, batches[e], requests, 10) == 0);
+    CHECK(submitTransfer(engines[e].engine, batches[e], requests + 10, kTasks - 10) == 0);
+  }
+  CHECK(batches[0] == batches[1]);
+
+  transfer_status_t status;
+  for (size_t e = 0; e < 2; ++e) {
+    for (size_t i = kTasks; i-- > 0;) {
+      CHECK(awaitTask(engines[e].engine, batches[e], i) == STATUS_COMPLETED);
+      CHECK(getTransferStatus(engines[e].engine, batches[e], i, &status) == 0);
+      CHECK(status.transferred_bytes == 100 * e + i + 1);
+    }
+    CHECK(getTransferStatus(engines[e].engine, batches[e], kTasks, &status) > 0);
+    CHECK(status.status == STATUS_FAILED);
+  }
+  CHECK(freeBatchID(engines[1].engine, batches[1]) == 0);
+  CHECK(getTransferStatus(engines[1].engine, batches[1], 0, &status) > 0);
+
+  CHECK(awaitTask(engines[0].engine, batches[0], 0) == STATUS_COMPLETED);
+  transfer_engine_t destroyed = engines[0].engine;
+  stopEngine(&engines[0]);
+  CHECK(getTransferStatus(destroyed, batches[0], 0, &status) > 0);
+  stopEngine(&engines[1]);
+}
+
 TEST(NotificationsComeWholeAndInOrder) {
   struct TestEngine local = startEngine("127.0.0.1");
   int count = -1;

@@ -154,6 +154,8 @@ TEST(AForkedChildIsRefusedAndLeavesTheParentAlone) {
 
   const pid_t child = fork();
   if (child == 0) {
+    transfer_status_t task;
+    CHECK(getTransferStatus(local.engine, batch, 0, &task) > 0);
     CHECK(openSegment(local.engine, peer.name) < 0);
     CHECK(freeBatchID(local.engine, batch) > 0);
     destroyTransferEngine(local.engine);

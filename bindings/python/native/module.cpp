@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string>
@@ -21,6 +22,7 @@
 #include "bindings/python/native/checked_copy.h"
 #include "bindings/python/native/fault_injection_layer.h"
 #include "bindings/python/native/scoped_gil_release.h"
+#include "bindings/python/native/uint64_list.h"
 #include "engine/api/config/device_port.h"
 #include "engine/platform/topology/topology.h"
 #include "engine/util/text/suggest.h"
@@ -29,7 +31,6 @@ namespace moonquake::bindings {
 namespace {
 
 namespace py = pybind11;
-using Uint64List = std::vector<std::uint64_t>;
 using OptionalSeconds = std::optional<double>;
 using NameAndMessage = std::pair<py::bytes, py::bytes>;
 template <typename Value>
@@ -175,6 +176,9 @@ class PythonEngine {
             status = Status::InvalidArgument("the opcode is neither TransferOpcode.Read nor Write");
           }
           if (!status.ok()) return status;
+          prototype.target_id = to;
+          if (!timeout)
+            prototype.timeout = adapter.timeoutFor(std::reduce(lengths.begin(), lengths.end()));
           std::vector<Request> requests(lengths.size(), prototype);
           for (std::size_t i = 0; i < requests.size(); ++i) {
             requests[i].source = reinterpret_cast<void*>(local[i]);
@@ -182,7 +186,7 @@ class PythonEngine {
             requests[i].length = lengths[i];
           }
           BatchID batch = 0;
-          status = adapter.submit(to, requests, notification ? &*notification : nullptr, batch);
+          status = adapter.submit(requests, notification ? &*notification : nullptr, batch);
           if (!status.ok()) return status;
           if (wait) return adapter.waitAndFree(batch, interrupted);
           batches_.add(started = batch);
