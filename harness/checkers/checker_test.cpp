@@ -504,6 +504,10 @@ const std::vector<CheckerCase> kLibraryCases = {
        s.history.beginFault({&s.scenario.faults.back(), kA, kLosesRdma, TimePoint(), TimePoint(1s)});
        s.history.publish(&RunObserver::onNodeExited, kA, NodeResourceCounts{.qps = 1});
      }},
+    {"LeftTheWatchOfADeviceThatWouldNotClose",
+     [](HistoryBuilder& s) { s.addFaultOf("verbs_fail"); s.history.publish(&RunObserver::onNodeExited, kA, NodeResourceCounts{.contexts = 1, .watches = 1}); }},
+    {"LeftAWatchOfNoSuchDevice",
+     [](HistoryBuilder& s) { s.addFaultOf("verbs_fail"); s.history.publish(&RunObserver::onNodeExited, kA, NodeResourceCounts{.contexts = 1, .watches = 2}); }, {kLeak}},
     {"DeregisteredUnderAReceive",
      [](HistoryBuilder& s) { s.history.publish(&RunObserver::onDeviceMisuse, kA, "deregMr of lkey 1 under unfinished work"); }},
     {"OverranACq",

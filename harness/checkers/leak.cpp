@@ -140,7 +140,7 @@ class LeakChecker : public Checker {
       if (cannot_release &&
           (count == &NodeResourceCounts::qps || count == &NodeResourceCounts::mrs))
         continue;
-      if (isKeptByOpenDevice(node, count)) continue;
+      if (isKeptByOpenDevice(node, resources, count)) continue;
       std::size_t bound = bounds_[node].*count;
       if (resources.*count > bound && count == &NodeResourceCounts::streams)
         bound += lingeringStrayStreams(node);
@@ -159,7 +159,7 @@ class LeakChecker : public Checker {
     }
     std::string list;
     for (const auto& [name, count] : kResourceKinds) {
-      if (left.*count > 0 && !isKeptByOpenDevice(node, count))
+      if (left.*count > 0 && !isKeptByOpenDevice(node, left, count))
         list += fmt::format("{}{}: {}", list.empty() ? "" : ", ", name, left.*count);
     }
     if (list.empty()) return;
@@ -177,9 +177,14 @@ class LeakChecker : public Checker {
   }
 
  private:
-  bool isKeptByOpenDevice(NodeIndex node, std::size_t NodeResourceCounts::* count) const {
+  bool isKeptByOpenDevice(NodeIndex node, const NodeResourceCounts& left,
+                          std::size_t NodeResourceCounts::* count) const {
+    // A library's watches are the libibverbs shim's, which has one for each context and CQ.
+    const bool watched_by_shim = count == &NodeResourceCounts::watches &&
+                                 !history().scenario().nodes[node].capabilities.uses_env &&
+                                 left.watches <= left.contexts + left.cqs;
     return (count == &NodeResourceCounts::contexts || count == &NodeResourceCounts::pds ||
-            count == &NodeResourceCounts::cqs) &&
+            count == &NodeResourceCounts::cqs || watched_by_shim) &&
            VerbsTeardownFaults(history(), node, started_[node]).mayKeepDevicesOpen();
   }
 
