@@ -143,10 +143,13 @@ TEST_F(LibraryVerdict, ATaskOfAFreedBatchMayLandInTheNextRegistrationToo) {
   Scenario scenario = scenarioOf(R"(duration: 400ms
 faults:
   - {do: hold, node: a, at: 50ms, for: 300ms}
-  - {do: free_batch, node: a, at: 150ms}
-  - {do: reregister, node: b, at: 250ms})",
+  - {do: unregister, node: b, at: 120ms, for: 130ms}
+  - {do: free_batch, node: a, at: 150ms})",
                                  "size: 4KiB, rate: 10/s, stop: 250ms");
   for (harness::NodeSpec& node : scenario.nodes) node.engine["transfer_timeout"] = "5s";
+  EXPECT_PASSES(runWith("waits-for-the-address", scenario));
+  // Its slot must then stay out of the pool, though unregistering has wiped it.
+  scenario.flows[0].shares_slots = true;
   EXPECT_PASSES(runWith("waits-for-the-address", scenario));
   scenario.nodes[0].capabilities.tasks_pin_registrations = true;
   EXPECT_THAT(broken(runWith("waits-for-the-address", scenario)), Contains("freshness"));
