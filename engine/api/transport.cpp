@@ -32,6 +32,12 @@ Status Transport::getTransferStatus(SubBatchRef, int, TransferStatus&) {
   return notImplemented(*this, "getTransferStatus");
 }
 
+Status Transport::getRunStatus(SubBatchRef batch, int first_task_id, TransferStatus& status,
+                               std::size_t& count) {
+  count = 1;
+  return getTransferStatus(batch, first_task_id, status);
+}
+
 void Transport::explainTask(SubBatchRef, int, TaskReport&) {}
 
 bool Transport::abortTask(SubBatchRef, int) { return true; }

@@ -62,6 +62,11 @@ MissedDeadlines::Streak* MissedDeadlines::findRulingOut(TransportType type, cons
   return streak.misses >= kMissesUntilRuledOut && streak.covers(task) ? &streak : nullptr;
 }
 
+bool MissedDeadlines::rulesOut(TransportType type, const Demand& task) {
+  const MutexLock lock(mutex_);
+  return findRulingOut(type, task) != nullptr;
+}
+
 TransportType MissedDeadlines::choose(const Demand& task, TransportType preferred,
                                       TransportMask others, std::span<const TransportType> order,
                                       Duration max_backoff) {

@@ -46,6 +46,9 @@ class MissedDeadlines {
   void onMissed(TransportType started_on, const Demand& task);
   void onCompleted(TransportType started_on, const Demand& task);
 
+  /// Returns whether such a task would start on that transport only as a trial, or for want of
+  /// another.
+  bool rulesOut(TransportType type, const Demand& task);
   /// Returns where a task that prefers `preferred` should start: there, or on one of `others`,
   /// which is chosen in `order`. A transport that is passed over gets a single task as a trial,
   /// after a backoff of up to `max_backoff`.

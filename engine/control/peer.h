@@ -93,6 +93,7 @@ class Peer final : private ClientSession::Delegate {
   /// Whether an abandoned write may still land in that range of the peer's memory. No transport may
   /// read or write the range until then.
   bool awaitsFence(const AddressRange& range) const;
+  bool awaitsAnyFence() const { return !pending_fences_.empty(); }
   std::uint64_t newConnectionId() { return ++last_connection_id_; }
   /// Asks the target to close its end of a data connection that we have closed. `writes` are the
   /// remote ranges of the writes that were in flight on it. If there are any, this is a fence.

@@ -62,7 +62,7 @@ struct Handover {
   std::uint64_t finished_bytes = 0;  ///< So many of the first bytes need not be sent again.
 };
 
-/// Where one attempt at a task goes: its peer, its two regions, and its limits.
+/// Where one attempt at a run of tasks goes: its peer, its two regions, and its limits.
 struct TaskRoute {
   /// Code that keeps a copy of a route must also hold a reference to its peer.
   PeerRef* peer = nullptr;
@@ -85,7 +85,6 @@ struct TaskRoute {
   int remote_gpu = -1;       ///< The peer's GPU that holds the remote buffer, or -1.
   int corrupt_attempts = 0;  ///< How many attempts on this transport have failed their checksum.
   BatchID batch = 0;
-  std::size_t task = 0;
   /// The transports that reach the local or the remote buffer only through a bounce buffer.
   TransportMask staged_local = 0;
   TransportMask staged_remote = 0;
@@ -93,8 +92,8 @@ struct TaskRoute {
   bool isStagedLocal(TransportType type) const { return (staged_local & maskOf(type)) != 0; }
   bool isStagedRemote(TransportType type) const { return (staged_remote & maskOf(type)) != 0; }
 
-  /// The event which reports that an attempt's first slice has been posted.
-  Event startEvent(TransportType type, int nic = -1) const {
+  /// The event which reports that a task's first slice has been posted.
+  Event startEvent(std::size_t task, TransportType type, int nic = -1) const {
     return {.type = EventType::kTaskSubmitted,
             .peer = peer->name,
             .transport = type,

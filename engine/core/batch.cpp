@@ -40,8 +40,21 @@ TransferStatusEnum worseStatus(TransferStatusEnum a, TransferStatusEnum b) {
 }
 
 /// Returns the status that the user sees. A failed attempt is hidden unless it ends the task.
-TransferStatus visibleStatus(const Task& task) {
-  return {task.ended() ? task.status.s : PENDING, task.status.transferred_bytes};
+TransferStatus visibleStatus(const TaskRun& run, std::size_t task) {
+  if (run.completed()) return {COMPLETED, run.extents[task - run.first].length};
+  return {run.ended() ? run.status.s : PENDING,
+          task == run.first ? run.status.transferred_bytes : 0};
+}
+
+TaskReport reportOf(const TaskRun& run) {
+  TaskReport report{
+      .peer = run.route.peer->name, .transport = run.transport, .failovers = run.failovers};
+  if (!run.ended()) return report;
+  report.reason = run.failure.reason;
+  report.nic = run.failure.nic;
+  report.completion_status = run.failure.completion_status;
+  report.detail = run.failure.detail;
+  return report;
 }
 
 }  // namespace
@@ -69,11 +82,9 @@ Batch::Batch(const BatchContext& context, BatchID id, std::size_t capacity, Clos
             progress_signal->enable(BatchProgressSignal::kPoll);
             progress_signal->signal(BatchProgressSignal::kPoll);
           },
-          [this](const Task& task) {
-            const std::shared_ptr<SegmentHandle> handle = task.handle->shared_from_this();
-            context_.segments.refreshLater(
-                handle, task.deadline,
-                makeRefreshCallback(handle, task.route.task, task.route.task + 1));
+          [this](const TaskRun& run) {
+            context_.segments.refreshLater(run.handle, run.deadline(),
+                                           makeRefreshCallback(run.handle, run.first, run.end()));
           }) {}
 
 Status Batch::checkOpen() const {
@@ -102,17 +113,18 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
                     id_, capacity_, first, requests.size()));
   }
   TaskSubmission submission;
-  if (Status status = context_.resolver.makeTasks(requests, submission); !status.ok())
+  if (Status status = context_.resolver.makeTasks(requests, first, submission); !status.ok())
     return status;
-  const std::vector<Task>& tasks = submission.tasks;
   TimePoint due = next_due_;
-  for (const Task& task : tasks) due = std::min(due, task.deadline);
-  if (!submission.calls.empty()) due = std::min(due, tasks.front().submitted + kDriverStartDelay);
+  for (TaskRun* run = submission.runs.front(); run != nullptr; run = run->next) {
+    due = std::min(due, run->deadline());
+    if (run->call != nullptr) due = std::min(due, run->submitted + kDriverStartDelay);
+    run->notifies = notification != nullptr;
+  }
   next_due_ = due;
 
   if (notification != nullptr) {
-    for (Task& task : submission.tasks) task.notifies = true;
-    notifications_.emplace_back(*notification, first, first + tasks.size());
+    notifications_.emplace_back(*notification, first, first + requests.size());
     // The driver polls, so that the notification is sent even if the user does not.
     progress_signal_->enable(BatchProgressSignal::kPoll);
   }
@@ -131,7 +143,9 @@ Status Batch::submit(const std::vector<Request>& requests, const Notification* n
 }
 
 void Batch::refreshHandles(std::size_t first, std::size_t end, const SegmentHandle* only_handle) {
-  const auto unresolved = [](const Task& task) { return task.phase == Task::Phase::kUnresolved; };
+  const auto unresolved = [](const TaskRun& run) {
+    return run.phase == TaskRun::Phase::kUnresolved;
+  };
   for (const HandleDeadline& target : distinctHandles(tasks_, first, end, unresolved)) {
     if (only_handle != nullptr && target.handle.get() != only_handle) continue;
     context_.segments.refresh(target.handle, target.deadline,
@@ -195,9 +209,9 @@ void Batch::sendDueNotifications() {
 
 TransferStatus Batch::summary() const {
   TransferStatus total{COMPLETED, 0};
-  for (std::size_t i = 0; i < tasks_.size(); ++i) {
-    const TransferStatus status = visibleStatus(tasks_[i]);
-    total = {worseStatus(total.s, status.s), total.transferred_bytes + status.transferred_bytes};
+  for (const TaskRun* run = tasks_.find(0); run != nullptr; run = run->next) {
+    total.s = worseStatus(total.s, visibleStatus(*run, run->first).s);
+    total.transferred_bytes += run->completed() ? run->bytes : run->status.transferred_bytes;
   }
   for (const PendingNotification& pending : notifications_) {
     total.s = worseStatus(total.s, pending.ended() ? statusFor(pending.failure()) : PENDING);
@@ -217,7 +231,7 @@ Status Batch::pollTask(std::size_t task, TransferStatus& status) {
   const MutexLock lock(mutex_);
   if (Status valid = checkTask(task); !valid.ok()) return valid;
   pollRange(PollCaller::kStatusQuery, task, task + 1);
-  status = visibleStatus(tasks_[task]);
+  status = visibleStatus(*tasks_.find(task), task);
   return {};
 }
 
@@ -225,25 +239,16 @@ Status Batch::pollEach(std::vector<TransferStatus>& statuses) {
   const MutexLock lock(mutex_);
   pollRange(PollCaller::kStatusQuery, 0, tasks_.size());
   statuses.resize(tasks_.size());
-  for (std::size_t i = 0; i < statuses.size(); ++i) statuses[i] = visibleStatus(tasks_[i]);
+  for (const TaskRun* run = tasks_.find(0); run != nullptr; run = run->next) {
+    for (std::size_t i = run->first; i < run->end(); ++i) statuses[i] = visibleStatus(*run, i);
+  }
   return {};
-}
-
-void Batch::fillReport(std::size_t index, TaskReport& report) const {
-  const Task& task = tasks_[index];
-  report = {
-      .peer = task.route.peer->name, .transport = task.transport, .failovers = task.failovers};
-  if (!task.ended()) return;
-  report.reason = task.failure.reason;
-  report.nic = task.failure.nic;
-  report.completion_status = task.failure.completion_status;
-  report.detail = task.failure.detail;
 }
 
 Status Batch::report(std::size_t task, TaskReport& report) {
   const MutexLock lock(mutex_);
   if (Status valid = checkTask(task); !valid.ok()) return valid;
-  fillReport(task, report);
+  report = reportOf(*tasks_.find(task));
   return {};
 }
 
@@ -253,8 +258,9 @@ std::optional<Status> Batch::wait(TimePoint until) {
   std::optional<Status> result = pollForOutcome(SIZE_MAX);
   if (result) return result;
 
-  // A built-in transport signals once for each task that ends, so a poll can stop after it has
-  // found that many. The polls without a signal are for other transports, which may never signal.
+  // A built-in transport signals once for each run of tasks that ends, so a poll can stop after it
+  // has found that many. The polls without a signal are for other transports, which may never
+  // signal.
   bool timed_out = false;
   const auto poll_once = [&] {
     const std::uint64_t new_signals = progress_signal_->signalCount() - seen_signals;
@@ -306,11 +312,10 @@ std::optional<Status> Batch::pollForOutcome(std::size_t expected_ends) {
 }
 
 Status Batch::outcome() const {
-  for (std::size_t i = 0; i < tasks_.size(); ++i) {
-    if (!tasks_[i].failure) continue;
-    TaskReport report;
-    fillReport(i, report);
-    return {tasks_[i].failure.toStatus().code(), fmt::format("task {}: {}", i, toString(report))};
+  for (const TaskRun* run = tasks_.find(0); run != nullptr; run = run->next) {
+    if (!run->failure) continue;
+    return {run->failure.toStatus().code(),
+            fmt::format("task {}: {}", run->first, toString(reportOf(*run)))};
   }
   for (const PendingNotification& pending : notifications_) {
     if (pending.failure()) return pending.failure().toStatus().withContext("notification");

@@ -81,7 +81,6 @@ class Batch : public std::enable_shared_from_this<Batch> {
   bool reclaim() REQUIRES(mutex_);
   void sendDueNotifications() REQUIRES(mutex_);
   TransferStatus summary() const REQUIRES(mutex_);
-  void fillReport(std::size_t task, TaskReport& report) const REQUIRES(mutex_);
 
   const BatchContext& context_;
   const BatchID id_;

@@ -11,11 +11,10 @@
 
 namespace moonquake {
 
-ChecksumComparison::ChecksumComparison(const Task& task, Closure on_end)
-    : route_(task.route),
-      local_(task.localRange()),
-      remote_(task.request.target_offset),
-      deadline_(task.deadline),
+ChecksumComparison::ChecksumComparison(const TaskRun& run, Closure on_end)
+    : route_(run.route),
+      local_(run.localRange()),
+      remote_(run.remoteRange().base),
       on_end_(std::move(on_end)) {}
 
 std::optional<TaskFailure> ChecksumComparison::outcome() {
@@ -46,8 +45,8 @@ ChecksumVerifier::ChecksumVerifier(ControlService& control, const MemoryRegistry
       });
 }
 
-std::shared_ptr<ChecksumComparison> ChecksumVerifier::start(const Task& task, Closure on_end) {
-  auto comparison = std::make_shared<ChecksumComparison>(task, std::move(on_end));
+std::shared_ptr<ChecksumComparison> ChecksumVerifier::start(const TaskRun& run, Closure on_end) {
+  auto comparison = std::make_shared<ChecksumComparison>(run, std::move(on_end));
   control_.runtime.network.post(lifetime_.guard([this, comparison] { enqueue(comparison); }));
   return comparison;
 }
@@ -105,7 +104,7 @@ void ChecksumVerifier::compareChunk(const ComparisonPtr& comparison, std::uint64
   }
   Peer* peer = control_.peers.find(*route.peer);
   if (peer == nullptr) return comparison->end(shutDownFailure());
-  peer->checksum(route.identity, chunk, comparison->deadline_, lifetime_.guard(compare));
+  peer->checksum(route.identity, chunk, route.deadline, lifetime_.guard(compare));
 }
 
 void ChecksumVerifier::hashFile(const TaskRoute& route, const ChecksumRequest& chunk,
@@ -117,13 +116,14 @@ void ChecksumVerifier::hashFile(const TaskRoute& route, const ChecksumRequest& c
   const auto on_read = [bytes, read, done = std::move(done)] {
     const std::shared_ptr<Attempt> ended = std::move(*read);
     if (ended->status().s != COMPLETED) return done(ended->failure(), {});
-    done({}, {true, XXH3_64bits(bytes.get(), ended->length)});
+    done({}, {true, XXH3_64bits(bytes.get(), ended->length())});
   };
   Request request{Request::READ, bytes.get(), 0, chunk.address, chunk.length};
   request.route = &route;
   *read = std::make_shared<Attempt>(
-      request, std::make_shared<const Closure>(
-                   [&network = control_.runtime.network, on_read] { network.post(on_read); }));
+      std::span(&request, 1),
+      std::make_shared<const Closure>(
+          [&network = control_.runtime.network, on_read] { network.post(on_read); }));
   (*read)->markAsStep();
   control_.start_file_attempt(*read);
 }

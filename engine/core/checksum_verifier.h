@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/core/memory_registry.h"
-#include "engine/core/task.h"
+#include "engine/core/task_run.h"
 #include "engine/transports/common/control_service.h"
 #include "engine/util/deferred_work.h"
 
@@ -15,7 +15,7 @@ namespace moonquake {
 /// The state of comparing the checksums of one task's local and remote range. Thread-safe.
 class ChecksumComparison {
  public:
-  ChecksumComparison(const Task& task, Closure on_end);
+  ChecksumComparison(const TaskRun& run, Closure on_end);
 
   /// Returns nullopt while the comparison is running, and an empty failure if the checksums match.
   std::optional<TaskFailure> outcome();
@@ -31,7 +31,6 @@ class ChecksumComparison {
   const std::shared_ptr<PeerRef> peer_ = route_.peer->shared_from_this();
   const AddressRange local_;
   const std::uint64_t remote_;
-  const TimePoint deadline_;
   const Closure on_end_;
   std::uint64_t compared_ = 0;  ///< The bytes compared so far. Used only on the network executor.
 
@@ -46,8 +45,8 @@ class ChecksumVerifier {
  public:
   ChecksumVerifier(ControlService& control, const MemoryRegistry& registry);
 
-  /// Starts to verify a task. Thread-safe. `on_end` runs on the network executor.
-  std::shared_ptr<ChecksumComparison> start(const Task& task, Closure on_end);
+  /// Starts to verify a run of one task. Thread-safe. `on_end` runs on the network executor.
+  std::shared_ptr<ChecksumComparison> start(const TaskRun& run, Closure on_end);
 
  private:
   using ComparisonPtr = std::shared_ptr<ChecksumComparison>;

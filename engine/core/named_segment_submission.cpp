@@ -1,8 +1,6 @@
 #include "engine/core/named_segment_submission.h"
 
 #include <algorithm>
-#include <set>
-#include <span>
 
 #include "engine/core/failover.h"
 
@@ -14,10 +12,10 @@ namespace {
 constexpr std::uint32_t kWindowsPerQueue = 8;
 
 /// Returns whether retrying the same request may succeed.
-bool isTransient(const Task& task) {
+bool isTransient(const TaskRun& run) {
   // A file error, such as a full disk, is not a path failure.
-  if (task.transport == IOURING) return false;
-  return isTransportError(task.failure.reason);
+  if (run.transport == IOURING) return false;
+  return isTransportError(run.failure.reason);
 }
 
 TaskFailure timeoutAfter(const TaskFailure& last) {
@@ -25,7 +23,7 @@ TaskFailure timeoutAfter(const TaskFailure& last) {
           "every attempt failed, the last with " + last.toStatus().message()};
 }
 
-bool isWaiting(const Task* task) { return task->phase == Task::Phase::kWaiting; }
+bool isWaiting(const TaskRun* run) { return run->phase == TaskRun::Phase::kWaiting; }
 
 }  // namespace
 
@@ -47,28 +45,38 @@ NamedSegmentSubmission::NamedSegmentSubmission(const EngineRuntime& runtime,
   looked_up_ = local();
 }
 
-void NamedSegmentSubmission::add(Task& task) {
-  tasks_.push_back(&task);
-  has_bytes_ |= task.request.length > 0;
-  first_deadline_ = std::min(first_deadline_, task.deadline);
-  last_deadline_ = std::max(last_deadline_, task.deadline);
+void NamedSegmentSubmission::add(TaskRun& run) {
+  if (last_added_ == nullptr) {
+    first_waiting_ = &run;
+  } else {
+    last_added_->next_of_call = &run;
+    contiguous_ = contiguous_ && run.first == end_;
+  }
+  last_added_ = &run;
+  end_ = run.end();
+  has_bytes_ |= run.bytes > 0;
+  first_deadline_ = std::min(first_deadline_, run.deadline());
+  last_deadline_ = std::max(last_deadline_, run.deadline());
+}
+
+void NamedSegmentSubmission::onCompleted(const TaskRun& run) {
+  running_ -= run.size();
+  if (run.bytes > 0) confirmed_.insert(run.route.remote_region);
 }
 
 template <typename Cause>
-void NamedSegmentSubmission::failWaiting(TaskDecisions& decisions, const Cause& cause) {
-  const auto check = [&](Task* task) {
-    if (!isWaiting(task)) return;
-    TaskFailure failure = cause(*task);
-    if (!failure) return;
-    task->phase = Task::Phase::kRejected;
-    decisions.failed.emplace_back(task, std::move(failure));
-  };
-  std::ranges::for_each(retries_, check);
-  std::ranges::for_each(std::span(tasks_).subspan(next_), check);
+void NamedSegmentSubmission::failWaiting(Decisions& decisions, const Cause& cause) {
+  for (TaskRun* run = first_waiting_; run != nullptr; run = run->next_of_call) {
+    if (!isWaiting(run)) continue;
+    TaskFailure failure = cause(*run);
+    if (!failure) continue;
+    run->phase = TaskRun::Phase::kRejected;
+    decisions.failed.emplace_back(run, std::move(failure));
+  }
 }
 
 void NamedSegmentSubmission::advance(TimePoint now, const Closure& on_lookup_done,
-                                     TaskDecisions& decisions) {
+                                     Decisions& decisions) {
   if (now >= first_deadline_) expire(now, decisions);
   // A new snapshot is used only after the tasks on the old one have ended, since their results show
   // which registrations the peer still had.
@@ -83,12 +91,12 @@ void NamedSegmentSubmission::advance(TimePoint now, const Closure& on_lookup_don
   if (backoff_until_ && now >= *backoff_until_) backoff_until_.reset();
   if (!needs_lookup_ && !backoff_until_ && running_ <= window_ / 2) startWaiting(decisions);
 
-  while (!retries_.empty() && !isWaiting(retries_.back())) retries_.pop_back();
-  while (next_ < tasks_.size() && !isWaiting(tasks_[next_])) ++next_;
+  while (first_waiting_ != nullptr && !isWaiting(first_waiting_))
+    first_waiting_ = first_waiting_->next_of_call;
   if (needs_lookup_ && !lookup_ && hasWaiting()) lookUp(on_lookup_done);
 }
 
-void NamedSegmentSubmission::expire(TimePoint now, TaskDecisions& decisions) {
+void NamedSegmentSubmission::expire(TimePoint now, Decisions& decisions) {
   TaskFailure timeout{FailureReason::kTimeout, "its deadline passed"};
   if (needs_lookup_) {
     timeout.detail = "the peer did not answer in time";
@@ -96,9 +104,9 @@ void NamedSegmentSubmission::expire(TimePoint now, TaskDecisions& decisions) {
     timeout = timeoutAfter(last_failure_);
   }
   first_deadline_ = TimePoint::max();
-  failWaiting(decisions, [&](const Task& task) {
-    if (now >= task.deadline) return timeout;
-    first_deadline_ = std::min(first_deadline_, task.deadline);
+  failWaiting(decisions, [&](const TaskRun& run) {
+    if (now >= run.deadline()) return timeout;
+    first_deadline_ = std::min(first_deadline_, run.deadline());
     return TaskFailure();
   });
 }
@@ -114,8 +122,7 @@ void NamedSegmentSubmission::lookUp(const Closure& on_lookup_done) {
                    });
 }
 
-void NamedSegmentSubmission::onLookedUp(const SegmentLookupResult& result,
-                                        TaskDecisions& decisions) {
+void NamedSegmentSubmission::onLookedUp(const SegmentLookupResult& result, Decisions& decisions) {
   lookup_.reset();
   TaskFailure failure = result.failure;
   if (!failure) {
@@ -126,97 +133,93 @@ void NamedSegmentSubmission::onLookedUp(const SegmentLookupResult& result,
     if (failure.reason == FailureReason::kStale) failure = {};
     if (!failure) identity_ = found;
   }
-  if (failure) return failWaiting(decisions, [&failure](const Task&) { return failure; });
+  if (failure) return failWaiting(decisions, [&failure](const TaskRun&) { return failure; });
   ++replies_;
   if (!rejectNewerMemory(*result.snapshot, decisions)) return;
-  previous_snapshot_ = std::exchange(snapshot_, result.snapshot);
+  snapshot_ = result.snapshot;
   looked_up_ = true;
   needs_lookup_ = false;
 }
 
 bool NamedSegmentSubmission::rejectNewerMemory(const SegmentSnapshot& snapshot,
-                                               TaskDecisions& decisions) {
-  // A completed task proves that its registration still existed after the call began, whatever the
-  // clocks say.
-  std::set<std::uint64_t> confirmed;
-  for (const Task* task : std::span(tasks_).first(next_)) {
-    if (task->status.s == COMPLETED && task->request.length > 0) {
-      confirmed.insert(task->route.remote_region);
-    }
-  }
+                                               Decisions& decisions) {
   const bool restarted = handle().identity().incarnation != identity_.incarnation;
 
   const PeerUptimeClock clock = snapshot.handle->clock();
   RegionMatch match;
-  const auto age_of = [&](const Task& task) {
-    if (restarted && !confirmed.empty()) return PeerUptimeClock::RegistrationAge::kNewer;
-    const AddressRange range = task.remoteRange();
+  const auto age_of = [&](const TaskExtent& extent) {
+    // A completed task proves that its registration still existed after the call began, whatever
+    // the clocks say.
+    if (restarted && !confirmed_.empty()) return PeerUptimeClock::RegistrationAge::kNewer;
+    const AddressRange range = extent.remoteRange();
     if (range.length == 0 || !match.range.contains(range)) {
       match = {};
       // If no registration matches, the result is the age of the peer's process.
       if (range.length > 0) snapshot.handle->find(range, match);
     }
-    if (!confirmed.empty() && match.id != 0) {
+    if (!confirmed_.empty() && match.id != 0) {
       RegionMatch before;
       handle().find(range, before);
-      if (before.id != match.id && confirmed.contains(before.id))
+      if (before.id != match.id && confirmed_.contains(before.id))
         return PeerUptimeClock::RegistrationAge::kNewer;
     }
     return clock.ageOf(match.registered_at, match.last_unregistered, started_at_, replies_);
   };
 
-  const auto uncertain = [&](const Task* task) {
-    return isWaiting(task) && age_of(*task) == PeerUptimeClock::RegistrationAge::kUncertain;
-  };
-  if (std::ranges::any_of(tasks_, uncertain)) return false;
-  failWaiting(decisions, [&](const Task& task) {
-    return age_of(task) == PeerUptimeClock::RegistrationAge::kOlder ? TaskFailure()
-                                                                    : registeredAfterCallFailure();
+  for (TaskRun* run = first_waiting_; run != nullptr; run = run->next_of_call) {
+    if (isWaiting(run) &&
+        decisions.runs.splitBy(*run, age_of) == PeerUptimeClock::RegistrationAge::kUncertain) {
+      return false;
+    }
+  }
+  failWaiting(decisions, [&](const TaskRun& run) {
+    return age_of(run.extents.front()) == PeerUptimeClock::RegistrationAge::kOlder
+               ? TaskFailure()
+               : registeredAfterCallFailure();
   });
   return true;
 }
 
-void NamedSegmentSubmission::startWaiting(TaskDecisions& decisions) {
-  RequestResolver::RegionPair regions;
+void NamedSegmentSubmission::startWaiting(Decisions& decisions) {
   const std::size_t running_before = running_;
-  // Returns false if the task must wait for a lookup, in which case the later tasks wait too.
-  const auto start = [&](Task& task) {
-    if (!isWaiting(&task)) return true;
-    TaskFailure failure = resolve(task, regions);
+  std::size_t checked_end = 0;  // Resolving may split a run that has been checked as a whole.
+  for (TaskRun* run = first_waiting_; run && running_ < window_; run = run->next_of_call) {
+    if (!isWaiting(run)) continue;
+    decisions.runs.split(*run, window_ - running_);
+    TaskFailure failure;
+    if (run->first >= checked_end) {
+      failure = checkRestart(*run, decisions.runs);
+      if (!failure) checked_end = run->end();
+    }
+    if (!failure) failure = resolver_.resolveOnSnapshot(*run, handle(), decisions.runs);
     if (mayBeOutOfDate(failure.reason)) {
-      needs_lookup_ = true;
-      return false;
+      needs_lookup_ = true;  // The later tasks wait for it too.
+      break;
     }
+    started_end_ = std::max(started_end_, run->end());
     if (failure) {
-      task.phase = Task::Phase::kRejected;
-      decisions.failed.emplace_back(&task, std::move(failure));
+      run->phase = TaskRun::Phase::kRejected;
+      decisions.failed.emplace_back(run, std::move(failure));
     } else {
-      ++running_;
-      decisions.started.push_back(&task);
+      running_ += run->size();
+      decisions.started.push_back(run);
     }
-    return true;
-  };
-
-  decisions.started.reserve(std::min(window_, retries_.size() + tasks_.size() - next_));
-  auto retry = retries_.begin();
-  while (retry != retries_.end() && running_ < window_ && start(**retry)) ++retry;
-  retries_.erase(retries_.begin(), retry);
-  while (retries_.empty() && next_ < tasks_.size() && running_ < window_ && start(*tasks_[next_])) {
-    ++next_;
   }
   handle().peer()->unfinished_tasks += running_ - running_before;
 }
 
-TaskFailure NamedSegmentSubmission::resolve(Task& task,
-                                            RequestResolver::RegionPair& regions) const {
-  if (identity_.incarnation != accepted_incarnation_ && task.request.length > 0 &&
-      (snapshot_->last_gap > accepted_at_ ||
-       snapshot_->earlier_ranges.overlaps(task.remoteRange()))) {
+TaskFailure NamedSegmentSubmission::checkRestart(TaskRun& run, TaskRuns& runs) const {
+  const auto may_be_predecessors = [this](const TaskExtent& extent) {
+    return snapshot_->last_gap > accepted_at_ ||
+           snapshot_->earlier_ranges.overlaps(extent.remoteRange());
+  };
+  if (identity_.incarnation != accepted_incarnation_ && run.bytes > 0 &&
+      runs.splitBy(run, may_be_predecessors)) {
     return {FailureReason::kStale,
             "the peer has restarted, and that address may be its predecessor's; open its "
             "segment again, or probe it, once you have its new addresses"};
   }
-  return resolver_.resolveOnSnapshot(task, handle(), regions);
+  return {};
 }
 
 bool NamedSegmentSubmission::mayBeOutOfDate(FailureReason reason) const {
@@ -226,15 +229,15 @@ bool NamedSegmentSubmission::mayBeOutOfDate(FailureReason reason) const {
          reason == FailureReason::kNoTransport;
 }
 
-bool NamedSegmentSubmission::requeue(Task& task, TimePoint now) {
-  --running_;
-  const bool out_of_date = mayBeOutOfDate(task.failure.reason);
-  if (task.stop_reason || (!out_of_date && !isTransient(task))) return false;
-  if (now >= task.deadline) {
+bool NamedSegmentSubmission::requeue(TaskRun& run, TimePoint now) {
+  running_ -= run.size();
+  const bool out_of_date = mayBeOutOfDate(run.failure.reason);
+  if (run.stop_reason || (!out_of_date && !isTransient(run))) return false;
+  if (now >= run.deadline()) {
     // The task ends only because it has run out of time, and `stale` would make the caller reopen
     // the segment needlessly.
-    if (task.failure.reason != FailureReason::kTimeout) task.failure = timeoutAfter(task.failure);
-    task.status.s = TIMEOUT;
+    if (run.failure.reason != FailureReason::kTimeout) run.failure = timeoutAfter(run.failure);
+    run.status.s = TIMEOUT;
     // The snapshot is still refreshed, or every later call with so short a deadline would fail in
     // the same way.
     if (out_of_date && !std::exchange(needs_lookup_, true)) {
@@ -245,11 +248,11 @@ bool NamedSegmentSubmission::requeue(Task& task, TimePoint now) {
   if (out_of_date) {
     needs_lookup_ = true;
   } else {
-    last_failure_ = task.failure;
+    last_failure_ = run.failure;
     if (!backoff_until_) backoff_until_ = now + backoff_.next();
   }
-  retries_.push_back(&task);
-  first_deadline_ = std::min(first_deadline_, task.deadline);
+  if (first_waiting_ == nullptr || run.first < first_waiting_->first) first_waiting_ = &run;
+  first_deadline_ = std::min(first_deadline_, run.deadline());
   return true;
 }
 
@@ -257,10 +260,8 @@ TimePoint NamedSegmentSubmission::nextDue() const {
   return std::min(first_deadline_, backoff_until_.value_or(TimePoint::max()));
 }
 
-std::size_t NamedSegmentSubmission::skipFrom(std::size_t index) const {
-  const std::size_t end = tasks_.back()->route.task + 1;
-  const bool contiguous = end - tasks_.front()->route.task == tasks_.size();
-  return contiguous && end - index <= tasks_.size() - next_ ? end : index + 1;
+std::size_t NamedSegmentSubmission::skipFrom(const TaskRun& run) const {
+  return contiguous_ && run.first >= started_end_ ? end_ : run.end();
 }
 
 }  // namespace moonquake

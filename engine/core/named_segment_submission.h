@@ -3,12 +3,13 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "engine/core/named_segment.h"
 #include "engine/core/request_resolver.h"
-#include "engine/core/task.h"
+#include "engine/core/task_run.h"
 #include "engine/util/backoff.h"
 #include "engine/util/mutex.h"
 
@@ -23,10 +24,11 @@ namespace moonquake {
 /// began, since the caller cannot have meant any other.
 class NamedSegmentSubmission {
  public:
-  /// The tasks that `advance` has decided to start or to fail.
-  struct TaskDecisions {
-    std::vector<Task*> started;  ///< These are resolved, and ready for a transport.
-    std::vector<std::pair<Task*, TaskFailure>> failed;
+  /// The runs that `advance` has decided to start or to fail.
+  struct Decisions {
+    TaskRuns& runs;                   ///< The batch's runs, which `advance` may split.
+    std::vector<TaskRun*> started{};  ///< These are resolved, and ready for a transport.
+    std::vector<std::pair<TaskRun*, TaskFailure>> failed{};
   };
 
   NamedSegmentSubmission(const EngineRuntime& runtime, const RequestResolver& resolver,
@@ -40,21 +42,21 @@ class NamedSegmentSubmission {
   /// Returns whether the call is known to target this engine's own memory.
   bool local() const { return snapshot_ && snapshot_->handle->local(); }
 
-  /// Adds a task. Call it for every task, in order, before the first `advance`.
-  void add(Task& task);
+  /// Adds a run. Call it for every run, in order, before the first `advance`.
+  void add(TaskRun& run);
   /// Starts or fails as many waiting tasks as it can. If it begins a lookup, `on_lookup_done` runs,
   /// on any thread, when the result arrives.
-  void advance(TimePoint now, const Closure& on_lookup_done, TaskDecisions& decisions);
-  void onCompleted() { --running_; }
-  /// Handles a started task that did not complete. Returns true if the task should wait and be
+  void advance(TimePoint now, const Closure& on_lookup_done, Decisions& decisions);
+  void onCompleted(const TaskRun& run);
+  /// Handles a started run that did not complete. Returns true if it should wait and be
   /// retried.
-  bool requeue(Task& task, TimePoint now);
+  bool requeue(TaskRun& run, TimePoint now);
 
-  bool hasWaiting() const { return !retries_.empty() || next_ < tasks_.size(); }
+  bool hasWaiting() const { return first_waiting_ != nullptr; }
   /// Returns when `advance` must next be called, for a deadline or the end of a backoff.
   TimePoint nextDue() const;
-  /// Given the batch index of a waiting task, returns the next index that may hold a started task.
-  std::size_t skipFrom(std::size_t index) const;
+  /// Given a waiting run, returns the next index in the batch that may hold a started task.
+  std::size_t skipFrom(const TaskRun& run) const;
 
  private:
   /// The place where the network executor stores a lookup's result.
@@ -64,18 +66,20 @@ class NamedSegmentSubmission {
   };
 
   void lookUp(const Closure& on_lookup_done);
-  void onLookedUp(const SegmentLookupResult& result, TaskDecisions& decisions);
+  void onLookedUp(const SegmentLookupResult& result, Decisions& decisions);
   /// Fails the tasks whose target memory in the snapshot is newer than the call. Returns false, and
   /// changes nothing, if it takes another lookup to tell.
-  bool rejectNewerMemory(const SegmentSnapshot& snapshot, TaskDecisions& decisions);
-  void startWaiting(TaskDecisions& decisions);
-  /// Makes the task ready, or returns why it cannot start.
-  TaskFailure resolve(Task& task, RequestResolver::RegionPair& regions) const;
+  bool rejectNewerMemory(const SegmentSnapshot& snapshot, Decisions& decisions);
+  void startWaiting(Decisions& decisions);
+  /// Returns a failure if the run's first task may be meant for the peer's predecessor, and splits
+  /// off the tasks of which the opposite holds.
+  TaskFailure checkRestart(TaskRun& run, TaskRuns& runs) const;
   bool mayBeOutOfDate(FailureReason reason) const;
-  void expire(TimePoint now, TaskDecisions& decisions);
-  /// Calls `cause` for each waiting task, and fails those for which it returns a failure.
+  void expire(TimePoint now, Decisions& decisions);
+  /// Calls `cause` for each waiting run, and fails those for which it returns a failure. It may
+  /// split the run.
   template <typename Cause>
-  void failWaiting(TaskDecisions& decisions, const Cause& cause);
+  void failWaiting(Decisions& decisions, const Cause& cause);
 
   const RequestResolver& resolver_;
   const std::shared_ptr<NamedSegment> segment_;
@@ -84,14 +88,17 @@ class NamedSegmentSubmission {
   std::uint64_t accepted_incarnation_ = 0;
   TimePoint accepted_at_;
   std::shared_ptr<const SegmentSnapshot> snapshot_;
-  /// Kept alive because ended tasks still point into it.
-  std::shared_ptr<const SegmentSnapshot> previous_snapshot_;
   TimePoint started_at_;
   bool looked_up_ = false;  ///< Whether `snapshot_` was fetched during this call.
 
-  std::vector<Task*> tasks_;
-  std::size_t next_ = 0;        ///< The tasks from here on have never been started.
-  std::vector<Task*> retries_;  ///< The tasks before `next_` that wait for a retry.
+  /// No earlier run is waiting. The later ones are linked by `next_of_call`.
+  TaskRun* first_waiting_ = nullptr;
+  TaskRun* last_added_ = nullptr;
+  std::size_t end_ = 0;          ///< The index in the batch after its last task.
+  bool contiguous_ = true;       ///< Whether no other task lies between its own.
+  std::size_t started_end_ = 0;  ///< The tasks from this index on have never been started.
+  /// The registrations in which a task has completed.
+  std::set<std::uint64_t> confirmed_;
   std::size_t running_ = 0;
   bool has_bytes_ = false;
   /// A lower bound on the deadlines of waiting tasks.

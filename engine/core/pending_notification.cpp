@@ -10,37 +10,35 @@
 namespace moonquake {
 
 std::vector<HandleDeadline> distinctHandles(const TaskList& tasks, std::size_t first,
-                                            std::size_t end, bool (*include)(const Task&)) {
+                                            std::size_t end, bool (*include)(const TaskRun&)) {
   std::vector<HandleDeadline> targets;
   std::map<SegmentID, std::size_t> positions;
-  for (std::size_t i = first; i < end; ++i) {
-    const Task& task = tasks[i];
-    if (!include(task)) continue;
-    const auto [position, is_new] = positions.try_emplace(task.request.target_id, targets.size());
+  for (const TaskRun* run = tasks.find(first); run && run->first < end; run = run->next) {
+    if (!include(*run)) continue;
+    const auto [position, is_new] = positions.try_emplace(run->common.target_id, targets.size());
     if (is_new) {
       // An empty task may have ended on a snapshot that its call has since replaced, so the call's
       // handle is used.
-      SegmentHandle& handle = task.call != nullptr ? task.call->handle() : *task.handle;
-      targets.push_back({handle.shared_from_this(), task.deadline});
+      SegmentHandle& handle = run->call != nullptr ? run->call->handle() : *run->handle;
+      targets.push_back({handle.shared_from_this(), run->deadline()});
     }
     TimePoint& deadline = targets[position->second].deadline;
-    deadline = std::max(deadline, task.deadline);
+    deadline = std::max(deadline, run->deadline());
   }
   return targets;
 }
 
 std::vector<HandleDeadline> PendingNotification::takeDueTargets(const TaskList& tasks) {
   if (ended_ || pending_replies_ > 0) return {};
-  for (; next_task_ < end_task_; ++next_task_) {
-    const Task& task = tasks[next_task_];
-    if (!task.ended()) return {};
-    if (task.status.s != COMPLETED) {
-      ended_ = true;
+  for (const TaskRun* run = tasks.find(next_task_); next_task_ < end_task_; run = run->next) {
+    if (!run->completed()) {
+      ended_ = run->ended();
       return {};
     }
+    next_task_ = run->end();
   }
   std::vector<HandleDeadline> targets =
-      distinctHandles(tasks, first_task_, end_task_, [](const Task&) { return true; });
+      distinctHandles(tasks, first_task_, end_task_, [](const TaskRun&) { return true; });
   // Two handles on the same peer count as one target. Every target gets the latest deadline, since
   // the last task to complete may have been another peer's.
   const TimePoint deadline = std::ranges::max(targets, {}, &HandleDeadline::deadline).deadline;
@@ -61,12 +59,12 @@ void PendingNotification::onReply(const TaskFailure& failure) {
 
 void PendingNotification::recordOutcomes(const TaskList& tasks, TimePoint sent_at) const {
   if (!ended_ || (failure_ && failure_.reason != FailureReason::kTimeout)) return;
-  for (std::size_t i = first_task_; i < end_task_; ++i) {
-    const Task& task = tasks[i];
+  for (const TaskRun* run = tasks.find(first_task_); run && run->first < end_task_;
+       run = run->next) {
     // If the notification had most of the time, the delay was the target's, and not the
     // transport's.
-    const bool to_blame = task.deadline - sent_at < sent_at - task.submitted;
-    if (!failure_ || to_blame) recordOutcome(task, static_cast<bool>(failure_));
+    const bool to_blame = run->deadline() - sent_at < sent_at - run->submitted;
+    if (!failure_ || to_blame) recordOutcome(*run, static_cast<bool>(failure_));
   }
 }
 

@@ -15,7 +15,7 @@ struct HandleDeadline {
 /// Returns the distinct handles of the tasks in [first, end) that `include` accepts, in order of
 /// first use.
 std::vector<HandleDeadline> distinctHandles(const TaskList& tasks, std::size_t first,
-                                            std::size_t end, bool (*include)(const Task&));
+                                            std::size_t end, bool (*include)(const TaskRun&));
 
 /// A notification that is sent once all the tasks of its submission have completed. Guarded by its
 /// batch's lock.

@@ -27,11 +27,13 @@ TransportMask candidatesFor(const SegmentHandle& handle, const RegionMatch& loca
   return handle.peer()->same_host ? common : common & ~kSameHostTransports;
 }
 
-Status queueFullError(const PeerRef& peer, std::span<const Task> accepted, std::uint32_t limit) {
-  const auto same_peer = [&peer](const Task& task) {
-    return task.route.peer == &peer && task.call == nullptr;
-  };
-  if (std::ranges::count_if(accepted, same_peer) == limit) {
+Status queueFullError(const PeerRef& peer, TaskRuns& runs, std::size_t end, std::uint32_t limit) {
+  std::size_t accepted = 0;
+  for (const TaskRun* run = runs.front(); run != nullptr && run->first < end; run = run->next) {
+    if (run->route.peer == &peer && run->call == nullptr)
+      accepted += std::min(run->end(), end) - run->first;
+  }
+  if (accepted == limit) {
     return Status::InvalidArgument(fmt::format(
         "one submission has more tasks for {} than max_pending_tasks ({})", peer.name, limit));
   }
@@ -63,82 +65,89 @@ bool regionContains(const AddressRange& region, std::uint64_t address, std::uint
   return offset < region.length && length - 1 < region.length - offset;
 }
 
-/// Returns whether the request can reuse the task's resolution, because it differs only in its
-/// position within the same registrations. For a named segment, only the local registration must
-/// match.
-bool sharesResolution(const Request& request, const Task& task,
-                      const RequestResolver::RegionPair& regions) {
-  const Request& before = task.request;
-  if (request.target_id != before.target_id || request.opcode != before.opcode ||
-      request.timeout != before.timeout || request.priority != before.priority ||
-      request.transport_hint != before.transport_hint || before.length == 0 ||
-      !regionContains(regions.local.range, reinterpret_cast<std::uint64_t>(request.source),
-                      request.length)) {
-    return false;
+/// Adds to a run of one task the requests that follow it and differ only in their position within
+/// the same registrations. For a named segment, only the local registration is known yet.
+void extendRun(TaskRun& run, std::span<const Request> following,
+               const RequestResolver::RegionPair& regions, std::span<TaskExtent> extents) {
+  const bool named = run.call != nullptr;
+  // Local requests are checked for overlap one by one.
+  if (run.bytes == 0 ||
+      (named ? run.call->local() : run.phase != TaskRun::Phase::kReady || run.handle->local())) {
+    return;
   }
-  if (task.call != nullptr) {
-    return !task.call->local() && !AddressRange{request.target_offset, request.length}.overflows();
+  const Request common = run.common;
+  const AddressRange local = regions.local.range;
+  const AddressRange remote = named ? AddressRange{0, UINT64_MAX} : regions.remote.range;
+  std::uint64_t bytes = run.bytes;
+  TaskExtent* end = &extents[1];
+  for (const Request& request : following) {
+    if (request.target_id != common.target_id || request.opcode != common.opcode ||
+        request.timeout != common.timeout || request.priority != common.priority ||
+        request.transport_hint != common.transport_hint ||
+        !regionContains(local, reinterpret_cast<std::uint64_t>(request.source), request.length) ||
+        !regionContains(remote, request.target_offset, request.length)) {
+      break;
+    }
+    *end++ = {request.source, request.target_offset, request.length};
+    bytes += request.length;
   }
-  return task.phase == Task::Phase::kReady && !task.handle->local() &&
-         regionContains(regions.remote.range, request.target_offset, request.length);
+  run.extents = {extents.data(), end};
+  run.bytes = bytes;
 }
 
-void setHandle(Task& task, SegmentHandle& handle) {
-  task.handle = &handle;
-  task.route.peer = handle.peer().get();
-  task.route.identity = handle.identity();
+void setHandle(TaskRun& run, std::shared_ptr<SegmentHandle> handle) {
+  run.route.peer = handle->peer().get();
+  run.route.identity = handle->identity();
+  run.handle = std::move(handle);
 }
 
-TaskFailure unknownRangeFailure(const Task& task) {
+TaskFailure unknownRangeFailure(const TaskRun& run) {
   return {FailureReason::kOutOfRange,
-          fmt::format("{} are not registered at the peer", task.remoteRange().describe())};
+          fmt::format("{} are not registered at the peer", run.remoteRange().describe())};
 }
 
 }  // namespace
 
-Status RequestResolver::makeTasks(std::span<const Request> requests,
+Status RequestResolver::makeTasks(std::span<const Request> requests, std::size_t first,
                                   TaskSubmission& submission) const {
-  std::vector<Task>& tasks = submission.tasks;
   const TimePoint now = runtime_.env.now();
   const std::uint32_t limit = runtime_.settings.max_pending_tasks;
-  tasks.reserve(requests.size());
-  const auto reject = [&tasks](const Status& status, std::size_t number) {
-    for (const Task& task : std::exchange(tasks, {})) {
-      if (task.call == nullptr) releaseQueueSlots(*task.route.peer, 1);
+  submission.extents.resize(requests.size());
+  std::size_t made = 0;
+  const auto reject = [&](const Status& status, std::size_t number) {
+    for (const TaskRun* run = submission.runs.front(); run != nullptr; run = run->next) {
+      if (run->call == nullptr && run->first < first + made) releaseQueueSlots(*run);
     }
     return status.withContext(fmt::format("request {}", number));
   };
   RegionPair regions;
-  while (tasks.size() < requests.size()) {
-    const std::size_t first = tasks.size();
-    Task& leader = tasks.emplace_back();
-    if (Status status = prepare(requests[first], now, leader, regions, submission); !status.ok()) {
-      tasks.pop_back();
-      return reject(status, first);
-    }
-    // Most requests of a submission use the same buffers, so they can share one lookup.
-    for (const Request& request : requests.subspan(first + 1)) {
-      if (!sharesResolution(request, leader, regions)) break;
-      tasks.emplace_back(static_cast<const TaskResolution&>(leader)).request = request;
-    }
-    if (leader.call != nullptr) continue;
-    PeerRef& peer = *leader.route.peer;
-    const std::uint64_t before = peer.unfinished_tasks.fetch_add(tasks.size() - first);
-    const std::size_t fitting = first + (limit - std::min<std::uint64_t>(before, limit));
-    if (fitting < tasks.size())
-      return reject(queueFullError(peer, std::span(tasks).first(fitting), limit), fitting);
+  while (made < requests.size()) {
+    const Request& request = requests[made];
+    const std::span<TaskExtent> extents = std::span(submission.extents).subspan(made);
+    extents[0] = {request.source, request.target_offset, request.length};
+    TaskRun& run = submission.runs.add(first + made);
+    run.extents = extents.first(1);
+    if (Status status = prepare(request, now, run, regions, submission); !status.ok())
+      return reject(status, made);
+    extendRun(run, requests.subspan(made + 1), regions, extents);
+    made += run.size();
+    if (run.call != nullptr) continue;
+    PeerRef& peer = *run.route.peer;
+    const std::uint64_t before = peer.unfinished_tasks.fetch_add(run.size());
+    const std::size_t fitting = run.first + (limit - std::min<std::uint64_t>(before, limit));
+    if (fitting < run.end())
+      return reject(queueFullError(peer, submission.runs, fitting, limit), fitting - first);
   }
   return {};
 }
 
-Status RequestResolver::findTarget(SegmentID id, Task& task, TaskSubmission& submission) const {
+Status RequestResolver::findTarget(SegmentID id, TaskRun& run, TaskSubmission& submission) const {
   auto call = submission.calls.find(id);
   if (call == submission.calls.end()) {
     SegmentTableEntry segment;
     if (Status status = segments_.find(id, segment); !status.ok()) return status;
     if (segment.handle) {
-      task.handle_ref = std::move(segment.handle);
-      setHandle(task, *task.handle_ref);
+      setHandle(run, std::move(segment.handle));
       return {};
     }
     call = submission.calls
@@ -146,156 +155,165 @@ Status RequestResolver::findTarget(SegmentID id, Task& task, TaskSubmission& sub
                                                                      std::move(segment.named)))
                .first;
   }
-  task.call = call->second.get();
-  task.phase = Task::Phase::kWaiting;
-  setHandle(task, task.call->handle());
+  run.call = call->second.get();
+  run.phase = TaskRun::Phase::kWaiting;
+  setHandle(run, run.call->handle().shared_from_this());
   return {};
 }
 
-Status RequestResolver::prepare(const Request& request, TimePoint now, Task& task,
+Status RequestResolver::prepare(const Request& request, TimePoint now, TaskRun& run,
                                 RegionPair& regions, TaskSubmission& submission) const {
   if (Status status = validateRequest(request); !status.ok()) return status;
-  if (Status status = findTarget(request.target_id, task, submission); !status.ok()) return status;
-  task.request = request;
-  task.removals_seen = registry_.removalCount();
-  task.submitted = now;
+  if (Status status = findTarget(request.target_id, run, submission); !status.ok()) return status;
+  run.common = {.opcode = request.opcode,
+                .target_id = request.target_id,
+                .timeout = request.timeout,
+                .priority = request.priority,
+                .transport_hint = request.transport_hint};
+  run.bytes = request.length;
+  run.removals_seen = registry_.removalCount();
+  run.submitted = now;
   const bool own_timeout = request.timeout > Duration::zero();
-  task.deadline = now + (own_timeout ? std::min(request.timeout, kMaxTransferTimeout)
-                                     : runtime_.settings.transfer_timeout);
-  if (request.length == 0) return {};
+  run.route.deadline = now + (own_timeout ? std::min(request.timeout, kMaxTransferTimeout)
+                                          : runtime_.settings.transfer_timeout);
+  if (request.length == 0) {
+    if (run.call == nullptr) run.phase = TaskRun::Phase::kReady;
+    return {};
+  }
 
-  if (Status status = registry_.find(task.localRange(), regions.local); !status.ok()) {
+  if (Status status = registry_.find(run.localRange(), regions.local); !status.ok()) {
     return status.withContext("source");
   }
-  task.route.local_region = regions.local.id;
-  if (task.call == nullptr) return resolveRemote(task, regions).withContext("target");
-  if (!task.call->local()) return {};
+  run.route.local_region = regions.local.id;
+  if (run.call == nullptr) return resolveRemote(run, regions).withContext("target");
+  if (!run.call->local()) return {};
   // This binds the task to the registration that this engine has now.
-  const Status status = resolveRemote(task, regions);
-  task.phase = Task::Phase::kWaiting;
+  const Status status = resolveRemote(run, regions);
+  run.phase = TaskRun::Phase::kWaiting;
   return status.withContext("target");
 }
 
-TaskFailure RequestResolver::resolveOnSnapshot(Task& task, SegmentHandle& handle,
-                                               RegionPair& regions) const {
-  const AddressRange local = task.localRange();
-  const AddressRange remote = task.remoteRange();
-  if (local.length > 0 && !stillRegistered(task)) return unregisteredFailure();
-  setHandle(task, handle);
-  if (local.length > 0) {
-    if (regions.local.id != task.route.local_region &&
-        (!registry_.find(local, regions.local).ok() ||
-         regions.local.id != task.route.local_region)) {
+TaskFailure RequestResolver::resolveOnSnapshot(TaskRun& run, SegmentHandle& handle,
+                                               TaskRuns& runs) const {
+  if (run.bytes > 0 && !stillRegistered(run)) return unregisteredFailure();
+  if (run.handle.get() != &handle) setHandle(run, handle.shared_from_this());
+  if (run.bytes > 0) {
+    RegionPair regions;
+    if (!registry_.find(run.localRange(), regions.local).ok() ||
+        regions.local.id != run.route.local_region) {
       return unregisteredFailure();
     }
-    if (!handle.local() && regionContains(regions.remote.range, remote.base, remote.length)) {
-      setRoute(task, regions);
-    } else if (const Status status = resolveRemote(task, regions); !status.ok()) {
-      return {FailureReason::kOutOfRange, status.message()};
+    if (handle.local()) runs.split(run, 1);
+    const Status status = findRemote(run, regions.remote);
+    if (!status.ok() || regions.remote.id == 0) {
+      runs.split(run, 1);
+      return status.ok() ? unknownRangeFailure(run)
+                         : TaskFailure{FailureReason::kOutOfRange, status.message()};
     }
-    if (regions.remote.id == 0) return unknownRangeFailure(task);
-    if (task.failure) return std::exchange(task.failure, {});
+    runs.splitBy(run, [region = regions.remote.range](const TaskExtent& extent) {
+      return regionContains(region, extent.target_offset, extent.length);
+    });
+    setRoute(run, regions);
+    if (run.failure) return std::exchange(run.failure, {});
   }
-  task.phase = Task::Phase::kReady;
+  run.phase = TaskRun::Phase::kReady;
   return {};
 }
 
-Status RequestResolver::resolveRemote(Task& task, RegionPair& regions) const {
-  if (task.handle->local()) {
-    if (Status status = registry_.find(task.remoteRange(), regions.remote); !status.ok())
-      return status;
-    if (overlapPartly(task.localRange(), task.remoteRange()))
-      return Status::InvalidArgument("it overlaps the source in part");
-  } else {
-    if (Status status = task.handle->find(task.remoteRange(), regions.remote); !status.ok())
-      return status;
-    if (regions.remote.id == 0) return {};
-  }
-  setRoute(task, regions);
+Status RequestResolver::findRemote(const TaskRun& run, RegionMatch& match) const {
+  if (!run.handle->local()) return run.handle->find(run.remoteRange(), match);
+  if (Status status = registry_.find(run.remoteRange(), match); !status.ok()) return status;
+  if (overlapPartly(run.localRange(), run.remoteRange()))
+    return Status::InvalidArgument("it overlaps the source in part");
   return {};
 }
 
-void RequestResolver::setRoute(Task& task, const RegionPair& regions) const {
+Status RequestResolver::resolveRemote(TaskRun& run, RegionPair& regions) const {
+  Status status = findRemote(run, regions.remote);
+  if (status.ok() && regions.remote.id != 0) setRoute(run, regions);
+  return status;
+}
+
+void RequestResolver::setRoute(TaskRun& run, const RegionPair& regions) const {
   const auto& [local, remote] = regions;
-  if (!task.handle->local()) {
-    if (!permits(remote.perm, task.request.opcode != Request::READ)) {
-      task.failure = {FailureReason::kDenied, remote.perm == kGlobalReadOnly
-                                                  ? "the peer's buffer is read-only"
-                                                  : "the peer's buffer is for its own use only"};
+  if (!run.handle->local()) {
+    if (!permits(remote.perm, run.common.opcode != Request::READ)) {
+      run.failure = {FailureReason::kDenied, remote.perm == kGlobalReadOnly
+                                                 ? "the peer's buffer is read-only"
+                                                 : "the peer's buffer is for its own use only"};
       return;
     }
     // Without a refresh, the handle would stay on a less preferred transport for as long as that
     // one worked.
-    if (remote.adding_transports && task.handle->tryStartRefresh(runtime_.env.now())) {
-      segments_.refresh(task.handle->shared_from_this(), task.deadline,
+    if (remote.adding_transports && run.handle->tryStartRefresh(runtime_.env.now())) {
+      segments_.refresh(run.handle, run.deadline(),
                         [](const TaskFailure&, const SegmentDescription&) {});
     }
   }
-  task.route.remote_region = remote.id;
-  task.route.remote_gpu = remote.gpu;
-  task.route.staged_local = local.staged;
-  task.route.staged_remote = remote.staged;
-  task.candidates = candidatesFor(*task.handle, local, remote);
-  task.future_candidates =
-      possibleTransports(local) & possibleTransports(remote) & ~task.candidates;
+  run.route.remote_region = remote.id;
+  run.route.remote_gpu = remote.gpu;
+  run.route.staged_local = local.staged;
+  run.route.staged_remote = remote.staged;
+  run.candidates = candidatesFor(*run.handle, local, remote);
+  run.future_candidates = possibleTransports(local) & possibleTransports(remote) & ~run.candidates;
   // If the ends share no transport, the task stays unresolved: a refresh may show that the peer has
   // added one.
-  if (task.candidates != 0 || task.handle->local()) task.phase = Task::Phase::kReady;
+  if (run.candidates != 0 || run.handle->local()) run.phase = TaskRun::Phase::kReady;
 }
 
-TaskFailure RequestResolver::resolveAfterRefresh(Task& task,
+TaskFailure RequestResolver::resolveAfterRefresh(TaskRun& run,
                                                  const SegmentDescription& description) const {
-  const bool was_unknown = task.route.remote_region == 0;
+  const bool was_unknown = run.route.remote_region == 0;
   RegionPair regions;
-  if (!stillRegistered(task) || !registry_.find(task.localRange(), regions.local).ok() ||
-      regions.local.id != task.route.local_region) {
+  if (!stillRegistered(run) || !registry_.find(run.localRange(), regions.local).ok() ||
+      regions.local.id != run.route.local_region) {
     return unregisteredFailure();
   }
-  if (Status status = resolveRemote(task, regions); !status.ok()) {
+  if (Status status = resolveRemote(run, regions); !status.ok()) {
     return {FailureReason::kOutOfRange, status.message()};
   }
-  if (task.failure) return task.failure;
+  if (run.failure) return run.failure;
 
   // A stale registration is detected here even if the task has a transport, since that transport's
   // path may be down and would never report it.
-  const auto after = std::ranges::upper_bound(description.regions, task.request.target_offset, {},
-                                              &RegionInfo::base);
+  const auto after =
+      std::ranges::upper_bound(description.regions, run.remoteRange().base, {}, &RegionInfo::base);
   const RegionInfo* current = after == description.regions.begin() ? nullptr : &*std::prev(after);
   if (current != nullptr &&
-      !AddressRange{current->base, current->length}.contains(task.remoteRange())) {
+      !AddressRange{current->base, current->length}.contains(run.remoteRange())) {
     current = nullptr;
   }
-  const std::uint64_t bound_id = task.route.remote_region;
-  if (current == nullptr && bound_id == 0) return unknownRangeFailure(task);
+  const std::uint64_t bound_id = run.route.remote_region;
+  if (current == nullptr && bound_id == 0) return unknownRangeFailure(run);
   // The registration that the handle knew has been removed or replaced.
   if (current == nullptr || current->id != bound_id) return unregisteredByPeerFailure();
   if (was_unknown) {
     // The caller cannot have meant memory that the peer registered after the submission.
     const PeerUptimeClock::RegistrationAge age =
-        task.handle->clock().ageOf(regions.remote.registered_at, regions.remote.last_unregistered,
-                                   task.submitted, ++task.refreshes);
+        run.handle->clock().ageOf(regions.remote.registered_at, regions.remote.last_unregistered,
+                                  run.submitted, ++run.refreshes);
     if (age == PeerUptimeClock::RegistrationAge::kNewer) return registeredAfterCallFailure();
     if (age == PeerUptimeClock::RegistrationAge::kUncertain) {
-      task.route.remote_region = 0;
-      task.phase = Task::Phase::kUnresolved;
+      run.route.remote_region = 0;
+      run.phase = TaskRun::Phase::kUnresolved;
       return {};
     }
   }
-  task.phase = Task::Phase::kReady;
+  run.phase = TaskRun::Phase::kReady;
   return {};
 }
 
-bool RequestResolver::stillRegistered(Task& task) const {
+bool RequestResolver::stillRegistered(TaskRun& run) const {
   const std::uint64_t removals = registry_.removalCount();
-  if (removals == task.removals_seen) return true;
+  if (removals == run.removals_seen) return true;
   const auto is_current = [this](const AddressRange& range, std::uint64_t id) {
     RegionMatch match;
     return registry_.find(range, match).ok() && match.id == id;
   };
-  if (!is_current(task.localRange(), task.route.local_region)) return false;
-  const std::uint64_t remote = task.route.remote_region;
-  if (task.handle->local() && remote != 0 && !is_current(task.remoteRange(), remote)) return false;
-  task.removals_seen = removals;
+  if (!is_current(run.localRange(), run.route.local_region)) return false;
+  const std::uint64_t remote = run.route.remote_region;
+  if (run.handle->local() && remote != 0 && !is_current(run.remoteRange(), remote)) return false;
+  run.removals_seen = removals;
   return true;
 }
 

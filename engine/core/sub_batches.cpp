@@ -1,112 +1,48 @@
-// One batch's sub-batches, and the merging of adjacent requests that `merge_requests` enables.
 #include "engine/core/sub_batches.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
-#include <tuple>
 #include <utility>
 
-#include "engine/core/task.h"
-
 namespace moonquake {
-
 namespace {
 
-// Beyond this size merging saves nothing, and only makes the first task wait for the last.
-constexpr std::uint64_t kMaxMergedBytes = 4 << 20;
-
-/// Returns the fields that, apart from the range, determine how a transport handles a request.
-auto mergeKey(const Task& task) {
-  const TaskRoute& route = task.route;
-  return std::tie(task.request.opcode, task.request.priority, task.handle, task.deadline,
-                  route.local_region, route.remote_region, route.fallbacks, route.failed_on,
-                  route.preferred, route.moves, route.corrupt_attempts);
-}
-
-bool canMerge(const Task& before, const Task& after) {
-  const std::uint64_t length = before.request.length;
-  return before.finished_bytes == 0 && after.finished_bytes == 0 &&
-         after.localRange().base == before.localRange().base + length &&
-         after.remoteRange().base == before.remoteRange().base + length &&
-         mergeKey(before) == mergeKey(after);
-}
-
-// Returns how many of the leading tasks are contiguous at both ends and can travel as one request,
-// which is at least 1. All the tasks must be ready for the same transport.
-std::size_t mergeableRun(std::span<Task* const> tasks) {
-  // Merging local copies could make source and destination overlap, and a file may end inside the
-  // merged range.
-  if (tasks[0]->handle->local() || tasks[0]->transport == IOURING) return 1;
-  std::size_t count = 1;
-  for (std::uint64_t bytes = tasks[0]->request.length; count < tasks.size(); ++count) {
-    bytes += tasks[count]->request.length;
-    if (bytes > kMaxMergedBytes || !canMerge(*tasks[count - 1], *tasks[count])) break;
-  }
-  return count;
-}
-
 /// Builds the report for a transport that gives no reason of its own.
-TaskReport defaultReport(const Task& task) {
-  const TransferStatusEnum status = task.status.s;
+TaskReport defaultReport(const Transport& transport, TransferStatusEnum status) {
   FailureReason reason = FailureReason::kTransport;
   if (status == TIMEOUT) reason = FailureReason::kTimeout;
   if (status == CANCELED) reason = FailureReason::kCanceled;
   return {.reason = reason,
-          .detail = fmt::format("{} reported {}", task.sub_batch->transport->getName(),
-                                toString(status))};
+          .detail = fmt::format("{} reported {}", transport.getName(), toString(status))};
 }
 
-/// Builds the requests for these tasks, and sets each task's `sub_batch_index` to the index of its
-/// request in the result.
-std::vector<Request> requestsFor(std::span<Task* const> tasks, bool merge) {
-  std::vector<Request> requests;
-  requests.reserve(tasks.size());
-  while (!tasks.empty()) {
-    const std::span<Task* const> run = tasks.first(merge ? mergeableRun(tasks) : 1);
-    tasks = tasks.subspan(run.size());
-    std::uint64_t length = 0;
-    for (Task* task : run) {
-      task->sub_batch_index = static_cast<int>(requests.size());
-      task->merge_offset.reset();
-      if (run.size() > 1) task->merge_offset = length;
-      length += task->request.length;
-    }
-    Request& request = requests.emplace_back(run[0]->request);
-    run[0]->route.deadline = run[0]->deadline;
-    request.route = &run[0]->route;
-    const std::uint64_t finished = run[0]->finished_bytes;
-    request.source = static_cast<std::byte*>(request.source) + finished;
-    request.target_offset += finished;
-    request.length = length - finished;
+void appendRequests(const TaskRun& run, std::vector<Request>& requests) {
+  const std::size_t first = requests.size();
+  Request common = run.common;
+  common.route = &run.attempt->route;
+  requests.resize(first + run.size(), common);
+  Request* request = &requests[first];
+  for (std::size_t task = run.first; const TaskExtent& extent : run.extents) {
+    request->source = extent.source;
+    request->target_offset = extent.target_offset;
+    request->length = extent.length;
+    request++->task = task++;
   }
-  return requests;
-}
-
-/// Returns how many of the task's bytes are done if `bytes` of its request, which may be merged,
-/// are.
-std::size_t taskBytes(const Task& task, std::size_t bytes) {
-  return task.finished_bytes + std::min(bytes - std::min(bytes, task.merge_offset.value_or(0)),
-                                        task.request.length - task.finished_bytes);
-}
-
-void markMergeAborted(Task& task) {
-  task.phase = Task::Phase::kAttemptFailed;
-  task.merge_aborted = true;
-  // The task is resubmitted unless its deadline has passed, so it can end here only with a timeout.
-  task.status.s = TIMEOUT;
-  task.failure = timeoutFailure();
+  Request& head = requests[first];
+  head.source = static_cast<std::byte*>(head.source) + run.finished_bytes;
+  head.target_offset += run.finished_bytes;
+  head.length -= run.finished_bytes;
 }
 
 }  // namespace
 
-void failAttempt(Task& task, TransferStatusEnum status, TaskFailure failure) {
-  if (failure.reason != FailureReason::kUnreachable) task.route.failed_on |= maskOf(task.transport);
-  task.phase = Task::Phase::kAttemptFailed;
-  task.status.s = status;
-  task.failure = std::move(failure);
+void failAttempt(TaskRun& run, TransferStatusEnum status, TaskFailure failure) {
+  if (failure.reason != FailureReason::kUnreachable) run.route.failed_on |= maskOf(run.transport);
+  run.phase = TaskRun::Phase::kAttemptFailed;
+  run.status.s = status;
+  run.failure = std::move(failure);
 }
 
 Status SubBatches::findOrAllocate(TransportType type, std::size_t count, OwnedSubBatch*& owned) {
@@ -126,89 +62,98 @@ Status SubBatches::findOrAllocate(TransportType type, std::size_t count, OwnedSu
   return {};
 }
 
-void SubBatches::submit(TransportType type, std::span<Task* const> tasks, bool merge) {
-  const std::vector<Request> requests = requestsFor(tasks, merge);
+void SubBatches::submit(TransportType type, std::span<TaskRun* const> runs,
+                        std::vector<TaskRun*>& failed) {
+  std::size_t count = 0;
+  for (const TaskRun* run : runs) count += run->size();
   OwnedSubBatch* owned = nullptr;
-  std::size_t first_index = 0;
   std::size_t accepted = 0;
-  Status status = findOrAllocate(type, requests.size(), owned);
+  Status status = findOrAllocate(type, count, owned);
   if (status.ok()) {
-    for (Task* task : tasks) task->route.handover = &owned->handover;
-    first_index = owned->ref->size();
+    const std::size_t first_id = owned->ref->size();
+    std::vector<Request> requests;
+    requests.reserve(count);
+    for (TaskRun* run : runs) {
+      const auto id_offset = static_cast<std::ptrdiff_t>(first_id + requests.size() - run->first);
+      run->attempt =
+          &owned->runs.emplace_front(SubmittedRun{owned, run->route, id_offset, run->size()});
+      run->attempt->route.handover = &owned->handover;
+      appendRequests(*run, requests);
+    }
     status = owned->transport->submitTransferTasks(owned->ref, requests);
-    accepted = status.ok() ? requests.size() : owned->ref->size() - first_index;
+    accepted = status.ok() ? count : owned->ref->size() - first_id;
   }
 
-  for (Task* task : tasks) {
-    if (std::cmp_greater_equal(task->sub_batch_index, accepted)) {
-      failAttempt(*task, FAILED, {FailureReason::kRefused, status.message()});
-      continue;
+  for (TaskRun* run : runs) {
+    TaskRun* refused = run;
+    if (accepted > 0) {
+      refused = runs_.split(*run, accepted);
+      accepted -= run->size();
+      run->phase = TaskRun::Phase::kRunning;
+      run->status = {PENDING, run->finished_bytes};
+      if (run->failure) run->failure = {};
     }
-    task->phase = Task::Phase::kRunning;
-    task->status = {PENDING, task->finished_bytes};
-    if (task->failure) task->failure = {};
-    task->sub_batch = owned;
-    task->sub_batch_index += static_cast<int>(first_index);
+    if (refused == nullptr) continue;
+    failAttempt(*refused, FAILED, {FailureReason::kRefused, status.message()});
+    failed.push_back(refused);
   }
 }
 
-void SubBatches::poll(Task& task) {
-  Transport& transport = *task.sub_batch->transport;
-  const Transport::SubBatchRef sub_batch = task.sub_batch->ref;
-  const auto aborted = task.sub_batch->aborted.find(task.sub_batch_index);
-  const bool was_aborted = aborted != task.sub_batch->aborted.end();
-  if (was_aborted && aborted->second) return markMergeAborted(task);
-
+void SubBatches::poll(TaskRun& run) {
+  const OwnedSubBatch& owned = *run.attempt->sub_batch;
   TransferStatus reported;
-  if (Status status = transport.getTransferStatus(sub_batch, task.sub_batch_index, reported);
-      !status.ok()) {
+  std::size_t count = run.size();
+  const Status status =
+      owned.transport->getRunStatus(owned.ref, run.attempt->idOf(run.first), reported, count);
+  runs_.split(run, status.ok() ? std::max<std::size_t>(count, 1) : 1);
+  if (!status.ok()) {
     // The attempt's state is unknown, so it may be given up only once it is quiescent.
-    if (abort(task)) failAttempt(task, FAILED, {FailureReason::kTransport, status.message()});
+    if (abort(run, run.first))
+      failAttempt(run, FAILED, {FailureReason::kTransport, status.message()});
     return;
   }
-  task.status = {isTerminal(reported.s) ? reported.s : PENDING,
-                 taskBytes(task, reported.transferred_bytes)};
-  if (task.status.s == PENDING || task.status.s == COMPLETED) return;
-  if (was_aborted) return markMergeAborted(task);
+  run.status = {
+      isTerminal(reported.s) ? reported.s : PENDING,
+      std::min(run.finished_bytes + reported.transferred_bytes, run.extents.front().length)};
+  if (run.status.s != PENDING && run.status.s != COMPLETED) explain(run, reported.s);
+}
 
-  TaskReport report = defaultReport(task);
-  transport.explainTask(sub_batch, task.sub_batch_index, report);
-  if (const std::optional<Handover> handover = std::exchange(task.sub_batch->handover, {})) {
-    const std::size_t finished = taskBytes(task, handover->finished_bytes);
-    // A merged request can be handed over after some of its tasks are done.
-    task.status = {finished == task.request.length ? COMPLETED : FAILED, finished};
-    if (task.status.s == COMPLETED) return;
-    task.finished_bytes = finished;
-    task.handover = handover;
+void SubBatches::explain(TaskRun& run, TransferStatusEnum status) {
+  if (status == CANCELED && run.attempt->aborted) {
+    run.phase = TaskRun::Phase::kAttemptFailed;
+    run.interrupted = true;
+    // Unless it was stopped itself, the run is resubmitted, so it can end here only with a timeout.
+    run.status.s = TIMEOUT;
+    run.failure = timeoutFailure();
+    return;
   }
-  if (report.reason == FailureReason::kNone) report = defaultReport(task);
-  failAttempt(task, reported.s,
+  OwnedSubBatch& owned = *run.attempt->sub_batch;
+  TaskReport report = defaultReport(*owned.transport, status);
+  owned.transport->explainTask(owned.ref, run.attempt->idOf(run.first), report);
+  if (const std::optional<Handover> handover = std::exchange(owned.handover, {})) {
+    run.finished_bytes += handover->finished_bytes;
+    run.status.transferred_bytes = run.finished_bytes;
+    run.handover = handover;
+  }
+  if (report.reason == FailureReason::kNone) report = defaultReport(*owned.transport, status);
+  failAttempt(run, status,
               {report.reason, std::move(report.detail), report.nic, report.completion_status});
 }
 
-bool SubBatches::abort(const Task& task) {
-  OwnedSubBatch& owned = *task.sub_batch;
-  if (!task.merge_offset) return owned.transport->abortTask(owned.ref, task.sub_batch_index);
-  bool& quiescent = owned.aborted[task.sub_batch_index];
-  if (quiescent) return true;
-  quiescent = owned.transport->abortTask(owned.ref, task.sub_batch_index);
-  // The transport will not signal again, so nothing else would get the other merged tasks polled.
-  if (quiescent && owned.ref->on_progress) owned.ref->on_progress();
-  return quiescent;
+bool SubBatches::abort(const TaskRun& run, std::size_t task) {
+  const OwnedSubBatch& owned = *run.attempt->sub_batch;
+  run.attempt->aborted = true;
+  return owned.transport->abortTask(owned.ref, run.attempt->idOf(task));
 }
 
-void SubBatches::releaseIdle(std::span<Task* const> tasks) {
-  for (auto owned = sub_batches_.begin(); owned != sub_batches_.end();) {
-    const auto runs_here = [&owned](const Task* task) {
-      return task->phase == Task::Phase::kRunning && task->sub_batch == &*owned;
-    };
-    if (std::ranges::any_of(tasks, runs_here)) {
-      ++owned;
-    } else {
-      owned->transport->freeSubBatch(owned->ref);
-      owned = sub_batches_.erase(owned);
+void SubBatches::releaseIdle(const TaskRun* first) {
+  sub_batches_.remove_if([first](OwnedSubBatch& owned) {
+    for (const TaskRun* run = first; run != nullptr; run = run->next) {
+      if (run->phase == TaskRun::Phase::kRunning && run->attempt->sub_batch == &owned) return false;
     }
-  }
+    owned.transport->freeSubBatch(owned.ref);
+    return true;
+  });
 }
 
 void SubBatches::release() {

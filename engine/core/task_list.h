@@ -1,12 +1,11 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "engine/core/checksum_verifier.h"
 #include "engine/core/request_resolver.h"
 #include "engine/core/sub_batches.h"
-#include "engine/core/task.h"
+#include "engine/core/task_run.h"
 
 namespace moonquake {
 
@@ -17,13 +16,13 @@ enum class FailoverPolicy : std::uint8_t {
   kDefer,     ///< Leave it for a later poll if it could fail over, and otherwise end it.
 };
 
-/// One batch's tasks, and the state machine that takes each from submission to exactly one terminal
-/// status. Guarded by the batch's lock.
+/// One batch's tasks, and the state machine that takes each run of them from submission to exactly
+/// one terminal status. Guarded by the batch's lock.
 class TaskList {
  public:
-  /// Called for a task that has become unresolved again, in order to wait for a transport that is
+  /// Called for a run that has become unresolved again, in order to wait for a transport that is
   /// still starting.
-  using TransportWaitHandler = std::function<void(const Task&)>;
+  using TransportWaitHandler = std::function<void(const TaskRun&)>;
 
   /// `start_driver` makes the engine poll the batch now and after every signal, even if the user
   /// never does.
@@ -35,15 +34,16 @@ class TaskList {
         resolver_(resolver),
         verifier_(verifier),
         batch_(batch),
-        on_progress_(on_progress),
+        on_progress_(std::move(on_progress)),
         start_driver_(std::move(start_driver)),
         on_wait_(std::move(on_wait)),
-        sub_batches_(transports, capacity, std::move(on_progress)) {}
+        sub_batches_(transports, runs_, capacity, on_progress_) {}
 
-  std::size_t size() const { return tasks_.size(); }
-  const Task& operator[](std::size_t index) const { return *tasks_[index]; }
+  std::size_t size() const { return size_; }
+  /// Returns the run that holds the task, or null if there is no such task.
+  const TaskRun* find(std::size_t task) const { return runs_.find(task); }
   std::size_t endedCount() const { return ended_; }
-  bool allEnded() const { return ended_ == tasks_.size(); }
+  bool allEnded() const { return ended_ == size_; }
   /// Returns whether any task on a named segment has not ended.
   bool hasUnfinishedCall() const { return unfinished_named_ > 0; }
   /// Returns whether the last poll left a failed attempt for a later poll to fail over.
@@ -58,9 +58,9 @@ class TaskList {
                    const TaskFailure& failure, const SegmentDescription& description);
 
   /// Polls each running task once, but not the attempts that this call starts, and stops tasks that
-  /// are past their deadline. After it has seen `expected_ends` attempts end, it returns at the
-  /// next running task. Unless `expected_ends` is SIZE_MAX, it may also leave tasks that are far
-  /// ahead to a later poll.
+  /// are past their deadline. After it has seen `expected_ends` runs end, it returns at the next
+  /// running one. Unless `expected_ends` is SIZE_MAX, it may also leave tasks that are far ahead to
+  /// a later poll.
   void poll(std::size_t first, std::size_t end_index, FailoverPolicy policy,
             std::size_t expected_ends);
   void stop(std::size_t first, std::size_t end_index, const TaskFailure& cause);
@@ -72,27 +72,33 @@ class TaskList {
   void release();
 
  private:
-  void updateStatus(Task& task, TimePoint now);
-  void updateComparison(Task& task, TimePoint now);
-  void complete(Task& task, TimePoint now);
-  void flushCompleted();
-  void stop(Task& task, const TaskFailure& cause);
-  bool failOver(Task& task);
-  void assignTransport(Task& task, TransportType transport);
-  void awaitTransport(Task& task);
-  void dispatch(std::vector<Task*> ready);
-  void start(Task& task, std::vector<Task*>& ready);
-  void completeEmpty(Task& task);
+  /// Returns the run that holds the task, or a later one if all before that have ended.
+  TaskRun* unfinishedFrom(std::size_t task);
+  /// Returns the next run that may be neither waiting nor ended.
+  template <typename Run, typename Runs>
+  static Run* nextStarted(Run& run, Runs& runs);
+  /// Splits the run, which must overlap [first, end_index), and returns the part inside that.
+  TaskRun& narrow(TaskRun& run, std::size_t first, std::size_t end_index);
+
+  /// This may split off the run's later tasks.
+  void updateStatus(TaskRun& run, TimePoint now);
+  void updateComparison(TaskRun& run, TimePoint now);
+  void complete(TaskRun& run, TimePoint now);
+  void stop(TaskRun& run, const TaskFailure& cause);
+  bool failOver(TaskRun& run);
+  void assignTransport(TaskRun& run, TransportType transport);
+  void awaitTransport(TaskRun& run);
+  void dispatch(std::vector<TaskRun*> ready);
+  void start(TaskRun& run, std::vector<TaskRun*>& ready);
   /// Starts or fails as many of the waiting tasks on named segments as it can.
   void advanceCalls();
-  /// Makes a task on a named segment wait for a retry. Returns false if its call allows none.
-  bool retry(Task& task);
-  /// Returns the next index that may hold a task that is neither waiting nor ended.
-  std::size_t nextIndex(std::size_t index) const;
-  void end(Task& task, TransferStatusEnum status);
-  void end(Task& task, TaskFailure failure);
-  void markEnded(Task& task, TransferStatusEnum status);
-  void emit(EventType type, const Task& task) const;
+  /// Makes a run on a named segment wait for a retry. Returns false if its call allows none.
+  bool retry(TaskRun& run);
+  void end(TaskRun& run, TransferStatusEnum status);
+  void end(TaskRun& run, TaskFailure failure);
+  void markEnded(TaskRun& run, TransferStatusEnum status);
+  /// Emits the event for each task of the run.
+  void emit(EventType type, const TaskRun& run) const;
 
   const EngineRuntime& runtime_;
   const RequestResolver& resolver_;
@@ -101,19 +107,16 @@ class TaskList {
   const Closure on_progress_;
   const Closure start_driver_;
   const TransportWaitHandler on_wait_;
-  /// The tasks' storage. No task ever moves, since transports keep pointers to their routes.
-  std::vector<TaskSubmission> submissions_;
-  std::vector<Task*> tasks_;
+  std::vector<TaskSubmission> submissions_;  ///< They own the runs' extents and calls.
+  TaskRuns runs_;
+  std::size_t size_ = 0;
   std::size_t ended_ = 0;
-  std::size_t first_unfinished_ = 0;  ///< Every task before this one has ended.
+  TaskRun* first_unfinished_ = nullptr;  ///< Every run before this one has ended.
   bool deferred_failover_ = false;
   std::vector<NamedSegmentSubmission*> waiting_calls_;  ///< The calls that have a waiting task.
   std::size_t unfinished_named_ = 0;
   /// Whether a task was retried since the idle sub-batches were last freed.
   bool retried_ = false;
-  /// Completions not yet flushed to the counters. It is empty between calls.
-  EngineCounters::CompletedTasks uncounted_;
-  PeerRef* uncounted_peer_ = nullptr;  ///< The peer in whose queue those tasks still hold slots.
   SubBatches sub_batches_;
 };
 

@@ -1,4 +1,4 @@
-// Tests of transport hints, and of the merging of adjacent requests.
+// Tests of transport hints, and of the runs in which similar requests travel.
 #include <random>
 #include <thread>
 
@@ -63,12 +63,10 @@ TEST_F(TransportHintTest, AnInvalidHintOrPriorityIsRefused) {
 }
 
 /// The fake transports take requests for a real peer, which only describes its buffers.
-class RequestMergingTest : public FakeTransportEngineTest {
+class TaskRunTest : public FakeTransportEngineTest {
  protected:
-  void SetUp() override { connect({{"merge_requests", "true"}}); }
-
-  void connect(const SettingsMap& settings) {
-    start(settings);
+  void SetUp() override {
+    start();
     peer.emplace(makeConfig({{"transports/rdma/enable", "false"}, {"log_level", "off"}}));
     ASSERT_OK(peer->swapTransport(RDMA, std::make_shared<FakeTransport>(RDMA)));
     ASSERT_OK(peer->registerLocalMemory(remote.data(), 2048));
@@ -97,18 +95,24 @@ class RequestMergingTest : public FakeTransportEngineTest {
   SegmentID segment = 0;
 };
 
-TEST_F(RequestMergingTest, AdjacentRequestsTravelAsOneAndEndOneByOne) {
+TEST_F(TaskRunTest, ATransportWithOnlyTentsMethodsEndsTheTasksOneByOne) {
+  rdma->setBehaviour({.outcome = PENDING});
   const BatchID batch = send(adjacent({1, 2, 4}));
-  EXPECT_EQ(rdma->lengths(), RequestLengths{7});
-  std::vector<TransferStatus> statuses;
-  ASSERT_OK(engine->getTransferStatus(batch, statuses));
-  ASSERT_EQ(statuses.size(), 3);
-  EXPECT_EQ(statuses[1].s, COMPLETED);
-  EXPECT_EQ(statuses[1].transferred_bytes, 2);
+  EXPECT_EQ(rdma->lengths(), (RequestLengths{1, 2, 4}));
+  rdma->finish(1, COMPLETED);
+  EXPECT_EQ(pollTasks(batch), (TaskStatuses{PENDING, COMPLETED, PENDING}));
+  rdma->finish(0, COMPLETED);
+  rdma->finish(2, FAILED);
+  EXPECT_EQ(pollUntilTerminal(batch), COMPLETED);
+  EXPECT_EQ(tcp->lengths(), RequestLengths{4});
+  TransferStatus status;
+  ASSERT_OK(engine->getTransferStatus(batch, 1, status));
+  EXPECT_EQ(status.transferred_bytes, 2);
+  ASSERT_OK(engine->getTransferStatus(batch, status));
+  EXPECT_EQ(status.transferred_bytes, 7);
 }
 
-TEST_F(RequestMergingTest, EachRequestIsValidatedWhateverPrecedesIt) {
-  connect({});
+TEST_F(TaskRunTest, EachRequestIsValidatedWhateverPrecedesIt) {
   const auto error_after = [this](const std::function<void(Request&)>& mutate) {
     std::vector<Request> requests = adjacent({1, 1, 8});
     mutate(requests[2]);
@@ -125,58 +129,40 @@ TEST_F(RequestMergingTest, EachRequestIsValidatedWhateverPrecedesIt) {
   EXPECT_EQ(rdma->lengths(), (RequestLengths{1, 2, 3}));
 }
 
-TEST_F(RequestMergingTest, IsOffByDefault) {
-  connect({});
-  send(adjacent({1, 2}));
-  EXPECT_EQ(rdma->lengths(), (RequestLengths{1, 2}));
+TEST_F(TaskRunTest, ARequestKeepsWhatSetsItApartFromTheOneBefore) {
+  rdma->setBehaviour({.outcome = PENDING});
+  std::vector<Request> requests = adjacent({1, 2, 4, 8});
+  requests[1].transport_hint = TCP;
+  requests[3].timeout = std::chrono::nanoseconds(1);
+  EXPECT_EQ(pollTasks(send(requests)), (TaskStatuses{PENDING, COMPLETED, PENDING, TIMEOUT}));
 }
 
-TEST_F(RequestMergingTest, AnyDifferenceKeepsTwoApart) {
-  const std::vector<void (*)(Request&)> changes = {
-      [](Request& r) { r.opcode = Request::READ; },
-      [](Request& r) { r.source = static_cast<char*>(r.source) + 1; },
-      [](Request& r) { ++r.target_offset; }, [](Request& r) { r.priority = PRIO_LOW; },
-      [](Request& r) { r.timeout = std::chrono::hours(2); }};
-  for (const auto change : changes) {
-    std::vector<Request> requests = adjacent({1, 2});
-    change(requests[1]);
-    send(requests);
-    EXPECT_EQ(rdma->lengths().back(), 2);
-  }
-  send(adjacent({2048, 2}));  // These span two registrations at the peer.
-  EXPECT_EQ(rdma->lengths().back(), 2);
-}
-
-TEST_F(RequestMergingTest, TasksFailOverTogetherAndAPartialRefusalSplitsThem) {
-  rdma->setBehaviour({.accept_at_most = 1});
-  std::vector<Request> requests = adjacent({1, 2, 4, 8, 16});
-  requests.erase(requests.begin() + 2);
-  const BatchID batch = send(requests);
+TEST_F(TaskRunTest, APartialRefusalSplitsARun) {
+  rdma->setBehaviour({.accept_at_most = 2});
+  const BatchID batch = send(adjacent({1, 2, 4, 8}));
   EXPECT_EQ(pollUntilTerminal(batch), COMPLETED);
-  EXPECT_EQ(rdma->lengths(), RequestLengths{3});
-  EXPECT_EQ(tcp->lengths(), RequestLengths{24});
+  EXPECT_EQ(rdma->lengths(), (RequestLengths{1, 2}));
+  EXPECT_EQ(tcp->lengths(), (RequestLengths{4, 8}));
   EXPECT_EQ(report(batch, 1).failovers, 0);
-  EXPECT_EQ(report(batch, 3).failovers, 1);
+  EXPECT_EQ(report(batch, 2).failovers, 1);
 }
 
-TEST_F(RequestMergingTest, CancellingOneTaskDoesNotFailThoseMergedWithIt) {
-  for (const bool quiescent : {true, false}) {
-    rdma->setBehaviour({.outcome = PENDING, .quiesces_on_abort = quiescent});
-    const BatchID batch = send(adjacent({1, 2, 4, 8}));
-    ASSERT_OK(engine->cancelTransfer(batch, 1));
-    rdma->setBehaviour({});
-    if (!quiescent) {
-      EXPECT_EQ(pollTasks(batch), TaskStatuses(4, PENDING));
-      rdma->finish(rdma->lengths().size() - 1, CANCELED);
-    }
-    pollUntilTerminal(batch);
-    EXPECT_EQ(pollTasks(batch), (TaskStatuses{COMPLETED, CANCELED, COMPLETED, COMPLETED}));
-    EXPECT_EQ(report(batch, 3).failovers, 0);
-  }
-  EXPECT_EQ(rdma->lengths(), (RequestLengths{15, 1, 12, 15, 1, 12}));
+TEST_F(TaskRunTest, TasksThatATransportStopsWithACancelledOneAreSentAgainWithNoPoll) {
+  rdma->setBehaviour({.outcome = PENDING, .quiesces_on_abort = false});
+  const BatchID batch = send(adjacent({1, 2, 4, 8}));
+  ASSERT_OK(engine->cancelTransfer(batch, 1));
+  rdma->setBehaviour({});
+  for (const std::size_t task : {0, 1, 3}) rdma->finish(task, CANCELED);
+  rdma->finish(2, COMPLETED);
+  rdma->notify(0);
+  EXPECT_TRUE(eventually([this] { return rdma->lengths().size() == 6; }));
+  pollUntilTerminal(batch);
+  EXPECT_EQ(pollTasks(batch), (TaskStatuses{COMPLETED, CANCELED, COMPLETED, COMPLETED}));
+  EXPECT_EQ(report(batch, 3).failovers, 0);
+  EXPECT_EQ(rdma->lengths(), (RequestLengths{1, 2, 4, 8, 1, 8}));
 }
 
-TEST_F(RequestMergingTest, ACancelOrADeadlineOfAllSendsNothingAgain) {
+TEST_F(TaskRunTest, ACancelOrADeadlineOfAllSendsNothingAgain) {
   rdma->setBehaviour({.outcome = PENDING});
   std::vector<Request> requests = adjacent({1, 2});
   const BatchID canceled = send(requests);
@@ -187,16 +173,26 @@ TEST_F(RequestMergingTest, ACancelOrADeadlineOfAllSendsNothingAgain) {
   const BatchID late = send(requests);
   pollUntilTerminal(late);
   EXPECT_EQ(pollTasks(late), TaskStatuses(2, TIMEOUT));
-  EXPECT_EQ(rdma->lengths(), (RequestLengths{3, 3}));
+  EXPECT_EQ(rdma->lengths(), (RequestLengths{1, 2, 1, 2}));
 }
 
-class MergingEnginePairTest : public EnginePairTest {};
-INSTANTIATE_TEST_SUITE_P(Over, MergingEnginePairTest, testing::Values(RDMA, TCP),
+class RunEnginePairTest : public EnginePairTest {
+ protected:
+  void cancelOneTaskOfEachRun();
+};
+INSTANTIATE_TEST_SUITE_P(Over, RunEnginePairTest, testing::Values(RDMA, TCP),
                          [](const auto& test) { return std::string(toString(test.param)); });
 
-TEST_P(MergingEnginePairTest, EveryTaskButTheCancelledOneLandsAndGapsStayZero) {
-  start(initiator, {{"merge_requests", "true"}, {"max_failover_attempts", "0"}});
-  reopen();
+TEST_P(RunEnginePairTest, EveryTaskButTheCancelledOneLandsAndGapsStayZero) {
+  for (const char* merge : {"false", "true"}) {
+    SCOPED_TRACE(merge);
+    start(initiator, {{"merge_requests", merge}, {"max_failover_attempts", "0"}});
+    reopen();
+    cancelOneTaskOfEachRun();
+  }
+}
+
+void RunEnginePairTest::cancelOneTaskOfEachRun() {
   std::mt19937 random(1);  // NOLINT(cert-msc*): the same cases each time.
   for (int round = 0; round < 10; ++round) {
     std::ranges::fill(target.memory, '\0');
@@ -225,7 +221,6 @@ TEST_P(MergingEnginePairTest, EveryTaskButTheCancelledOneLandsAndGapsStayZero) {
       EXPECT_EQ(target.memory.compare(at, end - at, initiator.memory, at, end - at), 0);
     }
   }
-  EXPECT_LT(initiator.events[EventType::kTaskSubmitted], 200);
 }
 
 }  // namespace

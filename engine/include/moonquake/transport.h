@@ -79,10 +79,16 @@ class Transport {
   virtual Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests);
   /// A terminal status guarantees that the task's local buffer is not touched again.
   virtual Status getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status);
+  /// Polls a run of `count` tasks at once. It reports the status of the first, and lowers `count`
+  /// to the number of leading tasks that have the same status for the same reason. The engine polls
+  /// only through this method. The default calls `getTransferStatus`, and sets `count` to 1.
+  virtual Status getRunStatus(SubBatchRef batch, int first_task_id, TransferStatus& status,
+                              std::size_t& count);
   /// Fills in whatever the transport knows about why a task did not complete.
   virtual void explainTask(SubBatchRef batch, int task_id, TaskReport& report);
   /// Aborts a task. Returns true if the task is already quiescent, or false if its status will soon
-  /// become terminal.
+  /// become terminal. Other tasks with the same `route` may end as CANCELED with it, and the engine
+  /// then submits them again.
   virtual bool abortTask(SubBatchRef batch, int task_id);
 
   /// Offers buffers to the transport, which claims those that it can serve in their BufferDesc.

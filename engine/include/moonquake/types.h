@@ -53,9 +53,11 @@ struct Request {
   Priority priority = PRIO_MEDIUM;
   /// The transport to try first, if it serves both buffers. The task may still fail over.
   TransportType transport_hint = UNSPEC;
-  /// The engine sets this for its transports, and ignores what a caller puts here. It is valid
-  /// until the transport reports the task as terminal or quiescent.
+  /// The engine sets these two for its transports, and ignores what a caller puts here. The route
+  /// is valid until the transport reports the task as terminal or quiescent. Requests that share
+  /// one differ only in their place within the same two registrations.
   const TaskRoute* route = nullptr;
+  std::size_t task = 0;  ///< The task's index in its batch.
 };
 // NOLINTEND(readability-identifier-naming, performance-enum-size)
 

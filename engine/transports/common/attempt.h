@@ -2,13 +2,18 @@
 
 #include <moonquake/transport.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "engine/control/task_route.h"
 #include "engine/platform/topology/location.h"
+#include "engine/util/event_reporter.h"
 #include "engine/util/pending_stop.h"
 
 namespace moonquake {
@@ -50,19 +55,30 @@ struct GpuEnds {
   void operator|=(GpuEnds other) { *this = {local || other.local, remote || other.remote}; }
 };
 
-/// One attempt at a task, on one built-in transport. It ends only when none of its slices is in
-/// flight, which is what makes a terminal status final.
+/// Bytes that are contiguous in both buffers.
+struct Extent {
+  std::byte* local = nullptr;
+  std::uint64_t remote = 0;
+  std::uint64_t length = 0;
+  std::uint64_t offset = 0;  ///< Its place among the bytes of its attempt.
+};
+
+/// One attempt at a run of tasks, on one built-in transport. Its bytes are those of its tasks, one
+/// after the other. A task completes as soon as its own bytes have. The other tasks end with the
+/// attempt, when none of its slices is in flight, which is what makes a terminal status final.
 ///
-/// Any thread may read the constant members and `status`, and `failure` and `handover` once the
-/// status is terminal. Everything else belongs to the network executor.
+/// Any thread may read the constant members and the statuses, and `failure` and `handover` once the
+/// attempt's status is terminal. Everything else belongs to the network executor.
 class Attempt {
  public:
-  Attempt(const Request& request, std::shared_ptr<const Closure> on_end);
+  /// The requests must share their route, and all but a lone one must fit in 32 bits. With `merge`,
+  /// requests that are contiguous share an extent. `on_progress` runs when any task has ended.
+  Attempt(std::span<const Request> requests, std::shared_ptr<const Closure> on_progress,
+          bool merge = false);
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
 
   const Request::OpCode opcode;
-  std::byte* const local;
-  const std::uint64_t remote;
-  const std::uint64_t length;
   const Priority priority;
   const TaskRoute route;
   /// The local buffer. The pointer is valid until the attempt has failed or ended.
@@ -75,7 +91,19 @@ class Attempt {
   /// Once it has failed, the time at which the connections that still hold its slices are closed.
   TimePoint drain_until = TimePoint::max();
 
+  std::span<const Extent> extents() const {
+    return extents_.empty() ? std::span(&lone_extent_, 1) : extents_;
+  }
+  std::uint64_t length() const { return length_; }
+  std::uint64_t longestExtent() const { return longest_extent_; }
+  std::size_t taskCount() const { return tasks_.empty() ? 1 : tasks_.size(); }
+  /// Returns how many of the task's bytes lie before that offset in the attempt.
+  std::uint64_t taskBytesBefore(std::size_t task, std::uint64_t offset) const;
+
   TransferStatus status() const;
+  /// Returns one task's status, and lowers `count` to the number of tasks from there on that share
+  /// it.
+  TransferStatus taskStatus(std::size_t task, std::size_t& count) const;
   const TaskFailure& failure() const { return failure_; }
 
   /// Returns whether more of its slices should be sent.
@@ -85,17 +113,20 @@ class Attempt {
   /// Fails the attempt, which ends as soon as no slice is in flight. The first cause sticks.
   void fail(const TaskFailure& cause);
 
-  /// Keeps an active attempt from completing while it drains, which may be well after the user has
-  /// cancelled it. It must then be failed.
+  /// Keeps an active attempt's tasks from completing while it drains, which may be well after the
+  /// user has cancelled one. It must then be failed.
   void markCanceled() { canceled_ = canceled_ || active(); }
 
   /// Marks it as one step of another attempt. A step has no start event, and never moves by itself.
-  void markAsStep() { started_ = is_step_ = true; }
+  void markAsStep() { is_step_ = true; }
   bool isStep() const { return is_step_; }
-  /// Counts a slice as in flight. Returns true for the attempt's first slice.
-  bool onSliceSent();
+  /// Reports the start of each task that has a byte in that range, unless it has been reported.
+  void emitStartEvents(const EventReporter& reporter, std::uint64_t offset, std::uint64_t bytes,
+                       TransportType type, int nic = -1);
+  /// Counts a slice as in flight.
+  void onSliceSent();
   /// The slice's bytes have reached their destination.
-  void onSliceCompleted(std::uint64_t bytes);
+  void onSliceCompleted(std::uint64_t offset, std::uint64_t bytes);
   /// The slice is no longer in flight, and did not complete.
   void onSliceReturned();
   /// A slice counts as in flight, though on no open connection, between these two calls.
@@ -105,31 +136,82 @@ class Attempt {
   PendingStop drain();
 
  private:
+  struct TaskProgress {
+    std::uint64_t end = 0;  ///< The offset in the attempt after its last byte.
+    std::atomic<std::uint32_t> unfinished_bytes{0};
+    bool started = false;
+  };
+
+  std::uint64_t taskBegin(std::size_t task) const { return task == 0 ? 0 : tasks_[task - 1].end; }
+  /// Returns the task that holds the byte at that offset.
+  std::size_t taskAt(std::uint64_t offset) const;
+  /// Returns whether that completed any task.
+  bool creditTasks(std::uint64_t offset, std::uint64_t bytes);
   void finishIfDrained();
   void signalIfDrained();
 
   const std::shared_ptr<PeerRef> peer_;
-  const std::shared_ptr<const Closure> on_end_;
+  const std::shared_ptr<const Closure> on_progress_;
+  const std::size_t first_task_;  ///< The index in the batch of its first task.
+  std::uint64_t length_ = 0;
+  std::uint64_t longest_extent_ = 0;
+  // An attempt at a lone task allocates neither vector.
+  Extent lone_extent_;
+  std::vector<Extent> extents_;
+  std::vector<TaskProgress> tasks_;
+  /// No task from this one on has completed, unless the attempt has.
+  std::atomic<std::size_t> completed_end_{0};
   std::atomic<TransferStatusEnum> status_{PENDING};
   std::atomic<std::uint64_t> completed_bytes_{0};
   TaskFailure failure_;
   std::uint32_t slices_in_flight_ = 0;
   std::uint32_t slices_closing_ = 0;
   std::shared_ptr<PendingStop::Source> drained_;  ///< Null until `drain` is called.
-  bool started_ = false;
+  bool lone_task_started_ = false;
   bool canceled_ = false;
   bool is_step_ = false;
 };
 
-/// A contiguous byte range of an attempt: the unit that a connection sends.
+/// A range of an attempt's bytes: the unit that a connection sends. It is contiguous in memory if
+/// it lies within one extent, and scattered otherwise.
 struct Slice {
   std::shared_ptr<Attempt> attempt;
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
+  std::size_t extent = 0;  ///< The extent in which it begins.
 
-  std::byte* local() const { return attempt->local + offset; }
-  std::uint64_t remote() const { return attempt->remote + offset; }
+  /// These give its first byte.
+  std::byte* local() const { return front().local; }
+  std::uint64_t remote() const { return front().remote; }
   bool isWrite() const { return attempt->opcode == Request::WRITE; }
+
+  /// Returns its leading bytes, as far as they are contiguous.
+  Extent front() const {
+    const Extent& whole = attempt->extents()[extent];
+    const std::uint64_t skipped = offset - whole.offset;
+    return {whole.local + skipped, whole.remote + skipped, std::min(length, whole.length - skipped),
+            offset};
+  }
+  /// Calls `visit` with each contiguous part, in order.
+  template <typename Visit>
+  void forEachExtent(Visit visit) const {
+    Extent part = front();
+    const Extent* next = attempt->extents().data() + extent;
+    for (const std::uint64_t end = offset + length;;
+         part.length = std::min(part.length, end - part.offset)) {
+      visit(part);
+      if (part.offset + part.length == end) return;
+      part = *++next;
+    }
+  }
+  /// Returns how many leading bytes to take for a scattered slice of at most `max_bytes` and
+  /// `max_extents`. It cuts an extent only if that is the first.
+  std::uint64_t bytesWithin(std::uint64_t max_bytes, std::size_t max_extents) const;
+  /// Removes and returns the leading bytes, which must be fewer than all.
+  Slice splitFront(std::uint64_t bytes);
+
+  /// Its bytes have reached their destination.
+  void complete() const { attempt->onSliceCompleted(offset, length); }
 };
 
 }  // namespace moonquake

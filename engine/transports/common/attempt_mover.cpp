@@ -30,7 +30,7 @@ Duration AttemptMover::patienceOf(const Attempt& attempt) const {
 
 void AttemptMover::onAdded(Attempt& attempt, std::uint64_t bytes) {
   if (mayMove(attempt)) {
-    if ((state_.down || state_.silent || proved_slow_) && bytes == attempt.length) {
+    if ((state_.down || state_.silent || proved_slow_) && bytes == attempt.length()) {
       const TimePoint now = channel_.runtime().env.now();
       Paths paths{now, {channel_.forecast(now), queued_bytes_, false, now < slow_until_}};
       if (judge({&attempt, 0, bytes, 0}, paths)) return;
@@ -126,7 +126,7 @@ bool AttemptMover::judge(const Remainder& remainder, Paths& paths) {
   const Attempt& attempt = *remainder.attempt;
   const TaskRoute& route = attempt.route;
   const MoveCandidate candidate{.unsent_bytes = remainder.queued_bytes,
-                                .unfinished_bytes = attempt.length - remainder.first_offset,
+                                .unfinished_bytes = attempt.length() - remainder.first_offset,
                                 .in_flight = remainder.in_flight_bytes > 0,
                                 .waited = paths.now - route.started,
                                 .remaining = route.deadline - paths.now,
@@ -180,7 +180,7 @@ void AttemptMover::handOver(const Remainder& remainder, TransportType to, const 
   // A slice that another channel holds could lie before the first one here.
   const bool all_found =
       attempt.status().transferred_bytes + remainder.queued_bytes + remainder.in_flight_bytes ==
-      attempt.length;
+      attempt.length();
   attempt.handover = Handover{to, all_found ? remainder.first_offset : 0};
   attempt.drain_until = drain_until;
   channel_.failAttempt(attempt, cause);

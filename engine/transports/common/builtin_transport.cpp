@@ -10,21 +10,69 @@
 namespace moonquake {
 namespace {
 
+// A failure or a cancellation concerns a whole attempt, and only a whole attempt moves to another
+// transport. A larger task gains little from sharing one.
+constexpr std::uint64_t kMaxSharingTaskBytes = 256 << 10;
+constexpr std::uint64_t kMaxSharedAttemptBytes = 4 << 20;
+constexpr std::size_t kMaxTasksPerAttempt = 1024;
+
 struct AttemptSubBatch final : Transport::SubBatch {
-  struct TaskEntry {
-    std::shared_ptr<Attempt> attempt;  ///< Null if the task was completed inline.
-    std::size_t length = 0;
+  /// Consecutive tasks: those of one attempt, or some that were completed inline.
+  struct Entry {
+    std::size_t first = 0;
+    std::shared_ptr<Attempt> attempt{};
+    std::vector<std::size_t> inline_lengths{};
+    bool abort_requested = false;
+
+    std::size_t end() const {
+      return first + (attempt ? attempt->taskCount() : inline_lengths.size());
+    }
+    /// Works like `Attempt::taskStatus`.
+    TransferStatus status(std::size_t task_id, std::size_t& count) const {
+      if (attempt) return attempt->taskStatus(task_id - first, count);
+      count = std::min(count, end() - task_id);
+      return {COMPLETED, inline_lengths[task_id - first]};
+    }
+    TransferStatusEnum status(std::size_t task_id) const {
+      std::size_t count = 1;
+      return status(task_id, count).s;
+    }
   };
 
-  std::size_t size() const override { return entries.size(); }
+  std::size_t size() const override { return entries.empty() ? 0 : entries.back().end(); }
 
-  std::vector<TaskEntry> entries;
-  std::shared_ptr<const Closure> on_end;  ///< A copy of `on_progress` that the attempts can share.
+  std::vector<Entry> entries;
+  /// A copy of `on_progress` that the attempts can share.
+  std::shared_ptr<const Closure> shared_on_progress;
 };
 
-const AttemptSubBatch::TaskEntry* findEntry(Transport::SubBatchRef batch, int task_id) {
-  const auto& entries = static_cast<AttemptSubBatch*>(batch)->entries;
-  return static_cast<std::size_t>(task_id) < entries.size() ? &entries[task_id] : nullptr;
+AttemptSubBatch::Entry* findEntry(Transport::SubBatchRef batch, int task_id) {
+  auto& sub_batch = *static_cast<AttemptSubBatch*>(batch);
+  const auto id = static_cast<std::size_t>(task_id);
+  if (id >= sub_batch.size()) return nullptr;
+  return &*std::prev(
+      std::ranges::upper_bound(sub_batch.entries, id, {}, &AttemptSubBatch::Entry::first));
+}
+
+/// Returns how many of the leading requests share an attempt, which is at least 1.
+std::size_t attemptSize(std::span<const Request> requests) {
+  const Request& first = requests[0];
+  const auto may_share = [](const Request& request) {
+    return request.length - 1 < kMaxSharingTaskBytes;
+  };
+  // A file may end within any one request.
+  if (!may_share(first) || first.route->peer->file) return 1;
+  const std::size_t limit = std::min(requests.size(), kMaxTasksPerAttempt);
+  std::size_t count = 1;
+  for (std::uint64_t bytes = first.length; count < limit; ++count) {
+    const Request& request = requests[count];
+    bytes += request.length;
+    if (request.route != first.route || request.task != first.task + count || !may_share(request) ||
+        bytes > kMaxSharedAttemptBytes) {
+      break;
+    }
+  }
+  return count;
 }
 
 bool sameBufferAndChannel(const TaskRoute& a, const TaskRoute& b) {
@@ -44,6 +92,7 @@ Status BuiltinTransport::install(std::string&, std::shared_ptr<ControlService> c
   if (!control) return Status::InvalidArgument("only its engine can install a built-in transport");
   control_ = control.get();
   if (Status status = start(); !status.ok()) return status;
+  merge_ = runtime().settings.merge_requests;
   host_copier_.emplace(runtime().network);
   gpu_copier_.emplace(runtime());
   control_->builtin_transports.at(type_) = this;
@@ -145,9 +194,9 @@ Status BuiltinTransport::allocateSubBatch(SubBatchRef& batch, std::size_t) {
 
 Status BuiltinTransport::freeSubBatch(SubBatchRef& batch) {
   // A wrapping transport may not have forwarded `abortTask`, so attempts could still be running.
-  const auto& entries = static_cast<AttemptSubBatch*>(batch)->entries;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (entries[i].attempt) abortTask(batch, static_cast<int>(i));
+  for (AttemptSubBatch::Entry& entry : static_cast<AttemptSubBatch*>(batch)->entries) {
+    if (entry.attempt && !entry.abort_requested && !isTerminal(entry.attempt->status().s))
+      requestAbort(entry.attempt);
   }
   delete std::exchange(batch, nullptr);
   return {};
@@ -159,67 +208,81 @@ Status BuiltinTransport::submitTransferTasks(SubBatchRef batch,
     return Status::InvalidArgument("a built-in transport takes only its engine's requests");
   }
   auto& sub_batch = *static_cast<AttemptSubBatch*>(batch);
-  if (sub_batch.entries.empty()) sub_batch.entries.reserve(requests.size());
-  const std::size_t completed = completeInline(requests);
-  for (std::size_t i = 0; i < completed; ++i)
-    sub_batch.entries.emplace_back().length = requests[i].length;
-  if (completed > 0 && sub_batch.on_progress) sub_batch.on_progress();
-  if (completed == requests.size()) return {};
+  std::vector<AttemptSubBatch::Entry>& entries = sub_batch.entries;
+  std::span<const Request> remaining = requests;
+  if (const std::size_t completed = completeInline(remaining); completed > 0) {
+    entries.push_back({sub_batch.size(), nullptr, std::vector<std::size_t>(completed)});
+    std::ranges::transform(remaining.first(completed), entries.back().inline_lengths.begin(),
+                           &Request::length);
+    remaining = remaining.subspan(completed);
+    if (sub_batch.on_progress) sub_batch.on_progress();
+  }
+  if (remaining.empty()) return {};
 
-  if (!sub_batch.on_end) sub_batch.on_end = std::make_shared<const Closure>(sub_batch.on_progress);
-  const std::size_t first = sub_batch.size();
-  // The sub-batch holds all its attempts until it is freed, so they can share one allocation.
-  const auto attempts =
-      std::make_shared<std::vector<std::optional<Attempt>>>(requests.size() - completed);
-  for (auto storage = attempts->begin();
-       const Request& request : std::span(requests).subspan(completed)) {
-    sub_batch.entries.push_back(
-        {{attempts, &storage++->emplace(request, sub_batch.on_end)}, request.length});
+  if (!sub_batch.shared_on_progress)
+    sub_batch.shared_on_progress = std::make_shared<const Closure>(sub_batch.on_progress);
+  const std::size_t first = entries.size();
+  while (!remaining.empty()) {
+    const std::span<const Request> run = remaining.first(attemptSize(remaining));
+    entries.push_back(
+        {sub_batch.size(), std::make_shared<Attempt>(run, sub_batch.shared_on_progress, merge_)});
+    remaining = remaining.subspan(run.size());
   }
 
   const MutexLock lock(mutex_);
   if (!installed_) {
-    sub_batch.entries.resize(first);
+    entries.resize(first);
     return notInstalled();
   }
   scheduleCommands();
-  if (commands_.empty()) commands_.reserve(sub_batch.size() - first);
-  for (std::size_t i = first; i < sub_batch.size(); ++i)
-    commands_.push_back({sub_batch.entries[i].attempt});
+  for (std::size_t i = first; i < entries.size(); ++i) commands_.push_back({entries[i].attempt});
   return {};
 }
 
 Status BuiltinTransport::getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status) {
-  const AttemptSubBatch::TaskEntry* entry = findEntry(batch, task_id);
+  std::size_t count = 1;
+  return getRunStatus(batch, task_id, status, count);
+}
+
+Status BuiltinTransport::getRunStatus(SubBatchRef batch, int first_task_id, TransferStatus& status,
+                                      std::size_t& count) {
+  const AttemptSubBatch::Entry* entry = findEntry(batch, first_task_id);
   if (entry == nullptr) return Status::InvalidArgument("the sub-batch has no such task");
-  status = entry->attempt ? entry->attempt->status() : TransferStatus{COMPLETED, entry->length};
+  status = entry->status(first_task_id, count);
   return {};
 }
 
 void BuiltinTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& report) {
-  const AttemptSubBatch::TaskEntry* entry = findEntry(batch, task_id);
-  if (entry == nullptr || !entry->attempt) return;
-  const TransferStatusEnum status = entry->attempt->status().s;
+  const AttemptSubBatch::Entry* entry = findEntry(batch, task_id);
+  const TransferStatusEnum status = entry == nullptr ? PENDING : entry->status(task_id);
   if (status == PENDING || status == COMPLETED) return;
-  const TaskFailure& failure = entry->attempt->failure();
+  const Attempt& attempt = *entry->attempt;
+  const TaskFailure& failure = attempt.failure();
   report.reason = failure.reason;
   report.detail = failure.detail;
   report.nic = failure.nic;
   report.completion_status = failure.completion_status;
-  if (auto* handover = entry->attempt->route.handover) *handover = entry->attempt->handover;
+  if (attempt.route.handover == nullptr || !attempt.handover) return;
+  *attempt.route.handover =
+      Handover{attempt.handover->to,
+               attempt.taskBytesBefore(task_id - entry->first, attempt.handover->finished_bytes)};
 }
 
 bool BuiltinTransport::abortTask(SubBatchRef batch, int task_id) {
-  const AttemptSubBatch::TaskEntry* entry = findEntry(batch, task_id);
+  AttemptSubBatch::Entry* entry = findEntry(batch, task_id);
   if (entry == nullptr) return true;
-  // Returning false makes the engine read the status with which the task ended.
-  if (!entry->attempt || isTerminal(entry->attempt->status().s)) return false;
+  if (entry->status(task_id) == PENDING && !std::exchange(entry->abort_requested, true))
+    requestAbort(entry->attempt);
+  // This makes the engine read the status with which the task ends.
+  return false;
+}
+
+void BuiltinTransport::requestAbort(const std::shared_ptr<Attempt>& attempt) {
   const MutexLock lock(mutex_);
   // Once uninstalled, the attempt is about to end or has a slice on a closing connection.
-  if (!installed_) return false;
+  if (!installed_) return;
   scheduleCommands();
-  commands_.push_back({entry->attempt, true});
-  return false;
+  commands_.push_back({attempt, true});
 }
 
 void BuiltinTransport::scheduleCommands() {
@@ -262,7 +325,7 @@ PeerChannel* BuiltinTransport::startAttempt(const std::shared_ptr<Attempt>& atte
   }
   if (startWithoutChannel(attempt)) return nullptr;
   if (is_local) {
-    runtime().reporter.emit(route.startEvent(type_));
+    attempt->emitStartEvents(runtime().reporter, 0, attempt->length(), type_);
     if (const int gpu = attempt->buffer->gpu >= 0 ? attempt->buffer->gpu : remote_buffer->gpu;
         gpu >= 0) {
       gpu_copier_->add(attempt, gpu);

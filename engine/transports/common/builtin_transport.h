@@ -2,6 +2,7 @@
 
 #include <moonquake/transport.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <optional>
@@ -35,6 +36,8 @@ class BuiltinTransport : public Transport, private ChannelDirectory {
   Status freeSubBatch(SubBatchRef& batch) final;
   Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) final;
   Status getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status) final;
+  Status getRunStatus(SubBatchRef batch, int first_task_id, TransferStatus& status,
+                      std::size_t& count) final;
   void explainTask(SubBatchRef batch, int task_id, TaskReport& report) final;
   bool abortTask(SubBatchRef batch, int task_id) final;
 
@@ -100,6 +103,7 @@ class BuiltinTransport : public Transport, private ChannelDirectory {
   PeerChannel* channel(Peer& peer, TransportType transport) final;
   void driveBatch(BatchID batch) final { control_->drive_batch(batch); }
 
+  void requestAbort(const std::shared_ptr<Attempt>& attempt);
   void scheduleCommands() REQUIRES(mutex_);
   void runCommands();
   void forEachChannelWithStaging(const std::function<void(PeerChannel&)>& visit);
@@ -122,6 +126,7 @@ class BuiltinTransport : public Transport, private ChannelDirectory {
   ControlService* control_ = nullptr;
   std::optional<LocalHostCopier> host_copier_;
   std::optional<LocalGpuCopier> gpu_copier_;
+  std::atomic<bool> merge_{false};
   bool release_pending_ = false;
   bool left_buffers_pinned_ = false;
   LifetimeGuard installation_;

@@ -40,7 +40,7 @@ void LocalGpuCopier::startCopies() {
 void LocalGpuCopier::onCopied(PerGpuQueue& per_gpu, const Status& status) {
   for (const Slice& slice : std::exchange(per_gpu.in_flight, {})) {
     if (status.ok()) {
-      slice.attempt->onSliceCompleted(slice.length);
+      slice.complete();
     } else {
       slice.attempt->fail({FailureReason::kTransport, status.message()});
       slice.attempt->onSliceReturned();

@@ -45,7 +45,7 @@ class LocalHostCopier {
       slice.attempt->onSliceSent();
       std::memmove(slice.isWrite() ? remote : local, slice.isWrite() ? local : remote,
                    slice.length);
-      slice.attempt->onSliceCompleted(slice.length);
+      slice.complete();
       budget -= slice.length;
     }
   }

@@ -18,7 +18,8 @@ constexpr Duration kPostponeDelay = std::chrono::milliseconds(20);
 ConservativeRangeSet rangesWrittenBy(const std::deque<Slice>& slices) {
   ConservativeRangeSet ranges;
   for (const Slice& slice : slices) {
-    if (slice.isWrite()) ranges.add({slice.remote(), slice.length});
+    if (!slice.isWrite()) continue;
+    slice.forEachExtent([&](const Extent& extent) { ranges.add({extent.remote, extent.length}); });
   }
   return ranges;
 }
@@ -189,20 +190,23 @@ void PeerChannel::onFenceConfirmed() {
 
 const Slice* PeerChannel::nextSlice() {
   if (!peer_.hasSession()) return nullptr;
-  const Slice* slice = frontUnstaged();
-  for (; slice != nullptr && peer_.awaitsFence({slice->remote(), slice->length});
-       slice = frontUnstaged()) {
+  if (!peer_.awaitsAnyFence()) return frontUnstaged();
+  // A task must not wait for the fence of another task of its run.
+  while (frontUnstaged() != nullptr) {
+    const Slice& slice = queue_.isolateFront();
+    if (!peer_.awaitsFence({slice.remote(), slice.length})) return &slice;
     queue_.holdFront();
   }
-  return slice;
+  return nullptr;
 }
 
-const Slice& PeerChannel::takeSlice(DataConnection& connection, std::uint64_t max_bytes) {
-  const Slice& slice = connection.in_flight.emplace_back(queue_.take(max_bytes));
+const Slice& PeerChannel::takeSlice(DataConnection& connection, std::uint64_t max_bytes,
+                                    std::size_t max_extents) {
+  const Slice& slice = connection.in_flight.emplace_back(queue_.take(max_bytes, max_extents));
   mover_.onSent(slice.length);
-  if (slice.attempt->onSliceSent() && runtime_.reporter.wantsTaskEvents()) {
-    runtime_.reporter.emit(slice.attempt->route.startEvent(type_, connection.nic));
-  }
+  slice.attempt->onSliceSent();
+  slice.attempt->emitStartEvents(runtime_.reporter, slice.offset, slice.length, type_,
+                                 connection.nic);
   return slice;
 }
 

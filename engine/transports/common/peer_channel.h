@@ -65,7 +65,7 @@ class PeerChannel : public PeerTransportState {
   virtual PathForecast forecast(TimePoint now) const = 0;
 
   /// None of `add`, `failAttempt` and `abort` sends anything.
-  void add(const std::shared_ptr<Attempt>& attempt) { add(Slice{attempt, 0, attempt->length}); }
+  void add(const std::shared_ptr<Attempt>& attempt) { add(Slice{attempt, 0, attempt->length()}); }
   /// The attempt's slices in flight may finish, for as long as the `termination` promise allows.
   void failAttempt(Attempt& attempt, const TaskFailure& cause);
   /// Fails an attempt that the core has stopped. If it has missed its deadline, that counts against
@@ -98,7 +98,7 @@ class PeerChannel : public PeerTransportState {
   void failAll(const TaskFailure& cause);
 
   /// Takes a slice that has left its connection and whose bytes have reached their destination.
-  virtual void completeSlice(Slice slice) { slice.attempt->onSliceCompleted(slice.length); }
+  virtual void completeSlice(Slice slice) { slice.complete(); }
   /// Queues a slice again. It must have left its connection, and the target must apply no more of
   /// it.
   void requeue(Slice slice) { queue_.requeue(std::move(slice)); }
@@ -132,8 +132,10 @@ class PeerChannel : public PeerTransportState {
   /// there is no session.
   const Slice* nextSlice();
   std::size_t queuedCount() const { return queue_.size(); }
-  /// Moves up to `max_bytes` of `nextSlice()` into the connection's slices in flight.
-  const Slice& takeSlice(DataConnection& connection, std::uint64_t max_bytes);
+  /// Moves the leading bytes of `nextSlice()`, within both limits, into the connection's slices in
+  /// flight.
+  const Slice& takeSlice(DataConnection& connection, std::uint64_t max_bytes,
+                         std::size_t max_extents = 1);
   /// Sets `nextSlice()` aside because it cannot be sent now, though others can. It returns to the
   /// queue after a short delay.
   void postpone();

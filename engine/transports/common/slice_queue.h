@@ -27,7 +27,7 @@ class SliceQueue {
     return count;
   }
 
-  void add(const std::shared_ptr<Attempt>& attempt) { add(Slice{attempt, 0, attempt->length}); }
+  void add(const std::shared_ptr<Attempt>& attempt) { add(Slice{attempt, 0, attempt->length()}); }
   void add(Slice slice) {
     std::list<Slice>& slices = queueOf(*slice.attempt);
     if (free_nodes_.empty()) free_nodes_.emplace_back();
@@ -50,28 +50,31 @@ class SliceQueue {
     return empty() ? nullptr : &nextClass().slices.front();
   }
 
-  /// Removes and returns up to `max_bytes` of `front()`.
-  Slice take(std::uint64_t max_bytes) {
+  /// Removes and returns the leading bytes of `front()`, within both limits.
+  Slice take(std::uint64_t max_bytes, std::size_t max_extents = 1) {
     PriorityClass& cls = nextClass();
     Slice& remainder = cls.slices.front();
+    const std::uint64_t bytes = remainder.bytesWithin(max_bytes, max_extents);
     virtual_time_ = cls.finish_time;
-    cls.finish_time += (std::min(remainder.length, max_bytes) + kSliceOverheadBytes)
-                       << (2 * remainder.attempt->priority);
+    cls.finish_time += (bytes + kSliceOverheadBytes) << (2 * remainder.attempt->priority);
     // An idle priority accumulates no credit, so it never lags far enough for the virtual time to
     // wrap around.
     for (PriorityClass& other : classes_) {
       if (lead(other) < 0) other.finish_time = virtual_time_;
     }
-    if (remainder.length > max_bytes) {
-      Slice head{remainder.attempt, remainder.offset, max_bytes};
-      remainder.offset += max_bytes;
-      remainder.length -= max_bytes;
-      return head;
-    }
+    if (bytes < remainder.length) return remainder.splitFront(bytes);
     Slice whole = std::move(remainder);
     free_nodes_.splice(free_nodes_.begin(), cls.slices, cls.slices.begin());
     if (free_nodes_.size() > kMaxFreeNodes) free_nodes_.pop_front();
     return whole;
+  }
+
+  /// Makes the first extent of `front()` an entry of its own, and returns that.
+  const Slice& isolateFront() {
+    std::list<Slice>& slices = nextClass().slices;
+    if (const std::uint64_t bytes = slices.front().front().length; bytes < slices.front().length)
+      slices.push_front(slices.front().splitFront(bytes));
+    return slices.front();
   }
 
   /// Removes and returns `front()`, without charging its priority for it.

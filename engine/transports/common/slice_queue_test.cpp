@@ -15,7 +15,7 @@ class SliceQueueTest : public testing::Test {
 
   std::shared_ptr<Attempt> add(Priority priority, std::size_t length = std::size_t{1} << 40) {
     const Request request{.length = length, .priority = priority, .route = &route};
-    auto attempt = std::make_shared<Attempt>(request, std::make_shared<Closure>());
+    auto attempt = std::make_shared<Attempt>(std::span(&request, 1), std::make_shared<Closure>());
     queue.add(attempt);
     return attempt;
   }
@@ -120,7 +120,7 @@ TEST_F(SliceQueueTest, EachByteCompletesOnceHoweverSlicesAreCutAndReturned) {
     const auto choice = random() % 8;
     if (choice == 0 && completions.size() < 200) {
       const auto attempt = add(static_cast<Priority>(random() % 3), 1 + random() % 300);
-      completions[attempt].resize(attempt->length);
+      completions[attempt].resize(attempt->length());
     } else if (choice < 4 && queue.front() != nullptr) {
       const std::uint64_t max_bytes = 1 + random() % 100;
       const Slice& slice = in_flight.emplace_back(queue.take(max_bytes));
@@ -137,12 +137,12 @@ TEST_F(SliceQueueTest, EachByteCompletesOnceHoweverSlicesAreCutAndReturned) {
       }
       for (std::uint64_t i = 0; i < slice.length; ++i)
         ++completions[slice.attempt].at(slice.offset + i);
-      slice.attempt->onSliceCompleted(slice.length);
+      slice.complete();
     }
   }
   for (const auto& [attempt, counts] : completions) {
     EXPECT_EQ(attempt->status().s, COMPLETED);
-    EXPECT_EQ(counts, std::vector(attempt->length, 1));
+    EXPECT_EQ(counts, std::vector(attempt->length(), 1));
   }
 }
 

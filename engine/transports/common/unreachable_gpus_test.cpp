@@ -20,8 +20,8 @@ class UnreachableGpusTest : public testing::Test {
   Attempt& attemptBetween(int local_gpu, int remote_gpu) {
     TaskRoute route;
     route.remote_gpu = remote_gpu;
-    Attempt& attempt =
-        attempts_.emplace_back(Request{.length = 1, .route = &route}, std::make_shared<Closure>());
+    const Request request{.length = 1, .route = &route};
+    Attempt& attempt = attempts_.emplace_back(std::span(&request, 1), std::make_shared<Closure>());
     TransportBuffer& buffer = buffers_.emplace_back(BufferDesc{});
     buffer.gpu = local_gpu;
     attempt.buffer = &buffer;

@@ -20,9 +20,9 @@ constexpr std::uint64_t kMinSliceCost = 16 << 10;
 
 bool isError(std::int64_t result) { return result < 0 && result != -EINTR && result != -EAGAIN; }
 
-void completeBytes(Attempt& attempt, std::uint64_t bytes) {
-  attempt.onSliceSent();
-  attempt.onSliceCompleted(bytes);
+void completeBytes(const Slice& slice, std::uint64_t bytes) {
+  slice.attempt->onSliceSent();
+  slice.attempt->onSliceCompleted(slice.offset, bytes);
 }
 
 TaskFailure failureOf(const Slice& slice, std::int64_t result) {
@@ -35,7 +35,7 @@ TaskFailure failureOf(const Slice& slice, std::int64_t result) {
     return {FailureReason::kOutOfRange,
             fmt::format("short read: {} bytes were asked for at offset {}, and the file has none "
                         "at offset {}",
-                        attempt.length, attempt.remote, slice.remote())};
+                        attempt.length(), attempt.extents()[0].remote, slice.remote())};
   }
   return {FailureReason::kTransport,
           fmt::format("cannot {} at offset {}: {}", slice.isWrite() ? "write" : "read",
@@ -57,7 +57,7 @@ FileIoQueue::FileIoQueue(const EngineRuntime& runtime, IoRing& ring)
 
 void FileIoQueue::add(const std::shared_ptr<Attempt>& attempt) {
   // The kernel would read such an offset as negative, and -1 as the file's current position.
-  if (attempt->remote + attempt->length > std::numeric_limits<std::int64_t>::max()) {
+  if (attempt->extents()[0].remote + attempt->length() > std::numeric_limits<std::int64_t>::max()) {
     return attempt->fail({FailureReason::kOutOfRange, "no file has an offset so large"});
   }
   waiting_.add(attempt);
@@ -96,10 +96,7 @@ bool FileIoQueue::overlapsAbandonedWrite(const Slice& slice) const {
 
 void FileIoQueue::start(Slice slice) {
   Attempt& attempt = *slice.attempt;
-  if (attempt.onSliceSent()) {
-    runtime_.reporter.emit(attempt.route.startEvent(IOURING));
-  }
-  attempt.onSliceReturned();
+  attempt.emitStartEvents(runtime_.reporter, slice.offset, slice.length, IOURING);
   const int fd = attempt.route.peer->file->fd();
   if (!slice.isWrite()) {
     const iovec into{slice.local(), slice.length};
@@ -146,7 +143,7 @@ void FileIoQueue::onIoCompleted(Slice slice, std::int64_t result) {
   if (const TaskFailure failure = failureOf(slice, result)) return attempt->fail(failure);
   const std::uint64_t moved = std::max<std::int64_t>(result, 0);
   if (!slice.isWrite() || !runtime_.settings.file.sync) {
-    completeBytes(*attempt, moved);
+    completeBytes(slice, moved);
   } else if (moved > 0) {
     sync_.add({attempt, slice.offset, moved});
   }
@@ -161,7 +158,7 @@ void FileIoQueue::onSynced(const Slice& slice) {
   // The file may have been removed during the sync.
   const TaskFailure failure = failureOf(slice, static_cast<std::int64_t>(slice.length));
   if (failure) return slice.attempt->fail(failure);
-  completeBytes(*slice.attempt, slice.length);
+  completeBytes(slice, slice.length);
 }
 
 void FileIoQueue::failIf(const std::function<bool(const Attempt&)>& condition,

@@ -190,7 +190,7 @@ std::optional<MrKey> BufferMrs::localKey(const Device& device, std::uint64_t add
   const auto& [mr_bytes, mrs] = device_mrs_[device.index()];
   if (mrs.empty()) return std::nullopt;
   const std::uint64_t offset = address - base_;
-  return MrKey{mrs[offset / mr_bytes]->lkey, mr_bytes - offset % mr_bytes};
+  return MrKey{mrs[offset / mr_bytes]->lkey, mr_bytes - offset % mr_bytes, mrs.size() == 1};
 }
 
 NicRkeys BufferMrs::remoteKeys(const Device& device) const {

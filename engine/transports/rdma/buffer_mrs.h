@@ -20,6 +20,7 @@ namespace moonquake::rdma {
 struct MrKey {
   std::uint32_t key = 0;
   std::uint64_t max_length = 0;
+  bool whole_buffer = false;  ///< Whether the key serves every address of the buffer.
 };
 
 /// A buffer's MRs on each device that accepted it. It is split into several MRs if it is larger

@@ -97,8 +97,8 @@ void Endpoint::postProbe() {
   ibv_sge source = device_.probeSource();
   source.length = std::min({source.length, probe_target_.length, slice_bytes_});
   probe_in_flight_ = true;
-  appendChain(IBV_WR_RDMA_WRITE, source, probe_target_.address, probe_target_.rkey);
-  chains_.push_back({.work = health_.onSent(source.length, now()), .wr_count = 1});
+  appendWorkRequest(IBV_WR_RDMA_WRITE, source, probe_target_.address, probe_target_.rkey);
+  chains_.push_back({.work = health_.onSent(source.length, now()), .wr_count = endChain(0)});
   post();
 }
 
@@ -116,6 +116,16 @@ std::uint64_t Endpoint::maxChainBytes() const {
   return std::max<std::uint64_t>(count, 1) * slice_bytes_;
 }
 
+// The send queue likewise holds two chains, and a flush for each.
+std::size_t Endpoint::maxChainExtents(const Slice& slice, std::uint64_t bytes) const {
+  const std::uint64_t slots =
+      std::min({send_queue_depth_ / 2, freeSlots(), device_.cq().spareCredits()});
+  // An extent takes one work request, and one more for each `slice_bytes_` beyond the first.
+  const std::uint64_t extra =
+      slice.attempt->longestExtent() > slice_bytes_ ? (bytes - 1) / slice_bytes_ : 0;
+  return slots > extra ? slots - extra : 1;
+}
+
 void Endpoint::retryOnCredit() {
   if (std::exchange(waiting_for_credit_[creditClass()], true)) return;
   device_.cq().waitForCredit(creditClass(), lifetime_.guard([this, credit_class = creditClass()] {
@@ -127,57 +137,69 @@ void Endpoint::retryOnCredit() {
 
 void Endpoint::appendSlice(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey,
                            TimePoint now) {
-  const ibv_sge local{reinterpret_cast<std::uint64_t>(slice.local()),
-                      static_cast<std::uint32_t>(slice.length), lkey};
-  Chain chain{.work = health_.onSent(slice.length, now), .slice = ++appended_};
-  chain.wr_count = appendChain(slice.isWrite() ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, local,
-                               slice.remote(), rkey);
+  const ibv_wr_opcode opcode = slice.isWrite() ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
+  // Sending inline saves the NIC a DMA read. The CPU copies the payload, so it cannot be GPU
+  // memory.
+  const std::uint32_t max_inline =
+      slice.isWrite() && slice.attempt->buffer->gpu < 0 ? device_.maxInlineBytes() : 0;
+  const std::size_t first = pending_;
+  std::uint64_t remote_end = 0;
+  slice.forEachExtent([&](const Extent& extent) {
+    auto local = reinterpret_cast<std::uint64_t>(extent.local);
+    remote_end = extent.remote + extent.length;
+    std::uint64_t remote = extent.remote;
+    for (; remote_end - remote > slice_bytes_; local += slice_bytes_, remote += slice_bytes_)
+      appendWorkRequest(opcode, {local, slice_bytes_, lkey}, remote, rkey);
+    const auto length = static_cast<std::uint32_t>(remote_end - remote);
+    appendWorkRequest(opcode, {local, length, lkey}, remote, rkey,
+                      length <= max_inline ? IBV_SEND_INLINE : 0);
+  });
+  Chain chain{
+      .work = health_.onSent(slice.length, now), .wr_count = endChain(first), .slice = ++appended_};
   if (slice.isWrite()) {
-    flushes_.onWrite(
-        {slice.attempt->route.remote_gpu, slice.remote() + slice.length - 1, rkey, appended_});
+    flushes_.onWrite({slice.attempt->route.remote_gpu, remote_end - 1, rkey, appended_});
   } else if (flushes_.onRead(appended_)) {
     chain.finishes = appended_;
   }
   chains_.push_back(chain);
-  // Sending inline saves the NIC a DMA read. The CPU copies the payload, so it cannot be GPU
-  // memory.
-  if (slice.length <= device_.maxInlineBytes() && slice.isWrite() &&
-      slice.attempt->buffer->gpu < 0) {
-    pending_wrs_.back().send_flags |= IBV_SEND_INLINE;
-  }
 }
 
 void Endpoint::appendFlush() {
   // A chain that has not been posted yet needs no completion of its own.
-  if (pending_wrs_.empty() || chains_.back().flushes) {
+  if (pending_ == 0 || chains_.back().flushes) {
     chains_.push_back({.work = health_.onSent(0, now())});
   } else {
-    pending_wrs_.back().send_flags &= ~IBV_SEND_SIGNALED;
+    wrs_[pending_ - 1].send_flags &= ~IBV_SEND_SIGNALED;
   }
   const FlushTracker::Flush flush = flushes_.take();
   // The byte goes where peers send their probes, which nobody reads.
   const ibv_sge sink{device_.probeTarget().address, 1, device_.probeSource().lkey};
   Chain& chain = chains_.back();
-  chain.wr_count += appendChain(IBV_WR_RDMA_READ, sink, flush.address, flush.rkey);
+  appendWorkRequest(IBV_WR_RDMA_READ, sink, flush.address, flush.rkey);
+  chain.wr_count += endChain(pending_ - 1);
   chain.finishes = flush.last_slice;
   chain.flushes = true;
 }
 
-std::uint32_t Endpoint::appendChain(ibv_wr_opcode opcode, ibv_sge local, std::uint64_t remote,
-                                    std::uint32_t rkey) {
-  const std::uint32_t count = std::max((local.length + slice_bytes_ - 1) / slice_bytes_, 1U);
-  qp_.reserve(count, probe_in_flight_);
-  ibv_send_wr wr{.num_sge = 1, .opcode = opcode, .wr = {.rdma = {remote, rkey}}};
-  for (std::uint32_t i = 1; i < count; ++i) {
-    pending_sges_.push_back({local.addr, slice_bytes_, local.lkey});
-    pending_wrs_.push_back(wr);
-    local.addr += slice_bytes_;
-    local.length -= slice_bytes_;
-    wr.wr.rdma.remote_addr += slice_bytes_;
+inline void Endpoint::appendWorkRequest(ibv_wr_opcode opcode, const ibv_sge& local,
+                                        std::uint64_t remote, std::uint32_t rkey, unsigned flags) {
+  if (pending_ == wrs_.size()) {
+    sges_.resize(2 * pending_ + 2);
+    wrs_.resize(sges_.size(), {.num_sge = 1});
+    for (std::size_t i = 0; i < wrs_.size(); ++i) wrs_[i].sg_list = &sges_[i];
   }
-  wr.send_flags = IBV_SEND_SIGNALED;
-  pending_sges_.push_back(local);
-  pending_wrs_.push_back(wr);
+  sges_[pending_] = local;
+  ibv_send_wr& wr = wrs_[pending_++];
+  wr.opcode = opcode;
+  wr.send_flags = flags;
+  wr.wr.rdma.remote_addr = remote;
+  wr.wr.rdma.rkey = rkey;
+}
+
+std::uint32_t Endpoint::endChain(std::size_t first) {
+  wrs_[pending_ - 1].send_flags |= IBV_SEND_SIGNALED;
+  const auto count = static_cast<std::uint32_t>(pending_ - first);
+  qp_.reserve(count, probe_in_flight_);
   return count;
 }
 
@@ -188,7 +210,7 @@ void Endpoint::requestProbe() {
 
 void Endpoint::postPending() {
   const bool probe_requested = std::exchange(probe_requested_, false);
-  if (pending_wrs_.empty()) {
+  if (pending_ == 0) {
     if (probe_requested && chains_.empty()) postProbe();
     return;
   }
@@ -198,11 +220,8 @@ void Endpoint::postPending() {
 }
 
 void Endpoint::post() {
-  for (std::size_t i = 0; i < pending_wrs_.size(); ++i) pending_wrs_[i].sg_list = &pending_sges_[i];
-  if (Status status = qp_.post(pending_wrs_); !status.ok())
+  if (Status status = qp_.post(std::span(wrs_).first(std::exchange(pending_, 0))); !status.ok())
     return delegate_.onError({status.message()});
-  pending_wrs_.clear();
-  pending_sges_.clear();
   armWatchdog(health_.lastProgressAt() + health_.softTimeout());
 }
 

@@ -76,6 +76,8 @@ class Endpoint final : public DataConnection, private QpEventHandler {
   /// Returns the most bytes to append at once, given that `canAcceptSlice` is true. They are posted
   /// as a chain of work requests, of which only the last is signalled.
   std::uint64_t maxChainBytes() const;
+  /// Returns the most extents of that slice to append at once, along with at most `bytes`.
+  std::size_t maxChainExtents(const Slice& slice, std::uint64_t bytes) const;
   /// Builds the work requests for the slice that was just taken. `postPending` posts them.
   void appendSlice(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey, TimePoint now);
 
@@ -96,10 +98,11 @@ class Endpoint final : public DataConnection, private QpEventHandler {
   void onConnected(const Status& status);
   void postProbe();
   void appendFlush();
-  /// Builds one chain, in work requests of at most `transports/rdma/slice_size` bytes, and returns
-  /// their number.
-  std::uint32_t appendChain(ibv_wr_opcode opcode, ibv_sge local, std::uint64_t remote,
-                            std::uint32_t rkey);
+  void appendWorkRequest(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote,
+                         std::uint32_t rkey, unsigned flags = 0);
+  /// Signals the last work request, reserves credit for those from `first` on, and returns their
+  /// number.
+  std::uint32_t endChain(std::size_t first);
   void post();
   CompletionQueue::CreditClass creditClass() const {
     if (state_ == State::kProbing) return CompletionQueue::kProbe;
@@ -128,8 +131,10 @@ class Endpoint final : public DataConnection, private QpEventHandler {
   std::uint32_t max_reads_ = 1;
   std::uint32_t other_senders_ = 0;
 
-  std::vector<ibv_sge> pending_sges_;
-  std::vector<ibv_send_wr> pending_wrs_;
+  /// These only grow. The first `pending_` of each are yet to be posted.
+  std::vector<ibv_sge> sges_;
+  std::vector<ibv_send_wr> wrs_;
+  std::size_t pending_ = 0;
   std::deque<Chain> chains_;
   FlushTracker flushes_;
   // Slices are numbered from 1. These are the last to be appended, and the last to finish.

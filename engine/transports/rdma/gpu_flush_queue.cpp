@@ -45,7 +45,7 @@ void GpuFlushQueue::finishSlices(std::size_t count, const Status& local_status,
           {FailureReason::kTransport, (slice.isWrite() ? "at the peer, " : "") + status.message()});
     }
     if (slice.attempt->active()) {
-      slice.attempt->onSliceCompleted(slice.length);
+      slice.complete();
     } else {
       slice.attempt->onSliceReturned();
     }

@@ -18,7 +18,7 @@ std::optional<MrKey> remoteKey(const RkeyRequest::Reply& keys, std::size_t nic,
   const auto& [mr_bytes, rkeys] = keys.nics[nic];
   const std::uint64_t offset = address - keys.base;
   if (mr_bytes == 0 || offset / mr_bytes >= rkeys.size()) return std::nullopt;
-  return MrKey{rkeys[offset / mr_bytes], mr_bytes - offset % mr_bytes};
+  return MrKey{rkeys[offset / mr_bytes], mr_bytes - offset % mr_bytes, rkeys.size() == 1};
 }
 
 }  // namespace moonquake::rdma

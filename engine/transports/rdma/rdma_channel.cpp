@@ -117,10 +117,11 @@ void RdmaChannel::assignSlices() {
 const RailSet::Route* RdmaChannel::routeFor(Attempt& attempt, const RkeyRequest::Reply& rkeys,
                                             TimePoint now) {
   const RdmaBuffer& buffer = bufferOf(attempt);
+  const Extent& first = attempt.extents().front();
   fillCosts(key_.local, nics_.size(), buffer.detours,
-            [&](std::size_t nic) { return buffer.localKey(nic, attempt.local).has_value(); });
+            [&](std::size_t nic) { return buffer.localKey(nic, first.local).has_value(); });
   fillCosts(key_.remote, rails_->peerNicCount(), rkeys.detours,
-            [&](std::size_t nic) { return remoteKey(rkeys, nic, attempt.remote).has_value(); });
+            [&](std::size_t nic) { return remoteKey(rkeys, nic, first.remote).has_value(); });
   // An earlier attempt was corrupted on some rail, so each retry uses a single rail, in turn.
   key_.turn = attempt.route.corrupt_attempts;
 
@@ -136,7 +137,8 @@ const RailSet::Route* RdmaChannel::routeFor(Attempt& attempt, const RkeyRequest:
   GpuEnds unreached{.local = local_excluded && noneUsable(key_.local),
                     .remote = remote_excluded && noneUsable(key_.remote)};
   if (!unreached.any()) {
-    const std::uint64_t slices = (attempt.length - 1) / runtime().settings.rdma.slice_bytes + 1;
+    const std::uint64_t slices = std::max<std::uint64_t>(
+        (attempt.length() - 1) / runtime().settings.rdma.slice_bytes + 1, attempt.extents().size());
     const RailSet::Route& route = rails_->use(key_, slices * queuedCount(), now);
     // The NICs that still reach a GPU may have no working rail, while another NIC has one.
     unreached = {local_excluded && on_gpu.local, remote_excluded && on_gpu.remote};
@@ -181,15 +183,19 @@ bool RdmaChannel::sendNext(const Slice& slice, const RailSet::Route& route,
   if (const std::uint64_t share = backlog / route.carriers.size(); share >= 2 * slice_bytes)
     bytes = std::min(share - share % slice_bytes, endpoint.maxChainBytes());
   slice.attempt->flush_gpu = slice.isWrite() ? rkeys.flush_gpu : buffer.flush_gpu;
-  endpoint.appendSlice(
-      takeSlice(endpoint, std::min({bytes, local->max_length, remote->max_length})), local->key,
-      remote->key, now);
+  std::size_t extents = 1;
+  if (local->whole_buffer && remote->whole_buffer) {
+    extents = endpoint.maxChainExtents(slice, bytes);
+  } else {
+    bytes = std::min({bytes, local->max_length, remote->max_length});
+  }
+  endpoint.appendSlice(takeSlice(endpoint, bytes, extents), local->key, remote->key, now);
   cache_.onUsed(*rail, now);
   return true;
 }
 
 void RdmaChannel::completeSlice(Slice slice) {
-  if (slice.attempt->flush_gpu < 0) return slice.attempt->onSliceCompleted(slice.length);
+  if (slice.attempt->flush_gpu < 0) return slice.complete();
   if (!gpu_flush_queue_) gpu_flush_queue_ = std::make_unique<GpuFlushQueue>(*this);
   gpu_flush_queue_->add(std::move(slice));
 }

@@ -123,7 +123,7 @@ void StagedCopyPipeline::advance() {
     in_flight.pop_front();
     chunks_.pop_front();
     if (done) {
-      slice.attempt->onSliceCompleted(slice.length);
+      slice.complete();
     } else {
       slice.attempt->onSliceReturned();
     }
@@ -208,7 +208,7 @@ void StagedCopyPipeline::startWireAttempt(std::size_t index) {
     route.remote_gpu = -1;
     request.target_offset = remote_buffer_->base + chunk.offset;
   }
-  chunk.wire_attempt = std::make_shared<Attempt>(request, on_wire_attempt_end_);
+  chunk.wire_attempt = std::make_shared<Attempt>(std::span(&request, 1), on_wire_attempt_end_);
   chunk.wire_attempt->markAsStep();
   chunk.wire_attempt->buffer = transport_.findBuffer(route.local_region);
   if (chunk.wire_attempt->buffer == nullptr) return chunk.wire_attempt->fail(unregisteredFailure());

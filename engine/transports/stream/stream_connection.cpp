@@ -131,7 +131,7 @@ void StreamConnection::onMessage(const MessageHeader& response) {
     // reading of the target's clock.
     channel_.requeue(std::move(slice));
   } else {
-    slice.attempt->onSliceCompleted(slice.length);
+    slice.complete();
   }
   recordProgress(stream_.readAt());
   if (channel_.hasWaitingWork() || std::exchange(was_quiet_, false)) channel_.scheduleAdvance();

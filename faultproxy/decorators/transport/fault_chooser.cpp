@@ -49,7 +49,6 @@ Duration FaultChooser::delaySubmit(const std::vector<Request>& requests) {
 }
 
 TransferStatusEnum FaultChooser::corruptStatus(const Request& request, TransferStatusEnum actual) {
-  if (!may_corrupt_) return actual;
   const std::lock_guard lock(mutex_);
   if (actual == COMPLETED && status_random_.chance(policy_.status_corrupt_rate)) return FAILED;
   const TransferStatusEnum chosen = faults_ ? faults_->corruptStatus(request, actual) : actual;

@@ -30,12 +30,13 @@ class FaultChooser {
   std::optional<std::size_t> refuseSubmit(const std::vector<Request>& requests);
   Duration delaySubmit(const std::vector<Request>& requests);
   TransferStatusEnum corruptStatus(const Request& request, TransferStatusEnum actual);
+  /// Returns false if `corruptStatus` would change nothing.
+  bool mayCorrupt() const { return may_corrupt_; }
 
  private:
   mutable std::mutex mutex_;
   FaultPolicy policy_;
   std::shared_ptr<TransportFaults> faults_;
-  /// Lets a proxy with no faults skip the lock for each task.
   std::atomic<bool> may_corrupt_{false};
   std::int64_t submits_ = 0;
   // The generators are separate, so that the timing of a caller's polls does not change which

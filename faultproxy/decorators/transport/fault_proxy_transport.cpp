@@ -114,8 +114,14 @@ Status FaultProxyTransport::submitTransferTasks(SubBatchRef batch,
 
 Status FaultProxyTransport::getTransferStatus(SubBatchRef batch, int task_id,
                                               TransferStatus& status) {
+  std::size_t count = 1;
+  return FaultProxyTransport::getRunStatus(batch, task_id, status, count);
+}
+
+Status FaultProxyTransport::getRunStatus(SubBatchRef batch, int first_task_id,
+                                         TransferStatus& status, std::size_t& count) {
   if (!batch) return Status::InvalidArgument("the sub-batch is null");
-  return asProxy(batch).getStatus(task_id, impl_->chooser, status);
+  return asProxy(batch).getStatus(first_task_id, impl_->chooser, status, count);
 }
 
 void FaultProxyTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& report) {

@@ -9,10 +9,11 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "faultproxy/decorators/transport/fault_chooser.h"
@@ -39,7 +40,7 @@ class ProxySubBatch final : public Transport::SubBatch {
 
   std::size_t size() const override;
   Status submit(const std::vector<Request>& requests);
-  Status getStatus(int task_id, FaultChooser& chooser, TransferStatus& status);
+  Status getStatus(int task_id, FaultChooser& chooser, TransferStatus& status, std::size_t& count);
   void explain(int task_id, TaskReport& report);
   bool abortTask(int task_id);
 
@@ -57,29 +58,32 @@ class ProxySubBatch final : public Transport::SubBatch {
   };
 
   struct ProxiedTask {
-    bool deferred() const { return !inner_id && !injected_result; }
-    void setResult(TransferStatus status, FailureReason reason, std::string detail = {}) {
-      injected_result =
-          std::make_unique<InjectedResult>(InjectedResult{status, reason, std::move(detail)});
-    }
-
-    Request request;
-    std::optional<int> inner_id{};
-    std::unique_ptr<InjectedResult> injected_result{};
+    int inner_id = -1;                ///< It is -1 until the task has reached the inner transport.
+    bool injected = false;            ///< Whether it has an injected result.
     bool corruption_decided = false;  ///< Set once the chooser has been asked about its status.
+
+    bool deferred() const { return inner_id < 0 && !injected; }
   };
 
-  ProxiedTask* find(int task_id);
-  /// Sets `accepted` to the inner task ids of the leading requests that the inner transport
-  /// accepted.
-  Status submitInner(const std::vector<Request>& requests, std::vector<int>& accepted);
+  bool has(int task_id) const { return task_id >= 0 && std::cmp_less(task_id, tasks_.size()); }
+  void inject(std::size_t task, TransferStatus status, FailureReason reason,
+              std::string detail = {});
+  /// Asks the chooser about tasks whose true status is `actual`. Returns how many precede the first
+  /// that it corrupts.
+  std::size_t corrupt(std::size_t first, std::size_t count, FaultChooser& chooser,
+                      TransferStatusEnum actual);
+  /// The inner transport accepts `accepted` leading requests, and numbers them from `first_id`.
+  Status submitInner(const std::vector<Request>& requests, int& first_id, std::size_t& accepted);
   void reportProgress(std::unique_lock<std::mutex> lock) const;
 
   Transport& inner_;
   mutable std::mutex mutex_;
   Transport::SubBatchRef inner_batch_;
   bool progress_forwarded_ = false;
+  bool any_deferred_ = false;
+  std::vector<Request> requests_;
   std::vector<ProxiedTask> tasks_;
+  std::map<std::size_t, InjectedResult> injected_;
   std::shared_ptr<ProxySubBatch> self_;
 };
 

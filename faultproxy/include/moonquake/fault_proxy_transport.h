@@ -82,6 +82,8 @@ class FaultProxyTransport : public Transport {
   Status freeSubBatch(SubBatchRef& batch) override;
   Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override;
   Status getTransferStatus(SubBatchRef batch, int task_id, TransferStatus& status) override;
+  Status getRunStatus(SubBatchRef batch, int first_task_id, TransferStatus& status,
+                      std::size_t& count) override;
   void explainTask(SubBatchRef batch, int task_id, TaskReport& report) override;
   bool abortTask(SubBatchRef batch, int task_id) override;
 

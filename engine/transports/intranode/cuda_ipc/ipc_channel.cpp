@@ -159,7 +159,7 @@ void IpcChannel::onBatchDone(InFlightCopies& batch, const Status& status) {
   }
   for (const Slice& slice : std::exchange(batch.in_flight, {})) {
     if (status.ok()) {
-      slice.attempt->onSliceCompleted(slice.length);
+      slice.complete();
     } else {
       failAttempt(*slice.attempt, {FailureReason::kTransport, status.message()});
       slice.attempt->onSliceReturned();

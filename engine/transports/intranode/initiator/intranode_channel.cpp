@@ -52,7 +52,7 @@ bool IntranodeChannel::processSlice(const Slice& slice,
     case ImportedRegion::Validity::kValid:
       break;
   }
-  if (imported->covers(slice.attempt->opcode, slice.remote(), slice.length))
+  if (imported->covers(slice.attempt->opcode, slice.remote(), slice.front().length))
     return copyNextSlice(imported);
   failAttempt(*slice.attempt, {FailureReason::kDenied,
                                "the peer has not exported that range with that permission"});

@@ -63,7 +63,7 @@ class ShmChannel final : public intranode::IntranodeChannel {
       return mapped.copy(slice.attempt->opcode, slice.local(), slice.remote(), slice.length);
     });
     if (copied) {
-      slice.attempt->onSliceCompleted(slice.length);
+      slice.complete();
       connection_->in_flight.pop_front();
     } else {
       closeAndRequeue(std::move(connection_), "the peer unregistered its memory");

@@ -67,13 +67,10 @@ class RegionLookupCache {
 /// request's region.
 std::size_t runLength(const ShmImportedRegion& imported, std::span<const Request> requests,
                       std::uint64_t& bytes) {
-  const TaskRoute& first = *requests[0].route;
   bytes = requests[0].length;
   std::size_t count = 1;
   for (const Request& request : requests.subspan(1)) {
-    const TaskRoute& route = *request.route;
-    if (route.peer != first.peer || route.identity != first.identity ||
-        route.local_region != first.local_region || route.remote_region != first.remote_region ||
+    if (request.route != requests[0].route ||
         !imported.covers(request.opcode, request.target_offset, request.length) ||
         bytes + request.length > ShmImportedRegion::kMaxCopyBytes) {
       break;
@@ -198,7 +195,7 @@ class ShmTransport final : public BuiltinTransport {
 
   void emitStartEvents(std::span<const Request> requests) const {
     for (const Request& request : requests) {
-      runtime().reporter.emit(request.route->startEvent(SHM));
+      runtime().reporter.emit(request.route->startEvent(request.task, SHM));
     }
   }
 
