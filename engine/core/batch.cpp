@@ -41,7 +41,7 @@ TransferStatusEnum worseStatus(TransferStatusEnum a, TransferStatusEnum b) {
 
 /// Returns the status that the user sees. A failed attempt is hidden unless it ends the task.
 TransferStatus visibleStatus(const TaskRun& run, std::size_t task) {
-  if (run.completed()) return {COMPLETED, run.extents[task - run.first].length};
+  if (run.completed()) return {COMPLETED, run.requests[task - run.first].length};
   return {run.ended() ? run.status.s : PENDING,
           task == run.first ? run.status.transferred_bytes : 0};
 }
@@ -73,19 +73,12 @@ Batch::Batch(const BatchContext& context, BatchID id, std::size_t capacity, Clos
           id, std::move(queue),
           (context.runtime.settings.progress_worker ? BatchProgressSignal::kPoll : 0) |
               (on_progress_ ? BatchProgressSignal::kCallback : 0))),
-      tasks_(
-          context.runtime, context.resolver, context.transports, context.verifier, id, capacity,
-          [progress_signal = progress_signal_] {
-            progress_signal->signal(BatchProgressSignal::kPoll | BatchProgressSignal::kCallback);
-          },
-          [progress_signal = progress_signal_] {
-            progress_signal->enable(BatchProgressSignal::kPoll);
-            progress_signal->signal(BatchProgressSignal::kPoll);
-          },
-          [this](const TaskRun& run) {
-            context_.segments.refreshLater(run.handle, run.deadline(),
-                                           makeRefreshCallback(run.handle, run.first, run.end()));
-          }) {}
+      tasks_(context.runtime, context.resolver, context.transports, context.verifier, id, capacity,
+             *progress_signal_, [this](const TaskRun& run) {
+               context_.segments.refreshLater(
+                   run.handle, run.deadline(),
+                   makeRefreshCallback(run.handle, run.first, run.end()));
+             }) {}
 
 Status Batch::checkOpen() const {
   if (freed_) return noSuchBatch(id_);
@@ -305,10 +298,11 @@ std::optional<Status> Batch::pollForOutcome(std::size_t expected_ends) {
   const MutexLock lock(mutex_);
   if (freed_) return noSuchBatch(id_);
   pollRange(PollCaller::kProgressCall, 0, tasks_.size(), expected_ends);
-  if (tasks_.allEnded() && std::ranges::all_of(notifications_, &PendingNotification::ended)) {
-    return outcome();
-  }
-  return std::nullopt;
+  return allEnded() ? std::optional(outcome()) : std::nullopt;
+}
+
+bool Batch::allEnded() const {
+  return tasks_.allEnded() && std::ranges::all_of(notifications_, &PendingNotification::ended);
 }
 
 Status Batch::outcome() const {
@@ -342,7 +336,7 @@ void Batch::stopAll(const TaskFailure& cause) {
 }
 
 bool Batch::reclaim() {
-  stopAll({FailureReason::kCanceled, "its batch was freed"});
+  if (!allEnded()) stopAll({FailureReason::kCanceled, "its batch was freed"});
   if (!tasks_.allEnded()) return false;
   tasks_.release();
   return true;

@@ -76,6 +76,8 @@ class Batch : public std::enable_shared_from_this<Batch> {
   std::size_t unfinishedTasks();
   /// Polls, and returns the result for `wait` if every task and notification has ended.
   std::optional<Status> pollForOutcome(std::size_t expected_ends);
+  /// Returns whether every task and notification has ended.
+  bool allEnded() const REQUIRES(mutex_);
   Status outcome() const REQUIRES(mutex_);
   void stopAll(const TaskFailure& cause) REQUIRES(mutex_);
   bool reclaim() REQUIRES(mutex_);

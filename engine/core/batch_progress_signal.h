@@ -35,7 +35,7 @@ class BatchWakeupQueue {
 
 /// Signals that a batch may have made progress, without taking the batch's lock. A signal wakes
 /// waiting threads, and can request actions from the driver. Thread-safe.
-class BatchProgressSignal {
+class BatchProgressSignal : public std::enable_shared_from_this<BatchProgressSignal> {
  public:
   /// A set of actions for the driver. Requests that arrive before it acts are coalesced.
   using ActionMask = std::uint8_t;
@@ -50,6 +50,15 @@ class BatchProgressSignal {
   void enable(ActionMask actions) { enabled_ |= actions; }
   bool isEnabled(ActionMask actions) const { return (enabled_ & actions) != 0; }
   void signal(ActionMask actions);
+  /// Makes the driver poll the batch now and after every signal, even if the user never does.
+  void startDriver() {
+    enable(kPoll);
+    signal(kPoll);
+  }
+  /// Returns what a transport calls when a task has ended. It may outlive the batch.
+  Closure progressCallback() {
+    return [self = shared_from_this()] { self->signal(kPoll | kCallback); };
+  }
   /// Returns and clears the requested actions. The driver calls this.
   ActionMask takeActions() { return pending_.exchange(0); }
 

@@ -50,10 +50,7 @@ Status BatchTable::free(BatchID id) {
 }
 
 void BatchTable::drive(BatchID id) const {
-  const std::shared_ptr<Batch> batch = find(id);
-  if (!batch) return;
-  batch->progressSignal().enable(BatchProgressSignal::kPoll);
-  batch->progressSignal().signal(BatchProgressSignal::kPoll);
+  if (const std::shared_ptr<Batch> batch = find(id)) batch->progressSignal().startDriver();
 }
 
 void BatchTable::erase(BatchID id) {

@@ -24,14 +24,14 @@ TransportType firstAfter(const EngineSettings& settings, TransportType current,
 /// Returns what the run's tasks ask of a transport, but for their bytes.
 MissedDeadlines::Demand demandOf(const TaskRun& run, std::uint64_t bytes = 0) {
   const bool on_gpu = (run.route.staged_local & ~maskOf(SHM)) != 0 || run.route.remote_gpu >= 0;
-  return {{run.common.opcode, run.common.priority, on_gpu, run.notifies},
+  return {{run.request().opcode, run.request().priority, on_gpu, run.notifies},
           run.submitted,
           run.deadline(),
           bytes};
 }
 
 MissedDeadlines::Demand greatestDemand(const TaskRun& run) {
-  return demandOf(run, std::ranges::max(run.extents, {}, &TaskExtent::length).length);
+  return demandOf(run, std::ranges::max(run.requests, {}, &Request::length).length);
 }
 
 /// Returns whether earlier misses of deadlines may decide where the run starts.
@@ -49,7 +49,7 @@ bool isTransportError(FailureReason reason) {
 }
 
 TransportType firstTransport(const EngineSettings& settings, const TaskRun& run) {
-  const TransportType hint = run.common.transport_hint;
+  const TransportType hint = run.request().transport_hint;
   return (run.candidates & maskOf(hint)) != 0 ? hint : firstAfter(settings, UNSPEC, run.candidates);
 }
 
@@ -63,10 +63,10 @@ void setAlternatives(const EngineSettings& settings, TaskRun& run) {
   route.fallbacks = fallbacksOf(settings, run);
   route.alternatives = route.fallbacks & run.candidates & ~route.failed_on;
   route.preferred = 0;
-  if (run.transport == run.common.transport_hint) return;
+  if (run.transport == run.request().transport_hint) return;
   for (auto type = settings.transport_order.begin(); *type != run.transport; ++type)
     route.preferred |= maskOf(*type);
-  route.preferred = (route.preferred | maskOf(run.common.transport_hint)) & route.alternatives;
+  route.preferred = (route.preferred | maskOf(run.request().transport_hint)) & route.alternatives;
 }
 
 bool needsChoiceForEachTask(const TaskRun& run) {
@@ -95,7 +95,7 @@ void recordOutcome(const TaskRun& run, bool missed_deadline) {
   if (run.started_on == UNSPEC) return;
   MissedDeadlines& record = run.route.peer->missed_deadlines;
   if (missed_deadline) {
-    const std::uint64_t fewest = std::ranges::min(run.extents, {}, &TaskExtent::length).length;
+    const std::uint64_t fewest = std::ranges::min(run.requests, {}, &Request::length).length;
     record.onMissed(run.started_on, demandOf(run, fewest));
   } else if (record.mayConcern(demandOf(run))) {
     record.onCompleted(run.started_on, greatestDemand(run));

@@ -75,7 +75,7 @@ void NamedSegmentSubmission::failWaiting(Decisions& decisions, const Cause& caus
   }
 }
 
-void NamedSegmentSubmission::advance(TimePoint now, const Closure& on_lookup_done,
+void NamedSegmentSubmission::advance(TimePoint now, BatchProgressSignal& signal,
                                      Decisions& decisions) {
   if (now >= first_deadline_) expire(now, decisions);
   // A new snapshot is used only after the tasks on the old one have ended, since their results show
@@ -93,7 +93,7 @@ void NamedSegmentSubmission::advance(TimePoint now, const Closure& on_lookup_don
 
   while (first_waiting_ != nullptr && !isWaiting(first_waiting_))
     first_waiting_ = first_waiting_->next_of_call;
-  if (needs_lookup_ && !lookup_ && hasWaiting()) lookUp(on_lookup_done);
+  if (needs_lookup_ && !lookup_ && hasWaiting()) lookUp(signal);
 }
 
 void NamedSegmentSubmission::expire(TimePoint now, Decisions& decisions) {
@@ -111,14 +111,15 @@ void NamedSegmentSubmission::expire(TimePoint now, Decisions& decisions) {
   });
 }
 
-void NamedSegmentSubmission::lookUp(const Closure& on_lookup_done) {
+void NamedSegmentSubmission::lookUp(BatchProgressSignal& signal) {
   lookup_ = std::make_shared<PendingLookup>();
   segment_->lookUp(last_deadline_,
-                   [weak = std::weak_ptr(lookup_), on_lookup_done](const SegmentLookupResult& r) {
+                   [weak = std::weak_ptr(lookup_),
+                    signal = signal.shared_from_this()](const SegmentLookupResult& r) {
                      const std::shared_ptr<PendingLookup> lookup = weak.lock();
                      if (!lookup) return;
                      if (const MutexLock lock(lookup->mutex); !lookup->result) lookup->result = r;
-                     on_lookup_done();
+                     signal->startDriver();
                    });
 }
 
@@ -147,11 +148,11 @@ bool NamedSegmentSubmission::rejectNewerMemory(const SegmentSnapshot& snapshot,
 
   const PeerUptimeClock clock = snapshot.handle->clock();
   RegionMatch match;
-  const auto age_of = [&](const TaskExtent& extent) {
+  const auto age_of = [&](const Request& request) {
     // A completed task proves that its registration still existed after the call began, whatever
     // the clocks say.
     if (restarted && !confirmed_.empty()) return PeerUptimeClock::RegistrationAge::kNewer;
-    const AddressRange range = extent.remoteRange();
+    const AddressRange range = remoteRangeOf(request);
     if (range.length == 0 || !match.range.contains(range)) {
       match = {};
       // If no registration matches, the result is the age of the peer's process.
@@ -173,7 +174,7 @@ bool NamedSegmentSubmission::rejectNewerMemory(const SegmentSnapshot& snapshot,
     }
   }
   failWaiting(decisions, [&](const TaskRun& run) {
-    return age_of(run.extents.front()) == PeerUptimeClock::RegistrationAge::kOlder
+    return age_of(run.request()) == PeerUptimeClock::RegistrationAge::kOlder
                ? TaskFailure()
                : registeredAfterCallFailure();
   });
@@ -209,9 +210,9 @@ void NamedSegmentSubmission::startWaiting(Decisions& decisions) {
 }
 
 TaskFailure NamedSegmentSubmission::checkRestart(TaskRun& run, TaskRuns& runs) const {
-  const auto may_be_predecessors = [this](const TaskExtent& extent) {
+  const auto may_be_predecessors = [this](const Request& request) {
     return snapshot_->last_gap > accepted_at_ ||
-           snapshot_->earlier_ranges.overlaps(extent.remoteRange());
+           snapshot_->earlier_ranges.overlaps(remoteRangeOf(request));
   };
   if (identity_.incarnation != accepted_incarnation_ && run.bytes > 0 &&
       runs.splitBy(run, may_be_predecessors)) {

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/core/batch_progress_signal.h"
 #include "engine/core/named_segment.h"
 #include "engine/core/request_resolver.h"
 #include "engine/core/task_run.h"
@@ -44,9 +45,9 @@ class NamedSegmentSubmission {
 
   /// Adds a run. Call it for every run, in order, before the first `advance`.
   void add(TaskRun& run);
-  /// Starts or fails as many waiting tasks as it can. If it begins a lookup, `on_lookup_done` runs,
-  /// on any thread, when the result arrives.
-  void advance(TimePoint now, const Closure& on_lookup_done, Decisions& decisions);
+  /// Starts or fails as many waiting tasks as it can. If it begins a lookup, the batch's driver is
+  /// started when the result arrives.
+  void advance(TimePoint now, BatchProgressSignal& signal, Decisions& decisions);
   void onCompleted(const TaskRun& run);
   /// Handles a started run that did not complete. Returns true if it should wait and be
   /// retried.
@@ -65,7 +66,7 @@ class NamedSegmentSubmission {
     std::optional<SegmentLookupResult> result GUARDED_BY(mutex);
   };
 
-  void lookUp(const Closure& on_lookup_done);
+  void lookUp(BatchProgressSignal& signal);
   void onLookedUp(const SegmentLookupResult& result, Decisions& decisions);
   /// Fails the tasks whose target memory in the snapshot is newer than the call. Returns false, and
   /// changes nothing, if it takes another lookup to tell.

@@ -15,7 +15,7 @@ std::vector<HandleDeadline> distinctHandles(const TaskList& tasks, std::size_t f
   std::map<SegmentID, std::size_t> positions;
   for (const TaskRun* run = tasks.find(first); run && run->first < end; run = run->next) {
     if (!include(*run)) continue;
-    const auto [position, is_new] = positions.try_emplace(run->common.target_id, targets.size());
+    const auto [position, is_new] = positions.try_emplace(run->request().target_id, targets.size());
     if (is_new) {
       // An empty task may have ended on a snapshot that its call has since replaced, so the call's
       // handle is used.

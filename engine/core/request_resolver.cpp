@@ -67,31 +67,30 @@ bool regionContains(const AddressRange& region, std::uint64_t address, std::uint
 
 /// Adds to a run of one task the requests that follow it and differ only in their position within
 /// the same registrations. For a named segment, only the local registration is known yet.
-void extendRun(TaskRun& run, std::span<const Request> following,
-               const RequestResolver::RegionPair& regions, std::span<TaskExtent> extents) {
+void extendRun(TaskRun& run, std::span<Request> remaining,
+               const RequestResolver::RegionPair& regions) {
   const bool named = run.call != nullptr;
   // Local requests are checked for overlap one by one.
   if (run.bytes == 0 ||
       (named ? run.call->local() : run.phase != TaskRun::Phase::kReady || run.handle->local())) {
     return;
   }
-  const Request common = run.common;
+  const Request first = run.request();
   const AddressRange local = regions.local.range;
   const AddressRange remote = named ? AddressRange{0, UINT64_MAX} : regions.remote.range;
+  const std::uint64_t max_length = std::min(local.length, remote.length);
   std::uint64_t bytes = run.bytes;
-  TaskExtent* end = &extents[1];
-  for (const Request& request : following) {
-    if (request.target_id != common.target_id || request.opcode != common.opcode ||
-        request.timeout != common.timeout || request.priority != common.priority ||
-        request.transport_hint != common.transport_hint ||
-        !regionContains(local, reinterpret_cast<std::uint64_t>(request.source), request.length) ||
-        !regionContains(remote, request.target_offset, request.length)) {
+  auto end = remaining.begin() + 1;
+  for (; end != remaining.end(); bytes += end++->length) {
+    if (end->target_id != first.target_id || end->opcode != first.opcode ||
+        end->timeout != first.timeout || end->priority != first.priority ||
+        end->transport_hint != first.transport_hint || end->length - 1 >= max_length ||
+        reinterpret_cast<std::uint64_t>(end->source) - local.base > local.length - end->length ||
+        end->target_offset - remote.base > remote.length - end->length) {
       break;
     }
-    *end++ = {request.source, request.target_offset, request.length};
-    bytes += request.length;
   }
-  run.extents = {extents.data(), end};
+  run.requests = {remaining.begin(), end};
   run.bytes = bytes;
 }
 
@@ -112,7 +111,7 @@ Status RequestResolver::makeTasks(std::span<const Request> requests, std::size_t
                                   TaskSubmission& submission) const {
   const TimePoint now = runtime_.env.now();
   const std::uint32_t limit = runtime_.settings.max_pending_tasks;
-  submission.extents.resize(requests.size());
+  submission.requests.assign(requests.begin(), requests.end());
   std::size_t made = 0;
   const auto reject = [&](const Status& status, std::size_t number) {
     for (const TaskRun* run = submission.runs.front(); run != nullptr; run = run->next) {
@@ -122,14 +121,12 @@ Status RequestResolver::makeTasks(std::span<const Request> requests, std::size_t
   };
   RegionPair regions;
   while (made < requests.size()) {
-    const Request& request = requests[made];
-    const std::span<TaskExtent> extents = std::span(submission.extents).subspan(made);
-    extents[0] = {request.source, request.target_offset, request.length};
+    const std::span<Request> remaining = std::span(submission.requests).subspan(made);
     TaskRun& run = submission.runs.add(first + made);
-    run.extents = extents.first(1);
-    if (Status status = prepare(request, now, run, regions, submission); !status.ok())
+    run.requests = remaining.first(1);
+    if (Status status = prepare(run, now, regions, submission); !status.ok())
       return reject(status, made);
-    extendRun(run, requests.subspan(made + 1), regions, extents);
+    extendRun(run, remaining, regions);
     made += run.size();
     if (run.call != nullptr) continue;
     PeerRef& peer = *run.route.peer;
@@ -161,15 +158,11 @@ Status RequestResolver::findTarget(SegmentID id, TaskRun& run, TaskSubmission& s
   return {};
 }
 
-Status RequestResolver::prepare(const Request& request, TimePoint now, TaskRun& run,
-                                RegionPair& regions, TaskSubmission& submission) const {
+Status RequestResolver::prepare(TaskRun& run, TimePoint now, RegionPair& regions,
+                                TaskSubmission& submission) const {
+  const Request& request = run.request();
   if (Status status = validateRequest(request); !status.ok()) return status;
   if (Status status = findTarget(request.target_id, run, submission); !status.ok()) return status;
-  run.common = {.opcode = request.opcode,
-                .target_id = request.target_id,
-                .timeout = request.timeout,
-                .priority = request.priority,
-                .transport_hint = request.transport_hint};
   run.bytes = request.length;
   run.removals_seen = registry_.removalCount();
   run.submitted = now;
@@ -210,8 +203,8 @@ TaskFailure RequestResolver::resolveOnSnapshot(TaskRun& run, SegmentHandle& hand
       return status.ok() ? unknownRangeFailure(run)
                          : TaskFailure{FailureReason::kOutOfRange, status.message()};
     }
-    runs.splitBy(run, [region = regions.remote.range](const TaskExtent& extent) {
-      return regionContains(region, extent.target_offset, extent.length);
+    runs.splitBy(run, [region = regions.remote.range](const Request& request) {
+      return regionContains(region, request.target_offset, request.length);
     });
     setRoute(run, regions);
     if (run.failure) return std::exchange(run.failure, {});
@@ -237,7 +230,7 @@ Status RequestResolver::resolveRemote(TaskRun& run, RegionPair& regions) const {
 void RequestResolver::setRoute(TaskRun& run, const RegionPair& regions) const {
   const auto& [local, remote] = regions;
   if (!run.handle->local()) {
-    if (!permits(remote.perm, run.common.opcode != Request::READ)) {
+    if (!permits(remote.perm, run.request().opcode != Request::READ)) {
       run.failure = {FailureReason::kDenied, remote.perm == kGlobalReadOnly
                                                  ? "the peer's buffer is read-only"
                                                  : "the peer's buffer is for its own use only"};

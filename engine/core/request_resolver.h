@@ -18,7 +18,7 @@ inline constexpr Duration kMaxTransferTimeout = std::chrono::hours(24 * 365);
 
 /// The tasks that one `submitTransfer` creates.
 struct TaskSubmission {
-  std::vector<TaskExtent> extents;  ///< One for each task.
+  std::vector<Request> requests;
   TaskRuns runs;
   std::map<SegmentID, std::shared_ptr<NamedSegmentSubmission>>
       calls;  ///< One for each named segment.
@@ -59,7 +59,7 @@ class RequestResolver {
   bool stillRegistered(TaskRun& run) const;
 
  private:
-  Status prepare(const Request& request, TimePoint now, TaskRun& run, RegionPair& regions,
+  Status prepare(TaskRun& run, TimePoint now, RegionPair& regions,
                  TaskSubmission& submission) const;
   Status findTarget(SegmentID id, TaskRun& run, TaskSubmission& submission) const;
   /// Leaves `match` empty if the run's handle knows no byte of its first range.

@@ -18,22 +18,27 @@ TaskReport defaultReport(const Transport& transport, TransferStatusEnum status) 
           .detail = fmt::format("{} reported {}", transport.getName(), toString(status))};
 }
 
-void appendRequests(const TaskRun& run, std::vector<Request>& requests) {
-  const std::size_t first = requests.size();
-  Request common = run.common;
-  common.route = &run.attempt->route;
-  requests.resize(first + run.size(), common);
-  Request* request = &requests[first];
-  for (std::size_t task = run.first; const TaskExtent& extent : run.extents) {
-    request->source = extent.source;
-    request->target_offset = extent.target_offset;
-    request->length = extent.length;
-    request++->task = task++;
+/// Returns whether the runs are exactly these requests, in order and with no byte finished.
+bool areWhole(std::span<TaskRun* const> runs, const std::vector<Request>& requests) {
+  const Request* next = requests.data();
+  for (const TaskRun* run : runs) {
+    if (run->requests.data() != next || run->finished_bytes > 0) return false;
+    next += run->size();
   }
-  Request& head = requests[first];
-  head.source = static_cast<std::byte*>(head.source) + run.finished_bytes;
-  head.target_offset += run.finished_bytes;
-  head.length -= run.finished_bytes;
+  return next == requests.data() + requests.size();
+}
+
+/// Returns the runs' requests, without the bytes that have finished.
+std::vector<Request> gather(std::span<TaskRun* const> runs, std::size_t count) {
+  std::vector<Request> requests;
+  requests.reserve(count);
+  for (const TaskRun* run : runs) {
+    Request& head = *requests.insert(requests.end(), run->requests.begin(), run->requests.end());
+    head.source = static_cast<std::byte*>(head.source) + run->finished_bytes;
+    head.target_offset += run->finished_bytes;
+    head.length -= run->finished_bytes;
+  }
+  return requests;
 }
 
 }  // namespace
@@ -57,13 +62,13 @@ Status SubBatches::findOrAllocate(TransportType type, std::size_t count, OwnedSu
   Transport::SubBatchRef sub_batch = nullptr;
   if (Status status = transport->allocateSubBatch(sub_batch, capacity_); !status.ok())
     return status;
-  sub_batch->on_progress = on_progress_;
+  sub_batch->on_progress = signal_.progressCallback();
   owned = &sub_batches_.emplace_back(OwnedSubBatch{std::move(transport), sub_batch});
   return {};
 }
 
 void SubBatches::submit(TransportType type, std::span<TaskRun* const> runs,
-                        std::vector<TaskRun*>& failed) {
+                        const std::vector<Request>& submission, std::vector<TaskRun*>& failed) {
   std::size_t count = 0;
   for (const TaskRun* run : runs) count += run->size();
   OwnedSubBatch* owned = nullptr;
@@ -71,16 +76,21 @@ void SubBatches::submit(TransportType type, std::span<TaskRun* const> runs,
   Status status = findOrAllocate(type, count, owned);
   if (status.ok()) {
     const std::size_t first_id = owned->ref->size();
-    std::vector<Request> requests;
-    requests.reserve(count);
-    for (TaskRun* run : runs) {
-      const auto id_offset = static_cast<std::ptrdiff_t>(first_id + requests.size() - run->first);
+    for (std::size_t id = first_id; TaskRun * run : runs) {
+      const auto id_offset = static_cast<std::ptrdiff_t>(id - run->first);
       run->attempt =
           &owned->runs.emplace_front(SubmittedRun{owned, run->route, id_offset, run->size()});
-      run->attempt->route.handover = &owned->handover;
-      appendRequests(*run, requests);
+      TaskRoute& route = run->attempt->route;
+      route.handover = &owned->handover;
+      for (std::size_t task = run->first; Request & request : run->requests) {
+        request.route = &route;
+        request.task = task++;
+      }
+      id += run->size();
     }
-    status = owned->transport->submitTransferTasks(owned->ref, requests);
+    status = areWhole(runs, submission)
+                 ? owned->transport->submitTransferTasks(owned->ref, submission)
+                 : owned->transport->submitTransferTasks(owned->ref, gather(runs, count));
     accepted = status.ok() ? count : owned->ref->size() - first_id;
   }
 
@@ -112,9 +122,8 @@ void SubBatches::poll(TaskRun& run) {
       failAttempt(run, FAILED, {FailureReason::kTransport, status.message()});
     return;
   }
-  run.status = {
-      isTerminal(reported.s) ? reported.s : PENDING,
-      std::min(run.finished_bytes + reported.transferred_bytes, run.extents.front().length)};
+  run.status = {isTerminal(reported.s) ? reported.s : PENDING,
+                std::min(run.finished_bytes + reported.transferred_bytes, run.request().length)};
   if (run.status.s != PENDING && run.status.s != COMPLETED) explain(run, reported.s);
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/core/batch_progress_signal.h"
 #include "engine/core/task_run.h"
 #include "engine/core/transport_set.h"
 
@@ -40,16 +41,18 @@ struct OwnedSubBatch {
 class SubBatches {
  public:
   SubBatches(const TransportSet& transports, TaskRuns& runs, std::size_t capacity,
-             const Closure& on_progress)
-      : transports_(transports), runs_(runs), capacity_(capacity), on_progress_(on_progress) {}
+             BatchProgressSignal& signal)
+      : transports_(transports), runs_(runs), capacity_(capacity), signal_(signal) {}
   ~SubBatches() { release(); }
 
   SubBatches(const SubBatches&) = delete;
   SubBatches& operator=(const SubBatches&) = delete;
 
   /// Submits the runs. Their tasks are then running, except those that the transport refused, which
-  /// are added to `failed` in kAttemptFailed.
-  void submit(TransportType type, std::span<TaskRun* const> runs, std::vector<TaskRun*>& failed);
+  /// are added to `failed` in kAttemptFailed. If the runs make up `submission`, no request is
+  /// copied.
+  void submit(TransportType type, std::span<TaskRun* const> runs,
+              const std::vector<Request>& submission, std::vector<TaskRun*>& failed);
   /// Polls the status of a running run's first task, and splits off the tasks that do not share it.
   void poll(TaskRun& run);
   /// Aborts a running task, and returns whether it is already quiescent.
@@ -67,7 +70,7 @@ class SubBatches {
   const TransportSet& transports_;
   TaskRuns& runs_;
   const std::size_t capacity_;
-  const Closure& on_progress_;
+  BatchProgressSignal& signal_;
   std::list<OwnedSubBatch> sub_batches_;
 };
 

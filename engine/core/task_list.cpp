@@ -25,8 +25,8 @@ bool TaskList::append(TaskSubmission submission) {
   TaskRun* const first = submission.runs.front();
   runs_.append(std::move(submission.runs));
   if (first_unfinished_ == nullptr) first_unfinished_ = first;
-  size_ += submission.extents.size();
-  runtime_.reporter.counters().submitted_tasks += submission.extents.size();
+  size_ += submission.requests.size();
+  runtime_.reporter.counters().submitted_tasks += submission.requests.size();
   const auto& calls = submissions_.emplace_back(std::move(submission)).calls;
   std::vector<TaskRun*> ready;
   for (TaskRun* run = first; run != nullptr; run = run->next) {
@@ -43,7 +43,7 @@ bool TaskList::append(TaskSubmission submission) {
   dispatch(std::move(ready));
   for (const auto& [id, call] : calls) waiting_calls_.push_back(call.get());
   advanceCalls();
-  if (!calls.empty() && !waiting_calls_.empty()) start_driver_();
+  if (!calls.empty() && !waiting_calls_.empty()) signal_.startDriver();
   for (const TaskRun* run = first; run != nullptr; run = run->next) {
     if (run->phase == Phase::kUnresolved) return true;
   }
@@ -54,7 +54,7 @@ void TaskList::advanceCalls() {
   while (!waiting_calls_.empty()) {
     const TimePoint now = runtime_.env.now();
     NamedSegmentSubmission::Decisions steps{runs_};
-    for (NamedSegmentSubmission* call : waiting_calls_) call->advance(now, start_driver_, steps);
+    for (NamedSegmentSubmission* call : waiting_calls_) call->advance(now, signal_, steps);
     std::erase_if(waiting_calls_,
                   [](const NamedSegmentSubmission* call) { return !call->hasWaiting(); });
     for (auto& [run, failure] : steps.failed) end(*run, std::move(failure));
@@ -84,7 +84,7 @@ bool TaskList::retry(TaskRun& run) {
   run.finished_bytes = run.route.failed_on = 0;
   run.failovers = run.failovers_spent = run.route.moves = run.route.corrupt_attempts = 0;
   retried_ = true;
-  start_driver_();
+  signal_.startDriver();
   return true;
 }
 
@@ -161,7 +161,7 @@ void TaskList::dispatch(std::vector<TaskRun*> ready) {
           (passed_by ? failed : group).push_back(&part);
         }
       }
-      if (!group.empty()) sub_batches_.submit(type, group, failed);
+      if (!group.empty()) sub_batches_.submit(type, group, submissions_.back().requests, failed);
       group.clear();
     }
     std::ranges::sort(failed, {}, &TaskRun::first);
@@ -258,7 +258,7 @@ void TaskList::updateStatus(TaskRun& run, TimePoint now) {
   for (TaskRun* task = &run; task != nullptr;) {
     TaskRun& single = *std::exchange(task, runs_.split(*task, 1));
     single.status.transferred_bytes = single.bytes;
-    single.comparison = verifier_.start(single, on_progress_);
+    single.comparison = verifier_.start(single, signal_.progressCallback());
   }
 }
 
@@ -275,7 +275,7 @@ void TaskList::updateComparison(TaskRun& run, TimePoint now) {
 
 void TaskList::complete(TaskRun& run, TimePoint now) {
   runtime_.reporter.counters().countCompleted(
-      {run.transport, run.common.opcode, now - run.submitted, run.size(), run.bytes});
+      {run.transport, run.request().opcode, now - run.submitted, run.size(), run.bytes});
   RequestResolver::releaseQueueSlots(run);
   // A task can complete while it drains after its deadline, but that is luck.
   const bool late = run.stop_reason.reason == FailureReason::kTimeout;
@@ -290,7 +290,8 @@ void TaskList::stop(std::size_t first, std::size_t end_index, const TaskFailure&
     run = &narrow(*run, first, end_index);
     updateStatus(*run, now);  // The tasks may have finished since the last poll.
     // The transport may stop other tasks with these, which must not wait for the user to poll.
-    if (run->phase == Phase::kRunning && end_index - first < run->attempt->size) start_driver_();
+    if (run->phase == Phase::kRunning && end_index - first < run->attempt->size)
+      signal_.startDriver();
     stop(*run, cause);
   }
 }
@@ -320,7 +321,7 @@ TimePoint TaskList::nextDue() const {
 }
 
 void TaskList::release() {
-  stop(0, size(), shutDownFailure());
+  if (!allEnded()) stop(0, size(), shutDownFailure());
   while (first_unfinished_ != nullptr) end(*first_unfinished_, first_unfinished_->stop_reason);
   sub_batches_.release();
 }

@@ -24,20 +24,16 @@ class TaskList {
   /// still starting.
   using TransportWaitHandler = std::function<void(const TaskRun&)>;
 
-  /// `start_driver` makes the engine poll the batch now and after every signal, even if the user
-  /// never does.
   TaskList(const EngineRuntime& runtime, const RequestResolver& resolver,
            const TransportSet& transports, ChecksumVerifier& verifier, BatchID batch,
-           std::size_t capacity, Closure on_progress, Closure start_driver,
-           TransportWaitHandler on_wait)
+           std::size_t capacity, BatchProgressSignal& signal, TransportWaitHandler on_wait)
       : runtime_(runtime),
         resolver_(resolver),
         verifier_(verifier),
         batch_(batch),
-        on_progress_(std::move(on_progress)),
-        start_driver_(std::move(start_driver)),
+        signal_(signal),
         on_wait_(std::move(on_wait)),
-        sub_batches_(transports, runs_, capacity, on_progress_) {}
+        sub_batches_(transports, runs_, capacity, signal) {}
 
   std::size_t size() const { return size_; }
   /// Returns the run that holds the task, or null if there is no such task.
@@ -104,10 +100,9 @@ class TaskList {
   const RequestResolver& resolver_;
   ChecksumVerifier& verifier_;
   const BatchID batch_;
-  const Closure on_progress_;
-  const Closure start_driver_;
+  BatchProgressSignal& signal_;
   const TransportWaitHandler on_wait_;
-  std::vector<TaskSubmission> submissions_;  ///< They own the runs' extents and calls.
+  std::vector<TaskSubmission> submissions_;  ///< They own the runs' requests and calls.
   TaskRuns runs_;
   std::size_t size_ = 0;
   std::size_t ended_ = 0;

@@ -28,11 +28,11 @@ TaskRun* TaskRuns::find(std::size_t task) {
 TaskRun& TaskRuns::splitOff(TaskRun& run, std::size_t count) {
   TaskRun& rest = runs_.try_emplace(run.first + count, run).first->second;
   rest.first += count;
-  rest.extents = run.extents.subspan(count);
+  rest.requests = run.requests.subspan(count);
   rest.finished_bytes = rest.status.transferred_bytes = 0;
-  run.extents = run.extents.first(count);
+  run.requests = run.requests.first(count);
   run.bytes = 0;
-  for (const TaskExtent& extent : run.extents) run.bytes += extent.length;
+  for (const Request& request : run.requests) run.bytes += request.length;
   rest.bytes -= run.bytes;
   run.next = &rest;
   if (run.call != nullptr) run.next_of_call = &rest;

@@ -19,15 +19,9 @@ struct SubmittedRun;
 class NamedSegmentSubmission;
 class ChecksumComparison;
 
-/// The part of a request in which the tasks of a run differ.
-struct TaskExtent {
-  void* source = nullptr;
-  std::uint64_t target_offset = 0;
-  std::size_t length = 0;
-
-  AddressRange localRange() const { return rangeOf(source, length); }
-  AddressRange remoteRange() const { return {target_offset, length}; }
-};
+inline AddressRange remoteRangeOf(const Request& request) {
+  return {request.target_offset, request.length};
+}
 
 /// Consecutive tasks of one submission that differ only in their place within the same two
 /// registrations, and that have fared alike so far. A run is split as soon as its tasks' states
@@ -46,10 +40,9 @@ struct TaskRun {
 
   std::size_t first = 0;  ///< The index in the batch of its first task.
   /// One for each task. An empty task is always alone in its run.
-  std::span<const TaskExtent> extents;
-  std::uint64_t bytes = 0;  ///< The sum of the extents' lengths.
+  std::span<Request> requests;
+  std::uint64_t bytes = 0;  ///< The sum of the requests' lengths.
   TaskRun* next = nullptr;  ///< The run that follows in the batch.
-  Request common;           ///< What its requests share. The range is not set.
   bool notifies = false;    ///< Whether a notification must follow it before its deadline.
   Phase phase = Phase::kUnresolved;
 
@@ -90,14 +83,15 @@ struct TaskRun {
   /// Why the engine has asked the transport to abort the tasks. It is empty if the engine has not.
   TaskFailure stop_reason;
 
-  std::size_t size() const { return extents.size(); }
+  std::size_t size() const { return requests.size(); }
   std::size_t end() const { return first + size(); }
   bool ended() const { return phase == Phase::kEnded; }
   bool completed() const { return ended() && status.s == COMPLETED; }
   TimePoint deadline() const { return route.deadline; }
-  /// These are the first task's, which stand for the run wherever only the registration matters.
-  AddressRange localRange() const { return extents.front().localRange(); }
-  AddressRange remoteRange() const { return extents.front().remoteRange(); }
+  /// These are the first task's, which stand for the run wherever its place does not matter.
+  const Request& request() const { return requests.front(); }
+  AddressRange localRange() const { return rangeOf(request().source, request().length); }
+  AddressRange remoteRange() const { return remoteRangeOf(request()); }
 };
 
 /// The runs of one batch or one submission, in the order of their tasks. No run ever moves.
@@ -121,9 +115,9 @@ class TaskRuns {
   /// returns that.
   template <typename Key>
   auto splitBy(TaskRun& run, const Key& key) {
-    const auto first_key = key(run.extents.front());
+    const auto first_key = key(run.request());
     std::size_t count = 1;
-    while (count < run.size() && key(run.extents[count]) == first_key) ++count;
+    while (count < run.size() && key(run.requests[count]) == first_key) ++count;
     split(run, count);
     return first_key;
   }

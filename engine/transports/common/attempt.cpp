@@ -12,44 +12,43 @@ Attempt::Attempt(std::span<const Request> requests, std::shared_ptr<const Closur
       route(*requests[0].route),
       peer_(route.peer == nullptr ? nullptr : route.peer->shared_from_this()),
       on_progress_(std::move(on_progress)),
-      first_task_(requests[0].task),
-      extents_(requests.size() == 1 ? 0 : requests.size()),
-      tasks_(extents_.size()) {
-  const auto extent_of = [](const Request& request, std::uint64_t offset) {
-    return Extent{static_cast<std::byte*>(request.source), request.target_offset, request.length,
-                  offset};
-  };
-  if (tasks_.empty()) {
-    lone_extent_ = extent_of(requests[0], 0);
-    length_ = longest_extent_ = lone_extent_.length;
-    return;
-  }
+      first_task_(requests[0].task) {
+  if (requests.size() > 1)
+    task_storage_ = std::make_unique_for_overwrite<Extent[]>(requests.size());
+  Extent* task = task_storage_ ? task_storage_.get() : &lone_task_;
+  extents_ = tasks_ = {task, requests.size()};
   std::uint64_t offset = 0;
   std::uint64_t longest = 0;
-  Extent* end = extents_.data();
-  for (TaskProgress* task = tasks_.data(); const Request& request : requests) {
-    if (merge && offset > 0 && request.source == end[-1].local + end[-1].length &&
-        request.target_offset == end[-1].remote + end[-1].length) {
-      end[-1].length += request.length;
-    } else {
-      *end++ = extent_of(request, offset);
-    }
-    longest = std::max(longest, end[-1].length);
-    task->end = offset += request.length;
-    task++->unfinished_bytes.store(request.length, std::memory_order_relaxed);
+  for (const Request& request : requests) {
+    const std::uint64_t length = request.length;
+    *task++ = {static_cast<std::byte*>(request.source), request.target_offset, length, offset};
+    offset += length;
+    longest = std::max(longest, length);
   }
-  extents_.resize(end - extents_.data());
   length_ = offset;
   longest_extent_ = longest;
+  if (merge && task_storage_) mergeExtents();
+}
+
+void Attempt::mergeExtents() {
+  for (const Extent& task : tasks_) {
+    Extent* last = merged_.empty() ? nullptr : &merged_.back();
+    if (last != nullptr && task.local == last->local + last->length &&
+        task.remote == last->remote + last->length) {
+      longest_extent_ = std::max(longest_extent_, last->length += task.length);
+    } else {
+      merged_.push_back(task);
+    }
+  }
+  extents_ = merged_;
 }
 
 std::uint64_t Attempt::taskBytesBefore(std::size_t task, std::uint64_t offset) const {
-  if (tasks_.empty()) return std::min(offset, length_);
-  return std::clamp(offset, taskBegin(task), tasks_[task].end) - taskBegin(task);
+  return std::min(offset - std::min(offset, tasks_[task].offset), tasks_[task].length);
 }
 
 std::size_t Attempt::taskAt(std::uint64_t offset) const {
-  return std::ranges::upper_bound(tasks_, offset, {}, &TaskProgress::end) - tasks_.begin();
+  return std::ranges::upper_bound(tasks_, offset, {}, &Extent::offset) - tasks_.begin() - 1;
 }
 
 TransferStatus Attempt::status() const {
@@ -61,22 +60,21 @@ TransferStatus Attempt::taskStatus(std::size_t task, std::size_t& count) const {
   count = std::min(count, taskCount() - task);
   // Once this is terminal, no task changes any more.
   const TransferStatus whole = status();
-  if (tasks_.empty()) return whole;
-  const std::uint64_t bytes = tasks_[task].end - taskBegin(task);
-  if (whole.s == COMPLETED) return {COMPLETED, bytes};
+  if (taskCount() == 1) return whole;
+  const Extent& own = tasks_[task];
+  if (whole.s == COMPLETED) return {COMPLETED, own.length};
 
-  const auto unfinished = [this](std::size_t index) {
-    return tasks_[index].unfinished_bytes.load(std::memory_order_acquire);
-  };
-  const std::uint64_t remaining = unfinished(task);
-  const bool completed = remaining == 0;
-  const std::size_t limit = task + count;
-  const std::size_t scan_end =
-      completed ? limit : std::min(limit, completed_end_.load(std::memory_order_relaxed));
+  const CompletedBytes::Stretch head = completed_.from(own.offset);
+  const std::uint64_t done = head.completed ? std::min(head.end - own.offset, own.length) : 0;
+  // The completed tasks lie within one completed stretch, and the others touch the same gap.
   std::size_t end = task + 1;
-  while (end < scan_end && (unfinished(end) == 0) == completed) ++end;
-  if (end < scan_end) count = end - task;
-  return {completed ? COMPLETED : whole.s, bytes - remaining};
+  if (done == own.length) {
+    end = head.end == length_ ? taskCount() : taskAt(head.end);
+  } else if (const auto gap = head.completed ? completed_.from(head.end) : head; !gap.completed) {
+    end = gap.end == UINT64_MAX ? taskCount() : taskAt(gap.end - 1) + 1;
+  }
+  count = std::min(count, end - task);
+  return {done == own.length ? COMPLETED : whole.s, done};
 }
 
 void Attempt::fail(const TaskFailure& cause) {
@@ -88,9 +86,11 @@ void Attempt::fail(const TaskFailure& cause) {
 void Attempt::emitStartEvents(const EventReporter& reporter, std::uint64_t offset,
                               std::uint64_t bytes, TransportType type, int nic) {
   if (is_step_ || !reporter.wantsTaskEvents()) return;
-  for (std::size_t task = taskAt(offset); task <= taskAt(offset + bytes - 1); ++task) {
-    if (!std::exchange(tasks_.empty() ? lone_task_started_ : tasks_[task].started, true))
-      reporter.emit(route.startEvent(first_task_ + task, type, nic));
+  started_.resize(taskCount());
+  for (std::size_t task = taskAt(offset), last = taskAt(offset + bytes - 1); task <= last; ++task) {
+    if (started_[task]) continue;
+    started_[task] = true;
+    reporter.emit(route.startEvent(first_task_ + task, type, nic));
   }
 }
 
@@ -103,25 +103,10 @@ void Attempt::onSliceCompleted(std::uint64_t offset, std::uint64_t bytes) {
   const std::uint64_t completed = completed_bytes_.load(std::memory_order_relaxed) + bytes;
   completed_bytes_.store(completed, std::memory_order_relaxed);
   // The last bytes complete the attempt, and so all its tasks.
-  const bool any_task_completed =
-      !tasks_.empty() && !canceled_ && completed < length_ && creditTasks(offset, bytes);
+  const bool may_complete_tasks = taskCount() > 1 && !canceled_ && completed < length_;
+  if (may_complete_tasks) completed_.add(offset, offset + bytes);
   onSliceReturned();
-  if (any_task_completed && status_ == PENDING && *on_progress_) (*on_progress_)();
-}
-
-bool Attempt::creditTasks(std::uint64_t offset, std::uint64_t bytes) {
-  const std::uint64_t end = offset + bytes;
-  TaskProgress* const first = tasks_.data();
-  std::size_t completed_end = 0;
-  for (TaskProgress* task = first + taskAt(offset); offset < end; offset = task++->end) {
-    const std::uint32_t remaining = task->unfinished_bytes.load(std::memory_order_relaxed) -
-                                    (std::min(end, task->end) - offset);
-    task->unfinished_bytes.store(remaining, std::memory_order_release);
-    if (remaining == 0) completed_end = task - first + 1;
-  }
-  if (completed_end > completed_end_.load(std::memory_order_relaxed))
-    completed_end_.store(completed_end, std::memory_order_relaxed);
-  return completed_end > 0;
+  if (may_complete_tasks && status_ == PENDING && *on_progress_) (*on_progress_)();
 }
 
 void Attempt::onSliceReturned() {
@@ -177,8 +162,9 @@ Slice Slice::splitFront(std::uint64_t bytes) {
   Slice head{attempt, offset, bytes, extent};
   offset += bytes;
   length -= bytes;
-  const std::span<const Extent> extents = attempt->extents();
-  while (extents[extent].offset + extents[extent].length <= offset) ++extent;
+  const std::span<const Extent> later = attempt->extents().subspan(extent + 1);
+  if (later.empty() || later[0].offset > offset) return head;
+  extent += std::ranges::upper_bound(later, offset, {}, &Extent::offset) - later.begin();
   return head;
 }
 

@@ -13,6 +13,7 @@
 
 #include "engine/control/task_route.h"
 #include "engine/platform/topology/location.h"
+#include "engine/transports/common/completed_bytes.h"
 #include "engine/util/event_reporter.h"
 #include "engine/util/pending_stop.h"
 
@@ -57,10 +58,10 @@ struct GpuEnds {
 
 /// Bytes that are contiguous in both buffers.
 struct Extent {
-  std::byte* local = nullptr;
-  std::uint64_t remote = 0;
-  std::uint64_t length = 0;
-  std::uint64_t offset = 0;  ///< Its place among the bytes of its attempt.
+  std::byte* local;
+  std::uint64_t remote;
+  std::uint64_t length;
+  std::uint64_t offset;  ///< Its place among the bytes of its attempt.
 };
 
 /// One attempt at a run of tasks, on one built-in transport. Its bytes are those of its tasks, one
@@ -71,7 +72,7 @@ struct Extent {
 /// attempt's status is terminal. Everything else belongs to the network executor.
 class Attempt {
  public:
-  /// The requests must share their route, and all but a lone one must fit in 32 bits. With `merge`,
+  /// The requests must share their route. With `merge`,
   /// requests that are contiguous share an extent. `on_progress` runs when any task has ended.
   Attempt(std::span<const Request> requests, std::shared_ptr<const Closure> on_progress,
           bool merge = false);
@@ -91,12 +92,10 @@ class Attempt {
   /// Once it has failed, the time at which the connections that still hold its slices are closed.
   TimePoint drain_until = TimePoint::max();
 
-  std::span<const Extent> extents() const {
-    return extents_.empty() ? std::span(&lone_extent_, 1) : extents_;
-  }
+  std::span<const Extent> extents() const { return extents_; }
   std::uint64_t length() const { return length_; }
   std::uint64_t longestExtent() const { return longest_extent_; }
-  std::size_t taskCount() const { return tasks_.empty() ? 1 : tasks_.size(); }
+  std::size_t taskCount() const { return tasks_.size(); }
   /// Returns how many of the task's bytes lie before that offset in the attempt.
   std::uint64_t taskBytesBefore(std::size_t task, std::uint64_t offset) const;
 
@@ -136,17 +135,9 @@ class Attempt {
   PendingStop drain();
 
  private:
-  struct TaskProgress {
-    std::uint64_t end = 0;  ///< The offset in the attempt after its last byte.
-    std::atomic<std::uint32_t> unfinished_bytes{0};
-    bool started = false;
-  };
-
-  std::uint64_t taskBegin(std::size_t task) const { return task == 0 ? 0 : tasks_[task - 1].end; }
-  /// Returns the task that holds the byte at that offset.
+  void mergeExtents();
+  /// Returns the task that holds the byte at that offset, or the last one.
   std::size_t taskAt(std::uint64_t offset) const;
-  /// Returns whether that completed any task.
-  bool creditTasks(std::uint64_t offset, std::uint64_t bytes);
   void finishIfDrained();
   void signalIfDrained();
 
@@ -155,19 +146,19 @@ class Attempt {
   const std::size_t first_task_;  ///< The index in the batch of its first task.
   std::uint64_t length_ = 0;
   std::uint64_t longest_extent_ = 0;
-  // An attempt at a lone task allocates neither vector.
-  Extent lone_extent_;
-  std::vector<Extent> extents_;
-  std::vector<TaskProgress> tasks_;
-  /// No task from this one on has completed, unless the attempt has.
-  std::atomic<std::size_t> completed_end_{0};
+  Extent lone_task_{};
+  std::unique_ptr<Extent[]> task_storage_;  ///< It is null for a lone task.
+  std::span<const Extent> tasks_;
+  std::vector<Extent> merged_;
+  std::span<const Extent> extents_;  ///< Either `tasks_` or `merged_`.
+  CompletedBytes completed_;         ///< It is not used for a lone task.
+  std::vector<bool> started_;        ///< For each task, whether its start has been reported.
   std::atomic<TransferStatusEnum> status_{PENDING};
   std::atomic<std::uint64_t> completed_bytes_{0};
   TaskFailure failure_;
   std::uint32_t slices_in_flight_ = 0;
   std::uint32_t slices_closing_ = 0;
   std::shared_ptr<PendingStop::Source> drained_;  ///< Null until `drain` is called.
-  bool lone_task_started_ = false;
   bool canceled_ = false;
   bool is_step_ = false;
 };
@@ -196,13 +187,12 @@ struct Slice {
   template <typename Visit>
   void forEachExtent(Visit visit) const {
     Extent part = front();
-    const Extent* next = attempt->extents().data() + extent;
-    for (const std::uint64_t end = offset + length;;
-         part.length = std::min(part.length, end - part.offset)) {
+    const std::uint64_t end = offset + length;
+    for (const Extent* next = &attempt->extents()[extent]; part.offset + part.length < end;
+         part = *++next)
       visit(part);
-      if (part.offset + part.length == end) return;
-      part = *++next;
-    }
+    part.length = end - part.offset;
+    visit(part);
   }
   /// Returns how many leading bytes to take for a scattered slice of at most `max_bytes` and
   /// `max_extents`. It cuts an extent only if that is the first.

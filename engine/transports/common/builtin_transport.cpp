@@ -57,22 +57,21 @@ AttemptSubBatch::Entry* findEntry(Transport::SubBatchRef batch, int task_id) {
 /// Returns how many of the leading requests share an attempt, which is at least 1.
 std::size_t attemptSize(std::span<const Request> requests) {
   const Request& first = requests[0];
-  const auto may_share = [](const Request& request) {
-    return request.length - 1 < kMaxSharingTaskBytes;
-  };
+  const TaskRoute* const route = first.route;
   // A file may end within any one request.
-  if (!may_share(first) || first.route->peer->file) return 1;
-  const std::size_t limit = std::min(requests.size(), kMaxTasksPerAttempt);
-  std::size_t count = 1;
-  for (std::uint64_t bytes = first.length; count < limit; ++count) {
-    const Request& request = requests[count];
+  if (route->peer->file) return 1;
+  requests = requests.first(std::min(requests.size(), kMaxTasksPerAttempt));
+  std::size_t task = first.task;
+  std::uint64_t bytes = 0;
+  for (const Request& request : requests) {
     bytes += request.length;
-    if (request.route != first.route || request.task != first.task + count || !may_share(request) ||
-        bytes > kMaxSharedAttemptBytes) {
+    if (request.route != route || request.task != task ||
+        request.length - 1 >= kMaxSharingTaskBytes || bytes > kMaxSharedAttemptBytes) {
       break;
     }
+    ++task;
   }
-  return count;
+  return std::max<std::size_t>(task - first.task, 1);
 }
 
 bool sameBufferAndChannel(const TaskRoute& a, const TaskRoute& b) {
@@ -290,28 +289,28 @@ void BuiltinTransport::scheduleCommands() {
 }
 
 void BuiltinTransport::runCommands() {
-  std::vector<AttemptCommand> commands;
   {
     const MutexLock lock(mutex_);
-    commands.swap(commands_);
+    running_commands_.swap(commands_);
   }
-  std::vector<PeerChannel*> touched;
   const Attempt* last_started = nullptr;
-  for (const AttemptCommand& command : commands) {
+  for (const AttemptCommand& command : running_commands_) {
     // Most attempts use the same buffer and channel as the previous one, and skip the lookups.
     if (last_started != nullptr && !command.abort &&
         sameBufferAndChannel(command.attempt->route, last_started->route)) {
       command.attempt->buffer = last_started->buffer;
-      touched.back()->add(command.attempt);
+      touched_.back()->add(command.attempt);
       continue;
     }
     PeerChannel* channel =
         command.abort ? abortAttempt(*command.attempt) : startAttempt(command.attempt);
     last_started = command.abort || channel == nullptr ? nullptr : command.attempt.get();
-    if (channel != nullptr && (touched.empty() || touched.back() != channel))
-      touched.push_back(channel);
+    if (channel != nullptr && (touched_.empty() || touched_.back() != channel))
+      touched_.push_back(channel);
   }
-  for (PeerChannel* channel : touched) channel->advance();
+  for (PeerChannel* channel : touched_) channel->advance();
+  running_commands_.clear();
+  touched_.clear();
 }
 
 PeerChannel* BuiltinTransport::startAttempt(const std::shared_ptr<Attempt>& attempt) {

@@ -129,6 +129,9 @@ class BuiltinTransport : public Transport, private ChannelDirectory {
   std::atomic<bool> merge_{false};
   bool release_pending_ = false;
   bool left_buffers_pinned_ = false;
+  // These two are members only to keep their storage.
+  std::vector<AttemptCommand> running_commands_;
+  std::vector<PeerChannel*> touched_;
   LifetimeGuard installation_;
   LifetimeGuard lifetime_;
 

@@ -9,7 +9,7 @@
 namespace moonquake::rdma {
 namespace {
 
-constexpr std::uint64_t kMaxChainLength = 16;
+constexpr std::uint64_t kMaxChainBytes = 2 << 20;
 
 /// A send queue takes locked memory, so unless its depth is set it is only as deep as the fastest
 /// link needs over this round trip.
@@ -97,8 +97,8 @@ void Endpoint::postProbe() {
   ibv_sge source = device_.probeSource();
   source.length = std::min({source.length, probe_target_.length, slice_bytes_});
   probe_in_flight_ = true;
-  appendWorkRequest(IBV_WR_RDMA_WRITE, source, probe_target_.address, probe_target_.rkey);
-  chains_.push_back({.work = health_.onSent(source.length, now()), .wr_count = endChain(0)});
+  appendSingle(IBV_WR_RDMA_WRITE, source, probe_target_.address, probe_target_.rkey);
+  chains_.push_back({.work = health_.onSent(source.length, now()), .wr_count = 1});
   post();
 }
 
@@ -109,21 +109,26 @@ bool Endpoint::canAcceptSlice() {
   return false;
 }
 
-// A chain generates no completion until its end, so the window holds several.
+// A chain generates no completion until its end, so the send queue holds two, and the window
+// several.
+std::uint64_t Endpoint::maxChainLength() const {
+  return std::min({send_queue_depth_ / 2, freeSlots(), device_.cq().spareCredits()});
+}
+
 std::uint64_t Endpoint::maxChainBytes() const {
-  const auto count = std::min<std::uint64_t>({kMaxChainLength, health_.window() / slice_bytes_ / 4,
-                                              freeSlots(), device_.cq().spareCredits()});
+  const std::uint64_t count = std::min(
+      {maxChainLength(), health_.window() / slice_bytes_ / 4, kMaxChainBytes / slice_bytes_});
   return std::max<std::uint64_t>(count, 1) * slice_bytes_;
 }
 
-// The send queue likewise holds two chains, and a flush for each.
 std::size_t Endpoint::maxChainExtents(const Slice& slice, std::uint64_t bytes) const {
-  const std::uint64_t slots =
-      std::min({send_queue_depth_ / 2, freeSlots(), device_.cq().spareCredits()});
-  // An extent takes one work request, and one more for each `slice_bytes_` beyond the first.
-  const std::uint64_t extra =
-      slice.attempt->longestExtent() > slice_bytes_ ? (bytes - 1) / slice_bytes_ : 0;
-  return slots > extra ? slots - extra : 1;
+  const std::uint64_t length = maxChainLength();
+  const std::uint64_t extra = extraWorkRequests(slice, bytes);
+  return length > extra ? std::min(length - extra, slice.attempt->extents().size()) : 1;
+}
+
+std::uint64_t Endpoint::extraWorkRequests(const Slice& slice, std::uint64_t bytes) const {
+  return slice.attempt->longestExtent() > slice_bytes_ ? (bytes - 1) / slice_bytes_ : 0;
 }
 
 void Endpoint::retryOnCredit() {
@@ -135,27 +140,32 @@ void Endpoint::retryOnCredit() {
   }));
 }
 
-void Endpoint::appendSlice(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey,
-                           TimePoint now) {
+void Endpoint::appendSlice(const Slice& slice, std::size_t max_extents, std::uint32_t lkey,
+                           std::uint32_t rkey, TimePoint now) {
   const ibv_wr_opcode opcode = slice.isWrite() ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
   // Sending inline saves the NIC a DMA read. The CPU copies the payload, so it cannot be GPU
   // memory.
   const std::uint32_t max_inline =
       slice.isWrite() && slice.attempt->buffer->gpu < 0 ? device_.maxInlineBytes() : 0;
-  const std::size_t first = pending_;
+  const std::uint32_t max_length = slice_bytes_;
+  auto wrs = pending_.beginChain(max_extents + extraWorkRequests(slice, slice.length), qp_.wrId());
   std::uint64_t remote_end = 0;
-  slice.forEachExtent([&](const Extent& extent) {
+  slice.forEachExtent([&](Extent extent) {
     auto local = reinterpret_cast<std::uint64_t>(extent.local);
-    remote_end = extent.remote + extent.length;
-    std::uint64_t remote = extent.remote;
-    for (; remote_end - remote > slice_bytes_; local += slice_bytes_, remote += slice_bytes_)
-      appendWorkRequest(opcode, {local, slice_bytes_, lkey}, remote, rkey);
-    const auto length = static_cast<std::uint32_t>(remote_end - remote);
-    appendWorkRequest(opcode, {local, length, lkey}, remote, rkey,
-                      length <= max_inline ? IBV_SEND_INLINE : 0);
+    for (; extent.length > max_length; extent.length -= max_length) {
+      wrs.add(opcode, {local, max_length, lkey}, extent.remote, rkey);
+      local += max_length;
+      extent.remote += max_length;
+    }
+    const auto length = static_cast<std::uint32_t>(extent.length);
+    wrs.add(opcode, {local, length, lkey}, extent.remote, rkey,
+            length <= max_inline ? IBV_SEND_INLINE : 0);
+    remote_end = extent.remote + length;
   });
-  Chain chain{
-      .work = health_.onSent(slice.length, now), .wr_count = endChain(first), .slice = ++appended_};
+  Chain chain{.work = health_.onSent(slice.length, now),
+              .wr_count = pending_.endChain(wrs),
+              .slice = ++appended_};
+  qp_.reserve(chain.wr_count, false);
   if (slice.isWrite()) {
     flushes_.onWrite({slice.attempt->route.remote_gpu, remote_end - 1, rkey, appended_});
   } else if (flushes_.onRead(appended_)) {
@@ -166,41 +176,26 @@ void Endpoint::appendSlice(const Slice& slice, std::uint32_t lkey, std::uint32_t
 
 void Endpoint::appendFlush() {
   // A chain that has not been posted yet needs no completion of its own.
-  if (pending_ == 0 || chains_.back().flushes) {
+  if (pending_.empty() || chains_.back().flushes) {
     chains_.push_back({.work = health_.onSent(0, now())});
   } else {
-    wrs_[pending_ - 1].send_flags &= ~IBV_SEND_SIGNALED;
+    pending_.reopenChain();
   }
   const FlushTracker::Flush flush = flushes_.take();
   // The byte goes where peers send their probes, which nobody reads.
   const ibv_sge sink{device_.probeTarget().address, 1, device_.probeSource().lkey};
   Chain& chain = chains_.back();
-  appendWorkRequest(IBV_WR_RDMA_READ, sink, flush.address, flush.rkey);
-  chain.wr_count += endChain(pending_ - 1);
+  appendSingle(IBV_WR_RDMA_READ, sink, flush.address, flush.rkey);
+  ++chain.wr_count;
   chain.finishes = flush.last_slice;
   chain.flushes = true;
 }
 
-inline void Endpoint::appendWorkRequest(ibv_wr_opcode opcode, const ibv_sge& local,
-                                        std::uint64_t remote, std::uint32_t rkey, unsigned flags) {
-  if (pending_ == wrs_.size()) {
-    sges_.resize(2 * pending_ + 2);
-    wrs_.resize(sges_.size(), {.num_sge = 1});
-    for (std::size_t i = 0; i < wrs_.size(); ++i) wrs_[i].sg_list = &sges_[i];
-  }
-  sges_[pending_] = local;
-  ibv_send_wr& wr = wrs_[pending_++];
-  wr.opcode = opcode;
-  wr.send_flags = flags;
-  wr.wr.rdma.remote_addr = remote;
-  wr.wr.rdma.rkey = rkey;
-}
-
-std::uint32_t Endpoint::endChain(std::size_t first) {
-  wrs_[pending_ - 1].send_flags |= IBV_SEND_SIGNALED;
-  const auto count = static_cast<std::uint32_t>(pending_ - first);
-  qp_.reserve(count, probe_in_flight_);
-  return count;
+void Endpoint::appendSingle(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote,
+                            std::uint32_t rkey) {
+  auto wrs = pending_.beginChain(1, qp_.wrId());
+  wrs.add(opcode, local, remote, rkey);
+  qp_.reserve(pending_.endChain(wrs), probe_in_flight_);
 }
 
 void Endpoint::requestProbe() {
@@ -210,7 +205,7 @@ void Endpoint::requestProbe() {
 
 void Endpoint::postPending() {
   const bool probe_requested = std::exchange(probe_requested_, false);
-  if (pending_ == 0) {
+  if (pending_.empty()) {
     if (probe_requested && chains_.empty()) postProbe();
     return;
   }
@@ -220,7 +215,7 @@ void Endpoint::postPending() {
 }
 
 void Endpoint::post() {
-  if (Status status = qp_.post(std::span(wrs_).first(std::exchange(pending_, 0))); !status.ok())
+  if (Status status = qp_.post(pending_); !status.ok())
     return delegate_.onError({status.message()});
   armWatchdog(health_.lastProgressAt() + health_.softTimeout());
 }

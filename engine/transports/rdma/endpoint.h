@@ -3,7 +3,6 @@
 #include <array>
 #include <deque>
 #include <memory>
-#include <vector>
 
 #include "engine/transports/common/path_health.h"
 #include "engine/transports/common/peer_channel.h"
@@ -78,8 +77,10 @@ class Endpoint final : public DataConnection, private QpEventHandler {
   std::uint64_t maxChainBytes() const;
   /// Returns the most extents of that slice to append at once, along with at most `bytes`.
   std::size_t maxChainExtents(const Slice& slice, std::uint64_t bytes) const;
-  /// Builds the work requests for the slice that was just taken. `postPending` posts them.
-  void appendSlice(const Slice& slice, std::uint32_t lkey, std::uint32_t rkey, TimePoint now);
+  /// Builds the work requests for the slice that was just taken, which has at most that many
+  /// extents. `postPending` posts them.
+  void appendSlice(const Slice& slice, std::size_t max_extents, std::uint32_t lkey,
+                   std::uint32_t rkey, TimePoint now);
 
  private:
   enum class State : std::uint8_t { kHandshaking, kProbing, kReady };
@@ -96,13 +97,14 @@ class Endpoint final : public DataConnection, private QpEventHandler {
   void onCreated(const Status& status);
   void onHandshake(const Status& status, const ConnectRequest::Reply& reply);
   void onConnected(const Status& status);
+  std::uint64_t maxChainLength() const;
+  /// Returns how many work requests beyond one for each extent so many bytes of the slice may need.
+  std::uint64_t extraWorkRequests(const Slice& slice, std::uint64_t bytes) const;
   void postProbe();
   void appendFlush();
-  void appendWorkRequest(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote,
-                         std::uint32_t rkey, unsigned flags = 0);
-  /// Signals the last work request, reserves credit for those from `first` on, and returns their
-  /// number.
-  std::uint32_t endChain(std::size_t first);
+  /// Builds a chain of one work request, and reserves its credit.
+  void appendSingle(ibv_wr_opcode opcode, const ibv_sge& local, std::uint64_t remote,
+                    std::uint32_t rkey);
   void post();
   CompletionQueue::CreditClass creditClass() const {
     if (state_ == State::kProbing) return CompletionQueue::kProbe;
@@ -131,10 +133,7 @@ class Endpoint final : public DataConnection, private QpEventHandler {
   std::uint32_t max_reads_ = 1;
   std::uint32_t other_senders_ = 0;
 
-  /// These only grow. The first `pending_` of each are yet to be posted.
-  std::vector<ibv_sge> sges_;
-  std::vector<ibv_send_wr> wrs_;
-  std::size_t pending_ = 0;
+  WorkRequestList pending_;
   std::deque<Chain> chains_;
   FlushTracker flushes_;
   // Slices are numbered from 1. These are the last to be appended, and the last to finish.

@@ -196,14 +196,12 @@ void QueuePair::reserve(std::uint32_t count, bool is_probe) {
   reserved_credits_ += count;
 }
 
-Status QueuePair::post(std::span<ibv_send_wr> wrs) {
-  for (ibv_send_wr& wr : wrs) {
-    wr.wr_id = wr_id_;
-    if ((wr.send_flags & IBV_SEND_SIGNALED) != 0) ++outstanding_signaled_;
-    wr.next = &wr == &wrs.back() ? nullptr : &wr + 1;
-  }
-  ibv_send_wr* bad_wr = nullptr;
-  const int error = nic_.verbs().postSend(shared_->qp.get(), wrs.data(), &bad_wr);
+Status QueuePair::post(WorkRequestList& wrs) {
+  outstanding_signaled_ += wrs.signaledCount();
+  const int error = wrs.drain([this](ibv_send_wr* first) {
+    ibv_send_wr* bad_wr = nullptr;
+    return nic_.verbs().postSend(shared_->qp.get(), first, &bad_wr);
+  });
   return error == 0 ? Status() : verbsError("post_send", error);
 }
 

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <span>
 
 #include "engine/transports/rdma/nic.h"
 #include "engine/transports/rdma/qp_control_path.h"
+#include "engine/transports/rdma/work_request_list.h"
 
 namespace moonquake::rdma {
 
@@ -48,9 +48,11 @@ class QueuePair {
   /// available. A probe must be its QP's only work.
   void reserve(std::uint32_t count, bool is_probe);
   std::uint32_t reservedCredits() const { return reserved_credits_; }
-  /// Sets each work request's `wr_id` and `next`, and posts them. After an error, some of them may
-  /// have been posted.
-  Status post(std::span<ibv_send_wr> wrs);
+  /// Every work request on this QP must carry this id.
+  std::uint64_t wrId() const { return wr_id_; }
+  /// Posts the work requests, and empties the list. After an error, some of them may have been
+  /// posted.
+  Status post(WorkRequestList& wrs);
   /// Call this for each completion, in order, with the number of work requests in its chain.
   void onCompleted(std::uint32_t count);
 

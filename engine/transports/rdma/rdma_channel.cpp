@@ -189,7 +189,7 @@ bool RdmaChannel::sendNext(const Slice& slice, const RailSet::Route& route,
   } else {
     bytes = std::min({bytes, local->max_length, remote->max_length});
   }
-  endpoint.appendSlice(takeSlice(endpoint, bytes, extents), local->key, remote->key, now);
+  endpoint.appendSlice(takeSlice(endpoint, bytes, extents), extents, local->key, remote->key, now);
   cache_.onUsed(*rail, now);
   return true;
 }
