@@ -420,6 +420,8 @@ const CheckerCase kCases[] = {
     {"KeepsStrayClientsAfterTheOutage", [](HistoryBuilder& s) { s.addFault(kLosesAll, 5s, 7s, kB); s.holdStreams(21, 8100ms); },
      {kLeak}, "b held 21 streams"},
     {"KeepsADeadPeersQp", [](HistoryBuilder& s) { s.holdQpAfterPeerExit(7100ms); }, {kLeak}, "had been gone"},
+    {"KeepsADeadPeersQpWhileItShutsDown", [](HistoryBuilder& s) { s.history.recordCall(kB, "shutdown"); s.holdQpAfterPeerExit(7100ms); },
+     {kLeak}, "had been gone"},
     {"HasJustLostItsPeer", [](HistoryBuilder& s) { s.holdQpAfterPeerExit(6900ms); }},
     {"CouldNotLearnOfItsPeersExit", [](HistoryBuilder& s) { s.addFault(kLosesAll, 5s, 7s); s.holdQpAfterPeerExit(7100ms); }},
     {"CompletedPastTheBuffer",
@@ -499,6 +501,20 @@ const std::vector<CheckerCase> kLibraryCases = {
     {"DestroyedACqInUse",
      [](HistoryBuilder& s) { s.history.publish(&RunObserver::onDeviceMisuse, kA, "a CQ that a QP still uses"); }, {kLeak}},
     {"LeftAQp", [](HistoryBuilder& s) { s.history.publish(&RunObserver::onNodeExited, kA, NodeResourceCounts{.qps = 1}); }, {kLeak}},
+    {"KeepsADeadPeersQp", [](HistoryBuilder& s) { s.history.recordCall(kA, "shutdown"); s.holdQpAfterPeerExit(7100ms); }, {kLeak}, "had been gone"},
+    {"IsStillShuttingDown", [](HistoryBuilder& s) { s.history.recordCall(kB, "shutdown"); s.holdQpAfterPeerExit(7100ms); }},
+    {"LeftAQpAfterASlowShutdown",
+     [](HistoryBuilder& s) {
+       s.history.recordCall(kB, "shutdown");
+       s.holdQpAfterPeerExit(7100ms);
+       s.history.publish(&RunObserver::onNodeExited, kB, NodeResourceCounts{.qps = 1});
+     }, {kLeak}, "left behind QPs: 1"},
+    {"KeepsADeadPeersQpAfterItsOwnRestart",
+     [](HistoryBuilder& s) {
+       s.history.recordCall(kB, "shutdown");
+       s.history.publish(&RunObserver::onNodeStarted, kB);
+       s.holdQpAfterPeerExit(7100ms);
+     }, {kLeak}, "had been gone"},
     {"LeftAQpThatAFaultKept",
      [](HistoryBuilder& s) {
        s.history.beginFault({&s.scenario.faults.back(), kA, kLosesRdma, TimePoint(), TimePoint(1s)});
@@ -556,7 +572,9 @@ TEST(Checkers, SharedMemoryAndExtraCallersRaiseLeaksBoundsOnlyByWhatTheyUse) {
   // A worker for each batch's buffer.
   EXPECT_EQ(added(shm, &NodeResourceCounts::executors), plain.flows[0].inflight.high + 1);
   EXPECT_EQ(added(shm, &NodeResourceCounts::mrs), 0U);
-  EXPECT_EQ(added(shm, &NodeResourceCounts::timers), 0U);
+  // A ring in each direction has a timer and a watch.
+  EXPECT_EQ(added(shm, &NodeResourceCounts::timers), 2U);
+  EXPECT_EQ(added(shm, &NodeResourceCounts::watches), 2U);
   // Each caller has a timer, an MR on both NICs, and a worker for each MR and for its call.
   EXPECT_EQ(added(callers, &NodeResourceCounts::timers), 3U);
   EXPECT_EQ(added(callers, &NodeResourceCounts::mrs), 3U * 2);

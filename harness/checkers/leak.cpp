@@ -125,12 +125,20 @@ class LeakChecker : public Checker {
   void onNodeStarted(NodeIndex node) override {
     gone_since_[node] = TimePoint::max();
     started_[node] = history().now();
+    in_slow_shutdown_.erase(node);
+  }
+
+  // Such a shutdown has its own time limit, and `onNodeExited` judges what it leaves behind.
+  void onAsyncCall(std::uint64_t /*id*/, NodeIndex node, std::string_view call) override {
+    if (call == "shutdown" && !history().scenario().nodes[node].capabilities.shuts_down_promptly)
+      in_slow_shutdown_.insert(node);
   }
 
   void onResourceCounts(NodeIndex node, const NodeResourceCounts& resources) override {
     const bool cannot_release =
         VerbsTeardownFaults(history(), node, history().now() - kReleaseTimeout).mayKeepObjects();
-    if (resources.qpsForPeers() > 0 && !cannot_release && peersLongGone(node)) {
+    if (resources.qpsForPeers() > 0 && !cannot_release && !in_slow_shutdown_.contains(node) &&
+        peersLongGone(node)) {
       violate(fmt::format("{} held {} QPs, though all its peers had been gone for over {}",
                           history().name(node), resources.qpsForPeers(),
                           text::formatDuration(kReleaseTimeout)));
@@ -231,6 +239,7 @@ class LeakChecker : public Checker {
   std::vector<NodeResourceCounts> bounds_;
   std::vector<std::set<NodeIndex>> peers_ = peersOf(history());
   Duration hardware_time_ = hardwareShutdownTime(history().scenario());
+  std::set<NodeIndex> in_slow_shutdown_;
   std::vector<TimePoint> started_ = std::vector(peers_.size(), TimePoint());
   std::vector<TimePoint> gone_since_ = std::vector(peers_.size(), TimePoint::max());
 };
