@@ -83,11 +83,13 @@ class ChildPool {
 
   /// A child process and the indices of the runs assigned to it.
   struct Worker {
-    Worker(const Campaign& campaign, std::vector<std::uint64_t> indices, Duration time_limit)
+    Worker(const Campaign& campaign, std::vector<std::uint64_t> indices,
+           const IsolationOptions& isolation)
         : runs(std::move(indices)),
           child([&](std::size_t nth,
                     const harness::RunOptions& watch) { return campaign.run(runs[nth], watch); },
-                runs.size(), {time_limit, campaign.modeOf(runs.front())}) {}
+                runs.size(),
+                {isolation.time_limit, isolation.memory_limit, campaign.modeOf(runs.front())}) {}
 
     std::vector<std::uint64_t> runs;
     std::size_t done = 0;
@@ -98,7 +100,7 @@ class ChildPool {
     while (children_.size() < isolation_.jobs) {
       std::vector<std::uint64_t> runs = takeRuns();
       if (runs.empty()) return;
-      children_.emplace_back(campaign_, std::move(runs), isolation_.time_limit);
+      children_.emplace_back(campaign_, std::move(runs), isolation_);
     }
   }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 
+#include "harness/process/process_usage.h"
 #include "harness/run/run.h"
 #include "harness/scenario/expect.h"
 #include "reports/results/results.h"
@@ -49,7 +50,9 @@ struct IsolationOptions {
   /// leave no state behind. A run that fails or prints is repeated as the first run of a new child.
   bool reuse_children = false;
   std::size_t jobs = 1;
-  Duration time_limit = std::chrono::minutes(5);  ///< For each run, as RunTimeLimit counts it.
+  Duration time_limit = std::chrono::minutes(5);  ///< For each run, as RunWatchdog counts it.
+  /// For each run. The kernel would otherwise kill a process of its own choice.
+  std::size_t memory_limit = harness::machineMemoryBytes() / 4 * 3;
 };
 
 /// Returns early if `interrupted()`, and throws std::system_error if a child cannot be started. In

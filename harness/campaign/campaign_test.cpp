@@ -200,6 +200,19 @@ TEST(TimeLimit, ANodeThatKeepsTheTurnMakesTheRunInconclusive) {
   EXPECT_EQ(run.verdict, Verdict::kInconclusive);
 }
 
+TEST(Isolation, ARunIsStoppedBeforeItsNodeFillsTheMachinesMemory) {
+  const auto takes_memory = [](const RunOptions&) {
+    ChildProcess::fork([] {
+      const std::string block(256 << 20, 'x');
+      pause();
+      return std::puts(block.c_str());
+    }).waitFor(1min);
+  };
+  const RunResult run = FakeCampaign::resultsOf({takes_memory}, {.memory_limit = 200 << 20}).at(0);
+  EXPECT_EQ(run.verdict, Verdict::kInconclusive);
+  EXPECT_TRUE(run.reason.starts_with("its processes took over 200 MiB")) << run.reason;
+}
+
 TEST(Isolation, EndlessOutputIsTruncated) {
   const auto flood = [](const RunOptions&) {
     const std::string line(1 << 20, 'x');

@@ -1,6 +1,5 @@
 #include "harness/campaign/run_process.h"
 
-#include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -70,8 +69,8 @@ constexpr Duration kMaxReuseTime = std::chrono::milliseconds(200);
 
 }  // namespace
 
-RunProcess::RunProcess(const RunFunction& run_function, std::size_t runs, RunTimeLimit time_limit)
-    : time_limit_(time_limit),
+RunProcess::RunProcess(const RunFunction& run_function, std::size_t runs, RunWatchdog watchdog)
+    : watchdog_(watchdog),
       output_(harness::makeMemoryFile(kFileCapacity)),
       result_(harness::makeMemoryFile(kFileCapacity)),
       child_(ChildProcess::fork(
@@ -104,8 +103,8 @@ std::vector<RunProcess::Outcome> RunProcess::poll() {
   if (!status && aborted_at_) {
     if (elapsed > *aborted_at_ + kTimeToPrintStack) child_.signal(SIGKILL);
   } else if (!status) {
-    time_limit_.update(child_.pid(), elapsed, events_.eventsExecuted());
-    if (time_limit_.exceeded()) {
+    watchdog_.update(child_.pid(), elapsed, events_.eventsExecuted());
+    if (watchdog_.expired()) {
       aborted_at_ = elapsed;
       child_.signal(SIGABRT);
     }
@@ -142,14 +141,14 @@ RunProcess::Outcome RunProcess::firstRunOutcome(int status, Duration elapsed) co
   if (returned && !leaked) return {std::move(run)};
 
   if (run.events.empty()) run.events = events_.lines();
-  if (aborted_at_ && !returned && !time_limit_.stuck()) {
+  if (aborted_at_ && !returned && !watchdog_.stuck()) {
     run.verdict = reports::Verdict::kInconclusive;
-    run.reason = fmt::format("it had not ended after {}; raise --timeout", time_limit_.text());
+    run.reason = watchdog_.reason();
     return {std::move(run)};
   }
   std::string cause(harness::sanitizerSummary(output));
   if (aborted_at_ && !returned) {
-    cause = fmt::format("no end after {}: the simulator is stuck in one event", time_limit_.text());
+    cause = watchdog_.reason();
   } else if (cause.empty()) {
     cause = harness::describeExit(status);
   }

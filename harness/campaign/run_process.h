@@ -16,7 +16,7 @@
 #include "engine/util/child_process.h"
 #include "engine/util/file_descriptor.h"
 #include "engine/util/wait_timer.h"
-#include "harness/campaign/run_time_limit.h"
+#include "harness/campaign/run_watchdog.h"
 #include "harness/run/run.h"
 #include "reports/results/results.h"
 
@@ -58,9 +58,9 @@ class RunProcess {
 
   /// Forks, so the caller must have no other threads. The child dies with this object, or this
   /// process. It always executes the first of the `runs`, and may stop before any later one.
-  RunProcess(const RunFunction& run_function, std::size_t runs, RunTimeLimit time_limit);
+  RunProcess(const RunFunction& run_function, std::size_t runs, RunWatchdog watchdog);
 
-  /// Enforces the time limit, and returns the runs that have ended since the last call. Call it at
+  /// Enforces the limits, and returns the runs that have ended since the last call. Call it at
   /// least once a second: a longer gap counts as one second, so that Ctrl-Z does not make a run
   /// look hung.
   std::vector<Outcome> poll();
@@ -71,9 +71,9 @@ class RunProcess {
   std::vector<Outcome> readResults();
   Outcome firstRunOutcome(int status, Duration elapsed) const;
 
-  RunTimeLimit time_limit_;
+  RunWatchdog watchdog_;
   SuspendTolerantStopwatch timer_;
-  /// When the child was told to abort, for exceeding its time limit.
+  /// When the child was told to abort, because the watchdog had expired.
   std::optional<Duration> aborted_at_;
   /// How much of `result_` has been parsed. In that file a newline ends each run but the last.
   std::size_t bytes_read_ = 0;

@@ -38,6 +38,14 @@ Duration cpuTimeOf(pid_t process) {
   return Duration(std::chrono::seconds(1)) / sysconf(_SC_CLK_TCK) * ticks;
 }
 
+std::size_t privateBytesOf(pid_t process) {
+  std::size_t mapped = 0;
+  std::size_t resident = 0;
+  std::size_t shared = 0;
+  std::ifstream(fmt::format("/proc/{}/statm", process)) >> mapped >> resident >> shared;
+  return (resident - shared) * getpagesize();
+}
+
 }  // namespace
 
 ProcessUsage processUsage() {
@@ -45,13 +53,19 @@ ProcessUsage processUsage() {
   return {.heap_bytes = heapBytes(), .open_files = numericEntries("/proc/self/fd").size() - 1};
 }
 
-Duration cpuTimeOfTree(pid_t process) {
-  Duration time = cpuTimeOf(process);
+TreeUsage usageOfTree(pid_t process) {
+  TreeUsage usage{cpuTimeOf(process), privateBytesOf(process)};
   for (const int thread : numericEntries(fmt::format("/proc/{}/task", process))) {
     std::ifstream children(fmt::format("/proc/{}/task/{}/children", process, thread));
-    for (pid_t child = 0; children >> child;) time += cpuTimeOfTree(child);
+    for (pid_t child = 0; children >> child;) {
+      const TreeUsage below = usageOfTree(child);
+      usage.cpu_time += below.cpu_time;
+      usage.private_bytes += below.private_bytes;
+    }
   }
-  return time;
+  return usage;
 }
+
+std::size_t machineMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * getpagesize(); }
 
 }  // namespace moonquake::harness

@@ -16,8 +16,15 @@ struct ProcessUsage {
 
 ProcessUsage processUsage();
 
-/// Returns the user and system time of the process and its descendants, including those that they
-/// have waited for.
-Duration cpuTimeOfTree(pid_t process);
+struct TreeUsage {
+  /// User and system time, including that of the children that have been waited for.
+  Duration cpu_time{};
+  std::size_t private_bytes = 0;  ///< Resident, and neither a file's nor shared memory.
+};
+
+/// Returns the sum over the process and its descendants.
+TreeUsage usageOfTree(pid_t process);
+
+std::size_t machineMemoryBytes();
 
 }  // namespace moonquake::harness
