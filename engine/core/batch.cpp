@@ -369,8 +369,14 @@ bool Batch::step() {
   return reclaimed;
 }
 
-void Batch::runCallback() {
-  if (on_progress_ && !freed_) on_progress_();
+void Batch::queueCallback() {
+  if (!on_progress_ || freed_ || callback_queued_.exchange(true)) return;
+  context_.callbacks.post([weak = weak_from_this()] {
+    const std::shared_ptr<Batch> self = weak.lock();
+    if (!self) return;
+    self->callback_queued_ = false;
+    if (!self->freed_) self->on_progress_();
+  });
 }
 
 void Batch::cancelForShutdown() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/core/batch_progress_signal.h"
+#include "engine/core/callback_queue.h"
 #include "engine/core/pending_notification.h"
 #include "engine/core/segment_table.h"
 #include "engine/core/task_list.h"
@@ -20,6 +21,7 @@ struct BatchContext {
   const TransportSet& transports;
   SegmentTable& segments;
   ChecksumVerifier& verifier;
+  CallbackQueue& callbacks;
   mutable std::atomic<int> waiting_threads{0};
 };
 
@@ -54,8 +56,8 @@ class Batch : public std::enable_shared_from_this<Batch> {
   bool free();
   /// Polls on behalf of the driver. Returns true if the batch has been freed and can be destroyed.
   bool step();
-  /// Runs the user's `on_progress` callback. The driver calls this.
-  void runCallback();
+  /// Queues the user's `on_progress` callback, unless it is still queued. The driver calls this.
+  void queueCallback();
   /// Returns when the driver must next call `step`, even if nothing signals the batch.
   TimePoint nextDue() const { return next_due_; }
 
@@ -91,6 +93,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   const std::shared_ptr<BatchProgressSignal> progress_signal_;
   const GaugeContribution batch_gauge_{context_.runtime.reporter.counters().batches, 1};
   std::atomic<bool> freed_{false};
+  std::atomic<bool> callback_queued_{false};
   std::atomic<TimePoint> next_due_{TimePoint::max()};
   std::atomic<TimePoint> driver_paused_until_{TimePoint::min()};
 

@@ -18,27 +18,36 @@ BatchTable::BatchTable(const BatchContext& context, Executor& driver)
       timer_(driver.makeTimer([this] { scanDeadlines(); })) {}
 
 BatchID BatchTable::allocate(std::size_t capacity, Closure on_progress) {
-  const MutexLock lock(mutex_);
-  if (closed_) return 0;
   const BatchID id = ++last_id_;
-  batches_.emplace_hint(batches_.end(), id,
-                        Entry{std::make_shared<Batch>(context_, id, capacity,
-                                                      std::move(on_progress), notify_queue_)});
+  auto batch =
+      std::make_shared<Batch>(context_, id, capacity, std::move(on_progress), notify_queue_);
+  Shard& shard = shardOf(id);
+  const MutexLock lock(shard.mutex);
+  if (closed_) return 0;
+  shard.batches.emplace_hint(shard.batches.end(), id, Entry{std::move(batch)});
   return id;
 }
 
+BatchTable::Entry BatchTable::lookUp(BatchID id) const {
+  Shard& shard = shardOf(id);
+  const MutexLock lock(shard.mutex);
+  const auto entry = shard.batches.find(id);
+  return entry == shard.batches.end() ? Entry{} : entry->second;
+}
+
 std::shared_ptr<Batch> BatchTable::find(BatchID id) const {
-  const MutexLock lock(mutex_);
-  const auto entry = batches_.find(id);
-  return entry == batches_.end() || entry->second.freed ? nullptr : entry->second.batch;
+  Entry entry = lookUp(id);
+  return entry.freed ? nullptr : std::move(entry.batch);
 }
 
 Status BatchTable::free(BatchID id) {
   std::shared_ptr<Batch> batch;
   {
-    const MutexLock lock(mutex_);
-    const auto entry = batches_.find(id);
-    if (entry == batches_.end() || std::exchange(entry->second.freed, true)) return noSuchBatch(id);
+    Shard& shard = shardOf(id);
+    const MutexLock lock(shard.mutex);
+    const auto entry = shard.batches.find(id);
+    if (entry == shard.batches.end() || std::exchange(entry->second.freed, true))
+      return noSuchBatch(id);
     batch = entry->second.batch;
   }
   if (batch->free()) {
@@ -56,22 +65,18 @@ void BatchTable::drive(BatchID id) const {
 void BatchTable::erase(BatchID id) {
   // The caller holds a reference to the batch, so the user's callback is not destroyed under this
   // lock.
-  const MutexLock lock(mutex_);
-  batches_.erase(id);
+  Shard& shard = shardOf(id);
+  const MutexLock lock(shard.mutex);
+  shard.batches.erase(id);
 }
 
 void BatchTable::onSignal(BatchID id) {
-  std::shared_ptr<Batch> batch;
-  {
-    const MutexLock lock(mutex_);
-    const auto entry = batches_.find(id);
-    if (entry == batches_.end()) return;
-    batch = entry->second.batch;
-  }
+  const std::shared_ptr<Batch> batch = lookUp(id).batch;
+  if (!batch) return;
   const BatchProgressSignal::ActionMask actions = batch->progressSignal().takeActions();
   if ((actions & BatchProgressSignal::kPoll) != 0) step(id, *batch);
   if ((actions & BatchProgressSignal::kWake) != 0) batch->progressSignal().wake();
-  if ((actions & BatchProgressSignal::kCallback) != 0) batch->runCallback();
+  if ((actions & BatchProgressSignal::kCallback) != 0) batch->queueCallback();
 }
 
 void BatchTable::step(BatchID id, Batch& batch) {
@@ -93,9 +98,11 @@ void BatchTable::scheduleScan(const Batch& batch) {
 
 std::vector<std::pair<BatchID, std::shared_ptr<Batch>>> BatchTable::allBatches() const {
   std::vector<std::pair<BatchID, std::shared_ptr<Batch>>> all;
-  const MutexLock lock(mutex_);
-  all.reserve(batches_.size());
-  for (const auto& [id, entry] : batches_) all.emplace_back(id, entry.batch);
+  for (Shard& shard : shards_) {
+    const MutexLock lock(shard.mutex);
+    for (const auto& [id, entry] : shard.batches) all.emplace_back(id, entry.batch);
+  }
+  std::ranges::sort(all);
   return all;
 }
 
@@ -112,10 +119,7 @@ void BatchTable::scanDeadlines() {
 }
 
 void BatchTable::close(const std::function<bool()>& uninstall) {
-  {
-    const MutexLock lock(mutex_);
-    closed_ = true;
-  }
+  closed_ = true;
   const auto all = allBatches();
   for (const auto& [id, batch] : all) batch->cancelForShutdown();
   if (!uninstall()) return;

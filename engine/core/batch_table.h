@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -43,6 +44,14 @@ class BatchTable {
     bool freed = false;
   };
 
+  struct alignas(64) Shard {
+    Mutex mutex;
+    std::map<BatchID, Entry> batches GUARDED_BY(mutex);
+  };
+
+  Shard& shardOf(BatchID id) const { return shards_[id % shards_.size()]; }
+  /// Returns an entry with no batch if the id is unknown.
+  Entry lookUp(BatchID id) const;
   void onSignal(BatchID id);
   void step(BatchID id, Batch& batch);
   void erase(BatchID id);
@@ -53,10 +62,10 @@ class BatchTable {
   Executor& driver_;
   const std::shared_ptr<BatchWakeupQueue> notify_queue_;
 
-  mutable Mutex mutex_;
-  std::map<BatchID, Entry> batches_ GUARDED_BY(mutex_);
-  BatchID last_id_ GUARDED_BY(mutex_) = 0;
-  bool closed_ GUARDED_BY(mutex_) = false;
+  /// Batches are spread over these by id, so that threads seldom meet on a lock.
+  mutable std::array<Shard, 16> shards_;
+  std::atomic<BatchID> last_id_{0};
+  std::atomic<bool> closed_{false};
 
   /// One timer serves all batches, since deadlines mostly come in order and seldom expire.
   std::atomic<TimePoint> next_scan_{TimePoint::max()};

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "engine/core/memory_registry.h"
+#include "engine/core/range_hasher.h"
 #include "engine/core/task_run.h"
 #include "engine/transports/common/control_service.h"
-#include "engine/util/deferred_work.h"
 
 namespace moonquake {
 
@@ -32,6 +30,7 @@ class ChecksumComparison {
   const AddressRange local_;
   const std::uint64_t remote_;
   const Closure on_end_;
+  const std::shared_ptr<AccessPermit> permit_ = std::make_shared<AccessPermit>();
   std::uint64_t compared_ = 0;  ///< The bytes compared so far. Used only on the network executor.
 
   Mutex mutex_;
@@ -39,8 +38,7 @@ class ChecksumComparison {
 };
 
 /// Implements `verify_checksums`. It works above the transports, so it also catches a transport
-/// that falsely reports success. As a target it answers checksum requests whatever the setting. It
-/// hashes on the network executor, about one chunk per turn.
+/// that falsely reports success. As a target it answers checksum requests whatever the setting.
 class ChecksumVerifier {
  public:
   ChecksumVerifier(ControlService& control, const MemoryRegistry& registry);
@@ -51,19 +49,14 @@ class ChecksumVerifier {
  private:
   using ComparisonPtr = std::shared_ptr<ChecksumComparison>;
 
-  void enqueue(ComparisonPtr comparison);
-  void processQueue();
-  void compareChunk(const ComparisonPtr& comparison, std::uint64_t length);
+  void compareNextChunk(const ComparisonPtr& comparison);
+  void hashRemote(const ComparisonPtr& comparison, const ChecksumRequest& chunk,
+                  ChecksumCallback done);
   /// A file has no engine to hash the remote range, so this reads the range back.
   void hashFile(const TaskRoute& route, const ChecksumRequest& chunk, ChecksumCallback done);
-  /// Hashes a local range. Returns an error if GPU memory could not be read.
-  Status hash(const ChecksumRequest& chunk, Permission min_perm, ChecksumRequest::Reply& reply);
 
   ControlService& control_;
-  const MemoryRegistry& registry_;
-  std::deque<ComparisonPtr> queue_;
-  std::vector<std::byte> gpu_read_buffer_;  ///< Holds GPU memory while it is hashed.
-  DeferredWork deferred_work_;
+  RangeHasher hasher_;
   LifetimeGuard lifetime_;
 };
 

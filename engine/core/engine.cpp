@@ -39,15 +39,61 @@ void withNamedSegment(auto& impl, SegmentID id, Duration timeout, const StatusCa
   if (status.ok() && !segment.named) {
     status = Status::InvalidArgument("that handle did not come from openNamedSegment");
   }
-  if (!status.ok()) return impl.onExecutor(done)(status);
+  if (!status.ok()) return done(status);
   if (timeout == Duration::zero()) timeout = impl.settings.transfer_timeout;
   call(*segment.named, impl.env->now() + std::min(timeout, kMaxTransferTimeout));
 }
 
-/// Replaces an empty callback with a no-op, since a caller that ignores the result may pass none.
-template <typename... Arguments>
-void defaultToNoOp(std::function<void(Arguments...)>& callback) {
-  if (!callback) callback = [](const Arguments&...) {};
+// These start the calls that have both a blocking form and one with a callback. `done` runs on any
+// thread, and possibly under a lock.
+
+void startOpen(auto& impl, const std::string& name, OpenCallback done) {
+  if (Status status = impl.checkAvailable(); !status.ok()) return done(status, 0);
+  impl.segments.open(name, std::move(done));
+}
+
+void startReopen(auto& impl, SegmentID handle, Duration timeout, const StatusCallback& done) {
+  withNamedSegment(impl, handle, timeout, done, [&](NamedSegment& segment, TimePoint deadline) {
+    segment.reopen(deadline, done);
+  });
+}
+
+void startRefresh(auto& impl, SegmentID handle, const StatusCallback& done) {
+  withNamedSegment(impl, handle, {}, done, [&](NamedSegment& segment, TimePoint deadline) {
+    segment.lookUp(deadline, [done, name = segment.name()](const SegmentLookupResult& result) {
+      done(result.failure.toStatus().withContext(name));
+    });
+  });
+}
+
+void startFence(auto& impl, const std::string& peer_name, StatusCallback done) {
+  Address address;
+  Status status = impl.checkAvailable();
+  const bool by_address = impl.settings.store.type == StoreType::kNone;
+  if (status.ok())
+    status = by_address ? parseSegmentName(peer_name, address) : checkStoreName(peer_name);
+  if (!status.ok()) return done(status);
+  impl.fence(by_address ? segmentName(address) : peer_name, std::move(done));
+}
+
+void startUnregister(auto& impl, const AddressRange& range, StatusCallback done) {
+  if (Status status = impl.checkProcess(); !status.ok()) return done(status);
+  impl.registry.remove(range, std::move(done));
+}
+
+void startNotify(auto& impl, SegmentID target, const Notification& notification,
+                 StatusCallback done) {
+  SegmentTableEntry segment;
+  Status status = impl.checkAvailable();
+  if (status.ok()) status = SegmentTable::checkNotification(notification);
+  if (status.ok()) status = impl.segments.find(target, segment);
+  if (!status.ok()) return done(status);
+  const TimePoint deadline = impl.env->now() + impl.settings.transfer_timeout;
+  auto on_reply = [done = std::move(done)](const TaskFailure& failure) {
+    done(failure.toStatus());
+  };
+  if (segment.named) return segment.named->notify(notification, deadline, std::move(on_reply));
+  impl.segments.notify(segment.handle, notification, deadline, std::move(on_reply));
 }
 
 }  // namespace
@@ -94,17 +140,16 @@ Status TransferEngine::getTopologyReport(TopologyReport& report) {
 }
 
 Status TransferEngine::shutdown() {
-  return await(*impl_->env, [this](auto done) { shutdown(std::move(done)); });
+  return await(*impl_->env, [this](auto done) { impl_->shutDown(std::move(done)); });
 }
 
 void TransferEngine::shutdown(StatusCallback done) {
-  defaultToNoOp(done);
-  impl_->shutDown(std::move(done));
+  impl_->shutDown(impl_->asCallback(std::move(done)));
 }
 
 Status TransferEngine::openSegment(SegmentID& handle, const std::string& name) {
   return await(*impl_->env, [&](auto done) {
-    openSegment(name, [&handle, done](const Status& status, SegmentID id) {
+    startOpen(*impl_, name, [&handle, done](const Status& status, SegmentID id) {
       if (status.ok()) handle = id;
       done(status);
     });
@@ -112,11 +157,7 @@ Status TransferEngine::openSegment(SegmentID& handle, const std::string& name) {
 }
 
 void TransferEngine::openSegment(const std::string& name, OpenCallback done) {
-  defaultToNoOp(done);
-  if (Status status = impl_->checkAvailable(); !status.ok()) {
-    return impl_->onExecutor([done](const Status& error) { done(error, 0); })(status);
-  }
-  impl_->segments.open(name, std::move(done));
+  startOpen(*impl_, name, impl_->asCallback(std::move(done)));
 }
 
 Status TransferEngine::openNamedSegment(SegmentID& handle, const std::string& name) {
@@ -125,27 +166,19 @@ Status TransferEngine::openNamedSegment(SegmentID& handle, const std::string& na
 }
 
 Status TransferEngine::reopenSegment(SegmentID handle) {
-  return await(*impl_->env, [&](auto done) { reopenSegment(handle, std::move(done)); });
+  return await(*impl_->env, [&](auto done) { startReopen(*impl_, handle, {}, done); });
 }
 
 void TransferEngine::reopenSegment(SegmentID handle, StatusCallback done, Duration timeout) {
-  defaultToNoOp(done);
-  withNamedSegment(*impl_, handle, timeout, done, [&](NamedSegment& segment, TimePoint deadline) {
-    segment.reopen(deadline, done);
-  });
+  startReopen(*impl_, handle, timeout, impl_->asCallback(std::move(done)));
 }
 
 Status TransferEngine::refreshSegment(SegmentID handle) {
-  return await(*impl_->env, [&](auto done) { refreshSegment(handle, std::move(done)); });
+  return await(*impl_->env, [&](auto done) { startRefresh(*impl_, handle, done); });
 }
 
 void TransferEngine::refreshSegment(SegmentID handle, StatusCallback done) {
-  defaultToNoOp(done);
-  withNamedSegment(*impl_, handle, {}, done, [&](NamedSegment& segment, TimePoint deadline) {
-    segment.lookUp(deadline, [done, name = segment.name()](const SegmentLookupResult& result) {
-      done(result.failure.toStatus().withContext(name));
-    });
-  });
+  startRefresh(*impl_, handle, impl_->asCallback(std::move(done)));
 }
 
 Status TransferEngine::closeSegment(SegmentID handle) {
@@ -159,19 +192,11 @@ Status TransferEngine::getSegmentInfo(SegmentID handle, SegmentInfo& info) {
 }
 
 Status TransferEngine::fencePeer(const std::string& peer_name) {
-  return await(*impl_->env, [&](auto done) { fencePeer(peer_name, std::move(done)); });
+  return await(*impl_->env, [&](auto done) { startFence(*impl_, peer_name, std::move(done)); });
 }
 
 void TransferEngine::fencePeer(const std::string& peer_name, StatusCallback done) {
-  defaultToNoOp(done);
-  done = impl_->onExecutor(std::move(done));
-  Address address;
-  Status status = impl_->checkAvailable();
-  const bool by_address = impl_->settings.store.type == StoreType::kNone;
-  if (status.ok())
-    status = by_address ? parseSegmentName(peer_name, address) : checkStoreName(peer_name);
-  if (!status.ok()) return done(status);
-  impl_->fence(by_address ? segmentName(address) : peer_name, std::move(done));
+  startFence(*impl_, peer_name, impl_->asCallback(std::move(done)));
 }
 
 Status TransferEngine::allocateLocalMemory(void** addr, std::size_t size,
@@ -201,15 +226,12 @@ Status TransferEngine::registerLocalMemory(void* addr, std::size_t size,
 }
 
 Status TransferEngine::unregisterLocalMemory(void* addr, std::size_t size) {
-  if (Status status = impl_->checkProcess(); !status.ok()) return status;
   return await(*impl_->env,
-               [&](auto done) { impl_->registry.remove(rangeOf(addr, size), std::move(done)); });
+               [&](auto done) { startUnregister(*impl_, rangeOf(addr, size), std::move(done)); });
 }
 
 void TransferEngine::unregisterLocalMemory(void* addr, std::size_t size, StatusCallback done) {
-  defaultToNoOp(done);
-  if (Status status = impl_->checkProcess(); !status.ok()) return done(status);
-  impl_->registry.remove(rangeOf(addr, size), impl_->onExecutor(std::move(done)));
+  startUnregister(*impl_, rangeOf(addr, size), impl_->asCallback(std::move(done)));
 }
 
 BatchID TransferEngine::allocateBatch(std::size_t capacity, Closure on_progress) {
@@ -300,23 +322,12 @@ Status TransferEngine::cancelTransfer(BatchID batch, std::size_t task) {
 
 Status TransferEngine::sendNotification(SegmentID target, const Notification& notification) {
   return await(*impl_->env,
-               [&](auto done) { sendNotification(target, notification, std::move(done)); });
+               [&](auto done) { startNotify(*impl_, target, notification, std::move(done)); });
 }
 
 void TransferEngine::sendNotification(SegmentID target, const Notification& notification,
                                       StatusCallback done) {
-  defaultToNoOp(done);
-  SegmentTableEntry segment;
-  Status status = impl_->checkAvailable();
-  if (status.ok()) status = SegmentTable::checkNotification(notification);
-  if (status.ok()) status = impl_->segments.find(target, segment);
-  if (!status.ok()) return impl_->onExecutor(std::move(done))(status);
-  const TimePoint deadline = impl_->env->now() + impl_->settings.transfer_timeout;
-  auto on_reply = [done = std::move(done)](const TaskFailure& failure) {
-    done(failure.toStatus());
-  };
-  if (segment.named) return segment.named->notify(notification, deadline, std::move(on_reply));
-  impl_->segments.notify(segment.handle, notification, deadline, std::move(on_reply));
+  startNotify(*impl_, target, notification, impl_->asCallback(std::move(done)));
 }
 
 Status TransferEngine::receiveNotification(std::vector<Notification>& notifications) {

@@ -27,7 +27,7 @@ TransferEngine::Impl::Impl(const std::shared_ptr<Config>& config, EngineOptions 
       segments(*control, registry),
       verifier(*control, registry),
       resolver(runtime, registry, segments),
-      batch_context{runtime, resolver, transports, segments, verifier},
+      batch_context{runtime, resolver, transports, segments, verifier, callbacks},
       batches(batch_context, worker ? *worker : *network) {
   counters->available = start_status.ok();
   control->drive_batch = [this](BatchID id) { batches.drive(id); };
@@ -38,6 +38,7 @@ TransferEngine::Impl::Impl(const std::shared_ptr<Config>& config, EngineOptions 
   }
   network->start();
   memory->start();
+  callbacks.start();
   if (worker) worker->start();
   if (control->name_resolver && env->mayBlock()) awaitNameLease();
 }
@@ -74,6 +75,7 @@ void TransferEngine::Impl::stop() {
   shutDown([](const Status&) {});
   if (control->name_resolver) network->post([this] { control->name_resolver->finishClose(); });
   // The other executors post to the network executor, so it stops last.
+  callbacks.stop();
   if (worker) worker->stop();
   memory->stop();
   network->stop();
@@ -85,13 +87,6 @@ Status TransferEngine::Impl::checkAvailable() const {
   if (Status status = checkProcess(); !status.ok()) return status;
   if (!start_status.ok()) return start_status.withContext("the engine did not start");
   return shutting_down_ ? Status::Unavailable("the engine has shut down") : Status();
-}
-
-StatusCallback TransferEngine::Impl::onExecutor(StatusCallback done) {
-  if (!checkProcess().ok()) return done;
-  return [this, done = std::move(done)](const Status& status) {
-    network->post([done, status] { done(status); });
-  };
 }
 
 void TransferEngine::Impl::fence(const std::string& peer_name, StatusCallback done) {
@@ -147,6 +142,7 @@ void TransferEngine::Impl::tearDown(bool is_final) {
   control->final_uninstall = is_final;
   batches.close([&] {
     teardown_status_ = installer.uninstallAll();
+    workers.drain();  // One may be hashing registered memory.
     torn_down_ = teardown_status_.ok() || is_final;
     return torn_down_ || closing_connections.empty();
   });

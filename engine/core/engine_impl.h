@@ -8,6 +8,7 @@
 
 #include "engine/control/closing_connections.h"
 #include "engine/core/batch_table.h"
+#include "engine/core/callback_queue.h"
 #include "engine/core/memory_allocator.h"
 #include "engine/core/peer_fencer.h"
 #include "engine/core/transport_installer.h"
@@ -30,9 +31,16 @@ struct TransferEngine::Impl {
   Status checkProcess() const;
   /// Returns OK if the engine has started and has not been shut down.
   Status checkAvailable() const;
-  /// Wraps a user's callback so that it runs on the network executor, with no lock held. In a
+  /// Wraps a user's callback, which may be empty, so that it runs on the callback thread. In a
   /// forked child, it runs immediately instead.
-  StatusCallback onExecutor(StatusCallback done);
+  template <typename... Arguments>
+  std::function<void(Arguments...)> asCallback(std::function<void(Arguments...)> done) {
+    if (!done) return [](const Arguments&...) {};
+    if (!checkProcess().ok()) return done;
+    return [this, done = std::move(done)](const Arguments&... arguments) {
+      callbacks.post([done, arguments...] { done(arguments...); });
+    };
+  }
   void fence(const std::string& peer_name, StatusCallback done);
   void shutDown(StatusCallback done);
   /// Shuts down and joins the threads. The destructor calls this first, while callbacks can still
@@ -49,6 +57,7 @@ struct TransferEngine::Impl {
   const std::unique_ptr<Executor> network;
   const std::unique_ptr<Executor> memory;
   const std::unique_ptr<Executor> worker;  ///< Null if the progress worker is disabled.
+  CallbackQueue callbacks{*env, *network};
   Topology topology{settings.topology, reporter};
   GpuSet gpus{options.cuda, *env};
   WorkerPool workers{*env, *network};

@@ -42,8 +42,10 @@ BufferDesc MemoryRegistry::descOf(const Region& region) {
 
 Status MemoryRegistry::add(const AddressRange& range, const MemoryOptions& options) {
   const auto context = [&range] { return "cannot register " + range.describe(); };
-  Region region{
-      .range = range, .options = options, .held_by = std::make_shared<RegionTransports>()};
+  Region region{.range = range,
+                .options = options,
+                .held_by = std::make_shared<RegionTransports>(),
+                .reads = std::make_shared<AccessPermit>()};
   const std::shared_ptr<RegionTransports> held_by = region.held_by;
   const MutexLock region_lock(held_by->mutex);
   Status status = validateRegistration(range, options);
@@ -62,7 +64,7 @@ Status MemoryRegistry::add(const AddressRange& range, const MemoryOptions& optio
     return status.withContext(context());
   }
   {
-    const MutexLock lock(mutex_);
+    const ShardedMutex::WriteLock lock(mutex_);
     regions_.at(range.base).live = true;
   }
   if (!status.ok()) {
@@ -75,7 +77,7 @@ Status MemoryRegistry::add(const AddressRange& range, const MemoryOptions& optio
 }
 
 Status MemoryRegistry::reserve(Region& region) {
-  const MutexLock lock(mutex_);
+  const ShardedMutex::WriteLock lock(mutex_);
   if (const auto other = firstOverlap(regions_, region.range, kLengthOf); other != regions_.end()) {
     return Status::InvalidArgument("it overlaps the registered " + other->second.range.describe());
   }
@@ -93,7 +95,7 @@ Status MemoryRegistry::reserve(Region& region) {
 
 Status MemoryRegistry::offer(std::uint64_t base, RegionTransports& held_by, Region& region) {
   {
-    const MutexLock lock(mutex_);
+    const ShardedMutex::ReadLock lock(mutex_);
     region = regions_.at(base);
   }
   TransportList& holders = held_by.holders;
@@ -129,7 +131,7 @@ Status MemoryRegistry::offer(std::uint64_t base, RegionTransports& held_by, Regi
     reporter_.counters().countFallback(type);
   }
 
-  const MutexLock lock(mutex_);
+  const ShardedMutex::WriteLock lock(mutex_);
   Region& stored = regions_.at(base);
   stored.transports = region.transports;
   stored.staged = region.staged;
@@ -146,7 +148,7 @@ bool MemoryRegistry::offerAgain(bool only_failed) {
   // This includes the buffers that are being added, since they may have missed a new transport.
   std::vector<std::pair<std::uint64_t, std::shared_ptr<RegionTransports>>> chosen;
   {
-    const MutexLock lock(mutex_);
+    const ShardedMutex::ReadLock lock(mutex_);
     for (const auto& [base, region] : regions_) {
       if (!only_failed || region.offer_failed) chosen.emplace_back(base, region.held_by);
     }
@@ -169,6 +171,7 @@ void MemoryRegistry::remove(const AddressRange& range, std::function<void(Status
   if (Status status = beginRemoval(range, region, holders); !status.ok()) {
     return done(status.withContext(fmt::format("cannot unregister {:#x}", range.base)));
   }
+  region.reads->revoke();
   const auto withdrawn =
       barriers_.makeBarrier(holders.size() + 1, afterWithdrawal(region, std::move(done)));
   const BufferDesc desc = descOf(region);
@@ -193,7 +196,7 @@ StatusCallback MemoryRegistry::afterWithdrawal(const Region& region, StatusCallb
 
 void MemoryRegistry::finishRemoval(const Region& region, const Status& status) {
   if (!status.ok()) {
-    const MutexLock lock(mutex_);
+    const ShardedMutex::WriteLock lock(mutex_);
     regions_.at(region.range.base).removal_failed = true;
     return;
   }
@@ -206,7 +209,7 @@ Status MemoryRegistry::beginRemoval(const AddressRange& range, Region& region,
                                     TransportList& holders) {
   std::shared_ptr<RegionTransports> held_by;
   {
-    const MutexLock lock(mutex_);
+    const ShardedMutex::WriteLock lock(mutex_);
     const auto entry = regions_.find(range.base);
     if (entry == regions_.end() || !(entry->second.live || entry->second.removal_failed)) {
       return Status::NotFound("it is not registered: no registered buffer starts there");
@@ -226,22 +229,22 @@ Status MemoryRegistry::beginRemoval(const AddressRange& range, Region& region,
   const MutexLock region_lock(held_by->mutex);
   held_by->removing = true;
   holders = held_by->holders;
-  const MutexLock lock(mutex_);
+  const ShardedMutex::WriteLock lock(mutex_);
   region = regions_.at(range.base);
   return {};
 }
 
 void MemoryRegistry::erase(const AddressRange& range) {
-  const MutexLock lock(mutex_);
+  const ShardedMutex::WriteLock lock(mutex_);
   byte_gauge_.set(byte_gauge_.get() - regions_.at(range.base).range.length);
-  lookup_cache_.clear();
+  for (auto& cache : lookup_caches_) cache.clear();
   regions_.erase(range.base);
   buffer_gauge_.set(regions_.size());
 }
 
 Status MemoryRegistry::find(const AddressRange& range, RegionMatch& match) const {
-  const MutexLock lock(mutex_);
-  const auto* entry = lookup_cache_.find(regions_, range, kLengthOf);
+  const ShardedMutex::ReadLock lock(mutex_);
+  const auto* entry = lookup_caches_[lock.shard()].find(regions_, range, kLengthOf);
   if (entry == nullptr || !entry->second.live) {
     return Status::InvalidArgument(range.describe() + " are not registered");
   }
@@ -265,24 +268,29 @@ bool MemoryRegistry::withRegistration(std::uint64_t id, const AddressRange& rang
                                       Permission min_perm,
                                       const std::function<void(const std::string&)>& read) const {
   if (range.length == 0 || range.overflows()) return false;
-  const MutexLock lock(mutex_);
-  const auto entry = firstOverlap(regions_, range, kLengthOf);
-  if (entry == regions_.end()) return false;
-  const Region& region = entry->second;
-  if (!region.live || region.id != id || !region.range.contains(range) ||
-      region.options.perm < min_perm)
-    return false;
-  read(region.options.location);
-  return true;
+  std::shared_ptr<AccessPermit> reads;
+  std::string location;
+  {
+    const ShardedMutex::ReadLock lock(mutex_);
+    const auto entry = firstOverlap(regions_, range, kLengthOf);
+    if (entry == regions_.end()) return false;
+    const Region& region = entry->second;
+    if (!region.live || region.id != id || !region.range.contains(range) ||
+        region.options.perm < min_perm)
+      return false;
+    reads = region.reads;
+    location = region.options.location;
+  }
+  return reads->ifPermitted([&] { read(location); });
 }
 
 bool MemoryRegistry::overlaps(const AddressRange& range) const {
-  const MutexLock lock(mutex_);
+  const ShardedMutex::ReadLock lock(mutex_);
   return firstOverlap(regions_, range, kLengthOf) != regions_.end();
 }
 
 std::vector<RegionInfo> MemoryRegistry::describe() const {
-  const MutexLock lock(mutex_);
+  const ShardedMutex::ReadLock lock(mutex_);
   std::vector<RegionInfo> described;
   described.reserve(regions_.size());
   for (const auto& [base, region] : regions_) {

@@ -4,6 +4,7 @@
 #include <moonquake/types.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <deque>
@@ -21,11 +22,13 @@
 #include "engine/core/transport_set.h"
 #include "engine/transports/intranode/target/region_exporter.h"
 #include "engine/transports/intranode/target/shareable_memory.h"
+#include "engine/util/access_permit.h"
 #include "engine/util/address_range.h"
 #include "engine/util/event_reporter.h"
 #include "engine/util/lifetime_guard.h"
 #include "engine/util/mutex.h"
 #include "engine/util/retry_pacer.h"
+#include "engine/util/sharded_mutex.h"
 
 namespace moonquake {
 
@@ -93,8 +96,7 @@ class MemoryRegistry {
   /// Finds the registration that holds the whole range.
   Status find(const AddressRange& range, RegionMatch& match) const;
   /// Runs `read`, and returns true, if registration `id` holds the range and grants at least
-  /// `min_perm`. It holds the registry's lock to keep the buffer registered, so `read` must be
-  /// quick.
+  /// `min_perm`. Unregistering that buffer waits for `read`.
   bool withRegistration(std::uint64_t id, const AddressRange& range, Permission min_perm,
                         const std::function<void(const std::string& location)>& read) const;
   /// Returns a count of unregistrations. While it is unchanged, earlier results of `find` are still
@@ -129,7 +131,8 @@ class MemoryRegistry {
     TransportMask transports = 0;
     TransportMask source_only = 0;
     std::shared_ptr<RegionTransports> held_by{};
-    Duration registered_at{0};  ///< The engine's uptime when it was registered.
+    std::shared_ptr<AccessPermit> reads{};  ///< For `withRegistration`.
+    Duration registered_at{0};              ///< The engine's uptime when it was registered.
     TransportMask staged = 0;
     Duration last_unregistered{0};  ///< See RegionInfo.
   };
@@ -160,9 +163,10 @@ class MemoryRegistry {
   const Closure on_offer_failed_;
   std::atomic<std::uint64_t> removal_count_{0};
 
-  mutable Mutex mutex_;
+  mutable ShardedMutex mutex_;
   std::map<std::uint64_t, Region> regions_ GUARDED_BY(mutex_);  ///< Keyed by base address.
-  mutable RangeLookupCache<decltype(regions_)> lookup_cache_ GUARDED_BY(mutex_);
+  /// Each shard of the lock guards one.
+  mutable std::array<RangeLookupCache<decltype(regions_)>, ShardedMutex::kShards> lookup_caches_;
   UnregistrationLog unregistrations_ GUARDED_BY(mutex_);
   std::uint64_t last_id_ GUARDED_BY(mutex_) = 0;
   GaugeContribution buffer_gauge_ GUARDED_BY(mutex_){reporter_.counters().buffers, 0};

@@ -178,7 +178,7 @@ void SegmentTable::detectSameHost(const PeerRef& ref, SegmentDescription& descri
 }
 
 SegmentID SegmentTable::add(SegmentTableEntry segment) {
-  const MutexLock lock(mutex_);
+  const ShardedMutex::WriteLock lock(mutex_);
   entries_.emplace(++last_id_, std::move(segment));
   segment_gauge_.set(segment_gauge_.get() + 1);
   return last_id_;
@@ -186,14 +186,14 @@ SegmentID SegmentTable::add(SegmentTableEntry segment) {
 
 Status SegmentTable::close(SegmentID id) {
   if (id == LOCAL_SEGMENT_ID) return {};
-  const MutexLock lock(mutex_);
+  const ShardedMutex::WriteLock lock(mutex_);
   if (entries_.erase(id) == 0) return noSuchSegment(id);
   segment_gauge_.set(segment_gauge_.get() - 1);
   return {};
 }
 
 Status SegmentTable::find(SegmentID id, SegmentTableEntry& segment) const {
-  const MutexLock lock(mutex_);
+  const ShardedMutex::ReadLock lock(mutex_);
   const auto entry = entries_.find(id);
   if (entry == entries_.end()) return noSuchSegment(id);
   segment = entry->second;

@@ -10,6 +10,7 @@
 #include "engine/core/named_segment.h"
 #include "engine/core/segment_handle.h"
 #include "engine/transports/common/control_service.h"
+#include "engine/util/sharded_mutex.h"
 
 namespace moonquake {
 
@@ -93,7 +94,7 @@ class SegmentTable {
   SegmentSnapshotLru snapshots_;
   /// Used only on the network executor.
   std::map<const SegmentHandle*, CoalescedRefresh> coalesced_;
-  mutable Mutex mutex_;
+  mutable ShardedMutex mutex_;
   std::map<SegmentID, SegmentTableEntry> entries_ GUARDED_BY(mutex_);
   SegmentID last_id_ GUARDED_BY(mutex_) = LOCAL_SEGMENT_ID;
   GaugeContribution segment_gauge_ GUARDED_BY(mutex_){runtime_.reporter.counters().segments, 0};

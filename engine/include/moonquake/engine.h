@@ -2,10 +2,11 @@
 //
 // Threading. Every method is thread-safe. A call that waits for a peer, or for transfers to drain,
 // also has a form that takes a callback. The callback runs exactly once, on one of the engine's
-// threads, with no lock held, and before the destructor returns. It should return quickly. It may
-// call the engine, except for the blocking forms, which fail there, and it must not destroy the
-// engine. A thread that waits in `waitTransferCompletion` or `transferSync` may act as an engine
-// thread while it waits, so callbacks can run on it.
+// threads, with no lock held, and before the destructor returns. Callbacks run one at a time, so a
+// slow one delays the others, but no transfer. It may call the engine, except for the blocking
+// forms, which fail there, and it must not destroy the engine. A thread that waits in
+// `waitTransferCompletion` or `transferSync` may act as an engine thread while it waits, so the
+// observer can run on it.
 //
 // Errors. A call that returns an error has changed nothing, unless its comment says otherwise.
 #pragma once

@@ -95,6 +95,8 @@ Status BuiltinTransport::install(std::string&, std::shared_ptr<ControlService> c
   host_copier_.emplace(runtime().network);
   gpu_copier_.emplace(runtime());
   control_->builtin_transports.at(type_) = this;
+  const ShardedMutex::WriteLock submit_lock(submit_mutex_);
+  accepts_commands_ = true;
   const MutexLock lock(mutex_);
   installed_ = true;
   return {};
@@ -143,16 +145,16 @@ void BuiltinTransport::closeAllChannels() {
   gpu_copier_->failAll(cause);
   gpu_copier_.reset();
 
-  std::vector<AttemptCommand> unstarted;
   {
+    const ShardedMutex::WriteLock submit_lock(submit_mutex_);
+    accepts_commands_ = false;
     const MutexLock lock(mutex_);
     buffer_index_.clear();
     withdrawn_.merge(buffers_);
     installed_ = false;
     installation_.invalidate();
-    unstarted.swap(commands_);
   }
-  for (const AttemptCommand& command : unstarted) command.attempt->fail(cause);
+  commands_.drain([&cause](const CommandQueue::Command& command) { command.attempt->fail(cause); });
 }
 
 void BuiltinTransport::forEachChannel(const std::function<void(PeerChannel&)>& visit) {
@@ -228,13 +230,12 @@ Status BuiltinTransport::submitTransferTasks(SubBatchRef batch,
     remaining = remaining.subspan(run.size());
   }
 
-  const MutexLock lock(mutex_);
-  if (!installed_) {
+  const ShardedMutex::ReadLock lock(submit_mutex_);
+  if (!accepts_commands_) {
     entries.resize(first);
     return notInstalled();
   }
-  scheduleCommands();
-  for (std::size_t i = first; i < entries.size(); ++i) commands_.push_back({entries[i].attempt});
+  for (std::size_t i = first; i < entries.size(); ++i) pushCommand(entries[i].attempt, false);
   return {};
 }
 
@@ -277,39 +278,32 @@ bool BuiltinTransport::abortTask(SubBatchRef batch, int task_id) {
 }
 
 void BuiltinTransport::requestAbort(const std::shared_ptr<Attempt>& attempt) {
-  const MutexLock lock(mutex_);
+  const ShardedMutex::ReadLock lock(submit_mutex_);
   // Once uninstalled, the attempt is about to end or has a slice on a closing connection.
-  if (!installed_) return;
-  scheduleCommands();
-  commands_.push_back({attempt, true});
+  if (accepts_commands_) pushCommand(attempt, true);
 }
 
-void BuiltinTransport::scheduleCommands() {
-  if (commands_.empty()) runtime().network.post(installation_.guard([this] { runCommands(); }));
+void BuiltinTransport::pushCommand(const std::shared_ptr<Attempt>& attempt, bool abort) {
+  if (commands_.push(attempt, abort))
+    runtime().network.post(installation_.guard([this] { runCommands(); }));
 }
 
 void BuiltinTransport::runCommands() {
-  {
-    const MutexLock lock(mutex_);
-    running_commands_.swap(commands_);
-  }
-  const Attempt* last_started = nullptr;
-  for (const AttemptCommand& command : running_commands_) {
+  std::shared_ptr<Attempt> last_started;
+  commands_.drain([&](CommandQueue::Command& command) {
     // Most attempts use the same buffer and channel as the previous one, and skip the lookups.
-    if (last_started != nullptr && !command.abort &&
+    if (last_started && !command.abort &&
         sameBufferAndChannel(command.attempt->route, last_started->route)) {
       command.attempt->buffer = last_started->buffer;
-      touched_.back()->add(command.attempt);
-      continue;
+      return touched_.back()->add(command.attempt);
     }
     PeerChannel* channel =
         command.abort ? abortAttempt(*command.attempt) : startAttempt(command.attempt);
-    last_started = command.abort || channel == nullptr ? nullptr : command.attempt.get();
+    last_started = command.abort || channel == nullptr ? nullptr : std::move(command.attempt);
     if (channel != nullptr && (touched_.empty() || touched_.back() != channel))
       touched_.push_back(channel);
-  }
+  });
   for (PeerChannel* channel : touched_) channel->advance();
-  running_commands_.clear();
   touched_.clear();
 }
 

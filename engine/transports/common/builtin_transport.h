@@ -11,11 +11,13 @@
 #include <unordered_map>
 #include <vector>
 
+#include "engine/transports/common/command_queue.h"
 #include "engine/transports/common/control_service.h"
 #include "engine/transports/common/local_gpu_copier.h"
 #include "engine/transports/common/local_host_copier.h"
 #include "engine/transports/common/peer_channel.h"
 #include "engine/util/mutex.h"
+#include "engine/util/sharded_mutex.h"
 
 namespace moonquake {
 
@@ -94,17 +96,12 @@ class BuiltinTransport : public Transport, private ChannelDirectory {
   void forEachChannel(const std::function<void(PeerChannel&)>& visit);
 
  private:
-  /// A request from a caller's thread to the network executor, to start or to abort an attempt.
-  struct AttemptCommand {
-    std::shared_ptr<Attempt> attempt;
-    bool abort = false;
-  };
-
   PeerChannel* channel(Peer& peer, TransportType transport) final;
   void driveBatch(BatchID batch) final { control_->drive_batch(batch); }
 
   void requestAbort(const std::shared_ptr<Attempt>& attempt);
-  void scheduleCommands() REQUIRES(mutex_);
+  void pushCommand(const std::shared_ptr<Attempt>& attempt, bool abort)
+      MOONQUAKE_THREAD_SAFETY(requires_shared_capability(submit_mutex_));
   void runCommands();
   void forEachChannelWithStaging(const std::function<void(PeerChannel&)>& visit);
   PeerChannel* startAttempt(const std::shared_ptr<Attempt>& attempt);
@@ -129,18 +126,19 @@ class BuiltinTransport : public Transport, private ChannelDirectory {
   std::atomic<bool> merge_{false};
   bool release_pending_ = false;
   bool left_buffers_pinned_ = false;
-  // These two are members only to keep their storage.
-  std::vector<AttemptCommand> running_commands_;
-  std::vector<PeerChannel*> touched_;
+  CommandQueue commands_;
+  std::vector<PeerChannel*> touched_;  ///< It is a member only to keep its storage.
   LifetimeGuard installation_;
   LifetimeGuard lifetime_;
 
   /// Pinning and unpinning share this lock, so that only `uninstall` waits for them. They are slow,
   /// and do not hold `mutex_`. Lock this one first.
   std::shared_mutex pin_mutex_;
+  /// Submitters read-lock this, so that no command is queued after `uninstall` has failed the rest.
+  ShardedMutex submit_mutex_;
+  bool accepts_commands_ GUARDED_BY(submit_mutex_) = false;
   Mutex mutex_;
   bool installed_ GUARDED_BY(mutex_) = false;
-  std::vector<AttemptCommand> commands_ GUARDED_BY(mutex_);
   std::map<std::uint64_t, std::shared_ptr<TransportBuffer>> buffers_ GUARDED_BY(mutex_);
   /// A hash index of `buffers_`, because a tree of thousands of buffers is slow to search.
   std::unordered_map<std::uint64_t, const TransportBuffer*> buffer_index_ GUARDED_BY(mutex_);
