@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <future>
 #include <thread>
 
 #include "engine/testing/logging_env.h"
@@ -340,6 +341,24 @@ TEST_P(EnginePairTest, AnEmptyRegistrationIsRefusedAndAffectsNoOther) {
   ASSERT_OK(initiator->getSegmentInfo(segment, info));
   EXPECT_EQ(info.buffers.size(), 1U);
   EXPECT_EQ(write(), Reason::kNone);
+}
+
+TEST_P(EnginePairTest, ASlowCallbackHoldsUpOnlyOtherCallbacks) {
+  std::promise<void> entered;
+  std::promise<void> release;
+  std::atomic<bool> later_ran = false;
+  initiator->openSegment(target->getSegmentName(), [&](const Status&, SegmentID) {
+    entered.set_value();
+    EXPECT_EQ(release.get_future().wait_for(std::chrono::seconds(30)), std::future_status::ready);
+  });
+  entered.get_future().wait();
+  initiator->sendNotification(segment, {"a", "b"}, [&](const Status&) { later_ran = true; });
+  EXPECT_EQ(write(), Reason::kNone);
+  EXPECT_OK(initiator->sendNotification(segment, {"c", "d"}));
+  EXPECT_FALSE(later_ran);
+  release.set_value();
+  initiator.engine.reset();
+  EXPECT_TRUE(later_ran);
 }
 
 TEST_P(EnginePairTest, ChecksumsAreComparedWithNobodyPolling) {
