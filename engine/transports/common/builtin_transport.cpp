@@ -235,7 +235,8 @@ Status BuiltinTransport::submitTransferTasks(SubBatchRef batch,
     entries.resize(first);
     return notInstalled();
   }
-  for (std::size_t i = first; i < entries.size(); ++i) pushCommand(entries[i].attempt, false);
+  if (commands_.push(std::span(entries).subspan(first), &AttemptSubBatch::Entry::attempt, false))
+    scheduleCommands();
   return {};
 }
 
@@ -280,12 +281,12 @@ bool BuiltinTransport::abortTask(SubBatchRef batch, int task_id) {
 void BuiltinTransport::requestAbort(const std::shared_ptr<Attempt>& attempt) {
   const ShardedMutex::ReadLock lock(submit_mutex_);
   // Once uninstalled, the attempt is about to end or has a slice on a closing connection.
-  if (accepts_commands_) pushCommand(attempt, true);
+  if (accepts_commands_ && commands_.push(std::span(&attempt, 1), std::identity(), true))
+    scheduleCommands();
 }
 
-void BuiltinTransport::pushCommand(const std::shared_ptr<Attempt>& attempt, bool abort) {
-  if (commands_.push(attempt, abort))
-    runtime().network.post(installation_.guard([this] { runCommands(); }));
+void BuiltinTransport::scheduleCommands() {
+  runtime().network.post(installation_.guard([this] { runCommands(); }));
 }
 
 void BuiltinTransport::runCommands() {

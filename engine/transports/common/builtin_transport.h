@@ -100,8 +100,7 @@ class BuiltinTransport : public Transport, private ChannelDirectory {
   void driveBatch(BatchID batch) final { control_->drive_batch(batch); }
 
   void requestAbort(const std::shared_ptr<Attempt>& attempt);
-  void pushCommand(const std::shared_ptr<Attempt>& attempt, bool abort)
-      MOONQUAKE_THREAD_SAFETY(requires_shared_capability(submit_mutex_));
+  void scheduleCommands() MOONQUAKE_THREAD_SAFETY(requires_shared_capability(submit_mutex_));
   void runCommands();
   void forEachChannelWithStaging(const std::function<void(PeerChannel&)>& visit);
   PeerChannel* startAttempt(const std::shared_ptr<Attempt>& attempt);

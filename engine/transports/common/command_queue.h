@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -25,13 +27,18 @@ class CommandQueue {
     drain([](const Command&) {});
   }
 
-  /// Returns whether the queue was empty, in which case the caller must see to a `drain`.
-  bool push(std::shared_ptr<Attempt> attempt, bool abort) {
-    auto* command = new Command{std::move(attempt), abort};
+  /// Queues a command for each item's attempt, and all become visible at once. There must be an
+  /// item. Returns whether the queue was empty, in which case the caller must see to a `drain`.
+  template <typename Items, typename AttemptOf>
+  bool push(const Items& items, AttemptOf attempt_of, bool abort) {
+    auto* const first = new Command{std::invoke(attempt_of, items[0]), abort};
+    Command* last = first;
+    for (std::size_t i = 1; i < items.size(); ++i)
+      last = new Command{std::invoke(attempt_of, items[i]), abort, last};
     Command* newest = newest_.load(std::memory_order_relaxed);
     do {
-      command->next = newest;
-    } while (!newest_.compare_exchange_weak(newest, command));
+      first->next = newest;
+    } while (!newest_.compare_exchange_weak(newest, last));
     return newest == nullptr;
   }
 
