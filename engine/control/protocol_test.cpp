@@ -244,6 +244,51 @@ TEST_F(ControlProtocolTest, TheTargetChecksEveryDataRequestItself) {
   EXPECT_EQ(memoryAfterShutdown(), std::string(44, '.') + "data" + std::string(32, '.'));
 }
 
+void writeExtents(const ProtocolSocket& data, const std::vector<AddressRange>& extents) {
+  const std::string bytes(reinterpret_cast<const char*>(extents.data()),
+                          extents.size() * sizeof(AddressRange));
+  data.writeHeader({MessageOp::kExtents, static_cast<std::uint32_t>(bytes.size())});
+  data.write(bytes);
+}
+
+TEST_F(ControlProtocolTest, AScatteredRequestIsServedWholeOrNotAtAll) {
+  const ProtocolSocket control(address.port);
+  const auto data = join(control, sendHello(control).token);
+  const RegionInfo region = control.call(DescribeSegmentRequest{}).regions.at(0);
+  const auto write = [&](std::uint64_t second, TargetTime expiry, const std::string& bytes) {
+    writeExtents(*data, {{region.base + 8, 1}, {second, 3}});
+    data->writeHeader({MessageOp::kWrite, 4, region.id, region.base + 8, expiry});
+    data->write(bytes);
+    return data->readOp();
+  };
+  EXPECT_EQ(write(region.base, kNeverExpires, "abcd"), MessageOp::kDone);
+  EXPECT_EQ(write(region.base + 30, kNeverExpires, "over"), MessageOp::kOutOfRange);
+  EXPECT_EQ(write(region.base, 0, "late"), MessageOp::kExpired);
+
+  writeExtents(*data, {{region.base + 7, 2}, {region.base + 1, 2}});
+  data->writeHeader({MessageOp::kRead, 4, region.id, region.base + 7});
+  EXPECT_EQ(data->readOp(), MessageOp::kDone);
+  EXPECT_EQ(data->read(4), ".acd");
+  // The extents were for that request only.
+  data->writeHeader({MessageOp::kRead, 4, region.id, region.base});
+  EXPECT_EQ(data->readOp(), MessageOp::kDone);
+  EXPECT_EQ(data->read(4), "bcd.");
+  EXPECT_EQ(memoryAfterShutdown(), std::string(16, '.') + "bcd.....a" + std::string(55, '.'));
+}
+
+TEST_F(ControlProtocolTest, ExtentsThatDoNotAddUpToTheirRequestCloseTheStream) {
+  const ProtocolSocket control(address.port);
+  const std::uint64_t token = sendHello(control).token;
+  const RegionInfo region = control.call(DescribeSegmentRequest{}).regions.at(0);
+  for (const std::uint64_t length : {std::uint64_t{1}, std::uint64_t{3}, ~std::uint64_t{0}}) {
+    const auto data = join(control, token);
+    // The last length would add up if the sum could wrap around.
+    writeExtents(*data, {{region.base, length > 3 ? 5U : 2U}, {region.base + 8, length}});
+    data->writeHeader({MessageOp::kRead, 4, region.id, region.base});
+    EXPECT_TRUE(data->closedByPeer()) << length;
+  }
+}
+
 TEST_F(ControlProtocolTest, AnExpiredWriteIsRefusedAndItsStreamGoesOn) {
   const ProtocolSocket control(address.port);
   const auto data = join(control, sendHello(control).token);
@@ -279,7 +324,9 @@ TEST_F(ControlProtocolTest, AMalformedDataHeaderClosesThatStreamAndNotItsSession
   const ProtocolSocket control(address.port);
   const std::uint64_t token = sendHello(control).token;
   for (const MessageHeader& wrong :
-       {MessageHeader{MessageOp::kDone},
+       {MessageHeader{MessageOp::kDone}, MessageHeader{MessageOp::kExtents, 17},
+        MessageHeader{MessageOp::kExtents,
+                      (stream::kMaxExtentsPerRequest + 1) * sizeof(AddressRange)},
         MessageHeader{MessageOp::kWrite, stream::kMaxPayloadBytes + 1}}) {
     const auto data = join(control, token);
     data->writeHeader(wrong);

@@ -94,35 +94,41 @@ void runTransfers(sim::Simulation& simulation, FuzzedEngine& initiator, FuzzedEn
   });
   await("openSegment ends", [&] { return handle.has_value(); });
 
-  const auto transfer = [&] {
+  const auto request = [&](Request::OpCode opcode, std::byte* local, std::byte* remote,
+                           std::size_t length) {
+    return Request{opcode, local, *handle, reinterpret_cast<std::uint64_t>(remote), length};
+  };
+  const std::vector mixed = {request(Request::WRITE, initiator.page(1), target.page(1), 40),
+                             request(Request::READ, initiator.page(1) + 64, target.page(3), 24),
+                             request(Request::WRITE, initiator.page(3), target.page(1), kPage)};
+  // Each pair is one request over TCP, and has an extent that ends at a guard page.
+  const std::vector scattered = {
+      request(Request::WRITE, initiator.page(1), target.page(2) - 8, 8),
+      request(Request::WRITE, initiator.page(1) + 16, target.page(1), 4),
+      request(Request::READ, initiator.page(2) - 8, target.page(1) + 32, 8),
+      request(Request::READ, initiator.page(1) + 32, target.page(1) + 64, 4)};
+  const auto transfer = [&](const std::vector<Request>& requests) {
     if (handle == LOCAL_SEGMENT_ID) return;
-    const auto remote = [&](int page) {
-      return reinterpret_cast<std::uint64_t>(target.page(page));
-    };
-    const BatchID batch = engine.allocateBatch(3);
-    const Status submitted =
-        engine.submitTransfer(batch,
-                              {{Request::WRITE, initiator.page(1), *handle, remote(1), 40},
-                               {Request::READ, initiator.page(1) + 64, *handle, remote(3), 24},
-                               {Request::WRITE, initiator.page(3), *handle, remote(1), kPage}},
-                              {"name", "message"});
+    const BatchID batch = engine.allocateBatch(requests.size());
+    const Status submitted = engine.submitTransfer(batch, requests, {"name", "message"});
     await("every task ends", [&] {
       TransferStatus status;
       return !submitted.ok() || (engine.progressBatch(batch, status).ok() && isTerminal(status.s));
     });
     engine.freeBatch(batch);
   };
-  transfer();
+  transfer(mixed);
   // The cut puts chunks of the control stream on the data connections.
   const RuleId cut = cut_control ? simulation.rules().add({.only = TrafficKind::kControl}) : 0;
-  transfer();
+  transfer(mixed);
   if (cut_control) simulation.rules().remove(cut);
 
   int calls = 0;
   const auto count = [&calls](const Status&) { ++calls; };
   target.engine().unregisterLocalMemory(target.page(3), 0, count);
   await("unregistering ends", [&] { return calls == 1; });
-  transfer();
+  transfer(mixed);
+  transfer(scattered);
   engine.shutdown(count);
   target.engine().shutdown(count);
   await("shutdown ends", [&] { return calls == 3; });

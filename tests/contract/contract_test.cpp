@@ -71,6 +71,29 @@ TEST_P(Contract, ABatchMixesReadsAndWritesAndCountsTheirBytes) {
   EXPECT_EQ(counted.reads.bytes + counted.writes.bytes, total);
 }
 
+TEST_P(Contract, ScatteredPagesReachTheirOwnPlaces) {
+  // These are more pages and more bytes than any transport puts in one slice.
+  constexpr std::size_t kPages = 701;
+  constexpr std::size_t kStride = 4096;
+  startBoth(kPages * kStride);
+  for (const Request::OpCode opcode : {kWrite, kRead}) {
+    const bool write = opcode == kWrite;
+    if (!write) setInitiatorBytes(filled('-', initiator.size));
+    const std::string from = write ? initiatorBytes() : targetBytes();
+    std::string expected = write ? targetBytes() : initiatorBytes();
+    std::vector<Request> requests;
+    for (std::size_t i = 0; i < kPages; ++i) {
+      const std::size_t local = i * 5 % kPages * kStride + i % 7;
+      const std::size_t remote = i * 11 % kPages * kStride;
+      const std::size_t length = 1 + i * 131 % (kStride - 8);
+      requests.push_back({opcode, initiator.memory + local, segment, target_base + remote, length});
+      expected.replace(write ? remote : local, length, from, write ? local : remote, length);
+    }
+    ASSERT_OK(initiator->transferSync(requests));
+    EXPECT_TRUE((write ? targetBytes() : initiatorBytes()) == expected) << opcode;
+  }
+}
+
 TEST_P(Contract, ThreadsShareOneHandle) {
   constexpr std::size_t kThreads = 4;
   constexpr std::size_t kPiece = kBytes / kThreads / 16;

@@ -34,13 +34,14 @@ MessageStream::MessageStream(Env& env, Executor& executor, std::unique_ptr<Strea
 
 std::uint64_t MessageStream::queue(const MessageHeader& header,
                                    std::span<const std::byte> payload) {
-  send_queue_.push_back({header, payload});
-  return queued_bytes_ += sizeof header + payload.size();
+  send_queue_.push_back({header, queued_bytes_ += sizeof header});
+  unsent_.pushBack(std::as_bytes(std::span(&send_queue_.back().header, 1)));
+  return append(payload);
 }
 
 bool MessageStream::sendsFrom(std::uint64_t region) const {
   return std::ranges::any_of(send_queue_, [region](const OutgoingMessage& message) {
-    return message.header.region == region && !message.payload.empty();
+    return message.header.region == region && message.has_payload;
   });
 }
 
@@ -55,33 +56,19 @@ void MessageStream::flush() {
 }
 
 std::size_t MessageStream::writeOnce() {
-  std::array<std::span<const std::byte>, kBuffersPerWrite> buffers;
-  std::size_t count = 0;
-  std::size_t skip = front_sent_bytes_;
-  const auto add_buffer = [&](std::span<const std::byte> bytes) {
-    if (skip < bytes.size()) buffers[count++] = bytes.subspan(skip);
-    skip -= std::min(skip, bytes.size());
-  };
-  add_buffer(std::as_bytes(std::span(handshake_)));
-  for (const OutgoingMessage& message : send_queue_) {
-    if (!handshake_.empty() || count + 2 > buffers.size()) break;
-    add_buffer(std::as_bytes(std::span(&message.header, 1)));
-    add_buffer(message.payload);
-  }
-
-  const IoResult result = stream_->write(std::span(buffers).first(count));
-  write_error_ = result.error;
   if (!handshake_.empty()) {
+    const IoResult result = stream_->write(std::array{std::as_bytes(std::span(handshake_))});
+    write_error_ = result.error;
     handshake_.erase(0, result.bytes);
     return result.bytes;
   }
+  const IoResult result =
+      stream_->write(unsent_.buffers().first(std::min(unsentBuffers(), kBuffersPerWrite)));
+  write_error_ = result.error;
   sent_bytes_ += result.bytes;
-  front_sent_bytes_ += result.bytes;
-  while (!send_queue_.empty() &&
-         front_sent_bytes_ >= sizeof(MessageHeader) + send_queue_.front().payload.size()) {
-    front_sent_bytes_ -= sizeof(MessageHeader) + send_queue_.front().payload.size();
+  unsent_.consume(result.bytes);
+  while (!send_queue_.empty() && send_queue_.front().end_offset <= sent_bytes_)
     send_queue_.pop_front();
-  }
   return result.bytes;
 }
 
@@ -102,8 +89,7 @@ void MessageStream::service() {
       return delegate_.onStreamError(ETIME, "a write expired while it was applied");
     // A single request is answered at once, without waiting for the read that would show that no
     // other follows.
-    if (reads == 0 && send_queue_.size() == 1 && destination_.length == 0 && !after_large_payload_)
-      flush();
+    if (reads == 0 && send_queue_.size() == 1 && !midPayload() && !after_large_payload_) flush();
   } while (result.bytes > 0 && received_bytes_ < limit && ++reads < kReadsPerTurn);
 
   // The responses are sent together, after everything that could be read.
@@ -115,19 +101,20 @@ void MessageStream::service() {
 }
 
 IoResult MessageStream::readOnce(std::span<std::byte> scratch) {
-  const std::size_t direct = directBytes();
   // A large payload is probably followed by another, so this call reads no further than the next
   // header.
-  const std::array space = {
-      std::span(destination_.address, direct),
-      after_large_payload_ ? scratch.first(sizeof(MessageHeader) - incoming_bytes_) : scratch};
-  if (direct == 0) return stream_->read(std::span(space).subspan(1));
-  if (!destination_.expiry) return stream_->read(space);
+  const std::span ahead =
+      after_large_payload_ ? scratch.first(sizeof(MessageHeader) - incoming_bytes_) : scratch;
+  if (destination_.empty()) return stream_->read(std::span(&ahead, 1));
 
-  const IoResult result = stream_->readIf(space, [this, expiry = *destination_.expiry] {
-    expired_ = toTargetTime(env_.now()) >= expiry;
+  const auto in_time = [this] {
+    expired_ = toTargetTime(env_.now()) >= *expiry_;
     return !expired_;
-  });
+  };
+  destination_.pushBack(ahead);
+  const IoResult result = expiry_ ? stream_->readIf(destination_.buffers(), in_time)
+                                  : stream_->read(destination_.buffers());
+  destination_.popBack();
   if (!expired_) return result;
   dropExpiredPayload();
   return stream_->read(std::span(&scratch, 1));
@@ -135,19 +122,22 @@ IoResult MessageStream::readOnce(std::span<std::byte> scratch) {
 
 void MessageStream::dropExpiredPayload() {
   expired_ = true;
-  destination_.address = nullptr;
+  destination_.clear();
   after_large_payload_ = false;
 }
 
 void MessageStream::copyPayload(std::span<const std::byte> bytes) {
-  if (destination_.address == nullptr) return;
-  if (!destination_.expiry) {
-    std::memcpy(destination_.address, bytes.data(), bytes.size());
-  } else if (toTargetTime(read_at_) >= *destination_.expiry) {
-    dropExpiredPayload();
-  } else {
-    pending_copies_.push_back({destination_.address, bytes.data(), bytes.size()});
-    pending_expiry_ = std::min(pending_expiry_, *destination_.expiry);
+  if (destination_.empty()) return;
+  if (expiry_ && toTargetTime(read_at_) >= *expiry_) return dropExpiredPayload();
+  if (expiry_) pending_expiry_ = std::min(pending_expiry_, *expiry_);
+  for (auto part = destination_.buffers().begin(); !bytes.empty(); ++part) {
+    const std::size_t count = std::min(part->size(), bytes.size());
+    if (expiry_) {
+      pending_copies_.push_back({part->data(), bytes.data(), count});
+    } else {
+      std::memcpy(part->data(), bytes.data(), count);
+    }
+    bytes = bytes.subspan(count);
   }
 }
 
@@ -161,16 +151,16 @@ bool MessageStream::flushPendingCopies() {
 }
 
 void MessageStream::advancePayload(std::size_t bytes) {
-  if (destination_.address != nullptr) destination_.address += bytes;
-  destination_.length -= bytes;
-  if (destination_.length == 0) delegate_.onMessage(current_);
+  if (!destination_.empty()) destination_.consume(bytes);
+  payload_left_ -= bytes;
+  if (payload_left_ == 0) delegate_.onMessage(current_);
 }
 
 bool MessageStream::parse(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const bool payload = destination_.length > 0;
-    const std::size_t count = std::min(
-        bytes.size(), payload ? destination_.length : sizeof(MessageHeader) - incoming_bytes_);
+    const bool payload = midPayload();
+    const std::size_t count =
+        std::min(bytes.size(), payload ? payload_left_ : sizeof(MessageHeader) - incoming_bytes_);
     const std::span<const std::byte> part = bytes.first(count);
     bytes = bytes.subspan(count);
     if (payload) {
@@ -188,12 +178,12 @@ bool MessageStream::parse(std::span<const std::byte> bytes) {
 bool MessageStream::beginMessage() {
   incoming_bytes_ = 0;
   current_ = incoming_;
-  const std::optional<PayloadDestination> destination = delegate_.onHeader(current_);
-  if (!destination) return false;
-  destination_ = *destination;
+  expiry_.reset();
   expired_ = false;
-  after_large_payload_ = destination_.address != nullptr && destination_.length > kSmallPayload;
-  if (destination_.length == 0) delegate_.onMessage(current_);
+  if (!delegate_.onHeader(current_)) return false;
+  // A list of extents is small, but says nothing about the payload that follows it.
+  if (current_.op != MessageOp::kExtents) after_large_payload_ = directBytes() > kSmallPayload;
+  if (!midPayload()) delegate_.onMessage(current_);
   return true;
 }
 

@@ -56,6 +56,9 @@ enum class MessageOp : std::uint32_t {
   /// Replaces a write that would expire on its way because the initiator has no recent reading of
   /// the target's clock. No payload follows, and the response is kExpired.
   kReadClock = 10,
+  /// Makes the read or write that follows a scattered one. An array of AddressRange follows, whose
+  /// lengths add up to that request's, and replace its address. There is no response.
+  kExtents = 11,
   /// Either end may send it once the connection has joined. A chunk of the session's control stream
   /// follows, and there is no response.
   kControl = 20,
@@ -83,7 +86,10 @@ inline ChallengeOrProof wordOf(const MessageHeader& header) {
 
 inline constexpr std::uint32_t kMaxPayloadBytes = 8 << 20;
 static_assert(kMaxSliceBytes <= kMaxPayloadBytes);
-/// The most requests that an initiator has outstanding on one connection.
-inline constexpr std::size_t kMaxOutstandingRequests = 4096;
+/// With the next header, that many fill one call of a socket.
+inline constexpr std::size_t kMaxExtentsPerRequest = 255;
+/// The most extents that an initiator has outstanding on one connection. A contiguous request has
+/// one.
+inline constexpr std::size_t kMaxOutstandingExtents = 16384;
 
 }  // namespace moonquake::stream

@@ -93,7 +93,7 @@ void StreamChannel::sendSlices(TimePoint now) {
     if (slice->isWrite() && now >= slice->attempt->route.deadline) {
       abort(*slice->attempt, timeoutFailure());
     } else {
-      least_loaded->appendSlice(takeSlice(*least_loaded, slice_bytes), now);
+      least_loaded->appendSlice(takeSlice(*least_loaded, slice_bytes, kMaxExtentsPerRequest), now);
     }
   }
   for (const auto& connection : connections_) connection->flush();

@@ -49,7 +49,7 @@ StreamConnection::~StreamConnection() {
 }
 
 bool StreamConnection::canAcceptSlice() const {
-  return joined() && in_flight.size() < kMaxOutstandingRequests;
+  return joined() && extents_in_flight_ + kMaxExtentsPerRequest <= kMaxOutstandingExtents;
 }
 
 void StreamConnection::appendSlice(const Slice& slice, TimePoint time) {
@@ -61,29 +61,43 @@ void StreamConnection::appendSlice(const Slice& slice, TimePoint time) {
     request.op = clock.tooOldFor(route.deadline, time) ? MessageOp::kReadClock : MessageOp::kWrite;
     request.time = clock.expiryFor(route.deadline);
   }
-  const std::uint64_t end_offset =
-      stream_.queue(request, {slice.local(), request.op == MessageOp::kWrite ? slice.length : 0});
-  sent_.push_back({end_offset, health_.onSent(slice.length, time)});
+  SentRequest& sent = sent_.emplace_back(SentRequest{.work = health_.onSent(slice.length, time)});
+  if (request.op != MessageOp::kReadClock && slice.front().length < slice.length)
+    queueExtents(slice, sent.extents);
+  sent.end_offset = stream_.queue(request);
+  if (request.op == MessageOp::kWrite) {
+    slice.forEachExtent([&](const Extent& extent) {
+      sent.end_offset = stream_.append({extent.local, extent.length});
+    });
+  }
   bytes_in_flight_ += slice.length;
+  extents_in_flight_ += sent.extentCount();
   if (sent_.size() == 1) recordProgress(time);
 }
 
-std::optional<MessageStream::PayloadDestination> StreamConnection::onHeader(
-    const MessageHeader& response) {
-  if (!joined())
-    return handleHandshake(response) ? std::optional(MessageStream::PayloadDestination{})
-                                     : std::nullopt;
+void StreamConnection::queueExtents(const Slice& slice, std::vector<AddressRange>& extents) {
+  extents.reserve(std::min(slice.attempt->extents().size() - slice.extent, kMaxExtentsPerRequest));
+  slice.forEachExtent(
+      [&](const Extent& extent) { extents.push_back({extent.remote, extent.length}); });
+  const std::span bytes = std::as_bytes(std::span(extents));
+  stream_.queue({MessageOp::kExtents, static_cast<std::uint32_t>(bytes.size())}, bytes);
+}
+
+bool StreamConnection::onHeader(const MessageHeader& response) {
+  if (!joined()) return handleHandshake(response);
   if (response.op == MessageOp::kControl) return control_path_.onHeader(response);
   // A response to a request that is still being sent would end an attempt whose buffer the stream
   // is still reading.
-  if (sent_.empty() || stream_.sentBytes() < sent_.front().end_offset) return std::nullopt;
+  if (sent_.empty() || stream_.sentBytes() < sent_.front().end_offset) return false;
   const Slice& slice = in_flight.front();
-  if (response.length != slice.length || response.address != slice.remote()) return std::nullopt;
-  if (failureOf(response.op) || (response.op == MessageOp::kExpired && slice.isWrite()))
-    return MessageStream::PayloadDestination{};
-  if (response.op != MessageOp::kDone) return std::nullopt;
-  return slice.isWrite() ? MessageStream::PayloadDestination{}
-                         : MessageStream::PayloadDestination{slice.local(), slice.length};
+  if (response.length != slice.length || response.address != slice.remote()) return false;
+  if (response.op != MessageOp::kDone)
+    return failureOf(response.op) || (response.op == MessageOp::kExpired && slice.isWrite());
+  if (!slice.isWrite()) {
+    slice.forEachExtent(
+        [this](const Extent& extent) { stream_.receiveInto({extent.local, extent.length}); });
+  }
+  return true;
 }
 
 bool StreamConnection::handleHandshake(const MessageHeader& response) {
@@ -120,6 +134,7 @@ void StreamConnection::onMessage(const MessageHeader& response) {
     health_.onAbandoned(sent_.front().work, stream_.readAt());
     health_.onProgress(stream_.readAt());
   }
+  extents_in_flight_ -= sent_.front().extentCount();
   in_flight.pop_front();
   sent_.pop_front();
   bytes_in_flight_ -= slice.length;

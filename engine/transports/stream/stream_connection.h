@@ -1,12 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <memory>
+#include <vector>
 
 #include "engine/transports/common/path_health.h"
 #include "engine/transports/common/peer_channel.h"
 #include "engine/transports/stream/message_stream.h"
 #include "engine/transports/stream/stream_control_path.h"
+#include "engine/util/address_range.h"
 
 namespace moonquake::stream {
 
@@ -42,12 +45,17 @@ class StreamConnection final : public DataConnection, private MessageStream::Del
   struct SentRequest {
     std::uint64_t end_offset = 0;  ///< The offset in the stream at which the request ends.
     PathHealth::Work work;
+    std::vector<AddressRange> extents{};  ///< It is empty unless the request is scattered.
+
+    std::size_t extentCount() const { return std::max<std::size_t>(extents.size(), 1); }
   };
 
-  std::optional<MessageStream::PayloadDestination> onHeader(const MessageHeader& response) override;
+  bool onHeader(const MessageHeader& response) override;
   void onMessage(const MessageHeader& response) override;
   void onStreamError(int error, const std::string& why) override;
 
+  /// Queues the kExtents message of a scattered slice, whose payload is then in `extents`.
+  void queueExtents(const Slice& slice, std::vector<AddressRange>& extents);
   /// Returns false if the header is not the next step of the handshake.
   bool handleHandshake(const MessageHeader& response);
 
@@ -67,6 +75,7 @@ class StreamConnection final : public DataConnection, private MessageStream::Del
   std::optional<ChallengeOrProof> challenge_;
   std::deque<SentRequest> sent_;  ///< One entry for each slice in flight.
   std::uint64_t bytes_in_flight_ = 0;
+  std::size_t extents_in_flight_ = 0;
   /// The received bytes that were no response, and so are no progress.
   std::uint64_t control_bytes_ = 0;
   std::uint64_t last_progress_ = 0;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "engine/control/control_path.h"
@@ -17,11 +16,11 @@ class StreamControlPath final : public ControlPath {
   explicit StreamControlPath(MessageStream& messages) : messages_(messages) {}
 
   /// The connection passes on its two callbacks for each kControl message.
-  std::optional<MessageStream::PayloadDestination> onHeader(const MessageHeader& header) {
-    if (header.length > kMaxChunkBytes) return std::nullopt;
+  bool onHeader(const MessageHeader& header) {
+    if (header.length > kMaxChunkBytes) return false;
     incoming_.resize(header.length);
-    return MessageStream::PayloadDestination{reinterpret_cast<std::byte*>(incoming_.data()),
-                                             incoming_.size()};
+    messages_.receiveInto(std::as_writable_bytes(std::span(incoming_)));
+    return true;
   }
   void onMessage() { onChunk(incoming_); }
 

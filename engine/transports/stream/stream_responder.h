@@ -1,11 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "engine/control/server_session.h"
 #include "engine/transports/common/builtin_transport.h"
 #include "engine/transports/stream/message_stream.h"
 #include "engine/transports/stream/stream_control_path.h"
+#include "engine/util/address_range.h"
 
 namespace moonquake::stream {
 
@@ -20,16 +23,19 @@ class StreamResponder final : public InboundConnection, private MessageStream::D
   bool mayAccess(std::uint64_t region) const override;
 
  private:
-  std::optional<MessageStream::PayloadDestination> onHeader(const MessageHeader& request) override;
+  bool onHeader(const MessageHeader& request) override;
   void onMessage(const MessageHeader& request) override;
   void onStreamError(int error, const std::string& why) override;
+  /// Completes `extents_` for the request. Returns false if they do not add up to it.
+  bool matchExtents(const MessageHeader& request);
   MessageOp validate(const MessageHeader& request) const;
 
   const EngineRuntime& runtime_;
   BuiltinTransport& transport_;
   ServerSession& session_;
   const std::uint64_t id_;
-  MessageOp response_op_{};  ///< The response to the request that is being received.
+  MessageOp response_op_{};            ///< The response to the request that is being received.
+  std::vector<AddressRange> extents_;  ///< That request's ranges. It is empty between requests.
   std::optional<std::uint64_t> writing_to_;
   const GaugeContribution stream_gauge_{runtime_.reporter.counters().tcp_streams,
                                         transport_.type() == TCP ? 1U : 0U};
