@@ -11,8 +11,7 @@ namespace moonquake {
 namespace {
 
 // A failure or a cancellation concerns a whole attempt, and only a whole attempt moves to another
-// transport. A larger task gains little from sharing one.
-constexpr std::uint64_t kMaxSharingTaskBytes = 256 << 10;
+// transport.
 constexpr std::uint64_t kMaxSharedAttemptBytes = 4 << 20;
 constexpr std::size_t kMaxTasksPerAttempt = 1024;
 
@@ -66,7 +65,7 @@ std::size_t attemptSize(std::span<const Request> requests) {
   for (const Request& request : requests) {
     bytes += request.length;
     if (request.route != route || request.task != task ||
-        request.length - 1 >= kMaxSharingTaskBytes || bytes > kMaxSharedAttemptBytes) {
+        request.length == 0 || bytes > kMaxSharedAttemptBytes) {
       break;
     }
     ++task;
